@@ -1,0 +1,117 @@
+package io.jccl;
+
+import java.util.List;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One rank's membership in a group of ranks that communicate.
+ *
+ * {@snippet :
+ * try (Communicator comm = Communicator.fromEnvironment()) {
+ *   Buffer gradients = Buffer.of(new float[1_000_000]);
+ *   comm.allReduce(gradients, gradients, ReduceOp.AVG);
+ * }
+ * }
+ *
+ * <p>The calls of {@link Collectives} block here. Collectives take effect in the order in which
+ * they were made, blocking or not. One thread at a time uses a communicator; a second gets an
+ * {@link IllegalStateException}.
+ *
+ * <p>Every wait ends: when a peer dies, fails or leaves, on {@link #abort}, on an interrupt, or at
+ * the time-out. The call then throws a {@link JcclException}, as does every later one. Its output
+ * is undefined, it may have succeeded on other ranks, and all buffers stay readable.
+ */
+public interface Communicator extends Collectives, AutoCloseable {
+  // FACTORIES
+
+  /** {@return this rank's number, from 0} */
+  int rank();
+
+  /** {@return the number of ranks} */
+  int size();
+
+  /**
+   * Allocates zeroed memory that peers read where it lies, with no staging copy. It is GPU memory
+   * if the communicator has a device. All ranks allocate in the same order, each with any count.
+   *
+   * @param type the type of the elements
+   * @param count the number of elements
+   * @return a buffer that lives until it, or this communicator, is closed
+   */
+  Buffer allocate(DataType type, long count);
+
+  /**
+   * Broadcasts bytes whose length only the root knows.
+   *
+   * @param data on the root, the bytes
+   * @param root the rank that has them
+   * @return a copy of the root's bytes
+   */
+  byte[] broadcastBytes(byte @Nullable [] data, int root);
+
+  /**
+   * Gathers bytes of any length from every rank.
+   *
+   * @param data this rank's bytes
+   * @return a copy of each rank's bytes, in rank order
+   */
+  List<byte[]> allGatherBytes(byte[] data);
+
+  /**
+   * Starts a {@linkplain #group group} and finishes it in the background. Never waits for a peer.
+   * Segments of a confined arena are refused, since another thread moves the data.
+   *
+   * @param calls makes the calls on its argument
+   * @return the means to wait for them
+   */
+  Work submit(Consumer<Collectives> calls);
+
+  /**
+   * The same calls on GPU buffers, only enqueued on a stream. They never wait for a peer. {@link
+   * Collectives#allReduce} is the one that takes GPU buffers.
+   *
+   * @param stream a stream of this communicator's device
+   * @return the calls
+   */
+  Collectives on(CudaStream stream);
+
+  /**
+   * Reports a failure without making a call. Any thread may ask.
+   *
+   * @throws JcclException if this communicator has failed, in background or enqueued work too
+   */
+  void check();
+
+  /**
+   * Divides the ranks into new communicators, one for each color. Every rank calls this. The new
+   * communicator has this one's configuration, and this one stays open.
+   *
+   * @param color which communicator to join; negative for none
+   * @param key orders the ranks of a color; ties keep their present order
+   * @return the new communicator, or null for a negative color
+   */
+  @Nullable Communicator split(int color, int key);
+
+  /**
+   * Translates a rank of a communicator that {@link #split} made.
+   *
+   * @param rank a rank of this communicator
+   * @return its rank in the communicator that was split
+   * @throws IllegalStateException if this communicator has no parent
+   */
+  int parentRank(int rank);
+
+  /**
+   * Ends all waiting and fails this communicator, here and on its peers. Any thread may call this,
+   * and it does not wait. The communicator must still be closed.
+   */
+  void abort();
+
+  /**
+   * Finishes pending work, then frees what this communicator allocated. Does not wait for peers to
+   * close. Closing twice has no effect.
+   */
+  @Override
+  void close();
+}

@@ -1,0 +1,91 @@
+package io.jccl;
+
+import io.jccl.settings.Settings;
+import java.math.BigDecimal;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
+
+/** How one rank is set up. What is not set here comes from the environment. Immutable. */
+public final class Config {
+  private final @Nullable CudaDevice device;
+  private final Map<String, String> settings;
+
+  private Config(Builder builder) {
+    device = builder.device;
+    settings = Map.copyOf(builder.settings);
+  }
+
+  /** {@return a builder with nothing set} */
+  public static Builder builder() {
+    return new Builder();
+  }
+
+  /** {@return the rank's GPU, if it has one} */
+  public Optional<CudaDevice> device() {
+    return Optional.ofNullable(device);
+  }
+
+  /** {@return the settings that replace the environment's, by name} */
+  public Map<String, String> settings() {
+    return settings;
+  }
+
+  /** Builds a {@link Config}. */
+  public static final class Builder {
+    private @Nullable CudaDevice device;
+    private final Map<String, String> settings = new HashMap<>();
+
+    private Builder() {}
+
+    /**
+     * Gives the rank a GPU, on which {@link Communicator#allocate} then allocates. Host buffers
+     * still work.
+     *
+     * @param device the GPU, which several ranks may share
+     * @return this builder
+     */
+    public Builder device(CudaDevice device) {
+      if (device == null) {
+        throw new IllegalArgumentException("device is null; expected CudaDevice.of(ordinal)");
+      }
+      this.device = device;
+      return this;
+    }
+
+    /**
+     * Sets {@code JCCL_TIMEOUT}: how long a call may wait while nothing moves.
+     *
+     * @param timeout a positive duration
+     * @return this builder
+     */
+    public Builder timeout(Duration timeout) {
+      if (timeout == null) {
+        throw new IllegalArgumentException("timeout is null; expected a positive duration");
+      }
+      BigDecimal seconds =
+          BigDecimal.valueOf(timeout.toSeconds()).add(BigDecimal.valueOf(timeout.toNanosPart(), 9));
+      return set(Settings.TIMEOUT.name(), seconds.stripTrailingZeros().toPlainString());
+    }
+
+    /**
+     * Sets any setting that {@code jccl env} lists.
+     *
+     * @param name the environment variable's name, such as {@code NCCL_DEBUG}
+     * @param value its value, written as in the environment
+     * @return this builder
+     */
+    public Builder set(String name, String value) {
+      Settings.validate(name, value);
+      settings.put(name, value);
+      return this;
+    }
+
+    /** {@return the configuration} */
+    public Config build() {
+      return new Config(this);
+    }
+  }
+}

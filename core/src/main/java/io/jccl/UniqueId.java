@@ -1,0 +1,102 @@
+package io.jccl;
+
+import java.io.InvalidObjectException;
+import java.io.Serializable;
+import java.nio.ByteBuffer;
+import java.security.MessageDigest;
+import java.security.SecureRandom;
+import java.util.Arrays;
+import java.util.HexFormat;
+import java.util.zip.CRC32;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The 128 bytes by which the ranks of a communicator find and recognise each other. One rank
+ * creates it and hands it to the others, as text or serialised.
+ *
+ * <p>It is a secret: whoever has it can join. Keep it out of logs and command lines.
+ */
+public final class UniqueId implements Serializable {
+  private static final long serialVersionUID = 1;
+
+  // Layout: the format's version, random bytes, zeros kept for addresses, a checksum of the rest.
+  private static final int BYTES = 128;
+  private static final byte FORMAT = 1;
+  private static final int SECRET_BYTES = 32;
+  private static final int CHECKSUM_AT = BYTES - Integer.BYTES;
+
+  /** The id itself. */
+  private final byte[] bytes;
+
+  private UniqueId(byte[] bytes) {
+    this.bytes = bytes;
+  }
+
+  /** {@return a new id} */
+  public static UniqueId create() {
+    byte[] secret = new byte[SECRET_BYTES];
+    new SecureRandom().nextBytes(secret);
+    byte[] bytes = new byte[BYTES];
+    bytes[0] = FORMAT;
+    System.arraycopy(secret, 0, bytes, 1, SECRET_BYTES);
+    return new UniqueId(withChecksum(bytes));
+  }
+
+  /**
+   * Reads an id.
+   *
+   * @param text what {@link #toString} gave, in either case; blanks around it are ignored
+   * @return the id
+   */
+  public static UniqueId parse(String text) {
+    // The messages never quote the text: most of a damaged id is still secret.
+    String digits = text == null ? "" : text.strip();
+    if (digits.length() != 2 * BYTES || !digits.chars().allMatch(HexFormat::isHexDigit)) {
+      throw new IllegalArgumentException(
+          "an id is %d hexadecimal digits, and this text of %d characters is not"
+              .formatted(2 * BYTES, digits.length()));
+    }
+    byte[] bytes = HexFormat.of().parseHex(digits);
+    if (!isIntact(bytes)) {
+      throw new IllegalArgumentException(
+          "the id is damaged or from another version of jccl; pass on UniqueId.toString() whole");
+    }
+    return new UniqueId(bytes);
+  }
+
+  private static byte[] withChecksum(byte[] bytes) {
+    CRC32 checksum = new CRC32();
+    checksum.update(bytes, 0, CHECKSUM_AT);
+    return ByteBuffer.wrap(bytes.clone()).putInt(CHECKSUM_AT, (int) checksum.getValue()).array();
+  }
+
+  private static boolean isIntact(byte @Nullable [] bytes) {
+    return bytes != null
+        && bytes.length == BYTES
+        && bytes[0] == FORMAT
+        && Arrays.equals(bytes, withChecksum(bytes));
+  }
+
+  private Object readResolve() throws InvalidObjectException {
+    if (!isIntact(bytes)) {
+      throw new InvalidObjectException("the id is damaged or from another version of jccl");
+    }
+    return this;
+  }
+
+  /** {@return the whole id, secret included, as hexadecimal digits} */
+  @Override
+  public String toString() {
+    return HexFormat.of().formatHex(bytes);
+  }
+
+  @Override
+  public boolean equals(@Nullable Object other) {
+    return other instanceof UniqueId id && MessageDigest.isEqual(bytes, id.bytes);
+  }
+
+  @Override
+  public int hashCode() {
+    return Arrays.hashCode(bytes);
+  }
+}

@@ -1,0 +1,41 @@
+package io.jccl.call;
+
+/** What a call does. */
+public enum Kind {
+  ALL_REDUCE("allReduce"),
+  REDUCE("reduce"),
+  REDUCE_SCATTER("reduceScatter"),
+  BROADCAST("broadcast"),
+  ALL_GATHER("allGather"),
+  ALL_TO_ALL("allToAll"),
+  ALL_TO_ALL_UNEVEN("allToAll"),
+  GATHER("gather"),
+  SCATTER("scatter"),
+  BARRIER("barrier"),
+  SEND("send"),
+  RECV("recv");
+
+  private final String method;
+
+  Kind(String method) {
+    this.method = method;
+  }
+
+  public boolean isTransfer() {
+    return this == SEND || this == RECV;
+  }
+
+  public boolean reduces() {
+    return this == ALL_REDUCE || this == REDUCE || this == REDUCE_SCATTER;
+  }
+
+  public boolean hasRoot() {
+    return this == REDUCE || this == BROADCAST || this == GATHER || this == SCATTER;
+  }
+
+  /** The name of the API's method. */
+  @Override
+  public String toString() {
+    return method;
+  }
+}

@@ -1,0 +1,27 @@
+package io.jccl.call;
+
+import io.jccl.ReduceOp;
+
+/** A {@link ReduceOp} without its scalar: the part on which ranks must agree. */
+public enum Op {
+  SUM,
+  PROD,
+  MAX,
+  MIN,
+  AVG,
+  PRE_MUL_SUM;
+
+  @SuppressWarnings("ReferenceEquality") // the named operations are singletons
+  public static Op of(ReduceOp op) {
+    if (op == ReduceOp.SUM) {
+      return SUM;
+    } else if (op == ReduceOp.AVG) {
+      return AVG;
+    } else if (op == ReduceOp.MAX) {
+      return MAX;
+    } else if (op == ReduceOp.MIN) {
+      return MIN;
+    }
+    return op == ReduceOp.PROD ? PROD : PRE_MUL_SUM;
+  }
+}

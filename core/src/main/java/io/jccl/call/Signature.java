@@ -1,0 +1,71 @@
+package io.jccl.call;
+
+import io.jccl.DataType;
+import io.jccl.MismatchException;
+
+/**
+ * All on which ranks must agree about a call, but for its count, packed into one word. Two calls
+ * match if their signatures and counts are equal.
+ *
+ * <p>From the lowest bit: kind (4 bits), type (4), op (3), on a GPU (1), root (20), and the lower
+ * 32 bits of the call's number.
+ */
+public final class Signature {
+  private static final Kind[] KINDS = Kind.values();
+  private static final DataType[] TYPES = DataType.values();
+  private static final Op[] OPS = Op.values();
+
+  private Signature() {}
+
+  @SuppressWarnings("EnumOrdinal") // ranks run the same version, which init checks
+  public static long of(long number, Kind kind, DataType type, Op op, int root, boolean onGpu) {
+    return number << 32
+        | (long) root << 12
+        | (onGpu ? 1 << 11 : 0)
+        | op.ordinal() << 8
+        | type.ordinal() << 4
+        | kind.ordinal();
+  }
+
+  /** The call's place among the communicator's collectives or a pair's transfers, modulo 2^32. */
+  public static long number(long signature) {
+    return signature >>> 32;
+  }
+
+  /** The call as a user would recognise it: {@code reduce(1000 x FLOAT32, SUM, root 2)}. */
+  public static String describe(long signature, long count) {
+    Kind kind = KINDS[(int) (signature & 15)];
+    DataType type = TYPES[(int) (signature >> 4 & 15)];
+    String elements =
+        switch (kind) {
+          case BARRIER -> "";
+          case ALL_TO_ALL_UNEVEN -> "lists of " + type;
+          case REDUCE_SCATTER, ALL_GATHER, ALL_TO_ALL, GATHER, SCATTER ->
+              count + " x " + type + " a rank";
+          default -> count + " x " + type;
+        };
+    return kind
+        + "("
+        + elements
+        + (kind.reduces() ? ", " + OPS[(int) (signature >> 8 & 7)] : "")
+        + (kind.hasRoot() ? ", root " + (signature >> 12 & 0xfffff) : "")
+        + ")"
+        + ((signature >> 11 & 1) != 0 ? " on a GPU" : "");
+  }
+
+  /** The error for two ranks whose collectives differ. */
+  public static MismatchException mismatch(
+      int rank, long signature, long count, int peer, long peerSignature, long peerCount) {
+    String own = side(rank, signature, count);
+    String other = side(peer, peerSignature, peerCount);
+    return new MismatchException(
+        "ranks disagree: "
+            + (rank < peer ? own + ", but " + other : other + ", but " + own)
+            + ". All ranks must make the same collectives in the same order.");
+  }
+
+  private static String side(int rank, long signature, long count) {
+    return "collective #%d of rank %d is %s"
+        .formatted(number(signature), rank, describe(signature, count));
+  }
+}

@@ -1,0 +1,164 @@
+package io.jccl.memory;
+
+import io.jccl.Buffer;
+import io.jccl.DataType;
+import org.jspecify.annotations.Nullable;
+
+/** What host and GPU buffers have in common: a typed range of memory, and its lifetime. */
+public abstract class View implements Buffer {
+  private final DataType type;
+  private final long count;
+  private final long start;
+  private final @Nullable Allocation allocation;
+  private final boolean owns;
+  private volatile boolean closed;
+
+  /**
+   * Makes a view.
+   *
+   * @param start the address, or for an array the offset in it
+   * @param allocation where the memory is from, if the library allocated it
+   * @param owns whether closing this view closes the allocation
+   */
+  protected View(
+      DataType type, long count, long start, @Nullable Allocation allocation, boolean owns) {
+    this.type = type;
+    this.count = count;
+    this.start = start;
+    this.allocation = allocation;
+    this.owns = owns;
+  }
+
+  /** The user's argument {@code name} as a view, which is open. */
+  public static View of(@Nullable Buffer buffer, String name) {
+    if (!(buffer instanceof View view)) {
+      throw new IllegalArgumentException(
+          name + " is " + buffer + "; expected a buffer from Buffer.of, allocate or wrap");
+    }
+    view.checkOpen(name);
+    return view;
+  }
+
+  /** The size of {@code count} elements, both being the user's arguments. */
+  public static long bytesOf(@Nullable DataType type, long count) {
+    if (type == null) {
+      throw new IllegalArgumentException("type is null; expected a DataType");
+    }
+    long most = (1L << 48) / type.byteSize();
+    if (count < 0 || count > most) {
+      throw new IllegalArgumentException("count is " + count + "; expected 0 to " + most);
+    }
+    return count * type.byteSize();
+  }
+
+  /** A view that owns nothing, of elements that are known to lie inside this one. */
+  protected abstract View part(long byteOffset, long count);
+
+  /** Copies to a view of the same type and length. Either of the two is this one. */
+  protected abstract void copy(View source, View target);
+
+  /** Whether the two {@link #start}s count from the same point, as they do within one array. */
+  protected abstract boolean sharesSpaceWith(View other);
+
+  public abstract boolean isOnGpu();
+
+  @Override
+  public final DataType type() {
+    return type;
+  }
+
+  @Override
+  public final long count() {
+    return count;
+  }
+
+  public final long bytes() {
+    return count * type.byteSize();
+  }
+
+  /** The address, or for an array the offset in it. */
+  public final long start() {
+    return start;
+  }
+
+  public final @Nullable Allocation allocation() {
+    return allocation;
+  }
+
+  public final boolean overlaps(View other) {
+    return Math.max(start, other.start) < Math.min(start + bytes(), other.start + other.bytes())
+        && sharesSpaceWith(other);
+  }
+
+  @Override
+  public final Buffer slice(long offset, long count) {
+    checkOpen("the buffer");
+    if (offset < 0 || count < 0 || offset > this.count - count) {
+      throw new IllegalArgumentException(
+          "a slice of " + count + " elements at " + offset + " does not lie within " + this);
+    }
+    return part(offset * type.byteSize(), count);
+  }
+
+  @Override
+  public final void copyTo(Buffer target) {
+    checkOpen("the source");
+    View to = of(target, "target");
+    if (to.type != type || to.count != count) {
+      throw new IllegalArgumentException("target is " + to + "; expected " + this);
+    }
+    to.checkWritable("target");
+    retain();
+    try {
+      to.retain();
+      try {
+        (to.isOnGpu() ? to : this).copy(this, to);
+      } finally {
+        to.release();
+      }
+    } finally {
+      release();
+    }
+  }
+
+  /** Keeps the library's memory from being freed until {@link #release}. */
+  public final void retain() {
+    if (allocation != null && !allocation.tryRetain()) {
+      throw closed("a buffer");
+    }
+  }
+
+  public final void release() {
+    if (allocation != null) {
+      allocation.release();
+    }
+  }
+
+  /** Throws if this thread may not use the memory now. */
+  public void checkOpen(String name) {
+    if (closed || (allocation != null && allocation.isClosed())) {
+      throw closed(name);
+    }
+  }
+
+  /** Throws if the memory is read-only. */
+  public void checkWritable(String name) {}
+
+  private IllegalStateException closed(String name) {
+    return new IllegalStateException(
+        name + " (" + this + ") is closed; expected an open buffer of an open communicator");
+  }
+
+  @Override
+  public final void close() {
+    closed = true;
+    if (owns && allocation != null) {
+      allocation.close();
+    }
+  }
+
+  @Override
+  public final String toString() {
+    return count + " x " + type;
+  }
+}

@@ -1,0 +1,12 @@
+/**
+ * Collective communication between threads and processes, on host and GPU memory.
+ *
+ * <p>Run with {@code --add-modules jdk.incubator.vector} for SIMD reductions, and with {@code
+ * --enable-native-access=io.jccl} (on the class path, {@code ALL-UNNAMED}).
+ */
+module io.jccl {
+  requires static jdk.incubator.vector;
+  requires static org.jspecify;
+
+  exports io.jccl;
+}
