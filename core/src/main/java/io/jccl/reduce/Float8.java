@@ -1,0 +1,66 @@
+package io.jccl.reduce;
+
+import io.jccl.DataType;
+
+/**
+ * Converts an 8-bit float to and from float32. A record, because the JIT trusts its fields to be
+ * constant.
+ *
+ * @param dropped how many more fraction bits a float32 has
+ * @param leastNormal the least normal value, as float32 bits
+ * @param greatest the greatest finite value, as float32 bits
+ * @param infinity the code that an infinity becomes
+ * @param values what each code stands for
+ */
+@SuppressWarnings("ArrayRecordComponent")
+record Float8(int dropped, int leastNormal, int greatest, int infinity, float[] values) {
+  static final int NAN = 0x7f;
+
+  private static final Float8 E4M3 = create(DataType.FLOAT8_E4M3, 0x1p-6f, 448);
+  private static final Float8 E5M2 = create(DataType.FLOAT8_E5M2, 0x1p-14f, 57_344);
+
+  static Float8 of(DataType type) {
+    return type == DataType.FLOAT8_E4M3 ? E4M3 : E5M2;
+  }
+
+  private static Float8 create(DataType type, float leastNormal, float greatest) {
+    Format format = Format.of(type);
+    int steps = 1 << format.fraction();
+    float[] values = new float[256];
+    for (int code = 0; code < 128; code++) {
+      int binade = Math.max(code / steps - 1, 0);
+      float value = Math.scalb(leastNormal / steps * (code - binade * steps), binade);
+      if (value > greatest) {
+        value = code > format.infinity() ? Float.NaN : Float.POSITIVE_INFINITY;
+      }
+      values[code] = value;
+      values[code + 128] = -value;
+    }
+    return new Float8(
+        23 - format.fraction(),
+        Float.floatToRawIntBits(leastNormal),
+        Float.floatToRawIntBits(greatest),
+        (int) format.infinity(),
+        values);
+  }
+
+  float widen(byte code) {
+    return values[code & 0xff];
+  }
+
+  /**
+   * Rounds by adding a power of two so large that its last bit is worth one step of this format at
+   * the value's exponent. The sum's low bits then count the steps.
+   */
+  byte narrow(float value) {
+    int sign = (Float.floatToRawIntBits(value) >>> 24) & 0x80;
+    if (!Float.isFinite(value)) {
+      return (byte) (Float.isNaN(value) ? NAN : sign | infinity);
+    }
+    int magnitude = Math.min(Float.floatToRawIntBits(value) & 0x7fff_ffff, greatest);
+    int exponent = Math.max(magnitude & 0x7f80_0000, leastNormal);
+    float sum = Float.intBitsToFloat(magnitude) + Float.intBitsToFloat(exponent + (dropped << 23));
+    int steps = Float.floatToRawIntBits(sum) & 0xff;
+    return (byte) (sign | (((exponent - leastNormal) >> dropped) + steps));
+  }
+}

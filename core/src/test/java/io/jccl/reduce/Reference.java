@@ -1,0 +1,216 @@
+package io.jccl.reduce;
+
+import io.jccl.DataType;
+import io.jccl.call.Op;
+import java.math.BigInteger;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.IntStream;
+
+/**
+ * What every reduction must give, bit for bit, worked out one element at a time from the
+ * definitions. It shares no code and no trick with the kernels.
+ */
+public final class Reference {
+  private static final Small FLOAT16 = new Small(16, 10, 0x7bff, 0x7c00, 0x7c00, 0x7e00);
+  private static final Small BFLOAT16 = new Small(16, 7, 0x7f7f, 0x7f80, 0x7f80, 0x7fc0);
+  private static final Small E4M3 = new Small(8, 3, 0x7e, 0x7e, 0x7e, 0x7f);
+  private static final Small E5M2 = new Small(8, 2, 0x7b, 0x7b, 0x7c, 0x7f);
+
+  private Reference() {}
+
+  /**
+   * Reduces one input from each rank, in the machine's byte order.
+   *
+   * @param scalars one for each rank; read for {@code PRE_MUL_SUM} only
+   */
+  public static byte[] reduce(DataType type, Op op, List<byte[]> inputs, double[] scalars) {
+    if (inputs.size() == 1 && op != Op.PRE_MUL_SUM) {
+      return inputs.getFirst().clone();
+    }
+    List<ByteBuffer> ranks = inputs.stream().map(Reference::wrap).toList();
+    ByteBuffer result = wrap(new byte[inputs.getFirst().length]);
+    long[] column = new long[ranks.size()];
+    while (result.hasRemaining()) {
+      Arrays.setAll(column, rank -> next(type, ranks.get(rank)));
+      put(
+          type,
+          result,
+          type.isFloatingPoint()
+              ? floats(type, op, column, scalars)
+              : integers(type, op, column, scalars));
+    }
+    return result.array();
+  }
+
+  private static long integers(DataType type, Op op, long[] column, double[] scalars) {
+    long result = op == Op.PRE_MUL_SUM ? column[0] * (long) scalars[0] : column[0];
+    for (int rank = 1; rank < column.length; rank++) {
+      long x = column[rank];
+      result =
+          switch (op) {
+            case SUM, AVG -> result + x;
+            case PRE_MUL_SUM -> result + x * (long) scalars[rank];
+            case PROD -> result * x;
+            case MAX -> integer(type, result).max(integer(type, x)).longValue();
+            case MIN -> integer(type, result).min(integer(type, x)).longValue();
+          };
+    }
+    return op == Op.AVG
+        ? integer(type, result).divide(BigInteger.valueOf(column.length)).longValue()
+        : result;
+  }
+
+  /** The number that the low bits of {@code bits} stand for. */
+  private static BigInteger integer(DataType type, long bits) {
+    return switch (type) {
+      case INT8 -> BigInteger.valueOf((byte) bits);
+      case UINT8 -> BigInteger.valueOf(bits & 0xff);
+      case INT32 -> BigInteger.valueOf((int) bits);
+      case UINT32 -> BigInteger.valueOf(bits & 0xffff_ffffL);
+      case INT64 -> BigInteger.valueOf(bits);
+      default -> BigInteger.valueOf(bits >>> 1).shiftLeft(1).add(BigInteger.valueOf(bits & 1));
+    };
+  }
+
+  private static long floats(DataType type, Op op, long[] column, double[] scalars) {
+    int power = 1;
+    while (power < column.length) {
+      power *= 2;
+    }
+    double result = 0;
+    for (int rank = 0; rank < column.length; rank++) {
+      double x = decode(type, column[rank]);
+      if (op == Op.AVG || op == Op.PRE_MUL_SUM) {
+        x = round(type, x * round(type, op == Op.AVG ? 1.0 / power : scalars[rank]));
+      }
+      result = rank == 0 ? x : round(type, fold(op, result, x));
+    }
+    if (op == Op.AVG) {
+      result = round(type, result / ((double) column.length / power));
+    }
+    return encode(type, result);
+  }
+
+  private static double fold(Op op, double x, double y) {
+    return switch (op) {
+      case SUM, AVG, PRE_MUL_SUM -> x + y;
+      case PROD -> x * y;
+      case MAX -> Double.isNaN(x) ? y : Double.isNaN(y) ? x : Math.max(x, y);
+      case MIN -> Double.isNaN(x) ? y : Double.isNaN(y) ? x : Math.min(x, y);
+    };
+  }
+
+  /** A double has over twice a float's digits, so this gives what float arithmetic would. */
+  private static double round(DataType type, double value) {
+    return type == DataType.FLOAT64 ? value : (float) value;
+  }
+
+  private static double decode(DataType type, long bits) {
+    return switch (type) {
+      case FLOAT64 -> Double.longBitsToDouble(bits);
+      case FLOAT32 -> Float.intBitsToFloat((int) bits);
+      default -> small(type).decode((int) bits);
+    };
+  }
+
+  private static long encode(DataType type, double value) {
+    return switch (type) {
+      case FLOAT64 -> Double.doubleToLongBits(value);
+      case FLOAT32 -> Float.floatToIntBits((float) value);
+      default -> small(type).encode(value);
+    };
+  }
+
+  private static Small small(DataType type) {
+    return switch (type) {
+      case FLOAT16 -> FLOAT16;
+      case BFLOAT16 -> BFLOAT16;
+      case FLOAT8_E4M3 -> E4M3;
+      default -> E5M2;
+    };
+  }
+
+  private static ByteBuffer wrap(byte[] bytes) {
+    return ByteBuffer.wrap(bytes).order(ByteOrder.nativeOrder());
+  }
+
+  private static long next(DataType type, ByteBuffer buffer) {
+    return switch (type.byteSize()) {
+      case 1 -> buffer.get();
+      case 2 -> buffer.getShort();
+      case 4 -> buffer.getInt();
+      default -> buffer.getLong();
+    };
+  }
+
+  /** Appends the low bits of {@code bits} as one element. */
+  static void put(DataType type, ByteBuffer buffer, long bits) {
+    switch (type.byteSize()) {
+      case 1 -> buffer.put((byte) bits);
+      case 2 -> buffer.putShort((short) bits);
+      case 4 -> buffer.putInt((int) bits);
+      default -> buffer.putLong(bits);
+    }
+  }
+
+  /** A float of 8 or 16 bits, as a sorted list of its values: rounding is a search in it. */
+  private static final class Small {
+    private final int sign;
+    private final int greatest;
+    private final int infinity;
+    private final int nan;
+    private final double[] values;
+
+    /**
+     * Takes the codes of the greatest finite value, and of what overflow, infinity and NaN give.
+     */
+    Small(int bits, int fraction, int greatest, int overflow, int infinity, int nan) {
+      this.sign = 1 << (bits - 1);
+      this.greatest = greatest;
+      this.infinity = infinity;
+      this.nan = nan;
+      int bias = (1 << (bits - fraction - 2)) - 1;
+      values =
+          IntStream.rangeClosed(0, overflow).mapToDouble(c -> value(c, fraction, bias)).toArray();
+    }
+
+    private static double value(int code, int fraction, int bias) {
+      int exponent = code >> fraction;
+      double digits = Math.scalb((double) (code % (1 << fraction)), -fraction);
+      return exponent == 0 ? Math.scalb(digits, 1 - bias) : Math.scalb(1 + digits, exponent - bias);
+    }
+
+    double decode(int bits) {
+      int code = bits & (sign - 1);
+      double size =
+          code <= greatest
+              ? values[code]
+              : code == infinity ? Double.POSITIVE_INFINITY : Double.NaN;
+      return (bits & sign) == 0 ? size : -size;
+    }
+
+    int encode(double value) {
+      if (Double.isNaN(value)) {
+        return nan;
+      }
+      int code = Double.isInfinite(value) ? infinity : nearest(Math.abs(value));
+      return Math.copySign(1, value) < 0 ? sign | code : code;
+    }
+
+    private int nearest(double size) {
+      int found = Arrays.binarySearch(values, size);
+      if (found >= 0) {
+        return found;
+      }
+      int below = -found - 2;
+      if (below == values.length - 1) {
+        return below;
+      }
+      double middle = (values[below] + values[below + 1]) / 2;
+      return size < middle || (size == middle && below % 2 == 0) ? below : below + 1;
+    }
+  }
+}
