@@ -104,9 +104,10 @@ public final class HostBuffer extends View {
 
   @Override
   protected boolean sharesSpaceWith(View other) {
-    return other instanceof HostBuffer that
-        && (segment.isReadOnly() || that.segment.isReadOnly()
-            ? segment.asOverlappingSlice(that.segment).isPresent()
-            : array == that.array);
+    if (!(other instanceof HostBuffer that)) {
+      return false;
+    }
+    boolean hidden = segment.isReadOnly() || that.segment.isReadOnly();
+    return hidden ? segment.asOverlappingSlice(that.segment).isPresent() : array == that.array;
   }
 }

@@ -1,0 +1,77 @@
+package io.jccl.control;
+
+import io.jccl.JcclException;
+import io.jccl.memory.HostBuffer;
+import io.jccl.memory.Region;
+import java.lang.foreign.MemorySegment;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One rank's view of the ranks whose memory it can reach: threads of its process, or processes of
+ * its machine. The algorithms above know nothing of which it is.
+ */
+public interface Neighbours extends AutoCloseable {
+  /** The most ranks of one machine: each reads a line of every other in every round. */
+  int MOST_RANKS = 1024;
+
+  /** What {@link #lend} returns for memory that peers cannot reach. */
+  long NO_TICKET = 0;
+
+  /** Whether a rank is still there. */
+  enum Presence {
+    HERE,
+    CLOSED,
+    DEAD
+  }
+
+  int rank();
+
+  int size();
+
+  /** A rank's board, which stays readable after that rank has gone. */
+  Board board(int rank);
+
+  /** All that a rank shared before it went can be found by the time this reports it gone. */
+  Presence presence(int rank);
+
+  /** A rank as messages name it. */
+  String describe(int rank);
+
+  /** What has broken this rank's own contact with its peers, if anything has. */
+  @Nullable JcclException fault();
+
+  /** Memory for a user's buffer, which {@link #lend} will accept. */
+  Region allocate(long bytes);
+
+  /**
+   * Lets peers read a buffer where it lies, until {@link #reclaim}.
+   *
+   * @param hook which of this rank's loans it is: see {@link #hooks}
+   * @return a ticket to hand to the peers, or {@link #NO_TICKET}
+   */
+  long lend(HostBuffer buffer, int hook);
+
+  /** Where a lent buffer starts within the segment that its ticket gives. */
+  long offsetOf(HostBuffer lent);
+
+  /** The memory for which a peer gave out a ticket; null if it has not arrived yet. */
+  @Nullable MemorySegment borrow(int peer, long ticket);
+
+  /** Forgets a loan, so that it keeps no buffer from the garbage collector. */
+  void reclaim(int hook);
+
+  /** How many loans a rank can have out: two for collectives, then two for each peer. */
+  static int hooks(int size) {
+    return 2 + 2 * size;
+  }
+
+  /** The address of new memory, which {@code peer} finds under {@code lane} until it closes. */
+  long openChannel(int peer, int lane, long bytes);
+
+  /** The address of the memory that a peer opened for this rank; 0 if it has not arrived yet. */
+  long findChannel(int peer, int lane);
+
+  /** Says goodbye and lets go of all memory. Waits for nobody. */
+  @Override
+  void close();
+}

@@ -1,0 +1,145 @@
+package io.jccl.control;
+
+import io.jccl.control.Neighbours.Presence;
+import io.jccl.memory.Region;
+import io.jccl.memory.RegionTable;
+import io.jccl.os.MemoryFile;
+import io.jccl.os.UnixSocket;
+import java.io.EOFException;
+import java.nio.ByteBuffer;
+import java.util.ArrayDeque;
+import java.util.Optional;
+import java.util.Queue;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The control connection to another process of this machine, and the memory that it has shared.
+ *
+ * <p>A message is a verb and a key. Users' buffers have positive keys, and are unmapped when their
+ * owner frees them or goes. The library's own regions have negative keys, and stay mapped until
+ * this rank closes, since it reads them by address. A connection that ends without a goodbye is a
+ * death.
+ */
+final class Peer implements AutoCloseable {
+  private enum Verb {
+    OFFER,
+    WITHDRAW,
+    GOODBYE
+  }
+
+  private record Letter(Verb verb, long key, @Nullable Region region) {}
+
+  private static final int MESSAGE_BYTES = 1 + Long.BYTES;
+
+  private final UnixSocket socket;
+  private final int pid;
+  private final RegionTable regions = new RegionTable();
+  private volatile Presence presence = Presence.HERE;
+
+  /** What did not fit into the socket, as happens when the peer is stopped. Guarded by this. */
+  private final Queue<Letter> unsent = new ArrayDeque<>();
+
+  private boolean hungUp; // guarded by this
+
+  Peer(UnixSocket socket) {
+    this.socket = socket;
+    this.pid = socket.peerPid();
+  }
+
+  UnixSocket socket() {
+    return socket;
+  }
+
+  int pid() {
+    return pid;
+  }
+
+  Presence presence() {
+    return presence;
+  }
+
+  @Nullable Region find(long key) {
+    return regions.get(key);
+  }
+
+  /** Has the peer map a region. Like all sending, this never waits. */
+  synchronized void offer(long key, Region region) {
+    post(new Letter(Verb.OFFER, key, region));
+  }
+
+  /** Has the peer unmap a region, whose file is about to be closed. */
+  synchronized void withdraw(long key) {
+    if (!unsent.removeIf(letter -> letter.key == key)) {
+      post(new Letter(Verb.WITHDRAW, key, null));
+    }
+  }
+
+  synchronized void sayGoodbye() {
+    post(new Letter(Verb.GOODBYE, 0, null));
+  }
+
+  /** Sends what there is room for. Returns whether that was everything. */
+  @SuppressWarnings("EnumOrdinal") // the peer runs the same version
+  synchronized boolean flush() {
+    try {
+      for (Letter next; !hungUp && (next = unsent.peek()) != null; unsent.remove()) {
+        ByteBuffer bytes = ByteBuffer.allocate(MESSAGE_BYTES);
+        bytes.put((byte) next.verb.ordinal()).putLong(next.key);
+        if (!socket.send(bytes.array(), next.region == null ? null : next.region.file())) {
+          return false;
+        }
+      }
+    } catch (EOFException e) {
+      hungUp = true; // reading finds out whether it closed or died
+    }
+    unsent.clear();
+    return true;
+  }
+
+  /** Ends the connection, which wakes the thread that waits to read it. */
+  synchronized void hangUp() {
+    hungUp = true;
+    socket.shutDown();
+  }
+
+  /** Acts on all messages that have come. One thread at a time reads. */
+  void read() {
+    try {
+      UnixSocket.Message message;
+      while (presence == Presence.HERE && (message = socket.receive(MESSAGE_BYTES)) != null) {
+        try (MemoryFile file = message.file()) {
+          ByteBuffer fields = ByteBuffer.wrap(message.bytes());
+          obey(Verb.values()[fields.get()], fields.getLong(), file);
+        }
+      }
+    } catch (EOFException e) {
+      depart(Presence.DEAD);
+    }
+  }
+
+  private void obey(Verb verb, long key, @Nullable MemoryFile file) {
+    if (verb == Verb.OFFER && file != null) {
+      regions.put(key, Region.mapping(file));
+    } else if (verb == Verb.WITHDRAW) {
+      Optional.ofNullable(regions.remove(key)).ifPresent(Region::close);
+    } else if (verb == Verb.GOODBYE) {
+      depart(Presence.CLOSED);
+    }
+  }
+
+  private void depart(Presence how) {
+    presence = how; // first: a reader of the regions below asks why they vanished
+    regions.removeFrom(1).forEach(Region::close);
+  }
+
+  private void post(Letter letter) {
+    unsent.add(letter);
+    flush();
+  }
+
+  @Override
+  public void close() {
+    socket.close();
+    regions.removeAll().forEach(Region::close);
+  }
+}

@@ -1,0 +1,229 @@
+package io.jccl.control;
+
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.JcclException;
+import io.jccl.memory.HostBuffer;
+import io.jccl.memory.Region;
+import io.jccl.memory.RegionTable;
+import io.jccl.net.Secret;
+import io.jccl.os.Errors;
+import io.jccl.os.Host;
+import io.jccl.os.UnixSocket;
+import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Ranks that are processes of one machine. They reach only the memory that the library allocated,
+ * whose descriptor goes to every peer when it is first lent.
+ */
+public final class ProcessNeighbours implements Neighbours {
+  private static final long BOARD_KEY = -1;
+
+  private final int rank;
+  private final @Nullable Peer[] byRank;
+  private final List<Peer> peers;
+  private final Board[] boards;
+  private final Watcher watcher;
+
+  /** This rank's board and channels. */
+  private final RegionTable own = new RegionTable();
+
+  /** The users' buffers that the peers have been offered, by id. */
+  private final RegionTable offered = new RegionTable();
+
+  private final Consumer<Region> withdraw = this::withdraw;
+
+  private ProcessNeighbours(int rank, Map<Integer, UnixSocket> sockets, Region board) {
+    this.rank = rank;
+    byRank = new Peer[sockets.size() + 1];
+    sockets.forEach((peer, socket) -> byRank[peer] = new Peer(socket));
+    peers = Arrays.stream(byRank).filter(Objects::nonNull).toList();
+    boards = new Board[byRank.length];
+    boards[rank] = new Board(board.address(), rank);
+    boards[rank].writePattern();
+    own.put(BOARD_KEY, board);
+    watcher = new Watcher(peers, boards[rank].bell(), rank);
+  }
+
+  /** Meets all other holders of the secret, and maps their boards. */
+  public static Neighbours join(
+      Secret secret, int rank, int size, long workspaceBytes, Patience patience) {
+    if (!Host.IS_LINUX) {
+      throw Errors.usage("initRank needs Linux; elsewhere, make threads the ranks with initAll");
+    }
+    Region board = Region.shared(Board.bytes(workspaceBytes));
+    ProcessNeighbours neighbours = null;
+    try {
+      neighbours =
+          new ProcessNeighbours(rank, Rendezvous.meet(secret, rank, size, patience), board);
+      neighbours.exchangeBoards(board, patience);
+      return neighbours;
+    } catch (RuntimeException e) {
+      if (neighbours != null) {
+        neighbours.close();
+      }
+      board.close();
+      throw e;
+    }
+  }
+
+  private void exchangeBoards(Region board, Patience patience) {
+    watcher.start();
+    peers.forEach(peer -> peer.offer(BOARD_KEY, board));
+    for (int other = 0; other < size(); other++) {
+      if (other != rank) {
+        boards[other] = awaitBoard(other, patience);
+      }
+    }
+  }
+
+  private Board awaitBoard(int other, Patience patience) {
+    while (true) {
+      boolean gone = presence(other) != Presence.HERE;
+      Region region = peer(other).find(BOARD_KEY);
+      if (region != null) {
+        Board board = new Board(region.address(), other);
+        if (!board.hasPattern()) {
+          throw Errors.system("the memory shared by " + describe(other) + " does not read back");
+        }
+        return board;
+      }
+      if (gone) {
+        throw Rendezvous.leftDuringInit(List.of(other), missing());
+      }
+      JcclException fault = fault();
+      if (fault != null) {
+        throw fault;
+      }
+      patience.check(this::missing);
+      LockSupport.parkNanos(200_000);
+    }
+  }
+
+  private List<Integer> missing() {
+    return IntStream.range(0, size())
+        .filter(other -> other != rank && peer(other).find(BOARD_KEY) == null)
+        .boxed()
+        .toList();
+  }
+
+  @Override
+  public int rank() {
+    return rank;
+  }
+
+  @Override
+  public int size() {
+    return boards.length;
+  }
+
+  @Override
+  public Board board(int rank) {
+    return boards[rank];
+  }
+
+  @Override
+  public Presence presence(int rank) {
+    return rank == this.rank ? Presence.HERE : peer(rank).presence();
+  }
+
+  @Override
+  public String describe(int rank) {
+    long pid = rank == this.rank ? Host.PID : peer(rank).pid();
+    return "rank " + rank + " (pid " + pid + " on " + Host.name() + ")";
+  }
+
+  @Override
+  public @Nullable JcclException fault() {
+    return watcher.fault();
+  }
+
+  @Override
+  public Region allocate(long bytes) {
+    return bytes == 0 ? Region.local(0) : Region.shared(bytes);
+  }
+
+  @Override
+  public long lend(HostBuffer buffer, int hook) {
+    if (!(buffer.allocation() instanceof Region region) || region.file() == null) {
+      return NO_TICKET;
+    }
+    if (offered.get(region.id()) == null) {
+      offered.put(region.id(), region);
+      region.subscribe(withdraw);
+      peers.forEach(peer -> peer.offer(region.id(), region));
+    }
+    return region.id();
+  }
+
+  private void withdraw(Region region) {
+    if (offered.remove(region.id()) != null) {
+      peers.forEach(peer -> peer.withdraw(region.id()));
+    }
+  }
+
+  @Override
+  public long offsetOf(HostBuffer lent) {
+    return lent.start() - ((Region) requireNonNull(lent.allocation())).address();
+  }
+
+  @Override
+  public @Nullable MemorySegment borrow(int peer, long ticket) {
+    Region region = peer == rank ? offered.get(ticket) : peer(peer).find(ticket);
+    return region == null ? null : region.memory();
+  }
+
+  @Override
+  public void reclaim(int hook) {
+    // A ticket names a region, not a buffer, so a loan holds nothing.
+  }
+
+  @Override
+  public long openChannel(int peer, int lane, long bytes) {
+    Region region = Region.shared(bytes);
+    own.put(channelKey(peer, lane), region);
+    if (peer != rank) {
+      peer(peer).offer(channelKey(peer, lane), region);
+    }
+    return region.address();
+  }
+
+  @Override
+  public long findChannel(int peer, int lane) {
+    long key = channelKey(rank, lane);
+    Region region = peer == rank ? own.get(key) : peer(peer).find(key);
+    return region == null ? 0 : region.address();
+  }
+
+  private static long channelKey(int receiver, int lane) {
+    return BOARD_KEY - 1 - ((long) lane * MOST_RANKS + receiver);
+  }
+
+  private Peer peer(int rank) {
+    return requireNonNull(byRank[rank]);
+  }
+
+  @Override
+  public void close() {
+    try {
+      watcher.close();
+    } finally {
+      offered.removeAll().forEach(region -> region.unsubscribe(withdraw));
+      peers.forEach(Peer::close);
+      own.removeAll().forEach(Region::close);
+    }
+  }
+
+  @Override
+  public String toString() {
+    return "processes over shared memory";
+  }
+}

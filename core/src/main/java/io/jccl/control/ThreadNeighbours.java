@@ -1,0 +1,153 @@
+package io.jccl.control;
+
+import io.jccl.JcclException;
+import io.jccl.memory.HostBuffer;
+import io.jccl.memory.Region;
+import io.jccl.memory.RegionTable;
+import io.jccl.wait.Bell;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicInteger;
+import org.jspecify.annotations.Nullable;
+
+/** Ranks of one process. They read each other's buffers through the segments themselves. */
+public final class ThreadNeighbours implements Neighbours {
+  /** What the ranks have in common. Its memory lasts until the last of them has closed. */
+  private static final class Household {
+    final Region memory;
+    final ThreadNeighbours[] members;
+    final RegionTable channels = new RegionTable();
+    final AtomicInteger open;
+
+    Household(int size, long boardBytes) {
+      memory = Region.local(size * boardBytes);
+      members = new ThreadNeighbours[size];
+      open = new AtomicInteger(size);
+    }
+  }
+
+  private final Household household;
+  private final ThreadNeighbours[] members;
+  private final int rank;
+  private final Board board;
+
+  /** Written before the release store that hands out a ticket, and read after its acquire load. */
+  private final @Nullable MemorySegment[] loans;
+
+  private volatile boolean closed;
+
+  private ThreadNeighbours(Household household, int rank, long boardBytes) {
+    this.household = household;
+    this.members = household.members;
+    this.rank = rank;
+    board = new Board(household.memory.address() + rank * boardBytes, rank);
+    loans = new MemorySegment[Neighbours.hooks(members.length)];
+  }
+
+  /** Every rank's view, by rank. */
+  public static List<Neighbours> create(int size, long workspaceBytes) {
+    long boardBytes = Board.bytes(workspaceBytes);
+    Household household = new Household(size, boardBytes);
+    List<Neighbours> views = new ArrayList<>();
+    for (int rank = 0; rank < size; rank++) {
+      household.members[rank] = new ThreadNeighbours(household, rank, boardBytes);
+      views.add(household.members[rank]);
+    }
+    return views;
+  }
+
+  @Override
+  public int rank() {
+    return rank;
+  }
+
+  @Override
+  public int size() {
+    return members.length;
+  }
+
+  @Override
+  public Board board(int rank) {
+    return members[rank].board;
+  }
+
+  @Override
+  public Presence presence(int rank) {
+    return members[rank].closed ? Presence.CLOSED : Presence.HERE;
+  }
+
+  @Override
+  public String describe(int rank) {
+    return "rank " + rank;
+  }
+
+  @Override
+  public @Nullable JcclException fault() {
+    return null;
+  }
+
+  @Override
+  public Region allocate(long bytes) {
+    return Region.local(bytes);
+  }
+
+  @Override
+  public long lend(HostBuffer buffer, int hook) {
+    if (buffer.isConfined()) {
+      return NO_TICKET;
+    }
+    loans[hook] = buffer.memory();
+    return hook + 1L;
+  }
+
+  @Override
+  public long offsetOf(HostBuffer lent) {
+    return 0;
+  }
+
+  @Override
+  public @Nullable MemorySegment borrow(int peer, long ticket) {
+    return members[peer].loans[(int) ticket - 1];
+  }
+
+  @Override
+  public void reclaim(int hook) {
+    loans[hook] = null;
+  }
+
+  @Override
+  public long openChannel(int peer, int lane, long bytes) {
+    Region region = Region.local(bytes);
+    household.channels.put(channelKey(rank, peer, lane), region);
+    return region.address();
+  }
+
+  @Override
+  public long findChannel(int peer, int lane) {
+    Region region = household.channels.get(channelKey(peer, rank, lane));
+    return region == null ? 0 : region.address();
+  }
+
+  private static long channelKey(long from, long to, long lane) {
+    return (lane * MOST_RANKS + from) * MOST_RANKS + to;
+  }
+
+  @Override
+  public void close() {
+    closed = true;
+    Bell.fence();
+    for (ThreadNeighbours member : members) {
+      member.board.bell().ring();
+    }
+    if (household.open.decrementAndGet() == 0) {
+      household.channels.removeAll().forEach(Region::close);
+      household.memory.close();
+    }
+  }
+
+  @Override
+  public String toString() {
+    return "threads of one process";
+  }
+}

@@ -1,0 +1,126 @@
+package io.jccl.memory;
+
+import io.jccl.os.Errors;
+import io.jccl.os.Host;
+import io.jccl.os.MemoryFile;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Zeroed host memory that the library allocated or mapped. It lies in a shared arena of its own, so
+ * a thread that uses its segment after it is freed gets an exception.
+ */
+public final class Region extends Allocation {
+  private static final AtomicLong IDS = new AtomicLong();
+  private static final int ALIGNMENT = 128;
+
+  /** From this size, asking whether the memory exists costs little beside zeroing it. */
+  private static final long LARGE_BYTES = 16 << 20;
+
+  private final long id = IDS.incrementAndGet();
+  private final Arena arena;
+  private final MemorySegment memory;
+  private final @Nullable MemoryFile file;
+  private final List<Consumer<Region>> subscribers = new CopyOnWriteArrayList<>();
+
+  private Region(Arena arena, MemorySegment memory, @Nullable MemoryFile file) {
+    this.arena = arena;
+    this.memory = memory;
+    this.file = file;
+  }
+
+  /** Memory for this process alone. */
+  public static Region local(long bytes) {
+    checkAvailable(bytes);
+    Arena arena = Arena.ofShared();
+    try {
+      return new Region(arena, arena.allocate(bytes, ALIGNMENT), null);
+    } catch (OutOfMemoryError e) {
+      throw Errors.withCause(Errors.system("cannot allocate " + bytes + " bytes"), e);
+    }
+  }
+
+  /** Memory whose {@link #file} other processes can map. */
+  public static Region shared(long bytes) {
+    checkAvailable(bytes);
+    MemoryFile file = MemoryFile.create(bytes);
+    Arena arena = Arena.ofShared();
+    try {
+      return new Region(arena, file.map(arena, true), file);
+    } catch (RuntimeException e) {
+      file.close();
+      throw e;
+    }
+  }
+
+  /** Another process's memory. The file may be closed afterwards. */
+  public static Region mapping(MemoryFile file) {
+    Arena arena = Arena.ofShared();
+    return new Region(arena, file.map(arena, false), null);
+  }
+
+  /** Linux answers a request that it cannot meet by killing a process, so ask first. */
+  private static void checkAvailable(long bytes) {
+    long available = bytes < LARGE_BYTES ? bytes : Host.availableMemory();
+    if (bytes > available) {
+      throw Errors.system("cannot allocate " + bytes + " bytes: only " + available + " are free");
+    }
+  }
+
+  /** Positive, and never used again in this process. */
+  public long id() {
+    return id;
+  }
+
+  public MemorySegment memory() {
+    return memory;
+  }
+
+  public long address() {
+    return memory.address();
+  }
+
+  /** Null unless the region was made {@link #shared}. */
+  public @Nullable MemoryFile file() {
+    return file;
+  }
+
+  /** Tells {@code subscriber} when this region is freed. */
+  public void subscribe(Consumer<Region> subscriber) {
+    subscribers.add(subscriber);
+  }
+
+  public void unsubscribe(Consumer<Region> subscriber) {
+    subscribers.remove(subscriber);
+  }
+
+  @Override
+  protected void free() {
+    subscribers.forEach(subscriber -> subscriber.accept(this));
+    if (file != null) {
+      file.close();
+    }
+    try {
+      arena.close();
+    } catch (IllegalStateException e) {
+      // The user's own I/O or native call holds the segment, and unmapping would pull it away.
+      Thread.ofVirtual().start(this::closeWhenLetGo);
+    }
+  }
+
+  private void closeWhenLetGo() {
+    while (arena.scope().isAlive()) {
+      try {
+        arena.close();
+      } catch (IllegalStateException e) {
+        LockSupport.parkNanos(100_000_000);
+      }
+    }
+  }
+}

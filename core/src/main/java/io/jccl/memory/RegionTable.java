@@ -1,0 +1,62 @@
+package io.jccl.memory;
+
+import java.util.Arrays;
+import java.util.List;
+import java.util.SortedMap;
+import java.util.TreeMap;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Regions by key, for any thread. Every call on a shared buffer looks one up, which neither locks
+ * nor boxes the key: readers search a sorted copy that is made again after a change.
+ */
+public final class RegionTable {
+  @SuppressWarnings("ArrayRecordComponent")
+  private record Index(long[] keys, Region[] regions) {}
+
+  private final SortedMap<Long, Region> regions = new TreeMap<>();
+  private volatile @Nullable Index index;
+
+  public @Nullable Region get(long key) {
+    Index current = index;
+    if (current == null) {
+      current = reindex();
+    }
+    int at = Arrays.binarySearch(current.keys, key);
+    return at < 0 ? null : current.regions[at];
+  }
+
+  public synchronized void put(long key, Region region) {
+    regions.put(key, region);
+    index = null;
+  }
+
+  public synchronized @Nullable Region remove(long key) {
+    index = null;
+    return regions.remove(key);
+  }
+
+  /** Takes out the regions whose key is {@code least} or more. */
+  public synchronized List<Region> removeFrom(long least) {
+    SortedMap<Long, Region> tail = regions.tailMap(least);
+    List<Region> removed = List.copyOf(tail.values());
+    tail.clear();
+    index = null;
+    return removed;
+  }
+
+  public List<Region> removeAll() {
+    return removeFrom(Long.MIN_VALUE);
+  }
+
+  private synchronized Index reindex() {
+    long[] keys = new long[regions.size()];
+    int at = 0;
+    for (long key : regions.keySet()) {
+      keys[at++] = key;
+    }
+    Index made = new Index(keys, regions.values().toArray(new Region[0]));
+    index = made;
+    return made;
+  }
+}

@@ -1,0 +1,54 @@
+package io.jccl.net;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.jccl.UniqueId;
+import io.jccl.os.Errors;
+import java.security.GeneralSecurityException;
+import java.security.MessageDigest;
+import java.util.HexFormat;
+
+/**
+ * The key that the members of one communicator share. All that leaves the process is a keyed hash.
+ *
+ * <p>The hash is SHA3-256 of the key and the message. Unlike SHA-2, that is a sound authenticator
+ * as it stands, and spares a launch from loading the JDK's HMAC provider.
+ */
+public final class Secret {
+  private final byte[] key;
+
+  private Secret(byte[] key) {
+    this.key = key;
+  }
+
+  public static Secret of(UniqueId id) {
+    return new Secret(digest().digest(id.toString().getBytes(UTF_8)));
+  }
+
+  /** The secret of another communicator, which all members of this one work out alike. */
+  public Secret derive(String purpose) {
+    return new Secret(sign(("secret " + purpose).getBytes(UTF_8)));
+  }
+
+  /** A name that only members can work out, and that tells nothing about the secret. */
+  public String name(String purpose) {
+    return "jccl-" + HexFormat.of().formatHex(sign(("name " + purpose).getBytes(UTF_8)), 0, 16);
+  }
+
+  byte[] sign(byte[]... message) {
+    MessageDigest digest = digest();
+    digest.update(key);
+    for (byte[] part : message) {
+      digest.update(part);
+    }
+    return digest.digest();
+  }
+
+  private static MessageDigest digest() {
+    try {
+      return MessageDigest.getInstance("SHA3-256");
+    } catch (GeneralSecurityException e) {
+      throw Errors.internal("this Java runtime lacks SHA3-256", e);
+    }
+  }
+}

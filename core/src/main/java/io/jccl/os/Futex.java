@@ -1,0 +1,33 @@
+package io.jccl.os;
+
+/** Sleeping on a 32-bit word, until a thread of any process that maps it says so. */
+public final class Futex {
+  private static final int WAIT = 0;
+  private static final int WAKE = 1;
+
+  /** The system call's number, or 0 where we do not know it. */
+  private static final int NUMBER =
+      switch (Host.IS_LINUX ? System.getProperty("os.arch") : "") {
+        case "amd64" -> 202;
+        case "aarch64", "riscv64" -> 98;
+        default -> 0;
+      };
+
+  public static final boolean AVAILABLE = NUMBER != 0;
+
+  /** The bytes of scratch memory that {@link #await} needs: a {@code struct timespec}. */
+  public static final int SCRATCH_BYTES = 16;
+
+  private Futex() {}
+
+  /** Sleeps for under a second if the word still holds {@code expected}. May return early. */
+  public static void await(long address, int expected, long nanos, long scratch) {
+    Words.set(scratch, 0);
+    Words.set(scratch + 8, nanos);
+    Libc.SYSCALL.call(NUMBER, address, WAIT, expected, scratch, 0);
+  }
+
+  public static void wake(long address) {
+    Libc.SYSCALL.call(NUMBER, address, WAKE, Integer.MAX_VALUE, 0, 0);
+  }
+}

@@ -1,0 +1,119 @@
+package io.jccl.os;
+
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import io.jccl.JcclException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.FunctionDescriptor;
+import java.lang.foreign.Linker;
+import java.lang.foreign.MemoryLayout;
+import java.lang.foreign.MemorySegment;
+import java.lang.invoke.MethodHandle;
+import java.util.Collections;
+import java.util.Locale;
+
+/**
+ * The C library's functions that we call, on 64-bit Linux.
+ *
+ * <p>There, every argument of these functions travels in a register or stack slot of its own, and
+ * spare ones are ignored. So one method handle serves them all, where linking one for each would
+ * cost a launch several milliseconds apiece.
+ */
+enum Libc {
+  ACCEPT4,
+  BIND,
+  CLOSE,
+  CONNECT,
+  FALLOCATE,
+  GETSOCKOPT,
+  LISTEN,
+  LSEEK(true),
+  MEMFD_CREATE,
+  MMAP(true),
+  MUNMAP,
+  POLL,
+  RECVMSG(true),
+  SENDMSG(true),
+  SHUTDOWN,
+  SOCKET,
+  STRERROR(true),
+  SYSCALL(true);
+
+  static final int EINTR = 4;
+  static final int EAGAIN = 11;
+  static final int EMFILE = 24;
+  static final int EPIPE = 32;
+  static final int EADDRINUSE = 98;
+  static final int ECONNRESET = 104;
+  static final int ETOOMANYREFS = 109;
+  static final int ECONNREFUSED = 111;
+
+  private static final MethodHandle CALL =
+      Linker.nativeLinker()
+          .downcallHandle(
+              FunctionDescriptor.of(
+                  JAVA_LONG, Collections.nCopies(6, JAVA_LONG).toArray(MemoryLayout[]::new)),
+              Linker.Option.captureCallState("errno"));
+
+  private static final ThreadLocal<MemorySegment> ERRNO =
+      ThreadLocal.withInitial(() -> Arena.ofAuto().allocate(Linker.Option.captureStateLayout()));
+
+  private final boolean returnsLong;
+
+  @SuppressWarnings("ImmutableEnumChecker") // a function's address
+  private final MemorySegment address =
+      Linker.nativeLinker().defaultLookup().findOrThrow(toString());
+
+  Libc() {
+    this(false);
+  }
+
+  Libc(boolean returnsLong) {
+    this.returnsLong = returnsLong;
+  }
+
+  long call(long a) {
+    return call(a, 0, 0, 0, 0, 0);
+  }
+
+  long call(long a, long b, long c) {
+    return call(a, b, c, 0, 0, 0);
+  }
+
+  /** The function's result, or minus errno if it failed. Tries again after a signal. */
+  long call(long a, long b, long c, long d, long e, long f) {
+    MemorySegment errno = ERRNO.get();
+    long result;
+    try {
+      result = (long) CALL.invokeExact(address, errno, a, b, c, d, e, f);
+    } catch (Throwable t) {
+      throw Errors.internal("calling " + this + " failed", t);
+    }
+    result = returnsLong ? result : (int) result;
+    if (result != -1) {
+      return result;
+    }
+    int error = errno.get(JAVA_INT, 0);
+    return error == EINTR && this != CLOSE ? call(a, b, c, d, e, f) : -error;
+  }
+
+  /** Passes on a result of this function, or throws if it is an error. */
+  long orThrow(long result, String purpose) {
+    if (result < 0) {
+      throw failure(result, purpose);
+    }
+    return result;
+  }
+
+  JcclException failure(long result, String purpose) {
+    String reason = MemorySegment.ofAddress(STRERROR.call(-result)).reinterpret(256).getString(0);
+    String advice = result == -EMFILE ? "; raise the limit with ulimit -n" : "";
+    return Errors.system("cannot " + purpose + " (" + this + ": " + reason + ")" + advice);
+  }
+
+  @Override
+  public String toString() {
+    return name().toLowerCase(Locale.ROOT);
+  }
+}

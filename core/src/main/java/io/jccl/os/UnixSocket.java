@@ -1,0 +1,217 @@
+package io.jccl.os;
+
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+import static java.lang.foreign.ValueLayout.JAVA_SHORT;
+import static java.nio.charset.StandardCharsets.US_ASCII;
+
+import java.io.EOFException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A non-blocking stream socket with an abstract name, which leaves nothing in the file system. It
+ * carries short messages of a known length, each with at most one {@link MemoryFile}. The JDK's
+ * Unix sockets can do neither.
+ */
+public final class UnixSocket implements AutoCloseable {
+  /** A message, and the file that came with it, which the receiver must close. */
+  @SuppressWarnings("ArrayRecordComponent")
+  public record Message(byte[] bytes, @Nullable MemoryFile file) {}
+
+  private static final short AF_UNIX = 1;
+  private static final int SOCK_STREAM = 1;
+  private static final int NONBLOCK_CLOEXEC = 0x800 | 0x80000;
+  private static final int SOL_SOCKET = 1;
+  private static final int SO_PEERCRED = 17;
+  private static final int SCM_RIGHTS = 1;
+  private static final int MSG_CTRUNC = 8;
+  private static final int MSG_NOSIGNAL = 0x4000;
+  private static final int MSG_CMSG_CLOEXEC = 0x40000000;
+  private static final int SHUT_RDWR = 2;
+  private static final short POLLIN = 1;
+  private static final short POLLRDHUP = 0x2000;
+
+  // struct msghdr, followed here by its one iovec and one cmsghdr.
+  private static final int IOV = 16;
+  private static final int IOV_COUNT = 24;
+  private static final int CONTROL = 32;
+  private static final int CONTROL_BYTES = 40;
+  private static final int FLAGS = 48;
+  private static final int IOVEC = 56;
+  private static final int CMSG = 72;
+  private static final int CMSG_LEN = 20;
+  private static final int CMSG_SPACE = 24;
+
+  private final int descriptor;
+
+  private UnixSocket(long descriptor) {
+    this.descriptor = (int) descriptor;
+  }
+
+  /** A listening socket, or null if the name is taken. */
+  public static @Nullable UnixSocket listen(String name, int backlog) {
+    UnixSocket socket = open();
+    long result = socket.callWithName(Libc.BIND, name);
+    if (result == 0) {
+      result = Libc.LISTEN.call(socket.descriptor, backlog, 0);
+    }
+    return socket.unlessFailed(Libc.BIND, result, result == -Libc.EADDRINUSE);
+  }
+
+  /** A connection, or null if nobody listens yet or the listener is busy. */
+  public static @Nullable UnixSocket connect(String name) {
+    UnixSocket socket = open();
+    long result = socket.callWithName(Libc.CONNECT, name);
+    boolean later = result == -Libc.ECONNREFUSED || result == -Libc.EAGAIN;
+    return socket.unlessFailed(Libc.CONNECT, result, later);
+  }
+
+  /** The next connection to this listener, or null if none waits. */
+  public @Nullable UnixSocket accept() {
+    long result = Libc.ACCEPT4.call(descriptor, 0, 0, NONBLOCK_CLOEXEC, 0, 0);
+    return result == -Libc.EAGAIN
+        ? null
+        : new UnixSocket(Libc.ACCEPT4.orThrow(result, "accept a connection"));
+  }
+
+  /** Sends a message, which is short enough to go whole. False if there is no room for it now. */
+  public boolean send(byte[] bytes, @Nullable MemoryFile file) throws EOFException {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment header = header(arena, arena.allocateFrom(JAVA_BYTE, bytes), file != null);
+      if (file != null) {
+        header.set(JAVA_LONG, CMSG, CMSG_LEN);
+        header.set(JAVA_INT, CMSG + 8, SOL_SOCKET);
+        header.set(JAVA_INT, CMSG + 12, SCM_RIGHTS);
+        header.set(JAVA_INT, CMSG + 16, file.descriptor);
+      }
+      long sent = Libc.SENDMSG.call(descriptor, header.address(), MSG_NOSIGNAL);
+      if (sent == -Libc.EPIPE || sent == -Libc.ECONNRESET) {
+        throw new EOFException();
+      }
+      // Linux also bounds the descriptors in flight, which the receiver soon takes.
+      return sent != -Libc.EAGAIN
+          && sent != -Libc.ETOOMANYREFS
+          && Libc.SENDMSG.orThrow(sent, "write to a peer") > 0;
+    }
+  }
+
+  /**
+   * The next message, or null if none has come.
+   *
+   * @throws EOFException if the peer has hung up, or sent less than a message
+   */
+  public @Nullable Message receive(int length) throws EOFException {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment data = arena.allocate(length);
+      MemorySegment header = header(arena, data, true);
+      long got = Libc.RECVMSG.call(descriptor, header.address(), MSG_CMSG_CLOEXEC);
+      if (got == -Libc.EAGAIN) {
+        return null;
+      }
+      boolean hasFile = got > 0 && header.get(JAVA_LONG, CONTROL_BYTES) >= CMSG_LEN;
+      MemoryFile file = hasFile ? new MemoryFile(header.get(JAVA_INT, CMSG + 16)) : null;
+      if (got != length) {
+        if (file != null) {
+          file.close();
+        }
+        throw new EOFException();
+      }
+      if (!hasFile && (header.get(JAVA_INT, FLAGS) & MSG_CTRUNC) != 0) {
+        throw Libc.RECVMSG.failure(-Libc.EMFILE, "take a peer's shared memory");
+      }
+      return new Message(data.toArray(JAVA_BYTE), file);
+    }
+  }
+
+  /** The peer's process id, as this process's namespace numbers it; 0 if it is not in there. */
+  public int peerPid() {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment credentials = arena.allocate(JAVA_INT, 3);
+      long length = arena.allocateFrom(JAVA_INT, 12).address();
+      Libc.GETSOCKOPT.call(descriptor, SOL_SOCKET, SO_PEERCRED, credentials.address(), length, 0);
+      return credentials.get(JAVA_INT, 0);
+    }
+  }
+
+  /** Those of the sockets that can be read or have ended, waiting up to {@code millis} for one. */
+  public static List<UnixSocket> awaitReadable(List<UnixSocket> sockets, int millis) {
+    return await(sockets, POLLIN, millis);
+  }
+
+  /** Those of the sockets whose peer has hung up, even if messages are still to be read. */
+  public static List<UnixSocket> hungUp(List<UnixSocket> sockets) {
+    return await(sockets, POLLRDHUP, 0);
+  }
+
+  /** Ends the connection, which wakes whoever waits for it, but keeps the descriptor. */
+  public void shutDown() {
+    Libc.SHUTDOWN.call(descriptor, SHUT_RDWR, 0);
+  }
+
+  @Override
+  public void close() {
+    Libc.CLOSE.call(descriptor);
+  }
+
+  private static UnixSocket open() {
+    long result = Libc.SOCKET.call(AF_UNIX, SOCK_STREAM | NONBLOCK_CLOEXEC, 0);
+    return new UnixSocket(Libc.SOCKET.orThrow(result, "open a socket"));
+  }
+
+  private long callWithName(Libc function, String name) {
+    try (Arena arena = Arena.ofConfined()) {
+      byte[] path = ("\0" + name).getBytes(US_ASCII);
+      MemorySegment address = arena.allocate(2L + path.length, 2);
+      address.set(JAVA_SHORT, 0, AF_UNIX);
+      MemorySegment.copy(path, 0, address, JAVA_BYTE, 2, path.length);
+      return function.call(descriptor, address.address(), address.byteSize());
+    }
+  }
+
+  private @Nullable UnixSocket unlessFailed(Libc function, long result, boolean expected) {
+    if (result == 0) {
+      return this;
+    }
+    close();
+    if (expected) {
+      return null;
+    }
+    throw function.failure(result, "meet the other ranks");
+  }
+
+  private static MemorySegment header(Arena arena, MemorySegment data, boolean withControl) {
+    MemorySegment header = arena.allocate(CMSG + CMSG_SPACE, 8);
+    header.set(JAVA_LONG, IOV, header.address() + IOVEC);
+    header.set(JAVA_LONG, IOV_COUNT, 1);
+    header.set(JAVA_LONG, IOVEC, data.address());
+    header.set(JAVA_LONG, IOVEC + 8, data.byteSize());
+    if (withControl) {
+      header.set(JAVA_LONG, CONTROL, header.address() + CMSG);
+      header.set(JAVA_LONG, CONTROL_BYTES, CMSG_LEN); // room for one descriptor and no more
+    }
+    return header;
+  }
+
+  private static List<UnixSocket> await(List<UnixSocket> sockets, short event, int millis) {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment polls = arena.allocate(JAVA_LONG, sockets.size()); // of struct pollfd
+      for (int i = 0; i < sockets.size(); i++) {
+        polls.set(JAVA_INT, 8L * i, sockets.get(i).descriptor);
+        polls.set(JAVA_SHORT, 8L * i + 4, event);
+      }
+      Libc.POLL.orThrow(Libc.POLL.call(polls.address(), sockets.size(), millis), "wait for peers");
+      List<UnixSocket> ready = new ArrayList<>();
+      for (int i = 0; i < sockets.size(); i++) {
+        if (polls.get(JAVA_SHORT, 8L * i + 6) != 0) {
+          ready.add(sockets.get(i));
+        }
+      }
+      return ready;
+    }
+  }
+}

@@ -1,0 +1,57 @@
+package io.jccl.wait;
+
+import io.jccl.os.Futex;
+import io.jccl.os.Words;
+import java.lang.invoke.VarHandle;
+import java.util.concurrent.locks.LockSupport;
+
+/**
+ * The word on which a rank's driver sleeps, and by which anyone wakes it.
+ *
+ * <p>No wake-up is lost, because both sides store, fence and then load. The sleeper arms the bell
+ * and looks for work once more. The waker publishes its work, calls {@link #fence} and rings. So
+ * either the sleeper sees the work, or the waker sees the armed bell.
+ */
+public final class Bell {
+  /** The bytes of a bell: the word, then the sleeper's scratch memory. */
+  public static final int BYTES = 8 + Futex.SCRATCH_BYTES;
+
+  private final long address;
+
+  public Bell(long address) {
+    this.address = address;
+  }
+
+  /** Stands between publishing something and ringing the bells of those who may wait for it. */
+  public static void fence() {
+    VarHandle.fullFence();
+  }
+
+  /** Wakes the sleeper. Costs one load, of a line that rarely changes, if there is none. */
+  public void ring() {
+    if (Words.getIntVolatile(address) != 0) {
+      disarm();
+      if (Futex.AVAILABLE) {
+        Futex.wake(address);
+      }
+    }
+  }
+
+  public void arm() {
+    Words.setIntVolatile(address, 1);
+    fence();
+  }
+
+  public void disarm() {
+    Words.setIntVolatile(address, 0);
+  }
+
+  /** Sleeps until the bell rings, or at most {@code nanos}. A virtual thread just parks. */
+  public void sleep(long nanos) {
+    if (Futex.AVAILABLE && !Thread.currentThread().isVirtual()) {
+      Futex.await(address, 1, nanos, address + 8);
+    } else {
+      LockSupport.parkNanos(nanos);
+    }
+  }
+}
