@@ -1,7 +1,20 @@
 package io.jccl;
 
+import io.jccl.cuda.GpuDevice;
+
 /** A GPU, used through its primary context: the one that CUDA's runtime and frameworks use. */
 public interface CudaDevice {
+  /**
+   * Opens a GPU.
+   *
+   * @param ordinal CUDA's number for it, from 0, among those in {@code CUDA_VISIBLE_DEVICES}
+   * @return the device
+   * @throws JcclException if there is no driver or no GPU at all
+   */
+  static CudaDevice of(int ordinal) {
+    return GpuDevice.open(ordinal);
+  }
+
   /** {@return CUDA's number for this device} */
   int ordinal();
 

@@ -1,0 +1,38 @@
+package io.jccl.cuda;
+
+import io.jccl.call.Call;
+import io.jccl.call.Operation;
+
+/** Tells when a call that is already enqueued has finished. */
+final class Completion implements Operation {
+  private final Team team;
+  private final Lane lane;
+  private long ticket;
+
+  Completion(Team team, Lane lane) {
+    this.team = team;
+    this.lane = lane;
+  }
+
+  @Override
+  public void start(Call call) {
+    ticket = Request.ticketUpTo(lane.enqueued(), call.signature);
+  }
+
+  @Override
+  public Progress poll() {
+    if (lane.hasSucceeded(ticket)) {
+      return Progress.DONE;
+    }
+    if (lane.health.failure() != null) {
+      lane.stop();
+      lane.health.check();
+    }
+    return Progress.IDLE;
+  }
+
+  @Override
+  public boolean awaits(int rank) {
+    return team.lane(rank).enqueued() < ticket;
+  }
+}

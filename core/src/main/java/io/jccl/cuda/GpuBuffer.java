@@ -1,0 +1,92 @@
+package io.jccl.cuda;
+
+import io.jccl.DataType;
+import io.jccl.memory.Allocation;
+import io.jccl.memory.View;
+import java.lang.foreign.MemorySegment;
+import org.jspecify.annotations.Nullable;
+
+/** A buffer in GPU memory. */
+final class GpuBuffer extends View {
+  private final GpuDevice device;
+
+  private GpuBuffer(
+      GpuDevice device,
+      DataType type,
+      long count,
+      long address,
+      @Nullable Allocation allocation,
+      boolean owns) {
+    super(type, count, address, allocation, owns);
+    this.device = device;
+  }
+
+  static GpuBuffer allocating(GpuDevice device, DataType type, long count) {
+    long address = device.memory().allocate(bytesOf(type, count));
+    Allocation allocation =
+        new Allocation() {
+          @Override
+          protected void free() {
+            device.memory().free(address);
+          }
+        };
+    return new GpuBuffer(device, type, count, address, allocation, true);
+  }
+
+  static GpuBuffer wrapping(GpuDevice device, long address, DataType type, long count) {
+    long bytes = bytesOf(type, count);
+    if (address % type.byteSize() != 0) {
+      throw new IllegalArgumentException(
+          "address is 0x%x; expected a multiple of %d for %s"
+              .formatted(address, type.byteSize(), type));
+    }
+    if (bytes > 0 && !device.memory().holds(address, bytes)) {
+      throw new IllegalArgumentException(
+          "address is 0x%x; expected the start of %d bytes of memory on %s"
+              .formatted(address, bytes, device));
+    }
+    return new GpuBuffer(device, type, count, address, null, false);
+  }
+
+  GpuDevice device() {
+    return device;
+  }
+
+  @Override
+  public boolean isOnGpu() {
+    return true;
+  }
+
+  @Override
+  public MemorySegment segment() {
+    throw new IllegalStateException(
+        this + " is on " + device + ", which Java cannot read; use copyTo");
+  }
+
+  @Override
+  public long address() {
+    checkOpen("the buffer");
+    return start();
+  }
+
+  @Override
+  protected View part(long byteOffset, long count) {
+    return new GpuBuffer(device, type(), count, start() + byteOffset, allocation(), false);
+  }
+
+  @Override
+  protected void copy(View source, View target) {
+    if (!source.isOnGpu()) {
+      device.memory().upload(source.segment(), target.start());
+    } else if (!target.isOnGpu()) {
+      device.memory().download(source.start(), target.segment());
+    } else {
+      device.memory().move(source.start(), target.start(), bytes());
+    }
+  }
+
+  @Override
+  protected boolean sharesSpaceWith(View other) {
+    return other.isOnGpu(); // CUDA gives all GPUs of a process one address space
+  }
+}

@@ -1,0 +1,146 @@
+package io.jccl.cuda;
+
+import static io.jccl.cuda.Driver.cuMemAllocFromPoolAsync;
+import static io.jccl.cuda.Driver.cuMemFreeAsync;
+import static io.jccl.cuda.Driver.cuMemPoolCreate;
+import static io.jccl.cuda.Driver.cuMemPoolSetAccess;
+import static io.jccl.cuda.Driver.cuMemcpyAsync;
+import static io.jccl.cuda.Driver.cuMemsetD8Async;
+import static io.jccl.cuda.Driver.cuPointerGetAttribute;
+import static io.jccl.cuda.Driver.cuStreamSynchronize;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+
+import io.jccl.os.Errors;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
+
+/**
+ * Allocates, frees and copies one GPU's memory without ever waiting for a kernel: all of it goes
+ * through a pool and a stream that no kernel uses. Each method is done when it returns.
+ */
+final class GpuMemory {
+  private static final int ALLOCATION_PINNED = 1;
+  private static final int LOCATION_DEVICE = 1;
+  private static final int ACCESS_READ_WRITE = 3;
+  private static final int POOL_PROPERTIES_INTS = 22;
+  private static final int POINTER_MEMORY_TYPE = 2;
+  private static final int POINTER_DEVICE_ORDINAL = 9;
+  private static final int POINTER_RANGE_START = 11;
+  private static final int MEMORY_TYPE_DEVICE = 2;
+
+  /** Host memory passes through a native chunk, since an array moves and an arena may close. */
+  private static final long CHUNK_BYTES = 4 << 20;
+
+  private final GpuDevice device;
+  private final long stream;
+  private final long pool;
+
+  GpuMemory(GpuDevice device) {
+    this.device = device;
+    this.stream = device.createStream();
+    try (Arena arena = Arena.ofConfined()) {
+      int[] start = {ALLOCATION_PINNED, 0, LOCATION_DEVICE, device.ordinal()};
+      long properties =
+          arena.allocateFrom(JAVA_INT, Arrays.copyOf(start, POOL_PROPERTIES_INTS)).address();
+      this.pool = Driver.output(out -> device.call(cuMemPoolCreate, out, properties, 0, 0));
+    }
+  }
+
+  void shareWith(GpuDevice peer) {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment access =
+          arena.allocateFrom(JAVA_INT, LOCATION_DEVICE, peer.ordinal(), ACCESS_READ_WRITE);
+      device.call(cuMemPoolSetAccess, pool, access.address(), 1, 0);
+    }
+  }
+
+  /** The address of zeroed memory. */
+  long allocate(long bytes) {
+    long size = Math.max(bytes, 1);
+    long address = Driver.output(out -> take(out, size));
+    try {
+      device.call(cuMemsetD8Async, address, 0, size, stream);
+      finish();
+      return address;
+    } catch (RuntimeException e) {
+      free(address);
+      throw e;
+    }
+  }
+
+  private void take(long out, long bytes) {
+    int status = device.invoke(cuMemAllocFromPoolAsync, out, bytes, pool, stream);
+    if (status == Driver.OUT_OF_MEMORY) {
+      throw Errors.cuda(device + " is out of memory: " + bytes + " bytes were asked for");
+    }
+    cuMemAllocFromPoolAsync.check(status);
+  }
+
+  /** Frees memory that no kernel uses. It fails only in a broken context, which has lost it. */
+  void free(long address) {
+    device.invoke(cuMemFreeAsync, address, stream, 0, 0);
+    device.invoke(cuStreamSynchronize, stream, 0, 0, 0); // the pool gives memory back here
+  }
+
+  /** Whether the bytes lie in one allocation on this GPU. */
+  boolean holds(long address, long bytes) {
+    return attribute(POINTER_MEMORY_TYPE, address) == MEMORY_TYPE_DEVICE
+        && attribute(POINTER_DEVICE_ORDINAL, address) == device.ordinal()
+        && attribute(POINTER_RANGE_START, address)
+            == attribute(POINTER_RANGE_START, address + bytes - 1);
+  }
+
+  /** Zero for a pointer that CUDA does not know. */
+  private long attribute(int which, long address) {
+    return Driver.output(out -> device.invoke(cuPointerGetAttribute, out, which, address, 0));
+  }
+
+  void upload(MemorySegment source, long target) {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment chunk = arena.allocate(Math.min(source.byteSize(), CHUNK_BYTES));
+      for (long at = 0; at < source.byteSize(); at += CHUNK_BYTES) {
+        long bytes = Math.min(source.byteSize() - at, CHUNK_BYTES);
+        MemorySegment.copy(source, at, chunk, 0, bytes);
+        copy(chunk.address(), target + at, bytes);
+      }
+    }
+  }
+
+  void download(long source, MemorySegment target) {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment chunk = arena.allocate(Math.min(target.byteSize(), CHUNK_BYTES));
+      for (long at = 0; at < target.byteSize(); at += CHUNK_BYTES) {
+        long bytes = Math.min(target.byteSize() - at, CHUNK_BYTES);
+        copy(source + at, chunk.address(), bytes);
+        MemorySegment.copy(chunk, 0, target, at, bytes);
+      }
+    }
+  }
+
+  /** Copies between two ranges of GPU memory, which may overlap. */
+  void move(long source, long target, long bytes) {
+    if (Math.abs(source - target) >= bytes) {
+      copy(source, target, bytes);
+    } else if (source != target) {
+      long between = allocate(bytes);
+      try {
+        copy(source, between, bytes);
+        copy(between, target, bytes);
+      } finally {
+        free(between);
+      }
+    }
+  }
+
+  private void copy(long source, long target, long bytes) {
+    if (bytes > 0) {
+      device.call(cuMemcpyAsync, target, source, bytes, stream);
+      finish();
+    }
+  }
+
+  private void finish() {
+    device.call(cuStreamSynchronize, stream, 0, 0, 0);
+  }
+}

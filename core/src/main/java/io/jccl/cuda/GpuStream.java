@@ -1,0 +1,135 @@
+package io.jccl.cuda;
+
+import static io.jccl.cuda.Driver.cuStreamSynchronize;
+
+import io.jccl.CudaStream;
+import io.jccl.call.Call;
+import io.jccl.memory.Allocation;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * A stream, and which ranks have enqueued on it.
+ *
+ * <p>A new stream is <i>private</i>: while nobody has its handle, it holds nothing but one rank's
+ * calls. Nothing can tell where those run, so they may wait on the host for the {@link Fuser}. Once
+ * the handle is taken, or a second rank's calls must queue behind them, the stream is
+ * <i>exposed</i> for good, and each call is launched on it at once.
+ */
+final class GpuStream implements CudaStream {
+  private static final long DEFAULT = 0;
+  private static final long LEGACY = 1;
+
+  /** A different stream on each thread. */
+  static final long PER_THREAD = 2;
+
+  /** A rank's latest call on this stream. */
+  private record Use(Lane lane, long ticket) {}
+
+  private final GpuDevice device;
+  private final long handle;
+  private final Allocation lifetime;
+
+  // Guarded by this.
+  private final Tickets<Lane> users = new Tickets<>();
+  private boolean exposed;
+
+  GpuStream(GpuDevice device, long handle, boolean owns) {
+    this.device = device;
+    this.handle = handle;
+    this.exposed = !owns;
+    this.lifetime =
+        new Allocation() {
+          @Override
+          protected void free() {
+            if (owns) {
+              device.destroyStream(handle);
+            }
+          }
+        };
+  }
+
+  GpuDevice device() {
+    return device;
+  }
+
+  boolean isClosed() {
+    return lifetime.isClosed();
+  }
+
+  /** Whether work on the two is certain to run in one order. */
+  boolean isSameAs(GpuStream other) {
+    return device.equals(other.device)
+        && handle != PER_THREAD
+        && (handle == other.handle || (isDefault() && other.isDefault()));
+  }
+
+  private boolean isDefault() {
+    return handle == DEFAULT || handle == LEGACY;
+  }
+
+  /** The handle, without exposing the stream. */
+  long peekHandle() {
+    return handle;
+  }
+
+  synchronized void enqueue(Lane lane, Call call) {
+    checkOpen();
+    if (!users.contains(lane)) {
+      users.removeIf((user, ticket) -> user.isClosed() || user.hasSucceeded(ticket));
+      if (!users.isEmpty()) {
+        expose();
+      }
+    }
+    users.put(lane, lane.enqueue(call, this, exposed));
+  }
+
+  @Override
+  public synchronized long handle() {
+    checkOpen();
+    expose();
+    return handle;
+  }
+
+  private void expose() {
+    if (!exposed) {
+      users.forEach((lane, ticket) -> lane.precede(ticket, handle));
+      exposed = true;
+    }
+  }
+
+  @Override
+  public void synchronize() {
+    List<Use> uses = new ArrayList<>();
+    synchronized (this) {
+      checkOpen();
+      users.forEach((lane, ticket) -> uses.add(new Use(lane, ticket)));
+      users.removeIf((lane, _) -> lane.isClosed()); // its failure is thrown this once more
+      lifetime.tryRetain();
+    }
+    try {
+      // The driver would burn a core for as long as a peer is late.
+      uses.forEach(use -> use.lane.await(use.ticket));
+      device.call(cuStreamSynchronize, handle, 0, 0, 0);
+      uses.forEach(use -> use.lane.checkOutcome(use.ticket));
+    } finally {
+      lifetime.release();
+    }
+  }
+
+  @Override
+  public synchronized void close() {
+    lifetime.close();
+  }
+
+  private void checkOpen() {
+    if (isClosed()) {
+      throw new IllegalStateException(this + " is closed; expected an open stream");
+    }
+  }
+
+  @Override
+  public String toString() {
+    return "stream 0x" + Long.toHexString(handle) + " of " + device;
+  }
+}

@@ -1,0 +1,43 @@
+package io.jccl.cuda;
+
+import io.jccl.memory.Allocation;
+import io.jccl.memory.View;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.BiPredicate;
+
+/**
+ * Keeps the memory of one rank's calls alive, though its buffer be closed meanwhile. A call only
+ * ends once its peers are done with its buffers, so this covers their kernels too.
+ */
+final class Holds {
+  private final Tickets<Allocation> held = new Tickets<>(); // guarded by this
+
+  synchronized void hold(View buffer, long ticket) {
+    Allocation allocation = buffer.allocation();
+    if (allocation != null) {
+      if (!held.contains(allocation)) {
+        buffer.retain();
+      }
+      held.put(allocation, ticket);
+    }
+  }
+
+  /** Lets go of closed memory whose last call has finished. Open memory is likely to come again. */
+  void releaseClosed(long finished) {
+    releaseIf((allocation, ticket) -> allocation.isClosed() && ticket <= finished);
+  }
+
+  void releaseAll() {
+    releaseIf((_, _) -> true);
+  }
+
+  private void releaseIf(BiPredicate<Allocation, Long> unused) {
+    List<Allocation> released = new ArrayList<>();
+    synchronized (this) {
+      held.removeIf(
+          (allocation, last) -> unused.test(allocation, last) && released.add(allocation));
+    }
+    released.forEach(Allocation::release); // outside the lock: freeing is slow
+  }
+}

@@ -1,0 +1,53 @@
+package io.jccl.cuda;
+
+import static io.jccl.cuda.Driver.cuModuleGetFunction;
+import static io.jccl.cuda.Driver.cuModuleLoadData;
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+
+import io.jccl.JcclException;
+import io.jccl.os.Errors;
+import io.jccl.settings.Settings;
+import java.lang.foreign.Arena;
+import java.nio.file.Path;
+
+/** The {@code CUfunction}s of {@code all_reduce.cu} on one GPU. They stay loaded for good. */
+record Kernels(long oneShot, long twoShot, long gate, long fused) {
+  static Kernels load(GpuDevice device, Settings settings) {
+    int cuda = Driver.majorVersion();
+    KernelSource source = new KernelSource(device.architecture());
+    Path folder =
+        settings
+            .find(Settings.CACHE_DIR)
+            .orElse(Path.of(System.getProperty("user.home"), ".cache", "jccl"));
+    byte[] image =
+        KernelCache.get(
+            folder,
+            "cuda" + cuda + "-" + source.digest(),
+            () -> source.compile(Nvrtc.find(cuda).orElseThrow(() -> noCompiler(cuda))));
+    try (Arena arena = Arena.ofConfined()) {
+      long address = arena.allocateFrom(JAVA_BYTE, image).address();
+      long module = Driver.output(out -> device.call(cuModuleLoadData, out, address, 0, 0));
+      return new Kernels(
+          function(device, module, "oneShot"),
+          function(device, module, "twoShot"),
+          function(device, module, "gate"),
+          function(device, module, "fused"));
+    }
+  }
+
+  /** Asking for a function also loads it, so that its first launch need not. */
+  private static long function(GpuDevice device, long module, String name) {
+    try (Arena arena = Arena.ofConfined()) {
+      long text = arena.allocateFrom(name).address();
+      return Driver.output(out -> device.call(cuModuleGetFunction, out, module, text, 0));
+    }
+  }
+
+  private static JcclException noCompiler(int cuda) {
+    return Errors.cuda(
+        ("NVRTC (libnvrtc.so.12 or .13, no newer than the driver's CUDA %d) was not found on the"
+                + " library path or under CUDA_HOME, CUDA_PATH or /usr/local/cuda; install the"
+                + " CUDA toolkit or conda-forge's cuda-nvrtc, and set CUDA_HOME to its folder")
+            .formatted(cuda));
+  }
+}

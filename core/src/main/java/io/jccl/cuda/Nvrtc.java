@@ -1,0 +1,122 @@
+package io.jccl.cuda;
+
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+
+import io.jccl.os.Errors;
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.SymbolLookup;
+import java.lang.foreign.ValueLayout;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.DirectoryStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.Collection;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.stream.Stream;
+
+/** NVIDIA's run-time compiler, which turns CUDA C++ into a GPU's machine code. */
+final class Nvrtc {
+  static final int NEWEST_MAJOR = 13;
+  private static final int OLDEST_MAJOR = 12;
+
+  private final SymbolLookup library;
+
+  private Nvrtc(SymbolLookup library) {
+    this.library = library;
+  }
+
+  /** The newest NVRTC whose output a driver of this major version can load. */
+  static Optional<Nvrtc> find(int driverMajor) {
+    List<Path> folders =
+        Stream.of(System.getenv("CUDA_HOME"), System.getenv("CUDA_PATH"), "/usr/local/cuda")
+            .filter(Objects::nonNull)
+            .flatMap(root -> Stream.of(Path.of(root, "lib64"), Path.of(root, "lib")))
+            .toList();
+    for (int major = Math.min(driverMajor, NEWEST_MAJOR); major >= OLDEST_MAJOR; major--) {
+      String name = "libnvrtc.so." + major;
+      Optional<SymbolLookup> found = Native.library(name);
+      for (Path folder : folders) {
+        found = found.or(() -> loadFrom(folder, name));
+      }
+      if (found.isPresent()) {
+        return found.map(Nvrtc::new);
+      }
+    }
+    return Optional.empty();
+  }
+
+  /** NVRTC opens its built-ins by name, which outside the loader's path only works once loaded. */
+  private static Optional<SymbolLookup> loadFrom(Path folder, String name) {
+    Optional<SymbolLookup> found = Native.library(folder.resolve(name).toString());
+    if (found.isPresent()) {
+      try (DirectoryStream<Path> files =
+          Files.newDirectoryStream(folder, "libnvrtc-builtins.so.*")) {
+        files.forEach(file -> Native.library(file.toString()));
+      } catch (IOException e) {
+        return Optional.empty();
+      }
+    }
+    return found;
+  }
+
+  /** Compiles {@code source}, which may include the {@code headers} by their names, to a cubin. */
+  byte[] compile(String source, Map<String, String> headers, List<String> options) {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment program = arena.allocate(ValueLayout.JAVA_LONG);
+      call(
+          "nvrtcCreateProgram",
+          program.address(),
+          arena.allocateFrom(source).address(),
+          0,
+          headers.size(),
+          strings(arena, headers.values()),
+          strings(arena, headers.keySet()));
+      long handle = program.get(ValueLayout.JAVA_LONG, 0);
+      try {
+        if (invoke("nvrtcCompileProgram", handle, options.size(), strings(arena, options)) != 0) {
+          String log = new String(fetch("nvrtcGetProgramLog", handle), StandardCharsets.UTF_8);
+          throw Errors.cuda(
+              "NVRTC could not compile the kernels with %s; install one that knows this GPU: %s"
+                  .formatted(options.getFirst(), log.trim()));
+        }
+        return fetch("nvrtcGetCUBIN", handle);
+      } finally {
+        call("nvrtcDestroyProgram", program.address());
+      }
+    }
+  }
+
+  private byte[] fetch(String getter, long program) {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment bytes =
+          arena.allocate(Driver.output(size -> call(getter + "Size", program, size)));
+      call(getter, program, bytes.address());
+      return bytes.toArray(JAVA_BYTE);
+    }
+  }
+
+  private static long strings(Arena arena, Collection<String> texts) {
+    long[] pointers =
+        texts.stream().mapToLong(text -> arena.allocateFrom(text).address()).toArray();
+    return arena.allocateFrom(ValueLayout.JAVA_LONG, pointers).address();
+  }
+
+  private void call(String function, long... arguments) {
+    int status = invoke(function, arguments);
+    if (status != 0) {
+      throw Errors.cuda("NVRTC failed: " + function + " gave error " + status);
+    }
+  }
+
+  private int invoke(String function, long... arguments) {
+    long[] all = Arrays.copyOf(arguments, 6);
+    return Native.call(
+        library.findOrThrow(function), all[0], all[1], all[2], all[3], all[4], all[5]);
+  }
+}

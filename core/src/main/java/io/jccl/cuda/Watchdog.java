@@ -1,0 +1,124 @@
+package io.jccl.cuda;
+
+import io.jccl.JcclException;
+import io.jccl.wait.Threads;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.locks.LockSupport;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The thread that ends the waits of one communicator's enqueued calls, for which no caller is
+ * watching. It fails a rank whose peers will not come, releases the kernels of a rank that has
+ * failed, and frees memory that was closed while in use.
+ */
+final class Watchdog {
+  private static final long BUSY_PERIOD_NANOS = 5_000_000;
+  private static final long IDLE_PERIOD_NANOS = 25_000_000;
+
+  private final List<Lane> lanes;
+  private final Fuser fuser;
+  private final Thread thread;
+  private volatile boolean stopped;
+
+  // By rank: what was seen last time, and since when.
+  private final long[] finished;
+  private final long[] stalledTickets;
+  private final long[] stalledSince;
+
+  Watchdog(List<Lane> lanes, Fuser fuser) {
+    this.lanes = lanes;
+    this.fuser = fuser;
+    finished = new long[lanes.size()];
+    stalledTickets = new long[lanes.size()];
+    stalledSince = new long[lanes.size()];
+    thread = Threads.daemon("jccl-gpu-watchdog", this::run);
+  }
+
+  void start() {
+    thread.start();
+  }
+
+  /** Returns when the thread has ended. */
+  void stop() {
+    stopped = true;
+    LockSupport.unpark(thread);
+    Threads.join(thread);
+  }
+
+  private void run() {
+    while (!stopped) {
+      boolean busy = false;
+      for (Lane lane : lanes) {
+        if (!lane.isClosed()) {
+          tend(lane);
+          busy |= lane.health.failure() == null && lane.status.finished() < lane.enqueued();
+        }
+      }
+      LockSupport.parkNanos(busy ? BUSY_PERIOD_NANOS : IDLE_PERIOD_NANOS);
+    }
+  }
+
+  private void tend(Lane lane) {
+    long done = lane.status.finished();
+    lane.holds.releaseClosed(done);
+    try {
+      if (done == finished[lane.rank] && lane.isBusy()) {
+        lane.checkContext();
+      }
+      if (lane.health.failure() == null) {
+        judge(lane);
+      }
+    } catch (JcclException e) {
+      lane.health.fail(e);
+    }
+    finished[lane.rank] = done;
+    if (lane.health.failure() != null) {
+      lane.stop();
+    }
+  }
+
+  private void judge(Lane lane) {
+    if (lane.status.mismatch(lane.rank) instanceof JcclException mismatch) {
+      lanes.forEach(each -> each.health.fail(mismatch));
+      return;
+    }
+    Stall stall = stallOf(lane);
+    boolean gaveUp = lane.status.failed() != 0;
+    if (stall == null) {
+      return;
+    }
+    long now = System.nanoTime();
+    if (stall.ticket() != stalledTickets[lane.rank]) {
+      stalledTickets[lane.rank] = stall.ticket();
+      stalledSince[lane.rank] = now;
+    }
+    long waited = now - stalledSince[lane.rank];
+    lane.health.checkPeers();
+    List<Integer> awaited = new ArrayList<>();
+    for (Lane peer : lanes) {
+      if (!hasReached(peer, stall.ticket())) {
+        awaited.add(peer.rank);
+        lane.health.checkAwaited(peer.rank, waited);
+      }
+    }
+    if (gaveUp || waited > lane.health.timeout().toNanos()) {
+      throw lane.health.timedOut(awaited, stall.toString());
+    }
+  }
+
+  /** Null if the rank is idle or at work, or its call is queued behind the user's own kernels. */
+  private @Nullable Stall stallOf(Lane lane) {
+    Status status = lane.status;
+    long ticket = Math.max(status.stalled(), status.failed());
+    if (!lane.hasSucceeded(ticket)) {
+      return new Stall(ticket, status.stalledSignature(), status.stalledCount());
+    }
+    return lane.isBusy() ? null : fuser.stall(lane);
+  }
+
+  private boolean hasReached(Lane lane, long ticket) {
+    return lane.status.finished() >= ticket
+        || (stallOf(lane) instanceof Stall stall && stall.ticket() >= ticket);
+  }
+}

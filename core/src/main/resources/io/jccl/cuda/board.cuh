@@ -1,0 +1,211 @@
+// How the kernels of different ranks meet. A rank posts its call on every rank's board and waits
+// until its own board has everyone's. If peers then use its buffers, it also waits until they have
+// left. A block's first warp does all of this, with one lane for each rank.
+//
+// Failure is one sticky word on each board. A rank posts, fences and reads that word before it
+// touches a peer's buffer; one that gives up sets the word, fences, and waits for those that have
+// posted. So either the peer sees the failure or the owner waits for it.
+#pragma once
+#include "reduce.cuh"
+
+// Reading host memory costs microseconds, so a wait only does it this often.
+constexpr u64 LOOK_NANOS = 200000;
+constexpr int SPINS_BETWEEN_CLOCKS = 32;
+// After an abort, how long a peer may take to finish with our buffers.
+constexpr u64 GRACE_NANOS = 2000000000;
+
+// All ranks have the same in a call that matches. Request.java writes it.
+struct Call {
+  u64 ticket;
+  u64 signature;
+  u64 count;
+  u64 bytes;
+  Arithmetic arithmetic;
+};
+
+// In host memory. Status.java explains the words.
+struct Status {
+  u64 finished, failed, stalled, signature, count, disagrees, peerSignature, peerCount, abort;
+};
+
+struct alignas(64) Post {
+  u64 sequence;  // written last, after a fence
+  u64 signature;
+  u64 count;
+  Buffers buffers;
+};
+
+// In the memory of the rank's GPU.
+struct Board {
+  // Written once, by Team.java.
+  u64 rank;
+  u64 ranks;
+  u64 spansGpus;
+  u64 patienceNanos;
+  volatile Status* status;
+  Board* peers[MAX_RANKS];
+
+  // Written by this rank's kernels.
+  u64 sequence;  // how many calls they have posted and ended
+  u32 blocksDone;
+
+  // Written by every rank. A peer can be one call ahead, so calls alternate between two places.
+  alignas(128) volatile u64 failed;
+  volatile u64 left[MAX_RANKS];  // the last sequence number whose buffers that rank is done with
+  volatile Post posts[2][MAX_RANKS];
+
+  // Written by this rank's kernels: one-shot inputs, with room to keep their alignment.
+  char staged[2][ONE_SHOT_BYTES + 16];
+};
+static_assert(sizeof(Board) <= BOARD_BYTES, "the host allocates too little for a board");
+
+u64 now() {
+  u64 nanos;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanos));
+  return nanos;
+}
+
+bool allLanes(bool condition) { return __all_sync(~0u, condition); }
+
+bool inFirstWarp() { return threadIdx.x < 32; }
+
+// One block's part in one call.
+class Meeting {
+ public:
+  Meeting(Board* board, const Call& call)
+      : board(board),
+        call(call),
+        sequence(board->sequence + 1),
+        spansGpus(board->spansGpus),
+        hasPeer(threadIdx.x < board->ranks),
+        peer(board->peers[threadIdx.x % MAX_RANKS]) {}
+
+  char* stagingArea() const { return board->staged[sequence % 2]; }
+
+  // Posts, and waits for all posts. True, with each rank's buffers, if all made the same call.
+  bool open(const Buffers& own, Buffers* all) const {
+    if (hasFailed()) return false;
+    if (hasPeer) post(peer->posts[sequence % 2][board->rank], own);
+    volatile Post& theirs = board->posts[sequence % 2][threadIdx.x];
+    bool came = await([&] { return !hasPeer || theirs.sequence == sequence || board->failed; }, 0);
+    fence();
+    if (hasPeer) all[threadIdx.x] = {theirs.buffers.send, theirs.buffers.recv, theirs.buffers.factor};
+    u64 signature = theirs.signature;
+    u64 count = theirs.count;
+    bool agrees = !hasPeer || (signature == call.signature && count == call.count);
+    if (came && !hasFailed()) {
+      if (allLanes(agrees)) return true;
+      reportMismatch(agrees, signature, count);
+    }
+    if (hasPeer) peer->failed = true;
+    return false;
+  }
+
+  // Whether all other blocks of this kernel have done their share. Follows a __syncthreads.
+  bool isLastBlock() const {
+    fence();
+    if (gridDim.x == 1) return true;
+    bool last = threadIdx.x != 0 || atomicInc(&board->blocksDone, gridDim.x - 1) == gridDim.x - 1;
+    if (!allLanes(last)) return false;
+    fence();
+    return true;
+  }
+
+  // Says that this rank is done with its peers' buffers, and waits until they are with its own.
+  void leave() const {
+    if (hasPeer) peer->left[board->rank] = sequence;
+    bool posted = hasPeer && board->posts[sequence % 2][threadIdx.x].sequence == sequence;
+    if (!await([&] { return !posted || board->left[threadIdx.x] >= sequence; }, GRACE_NANOS)) {
+      if (hasPeer) peer->failed = true;
+    }
+    fence();
+  }
+
+  bool hasFailed() const { return !allLanes(!board->failed); }
+
+  // Tells the host that the call is over.
+  void end(bool succeeded) const {
+    if (!succeeded) {
+      if (threadIdx.x == 0 && board->status->failed == 0) board->status->failed = call.ticket;
+      __threadfence_system();
+      // Whoever sees this kernel end must find the communicator failed, so let the host catch up.
+      await([] { return false; }, 0);
+    }
+    if (threadIdx.x == 0) {
+      board->sequence = sequence;
+      fence();
+      board->status->finished = call.ticket;
+    }
+  }
+
+  void fence() const {
+    if (spansGpus) {
+      __threadfence_system();
+    } else {
+      __threadfence();
+    }
+  }
+
+ private:
+  Board* const board;
+  const Call& call;
+  const u64 sequence;
+  const bool spansGpus;
+  const bool hasPeer;  // whether this lane stands for a rank
+  Board* const peer;
+
+  // Every block posts the same values, so none depends on another being resident.
+  void post(volatile Post& place, const Buffers& own) const {
+    place.signature = call.signature;
+    place.count = call.count;
+    place.buffers.send = own.send;
+    place.buffers.recv = own.recv;
+    place.buffers.factor = own.factor;
+    fence();
+    place.sequence = sequence;
+  }
+
+  // Waits until the condition holds in every lane. False if the host has aborted for graceNanos, or
+  // has stayed silent well past its own time-out.
+  template <class Condition>
+  bool await(Condition holds, u64 graceNanos) const {
+    u64 deadline = 0;
+    u64 nextLook = 0;
+    while (true) {
+#pragma unroll 1
+      for (int spin = 0; spin < SPINS_BETWEEN_CLOCKS; spin++) {
+        if (allLanes(holds())) return true;
+      }
+      u64 time = now();
+      if (deadline == 0) {
+        deadline = time + board->patienceNanos;
+        nextLook = time + LOOK_NANOS;
+      } else if (time >= nextLook) {
+        nextLook = time + LOOK_NANOS;
+        if (threadIdx.x == 0) {
+          reportStall();
+          if (board->status->abort) deadline = min(deadline, time + graceNanos);
+        }
+      }
+      if (!allLanes(time < deadline)) return false;
+    }
+  }
+
+  void reportStall() const {
+    board->status->signature = call.signature;
+    board->status->count = call.count;
+    __threadfence_system();
+    board->status->stalled = call.ticket;
+  }
+
+  // Names the lowest rank that disagrees, then waits for the host to fail all ranks alike.
+  void reportMismatch(bool agrees, u64 signature, u64 count) const {
+    if (threadIdx.x + 1 == __ffs(__ballot_sync(~0u, !agrees))) {
+      board->status->peerSignature = signature;
+      board->status->peerCount = count;
+      reportStall();
+      board->status->disagrees = threadIdx.x + 1;
+    }
+    await([] { return false; }, 0);
+  }
+};

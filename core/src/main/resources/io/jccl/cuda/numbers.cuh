@@ -1,0 +1,112 @@
+// The element types. Each says how an element is Stored, the Wide type in which elements are
+// folded, and how to get from one to the other. The results equal the host's bit for bit.
+#pragma once
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef long long i64;
+
+// Sums and products are taken in the unsigned type Wraps, where overflow is defined.
+template <class Element, class Number, class Wraps>
+struct Integer {
+  typedef Element Stored;
+  typedef Number Wide;
+  static constexpr Wide GREATEST = Wide(-1) < Wide(1) ? Wide(~Wraps(0) >> 1) : ~Wide(0);
+
+  static Wide identity(int op) {
+    return op == OP_MIN ? GREATEST : op == OP_MAX ? ~GREATEST : Wide(op == OP_PROD);
+  }
+  static Wide ofBits(u64 bits) { return Wide(bits); }
+  static Wide widen(Stored x) { return x; }
+  static Stored narrow(Wide x) { return Stored(x); }
+  static Wide sum(Wide a, Wide b) { return Wraps(a) + Wraps(b); }
+  static Wide product(Wide a, Wide b) { return Wraps(a) * Wraps(b); }
+  static Wide least(Wide a, Wide b) { return a < b ? a : b; }
+  static Wide greatest(Wide a, Wide b) { return a < b ? b : a; }
+  static Wide divide(Wide sum, u64 divisor) { return Wide(Stored(sum)) / Wide(divisor); }
+};
+
+// The GPU's min and max skip NaN and put -0 below +0, as ours must.
+template <class Number>
+struct Floating {
+  typedef Number Wide;
+
+  static Wide identity(int op) {
+    bool extreme = op == OP_MIN || op == OP_MAX;
+    return extreme ? __uint_as_float(0x7fc00000) : op == OP_PROD ? 1.0f : -0.0f;
+  }
+  static Wide ofBits(u64 bits) {
+    return sizeof(Wide) == 4 ? Wide(__uint_as_float(bits)) : Wide(__longlong_as_double(bits));
+  }
+  static Wide sum(Wide a, Wide b) { return a + b; }
+  static Wide product(Wide a, Wide b) { return a * b; }
+  static Wide least(Wide a, Wide b) { return fmin(a, b); }
+  static Wide greatest(Wide a, Wide b) { return fmax(a, b); }
+  static Wide divide(Wide sum, u64 divisor) { return sum / ofBits(divisor); }
+};
+
+// Drops the lowest bits, rounding to nearest even.
+template <int DROPPED>
+u32 roundOff(u32 bits) {
+  return (bits + (1 << (DROPPED - 1)) - 1 + (bits >> DROPPED & 1)) >> DROPPED;
+}
+
+struct Float64 : Floating<double> {
+  typedef u64 Stored;
+  static double widen(u64 x) { return __longlong_as_double(x); }
+  static u64 narrow(double x) { return x != x ? 0x7ff8000000000000 : __double_as_longlong(x); }
+};
+
+struct Float32 : Floating<float> {
+  typedef u32 Stored;
+  static float widen(u32 x) { return __uint_as_float(x); }
+  static u32 narrow(float x) { return x != x ? 0x7fc00000 : __float_as_uint(x); }
+};
+
+struct Float16 : Floating<float> {
+  typedef u16 Stored;
+  static float widen(u16 x) {
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x));
+    return wide;
+  }
+  static u16 narrow(float x) {
+    u16 half;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(x));
+    return x != x ? 0x7e00 : half;
+  }
+};
+
+struct BFloat16 : Floating<float> {
+  typedef u16 Stored;
+  static float widen(u16 x) { return __uint_as_float(u32(x) << 16); }
+  static u16 narrow(float x) { return x != x ? 0x7fc0 : roundOff<16>(__float_as_uint(x)); }
+};
+
+// Rounds to an 8-bit float, saturating at LARGEST.
+template <int MANTISSA, int BIAS, int LARGEST>
+u8 toFloat8(float x) {
+  float size = fminf(fabsf(x), LARGEST);
+  u32 normal = roundOff<23 - MANTISSA>(__float_as_uint(size)) - ((127 - BIAS) << MANTISSA);
+  u32 subnormal = __float2uint_rn(size * (1 << (BIAS - 1 + MANTISSA)));
+  u32 sign = __float_as_uint(x) >> 24 & 0x80;
+  return x != x ? 0x7f : sign | (size < 1.0f / (1 << (BIAS - 1)) ? subnormal : normal);
+}
+
+struct Float8E4M3 : Floating<float> {
+  typedef u8 Stored;
+  static float widen(u8 x) {
+    // Moved into a half, whose exponent's bias is greater by 8.
+    u16 half = (x & 0x7f) == 0x7f ? 0x7e00 : (x & 0x80) << 8 | (x & 0x7f) << 7;
+    return Float16::widen(half) * 256;
+  }
+  static u8 narrow(float x) { return toFloat8<3, 7, 448>(x); }
+};
+
+struct Float8E5M2 : Floating<float> {
+  typedef u8 Stored;
+  static float widen(u8 x) { return Float16::widen(x << 8); }
+  static u8 narrow(float x) { return isinf(x) ? (x < 0 ? 0xfc : 0x7c) : toFloat8<2, 15, 57344>(x); }
+};
