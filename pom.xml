@@ -17,7 +17,8 @@
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <!-- Off: FFM and the Vector API are intended, and users need no JSpecify on their path. -->
     <javac.lint>-Xlint:all,-restricted,-incubating,-exports,-processing,-try</javac.lint>
-    <errorprone>-Xplugin:ErrorProne</errorprone>
+    <!-- Off: yielding is one of the ways in which a rank waits. -->
+    <errorprone>-Xplugin:ErrorProne -Xep:ThreadPriorityCheck:OFF</errorprone>
   </properties>
 
   <dependencies>
