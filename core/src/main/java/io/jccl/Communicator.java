@@ -1,5 +1,6 @@
 package io.jccl;
 
+import io.jccl.engine.Communicators;
 import java.util.List;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -23,7 +24,81 @@ import org.jspecify.annotations.Nullable;
  * is undefined, it may have succeeded on other ranks, and all buffers stay readable.
  */
 public interface Communicator extends Collectives, AutoCloseable {
-  // FACTORIES
+  /**
+   * Joins the ranks that {@code jccl run} started. Without a launcher, this is the only rank.
+   *
+   * @return this process's rank
+   */
+  static Communicator fromEnvironment() {
+    return fromEnvironment(Config.builder().build());
+  }
+
+  /**
+   * Like {@link #fromEnvironment()}, with a configuration.
+   *
+   * @param config this rank's configuration
+   * @return this process's rank
+   */
+  static Communicator fromEnvironment(Config config) {
+    return Communicators.fromEnvironment(config);
+  }
+
+  /**
+   * Joins the threads or processes of this machine that hold the same id, and waits for them all.
+   *
+   * @param size the number of ranks
+   * @param id made by one of them and handed to the others
+   * @param rank this rank's number, from 0
+   * @return this rank
+   */
+  static Communicator initRank(int size, UniqueId id, int rank) {
+    return initRank(size, id, rank, Config.builder().build());
+  }
+
+  /**
+   * Like {@link #initRank(int, UniqueId, int)}, with a configuration.
+   *
+   * @param size the number of ranks
+   * @param id made by one of them and handed to the others
+   * @param rank this rank's number, from 0
+   * @param config this rank's configuration
+   * @return this rank
+   */
+  static Communicator initRank(int size, UniqueId id, int rank, Config config) {
+    return Communicators.initRank(size, id, rank, config);
+  }
+
+  /**
+   * Makes all ranks in this process. Give each a thread, or drive them all from one with {@link
+   * #submit} or {@link #on}.
+   *
+   * @param size the number of ranks
+   * @return the ranks, in order
+   */
+  static List<Communicator> initAll(int size) {
+    return initAll(size, Config.builder().build());
+  }
+
+  /**
+   * Like {@link #initAll(int)}, with one configuration for all ranks.
+   *
+   * @param size the number of ranks
+   * @param config every rank's configuration
+   * @return the ranks, in order
+   */
+  static List<Communicator> initAll(int size, Config config) {
+    return Communicators.initAll(size, config);
+  }
+
+  /**
+   * Like {@link #initAll(int)}, with a configuration for each rank.
+   *
+   * @param ranks the configurations, of which all or none have a device
+   * @return the ranks, in order
+   */
+  static List<Communicator> initAll(List<Config> ranks) {
+    return Communicators.initAll(ranks);
+  }
 
   /** {@return this rank's number, from 0} */
   int rank();

@@ -43,6 +43,16 @@ public final class Call {
   /** A collective's {@link Signature}, from the moment at which it takes its place in the order. */
   public long signature;
 
+  /** How many {@link #buffer}s there are. */
+  public int bufferCount() {
+    return 2 + parts.size();
+  }
+
+  /** All buffers in one sequence: {@link #send}, {@link #recv}, then the {@link #parts}. */
+  public @Nullable View buffer(int index) {
+    return index == 0 ? send : index == 1 ? recv : parts.get(index - 2);
+  }
+
   public long bytes() {
     return count * type.byteSize();
   }

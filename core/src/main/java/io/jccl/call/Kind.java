@@ -33,6 +33,16 @@ public enum Kind {
     return this == REDUCE || this == BROADCAST || this == GATHER || this == SCATTER;
   }
 
+  /** Whether a rank uses its send buffer. */
+  public boolean reads(boolean isRoot) {
+    return this != BARRIER && this != RECV && (isRoot || (this != BROADCAST && this != SCATTER));
+  }
+
+  /** Whether a rank uses its receive buffer. */
+  public boolean writes(boolean isRoot) {
+    return this != BARRIER && this != SEND && (isRoot || (this != REDUCE && this != GATHER));
+  }
+
   /** The name of the API's method. */
   @Override
   public String toString() {

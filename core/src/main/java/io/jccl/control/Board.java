@@ -88,6 +88,10 @@ public final class Board {
     Words.setRelease(address + FAILED, sort);
   }
 
+  boolean hasFailed() {
+    return Words.getAcquire(address + FAILED) != 0;
+  }
+
   /** The rank's failure as its peers throw it, or null if it is well. */
   @Nullable JcclException failure() {
     long sort = Words.getAcquire(address + FAILED);

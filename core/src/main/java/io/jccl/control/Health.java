@@ -9,6 +9,7 @@ import io.jccl.control.Neighbours.Presence;
 import io.jccl.os.Errors;
 import io.jccl.trace.Log;
 import io.jccl.wait.Bell;
+import java.lang.invoke.VarHandle;
 import java.time.Duration;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -17,7 +18,7 @@ import org.jspecify.annotations.Nullable;
  * Whether a rank has failed, and whether its peers give it reason to. The first failure stands for
  * good, and is on the rank's board before any call throws it. Any thread may use this.
  */
-public final class Health {
+public final class Health implements AutoCloseable {
   /** How long a rank whose call was refused has to make the right one, while a peer waits. */
   private static final long REFUSAL_GRACE_NANOS = 1_000_000_000;
 
@@ -132,6 +133,23 @@ public final class Health {
     failOn(absence(peer, stalledNanos));
   }
 
+  /**
+   * Follows the last read of lent memory. A lender that has failed has returned to its caller, who
+   * may have reused the buffer while it was being read.
+   */
+  public void checkLenders() {
+    VarHandle.acquireFence();
+    checkPeers();
+  }
+
+  /** Fails and throws if a peer can no longer receive what is about to be sent to it. */
+  public void checkReceiver(int peer) {
+    if (neighbours.presence(peer) != Presence.HERE || neighbours.board(peer).hasFailed()) {
+      checkPeers();
+      checkAwaited(peer, 0);
+    }
+  }
+
   public JcclTimeoutException timedOut(List<Integer> awaited, String call) {
     return Patience.timedOut("rank " + neighbours.rank() + ", in " + call + ",", awaited, timeout);
   }
@@ -161,7 +179,8 @@ public final class Health {
   }
 
   /** Stops touching the boards, which are about to be freed. */
-  public synchronized void retire() {
+  @Override
+  public synchronized void close() {
     retired = true;
   }
 

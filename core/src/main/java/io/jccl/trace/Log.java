@@ -1,6 +1,7 @@
 package io.jccl.trace;
 
 import io.jccl.os.Host;
+import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
 import io.jccl.settings.Settings.Level;
 import io.jccl.settings.Version;
@@ -29,6 +30,22 @@ public final class Log {
   public static void advise(String text) {
     if (ADVICE_GIVEN.add(text)) {
       System.err.println("jccl: warning: " + text);
+    }
+  }
+
+  /** Logs the settings that the user gave, and warns of those that are ours but misspelt. */
+  public void settings(Settings settings) {
+    for (Setting<?> setting : Settings.ALL) {
+      settings
+          .text(setting)
+          .ifPresent(text -> info(setting.name() + " set to " + setting.shown(text)));
+    }
+    for (String name : settings.withoutEffect()) {
+      if (name.startsWith("JCCL_")) {
+        advise(name + " is not a setting, and has no effect; jccl env lists them all");
+      } else {
+        info(name + " is set, but has no effect in jccl");
+      }
     }
   }
 

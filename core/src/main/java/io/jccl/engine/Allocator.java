@@ -1,0 +1,49 @@
+package io.jccl.engine;
+
+import io.jccl.Buffer;
+import io.jccl.DataType;
+import io.jccl.control.Neighbours;
+import io.jccl.cuda.GpuRank;
+import io.jccl.memory.Allocation;
+import io.jccl.memory.HostBuffer;
+import io.jccl.memory.Region;
+import io.jccl.memory.View;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/** Allocates a rank's buffers, and frees those that the user has not. */
+final class Allocator implements AutoCloseable {
+  private final Neighbours neighbours;
+  private final @Nullable GpuRank gpu;
+  private final List<Allocation> allocations = new ArrayList<>();
+  private int sweepAt = 16;
+
+  Allocator(Neighbours neighbours, @Nullable GpuRank gpu) {
+    this.neighbours = neighbours;
+    this.gpu = gpu;
+  }
+
+  Buffer allocate(DataType type, long count) {
+    long bytes = View.bytesOf(type, count);
+    View buffer;
+    if (gpu != null) {
+      buffer = gpu.allocate(type, count);
+    } else {
+      Region region = neighbours.allocate(bytes);
+      buffer = HostBuffer.owning(region, region.memory(), type);
+    }
+    if (allocations.size() == sweepAt) {
+      allocations.removeIf(Allocation::isClosed);
+      sweepAt = 2 * allocations.size() + 16;
+    }
+    allocations.add(Objects.requireNonNull(buffer.allocation()));
+    return buffer;
+  }
+
+  @Override
+  public void close() {
+    allocations.forEach(Allocation::close);
+  }
+}

@@ -1,0 +1,192 @@
+package io.jccl.engine;
+
+import io.jccl.Buffer;
+import io.jccl.DataType;
+import io.jccl.ReduceOp;
+import io.jccl.call.Call;
+import io.jccl.call.Kind;
+import io.jccl.call.Op;
+import io.jccl.cuda.GpuRank;
+import io.jccl.memory.View;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Checks the arguments of one rank's calls and writes them into a {@link Call}. Touches no data.
+ */
+final class Arguments {
+  private final int rank;
+  private final int size;
+  private final @Nullable GpuRank gpu;
+
+  Arguments(int rank, int size, @Nullable GpuRank gpu) {
+    this.rank = rank;
+    this.size = size;
+    this.gpu = gpu;
+  }
+
+  /**
+   * Any call but an uneven all-to-all. {@code peer} is 0 and {@code op} a sum where it has none.
+   */
+  void fill(
+      Call call, Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+    if (peer < 0 || peer >= size) {
+      String name = kind.isTransfer() ? "peer" : "root";
+      throw wrong(kind, name + " is " + peer + "; expected a rank from 0 to " + (size - 1));
+    }
+    View input = kind.reads(rank == peer) ? input(kind, send, "send") : null;
+    View output = kind.writes(rank == peer) ? output(kind, recv, "recv") : null;
+    View either = input != null ? input : output;
+    describe(call, kind, either == null ? DataType.INT8 : either.type(), peer);
+    if (input != null && output != null) {
+      fillPair(call, input, output);
+    } else if (either != null) {
+      call.count = either.count();
+    }
+    if (kind.reduces()) {
+      fillOp(call, op);
+    }
+    call.send = input;
+    call.recv = output;
+  }
+
+  void fillUneven(Call call, List<Buffer> send, List<Buffer> recv) {
+    Kind kind = Kind.ALL_TO_ALL_UNEVEN;
+    checkOneEach(send, "send");
+    checkOneEach(recv, "recv");
+    List<View> parts = call.parts;
+    for (int i = 0; i < 2 * size; i++) {
+      View part =
+          i < size
+              ? input(kind, send.get(i), "a part of send")
+              : output(kind, recv.get(i - size), "a part of recv");
+      parts.add(part);
+      if (part.type() != parts.getFirst().type()) {
+        throw wrong(kind, name(i) + " is " + part + "; expected " + parts.getFirst().type());
+      }
+      for (int earlier = 0; i >= size && earlier < i; earlier++) {
+        if (part.overlaps(parts.get(earlier))) {
+          throw wrong(kind, name(i) + " overlaps " + name(earlier) + "; expected separate memory");
+        }
+      }
+    }
+    if (parts.get(rank).count() != parts.get(size + rank).count()) {
+      throw wrong(
+          kind,
+          "%s is %s; expected %s, which this rank sends to itself"
+              .formatted(name(size + rank), parts.get(size + rank), parts.get(rank)));
+    }
+    describe(call, kind, parts.getFirst().type(), 0);
+  }
+
+  private static void describe(Call call, Kind kind, DataType type, int peer) {
+    call.kind = kind;
+    call.type = type;
+    call.peer = peer;
+    call.op = Op.SUM;
+    call.scalar = 1;
+    call.count = 0;
+    call.inPlace = false;
+    call.onGpu = false;
+  }
+
+  private void fillPair(Call call, View send, View recv) {
+    Kind kind = call.kind;
+    if (send.type() != recv.type()) {
+      throw wrong(kind, "send is " + send + " and recv is " + recv + "; expected one type");
+    }
+    if (send.isOnGpu() != recv.isOnGpu()) {
+      String name = send.isOnGpu() ? "send" : "recv";
+      throw wrong(kind, "only " + name + " is in GPU memory; expected both buffers or neither");
+    }
+    boolean gathers = kind == Kind.ALL_GATHER || kind == Kind.GATHER;
+    boolean scatters = kind == Kind.REDUCE_SCATTER || kind == Kind.SCATTER;
+    View whole = gathers ? recv : send;
+    View part = gathers ? send : recv;
+    int parts = gathers || scatters ? size : 1;
+    if (whole.count() != part.count() * parts) {
+      String expected = parts == 1 ? "the same length" : "%s to be %d times as long, %d elements";
+      throw wrong(
+          kind,
+          "send is "
+              + send
+              + " and recv is "
+              + recv
+              + "; expected "
+              + expected.formatted(gathers ? "recv" : "send", parts, part.count() * parts));
+    }
+    call.count = kind == Kind.ALL_TO_ALL ? share(send) : part.count();
+    call.onGpu = send.isOnGpu();
+    call.inPlace = send.overlaps(recv);
+    long expectedOffset = parts == 1 ? 0 : rank * part.bytes();
+    if (call.inPlace && kind == Kind.ALL_TO_ALL) {
+      throw wrong(kind, "send and recv overlap; expected separate memory: it is never in place");
+    }
+    if (call.inPlace && part.start() - whole.start() != expectedOffset) {
+      throw wrong(
+          kind,
+          "send and recv overlap, with %s at byte %d of %s; expected separate memory, or byte %d to be in place"
+              .formatted(
+                  gathers ? "send" : "recv",
+                  part.start() - whole.start(),
+                  gathers ? "recv" : "send",
+                  expectedOffset));
+    }
+  }
+
+  private long share(View send) {
+    long share = send.count() / size;
+    if (share * size != send.count()) {
+      throw wrong(Kind.ALL_TO_ALL, "send is " + send + "; expected a multiple of " + size);
+    }
+    return share;
+  }
+
+  private static void fillOp(Call call, @Nullable ReduceOp op) {
+    if (op == null) {
+      throw wrong(call.kind, "op is null; expected a ReduceOp");
+    }
+    call.op = Op.of(op);
+    call.scalar = op.scalar();
+    if (call.op == Op.PRE_MUL_SUM
+        && !call.type.isFloatingPoint()
+        && (call.scalar != Math.rint(call.scalar) || Math.abs(call.scalar) >= 0x1p63)) {
+      throw wrong(call.kind, "op is " + op + "; expected a whole scalar for " + call.type);
+    }
+  }
+
+  private View input(Kind kind, @Nullable Buffer buffer, String name) {
+    View view = View.of(buffer, kind.isTransfer() ? "data" : name);
+    if (view.isOnGpu()) {
+      if (gpu == null) {
+        throw wrong(kind, name + " is in GPU memory; expected a Config with that device");
+      }
+      if (kind != Kind.ALL_REDUCE) {
+        throw wrong(kind, name + " is in GPU memory, which only allReduce takes");
+      }
+      gpu.checkBuffer(view, name);
+    }
+    return view;
+  }
+
+  private View output(Kind kind, @Nullable Buffer buffer, String name) {
+    View view = input(kind, buffer, name);
+    view.checkWritable(kind.isTransfer() ? "data" : name);
+    return view;
+  }
+
+  private void checkOneEach(@Nullable List<Buffer> parts, String name) {
+    if (parts == null || parts.size() != size) {
+      String found = parts == null ? " is null" : " has " + parts.size() + " buffers";
+      throw wrong(Kind.ALL_TO_ALL_UNEVEN, name + found + "; expected " + size + ", one a rank");
+    }
+  }
+
+  private String name(int part) {
+    return (part < size ? "send[" : "recv[") + part % size + "]";
+  }
+
+  private static IllegalArgumentException wrong(Kind kind, String what) {
+    return new IllegalArgumentException(kind + ": " + what);
+  }
+}

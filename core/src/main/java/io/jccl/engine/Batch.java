@@ -1,0 +1,119 @@
+package io.jccl.engine;
+
+import io.jccl.JcclException;
+import io.jccl.call.Call;
+import io.jccl.memory.View;
+import java.util.Arrays;
+import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Calls that start together and end together: a group, or a single call. It keeps their buffers
+ * from being freed meanwhile, and can be filled again once it has ended.
+ */
+final class Batch {
+  /** A call, with what the agenda needs to queue it. */
+  static final class Entry {
+    final Call call = new Call();
+    final Batch batch;
+    @Nullable Entry next;
+
+    Entry(Batch batch) {
+      this.batch = batch;
+    }
+  }
+
+  /** How background work reports its end; null if the caller waits. */
+  final @Nullable CompletableFuture<@Nullable Void> outcome;
+
+  private Entry[] entries = {new Entry(this)};
+  private int size;
+
+  /** How many of the calls have started and not yet finished. */
+  int unfinished;
+
+  /** How many calls of this rank had been refused when this batch was made. */
+  long refusalsBefore;
+
+  /** Why it ended, if not well. */
+  @Nullable JcclException failure;
+
+  Batch(@Nullable CompletableFuture<@Nullable Void> outcome) {
+    this.outcome = outcome;
+  }
+
+  int size() {
+    return size;
+  }
+
+  Entry entry(int index) {
+    return entries[index];
+  }
+
+  Call call(int index) {
+    return entries[index].call;
+  }
+
+  /** A blank call to fill, which only joins the batch through {@link #keep}. */
+  Call blank() {
+    if (size == entries.length) {
+      entries = Arrays.copyOf(entries, 2 * size);
+      for (int i = size; i < entries.length; i++) {
+        entries[i] = new Entry(this);
+      }
+    }
+    Call call = call(size);
+    call.parts.clear();
+    return call;
+  }
+
+  /** Adds the call that {@link #blank} gave, and retains its buffers. */
+  void keep() {
+    Call call = call(size);
+    int retained = 0;
+    try {
+      for (; retained < call.bufferCount(); retained++) {
+        View buffer = call.buffer(retained);
+        if (buffer != null) {
+          buffer.retain();
+        }
+      }
+    } catch (IllegalStateException closedJustNow) {
+      release(call, retained);
+      throw closedJustNow;
+    }
+    size++;
+  }
+
+  /** Drops all calls but the first {@code count}. */
+  void truncate(int count) {
+    while (size > count) {
+      Call call = call(--size);
+      release(call, call.bufferCount());
+    }
+  }
+
+  /** Lets go of the buffers, and tells whoever awaits background work. */
+  void end(@Nullable JcclException failure) {
+    this.failure = failure;
+    unfinished = 0;
+    truncate(0);
+    if (outcome != null && failure != null) {
+      outcome.completeExceptionally(failure);
+    } else if (outcome != null) {
+      outcome.complete(null);
+    }
+  }
+
+  private static void release(Call call, int buffers) {
+    for (int i = 0; i < buffers; i++) {
+      View buffer = call.buffer(i);
+      if (buffer != null) {
+        buffer.release();
+      }
+    }
+    call.send = null;
+    call.recv = null;
+    call.parts.clear();
+  }
+}

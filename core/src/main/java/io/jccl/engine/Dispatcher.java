@@ -1,0 +1,164 @@
+package io.jccl.engine;
+
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.CudaStream;
+import io.jccl.JcclException;
+import io.jccl.call.Call;
+import io.jccl.call.Kind;
+import io.jccl.call.Signature;
+import io.jccl.control.Board;
+import io.jccl.control.Health;
+import io.jccl.control.Neighbours;
+import io.jccl.control.Patience;
+import io.jccl.cuda.GpuRank;
+import io.jccl.host.HostOperations;
+import io.jccl.memory.HostBuffer;
+import io.jccl.trace.Log;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Gives a rank's recorded calls their place in the order, and sets them going in one of three ways.
+ * Each way may still refuse the batch, by throwing before any call has started.
+ */
+final class Dispatcher {
+  private final int rank;
+  private final Board board;
+  private final Health health;
+  private final Log log;
+  private final HostOperations host;
+  private final @Nullable GpuRank gpu;
+  private final Scheduler scheduler;
+  private long collectives;
+
+  /** Sends to this rank itself, less its receives from itself. */
+  private long unmatchedSelfSends;
+
+  Dispatcher(Neighbours neighbours, Health health, Log log, @Nullable GpuRank gpu) {
+    this.rank = neighbours.rank();
+    this.board = neighbours.board(rank);
+    this.health = health;
+    this.log = log;
+    this.gpu = gpu;
+    host = new HostOperations(neighbours, health);
+    Agenda agenda =
+        new Agenda(
+            neighbours.size(),
+            call -> call.onGpu ? requireNonNull(gpu).completion() : host.of(call),
+            health);
+    scheduler = new Scheduler(new Driver(agenda, health, neighbours), board.bell(), rank);
+  }
+
+  /** Refuses a batch in which this rank would wait for itself for ever. */
+  private void checkBlocking(Batch batch) {
+    long own = selfSends(batch);
+    if (own != 0 && Long.signum(unmatchedSelfSends + own) == Long.signum(own)) {
+      throw new IllegalArgumentException(
+          "peer is %d, this rank itself; expected the matching %s in the same group, or submitted"
+              .formatted(rank, own > 0 ? "recv" : "send"));
+    }
+  }
+
+  /** Runs the batch on this thread. */
+  void run(Batch batch) {
+    checkBlocking(batch);
+    if (Thread.currentThread().isInterrupted()) {
+      abandon(batch, Patience.interrupted());
+    }
+    start(batch, null);
+    scheduler.run(batch);
+    if (batch.failure != null) {
+      throw Health.again(batch.failure);
+    }
+  }
+
+  /** Refuses a batch whose buffers the background thread could not touch. */
+  private static void checkBackground(Batch batch) {
+    for (int i = 0; i < batch.size(); i++) {
+      Call call = batch.call(i);
+      for (int b = 0; b < call.bufferCount(); b++) {
+        if (call.buffer(b) instanceof HostBuffer buffer && buffer.isConfined()) {
+          throw new IllegalArgumentException(
+              "submit: %s has a buffer (%s) in a confined arena; expected Arena.ofShared()"
+                  .formatted(call.kind, buffer));
+        }
+      }
+    }
+  }
+
+  void submit(Batch batch) {
+    checkBackground(batch);
+    start(batch, null);
+    scheduler.submit(batch);
+  }
+
+  /** Refuses a batch that cannot go on a stream. */
+  private void checkStream(Batch batch, CudaStream stream) {
+    requireNonNull(gpu).checkStream(stream);
+    for (int i = 0; i < batch.size(); i++) {
+      if (!batch.call(i).onGpu) {
+        throw new IllegalArgumentException(
+            batch.call(i).kind
+                + " on a stream has no GPU buffer; expected allReduce on GPU memory");
+      }
+    }
+  }
+
+  void enqueue(Batch batch, CudaStream stream) {
+    checkStream(batch, stream);
+    start(batch, stream);
+    health.succeeded(batch.refusalsBefore);
+    batch.end(null);
+  }
+
+  /** Finishes pending work. */
+  void close() {
+    scheduler.close();
+    host.close();
+  }
+
+  /** Numbers the collectives. Those on the GPU are launched at once, which keeps their order. */
+  private void start(Batch batch, @Nullable CudaStream stream) {
+    batch.refusalsBefore = health.refusals();
+    unmatchedSelfSends += selfSends(batch);
+    for (int i = 0; i < batch.size(); i++) {
+      Call call = batch.call(i);
+      if (!call.kind.isTransfer()) {
+        call.signature =
+            Signature.of(++collectives, call.kind, call.type, call.op, call.peer, call.onGpu);
+      }
+      if (log.tracesCalls()) {
+        log.info("rank " + rank + ": " + call);
+      }
+      if (call.onGpu) {
+        launch(batch, call, stream);
+      }
+    }
+  }
+
+  private void launch(Batch batch, Call call, @Nullable CudaStream stream) {
+    board.noteGpuCall(call);
+    try {
+      requireNonNull(gpu).enqueue(call, stream);
+    } catch (JcclException e) {
+      abandon(batch, e);
+    }
+  }
+
+  private void abandon(Batch batch, JcclException cause) {
+    JcclException failure = health.fail(cause);
+    batch.end(failure);
+    throw failure;
+  }
+
+  private long selfSends(Batch batch) {
+    long balance = 0;
+    for (int i = 0; i < batch.size(); i++) {
+      Call call = batch.call(i);
+      if (call.kind.isTransfer() && call.peer == rank) {
+        balance += call.kind == Kind.SEND ? 1 : -1;
+      }
+    }
+    return balance;
+  }
+}

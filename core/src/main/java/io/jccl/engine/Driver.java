@@ -1,0 +1,115 @@
+package io.jccl.engine;
+
+import io.jccl.JcclException;
+import io.jccl.call.Call;
+import io.jccl.control.Health;
+import io.jccl.control.Neighbours;
+import io.jccl.control.Patience;
+import io.jccl.os.Errors;
+import io.jccl.wait.Backoff;
+import io.jccl.wait.Bell;
+import java.util.List;
+import java.util.function.BooleanSupplier;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Polls a rank's agenda and does all of its waiting, on the caller's thread or the background one.
+ * Whatever goes wrong fails the rank and ends all its calls.
+ */
+final class Driver {
+  private final Agenda agenda;
+  private final Health health;
+  private final int size;
+  private final Bell bell;
+  private final Backoff backoff = new Backoff();
+
+  Driver(Agenda agenda, Health health, Neighbours neighbours) {
+    this.agenda = agenda;
+    this.health = health;
+    size = neighbours.size();
+    bell = neighbours.board(neighbours.rank()).bell();
+  }
+
+  void add(Batch batch) {
+    agenda.add(batch);
+    backoff.reset();
+  }
+
+  boolean isIdle() {
+    return agenda.isEmpty();
+  }
+
+  /**
+   * Polls once and, if nothing moved, waits a bounded time.
+   *
+   * @param summoned whether this thread has something else to do, and so must not fall asleep;
+   *     whoever makes that true rings the bell
+   */
+  void step(BooleanSupplier summoned) {
+    try {
+      health.check();
+      if (agenda.poll()) {
+        backoff.reset();
+      } else if (!backoff.pause()) {
+        sleep(summoned);
+      }
+    } catch (Throwable e) {
+      agenda.fail(health.fail(explain(e)));
+    }
+  }
+
+  private void sleep(BooleanSupplier summoned) {
+    // The diagnosis comes before the last look: a peer may do its part and only then leave.
+    JcclException trouble = diagnose(backoff.stalledNanos());
+    bell.arm();
+    try {
+      if (agenda.poll()) {
+        backoff.reset();
+      } else if (trouble != null) {
+        throw trouble;
+      } else if (!summoned.getAsBoolean() && health.failure() == null) {
+        bell.sleep(backoff.napNanos());
+      }
+    } finally {
+      bell.disarm();
+    }
+  }
+
+  /** Why there is no point in waiting any longer, if there is none. */
+  private @Nullable JcclException diagnose(long stalledNanos) {
+    JcclException trouble = health.peerFailure();
+    for (int peer = 0; trouble == null && peer < size; peer++) {
+      Call call = agenda.awaiting(peer);
+      if (call != null) {
+        trouble = health.detour(peer, call);
+        trouble = trouble != null ? trouble : health.absence(peer, stalledNanos);
+      }
+    }
+    if (trouble == null && Thread.currentThread().isInterrupted()) {
+      return Patience.interrupted();
+    }
+    return trouble == null && stalledNanos > health.timeout().toNanos() ? timedOut() : trouble;
+  }
+
+  private JcclException timedOut() {
+    List<Integer> awaited =
+        IntStream.range(0, size).filter(peer -> agenda.awaiting(peer) != null).boxed().toList();
+    Call call = awaited.isEmpty() ? agenda.any() : agenda.awaiting(awaited.getFirst());
+    return health.timedOut(awaited, String.valueOf(call));
+  }
+
+  private JcclException explain(Throwable e) {
+    if (e instanceof JcclException known) {
+      return known;
+    }
+    // A peer that fails or dies takes its memory with it, perhaps in the middle of a read.
+    JcclException cause = health.peerFailure();
+    if (cause != null) {
+      return cause;
+    }
+    return e instanceof IllegalStateException
+        ? Errors.withCause(Errors.usage("a buffer's arena was closed while a call used it"), e)
+        : Errors.internal("a call broke off with " + e, e);
+  }
+}

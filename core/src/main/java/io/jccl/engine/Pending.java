@@ -1,0 +1,77 @@
+package io.jccl.engine;
+
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.JcclException;
+import io.jccl.Work;
+import io.jccl.control.Health;
+import io.jccl.control.Patience;
+import java.time.Duration;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Executor;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import org.jspecify.annotations.Nullable;
+
+/** The user's handle on a submitted batch. */
+final class Pending implements Work {
+  private final CompletableFuture<@Nullable Void> outcome;
+  private final Health health;
+
+  Pending(CompletableFuture<@Nullable Void> outcome, Health health) {
+    this.outcome = outcome;
+    this.health = health;
+  }
+
+  @Override
+  public void await() {
+    awaitNanos(Long.MAX_VALUE); // the driver's own time-out ends this
+  }
+
+  @Override
+  public boolean await(Duration limit) {
+    if (limit == null) {
+      throw new IllegalArgumentException("limit is null; expected a duration");
+    }
+    return awaitNanos(TimeUnit.NANOSECONDS.convert(limit));
+  }
+
+  private boolean awaitNanos(long nanos) {
+    try {
+      outcome.get(nanos, TimeUnit.NANOSECONDS);
+      return true;
+    } catch (TimeoutException e) {
+      return false;
+    } catch (ExecutionException e) {
+      throw Health.again((JcclException) requireNonNull(e.getCause()));
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      JcclException failure = health.fail(Patience.interrupted());
+      outcome.exceptionally(_ -> null).join(); // the buffers are the caller's again only after this
+      throw failure;
+    }
+  }
+
+  @Override
+  public boolean isDone() {
+    return outcome.isDone();
+  }
+
+  @Override
+  @SuppressWarnings({"FutureReturnValueIgnored", "NullAway"}) // the copy carries the result
+  public CompletableFuture<Void> toCompletableFuture() {
+    CompletableFuture<Void> copy = new CompletableFuture<>();
+    Executor executor = outcome.isDone() ? Runnable::run : Thread::startVirtualThread;
+    outcome.whenCompleteAsync(
+        (_, failure) -> {
+          if (failure == null) {
+            copy.complete(null);
+          } else {
+            copy.completeExceptionally(failure);
+          }
+        },
+        executor);
+    return copy;
+  }
+}

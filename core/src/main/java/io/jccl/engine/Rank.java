@@ -1,0 +1,260 @@
+package io.jccl.engine;
+
+import io.jccl.Buffer;
+import io.jccl.Collectives;
+import io.jccl.Communicator;
+import io.jccl.CudaStream;
+import io.jccl.DataType;
+import io.jccl.ReduceOp;
+import io.jccl.Work;
+import io.jccl.call.Kind;
+import io.jccl.control.Health;
+import io.jccl.control.Neighbours;
+import io.jccl.cuda.GpuRank;
+import io.jccl.os.Errors;
+import io.jccl.trace.Log;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The communicator. Every call takes the same way: through the turnstile, into a batch, and to the
+ * dispatcher. A call that throws before it reaches the dispatcher was not made, and peers are told.
+ */
+final class Rank extends Front implements Communicator {
+  private final Membership membership;
+  private final Neighbours neighbours;
+  private final Health health;
+  private final Log log;
+  private final @Nullable GpuRank gpu;
+  private final Turnstile turnstile = new Turnstile();
+  private final Arguments arguments;
+  private final Recorder recorder;
+  private final Dispatcher dispatcher;
+  private final Allocator allocator;
+
+  /** The batch of every call but {@link #submit}'s. */
+  private final Batch foreground = new Batch(null);
+
+  private @Nullable OnStream lastStream;
+  private int splits;
+
+  Rank(Membership membership, Neighbours neighbours, Health health, @Nullable GpuRank gpu) {
+    this.membership = membership;
+    this.neighbours = neighbours;
+    this.health = health;
+    this.gpu = gpu;
+    log = membership.log();
+    arguments = new Arguments(rank(), size(), gpu);
+    recorder = new Recorder(arguments);
+    dispatcher = new Dispatcher(neighbours, health, log, gpu);
+    allocator = new Allocator(neighbours, gpu);
+    log.info(this + " (" + neighbours + ") - Init COMPLETE");
+  }
+
+  @Override
+  public int rank() {
+    return neighbours.rank();
+  }
+
+  @Override
+  public int size() {
+    return neighbours.size();
+  }
+
+  @Override
+  void make(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+    make(null, kind, send, recv, op, peer);
+  }
+
+  private void make(
+      @Nullable CudaStream stream,
+      Kind kind,
+      @Nullable Buffer send,
+      @Nullable Buffer recv,
+      ReduceOp op,
+      int peer) {
+    turnstile.enter();
+    try {
+      health.check();
+      arguments.fill(foreground.blank(), kind, send, recv, op, peer);
+      foreground.keep();
+      dispatch(stream);
+    } catch (Throwable e) {
+      refuse(foreground, e);
+      throw e;
+    } finally {
+      turnstile.leave();
+    }
+  }
+
+  @Override
+  public void allToAll(List<Buffer> send, List<Buffer> recv) {
+    turnstile.enter();
+    try {
+      health.check();
+      arguments.fillUneven(foreground.blank(), send, recv);
+      foreground.keep();
+      dispatch(null);
+    } catch (Throwable e) {
+      refuse(foreground, e);
+      throw e;
+    } finally {
+      turnstile.leave();
+    }
+  }
+
+  @Override
+  public void group(Consumer<Collectives> calls) {
+    group(null, calls);
+  }
+
+  private void group(@Nullable CudaStream stream, Consumer<Collectives> calls) {
+    turnstile.enter();
+    try {
+      health.check();
+      recorder.record(foreground, calls);
+      dispatch(stream);
+    } catch (Throwable e) {
+      refuse(foreground, e);
+      throw e;
+    } finally {
+      turnstile.leave();
+    }
+  }
+
+  @Override
+  public Work submit(Consumer<Collectives> calls) {
+    CompletableFuture<@Nullable Void> outcome = new CompletableFuture<>();
+    Batch batch = new Batch(outcome);
+    turnstile.enter();
+    try {
+      health.check();
+      recorder.record(batch, calls);
+      dispatcher.submit(batch);
+      return new Pending(outcome, health);
+    } catch (Throwable e) {
+      refuse(batch, e);
+      throw e;
+    } finally {
+      turnstile.leave();
+    }
+  }
+
+  private void dispatch(@Nullable CudaStream stream) {
+    if (stream == null) {
+      dispatcher.run(foreground);
+    } else {
+      dispatcher.enqueue(foreground, stream);
+    }
+  }
+
+  private void refuse(Batch batch, Throwable reason) {
+    batch.truncate(0);
+    if (health.failure() == null) {
+      health.refuse(reason);
+    }
+  }
+
+  @Override
+  public Collectives on(CudaStream stream) {
+    turnstile.checkOpen();
+    if (gpu == null) {
+      throw new IllegalArgumentException("a stream needs a communicator whose Config has a device");
+    }
+    gpu.checkStream(stream);
+    OnStream calls = lastStream;
+    if (calls == null || !calls.stream.equals(stream)) {
+      calls = new OnStream(stream);
+      lastStream = calls;
+    }
+    return calls;
+  }
+
+  @Override
+  public Buffer allocate(DataType type, long count) {
+    turnstile.enter();
+    try {
+      return allocator.allocate(type, count);
+    } finally {
+      turnstile.leave();
+    }
+  }
+
+  @Override
+  public byte[] broadcastBytes(byte @Nullable [] data, int root) {
+    return ByteArrays.broadcast(this, data, root);
+  }
+
+  @Override
+  public List<byte[]> allGatherBytes(byte[] data) {
+    return ByteArrays.allGather(this, data);
+  }
+
+  @Override
+  public @Nullable Communicator split(int color, int key) {
+    List<Integer> members = Split.members(this, color, key);
+    Membership child = membership.child("split " + splits++ + " " + color, members);
+    return Split.join(this, health, child, members.indexOf(rank()));
+  }
+
+  @Override
+  public int parentRank(int rank) {
+    return membership.parentRank(rank);
+  }
+
+  @Override
+  public void check() {
+    turnstile.checkOpen();
+    health.check();
+  }
+
+  @Override
+  public void abort() {
+    health.fail(Errors.usage("the communicator was aborted"));
+  }
+
+  @Override
+  public void close() {
+    if (!turnstile.close(health.failure() != null)) {
+      return;
+    }
+    try (neighbours;
+        health;
+        gpu;
+        allocator) {
+      dispatcher.close();
+    }
+    log.info(this + " - Destroy COMPLETE");
+  }
+
+  @Override
+  public String toString() {
+    return "comm " + membership.name() + " rank " + rank() + " nranks " + size();
+  }
+
+  /** The same calls, only enqueued. */
+  private final class OnStream extends Front {
+    final CudaStream stream;
+
+    OnStream(CudaStream stream) {
+      this.stream = stream;
+    }
+
+    @Override
+    void make(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+      Rank.this.make(stream, kind, send, recv, op, peer);
+    }
+
+    @Override
+    public void allToAll(List<Buffer> send, List<Buffer> recv) {
+      group(calls -> calls.allToAll(send, recv));
+    }
+
+    @Override
+    public void group(Consumer<Collectives> calls) {
+      Rank.this.group(stream, calls);
+    }
+  }
+}

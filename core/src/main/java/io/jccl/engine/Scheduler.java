@@ -1,0 +1,129 @@
+package io.jccl.engine;
+
+import io.jccl.wait.Bell;
+import io.jccl.wait.Threads;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.locks.LockSupport;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.BooleanSupplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Decides which thread drives a rank. A blocking call always runs on its caller's thread, which may
+ * be the only one that can touch its buffers, and moves background work along with it. In between,
+ * a background thread drives what was submitted. Only the rank's one user calls these methods.
+ */
+final class Scheduler {
+  private static final BooleanSupplier NEVER = () -> false;
+
+  private final Driver driver;
+  private final Bell bell;
+  private final int rank;
+  private final ReentrantLock wheel = new ReentrantLock();
+  private final Queue<Batch> submitted = new ConcurrentLinkedQueue<>();
+  private @Nullable Thread background;
+  private volatile boolean callerWaits;
+  private volatile boolean stopping;
+
+  Scheduler(Driver driver, Bell bell, int rank) {
+    this.driver = driver;
+    this.bell = bell;
+    this.rank = rank;
+  }
+
+  /** Returns when the batch has ended, well or not. */
+  void run(Batch batch) {
+    if (background == null) {
+      drive(batch);
+      return;
+    }
+    takeWheel();
+    boolean workRemains = true;
+    try {
+      admitSubmitted();
+      drive(batch);
+      workRemains = !driver.isIdle();
+    } finally {
+      wheel.unlock();
+      if (workRemains) {
+        LockSupport.unpark(background);
+      }
+    }
+  }
+
+  void submit(Batch batch) {
+    if (background == null) {
+      Thread thread = Threads.daemon("jccl-progress-" + rank, this::serve);
+      thread.start();
+      background = thread;
+    }
+    submitted.add(batch);
+    summon();
+    LockSupport.unpark(background);
+  }
+
+  /** Finishes the background work on this thread, and ends the background thread. */
+  void close() {
+    if (background == null) {
+      return;
+    }
+    stopping = true;
+    summon();
+    LockSupport.unpark(background);
+    Threads.join(background);
+    admitSubmitted();
+    while (!driver.isIdle()) {
+      driver.step(NEVER);
+    }
+  }
+
+  private void drive(Batch batch) {
+    driver.add(batch);
+    while (batch.unfinished > 0) {
+      driver.step(NEVER);
+    }
+  }
+
+  private void takeWheel() {
+    if (!wheel.tryLock()) {
+      callerWaits = true;
+      summon();
+      // The background thread lets go within one poll, and queueing for the lock would allocate.
+      while (!wheel.tryLock()) {
+        Thread.yield();
+      }
+      callerWaits = false;
+    }
+  }
+
+  private void summon() {
+    Bell.fence();
+    bell.ring();
+  }
+
+  private void admitSubmitted() {
+    for (Batch batch; (batch = submitted.poll()) != null; ) {
+      driver.add(batch);
+    }
+  }
+
+  private void serve() {
+    BooleanSupplier summoned = () -> callerWaits || stopping || !submitted.isEmpty();
+    while (!stopping) {
+      if (!callerWaits && wheel.tryLock()) {
+        try {
+          admitSubmitted();
+          while (!driver.isIdle() && !callerWaits && !stopping) {
+            driver.step(summoned);
+            admitSubmitted();
+          }
+        } finally {
+          wheel.unlock();
+        }
+      }
+      LockSupport.park(this); // whoever leaves work behind unparks this thread afterwards
+      Thread.interrupted(); // nobody's call is waiting here, and a set flag would stop the parking
+    }
+  }
+}

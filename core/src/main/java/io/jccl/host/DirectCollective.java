@@ -1,0 +1,279 @@
+package io.jccl.host;
+
+import static io.jccl.control.Neighbours.NO_TICKET;
+import static io.jccl.os.Words.EVERYTHING;
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.call.Call;
+import io.jccl.call.Op;
+import io.jccl.call.Operation;
+import io.jccl.control.Health;
+import io.jccl.control.Neighbours;
+import io.jccl.host.Pull.Part;
+import io.jccl.memory.HostBuffer;
+import io.jccl.reduce.Reducer;
+import java.lang.foreign.MemorySegment;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Every collective among ranks that can read each other's memory.
+ *
+ * <p>Buffers are cut into <i>parts</i> by rank, and all parts are worked through together, one
+ * <i>chunk</i> of each at a time. For each chunk and each {@link Pull}, there is one round: a rank
+ * posts, waits for all posts, and pulls. To post, it either <i>lends</i> its buffer, which is then
+ * read where it lies, or <i>stages</i> a copy of the chunk. That choice is each rank's own. If
+ * anyone has lent in the last round, a closing round tells them when their buffer is theirs again.
+ *
+ * <p>Reductions add in rank order, so the bits depend on neither the rows nor the chunks.
+ */
+final class DirectCollective implements Operation, AutoCloseable {
+  /** Below this, staging costs less than the closing round that a loan needs. */
+  private static final long LEAST_LOAN_BYTES = Long.getLong("ll", 2048);
+
+  private static final int CACHE_LINE = 64;
+
+  private final Neighbours neighbours;
+  private final Health health;
+  private final int rank;
+  private final int size;
+  private final Posts posts;
+  private final Reducer reducer;
+  private final long stageBytes;
+  private final long shareBytes;
+
+  private Call call = new Call();
+  private Pull firstRow = Pull.of(call, 1);
+  private Pull row = firstRow;
+  private long partBytes;
+  private long totalBytes; // all parts together; where a length is shared out, the last run short
+  private long chunkBytes;
+  private long doneBytes; // of each part
+  private boolean posted;
+  private boolean closing;
+  private boolean lent;
+
+  DirectCollective(Neighbours neighbours, Health health) {
+    this.neighbours = neighbours;
+    this.health = health;
+    rank = neighbours.rank();
+    size = neighbours.size();
+    posts = new Posts(neighbours);
+    reducer = new Reducer(size);
+    stageBytes = Posts.stageBytes(size);
+    shareBytes = stageBytes / size & -CACHE_LINE;
+  }
+
+  @Override
+  public void start(Call call) {
+    this.call = call;
+    firstRow = Pull.of(call, size);
+    row = firstRow;
+    partBytes = call.bytes();
+    totalBytes = partBytes * size;
+    if (row.then() != null) {
+      totalBytes = partBytes;
+      partBytes = (Math.ceilDiv(totalBytes, size) + CACHE_LINE - 1) & -CACHE_LINE;
+    }
+    doneBytes = 0;
+    chunkBytes = Math.min(partBytes, row.from() == Part.READERS ? shareBytes : stageBytes);
+    posted = false;
+    closing = false;
+  }
+
+  @Override
+  public Progress poll() {
+    boolean moved = !posted;
+    if (!posted) {
+      post();
+      posted = true;
+    }
+    if (!posts.allArrived()) {
+      return moved ? Progress.MOVED : Progress.IDLE;
+    }
+    if (closing) {
+      neighbours.reclaim(0);
+      neighbours.reclaim(1);
+      return Progress.DONE;
+    }
+    boolean borrowed = posts.verify(call);
+    if (borrowed && !loansArrived()) {
+      return Progress.IDLE;
+    }
+    if (chunkBytes > 0 && row.readers().includes(rank, call.peer)) {
+      pull();
+    }
+    if (borrowed) {
+      health.checkLenders();
+    }
+    posted = false;
+    if (nextRound()) {
+      return Progress.MOVED;
+    }
+    closing = lent || borrowed;
+    return closing ? Progress.MOVED : finishWithoutLoans();
+  }
+
+  private Progress finishWithoutLoans() {
+    if (firstRow.then() != null) {
+      neighbours.reclaim(1 - posts.parity()); // the first row may have lent
+    }
+    return Progress.DONE;
+  }
+
+  @Override
+  public boolean awaits(int peer) {
+    return posted && (!posts.hasArrived(peer) || (posts.allArrived() && !loanArrived(peer)));
+  }
+
+  /** Moves on to the next row or chunk, if there is one. */
+  private boolean nextRound() {
+    Pull then = row.then();
+    if (then != null) {
+      row = then;
+      return true;
+    }
+    row = firstRow;
+    doneBytes += chunkBytes;
+    chunkBytes = Math.min(chunkBytes, partBytes - doneBytes);
+    return chunkBytes > 0;
+  }
+
+  private void post() {
+    posts.advance();
+    HostBuffer data = closing || chunkBytes == 0 || size == 1 ? null : offering();
+    long ticket = data != null && mayLend() ? neighbours.lend(data, posts.parity()) : NO_TICKET;
+    lent = ticket != NO_TICKET;
+    if (data != null && !lent) {
+      stage(data.memory());
+    }
+    posts.publish(call, ticket, data != null && lent ? neighbours.offsetOf(data) : 0);
+  }
+
+  /** The buffer that other ranks read in this row, if they read any of this rank's. */
+  private @Nullable HostBuffer offering() {
+    boolean isOnlyReader = row.readers() == Pull.Who.ROOT && rank == call.peer;
+    return isOnlyReader ? null : data();
+  }
+
+  /** This rank's data in this row: null if it is no source, or has reduced into its stage. */
+  private @Nullable HostBuffer data() {
+    return (HostBuffer) (row.from() == Part.SOURCES ? call.recv : call.send);
+  }
+
+  private boolean mayLend() {
+    boolean overwritesWhatOthersRead = call.inPlace && row.reduce() && row.from() == Part.WHOLE;
+    return chunkBytes * (row.from() == Part.READERS ? size - 1 : 1) >= LEAST_LOAN_BYTES
+        && !overwritesWhatOthersRead;
+  }
+
+  private void stage(MemorySegment data) {
+    long stage = posts.stage(rank, call, stagedBytes());
+    if (row.from() != Part.READERS) {
+      int part = row.from().index(rank, rank);
+      copy(data, offsetOf(part), EVERYTHING, stage, lengthOf(part));
+      return;
+    }
+    for (int reader = 0; reader < size; reader++) {
+      if (reader != rank) {
+        copy(data, offsetOf(reader), EVERYTHING, stage + reader * chunkBytes, lengthOf(reader));
+      }
+    }
+  }
+
+  private void pull() {
+    if (row.reduce()) {
+      reduce();
+    } else if (row.sources() == Pull.Who.ROOT) {
+      copyFrom(call.peer);
+    } else {
+      // Starting at different ranks spreads the reads, and this rank's own data needs no wait.
+      for (int step = 0, source = rank; step < size; step++, source++) {
+        copyFrom(source < size ? source : source - size);
+      }
+    }
+  }
+
+  private void reduce() {
+    long count = lengthOf(row.from().index(rank, rank)) / call.type.byteSize();
+    if (count == 0) {
+      return;
+    }
+    for (int source = 0; source < size; source++) {
+      double scalar =
+          source == rank || call.op != Op.PRE_MUL_SUM ? call.scalar : posts.scalar(source);
+      reducer.source(source, memoryOf(source), positionIn(source), scalar);
+    }
+    if (call.recv instanceof HostBuffer recv) {
+      long offset = offsetOf(row.into().index(rank, rank));
+      reducer.reduce(call.type, call.op, recv.memory(), offset, count);
+    } else {
+      reducer.reduce(call.type, call.op, EVERYTHING, posts.nextStage(call, chunkBytes), count);
+    }
+  }
+
+  private void copyFrom(int source) {
+    if (source == rank && (call.inPlace || row.from() == Part.SOURCES)) {
+      return;
+    }
+    int part = row.into().index(rank, source);
+    MemorySegment output = ((HostBuffer) requireNonNull(call.recv)).memory();
+    copy(memoryOf(source), positionIn(source), output, offsetOf(part), lengthOf(part));
+  }
+
+  /** The memory in which this rank reads a source's data. */
+  private MemorySegment memoryOf(int source) {
+    if (source == rank) {
+      return requireNonNull(data()).memory();
+    }
+    long ticket = posts.ticket(source);
+    return ticket == NO_TICKET ? EVERYTHING : requireNonNull(neighbours.borrow(source, ticket));
+  }
+
+  /** Where in {@link #memoryOf} the chunk for this rank lies. */
+  private long positionIn(int source) {
+    if (source != rank && posts.ticket(source) == NO_TICKET) {
+      long share = row.from() == Part.READERS ? rank * chunkBytes : 0;
+      return posts.stage(source, call, stagedBytes()) + share;
+    }
+    return (source == rank ? 0 : posts.offset(source)) + offsetOf(row.from().index(rank, source));
+  }
+
+  private boolean loansArrived() {
+    for (int peer = 0; peer < size; peer++) {
+      if (!loanArrived(peer)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  private boolean loanArrived(int peer) {
+    long ticket = peer == rank ? NO_TICKET : posts.ticket(peer);
+    return ticket == NO_TICKET || neighbours.borrow(peer, ticket) != null;
+  }
+
+  private long stagedBytes() {
+    return row.from() == Part.READERS ? chunkBytes * size : chunkBytes;
+  }
+
+  /** Where the current chunk of a part starts. */
+  private long offsetOf(int part) {
+    return part * partBytes + doneBytes;
+  }
+
+  /** How long the current chunk of a part is. */
+  private long lengthOf(int part) {
+    return Math.max(0, Math.min(chunkBytes, totalBytes - offsetOf(part)));
+  }
+
+  private static void copy(MemorySegment from, long at, MemorySegment to, long into, long bytes) {
+    if (bytes > 0) {
+      MemorySegment.copy(from, at, to, into, bytes);
+    }
+  }
+
+  @Override
+  public void close() {
+    reducer.close();
+  }
+}

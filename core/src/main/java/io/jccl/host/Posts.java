@@ -1,0 +1,151 @@
+package io.jccl.host;
+
+import io.jccl.call.Call;
+import io.jccl.call.Op;
+import io.jccl.call.Signature;
+import io.jccl.control.Neighbours;
+import io.jccl.os.Words;
+import io.jccl.wait.Bell;
+
+/**
+ * The rounds of direct collectives. In each, every rank posts a header and perhaps some data in its
+ * own workspace, and waits for all other ranks' posts.
+ *
+ * <p>Rounds use two slots in turn. A rank that has seen everyone's post for this round knows that
+ * they have all finished reading the last one, so its other slot is free: no acknowledgement is
+ * needed. The round number is a release store, and the last of a post.
+ */
+final class Posts {
+  private static final int ROUND = 0;
+  private static final int SIGNATURE = 8;
+  private static final int COUNT = 16;
+  private static final int TICKET = 24;
+  private static final int OFFSET = 32;
+  private static final int SCALAR = 40;
+  private static final int STAGE = 64;
+
+  /** Data this short takes the place of offset and scalar, and arrives in the flag's cache line. */
+  private static final int INLINE_BYTES = STAGE - OFFSET;
+
+  /** Keeps the two slots' headers apart, even for a prefetcher that fetches lines in pairs. */
+  private static final int SLOT_OVERHEAD = 128;
+
+  private final int rank;
+  private final long[] workspaces;
+  private final Bell[] bells;
+  private final long slotBytes;
+  private long round;
+
+  /** The offset of this round's slot in every workspace. */
+  private long slot;
+
+  /** The ranks below this one have posted this round. */
+  private int arrived;
+
+  Posts(Neighbours neighbours) {
+    rank = neighbours.rank();
+    workspaces = new long[neighbours.size()];
+    bells = new Bell[neighbours.size()];
+    for (int peer = 0; peer < workspaces.length; peer++) {
+      workspaces[peer] = neighbours.board(peer).workspace();
+      bells[peer] = neighbours.board(peer).bell();
+    }
+    slotBytes = SLOT_OVERHEAD + stageBytes(workspaces.length);
+  }
+
+  /** The size of each rank's workspace. */
+  static long workspaceBytes(int size) {
+    return 2 * (SLOT_OVERHEAD + stageBytes(size));
+  }
+
+  static final long SB = Long.getLong("sb", 128 << 10);
+
+  /** How much data a post can hold: little enough to stay in cache, and a share for each reader. */
+  static long stageBytes(int size) {
+    return Math.clamp(size * (32L << 10), SB, 2 << 20);
+  }
+
+  /** Moves on to the next round, which is yet to be posted. */
+  void advance() {
+    round++;
+    slot = slotBytes - slot;
+    arrived = 0;
+  }
+
+  /** Which of the two slots this round uses. */
+  int parity() {
+    return (int) (round & 1);
+  }
+
+  /** The address at which {@code source} stages this round's data, {@code bytes} in all. */
+  long stage(int source, Call call, long bytes) {
+    boolean inline = bytes <= INLINE_BYTES && call.op != Op.PRE_MUL_SUM;
+    return workspaces[source] + slot + (inline ? OFFSET : STAGE);
+  }
+
+  /** Like {@link #stage}, for this rank's next round. Free once all have posted this round. */
+  long nextStage(Call call, long bytes) {
+    return stage(rank, call, bytes) - slot + (slotBytes - slot);
+  }
+
+  /** Posts this round. Without a ticket, any data is already staged. */
+  void publish(Call call, long ticket, long offset) {
+    long header = workspaces[rank] + slot;
+    Words.set(header + SIGNATURE, call.signature);
+    Words.set(header + COUNT, call.count);
+    Words.set(header + TICKET, ticket);
+    if (ticket != Neighbours.NO_TICKET) {
+      Words.set(header + OFFSET, offset);
+    }
+    if (call.op == Op.PRE_MUL_SUM) {
+      Words.set(header + SCALAR, Double.doubleToRawLongBits(call.scalar));
+    }
+    Words.setRelease(header + ROUND, round);
+    allArrived(); // these loads travel while the store does; after the fence they would follow it
+    Bell.fence();
+    for (Bell bell : bells) {
+      bell.ring();
+    }
+  }
+
+  boolean allArrived() {
+    while (arrived < workspaces.length && hasArrived(arrived)) {
+      arrived++;
+    }
+    return arrived == workspaces.length;
+  }
+
+  /** Never reads this rank's own line, which a peer's read may have taken from this core. */
+  boolean hasArrived(int peer) {
+    return peer == rank || Words.getAcquire(workspaces[peer] + slot + ROUND) >= round;
+  }
+
+  /** Throws unless all peers are in the same call. Returns whether any of them gave a ticket. */
+  boolean verify(Call call) {
+    long tickets = 0;
+    for (int peer = 0; peer < workspaces.length; peer++) {
+      if (peer != rank) {
+        long header = workspaces[peer] + slot;
+        long signature = Words.get(header + SIGNATURE);
+        long count = Words.get(header + COUNT);
+        if (signature != call.signature || count != call.count) {
+          throw Signature.mismatch(rank, call.signature, call.count, peer, signature, count);
+        }
+        tickets |= Words.get(header + TICKET);
+      }
+    }
+    return tickets != Neighbours.NO_TICKET;
+  }
+
+  long ticket(int peer) {
+    return Words.get(workspaces[peer] + slot + TICKET);
+  }
+
+  long offset(int peer) {
+    return Words.get(workspaces[peer] + slot + OFFSET);
+  }
+
+  double scalar(int peer) {
+    return Double.longBitsToDouble(Words.get(workspaces[peer] + slot + SCALAR));
+  }
+}

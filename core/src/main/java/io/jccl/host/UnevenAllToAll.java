@@ -1,0 +1,99 @@
+package io.jccl.host;
+
+import io.jccl.call.Call;
+import io.jccl.call.Operation;
+import io.jccl.memory.HostBuffer;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * An all-to-all whose lengths only each pair of ranks knows. It is an empty collective that checks
+ * the signature, a transfer for each pair, and another empty collective, so that a pair that
+ * disagrees fails every rank.
+ */
+final class UnevenAllToAll implements Operation {
+  private enum Phase {
+    OPENING,
+    TRANSFERS,
+    CLOSING
+  }
+
+  private final DirectCollective barrier;
+  private final int rank;
+  private final Transfer[] senders;
+  private final Transfer[] receivers;
+  private final List<Transfer> running = new ArrayList<>();
+  private Call call = new Call();
+  private Phase phase = Phase.OPENING;
+
+  UnevenAllToAll(DirectCollective barrier, int rank, Transfer[] senders, Transfer[] receivers) {
+    this.barrier = barrier;
+    this.rank = rank;
+    this.senders = senders;
+    this.receivers = receivers;
+  }
+
+  @Override
+  public void start(Call call) {
+    this.call = call;
+    phase = Phase.OPENING;
+    barrier.start(call);
+  }
+
+  @Override
+  public Progress poll() {
+    Progress progress = phase == Phase.TRANSFERS ? pollTransfers() : barrier.poll();
+    if (progress != Progress.DONE || phase == Phase.CLOSING) {
+      return progress;
+    }
+    if (phase == Phase.OPENING) {
+      phase = Phase.TRANSFERS;
+      startTransfers();
+    } else {
+      phase = Phase.CLOSING;
+      barrier.start(call);
+    }
+    return Progress.MOVED;
+  }
+
+  private void startTransfers() {
+    int size = senders.length;
+    for (int step = 1; step < size; step++) {
+      int to = (rank + step) % size;
+      int from = (rank + size - step) % size;
+      run(senders[to], part(to));
+      run(receivers[from], part(size + from));
+    }
+    MemorySegment own = part(rank).memory();
+    part(size + rank).memory().copyFrom(own);
+  }
+
+  private void run(Transfer transfer, HostBuffer buffer) {
+    transfer.start(call, buffer);
+    running.add(transfer);
+  }
+
+  private HostBuffer part(int index) {
+    return (HostBuffer) call.parts.get(index);
+  }
+
+  private Progress pollTransfers() {
+    boolean moved = false;
+    for (int i = running.size() - 1; i >= 0; i--) {
+      Progress progress = running.get(i).poll();
+      moved |= progress != Progress.IDLE;
+      if (progress == Progress.DONE) {
+        running.remove(i);
+      }
+    }
+    return running.isEmpty() ? Progress.DONE : moved ? Progress.MOVED : Progress.IDLE;
+  }
+
+  @Override
+  public boolean awaits(int peer) {
+    return phase == Phase.TRANSFERS
+        ? running.contains(senders[peer]) || running.contains(receivers[peer])
+        : barrier.awaits(peer);
+  }
+}

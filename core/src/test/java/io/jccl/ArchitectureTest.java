@@ -1,0 +1,84 @@
+package io.jccl;
+
+import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.noClasses;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.tngtech.archunit.core.domain.JavaClass;
+import com.tngtech.archunit.core.domain.JavaClasses;
+import com.tngtech.archunit.core.importer.ClassFileImporter;
+import com.tngtech.archunit.core.importer.ImportOption;
+import java.lang.foreign.Linker;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+
+/** The layers that docs/architecture.md describes. */
+class ArchitectureTest {
+  /** From the top. A part may import those after it, and the API's types. */
+  private static final List<String> PARTS =
+      List.of(
+              "engine",
+              "cuda",
+              "host",
+              "reduce",
+              "transport",
+              "control",
+              "net",
+              "call",
+              "memory",
+              "wait",
+              "trace",
+              "settings",
+              "os")
+          .stream()
+          .map(part -> "io.jccl." + part)
+          .toList();
+
+  private static final JavaClasses CLASSES =
+      new ClassFileImporter()
+          .withImportOption(new ImportOption.DoNotIncludeTests())
+          .importPackages("io.jccl");
+
+  @Test
+  void everyPackageIsAKnownPart() {
+    assertThat(
+            CLASSES.stream().map(JavaClass::getPackageName).filter(name -> !name.equals("io.jccl")))
+        .hasSameElementsAs(PARTS);
+  }
+
+  @Test
+  void importsPointDown() {
+    for (int i = 1; i < PARTS.size(); i++) {
+      noClasses()
+          .that()
+          .resideInAPackage(PARTS.get(i))
+          .should()
+          .dependOnClassesThat()
+          .resideInAnyPackage(PARTS.subList(0, i).toArray(String[]::new))
+          .check(CLASSES);
+    }
+  }
+
+  @Test
+  void onlyTheApisFactoriesImportAPart() {
+    noClasses()
+        .that()
+        .resideInAPackage("io.jccl")
+        .and()
+        .doNotBelongToAnyOf(Communicator.class, Buffer.class, CudaDevice.class, Config.class)
+        .should()
+        .dependOnClassesThat()
+        .resideInAnyPackage(PARTS.toArray(String[]::new))
+        .check(CLASSES);
+  }
+
+  @Test
+  void onlyOsAndCudaCallNativeCode() {
+    noClasses()
+        .that()
+        .resideOutsideOfPackages("io.jccl.os", "io.jccl.cuda")
+        .should()
+        .dependOnClassesThat()
+        .belongToAnyOf(Linker.class)
+        .check(CLASSES);
+  }
+}

@@ -1,0 +1,210 @@
+package io.jccl;
+
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import io.jccl.call.Kind;
+import io.jccl.call.Op;
+import io.jccl.os.Host;
+import io.jccl.testing.Job;
+import io.jccl.testing.Memory;
+import io.jccl.testing.Ranks;
+import io.jccl.testing.Trial;
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.nio.channels.FileChannel;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.SplittableRandom;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Every collective gives the right bits, with threads and with processes as the ranks. */
+class CollectivesTest {
+  /** Around each size at which the way of posting, the rows or the number of chunks changes. */
+  private static final int[] BYTES = {0, 8, 32, 40, 1000, 2048, 9000, 70_000, 300_000};
+
+  @ParameterizedTest
+  @ValueSource(ints = {1, 2, 3, 5, 8})
+  void amongThreads(int size) {
+    Ranks.run(size, CollectivesTest::everything);
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {2, 3})
+  void amongProcesses(int size) throws Exception {
+    Job.run(size, CollectivesTest.class, "everything");
+  }
+
+  static void everything(Communicator comm) {
+    everyLength(comm);
+    everyTypeAndOp(comm);
+    unevenAllToAll(comm);
+    bytesOfUnknownLength(comm);
+  }
+
+  /** Half of the time all ranks use one kind of memory and of placement; otherwise each its own. */
+  private static void everyLength(Communicator comm) {
+    SplittableRandom common = new SplittableRandom(1);
+    SplittableRandom own = new SplittableRandom(100 + comm.rank());
+    for (Kind kind : Trial.KINDS) {
+      for (int bytes : BYTES) {
+        for (int variant = 0; variant < 4; variant++) {
+          DataType type = DataType.values()[common.nextInt(DataType.values().length)];
+          int count = bytes / type.byteSize() + (bytes > 40 ? common.nextInt(3) : 0);
+          Op op = Op.values()[common.nextInt(Op.values().length)];
+          Memory[] kinds = Memory.values();
+          Memory memory = variant < 2 ? Memory.ALLOCATED : kinds[own.nextInt(kinds.length)];
+          boolean inPlace = variant < 2 ? variant == 1 : own.nextBoolean();
+          int root = common.nextInt(comm.size());
+          new Trial(kind, type, op, count, root, inPlace, memory, common.nextLong()).check(comm);
+        }
+      }
+    }
+  }
+
+  private static void everyTypeAndOp(Communicator comm) {
+    for (DataType type : DataType.values()) {
+      for (Op op : Op.values()) {
+        new Trial(Kind.ALL_REDUCE, type, op, 1, 0, true, Memory.CONFINED, 1).check(comm);
+        new Trial(Kind.ALL_REDUCE, type, op, 333, 0, false, Memory.ARRAY, 2).check(comm);
+      }
+    }
+  }
+
+  private static void unevenAllToAll(Communicator comm) {
+    for (int scale : new int[] {0, 1, 40_000}) {
+      List<Buffer> send = new ArrayList<>();
+      List<Buffer> recv = new ArrayList<>();
+      for (int peer = 0; peer < comm.size(); peer++) {
+        int[] part = part(comm.rank(), peer, scale);
+        send.add(peer % 2 == 0 ? Buffer.of(part) : comm.allocate(DataType.INT32, part.length));
+        Buffer.of(part).copyTo(send.getLast());
+        recv.add(Buffer.of(new int[part(peer, comm.rank(), scale).length]));
+      }
+      comm.allToAll(send, recv);
+      for (int peer = 0; peer < comm.size(); peer++) {
+        assertThat(recv.get(peer).segment().toArray(JAVA_INT))
+            .isEqualTo(part(peer, comm.rank(), scale));
+      }
+    }
+  }
+
+  private static int[] part(int from, int to, int scale) {
+    return new SplittableRandom(100 * from + to).ints((from + 2L * to) % 4 * scale).toArray();
+  }
+
+  private static void bytesOfUnknownLength(Communicator comm) {
+    int root = comm.size() - 1;
+    byte[] data = comm.rank() == root ? "hello".getBytes(UTF_8) : null;
+    assertThat(comm.broadcastBytes(data, root)).asString(UTF_8).isEqualTo("hello");
+    assertThat(comm.allGatherBytes("ab".repeat(comm.rank()).getBytes(UTF_8)))
+        .map(bytes -> new String(bytes, UTF_8))
+        .isEqualTo(IntStream.range(0, comm.size()).mapToObj("ab"::repeat).toList());
+  }
+
+  @Test
+  void manyRanksOnFewCores() {
+    Ranks.run(
+        67,
+        comm -> {
+          for (Kind kind : Trial.KINDS) {
+            int count = kind == Kind.ALL_REDUCE || kind == Kind.REDUCE ? 1001 : 9;
+            new Trial(kind, DataType.INT32, Op.SUM, count, 66, true, Memory.ARRAY, 3).check(comm);
+          }
+        });
+  }
+
+  @Test
+  void virtualThreadsAsRanks() {
+    Ranks.each(
+        Thread.ofVirtual(),
+        Communicator.initAll(9, Ranks.CONFIG),
+        Ranks.closing(
+            comm -> {
+              Thread.sleep(5L * comm.rank());
+              everyTypeAndOp(comm);
+            }));
+  }
+
+  @Test
+  void barrierHoldsEveryRankUntilTheLastHasCome() {
+    AtomicInteger arrivals = new AtomicInteger();
+    Ranks.run(
+        4,
+        comm -> {
+          for (int round = 1; round <= 200; round++) {
+            arrivals.incrementAndGet();
+            comm.barrier();
+            assertThat(arrivals.get()).isGreaterThanOrEqualTo(4 * round);
+          }
+        });
+  }
+
+  @Test
+  void sumsRunInRankOrderWhateverTheLength() {
+    float[] terms = {1e8f, 1, -1e8f, 1};
+    Ranks.run(
+        4,
+        comm -> {
+          for (int length : new int[] {1, 200_000}) {
+            float[] data = new float[length];
+            Arrays.fill(data, terms[comm.rank()]);
+            comm.allReduce(Buffer.of(data), Buffer.of(data), ReduceOp.SUM);
+            assertThat(data).containsOnly(1f);
+          }
+        });
+  }
+
+  @Test
+  void readOnlyInputsAndMappedFilesWork(@TempDir Path folder) {
+    Ranks.run(
+        2,
+        comm -> {
+          try (Arena arena = Arena.ofShared()) {
+            MemorySegment mapped = map(folder.resolve("rank" + comm.rank()), 40_000, arena);
+            int[] input = IntStream.range(0, 10_000).toArray();
+            Buffer send = Buffer.of(MemorySegment.ofArray(input).asReadOnly(), DataType.INT32);
+            comm.allReduce(send, Buffer.of(mapped, DataType.INT32), ReduceOp.SUM);
+            assertThat(mapped.toArray(JAVA_INT))
+                .isEqualTo(IntStream.range(0, 10_000).map(i -> 2 * i).toArray());
+          }
+        });
+  }
+
+  private static MemorySegment map(Path file, long bytes, Arena arena) throws IOException {
+    try (FileChannel channel =
+        FileChannel.open(
+            file, StandardOpenOption.CREATE, StandardOpenOption.READ, StandardOpenOption.WRITE)) {
+      return channel.map(FileChannel.MapMode.READ_WRITE, 0, bytes, arena);
+    }
+  }
+
+  @Test
+  void lengthsPastTwoGigabytes() {
+    long count = (1L << 31) + 5;
+    assumeTrue(Host.availableMemory() > 3 * count, "needs 6 GB of free memory");
+    Ranks.run(
+        2,
+        comm -> {
+          try (Arena arena = Arena.ofConfined()) {
+            MemorySegment data = arena.allocate(count);
+            data.set(JAVA_BYTE, count - 1, (byte) (comm.rank() + 3));
+            Buffer buffer = Buffer.of(data, DataType.INT8);
+            comm.allReduce(buffer, buffer, ReduceOp.SUM);
+            assertThat(data.asSlice(count - 2).toArray(JAVA_BYTE)).containsExactly(0, 7);
+          }
+        });
+  }
+}

@@ -1,0 +1,262 @@
+package io.jccl;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
+
+import io.jccl.testing.Job;
+import io.jccl.testing.Ranks;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Calls that differ are errors, and every wait ends. */
+class FailureTest {
+  /** Rank 1 makes the odd call, and the others the usual one. */
+  record Difference(
+      String usualText, Consumer<Communicator> usual, String oddText, Consumer<Communicator> odd) {
+    @Override
+    public String toString() {
+      return usualText + " against " + oddText;
+    }
+  }
+
+  static Stream<Difference> differences() {
+    String sum = "allReduce(1000 x FLOAT32, SUM)";
+    return Stream.of(
+        new Difference(sum, c -> sum(c, 1000), "allReduce(1001 x FLOAT32, SUM)", c -> sum(c, 1001)),
+        new Difference("(0 x FLOAT32", c -> sum(c, 0), "(1 x FLOAT32", c -> sum(c, 1)),
+        new Difference("(1 x FLOAT32", c -> sum(c, 1), "(900000 x", c -> sum(c, 900_000)),
+        new Difference(sum, c -> sum(c, 1000), "barrier()", Communicator::barrier),
+        new Difference(
+            sum,
+            c -> sum(c, 1000),
+            "(1000 x INT32, SUM)",
+            c -> c.allReduce(ints(1000), ints(1000), ReduceOp.SUM)),
+        new Difference(
+            "SUM",
+            c -> c.allReduce(ints(4), ints(4), ReduceOp.SUM),
+            "MAX",
+            c -> c.allReduce(ints(4), ints(4), ReduceOp.MAX)),
+        new Difference(
+            "broadcast(4 x INT32, root 0)",
+            c -> c.broadcast(ints(4), ints(4), 0),
+            "broadcast(4 x INT32, root 1)",
+            c -> c.broadcast(ints(4), ints(4), 1)),
+        new Difference(
+            "send(2 x INT32)",
+            c -> c.allToAll(parts(2, 2, 2), parts(2, 2, 2)),
+            "recv(3 x INT32)",
+            c -> c.allToAll(parts(2, 2, 2), parts(3, 2, 2))));
+  }
+
+  @ParameterizedTest
+  @MethodSource("differences")
+  void everyRankSeesBothCallsOfAMismatch(Difference difference) {
+    Ranks.run(3, comm -> mismatch(comm, difference));
+  }
+
+  @Test
+  void mismatchesAmongProcesses() throws Exception {
+    Job.run(3, FailureTest.class, "allMismatches");
+  }
+
+  static void allMismatches() {
+    for (Difference difference : differences().toList()) {
+      try (Communicator comm = Communicator.fromEnvironment()) {
+        mismatch(comm, difference);
+      }
+    }
+  }
+
+  private static void mismatch(Communicator comm, Difference difference) {
+    assertThatExceptionOfType(MismatchException.class)
+        .isThrownBy(() -> (comm.rank() == 1 ? difference.odd : difference.usual).accept(comm))
+        .withMessageContainingAll(difference.usualText, difference.oddText, "rank 1")
+        .matches(e -> e.code() == 5);
+    assertThatThrownBy(comm::barrier).isInstanceOf(MismatchException.class);
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {0, 1000, 100_000})
+  void transferOfAnotherLengthIsAMismatch(int count) {
+    Ranks.run(
+        2,
+        comm ->
+            assertThatExceptionOfType(MismatchException.class)
+                .isThrownBy(
+                    () -> {
+                      if (comm.rank() == 0) {
+                        comm.send(ints(count), 1);
+                      } else {
+                        comm.recv(ints(count + 1), 0);
+                      }
+                      comm.barrier();
+                    })
+                .withMessageContainingAll("send(" + count + " x", "recv(" + (count + 1) + " x"));
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"loopOnArrays", "loopOnSharedMemory", "waitForTransfer"})
+  void survivorsNameAKilledRank(String method) throws Exception {
+    try (Job job = Job.start(3, FailureTest.class, method)) {
+      job.awaitOutput(1, "running");
+      job.process(1).destroyForcibly();
+      String expected = "[1] rank 1 (pid " + job.process(1).pid();
+      assertThat(job.succeeds(0)).contains(expected);
+      assertThat(job.succeeds(2)).contains(expected);
+    }
+  }
+
+  static void loopOnArrays(Communicator comm) {
+    untilFailure(comm, () -> sum(comm, 100_000));
+  }
+
+  static void loopOnSharedMemory(Communicator comm) {
+    Buffer data = comm.allocate(DataType.INT32, 1_000_000);
+    untilFailure(comm, () -> comm.allReduce(data, data, ReduceOp.SUM));
+  }
+
+  static void waitForTransfer(Communicator comm) {
+    untilFailure(comm, () -> comm.recv(ints(1), (comm.rank() + 1) % 3));
+  }
+
+  private static void untilFailure(Communicator comm, Runnable call) {
+    try {
+      comm.barrier();
+      System.out.println("running");
+      while (true) {
+        call.run();
+      }
+    } catch (RankFailedException e) {
+      System.out.println(e.ranks() + " " + e.getMessage());
+    }
+  }
+
+  @Test
+  void peerThatClosesIsAnErrorOnlyForThoseWhoNeedIt() throws Exception {
+    Ranks.run(3, FailureTest::rankTwoLeaves);
+    Job.run(3, FailureTest.class, "rankTwoLeaves");
+  }
+
+  static void rankTwoLeaves(Communicator comm) throws Exception {
+    if (comm.rank() == 2) {
+      return;
+    }
+    if (comm.rank() == 0) {
+      Thread.sleep(200);
+      comm.send(ints(1), 1);
+      comm.recv(ints(1), 1);
+    } else {
+      comm.recv(ints(1), 0);
+      comm.send(ints(1), 0);
+    }
+    assertThatExceptionOfType(RankFailedException.class)
+        .isThrownBy(comm::barrier)
+        .withMessageContaining("closed its communicator")
+        .matches(e -> e.ranks().equals(List.of(2)) && e.code() == 6);
+    assertThatThrownBy(() -> comm.send(ints(1), 2)).isInstanceOf(RankFailedException.class);
+  }
+
+  @Test
+  void shortSendToARankThatHasLeftFails() {
+    List<Communicator> comms = Communicator.initAll(2);
+    comms.get(1).close();
+    try (Communicator comm = comms.get(0)) {
+      assertThatThrownBy(() -> comm.send(ints(1), 1)).isInstanceOf(RankFailedException.class);
+    }
+  }
+
+  @Test
+  void timeOutNamesTheCallAndWhoIsMissing() {
+    CountDownLatch over = new CountDownLatch(2);
+    Ranks.run(
+        3,
+        Config.builder().timeout(Duration.ofMillis(500)).build(),
+        comm -> {
+          if (comm.rank() != 1) {
+            Throwable thrown = catchThrowable(() -> sum(comm, 5));
+            over.countDown();
+            assertThat(thrown)
+                .isInstanceOf(JcclTimeoutException.class)
+                .hasMessageContainingAll("allReduce(5 x FLOAT32, SUM)", "0.5 s", "JCCL_TIMEOUT")
+                .hasMessageMatching(".*for (rank 1|ranks \\[(0, 1|1, 2)\\]).*");
+          }
+          over.await();
+        });
+  }
+
+  @Test
+  void abortEndsTheWaitHereAndOnPeers() {
+    List<Communicator> comms = Communicator.initAll(3, Ranks.CONFIG);
+    Ranks.threads(
+        3,
+        rank -> {
+          if (rank == 2) {
+            Thread.sleep(50);
+            comms.get(0).abort();
+          } else {
+            assertThatThrownBy(comms.get(rank)::barrier)
+                .isExactlyInstanceOf(rank == 0 ? JcclException.class : RankFailedException.class)
+                .hasMessageContaining("aborted");
+          }
+        });
+    comms.forEach(Communicator::close);
+    comms.forEach(Communicator::abort); // harmless once closed
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void interruptAbortsThrowsAndKeepsTheFlag(boolean inBackground) {
+    List<Communicator> comms = Communicator.initAll(2, Ranks.CONFIG);
+    try (Communicator comm = comms.get(0);
+        Communicator peer = comms.get(1)) {
+      Runnable wait = inBackground ? comm.submit(Collectives::barrier)::await : comm::barrier;
+      Thread waiter = Thread.currentThread();
+      Thread.startVirtualThread(
+          () -> {
+            LockSupport.parkNanos(50_000_000);
+            waiter.interrupt();
+          });
+      assertThatThrownBy(wait::run)
+          .isInstanceOf(JcclException.class)
+          .hasMessageContaining("interrupted");
+      assertThat(Thread.interrupted()).isTrue();
+      assertThatThrownBy(() -> peer.recv(ints(1), 0)).isInstanceOf(RankFailedException.class);
+    }
+  }
+
+  @Test
+  void readerOfAnAbortedRanksBufferDoesNotSucceed() throws Exception {
+    List<Communicator> comms = Communicator.initAll(2, Ranks.CONFIG);
+    try (Communicator lender = comms.get(0);
+        Communicator reader = comms.get(1)) {
+      Work lending = lender.submit(calls -> calls.send(ints(100_000), 1));
+      assertThat(lending.await(Duration.ofMillis(100))).isFalse();
+      lender.abort();
+      assertThatThrownBy(() -> reader.recv(ints(100_000), 0))
+          .isInstanceOf(RankFailedException.class);
+    }
+  }
+
+  private static void sum(Communicator comm, int count) {
+    Buffer data = Buffer.of(new float[count]);
+    comm.allReduce(data, data, ReduceOp.SUM);
+  }
+
+  private static Buffer ints(int count) {
+    return Buffer.of(new int[count]);
+  }
+
+  private static List<Buffer> parts(int a, int b, int c) {
+    return List.of(ints(a), ints(b), ints(c));
+  }
+}

@@ -1,0 +1,160 @@
+package io.jccl;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.sun.management.ThreadMXBean;
+import io.jccl.testing.Job;
+import io.jccl.testing.Memory;
+import io.jccl.testing.Ranks;
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.management.ManagementFactory;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.function.Consumer;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+
+/** What the library takes from its host: heap, processor time, memory, descriptors and threads. */
+class GoodGuestTest {
+  private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
+
+  @Test
+  void warmBlockingCallsAllocateNothing() throws Exception {
+    Ranks.run(2, GoodGuestTest::allocateNothing);
+    Job.run(2, GoodGuestTest.class, "allocateNothing");
+  }
+
+  static void allocateNothing(Communicator comm) {
+    for (Memory memory : List.of(Memory.ARRAY, Memory.CONFINED, Memory.ALLOCATED)) {
+      for (int count : new int[] {2, 40_000}) {
+        try (Arena arena = Arena.ofConfined()) {
+          Runnable calls =
+              everyCall(
+                  comm,
+                  memory.make(comm, arena, DataType.FLOAT32, count),
+                  memory.make(comm, arena, DataType.FLOAT32, count));
+          // Compiling, and the first use of each path, allocate. So look for a quiet stretch.
+          long[] bytes = {1};
+          for (int attempt = 0; attempt < 200 && bytes[0] > 0; attempt++) {
+            long before = THREADS.getCurrentThreadAllocatedBytes();
+            for (int i = 0; i < 100; i++) {
+              calls.run();
+            }
+            bytes[0] = THREADS.getCurrentThreadAllocatedBytes() - before;
+            comm.allReduce(Buffer.of(bytes), Buffer.of(bytes), ReduceOp.MAX);
+          }
+          assertThat(bytes[0]).as("bytes for %d elements in %s", count, memory).isZero();
+        }
+      }
+    }
+  }
+
+  private static Runnable everyCall(Communicator comm, Buffer a, Buffer b) {
+    Buffer half = a.slice(0, a.count() / 2);
+    List<Buffer> from = List.of(half, half);
+    List<Buffer> into = List.of(b.slice(0, half.count()), b.slice(half.count(), half.count()));
+    Consumer<Collectives> exchange =
+        calls -> {
+          calls.send(a, 1 - comm.rank());
+          calls.recv(b, 1 - comm.rank());
+        };
+    return () -> {
+      comm.allReduce(a, b, ReduceOp.SUM);
+      comm.reduce(a, b, ReduceOp.MAX, 0);
+      comm.reduceScatter(b, half, ReduceOp.AVG);
+      comm.broadcast(a, a, 1);
+      comm.allGather(half, b);
+      comm.allToAll(a, b);
+      comm.allToAll(from, into);
+      comm.gather(half, b, 0);
+      comm.scatter(b, half, 1);
+      comm.barrier();
+      comm.group(exchange);
+    };
+  }
+
+  @Test
+  void rankThatWaitsForALateOneSleeps() throws Exception {
+    Job.run(2, GoodGuestTest.class, "waitForLateRank");
+  }
+
+  /** Spinning would use the whole wait. This counts processor time, which load does not inflate. */
+  static void waitForLateRank(Communicator comm) throws Exception {
+    Thread.sleep(comm.rank() * 200L);
+    comm.barrier();
+    Thread.sleep(comm.rank() * 2000L);
+    long before = THREADS.getCurrentThreadCpuTime();
+    comm.barrier();
+    assertThat(THREADS.getCurrentThreadCpuTime() - before).isLessThan(100_000_000);
+  }
+
+  @Test
+  void closingLeavesNothingBehind() throws Exception {
+    Job.run(3, GoodGuestTest.class, "openAndClose");
+  }
+
+  static void openAndClose() throws Exception {
+    for (int i = 0; i < 10; i++) {
+      try (Communicator comm = Communicator.fromEnvironment();
+          Communicator child = comm.split(0, 0)) {
+        Buffer data = comm.allocate(DataType.INT8, 100_000);
+        child.submit(calls -> calls.broadcast(data, data, 0)).await();
+        comm.group(
+            calls -> {
+              calls.send(data.slice(0, 10), (comm.rank() + 1) % 3);
+              calls.recv(data.slice(10, 10), (comm.rank() + 2) % 3);
+            });
+        assertThat(sharedMappings()).isNotEmpty();
+        assertThat(descriptors()).anyMatch(target -> target.contains("memfd:jccl"));
+      }
+      assertThat(sharedMappings()).isEmpty();
+      assertThat(descriptors()).noneMatch(target -> target.matches("/memfd:jccl.*|socket:.*"));
+      assertThat(Thread.getAllStackTraces().keySet())
+          .map(Thread::getName)
+          .noneMatch(name -> name.startsWith("jccl") && !name.equals("jccl-warm-up"));
+    }
+  }
+
+  @Test
+  void freedBuffersAreUnmappedByPeersToo() throws Exception {
+    Job.run(2, GoodGuestTest.class, "allocateAndFree");
+  }
+
+  static void allocateAndFree(Communicator comm) throws Exception {
+    int before = sharedMappings().size();
+    for (int i = 0; i < 300; i++) {
+      try (Buffer data = comm.allocate(DataType.INT8, 10_000)) {
+        assertThat(data.segment().mismatch(Buffer.of(new byte[10_000]).segment())).isEqualTo(-1);
+        data.segment().fill((byte) 1);
+        comm.broadcast(data, data, i % 2);
+      }
+    }
+    comm.barrier();
+    for (int i = 0; i < 1000 && sharedMappings().size() > before; i++) {
+      Thread.sleep(10);
+    }
+    assertThat(sharedMappings()).hasSize(before);
+  }
+
+  private static List<String> sharedMappings() throws IOException {
+    return Files.readAllLines(Path.of("/proc/self/maps")).stream()
+        .filter(line -> line.contains("memfd:jccl"))
+        .toList();
+  }
+
+  private static List<String> descriptors() throws IOException {
+    try (Stream<Path> links = Files.list(Path.of("/proc/self/fd"))) {
+      return links.map(GoodGuestTest::target).toList();
+    }
+  }
+
+  private static String target(Path link) {
+    try {
+      return Files.readSymbolicLink(link).toString();
+    } catch (IOException closedMeanwhile) {
+      return "";
+    }
+  }
+}

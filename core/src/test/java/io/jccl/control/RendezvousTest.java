@@ -1,0 +1,88 @@
+package io.jccl.control;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+
+import io.jccl.JcclException;
+import io.jccl.RankFailedException;
+import io.jccl.UniqueId;
+import io.jccl.net.Handshake;
+import io.jccl.net.Handshake.Hello;
+import io.jccl.net.Secret;
+import io.jccl.os.UnixSocket;
+import io.jccl.settings.Version;
+import java.io.EOFException;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import org.junit.jupiter.api.Test;
+
+/** Only members get in. The test plays the callers of its own rank 0. */
+class RendezvousTest {
+  private final Secret secret = Secret.of(UniqueId.create());
+
+  @Test
+  void strangersNeitherJoinNorDelayAMember() throws Exception {
+    CompletableFuture<Map<Integer, UnixSocket>> zero = meet(0, 2);
+    dial().close();
+    try (UnixSocket _ = dial();
+        UnixSocket mumbler = dial();
+        UnixSocket impostor = dial()) {
+      mumbler.send(new byte[3], null);
+      Secret wrong = Secret.of(UniqueId.create());
+      assertThatExceptionOfType(EOFException.class)
+          .isThrownBy(() -> shake(impostor, wrong, new Hello(1, 2, Version.TEXT)));
+      assertThat(zero).isNotDone();
+      for (Map<Integer, UnixSocket> met : List.of(meet(1, 2).get(), zero.get())) {
+        assertThat(met).hasSize(1);
+        met.values().forEach(UnixSocket::close);
+      }
+    }
+  }
+
+  @Test
+  void anotherVersionIsNamed() throws Exception {
+    CompletableFuture<?> zero = meet(0, 2);
+    try (UnixSocket socket = dial()) {
+      assertThat(shake(socket, secret, new Hello(1, 2, "9.9")).version()).isEqualTo(Version.TEXT);
+      assertThat(zero.handle((_, e) -> e.getCause()).get())
+          .isInstanceOf(JcclException.class)
+          .hasMessageContainingAll("same version", "rank 1 has 9.9");
+    }
+  }
+
+  @Test
+  void memberThatLeavesHalfWayIsNamed() throws Exception {
+    CompletableFuture<?> zero = meet(0, 3);
+    try (UnixSocket socket = dial()) {
+      shake(socket, secret, new Hello(2, 3, Version.TEXT));
+    }
+    assertThat(zero.handle((_, e) -> e.getCause()).get())
+        .isInstanceOf(RankFailedException.class)
+        .hasMessageContainingAll("ranks [2] died", "lacked [1]");
+  }
+
+  private CompletableFuture<Map<Integer, UnixSocket>> meet(int rank, int size) {
+    Patience patience = new Patience(Duration.ofSeconds(60), () -> {});
+    return CompletableFuture.supplyAsync(
+        () -> Rendezvous.meet(secret, rank, size, patience), task -> new Thread(task).start());
+  }
+
+  private UnixSocket dial() throws InterruptedException {
+    UnixSocket socket;
+    while ((socket = UnixSocket.connect(secret.name("rank 0"))) == null) {
+      Thread.sleep(1);
+    }
+    return socket;
+  }
+
+  private static Hello shake(UnixSocket socket, Secret secret, Hello hello) throws Exception {
+    Handshake handshake = new Handshake(socket, secret, hello, true);
+    Hello other;
+    while ((other = handshake.poll()) == null) {
+      Thread.sleep(1);
+    }
+    return other;
+  }
+}

@@ -1,0 +1,127 @@
+package io.jccl.testing;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.Communicator;
+import io.jccl.UniqueId;
+import java.io.IOException;
+import java.lang.reflect.InvocationTargetException;
+import java.lang.reflect.Method;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.TimeUnit;
+
+/**
+ * Runs ranks as real processes. Each calls a static method of a test class, which takes either its
+ * communicator or nothing.
+ */
+public final class Job implements AutoCloseable {
+  private final List<Process> processes = new ArrayList<>();
+  private final List<Path> outputs = new ArrayList<>();
+
+  /** Runs all ranks to their end, which must be a good one. Returns what each printed. */
+  public static List<String> run(int size, Class<?> test, String method) throws Exception {
+    try (Job job = start(size, test, method)) {
+      List<String> printed = new ArrayList<>();
+      for (int rank = 0; rank < size; rank++) {
+        printed.add(job.succeeds(rank));
+      }
+      return printed;
+    }
+  }
+
+  /** Runs one process with these environment variables. Returns what it printed. */
+  public static String runAlone(Map<String, String> environment, Class<?> test, String method)
+      throws Exception {
+    try (Job job = new Job()) {
+      job.add(environment, test, method);
+      return job.succeeds(0);
+    }
+  }
+
+  public static Job start(int size, Class<?> test, String method) throws IOException {
+    Job job = new Job();
+    Map<String, String> environment = new HashMap<>();
+    environment.put("JCCL_SIZE", "" + size);
+    environment.put("JCCL_ID", UniqueId.create().toString());
+    for (int rank = 0; rank < size; rank++) {
+      environment.put("JCCL_RANK", "" + rank);
+      job.add(environment, test, method);
+    }
+    return job;
+  }
+
+  private void add(Map<String, String> environment, Class<?> test, String method)
+      throws IOException {
+    outputs.add(Files.createTempFile("jccl-rank", ".txt"));
+    ProcessBuilder builder =
+        new ProcessBuilder(
+                Path.of(System.getProperty("java.home"), "bin", "java").toString(),
+                "--add-modules=jdk.incubator.vector",
+                "--enable-native-access=ALL-UNNAMED",
+                "-Xmx512m",
+                "-cp",
+                System.getProperty("java.class.path"),
+                Job.class.getName(),
+                test.getName(),
+                method)
+            .redirectErrorStream(true)
+            .redirectOutput(outputs.getLast().toFile());
+    builder.environment().put("JCCL_TIMEOUT", "60");
+    builder.environment().putAll(environment);
+    processes.add(builder.start());
+  }
+
+  public Process process(int rank) {
+    return processes.get(rank);
+  }
+
+  /** Waits for a rank to exit with status 0. Returns what it printed. */
+  public String succeeds(int rank) throws Exception {
+    boolean ended = process(rank).waitFor(100, TimeUnit.SECONDS);
+    List<String> printed = new ArrayList<>();
+    for (Path output : outputs) {
+      printed.add(Files.readString(output));
+    }
+    assertThat(ended).as("rank %d ended; the ranks printed %s", rank, printed).isTrue();
+    assertThat(process(rank).exitValue()).as("status; the ranks printed %s", printed).isZero();
+    return printed.get(rank);
+  }
+
+  /** Waits until a rank has printed some text. */
+  public void awaitOutput(int rank, String text) throws Exception {
+    while (!Files.readString(outputs.get(rank)).contains(text)) {
+      assertThat(process(rank).isAlive()).as(Files.readString(outputs.get(rank))).isTrue();
+      Thread.sleep(10);
+    }
+  }
+
+  @Override
+  public void close() throws IOException {
+    processes.forEach(Process::destroyForcibly);
+    for (Path output : outputs) {
+      Files.delete(output);
+    }
+  }
+
+  /** One rank: the arguments are the test class and its method. */
+  public static void main(String[] arguments) throws Throwable {
+    for (Method method : Class.forName(arguments[0]).getDeclaredMethods()) {
+      if (method.getName().equals(arguments[1])) {
+        method.setAccessible(true);
+        try (Communicator comm =
+            method.getParameterCount() == 0 ? null : Communicator.fromEnvironment()) {
+          method.invoke(null, comm == null ? new Object[0] : new Object[] {comm});
+        } catch (InvocationTargetException e) {
+          throw e.getCause();
+        }
+        return;
+      }
+    }
+    throw new NoSuchMethodException(arguments[1]);
+  }
+}

@@ -1,0 +1,74 @@
+package io.jccl.testing;
+
+import io.jccl.Communicator;
+import io.jccl.Config;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.FutureTask;
+import java.util.stream.IntStream;
+
+/** Runs ranks as threads of the test's own process. */
+public final class Ranks {
+  /** Long enough for a busy machine, and short enough to fail a test that would hang. */
+  public static final Config CONFIG = Config.builder().timeout(Duration.ofSeconds(60)).build();
+
+  /** What one rank does. */
+  public interface Body<T> {
+    void run(T argument) throws Exception;
+  }
+
+  private Ranks() {}
+
+  /** Gives each rank of a new communicator a thread, and closes it when its body ends. */
+  public static void run(int size, Body<Communicator> body) {
+    run(size, CONFIG, body);
+  }
+
+  public static void run(int size, Config config, Body<Communicator> body) {
+    each(Thread.ofPlatform(), Communicator.initAll(size, config), closing(body));
+  }
+
+  public static Body<Communicator> closing(Body<Communicator> body) {
+    return comm -> {
+      try (comm) {
+        body.run(comm);
+      }
+    };
+  }
+
+  /** Runs {@code body} on the numbers from 0, each on its own thread. */
+  public static void threads(int count, Body<Integer> body) {
+    each(Thread.ofPlatform(), IntStream.range(0, count).boxed().toList(), body);
+  }
+
+  /** Runs {@code body} on all arguments at once, and reports every failure. */
+  public static <T> void each(Thread.Builder threads, List<T> arguments, Body<T> body) {
+    List<FutureTask<Void>> tasks = new ArrayList<>();
+    for (T argument : arguments) {
+      tasks.add(
+          new FutureTask<>(
+              () -> {
+                body.run(argument);
+                return null;
+              }));
+      threads.start(tasks.getLast());
+    }
+    List<Throwable> failures = new ArrayList<>();
+    for (FutureTask<Void> task : tasks) {
+      try {
+        task.get();
+      } catch (ExecutionException e) {
+        failures.add(e.getCause());
+      } catch (InterruptedException e) {
+        throw new AssertionError("interrupted", e);
+      }
+    }
+    if (!failures.isEmpty()) {
+      AssertionError all = new AssertionError(failures.toString());
+      failures.forEach(all::addSuppressed);
+      throw all;
+    }
+  }
+}
