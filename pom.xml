@@ -52,6 +52,7 @@
         <artifactId>maven-compiler-plugin</artifactId>
         <version>3.14.1</version>
         <configuration>
+          <useModulePath>false</useModulePath> <!-- for tests only -->
           <compilerArgs>
             <arg>${javac.lint}</arg>
             <!-- Inline concatenation: each indy call site costs a launch several milliseconds. -->
