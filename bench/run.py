@@ -1,0 +1,100 @@
+#!/usr/bin/env python3
+"""Times jccl beside Open MPI, MPICH, Gloo and NCCL, and holds the ratios to their targets.
+
+jccl and its peers take turns on the same cores. In each round, a time is the median of 7 batches
+on the slowest rank. A speed-up is the median of the rounds' ratios against the peer that is
+fastest at that size, and a mean is geometric. A wrong result ends the run with status 1.
+"""
+
+import argparse
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+from runner import cases, jccl, machine, peers, sizes
+from runner.job import JobError
+from runner.results import Results
+from runner.series import PAIR, ROOT, Library
+from runner.session import Session
+
+EXAMPLES = """
+examples:
+  bench/install-peers && bench/run.py
+  bench/run.py plain --sizes 8,32K,1M --rounds 3 --fresh
+  bench/run.py gpu eight --java jdk/bin/java --jars jars --nccl nccl
+"""
+
+
+def parse_options() -> argparse.Namespace:
+    listed = "".join(f"  {name:16}{case.summary}\n" for name, case in cases.CASES.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog=f"cases:\n{listed}{EXAMPLES}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("cases", nargs="*", metavar="CASE", help="by default, all")
+    add("--sizes", help="in place of the standard ones, such as 8,32K,1M")
+    add("--rounds", type=int, default=5, help="default: 5; some long cases take fewer")
+    add("--fresh", action="store_true", help="do not first use every type, op and kind of buffer")
+    add("--json", type=Path, default=ROOT / "build/bench/results.json", help="where results go")
+    add("--peers", type=Path, default=ROOT / "build/peers", help="as install-peers makes it")
+    add("--nccl", type=Path, help="a folder with include/nccl.h and lib/libnccl.so.2")
+    add("--java", type=Path, help="the java command of a JDK 25")
+    add("--jars", type=Path, help="a folder with jccl.jar and jccl-bench.jar: nothing is built")
+    options = parser.parse_args()
+    for name in options.cases:
+        if name not in cases.CASES:
+            parser.error(f"{name} is not a case; expected one of {', '.join(cases.CASES)}")
+    if options.rounds < 1:
+        parser.error(f"--rounds is {options.rounds}; expected 1 or more")
+    options.jars = options.jars and [options.jars / "jccl.jar", options.jars / "jccl-bench.jar"]
+    for file in options.jars or ():
+        if not file.is_file():
+            parser.error(f"{file} does not exist; --jars expects a folder with both jars")
+    try:
+        options.sizes = options.sizes and tuple(
+            sorted({*map(sizes.parse, options.sizes.split(","))})
+        )
+    except ValueError as error:
+        parser.error(str(error))
+    return options
+
+
+def measure(options: argparse.Namespace, results: Results) -> None:
+    chosen = [cases.CASES[name] for name in dict.fromkeys(options.cases or cases.CASES)]
+    prefixes = options.peers.resolve()
+    with ExitStack() as jobs:
+        ours = jccl.Jccl(options.java, options.jars or jccl.build(), not options.fresh, jobs)
+        results.machine["jccl"] = ours.version
+        theirs: dict[str, Library] = {
+            "Open MPI": peers.OpenMpi(prefixes / "openmpi"),
+            "MPICH": peers.Mpich(prefixes / "mpich"),
+            "Gloo": peers.Gloo(prefixes / "gloo", jobs),
+            "NCCL": peers.Nccl((options.nccl or prefixes / "nccl").resolve(), jobs),
+        }
+        session = Session(ours, theirs, results, options.rounds, options.sizes)
+        session.alternate(series for case in chosen for series in case.series)
+        for case in chosen:
+            if case.measure and session.can_run(PAIR):
+                case.measure(session)
+
+
+def main() -> None:
+    options = parse_options()
+    results = Results({**machine.describe(), "Rounds": str(options.rounds)})
+    try:
+        measure(options, results)
+    except (JobError, OSError) as error:
+        sys.exit(f"bench: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    for table in cases.tables(results):
+        print(table.markdown(), end="\n\n")
+    print(cases.summary(results))
+    results.save(options.json)
+    print(f"Results are in {options.json}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Measures jccl beside its peers, and judges the results."""

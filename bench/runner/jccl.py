@@ -1,0 +1,77 @@
+"""Runs the Java timers."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+from .job import Answer, Job, Launch, output
+from .series import GPU_QUEUES, ROOT, Layout, Series, words
+
+NATIVE = "--enable-native-access=ALL-UNNAMED"
+VECTOR = "--add-modules=jdk.incubator.vector"
+BATCH_MILLIS = 30
+
+# Each mode of a series, as HostTimer names its kind of buffer.
+MEMORY = {"plain": "plain", "allocate": "shared", "float[]": "array"}
+
+
+def build() -> list[Path]:
+    """Builds the library and the timers, and returns their jars."""
+    maven = ["mvn", "-q", "-f", ROOT / "pom.xml", "-pl", "bench", "-am", "-Dmaven.test.skip"]
+    output([*maven, "package"], {**os.environ, "JAVA_HOME": output([ROOT / "bin/java-home"])})
+    return [ROOT / "core/target/jccl.jar", ROOT / "bench/target/jccl-bench.jar"]
+
+
+class Jccl:
+    def __init__(self, java: Path | None, jars: list[Path], mix: bool, jobs: ExitStack) -> None:
+        self._java = str(java or Path(output([ROOT / "bin/java-home"]), "bin/java"))
+        self._classpath = os.pathsep.join(map(str, jars))
+        self._mix = mix
+        self._jobs = jobs
+        self._timers: dict[Layout, Job] = {}
+
+    @property
+    def version(self) -> str:
+        used = "had first" if self._mix else "had NOT first"
+        jdk = output([self._java, "--version"]).splitlines()[0].rsplit(" ", 2)[0]
+        return f"on {jdk}; host JVMs {used} used every type, op and kind of buffer"
+
+    def time(self, series: Series, sizes: tuple[int, ...]) -> Answer:
+        if series.layout.on_gpu:
+            return self.timer(series.layout).ask(words(sizes))
+        return self.measure("time", series, sizes)
+
+    def measure(
+        self,
+        verb: str,
+        series: Series,
+        sizes: tuple[int, ...],
+        type_and_op: str = "float32 sum",
+        batch_millis: int = BATCH_MILLIS,
+    ) -> Answer:
+        workload = f"{series.collective} {MEMORY[series.mode]} {type_and_op}"
+        return self.timer(series.layout).ask(f"{verb} {workload} {batch_millis} {words(sizes)}")
+
+    def timer(self, layout: Layout) -> Job:
+        """The timer for a layout. It is started once, since warming a JVM takes long."""
+        if layout not in self._timers:
+            if layout.on_gpu:
+                command = [*self.command("GpuTimer", VECTOR), str(layout.ranks)]
+                launches: list[Launch] = [(command, {**os.environ, **GPU_QUEUES})]
+            else:
+                launches = self.ranks(layout, self.command("HostTimer", VECTOR))
+            self._timers[layout] = self._jobs.enter_context(Job("jccl", launches))
+            # Ranks that share cores would need minutes to compile every kernel.
+            if self._mix and not layout.on_gpu and not layout.crowded:
+                self._timers[layout].ask("mix")
+        return self._timers[layout]
+
+    def command(self, main: str, *flags: str) -> list[str]:
+        return [self._java, NATIVE, *flags, "-cp", self._classpath, f"io.jccl.bench.{main}"]
+
+    def ranks(self, layout: Layout, command: list[str]) -> list[Launch]:
+        job = {"JCCL_SIZE": str(layout.ranks), "JCCL_ID": output(self.command("NewId"))}
+        return [
+            ([*layout.confine(), *command], {**os.environ, **job, "JCCL_RANK": str(rank)})
+            for rank in range(layout.ranks)
+        ]

@@ -1,0 +1,169 @@
+"""Builds and runs the peers' timers, each in its best usual configuration."""
+
+import ctypes
+import os
+import re
+import shutil
+from abc import ABC, abstractmethod
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from . import job, machine
+from .job import Answer, Job, output
+from .series import GPU_QUEUES, ROOT, Layout, Series, UnavailableError, words
+
+SOURCES = ROOT / "bench/peers"
+PROGRAMS = ROOT / "build/bench"
+
+
+def installed(file: Path) -> Path:
+    if not file.exists():
+        raise UnavailableError("it is not installed; bench/install-peers installs it")
+    return file
+
+
+def program(name: str) -> Path:
+    PROGRAMS.mkdir(parents=True, exist_ok=True)
+    return PROGRAMS / name
+
+
+class Mpi(ABC):
+    """Launched anew for each round, since waiting MPI ranks spin."""
+
+    def __init__(self, prefix: Path) -> None:
+        self._bin = prefix / "bin"
+
+    @abstractmethod
+    def _options(self, layout: Layout) -> list[str]: ...
+
+    @cached_property
+    def version(self) -> str:
+        text = output([installed(self._bin / "mpiexec"), "--version"])
+        return str(re.findall(r"\d+\.\d+[.\d]*", text)[0])
+
+    @cached_property
+    def _timer(self) -> Path:
+        timer = program(f"{type(self).__name__.lower()}_perf")
+        # conda's wrappers name a compiler of their own, and its libraries a newer libstdc++.
+        output(
+            [
+                installed(self._bin / "mpicc"),
+                *("-O2", "-Wall", "-Werror", "-Wl,--allow-shlib-undefined"),
+                f"-Wl,-rpath,{self._bin.parent / 'lib'}",
+                *(SOURCES / "mpi_perf.c", "-o", timer),
+            ],
+            {**os.environ, "OMPI_CC": "gcc", "MPICH_CC": "gcc"},
+        )
+        return timer
+
+    def time(self, series: Series, sizes: tuple[int, ...]) -> Answer:
+        layout = series.layout
+        timer = [str(self._timer), series.collective, *map(str, sizes)]
+        command = [str(self._bin / "mpiexec"), *self._options(layout)]
+        for rank in range(layout.ranks):
+            # Bound to a core each, as launchers do it, but among the cores that jccl gets.
+            own_core = ["taskset", "-c", str(machine.cpus()[rank % layout.cores])]
+            binding = layout.confine() if layout.crowded else own_core
+            command += [*([":"] if rank else []), "-n", "1", *binding, *timer]
+        return job.run(series.library, [(command, {**os.environ, "UCX_TLS": "self,sm"})])
+
+
+class OpenMpi(Mpi):
+    def __init__(self, prefix: Path) -> None:
+        on_path = shutil.which("ompi_info")
+        super().__init__(Path(on_path).parents[1] if on_path and not prefix.exists() else prefix)
+
+    def _options(self, layout: Layout) -> list[str]:
+        shared_memory = "vader" if int(self.version.partition(".")[0]) < 5 else "sm"
+        return [
+            *("--allow-run-as-root", "--oversubscribe", "--bind-to", "none"),
+            *("--mca", "pml", "ob1", "--mca", "btl", f"self,{shared_memory}"),
+            *("--mca", "mpi_yield_when_idle", "1" if layout.crowded else "0"),
+        ]
+
+
+class Mpich(Mpi):
+    def _options(self, layout: Layout) -> list[str]:
+        return ["-launcher", "fork", "-hosts", "127.0.0.1"]
+
+
+class Gloo:
+    def __init__(self, prefix: Path, jobs: ExitStack) -> None:
+        self._python = prefix / "bin/python"
+        self._jobs = jobs
+        self._timers: dict[Layout, Job] = {}
+
+    @cached_property
+    def version(self) -> str:
+        query = "import importlib.metadata as m; print(m.version('torch'))"
+        return "in PyTorch " + output([installed(self._python), "-c", query])
+
+    def time(self, series: Series, sizes: tuple[int, ...]) -> Answer:
+        layout = series.layout
+        if layout not in self._timers:
+            timer = [*layout.confine(), str(self._python), str(SOURCES / "gloo_perf.py")]
+            store = self._jobs.enter_context(TemporaryDirectory()) + "/store"
+            environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
+            launches = [
+                ([*timer, str(rank), str(layout.ranks), store], environment)
+                for rank in range(layout.ranks)
+            ]
+            self._timers[layout] = self._jobs.enter_context(Job("Gloo", launches))
+        return self._timers[layout].ask(words(sizes))
+
+
+class Nccl:
+    """NCCL's two modes, and the mode "copy": one device-to-device copy, for the floor."""
+
+    def __init__(self, prefix: Path, jobs: ExitStack) -> None:
+        self._prefix = prefix
+        self._library = prefix / "lib/libnccl.so.2"
+        self._jobs = jobs
+        self._timers: dict[tuple[str, int], Job] = {}
+
+    @cached_property
+    def version(self) -> str:
+        if not shutil.which("nvcc"):
+            raise UnavailableError("building its timer needs nvcc on PATH")
+        code = ctypes.c_int()
+        try:
+            ctypes.CDLL(str(installed(self._library))).ncclGetVersion(ctypes.byref(code))
+        except OSError as error:
+            raise UnavailableError(f"it does not load: {error}") from error
+        version = f"{code.value // 10000}.{code.value // 100 % 100}.{code.value % 100}"
+        if code.value < 23000:
+            raise UnavailableError(f"it is version {version}; ranks share a GPU from 2.30 on")
+        return version
+
+    @cached_property
+    def _timer(self) -> Path:
+        timer = program("nccl_perf")
+        output(
+            [
+                *("nvcc", "-O2", "-std=c++20", "-Xcompiler=-Wall,-Werror,-pthread"),
+                *(SOURCES / "nccl_perf.cpp", "-I", self._prefix / "include", "-o", timer),
+                *("-Xlinker", self._library, "-Xlinker", f"-rpath={self._library.parent}"),
+                *("-Xlinker", "--allow-shlib-undefined", "-Xlinker", "--disable-new-dtags"),
+            ]
+        )
+        return timer
+
+    def time(self, series: Series, sizes: tuple[int, ...]) -> Answer:
+        mode, ranks = series.mode, 1 if series.mode == "copy" else series.layout.ranks
+        if (mode, ranks) not in self._timers:
+            environment = {
+                **os.environ,
+                **GPU_QUEUES,
+                "NCCL_MULTI_RANK_GPU_ENABLE": "1",
+                "NCCL_SOCKET_IFNAME": "lo",
+                "NCCL_IB_DISABLE": "1",
+                "NCCL_RAS_ENABLE": "0",
+            }
+            if ranks > 2:  # All ranks' blocks must be resident at once.
+                environment["NCCL_MAX_CTAS"] = str(128 // ranks)
+            command = [str(self._timer), mode, str(ranks), str(max(sizes))]
+            timer = Job("NCCL", [(command, environment)])
+            self._timers[mode, ranks] = self._jobs.enter_context(timer)
+        return self._timers[mode, ranks].ask(words(sizes))

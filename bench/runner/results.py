@@ -1,0 +1,36 @@
+"""What a run measured, round by round, and the JSON file that keeps it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+VERSION = 1
+
+
+@dataclass
+class Results:
+    machine: dict[str, str] = field(default_factory=dict)
+    # For each series, and each of its keys (mostly sizes in bytes), one value a round.
+    samples: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    # What could not run, and why.
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def add(self, series: str, values: Mapping[str, float]) -> None:
+        for key, value in values.items():
+            self.samples.setdefault(series, {}).setdefault(key, []).append(value)
+
+    def by_size(self, series: str) -> dict[int, list[float]]:
+        return {int(size): rounds for size, rounds in self.samples.get(series, {}).items()}
+
+    def save(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps({"version": VERSION, **asdict(self)}) + "\n")
+
+    @staticmethod
+    def load(path: Path) -> "Results":
+        match json.loads(path.read_text()):
+            case {"version": version, "machine": machine, "samples": samples, "skipped": skipped}:
+                if version == VERSION:
+                    return Results(machine, samples, skipped)
+        raise ValueError(f"expected results of version {VERSION}, as run.py writes them")

@@ -1,0 +1,68 @@
+"""One run of the benchmark: its options, its libraries and its results so far."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from . import sizes
+from .jccl import Jccl
+from .results import Results
+from .series import Layout, Library, Series, UnavailableError
+
+
+@dataclass
+class Session:
+    jccl: Jccl
+    peers: Mapping[str, Library]
+    results: Results
+    round_count: int
+    chosen_sizes: tuple[int, ...] | None
+    started: float = field(default_factory=time.monotonic)
+
+    def sizes(self, usual: tuple[int, ...]) -> tuple[int, ...]:
+        return self.chosen_sizes or usual
+
+    def rounds(self, what: str, at_most: int = sys.maxsize) -> Iterator[int]:
+        """Counts the rounds, showing progress."""
+        count = min(self.round_count, at_most)
+        for number in range(count):
+            elapsed = time.monotonic() - self.started
+            print(f"[{elapsed:4.0f} s] {what}: round {number + 1} of {count}", file=sys.stderr)
+            yield number
+
+    def can_run(self, layout: Layout) -> bool:
+        try:
+            layout.require()
+        except UnavailableError as why:
+            self.results.skipped[str(layout)] = str(why)
+            return False
+        return True
+
+    def alternate(self, wanted: Iterable[Series]) -> None:
+        """Times each series once a round, close in time to those that it is compared with."""
+        groups: dict[tuple[str, Layout], list[Series]] = {}
+        for series in dict.fromkeys(wanted):
+            if self.can_run(series.layout) and self._has(series.library):
+                groups.setdefault((series.collective, series.layout), []).append(series)
+        for (collective, layout), group in groups.items():
+            for number in self.rounds(f"{collective}, {layout}"):
+                for series in reversed(group) if number % 2 else group:
+                    library = self._library(series.library)
+                    self.results.add(str(series), library.time(series, self._sizes_of(layout)))
+
+    def _sizes_of(self, layout: Layout) -> tuple[int, ...]:
+        host = sizes.HOST[:-1] if layout.crowded else sizes.HOST
+        return self.sizes(sizes.GPU if layout.on_gpu else host)
+
+    def _library(self, name: str) -> Library:
+        return self.jccl if name == "jccl" else self.peers[name]
+
+    def _has(self, name: str) -> bool:
+        try:
+            if name not in self.results.machine:
+                self.results.machine[name] = self._library(name).version
+        except UnavailableError as why:
+            self.results.skipped[name] = str(why)
+            return False
+        return True

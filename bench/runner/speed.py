@@ -1,0 +1,96 @@
+"""The speed targets: float32 collectives beside the peers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import geometric_mean
+
+from . import score, sizes
+from .comparison import Comparison
+from .results import Results
+from .score import Target, Verdict
+from .series import PAIR, Layout, Series
+from .table import Table
+
+
+def all_reduce(library: str, mode: str = "", layout: Layout = PAIR) -> Series:
+    return Series(library, mode, "all_reduce", layout)
+
+
+def against_mpi(collective: str, mode: str, mean: float) -> Comparison:
+    rivals = tuple(Series(library, "", collective, PAIR) for library in ("Open MPI", "MPICH"))
+    gloo = (all_reduce("Gloo"),) if collective == "all_reduce" else ()
+    return Comparison(Series("jccl", mode, collective, PAIR), rivals, gloo, mean)
+
+
+def against_open_mpi(mode: str, layout: Layout, mean: float | None) -> Comparison:
+    rival = all_reduce("Open MPI", "", layout)
+    return Comparison(all_reduce("jccl", mode, layout), (rival,), mean=mean)
+
+
+def against_nccl(ranks: int, worst: float | None = None) -> Comparison:
+    plain, window, copy = (
+        all_reduce("NCCL", m, Layout(ranks)) for m in ("plain", "window", "copy")
+    )
+    return Comparison(all_reduce("jccl", "", Layout(ranks)), (plain, window), (copy,), worst=worst)
+
+
+PLAIN = replace(against_mpi("all_reduce", "plain", mean=1.25), worst=0.9)
+ALLOCATE = replace(against_mpi("all_reduce", "allocate", mean=3), worst=2, smallest=32 * sizes.KB)
+ARRAY = Comparison(all_reduce("jccl", "float[]"), (PLAIN.ours,))
+OTHER_COLLECTIVES = ("broadcast", "all_gather", "reduce_scatter", "alltoall")
+OTHERS = {
+    mode: [against_mpi(collective, mode, mean) for collective in OTHER_COLLECTIVES]
+    for mode, mean in (("plain", 1), ("allocate", 2))
+}
+EIGHT = against_open_mpi("allocate", Layout(8, cores=16), mean=2)
+CROWDED = against_open_mpi("plain", Layout(8, cores=2), mean=None)
+GPU = [against_nccl(2, worst=1.5), against_nccl(4), against_nccl(8)]
+
+
+def array_tables(results: Results) -> Iterator[Table]:
+    """Here the target bounds a ratio of times, at every size."""
+    if table := ARRAY.table(results):
+        arrays, plain = (results.by_size(str(series)) for series in ARRAY.series)
+        ratios = {size: score.ratio(arrays[size], plain[size]) for size in arrays}
+        table.rows[-1] = ["time ratio", *(f"{score.digits(value)}x" for value in ratios.values())]
+        highest = max(ratios, key=ratios.__getitem__)
+        what = f"highest time ratio, at {sizes.name(highest)}"
+        table.verdicts = [Verdict(what, ratios[highest], "x", Target("at most", 1.3))]
+        yield table
+
+
+def others_means(results: Results) -> Iterator[Table]:
+    for mode, comparisons in OTHERS.items():
+        title = f"jccl {mode}, {', '.join(OTHER_COLLECTIVES)}"
+        yield from _joint_mean(title, comparisons, comparisons[0].mean or 0, results)
+
+
+def gpu_tables(results: Results) -> Iterator[Table]:
+    for comparison in GPU:
+        if table := replace(comparison, beside=()).table(results):
+            _add_floor(table, comparison, results)
+            yield table
+    yield from _joint_mean("jccl, all_reduce, 2, 4 and 8 threads on one GPU", GPU, 2, results)
+
+
+def _add_floor(table: Table, comparison: Comparison, results: Results) -> None:
+    """Every rank's input is read and its output written: the traffic of one copy a rank."""
+    size, ranks = sizes.GPU[-1], comparison.ours.layout.ranks
+    if copies := results.by_size(str(comparison.beside[0])).get(size):
+        floor = [ranks * copy for copy in copies]
+        share = 100 * score.ratio(floor, results.by_size(str(comparison.ours))[size])
+        what = f"share of the memory-bandwidth floor at {sizes.name(size)}"
+        table.verdicts.append(
+            Verdict(what, share, "%", Target("at least", 85) if ranks == 2 else None)
+        )
+
+
+def _joint_mean(
+    title: str, comparisons: Sequence[Comparison], target: float, results: Results
+) -> Iterator[Table]:
+    each = [comparison.speedups(results) for comparison in comparisons]
+    if all(each):
+        mean = geometric_mean(value for speedups in each for value in speedups.values())
+        yield Table(
+            title, verdicts=[Verdict("mean speed-up", mean, "x", Target("at least", target))]
+        )

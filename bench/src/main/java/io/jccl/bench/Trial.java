@@ -1,0 +1,103 @@
+package io.jccl.bench;
+
+import io.jccl.Buffer;
+import io.jccl.Communicator;
+import io.jccl.DataType;
+import io.jccl.ReduceOp;
+import java.lang.foreign.Arena;
+
+/** One rank's buffers for a workload at one size, and the calls on them. */
+final class Trial implements AutoCloseable {
+  private static final int ROOT = 0;
+
+  private final Communicator comm;
+  private final Workload workload;
+  private final ReduceOp op;
+  private final Arena arena = Arena.ofConfined();
+  private final long part;
+  private final Buffer send;
+  private final Buffer recv;
+
+  /** As in nccl-tests, the size is the larger buffer's. A part has at least one element. */
+  Trial(Communicator comm, Workload workload, long bytes) {
+    this.comm = comm;
+    this.workload = workload;
+    op = workload.reduction().op();
+    long count = Math.max(1, bytes / workload.type().byteSize());
+    part = Math.max(1, count / comm.size());
+    long parts = part * comm.size();
+    send =
+        allocate(
+            switch (workload.collective()) {
+              case ALL_REDUCE, BROADCAST -> count;
+              case ALL_GATHER -> part;
+              case REDUCE_SCATTER, ALLTOALL -> parts;
+            });
+    recv =
+        switch (workload.collective()) {
+          case ALL_REDUCE -> allocate(count);
+          case BROADCAST -> send; // In place, as MPI_Bcast is.
+          case REDUCE_SCATTER -> allocate(part);
+          case ALL_GATHER, ALLTOALL -> allocate(parts);
+        };
+    Pattern.input(workload.type(), comm.rank()).write(send);
+    spoilResult();
+  }
+
+  private Buffer allocate(long count) {
+    return workload.memory().allocate(comm, arena, workload.type(), count);
+  }
+
+  void run(long calls) {
+    for (long i = 0; i < calls; i++) {
+      call();
+    }
+  }
+
+  private void call() {
+    switch (workload.collective()) {
+      case ALL_REDUCE -> comm.allReduce(send, recv, op);
+      case BROADCAST -> comm.broadcast(send, recv, ROOT);
+      case ALL_GATHER -> comm.allGather(send, recv);
+      case REDUCE_SCATTER -> comm.reduceScatter(send, recv, op);
+      case ALLTOALL -> comm.allToAll(send, recv);
+    }
+  }
+
+  /** Overwrites the result, so that {@link #check} passes only if later calls write all of it. */
+  void spoilResult() {
+    if (workload.collective() != Collective.BROADCAST || comm.rank() != ROOT) {
+      recv.segment().fill((byte) 0xff);
+    }
+  }
+
+  void check() {
+    DataType type = workload.type();
+    Pattern reduced = Pattern.reduced(type, workload.reduction(), comm.size());
+    long ownPart = comm.rank() * part;
+    String what = workload + " on rank " + comm.rank();
+    switch (workload.collective()) {
+      case ALL_REDUCE -> reduced.check(recv, what);
+      case BROADCAST -> Pattern.input(type, ROOT).check(recv, what);
+      case ALL_GATHER -> checkParts(0, what);
+      case REDUCE_SCATTER -> reduced.from(ownPart).check(recv, what);
+      case ALLTOALL -> checkParts(ownPart, what);
+    }
+  }
+
+  /** Each part of the result is one rank's input, from an offset. */
+  private void checkParts(long offset, String what) {
+    for (int rank = 0; rank < comm.size(); rank++) {
+      Pattern.input(workload.type(), rank)
+          .from(offset)
+          .check(recv.slice(rank * part, part), what + ", part " + rank);
+    }
+  }
+
+  @Override
+  public void close() {
+    send.close();
+    recv.close();
+    arena.close();
+  }
+}
