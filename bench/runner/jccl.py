@@ -32,9 +32,11 @@ class Jccl:
 
     @property
     def version(self) -> str:
-        used = "had first" if self._mix else "had NOT first"
         jdk = output([self._java, "--version"]).splitlines()[0].rsplit(" ", 2)[0]
-        return f"on {jdk}; host JVMs {used} used every type, op and kind of buffer"
+        used = "used every type, op and kind of buffer"
+        if self._mix:
+            return f"on {jdk}; processes with a core each had first {used}"
+        return f"on {jdk}; the JVMs had NOT first {used}"
 
     def time(self, series: Series, sizes: tuple[int, ...]) -> Answer:
         if series.layout.on_gpu:

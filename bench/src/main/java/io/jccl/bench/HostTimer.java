@@ -25,8 +25,11 @@ import java.util.Set;
  * </pre>
  */
 final class HostTimer {
-  /** How long a code path runs before its first measurement, so that it is profiled and hot. */
-  private static final double FIRST_USE_SECONDS = 0.2;
+  /** HotSpot's last tier begins at 15,000 calls. Large calls loop inside, and need fewer. */
+  private static final long FIRST_USE_CALLS = 30_000;
+
+  private static final long FIRST_USE_BYTES = 1 << 30;
+  private static final int FIRST_USE_STAGES = 10;
 
   private static final int MOST_WARM_UP_PASSES = 20;
 
@@ -103,7 +106,7 @@ final class HostTimer {
       long bytes = request.nextLong();
       try (Trial trial = new Trial(comm, workload, bytes)) {
         if (usedPaths.add(List.of(workload.collective(), workload.memory(), bytes))) {
-          trial.run(callsIn(FIRST_USE_SECONDS, trial));
+          makeHot(trial, Math.min(FIRST_USE_CALLS, FIRST_USE_BYTES / bytes));
         }
         long calls = warmCallsIn(batchSeconds, trial);
         trial.spoilResult();
@@ -111,6 +114,14 @@ final class HostTimer {
         trial.check();
         Report.line(bytes, value);
       }
+    }
+  }
+
+  /** In stages, since HotSpot raises its thresholds while its compilers have a queue. */
+  private static void makeHot(Trial trial, long calls) throws IOException {
+    for (int stage = 0; stage < FIRST_USE_STAGES; stage++) {
+      trial.run(calls / FIRST_USE_STAGES);
+      Jit.awaitIdle();
     }
   }
 
