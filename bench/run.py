@@ -77,23 +77,27 @@ def measure(options: argparse.Namespace, results: Results) -> None:
         session.alternate(series for case in chosen for series in case.series)
         for case in chosen:
             if case.measure and session.can_run(PAIR):
-                case.measure(session)
+                with results.all_or_nothing():
+                    case.measure(session)
 
 
 def main() -> None:
     options = parse_options()
     results = Results({**machine.describe(), "Rounds": str(options.rounds)})
+    failure = None
     try:
         measure(options, results)
-    except (JobError, OSError) as error:
-        sys.exit(f"bench: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    except (JobError, OSError, KeyboardInterrupt) as error:
+        failure = results.skipped["the rest of the run"] = str(error) or "it was interrupted"
+    if failure and not results.samples:
+        sys.exit(f"bench: {failure}")
     for table in cases.tables(results):
         print(table.markdown(), end="\n\n")
     print(cases.summary(results))
     results.save(options.json)
     print(f"Results are in {options.json}", file=sys.stderr)
+    if failure:
+        sys.exit(f"bench: {failure}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """What a run measured, round by round, and the JSON file that keeps it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -19,6 +21,16 @@ class Results:
     def add(self, series: str, values: Mapping[str, float]) -> None:
         for key, value in values.items():
             self.samples.setdefault(series, {}).setdefault(key, []).append(value)
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """Forgets what was added inside if that fails, since half a case has no ratios."""
+        before = deepcopy(self.samples)
+        try:
+            yield
+        except BaseException:
+            self.samples = before
+            raise
 
     def by_size(self, series: str) -> dict[int, list[float]]:
         return {int(size): rounds for size, rounds in self.samples.get(series, {}).items()}

@@ -46,10 +46,11 @@ class Session:
             if self.can_run(series.layout) and self._has(series.library):
                 groups.setdefault((series.collective, series.layout), []).append(series)
         for (collective, layout), group in groups.items():
-            for number in self.rounds(f"{collective}, {layout}"):
-                for series in reversed(group) if number % 2 else group:
-                    library = self._library(series.library)
-                    self.results.add(str(series), library.time(series, self._sizes_of(layout)))
+            with self.results.all_or_nothing():
+                for number in self.rounds(f"{collective}, {layout}"):
+                    for series in reversed(group) if number % 2 else group:
+                        times = self._library(series.library).time(series, self._sizes_of(layout))
+                        self.results.add(str(series), times)
 
     def _sizes_of(self, layout: Layout) -> tuple[int, ...]:
         host = sizes.HOST[:-1] if layout.crowded else sizes.HOST

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from . import score, sizes
 from .comparison import Comparison
@@ -79,9 +79,13 @@ def _add_floor(table: Table, comparison: Comparison, results: Results) -> None:
     if copies := results.by_size(str(comparison.beside[0])).get(size):
         floor = [ranks * copy for copy in copies]
         share = 100 * score.ratio(floor, results.by_size(str(comparison.ours))[size])
-        what = f"share of the memory-bandwidth floor at {sizes.name(size)}"
+        what = f"memory-bandwidth floor at {sizes.name(size)}"
+        copy_rate = f"a copy reads and writes {2 * size / median(copies) / 1e3:,.0f} GB/s"
+        table.verdicts.append(Verdict(f"{what} ({copy_rate})", median(floor), " µs"))
         table.verdicts.append(
-            Verdict(what, share, "%", Target("at least", 85) if ranks == 2 else None)
+            Verdict(
+                f"share of the {what}", share, "%", Target("at least", 85) if ranks == 2 else None
+            )
         )
 
 

@@ -40,6 +40,13 @@ class FilesTest(unittest.TestCase):
             with self.assertRaisesRegex(ValueError, "version 1"):
                 Results.load(file)
 
+    def test_a_failed_case_leaves_only_the_earlier_ones(self) -> None:
+        results = Results(samples={"done": {"8": [1]}})
+        with self.assertRaises(job.JobError), results.all_or_nothing():
+            results.add("half done", {"8": 2})
+            raise job.JobError
+        self.assertEqual(results.samples, {"done": {"8": [1]}})
+
     def test_only_the_marked_part_of_a_page_is_replaced(self) -> None:
         page = f"intro\n{report.START}\n\nold\n\n{report.END}\nnotes\n"
         self.assertEqual(report.replace_results(page, "new"), page.replace("old", "new"))
