@@ -10,6 +10,7 @@
 
   <modules>
     <module>core</module>
+    <module>cli</module>
     <module>bench</module>
   </modules>
 

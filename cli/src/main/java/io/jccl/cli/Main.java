@@ -1,0 +1,82 @@
+package io.jccl.cli;
+
+import io.jccl.JcclException;
+import io.jccl.settings.Version;
+import java.io.PrintWriter;
+import java.util.Locale;
+import java.util.Objects;
+import picocli.CommandLine;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.ExitCode;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.ParseResult;
+import picocli.CommandLine.ScopeType;
+import picocli.CommandLine.UnmatchedArgumentException;
+
+/** The {@code jccl} command: chooses a subcommand, and turns its failure into an exit status. */
+@Command(
+    name = "jccl",
+    description = "Collective communication for the JVM, on host and GPU memory.",
+    synopsisSubcommandLabel = "COMMAND",
+    subcommands = {PerfCommand.class, RunCommand.class, ClasspathCommand.class, EnvCommand.class},
+    footerHeading = "%nExamples:%n",
+    footer = {
+      "  jccl perf all_reduce -b 8 -e 128M -f 2 -g 2",
+      "  jccl run -n 2 java -cp \"$(jccl classpath)\" Train.java",
+      "  jccl perf --help",
+      "",
+      "Exit status: 0 fine, 1 the work failed, 2 wrong usage or unreadable input."
+    })
+public final class Main {
+  @Option(
+      names = {"-h", "--help"},
+      usageHelp = true,
+      scope = ScopeType.INHERIT,
+      description = "Show this help.")
+  boolean help;
+
+  @Option(names = "--version", versionHelp = true, description = "Show the version.")
+  boolean version;
+
+  private Main() {}
+
+  public static void main(String[] args) {
+    Locale.setDefault(Locale.ROOT); // Scripts read our numbers.
+    CommandLine jccl =
+        new CommandLine(new Main())
+            .setExpandAtFiles(false)
+            .setOverwrittenOptionsAllowed(true)
+            .setParameterExceptionHandler((mistake, _) -> explain(mistake))
+            .setExecutionExceptionHandler(Main::explain);
+    jccl.getCommandSpec().version("jccl " + Version.TEXT);
+    Objects.requireNonNull(jccl.getSubcommands().get("run")).setStopAtPositional(true);
+    System.exit(jccl.execute(args));
+  }
+
+  private static int explain(ParameterException mistake) {
+    CommandLine command = mistake.getCommandLine();
+    PrintWriter err = command.getErr();
+    err.println(name(command) + ": " + mistake.getMessage());
+    UnmatchedArgumentException.printSuggestions(mistake, err);
+    err.println("See '" + name(command) + " --help'.");
+    return ExitCode.USAGE;
+  }
+
+  /** Anything but a wrong argument or a reported failure is our bug, and keeps its stack trace. */
+  private static int explain(Exception failure, CommandLine command, ParseResult parsed)
+      throws Exception {
+    int status =
+        switch (failure) {
+          case IllegalArgumentException _ -> ExitCode.USAGE;
+          case JcclException _ -> ExitCode.SOFTWARE;
+          default -> throw failure;
+        };
+    command.getErr().println(name(command) + ": " + failure.getMessage());
+    return status;
+  }
+
+  private static String name(CommandLine command) {
+    return command.getCommandSpec().qualifiedName();
+  }
+}

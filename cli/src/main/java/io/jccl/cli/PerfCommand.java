@@ -1,0 +1,41 @@
+package io.jccl.cli;
+
+import io.jccl.cli.perf.Benchmark;
+import io.jccl.cli.perf.Options;
+import java.util.concurrent.Callable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.ExitCode;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Spec;
+
+/** {@code jccl perf}. */
+@Command(
+    name = "perf",
+    description = {
+      "Time a collective and check its results, as nccl-tests does.",
+      "There are processes x -t x -g ranks; for several processes use jccl run. A SIZE is in bytes,"
+          + " or has K, M or G after it."
+    },
+    abbreviateSynopsis = true,
+    sortOptions = false,
+    usageHelpWidth = 100,
+    footerHeading = "%nExamples:%n",
+    footer = {
+      "  jccl perf all_reduce -b 8 -e 128M -f 2 -g 2",
+      "  jccl perf reduce_scatter -b 1M -e 1M -g 3 -d all -o all",
+      "  jccl run -n 2 jccl perf all_gather -b 1K -e 64M -f 4 --buffers shared -J result.json"
+    })
+final class PerfCommand implements Callable<Integer> {
+  @Mixin Options options = new Options();
+
+  @SuppressWarnings("NullAway.Init")
+  @Spec
+  CommandSpec spec;
+
+  @Override
+  public Integer call() throws InterruptedException {
+    boolean right = Benchmark.run(options, spec.commandLine().getParseResult().originalArgs());
+    return right ? ExitCode.OK : ExitCode.SOFTWARE;
+  }
+}

@@ -1,0 +1,74 @@
+package io.jccl.cli;
+
+import io.jccl.cli.run.Job;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.Callable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Parameters;
+
+/** {@code jccl run}. */
+@Command(
+    name = "run",
+    description = {
+      "Run a command as N ranks on this machine.",
+      "Each rank gets JCCL_RANK, JCCL_SIZE and JCCL_ID, which Communicator.fromEnvironment() reads."
+          + " Standard input goes to rank 0. When a rank fails, the others are stopped and its"
+          + " status is the exit status. No process is left behind."
+    },
+    footerHeading = "%nExamples:%n",
+    footer = {
+      "  jccl run -n 2 java -cp \"$(jccl classpath)\" Train.java",
+      "  jccl run -n 4 jccl perf all_gather -b 1K -e 16M -f 4",
+      "  jccl run -n 3 sh -c 'echo rank $JCCL_RANK of $JCCL_SIZE'"
+    })
+final class RunCommand implements Callable<Integer> {
+  /** Far more than a machine has cores, and few enough that a slip does not swamp it. */
+  private static final int MOST_RANKS = 1024;
+
+  /** What Java makes of bytes in an argument that it cannot decode. */
+  private static final char UNDECODED = 0xfffd;
+
+  @Option(
+      names = "-n",
+      required = true,
+      paramLabel = "N",
+      description = "The number of ranks, from 1 to " + MOST_RANKS + ".")
+  int ranks;
+
+  @Parameters(
+      arity = "1..*",
+      paramLabel = "COMMAND",
+      description =
+          "A program and its arguments, passed on as they are. The bare word java means jccl's own"
+              + " JDK, with the flags that the library needs.")
+  List<String> command = new ArrayList<>();
+
+  @Override
+  public Integer call() throws InterruptedException {
+    if (ranks < 1 || ranks > MOST_RANKS) {
+      throw new IllegalArgumentException("-n is " + ranks + "; expected 1 to " + MOST_RANKS);
+    }
+    for (String argument : command) {
+      if (argument.indexOf(UNDECODED) >= 0) {
+        throw new IllegalArgumentException(
+            "the argument '" + argument + "' cannot be passed on as it is; expected UTF-8");
+      }
+    }
+    return Job.run(ranks, withOwnJava(command));
+  }
+
+  private static List<String> withOwnJava(List<String> command) {
+    if (!command.getFirst().equals("java")) {
+      return command;
+    }
+    List<String> own = new ArrayList<>();
+    own.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
+    own.addAll(
+        List.of("--add-modules", "jdk.incubator.vector", "--enable-native-access=ALL-UNNAMED"));
+    own.addAll(command.subList(1, command.size()));
+    return own;
+  }
+}

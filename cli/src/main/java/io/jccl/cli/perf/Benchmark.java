@@ -1,0 +1,53 @@
+package io.jccl.cli.perf;
+
+import io.jccl.Communicator;
+import io.jccl.JcclException;
+import io.jccl.trace.Log;
+import java.io.PrintStream;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+
+/** One run of {@code jccl perf}, as one of its processes sees it. */
+public final class Benchmark {
+  private Benchmark() {}
+
+  /** Runs the test and reports it. Returns whether every value that was checked was right. */
+  public static boolean run(Options options, List<String> arguments) throws InterruptedException {
+    Rules.check(options);
+    PrintStream out = System.out;
+    if (options.json) {
+      System.setOut(System.err); // NCCL_DEBUG's lines would spoil the document.
+    }
+    try (Communicator processes = Communicator.fromEnvironment(Team.config(options).build())) {
+      Rules.checkRanks(options, processes.size() * options.ranksPerProcess());
+      Placement placement = Placement.choose(options, processes.size());
+      List<Report> reports = processes.rank() == 0 ? reports(options, arguments, out) : List.of();
+      try {
+        return new Team(options, placement, processes)
+            .run(
+                comm ->
+                    new Rank(options, placement, comm, comm.rank() == 0 ? reports : List.of())
+                        .run());
+      } catch (JcclException failure) {
+        reports.forEach(report -> report.fail(failure));
+        throw failure;
+      }
+    }
+  }
+
+  private static List<Report> reports(Options options, List<String> arguments, PrintStream out) {
+    System.getenv().keySet().stream()
+        .filter(name -> name.startsWith("NCCL_TESTS_"))
+        .forEach(name -> Log.advise(name + " has no effect on jccl perf"));
+    List<Report> reports = new ArrayList<>();
+    if (options.jsonFile != null) {
+      Path file = JsonFile.create(options.jsonFile);
+      System.out.println("# Writing JSON output to " + file);
+      reports.add(new JsonReport(options, arguments, text -> JsonFile.write(file, text)));
+    }
+    reports.add(
+        options.json ? new JsonReport(options, arguments, out::println) : new Table(options, out));
+    return reports;
+  }
+}

@@ -1,0 +1,70 @@
+package io.jccl.cli.perf;
+
+import io.jccl.Buffer;
+import java.util.Arrays;
+import java.util.SplittableRandom;
+
+/** One rank's test data for a series: what it puts into a call, and what must come out. */
+final class Check {
+  /** The same on all ranks, which is how each knows the others' inputs. */
+  private static final long SEED = 1;
+
+  /** Where data is only copied, all ranks take random bits from one pattern, this far apart. */
+  private static final int RANK_PHASE = 389;
+
+  private final int rank;
+  private final int rankPhase;
+  private final Pattern input;
+  private final Pattern result;
+  private final Pattern poison;
+
+  /** Shifts the data of each checked call, so that what an earlier call left behind is wrong. */
+  private long round;
+
+  Check(Series series, int rank) {
+    this.rank = rank;
+    this.rankPhase = series.collective().reduces() ? 0 : RANK_PHASE;
+    SplittableRandom random = new SplittableRandom(SEED);
+    long[] inputs = new long[Pattern.PERIOD];
+    long[] results = new long[Pattern.PERIOD];
+    for (int i = 0; i < Pattern.PERIOD; i++) {
+      if (series.collective().reduces()) {
+        Sample sample = Sample.draw(series.type(), series.op(), series.ranks(), random);
+        inputs[i] = sample.inputs()[rank];
+        results[i] = sample.result();
+      } else {
+        inputs[i] = random.nextLong();
+        results[i] = inputs[i];
+      }
+    }
+    input = new Pattern(series.type(), inputs);
+    result = new Pattern(series.type(), results);
+    poison = new Pattern(series.type(), Arrays.stream(results).map(bits -> ~bits).toArray());
+  }
+
+  void fillWithInput(Buffer buffer) {
+    input.fill(buffer, phase(rank, 0));
+  }
+
+  /** Makes every output wrong, then writes new input: in place, over some of that. */
+  void prepare(Exchange exchange) {
+    round++;
+    for (Exchange.Piece piece : exchange.pieces()) {
+      poison.fill(piece.output(), phase(piece.source(), piece.from()));
+    }
+    fillWithInput(exchange.input());
+  }
+
+  /** The wrong elements that the call last prepared has left on this rank. */
+  long countWrong(Exchange exchange) {
+    long wrong = 0;
+    for (Exchange.Piece piece : exchange.pieces()) {
+      wrong += result.countWrong(piece.output(), phase(piece.source(), piece.from()));
+    }
+    return wrong;
+  }
+
+  private long phase(int source, long index) {
+    return round + (long) source * rankPhase + index;
+  }
+}

@@ -1,0 +1,37 @@
+package io.jccl.cli.perf;
+
+import io.jccl.os.Errors;
+import java.io.IOException;
+import java.nio.file.FileAlreadyExistsException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+
+/** The file of {@code -J}. It is created before the test, so that a bad name wastes no run. */
+final class JsonFile {
+  private JsonFile() {}
+
+  /** Creates the file or, if it exists, the first free one of NAME.0, NAME.1 and so on. */
+  static Path create(Path wanted) {
+    Path file = wanted;
+    for (int suffix = 0; ; suffix++) {
+      try {
+        return Files.createFile(file);
+      } catch (FileAlreadyExistsException taken) {
+        file = Path.of(wanted + "." + suffix);
+      } catch (IOException e) {
+        throw new IllegalArgumentException(
+            "-J (--output_file) is %s, which cannot be created; expected a name in a folder that exists and can be written"
+                .formatted(wanted),
+            e);
+      }
+    }
+  }
+
+  static void write(Path file, String text) {
+    try {
+      Files.writeString(file, text + "\n");
+    } catch (IOException e) {
+      throw Errors.withCause(Errors.system("cannot write " + file + ": " + e.getMessage()), e);
+    }
+  }
+}

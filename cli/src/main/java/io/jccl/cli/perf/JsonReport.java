@@ -1,0 +1,158 @@
+package io.jccl.cli.perf;
+
+import io.jccl.JcclException;
+import io.jccl.cli.json.Json;
+import io.jccl.settings.Settings;
+import io.jccl.settings.Version;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Consumer;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The document of {@code -J} and {@code --json}. It has nccl-tests' keys and its odd types too, so
+ * that the same scripts read both: truth values and the root are strings. A failure may be reported
+ * from another thread while rows still arrive.
+ */
+final class JsonReport implements Report {
+  private static final int FORMAT = 3;
+
+  private final Options options;
+  private final Consumer<String> destination;
+  private final Map<String, Object> document = new LinkedHashMap<>();
+  private final Map<String, Object> config = new LinkedHashMap<>();
+  private final List<Object> results = new ArrayList<>();
+
+  JsonReport(Options options, List<String> arguments, Consumer<String> destination) {
+    this.options = options;
+    this.destination = destination;
+    document.put("version", FORMAT);
+    document.put("start_time", Report.now());
+    document.put("args", Stream.concat(Stream.of("jccl"), arguments.stream()).toList());
+    document.put("env", environment());
+    document.put("nccl_version", 0);
+    document.put("jccl_version", Version.TEXT);
+    document.put("config", config);
+    document.put("results", results);
+  }
+
+  /** Only the library's variables: results get passed around, and environments hold secrets. */
+  private static List<String> environment() {
+    Settings settings = Settings.of(Map.of());
+    Stream<String> known =
+        Settings.ALL.stream()
+            .flatMap(s -> settings.text(s).map(text -> s.name() + "=" + s.shown(text)).stream());
+    // An unknown JCCL_ variable may be a misspelt JCCL_ID.
+    Stream<String> others =
+        settings.withoutEffect().stream()
+            .map(
+                name -> name + "=" + (name.startsWith("NCCL_") ? System.getenv(name) : "<secret>"));
+    return Stream.concat(known, others).sorted().toList();
+  }
+
+  @Override
+  public synchronized void begin(Placement placement, List<Seat> seats) {
+    config.put("nthreads", options.threads);
+    config.put("ngpus", options.gpus);
+    config.put("minimum_bytes", options.minBytes);
+    config.put("maximum_bytes", options.maxBytes);
+    if (options.stepFactor > 1) {
+      config.put("step_factor", options.stepFactor);
+    } else {
+      config.put("step_bytes", options.stepBytes);
+    }
+    config.put("warmup_iters", options.warmUpCalls);
+    config.put("iterations", options.iterations);
+    config.put("aggregated_iterations", options.callsPerIteration);
+    config.put("validation", options.checks);
+    config.put("graph", 0);
+    config.put("blocking_collectives", String.valueOf(options.blocking != 0));
+    config.put("per_iter_timing", String.valueOf(options.perIteration == 1));
+    config.put("per_iter_skip", options.skippedIterations);
+    config.put("parallel_init", String.valueOf(options.parallelInit == 1));
+    config.put("device", placement.deviceName());
+    config.put("buffers", placement.buffers().toString());
+    config.put("devices", seats.stream().map(JsonReport::device).toList());
+  }
+
+  private static Map<String, Object> device(Seat seat) {
+    Map<String, Object> device = new LinkedHashMap<>();
+    device.put("rank", seat.rank());
+    device.put("group", 0);
+    device.put("pid", seat.pid());
+    device.put("hostname", seat.host());
+    device.put("device", seat.device());
+    device.put("device_hex", seat.bus());
+    device.put("device_info", seat.model());
+    return device;
+  }
+
+  @Override
+  public synchronized void add(Row row) {
+    Series series = row.shape().series();
+    Map<String, Object> result = new LinkedHashMap<>();
+    result.put("size", row.shape().bytes());
+    result.put("count", row.shape().count());
+    result.put("type", series.type().toString());
+    result.put("redop", series.opLabel());
+    result.put("root", "%6d".formatted(series.root()));
+    putHalf(result, "out_of_place", row.outOfPlace());
+    putHalf(result, "in_place", row.inPlace());
+    result.put("actual_iterations", options.iterations);
+    result.put("experiment_name", "");
+    results.add(result);
+  }
+
+  private void putHalf(Map<String, Object> result, String key, Row.Half half) {
+    Map<String, @Nullable Object> figures = new LinkedHashMap<>();
+    figures.put(options.cpuTime == 1 ? "cpu_time" : "time", half.micros());
+    figures.put("alg_bw", half.algBw());
+    figures.put("bus_bw", half.busBw());
+    figures.put("nwrong", half.wrong().isPresent() ? half.wrong().getAsLong() : null);
+    result.put(key, figures);
+    half.spread().ifPresent(spread -> result.put(key + "_per_iter", figures(spread)));
+  }
+
+  private Map<String, Object> figures(Spread spread) {
+    Map<String, Object> figures = new LinkedHashMap<>();
+    figures.put("skipped_iterations", options.skippedIterations);
+    figures.put("min_us", spread.min());
+    figures.put("max_us", spread.max());
+    figures.put("avg_us", spread.mean());
+    figures.put("p50_us", spread.median());
+    figures.put("p95_us", spread.percentile(95));
+    figures.put("p99_us", spread.percentile(99));
+    figures.put("stdev_us", spread.deviation());
+    figures.put("cv_pct", spread.deviationPercent());
+    figures.put("times_us", spread.times);
+    if (spread.byProcess.length > 1) {
+      figures.put("per_process_max_times_us", spread.byProcess);
+    }
+    return figures;
+  }
+
+  @Override
+  public synchronized void end(int failedChecks, double meanBusBw) {
+    document.put("out_of_bounds", new OutOfBounds(failedChecks, String.valueOf(failedChecks == 0)));
+    document.put("average_bus_bandwidth", new MeanBandwidth(meanBusBw, "unchecked"));
+    write("");
+  }
+
+  @Override
+  public synchronized void fail(JcclException failure) {
+    write(String.valueOf(failure.getMessage()));
+  }
+
+  private void write(String error) {
+    document.put("errors", List.of(error));
+    document.put("end_time", Report.now());
+    destination.accept(Json.text(document));
+  }
+
+  private record OutOfBounds(int count, String okay) {}
+
+  private record MeanBandwidth(double bandwidth, String okay) {}
+}

@@ -1,0 +1,110 @@
+package io.jccl.cli.perf;
+
+import io.jccl.Collectives;
+import java.util.function.Consumer;
+
+/** The timed loop, at one size and in place or not. */
+final class Loop {
+  /** Bounds the objects made beforehand, where a great many windows would fit. */
+  private static final int MOST_WINDOWS = 1024;
+
+  /** Seconds for each call: until all were made, until all were done, and in each iteration. */
+  @SuppressWarnings("ArrayRecordComponent") // never compared
+  record Times(double making, double finishing, double[] iterations) {}
+
+  private final Options options;
+  private final Lane lane;
+
+  /** As in nccl-tests, each call takes the next window of the buffers, to be fair to caches. */
+  private final Exchange[] windows;
+
+  private final Consumer<Collectives> group = this::addCalls;
+  private int next;
+
+  Loop(Options options, Lane lane, Memory memory, Shape shape, boolean inPlace) {
+    this.options = options;
+    this.lane = lane;
+    long room = memory.recv().count() - options.unalign;
+    long fit = shape.span() == 0 ? 1 : room / shape.span();
+    long calls = (long) options.iterations * options.callsPerIteration;
+    windows = new Exchange[Math.clamp(Math.min(fit, calls), 1, MOST_WINDOWS)];
+    for (int i = 0; i < windows.length; i++) {
+      long start = options.unalign + i * shape.span();
+      windows[i] = new Exchange(shape, lane.rank(), memory, start, inPlace);
+    }
+  }
+
+  Exchange first() {
+    return windows[0];
+  }
+
+  /** Makes some calls, untimed, and waits for them. */
+  void rehearse(int calls) {
+    next = 0;
+    for (int i = 0; i < calls; i++) {
+      nextWindow().run(lane.calls());
+    }
+    lane.finish();
+  }
+
+  Times time(int iterations) {
+    double[] each = new double[options.perIteration == 1 ? iterations : 0];
+    double secondsPerCall = 1e-9 / options.callsPerIteration;
+    rehearse(1);
+    next = 0;
+    lane.barrier();
+    long untimed = 0;
+    long start = System.nanoTime();
+    long mark = start;
+    for (int i = 0; i < iterations; i++) {
+      iterate();
+      // Reading the clock costs a tenth of a small call, so it is read only when it must be.
+      if (each.length > 0 || options.blocking == 3) {
+        long end = System.nanoTime();
+        if (each.length > 0) {
+          each[i] = (end - mark) * secondsPerCall;
+        }
+        mark = options.blocking == 3 ? afterBarrier() : end;
+        untimed += mark - end;
+      }
+    }
+    long made = System.nanoTime();
+    lane.finish();
+    long finished = System.nanoTime();
+    return new Times(
+        (made - start - untimed) * secondsPerCall / iterations,
+        (finished - start - untimed) * secondsPerCall / iterations,
+        each);
+  }
+
+  private void iterate() {
+    if (options.callsPerIteration == 1) {
+      nextWindow().run(lane.calls());
+    } else {
+      lane.calls().group(group);
+    }
+    if (options.blocking != 0) {
+      lane.finish();
+    }
+    if (options.blocking == 1) {
+      lane.barrier();
+    }
+  }
+
+  private long afterBarrier() {
+    lane.barrier();
+    return System.nanoTime();
+  }
+
+  private void addCalls(Collectives calls) {
+    for (int i = 0; i < options.callsPerIteration; i++) {
+      nextWindow().addTo(calls);
+    }
+  }
+
+  private Exchange nextWindow() {
+    Exchange window = windows[next];
+    next = next + 1 == windows.length ? 0 : next + 1;
+    return window;
+  }
+}

@@ -1,0 +1,158 @@
+package io.jccl.cli.run;
+
+import io.jccl.UniqueId;
+import io.jccl.settings.Settings;
+import java.io.File;
+import java.io.IOException;
+import java.lang.ProcessBuilder.Redirect;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
+
+/** The processes of one {@code jccl run}: starts the ranks, waits for them and leaves none. */
+public final class Job {
+  /** How long the other ranks get to notice a failure and print their own error. */
+  private static final Duration TO_REPORT = Duration.ofSeconds(2);
+
+  /** How long a process gets to obey SIGTERM, and then to vanish after SIGKILL. */
+  private static final Duration TO_END = Duration.ofSeconds(2);
+
+  private static final Duration BETWEEN_LOOKS = Duration.ofMillis(10);
+  private static final Duration BETWEEN_REAPS = Duration.ofSeconds(10);
+
+  private final String id = UniqueId.create().toString();
+  private final Watchdog watchdog = Watchdog.start(Settings.ID.name() + "=" + id);
+  private final List<Process> ranks = new ArrayList<>();
+  private final BlockingQueue<Process> ended = new LinkedBlockingQueue<>();
+  private volatile boolean stopping;
+
+  private Job() {}
+
+  /** Runs a command as {@code size} ranks, and returns the status of the first to fail, or 0. */
+  public static int run(int size, List<String> command) throws InterruptedException {
+    Orphans.adopt();
+    Job job = new Job();
+    Runtime.getRuntime().addShutdownHook(new Thread(job::stop)); // Ctrl-C, SIGTERM and SIGHUP
+    try {
+      job.start(size, command);
+      return job.await();
+    } finally {
+      job.stop();
+    }
+  }
+
+  private synchronized void start(int size, List<String> command) {
+    ProcessBuilder builder = new ProcessBuilder(command).inheritIO();
+    Map<String, String> environment = builder.environment();
+    restoreLocale(environment);
+    environment.put(Settings.SIZE.name(), Integer.toString(size));
+    environment.put(Settings.ID.name(), id);
+    for (int rank = 0; rank < size && !stopping; rank++) {
+      environment.put(Settings.RANK.name(), Integer.toString(rank));
+      Process process = launch(builder);
+      ranks.add(process);
+      watchdog.watch(ranks);
+      // Not onExit(), whose pool of threads could change the order in which ranks ended.
+      Thread.ofPlatform().daemon().start(() -> announceEnd(process));
+      builder.redirectInput(Redirect.from(new File("/dev/null")));
+    }
+  }
+
+  /** Undoes what bin/jccl did for the launcher's own JVM. */
+  private static void restoreLocale(Map<String, String> environment) {
+    String users = System.getProperty("jccl.LC_ALL");
+    if (users != null) {
+      environment.compute("LC_ALL", (_, _) -> users.isEmpty() ? null : users);
+    }
+  }
+
+  private static Process launch(ProcessBuilder builder) {
+    try {
+      return builder.start();
+    } catch (IOException e) {
+      throw new IllegalArgumentException(e.getMessage(), e);
+    }
+  }
+
+  private void announceEnd(Process rank) {
+    try {
+      rank.waitFor();
+      ended.add(rank);
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+    }
+  }
+
+  private int await() throws InterruptedException {
+    for (int left = ranks.size(); left > 0; left--) {
+      Process rank = nextToEnd();
+      if (rank.exitValue() != 0) {
+        reportFailure(rank);
+        return rank.exitValue();
+      }
+    }
+    return 0;
+  }
+
+  private Process nextToEnd() throws InterruptedException {
+    Process rank;
+    while ((rank = ended.poll(BETWEEN_REAPS.toSeconds(), TimeUnit.SECONDS)) == null) {
+      Orphans.reap(ranks);
+    }
+    watchdog.watch(ranks);
+    return rank;
+  }
+
+  private void reportFailure(Process failed) throws InterruptedException {
+    if (stopping) {
+      return;
+    }
+    int status = failed.exitValue();
+    String signal = status > 128 && status <= 128 + 64 ? " (signal " + (status - 128) + ")" : "";
+    System.err.printf(
+        "jccl run: rank %d (pid %d) failed with status %d%s%n",
+        ranks.indexOf(failed), failed.pid(), status, signal);
+    long deadline = System.nanoTime() + TO_REPORT.toNanos();
+    for (Process rank : ranks) {
+      rank.waitFor(deadline - System.nanoTime(), TimeUnit.NANOSECONDS);
+    }
+  }
+
+  private synchronized void stop() {
+    if (stopping) {
+      return;
+    }
+    stopping = true;
+    // Off Linux, a process whose parent ends is no longer found: keep this first list.
+    List<ProcessHandle> asked = remaining();
+    asked.forEach(ProcessHandle::destroy);
+    long deadline = System.nanoTime() + TO_END.toNanos();
+    while (!remaining().isEmpty() && pauseBefore(deadline)) {}
+
+    asked.forEach(ProcessHandle::destroyForcibly);
+    deadline = System.nanoTime() + TO_END.toNanos();
+    List<ProcessHandle> left;
+    do {
+      left = remaining();
+      left.forEach(ProcessHandle::destroyForcibly);
+    } while (!left.isEmpty() && pauseBefore(deadline));
+    left.forEach(process -> System.err.println("jccl run: pid " + process.pid() + " will not end"));
+    watchdog.dismiss();
+  }
+
+  /** Every process of the job that is still there. */
+  private List<ProcessHandle> remaining() {
+    Orphans.reap(ranks);
+    return ProcessHandle.current().descendants().filter(process -> !watchdog.is(process)).toList();
+  }
+
+  private static boolean pauseBefore(long deadline) {
+    LockSupport.parkNanos(BETWEEN_LOOKS.toNanos());
+    return System.nanoTime() - deadline < 0;
+  }
+}

@@ -1,0 +1,82 @@
+package io.jccl.cli;
+
+import static java.util.stream.Collectors.joining;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParser;
+import io.jccl.UniqueId;
+import io.jccl.cli.Jccl.Result;
+import io.jccl.settings.Setting;
+import io.jccl.settings.Settings;
+import java.nio.file.Files;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class EnvTest {
+  private final String id = UniqueId.create().toString();
+
+  @Test
+  void listsValuesOriginsAndWhatHasNoEffect() throws Exception {
+    Result result = run("env", Map.of("JCCL_TIMEOUT", "30", "JCCL_ID", id, "JCCL_IDD", id));
+    assertThat(result.status()).isZero();
+    assertThat(result.out())
+        .contains(
+            "JCCL_TIMEOUT=30 (environment)",
+            "NCCL_DEBUG=NONE (default)",
+            Settings.TIMEOUT.meaning())
+        .containsSubsequence("JCCL_ID=<secret>", "without effect", "JCCL_IDD")
+        .doesNotContain(id);
+  }
+
+  @Test
+  void jsonHasTheSameFacts() throws Exception {
+    String text =
+        run("env --json", Map.of("NCCL_DEBUG", "info", "JCCL_ID", id, "NCCL_ODD", "1")).out();
+    JsonObject listing = JsonParser.parseString(text).getAsJsonObject();
+    assertThat(listing.keySet()).containsExactly("settings", "withoutEffect");
+    assertThat(listing.getAsJsonArray("settings")).hasSameSizeAs(Settings.ALL);
+    JsonObject debug =
+        listing
+            .getAsJsonArray("settings")
+            .get(Settings.ALL.indexOf(Settings.DEBUG))
+            .getAsJsonObject();
+    assertThat(debug.keySet())
+        .containsExactly("name", "value", "origin", "syntax", "meaning", "error");
+    assertThat(debug.get("value").getAsString()).isEqualTo("info");
+    assertThat(listing.get("withoutEffect").toString()).contains("NCCL_ODD");
+    assertThat(text).doesNotContain(id);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"env", "perf all_reduce"})
+  void aBadValueIsAnErrorThatNamesIt(String arguments) throws Exception {
+    Result result = run(arguments, Map.of("JCCL_TIMEOUT", "soon"));
+    assertThat(result.status()).isEqualTo(2);
+    assertThat(result.err()).contains("JCCL_TIMEOUT=soon", "expected").doesNotContain("\tat ");
+  }
+
+  @Test
+  void theManualHasTheTableOfSettings() throws Exception {
+    String table =
+        "| Setting | Default | Takes | Meaning |\n|---|---|---|---|\n"
+            + Settings.ALL.stream().map(EnvTest::row).collect(joining());
+    assertThat(Files.readString(Jccl.ROOT.resolve("docs/settings.md")))
+        .withFailMessage("The table in docs/settings.md should be:%n%n%s", table)
+        .contains("\n\n" + table + "\n");
+  }
+
+  private static String row(Setting<?> setting) {
+    String fallback = setting.fallback().isEmpty() ? "" : "`" + setting.fallback() + "`";
+    return "| `%s` | %s | %s | %s |\n"
+        .formatted(setting.name(), fallback, setting.syntax(), setting.meaning());
+  }
+
+  private static Result run(String arguments, Map<String, String> environment) throws Exception {
+    ProcessBuilder command = Jccl.line(arguments);
+    command.environment().putAll(environment);
+    return Jccl.run(command);
+  }
+}

@@ -1,0 +1,171 @@
+package io.jccl.cli;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.UniqueId;
+import io.jccl.cli.Jccl.Result;
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+class RunTest {
+  /** Prints four pids: itself, a child, a child with no environment, an orphan in a new session. */
+  private static final String FAMILY =
+      """
+      echo $$
+      sleep 100 & echo $!
+      env -i sleep 100 & echo $!
+      (setsid sleep 100 & echo $!)
+      """;
+
+  private final List<ProcessHandle> family = new ArrayList<>();
+
+  @AfterEach
+  void endFamily() {
+    family.forEach(ProcessHandle::destroyForcibly);
+  }
+
+  @Test
+  void givesEachRankItsPlaceAndOneId() throws Exception {
+    Result result = Jccl.run(shell(3, "echo $JCCL_RANK/$JCCL_SIZE $JCCL_ID"));
+    assertThat(result.status()).isZero();
+    assertThat(result.err()).isEmpty();
+    UniqueId id = UniqueId.parse(result.out().lines().findFirst().orElseThrow().substring(4));
+    assertThat(result.out().lines())
+        .containsExactlyInAnyOrder("0/3 " + id, "1/3 " + id, "2/3 " + id);
+  }
+
+  @Test
+  void passesArgumentsUntouched(@TempDir Path folder) throws Exception {
+    Path file = Files.writeString(folder.resolve("words"), "expanded");
+    List<String> words =
+        List.of(
+            "-n", "5", "--help", "--", "", "a  b", "$HOME", "*", "\"q\"", "@" + file, "@@x", "--");
+    ProcessBuilder command = Jccl.command("run", "-n", "1", "printf", "%s\\n");
+    command.command().addAll(words);
+    assertThat(Jccl.run(command).out().lines()).isEqualTo(words);
+  }
+
+  @Test
+  void keepsTheUsersLocaleAndTextInIt() throws Exception {
+    String script =
+        """
+        LC_ALL=C "$0" run -n 1 sh -c 'echo $LC_ALL $0' "$(printf 'caf\\303\\251')"
+        unset LC_ALL
+        "$0" run -n 1 sh -c 'echo ${LC_ALL-unset}'
+        """;
+    Result result = Jccl.run(Jccl.command().command("sh", "-c", script, Jccl.COMMAND));
+    assertThat(result.out()).isEqualTo("C café\nunset\n");
+  }
+
+  @Test
+  void theScriptsOwnVariablesReplaceNoneOfTheUsers() throws Exception {
+    ProcessBuilder command = shell(1, "echo $root $target $jar");
+    command.environment().putAll(Map.of("root", "a", "target", "b", "jar", "c"));
+    assertThat(Jccl.run(command).out()).isEqualTo("a b c\n");
+  }
+
+  @Test
+  void standardInputGoesToRankZero() throws Exception {
+    Process launcher = shell(2, "echo $JCCL_RANK:$(cat)").start();
+    launcher.getOutputStream().write("text".getBytes(UTF_8));
+    assertThat(Jccl.finish(launcher).out().lines()).containsExactlyInAnyOrder("0:text", "1:");
+  }
+
+  @Test
+  void runsAJavaProgramOnItsOwnJdk(@TempDir Path folder) throws Exception {
+    String program =
+        """
+        import io.jccl.*;
+        void main() {
+          try (Communicator comm = Communicator.fromEnvironment()) {
+            int[] sum = {comm.rank() + 1};
+            comm.allReduce(Buffer.of(sum), Buffer.of(sum), ReduceOp.SUM);
+            boolean simd = ModuleLayer.boot().findModule("jdk.incubator.vector").isPresent();
+            IO.println(sum[0] + " " + simd + " " + getClass().getModule().isNativeAccessEnabled());
+          }
+        }
+        """;
+    String source = Files.writeString(folder.resolve("Sum.java"), program).toString();
+    String jar = Jccl.run("classpath").out().strip();
+    Result result = Jccl.run(Jccl.command("run", "-n", "2", "java", "-cp", jar, source));
+    assertThat(result.out()).as(result.err()).isEqualTo("3 true true\n3 true true\n");
+  }
+
+  @ParameterizedTest
+  @CsvSource({"exit 7, 7", "kill -9 $$, 137"})
+  void exitsWithTheFirstFailureAndLetsSurvivorsSpeak(String failure, int status) throws Exception {
+    String script = "[ $JCCL_RANK = 1 ] && " + failure + "; sleep 0.5; echo last words; exit 3";
+    Result result = Jccl.run(shell(2, script));
+    assertThat(result.status()).isEqualTo(status);
+    assertThat(result.err()).contains("rank 1 ", "status " + status).doesNotContain("rank 0");
+    assertThat(result.out()).isEqualTo("last words\n");
+  }
+
+  @ParameterizedTest
+  @EnabledOnOs(OS.LINUX)
+  @CsvSource({"TERM, 143", "INT, 130", "KILL, 137"})
+  void leavesNothingWhenTheLauncherIsSignalled(String signal, int status) throws Exception {
+    ProcessBuilder command = shell(2, FAMILY + "wait");
+    // A build that runs in the background has SIGINT ignored, and hands that down.
+    command.command().addAll(0, List.of("env", "--default-signal=INT"));
+    Process launcher = startFamily(command, 8);
+    new ProcessBuilder("sh", "-c", "kill -" + signal + " " + launcher.pid()).start().waitFor();
+    assertThat(launcher.waitFor()).isEqualTo(status);
+    assertFamilyEnds();
+  }
+
+  @Test
+  @EnabledOnOs(OS.LINUX)
+  void leavesNoOrphanOfRanksThatSucceed() throws Exception {
+    Process launcher = startFamily(shell(1, FAMILY + "read -r _; exit 0"), 4);
+    assertThat(Jccl.finish(launcher).status()).isZero();
+    assertThat(family).noneMatch(ProcessHandle::isAlive);
+  }
+
+  @Test
+  @EnabledOnOs(OS.LINUX)
+  void killsSurvivorsThatIgnoreBeingAsked() throws Exception {
+    String script = "trap '' TERM\n" + FAMILY + "[ $JCCL_RANK = 1 ] && wait; read -r _; exit 5";
+    Process launcher = startFamily(shell(2, script), 8);
+    assertThat(Jccl.finish(launcher).status()).isEqualTo(5);
+    assertThat(family).noneMatch(ProcessHandle::isAlive);
+  }
+
+  private Process startFamily(ProcessBuilder command, int members) throws IOException {
+    Process launcher = command.start();
+    BufferedReader pids = launcher.inputReader();
+    for (int i = 0; i < members; i++) {
+      family.add(ProcessHandle.of(Long.parseLong(pids.readLine())).orElseThrow());
+    }
+    return launcher;
+  }
+
+  /** A zombie, which has no command, has ended: a container's init may never collect it. */
+  private void assertFamilyEnds() throws InterruptedException {
+    for (int look = 0; look < 1000 && family.stream().anyMatch(RunTest::runs); look++) {
+      Thread.sleep(10);
+    }
+    assertThat(family).noneMatch(RunTest::runs);
+  }
+
+  private static boolean runs(ProcessHandle process) {
+    return process.isAlive() && Files.exists(Path.of("/proc/" + process.pid() + "/exe"));
+  }
+
+  private static ProcessBuilder shell(int ranks, String script) {
+    return Jccl.command("run", "-n", Integer.toString(ranks), "sh", "-c", script);
+  }
+}

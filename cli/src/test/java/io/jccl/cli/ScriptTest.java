@@ -1,0 +1,156 @@
+package io.jccl.cli;
+
+import static java.nio.file.StandardCopyOption.COPY_ATTRIBUTES;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.cli.Jccl.Result;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.attribute.FileTime;
+import java.nio.file.attribute.PosixFilePermissions;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+import org.junit.jupiter.api.io.TempDir;
+
+/** bin/jccl and bin/java-home, in a fresh checkout whose "Maven" copies the real jars. */
+@EnabledOnOs(OS.LINUX)
+class ScriptTest {
+  private static final String MAVEN_BUT_FOR_THE_STAMP =
+      """
+      echo build >>../builds
+      echo chatter
+      sleep 0.3
+      mkdir -p core/target
+      cp "$REAL/core/target/jccl.jar" core/target
+      cp -R "$REAL/cli/target/lib" "$REAL/cli/target/jccl-cli.jar" cli/target
+      """;
+
+  private static final String MAVEN = MAVEN_BUT_FOR_THE_STAMP + ": >cli/target/built";
+
+  @TempDir Path folder;
+  private Path checkout;
+  private Path tools;
+
+  @BeforeEach
+  void makeCheckout() throws IOException {
+    checkout = folder.toRealPath().resolve("a checkout");
+    for (String file :
+        List.of("bin/jccl", "bin/java-home", "pom.xml", "core/pom.xml", "cli/pom.xml")) {
+      Files.createDirectories(checkout.resolve(file).getParent());
+      Files.copy(Jccl.ROOT.resolve(file), checkout.resolve(file), COPY_ATTRIBUTES);
+    }
+    Files.createDirectories(checkout.resolve("core/src/main"));
+    Files.createDirectories(checkout.resolve("cli/src/main"));
+    tools = Files.createDirectory(folder.resolve("tools"));
+    for (String tool : List.of("readlink", "find", "mkdir", "rm", "flock", "cat", "cp", "sleep")) {
+      script(tools.resolve(tool), "exec '" + onPath(tool) + "' \"$@\"");
+    }
+    Files.createSymbolicLink(folder.resolve("a link"), Path.of("a checkout/bin/jccl"));
+  }
+
+  @Test
+  void buildsOnceWhenSeveralStartTogether() throws Exception {
+    script(tools.resolve("mvn"), MAVEN);
+    List<Process> started = new ArrayList<>();
+    for (int i = 0; i < 3; i++) {
+      started.add(classpath().start());
+    }
+    for (Process process : started) {
+      assertThat(Jccl.finish(process).out()).isEqualTo(checkout + "/core/target/jccl.jar\n");
+    }
+    assertThat(builds()).isEqualTo(1);
+  }
+
+  @Test
+  void buildsAgainOnlyWhenASourceIsNewer() throws Exception {
+    script(tools.resolve("mvn"), MAVEN);
+    assertThat(Jccl.run(classpath()).err()).contains("building", "chatter");
+    assertThat(Jccl.run(classpath()).err()).isEmpty();
+    Files.writeString(checkout.resolve("core/src/main/New.java"), "");
+    assertThat(Jccl.run(classpath()).status()).isZero();
+    assertThat(builds()).isEqualTo(2);
+  }
+
+  @Test
+  void doesNotTrustTheJarsOfAFailedBuild() throws Exception {
+    script(tools.resolve("mvn"), MAVEN_BUT_FOR_THE_STAMP + "exit 1");
+    for (int attempt = 1; attempt <= 2; attempt++) {
+      Result result = Jccl.run(classpath());
+      assertThat(result.status()).isEqualTo(1);
+      assertThat(result.err()).contains("the build failed");
+      assertThat(builds()).isEqualTo(attempt);
+    }
+  }
+
+  @Test
+  void saysWhenMavenIsMissing() throws Exception {
+    Result result = Jccl.run(classpath());
+    assertThat(result.status()).isEqualTo(1);
+    assertThat(result.err()).contains("needs Maven");
+  }
+
+  @Test
+  void theBuildThatRunsTheseTestsCountsAsFresh() throws Exception {
+    Path jar = Jccl.ROOT.resolve("cli/target/jccl-cli.jar");
+    FileTime built = Files.getLastModifiedTime(jar);
+    assertThat(Jccl.run("classpath").err()).isEmpty();
+    assertThat(Files.getLastModifiedTime(jar)).isEqualTo(built);
+  }
+
+  @Test
+  void prefersJavaHomeAndThenThePathButOnlyIfNewEnough() throws Exception {
+    Path onPath = jdk("on path", "26-ea");
+    Files.createSymbolicLink(tools.resolve("java"), onPath.resolve("bin/java"));
+    Path recent = jdk("recent", "25.0.1");
+    assertThat(javaHome(recent)).isEqualTo(recent + "\n");
+    assertThat(javaHome(jdk("old", "17.0.15"))).isEqualTo(onPath + "\n");
+    assertThat(javaHome(jdk("ancient", "1.8.0_452"))).isEqualTo(onPath + "\n");
+    assertThat(javaHome(folder.resolve("missing"))).isEqualTo(onPath + "\n");
+  }
+
+  private String javaHome(Path preferred) throws Exception {
+    ProcessBuilder command = classpath().command(checkout.resolve("bin/java-home").toString());
+    command.environment().put("JAVA_HOME", preferred.toString());
+    return Jccl.run(command).out();
+  }
+
+  private Path jdk(String name, String version) throws IOException {
+    Path home = folder.toRealPath().resolve(name);
+    Files.createDirectories(home.resolve("bin"));
+    script(home.resolve("bin/java"), "");
+    script(home.resolve("bin/javac"), "");
+    Files.writeString(home.resolve("release"), "JAVA_VERSION=\"" + version + "\"\n");
+    return home;
+  }
+
+  private ProcessBuilder classpath() {
+    ProcessBuilder command =
+        Jccl.command().command("../a link", "classpath").directory(tools.toFile());
+    command.environment().put("PATH", tools.toString());
+    command.environment().put("REAL", Jccl.ROOT.toString());
+    return command;
+  }
+
+  private int builds() throws IOException {
+    return Files.readAllLines(folder.resolve("builds")).size();
+  }
+
+  private static void script(Path file, String text) throws IOException {
+    Files.writeString(file, "#!/bin/sh\n" + text);
+    Files.setPosixFilePermissions(file, PosixFilePermissions.fromString("rwx------"));
+  }
+
+  private static Path onPath(String tool) {
+    return Stream.of(System.getenv("PATH").split(":"))
+        .map(directory -> Path.of(directory, tool))
+        .filter(Files::isExecutable)
+        .findFirst()
+        .orElseThrow();
+  }
+}

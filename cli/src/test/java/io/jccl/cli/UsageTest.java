@@ -1,0 +1,49 @@
+package io.jccl.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.cli.Jccl.Result;
+import io.jccl.settings.Version;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class UsageTest {
+  @Test
+  void printsItsVersion() throws Exception {
+    assertThat(Jccl.run("--version")).isEqualTo(new Result(0, "jccl " + Version.TEXT + "\n", ""));
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"--help", "perf -h", "run --help", "classpath --help", "env --help"})
+  void everyHelpHasExamples(String arguments) throws Exception {
+    Result result = Jccl.run(arguments);
+    assertThat(result.status()).isZero();
+    assertThat(result.out()).startsWith("Usage: jccl").contains("Examples:", "\n  jccl ");
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      textBlock =
+          """
+          pref                                  | pref
+          run true                              | -n
+          run -n 0 true                         | -n is 0
+          run -n two true                       | two
+          run -n 2                              | COMMAND
+          run -n 2 no-such-program              | no-such-program
+          env extra                             | extra
+          perf allreduce                        | all_reduce
+          perf all_reduce -G 1                  | -G (--cudagraph) cannot apply
+          perf broadcast -g 2 -r 2              | -r (--root) is 2
+          perf all_reduce -J /dev/null/a.json   | /dev/null/a.json
+          """)
+  void aMistakeIsNamedWithoutAStackTrace(String arguments, String named) throws Exception {
+    Result result = Jccl.run(arguments);
+    assertThat(result.status()).isEqualTo(2);
+    assertThat(result.out()).isEmpty();
+    assertThat(result.err()).contains(named).doesNotContain("\tat ", "Exception");
+  }
+}

@@ -1,0 +1,72 @@
+package io.jccl.cli.perf;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Random;
+import java.util.function.LongToDoubleFunction;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+
+class SampleTest {
+  private final Random random = new Random(1);
+
+  @Test
+  void encodesAsTheJdkDoes() {
+    for (int i = 0; i < 20_000; i++) {
+      double value = Math.scalb(random.nextDouble(-1, 1), random.nextInt(-28, 15));
+      assertThat(Type.DOUBLE.encode(value)).isEqualTo(Double.doubleToLongBits(value));
+      assertThat((int) Type.FLOAT.encode(value)).isEqualTo(Float.floatToIntBits((float) value));
+      assertThat((short) Type.HALF.encode((float) value))
+          .isEqualTo(Float.floatToFloat16((float) value));
+    }
+    assertThat(Type.BFLOAT16.encode(-3)).isEqualTo(0xc040);
+    assertThat(Type.F8E4M3.encode(448)).isEqualTo(0x7e);
+    assertThat(Type.F8E4M3.encode(17)).isEqualTo(Type.F8E4M3.encode(16));
+    assertThat(Type.F8E5M2.encode(57_344)).isEqualTo(0x7b);
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"HALF", "FLOAT", "DOUBLE", "BFLOAT16", "F8E4M3", "F8E5M2"})
+  void roundingAtEveryStepInAnyOrderChangesNothing(Type type) {
+    LongToDoubleFunction decode = decoder(type);
+    for (Op op : List.of(Op.SUM, Op.MULSUM, Op.PROD)) {
+      for (int ranks : new int[] {1, 2, 3, 8, 11, 300}) {
+        for (int i = 0; i < 50; i++) {
+          Sample sample = Sample.draw(type, op, ranks, random);
+          List<Double> values = new ArrayList<>();
+          for (int rank = 0; rank < ranks; rank++) {
+            values.add(decode.applyAsDouble(sample.inputs()[rank]) * op.scalar(rank));
+          }
+          Collections.shuffle(values, random);
+          double result =
+              values.stream()
+                  .reduce(
+                      (a, b) -> decode.applyAsDouble(type.encode(op == Op.PROD ? a * b : a + b)))
+                  .orElseThrow();
+          assertThat(type.encode(result)).as("%s of %s", op, values).isEqualTo(sample.result());
+        }
+      }
+    }
+  }
+
+  private static LongToDoubleFunction decoder(Type type) {
+    if (type == Type.DOUBLE) {
+      return Double::longBitsToDouble;
+    }
+    if (type == Type.FLOAT) {
+      return bits -> Float.intBitsToFloat((int) bits);
+    }
+    Map<Long, Double> halves = new HashMap<>();
+    for (long twice = -2 * type.wholeLimit(); twice <= 2 * type.wholeLimit(); twice++) {
+      // Whole numbers are exact here, so they take a code from a half that was rounded to it.
+      halves.merge(type.encode(twice / 2.0), twice / 2.0, (a, b) -> a == Math.rint(a) ? a : b);
+    }
+    return halves::get;
+  }
+}
