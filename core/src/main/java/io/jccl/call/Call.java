@@ -43,9 +43,59 @@ public final class Call {
   /** A collective's {@link Signature}, from the moment at which it takes its place in the order. */
   public long signature;
 
+  /** Starts to describe a new call. */
+  public void reset(Kind kind, DataType type, Op op, int peer) {
+    // Storing a reference in an old object costs G1 a fence, and most calls repeat the last one.
+    if (this.kind != kind || this.type != type || this.op != op) {
+      this.kind = kind;
+      this.type = type;
+      this.op = op;
+    }
+    this.peer = peer;
+    scalar = 1;
+    count = 0;
+    inPlace = false;
+    onGpu = false;
+  }
+
+  /** Keeps the library's memory from being freed under this call. Throws if it already is. */
+  public void retainBuffers() {
+    int retained = 0;
+    try {
+      for (int all = bufferCount(); retained < all; retained++) {
+        View buffer = buffer(retained);
+        if (buffer != null) {
+          buffer.retain();
+        }
+      }
+    } catch (IllegalStateException closedJustNow) {
+      release(retained);
+      throw closedJustNow;
+    }
+  }
+
+  /** Undoes {@link #retainBuffers}, and leaves the buffers to the garbage collector. */
+  public void releaseBuffers() {
+    release(bufferCount());
+  }
+
+  private void release(int buffers) {
+    for (int i = 0; i < buffers; i++) {
+      View buffer = buffer(i);
+      if (buffer != null) {
+        buffer.release();
+      }
+    }
+    send = null;
+    recv = null;
+    if (kind == Kind.ALL_TO_ALL_UNEVEN) {
+      parts.clear();
+    }
+  }
+
   /** How many {@link #buffer}s there are. */
   public int bufferCount() {
-    return 2 + parts.size();
+    return kind == Kind.ALL_TO_ALL_UNEVEN ? 2 + parts.size() : 2;
   }
 
   /** All buffers in one sequence: {@link #send}, {@link #recv}, then the {@link #parts}. */

@@ -68,6 +68,25 @@ final class Agenda {
     }
   }
 
+  /** Adds a batch of one call, which {@link #start} has handed to its operation. */
+  void resume(Batch batch, Operation operation) {
+    add(batch);
+    laneOf(batch.call(0)).operation = operation;
+  }
+
+  /** Hands a call to its operation, which must be free. */
+  Operation start(Call call) {
+    Operation operation = operations.apply(call);
+    operation.start(call);
+    return operation;
+  }
+
+  /** Ends a batch whose calls are all done. */
+  void succeed(Batch batch) {
+    health.succeeded(batch.refusalsBefore);
+    batch.end(null);
+  }
+
   /** Polls the first call of each lane once. Returns whether anything moved. */
   boolean poll() {
     boolean moved = false;
@@ -76,8 +95,7 @@ final class Agenda {
       Entry entry = requireNonNull(lane.first);
       Operation operation = lane.operation;
       if (operation == null) {
-        operation = operations.apply(entry.call);
-        operation.start(entry.call);
+        operation = start(entry.call);
         lane.operation = operation;
       }
       Progress progress = operation.poll();
@@ -127,8 +145,7 @@ final class Agenda {
       busy[busyIndex] = busy[--busyCount];
     }
     if (--entry.batch.unfinished == 0) {
-      health.succeeded(entry.batch.refusalsBefore);
-      entry.batch.end(null);
+      succeed(entry.batch);
     }
   }
 

@@ -37,14 +37,18 @@ final class Arguments {
     View input = kind.reads(rank == peer) ? input(kind, send, "send") : null;
     View output = kind.writes(rank == peer) ? output(kind, recv, "recv") : null;
     View either = input != null ? input : output;
-    describe(call, kind, either == null ? DataType.INT8 : either.type(), peer);
+    call.reset(
+        kind,
+        either == null ? DataType.INT8 : either.type(),
+        kind.reduces() ? op(kind, op) : Op.SUM,
+        peer);
     if (input != null && output != null) {
       fillPair(call, input, output);
     } else if (either != null) {
       call.count = either.count();
     }
-    if (kind.reduces()) {
-      fillOp(call, op);
+    if (call.op == Op.PRE_MUL_SUM) {
+      fillScalar(call, op);
     }
     call.send = input;
     call.recv = output;
@@ -55,6 +59,7 @@ final class Arguments {
     checkOneEach(send, "send");
     checkOneEach(recv, "recv");
     List<View> parts = call.parts;
+    parts.clear();
     for (int i = 0; i < 2 * size; i++) {
       View part =
           i < size
@@ -76,18 +81,7 @@ final class Arguments {
           "%s is %s; expected %s, which this rank sends to itself"
               .formatted(name(size + rank), parts.get(size + rank), parts.get(rank)));
     }
-    describe(call, kind, parts.getFirst().type(), 0);
-  }
-
-  private static void describe(Call call, Kind kind, DataType type, int peer) {
-    call.kind = kind;
-    call.type = type;
-    call.peer = peer;
-    call.op = Op.SUM;
-    call.scalar = 1;
-    call.count = 0;
-    call.inPlace = false;
-    call.onGpu = false;
+    call.reset(kind, parts.getFirst().type(), Op.SUM, 0);
   }
 
   private void fillPair(Call call, View send, View recv) {
@@ -142,14 +136,16 @@ final class Arguments {
     return share;
   }
 
-  private static void fillOp(Call call, @Nullable ReduceOp op) {
+  private static Op op(Kind kind, @Nullable ReduceOp op) {
     if (op == null) {
-      throw wrong(call.kind, "op is null; expected a ReduceOp");
+      throw wrong(kind, "op is null; expected a ReduceOp");
     }
-    call.op = Op.of(op);
+    return Op.of(op);
+  }
+
+  private static void fillScalar(Call call, ReduceOp op) {
     call.scalar = op.scalar();
-    if (call.op == Op.PRE_MUL_SUM
-        && !call.type.isFloatingPoint()
+    if (!call.type.isFloatingPoint()
         && (call.scalar != Math.rint(call.scalar) || Math.abs(call.scalar) >= 0x1p63)) {
       throw wrong(call.kind, "op is " + op + "; expected a whole scalar for " + call.type);
     }

@@ -2,7 +2,6 @@ package io.jccl.engine;
 
 import io.jccl.JcclException;
 import io.jccl.call.Call;
-import io.jccl.memory.View;
 import java.util.Arrays;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
@@ -62,34 +61,19 @@ final class Batch {
         entries[i] = new Entry(this);
       }
     }
-    Call call = call(size);
-    call.parts.clear();
-    return call;
+    return call(size);
   }
 
   /** Adds the call that {@link #blank} gave, and retains its buffers. */
   void keep() {
-    Call call = call(size);
-    int retained = 0;
-    try {
-      for (; retained < call.bufferCount(); retained++) {
-        View buffer = call.buffer(retained);
-        if (buffer != null) {
-          buffer.retain();
-        }
-      }
-    } catch (IllegalStateException closedJustNow) {
-      release(call, retained);
-      throw closedJustNow;
-    }
+    call(size).retainBuffers();
     size++;
   }
 
   /** Drops all calls but the first {@code count}. */
   void truncate(int count) {
     while (size > count) {
-      Call call = call(--size);
-      release(call, call.bufferCount());
+      call(--size).releaseBuffers();
     }
   }
 
@@ -103,17 +87,5 @@ final class Batch {
     } else if (outcome != null) {
       outcome.complete(null);
     }
-  }
-
-  private static void release(Call call, int buffers) {
-    for (int i = 0; i < buffers; i++) {
-      View buffer = call.buffer(i);
-      if (buffer != null) {
-        buffer.release();
-      }
-    }
-    call.send = null;
-    call.recv = null;
-    call.parts.clear();
   }
 }

@@ -2,6 +2,8 @@ package io.jccl.engine;
 
 import io.jccl.JcclException;
 import io.jccl.call.Call;
+import io.jccl.call.Operation;
+import io.jccl.call.Operation.Progress;
 import io.jccl.control.Health;
 import io.jccl.control.Neighbours;
 import io.jccl.control.Patience;
@@ -18,6 +20,8 @@ import org.jspecify.annotations.Nullable;
  * Whatever goes wrong fails the rank and ends all its calls.
  */
 final class Driver {
+  static final BooleanSupplier NEVER = () -> false;
+
   private final Agenda agenda;
   private final Health health;
   private final int size;
@@ -34,6 +38,41 @@ final class Driver {
   void add(Batch batch) {
     agenda.add(batch);
     backoff.reset();
+  }
+
+  /** Returns when the batch has ended, well or not. */
+  void finish(Batch batch) {
+    if (batch.size() == 1 && agenda.isEmpty()) {
+      sprint(batch);
+    } else {
+      add(batch);
+    }
+    while (batch.unfinished > 0) {
+      step(NEVER);
+    }
+  }
+
+  /**
+   * Polls a lone call for as long as spinning pays, and only then puts it on the agenda, whose
+   * bookkeeping would be a third of a small collective's time.
+   */
+  private void sprint(Batch batch) {
+    try {
+      Operation operation = agenda.start(batch.call(0));
+      backoff.reset();
+      for (Progress progress; (progress = operation.poll()) != Progress.DONE; ) {
+        if (progress == Progress.MOVED) {
+          health.check();
+          backoff.reset();
+        } else if (!backoff.spin()) {
+          agenda.resume(batch, operation);
+          return;
+        }
+      }
+      agenda.succeed(batch);
+    } catch (Throwable e) {
+      batch.end(health.fail(explain(e)));
+    }
   }
 
   boolean isIdle() {

@@ -15,8 +15,6 @@ import org.jspecify.annotations.Nullable;
  * a background thread drives what was submitted. Only the rank's one user calls these methods.
  */
 final class Scheduler {
-  private static final BooleanSupplier NEVER = () -> false;
-
   private final Driver driver;
   private final Bell bell;
   private final int rank;
@@ -35,14 +33,14 @@ final class Scheduler {
   /** Returns when the batch has ended, well or not. */
   void run(Batch batch) {
     if (background == null) {
-      drive(batch);
+      driver.finish(batch);
       return;
     }
     takeWheel();
     boolean workRemains = true;
     try {
       admitSubmitted();
-      drive(batch);
+      driver.finish(batch);
       workRemains = !driver.isIdle();
     } finally {
       wheel.unlock();
@@ -74,14 +72,7 @@ final class Scheduler {
     Threads.join(background);
     admitSubmitted();
     while (!driver.isIdle()) {
-      driver.step(NEVER);
-    }
-  }
-
-  private void drive(Batch batch) {
-    driver.add(batch);
-    while (batch.unfinished > 0) {
-      driver.step(NEVER);
+      driver.step(Driver.NEVER);
     }
   }
 

@@ -1,29 +1,29 @@
 package io.jccl.engine;
 
-import java.util.concurrent.atomic.AtomicReference;
-import org.jspecify.annotations.Nullable;
+import java.util.concurrent.atomic.AtomicLong;
 
 /** Lets one thread at a time into a communicator, and none after it has been closed. */
 final class Turnstile {
-  private static final Object CLOSED = new Object();
+  private static final long NOBODY = 0;
+  private static final long CLOSED = -1;
 
-  /** The thread that is inside, {@link #CLOSED}, or null. */
-  private final AtomicReference<@Nullable Object> inside = new AtomicReference<>();
+  /** The id of the thread that is inside, or one of the above. */
+  private final AtomicLong inside = new AtomicLong(NOBODY);
 
   void enter() {
-    Object other = inside.compareAndExchange(null, Thread.currentThread());
-    if (other != null) {
+    long other = inside.compareAndExchange(NOBODY, self());
+    if (other != NOBODY) {
       throw refusal(other);
     }
   }
 
   void leave() {
-    inside.setRelease(null);
+    inside.setRelease(NOBODY);
   }
 
   /** Throws if the communicator is closed. */
   void checkOpen() {
-    if (CLOSED.equals(inside.get())) {
+    if (inside.get() == CLOSED) {
       throw refusal(CLOSED);
     }
   }
@@ -35,24 +35,30 @@ final class Turnstile {
    * @return false if it was shut already
    */
   boolean close(boolean failed) {
-    for (Object other; (other = inside.compareAndExchange(null, CLOSED)) != null; Thread.yield()) {
-      if (CLOSED.equals(other)) {
+    for (long other;
+        (other = inside.compareAndExchange(NOBODY, CLOSED)) != NOBODY;
+        Thread.yield()) {
+      if (other == CLOSED) {
         return false;
       }
-      if (!failed || other.equals(Thread.currentThread())) {
+      if (!failed || other == self()) {
         throw refusal(other);
       }
     }
     return true;
   }
 
-  private static IllegalStateException refusal(Object other) {
-    if (!(other instanceof Thread thread)) {
+  private static long self() {
+    return Thread.currentThread().threadId();
+  }
+
+  private static IllegalStateException refusal(long other) {
+    if (other == CLOSED) {
       return new IllegalStateException("the communicator is closed; expected an open one");
     }
     return new IllegalStateException(
-        thread.equals(Thread.currentThread())
+        other == self()
             ? "inside a group or submit, make the calls on the function's argument"
-            : thread + " is using this communicator; expected one thread at a time");
+            : "thread #" + other + " is using this communicator; expected one thread at a time");
   }
 }

@@ -1,6 +1,7 @@
 package io.jccl.host;
 
 import static io.jccl.control.Neighbours.NO_TICKET;
+import static io.jccl.host.Bytes.copy;
 import static io.jccl.os.Words.EVERYTHING;
 import static java.util.Objects.requireNonNull;
 
@@ -65,9 +66,12 @@ final class DirectCollective implements Operation, AutoCloseable {
 
   @Override
   public void start(Call call) {
-    this.call = call;
-    firstRow = Pull.of(call, size);
-    row = firstRow;
+    Pull first = Pull.of(call, size);
+    if (this.call != call || firstRow != first) { // for the reason that Call.reset gives
+      this.call = call;
+      firstRow = first;
+      row = first;
+    }
     partBytes = call.bytes();
     totalBytes = partBytes * size;
     if (row.then() != null) {
@@ -132,7 +136,9 @@ final class DirectCollective implements Operation, AutoCloseable {
       row = then;
       return true;
     }
-    row = firstRow;
+    if (row != firstRow) {
+      row = firstRow;
+    }
     doneBytes += chunkBytes;
     chunkBytes = Math.min(chunkBytes, partBytes - doneBytes);
     return chunkBytes > 0;
@@ -167,7 +173,7 @@ final class DirectCollective implements Operation, AutoCloseable {
   }
 
   private void stage(MemorySegment data) {
-    long stage = posts.stage(rank, call, stagedBytes());
+    long stage = posts.outbox(call, stagedBytes());
     if (row.from() != Part.READERS) {
       int part = row.from().index(rank, rank);
       copy(data, offsetOf(part), EVERYTHING, stage, lengthOf(part));
@@ -207,7 +213,7 @@ final class DirectCollective implements Operation, AutoCloseable {
       long offset = offsetOf(row.into().index(rank, rank));
       reducer.reduce(call.type, call.op, recv.memory(), offset, count);
     } else {
-      reducer.reduce(call.type, call.op, EVERYTHING, posts.nextStage(call, chunkBytes), count);
+      reducer.reduce(call.type, call.op, EVERYTHING, posts.nextOutbox(call, chunkBytes), count);
     }
   }
 
@@ -233,7 +239,7 @@ final class DirectCollective implements Operation, AutoCloseable {
   private long positionIn(int source) {
     if (source != rank && posts.ticket(source) == NO_TICKET) {
       long share = row.from() == Part.READERS ? rank * chunkBytes : 0;
-      return posts.stage(source, call, stagedBytes()) + share;
+      return posts.staged(source, call, stagedBytes()) + share;
     }
     return (source == rank ? 0 : posts.offset(source)) + offsetOf(row.from().index(rank, source));
   }
@@ -264,12 +270,6 @@ final class DirectCollective implements Operation, AutoCloseable {
   /** How long the current chunk of a part is. */
   private long lengthOf(int part) {
     return Math.max(0, Math.min(chunkBytes, totalBytes - offsetOf(part)));
-  }
-
-  private static void copy(MemorySegment from, long at, MemorySegment to, long into, long bytes) {
-    if (bytes > 0) {
-      MemorySegment.copy(from, at, to, into, bytes);
-    }
   }
 
   @Override

@@ -34,6 +34,10 @@ final class Posts {
   private final long[] workspaces;
   private final Bell[] bells;
   private final long slotBytes;
+
+  /** Where inline data waits for its header, in a line that no peer reads. */
+  private final long draft;
+
   private long round;
 
   /** The offset of this round's slot in every workspace. */
@@ -51,11 +55,12 @@ final class Posts {
       bells[peer] = neighbours.board(peer).bell();
     }
     slotBytes = SLOT_OVERHEAD + stageBytes(workspaces.length);
+    draft = workspaces[rank] + 2 * slotBytes;
   }
 
   /** The size of each rank's workspace. */
   static long workspaceBytes(int size) {
-    return 2 * (SLOT_OVERHEAD + stageBytes(size));
+    return 2 * (SLOT_OVERHEAD + stageBytes(size)) + SLOT_OVERHEAD;
   }
 
   static final long SB = Long.getLong("sb", 128 << 10);
@@ -77,29 +82,41 @@ final class Posts {
     return (int) (round & 1);
   }
 
-  /** The address at which {@code source} stages this round's data, {@code bytes} in all. */
-  long stage(int source, Call call, long bytes) {
-    boolean inline = bytes <= INLINE_BYTES && call.op != Op.PRE_MUL_SUM;
-    return workspaces[source] + slot + (inline ? OFFSET : STAGE);
+  /** Where this rank puts the data that it stages for this round, {@code bytes} in all. */
+  long outbox(Call call, long bytes) {
+    return isInline(call, bytes) ? draft : workspaces[rank] + slot + STAGE;
   }
 
-  /** Like {@link #stage}, for this rank's next round. Free once all have posted this round. */
-  long nextStage(Call call, long bytes) {
-    return stage(rank, call, bytes) - slot + (slotBytes - slot);
+  /** Like {@link #outbox}, for the next round. Free once all have posted this round. */
+  long nextOutbox(Call call, long bytes) {
+    return isInline(call, bytes) ? draft : workspaces[rank] + (slotBytes - slot) + STAGE;
   }
 
-  /** Posts this round. Without a ticket, any data is already staged. */
+  /** Where a peer's staged data lies. */
+  long staged(int peer, Call call, long bytes) {
+    return workspaces[peer] + slot + (isInline(call, bytes) ? OFFSET : STAGE);
+  }
+
+  private static boolean isInline(Call call, long bytes) {
+    return bytes <= INLINE_BYTES && call.op != Op.PRE_MUL_SUM;
+  }
+
+  /** Posts this round. Without a ticket, any data is already in the {@link #outbox}. */
   void publish(Call call, long ticket, long offset) {
+    long first = ticket != Neighbours.NO_TICKET ? offset : Words.get(draft);
+    long second =
+        call.op == Op.PRE_MUL_SUM ? Double.doubleToRawLongBits(call.scalar) : Words.get(draft + 8);
+    long third = Words.get(draft + 16);
+    long fourth = Words.get(draft + 24);
+    // In one burst: between any two stores, a peer that is polling could take the line away.
     long header = workspaces[rank] + slot;
     Words.set(header + SIGNATURE, call.signature);
     Words.set(header + COUNT, call.count);
     Words.set(header + TICKET, ticket);
-    if (ticket != Neighbours.NO_TICKET) {
-      Words.set(header + OFFSET, offset);
-    }
-    if (call.op == Op.PRE_MUL_SUM) {
-      Words.set(header + SCALAR, Double.doubleToRawLongBits(call.scalar));
-    }
+    Words.set(header + OFFSET, first);
+    Words.set(header + SCALAR, second);
+    Words.set(header + SCALAR + 8, third);
+    Words.set(header + SCALAR + 16, fourth);
     Words.setRelease(header + ROUND, round);
     allArrived(); // these loads travel while the store does; after the fence they would follow it
     Bell.fence();

@@ -54,7 +54,7 @@ final class Receiver extends Transfer {
       }
     }
     int piece = pieceBytes(buffer);
-    MemorySegment.copy(Words.EVERYTHING, slot + headerBytes(), buffer.memory(), doneBytes, piece);
+    Bytes.copy(Words.EVERYTHING, slot + headerBytes(), buffer.memory(), doneBytes, piece);
     link.release();
     headerPassed = true;
     doneBytes += piece;
@@ -67,8 +67,7 @@ final class Receiver extends Transfer {
       return Progress.IDLE;
     }
     long piece = Math.min(buffer.bytes() - doneBytes, LOAN_PIECE_BYTES);
-    MemorySegment.copy(
-        loan, Words.get(slot + OFFSET) + doneBytes, buffer.memory(), doneBytes, piece);
+    Bytes.copy(loan, Words.get(slot + OFFSET) + doneBytes, buffer.memory(), doneBytes, piece);
     doneBytes += piece;
     if (doneBytes < buffer.bytes()) {
       return Progress.MOVED;

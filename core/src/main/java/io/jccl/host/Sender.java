@@ -12,7 +12,6 @@ import io.jccl.control.Neighbours;
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.Words;
 import io.jccl.transport.Link;
-import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /** The sending end of a {@link Transfer}. */
@@ -65,7 +64,7 @@ final class Sender extends Transfer {
       }
     }
     int piece = pieceBytes(buffer);
-    MemorySegment.copy(buffer.memory(), doneBytes, Words.EVERYTHING, slot + headerBytes(), piece);
+    Bytes.copy(buffer.memory(), doneBytes, Words.EVERYTHING, slot + headerBytes(), piece);
     link.publish(headerBytes() + piece);
     headerPassed = true;
     doneBytes += piece;

@@ -5,20 +5,23 @@ package io.jccl.wait;
  *
  * <p>Spinning only pays while this thread has its core to itself, and no count of ranks and cores
  * can tell that: other communicators, the JIT and other jobs use cores too. A yield can. If it took
- * long, someone else ran, and the next wait yields almost at once.
+ * long, someone else ran, and the next waits spin less.
  */
 public final class Backoff {
   private static final int FEWEST_SPINS = 4;
   private static final int MOST_SPINS = 1024;
 
-  /** A yield with nobody else to run takes 0.3 µs; two context switches take over 2 µs. */
-  private static final long CROWDED_YIELD_NANOS = 1_500;
+  /** Two context switches make a yield this many times as slow as one with nobody else to run. */
+  private static final int CROWDED_FACTOR = 4;
 
   /** About ten times the cost of sleeping and being woken. */
   private static final long YIELD_NANOS = 500_000;
 
   /** Bounds the delay of what rings no bell: an interrupt, a deadline, a GPU. */
   private static final long LONGEST_NAP_NANOS = 20_000_000;
+
+  /** From 0.3 to 1.5 µs, depending on the kernel and the hypervisor. */
+  private long fastestYieldNanos = 1_000;
 
   private int spinLimit = MOST_SPINS;
   private int spins;
@@ -31,10 +34,19 @@ public final class Backoff {
     stalled = false;
   }
 
-  /** Waits a moment. Returns false instead once it is time to sleep. */
+  /** Spins once. Returns false instead once spinning no longer pays. */
+  public boolean spin() {
+    if (stalled || spins >= spinLimit) {
+      return false;
+    }
+    spins++;
+    Thread.onSpinWait();
+    return true;
+  }
+
+  /** Spins or yields once. Returns false instead once it is time to sleep. */
   public boolean pause() {
-    if (!stalled && spins++ < spinLimit) {
-      Thread.onSpinWait();
+    if (spin()) {
       return true;
     }
     long now = System.nanoTime();
@@ -45,8 +57,10 @@ public final class Backoff {
       return false;
     }
     Thread.yield();
-    boolean crowded = System.nanoTime() - now > CROWDED_YIELD_NANOS;
-    spinLimit = crowded ? FEWEST_SPINS : Math.min(2 * spinLimit, MOST_SPINS);
+    long took = System.nanoTime() - now;
+    fastestYieldNanos = Math.min(fastestYieldNanos, took);
+    boolean crowded = took > CROWDED_FACTOR * fastestYieldNanos;
+    spinLimit = Math.clamp(crowded ? spinLimit / 4 : spinLimit * 4L, FEWEST_SPINS, MOST_SPINS);
     return true;
   }
 
