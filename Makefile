@@ -1,0 +1,32 @@
+# Each target finds a JDK 25 by itself, whatever the default java is.
+MVN = jdk=$$(bin/java-home) && JAVA_HOME=$$jdk mvn -B --no-transfer-progress
+SCRIPTS = bin/jccl bin/java-home bench/install-peers .ci/run
+
+.PHONY: build test lint format bench clean
+
+build:
+	$(MVN) -q -Dmaven.test.skip package
+
+test:
+	python3 -m unittest discover -s bench
+	$(MVN) verify
+
+# Needs shellcheck, ruff and mypy, which .ci/run shows how to install.
+lint:
+	$(MVN) -Plint clean spotless:check test-compile
+	shellcheck $(SCRIPTS)
+	ruff check
+	ruff format --check
+	mypy
+
+format:
+	$(MVN) -q -Plint spotless:apply
+	ruff format
+
+# For example: make bench ARGS='plain --sizes 8,1M'. See bench/run.py --help.
+bench:
+	bench/install-peers
+	bench/run.py $(ARGS)
+
+clean:
+	$(MVN) -q clean
