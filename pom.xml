@@ -12,6 +12,7 @@
     <module>core</module>
     <module>cli</module>
     <module>bench</module>
+    <module>examples</module>
   </modules>
 
   <properties>

@@ -1,0 +1,65 @@
+package io.jccl.examples;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.within;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.regex.Pattern;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class TrainTest {
+  private static final String SOURCE = "examples/training/Train.java";
+
+  @TempDir private Path scratch;
+
+  @Test
+  void twoRanksReach85PercentWithIdenticalWeights() throws Exception {
+    Run run = train(2);
+
+    assertThat(numbers(run, "test accuracy (.*)%")[0]).isGreaterThanOrEqualTo(85);
+    assertThat(run.out()).contains("identical weights on 2 of 2 ranks");
+    assertThat(run.err()).contains("step 1200 of 1200");
+  }
+
+  @Test
+  void threeRanksWithUnevenSharesFollowOneRanksLoss() throws Exception {
+    double[] alone = numbers(train(1, "--steps", "50"), "loss (.*)");
+    Run three = train(3, "--steps", "50");
+
+    assertThat(alone).hasSize(10);
+    assertThat(alone[9]).isLessThan(alone[0] / 2);
+    // Only the order of float32 additions differs.
+    assertThat(numbers(three, "loss (.*)")).containsExactly(alone, within(1e-4));
+    assertThat(three.out()).contains("identical weights on 3 of 3 ranks");
+  }
+
+  @Test
+  void missingDataIsOneLineAndStatus2() throws Exception {
+    Run run = Run.of(scratch, 1, SOURCE, "--data", scratch.toString());
+
+    assertThat(run.status()).isEqualTo(2);
+    assertThat(run.err())
+        .contains(scratch.toString(), "is missing", "dataset-fashion-mnist")
+        .doesNotContain("\tat ");
+  }
+
+  private Run train(int ranks, String... flags) throws Exception {
+    assumeTrue(
+        Files.isDirectory(Path.of("/usr/share/datasets/fashion-mnist")),
+        "Debian's dataset-fashion-mnist is not installed");
+    Run run = Run.of(scratch, ranks, SOURCE, flags);
+    assertThat(run.status()).as(run.err()).isZero();
+    return run;
+  }
+
+  private static double[] numbers(Run run, String regex) {
+    return Pattern.compile(regex)
+        .matcher(run.out())
+        .results()
+        .mapToDouble(match -> Double.parseDouble(match.group(1)))
+        .toArray();
+  }
+}

@@ -1,0 +1,86 @@
+package training;
+
+import java.util.Arrays;
+import java.util.Random;
+
+/** A fully connected layer, with or without a ReLU after it. It knows nothing of ranks. */
+final class Layer {
+  private static final float MOMENTUM = 0.9f;
+
+  /** A row of weights for each input, and then a row of biases. */
+  final float[] weights;
+
+  /** The loss's gradient, laid out like the weights. */
+  final float[] gradient;
+
+  private final float[] velocity;
+  private final int inputs;
+  private final int outputs;
+  private final boolean relu;
+
+  Layer(int inputs, int outputs, boolean relu) {
+    this.inputs = inputs;
+    this.outputs = outputs;
+    this.relu = relu;
+    weights = new float[(inputs + 1) * outputs];
+    gradient = new float[weights.length];
+    velocity = new float[weights.length];
+  }
+
+  void randomize(Random random) {
+    for (int i = 0; i < inputs * outputs; i++) {
+      weights[i] = (float) random.nextGaussian(0, Math.sqrt(2.0 / inputs));
+    }
+  }
+
+  float[] forward(float[] input) {
+    float[] output = Arrays.copyOfRange(weights, inputs * outputs, weights.length);
+    for (int i = 0; i < inputs; i++) {
+      addScaled(input[i], weights, i * outputs, output, 0);
+    }
+    if (relu) {
+      for (int o = 0; o < outputs; o++) {
+        output[o] = Math.max(0, output[o]);
+      }
+    }
+    return output;
+  }
+
+  /** Adds one example to the gradient. Its error is the loss's slope at the weighted sums. */
+  void addToGradient(float[] input, float[] error) {
+    for (int i = 0; i < inputs; i++) {
+      addScaled(input[i], error, 0, gradient, i * outputs);
+    }
+    addScaled(1, error, 0, gradient, inputs * outputs);
+  }
+
+  /** The error of the layer before, whose ReLU made this input. */
+  float[] backward(float[] input, float[] error) {
+    float[] earlier = new float[inputs];
+    for (int i = 0; i < inputs; i++) {
+      if (input[i] > 0) {
+        for (int o = 0; o < outputs; o++) {
+          earlier[i] += weights[i * outputs + o] * error[o];
+        }
+      }
+    }
+    return earlier;
+  }
+
+  /** Takes a step of gradient descent with momentum, and clears the gradient. */
+  void descend(float rate) {
+    for (int i = 0; i < weights.length; i++) {
+      velocity[i] = MOMENTUM * velocity[i] + gradient[i];
+      weights[i] -= rate * velocity[i];
+    }
+    Arrays.fill(gradient, 0);
+  }
+
+  private void addScaled(float scale, float[] from, int fromRow, float[] to, int toRow) {
+    if (scale != 0) { // Half of all pixels and activations are zero.
+      for (int o = 0; o < outputs; o++) {
+        to[toRow + o] += scale * from[fromRow + o];
+      }
+    }
+  }
+}
