@@ -17,7 +17,7 @@ public interface Buffer extends AutoCloseable {
    * @return the view
    */
   static Buffer of(byte[] array) {
-    return of(MemorySegment.ofArray(array), DataType.INT8);
+    return of(MemorySegment.ofArray(present(array)), DataType.INT8);
   }
 
   /**
@@ -27,7 +27,7 @@ public interface Buffer extends AutoCloseable {
    * @return the view
    */
   static Buffer of(int[] array) {
-    return of(MemorySegment.ofArray(array), DataType.INT32);
+    return of(MemorySegment.ofArray(present(array)), DataType.INT32);
   }
 
   /**
@@ -37,7 +37,7 @@ public interface Buffer extends AutoCloseable {
    * @return the view
    */
   static Buffer of(long[] array) {
-    return of(MemorySegment.ofArray(array), DataType.INT64);
+    return of(MemorySegment.ofArray(present(array)), DataType.INT64);
   }
 
   /**
@@ -47,7 +47,7 @@ public interface Buffer extends AutoCloseable {
    * @return the view
    */
   static Buffer of(float[] array) {
-    return of(MemorySegment.ofArray(array), DataType.FLOAT32);
+    return of(MemorySegment.ofArray(present(array)), DataType.FLOAT32);
   }
 
   /**
@@ -57,7 +57,7 @@ public interface Buffer extends AutoCloseable {
    * @return the view
    */
   static Buffer of(double[] array) {
-    return of(MemorySegment.ofArray(array), DataType.FLOAT64);
+    return of(MemorySegment.ofArray(present(array)), DataType.FLOAT64);
   }
 
   /**
@@ -71,7 +71,7 @@ public interface Buffer extends AutoCloseable {
     if (type != DataType.FLOAT16 && type != DataType.BFLOAT16) {
       throw new IllegalArgumentException("a short[] holds FLOAT16 or BFLOAT16, not " + type);
     }
-    return of(MemorySegment.ofArray(array), type);
+    return of(MemorySegment.ofArray(present(array)), type);
   }
 
   /**
@@ -83,6 +83,13 @@ public interface Buffer extends AutoCloseable {
    */
   static Buffer of(MemorySegment segment, DataType type) {
     return HostBuffer.of(segment, type);
+  }
+
+  private static <T> T present(T array) {
+    if (array == null) {
+      throw new IllegalArgumentException("array is null; expected the elements");
+    }
+    return array;
   }
 
   /** {@return the type of the elements} */

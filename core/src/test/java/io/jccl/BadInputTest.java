@@ -85,6 +85,7 @@ class BadInputTest {
         new Mistake(
             "7 bytes; expected a multiple of 4",
             (_, _) -> Buffer.of(MemorySegment.ofArray(new byte[7]), DataType.INT32)),
+        new Mistake("array is null", (_, _) -> Buffer.of((float[]) null)),
         new Mistake("not INT32", (_, _) -> Buffer.of(new short[2], DataType.INT32)));
   }
 

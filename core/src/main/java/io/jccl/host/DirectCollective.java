@@ -51,7 +51,8 @@ final class DirectCollective implements Operation, AutoCloseable {
   private long doneBytes; // of each part
   private boolean posted;
   private boolean closing;
-  private boolean lent;
+  private boolean lent; // in this round
+  private boolean hasLent; // in this call
 
   DirectCollective(Neighbours neighbours, Health health) {
     this.neighbours = neighbours;
@@ -95,9 +96,7 @@ final class DirectCollective implements Operation, AutoCloseable {
       return moved ? Progress.MOVED : Progress.IDLE;
     }
     if (closing) {
-      neighbours.reclaim(0);
-      neighbours.reclaim(1);
-      return Progress.DONE;
+      return finish();
     }
     boolean borrowed = posts.verify(call);
     if (borrowed && !loansArrived()) {
@@ -114,12 +113,14 @@ final class DirectCollective implements Operation, AutoCloseable {
       return Progress.MOVED;
     }
     closing = lent || borrowed;
-    return closing ? Progress.MOVED : finishWithoutLoans();
+    return closing ? Progress.MOVED : finish();
   }
 
-  private Progress finishWithoutLoans() {
-    if (firstRow.then() != null) {
-      neighbours.reclaim(1 - posts.parity()); // the first row may have lent
+  private Progress finish() {
+    if (hasLent) {
+      hasLent = false;
+      neighbours.reclaim(0);
+      neighbours.reclaim(1);
     }
     return Progress.DONE;
   }
@@ -149,6 +150,7 @@ final class DirectCollective implements Operation, AutoCloseable {
     HostBuffer data = closing || chunkBytes == 0 || size == 1 ? null : offering();
     long ticket = data != null && mayLend() ? neighbours.lend(data, posts.parity()) : NO_TICKET;
     lent = ticket != NO_TICKET;
+    hasLent |= lent;
     if (data != null && !lent) {
       stage(data.memory());
     }

@@ -63,7 +63,7 @@ final class Posts {
     return 2 * (SLOT_OVERHEAD + stageBytes(size)) + SLOT_OVERHEAD;
   }
 
-  static final long SB = Long.getLong("sb", 128 << 10);
+  static final long SB = Long.getLong("sb", 256 << 10);
 
   /** How much data a post can hold: little enough to stay in cache, and a share for each reader. */
   static long stageBytes(int size) {
