@@ -61,7 +61,8 @@
         </executions>
       </plugin>
       <!-- One real `jccl run`. The JVM archives its classes, which shortens every later launch,
-           and its rank leaves the stamp by which bin/jccl knows a finished build. -->
+           and its rank leaves the stamp by which bin/jccl knows a finished build. Not an AOT
+           cache: up to JDK 25.0.3, one is still used after its jars have changed. -->
       <plugin>
         <groupId>org.codehaus.mojo</groupId>
         <artifactId>exec-maven-plugin</artifactId>
@@ -76,7 +77,7 @@
               <executable>${java.home}/bin/java</executable>
               <workingDirectory>${project.build.directory}</workingDirectory>
               <commandlineArgs>
-                -XX:+AutoCreateSharedArchive -XX:SharedArchiveFile=jccl-cli.jsa -Xlog:disable
+                -XX:ArchiveClassesAtExit=jccl-cli.jsa -Xlog:disable
                 -jar "${project.build.directory}/jccl-cli.jar" run -n 1 touch built
               </commandlineArgs>
             </configuration>

@@ -4,7 +4,6 @@ import io.jccl.JcclException;
 import io.jccl.settings.Version;
 import java.io.PrintWriter;
 import java.util.Locale;
-import java.util.Objects;
 import picocli.CommandLine;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
@@ -19,7 +18,6 @@ import picocli.CommandLine.UnmatchedArgumentException;
     name = "jccl",
     description = "Collective communication for the JVM, on host and GPU memory.",
     synopsisSubcommandLabel = "COMMAND",
-    subcommands = {PerfCommand.class, RunCommand.class, ClasspathCommand.class, EnvCommand.class},
     footerHeading = "%nExamples:%n",
     footer = {
       "  jccl perf all_reduce -b 8 -e 128M -f 2 -g 2",
@@ -43,14 +41,19 @@ public final class Main {
 
   public static void main(String[] args) {
     Locale.setDefault(Locale.ROOT); // Scripts read our numbers.
-    CommandLine jccl =
-        new CommandLine(new Main())
-            .setExpandAtFiles(false)
-            .setOverwrittenOptionsAllowed(true)
-            .setParameterExceptionHandler((mistake, _) -> explain(mistake))
-            .setExecutionExceptionHandler(Main::explain);
+    CommandLine jccl = new CommandLine(new Main());
     jccl.getCommandSpec().version("jccl " + Version.TEXT);
-    Objects.requireNonNull(jccl.getSubcommands().get("run")).setStopAtPositional(true);
+    // Reading a command's flags takes time, and every rank waits for `run`: it reads only its own.
+    if (args.length == 0 || !args[0].equals("run")) {
+      jccl.addSubcommand(new PerfCommand())
+          .addSubcommand(new ClasspathCommand())
+          .addSubcommand(new EnvCommand());
+    }
+    jccl.addSubcommand(new CommandLine(new RunCommand()).setStopAtPositional(true))
+        .setExpandAtFiles(false)
+        .setOverwrittenOptionsAllowed(true)
+        .setParameterExceptionHandler((mistake, _) -> explain(mistake))
+        .setExecutionExceptionHandler(Main::explain);
     System.exit(jccl.execute(args));
   }
 

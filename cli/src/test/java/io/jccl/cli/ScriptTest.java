@@ -2,6 +2,7 @@ package io.jccl.cli;
 
 import static java.nio.file.StandardCopyOption.COPY_ATTRIBUTES;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.jccl.cli.Jccl.Result;
 import java.io.IOException;
@@ -101,6 +102,14 @@ class ScriptTest {
     FileTime built = Files.getLastModifiedTime(jar);
     assertThat(Jccl.run("classpath").err()).isEmpty();
     assertThat(Files.getLastModifiedTime(jar)).isEqualTo(built);
+  }
+
+  @Test
+  void theClassArchiveFitsTheJars() throws Exception {
+    assumeTrue(System.getProperty("java.vm.info").contains("sharing"), "this JDK has no archive");
+    ProcessBuilder command = Jccl.line("--version");
+    command.environment().put("JDK_JAVA_OPTIONS", "-Xshare:on"); // A misfit is then fatal.
+    assertThat(Jccl.run(command).status()).isZero();
   }
 
   @Test
