@@ -23,7 +23,7 @@ import picocli.CommandLine.Spec;
     footerHeading = "%nExamples:%n",
     footer = {
       "  jccl perf all_reduce -b 8 -e 128M -f 2 -g 2",
-      "  jccl perf reduce_scatter -b 1M -e 1M -g 3 -d all -o all",
+      "  jccl perf reduce_scatter -b 1M -e 1M -g 3 -d all -o all -w 0",
       "  jccl run -n 2 jccl perf all_gather -b 1K -e 64M -f 4 --buffers shared -J result.json"
     })
 final class PerfCommand implements Callable<Integer> {
