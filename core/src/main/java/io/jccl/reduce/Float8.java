@@ -14,8 +14,6 @@ import io.jccl.DataType;
  */
 @SuppressWarnings("ArrayRecordComponent")
 record Float8(int dropped, int leastNormal, int greatest, int infinity, float[] values) {
-  static final int NAN = 0x7f;
-
   private static final Float8 E4M3 = create(DataType.FLOAT8_E4M3, 0x1p-6f, 448);
   private static final Float8 E5M2 = create(DataType.FLOAT8_E5M2, 0x1p-14f, 57_344);
 
@@ -49,13 +47,13 @@ record Float8(int dropped, int leastNormal, int greatest, int infinity, float[] 
   }
 
   /**
-   * Rounds by adding a power of two so large that its last bit is worth one step of this format at
-   * the value's exponent. The sum's low bits then count the steps.
+   * Rounds a number, not NaN, by adding a power of two so large that its last bit is worth one step
+   * of this format at the value's exponent. The sum's low bits then count the steps.
    */
   byte narrow(float value) {
     int sign = (Float.floatToRawIntBits(value) >>> 24) & 0x80;
-    if (!Float.isFinite(value)) {
-      return (byte) (Float.isNaN(value) ? NAN : sign | infinity);
+    if (Float.isInfinite(value)) {
+      return (byte) (sign | infinity);
     }
     int magnitude = Math.min(Float.floatToRawIntBits(value) & 0x7fff_ffff, greatest);
     int exponent = Math.max(magnitude & 0x7f80_0000, leastNormal);

@@ -4,29 +4,122 @@ import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandle;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import org.jspecify.annotations.Nullable;
 
-/** The kernel for one {@link Shape}, shared by all ranks in the JVM. */
+/**
+ * The kernels for one {@link Shape}, shared by all ranks in the JVM. One takes the bulk of a call:
+ * the scalar kernel, until the vector one has won its {@link Race}. Scalar code finishes the rest.
+ */
 final class Pass {
   private static final Map<Shape, Pass> ALL = new ConcurrentHashMap<>();
 
-  private final MethodHandle scalar;
+  /** From this many elements on, the scalar kernel's copying to arrays pays. */
+  private static final int SCALAR_STEP = 64;
 
-  private Pass(Shape shape) {
-    boolean floats = shape.type().isFloatingPoint() && !Shape.selects(shape.op());
-    scalar = Template.copy(floats ? ScalarFloatKernel.class : ScalarBitsKernel.class, shape);
+  /** Shorter calls ask for no vector kernel: it would not repay its compilation. */
+  private static final int SHORT = 8;
+
+  /** What {@link MeanKernel} can divide bytes by. Among more ranks, one pass is not noticed. */
+  private static final int MAX_DIVISOR = 127;
+
+  /** How many more elements scalar code serves before a vector kernel that lost may try again. */
+  private static final long RETRY = 1L << 32;
+
+  /** A kernel that takes any multiple of {@code step} elements, a power of two. */
+  record Bulk(MethodHandle kernel, int step) {}
+
+  final Shape shape;
+  final Bulk scalar;
+  private final MethodHandle finish;
+  private final boolean vectorizable;
+  private @Nullable Bulk vector;
+  private volatile @Nullable Bulk winner;
+
+  /** The elements that scalar code has served. Ranks may lose each other's counts: it is a hint. */
+  private long demand;
+
+  private volatile long askAt;
+
+  Pass(Shape shape) {
+    this.shape = shape;
+    Template template = new Template(ScalarKernel.class, shape);
+    scalar = new Bulk(template.run(), SCALAR_STEP);
+    finish = template.finish();
+    vectorizable = WarmUp.POSSIBLE && shape.divisor() <= MAX_DIVISOR;
   }
 
   static Pass of(Shape shape) {
     return ALL.computeIfAbsent(shape, Pass::new);
   }
 
-  void run(Source a, Source b, MemorySegment out, long outAt, float[] sums, int count) {
+  void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+    Bulk bulk = winner;
+    if (bulk == null) {
+      bulk = scalar;
+      if (count >= SHORT && vectorizable) {
+        demand += count;
+        if (demand >= askAt) {
+          ask();
+        }
+      }
+    }
+    run(bulk, a, b, out, outAt, scratch, count);
+  }
+
+  void run(
+      Bulk bulk, Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+    int whole = count & -bulk.step();
     try {
-      scalar.invokeExact(a, b, out, outAt, sums, 0, count);
+      if (whole > 0) {
+        bulk.kernel().invokeExact(a, b, out, outAt, scratch, whole);
+      }
+      if (whole < count) {
+        finish.invokeExact(a, b, out, outAt, scratch, whole, count);
+      }
     } catch (RuntimeException | Error e) {
       throw e;
     } catch (Throwable e) {
       throw new AssertionError("kernels throw no checked exception", e);
     }
+  }
+
+  /** Asks for the vector kernel, unless that has been done. */
+  synchronized void ask() {
+    if (askAt != Long.MAX_VALUE) {
+      askAt = Long.MAX_VALUE;
+      WarmUp.add(this);
+    }
+  }
+
+  long demand() {
+    return demand;
+  }
+
+  /** The vector kernel, compiled or not. For the warm-up thread, since making it takes long. */
+  Bulk vector() {
+    if (vector == null) {
+      MethodHandle kernel = new Template(Vectors.template(shape), shape).run();
+      vector = new Bulk(kernel, Vectors.BYTES / shape.type().byteSize());
+    }
+    return vector;
+  }
+
+  /** Adopts the vector kernel if it wins. */
+  void race() {
+    if (Race.vectorWins(this)) {
+      adopt(vector());
+    } else {
+      // The JIT may only have been busy.
+      askAt = 2 * demand + RETRY;
+    }
+  }
+
+  /** Gives the bulk of every call to {@code bulk}, for good. */
+  void adopt(Bulk bulk) {
+    winner = bulk;
+  }
+
+  boolean hasAdopted() {
+    return winner != null;
   }
 }

@@ -2,27 +2,27 @@ package io.jccl.reduce;
 
 import io.jccl.DataType;
 import io.jccl.call.Op;
+import io.jccl.trace.Log;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.util.Arrays;
+import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Folds one input from each rank into an output, in rank order. One thread at a time may use it.
  *
- * <p>A {@link Pass} folds two operands, so n inputs take n - 1 passes. Between passes the result so
- * far stays in a tile that fits the first-level cache. Kernels take native memory and arrays of the
- * elements' own type; any other array is copied through a tile.
+ * <p>A {@link Pass} folds up to three more inputs into the result so far. Between passes that stays
+ * in a tile that fits the first-level cache. Kernels take native memory and arrays of the elements'
+ * own type; any other array is foreign, and is copied through a tile.
  */
 public final class Reducer implements AutoCloseable {
-  /** The elements in a tile. */
-  static final int TILE = 2048;
+  private static final int TILE_BYTES = Scratch.SUMS * Float.BYTES;
 
-  /** The most elements that one run of a kernel takes: it counts them in an int. */
+  /** The most elements in one run of a kernel that needs no tile: it counts them in an int. */
   private static final int STRETCH = 1 << 24;
 
   private static final int OPS = Op.values().length;
-  private static final int VARIANTS = 32;
+  private static final int VARIANTS = 3 << 5;
   private static final Class<?> NATIVE = MemorySegment.NULL.getClass();
   private static final Class<?>[] ARRAYS = new Class<?>[DataType.values().length];
 
@@ -32,27 +32,41 @@ public final class Reducer implements AutoCloseable {
     }
   }
 
+  private final Function<Shape, Pass> kernels;
   private final Source[] sources;
-  private final double averageScalar;
   private final Arena arena = Arena.ofShared();
-  private final Source tile = new Source(arena.allocate((long) TILE * Long.BYTES, 64));
-  private final Source spare = new Source(arena.allocate((long) TILE * Long.BYTES, 64));
-  private final float[] sums = new float[TILE];
+  private final Source tile = new Source();
+  private final Source spare = new Source();
+  private final Scratch scratch = new Scratch();
+
+  /** By type, op and variant, so that a warm call makes no {@link Shape}. */
   private final @Nullable Pass[] passes = new Pass[ARRAYS.length * OPS * VARIANTS];
 
   /** A reducer for {@code sources} ranks. */
   public Reducer(int sources) {
-    this.sources = new Source[sources];
-    Arrays.setAll(this.sources, rank -> new Source());
-    averageScalar = Shape.averageScalar(sources);
+    this(sources, Pass::of);
   }
 
-  /** Starts making the commonest kernels in the background, and returns at once. */
+  Reducer(int sources, Function<Shape, Pass> kernels) {
+    this.kernels = kernels;
+    this.sources = new Source[sources];
+    Source next = spare;
+    for (int rank = sources - 1; rank >= 0; rank--) {
+      this.sources[rank] = new Source();
+      this.sources[rank].next = next;
+      next = this.sources[rank];
+    }
+    tile.memory = arena.allocate(TILE_BYTES, 64);
+    spare.memory = arena.allocate(TILE_BYTES, 64);
+  }
+
+  /** Starts compiling the commonest kernel in the background, and returns at once. */
   public static void warmUp() {
-    Thread.ofPlatform()
-        .name("jccl-warm-up")
-        .daemon()
-        .start(() -> Pass.of(Shape.of(DataType.FLOAT32, Op.SUM, 2, true, true, 0)));
+    if (WarmUp.POSSIBLE) {
+      WarmUp.start();
+    } else if (!WarmUp.HAS_MODULE) {
+      Log.advise("reductions run without SIMD: start Java with --add-modules jdk.incubator.vector");
+    }
   }
 
   /**
@@ -62,10 +76,7 @@ public final class Reducer implements AutoCloseable {
    * @param scalar that rank's factor in {@link Op#PRE_MUL_SUM}
    */
   public void source(int rank, MemorySegment memory, long offset, double scalar) {
-    Source source = sources[rank];
-    source.memory = memory;
-    source.offset = offset;
-    source.scalar = scalar;
+    sources[rank].set(memory, offset, scalar);
   }
 
   /**
@@ -73,59 +84,94 @@ public final class Reducer implements AutoCloseable {
    * output may be exactly the same memory as a source.
    */
   public void reduce(DataType type, Op op, MemorySegment out, long offset, long count) {
-    try {
-      if (sources.length == 1 && op != Op.PRE_MUL_SUM) {
-        Source only = sources[0];
-        MemorySegment.copy(only.memory, only.offset, out, offset, count * type.byteSize());
-      } else {
-        fold(type, op, out, offset, count);
+    if (op == Op.AVG) {
+      for (Source source : sources) {
+        source.scalar = Shape.averageScalar(sources.length);
       }
+    }
+    if (isOnePass(type, op, out, count)) {
+      try {
+        run(type, op, 1, 2, sources[0], sources[1], out, offset, (int) count);
+      } finally {
+        sources[0].forget();
+        sources[1].forget();
+      }
+      return;
+    }
+    try {
+      reduceInTiles(type, op, out, offset, count);
     } finally {
       for (Source source : sources) {
-        source.memory = MemorySegment.NULL;
+        source.forget();
       }
     }
   }
 
   @Override
   public void close() {
-    arena.close();
+    if (arena.scope().isAlive()) {
+      arena.close();
+    }
   }
 
-  private void fold(DataType type, Op op, MemorySegment out, long offset, long count) {
-    boolean tiled = sources.length != 2 || Shape.widens(type, op) || isForeign(out, type);
-    for (Source source : sources) {
-      tiled |= isForeign(source.memory, type);
-      if (op == Op.AVG) {
-        source.scalar = averageScalar;
-      }
+  private boolean isOnePass(DataType type, Op op, MemorySegment out, long count) {
+    return sources.length == 2
+        && (count <= Scratch.SUMS || (count <= STRETCH && !Shape.widens(type, op)))
+        && !isForeign(sources[0].memory, type)
+        && !isForeign(sources[1].memory, type)
+        && !isForeign(out, type);
+  }
+
+  private void reduceInTiles(DataType type, Op op, MemorySegment out, long offset, long count) {
+    int size = type.byteSize();
+    if (sources.length == 1 && op != Op.PRE_MUL_SUM) {
+      MemorySegment.copy(sources[0].memory, sources[0].offset, out, offset, count * size);
+      return;
     }
-    int step = tiled ? TILE : STRETCH;
+    int step = Shape.widens(type, op) ? Scratch.SUMS : TILE_BYTES / size;
     for (long done = 0; done < count; done += step) {
-      int length = (int) Math.min(step, count - done);
-      foldTile(type, op, out, offset + done * type.byteSize(), length);
+      reduceTile(type, op, out, offset + done * size, (int) Math.min(step, count - done));
     }
   }
 
-  private void foldTile(DataType type, Op op, MemorySegment out, long offset, int count) {
+  private void reduceTile(DataType type, Op op, MemorySegment out, long offset, int count) {
     int bytes = count * type.byteSize();
     Source a = readable(sources[0], type, tile, bytes);
-    for (int rank = 1; rank < sources.length - 1; rank++) {
-      Source b = readable(sources[rank], type, spare, bytes);
-      run(type, op, rank == 1, false, a, b, tile.memory, 0, count);
+    int from = 1;
+    do {
+      int to = endOfPass(type, op, from);
+      Source b = sources.length == 1 ? nothing() : readable(sources[from], type, spare, bytes);
+      if (to >= sources.length && !isForeign(out, type)) {
+        run(type, op, from, to, a, b, out, offset, count);
+      } else {
+        run(type, op, from, to, a, b, tile.memory, 0, count);
+      }
       a = tile;
-    }
-    Source b =
-        sources.length == 1 ? nothing() : readable(sources[sources.length - 1], type, spare, bytes);
+      from = to;
+    } while (from < sources.length);
     if (isForeign(out, type)) {
-      run(type, op, sources.length <= 2, true, a, b, tile.memory, 0, count);
       MemorySegment.copy(tile.memory, 0, out, offset, bytes);
-    } else {
-      run(type, op, sources.length <= 2, true, a, b, out, offset, count);
     }
     for (Source source : sources) {
       source.offset += bytes;
     }
+  }
+
+  /**
+   * The rank after those that one pass can take. They must lie in one segment, as shared memory
+   * does. C2 lifts three segments' owner checks out of a loop; given a fourth, it guesses wrong,
+   * and compiles the kernel again and again.
+   */
+  private int endOfPass(DataType type, Op op, int from) {
+    // A pass that divides takes one source only.
+    int limit = Math.min(from + Shape.mostFolds(type, op), sources.length - (op == Op.AVG ? 1 : 0));
+    int to = from + 1;
+    while (to < limit
+        && sources[to].memory == sources[from].memory
+        && !isForeign(sources[to].memory, type)) {
+      to++;
+    }
+    return to;
   }
 
   /** A second input for a lone rank: the spare tile's zeros times -0, which change no sum. */
@@ -150,8 +196,8 @@ public final class Reducer implements AutoCloseable {
   private void run(
       DataType type,
       Op op,
-      boolean first,
-      boolean last,
+      int from,
+      int to,
       Source a,
       Source b,
       MemorySegment out,
@@ -161,13 +207,14 @@ public final class Reducer implements AutoCloseable {
         (NATIVE.isInstance(a.memory) ? 0 : Shape.A)
             | (NATIVE.isInstance(b.memory) ? 0 : Shape.B)
             | (NATIVE.isInstance(out) ? 0 : Shape.OUT);
-    int variant = arrays | (first ? 8 : 0) | (last ? 16 : 0);
+    int variant =
+        (to - from - 1) << 5 | (from == 1 ? 16 : 0) | (to >= sources.length ? 8 : 0) | arrays;
     int index = (type.ordinal() * OPS + op.ordinal()) * VARIANTS + variant;
     Pass pass = passes[index];
     if (pass == null) {
-      pass = Pass.of(Shape.of(type, op, sources.length, first, last, arrays));
+      pass = kernels.apply(Shape.of(type, op, from, to, sources.length, arrays));
       passes[index] = pass;
     }
-    pass.run(a, b, out, offset, sums, count);
+    pass.run(a, b, out, offset, scratch, count);
   }
 }

@@ -8,26 +8,32 @@ import java.lang.foreign.MemorySegment;
  * All that is constant in one pass, {@code out = (a op b) / divisor}.
  *
  * @param op never {@code AVG}, which is a sum, scaled for floats, with a divisor
- * @param first whether {@code a} is a rank's input rather than the result so far
- * @param last whether {@code out} is the final result
+ * @param folds how many sources are folded into {@code a}: {@code b} and the next in its segment
+ * @param first false if {@code a} is the result so far and must be read differently for that
+ * @param last false if the result goes to {@link Scratch#sums} rather than to {@code out}
  * @param divisor 1, except in the last pass of an average
- * @param arrays which operands are arrays rather than native memory, from {@link #A}, {@link #B}
- *     and {@link #OUT}
+ * @param arrays which of {@link #A}, {@link #B} and {@link #OUT} are arrays, not native memory
  */
-record Shape(DataType type, Op op, boolean first, boolean last, double divisor, int arrays) {
+record Shape(
+    DataType type, Op op, int folds, boolean first, boolean last, double divisor, int arrays) {
   static final int A = 1;
   static final int B = 2;
   static final int OUT = 4;
 
-  /** The shape of one of the passes that apply {@code op} to {@code ranks} inputs. */
-  static Shape of(DataType type, Op op, int ranks, boolean first, boolean last, int arrays) {
-    if (op != Op.AVG) {
-      return new Shape(type, op, first, last, 1, arrays);
-    } else if (type.isFloatingPoint()) {
-      double divisor = last ? ranks * averageScalar(ranks) : 1;
-      return new Shape(type, Op.PRE_MUL_SUM, first, last, divisor, arrays);
+  /** The shape of the pass that folds ranks {@code [from, to)} into those before, out of all. */
+  static Shape of(DataType type, Op op, int from, int to, int ranks, int arrays) {
+    Op fold = op;
+    double divisor = 1;
+    if (op == Op.AVG) {
+      fold = type.isFloatingPoint() ? Op.PRE_MUL_SUM : Op.SUM;
+      if (to >= ranks) {
+        divisor = type.isFloatingPoint() ? ranks * averageScalar(ranks) : ranks;
+      }
     }
-    return new Shape(type, Op.SUM, first, last, last ? ranks : 1, arrays);
+    // Passes that would do the same get the same shape, since each shape is a job for the JIT.
+    boolean first = from == 1 || !(widens(type, op) || fold == Op.PRE_MUL_SUM);
+    boolean last = to >= ranks || !widens(type, op);
+    return new Shape(type, fold, to - from, first, last, divisor, arrays);
   }
 
   /** What an average of floats multiplies its inputs by: exact, and the sum cannot overflow. */
@@ -35,9 +41,17 @@ record Shape(DataType type, Op op, boolean first, boolean last, double divisor, 
     return 1.0 / Long.highestOneBit(2L * ranks - 1);
   }
 
+  /**
+   * The most {@link #folds} that there is a template for. With three, eight float32 sources fold a
+   * third faster than with one.
+   */
+  static int mostFolds(DataType type, Op op) {
+    return type.isFloatingPoint() && (selects(op) || widens(type, op)) ? 1 : 3;
+  }
+
   /** Whether the result so far is kept in float32 rather than in the elements' own type. */
   static boolean widens(DataType type, Op op) {
-    return type.isFloatingPoint() && type.byteSize() < Float.BYTES && !selects(op);
+    return type.byteSize() < Float.BYTES && type.isFloatingPoint() && !selects(op);
   }
 
   /** Whether the result is one of the inputs, so that floats can be handled as bits. */
@@ -66,6 +80,14 @@ record Shape(DataType type, Op op, boolean first, boolean last, double divisor, 
    */
   Class<? extends MemorySegment> segmentClass(int operand) {
     return (isArray(operand) ? newArray(type, 0) : MemorySegment.NULL).getClass();
+  }
+
+  boolean scalesA() {
+    return scalesB() && first;
+  }
+
+  boolean scalesB() {
+    return op == Op.PRE_MUL_SUM;
   }
 
   boolean isUnsigned() {

@@ -2,15 +2,23 @@ package io.jccl.reduce;
 
 import java.lang.foreign.MemorySegment;
 
-/** Where a pass reads one of its two inputs, and the factor that a scaling pass applies to it. */
+/** Where a pass reads an input, and the factor that a scaling pass applies to it. */
 final class Source {
   MemorySegment memory = MemorySegment.NULL;
   long offset;
   double scalar;
 
-  Source() {}
+  /** The next rank's, for a pass that folds several. */
+  Source next = this;
 
-  Source(MemorySegment memory) {
+  void set(MemorySegment memory, long offset, double scalar) {
     this.memory = memory;
+    this.offset = offset;
+    this.scalar = scalar;
+  }
+
+  @SuppressWarnings("NullAway") // storing anything else can cost a fence in G1's write barrier
+  void forget() {
+    memory = null;
   }
 }

@@ -14,10 +14,12 @@ import java.lang.invoke.MethodType;
  * The JIT folds those away and keeps a profile for each copy, so a copy compiles as if written by
  * hand: 32 KB take 1 microsecond, against 40 to 570 with the operator in a variable.
  *
- * <p>A template has a method {@code static void run(Source a, Source b, MemorySegment out, long
- * outAt, float[] sums, int from, int to)} that handles the elements in {@code [from, to)}. It first
- * casts each segment to its constant class. Without that, the JDK's accessors make virtual calls,
- * 17 times slower, as soon as any code in the JVM has used a second class of segment.
+ * <p>A template's {@code run} first casts each segment to its constant class. Without that, the
+ * JDK's accessors make virtual calls, 17 times slower, as soon as any code in the JVM has used a
+ * second class of segment.
+ *
+ * <p>Kernels are called through method handles that are no constants. So C2 cannot inline one into
+ * a large caller, run out of nodes there, and put its vectors on the heap.
  */
 final class Template {
   private static final MethodType RUN =
@@ -27,20 +29,36 @@ final class Template {
           Source.class,
           MemorySegment.class,
           long.class,
-          float[].class,
-          int.class,
+          Scratch.class,
           int.class);
 
-  private Template() {}
+  private final Lookup copy;
 
-  /** The {@code run} method of a new copy of {@code template}. */
-  static MethodHandle copy(Class<?> template, Shape shape) {
+  /** Makes a new copy of {@code template}. */
+  Template(Class<?> template, Shape shape) {
     try (InputStream file = template.getResourceAsStream(template.getSimpleName() + ".class")) {
-      Lookup copy =
+      copy =
           MethodHandles.lookup().defineHiddenClassWithClassData(file.readAllBytes(), shape, true);
-      return copy.findStatic(copy.lookupClass(), "run", RUN);
-    } catch (IOException | ReflectiveOperationException e) {
+    } catch (IOException | IllegalAccessException e) {
       throw new LinkageError("cannot make a kernel from " + template.getName(), e);
+    }
+  }
+
+  /** {@code run(a, b, out, outAt, scratch, count)}, which every template has. */
+  MethodHandle run() {
+    return find("run", RUN);
+  }
+
+  /** {@link ScalarKernel#finish}. */
+  MethodHandle finish() {
+    return find("finish", RUN.appendParameterTypes(int.class));
+  }
+
+  private MethodHandle find(String name, MethodType type) {
+    try {
+      return copy.findStatic(copy.lookupClass(), name, type);
+    } catch (ReflectiveOperationException e) {
+      throw new LinkageError(copy + " is no kernel", e);
     }
   }
 

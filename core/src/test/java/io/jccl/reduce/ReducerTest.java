@@ -1,39 +1,197 @@
 package io.jccl.reduce;
 
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.jccl.DataType;
 import io.jccl.call.Op;
+import io.jccl.reduce.Trial.Place;
+import java.io.IOException;
+import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.util.ArrayList;
+import java.lang.ref.WeakReference;
+import java.nio.channels.FileChannel;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+import java.util.Collections;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Random;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 
+/**
+ * Each kernel against {@link Reference}, whether compiled or not. {@link JvmTest} compiles them.
+ */
 class ReducerTest {
-  @ParameterizedTest
-  @EnumSource
-  void agreesWithTheReference(DataType type) {
-    Random random = new Random(1);
-    int count = 4500;
-    for (int ranks : new int[] {1, 2, 5}) {
-      try (Reducer reducer = new Reducer(ranks)) {
-        for (Op op : Op.values()) {
-          List<byte[]> inputs = new ArrayList<>();
-          double[] scalars = random.ints(ranks, -9, 9).asDoubleStream().toArray();
-          for (int rank = 0; rank < ranks; rank++) {
-            inputs.add(new byte[count * type.byteSize()]);
-            random.nextBytes(inputs.getLast());
-            reducer.source(rank, MemorySegment.ofArray(inputs.getLast()), 0, scalars[rank]);
-          }
-          byte[] result = new byte[count * type.byteSize()];
-          reducer.reduce(type, op, MemorySegment.ofArray(result), 0, count);
-          assertThat(result)
-              .as("%s of %d", op, ranks)
-              .isEqualTo(Reference.reduce(type, op, inputs, scalars));
+  private static final Map<Shape, Pass> PASSES = new HashMap<>();
+
+  private final Random random = new Random(1);
+
+  /** Which kernel takes the bulk of each pass. */
+  enum Kernels {
+    SCALAR,
+    VECTOR,
+    /** As while the warm-up has done only some of a reduction's passes. */
+    MIXED
+  }
+
+  @AfterAll
+  static void dropKernels() {
+    PASSES.clear();
+  }
+
+  private Reducer reducer(int ranks, Kernels kernels) {
+    return new Reducer(
+        ranks,
+        shape -> {
+          Pass pass = PASSES.computeIfAbsent(shape, Pass::new);
+          boolean vector =
+              kernels == Kernels.MIXED ? random.nextBoolean() : kernels == Kernels.VECTOR;
+          pass.adopt(vector ? pass.vector() : pass.scalar);
+          return pass;
+        });
+  }
+
+  private void checkAllKernels(int ranks, Trial trial, Place place) {
+    for (Kernels kernels : Kernels.values()) {
+      if (kernels != Kernels.MIXED || ranks > 2) {
+        try (Reducer reducer = reducer(ranks, kernels)) {
+          trial.check(reducer, place);
         }
       }
     }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void reducesAwkwardValuesWithEveryOpAndRankCount(DataType type) {
+    for (Op op : Op.values()) {
+      for (int ranks : new int[] {1, 2, 3, 5, 8}) {
+        checkAllKernels(ranks, Trial.awkward(type, op, ranks, 255, random), Place.ADDRESS);
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"INT8", "UINT8", "FLOAT8_E4M3", "FLOAT8_E5M2", "FLOAT16", "BFLOAT16"})
+  void reducesEveryValueOfTheSmallTypes(DataType type) {
+    for (Op op : Op.values()) {
+      checkAllKernels(2, Trial.exhaustive(type, op, random), Place.NATIVE);
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"INT8", "UINT8", "INT32", "UINT32", "INT64", "UINT64"})
+  void dividesIntegersExactly(DataType type) {
+    int count = 512;
+    for (int ranks : new int[] {3, 6, 7, 11, 64, 65, 127}) {
+      byte[] sums = Trial.elements(type, count, i -> i < 256 ? i - 128 : random.nextLong());
+      byte[][] inputs = Collections.nCopies(ranks, new byte[sums.length]).toArray(byte[][]::new);
+      inputs[ranks - 1] = sums;
+      try (Reducer reducer = reducer(ranks, Kernels.VECTOR)) {
+        new Trial(type, Op.AVG, List.of(inputs), random).check(reducer, Place.ADDRESS);
+      }
+    }
+  }
+
+  @Test
+  void averagesBytesOverMoreRanksThanAByteCounts() {
+    try (Reducer reducer = reducer(300, Kernels.SCALAR)) {
+      Trial.awkward(DataType.UINT8, Op.AVG, 300, 100, random).check(reducer, Place.ADDRESS);
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "FLOAT32,SUM",
+    "FLOAT64,PRE_MUL_SUM",
+    "INT8,AVG",
+    "FLOAT16,PRE_MUL_SUM",
+    "BFLOAT16,AVG",
+    "FLOAT8_E4M3,SUM",
+    "FLOAT32,MIN"
+  })
+  void takesAnyLengthInAnyMemory(DataType type, Op op) {
+    int[] counts = {
+      0, 1, 2, 7, 8, 31, 33, 63, 64, 65, 129, 4096, 4097, 16_384 / type.byteSize() + 67
+    };
+    for (int ranks : new int[] {1, 2, 5}) {
+      for (int count : counts) {
+        Trial trial = Trial.awkward(type, op, ranks, count, random);
+        for (Kernels kernels : List.of(Kernels.SCALAR, Kernels.VECTOR)) {
+          List<Place> places =
+              random.ints(ranks + 1, 0, 4).mapToObj(i -> Place.values()[i]).toList();
+          try (Reducer reducer = reducer(ranks, kernels)) {
+            trial.check(reducer, places, random.nextInt(-1, ranks));
+          }
+        }
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"SCALAR", "VECTOR"})
+  void reachesPastTwoGigabytesOfAMappedFile(Kernels kernels, @TempDir Path folder)
+      throws IOException {
+    long far = 5L << 30;
+    try (Arena arena = Arena.ofConfined();
+        FileChannel file =
+            FileChannel.open(
+                folder.resolve("sparse"),
+                StandardOpenOption.CREATE_NEW,
+                StandardOpenOption.SPARSE,
+                StandardOpenOption.READ,
+                StandardOpenOption.WRITE);
+        Reducer reducer = reducer(2, kernels)) {
+      MemorySegment mapped = file.map(FileChannel.MapMode.READ_WRITE, 0, far + 100, arena);
+      mapped.asSlice(0, 100).fill((byte) 3);
+      mapped.asSlice(far).fill((byte) 4);
+      reducer.source(0, mapped.asReadOnly(), 0, 0);
+      reducer.source(1, mapped.asReadOnly(), far, 0);
+      reducer.reduce(DataType.INT8, Op.PROD, mapped, far, 100);
+      assertThat(mapped.asSlice(far).toArray(JAVA_BYTE)).containsOnly(12);
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({"SCALAR,1", "SCALAR,64", "VECTOR,64"})
+  void refusesAClosedSegment(Kernels kernels, int count) {
+    MemorySegment open = MemorySegment.ofArray(new float[count]);
+    MemorySegment closed;
+    try (Arena arena = Arena.ofShared()) {
+      closed = arena.allocate(open.byteSize());
+    }
+    try (Reducer reducer = reducer(2, kernels)) {
+      reducer.source(0, open, 0, 0);
+      reducer.source(1, closed, 0, 0);
+      assertThatIllegalStateException()
+          .isThrownBy(() -> reducer.reduce(DataType.FLOAT32, Op.SUM, open, 0, count));
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({"1", "2", "3"})
+  void keepsNoSegmentReachable(int ranks) {
+    try (Reducer reducer = reducer(ranks, Kernels.SCALAR)) {
+      WeakReference<int[]> array = reduceAnArray(reducer, ranks);
+      System.gc();
+      assertThat(array.get()).isNull();
+    }
+  }
+
+  private static WeakReference<int[]> reduceAnArray(Reducer reducer, int ranks) {
+    int[] array = new int[100];
+    for (int rank = 0; rank < ranks; rank++) {
+      reducer.source(rank, MemorySegment.ofArray(array), 0, 0);
+    }
+    reducer.reduce(DataType.INT32, Op.SUM, MemorySegment.ofArray(array), 0, array.length);
+    return new WeakReference<>(array);
   }
 }

@@ -1,0 +1,67 @@
+package io.jccl.reduce;
+
+import static io.jccl.reduce.Vectors.ORDER;
+import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
+import static jdk.incubator.vector.VectorOperators.GT;
+
+import io.jccl.DataType;
+import io.jccl.call.Op;
+import java.lang.foreign.MemorySegment;
+import java.lang.invoke.MethodHandles;
+import jdk.incubator.vector.ShortVector;
+import jdk.incubator.vector.VectorSpecies;
+
+/**
+ * The vector {@link Template} for sums and products of float16.
+ *
+ * <p>The Vector API cannot reach the processor's float16 conversions, but C2 vectorises plain loops
+ * that use them, if a loop has no branch and cannot store to what it loads. So each loop here goes
+ * between segments and the array of sums, and NaNs are put right afterwards.
+ */
+final class Float16Kernel {
+  private static final Shape SHAPE = Template.shape(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(Shape.A);
+  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(Shape.B);
+  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(Shape.OUT);
+  private static final VectorSpecies<Short> SHORTS = ShortVector.SPECIES_PREFERRED;
+  private static final Format FORMAT = Format.of(DataType.FLOAT16);
+  private static final boolean FIRST = SHAPE.first();
+  private static final boolean LAST = SHAPE.last();
+  private static final boolean MULTIPLIES = SHAPE.op() == Op.PROD;
+  private static final boolean SCALES_A = SHAPE.scalesA();
+  private static final boolean SCALES_B = SHAPE.scalesB();
+  private static final float DIVISOR = (float) SHAPE.divisor();
+
+  private Float16Kernel() {}
+
+  static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+    MemorySegment xs = A.cast(a.memory);
+    MemorySegment ys = B.cast(b.memory);
+    MemorySegment results = OUT.cast(out);
+    long xAt = a.offset;
+    long yAt = b.offset;
+    float[] sums = scratch.sums;
+    float xScalar = (float) a.scalar;
+    float yScalar = (float) b.scalar;
+    for (int i = 0; i < count; i++) {
+      float x = FIRST ? Float.float16ToFloat(xs.get(JAVA_SHORT_UNALIGNED, xAt + 2L * i)) : sums[i];
+      float y = Float.float16ToFloat(ys.get(JAVA_SHORT_UNALIGNED, yAt + 2L * i));
+      x = SCALES_A ? x * xScalar : x;
+      y = SCALES_B ? y * yScalar : y;
+      sums[i] = MULTIPLIES ? x * y : x + y;
+    }
+    if (!LAST) {
+      return;
+    }
+    for (int i = 0; i < count; i++) {
+      float result = DIVISOR == 1 ? sums[i] : sums[i] / DIVISOR;
+      results.set(JAVA_SHORT_UNALIGNED, outAt + 2L * i, Float.floatToFloat16(result));
+    }
+    for (long at = 0; at < 2L * count; at += Vectors.BYTES) {
+      ShortVector codes = ShortVector.fromMemorySegment(SHORTS, results, outAt + at, ORDER);
+      codes
+          .blend(FORMAT.nan(), codes.and((short) FORMAT.magnitude()).compare(GT, FORMAT.infinity()))
+          .intoMemorySegment(results, outAt + at, ORDER);
+    }
+  }
+}

@@ -1,0 +1,93 @@
+package io.jccl.reduce;
+
+import static io.jccl.reduce.Vectors.ORDER;
+import static jdk.incubator.vector.VectorOperators.NE;
+
+import java.lang.foreign.MemorySegment;
+import java.lang.invoke.MethodHandles;
+import jdk.incubator.vector.Vector;
+import jdk.incubator.vector.VectorOperators;
+import jdk.incubator.vector.VectorSpecies;
+
+/**
+ * The vector {@link Template} for operations that the Vector API has for the elements' own type.
+ */
+final class LaneKernel {
+  private static final Shape SHAPE = Template.shape(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(Shape.A);
+  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(Shape.B);
+  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(Shape.OUT);
+  private static final int FOLDS = SHAPE.folds();
+  private static final int SIZE = SHAPE.type().byteSize();
+  private static final boolean FLOATS = SHAPE.type().isFloatingPoint();
+  private static final VectorSpecies<Number> LANES = Vectors.lanes(SHAPE.type());
+  private static final VectorSpecies<Number> BITS = Vectors.integers(SIZE);
+  private static final boolean SCALES_A = SHAPE.scalesA();
+  private static final boolean SCALES_B = SHAPE.scalesB();
+  private static final boolean DIVIDES = SHAPE.divisor() != 1;
+  private static final long DIVISOR = bits(SHAPE.divisor());
+  private static final long NAN = bits(Double.NaN);
+  private static final VectorOperators.Binary OPERATOR =
+      switch (SHAPE.op()) {
+        case SUM, AVG, PRE_MUL_SUM -> VectorOperators.ADD;
+        case PROD -> VectorOperators.MUL;
+        case MAX -> SHAPE.isUnsigned() ? VectorOperators.UMAX : VectorOperators.MAX;
+        case MIN -> SHAPE.isUnsigned() ? VectorOperators.UMIN : VectorOperators.MIN;
+      };
+
+  private LaneKernel() {}
+
+  static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+    MemorySegment xs = A.cast(a.memory);
+    MemorySegment ys = B.cast(b.memory);
+    MemorySegment results = OUT.cast(out);
+    long xAt = a.offset;
+    long yAt = b.offset;
+    long zAt = FOLDS > 1 ? b.next.offset : 0;
+    long wAt = FOLDS > 2 ? b.next.next.offset : 0;
+    long xScalar = SCALES_A ? bits(a.scalar) : 0;
+    long yScalar = SCALES_B ? bits(b.scalar) : 0;
+    long zScalar = SCALES_B ? bits(b.next.scalar) : 0;
+    long wScalar = SCALES_B ? bits(b.next.next.scalar) : 0;
+    for (long at = 0; at < (long) count * SIZE; at += Vectors.BYTES) {
+      Vector<Number> x = LANES.fromMemorySegment(xs, xAt + at, ORDER);
+      Vector<Number> y = LANES.fromMemorySegment(ys, yAt + at, ORDER);
+      Vector<Number> result =
+          SCALES_A ? x.mul(BITS.broadcast(xScalar).reinterpretShape(LANES, 0)) : x;
+      result =
+          result.lanewise(
+              OPERATOR, SCALES_B ? y.mul(BITS.broadcast(yScalar).reinterpretShape(LANES, 0)) : y);
+      if (FOLDS > 1) {
+        Vector<Number> z = LANES.fromMemorySegment(ys, zAt + at, ORDER);
+        result =
+            result.lanewise(
+                OPERATOR, SCALES_B ? z.mul(BITS.broadcast(zScalar).reinterpretShape(LANES, 0)) : z);
+      }
+      if (FOLDS > 2) {
+        Vector<Number> w = LANES.fromMemorySegment(ys, wAt + at, ORDER);
+        result =
+            result.lanewise(
+                OPERATOR, SCALES_B ? w.mul(BITS.broadcast(wScalar).reinterpretShape(LANES, 0)) : w);
+      }
+      if (DIVIDES) {
+        result = result.div(BITS.broadcast(DIVISOR).reinterpretShape(LANES, 0));
+      }
+      if (FLOATS) {
+        result =
+            result.blend(
+                BITS.broadcast(NAN).reinterpretShape(LANES, 0), result.compare(NE, result));
+      }
+      result.intoMemorySegment(results, outAt + at, ORDER);
+    }
+  }
+
+  /** The bits of {@code value} as one element: only those can be broadcast to any type of lane. */
+  private static long bits(double value) {
+    if (FLOATS) {
+      return SIZE == Float.BYTES
+          ? Float.floatToIntBits((float) value)
+          : Double.doubleToLongBits(value);
+    }
+    return ((long) value << -(Byte.SIZE * SIZE)) >> -(Byte.SIZE * SIZE);
+  }
+}

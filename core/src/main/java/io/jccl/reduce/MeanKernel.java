@@ -1,0 +1,95 @@
+package io.jccl.reduce;
+
+import static io.jccl.reduce.Vectors.ORDER;
+import static jdk.incubator.vector.VectorOperators.AND;
+import static jdk.incubator.vector.VectorOperators.LSHR;
+import static jdk.incubator.vector.VectorOperators.LT;
+import static jdk.incubator.vector.VectorOperators.UGE;
+
+import java.lang.foreign.MemorySegment;
+import java.lang.invoke.MethodHandles;
+import jdk.incubator.vector.Vector;
+import jdk.incubator.vector.VectorMask;
+import jdk.incubator.vector.VectorOperators;
+import jdk.incubator.vector.VectorSpecies;
+
+/**
+ * The vector {@link Template} for the last pass of an average of integers.
+ *
+ * <p>Vectors have no integer division. So unless a shift will do, the sum's magnitude is multiplied
+ * by the divisor's reciprocal, half a lane at a time. That falls short of the quotient by at most
+ * three, which the remainder then shows.
+ */
+final class MeanKernel {
+  private static final Shape SHAPE = Template.shape(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(Shape.A);
+  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(Shape.B);
+  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(Shape.OUT);
+  private static final int SIZE = SHAPE.type().byteSize();
+  private static final boolean SIGNED = !SHAPE.isUnsigned();
+  private static final VectorSpecies<Number> LANES = Vectors.lanes(SHAPE.type());
+
+  /** x86 multiplies and shifts no bytes. They go in pairs, as no step carries out of a byte. */
+  private static final VectorSpecies<Number> WORK = Vectors.integers(Math.max(SIZE, Short.BYTES));
+
+  private static final long DIVISOR = (long) SHAPE.divisor();
+  private static final long TWICE = SIZE == 1 ? (byte) (2 * DIVISOR) : 2 * DIVISOR;
+  private static final boolean SHIFTS = Long.bitCount(DIVISOR) == 1;
+  private static final int SHIFT = Long.numberOfTrailingZeros(DIVISOR);
+  private static final int HALF = SIZE * Byte.SIZE / 2;
+  private static final long LOW = SIZE == 1 ? 0x0f0f : (1L << HALF) - 1;
+  private static final long RECIPROCAL =
+      Long.divideUnsigned(-1L >>> (Long.SIZE - 2 * HALF), DIVISOR);
+  private static final long RECIPROCAL_HIGH = RECIPROCAL >>> HALF;
+  private static final long RECIPROCAL_LOW = RECIPROCAL - (RECIPROCAL_HIGH << HALF);
+
+  private MeanKernel() {}
+
+  static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+    MemorySegment xs = A.cast(a.memory);
+    MemorySegment ys = B.cast(b.memory);
+    MemorySegment results = OUT.cast(out);
+    long xAt = a.offset;
+    long yAt = b.offset;
+    for (long at = 0; at < (long) count * SIZE; at += Vectors.BYTES) {
+      Vector<Number> sum =
+          LANES
+              .fromMemorySegment(xs, xAt + at, ORDER)
+              .add(LANES.fromMemorySegment(ys, yAt + at, ORDER));
+      Vector<Number> size = SIGNED ? sum.blend(LANES.zero().sub(sum), sum.compare(LT, 0)) : sum;
+      Vector<Number> work = size.reinterpretShape(WORK, 0);
+      Vector<Number> mean;
+      if (SHIFTS) {
+        mean = work.lanewise(LSHR, SHIFT).reinterpretShape(LANES, 0);
+        mean = SIZE == 1 ? mean.lanewise(AND, 0xff >> SHIFT) : mean;
+      } else {
+        Vector<Number> high = work.lanewise(LSHR, HALF).lanewise(AND, LOW);
+        Vector<Number> low = work.lanewise(AND, LOW);
+        Vector<Number> guess =
+            high.lanewise(VectorOperators.MUL, RECIPROCAL_HIGH)
+                .add(
+                    high.lanewise(VectorOperators.MUL, RECIPROCAL_LOW)
+                        .lanewise(LSHR, HALF)
+                        .lanewise(AND, LOW))
+                .add(
+                    low.lanewise(VectorOperators.MUL, RECIPROCAL_HIGH)
+                        .lanewise(LSHR, HALF)
+                        .lanewise(AND, LOW));
+        Vector<Number> rest =
+            work.sub(guess.lanewise(VectorOperators.MUL, DIVISOR)).reinterpretShape(LANES, 0);
+        VectorMask<Number> twoShort = rest.compare(UGE, TWICE);
+        VectorMask<Number> oneShort =
+            rest.lanewise(VectorOperators.SUB, TWICE, twoShort).compare(UGE, DIVISOR);
+        mean =
+            guess
+                .reinterpretShape(LANES, 0)
+                .lanewise(VectorOperators.ADD, 2, twoShort)
+                .lanewise(VectorOperators.ADD, 1, oneShort);
+      }
+      if (SIGNED) {
+        mean = mean.blend(LANES.zero().sub(mean), sum.compare(LT, 0));
+      }
+      mean.intoMemorySegment(results, outAt + at, ORDER);
+    }
+  }
+}

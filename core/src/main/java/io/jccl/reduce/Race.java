@@ -1,0 +1,110 @@
+package io.jccl.reduce;
+
+import io.jccl.reduce.Pass.Bulk;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.concurrent.locks.LockSupport;
+
+/**
+ * Exercises the two kernels of a pass until the JIT has compiled them, which shows only in their
+ * speed.
+ *
+ * <p>C2 leaves out each path that it has not seen taken, and drops back to the interpreter if one
+ * is taken after all. So the vector kernel must keep winning through every mix of confined and
+ * other scopes, each at every length from one vector to beyond any unrolling.
+ */
+final class Race {
+  /** Compiled by C2, the slowest kernel takes 1 ns a byte. Uncompiled ones take many times that. */
+  private static final int COMPILED_NANOS_A_BYTE = 2;
+
+  /** Enough calls to have C2 asked. After these, a round only looks whether it is done. */
+  private static final int EAGER_ROUNDS = 100;
+
+  private static final int SCALAR_CALLS = 1100;
+  private static final int ROUNDS = 600;
+  private static final long PAUSE_NANOS = 10_000_000;
+  private static final int MOST_VECTORS = 36;
+  private static final int TIMED_BYTES = 4096;
+  private static final int SCOPE_MIXES = 8;
+
+  private static final MemorySegment UNCONFINED = Arena.global().allocate(2 * TIMED_BYTES);
+
+  static {
+    loadSubclasses(MemorySegment.class);
+    loadSubclasses(MemorySegment.Scope.class);
+  }
+
+  private final Pass pass;
+  private final int timed;
+  private final MemorySegment confined;
+  private final MemorySegment array;
+  private final Source a = new Source();
+  private final Source b = new Source();
+  private final Scratch scratch = new Scratch();
+
+  private Race(Pass pass, Arena arena) {
+    this.pass = pass;
+    timed = TIMED_BYTES / pass.shape.type().byteSize();
+    confined = arena.allocate(2 * TIMED_BYTES);
+    array = Shape.newArray(pass.shape.type(), 2 * timed);
+  }
+
+  static boolean vectorWins(Pass pass) {
+    try (Arena arena = Arena.ofConfined()) {
+      return new Race(pass, arena).run();
+    }
+  }
+
+  /**
+   * C2 takes a class for final until a subclass is loaded, and then throws its code away: the first
+   * mapped file in the JVM would undo every kernel. Asking a sealed class for its subclasses loads
+   * them.
+   */
+  private static void loadSubclasses(Class<?> type) {
+    if (type.isSealed()) {
+      for (Class<?> subclass : type.getPermittedSubclasses()) {
+        loadSubclasses(subclass);
+      }
+    }
+  }
+
+  private boolean run() {
+    // The scalar kernel goes first: ranks are using it, and the Vector API takes long to load.
+    for (int call = 0; call < SCALAR_CALLS; call++) {
+      time(pass.scalar, call, pass.scalar.step() + call % 8);
+    }
+    Bulk vector = pass.vector();
+    int lanes = vector.step();
+    int wins = 0;
+    for (int round = 0; round < ROUNDS && wins < SCOPE_MIXES; round++) {
+      for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) {
+        time(vector, round + vectors, Math.min(vectors * lanes + vectors % 4, timed));
+      }
+      long vectorNanos = time(vector, round, timed);
+      long scalarNanos = time(pass.scalar, round, timed);
+      boolean compiled = vectorNanos < COMPILED_NANOS_A_BYTE * TIMED_BYTES;
+      wins = compiled && vectorNanos < scalarNanos ? wins + 1 : 0;
+      if (!compiled && round >= EAGER_ROUNDS) {
+        LockSupport.parkNanos(PAUSE_NANOS);
+      }
+    }
+    return wins == SCOPE_MIXES;
+  }
+
+  /** Times one call, whose {@code mix} picks the operands' scopes and alignment. */
+  private long time(Bulk bulk, int mix, int count) {
+    long offset = mix % 64;
+    a.set(memory(Shape.A, mix), offset, 1);
+    b.set(memory(Shape.B, mix), offset, 1);
+    long start = System.nanoTime();
+    pass.run(bulk, a, b, memory(Shape.OUT, mix), offset, scratch, count);
+    return System.nanoTime() - start;
+  }
+
+  private MemorySegment memory(int operand, int mix) {
+    if (pass.shape.isArray(operand)) {
+      return array;
+    }
+    return (mix & operand) == 0 ? UNCONFINED : confined;
+  }
+}

@@ -1,0 +1,198 @@
+package io.jccl.reduce;
+
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
+import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
+import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
+
+import io.jccl.DataType;
+import io.jccl.call.Op;
+import java.lang.foreign.MemorySegment;
+import java.lang.invoke.MethodHandles;
+
+/** The scalar {@link Template}. An element travels as its bits, sign-extended to a long. */
+final class ScalarKernel {
+  private static final Shape SHAPE = Template.shape(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(Shape.A);
+  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(Shape.B);
+  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(Shape.OUT);
+  private static final DataType TYPE = SHAPE.type();
+  private static final Op OP = SHAPE.op();
+  private static final int FOLDS = SHAPE.folds();
+  private static final int SIZE = TYPE.byteSize();
+  private static final int BITS = SIZE * Byte.SIZE;
+  private static final long MASK = -1L >>> -BITS;
+  private static final boolean FLOATS = TYPE.isFloatingPoint();
+  private static final boolean UNSIGNED = SHAPE.isUnsigned();
+  private static final boolean SELECTS = Shape.selects(OP);
+  private static final boolean SCALES = OP == Op.PRE_MUL_SUM;
+  private static final boolean FIRST = SHAPE.first();
+  private static final boolean READS_A = FIRST || !Shape.widens(TYPE, OP);
+  private static final boolean WRITES_OUT = SHAPE.last();
+  private static final int PLANES = TYPE == DataType.FLOAT16 ? 1 : Math.ceilDiv(Float.BYTES, SIZE);
+  private static final double DIVISOR = SHAPE.divisor();
+  private static final Format FORMAT = Format.of(FLOATS ? TYPE : DataType.FLOAT64);
+  private static final Float8 FLOAT8 = Float8.of(TYPE);
+
+  private ScalarKernel() {}
+
+  /** Does the elements in {@code [from, to)}, which are few. */
+  static void finish(
+      Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int from, int to) {
+    // With != and a long, C2 sees no counted loop, whose set-up would cost 10 ns.
+    for (long at = (long) from * SIZE; at != (long) to * SIZE; at += SIZE) {
+      long x = READS_A ? load(A.cast(a.memory), a.offset + at) : 0;
+      Source source = b;
+      for (int k = 0; k < FOLDS; k++, source = source.next) {
+        long y = load(B.cast(source.memory), source.offset + at);
+        x = fold(x, FIRST && k == 0 ? a.scalar : 1, y, source.scalar, scratch, (int) at / SIZE);
+      }
+      if (WRITES_OUT) {
+        store(OUT.cast(out), outAt + at, x);
+      }
+    }
+  }
+
+  /**
+   * Does the first elements, a whole number of longs, in arrays. Until C2 has compiled them, a
+   * segment's accessors take 200 ms a megabyte, and this code is there for just that time.
+   */
+  static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+    long end = (long) count * SIZE;
+    for (long at = 0; at < end; at += Scratch.WORDS * Long.BYTES) {
+      int words = (int) Math.min((end - at) / Long.BYTES, Scratch.WORDS);
+      if (READS_A) {
+        MemorySegment.copy(a.memory, JAVA_LONG_UNALIGNED, a.offset + at, scratch.xWords, 0, words);
+      }
+      Source source = b;
+      for (int k = 0; k < FOLDS; k++, source = source.next) {
+        MemorySegment.copy(
+            source.memory, JAVA_LONG_UNALIGNED, source.offset + at, scratch.yWords, 0, words);
+        foldWords(scratch, FIRST && k == 0 ? a.scalar : 1, source.scalar, (int) at / SIZE, words);
+      }
+      if (WRITES_OUT) {
+        MemorySegment.copy(scratch.xWords, 0, out, JAVA_LONG_UNALIGNED, outAt + at, words);
+      }
+    }
+  }
+
+  private static void foldWords(
+      Scratch scratch, double xScalar, double yScalar, int from, int words) {
+    long[] xs = scratch.xWords;
+    long[] ys = scratch.yWords;
+    int index = from;
+    for (int word = 0; word < words; word++) {
+      long result = 0;
+      for (int shift = 0; shift < Long.SIZE; shift += BITS) {
+        long x = signed(xs[word] >> shift);
+        long y = signed(ys[word] >> shift);
+        result |= (fold(x, xScalar, y, yScalar, scratch, index++) & MASK) << shift;
+      }
+      xs[word] = result;
+    }
+  }
+
+  private static long fold(
+      long x, double xScalar, long y, double yScalar, Scratch scratch, int index) {
+    if (SELECTS) {
+      return FLOATS ? selectFloat(x, y) : selectInteger(x, y);
+    } else if (!FLOATS) {
+      return foldIntegers(x, xScalar, y, yScalar);
+    } else if (SIZE == Double.BYTES) {
+      return foldDoubles(Double.longBitsToDouble(x), xScalar, Double.longBitsToDouble(y), yScalar);
+    }
+    int sum = index % PLANES * (Scratch.SUMS / PLANES) + index / PLANES;
+    float soFar = READS_A ? widen(x) : scratch.sums[sum];
+    float result = foldFloats(soFar, (float) xScalar, widen(y), (float) yScalar);
+    if (WRITES_OUT) {
+      return narrow(result);
+    }
+    scratch.sums[sum] = result;
+    return 0;
+  }
+
+  private static long foldIntegers(long x, double xScalar, long y, double yScalar) {
+    long result = OP == Op.PROD ? x * y : SCALES ? x * (long) xScalar + y * (long) yScalar : x + y;
+    if (DIVISOR == 1) {
+      return result;
+    }
+    return UNSIGNED
+        ? Long.divideUnsigned(result & MASK, (long) DIVISOR)
+        : signed(result) / (long) DIVISOR;
+  }
+
+  private static long foldDoubles(double x, double xScalar, double y, double yScalar) {
+    double result = OP == Op.PROD ? x * y : SCALES ? x * xScalar + y * yScalar : x + y;
+    return Double.doubleToLongBits(result / DIVISOR);
+  }
+
+  private static float foldFloats(float x, float xScalar, float y, float yScalar) {
+    float result = OP == Op.PROD ? x * y : SCALES ? x * xScalar + y * yScalar : x + y;
+    return result / (float) DIVISOR;
+  }
+
+  private static long selectInteger(long x, long y) {
+    // Sign extension keeps the unsigned order, and flipping the top bit makes it the signed one.
+    long flip = UNSIGNED ? Long.MIN_VALUE : 0;
+    return (OP == Op.MAX ? Math.max(x ^ flip, y ^ flip) : Math.min(x ^ flip, y ^ flip)) ^ flip;
+  }
+
+  private static long selectFloat(long x, long y) {
+    if (isNaN(x)) {
+      return isNaN(y) ? FORMAT.nan() : y;
+    }
+    return isNaN(y) ? x : ordered(selectInteger(ordered(x), ordered(y)));
+  }
+
+  private static boolean isNaN(long bits) {
+    return (bits & FORMAT.magnitude()) > FORMAT.infinity();
+  }
+
+  /** Turns a float's sign and magnitude into an integer of the same order, and back. */
+  private static long ordered(long bits) {
+    return bits ^ ((bits >> 63) & FORMAT.magnitude());
+  }
+
+  private static long signed(long bits) {
+    return (bits << -BITS) >> -BITS;
+  }
+
+  private static float widen(long bits) {
+    if (SIZE == Byte.BYTES) {
+      return FLOAT8.widen((byte) bits);
+    } else if (TYPE == DataType.FLOAT16) {
+      return Float.float16ToFloat((short) bits);
+    }
+    return Float.intBitsToFloat((int) bits << (Float.SIZE - BITS));
+  }
+
+  private static long narrow(float value) {
+    if (Float.isNaN(value)) {
+      return FORMAT.nan();
+    } else if (SIZE == Byte.BYTES) {
+      return FLOAT8.narrow(value);
+    } else if (TYPE == DataType.FLOAT16) {
+      return Float.floatToFloat16(value);
+    }
+    int bits = Float.floatToRawIntBits(value);
+    return SIZE == Float.BYTES ? bits : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+  }
+
+  private static long load(MemorySegment memory, long at) {
+    return switch (SIZE) {
+      case 1 -> memory.get(JAVA_BYTE, at);
+      case 2 -> memory.get(JAVA_SHORT_UNALIGNED, at);
+      case 4 -> memory.get(JAVA_INT_UNALIGNED, at);
+      default -> memory.get(JAVA_LONG_UNALIGNED, at);
+    };
+  }
+
+  private static void store(MemorySegment memory, long at, long value) {
+    switch (SIZE) {
+      case 1 -> memory.set(JAVA_BYTE, at, (byte) value);
+      case 2 -> memory.set(JAVA_SHORT_UNALIGNED, at, (short) value);
+      case 4 -> memory.set(JAVA_INT_UNALIGNED, at, (int) value);
+      default -> memory.set(JAVA_LONG_UNALIGNED, at, value);
+    }
+  }
+}

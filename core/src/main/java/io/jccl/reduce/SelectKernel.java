@@ -1,0 +1,53 @@
+package io.jccl.reduce;
+
+import static io.jccl.reduce.Vectors.ORDER;
+import static jdk.incubator.vector.VectorOperators.AND;
+import static jdk.incubator.vector.VectorOperators.GT;
+import static jdk.incubator.vector.VectorOperators.LT;
+
+import io.jccl.call.Op;
+import java.lang.foreign.MemorySegment;
+import java.lang.invoke.MethodHandles;
+import jdk.incubator.vector.Vector;
+import jdk.incubator.vector.VectorMask;
+import jdk.incubator.vector.VectorSpecies;
+
+/**
+ * The vector {@link Template} for the minimum and maximum of floats. Their bits compare as integers
+ * do, except that the order of two negative numbers is reversed; so no format needs converting.
+ */
+final class SelectKernel {
+  private static final Shape SHAPE = Template.shape(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(Shape.A);
+  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(Shape.B);
+  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(Shape.OUT);
+  private static final int SIZE = SHAPE.type().byteSize();
+  private static final VectorSpecies<Number> LANES = Vectors.lanes(SHAPE.type());
+  private static final VectorSpecies<Number> BITS = Vectors.integers(SIZE);
+  private static final long MAGNITUDE = Format.of(SHAPE.type()).magnitude();
+  private static final long INFINITY = Format.of(SHAPE.type()).infinity();
+  private static final long NAN = Format.of(SHAPE.type()).nan();
+  private static final boolean MAX = SHAPE.op() == Op.MAX;
+
+  private SelectKernel() {}
+
+  static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+    MemorySegment xs = A.cast(a.memory);
+    MemorySegment ys = B.cast(b.memory);
+    MemorySegment results = OUT.cast(out);
+    long xAt = a.offset;
+    long yAt = b.offset;
+    for (long at = 0; at < (long) count * SIZE; at += Vectors.BYTES) {
+      Vector<Number> x = LANES.fromMemorySegment(xs, xAt + at, ORDER).reinterpretShape(BITS, 0);
+      Vector<Number> y = LANES.fromMemorySegment(ys, yAt + at, ORDER).reinterpretShape(BITS, 0);
+      VectorMask<Number> xIsNaN = x.lanewise(AND, MAGNITUDE).compare(GT, INFINITY);
+      VectorMask<Number> yIsNaN = y.lanewise(AND, MAGNITUDE).compare(GT, INFINITY);
+      VectorMask<Number> reversed = x.lanewise(AND, y).compare(LT, 0);
+      VectorMask<Number> yWins = (MAX ? y.compare(GT, x) : x.compare(GT, y)).xor(reversed);
+      x.blend(y, yWins.andNot(yIsNaN).or(xIsNaN))
+          .blend(NAN, xIsNaN.and(yIsNaN))
+          .reinterpretShape(LANES, 0)
+          .intoMemorySegment(results, outAt + at, ORDER);
+    }
+  }
+}

@@ -1,0 +1,117 @@
+package io.jccl.reduce;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.io.File;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** The warm-up and its compiled kernels, in JVMs with other flags. See {@link Probe}. */
+class JvmTest {
+  private static final String MAIN = "target/classes";
+  private static final String TESTS = "target/test-classes";
+  private static final String VECTORS = "--add-modules=jdk.incubator.vector";
+  private static final String ADVICE = "--add-modules jdk.incubator.vector";
+  private static final String COMMONEST = "FLOAT32,SUM,2,NATIVE";
+
+  @TempDir private Path folder;
+  private Process child;
+
+  @AfterEach
+  void endChild() {
+    child.destroyForcibly();
+  }
+
+  @Test
+  void everyTemplateWinsAndThenAllocatesNothing() throws Exception {
+    List<String> cases =
+        List.of(
+            COMMONEST,
+            "FLOAT32,SUM,2,ARRAY",
+            "FLOAT32,SUM,2,FOREIGN",
+            "FLOAT32,SUM,4,ADDRESS",
+            "FLOAT16,SUM,2,NATIVE",
+            "BFLOAT16,PRE_MUL_SUM,2,ARRAY",
+            "FLOAT8_E5M2,SUM,2,NATIVE",
+            "FLOAT64,MIN,2,ARRAY",
+            "INT8,AVG,3,NATIVE");
+    assertThat(probe(onClassPath(VECTORS), cases)).containsAll(served("vector", cases));
+  }
+
+  @Test
+  void worksWithNarrowVectors() throws Exception {
+    List<String> cases = List.of(COMMONEST, "BFLOAT16,SUM,2,NATIVE", "FLOAT16,MAX,2,NATIVE");
+    List<String> flags =
+        onClassPath(
+            VECTORS, "-XX:+IgnoreUnrecognizedVMOptions", "-XX:UseAVX=1", "-XX:MaxVectorSize=16");
+    assertThat(probe(flags, cases)).containsAll(served("vector", cases));
+  }
+
+  @Test
+  void worksOnTheModulePath() throws Exception {
+    List<String> flags =
+        List.of(
+            "--add-modules=jdk.incubator.vector,jdk.management",
+            "--add-reads=io.jccl=jdk.management,java.management",
+            "--enable-native-access=io.jccl",
+            "--module-path=" + MAIN,
+            "--patch-module=io.jccl=" + TESTS,
+            "--module=io.jccl/" + Probe.class.getName());
+    List<String> cases = List.of(COMMONEST);
+    assertThat(probe(flags, cases)).containsAll(served("vector", cases));
+  }
+
+  @Test
+  void staysScalarWithoutC2() throws Exception {
+    List<String> cases = List.of(COMMONEST);
+    assertThat(probe(onClassPath(VECTORS, "-XX:TieredStopAtLevel=1"), cases))
+        .containsAll(served("scalar", cases));
+  }
+
+  @Test
+  void staysScalarWithoutTheModuleAndSaysSoOnce() throws Exception {
+    Path loaded = folder.resolve("classes");
+    List<String> cases = List.of(COMMONEST, "BFLOAT16,AVG,3,ARRAY", "INT64,MAX,2,FOREIGN");
+    List<String> output = probe(onClassPath("-Xlog:class+load:file=" + loaded), cases);
+    assertThat(output).containsAll(served("scalar", cases));
+    assertThat(output).filteredOn(line -> line.contains(ADVICE)).hasSize(1);
+    assertThat(Files.readAllLines(loaded))
+        .anyMatch(line -> line.contains("ScalarKernel"))
+        .noneMatch(line -> line.contains("reduce.Vectors") || line.contains("incubator.vector"));
+  }
+
+  private static List<String> served(String kernels, List<String> cases) {
+    return cases.stream().map(name -> name + " " + kernels).toList();
+  }
+
+  private static List<String> onClassPath(String... flags) {
+    List<String> all = new ArrayList<>(List.of(flags));
+    all.add("--enable-native-access=ALL-UNNAMED");
+    all.add("--class-path=" + MAIN + File.pathSeparator + TESTS);
+    all.add(Probe.class.getName());
+    return all;
+  }
+
+  private List<String> probe(List<String> flags, List<String> cases)
+      throws IOException, InterruptedException {
+    List<String> command = new ArrayList<>();
+    command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
+    command.addAll(flags);
+    command.addAll(cases);
+    Path output = folder.resolve("output");
+    child =
+        new ProcessBuilder(command)
+            .redirectErrorStream(true)
+            .redirectOutput(output.toFile())
+            .start();
+    assertThat(child.waitFor()).as(Files.readString(output, UTF_8)).isZero();
+    return Files.readAllLines(output);
+  }
+}

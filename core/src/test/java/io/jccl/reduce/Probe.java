@@ -1,0 +1,131 @@
+package io.jccl.reduce;
+
+import com.sun.management.ThreadMXBean;
+import io.jccl.DataType;
+import io.jccl.call.Op;
+import io.jccl.reduce.Trial.Place;
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.lang.management.ManagementFactory;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Random;
+
+/**
+ * The child JVM of {@link JvmTest}. For each argument, such as {@code FLOAT32,SUM,2,NATIVE}, it
+ * lets the warm-up finish and checks the results. Then it prints which kernels serve, and whether
+ * they allocate on any scope at any length: one that falls back to the interpreter puts its vectors
+ * on the heap.
+ */
+final class Probe {
+  private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
+  private static final int MOST = 40_000;
+
+  /** A few calls allocate for the JVM itself, as it links a path or hands a method to the JIT. */
+  private static final int LINKING_CALLS = 10;
+
+  private final Random random = new Random(2);
+  private final List<Pass> passes = new ArrayList<>();
+  private final String name;
+  private final DataType type;
+  private final Op op;
+  private final int ranks;
+  private final Place place;
+  private final Reducer reducer;
+
+  private Probe(String name) {
+    this.name = name;
+    String[] parts = name.split(",", -1);
+    type = DataType.valueOf(parts[0]);
+    op = Op.valueOf(parts[1]);
+    ranks = Integer.parseInt(parts[2]);
+    place = Place.valueOf(parts[3]);
+    reducer = new Reducer(ranks, this::pass);
+  }
+
+  public static void main(String[] args) throws IOException, InterruptedException {
+    Reducer.warmUp();
+    Reducer.warmUp();
+    List<Probe> probes = List.of(args).stream().map(Probe::new).toList();
+    for (Probe probe : probes) {
+      probe.check();
+      awaitWarmUp();
+      probe.check();
+    }
+    // Only now, so that loading the classes of other types and scopes can do its harm.
+    for (Probe probe : probes) {
+      probe.report();
+    }
+  }
+
+  private static void awaitWarmUp() throws InterruptedException {
+    for (Thread thread : Thread.getAllStackTraces().keySet()) {
+      if (thread.getName().equals("jccl-warm-up")) {
+        thread.join();
+      }
+    }
+  }
+
+  private Pass pass(Shape shape) {
+    passes.add(Pass.of(shape));
+    return passes.getLast();
+  }
+
+  private void check() {
+    Trial.awkward(type, op, ranks, 5000, random).check(reducer, place);
+    if (ranks == 2 && type.byteSize() < Float.BYTES) {
+      Trial.exhaustive(type, op, random).check(reducer, place);
+    }
+  }
+
+  private void report() throws IOException {
+    boolean vector = passes.stream().allMatch(Pass::hasAdopted);
+    int allocating = 0;
+    try (Arena confined = Arena.ofConfined();
+        Arena shared = Arena.ofShared()) {
+      List<MemorySegment> memory = memory(confined, shared);
+      for (int call = 0; call < 1500; call++) {
+        MemorySegment peers = memory.get(random.nextInt(memory.size()));
+        MemorySegment own = memory.get(random.nextInt(memory.size()));
+        MemorySegment out = memory.get(random.nextInt(memory.size()));
+        int count = 1 + random.nextInt(call % 20 == 0 ? MOST - 64 : 600);
+        for (int rank = 0; rank < ranks; rank++) {
+          reducer.source(rank, rank == 0 ? own.asReadOnly() : peers, random.nextInt(64), 1);
+        }
+        long before = THREADS.getCurrentThreadAllocatedBytes();
+        reducer.reduce(type, op, out, 0, count);
+        allocating += THREADS.getCurrentThreadAllocatedBytes() > before ? 1 : 0;
+      }
+    }
+    String garbage = allocating <= LINKING_CALLS ? "" : ", allocating in " + allocating + " calls";
+    System.out.println(name + (vector ? " vector" : " scalar") + garbage);
+  }
+
+  private List<MemorySegment> memory(Arena confined, Arena shared) throws IOException {
+    int bytes = MOST * type.byteSize();
+    if (place == Place.ARRAY) {
+      return List.of(Shape.newArray(type, MOST));
+    } else if (place == Place.FOREIGN) {
+      return List.of(MemorySegment.ofArray(new char[bytes / 2]));
+    }
+    Path path = Files.createTempFile("jccl", ".mapped");
+    try (FileChannel file =
+        FileChannel.open(
+            path,
+            StandardOpenOption.READ,
+            StandardOpenOption.WRITE,
+            StandardOpenOption.DELETE_ON_CLOSE)) {
+      return List.of(
+          confined.allocate(bytes),
+          shared.allocate(bytes),
+          Arena.ofAuto().allocate(bytes),
+          Arena.global().allocate(bytes),
+          file.map(FileChannel.MapMode.READ_WRITE, 0, bytes, shared));
+    }
+  }
+}

@@ -1,0 +1,174 @@
+package io.jccl.reduce;
+
+import io.jccl.DataType;
+import io.jccl.call.Op;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.ArrayList;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Random;
+import java.util.function.IntToLongFunction;
+import java.util.stream.IntStream;
+
+/** One reduction's inputs, with what {@link Reference} makes of them. Needs no test library. */
+final class Trial {
+  private static final int MARGIN = 80;
+  private static final double[] WHOLE = {0, 1, -1, 3, -77, 200, 0x1p40 + 5, -0x1p63};
+  private static final double[] REAL = {1, -1, 0.1, -3.3, 0.25, 1e-3, -0.0, 1e30, 7};
+
+  /** A kind of memory. */
+  enum Place {
+    /** A native segment of its own. */
+    NATIVE,
+    /** Native memory behind one segment for all, with addresses as offsets. */
+    ADDRESS,
+    /** An array of the elements' type. */
+    ARRAY,
+    /** An array of another type. */
+    FOREIGN
+  }
+
+  private static final MemorySegment EVERYTHING = MemorySegment.NULL.reinterpret(Long.MAX_VALUE);
+
+  private final DataType type;
+  private final Op op;
+  private final List<byte[]> inputs;
+  private final double[] scalars;
+  private final byte[] expected;
+  private final Random random;
+
+  Trial(DataType type, Op op, List<byte[]> inputs, Random random) {
+    this.type = type;
+    this.op = op;
+    this.inputs = inputs;
+    this.random = random;
+    double[] choices = type.isFloatingPoint() ? REAL : WHOLE;
+    scalars = random.ints(inputs.size(), 0, choices.length).mapToDouble(i -> choices[i]).toArray();
+    expected = Reference.reduce(type, op, inputs, scalars);
+  }
+
+  /** Extreme values, ordinary ones and random bits, mixed. */
+  static Trial awkward(DataType type, Op op, int ranks, int count, Random random) {
+    List<byte[]> inputs = new ArrayList<>();
+    for (int rank = 0; rank < ranks; rank++) {
+      inputs.add(elements(type, count, _ -> awkwardBits(type, random)));
+    }
+    return new Trial(type, op, inputs, random);
+  }
+
+  /** Every pair of 8-bit values, or every 16-bit value on each side of an awkward one. */
+  static Trial exhaustive(DataType type, Op op, Random random) {
+    int all = 1 << 16;
+    if (type.byteSize() == 1) {
+      return new Trial(
+          type, op, List.of(elements(type, all, i -> i), elements(type, all, i -> i >> 8)), random);
+    }
+    byte[] first = elements(type, 2 * all, i -> i < all ? i : awkwardBits(type, random));
+    byte[] second = elements(type, 2 * all, i -> i < all ? awkwardBits(type, random) : i);
+    return new Trial(type, op, List.of(first, second), random);
+  }
+
+  static byte[] elements(DataType type, int count, IntToLongFunction bits) {
+    ByteBuffer buffer = ByteBuffer.allocate(count * type.byteSize()).order(ByteOrder.nativeOrder());
+    IntStream.range(0, count).forEach(i -> Reference.put(type, buffer, bits.applyAsLong(i)));
+    return buffer.array();
+  }
+
+  private static long awkwardBits(DataType type, Random random) {
+    int bits = type.byteSize() * Byte.SIZE;
+    long size =
+        switch (random.nextInt(6)) {
+          case 0 -> random.nextInt(5) - 2; // zero, subnormals, the extreme integers, NaN
+          case 1 ->
+              (-1L << random.nextInt(bits)) + random.nextInt(3) - 1; // infinity and its neighbours
+          case 2, 3 ->
+              (1L << (bits - 2)) + (random.nextLong() >> (Long.SIZE + 4 - bits)); // about 2
+          default -> random.nextLong();
+        };
+    return random.nextBoolean() ? size : size ^ (1L << (bits - 1));
+  }
+
+  /** Checks the reduction with every operand in {@code place}. */
+  void check(Reducer reducer, Place place) {
+    check(reducer, IntStream.rangeClosed(0, inputs.size()).mapToObj(_ -> place).toList(), -1);
+  }
+
+  /**
+   * Checks the result, and that no other byte changes. Operands get random alignments.
+   *
+   * @param places for each rank and then the output
+   * @param inPlace the rank whose input is the output, or -1
+   */
+  void check(Reducer reducer, List<Place> places, int inPlace) {
+    int ranks = inputs.size();
+    try (Arena arena = random.nextBoolean() ? Arena.ofConfined() : Arena.ofShared()) {
+      List<Operand> operands = new ArrayList<>();
+      for (int rank = 0; rank <= ranks; rank++) {
+        byte[] content = rank < ranks ? inputs.get(rank) : new byte[expected.length];
+        operands.add(new Operand(places.get(rank), content, arena));
+      }
+      for (int rank = 0; rank < ranks; rank++) {
+        Operand source = operands.get(rank);
+        reducer.source(rank, source.segment(), source.offset(), scalars[rank]);
+      }
+      Operand out = operands.get(inPlace < 0 ? ranks : inPlace);
+      reducer.reduce(type, op, out.segment(), out.offset(), expected.length / type.byteSize());
+      MemorySegment.copy(
+          MemorySegment.ofArray(expected), 0, out.wanted, out.start, expected.length);
+      operands.forEach(operand -> operand.compare(places + ", in place " + inPlace));
+    }
+  }
+
+  private final class Operand {
+    private final Place place;
+    private final MemorySegment memory;
+    private final MemorySegment wanted;
+    private final int start = random.nextInt(MARGIN / 2);
+
+    Operand(Place place, byte[] content, Arena arena) {
+      this.place = place;
+      int bytes = (content.length + MARGIN) & -Long.BYTES;
+      memory =
+          switch (place) {
+            case NATIVE, ADDRESS -> arena.allocate(bytes);
+            case ARRAY -> Shape.newArray(type, bytes / type.byteSize());
+            case FOREIGN ->
+                type.byteSize() == 1
+                    ? MemorySegment.ofArray(new char[bytes / 2])
+                    : MemorySegment.ofArray(new byte[bytes]);
+          };
+      MemorySegment.copy(
+          MemorySegment.ofArray(content), 0, memory.fill((byte) 0x5a), start, content.length);
+      wanted = MemorySegment.ofArray(new byte[bytes]).copyFrom(memory);
+    }
+
+    MemorySegment segment() {
+      return place == Place.ADDRESS ? EVERYTHING : memory;
+    }
+
+    long offset() {
+      return place == Place.ADDRESS ? memory.address() + start : start;
+    }
+
+    void compare(String context) {
+      long at = memory.mismatch(wanted);
+      if (at >= 0) {
+        int index = Math.floorDiv((int) at - start, type.byteSize());
+        at = Math.max(start + (long) index * type.byteSize(), 0);
+        throw new AssertionError(
+            "%s %s of %d bytes in %s: element %d is %s, not %s"
+                .formatted(
+                    type, op, expected.length, context, index, hex(memory, at), hex(wanted, at)));
+      }
+    }
+
+    private String hex(MemorySegment segment, long at) {
+      byte[] element = new byte[type.byteSize()];
+      MemorySegment.copy(segment, at, MemorySegment.ofArray(element), 0, element.length);
+      return HexFormat.of().formatHex(element);
+    }
+  }
+}
