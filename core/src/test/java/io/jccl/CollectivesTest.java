@@ -49,6 +49,7 @@ class CollectivesTest {
 
   static void everything(Communicator comm) {
     everyLength(comm);
+    longAllReduce(comm);
     everyTypeAndOp(comm);
     unevenAllToAll(comm);
     bytesOfUnknownLength(comm);
@@ -70,6 +71,17 @@ class CollectivesTest {
           int root = common.nextInt(comm.size());
           new Trial(kind, type, op, count, root, inPlace, memory, common.nextLong()).check(comm);
         }
+      }
+    }
+  }
+
+  /** Long enough for even two ranks to share the work out. */
+  private static void longAllReduce(Communicator comm) {
+    if (comm.size() == 2) {
+      for (Memory memory : List.of(Memory.ALLOCATED, Memory.CONFINED)) {
+        boolean inPlace = comm.rank() == 0;
+        new Trial(Kind.ALL_REDUCE, DataType.INT64, Op.SUM, 270_001, 0, inPlace, memory, 4)
+            .check(comm);
       }
     }
   }

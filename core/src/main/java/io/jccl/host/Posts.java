@@ -63,11 +63,9 @@ final class Posts {
     return 2 * (SLOT_OVERHEAD + stageBytes(size)) + SLOT_OVERHEAD;
   }
 
-  static final long SB = Long.getLong("sb", 256 << 10);
-
   /** How much data a post can hold: little enough to stay in cache, and a share for each reader. */
   static long stageBytes(int size) {
-    return Math.clamp(size * (32L << 10), SB, 2 << 20);
+    return Math.clamp(size * (32L << 10), 256 << 10, 2 << 20);
   }
 
   /** Moves on to the next round, which is yet to be posted. */

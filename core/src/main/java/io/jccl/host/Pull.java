@@ -36,6 +36,15 @@ record Pull(Who readers, Who sources, Part from, Part into, boolean reduce, @Nul
     }
   }
 
+  /**
+   * Two ranks move as much between their cores either way, so sharing out only wins where it saves
+   * reading from DRAM: by 10% at 16 MB, while it loses 15% at 1 MB.
+   */
+  private static final long PAIR_WHOLE_BYTES = 2 << 20;
+
+  /** What a rank reads from its peers in about the time of a round among them. */
+  private static final long PEERS_WHOLE_BYTES = 16 << 10;
+
   private static final Pull ALL_REDUCE = new Pull(ALL, ALL, WHOLE, WHOLE, true, null);
   private static final Pull REDUCE = new Pull(ROOT, ALL, WHOLE, WHOLE, true, null);
   private static final Pull REDUCE_SCATTER = new Pull(ALL, ALL, READERS, WHOLE, true, null);
@@ -68,11 +77,10 @@ record Pull(Who readers, Who sources, Part from, Part into, boolean reduce, @Nul
     };
   }
 
-  static final long T2 = Long.getLong("t2", 64 << 10);
-  static final long TN = Long.getLong("tn", 16 << 10);
-
   /** Whether reading all inputs whole would cost more than the second round that avoids it. */
   private static boolean worthSharingOut(Call call, int size) {
-    return size == 2 ? call.bytes() > T2 : call.bytes() * (size - 1) > TN;
+    return size == 2
+        ? call.bytes() > PAIR_WHOLE_BYTES
+        : call.bytes() * (size - 1) > PEERS_WHOLE_BYTES;
   }
 }

@@ -5,9 +5,9 @@ package io.jccl.wait;
  *
  * <p>Spinning only pays while this thread has its core to itself, and no count of ranks and cores
  * can tell that: other communicators, the JIT and other jobs use cores too. A yield can. If it was
- * slow, someone else ran, and the next waits spin less. If it gave away a whole time slice, that was
- * no waiting rank but a busy thread, and the next waits sleep instead: a sleeper that is woken gets
- * its core back at once, which made small calls beside busy threads 3 to 30 times faster.
+ * slow, someone else ran, and the next waits spin less. If it gave away a whole time slice, that
+ * was no waiting rank but a busy thread, and the next waits sleep instead: a sleeper that is woken
+ * gets its core back at once, which made small calls beside busy threads 3 to 30 times faster.
  */
 public final class Backoff {
   private static final int FEWEST_SPINS = 4;
