@@ -30,7 +30,7 @@ public final class GpuDevice implements CudaDevice {
   private static final int COMPUTE_CAPABILITY_MAJOR = 75;
   private static final int COMPUTE_CAPABILITY_MINOR = 76;
   private static final int STREAM_NON_BLOCKING = 1;
-  private static final int RESERVED_STREAMS = Integer.getInteger("reserved", 256);
+  private static final int RESERVED_STREAMS = 256;
 
   /** Receives the context that is popped, which nobody reads. */
   private static final long POPPED = Arena.global().allocate(8, 8).address();
@@ -40,6 +40,7 @@ public final class GpuDevice implements CudaDevice {
   private final int ordinal;
   private final long handle;
   private final long context;
+  private final Turns turns = new Turns();
   private final GpuMemory memory;
   private @Nullable Kernels kernels; // guarded by this
 
@@ -111,6 +112,18 @@ public final class GpuDevice implements CudaDevice {
   /** Like {@link #invoke}, but throws if the call fails. */
   void call(Driver function, long a, long b, long c, long d) {
     function.check(invoke(function, a, b, c, d));
+  }
+
+  /** Like {@link #call}, to put work on a stream that may have been quiet. See {@link Turns}. */
+  void callInTurn(Driver function, long a, long b, long c, long d) {
+    boolean hasTurn = turns.begin();
+    try {
+      call(function, a, b, c, d);
+    } finally {
+      if (hasTurn) {
+        turns.end();
+      }
+    }
   }
 
   GpuMemory memory() {

@@ -35,6 +35,7 @@ final class GpuMemory {
   private final GpuDevice device;
   private final long stream;
   private final long pool;
+  private final long scratch;
 
   GpuMemory(GpuDevice device) {
     this.device = device;
@@ -45,6 +46,12 @@ final class GpuMemory {
           arena.allocateFrom(JAVA_INT, Arrays.copyOf(start, POOL_PROPERTIES_INTS)).address();
       this.pool = Driver.output(out -> device.call(cuMemPoolCreate, out, properties, 0, 0));
     }
+    this.scratch = allocate(1);
+  }
+
+  /** Gives a stream its hardware queue, before its user's own launches race for one. */
+  void touchOn(long otherStream) {
+    device.callInTurn(cuMemsetD8Async, scratch, 0, 1, otherStream);
   }
 
   void shareWith(GpuDevice peer) {
@@ -60,7 +67,7 @@ final class GpuMemory {
     long size = Math.max(bytes, 1);
     long address = Driver.output(out -> take(out, size));
     try {
-      device.call(cuMemsetD8Async, address, 0, size, stream);
+      device.callInTurn(cuMemsetD8Async, address, 0, size, stream);
       finish();
       return address;
     } catch (RuntimeException e) {
@@ -135,7 +142,7 @@ final class GpuMemory {
 
   private void copy(long source, long target, long bytes) {
     if (bytes > 0) {
-      device.call(cuMemcpyAsync, target, source, bytes, stream);
+      device.callInTurn(cuMemcpyAsync, target, source, bytes, stream);
       finish();
     }
   }

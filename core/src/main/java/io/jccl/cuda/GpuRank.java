@@ -66,7 +66,8 @@ public final class GpuRank implements AutoCloseable {
     if (ours.isClosed()) {
       throw new IllegalArgumentException(stream + " is closed; expected an open stream");
     }
-    if (team.fuser().clash(lane, ours, lane.enqueued() + 1) instanceof String reason) {
+    String reason = team.claims().clash(lane.rank, ours, lane.enqueued() + 1);
+    if (reason != null) {
       throw new IllegalArgumentException(reason);
     }
   }
@@ -87,14 +88,23 @@ public final class GpuRank implements AutoCloseable {
   public void enqueue(Call call, @Nullable CudaStream stream) {
     try {
       if (stream instanceof GpuStream ours) {
+        claim(ours, lane.ticketOf(call));
         ours.enqueue(lane, call);
       } else {
-        lane.enqueue(call, null, false);
+        lane.enqueue(call, null);
       }
     } catch (JcclException e) {
       throw lane.health.fail(e);
     } catch (IllegalStateException closedMeanwhile) {
       throw lane.health.fail(Errors.usage(String.valueOf(closedMeanwhile.getMessage())));
+    }
+  }
+
+  private void claim(GpuStream stream, long ticket) {
+    team.claims().claim(lane.rank, stream, ticket);
+    String reason = team.claims().clash(lane.rank, stream, ticket);
+    if (reason != null) {
+      throw Errors.usage(reason);
     }
   }
 

@@ -7,6 +7,7 @@ import io.jccl.call.Call;
 import io.jccl.memory.Allocation;
 import java.util.ArrayList;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A stream, and which ranks have enqueued on it.
@@ -58,8 +59,9 @@ final class GpuStream implements CudaStream {
   }
 
   /** Whether work on the two is certain to run in one order. */
-  boolean isSameAs(GpuStream other) {
-    return device.equals(other.device)
+  boolean isSameAs(@Nullable GpuStream other) {
+    return other != null
+        && device.equals(other.device)
         && handle != PER_THREAD
         && (handle == other.handle || (isDefault() && other.isDefault()));
   }
@@ -81,7 +83,8 @@ final class GpuStream implements CudaStream {
         expose();
       }
     }
-    users.put(lane, lane.enqueue(call, this, exposed));
+    lane.enqueue(call, exposed ? this : null);
+    users.put(lane, lane.enqueued());
   }
 
   @Override
@@ -93,6 +96,7 @@ final class GpuStream implements CudaStream {
 
   private void expose() {
     if (!exposed) {
+      device.memory().touchOn(handle);
       users.forEach((lane, ticket) -> lane.precede(ticket, handle));
       exposed = true;
     }

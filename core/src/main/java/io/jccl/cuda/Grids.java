@@ -18,9 +18,7 @@ record Grids(int ranks, int sharers, int multiprocessors) {
   private static final long BYTES_A_STEP = 16L * THREADS;
 
   /** The steps for each thread from which more blocks save more than a second launch costs. */
-  private static final int STEPS_WORTH_A_GATE = Integer.getInteger("gate", 8);
-
-  private static final int WAVES = Integer.getInteger("waves", 1);
+  private static final int STEPS_WORTH_A_GATE = 8;
 
   /** For ranks on these GPUs. */
   static Grids of(List<GpuDevice> devices) {
@@ -50,6 +48,6 @@ record Grids(int ranks, int sharers, int multiprocessors) {
   }
 
   private int fullGpu() {
-    return multiprocessors * BLOCKS_PER_SM * WAVES;
+    return multiprocessors * BLOCKS_PER_SM;
   }
 }

@@ -20,10 +20,10 @@ final class KernelSource {
   /** One lane of a warp watches each rank. */
   static final int MAX_RANKS = 32;
 
-  static final int THREADS = Integer.getInteger("threads", 512);
-  static final int BLOCKS_PER_SM = Integer.getInteger("bps", 2);
+  static final int THREADS = 512;
+  static final int BLOCKS_PER_SM = 2;
 
-  /** The longest input of a one-shot call: a block copies it in one step. */
+  /** The longest input of a one-shot call: one step of a block. */
   static final int ONE_SHOT_BYTES = 16 * THREADS;
 
   static final int BOARD_BYTES = 32 << 10;
@@ -42,7 +42,6 @@ final class KernelSource {
     options.addAll(List.of("--std=c++17", "--fmad=false", "--device-as-default-execution-space"));
     define("MAX_RANKS", MAX_RANKS);
     define("THREADS", THREADS);
-    define("BATCH", Integer.getInteger("batch", 2));
     define("BLOCKS_PER_SM", BLOCKS_PER_SM);
     define("ONE_SHOT_BYTES", ONE_SHOT_BYTES);
     define("BOARD_BYTES", BOARD_BYTES);

@@ -38,7 +38,7 @@ final class Lane {
   private volatile boolean lost;
   private volatile boolean closed;
 
-  /** Where the last launch went: a {@link GpuStream}, or the lane whose own stream it was. */
+  /** Where the last launch went: a {@link GpuStream}, this lane's own stream, or the fuser. */
   private @Nullable Object lastQueue;
 
   Lane(
@@ -58,17 +58,22 @@ final class Lane {
     this.ownStream = ownStream;
   }
 
-  /** Returns the call's ticket. With an exposed stream, the call is on it when this returns. */
-  long enqueue(Call call, @Nullable GpuStream stream, boolean exposed) {
-    long ticket = Request.ticketAfter(enqueued, call.signature);
+  /** The ticket that a call gets if it is this rank's next. */
+  long ticketOf(Call call) {
+    return Request.ticketAfter(enqueued, call.signature);
+  }
+
+  /** With an exposed stream, the call is on it when this returns. */
+  void enqueue(Call call, @Nullable GpuStream exposed) {
+    long ticket = ticketOf(call);
     holds.hold(Objects.requireNonNull(call.send), ticket);
     holds.hold(Objects.requireNonNull(call.recv), ticket);
     enqueued = ticket;
-    if (!fuser.admit(this, call, ticket, stream, exposed)) {
+    if (exposed != null || !fuser.offer(this, call, ticket)) {
+      fuser.separateThrough(ticket);
       request.set(call, ticket, fuser.ranks());
-      launch(request, exposed ? stream : null);
+      launch(request, exposed);
     }
-    return ticket;
   }
 
   /** Launches this rank's kernel on a stream, or on its own one. */
@@ -82,7 +87,7 @@ final class Lane {
   /** Launches one kernel for all ranks, on this one's own stream. */
   void launchFused(Request[] requests, Lane[] lanes) {
     for (Lane lane : lanes) {
-      lane.moveTo(this, ownStream);
+      lane.moveTo(fuser, ownStream);
     }
     launcher.launchFused(requests, ownStream);
     for (Lane lane : lanes) {
@@ -100,8 +105,11 @@ final class Lane {
 
   /** Makes later work on a stream wait for a call that was not launched there. */
   void precede(long ticket, long stream) {
-    fuser.launchThrough(ticket);
-    delay(stream, Math.min(ticket, launched));
+    fuser.separateThrough(ticket);
+    if (isBusy()) {
+      status.neverReuse(); // nothing of ours follows this wait, so we cannot tell when it is over
+      delay(stream, Math.min(ticket, launched));
+    }
   }
 
   /**
@@ -110,7 +118,7 @@ final class Lane {
    */
   private void delay(long stream, long ticket) {
     if (status.finished() < ticket) {
-      device.call(
+      device.callInTurn(
           cuStreamWaitValue64_v2, stream, status.addressOfFinished(), ticket, WAIT_UNTIL_AT_LEAST);
     }
   }
@@ -143,17 +151,22 @@ final class Lane {
   void await(long ticket) {
     Backoff backoff = new Backoff();
     while (!hasSucceeded(ticket) && !hasFailedAndStopped()) {
-      if (!backoff.pause()) {
+      if (backoff.pause()) {
+        continue;
+      }
+      if (Thread.currentThread().isInterrupted() && health.failure() == null) {
+        health.fail(Patience.interrupted());
+      }
+      if (isBusy() && status.stalled() <= status.finished()) {
+        backoff.reset(); // the GPU is at work, and a sleeper would be late by a part of that
+      } else {
         sleep(backoff.napNanos());
       }
     }
   }
 
-  private void sleep(long nanos) {
+  private static void sleep(long nanos) {
     boolean interrupted = Thread.interrupted();
-    if (interrupted && health.failure() == null) {
-      health.fail(Patience.interrupted());
-    }
     LockSupport.parkNanos(nanos);
     if (interrupted) {
       Thread.currentThread().interrupt();
@@ -171,9 +184,7 @@ final class Lane {
   /** After a failure: drops the calls that are not launched, and releases the kernels. */
   void stop() {
     fuser.drop(this);
-    if (!closed) {
-      status.abort();
-    }
+    unlessClosed(status::abort);
   }
 
   /** Throws if some kernel, ours or not, has faulted: CUDA then runs nothing more on this GPU. */
@@ -190,9 +201,18 @@ final class Lane {
     return closed;
   }
 
+  /** Runs an action that needs what closing frees, and keeps the rank open meanwhile. */
+  synchronized void unlessClosed(Runnable action) {
+    if (!closed) {
+      action.run();
+    }
+  }
+
   void close() {
     await(enqueued);
-    closed = true;
+    synchronized (this) {
+      closed = true;
+    }
     holds.releaseAll();
   }
 }

@@ -12,11 +12,23 @@ import java.lang.foreign.MemorySegment;
 
 /** Launches the kernels on one rank's board. One thread at a time uses it. */
 final class Launcher {
-  // CUlaunchConfig: the grid's and the block's three sizes, the stream, and fields that stay 0.
+  // CUlaunchConfig: the grid's and the block's three sizes, the stream, and attributes.
   private static final int CONFIG_BYTES = 56;
   private static final int GRID_X = 0;
   private static final int BLOCK_X = 12;
   private static final int STREAM = 32;
+  private static final int ATTRIBUTES = 40;
+  private static final int ATTRIBUTE_COUNT = 48;
+
+  // CUlaunchAttribute: an id, and a value at 8.
+  private static final int ATTRIBUTE_BYTES = 72;
+  private static final int PROGRAMMATIC_STREAM_SERIALIZATION = 6;
+  private static final int FIRST_ARCHITECTURE_TO_START_EARLY = 90;
+
+  /**
+   * Too short a pause for the stream's hardware queue to be given away: that takes many launches.
+   */
+  private static final long QUIET_NANOS = 100_000;
 
   // Launch in all_reduce.cu: the board, the call, then buffers.
   private static final int CALL = 8;
@@ -30,6 +42,9 @@ final class Launcher {
   private final MemorySegment config;
   private final MemorySegment argument;
   private final MemorySegment arguments;
+  private final MemorySegment earlyStart;
+  private long lastStream = -1;
+  private long lastNanos;
 
   Launcher(GpuDevice device, Kernels kernels, Grids grids, long board) {
     this.device = device;
@@ -41,6 +56,13 @@ final class Launcher {
     argument = arena.allocate(BUFFERS + MAX_RANKS * Request.BUFFERS_BYTES, 64);
     argument.set(JAVA_LONG, 0, board);
     arguments = arena.allocateFrom(JAVA_LONG, argument.address());
+    earlyStart = arena.allocate(ATTRIBUTE_BYTES, 8);
+    earlyStart.set(JAVA_INT, 0, PROGRAMMATIC_STREAM_SERIALIZATION);
+    earlyStart.set(JAVA_INT, 8, 1);
+    config.set(JAVA_LONG, ATTRIBUTES, earlyStart.address());
+    if (device.architecture() >= FIRST_ARCHITECTURE_TO_START_EARLY) {
+      config.set(JAVA_INT, ATTRIBUTE_COUNT, 1); // see awaitKernelAhead in all_reduce.cu
+    }
   }
 
   /** Launches this rank's part of a call, which meets the other parts on the GPU. */
@@ -70,6 +92,12 @@ final class Launcher {
     config.set(JAVA_INT, GRID_X, blocks);
     config.set(JAVA_INT, BLOCK_X, threads);
     config.set(JAVA_LONG, STREAM, stream);
-    device.call(cuLaunchKernelEx, config.address(), kernel, arguments.address(), 0);
+    if (stream == lastStream && System.nanoTime() - lastNanos < QUIET_NANOS) {
+      device.call(cuLaunchKernelEx, config.address(), kernel, arguments.address(), 0);
+    } else {
+      device.callInTurn(cuLaunchKernelEx, config.address(), kernel, arguments.address(), 0);
+    }
+    lastStream = stream;
+    lastNanos = System.nanoTime();
   }
 }

@@ -77,10 +77,6 @@ final class Request {
         : Integer.toUnsignedLong(Float.floatToRawIntBits((float) number));
   }
 
-  boolean matches(Request other) {
-    return signature == other.signature && count == other.count;
-  }
-
   @SuppressWarnings("EnumOrdinal") // KernelSource gives the kernels the same numbers
   void writeCall(MemorySegment to, long at) {
     to.set(JAVA_LONG, at, ticket);

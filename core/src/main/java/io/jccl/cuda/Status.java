@@ -40,6 +40,7 @@ final class Status {
 
   private final MemorySegment pinned;
   private volatile MemorySegment words;
+  private volatile boolean reusable = true;
 
   Status(GpuDevice device) {
     pinned = take(device).fill((byte) 0);
@@ -62,8 +63,15 @@ final class Status {
   void free() {
     words = Arena.ofAuto().allocate(BYTES, 8).copyFrom(pinned);
     synchronized (Status.class) {
-      SPARE.add(pinned);
+      if (reusable) {
+        SPARE.add(pinned);
+      }
     }
+  }
+
+  /** Leaves the words as they are after {@link #free}, for a stream that may still read them. */
+  void neverReuse() {
+    reusable = false;
   }
 
   /** The same for the host and for every GPU. */

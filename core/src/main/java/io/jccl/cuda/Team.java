@@ -24,12 +24,14 @@ final class Team {
 
   private final Lane[] lanes;
   private final Fuser fuser;
+  private final Claims claims;
   private final AtomicInteger open;
   private final Deque<Runnable> teardown = new ArrayDeque<>();
 
   Team(List<GpuDevice> devices, List<Health> health, List<Settings> settings) {
     lanes = new Lane[devices.size()];
     fuser = new Fuser(lanes, !spansGpus(devices));
+    claims = new Claims(lanes.length);
     open = new AtomicInteger(lanes.length);
     try {
       openPeerAccess(devices);
@@ -89,8 +91,8 @@ final class Team {
     return lanes[rank];
   }
 
-  Fuser fuser() {
-    return fuser;
+  Claims claims() {
+    return claims;
   }
 
   /** Called once by each rank, when its kernels have ended. */

@@ -50,10 +50,8 @@ final class Watchdog {
     while (!stopped) {
       boolean busy = false;
       for (Lane lane : lanes) {
-        if (!lane.isClosed()) {
-          tend(lane);
-          busy |= lane.health.failure() == null && lane.status.finished() < lane.enqueued();
-        }
+        lane.unlessClosed(() -> tend(lane));
+        busy |= lane.health.failure() == null && lane.status.finished() < lane.enqueued();
       }
       LockSupport.parkNanos(busy ? BUSY_PERIOD_NANOS : IDLE_PERIOD_NANOS);
     }
@@ -79,12 +77,13 @@ final class Watchdog {
   }
 
   private void judge(Lane lane) {
-    if (lane.status.mismatch(lane.rank) instanceof JcclException mismatch) {
+    JcclException mismatch = lane.status.mismatch(lane.rank);
+    if (mismatch != null) {
       lanes.forEach(each -> each.health.fail(mismatch));
       return;
     }
-    Stall stall = stallOf(lane);
     boolean gaveUp = lane.status.failed() != 0;
+    Stall stall = stallOf(lane);
     if (stall == null) {
       return;
     }
@@ -97,9 +96,13 @@ final class Watchdog {
     lane.health.checkPeers();
     List<Integer> awaited = new ArrayList<>();
     for (Lane peer : lanes) {
+      // Asked first: a peer may make its call and only then close.
+      JcclException absence = lane.health.absence(peer.rank, waited);
       if (!hasReached(peer, stall.ticket())) {
         awaited.add(peer.rank);
-        lane.health.checkAwaited(peer.rank, waited);
+        if (absence != null) {
+          throw absence;
+        }
       }
     }
     if (gaveUp || waited > lane.health.timeout().toNanos()) {
@@ -118,7 +121,7 @@ final class Watchdog {
   }
 
   private boolean hasReached(Lane lane, long ticket) {
-    return lane.status.finished() >= ticket
-        || (stallOf(lane) instanceof Stall stall && stall.ticket() >= ticket);
+    Stall stall = stallOf(lane);
+    return (stall != null && stall.ticket() >= ticket) || lane.status.finished() >= ticket;
   }
 }

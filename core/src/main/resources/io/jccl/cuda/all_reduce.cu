@@ -17,29 +17,54 @@ struct Launch {
   Buffers buffers[RANKS];
 };
 
+// From sm_90 on, a kernel is started before the one ahead of it in its stream has ended, which hides
+// the delay of a launch. It calls this before it touches what that one may write.
+void awaitKernelAhead() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Only called once all peers have come: the next kernel's blocks then keep nobody out.
+void startKernelBehind() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Copies up to ONE_SHOT_BYTES. All loads come first, so that they are in flight together.
+void stage(const char* source, char* target, u32 bytes) {
+  char held[ONE_SHOT_BYTES / THREADS];
+#pragma unroll
+  for (u32 i = 0, at = threadIdx.x; i < sizeof(held); i++, at += THREADS) {
+    if (at < bytes) held[i] = source[at];
+  }
+#pragma unroll
+  for (u32 i = 0, at = threadIdx.x; i < sizeof(held); i++, at += THREADS) {
+    if (at < bytes) target[at] = held[i];
+  }
+}
+
 KERNEL oneShot(const __grid_constant__ Launch<1> launch) {
-  __shared__ Buffers own, all[MAX_RANKS];
+  __shared__ Buffers all[MAX_RANKS];
   const Call& call = launch.call;
-  const Buffers& given = launch.buffers[0];
+  const Buffers& own = launch.buffers[0];
+  awaitKernelAhead();
   Meeting meeting(launch.board, call);
 
   // The copy lets this rank go on without waiting for its readers. After a failure they may lag.
-  char* staged = meeting.stagingArea() + u64(given.send) % 16;
-  if (threadIdx.x == 0) own = {given.send, staged, 0};
-  if (__syncthreads_and(!launch.board->failed)) {
-    reduce({{TYPE_UINT8, OP_SUM, 0}, call.bytes, &own, 1, &own, 1, 0, 1});
-  }
+  char* staged = meeting.stagingArea() + u64(own.send) % 16;
+  if (!meeting.hasFailed()) stage(own.send, staged, call.bytes);
   __syncthreads();
-  if (threadIdx.x == 0) own = given;
 
-  bool opened = __syncthreads_or(inFirstWarp() && meeting.open({staged, 0, given.factor}, all));
+  bool opened = __syncthreads_or(inFirstWarp() && meeting.open({staged, 0, own.factor}, all));
+  startKernelBehind();
   if (opened) reduce({call.arithmetic, call.bytes, all, int(launch.board->ranks), &own, 1, 0, 1});
   __syncthreads();
   if (inFirstWarp()) {
-    if (!opened) {
-      meeting.fence();
-      meeting.leave();  // a peer that made a longer call waits for this
-    }
+    meeting.advance();
+    meeting.fence();
+    if (!opened) meeting.leave();  // a peer that made a longer call waits for this
     meeting.end(opened);
   }
 }
@@ -48,15 +73,18 @@ KERNEL oneShot(const __grid_constant__ Launch<1> launch) {
 KERNEL twoShot(const __grid_constant__ Launch<1> launch) {
   __shared__ Buffers all[MAX_RANKS];
   const Call& call = launch.call;
+  awaitKernelAhead();
   Meeting meeting(launch.board, call);
 
   if (__syncthreads_or(inFirstWarp() && meeting.open(launch.buffers[0], all))) {
+    startKernelBehind();
     int ranks = launch.board->ranks;
     u32 worker = blockIdx.x * ranks + launch.board->rank;
     reduce({call.arithmetic, call.bytes, all, ranks, all, ranks, worker, gridDim.x * ranks});
   }
   __syncthreads();
-  if (inFirstWarp() && meeting.isLastBlock()) {
+  if (inFirstWarp() && isLastBlock(launch.board, launch.board->spansGpus)) {
+    meeting.advance();
     meeting.leave();
     meeting.end(!meeting.hasFailed());
   }
@@ -66,21 +94,30 @@ KERNEL twoShot(const __grid_constant__ Launch<1> launch) {
 // multiprocessor could keep out the very kernel that produces a peer's input.
 KERNEL gate(const __grid_constant__ Launch<1> launch) {
   __shared__ Buffers all[MAX_RANKS];
-  Meeting(launch.board, launch.call).open(launch.buffers[0], all);
+  awaitKernelAhead();
+  Meeting meeting(launch.board, launch.call);
+  if (meeting.open(launch.buffers[0], all)) meeting.markPosted();
 }
 
-// Runs on rank 0's board, once all earlier calls of all ranks have ended. Waits for nothing.
+// Runs on rank 0's board, on a stream that has waited for all calls that were launched apart.
 KERNEL fused(const __grid_constant__ Launch<MAX_RANKS> launch) {
   __shared__ Buffers all[MAX_RANKS];
+  __shared__ volatile Status* statuses[MAX_RANKS];
   const Call& call = launch.call;
-  int ranks = launch.board->ranks;
+  Board* board = launch.board;
+  int ranks = board->ranks;
+  if (threadIdx.x < ranks) {
+    all[threadIdx.x] = launch.buffers[threadIdx.x];
+    statuses[threadIdx.x] = board->peers[threadIdx.x]->status;
+  }
+  bool sound = __syncthreads_and(threadIdx.x != 0 || !board->failed);
+  awaitKernelAhead();
+  startKernelBehind();
 
-  if (threadIdx.x < MAX_RANKS) all[threadIdx.x] = launch.buffers[threadIdx.x];
-  bool sound = __syncthreads_and(threadIdx.x != 0 || !launch.board->failed);
   if (sound) reduce({call.arithmetic, call.bytes, all, ranks, all, ranks, blockIdx.x, gridDim.x});
   __syncthreads();
-  if (inFirstWarp() && Meeting(launch.board, call).isLastBlock() && threadIdx.x < ranks) {
-    volatile Status* status = launch.board->peers[threadIdx.x]->status;
+  if (inFirstWarp() && isLastBlock(board, false) && threadIdx.x < ranks) {
+    volatile Status* status = statuses[threadIdx.x];
     if (!sound && status->failed == 0) {
       status->failed = call.ticket;
       __threadfence_system();

@@ -47,6 +47,7 @@ struct Board {
 
   // Written by this rank's kernels.
   u64 sequence;  // how many calls they have posted and ended
+  u64 gated;     // the last sequence number that a gate has posted
   u32 blocksDone;
 
   // Written by every rank. A peer can be one call ahead, so calls alternate between two places.
@@ -69,6 +70,24 @@ bool allLanes(bool condition) { return __all_sync(~0u, condition); }
 
 bool inFirstWarp() { return threadIdx.x < 32; }
 
+void fenceFor(bool otherGpus) {
+  if (otherGpus) {
+    __threadfence_system();
+  } else {
+    __threadfence();
+  }
+}
+
+// Whether all other blocks of this kernel have done their share. Follows a __syncthreads.
+bool isLastBlock(Board* board, bool spansGpus) {
+  fenceFor(spansGpus);
+  if (gridDim.x == 1) return true;
+  bool last = threadIdx.x != 0 || atomicInc(&board->blocksDone, gridDim.x - 1) == gridDim.x - 1;
+  if (!allLanes(last)) return false;
+  fenceFor(spansGpus);
+  return true;
+}
+
 // One block's part in one call.
 class Meeting {
  public:
@@ -76,7 +95,9 @@ class Meeting {
       : board(board),
         call(call),
         sequence(board->sequence + 1),
+        isPosted(board->gated == sequence),
         spansGpus(board->spansGpus),
+        status(board->status),
         hasPeer(threadIdx.x < board->ranks),
         peer(board->peers[threadIdx.x % MAX_RANKS]) {}
 
@@ -84,75 +105,74 @@ class Meeting {
 
   // Posts, and waits for all posts. True, with each rank's buffers, if all made the same call.
   bool open(const Buffers& own, Buffers* all) const {
-    if (hasFailed()) return false;
-    if (hasPeer) post(peer->posts[sequence % 2][board->rank], own);
-    volatile Post& theirs = board->posts[sequence % 2][threadIdx.x];
-    bool came = await([&] { return !hasPeer || theirs.sequence == sequence || board->failed; }, 0);
-    fence();
-    if (hasPeer) all[threadIdx.x] = {theirs.buffers.send, theirs.buffers.recv, theirs.buffers.factor};
-    u64 signature = theirs.signature;
-    u64 count = theirs.count;
-    bool agrees = !hasPeer || (signature == call.signature && count == call.count);
-    if (came && !hasFailed()) {
-      if (allLanes(agrees)) return true;
-      reportMismatch(agrees, signature, count);
-    }
-    if (hasPeer) peer->failed = true;
+    if (!hasFailed() && exchange(own, all)) return true;
+    failAll();
     return false;
   }
 
-  // Whether all other blocks of this kernel have done their share. Follows a __syncthreads.
-  bool isLastBlock() const {
-    fence();
-    if (gridDim.x == 1) return true;
-    bool last = threadIdx.x != 0 || atomicInc(&board->blocksDone, gridDim.x - 1) == gridDim.x - 1;
-    if (!allLanes(last)) return false;
-    fence();
-    return true;
-  }
+  // Saves the next kernel's many blocks from posting this call again.
+  void markPosted() const { board->gated = sequence; }
 
   // Says that this rank is done with its peers' buffers, and waits until they are with its own.
+  // Follows a fence, and ends with one.
   void leave() const {
     if (hasPeer) peer->left[board->rank] = sequence;
     bool posted = hasPeer && board->posts[sequence % 2][threadIdx.x].sequence == sequence;
     if (!await([&] { return !posted || board->left[threadIdx.x] >= sequence; }, GRACE_NANOS)) {
-      if (hasPeer) peer->failed = true;
+      failAll();
     }
     fence();
   }
 
   bool hasFailed() const { return !allLanes(!board->failed); }
 
-  // Tells the host that the call is over.
+  // Makes way for the next call, once all blocks of this kernel have started.
+  void advance() const { board->sequence = sequence; }
+
+  // Tells the host that the call is over. Follows a fence, since the next call may start at once.
   void end(bool succeeded) const {
     if (!succeeded) {
-      if (threadIdx.x == 0 && board->status->failed == 0) board->status->failed = call.ticket;
+      if (threadIdx.x == 0 && status->failed == 0) status->failed = call.ticket;
       __threadfence_system();
       // Whoever sees this kernel end must find the communicator failed, so let the host catch up.
       await([] { return false; }, 0);
     }
-    if (threadIdx.x == 0) {
-      board->sequence = sequence;
-      fence();
-      board->status->finished = call.ticket;
-    }
+    if (threadIdx.x == 0) status->finished = call.ticket;
   }
 
-  void fence() const {
-    if (spansGpus) {
-      __threadfence_system();
-    } else {
-      __threadfence();
-    }
-  }
+  void fence() const { fenceFor(spansGpus); }
 
  private:
   Board* const board;
   const Call& call;
   const u64 sequence;
+  const bool isPosted;
   const bool spansGpus;
+  volatile Status* const status;
   const bool hasPeer;  // whether this lane stands for a rank
   Board* const peer;
+
+  bool exchange(const Buffers& own, Buffers* all) const {
+    if (hasPeer && !isPosted) post(peer->posts[sequence % 2][board->rank], own);
+    volatile Post& their = board->posts[sequence % 2][threadIdx.x];
+    if (!await([&] { return !hasPeer || their.sequence == sequence || board->failed; }, 0)) {
+      return false;
+    }
+    fence();
+    u64 signature = their.signature;
+    u64 count = their.count;
+    Buffers buffers = {their.buffers.send, their.buffers.recv, their.buffers.factor};
+    if (hasFailed()) return false;
+    all[threadIdx.x] = buffers;
+    bool agrees = !hasPeer || (signature == call.signature && count == call.count);
+    if (allLanes(agrees)) return true;
+    reportMismatch(agrees, signature, count);
+    return false;
+  }
+
+  void failAll() const {
+    if (hasPeer) peer->failed = true;
+  }
 
   // Every block posts the same values, so none depends on another being resident.
   void post(volatile Post& place, const Buffers& own) const {
@@ -184,7 +204,7 @@ class Meeting {
         nextLook = time + LOOK_NANOS;
         if (threadIdx.x == 0) {
           reportStall();
-          if (board->status->abort) deadline = min(deadline, time + graceNanos);
+          if (status->abort) deadline = min(deadline, time + graceNanos);
         }
       }
       if (!allLanes(time < deadline)) return false;
@@ -192,19 +212,19 @@ class Meeting {
   }
 
   void reportStall() const {
-    board->status->signature = call.signature;
-    board->status->count = call.count;
+    status->signature = call.signature;
+    status->count = call.count;
     __threadfence_system();
-    board->status->stalled = call.ticket;
+    status->stalled = call.ticket;
   }
 
   // Names the lowest rank that disagrees, then waits for the host to fail all ranks alike.
   void reportMismatch(bool agrees, u64 signature, u64 count) const {
     if (threadIdx.x + 1 == __ffs(__ballot_sync(~0u, !agrees))) {
-      board->status->peerSignature = signature;
-      board->status->peerCount = count;
+      status->peerSignature = signature;
+      status->peerCount = count;
       reportStall();
-      board->status->disagrees = threadIdx.x + 1;
+      status->disagrees = threadIdx.x + 1;
     }
     await([] { return false; }, 0);
   }

@@ -55,8 +55,10 @@ void combine(int op, typename T::Wide (&total)[N], const typename T::Stored* nex
 #undef EACH_LANE
 }
 
-// Reduces the bytes from begin to end, in packs of LANES elements. Sources are read BATCH at a time,
-// since memory reaches its speed only with several loads in flight.
+// Memory reaches its speed only with several loads in flight. On an H100, 4 was no faster.
+constexpr int BATCH = 2;
+
+// Reduces the bytes from begin to end, in packs of LANES elements and BATCH sources at a time.
 template <class T, int LANES>
 void reducePacks(const Task& task, u64 begin, u64 end) {
   typedef Pack<T, LANES> P;
@@ -113,9 +115,9 @@ bool alignAlike(const Task& task) {
   return differences % 16 == 0;
 }
 
-// One copy serves every kernel, type and op. So there is one module, loaded before any of our
-// kernels runs: loading another later would wait for kernels that may be waiting for us.
-__noinline__ void reduce(const Task task) {
+// The type and op are chosen at run time, so that one module, loaded before any of our kernels
+// runs, has them all. Loading another later would wait for kernels that may be waiting for us.
+__forceinline__ void reduce(const Task& task) {
   u64 begin = alignAlike(task) ? min(-u64(task.sources[0].send) % 16, task.bytes) : task.bytes;
   u64 end = begin + (task.bytes - begin) / 16 * 16;
   switch (task.arithmetic.type) {

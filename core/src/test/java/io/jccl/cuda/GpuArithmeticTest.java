@@ -1,0 +1,203 @@
+package io.jccl.cuda;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.Buffer;
+import io.jccl.DataType;
+import io.jccl.ReduceOp;
+import io.jccl.call.Op;
+import io.jccl.reduce.Reference;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Random;
+import java.util.function.IntUnaryOperator;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Every kernel gives the reference's bits, and writes nothing but its output. */
+@ExtendWith(NeedsGpu.class)
+class GpuArithmeticTest {
+  private static final List<Way> KERNEL_WAYS = List.of(Way.PRIVATE_STREAM, Way.EXPOSED_STREAM);
+  private static final int MARGIN = 32;
+
+  private static final double[] SPECIAL = {
+    0.0,
+    -0.0,
+    1,
+    -1,
+    Double.NaN,
+    Double.POSITIVE_INFINITY,
+    Double.NEGATIVE_INFINITY,
+    Float.MIN_VALUE,
+    Float.MAX_VALUE,
+    -Float.MAX_VALUE,
+    Double.MIN_VALUE,
+    Double.MAX_VALUE
+  };
+
+  private final Random random = new Random(1);
+
+  /** The ranks' inputs, and what they must give. */
+  @SuppressWarnings("ArrayRecordComponent") // cases are never compared
+  private record Case(DataType type, Op op, List<byte[]> inputs, double[] scalars, byte[] result) {}
+
+  @ParameterizedTest
+  @ValueSource(ints = {1, 2, 3, 4, 8})
+  void everyTypeAndOp(int ranks) {
+    try (Job fused = new Job(ranks, Way.PRIVATE_STREAM);
+        Job apart = new Job(ranks, Way.EXPOSED_STREAM)) {
+      for (DataType type : DataType.values()) {
+        for (Op op : Op.values()) {
+          for (int bytes : new int[] {2008, 9016}) { // one-shot and two-shot
+            Case sample = sample(type, op, ranks, bytes / type.byteSize());
+            check(fused, sample, _ -> 0, random.nextBoolean());
+            check(apart, sample, _ -> 0, random.nextBoolean());
+          }
+        }
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"FLOAT16", "BFLOAT16", "FLOAT8_E4M3", "FLOAT8_E5M2", "INT8", "UINT8"})
+  void everyValueOfTheShortTypes(DataType type) {
+    int count = 1 << 16;
+    byte[][] inputs = new byte[2][count * type.byteSize()];
+    ByteBuffer first = inMachineOrder(inputs[0]);
+    ByteBuffer second = inMachineOrder(inputs[1]);
+    for (int i = 0; i < count; i++) {
+      if (type.byteSize() == 1) { // every pair, too
+        first.put((byte) i);
+        second.put((byte) (i >> 8));
+      } else {
+        first.putShort((short) i);
+        second.putShort((short) (i + random.nextInt(2048)));
+      }
+    }
+    try (Job job = new Job(2, Way.PRIVATE_STREAM)) {
+      for (Op op : Op.values()) {
+        check(job, caseOf(type, op, List.of(inputs)), _ -> 0, false);
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"UINT8", "BFLOAT16", "FLOAT32", "INT64"})
+  void anyCountAndAlignment(DataType type) {
+    int limit = KernelSource.ONE_SHOT_BYTES / type.byteSize();
+    for (Way way : KERNEL_WAYS) {
+      try (Job job = new Job(3, way)) {
+        for (int count : new int[] {0, 1, 2, 15, 17, 513, limit - 1, limit, limit + 1, 40_001}) {
+          Case sample = sample(type, Op.SUM, 3, count);
+          for (boolean inPlace : new boolean[] {false, true}) {
+            check(job, sample, _ -> 0, inPlace);
+            check(job, sample, _ -> 1, inPlace);
+            check(job, sample, rank -> rank + random.nextInt(14), inPlace);
+          }
+        }
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void longInputs(Way way) {
+    Case sample = sample(DataType.INT32, Op.SUM, 3, 3_000_003);
+    try (Job job = new Job(3, way)) {
+      check(job, sample, _ -> 0, false);
+      check(job, sample, _ -> 3, true);
+      check(job, sample, rank -> rank, false);
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void theMostRanks(Way way) {
+    try (Job job = new Job(KernelSource.MAX_RANKS, way)) {
+      for (int count : new int[] {5, 20_001}) {
+        check(job, sample(DataType.FLOAT32, Op.AVG, job.size(), count), _ -> 0, false);
+      }
+    }
+  }
+
+  /** Runs a case on buffers that start {@code offsets} elements after an aligned address. */
+  private void check(Job job, Case sample, IntUnaryOperator offsets, boolean inPlace) {
+    int size = sample.type.byteSize();
+    int count = sample.result.length / size;
+    List<Buffer> rooms = new ArrayList<>();
+    List<byte[]> expected = new ArrayList<>();
+    for (int rank = 0; rank < job.size(); rank++) {
+      int sendAt = offsets.applyAsInt(rank);
+      int recvAt = inPlace ? sendAt : (count / 16 * 16 + MARGIN) + offsets.applyAsInt(rank);
+      byte[] image = new byte[2 * (count + MARGIN) * size];
+      Arrays.fill(image, (byte) 0x5a);
+      System.arraycopy(sample.inputs.get(rank), 0, image, sendAt * size, count * size);
+      Buffer room = job.rank(rank).allocate(sample.type, image.length / size);
+      Job.write(image, room);
+      rooms.add(room);
+      System.arraycopy(sample.result, 0, image, recvAt * size, count * size);
+      expected.add(image);
+      ReduceOp op = reduceOp(sample.op, sample.scalars[rank]);
+      job.start(rank, c -> c.allReduce(room.slice(sendAt, count), room.slice(recvAt, count), op));
+    }
+    for (int rank = 0; rank < job.size(); rank++) {
+      job.finish(rank);
+      assertThat(Arrays.mismatch(Job.bytes(rooms.get(rank)), expected.get(rank)))
+          .as("first wrong byte of %s of %d x %s on rank %d", sample.op, count, sample.type, rank)
+          .isEqualTo(-1);
+      rooms.get(rank).close();
+    }
+  }
+
+  private Case sample(DataType type, Op op, int ranks, int count) {
+    return caseOf(type, op, IntStream.range(0, ranks).mapToObj(_ -> input(type, count)).toList());
+  }
+
+  private Case caseOf(DataType type, Op op, List<byte[]> inputs) {
+    double[] scalars =
+        random
+            .doubles(inputs.size(), -300, 300)
+            .map(scalar -> type.isFloatingPoint() ? scalar / 100 : Math.rint(scalar))
+            .toArray();
+    return new Case(type, op, inputs, scalars, Reference.reduce(type, op, inputs, scalars));
+  }
+
+  /** Random bits. Those of the long floats would seldom be special, or near enough to round. */
+  private byte[] input(DataType type, int count) {
+    byte[] input = new byte[count * type.byteSize()];
+    random.nextBytes(input);
+    ByteBuffer bytes = inMachineOrder(input);
+    boolean longFloat = type == DataType.FLOAT32 || type == DataType.FLOAT64;
+    for (int i = 0; longFloat && i < count * 2 / 3; i++) {
+      double value =
+          i < count / 3 ? SPECIAL[random.nextInt(SPECIAL.length)] : random.nextGaussian();
+      if (type == DataType.FLOAT32) {
+        bytes.putFloat((float) value);
+      } else {
+        bytes.putDouble(value);
+      }
+    }
+    return input;
+  }
+
+  private static ByteBuffer inMachineOrder(byte[] bytes) {
+    return ByteBuffer.wrap(bytes).order(ByteOrder.nativeOrder());
+  }
+
+  private static ReduceOp reduceOp(Op op, double scalar) {
+    return switch (op) {
+      case SUM -> ReduceOp.SUM;
+      case PROD -> ReduceOp.PROD;
+      case MAX -> ReduceOp.MAX;
+      case MIN -> ReduceOp.MIN;
+      case AVG -> ReduceOp.AVG;
+      case PRE_MUL_SUM -> ReduceOp.preMulSum(scalar);
+    };
+  }
+}

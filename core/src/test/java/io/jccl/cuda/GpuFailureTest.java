@@ -1,0 +1,199 @@
+package io.jccl.cuda;
+
+import static io.jccl.ReduceOp.MAX;
+import static io.jccl.ReduceOp.SUM;
+import static io.jccl.cuda.Job.distinctInts;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.jccl.Buffer;
+import io.jccl.CudaStream;
+import io.jccl.JcclException;
+import io.jccl.JcclTimeoutException;
+import io.jccl.MismatchException;
+import io.jccl.RankFailedException;
+import java.time.Duration;
+import java.util.List;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+
+/** Every wait on a GPU ends with the right exception, and leaves the GPU usable. */
+@ExtendWith(NeedsGpu.class)
+class GpuFailureTest {
+  private static final int[] COUNTS = {100, 100_000, 3_000_000};
+
+  @AfterEach
+  void theGpuStillWorksAndNoThreadIsLeft() {
+    try (Job job = new Job(2, Way.EXPOSED_STREAM)) {
+      List<Buffer> data = job.numbered(10);
+      job.forEachRank(rank -> job.startSum(rank, data.get(rank)));
+      job.finish(0);
+      assertThat(distinctInts(data.get(0))).containsExactly(3);
+    }
+    assertThat(Thread.getAllStackTraces().keySet())
+        .noneMatch(thread -> thread.getName().startsWith("jccl-gpu"));
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void unequalCountsFailEveryRankAndTouchNothing(Way way) {
+    int[][] pairs = {{1000, 1001}, {0, 1}, {10, 100_000}, {3_000_000, 10}, {3_000_000, 100_000}};
+    for (int[] counts : pairs) {
+      try (Job job = new Job(3, way)) {
+        List<Buffer> data = job.numbered(Math.max(counts[0], counts[1]));
+        job.forEachRank(rank -> job.startSum(rank, data.get(rank).slice(0, counts[rank / 2])));
+        for (int rank = 0; rank < 3; rank++) {
+          assertFails(job, rank, MismatchException.class, counts[0] + " x", counts[1] + " x");
+          assertThat(distinctInts(data.get(rank))).containsExactly(rank + 1);
+        }
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void unequalOpsFailEveryRank(Way way) {
+    try (Job job = new Job(2, way)) {
+      List<Buffer> data = job.numbered(10);
+      job.startSum(0, data.get(0));
+      job.start(1, c -> c.allReduce(data.get(1), data.get(1), MAX));
+      job.forEachRank(rank -> assertFails(job, rank, MismatchException.class, "SUM", "MAX"));
+    }
+  }
+
+  @Test
+  void aHostCallAgainstAGpuCallIsAMismatch() {
+    try (Job job = new Job(2, Way.EXPOSED_STREAM)) {
+      job.startSum(0, job.filled(0, 10, 1));
+      Buffer host = Buffer.of(new int[10]);
+      assertThatThrownBy(() -> job.rank(1).allReduce(host, host, SUM))
+          .isInstanceOf(MismatchException.class);
+      assertFails(job, 0, MismatchException.class, "on a GPU");
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void abortEndsAllCallsHereAndOnPeers(Way way) {
+    for (int count : COUNTS) {
+      try (Job job = new Job(3, way)) {
+        List<Buffer> data = job.numbered(count);
+        for (int call = 0; call < 40; call++) {
+          job.startSum(call % 2, data.get(call % 2));
+        }
+        job.rank(1).abort();
+        assertFails(job, 1, JcclException.class, "aborted");
+        assertFails(job, 0, RankFailedException.class, "rank 1");
+        assertThat(distinctInts(data.get(0))).containsExactly(1);
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void abortInFullFlowEndsEveryRank(Way way) {
+    for (int count : COUNTS) {
+      try (Job job = new Job(4, way)) {
+        List<Buffer> data = job.numbered(count);
+        job.inThreads(
+            Thread.ofPlatform(),
+            rank ->
+                assertThatThrownBy(
+                        () -> {
+                          for (int call = 1; call < 1_000_000; call++) {
+                            job.startSum(rank, data.get(rank));
+                            if (call % 50 == 0) {
+                              job.finish(rank);
+                            } else if (call == 175 && rank == 2) {
+                              job.rank(rank).abort();
+                            }
+                          }
+                        })
+                    .isInstanceOf(JcclException.class)
+                    .hasMessageContaining("aborted"));
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void aTimeOutNamesTheRankThatIsLate(Way way) {
+    try (Job job = new Job(3, way, Duration.ofMillis(400))) {
+      List<Buffer> data = job.numbered(100_000);
+      job.startSum(0, data.get(0));
+      job.startSum(1, data.get(1));
+      // Whichever rank times out first fails the other.
+      assertThatThrownBy(() -> job.finish(0))
+          .isInstanceOfAny(JcclTimeoutException.class, RankFailedException.class)
+          .hasMessageContainingAll("allReduce(100000 x INT32", "rank 2");
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void aPeerThatClosesEarlyIsNamed(Way way) {
+    try (Job job = new Job(2, way)) {
+      job.startSum(0, job.filled(0, 100_000, 1));
+      job.rank(1).close();
+      assertFails(job, 0, RankFailedException.class, "rank 1", "closed");
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void aPeerThatClosesAfterItsCallDoesNoHarm(Way way) {
+    try (Job job = new Job(2, way)) {
+      List<Buffer> data = job.numbered(3_000_000);
+      job.forEachRank(rank -> job.startSum(rank, data.get(rank)));
+      job.rank(1).close();
+      job.finish(0);
+      assertThat(distinctInts(data.get(0))).containsExactly(3);
+    }
+  }
+
+  @Test
+  void aPeerWhoseCallWasRefusedIsNamed() {
+    try (Job job = new Job(2, Way.EXPOSED_STREAM)) {
+      List<Buffer> data = job.numbered(10);
+      job.startSum(0, data.get(0));
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> job.rank(1).allReduce(data.get(1), data.get(1).slice(0, 5), SUM));
+      assertFails(job, 0, RankFailedException.class, "rank 1", "did not make its call");
+    }
+  }
+
+  @Test
+  void anInterruptEndsSynchronize() {
+    try (Job job = new Job(2, Way.EXPOSED_STREAM)) {
+      job.startSum(0, job.filled(0, 10, 1));
+      Thread.currentThread().interrupt();
+      assertFails(job, 0, JcclException.class, "interrupted");
+      assertThat(Thread.interrupted()).isTrue();
+    }
+  }
+
+  @Test
+  void ranksCannotShareAStream() {
+    try (Job job = new Job(2, Way.PRIVATE_STREAM)) {
+      List<Buffer> data = job.numbered(10);
+      for (CudaStream shared : List.of(job.stream(0), job.device.wrapStream(0))) {
+        job.rank(0).on(shared).allReduce(data.get(0), data.get(0), SUM);
+        assertThatIllegalArgumentException()
+            .isThrownBy(() -> job.rank(1).on(shared).allReduce(data.get(1), data.get(1), SUM))
+            .withMessageContaining("a stream for each rank");
+        job.startSum(1, data.get(1));
+        shared.synchronize();
+      }
+      assertThat(distinctInts(data.get(0))).containsExactly(6);
+    }
+  }
+
+  private static void assertFails(Job job, int rank, Class<?> kind, String... words) {
+    assertThatThrownBy(() -> job.finish(rank)).isInstanceOf(kind).hasMessageContainingAll(words);
+    assertThatThrownBy(job.rank(rank)::check).isInstanceOf(kind);
+  }
+}

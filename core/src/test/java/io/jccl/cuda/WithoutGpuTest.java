@@ -1,0 +1,79 @@
+package io.jccl.cuda;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import io.jccl.CudaDevice;
+import io.jccl.DataType;
+import io.jccl.JcclException;
+import io.jccl.call.Kind;
+import io.jccl.call.Op;
+import io.jccl.call.Signature;
+import java.io.IOException;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.Optional;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** What can be checked on any machine. */
+class WithoutGpuTest {
+  @Test
+  void aMissingDriverSaysWhatToInstallEveryTime() {
+    assumeTrue(Native.library("libcuda.so.1").isEmpty(), "this machine has a GPU driver");
+    for (int attempt = 0; attempt < 2; attempt++) {
+      assertThatThrownBy(() -> CudaDevice.of(0))
+          .isInstanceOf(JcclException.class)
+          .hasMessageContainingAll("libcuda.so.1", "install");
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {75, 90})
+  void theKernelsCompile(int architecture) {
+    Optional<Nvrtc> compiler = Nvrtc.find(Nvrtc.NEWEST_MAJOR);
+    assumeTrue(compiler.isPresent(), "NVRTC was not found; set CUDA_HOME");
+    byte[] image = new KernelSource(architecture).compile(compiler.get());
+    assertThat(new String(image, StandardCharsets.ISO_8859_1))
+        .startsWith("\177ELF")
+        .contains(".text.oneShot", ".text.twoShot", ".text.gate", ".text.fused");
+  }
+
+  @Test
+  void theCacheKeepsWhatIsWholeAndReplacesWhatIsNot(@TempDir Path folder) throws IOException {
+    byte[] first = {1, 2, 3};
+    byte[] second = {4, 5};
+    assertThat(KernelCache.get(folder, "key", () -> first)).isEqualTo(first);
+    assertThat(KernelCache.get(folder, "key", () -> second)).isEqualTo(first);
+
+    Path file = folder.resolve("key.cubin.gz");
+    byte[] stored = Files.readAllBytes(file);
+    Files.write(file, Arrays.copyOf(stored, stored.length - 1));
+    assertThat(KernelCache.get(folder, "key", () -> second)).isEqualTo(second);
+    assertThat(KernelCache.get(folder, "key", () -> first)).isEqualTo(second);
+    assertThat(folder.toFile().list()).containsExactly("key.cubin.gz");
+  }
+
+  @Test
+  void aCacheThatCannotBeWrittenOnlyCostsTime(@TempDir Path folder) throws IOException {
+    Path notAFolder = Files.createFile(folder.resolve("file"));
+    assertThat(KernelCache.get(notAFolder, "key", () -> new byte[] {1})).containsExactly(1);
+  }
+
+  @ParameterizedTest
+  @ValueSource(longs = {0, 7, (1L << 32) - 2, (1L << 32) - 1, 1L << 32, 5L << 32 | 9})
+  void ticketsGoOnRisingWhereCallNumbersWrap(long previous) {
+    for (long hostCalls : new long[] {0, 1, 1000}) {
+      long number = previous + hostCalls;
+      long signature = Signature.of(number, Kind.ALL_REDUCE, DataType.INT8, Op.SUM, 0, true);
+      assertThat(Request.ticketAfter(previous, signature)).isEqualTo(number + 1);
+      assertThat(Request.ticketUpTo(number + 1, signature)).isEqualTo(number + 1);
+      assertThat(Request.ticketUpTo(number + 50, signature)).isEqualTo(number + 1);
+    }
+  }
+}
