@@ -14,9 +14,9 @@ import jdk.incubator.vector.VectorSpecies;
 /**
  * The vector {@link Template} for sums and products of float16.
  *
- * <p>The Vector API cannot reach the processor's float16 conversions, but C2 vectorises plain loops
- * that use them, if a loop has no branch and cannot store to what it loads. So each loop here goes
- * between segments and the array of sums, and NaNs are put right afterwards.
+ * <p>The Vector API cannot reach the processor's float16 conversions, but C2 vectorises a plain loop
+ * that uses them, if it has no branch and cannot store to what it loads. So the result goes to a
+ * char array, which no operand is, and its NaNs are put right on the way out.
  */
 final class Float16Kernel {
   private static final Shape SHAPE = Template.shape(MethodHandles.lookup());
@@ -24,7 +24,8 @@ final class Float16Kernel {
   private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(Shape.B);
   private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(Shape.OUT);
   private static final VectorSpecies<Short> SHORTS = ShortVector.SPECIES_PREFERRED;
-  private static final Format FORMAT = Format.of(DataType.FLOAT16);
+  private static final short INFINITY = (short) Format.of(DataType.FLOAT16).infinity();
+  private static final short NAN = (short) Format.of(DataType.FLOAT16).nan();
   private static final boolean FIRST = SHAPE.first();
   private static final boolean LAST = SHAPE.last();
   private static final boolean MULTIPLIES = SHAPE.op() == Op.PROD;
@@ -41,6 +42,7 @@ final class Float16Kernel {
     long xAt = a.offset;
     long yAt = b.offset;
     float[] sums = scratch.sums;
+    char[] halves = scratch.halves;
     float xScalar = (float) a.scalar;
     float yScalar = (float) b.scalar;
     for (int i = 0; i < count; i++) {
@@ -48,20 +50,19 @@ final class Float16Kernel {
       float y = Float.float16ToFloat(ys.get(JAVA_SHORT_UNALIGNED, yAt + 2L * i));
       x = SCALES_A ? x * xScalar : x;
       y = SCALES_B ? y * yScalar : y;
-      sums[i] = MULTIPLIES ? x * y : x + y;
+      float result = MULTIPLIES ? x * y : x + y;
+      if (LAST) {
+        halves[i] = (char) Float.floatToFloat16(DIVISOR == 1 ? result : result / DIVISOR);
+      } else {
+        sums[i] = result;
+      }
     }
-    if (!LAST) {
-      return;
-    }
-    for (int i = 0; i < count; i++) {
-      float result = DIVISOR == 1 ? sums[i] : sums[i] / DIVISOR;
-      results.set(JAVA_SHORT_UNALIGNED, outAt + 2L * i, Float.floatToFloat16(result));
-    }
-    for (long at = 0; at < 2L * count; at += Vectors.BYTES) {
-      ShortVector codes = ShortVector.fromMemorySegment(SHORTS, results, outAt + at, ORDER);
-      codes
-          .blend(FORMAT.nan(), codes.and((short) FORMAT.magnitude()).compare(GT, FORMAT.infinity()))
-          .intoMemorySegment(results, outAt + at, ORDER);
+    if (LAST) {
+      for (int i = 0; i < count; i += SHORTS.length()) {
+        ShortVector codes = ShortVector.fromCharArray(SHORTS, halves, i);
+        codes.blend(NAN, codes.and(Short.MAX_VALUE).compare(GT, INFINITY))
+            .intoMemorySegment(results, outAt + 2L * i, ORDER);
+      }
     }
   }
 }

@@ -18,7 +18,7 @@ final class Race {
   private static final int COMPILED_NANOS_A_BYTE = 2;
 
   /** Enough calls to have C2 asked. After these, a round only looks whether it is done. */
-  private static final int EAGER_ROUNDS = 100;
+  private static final int EAGER_ROUNDS = 60;
 
   private static final int SCALAR_CALLS = 1100;
   private static final int ROUNDS = 600;

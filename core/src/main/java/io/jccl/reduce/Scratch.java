@@ -11,6 +11,9 @@ final class Scratch {
    */
   final float[] sums = new float[SUMS];
 
+  /** The result of {@link Float16Kernel}. */
+  final char[] halves = new char[SUMS];
+
   /** Copies of the two operands, for {@link ScalarKernel}. */
   final long[] xWords = new long[WORDS];
 

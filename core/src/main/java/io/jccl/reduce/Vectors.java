@@ -12,6 +12,14 @@ final class Vectors {
   static final ByteOrder ORDER = ByteOrder.nativeOrder();
   static final int BYTES = VectorShape.preferredShape().vectorBitSize() / Byte.SIZE;
 
+  // Made together, because loading one type's classes throws away what C2 compiled for another's.
+  private static final VectorSpecies<Number> BYTE = preferred(byte.class);
+  private static final VectorSpecies<Number> SHORT = preferred(short.class);
+  private static final VectorSpecies<Number> INT = preferred(int.class);
+  private static final VectorSpecies<Number> LONG = preferred(long.class);
+  private static final VectorSpecies<Number> FLOAT = preferred(float.class);
+  private static final VectorSpecies<Number> DOUBLE = preferred(double.class);
+
   private Vectors() {}
 
   /** The template for a pass. */
@@ -36,18 +44,18 @@ final class Vectors {
    */
   static VectorSpecies<Number> lanes(DataType type) {
     return switch (type) {
-      case FLOAT32 -> preferred(float.class);
-      case FLOAT64 -> preferred(double.class);
+      case FLOAT32 -> FLOAT;
+      case FLOAT64 -> DOUBLE;
       default -> integers(type.byteSize());
     };
   }
 
   static VectorSpecies<Number> integers(int byteSize) {
     return switch (byteSize) {
-      case 1 -> preferred(byte.class);
-      case 2 -> preferred(short.class);
-      case 4 -> preferred(int.class);
-      default -> preferred(long.class);
+      case 1 -> BYTE;
+      case 2 -> SHORT;
+      case 4 -> INT;
+      default -> LONG;
     };
   }
 
