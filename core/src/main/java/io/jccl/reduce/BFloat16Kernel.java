@@ -1,17 +1,17 @@
 package io.jccl.reduce;
 
 import static io.jccl.reduce.Vectors.ORDER;
+import static jdk.incubator.vector.VectorOperators.GT;
 import static jdk.incubator.vector.VectorOperators.LSHL;
 import static jdk.incubator.vector.VectorOperators.LSHR;
-import static jdk.incubator.vector.VectorOperators.NE;
 
 import io.jccl.DataType;
-import io.jccl.call.Op;
 import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandles;
 import jdk.incubator.vector.FloatVector;
 import jdk.incubator.vector.IntVector;
 import jdk.incubator.vector.ShortVector;
+import jdk.incubator.vector.VectorOperators;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
@@ -25,19 +25,23 @@ final class BFloat16Kernel {
   private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(Shape.OUT);
   private static final boolean FIRST = SHAPE.first();
   private static final boolean LAST = SHAPE.last();
-  private static final boolean MULTIPLIES = SHAPE.op() == Op.PROD;
+  private static final VectorOperators.Binary OPERATOR = Vectors.operator(SHAPE);
   private static final boolean SCALES_A = SHAPE.scalesA();
   private static final boolean SCALES_B = SHAPE.scalesB();
   private static final float DIVISOR = (float) SHAPE.divisor();
   private static final VectorSpecies<Short> SHORTS = ShortVector.SPECIES_PREFERRED;
   private static final VectorSpecies<Float> FLOATS = FloatVector.SPECIES_PREFERRED;
   private static final int ODD_PLANE = Scratch.SUMS / 2;
-  private static final int TOP = 0xffff_0000;
+  private static final short INFINITY = (short) Format.of(DataType.BFLOAT16).infinity();
   private static final short NAN = (short) Format.of(DataType.BFLOAT16).nan();
+  private static final int TOP = 0xffff_0000;
 
   private BFloat16Kernel() {}
 
   static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+    if (count == 0) {
+      return;
+    }
     MemorySegment xs = A.cast(a.memory);
     MemorySegment ys = B.cast(b.memory);
     MemorySegment results = OUT.cast(out);
@@ -55,34 +59,33 @@ final class BFloat16Kernel {
             ShortVector.fromMemorySegment(SHORTS, xs, xAt + at, ORDER).reinterpretAsInts();
         even = x.lanewise(LSHL, 16).reinterpretAsFloats();
         odd = x.and(TOP).reinterpretAsFloats();
+        even = SCALES_A ? even.mul(xScalar) : even;
+        odd = SCALES_A ? odd.mul(xScalar) : odd;
       } else {
         even = FloatVector.fromArray(FLOATS, sums, index);
         odd = FloatVector.fromArray(FLOATS, sums, ODD_PLANE + index);
       }
       IntVector y = ShortVector.fromMemorySegment(SHORTS, ys, yAt + at, ORDER).reinterpretAsInts();
-      even = fold(even, xScalar, y.lanewise(LSHL, 16).reinterpretAsFloats(), yScalar);
-      odd = fold(odd, xScalar, y.and(TOP).reinterpretAsFloats(), yScalar);
-      if (LAST) {
-        round(even)
-            .lanewise(LSHR, 16)
-            .or(round(odd).and(TOP))
-            .reinterpretAsShorts()
-            .intoMemorySegment(results, outAt + at, ORDER);
-      } else {
+      FloatVector yEven = y.lanewise(LSHL, 16).reinterpretAsFloats();
+      FloatVector yOdd = y.and(TOP).reinterpretAsFloats();
+      even = even.lanewise(OPERATOR, SCALES_B ? yEven.mul(yScalar) : yEven);
+      odd = odd.lanewise(OPERATOR, SCALES_B ? yOdd.mul(yScalar) : yOdd);
+      if (!LAST) {
         even.intoArray(sums, index);
         odd.intoArray(sums, ODD_PLANE + index);
+        continue;
       }
+      even = DIVISOR == 1 ? even : even.div(DIVISOR);
+      odd = DIVISOR == 1 ? odd : odd.div(DIVISOR);
+      // Rounding to nearest even leaves a NaN a NaN: none has a bit set in its lower half.
+      IntVector low = even.reinterpretAsInts();
+      IntVector high = odd.reinterpretAsInts();
+      low = low.add(0x7fff).add(low.lanewise(LSHR, 16).and(1)).lanewise(LSHR, 16);
+      high = high.add(0x7fff).add(high.lanewise(LSHR, 16).and(1)).and(TOP);
+      ShortVector codes = low.or(high).reinterpretAsShorts();
+      codes
+          .blend(NAN, codes.and(Short.MAX_VALUE).compare(GT, INFINITY))
+          .intoMemorySegment(results, outAt + at, ORDER);
     }
-  }
-
-  private static FloatVector fold(FloatVector x, float xScalar, FloatVector y, float yScalar) {
-    FloatVector result =
-        MULTIPLIES ? x.mul(y) : (SCALES_A ? x.mul(xScalar) : x).add(SCALES_B ? y.mul(yScalar) : y);
-    return DIVISOR == 1 ? result : result.div(DIVISOR);
-  }
-
-  private static IntVector round(FloatVector value) {
-    IntVector bits = value.blend(Float.NaN, value.compare(NE, value)).reinterpretAsInts();
-    return bits.add(0x7fff).add(bits.lanewise(LSHR, 16).and(1));
   }
 }

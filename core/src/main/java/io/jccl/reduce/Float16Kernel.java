@@ -14,9 +14,9 @@ import jdk.incubator.vector.VectorSpecies;
 /**
  * The vector {@link Template} for sums and products of float16.
  *
- * <p>The Vector API cannot reach the processor's float16 conversions, but C2 vectorises a plain loop
- * that uses them, if it has no branch and cannot store to what it loads. So the result goes to a
- * char array, which no operand is, and its NaNs are put right on the way out.
+ * <p>The Vector API cannot reach the processor's float16 conversions, but C2 vectorises a plain
+ * loop that uses them, if it has no branch and cannot store to what it loads. So the result goes to
+ * a char array, which no operand is, and its NaNs are put right on the way out.
  */
 final class Float16Kernel {
   private static final Shape SHAPE = Template.shape(MethodHandles.lookup());
@@ -36,6 +36,9 @@ final class Float16Kernel {
   private Float16Kernel() {}
 
   static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+    if (count == 0) {
+      return;
+    }
     MemorySegment xs = A.cast(a.memory);
     MemorySegment ys = B.cast(b.memory);
     MemorySegment results = OUT.cast(out);
@@ -60,7 +63,8 @@ final class Float16Kernel {
     if (LAST) {
       for (int i = 0; i < count; i += SHORTS.length()) {
         ShortVector codes = ShortVector.fromCharArray(SHORTS, halves, i);
-        codes.blend(NAN, codes.and(Short.MAX_VALUE).compare(GT, INFINITY))
+        codes
+            .blend(NAN, codes.and(Short.MAX_VALUE).compare(GT, INFINITY))
             .intoMemorySegment(results, outAt + 2L * i, ORDER);
       }
     }

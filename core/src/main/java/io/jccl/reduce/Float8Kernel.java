@@ -42,6 +42,9 @@ final class Float8Kernel {
   private Float8Kernel() {}
 
   static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+    if (count == 0) {
+      return;
+    }
     MemorySegment xs = A.cast(a.memory);
     MemorySegment ys = B.cast(b.memory);
     MemorySegment results = OUT.cast(out);

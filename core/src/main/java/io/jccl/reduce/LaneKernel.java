@@ -27,17 +27,14 @@ final class LaneKernel {
   private static final boolean DIVIDES = SHAPE.divisor() != 1;
   private static final long DIVISOR = bits(SHAPE.divisor());
   private static final long NAN = bits(Double.NaN);
-  private static final VectorOperators.Binary OPERATOR =
-      switch (SHAPE.op()) {
-        case SUM, AVG, PRE_MUL_SUM -> VectorOperators.ADD;
-        case PROD -> VectorOperators.MUL;
-        case MAX -> SHAPE.isUnsigned() ? VectorOperators.UMAX : VectorOperators.MAX;
-        case MIN -> SHAPE.isUnsigned() ? VectorOperators.UMIN : VectorOperators.MIN;
-      };
+  private static final VectorOperators.Binary OPERATOR = Vectors.operator(SHAPE);
 
   private LaneKernel() {}
 
   static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+    if (count == 0) {
+      return;
+    }
     MemorySegment xs = A.cast(a.memory);
     MemorySegment ys = B.cast(b.memory);
     MemorySegment results = OUT.cast(out);

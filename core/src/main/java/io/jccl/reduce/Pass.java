@@ -70,7 +70,7 @@ final class Pass {
       Bulk bulk, Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
     int whole = count & -bulk.step();
     try {
-      if (whole > 0) {
+      if (whole > 0 || count == 0) { // Race makes empty calls to have the kernel compiled
         bulk.kernel().invokeExact(a, b, out, outAt, scratch, whole);
       }
       if (whole < count) {

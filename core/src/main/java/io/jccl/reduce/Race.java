@@ -15,18 +15,24 @@ import java.util.concurrent.locks.LockSupport;
  */
 final class Race {
   /** Compiled by C2, the slowest kernel takes 1 ns a byte. Uncompiled ones take many times that. */
-  private static final int COMPILED_NANOS_A_BYTE = 2;
+  private static final int COMPILED_NANOS_A_BYTE = 3;
 
-  /** Enough calls to have C2 asked. After these, a round only looks whether it is done. */
-  private static final int EAGER_ROUNDS = 60;
+  private static final int SCALAR_CALLS = 6000;
 
-  private static final int SCALAR_CALLS = 1100;
-  private static final int ROUNDS = 600;
+  /**
+   * C2 takes up a method after 5,000 calls. Most are empty: real work makes the Vector API's
+   * fallback code hot as well, and compiling that doubled the warm-up.
+   */
+  private static final int EMPTY_CALLS = 256;
+
+  /** Rounds without a pause, which make those 5,000 calls. */
+  private static final int EAGER_ROUNDS = 24;
+
+  private static final int ROUNDS = 500;
   private static final long PAUSE_NANOS = 10_000_000;
   private static final int MOST_VECTORS = 36;
-  private static final int TIMED_BYTES = 4096;
+  private static final int TIMED_BYTES = 2048;
   private static final int SCOPE_MIXES = 8;
-
   private static final MemorySegment UNCONFINED = Arena.global().allocate(2 * TIMED_BYTES);
 
   static {
@@ -71,24 +77,33 @@ final class Race {
   private boolean run() {
     // The scalar kernel goes first: ranks are using it, and the Vector API takes long to load.
     for (int call = 0; call < SCALAR_CALLS; call++) {
-      time(pass.scalar, call, pass.scalar.step() + call % 8);
+      time(pass.scalar, call / 4, call % 4 == 0 ? pass.scalar.step() : call % 4);
     }
     Bulk vector = pass.vector();
-    int lanes = vector.step();
     int wins = 0;
     for (int round = 0; round < ROUNDS && wins < SCOPE_MIXES; round++) {
-      for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) {
-        time(vector, round + vectors, Math.min(vectors * lanes + vectors % 4, timed));
-      }
-      long vectorNanos = time(vector, round, timed);
-      long scalarNanos = time(pass.scalar, round, timed);
-      boolean compiled = vectorNanos < COMPILED_NANOS_A_BYTE * TIMED_BYTES;
-      wins = compiled && vectorNanos < scalarNanos ? wins + 1 : 0;
-      if (!compiled && round >= EAGER_ROUNDS) {
-        LockSupport.parkNanos(PAUSE_NANOS);
+      if (isCompiled(vector, round)) {
+        wins = winsAfterEveryLength(vector, round) ? wins + 1 : 0;
+      } else {
+        wins = 0;
+        LockSupport.parkNanos(round < EAGER_ROUNDS ? 0 : PAUSE_NANOS);
       }
     }
     return wins == SCOPE_MIXES;
+  }
+
+  private boolean isCompiled(Bulk vector, int round) {
+    for (int call = 0; call < EMPTY_CALLS; call++) {
+      time(vector, round, 0);
+    }
+    return time(vector, round, timed) < COMPILED_NANOS_A_BYTE * TIMED_BYTES;
+  }
+
+  private boolean winsAfterEveryLength(Bulk vector, int round) {
+    for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) {
+      time(vector, round + vectors, Math.min(vectors * vector.step(), timed));
+    }
+    return time(vector, round, timed) < time(pass.scalar, round, timed);
   }
 
   /** Times one call, whose {@code mix} picks the operands' scopes and alignment. */

@@ -32,6 +32,9 @@ final class SelectKernel {
   private SelectKernel() {}
 
   static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+    if (count == 0) {
+      return;
+    }
     MemorySegment xs = A.cast(a.memory);
     MemorySegment ys = B.cast(b.memory);
     MemorySegment results = OUT.cast(out);

@@ -14,7 +14,8 @@ final class Source {
   void set(MemorySegment memory, long offset, double scalar) {
     this.memory = memory;
     this.offset = offset;
-    this.scalar = scalar;
+    // BFloat16Kernel could round a NaN with any other bits to a number.
+    this.scalar = Double.isNaN(scalar) ? Double.NaN : scalar;
   }
 
   @SuppressWarnings("NullAway") // storing anything else can cost a fence in G1's write barrier

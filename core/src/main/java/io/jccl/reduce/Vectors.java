@@ -2,6 +2,7 @@ package io.jccl.reduce;
 
 import io.jccl.DataType;
 import java.nio.ByteOrder;
+import jdk.incubator.vector.VectorOperators;
 import jdk.incubator.vector.VectorShape;
 import jdk.incubator.vector.VectorSpecies;
 
@@ -35,6 +36,15 @@ final class Vectors {
       case BFLOAT16 -> BFloat16Kernel.class;
       case FLOAT8_E4M3, FLOAT8_E5M2 -> Float8Kernel.class;
       default -> LaneKernel.class;
+    };
+  }
+
+  static VectorOperators.Binary operator(Shape shape) {
+    return switch (shape.op()) {
+      case SUM, AVG, PRE_MUL_SUM -> VectorOperators.ADD;
+      case PROD -> VectorOperators.MUL;
+      case MAX -> shape.isUnsigned() ? VectorOperators.UMAX : VectorOperators.MAX;
+      case MIN -> shape.isUnsigned() ? VectorOperators.UMIN : VectorOperators.MIN;
     };
   }
 

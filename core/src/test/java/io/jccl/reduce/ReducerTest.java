@@ -101,6 +101,15 @@ class ReducerTest {
     }
   }
 
+  @ParameterizedTest
+  @EnumSource(names = ".*FLOAT.*", mode = EnumSource.Mode.MATCH_ALL)
+  void givesTheOneNaNForAnyNaNScalar(DataType type) {
+    byte[] input = Trial.elements(type, 100, i -> i);
+    double[] scalars = {Double.longBitsToDouble(-1), 1};
+    checkAllKernels(
+        2, new Trial(type, Op.PRE_MUL_SUM, List.of(input, input), scalars, random), Place.NATIVE);
+  }
+
   @Test
   void averagesBytesOverMoreRanksThanAByteCounts() {
     try (Reducer reducer = reducer(300, Kernels.SCALAR)) {

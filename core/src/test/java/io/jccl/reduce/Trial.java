@@ -41,13 +41,25 @@ final class Trial {
   private final Random random;
 
   Trial(DataType type, Op op, List<byte[]> inputs, Random random) {
+    this(
+        type,
+        op,
+        inputs,
+        pick(type.isFloatingPoint() ? REAL : WHOLE, inputs.size(), random),
+        random);
+  }
+
+  Trial(DataType type, Op op, List<byte[]> inputs, double[] scalars, Random random) {
     this.type = type;
     this.op = op;
     this.inputs = inputs;
+    this.scalars = scalars;
     this.random = random;
-    double[] choices = type.isFloatingPoint() ? REAL : WHOLE;
-    scalars = random.ints(inputs.size(), 0, choices.length).mapToDouble(i -> choices[i]).toArray();
     expected = Reference.reduce(type, op, inputs, scalars);
+  }
+
+  private static double[] pick(double[] choices, int count, Random random) {
+    return random.ints(count, 0, choices.length).mapToDouble(i -> choices[i]).toArray();
   }
 
   /** Extreme values, ordinary ones and random bits, mixed. */
