@@ -46,7 +46,11 @@ CASES = {
         [comparison for comparisons in speed.OTHERS.values() for comparison in comparisons],
     ),
     "eight": _comparing("all-reduce, 8 processes on 16 cores, allocate", speed.EIGHT),
-    "gpu": Case("all-reduce, 2, 4 and 8 threads on one GPU", speed.gpu_tables, speed.GPU),
+    "gpu": Case(
+        "all-reduce, 2, 4 and 8 threads on one GPU",
+        speed.gpu_tables,
+        [comparison for comparisons in speed.GPU.values() for comparison in comparisons],
+    ),
     "crowded": _comparing("all-reduce, 8 processes on 2 cores", speed.CROWDED),
     "types": Case("every type and op", claims.types_tables, measure=claims.measure_types),
     "garbage": Case("allocation by a call", claims.garbage_tables, measure=claims.measure_garbage),

@@ -40,7 +40,9 @@ class Jccl:
 
     def time(self, series: Series, sizes: tuple[int, ...]) -> Answer:
         if series.layout.on_gpu:
-            return self.timer(series.layout).ask(words(sizes))
+            return self.timer(series.layout).ask(
+                f"{series.mode.removesuffix(' stream')} {words(sizes)}"
+            )
         return self.measure("time", series, sizes)
 
     def measure(

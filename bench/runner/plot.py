@@ -24,8 +24,11 @@ PANELS: dict[str, dict[str, Comparison]] = {
         }
         for mode, comparisons in speed.OTHERS.items()
     },
-    "All-reduce among threads on one GPU,\nagainst NCCL's faster mode": {
-        f"{comparison.ours.layout.ranks} threads": comparison for comparison in speed.GPU
+    **{
+        f"All-reduce on one GPU, {stream},\nagainst NCCL's faster mode": {
+            f"{comparison.ours.layout.ranks} threads": comparison for comparison in comparisons
+        }
+        for stream, comparisons in speed.GPU.items()
     },
 }
 

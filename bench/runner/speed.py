@@ -27,11 +27,12 @@ def against_open_mpi(mode: str, layout: Layout, mean: float | None) -> Compariso
     return Comparison(all_reduce("jccl", mode, layout), (rival,), mean=mean)
 
 
-def against_nccl(ranks: int, worst: float | None = None) -> Comparison:
+def against_nccl(stream: str, ranks: int) -> Comparison:
     plain, window, copy = (
         all_reduce("NCCL", m, Layout(ranks)) for m in ("plain", "window", "copy")
     )
-    return Comparison(all_reduce("jccl", "", Layout(ranks)), (plain, window), (copy,), worst=worst)
+    ours = all_reduce("jccl", stream, Layout(ranks))
+    return Comparison(ours, (plain, window), (copy,), worst=1.5 if ranks == 2 else None)
 
 
 PLAIN = replace(against_mpi("all_reduce", "plain", mean=1.25), worst=0.9)
@@ -44,7 +45,10 @@ OTHERS = {
 }
 EIGHT = against_open_mpi("allocate", Layout(8, cores=16), mean=2)
 CROWDED = against_open_mpi("plain", Layout(8, cores=2), mean=None)
-GPU = [against_nccl(2, worst=1.5), against_nccl(4), against_nccl(8)]
+GPU = {
+    stream: [against_nccl(stream, ranks) for ranks in (2, 4, 8)]
+    for stream in ("private stream", "exposed stream")
+}
 
 
 def array_tables(results: Results) -> Iterator[Table]:
@@ -66,11 +70,13 @@ def others_means(results: Results) -> Iterator[Table]:
 
 
 def gpu_tables(results: Results) -> Iterator[Table]:
-    for comparison in GPU:
-        if table := replace(comparison, beside=()).table(results):
-            _add_floor(table, comparison, results)
-            yield table
-    yield from _joint_mean("jccl, all_reduce, 2, 4 and 8 threads on one GPU", GPU, 2, results)
+    for stream, comparisons in GPU.items():
+        for comparison in comparisons:
+            if table := replace(comparison, beside=()).table(results):
+                _add_floor(table, comparison, results)
+                yield table
+        title = f"jccl {stream}, all_reduce, 2, 4 and 8 threads on one GPU"
+        yield from _joint_mean(title, comparisons, 2, results)
 
 
 def _add_floor(table: Table, comparison: Comparison, results: Results) -> None:

@@ -98,7 +98,7 @@ class CasesTest(unittest.TestCase):
 
     def test_gpu_floor_and_joint_mean(self) -> None:
         times: dict[Series, dict[int, list[float]]] = {}
-        for comparison, rival in zip(speed.GPU, (500, 1000, 2000), strict=True):
+        for comparison, rival in zip(speed.GPU["exposed stream"], (500, 1000, 2000), strict=True):
             for series, time in zip(comparison.series, (500, 9999, rival, 200), strict=True):
                 times[series] = {256 * MB: [time]}
         rows = [row[1:] for row in verdicts(speed.gpu_tables(measured(times))) if row[2]]

@@ -11,15 +11,19 @@ import io.jccl.CudaStream;
 import io.jccl.ReduceOp;
 import java.io.IOException;
 import java.util.Arrays;
-import java.util.Collections;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
+import java.util.Objects;
 import java.util.Scanner;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Phaser;
 
 /**
  * Times float32 all-reduce among threads that share GPU 0, as peers/nccl_perf.cpp does. The
- * argument is the number of ranks, and each line of standard input lists sizes in bytes.
+ * argument is the number of ranks. Each line of standard input gives a kind of stream and sizes in
+ * bytes. On a {@code private} stream one kernel serves all ranks; an {@code exposed} one could hold
+ * the user's kernels too, so there each rank launches its own, as with NCCL.
  */
 final class GpuTimer {
   /** Calls before the first measurement: HotSpot's last tier begins at 15,000. */
@@ -42,25 +46,36 @@ final class GpuTimer {
     CudaDevice device = CudaDevice.of(0);
     Config config = Config.builder().device(device).build();
     Phaser together = new Phaser(size);
-    List<GpuTimer> ranks =
-        Communicator.initAll(Collections.nCopies(size, config)).stream()
-            .map(comm -> new GpuTimer(comm, device.newStream(), together))
-            .toList();
-    long warmUpBytes = 1024;
-    for (int done = 0; done < FIRST_USE_CALLS; done += size * Report.BATCHES * calls(warmUpBytes)) {
-      microseconds(ranks, warmUpBytes);
+    List<Communicator> comms = Communicator.initAll(size, config);
+    Map<String, List<GpuTimer>> byStream = new HashMap<>();
+    for (String kind : List.of("private", "exposed")) {
+      List<GpuTimer> ranks =
+          comms.stream().map(comm -> new GpuTimer(comm, stream(device, kind), together)).toList();
+      byStream.put(kind, ranks);
+      long bytes = 1024;
+      for (int done = 0; done < FIRST_USE_CALLS; done += size * Report.BATCHES * calls(bytes)) {
+        microseconds(ranks, bytes);
+      }
     }
     for (String line = IO.readln(); line != null; line = IO.readln()) {
-      for (long bytes : new Scanner(line).tokens().mapToLong(Long::parseLong).toArray()) {
+      Scanner request = new Scanner(line);
+      List<GpuTimer> ranks = Objects.requireNonNull(byStream.get(request.next()), line);
+      for (long bytes : request.tokens().mapToLong(Long::parseLong).toArray()) {
         Jit.awaitIdle();
         Report.line(bytes, microseconds(ranks, bytes));
       }
       Report.end();
     }
-    for (GpuTimer rank : ranks) {
-      rank.comm.close();
-      rank.stream.close();
+    comms.forEach(Communicator::close);
+    byStream.values().forEach(ranks -> ranks.forEach(rank -> rank.stream.close()));
+  }
+
+  private static CudaStream stream(CudaDevice device, String kind) {
+    CudaStream stream = device.newStream();
+    if (kind.equals("exposed")) {
+      stream.handle(); // Asking for it is what exposes a stream.
     }
+    return stream;
   }
 
   private static int calls(long bytes) {
