@@ -49,7 +49,7 @@ class CollectivesTest {
 
   static void everything(Communicator comm) {
     everyLength(comm);
-    longAllReduce(comm);
+    longCalls(comm);
     everyTypeAndOp(comm);
     unevenAllToAll(comm);
     bytesOfUnknownLength(comm);
@@ -75,9 +75,13 @@ class CollectivesTest {
     }
   }
 
-  /** Long enough for even two ranks to share the work out. */
-  private static void longAllReduce(Communicator comm) {
+  /** Long enough for even two ranks to share a sum out, and for lent buffers to need two rounds. */
+  private static void longCalls(Communicator comm) {
     if (comm.size() == 2) {
+      for (int count : new int[] {(2 << 20) + 1, (2 << 20) + 999}) {
+        new Trial(Kind.ALL_TO_ALL, DataType.INT64, Op.SUM, count, 0, false, Memory.ALLOCATED, 5)
+            .check(comm);
+      }
       for (Memory memory : List.of(Memory.ALLOCATED, Memory.CONFINED)) {
         boolean inPlace = comm.rank() == 0;
         new Trial(Kind.ALL_REDUCE, DataType.INT64, Op.SUM, 270_001, 0, inPlace, memory, 4)

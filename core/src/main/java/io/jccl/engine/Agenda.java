@@ -9,7 +9,6 @@ import io.jccl.call.Operation;
 import io.jccl.call.Operation.Progress;
 import io.jccl.control.Health;
 import io.jccl.engine.Batch.Entry;
-import java.util.Arrays;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
@@ -33,7 +32,7 @@ final class Agenda {
 
   private final Function<Call, Operation> operations;
   private final Health health;
-  private final Lane[] lanes;
+  private final @Nullable Lane[] lanes; // made on first use
   private final Lane[] busy;
   private int busyCount;
 
@@ -41,7 +40,7 @@ final class Agenda {
     this.operations = operations;
     this.health = health;
     lanes = new Lane[TRANSFERS + 2 * size];
-    Arrays.setAll(lanes, _ -> new Lane());
+
     busy = new Lane[lanes.length];
   }
 
@@ -150,9 +149,15 @@ final class Agenda {
   }
 
   private Lane laneOf(Call call) {
+    int index = call.onGpu ? GPU : HOST;
     if (call.kind.isTransfer()) {
-      return lanes[TRANSFERS + 2 * call.peer + (call.kind == Kind.SEND ? 0 : 1)];
+      index = TRANSFERS + 2 * call.peer + (call.kind == Kind.SEND ? 0 : 1);
     }
-    return lanes[call.onGpu ? GPU : HOST];
+    Lane lane = lanes[index];
+    if (lane == null) {
+      lane = new Lane();
+      lanes[index] = lane;
+    }
+    return lane;
   }
 }

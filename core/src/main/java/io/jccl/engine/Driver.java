@@ -22,11 +22,15 @@ import org.jspecify.annotations.Nullable;
 final class Driver {
   static final BooleanSupplier NEVER = () -> false;
 
+  /** A diagnosis looks at every rank, so with many of them it must be rare: this often for each. */
+  private static final long DIAGNOSIS_NANOS_A_RANK = 200_000;
+
   private final Agenda agenda;
   private final Health health;
   private final int size;
   private final Bell bell;
   private final Backoff backoff = new Backoff();
+  private long nextDiagnosis = System.nanoTime();
 
   Driver(Agenda agenda, Health health, Neighbours neighbours) {
     this.agenda = agenda;
@@ -117,6 +121,11 @@ final class Driver {
 
   /** Why there is no point in waiting any longer, if there is none. */
   private @Nullable JcclException diagnose(long stalledNanos) {
+    long now = System.nanoTime();
+    if (now - nextDiagnosis < 0) {
+      return null;
+    }
+    nextDiagnosis = now + size * DIAGNOSIS_NANOS_A_RANK;
     JcclException trouble = health.peerFailure();
     for (int peer = 0; trouble == null && peer < size; peer++) {
       Call call = agenda.awaiting(peer);

@@ -31,6 +31,14 @@ final class DirectCollective implements Operation, AutoCloseable {
   /** Where staging comes to cost as much as the closing round that a loan needs, 0.15 µs. */
   private static final long LEAST_LOAN_BYTES = 2048;
 
+  /**
+   * What one round reads when no stage bounds it. With AVX-512, the JVM copies from 2.5 MB up
+   * without first reading what it overwrites.
+   */
+  private static final long UNSTAGED_BYTES = 32 << 20;
+
+  
+
   private static final int CACHE_LINE = 64;
 
   private final Neighbours neighbours;
@@ -102,6 +110,10 @@ final class DirectCollective implements Operation, AutoCloseable {
     if (borrowed && !loansArrived()) {
       return Progress.IDLE;
     }
+    if ((borrowed || lent) && firstRow.then() == null && nobodyStages()) {
+      chunkBytes = Math.min(partBytes - doneBytes, UNSTAGED_BYTES / size & -CACHE_LINE);
+    }
+
     if (chunkBytes > 0 && row.readers().includes(rank, call.peer)) {
       pull();
     }
@@ -147,7 +159,7 @@ final class DirectCollective implements Operation, AutoCloseable {
 
   private void post() {
     posts.advance();
-    HostBuffer data = closing || chunkBytes == 0 || size == 1 ? null : offering();
+    HostBuffer data = !closing && chunkBytes > 0 && isReadByOthers(rank) ? data() : null;
     long ticket = data != null && mayLend() ? neighbours.lend(data, posts.parity()) : NO_TICKET;
     lent = ticket != NO_TICKET;
     hasLent |= lent;
@@ -157,10 +169,19 @@ final class DirectCollective implements Operation, AutoCloseable {
     posts.publish(call, ticket, data != null && lent ? neighbours.offsetOf(data) : 0);
   }
 
-  /** The buffer that other ranks read in this row, if they read any of this rank's. */
-  private @Nullable HostBuffer offering() {
-    boolean isOnlyReader = row.readers() == Pull.Who.ROOT && rank == call.peer;
-    return isOnlyReader ? null : data();
+  private boolean isReadByOthers(int source) {
+    boolean isOnlyReader = size == 1 || (row.readers() == Pull.Who.ROOT && source == call.peer);
+    return row.sources().includes(source, call.peer) && !isOnlyReader;
+  }
+
+  /** All ranks get the same answer, since they all see the same posts. */
+  private boolean nobodyStages() {
+    for (int source = 0; source < size; source++) {
+      if (isReadByOthers(source) && (source == rank ? !lent : posts.ticket(source) == NO_TICKET)) {
+        return false;
+      }
+    }
+    return true;
   }
 
   /** This rank's data in this row: null if it is no source, or has reduced into its stage. */

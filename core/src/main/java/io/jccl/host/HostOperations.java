@@ -4,7 +4,6 @@ import io.jccl.call.Call;
 import io.jccl.call.Operation;
 import io.jccl.control.Health;
 import io.jccl.control.Neighbours;
-import io.jccl.transport.MemoryLink;
 
 /** The operations that carry out one rank's calls on host memory. */
 public final class HostOperations implements AutoCloseable {
@@ -13,22 +12,15 @@ public final class HostOperations implements AutoCloseable {
 
   private static final int COLLECTIVE_LANE = 1;
 
-  private final Neighbours neighbours;
-  private final Health health;
   private final DirectCollective direct;
   private final UnevenAllToAll uneven;
-  private final Transfer[] senders;
-  private final Transfer[] receivers;
+  private final Transfers transfers;
 
   public HostOperations(Neighbours neighbours, Health health) {
-    this.neighbours = neighbours;
-    this.health = health;
     direct = new DirectCollective(neighbours, health);
-    senders = senders(TRANSFER_LANE);
-    receivers = receivers(TRANSFER_LANE);
-    uneven =
-        new UnevenAllToAll(
-            direct, neighbours.rank(), senders(COLLECTIVE_LANE), receivers(COLLECTIVE_LANE));
+    transfers = new Transfers(neighbours, health, TRANSFER_LANE);
+    Transfers parts = new Transfers(neighbours, health, COLLECTIVE_LANE);
+    uneven = new UnevenAllToAll(direct, parts, neighbours.rank(), neighbours.size());
   }
 
   /** The size of the workspace that each rank's board needs. */
@@ -39,28 +31,11 @@ public final class HostOperations implements AutoCloseable {
   /** The operation for a call. All collectives must take turns, whichever operation they have. */
   public Operation of(Call call) {
     return switch (call.kind) {
-      case SEND -> senders[call.peer];
-      case RECV -> receivers[call.peer];
+      case SEND -> transfers.to(call.peer);
+      case RECV -> transfers.from(call.peer);
       case ALL_TO_ALL_UNEVEN -> uneven;
       default -> direct;
     };
-  }
-
-  private Transfer[] senders(int lane) {
-    Transfer[] all = new Transfer[neighbours.size()];
-    for (int peer = 0; peer < all.length; peer++) {
-      MemoryLink link = new MemoryLink(neighbours, peer, lane);
-      all[peer] = new Sender(neighbours, health, link, peer, 2 + 2 * peer + lane);
-    }
-    return all;
-  }
-
-  private Transfer[] receivers(int lane) {
-    Transfer[] all = new Transfer[neighbours.size()];
-    for (int peer = 0; peer < all.length; peer++) {
-      all[peer] = new Receiver(neighbours, health, new MemoryLink(neighbours, peer, lane), peer);
-    }
-    return all;
   }
 
   @Override

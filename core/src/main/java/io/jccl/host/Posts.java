@@ -65,7 +65,7 @@ final class Posts {
 
   /** How much data a post can hold: little enough to stay in cache, and a share for each reader. */
   static long stageBytes(int size) {
-    return Math.clamp(size * (32L << 10), 256 << 10, 2 << 20);
+    return Math.clamp(size * (32L << 10), 256 << 10, 1 << 20);
   }
 
   /** Moves on to the next round, which is yet to be posted. */
@@ -118,8 +118,11 @@ final class Posts {
     Words.setRelease(header + ROUND, round);
     allArrived(); // these loads travel while the store does; after the fence they would follow it
     Bell.fence();
-    for (Bell bell : bells) {
-      bell.ring();
+    // Only the last post lets anyone go on, and after the fences, whoever was last can tell.
+    if (allArrived()) {
+      for (Bell bell : bells) {
+        bell.ring();
+      }
     }
   }
 

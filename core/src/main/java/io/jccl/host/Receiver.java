@@ -18,7 +18,7 @@ import org.jspecify.annotations.Nullable;
 /** The receiving end of a {@link Transfer}. */
 final class Receiver extends Transfer {
   /** How much of a lent buffer one poll copies, so that other operations get their turn. */
-  private static final long LOAN_PIECE_BYTES = 1 << 20;
+  private static final long LOAN_PIECE_BYTES = 8 << 20;
 
   private Kind kind = Kind.RECV;
   private @Nullable HostBuffer data;

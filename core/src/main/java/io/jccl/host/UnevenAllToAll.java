@@ -20,18 +20,18 @@ final class UnevenAllToAll implements Operation {
   }
 
   private final DirectCollective barrier;
+  private final Transfers transfers;
   private final int rank;
-  private final Transfer[] senders;
-  private final Transfer[] receivers;
+  private final int size;
   private final List<Transfer> running = new ArrayList<>();
   private Call call = new Call();
   private Phase phase = Phase.OPENING;
 
-  UnevenAllToAll(DirectCollective barrier, int rank, Transfer[] senders, Transfer[] receivers) {
+  UnevenAllToAll(DirectCollective barrier, Transfers transfers, int rank, int size) {
     this.barrier = barrier;
+    this.transfers = transfers;
     this.rank = rank;
-    this.senders = senders;
-    this.receivers = receivers;
+    this.size = size;
   }
 
   @Override
@@ -58,12 +58,12 @@ final class UnevenAllToAll implements Operation {
   }
 
   private void startTransfers() {
-    int size = senders.length;
+
     for (int step = 1; step < size; step++) {
       int to = (rank + step) % size;
       int from = (rank + size - step) % size;
-      run(senders[to], part(to));
-      run(receivers[from], part(size + from));
+      run(transfers.to(to), part(to));
+      run(transfers.from(from), part(size + from));
     }
     MemorySegment own = part(rank).memory();
     part(size + rank).memory().copyFrom(own);
@@ -92,8 +92,9 @@ final class UnevenAllToAll implements Operation {
 
   @Override
   public boolean awaits(int peer) {
-    return phase == Phase.TRANSFERS
-        ? running.contains(senders[peer]) || running.contains(receivers[peer])
-        : barrier.awaits(peer);
+    if (phase != Phase.TRANSFERS) {
+      return barrier.awaits(peer);
+    }
+    return running.contains(transfers.to(peer)) || running.contains(transfers.from(peer));
   }
 }
