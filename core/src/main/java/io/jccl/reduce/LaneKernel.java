@@ -42,38 +42,32 @@ final class LaneKernel {
     long yAt = b.offset;
     long zAt = FOLDS > 1 ? b.next.offset : 0;
     long wAt = FOLDS > 2 ? b.next.next.offset : 0;
-    long xScalar = SCALES_A ? bits(a.scalar) : 0;
-    long yScalar = SCALES_B ? bits(b.scalar) : 0;
-    long zScalar = SCALES_B ? bits(b.next.scalar) : 0;
-    long wScalar = SCALES_B ? bits(b.next.next.scalar) : 0;
+    long xBits = SCALES_A ? bits(a.scalar) : 0;
+    long yBits = SCALES_B ? bits(b.scalar) : 0;
+    long zBits = SCALES_B ? bits(b.next.scalar) : 0;
+    long wBits = SCALES_B ? bits(b.next.next.scalar) : 0;
+    Vector<Number> xScalar = BITS.broadcast(xBits).reinterpretShape(LANES, 0);
+    Vector<Number> yScalar = BITS.broadcast(yBits).reinterpretShape(LANES, 0);
+    Vector<Number> zScalar = BITS.broadcast(zBits).reinterpretShape(LANES, 0);
+    Vector<Number> wScalar = BITS.broadcast(wBits).reinterpretShape(LANES, 0);
+    Vector<Number> divisor = BITS.broadcast(DIVISOR).reinterpretShape(LANES, 0);
+    Vector<Number> nan = BITS.broadcast(NAN).reinterpretShape(LANES, 0);
+    // A long counter from 0 gets the best addressing: an int from elsewhere ran at half the speed.
     for (long at = 0; at < (long) count * SIZE; at += Vectors.BYTES) {
       Vector<Number> x = LANES.fromMemorySegment(xs, xAt + at, ORDER);
       Vector<Number> y = LANES.fromMemorySegment(ys, yAt + at, ORDER);
-      Vector<Number> result =
-          SCALES_A ? x.mul(BITS.broadcast(xScalar).reinterpretShape(LANES, 0)) : x;
-      result =
-          result.lanewise(
-              OPERATOR, SCALES_B ? y.mul(BITS.broadcast(yScalar).reinterpretShape(LANES, 0)) : y);
+      Vector<Number> result = SCALES_A ? x.mul(xScalar) : x;
+      result = result.lanewise(OPERATOR, SCALES_B ? y.mul(yScalar) : y);
       if (FOLDS > 1) {
         Vector<Number> z = LANES.fromMemorySegment(ys, zAt + at, ORDER);
-        result =
-            result.lanewise(
-                OPERATOR, SCALES_B ? z.mul(BITS.broadcast(zScalar).reinterpretShape(LANES, 0)) : z);
+        result = result.lanewise(OPERATOR, SCALES_B ? z.mul(zScalar) : z);
       }
       if (FOLDS > 2) {
         Vector<Number> w = LANES.fromMemorySegment(ys, wAt + at, ORDER);
-        result =
-            result.lanewise(
-                OPERATOR, SCALES_B ? w.mul(BITS.broadcast(wScalar).reinterpretShape(LANES, 0)) : w);
+        result = result.lanewise(OPERATOR, SCALES_B ? w.mul(wScalar) : w);
       }
-      if (DIVIDES) {
-        result = result.div(BITS.broadcast(DIVISOR).reinterpretShape(LANES, 0));
-      }
-      if (FLOATS) {
-        result =
-            result.blend(
-                BITS.broadcast(NAN).reinterpretShape(LANES, 0), result.compare(NE, result));
-      }
+      result = DIVIDES ? result.div(divisor) : result;
+      result = FLOATS ? result.blend(nan, result.compare(NE, result)) : result;
       result.intoMemorySegment(results, outAt + at, ORDER);
     }
   }

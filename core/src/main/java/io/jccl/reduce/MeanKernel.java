@@ -1,16 +1,18 @@
 package io.jccl.reduce;
 
 import static io.jccl.reduce.Vectors.ORDER;
+import static jdk.incubator.vector.VectorOperators.ADD;
 import static jdk.incubator.vector.VectorOperators.AND;
 import static jdk.incubator.vector.VectorOperators.LSHR;
 import static jdk.incubator.vector.VectorOperators.LT;
+import static jdk.incubator.vector.VectorOperators.MUL;
+import static jdk.incubator.vector.VectorOperators.SUB;
 import static jdk.incubator.vector.VectorOperators.UGE;
 
 import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandles;
 import jdk.incubator.vector.Vector;
 import jdk.incubator.vector.VectorMask;
-import jdk.incubator.vector.VectorOperators;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
@@ -40,8 +42,8 @@ final class MeanKernel {
   private static final long LOW = SIZE == 1 ? 0x0f0f : (1L << HALF) - 1;
   private static final long RECIPROCAL =
       Long.divideUnsigned(-1L >>> (Long.SIZE - 2 * HALF), DIVISOR);
-  private static final long RECIPROCAL_HIGH = RECIPROCAL >>> HALF;
-  private static final long RECIPROCAL_LOW = RECIPROCAL - (RECIPROCAL_HIGH << HALF);
+  private static final long BY_HIGH = RECIPROCAL >>> HALF;
+  private static final long BY_LOW = RECIPROCAL - (BY_HIGH << HALF);
 
   private MeanKernel() {}
 
@@ -55,10 +57,8 @@ final class MeanKernel {
     long xAt = a.offset;
     long yAt = b.offset;
     for (long at = 0; at < (long) count * SIZE; at += Vectors.BYTES) {
-      Vector<Number> sum =
-          LANES
-              .fromMemorySegment(xs, xAt + at, ORDER)
-              .add(LANES.fromMemorySegment(ys, yAt + at, ORDER));
+      Vector<Number> x = LANES.fromMemorySegment(xs, xAt + at, ORDER);
+      Vector<Number> sum = x.add(LANES.fromMemorySegment(ys, yAt + at, ORDER));
       Vector<Number> size = SIGNED ? sum.blend(LANES.zero().sub(sum), sum.compare(LT, 0)) : sum;
       Vector<Number> work = size.reinterpretShape(WORK, 0);
       Vector<Number> mean;
@@ -68,26 +68,14 @@ final class MeanKernel {
       } else {
         Vector<Number> high = work.lanewise(LSHR, HALF).lanewise(AND, LOW);
         Vector<Number> low = work.lanewise(AND, LOW);
-        Vector<Number> guess =
-            high.lanewise(VectorOperators.MUL, RECIPROCAL_HIGH)
-                .add(
-                    high.lanewise(VectorOperators.MUL, RECIPROCAL_LOW)
-                        .lanewise(LSHR, HALF)
-                        .lanewise(AND, LOW))
-                .add(
-                    low.lanewise(VectorOperators.MUL, RECIPROCAL_HIGH)
-                        .lanewise(LSHR, HALF)
-                        .lanewise(AND, LOW));
-        Vector<Number> rest =
-            work.sub(guess.lanewise(VectorOperators.MUL, DIVISOR)).reinterpretShape(LANES, 0);
+        Vector<Number> guess = high.lanewise(MUL, BY_HIGH);
+        guess = guess.add(high.lanewise(MUL, BY_LOW).lanewise(LSHR, HALF).lanewise(AND, LOW));
+        guess = guess.add(low.lanewise(MUL, BY_HIGH).lanewise(LSHR, HALF).lanewise(AND, LOW));
+        Vector<Number> rest = work.sub(guess.lanewise(MUL, DIVISOR)).reinterpretShape(LANES, 0);
         VectorMask<Number> twoShort = rest.compare(UGE, TWICE);
-        VectorMask<Number> oneShort =
-            rest.lanewise(VectorOperators.SUB, TWICE, twoShort).compare(UGE, DIVISOR);
-        mean =
-            guess
-                .reinterpretShape(LANES, 0)
-                .lanewise(VectorOperators.ADD, 2, twoShort)
-                .lanewise(VectorOperators.ADD, 1, oneShort);
+        VectorMask<Number> oneShort = rest.lanewise(SUB, TWICE, twoShort).compare(UGE, DIVISOR);
+        mean = guess.reinterpretShape(LANES, 0);
+        mean = mean.lanewise(ADD, 2, twoShort).lanewise(ADD, 1, oneShort);
       }
       if (SIGNED) {
         mean = mean.blend(LANES.zero().sub(mean), sum.compare(LT, 0));

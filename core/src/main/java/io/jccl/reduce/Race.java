@@ -17,6 +17,7 @@ final class Race {
   /** Compiled by C2, the slowest kernel takes 1 ns a byte. Uncompiled ones take many times that. */
   private static final int COMPILED_NANOS_A_BYTE = 3;
 
+  /** Enough for C2 to take up both of the scalar kernel's loops. */
   private static final int SCALAR_CALLS = 6000;
 
   /**

@@ -22,7 +22,10 @@ public final class Reducer implements AutoCloseable {
   private static final int STRETCH = 1 << 24;
 
   private static final int OPS = Op.values().length;
+
+  /** For one type and op: 1 to 3 folds, first or not, last or not, and three operands' classes. */
   private static final int VARIANTS = 3 << 5;
+
   private static final Class<?> NATIVE = MemorySegment.NULL.getClass();
   private static final Class<?>[] ARRAYS = new Class<?>[DataType.values().length];
 
@@ -34,6 +37,7 @@ public final class Reducer implements AutoCloseable {
 
   private final Function<Shape, Pass> kernels;
   private final Source[] sources;
+  private final double averageScalar;
   private final Arena arena = Arena.ofShared();
   private final Source tile = new Source();
   private final Source spare = new Source();
@@ -50,6 +54,7 @@ public final class Reducer implements AutoCloseable {
   Reducer(int sources, Function<Shape, Pass> kernels) {
     this.kernels = kernels;
     this.sources = new Source[sources];
+    averageScalar = Shape.averageScalar(sources);
     Source next = spare;
     for (int rank = sources - 1; rank >= 0; rank--) {
       this.sources[rank] = new Source();
@@ -86,7 +91,7 @@ public final class Reducer implements AutoCloseable {
   public void reduce(DataType type, Op op, MemorySegment out, long offset, long count) {
     if (op == Op.AVG) {
       for (Source source : sources) {
-        source.scalar = Shape.averageScalar(sources.length);
+        source.scalar = averageScalar;
       }
     }
     if (isOnePass(type, op, out, count)) {
@@ -162,6 +167,7 @@ public final class Reducer implements AutoCloseable {
    * does. C2 lifts three segments' owner checks out of a loop; given a fourth, it guesses wrong,
    * and compiles the kernel again and again.
    */
+  @SuppressWarnings("ReferenceEquality") // equal segments may differ in scope and length
   private int endOfPass(DataType type, Op op, int from) {
     // A pass that divides takes one source only.
     int limit = Math.min(from + Shape.mostFolds(type, op), sources.length - (op == Op.AVG ? 1 : 0));
@@ -193,6 +199,7 @@ public final class Reducer implements AutoCloseable {
     return !NATIVE.isInstance(memory) && memory.getClass() != ARRAYS[type.ordinal()];
   }
 
+  /** Folds ranks {@code [from, to)}, which begin at {@code b}, into {@code a}. */
   private void run(
       DataType type,
       Op op,

@@ -20,7 +20,7 @@ record Shape(
   static final int B = 2;
   static final int OUT = 4;
 
-  /** The shape of the pass that folds ranks {@code [from, to)} into those before, out of all. */
+  /** The shape of the pass that folds ranks {@code [from, to)} into those before them. */
   static Shape of(DataType type, Op op, int from, int to, int ranks, int arrays) {
     Op fold = op;
     double divisor = 1;

@@ -18,10 +18,9 @@ import java.lang.invoke.MethodType;
  * JDK's accessors make virtual calls, 17 times slower, as soon as any code in the JVM has used a
  * second class of segment.
  *
- * <p>A vector template keeps its loop in one method, even where that repeats a line: C2 declines to
- * inline a helper that comes late or seems cold, and a vector that crosses a call is put on the
- * heap. It returns at once from an empty call, so that {@link Race}'s many leave the loop's profile
- * alone.
+ * <p>A vector template would rather repeat a line than call a helper: C2 declines to inline a
+ * helper that comes late or seems cold, and a vector that crosses a call is put on the heap. It
+ * returns at once from an empty call, so that {@link Race}'s many leave the loop's profile alone.
  *
  * <p>Kernels are called through method handles that are no constants. So C2 cannot inline one into
  * a large caller, run out of nodes there, and put its vectors on the heap.
