@@ -23,6 +23,7 @@ class ArchitectureTest {
               "transport",
               "control",
               "net",
+              "schedule",
               "call",
               "memory",
               "wait",

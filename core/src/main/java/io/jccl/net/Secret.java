@@ -22,7 +22,12 @@ public final class Secret {
   }
 
   public static Secret of(UniqueId id) {
-    return new Secret(digest().digest(id.toString().getBytes(UTF_8)));
+    return of(id.toString());
+  }
+
+  /** The secret that stands for a text, such as a password. */
+  public static Secret of(String text) {
+    return new Secret(digest().digest(text.getBytes(UTF_8)));
   }
 
   /** The secret of another communicator, which all members of this one work out alike. */

@@ -1,0 +1,27 @@
+package io.jccl.net;
+
+import java.net.InetSocketAddress;
+import java.util.List;
+
+/**
+ * All that a rank needs to find the other ranks of one communicator, and to be let in.
+ *
+ * @param label tells this communicator from those of other jobs and attempts, and is no secret. A
+ *     caller with the same label and another secret is told that its secret is wrong.
+ * @param addresses where the ranks of different machines meet, to be tried in turn. Names may be
+ *     unresolved, and are looked up again until they exist.
+ */
+public record Invitation(
+    Secret secret, String label, List<InetSocketAddress> addresses, Host host) {
+  /** Who listens at the addresses. */
+  public enum Host {
+    /** The process that created the id. */
+    CREATOR,
+
+    /** Rank 0, from its init on, at the first of the ports that is free. */
+    RANK_ZERO,
+
+    /** Nobody: the secret is not one, so only this user's ranks on this machine may join. */
+    NOBODY
+  }
+}

@@ -1,0 +1,51 @@
+package io.jccl.schedule;
+
+/**
+ * A chunk on its way: out to a peer, in from one, or within this rank.
+ *
+ * <p>The moves of a step go on together, byte by byte. Those that use the same link in the same
+ * direction take turns, in the order of the step, and each is one message.
+ *
+ * @param peer the other end; unused in a copy
+ * @param from what is sent or copied, or what a reduction combines with the data that arrives
+ * @param into where the data goes; unused in a send
+ * @param follows the index of an earlier move of the step, of the same length, which this one never
+ *     overtakes, nor starts or ends before; or {@link #FREE}. So a send can relay what is still
+ *     arriving, and a reduction can overwrite what is still being sent.
+ */
+public record Move(Verb verb, int peer, Chunk from, Chunk into, int follows) {
+  /** What happens to the chunk. */
+  public enum Verb {
+    SEND,
+    RECEIVE,
+    REDUCE,
+    COPY
+  }
+
+  public static final int FREE = -1;
+
+  public static Move send(Chunk from, int peer) {
+    return new Move(Verb.SEND, peer, from, Chunk.NOTHING, FREE);
+  }
+
+  public static Move receive(int peer, Chunk into) {
+    return new Move(Verb.RECEIVE, peer, Chunk.NOTHING, into, FREE);
+  }
+
+  public static Move reduce(int peer, Chunk with, Chunk into) {
+    return new Move(Verb.REDUCE, peer, with, into, FREE);
+  }
+
+  public static Move copy(Chunk from, Chunk into) {
+    return new Move(Verb.COPY, -1, from, into, FREE);
+  }
+
+  public Move following(int index) {
+    return new Move(verb, peer, from, into, index);
+  }
+
+  /** The chunk that gives the move its length. */
+  public Chunk chunk() {
+    return verb == Verb.SEND ? from : into;
+  }
+}
