@@ -16,9 +16,9 @@ import java.util.Objects;
 import java.util.TreeMap;
 
 /** The kernels' text and the constants that they share with this package, for one kind of GPU. */
-final class KernelSource {
+public final class KernelSource {
   /** One lane of a warp watches each rank. */
-  static final int MAX_RANKS = 32;
+  public static final int MAX_RANKS = 32;
 
   static final int THREADS = 512;
   static final int BLOCKS_PER_SM = 2;

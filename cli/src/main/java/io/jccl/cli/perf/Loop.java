@@ -47,6 +47,14 @@ final class Loop {
     lane.finish();
   }
 
+  /** The same on the first window alone, which leaves the others as cold as they were. */
+  void repeatFirst(int calls) {
+    for (int i = 0; i < calls; i++) {
+      first().run(lane.calls());
+    }
+    lane.finish();
+  }
+
   Times time(int iterations) {
     double[] each = new double[options.perIteration == 1 ? iterations : 0];
     double secondsPerCall = 1e-9 / options.callsPerIteration;

@@ -4,6 +4,7 @@ import io.jccl.Communicator;
 import io.jccl.Config;
 import io.jccl.CudaDevice;
 import io.jccl.JcclException;
+import io.jccl.cuda.KernelSource;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
@@ -67,6 +68,9 @@ record Placement(List<CudaDevice> gpus, BufferKind buffers, String reason) {
     }
     if (processes > 1) {
       return Optional.of("ranks on GPUs must be threads of one process");
+    }
+    if (options.ranksPerProcess() > KernelSource.MAX_RANKS) {
+      return Optional.of("at most " + KernelSource.MAX_RANKS + " ranks run on GPUs");
     }
     if (options.buffers != null && options.buffers != BufferKind.SHARED) {
       return Optional.of("--buffers " + options.buffers + " is host memory");

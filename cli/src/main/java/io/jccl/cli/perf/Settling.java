@@ -24,7 +24,7 @@ final class Settling {
     do {
       long start = System.nanoTime();
       long used = THREADS.getCurrentThreadCpuTime();
-      loop.rehearse(callsPerLook);
+      loop.repeatFirst(callsPerLook);
       used = THREADS.getCurrentThreadCpuTime() - used;
       long end = System.nanoTime();
       unsettled = possible && used < SHARE_OF_A_CORE * (end - start) && end - deadline < 0;

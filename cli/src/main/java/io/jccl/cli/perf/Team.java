@@ -52,8 +52,9 @@ final class Team {
                 Communicator comm = join.apply(member);
                 joined.add(comm);
                 boolean passed = test.test(comm);
-                comm.close(); // Not after a failure: the peers' complaints could overtake its
-                // cause.
+                // A rank that throws stays open, or its peers would report its leaving before it
+                // had reported the cause.
+                comm.close();
                 return passed;
               });
     }

@@ -57,13 +57,15 @@ public final class Job {
       Process process = launch(builder);
       ranks.add(process);
       watchdog.watch(ranks);
-      // Not onExit(), whose pool of threads could change the order in which ranks ended.
+      // The first rank to fail is the cause. Each has a waiting thread of its own, since the
+      // callbacks of onExit() share a pool, which could reorder them.
       Thread.ofPlatform().daemon().start(() -> announceEnd(process));
+      // Only rank 0 reads the launcher's input.
       builder.redirectInput(Redirect.from(new File("/dev/null")));
     }
   }
 
-  /** Undoes what bin/jccl did for the launcher's own JVM. */
+  /** bin/jccl changes LC_ALL for this JVM, to read UTF-8 arguments. Ranks get the user's value. */
   private static void restoreLocale(Map<String, String> environment) {
     String users = System.getProperty("jccl.LC_ALL");
     if (users != null) {

@@ -153,6 +153,7 @@ class FlagsTest {
           hypercube -m 2                    | -m (--agg_iters) cannot apply
           gather --device cuda              | --device cuda cannot apply
           all_reduce --device cuda --buffers array | --buffers array is host memory
+          all_reduce --device cuda -g 33    | at most 32 ranks run on GPUs
           hypercube -g 3                    | expected a power of two
           all_reduce -e 1M                  | -b (--minbytes) is 33554432
           all_reduce -e 1T                  | '1T' is not a size
@@ -174,5 +175,12 @@ class FlagsTest {
               Placement.choose(options, 1);
             })
         .hasMessageContaining(message);
+  }
+
+  @Test
+  void moreRanksThanGpusTakeRunOnTheCpu() {
+    Placement placement = Placement.choose(Trial.parse("all_reduce -t 3 -g 11"), 1);
+    assertThat(placement.onGpu()).isFalse();
+    assertThat(placement.reason()).isEqualTo("at most 32 ranks run on GPUs");
   }
 }
