@@ -27,6 +27,7 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>Reductions add in rank order, so the bits depend on neither the rows nor the chunks.
  */
+@SuppressWarnings("ReferenceEquality") // rows are singletons
 final class DirectCollective implements Operation, AutoCloseable {
   /** Where staging comes to cost as much as the closing round that a loan needs, 0.15 µs. */
   private static final long LEAST_LOAN_BYTES = 2048;
@@ -36,8 +37,6 @@ final class DirectCollective implements Operation, AutoCloseable {
    * without first reading what it overwrites.
    */
   private static final long UNSTAGED_BYTES = 32 << 20;
-
-  
 
   private static final int CACHE_LINE = 64;
 
