@@ -24,10 +24,7 @@ final class Completion implements Operation {
     if (lane.hasSucceeded(ticket)) {
       return Progress.DONE;
     }
-    if (lane.health.failure() != null) {
-      lane.stop();
-      lane.health.check();
-    }
+    lane.health.check();
     return Progress.IDLE;
   }
 

@@ -24,6 +24,9 @@ public final class GpuRank implements AutoCloseable {
   private final Lane lane;
   private final Completion completion;
 
+  /** The ticket of the last call that is on no stream of the user's. */
+  private volatile long lastOffStream;
+
   private GpuRank(Team team, int rank) {
     this.team = team;
     this.lane = team.lane(rank);
@@ -91,6 +94,7 @@ public final class GpuRank implements AutoCloseable {
         claim(ours, lane.ticketOf(call));
         ours.enqueue(lane, call);
       } else {
+        lastOffStream = lane.ticketOf(call);
         lane.enqueue(call, null);
       }
     } catch (JcclException e) {
@@ -111,6 +115,14 @@ public final class GpuRank implements AutoCloseable {
   /** Follows one enqueued call at a time to its end. */
   public Operation completion() {
     return completion;
+  }
+
+  /**
+   * After a failure: returns when no kernel uses the buffers of a blocking or submitted call any
+   * more. For a call on a stream, the stream says when.
+   */
+  public void halt() {
+    lane.await(lastOffStream);
   }
 
   /** Waits for this rank's calls to finish or fail, then frees what it has. */

@@ -150,7 +150,7 @@ final class Lane {
   /** Waits until a call has succeeded, or the rank has failed and its kernels have ended. */
   void await(long ticket) {
     Backoff backoff = new Backoff();
-    while (!hasSucceeded(ticket) && !hasFailedAndStopped()) {
+    while (!hasSucceeded(ticket) && !hasStopped(ticket)) {
       if (backoff.pause()) {
         continue;
       }
@@ -173,12 +173,12 @@ final class Lane {
     }
   }
 
-  private boolean hasFailedAndStopped() {
+  private boolean hasStopped(long ticket) {
     if (health.failure() == null) {
       return false;
     }
     stop();
-    return !isBusy();
+    return !isBusy() || status.finished() >= ticket;
   }
 
   /** After a failure: drops the calls that are not launched, and releases the kernels. */

@@ -46,7 +46,8 @@ final class Dispatcher {
             neighbours.size(),
             call -> call.onGpu ? requireNonNull(gpu).completion() : host.of(call),
             health);
-    scheduler = new Scheduler(new Driver(agenda, health, neighbours), board.bell(), rank);
+    Driver driver = new Driver(agenda, health, neighbours, this::haltGpu);
+    scheduler = new Scheduler(driver, board.bell(), rank);
   }
 
   /** Refuses a batch in which this rank would wait for itself for ever. */
@@ -147,8 +148,15 @@ final class Dispatcher {
 
   private void abandon(Batch batch, JcclException cause) {
     JcclException failure = health.fail(cause);
+    haltGpu();
     batch.end(failure);
     throw failure;
+  }
+
+  private void haltGpu() {
+    if (gpu != null) {
+      gpu.halt();
+    }
   }
 
   private long selfSends(Batch batch) {

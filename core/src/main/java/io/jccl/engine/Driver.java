@@ -27,12 +27,14 @@ final class Driver {
 
   private final Agenda agenda;
   private final Health health;
+  private final Runnable haltGpu;
   private final int size;
   private final Bell bell;
   private final Backoff backoff = new Backoff();
   private long nextDiagnosis = System.nanoTime();
 
-  Driver(Agenda agenda, Health health, Neighbours neighbours) {
+  Driver(Agenda agenda, Health health, Neighbours neighbours, Runnable haltGpu) {
+    this.haltGpu = haltGpu;
     this.agenda = agenda;
     this.health = health;
     size = neighbours.size();
@@ -75,7 +77,7 @@ final class Driver {
       }
       agenda.succeed(batch);
     } catch (Throwable e) {
-      batch.end(health.fail(explain(e)));
+      batch.end(fail(e));
     }
   }
 
@@ -98,7 +100,7 @@ final class Driver {
         sleep(summoned);
       }
     } catch (Throwable e) {
-      agenda.fail(health.fail(explain(e)));
+      agenda.fail(fail(e));
     }
   }
 
@@ -145,6 +147,13 @@ final class Driver {
         IntStream.range(0, size).filter(peer -> agenda.awaiting(peer) != null).boxed().toList();
     Call call = awaited.isEmpty() ? agenda.any() : agenda.awaiting(awaited.getFirst());
     return health.timedOut(awaited, String.valueOf(call));
+  }
+
+  /** Comes before a failed batch ends, which gives its buffers back to the caller. */
+  private JcclException fail(Throwable e) {
+    JcclException failure = health.fail(explain(e));
+    haltGpu.run();
+    return failure;
   }
 
   private JcclException explain(Throwable e) {

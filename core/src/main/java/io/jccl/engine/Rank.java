@@ -152,6 +152,10 @@ final class Rank extends Front implements Communicator {
 
   private void refuse(Batch batch, Throwable reason) {
     batch.truncate(0);
+    refuse(reason);
+  }
+
+  private void refuse(Throwable reason) {
     if (health.failure() == null) {
       health.refuse(reason);
     }
@@ -160,10 +164,16 @@ final class Rank extends Front implements Communicator {
   @Override
   public Collectives on(CudaStream stream) {
     turnstile.checkOpen();
-    if (gpu == null) {
-      throw new IllegalArgumentException("a stream needs a communicator whose Config has a device");
+    try {
+      if (gpu == null) {
+        throw new IllegalArgumentException(
+            "a stream needs a communicator whose Config has a device");
+      }
+      gpu.checkStream(stream);
+    } catch (RuntimeException e) {
+      refuse(e);
+      throw e;
     }
-    gpu.checkStream(stream);
     OnStream calls = lastStream;
     if (calls == null || !calls.stream.equals(stream)) {
       calls = new OnStream(stream);

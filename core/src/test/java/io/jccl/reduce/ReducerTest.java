@@ -136,7 +136,7 @@ class ReducerTest {
         Trial trial = Trial.awkward(type, op, ranks, count, random);
         for (Kernels kernels : List.of(Kernels.SCALAR, Kernels.VECTOR)) {
           List<Place> places =
-              random.ints(ranks + 1, 0, 4).mapToObj(i -> Place.values()[i]).toList();
+              random.ints(ranks + 1, 0, 4).mapToObj(List.of(Place.values())::get).toList();
           try (Reducer reducer = reducer(ranks, kernels)) {
             trial.check(reducer, places, random.nextInt(-1, ranks));
           }

@@ -31,7 +31,8 @@ public final class Reference {
       return inputs.getFirst().clone();
     }
     List<ByteBuffer> ranks = inputs.stream().map(Reference::wrap).toList();
-    ByteBuffer result = wrap(new byte[inputs.getFirst().length]);
+    byte[] bytes = new byte[inputs.getFirst().length];
+    ByteBuffer result = wrap(bytes);
     long[] column = new long[ranks.size()];
     while (result.hasRemaining()) {
       Arrays.setAll(column, rank -> next(type, ranks.get(rank)));
@@ -42,7 +43,7 @@ public final class Reference {
               ? floats(type, op, column, scalars)
               : integers(type, op, column, scalars));
     }
-    return result.array();
+    return bytes;
   }
 
   private static long integers(DataType type, Op op, long[] column, double[] scalars) {
@@ -68,7 +69,7 @@ public final class Reference {
     return switch (type) {
       case INT8 -> BigInteger.valueOf((byte) bits);
       case UINT8 -> BigInteger.valueOf(bits & 0xff);
-      case INT32 -> BigInteger.valueOf((int) bits);
+      case INT32 -> BigInteger.valueOf(bits << 32 >> 32);
       case UINT32 -> BigInteger.valueOf(bits & 0xffff_ffffL);
       case INT64 -> BigInteger.valueOf(bits);
       default -> BigInteger.valueOf(bits >>> 1).shiftLeft(1).add(BigInteger.valueOf(bits & 1));
