@@ -12,7 +12,15 @@ public record Chunk(Area area, int first, int count) {
   public enum Area {
     INPUT,
     OUTPUT,
-    SCRATCH
+    SCRATCH;
+
+    Chunk block(int number) {
+      return new Chunk(this, number, 1);
+    }
+
+    Chunk blocks(int first, int count) {
+      return new Chunk(this, first, count);
+    }
   }
 
   /** No data: a message of this only tells that its sender has come so far. */

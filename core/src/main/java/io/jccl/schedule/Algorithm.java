@@ -1,0 +1,94 @@
+package io.jccl.schedule;
+
+import static io.jccl.call.Kind.ALL_GATHER;
+import static io.jccl.call.Kind.ALL_REDUCE;
+import static io.jccl.call.Kind.ALL_TO_ALL;
+import static io.jccl.call.Kind.BARRIER;
+import static io.jccl.call.Kind.BROADCAST;
+import static io.jccl.call.Kind.GATHER;
+import static io.jccl.call.Kind.REDUCE;
+import static io.jccl.call.Kind.REDUCE_SCATTER;
+import static io.jccl.call.Kind.SCATTER;
+
+import io.jccl.call.Kind;
+import io.jccl.schedule.Chunk.Area;
+
+/**
+ * The ways to run a collective among ranks that have only links. But for {@link #STAR} and {@link
+ * #PAIRWISE}, all of them talk only to ranks a power of two away, and so share their connections.
+ */
+public enum Algorithm {
+  /** The fewest bytes, and a hop for each rank. With a root, the ring is cut into a chain. */
+  RING(ALL_REDUCE, REDUCE_SCATTER, ALL_GATHER, BROADCAST, REDUCE),
+  /** Two binary trees, for alternate channels. */
+  TREE(ALL_REDUCE, BROADCAST, REDUCE),
+  /** A round for each doubling of the ranks, at the price of more bytes. */
+  DOUBLING(ALL_REDUCE, BROADCAST, REDUCE, GATHER, SCATTER, ALL_TO_ALL, BARRIER),
+  /** A reduce-scatter by recursive halving, and an all-gather by recursive doubling. */
+  HALVING(ALL_REDUCE),
+  /** Either half of {@link #HALVING}, by the name of NCCL's logarithmic algorithm for them. */
+  PAT(REDUCE_SCATTER, ALL_GATHER),
+  /** Two hops: from every rank to the root, and back. */
+  STAR(ALL_REDUCE, BROADCAST, REDUCE, GATHER, SCATTER, BARRIER),
+  /** One hop: from every rank to every other. */
+  PAIRWISE(ALL_TO_ALL);
+
+  private final int served;
+
+  Algorithm(Kind... kinds) {
+    int bits = 0;
+    for (Kind kind : kinds) {
+      bits |= bit(kind);
+    }
+    served = bits;
+  }
+
+  public boolean serves(Kind kind) {
+    return (served & bit(kind)) != 0;
+  }
+
+  /**
+   * Builds one rank's steps.
+   *
+   * @param root ignored if the collective has none
+   * @param variant which of {@link #TREE}'s trees, 0 or 1; ignored by the others
+   */
+  public Schedule schedule(Kind kind, int size, int rank, int root, int variant) {
+    if (!serves(kind)) {
+      throw new IllegalArgumentException(this + " has no schedule for " + kind);
+    }
+    if (size == 1) {
+      return alone(kind);
+    }
+    int top = kind.hasRoot() ? root : 0;
+    return switch (this) {
+      case RING ->
+          kind.hasRoot()
+              ? new Waves(Node.inChain(size, rank, top)).alongChain(kind)
+              : new Ring(size, rank).schedule(kind);
+      case TREE -> new Waves(Node.inTree(size, rank, top, variant)).throughTree(kind);
+      case DOUBLING ->
+          switch (kind) {
+            case ALL_REDUCE -> Doubling.allReduce(size, rank);
+            case ALL_TO_ALL -> AllToAll.bruck(size, rank);
+            default -> new Binomial(kind, size, rank, top).schedule();
+          };
+      case HALVING, PAT -> new Halving(size, rank).schedule(kind);
+      case STAR -> new Waves(Node.inStar(size, rank, top)).aroundStar(kind, size, rank);
+      case PAIRWISE -> AllToAll.pairwise(size, rank);
+    };
+  }
+
+  private static Schedule alone(Kind kind) {
+    Steps steps = new Steps();
+    if (kind != BARRIER) {
+      steps.add(Move.copy(Area.INPUT.block(0), Area.OUTPUT.block(0)));
+    }
+    return steps.build(1);
+  }
+
+  @SuppressWarnings("EnumOrdinal") // The bits never leave this class.
+  private static int bit(Kind kind) {
+    return 1 << kind.ordinal();
+  }
+}

@@ -1,0 +1,101 @@
+package io.jccl.schedule;
+
+import static io.jccl.schedule.Chunk.Area.INPUT;
+import static io.jccl.schedule.Chunk.Area.OUTPUT;
+import static io.jccl.schedule.Chunk.Area.SCRATCH;
+import static io.jccl.schedule.Chunk.NOTHING;
+
+import io.jccl.call.Kind;
+import io.jccl.schedule.Chunk.Area;
+
+/**
+ * The collectives with a root, on a binomial tree, and the barrier. The tree's edges are among a
+ * {@link Butterfly}'s. The others carry empty messages, so hearing of everyone takes no more
+ * rounds.
+ */
+final class Binomial {
+  private final Steps steps = new Steps();
+  private final Kind kind;
+  private final Butterfly rounds;
+  private final int size;
+  private final int rank;
+  private final int place;
+  private final boolean hasParts;
+
+  Binomial(Kind kind, int size, int rank, int root) {
+    this.kind = kind;
+    this.rounds = new Butterfly(size, rank);
+    this.size = size;
+    this.rank = rank;
+    place = rounds.over(root);
+    hasParts = kind == Kind.GATHER || kind == Kind.SCATTER;
+  }
+
+  Schedule schedule() {
+    if (kind == Kind.REDUCE || kind == Kind.GATHER) {
+      towardsRoot();
+    } else {
+      awayFromRoot();
+    }
+    return steps.build(hasParts ? size : 1);
+  }
+
+  private void awayFromRoot() {
+    Area held = place == 0 ? INPUT : hasParts && !isLeaf() ? SCRATCH : OUTPUT;
+    for (int distance = rounds.widest(); distance > 0; distance /= 2) {
+      int above = rounds.above(distance);
+      Chunk out = hasChild(distance) ? subtree(held, above, place + distance) : NOTHING;
+      Chunk in = hasParent(distance) ? subtree(held, rank, place) : NOTHING;
+      steps.add(Move.send(out, above));
+      steps.add(Move.receive(rounds.below(distance), in));
+      // A rank with children has had its data since an earlier round.
+      if (distance == 1 && held != OUTPUT && kind != Kind.BARRIER) {
+        steps.add(Move.copy(own(held), own(OUTPUT)));
+      }
+      steps.endStep();
+    }
+  }
+
+  private void towardsRoot() {
+    Area held = isLeaf() ? INPUT : place == 0 ? OUTPUT : SCRATCH;
+    if (hasParts && !isLeaf()) {
+      steps.add(Move.copy(own(INPUT), own(held)));
+    }
+    for (int distance = 1; distance < size; distance *= 2) {
+      int above = rounds.above(distance);
+      Chunk out = hasParent(distance) ? subtree(held, rank, place) : NOTHING;
+      Chunk in = hasChild(distance) ? subtree(held, above, place + distance) : NOTHING;
+      steps.add(Move.send(out, rounds.below(distance)));
+      steps.add(
+          hasChild(distance) && !hasParts
+              ? Move.reduce(above, own(distance == 1 ? INPUT : held), in)
+              : Move.receive(above, in));
+      steps.endStep();
+    }
+  }
+
+  private boolean isLeaf() {
+    return !hasChild(1);
+  }
+
+  private boolean hasChild(int distance) {
+    return place % (2 * distance) == 0 && place + distance < size;
+  }
+
+  private boolean hasParent(int distance) {
+    return Integer.lowestOneBit(place) == distance;
+  }
+
+  private Chunk own(Area area) {
+    return area.block(hasParts ? rank : 0);
+  }
+
+  /** What passes between a member and its parent. */
+  private Chunk subtree(Area area, int member, int memberPlace) {
+    if (!hasParts) {
+      return kind == Kind.BARRIER ? NOTHING : area.block(0);
+    }
+    int reach = Integer.lowestOneBit(memberPlace);
+    return area.blocks(rounds.firstOfGroup(member, reach), Math.min(reach, size - memberPlace));
+  }
+}

@@ -1,0 +1,81 @@
+package io.jccl.schedule;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.IntStream;
+
+/**
+ * A rank's place in a tree of all ranks.
+ *
+ * @param parent {@link #NONE} at the root
+ */
+public record Node(int parent, List<Integer> children) {
+  public static final int NONE = -1;
+
+  /**
+   * The place in one of two binary trees. Leaves of one are the inner nodes of the other, so with
+   * half of the data in each, every link is about as busy as in a ring. In both, the root has one
+   * child, and neighbours are a power of two apart.
+   *
+   * @param variant which tree, 0 or 1
+   */
+  public static Node inTree(int size, int rank, int root, int variant) {
+    // The second tree is the first, turned by one rank. That makes the root a leaf, at position 1,
+    // from where it is moved to the top.
+    int origin = root - variant;
+    int position = Math.floorMod(rank - origin, size);
+    if (variant == 1 && rank == root) {
+      return new Node(NONE, size == 1 ? List.of() : List.of(Math.floorMod(origin, size)));
+    }
+    List<Integer> children = new ArrayList<>();
+    for (int child : childrenOf(position, size)) {
+      if (child != variant) {
+        children.add(Math.floorMod(origin + child, size));
+      }
+    }
+    int top = variant == 0 ? NONE : root;
+    int parent = position == 0 ? top : Math.floorMod(origin + parentOf(position, size), size);
+    return new Node(parent, List.copyOf(children));
+  }
+
+  /** The place in a ring that is cut open before the root. */
+  static Node inChain(int size, int rank, int root) {
+    int next = (rank + 1) % size;
+    return new Node(
+        rank == root ? NONE : Math.floorMod(rank - 1, size),
+        next == root ? List.of() : List.of(next));
+  }
+
+  /** The place in a tree where all others are the root's children. */
+  static Node inStar(int size, int rank, int root) {
+    return rank == root
+        ? new Node(NONE, IntStream.range(1, size).mapToObj(i -> (root + i) % size).toList())
+        : new Node(root, List.of());
+  }
+
+  boolean isRoot() {
+    return parent == NONE;
+  }
+
+  /** Positions are numbered from left to right, so the lowest set bit of one gives its height. */
+  private static int parentOf(int position, int size) {
+    int reach = Integer.lowestOneBit(position);
+    boolean isLeftChild = (position & 2 * reach) == 0 && position + reach < size;
+    return isLeftChild ? position + reach : position - reach;
+  }
+
+  /** The lower subtree comes first, as its sum is ready sooner. */
+  private static List<Integer> childrenOf(int position, int size) {
+    List<Integer> children = new ArrayList<>();
+    int left = Integer.lowestOneBit(position) / 2;
+    int room = Integer.highestOneBit(size - 1 - position);
+    int right = position == 0 ? room : Math.min(left, room);
+    if (right > 0) {
+      children.add(position + right);
+    }
+    if (left > 0) {
+      children.add(position - left);
+    }
+    return children;
+  }
+}

@@ -1,0 +1,73 @@
+package io.jccl.schedule;
+
+import static io.jccl.schedule.Chunk.Area.INPUT;
+import static io.jccl.schedule.Chunk.Area.OUTPUT;
+import static io.jccl.schedule.Chunk.Area.SCRATCH;
+
+import io.jccl.call.Kind;
+import io.jccl.schedule.Chunk.Area;
+import java.util.Arrays;
+
+/**
+ * Every block travels round the ranks in rising order, relayed while it still arrives. No algorithm
+ * sends fewer bytes, but a lap takes a hop a rank. Block {@code b} is summed from rank {@code b +
+ * 1} onwards, and is complete on rank {@code b}.
+ */
+final class Ring {
+  private final Steps steps = new Steps();
+  private final int size;
+  private final int rank;
+  private final int next;
+  private final int previous;
+
+  /** For each block, the move that last touched it, which the next one has to follow. */
+  private final int[] latest;
+
+  Ring(int size, int rank) {
+    this.size = size;
+    this.rank = rank;
+    next = behind(-1);
+    previous = behind(1);
+    latest = new int[size];
+    Arrays.fill(latest, Move.FREE);
+  }
+
+  Schedule schedule(Kind kind) {
+    switch (kind) {
+      case REDUCE_SCATTER -> reduceScatter(SCRATCH);
+      case ALL_GATHER -> {
+        allGather(INPUT);
+        steps.add(Move.copy(INPUT.block(rank), OUTPUT.block(rank)));
+      }
+      default -> {
+        reduceScatter(OUTPUT);
+        allGather(OUTPUT);
+      }
+    }
+    return steps.build(size);
+  }
+
+  private void reduceScatter(Area sums) {
+    for (int hop = 1; hop < size; hop++) {
+      add(Move.send((hop == 1 ? INPUT : sums).block(behind(hop)), next));
+      int block = behind(hop + 1);
+      add(Move.reduce(previous, INPUT.block(block), (block == rank ? OUTPUT : sums).block(block)));
+    }
+  }
+
+  private void allGather(Area own) {
+    for (int hop = 0; hop < size - 1; hop++) {
+      add(Move.send((hop == 0 ? own : OUTPUT).block(behind(hop)), next));
+      add(Move.receive(previous, OUTPUT.block(behind(hop + 1))));
+    }
+  }
+
+  private void add(Move move) {
+    int block = move.chunk().first();
+    latest[block] = steps.add(move.following(latest[block]));
+  }
+
+  private int behind(int places) {
+    return Math.floorMod(rank - places, size);
+  }
+}

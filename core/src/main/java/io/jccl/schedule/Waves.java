@@ -1,0 +1,131 @@
+package io.jccl.schedule;
+
+import static io.jccl.schedule.Chunk.Area.INPUT;
+import static io.jccl.schedule.Chunk.Area.OUTPUT;
+import static io.jccl.schedule.Chunk.Area.SCRATCH;
+import static io.jccl.schedule.Chunk.NOTHING;
+import static io.jccl.schedule.Move.FREE;
+
+import io.jccl.call.Kind;
+
+/**
+ * Collectives on any tree, as waves that run up to its root or down from it. A rank relays a wave
+ * while it still arrives. Going up, it adds its children's sums to its own input, in their order.
+ */
+final class Waves {
+  private static final Chunk GIVEN = INPUT.block(0);
+  private static final Chunk RESULT = OUTPUT.block(0);
+
+  private final Steps steps = new Steps();
+  private final Node node;
+
+  Waves(Node node) {
+    this.node = node;
+  }
+
+  /** In a chain, a wave each way tells every rank of all others, so the two need not meet. */
+  Schedule alongChain(Kind kind) {
+    if (kind == Kind.BROADCAST) {
+      broadcast();
+      up(NOTHING, NOTHING);
+    } else {
+      reduce();
+      down(NOTHING, FREE);
+    }
+    return steps.build(1);
+  }
+
+  /** Where data goes only one way, an empty wave runs up and down beside it and never delays it. */
+  Schedule throughTree(Kind kind) {
+    switch (kind) {
+      case BROADCAST -> {
+        broadcast();
+        upAndDown(NOTHING, NOTHING);
+      }
+      case REDUCE -> {
+        upAndDown(NOTHING, NOTHING);
+        reduce();
+      }
+      default -> upAndDown(GIVEN, RESULT);
+    }
+    return steps.build(1);
+  }
+
+  /** Every rank reports to the root, which answers once it has heard from all. */
+  Schedule aroundStar(Kind kind, int size, int rank) {
+    switch (kind) {
+      case ALL_REDUCE -> upAndDown(GIVEN, RESULT);
+      case BARRIER -> upAndDown(NOTHING, NOTHING);
+      case BROADCAST, SCATTER -> {
+        up(NOTHING, NOTHING);
+        steps.endStep();
+        if (kind == Kind.BROADCAST) {
+          broadcast();
+        } else {
+          scatter(rank);
+        }
+      }
+      default -> {
+        if (kind == Kind.REDUCE) {
+          reduce();
+        } else {
+          gather(rank);
+        }
+        steps.endStep();
+        down(NOTHING, FREE);
+      }
+    }
+    return steps.build(kind == Kind.GATHER || kind == Kind.SCATTER ? size : 1);
+  }
+
+  private void broadcast() {
+    down(node.isRoot() ? GIVEN : RESULT, FREE);
+    if (node.isRoot()) {
+      steps.add(Move.copy(GIVEN, RESULT));
+    }
+  }
+
+  private void reduce() {
+    up(GIVEN, node.isRoot() ? RESULT : SCRATCH.block(0));
+  }
+
+  private void scatter(int rank) {
+    node.children().forEach(child -> steps.add(Move.send(INPUT.block(child), child)));
+    steps.add(
+        node.isRoot()
+            ? Move.copy(INPUT.block(rank), OUTPUT.block(rank))
+            : Move.receive(node.parent(), OUTPUT.block(rank)));
+  }
+
+  private void gather(int rank) {
+    node.children().forEach(child -> steps.add(Move.receive(child, OUTPUT.block(child))));
+    steps.add(
+        node.isRoot()
+            ? Move.copy(INPUT.block(rank), OUTPUT.block(rank))
+            : Move.send(INPUT.block(rank), node.parent()));
+  }
+
+  private void upAndDown(Chunk own, Chunk result) {
+    down(result, up(own, result));
+  }
+
+  /** Returns the index of the wave's last move. */
+  private int up(Chunk own, Chunk sum) {
+    int last = FREE;
+    Chunk soFar = own;
+    for (int child : node.children()) {
+      Move move = sum.count() == 0 ? Move.receive(child, sum) : Move.reduce(child, soFar, sum);
+      last = steps.add(move.following(last));
+      soFar = sum;
+    }
+    return node.isRoot() ? last : steps.add(Move.send(soFar, node.parent()).following(last));
+  }
+
+  private void down(Chunk data, int follows) {
+    int source =
+        node.isRoot() ? follows : steps.add(Move.receive(node.parent(), data).following(follows));
+    for (int child : node.children().reversed()) {
+      steps.add(Move.send(data, child).following(source));
+    }
+  }
+}

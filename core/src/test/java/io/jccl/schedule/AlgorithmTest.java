@@ -1,0 +1,110 @@
+package io.jccl.schedule;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatCode;
+
+import io.jccl.call.Kind;
+import io.jccl.schedule.Move.Verb;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.Arguments;
+import org.junit.jupiter.params.provider.MethodSource;
+
+/** Proves every schedule, on symbols. */
+@Timeout(120)
+class AlgorithmTest {
+  static Stream<Arguments> served() {
+    return Arrays.stream(Algorithm.values())
+        .flatMap(
+            algorithm ->
+                Arrays.stream(Kind.values())
+                    .filter(algorithm::serves)
+                    .map(kind -> Arguments.of(algorithm, kind)));
+  }
+
+  private static int[] sizes() {
+    return IntStream.concat(IntStream.rangeClosed(1, 64), IntStream.of(100, 127, 256, 257))
+        .toArray();
+  }
+
+  @ParameterizedTest
+  @MethodSource("served")
+  void keepsTheContract(Algorithm algorithm, Kind kind) {
+    for (int size : sizes()) {
+      IntStream roots =
+          size <= 9 ? IntStream.range(0, size) : IntStream.of(0, 1, size * 5 / 8, size - 1);
+      for (int root : kind.hasRoot() ? roots.toArray() : new int[] {0}) {
+        prove(new Case(algorithm, kind, size, root, 0));
+        if (algorithm == Algorithm.TREE) {
+          prove(new Case(algorithm, kind, size, root, 1));
+        }
+      }
+    }
+  }
+
+  @Test
+  void theLogarithmicOnesKeepItAmongThousands() {
+    for (Kind kind : List.of(Kind.ALL_REDUCE, Kind.BROADCAST, Kind.REDUCE)) {
+      prove(new Case(Algorithm.TREE, kind, 3001, 0, 0));
+      prove(new Case(Algorithm.TREE, kind, 4096, 0, 1));
+      prove(new Case(Algorithm.DOUBLING, kind, 3001, 0, 0));
+    }
+  }
+
+  @Test
+  void theTwoTreesAreLowAndShareTheLoad() {
+    for (int size : sizes()) {
+      int root = size / 3;
+      int rounds = Integer.SIZE - Integer.numberOfLeadingZeros(size - 1);
+      for (int rank = 0; rank < size; rank++) {
+        int children = 0;
+        for (int variant = 0; variant < 2; variant++) {
+          children += Node.inTree(size, rank, root, variant).children().size();
+          int depth = 0;
+          for (int at = rank; at != root; at = Node.inTree(size, at, root, variant).parent()) {
+            assertThat(++depth).isLessThanOrEqualTo(rounds + variant);
+          }
+        }
+        assertThat(children).as("rank %d of %d", rank, size).isLessThanOrEqualTo(2);
+      }
+    }
+  }
+
+  private static void prove(Case call) {
+    List<Schedule> schedules = call.schedules();
+    assertThatCode(
+            () -> {
+              Proof.check(call, schedules, false);
+              if (call.kind() != Kind.ALL_TO_ALL) {
+                Proof.check(call, schedules, true);
+              }
+              if (call.algorithm() != Algorithm.STAR && call.algorithm() != Algorithm.PAIRWISE) {
+                requireSharedPeers(schedules);
+              }
+            })
+        .as("%s", call)
+        .doesNotThrowAnyException();
+  }
+
+  /** Which leaves a rank two peers for each doubling of the ranks, in all algorithms together. */
+  private static void requireSharedPeers(List<Schedule> schedules) {
+    int size = schedules.size();
+    for (int rank = 0; rank < size; rank++) {
+      for (List<Move> step : schedules.get(rank).steps()) {
+        for (Move move : step) {
+          int distance = Math.floorMod(move.peer() - rank, size);
+          Proof.require(
+              move.verb() == Verb.COPY
+                  || Integer.bitCount(distance) == 1
+                  || Integer.bitCount(size - distance) == 1,
+              "has a peer that is not a power of two away");
+        }
+      }
+    }
+  }
+}

@@ -1,0 +1,99 @@
+package io.jccl.schedule;
+
+import static io.jccl.schedule.Proof.require;
+
+import io.jccl.schedule.Chunk.Area;
+import io.jccl.schedule.Move.Verb;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+
+/** One rank's memory in a {@link Proof}: a term in each block that the call has. */
+final class Cells {
+  private record Use(int move, int offset, boolean writes) {}
+
+  private final Case call;
+  private final int rank;
+  private final int blocks;
+  private final boolean inPlace;
+  private final int[] cells;
+
+  Cells(Case call, int rank, int blocks, boolean inPlace, Terms terms) {
+    this.call = call;
+    this.rank = rank;
+    this.blocks = blocks;
+    this.inPlace = inPlace;
+    cells = new int[3 * blocks];
+    Arrays.fill(cells, Terms.UNDEFINED);
+    for (int block = 0; block < blocks; block++) {
+      if (call.exists(rank, Area.INPUT, block)) {
+        cells[block] = terms.input(rank, block);
+      }
+    }
+  }
+
+  int read(Chunk chunk, int offset) {
+    int term = cells[cell(chunk, offset)];
+    require(term != Terms.UNDEFINED, "reads what was never written");
+    return term;
+  }
+
+  void write(Chunk chunk, int offset, int term) {
+    require(chunk.area() != Area.INPUT, "writes its input");
+    cells[cell(chunk, offset)] = term;
+  }
+
+  /** Where two moves of a step use a block and one writes it, the later must follow the earlier. */
+  void requireNoRace(List<Move> step) {
+    Map<Integer, List<Use>> uses = new HashMap<>();
+    for (int index = 0; index < step.size(); index++) {
+      Move move = step.get(index);
+      for (int offset = 0; offset < move.chunk().count(); offset++) {
+        int from = move.verb() == Verb.RECEIVE ? -1 : cell(move.from(), offset);
+        int into = move.verb() == Verb.SEND ? -1 : cell(move.into(), offset);
+        if (from == into && move.verb() == Verb.COPY) {
+          continue;
+        }
+        if (from >= 0) {
+          use(step, uses.computeIfAbsent(from, _ -> new ArrayList<>()), index, offset, false);
+        }
+        if (into >= 0) {
+          use(step, uses.computeIfAbsent(into, _ -> new ArrayList<>()), index, offset, true);
+        }
+      }
+    }
+  }
+
+  private static void use(
+      List<Move> step, List<Use> earlier, int move, int offset, boolean writes) {
+    for (Use other : earlier) {
+      if (writes || other.writes) {
+        int ancestor = move;
+        while (ancestor > other.move) {
+          ancestor = step.get(ancestor).follows();
+        }
+        require(ancestor == other.move && offset == other.offset, "races within a step");
+      }
+    }
+    // Whatever follows a write also follows all that the write followed.
+    if (writes) {
+      earlier.clear();
+    }
+    earlier.add(new Use(move, offset, writes));
+  }
+
+  private int cell(Chunk chunk, int offset) {
+    require(
+        chunk.first() >= 0 && chunk.first() < blocks && chunk.count() <= blocks,
+        "names blocks out of range");
+    int block = (chunk.first() + offset) % blocks;
+    require(call.exists(rank, chunk.area(), block), "uses a block that the call lacks");
+    return switch (chunk.area()) {
+      case INPUT -> block;
+      case OUTPUT -> inPlace ? block : blocks + block;
+      case SCRATCH -> 2 * blocks + block;
+    };
+  }
+}

@@ -1,0 +1,126 @@
+package io.jccl.schedule;
+
+import static io.jccl.schedule.Chunk.Area.INPUT;
+import static io.jccl.schedule.Chunk.Area.OUTPUT;
+import static io.jccl.schedule.Chunk.Area.SCRATCH;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.jccl.call.Kind;
+import io.jccl.schedule.Move.Verb;
+import java.util.List;
+import java.util.function.IntFunction;
+import java.util.function.UnaryOperator;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+
+/** The proof fails for each kind of fault that it is meant to find. */
+class ProofTest {
+  private static final Chunk GIVEN = INPUT.block(0);
+  private static final Chunk RESULT = OUTPUT.block(0);
+
+  @Test
+  void aLostAddend() {
+    refuteMutant(
+        "has a wrong result",
+        call(Algorithm.HALVING, Kind.ALL_REDUCE, 6),
+        move -> move.verb() == Verb.REDUCE ? Move.receive(move.peer(), move.into()) : move);
+  }
+
+  @Test
+  void aRelayThatDoesNotWaitForItsData() {
+    refuteMutant(
+        "races within a step",
+        call(Algorithm.RING, Kind.ALL_GATHER, 4),
+        move -> move.following(Move.FREE));
+  }
+
+  @Test
+  void anOverwriteOfWhatIsBeingSentInPlace() {
+    refuteMutant(
+        "races within a step",
+        call(Algorithm.STAR, Kind.ALL_REDUCE, 3),
+        move -> move.verb() == Verb.RECEIVE ? move.following(Move.FREE) : move);
+  }
+
+  @Test
+  void anEmptyMessageThatDoesNotWait() {
+    refuteMutant(
+        "ends without having heard of all ranks",
+        call(Algorithm.TREE, Kind.BROADCAST, 5),
+        move -> move.chunk().count() == 0 ? move.following(Move.FREE) : move);
+  }
+
+  @Test
+  void sumsInTheOutputOfARankThatHasNone() {
+    refuteMutant(
+        "uses a block that the call lacks",
+        call(Algorithm.RING, Kind.REDUCE, 3),
+        move ->
+            move.into().area() == SCRATCH ? Move.reduce(move.peer(), move.from(), RESULT) : move);
+  }
+
+  @Test
+  void aMessageOfAnotherLength() {
+    refuteMutant(
+        "pairs chunks of different lengths",
+        call(Algorithm.DOUBLING, Kind.BROADCAST, 2),
+        move -> move.verb() == Verb.SEND ? Move.send(Chunk.NOTHING, move.peer()) : move);
+  }
+
+  @Test
+  void twoRanksThatEachReadOnlyAfterSending() {
+    refuteAllReduce(
+        "deadlocks",
+        2,
+        rank ->
+            List.of(Move.send(GIVEN, 1 - rank), Move.reduce(1 - rank, GIVEN, RESULT).following(0)));
+  }
+
+  @Test
+  void ranksThatAddInDifferentOrders() {
+    refuteAllReduce(
+        "gives ranks different bits",
+        3,
+        rank ->
+            List.of(
+                Move.send(GIVEN, (rank + 1) % 3),
+                Move.send(GIVEN, (rank + 2) % 3),
+                Move.reduce((rank + 1) % 3, GIVEN, RESULT),
+                Move.reduce((rank + 2) % 3, RESULT, RESULT).following(2)));
+  }
+
+  @Test
+  void aWriteToTheInput() {
+    refuteAllReduce(
+        "writes its input",
+        2,
+        rank -> List.of(rank == 0 ? Move.send(GIVEN, 1) : Move.reduce(0, GIVEN, GIVEN)));
+  }
+
+  private static Case call(Algorithm algorithm, Kind kind, int size) {
+    return new Case(algorithm, kind, size, 0, 0);
+  }
+
+  private static void refuteMutant(String fault, Case call, UnaryOperator<Move> mutation) {
+    List<Schedule> mutants =
+        call.schedules().stream()
+            .map(
+                schedule ->
+                    new Schedule(
+                        schedule.blocks(),
+                        schedule.steps().stream()
+                            .map(step -> step.stream().map(mutation).toList())
+                            .toList()))
+            .toList();
+    assertThatThrownBy(() -> Proof.check(call, mutants, true)).hasMessage(fault);
+  }
+
+  private static void refuteAllReduce(String fault, int size, IntFunction<List<Move>> onlyStep) {
+    Case call = call(Algorithm.DOUBLING, Kind.ALL_REDUCE, size);
+    List<Schedule> schedules =
+        IntStream.range(0, size)
+            .mapToObj(r -> new Schedule(1, List.of(onlyStep.apply(r))))
+            .toList();
+    assertThatThrownBy(() -> Proof.check(call, schedules, false)).hasMessage(fault);
+  }
+}
