@@ -17,6 +17,7 @@ class ArchitectureTest {
   private static final List<String> PARTS =
       List.of(
               "engine",
+              "launch",
               "cuda",
               "host",
               "reduce",

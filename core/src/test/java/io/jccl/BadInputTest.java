@@ -204,7 +204,7 @@ class BadInputTest {
         .isThrownBy(() -> Config.builder().set("JCCL_TIMOUT", "5"))
         .withMessageContainingAll("JCCL_TIMOUT", "JCCL_TIMEOUT");
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Config.builder().set("JCCL_ID", "abc123"))
+        .isThrownBy(() -> Config.builder().set("JCCL_SECRT", "abc123"))
         .withMessageNotContaining("abc123");
   }
 

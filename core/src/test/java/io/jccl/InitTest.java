@@ -159,7 +159,7 @@ class InitTest {
   @Test
   void environmentDecidesWhatFromEnvironmentDoes() throws Exception {
     assertThat(fromEnvironment(Map.of())).contains("rank 0 of 1").doesNotContain("NCCL");
-    assertThat(fromEnvironment(Map.of("JCCL_RANK", "0"))).contains("[JCCL_SIZE, JCCL_ID] unset");
+    assertThat(fromEnvironment(Map.of("JCCL_RANK", "0"))).contains("JCCL_SIZE is unset");
     assertThat(fromEnvironment(Map.of("PMI_SIZE", "4"))).contains("PMI_SIZE=4 is from a launcher");
     assertThat(fromEnvironment(Map.of("JCCL_TIMEOUT", "soon")))
         .contains("JCCL_TIMEOUT=soon is not");
@@ -181,7 +181,7 @@ class InitTest {
                     "0",
                     "JCCL_SIZE",
                     "1",
-                    "JCCL_ID",
+                    "JCCL_SECRET",
                     id)))
         .containsPattern(
             "(?m)^\\S+:\\d+:\\d+ \\[-1] NCCL INFO comm \\S+ rank 0 nranks 1 .*Init COMPLETE")

@@ -1,6 +1,7 @@
 package io.jccl.cli;
 
 import io.jccl.cli.json.Json;
+import io.jccl.settings.Given;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
 import java.util.List;
@@ -50,12 +51,12 @@ final class EnvCommand implements Callable<Integer> {
   }
 
   private static Entry entry(Settings settings, Setting<?> setting) {
-    Optional<String> given = settings.text(setting);
-    String value = setting.shown(given.orElse(setting.fallback()));
+    Optional<Given> given = settings.given(setting);
+    String value = setting.shown(given.map(Given::text).orElse(setting.fallback()));
     return new Entry(
         setting.name(),
         value.isEmpty() ? null : value,
-        given.isPresent() ? "environment" : "default",
+        given.map(Given::origin).orElse("default"),
         setting.syntax(),
         setting.meaning(),
         error(settings, setting));
@@ -63,7 +64,7 @@ final class EnvCommand implements Callable<Integer> {
 
   private static @Nullable String error(Settings settings, Setting<?> setting) {
     try {
-      settings.text(setting).ifPresent(setting::parse);
+      settings.check(setting);
       return null;
     } catch (IllegalArgumentException e) {
       return e.getMessage();
@@ -78,7 +79,7 @@ final class EnvCommand implements Callable<Integer> {
       System.out.printf("    %s%n    Takes %s.%n", entry.meaning(), entry.syntax());
     }
     if (!listing.withoutEffect().isEmpty()) {
-      // Names only: a misspelt JCCL_ID still holds the secret.
+      // Names only: a misspelt JCCL_SECRET still holds the secret.
       System.out.println("\nSet, but without effect in jccl:");
       listing.withoutEffect().forEach(name -> System.out.println("    " + name));
     }

@@ -14,7 +14,7 @@ import picocli.CommandLine.Parameters;
     name = "run",
     description = {
       "Run a command as N ranks on this machine.",
-      "Each rank gets JCCL_RANK, JCCL_SIZE and JCCL_ID, which Communicator.fromEnvironment() reads."
+      "Each rank gets JCCL_RANK, JCCL_SIZE, JCCL_JOB and JCCL_SECRET, for fromEnvironment()."
           + " Standard input goes to rank 0. When a rank fails, the others are stopped and its"
           + " status is the exit status. No process is left behind."
     },

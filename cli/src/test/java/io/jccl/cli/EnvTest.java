@@ -20,21 +20,21 @@ class EnvTest {
 
   @Test
   void listsValuesOriginsAndWhatHasNoEffect() throws Exception {
-    Result result = run("env", Map.of("JCCL_TIMEOUT", "30", "JCCL_ID", id, "JCCL_IDD", id));
+    Result result = run("env", Map.of("JCCL_TIMEOUT", "30", "JCCL_SECRET", id, "JCCL_SECRT", id));
     assertThat(result.status()).isZero();
     assertThat(result.out())
         .contains(
             "JCCL_TIMEOUT=30 (environment)",
             "NCCL_DEBUG=NONE (default)",
             Settings.TIMEOUT.meaning())
-        .containsSubsequence("JCCL_ID=<secret>", "without effect", "JCCL_IDD")
+        .containsSubsequence("JCCL_SECRET=<secret>", "without effect", "JCCL_SECRT")
         .doesNotContain(id);
   }
 
   @Test
   void jsonHasTheSameFacts() throws Exception {
     String text =
-        run("env --json", Map.of("NCCL_DEBUG", "info", "JCCL_ID", id, "NCCL_ODD", "1")).out();
+        run("env --json", Map.of("NCCL_DEBUG", "info", "JCCL_SECRET", id, "NCCL_ODD", "1")).out();
     JsonObject listing = JsonParser.parseString(text).getAsJsonObject();
     assertThat(listing.keySet()).containsExactly("settings", "withoutEffect");
     assertThat(listing.getAsJsonArray("settings")).hasSameSizeAs(Settings.ALL);

@@ -64,14 +64,16 @@ class PerfTest {
   @Test
   void jsonHasTheDocumentedKeysAndNoSecret() throws Exception {
     ProcessBuilder command = launched("all_gather -t 2 -b 4K -e 4K -w 0 -n 5 -I 1 -K 1 --json");
-    command.environment().putAll(Map.of("NCCL_DEBUG", "INFO", "JCCL_IDD", "hush", "TOKEN", "hush"));
+    command
+        .environment()
+        .putAll(Map.of("NCCL_DEBUG", "INFO", "JCCL_SECRT", "hush", "TOKEN", "hush"));
     Result result = Jccl.run(command);
     assertThat(result.status()).as(result.err()).isZero();
     JsonObject document = JsonParser.parseString(result.out()).getAsJsonObject();
     Map<String, Set<String>> keys = new TreeMap<>();
     collectKeys("top level", document, keys);
     assertThat(keys).isEqualTo(documentedKeys());
-    assertThat(document.get("env").toString()).contains("NCCL_DEBUG=INFO", "JCCL_ID=<secret>");
+    assertThat(document.get("env").toString()).contains("NCCL_DEBUG=INFO", "JCCL_SECRET=<secret>");
     assertThat(result.out()).doesNotContain("hush").doesNotContainPattern("\\p{XDigit}{64}");
 
     assertThat(document.getAsJsonObject("config").getAsJsonArray("devices")).hasSize(4);

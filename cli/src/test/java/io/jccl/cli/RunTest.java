@@ -3,7 +3,6 @@ package io.jccl.cli;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.jccl.UniqueId;
 import io.jccl.cli.Jccl.Result;
 import java.io.BufferedReader;
 import java.io.IOException;
@@ -38,13 +37,14 @@ class RunTest {
   }
 
   @Test
-  void givesEachRankItsPlaceAndOneId() throws Exception {
-    Result result = Jccl.run(shell(3, "echo $JCCL_RANK/$JCCL_SIZE $JCCL_ID"));
+  void givesEachRankItsPlaceAndOneSecret() throws Exception {
+    Result result = Jccl.run(shell(3, "echo $JCCL_RANK/$JCCL_SIZE $JCCL_SECRET"));
     assertThat(result.status()).isZero();
     assertThat(result.err()).isEmpty();
-    UniqueId id = UniqueId.parse(result.out().lines().findFirst().orElseThrow().substring(4));
+    String secret = result.out().lines().findFirst().orElseThrow().substring(4);
+    assertThat(secret).matches("\\p{XDigit}{64}");
     assertThat(result.out().lines())
-        .containsExactlyInAnyOrder("0/3 " + id, "1/3 " + id, "2/3 " + id);
+        .containsExactlyInAnyOrder("0/3 " + secret, "1/3 " + secret, "2/3 " + secret);
   }
 
   @Test

@@ -5,13 +5,13 @@ import io.jccl.Config;
 import io.jccl.CudaDevice;
 import io.jccl.UniqueId;
 import io.jccl.control.Health;
-import io.jccl.control.Launch;
 import io.jccl.control.Neighbours;
 import io.jccl.control.Patience;
 import io.jccl.control.ProcessNeighbours;
 import io.jccl.control.ThreadNeighbours;
 import io.jccl.cuda.GpuRank;
 import io.jccl.host.HostOperations;
+import io.jccl.launch.Launch;
 import io.jccl.net.Secret;
 import io.jccl.os.Errors;
 import io.jccl.reduce.Reducer;
@@ -27,7 +27,7 @@ public final class Communicators {
 
   public static Communicator fromEnvironment(Config config) {
     Launch launch = Launch.next(Settings.of(config == null ? Map.of() : config.settings()));
-    return join(launch.secret(), launch.size(), launch.rank(), config);
+    return join(launch.invitation().secret(), launch.size(), launch.rank(), config);
   }
 
   public static Communicator initRank(int size, UniqueId id, int rank, Config config) {

@@ -14,6 +14,7 @@ import io.jccl.control.Patience;
 import io.jccl.cuda.GpuRank;
 import io.jccl.host.HostOperations;
 import io.jccl.memory.HostBuffer;
+import io.jccl.settings.Subsystem;
 import io.jccl.trace.Log;
 import org.jspecify.annotations.Nullable;
 
@@ -128,8 +129,8 @@ final class Dispatcher {
         call.signature =
             Signature.of(++collectives, call.kind, call.type, call.op, call.peer, call.onGpu);
       }
-      if (log.tracesCalls()) {
-        log.info("rank " + rank + ": " + call);
+      if (log.logs(Subsystem.COLL)) {
+        log.info(Subsystem.COLL, "rank " + rank + ": " + call);
       }
       if (call.onGpu) {
         launch(batch, call, stream);

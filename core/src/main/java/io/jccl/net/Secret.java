@@ -40,6 +40,11 @@ public final class Secret {
     return "jccl-" + HexFormat.of().formatHex(sign(("name " + purpose).getBytes(UTF_8)), 0, 16);
   }
 
+  /** 32 bytes that only members can work out, and that tell nothing about the secret. */
+  public byte[] bytes(String purpose) {
+    return sign(("bytes " + purpose).getBytes(UTF_8));
+  }
+
   byte[] sign(byte[]... message) {
     MessageDigest digest = digest();
     digest.update(key);

@@ -1,41 +1,56 @@
 package io.jccl.settings;
 
-import java.util.function.Function;
+/** One row of the table in {@link Settings}, whose values are of type {@code T}. */
+public final class Setting<T> {
+  private final String name;
+  private final String fallback;
+  private final Syntax syntax;
+  private final String meaning;
 
-/**
- * One row of the table in {@link Settings}.
- *
- * @param name the environment variable
- * @param fallback the text that stands in when it is unset or empty; empty for "no value"
- * @param syntax what a value looks like, to follow the word "expected"
- * @param meaning one sentence for {@code jccl env} and the manual
- * @param parser throws {@link IllegalArgumentException} for text that it cannot understand
- * @param secret whether the value must never be shown
- */
-public record Setting<T>(
-    String name,
-    String fallback,
-    String syntax,
-    String meaning,
-    Function<String, T> parser,
-    boolean secret) {
-
-  Setting(String name, String fallback, String syntax, String meaning, Function<String, T> parser) {
-    this(name, fallback, syntax, meaning, parser, false);
+  Setting(String name, String fallback, Syntax syntax, String meaning) {
+    this.name = name;
+    this.fallback = fallback;
+    this.syntax = syntax;
+    this.meaning = meaning;
   }
 
-  /** Understands a value, or throws an error that names the setting and what it takes. */
-  public T parse(String text) {
-    try {
-      return parser.apply(text.strip());
-    } catch (IllegalArgumentException e) {
-      throw new IllegalArgumentException(
-          name + "=" + shown(text) + " is not understood; expected " + syntax, e);
-    }
+  /** The environment variable. */
+  public String name() {
+    return name;
+  }
+
+  /** The text that stands in when it is unset or empty; empty for "no value". */
+  public String fallback() {
+    return fallback;
+  }
+
+  /** What a value looks like. */
+  public String syntax() {
+    return syntax.description;
+  }
+
+  /** A sentence for {@code jccl env} and the manual. */
+  public String meaning() {
+    return meaning;
   }
 
   /** A value as it may be printed. */
   public String shown(String text) {
-    return secret && !text.isEmpty() ? "<secret>" : text;
+    return this == Settings.SECRET && !text.isEmpty() ? "<secret>" : text;
+  }
+
+  /** Understands a value, or throws an error that names the setting and what it takes. */
+  @SuppressWarnings("unchecked") // SettingsTest holds each row's syntax to its type.
+  T parse(Given given) {
+    try {
+      return (T) syntax.parse(given.text().strip());
+    } catch (IllegalArgumentException e) {
+      String place = given.isFromFile() ? " in " + given.origin() : "";
+      String reason = e instanceof Misfit ? " (" + e.getMessage() + ")" : "";
+      throw new IllegalArgumentException(
+          "%s=%s%s is not understood%s; expected %s"
+              .formatted(name, shown(given.text()), place, reason, syntax()),
+          e);
+    }
   }
 }

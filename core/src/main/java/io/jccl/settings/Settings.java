@@ -1,97 +1,233 @@
 package io.jccl.settings;
 
-import io.jccl.UniqueId;
-import java.math.BigDecimal;
+import java.net.InetSocketAddress;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
-import java.util.Locale;
 import java.util.Map;
-import java.util.Optional;
-import java.util.SortedMap;
-import java.util.TreeMap;
+import java.util.Set;
 
-/**
- * The table of all settings, and their values for one rank. The table feeds the parser, {@code jccl
- * env} and the manual.
- */
-public final class Settings {
-  /** The values of {@code NCCL_DEBUG}, quietest first. */
-  public enum Level {
-    NONE,
-    VERSION,
-    WARN,
-    INFO,
-    ABORT,
-    TRACE
-  }
+/** The table of all settings. It feeds the parser, {@code jccl env} and the manual. */
+public final class Settings extends Values {
+  private static final List<Setting<?>> ROWS = new ArrayList<>();
 
   public static final Setting<Level> DEBUG =
-      new Setting<>(
+      row(
           "NCCL_DEBUG",
           "NONE",
-          "NONE, VERSION, WARN, INFO, ABORT or TRACE",
-          "How much is logged to standard output: WARN adds failures, INFO set-up, TRACE each call.",
-          text -> Level.valueOf(text.toUpperCase(Locale.ROOT)));
+          Syntax.LEVEL,
+          "How much is logged: WARN adds failures, INFO set-up, TRACE each call.");
+
+  public static final Setting<Set<Subsystem>> DEBUG_SUBSYS =
+      row(
+          "NCCL_DEBUG_SUBSYS",
+          "INIT,BOOTSTRAP,ENV",
+          Syntax.SUBSYSTEMS,
+          "The topics that INFO logs.");
+
+  public static final Setting<String> DEBUG_FILE =
+      row(
+          "NCCL_DEBUG_FILE",
+          "",
+          Syntax.TEXT,
+          "The file that takes the log from standard output; %h is the host, %p the pid.");
+
+  public static final Setting<Path> CONF_FILE =
+      row(
+          "NCCL_CONF_FILE",
+          "",
+          Syntax.FILE,
+          "The file of settings that is read in place of ~/.nccl.conf.");
 
   public static final Setting<Duration> TIMEOUT =
-      new Setting<>(
+      row(
           "JCCL_TIMEOUT",
           "600",
-          "a positive number of seconds",
-          "How long a call, or init, may wait while nothing moves.",
-          Settings::seconds);
+          Syntax.SECONDS,
+          "How long a call, or init, may wait while nothing moves.");
 
   public static final Setting<Path> CACHE_DIR =
-      new Setting<>(
+      row(
           "JCCL_CACHE_DIR",
           "",
-          "a folder",
-          "Where compiled GPU kernels are kept; by default ~/.cache/jccl.",
-          Path::of);
+          Syntax.FOLDER,
+          "Where compiled GPU kernels are kept; by default ~/.cache/jccl.");
+
+  public static final Setting<Selection> ALGO =
+      row(
+          "NCCL_ALGO",
+          "",
+          Syntax.ALGORITHMS,
+          "The algorithms that may be chosen between machines; by default all.");
+
+  public static final Setting<Selection> PROTO =
+      row(
+          "NCCL_PROTO",
+          "",
+          Syntax.PROTOCOLS,
+          "LL and LL128 copy through a link's buffer; Simple sends long messages in place.");
+
+  public static final Setting<Integer> BUFFSIZE =
+      row("NCCL_BUFFSIZE", "", Syntax.BYTES, "The size of a link's buffer.");
+
+  public static final Setting<Integer> MIN_NCHANNELS =
+      row(
+          "NCCL_MIN_NCHANNELS",
+          "",
+          Syntax.FROM_ZERO,
+          "The fewest channels that a collective is spread over.");
+
+  public static final Setting<Integer> MAX_NCHANNELS =
+      row(
+          "NCCL_MAX_NCHANNELS",
+          "",
+          Syntax.FROM_ZERO,
+          "The most channels, up to 64. It beats the fewest.");
+
+  public static final Setting<Integer> MIN_NRINGS =
+      row(
+          "NCCL_MIN_NRINGS",
+          "",
+          Syntax.FROM_ZERO,
+          "The old name of NCCL_MIN_NCHANNELS, which beats it.");
+
+  public static final Setting<Integer> MAX_NRINGS =
+      row(
+          "NCCL_MAX_NRINGS",
+          "",
+          Syntax.FROM_ZERO,
+          "The old name of NCCL_MAX_NCHANNELS, which beats it.");
+
+  public static final Setting<Path> TUNING_FILE =
+      row(
+          "JCCL_TUNING_FILE",
+          "",
+          Syntax.FILE,
+          "Measurements from jccl tune, by which algorithms are chosen.");
+
+  public static final Setting<Compression> COMPRESSION =
+      row(
+          "JCCL_COMPRESSION",
+          "none",
+          Syntax.COMPRESSION,
+          "With bf16, float32 travels between machines as bfloat16.");
+
+  public static final Setting<Boolean> DETERMINISTIC =
+      row(
+          "JCCL_DETERMINISTIC",
+          "0",
+          Syntax.SWITCH,
+          "With 1, a result's bits depend on the inputs and the rank count alone.");
+
+  public static final Setting<Boolean> SHM_DISABLE =
+      row(
+          "NCCL_SHM_DISABLE",
+          "0",
+          Syntax.SWITCH,
+          "With 1, the ranks of one machine talk by TCP, threads too.");
+
+  public static final Setting<Boolean> P2P_DISABLE =
+      row(
+          "NCCL_P2P_DISABLE",
+          "0",
+          Syntax.SWITCH,
+          "With 1, peers' buffers are staged, and never read where they lie.");
+
+  public static final Setting<String> HOSTID =
+      row(
+          "NCCL_HOSTID",
+          "",
+          Syntax.TEXT,
+          "Ranks whose values differ count as being on different machines.");
+
+  public static final Setting<InterfaceNames> SOCKET_IFNAME =
+      row("NCCL_SOCKET_IFNAME", "", Syntax.INTERFACES, "The network interfaces that may be used.");
+
+  public static final Setting<Family> SOCKET_FAMILY =
+      row(
+          "NCCL_SOCKET_FAMILY",
+          "",
+          Syntax.FAMILY,
+          "Use only IPv4, or only IPv6; by default both, IPv4 first.");
+
+  public static final Setting<Integer> SOCKET_NTHREADS =
+      row(
+          "NCCL_SOCKET_NTHREADS",
+          "",
+          Syntax.FROM_ONE,
+          "Times NCCL_NSOCKS_PERTHREAD, the sockets of a link, up to 64.");
+
+  public static final Setting<Integer> NSOCKS_PERTHREAD =
+      row(
+          "NCCL_NSOCKS_PERTHREAD",
+          "",
+          Syntax.FROM_ONE,
+          "Times NCCL_SOCKET_NTHREADS, the sockets of a link, up to 64.");
+
+  public static final Setting<Integer> SOCKET_RETRY_CNT =
+      row(
+          "NCCL_SOCKET_RETRY_CNT",
+          "34",
+          Syntax.FROM_ZERO,
+          "How often a connection that fails is tried again.");
+
+  public static final Setting<Integer> SOCKET_RETRY_SLEEP_MSEC =
+      row(
+          "NCCL_SOCKET_RETRY_SLEEP_MSEC",
+          "100",
+          Syntax.FROM_ZERO,
+          "The milliseconds by which the pause grows from one try to the next.");
+
+  public static final Setting<InetSocketAddress> COMM_ID =
+      row(
+          "NCCL_COMM_ID",
+          "",
+          Syntax.ADDRESS,
+          "Where rank 0 listens for the others, in place of what the launcher says.");
+
+  public static final Setting<Integer> PORT =
+      row(
+          "JCCL_PORT",
+          "",
+          Syntax.PORT,
+          "The port at which the ranks meet; by default one derived from the job.");
+
+  public static final Setting<PortRange> PORT_RANGE =
+      row(
+          "JCCL_PORT_RANGE",
+          "",
+          Syntax.PORT_RANGE,
+          "The ports of all other listeners; by default any.");
+
+  public static final Setting<String> SECRET =
+      row("JCCL_SECRET", "", Syntax.TEXT, "What a rank must know to join. Set by jccl run.");
+
+  public static final Setting<String> JOB =
+      row(
+          "JCCL_JOB",
+          "",
+          Syntax.TEXT,
+          "A name that tells this job and attempt from others. Set by jccl run.");
 
   public static final Setting<Integer> RANK =
-      new Setting<>(
-          "JCCL_RANK",
-          "",
-          "a whole number from 0",
-          "This process's rank. Set by jccl run.",
-          text -> atLeast(0, text));
+      row("JCCL_RANK", "", Syntax.FROM_ZERO, "This process's rank. Set by jccl run.");
 
   public static final Setting<Integer> SIZE =
-      new Setting<>(
-          "JCCL_SIZE",
-          "",
-          "a whole number from 1",
-          "The number of ranks. Set by jccl run.",
-          text -> atLeast(1, text));
+      row("JCCL_SIZE", "", Syntax.FROM_ONE, "The number of ranks. Set by jccl run.");
 
-  public static final Setting<UniqueId> ID =
-      new Setting<>(
-          "JCCL_ID",
-          "",
-          "the text of a UniqueId",
-          "The job's secret id. Set by jccl run.",
-          UniqueId::parse,
-          true);
-
-  public static final List<Setting<?>> ALL = List.of(DEBUG, TIMEOUT, CACHE_DIR, RANK, SIZE, ID);
-
-  /** A century: long enough to mean "never", short enough for arithmetic in nanoseconds. */
-  private static final BigDecimal LONGEST_SECONDS = BigDecimal.valueOf(100L * 365 * 24 * 3600);
-
-  private final SortedMap<String, String> given = new TreeMap<>();
+  public static final List<Setting<?>> ALL = List.copyOf(ROWS);
 
   private Settings(Map<String, String> environment, Map<String, String> overrides) {
-    given.putAll(environment);
-    given.putAll(overrides);
-    given.entrySet().removeIf(entry -> !isOurs(entry.getKey()) || entry.getValue().isBlank());
+    super(environment, overrides);
   }
 
-  /** This process's environment, with some values replaced. Throws if any is not understood. */
+  /** This process's settings, with some values replaced. Throws if any is not understood. */
   public static Settings of(Map<String, String> overrides) {
     Settings settings = unchecked(System.getenv(), overrides);
-    ALL.forEach(settings::find);
+    for (Setting<?> setting : ALL) {
+      settings.check(setting);
+    }
     return settings;
   }
 
@@ -100,63 +236,9 @@ public final class Settings {
     return new Settings(environment, overrides);
   }
 
-  /** Throws unless a program may set this. NCCL's names pass even where they have no effect. */
-  public static void validate(String name, String value) {
-    if (name == null || value == null) {
-      throw new IllegalArgumentException("a setting needs a name and a value: " + name + "=null");
-    }
-    Optional<Setting<?>> setting = named(name);
-    if (setting.isEmpty() && !name.startsWith("NCCL_")) {
-      throw new IllegalArgumentException(
-          name + " is not a setting; expected one of " + ALL.stream().map(Setting::name).toList());
-    }
-    if (setting.isPresent() && !value.isBlank()) {
-      setting.get().parse(value);
-    }
-  }
-
-  /** The value of a setting that has a fallback. */
-  public <T> T get(Setting<T> setting) {
-    return find(setting).orElseThrow();
-  }
-
-  /** The value of a setting, unless it has neither a value nor a fallback. */
-  public <T> Optional<T> find(Setting<T> setting) {
-    String text = text(setting).orElse(setting.fallback());
-    return text.isEmpty() ? Optional.empty() : Optional.of(setting.parse(text));
-  }
-
-  /** What the user wrote for a setting, if anything. */
-  public Optional<String> text(Setting<?> setting) {
-    return Optional.ofNullable(given.get(setting.name()));
-  }
-
-  /** The {@code NCCL_} and {@code JCCL_} variables that are set but have no effect. */
-  public List<String> withoutEffect() {
-    return given.keySet().stream().filter(name -> named(name).isEmpty()).toList();
-  }
-
-  private static Optional<Setting<?>> named(String name) {
-    return ALL.stream().filter(setting -> setting.name().equals(name)).findFirst();
-  }
-
-  private static boolean isOurs(String name) {
-    return name.startsWith("NCCL_") || name.startsWith("JCCL_");
-  }
-
-  private static Duration seconds(String text) {
-    double seconds = new BigDecimal(text).min(LONGEST_SECONDS).doubleValue();
-    if (seconds <= 0) {
-      throw new IllegalArgumentException("not positive");
-    }
-    return Duration.ofNanos(Math.round(seconds * 1e9));
-  }
-
-  private static int atLeast(int least, String text) {
-    int value = Integer.parseInt(text);
-    if (value < least) {
-      throw new IllegalArgumentException("below " + least);
-    }
-    return value;
+  private static <T> Setting<T> row(String name, String fallback, Syntax syntax, String meaning) {
+    Setting<T> setting = new Setting<>(name, fallback, syntax, meaning);
+    ROWS.add(setting);
+    return setting;
   }
 }

@@ -1,13 +1,17 @@
 package io.jccl.trace;
 
 import io.jccl.os.Host;
+import io.jccl.settings.Given;
+import io.jccl.settings.Level;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
-import io.jccl.settings.Settings.Level;
+import io.jccl.settings.Subsystem;
 import io.jccl.settings.Version;
+import java.util.EnumSet;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicBoolean;
+import org.jspecify.annotations.Nullable;
 
 /** The log that {@code NCCL_DEBUG} turns on, in NCCL's line format so that the usual greps work. */
 public final class Log {
@@ -15,14 +19,26 @@ public final class Log {
   private static final Set<String> ADVICE_GIVEN = ConcurrentHashMap.newKeySet();
 
   private final Level level;
+  private final EnumSet<Subsystem> subsystems = EnumSet.noneOf(Subsystem.class);
+  private final @Nullable LogFile file;
   private final int device;
 
   /** A log for one rank; {@code device} is its GPU's ordinal, or -1. */
   public Log(Settings settings, int device) {
     this.level = settings.get(Settings.DEBUG);
     this.device = device;
+    file =
+        shows(Level.WARN)
+            ? settings.find(Settings.DEBUG_FILE).map(LogFile::new).orElse(null)
+            : null;
+    if (shows(Level.INFO)) {
+      subsystems.addAll(settings.get(Settings.DEBUG_SUBSYS));
+    }
+    if (shows(Level.TRACE)) {
+      subsystems.add(Subsystem.COLL);
+    }
     if (shows(Level.VERSION) && !VERSION_PRINTED.getAndSet(true)) {
-      System.out.println("jccl version " + Version.TEXT);
+      println("jccl version " + Version.TEXT);
     }
   }
 
@@ -35,41 +51,63 @@ public final class Log {
 
   /** Logs the settings that the user gave, and warns of those that are ours but misspelt. */
   public void settings(Settings settings) {
-    for (Setting<?> setting : Settings.ALL) {
-      settings
-          .text(setting)
-          .ifPresent(text -> info(setting.name() + " set to " + setting.shown(text)));
+    if (logs(Subsystem.ENV)) {
+      for (Setting<?> setting : Settings.ALL) {
+        settings.given(setting).ifPresent(given -> info(Subsystem.ENV, describe(setting, given)));
+      }
     }
     for (String name : settings.withoutEffect()) {
       if (name.startsWith("JCCL_")) {
         advise(name + " is not a setting, and has no effect; jccl env lists them all");
       } else {
-        info(name + " is set, but has no effect in jccl");
+        info(Subsystem.ENV, name + " is set, but has no effect in jccl");
       }
     }
   }
 
+  /** NCCL says "environment" of its files too, and that is what people search for. */
+  private static String describe(Setting<?> setting, Given given) {
+    String origin = given.isFromFile() ? Given.ENVIRONMENT : given.origin();
+    String place = given.isFromFile() ? " (" + given.origin() + ")" : "";
+    return setting.name() + " set by " + origin + " to " + setting.shown(given.text()) + place;
+  }
+
   public void warn(String text) {
-    print(Level.WARN, text);
+    if (shows(Level.WARN)) {
+      print(Level.WARN, text);
+    }
   }
 
+  /** Logs a line about set-up. */
   public void info(String text) {
-    print(Level.INFO, text);
+    info(Subsystem.INIT, text);
   }
 
-  /** Whether each call is logged. Ask first: building the text allocates. */
-  public boolean tracesCalls() {
-    return level == Level.TRACE;
+  public void info(Subsystem subsystem, String text) {
+    if (logs(subsystem)) {
+      print(Level.INFO, text);
+    }
+  }
+
+  /** Whether a topic is logged. On a hot path, ask first: building the text allocates. */
+  public boolean logs(Subsystem subsystem) {
+    return subsystems.contains(subsystem);
   }
 
   private boolean shows(Level wanted) {
     return level.compareTo(wanted) >= 0;
   }
 
-  private void print(Level wanted, String text) {
-    if (shows(wanted)) {
-      String origin = Host.name() + ":" + Host.PID + ":" + Thread.currentThread().threadId();
-      System.out.println(origin + " [" + device + "] NCCL " + wanted + " " + text);
+  private void print(Level tag, String text) {
+    String origin = Host.name() + ":" + Host.PID + ":" + Thread.currentThread().threadId();
+    println(origin + " [" + device + "] NCCL " + tag + " " + text);
+  }
+
+  private void println(String line) {
+    if (file == null) {
+      System.out.println(line);
+    } else {
+      file.println(line);
     }
   }
 }

@@ -3,7 +3,7 @@ package io.jccl.testing;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.Communicator;
-import io.jccl.UniqueId;
+import io.jccl.launch.JobSecret;
 import java.io.IOException;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
@@ -13,6 +13,7 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.UUID;
 import java.util.concurrent.TimeUnit;
 
 /**
@@ -47,7 +48,8 @@ public final class Job implements AutoCloseable {
     Job job = new Job();
     Map<String, String> environment = new HashMap<>();
     environment.put("JCCL_SIZE", "" + size);
-    environment.put("JCCL_ID", UniqueId.create().toString());
+    environment.put("JCCL_SECRET", JobSecret.fresh());
+    environment.put("JCCL_JOB", UUID.randomUUID().toString());
     for (int rank = 0; rank < size; rank++) {
       environment.put("JCCL_RANK", "" + rank);
       job.add(environment, test, method);

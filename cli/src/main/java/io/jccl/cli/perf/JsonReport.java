@@ -45,7 +45,7 @@ final class JsonReport implements Report {
     Stream<String> known =
         Settings.ALL.stream()
             .flatMap(s -> settings.text(s).map(text -> s.name() + "=" + s.shown(text)).stream());
-    // An unknown JCCL_ variable may be a misspelt JCCL_ID.
+    // An unknown JCCL_ variable may be a misspelt JCCL_SECRET.
     Stream<String> others =
         settings.withoutEffect().stream()
             .map(

@@ -1,6 +1,6 @@
 package io.jccl.cli.run;
 
-import io.jccl.UniqueId;
+import io.jccl.launch.JobSecret;
 import io.jccl.settings.Settings;
 import java.io.File;
 import java.io.IOException;
@@ -9,6 +9,7 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.UUID;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
@@ -25,8 +26,8 @@ public final class Job {
   private static final Duration BETWEEN_LOOKS = Duration.ofMillis(10);
   private static final Duration BETWEEN_REAPS = Duration.ofSeconds(10);
 
-  private final String id = UniqueId.create().toString();
-  private final Watchdog watchdog = Watchdog.start(Settings.ID.name() + "=" + id);
+  private final String name = UUID.randomUUID().toString();
+  private final Watchdog watchdog = Watchdog.start(Settings.JOB.name() + "=" + name);
   private final List<Process> ranks = new ArrayList<>();
   private final BlockingQueue<Process> ended = new LinkedBlockingQueue<>();
   private volatile boolean stopping;
@@ -51,7 +52,8 @@ public final class Job {
     Map<String, String> environment = builder.environment();
     restoreLocale(environment);
     environment.put(Settings.SIZE.name(), Integer.toString(size));
-    environment.put(Settings.ID.name(), id);
+    environment.put(Settings.JOB.name(), name);
+    environment.put(Settings.SECRET.name(), JobSecret.fresh());
     for (int rank = 0; rank < size && !stopping; rank++) {
       environment.put(Settings.RANK.name(), Integer.toString(rank));
       Process process = launch(builder);

@@ -30,7 +30,7 @@ final class Watchdog {
               .redirectError(Redirect.DISCARD)
               .start();
       Watchdog watchdog = new Watchdog(process);
-      watchdog.input.println(mark); // A secret, so it stays off the command line.
+      watchdog.input.println(mark);
       return watchdog;
     } catch (IOException e) {
       throw Errors.withCause(Errors.system("cannot start /bin/sh: " + e.getMessage()), e);

@@ -1,0 +1,92 @@
+package io.jccl.launch;
+
+import static java.nio.file.attribute.PosixFilePermission.OWNER_EXECUTE;
+import static java.nio.file.attribute.PosixFilePermission.OWNER_READ;
+import static java.nio.file.attribute.PosixFilePermission.OWNER_WRITE;
+
+import io.jccl.net.Secret;
+import io.jccl.os.Errors;
+import io.jccl.settings.Settings;
+import java.io.IOException;
+import java.nio.file.FileAlreadyExistsException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+import java.nio.file.attribute.PosixFilePermission;
+import java.nio.file.attribute.PosixFilePermissions;
+import java.security.SecureRandom;
+import java.util.HexFormat;
+import java.util.Optional;
+import java.util.Set;
+
+/**
+ * The secret that ranks know without being handed an id: {@code JCCL_SECRET}, or else a file in the
+ * home folder, which the machines of a cluster usually share.
+ */
+public final class JobSecret {
+  static final String FILE = ".jccl-secret";
+
+  private static final int MOST_BYTES = 4096;
+
+  private JobSecret() {}
+
+  /** The text of a new secret. */
+  public static String fresh() {
+    byte[] bytes = new byte[32];
+    new SecureRandom().nextBytes(bytes);
+    return HexFormat.of().formatHex(bytes);
+  }
+
+  /** 32 bytes for a {@code UniqueId} that all ranks make alike, unless there is no secret. */
+  public static Optional<byte[]> bytes(Settings settings) {
+    return find(settings).map(secret -> secret.bytes("id"));
+  }
+
+  /** The secret, unless none is set and the home folder can hold none. */
+  static Optional<Secret> find(Settings settings) {
+    Optional<String> set = settings.find(Settings.SECRET);
+    if (set.isPresent()) {
+      return Optional.of(Secret.of(set.get()));
+    }
+    Path file = settings.home().resolve(FILE);
+    return Files.exists(file) || create(file) ? Optional.of(read(file)) : Optional.empty();
+  }
+
+  /** Of ranks that race, one wins, and none sees half a file: a link is atomic, even on NFS. */
+  private static boolean create(Path file) {
+    try {
+      Path draft = Files.createTempFile(file.toAbsolutePath().getParent(), FILE, null); // mode 0600
+      try {
+        Files.writeString(draft, fresh() + "\n", StandardOpenOption.WRITE, StandardOpenOption.SYNC);
+        Files.createLink(file, draft);
+      } finally {
+        Files.delete(draft);
+      }
+      return true;
+    } catch (FileAlreadyExistsException e) {
+      return true;
+    } catch (IOException e) {
+      return false;
+    }
+  }
+
+  private static Secret read(Path file) {
+    try {
+      Set<PosixFilePermission> mode = Files.getPosixFilePermissions(file);
+      if (!Set.of(OWNER_READ, OWNER_WRITE, OWNER_EXECUTE).containsAll(mode)) {
+        throw Errors.usage(
+            "%s is open to other users (%s); delete it to get a new secret, or run chmod 600 %s"
+                .formatted(file, PosixFilePermissions.toString(mode), file));
+      }
+      boolean fits = Files.isRegularFile(file) && Files.size(file) <= MOST_BYTES;
+      String text = fits ? Files.readString(file).replace("\uFEFF", "").strip() : "";
+      if (text.isEmpty()) {
+        throw Errors.usage(
+            file + " is not a secret of 1 to " + MOST_BYTES + " bytes; delete it to get a new one");
+      }
+      return Secret.of(text);
+    } catch (IOException e) {
+      throw Errors.withCause(Errors.system("cannot read " + file + " as UTF-8 text: " + e), e);
+    }
+  }
+}

@@ -1,0 +1,159 @@
+package io.jccl.net;
+
+import io.jccl.os.Errors;
+import io.jccl.settings.Family;
+import io.jccl.settings.InterfaceNames;
+import io.jccl.settings.Settings;
+import java.math.BigInteger;
+import java.net.Inet4Address;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.net.InterfaceAddress;
+import java.net.NetworkInterface;
+import java.net.SocketException;
+import java.net.UnknownHostException;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Comparator;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.stream.Stream;
+
+/** Chooses the network interfaces at which other machines are likeliest to reach this one. */
+public final class Interfaces {
+  /** The interfaces of containers and virtual machines, which seldom lead to another machine. */
+  private static final List<String> INWARD = List.of("veth", "docker", "br-", "virbr");
+
+  /** An interface, and the address to use on it. */
+  public record Nic(String name, InetAddress address) {
+    /** As NCCL logs it. */
+    @Override
+    public String toString() {
+      return name + ":" + address.getHostAddress();
+    }
+  }
+
+  /** One address of an interface, as the system lists it. */
+  record Found(Nic nic, int prefixBits, boolean isUp) {
+    Family family() {
+      return nic.address() instanceof Inet4Address ? Family.AF_INET : Family.AF_INET6;
+    }
+
+    boolean sharesSubnetWith(InetAddress other) {
+      byte[] ours = nic.address().getAddress();
+      byte[] theirs = other.getAddress();
+      int differingBits = new BigInteger(1, ours).xor(new BigInteger(1, theirs)).bitLength();
+      return ours.length == theirs.length && differingBits <= 8 * ours.length - prefixBits;
+    }
+
+    @Override
+    public String toString() {
+      return nic + (isUp ? "" : " (down)");
+    }
+  }
+
+  /** Best first. */
+  private enum Promise {
+    INFINIBAND,
+    BESIDE_ROOT,
+    ORDINARY,
+    INWARD,
+    LINK_LOCAL,
+    LOOPBACK
+  }
+
+  private Interfaces() {}
+
+  /** One address for each interface that is up and allowed, best first. Throws if there is none. */
+  public static List<Nic> usable(Settings settings) {
+    return rank(find(), settings);
+  }
+
+  static List<Nic> rank(List<Found> all, Settings settings) {
+    Optional<InterfaceNames> names = settings.find(Settings.SOCKET_IFNAME);
+    Optional<Family> family = settings.find(Settings.SOCKET_FAMILY);
+    List<InetAddress> root =
+        settings.find(Settings.COMM_ID).map(Interfaces::lookUp).orElse(List.of());
+    List<Found> allowed = new ArrayList<>();
+    for (Found found : all) {
+      if (found.isUp()
+          && (names.isEmpty() || names.get().allows(found.nic().name()))
+          && (family.isEmpty() || family.get() == found.family())) {
+        allowed.add(found);
+      }
+    }
+    if (allowed.isEmpty()) {
+      throw Errors.usage(
+          "no network interface is usable" + limits(settings) + "; this machine has " + all);
+    }
+    allowed.sort(
+        Comparator.comparing((Found f) -> names.isEmpty() ? 0 : names.get().place(f.nic().name()))
+            .thenComparing(found -> promise(found, root))
+            .thenComparing(Found::family));
+    Map<String, Nic> best = new LinkedHashMap<>();
+    for (Found found : allowed) {
+      best.putIfAbsent(found.nic().name(), found.nic());
+    }
+    return List.copyOf(best.values());
+  }
+
+  private static Promise promise(Found found, List<InetAddress> root) {
+    String name = found.nic().name();
+    // Loopback comes first here, since a machine's own name often resolves to it.
+    if (found.nic().address().isLoopbackAddress()) {
+      return Promise.LOOPBACK;
+    } else if (found.nic().address().isLinkLocalAddress()) {
+      return Promise.LINK_LOCAL;
+    } else if (name.startsWith("ib")) {
+      return Promise.INFINIBAND;
+    } else if (root.stream().anyMatch(found::sharesSubnetWith)) {
+      return Promise.BESIDE_ROOT;
+    }
+    return INWARD.stream().anyMatch(name::startsWith) ? Promise.INWARD : Promise.ORDINARY;
+  }
+
+  private static String limits(Settings settings) {
+    List<String> limits =
+        Stream.of(Settings.SOCKET_IFNAME, Settings.SOCKET_FAMILY)
+            .flatMap(each -> settings.text(each).map(text -> each.name() + "=" + text).stream())
+            .toList();
+    return limits.isEmpty() ? "" : " with " + String.join(" and ", limits);
+  }
+
+  private static List<InetAddress> lookUp(InetSocketAddress root) {
+    try {
+      return List.of(InetAddress.getAllByName(root.getHostString()));
+    } catch (UnknownHostException e) {
+      return List.of(); // It may not exist yet. Whoever dials it reports that.
+    }
+  }
+
+  private static List<Found> find() {
+    List<Found> all = new ArrayList<>();
+    try {
+      List<NetworkInterface> cards = Collections.list(NetworkInterface.getNetworkInterfaces());
+      cards.sort(Comparator.comparingInt(NetworkInterface::getIndex));
+      for (NetworkInterface card : cards) {
+        boolean isUp = isUp(card);
+        // The JDK lists the addresses backwards, and the first is the primary one.
+        for (InterfaceAddress each : card.getInterfaceAddresses().reversed()) {
+          Nic nic = new Nic(card.getName(), each.getAddress());
+          all.add(new Found(nic, each.getNetworkPrefixLength(), isUp));
+        }
+      }
+    } catch (SocketException e) {
+      throw Errors.withCause(Errors.system("cannot list network interfaces: " + e.getMessage()), e);
+    }
+    return all;
+  }
+
+  private static boolean isUp(NetworkInterface card) {
+    try {
+      return card.isUp();
+    } catch (SocketException e) {
+      return false; // It has just gone, as those of containers do all the time.
+    }
+  }
+}

@@ -1,0 +1,15 @@
+package io.jccl.settings;
+
+/**
+ * What a user wrote for a setting.
+ *
+ * @param origin {@link #PROGRAM}, {@link #ENVIRONMENT}, or a file and line as {@code path:line}
+ */
+public record Given(String text, String origin) {
+  public static final String PROGRAM = "Config";
+  public static final String ENVIRONMENT = "environment";
+
+  public boolean isFromFile() {
+    return !origin.equals(PROGRAM) && !origin.equals(ENVIRONMENT);
+  }
+}

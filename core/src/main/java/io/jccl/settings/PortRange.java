@@ -1,0 +1,9 @@
+package io.jccl.settings;
+
+/** The value of {@code JCCL_PORT_RANGE}. Both ends belong to it. */
+public record PortRange(int low, int high) {
+  @Override
+  public String toString() {
+    return low + "-" + high;
+  }
+}

@@ -1,0 +1,82 @@
+package io.jccl.settings;
+
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.TreeSet;
+
+/**
+ * The value of {@code NCCL_ALGO} or {@code NCCL_PROTO}: the names that each collective may use.
+ *
+ * <p>It is written {@code [collective:][^]a,b;...}. The first entry may leave the collective out,
+ * and is then for all. A later entry replaces an earlier one. Case never matters, neither there nor
+ * in the arguments here, and a collective goes by the name of its method.
+ */
+public final class Selection {
+  static final List<String> ALGORITHMS =
+      List.of(
+          "Ring",
+          "Tree",
+          "Doubling",
+          "Halving",
+          "Pairwise",
+          "Bruck",
+          "PAT",
+          "NVLS",
+          "NVLSTree",
+          "CollNetDirect",
+          "CollNetChain");
+
+  static final List<String> PROTOCOLS = List.of("LL", "LL128", "Simple");
+
+  private static final List<String> COLLECTIVES =
+      List.of(
+          "allreduce",
+          "reduce",
+          "reducescatter",
+          "broadcast",
+          "allgather",
+          "alltoall",
+          "gather",
+          "scatter",
+          "barrier");
+
+  private final Set<String> general = new TreeSet<>(String.CASE_INSENSITIVE_ORDER);
+  private final Map<String, Set<String>> named = new TreeMap<>(String.CASE_INSENSITIVE_ORDER);
+
+  Selection(String text, List<String> known) {
+    general.addAll(known);
+    String[] entries = text.split(";", -1);
+    for (int i = 0; i < entries.length; i++) {
+      int colon = entries[i].indexOf(':');
+      if (colon >= 0) {
+        Set<String> allowed = new TreeSet<>(String.CASE_INSENSITIVE_ORDER);
+        named.put(Words.spelling(entries[i].substring(0, colon).strip(), COLLECTIVES), allowed);
+        allowed.addAll(Words.parse(entries[i].substring(colon + 1)).among(known));
+      } else if (i == 0) {
+        general.retainAll(Words.parse(entries[i]).among(known));
+      } else if (!entries[i].isBlank()) {
+        throw new Misfit("only the first entry may leave out its collective");
+      }
+    }
+  }
+
+  /** Whether a collective may use an algorithm or protocol. */
+  public boolean allows(String collective, String name) {
+    return named.getOrDefault(collective, general).contains(name);
+  }
+
+  /** Whether a collective has an entry of its own. */
+  public boolean names(String collective) {
+    return named.containsKey(collective);
+  }
+
+  /** The same text for all ways to write the same entries, so that ranks can compare theirs. */
+  @Override
+  public String toString() {
+    StringBuilder text = new StringBuilder(String.join(",", general));
+    named.forEach((name, allowed) -> text.append(";" + name + ":" + String.join(",", allowed)));
+    return text.toString();
+  }
+}

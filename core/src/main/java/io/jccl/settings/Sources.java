@@ -1,0 +1,51 @@
+package io.jccl.settings;
+
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Map;
+import java.util.SortedMap;
+import java.util.TreeMap;
+
+/**
+ * Gathers what the user wrote. The first of these that mentions a setting decides it, even by
+ * leaving it empty: the program, the environment, the user's file, the system's file.
+ */
+final class Sources {
+  static final Path SYSTEM_FILE = Path.of("/etc/nccl.conf");
+
+  private Sources() {}
+
+  static SortedMap<String, Given> gather(
+      Map<String, String> program, Map<String, String> environment, Path systemFile) {
+    SortedMap<String, Given> all = new TreeMap<>();
+    add(program, Given.PROGRAM, all);
+    add(environment, Given.ENVIRONMENT, all);
+    Given named = all.get(Settings.CONF_FILE.name());
+    if (named != null && !named.text().isBlank()) {
+      ConfFile.read(Settings.CONF_FILE.parse(named), all);
+    } else {
+      addIfThere(home(environment).resolve(".nccl.conf"), all);
+    }
+    addIfThere(systemFile, all);
+    return all;
+  }
+
+  static Path home(Map<String, String> environment) {
+    String home = environment.getOrDefault("HOME", "");
+    return Path.of(home.isEmpty() ? System.getProperty("user.home") : home);
+  }
+
+  private static void add(Map<String, String> values, String origin, Map<String, Given> all) {
+    for (Map.Entry<String, String> value : values.entrySet()) {
+      if (value.getKey().startsWith("NCCL_") || value.getKey().startsWith("JCCL_")) {
+        all.putIfAbsent(value.getKey(), new Given(value.getValue(), origin));
+      }
+    }
+  }
+
+  private static void addIfThere(Path file, Map<String, Given> all) {
+    if (Files.exists(file)) {
+      ConfFile.read(file, all);
+    }
+  }
+}

@@ -1,0 +1,131 @@
+package io.jccl.settings;
+
+import java.math.BigDecimal;
+import java.net.InetSocketAddress;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.EnumSet;
+import java.util.List;
+import java.util.Locale;
+import java.util.Set;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+
+/**
+ * The ways in which values are written.
+ *
+ * <p>One switch, and not a lambda for each setting: linking those would cost every launch some tens
+ * of milliseconds, for settings that are mostly unset.
+ */
+enum Syntax {
+  TEXT("any text"),
+  FILE("a file"),
+  FOLDER("a folder"),
+  SWITCH("0 or 1"),
+  FROM_ZERO("a whole number from 0"),
+  FROM_ONE("a whole number from 1"),
+  BYTES("a number of bytes from 4096 to 1073741824, with no unit"),
+  SECONDS("a positive number of seconds"),
+  PORT("a port from 1 to 65535"),
+  PORT_RANGE("two ports, as in 40000-40100"),
+  ADDRESS("host:port, IPv4:port or [IPv6]:port"),
+  FAMILY("AF_INET or AF_INET6"),
+  INTERFACES("prefixes of names, as in eth,ib; ^ before the list excludes, = matches whole names"),
+  LEVEL("NONE, VERSION, WARN, INFO, ABORT or TRACE"),
+  SUBSYSTEMS("ALL, or a list such as INIT,GRAPH; ^ before the list excludes"),
+  ALGORITHMS("lists of algorithms, as in Ring or ring,tree;allreduce:^ring"),
+  PROTOCOLS("lists of LL, LL128 and Simple, as in ^LL128 or simple;allreduce:ll"),
+  COMPRESSION("none or bf16");
+
+  /** A century: long enough to mean "never", short enough for arithmetic in nanoseconds. */
+  private static final long LONGEST_SECONDS = 100L * 365 * 24 * 3600;
+
+  /** What a value looks like, to follow the word "expected". */
+  final String description;
+
+  Syntax(String description) {
+    this.description = description;
+  }
+
+  /** Throws {@link IllegalArgumentException} for text that it cannot understand. */
+  Object parse(String text) {
+    return switch (this) {
+      case TEXT -> text;
+      case FILE, FOLDER -> Path.of(text);
+      case SWITCH -> number(text, 0, 1) == 1;
+      case FROM_ZERO -> number(text, 0, Integer.MAX_VALUE);
+      case FROM_ONE -> number(text, 1, Integer.MAX_VALUE);
+      case BYTES -> number(text, 1 << 12, 1 << 30);
+      case SECONDS -> seconds(text);
+      case PORT -> port(text);
+      case PORT_RANGE -> portRange(text);
+      case ADDRESS -> address(text);
+      case FAMILY -> Family.valueOf(text.toUpperCase(Locale.ROOT));
+      case INTERFACES -> InterfaceNames.parse(text);
+      case LEVEL -> Level.valueOf(text.toUpperCase(Locale.ROOT));
+      case SUBSYSTEMS -> subsystems(text);
+      case ALGORITHMS -> new Selection(text, Selection.ALGORITHMS);
+      case PROTOCOLS -> new Selection(text, Selection.PROTOCOLS);
+      case COMPRESSION -> Compression.valueOf(text.toUpperCase(Locale.ROOT));
+    };
+  }
+
+  /** As in C, and so in NCCL, 0x10 is 16 and 010 is 8. Unlike there, nothing may follow. */
+  private static int number(String text, int least, int most) {
+    return within(Integer.decode(text), least, most);
+  }
+
+  private static int port(String text) {
+    return within(Integer.parseInt(text.strip()), 1, 65535);
+  }
+
+  private static int within(int value, int least, int most) {
+    if (value < least || value > most) {
+      throw new IllegalArgumentException("out of range");
+    }
+    return value;
+  }
+
+  private static Duration seconds(String text) {
+    double seconds = Math.min(new BigDecimal(text).doubleValue(), LONGEST_SECONDS);
+    if (seconds <= 0) {
+      throw new IllegalArgumentException("not positive");
+    }
+    return Duration.ofNanos(Math.round(seconds * 1e9));
+  }
+
+  private static PortRange portRange(String text) {
+    Matcher ends = match("(.+)-(.+)", text);
+    int low = port(ends.group(1));
+    return new PortRange(low, within(port(ends.group(2)), low, Integer.MAX_VALUE));
+  }
+
+  private static InetSocketAddress address(String text) {
+    Matcher parts = match("(?:([\\w.-]+)|\\[([\\w.:%-]+)]):(\\d+)", text);
+    String host = parts.group(1) != null ? parts.group(1) : parts.group(2);
+    return InetSocketAddress.createUnresolved(host, port(parts.group(3)));
+  }
+
+  private static Matcher match(String pattern, String text) {
+    Matcher matcher = Pattern.compile(pattern).matcher(text);
+    if (!matcher.matches()) {
+      throw new IllegalArgumentException("no match");
+    }
+    return matcher;
+  }
+
+  private static Set<Subsystem> subsystems(String text) {
+    List<String> known = Arrays.stream(Subsystem.values()).map(Subsystem::name).toList();
+    Words list = Words.parse(text);
+    EnumSet<Subsystem> listed = EnumSet.noneOf(Subsystem.class);
+    for (String word : list.words()) {
+      if (word.equalsIgnoreCase("ALL")) {
+        listed.addAll(EnumSet.allOf(Subsystem.class));
+      } else {
+        listed.add(Subsystem.valueOf(Words.spelling(word, known)));
+      }
+    }
+    return list.excluded() ? EnumSet.complementOf(listed) : listed;
+  }
+}

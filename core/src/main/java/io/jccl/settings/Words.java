@@ -1,0 +1,38 @@
+package io.jccl.settings;
+
+import java.util.ArrayList;
+import java.util.List;
+
+/** NCCL's way to write a list: words between commas, which a leading {@code ^} turns around. */
+record Words(boolean excluded, List<String> words) {
+  static Words parse(String text) {
+    String list = text.strip();
+    boolean excluded = list.startsWith("^");
+    List<String> words = new ArrayList<>();
+    for (String word : list.substring(excluded ? 1 : 0).split(",", -1)) {
+      if (!word.isBlank()) {
+        words.add(word.strip());
+      }
+    }
+    if (words.isEmpty()) {
+      throw new Misfit("a list is empty");
+    }
+    return new Words(excluded, List.copyOf(words));
+  }
+
+  /** Those of the {@code known} names that the list leaves, in their order and spelling. */
+  List<String> among(List<String> known) {
+    List<String> listed = words.stream().map(word -> spelling(word, known)).toList();
+    return known.stream().filter(name -> listed.contains(name) != excluded).toList();
+  }
+
+  /** The one of the {@code known} names that a word, in any case, stands for. */
+  static String spelling(String word, List<String> known) {
+    for (String name : known) {
+      if (name.equalsIgnoreCase(word)) {
+        return name;
+      }
+    }
+    throw new Misfit("'" + word + "' is none of " + String.join(", ", known));
+  }
+}

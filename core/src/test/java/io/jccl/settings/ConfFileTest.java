@@ -1,0 +1,124 @@
+package io.jccl.settings;
+
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+import static java.nio.charset.StandardCharsets.UTF_16;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Map;
+import java.util.TreeMap;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class ConfFileTest {
+  @TempDir Path home;
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "NCCL_DEBUG=INFO\nNCCL_SOCKET_IFNAME==eth0",
+        "\uFEFFNCCL_DEBUG=INFO\r\nNCCL_SOCKET_IFNAME==eth0\r\n",
+        "NCCL_DEBUG=INFO\rNCCL_SOCKET_IFNAME==eth0\r",
+        "\n\n  NCCL_DEBUG = INFO \t\n\n\tNCCL_SOCKET_IFNAME==eth0\u00A0\n",
+        "#!/bin/sh\nexport NCCL_DEBUG=\"INFO\"\nexport NCCL_SOCKET_IFNAME='=eth0' # the fast one",
+        "# NCCL_DEBUG=WARN\nnccl_debug=INFO # for now\nNCCL_SOCKET_IFNAME==eth0\nNCCL_DEBUG=TRACE",
+        "me@node:~$ cat ~/.nccl.conf\nNCCL_DEBUG=INFO\nFI_PROVIDER=efa\nNCCL_SOCKET_IFNAME==eth0",
+        "Our NCCL settings\n$ export NCCL_DEBUG=INFO\nme@node:~$ NCCL_SOCKET_IFNAME==eth0"
+      })
+  void readsAFileHoweverItWasSaved(String text) throws IOException {
+    assertThat(read(Files.writeString(home.resolve("a"), text)))
+        .isEqualTo(Map.of("NCCL_DEBUG", "INFO", "NCCL_SOCKET_IFNAME", "=eth0"));
+  }
+
+  @Test
+  void keepsWhatIsPartOfAValue() throws IOException {
+    String text = "# caf\u00E9\nJCCL_SECRET=a#b$1\\c\nJCCL_JOB=\"x # y\"\nNCCL_ALGO=\n";
+    assertThat(read(Files.writeString(home.resolve("a"), text, ISO_8859_1)))
+        .isEqualTo(Map.of("JCCL_SECRET", "a#b$1\\c", "JCCL_JOB", "x # y", "NCCL_ALGO", ""));
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "JCCL_SECRET hush",
+        "JCCL_SECRET: hush",
+        "JCCL_SECRET=\"hush",
+        "setenv JCCL_SECRET=hush",
+        "export JCCL_SECRET=hush NCCL_DEBUG=INFO"
+      })
+  void namesALineThatItCannotReadWithoutQuotingIt(String line) throws IOException {
+    Path file = Files.writeString(home.resolve("a"), "\n" + line);
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> read(file))
+        .withMessageContainingAll(file + ":2", "NAME=value")
+        .withMessageNotContaining("hush");
+  }
+
+  @Test
+  void refusesWhatIsNoSuchFile() throws IOException {
+    Map<Path, String> causes =
+        Map.of(
+            Files.writeString(home.resolve("wide"), "NCCL_DEBUG=INFO", UTF_16),
+            "UTF-16",
+            Files.writeString(home.resolve("big"), "#\n".repeat(600_000)),
+            "over 1 MB",
+            Files.writeString(home.resolve("long"), "x".repeat(5000)),
+            "over 4096",
+            home.resolve("missing"),
+            "cannot read",
+            home,
+            "cannot read");
+    causes.forEach(
+        (file, cause) ->
+            assertThatIllegalArgumentException()
+                .isThrownBy(() -> Settings.of(Map.of("NCCL_CONF_FILE", file.toString())))
+                .withMessageContainingAll(file.toString(), cause));
+  }
+
+  @Test
+  void theNearestSourceWins() throws IOException {
+    Path user = Files.writeString(home.resolve(".nccl.conf"), "NCCL_B=u\nNCCL_C=u\nNCCL_E=u");
+    Path system = Files.writeString(home.resolve("system"), "NCCL_C=s\nNCCL_D=s");
+    Map<String, String> environment =
+        Map.of("HOME", home.toString(), "NCCL_A", "e", "NCCL_B", "e", "NCCL_E", "");
+    assertThat(Sources.gather(Map.of("NCCL_A", "p"), environment, system))
+        .isEqualTo(
+            Map.of(
+                "NCCL_A", new Given("p", Given.PROGRAM),
+                "NCCL_B", new Given("e", Given.ENVIRONMENT),
+                "NCCL_C", new Given("u", user + ":2"),
+                "NCCL_D", new Given("s", system + ":2"),
+                "NCCL_E", new Given("", Given.ENVIRONMENT)));
+  }
+
+  @Test
+  void aNamedFileReplacesOnlyTheUsers() throws IOException {
+    Files.writeString(home.resolve(".nccl.conf"), "NCCL_A=user");
+    Path named = Files.writeString(home.resolve("named"), "NCCL_B=named");
+    Path system = Files.writeString(home.resolve("system"), "NCCL_C=system");
+    Map<String, String> environment = Map.of("HOME", "" + home, "NCCL_CONF_FILE", "" + named);
+    assertThat(Sources.gather(Map.of(), environment, system))
+        .containsOnlyKeys("NCCL_B", "NCCL_C", "NCCL_CONF_FILE");
+  }
+
+  @Test
+  void aBadValueIsNamedWithItsFileAndLine() throws IOException {
+    Path file = Files.writeString(home.resolve("a"), "\nNCCL_BUFFSIZE=8M");
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> Settings.of(Map.of("NCCL_CONF_FILE", file.toString())))
+        .withMessageContaining("NCCL_BUFFSIZE=8M in " + file + ":2");
+  }
+
+  private static Map<String, String> read(Path file) {
+    Map<String, Given> all = new TreeMap<>();
+    ConfFile.read(file, all);
+    Map<String, String> texts = new TreeMap<>();
+    all.forEach((name, given) -> texts.put(name, given.text()));
+    return texts;
+  }
+}
