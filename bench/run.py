@@ -4,6 +4,7 @@
 jccl and its peers take turns on the same cores. In each round, a time is the median of 7 batches
 on the slowest rank. A speed-up is the median of the rounds' ratios against the peer that is
 fastest at that size, and a mean is geometric. A wrong result ends the run with status 1.
+Cases on several hosts make them of network namespaces, and are skipped without root.
 """
 
 import argparse
@@ -13,8 +14,9 @@ from pathlib import Path
 
 from runner import cases, jccl, machine, peers, sizes
 from runner.job import JobError
+from runner.machine import ROOT
 from runner.results import Results
-from runner.series import PAIR, ROOT, Library
+from runner.series import PAIR, Library
 from runner.session import Session
 
 EXAMPLES = """
@@ -71,6 +73,7 @@ def measure(options: argparse.Namespace, results: Results) -> None:
             "Open MPI": peers.OpenMpi(prefixes / "openmpi"),
             "MPICH": peers.Mpich(prefixes / "mpich"),
             "Gloo": peers.Gloo(prefixes / "gloo", jobs),
+            "TCP stream": peers.TcpStream(jobs),
             "NCCL": peers.Nccl((options.nccl or prefixes / "nccl").resolve(), jobs),
         }
         session = Session(ours, theirs, results, options.rounds, options.sizes)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from . import claims, speed
+from . import claims, network, scale, simulator, speed
 from .comparison import Comparison
 from .results import Results
 from .series import Series
@@ -15,25 +15,27 @@ from .table import Table, grid
 class Case:
     summary: str
     tables: Callable[[Results], Iterable[Table]]
-    comparisons: Sequence[Comparison] = ()  # Measured in alternation with all other cases' ones.
-    measure: Callable[[Session], None] | None = None  # Anything else, on 2 processes.
+    series: Sequence[Series] = ()  # Measured in alternation with all other cases' ones.
+    measure: Callable[[Session], None] | None = None  # Anything else, on 2 cores.
 
-    @property
-    def series(self) -> list[Series]:
-        return [series for comparison in self.comparisons for series in comparison.series]
+
+def _series_of(*groups: Iterable[Comparison]) -> list[Series]:
+    return [series for group in groups for comparison in group for series in comparison.series]
 
 
 def _comparing(summary: str, *comparisons: Comparison) -> Case:
     def tables(results: Results) -> Iterator[Table]:
         return filter(None, (comparison.table(results) for comparison in comparisons))
 
-    return Case(summary, tables, comparisons)
+    return Case(summary, tables, _series_of(comparisons))
 
 
 CASES = {
     "plain": _comparing("all-reduce, 2 processes, plain segments", speed.PLAIN),
     "allocate": _comparing("the same on buffers from allocate", speed.ALLOCATE),
-    "array": Case("the same on float[], against plain segments", speed.array_tables, [speed.ARRAY]),
+    "array": Case(
+        "the same on float[], against plain segments", speed.array_tables, speed.ARRAY.series
+    ),
     **{
         collective: _comparing("2 processes, plain and allocate", plain, allocate)
         for collective, plain, allocate in zip(
@@ -43,15 +45,35 @@ CASES = {
     "others": Case(
         "those four collectives, and their mean",
         speed.others_means,
-        [comparison for comparisons in speed.OTHERS.values() for comparison in comparisons],
+        _series_of(*speed.OTHERS.values()),
     ),
     "eight": _comparing("all-reduce, 8 processes on 16 cores, allocate", speed.EIGHT),
     "gpu": Case(
         "all-reduce, 2, 4 and 8 threads on one GPU",
         speed.gpu_tables,
-        [comparison for comparisons in speed.GPU.values() for comparison in comparisons],
+        _series_of(*speed.GPU.values()),
     ),
     "crowded": _comparing("all-reduce, 8 processes on 2 cores", speed.CROWDED),
+    "tcp": _comparing("all-reduce, 2 processes, TCP on loopback", network.TCP),
+    "shaped": Case(
+        "4 hosts at 1 Gbit/s, with compression too", network.shaped_tables, network.SHAPED_SERIES
+    ),
+    "simulator": Case(
+        "predicted times on those links", simulator.tables, simulator.SERIES, simulator.measure
+    ),
+    "delayed": _comparing("8 hosts with 1 ms of delay, 8 B", network.DELAYED),
+    "choice": Case(
+        "the tuned choice, against each algorithm", network.choice_tables, network.CHOICE.series
+    ),
+    "deterministic": Case(
+        "the cost of JCCL_DETERMINISTIC=1",
+        network.deterministic_tables,
+        network.DETERMINISTIC.series,
+    ),
+    "bytes": Case("traffic of 2 hosts of 2 ranks", scale.bytes_tables, measure=scale.measure_bytes),
+    "many": Case(
+        "up to 256 ranks: init, sockets, memory", scale.many_tables, measure=scale.measure_many
+    ),
     "types": Case("every type and op", claims.types_tables, measure=claims.measure_types),
     "garbage": Case("allocation by a call", claims.garbage_tables, measure=claims.measure_garbage),
     "memory": Case("the library's memory", claims.memory_tables, measure=claims.measure_memory),

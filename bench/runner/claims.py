@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from statistics import median
 
 from . import job, score, sizes, speed
-from .jccl import VECTOR
+from .jccl import COMMAND, TRACK_MEMORY, VECTOR
 from .results import Results
 from .score import Target, Verdict, digits
-from .series import PAIR, ROOT, Series
+from .series import PAIR, Series
 from .session import Session
 from .table import Table
 
@@ -101,7 +101,7 @@ def garbage_tables(results: Results) -> Iterator[Table]:
 
 def measure_memory(session: Session) -> None:
     jccl = session.jccl
-    command = jccl.command("Footprint", VECTOR, "-XX:NativeMemoryTracking=summary")
+    command = jccl.command("Footprint", VECTOR, TRACK_MEMORY)
     for _ in session.rounds("memory", at_most=1):
         launches = jccl.ranks(PAIR, [*command, str(sizes.HOST[-1])])
         session.results.add("memory", job.run("jccl", launches))
@@ -111,7 +111,7 @@ def memory_tables(results: Results) -> Iterator[Table]:
     if measured := results.samples.get("memory"):
         parts = {part: max(rounds) for part, rounds in measured.items()}
         yield Table(
-            f"The library's own memory, after collectives on {sizes.name(sizes.HOST[-1])}",
+            f"The library's own memory, at its peak in collectives on {sizes.name(sizes.HOST[-1])}",
             [["", *parts], ["MB", *map(digits, parts.values())]],
             [Verdict("in all, a rank", sum(parts.values()), " MB", Target("under", 32))],
         )
@@ -119,9 +119,9 @@ def memory_tables(results: Results) -> Iterator[Table]:
 
 def measure_launch(session: Session) -> None:
     """Through bin/jccl, as a user would launch: its own start-up counts."""
-    launcher = str(ROOT / "bin/jccl")
-    job.output([launcher, "classpath"])  # It builds on first use, which does not count.
-    command = [*PAIR.confine(), launcher, "run", "-n", "2", *session.jccl.command("FirstResult")]
+    job.output([COMMAND, "classpath"])  # It builds on first use, which does not count.
+    rank = session.jccl.command("FirstResult", VECTOR)
+    command = [*PAIR.confine(), COMMAND, "run", "-n", "2", *rank]
     for _ in session.rounds("launch"):
         start = time.time()
         clock = job.run("jccl", [(command, os.environ)])["clock"] / 1000

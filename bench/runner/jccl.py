@@ -1,15 +1,23 @@
 """Runs the Java timers."""
 
+import itertools
 import os
+import secrets
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from . import job
 from .job import Answer, Job, Launch, output
-from .series import GPU_QUEUES, ROOT, Layout, Series, words
+from .machine import ROOT
+from .series import GPU_QUEUES, Layout, Series, words
 
 NATIVE = "--enable-native-access=ALL-UNNAMED"
 VECTOR = "--add-modules=jdk.incubator.vector"
+TRACK_MEMORY = "-XX:NativeMemoryTracking=summary"
+COMMAND = str(ROOT / "bin/jccl")
 BATCH_MILLIS = 30
+FIRST_PORT = 20000  # Of a cluster, where all are free.
 
 # Each mode of a series, as HostTimer names its kind of buffer.
 MEMORY = {"plain": "plain", "allocate": "shared", "float[]": "array"}
@@ -17,6 +25,7 @@ MEMORY = {"plain": "plain", "allocate": "shared", "float[]": "array"}
 
 def build() -> list[Path]:
     """Builds the library and the timers, and returns their jars."""
+    output([COMMAND, "classpath"])  # Or it would build later, under the running timers.
     maven = ["mvn", "-q", "-f", ROOT / "pom.xml", "-pl", "bench", "-am", "-Dmaven.test.skip"]
     output([*maven, "package"], {**os.environ, "JAVA_HOME": output([ROOT / "bin/java-home"])})
     return [ROOT / "core/target/jccl.jar", ROOT / "bench/target/jccl-bench.jar"]
@@ -29,6 +38,9 @@ class Jccl:
         self._mix = mix
         self._jobs = jobs
         self._timers: dict[Layout, Job] = {}
+        self._settings: dict[Layout, list[str]] = {}  # Those that each timer now uses.
+        self._tuning_files: dict[Layout, str] = {}
+        self._ports = itertools.count(FIRST_PORT)
 
     @property
     def version(self) -> str:
@@ -53,8 +65,25 @@ class Jccl:
         type_and_op: str = "float32 sum",
         batch_millis: int = BATCH_MILLIS,
     ) -> Answer:
+        self._switch_settings(series)
         workload = f"{series.collective} {MEMORY[series.mode]} {type_and_op}"
         return self.timer(series.layout).ask(f"{verb} {workload} {batch_millis} {words(sizes)}")
+
+    def _switch_settings(self, series: Series) -> None:
+        layout = series.layout
+        settings = [series.setting] if series.setting else []
+        if series.tuned:
+            settings.append(f"JCCL_TUNING_FILE={self.tuning_file(layout)}")
+        if settings != self._settings.get(layout, []):
+            self.timer(layout).ask("\t".join(["with", *settings]))
+            self._settings[layout] = settings
+
+    def tuning_file(self, layout: Layout) -> str:
+        if layout not in self._tuning_files:
+            file = self._jobs.enter_context(TemporaryDirectory()) + "/tuning"
+            job.run("jccl tune", self.ranks(layout, [COMMAND, "tune", "-o", file]))
+            self._tuning_files[layout] = file
+        return self._tuning_files[layout]
 
     def timer(self, layout: Layout) -> Job:
         """The timer for a layout. It is started once, since warming a JVM takes long."""
@@ -66,7 +95,7 @@ class Jccl:
                 launches = self.ranks(layout, self.command("HostTimer", VECTOR))
             self._timers[layout] = self._jobs.enter_context(Job("jccl", launches))
             # Ranks that share cores would need minutes to compile every kernel.
-            if self._mix and not layout.on_gpu and not layout.crowded:
+            if self._mix and not (layout.on_gpu or layout.crowded or layout.cluster):
                 self._timers[layout].ask("mix")
         return self._timers[layout]
 
@@ -74,8 +103,18 @@ class Jccl:
         return [self._java, NATIVE, *flags, "-cp", self._classpath, f"io.jccl.bench.{main}"]
 
     def ranks(self, layout: Layout, command: list[str]) -> list[Launch]:
-        job = {"JCCL_SIZE": str(layout.ranks), "JCCL_ID": output(self.command("NewId"))}
+        shared = {
+            **os.environ,
+            "JCCL_SIZE": str(layout.ranks),
+            "JCCL_SECRET": secrets.token_hex(),
+            "JCCL_JOB": secrets.token_hex(8),
+            "NCCL_SOCKET_IFNAME": layout.interface,
+        }
+        if layout.tcp:
+            shared["NCCL_SHM_DISABLE"] = "1"
+        if layout.cluster:
+            shared["NCCL_COMM_ID"] = f"{layout.cluster.address(0)}:{next(self._ports)}"
         return [
-            ([*layout.confine(), *command], {**os.environ, **job, "JCCL_RANK": str(rank)})
+            ([*layout.place(rank), *command], {**shared, "JCCL_RANK": str(rank)})
             for rank in range(layout.ranks)
         ]

@@ -9,6 +9,12 @@ from datetime import date
 from functools import cache
 from pathlib import Path
 
+ROOT = Path(__file__).resolve().parents[2]
+
+
+class UnavailableError(Exception):
+    """Something cannot run on this machine; the message says why."""
+
 
 @cache
 def cpus() -> list[int]:

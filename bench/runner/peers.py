@@ -4,6 +4,7 @@ import ctypes
 import os
 import re
 import shutil
+import sys
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from functools import cached_property
@@ -11,8 +12,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from . import job, machine
+from .cluster import HOSTS
 from .job import Answer, Job, output
-from .series import GPU_QUEUES, ROOT, Layout, Series, UnavailableError, words
+from .machine import ROOT, UnavailableError
+from .series import GPU_QUEUES, Layout, Series, words
 
 SOURCES = ROOT / "bench/peers"
 PROGRAMS = ROOT / "build/bench"
@@ -61,12 +64,13 @@ class Mpi(ABC):
     def time(self, series: Series, sizes: tuple[int, ...]) -> Answer:
         layout = series.layout
         timer = [str(self._timer), series.collective, *map(str, sizes)]
-        command = [str(self._bin / "mpiexec"), *self._options(layout)]
+        command = [*layout.place(0), str(self._bin / "mpiexec"), *self._options(layout)]
         for rank in range(layout.ranks):
             # Bound to a core each, as launchers do it, but among the cores that jccl gets.
             own_core = ["taskset", "-c", str(machine.cpus()[rank % layout.cores])]
             binding = layout.confine() if layout.crowded else own_core
-            command += [*([":"] if rank else []), "-n", "1", *binding, *timer]
+            host = ["--host", f"host{layout.host_of(rank)}"] if layout.cluster else []
+            command += [*([":"] if rank else []), "-n", "1", *host, *binding, *timer]
         return job.run(series.library, [(command, {**os.environ, "UCX_TLS": "self,sm"})])
 
 
@@ -77,10 +81,18 @@ class OpenMpi(Mpi):
 
     def _options(self, layout: Layout) -> list[str]:
         shared_memory = "vader" if int(self.version.partition(".")[0]) < 5 else "sm"
+        parameters = {
+            "pml": "ob1",
+            "btl": f"self,{'tcp' if layout.tcp or layout.cluster else shared_memory}",
+            "btl_tcp_if_include": layout.interface,
+            "mpi_yield_when_idle": "1" if layout.crowded else "0",
+        }
+        if layout.cluster:
+            parameters["plm_rsh_agent"] = f"{HOSTS} ssh"
         return [
             *("--allow-run-as-root", "--oversubscribe", "--bind-to", "none"),
-            *("--mca", "pml", "ob1", "--mca", "btl", f"self,{shared_memory}"),
-            *("--mca", "mpi_yield_when_idle", "1" if layout.crowded else "0"),
+            *("--prefix", str(self._bin.parent)),
+            *(word for parameter in parameters.items() for word in ("--mca", *parameter)),
         ]
 
 
@@ -111,6 +123,27 @@ class Gloo:
                 for rank in range(layout.ranks)
             ]
             self._timers[layout] = self._jobs.enter_context(Job("Gloo", launches))
+        return self._timers[layout].ask(words(sizes))
+
+
+class TcpStream:
+    """What a link can carry: one plain connection, from a cluster's last host to its first."""
+
+    version = "one connection with the kernel's default settings"
+
+    def __init__(self, jobs: ExitStack) -> None:
+        self._jobs = jobs
+        self._timers: dict[Layout, Job] = {}
+
+    def time(self, series: Series, sizes: tuple[int, ...]) -> Answer:
+        layout = series.layout
+        if layout not in self._timers:
+            timer = [sys.executable, str(SOURCES / "stream_perf.py")]
+            launches = [
+                ([*layout.place(rank), *timer, role, "host0"], os.environ)
+                for rank, role in ((0, "receive"), (layout.ranks - 1, "send"))
+            ]
+            self._timers[layout] = self._jobs.enter_context(Job("TCP stream", launches))
         return self._timers[layout].ask(words(sizes))
 
 

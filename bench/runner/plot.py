@@ -6,7 +6,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from . import sizes, speed
+from . import network, sizes, speed
 from .comparison import Comparison
 from .results import Results
 
@@ -17,6 +17,9 @@ PANELS: dict[str, dict[str, Comparison]] = {
         "2 processes, plain": speed.PLAIN,
         "2 processes, allocate": speed.ALLOCATE,
         "8 processes, allocate (Open MPI)": speed.EIGHT,
+    },
+    "All-reduce over TCP on loopback,\nagainst the faster of Open MPI and Gloo": {
+        "2 processes, plain": network.TCP,
     },
     **{
         f"Other collectives, 2 processes, {mode},\nagainst the faster MPI": {
@@ -55,7 +58,13 @@ def _curves(comparisons: dict[str, Comparison], machines: list[Results]) -> Curv
     return {
         label: measured[0]
         for label, comparison in comparisons.items()
-        if (measured := [curve for curve in map(comparison.speedups, machines) if curve])
+        if (
+            measured := [
+                curve
+                for results in machines
+                if not comparison.unmeasured(results) and (curve := comparison.speedups(results))
+            ]
+        )
     }
 
 

@@ -21,6 +21,10 @@ def speedup(ours: Rounds, peers: Sequence[Rounds]) -> float:
     return ratio(min(peers, key=median), ours)
 
 
+def slowdown(ours: Rounds, peers: Sequence[Rounds]) -> float:
+    return ratio(ours, min(peers, key=median))
+
+
 def digits(value: float) -> str:
     """At least three significant digits, and never an exponent."""
     if value == 0 or abs(value) >= 100:
@@ -42,11 +46,17 @@ class Verdict:
     value: float
     unit: str
     target: Target | None = None
+    unmeasured: tuple[str, ...] = ()  # Rivals that might have lowered the figure.
 
     def cells(self) -> list[str]:
         measured = digits(self.value) + self.unit
         if self.target is None:
             return [self.what, measured, "", ""]
         relation, limit = self.target.relation, self.target.limit
-        met = _RELATIONS[relation](self.value, limit)
-        return [self.what, measured, f"{relation} {limit:g}{self.unit}", "met" if met else "MISSED"]
+        if not _RELATIONS[relation](self.value, limit):
+            outcome = "MISSED"
+        elif self.unmeasured:
+            outcome = f"unknown without {' and '.join(self.unmeasured)}"
+        else:
+            outcome = "met"
+        return [self.what, measured, f"{relation} {limit:g}{self.unit}", outcome]

@@ -1,26 +1,23 @@
 """What is timed, and where."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
 
-from . import machine
+from . import machine, sizes
+from .cluster import Cluster
 from .job import Answer
-
-ROOT = Path(__file__).resolve().parents[2]
+from .machine import UnavailableError
 
 # Streams that share a hardware queue run in turn, which kernels that wait for each other cannot.
 GPU_QUEUES = {"CUDA_DEVICE_MAX_CONNECTIONS": "32"}
-
-
-class UnavailableError(Exception):
-    """Something cannot run on this machine; the message says why."""
 
 
 @dataclass(frozen=True)
 class Layout:
     ranks: int
     cores: int = 0  # Processes on that many cores; with none, threads that share a GPU.
+    tcp: bool = False  # On this machine, but by TCP on loopback.
+    cluster: Cluster | None = None  # Dealt to these hosts, in blocks.
 
     @property
     def on_gpu(self) -> bool:
@@ -30,11 +27,30 @@ class Layout:
     def crowded(self) -> bool:
         return 0 < self.cores < self.ranks
 
+    @property
+    def interface(self) -> str:
+        return "eth0" if self.cluster else "lo"
+
+    @property
+    def usual_sizes(self) -> tuple[int, ...]:
+        if self.on_gpu:
+            return sizes.GPU
+        return sizes.HOST[:-1] if self.crowded and not self.cluster else sizes.HOST
+
     def require(self) -> None:
         if self.on_gpu and not machine.gpu():
             raise UnavailableError("nvidia-smi shows no GPU")
         if self.cores > len(machine.cpus()):
             raise UnavailableError(f"this machine has {len(machine.cpus())} CPUs")
+        if self.cluster:
+            self.cluster.require()
+
+    def host_of(self, rank: int) -> int:
+        return rank * self.cluster.hosts // self.ranks if self.cluster else 0
+
+    def place(self, rank: int) -> list[str]:
+        """The words before a rank's command that put it on its host and on this layout's cores."""
+        return [*(self.cluster.on(self.host_of(rank)) if self.cluster else ()), *self.confine()]
 
     def confine(self) -> list[str]:
         """The words before a command that keep it on this layout's cores."""
@@ -43,7 +59,8 @@ class Layout:
     def __str__(self) -> str:
         if self.on_gpu:
             return f"{self.ranks} threads on one GPU"
-        return f"{self.ranks} processes on {self.cores} cores"
+        where = f", {self.cluster}" if self.cluster else ", TCP on loopback" if self.tcp else ""
+        return f"{self.ranks} processes on {self.cores} cores{where}"
 
 
 PAIR = Layout(2, cores=2)
@@ -57,10 +74,14 @@ class Series:
     mode: str
     collective: str
     layout: Layout
+    setting: str = ""  # NAME=VALUE, for jccl.
+    tuned: bool = False  # With the file that jccl tune writes for the layout.
+    sizes: tuple[int, ...] = ()  # In place of the layout's usual ones.
 
     @property
     def label(self) -> str:
-        return f"{self.library} {self.mode}".strip()
+        parts = (self.library, self.mode, "tuned" if self.tuned else "", self.setting)
+        return " ".join(filter(None, parts))
 
     def __str__(self) -> str:
         return f"{self.label}, {self.collective}, {self.layout}"

@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from . import sizes
 from .jccl import Jccl
+from .machine import UnavailableError
 from .results import Results
-from .series import Layout, Library, Series, UnavailableError
+from .series import Layout, Library, Series
 
 
 @dataclass
@@ -48,13 +48,16 @@ class Session:
         for (collective, layout), group in groups.items():
             with self.results.all_or_nothing():
                 for number in self.rounds(f"{collective}, {layout}"):
-                    for series in reversed(group) if number % 2 else group:
-                        times = self._library(series.library).time(series, self._sizes_of(layout))
-                        self.results.add(str(series), times)
+                    self._time(group[::-1] if number % 2 else group)
 
-    def _sizes_of(self, layout: Layout) -> tuple[int, ...]:
-        host = sizes.HOST[:-1] if layout.crowded else sizes.HOST
-        return self.sizes(sizes.GPU if layout.on_gpu else host)
+    def _time(self, group: list[Series]) -> None:
+        turns = [(s, self.sizes(s.sizes or s.layout.usual_sizes)) for s in group]
+        if all(series.library == "jccl" for series in group):
+            # No turn needs a launch, so they can be as short as one size, and drift less.
+            turns = [(series, (size,)) for series, chosen in turns for size in chosen]
+            turns.sort(key=lambda turn: turn[1])
+        for series, chosen in turns:
+            self.results.add(str(series), self._library(series.library).time(series, chosen))
 
     def _library(self, name: str) -> Library:
         return self.jccl if name == "jccl" else self.peers[name]

@@ -1,6 +1,7 @@
 """Message sizes in bytes."""
 
 import re
+from collections.abc import Collection
 
 KB = 1 << 10
 MB = 1 << 20
@@ -22,3 +23,7 @@ def name(size: int) -> str:
     if size % MB == 0:
         return f"{size // MB} MB"
     return f"{size // KB} KB" if size % KB == 0 else f"{size} B"
+
+
+def span(sizes: Collection[int]) -> str:
+    return " to ".join(dict.fromkeys(map(name, (min(sizes), max(sizes)))))

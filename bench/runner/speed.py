@@ -36,7 +36,12 @@ def against_nccl(stream: str, ranks: int) -> Comparison:
 
 
 PLAIN = replace(against_mpi("all_reduce", "plain", mean=1.25), worst=0.9)
-ALLOCATE = replace(against_mpi("all_reduce", "allocate", mean=3), worst=2, smallest=32 * sizes.KB)
+ALLOCATE = replace(
+    against_mpi("all_reduce", "allocate", mean=3),
+    worst=2,
+    mean_from=32 * sizes.KB,
+    worst_from=32 * sizes.KB,
+)
 ARRAY = Comparison(all_reduce("jccl", "float[]"), (PLAIN.ours,))
 OTHER_COLLECTIVES = ("broadcast", "all_gather", "reduce_scatter", "alltoall")
 OTHERS = {
@@ -52,14 +57,7 @@ GPU = {
 
 
 def array_tables(results: Results) -> Iterator[Table]:
-    """Here the target bounds a ratio of times, at every size."""
-    if table := ARRAY.table(results):
-        arrays, plain = (results.by_size(str(series)) for series in ARRAY.series)
-        ratios = {size: score.ratio(arrays[size], plain[size]) for size in arrays}
-        table.rows[-1] = ["time ratio", *(f"{score.digits(value)}x" for value in ratios.values())]
-        highest = max(ratios, key=ratios.__getitem__)
-        what = f"highest time ratio, at {sizes.name(highest)}"
-        table.verdicts = [Verdict(what, ratios[highest], "x", Target("at most", 1.3))]
+    if table := ARRAY.time_ratio_table(results, limit=1.3):
         yield table
 
 
@@ -101,6 +99,6 @@ def _joint_mean(
     each = [comparison.speedups(results) for comparison in comparisons]
     if all(each):
         mean = geometric_mean(value for speedups in each for value in speedups.values())
-        yield Table(
-            title, verdicts=[Verdict("mean speed-up", mean, "x", Target("at least", target))]
-        )
+        absent = tuple(sorted({name for c in comparisons for name in c.unmeasured(results)}))
+        verdict = Verdict("mean speed-up", mean, "x", Target("at least", target), absent)
+        yield Table(title, verdicts=[verdict])

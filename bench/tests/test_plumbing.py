@@ -2,12 +2,15 @@
 
 import os
 import unittest
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import report
-from runner import job
+from runner import claims, jccl, job
 from runner.results import Results
+from runner.session import Session
 
 
 def shell(script: str) -> job.Launch:
@@ -27,6 +30,15 @@ class JobTest(unittest.TestCase):
     def test_a_failure_of_any_rank_fails(self) -> None:
         with self.assertRaisesRegex(job.JobError, r"status \[0, 3\]"):
             job.run("timer", [shell("echo 8 1.0"), shell("exit 3")])
+
+
+class LaunchTest(unittest.TestCase):
+    def test_the_launch_is_timed_with_the_vector_module(self) -> None:
+        ours = jccl.Jccl(Path("java"), [], mix=False, jobs=ExitStack())
+        with patch("runner.job.output"), patch("runner.job.run", return_value={"clock": 0}) as run:
+            claims.measure_launch(Session(ours, {}, Results(), 1, None))
+        [(command, _)] = run.call_args.args[1]
+        self.assertIn(jccl.VECTOR, command)
 
 
 class FilesTest(unittest.TestCase):

@@ -88,6 +88,14 @@ class CasesTest(unittest.TestCase):
         self.assertEqual(table.rows, [["µs a call", "8 B"], ["jccl plain", "0.250"]])
         self.assertEqual(table.verdicts, [])
 
+    def test_a_target_is_not_met_while_a_rival_is_unmeasured(self) -> None:
+        ours, open_mpi, *_ = speed.PLAIN.series
+        results = measured({ours: {8: [1], MB: [2]}, open_mpi: {8: [8], MB: [1]}})
+        self.assertEqual(
+            [row[-1] for row in verdicts(cases.tables(results))],
+            ["unknown without MPICH", "MISSED"],
+        )
+
     def test_arrays_are_judged_at_their_worst_size(self) -> None:
         arrays, plain = speed.ARRAY.series
         results = measured({arrays: {8: [1], KB: [3]}, plain: {8: [2], KB: [2]}})
@@ -114,7 +122,7 @@ class CasesTest(unittest.TestCase):
             times |= {comparison.ours: {8: [1]}, comparison.rivals[0]: {8: [rival]}}
         self.assertEqual(
             verdicts(speed.others_means(measured(times))),
-            [["mean speed-up", "2.00x", "at least 1x", "met"]],
+            [["mean speed-up", "2.00x", "at least 1x", "unknown without MPICH"]],
         )
 
     def test_excepted_types_do_not_count(self) -> None:

@@ -12,9 +12,8 @@ final class EarlyCalls {
   private EarlyCalls() {}
 
   static void main() {
-    Workload workload = Workload.float32Sum(Collective.ALL_REDUCE, Memory.PLAIN);
     try (Communicator comm = Communicator.fromEnvironment();
-        Trial trial = new Trial(comm, workload, 1 << 20)) {
+        Trial trial = new Trial(comm, Workload.PLAIN_ALL_REDUCE, 1 << 20)) {
       comm.barrier();
       double first = millis(trial);
       double later = 0;

@@ -10,13 +10,11 @@ import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.ReduceOp;
 import java.io.IOException;
-import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Scanner;
-import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Phaser;
 
 /**
@@ -84,20 +82,7 @@ final class GpuTimer {
 
   /** Runs each rank on a thread. They all see the same wall clock, so rank 0's time serves. */
   private static double microseconds(List<GpuTimer> ranks, long bytes) {
-    List<CompletableFuture<Double>> times = ranks.stream().map(rank -> rank.start(bytes)).toList();
-    times.forEach(CompletableFuture::join);
-    return times.getFirst().join();
-  }
-
-  private CompletableFuture<Double> start(long bytes) {
-    return CompletableFuture.supplyAsync(() -> time(bytes), Thread.ofPlatform()::start)
-        .exceptionally(
-            failure -> {
-              // Exits at once, since the other ranks would wait for this one for ever.
-              failure.printStackTrace();
-              System.exit(1);
-              return Double.NaN;
-            });
+    return Threads.runAll(ranks, rank -> rank.time(bytes)).getFirst();
   }
 
   private double time(long bytes) {
@@ -107,17 +92,26 @@ final class GpuTimer {
         Buffer recv = comm.allocate(FLOAT32, values.length)) {
       Pattern.input(FLOAT32, comm.rank()).write(host);
       host.copyTo(send);
-      Arrays.fill(values, Float.NaN);
-      host.copyTo(recv);
       double[] batches = new double[Report.BATCHES];
       for (int i = 0; i < batches.length; i++) {
         batches[i] = batch(send, recv, calls(bytes));
       }
-      recv.copyTo(host);
-      Pattern.reduced(FLOAT32, Reduction.SUM, comm.size())
-          .check(host, "all-reduce on the GPU, on rank " + comm.rank());
+      check(send, recv, host);
       return Report.median(batches);
     }
+  }
+
+  /** Makes one more call, on new inputs so that a stale result cannot pass, and checks it. */
+  private void check(Buffer send, Buffer recv, Buffer host) {
+    Pattern.input(FLOAT32, comm.rank()).from(1).write(host);
+    host.copyTo(send);
+    host.segment().fill((byte) 0xff);
+    host.copyTo(recv);
+    batch(send, recv, 1);
+    recv.copyTo(host);
+    Pattern.reduced(FLOAT32, Reduction.SUM, comm.size())
+        .from(1)
+        .check(host, "all-reduce on the GPU, on rank " + comm.rank());
   }
 
   private double batch(Buffer send, Buffer recv, int calls) {

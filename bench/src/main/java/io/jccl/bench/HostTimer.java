@@ -1,17 +1,15 @@
 package io.jccl.bench;
 
 import com.sun.management.OperatingSystemMXBean;
-import com.sun.management.ThreadMXBean;
 import io.jccl.Communicator;
 import io.jccl.DataType;
 import java.io.IOException;
 import java.lang.management.ManagementFactory;
 import java.time.Duration;
-import java.util.HashSet;
 import java.util.List;
 import java.util.Locale;
 import java.util.Scanner;
-import java.util.Set;
+import java.util.stream.Stream;
 
 /**
  * One rank of a job that measures host collectives. It stays alive between the rounds of a
@@ -21,30 +19,30 @@ import java.util.Set;
  * mix                                                       use every type, op and kind of buffer
  * time COLLECTIVE MEMORY TYPE OP BATCH_MILLIS BYTES...      microseconds a call
  * garbage COLLECTIVE MEMORY TYPE OP BATCH_MILLIS BYTES...   bytes allocated a call
+ * once BYTES                                                one checked all-reduce
  * late SECONDS                                              percent of a core used while waiting
+ * with NAME=VALUE...                                        go on with these settings; tabs divide
  * </pre>
  */
 final class HostTimer {
-  /** HotSpot's last tier begins at 15,000 calls. Large calls loop inside, and need fewer. */
-  private static final long FIRST_USE_CALLS = 30_000;
-
-  private static final long FIRST_USE_BYTES = 1 << 30;
-  private static final int FIRST_USE_STAGES = 10;
-
-  private static final int MOST_WARM_UP_PASSES = 20;
-
   private final Communicator comm;
-  private final Set<List<Object>> usedPaths = new HashSet<>();
+  private final WarmUp warmUp;
 
-  private HostTimer(Communicator comm) {
+  private HostTimer(Communicator comm, WarmUp warmUp) {
     this.comm = comm;
+    this.warmUp = warmUp;
   }
 
   static void main() throws IOException, InterruptedException {
-    try (Communicator comm = Communicator.fromEnvironment()) {
-      HostTimer timer = new HostTimer(comm);
+    try (Variants variants = new Variants(Communicator.fromEnvironment())) {
+      WarmUp warmUp = new WarmUp();
+      Communicator comm = variants.with(List.of());
       for (String line = IO.readln(); line != null; line = IO.readln()) {
-        timer.answer(new Scanner(line.toUpperCase(Locale.ROOT)));
+        if (line.startsWith("with")) {
+          comm = variants.with(Stream.of(line.split("\t")).skip(1).toList());
+        } else {
+          new HostTimer(comm, warmUp).answer(new Scanner(line.toUpperCase(Locale.ROOT)));
+        }
         comm.barrier(); // Every rank's check has passed.
         Jit.awaitIdle(); // The peer that is timed next gets quiet cores.
         comm.barrier();
@@ -57,11 +55,11 @@ final class HostTimer {
     String verb = request.next();
     switch (verb) {
       case "MIX" -> mix();
-      case "TIME" -> eachSize(request, this::microseconds);
+      case "TIME" -> eachSize(request, HostTimer::microseconds);
       case "GARBAGE" -> eachSize(request, this::garbage);
+      case "ONCE" -> once(request.nextLong());
       case "LATE" -> late(Duration.ofSeconds(request.nextLong()));
-      default ->
-          throw new IllegalArgumentException(verb + " is not one of mix, time, garbage and late");
+      default -> throw new IllegalArgumentException(verb + " is not a request");
     }
   }
 
@@ -105,80 +103,36 @@ final class HostTimer {
     while (request.hasNext()) {
       long bytes = request.nextLong();
       try (Trial trial = new Trial(comm, workload, bytes)) {
-        if (usedPaths.add(List.of(workload.collective(), workload.memory(), bytes))) {
-          makeHot(trial, Math.min(FIRST_USE_CALLS, FIRST_USE_BYTES / bytes));
-        }
-        long calls = warmCallsIn(batchSeconds, trial);
-        trial.spoilResult();
-        double value = measure.of(trial, calls);
+        double value = measure.of(trial, warmUp.callsIn(batchSeconds, trial));
         trial.check();
         Report.line(bytes, value);
       }
     }
   }
 
-  /** In stages, since HotSpot raises its thresholds while its compilers have a queue. */
-  private static void makeHot(Trial trial, long calls) throws IOException {
-    for (int stage = 0; stage < FIRST_USE_STAGES; stage++) {
-      trial.run(calls / FIRST_USE_STAGES);
-      Jit.awaitIdle();
+  private void once(long bytes) {
+    try (Trial trial = new Trial(comm, Workload.PLAIN_ALL_REDUCE, bytes)) {
+      trial.check();
     }
   }
 
-  /** Calibrates again and again, until doing so makes no rank compile anything. */
-  private long warmCallsIn(double seconds, Trial trial) throws IOException {
-    for (int pass = 1; ; pass++) {
-      long before = Jit.millisSpent();
-      long calls = callsIn(seconds, trial);
-      Jit.awaitIdle();
-      boolean compiled = Report.worst(comm, (double) (Jit.millisSpent() - before)) > 0;
-      if (!compiled || pass == MOST_WARM_UP_PASSES) {
-        return calls;
-      }
-    }
-  }
-
-  private long callsIn(double seconds, Trial trial) {
-    for (long calls = 1; ; calls *= 4) {
-      double each = secondsEach(trial, calls);
-      if (each * calls >= seconds / 4) {
-        return Math.max(1, Math.round(seconds / each));
-      }
-    }
-  }
-
-  private double secondsEach(Trial trial, long calls) {
-    comm.barrier();
-    long start = System.nanoTime();
-    trial.run(calls);
-    return Report.worst(comm, (System.nanoTime() - start) / 1e9 / calls);
-  }
-
-  private double microseconds(Trial trial, long calls) {
+  private static double microseconds(Trial trial, long calls) {
     double[] batches = new double[Report.BATCHES];
     for (int i = 0; i < batches.length; i++) {
-      batches[i] = secondsEach(trial, calls);
+      batches[i] = trial.secondsEach(calls);
     }
     return Report.median(batches) * 1e6;
   }
 
   private double garbage(Trial trial, long calls) {
-    ThreadMXBean threads = ManagementFactory.getPlatformMXBean(ThreadMXBean.class);
-    double[] batches = new double[Report.BATCHES];
-    for (int i = 0; i < batches.length; i++) {
-      long before = threads.getCurrentThreadAllocatedBytes();
-      trial.run(calls);
-      long bytes = threads.getCurrentThreadAllocatedBytes() - before;
-      batches[i] = Report.worst(comm, (double) bytes / calls);
-    }
-    return Report.median(batches);
+    return Report.worst(
+        comm, (double) Garbage.mostOf(Report.BATCHES, () -> trial.run(calls)) / calls);
   }
 
   /** Rank 0, which reports, waits for the others; all its threads count. */
   private void late(Duration delay) throws IOException, InterruptedException {
     OperatingSystemMXBean os = ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class);
-    try (Trial trial =
-        new Trial(comm, Workload.float32Sum(Collective.ALL_REDUCE, Memory.PLAIN), 8)) {
+    try (Trial trial = new Trial(comm, Workload.PLAIN_ALL_REDUCE, 8)) {
       trial.run(1);
       Jit.awaitIdle();
       comm.barrier();

@@ -20,9 +20,12 @@ import java.util.stream.IntStream;
 record Pattern(DataType type, LongToDoubleFunction valueAt) {
   private static final int PERIOD = 251;
 
-  /** A rank's input. Narrow types get 0 to 2, whose results for two ranks they all hold exactly. */
+  /**
+   * A rank's input. Narrow types get 0 to 2, whose results for two ranks they all hold exactly. The
+   * others get 0 to 60, whose sums for four ranks stay exact when compressed to bfloat16.
+   */
   static Pattern input(DataType type, int rank) {
-    int limit = type.byteSize() < Float.BYTES ? 3 : PERIOD;
+    int limit = type.byteSize() < Float.BYTES ? 3 : 61;
     return new Pattern(type, index -> (double) ((index + rank) % PERIOD % limit));
   }
 

@@ -2,9 +2,9 @@ package io.jccl.bench;
 
 import io.jccl.Buffer;
 import io.jccl.Communicator;
-import io.jccl.DataType;
 import io.jccl.ReduceOp;
 import java.lang.foreign.Arena;
+import java.util.List;
 
 /** One rank's buffers for a workload at one size, and the calls on them. */
 final class Trial implements AutoCloseable {
@@ -14,14 +14,19 @@ final class Trial implements AutoCloseable {
   private final Workload workload;
   private final ReduceOp op;
   private final Arena arena = Arena.ofConfined();
+  private final long bytes;
   private final long part;
   private final Buffer send;
   private final Buffer recv;
+
+  /** By how many elements the inputs' patterns have moved on. */
+  private long shift;
 
   /** As in nccl-tests, the size is the larger buffer's. A part has at least one element. */
   Trial(Communicator comm, Workload workload, long bytes) {
     this.comm = comm;
     this.workload = workload;
+    this.bytes = bytes;
     op = workload.reduction().op();
     long count = Math.max(1, bytes / workload.type().byteSize());
     part = Math.max(1, count / comm.size());
@@ -40,18 +45,56 @@ final class Trial implements AutoCloseable {
           case REDUCE_SCATTER -> allocate(part);
           case ALL_GATHER, ALLTOALL -> allocate(parts);
         };
-    Pattern.input(workload.type(), comm.rank()).write(send);
-    spoilResult();
+    refill();
+  }
+
+  /** Spoils the result first, since in a broadcast the root's result is its input. */
+  private void refill() {
+    recv.segment().fill((byte) 0xff);
+    if (workload.collective() != Collective.BROADCAST || comm.rank() == ROOT) {
+      inputOf(comm.rank()).write(send);
+    }
+  }
+
+  private Pattern inputOf(int rank) {
+    return Pattern.input(workload.type(), rank).from(shift);
   }
 
   private Buffer allocate(long count) {
     return workload.memory().allocate(comm, arena, workload.type(), count);
   }
 
+  Communicator comm() {
+    return comm;
+  }
+
+  long bytes() {
+    return bytes;
+  }
+
+  /** Equal for trials that run the same code, apart from the reduction's kernel. */
+  List<Object> path() {
+    return List.of(workload.collective(), workload.memory(), bytes);
+  }
+
+  /** What the buffers themselves take. */
+  long bufferBytes() {
+    long recvBytes = workload.collective() == Collective.BROADCAST ? 0 : recv.segment().byteSize();
+    return send.segment().byteSize() + recvBytes;
+  }
+
   void run(long calls) {
     for (long i = 0; i < calls; i++) {
       call();
     }
+  }
+
+  /** Seconds a call, on the slowest rank. */
+  double secondsEach(long calls) {
+    comm.barrier();
+    long start = System.nanoTime();
+    run(calls);
+    return Report.worst(comm, (System.nanoTime() - start) / 1e9 / calls);
   }
 
   private void call() {
@@ -64,21 +107,18 @@ final class Trial implements AutoCloseable {
     }
   }
 
-  /** Overwrites the result, so that {@link #check} passes only if later calls write all of it. */
-  void spoilResult() {
-    if (workload.collective() != Collective.BROADCAST || comm.rank() != ROOT) {
-      recv.segment().fill((byte) 0xff);
-    }
-  }
-
+  /** Makes one more call, on new inputs so that a stale result cannot pass, and checks it. */
   void check() {
-    DataType type = workload.type();
-    Pattern reduced = Pattern.reduced(type, workload.reduction(), comm.size());
+    shift++;
+    refill();
+    call();
+    Pattern reduced =
+        Pattern.reduced(workload.type(), workload.reduction(), comm.size()).from(shift);
     long ownPart = comm.rank() * part;
     String what = workload + " on rank " + comm.rank();
     switch (workload.collective()) {
       case ALL_REDUCE -> reduced.check(recv, what);
-      case BROADCAST -> Pattern.input(type, ROOT).check(recv, what);
+      case BROADCAST -> inputOf(ROOT).check(recv, what);
       case ALL_GATHER -> checkParts(0, what);
       case REDUCE_SCATTER -> reduced.from(ownPart).check(recv, what);
       case ALLTOALL -> checkParts(ownPart, what);
@@ -88,9 +128,7 @@ final class Trial implements AutoCloseable {
   /** Each part of the result is one rank's input, from an offset. */
   private void checkParts(long offset, String what) {
     for (int rank = 0; rank < comm.size(); rank++) {
-      Pattern.input(workload.type(), rank)
-          .from(offset)
-          .check(recv.slice(rank * part, part), what + ", part " + rank);
+      inputOf(rank).from(offset).check(recv.slice(rank * part, part), what + ", part " + rank);
     }
   }
 

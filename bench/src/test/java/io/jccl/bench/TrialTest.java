@@ -7,6 +7,10 @@ import io.jccl.Buffer;
 import io.jccl.Communicator;
 import io.jccl.DataType;
 import java.lang.foreign.MemorySegment;
+import java.lang.reflect.InvocationHandler;
+import java.lang.reflect.Proxy;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -55,14 +59,42 @@ class TrialTest {
         .withMessageStartingWith("wrong result of a call: element " + index + " is not");
   }
 
+  @ParameterizedTest
+  @EnumSource
+  void refusesTheResultOfAnEarlierCall(Collective collective) {
+    onRanks(
+        2,
+        comm -> {
+          Workload workload = Workload.float32Sum(collective, Memory.PLAIN);
+          try (Trial trial = new Trial(repeatingItsFirstResult(comm), workload, 8)) {
+            trial.run(2);
+            assertThatIllegalStateException()
+                .isThrownBy(trial::check)
+                .withMessageStartingWith("wrong result");
+          }
+        });
+  }
+
+  private static Communicator repeatingItsFirstResult(Communicator real) {
+    List<byte[]> results = new ArrayList<>();
+    InvocationHandler stale =
+        (_, method, arguments) -> {
+          Object answer = method.invoke(real, arguments);
+          if (arguments != null && arguments[1] instanceof Buffer recv) {
+            results.add(recv.segment().toArray(JAVA_BYTE));
+            recv.segment().copyFrom(MemorySegment.ofArray(results.getFirst()));
+          }
+          return answer;
+        };
+    return (Communicator)
+        Proxy.newProxyInstance(
+            Communicator.class.getClassLoader(), new Class<?>[] {Communicator.class}, stale);
+  }
+
   private static void runAndCheck(Communicator comm, Workload workload, long bytes) {
     try (Trial trial = new Trial(comm, workload, bytes)) {
       trial.run(2);
       trial.check();
-      trial.spoilResult();
-      if (comm.rank() != 0) {
-        assertThatIllegalStateException().isThrownBy(trial::check);
-      }
     }
   }
 
