@@ -106,11 +106,10 @@ final class Pass {
 
   /** Adopts the vector kernel if it wins. */
   void race() {
-    if (Race.vectorWins(this)) {
-      adopt(vector());
-    } else {
-      // The JIT may only have been busy.
-      askAt = 2 * demand + RETRY;
+    switch (Race.ofVector(this)) {
+      case WON -> adopt(vector());
+      case LOST -> askAt = 2 * demand + RETRY; // the JIT may only have been busy
+      case CALLED_OFF -> WarmUp.add(this);
     }
   }
 

@@ -56,7 +56,14 @@ final class Race {
     array = Shape.newArray(pass.shape.type(), 2 * timed);
   }
 
-  static boolean vectorWins(Pass pass) {
+  /** How a race ends. */
+  enum Outcome {
+    WON,
+    LOST,
+    CALLED_OFF
+  }
+
+  static Outcome ofVector(Pass pass) {
     try (Arena arena = Arena.ofConfined()) {
       return new Race(pass, arena).run();
     }
@@ -75,14 +82,20 @@ final class Race {
     }
   }
 
-  private boolean run() {
+  private Outcome run() {
     // The scalar kernel goes first: ranks are using it, and the Vector API takes long to load.
     for (int call = 0; call < SCALAR_CALLS; call++) {
+      if (WarmUp.shouldStop()) {
+        return Outcome.CALLED_OFF;
+      }
       time(pass.scalar, call / 4, call % 4 == 0 ? pass.scalar.step() : call % 4);
     }
     Bulk vector = pass.vector();
     int wins = 0;
     for (int round = 0; round < ROUNDS && wins < SCOPE_MIXES; round++) {
+      if (WarmUp.shouldStop()) {
+        return Outcome.CALLED_OFF;
+      }
       if (isCompiled(vector, round)) {
         wins = winsAfterEveryLength(vector, round) ? wins + 1 : 0;
       } else {
@@ -90,7 +103,7 @@ final class Race {
         LockSupport.parkNanos(round < EAGER_ROUNDS ? 0 : PAUSE_NANOS);
       }
     }
-    return wins == SCOPE_MIXES;
+    return wins == SCOPE_MIXES ? Outcome.WON : Outcome.LOST;
   }
 
   private boolean isCompiled(Bulk vector, int round) {

@@ -64,6 +64,7 @@ public final class Reducer implements AutoCloseable {
     }
     tile.memory = arena.allocate(TILE_BYTES, 64);
     spare.memory = arena.allocate(TILE_BYTES, 64);
+    WarmUp.retain();
   }
 
   /** Starts compiling the commonest kernel in the background, and returns at once. */
@@ -117,6 +118,7 @@ public final class Reducer implements AutoCloseable {
   public void close() {
     if (arena.scope().isAlive()) {
       arena.close();
+      WarmUp.release();
     }
   }
 

@@ -2,6 +2,7 @@ package io.jccl.reduce;
 
 import io.jccl.DataType;
 import io.jccl.call.Op;
+import io.jccl.wait.Threads;
 import java.nio.ByteOrder;
 import java.util.ArrayList;
 import java.util.List;
@@ -9,9 +10,10 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The thread that gets vector kernels compiled before any rank runs them: uncompiled, they are
- * thousands of times slower. It lives only while it has work, and benchmarks wait for it by name.
+ * thousands of times slower. It lives only while it has work and some rank is open, and benchmarks
+ * wait for it by name.
  */
-final class WarmUp implements Runnable {
+final class WarmUp {
   static final boolean HAS_MODULE =
       ModuleLayer.boot().findModule("jdk.incubator.vector").isPresent();
 
@@ -19,7 +21,9 @@ final class WarmUp implements Runnable {
   static final boolean POSSIBLE = HAS_MODULE && ByteOrder.nativeOrder() == ByteOrder.LITTLE_ENDIAN;
 
   private static final List<Pass> WAITING = new ArrayList<>();
+  private static boolean wanted;
   private static boolean running;
+  private static volatile int users;
 
   private WarmUp() {}
 
@@ -28,28 +32,54 @@ final class WarmUp implements Runnable {
     start();
   }
 
-  /** Starts the thread, which sees to the float32 sum of native memory whether asked or not. */
+  /** Asks for the thread, which sees to the float32 sum of native memory whether asked or not. */
   static synchronized void start() {
-    if (!running) {
-      Thread.ofPlatform()
-          .name("jccl-warm-up")
-          .daemon()
-          .inheritInheritableThreadLocals(false)
-          .start(new WarmUp());
+    wanted = true;
+    resume();
+  }
+
+  /** Counts a rank that has opened. Work that the last one left behind goes on. */
+  static synchronized void retain() {
+    users = users + 1;
+    resume();
+  }
+
+  static synchronized void release() {
+    users = users - 1;
+  }
+
+  /** Whether the thread should leave its work for the next rank that opens. */
+  static boolean shouldStop() {
+    return users == 0;
+  }
+
+  private static synchronized void resume() {
+    if (wanted && !running && !shouldStop()) {
+      Threads.daemon("jccl-warm-up", WarmUp::run).start();
       running = true;
     }
   }
 
-  @Override
-  public void run() {
-    Pass.of(Shape.of(DataType.FLOAT32, Op.SUM, 1, 2, 2, 0)).ask();
-    for (Pass pass = next(); pass != null; pass = next()) {
-      pass.race();
+  private static void run() {
+    try {
+      Pass.of(Shape.of(DataType.FLOAT32, Op.SUM, 1, 2, 2, 0)).ask();
+      for (Pass pass = next(); pass != null; pass = next()) {
+        pass.race();
+      }
+    } catch (RuntimeException | Error e) {
+      synchronized (WarmUp.class) {
+        running = false;
+      }
+      throw e;
     }
   }
 
   /** The pass that is most in demand, so that a job's main reduction waits for no rare one. */
   private static synchronized @Nullable Pass next() {
+    if (shouldStop()) {
+      running = false;
+      return null;
+    }
     Pass next = null;
     for (Pass pass : WAITING) {
       if (next == null || pass.demand() > next.demand()) {
@@ -58,6 +88,7 @@ final class WarmUp implements Runnable {
     }
     WAITING.remove(next);
     running = next != null;
+    wanted = running;
     return next;
   }
 }

@@ -3,6 +3,8 @@ package io.jccl.reduce;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.jccl.DataType;
+import io.jccl.call.Op;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -87,15 +89,45 @@ class JvmTest {
         .noneMatch(line -> line.contains("reduce.Vectors") || line.contains("incubator.vector"));
   }
 
+  @Test
+  void theThreadEndsWithTheLastRankAndGoesOnWithTheNext() throws Exception {
+    List<String> flags = onClassPath(Reopening.class, VECTORS);
+    assertThat(probe(flags, List.of())).containsSubsequence("closed: scalar", "open: vector");
+  }
+
+  /** Prints which kernel serves once the thread has ended: with no rank open, then with one. */
+  static final class Reopening {
+    private Reopening() {}
+
+    public static void main(String[] args) throws InterruptedException {
+      Reducer.warmUp();
+      new Reducer(2).close();
+      report("closed");
+      try (var _ = new Reducer(2)) {
+        report("open");
+      }
+    }
+
+    private static void report(String when) throws InterruptedException {
+      Probe.awaitWarmUp();
+      Pass pass = Pass.of(Shape.of(DataType.FLOAT32, Op.SUM, 1, 2, 2, 0));
+      System.out.println(when + (pass.hasAdopted() ? ": vector" : ": scalar"));
+    }
+  }
+
   private static List<String> served(String kernels, List<String> cases) {
     return cases.stream().map(name -> name + " " + kernels).toList();
   }
 
   private static List<String> onClassPath(String... flags) {
+    return onClassPath(Probe.class, flags);
+  }
+
+  private static List<String> onClassPath(Class<?> main, String... flags) {
     List<String> all = new ArrayList<>(List.of(flags));
     all.add("--enable-native-access=ALL-UNNAMED");
     all.add("--class-path=" + MAIN + File.pathSeparator + TESTS);
-    all.add(Probe.class.getName());
+    all.add(main.getName());
     return all;
   }
 

@@ -63,7 +63,7 @@ final class Probe {
     }
   }
 
-  private static void awaitWarmUp() throws InterruptedException {
+  static void awaitWarmUp() throws InterruptedException {
     for (Thread thread : Thread.getAllStackTraces().keySet()) {
       if (thread.getName().equals("jccl-warm-up")) {
         thread.join();
