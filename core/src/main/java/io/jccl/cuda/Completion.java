@@ -25,6 +25,7 @@ final class Completion implements Operation {
       return Progress.DONE;
     }
     lane.health.check();
+    team.catchUp();
     return Progress.IDLE;
   }
 

@@ -39,9 +39,12 @@ enum Driver {
   cuStreamCreate,
   cuStreamDestroy_v2,
   cuStreamGetCtx,
+  cuStreamGetId,
+  cuStreamIsCapturing,
   cuStreamQuery,
   cuStreamSynchronize,
   cuStreamWaitValue64_v2,
+  cuThreadExchangeStreamCaptureMode,
   cuModuleLoadData,
   cuModuleGetFunction,
   cuLaunchKernelEx;
@@ -50,6 +53,7 @@ enum Driver {
   static final int OUT_OF_MEMORY = 2;
   static final int NOT_READY = 600;
   static final int PEER_ACCESS_ALREADY_ENABLED = 704;
+  static final int STREAM_CAPTURE_IMPLICIT = 906;
 
   private static final String INSTALL = "install NVIDIA's driver for CUDA 12 or later";
   private static boolean started; // guarded by the class

@@ -15,13 +15,17 @@ import org.jspecify.annotations.Nullable;
  * <p>Once any rank has launched a call <i>apart</i>, all must, for that call and those before it.
  *
  * <p>Ranks add to their backlogs without a lock and look for work afterwards. Whoever takes from
- * them holds this object's lock, and removes a request only after its launch.
+ * them holds this object's lock, and removes a request only after its launch. A launch into a full
+ * queue blocks, and emptying the queue may take a peer's launch, which needs the lock. So calls
+ * that go apart are <i>held back</i> while their lane has no {@linkplain Lane#hasRoom room}. A
+ * fused launch may block, since all that it waits for has been launched.
  */
 final class Fuser {
   private final Lane[] lanes;
   private final Backlog[] backlogs;
   private final Request[] firsts; // guarded by this
   private final AtomicLong apartThrough;
+  private volatile boolean holdsBack;
 
   /** For these lanes, which the caller fills in before the first call. */
   Fuser(Lane[] lanes, boolean shareOneGpu) {
@@ -36,12 +40,12 @@ final class Fuser {
     return lanes.length;
   }
 
-  /** Takes a call over, unless it is known that the rank must launch it apart. */
+  /** Takes a call over, unless the rank must launch it apart and can do so now. */
   boolean offer(Lane lane, Call call, long ticket) {
-    if (ticket <= apartThrough.get()) {
+    Backlog backlog = backlogs[lane.rank];
+    if (ticket <= apartThrough.get() && backlog.first() == null && lane.hasRoom()) {
       return false;
     }
-    Backlog backlog = backlogs[lane.rank];
     backlog.blank().set(call, ticket, lanes.length);
     boolean isFirst = backlog.add();
     if (ticket <= apartThrough.get()) {
@@ -59,6 +63,17 @@ final class Fuser {
     }
     if (waitingRanks() > 0) {
       launchApart();
+    }
+  }
+
+  /** Launches what was held back and now has room. Whoever waits for a call keeps calling this. */
+  void catchUp() {
+    if (holdsBack) {
+      try {
+        launchApart();
+      } catch (JcclException e) {
+        failAll(e);
+      }
     }
   }
 
@@ -81,18 +96,26 @@ final class Fuser {
 
   /** Goes call by call, so that a rank's later kernels fill no queue before its peers' earlier. */
   private synchronized void launchApart() {
-    boolean more = true;
-    while (more) {
-      more = false;
+    boolean launched;
+    boolean held;
+    do {
+      launched = false;
+      held = false;
       for (Lane lane : lanes) {
         Request first = firstOf(lane);
-        if (first != null && first.ticket <= apartThrough.get()) {
+        if (first == null || first.ticket > apartThrough.get()) {
+          continue;
+        }
+        if (lane.hasRoom()) {
           lane.launch(first, null);
           backlogs[lane.rank].removeFirst();
-          more = true;
+          launched = true;
+        } else {
+          held = true;
         }
       }
-    }
+    } while (launched);
+    holdsBack = held;
     launchFused(); // what was behind those calls may be complete
   }
 
@@ -109,6 +132,13 @@ final class Fuser {
       }
       firsts[lane.rank] = first;
     }
+    // Read last: a rank that launched a call apart had raised it before it added its next one.
+    long apart = apartThrough.get();
+    for (Request first : firsts) {
+      if (first.ticket <= apart) {
+        return false;
+      }
+    }
     return true;
   }
 
@@ -117,19 +147,26 @@ final class Fuser {
     for (int rank = 1; rank < lanes.length; rank++) {
       Request other = firsts[rank];
       if (other.signature != first.signature || other.count != first.count) {
-        JcclException mismatch =
-            Signature.mismatch(0, first.signature, first.count, rank, other.signature, other.count);
-        for (Lane lane : lanes) {
-          lane.health.fail(mismatch);
-        }
+        failAll(
+            Signature.mismatch(
+                0, first.signature, first.count, rank, other.signature, other.count));
         return false;
       }
     }
     return true;
   }
 
-  /** The call in which a rank waits here, if it does. */
-  synchronized @Nullable Stall stall(Lane lane) {
+  private void failAll(JcclException cause) {
+    for (Lane lane : lanes) {
+      lane.health.fail(cause);
+    }
+  }
+
+  /**
+   * The call in which a rank waits here, if it does. It takes no lock, so it may mix up two calls,
+   * but not those of a rank that goes on waiting.
+   */
+  @Nullable Stall stall(Lane lane) {
     Request first = backlogs[lane.rank].first();
     return first == null ? null : new Stall(first.ticket, first.signature, first.count);
   }

@@ -4,11 +4,15 @@ import io.jccl.DataType;
 import io.jccl.memory.Allocation;
 import io.jccl.memory.View;
 import java.lang.foreign.MemorySegment;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** A buffer in GPU memory. */
 final class GpuBuffer extends View {
   private final GpuDevice device;
+
+  /** The last GPUs that were found to have access, so that a warm call need not ask CUDA. */
+  private volatile List<GpuDevice> admitted = List.of();
 
   private GpuBuffer(
       GpuDevice device,
@@ -50,6 +54,20 @@ final class GpuBuffer extends View {
 
   GpuDevice device() {
     return device;
+  }
+
+  /** Wrapped memory from a pool or from {@code cuMemMap} is closed to other GPUs by default. */
+  @Nullable GpuDevice firstWithoutAccess(List<GpuDevice> gpus) {
+    if (allocation() != null || bytes() == 0 || admitted.equals(gpus)) {
+      return null;
+    }
+    for (GpuDevice gpu : gpus) {
+      if (!gpu.memory().canUse(start()) || !gpu.memory().canUse(start() + bytes() - 1)) {
+        return gpu;
+      }
+    }
+    admitted = gpus;
+    return null;
   }
 
   @Override

@@ -21,6 +21,8 @@ import io.jccl.settings.Settings;
 import java.lang.foreign.Arena;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
@@ -36,6 +38,9 @@ public final class GpuDevice implements CudaDevice {
   private static final long POPPED = Arena.global().allocate(8, 8).address();
 
   private static final Map<Integer, GpuDevice> OPENED = new HashMap<>(); // guarded by the class
+
+  /** The ranks on this GPU that are open. */
+  final Set<Lane> lanes = ConcurrentHashMap.newKeySet();
 
   private final int ordinal;
   private final long handle;

@@ -16,8 +16,8 @@ import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 
 /**
- * Allocates, frees and copies one GPU's memory without ever waiting for a kernel: all of it goes
- * through a pool and a stream that no kernel uses. Each method is done when it returns.
+ * Allocates, frees and copies one GPU's memory through a pool and a stream that no kernel uses. It
+ * waits for a kernel only if that stream has to share a hardware queue with the kernel's.
  */
 final class GpuMemory {
   private static final int ALLOCATION_PINNED = 1;
@@ -27,6 +27,7 @@ final class GpuMemory {
   private static final int POINTER_MEMORY_TYPE = 2;
   private static final int POINTER_DEVICE_ORDINAL = 9;
   private static final int POINTER_RANGE_START = 11;
+  private static final int POINTER_ACCESS_FLAGS = 16;
   private static final int MEMORY_TYPE_DEVICE = 2;
 
   /** Host memory passes through a native chunk, since an array moves and an arena may close. */
@@ -87,7 +88,10 @@ final class GpuMemory {
   /** Frees memory that no kernel uses. It fails only in a broken context, which has lost it. */
   void free(long address) {
     device.invoke(cuMemFreeAsync, address, stream, 0, 0);
-    device.invoke(cuStreamSynchronize, stream, 0, 0, 0); // the pool gives memory back here
+    // The pool can reuse it now, but only returns it to the system when a stream is synchronised.
+    if (!Watchdog.isCurrentThread()) {
+      device.invoke(cuStreamSynchronize, stream, 0, 0, 0);
+    }
   }
 
   /** Whether the bytes lie in one allocation on this GPU. */
@@ -96,6 +100,11 @@ final class GpuMemory {
         && attribute(POINTER_DEVICE_ORDINAL, address) == device.ordinal()
         && attribute(POINTER_RANGE_START, address)
             == attribute(POINTER_RANGE_START, address + bytes - 1);
+  }
+
+  /** Whether this GPU's kernels may read and write an address, on whichever GPU it lies. */
+  boolean canUse(long address) {
+    return attribute(POINTER_ACCESS_FLAGS, address) == ACCESS_READ_WRITE;
   }
 
   /** Zero for a pointer that CUDA does not know. */

@@ -69,18 +69,29 @@ public final class GpuRank implements AutoCloseable {
     if (ours.isClosed()) {
       throw new IllegalArgumentException(stream + " is closed; expected an open stream");
     }
+    if (ours.isCapturing()) {
+      throw new IllegalArgumentException(
+          stream + " is capturing a CUDA graph; expected a stream that runs its work");
+    }
     String reason = team.claims().clash(lane.rank, ours, lane.enqueued() + 1);
     if (reason != null) {
       throw new IllegalArgumentException(reason);
     }
   }
 
-  /** Throws unless the user's argument {@code name} is on this rank's GPU. */
+  /** Throws unless the user's argument {@code name} is on this rank's GPU, where peers reach it. */
   public void checkBuffer(View buffer, String name) {
     if (!(buffer instanceof GpuBuffer ours && ours.device().equals(lane.device))) {
       Object place = buffer instanceof GpuBuffer other ? other.device() : "the host";
       throw new IllegalArgumentException(
           "%s (%s) is on %s; expected memory of %s".formatted(name, buffer, place, lane.device));
+    }
+    GpuDevice barred = team.spansGpus() ? ours.firstWithoutAccess(team.gpus()) : null;
+    if (barred != null) {
+      throw new IllegalArgumentException(
+          ("%s (%s) is memory that %s cannot read and write; expected memory from allocate or"
+                  + " cudaMalloc, or access granted by cudaMemPoolSetAccess or cuMemSetAccess")
+              .formatted(name, buffer, barred));
     }
   }
 

@@ -1,10 +1,15 @@
 package io.jccl.cuda;
 
+import static io.jccl.cuda.Driver.cuStreamGetId;
+import static io.jccl.cuda.Driver.cuStreamIsCapturing;
 import static io.jccl.cuda.Driver.cuStreamSynchronize;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
 
 import io.jccl.CudaStream;
 import io.jccl.call.Call;
 import io.jccl.memory.Allocation;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -18,8 +23,7 @@ import org.jspecify.annotations.Nullable;
  * <i>exposed</i> for good, and each call is launched on it at once.
  */
 final class GpuStream implements CudaStream {
-  private static final long DEFAULT = 0;
-  private static final long LEGACY = 1;
+  private static final int NOT_CAPTURING = 0;
 
   /** A different stream on each thread. */
   static final long PER_THREAD = 2;
@@ -31,13 +35,19 @@ final class GpuStream implements CudaStream {
   private final long handle;
   private final Allocation lifetime;
 
+  /** CUDA's id, which no later stream gets, unlike the handle. Boxed once, since it is a key. */
+  private final Long id;
+
+  private final MemorySegment captureStatus = Arena.ofAuto().allocate(JAVA_INT);
+
   // Guarded by this.
   private final Tickets<Lane> users = new Tickets<>();
-  private boolean exposed;
+  private volatile boolean exposed;
 
   GpuStream(GpuDevice device, long handle, boolean owns) {
     this.device = device;
     this.handle = handle;
+    this.id = Driver.output(out -> device.call(cuStreamGetId, handle, out, 0, 0));
     this.exposed = !owns;
     this.lifetime =
         new Allocation() {
@@ -63,11 +73,21 @@ final class GpuStream implements CudaStream {
     return other != null
         && device.equals(other.device)
         && handle != PER_THREAD
-        && (handle == other.handle || (isDefault() && other.isDefault()));
+        && id.equals(other.id);
   }
 
-  private boolean isDefault() {
-    return handle == DEFAULT || handle == LEGACY;
+  Long id() {
+    return id;
+  }
+
+  /** Whether a launch would be recorded in a graph, or would spoil one that is being recorded. */
+  boolean isCapturing() {
+    if (!exposed) {
+      return false;
+    }
+    int result = device.invoke(cuStreamIsCapturing, handle, captureStatus.address(), 0, 0);
+    return result == Driver.STREAM_CAPTURE_IMPLICIT
+        || (result == Driver.SUCCESS && captureStatus.get(JAVA_INT, 0) != NOT_CAPTURING);
   }
 
   /** The handle, without exposing the stream. */
@@ -97,7 +117,7 @@ final class GpuStream implements CudaStream {
   private void expose() {
     if (!exposed) {
       device.memory().touchOn(handle);
-      users.forEach((lane, ticket) -> lane.precede(ticket, handle));
+      users.forEach((lane, ticket) -> lane.precede(ticket, this));
       exposed = true;
     }
   }
@@ -112,6 +132,7 @@ final class GpuStream implements CudaStream {
       lifetime.tryRetain();
     }
     try {
+      device.lanes.forEach(lane -> uses.add(new Use(lane, lane.latestOn(this)))); // other wrappers
       // The driver would burn a core for as long as a peer is late.
       uses.forEach(use -> use.lane.await(use.ticket));
       device.call(cuStreamSynchronize, handle, 0, 0, 0);

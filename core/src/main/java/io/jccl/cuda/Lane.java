@@ -17,10 +17,22 @@ import org.jspecify.annotations.Nullable;
  * {@linkplain Request#ticket ticket}. It is <i>enqueued</i>, then <i>launched</i>, at once or by
  * the {@link Fuser}, and then <i>finished</i>.
  *
- * <p>The rank's own thread launches only while the fuser has none of its calls, so never both do.
+ * <p>The rank's own thread launches only once the fuser has launched its calls, so never both do.
  */
 final class Lane {
   private static final int WAIT_UNTIL_AT_LEAST = 0;
+
+  /** CUDA's queue takes about 1,000 launches, and a call makes up to three. */
+  private static final int MOST_AHEAD = 256;
+
+  /**
+   * How long a caller stays awake for one kernel: enough to reduce a gigabyte on each of 4 ranks.
+   */
+  private static final long WATCH_NANOS = 4_000_000;
+
+  // In place of a stream's id.
+  private static final long OWN_STREAM = -1;
+  private static final long FUSED = -2;
 
   final int rank;
   final GpuDevice device;
@@ -33,13 +45,16 @@ final class Lane {
   private final long ownStream;
   private final Request request = new Request();
 
+  /** The latest call on each exposed stream, by the stream's id. Guarded by itself. */
+  private final Tickets<Long> streams = new Tickets<>();
+
   private volatile long enqueued;
   private volatile long launched;
   private volatile boolean lost;
   private volatile boolean closed;
 
-  /** Where the last launch went: a {@link GpuStream}, this lane's own stream, or the fuser. */
-  private @Nullable Object lastQueue;
+  /** The id of the stream that took the last launch. */
+  private long lastQueue = OWN_STREAM;
 
   Lane(
       int rank,
@@ -68,18 +83,60 @@ final class Lane {
     long ticket = ticketOf(call);
     holds.hold(Objects.requireNonNull(call.send), ticket);
     holds.hold(Objects.requireNonNull(call.recv), ticket);
+    long previous = enqueued;
     enqueued = ticket;
-    if (exposed != null || !fuser.offer(this, call, ticket)) {
-      fuser.separateThrough(ticket);
-      request.set(call, ticket, fuser.ranks());
-      launch(request, exposed);
+    if (exposed == null && fuser.offer(this, call, ticket)) {
+      return;
     }
+    fuser.separateThrough(ticket);
+    if (exposed != null) {
+      noteUse(exposed, ticket);
+      if (!awaitLaunch(previous)) {
+        health.check();
+      }
+    }
+    request.set(call, ticket, fuser.ranks());
+    launch(request, exposed);
+  }
+
+  /** Waits while a call that goes apart is held back. False if the rank fails instead. */
+  private boolean awaitLaunch(long ticket) {
+    if (launched < ticket) {
+      Backoff backoff = new Backoff();
+      while (launched < ticket && health.failure() == null) {
+        if (!pause(backoff)) {
+          sleep(backoff.napNanos());
+        }
+      }
+    }
+    return launched >= ticket;
+  }
+
+  private void noteUse(GpuStream stream, long ticket) {
+    synchronized (streams) {
+      if (!streams.contains(stream.id())) {
+        streams.removeIf((_, last) -> hasSucceeded(last));
+      }
+      streams.put(stream.id(), ticket);
+    }
+  }
+
+  /** The latest call on an exposed stream, through any of its wrappers, or 0. */
+  long latestOn(GpuStream stream) {
+    synchronized (streams) {
+      return streams.get(stream.id());
+    }
+  }
+
+  /** Whether a launch on this rank's own stream would not block. */
+  boolean hasRoom() {
+    return launched - status.finished() < MOST_AHEAD;
   }
 
   /** Launches this rank's kernel on a stream, or on its own one. */
   void launch(Request request, @Nullable GpuStream stream) {
     long handle = stream == null ? ownStream : stream.peekHandle();
-    moveTo(stream == null ? this : stream, handle);
+    moveTo(stream == null ? OWN_STREAM : stream.id(), handle);
     launcher.launch(request, handle);
     launched = request.ticket;
   }
@@ -87,7 +144,7 @@ final class Lane {
   /** Launches one kernel for all ranks, on this one's own stream. */
   void launchFused(Request[] requests, Lane[] lanes) {
     for (Lane lane : lanes) {
-      lane.moveTo(fuser, ownStream);
+      lane.moveTo(FUSED, ownStream);
     }
     launcher.launchFused(requests, ownStream);
     for (Lane lane : lanes) {
@@ -95,8 +152,7 @@ final class Lane {
     }
   }
 
-  @SuppressWarnings("ReferenceEquality") // a handle may be reused for another stream
-  private void moveTo(Object queue, long handle) {
+  private void moveTo(long queue, long handle) {
     if (queue != lastQueue || handle == GpuStream.PER_THREAD) {
       delay(handle, launched);
       lastQueue = queue;
@@ -104,11 +160,13 @@ final class Lane {
   }
 
   /** Makes later work on a stream wait for a call that was not launched there. */
-  void precede(long ticket, long stream) {
+  void precede(long ticket, GpuStream stream) {
     fuser.separateThrough(ticket);
+    noteUse(stream, ticket);
+    awaitLaunch(ticket);
     if (isBusy()) {
       status.neverReuse(); // nothing of ours follows this wait, so we cannot tell when it is over
-      delay(stream, Math.min(ticket, launched));
+      delay(stream.peekHandle(), Math.min(ticket, launched));
     }
   }
 
@@ -147,22 +205,36 @@ final class Lane {
     }
   }
 
-  /** Waits until a call has succeeded, or the rank has failed and its kernels have ended. */
+  /** Waits until a call has succeeded, or the rank has failed and the call's kernels have ended. */
   void await(long ticket) {
     Backoff backoff = new Backoff();
+    long seen = status.finished();
     while (!hasSucceeded(ticket) && !hasStopped(ticket)) {
-      if (backoff.pause()) {
+      if (pause(backoff)) {
         continue;
       }
-      if (Thread.currentThread().isInterrupted() && health.failure() == null) {
-        health.fail(Patience.interrupted());
-      }
-      if (isBusy() && status.stalled() <= status.finished()) {
-        backoff.reset(); // the GPU is at work, and a sleeper would be late by a part of that
+      long finished = status.finished();
+      if (finished != seen) {
+        seen = finished;
+        backoff.reset();
+      } else if (isBusy() && status.stalled() <= finished && backoff.stalledNanos() < WATCH_NANOS) {
+        Thread.yield(); // the kernel may be at work, and a sleeper would be late by a part of that
       } else {
         sleep(backoff.napNanos());
       }
     }
+  }
+
+  /** Spins or yields once. Returns false instead once it is time to sleep. */
+  private boolean pause(Backoff backoff) {
+    fuser.catchUp();
+    if (backoff.pause()) {
+      return true;
+    }
+    if (Thread.currentThread().isInterrupted() && health.failure() == null) {
+      health.fail(Patience.interrupted());
+    }
+    return false;
   }
 
   private static void sleep(long nanos) {
@@ -177,13 +249,13 @@ final class Lane {
     if (health.failure() == null) {
       return false;
     }
-    stop();
+    abortKernels(); // first, since a launch that is under way may wait for one of them
+    fuser.drop(this);
     return !isBusy() || status.finished() >= ticket;
   }
 
-  /** After a failure: drops the calls that are not launched, and releases the kernels. */
-  void stop() {
-    fuser.drop(this);
+  /** After a failure: makes the rank's kernels give up waiting. */
+  void abortKernels() {
     unlessClosed(status::abort);
   }
 
@@ -213,6 +285,7 @@ final class Lane {
     synchronized (this) {
       closed = true;
     }
+    device.lanes.remove(this);
     holds.releaseAll();
   }
 }

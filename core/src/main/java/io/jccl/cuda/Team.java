@@ -8,7 +8,7 @@ import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
-import java.util.Collections;
+import java.util.Arrays;
 import java.util.Deque;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -23,6 +23,7 @@ final class Team {
   private static final Duration BACKSTOP = Duration.ofSeconds(10);
 
   private final Lane[] lanes;
+  private final List<GpuDevice> gpus;
   private final Fuser fuser;
   private final Claims claims;
   private final AtomicInteger open;
@@ -30,11 +31,12 @@ final class Team {
 
   Team(List<GpuDevice> devices, List<Health> health, List<Settings> settings) {
     lanes = new Lane[devices.size()];
-    fuser = new Fuser(lanes, !spansGpus(devices));
+    gpus = devices.stream().distinct().toList();
+    fuser = new Fuser(lanes, !spansGpus());
     claims = new Claims(lanes.length);
     open = new AtomicInteger(lanes.length);
     try {
-      openPeerAccess(devices);
+      openPeerAccess();
       List<Long> boards = new ArrayList<>();
       for (GpuDevice device : devices) {
         long board = device.memory().allocate(BOARD_BYTES);
@@ -47,20 +49,25 @@ final class Team {
       Watchdog watchdog = new Watchdog(List.of(lanes), fuser);
       watchdog.start();
       teardown.push(watchdog::stop);
+      Arrays.stream(lanes).forEach(lane -> lane.device.lanes.add(lane));
     } catch (RuntimeException | Error e) {
       teardown.forEach(Runnable::run);
       throw e;
     }
   }
 
-  private static boolean spansGpus(List<GpuDevice> devices) {
-    return Collections.frequency(devices, devices.getFirst()) < devices.size();
+  boolean spansGpus() {
+    return gpus.size() > 1;
   }
 
-  private static void openPeerAccess(List<GpuDevice> devices) {
-    List<GpuDevice> distinct = devices.stream().distinct().toList();
-    for (GpuDevice device : distinct) {
-      distinct.stream().filter(peer -> !peer.equals(device)).forEach(device::reach);
+  /** Each of the ranks' GPUs, once. */
+  List<GpuDevice> gpus() {
+    return gpus;
+  }
+
+  private void openPeerAccess() {
+    for (GpuDevice device : gpus) {
+      gpus.stream().filter(peer -> !peer.equals(device)).forEach(device::reach);
     }
   }
 
@@ -79,7 +86,7 @@ final class Team {
         LongStream.builder()
             .add(rank)
             .add(lanes.length)
-            .add(spansGpus(devices) ? 1 : 0)
+            .add(spansGpus() ? 1 : 0)
             .add(health.timeout().plus(BACKSTOP).toNanos())
             .add(status.address());
     boards.forEach(fields::add);
@@ -89,6 +96,10 @@ final class Team {
 
   Lane lane(int rank) {
     return lanes[rank];
+  }
+
+  void catchUp() {
+    fuser.catchUp();
   }
 
   Claims claims() {

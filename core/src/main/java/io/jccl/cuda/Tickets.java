@@ -1,6 +1,7 @@
 package io.jccl.cuda;
 
-import java.util.IdentityHashMap;
+import java.util.HashMap;
+import java.util.Map;
 import java.util.function.BiPredicate;
 import java.util.function.ObjLongConsumer;
 
@@ -8,7 +9,7 @@ import java.util.function.ObjLongConsumer;
  * The ticket of the latest call for each key. Updating a key allocates nothing. Not thread-safe.
  */
 final class Tickets<K> {
-  private final IdentityHashMap<K, long[]> latest = new IdentityHashMap<>();
+  private final Map<K, long[]> latest = new HashMap<>();
 
   boolean contains(K key) {
     return latest.containsKey(key);
@@ -16,6 +17,12 @@ final class Tickets<K> {
 
   boolean isEmpty() {
     return latest.isEmpty();
+  }
+
+  /** Zero if there is none. */
+  long get(K key) {
+    long[] ticket = latest.get(key);
+    return ticket == null ? 0 : ticket[0];
   }
 
   void put(K key, long ticket) {

@@ -1,7 +1,10 @@
 package io.jccl.cuda;
 
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+
 import io.jccl.JcclException;
 import io.jccl.wait.Threads;
+import java.lang.foreign.Arena;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.locks.LockSupport;
@@ -10,9 +13,12 @@ import org.jspecify.annotations.Nullable;
 /**
  * The thread that ends the waits of one communicator's enqueued calls, for which no caller is
  * watching. It fails a rank whose peers will not come, releases the kernels of a rank that has
- * failed, and frees memory that was closed while in use.
+ * failed, launches calls that were held back, and frees memory that was closed while in use. It
+ * never synchronises a stream: what the stream waits for may be waiting for this thread.
  */
 final class Watchdog {
+  private static final String NAME = "jccl-gpu-watchdog";
+  private static final int CAPTURE_MODE_RELAXED = 2;
   private static final long BUSY_PERIOD_NANOS = 5_000_000;
   private static final long IDLE_PERIOD_NANOS = 25_000_000;
 
@@ -32,7 +38,11 @@ final class Watchdog {
     finished = new long[lanes.size()];
     stalledTickets = new long[lanes.size()];
     stalledSince = new long[lanes.size()];
-    thread = Threads.daemon("jccl-gpu-watchdog", this::run);
+    thread = Threads.daemon(NAME, this::run);
+  }
+
+  static boolean isCurrentThread() {
+    return Thread.currentThread().getName().equals(NAME);
   }
 
   void start() {
@@ -47,13 +57,23 @@ final class Watchdog {
   }
 
   private void run() {
+    ignoreCaptures();
     while (!stopped) {
       boolean busy = false;
       for (Lane lane : lanes) {
         lane.unlessClosed(() -> tend(lane));
         busy |= lane.health.failure() == null && lane.status.finished() < lane.enqueued();
       }
+      fuser.catchUp();
       LockSupport.parkNanos(busy ? BUSY_PERIOD_NANOS : IDLE_PERIOD_NANOS);
+    }
+  }
+
+  /** By default, this thread's calls would fail and spoil a graph that any other is capturing. */
+  private static void ignoreCaptures() {
+    try (Arena arena = Arena.ofConfined()) {
+      long mode = arena.allocateFrom(JAVA_INT, CAPTURE_MODE_RELAXED).address();
+      Driver.cuThreadExchangeStreamCaptureMode.invoke(mode, 0, 0, 0);
     }
   }
 
@@ -72,7 +92,7 @@ final class Watchdog {
     }
     finished[lane.rank] = done;
     if (lane.health.failure() != null) {
-      lane.stop();
+      lane.abortKernels();
     }
   }
 

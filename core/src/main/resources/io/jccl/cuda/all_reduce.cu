@@ -25,7 +25,9 @@ void awaitKernelAhead() {
 #endif
 }
 
-// Only called once all peers have come: the next kernel's blocks then keep nobody out.
+// Lets the stream's next kernel start early. Its blocks take up multiprocessors while they wait for
+// this one to end, and could keep a peer's kernel from starting. So this is only called once this
+// kernel no longer waits for that.
 void startKernelBehind() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");

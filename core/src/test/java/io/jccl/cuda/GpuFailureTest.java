@@ -3,6 +3,7 @@ package io.jccl.cuda;
 import static io.jccl.ReduceOp.MAX;
 import static io.jccl.ReduceOp.SUM;
 import static io.jccl.cuda.Job.distinctInts;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -15,11 +16,14 @@ import io.jccl.MismatchException;
 import io.jccl.RankFailedException;
 import java.time.Duration;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeoutException;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Every wait on a GPU ends with the right exception, and leaves the GPU usable. */
 @ExtendWith(NeedsGpu.class)
@@ -167,6 +171,74 @@ class GpuFailureTest {
   }
 
   @Test
+  void aPeerWhoseStreamWasRefusedIsNamed() {
+    try (Job job = new Job(2, Way.EXPOSED_STREAM)) {
+      job.startSum(0, job.filled(0, 10, 1));
+      job.stream(1).close();
+      assertThatIllegalArgumentException().isThrownBy(() -> job.rank(1).on(job.stream(1)));
+      assertFails(job, 0, RankFailedException.class, "rank 1", "did not make its call");
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aCallThatFailsEndsOnlyAfterItsKernel(boolean submitted) {
+    try (Job job = new Job(2, Way.EXPOSED_STREAM);
+        Barrier barrier = new Barrier()) {
+      List<Buffer> data = job.numbered(100_000);
+      barrier.block(job.stream(0));
+      job.startSum(0, data.get(0)); // keeps the next call's kernel queued
+      job.startSum(1, data.get(1));
+      job.startSum(1, data.get(1));
+      CompletableFuture<Void> call =
+          submitted
+              ? job.rank(0)
+                  .submit(c -> c.allReduce(data.get(0), data.get(0), SUM))
+                  .toCompletableFuture()
+              : CompletableFuture.runAsync(
+                  () -> job.rank(0).allReduce(data.get(0), data.get(0), SUM));
+      assertThatThrownBy(() -> call.get(200, MILLISECONDS)).isInstanceOf(TimeoutException.class);
+      job.rank(0).abort();
+      assertThatThrownBy(() -> call.get(200, MILLISECONDS)).isInstanceOf(TimeoutException.class);
+      barrier.lift();
+      assertThatThrownBy(call::join).hasMessageContaining("aborted");
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void aRankThatIsFarAheadStillTimesOut(Way way) {
+    try (Job job = new Job(3, way, Duration.ofMillis(400))) {
+      List<Buffer> data = job.numbered(10);
+      job.stream(0).handle();
+      assertThatThrownBy(
+              () -> {
+                for (int call = 0; call < 3000; call++) {
+                  job.startSum(1, data.get(1));
+                }
+                for (int call = 0; call < 3000; call++) {
+                  job.rank(0).on(job.stream(0)).allReduce(data.get(0), data.get(0), SUM);
+                }
+                job.stream(0).synchronize();
+              })
+          .isInstanceOf(JcclException.class)
+          .hasMessageContaining("allReduce(10 x INT32");
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"PRIVATE_STREAM", "EXPOSED_STREAM"})
+  void everyWrapperOfAStreamThrowsItsFailure(Way way) {
+    try (Job job = new Job(2, way)) {
+      job.startSum(0, job.filled(0, 10, 1));
+      CudaStream wrapper = job.device.wrapStream(job.stream(0).handle());
+      job.rank(1).abort();
+      assertThatThrownBy(wrapper::synchronize).isInstanceOf(RankFailedException.class);
+      job.stream(1).synchronize(); // it had no part in that
+    }
+  }
+
+  @Test
   void anInterruptEndsSynchronize() {
     try (Job job = new Job(2, Way.EXPOSED_STREAM)) {
       job.startSum(0, job.filled(0, 10, 1));
@@ -190,6 +262,13 @@ class GpuFailureTest {
       }
       assertThat(distinctInts(data.get(0))).containsExactly(6);
     }
+  }
+
+  @Test
+  void theDefaultStreamsTwoHandlesAreOneStream() {
+    GpuDevice device = GpuDevice.open(0);
+    assertThat(((GpuStream) device.wrapStream(0)).isSameAs((GpuStream) device.wrapStream(1)))
+        .isTrue();
   }
 
   private static void assertFails(Job job, int rank, Class<?> kind, String... words) {

@@ -10,10 +10,12 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.jccl.Buffer;
+import io.jccl.Collectives;
 import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.JcclException;
 import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.List;
 import java.util.stream.IntStream;
@@ -111,6 +113,46 @@ class GpuMemoryTest {
       assertThatIllegalArgumentException()
           .isThrownBy(() -> job.device.wrap(address, INT32, 1 << 28));
     }
+  }
+
+  @Test
+  void wrappedMemoryIsCheckedForAccess() {
+    try (Job job = new Job(1, Way.SUBMIT)) {
+      Buffer data = job.filled(0, 10, 1);
+      List<GpuDevice> gpus = List.of((GpuDevice) job.device);
+      GpuBuffer wrapped = (GpuBuffer) job.device.wrap(data.address(), INT32, 10);
+      assertThat(wrapped.firstWithoutAccess(gpus)).isNull();
+      assertThat(gpus.getFirst().memory().canUse(4096)).isFalse();
+    }
+  }
+
+  @Test
+  void aStreamThatIsCapturingIsRefusedAndItsGraphStaysSound() throws InterruptedException {
+    try (Job job = new Job(2, Way.EXPOSED_STREAM)) {
+      List<Buffer> data = job.numbered(10);
+      Collectives calls = job.rank(0).on(job.stream(0));
+      long stream = job.stream(0).handle();
+      job.startSum(1, data.get(1)); // the watchdog asks CUDA about a kernel that waits
+      assertThat(cuda("cuStreamBeginCapture_v2", stream, 0)).isZero();
+      long graph;
+      try {
+        assertThatIllegalArgumentException()
+            .isThrownBy(() -> calls.allReduce(data.get(0), data.get(0), SUM))
+            .withMessageContaining("capturing");
+        Thread.sleep(100);
+      } finally {
+        graph = Driver.output(out -> cuda("cuStreamEndCapture", stream, out));
+      }
+      assertThat(graph).isNotZero();
+      job.startSum(0, data.get(0));
+      job.forEachRank(job::finish);
+      assertThat(distinctInts(data.get(0))).containsExactly(3);
+    }
+  }
+
+  private static int cuda(String function, long a, long b) {
+    MemorySegment address = Native.library("libcuda.so.1").orElseThrow().findOrThrow(function);
+    return Native.call(address, a, b, 0, 0, 0, 0);
   }
 
   @Test

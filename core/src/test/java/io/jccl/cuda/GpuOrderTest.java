@@ -2,7 +2,10 @@ package io.jccl.cuda;
 
 import static io.jccl.ReduceOp.SUM;
 import static io.jccl.cuda.Job.distinctInts;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import com.sun.management.ThreadMXBean;
 import io.jccl.Buffer;
@@ -14,6 +17,8 @@ import io.jccl.ReduceOp;
 import java.lang.management.ManagementFactory;
 import java.util.List;
 import java.util.Random;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -91,6 +96,68 @@ class GpuOrderTest {
             assertThat(distinctInts(data.get(rank).slice(0, COUNTS[0])))
                 .containsExactly(afterSums(job, calls));
           });
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"PRIVATE_STREAM", "SUBMIT"})
+  void aRankMayBeFurtherAheadThanCudasQueueIsLong(Way way) {
+    int calls = 3000;
+    try (Job job = new Job(3, way);
+        CudaStream exposed = job.device.newStream()) {
+      List<Buffer> data = job.numbered(10);
+      exposed.handle();
+      for (int call = 0; call < calls; call++) {
+        job.startSum(0, data.get(0));
+        job.startSum(1, data.get(1));
+      }
+      // Rank 0's next call sends all before it apart, and then waits for rank 2 to make them.
+      CompletableFuture<Void> last =
+          CompletableFuture.runAsync(
+              () -> job.rank(0).on(exposed).allReduce(data.get(0), data.get(0), SUM));
+      assertThatThrownBy(() -> last.get(100, MILLISECONDS)).isInstanceOf(TimeoutException.class);
+      for (int call = 0; call <= calls; call++) {
+        job.startSum(2, data.get(2));
+      }
+      job.startSum(1, data.get(1));
+      last.join();
+      exposed.synchronize();
+      assertThat(distinctInts(data.get(0))).containsExactly(afterSums(job, calls + 1));
+    }
+  }
+
+  @Test
+  void aNewStreamIsNotTakenForTheOneWhoseHandleItHas() {
+    try (Job job = new Job(2, Way.PRIVATE_STREAM)) {
+      List<Buffer> data = job.numbered(10);
+      job.startSum(0, data.get(0));
+      long handle = ((GpuStream) job.stream(0)).peekHandle();
+      job.stream(0).close();
+      try (CudaStream next = job.device.newStream()) {
+        job.rank(1).on(next).allReduce(data.get(1), data.get(1), SUM);
+        next.synchronize();
+        assumeTrue(next.handle() == handle, "the driver did not reuse the handle");
+      }
+      assertThat(distinctInts(data.get(0))).containsExactly(3);
+    }
+  }
+
+  @Test
+  void aCallerSleepsWhileItsKernelIsQueued() throws InterruptedException {
+    try (Job job = new Job(1, Way.EXPOSED_STREAM);
+        Barrier barrier = new Barrier()) {
+      Buffer data = job.filled(0, 10, 1);
+      barrier.block(job.stream(0));
+      job.startSum(0, data);
+      Thread caller = Thread.ofPlatform().start(() -> job.finish(0));
+      boolean sleeps = false;
+      for (int look = 0; look < 1000 && !sleeps; look++) {
+        Thread.sleep(2);
+        sleeps = caller.getState() == Thread.State.TIMED_WAITING;
+      }
+      assertThat(sleeps).isTrue();
+      barrier.lift();
+      caller.join();
     }
   }
 
