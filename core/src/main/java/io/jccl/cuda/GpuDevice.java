@@ -114,6 +114,17 @@ public final class GpuDevice implements CudaDevice {
     return status;
   }
 
+  /**
+   * Like {@link #invoke}, for a call about a stream that does nothing if it fails. Any stream but
+   * the default ones can tell the driver its context, so it is first tried without: pushing one
+   * made small calls of 8 threads a fifth slower.
+   */
+  int invokeOn(long stream, Driver function, long a, long b, long c) {
+    return stream > GpuStream.PER_THREAD && function.invoke(a, b, c, 0) == Driver.SUCCESS
+        ? Driver.SUCCESS
+        : invoke(function, a, b, c, 0);
+  }
+
   /** Like {@link #invoke}, but throws if the call fails. */
   void call(Driver function, long a, long b, long c, long d) {
     function.check(invoke(function, a, b, c, d));

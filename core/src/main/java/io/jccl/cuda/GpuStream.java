@@ -85,7 +85,7 @@ final class GpuStream implements CudaStream {
     if (!exposed) {
       return false;
     }
-    int result = device.invoke(cuStreamIsCapturing, handle, captureStatus.address(), 0, 0);
+    int result = device.invokeOn(handle, cuStreamIsCapturing, handle, captureStatus.address(), 0);
     return result == Driver.STREAM_CAPTURE_IMPLICIT
         || (result == Driver.SUCCESS && captureStatus.get(JAVA_INT, 0) != NOT_CAPTURING);
   }

@@ -93,7 +93,8 @@ final class Launcher {
     config.set(JAVA_INT, BLOCK_X, threads);
     config.set(JAVA_LONG, STREAM, stream);
     if (stream == lastStream && System.nanoTime() - lastNanos < QUIET_NANOS) {
-      device.call(cuLaunchKernelEx, config.address(), kernel, arguments.address(), 0);
+      cuLaunchKernelEx.check(
+          device.invokeOn(stream, cuLaunchKernelEx, config.address(), kernel, arguments.address()));
     } else {
       device.callInTurn(cuLaunchKernelEx, config.address(), kernel, arguments.address(), 0);
     }

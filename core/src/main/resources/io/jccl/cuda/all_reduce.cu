@@ -17,8 +17,8 @@ struct Launch {
   Buffers buffers[RANKS];
 };
 
-// From sm_90 on, a kernel is started before the one ahead of it in its stream has ended, which hides
-// the delay of a launch. It calls this before it touches what that one may write.
+// From sm_90 on, a kernel is started before the one ahead of it in its stream has ended, which
+// hides the delay of a launch. It calls this before it touches what that one may write.
 void awaitKernelAhead() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -51,22 +51,24 @@ KERNEL oneShot(const __grid_constant__ Launch<1> launch) {
   __shared__ Buffers all[MAX_RANKS];
   const Call& call = launch.call;
   const Buffers& own = launch.buffers[0];
+  int ranks = launch.board->ranks;
   awaitKernelAhead();
   Meeting meeting(launch.board, call);
 
   // The copy lets this rank go on without waiting for its readers. After a failure they may lag.
   char* staged = meeting.stagingArea() + u64(own.send) % 16;
-  if (!meeting.hasFailed()) stage(own.send, staged, call.bytes);
-  __syncthreads();
+  if (meeting.wasSound()) stage(own.send, staged, call.bytes);
+  bool sound = __syncthreads_and(meeting.wasSound());
 
-  bool opened = __syncthreads_or(inFirstWarp() && meeting.open({staged, 0, own.factor}, all));
+  bool opened =
+      __syncthreads_or(inFirstWarp() && meeting.open({staged, 0, own.factor}, all, sound));
   startKernelBehind();
-  if (opened) reduce({call.arithmetic, call.bytes, all, int(launch.board->ranks), &own, 1, 0, 1});
+  if (opened) reduce({call.arithmetic, call.bytes, all, ranks, &own, 1, 0, 1});
   __syncthreads();
   if (inFirstWarp()) {
     meeting.advance();
     meeting.fence();
-    if (!opened) meeting.leave();  // a peer that made a longer call waits for this
+    if (!opened) meeting.leave(false);  // a peer that made a longer call waits for this
     meeting.end(opened);
   }
 }
@@ -75,19 +77,22 @@ KERNEL oneShot(const __grid_constant__ Launch<1> launch) {
 KERNEL twoShot(const __grid_constant__ Launch<1> launch) {
   __shared__ Buffers all[MAX_RANKS];
   const Call& call = launch.call;
+  int ranks = launch.board->ranks;
+  u32 worker = blockIdx.x * ranks + launch.board->rank;
+  bool spansGpus = launch.board->spansGpus;
   awaitKernelAhead();
   Meeting meeting(launch.board, call);
 
-  if (__syncthreads_or(inFirstWarp() && meeting.open(launch.buffers[0], all))) {
+  bool opened =
+      __syncthreads_or(inFirstWarp() && meeting.open(launch.buffers[0], all, meeting.wasSound()));
+  if (opened) {
     startKernelBehind();
-    int ranks = launch.board->ranks;
-    u32 worker = blockIdx.x * ranks + launch.board->rank;
     reduce({call.arithmetic, call.bytes, all, ranks, all, ranks, worker, gridDim.x * ranks});
   }
   __syncthreads();
-  if (inFirstWarp() && isLastBlock(launch.board, launch.board->spansGpus)) {
+  if (inFirstWarp() && isLastBlock(launch.board, spansGpus)) {
     meeting.advance();
-    meeting.leave();
+    meeting.leave(opened);
     meeting.end(!meeting.hasFailed());
   }
 }
@@ -98,7 +103,7 @@ KERNEL gate(const __grid_constant__ Launch<1> launch) {
   __shared__ Buffers all[MAX_RANKS];
   awaitKernelAhead();
   Meeting meeting(launch.board, launch.call);
-  if (meeting.open(launch.buffers[0], all)) meeting.markPosted();
+  if (meeting.open(launch.buffers[0], all, meeting.wasSound())) meeting.markPosted();
 }
 
 // Runs on rank 0's board, on a stream that has waited for all calls that were launched apart.

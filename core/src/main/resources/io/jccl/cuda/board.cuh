@@ -88,7 +88,8 @@ bool isLastBlock(Board* board, bool spansGpus) {
   return true;
 }
 
-// One block's part in one call.
+// One block's part in one call. A small call's time is a chain of trips to memory, so words that
+// are needed together are read together.
 class Meeting {
  public:
   Meeting(Board* board, const Call& call)
@@ -96,16 +97,22 @@ class Meeting {
         call(call),
         sequence(board->sequence + 1),
         isPosted(board->gated == sequence),
+        hadFailed(board->failed),
         spansGpus(board->spansGpus),
+        rank(board->rank),
         status(board->status),
         hasPeer(threadIdx.x < board->ranks),
         peer(board->peers[threadIdx.x % MAX_RANKS]) {}
 
+  // Whether this thread found no failure when the call began.
+  bool wasSound() const { return !hadFailed; }
+
   char* stagingArea() const { return board->staged[sequence % 2]; }
 
-  // Posts, and waits for all posts. True, with each rank's buffers, if all made the same call.
-  bool open(const Buffers& own, Buffers* all) const {
-    if (!hasFailed() && exchange(own, all)) return true;
+  // Posts, if all is sound, and waits for all posts. True, with each rank's buffers, if all made
+  // the same call.
+  bool open(const Buffers& own, Buffers* all, bool sound) const {
+    if (allLanes(sound) && exchange(own, all)) return true;
     failAll();
     return false;
   }
@@ -115,9 +122,10 @@ class Meeting {
 
   // Says that this rank is done with its peers' buffers, and waits until they are with its own.
   // Follows a fence, and ends with one.
-  void leave() const {
-    if (hasPeer) peer->left[board->rank] = sequence;
-    bool posted = hasPeer && board->posts[sequence % 2][threadIdx.x].sequence == sequence;
+  void leave(bool opened) const {
+    if (hasPeer) peer->left[rank] = sequence;
+    bool posted =
+        hasPeer && (opened || board->posts[sequence % 2][threadIdx.x].sequence == sequence);
     if (!await([&] { return !posted || board->left[threadIdx.x] >= sequence; }, GRACE_NANOS)) {
       failAll();
     }
@@ -147,15 +155,17 @@ class Meeting {
   const Call& call;
   const u64 sequence;
   const bool isPosted;
+  const bool hadFailed;
   const bool spansGpus;
+  const u32 rank;
   volatile Status* const status;
   const bool hasPeer;  // whether this lane stands for a rank
   Board* const peer;
 
   bool exchange(const Buffers& own, Buffers* all) const {
-    if (hasPeer && !isPosted) post(peer->posts[sequence % 2][board->rank], own);
+    if (hasPeer && !isPosted) post(peer->posts[sequence % 2][rank], own);
     volatile Post& their = board->posts[sequence % 2][threadIdx.x];
-    if (!await([&] { return !hasPeer || their.sequence == sequence || board->failed; }, 0)) {
+    if (!await([&] { return !hasPeer | (their.sequence == sequence) | board->failed; }, 0)) {
       return false;
     }
     fence();

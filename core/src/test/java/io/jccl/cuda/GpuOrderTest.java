@@ -133,12 +133,18 @@ class GpuOrderTest {
       job.startSum(0, data.get(0));
       long handle = ((GpuStream) job.stream(0)).peekHandle();
       job.stream(0).close();
-      try (CudaStream next = job.device.newStream()) {
-        job.rank(1).on(next).allReduce(data.get(1), data.get(1), SUM);
-        next.synchronize();
-        assumeTrue(next.handle() == handle, "the driver did not reuse the handle");
+      // The driver goes through its other spare streams first.
+      GpuStream next = (GpuStream) job.device.newStream();
+      for (int tries = 0; tries < 5000 && next.peekHandle() != handle; tries++) {
+        next.close();
+        next = (GpuStream) job.device.newStream();
       }
-      assertThat(distinctInts(data.get(0))).containsExactly(3);
+      try (GpuStream heir = next) {
+        job.rank(1).on(heir).allReduce(data.get(1), data.get(1), SUM);
+        heir.synchronize();
+        assertThat(distinctInts(data.get(0))).containsExactly(3);
+        assumeTrue(heir.peekHandle() == handle, "the driver did not reuse the handle");
+      }
     }
   }
 
