@@ -12,6 +12,9 @@ import static io.jccl.call.Kind.SCATTER;
 
 import io.jccl.call.Kind;
 import io.jccl.schedule.Chunk.Area;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
 
 /**
  * The ways to run a collective among ranks that have only links. But for {@link #STAR} and {@link
@@ -41,6 +44,17 @@ public enum Algorithm {
       bits |= bit(kind);
     }
     served = bits;
+  }
+
+  /** The algorithms that a collective has. */
+  public static List<Algorithm> serving(Kind kind) {
+    List<Algorithm> serving = new ArrayList<>();
+    for (Algorithm algorithm : values()) {
+      if (algorithm.serves(kind)) {
+        serving.add(algorithm);
+      }
+    }
+    return serving;
   }
 
   public boolean serves(Kind kind) {
@@ -77,6 +91,12 @@ public enum Algorithm {
       case STAR -> new Waves(Node.inStar(size, rank, top)).aroundStar(kind, size, rank);
       case PAIRWISE -> AllToAll.pairwise(size, rank);
     };
+  }
+
+  /** The name as NCCL would spell it. */
+  @Override
+  public String toString() {
+    return this == PAT ? name() : name().charAt(0) + name().substring(1).toLowerCase(Locale.ROOT);
   }
 
   private static Schedule alone(Kind kind) {

@@ -6,4 +6,19 @@ package io.jccl.schedule;
  *
  * @param segmentBytes the most that all blocks of a segment hold together
  */
-public record Plan(Algorithm algorithm, int channels, long segmentBytes) {}
+public record Plan(Algorithm algorithm, int channels, long segmentBytes) {
+  /** Predicts the time of a lap: one segment on each of some channels, side by side. */
+  interface Lap {
+    double seconds(int channels, double segmentBytes);
+  }
+
+  /** The time of a call, as that of its full laps and of one for the rest. */
+  double seconds(long bytes, Lap lap) {
+    long lapBytes = channels * segmentBytes;
+    long full = Math.max(0, bytes - 1) / lapBytes;
+    long rest = bytes - full * lapBytes;
+    int used = (int) Math.max(1, Math.ceilDiv(rest, segmentBytes));
+    double last = lap.seconds(used, (double) rest / used);
+    return full == 0 ? last : last + (double) full * lap.seconds(channels, (double) segmentBytes);
+  }
+}

@@ -1,33 +1,166 @@
 package io.jccl.schedule;
 
 import io.jccl.call.Kind;
+import io.jccl.settings.Selection;
 import io.jccl.settings.Settings;
+import java.util.ArrayList;
 import java.util.EnumMap;
+import java.util.List;
 import java.util.Map;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
 
-/** Chooses how to run a call, alike on all ranks. */
+/**
+ * Chooses how to run a call: of the algorithms that the settings allow, the one that {@code jccl
+ * tune} found fastest, or else the one with the least predicted time. Nothing here depends on the
+ * machine, so all ranks choose alike.
+ */
 public final class Planner {
-  private static final long SMALL_BYTES = 32 << 10;
-  private static final long SEGMENT_BYTES = 1 << 20;
+  /** Beyond this, a star's root would hold too many connections for what the star saves. */
+  private static final int WIDEST_STAR = 8;
 
-  private final Map<Kind, Plan[]> plans = new EnumMap<>(Kind.class);
+  private static final int USUAL_SEGMENT_BYTES = 4 << 20;
 
-  public Planner(Settings settings, int size) {}
+  /** One keeps the link busy while the other waits between two segments. */
+  private static final int USUAL_CHANNELS = 2;
+
+  /** Calls share a plan if their sizes agree in this many bits after the leading one. */
+  private static final int FINE_BITS = 2;
+
+  private final Settings settings;
+  private final int size;
+  private final Network network;
+  private final Optional<Tuning> tuning;
+  private final Map<Kind, @Nullable Plan[]> plans = new EnumMap<>(Kind.class);
+
+  /** A planner for schedules of {@code size} ranks, each of which may be a whole machine. */
+  public Planner(Settings settings, int size) {
+    this(settings, size, TuningFile.of(settings));
+  }
+
+  /** The same, with other knowledge of the cluster than {@code JCCL_TUNING_FILE}'s. */
+  public Planner(Settings settings, int size, Optional<Tuning> tuning) {
+    this.settings = settings;
+    this.size = size;
+    this.tuning = tuning;
+    network = tuning.isPresent() ? tuning.get().network() : Network.USUAL;
+    checkAlgorithms(settings);
+  }
+
+  /** Throws unless the settings make sense for a job, and any tuning file was made for it. */
+  public static void check(Settings settings, int[] ranksOnEachMachine) {
+    checkAlgorithms(settings);
+    Optional<Tuning> tuning = TuningFile.of(settings);
+    if (tuning.isPresent() && !tuning.get().cluster().equals(Cluster.of(ranksOnEachMachine))) {
+      throw new IllegalArgumentException(
+          "%s=%s is from another cluster: it is for %s, and this job has %s; run jccl tune here"
+              .formatted(
+                  Settings.TUNING_FILE.name(),
+                  settings.get(Settings.TUNING_FILE),
+                  tuning.get().cluster(),
+                  Cluster.of(ranksOnEachMachine)));
+    }
+  }
+
+  /** A short text that is the same on two ranks just if they loaded the same tuning. */
+  public static String fingerprint(Settings settings) {
+    Optional<Tuning> tuning = TuningFile.of(settings);
+    return tuning.isPresent() ? "checksum " + TuningFile.checksum(tuning.get()) : "none";
+  }
 
   /** The plan for a call whose larger buffer has this many bytes. */
   public Plan plan(Kind kind, long bytes) {
-    Plan[] known = plans.computeIfAbsent(kind, Planner::plansOf);
-    return known[bytes <= SMALL_BYTES ? 0 : bytes <= SEGMENT_BYTES ? 1 : 2];
+    @Nullable Plan[] known = plans.get(kind);
+    if (known == null) {
+      known = new Plan[Long.SIZE << FINE_BITS];
+      plans.put(kind, known);
+    }
+    int coarse = coarseBits(bytes);
+    int sizeClass = (coarse << FINE_BITS) + (int) (roundUp(bytes) >> coarse);
+    Plan plan = known[sizeClass];
+    if (plan == null) {
+      plan = choose(kind, roundUp(bytes));
+      known[sizeClass] = plan;
+    }
+    return plan;
   }
 
-  private static Plan[] plansOf(Kind kind) {
-    Algorithm small = Algorithm.PAT.serves(kind) ? Algorithm.PAT : Algorithm.DOUBLING;
-    Algorithm direct = kind == Kind.ALL_TO_ALL ? Algorithm.PAIRWISE : Algorithm.STAR;
-    Algorithm large = Algorithm.RING.serves(kind) ? Algorithm.RING : direct;
-    return new Plan[] {
-      new Plan(small, 1, SEGMENT_BYTES),
-      new Plan(large, 1, SEGMENT_BYTES),
-      new Plan(large, 2, SEGMENT_BYTES)
-    };
+  /** The plan that a call would have if an algorithm were forced. */
+  public Plan cut(Algorithm algorithm, long bytes) {
+    long largest = settings.find(Settings.BUFFSIZE).orElse(USUAL_SEGMENT_BYTES);
+    int least = settings.sockets(1);
+    int channels = settings.channels(Math.max(least, USUAL_CHANNELS));
+    // A call is only spread over channels for which it has no need if the user or the trees ask.
+    int ways = algorithm == Algorithm.TREE ? channels : settings.channels(least);
+    long whole = roundUp(bytes);
+    long segment = Math.min(largest, Math.max(Network.SLICE, Math.ceilDiv(whole, ways)));
+    return new Plan(algorithm, Math.clamp(Math.ceilDiv(whole, segment), 1, channels), segment);
+  }
+
+  /** The algorithms that may be chosen for a collective; none if it runs no schedule. */
+  public List<Algorithm> candidates(Kind kind) {
+    List<Algorithm> candidates = allowed(settings, kind);
+    if (size > WIDEST_STAR && candidates.size() > 1 && !Cluster.runsAmongAllRanks(kind)) {
+      candidates.remove(Algorithm.STAR);
+    }
+    return candidates;
+  }
+
+  private Plan choose(Kind kind, long bytes) {
+    List<Algorithm> candidates = candidates(kind);
+    if (tuning.isPresent() && tuning.get().cluster().scheduleSize(kind) == size) {
+      Optional<Algorithm> winner = tuning.get().winner(kind, bytes).filter(candidates::contains);
+      if (winner.isPresent()) {
+        return cut(winner.get(), bytes);
+      }
+    }
+    Plan best = cut(candidates.getFirst(), bytes);
+    double least = Double.POSITIVE_INFINITY;
+    for (Algorithm algorithm : candidates) {
+      Plan plan = cut(algorithm, bytes);
+      double seconds =
+          plan.seconds(bytes, new Estimate(network, algorithm, kind, Math.max(2, size)));
+      if (seconds < least) {
+        best = plan;
+        least = seconds;
+      }
+    }
+    return best;
+  }
+
+  private static void checkAlgorithms(Settings settings) {
+    if (settings.text(Settings.ALGO).isPresent()) {
+      for (Kind kind : Kind.values()) {
+        allowed(settings, kind);
+      }
+    }
+  }
+
+  /** A general list that has nothing for a collective leaves it free, so Tree breaks no gather. */
+  private static List<Algorithm> allowed(Settings settings, Kind kind) {
+    List<Algorithm> serving = Algorithm.serving(kind);
+    Optional<Selection> selection = settings.find(Settings.ALGO);
+    if (selection.isEmpty() || serving.isEmpty()) {
+      return serving;
+    }
+    List<Algorithm> listed = new ArrayList<>(serving);
+    listed.removeIf(algorithm -> !selection.get().allows(kind.toString(), algorithm.name()));
+    if (listed.isEmpty() && selection.get().names(kind.toString())) {
+      throw new IllegalArgumentException(
+          "%s=%s leaves %s no algorithm; expected one of %s"
+              .formatted(
+                  Settings.ALGO.name(), settings.text(Settings.ALGO).orElseThrow(), kind, serving));
+    }
+    return listed.isEmpty() ? serving : listed;
+  }
+
+  /** The greatest size that shares a call's plan. */
+  private static long roundUp(long bytes) {
+    long unit = 1L << coarseBits(bytes);
+    return Math.ceilDiv(bytes, unit) * unit;
+  }
+
+  private static int coarseBits(long bytes) {
+    return Math.max(0, Long.SIZE - Long.numberOfLeadingZeros(bytes) - 1 - FINE_BITS);
   }
 }

@@ -21,7 +21,7 @@ public final class Selection {
           "Doubling",
           "Halving",
           "Pairwise",
-          "Bruck",
+          "Star",
           "PAT",
           "NVLS",
           "NVLSTree",

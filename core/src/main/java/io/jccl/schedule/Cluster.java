@@ -1,0 +1,64 @@
+package io.jccl.schedule;
+
+import io.jccl.call.Kind;
+import java.util.Collections;
+import java.util.SortedMap;
+import java.util.StringJoiner;
+import java.util.TreeMap;
+
+/**
+ * The shape of a job. The order of its machines is left out, since launchers vary it.
+ *
+ * @param machinesByRanks for each number of ranks, how many machines have it
+ */
+public record Cluster(SortedMap<Integer, Integer> machinesByRanks) {
+  public Cluster {
+    machinesByRanks = Collections.unmodifiableSortedMap(new TreeMap<>(machinesByRanks));
+  }
+
+  public static Cluster of(int[] ranksOnEachMachine) {
+    SortedMap<Integer, Integer> counts = new TreeMap<>();
+    for (int ranks : ranksOnEachMachine) {
+      counts.merge(ranks, 1, Integer::sum);
+    }
+    return new Cluster(counts);
+  }
+
+  public static Cluster even(int machines, int ranksOnEach) {
+    return new Cluster(new TreeMap<>(Collections.singletonMap(ranksOnEach, machines)));
+  }
+
+  /** The other collectives run their schedule among the machines. */
+  public static boolean runsAmongAllRanks(Kind kind) {
+    return kind == Kind.ALL_TO_ALL || kind == Kind.GATHER || kind == Kind.SCATTER;
+  }
+
+  public int machines() {
+    return machinesByRanks.values().stream().mapToInt(count -> count).sum();
+  }
+
+  public int ranks() {
+    return machinesByRanks.entrySet().stream().mapToInt(e -> e.getKey() * e.getValue()).sum();
+  }
+
+  public int mostRanksOnAMachine() {
+    return machinesByRanks.lastKey();
+  }
+
+  /** How many take part in a collective's schedule. */
+  public int scheduleSize(Kind kind) {
+    return runsAmongAllRanks(kind) ? ranks() : machines();
+  }
+
+  @Override
+  public String toString() {
+    StringJoiner text = new StringJoiner(" and ");
+    machinesByRanks.forEach(
+        (ranks, machines) -> text.add(count(machines, "machine") + " of " + count(ranks, "rank")));
+    return text.toString();
+  }
+
+  private static String count(int number, String noun) {
+    return number + " " + noun + (number == 1 ? "" : "s");
+  }
+}

@@ -1,0 +1,111 @@
+package io.jccl.schedule;
+
+import io.jccl.call.Kind;
+
+/**
+ * The time of an algorithm by a formula, so that choosing costs the same for any number of ranks. A
+ * lap lasts as long as its longest chain of messages, or as its busiest link needs. A test holds
+ * the formulas to what the {@link Simulator} finds in the real schedules.
+ */
+record Estimate(Network network, Algorithm algorithm, Kind kind, int size) implements Plan.Lap {
+  @Override
+  public double seconds(int channels, double segmentBytes) {
+    double bytes = channels * segmentBytes;
+    double slices = channels * Math.min(segmentBytes, Network.SLICE);
+    return switch (algorithm) {
+      case RING -> kind.hasRoot() ? chain(bytes, slices) : ring(bytes / size, channels);
+      case TREE -> tree(bytes, slices, channels);
+      case DOUBLING -> doubling(bytes);
+      case HALVING -> rounds(2 * depth(), 2 * others(bytes), others(bytes));
+      case PAT -> rounds(depth(), others(bytes), summed(others(bytes)));
+      case STAR -> star(bytes, slices);
+      case PAIRWISE -> time(1, 2 * (size - 2), others(bytes), others(bytes), 0);
+    };
+  }
+
+  private double ring(double block, int channels) {
+    int hops = (kind == Kind.ALL_REDUCE ? 2 : 1) * (size - 1);
+    double slices = Math.min(block, channels * Network.SLICE);
+    double summed = summed((size - 1) * block);
+    return Math.max(
+        time(hops, 0, (hops - 1) * slices + block, hops * block, summed),
+        time(1, 0, hops * block, hops * block, summed));
+  }
+
+  private double chain(double bytes, double slices) {
+    return time(size - 1, size - 2, (size - 2) * slices + bytes, bytes, summed(bytes));
+  }
+
+  private double tree(double bytes, double slices, int channels) {
+    boolean bothWays = kind == Kind.ALL_REDUCE;
+    int height = Math.min(size - 1, depth() + (channels > 1 ? 1 : 0));
+    // An inner node has two children and a parent. In the other tree it has only the parent.
+    double inOneTree = Math.min(3, size - 1) - (bothWays || size == 2 ? 0 : 1);
+    double copies = channels == 1 ? inOneTree : Math.max(1, (inOneTree + (bothWays ? 1 : 0)) / 2);
+    int hops = bothWays ? 2 * height : height;
+    double chained = copies * ((hops - 1) * slices + bytes);
+    double emptyWave = time(2 * height, height - 1, 0, 0, 0);
+    return Math.max(emptyWave, time(hops, height - 1, chained, copies * bytes, summed(bytes)));
+  }
+
+  private double doubling(double bytes) {
+    return switch (kind) {
+      case ALL_REDUCE -> {
+        // Few extra ranks lengthen the longest chain by one hop; only many do so at both ends.
+        int paired = Integer.highestOneBit(size);
+        int hops = size - paired > paired / 2 ? depth() + 1 : depth();
+        int steps = size == paired ? depth() : depth() + 1;
+        yield time(hops, 0, steps * bytes, depth() * bytes, (depth() + 1) * bytes);
+      }
+      case ALL_TO_ALL -> {
+        double sent = 0;
+        for (int bit = 1; bit < size; bit *= 2) {
+          int blocksWithBit = size / (2 * bit) * bit + Math.max(0, size % (2 * bit) - bit);
+          sent += bytes * blocksWithBit / size;
+        }
+        yield rounds(depth(), sent, bytes + 2 * sent);
+      }
+      case GATHER, SCATTER -> rounds(depth(), others(bytes), 0);
+      default -> rounds(depth(), depth() * bytes, summed(depth() * bytes));
+    };
+  }
+
+  private double star(double bytes, double slices) {
+    double atRoot = Cluster.runsAmongAllRanks(kind) ? others(bytes) : (size - 1) * bytes;
+    double answers = kind == Kind.ALL_REDUCE ? (size - 1) * slices : 0;
+    return time(2, 2 * (size - 2), atRoot + answers, atRoot, summed(atRoot));
+  }
+
+  private double rounds(int rounds, double sent, double worked) {
+    return time(rounds, 0, sent, sent, worked);
+  }
+
+  /**
+   * Adds up a chain of messages.
+   *
+   * @param queued other messages that the chain's threads handle first
+   * @param chained the bytes that the chain waits for, one after the other
+   * @param busiest the bytes that the busiest link carries one way
+   * @param worked the bytes that the chain waits to have added or copied
+   */
+  private double time(int hops, int queued, double chained, double busiest, double worked) {
+    double chain =
+        hops * (network.hop() + network.wire(chained / hops))
+            + queued * network.perMessage()
+            + worked / network.reduction();
+    return Math.max(chain, busiest / network.bandwidth());
+  }
+
+  private int depth() {
+    return Integer.SIZE - Integer.numberOfLeadingZeros(size - 1);
+  }
+
+  /** All blocks but a rank's own. */
+  private double others(double bytes) {
+    return bytes * (size - 1) / size;
+  }
+
+  private double summed(double bytes) {
+    return kind.reduces() ? bytes : 0;
+  }
+}

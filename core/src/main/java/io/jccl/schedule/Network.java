@@ -1,0 +1,33 @@
+package io.jccl.schedule;
+
+/**
+ * What predictions assume of a cluster: like machines, each with one link to a switch that never
+ * limits. Times are in seconds, rates in bytes a second.
+ *
+ * @param latency a message's time between the machines, one way
+ * @param perMessage what a message costs the thread at each end
+ * @param bandwidth the payload that a machine's link carries in each direction
+ * @param burst the bytes that a link passes at once after a pause, as a traffic shaper does
+ * @param reduction how fast a thread adds or copies
+ */
+public record Network(
+    double latency, double perMessage, double bandwidth, double burst, double reduction) {
+  /** The bytes a second in a gigabit a second. */
+  public static final double GBIT = 1e9 / 8;
+
+  /** The kernel's TCP on 10 Gbit/s Ethernet. A round guess, for where nothing was measured. */
+  public static final Network USUAL = new Network(50e-6, 3e-6, 10 * GBIT, 0, 8e9);
+
+  /** A relay passes a message on in slices of this many bytes. */
+  static final int SLICE = 64 << 10;
+
+  /** The time of an empty message, from thread to thread. */
+  double hop() {
+    return latency + 2 * perMessage;
+  }
+
+  /** The time that bytes take to enter a link that has had a pause. */
+  double wire(double bytes) {
+    return Math.max(0, bytes - burst) / bandwidth;
+  }
+}

@@ -1,0 +1,170 @@
+package io.jccl.schedule;
+
+import io.jccl.call.Kind;
+import io.jccl.schedule.Move.Verb;
+import io.jccl.schedule.Traffic.Port;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+
+/**
+ * Predicts the time of one algorithm by following every message of its real schedules. It works out
+ * when a message's first and last slices pass, so the cost does not grow with the bytes. Channels
+ * keep in step, and messages that can be on a link together get equal shares of it.
+ */
+public final class Simulator {
+  private final Kind kind;
+  private final Cluster cluster;
+
+  /** What the channels run, in turn. */
+  private final List<Traffic> variants = new ArrayList<>();
+
+  public Simulator(Algorithm algorithm, Kind kind, Cluster cluster) {
+    this(algorithm, kind, cluster, ranksDoAlike(algorithm, kind));
+  }
+
+  Simulator(Algorithm algorithm, Kind kind, Cluster cluster, boolean alike) {
+    this.kind = kind;
+    this.cluster = cluster;
+    int size = cluster.scheduleSize(kind);
+    int together = Cluster.runsAmongAllRanks(kind) ? cluster.mostRanksOnAMachine() : 1;
+    for (int variant : algorithm == Algorithm.TREE ? List.of(0, 1) : List.of(0)) {
+      variants.add(
+          new Traffic(
+              kind, size, together, alike, r -> algorithm.schedule(kind, size, r, 0, variant)));
+    }
+  }
+
+  /** The time of one in a row of calls, each with {@code bytes} in its larger buffer. */
+  public double seconds(Network network, Plan plan, long bytes) {
+    double between =
+        plan.seconds(bytes, (channels, segment) -> new Run(network, channels, segment).seconds());
+    // Inside the machines, only the first and the last segment are not hidden by the network.
+    double inside = passesInside() / network.reduction();
+    double exposed = (double) Math.min(bytes, plan.segmentBytes());
+    return Math.max(between + inside * exposed, inside * (double) bytes);
+  }
+
+  private static boolean ranksDoAlike(Algorithm algorithm, Kind kind) {
+    return switch (algorithm) {
+      case RING -> !kind.hasRoot();
+      case DOUBLING -> kind == Kind.ALL_TO_ALL;
+      case HALVING, PAT, PAIRWISE -> true;
+      case TREE, STAR -> false;
+    };
+  }
+
+  /** How often a byte is added or copied in the direct parts, before and after the schedule. */
+  private int passesInside() {
+    int others = cluster.mostRanksOnAMachine() - 1;
+    if (others == 0 || Cluster.runsAmongAllRanks(kind)) {
+      return 0;
+    }
+    return (kind.reduces() ? others : 0)
+        + (kind == Kind.REDUCE || kind == Kind.REDUCE_SCATTER ? 0 : 1);
+  }
+
+  /** One segment on each channel. */
+  private final class Run {
+    private final Network network;
+    private final int channels;
+    private final double segment;
+
+    Run(Network network, int channels, double segment) {
+      this.network = network;
+      this.channels = channels;
+      this.segment = segment;
+    }
+
+    double seconds() {
+      double seconds = 0;
+      for (Traffic traffic : variants.subList(0, Math.min(channels, variants.size()))) {
+        seconds = Math.max(seconds, longestChain(traffic));
+      }
+      // Bursts shorten a chain, but in the long run no link exceeds its rate.
+      for (int rank = 0; rank < variants.getFirst().out.size(); rank++) {
+        double load = Math.max(load(rank, true), load(rank, false));
+        seconds = Math.max(seconds, load * segment / network.bandwidth());
+      }
+      return seconds;
+    }
+
+    private double longestChain(Traffic traffic) {
+      double[] stepStart = new double[traffic.out.size()];
+      double[] end = new double[traffic.out.size()];
+      double last = 0;
+      for (Event event : traffic.events) {
+        if (event.opensStep) {
+          stepStart[event.rank] = end[event.rank];
+        }
+        time(event, stepStart[event.rank]);
+        end[event.rank] = Math.max(end[event.rank], event.tail);
+        last = Math.max(last, event.tail);
+      }
+      return last;
+    }
+
+    private void time(Event event, double stepStart) {
+      double first = event.follows == null ? stepStart : event.follows.head;
+      double last = event.follows == null ? stepStart : event.follows.tail;
+      double free = event.queuesBehind == null ? stepStart : event.queuesBehind.tail;
+      double handling = event.turn * network.perMessage();
+      double bytes = event.length * segment;
+      if (event.sends()) {
+        double start = Math.max(first + handling, free);
+        double slice = transit(event, Math.min(bytes, Network.SLICE));
+        event.head = start + slice;
+        event.tail = Math.max(start + transit(event, bytes), last + handling + slice);
+      } else if (event.receives()) {
+        Event send = Objects.requireNonNull(event.partner);
+        double latency = send.crossing == 0 ? 0 : network.latency();
+        event.head = Math.max(Math.max(first, free), send.head + latency) + handling;
+        // What was sent early shared the link with the step before, and so gained nothing.
+        double arrived = Math.max(send.tail + latency, stepStart + transit(send, bytes));
+        event.tail = Math.max(event.head, Math.max(last, arrived) + handling);
+      } else {
+        event.head = Math.max(first, free);
+        event.tail = Math.max(last, event.head + work(bytes));
+      }
+    }
+
+    /** The time in which bytes of a message pass the more crowded of its two ports. */
+    private double transit(Event send, double bytes) {
+      if (send.crossing == 0) {
+        return work(bytes);
+      }
+      Event receive = Objects.requireNonNull(send.partner);
+      int streams = Math.max(streams(send.rank, true), streams(receive.rank, false));
+      return network.wire(streams * bytes) + (receive.move.verb() == Verb.REDUCE ? work(bytes) : 0);
+    }
+
+    private double work(double bytes) {
+      return channels * bytes / network.reduction();
+    }
+
+    private int streams(int rank, boolean out) {
+      int streams = 0;
+      for (int variant = 0; variant < variants.size(); variant++) {
+        streams += channelsOf(variant) * port(variant, rank, out).streams;
+      }
+      return streams;
+    }
+
+    private double load(int rank, boolean out) {
+      double load = 0;
+      for (int variant = 0; variant < variants.size(); variant++) {
+        load += channelsOf(variant) * port(variant, rank, out).load;
+      }
+      return load;
+    }
+
+    private int channelsOf(int variant) {
+      return Math.ceilDiv(channels - variant, variants.size());
+    }
+
+    private Port port(int variant, int rank, boolean out) {
+      Traffic traffic = variants.get(variant);
+      return (out ? traffic.out : traffic.in).get(rank);
+    }
+  }
+}

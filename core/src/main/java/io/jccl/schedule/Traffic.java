@@ -1,0 +1,131 @@
+package io.jccl.schedule;
+
+import io.jccl.call.Kind;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.IntFunction;
+
+/**
+ * All ranks' schedules for one segment, as events in an order in which each comes after all that it
+ * waits for, and the load that they put on each rank's link.
+ *
+ * <p>A ring or a pairwise exchange of thousands has too many moves for that. But there all ranks do
+ * alike, so one is enough: what it receives arrives just when its own sends do.
+ */
+final class Traffic {
+  /** One direction of a rank's link. */
+  static final class Port {
+    /** The most messages that one step has on it at once. */
+    int streams;
+
+    /** All that it carries, in segments. */
+    double load;
+  }
+
+  final List<Event> events = new ArrayList<>();
+  final List<Port> out = new ArrayList<>();
+  final List<Port> in = new ArrayList<>();
+
+  private final Kind kind;
+  private final int size;
+  private final int ranksOnAMachine;
+  private final boolean alike;
+
+  Traffic(
+      Kind kind, int size, int ranksOnAMachine, boolean alike, IntFunction<Schedule> schedules) {
+    this.kind = kind;
+    this.size = size;
+    this.ranksOnAMachine = ranksOnAMachine;
+    this.alike = alike;
+    List<Deque<Event>> ranks = new ArrayList<>();
+    for (int rank = 0; rank < (alike ? 1 : size); rank++) {
+      out.add(new Port());
+      in.add(new Port());
+      ranks.add(new ArrayDeque<>());
+      Schedule schedule = schedules.apply(rank);
+      for (List<Move> step : schedule.steps()) {
+        ranks.getLast().addAll(eventsOf(rank, step, schedule.blocks()));
+      }
+    }
+    order(ranks);
+  }
+
+  private List<Event> eventsOf(int rank, List<Move> step, int blocks) {
+    record Way(boolean sends, int other) {}
+    List<Event> made = new ArrayList<>();
+    Map<Way, Event> lastOnLink = new HashMap<>();
+    Map<Way, Integer> turns = new HashMap<>();
+    Map<Way, Event> streams = new HashMap<>();
+    for (Move move : step) {
+      Event event = new Event(rank, move, (double) move.chunk().count() / blocks);
+      Way link = new Way(event.sends(), move.peer());
+      event.opensStep = made.isEmpty();
+      event.follows = move.follows() == Move.FREE ? null : made.get(move.follows());
+      event.queuesBehind = lastOnLink.put(link, event);
+      if (event.sends() || event.receives()) {
+        Way cause = new Way(event.sends(), move.follows());
+        event.turn = event.queuesBehind == null ? turns.merge(cause, 1, Integer::sum) : 1;
+        event.crossing = crossing(rank, move.peer());
+        port(event).load += event.crossing * event.length;
+        if (event.length > 0) {
+          streams.put(link, event);
+        }
+      }
+      made.add(event);
+    }
+    Map<Port, Integer> atOnce = new HashMap<>();
+    streams.values().forEach(event -> atOnce.merge(port(event), event.crossing, Integer::sum));
+    atOnce.forEach((port, count) -> port.streams = Math.max(port.streams, count));
+    return made;
+  }
+
+  private Port port(Event event) {
+    return (event.sends() ? out : in).get(event.rank);
+  }
+
+  private int crossing(int rank, int peer) {
+    if (kind == Kind.ALL_TO_ALL) {
+      // All ranks of the machine send this far, and those near its edge reach beyond it.
+      int distance = Math.floorMod(peer - rank, size);
+      return Math.min(ranksOnAMachine, Math.min(distance, size - distance));
+    }
+    return rank / ranksOnAMachine == peer / ranksOnAMachine ? 0 : 1;
+  }
+
+  /** Lets each rank go on until it needs a message that has not been sent yet. */
+  private void order(List<Deque<Event>> ranks) {
+    Map<Long, Deque<Event>> underWay = new HashMap<>();
+    Deque<Deque<Event>> awake = new ArrayDeque<>(ranks);
+    while (!awake.isEmpty()) {
+      Deque<Event> rank = awake.remove();
+      while (!rank.isEmpty()) {
+        Event event = rank.element();
+        if (event.sends()) {
+          long link = link(event.rank, event.move.peer());
+          underWay.computeIfAbsent(link, _ -> new ArrayDeque<>(1)).add(event);
+          awake.add(ranks.get(alike ? 0 : event.move.peer()));
+        } else if (event.receives()) {
+          Deque<Event> sent = underWay.get(link(event.move.peer(), event.rank));
+          if (sent == null || sent.isEmpty()) {
+            break;
+          }
+          Event send = sent.remove();
+          send.partner = event;
+          event.partner = send;
+        }
+        events.add(rank.remove());
+      }
+    }
+    if (!ranks.stream().allMatch(Deque::isEmpty)) {
+      throw new IllegalStateException("the moves of " + kind + " cannot run in their order");
+    }
+  }
+
+  private long link(int from, int to) {
+    return alike ? 0 : (long) from * size + to;
+  }
+}

@@ -1,0 +1,115 @@
+package io.jccl.schedule;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.jccl.call.Kind;
+import io.jccl.schedule.Tuning.Winner;
+import io.jccl.settings.Settings;
+import java.io.FileInputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.math.BigDecimal;
+import java.math.MathContext;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import java.util.WeakHashMap;
+import java.util.zip.CRC32;
+
+/**
+ * A {@link Tuning} as lines of text. The checksum at the end is of what the lines mean, so it
+ * survives any editor, and still shows a changed digit or a lost line.
+ */
+public final class TuningFile {
+  static final String TITLE = "jccl-tuning";
+  static final int VERSION = 1;
+  static final double MICRO = 1e-6;
+
+  private static final int MOST_BYTES = 1 << 20;
+  private static final MathContext DIGITS = new MathContext(4);
+
+  /** A communicator and its children keep what it read, even if the file is replaced meanwhile. */
+  private static final Map<Settings, Tuning> LOADED = new WeakHashMap<>();
+
+  private TuningFile() {}
+
+  /** The content of {@code JCCL_TUNING_FILE}, if that is set. */
+  public static synchronized Optional<Tuning> of(Settings settings) {
+    Optional<Path> file = settings.find(Settings.TUNING_FILE);
+    if (file.isEmpty()) {
+      return Optional.empty();
+    }
+    return Optional.of(LOADED.computeIfAbsent(settings, _ -> read(file.get())));
+  }
+
+  /** Reads a file, or throws an {@link IllegalArgumentException} that says what is wrong. */
+  public static Tuning read(Path file) {
+    return new TuningParser(file).parse(content(file));
+  }
+
+  /** Whether a file holds nothing but, perhaps, a tuning: even a damaged one, of any version. */
+  public static boolean mayReplace(Path file) {
+    if (!Files.isRegularFile(file)) {
+      return false;
+    }
+    String text = content(file);
+    return text.isBlank() || text.lines().limit(2).anyMatch(line -> line.startsWith(TITLE + " "));
+  }
+
+  private static String content(Path file) {
+    byte[] bytes;
+    try (InputStream in = new FileInputStream(file.toFile())) {
+      bytes = in.readNBytes(MOST_BYTES + 1);
+    } catch (IOException e) {
+      throw new IllegalArgumentException("cannot read the tuning file " + e.getMessage(), e);
+    }
+    if (bytes.length > MOST_BYTES) {
+      throw new IllegalArgumentException(file + " is over 1 MB, and so is no tuning file");
+    }
+    return new String(bytes, UTF_8);
+  }
+
+  public static String text(Tuning tuning) {
+    return "# Measured by jccl tune on %s. Load it with JCCL_TUNING_FILE.\n%s\nchecksum %s\n"
+        .formatted(tuning.cluster(), String.join("\n", lines(tuning)), checksum(tuning));
+  }
+
+  static String checksum(Tuning tuning) {
+    CRC32 sum = new CRC32();
+    sum.update(String.join("\n", lines(tuning)).getBytes(UTF_8));
+    return "%08x".formatted(sum.getValue());
+  }
+
+  /** A collective's name in the file, as in {@code NCCL_ALGO}. */
+  static String word(Kind kind) {
+    return kind.toString().toLowerCase(Locale.ROOT);
+  }
+
+  private static List<String> lines(Tuning tuning) {
+    List<String> lines = new ArrayList<>(List.of(TITLE + " " + VERSION));
+    tuning
+        .cluster()
+        .machinesByRanks()
+        .forEach((ranks, machines) -> lines.add("machines " + machines + " ranks " + ranks));
+    if (tuning.cluster().machines() > 1) {
+      Network network = tuning.network();
+      lines.add("latency-us " + number(network.latency() / MICRO));
+      lines.add("message-us " + number(network.perMessage() / MICRO));
+      lines.add("bandwidth-gbit " + number(network.bandwidth() / Network.GBIT));
+      lines.add("burst-bytes " + number(network.burst()));
+      lines.add("reduction-gbit " + number(network.reduction() / Network.GBIT));
+    }
+    for (Winner winner : tuning.winners()) {
+      lines.add("winner " + word(winner.kind()) + " " + winner.bytes() + " " + winner.algorithm());
+    }
+    return lines;
+  }
+
+  private static String number(double value) {
+    return BigDecimal.valueOf(value).round(DIGITS).stripTrailingZeros().toPlainString();
+  }
+}

@@ -1,0 +1,151 @@
+package io.jccl.schedule;
+
+import static io.jccl.schedule.TuningFile.MICRO;
+import static io.jccl.schedule.TuningFile.TITLE;
+import static io.jccl.schedule.TuningFile.VERSION;
+
+import io.jccl.call.Kind;
+import io.jccl.schedule.Tuning.Winner;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.SortedMap;
+import java.util.TreeMap;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+
+/** Reads one {@link TuningFile}. Case, spacing, comments and all above the title do not count. */
+final class TuningParser {
+  private static final Pattern HEAD = Pattern.compile(TITLE + " (\\d{1,9})");
+  private static final Pattern MACHINES =
+      Pattern.compile("machines ([1-9]\\d{0,5}) ranks ([1-9]\\d{0,3})");
+  private static final Pattern FIGURE =
+      Pattern.compile(
+          "(latency-us|message-us|bandwidth-gbit|burst-bytes|reduction-gbit)"
+              + " (\\d{1,12}(?:\\.\\d{1,12})?)");
+  private static final Pattern WINNER = Pattern.compile("winner (\\w+) (\\d{1,15}) (\\w+)");
+  private static final Pattern CHECKSUM = Pattern.compile("checksum (\\p{XDigit}{8})");
+  private static final int MOST_RANKS = 1 << 20;
+
+  private final Path file;
+  private final SortedMap<Integer, Integer> machines = new TreeMap<>();
+  private final Map<String, Double> figures = new HashMap<>();
+  private final List<Winner> winners = new ArrayList<>();
+
+  TuningParser(Path file) {
+    this.file = file;
+  }
+
+  Tuning parse(String text) {
+    if (text.indexOf(0) >= 0) {
+      throw refusal("is binary or UTF-16; expected the text that jccl tune wrote, in UTF-8");
+    }
+    List<String> lines = text.lines().map(TuningParser::tidy).toList();
+    int head = head(lines);
+    int end = lines.size() - 1;
+    while (end > head && !CHECKSUM.matcher(lines.get(end)).matches()) {
+      end--;
+    }
+    if (end == head) {
+      throw refusal("is cut short: its last line, the checksum, is missing or damaged");
+    }
+    for (int i = head + 1; i < end; i++) {
+      if (!lines.get(i).isEmpty() && !take(lines.get(i))) {
+        throw refusal("is damaged: line " + (i + 1) + " is not understood");
+      }
+    }
+    Tuning tuning = tuning();
+    String due = "checksum " + TuningFile.checksum(tuning);
+    if (!lines.get(end).equals(due)) {
+      throw refusal(
+          "is damaged: it does not match its checksum. If you changed it on purpose, end it with '"
+              + due
+              + "'");
+    }
+    return tuning;
+  }
+
+  private static String tidy(String line) {
+    return line.split("#", 2)[0].replaceAll("[\\h\uFEFF]+", " ").strip().toLowerCase(Locale.ROOT);
+  }
+
+  /** The index of the title's line. */
+  private int head(List<String> lines) {
+    for (int i = 0; i < lines.size(); i++) {
+      Matcher head = HEAD.matcher(lines.get(i));
+      if (head.matches()) {
+        if (Integer.parseInt(head.group(1)) != VERSION) {
+          throw refusal(
+              "has format version %s, and this jccl reads version %d; run its jccl tune"
+                  .formatted(head.group(1), VERSION));
+        }
+        return i;
+      }
+    }
+    throw refusal(
+        "is not from jccl tune, or is damaged: it has no line '" + TITLE + " " + VERSION + "'");
+  }
+
+  /** Returns whether the line makes sense. */
+  private boolean take(String line) {
+    Matcher match = MACHINES.matcher(line);
+    if (match.matches()) {
+      return machines.put(Integer.valueOf(match.group(2)), Integer.valueOf(match.group(1))) == null;
+    }
+    if (match.usePattern(FIGURE).matches()) {
+      return figures.put(match.group(1), Double.valueOf(match.group(2))) == null;
+    }
+    if (match.usePattern(WINNER).matches()) {
+      for (Kind kind : Kind.values()) {
+        for (Algorithm algorithm : Algorithm.serving(kind)) {
+          if (TuningFile.word(kind).equals(match.group(1))
+              && algorithm.name().equalsIgnoreCase(match.group(3))) {
+            return winners.add(new Winner(kind, Long.parseLong(match.group(2)), algorithm));
+          }
+        }
+      }
+    }
+    return false;
+  }
+
+  private Tuning tuning() {
+    long ranks =
+        machines.entrySet().stream().mapToLong(e -> (long) e.getKey() * e.getValue()).sum();
+    if (ranks == 0 || ranks > MOST_RANKS) {
+      throw refusal("is damaged: its 'machines' lines give " + ranks + " ranks");
+    }
+    Cluster cluster = new Cluster(machines);
+    Network network =
+        cluster.machines() == 1
+            ? Network.USUAL
+            : new Network(
+                figure("latency-us") * MICRO,
+                figure("message-us") * MICRO,
+                rate("bandwidth-gbit"),
+                figure("burst-bytes"),
+                rate("reduction-gbit"));
+    return new Tuning(cluster, network, List.copyOf(winners));
+  }
+
+  private double rate(String name) {
+    if (figure(name) == 0) {
+      throw refusal("is damaged: its " + name + " is 0");
+    }
+    return figure(name) * Network.GBIT;
+  }
+
+  private double figure(String name) {
+    Double figure = figures.get(name);
+    if (figure == null) {
+      throw refusal("is damaged: it has no line '" + name + "'");
+    }
+    return figure;
+  }
+
+  private IllegalArgumentException refusal(String cause) {
+    return new IllegalArgumentException("the tuning file " + file + " " + cause);
+  }
+}

@@ -1,0 +1,143 @@
+package io.jccl.schedule;
+
+import static io.jccl.call.Kind.ALL_GATHER;
+import static io.jccl.call.Kind.ALL_REDUCE;
+import static io.jccl.call.Kind.ALL_TO_ALL;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+
+import io.jccl.call.Kind;
+import io.jccl.schedule.Tuning.Winner;
+import io.jccl.settings.Settings;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+class PlannerTest {
+  private static final long MB = 1 << 20;
+
+  @Test
+  void smallCallsGetFewHopsAndLargeOnesFewBytes() {
+    assertThat(chosen(Map.of(), 16, ALL_REDUCE, 8)).isEqualTo(Algorithm.DOUBLING);
+    assertThat(chosen(Map.of(), 16, ALL_REDUCE, 128 * MB)).isEqualTo(Algorithm.RING);
+    assertThat(chosen(Map.of(), 16384, ALL_GATHER, MB)).isEqualTo(Algorithm.PAT);
+    assertThat(chosen(Map.of(), 256, ALL_TO_ALL, 4096)).isEqualTo(Algorithm.DOUBLING);
+    assertThat(chosen(Map.of(), 256, ALL_TO_ALL, 64 * MB)).isEqualTo(Algorithm.PAIRWISE);
+  }
+
+  @Test
+  void onlyASmallJobGetsAStarUnasked() {
+    assertThat(chosen(Map.of(), 8, ALL_REDUCE, 8)).isEqualTo(Algorithm.STAR);
+    assertThat(chosen(Map.of("NCCL_ALGO", "^ring"), 9, ALL_REDUCE, 8))
+        .isEqualTo(Algorithm.DOUBLING);
+    assertThat(chosen(Map.of("NCCL_ALGO", "star"), 99, ALL_REDUCE, 8)).isEqualTo(Algorithm.STAR);
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      value = {
+        "Tree | ALL_REDUCE | [Tree]",
+        "Tree | ALL_GATHER | [Ring, PAT]",
+        "pat,NVLS | REDUCE_SCATTER | [PAT]",
+        "CollNetDirect | BARRIER | [Doubling, Star]",
+        "ring;allreduce:^tree,star | ALL_REDUCE | [Ring, Doubling, Halving]",
+        "ring;allreduce:^tree | BROADCAST | [Ring]",
+        "alltoall:Pairwise | ALL_TO_ALL | [Pairwise]"
+      })
+  void ncclAlgoLimitsTheChoice(String setting, Kind kind, String candidates) {
+    assertThat(planner(Map.of("NCCL_ALGO", setting), 4).candidates(kind)).hasToString(candidates);
+  }
+
+  @Test
+  void everyAlgorithmCanBeForcedByItsName() {
+    for (Kind kind : Kind.values()) {
+      for (Algorithm algorithm : Algorithm.serving(kind)) {
+        assertThat(chosen(Map.of("NCCL_ALGO", kind + ":" + algorithm), 5, kind, MB))
+            .isEqualTo(algorithm);
+      }
+    }
+  }
+
+  @Test
+  void anEntryThatLeavesItsCollectiveNothingIsRefusedAtOnce() {
+    assertThatIllegalArgumentException()
+        .isThrownBy(
+            () -> Planner.check(settings(Map.of("NCCL_ALGO", "allgather:tree")), new int[] {2}))
+        .withMessage(
+            "NCCL_ALGO=allgather:tree leaves allGather no algorithm; expected one of [Ring, PAT]");
+  }
+
+  @Test
+  void plansKeepTheirLimitsAndAreMadeOnce() {
+    Planner planner = planner(Map.of(), 6);
+    for (long bytes = 0; bytes < 1L << 50; bytes += 1 + bytes / 7) {
+      Plan plan = planner.plan(ALL_REDUCE, bytes);
+      assertThat(plan.segmentBytes()).isBetween(1L, 4 * MB);
+      assertThat(plan.channels()).isBetween(1, bytes <= plan.segmentBytes() ? 1 : 2);
+      assertThat(planner.plan(ALL_REDUCE, bytes)).isSameAs(plan);
+      // Ranks that made other calls before must still agree.
+      assertThat(planner(Map.of(), 6).plan(ALL_REDUCE, bytes)).isEqualTo(plan);
+    }
+  }
+
+  @Test
+  void theTreesShareACallEvenly() {
+    assertThat(planner(Map.of(), 8).cut(Algorithm.TREE, MB))
+        .isEqualTo(new Plan(Algorithm.TREE, 2, MB / 2));
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "NCCL_BUFFSIZE, 4096, 2, 4096",
+    "NCCL_MAX_NCHANNELS, 1, 1, 4194304",
+    "NCCL_MIN_NCHANNELS, 16, 16, 1048576",
+    "NCCL_MIN_NRINGS, 1000, 64, 262144",
+    "NCCL_NSOCKS_PERTHREAD, 8, 8, 2097152"
+  })
+  void settingsShapeThePlan(String name, String value, int channels, long segmentBytes) {
+    Planner planner = planner(Map.of(name, value), 4);
+    assertThat(planner.cut(Algorithm.RING, 16 * MB))
+        .isEqualTo(new Plan(Algorithm.RING, channels, segmentBytes));
+    assertThat(planner.cut(Algorithm.RING, 1024).channels()).isOne();
+  }
+
+  @Test
+  void aMeasuredWinnerBeatsTheModelWhereItApplies() {
+    Optional<Tuning> tuning =
+        Optional.of(
+            new Tuning(
+                Cluster.even(16, 2),
+                Network.USUAL,
+                List.of(
+                    new Winner(ALL_REDUCE, 8, Algorithm.RING),
+                    new Winner(ALL_REDUCE, 1024, Algorithm.TREE),
+                    new Winner(ALL_TO_ALL, 16 * MB, Algorithm.DOUBLING))));
+    Planner machines = new Planner(settings(Map.of()), 16, tuning);
+    assertThat(machines.plan(ALL_REDUCE, 64).algorithm()).isEqualTo(Algorithm.RING);
+    assertThat(machines.plan(ALL_REDUCE, 128).algorithm()).isEqualTo(Algorithm.TREE);
+    assertThat(machines.plan(ALL_REDUCE, 4096).algorithm()).isEqualTo(Algorithm.DOUBLING);
+    assertThat(new Planner(settings(Map.of()), 32, tuning).plan(ALL_TO_ALL, 999 * MB).algorithm())
+        .isEqualTo(Algorithm.DOUBLING);
+    assertThat(new Planner(settings(Map.of()), 15, tuning).plan(ALL_REDUCE, 8).algorithm())
+        .isNotEqualTo(Algorithm.RING);
+    Settings noRing = settings(Map.of("NCCL_ALGO", "^ring"));
+    assertThat(new Planner(noRing, 16, tuning).plan(ALL_REDUCE, 8).algorithm())
+        .isEqualTo(Algorithm.DOUBLING);
+  }
+
+  private static Algorithm chosen(Map<String, String> given, int size, Kind kind, long bytes) {
+    return planner(given, size).plan(kind, bytes).algorithm();
+  }
+
+  private static Planner planner(Map<String, String> given, int size) {
+    return new Planner(settings(given), size);
+  }
+
+  static Settings settings(Map<String, String> given) {
+    return Settings.unchecked(Map.of(), given);
+  }
+}

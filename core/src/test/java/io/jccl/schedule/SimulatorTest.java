@@ -1,0 +1,118 @@
+package io.jccl.schedule;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.withinPercentage;
+
+import io.jccl.call.Kind;
+import io.jccl.settings.Settings;
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
+
+/** The simulator against textbook costs, and the planner's formulas against the simulator. */
+@Timeout(120)
+class SimulatorTest {
+  private static final double FREE = Double.POSITIVE_INFINITY;
+
+  /** Here a time is a count of hops. */
+  private static final Network ONLY_LATENCY = new Network(1, 0, FREE, 0, FREE);
+
+  /** Here it is a count of bytes. */
+  private static final Network ONLY_BANDWIDTH = new Network(0, 0, 1, 0, FREE);
+
+  private static final long LARGE = 1 << 28;
+
+  @ParameterizedTest
+  @CsvSource({
+    "RING, ALL_REDUCE, 16384, 32766",
+    "RING, BROADCAST, 9, 8",
+    "TREE, ALL_REDUCE, 1024, 20",
+    "DOUBLING, ALL_REDUCE, 8, 3",
+    "DOUBLING, ALL_REDUCE, 7, 4",
+    "DOUBLING, BROADCAST, 9, 4",
+    "DOUBLING, ALL_TO_ALL, 100, 7",
+    "HALVING, ALL_REDUCE, 100, 14",
+    "STAR, GATHER, 50, 2",
+    "PAIRWISE, ALL_TO_ALL, 16384, 1"
+  })
+  void smallCallsTakeTheirHops(Algorithm algorithm, Kind kind, int size, int hops) {
+    assertThat(seconds(algorithm, kind, Cluster.even(size, 1), ONLY_LATENCY, 8)).isEqualTo(hops);
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "RING, ALL_REDUCE, 4, 1, 1.5",
+    "RING, REDUCE, 4, 1, 1",
+    "TREE, ALL_REDUCE, 8, 1, 2",
+    "TREE, BROADCAST, 8, 1, 1",
+    "DOUBLING, ALL_REDUCE, 8, 1, 3",
+    "PAT, ALL_GATHER, 5, 1, 0.8",
+    "STAR, ALL_REDUCE, 4, 1, 3",
+    "RING, ALL_REDUCE, 2, 8, 1",
+    "STAR, SCATTER, 2, 4, 0.5",
+    "PAIRWISE, ALL_TO_ALL, 2, 4, 2"
+  })
+  void largeCallsTakeTheirBytes(
+      Algorithm algorithm, Kind kind, int machines, int ranksOnEach, double copies) {
+    assertThat(seconds(algorithm, kind, Cluster.even(machines, ranksOnEach), ONLY_BANDWIDTH, LARGE))
+        .isCloseTo(copies * LARGE, withinPercentage(algorithm == Algorithm.TREE ? 12 : 4));
+  }
+
+  @Test
+  void aBurstHidesLatencyButDoesNotRaiseTheRate() {
+    Network shaped = new Network(100, 0, 1, 5000, FREE);
+    Cluster pair = Cluster.even(2, 1);
+    assertThat(seconds(Algorithm.DOUBLING, Kind.ALL_REDUCE, pair, shaped, 64)).isEqualTo(100);
+    assertThat(seconds(Algorithm.DOUBLING, Kind.ALL_REDUCE, pair, shaped, 4096)).isEqualTo(4096);
+  }
+
+  @ParameterizedTest
+  @MethodSource("io.jccl.schedule.AlgorithmTest#served")
+  void oneRankStandsForAllOnlyWhereTheyDoAlike(Algorithm algorithm, Kind kind) {
+    for (int size : List.of(2, 7, 16)) {
+      Cluster cluster = Cluster.even(size, 1);
+      for (long bytes : sizes(kind)) {
+        Plan plan = planner(size).cut(algorithm, bytes);
+        assertThat(new Simulator(algorithm, kind, cluster).seconds(Network.USUAL, plan, bytes))
+            .isCloseTo(
+                new Simulator(algorithm, kind, cluster, false).seconds(Network.USUAL, plan, bytes),
+                withinPercentage(0.001));
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @MethodSource("io.jccl.schedule.AlgorithmTest#served")
+  void theFormulasFollowTheSchedules(Algorithm algorithm, Kind kind) {
+    Network far = new Network(1e-3, 5e-6, Network.GBIT, 0, 8e9);
+    for (int size : List.of(2, 4, 8, 13, 64, 100)) {
+      Simulator simulator = new Simulator(algorithm, kind, Cluster.even(size, 1));
+      for (Network network : List.of(Network.USUAL, far)) {
+        for (long bytes : sizes(kind)) {
+          Plan plan = planner(size).cut(algorithm, bytes);
+          assertThat(plan.seconds(bytes, new Estimate(network, algorithm, kind, size)))
+              .as("%d ranks, %d bytes, %s", size, bytes, network)
+              .isCloseTo(simulator.seconds(network, plan, bytes), withinPercentage(30));
+        }
+      }
+    }
+  }
+
+  private static List<Long> sizes(Kind kind) {
+    return kind == Kind.BARRIER ? List.of(0L) : List.of(8L, 32L << 10, 1L << 20, 129L << 20);
+  }
+
+  private static double seconds(
+      Algorithm algorithm, Kind kind, Cluster cluster, Network network, long bytes) {
+    Plan plan = planner(cluster.scheduleSize(kind)).cut(algorithm, bytes);
+    return new Simulator(algorithm, kind, cluster).seconds(network, plan, bytes);
+  }
+
+  private static Planner planner(int size) {
+    return new Planner(Settings.unchecked(Map.of(), Map.of()), size);
+  }
+}

@@ -1,0 +1,127 @@
+package io.jccl.schedule;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+
+import io.jccl.call.Kind;
+import io.jccl.schedule.Tuning.Winner;
+import io.jccl.settings.Settings;
+import java.io.IOException;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class TuningFileTest {
+  /** As version 1 was first written. Users keep such files. */
+  private static final String TEXT =
+      """
+      # Measured by jccl tune on 1 machine of 1 rank and 2 machines of 4 ranks. Load it with JCCL_TUNING_FILE.
+      jccl-tuning 1
+      machines 1 ranks 1
+      machines 2 ranks 4
+      latency-us 12.35
+      message-us 4
+      bandwidth-gbit 0.956
+      burst-bytes 0
+      reduction-gbit 64
+      winner allreduce 8 Tree
+      winner alltoall 1024 Doubling
+      checksum 57dd96d2
+      """;
+
+  @TempDir Path folder;
+
+  @Test
+  void writesAndReadsVersionOne() throws IOException {
+    Tuning measured =
+        new Tuning(
+            Cluster.of(new int[] {4, 1, 4}),
+            new Network(12.3456e-6, 4e-6, 0.956 * Network.GBIT, 0, 8e9),
+            List.of(
+                new Winner(Kind.ALL_REDUCE, 8, Algorithm.TREE),
+                new Winner(Kind.ALL_TO_ALL, 1024, Algorithm.DOUBLING)));
+    assertThat(TuningFile.text(measured)).isEqualTo(TEXT);
+    assertThat(TuningFile.text(TuningFile.read(save(TEXT)))).isEqualTo(TEXT);
+    assertThat(new Planner(loading(TEXT), 3).plan(Kind.ALL_REDUCE, 8).algorithm())
+        .isEqualTo(Algorithm.TREE);
+  }
+
+  @Test
+  void anEditorChangesNothing() throws IOException {
+    String clean = Planner.fingerprint(loading(TEXT));
+    for (String saved :
+        List.of(
+            "\uFEFF" + TEXT.replace("\n", "\r\n"),
+            TEXT.toUpperCase(Locale.ROOT).strip(),
+            TEXT.replace(" ", "\t\u00A0").replace("\n", "  # noted\n\n  "),
+            "$ cat jccl-tuning.txt\n" + TEXT + "$ ")) {
+      assertThat(Planner.fingerprint(loading(saved))).isEqualTo(clean);
+    }
+    assertThat(Planner.fingerprint(PlannerTest.settings(Map.of()))).isNotEqualTo(clean);
+  }
+
+  @Test
+  void everyCutAndEveryChangedCharacterIsRefused() throws IOException {
+    for (int at = TEXT.indexOf('\n') + 1; at < TEXT.length() - 1; at++) {
+      refused(TEXT.substring(0, at), at < TEXT.indexOf("\nmachines") ? "damaged" : "is cut short");
+      char other = TEXT.charAt(at) == '7' ? '3' : '7';
+      refused(TEXT.substring(0, at) + other + TEXT.substring(at + 1), "the tuning file " + folder);
+    }
+  }
+
+  @Test
+  void aRefusalNamesTheCause() throws IOException {
+    refused(TEXT.replace("tuning 1", "tuning 2"), "has format version 2");
+    refused(TEXT.replace("8 Tree", "8 PAT"), "line 10 is not understood");
+    refused(TEXT.replace("8 Tree", "8 Ring"), "does not match its checksum");
+    refused(TEXT.replace("message-us 4\n", ""), "has no line 'message-us'");
+    refused(TEXT.replace("0.956", "0"), "its bandwidth-gbit is 0");
+    refused(TEXT.replace("2 ranks 4", "999999 ranks 9999"), "give 9998990002 ranks");
+    refused(TEXT + TEXT, "line 12 is not understood");
+    refused(TEXT + " ".repeat(1 << 20), "is over 1 MB");
+    refused(new String(TEXT.getBytes(StandardCharsets.UTF_16LE), StandardCharsets.UTF_8), "UTF-16");
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> TuningFile.read(folder.resolve("absent")))
+        .withMessageContaining("absent (No such file");
+  }
+
+  @Test
+  void aFileServesOnlyItsCluster() throws IOException {
+    Settings settings = loading(TEXT);
+    Planner.check(settings, new int[] {1, 4, 4});
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> Planner.check(settings, new int[] {3, 3, 3}))
+        .withMessageContaining(
+            "is from another cluster: it is for 1 machine of 1 rank and 2 machines of 4 ranks, and"
+                + " this job has 3 machines of 3 ranks");
+  }
+
+  @Test
+  void aRunningJobKeepsWhatItRead() throws IOException {
+    Settings settings = loading(TEXT);
+    String before = Planner.fingerprint(settings);
+    save("");
+    assertThat(Planner.fingerprint(settings)).isEqualTo(before);
+  }
+
+  private void refused(String text, String cause) throws IOException {
+    Path file = save(text);
+    assertThatIllegalArgumentException()
+        .as(text)
+        .isThrownBy(() -> TuningFile.read(file))
+        .withMessageContaining(cause);
+  }
+
+  private Settings loading(String text) throws IOException {
+    return PlannerTest.settings(Map.of("JCCL_TUNING_FILE", save(text).toString()));
+  }
+
+  private Path save(String text) throws IOException {
+    return Files.writeString(folder.resolve("tuning.txt"), text);
+  }
+}
