@@ -47,7 +47,7 @@ class Jccl:
         jdk = output([self._java, "--version"]).splitlines()[0].rsplit(" ", 2)[0]
         used = "used every type, op and kind of buffer"
         if self._mix:
-            return f"on {jdk}; processes with a core each had first {used}"
+            return f"on {jdk}; processes with a core each and shared memory had first {used}"
         return f"on {jdk}; the JVMs had NOT first {used}"
 
     def time(self, series: Series, sizes: tuple[int, ...]) -> Answer:
@@ -94,8 +94,9 @@ class Jccl:
             else:
                 launches = self.ranks(layout, self.command("HostTimer", VECTOR))
             self._timers[layout] = self._jobs.enter_context(Job("jccl", launches))
-            # Ranks that share cores would need minutes to compile every kernel.
-            if self._mix and not (layout.on_gpu or layout.crowded or layout.cluster):
+            # Compiling every kernel takes a minute, and ranks that share cores would need many.
+            networked = layout.tcp or layout.cluster
+            if self._mix and not (layout.on_gpu or layout.crowded or networked):
                 self._timers[layout].ask("mix")
         return self._timers[layout]
 
