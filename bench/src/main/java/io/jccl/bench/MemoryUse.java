@@ -27,8 +27,8 @@ import javax.management.ObjectName;
 record MemoryUse(long heap, long code, long segments, long shared) {
   static final double MEGABYTE = 1 << 20;
 
-  /** Each look stops all threads for a collection, so the work needs time between them. */
-  private static final Duration BETWEEN_LOOKS = Duration.ofMillis(25);
+  /** A look stops all threads for 40 ms, and with them the peers that wait for this rank. */
+  private static final Duration BETWEEN_LOOKS = Duration.ofMillis(200);
 
   static MemoryUse now() {
     MemoryMXBean memory = ManagementFactory.getMemoryMXBean();
