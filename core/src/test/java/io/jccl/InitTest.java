@@ -159,8 +159,7 @@ class InitTest {
   @Test
   void environmentDecidesWhatFromEnvironmentDoes() throws Exception {
     assertThat(fromEnvironment(Map.of())).contains("rank 0 of 1").doesNotContain("NCCL");
-    assertThat(fromEnvironment(Map.of("JCCL_RANK", "0"))).contains("JCCL_SIZE is unset");
-    assertThat(fromEnvironment(Map.of("PMI_SIZE", "4"))).contains("PMI_SIZE=4 is from a launcher");
+    assertThat(fromEnvironment(Map.of("JCCL_RANK", "0"))).contains("[JCCL_SIZE] unset");
     assertThat(fromEnvironment(Map.of("JCCL_TIMEOUT", "soon")))
         .contains("JCCL_TIMEOUT=soon is not");
     assertThat(fromEnvironment(Map.of("JCCL_TIMOUT", "1")))

@@ -5,22 +5,24 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
-import io.jccl.UniqueId;
 import io.jccl.cli.Jccl.Result;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
 import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class EnvTest {
-  private final String id = UniqueId.create().toString();
+  private final String secret = "open sesame";
 
   @Test
   void listsValuesOriginsAndWhatHasNoEffect() throws Exception {
-    Result result = run("env", Map.of("JCCL_TIMEOUT", "30", "JCCL_SECRET", id, "JCCL_SECRT", id));
+    Result result =
+        run("env", Map.of("JCCL_TIMEOUT", "30", "JCCL_SECRET", secret, "JCCL_SECRT", secret));
     assertThat(result.status()).isZero();
     assertThat(result.out())
         .contains(
@@ -28,13 +30,23 @@ class EnvTest {
             "NCCL_DEBUG=NONE (default)",
             Settings.TIMEOUT.meaning())
         .containsSubsequence("JCCL_SECRET=<secret>", "without effect", "JCCL_SECRT")
-        .doesNotContain(id);
+        .doesNotContain(secret);
+  }
+
+  @Test
+  void namesTheFileAndLineThatAValueCameFrom(@TempDir Path home) throws Exception {
+    Path file =
+        Files.writeString(
+            home.resolve(".nccl.conf"), "NCCL_DEBUG=WARN\nNCCL_ALGO=Ring\nNCCL_ODD=1");
+    assertThat(run("env", Map.of("HOME", home.toString(), "NCCL_DEBUG", "INFO")).out())
+        .contains("NCCL_DEBUG=INFO (environment)", "NCCL_ALGO=Ring (" + file + ":2)", "NCCL_ODD");
   }
 
   @Test
   void jsonHasTheSameFacts() throws Exception {
     String text =
-        run("env --json", Map.of("NCCL_DEBUG", "info", "JCCL_SECRET", id, "NCCL_ODD", "1")).out();
+        run("env --json", Map.of("NCCL_DEBUG", "info", "JCCL_SECRET", secret, "NCCL_ODD", "1"))
+            .out();
     JsonObject listing = JsonParser.parseString(text).getAsJsonObject();
     assertThat(listing.keySet()).containsExactly("settings", "withoutEffect");
     assertThat(listing.getAsJsonArray("settings")).hasSameSizeAs(Settings.ALL);
@@ -47,7 +59,7 @@ class EnvTest {
         .containsExactly("name", "value", "origin", "syntax", "meaning", "error");
     assertThat(debug.get("value").getAsString()).isEqualTo("info");
     assertThat(listing.get("withoutEffect").toString()).contains("NCCL_ODD");
-    assertThat(text).doesNotContain(id);
+    assertThat(text).doesNotContain(secret);
   }
 
   @ParameterizedTest

@@ -24,7 +24,7 @@ import java.util.Set;
  * home folder, which the machines of a cluster usually share.
  */
 public final class JobSecret {
-  static final String FILE = ".jccl-secret";
+  private static final String FILE = ".jccl-secret";
 
   private static final int MOST_BYTES = 4096;
 
@@ -48,8 +48,12 @@ public final class JobSecret {
     if (set.isPresent()) {
       return Optional.of(Secret.of(set.get()));
     }
-    Path file = settings.home().resolve(FILE);
+    Path file = file(settings);
     return Files.exists(file) || create(file) ? Optional.of(read(file)) : Optional.empty();
+  }
+
+  static Path file(Settings settings) {
+    return settings.home().resolve(FILE);
   }
 
   /** Of ranks that race, one wins, and none sees half a file: a link is atomic, even on NFS. */

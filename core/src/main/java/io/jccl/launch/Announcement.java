@@ -1,0 +1,95 @@
+package io.jccl.launch;
+
+import io.jccl.JcclException;
+import io.jccl.JcclTimeoutException;
+import io.jccl.control.Patience;
+import io.jccl.net.Interfaces;
+import io.jccl.net.Secret;
+import io.jccl.os.Errors;
+import io.jccl.settings.Settings;
+import io.jccl.wait.Threads;
+import java.net.Inet6Address;
+import java.net.InetAddress;
+import java.util.List;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Rank 0 tells the others its addresses and a new secret, through the launcher's store.
+ *
+ * <p>That happens once a process, since a store may serve no second visit. It happens on a thread
+ * of its own, since a store's barrier has no time-out and takes no interrupt.
+ */
+final class Announcement {
+  /** Waits for all ranks, and gives each the text that rank 0 brought. The others bring null. */
+  interface Store {
+    String broadcast(String key, @Nullable String text);
+  }
+
+  /** The text is the secret and then the addresses, between commas. The key holds its version. */
+  private static final String KEY = "jccl-1";
+
+  /** PMI's values end at 1024 characters. */
+  private static final int MOST_ADDRESSES = 8;
+
+  private static @Nullable Future<String> heard;
+
+  private Announcement() {}
+
+  static Venue through(Store store, int rank, Settings settings) {
+    List<String> words = List.of(await(start(store, rank, settings), settings).split(",", -1));
+    Secret secret = Secret.of(words.getFirst());
+    return new Venue(secret.name("job"), words.subList(1, words.size()), secret);
+  }
+
+  private static synchronized Future<String> start(Store store, int rank, Settings settings) {
+    if (heard == null) {
+      String text = rank == 0 ? JobSecret.fresh() + "," + addresses(settings) : null;
+      FutureTask<String> visit = new FutureTask<>(() -> store.broadcast(KEY, text));
+      Threads.daemon("jccl-launcher", visit).start();
+      heard = visit;
+    }
+    return heard;
+  }
+
+  /** Those that mean something on another machine; failing that, loopback. */
+  private static String addresses(Settings settings) {
+    List<String> addresses =
+        Interfaces.usable(settings).stream()
+            .map(Interfaces.Nic::address)
+            .filter(address -> !address.isLoopbackAddress())
+            .filter(address -> !(address instanceof Inet6Address && address.isLinkLocalAddress()))
+            .map(address -> address.getHostAddress().replaceFirst("%.*", ""))
+            .limit(MOST_ADDRESSES)
+            .toList();
+    return addresses.isEmpty()
+        ? InetAddress.getLoopbackAddress().getHostAddress()
+        : String.join(",", addresses);
+  }
+
+  private static String await(Future<String> text, Settings settings) {
+    try {
+      return text.get(settings.get(Settings.TIMEOUT).toNanos(), TimeUnit.NANOSECONDS);
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw Patience.interrupted();
+    } catch (TimeoutException e) {
+      throw new JcclTimeoutException(
+          "init waited %s s at the launcher's store for all ranks to call fromEnvironment;"
+                  .formatted(settings.text(Settings.TIMEOUT).orElse(Settings.TIMEOUT.fallback()))
+              + " JCCL_TIMEOUT sets this limit");
+    } catch (ExecutionException e) {
+      String reason = e.getCause() instanceof JcclException ours ? ours.getMessage() : e.toString();
+      throw Errors.withCause(
+          Errors.system(
+              "the launcher's store cannot say where rank 0 is: "
+                  + reason
+                  + "; to do without it, set NCCL_COMM_ID to rank 0's host:port"),
+          e);
+    }
+  }
+}

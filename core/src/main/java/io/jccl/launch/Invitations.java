@@ -1,0 +1,84 @@
+package io.jccl.launch;
+
+import io.jccl.net.Invitation;
+import io.jccl.net.Invitation.Host;
+import io.jccl.net.Secret;
+import io.jccl.settings.Settings;
+import io.jccl.trace.Log;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+import java.util.Random;
+
+/** Works out, alike on every rank, the invitation to one of a job's communicators. */
+final class Invitations {
+  // Below the ports of torchrun, of Kubernetes' nodes and of outgoing connections.
+  private static final int LOWEST_PORT = 20_000;
+  private static final int PORTS = 7000;
+
+  /** How many ports rank 0 may try, in case one is taken. */
+  private static final int TRIES = 4;
+
+  private Invitations() {}
+
+  static Invitation to(int communicator, String launcher, Venue venue, Settings settings) {
+    String label = launcher + " " + job(venue, settings) + " #" + communicator;
+    List<InetSocketAddress> addresses = addresses(label, venue, settings);
+    Optional<Secret> secret =
+        venue.secret() != null && settings.find(Settings.SECRET).isEmpty()
+            ? Optional.of(venue.secret())
+            : JobSecret.find(settings);
+    if (secret.isPresent()) {
+      return new Invitation(secret.get().derive(label), label, addresses, Host.RANK_ZERO);
+    }
+    if (!venue.hosts().isEmpty() || settings.find(Settings.COMM_ID).isPresent()) {
+      Log.advise(
+          "ranks on other machines cannot join: JCCL_SECRET is unset, and "
+              + JobSecret.file(settings)
+              + " cannot be made");
+    }
+    return new Invitation(Secret.of(label), label, addresses, Host.NOBODY);
+  }
+
+  /** A job with no name goes by its address, which at least no other job has at the same time. */
+  private static String job(Venue venue, Settings settings) {
+    String job = (venue.job() + " " + settings.find(Settings.JOB).orElse("")).strip();
+    Optional<InetSocketAddress> address = settings.find(Settings.COMM_ID);
+    return job.isEmpty() && address.isPresent()
+        ? address.get().getHostString() + ":" + address.get().getPort()
+        : job;
+  }
+
+  private static List<InetSocketAddress> addresses(String label, Venue venue, Settings settings) {
+    Optional<InetSocketAddress> given = settings.find(Settings.COMM_ID);
+    if (given.isPresent()) {
+      return List.of(given.get());
+    }
+    List<InetSocketAddress> addresses = new ArrayList<>();
+    for (int port : ports(label, settings)) {
+      if (venue.hosts().isEmpty()) {
+        addresses.add(new InetSocketAddress(InetAddress.getLoopbackAddress(), port));
+      }
+      for (String host : venue.hosts()) {
+        addresses.add(InetSocketAddress.createUnresolved(host, port));
+      }
+    }
+    return addresses;
+  }
+
+  private static List<Integer> ports(String label, Settings settings) {
+    Optional<Integer> given = settings.find(Settings.PORT);
+    if (given.isPresent()) {
+      return List.of(given.get());
+    }
+    Random random = new Random(label.hashCode()); // Both are specified, so all JVMs agree.
+    int first = random.nextInt(PORTS);
+    List<Integer> ports = new ArrayList<>();
+    for (int i = 0; i < TRIES; i++) {
+      ports.add(LOWEST_PORT + (first + i * (PORTS / TRIES)) % PORTS);
+    }
+    return ports;
+  }
+}

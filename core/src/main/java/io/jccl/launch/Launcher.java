@@ -1,0 +1,137 @@
+package io.jccl.launch;
+
+import io.jccl.os.Ancestors;
+import io.jccl.os.Pmix;
+import io.jccl.settings.Settings;
+import java.util.List;
+import java.util.Optional;
+
+/**
+ * The launchers, and the variables that each sets. One that is usually inside another comes first.
+ */
+enum Launcher {
+  JCCL_RUN("jccl run", "JCCL_RANK", "JCCL_SIZE", "") {
+    @Override
+    Venue venue(Variables variables, int size, int rank) {
+      Settings settings = variables.settings();
+      if (settings.find(Settings.JOB).isEmpty()
+          && settings.find(Settings.SECRET).isEmpty()
+          && !variables.hasCommId()) {
+        throw new IllegalArgumentException(
+            "JCCL_JOB is unset, so nothing tells these ranks from another job's;"
+                + " expected a name for this one, as jccl run sets it");
+      }
+      return new Venue("");
+    }
+  },
+
+  TORCHRUN("torchrun", "RANK", "WORLD_SIZE", "MASTER_ADDR MASTER_PORT") {
+    @Override
+    Venue venue(Variables variables, int size, int rank) {
+      String host = variables.text("MASTER_ADDR");
+      String job = variables.join("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT");
+      if (!variables.is("LOCAL_WORLD_SIZE", size)) {
+        // Each machine counts only the restarts that it caused, so the counts cannot be compared.
+        return new Venue(job, host);
+      }
+      // The run's id is "none" unless the user gave one, but its folder is new each time.
+      String folder = variables.text("TORCHELASTIC_ERROR_FILE").replaceFirst("/\\d+/[^/]*$", "");
+      return new Venue(job + " " + variables.text("TORCHELASTIC_RESTART_COUNT") + " " + folder);
+    }
+  },
+
+  OPEN_MPI("mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE") {
+    @Override
+    Venue venue(Variables variables, int size, int rank) {
+      if (variables.is("OMPI_COMM_WORLD_LOCAL_SIZE", size) || variables.hasCommId()) {
+        // In version 4 the namespace is a short hash, so mpirun's own address helps it out.
+        return new Venue(variables.join("PMIX_NAMESPACE", "OMPI_MCA_orte_hnp_uri"));
+      }
+      return Announcement.through(Pmix::broadcast, rank, variables.settings());
+    }
+  },
+
+  /** MPICH's Hydra, and srun with {@code --mpi=pmi2}. */
+  PMI("mpiexec", "PMI_RANK", "PMI_SIZE", "PMI_FD") {
+    @Override
+    boolean hasLeftTraces(Variables variables) {
+      return super.hasLeftTraces(variables) || variables.has("PMI_PORT");
+    }
+
+    // The store serves a rank once, so wherever it can be it is left to MPI or to a later program.
+    @Override
+    Venue venue(Variables variables, int size, int rank) {
+      Optional<Long> proxy =
+          variables.is("MPI_LOCALNRANKS", size) ? Ancestors.pidOf("pmi_proxy") : Optional.empty();
+      if (proxy.isPresent()) {
+        return new Venue("proxy " + proxy.get());
+      }
+      boolean isSlurmAlone = variables.has("PMI_JOBID") && variables.is("SLURM_STEP_NUM_NODES", 1);
+      if (isSlurmAlone || variables.hasCommId()) {
+        return new Venue(variables.text("PMI_JOBID"));
+      }
+      Pmi store = new Pmi(variables.number("PMI_FD", 0));
+      return Announcement.through(store::broadcast, rank, variables.settings());
+    }
+  },
+
+  SLURM(
+      "srun",
+      "SLURM_PROCID",
+      "SLURM_STEP_NUM_TASKS",
+      "SLURM_JOB_ID SLURM_STEP_ID SLURM_STEP_NODELIST") {
+    /** A batch script has a rank and a task count too, but it is no step, and runs only once. */
+    @Override
+    boolean hasLeftTraces(Variables variables) {
+      return variables.has(sizeName) || variables.has("SLURM_STEP_ID");
+    }
+
+    @Override
+    Venue venue(Variables variables, int size, int rank) {
+      String job = variables.join("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT");
+      if (variables.is("SLURM_STEP_NUM_NODES", 1) || variables.hasCommId()) {
+        return new Venue(job);
+      }
+      // Ranges may come more than once in a name: rack[1-2]n[01-04,07],spare begins with rack1n01.
+      String host =
+          variables
+              .text("SLURM_STEP_NODELIST")
+              .replaceAll("\\[(\\w+)[^]]*]", "$1")
+              .replaceFirst(",.*", "");
+      if (rank == 0 && variables.has("SLURM_NODEID") && !variables.is("SLURM_NODEID", 0)) {
+        throw new IllegalArgumentException(
+            "the other ranks expect rank 0 on the step's first node, "
+                + host
+                + "; give srun --mpi=pmi2, or set NCCL_COMM_ID to rank 0's host:port");
+      }
+      return new Venue(job, host);
+    }
+  };
+
+  final String command;
+  final String rankName;
+  final String sizeName;
+
+  /** The variables that lead to rank 0, between blanks. */
+  private final String directions;
+
+  Launcher(String command, String rankName, String sizeName, String directions) {
+    this.command = command;
+    this.rankName = rankName;
+    this.sizeName = sizeName;
+    this.directions = directions;
+  }
+
+  /** The variables that it always sets, beginning with the rank and the size. */
+  List<String> names() {
+    return List.of((rankName + " " + sizeName + " " + directions).split(" "));
+  }
+
+  /** Whether this process seems to run under this launcher, however far out. */
+  boolean hasLeftTraces(Variables variables) {
+    return variables.has(rankName) || variables.has(sizeName);
+  }
+
+  /** Where the ranks meet. May wait for them all. */
+  abstract Venue venue(Variables variables, int size, int rank);
+}

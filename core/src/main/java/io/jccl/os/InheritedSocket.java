@@ -1,0 +1,45 @@
+package io.jccl.os;
+
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.nio.charset.StandardCharsets.US_ASCII;
+
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+
+/**
+ * A blocking socket that a launcher left open for this process, and that carries short lines. Java
+ * has no way to adopt one. Where the descriptor is not a socket, calls fail and touch nothing.
+ *
+ * @param purpose follows "cannot" in errors
+ */
+public record InheritedSocket(int descriptor, String purpose) {
+  private static final int LONGEST_LINE = 4096;
+  private static final int MSG_NOSIGNAL = 0x4000;
+
+  /** Sends a line, and waits for the line that answers it. */
+  public String ask(String question) {
+    if (!Host.IS_LINUX) {
+      throw Errors.usage("cannot " + purpose + " on any system but Linux");
+    }
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment rest = arena.allocateFrom(JAVA_BYTE, (question + "\n").getBytes(US_ASCII));
+      while (rest.byteSize() > 0) {
+        rest = rest.asSlice(move(Libc.SENDTO, rest));
+      }
+      MemorySegment answer = arena.allocate(LONGEST_LINE);
+      long length = 0;
+      do {
+        length += move(Libc.RECVFROM, answer.asSlice(length));
+      } while (answer.get(JAVA_BYTE, length - 1) != '\n' && length < LONGEST_LINE);
+      return new String(answer.asSlice(0, length).toArray(JAVA_BYTE), US_ASCII).strip();
+    }
+  }
+
+  private long move(Libc function, MemorySegment bytes) {
+    long moved = function.call(descriptor, bytes.address(), bytes.byteSize(), MSG_NOSIGNAL, 0, 0);
+    if (function.orThrow(moved, purpose) == 0) {
+      throw Errors.system("cannot " + purpose + " (it has hung up)");
+    }
+    return moved;
+  }
+}
