@@ -20,8 +20,9 @@
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <!-- Off: FFM and the Vector API are intended, and users need no JSpecify on their path. -->
     <javac.lint>-Xlint:all,-restricted,-incubating,-exports,-processing,-try</javac.lint>
-    <!-- Off: yielding is one of the ways in which a rank waits. -->
-    <errorprone>-Xplugin:ErrorProne -Xep:ThreadPriorityCheck:OFF</errorprone>
+    <!-- Off: yielding is one of the ways in which a rank waits; and ordinals index tables and travel
+         between ranks, which run the same version, but are never stored. -->
+    <errorprone>-Xplugin:ErrorProne -Xep:ThreadPriorityCheck:OFF -Xep:EnumOrdinal:OFF</errorprone>
   </properties>
 
   <dependencies>

@@ -1,10 +1,10 @@
 package io.jccl;
 
+import io.jccl.engine.Communicators;
 import java.io.InvalidObjectException;
 import java.io.Serializable;
 import java.nio.ByteBuffer;
 import java.security.MessageDigest;
-import java.security.SecureRandom;
 import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.zip.CRC32;
@@ -19,10 +19,10 @@ import org.jspecify.annotations.Nullable;
 public final class UniqueId implements Serializable {
   private static final long serialVersionUID = 1;
 
-  // Layout: the format's version, random bytes, zeros kept for addresses, a checksum of the rest.
+  // Layout: the format's version, what net.Ids puts in, zeros, a checksum of the rest.
   private static final int BYTES = 128;
   private static final byte FORMAT = 1;
-  private static final int SECRET_BYTES = 32;
+
   private static final int CHECKSUM_AT = BYTES - Integer.BYTES;
 
   /** The id itself. */
@@ -32,14 +32,16 @@ public final class UniqueId implements Serializable {
     this.bytes = bytes;
   }
 
-  /** {@return a new id} */
+  /**
+   * Makes an id for one communicator. This process listens for the ranks until they have met, so if
+   * they are on several machines, it must live that long. With {@code NCCL_COMM_ID} set, rank 0
+   * listens at that address instead, and every process makes the same id.
+   *
+   * @return the id
+   */
   public static UniqueId create() {
-    byte[] secret = new byte[SECRET_BYTES];
-    new SecureRandom().nextBytes(secret);
-    byte[] bytes = new byte[BYTES];
-    bytes[0] = FORMAT;
-    System.arraycopy(secret, 0, bytes, 1, SECRET_BYTES);
-    return new UniqueId(withChecksum(bytes));
+    ByteBuffer bytes = ByteBuffer.allocate(BYTES).put(FORMAT).put(Communicators.newId());
+    return new UniqueId(withChecksum(bytes.array()));
   }
 
   /**

@@ -66,7 +66,8 @@ class ArchitectureTest {
         .that()
         .resideInAPackage("io.jccl")
         .and()
-        .doNotBelongToAnyOf(Communicator.class, Buffer.class, CudaDevice.class, Config.class)
+        .doNotBelongToAnyOf(
+            Communicator.class, Buffer.class, CudaDevice.class, Config.class, UniqueId.class)
         .should()
         .dependOnClassesThat()
         .resideInAnyPackage(PARTS.toArray(String[]::new))

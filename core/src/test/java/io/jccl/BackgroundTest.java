@@ -188,7 +188,9 @@ class BackgroundTest {
     Job.run(2, BackgroundTest.class, "flood");
   }
 
+  @SuppressWarnings("ModifiedButNotUsed") // the garbage is only there to be collected
   static void flood(Communicator comm) {
+    @SuppressWarnings("ArrayRecordComponent")
     record Sum(Work work, int[] data, int expected) {}
     Queue<Sum> pending = new ArrayDeque<>();
     List<byte[]> garbage = new ArrayList<>();

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
+import io.jccl.testing.Machines;
 import io.jccl.testing.Ranks;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -18,6 +19,7 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** A mistake gets a message that names it, touches no data, and leaves no peer waiting. */
 class BadInputTest {
@@ -106,11 +108,12 @@ class BadInputTest {
         });
   }
 
-  @Test
-  void peerOfARefusedCallIsToldWhy() {
+  @ParameterizedTest
+  @ValueSource(strings = {"aa", "ab"})
+  void peerOfARefusedCallIsToldWhy(String layout) {
     CountDownLatch told = new CountDownLatch(1);
-    Ranks.run(
-        2,
+    Machines.run(
+        layout,
         comm -> {
           if (comm.rank() == 0) {
             assertThatIllegalArgumentException()
@@ -121,15 +124,30 @@ class BadInputTest {
           try {
             assertThatExceptionOfType(RankFailedException.class)
                 .isThrownBy(() -> comm.broadcast(ints(1), ints(1), 0))
-                .withMessageContainingAll("rank 0 did not make its call", "root is 7");
+                .withMessageContainingAll("rank 0 ", "did not make its call", "root is 7");
           } finally {
             told.countDown();
           }
         });
   }
 
+  @ParameterizedTest
+  @ValueSource(strings = {"aa", "ab"})
+  void mistakeThatOneRankCorrectsIsNoFailureHoweverLongItsPeerHasWaited(String layout) {
+    Machines.run(
+        layout,
+        comm -> {
+          if (comm.rank() == 0) {
+            Thread.sleep(1200);
+            assertThatIllegalArgumentException().isThrownBy(() -> comm.send(ints(1), 9));
+            Thread.sleep(100);
+          }
+          comm.barrier();
+        });
+  }
+
   @Test
-  void mistakeThatAllMadeOrOneCorrectedIsNoFailureHoweverLateARankIs() {
+  void mistakeThatAllMadeIsNoFailureHoweverLateARankIs() {
     Ranks.run(
         2,
         comm -> {

@@ -10,6 +10,7 @@ import io.jccl.call.Kind;
 import io.jccl.call.Op;
 import io.jccl.os.Host;
 import io.jccl.testing.Job;
+import io.jccl.testing.Machines;
 import io.jccl.testing.Memory;
 import io.jccl.testing.Ranks;
 import io.jccl.testing.Trial;
@@ -90,7 +91,7 @@ class CollectivesTest {
     }
   }
 
-  private static void everyTypeAndOp(Communicator comm) {
+  static void everyTypeAndOp(Communicator comm) {
     for (DataType type : DataType.values()) {
       for (Op op : Op.values()) {
         new Trial(Kind.ALL_REDUCE, type, op, 1, 0, true, Memory.CONFINED, 1).check(comm);
@@ -99,7 +100,7 @@ class CollectivesTest {
     }
   }
 
-  private static void unevenAllToAll(Communicator comm) {
+  static void unevenAllToAll(Communicator comm) {
     for (int scale : new int[] {0, 1, 40_000}) {
       List<Buffer> send = new ArrayList<>();
       List<Buffer> recv = new ArrayList<>();
@@ -121,7 +122,7 @@ class CollectivesTest {
     return new SplittableRandom(100 * from + to).ints((from + 2L * to) % 4 * scale).toArray();
   }
 
-  private static void bytesOfUnknownLength(Communicator comm) {
+  static void bytesOfUnknownLength(Communicator comm) {
     int root = comm.size() - 1;
     byte[] data = comm.rank() == root ? "hello".getBytes(UTF_8) : null;
     assertThat(comm.broadcastBytes(data, root)).asString(UTF_8).isEqualTo("hello");
@@ -140,6 +141,18 @@ class CollectivesTest {
             new Trial(kind, DataType.INT32, Op.SUM, count, 66, true, Memory.ARRAY, 3).check(comm);
           }
         });
+  }
+
+  @Test
+  void mostRanksThatAMachineTakes() {
+    List<Communicator> comms = Communicator.initAll(1024, Ranks.CONFIG);
+    assertThat(comms).map(Communicator::rank).isEqualTo(IntStream.range(0, 1024).boxed().toList());
+    comms.forEach(Communicator::close);
+  }
+
+  @Test
+  void withoutPeerAccessEverythingIsStaged() {
+    Ranks.run(3, Machines.config("NCCL_P2P_DISABLE=1"), CollectivesTest::everyLength);
   }
 
   @Test

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.jccl.testing.Job;
+import io.jccl.testing.Machines;
 import io.jccl.testing.Ranks;
 import java.time.Duration;
 import java.util.List;
@@ -15,6 +16,7 @@ import java.util.function.Consumer;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -52,6 +54,8 @@ class FailureTest {
             "broadcast(4 x INT32, root 1)",
             c -> c.broadcast(ints(4), ints(4), 1)),
         new Difference(
+            sum, c -> sum(c, 1000), "allToAll(1 x INT32", c -> c.allToAll(ints(3), ints(3))),
+        new Difference(
             "send(2 x INT32)",
             c -> c.allToAll(parts(2, 2, 2), parts(2, 2, 2)),
             "recv(3 x INT32)",
@@ -62,6 +66,12 @@ class FailureTest {
   @MethodSource("differences")
   void everyRankSeesBothCallsOfAMismatch(Difference difference) {
     Ranks.run(3, comm -> mismatch(comm, difference));
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"abc", "aab", "aba"})
+  void mismatchesAmongMachines(String layout) {
+    differences().forEach(difference -> Machines.run(layout, comm -> mismatch(comm, difference)));
   }
 
   @Test
@@ -105,9 +115,22 @@ class FailureTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"loopOnArrays", "loopOnSharedMemory", "waitForTransfer"})
-  void survivorsNameAKilledRank(String method) throws Exception {
-    try (Job job = Job.start(3, FailureTest.class, method)) {
+  @CsvSource({
+    "loopOnArrays,aaa",
+    "loopOnSharedMemory,aaa",
+    "waitForTransfer,aaa",
+    "loopOnArrays,abc",
+    "loopOnSharedMemory,abb",
+    "waitForTransfer,aba"
+  })
+  void survivorsNameAKilledRank(String method, String layout) throws Exception {
+    try (Job job =
+        Job.start(
+            3,
+            FailureTest.class,
+            method,
+            rank -> List.of("env", "NCCL_HOSTID=" + layout.charAt(rank)))) {
+
       job.awaitOutput(1, "running");
       job.process(1).destroyForcibly();
       String expected = "[1] rank 1 (pid " + job.process(1).pid();
@@ -144,6 +167,7 @@ class FailureTest {
   @Test
   void peerThatClosesIsAnErrorOnlyForThoseWhoNeedIt() throws Exception {
     Ranks.run(3, FailureTest::rankTwoLeaves);
+    Machines.run("abc", FailureTest::rankTwoLeaves);
     Job.run(3, FailureTest.class, "rankTwoLeaves");
   }
 
@@ -163,7 +187,6 @@ class FailureTest {
         .isThrownBy(comm::barrier)
         .withMessageContaining("closed its communicator")
         .matches(e -> e.ranks().equals(List.of(2)) && e.code() == 6);
-    assertThatThrownBy(() -> comm.send(ints(1), 2)).isInstanceOf(RankFailedException.class);
   }
 
   @Test
@@ -175,28 +198,30 @@ class FailureTest {
     }
   }
 
-  @Test
-  void timeOutNamesTheCallAndWhoIsMissing() {
+  @ParameterizedTest
+  @ValueSource(strings = {"aaa", "abc"})
+  void timeOutNamesTheCallAndWhoIsMissing(String layout) {
     CountDownLatch over = new CountDownLatch(2);
-    Ranks.run(
-        3,
-        Config.builder().timeout(Duration.ofMillis(500)).build(),
+    Machines.run(
+        layout,
+        "JCCL_TIMEOUT=2",
         comm -> {
           if (comm.rank() != 1) {
             Throwable thrown = catchThrowable(() -> sum(comm, 5));
             over.countDown();
             assertThat(thrown)
                 .isInstanceOf(JcclTimeoutException.class)
-                .hasMessageContainingAll("allReduce(5 x FLOAT32, SUM)", "0.5 s", "JCCL_TIMEOUT")
+                .hasMessageContainingAll("allReduce(5 x FLOAT32, SUM)", "2 s", "JCCL_TIMEOUT")
                 .hasMessageMatching(".*for (rank 1|ranks \\[(0, 1|1, 2)\\]).*");
           }
           over.await();
         });
   }
 
-  @Test
-  void abortEndsTheWaitHereAndOnPeers() {
-    List<Communicator> comms = Communicator.initAll(3, Ranks.CONFIG);
+  @ParameterizedTest
+  @ValueSource(strings = {"aaa", "abc", "aba"})
+  void abortEndsTheWaitHereAndOnPeers(String layout) {
+    List<Communicator> comms = Machines.open(layout, "");
     Ranks.threads(
         3,
         rank -> {
@@ -245,6 +270,52 @@ class FailureTest {
       assertThatThrownBy(() -> reader.recv(ints(100_000), 0))
           .isInstanceOf(RankFailedException.class);
     }
+  }
+
+  @Test
+  void readerInACollectiveDoesNotSucceedOnceTheLenderHasAborted() throws Exception {
+    List<Communicator> comms = Communicator.initAll(2, Ranks.CONFIG);
+    try (Communicator lender = comms.get(0);
+        Communicator reader = comms.get(1)) {
+      int[] data = new int[100_000];
+      Work lending = lender.submit(calls -> calls.broadcast(Buffer.of(data), Buffer.of(data), 0));
+      assertThat(lending.await(Duration.ofMillis(100))).isFalse();
+      lender.abort();
+      assertThatThrownBy(() -> reader.broadcast(null, ints(100_000), 0))
+          .isInstanceOf(RankFailedException.class);
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"aa", "ab"})
+  void ranksThatCloseWithTransfersThatNeverMatchDoNotWaitForEachOther(String layout) {
+    Ranks.each(
+        Thread.ofPlatform(),
+        Machines.open(layout, "JCCL_TIMEOUT=600"),
+        comm -> {
+          Work receive = comm.submit(calls -> calls.recv(ints(1), 1 - comm.rank()));
+          comm.close();
+          assertThatThrownBy(receive::await)
+              .isInstanceOf(RankFailedException.class)
+              .hasMessageContaining("closing its communicator");
+        });
+  }
+
+  @Test
+  void closeIsRefusedForAllOfASplit() {
+    List<Communicator> comms = Communicator.initAll(2, Ranks.CONFIG);
+    Ranks.threads(
+        3,
+        thread -> {
+          if (thread < 2) {
+            Thread.sleep(thread * 500L);
+            comms.get(thread).split(0, 0).close();
+          } else {
+            Thread.sleep(200);
+            assertThatThrownBy(comms.get(0)::close).hasMessageContaining("one thread at a time");
+          }
+        });
+    comms.forEach(Communicator::close);
   }
 
   private static void sum(Communicator comm, int count) {

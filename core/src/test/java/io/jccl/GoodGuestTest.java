@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import com.sun.management.ThreadMXBean;
 import io.jccl.testing.Job;
+import io.jccl.testing.Machines;
 import io.jccl.testing.Memory;
 import io.jccl.testing.Ranks;
 import java.io.IOException;
@@ -23,6 +24,7 @@ class GoodGuestTest {
   @Test
   void warmBlockingCallsAllocateNothing() throws Exception {
     Ranks.run(2, GoodGuestTest::allocateNothing);
+    Machines.run("ab", GoodGuestTest::allocateNothing);
     Job.run(2, GoodGuestTest.class, "allocateNothing");
   }
 
@@ -150,7 +152,7 @@ class GoodGuestTest {
     }
   }
 
-  private static String target(Path link) {
+  static String target(Path link) {
     try {
       return Files.readSymbolicLink(link).toString();
     } catch (IOException closedMeanwhile) {

@@ -71,7 +71,7 @@ class InitTest {
   }
 
   /** Among 4 ranks. */
-  private static void splits(Communicator comm) {
+  static void splits(Communicator comm) {
     int rank = comm.rank();
     Buffer parents = comm.allocate(DataType.INT32, 50_000);
     try (Communicator parity = comm.split(rank % 2, -rank);

@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
 import io.jccl.testing.Job;
+import io.jccl.testing.Machines;
 import io.jccl.testing.Memory;
 import io.jccl.testing.Ranks;
 import java.lang.foreign.Arena;
@@ -25,6 +26,12 @@ class TransfersTest {
   @Test
   void amongProcesses() throws Exception {
     Job.run(3, TransfersTest.class, "everything");
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"ab", "abab"})
+  void amongMachines(String layout) {
+    Machines.run(layout, TransfersTest::everything);
   }
 
   static void everything(Communicator comm) {
@@ -79,9 +86,11 @@ class TransfersTest {
     assertThat(got).containsExactly(10 + mirror);
   }
 
-  @Test
-  void whatWasSentArrivesAfterTheSenderHasClosed() throws Exception {
-    try (Job job = Job.start(2, TransfersTest.class, "sendAndLeave")) {
+  @ParameterizedTest
+  @ValueSource(strings = {"NCCL_SHM_DISABLE=0", "NCCL_SHM_DISABLE=1"})
+  void whatWasSentArrivesAfterTheSenderHasClosed(String setting) throws Exception {
+    try (Job job =
+        Job.start(2, TransfersTest.class, "sendAndLeave", _ -> List.of("env", setting))) {
       job.succeeds(0);
       job.process(1).getOutputStream().close();
       job.succeeds(1);

@@ -17,7 +17,6 @@ public final class Signature {
 
   private Signature() {}
 
-  @SuppressWarnings("EnumOrdinal") // ranks run the same version, which init checks
   public static long of(long number, Kind kind, DataType type, Op op, int root, boolean onGpu) {
     return number << 32
         | (long) root << 12
@@ -34,6 +33,11 @@ public final class Signature {
 
   /** The call as a user would recognise it: {@code reduce(1000 x FLOAT32, SUM, root 2)}. */
   public static String describe(long signature, long count) {
+    if ((signature & 15) >= KINDS.length
+        || (signature >> 4 & 15) >= TYPES.length
+        || (signature >> 8 & 7) >= OPS.length) {
+      return "damaged";
+    }
     Kind kind = KINDS[(int) (signature & 15)];
     DataType type = TYPES[(int) (signature >> 4 & 15)];
     String elements =

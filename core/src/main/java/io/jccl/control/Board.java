@@ -3,16 +3,13 @@ package io.jccl.control;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import io.jccl.JcclException;
-import io.jccl.JcclTimeoutException;
 import io.jccl.MismatchException;
-import io.jccl.RankFailedException;
 import io.jccl.call.Call;
 import io.jccl.call.Signature;
+import io.jccl.net.Failure;
 import io.jccl.os.Words;
 import io.jccl.wait.Bell;
 import java.lang.foreign.MemorySegment;
-import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -22,19 +19,17 @@ import org.jspecify.annotations.Nullable;
 public final class Board {
   private static final int BELL = 0;
   private static final int PATTERN = 128;
-  private static final int FAILED = 136; // 0, or one of the three sorts below
+  private static final int FAILED = 136; // 0, or one more than the number of its sort
   private static final int CULPRIT = 144;
   private static final int REFUSED = 152;
+  private static final int CLOSING = 160;
+  private static final int STALLED_IN = 168;
   private static final int TEXT_BYTES = 1024; // a length, then UTF-8
   private static final int FAILURE_TEXT = 256;
   private static final int REFUSAL_TEXT = FAILURE_TEXT + TEXT_BYTES;
   private static final int GPU_CALLS = REFUSAL_TEXT + TEXT_BYTES; // a ring of signature and count
   private static final int GPU_CALLS_KEPT = 64;
   private static final int WORKSPACE = 4096;
-
-  private static final long MISMATCH = 1;
-  private static final long TIMEOUT = 2;
-  private static final long RANK_FAILED = 3;
 
   private final long address;
   private final int rank;
@@ -72,53 +67,44 @@ public final class Board {
     return 0x6a63636c_00000000L + rank;
   }
 
-  /** Shows, once and for good, that the rank has failed, in the words in which peers report it. */
-  void poison(JcclException failure) {
-    boolean passedOn = failure instanceof RankFailedException other && !other.ranks().isEmpty();
-    long sort =
-        switch (failure) {
-          case MismatchException _ -> MISMATCH;
-          case JcclTimeoutException _ -> TIMEOUT;
-          default -> RANK_FAILED;
-        };
-    String text = String.valueOf(failure.getMessage());
-    boolean own = sort == RANK_FAILED && !passedOn;
-    writeText(FAILURE_TEXT, own ? "rank " + rank + " failed: " + text : text);
-    Words.set(address + CULPRIT, passedOn ? ((RankFailedException) failure).ranks().get(0) : rank);
-    Words.setRelease(address + FAILED, sort);
+  /** Shows, once and for good, that the rank has failed. */
+  void poison(Failure failure) {
+    writeText(FAILURE_TEXT, failure.text());
+    Words.set(address + CULPRIT, failure.culprit());
+    Words.setRelease(address + FAILED, failure.sort().ordinal() + 1L);
   }
 
   boolean hasFailed() {
     return Words.getAcquire(address + FAILED) != 0;
   }
 
-  /** The rank's failure as its peers throw it, or null if it is well. */
-  @Nullable JcclException failure() {
-    long sort = Words.getAcquire(address + FAILED);
+  /** Null if the rank is well. */
+  @Nullable Failure failure() {
+    int sort = (int) Words.getAcquire(address + FAILED);
     if (sort == 0) {
       return null;
     }
-    String text = readText(FAILURE_TEXT);
-    if (sort == RANK_FAILED) {
-      return new RankFailedException(List.of((int) Words.get(address + CULPRIT)), text);
+    int culprit = (int) Words.get(address + CULPRIT);
+    return new Failure(Failure.Sort.values()[sort - 1], culprit, readText(FAILURE_TEXT));
+  }
+
+  /** Shows a status, but for its count. */
+  void show(Status status) {
+    if (status.refusal() != 0) {
+      writeText(REFUSAL_TEXT, status.reason());
     }
-    return sort == MISMATCH ? new MismatchException(text) : new JcclTimeoutException(text);
+    Words.setRelease(address + STALLED_IN, status.signature());
+    Words.setRelease(address + REFUSED, status.refusal());
+    Words.setRelease(address + CLOSING, status.closing() ? 1 : 0);
   }
 
-  /** Shows why the rank's latest call was refused; null once a later one has gone through. */
-  void showRefusal(@Nullable String reason) {
-    if (reason != null) {
-      writeText(REFUSAL_TEXT, reason);
-    }
-    Words.setRelease(address + REFUSED, reason == null ? 0 : 1);
-  }
-
-  boolean hasRefusal() {
-    return Words.getAcquire(address + REFUSED) != 0;
-  }
-
-  String refusal() {
-    return readText(REFUSAL_TEXT);
+  Status status() {
+    long refusal = Words.getAcquire(address + REFUSED);
+    boolean closing = Words.getAcquire(address + CLOSING) != 0;
+    long signature = Words.getAcquire(address + STALLED_IN);
+    return refusal == 0 && !closing && signature == 0
+        ? Status.PLAIN
+        : new Status(refusal, refusal == 0 ? "" : readText(REFUSAL_TEXT), closing, signature, 0);
   }
 
   /** Notes a call that goes to the GPU, where a peer that made it on the host would not meet it. */

@@ -5,10 +5,9 @@ import io.jccl.JcclTimeoutException;
 import io.jccl.MismatchException;
 import io.jccl.RankFailedException;
 import io.jccl.call.Call;
-import io.jccl.control.Neighbours.Presence;
+import io.jccl.net.Failure;
 import io.jccl.os.Errors;
 import io.jccl.trace.Log;
-import io.jccl.wait.Bell;
 import java.lang.invoke.VarHandle;
 import java.time.Duration;
 import java.util.List;
@@ -19,23 +18,33 @@ import org.jspecify.annotations.Nullable;
  * good, and is on the rank's board before any call throws it. Any thread may use this.
  */
 public final class Health implements AutoCloseable {
-  /** How long a rank whose call was refused has to make the right one, while a peer waits. */
-  private static final long REFUSAL_GRACE_NANOS = 1_000_000_000;
+  /**
+   * How long a call must have stalled before it heeds the failure of a rank on another machine.
+   * That one may have done its part and exited, and its data may still be on the way.
+   */
+  private static final long HEARSAY_NANOS = 50_000_000;
 
-  private final Neighbours neighbours;
-  private final Board board;
+  /** How long a call must have stalled before ranks look at each other's {@link Status}. */
+  private static final long SUSPICION_NANOS = 100_000_000;
+
+  private static final long DEFERENCE_NANOS = 1_000_000_000;
+
+  private final Peers peers;
+  private final Conduct conduct;
   private final Duration timeout;
   private final Log log;
   private volatile @Nullable JcclException failure;
-  private volatile long refusals;
-  private volatile boolean refusalShown;
   private boolean retired; // guarded by this
 
-  public Health(Neighbours neighbours, Duration timeout, Log log) {
-    this.neighbours = neighbours;
-    this.board = neighbours.board(neighbours.rank());
+  public Health(Peers peers, Duration timeout, Log log) {
+    this.peers = peers;
+    this.conduct = new Conduct(peers);
     this.timeout = timeout;
     this.log = log;
+  }
+
+  public Conduct conduct() {
+    return conduct;
   }
 
   public Duration timeout() {
@@ -60,13 +69,9 @@ public final class Health implements AutoCloseable {
       return again(failure);
     }
     if (!retired) {
-      board.poison(cause);
+      peers.announce(Failure.of(cause, peers.rank()));
       failure = cause;
-      Bell.fence();
-      for (int rank = 0; rank < neighbours.size(); rank++) {
-        neighbours.board(rank).bell().ring();
-      }
-      log.warn("rank " + neighbours.rank() + ": " + cause.getMessage());
+      log.warn("rank " + peers.rank() + ": " + cause.getMessage());
     }
     return cause;
   }
@@ -85,52 +90,44 @@ public final class Health implements AutoCloseable {
   }
 
   /** The failure that follows from any peer having failed or died, if one has. */
-  public @Nullable JcclException peerFailure() {
-    // Boards first: a peer that failed and then exited has said why.
-    for (int peer = 0; peer < neighbours.size(); peer++) {
-      JcclException failed = peer == neighbours.rank() ? null : neighbours.board(peer).failure();
-      if (failed != null) {
-        return failed;
-      }
-    }
-    for (int peer = 0; peer < neighbours.size(); peer++) {
-      if (neighbours.presence(peer) == Presence.DEAD) {
-        return blame(peer, "died, or exited without closing its communicator");
-      }
-    }
-    return neighbours.fault();
+  public @Nullable JcclException peerFailure(long stalledNanos) {
+    JcclException near = peers.neighbourFailure();
+    Network network = peers.network();
+    return near != null || network == null || stalledNanos < HEARSAY_NANOS
+        ? near
+        : network.failure();
   }
 
   /** Why a peer for which this rank has waited so long will not come, if that is known. */
   public @Nullable JcclException absence(int peer, long stalledNanos) {
-    if (neighbours.presence(peer) == Presence.CLOSED) {
-      JcclException failed = neighbours.board(peer).failure();
-      return failed != null ? failed : blame(peer, "closed its communicator while it was needed");
-    }
-    // If this rank's call was refused too, the two made the same mistake and are still in step.
-    if (stalledNanos > REFUSAL_GRACE_NANOS
-        && !refusalShown
-        && neighbours.board(peer).hasRefusal()) {
-      return blame(peer, "did not make its call: " + neighbours.board(peer).refusal());
-    }
-    return null;
+    return absence(peer, stalledNanos, false);
   }
 
-  /** The mismatch, if a peer went to the GPU where this rank is in a collective on the host. */
-  public @Nullable JcclException detour(int peer, Call call) {
-    return call.onGpu || call.kind.isTransfer()
-        ? null
-        : neighbours.board(peer).gpuCallAgainst(neighbours.rank(), call);
+  /** Why a call that has waited so long for a peer cannot succeed, if that is known. */
+  public @Nullable JcclException diagnose(Call call, int peer, long stalledNanos) {
+    boolean onHost = !call.onGpu && !call.kind.isTransfer();
+    Network network = peers.network();
+    JcclException mismatch = null;
+    if (onHost && network == null) {
+      mismatch = peers.neighbours().board(peer).gpuCallAgainst(peers.rank(), call);
+    } else if (onHost && network != null && stalledNanos > SUSPICION_NANOS) {
+      // Different calls may have different schedules, whose messages never meet.
+      conduct.stalledIn(call);
+      mismatch = network.disagreement(call);
+    }
+    return mismatch != null ? mismatch : absence(peer, stalledNanos, call.kind.isTransfer());
   }
 
-  /** Fails and throws on a {@link #peerFailure}. */
+  private @Nullable JcclException absence(int peer, long stalledNanos, boolean inTransfer) {
+    JcclException left = peers.absence(peer);
+    return left != null || stalledNanos < SUSPICION_NANOS
+        ? left
+        : conduct.verdict(peer, inTransfer);
+  }
+
+  /** Fails and throws if a rank of this machine has failed or died. */
   public void checkPeers() {
-    failOn(peerFailure());
-  }
-
-  /** Fails and throws on an {@link #absence}. */
-  public void checkAwaited(int peer, long stalledNanos) {
-    failOn(absence(peer, stalledNanos));
+    failOn(peers.neighbourFailure());
   }
 
   /**
@@ -144,53 +141,40 @@ public final class Health implements AutoCloseable {
 
   /** Fails and throws if a peer can no longer receive what is about to be sent to it. */
   public void checkReceiver(int peer) {
-    if (neighbours.presence(peer) != Presence.HERE || neighbours.board(peer).hasFailed()) {
-      checkPeers();
-      checkAwaited(peer, 0);
-    }
+    failOn(peers.departure(peer));
+  }
+
+  /**
+   * Whether a wait has lasted too long. If the peers have all stalled in the same call, they are
+   * waiting for someone else, whom they get the time to name.
+   */
+  public boolean isOverdue(List<Integer> awaited, Call call, long stalledNanos) {
+    boolean isSecondHand =
+        peers.network() != null
+            && !call.kind.isTransfer()
+            && awaited.stream().allMatch(peer -> peers.status(peer).signature() == call.signature);
+    return stalledNanos - (isSecondHand ? DEFERENCE_NANOS : 0) > timeout.toNanos();
   }
 
   public JcclTimeoutException timedOut(List<Integer> awaited, String call) {
-    return Patience.timedOut("rank " + neighbours.rank() + ", in " + call + ",", awaited, timeout);
-  }
-
-  /** Tells waiting peers that this rank's call threw before it was made. */
-  public synchronized void refuse(Throwable reason) {
-    refusals = refusals + 1;
-    refusalShown = true;
-    board.showRefusal(reason.toString());
-  }
-
-  /** How many calls have been refused so far. */
-  public long refusals() {
-    return refusals;
-  }
-
-  /** Notes the success of a call that was made when {@link #refusals} had the given value. */
-  public void succeeded(long refusalsBefore) {
-    if (refusalShown) {
-      synchronized (this) {
-        if (refusalsBefore == refusals) {
-          refusalShown = false;
-          board.showRefusal(null);
-        }
-      }
-    }
+    Network network = peers.network();
+    return Patience.timedOut(
+        "rank " + peers.rank() + ", in " + call + ",",
+        awaited,
+        timeout,
+        network == null ? "" : network.obstacles());
   }
 
   /** Stops touching the boards, which are about to be freed. */
   @Override
   public synchronized void close() {
     retired = true;
+    conduct.retire();
   }
 
   private void failOn(@Nullable JcclException trouble) {
     if (trouble != null) {
       throw fail(trouble);
     }
-  }
-
-  private RankFailedException blame(int peer, String what) {
-    return new RankFailedException(List.of(peer), neighbours.describe(peer) + " " + what);
   }
 }

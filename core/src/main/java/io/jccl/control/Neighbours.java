@@ -8,7 +8,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * One rank's view of the ranks whose memory it can reach: threads of its process, or processes of
- * its machine. The algorithms above know nothing of which it is.
+ * its machine. The algorithms above know nothing of which it is. Ranks go by their seat here: see
+ * {@link Layout}.
  */
 public interface Neighbours extends AutoCloseable {
   /** The most ranks of one machine: each reads a line of every other in every round. */
@@ -24,18 +25,25 @@ public interface Neighbours extends AutoCloseable {
     DEAD
   }
 
-  int rank();
+  /** This rank's own. */
+  int seat();
 
   int size();
 
+  /** The number in the communicator of the rank at a seat. */
+  int rankAt(int seat);
+
   /** A rank's board, which stays readable after that rank has gone. */
-  Board board(int rank);
+  Board board(int seat);
 
   /** All that a rank shared before it went can be found by the time this reports it gone. */
-  Presence presence(int rank);
+  Presence presence(int seat);
 
   /** A rank as messages name it. */
-  String describe(int rank);
+  String describe(int seat);
+
+  /** How they reach each other, by the name of what NCCL has in its place. */
+  String transport();
 
   /** What has broken this rank's own contact with its peers, if anything has. */
   @Nullable JcclException fault();
@@ -60,9 +68,14 @@ public interface Neighbours extends AutoCloseable {
   /** Forgets a loan, so that it keeps no buffer from the garbage collector. */
   void reclaim(int hook);
 
-  /** How many loans a rank can have out: two for collectives, then two for each peer. */
+  /** How many loans a rank can have out: the first two are for collectives. */
   static int hooks(int size) {
-    return 2 + 2 * size;
+    return hook(size, 0);
+  }
+
+  /** The hook for a transfer to a peer, on lane 0 or 1. */
+  static int hook(int peer, int lane) {
+    return 2 + 2 * peer + lane;
   }
 
   /** The address of new memory, which {@code peer} finds under {@code lane} until it closes. */
@@ -71,7 +84,7 @@ public interface Neighbours extends AutoCloseable {
   /** The address of the memory that a peer opened for this rank; 0 if it has not arrived yet. */
   long findChannel(int peer, int lane);
 
-  /** Says goodbye and lets go of all memory. Waits for nobody. */
+  /** Says goodbye and lets go of all memory. Waits a second at most, for a peer that is stopped. */
   @Override
   void close();
 }

@@ -24,25 +24,31 @@ public final class Patience {
     return Errors.usage("the thread was interrupted, which aborts the communicator");
   }
 
+  long elapsedNanos() {
+    return System.nanoTime() - start;
+  }
+
   /** Throws if it is time to stop waiting for the {@code missing} ranks. */
-  void check(Supplier<List<Integer>> missing) {
+  void check(Supplier<List<Integer>> missing, Supplier<String> obstacles) {
     if (Thread.currentThread().isInterrupted()) {
       throw interrupted();
     }
     checkParent.run();
-    if (System.nanoTime() - start > timeout.toNanos()) {
-      throw timedOut("init", missing.get(), timeout);
+    if (elapsedNanos() > timeout.toNanos()) {
+      throw timedOut("init", missing.get(), timeout, obstacles.get());
     }
   }
 
-  static JcclTimeoutException timedOut(String what, List<Integer> awaited, Duration timeout) {
+  static JcclTimeoutException timedOut(
+      String what, List<Integer> awaited, Duration timeout, String obstacles) {
     String seconds = BigDecimal.valueOf(timeout.toNanos(), 9).stripTrailingZeros().toPlainString();
     return new JcclTimeoutException(
-        "%s waited %s s for %s %s; JCCL_TIMEOUT sets this limit"
+        "%s waited %s s for %s %s; JCCL_TIMEOUT sets this limit%s"
             .formatted(
                 what,
                 seconds,
                 awaited.size() == 1 ? "rank" : "ranks",
-                awaited.size() == 1 ? awaited.getFirst() : awaited));
+                awaited.size() == 1 ? awaited.getFirst() : awaited,
+                obstacles));
   }
 }

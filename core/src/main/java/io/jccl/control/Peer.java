@@ -79,7 +79,6 @@ final class Peer implements AutoCloseable {
   }
 
   /** Sends what there is room for. Returns whether that was everything. */
-  @SuppressWarnings("EnumOrdinal") // the peer runs the same version
   synchronized boolean flush() {
     try {
       for (Letter next; !hungUp && (next = unsent.peek()) != null; unsent.remove()) {

@@ -6,12 +6,12 @@ import io.jccl.JcclException;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.memory.RegionTable;
-import io.jccl.net.Secret;
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
 import io.jccl.os.UnixSocket;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -27,8 +27,9 @@ import org.jspecify.annotations.Nullable;
 public final class ProcessNeighbours implements Neighbours {
   private static final long BOARD_KEY = -1;
 
-  private final int rank;
-  private final @Nullable Peer[] byRank;
+  private final int seat;
+  private final List<Integer> ranks;
+  private final @Nullable Peer[] bySeat;
   private final List<Peer> peers;
   private final Board[] boards;
   private final Watcher watcher;
@@ -41,29 +42,28 @@ public final class ProcessNeighbours implements Neighbours {
 
   private final Consumer<Region> withdraw = this::withdraw;
 
-  private ProcessNeighbours(int rank, Map<Integer, UnixSocket> sockets, Region board) {
-    this.rank = rank;
-    byRank = new Peer[sockets.size() + 1];
-    sockets.forEach((peer, socket) -> byRank[peer] = new Peer(socket));
-    peers = Arrays.stream(byRank).filter(Objects::nonNull).toList();
-    boards = new Board[byRank.length];
-    boards[rank] = new Board(board.address(), rank);
-    boards[rank].writePattern();
+  private ProcessNeighbours(
+      int rank, List<Integer> ranks, Map<Integer, UnixSocket> sockets, Region board) {
+    this.seat = ranks.indexOf(rank);
+    this.ranks = ranks;
+    bySeat = new Peer[ranks.size()];
+    sockets.forEach(
+        (peer, socket) -> bySeat[Collections.binarySearch(ranks, peer)] = new Peer(socket));
+    peers = Arrays.stream(bySeat).filter(Objects::nonNull).toList();
+    boards = new Board[bySeat.length];
+    boards[seat] = new Board(board.address(), rank);
+    boards[seat].writePattern();
     own.put(BOARD_KEY, board);
-    watcher = new Watcher(peers, boards[rank].bell(), rank);
+    watcher = new Watcher(peers, boards[seat].bell(), rank);
   }
 
-  /** Meets all other holders of the secret, and maps their boards. */
-  public static Neighbours join(
-      Secret secret, int rank, int size, long workspaceBytes, Patience patience) {
-    if (!Host.IS_LINUX) {
-      throw Errors.usage("initRank needs Linux; elsewhere, make threads the ranks with initAll");
-    }
+  /** Takes over the connections to the other {@code ranks}, and maps their boards. */
+  static Neighbours join(
+      int rank, List<Integer> ranks, Rendezvous met, long workspaceBytes, Patience patience) {
     Region board = Region.shared(Board.bytes(workspaceBytes));
     ProcessNeighbours neighbours = null;
     try {
-      neighbours =
-          new ProcessNeighbours(rank, Rendezvous.meet(secret, rank, size, patience), board);
+      neighbours = new ProcessNeighbours(rank, ranks, met.takeSockets(), board);
       neighbours.exchangeBoards(board, patience);
       return neighbours;
     } catch (RuntimeException e) {
@@ -79,7 +79,7 @@ public final class ProcessNeighbours implements Neighbours {
     watcher.start();
     peers.forEach(peer -> peer.offer(BOARD_KEY, board));
     for (int other = 0; other < size(); other++) {
-      if (other != rank) {
+      if (other != seat) {
         boards[other] = awaitBoard(other, patience);
       }
     }
@@ -90,34 +90,34 @@ public final class ProcessNeighbours implements Neighbours {
       boolean gone = presence(other) != Presence.HERE;
       Region region = peer(other).find(BOARD_KEY);
       if (region != null) {
-        Board board = new Board(region.address(), other);
+        Board board = new Board(region.address(), rankAt(other));
         if (!board.hasPattern()) {
           throw Errors.system("the memory shared by " + describe(other) + " does not read back");
         }
         return board;
       }
       if (gone) {
-        throw Rendezvous.leftDuringInit(List.of(other), missing());
+        throw Errors.leftDuringInit(List.of(rankAt(other)), missing());
       }
       JcclException fault = fault();
       if (fault != null) {
         throw fault;
       }
-      patience.check(this::missing);
+      patience.check(this::missing, () -> "");
       LockSupport.parkNanos(200_000);
     }
   }
 
   private List<Integer> missing() {
     return IntStream.range(0, size())
-        .filter(other -> other != rank && peer(other).find(BOARD_KEY) == null)
-        .boxed()
+        .filter(other -> other != seat && peer(other).find(BOARD_KEY) == null)
+        .mapToObj(ranks::get)
         .toList();
   }
 
   @Override
-  public int rank() {
-    return rank;
+  public int seat() {
+    return seat;
   }
 
   @Override
@@ -126,19 +126,29 @@ public final class ProcessNeighbours implements Neighbours {
   }
 
   @Override
-  public Board board(int rank) {
-    return boards[rank];
+  public int rankAt(int seat) {
+    return ranks.get(seat);
   }
 
   @Override
-  public Presence presence(int rank) {
-    return rank == this.rank ? Presence.HERE : peer(rank).presence();
+  public Board board(int seat) {
+    return boards[seat];
   }
 
   @Override
-  public String describe(int rank) {
-    long pid = rank == this.rank ? Host.PID : peer(rank).pid();
-    return "rank " + rank + " (pid " + pid + " on " + Host.name() + ")";
+  public Presence presence(int seat) {
+    return seat == this.seat ? Presence.HERE : peer(seat).presence();
+  }
+
+  @Override
+  public String describe(int seat) {
+    long pid = seat == this.seat ? Host.PID : peer(seat).pid();
+    return Peers.describe(rankAt(seat), pid, Host.name());
+  }
+
+  @Override
+  public String transport() {
+    return "SHM/direct";
   }
 
   @Override
@@ -177,7 +187,7 @@ public final class ProcessNeighbours implements Neighbours {
 
   @Override
   public @Nullable MemorySegment borrow(int peer, long ticket) {
-    Region region = peer == rank ? offered.get(ticket) : peer(peer).find(ticket);
+    Region region = peer == seat ? offered.get(ticket) : peer(peer).find(ticket);
     return region == null ? null : region.memory();
   }
 
@@ -190,7 +200,7 @@ public final class ProcessNeighbours implements Neighbours {
   public long openChannel(int peer, int lane, long bytes) {
     Region region = Region.shared(bytes);
     own.put(channelKey(peer, lane), region);
-    if (peer != rank) {
+    if (peer != seat) {
       peer(peer).offer(channelKey(peer, lane), region);
     }
     return region.address();
@@ -198,8 +208,8 @@ public final class ProcessNeighbours implements Neighbours {
 
   @Override
   public long findChannel(int peer, int lane) {
-    long key = channelKey(rank, lane);
-    Region region = peer == rank ? own.get(key) : peer(peer).find(key);
+    long key = channelKey(seat, lane);
+    Region region = peer == seat ? own.get(key) : peer(peer).find(key);
     return region == null ? 0 : region.address();
   }
 
@@ -207,8 +217,8 @@ public final class ProcessNeighbours implements Neighbours {
     return BOARD_KEY - 1 - ((long) lane * MOST_RANKS + receiver);
   }
 
-  private Peer peer(int rank) {
-    return requireNonNull(byRank[rank]);
+  private Peer peer(int seat) {
+    return requireNonNull(bySeat[seat]);
   }
 
   @Override

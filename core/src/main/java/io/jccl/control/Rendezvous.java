@@ -1,169 +1,193 @@
 package io.jccl.control;
 
-import io.jccl.RankFailedException;
 import io.jccl.net.Handshake;
-import io.jccl.net.Handshake.Hello;
+import io.jccl.net.Hello;
 import io.jccl.net.Secret;
+import io.jccl.net.Wire;
 import io.jccl.os.Errors;
 import io.jccl.os.UnixSocket;
-import io.jccl.settings.Version;
-import java.io.EOFException;
+import java.io.IOException;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.SequencedSet;
+import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Connects a rank to every other rank of its machine. Each listens under a name that follows from
  * the secret and its rank, and dials all lower ranks, so none is special and they may start in any
- * order.
+ * order. Whoever answers can be handed memory, which is what makes it the same machine. Polled.
  */
-final class Rendezvous {
+final class Rendezvous implements AutoCloseable {
   /** Unproved connections beyond this many push out the oldest. A member then dials again. */
   private static final int MOST_STRANGERS = 64;
 
-  private static final int REDIAL_MILLIS = 5;
+  private static final String DOOR = "neighbour";
+
+  private record Caller(UnixSocket socket, Handshake handshake) {}
 
   private final Secret secret;
   private final Hello self;
-  private final List<String> names;
+  private final boolean thisUserOnly;
+  private final @Nullable UnixSocket listener;
+  private final Map<Integer, String> names = new HashMap<>();
   private final Map<Integer, UnixSocket> members = new HashMap<>();
-  private final Map<Integer, Handshake> dialed = new HashMap<>();
-  private final SequencedSet<Handshake> accepted = new LinkedHashSet<>();
+  private final Map<Integer, Caller> dialed = new HashMap<>();
+  private final SequencedSet<Caller> accepted = new LinkedHashSet<>();
+  private List<Integer> expected;
+  private long nextDial = System.nanoTime();
 
-  private Rendezvous(Secret secret, int rank, int size) {
+  /** A rank that is {@code alone} neither listens nor dials. */
+  Rendezvous(Secret secret, int rank, int size, boolean alone, boolean thisUserOnly) {
     this.secret = secret;
-    self = new Hello(rank, size, Version.TEXT);
-    names = IntStream.rangeClosed(0, rank).mapToObj(r -> secret.name("rank " + r)).toList();
-  }
-
-  /** A proved connection to each other rank, by rank. */
-  static Map<Integer, UnixSocket> meet(Secret secret, int rank, int size, Patience patience) {
-    Rendezvous rendezvous = new Rendezvous(secret, rank, size);
-    try (UnixSocket listener = rendezvous.listen()) {
-      rendezvous.run(listener, patience);
-      return rendezvous.members;
-    } catch (RuntimeException e) {
-      rendezvous.members.values().forEach(UnixSocket::close);
-      throw e;
-    } finally {
-      rendezvous.unproved().forEach(UnixSocket::close);
+    this.thisUserOnly = thisUserOnly;
+    self = new Hello(DOOR, rank, size, 0);
+    expected = IntStream.range(0, size).boxed().toList();
+    listener = alone ? null : UnixSocket.listen(name(rank), size + MOST_STRANGERS);
+    if (!alone && listener == null) {
+      throw Errors.claimedTwice(rank);
     }
   }
 
-  private UnixSocket listen() {
-    UnixSocket listener = UnixSocket.listen(names.getLast(), self.size() + MOST_STRANGERS);
-    if (listener == null) {
-      throw Errors.usage(
-          "two callers claim rank " + self.rank() + " with the same id; each needs its own rank");
-    }
-    return listener;
+  /** Looks for these ranks only, which include this one. */
+  void expect(List<Integer> ranks) {
+    expected = ranks;
   }
 
-  private void run(UnixSocket listener, Patience patience) {
-    while (true) {
-      dialLowerRanks();
+  boolean isComplete() {
+    return members.size() == expected.size() - 1;
+  }
+
+  /** Goes as far as it can without waiting. Returns whether it met anyone. */
+  boolean poll() {
+    int before = members.size();
+    if (listener != null) {
+      if (System.nanoTime() - nextDial >= 0) {
+        dialLowerRanks();
+      }
       accept(listener);
       dialed.values().removeIf(this::advance);
       accepted.removeIf(this::advance);
-      if (members.size() == self.size() - 1) {
-        return;
-      }
-      checkMembers();
-      patience.check(this::missing);
-      List<UnixSocket> watched = unproved();
-      watched.add(listener);
-      UnixSocket.awaitReadable(watched, REDIAL_MILLIS);
-      Thread.yield(); // poll holds a virtual thread's carrier, which another rank may need
     }
+    if (!isComplete()) {
+      checkMembers();
+    }
+    return members.size() > before;
+  }
+
+  /** Waits up to {@code millis} for a reason to poll. */
+  void await(int millis) {
+    List<UnixSocket> watched = new ArrayList<>(unproved().toList());
+    if (listener != null) {
+      watched.add(listener);
+      UnixSocket.awaitReadable(watched, millis);
+      Thread.yield(); // poll holds a virtual thread's carrier, which another rank may need
+    } else {
+      LockSupport.parkNanos(millis * 1_000_000L);
+    }
+  }
+
+  /** The lowest rank of this machine, once all ranks are known to be listening. */
+  int lowestNeighbour() {
+    if (listener != null) {
+      dialLowerRanks();
+    }
+    return Stream.concat(members.keySet().stream(), dialed.keySet().stream())
+        .reduce(self.rank(), Math::min);
+  }
+
+  /** A proved connection to each other rank, by rank, which are then the caller's. */
+  Map<Integer, UnixSocket> takeSockets() {
+    Map<Integer, UnixSocket> sockets = Map.copyOf(members);
+    members.clear();
+    return sockets;
+  }
+
+  List<Integer> missing() {
+    return expected.stream()
+        .filter(rank -> rank != self.rank() && !members.containsKey(rank))
+        .toList();
+  }
+
+  private String name(int rank) {
+    return names.computeIfAbsent(rank, _ -> secret.name("rank " + rank));
   }
 
   private void dialLowerRanks() {
-    for (int peer = 0; peer < self.rank(); peer++) {
-      if (!members.containsKey(peer) && !dialed.containsKey(peer)) {
-        UnixSocket socket = UnixSocket.connect(names.get(peer));
+    long start = System.nanoTime();
+    for (int peer : expected) {
+      if (peer < self.rank() && !members.containsKey(peer) && !dialed.containsKey(peer)) {
+        UnixSocket socket = admissible(UnixSocket.connect(name(peer)));
         if (socket != null) {
-          dialed.put(peer, new Handshake(socket, secret, self, true));
+          dialed.put(peer, new Caller(socket, Handshake.dial(Wire.of(socket), secret, self)));
         }
       }
     }
+    // In a cluster most ranks never answer here, and asking must not fill the time.
+    nextDial =
+        System.nanoTime() + Math.min(20 * (System.nanoTime() - start), self.rank() * 1_000_000L);
   }
 
-  private void accept(UnixSocket listener) {
-    for (int i = 0; i < MOST_STRANGERS; i++) {
-      UnixSocket socket = listener.accept();
-      if (socket == null) {
-        return;
-      }
-      accepted.add(new Handshake(socket, secret, self, false));
+  private void accept(UnixSocket open) {
+    UnixSocket socket;
+    for (int i = 0; i < MOST_STRANGERS && (socket = admissible(open.accept())) != null; i++) {
+      accepted.add(new Caller(socket, Handshake.answer(Wire.of(socket), _ -> secret, self)));
       if (accepted.size() > self.size() + MOST_STRANGERS) {
-        accepted.removeFirst().socket().close();
+        accepted.removeFirst().socket.close();
       }
     }
   }
 
+  private @Nullable UnixSocket admissible(@Nullable UnixSocket socket) {
+    if (socket != null && thisUserOnly && !socket.isOfThisUser()) {
+      socket.close();
+      return null;
+    }
+    return socket;
+  }
+
   /** Whether the handshake is over, with its socket either a member's or closed. */
-  private boolean advance(Handshake handshake) {
+  private boolean advance(Caller caller) {
     try {
-      Hello hello = handshake.poll();
+      Hello hello = caller.handshake.poll();
       if (hello != null) {
-        checkAgreement(hello);
-        members.put(hello.rank(), handshake.socket());
+        self.checkAgainst(hello);
+        if (members.putIfAbsent(hello.rank(), caller.socket) != null) {
+          throw Errors.claimedTwice(hello.rank());
+        }
       }
       return hello != null;
-    } catch (EOFException e) {
-      handshake.socket().close();
+    } catch (IOException e) {
+      caller.socket.close();
       return true;
     }
   }
 
-  private void checkAgreement(Hello peer) {
-    if (!peer.version().equals(self.version())) {
-      throw disagreement("run the same version of jccl", peer, self.version(), peer.version());
-    }
-    if (peer.size() != self.size()) {
-      throw disagreement("give the same size", peer, self.size(), peer.size());
-    }
-    if (members.containsKey(peer.rank())) {
-      throw Errors.usage("two callers claim rank " + peer.rank() + " with the same id");
-    }
-  }
-
-  private RuntimeException disagreement(String rule, Hello peer, Object own, Object other) {
-    return Errors.usage(
-        "all ranks must %s, but rank %d has %s and rank %d has %s"
-            .formatted(rule, self.rank(), own, peer.rank(), other));
-  }
-
   /** No member can finish its init before this rank has met everyone, so none may leave. */
   private void checkMembers() {
-    List<UnixSocket> gone = UnixSocket.hungUp(List.copyOf(members.values()));
+    List<UnixSocket> gone =
+        members.isEmpty() ? List.of() : UnixSocket.hungUp(List.copyOf(members.values()));
     if (!gone.isEmpty()) {
       List<Integer> ranks =
           members.keySet().stream().filter(rank -> gone.contains(members.get(rank))).toList();
-      throw leftDuringInit(ranks, missing());
+      throw Errors.leftDuringInit(ranks, missing());
     }
   }
 
-  static RankFailedException leftDuringInit(List<Integer> ranks, List<Integer> missing) {
-    return new RankFailedException(
-        ranks, "ranks " + ranks + " died or gave up during init, which still lacked " + missing);
+  private Stream<UnixSocket> unproved() {
+    return Stream.concat(dialed.values().stream(), accepted.stream()).map(Caller::socket);
   }
 
-  private List<Integer> missing() {
-    return IntStream.range(0, self.size())
-        .filter(rank -> rank != self.rank() && !members.containsKey(rank))
-        .boxed()
-        .toList();
-  }
-
-  private List<UnixSocket> unproved() {
-    List<UnixSocket> sockets = new ArrayList<>();
-    dialed.values().forEach(handshake -> sockets.add(handshake.socket()));
-    accepted.forEach(handshake -> sockets.add(handshake.socket()));
-    return sockets;
+  @Override
+  public void close() {
+    Stream.of(unproved(), members.values().stream(), Stream.ofNullable(listener))
+        .flatMap(sockets -> sockets)
+        .distinct()
+        .forEach(UnixSocket::close);
   }
 }

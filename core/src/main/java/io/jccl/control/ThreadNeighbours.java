@@ -15,12 +15,15 @@ import org.jspecify.annotations.Nullable;
 public final class ThreadNeighbours implements Neighbours {
   /** What the ranks have in common. Its memory lasts until the last of them has closed. */
   private static final class Household {
+    final List<Integer> ranks;
     final Region memory;
     final ThreadNeighbours[] members;
     final RegionTable channels = new RegionTable();
     final AtomicInteger open;
 
-    Household(int size, long boardBytes) {
+    Household(List<Integer> ranks, long boardBytes) {
+      this.ranks = ranks;
+      int size = ranks.size();
       memory = Region.local(size * boardBytes);
       members = new ThreadNeighbours[size];
       open = new AtomicInteger(size);
@@ -29,7 +32,7 @@ public final class ThreadNeighbours implements Neighbours {
 
   private final Household household;
   private final ThreadNeighbours[] members;
-  private final int rank;
+  private final int seat;
   private final Board board;
 
   /** Written before the release store that hands out a ticket, and read after its acquire load. */
@@ -37,29 +40,29 @@ public final class ThreadNeighbours implements Neighbours {
 
   private volatile boolean closed;
 
-  private ThreadNeighbours(Household household, int rank, long boardBytes) {
+  private ThreadNeighbours(Household household, int seat, long boardBytes) {
     this.household = household;
     this.members = household.members;
-    this.rank = rank;
-    board = new Board(household.memory.address() + rank * boardBytes, rank);
+    this.seat = seat;
+    board = new Board(household.memory.address() + seat * boardBytes, rankAt(seat));
     loans = new MemorySegment[Neighbours.hooks(members.length)];
   }
 
-  /** Every rank's view, by rank. */
-  public static List<Neighbours> create(int size, long workspaceBytes) {
+  /** The view of each of these ranks. */
+  public static List<Neighbours> create(List<Integer> ranks, long workspaceBytes) {
     long boardBytes = Board.bytes(workspaceBytes);
-    Household household = new Household(size, boardBytes);
+    Household household = new Household(ranks, boardBytes);
     List<Neighbours> views = new ArrayList<>();
-    for (int rank = 0; rank < size; rank++) {
-      household.members[rank] = new ThreadNeighbours(household, rank, boardBytes);
-      views.add(household.members[rank]);
+    for (int seat = 0; seat < ranks.size(); seat++) {
+      household.members[seat] = new ThreadNeighbours(household, seat, boardBytes);
+      views.add(household.members[seat]);
     }
     return views;
   }
 
   @Override
-  public int rank() {
-    return rank;
+  public int seat() {
+    return seat;
   }
 
   @Override
@@ -68,18 +71,28 @@ public final class ThreadNeighbours implements Neighbours {
   }
 
   @Override
-  public Board board(int rank) {
-    return members[rank].board;
+  public int rankAt(int seat) {
+    return household.ranks.get(seat);
   }
 
   @Override
-  public Presence presence(int rank) {
-    return members[rank].closed ? Presence.CLOSED : Presence.HERE;
+  public Board board(int seat) {
+    return members[seat].board;
   }
 
   @Override
-  public String describe(int rank) {
-    return "rank " + rank;
+  public Presence presence(int seat) {
+    return members[seat].closed ? Presence.CLOSED : Presence.HERE;
+  }
+
+  @Override
+  public String describe(int seat) {
+    return "rank " + rankAt(seat);
+  }
+
+  @Override
+  public String transport() {
+    return "P2P/direct pointer";
   }
 
   @Override
@@ -119,13 +132,13 @@ public final class ThreadNeighbours implements Neighbours {
   @Override
   public long openChannel(int peer, int lane, long bytes) {
     Region region = Region.local(bytes);
-    household.channels.put(channelKey(rank, peer, lane), region);
+    household.channels.put(channelKey(seat, peer, lane), region);
     return region.address();
   }
 
   @Override
   public long findChannel(int peer, int lane) {
-    Region region = household.channels.get(channelKey(peer, rank, lane));
+    Region region = household.channels.get(channelKey(peer, seat, lane));
     return region == null ? 0 : region.address();
   }
 

@@ -33,7 +33,6 @@ public final class KernelSource {
   private final List<String> options = new ArrayList<>();
 
   /** For a GPU of this compute capability, such as 90. */
-  @SuppressWarnings("EnumOrdinal") // the kernels get the same numbers from Request
   KernelSource(int architecture) {
     for (String name : List.of("numbers.cuh", "reduce.cuh", "board.cuh")) {
       headers.put(name, resource(name));

@@ -77,7 +77,6 @@ final class Request {
         : Integer.toUnsignedLong(Float.floatToRawIntBits((float) number));
   }
 
-  @SuppressWarnings("EnumOrdinal") // KernelSource gives the kernels the same numbers
   void writeCall(MemorySegment to, long at) {
     to.set(JAVA_LONG, at, ticket);
     to.set(JAVA_LONG, at + 8, signature);

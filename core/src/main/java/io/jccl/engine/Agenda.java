@@ -82,7 +82,7 @@ final class Agenda {
 
   /** Ends a batch whose calls are all done. */
   void succeed(Batch batch) {
-    health.succeeded(batch.refusalsBefore);
+    health.conduct().succeeded(batch.refusalsBefore);
     batch.end(null);
   }
 

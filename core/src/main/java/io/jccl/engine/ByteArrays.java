@@ -1,39 +1,51 @@
 package io.jccl.engine;
 
 import io.jccl.Buffer;
-import io.jccl.Communicator;
+import io.jccl.Collectives;
 import java.util.Arrays;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** Collectives on bytes whose length only their owner knows: the lengths go first. */
 final class ByteArrays {
+  /** Up to here, one all-gather with padding is better than a broadcast from each rank. */
+  private static final long MOST_PADDED_BYTES = 8 << 20;
+
   private ByteArrays() {}
 
-  static byte[] broadcast(Communicator comm, byte @Nullable [] data, int root) {
+  static byte[] broadcast(Collectives comm, int rank, byte @Nullable [] data, int root) {
     int[] length = new int[1];
     // Checked inside a group, so that the peers hear of a refusal.
     comm.group(
         calls -> {
-          length[0] = comm.rank() == root ? checked(data).length : 0;
+          length[0] = rank == root ? checked(data).length : 0;
           calls.broadcast(Buffer.of(length), Buffer.of(length), root);
         });
-    byte[] copy = comm.rank() == root ? checked(data).clone() : new byte[length[0]];
+    byte[] copy = rank == root ? checked(data).clone() : new byte[length[0]];
     comm.broadcast(Buffer.of(copy), Buffer.of(copy), root);
     return copy;
   }
 
-  static List<byte[]> allGather(Communicator comm, byte[] data) {
-    int[] lengths = new int[comm.size()];
+  static List<byte[]> allGather(Collectives comm, int size, byte[] data) {
+    int[] lengths = new int[size];
     comm.group(
         calls -> calls.allGather(Buffer.of(new int[] {checked(data).length}), Buffer.of(lengths)));
     List<byte[]> copies = Arrays.stream(lengths).mapToObj(byte[]::new).toList();
-    comm.group(
-        calls -> {
-          for (int root = 0; root < copies.size(); root++) {
-            calls.broadcast(Buffer.of(data), Buffer.of(copies.get(root)), root);
-          }
-        });
+    int longest = Arrays.stream(lengths).max().orElse(0);
+    if ((long) longest * size <= MOST_PADDED_BYTES) {
+      byte[] all = new byte[longest * size];
+      comm.allGather(Buffer.of(Arrays.copyOf(data, longest)), Buffer.of(all));
+      for (int rank = 0; rank < size; rank++) {
+        System.arraycopy(all, rank * longest, copies.get(rank), 0, lengths[rank]);
+      }
+    } else {
+      comm.group(
+          calls -> {
+            for (int root = 0; root < size; root++) {
+              calls.broadcast(Buffer.of(data), Buffer.of(copies.get(root)), root);
+            }
+          });
+    }
     return copies;
   }
 

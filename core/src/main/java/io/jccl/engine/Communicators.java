@@ -2,43 +2,55 @@ package io.jccl.engine;
 
 import io.jccl.Communicator;
 import io.jccl.Config;
-import io.jccl.CudaDevice;
 import io.jccl.UniqueId;
-import io.jccl.control.Health;
+import io.jccl.control.Meeting;
 import io.jccl.control.Neighbours;
-import io.jccl.control.Patience;
-import io.jccl.control.ProcessNeighbours;
-import io.jccl.control.ThreadNeighbours;
-import io.jccl.cuda.GpuRank;
-import io.jccl.host.HostOperations;
+import io.jccl.control.Peers;
+import io.jccl.launch.JobSecret;
 import io.jccl.launch.Launch;
+import io.jccl.net.Ids;
+import io.jccl.net.Invitation;
 import io.jccl.net.Secret;
+import io.jccl.net.Visit;
 import io.jccl.os.Errors;
-import io.jccl.reduce.Reducer;
 import io.jccl.settings.Settings;
+import io.jccl.wait.Threads;
+import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
 import java.util.stream.IntStream;
 
-/** Puts communicators together, for the factories of {@link Communicator}. */
+/** Brings ranks together, for the factories of {@link Communicator} and {@link UniqueId}. */
 public final class Communicators {
   private Communicators() {}
 
+  /** What a new id holds. */
+  public static byte[] newId() {
+    Settings settings = Settings.of(Map.of());
+    return settings.find(Settings.COMM_ID).isPresent()
+        ? Ids.atCommId(JobSecret.bytes(settings))
+        : Ids.create(settings);
+  }
+
   public static Communicator fromEnvironment(Config config) {
-    Launch launch = Launch.next(Settings.of(config == null ? Map.of() : config.settings()));
-    return join(launch.invitation().secret(), launch.size(), launch.rank(), config);
+    Settings settings = Membership.settingsOf(config);
+    Launch launch = Launch.next(settings);
+    return join(Membership.of(launch.invitation(), launch.size(), config, settings), launch.rank());
   }
 
   public static Communicator initRank(int size, UniqueId id, int rank, Config config) {
     if (id == null) {
       throw new IllegalArgumentException("id is null; expected the UniqueId that all ranks share");
     }
-    return join(Secret.of(id), size, rank, config);
+    Settings settings = Membership.settingsOf(config);
+    return join(Membership.of(Ids.invitation(id, settings), size, config, settings), rank);
   }
 
   public static List<Communicator> initAll(int size, Config config) {
-    checkSize(size);
+    checkSize(size, Neighbours.MOST_RANKS);
     return initAll(Collections.nCopies(size, config));
   }
 
@@ -46,105 +58,77 @@ public final class Communicators {
     if (configs == null) {
       throw new IllegalArgumentException("ranks is null; expected a Config for each rank");
     }
-    checkSize(configs.size());
-    Secret secret = Secret.of(UniqueId.create());
-    return joinThreads(
-        configs.stream().map(config -> Membership.of(secret, configs.size(), config)).toList());
+    int size = configs.size();
+    checkSize(size, Neighbours.MOST_RANKS);
+    List<Settings> settings = configs.stream().map(Membership::settingsOf).toList();
+    boolean apart =
+        size > 1
+            && configs.stream().allMatch(config -> config.device().isEmpty())
+            && (settings.stream().anyMatch(each -> each.get(Settings.SHM_DISABLE))
+                || settings.stream().map(each -> each.find(Settings.HOSTID)).distinct().count()
+                    > 1);
+    Invitation invitation =
+        apart ? Ids.invite(settings.getFirst()) : Invitation.ofCreator(Secret.random(), List.of());
+    List<Membership> members =
+        IntStream.range(0, size)
+            .mapToObj(
+                rank -> Membership.of(invitation, size, configs.get(rank), settings.get(rank)))
+            .toList();
+    return apart ? joinAtOnce(members) : Assembly.ofThreads(members);
   }
 
-  private static Communicator join(Secret secret, int size, int rank, Config config) {
-    checkSize(size);
-    Membership membership = Membership.of(secret, size, config);
+  private static Communicator join(Membership membership, int rank) {
+    checkSize(membership.size(), Invitation.MOST_RANKS);
     membership.checkRank(rank);
-    if (size == 1) {
-      return joinThreads(List.of(membership)).getFirst();
+    if (membership.size() == 1) {
+      Visit.forget(membership.invitation());
+      return Assembly.ofThreads(List.of(membership)).getFirst();
     }
     try (Room.Seat seat = Room.enter(membership, rank)) {
-      Neighbours neighbours = meet(membership, rank, () -> {});
+      Peers peers = Meeting.attend(membership.apply(rank, () -> {}));
       Communicator local;
       try {
-        local = seat.communicatorIfAllAreHere();
+        local = peers.network() == null ? seat.communicatorIfAllAreHere() : null;
       } catch (RuntimeException e) {
-        neighbours.close();
+        peers.close();
         throw e;
       }
       if (local == null) {
-        return processRank(membership, neighbours);
+        return Assembly.of(membership, peers);
       }
-      neighbours.close();
+      peers.close();
       return local;
     }
   }
 
-  /** One rank of a communicator that spans processes. {@code checkParent} can end the wait. */
-  static Communicator joinProcesses(Membership membership, int rank, Runnable checkParent) {
-    return processRank(membership, meet(membership, rank, checkParent));
-  }
-
-  /** All ranks of a communicator within this process. */
-  static List<Communicator> joinThreads(List<Membership> members) {
-    int size = members.size();
-    List<CudaDevice> devices = members.stream().flatMap(m -> m.config().device().stream()).toList();
-    if (!devices.isEmpty() && devices.size() < size) {
-      throw new IllegalArgumentException(
-          devices.size() + " of " + size + " ranks have a device; expected all or none");
+  /** Ranks of this process that are to act as several machines. Each needs a thread to meet. */
+  private static List<Communicator> joinAtOnce(List<Membership> members) {
+    List<CompletableFuture<Communicator>> ranks = new ArrayList<>();
+    List<Thread> threads = new ArrayList<>();
+    for (int i = 0; i < members.size(); i++) {
+      int rank = i;
+      ranks.add(
+          CompletableFuture.supplyAsync(
+              () -> join(members.get(rank), rank),
+              task -> threads.add(Threads.daemon("jccl-init-" + rank, task))));
     }
-    List<Neighbours> views = ThreadNeighbours.create(size, HostOperations.workspaceBytes(size));
-    List<Health> health =
-        IntStream.range(0, size).mapToObj(r -> health(members.get(r), views.get(r))).toList();
-    List<GpuRank> gpus;
+    threads.forEach(Thread::start);
+    threads.forEach(Threads::join);
     try {
-      List<Settings> settings = members.stream().map(Membership::settings).toList();
-      gpus = devices.isEmpty() ? List.of() : GpuRank.connect(devices, health, settings);
-    } catch (RuntimeException e) {
-      views.forEach(Neighbours::close);
-      throw e;
+      return ranks.stream().map(CompletableFuture::join).toList();
+    } catch (CompletionException e) {
+      ranks.stream()
+          .filter(rank -> !rank.isCompletedExceptionally())
+          .forEach(rank -> rank.join().close());
+      throw e.getCause() instanceof RuntimeException known
+          ? known
+          : Errors.internal("init broke off", e);
     }
-    if (gpus.isEmpty()) {
-      Reducer.warmUp();
-    }
-    return IntStream.range(0, size)
-        .<Communicator>mapToObj(
-            r ->
-                new Rank(
-                    members.get(r),
-                    views.get(r),
-                    health.get(r),
-                    gpus.isEmpty() ? null : gpus.get(r)))
-        .toList();
   }
 
-  private static Neighbours meet(Membership membership, int rank, Runnable checkParent) {
-    int size = membership.size();
-    Patience patience = new Patience(membership.settings().get(Settings.TIMEOUT), checkParent);
-    membership
-        .log()
-        .info("comm %s rank %d nranks %d - Init START".formatted(membership.name(), rank, size));
-    return ProcessNeighbours.join(
-        membership.secret(), rank, size, HostOperations.workspaceBytes(size), patience);
-  }
-
-  private static Communicator processRank(Membership membership, Neighbours neighbours) {
-    Health health = health(membership, neighbours);
-    if (membership.config().device().isPresent()) {
-      try (neighbours) {
-        throw health.fail(
-            Errors.usage(
-                "ranks with a device must all be threads of one process, as from initAll"));
-      }
-    }
-    Reducer.warmUp();
-    return new Rank(membership, neighbours, health, null);
-  }
-
-  private static Health health(Membership membership, Neighbours neighbours) {
-    return new Health(neighbours, membership.settings().get(Settings.TIMEOUT), membership.log());
-  }
-
-  private static void checkSize(int size) {
-    if (size < 1 || size > Neighbours.MOST_RANKS) {
-      throw new IllegalArgumentException(
-          "size is " + size + "; expected 1 to " + Neighbours.MOST_RANKS + " ranks");
+  private static void checkSize(int size, int most) {
+    if (size < 1 || size > most) {
+      throw new IllegalArgumentException("size is " + size + "; expected 1 to " + most + " ranks");
     }
   }
 }

@@ -9,10 +9,10 @@ import io.jccl.call.Kind;
 import io.jccl.call.Signature;
 import io.jccl.control.Board;
 import io.jccl.control.Health;
-import io.jccl.control.Neighbours;
 import io.jccl.control.Patience;
 import io.jccl.cuda.GpuRank;
 import io.jccl.host.HostOperations;
+import io.jccl.host.Site;
 import io.jccl.memory.HostBuffer;
 import io.jccl.settings.Subsystem;
 import io.jccl.trace.Log;
@@ -35,20 +35,19 @@ final class Dispatcher {
   /** Sends to this rank itself, less its receives from itself. */
   private long unmatchedSelfSends;
 
-  Dispatcher(Neighbours neighbours, Health health, Log log, @Nullable GpuRank gpu) {
-    this.rank = neighbours.rank();
-    this.board = neighbours.board(rank);
-    this.health = health;
-    this.log = log;
+  Dispatcher(Site site, @Nullable GpuRank gpu) {
+    rank = site.peers().rank();
+    board = site.peers().board();
+    health = site.health();
+    log = site.log();
     this.gpu = gpu;
-    host = new HostOperations(neighbours, health);
+    host = new HostOperations(site);
     Agenda agenda =
         new Agenda(
-            neighbours.size(),
+            site.peers().size(),
             call -> call.onGpu ? requireNonNull(gpu).completion() : host.of(call),
             health);
-    Driver driver = new Driver(agenda, health, neighbours, this::haltGpu);
-    scheduler = new Scheduler(driver, board.bell(), rank);
+    scheduler = new Scheduler(new Driver(agenda, site, this::haltGpu), board.bell(), rank);
   }
 
   /** Refuses a batch in which this rank would wait for itself for ever. */
@@ -90,6 +89,7 @@ final class Dispatcher {
 
   void submit(Batch batch) {
     checkBackground(batch);
+    scheduler.hire(); // which may throw, so before the calls take their place in the order
     start(batch, null);
     scheduler.submit(batch);
   }
@@ -109,19 +109,19 @@ final class Dispatcher {
   void enqueue(Batch batch, CudaStream stream) {
     checkStream(batch, stream);
     start(batch, stream);
-    health.succeeded(batch.refusalsBefore);
+    health.conduct().succeeded(batch.refusalsBefore);
     batch.end(null);
   }
 
   /** Finishes pending work. */
   void close() {
-    scheduler.close();
+    scheduler.close(health.conduct()::beginClosing);
     host.close();
   }
 
   /** Numbers the collectives. Those on the GPU are launched at once, which keeps their order. */
   private void start(Batch batch, @Nullable CudaStream stream) {
-    batch.refusalsBefore = health.refusals();
+    batch.refusalsBefore = health.conduct().proceed();
     unmatchedSelfSends += selfSends(batch);
     for (int i = 0; i < batch.size(); i++) {
       Call call = batch.call(i);

@@ -1,5 +1,7 @@
 package io.jccl.engine;
 
+import static java.util.Objects.requireNonNull;
+
 import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.Operation;
@@ -7,7 +9,10 @@ import io.jccl.call.Operation.Progress;
 import io.jccl.control.Health;
 import io.jccl.control.Neighbours;
 import io.jccl.control.Patience;
+import io.jccl.host.Site;
 import io.jccl.os.Errors;
+import io.jccl.transport.Links;
+import io.jccl.transport.Sockets;
 import io.jccl.wait.Backoff;
 import io.jccl.wait.Bell;
 import java.util.List;
@@ -29,16 +34,21 @@ final class Driver {
   private final Health health;
   private final Runnable haltGpu;
   private final int size;
+  private final Neighbours neighbours;
+  private final @Nullable Sockets sockets;
   private final Bell bell;
   private final Backoff backoff = new Backoff();
   private long nextDiagnosis = System.nanoTime();
 
-  Driver(Agenda agenda, Health health, Neighbours neighbours, Runnable haltGpu) {
-    this.haltGpu = haltGpu;
+  Driver(Agenda agenda, Site site, Runnable haltGpu) {
     this.agenda = agenda;
-    this.health = health;
-    size = neighbours.size();
-    bell = neighbours.board(neighbours.rank()).bell();
+    this.haltGpu = haltGpu;
+    health = site.health();
+    size = site.peers().size();
+    neighbours = site.peers().neighbours();
+    bell = site.peers().board().bell();
+    Links links = site.links();
+    sockets = links == null ? null : links.sockets();
   }
 
   void add(Batch batch) {
@@ -108,17 +118,41 @@ final class Driver {
     // The diagnosis comes before the last look: a peer may do its part and only then leave.
     JcclException trouble = diagnose(backoff.stalledNanos());
     bell.arm();
+    if (sockets != null) {
+      sockets.prepareToSleep();
+    }
     try {
       if (agenda.poll()) {
         backoff.reset();
       } else if (trouble != null) {
         throw trouble;
       } else if (!summoned.getAsBoolean() && health.failure() == null) {
-        bell.sleep(backoff.napNanos());
+        nap(backoff.napNanos());
       }
     } finally {
       bell.disarm();
     }
+  }
+
+  /**
+   * No one wait hears both sockets and other processes' bells. A socket's buffers can stand a
+   * delay.
+   */
+  private void nap(long nanos) {
+    if (sockets == null || awaitsNeighbour()) {
+      bell.sleep(nanos);
+    } else {
+      sockets.sleep(nanos);
+    }
+  }
+
+  private boolean awaitsNeighbour() {
+    for (int seat = 0; seat < neighbours.size(); seat++) {
+      if (agenda.awaiting(neighbours.rankAt(seat)) != null) {
+        return true;
+      }
+    }
+    return false;
   }
 
   /** Why there is no point in waiting any longer, if there is none. */
@@ -128,25 +162,29 @@ final class Driver {
       return null;
     }
     nextDiagnosis = now + size * DIAGNOSIS_NANOS_A_RANK;
-    JcclException trouble = health.peerFailure();
+    JcclException trouble = health.peerFailure(stalledNanos);
     for (int peer = 0; trouble == null && peer < size; peer++) {
       Call call = agenda.awaiting(peer);
       if (call != null) {
-        trouble = health.detour(peer, call);
-        trouble = trouble != null ? trouble : health.absence(peer, stalledNanos);
+        trouble = health.diagnose(call, peer, stalledNanos);
       }
     }
     if (trouble == null && Thread.currentThread().isInterrupted()) {
       return Patience.interrupted();
     }
-    return trouble == null && stalledNanos > health.timeout().toNanos() ? timedOut() : trouble;
+    return trouble == null && stalledNanos > health.timeout().toNanos()
+        ? timedOut(stalledNanos)
+        : trouble;
   }
 
-  private JcclException timedOut() {
+  private @Nullable JcclException timedOut(long stalledNanos) {
     List<Integer> awaited =
         IntStream.range(0, size).filter(peer -> agenda.awaiting(peer) != null).boxed().toList();
-    Call call = awaited.isEmpty() ? agenda.any() : agenda.awaiting(awaited.getFirst());
-    return health.timedOut(awaited, String.valueOf(call));
+    Call call =
+        awaited.isEmpty() ? agenda.any() : requireNonNull(agenda.awaiting(awaited.getFirst()));
+    return health.isOverdue(awaited, call, stalledNanos)
+        ? health.timedOut(awaited, call.toString())
+        : null;
   }
 
   /** Comes before a failed batch ends, which gives its buffers back to the caller. */
@@ -161,7 +199,7 @@ final class Driver {
       return known;
     }
     // A peer that fails or dies takes its memory with it, perhaps in the middle of a read.
-    JcclException cause = health.peerFailure();
+    JcclException cause = health.peerFailure(0);
     if (cause != null) {
       return cause;
     }

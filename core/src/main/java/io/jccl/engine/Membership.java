@@ -2,9 +2,17 @@ package io.jccl.engine;
 
 import io.jccl.Config;
 import io.jccl.CudaDevice;
+import io.jccl.control.Applicant;
+import io.jccl.control.Patience;
+import io.jccl.host.HostOperations;
+import io.jccl.net.Invitation;
 import io.jccl.net.Secret;
+import io.jccl.schedule.Planner;
+import io.jccl.settings.Compression;
+import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
+import java.util.ArrayList;
 import java.util.List;
 
 /**
@@ -13,27 +21,96 @@ import java.util.List;
  * @param parents each rank's number in the communicator that was split; empty if there was none
  */
 record Membership(
-    Secret secret, int size, List<Integer> parents, Config config, Settings settings, Log log) {
+    Invitation invitation,
+    int size,
+    List<Integer> parents,
+    Config config,
+    Settings settings,
+    Log log) {
 
-  /** Reads the settings, which throws if one is not understood. */
-  static Membership of(Secret secret, int size, Config config) {
+  /** The settings that decide what travels between machines. */
+  private static final List<Setting<?>> TERMS =
+      List.of(
+          Settings.ALGO,
+          Settings.BUFFSIZE,
+          Settings.MIN_NCHANNELS,
+          Settings.MAX_NCHANNELS,
+          Settings.MIN_NRINGS,
+          Settings.MAX_NRINGS,
+          Settings.SOCKET_NTHREADS,
+          Settings.NSOCKS_PERTHREAD,
+          Settings.COMPRESSION,
+          Settings.DETERMINISTIC);
+
+  /** Reads a rank's settings, which throws if they are not understood. */
+  static Settings settingsOf(Config config) {
     if (config == null) {
       throw new IllegalArgumentException("config is null; expected Config.builder().build()");
     }
     Settings settings = Settings.of(config.settings());
+    if (settings.get(Settings.DETERMINISTIC)
+        && settings.get(Settings.COMPRESSION) != Compression.NONE) {
+      throw new IllegalArgumentException(
+          "JCCL_COMPRESSION rounds between machines, so its bits depend on the layout; expected it or JCCL_DETERMINISTIC, not both");
+    }
+    return settings;
+  }
+
+  static Membership of(Invitation invitation, int size, Config config, Settings settings) {
     Log log = new Log(settings, config.device().map(CudaDevice::ordinal).orElse(-1));
     log.settings(settings);
-    return new Membership(secret, size, List.of(), config, settings, log);
+    return new Membership(invitation, size, List.of(), config, settings, log);
   }
 
   /** The membership in a communicator of some of these ranks, which {@code purpose} sets apart. */
   Membership child(String purpose, List<Integer> members) {
-    return new Membership(secret.derive(purpose), members.size(), members, config, settings, log);
+    Invitation inner =
+        new Invitation(
+            secret().derive(purpose),
+            invitation.label() + " " + purpose,
+            List.of(),
+            invitation.host());
+    return new Membership(inner, members.size(), members, config, settings, log);
+  }
+
+  Secret secret() {
+    return invitation.secret();
+  }
+
+  /** GPUs reach each other without the host's shared memory. */
+  boolean sharesMemory() {
+    return config.device().isPresent() || !settings.get(Settings.SHM_DISABLE);
+  }
+
+  /** Starts the clock of an init. {@code checkParent} can end its waiting. */
+  Applicant apply(int rank, Runnable checkParent) {
+    log.info("comm %s rank %d nranks %d - Init START".formatted(name(), rank, size));
+    Patience patience = new Patience(settings.get(Settings.TIMEOUT), checkParent);
+    return new Applicant(
+        invitation,
+        rank,
+        size,
+        settings,
+        sharesMemory(),
+        this::terms,
+        HostOperations::workspaceBytes,
+        patience);
+  }
+
+  private List<String> terms() {
+    List<String> terms = new ArrayList<>();
+    for (Setting<?> setting : TERMS) {
+      settings.find(setting).ifPresent(value -> terms.add(setting.name() + "=" + value));
+    }
+    if (settings.find(Settings.TUNING_FILE).isPresent()) {
+      terms.add("JCCL_TUNING_FILE=<content " + Planner.fingerprint(settings) + ">");
+    }
+    return terms;
   }
 
   /** The communicator's name in logs, the same on all ranks. */
   String name() {
-    return secret.name("log").substring(0, 13);
+    return secret().name("log").substring(0, 13);
   }
 
   int parentRank(int rank) {

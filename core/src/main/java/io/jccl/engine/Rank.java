@@ -9,22 +9,28 @@ import io.jccl.ReduceOp;
 import io.jccl.Work;
 import io.jccl.call.Kind;
 import io.jccl.control.Health;
-import io.jccl.control.Neighbours;
+import io.jccl.control.Peers;
 import io.jccl.cuda.GpuRank;
+import io.jccl.host.Briefing;
+import io.jccl.host.Site;
 import io.jccl.os.Errors;
 import io.jccl.trace.Log;
+import io.jccl.transport.Links;
 import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
+import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The communicator. Every call takes the same way: through the turnstile, into a batch, and to the
  * dispatcher. A call that throws before it reaches the dispatcher was not made, and peers are told.
  */
-final class Rank extends Front implements Communicator {
+public final class Rank extends Front implements Communicator {
   private final Membership membership;
-  private final Neighbours neighbours;
+  private final Peers peers;
+  private final @Nullable Links links;
   private final Health health;
   private final Log log;
   private final @Nullable GpuRank gpu;
@@ -38,29 +44,36 @@ final class Rank extends Front implements Communicator {
   private final Batch foreground = new Batch(null);
 
   private @Nullable OnStream lastStream;
-  private int splits;
 
-  Rank(Membership membership, Neighbours neighbours, Health health, @Nullable GpuRank gpu) {
+  Rank(Membership membership, Peers peers, Health health, @Nullable GpuRank gpu) {
     this.membership = membership;
-    this.neighbours = neighbours;
+    this.peers = peers;
     this.health = health;
     this.gpu = gpu;
     log = membership.log();
     arguments = new Arguments(rank(), size(), gpu);
     recorder = new Recorder(arguments);
-    dispatcher = new Dispatcher(neighbours, health, log, gpu);
-    allocator = new Allocator(neighbours, gpu);
-    log.info(this + " (" + neighbours + ") - Init COMPLETE");
+    links = peers.network() == null ? null : new Links(peers, log);
+    Site site = new Site(peers, links, health, membership.settings(), log);
+    dispatcher = new Dispatcher(site, gpu);
+    allocator = new Allocator(peers.neighbours(), gpu);
+    Briefing.give(site, membership.name());
+    log.info(this + " (" + peers + ") - Init COMPLETE");
   }
 
   @Override
   public int rank() {
-    return neighbours.rank();
+    return peers.rank();
   }
 
   @Override
   public int size() {
-    return neighbours.size();
+    return peers.size();
+  }
+
+  /** The cluster's shape, for {@code jccl tune}. */
+  public int[] ranksOnEachMachine() {
+    return peers.layout().seats();
   }
 
   @Override
@@ -157,7 +170,7 @@ final class Rank extends Front implements Communicator {
 
   private void refuse(Throwable reason) {
     if (health.failure() == null) {
-      health.refuse(reason);
+      health.conduct().refuse(reason);
     }
   }
 
@@ -184,29 +197,41 @@ final class Rank extends Front implements Communicator {
 
   @Override
   public Buffer allocate(DataType type, long count) {
-    turnstile.enter();
-    try {
-      return allocator.allocate(type, count);
-    } finally {
-      turnstile.leave();
-    }
+    return inside(_ -> allocator.allocate(type, count));
   }
 
   @Override
   public byte[] broadcastBytes(byte @Nullable [] data, int root) {
-    return ByteArrays.broadcast(this, data, root);
+    return inside(calls -> ByteArrays.broadcast(calls, rank(), data, root));
   }
 
   @Override
   public List<byte[]> allGatherBytes(byte[] data) {
-    return ByteArrays.allGather(this, data);
+    return inside(calls -> ByteArrays.allGather(calls, size(), data));
   }
 
   @Override
   public @Nullable Communicator split(int color, int key) {
-    List<Integer> members = Split.members(this, color, key);
-    Membership child = membership.child("split " + splits++ + " " + color, members);
-    return Split.join(this, health, child, members.indexOf(rank()));
+    return inside(
+            calls ->
+                Optional.ofNullable(new Split(calls, membership, peers, health).run(color, key)))
+        .orElse(null);
+  }
+
+  /**
+   * Runs what takes several calls, or none, and keeps other threads and {@code close} out
+   * meanwhile.
+   */
+  private <T> T inside(Function<Collectives, T> work) {
+    turnstile.enter();
+    try {
+      return work.apply(new Inside());
+    } catch (Throwable e) {
+      refuse(foreground, e);
+      throw e;
+    } finally {
+      turnstile.leave();
+    }
   }
 
   @Override
@@ -230,7 +255,8 @@ final class Rank extends Front implements Communicator {
     if (!turnstile.close(health.failure() != null)) {
       return;
     }
-    try (neighbours;
+    try (peers;
+        links;
         health;
         gpu;
         allocator) {
@@ -242,6 +268,26 @@ final class Rank extends Front implements Communicator {
   @Override
   public String toString() {
     return "comm " + membership.name() + " rank " + rank() + " nranks " + size();
+  }
+
+  /** Blocking calls for a thread that has already passed the turnstile. */
+  private final class Inside extends Front {
+    @Override
+    void make(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+      group(_ -> recorder.make(kind, send, recv, op, peer));
+    }
+
+    @Override
+    public void allToAll(List<Buffer> send, List<Buffer> recv) {
+      group(calls -> calls.allToAll(send, recv));
+    }
+
+    @Override
+    public void group(Consumer<Collectives> calls) {
+      health.check();
+      recorder.record(foreground, calls);
+      dispatcher.run(foreground);
+    }
   }
 
   /** The same calls, only enqueued. */

@@ -46,6 +46,14 @@ final class Room {
       this.rank = rank;
     }
 
+    boolean areAllHere() {
+      synchronized (Room.this) {
+        synchronized (OPEN) {
+          return ranks != null || failure != null || seated.size() == membership.size();
+        }
+      }
+    }
+
     /** This seat's communicator, or null if some ranks are in other processes. */
     @Nullable Communicator communicatorIfAllAreHere() {
       synchronized (Room.this) {
@@ -62,7 +70,7 @@ final class Room {
             OPEN.remove(name, Room.this); // the id is free for another communicator
           }
           try {
-            ranks = Communicators.joinThreads(all);
+            ranks = Assembly.ofThreads(all);
           } catch (RuntimeException e) {
             failure = e;
             throw e;

@@ -50,19 +50,23 @@ final class Scheduler {
     }
   }
 
-  void submit(Batch batch) {
+  /** Starts the background thread, unless it runs. */
+  void hire() {
     if (background == null) {
       Thread thread = Threads.daemon("jccl-progress-" + rank, this::serve);
       thread.start();
       background = thread;
     }
+  }
+
+  void submit(Batch batch) {
     submitted.add(batch);
     summon();
     LockSupport.unpark(background);
   }
 
   /** Finishes the background work on this thread, and ends the background thread. */
-  void close() {
+  void close(Runnable ifWorkRemains) {
     if (background == null) {
       return;
     }
@@ -71,6 +75,9 @@ final class Scheduler {
     LockSupport.unpark(background);
     Threads.join(background);
     admitSubmitted();
+    if (!driver.isIdle()) {
+      ifWorkRemains.run();
+    }
     while (!driver.isIdle()) {
       driver.step(Driver.NEVER);
     }

@@ -1,47 +1,109 @@
 package io.jccl.engine;
 
 import io.jccl.Buffer;
+import io.jccl.Collectives;
 import io.jccl.Communicator;
 import io.jccl.JcclException;
+import io.jccl.RankFailedException;
 import io.jccl.control.Health;
+import io.jccl.control.Layout;
+import io.jccl.control.Meeting;
+import io.jccl.control.Peers;
+import java.security.SecureRandom;
 import java.util.Comparator;
 import java.util.List;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** The two steps of {@link Communicator#split}, both collective. */
-final class Split {
-  private Split() {}
+/** One rank's part in {@link Communicator#split}. The parent's collectives stand in for a root. */
+record Split(Collectives parent, Membership membership, Peers peers, Health health) {
+  private static final int COLOR = 0;
+  private static final int KEY = 1;
+  private static final int NONCE = 2;
+  private static final int WISH = 3;
 
-  /** The ranks that join this one, in their new order; none for a negative color. */
-  static List<Integer> members(Communicator parent, int color, int key) {
-    int[] wishes = new int[2 * parent.size()];
-    parent.allGather(Buffer.of(new int[] {color, key}), Buffer.of(wishes));
-    return IntStream.range(0, parent.size())
-        .filter(rank -> color >= 0 && wishes[2 * rank] == color)
-        .boxed()
-        .sorted(Comparator.comparingInt(rank -> wishes[2 * rank + 1]))
-        .toList();
+  /** The new communicator; null for a negative color. */
+  @Nullable Communicator run(int color, int key) {
+    long[] wishes = new long[WISH * peers.size()];
+    // The nonce sets the child apart from those of any other parent with the same id.
+    parent.allGather(
+        Buffer.of(new long[] {color, key, new SecureRandom().nextLong()}), Buffer.of(wishes));
+    List<Integer> members =
+        IntStream.range(0, peers.size())
+            .filter(rank -> color >= 0 && wishes[WISH * rank + COLOR] == color)
+            .boxed()
+            .sorted(Comparator.comparingLong(rank -> wishes[WISH * rank + KEY]))
+            .toList();
+    try {
+      return join(membership.child("split " + wishes[NONCE] + " " + color, members));
+    } catch (JcclException e) {
+      throw health.fail(inParentsTerms(e, members)); // the others may be waiting for this rank
+    }
   }
 
-  /** Makes the new communicator, in which this is {@code rank}; null if that is negative. */
-  static @Nullable Communicator join(
-      Communicator parent, Health health, Membership child, int rank) {
+  private @Nullable Communicator join(Membership child) {
+    int rank = child.parents().indexOf(peers.rank());
     if (rank < 0) {
       parent.barrier();
+      standBy();
       return null;
     }
+    Layout layout = peers.layout().select(child.parents());
     try (Room.Seat seat = Room.enter(child, rank)) {
       parent.barrier();
-      Communicator local = seat.communicatorIfAllAreHere();
-      return local != null ? local : Communicators.joinProcesses(child, rank, () -> watch(health));
-    } catch (JcclException e) {
-      throw health.fail(e); // the other members may be waiting for this one
+      if (layout.machines() == 1 && seat.areAllHere()) {
+        standBy();
+        return seat.communicatorIfAllAreHere();
+      }
+      return Assembly.of(
+          child,
+          Meeting.reconvene(
+              child.apply(rank, this::watch),
+              layout,
+              card -> ofMembers(share(card), child),
+              this::barrier));
     }
   }
 
-  private static void watch(Health parent) {
-    parent.check();
-    parent.checkPeers();
+  /** Makes the parent's collectives for the sake of other colors. */
+  private void standBy() {
+    share(new byte[0]);
+    barrier();
+  }
+
+  private List<byte[]> share(byte[] card) {
+    return peers.network() == null ? List.of() : ByteArrays.allGather(parent, peers.size(), card);
+  }
+
+  private static List<byte[]> ofMembers(List<byte[]> cards, Membership child) {
+    return cards.isEmpty() ? cards : child.parents().stream().map(cards::get).toList();
+  }
+
+  private void barrier() {
+    if (peers.network() != null) {
+      parent.barrier();
+    }
+  }
+
+  private void watch() {
+    health.check();
+    JcclException failure = health.peerFailure(Long.MAX_VALUE);
+    if (failure != null) {
+      throw health.fail(failure);
+    }
+  }
+
+  private JcclException inParentsTerms(JcclException failure, List<Integer> members) {
+    JcclException known = health.peerFailure(Long.MAX_VALUE);
+    if (known == null && health.failure() == null && failure instanceof RankFailedException child) {
+      List<Integer> ranks = child.ranks().stream().map(members::get).toList();
+      return new RankFailedException(
+          ranks,
+          "ranks "
+              + ranks
+              + " failed during split; in the new communicator, "
+              + child.getMessage());
+    }
+    return known != null ? known : failure;
   }
 }

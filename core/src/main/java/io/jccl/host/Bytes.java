@@ -7,6 +7,9 @@ import java.lang.foreign.MemorySegment;
 
 /** Copies between segments that do not overlap. */
 final class Bytes {
+  /** How much one poll copies, so that other operations get their turn. */
+  static final long MOST_A_POLL = 8 << 20;
+
   private Bytes() {}
 
   /** Copies nothing, and checks nothing, if {@code bytes} is 0. */

@@ -10,6 +10,7 @@ import io.jccl.call.Op;
 import io.jccl.call.Operation;
 import io.jccl.control.Health;
 import io.jccl.control.Neighbours;
+import io.jccl.control.Peers;
 import io.jccl.host.Pull.Part;
 import io.jccl.memory.HostBuffer;
 import io.jccl.reduce.Reducer;
@@ -40,9 +41,11 @@ final class DirectCollective implements Operation, AutoCloseable {
 
   private static final int CACHE_LINE = 64;
 
+  private final Peers peers;
   private final Neighbours neighbours;
   private final Health health;
-  private final int rank;
+  private final boolean lends;
+  private final int rank; // like all ranks in this class, a seat
   private final int size;
   private final Posts posts;
   private final Reducer reducer;
@@ -50,8 +53,10 @@ final class DirectCollective implements Operation, AutoCloseable {
   private final long shareBytes;
 
   private Call call = new Call();
-  private Pull firstRow = Pull.of(call, 1);
+  private Pull firstRow = Pull.of(call.kind, 0, 1);
   private Pull row = firstRow;
+  private long sendAt;
+  private long recvAt;
   private long partBytes;
   private long totalBytes; // all parts together; where a length is shared out, the last run short
   private long chunkBytes;
@@ -61,10 +66,12 @@ final class DirectCollective implements Operation, AutoCloseable {
   private boolean lent; // in this round
   private boolean hasLent; // in this call
 
-  DirectCollective(Neighbours neighbours, Health health) {
-    this.neighbours = neighbours;
-    this.health = health;
-    rank = neighbours.rank();
+  DirectCollective(Site site) {
+    peers = site.peers();
+    neighbours = peers.neighbours();
+    health = site.health();
+    lends = site.lends();
+    rank = neighbours.seat();
     size = neighbours.size();
     posts = new Posts(neighbours);
     reducer = new Reducer(size);
@@ -74,13 +81,20 @@ final class DirectCollective implements Operation, AutoCloseable {
 
   @Override
   public void start(Call call) {
-    Pull first = Pull.of(call, size);
+    start(call, call.bytes(), 0, 0);
+  }
+
+  /** Takes up a call for {@code bytes} in place of its count, so far into its two buffers. */
+  void start(Call call, long bytes, long sendAt, long recvAt) {
+    this.sendAt = sendAt;
+    this.recvAt = recvAt;
+    Pull first = Pull.of(call.kind, bytes, size);
     if (this.call != call || firstRow != first) { // for the reason that Call.reset gives
       this.call = call;
       firstRow = first;
       row = first;
     }
-    partBytes = call.bytes();
+    partBytes = bytes;
     totalBytes = partBytes * size;
     if (row.then() != null) {
       totalBytes = partBytes;
@@ -138,7 +152,11 @@ final class DirectCollective implements Operation, AutoCloseable {
 
   @Override
   public boolean awaits(int peer) {
-    return posted && (!posts.hasArrived(peer) || (posts.allArrived() && !loanArrived(peer)));
+    if (!posted || !peers.isNeighbour(peer)) {
+      return false;
+    }
+    int seat = peers.layout().seatOf(peer);
+    return !posts.hasArrived(seat) || (posts.allArrived() && !loanArrived(seat));
   }
 
   /** Moves on to the next row or chunk, if there is one. */
@@ -165,7 +183,7 @@ final class DirectCollective implements Operation, AutoCloseable {
     if (data != null && !lent) {
       stage(data.memory());
     }
-    posts.publish(call, ticket, data != null && lent ? neighbours.offsetOf(data) : 0);
+    posts.publish(call, ticket, data != null && lent ? neighbours.offsetOf(data) + dataAt() : 0);
   }
 
   private boolean isReadByOthers(int source) {
@@ -188,22 +206,32 @@ final class DirectCollective implements Operation, AutoCloseable {
     return (HostBuffer) (row.from() == Part.SOURCES ? call.recv : call.send);
   }
 
+  private long dataAt() {
+    return row.from() == Part.SOURCES ? recvAt : sendAt;
+  }
+
   private boolean mayLend() {
     boolean overwritesWhatOthersRead = call.inPlace && row.reduce() && row.from() == Part.WHOLE;
     return chunkBytes * (row.from() == Part.READERS ? size - 1 : 1) >= LEAST_LOAN_BYTES
-        && !overwritesWhatOthersRead;
+        && !overwritesWhatOthersRead
+        && lends;
   }
 
   private void stage(MemorySegment data) {
     long stage = posts.outbox(call, stagedBytes());
     if (row.from() != Part.READERS) {
       int part = row.from().index(rank, rank);
-      copy(data, offsetOf(part), EVERYTHING, stage, lengthOf(part));
+      copy(data, dataAt() + offsetOf(part), EVERYTHING, stage, lengthOf(part));
       return;
     }
     for (int reader = 0; reader < size; reader++) {
       if (reader != rank) {
-        copy(data, offsetOf(reader), EVERYTHING, stage + reader * chunkBytes, lengthOf(reader));
+        copy(
+            data,
+            dataAt() + offsetOf(reader),
+            EVERYTHING,
+            stage + reader * chunkBytes,
+            lengthOf(reader));
       }
     }
   }
@@ -232,7 +260,7 @@ final class DirectCollective implements Operation, AutoCloseable {
       reducer.source(source, memoryOf(source), positionIn(source), scalar);
     }
     if (call.recv instanceof HostBuffer recv) {
-      long offset = offsetOf(row.into().index(rank, rank));
+      long offset = recvAt + offsetOf(row.into().index(rank, rank));
       reducer.reduce(call.type, call.op, recv.memory(), offset, count);
     } else {
       reducer.reduce(call.type, call.op, EVERYTHING, posts.nextOutbox(call, chunkBytes), count);
@@ -240,12 +268,16 @@ final class DirectCollective implements Operation, AutoCloseable {
   }
 
   private void copyFrom(int source) {
-    if (source == rank && (call.inPlace || row.from() == Part.SOURCES)) {
-      return;
+    boolean isThere = source == rank && (call.inPlace || row.from() == Part.SOURCES);
+    if (!isThere && call.recv instanceof HostBuffer recv) {
+      int part = row.into().index(rank, source);
+      copy(
+          memoryOf(source),
+          positionIn(source),
+          recv.memory(),
+          recvAt + offsetOf(part),
+          lengthOf(part));
     }
-    int part = row.into().index(rank, source);
-    MemorySegment output = ((HostBuffer) requireNonNull(call.recv)).memory();
-    copy(memoryOf(source), positionIn(source), output, offsetOf(part), lengthOf(part));
   }
 
   /** The memory in which this rank reads a source's data. */
@@ -263,7 +295,8 @@ final class DirectCollective implements Operation, AutoCloseable {
       long share = row.from() == Part.READERS ? rank * chunkBytes : 0;
       return posts.staged(source, call, stagedBytes()) + share;
     }
-    return (source == rank ? 0 : posts.offset(source)) + offsetOf(row.from().index(rank, source));
+    return (source == rank ? dataAt() : posts.offset(source))
+        + offsetOf(row.from().index(rank, source));
   }
 
   private boolean loansArrived() {

@@ -30,6 +30,7 @@ final class Posts {
   /** Keeps the two slots' headers apart, even for a prefetcher that fetches lines in pairs. */
   private static final int SLOT_OVERHEAD = 128;
 
+  private final Neighbours neighbours;
   private final int rank;
   private final long[] workspaces;
   private final Bell[] bells;
@@ -47,7 +48,8 @@ final class Posts {
   private int arrived;
 
   Posts(Neighbours neighbours) {
-    rank = neighbours.rank();
+    this.neighbours = neighbours;
+    rank = neighbours.seat();
     workspaces = new long[neighbours.size()];
     bells = new Bell[neighbours.size()];
     for (int peer = 0; peer < workspaces.length; peer++) {
@@ -147,7 +149,13 @@ final class Posts {
         long signature = Words.get(header + SIGNATURE);
         long count = Words.get(header + COUNT);
         if (signature != call.signature || count != call.count) {
-          throw Signature.mismatch(rank, call.signature, call.count, peer, signature, count);
+          throw Signature.mismatch(
+              neighbours.rankAt(rank),
+              call.signature,
+              call.count,
+              neighbours.rankAt(peer),
+              signature,
+              count);
         }
         tickets |= Words.get(header + TICKET);
       }

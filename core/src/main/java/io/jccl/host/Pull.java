@@ -6,7 +6,7 @@ import static io.jccl.host.Pull.Part.WHOLE;
 import static io.jccl.host.Pull.Who.ALL;
 import static io.jccl.host.Pull.Who.ROOT;
 
-import io.jccl.call.Call;
+import io.jccl.call.Kind;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -63,24 +63,22 @@ record Pull(Who readers, Who sources, Part from, Part into, boolean reduce, @Nul
   }
 
   /** The first row of a call. It follows from the signature alone, so all ranks choose alike. */
-  static Pull of(Call call, int size) {
-    return switch (call.kind) {
-      case ALL_REDUCE -> worthSharingOut(call, size) ? SHARED_ALL_REDUCE : ALL_REDUCE;
-      case REDUCE -> size > 2 && worthSharingOut(call, size) ? SHARED_REDUCE : REDUCE;
+  static Pull of(Kind kind, long bytes, int size) {
+    return switch (kind) {
+      case ALL_REDUCE -> worthSharingOut(bytes, size) ? SHARED_ALL_REDUCE : ALL_REDUCE;
+      case REDUCE -> size > 2 && worthSharingOut(bytes, size) ? SHARED_REDUCE : REDUCE;
       case REDUCE_SCATTER -> REDUCE_SCATTER;
       case BROADCAST -> BROADCAST;
       case ALL_GATHER -> ALL_GATHER;
       case GATHER -> GATHER;
       case SCATTER -> SCATTER;
       case ALL_TO_ALL, ALL_TO_ALL_UNEVEN, BARRIER -> ALL_TO_ALL; // the last two with no data
-      case SEND, RECV -> throw new AssertionError(call.kind);
+      case SEND, RECV -> throw new AssertionError(kind);
     };
   }
 
   /** Whether reading all inputs whole would cost more than the second round that avoids it. */
-  private static boolean worthSharingOut(Call call, int size) {
-    return size == 2
-        ? call.bytes() > PAIR_WHOLE_BYTES
-        : call.bytes() * (size - 1) > PEERS_WHOLE_BYTES;
+  private static boolean worthSharingOut(long bytes, int size) {
+    return size == 2 ? bytes > PAIR_WHOLE_BYTES : bytes * (size - 1) > PEERS_WHOLE_BYTES;
   }
 }

@@ -1,64 +1,80 @@
 package io.jccl.host;
 
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.MismatchException;
 import io.jccl.call.Call;
+import io.jccl.call.Kind;
+import io.jccl.call.Op;
 import io.jccl.call.Operation;
+import io.jccl.call.Signature;
 import io.jccl.control.Health;
-import io.jccl.control.Neighbours;
 import io.jccl.memory.HostBuffer;
-import io.jccl.transport.Link;
+import org.jspecify.annotations.Nullable;
 
 /**
- * One end of the transfers from one rank to another, on a link of their own.
- *
- * <p>The first slot of a transfer opens with a header: its signature, which numbers the transfers
- * of the pair, and its count. The data follows there and in further slots. Or the sender lends its
- * buffer: then the count is complemented, a ticket and an offset follow, and the receiver releases
- * the slot when it has read the buffer where it lies.
+ * One end of the transfers from one rank to another, on a lane of their own. Each opens with a
+ * header: its signature, which numbers the transfers of the pair, and its count.
  */
 abstract class Transfer implements Operation {
-  static final int SIGNATURE = 0;
-  static final int COUNT = 8;
-  static final int HEADER_BYTES = 16;
-  static final int TICKET = 16;
-  static final int OFFSET = 24;
-  static final int LOAN_BYTES = 32;
-
-  final Neighbours neighbours;
   final Health health;
-  final Link link;
-  final int peer;
-
-  /** How many transfers have been started. */
-  long number;
+  private final int rank;
+  private final int peer;
+  private final boolean sends;
+  private Kind kind = Kind.RECV;
+  private @Nullable HostBuffer data;
+  private long number;
 
   long doneBytes;
   boolean headerPassed;
 
-  Transfer(Neighbours neighbours, Health health, Link link, int peer) {
-    this.neighbours = neighbours;
-    this.health = health;
-    this.link = link;
+  Transfer(Site site, int peer, boolean sends) {
+    health = site.health();
+    rank = site.peers().rank();
     this.peer = peer;
+    this.sends = sends;
+  }
+
+  @Override
+  public final void start(Call call) {
+    start(call, (HostBuffer) requireNonNull(sends ? call.send : call.recv));
   }
 
   /** Takes up the transfer of one buffer, as a part of {@code call}. */
-  abstract void start(Call call, HostBuffer buffer);
-
-  /** Resets the cursors for a new transfer. */
-  final void rewind() {
+  final void start(Call call, HostBuffer buffer) {
+    if (sends) {
+      health.checkReceiver(peer); // a short send waits for nobody, so it would never find out
+    }
+    kind = call.kind;
+    data = buffer;
     number++;
     doneBytes = 0;
     headerPassed = false;
   }
 
-  /** How many bytes of the slot at hand are header. */
-  final int headerBytes() {
-    return headerPassed ? 0 : HEADER_BYTES;
+  @Override
+  public final Progress poll() {
+    Progress progress = advance(requireNonNull(data));
+    if (progress == Progress.DONE) {
+      data = null;
+    }
+    return progress;
   }
 
-  /** How many bytes of the slot at hand are data. */
-  final int pieceBytes(HostBuffer buffer) {
-    return (int) Math.min(buffer.bytes() - doneBytes, link.slotBytes() - headerBytes());
+  abstract Progress advance(HostBuffer buffer);
+
+  final long signature(HostBuffer buffer) {
+    return Signature.of(number, Kind.SEND, buffer.type(), Op.SUM, 0, false);
+  }
+
+  /** Throws unless a sender's header fits the buffer. */
+  final void verify(HostBuffer buffer, long signature, long count) {
+    if (signature != signature(buffer) || count != buffer.count()) {
+      String where = kind == Kind.RECV ? "transfer #" + number : "its part of an allToAll";
+      throw new MismatchException(
+          "ranks disagree: in %s, rank %d made %s, but rank %d made recv(%s). The two ends need the same type and length."
+              .formatted(where, peer, Signature.describe(signature, count), rank, buffer));
+    }
   }
 
   @Override

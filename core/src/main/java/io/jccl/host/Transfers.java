@@ -1,42 +1,35 @@
 package io.jccl.host;
 
-import io.jccl.control.Health;
-import io.jccl.control.Neighbours;
-import io.jccl.transport.MemoryLink;
+import io.jccl.transport.Links;
 import org.jspecify.annotations.Nullable;
 
-/** A rank's ends of the links of one lane, made on first use. */
+/** A rank's ends of the transfers of one lane, made on first use. */
 final class Transfers {
-  private final Neighbours neighbours;
-  private final Health health;
+  private final Site site;
   private final int lane;
-  private final @Nullable Transfer[] senders;
-  private final @Nullable Transfer[] receivers;
+  private final @Nullable Transfer[] ends;
 
-  Transfers(Neighbours neighbours, Health health, int lane) {
-    this.neighbours = neighbours;
-    this.health = health;
+  Transfers(Site site, int lane) {
+    this.site = site;
     this.lane = lane;
-    senders = new Transfer[neighbours.size()];
-    receivers = new Transfer[neighbours.size()];
+    ends = new Transfer[2 * site.peers().size()];
   }
 
-  Transfer to(int peer) {
-    Transfer sender = senders[peer];
-    if (sender == null) {
-      MemoryLink link = new MemoryLink(neighbours, peer, lane);
-      sender = new Sender(neighbours, health, link, peer, 2 + 2 * peer + lane);
-      senders[peer] = sender;
+  Transfer end(int peer, boolean sends) {
+    int index = 2 * peer + (sends ? 0 : 1);
+    Transfer end = ends[index];
+    if (end == null) {
+      end = make(peer, sends);
+      ends[index] = end;
     }
-    return sender;
+    return end;
   }
 
-  Transfer from(int peer) {
-    Transfer receiver = receivers[peer];
-    if (receiver == null) {
-      receiver = new Receiver(neighbours, health, new MemoryLink(neighbours, peer, lane), peer);
-      receivers[peer] = receiver;
+  private Transfer make(int peer, boolean sends) {
+    Links links = site.links();
+    if (links != null && !site.peers().isNeighbour(peer)) {
+      return new LinkTransfer(site, peer, links.oneWay(peer, lane, sends), sends);
     }
-    return receiver;
+    return sends ? new Sender(site, peer, lane) : new Receiver(site, peer, lane);
   }
 }

@@ -3,7 +3,6 @@ package io.jccl.host;
 import io.jccl.call.Call;
 import io.jccl.call.Operation;
 import io.jccl.memory.HostBuffer;
-import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -19,7 +18,7 @@ final class UnevenAllToAll implements Operation {
     CLOSING
   }
 
-  private final DirectCollective barrier;
+  private final Operation barrier;
   private final Transfers transfers;
   private final int rank;
   private final int size;
@@ -27,7 +26,10 @@ final class UnevenAllToAll implements Operation {
   private Call call = new Call();
   private Phase phase = Phase.OPENING;
 
-  UnevenAllToAll(DirectCollective barrier, Transfers transfers, int rank, int size) {
+  /** How much of its part for itself this rank has copied. */
+  private long ownBytes;
+
+  UnevenAllToAll(Operation barrier, Transfers transfers, int rank, int size) {
     this.barrier = barrier;
     this.transfers = transfers;
     this.rank = rank;
@@ -62,11 +64,10 @@ final class UnevenAllToAll implements Operation {
     for (int step = 1; step < size; step++) {
       int to = (rank + step) % size;
       int from = (rank + size - step) % size;
-      run(transfers.to(to), part(to));
-      run(transfers.from(from), part(size + from));
+      run(transfers.end(to, true), part(to));
+      run(transfers.end(from, false), part(size + from));
     }
-    MemorySegment own = part(rank).memory();
-    part(size + rank).memory().copyFrom(own);
+    ownBytes = 0;
   }
 
   private void run(Transfer transfer, HostBuffer buffer) {
@@ -79,7 +80,10 @@ final class UnevenAllToAll implements Operation {
   }
 
   private Progress pollTransfers() {
-    boolean moved = false;
+    long piece = Math.min(part(rank).bytes() - ownBytes, Bytes.MOST_A_POLL);
+    Bytes.copy(part(rank).memory(), ownBytes, part(size + rank).memory(), ownBytes, piece);
+    ownBytes += piece;
+    boolean moved = piece > 0;
     for (int i = running.size() - 1; i >= 0; i--) {
       Progress progress = running.get(i).poll();
       moved |= progress != Progress.IDLE;
@@ -87,7 +91,10 @@ final class UnevenAllToAll implements Operation {
         running.remove(i);
       }
     }
-    return running.isEmpty() ? Progress.DONE : moved ? Progress.MOVED : Progress.IDLE;
+    if (running.isEmpty() && ownBytes == part(rank).bytes()) {
+      return Progress.DONE;
+    }
+    return moved ? Progress.MOVED : Progress.IDLE;
   }
 
   @Override
@@ -95,6 +102,7 @@ final class UnevenAllToAll implements Operation {
     if (phase != Phase.TRANSFERS) {
       return barrier.awaits(peer);
     }
-    return running.contains(transfers.to(peer)) || running.contains(transfers.from(peer));
+    return running.contains(transfers.end(peer, true))
+        || running.contains(transfers.end(peer, false));
   }
 }

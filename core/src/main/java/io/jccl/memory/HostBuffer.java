@@ -2,6 +2,7 @@ package io.jccl.memory;
 
 import io.jccl.DataType;
 import java.lang.foreign.MemorySegment;
+import java.util.concurrent.atomic.AtomicReference;
 import org.jspecify.annotations.Nullable;
 
 /** A buffer in host memory. All access goes through its segment, whose scope guards it. */
@@ -12,6 +13,7 @@ public final class HostBuffer extends View {
   private final MemorySegment segment;
   private final @Nullable Object array; // null if native, and if read-only, which hides it
   private final boolean confined;
+  private final AtomicReference<@Nullable Window> spareWindow = new AtomicReference<>();
 
   private HostBuffer(
       MemorySegment segment, DataType type, @Nullable Allocation allocation, boolean owns) {
@@ -43,6 +45,20 @@ public final class HostBuffer extends View {
   /** The segment, for a call that has checked and retained this buffer. */
   public MemorySegment memory() {
     return segment;
+  }
+
+  /**
+   * These bytes of native memory, for one thread, which hands them to {@link #keepWindow} after.
+   */
+  public Window takeWindow(long at, int bytes) {
+    Window spare = spareWindow.getAndSet(null);
+    return (spare != null && spare.isAround(at) ? spare : Window.around(segment, at))
+        .select(at, bytes);
+  }
+
+  /** Keeps a window for the next taker, so that a warm call allocates none. */
+  public void keepWindow(Window window) {
+    spareWindow.setRelease(window);
   }
 
   /** Whether only one thread may touch the memory. */

@@ -1,105 +1,129 @@
 package io.jccl.net;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.Objects.requireNonNull;
 
-import io.jccl.os.UnixSocket;
-import java.io.EOFException;
+import java.io.IOException;
+import java.net.ProtocolException;
 import java.nio.ByteBuffer;
 import java.security.MessageDigest;
 import java.security.SecureRandom;
-import java.util.Arrays;
+import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Both ends of a new connection prove that they know the secret, without sending it. Each sends a
- * hello with a fresh nonce, then a keyed hash of its role and both hellos. It is polled, so a
- * silent stranger delays nobody.
+ * hello with a fresh nonce, then a keyed hash of its role and both hellos. The dialer goes first
+ * both times, so a stranger who calls gets no hash to guess against. It is polled, so a silent
+ * stranger delays nobody.
  */
 public final class Handshake {
-  /** Who is speaking. Its layout never changes, so that any two versions can tell each other. */
-  public record Hello(int rank, int size, String version) {}
+  /** The other end belongs to the same job, and has another secret. */
+  public static final class WrongSecretException extends IOException {
+    private static final long serialVersionUID = 1;
+
+    WrongSecretException() {
+      super("it has another secret");
+    }
+  }
 
   private static final int NONCE_BYTES = 16;
-  private static final int VERSION_BYTES = 40;
-  private static final int HELLO_BYTES = NONCE_BYTES + 2 * Integer.BYTES + VERSION_BYTES;
   private static final int PROOF_BYTES = 32;
   private static final SecureRandom RANDOM = new SecureRandom();
 
-  private final UnixSocket socket;
-  private final Secret secret;
+  private final Wire wire;
+  private final Function<String, @Nullable Secret> secrets;
+  private final Hello self;
   private final boolean dialed;
-  private final byte[] own;
-  private boolean greeted;
+  private @Nullable Secret secret;
+  private byte @Nullable [] own;
   private byte @Nullable [] other;
 
-  /** Starts a handshake; {@code dialed} says which end of the connection this is. */
-  public Handshake(UnixSocket socket, Secret secret, Hello hello, boolean dialed) {
-    this.socket = socket;
-    this.secret = secret;
+  private Handshake(
+      Wire wire, Function<String, @Nullable Secret> secrets, Hello self, boolean dialed) {
+    this.wire = wire;
+    this.secrets = secrets;
+    this.self = self;
     this.dialed = dialed;
-    byte[] nonce = new byte[NONCE_BYTES];
-    RANDOM.nextBytes(nonce);
-    own =
-        ByteBuffer.allocate(HELLO_BYTES)
-            .put(nonce)
-            .putInt(hello.rank)
-            .putInt(hello.size)
-            .put(Arrays.copyOf(hello.version.getBytes(UTF_8), VERSION_BYTES))
-            .array();
   }
 
-  public UnixSocket socket() {
-    return socket;
+  /** The end that made the connection. */
+  public static Handshake dial(Wire wire, Secret secret, Hello self) {
+    return new Handshake(wire, door -> door.equals(self.door()) ? secret : null, self, true);
+  }
+
+  /** The end that accepted it. {@code secrets} has one for each door that is served here. */
+  public static Handshake answer(
+      Wire wire, Function<String, @Nullable Secret> secrets, Hello self) {
+    return new Handshake(wire, secrets, self, false);
+  }
+
+  /** Whether the other end has named the right door. */
+  boolean isRecognised() {
+    return other != null;
   }
 
   /**
    * Goes as far as it can without waiting.
    *
    * @return the peer's hello once the peer has proved itself, else null
-   * @throws EOFException if the peer hung up or is no member
+   * @throws IOException if the peer hung up or is no member
    */
-  public @Nullable Hello poll() throws EOFException {
-    if (!greeted) {
-      send(own);
-      greeted = true;
+  public @Nullable Hello poll() throws IOException {
+    if (dialed && own == null) {
+      greet(self);
     }
-    if (other == null) {
-      other = receive(HELLO_BYTES);
-      if (other == null) {
-        return null;
-      }
-      send(proof(dialed, own, other));
+    if (other == null && !hearHello()) {
+      return null;
     }
-    byte[] proof = receive(PROOF_BYTES);
+    byte[] proof = wire.receive(PROOF_BYTES);
     if (proof == null) {
       return null;
     }
-    if (!MessageDigest.isEqual(proof, proof(!dialed, other, own))) {
-      throw new EOFException("wrong proof");
+    boolean proved = MessageDigest.isEqual(proof, proof(!dialed));
+    if (!dialed) {
+      wire.send(proved ? proof(false) : new byte[PROOF_BYTES]);
     }
-    ByteBuffer fields = ByteBuffer.wrap(other).position(NONCE_BYTES);
-    return new Hello(fields.getInt(), fields.getInt(), UTF_8.decode(fields).toString().trim());
+    if (!proved) {
+      throw new WrongSecretException();
+    }
+    return helloIn(requireNonNull(other));
   }
 
-  /** The role keeps a stranger from replaying one listener's proof to another. */
-  private byte[] proof(boolean byDialer, byte[] provers, byte[] checkers) {
-    return secret.sign((byDialer ? "dialer" : "listener").getBytes(UTF_8), provers, checkers);
+  private boolean hearHello() throws IOException {
+    byte[] bytes = wire.receive(NONCE_BYTES + Hello.BYTES);
+    if (bytes == null) {
+      return false;
+    }
+    String door = helloIn(bytes).door();
+    secret = secrets.apply(door);
+    if (secret == null) {
+      throw new ProtocolException("it is not of this job");
+    }
+    other = bytes;
+    if (dialed) {
+      wire.send(proof(true));
+    } else {
+      greet(self.at(door));
+    }
+    return true;
   }
 
-  private void send(byte[] bytes) throws EOFException {
-    if (!socket.send(bytes, null)) {
-      throw new EOFException("no room in a new connection");
-    }
+  private void greet(Hello hello) throws IOException {
+    byte[] nonce = new byte[NONCE_BYTES];
+    RANDOM.nextBytes(nonce);
+    own = hello.writeTo(ByteBuffer.allocate(NONCE_BYTES + Hello.BYTES).put(nonce)).array();
+    wire.send(own);
   }
 
-  private byte @Nullable [] receive(int length) throws EOFException {
-    UnixSocket.Message message = socket.receive(length);
-    if (message == null) {
-      return null;
-    }
-    if (message.file() != null) {
-      message.file().close();
-    }
-    return message.bytes();
+  private static Hello helloIn(byte[] bytes) {
+    return Hello.readFrom(ByteBuffer.wrap(bytes).position(NONCE_BYTES));
+  }
+
+  /** The role keeps a stranger from replaying a dialer's proof as the listener's. */
+  private byte[] proof(boolean byDialer) {
+    byte[] role = (byDialer ? "dialer" : "listener").getBytes(UTF_8);
+    return requireNonNull(secret)
+        .sign(role, requireNonNull(dialed ? own : other), requireNonNull(dialed ? other : own));
   }
 }

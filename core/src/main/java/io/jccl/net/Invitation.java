@@ -24,4 +24,24 @@ public record Invitation(
     /** Nobody: the secret is not one, so only this user's ranks on this machine may join. */
     NOBODY
   }
+
+  public static final int MOST_RANKS = 1 << 16;
+
+  /** What stands for the {@link Root} where a rank's number is expected. */
+  static final int ROOT = -1;
+
+  /** The invitation of a secret that nobody chose, so that its hash can be the label. */
+  public static Invitation ofCreator(Secret secret, List<InetSocketAddress> addresses) {
+    return new Invitation(secret, secret.name("label"), addresses, Host.CREATOR);
+  }
+
+  /** Whether all ranks are known to be on this machine. */
+  public boolean isLocal() {
+    return host != Host.CREATOR && addresses.stream().allMatch(Door::isLoopback);
+  }
+
+  /** The name by which a caller asks for a rank's listener. */
+  public String door(int rank) {
+    return Secret.of(label).name("door " + rank);
+  }
 }

@@ -2,10 +2,13 @@ package io.jccl.net;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import io.jccl.UniqueId;
 import io.jccl.os.Errors;
+import java.io.DataInput;
+import java.io.DataOutput;
+import java.io.IOException;
 import java.security.GeneralSecurityException;
 import java.security.MessageDigest;
+import java.security.SecureRandom;
 import java.util.HexFormat;
 
 /**
@@ -15,14 +18,29 @@ import java.util.HexFormat;
  * as it stands, and spares a launch from loading the JDK's HMAC provider.
  */
 public final class Secret {
+  private static final int BYTES = 32;
+
   private final byte[] key;
 
   private Secret(byte[] key) {
     this.key = key;
   }
 
-  public static Secret of(UniqueId id) {
-    return of(id.toString());
+  public static Secret random() {
+    byte[] key = new byte[BYTES];
+    new SecureRandom().nextBytes(key);
+    return new Secret(key);
+  }
+
+  static Secret readFrom(DataInput in) throws IOException {
+    byte[] key = new byte[BYTES];
+    in.readFully(key);
+    return new Secret(key);
+  }
+
+  /** For an id, which is a secret itself. */
+  void writeTo(DataOutput out) throws IOException {
+    out.write(key);
   }
 
   /** The secret that stands for a text, such as a password. */

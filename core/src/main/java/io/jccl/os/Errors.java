@@ -1,6 +1,9 @@
 package io.jccl.os;
 
 import io.jccl.JcclException;
+import io.jccl.RankFailedException;
+import java.io.IOException;
+import java.util.List;
 
 /** Exceptions by the name of their NCCL result code, for the codes that have no subclass. */
 public final class Errors {
@@ -12,6 +15,20 @@ public final class Errors {
 
   public static JcclException system(String message) {
     return new JcclException(2, message);
+  }
+
+  /** What could not be done, for a reason that the system gave. */
+  public static JcclException system(String purpose, IOException cause) {
+    return withCause(system("cannot " + purpose + " (" + cause.getMessage() + ")"), cause);
+  }
+
+  public static JcclException claimedTwice(int rank) {
+    return usage("two callers claim rank " + rank + " with the same id; each needs its own rank");
+  }
+
+  public static RankFailedException leftDuringInit(List<Integer> ranks, List<Integer> missing) {
+    return new RankFailedException(
+        ranks, "ranks " + ranks + " died or gave up during init, which still lacked " + missing);
   }
 
   public static JcclException internal(String message, Throwable cause) {

@@ -21,8 +21,32 @@ public final class Host {
     }
   }
 
+  /** Alike for processes that share a loopback interface, and all but surely for no others. */
+  public static long networkStack() {
+    try {
+      String boot = Files.readString(Path.of("/proc/sys/kernel/random/boot_id"));
+      Path namespace = Files.readSymbolicLink(Path.of("/proc/self/ns/net"));
+      return (long) boot.hashCode() << 32 ^ namespace.toString().hashCode();
+    } catch (IOException e) {
+      return 0;
+    }
+  }
+
   /** The bytes of memory that could be filled without swapping; the largest long if unknown. */
   public static long availableMemory() {
+    return Math.min(unusedMemory(), containerLimit());
+  }
+
+  private static long containerLimit() {
+    try {
+      return Long.parseLong(Files.readString(Path.of("/sys/fs/cgroup/memory.max")).strip());
+    } catch (IOException | NumberFormatException unlimited) {
+      return Long.MAX_VALUE;
+    }
+  }
+
+  private static long unusedMemory() {
+
     try (Stream<String> lines = Files.lines(Path.of("/proc/meminfo"))) {
       return lines
           .filter(line -> line.startsWith("MemAvailable:"))

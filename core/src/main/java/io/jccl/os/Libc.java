@@ -26,6 +26,7 @@ enum Libc {
   CLOSE,
   CONNECT,
   FALLOCATE,
+  GETEUID,
   GETSOCKOPT,
   LISTEN,
   LSEEK(true),

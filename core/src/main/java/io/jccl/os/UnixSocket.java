@@ -130,11 +130,24 @@ public final class UnixSocket implements AutoCloseable {
 
   /** The peer's process id, as this process's namespace numbers it; 0 if it is not in there. */
   public int peerPid() {
+    return peerCredential(0);
+  }
+
+  /** Whether the peer runs as the same user as this process. */
+  public boolean isOfThisUser() {
+    return peerCredential(1) == (int) Libc.GETEUID.call(0);
+  }
+
+  /** A field of {@code struct ucred}. */
+  private int peerCredential(int index) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment credentials = arena.allocate(JAVA_INT, 3);
       long length = arena.allocateFrom(JAVA_INT, 12).address();
-      Libc.GETSOCKOPT.call(descriptor, SOL_SOCKET, SO_PEERCRED, credentials.address(), length, 0);
-      return credentials.get(JAVA_INT, 0);
+      long result =
+          Libc.GETSOCKOPT.call(
+              descriptor, SOL_SOCKET, SO_PEERCRED, credentials.address(), length, 0);
+      Libc.GETSOCKOPT.orThrow(result, "tell who a peer is");
+      return credentials.getAtIndex(JAVA_INT, index);
     }
   }
 

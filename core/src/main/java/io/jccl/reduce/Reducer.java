@@ -15,7 +15,6 @@ import org.jspecify.annotations.Nullable;
  * in a tile that fits the first-level cache. Kernels take native memory and arrays of the elements'
  * own type; any other array is foreign, and is copied through a tile.
  */
-@SuppressWarnings("EnumOrdinal") // indices of tables that are never stored
 public final class Reducer implements AutoCloseable {
   private static final int TILE_BYTES = Scratch.SUMS * Float.BYTES;
 

@@ -17,9 +17,15 @@ public final class Bell {
   public static final int BYTES = 8 + Futex.SCRATCH_BYTES;
 
   private final long address;
+  private volatile Runnable echo = () -> {};
 
   public Bell(long address) {
     this.address = address;
+  }
+
+  /** Has each ring from this process also run {@code echo}, for a sleeper that waits elsewhere. */
+  public void echoTo(Runnable echo) {
+    this.echo = echo;
   }
 
   /** Stands between publishing something and ringing the bells of those who may wait for it. */
@@ -34,6 +40,7 @@ public final class Bell {
       if (Futex.AVAILABLE) {
         Futex.wake(address);
       }
+      echo.run();
     }
   }
 

@@ -5,14 +5,13 @@ import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 
 import io.jccl.JcclException;
 import io.jccl.RankFailedException;
-import io.jccl.UniqueId;
 import io.jccl.net.Handshake;
-import io.jccl.net.Handshake.Hello;
+import io.jccl.net.Hello;
 import io.jccl.net.Secret;
+import io.jccl.net.Wire;
 import io.jccl.os.UnixSocket;
 import io.jccl.settings.Version;
-import java.io.EOFException;
-import java.time.Duration;
+import java.io.IOException;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
@@ -20,7 +19,7 @@ import org.junit.jupiter.api.Test;
 
 /** Only members get in. The test plays the callers of its own rank 0. */
 class RendezvousTest {
-  private final Secret secret = Secret.of(UniqueId.create());
+  private final Secret secret = Secret.random();
 
   @Test
   void strangersNeitherJoinNorDelayAMember() throws Exception {
@@ -30,9 +29,9 @@ class RendezvousTest {
         UnixSocket mumbler = dial();
         UnixSocket impostor = dial()) {
       mumbler.send(new byte[3], null);
-      Secret wrong = Secret.of(UniqueId.create());
-      assertThatExceptionOfType(EOFException.class)
-          .isThrownBy(() -> shake(impostor, wrong, new Hello(1, 2, Version.TEXT)));
+      Secret wrong = Secret.random();
+      assertThatExceptionOfType(IOException.class)
+          .isThrownBy(() -> shake(impostor, wrong, new Hello("neighbour", 1, 2, 0, Version.TEXT)));
       assertThat(zero).isNotDone();
       for (Map<Integer, UnixSocket> met : List.of(meet(1, 2).get(), zero.get())) {
         assertThat(met).hasSize(1);
@@ -45,7 +44,8 @@ class RendezvousTest {
   void anotherVersionIsNamed() throws Exception {
     CompletableFuture<?> zero = meet(0, 2);
     try (UnixSocket socket = dial()) {
-      assertThat(shake(socket, secret, new Hello(1, 2, "9.9")).version()).isEqualTo(Version.TEXT);
+      assertThat(shake(socket, secret, new Hello("neighbour", 1, 2, 0, "9.9")).version())
+          .isEqualTo(Version.TEXT);
       assertThat(zero.handle((_, e) -> e.getCause()).get())
           .isInstanceOf(JcclException.class)
           .hasMessageContainingAll("same version", "rank 1 has 9.9");
@@ -56,7 +56,7 @@ class RendezvousTest {
   void memberThatLeavesHalfWayIsNamed() throws Exception {
     CompletableFuture<?> zero = meet(0, 3);
     try (UnixSocket socket = dial()) {
-      shake(socket, secret, new Hello(2, 3, Version.TEXT));
+      shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
     }
     assertThat(zero.handle((_, e) -> e.getCause()).get())
         .isInstanceOf(RankFailedException.class)
@@ -64,9 +64,16 @@ class RendezvousTest {
   }
 
   private CompletableFuture<Map<Integer, UnixSocket>> meet(int rank, int size) {
-    Patience patience = new Patience(Duration.ofSeconds(60), () -> {});
     return CompletableFuture.supplyAsync(
-        () -> Rendezvous.meet(secret, rank, size, patience), task -> new Thread(task).start());
+        () -> {
+          try (Rendezvous rendezvous = new Rendezvous(secret, rank, size, false, true)) {
+            for (rendezvous.poll(); !rendezvous.isComplete(); rendezvous.poll()) {
+              rendezvous.await(5);
+            }
+            return rendezvous.takeSockets();
+          }
+        },
+        task -> Thread.ofPlatform().daemon().start(task));
   }
 
   private UnixSocket dial() throws InterruptedException {
@@ -78,7 +85,7 @@ class RendezvousTest {
   }
 
   private static Hello shake(UnixSocket socket, Secret secret, Hello hello) throws Exception {
-    Handshake handshake = new Handshake(socket, secret, hello, true);
+    Handshake handshake = Handshake.dial(Wire.of(socket), secret, hello);
     Hello other;
     while ((other = handshake.poll()) == null) {
       Thread.sleep(1);

@@ -15,6 +15,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.UUID;
 import java.util.concurrent.TimeUnit;
+import java.util.function.IntFunction;
 
 /**
  * Runs ranks as real processes. Each calls a static method of a test class, which takes either its
@@ -39,12 +40,18 @@ public final class Job implements AutoCloseable {
   public static String runAlone(Map<String, String> environment, Class<?> test, String method)
       throws Exception {
     try (Job job = new Job()) {
-      job.add(environment, test, method);
+      job.add(List.of(), environment, test, method);
       return job.succeeds(0);
     }
   }
 
   public static Job start(int size, Class<?> test, String method) throws IOException {
+    return start(size, test, method, _ -> List.of());
+  }
+
+  /** Puts some words before each rank's command, such as {@code env NAME=value}. */
+  public static Job start(int size, Class<?> test, String method, IntFunction<List<String>> prefix)
+      throws IOException {
     Job job = new Job();
     Map<String, String> environment = new HashMap<>();
     environment.put("JCCL_SIZE", "" + size);
@@ -52,12 +59,13 @@ public final class Job implements AutoCloseable {
     environment.put("JCCL_JOB", UUID.randomUUID().toString());
     for (int rank = 0; rank < size; rank++) {
       environment.put("JCCL_RANK", "" + rank);
-      job.add(environment, test, method);
+      job.add(prefix.apply(rank), environment, test, method);
     }
     return job;
   }
 
-  private void add(Map<String, String> environment, Class<?> test, String method)
+  private void add(
+      List<String> prefix, Map<String, String> environment, Class<?> test, String method)
       throws IOException {
     outputs.add(Files.createTempFile("jccl-rank", ".txt"));
     ProcessBuilder builder =
@@ -73,6 +81,7 @@ public final class Job implements AutoCloseable {
                 method)
             .redirectErrorStream(true)
             .redirectOutput(outputs.getLast().toFile());
+    builder.command().addAll(0, prefix);
     builder.environment().put("JCCL_TIMEOUT", "60");
     builder.environment().putAll(environment);
     processes.add(builder.start());

@@ -84,16 +84,20 @@ public record Trial(
     }
   }
 
+  public static ReduceOp reduceOp(Op op, double scalar) {
+    return switch (op) {
+      case SUM -> ReduceOp.SUM;
+      case PROD -> ReduceOp.PROD;
+      case MAX -> ReduceOp.MAX;
+      case MIN -> ReduceOp.MIN;
+      case AVG -> ReduceOp.AVG;
+      case PRE_MUL_SUM -> ReduceOp.preMulSum(scalar);
+    };
+  }
+
   private void call(Collectives calls, Buffer send, Buffer recv, int rank) {
-    ReduceOp how =
-        switch (op) {
-          case SUM -> ReduceOp.SUM;
-          case PROD -> ReduceOp.PROD;
-          case MAX -> ReduceOp.MAX;
-          case MIN -> ReduceOp.MIN;
-          case AVG -> ReduceOp.AVG;
-          case PRE_MUL_SUM -> ReduceOp.preMulSum(scalar(rank));
-        };
+    ReduceOp how = reduceOp(op, scalar(rank));
+
     switch (kind) {
       case ALL_REDUCE -> calls.allReduce(send, recv, how);
       case REDUCE -> calls.reduce(send, recv, how, root);

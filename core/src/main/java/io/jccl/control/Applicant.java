@@ -1,0 +1,24 @@
+package io.jccl.control;
+
+import io.jccl.net.Invitation;
+import io.jccl.settings.Settings;
+import java.util.List;
+import java.util.function.IntToLongFunction;
+import java.util.function.Supplier;
+
+/**
+ * What a rank brings to a {@link Meeting}.
+ *
+ * @param sharesMemory false if it must be a machine of its own
+ * @param terms the settings that must be the same on all machines, as {@code NAME=value}
+ * @param workspaceBytes what its board must hold, by the number of ranks on its machine
+ */
+public record Applicant(
+    Invitation invitation,
+    int rank,
+    int size,
+    Settings settings,
+    boolean sharesMemory,
+    Supplier<List<String>> terms,
+    IntToLongFunction workspaceBytes,
+    Patience patience) {}

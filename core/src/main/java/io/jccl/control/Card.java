@@ -1,0 +1,68 @@
+package io.jccl.control;
+
+import io.jccl.net.Frame;
+import io.jccl.net.Place;
+import io.jccl.os.Errors;
+import java.io.DataInput;
+import java.io.DataOutput;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * What the ranks of a communicator that spans machines tell each other at init.
+ *
+ * @param lowestNeighbour the lowest rank that shares this one's memory, which may be itself
+ * @param terms the settings that must be the same on all ranks, as {@code NAME=value}
+ */
+record Card(int lowestNeighbour, Place place, String host, long pid, List<String> terms)
+    implements Frame.Body {
+
+  static List<Card> readAll(List<Frame> frames) {
+    List<Card> cards = new ArrayList<>();
+    try {
+      for (Frame frame : frames) {
+        cards.add(readFrom(frame.fields()));
+      }
+    } catch (IOException e) {
+      throw Errors.system("understand what rank " + cards.size() + " sent at init", e);
+    }
+    return cards;
+  }
+
+  /** Throws, alike on all ranks, unless all have the same terms. */
+  static void checkTerms(List<Card> cards) {
+    List<String> first = cards.getFirst().terms;
+    for (int rank = 1; rank < cards.size(); rank++) {
+      List<String> other = cards.get(rank).terms;
+      if (!first.equals(other)) {
+        throw Errors.usage(
+            "these settings must be the same on all ranks, but rank 0 has %s and rank %d has %s"
+                .formatted(unlike(first, other), rank, unlike(other, first)));
+      }
+    }
+  }
+
+  private static String unlike(List<String> terms, List<String> others) {
+    List<String> own = terms.stream().filter(term -> !others.contains(term)).toList();
+    return own.isEmpty() ? "the default" : String.join(" ", own);
+  }
+
+  @Override
+  public void writeTo(DataOutput out) throws IOException {
+    out.writeInt(lowestNeighbour);
+    place.writeTo(out);
+    out.writeUTF(host);
+    out.writeLong(pid);
+    out.writeUTF(Frame.cut(String.join("\n", terms)));
+  }
+
+  static Card readFrom(DataInput in) throws IOException {
+    return new Card(
+        in.readInt(),
+        Place.readFrom(in),
+        in.readUTF(),
+        in.readLong(),
+        in.readUTF().lines().toList());
+  }
+}

@@ -1,0 +1,236 @@
+package io.jccl.control;
+
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.net.Failure;
+import io.jccl.net.Frame;
+import io.jccl.net.Interfaces;
+import io.jccl.net.Invitation;
+import io.jccl.net.Secret;
+import io.jccl.net.Switchboard;
+import io.jccl.net.Visit;
+import io.jccl.os.Errors;
+import io.jccl.os.Host;
+import io.jccl.settings.Settings;
+import java.net.InetAddress;
+import java.util.List;
+import java.util.function.BooleanSupplier;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One rank's init. It looks for all others on its own machine, and if they turn up there, that is
+ * all. Meanwhile it goes through three rounds at the root: after the first, all ranks are
+ * listening, so each can tell its machine; the second shares {@link Card}s; the third says that all
+ * are linked.
+ */
+public final class Meeting implements AutoCloseable {
+  /** How long ranks that should all be on this machine look for each other without a port. */
+  private static final long HEAD_START_NANOS = 2_000_000_000;
+
+  private static final int LONGEST_PAUSE_MILLIS = 50;
+  private static final Frame.Body BLANK = _ -> {};
+
+  private final Applicant self;
+  private final Rendezvous rendezvous;
+  private @Nullable Visit visit;
+  private @Nullable Switchboard switchboard;
+  private @Nullable Network network;
+
+  private Meeting(Applicant self, boolean alone) {
+    this.self = self;
+    Secret secret = self.invitation().secret();
+    rendezvous =
+        new Rendezvous(
+            self.settings()
+                .find(Settings.HOSTID)
+                .map(id -> secret.derive("host " + id))
+                .orElse(secret),
+            self.rank(),
+            self.size(),
+            alone,
+            self.invitation().host() == Invitation.Host.NOBODY);
+  }
+
+  /** Meets the other holders of an invitation. */
+  public static Peers attend(Applicant self) {
+    try (Meeting meeting = new Meeting(self, !self.sharesMemory() || !Host.IS_LINUX)) {
+      try {
+        return meeting.meetAll();
+      } catch (RuntimeException e) {
+        throw meeting.giveUp(e);
+      }
+    }
+  }
+
+  /** Meets ranks whose machines are known, and who have a way to {@code share} their cards. */
+  public static Peers reconvene(
+      Applicant self, Layout layout, Function<byte[], List<byte[]>> share, Runnable barrier) {
+    try (Meeting meeting = new Meeting(self, layout.beside(self.rank()).size() == 1)) {
+      try {
+        return meeting.meetKnown(layout, share, barrier);
+      } catch (RuntimeException e) {
+        throw meeting.giveUp(e);
+      }
+    }
+  }
+
+  private Peers meetAll() {
+    if (self.invitation().host() == Invitation.Host.CREATOR) {
+      root(); // now, so that the others hear of whatever goes wrong here
+    }
+    if (self.settings().find(Settings.SOCKET_IFNAME).isPresent()) {
+      var _ = Interfaces.usable(self.settings()); // a misspelt one is an error on one machine too
+    }
+    boolean hasRoot = self.invitation().host() != Invitation.Host.NOBODY;
+    boolean hopeful = self.sharesMemory() && self.settings().find(Settings.HOSTID).isEmpty();
+    if (!hasRoot && !self.sharesMemory()) {
+      throw Errors.usage("ranks need a secret to talk by TCP; set JCCL_SECRET");
+    }
+    if (!hasRoot || (hopeful && self.invitation().isLocal())) {
+      await(
+          () ->
+              rendezvous.isComplete()
+                  || (hasRoot && self.patience().elapsedNanos() > HEAD_START_NANOS));
+    }
+    List<Card> cards = rendezvous.isComplete() ? List.of() : gatherCards();
+    Layout layout =
+        new Layout(self.size(), r -> cards.isEmpty() ? 0 : cards.get(r).lowestNeighbour());
+    if (layout.machines() == 1) {
+      await(rendezvous::isComplete);
+      if (visit != null) {
+        visit.dismiss();
+      }
+    } else {
+      Card.checkTerms(cards);
+      link(layout, cards);
+      round(BLANK, () -> false);
+    }
+    Visit.forget(self.invitation());
+    return seat(layout);
+  }
+
+  /** All ranks' cards; none if they have turned up on this machine meanwhile. */
+  private List<Card> gatherCards() {
+
+    if (round(BLANK, rendezvous::isComplete).isEmpty()) {
+      return List.of();
+    }
+    return Card.readAll(
+        round(card(rendezvous.lowestNeighbour(), root().address()), rendezvous::isComplete));
+  }
+
+  private Peers meetKnown(Layout layout, Function<byte[], List<byte[]>> share, Runnable barrier) {
+    boolean spans = layout.machines() > 1;
+    rendezvous.expect(layout.beside(self.rank()));
+    List<byte[]> all = share.apply(spans ? card(0, null).toBytes() : new byte[0]);
+    if (spans) {
+      link(
+          layout,
+          Card.readAll(all.stream().map(card -> new Frame(Frame.Kind.CARD, card)).toList()));
+    }
+    await(rendezvous::isComplete);
+    barrier.run();
+    return seat(layout);
+  }
+
+  private Card card(int lowestNeighbour, @Nullable InetAddress proven) {
+    switchboard = new Switchboard(self.invitation(), self.rank(), self.size(), self.settings());
+    return new Card(
+        lowestNeighbour, switchboard.place(proven), Host.name(), Host.PID, self.terms().get());
+  }
+
+  private Visit root() {
+    if (visit == null) {
+      visit = new Visit(self.invitation(), self.rank(), self.size(), self.settings());
+    }
+    return visit;
+  }
+
+  /** What all ranks hand in; nothing if the round has become {@code moot}. */
+  private List<Frame> round(Frame.Body card, BooleanSupplier moot) {
+    Visit root = root();
+    root.handIn(card);
+    await(() -> moot.getAsBoolean() || root.isComplete());
+    return moot.getAsBoolean() ? List.of() : root.cards();
+  }
+
+  private void link(Layout layout, List<Card> cards) {
+    rendezvous.expect(layout.beside(self.rank()));
+    Network linking = new Network(self.rank(), cards, requireNonNull(switchboard));
+    network = linking;
+    await(() -> linking.unlinked().isEmpty() && rendezvous.isComplete());
+  }
+
+  /** Shares memory with the neighbours, and hands over all that the rank keeps. */
+  private Peers seat(Layout layout) {
+    List<Integer> ranks = layout.beside(self.rank());
+    if (ranks.size() > Neighbours.MOST_RANKS) {
+      throw Errors.usage(
+          ranks.size() + " ranks share a machine; expected at most " + Neighbours.MOST_RANKS);
+    }
+    long bytes = self.workspaceBytes().applyAsLong(ranks.size());
+    Neighbours neighbours =
+        ranks.size() == 1
+            ? ThreadNeighbours.create(ranks, bytes).getFirst()
+            : ProcessNeighbours.join(self.rank(), ranks, rendezvous, bytes, self.patience());
+    Peers peers = new Peers(self.rank(), layout, neighbours, network);
+    if (network != null) {
+      network = null;
+      switchboard = null;
+    }
+    return peers;
+  }
+
+  /** Pauses for longer, the longer nobody has come. */
+  private void await(BooleanSupplier done) {
+    for (long since = System.nanoTime(); ; ) {
+      since = rendezvous.poll() ? System.nanoTime() : since;
+      if (visit != null && !done.getAsBoolean()) {
+        visit.poll();
+      }
+      if (done.getAsBoolean()) {
+        return;
+      }
+      self.patience().check(this::missing, this::obstacles);
+      rendezvous.await(
+          Math.clamp((System.nanoTime() - since) / 16_000_000, 1, LONGEST_PAUSE_MILLIS));
+    }
+  }
+
+  private List<Integer> missing() {
+    if (network != null && !network.unlinked().isEmpty()) {
+      return network.unlinked();
+    }
+    return visit == null || visit.missing().isEmpty() ? rendezvous.missing() : visit.missing();
+  }
+
+  private String obstacles() {
+    if (network != null) {
+      return network.obstacles();
+    }
+    boolean barred = self.invitation().host() == Invitation.Host.NOBODY;
+    return visit != null
+        ? visit.obstacle()
+        : barred ? ". Without JCCL_SECRET, only this user's ranks on this machine can join" : "";
+  }
+
+  /** Tells the other ranks why. Returns what to throw, which may be what an earlier one said. */
+  private RuntimeException giveUp(RuntimeException cause) {
+    RuntimeException first = visit == null ? cause : visit.giveUp(cause);
+    if (network != null) {
+      network.announce(Failure.of(first, self.rank()));
+    }
+    return first;
+  }
+
+  @Override
+  public void close() {
+    try (rendezvous;
+        Visit _ = visit;
+        Switchboard _ = switchboard;
+        Network _ = network) {
+      // Closes whichever there are.
+    }
+  }
+}

@@ -1,0 +1,230 @@
+package io.jccl.control;
+
+import io.jccl.JcclException;
+import io.jccl.MismatchException;
+import io.jccl.RankFailedException;
+import io.jccl.call.Call;
+import io.jccl.call.Signature;
+import io.jccl.net.Connection;
+import io.jccl.net.Failure;
+import io.jccl.net.Switchboard;
+import io.jccl.net.Switchboard.Line;
+import io.jccl.os.Errors;
+import io.jccl.wait.Bell;
+import java.net.InetAddress;
+import java.nio.channels.Selector;
+import java.nio.channels.SocketChannel;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One rank's view of the ranks that it reaches by TCP: its connections to them, and their fate.
+ *
+ * <p>From init on, a rank has {@link Contacts} with those whose number differs from its own in one
+ * bit. Later it adds one to any rank for which it has to wait long.
+ */
+public final class Network implements AutoCloseable {
+  /** How long to wait for word of why a connection has ended, before blaming its other end. */
+  private static final long EXPLANATION_NANOS = 1_000_000_000;
+
+  private record Loss(String how, long since) {}
+
+  private final int rank;
+  private final List<Card> cards;
+  private final Switchboard switchboard;
+  private final Contacts contacts = new Contacts(new Ears());
+  private final List<Integer> founders = new ArrayList<>();
+  private final Set<Integer> called = ConcurrentHashMap.newKeySet();
+
+  /** Peers that no longer answer, and what came of calling them. */
+  private final Map<Integer, String> unreachable = new ConcurrentHashMap<>();
+
+  /** Peers whose link has ended while a call needed it. */
+  private final Map<Integer, Loss> losses = new ConcurrentHashMap<>();
+
+  private volatile @Nullable JcclException fault;
+  private volatile @Nullable Bell bell;
+
+  /** Takes over the switchboard, and starts to make the first contacts. */
+  Network(int rank, List<Card> cards, Switchboard switchboard) {
+    this.rank = rank;
+    this.cards = cards;
+    this.switchboard = switchboard;
+    switchboard.start(cards.stream().map(Card::place).toList(), new Ears());
+    for (int bits = rank; bits != 0; bits &= bits - 1) {
+      founders.add(rank ^ Integer.lowestOneBit(bits));
+      inquire(founders.getLast());
+    }
+  }
+
+  /** The first contacts that are yet to be made. Throws if one cannot be. */
+  List<Integer> unlinked() {
+    JcclException failure = failure();
+    if (failure != null) {
+      throw failure;
+    }
+    List<Integer> left =
+        founders.stream().filter(p -> !contacts.statuses().containsKey(p)).toList();
+    for (int peer : left) {
+      if (unreachable.containsKey(peer)) {
+        throw blame(peer, unreachable.get(peer));
+      }
+    }
+    return left;
+  }
+
+  /** Has this bell rung after each piece of news. */
+  void ring(Bell bell) {
+    this.bell = bell;
+  }
+
+  /** The address at which other ranks call this one first. */
+  public InetAddress address() {
+    return cards.get(rank).place().addresses().getFirst();
+  }
+
+  public void dial(Line line) {
+    switchboard.dial(line.peer(), line.lane());
+  }
+
+  /** The line's socket, or null if it is not there yet; if it never will be, the peer is lost. */
+  public @Nullable SocketChannel take(Line line) {
+    String gone = unreachable.isEmpty() ? null : unreachable.get(line.peer());
+    boolean hopeless = gone != null || (!line.dialed() && contacts.hasClosed(line.peer()));
+    SocketChannel channel = switchboard.take(line);
+    if (channel == null && hopeless) {
+      lose(line.peer(), gone != null ? gone : "has gone");
+    }
+    return channel;
+  }
+
+  /** Notes that a call needs a link that has ended. */
+  public void lose(int peer, String how) {
+    losses.putIfAbsent(peer, new Loss(how, System.nanoTime()));
+  }
+
+  /** The first failure of any rank that is known here, or what has broken the switchboard. */
+  @Nullable JcclException failure() {
+    Failure failure = contacts.failure();
+    return failure != null ? failure.exception() : fault;
+  }
+
+  /** Why a peer will not do what this rank is waiting for, if that is known. */
+  @Nullable JcclException absence(int peer) {
+    Loss loss = losses.isEmpty() ? null : losses.get(peer);
+    if (loss == null) {
+      return null;
+    }
+    JcclException departure = departure(peer);
+    boolean unexplained = departure == null && System.nanoTime() - loss.since > EXPLANATION_NANOS;
+    return unexplained ? blame(peer, loss.how) : departure;
+  }
+
+  /**
+   * Why nothing more can be sent to a peer, if it is known to have closed or any rank to have
+   * failed.
+   */
+  @Nullable JcclException departure(int peer) {
+    boolean closed = contacts.hasClosed(peer); // first: a rank that fails says so before it closes
+    JcclException failure = failure();
+    return failure == null && closed ? blame(peer, Peers.CLOSED) : failure;
+  }
+
+  /** Makes contact with a peer, unless there is one. */
+  void inquire(int peer) {
+    if (!contacts.statuses().containsKey(peer) && called.add(peer)) {
+      switchboard.dial(peer, Switchboard.CONTROL);
+    }
+  }
+
+  Status status(int peer) {
+    return contacts.statuses().getOrDefault(peer, Status.PLAIN);
+  }
+
+  void show(Status status) {
+    contacts.show(status);
+  }
+
+  void announce(Failure failure) {
+    contacts.spread(failure);
+  }
+
+  /** The mismatch, if a contact has stalled in another collective of the same number. */
+  @Nullable MismatchException disagreement(Call call) {
+    for (Map.Entry<Integer, Status> each : contacts.statuses().entrySet()) {
+      Status other = each.getValue();
+      if (other.signature() != 0
+          && Signature.number(other.signature()) == Signature.number(call.signature)
+          && (other.signature() != call.signature || other.count() != call.count)) {
+        return Signature.mismatch(
+            rank, call.signature, call.count, each.getKey(), other.signature(), other.count());
+      }
+    }
+    return null;
+  }
+
+  String obstacles() {
+    return switchboard.obstacles();
+  }
+
+  String describe(int peer) {
+    return Peers.describe(peer, cards.get(peer).pid(), cards.get(peer).host());
+  }
+
+  private RankFailedException blame(int peer, String what) {
+    return new RankFailedException(List.of(peer), describe(peer) + " " + what);
+  }
+
+  @Override
+  public void close() {
+    contacts.sayGoodbye();
+    switchboard.close();
+  }
+
+  private final class Ears implements Switchboard.Operator, Contacts.Listener {
+    @Override
+    public void contact(int peer, Connection connection, Selector selector) {
+      contacts.add(peer, connection, selector);
+    }
+
+    @Override
+    public void connected() {
+      news();
+    }
+
+    @Override
+    public void unreachable(int peer, String account) {
+      unreachable.put(peer, "has gone, or cannot be reached from rank " + rank + " at " + account);
+      news();
+    }
+
+    @Override
+    public void hungUp(int peer) {
+      unreachable.putIfAbsent(peer, "has closed its communicator or died");
+    }
+
+    @Override
+    public void broke(Throwable cause) {
+      fault = Errors.internal("lost the network: " + cause, cause);
+      news();
+    }
+
+    @Override
+    public Failure death(int peer) {
+      return Failure.of(blame(peer, Peers.DEAD), rank);
+    }
+
+    @Override
+    public void news() {
+      Bell own = bell;
+      if (own != null) {
+        Bell.fence();
+        own.ring();
+      }
+    }
+  }
+}

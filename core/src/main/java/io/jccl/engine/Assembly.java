@@ -1,0 +1,93 @@
+package io.jccl.engine;
+
+import io.jccl.Communicator;
+import io.jccl.CudaDevice;
+import io.jccl.control.Health;
+import io.jccl.control.Layout;
+import io.jccl.control.Neighbours;
+import io.jccl.control.Peers;
+import io.jccl.control.ThreadNeighbours;
+import io.jccl.cuda.GpuRank;
+import io.jccl.host.HostOperations;
+import io.jccl.os.Errors;
+import io.jccl.reduce.Reducer;
+import io.jccl.schedule.Planner;
+import io.jccl.settings.Settings;
+import java.util.List;
+import java.util.stream.IntStream;
+
+/** Puts the parts of ranks together, once they have met. */
+final class Assembly {
+  private Assembly() {}
+
+  /** All ranks of a communicator within this process. */
+  static List<Communicator> ofThreads(List<Membership> members) {
+    int size = members.size();
+    List<CudaDevice> devices = members.stream().flatMap(m -> m.config().device().stream()).toList();
+    if (!devices.isEmpty() && devices.size() < size) {
+      throw new IllegalArgumentException(
+          devices.size() + " of " + size + " ranks have a device; expected all or none");
+    }
+    Layout layout = Layout.oneMachine(size);
+    members.forEach(member -> checkPlans(member, layout));
+    List<Neighbours> views =
+        ThreadNeighbours.create(layout.beside(0), HostOperations.workspaceBytes(size));
+    List<Peers> peers =
+        IntStream.range(0, size).mapToObj(r -> new Peers(r, layout, views.get(r), null)).toList();
+    List<Health> health =
+        IntStream.range(0, size).mapToObj(r -> health(members.get(r), peers.get(r))).toList();
+    List<GpuRank> gpus;
+    try {
+      List<Settings> settings = members.stream().map(Membership::settings).toList();
+      gpus = devices.isEmpty() ? List.of() : GpuRank.connect(devices, health, settings);
+    } catch (RuntimeException e) {
+      peers.forEach(Peers::close);
+      throw e;
+    }
+    List<Communicator> ranks =
+        IntStream.range(0, size)
+            .<Communicator>mapToObj(
+                r ->
+                    new Rank(
+                        members.get(r),
+                        peers.get(r),
+                        health.get(r),
+                        gpus.isEmpty() ? null : gpus.get(r)))
+            .toList();
+    if (gpus.isEmpty()) {
+      Reducer.warmUp();
+    }
+    return ranks;
+  }
+
+  /** One rank of a communicator that spans processes or machines. It takes over the peers. */
+  static Communicator of(Membership membership, Peers peers) {
+    Health health = health(membership, peers);
+    try {
+      if (membership.config().device().isPresent()) {
+        throw Errors.usage(
+            "ranks with a device must all be threads of one process, as from initAll");
+      }
+      checkPlans(membership, peers.layout());
+      Rank rank = new Rank(membership, peers, health, null);
+      Reducer.warmUp();
+      return rank;
+    } catch (RuntimeException e) {
+      try (peers) {
+        health.fail(Errors.usage(String.valueOf(e.getMessage()))); // which tells the others
+      }
+      throw e;
+    }
+  }
+
+  /** A tuning file is for the whole job, so the shape of a part of it need not fit. */
+  private static void checkPlans(Membership membership, Layout layout) {
+    if (membership.parents().isEmpty()) {
+      Planner.check(membership.settings(), layout.seats());
+    }
+  }
+
+  private static Health health(Membership membership, Peers peers) {
+    return new Health(peers, membership.settings().get(Settings.TIMEOUT), membership.log());
+  }
+}

@@ -1,0 +1,114 @@
+package io.jccl.host;
+
+import static java.util.Objects.requireNonNull;
+import static java.util.stream.Collectors.joining;
+
+import io.jccl.call.Kind;
+import io.jccl.control.Layout;
+import io.jccl.control.Peers;
+import io.jccl.net.Interfaces;
+import io.jccl.net.Interfaces.Nic;
+import io.jccl.schedule.Node;
+import io.jccl.schedule.Plan;
+import io.jccl.settings.Subsystem;
+import java.net.InetAddress;
+import java.util.List;
+import java.util.Locale;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+
+/**
+ * The log's lines on interfaces, transports, rings and trees, in words that NCCL's users grep for.
+ */
+public final class Briefing {
+  private Briefing() {}
+
+  /** Logs how a new communicator is laid out. */
+  public static void give(Site site, String name) {
+    if (!site.log().logs(Subsystem.INIT)) {
+      return;
+    }
+    Peers peers = site.peers();
+    Layout layout = peers.layout();
+    int rank = peers.rank();
+    int seats = peers.neighbours().size();
+    site.log()
+        .info(
+            "comm %s rank %d nRanks %d nNodes %d localRanks %d localRank %d MNNVL 0"
+                .formatted(
+                    name, rank, layout.size(), layout.machines(), seats, layout.seatOf(rank)));
+    if (seats > 1) {
+      int next = peers.neighbours().rankAt((layout.seatOf(rank) + 1) % seats);
+      site.log()
+          .info(
+              "Channel 00/0 : %d[-1] -> %d[-1] via %s"
+                  .formatted(rank, next, peers.neighbours().transport()));
+      site.log().info("Collectives within a machine are direct, with no ring or tree");
+    }
+    if (layout.machines() > 1) {
+      network(site).forEach(site.log()::info);
+    }
+  }
+
+  private static List<String> network(Site site) {
+    Layout layout = site.peers().layout();
+    List<Nic> nics = Interfaces.usable(site.settings());
+    String ring =
+        IntStream.range(0, layout.machines())
+            .mapToObj(machine -> layout.beside(layout.rankAt(machine, 0)))
+            .flatMap(List::stream)
+            .map(String::valueOf)
+            .collect(joining(" "));
+    return Stream.of(
+            "Bootstrap: Using " + best(site, nics),
+            "NET/Socket : Using "
+                + IntStream.range(0, nics.size())
+                    .mapToObj(i -> "[" + i + "]" + nics.get(i))
+                    .collect(joining(" ")),
+            "Using network Socket",
+            site.peers().rank() == 0 ? "Channel 00/01 : " + ring : "",
+            "Trees " + tree(site.peers(), 0) + " " + tree(site.peers(), 1))
+        .filter(line -> !line.isEmpty())
+        .toList();
+  }
+
+  /** The interface at which other ranks call this one first. */
+  private static Nic best(Site site, List<Nic> nics) {
+    InetAddress address = requireNonNull(site.peers().network()).address();
+    return nics.stream()
+        .filter(nic -> nic.address().equals(address))
+        .findFirst()
+        .orElse(nics.getFirst());
+  }
+
+  /** As NCCL writes it: children, this rank, parent. A machine's first rank stands for it. */
+  private static String tree(Peers peers, int variant) {
+    Layout layout = peers.layout();
+    int machine = layout.machineOf(peers.rank());
+    int first = layout.rankAt(machine, 0);
+    Node node = Node.inTree(layout.machines(), machine, 0, variant);
+    boolean stands = peers.rank() == first;
+    String children =
+        IntStream.range(0, 3)
+            .map(
+                i ->
+                    stands && i < node.children().size()
+                        ? layout.rankAt(node.children().get(i), 0)
+                        : -1)
+            .mapToObj(String::valueOf)
+            .collect(joining("/"));
+    int parent = !stands ? first : node.parent() < 0 ? -1 : layout.rankAt(node.parent(), 0);
+    return "[%d] %s->%d->%d".formatted(variant, children, peers.rank(), parent);
+  }
+
+  static String choice(Kind kind, long bytes, Plan plan) {
+    String name = kind.toString();
+    return "%s: %d Bytes -> Algo %s, %d channels, segments of %d Bytes"
+        .formatted(
+            name.substring(0, 1).toUpperCase(Locale.ROOT) + name.substring(1),
+            bytes,
+            plan.algorithm().name(),
+            plan.channels(),
+            plan.segmentBytes());
+  }
+}

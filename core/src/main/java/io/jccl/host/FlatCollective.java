@@ -1,0 +1,61 @@
+package io.jccl.host;
+
+import io.jccl.call.Call;
+import io.jccl.call.Kind;
+import io.jccl.host.Channel.Crew;
+import io.jccl.memory.View;
+import io.jccl.schedule.Plan;
+import io.jccl.schedule.Planner;
+import org.jspecify.annotations.Nullable;
+
+/** A schedule among all ranks, straight on the user's buffers. */
+final class FlatCollective extends Pipeline<Pipeline.Track> {
+  private final Workshop shop;
+  private final Planner planner;
+  private Kind kind = Kind.BARRIER;
+  private Plan plan;
+
+  FlatCollective(Site site, Workshop shop, Planner planner) {
+    super(site);
+    this.shop = shop;
+    this.planner = planner;
+    plan = planner.plan(kind, 0);
+  }
+
+  @Override
+  Track newTrack(int index) {
+    return new Track(new Channel(shop, new Crew(size, shop.rank(), rank -> rank), index));
+  }
+
+  @Override
+  public void start(Call call) {
+    kind = call.kind == Kind.ALL_TO_ALL_UNEVEN ? Kind.BARRIER : call.kind;
+    plan = planner.plan(kind, bytesOf(call));
+    cut(call, plan, 1);
+  }
+
+  @Override
+  boolean startCrossing(Track track) {
+    Segment segment = track.channel.load(kind, plan.algorithm(), call.peer);
+    segment.describe(call, call.type, call.op, call.inPlace);
+    if (hasParts(kind)) {
+      segment.cutIntoParts(track.bytes, null);
+      place(segment.input, call.send, track, kind == Kind.ALL_GATHER || kind == Kind.GATHER);
+      place(segment.output, call.recv, track, kind == Kind.REDUCE_SCATTER || kind == Kind.SCATTER);
+    } else {
+      segment.cutEvenly(track.bytes);
+      segment.input.packed(call.send, track.at);
+      segment.output.packed(call.recv, track.at);
+    }
+    track.channel.begin();
+    return true;
+  }
+
+  private void place(Segment.Area area, @Nullable View buffer, Track track, boolean isOnePart) {
+    if (isOnePart) {
+      area.single(buffer, track.at, shop.rank());
+    } else {
+      area.spread(buffer, track.at, call.bytes());
+    }
+  }
+}

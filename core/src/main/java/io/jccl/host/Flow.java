@@ -1,0 +1,184 @@
+package io.jccl.host;
+
+import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.call.Signature;
+import io.jccl.host.Segment.Area;
+import io.jccl.memory.HostBuffer;
+import io.jccl.schedule.Chunk;
+import io.jccl.schedule.Move;
+import io.jccl.schedule.Move.Verb;
+import io.jccl.transport.Link;
+import java.lang.foreign.MemorySegment;
+import org.jspecify.annotations.Nullable;
+
+/** A {@link Move} under way. Each poll carries a slice, out of a <i>run</i> of adjacent blocks. */
+final class Flow {
+  /** The most that one poll carries: it is still in the cache when it is reduced or relayed. */
+  static final int SLICE_BYTES = 256 << 10;
+
+  /** The rank at the other end. */
+  final int peer;
+
+  /** The next move of the step on the same link and in the same direction. */
+  @Nullable Flow next;
+
+  private final Workshop shop;
+  private final Segment segment;
+  private final Verb verb;
+  private final Chunk from;
+  private final Chunk into;
+  private final @Nullable Link link;
+  private final @Nullable Flow leader;
+
+  private boolean started;
+  private boolean ended;
+  private boolean waiting;
+  private long length;
+  private long done;
+  private int blocksTaken;
+  private long runLeft;
+  private long fromAt;
+  private long intoAt;
+
+  /** The first bytes of an element whose others have not arrived. */
+  private long fragment;
+
+  private int fragmentBytes;
+
+  Flow(
+      Workshop shop,
+      Segment segment,
+      Move move,
+      int peer,
+      @Nullable Link link,
+      @Nullable Flow leader) {
+    this.shop = shop;
+    this.segment = segment;
+    verb = move.verb();
+    from = verb == Verb.RECEIVE ? move.into() : move.from();
+    into = move.chunk();
+    this.peer = peer;
+    this.link = link;
+    this.leader = leader;
+  }
+
+  void rewind() {
+    started = false;
+    ended = false;
+    waiting = false;
+    length = segment.bytesOf(into);
+    done = 0;
+    blocksTaken = 0;
+  }
+
+  boolean hasEnded() {
+    return ended;
+  }
+
+  /** Whether the last poll was held up by the peer. */
+  boolean isWaiting() {
+    return waiting;
+  }
+
+  /** Returns whether anything moved. */
+  boolean poll() {
+    waiting = false;
+    boolean moved = !started && (leader == null || leader.started) && start();
+    long allowed = (leader == null ? length : leader.done) - done;
+    if (started && allowed > fragmentBytes) {
+      while (runLeft == 0) {
+        takeRun();
+      }
+      int passed = carry((int) Math.min(Math.min(allowed, runLeft), SLICE_BYTES));
+      waiting = passed == 0;
+      moved |= passed > 0;
+    }
+    ended = started && done == length && (leader == null || leader.ended);
+    return moved || ended;
+  }
+
+  private boolean start() {
+    started =
+        link == null
+            || (verb == Verb.SEND
+                ? link.writeHeader(segment.signature, segment.count)
+                : verify(link));
+    waiting = !started;
+    return started;
+  }
+
+  private boolean verify(Link source) {
+    if (!source.readHeader()) {
+      return false;
+    }
+    if (source.signature() != segment.signature || source.count() != segment.count) {
+      throw Signature.mismatch(
+          shop.rank(), segment.signature, segment.count, peer, source.signature(), source.count());
+    }
+    return true;
+  }
+
+  private void takeRun() {
+    Area source = segment.area(from);
+    Area target = segment.area(into);
+    int fromBlock = (from.first() + blocksTaken) % segment.blocks;
+    int intoBlock = (into.first() + blocksTaken) % segment.blocks;
+    int run = Math.min(source.runFrom(fromBlock), target.runFrom(intoBlock));
+    run = Math.min(run, into.count() - blocksTaken);
+    blocksTaken += run;
+    runLeft = segment.bytesOf(intoBlock, run);
+    fromAt = source.offsetOf(fromBlock);
+    intoAt = target.offsetOf(intoBlock);
+  }
+
+  /** Returns how many bytes have passed the link. */
+  private int carry(int bytes) {
+    HostBuffer source = segment.area(from).buffer();
+    HostBuffer target = segment.area(into).buffer();
+    return switch (verb) {
+      case SEND -> advance(requireNonNull(link).write(source, fromAt, bytes));
+      case RECEIVE -> advance(requireNonNull(link).read(target, intoAt, bytes));
+      case REDUCE -> reduce(source.memory(), target.memory(), bytes);
+      case COPY -> {
+        if (!isOntoItself()) {
+          Bytes.copy(source.memory(), fromAt, target.memory(), intoAt, bytes);
+        }
+        yield advance(bytes);
+      }
+    };
+  }
+
+  private boolean isOntoItself() {
+    return segment.inPlace
+        && from.first() == into.first()
+        && from.area() == Chunk.Area.INPUT
+        && into.area() == Chunk.Area.OUTPUT;
+  }
+
+  private int reduce(MemorySegment with, MemorySegment target, int bytes) {
+    HostBuffer landing = shop.landing();
+    landing.memory().set(JAVA_LONG_UNALIGNED, 0, fragment);
+    int received = requireNonNull(link).read(landing, fragmentBytes, bytes - fragmentBytes);
+    int each = segment.type.byteSize();
+    int whole = (fragmentBytes + received) & -each;
+    fragmentBytes += received - whole;
+    fragment = landing.memory().get(JAVA_LONG_UNALIGNED, whole);
+    if (whole > 0) {
+      shop.pair().source(0, with, fromAt, 1);
+      shop.pair().source(1, landing.memory(), 0, 1);
+      shop.pair().reduce(segment.type, segment.op, target, intoAt, whole / each);
+      advance(whole);
+    }
+    return received;
+  }
+
+  private int advance(int bytes) {
+    done += bytes;
+    runLeft -= bytes;
+    fromAt += bytes;
+    intoAt += bytes;
+    return bytes;
+  }
+}

@@ -1,0 +1,298 @@
+package io.jccl.host;
+
+import static io.jccl.call.Kind.ALL_GATHER;
+import static io.jccl.call.Kind.BROADCAST;
+import static io.jccl.call.Kind.REDUCE;
+import static io.jccl.call.Kind.REDUCE_SCATTER;
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.DataType;
+import io.jccl.call.Call;
+import io.jccl.call.Kind;
+import io.jccl.call.Op;
+import io.jccl.control.Layout;
+import io.jccl.control.Neighbours;
+import io.jccl.host.Channel.Crew;
+import io.jccl.memory.HostBuffer;
+import io.jccl.memory.Region;
+import io.jccl.memory.View;
+import io.jccl.reduce.Compressor;
+import io.jccl.reduce.Mean;
+import io.jccl.schedule.Plan;
+import io.jccl.schedule.Planner;
+import io.jccl.settings.Compression;
+import io.jccl.settings.Settings;
+import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Direct collectives inside each machine, and a schedule between the machines.
+ *
+ * <p>A segment is reduced or gathered into the <i>hold</i> of one rank of each machine. Those ranks
+ * run the schedule in their holds, and then hand the result round. So the network carries as much
+ * as if each machine had one rank. The first few seats share this work: each is a <i>rail</i>.
+ * Parts lie in a hold by position, which puts those of one machine side by side.
+ */
+final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
+  /** A track that one seat of each machine runs. */
+  static final class Rail extends Track {
+    final int seat;
+    final Workspace hold;
+    final Workspace compressed = new Workspace(Region::local);
+
+    Rail(Channel channel, int seat, Neighbours neighbours) {
+      super(channel);
+      this.seat = seat;
+      hold = new Workspace(neighbours::allocate);
+    }
+
+    @Override
+    public void close() {
+      super.close();
+      hold.close();
+      compressed.close();
+    }
+  }
+
+  private static final int MOST_RAILS = 4;
+
+  /** Shorter calls gain no time from compression, and are often counts and losses. */
+  private static final long LEAST_COMPRESSED_BYTES = 4096;
+
+  private final Workshop shop;
+  private final Planner planner;
+  private final DirectCollective direct;
+  private final Neighbours neighbours;
+  private final Layout layout;
+  private final int machine;
+  private final int[] starts;
+  private final int rails;
+  private final boolean mayCompress;
+  private final Mean mean;
+
+  /** This rank's own copy of all parts of a segment, by position. */
+  private final Workspace parts;
+
+  /** The direct collective at hand. It bears the signature of the whole call. */
+  private final Call inner = new Call();
+
+  private Plan plan;
+  private boolean compresses;
+
+  LayeredCollective(Site site, Workshop shop, Planner planner, DirectCollective direct) {
+    super(site);
+    this.shop = shop;
+    this.planner = planner;
+    this.direct = direct;
+    neighbours = site.peers().neighbours();
+    layout = site.peers().layout();
+    machine = layout.machineOf(shop.rank());
+    starts = IntStream.rangeClosed(0, layout.machines()).map(layout::startOf).toArray();
+    rails = Arrays.stream(layout.seats()).reduce(MOST_RAILS, Math::min);
+    mayCompress = site.settings().get(Settings.COMPRESSION) == Compression.BF16;
+    mean = new Mean(size);
+    parts = new Workspace(neighbours::allocate);
+    plan = planner.plan(Kind.BARRIER, 0);
+  }
+
+  /** Whether a call's data travels in another form, which takes a hold even on a machine of one. */
+  boolean transforms(Call call) {
+    return call.op == Op.AVG || call.op == Op.PRE_MUL_SUM || compresses(call);
+  }
+
+  private boolean compresses(Call call) {
+    return mayCompress
+        && call.kind.reduces()
+        && call.type == DataType.FLOAT32
+        && opBetweenMachines(call) == Op.SUM
+        && bytesOf(call) >= LEAST_COMPRESSED_BYTES;
+  }
+
+  private static Op opBetweenMachines(Call call) {
+    return call.op == Op.AVG || call.op == Op.PRE_MUL_SUM ? Op.SUM : call.op;
+  }
+
+  private static Kind kindOf(Call call) {
+    return call.kind == Kind.ALL_TO_ALL_UNEVEN ? Kind.BARRIER : call.kind;
+  }
+
+  @Override
+  Rail newTrack(int index) {
+    int seat = index % rails;
+    Crew crew = new Crew(layout.machines(), machine, other -> layout.rankAt(other, seat));
+    return new Rail(new Channel(shop, crew, index / rails), seat, neighbours);
+  }
+
+  @Override
+  public void start(Call call) {
+    compresses = compresses(call);
+    plan = planner.plan(kindOf(call), bytesOf(call) / (compresses ? 2 : 1));
+    cut(call, plan, rails);
+  }
+
+  @Override
+  void startOpening(Rail rail) {
+    HostBuffer hold = holds(rail) ? hold(rail) : null;
+    switch (call.kind) {
+      case ALL_REDUCE, REDUCE -> reduceInto(hold, rail, call.send, rail.at);
+      case REDUCE_SCATTER -> reduceInto(hold, rail, pack(rail), 0);
+      case ALL_GATHER -> {
+        prepare(Kind.GATHER, rail.seat, call.send, hold);
+        direct.start(inner, rail.bytes, rail.at, starts[machine] * rail.bytes);
+      }
+      default -> {
+        prepare(BROADCAST, hasRoot() ? layout.seatOf(call.peer) : 0, call.send, hold);
+        direct.start(inner, hasRoot() ? rail.bytes : 0, rail.at, 0);
+      }
+    }
+  }
+
+  private void reduceInto(@Nullable HostBuffer hold, Rail rail, @Nullable View data, long at) {
+    prepare(REDUCE, rail.seat, data, hold);
+    inner.op = call.op;
+    inner.scalar = call.scalar;
+    if (call.op == Op.AVG) {
+      inner.op = call.type.isFloatingPoint() ? Op.PRE_MUL_SUM : Op.SUM;
+      inner.scalar = mean.scalar();
+    }
+    direct.start(inner, wholeBytes(rail), at, 0);
+  }
+
+  @Override
+  boolean startCrossing(Rail rail) {
+    forget();
+    if (!holds(rail)) {
+      return false;
+    }
+    HostBuffer data = hold(rail);
+    long bytes = compresses ? rail.bytes / 2 : rail.bytes;
+    if (compresses) {
+      data = rail.compressed.atLeast(wholeBytes(rail) / 2);
+      Compressor.narrow(hold(rail).start(), data.start(), (int) (wholeBytes(rail) / Float.BYTES));
+    }
+    Segment segment =
+        rail.channel.load(kindOf(call), plan.algorithm(), layout.machineOf(call.peer));
+    segment.describe(
+        call, compresses ? DataType.BFLOAT16 : call.type, opBetweenMachines(call), true);
+    if (hasParts(call.kind)) {
+      segment.cutIntoParts(bytes, starts);
+    } else {
+      segment.cutEvenly(bytes);
+    }
+    segment.input.packed(data, 0);
+    segment.output.packed(data, 0);
+    rail.channel.begin();
+    return true;
+  }
+
+  @Override
+  void startClosing(Rail rail) {
+    HostBuffer hold = holds(rail) ? hold(rail) : null;
+    if (call.kind == REDUCE_SCATTER) {
+      long at = starts[machine] * rail.bytes;
+      restore(rail, at, neighbours.size() * rail.bytes);
+      prepare(Kind.SCATTER, rail.seat, hold, call.recv);
+      direct.start(inner, rail.bytes, at, rail.at);
+    } else if (call.kind == ALL_GATHER) {
+      prepare(BROADCAST, rail.seat, hold, holds(rail) ? null : parts.atLeast(wholeBytes(rail)));
+      direct.start(inner, wholeBytes(rail), 0, 0);
+    } else {
+      long bytes = call.kind == REDUCE && !hasRoot() ? 0 : rail.bytes;
+      boolean isSource = call.kind == BROADCAST && call.inPlace;
+      restore(rail, 0, bytes);
+      prepare(BROADCAST, rail.seat, hold, isSource ? null : call.recv);
+      direct.start(inner, bytes, 0, rail.at);
+    }
+  }
+
+  /** Turns what has crossed, in these bytes of the hold, into the call's result. */
+  private void restore(Rail rail, long at, long bytes) {
+    if (holds(rail) && compresses) {
+      long from = rail.compressed.atLeast(0).start() + at / 2;
+      Compressor.widen(from, hold(rail).start() + at, (int) (bytes / Float.BYTES));
+    }
+    if (holds(rail) && call.op == Op.AVG) {
+      mean.divide(call.type, hold(rail).memory(), at, bytes);
+    }
+  }
+
+  @Override
+  void finish(Rail rail) {
+    forget();
+    if (call.kind == ALL_GATHER) {
+      MemorySegment all = (holds(rail) ? hold(rail) : parts.atLeast(0)).memory();
+      MemorySegment recv = ((HostBuffer) requireNonNull(call.recv)).memory();
+      for (int rank = 0; rank < size; rank++) {
+        Bytes.copy(
+            all,
+            layout.positionOf(rank) * rail.bytes,
+            recv,
+            rank * call.bytes() + rail.at,
+            rail.bytes);
+      }
+    }
+  }
+
+  private HostBuffer pack(Rail rail) {
+    HostBuffer all = parts.atLeast(wholeBytes(rail));
+    MemorySegment send = ((HostBuffer) requireNonNull(call.send)).memory();
+    for (int rank = 0; rank < size; rank++) {
+      Bytes.copy(
+          send,
+          rank * call.bytes() + rail.at,
+          all.memory(),
+          layout.positionOf(rank) * rail.bytes,
+          rail.bytes);
+    }
+    return all;
+  }
+
+  private void prepare(Kind kind, int root, @Nullable View send, @Nullable View recv) {
+    inner.reset(kind, call.type, Op.SUM, root);
+    inner.signature = call.signature;
+    inner.count = call.count;
+    inner.send = send;
+    inner.recv = recv;
+  }
+
+  private void forget() {
+    inner.send = null;
+    inner.recv = null;
+  }
+
+  @Override
+  Progress pollLocal() {
+    return direct.poll();
+  }
+
+  @Override
+  boolean awaitsLocally(int rank) {
+    return direct.awaits(rank);
+  }
+
+  private boolean holds(Rail rail) {
+    return rail.seat == neighbours.seat();
+  }
+
+  private HostBuffer hold(Rail rail) {
+    return rail.hold.atLeast(wholeBytes(rail));
+  }
+
+  private long wholeBytes(Rail rail) {
+    return rail.bytes * (hasParts(call.kind) ? size : 1);
+  }
+
+  /** Whether the call's root is on this machine. */
+  private boolean hasRoot() {
+    return layout.machineOf(call.peer) == machine;
+  }
+
+  @Override
+  public void close() {
+    super.close();
+    parts.close();
+    mean.close();
+  }
+}

@@ -1,0 +1,42 @@
+package io.jccl.host;
+
+import io.jccl.memory.HostBuffer;
+import io.jccl.transport.Link;
+
+/** Either end of a transfer between machines, which is one message on a link. */
+final class LinkTransfer extends Transfer {
+  private static final int PIECE_BYTES = 1 << 20;
+
+  private final Link link;
+  private final boolean sends;
+
+  LinkTransfer(Site site, int peer, Link link, boolean sends) {
+    super(site, peer, sends);
+    this.link = link;
+    this.sends = sends;
+  }
+
+  @Override
+  Progress advance(HostBuffer buffer) {
+    boolean moved = !headerPassed && passHeader(buffer);
+    int piece = (int) Math.min(buffer.bytes() - doneBytes, PIECE_BYTES);
+    if (headerPassed && piece > 0) {
+      int passed =
+          sends ? link.write(buffer, doneBytes, piece) : link.read(buffer, doneBytes, piece);
+      doneBytes += passed;
+      moved |= passed > 0;
+    }
+    if (headerPassed && doneBytes == buffer.bytes() && link.flush()) {
+      return Progress.DONE;
+    }
+    return moved ? Progress.MOVED : Progress.IDLE;
+  }
+
+  private boolean passHeader(HostBuffer buffer) {
+    headerPassed = sends ? link.writeHeader(signature(buffer), buffer.count()) : link.readHeader();
+    if (headerPassed && !sends) {
+      verify(buffer, link.signature(), link.count());
+    }
+    return headerPassed;
+  }
+}

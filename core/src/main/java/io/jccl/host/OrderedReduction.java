@@ -1,0 +1,154 @@
+package io.jccl.host;
+
+import static java.lang.foreign.ValueLayout.JAVA_DOUBLE_UNALIGNED;
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.call.Call;
+import io.jccl.call.Kind;
+import io.jccl.call.Op;
+import io.jccl.host.Channel.Crew;
+import io.jccl.memory.HostBuffer;
+import io.jccl.memory.Region;
+import io.jccl.reduce.Reducer;
+import io.jccl.schedule.Plan;
+import io.jccl.schedule.Planner;
+import java.lang.foreign.MemorySegment;
+
+/**
+ * A reduction across machines with the very bits of a direct one. An all-to-all brings each rank
+ * one share of every input, it folds those in rank order, and the results are gathered.
+ */
+final class OrderedReduction extends Pipeline<OrderedReduction.Fold> {
+  /** A track, with the shares that it sends and those that it receives. */
+  static final class Fold extends Track {
+    final Workspace outgoing = new Workspace(Region::local);
+    final Workspace incoming = new Workspace(Region::local);
+    boolean folded;
+
+    Fold(Channel channel) {
+      super(channel);
+    }
+
+    @Override
+    public void close() {
+      super.close();
+      outgoing.close();
+      incoming.close();
+    }
+  }
+
+  private final Workshop shop;
+  private final Planner planner;
+  private final Reducer reducer;
+  private Plan plan;
+
+  OrderedReduction(Site site, Workshop shop, Planner planner) {
+    super(site);
+    this.shop = shop;
+    this.planner = planner;
+    reducer = new Reducer(size);
+    plan = planner.plan(Kind.BARRIER, 0);
+  }
+
+  /** Whether another order of reduction could give other bits. */
+  boolean matters(Call call) {
+    boolean isOneStep = size == 2 && (call.op == Op.SUM || call.op == Op.PROD);
+    boolean selects = call.op == Op.MIN || call.op == Op.MAX;
+    return call.kind.reduces() && call.type.isFloatingPoint() && !selects && !isOneStep;
+  }
+
+  @Override
+  Fold newTrack(int index) {
+    return new Fold(new Channel(shop, new Crew(size, shop.rank(), rank -> rank), index));
+  }
+
+  @Override
+  public void start(Call call) {
+    plan = planner.plan(Kind.ALL_TO_ALL, bytesOf(call));
+    cut(call, plan, 1);
+  }
+
+  @Override
+  boolean startCrossing(Fold fold) {
+    long share = shareBytes(fold);
+    long block = blockBytes(fold);
+    HostBuffer outgoing = fold.outgoing.atLeast(size * block);
+    MemorySegment send = ((HostBuffer) requireNonNull(call.send)).memory();
+    for (int rank = 0; rank < size; rank++) {
+      long offset = rank * (hasParts(call.kind) ? call.bytes() : share);
+      long bytes = hasParts(call.kind) ? share : Math.min(share, fold.bytes - offset);
+      Bytes.copy(send, fold.at + offset, outgoing.memory(), rank * block, bytes);
+      if (block > share) {
+        outgoing.memory().set(JAVA_DOUBLE_UNALIGNED, rank * block + share, call.scalar);
+      }
+    }
+    fold.folded = false;
+    run(fold, Kind.ALL_TO_ALL, plan, block, fold.incoming.atLeast(size * block));
+    return true;
+  }
+
+  @Override
+  Progress pollCrossing(Fold fold) {
+    Progress progress = fold.channel.poll();
+    if (progress != Progress.DONE || fold.folded) {
+      return progress;
+    }
+    fold.folded = true;
+    long share = shareBytes(fold);
+    if (call.kind == Kind.REDUCE_SCATTER) {
+      fold(fold, (HostBuffer) requireNonNull(call.recv), fold.at);
+      return Progress.DONE;
+    }
+    HostBuffer results = fold.outgoing.atLeast(0);
+    fold(fold, results, shop.rank() * share);
+    Kind gather = call.kind == Kind.REDUCE ? Kind.GATHER : Kind.ALL_GATHER;
+    run(fold, gather, planner.plan(gather, bytesOf(call)), share, results);
+    return Progress.MOVED;
+  }
+
+  @Override
+  void finish(Fold fold) {
+    if (call.kind != Kind.REDUCE_SCATTER && call.recv instanceof HostBuffer recv) {
+      Bytes.copy(fold.outgoing.atLeast(0).memory(), 0, recv.memory(), fold.at, fold.bytes);
+    }
+  }
+
+  private void run(Fold fold, Kind kind, Plan how, long blockBytes, HostBuffer output) {
+    Segment segment = fold.channel.load(kind, how.algorithm(), kind.hasRoot() ? call.peer : 0);
+    segment.describe(call, call.type, Op.SUM, kind != Kind.ALL_TO_ALL);
+    segment.cutIntoParts(blockBytes, null);
+    segment.input.packed(fold.outgoing.atLeast(0), 0);
+    segment.output.packed(output, 0);
+    fold.channel.begin();
+  }
+
+  private void fold(Fold fold, HostBuffer into, long at) {
+    long share = shareBytes(fold);
+    long block = blockBytes(fold);
+    MemorySegment shares = fold.incoming.atLeast(0).memory();
+    for (int rank = 0; rank < size && share > 0; rank++) {
+      double scalar = block > share ? shares.get(JAVA_DOUBLE_UNALIGNED, rank * block + share) : 1;
+      reducer.source(rank, shares, rank * block, scalar);
+    }
+    if (share > 0) {
+      reducer.reduce(call.type, call.op, into.memory(), at, share / call.type.byteSize());
+    }
+  }
+
+  /** What each rank folds of a segment. Shares that run past its end are padded. */
+  private long shareBytes(Fold fold) {
+    int each = call.type.byteSize();
+    return hasParts(call.kind) ? fold.bytes : Math.ceilDiv(fold.bytes / each, size) * each;
+  }
+
+  /** A share as it travels: followed by its rank's scalar, if the op has one. */
+  private long blockBytes(Fold fold) {
+    return shareBytes(fold) + (call.op == Op.PRE_MUL_SUM ? Double.BYTES : 0);
+  }
+
+  @Override
+  public void close() {
+    super.close();
+    reducer.close();
+  }
+}

@@ -1,0 +1,189 @@
+package io.jccl.host;
+
+import io.jccl.call.Call;
+import io.jccl.call.Kind;
+import io.jccl.call.Operation;
+import io.jccl.schedule.Plan;
+import io.jccl.settings.Subsystem;
+import io.jccl.trace.Log;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * A collective that spans machines. It is cut into segments, each the same <i>stretch</i> of every
+ * part. A segment is <i>opened</i> within the machine, <i>crosses</i> the network on a track, and
+ * is <i>closed</i> within the machine. Segments take the tracks in turn, and cross side by side.
+ *
+ * <p>All ranks open and close in the same order, whatever the timing: as many openings as there are
+ * tracks, and then a closing and an opening in turn.
+ */
+abstract class Pipeline<T extends Pipeline.Track> implements Operation, AutoCloseable {
+  /** What one segment at a time needs. */
+  static class Track implements AutoCloseable {
+    final Channel channel;
+
+    /** Where the segment's stretch starts in each part, and its length. */
+    long at;
+
+    long bytes;
+    boolean crossing;
+
+    Track(Channel channel) {
+      this.channel = channel;
+    }
+
+    @Override
+    public void close() {
+      channel.close();
+    }
+  }
+
+  private static final int CACHE_LINE = 64;
+
+  final int size;
+  private final Log log;
+  private final List<T> tracks = new ArrayList<>();
+
+  Call call = new Call();
+  private long stretch;
+  private int width;
+  private long segments;
+  private long opened;
+  private long closed;
+
+  /** Whether an opening or a closing is under way. */
+  private boolean busy;
+
+  Pipeline(Site site) {
+    size = site.peers().size();
+    log = site.log();
+  }
+
+  abstract T newTrack(int index);
+
+  /** Starts to open a segment, which {@link #pollLocal} finishes. */
+  void startOpening(T track) {}
+
+  /** Starts to close a segment, which {@link #pollLocal} finishes. */
+  void startClosing(T track) {}
+
+  Progress pollLocal() {
+    return Progress.DONE;
+  }
+
+  /** Starts an opened segment on its way. Returns false if that is another rank's job. */
+  abstract boolean startCrossing(T track);
+
+  Progress pollCrossing(T track) {
+    return track.channel.poll();
+  }
+
+  /** Follows a segment's closing. */
+  void finish(T track) {}
+
+  /** Whether the call's larger buffer has a part for each rank. */
+  static boolean hasParts(Kind kind) {
+    return kind != Kind.ALL_REDUCE && kind != Kind.REDUCE && kind != Kind.BROADCAST;
+  }
+
+  /** The bytes of a call's larger buffer. */
+  final long bytesOf(Call call) {
+    return call.bytes() * (hasParts(call.kind) ? size : 1);
+  }
+
+  /** Cuts a call as planned, with a track for each of the plan's channels on each rail. */
+  final void cut(Call call, Plan plan, int rails) {
+    this.call = call;
+    long most = plan.segmentBytes() / (hasParts(call.kind) ? size : 1);
+    stretch = most < CACHE_LINE ? Math.max(Long.BYTES, most & -Long.BYTES) : most & -CACHE_LINE;
+    segments = Math.max(1, Math.ceilDiv(call.bytes(), stretch));
+    width = (int) Math.min(segments, (long) plan.channels() * rails);
+    while (tracks.size() < width) {
+      tracks.add(newTrack(tracks.size()));
+    }
+    opened = 0;
+    closed = 0;
+    if (log.logs(Subsystem.TUNING)) {
+      log.info(Subsystem.TUNING, Briefing.choice(call.kind, bytesOf(call), plan));
+    }
+  }
+
+  @Override
+  public final Progress poll() {
+    boolean moved = pollOpening();
+    for (long segment = closed; segment < opened; segment++) {
+      T track = trackOf(segment);
+      if (track.crossing) {
+        Progress progress = pollCrossing(track);
+        moved |= progress != Progress.IDLE;
+        track.crossing = progress != Progress.DONE;
+      }
+    }
+    moved |= pollClosing();
+    return closed == segments ? Progress.DONE : moved ? Progress.MOVED : Progress.IDLE;
+  }
+
+  private boolean opensNext() {
+    return opened < segments && opened - closed < width;
+  }
+
+  private boolean pollOpening() {
+    if (!opensNext()) {
+      return false;
+    }
+    T track = trackOf(opened);
+    if (!busy) {
+      track.at = opened * stretch;
+      track.bytes = Math.min(stretch, call.bytes() - track.at);
+      startOpening(track);
+    }
+    Progress progress = pollLocal();
+    busy = progress != Progress.DONE;
+    if (!busy) {
+      track.crossing = startCrossing(track);
+      opened++;
+    }
+    return progress != Progress.IDLE;
+  }
+
+  private boolean pollClosing() {
+    T track = trackOf(closed);
+    if (opensNext() || track.crossing) {
+      return false;
+    }
+    if (!busy) {
+      startClosing(track);
+    }
+    Progress progress = pollLocal();
+    busy = progress != Progress.DONE;
+    if (!busy) {
+      finish(track);
+      closed++;
+    }
+    return progress != Progress.IDLE;
+  }
+
+  /** Whether an opening or a closing cannot go on until {@code rank} acts. */
+  boolean awaitsLocally(int rank) {
+    return false;
+  }
+
+  @Override
+  public final boolean awaits(int rank) {
+    for (long segment = closed; segment < opened; segment++) {
+      if (trackOf(segment).crossing && trackOf(segment).channel.awaits(rank)) {
+        return true;
+      }
+    }
+    return busy && awaitsLocally(rank);
+  }
+
+  private T trackOf(long segment) {
+    return tracks.get((int) (segment % width));
+  }
+
+  @Override
+  public void close() {
+    tracks.forEach(Track::close);
+  }
+}

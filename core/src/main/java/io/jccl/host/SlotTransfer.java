@@ -1,0 +1,46 @@
+package io.jccl.host;
+
+import io.jccl.control.Neighbours;
+import io.jccl.memory.HostBuffer;
+import io.jccl.transport.Slots;
+
+/**
+ * A transfer between neighbours. The data follows the header in the first slot, and goes on in
+ * further ones. Or the sender lends its buffer: then the count is complemented, a ticket and an
+ * offset follow, and the receiver releases the slot when it has read the buffer where it lies.
+ */
+abstract class SlotTransfer extends Transfer {
+  static final int SIGNATURE = 0;
+  static final int COUNT = 8;
+  static final int TICKET = 16;
+  static final int OFFSET = 24;
+  private static final int HEADER_BYTES = 16;
+
+  final Neighbours neighbours;
+  final int seat;
+  final Slots slots;
+
+  SlotTransfer(Site site, int peer, int lane, boolean sends) {
+    super(site, peer, sends);
+    neighbours = site.peers().neighbours();
+    seat = site.peers().layout().seatOf(peer);
+    slots = new Slots(neighbours, seat, lane);
+  }
+
+  /** How many bytes of the slot at hand are header. */
+  final int headerBytes() {
+    return headerPassed ? 0 : HEADER_BYTES;
+  }
+
+  /** How many bytes of the slot at hand are data. */
+  final int pieceBytes(HostBuffer buffer) {
+    return (int) Math.min(buffer.bytes() - doneBytes, slots.slotBytes() - headerBytes());
+  }
+
+  /** Notes that a piece has passed through a slot. */
+  final Progress passed(HostBuffer buffer, int piece) {
+    headerPassed = true;
+    doneBytes += piece;
+    return doneBytes == buffer.bytes() ? Progress.DONE : Progress.MOVED;
+  }
+}

@@ -1,0 +1,70 @@
+package io.jccl.host;
+
+import io.jccl.call.Call;
+import io.jccl.call.Kind;
+import io.jccl.call.Operation;
+import io.jccl.control.Layout;
+import io.jccl.schedule.Planner;
+import io.jccl.settings.Settings;
+import io.jccl.transport.Links;
+import java.util.EnumSet;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/** Chooses, from a call's signature alone, which {@link Pipeline} takes it across machines. */
+final class SpanningCollectives implements AutoCloseable {
+  private final Workshop shop;
+  private final boolean isFlat;
+  private final FlatCollective flat;
+  private final LayeredCollective layered;
+  private final @Nullable OrderedReduction ordered;
+
+  /** The collectives for which {@code NCCL_PROTO} rules out sending from where the data lies. */
+  private final Set<Kind> copied = EnumSet.noneOf(Kind.class);
+
+  SpanningCollectives(Site site, Links links, DirectCollective direct) {
+    Settings settings = site.settings();
+    Layout layout = site.peers().layout();
+    shop = Workshop.of(site.peers().rank(), links);
+    isFlat = layout.machines() == layout.size();
+    Planner ofRanks = new Planner(settings, layout.size());
+    Planner ofMachines = isFlat ? ofRanks : new Planner(settings, layout.machines());
+    flat = new FlatCollective(site, shop, ofRanks);
+    layered = new LayeredCollective(site, shop, ofMachines, direct);
+    ordered =
+        settings.get(Settings.DETERMINISTIC) ? new OrderedReduction(site, shop, ofRanks) : null;
+    for (Kind kind : Kind.values()) {
+      if (settings
+          .find(Settings.PROTO)
+          .filter(p -> !p.allows(kind.toString(), "Simple"))
+          .isPresent()) {
+        copied.add(kind);
+      }
+    }
+  }
+
+  Operation barrier() {
+    return isFlat ? flat : layered;
+  }
+
+  Operation of(Call call) {
+    shop.links().sockets().allowInPlace(!copied.contains(call.kind));
+    if (ordered != null && ordered.matters(call)) {
+      return ordered;
+    }
+    return switch (call.kind) {
+      case ALL_TO_ALL, GATHER, SCATTER -> flat; // no hierarchy could save them a byte
+      default -> isFlat && !layered.transforms(call) ? flat : layered;
+    };
+  }
+
+  @Override
+  public void close() {
+    try (shop;
+        flat;
+        layered;
+        ordered) {
+      // Closes them all.
+    }
+  }
+}

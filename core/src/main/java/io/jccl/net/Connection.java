@@ -1,0 +1,153 @@
+package io.jccl.net;
+
+import static java.nio.channels.SelectionKey.OP_CONNECT;
+import static java.nio.channels.SelectionKey.OP_READ;
+import static java.nio.channels.SelectionKey.OP_WRITE;
+
+import java.io.Closeable;
+import java.io.EOFException;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.net.StandardSocketOptions;
+import java.nio.ByteBuffer;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.Selector;
+import java.nio.channels.SocketChannel;
+import java.util.ArrayDeque;
+import java.util.Queue;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A TCP connection that never waits, for a handshake and then {@link Frame}s. One thread a time.
+ */
+public final class Connection implements Wire, AutoCloseable {
+  private final SocketChannel channel;
+  private final Queue<ByteBuffer> unsent = new ArrayDeque<>();
+  private @Nullable ByteBuffer unfinished;
+  private Frame.@Nullable Head head;
+  private @Nullable SelectionKey key;
+
+  Connection(SocketChannel channel) throws IOException {
+    this.channel = channel;
+    try {
+      channel.configureBlocking(false);
+      channel.setOption(StandardSocketOptions.TCP_NODELAY, true);
+    } catch (IOException e) {
+      close();
+      throw e;
+    }
+  }
+
+  /** Starts to connect. */
+  static Connection to(InetSocketAddress address) throws IOException {
+    Connection connection = new Connection(SocketChannel.open());
+    try {
+      connection.channel.connect(address);
+      return connection;
+    } catch (IOException | IllegalArgumentException e) {
+      connection.close();
+      throw e instanceof IOException known ? known : new IOException("this machine has no IPv6", e);
+    }
+  }
+
+  boolean finishConnect() throws IOException {
+    boolean connected = channel.finishConnect();
+    updateInterest();
+    return connected;
+  }
+
+  /** Has the selector's thread run {@code serve} whenever there is something to do here. */
+  public void watch(Selector selector, Runnable serve) throws IOException {
+    key = channel.register(selector, 0, serve);
+    updateInterest();
+  }
+
+  /** Hands the socket over to carry data. */
+  public SocketChannel detach() {
+    if (key != null) {
+      key.cancel();
+    }
+    return channel;
+  }
+
+  /** This end's address. */
+  public InetAddress localAddress() {
+    return channel.socket().getLocalAddress();
+  }
+
+  @Override
+  public void send(byte[] bytes) {
+    unsent.add(ByteBuffer.wrap(bytes));
+    flush();
+  }
+
+  public void post(Frame frame) {
+    send(frame.encoded());
+  }
+
+  /** Sends what there is room for. Returns whether that was everything. */
+  public boolean flush() {
+    try {
+      for (ByteBuffer next; (next = unsent.peek()) != null; unsent.remove()) {
+        channel.write(next);
+        if (next.hasRemaining()) {
+          break;
+        }
+      }
+    } catch (IOException e) {
+      unsent.clear(); // reading finds out how it ended, after what the peer said before
+    }
+    updateInterest();
+    return unsent.isEmpty();
+  }
+
+  @Override
+  public byte @Nullable [] receive(int length) throws IOException {
+    ByteBuffer bytes = unfinished != null ? unfinished : ByteBuffer.allocate(length);
+    if (length > 0 && channel.read(bytes) < 0) {
+      throw new EOFException("it hung up");
+    }
+    unfinished = bytes.hasRemaining() ? bytes : null;
+    return bytes.hasRemaining() ? null : bytes.array();
+  }
+
+  /** The next frame, or null if it has not all come. Throws if the connection has ended. */
+  public @Nullable Frame next() throws IOException {
+    if (head == null) {
+      byte[] bytes = receive(Frame.Head.BYTES);
+      if (bytes == null) {
+        return null;
+      }
+      head = Frame.Head.of(bytes);
+    }
+    byte[] body = receive(head.length());
+    if (body == null) {
+      return null;
+    }
+    Frame frame = new Frame(head.kind(), body);
+    head = null;
+    return frame;
+  }
+
+  private void updateInterest() {
+    if (key != null && key.isValid()) {
+      int writing = unsent.isEmpty() ? 0 : OP_WRITE;
+      key.interestOps(channel.isConnectionPending() ? OP_CONNECT : OP_READ | writing);
+    }
+  }
+
+  @Override
+  public void close() {
+    closeQuietly(channel);
+  }
+
+  /** Closes a socket or a selector, whose descriptor is gone even if that reports an error. */
+  @SuppressWarnings("EmptyCatch")
+  public static void closeQuietly(Closeable resource) {
+    try {
+      resource.close();
+    } catch (IOException ignored) {
+    }
+  }
+}

@@ -1,0 +1,193 @@
+package io.jccl.net;
+
+import io.jccl.net.Interfaces.Nic;
+import io.jccl.os.Errors;
+import io.jccl.os.Host;
+import io.jccl.settings.Settings;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.net.BindException;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.Selector;
+import java.nio.channels.ServerSocketChannel;
+import java.nio.channels.SocketChannel;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.SequencedSet;
+import java.util.function.BiConsumer;
+import java.util.function.Function;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A TCP listener that lets only members through. It listens on all interfaces, so that ranks of its
+ * own machine can use loopback, unless loopback is all that it may use.
+ */
+final class Door implements AutoCloseable {
+  /** Unproved connections beyond this many push out the oldest. A member then dials again. */
+  private static final int MOST_STRANGERS = 512;
+
+  private static final int ACCEPTS_AT_ONCE = 32;
+  private static final int BACKLOG = 4096;
+
+  private final ServerSocketChannel listener;
+  private final List<InetAddress> addresses;
+  private final SequencedSet<Connection> strangers = new LinkedHashSet<>();
+
+  private Door(ServerSocketChannel listener, List<InetAddress> addresses) {
+    this.listener = listener;
+    this.addresses = addresses;
+  }
+
+  /** Listens at any port that the settings allow. */
+  static Door open(Settings settings) {
+    int[] ports =
+        settings
+            .find(Settings.PORT_RANGE)
+            .map(range -> IntStream.rangeClosed(range.low(), range.high()).toArray())
+            .orElse(new int[1]);
+    String range = settings.text(Settings.PORT_RANGE).orElse("");
+    return open(usable(settings), ports, "no port of JCCL_PORT_RANGE=" + range + " is free");
+  }
+
+  /** Listens at the first of these addresses' ports that is free. */
+  static Door open(List<InetSocketAddress> wanted, Settings settings) {
+    boolean local = wanted.stream().allMatch(Door::isLoopback);
+    return open(
+        local ? List.of(loopbackOf(wanted.getFirst())) : usable(settings),
+        wanted.stream().mapToInt(InetSocketAddress::getPort).distinct().toArray(),
+        "rank 0 finds no free port among %s; choose another with JCCL_PORT or NCCL_COMM_ID"
+            .formatted(wanted.stream().map(Dialer::name).toList()));
+  }
+
+  /** Where rank 0 is: on loopback, whatever the launcher calls it, if no other way is allowed. */
+  static List<InetSocketAddress> confine(List<InetSocketAddress> given, Settings settings) {
+    if (given.stream().allMatch(Door::isLoopback)) {
+      return given;
+    }
+    List<InetAddress> usable = usable(settings);
+    return !usable.stream().allMatch(InetAddress::isLoopbackAddress)
+        ? given
+        : given.stream().map(a -> new InetSocketAddress(usable.getFirst(), a.getPort())).toList();
+  }
+
+  /** Looks up no name: one that means loopback here may mean this machine elsewhere. */
+  static boolean isLoopback(InetSocketAddress address) {
+    String host = address.getHostString();
+    return host.matches("localhost|127[.\\d]+|[0:]+1");
+  }
+
+  private static InetAddress loopbackOf(InetSocketAddress address) {
+    String host = address.getHostString();
+    return host.equals("localhost")
+        ? InetAddress.getLoopbackAddress()
+        : InetAddress.ofLiteral(host);
+  }
+
+  private static List<InetAddress> usable(Settings settings) {
+    return Interfaces.usable(settings).stream().map(Nic::address).toList();
+  }
+
+  private static Door open(List<InetAddress> addresses, int[] ports, String ifTaken) {
+    boolean local = addresses.stream().allMatch(InetAddress::isLoopbackAddress);
+    try {
+      for (int port : ports) {
+        ServerSocketChannel listener = ServerSocketChannel.open();
+        try {
+          listener.bind(new InetSocketAddress(local ? addresses.getFirst() : null, port), BACKLOG);
+          listener.configureBlocking(false);
+          return new Door(listener, addresses);
+        } catch (IOException e) {
+          listener.close();
+          if (!(e instanceof BindException) || port == 0) {
+            throw e;
+          }
+        }
+      }
+    } catch (IOException e) {
+      throw Errors.system("listen for other ranks", e);
+    }
+    throw Errors.system(ifTaken);
+  }
+
+  /** Where to call. An address that is known to lead out, if it is allowed, comes first. */
+  Place place(@Nullable InetAddress proven) {
+    Stream<InetAddress> best =
+        Stream.ofNullable(proven).filter(a -> addresses.contains(a) && !a.isLoopbackAddress());
+    return new Place(
+        Host.networkStack(),
+        listener.socket().getLocalPort(),
+        Stream.concat(best, addresses.stream()).distinct().limit(Place.MOST_ADDRESSES).toList());
+  }
+
+  /** Has the selector's thread shake hands with callers, and pass on those who are members. */
+  void watch(
+      Selector selector,
+      Function<String, @Nullable Secret> secrets,
+      Hello self,
+      BiConsumer<Hello, Connection> admit) {
+    Runnable accept =
+        () -> {
+          Connection caller;
+          for (int i = 0; i < ACCEPTS_AT_ONCE && (caller = accept()) != null; i++) {
+            greet(selector, caller, Handshake.answer(caller, secrets, self), admit);
+          }
+        };
+    try {
+      listener.register(selector, SelectionKey.OP_ACCEPT, accept);
+    } catch (IOException e) {
+      throw Errors.system("listen for other ranks", e);
+    }
+  }
+
+  private @Nullable Connection accept() {
+    try {
+      SocketChannel channel = listener.accept();
+      return channel == null ? null : new Connection(channel);
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  private void greet(
+      Selector selector,
+      Connection caller,
+      Handshake handshake,
+      BiConsumer<Hello, Connection> admit) {
+    strangers.add(caller);
+    if (strangers.size() > MOST_STRANGERS) {
+      strangers.removeFirst().close();
+    }
+    try {
+      caller.watch(selector, () -> advance(caller, handshake, admit));
+    } catch (IOException e) {
+      drop(caller);
+    }
+  }
+
+  private void advance(
+      Connection caller, Handshake handshake, BiConsumer<Hello, Connection> admit) {
+    try {
+      Hello hello = handshake.poll();
+      if (hello != null) {
+        strangers.remove(caller);
+        admit.accept(hello, caller);
+      }
+    } catch (IOException e) {
+      drop(caller);
+    }
+  }
+
+  private void drop(Connection caller) {
+    strangers.remove(caller);
+    caller.close();
+  }
+
+  @Override
+  public void close() {
+    Connection.closeQuietly(listener);
+  }
+}

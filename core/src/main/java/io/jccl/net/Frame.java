@@ -1,0 +1,89 @@
+package io.jccl.net;
+
+import java.io.ByteArrayInputStream;
+import java.io.ByteArrayOutputStream;
+import java.io.DataInput;
+import java.io.DataInputStream;
+import java.io.DataOutput;
+import java.io.DataOutputStream;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.net.ProtocolException;
+import java.nio.ByteBuffer;
+
+/** A control message between members: on the wire, its kind, its body's length, and the body. */
+@SuppressWarnings("ArrayRecordComponent")
+public record Frame(Kind kind, byte[] body) {
+  /** What a frame says. */
+  public enum Kind {
+    /** To the root, a member's contribution to a round; from it, each member's in turn. */
+    CARD,
+
+    /** From the root: ranks that it is waiting for. */
+    MISSING,
+
+    /** To and from the root: the ranks have met without it. */
+    DISMISSED,
+
+    FAILURE,
+    STATUS,
+    GOODBYE
+  }
+
+  /** Something that can be a frame's body. */
+  public interface Body {
+    void writeTo(DataOutput out) throws IOException;
+
+    default byte[] toBytes() {
+      ByteArrayOutputStream bytes = new ByteArrayOutputStream();
+      try {
+        writeTo(new DataOutputStream(bytes));
+      } catch (IOException e) {
+        throw new UncheckedIOException(e);
+      }
+      return bytes.toByteArray();
+    }
+  }
+
+  /** What precedes a body. */
+  record Head(Kind kind, int length) {
+    static final int BYTES = 3;
+
+    static Head of(byte[] bytes) throws ProtocolException {
+      int length = ByteBuffer.wrap(bytes).getChar(1);
+      if (bytes[0] < 0 || bytes[0] >= Kind.values().length || length > MOST_BYTES) {
+        throw new ProtocolException("a frame of kind " + bytes[0] + " and " + length + " bytes");
+      }
+      return new Head(Kind.values()[bytes[0]], length);
+    }
+  }
+
+  static final int MOST_BYTES = 16 << 10;
+
+  public Frame(Kind kind) {
+    this(kind, new byte[0]);
+  }
+
+  public Frame(Kind kind, Body body) {
+    this(kind, body.toBytes());
+  }
+
+  /** A text, cut so that a few of them fit into a frame. */
+  public static String cut(String text) {
+    return text.length() <= 2000 ? text : text.substring(0, 2000) + "...";
+  }
+
+  /** The body, to be decoded. Reading past its end throws. */
+  public DataInput fields() {
+    return new DataInputStream(new ByteArrayInputStream(body));
+  }
+
+  public ProtocolException unexpected() {
+    return new ProtocolException("an unexpected " + kind + " frame");
+  }
+
+  byte[] encoded() {
+    ByteBuffer bytes = ByteBuffer.allocate(Head.BYTES + body.length);
+    return bytes.put((byte) kind.ordinal()).putChar((char) body.length).put(body).array();
+  }
+}

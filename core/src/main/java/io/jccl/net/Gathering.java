@@ -1,0 +1,207 @@
+package io.jccl.net;
+
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import io.jccl.JcclException;
+import io.jccl.net.Frame.Kind;
+import io.jccl.os.Errors;
+import java.io.ByteArrayOutputStream;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.BitSet;
+import java.util.List;
+import java.util.SortedMap;
+import java.util.TreeMap;
+import java.util.concurrent.CountDownLatch;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One communicator's ranks at the {@link Root}. In each of {@link #ROUNDS} rounds, every rank hands
+ * in a card and gets all ranks' cards. If one gives up or goes, all are told why. Only the root's
+ * thread calls this.
+ */
+final class Gathering {
+  static final int ROUNDS = 3;
+
+  /** How many of the missing ranks are named. */
+  static final int MOST_NAMED = 32;
+
+  /** How long a failure is kept for ranks that come late. */
+  private static final long MEMORY_NANOS = 60_000_000_000L;
+
+  private final Secret secret;
+  private final Loop loop;
+  private final List<Connection> connections = new ArrayList<>();
+  private final SortedMap<Integer, Connection> members = new TreeMap<>();
+  private final SortedMap<Integer, Frame> cards = new TreeMap<>();
+  private final BitSet told = new BitSet();
+  private final CountDownLatch end = new CountDownLatch(1);
+  private @Nullable Hello first;
+  private @Nullable Failure failure;
+  private long failedAt;
+  private long reportedAt;
+  private boolean changed;
+  private int round;
+
+  Gathering(Secret secret, Loop loop) {
+    this.secret = secret;
+    this.loop = loop;
+  }
+
+  /** Null once the meeting is over: whoever calls then is of the next one with the same id. */
+  @Nullable Secret secret() {
+    return round < ROUNDS ? secret : null;
+  }
+
+  void admit(Hello hello, Connection connection) {
+    try {
+      connection.watch(loop.selector, () -> read(hello, connection));
+      connections.add(connection);
+    } catch (IOException e) {
+      connection.close();
+    }
+  }
+
+  private void read(Hello hello, Connection connection) {
+    try {
+      connection.flush();
+      for (Frame frame; (frame = connection.next()) != null; ) {
+        obey(hello, connection, frame);
+      }
+    } catch (IOException e) {
+      connection.close();
+      connections.remove(connection);
+      if (members.remove(hello.rank(), connection) && round < ROUNDS) {
+        fail(Failure.of(Errors.leftDuringInit(List.of(hello.rank()), missing()), hello.rank()));
+      }
+    }
+  }
+
+  private void obey(Hello hello, Connection connection, Frame frame) throws IOException {
+    if (failure == null && round < ROUNDS && !connection.equals(members.get(hello.rank()))) {
+      enrol(hello, connection);
+    }
+    if (failure != null) {
+      tell(hello.rank(), connection);
+    } else if (round == ROUNDS || frame.kind() == Kind.DISMISSED) {
+      dismiss();
+    } else if (frame.kind() == Kind.FAILURE) {
+      fail(Failure.readFrom(frame.fields()));
+    } else if (frame.kind() == Kind.CARD) {
+      collect(hello, frame);
+    } else {
+      throw frame.unexpected();
+    }
+  }
+
+  private void enrol(Hello hello, Connection connection) throws IOException {
+    if (hello.rank() < 0 || hello.rank() >= hello.size() || hello.size() > Invitation.MOST_RANKS) {
+      throw new IOException("no such rank");
+    }
+    try {
+      Hello root = new Hello("", Invitation.ROOT, hello.size(), 0);
+      (first == null ? root : first).checkAgainst(hello);
+      if (members.putIfAbsent(hello.rank(), connection) != null) {
+        throw Errors.claimedTwice(hello.rank());
+      }
+      first = first == null ? hello : first;
+    } catch (JcclException e) {
+      fail(Failure.of(e, hello.rank()));
+    }
+  }
+
+  private void collect(Hello hello, Frame card) {
+    cards.put(hello.rank(), card);
+    changed = true;
+    if (cards.size() == hello.size()) {
+      ByteArrayOutputStream all = new ByteArrayOutputStream();
+      cards.values().forEach(each -> all.writeBytes(each.encoded()));
+      byte[] roster = all.toByteArray();
+      members.values().forEach(member -> member.send(roster));
+      cards.clear();
+      round++;
+    }
+  }
+
+  private void fail(Failure why) {
+    failure = why;
+    failedAt = System.nanoTime();
+    members.forEach(this::tell);
+    members.clear();
+    cards.clear();
+    if (why.sort() == Failure.Sort.TIMEOUT) { // the ranks may try again
+      failure = null;
+      first = null;
+      round = 0;
+      told.clear();
+    }
+  }
+
+  private void tell(int rank, Connection connection) {
+    if (failure != null) {
+      connection.post(new Frame(Kind.FAILURE, failure));
+      told.set(Math.clamp(rank, 0, Invitation.MOST_RANKS));
+    }
+  }
+
+  /** Ends a meeting that is no longer needed. One that has failed stays for its last ranks. */
+  void dismiss() {
+    if (failure == null) {
+      connections.forEach(connection -> connection.post(new Frame(Kind.DISMISSED)));
+      round = ROUNDS;
+    }
+  }
+
+  boolean isBusy() {
+    return first != null || failure != null;
+  }
+
+  /** Does what is due. Returns true once all is said, with the connections closed. */
+  boolean tick() {
+    long now = System.nanoTime();
+    if (changed && failure == null && round < ROUNDS && now - reportedAt > 50_000_000) {
+      changed = false;
+      reportedAt = now;
+      List<Integer> missing = missing();
+      Frame frame = new Frame(Kind.MISSING, out -> out.writeChars(asChars(missing)));
+      members.values().forEach(member -> member.post(frame));
+    }
+    boolean over =
+        failure == null
+            ? round == ROUNDS
+            : told.cardinality() >= size() || now - failedAt > MEMORY_NANOS;
+    if (!over || !connections.stream().allMatch(Connection::flush)) {
+      return false;
+    }
+    connections.forEach(Connection::close);
+    end.countDown();
+    return true;
+  }
+
+  void awaitEnd(long nanos) {
+    try {
+      boolean _ = end.await(nanos, NANOSECONDS);
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+    }
+  }
+
+  private int size() {
+    return first == null ? Invitation.MOST_RANKS : first.size();
+  }
+
+  private List<Integer> missing() {
+    return IntStream.range(0, size())
+        .filter(rank -> !cards.containsKey(rank))
+        .limit(MOST_NAMED)
+        .boxed()
+        .toList();
+  }
+
+  private static String asChars(List<Integer> ranks) {
+    StringBuilder chars = new StringBuilder();
+    ranks.forEach(rank -> chars.append((char) (int) rank));
+    return chars.toString();
+  }
+}

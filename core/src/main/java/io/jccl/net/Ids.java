@@ -1,0 +1,80 @@
+package io.jccl.net;
+
+import io.jccl.UniqueId;
+import io.jccl.net.Invitation.Host;
+import io.jccl.os.Errors;
+import io.jccl.settings.Settings;
+import java.io.ByteArrayInputStream;
+import java.io.DataInput;
+import java.io.DataInputStream;
+import java.io.IOException;
+import java.net.InetSocketAddress;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Optional;
+
+/**
+ * What a {@link UniqueId} holds after its format's version: who hosts the meeting, the secret, and
+ * the creator's {@link Place} if that is the host.
+ */
+public final class Ids {
+  private static final int AT_CREATOR = 0;
+  private static final int AT_COMM_ID = 1;
+  private static final int AT_COMM_ID_WITHOUT_SECRET = 2;
+
+  private Ids() {}
+
+  /** The content of a new id, for whose ranks this process now listens. */
+  public static byte[] create(Settings settings) {
+    Secret secret = Secret.random();
+    Place place = Root.serveId(secret, settings);
+    Frame.Body content =
+        out -> {
+          out.writeByte(AT_CREATOR);
+          secret.writeTo(out);
+          place.writeTo(out);
+        };
+    return content.toBytes();
+  }
+
+  /** An invitation that needs no id, since it stays in this process, which now listens. */
+  public static Invitation invite(Settings settings) {
+    Secret secret = Secret.random();
+    return Invitation.ofCreator(secret, Root.serveId(secret, settings).routes());
+  }
+
+  /** The content of the id that every process makes alike when {@code NCCL_COMM_ID} is set. */
+  public static byte[] atCommId(Optional<byte[]> job) {
+    Frame.Body content =
+        out -> {
+          out.writeByte(job.isPresent() ? AT_COMM_ID : AT_COMM_ID_WITHOUT_SECRET);
+          Secret.of(job.map(HexFormat.of()::formatHex).orElse("")).derive("id").writeTo(out);
+        };
+    return content.toBytes();
+  }
+
+  public static Invitation invitation(UniqueId id, Settings settings) {
+    byte[] bytes = HexFormat.of().parseHex(id.toString());
+    DataInput in = new DataInputStream(new ByteArrayInputStream(bytes, 1, bytes.length - 1));
+    try {
+      int host = in.readByte();
+      Secret secret = Secret.readFrom(in);
+      if (host == AT_CREATOR) {
+        return Invitation.ofCreator(secret, Place.readFrom(in).routes());
+      }
+      InetSocketAddress address =
+          settings
+              .find(Settings.COMM_ID)
+              .orElseThrow(
+                  () -> Errors.usage("the id was made with NCCL_COMM_ID; set that on all ranks"));
+      String label = "port " + address.getPort();
+      return new Invitation(
+          secret.derive(label),
+          label,
+          List.of(address),
+          host == AT_COMM_ID ? Host.RANK_ZERO : Host.NOBODY);
+    } catch (IOException e) {
+      throw new IllegalArgumentException("the id is not one that UniqueId.create() made", e);
+    }
+  }
+}

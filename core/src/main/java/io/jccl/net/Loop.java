@@ -1,0 +1,84 @@
+package io.jccl.net;
+
+import io.jccl.os.Errors;
+import io.jccl.wait.Threads;
+import java.io.IOException;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.Selector;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+
+/** A thread that serves sockets: it runs the attachment of each key that is ready. */
+final class Loop {
+  /** What the thread works for. */
+  interface Owner {
+    /**
+     * Runs after each wake-up. Returns the milliseconds until it must run again, or 0 for never.
+     */
+    long tick();
+
+    /** The thread has ended on an error. */
+    void broke(Throwable cause);
+  }
+
+  final Selector selector;
+  private final Queue<Runnable> tasks = new ConcurrentLinkedQueue<>();
+  private final Thread thread;
+  private volatile boolean stopping;
+
+  Loop(String name, Owner owner) {
+    selector = openSelector();
+    thread = Threads.daemon(name, () -> run(owner));
+  }
+
+  private static Selector openSelector() {
+    try {
+      return Selector.open();
+    } catch (IOException e) {
+      throw Errors.system("watch sockets", e);
+    }
+  }
+
+  void start() {
+    thread.start();
+  }
+
+  /** Has the thread run a task, unless it has stopped. */
+  void execute(Runnable task) {
+    tasks.add(task);
+    selector.wakeup();
+  }
+
+  /** Ends the thread, which closes all the sockets that it watches. Others wait for that. */
+  void stop() {
+    stopping = true;
+    selector.wakeup();
+    if (!Thread.currentThread().equals(thread)) {
+      Threads.join(thread);
+    }
+  }
+
+  private void run(Owner owner) {
+    try {
+      for (long millis = owner.tick(); !stopping; millis = owner.tick()) {
+        selector.select(millis);
+        for (SelectionKey key : selector.selectedKeys()) {
+          if (key.isValid()) {
+            ((Runnable) key.attachment()).run();
+          }
+        }
+        selector.selectedKeys().clear();
+        for (Runnable task; (task = tasks.poll()) != null; ) {
+          task.run();
+        }
+      }
+    } catch (IOException | RuntimeException | OutOfMemoryError e) {
+      owner.broke(e);
+    } finally {
+      selector.keys().stream()
+          .filter(SelectionKey::isValid)
+          .forEach(key -> Connection.closeQuietly(key.channel()));
+      Connection.closeQuietly(selector);
+    }
+  }
+}

@@ -1,0 +1,55 @@
+package io.jccl.net;
+
+import io.jccl.os.Host;
+import java.io.DataInput;
+import java.io.DataOutput;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.Stream;
+
+/**
+ * Where a {@link Door} can be reached. It fits into a {@code UniqueId}.
+ *
+ * @param stack which network stack it is in, as {@link Host#networkStack} tells them apart
+ * @param addresses the best first
+ */
+public record Place(long stack, int port, List<InetAddress> addresses) implements Frame.Body {
+  static final int MOST_ADDRESSES = 4;
+
+  /** What to dial, in order. Ranks of one machine stay on loopback, and others avoid it. */
+  public List<InetSocketAddress> routes() {
+    List<InetAddress> outside = addresses.stream().filter(a -> !a.isLoopbackAddress()).toList();
+    boolean viaLoopback = !outside.isEmpty() && stack == Host.networkStack();
+    return Stream.concat(
+            Stream.ofNullable(viaLoopback ? InetAddress.getLoopbackAddress() : null),
+            (outside.isEmpty() ? addresses : outside).stream())
+        .map(address -> new InetSocketAddress(address, port))
+        .toList();
+  }
+
+  @Override
+  public void writeTo(DataOutput out) throws IOException {
+    out.writeLong(stack);
+    out.writeChar(port);
+    out.writeByte(addresses.size());
+    for (InetAddress address : addresses) {
+      out.writeByte(address.getAddress().length);
+      out.write(address.getAddress());
+    }
+  }
+
+  public static Place readFrom(DataInput in) throws IOException {
+    long stack = in.readLong();
+    int port = in.readChar();
+    List<InetAddress> addresses = new ArrayList<>();
+    for (int left = in.readUnsignedByte(); left > 0; left--) {
+      byte[] address = new byte[in.readUnsignedByte()];
+      in.readFully(address);
+      addresses.add(InetAddress.getByAddress(address));
+    }
+    return new Place(stack, port, addresses);
+  }
+}

@@ -1,0 +1,177 @@
+package io.jccl.net;
+
+import io.jccl.settings.Settings;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.nio.channels.Selector;
+import java.nio.channels.SocketChannel;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A rank's listener, and the thread that makes and accepts its connections to other ranks. Control
+ * connections go to the {@link Operator}; those for data wait here until a link takes them.
+ */
+public final class Switchboard implements AutoCloseable {
+  /** The lane of control connections. */
+  public static final int CONTROL = -1;
+
+  private static final long DIAL_TICK_MILLIS = 20;
+
+  /** Who is told what happens, on the switchboard's thread. */
+  public interface Operator {
+    void contact(int peer, Connection connection, Selector selector);
+
+    /** A connection for data is ready. */
+    void connected();
+
+    void unreachable(int peer, String account);
+
+    void broke(Throwable cause);
+  }
+
+  /** One of the connections between this rank and a peer; {@code dialed} if this rank makes it. */
+  public record Line(int peer, int lane, boolean dialed) {}
+
+  private final Invitation invitation;
+  private final int rank;
+  private final int size;
+  private final Dialer.Retries retries;
+  private final Door door;
+  private final Map<Line, SocketChannel> ready = new ConcurrentHashMap<>();
+  private final Map<Line, Dialer> dialers = new ConcurrentHashMap<>();
+  private final Map<Integer, InetSocketAddress> provenRoutes = new HashMap<>();
+  private List<Place> places = List.of();
+  private @Nullable Loop loop;
+
+  public Switchboard(Invitation invitation, int rank, int size, Settings settings) {
+    this.invitation = invitation;
+    this.rank = rank;
+    this.size = size;
+    retries =
+        new Dialer.Retries(
+            settings.get(Settings.SOCKET_RETRY_CNT),
+            settings.get(Settings.SOCKET_RETRY_SLEEP_MSEC),
+            Long.MAX_VALUE,
+            false);
+    door = Door.open(settings);
+  }
+
+  /** Where other ranks should call; {@code proven} is an address that is known to lead out. */
+  public Place place(@Nullable InetAddress proven) {
+    return door.place(proven);
+  }
+
+  /** Starts to answer and to dial, now that all ranks' places are known. */
+  public void start(List<Place> places, Operator operator) {
+    this.places = places;
+    Loop made = new Loop("jccl-network-" + rank, new Clerk(operator));
+    loop = made;
+    String name = invitation.door(rank);
+    door.watch(
+        made.selector,
+        asked -> asked.equals(name) ? invitation.secret() : null,
+        new Hello(name, rank, size, 0),
+        (hello, connection) -> {
+          if (hello.rank() >= 0 && hello.rank() < size) {
+            deliver(new Line(hello.rank(), hello.lane(), false), connection, operator, made);
+          } else {
+            connection.close();
+          }
+        });
+    made.start();
+  }
+
+  /** Asks for a connection to a peer. Any thread may. */
+  public void dial(int peer, int lane) {
+    Loop running = loop;
+    if (running != null) {
+      running.execute(() -> dialers.computeIfAbsent(new Line(peer, lane, true), this::dialer));
+    }
+  }
+
+  /** A connection for data, which is then the caller's, or null if it is not made yet. */
+  public @Nullable SocketChannel take(Line line) {
+    return ready.remove(line);
+  }
+
+  /** What has come of the attempts that are under way, as the end of a message. */
+  public String obstacles() {
+    StringBuilder text = new StringBuilder();
+    dialers.entrySet().stream()
+        .limit(3)
+        .forEach(
+            each ->
+                text.append(
+                    ". Rank %d has not reached rank %d at %s"
+                        .formatted(rank, each.getKey().peer, each.getValue().account())));
+    return text.toString();
+  }
+
+  private Dialer dialer(Line line) {
+
+    InetSocketAddress proven = provenRoutes.get(line.peer);
+    return new Dialer(
+        proven != null ? List.of(proven) : places.get(line.peer).routes(),
+        invitation.secret(),
+        new Hello(invitation.door(line.peer), rank, size, line.lane),
+        retries,
+        loop == null ? null : loop.selector);
+  }
+
+  private void deliver(Line line, Connection connection, Operator operator, Loop running) {
+    if (line.lane == CONTROL) {
+      operator.contact(line.peer, connection, running.selector);
+    } else if (ready.putIfAbsent(line, connection.detach()) == null) {
+      operator.connected();
+    } else {
+      connection.close();
+    }
+  }
+
+  @Override
+  public void close() {
+    if (loop != null) {
+      loop.stop();
+    }
+    door.close();
+    ready.values().forEach(Connection::closeQuietly);
+  }
+
+  private final class Clerk implements Loop.Owner {
+    private final Operator operator;
+
+    Clerk(Operator operator) {
+      this.operator = operator;
+    }
+
+    @Override
+    public long tick() {
+      dialers.entrySet().removeIf(each -> isOver(each.getKey(), each.getValue()));
+      return dialers.isEmpty() ? 0 : DIAL_TICK_MILLIS;
+    }
+
+    private boolean isOver(Line line, Dialer dialer) {
+      try {
+        Connection connection = dialer.poll();
+        if (connection != null && loop != null) {
+          provenRoutes.put(line.peer, dialer.route());
+          deliver(line, connection, operator, loop);
+        }
+        return connection != null;
+      } catch (IOException e) {
+        operator.unreachable(line.peer, dialer.account());
+        return true;
+      }
+    }
+
+    @Override
+    public void broke(Throwable cause) {
+      operator.broke(cause);
+    }
+  }
+}

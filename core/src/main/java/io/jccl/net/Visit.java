@@ -1,0 +1,178 @@
+package io.jccl.net;
+
+import io.jccl.JcclException;
+import io.jccl.net.Frame.Kind;
+import io.jccl.net.Handshake.WrongSecretException;
+import io.jccl.net.Invitation.Host;
+import io.jccl.os.Errors;
+import io.jccl.settings.Settings;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.locks.LockSupport;
+import org.jspecify.annotations.Nullable;
+
+/** A rank's stay at the {@link Root}, which it opens itself if it is the host. Polled. */
+public final class Visit implements AutoCloseable {
+  private static final Dialer.Retries FOR_EVER = new Dialer.Retries(Long.MAX_VALUE, 5, 250, true);
+
+  /** How long a rank that gives up waits for the root to hear of it. */
+  private static final long FAREWELL_NANOS = 1_000_000_000;
+
+  private final Invitation invitation;
+  private final Hello self;
+  private final @Nullable Root root;
+  private final Dialer dialer;
+  private final List<Frame> cards = new ArrayList<>();
+  private @Nullable Connection connection;
+  private @Nullable Frame unsent;
+  private @Nullable JcclException verdict;
+  private List<Integer> missing = List.of();
+  private boolean dismissed;
+  private int rounds;
+
+  public Visit(Invitation invitation, int rank, int size, Settings settings) {
+    this.invitation = invitation;
+    self = new Hello(invitation.door(Invitation.ROOT), rank, size, 0);
+    boolean atRankZero = invitation.host() == Host.RANK_ZERO;
+    List<InetSocketAddress> routes =
+        atRankZero ? Door.confine(invitation.addresses(), settings) : invitation.addresses();
+    root = atRankZero && rank == 0 ? Root.open(invitation, routes, settings) : null;
+    dialer =
+        new Dialer(
+            root == null ? routes : root.routes(), invitation.secret(), self, FOR_EVER, null);
+  }
+
+  /** Ends the root's service for an invitation whose ranks have met, if it runs in this process. */
+  public static void forget(Invitation invitation) {
+    if (invitation.host() == Host.CREATOR) {
+      Root.dismissId(invitation);
+    }
+  }
+
+  /** Opens a round. */
+  public void handIn(Frame.Body card) {
+    cards.clear();
+    unsent = new Frame(Kind.CARD, card);
+  }
+
+  /** Whether the round that was opened last is over. */
+  public boolean isComplete() {
+    return cards.size() == self.size();
+  }
+
+  /** What each rank handed in. */
+  public List<Frame> cards() {
+    return List.copyOf(cards);
+  }
+
+  /** Goes as far as it can without waiting. Throws if the meeting has failed. */
+  public void poll() {
+    try {
+      converse();
+    } catch (WrongSecretException e) {
+      verdict =
+          Errors.usage(
+              "rank %d has another secret than the job at %s; give all ranks the same JCCL_SECRET, or one home folder"
+                  .formatted(self.rank(), dialer.account()));
+    } catch (IOException e) {
+      String who = invitation.host() == Host.CREATOR ? "the id's creator" : "rank 0";
+      verdict = Errors.system("go on with init: " + who + ", where the ranks meet, has gone", e);
+    }
+    if (verdict != null) {
+      throw verdict;
+    }
+  }
+
+  private void converse() throws IOException {
+    if (dismissed || verdict != null || rounds == Gathering.ROUNDS) {
+      return;
+    }
+    if (connection == null && (connection = dialer.poll()) == null) {
+      return;
+    }
+    Connection open = connection;
+    if (unsent != null) {
+      open.post(unsent);
+      unsent = null;
+    }
+    Hello host = dialer.listener();
+    self.checkAgainst(new Hello("", host.rank(), self.size(), 0, host.version()));
+    open.flush();
+    for (Frame frame; !dismissed && verdict == null && (frame = open.next()) != null; ) {
+      switch (frame.kind()) {
+        case CARD -> cards.add(frame);
+        case MISSING ->
+            missing = ByteBuffer.wrap(frame.body()).asCharBuffer().chars().boxed().toList();
+        case DISMISSED -> dismissed = true;
+        case FAILURE -> verdict = Failure.readFrom(frame.fields()).exception();
+        default -> throw frame.unexpected();
+      }
+      if (frame.kind() == Kind.CARD && isComplete()) {
+        rounds++;
+        return;
+      }
+    }
+  }
+
+  /** The address by which this rank reached the root. */
+  public @Nullable InetAddress address() {
+    return connection == null ? null : connection.localAddress();
+  }
+
+  /** The first of the ranks that the root last said it was waiting for. */
+  public List<Integer> missing() {
+    return missing;
+  }
+
+  /** Why the root has not been reached, as the end of a message; empty if it has. */
+  public String obstacle() {
+    return connection != null ? "" : ". The ranks could not meet at " + dialer.account();
+  }
+
+  /**
+   * Tells the others that this rank gives up. Returns what to throw: theirs, if they were first.
+   */
+  public RuntimeException giveUp(RuntimeException cause) {
+    if (verdict != null) {
+      return verdict;
+    }
+    Failure own = Failure.of(cause, self.rank());
+    unsent = new Frame(Kind.FAILURE, own);
+    boolean pointless = connection == null && own.sort() == Failure.Sort.TIMEOUT;
+    try {
+      for (long start = System.nanoTime();
+          !pointless
+              && !dismissed
+              && verdict == null
+              && System.nanoTime() - start < FAREWELL_NANOS; ) {
+        converse();
+        LockSupport.parkNanos(1_000_000);
+      }
+    } catch (IOException | JcclException e) {
+      return cause;
+    }
+    return verdict == null || own.text().equals(verdict.getMessage()) ? cause : verdict;
+  }
+
+  /** Tells the root that all ranks have met without it. */
+  public void dismiss() {
+    if (connection != null) {
+      connection.post(new Frame(Kind.DISMISSED));
+    }
+  }
+
+  @Override
+  public void close() {
+    dialer.close();
+    if (root != null) {
+      root.dismiss(invitation);
+    }
+    if (connection != null) {
+      connection.close();
+    }
+  }
+}

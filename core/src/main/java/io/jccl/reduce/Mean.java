@@ -1,0 +1,49 @@
+package io.jccl.reduce;
+
+import io.jccl.DataType;
+import io.jccl.call.Op;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+
+/**
+ * An average in two halves, for sums that are made in between: floats are scaled by {@link #scalar}
+ * before, and {@link #divide} follows.
+ */
+public final class Mean implements AutoCloseable {
+  private static final int TILE_BYTES = 16 << 10;
+
+  private final int ranks;
+  private final Reducer reducer = new Reducer(2, shape -> Pass.of(dividing(shape)));
+  private final Arena arena = Arena.ofShared();
+  private final MemorySegment zeros = arena.allocate(TILE_BYTES, 64);
+
+  public Mean(int ranks) {
+    this.ranks = ranks;
+  }
+
+  public double scalar() {
+    return Shape.averageScalar(ranks);
+  }
+
+  /** Turns sums into averages where they lie. */
+  public void divide(DataType type, MemorySegment memory, long at, long bytes) {
+    Op op = type.isFloatingPoint() ? Op.PRE_MUL_SUM : Op.SUM;
+    for (long done = 0; done < bytes; done += TILE_BYTES) {
+      reducer.source(0, memory, at + done, 1);
+      reducer.source(1, zeros, 0, -0.0); // which changes no sum, not even a zero's sign
+      reducer.reduce(
+          type, op, memory, at + done, Math.min(TILE_BYTES, bytes - done) / type.byteSize());
+    }
+  }
+
+  private Shape dividing(Shape sum) {
+    double divisor = sum.type().isFloatingPoint() ? ranks * scalar() : ranks;
+    return new Shape(sum.type(), sum.op(), 1, true, true, divisor, sum.arrays());
+  }
+
+  @Override
+  public void close() {
+    reducer.close();
+    arena.close();
+  }
+}

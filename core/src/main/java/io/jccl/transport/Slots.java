@@ -1,0 +1,96 @@
+package io.jccl.transport;
+
+import io.jccl.control.Neighbours;
+import io.jccl.os.Words;
+import io.jccl.wait.Bell;
+
+/**
+ * One end of a FIFO of slots from a rank to a neighbour, in memory that the sender allocates on
+ * first use. The sender claims and publishes; the receiver peeks and releases. Nothing here waits.
+ *
+ * <p>The memory starts with the count of released slots, which only the receiver writes. Each slot
+ * has the count of published slots just before its data, in the same cache line, which only the
+ * sender writes. Both are release stores.
+ */
+public final class Slots {
+  /** What {@link #claim} and {@link #peek} return for "not yet". */
+  public static final long NOT_YET = -1;
+
+  private static final int SLOTS = 8;
+  private static final int FIRST_SLOT = 128;
+  private static final int DATA = 16;
+
+  /** All of a rank's links on one lane together take no more than this. */
+  private static final long BUDGET_BYTES = 8 << 20;
+
+  private final Neighbours neighbours;
+  private final int peer;
+  private final int lane;
+  private final Bell peerBell;
+  private final int stride;
+  private long base;
+
+  /** The slots that this end has published or released. */
+  private long position;
+
+  /** What the sender last saw of the receiver's count. */
+  private long released;
+
+  /** {@code peer} is a seat. */
+  public Slots(Neighbours neighbours, int peer, int lane) {
+    this.neighbours = neighbours;
+    this.peer = peer;
+    this.lane = lane;
+    peerBell = neighbours.board(peer).bell();
+    stride = (int) Math.min(64 << 10, Long.highestOneBit(BUDGET_BYTES / SLOTS / neighbours.size()));
+  }
+
+  public int slotBytes() {
+    return stride - 64;
+  }
+
+  /** The address of the next free slot, to be filled. */
+  public long claim() {
+    if (base == 0) {
+      base = neighbours.openChannel(peer, lane, FIRST_SLOT + (long) SLOTS * stride);
+    }
+    if (position - released == SLOTS) {
+      released = Words.getAcquire(base);
+    }
+    return position - released == SLOTS ? NOT_YET : slot() + DATA;
+  }
+
+  public void publish() {
+    long flag = slot();
+    Words.setRelease(flag, ++position);
+    wakePeer();
+  }
+
+  /** Whether the receiver has released every slot. */
+  public boolean isDrained() {
+    released = Words.getAcquire(base);
+    return released == position;
+  }
+
+  /** The address of the oldest slot that has arrived. */
+  public long peek() {
+    if (base == 0) {
+      base = neighbours.findChannel(peer, lane);
+    }
+    return base != 0 && Words.getAcquire(slot()) == position + 1 ? slot() + DATA : NOT_YET;
+  }
+
+  public void release() {
+    Words.setRelease(base, ++position);
+    wakePeer();
+  }
+
+  private long slot() {
+    return base + FIRST_SLOT + (position & (SLOTS - 1)) * stride;
+  }
+
+  private void wakePeer() {
+    Bell.fence();
+    peerBell.ring();
+  }
+}

@@ -1,0 +1,89 @@
+package io.jccl.transport;
+
+import io.jccl.control.Network;
+import io.jccl.memory.HostBuffer;
+import io.jccl.net.Connection;
+import io.jccl.net.Switchboard.Line;
+import io.jccl.os.Errors;
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.nio.channels.Selector;
+import java.util.ArrayList;
+import java.util.List;
+
+/** All of a rank's TCP links: what they share, and sleeping until one of them can move. */
+public final class Sockets implements AutoCloseable {
+  static final int BOUNCE_BYTES = 256 << 10;
+
+  private final Network network;
+  private final Arena arena = Arena.ofShared();
+  private final Pad bounce = newPad(BOUNCE_BYTES);
+  private final List<TcpLink> links = new ArrayList<>();
+  private final Selector selector;
+  private boolean inPlace = true;
+
+  public Sockets(Network network) {
+    this.network = network;
+    try {
+      selector = Selector.open();
+    } catch (IOException e) {
+      arena.close();
+      throw Errors.system("watch sockets", e);
+    }
+  }
+
+  public Link open(Line line) {
+    links.add(new TcpLink(this, network, line));
+    return links.getLast();
+  }
+
+  /** Whether long messages may be sent from, and received into, the memory where they lie. */
+  public void allowInPlace(boolean allowed) {
+    inPlace = allowed;
+  }
+
+  boolean usesInPlace(HostBuffer buffer) {
+    return inPlace && buffer.memory().isNative();
+  }
+
+  Pad newPad(int bytes) {
+    return new Pad(arena.allocate(bytes, 64));
+  }
+
+  /** Emptied, for one system call. */
+  Pad bounce() {
+    bounce.drop(bounce.length());
+    return bounce;
+  }
+
+  /** Comes before the last poll, so that a sleep waits only for what that poll lacked. */
+  public void prepareToSleep() {
+    for (int i = 0; i < links.size(); i++) {
+      links.get(i).forgetLack();
+    }
+  }
+
+  /** Sleeps until a link can move or {@link #wake} is called, and about {@code nanos} at most. */
+  public void sleep(long nanos) {
+    try {
+      for (int i = 0; i < links.size(); i++) {
+        links.get(i).watchLack(selector);
+      }
+      selector.select(_ -> {}, Math.ceilDiv(nanos, 1_000_000));
+    } catch (IOException e) {
+      throw Errors.system("wait for sockets", e);
+    }
+  }
+
+  /** Ends this sleep or the next. Any thread may. */
+  public void wake() {
+    selector.wakeup();
+  }
+
+  @Override
+  public void close() {
+    Connection.closeQuietly(selector);
+    links.forEach(TcpLink::close);
+    arena.close();
+  }
+}

@@ -1,0 +1,162 @@
+package io.jccl.transport;
+
+import static java.nio.channels.SelectionKey.OP_READ;
+import static java.nio.channels.SelectionKey.OP_WRITE;
+
+import io.jccl.control.Network;
+import io.jccl.memory.HostBuffer;
+import io.jccl.memory.Window;
+import io.jccl.net.Connection;
+import io.jccl.net.Switchboard.Line;
+import java.io.EOFException;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.Selector;
+import java.nio.channels.SocketChannel;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A link over one socket. Headers and short data pass through a small buffer each way, so that they
+ * share a system call. Long data goes straight between the kernel and the user's memory, or for an
+ * array, through the rank's one {@link Sockets#bounce} buffer.
+ */
+final class TcpLink extends Link {
+  private static final int BUFFER_BYTES = 8 << 10;
+
+  /** A packet of its own for a header costs more than copying this much to go with it. */
+  private static final int COMPANY_BYTES = 60 << 10;
+
+  private final Sockets sockets;
+  private final Network network;
+  private final Line line;
+  private final Pad out;
+  private final Pad in;
+  private @Nullable SocketChannel socket;
+  private @Nullable SelectionKey key;
+  private boolean ended;
+
+  /** What the socket has had no room or no data for, as selection keys name it. */
+  private int lacking;
+
+  /** How much to copy for one write: little while the socket is full, since the rest is wasted. */
+  private int appetite = COMPANY_BYTES;
+
+  TcpLink(Sockets sockets, Network network, Line line) {
+    this.sockets = sockets;
+    this.network = network;
+    this.line = line;
+    out = sockets.newPad(BUFFER_BYTES);
+    in = sockets.newPad(BUFFER_BYTES);
+    if (line.dialed()) {
+      network.dial(line);
+    }
+  }
+
+  @Override
+  public int write(HostBuffer from, long at, int bytes) {
+    if (bytes <= out.room()) {
+      out.append(from.memory(), at, bytes);
+      return bytes;
+    }
+    boolean inPlace = sockets.usesInPlace(from);
+    if (inPlace && out.isEmpty()) {
+      Window window = from.takeWindow(at, bytes);
+      int sent = send(window.bytes());
+      from.keepWindow(window);
+      return sent;
+    }
+    Pad bounce = sockets.bounce();
+    int held = out.length();
+    out.copyTo(bounce);
+    int piece =
+        Math.min(
+            Math.min(bytes, bounce.room()), inPlace ? Math.min(appetite, COMPANY_BYTES) : appetite);
+    bounce.append(from.memory(), at, piece);
+    int sent = send(bounce.bytes());
+    appetite = sent < held + piece ? BUFFER_BYTES : Math.min(4 * appetite, Sockets.BOUNCE_BYTES);
+    out.drop(Math.min(sent, held));
+    return Math.max(0, sent - held);
+  }
+
+  @Override
+  public boolean flush() {
+    if (!out.isEmpty()) {
+      send(out.bytes());
+      out.drop(0);
+    }
+    return out.isEmpty();
+  }
+
+  @Override
+  public int read(HostBuffer into, long at, int bytes) {
+    if (!in.isEmpty()) {
+      return in.take(into.memory(), at, bytes);
+    }
+    if (bytes >= BUFFER_BYTES && sockets.usesInPlace(into)) {
+      Window window = into.takeWindow(at, bytes);
+      int received = receive(window.bytes());
+      into.keepWindow(window);
+      return received;
+    }
+    Pad pad = bytes < BUFFER_BYTES ? in : sockets.bounce();
+    receive(pad.bytes().limit(Math.clamp(bytes, BUFFER_BYTES, Sockets.BOUNCE_BYTES)));
+    pad.bytes().flip();
+    return pad.take(into.memory(), at, bytes);
+  }
+
+  private int send(ByteBuffer bytes) {
+    SocketChannel open = connected();
+    try {
+      int sent = open == null ? 0 : open.write(bytes);
+      lacking |= bytes.hasRemaining() ? OP_WRITE : 0;
+      return sent;
+    } catch (IOException e) {
+      return end(e);
+    }
+  }
+
+  private int receive(ByteBuffer bytes) {
+    SocketChannel open = connected();
+    try {
+      int received = open == null ? 0 : open.read(bytes);
+      lacking |= received == 0 ? OP_READ : 0;
+      return received < 0 ? end(new EOFException("end of stream")) : received;
+    } catch (IOException e) {
+      return end(e);
+    }
+  }
+
+  private @Nullable SocketChannel connected() {
+    if (socket == null) {
+      socket = network.take(line);
+    }
+    return ended ? null : socket;
+  }
+
+  private int end(IOException cause) {
+    ended = true;
+    network.lose(line.peer(), "has closed its communicator or died (" + cause.getMessage() + ")");
+    return 0;
+  }
+
+  void forgetLack() {
+    lacking = 0;
+  }
+
+  /** Has the selector wake for what the socket has lacked since that was last forgotten. */
+  void watchLack(Selector selector) throws IOException {
+    int wanted = ended ? 0 : lacking;
+    if (key != null) {
+      key.interestOps(wanted);
+    } else if (socket != null && wanted != 0) {
+      key = socket.register(selector, wanted);
+    }
+  }
+
+  void close() {
+    if (socket != null) {
+      Connection.closeQuietly(socket);
+    }
+  }
+}

@@ -1,0 +1,240 @@
+package io.jccl;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.within;
+
+import io.jccl.call.Kind;
+import io.jccl.call.Op;
+import io.jccl.reduce.Reference;
+import io.jccl.testing.Job;
+import io.jccl.testing.Machines;
+import io.jccl.testing.Memory;
+import io.jccl.testing.Ranks;
+import io.jccl.testing.Trial;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.ValueLayout;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Set;
+import java.util.SplittableRandom;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Every collective gives the right bits over TCP, in any layout and by any algorithm. */
+class AcrossMachinesTest {
+  private static final String SMALL_SEGMENTS = "NCCL_BUFFSIZE=16384";
+
+  @ParameterizedTest
+  @ValueSource(strings = {"ab", "abcde", "aab", "abab", "abacbaa"})
+  void everyLayout(String layout) {
+    Machines.run(layout, AcrossMachinesTest::everything);
+    Machines.run(layout, SMALL_SEGMENTS, comm -> trials(comm, false, 9000, 70_000));
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"Ring", "Tree", "Doubling", "Halving,PAT", "Star,Pairwise"})
+  void everyAlgorithm(String names) {
+    String settings = SMALL_SEGMENTS + " NCCL_MIN_NCHANNELS=3 NCCL_ALGO=" + names;
+    for (String layout : List.of("abcdef", "abcab")) {
+      Machines.run(layout, settings, comm -> trials(comm, false, 0, 8, 50_000));
+    }
+  }
+
+  @Test
+  void copyingProtocol() {
+    Machines.run("abc", "NCCL_PROTO=LL", comm -> trials(comm, false, 300_000));
+  }
+
+  @Test
+  void amongProcesses() throws Exception {
+    try (Job job =
+        Job.start(
+            3, getClass(), "everything", rank -> List.of("env", "NCCL_HOSTID=h" + rank % 2))) {
+      for (int rank = 0; rank < 3; rank++) {
+        job.succeeds(rank);
+      }
+    }
+  }
+
+  static void everything(Communicator comm) {
+    trials(comm, false, 0, 8, 1000, 9000, 300_000);
+    new Trial(
+            Kind.ALL_REDUCE,
+            DataType.INT64,
+            Op.SUM,
+            1_200_001,
+            0,
+            comm.rank() == 0,
+            Memory.CONFINED,
+            4)
+        .check(comm);
+    floatsThatAnyOrderGetsRight(comm);
+    CollectivesTest.unevenAllToAll(comm);
+    CollectivesTest.bytesOfUnknownLength(comm);
+  }
+
+  /**
+   * Unless all are {@code inRankOrder}, random floats are only compared, since adding them rounds.
+   */
+  static void trials(Communicator comm, boolean inRankOrder, int... lengths) {
+    SplittableRandom common = new SplittableRandom(comm.size());
+    SplittableRandom own = new SplittableRandom(100 + comm.rank());
+    for (Kind kind : Trial.KINDS) {
+      for (int bytes : lengths) {
+        for (int variant = 0; variant < 3; variant++) {
+          DataType type = DataType.values()[common.nextInt(DataType.values().length)];
+          Op op = Op.values()[common.nextInt(Op.values().length)];
+          op = type.isFloatingPoint() && !inRankOrder ? Op.MIN : op;
+          int count = bytes / type.byteSize() + (bytes > 40 ? common.nextInt(3) : 0);
+          Memory memory = Memory.values()[own.nextInt(Memory.values().length)];
+          int root = common.nextInt(comm.size());
+          new Trial(kind, type, op, count, root, own.nextBoolean(), memory, common.nextLong())
+              .check(comm);
+        }
+      }
+    }
+  }
+
+  /** Two ranks give a small number, and the others 0, or 1 to a product. */
+  private static void floatsThatAnyOrderGetsRight(Communicator comm) {
+    for (DataType type : DataType.values()) {
+      for (Op op : List.of(Op.SUM, Op.PROD, Op.AVG, Op.PRE_MUL_SUM)) {
+        List<byte[]> inputs =
+            IntStream.range(0, comm.size())
+                .mapToObj(
+                    rank ->
+                        filled(
+                            type,
+                            rank == 0 ? 4 : rank == comm.size() - 1 ? 2 : op == Op.PROD ? 1 : 0))
+                .toList();
+        double[] scalars =
+            IntStream.range(0, comm.size()).mapToDouble(rank -> rank == 0 ? 2 : -1).toArray();
+        Buffer data = Buffer.of(MemorySegment.ofArray(inputs.get(comm.rank()).clone()), type);
+        comm.allReduce(data, data, Trial.reduceOp(op, scalars[comm.rank()]));
+        assertThat(data.segment().toArray(ValueLayout.JAVA_BYTE))
+            .as("%s of %s", op, type)
+            .isEqualTo(Reference.reduce(type, op, inputs, scalars));
+      }
+    }
+  }
+
+  /** Elements with a small whole value, made by adding up ones. */
+  private static byte[] filled(DataType type, int value) {
+    long one =
+        switch (type) {
+          case FLOAT8_E4M3 -> 0x38;
+          case FLOAT8_E5M2 -> 0x3c;
+          case FLOAT16 -> 0x3c00;
+          case BFLOAT16 -> 0x3f80;
+          case FLOAT32 -> 0x3f800000;
+          case FLOAT64 -> Double.doubleToLongBits(1);
+          default -> 1;
+        };
+    byte[] ones = new byte[100 * type.byteSize()];
+    for (int i = 0; i < ones.length; i++) {
+      ones[i] = (byte) (one >> (8 * (i % type.byteSize())));
+    }
+    return Reference.reduce(type, Op.PRE_MUL_SUM, List.of(ones), new double[] {value});
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"ab", "abc", "abab", "abacb"})
+  void deterministicModeHasTheBitsOfOneMachine(String layout) {
+    Machines.run(
+        layout,
+        "JCCL_DETERMINISTIC=1 " + SMALL_SEGMENTS,
+        comm -> {
+          CollectivesTest.everyTypeAndOp(comm);
+          trials(comm, true, 0, 8, 1000, 50_000);
+        });
+  }
+
+  @ParameterizedTest
+  @CsvSource({"abcd,Ring", "abcd,Tree", "abcd,Star", "abac,Doubling"})
+  void sumsAreTheSameOnAllRanksAndInEveryRunWhoeverIsLate(String layout, String algorithm) {
+    float[] terms = {1e8f, 1, -1e8f, 1};
+    Set<String> results = ConcurrentHashMap.newKeySet();
+    Machines.run(
+        layout,
+        SMALL_SEGMENTS + " NCCL_ALGO=" + algorithm,
+        comm -> {
+          for (int late = 0; late < 8; late++) {
+            float[] data = new float[20_000];
+            Arrays.fill(data, terms[comm.rank()]);
+            Thread.sleep(late % 4 == comm.rank() ? 10 : 0);
+            comm.allReduce(Buffer.of(data), Buffer.of(data), ReduceOp.SUM);
+            results.add(Arrays.toString(data));
+          }
+        });
+    assertThat(results).hasSize(1);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"ab", "abcde", "abacb"})
+  void compressionKeepsToItsBoundAndGivesAllRanksTheSameBits(String layout) {
+    int size = layout.length();
+    int count = 3000 * size;
+    long machines = layout.chars().distinct().count();
+    List<double[]> inputs =
+        IntStream.range(0, size)
+            .mapToObj(r -> new SplittableRandom(r).doubles(count, -1, 1).toArray())
+            .toList();
+    Set<String> results = ConcurrentHashMap.newKeySet();
+    Machines.run(
+        layout,
+        "JCCL_COMPRESSION=bf16 " + SMALL_SEGMENTS,
+        comm -> {
+          float[] own = new float[count];
+          IntStream.range(0, count).forEach(i -> own[i] = (float) inputs.get(comm.rank())[i]);
+          float[] sums = new float[count];
+          float[] means = new float[count / size];
+          comm.allReduce(Buffer.of(own), Buffer.of(sums), ReduceOp.SUM);
+          comm.reduceScatter(Buffer.of(own), Buffer.of(means), ReduceOp.AVG);
+          results.add(Arrays.toString(sums));
+          for (int j = 0; j < means.length; j++) {
+            int i = comm.rank() * means.length + j;
+            double exact = inputs.stream().mapToDouble(input -> input[i]).sum();
+            double bound =
+                machines / 256.0 * inputs.stream().mapToDouble(input -> Math.abs(input[i])).sum();
+            assertThat((double) sums[i]).isCloseTo(exact, within(bound));
+            assertThat((double) means[j]).isCloseTo(exact / size, within(bound / size));
+            assertThat(Float.floatToRawIntBits(sums[i]) & 0xffff)
+                .as("it travelled as bfloat16")
+                .isZero();
+          }
+          float[] loss = {1.001f};
+          comm.allReduce(Buffer.of(loss), Buffer.of(loss), ReduceOp.AVG);
+          assertThat(loss[0]).isCloseTo(1.001f, within(1e-6f));
+          new Trial(Kind.BROADCAST, DataType.FLOAT32, Op.SUM, count, 1, true, Memory.ARRAY, 1)
+              .check(comm);
+        });
+    assertThat(results).hasSize(1);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"abcd", "aabb", "abab"})
+  void splitKeepsTheMachines(String layout) {
+    Machines.run(layout, InitTest::splits);
+  }
+
+  @Test
+  void oneThreadDrivesAllRanksAndVirtualThreadsCanBeRanks() {
+    List<Communicator> comms = Machines.open("abb", "");
+    int[][] data = {{1}, {2}, {3}};
+    comms.stream()
+        .map(
+            c ->
+                c.submit(
+                    calls ->
+                        calls.allReduce(
+                            Buffer.of(data[c.rank()]), Buffer.of(data[c.rank()]), ReduceOp.SUM)))
+        .toList()
+        .forEach(Work::await);
+    assertThat(data).isDeepEqualTo(new int[][] {{6}, {6}, {6}});
+    Ranks.each(Thread.ofVirtual(), comms, Ranks.closing(comm -> trials(comm, false, 8)));
+  }
+}

@@ -1,0 +1,162 @@
+package io.jccl;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.testing.Hosts;
+import io.jccl.testing.Job;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Processes on hosts that are network namespaces. */
+class NamespacesTest {
+  private static final int COUNT = 2_000_000;
+  private static final String IPV4 = "NCCL_COMM_ID=10.77.0.1:7000";
+
+  /** {@code layout} has each rank's host. Returns what each rank printed. */
+  private static List<String> run(Hosts hosts, String layout, String method, String... settings)
+      throws Exception {
+    try (Job job =
+        Job.start(
+            layout.length(),
+            NamespacesTest.class,
+            method,
+            rank -> {
+              List<String> words = new ArrayList<>(hosts.on(layout.charAt(rank) - '0'));
+              words.addAll(List.of("env", "NCCL_SOCKET_IFNAME="));
+              words.addAll(List.of(settings));
+              return words;
+            })) {
+      List<String> printed = new ArrayList<>();
+      for (int rank = 0; rank < layout.length(); rank++) {
+        printed.add(job.succeeds(rank));
+      }
+      return printed;
+    }
+  }
+
+  static void sum(Communicator comm) {
+    float[] data = new float[COUNT];
+    Arrays.fill(data, 1);
+    comm.allReduce(Buffer.of(data), Buffer.of(data), ReduceOp.SUM);
+    assertThat(data).containsOnly(comm.size());
+  }
+
+  static void everything(Communicator comm) {
+    AcrossMachinesTest.trials(comm, false, 8, 100_000);
+    TransfersTest.everything(comm);
+    InitTest.splits(comm);
+  }
+
+  @Test
+  void everythingWorksOnSlowAndDelayedLinks() throws Exception {
+    try (Hosts hosts = new Hosts("-r 500 -d 500 3")) {
+      run(hosts, "0120", "everything", IPV4);
+    }
+  }
+
+  @Test
+  void overIpv6() throws Exception {
+    try (Hosts hosts = new Hosts("2")) {
+      assertThat(
+              run(
+                  hosts,
+                  "01",
+                  "sum",
+                  "NCCL_COMM_ID=[fd77::1]:7000",
+                  "NCCL_SOCKET_FAMILY=AF_INET6",
+                  "NCCL_DEBUG=INFO"))
+          .allMatch(log -> log.contains("Bootstrap: Using eth0:fd77:"));
+    }
+  }
+
+  @Test
+  void moreRanksAHostSendNoMoreBytesAndCompressionHalvesThem() throws Exception {
+    try (Hosts hosts = new Hosts("2")) {
+      long one = bytesSent(hosts, "01", IPV4);
+      assertThat(one).isBetween(4L * COUNT, 5L * COUNT);
+      assertThat(bytesSent(hosts, "0101", IPV4)).isLessThan(one * 105 / 100);
+      assertThat(bytesSent(hosts, "01", IPV4, "JCCL_COMPRESSION=bf16")).isLessThan(one * 53 / 100);
+    }
+  }
+
+  private static long bytesSent(Hosts hosts, String layout, String... settings) throws Exception {
+    String counter = "awk '/eth0/ {print $10}' /proc/net/dev";
+    long before = Long.parseLong(hosts.run(0, counter).strip());
+    run(hosts, layout, "sum", settings);
+    return Long.parseLong(hosts.run(0, counter).strip()) - before;
+  }
+
+  @Test
+  void hostsWithOneNameThatMeansLoopbackAndWithStrayInterfacesFindEachOther() throws Exception {
+    try (Hosts hosts = new Hosts("2")) {
+      for (int host = 0; host < 2; host++) {
+        hosts.run(host, "hostname localhost");
+        // The same addresses on both hosts, as with Docker; ib0 ranks first, and leads nowhere.
+        addInterface(hosts, host, "docker0", "172.17.0.1/16");
+        addInterface(hosts, host, "ib0", "10.99.0.1/24");
+      }
+      assertThat(run(hosts, "01", "sum", IPV4, "NCCL_HOSTID=same", "NCCL_DEBUG=INFO"))
+          .allMatch(log -> log.contains("nNodes 2") && log.contains("Bootstrap: Using eth0:"));
+    }
+  }
+
+  @Test
+  void idFromAnotherHostIsTriedAtEachOfItsAddresses(@TempDir Path folder) throws Exception {
+    try (Hosts hosts = new Hosts("2")) {
+      addInterface(hosts, 0, "ib0", "10.99.0.1/24");
+      run(hosts, "01", "joinById", "ID_FILE=" + folder.resolve("id"));
+    }
+  }
+
+  /** Rank 0 makes the id, and hands it over in a file. */
+  static void joinById() throws Exception {
+    int rank = Integer.parseInt(System.getenv("JCCL_RANK"));
+    Path file = Path.of(System.getenv("ID_FILE"));
+    if (rank == 0) {
+      Files.move(Files.writeString(Path.of(file + ".new"), UniqueId.create().toString()), file);
+    }
+    while (!Files.exists(file)) {
+      Thread.sleep(10);
+    }
+    try (Communicator comm =
+        Communicator.initRank(2, UniqueId.parse(Files.readString(file)), rank)) {
+      sum(comm);
+    }
+  }
+
+  /** One that is up, and leads nowhere. */
+  private static void addInterface(Hosts hosts, int host, String name, String address)
+      throws Exception {
+    hosts.run(
+        host,
+        "set %s %s; ip link add $1 type veth peer name end$1; ip addr add $2 dev $1; ip link set $1 up; ip link set end$1 up"
+            .formatted(name, address));
+  }
+
+  @Test
+  void addressesThatLeadNowhereAreListed() throws Exception {
+    try (Hosts hosts = new Hosts("2")) {
+      addInterface(hosts, 0, "lonely0", "10.90.0.1/24");
+      addInterface(hosts, 1, "lonely0", "10.91.0.1/24");
+
+      assertThat(
+              run(
+                  hosts,
+                  "01",
+                  "printFailure",
+                  IPV4,
+                  "NCCL_SOCKET_IFNAME=lonely",
+                  "NCCL_SOCKET_RETRY_CNT=1"))
+          .allMatch(text -> text.contains("cannot be reached from rank 1 at 10.90.0.1:"));
+    }
+  }
+
+  static void printFailure() {
+    ClusterInitTest.printFailure();
+  }
+}

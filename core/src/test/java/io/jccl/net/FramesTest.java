@@ -1,0 +1,131 @@
+package io.jccl.net;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
+
+import io.jccl.settings.Settings;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.nio.ByteBuffer;
+import java.nio.channels.ServerSocketChannel;
+import java.nio.channels.SocketChannel;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.SplittableRandom;
+import org.junit.jupiter.api.Test;
+
+/** The decoders of what comes over the network refuse what is damaged, and never crash or hang. */
+class FramesTest {
+  private static final Failure FAILURE = new Failure(Failure.Sort.TIMEOUT, 3, "too late");
+
+  /** Feeds bytes to a connection, and decodes all frames until that throws. Returns how many. */
+  private static int framesIn(ServerSocketChannel listener, byte[] bytes) throws IOException {
+    try (SocketChannel sender = SocketChannel.open(listener.getLocalAddress());
+        Connection connection = new Connection(listener.accept())) {
+      sender.write(ByteBuffer.wrap(bytes));
+      sender.shutdownOutput();
+      int[] frames = {0};
+      assertThatThrownBy(
+              () -> {
+                while (true) {
+                  Frame frame = connection.next();
+                  if (frame != null) {
+                    assertThat(frame.body().length).isLessThanOrEqualTo(Frame.MOST_BYTES);
+                    frames[0]++;
+                  }
+                }
+              })
+          .isInstanceOf(IOException.class);
+      return frames[0];
+    }
+  }
+
+  @Test
+  void randomAndTruncatedFramesAreRefused() throws Exception {
+    try (ServerSocketChannel listener = ServerSocketChannel.open()) {
+      listener.bind(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0));
+      byte[] whole = new Frame(Frame.Kind.FAILURE, FAILURE).encoded();
+      for (int length = 0; length <= whole.length; length++) {
+        assertThat(framesIn(listener, Arrays.copyOf(whole, length)))
+            .isEqualTo(length / whole.length);
+      }
+      SplittableRandom random = new SplittableRandom(1);
+      for (int i = 0; i < 300; i++) {
+        byte[] noise = new byte[3 + random.nextInt(3000)];
+        random.nextBytes(noise);
+        noise[0] = (byte) (noise[0] % 8); // so that most get past the kind
+        noise[1] = (byte) (noise[1] >> i % 8);
+        framesIn(listener, noise);
+      }
+    }
+  }
+
+  @Test
+  void damagedBodiesAreRefused() throws Exception {
+    Place place =
+        new Place(1, 2, List.of(InetAddress.ofLiteral("::1"), InetAddress.ofLiteral("10.0.0.1")));
+    assertThat(Place.readFrom(new Frame(Frame.Kind.CARD, place).fields())).isEqualTo(place);
+    assertThat(Failure.readFrom(new Frame(Frame.Kind.FAILURE, FAILURE).fields()))
+        .isEqualTo(FAILURE);
+    SplittableRandom random = new SplittableRandom(2);
+    for (int i = 0; i < 4000; i++) {
+      byte[] body = (i % 2 == 0 ? place : FAILURE).toBytes();
+      body[random.nextInt(body.length)] = (byte) random.nextInt();
+      Frame frame =
+          new Frame(Frame.Kind.CARD, Arrays.copyOf(body, 1 + random.nextInt(body.length)));
+      for (Throwable thrown :
+          Arrays.asList(
+              catchThrowable(() -> Place.readFrom(frame.fields())),
+              catchThrowable(() -> Failure.readFrom(frame.fields())))) {
+        assertThat(thrown == null || thrown instanceof IOException).as("%s", thrown).isTrue();
+      }
+    }
+  }
+
+  @Test
+  void rootNamesAnotherVersion() throws Exception {
+    Invitation invitation = Ids.invite(Settings.of(Map.of()));
+    Hello newer = new Hello(invitation.door(Invitation.ROOT), 1, 2, 0, "9.9");
+    Dialer dialer =
+        new Dialer(
+            invitation.addresses(),
+            invitation.secret(),
+            newer,
+            new Dialer.Retries(0, 0, 0, false),
+            null);
+    Connection connection;
+    while ((connection = dialer.poll()) == null) {
+      Thread.sleep(1);
+    }
+    try (Connection open = connection) {
+      open.post(new Frame(Frame.Kind.CARD));
+      Frame answer;
+      while ((answer = open.next()) == null) {
+        Thread.sleep(1);
+      }
+      assertThat(Failure.readFrom(answer.fields()).text())
+          .contains("same version", "rank 1 has 9.9");
+    }
+  }
+
+  @Test
+  void anotherJobsCallerIsSentAway() {
+    Invitation ours = Ids.invite(Settings.of(Map.of()));
+    Invitation theirs = Invitation.ofCreator(Secret.random(), ours.addresses());
+    Hello hello = new Hello(theirs.door(Invitation.ROOT), 0, 2, 0);
+    Dialer dialer =
+        new Dialer(
+            theirs.addresses(), theirs.secret(), hello, new Dialer.Retries(0, 0, 0, false), null);
+    assertThatThrownBy(
+            () -> {
+              while (dialer.poll() == null) {
+                Thread.sleep(1);
+              }
+            })
+        .hasMessageContaining("it hung up");
+    Visit.forget(ours);
+  }
+}

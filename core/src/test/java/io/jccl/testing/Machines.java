@@ -1,0 +1,40 @@
+package io.jccl.testing;
+
+import io.jccl.Communicator;
+import io.jccl.Config;
+import java.util.List;
+
+/**
+ * Runs ranks as threads that act as several machines, joined by TCP on loopback. A layout has a
+ * letter for each rank, which names its machine: {@code "abab"}.
+ */
+public final class Machines {
+  private Machines() {}
+
+  public static void run(String layout, Ranks.Body<Communicator> body) {
+    run(layout, "", body);
+  }
+
+  public static void run(String layout, String settings, Ranks.Body<Communicator> body) {
+    Ranks.each(Thread.ofPlatform(), open(layout, settings), Ranks.closing(body));
+  }
+
+  public static List<Communicator> open(String layout, String settings) {
+    return Communicator.initAll(
+        layout
+            .chars()
+            .mapToObj(host -> config("NCCL_HOSTID=" + (char) host + " " + settings))
+            .toList());
+  }
+
+  /** From settings as a shell takes them: {@code "A=1 B=2"}. */
+  public static Config config(String settings) {
+    Config.Builder config = Config.builder().set("JCCL_TIMEOUT", "60");
+    for (String setting : settings.strip().split(" +", -1)) {
+      if (!setting.isEmpty()) {
+        config.set(setting.split("=", 2)[0], setting.split("=", 2)[1]);
+      }
+    }
+    return config.build();
+  }
+}
