@@ -7,7 +7,17 @@ import io.jccl.call.Kind;
  * lap lasts as long as its longest chain of messages, or as its busiest link needs. A test holds
  * the formulas to what the {@link Simulator} finds in the real schedules.
  */
-record Estimate(Network network, Algorithm algorithm, Kind kind, int size) implements Plan.Lap {
+record Estimate(Network network, Algorithm algorithm, Kind kind, int size, int ranksOnAMachine)
+    implements Plan.Lap {
+  Estimate(Network network, Algorithm algorithm, Kind kind, Cluster cluster) {
+    this(
+        network,
+        algorithm,
+        kind,
+        Math.max(2, cluster.scheduleSize(kind)),
+        cluster.mostRanksOnAMachine());
+  }
+
   @Override
   public double seconds(int channels, double segmentBytes) {
     double bytes = channels * segmentBytes;
@@ -19,7 +29,7 @@ record Estimate(Network network, Algorithm algorithm, Kind kind, int size) imple
       case HALVING -> rounds(2 * depth(), 2 * others(bytes), others(bytes));
       case PAT -> rounds(depth(), others(bytes), summed(others(bytes)));
       case STAR -> star(bytes, slices);
-      case PAIRWISE -> time(1, 2 * (size - 2), others(bytes), others(bytes), 0);
+      case PAIRWISE -> pairwise(bytes);
     };
   }
 
@@ -57,17 +67,27 @@ record Estimate(Network network, Algorithm algorithm, Kind kind, int size) imple
         int steps = size == paired ? depth() : depth() + 1;
         yield time(hops, 0, steps * bytes, depth() * bytes, (depth() + 1) * bytes);
       }
-      case ALL_TO_ALL -> {
-        double sent = 0;
-        for (int bit = 1; bit < size; bit *= 2) {
-          int blocksWithBit = size / (2 * bit) * bit + Math.max(0, size % (2 * bit) - bit);
-          sent += bytes * blocksWithBit / size;
-        }
-        yield rounds(depth(), sent, bytes + 2 * sent);
-      }
+      case ALL_TO_ALL -> bruck(bytes);
       case GATHER, SCATTER -> rounds(depth(), others(bytes), 0);
       default -> rounds(depth(), depth() * bytes, summed(depth() * bytes));
     };
+  }
+
+  private double bruck(double bytes) {
+    double packed = 0;
+    double sent = 0;
+    for (int bit = 1; bit < size; bit *= 2) {
+      int blocksWithBit = size / (2 * bit) * bit + Math.max(0, size % (2 * bit) - bit);
+      double message = bytes * blocksWithBit / size;
+      packed += message;
+      sent += message * Traffic.leavingMachine(bit, size, ranksOnAMachine);
+    }
+    return rounds(depth(), sent, bytes + 2 * packed);
+  }
+
+  private double pairwise(double bytes) {
+    double sent = bytes * ranksOnAMachine * (size - ranksOnAMachine) / size;
+    return time(1, 2 * (size - 2), sent, sent, 0);
   }
 
   private double star(double bytes, double slices) {

@@ -28,21 +28,30 @@ public final class Planner {
   private static final int FINE_BITS = 2;
 
   private final Settings settings;
-  private final int size;
+  private final Cluster cluster;
   private final Network network;
-  private final Optional<Tuning> tuning;
+
+  /** Only if it was made for this cluster: a split's schedules were not timed. */
+  private final Optional<Tuning> measured;
+
   private final Map<Kind, @Nullable Plan[]> plans = new EnumMap<>(Kind.class);
 
   /** A planner for schedules of {@code size} ranks, each of which may be a whole machine. */
   public Planner(Settings settings, int size) {
-    this(settings, size, TuningFile.of(settings));
+    this(settings, Cluster.even(size, 1));
+  }
+
+  /** A planner for one communicator, and one thread at a time. */
+  public Planner(Settings settings, Cluster cluster) {
+    this(settings, cluster, TuningFile.of(settings));
   }
 
   /** The same, with other knowledge of the cluster than {@code JCCL_TUNING_FILE}'s. */
-  public Planner(Settings settings, int size, Optional<Tuning> tuning) {
+  public Planner(Settings settings, Cluster cluster, Optional<Tuning> tuning) {
     this.settings = settings;
-    this.size = size;
-    this.tuning = tuning;
+    this.cluster = cluster;
+    measured =
+        tuning.isPresent() && tuning.get().cluster().equals(cluster) ? tuning : Optional.empty();
     network = tuning.isPresent() ? tuning.get().network() : Network.USUAL;
     checkAlgorithms(settings);
   }
@@ -100,7 +109,9 @@ public final class Planner {
   /** The algorithms that may be chosen for a collective; none if it runs no schedule. */
   public List<Algorithm> candidates(Kind kind) {
     List<Algorithm> candidates = allowed(settings, kind);
-    if (size > WIDEST_STAR && candidates.size() > 1 && !Cluster.runsAmongAllRanks(kind)) {
+    if (cluster.machines() > WIDEST_STAR
+        && candidates.size() > 1
+        && !Cluster.runsAmongAllRanks(kind)) {
       candidates.remove(Algorithm.STAR);
     }
     return candidates;
@@ -108,8 +119,8 @@ public final class Planner {
 
   private Plan choose(Kind kind, long bytes) {
     List<Algorithm> candidates = candidates(kind);
-    if (tuning.isPresent() && tuning.get().cluster().scheduleSize(kind) == size) {
-      Optional<Algorithm> winner = tuning.get().winner(kind, bytes).filter(candidates::contains);
+    if (measured.isPresent()) {
+      Optional<Algorithm> winner = measured.get().winner(kind, bytes).filter(candidates::contains);
       if (winner.isPresent()) {
         return cut(winner.get(), bytes);
       }
@@ -118,8 +129,7 @@ public final class Planner {
     double least = Double.POSITIVE_INFINITY;
     for (Algorithm algorithm : candidates) {
       Plan plan = cut(algorithm, bytes);
-      double seconds =
-          plan.seconds(bytes, new Estimate(network, algorithm, kind, Math.max(2, size)));
+      double seconds = plan.seconds(bytes, new Estimate(network, algorithm, kind, cluster));
       if (seconds < least) {
         best = plan;
         least = seconds;

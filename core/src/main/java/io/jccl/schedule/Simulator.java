@@ -6,6 +6,7 @@ import io.jccl.schedule.Traffic.Port;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Predicts the time of one algorithm by following every message of its real schedules. It works out
@@ -19,8 +20,11 @@ public final class Simulator {
   /** What the channels run, in turn. */
   private final List<Traffic> variants = new ArrayList<>();
 
+  private @Nullable Run last;
+  private double lastSeconds;
+
   public Simulator(Algorithm algorithm, Kind kind, Cluster cluster) {
-    this(algorithm, kind, cluster, ranksDoAlike(algorithm, kind));
+    this(algorithm, kind, cluster, ranksDoAlike(algorithm, kind, cluster.scheduleSize(kind)));
   }
 
   Simulator(Algorithm algorithm, Kind kind, Cluster cluster, boolean alike) {
@@ -38,17 +42,26 @@ public final class Simulator {
   /** The time of one in a row of calls, each with {@code bytes} in its larger buffer. */
   public double seconds(Network network, Plan plan, long bytes) {
     double between =
-        plan.seconds(bytes, (channels, segment) -> new Run(network, channels, segment).seconds());
+        plan.seconds(bytes, (channels, segment) -> timeOf(new Run(network, channels, segment)));
     // Inside the machines, only the first and the last segment are not hidden by the network.
     double inside = passesInside() / network.reduction();
     double exposed = (double) Math.min(bytes, plan.segmentBytes());
     return Math.max(between + inside * exposed, inside * (double) bytes);
   }
 
-  private static boolean ranksDoAlike(Algorithm algorithm, Kind kind) {
+  /** All large calls are made of the same lap. */
+  private double timeOf(Run run) {
+    if (last == null || !last.isLike(run)) {
+      last = run;
+      lastSeconds = run.seconds();
+    }
+    return lastSeconds;
+  }
+
+  private static boolean ranksDoAlike(Algorithm algorithm, Kind kind, int size) {
     return switch (algorithm) {
       case RING -> !kind.hasRoot();
-      case DOUBLING -> kind == Kind.ALL_TO_ALL;
+      case DOUBLING -> kind == Kind.ALL_REDUCE ? Integer.bitCount(size) == 1 : !kind.hasRoot();
       case HALVING, PAT, PAIRWISE -> true;
       case TREE, STAR -> false;
     };
@@ -76,6 +89,12 @@ public final class Simulator {
       this.segment = segment;
     }
 
+    boolean isLike(Run other) {
+      return network.equals(other.network)
+          && channels == other.channels
+          && segment == other.segment;
+    }
+
     double seconds() {
       double seconds = 0;
       for (Traffic traffic : variants.subList(0, Math.min(channels, variants.size()))) {
@@ -92,16 +111,16 @@ public final class Simulator {
     private double longestChain(Traffic traffic) {
       double[] stepStart = new double[traffic.out.size()];
       double[] end = new double[traffic.out.size()];
-      double last = 0;
+      double latest = 0;
       for (Event event : traffic.events) {
         if (event.opensStep) {
           stepStart[event.rank] = end[event.rank];
         }
         time(event, stepStart[event.rank]);
         end[event.rank] = Math.max(end[event.rank], event.tail);
-        last = Math.max(last, event.tail);
+        latest = Math.max(latest, event.tail);
       }
-      return last;
+      return latest;
     }
 
     private void time(Event event, double stepStart) {

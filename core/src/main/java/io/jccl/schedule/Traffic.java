@@ -54,6 +54,11 @@ final class Traffic {
     order(ranks);
   }
 
+  /** How many of a machine's ranks reach beyond it, if each sends a distance up. */
+  static int leavingMachine(int distance, int size, int ranksOnAMachine) {
+    return Math.min(ranksOnAMachine, Math.min(distance, size - distance));
+  }
+
   private List<Event> eventsOf(int rank, List<Move> step, int blocks) {
     record Way(boolean sends, int other) {}
     List<Event> made = new ArrayList<>();
@@ -89,9 +94,7 @@ final class Traffic {
 
   private int crossing(int rank, int peer) {
     if (kind == Kind.ALL_TO_ALL) {
-      // All ranks of the machine send this far, and those near its edge reach beyond it.
-      int distance = Math.floorMod(peer - rank, size);
-      return Math.min(ranksOnAMachine, Math.min(distance, size - distance));
+      return leavingMachine(Math.floorMod(peer - rank, size), size, ranksOnAMachine);
     }
     return rank / ranksOnAMachine == peer / ranksOnAMachine ? 0 : 1;
   }

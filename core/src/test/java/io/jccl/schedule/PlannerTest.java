@@ -116,16 +116,18 @@ class PlannerTest {
                     new Winner(ALL_REDUCE, 8, Algorithm.RING),
                     new Winner(ALL_REDUCE, 1024, Algorithm.TREE),
                     new Winner(ALL_TO_ALL, 16 * MB, Algorithm.DOUBLING))));
-    Planner machines = new Planner(settings(Map.of()), 16, tuning);
+    Planner machines = new Planner(settings(Map.of()), Cluster.even(16, 2), tuning);
     assertThat(machines.plan(ALL_REDUCE, 64).algorithm()).isEqualTo(Algorithm.RING);
     assertThat(machines.plan(ALL_REDUCE, 128).algorithm()).isEqualTo(Algorithm.TREE);
     assertThat(machines.plan(ALL_REDUCE, 4096).algorithm()).isEqualTo(Algorithm.DOUBLING);
-    assertThat(new Planner(settings(Map.of()), 32, tuning).plan(ALL_TO_ALL, 999 * MB).algorithm())
-        .isEqualTo(Algorithm.DOUBLING);
-    assertThat(new Planner(settings(Map.of()), 15, tuning).plan(ALL_REDUCE, 8).algorithm())
+    assertThat(machines.plan(ALL_TO_ALL, 999 * MB).algorithm()).isEqualTo(Algorithm.DOUBLING);
+    assertThat(
+            new Planner(settings(Map.of()), Cluster.even(16, 1), tuning)
+                .plan(ALL_REDUCE, 8)
+                .algorithm())
         .isNotEqualTo(Algorithm.RING);
     Settings noRing = settings(Map.of("NCCL_ALGO", "^ring"));
-    assertThat(new Planner(noRing, 16, tuning).plan(ALL_REDUCE, 8).algorithm())
+    assertThat(new Planner(noRing, Cluster.even(16, 2), tuning).plan(ALL_REDUCE, 8).algorithm())
         .isEqualTo(Algorithm.DOUBLING);
   }
 
@@ -134,7 +136,7 @@ class PlannerTest {
   }
 
   private static Planner planner(Map<String, String> given, int size) {
-    return new Planner(settings(given), size);
+    return new Planner(settings(given), Cluster.even(size, 1));
   }
 
   static Settings settings(Map<String, String> given) {

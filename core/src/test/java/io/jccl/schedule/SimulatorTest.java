@@ -90,11 +90,12 @@ class SimulatorTest {
   void theFormulasFollowTheSchedules(Algorithm algorithm, Kind kind) {
     Network far = new Network(1e-3, 5e-6, Network.GBIT, 0, 8e9);
     for (int size : List.of(2, 4, 8, 13, 64, 100)) {
-      Simulator simulator = new Simulator(algorithm, kind, Cluster.even(size, 1));
+      Cluster cluster = Cluster.even(size, kind == Kind.ALL_TO_ALL ? 1 + size % 3 : 1);
+      Simulator simulator = new Simulator(algorithm, kind, cluster);
       for (Network network : List.of(Network.USUAL, far)) {
         for (long bytes : sizes(kind)) {
           Plan plan = planner(size).cut(algorithm, bytes);
-          assertThat(plan.seconds(bytes, new Estimate(network, algorithm, kind, size)))
+          assertThat(plan.seconds(bytes, new Estimate(network, algorithm, kind, cluster)))
               .as("%d ranks, %d bytes, %s", size, bytes, network)
               .isCloseTo(simulator.seconds(network, plan, bytes), withinPercentage(30));
         }
@@ -113,6 +114,6 @@ class SimulatorTest {
   }
 
   private static Planner planner(int size) {
-    return new Planner(Settings.unchecked(Map.of(), Map.of()), size);
+    return new Planner(Settings.unchecked(Map.of(), Map.of()), Cluster.even(size, 1));
   }
 }

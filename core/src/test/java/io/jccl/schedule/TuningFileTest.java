@@ -47,7 +47,7 @@ class TuningFileTest {
                 new Winner(Kind.ALL_TO_ALL, 1024, Algorithm.DOUBLING)));
     assertThat(TuningFile.text(measured)).isEqualTo(TEXT);
     assertThat(TuningFile.text(TuningFile.read(save(TEXT)))).isEqualTo(TEXT);
-    assertThat(new Planner(loading(TEXT), 3).plan(Kind.ALL_REDUCE, 8).algorithm())
+    assertThat(new Planner(loading(TEXT), measured.cluster()).plan(Kind.ALL_REDUCE, 8).algorithm())
         .isEqualTo(Algorithm.TREE);
   }
 
