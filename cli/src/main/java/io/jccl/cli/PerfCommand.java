@@ -1,12 +1,15 @@
 package io.jccl.cli;
 
 import io.jccl.cli.perf.Benchmark;
+import io.jccl.cli.perf.Forecast;
 import io.jccl.cli.perf.Options;
+import io.jccl.cli.perf.Scenario;
 import java.util.concurrent.Callable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.ParseResult;
 import picocli.CommandLine.Spec;
 
 /** {@code jccl perf}. */
@@ -24,10 +27,12 @@ import picocli.CommandLine.Spec;
     footer = {
       "  jccl perf all_reduce -b 8 -e 128M -f 2 -g 2",
       "  jccl perf reduce_scatter -b 1M -e 1M -g 3 -d all -o all -w 0",
-      "  jccl run -n 2 jccl perf all_gather -b 1K -e 64M -f 4 --buffers shared -J result.json"
+      "  jccl run -n 2 jccl perf all_gather -b 1K -e 64M -f 4 --buffers shared -J result.json",
+      "  jccl perf all_reduce -b 8 -e 1G -f 4 --simulate --hosts 64 --bandwidth 25"
     })
 final class PerfCommand implements Callable<Integer> {
   @Mixin Options options = new Options();
+  @Mixin Scenario scenario = new Scenario();
 
   @SuppressWarnings("NullAway.Init")
   @Spec
@@ -35,7 +40,13 @@ final class PerfCommand implements Callable<Integer> {
 
   @Override
   public Integer call() throws InterruptedException {
-    boolean right = Benchmark.run(options, spec.commandLine().getParseResult().originalArgs());
+    ParseResult parsed = spec.commandLine().getParseResult();
+    scenario.check(parsed);
+    if (scenario.isWanted()) {
+      Forecast.print(options, scenario);
+      return ExitCode.OK;
+    }
+    boolean right = Benchmark.run(options, parsed.originalArgs());
     return right ? ExitCode.OK : ExitCode.SOFTWARE;
   }
 }

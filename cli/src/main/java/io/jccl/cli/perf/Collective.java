@@ -1,5 +1,7 @@
 package io.jccl.cli.perf;
 
+import io.jccl.call.Kind;
+
 /** The tests of nccl-tests, by the names of its programs. */
 enum Collective {
   ALL_REDUCE,
@@ -39,6 +41,23 @@ enum Collective {
   /** Whether a size is shared out among the ranks. */
   boolean hasParts() {
     return joinsParts() || dealsParts() || this == ALLTOALL || this == ALLTOALLV;
+  }
+
+  /** The call whose schedules a simulation follows. */
+  Kind scheduled() {
+    return switch (this) {
+      case ALL_REDUCE -> Kind.ALL_REDUCE;
+      case ALL_GATHER -> Kind.ALL_GATHER;
+      case REDUCE_SCATTER -> Kind.REDUCE_SCATTER;
+      case BROADCAST -> Kind.BROADCAST;
+      case REDUCE -> Kind.REDUCE;
+      case ALLTOALL -> Kind.ALL_TO_ALL;
+      case GATHER -> Kind.GATHER;
+      case SCATTER -> Kind.SCATTER;
+      case ALLTOALLV, SENDRECV, HYPERCUBE ->
+          throw new IllegalArgumentException(
+              "--simulate cannot apply: " + this + " is made of transfers, and has no schedule");
+    };
   }
 
   /** Bus bandwidth over algorithm bandwidth. */

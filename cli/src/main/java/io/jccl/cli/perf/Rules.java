@@ -101,7 +101,7 @@ final class Rules {
         "JSON is written when the run ends");
   }
 
-  private static void within(String flag, int value, int least, int most) {
+  static void within(String flag, int value, int least, int most) {
     if (value < least || value > most) {
       String range = most == ANY ? "at least " + least : least + " to " + most;
       throw new IllegalArgumentException(flag + " is " + value + "; expected " + range);

@@ -1,0 +1,75 @@
+package io.jccl.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.withinPercentage;
+
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParser;
+import io.jccl.cli.Jccl.Result;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+class SimulateTest {
+  @Test
+  void aLargeAllReduceTakesWhatTheLinksNeed() throws Exception {
+    JsonObject all = predict("-b 64M -e 64M --hosts 4 --bandwidth 1 --latency 10");
+    assertThat(all.get("prediction").getAsBoolean()).isTrue();
+    JsonObject result = first(all);
+    assertThat(result.get("chosen").getAsString()).isEqualTo("Ring");
+    assertThat(result.get("time_us").getAsDouble())
+        .isCloseTo(1.5 * (64 << 20) / 125, withinPercentage(3));
+  }
+
+  @Test
+  void ringAndTreeCrossWhereItSays() throws Exception {
+    long crossing = predict("--hosts 16").get("ring_beats_tree_from").getAsLong();
+    for (long size : new long[] {crossing * 7 / 8, crossing}) {
+      JsonObject times =
+          first(predict("--hosts 16 -b " + size + " -e " + size)).getAsJsonObject("algorithms");
+      assertThat(times.get("Ring").getAsDouble() <= times.get("Tree").getAsDouble())
+          .isEqualTo(size == crossing);
+    }
+  }
+
+  @Test
+  void theTableOfTheLargestClusterSaysThatItIsAPrediction() throws Exception {
+    Result result =
+        Jccl.run("perf all_reduce --simulate -b 8 -e 1G -f 512 --hosts 2048 --ranks-per-host 8");
+    assertThat(result.status()).as(result.err()).isZero();
+    assertThat(result.out())
+        .startsWith("# A prediction, not a measurement: all_reduce on 2048 machines of 8 ranks")
+        .containsPattern("Ring +Tree +Doubling +Halving +chosen")
+        .containsPattern("\n +8( +[0-9.]+){4} +Doubling ")
+        .contains("# Ring and Tree");
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      textBlock =
+          """
+          all_reduce --simulate                                 | needs --hosts
+          all_reduce --hosts 4                                  | --hosts cannot apply
+          all_reduce --simulate --hosts 4 -g 2                  | -g cannot apply
+          all_reduce --simulate --hosts 8193 --ranks-per-host 2 | --ranks-per-host is 2
+          all_reduce --simulate --hosts 4 --bandwidth 0         | --bandwidth is 0
+          all_reduce --simulate --hosts 4 -b 8 -i 1             | at most 1024 sizes
+          sendrecv --simulate --hosts 4                         | has no schedule
+          """)
+  void aMistakeIsNamed(String arguments, String named) throws Exception {
+    Result result = Jccl.run("perf " + arguments);
+    assertThat(result.status()).isEqualTo(2);
+    assertThat(result.err()).contains(named).doesNotContain("\tat ");
+  }
+
+  private static JsonObject predict(String flags) throws Exception {
+    Result result = Jccl.run("perf all_reduce --simulate --json " + flags);
+    assertThat(result.status()).as(result.err()).isZero();
+    return JsonParser.parseString(result.out()).getAsJsonObject();
+  }
+
+  private static JsonObject first(JsonObject all) {
+    return all.getAsJsonArray("results").get(0).getAsJsonObject();
+  }
+}
