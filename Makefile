@@ -1,6 +1,6 @@
 # Each target finds a JDK 25 by itself, whatever the default java is.
 MVN = jdk=$$(bin/java-home) && JAVA_HOME=$$jdk mvn -B --no-transfer-progress
-SCRIPTS = bin/jccl bin/java-home bench/hosts bench/install-peers .ci/run $(shell git ls-files "*.sh")
+SCRIPTS = bin/jccl bin/java-home bench/hosts bench/install-peers $(wildcard .ci/*) $(shell git ls-files "*.sh")
 
 .PHONY: build test lint format bench clean
 

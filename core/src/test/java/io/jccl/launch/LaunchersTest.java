@@ -1,0 +1,149 @@
+package io.jccl.launch;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.launch.Site.Result;
+import java.io.IOException;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledIfEnvironmentVariable;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/**
+ * {@code fromEnvironment} under the real launchers, with no setting of ours.
+ *
+ * <p>Where {@code LAUNCHERS} is set nothing is skipped, and whatever is missing is a failure.
+ */
+@EnabledIfEnvironmentVariable(
+    named = "LAUNCHERS",
+    matches = ".+",
+    disabledReason = "needs root and the launchers; see .ci/install-launchers")
+class LaunchersTest {
+  private static final String MPIRUN = "/bin/mpirun --allow-run-as-root --oversubscribe";
+  private static final String MPIEXEC = "$LAUNCHERS/mpich/bin/mpiexec";
+  private static final String MPIEXEC_BY_RSH = MPIEXEC + " -launcher rsh -launcher-exec $RSH";
+  private static final String TORCHRUN = "$LAUNCHERS/torch/bin/torchrun --no-python";
+
+  /** Two programs, one after the other, in each rank. */
+  private static final String TWICE = "sh -c \"$MEMBER >/dev/null && $MEMBER\"";
+
+  @TempDir static Path folder;
+  private static Site site;
+
+  @BeforeAll
+  static void start() throws IOException {
+    site = new Site(folder);
+    site.startSlurm();
+  }
+
+  @AfterAll
+  static void stop() throws IOException {
+    if (site != null) {
+      site.close();
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"openmpi4", "openmpi5"})
+  void mpirunOnOneMachine(String version) throws Exception {
+    joins(2, "$LAUNCHERS/" + version + MPIRUN + " -n 2 $MEMBER");
+  }
+
+  /** Rank 0 is not on mpirun's machine, and the two share no home folder. */
+  @ParameterizedTest
+  @CsvSource({"openmpi4, $MEMBER", "openmpi5, " + TWICE})
+  void mpirunAcrossMachines(String version, String program) throws Exception {
+    String ranks = " -n 1 -H host1 " + program + " : -n 1 -H host0 " + program;
+    joins(2, "$LAUNCHERS/" + version + MPIRUN + " --mca plm_rsh_agent $RSH" + ranks);
+  }
+
+  @Test
+  void mpiexecOnOneMachine() throws Exception {
+    joins(2, MPIEXEC + " -n 2 " + TWICE);
+  }
+
+  @Test
+  void mpiexecAcrossMachinesNeedsNoHomeFolder() throws Exception {
+    joins(3, "HOME=/nonexistent " + MPIEXEC_BY_RSH + " -hosts host1:2,host0:1 -n 3 $MEMBER");
+  }
+
+  @Test
+  void aStoreIsWaitedForOnlyUntilTheTimeOut() throws Exception {
+    fails(
+        MPIEXEC_BY_RSH + " -hosts host0,host1 -n 1 $MEMBER 1 : -n 1 true",
+        "init waited 1 s at the launcher's store");
+  }
+
+  @Test
+  void srunOnOneMachine() throws Exception {
+    joins(2, "srun -N 1 -n 2 $MEMBER");
+  }
+
+  @Test
+  void srunAcrossMachines() throws Exception {
+    joins(3, "srun -N 2 -n 3 $MEMBER");
+  }
+
+  @Test
+  void srunNeedsItsStoreWhenRankZeroIsNotOnTheFirstNode() throws Exception {
+    String srun = "srun -K -n 2 -m arbitrary -w host1,host0";
+    fails(srun + " $MEMBER", "give srun --mpi=pmi2");
+    joins(2, srun + " --mpi=pmi2 $MEMBER");
+  }
+
+  @Test
+  void aBatchScriptIsOneRank() throws Exception {
+    joins(1, "mkfifo batch && sbatch -n 3 --wrap '$MEMBER >batch' && cat batch");
+  }
+
+  @Test
+  void theInnermostLauncherWins() throws Exception {
+    joins(2, "RANK=2 WORLD_SIZE=3 srun -n 1 " + MPIEXEC + " -launcher fork -n 2 $MEMBER");
+    joins(2, MPIEXEC + " -n 1 srun -N 1 -n 2 $MEMBER");
+  }
+
+  @Test
+  void torchrunOnOneMachine() throws Exception {
+    joins(2, TORCHRUN + " --nproc-per-node 2 $MEMBER");
+  }
+
+  /** Only the machine whose rank failed counts the restart. */
+  @Test
+  void torchrunAcrossMachinesAfterARestart() throws Exception {
+    joins(
+        2,
+        """
+        launch() {
+          $HOSTS_COMMAND on $1 %s --nnodes 2 --max-restarts 1 --rdzv-backend c10d \
+            --rdzv-endpoint host0 --rdzv-conf last_call_timeout=1 sh -c "$2"
+        }
+        launch host1 '[ $TORCHELASTIC_RESTART_COUNT = 1 ] && $MEMBER' &
+        launch host0 'mkdir first-attempt && exec sleep 60 || $MEMBER' && wait $!
+        """
+            .formatted(TORCHRUN));
+  }
+
+  private static void joins(int size, String line) throws Exception {
+    Result result = site.run(line);
+    int sum = (1 << size) - 1;
+    List<String> reports =
+        IntStream.range(0, size).mapToObj(rank -> Member.report(rank, size, sum, sum)).toList();
+    assertThat(result.output().lines().filter(each -> each.startsWith("member ")))
+        .as(result.output())
+        .containsExactlyInAnyOrderElementsOf(reports);
+    assertThat(result.status()).as(result.output()).isZero();
+  }
+
+  private static void fails(String line, String cause) throws Exception {
+    Result result = site.run(line);
+    assertThat(result.output()).contains(cause);
+    assertThat(result.status()).isNotZero();
+  }
+}

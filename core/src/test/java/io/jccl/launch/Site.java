@@ -1,0 +1,106 @@
+package io.jccl.launch;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.TimeUnit;
+
+/**
+ * Two hosts made of network namespaces, on which real launchers run. Those listen on every address
+ * they find, so even a job on one machine runs here.
+ */
+final class Site implements AutoCloseable {
+  private static final Path ROOT = Path.of(System.getProperty("jccl.root"));
+  private static final Path SCRIPTS = ROOT.resolve("core/src/test/resources/io/jccl/launch");
+  private static final String HOSTS = ROOT.resolve("bench/hosts").toString();
+
+  record Result(int status, String output) {}
+
+  private final Path folder;
+  private final Map<String, String> environment = new HashMap<>();
+  private final List<Process> services = new ArrayList<>();
+
+  Site(Path folder) throws IOException {
+    this.folder = folder;
+    environment.put("PATH", System.getenv("PATH"));
+    environment.put("HOME", folder.toString());
+    environment.put("TMPDIR", folder.toString());
+    environment.put("LAUNCHERS", System.getenv("LAUNCHERS"));
+    environment.put("HOSTS_COMMAND", HOSTS);
+    environment.put("RSH", SCRIPTS.resolve("rsh.sh").toString());
+    environment.put("MEMBER", member().toString());
+    environment.put("HOSTS_ID", serve(HOSTS, "up", "2"));
+  }
+
+  /** A script that runs {@link Member}, so that no launcher has to pass on Java's arguments. */
+  private Path member() throws IOException {
+    String text =
+        """
+        #!/bin/sh
+        exec '%s/bin/java' -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmx256m \
+          --enable-native-access=ALL-UNNAMED -cp '%s' %s "$@"
+        """
+            .formatted(
+                System.getProperty("java.home"),
+                System.getProperty("java.class.path"),
+                Member.class.getName());
+    Path script = Files.writeString(folder.resolve("member"), text);
+    assertThat(script.toFile().setExecutable(true)).isTrue();
+    return script;
+  }
+
+  void startSlurm() throws IOException {
+    Path slurm = Files.createDirectory(folder.resolve("slurm"));
+    serve(SCRIPTS.resolve("slurm.sh").toString(), slurm.toString());
+    environment.put("SLURM_CONF", slurm.resolve("slurm.conf").toString());
+  }
+
+  /** Starts a command that lasts until its input ends. Returns the line that says it is ready. */
+  private String serve(String... command) throws IOException {
+    Process service = builder(command).redirectError(ProcessBuilder.Redirect.INHERIT).start();
+    services.add(service);
+    String line = service.inputReader().readLine();
+    assertThat(line).as("the first line of %s", command[0]).isNotNull();
+    return line;
+  }
+
+  /** Runs a line of the shell on host0. */
+  Result run(String line) throws Exception {
+    Path output = Files.createTempFile(folder, "output", ".txt");
+    Process process =
+        builder(HOSTS, "on", "host0", "bash", "-c", line)
+            .redirectErrorStream(true)
+            .redirectOutput(output.toFile())
+            .start();
+    try {
+      process.getOutputStream().close();
+      boolean ended = process.waitFor(100, TimeUnit.SECONDS);
+      assertThat(ended).as("ended; it printed %s", Files.readString(output)).isTrue();
+      return new Result(process.exitValue(), Files.readString(output));
+    } finally {
+      process.descendants().forEach(ProcessHandle::destroyForcibly);
+      process.destroyForcibly();
+    }
+  }
+
+  private ProcessBuilder builder(String... command) {
+    ProcessBuilder builder = new ProcessBuilder(command).directory(folder.toFile());
+    builder.environment().clear();
+    builder.environment().putAll(environment);
+    return builder;
+  }
+
+  @Override
+  public void close() throws IOException {
+    for (Process service : services.reversed()) {
+      service.getOutputStream().close();
+      service.onExit().join();
+    }
+  }
+}
