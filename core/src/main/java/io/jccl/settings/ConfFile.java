@@ -27,7 +27,7 @@ final class ConfFile {
   /** In double quotes, in single quotes, or bare and with no second definition in it. */
   private static final Pattern VALUE =
       Pattern.compile(
-          "(?:\"([^\"]*)\"|'([^']*)'|(?![\"'])(?!.*\\s[NJ]CCL_\\w+=)(.*?))(?:(?:^|\\s+)#.*)?");
+          "(?:\"([^\"]*)\"\\s*|'([^']*)'\\s*|(?![\"'])(?![^#]*\\s[NJ]CCL_\\w+=)(.*?))(?:(?<!\\S)#.*)?$");
 
   /** What sets a line that was meant as a definition apart from a title or another program's. */
   private static final Pattern ATTEMPT =
@@ -59,9 +59,7 @@ final class ConfFile {
             place + " is not understood; expected one NAME=value a line, with any quote closed");
       }
       String name = definition.group(1).toUpperCase(Locale.ROOT);
-      StringBuilder text = new StringBuilder();
-      value.appendReplacement(text, "$1$2$3");
-      all.putIfAbsent(name, new Given(text.toString(), place));
+      all.putIfAbsent(name, new Given(value.replaceFirst("$1$2$3").strip(), place));
     } else if (ATTEMPT.matcher(line).find()) {
       throw new IllegalArgumentException(place + " is not understood; expected NAME=value");
     }
