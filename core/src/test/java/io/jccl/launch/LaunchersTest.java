@@ -17,7 +17,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /**
- * {@code fromEnvironment} under the real launchers, with no setting of ours.
+ * {@code fromEnvironment} under the real launchers.
  *
  * <p>Where {@code LAUNCHERS} is set nothing is skipped, and whatever is missing is a failure.
  */
@@ -75,6 +75,11 @@ class LaunchersTest {
   }
 
   @Test
+  void commIdLeavesTheStoreAlone() throws Exception {
+    joins(2, "NCCL_COMM_ID=host1:5000 " + MPIEXEC_BY_RSH + " -hosts host1,host0 -n 2 " + TWICE);
+  }
+
+  @Test
   void aStoreIsWaitedForOnlyUntilTheTimeOut() throws Exception {
     fails(
         MPIEXEC_BY_RSH + " -hosts host0,host1 -n 1 $MEMBER 1 : -n 1 true",
@@ -89,6 +94,11 @@ class LaunchersTest {
   @Test
   void srunAcrossMachines() throws Exception {
     joins(3, "srun -N 2 -n 3 $MEMBER");
+  }
+
+  @Test
+  void srunWithoutASharedHomeFolderHasAWrongSecret() throws Exception {
+    fails("srun -K -N 2 sh -c 'HOME=$(mktemp -d) exec $MEMBER'", "JCCL_SECRET");
   }
 
   @Test
