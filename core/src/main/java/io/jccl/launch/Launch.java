@@ -45,7 +45,6 @@ public record Launch(Invitation invitation, int size, int rank) {
   }
 
   private static Launch alone() {
-    Secret secret = Secret.of(JobSecret.fresh());
-    return new Launch(new Invitation(secret, "alone", List.of(), Host.NOBODY), 1, 0);
+    return new Launch(new Invitation(Secret.random(), "alone", List.of(), Host.NOBODY), 1, 0);
   }
 }

@@ -69,14 +69,18 @@ public final class Settings extends Values {
           "LL and LL128 copy through a link's buffer; Simple sends long messages in place.");
 
   public static final Setting<Integer> BUFFSIZE =
-      row("NCCL_BUFFSIZE", "", Syntax.BYTES, "The size of a link's buffer.");
+      row(
+          "NCCL_BUFFSIZE",
+          "",
+          Syntax.BYTES,
+          "The longest segment that a channel carries in one piece; by default 4 MB.");
 
   public static final Setting<Integer> MIN_NCHANNELS =
       row(
           "NCCL_MIN_NCHANNELS",
           "",
           Syntax.FROM_ZERO,
-          "The fewest channels that a collective is spread over.");
+          "The fewest channels that a collective is spread over. Each has its own sockets.");
 
   public static final Setting<Integer> MAX_NCHANNELS =
       row(
@@ -156,14 +160,14 @@ public final class Settings extends Values {
           "NCCL_SOCKET_NTHREADS",
           "",
           Syntax.FROM_ONE,
-          "Times NCCL_NSOCKS_PERTHREAD, the sockets of a link, up to 64.");
+          "Times NCCL_NSOCKS_PERTHREAD, the fewest sockets to a peer, up to 64.");
 
   public static final Setting<Integer> NSOCKS_PERTHREAD =
       row(
           "NCCL_NSOCKS_PERTHREAD",
           "",
           Syntax.FROM_ONE,
-          "Times NCCL_SOCKET_NTHREADS, the sockets of a link, up to 64.");
+          "Times NCCL_SOCKET_NTHREADS, the fewest sockets to a peer, up to 64.");
 
   public static final Setting<Integer> SOCKET_RETRY_CNT =
       row(

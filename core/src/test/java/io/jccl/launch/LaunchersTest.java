@@ -98,7 +98,7 @@ class LaunchersTest {
 
   @Test
   void srunWithoutASharedHomeFolderHasAWrongSecret() throws Exception {
-    fails("srun -K -N 2 sh -c 'HOME=$(mktemp -d) exec $MEMBER'", "JCCL_SECRET");
+    fails("srun -K -N 2 sh -c 'HOME=$(mktemp -d) exec $MEMBER'", "rank 1 has another secret");
   }
 
   @Test
