@@ -46,6 +46,7 @@ public final class Main {
     // Reading a command's flags takes time, and every rank waits for `run`: it reads only its own.
     if (args.length == 0 || !args[0].equals("run")) {
       jccl.addSubcommand(new PerfCommand())
+          .addSubcommand(new TuneCommand())
           .addSubcommand(new ClasspathCommand())
           .addSubcommand(new EnvCommand());
     }

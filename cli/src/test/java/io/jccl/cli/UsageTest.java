@@ -16,7 +16,8 @@ class UsageTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"--help", "perf -h", "run --help", "classpath --help", "env --help"})
+  @ValueSource(
+      strings = {"--help", "perf -h", "tune -h", "run --help", "classpath --help", "env --help"})
   void everyHelpHasExamples(String arguments) throws Exception {
     Result result = Jccl.run(arguments);
     assertThat(result.status()).isZero();

@@ -4,6 +4,7 @@ import io.jccl.call.Call;
 import io.jccl.call.Kind;
 import io.jccl.call.Operation;
 import io.jccl.control.Layout;
+import io.jccl.schedule.Cluster;
 import io.jccl.schedule.Planner;
 import io.jccl.settings.Settings;
 import io.jccl.transport.Links;
@@ -27,10 +28,10 @@ final class SpanningCollectives implements AutoCloseable {
     Layout layout = site.peers().layout();
     shop = Workshop.of(site.peers().rank(), links);
     isFlat = layout.machines() == layout.size();
-    Planner ofRanks = new Planner(settings, layout.size());
-    Planner ofMachines = isFlat ? ofRanks : new Planner(settings, layout.machines());
-    flat = new FlatCollective(site, shop, ofRanks);
-    layered = new LayeredCollective(site, shop, ofMachines, direct);
+    Planner planner = new Planner(settings, Cluster.of(layout.seats()));
+    Planner ofRanks = isFlat ? planner : new Planner(settings, Cluster.even(layout.size(), 1));
+    flat = new FlatCollective(site, shop, planner);
+    layered = new LayeredCollective(site, shop, planner, direct);
     ordered =
         settings.get(Settings.DETERMINISTIC) ? new OrderedReduction(site, shop, ofRanks) : null;
     for (Kind kind : Kind.values()) {

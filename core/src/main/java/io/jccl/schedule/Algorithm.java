@@ -107,7 +107,6 @@ public enum Algorithm {
     return steps.build(1);
   }
 
-  @SuppressWarnings("EnumOrdinal") // The bits never leave this class.
   private static int bit(Kind kind) {
     return 1 << kind.ordinal();
   }

@@ -36,11 +36,6 @@ public final class Planner {
 
   private final Map<Kind, @Nullable Plan[]> plans = new EnumMap<>(Kind.class);
 
-  /** A planner for schedules of {@code size} ranks, each of which may be a whole machine. */
-  public Planner(Settings settings, int size) {
-    this(settings, Cluster.even(size, 1));
-  }
-
   /** A planner for one communicator, and one thread at a time. */
   public Planner(Settings settings, Cluster cluster) {
     this(settings, cluster, TuningFile.of(settings));

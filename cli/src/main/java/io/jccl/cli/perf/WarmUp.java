@@ -3,12 +3,13 @@ package io.jccl.cli.perf;
 import java.lang.management.CompilationMXBean;
 import java.lang.management.ManagementFactory;
 import java.time.Duration;
+import java.util.function.Predicate;
 
 /**
  * The untimed calls before a sweep. Until the JVM has compiled the code that a call runs, small
  * sizes read a hundred times too slow, so calls go on until its compilers fall quiet.
  */
-final class WarmUp {
+public final class WarmUp {
   static final Duration LIMIT = Duration.ofSeconds(3);
 
   /** Larger calls run no other code, and only make a round longer. */
@@ -26,27 +27,37 @@ final class WarmUp {
 
   static void run(Options options, Lane lane, Sweep sweep) {
     options.sizesTimes(2).forEach(bytes -> sweep.loop(bytes, false).rehearse(options.warmUpCalls));
-    long deadline = System.nanoTime() + LIMIT.toNanos();
+    untilCompiled(
+        () -> {
+          for (long bytes = Math.min(options.maxBytes, GREATEST_BYTES); bytes > 0; bytes /= 4) {
+            sweep.practise(bytes);
+          }
+        },
+        lane::onAnyRank,
+        LIMIT);
+  }
+
+  /**
+   * Repeats some calls, equally often on all ranks.
+   *
+   * @param onAnyRank tells every rank whether any of them passed true
+   */
+  public static void untilCompiled(Runnable calls, Predicate<Boolean> onAnyRank, Duration limit) {
+    long deadline = System.nanoTime() + limit.toNanos();
     boolean compiling;
     do {
       long before = JIT.getTotalCompilationTime();
-      round(Math.min(options.maxBytes, GREATEST_BYTES), lane, sweep);
+      long end = System.nanoTime() + ROUND.toNanos();
+      do {
+        calls.run();
+      } while (onAnyRank.test(System.nanoTime() - end < 0));
       compiling = JIT.getTotalCompilationTime() - before > QUIET_MILLIS || libraryIsCompiling();
-    } while (lane.onAnyRank(compiling && System.nanoTime() - deadline < 0));
+    } while (onAnyRank.test(compiling && System.nanoTime() - deadline < 0));
   }
 
   /** How many calls of a size take about a millisecond. */
   static int callsAt(long bytes) {
     return Math.clamp(GREATEST_BYTES / Math.max(bytes, 1), 1, MOST_CALLS);
-  }
-
-  private static void round(long greatestBytes, Lane lane, Sweep sweep) {
-    long end = System.nanoTime() + ROUND.toNanos();
-    do {
-      for (long bytes = greatestBytes; bytes > 0; bytes /= 4) {
-        sweep.practise(bytes);
-      }
-    } while (lane.onAnyRank(System.nanoTime() - end < 0));
   }
 
   private static boolean libraryIsCompiling() {

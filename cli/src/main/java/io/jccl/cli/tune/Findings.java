@@ -1,0 +1,71 @@
+package io.jccl.cli.tune;
+
+import io.jccl.cli.json.Json;
+import io.jccl.schedule.Algorithm;
+import io.jccl.schedule.Network;
+import io.jccl.schedule.Tuning;
+import java.nio.file.Path;
+import java.util.EnumMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * What {@code jccl tune} prints.
+ *
+ * @param misfit the share by which the model typically misses a measured all-reduce
+ */
+record Findings(Tuning tuning, List<Heat> heats, double misfit) {
+  void printTable(Path file) {
+    System.out.println("# " + tuning.cluster());
+    if (heats.isEmpty()) {
+      System.out.println(
+          "# Ranks of one machine share memory and run no algorithm, so none was timed.");
+      System.out.println("# With NCCL_SHM_DISABLE=1, each is a machine of its own.");
+    } else {
+      System.out.printf("# %-14s %9s  %-9s %s%n", "collective", "size (B)", "winner", "times (us)");
+      for (Heat heat : heats) {
+        System.out.printf(
+            "  %-14s %9d  %-9s", heat.kind(), heat.bytes(), heat.winner().algorithm());
+        micros(heat).forEach((algorithm, time) -> System.out.printf(" %s %.1f", algorithm, time));
+        System.out.println();
+      }
+      Network network = tuning.network();
+      System.out.printf(
+          "# Model: links of %.4g Gbit/s and %.4g us, and %.3g us at each end of a message."
+              + " It is typically %.0f%% off.%n",
+          network.bandwidth() / Network.GBIT,
+          network.latency() * 1e6,
+          network.perMessage() * 1e6,
+          100 * misfit);
+    }
+    System.out.println("# Give every rank JCCL_TUNING_FILE=" + file.toAbsolutePath());
+  }
+
+  void printJson(Path file) {
+    boolean fitted = !heats.isEmpty();
+    Map<String, Object> all = new LinkedHashMap<>();
+    all.put("file", file.toAbsolutePath().toString());
+    all.put("hosts", tuning.cluster().machines());
+    all.put("ranks", tuning.cluster().ranks());
+    all.put("bandwidth_gbit", fitted ? tuning.network().bandwidth() / Network.GBIT : null);
+    all.put("latency_us", fitted ? tuning.network().latency() * 1e6 : null);
+    all.put("results", heats.stream().map(Findings::json).toList());
+    System.out.println(Json.text(all));
+  }
+
+  private static Map<String, Object> json(Heat heat) {
+    Map<String, Object> result = new LinkedHashMap<>();
+    result.put("collective", heat.kind().toString());
+    result.put("size", heat.bytes());
+    result.put("chosen", heat.winner().algorithm().toString());
+    result.put("algorithms", micros(heat));
+    return result;
+  }
+
+  private static Map<Algorithm, Double> micros(Heat heat) {
+    Map<Algorithm, Double> micros = new EnumMap<>(heat.seconds());
+    micros.replaceAll((_, seconds) -> seconds * 1e6);
+    return micros;
+  }
+}

@@ -1,0 +1,141 @@
+package io.jccl.cli.tune;
+
+import io.jccl.call.Kind;
+import io.jccl.cli.perf.WarmUp;
+import io.jccl.schedule.Algorithm;
+import io.jccl.schedule.Planner;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Comparator;
+import java.util.EnumMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.locks.LockSupport;
+
+/**
+ * Times the algorithms against each other, at rising sizes, for as long as a budget lasts. All
+ * ranks see the same times, and so take the same turns.
+ */
+final class Races {
+  private static final long KB = 1 << 10;
+  private static final long MB = 1 << 20;
+  private static final List<Long> SMALL = List.of(8L, KB, 8 * KB, 32 * KB);
+  private static final List<Long> LARGE = List.of(256 * KB, MB, 4 * MB, Track.GREATEST_BYTES);
+
+  private static final Duration WARM_UP = Duration.ofSeconds(5);
+
+  /** An algorithm that takes this many times the best, after three turns, gets no more. */
+  private static final double BEATEN = 1.5;
+
+  /**
+   * How much care a collective gets.
+   *
+   * @param seconds for the small sizes, and again for the large ones
+   * @param turnSeconds the least for one algorithm's row of calls
+   */
+  private record Budget(double seconds, int turns, double turnSeconds) {
+    /** All-reduce is most of what jobs do, and the model is fitted to it. */
+    static Budget of(Kind kind) {
+      return kind == Kind.ALL_REDUCE ? new Budget(8, 9, 0.015) : new Budget(1.5, 3, 0.006);
+    }
+  }
+
+  private final Track track;
+  private final Map<Kind, List<Algorithm>> rivals = new EnumMap<>(Kind.class);
+  private final List<Heat> heats = new ArrayList<>();
+
+  Races(Track track, Planner planner) {
+    this.track = track;
+    for (Kind kind : Kind.values()) {
+      if (!planner.candidates(kind).isEmpty()) {
+        rivals.put(kind, planner.candidates(kind));
+      }
+    }
+  }
+
+  /** Small calls come last, since they suffer most from code that is not yet compiled. */
+  List<Heat> run() {
+    warmUp();
+    progress("timing large calls");
+    rivals.forEach((kind, all) -> sweep(kind, all, kind == Kind.BARRIER ? List.of() : LARGE));
+    warmUp();
+    progress("timing small calls");
+    List.copyOf(rivals.entrySet()).reversed().forEach(e -> sweep(e.getKey(), e.getValue(), SMALL));
+    heats.sort(Comparator.comparing(Heat::kind).thenComparing(Heat::bytes));
+    return heats;
+  }
+
+  private void warmUp() {
+    progress("warming up");
+    WarmUp.untilCompiled(this::practise, own -> track.greatest(own ? 1 : 0) > 0, WARM_UP);
+  }
+
+  private void practise() {
+    long start = System.nanoTime();
+    rivals.forEach(
+        (kind, algorithms) -> {
+          for (Algorithm algorithm : algorithms) {
+            track.time(algorithm, kind, track.fit(kind, KB), 16);
+            track.time(algorithm, kind, track.fit(kind, 32 * KB), 1);
+          }
+        });
+    // Where ranks fill all cores, the compilers get one only while the ranks rest.
+    LockSupport.parkNanos(Math.min(System.nanoTime() - start, 100_000_000));
+  }
+
+  private void sweep(Kind kind, List<Algorithm> algorithms, List<Long> sizes) {
+    long start = System.nanoTime();
+    Heat last = null;
+    for (long bytes :
+        sizes.stream().mapToLong(size -> track.fit(kind, size)).distinct().toArray()) {
+      double left = Budget.of(kind).seconds() - track.greatest((System.nanoTime() - start) / 1e9);
+      if (last != null && 2 * atMost(last, bytes) > left) {
+        return;
+      }
+      last = heat(kind, bytes, algorithms, left);
+      heats.add(last);
+    }
+  }
+
+  /** A bound for one call of every algorithm, from a smaller size. Under 8 KB, size is little. */
+  private static double atMost(Heat smaller, long bytes) {
+    double growth = (double) Math.max(bytes, 8 * KB) / (double) Math.max(smaller.bytes(), 8 * KB);
+    return growth * sum(smaller.seconds());
+  }
+
+  /** The algorithms take turns, so that a busy moment does not count against just one. */
+  private Heat heat(Kind kind, long bytes, List<Algorithm> algorithms, double secondsLeft) {
+    Budget budget = Budget.of(kind);
+    Map<Algorithm, Double> typical = new EnumMap<>(Algorithm.class);
+    Map<Algorithm, List<Double>> times = new EnumMap<>(Algorithm.class);
+    // The first call may have to connect, and only tells how many calls make a turn.
+    algorithms.forEach(algorithm -> typical.put(algorithm, track.time(algorithm, kind, bytes, 1)));
+    int turns = Math.clamp((long) (secondsLeft / sum(typical) / 3), 1, budget.turns());
+    for (int turn = 0; turn < turns; turn++) {
+      double bar = turn < 3 ? Double.MAX_VALUE : BEATEN * Collections.min(typical.values());
+      typical.replaceAll(
+          (algorithm, known) -> {
+            if (known > bar) {
+              return known;
+            }
+            int calls = (int) Math.ceil(budget.turnSeconds() / known);
+            List<Double> own = times.computeIfAbsent(algorithm, _ -> new ArrayList<>());
+            own.add(track.time(algorithm, kind, bytes, calls));
+            Collections.sort(own);
+            return own.get((own.size() - 1) / 2);
+          });
+    }
+    return new Heat(kind, bytes, typical);
+  }
+
+  private static double sum(Map<Algorithm, Double> seconds) {
+    return seconds.values().stream().mapToDouble(time -> time).sum();
+  }
+
+  private void progress(String text) {
+    if (track.all().rank() == 0) {
+      System.err.println("jccl tune: " + text);
+    }
+  }
+}

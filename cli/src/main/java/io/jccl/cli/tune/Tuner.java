@@ -1,0 +1,85 @@
+package io.jccl.cli.tune;
+
+import io.jccl.DataType;
+import io.jccl.call.Op;
+import io.jccl.reduce.Reducer;
+import io.jccl.schedule.Cluster;
+import io.jccl.schedule.Network;
+import io.jccl.schedule.Planner;
+import io.jccl.schedule.Tuning;
+import io.jccl.settings.Settings;
+import java.io.PrintStream;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+
+/** One run of {@code jccl tune}, as one of its ranks sees it. */
+public final class Tuner {
+  private static final int REDUCED_BYTES = 4 << 20;
+  private static final int REDUCTIONS = 20;
+
+  private Tuner() {}
+
+  public static void run(Path output, boolean json) {
+    PrintStream out = System.out;
+    if (json) {
+      System.setOut(System.err); // NCCL_DEBUG's lines would spoil the document.
+    }
+    Settings settings =
+        Settings.of(Map.of(Settings.ALGO.name(), "", Settings.TUNING_FILE.name(), ""));
+    Destination destination = new Destination(output);
+    Cluster cluster;
+    List<Heat> heats;
+    try (Track track = new Track()) {
+      if (track.all().rank() == 0) {
+        destination.check();
+      }
+      cluster = track.cluster();
+      heats =
+          cluster.machines() == 1
+              ? List.of()
+              : new Races(track, new Planner(settings, cluster)).run();
+      if (track.all().rank() != 0) {
+        return;
+      }
+    }
+    Findings findings = conclude(cluster, heats, settings);
+    destination.write(findings.tuning());
+    System.setOut(out);
+    if (json) {
+      findings.printJson(output);
+    } else {
+      findings.printTable(output);
+    }
+  }
+
+  private static Findings conclude(Cluster cluster, List<Heat> heats, Settings settings) {
+    if (heats.isEmpty()) {
+      return new Findings(new Tuning(cluster, Network.USUAL, List.of()), heats, 0);
+    }
+    Fit fit = new Fit(cluster, new Planner(settings, cluster), heats);
+    Network network = fit.network(reductionRate());
+    Tuning tuning = new Tuning(cluster, network, heats.stream().map(Heat::winner).toList());
+    return new Findings(tuning, heats, Math.expm1(fit.error(network)));
+  }
+
+  /** The bytes a second that this thread adds to a sum, at best. */
+  private static double reductionRate() {
+    try (Arena arena = Arena.ofShared();
+        Reducer reducer = new Reducer(2)) {
+      MemorySegment sum = arena.allocate(REDUCED_BYTES, 64);
+      MemorySegment addend = arena.allocate(REDUCED_BYTES, 64);
+      long least = Long.MAX_VALUE;
+      for (int i = 0; i < REDUCTIONS; i++) {
+        long start = System.nanoTime();
+        reducer.source(0, sum, 0, 1);
+        reducer.source(1, addend, 0, 1);
+        reducer.reduce(DataType.FLOAT32, Op.SUM, sum, 0, REDUCED_BYTES / Float.BYTES);
+        least = Math.min(least, System.nanoTime() - start);
+      }
+      return REDUCED_BYTES * 1e9 / (double) least;
+    }
+  }
+}

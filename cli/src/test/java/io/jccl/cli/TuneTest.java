@@ -1,0 +1,91 @@
+package io.jccl.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.google.gson.JsonElement;
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParser;
+import io.jccl.cli.Jccl.Result;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Comparator;
+import java.util.HashSet;
+import java.util.Map;
+import java.util.Set;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.io.TempDir;
+
+@Timeout(180)
+class TuneTest {
+  private static final String APART = "NCCL_SHM_DISABLE";
+  private static final String LOAD = "JCCL_TUNING_FILE";
+  private static final String PERF = "perf all_reduce -b 1K -e 1K -w 0 --device cpu";
+
+  @TempDir Path folder;
+
+  @Test
+  void aJobTakesWhatWasFastestAndAnotherClusterRefusesIt() throws Exception {
+    String file = folder.resolve("tuning.txt").toString();
+    Result tuned = onTwoRanks("tune --json -o " + file, Map.of(APART, "1"));
+    assertThat(tuned.status()).as(tuned.err()).isZero();
+    JsonObject all = JsonParser.parseString(tuned.out()).getAsJsonObject();
+    assertThat(all.get("hosts").getAsInt()).isEqualTo(2);
+    Set<String> collectives = new HashSet<>();
+    String winner = "none";
+    for (JsonElement element : all.getAsJsonArray("results")) {
+      JsonObject result = element.getAsJsonObject();
+      String fastest =
+          result.getAsJsonObject("algorithms").entrySet().stream()
+              .min(Comparator.comparingDouble(time -> time.getValue().getAsDouble()))
+              .orElseThrow()
+              .getKey();
+      assertThat(result.get("chosen").getAsString()).isEqualTo(fastest);
+      String collective = result.get("collective").getAsString();
+      collectives.add(collective);
+      if (collective.equals("allReduce") && result.get("size").getAsLong() == 1024) {
+        winner = fastest;
+      }
+    }
+    assertThat(collectives).hasSize(9);
+
+    Result used =
+        onTwoRanks(
+            PERF,
+            Map.of(APART, "1", LOAD, file, "NCCL_DEBUG", "INFO", "NCCL_DEBUG_SUBSYS", "TUNING"));
+    assertThat(used.status()).as(used.err()).isZero();
+    assertThat(used.out()).containsIgnoringCase("AllReduce: 1024 Bytes -> Algo " + winner);
+    assertThat(Jccl.run("perf all_reduce -b 1K -e 1K --simulate --tuning-file " + file).out())
+        .contains("on 2 machines of 1 rank")
+        .containsPattern("\n +1024 [0-9. ]+" + winner);
+
+    Result elsewhere = onTwoRanks(PERF, Map.of(LOAD, file));
+    assertThat(elsewhere.status()).isNotZero();
+    assertThat(elsewhere.err()).contains("is from another cluster");
+  }
+
+  @Test
+  void oneMachineHasNothingToTimeAndReplacesADamagedFile() throws Exception {
+    String file = Files.writeString(folder.resolve("old.txt"), "jccl-tuning 1\nmach").toString();
+    Result tuned = onTwoRanks("tune -o " + file, Map.of(LOAD, file));
+    assertThat(tuned.out()).as(tuned.err()).contains("1 machine of 2 ranks", "none was timed");
+    assertThat(onTwoRanks(PERF, Map.of(LOAD, file)).status()).isZero();
+  }
+
+  @Test
+  void anotherFileIsLeftAlone() throws Exception {
+    Path file = Files.writeString(folder.resolve("notes.txt"), "mine\n");
+    Result result = Jccl.run("tune -o " + file);
+    assertThat(result.status()).isEqualTo(2);
+    assertThat(result.err()).contains("is no tuning file");
+    assertThat(file).hasContent("mine");
+  }
+
+  private static Result onTwoRanks(String arguments, Map<String, String> settings)
+      throws Exception {
+    ProcessBuilder command = Jccl.line("run -n 2 " + Jccl.COMMAND + " " + arguments);
+    command.environment().put("NCCL_SOCKET_IFNAME", "lo");
+    command.environment().putAll(settings);
+    return Jccl.run(command);
+  }
+}

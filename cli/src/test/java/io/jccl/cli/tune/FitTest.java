@@ -1,0 +1,42 @@
+package io.jccl.cli.tune;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.withinPercentage;
+
+import io.jccl.call.Kind;
+import io.jccl.schedule.Algorithm;
+import io.jccl.schedule.Cluster;
+import io.jccl.schedule.Network;
+import io.jccl.schedule.Planner;
+import io.jccl.schedule.Simulator;
+import io.jccl.settings.Settings;
+import java.util.ArrayList;
+import java.util.EnumMap;
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+class FitTest {
+  @ParameterizedTest
+  @CsvSource({"1000, 20, 1, 0", "10, 5, 1, 131072", "3, 2, 40, 0"})
+  void findsTheNetworkThatGaveTheTimes(double latency, double message, double gbit, double burst) {
+    Network truth = new Network(latency / 1e6, message / 1e6, gbit * Network.GBIT, burst, 9e9);
+    Cluster cluster = Cluster.even(8, 1);
+    Planner planner = new Planner(Settings.unchecked(Map.of(), Map.of()), cluster);
+    List<Heat> heats = new ArrayList<>();
+    for (long bytes = 8; bytes <= 16 << 20; bytes *= 8) {
+      Map<Algorithm, Double> seconds = new EnumMap<>(Algorithm.class);
+      for (Algorithm algorithm : planner.candidates(Kind.ALL_REDUCE)) {
+        Simulator simulator = new Simulator(algorithm, Kind.ALL_REDUCE, cluster);
+        seconds.put(algorithm, simulator.seconds(truth, planner.cut(algorithm, bytes), bytes));
+      }
+      heats.add(new Heat(Kind.ALL_REDUCE, bytes, seconds));
+    }
+    Network found = new Fit(cluster, planner, heats).network(truth.reduction());
+    assertThat(found.latency()).isCloseTo(truth.latency(), withinPercentage(10));
+    assertThat(found.perMessage()).isCloseTo(truth.perMessage(), withinPercentage(10));
+    assertThat(found.bandwidth()).isCloseTo(truth.bandwidth(), withinPercentage(2));
+    assertThat(found.burst()).isEqualTo(burst);
+  }
+}
