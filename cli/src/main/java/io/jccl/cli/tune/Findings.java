@@ -13,7 +13,7 @@ import java.util.Map;
 /**
  * What {@code jccl tune} prints.
  *
- * @param misfit the share by which the model typically misses a measured all-reduce
+ * @param misfit the share by which the model typically misses the faster all-reduces
  */
 record Findings(Tuning tuning, List<Heat> heats, double misfit) {
   void printTable(Path file) {
@@ -33,7 +33,7 @@ record Findings(Tuning tuning, List<Heat> heats, double misfit) {
       Network network = tuning.network();
       System.out.printf(
           "# Model: links of %.4g Gbit/s and %.4g us, and %.3g us at each end of a message."
-              + " It is typically %.0f%% off.%n",
+              + " It misses the faster all-reduces by about %.0f%%.%n",
           network.bandwidth() / Network.GBIT,
           network.latency() * 1e6,
           network.perMessage() * 1e6,

@@ -7,6 +7,7 @@ import io.jccl.schedule.Network;
 import io.jccl.schedule.Plan;
 import io.jccl.schedule.Planner;
 import io.jccl.schedule.Simulator;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.EnumMap;
@@ -17,12 +18,16 @@ import java.util.stream.DoubleStream;
 /** Finds the network on which the simulator comes nearest to the measured all-reduces, by ratio. */
 final class Fit {
   private static final double[] BURSTS = {0, 32 << 10, 64 << 10, 128 << 10, 256 << 10, 1 << 20};
-  private static final double FINEST_FACTOR = 1.005;
+  private static final double[] FACTORS = {2, 2, 1.4, 1.2, 1.1, 1.05, 1.02, 1.01};
+  private static final int PASSES = 8 * FACTORS.length;
 
-  /** Bounds the search, which could otherwise go on lowering a time that makes no difference. */
-  private static final int MOST_PASSES = 60;
+  /** For each burst. It is only reached where hundreds of machines slow the simulator down. */
+  private static final Duration LONGEST_SEARCH = Duration.ofSeconds(2);
 
-  private record Point(Simulator simulator, Plan plan, long bytes, double seconds) {}
+  /** Rounds off the error near zero, where a search along single figures would get stuck. */
+  private static final double NOISE = 0.03;
+
+  private record Point(Simulator simulator, Plan plan, long bytes, double seconds, double weight) {}
 
   private final List<Point> points = new ArrayList<>();
   private final Heat smallest;
@@ -41,7 +46,10 @@ final class Fit {
                     simulators.computeIfAbsent(
                         algorithm, _ -> new Simulator(algorithm, Kind.ALL_REDUCE, cluster));
                 Plan plan = planner.cut(algorithm, heat.bytes());
-                points.add(new Point(simulator, plan, heat.bytes(), seconds));
+                // Jobs run the winners. Losers often lose by crowding a link, which is not
+                // modelled.
+                double weight = Math.pow(heat.best() / seconds, 4);
+                points.add(new Point(simulator, plan, heat.bytes(), seconds, weight));
               });
     }
   }
@@ -56,31 +64,35 @@ final class Fit {
         .orElseThrow();
   }
 
-  /** The root of the mean square of the logarithms of predicted over measured time. */
+  /**
+   * The mean logarithm of the ratio between predicted and measured time. Unlike a sum of squares,
+   * it lets one disturbed measurement move the fit only a little.
+   */
   double error(Network network) {
     double sum = 0;
+    double weights = 0;
     for (Point point : points) {
       double predicted = point.simulator().seconds(network, point.plan(), point.bytes());
-      sum += Math.pow(Math.log(predicted / point.seconds()), 2);
+      double miss = Math.hypot(Math.log(predicted / point.seconds()), NOISE) - NOISE;
+      sum += point.weight() * miss;
+      weights += point.weight();
     }
-    return Math.sqrt(sum / points.size());
+    return sum / weights;
   }
 
-  /** Scales one figure at a time while that helps, and then by less. */
+  /** Scales one figure at a time, by coarse and fine factors in turn, wherever that helps. */
   private Network descend(Network start) {
     Network best = start;
     double least = error(best);
-    double factor = 2;
-    for (int pass = 0; pass < MOST_PASSES && factor > FINEST_FACTOR; pass++) {
-      double before = least;
-      for (Network next : neighbours(best, factor)) {
+    long deadline = System.nanoTime() + LONGEST_SEARCH.toNanos();
+    for (int pass = 0; pass < PASSES && System.nanoTime() - deadline < 0; pass++) {
+      for (Network next : neighbours(best, FACTORS[pass % FACTORS.length])) {
         double error = error(next);
         if (error < least) {
           best = next;
           least = error;
         }
       }
-      factor = least < 0.999 * before ? factor : Math.sqrt(factor);
     }
     return best;
   }
@@ -91,7 +103,11 @@ final class Fit {
       near.add(scaled(from, by, 1, 1));
       near.add(scaled(from, 1, by, 1));
       near.add(scaled(from, 1, 1, by));
-      near.add(scaled(from, by, 1 / by, 1)); // Their sum is known far better than its split.
+      // A hop's whole time is known far better than its split, so that is tried on its own.
+      double shifted = 2 * from.perMessage() * (1 - by) / from.latency();
+      if (shifted > -1) {
+        near.add(scaled(from, 1 + shifted, by, 1));
+      }
     }
     return near;
   }

@@ -11,6 +11,7 @@ import java.util.Comparator;
 import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeMap;
 import java.util.concurrent.locks.LockSupport;
 
 /**
@@ -42,7 +43,7 @@ final class Races {
   }
 
   private final Track track;
-  private final Map<Kind, List<Algorithm>> rivals = new EnumMap<>(Kind.class);
+  private final Map<Kind, List<Algorithm>> rivals = new TreeMap<>(Comparator.reverseOrder());
   private final List<Heat> heats = new ArrayList<>();
 
   Races(Track track, Planner planner) {
@@ -54,14 +55,16 @@ final class Races {
     }
   }
 
-  /** Small calls come last, since they suffer most from code that is not yet compiled. */
+  /**
+   * Early times suffer from code that is not yet compiled, so small calls and all-reduce go last.
+   */
   List<Heat> run() {
     warmUp();
     progress("timing large calls");
     rivals.forEach((kind, all) -> sweep(kind, all, kind == Kind.BARRIER ? List.of() : LARGE));
     warmUp();
     progress("timing small calls");
-    List.copyOf(rivals.entrySet()).reversed().forEach(e -> sweep(e.getKey(), e.getValue(), SMALL));
+    rivals.forEach((kind, all) -> sweep(kind, all, SMALL));
     heats.sort(Comparator.comparing(Heat::kind).thenComparing(Heat::bytes));
     return heats;
   }

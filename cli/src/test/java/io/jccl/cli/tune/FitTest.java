@@ -25,7 +25,7 @@ class FitTest {
     Cluster cluster = Cluster.even(8, 1);
     Planner planner = new Planner(Settings.unchecked(Map.of(), Map.of()), cluster);
     List<Heat> heats = new ArrayList<>();
-    for (long bytes = 8; bytes <= 16 << 20; bytes *= 8) {
+    for (long bytes = 8; bytes <= 16 << 20; bytes *= 4) {
       Map<Algorithm, Double> seconds = new EnumMap<>(Algorithm.class);
       for (Algorithm algorithm : planner.candidates(Kind.ALL_REDUCE)) {
         Simulator simulator = new Simulator(algorithm, Kind.ALL_REDUCE, cluster);
@@ -38,5 +38,9 @@ class FitTest {
     assertThat(found.perMessage()).isCloseTo(truth.perMessage(), withinPercentage(10));
     assertThat(found.bandwidth()).isCloseTo(truth.bandwidth(), withinPercentage(2));
     assertThat(found.burst()).isEqualTo(burst);
+
+    heats.get(8).seconds().replaceAll((_, seconds) -> 2 * seconds); // a busy moment
+    assertThat(new Fit(cluster, planner, heats).network(truth.reduction()).bandwidth())
+        .isCloseTo(truth.bandwidth(), withinPercentage(10));
   }
 }
