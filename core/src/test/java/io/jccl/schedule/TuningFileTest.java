@@ -52,6 +52,13 @@ class TuningFileTest {
   }
 
   @Test
+  void aVanishingFigureCanBeReadBack() throws IOException {
+    Tuning tuning =
+        new Tuning(Cluster.even(2, 1), new Network(1e-30, 1e-6, 1e3, 0, 1e9), List.of());
+    assertThat(TuningFile.read(save(TuningFile.text(tuning))).network().latency()).isZero();
+  }
+
+  @Test
   void anEditorChangesNothing() throws IOException {
     String clean = Planner.fingerprint(loading(TEXT));
     for (String saved :

@@ -27,6 +27,9 @@ final class Fit {
   /** Rounds off the error near zero, where a search along single figures would get stuck. */
   private static final double NOISE = 0.03;
 
+  /** A few ranks hardly show a message's cost, but taking it for free would mislead at scale. */
+  private static final double SYSTEM_CALL = 1e-6;
+
   private record Point(Simulator simulator, Plan plan, long bytes, double seconds, double weight) {}
 
   private final List<Point> points = new ArrayList<>();
@@ -115,7 +118,7 @@ final class Fit {
   private static Network scaled(Network from, double latency, double perMessage, double bandwidth) {
     return new Network(
         from.latency() * latency,
-        from.perMessage() * perMessage,
+        Math.max(SYSTEM_CALL, from.perMessage() * perMessage),
         from.bandwidth() * bandwidth,
         from.burst(),
         from.reduction());
