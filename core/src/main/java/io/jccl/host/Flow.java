@@ -88,29 +88,35 @@ final class Flow {
     boolean moved = !started && (leader == null || leader.started) && start();
     long allowed = (leader == null ? length : leader.done) - done;
     if (started && allowed > fragmentBytes) {
-      while (runLeft == 0) {
-        takeRun();
-      }
-      int passed = carry((int) Math.min(Math.min(allowed, runLeft), SLICE_BYTES));
+      takeRun();
+
+  int passed = carry((int) Math.min(Math.min(allowed, runLeft), SLICE_BYTES));
       waiting = passed == 0;
       moved |= passed > 0;
     }
-    ended = started && done == length && (leader == null || leader.ended);
+    ended = started && done == length && (leader == null || leader.ended) && finish();
     return moved || ended;
   }
 
   private boolean start() {
-    started =
-        link == null
-            || (verb == Verb.SEND
-                ? link.writeHeader(segment.signature, segment.count)
-                : verify(link));
+    if (link != null && verb == Verb.SEND) {
+      takeRun();
+      long address = length == 0 ? 0 : segment.area(from).buffer().start() + fromAt;
+      started = link.writeHeader(segment.signature, segment.count, address, length);
+    } else {
+      started = link == null || verify(link);
+    }
     waiting = !started;
     return started;
   }
 
+  private boolean finish() {
+    waiting = link != null && !(verb == Verb.SEND ? link.writeTrailer() : link.readTrailer());
+    return !waiting;
+  }
+
   private boolean verify(Link source) {
-    if (!source.readHeader()) {
+    if (!source.readHeader(length)) {
       return false;
     }
     if (source.signature() != segment.signature || source.count() != segment.count) {
@@ -120,17 +126,20 @@ final class Flow {
     return true;
   }
 
+  /** Moves on to the next run that is not empty, if this one is used up and there is another. */
   private void takeRun() {
-    Area source = segment.area(from);
-    Area target = segment.area(into);
-    int fromBlock = (from.first() + blocksTaken) % segment.blocks;
-    int intoBlock = (into.first() + blocksTaken) % segment.blocks;
-    int run = Math.min(source.runFrom(fromBlock), target.runFrom(intoBlock));
-    run = Math.min(run, into.count() - blocksTaken);
-    blocksTaken += run;
-    runLeft = segment.bytesOf(intoBlock, run);
-    fromAt = source.offsetOf(fromBlock);
-    intoAt = target.offsetOf(intoBlock);
+    while (runLeft == 0 && done < length) {
+      Area source = segment.area(from);
+      Area target = segment.area(into);
+      int fromBlock = (from.first() + blocksTaken) % segment.blocks;
+      int intoBlock = (into.first() + blocksTaken) % segment.blocks;
+      int run = Math.min(source.runFrom(fromBlock), target.runFrom(intoBlock));
+      run = Math.min(run, into.count() - blocksTaken);
+      blocksTaken += run;
+      runLeft = segment.bytesOf(intoBlock, run);
+      fromAt = source.offsetOf(fromBlock);
+      intoAt = target.offsetOf(intoBlock);
+    }
   }
 
   /** Returns how many bytes have passed the link. */
@@ -159,15 +168,18 @@ final class Flow {
 
   private int reduce(MemorySegment with, MemorySegment target, int bytes) {
     HostBuffer landing = shop.landing();
-    landing.memory().set(JAVA_LONG_UNALIGNED, 0, fragment);
-    int received = requireNonNull(link).read(landing, fragmentBytes, bytes - fragmentBytes);
-    int each = segment.type.byteSize();
+    Link source = requireNonNull(link);
+    long at = (source.phase() + done) % Link.LINE_BYTES; // for the reason that Link gives
+    landing.memory().set(JAVA_LONG_UNALIGNED, at, fragment);
+    int received = source.read(landing, at + fragmentBytes, bytes - fragmentBytes);
+
+  int each = segment.type.byteSize();
     int whole = (fragmentBytes + received) & -each;
     fragmentBytes += received - whole;
-    fragment = landing.memory().get(JAVA_LONG_UNALIGNED, whole);
+    fragment = landing.memory().get(JAVA_LONG_UNALIGNED, at + whole);
     if (whole > 0) {
       shop.pair().source(0, with, fromAt, 1);
-      shop.pair().source(1, landing.memory(), 0, 1);
+      shop.pair().source(1, landing.memory(), at, 1);
       shop.pair().reduce(segment.type, segment.op, target, intoAt, whole / each);
       advance(whole);
     }

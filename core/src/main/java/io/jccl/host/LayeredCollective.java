@@ -70,7 +70,8 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
   private final int[] starts;
   private final int rails;
   private final boolean mayCompress;
-  private final Mean mean;
+  private final Compressor compressor = new Compressor();
+ private final Mean mean;
 
   /** This rank's own copy of all parts of a segment, by position. */
   private final Workspace parts;
@@ -170,7 +171,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
     long bytes = compresses ? rail.bytes / 2 : rail.bytes;
     if (compresses) {
       data = rail.compressed.atLeast(wholeBytes(rail) / 2);
-      Compressor.narrow(hold(rail).start(), data.start(), (int) (wholeBytes(rail) / Float.BYTES));
+      compressor.narrow(hold(rail).memory(), data.memory(), wholeBytes(rail) / Float.BYTES);
     }
     Segment segment =
         rail.channel.load(kindOf(call), plan.algorithm(), layout.machineOf(call.peer));
@@ -210,9 +211,9 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
   /** Turns what has crossed, in these bytes of the hold, into the call's result. */
   private void restore(Rail rail, long at, long bytes) {
     if (holds(rail) && compresses) {
-      long from = rail.compressed.atLeast(0).start() + at / 2;
-      Compressor.widen(from, hold(rail).start() + at, (int) (bytes / Float.BYTES));
-    }
+      compressor.widen(rail.compressed.atLeast(0).memory(), hold(rail).memory(), at / Float.BYTES, bytes / Float.BYTES);
+
+  }
     if (holds(rail) && call.op == Op.AVG) {
       mean.divide(call.type, hold(rail).memory(), at, bytes);
     }

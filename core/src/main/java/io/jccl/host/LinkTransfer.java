@@ -26,14 +26,19 @@ final class LinkTransfer extends Transfer {
       doneBytes += passed;
       moved |= passed > 0;
     }
-    if (headerPassed && doneBytes == buffer.bytes() && link.flush()) {
+    if (headerPassed && doneBytes == buffer.bytes() && passTrailer()) {
       return Progress.DONE;
     }
     return moved ? Progress.MOVED : Progress.IDLE;
   }
 
+  private boolean passTrailer() {
+    boolean passed = sends ? link.writeTrailer() : link.readTrailer();
+    return link.flush() && passed;
+  }
+
   private boolean passHeader(HostBuffer buffer) {
-    headerPassed = sends ? link.writeHeader(signature(buffer), buffer.count()) : link.readHeader();
+    headerPassed = sends ? link.writeHeader(signature(buffer), buffer.count(), buffer.start(), buffer.bytes()) : link.readHeader(buffer.bytes());
     if (headerPassed && !sends) {
       verify(buffer, link.signature(), link.count());
     }

@@ -1,5 +1,6 @@
 package io.jccl.host;
 
+import io.jccl.transport.Link;
 import io.jccl.DataType;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
@@ -14,7 +15,7 @@ import io.jccl.transport.Links;
  */
 record Workshop(int rank, Links links, HostBuffer landing, Reducer pair) implements AutoCloseable {
   static Workshop of(int rank, Links links) {
-    Region region = Region.local(Flow.SLICE_BYTES + Long.BYTES);
+    Region region = Region.local(Flow.SLICE_BYTES + 2L * Link.LINE_BYTES);
     return new Workshop(
         rank, links, HostBuffer.owning(region, region.memory(), DataType.INT8), new Reducer(2));
   }

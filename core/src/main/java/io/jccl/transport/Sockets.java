@@ -17,7 +17,7 @@ public final class Sockets implements AutoCloseable {
 
   private final Network network;
   private final Arena arena = Arena.ofShared();
-  private final Pad bounce = newPad(BOUNCE_BYTES);
+  private final Pad bounce = newPad(BOUNCE_BYTES + Link.LINE_BYTES);
   private final List<TcpLink> links = new ArrayList<>();
   private final Selector selector;
   private boolean inPlace = true;
@@ -50,9 +50,10 @@ public final class Sockets implements AutoCloseable {
     return new Pad(arena.allocate(bytes, 64));
   }
 
-  /** Emptied, for one system call. */
-  Pad bounce() {
-    bounce.drop(bounce.length());
+  /** Emptied for one system call, to start at the same place in a cache line as {@code address}. */
+  Pad bounce(long address) {
+    int start = (int) address & (Link.LINE_BYTES - 1);
+    bounce.bytes().limit(start).position(start);
     return bounce;
   }
 

@@ -66,13 +66,13 @@ final class TcpLink extends Link {
       from.keepWindow(window);
       return sent;
     }
-    Pad bounce = sockets.bounce();
     int held = out.length();
+    Pad bounce = sockets.bounce(from.start() + at - held);
     out.copyTo(bounce);
-    int piece =
-        Math.min(
-            Math.min(bytes, bounce.room()), inPlace ? Math.min(appetite, COMPANY_BYTES) : appetite);
-    bounce.append(from.memory(), at, piece);
+    int most = (inPlace ? Math.min(appetite, COMPANY_BYTES) : appetite) - (int) ((from.start() + at) % LINE_BYTES);
+    int piece = Math.min(bytes, Math.min(most, bounce.room()));
+
+  bounce.append(from.memory(), at, piece);
     int sent = send(bounce.bytes());
     appetite = sent < held + piece ? BUFFER_BYTES : Math.min(4 * appetite, Sockets.BOUNCE_BYTES);
     out.drop(Math.min(sent, held));
@@ -99,9 +99,10 @@ final class TcpLink extends Link {
       into.keepWindow(window);
       return received;
     }
-    Pad pad = bytes < BUFFER_BYTES ? in : sockets.bounce();
-    receive(pad.bytes().limit(Math.clamp(bytes, BUFFER_BYTES, Sockets.BOUNCE_BYTES)));
-    pad.bytes().flip();
+    Pad pad = bytes < BUFFER_BYTES ? in : sockets.bounce(into.start() + at);
+    int start = pad.bytes().position();
+    receive(pad.bytes().limit(start + Math.clamp(bytes, BUFFER_BYTES, pad.room())));
+    pad.bytes().flip().position(start);
     return pad.take(into.memory(), at, bytes);
   }
 
