@@ -25,7 +25,8 @@ import org.jspecify.annotations.Nullable;
  */
 public interface Communicator extends Collectives, AutoCloseable {
   /**
-   * Joins the ranks that {@code jccl run} started. Without a launcher, this is the only rank.
+   * Joins the ranks that {@code jccl run}, {@code mpirun}, {@code mpiexec}, {@code srun} or {@code
+   * torchrun} started. Without a launcher, this is the only rank.
    *
    * @return this process's rank
    */
@@ -44,7 +45,7 @@ public interface Communicator extends Collectives, AutoCloseable {
   }
 
   /**
-   * Joins the threads or processes of this machine that hold the same id, and waits for them all.
+   * Joins the threads or processes that hold the same id, and waits for them all.
    *
    * @param size the number of ranks
    * @param id made by one of them and handed to the others

@@ -113,9 +113,13 @@ class GoodGuestTest {
       }
       assertThat(sharedMappings()).isEmpty();
       assertThat(descriptors()).noneMatch(target -> target.matches("/memfd:jccl.*|socket:.*"));
-      assertThat(Thread.getAllStackTraces().keySet())
-          .map(Thread::getName)
-          .noneMatch(name -> name.startsWith("jccl") && !name.equals("jccl-warm-up"));
+      for (Thread thread : Thread.getAllStackTraces().keySet()) {
+        if (thread.getName().equals("jccl-warm-up")) {
+          thread.join(); // it stops by itself, a moment after the last close
+        } else {
+          assertThat(thread.getName()).doesNotStartWith("jccl");
+        }
+      }
     }
   }
 

@@ -11,11 +11,11 @@ import io.jccl.net.Interfaces.Nic;
 import io.jccl.schedule.Node;
 import io.jccl.schedule.Plan;
 import io.jccl.settings.Subsystem;
+import io.jccl.trace.Log;
 import java.net.InetAddress;
 import java.util.List;
 import java.util.Locale;
 import java.util.stream.IntStream;
-import java.util.stream.Stream;
 
 /**
  * The log's lines on interfaces, transports, rings and trees, in words that NCCL's users grep for.
@@ -25,51 +25,47 @@ public final class Briefing {
 
   /** Logs how a new communicator is laid out. */
   public static void give(Site site, String name) {
-    if (!site.log().logs(Subsystem.INIT)) {
+    Log log = site.log();
+    if (!log.logsAnything()) {
       return;
     }
     Peers peers = site.peers();
     Layout layout = peers.layout();
     int rank = peers.rank();
     int seats = peers.neighbours().size();
-    site.log()
-        .info(
-            "comm %s rank %d nRanks %d nNodes %d localRanks %d localRank %d MNNVL 0"
-                .formatted(
-                    name, rank, layout.size(), layout.machines(), seats, layout.seatOf(rank)));
+    log.info(
+        "comm %s rank %d nRanks %d nNodes %d localRanks %d localRank %d MNNVL 0"
+            .formatted(name, rank, layout.size(), layout.machines(), seats, layout.seatOf(rank)));
     if (seats > 1) {
       int next = peers.neighbours().rankAt((layout.seatOf(rank) + 1) % seats);
-      site.log()
-          .info(
-              "Channel 00/0 : %d[-1] -> %d[-1] via %s"
-                  .formatted(rank, next, peers.neighbours().transport()));
-      site.log().info("Collectives within a machine are direct, with no ring or tree");
+      log.setUp(
+          Subsystem.SHM,
+          "Channel 00/0 : %d[-1] -> %d[-1] via %s"
+              .formatted(rank, next, peers.neighbours().transport()));
+      log.setUp(Subsystem.GRAPH, "Collectives within a machine are direct, with no ring or tree");
     }
     if (layout.machines() > 1) {
-      network(site).forEach(site.log()::info);
+      List<Nic> nics = Interfaces.usable(site.settings());
+      String all =
+          IntStream.range(0, nics.size())
+              .mapToObj(i -> "[" + i + "]" + nics.get(i))
+              .collect(joining(" "));
+      log.setUp(Subsystem.BOOTSTRAP, "Bootstrap: Using " + best(site, nics));
+      log.setUp(Subsystem.NET, "NET/Socket : Using " + all);
+      log.setUp(Subsystem.NET, "Using network Socket");
+      if (rank == 0) {
+        log.setUp(Subsystem.GRAPH, "Channel 00/01 : " + ring(layout));
+      }
+      log.setUp(Subsystem.GRAPH, "Trees " + tree(peers, 0) + " " + tree(peers, 1));
     }
   }
 
-  private static List<String> network(Site site) {
-    Layout layout = site.peers().layout();
-    List<Nic> nics = Interfaces.usable(site.settings());
-    String ring =
-        IntStream.range(0, layout.machines())
-            .mapToObj(machine -> layout.beside(layout.rankAt(machine, 0)))
-            .flatMap(List::stream)
-            .map(String::valueOf)
-            .collect(joining(" "));
-    return Stream.of(
-            "Bootstrap: Using " + best(site, nics),
-            "NET/Socket : Using "
-                + IntStream.range(0, nics.size())
-                    .mapToObj(i -> "[" + i + "]" + nics.get(i))
-                    .collect(joining(" ")),
-            "Using network Socket",
-            site.peers().rank() == 0 ? "Channel 00/01 : " + ring : "",
-            "Trees " + tree(site.peers(), 0) + " " + tree(site.peers(), 1))
-        .filter(line -> !line.isEmpty())
-        .toList();
+  private static String ring(Layout layout) {
+    return IntStream.range(0, layout.machines())
+        .mapToObj(machine -> layout.beside(layout.rankAt(machine, 0)))
+        .flatMap(List::stream)
+        .map(String::valueOf)
+        .collect(joining(" "));
   }
 
   /** The interface at which other ranks call this one first. */

@@ -31,7 +31,7 @@ final class FlatCollective extends Pipeline<Pipeline.Track> {
   public void start(Call call) {
     kind = call.kind == Kind.ALL_TO_ALL_UNEVEN ? Kind.BARRIER : call.kind;
     plan = planner.plan(kind, bytesOf(call));
-    cut(call, plan, 1);
+    cut(call, plan, plan.channels());
   }
 
   @Override

@@ -90,7 +90,7 @@ final class Flow {
     if (started && allowed > fragmentBytes) {
       takeRun();
 
-  int passed = carry((int) Math.min(Math.min(allowed, runLeft), SLICE_BYTES));
+      int passed = carry((int) Math.min(Math.min(allowed, runLeft), SLICE_BYTES));
       waiting = passed == 0;
       moved |= passed > 0;
     }
@@ -173,7 +173,7 @@ final class Flow {
     landing.memory().set(JAVA_LONG_UNALIGNED, at, fragment);
     int received = source.read(landing, at + fragmentBytes, bytes - fragmentBytes);
 
-  int each = segment.type.byteSize();
+    int each = segment.type.byteSize();
     int whole = (fragmentBytes + received) & -each;
     fragmentBytes += received - whole;
     fragment = landing.memory().get(JAVA_LONG_UNALIGNED, at + whole);

@@ -69,9 +69,10 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
   private final int machine;
   private final int[] starts;
   private final int rails;
+  private final int mostChannels;
   private final boolean mayCompress;
   private final Compressor compressor = new Compressor();
- private final Mean mean;
+  private final Mean mean;
 
   /** This rank's own copy of all parts of a segment, by position. */
   private final Workspace parts;
@@ -93,6 +94,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
     starts = IntStream.rangeClosed(0, layout.machines()).map(layout::startOf).toArray();
     rails = Arrays.stream(layout.seats()).reduce(MOST_RAILS, Math::min);
     mayCompress = site.settings().get(Settings.COMPRESSION) == Compression.BF16;
+    mostChannels = site.settings().channels(Integer.MAX_VALUE);
     mean = new Mean(size);
     parts = new Workspace(neighbours::allocate);
     plan = planner.plan(Kind.BARRIER, 0);
@@ -130,7 +132,9 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
   public void start(Call call) {
     compresses = compresses(call);
     plan = planner.plan(kindOf(call), bytesOf(call) / (compresses ? 2 : 1));
-    cut(call, plan, rails);
+    // More segments in flight keep the network busy while some are being converted.
+    int channels = compresses ? Math.min(2 * plan.channels(), mostChannels) : plan.channels();
+    cut(call, plan, channels * rails);
   }
 
   @Override
@@ -211,9 +215,12 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
   /** Turns what has crossed, in these bytes of the hold, into the call's result. */
   private void restore(Rail rail, long at, long bytes) {
     if (holds(rail) && compresses) {
-      compressor.widen(rail.compressed.atLeast(0).memory(), hold(rail).memory(), at / Float.BYTES, bytes / Float.BYTES);
-
-  }
+      compressor.widen(
+          rail.compressed.atLeast(0).memory(),
+          hold(rail).memory(),
+          at / Float.BYTES,
+          bytes / Float.BYTES);
+    }
     if (holds(rail) && call.op == Op.AVG) {
       mean.divide(call.type, hold(rail).memory(), at, bytes);
     }

@@ -91,13 +91,13 @@ abstract class Pipeline<T extends Pipeline.Track> implements Operation, AutoClos
     return call.bytes() * (hasParts(call.kind) ? size : 1);
   }
 
-  /** Cuts a call as planned, with a track for each of the plan's channels on each rail. */
-  final void cut(Call call, Plan plan, int rails) {
+  /** Cuts a call as planned, for so many tracks. */
+  final void cut(Call call, Plan plan, int mostTracks) {
     this.call = call;
     long most = plan.segmentBytes() / (hasParts(call.kind) ? size : 1);
     stretch = most < CACHE_LINE ? Math.max(Long.BYTES, most & -Long.BYTES) : most & -CACHE_LINE;
     segments = Math.max(1, Math.ceilDiv(call.bytes(), stretch));
-    width = (int) Math.min(segments, (long) plan.channels() * rails);
+    width = (int) Math.min(segments, mostTracks);
     while (tracks.size() < width) {
       tracks.add(newTrack(tracks.size()));
     }

@@ -1,10 +1,10 @@
 package io.jccl.host;
 
-import io.jccl.transport.Link;
 import io.jccl.DataType;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.reduce.Reducer;
+import io.jccl.transport.Link;
 import io.jccl.transport.Links;
 
 /**

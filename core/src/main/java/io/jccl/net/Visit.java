@@ -121,7 +121,8 @@ public final class Visit implements AutoCloseable {
   /** The address by which this rank reached the root, or by which the others did if it is here. */
   public @Nullable InetAddress address() {
     if (root != null) {
-      return new InetSocketAddress(invitation.addresses().getFirst().getHostString(), 0).getAddress();
+      return new InetSocketAddress(invitation.addresses().getFirst().getHostString(), 0)
+          .getAddress();
     }
     return connection == null ? null : connection.localAddress();
   }

@@ -83,10 +83,19 @@ public final class Log {
     info(Subsystem.INIT, text);
   }
 
+  /** Logs a line about set-up that also belongs to another topic. */
+  public void setUp(Subsystem topic, String text) {
+    info(logs(topic) ? topic : Subsystem.INIT, text);
+  }
+
   public void info(Subsystem subsystem, String text) {
     if (logs(subsystem)) {
       print(Level.INFO, text);
     }
+  }
+
+  public boolean logsAnything() {
+    return !subsystems.isEmpty();
   }
 
   /** Whether a topic is logged. On a hot path, ask first: building the text allocates. */

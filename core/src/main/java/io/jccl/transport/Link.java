@@ -71,7 +71,9 @@ public abstract class Link {
     return out.trailer == 0;
   }
 
-  /** Opens a message of so many bytes, whose {@link #signature} and {@link #count} are then here. */
+  /**
+   * Opens a message of so many bytes, whose {@link #signature} and {@link #count} are then here.
+   */
   public final boolean readHeader(long bytes) {
     if (in.passed < HEADER_BYTES) {
       in.passed += read(in.buffer, in.passed, HEADER_BYTES - in.passed);

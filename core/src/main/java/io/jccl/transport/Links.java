@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.jccl.control.Peers;
 import io.jccl.net.Switchboard.Line;
+import io.jccl.settings.Subsystem;
 import io.jccl.trace.Log;
 import java.util.HashMap;
 import java.util.Map;
@@ -52,7 +53,8 @@ public final class Links implements AutoCloseable {
   private Link open(Line line) {
     boolean near = peers.isNeighbour(line.peer());
     boolean receives = line.lane() < FIRST_CHANNEL && !line.dialed();
-    log.info(
+    log.setUp(
+        near ? Subsystem.SHM : Subsystem.NET,
         "Channel %02d/%d : %d[-1] -> %d[-1] %s"
             .formatted(
                 Math.max(0, line.lane() - FIRST_CHANNEL),

@@ -69,10 +69,12 @@ final class TcpLink extends Link {
     int held = out.length();
     Pad bounce = sockets.bounce(from.start() + at - held);
     out.copyTo(bounce);
-    int most = (inPlace ? Math.min(appetite, COMPANY_BYTES) : appetite) - (int) ((from.start() + at) % LINE_BYTES);
+    int most =
+        (inPlace ? Math.min(appetite, COMPANY_BYTES) : appetite)
+            - (int) ((from.start() + at) % LINE_BYTES);
     int piece = Math.min(bytes, Math.min(most, bounce.room()));
 
-  bounce.append(from.memory(), at, piece);
+    bounce.append(from.memory(), at, piece);
     int sent = send(bounce.bytes());
     appetite = sent < held + piece ? BUFFER_BYTES : Math.min(4 * appetite, Sockets.BOUNCE_BYTES);
     out.drop(Math.min(sent, held));

@@ -17,8 +17,16 @@ record Run(int status, String out, String err) {
 
   static Run of(Path scratch, int ranks, String source, String... flags)
       throws IOException, InterruptedException {
+    return of(scratch, List.of(), ranks, source, flags);
+  }
+
+  /** With {@code settings} such as {@code NAME=value}. */
+  static Run of(Path scratch, List<String> settings, int ranks, String source, String... flags)
+      throws IOException, InterruptedException {
     List<String> command = new ArrayList<>(List.of("sh", "-c", COMMAND, "sh", "" + ranks, source));
     command.addAll(List.of(flags));
+    command.addAll(0, settings);
+    command.addFirst("env");
     Path out = scratch.resolve("out");
     Path err = scratch.resolve("err");
     Process process =

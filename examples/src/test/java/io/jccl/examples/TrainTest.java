@@ -6,8 +6,10 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.regex.Pattern;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 
 class TrainTest {
@@ -16,18 +18,24 @@ class TrainTest {
   @TempDir private Path scratch;
 
   @Test
-  void twoRanksReach85PercentWithIdenticalWeights() throws Exception {
-    Run run = train(2);
+  @Timeout(300)
+  void twoRanksReach85PercentWithIdenticalWeightsAndCompressionKeepsThat() throws Exception {
+    Run run = train(List.of(), 2);
+    Run compressed = train(List.of("NCCL_SHM_DISABLE=1", "JCCL_COMPRESSION=bf16"), 2);
 
-    assertThat(numbers(run, "test accuracy (.*)%")[0]).isGreaterThanOrEqualTo(85);
+    double accuracy = numbers(run, "test accuracy (.*)%")[0];
+    assertThat(accuracy).isGreaterThanOrEqualTo(85);
     assertThat(run.out()).contains("identical weights on 2 of 2 ranks");
     assertThat(run.err()).contains("step 1200 of 1200");
+    assertThat(numbers(compressed, "test accuracy (.*)%")[0]).isCloseTo(accuracy, within(0.5));
+    assertThat(numbers(compressed, "loss (.*)")).isNotEqualTo(numbers(run, "loss (.*)"));
+    assertThat(compressed.out()).contains("identical weights on 2 of 2 ranks");
   }
 
   @Test
   void threeRanksWithUnevenSharesFollowOneRanksLoss() throws Exception {
-    double[] alone = numbers(train(1, "--steps", "50"), "loss (.*)");
-    Run three = train(3, "--steps", "50");
+    double[] alone = numbers(train(List.of(), 1, "--steps", "50"), "loss (.*)");
+    Run three = train(List.of(), 3, "--steps", "50");
 
     assertThat(alone).hasSize(10);
     assertThat(alone[9]).isLessThan(alone[0] / 2);
@@ -46,11 +54,11 @@ class TrainTest {
         .doesNotContain("\tat ");
   }
 
-  private Run train(int ranks, String... flags) throws Exception {
+  private Run train(List<String> settings, int ranks, String... flags) throws Exception {
     assumeTrue(
         Files.isDirectory(Path.of("/usr/share/datasets/fashion-mnist")),
         "Debian's dataset-fashion-mnist is not installed");
-    Run run = Run.of(scratch, ranks, SOURCE, flags);
+    Run run = Run.of(scratch, settings, ranks, SOURCE, flags);
     assertThat(run.status()).as(run.err()).isZero();
     return run;
   }
