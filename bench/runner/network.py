@@ -33,7 +33,9 @@ DELAYED = Comparison(
 
 _TUNED = replace(all_reduce("jccl", "plain", Layout(4, cores=2, cluster=Cluster(4))), tuned=True)
 CHOICE = Comparison(_TUNED, tuple(replace(_TUNED, setting=f"NCCL_ALGO={a}") for a in ALGORITHMS))
-DETERMINISTIC = Comparison(replace(_TUNED, setting="JCCL_DETERMINISTIC=1"), (_TUNED,))
+DETERMINISTIC = Comparison(
+    replace(_TUNED, setting="JCCL_DETERMINISTIC=1", sizes=sizes.HOST[:-1]), (_TUNED,)
+)
 
 _SLOW = Layout(4, cores=2, cluster=Cluster(4, megabits=1000))
 _LARGE = 64 * sizes.MB

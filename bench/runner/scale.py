@@ -28,7 +28,7 @@ LOGARITHMIC = Target("at most", 2.5)
 def measure_bytes(session: Session) -> None:
     if not all(map(session.can_run, TRAFFIC.values())):
         return
-    for _ in session.rounds("bytes on the network"):
+    for _ in session.rounds("bytes on the network", at_most=1):
         for name, layout in TRAFFIC.items():
             timer = session.jccl.timer(layout)
             for size in session.sizes((sizes.MB, 16 * sizes.MB)):

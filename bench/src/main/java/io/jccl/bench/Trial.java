@@ -4,7 +4,6 @@ import io.jccl.Buffer;
 import io.jccl.Communicator;
 import io.jccl.ReduceOp;
 import java.lang.foreign.Arena;
-import java.util.List;
 
 /** One rank's buffers for a workload at one size, and the calls on them. */
 final class Trial implements AutoCloseable {
@@ -72,9 +71,8 @@ final class Trial implements AutoCloseable {
     return bytes;
   }
 
-  /** Equal for trials that run the same code, apart from the reduction's kernel. */
-  List<Object> path() {
-    return List.of(workload.collective(), workload.memory(), bytes);
+  Workload workload() {
+    return workload;
   }
 
   /** What the buffers themselves take. */

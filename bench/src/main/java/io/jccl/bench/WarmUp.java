@@ -17,21 +17,33 @@ final class WarmUp {
   /** On slow links those counts would take minutes. Stopping early can only cost jccl. */
   private static final double MOST_SECONDS = 2;
 
+  /** A call this long is a batch by itself, and warm after its first few milliseconds. */
+  private static final double LONG_CALL_SECONDS = 0.15;
+
   private final Set<List<Object>> usedPaths = new HashSet<>();
+  private final Set<List<Object>> longCalls = new HashSet<>();
 
   /** Warms a trial up, and returns how many of its calls take that long. */
   long callsIn(double seconds, Trial trial) throws IOException {
-    if (usedPaths.add(trial.path())) {
+    List<Object> call = List.of(trial.comm(), trial.workload(), trial.bytes());
+    if (longCalls.contains(call)) {
+      return 1;
+    }
+    if (usedPaths.add(
+        List.of(trial.workload().collective(), trial.workload().memory(), trial.bytes()))) {
       makeHot(trial);
     }
     long start = System.nanoTime();
     for (int pass = 1; ; pass++) {
       long before = Jit.millisSpent();
-      long calls = calibrate(seconds, trial);
+      double each = calibrate(seconds, trial);
       Jit.awaitIdle();
       boolean compiled = Report.worst(trial.comm(), (double) (Jit.millisSpent() - before)) > 0;
       if (!compiled || pass == MOST_PASSES || isOverdue(trial, start)) {
-        return calls;
+        if (each > LONG_CALL_SECONDS) {
+          longCalls.add(call);
+        }
+        return Math.max(1, Math.round(seconds / each));
       }
     }
   }
@@ -52,11 +64,12 @@ final class WarmUp {
     }
   }
 
-  private static long calibrate(double seconds, Trial trial) {
+  /** Seconds a call, from a run of at least a quarter of a batch. */
+  private static double calibrate(double seconds, Trial trial) {
     for (long calls = 1; ; calls *= 4) {
       double each = trial.secondsEach(calls);
       if (each * calls >= seconds / 4) {
-        return Math.max(1, Math.round(seconds / each));
+        return each;
       }
     }
   }
