@@ -19,7 +19,13 @@ public final class Planner {
   /** Beyond this, a star's root would hold too many connections for what the star saves. */
   private static final int WIDEST_STAR = 8;
 
-  private static final int USUAL_SEGMENT_BYTES = 4 << 20;
+  private static final int LARGEST_SEGMENT_BYTES = 4 << 20;
+
+  /** Two ranks on loopback are faster with blocks of this size, which stay in the cache. */
+  private static final int CACHED_BLOCK_BYTES = 256 << 10;
+
+  /** Beside a block that takes as long as this many hops, they cost little. */
+  private static final int HOPS_IN_A_BLOCK = 4;
 
   /** One keeps the link busy while the other waits between two segments. */
   private static final int USUAL_CHANNELS = 2;
@@ -90,8 +96,8 @@ public final class Planner {
   }
 
   /** The plan that a call would have if an algorithm were forced. */
-  public Plan cut(Algorithm algorithm, long bytes) {
-    long largest = settings.find(Settings.BUFFSIZE).orElse(USUAL_SEGMENT_BYTES);
+  public Plan cut(Algorithm algorithm, Kind kind, long bytes) {
+    long largest = settings.find(Settings.BUFFSIZE).orElse(usualSegment(algorithm, kind));
     int least = settings.sockets(1);
     int channels = settings.channels(Math.max(least, USUAL_CHANNELS));
     // A call is only spread over channels for which it has no need if the user or the trees ask.
@@ -112,18 +118,31 @@ public final class Planner {
     return candidates;
   }
 
+  /**
+   * Trees and chains fill anew for each segment, and so want few. The others want a block a rank.
+   */
+  private int usualSegment(Algorithm algorithm, Kind kind) {
+    if (algorithm == Algorithm.TREE || algorithm == Algorithm.STAR || kind.hasRoot()) {
+      return LARGEST_SEGMENT_BYTES;
+    }
+    long hiding = (long) (HOPS_IN_A_BLOCK * network.hop() * network.bandwidth());
+    long block = Math.clamp(Long.highestOneBit(hiding), CACHED_BLOCK_BYTES, LARGEST_SEGMENT_BYTES);
+    long blocks = Integer.highestOneBit(2 * cluster.scheduleSize(kind) - 1);
+    return (int) Math.min(LARGEST_SEGMENT_BYTES, blocks * block);
+  }
+
   private Plan choose(Kind kind, long bytes) {
     List<Algorithm> candidates = candidates(kind);
     if (measured.isPresent()) {
       Optional<Algorithm> winner = measured.get().winner(kind, bytes).filter(candidates::contains);
       if (winner.isPresent()) {
-        return cut(winner.get(), bytes);
+        return cut(winner.get(), kind, bytes);
       }
     }
-    Plan best = cut(candidates.getFirst(), bytes);
+    Plan best = cut(candidates.getFirst(), kind, bytes);
     double least = Double.POSITIVE_INFINITY;
     for (Algorithm algorithm : candidates) {
-      Plan plan = cut(algorithm, bytes);
+      Plan plan = cut(algorithm, kind, bytes);
       double seconds = plan.seconds(bytes, new Estimate(network, algorithm, kind, cluster));
       if (seconds < least) {
         best = plan;

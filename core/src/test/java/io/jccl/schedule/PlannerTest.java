@@ -85,8 +85,20 @@ class PlannerTest {
   }
 
   @Test
+  void segmentsAreSmallUnlessRanksAreManyOrFarApart() {
+    assertThat(planner(Map.of(), 2).plan(ALL_REDUCE, 16 * MB))
+        .isEqualTo(new Plan(Algorithm.RING, 2, MB / 2));
+    assertThat(planner(Map.of(), 16).plan(ALL_REDUCE, 16 * MB).segmentBytes()).isEqualTo(4 * MB);
+    Cluster pair = Cluster.even(2, 1);
+    Tuning far = new Tuning(pair, new Network(1e-3, 3e-6, 1e9, 0, 8e9), List.of());
+    assertThat(new Planner(settings(Map.of()), pair, Optional.of(far)).plan(ALL_REDUCE, 16 * MB))
+        .extracting(Plan::segmentBytes)
+        .isEqualTo(4 * MB);
+  }
+
+  @Test
   void theTreesShareACallEvenly() {
-    assertThat(planner(Map.of(), 8).cut(Algorithm.TREE, MB))
+    assertThat(planner(Map.of(), 8).cut(Algorithm.TREE, ALL_REDUCE, MB))
         .isEqualTo(new Plan(Algorithm.TREE, 2, MB / 2));
   }
 
@@ -99,10 +111,10 @@ class PlannerTest {
     "NCCL_NSOCKS_PERTHREAD, 8, 8, 2097152"
   })
   void settingsShapeThePlan(String name, String value, int channels, long segmentBytes) {
-    Planner planner = planner(Map.of(name, value), 4);
-    assertThat(planner.cut(Algorithm.RING, 16 * MB))
+    Planner planner = planner(Map.of(name, value), 16);
+    assertThat(planner.cut(Algorithm.RING, ALL_REDUCE, 16 * MB))
         .isEqualTo(new Plan(Algorithm.RING, channels, segmentBytes));
-    assertThat(planner.cut(Algorithm.RING, 1024).channels()).isOne();
+    assertThat(planner.cut(Algorithm.RING, ALL_REDUCE, 1024).channels()).isOne();
   }
 
   @Test

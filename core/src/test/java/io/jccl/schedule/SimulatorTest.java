@@ -76,7 +76,7 @@ class SimulatorTest {
     for (int size : List.of(2, 7, 16)) {
       Cluster cluster = Cluster.even(size, 1);
       for (long bytes : sizes(kind)) {
-        Plan plan = planner(size).cut(algorithm, bytes);
+        Plan plan = planner(size).cut(algorithm, kind, bytes);
         assertThat(new Simulator(algorithm, kind, cluster).seconds(Network.USUAL, plan, bytes))
             .isCloseTo(
                 new Simulator(algorithm, kind, cluster, false).seconds(Network.USUAL, plan, bytes),
@@ -94,7 +94,7 @@ class SimulatorTest {
       Simulator simulator = new Simulator(algorithm, kind, cluster);
       for (Network network : List.of(Network.USUAL, far)) {
         for (long bytes : sizes(kind)) {
-          Plan plan = planner(size).cut(algorithm, bytes);
+          Plan plan = planner(size).cut(algorithm, kind, bytes);
           assertThat(plan.seconds(bytes, new Estimate(network, algorithm, kind, cluster)))
               .as("%d ranks, %d bytes, %s", size, bytes, network)
               .isCloseTo(simulator.seconds(network, plan, bytes), withinPercentage(30));
@@ -109,7 +109,7 @@ class SimulatorTest {
 
   private static double seconds(
       Algorithm algorithm, Kind kind, Cluster cluster, Network network, long bytes) {
-    Plan plan = planner(cluster.scheduleSize(kind)).cut(algorithm, bytes);
+    Plan plan = planner(cluster.scheduleSize(kind)).cut(algorithm, kind, bytes);
     return new Simulator(algorithm, kind, cluster).seconds(network, plan, bytes);
   }
 

@@ -70,7 +70,7 @@ public final class Forecast {
 
   private double micros(Algorithm algorithm, long bytes) {
     Simulator simulator = Optional.ofNullable(simulators.get(algorithm)).orElseThrow();
-    return 1e6 * simulator.seconds(described.network(), planner.cut(algorithm, bytes), bytes);
+    return 1e6 * simulator.seconds(described.network(), planner.cut(algorithm, kind, bytes), bytes);
   }
 
   private boolean hasRingAndTree() {

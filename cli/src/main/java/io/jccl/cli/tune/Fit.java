@@ -48,7 +48,7 @@ final class Fit {
                 Simulator simulator =
                     simulators.computeIfAbsent(
                         algorithm, _ -> new Simulator(algorithm, Kind.ALL_REDUCE, cluster));
-                Plan plan = planner.cut(algorithm, heat.bytes());
+                Plan plan = planner.cut(algorithm, heat.kind(), heat.bytes());
                 // Jobs run the winners. Losers often lose by crowding a link, which is not
                 // modelled.
                 double weight = Math.pow(heat.best() / seconds, 4);

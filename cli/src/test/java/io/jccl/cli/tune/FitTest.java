@@ -29,7 +29,9 @@ class FitTest {
       Map<Algorithm, Double> seconds = new EnumMap<>(Algorithm.class);
       for (Algorithm algorithm : planner.candidates(Kind.ALL_REDUCE)) {
         Simulator simulator = new Simulator(algorithm, Kind.ALL_REDUCE, cluster);
-        seconds.put(algorithm, simulator.seconds(truth, planner.cut(algorithm, bytes), bytes));
+        seconds.put(
+            algorithm,
+            simulator.seconds(truth, planner.cut(algorithm, Kind.ALL_REDUCE, bytes), bytes));
       }
       heats.add(new Heat(Kind.ALL_REDUCE, bytes, seconds));
     }
