@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.jccl.engine.Rank;
 import io.jccl.net.Ids;
 import io.jccl.settings.Settings;
 import io.jccl.testing.Job;
@@ -253,6 +254,30 @@ class ClusterInitTest {
     assertThat(Thread.getAllStackTraces().keySet())
         .map(Thread::getName)
         .noneMatch(name -> name.matches("jccl-(root|network|init).*"));
+  }
+
+  @Test
+  void manyThreadsJoinByIdWithoutASocketForEachPair() {
+    UniqueId id = UniqueId.create();
+    Ranks.threads(
+        256,
+        rank ->
+            Ranks.closing(ClusterInitTest::sumsToSize)
+                .run(Communicator.initRank(256, id, rank, Ranks.CONFIG)));
+  }
+
+  @Test
+  void crowdedMachineActsAsSeveral() {
+    UniqueId id = UniqueId.create();
+    Ranks.threads(
+        67,
+        rank -> {
+          try (Communicator comm =
+              Communicator.initRank(67, id, rank, Machines.config(rank == 1 ? APART : ""))) {
+            assertThat(((Rank) comm).ranksOnEachMachine()).containsExactly(33, 1, 33);
+            sumsToSize(comm);
+          }
+        });
   }
 
   private static long sockets() throws IOException {

@@ -44,6 +44,18 @@ public final class Layout {
     return new Layout(size, _ -> 0);
   }
 
+  /** The same, but with each machine of more ranks than that cut into about equal ones. */
+  Layout limitedTo(int most) {
+    int[] seats = seats();
+    return new Layout(
+        size(),
+        rank -> {
+          int all = seats[machineOf[rank]];
+          int each = Math.ceilDiv(all, Math.ceilDiv(all, most));
+          return rankAt(machineOf[rank], seatOf(rank) / each * each);
+        });
+  }
+
   /** The layout of some of these ranks, numbered in the given order. */
   public Layout select(List<Integer> ranks) {
     return new Layout(ranks.size(), rank -> machineOf[ranks.get(rank)]);

@@ -16,6 +16,7 @@ import java.net.InetAddress;
 import java.util.List;
 import java.util.function.BooleanSupplier;
 import java.util.function.Function;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -27,6 +28,9 @@ import org.jspecify.annotations.Nullable;
 public final class Meeting implements AutoCloseable {
   /** How long ranks that should all be on this machine look for each other without a port. */
   private static final long HEAD_START_NANOS = 2_000_000_000;
+
+  /** Neighbours have a socket to each other, so more than this many act as several machines. */
+  private static final int MOST_NEIGHBOURS = 64;
 
   private static final int LONGEST_PAUSE_MILLIS = 50;
   private static final Frame.Body BLANK = _ -> {};
@@ -52,11 +56,16 @@ public final class Meeting implements AutoCloseable {
             self.invitation().host() == Invitation.Host.NOBODY);
   }
 
-  /** Meets the other holders of an invitation. */
-  public static Peers attend(Applicant self) {
+  /**
+   * Meets the other holders of an invitation.
+   *
+   * @param allAreThreads whether all ranks are in this process; asked once all have come
+   * @return null if they are, and are so many that they should do without sockets
+   */
+  public static @Nullable Peers attend(Applicant self, BooleanSupplier allAreThreads) {
     try (Meeting meeting = new Meeting(self, !self.sharesMemory() || !Host.IS_LINUX)) {
       try {
-        return meeting.meetAll();
+        return meeting.meetAll(allAreThreads);
       } catch (RuntimeException e) {
         throw meeting.giveUp(e);
       }
@@ -75,39 +84,55 @@ public final class Meeting implements AutoCloseable {
     }
   }
 
-  private Peers meetAll() {
+  private @Nullable Peers meetAll(BooleanSupplier allAreThreads) {
     if (self.invitation().host() == Invitation.Host.CREATOR) {
       root(); // now, so that the others hear of whatever goes wrong here
     }
     if (self.settings().find(Settings.SOCKET_IFNAME).isPresent()) {
       var _ = Interfaces.usable(self.settings()); // a misspelt one is an error on one machine too
     }
-    boolean hasRoot = self.invitation().host() != Invitation.Host.NOBODY;
-    boolean hopeful = self.sharesMemory() && self.settings().find(Settings.HOSTID).isEmpty();
-    if (!hasRoot && !self.sharesMemory()) {
-      throw Errors.usage("ranks need a secret to talk by TCP; set JCCL_SECRET");
-    }
-    if (!hasRoot || (hopeful && self.invitation().isLocal())) {
-      await(
-          () ->
-              rendezvous.isComplete()
-                  || (hasRoot && self.patience().elapsedNanos() > HEAD_START_NANOS));
-    }
+    lookAround();
     List<Card> cards = rendezvous.isComplete() ? List.of() : gatherCards();
-    Layout layout =
+    Layout found =
         new Layout(self.size(), r -> cards.isEmpty() ? 0 : cards.get(r).lowestNeighbour());
-    if (layout.machines() == 1) {
+    boolean asThreads =
+        found.machines() == 1
+            && self.size() > MOST_NEIGHBOURS
+            && self.size() <= Neighbours.MOST_RANKS
+            && allAreThreads.getAsBoolean();
+    Layout layout = found.limitedTo(MOST_NEIGHBOURS);
+    if (asThreads) {
+      round(BLANK, () -> false);
+    } else if (layout.machines() > 1) {
+      Card.checkTerms(cards);
+      link(layout, cards);
+      round(BLANK, () -> false);
+    } else {
       await(rendezvous::isComplete);
       if (visit != null) {
         visit.dismiss();
       }
-    } else {
-      Card.checkTerms(cards);
-      link(layout, cards);
-      round(BLANK, () -> false);
     }
     Visit.forget(self.invitation());
-    return seat(layout);
+    return asThreads ? null : seat(layout);
+  }
+
+  /** Starts to seek neighbours, and gives them a while to turn up if that should be everyone. */
+  private void lookAround() {
+    boolean hasRoot = self.invitation().host() != Invitation.Host.NOBODY;
+    if (!hasRoot && (!self.sharesMemory() || self.size() > MOST_NEIGHBOURS)) {
+      throw Errors.usage("these ranks must talk by TCP, which needs a secret; set JCCL_SECRET");
+    }
+    if (self.size() <= MOST_NEIGHBOURS) {
+      rendezvous.seek(IntStream.range(0, self.size()).boxed().toList());
+      boolean hopeful = self.sharesMemory() && self.settings().find(Settings.HOSTID).isEmpty();
+      if (!hasRoot || (hopeful && self.invitation().isLocal())) {
+        await(
+            () ->
+                rendezvous.isComplete()
+                    || (hasRoot && self.patience().elapsedNanos() > HEAD_START_NANOS));
+      }
+    }
   }
 
   /** All ranks' cards; none if they have turned up on this machine meanwhile. */
@@ -122,7 +147,7 @@ public final class Meeting implements AutoCloseable {
 
   private Peers meetKnown(Layout layout, Function<byte[], List<byte[]>> share, Runnable barrier) {
     boolean spans = layout.machines() > 1;
-    rendezvous.expect(layout.beside(self.rank()));
+    rendezvous.seek(layout.beside(self.rank()));
     List<byte[]> all = share.apply(spans ? card(0, null).toBytes() : new byte[0]);
     if (spans) {
       link(
@@ -156,7 +181,7 @@ public final class Meeting implements AutoCloseable {
   }
 
   private void link(Layout layout, List<Card> cards) {
-    rendezvous.expect(layout.beside(self.rank()));
+    rendezvous.seek(layout.beside(self.rank()));
     Network linking = new Network(self.rank(), cards, requireNonNull(switchboard));
     network = linking;
     await(() -> linking.unlinked().isEmpty() && rendezvous.isComplete());
@@ -165,10 +190,6 @@ public final class Meeting implements AutoCloseable {
   /** Shares memory with the neighbours, and hands over all that the rank keeps. */
   private Peers seat(Layout layout) {
     List<Integer> ranks = layout.beside(self.rank());
-    if (ranks.size() > Neighbours.MOST_RANKS) {
-      throw Errors.usage(
-          ranks.size() + " ranks share a machine; expected at most " + Neighbours.MOST_RANKS);
-    }
     long bytes = self.workspaceBytes().applyAsLong(ranks.size());
     Neighbours neighbours =
         ranks.size() == 1

@@ -40,7 +40,7 @@ final class Rendezvous implements AutoCloseable {
   private final Map<Integer, Caller> dialed = new HashMap<>();
   private final SequencedSet<Caller> accepted = new LinkedHashSet<>();
   private List<Integer> expected;
-  private long nextDial = System.nanoTime();
+  private boolean seeks;
 
   /** A rank that is {@code alone} neither listens nor dials. */
   Rendezvous(Secret secret, int rank, int size, boolean alone, boolean thisUserOnly) {
@@ -54,9 +54,10 @@ final class Rendezvous implements AutoCloseable {
     }
   }
 
-  /** Looks for these ranks only, which include this one. */
-  void expect(List<Integer> ranks) {
+  /** Starts to look for these ranks, which include this one. Until then, it only answers. */
+  void seek(List<Integer> ranks) {
     expected = ranks;
+    seeks = true;
   }
 
   boolean isComplete() {
@@ -67,7 +68,7 @@ final class Rendezvous implements AutoCloseable {
   boolean poll() {
     int before = members.size();
     if (listener != null) {
-      if (System.nanoTime() - nextDial >= 0) {
+      if (seeks) {
         dialLowerRanks();
       }
       accept(listener);
@@ -94,11 +95,17 @@ final class Rendezvous implements AutoCloseable {
 
   /** The lowest rank of this machine, once all ranks are known to be listening. */
   int lowestNeighbour() {
-    if (listener != null) {
-      dialLowerRanks();
+    for (int peer = 0; listener != null && peer < self.rank(); peer++) {
+      if (members.containsKey(peer)) {
+        return peer;
+      }
+      UnixSocket probe = UnixSocket.connect(name(peer));
+      if (probe != null) {
+        probe.close();
+        return peer;
+      }
     }
-    return Stream.concat(members.keySet().stream(), dialed.keySet().stream())
-        .reduce(self.rank(), Math::min);
+    return self.rank();
   }
 
   /** A proved connection to each other rank, by rank, which are then the caller's. */
@@ -119,7 +126,6 @@ final class Rendezvous implements AutoCloseable {
   }
 
   private void dialLowerRanks() {
-    long start = System.nanoTime();
     for (int peer : expected) {
       if (peer < self.rank() && !members.containsKey(peer) && !dialed.containsKey(peer)) {
         UnixSocket socket = admissible(UnixSocket.connect(name(peer)));
@@ -128,9 +134,6 @@ final class Rendezvous implements AutoCloseable {
         }
       }
     }
-    // In a cluster most ranks never answer here, and asking must not fill the time.
-    nextDial =
-        System.nanoTime() + Math.min(20 * (System.nanoTime() - start), self.rank() * 1_000_000L);
   }
 
   private void accept(UnixSocket open) {

@@ -1,5 +1,7 @@
 package io.jccl.engine;
 
+import static java.util.Objects.requireNonNull;
+
 import io.jccl.Communicator;
 import io.jccl.Config;
 import io.jccl.UniqueId;
@@ -85,7 +87,10 @@ public final class Communicators {
       return Assembly.ofThreads(List.of(membership)).getFirst();
     }
     try (Room.Seat seat = Room.enter(membership, rank)) {
-      Peers peers = Meeting.attend(membership.apply(rank, () -> {}));
+      Peers peers = Meeting.attend(membership.apply(rank, () -> {}), seat::areAllHere);
+      if (peers == null) {
+        return requireNonNull(seat.communicatorIfAllAreHere());
+      }
       Communicator local;
       try {
         local = peers.network() == null ? seat.communicatorIfAllAreHere() : null;

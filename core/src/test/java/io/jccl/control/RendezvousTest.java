@@ -15,6 +15,7 @@ import java.io.IOException;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 
 /** Only members get in. The test plays the callers of its own rank 0. */
@@ -67,6 +68,7 @@ class RendezvousTest {
     return CompletableFuture.supplyAsync(
         () -> {
           try (Rendezvous rendezvous = new Rendezvous(secret, rank, size, false, true)) {
+            rendezvous.seek(IntStream.range(0, size).boxed().toList());
             for (rendezvous.poll(); !rendezvous.isComplete(); rendezvous.poll()) {
               rendezvous.await(5);
             }
