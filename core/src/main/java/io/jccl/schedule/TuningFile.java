@@ -110,8 +110,12 @@ public final class TuningFile {
     return lines;
   }
 
+  /** As much of a figure as is written, and as the checksum covers. */
+  static BigDecimal rounded(BigDecimal figure) {
+    return figure.round(DIGITS).setScale(9, RoundingMode.HALF_UP).stripTrailingZeros();
+  }
+
   private static String number(double value) {
-    BigDecimal rounded = BigDecimal.valueOf(value).round(DIGITS).setScale(9, RoundingMode.HALF_UP);
-    return rounded.stripTrailingZeros().toPlainString();
+    return rounded(BigDecimal.valueOf(value)).toPlainString();
   }
 }

@@ -6,18 +6,21 @@ import static io.jccl.schedule.TuningFile.VERSION;
 
 import io.jccl.call.Kind;
 import io.jccl.schedule.Tuning.Winner;
+import java.math.BigDecimal;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Set;
 import java.util.SortedMap;
 import java.util.TreeMap;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
-/** Reads one {@link TuningFile}. Case, spacing, comments and all above the title do not count. */
+/** Reads one {@link TuningFile}. Case, spacing, comments and other text around it do not count. */
 final class TuningParser {
   private static final Pattern HEAD = Pattern.compile(TITLE + " (\\d{1,9})");
   private static final Pattern MACHINES =
@@ -28,12 +31,16 @@ final class TuningParser {
               + " (\\d{1,12}(?:\\.\\d{1,12})?)");
   private static final Pattern WINNER = Pattern.compile("winner (\\w+) (\\d{1,15}) (\\w+)");
   private static final Pattern CHECKSUM = Pattern.compile("checksum (\\p{XDigit}{8})");
+  private static final List<Pattern> CONTENT = List.of(MACHINES, FIGURE, WINNER);
   private static final int MOST_RANKS = 1 << 20;
 
   private final Path file;
   private final SortedMap<Integer, Integer> machines = new TreeMap<>();
   private final Map<String, Double> figures = new HashMap<>();
   private final List<Winner> winners = new ArrayList<>();
+
+  /** The collectives and sizes that have a winner. */
+  private final Set<String> races = new HashSet<>();
 
   TuningParser(Path file) {
     this.file = file;
@@ -52,9 +59,15 @@ final class TuningParser {
     if (end == head) {
       throw refusal("is cut short: its last line, the checksum, is missing or damaged");
     }
-    for (int i = head + 1; i < end; i++) {
-      if (!lines.get(i).isEmpty() && !take(lines.get(i))) {
-        throw refusal("is damaged: line " + (i + 1) + " is not understood");
+    for (int i = 0; i < lines.size(); i++) {
+      String line = lines.get(i);
+      if (i <= head || i >= end) {
+        if (CONTENT.stream().anyMatch(form -> form.matcher(line).matches())) {
+          throw refusal(
+              "is damaged: line " + (i + 1) + " belongs between the title and the checksum");
+        }
+      } else if (!line.isEmpty() && !take(line)) {
+        throw refusal("is damaged: line " + (i + 1) + " is not understood, or gives a value twice");
       }
     }
     Tuning tuning = tuning();
@@ -96,19 +109,25 @@ final class TuningParser {
       return machines.put(Integer.valueOf(match.group(2)), Integer.valueOf(match.group(1))) == null;
     }
     if (match.usePattern(FIGURE).matches()) {
-      return figures.put(match.group(1), Double.valueOf(match.group(2))) == null;
+      // Ranks compare checksums, so digits that those leave out must not sway a choice.
+      BigDecimal figure = TuningFile.rounded(new BigDecimal(match.group(2)));
+      return figures.put(match.group(1), figure.doubleValue()) == null;
     }
     if (match.usePattern(WINNER).matches()) {
       for (Kind kind : Kind.values()) {
         for (Algorithm algorithm : Algorithm.serving(kind)) {
           if (TuningFile.word(kind).equals(match.group(1))
               && algorithm.name().equalsIgnoreCase(match.group(3))) {
-            return winners.add(new Winner(kind, Long.parseLong(match.group(2)), algorithm));
+            return add(new Winner(kind, Long.parseLong(match.group(2)), algorithm));
           }
         }
       }
     }
     return false;
+  }
+
+  private boolean add(Winner winner) {
+    return races.add(winner.kind() + " " + winner.bytes()) && winners.add(winner);
   }
 
   private Tuning tuning() {

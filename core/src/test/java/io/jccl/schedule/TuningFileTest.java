@@ -73,6 +73,12 @@ class TuningFileTest {
   }
 
   @Test
+  void filesWithOneChecksumGiveOneModel() throws IOException {
+    Tuning written = TuningFile.read(save(TEXT));
+    assertThat(TuningFile.read(save(TEXT.replace("12.35", "12.354")))).isEqualTo(written);
+  }
+
+  @Test
   void everyCutAndEveryChangedCharacterIsRefused() throws IOException {
     for (int at = TEXT.indexOf('\n') + 1; at < TEXT.length() - 1; at++) {
       refused(TEXT.substring(0, at), at < TEXT.indexOf("\nmachines") ? "damaged" : "is cut short");
@@ -89,6 +95,9 @@ class TuningFileTest {
     refused(TEXT.replace("message-us 4\n", ""), "has no line 'message-us'");
     refused(TEXT.replace("0.956", "0"), "its bandwidth-gbit is 0");
     refused(TEXT.replace("2 ranks 4", "999999 ranks 9999"), "give 9998990002 ranks");
+    refused(
+        TEXT + "winner allreduce 64 Ring", "line 13 belongs between the title and the checksum");
+    refused(TEXT.replace("alltoall 1024", "allreduce 8"), "line 11 is not understood, or gives a");
     refused(TEXT + TEXT, "line 12 is not understood");
     refused(TEXT + " ".repeat(1 << 20), "is over 1 MB");
     refused(new String(TEXT.getBytes(StandardCharsets.UTF_16LE), StandardCharsets.UTF_8), "UTF-16");
