@@ -22,12 +22,15 @@ final class ConfFile {
 
   /** Perhaps a prompt, perhaps {@code export}, the name, and the rest. */
   private static final Pattern DEFINITION =
-      Pattern.compile("(?i)(?:[^\\s=]*[$#>%]\\s+)?(?:export\\s+)?([NJ]CCL_\\w+)\\s*=\\s*(.*)");
+      Pattern.compile("(?i)(?:[^\\s=]*[$#>%]\\s+)?(?:export\\s+)?([NJ]CCL_\\w+)\\s*=(.*)");
 
-  /** In double quotes, in single quotes, or bare and with no second definition in it. */
+  /** In double quotes, in single quotes, or bare. As in a shell, a comment comes after a blank. */
   private static final Pattern VALUE =
-      Pattern.compile(
-          "(?:\"([^\"]*)\"\\s*|'([^']*)'\\s*|(?![\"'])(?![^#]*\\s[NJ]CCL_\\w+=)(.*?))(?:(?<!\\S)#.*)?$");
+      Pattern.compile("(?:\\s*\"([^\"]*)\"\\s*|\\s*'([^']*)'\\s*|(?!\\s*[\"'])(.*?))(?:\\s#.*)?$");
+
+  /** Taken as part of a bare value, it would be lost, and shown wherever the value is. */
+  private static final Pattern SECOND_DEFINITION =
+      Pattern.compile("(?i)\\S\\s+\\w+=|[\\s;&,][NJ]CCL_\\w+=");
 
   /** What sets a line that was meant as a definition apart from a title or another program's. */
   private static final Pattern ATTEMPT =
@@ -54,7 +57,8 @@ final class ConfFile {
     Matcher definition = DEFINITION.matcher(line);
     if (definition.matches()) {
       Matcher value = VALUE.matcher(definition.group(2));
-      if (!value.matches()) {
+      if (!value.matches()
+          || (value.group(3) != null && SECOND_DEFINITION.matcher(value.group(3)).find())) {
         throw new IllegalArgumentException(
             place + " is not understood; expected one NAME=value a line, with any quote closed");
       }

@@ -42,6 +42,12 @@ class ConfFileTest {
         .isEqualTo(Map.of("JCCL_SECRET", "a#b$1\\c", "JCCL_JOB", "x # y", "NCCL_ALGO", ""));
   }
 
+  @Test
+  void onlyABlankBeforeItMakesAHashAComment() throws IOException {
+    assertThat(read(Files.writeString(home.resolve("a"), "JCCL_SECRET=#hush\nNCCL_ALGO= # any")))
+        .isEqualTo(Map.of("JCCL_SECRET", "#hush", "NCCL_ALGO", ""));
+  }
+
   @ParameterizedTest
   @ValueSource(
       strings = {
@@ -49,7 +55,12 @@ class ConfFileTest {
         "JCCL_SECRET: hush",
         "JCCL_SECRET=\"hush",
         "setenv JCCL_SECRET=hush",
-        "export JCCL_SECRET=hush NCCL_DEBUG=INFO"
+        "export JCCL_SECRET=hush NCCL_DEBUG=INFO",
+        "NCCL_DEBUG=INFO;JCCL_SECRET=hush",
+        "nccl_debug=info jccl_secret=hush",
+        "NCCL_ALGO= JCCL_SECRET=hush",
+        "JCCL_JOB=a#1 JCCL_SECRET=hush",
+        "NCCL_SOCKET_IFNAME=eth0 TOKEN=hush"
       })
   void namesALineThatItCannotReadWithoutQuotingIt(String line) throws IOException {
     Path file = Files.writeString(home.resolve("a"), "\n" + line);
