@@ -55,7 +55,12 @@ enum Launcher {
   PMI("mpiexec", "PMI_RANK", "PMI_SIZE", "PMI_FD") {
     @Override
     boolean hasLeftTraces(Variables variables) {
-      return super.hasLeftTraces(variables) || variables.has("PMI_PORT");
+      // With --mpi=cray_shasta, srun repeats its numbers under these names, but offers no store.
+      boolean echoesSlurm =
+          !variables.has("PMI_FD")
+              && variables.text(rankName).equals(variables.text(SLURM.rankName))
+              && variables.text(sizeName).equals(variables.text(SLURM.sizeName));
+      return (super.hasLeftTraces(variables) && !echoesSlurm) || variables.has("PMI_PORT");
     }
 
     // The store serves a rank once, so wherever it can be it is left to MPI or to a later program.

@@ -73,6 +73,14 @@ class LaunchTest {
     assertThat(launch(SRUN + "WORLD_SIZE=3 MASTER_ADDR=head").size()).isEqualTo(5);
   }
 
+  @Test
+  void srunServesWhereItsMpiPluginOffersNoStore() {
+    assertThat(addresses(SRUN + "PMI_RANK=1 PMI_SIZE=5 PMI_JOBID=7")).isEqualTo(addresses(SRUN));
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> launch(SRUN + "PMI_RANK=1 PMI_SIZE=20"))
+        .withMessageContaining("[PMI_FD] unset");
+  }
+
   @ParameterizedTest
   @CsvSource(
       delimiter = '|',
