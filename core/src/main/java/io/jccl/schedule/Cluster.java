@@ -12,6 +12,8 @@ import java.util.TreeMap;
  * @param machinesByRanks for each number of ranks, how many machines have it
  */
 public record Cluster(SortedMap<Integer, Integer> machinesByRanks) {
+  private static final int MOST_RAILS = 4;
+
   public Cluster {
     machinesByRanks = Collections.unmodifiableSortedMap(new TreeMap<>(machinesByRanks));
   }
@@ -48,6 +50,11 @@ public record Cluster(SortedMap<Integer, Integer> machinesByRanks) {
   /** How many take part in a collective's schedule. */
   public int scheduleSize(Kind kind) {
     return runsAmongAllRanks(kind) ? ranks() : machines();
+  }
+
+  /** How many ranks of each machine run a collective's schedule, each on channels of its own. */
+  public int rails(Kind kind) {
+    return runsAmongAllRanks(kind) ? 1 : Math.min(MOST_RAILS, machinesByRanks.firstKey());
   }
 
   @Override

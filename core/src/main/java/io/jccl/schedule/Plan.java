@@ -12,13 +12,18 @@ public record Plan(Algorithm algorithm, int channels, long segmentBytes) {
     double seconds(int channels, double segmentBytes);
   }
 
-  /** The time of a call, as that of its full laps and of one for the rest. */
-  double seconds(long bytes, Lap lap) {
-    long lapBytes = channels * segmentBytes;
+  /**
+   * The time of a call, as that of its full laps and of one for the rest.
+   *
+   * @param rails how many ranks of a machine have these channels
+   */
+  double seconds(long bytes, int rails, Lap lap) {
+    int width = rails * channels;
+    long lapBytes = width * segmentBytes;
     long full = Math.max(0, bytes - 1) / lapBytes;
     long rest = bytes - full * lapBytes;
     int used = (int) Math.max(1, Math.ceilDiv(rest, segmentBytes));
     double last = lap.seconds(used, (double) rest / used);
-    return full == 0 ? last : last + (double) full * lap.seconds(channels, (double) segmentBytes);
+    return full == 0 ? last : last + (double) full * lap.seconds(width, (double) segmentBytes);
   }
 }

@@ -143,7 +143,8 @@ public final class Planner {
     double least = Double.POSITIVE_INFINITY;
     for (Algorithm algorithm : candidates) {
       Plan plan = cut(algorithm, kind, bytes);
-      double seconds = plan.seconds(bytes, new Estimate(network, algorithm, kind, cluster));
+      Estimate estimate = new Estimate(network, algorithm, kind, cluster);
+      double seconds = plan.seconds(bytes, cluster.rails(kind), estimate);
       if (seconds < least) {
         best = plan;
         least = seconds;

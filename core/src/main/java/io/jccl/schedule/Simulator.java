@@ -41,8 +41,8 @@ public final class Simulator {
 
   /** The time of one in a row of calls, each with {@code bytes} in its larger buffer. */
   public double seconds(Network network, Plan plan, long bytes) {
-    double between =
-        plan.seconds(bytes, (channels, segment) -> timeOf(new Run(network, channels, segment)));
+    Plan.Lap lap = (channels, segment) -> timeOf(new Run(network, channels, segment));
+    double between = plan.seconds(bytes, cluster.rails(kind), lap);
     // Inside the machines, only the first and the last segment are not hidden by the network.
     double inside = passesInside() / network.reduction();
     double exposed = (double) Math.min(bytes, plan.segmentBytes());

@@ -30,9 +30,11 @@ class PlannerTest {
 
   @Test
   void onlyASmallJobGetsAStarUnasked() {
-    assertThat(chosen(Map.of(), 8, ALL_REDUCE, 8)).isEqualTo(Algorithm.STAR);
-    assertThat(chosen(Map.of("NCCL_ALGO", "^ring"), 9, ALL_REDUCE, 8))
-        .isEqualTo(Algorithm.DOUBLING);
+    for (int size = 2; size <= 9; size++) {
+      assertThat(chosen(Map.of(), size, ALL_REDUCE, 8))
+          .as("%d machines", size)
+          .isEqualTo(size >= 5 && size <= 8 ? Algorithm.STAR : Algorithm.DOUBLING);
+    }
     assertThat(chosen(Map.of("NCCL_ALGO", "star"), 99, ALL_REDUCE, 8)).isEqualTo(Algorithm.STAR);
   }
 

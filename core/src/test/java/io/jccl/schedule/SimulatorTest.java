@@ -62,6 +62,14 @@ class SimulatorTest {
         .isCloseTo(copies * LARGE, withinPercentage(algorithm == Algorithm.TREE ? 12 : 4));
   }
 
+  @ParameterizedTest
+  @CsvSource({"1, 32", "2, 16", "8, 8"})
+  void aMachinesRanksTakeTheirLapsSideBySide(int ranksOnEach, int laps) {
+    Simulator ring = new Simulator(Algorithm.RING, Kind.ALL_REDUCE, Cluster.even(4, ranksOnEach));
+    Plan plan = new Plan(Algorithm.RING, 2, LARGE / 64);
+    assertThat(ring.seconds(ONLY_LATENCY, plan, LARGE)).isEqualTo(6.0 * laps);
+  }
+
   @Test
   void aBurstHidesLatencyButDoesNotRaiseTheRate() {
     Network shaped = new Network(100, 0, 1, 5000, FREE);
@@ -95,7 +103,7 @@ class SimulatorTest {
       for (Network network : List.of(Network.USUAL, far)) {
         for (long bytes : sizes(kind)) {
           Plan plan = planner(size).cut(algorithm, kind, bytes);
-          assertThat(plan.seconds(bytes, new Estimate(network, algorithm, kind, cluster)))
+          assertThat(plan.seconds(bytes, 1, new Estimate(network, algorithm, kind, cluster)))
               .as("%d ranks, %d bytes, %s", size, bytes, network)
               .isCloseTo(simulator.seconds(network, plan, bytes), withinPercentage(30));
         }
