@@ -67,9 +67,14 @@ class TuneTest {
   @Test
   void oneMachineHasNothingToTimeAndReplacesADamagedFile() throws Exception {
     String file = Files.writeString(folder.resolve("old.txt"), "jccl-tuning 1\nmach").toString();
-    Result tuned = onTwoRanks("tune -o " + file, Map.of(LOAD, file));
+    // Any of these would fail an init that heeded them.
+    Map<String, String> ignored =
+        Map.of(LOAD, file, "JCCL_COMPRESSION", "unheeded", "JCCL_DETERMINISTIC", "unheeded");
+    Result tuned = onTwoRanks("tune -o " + file, ignored);
     assertThat(tuned.out()).as(tuned.err()).contains("1 machine of 2 ranks", "none was timed");
     assertThat(onTwoRanks(PERF, Map.of(LOAD, file)).status()).isZero();
+    assertThat(Jccl.run("perf all_reduce --simulate --tuning-file " + file).err())
+        .contains("needs --hosts");
   }
 
   @Test

@@ -95,8 +95,9 @@ public final class Scenario {
   }
 
   private Cluster cluster(Optional<Cluster> measured) {
-    if (hosts == null && measured.isEmpty()) {
-      throw new IllegalArgumentException("--simulate needs --hosts, or a file from jccl tune");
+    if (hosts == null && measured.filter(cluster -> cluster.machines() > 1).isEmpty()) {
+      throw new IllegalArgumentException(
+          "--simulate needs --hosts, or a file that jccl tune made on several machines");
     }
     int machines = hosts != null ? hosts : measured.orElseThrow().machines();
     int each =

@@ -49,8 +49,7 @@ final class Fit {
                     simulators.computeIfAbsent(
                         algorithm, _ -> new Simulator(algorithm, Kind.ALL_REDUCE, cluster));
                 Plan plan = planner.cut(algorithm, heat.kind(), heat.bytes());
-                // Jobs run the winners. Losers often lose by crowding a link, which is not
-                // modelled.
+                // Jobs run the winners. Losers often crowd a link, which is not modelled.
                 double weight = Math.pow(heat.best() / seconds, 4);
                 points.add(new Point(simulator, plan, heat.bytes(), seconds, weight));
               });

@@ -18,6 +18,17 @@ import java.util.Map;
 final class Track implements AutoCloseable {
   static final long GREATEST_BYTES = 16 << 20;
 
+  /**
+   * The job's settings that are cleared. The tuning file may be the one to be replaced. Compression
+   * and a fixed order change the size or the collective that a call is planned as.
+   */
+  static final Map<String, String> CLEARED =
+      Map.of(
+          Settings.ALGO.name(), "",
+          Settings.TUNING_FILE.name(), "",
+          Settings.COMPRESSION.name(), "",
+          Settings.DETERMINISTIC.name(), "");
+
   private final Map<Algorithm, Communicator> forced = new EnumMap<>(Algorithm.class);
   private final Communicator all = communicator(Algorithm.DOUBLING);
   private final Buffer send = buffer();
@@ -86,14 +97,14 @@ final class Track implements AutoCloseable {
   }
 
   private Communicator communicator(Algorithm algorithm) {
-    return forced.computeIfAbsent(
-        algorithm,
-        _ ->
-            Communicator.fromEnvironment(
-                Config.builder()
-                    .set(Settings.ALGO.name(), algorithm.toString())
-                    .set(Settings.TUNING_FILE.name(), "") // It may be the one to be replaced.
-                    .build()));
+    return forced.computeIfAbsent(algorithm, Track::join);
+  }
+
+  private static Communicator join(Algorithm algorithm) {
+    Config.Builder config = Config.builder();
+    CLEARED.forEach(config::set);
+    return Communicator.fromEnvironment(
+        config.set(Settings.ALGO.name(), algorithm.toString()).build());
   }
 
   private static Buffer buffer() {

@@ -13,7 +13,6 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.util.List;
-import java.util.Map;
 
 /** One run of {@code jccl tune}, as one of its ranks sees it. */
 public final class Tuner {
@@ -27,8 +26,7 @@ public final class Tuner {
     if (json) {
       System.setOut(System.err); // NCCL_DEBUG's lines would spoil the document.
     }
-    Settings settings =
-        Settings.of(Map.of(Settings.ALGO.name(), "", Settings.TUNING_FILE.name(), ""));
+    Settings settings = Settings.of(Track.CLEARED);
     Destination destination = new Destination(output);
     Cluster cluster;
     List<Heat> heats;
