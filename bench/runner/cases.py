@@ -18,6 +18,14 @@ class Case:
     series: Sequence[Series] = ()  # Measured in alternation with all other cases' ones.
     measure: Callable[[Session], None] | None = None  # Anything else, on 2 cores.
 
+    def latest_tables(self, runs: Sequence[Results]) -> list[Table]:
+        """Cases share series, so a run of another case may hold a part of this one."""
+
+        def coverage(run: Results) -> tuple[bool, int]:
+            return any(self.tables(run)), sum(str(series) in run.samples for series in self.series)
+
+        return list(self.tables(max(reversed(runs), key=coverage)))
+
 
 def _series_of(*groups: Iterable[Comparison]) -> list[Series]:
     return [series for group in groups for comparison in group for series in comparison.series]
@@ -83,20 +91,25 @@ CASES = {
 }
 
 
-def tables(results: Results) -> list[Table]:
-    return [table for case in CASES.values() for table in case.tables(results)]
+def tables(*runs: Results) -> list[Table]:
+    """Of one machine's runs, oldest first. Each case is whole from the last run that has it."""
+    return [table for case in CASES.values() for table in case.latest_tables(runs)]
 
 
-def summary(results: Results) -> str:
+def summary(*runs: Results) -> str:
     """The machine, every verdict that has a target, and what was skipped."""
-    parts = ["\n".join(f"- {name}: {value}" for name, value in results.machine.items())]
+    facts: dict[str, list[str]] = {}
+    for name, value in dict.fromkeys(fact for run in runs for fact in run.machine.items()):
+        facts.setdefault(name, []).append(value)
+    parts = ["\n".join(f"- {name}: {', then '.join(values)}" for name, values in facts.items())]
     verdicts = [
         [f"{table.title}: {verdict.what}", *verdict.cells()[1:]]
-        for table in tables(results)
+        for table in tables(*runs)
         for verdict in table.verdicts
         if verdict.target
     ]
     if verdicts:
         parts.append(grid([["", "measured", "target", ""], *verdicts]))
-    parts += [f"Skipped {what}: {why}." for what, why in results.skipped.items()]
+    skipped = {what: why for run in runs for what, why in run.skipped.items()}
+    parts += [f"Skipped {what}: {why}." for what, why in skipped.items()]
     return "\n\n".join(parts)

@@ -59,6 +59,15 @@ class FilesTest(unittest.TestCase):
             raise job.JobError
         self.assertEqual(results.samples, {"done": {"8": [1]}})
 
+    def test_runs_of_one_machine_share_a_section(self) -> None:
+        runs = [
+            Results({"Processor": processor, "GPU": "none", "Rounds": rounds})
+            for processor, rounds in (("small", "5"), ("large", "5"), ("small", "3"))
+        ]
+        text = report.markdown(report.by_machine(runs))
+        self.assertEqual(text.count("### "), 2)
+        self.assertIn("- Rounds: 5, then 3", text)
+
     def test_only_the_marked_part_of_a_page_is_replaced(self) -> None:
         page = f"intro\n{report.START}\n\nold\n\n{report.END}\nnotes\n"
         self.assertEqual(report.replace_results(page, "new"), page.replace("old", "new"))

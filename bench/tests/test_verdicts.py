@@ -96,6 +96,17 @@ class CasesTest(unittest.TestCase):
             ["unknown without MPICH", "MISSED"],
         )
 
+    def test_a_later_run_replaces_only_its_own_cases(self) -> None:
+        plain, rival, *_ = speed.PLAIN.series
+        allocate = speed.ALLOCATE.ours
+        first = measured({plain: {MB: [4]}, allocate: {MB: [2]}, rival: {MB: [8]}})
+        second = measured({plain: {MB: [1, 1]}, rival: {MB: [3, 3]}})
+        without_rival = measured({plain: {MB: [9]}})
+        self.assertEqual(
+            [table.rows[-1] for table in cases.tables(first, second, without_rival)],
+            [["speed-up", "3.00x"], ["speed-up", "4.00x"]],
+        )
+
     def test_arrays_are_judged_at_their_worst_size(self) -> None:
         arrays, plain = speed.ARRAY.series
         results = measured({arrays: {8: [1], KB: [3]}, plain: {8: [2], KB: [2]}})
