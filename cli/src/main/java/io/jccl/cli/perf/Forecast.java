@@ -134,7 +134,9 @@ public final class Forecast {
     }
     return crossing.getAsLong() == 0
         ? "Ring and Tree do not cross: Ring is at least as fast at every size."
-        : "Ring and Tree cross at about " + crossing.getAsLong() + " B: from there Ring is faster.";
+        : "Ring and Tree cross at about "
+            + crossing.getAsLong()
+            + " B: from there Ring is no slower.";
   }
 
   private void printJson(List<Line> lines) {
