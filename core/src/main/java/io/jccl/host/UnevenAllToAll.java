@@ -60,7 +60,6 @@ final class UnevenAllToAll implements Operation {
   }
 
   private void startTransfers() {
-
     for (int step = 1; step < size; step++) {
       int to = (rank + step) % size;
       int from = (rank + size - step) % size;
