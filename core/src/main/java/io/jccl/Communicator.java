@@ -170,13 +170,57 @@ public interface Communicator extends Collectives, AutoCloseable {
   @Nullable Communicator split(int color, int key);
 
   /**
-   * Translates a rank of a communicator that {@link #split} made.
+   * Makes a communicator of the survivors, in their old order. All ranks that can still do so call
+   * this, usually after a failure, and all get the same members. Ranks that have died or closed are
+   * left out at once, those that a time-out has named after a second, and any other at the
+   * time-out. One that dies in the last moment is still a member, so the next call fails: shrink
+   * again.
+   *
+   * {@snippet :
+   * try (Communicator failed = comm) {
+   *   comm = failed.shrink();
+   * }
+   * }
+   *
+   * <p>This communicator stays open. The buffers that it allocated now belong to the new one.
+   *
+   * @return the new communicator
+   * @throws JcclException if the others went on without this rank, or if those that came are not a
+   *     majority of the ranks that may be alive
+   */
+  Communicator shrink();
+
+  /**
+   * Makes a communicator of these ranks, which keep their numbers, and of newcomers, which call
+   * {@link #initRank} with the same size and id. It succeeds on all members or on none. This
+   * communicator stays open, and the buffers that it allocated pass to the new one.
+   *
+   * @param size the number of ranks, old and new
+   * @param id a new one, made by a member or a newcomer and handed to all
+   * @return the new communicator
+   */
+  Communicator grow(int size, UniqueId id);
+
+  /**
+   * Translates a rank of a communicator that {@link #split}, {@link #shrink} or {@link #grow} made.
    *
    * @param rank a rank of this communicator
-   * @return its rank in the communicator that was split
+   * @return its rank in the parent, or -1 for a newcomer
    * @throws IllegalStateException if this communicator has no parent
    */
   int parentRank(int rank);
+
+  /**
+   * Tells how far a rank had come in the parent. A call that failed on one rank may have succeeded
+   * on another, so after {@link #shrink} the ranks with the greatest number have the latest state.
+   * All ranks get the same answers.
+   *
+   * @param rank a rank of this communicator
+   * @return how many collectives had succeeded on it, or -1 for a newcomer. Some methods count as
+   *     several, so only compare the numbers.
+   * @throws IllegalStateException if this communicator has no parent
+   */
+  long parentProgress(int rank);
 
   /**
    * Ends all waiting and fails this communicator, here and on its peers. Any thread may call this,

@@ -46,6 +46,13 @@ class NamespacesTest {
     assertThat(data).containsOnly(comm.size());
   }
 
+  static void sumInSuccessors(Communicator comm) {
+    try (Communicator part = comm.split(0, 0);
+        Communicator rest = part.shrink()) {
+      sum(rest);
+    }
+  }
+
   static void everything(Communicator comm) {
     AcrossMachinesTest.trials(comm, false, 8, 100_000);
     TransfersTest.everything(comm);
@@ -100,7 +107,10 @@ class NamespacesTest {
         addInterface(hosts, host, "docker0", "172.17.0.1/16");
         addInterface(hosts, host, "ib0", "10.99.0.1/24");
       }
-      assertThat(run(hosts, "01", "sum", IPV4, "NCCL_HOSTID=same", "NCCL_DEBUG=INFO"))
+      for (int more = 1; more < 4; more++) {
+        addInterface(hosts, 0, "ib" + more, "10.99." + more + ".1/24");
+      }
+      assertThat(run(hosts, "01", "sumInSuccessors", IPV4, "NCCL_HOSTID=same", "NCCL_DEBUG=INFO"))
           .allMatch(log -> log.contains("nNodes 2") && log.contains("Bootstrap: Using eth0:"));
     }
   }

@@ -40,8 +40,11 @@ public final class Call {
 
   public boolean onGpu;
 
-  /** A collective's {@link Signature}, from the moment at which it takes its place in the order. */
+  /** The {@link Signature}, from the moment at which the call takes its place in the order. */
   public long signature;
+
+  /** Where the rank's diary has it. */
+  public int line;
 
   /** Starts to describe a new call. */
   public void reset(Kind kind, DataType type, Op op, int peer) {
@@ -107,14 +110,12 @@ public final class Call {
     return count * type.byteSize();
   }
 
+  public Note note() {
+    return new Note(signature, count, false);
+  }
+
   @Override
   public String toString() {
-    if (kind.isTransfer()) {
-      return kind + "(" + count + " x " + type + ", rank " + peer + ")";
-    }
-    return "collective #"
-        + Signature.number(signature)
-        + ", "
-        + Signature.describe(signature, count);
+    return note().toString();
   }
 }

@@ -31,15 +31,44 @@ public final class Signature {
     return signature >>> 32;
   }
 
+  /** Whether a number comes before another, both modulo 2^32. */
+  public static boolean precedes(long number, long other) {
+    return (int) (number - other) < 0;
+  }
+
+  static Kind kind(long signature) {
+    return KINDS[(int) (signature & 15)];
+  }
+
+  static DataType type(long signature) {
+    return TYPES[(int) (signature >> 4 & 15)];
+  }
+
+  static Op op(long signature) {
+    return OPS[(int) (signature >> 8 & 7)];
+  }
+
+  static boolean onGpu(long signature) {
+    return (signature >> 11 & 1) != 0;
+  }
+
+  static int root(long signature) {
+    return (int) (signature >> 12 & 0xfffff);
+  }
+
+  static boolean isDamaged(long signature) {
+    return (signature & 15) >= KINDS.length
+        || (signature >> 4 & 15) >= TYPES.length
+        || (signature >> 8 & 7) >= OPS.length;
+  }
+
   /** The call as a user would recognise it: {@code reduce(1000 x FLOAT32, SUM, root 2)}. */
   public static String describe(long signature, long count) {
-    if ((signature & 15) >= KINDS.length
-        || (signature >> 4 & 15) >= TYPES.length
-        || (signature >> 8 & 7) >= OPS.length) {
+    if (isDamaged(signature)) {
       return "damaged";
     }
-    Kind kind = KINDS[(int) (signature & 15)];
-    DataType type = TYPES[(int) (signature >> 4 & 15)];
+    Kind kind = kind(signature);
+    DataType type = type(signature);
     String elements =
         switch (kind) {
           case BARRIER -> "";
@@ -51,10 +80,10 @@ public final class Signature {
     return kind
         + "("
         + elements
-        + (kind.reduces() ? ", " + OPS[(int) (signature >> 8 & 7)] : "")
-        + (kind.hasRoot() ? ", root " + (signature >> 12 & 0xfffff) : "")
+        + (kind.reduces() ? ", " + op(signature) : "")
+        + (kind.hasRoot() ? ", root " + root(signature) : "")
         + ")"
-        + ((signature >> 11 & 1) != 0 ? " on a GPU" : "");
+        + (onGpu(signature) ? " on a GPU" : "");
   }
 
   /** The error for two ranks whose collectives differ. */

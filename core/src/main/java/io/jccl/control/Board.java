@@ -7,9 +7,15 @@ import io.jccl.MismatchException;
 import io.jccl.call.Call;
 import io.jccl.call.Signature;
 import io.jccl.net.Failure;
+import io.jccl.net.Frame;
+import io.jccl.os.Errors;
 import io.jccl.os.Words;
 import io.jccl.wait.Bell;
+import java.io.ByteArrayInputStream;
+import java.io.DataInputStream;
+import java.io.IOException;
 import java.lang.foreign.MemorySegment;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -19,26 +25,40 @@ import org.jspecify.annotations.Nullable;
 public final class Board {
   private static final int BELL = 0;
   private static final int PATTERN = 128;
-  private static final int FAILED = 136; // 0, or one more than the number of its sort
-  private static final int CULPRIT = 144;
+  private static final int FAILED = 136;
+  private static final int LEGACY = 144;
   private static final int REFUSED = 152;
   private static final int CLOSING = 160;
   private static final int STALLED_IN = 168;
+  private static final int WAITED = 256; // apart from FAILED, which peers read in every call
   private static final int TEXT_BYTES = 1024; // a length, then UTF-8
-  private static final int FAILURE_TEXT = 256;
-  private static final int REFUSAL_TEXT = FAILURE_TEXT + TEXT_BYTES;
+  private static final int REFUSAL_TEXT = WAITED + 8;
   private static final int GPU_CALLS = REFUSAL_TEXT + TEXT_BYTES; // a ring of signature and count
   private static final int GPU_CALLS_KEPT = 64;
-  private static final int WORKSPACE = 4096;
+  private static final int DIARY = GPU_CALLS + 16 * GPU_CALLS_KEPT;
+  private static final int FAILURE = DIARY + Diary.BYTES;
+  private static final int WAIT = FAILURE + Notice.bytes(Failure.MOST_BYTES);
+  private static final int BALLOT = WAIT + Notice.bytes(Wait.MOST_BYTES);
+  private static final int PAGE = 4096;
+  private static final int WORKSPACE =
+      Math.ceilDiv(BALLOT + Notice.bytes(Ballot.MOST_BYTES), PAGE) * PAGE;
 
   private final long address;
   private final int rank;
   private final Bell bell;
+  private final Diary diary;
+  private final Notice failure;
+  private final Notice wait;
+  private final Notice ballot;
 
   Board(long address, int rank) {
     this.address = address;
     this.rank = rank;
-    this.bell = new Bell(address + BELL);
+    bell = new Bell(address + BELL);
+    diary = new Diary(address + DIARY);
+    failure = new Notice(address + FAILURE, Failure.MOST_BYTES);
+    wait = new Notice(address + WAIT, Wait.MOST_BYTES);
+    ballot = new Notice(address + BALLOT, Ballot.MOST_BYTES);
   }
 
   static long bytes(long workspaceBytes) {
@@ -47,6 +67,10 @@ public final class Board {
 
   public Bell bell() {
     return bell;
+  }
+
+  public Diary diary() {
+    return diary;
   }
 
   /** The address of the memory that follows the state, in which collectives post their data. */
@@ -67,11 +91,19 @@ public final class Board {
     return 0x6a63636c_00000000L + rank;
   }
 
+  /** Shows {@link Peers#legacy}, before the board is shared. */
+  public void showLegacy(long legacy) {
+    Words.set(address + LEGACY, legacy);
+  }
+
+  long legacy() {
+    return Words.get(address + LEGACY);
+  }
+
   /** Shows, once and for good, that the rank has failed. */
-  void poison(Failure failure) {
-    writeText(FAILURE_TEXT, failure.text());
-    Words.set(address + CULPRIT, failure.culprit());
-    Words.setRelease(address + FAILED, failure.sort().ordinal() + 1L);
+  void poison(Failure why) {
+    failure.show(why.toBytes());
+    Words.setRelease(address + FAILED, 1);
   }
 
   boolean hasFailed() {
@@ -80,12 +112,40 @@ public final class Board {
 
   /** Null if the rank is well. */
   @Nullable Failure failure() {
-    int sort = (int) Words.getAcquire(address + FAILED);
-    if (sort == 0) {
-      return null;
+    return hasFailed() ? read(failure, Failure::readFrom) : null;
+  }
+
+  void showWait(@Nullable Wait shown) {
+    wait.show(shown == null ? new byte[0] : shown.toBytes());
+  }
+
+  void showWaited(long millis) {
+    Words.setRelease(address + WAITED, millis);
+  }
+
+  Report report() {
+    Wait shown = read(wait, Wait::readFrom); // first: the rank makes no call while it is blocked
+    return new Report(
+        hasFailed(), diary.collectives(), diary.last(), shown, Words.getAcquire(address + WAITED));
+  }
+
+  void show(Ballot shown) {
+    ballot.show(shown.toBytes());
+  }
+
+  Ballot ballot() {
+    return Objects.requireNonNullElse(read(ballot, Ballot::readFrom), Ballot.BLANK);
+  }
+
+  private <T> @Nullable T read(Notice notice, Frame.Reader<T> reader) {
+    byte[] bytes = notice.read();
+    try {
+      return bytes.length == 0
+          ? null
+          : reader.readFrom(new DataInputStream(new ByteArrayInputStream(bytes)));
+    } catch (IOException e) {
+      throw Errors.internal("the memory that rank " + rank + " shares is damaged", e);
     }
-    int culprit = (int) Words.get(address + CULPRIT);
-    return new Failure(Failure.Sort.values()[sort - 1], culprit, readText(FAILURE_TEXT));
   }
 
   /** Shows a status, but for its count. */

@@ -13,9 +13,11 @@ import java.util.List;
  * What the ranks of a communicator that spans machines tell each other at init.
  *
  * @param lowestNeighbour the lowest rank that shares this one's memory, which may be itself
+ * @param legacy as in {@link Peers#legacy}
  * @param terms the settings that must be the same on all ranks, as {@code NAME=value}
  */
-record Card(int lowestNeighbour, Place place, String host, long pid, List<String> terms)
+record Card(
+    int lowestNeighbour, Place place, String host, long pid, long legacy, List<String> terms)
     implements Frame.Body {
 
   static List<Card> readAll(List<Frame> frames) {
@@ -54,6 +56,7 @@ record Card(int lowestNeighbour, Place place, String host, long pid, List<String
     place.writeTo(out);
     out.writeUTF(host);
     out.writeLong(pid);
+    out.writeLong(legacy);
     out.writeUTF(Frame.cut(String.join("\n", terms)));
   }
 
@@ -62,6 +65,7 @@ record Card(int lowestNeighbour, Place place, String host, long pid, List<String
         in.readInt(),
         Place.readFrom(in),
         in.readUTF(),
+        in.readLong(),
         in.readLong(),
         in.readUTF().lines().toList());
   }

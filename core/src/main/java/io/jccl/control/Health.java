@@ -1,16 +1,23 @@
 package io.jccl.control;
 
+import static java.util.stream.Collectors.joining;
+
 import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
 import io.jccl.MismatchException;
 import io.jccl.RankFailedException;
 import io.jccl.call.Call;
+import io.jccl.call.Note;
 import io.jccl.net.Failure;
 import io.jccl.os.Errors;
 import io.jccl.trace.Log;
+import io.jccl.wait.Bell;
 import java.lang.invoke.VarHandle;
 import java.time.Duration;
 import java.util.List;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -27,7 +34,8 @@ public final class Health implements AutoCloseable {
   /** How long a call must have stalled before ranks look at each other's {@link Status}. */
   private static final long SUSPICION_NANOS = 100_000_000;
 
-  private static final long DEFERENCE_NANOS = 1_000_000_000;
+  /** Of so many late ranks, a message gives an account. */
+  private static final int MOST_ACCOUNTS = 4;
 
   private final Peers peers;
   private final Conduct conduct;
@@ -35,6 +43,8 @@ public final class Health implements AutoCloseable {
   private final Log log;
   private volatile @Nullable JcclException failure;
   private boolean retired; // guarded by this
+  private Consumer<JcclException> witness = _ -> {}; // guarded by this
+  private @Nullable Note warnedOf; // guarded by this
 
   public Health(Peers peers, Duration timeout, Log log) {
     this.peers = peers;
@@ -55,6 +65,11 @@ public final class Health implements AutoCloseable {
     return failure;
   }
 
+  /** Has {@code witness} see the failure after the peers were told, and before a call throws it. */
+  public synchronized void whenFailed(Consumer<JcclException> witness) {
+    this.witness = witness;
+  }
+
   /** Throws if this rank has failed. */
   public void check() {
     JcclException failed = failure;
@@ -70,7 +85,13 @@ public final class Health implements AutoCloseable {
     }
     if (!retired) {
       peers.announce(Failure.of(cause, peers.rank()));
-      failure = cause;
+      try {
+        witness.accept(cause);
+      } finally {
+        failure = cause;
+        Bell.fence();
+        peers.board().bell().ring();
+      }
       log.warn("rank " + peers.rank() + ": " + cause.getMessage());
     }
     return cause;
@@ -83,7 +104,7 @@ public final class Health implements AutoCloseable {
         switch (first) {
           case RankFailedException failed -> new RankFailedException(failed.ranks(), text);
           case MismatchException _ -> new MismatchException(text);
-          case JcclTimeoutException _ -> new JcclTimeoutException(text);
+          case JcclTimeoutException late -> new JcclTimeoutException(late.ranks(), text);
           default -> new JcclException(first.code(), text);
         };
     return first.getCause() == null ? copy : Errors.withCause(copy, first.getCause());
@@ -125,6 +146,12 @@ public final class Health implements AutoCloseable {
         : conduct.verdict(peer, inTransfer);
   }
 
+  /** Throws if this rank has failed, or fails and throws if any other is known to have. */
+  public void checkAll() {
+    check();
+    failOn(peerFailure(Long.MAX_VALUE));
+  }
+
   /** Fails and throws if a rank of this machine has failed or died. */
   public void checkPeers() {
     failOn(peers.neighbourFailure());
@@ -144,25 +171,60 @@ public final class Health implements AutoCloseable {
     failOn(peers.departure(peer));
   }
 
-  /**
-   * Whether a wait has lasted too long. If the peers have all stalled in the same call, they are
-   * waiting for someone else, whom they get the time to name.
-   */
-  public boolean isOverdue(List<Integer> awaited, Call call, long stalledNanos) {
-    boolean isSecondHand =
-        peers.network() != null
-            && !call.kind.isTransfer()
-            && awaited.stream().allMatch(peer -> peers.status(peer).signature() == call.signature);
-    return stalledNanos - (isSecondHand ? DEFERENCE_NANOS : 0) > timeout.toNanos();
+  /** Where all ranks are; nothing once this one has closed. Waits a second for their answers. */
+  public List<Standing> census() {
+    for (Census census = new Census(peers); ; LockSupport.parkNanos(5_000_000)) {
+      synchronized (this) {
+        if (retired || census.askAll()) {
+          return retired ? List.of() : census.standings();
+        }
+      }
+    }
   }
 
-  public JcclTimeoutException timedOut(List<Integer> awaited, String call) {
+  /** Warns and then throws, when the time has come, of neighbours that have not made a call. */
+  public void checkLate(Note call, List<Integer> late, long stalledNanos) {
+    if (stalledNanos > Patience.warningAfter(timeout).toNanos()) {
+      Census census = new Census(peers);
+      late.forEach(census::answer);
+      List<Standing> standings = late.stream().map(census::standing).toList();
+      if (stalledNanos > timeout.toNanos()) {
+        throw timedOut(call, standings, late);
+      }
+      if (IntStream.range(0, peers.rank()).allMatch(late::contains)) {
+        warnOfLate(call, standings, late);
+      }
+    }
+  }
+
+  /** {@code awaited} are named if no rank is {@code late}. */
+  synchronized void warnOfLate(Note call, List<Standing> late, List<Integer> awaited) {
+    if (!call.equals(warnedOf)) {
+      warnedOf = call;
+      List<Integer> named = late.isEmpty() ? awaited : ranks(late);
+      Log.alert(Patience.warning(subject(call), named, timeout) + accounts(late));
+    }
+  }
+
+  JcclTimeoutException timedOut(Note call, List<Standing> late, List<Integer> awaited) {
+    List<Integer> named = late.isEmpty() ? awaited : ranks(late);
+    return new JcclTimeoutException(
+        ranks(late), Patience.overrun(subject(call), named, timeout) + accounts(late));
+  }
+
+  private String subject(Note call) {
+    return "rank " + peers.rank() + ", in " + call + ",";
+  }
+
+  private static List<Integer> ranks(List<Standing> standings) {
+    return standings.stream().map(Standing::rank).toList();
+  }
+
+  private String accounts(List<Standing> late) {
     Network network = peers.network();
-    return Patience.timedOut(
-        "rank " + peers.rank() + ", in " + call + ",",
-        awaited,
-        timeout,
-        network == null ? "" : network.obstacles());
+    return late.stream().limit(MOST_ACCOUNTS).map(rank -> ". " + rank.account()).collect(joining())
+        + (late.isEmpty() ? ". No rank is late: they wait for each other, or for the network" : "")
+        + (network == null ? "" : network.obstacles());
   }
 
   /** Stops touching the boards, which are about to be freed. */

@@ -72,6 +72,11 @@ public final class Meeting implements AutoCloseable {
     }
   }
 
+  /** Whether some of these ranks would need a root to meet again. */
+  public static boolean needsRoot(Peers peers) {
+    return peers.network() != null || peers.size() > MOST_NEIGHBOURS || !Host.IS_LINUX;
+  }
+
   /** Meets ranks whose machines are known, and who have a way to {@code share} their cards. */
   public static Peers reconvene(
       Applicant self, Layout layout, Function<byte[], List<byte[]>> share, Runnable barrier) {
@@ -119,7 +124,7 @@ public final class Meeting implements AutoCloseable {
 
   /** Starts to seek neighbours, and gives them a while to turn up if that should be everyone. */
   private void lookAround() {
-    boolean hasRoot = self.invitation().host() != Invitation.Host.NOBODY;
+    boolean hasRoot = self.invitation().hasRoot();
     if (!hasRoot && (!self.sharesMemory() || self.size() > MOST_NEIGHBOURS)) {
       throw Errors.usage("these ranks must talk by TCP, which needs a secret; set JCCL_SECRET");
     }
@@ -162,7 +167,12 @@ public final class Meeting implements AutoCloseable {
   private Card card(int lowestNeighbour, @Nullable InetAddress proven) {
     switchboard = new Switchboard(self.invitation(), self.rank(), self.size(), self.settings());
     return new Card(
-        lowestNeighbour, switchboard.place(proven), Host.name(), Host.PID, self.terms().get());
+        lowestNeighbour,
+        switchboard.place(self.proven() != null ? self.proven() : proven),
+        Host.name(),
+        Host.PID,
+        self.legacy(),
+        self.terms().get());
   }
 
   private Visit root() {
@@ -194,7 +204,7 @@ public final class Meeting implements AutoCloseable {
     Neighbours neighbours =
         ranks.size() == 1
             ? ThreadNeighbours.create(ranks, bytes).getFirst()
-            : ProcessNeighbours.join(self.rank(), ranks, rendezvous, bytes, self.patience());
+            : ProcessNeighbours.join(self, ranks, rendezvous, bytes);
     Peers peers = new Peers(self.rank(), layout, neighbours, network);
     if (network != null) {
       network = null;

@@ -39,8 +39,8 @@ public interface Neighbours extends AutoCloseable {
   /** All that a rank shared before it went can be found by the time this reports it gone. */
   Presence presence(int seat);
 
-  /** A rank as messages name it. */
-  String describe(int seat);
+  /** The id of a rank's process, as this one sees it. */
+  long pid(int seat);
 
   /** How they reach each other, by the name of what NCCL has in its place. */
   String transport();

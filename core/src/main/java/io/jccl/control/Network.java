@@ -5,6 +5,7 @@ import io.jccl.MismatchException;
 import io.jccl.RankFailedException;
 import io.jccl.call.Call;
 import io.jccl.call.Signature;
+import io.jccl.control.Neighbours.Presence;
 import io.jccl.net.Connection;
 import io.jccl.net.Failure;
 import io.jccl.net.Switchboard;
@@ -43,11 +44,14 @@ public final class Network implements AutoCloseable {
   /** Peers that no longer answer, and what came of calling them. */
   private final Map<Integer, String> unreachable = new ConcurrentHashMap<>();
 
+  /** Those of them whose listener has gone. */
+  private final Set<Integer> vanished = ConcurrentHashMap.newKeySet();
+
   /** Peers whose link has ended while a call needed it. */
   private final Map<Integer, Loss> losses = new ConcurrentHashMap<>();
 
   private volatile @Nullable JcclException fault;
-  private volatile @Nullable Bell bell;
+  private volatile @Nullable Board board;
 
   /** Takes over the switchboard, and starts to make the first contacts. */
   Network(int rank, List<Card> cards, Switchboard switchboard) {
@@ -77,9 +81,13 @@ public final class Network implements AutoCloseable {
     return left;
   }
 
-  /** Has this bell rung after each piece of news. */
-  void ring(Bell bell) {
-    this.bell = bell;
+  /** Answers questions from this board, and rings its bell after each piece of news. */
+  void attach(Board own) {
+    board = own;
+  }
+
+  Card card(int peer) {
+    return cards.get(peer);
   }
 
   /** The address at which other ranks call this one first. */
@@ -110,7 +118,8 @@ public final class Network implements AutoCloseable {
   /** The first failure of any rank that is known here, or what has broken the switchboard. */
   @Nullable JcclException failure() {
     Failure failure = contacts.failure();
-    return failure != null ? failure.exception() : fault;
+    JcclException own = fault;
+    return own == null && failure != null ? failure.exception() : own;
   }
 
   /** Why a peer will not do what this rank is waiting for, if that is known. */
@@ -149,6 +158,36 @@ public final class Network implements AutoCloseable {
     contacts.show(status);
   }
 
+  Presence presence(int peer) {
+    Presence heard = contacts.presence(peer);
+    // A contact that is still open has yet to tell whether the peer closed or died.
+    return heard == Presence.HERE
+            && vanished.contains(peer)
+            && !contacts.statuses().containsKey(peer)
+        ? Presence.DEAD
+        : heard;
+  }
+
+  Ballot ballot(int peer) {
+    inquire(peer);
+    return contacts.ballot(peer);
+  }
+
+  void show(Ballot ballot) {
+    contacts.show(ballot);
+  }
+
+  /** Asks a peer where it is. Returns the number of the question. */
+  long ask(int peer) {
+    inquire(peer);
+    return contacts.ask(peer);
+  }
+
+  /** The peer's answer to that question or a later one, if it has come. */
+  @Nullable Report answer(int peer, long question) {
+    return contacts.answer(peer, question);
+  }
+
   void announce(Failure failure) {
     contacts.spread(failure);
   }
@@ -171,7 +210,7 @@ public final class Network implements AutoCloseable {
     return switchboard.obstacles();
   }
 
-  String describe(int peer) {
+  private String describe(int peer) {
     return Peers.describe(peer, cards.get(peer).pid(), cards.get(peer).host());
   }
 
@@ -197,19 +236,25 @@ public final class Network implements AutoCloseable {
     }
 
     @Override
-    public void unreachable(int peer, String account) {
+    public void unreachable(int peer, String account, boolean refused) {
+      if (refused) {
+        vanished.add(peer);
+      }
       unreachable.put(peer, "has gone, or cannot be reached from rank " + rank + " at " + account);
       news();
     }
 
     @Override
     public void hungUp(int peer) {
+      vanished.add(peer);
       unreachable.putIfAbsent(peer, "has closed its communicator or died");
     }
 
     @Override
     public void broke(Throwable cause) {
-      fault = Errors.internal("lost the network: " + cause, cause);
+      JcclException lost = Errors.internal("lost the network: " + cause, cause);
+      fault = lost;
+      contacts.spread(Failure.of(lost, rank)); // or the others would take it for a death
       news();
     }
 
@@ -219,11 +264,17 @@ public final class Network implements AutoCloseable {
     }
 
     @Override
+    public Report report() {
+      Board own = board;
+      return own == null ? Report.BLANK : own.report();
+    }
+
+    @Override
     public void news() {
-      Bell own = bell;
+      Board own = board;
       if (own != null) {
         Bell.fence();
-        own.ring();
+        own.bell().ring();
       }
     }
   }

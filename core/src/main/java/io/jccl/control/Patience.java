@@ -3,16 +3,22 @@ package io.jccl.control;
 import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
 import io.jccl.os.Errors;
+import io.jccl.trace.Log;
 import java.math.BigDecimal;
 import java.time.Duration;
+import java.util.Collections;
 import java.util.List;
 import java.util.function.Supplier;
 
 /** Ends the waiting of an init: at the time-out, on an interrupt, or when its parent fails. */
 public final class Patience {
+  private static final Duration LATEST_WARNING = Duration.ofSeconds(30);
+  private static final int MOST_NAMED = 32;
+
   private final long start = System.nanoTime();
   private final Duration timeout;
   private final Runnable checkParent;
+  private boolean warned;
 
   public Patience(Duration timeout, Runnable checkParent) {
     this.timeout = timeout;
@@ -35,20 +41,37 @@ public final class Patience {
     }
     checkParent.run();
     if (elapsedNanos() > timeout.toNanos()) {
-      throw timedOut("init", missing.get(), timeout, obstacles.get());
+      List<Integer> ranks = missing.get();
+      throw new JcclTimeoutException(ranks, overrun("init", ranks, timeout) + obstacles.get());
+    }
+    if (!warned && elapsedNanos() > warningAfter(timeout).toNanos()) {
+      warned = true;
+      Log.advise(warning("init", missing.get(), timeout) + obstacles.get());
     }
   }
 
-  static JcclTimeoutException timedOut(
-      String what, List<Integer> awaited, Duration timeout, String obstacles) {
-    String seconds = BigDecimal.valueOf(timeout.toNanos(), 9).stripTrailingZeros().toPlainString();
-    return new JcclTimeoutException(
-        "%s waited %s s for %s %s; JCCL_TIMEOUT sets this limit%s"
-            .formatted(
-                what,
-                seconds,
-                awaited.size() == 1 ? "rank" : "ranks",
-                awaited.size() == 1 ? awaited.getFirst() : awaited,
-                obstacles));
+  static Duration warningAfter(Duration timeout) {
+    return Collections.min(List.of(timeout.dividedBy(2), LATEST_WARNING));
+  }
+
+  static String overrun(String what, List<Integer> awaited, Duration timeout) {
+    return "%s waited %s for %s; JCCL_TIMEOUT sets this limit"
+        .formatted(what, seconds(timeout), names(awaited));
+  }
+
+  static String warning(String what, List<Integer> awaited, Duration timeout) {
+    return "%s has waited %s for %s, and gives up after %s"
+        .formatted(what, seconds(warningAfter(timeout)), names(awaited), seconds(timeout));
+  }
+
+  static String names(List<Integer> ranks) {
+    if (ranks.size() > MOST_NAMED) {
+      return names(ranks.subList(0, MOST_NAMED)) + " and " + (ranks.size() - MOST_NAMED) + " more";
+    }
+    return ranks.size() == 1 ? "rank " + ranks.getFirst() : "ranks " + ranks;
+  }
+
+  private static String seconds(Duration time) {
+    return BigDecimal.valueOf(time.toNanos(), 9).stripTrailingZeros().toPlainString() + " s";
   }
 }

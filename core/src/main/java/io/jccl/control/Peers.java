@@ -2,10 +2,13 @@ package io.jccl.control;
 
 import io.jccl.JcclException;
 import io.jccl.RankFailedException;
+import io.jccl.call.Note;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.net.Failure;
+import io.jccl.os.Host;
 import io.jccl.wait.Bell;
 import java.util.List;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -19,7 +22,7 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
 
   public Peers {
     if (network != null) {
-      network.ring(neighbours.board(neighbours.seat()).bell());
+      network.attach(neighbours.board(neighbours.seat()));
     }
   }
 
@@ -34,6 +37,32 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
   /** This rank's own. */
   public Board board() {
     return neighbours.board(neighbours.seat());
+  }
+
+  Board boardOf(int neighbour) {
+    return neighbours.board(layout.seatOf(neighbour));
+  }
+
+  /** How many collectives a rank had completed in this communicator's parent; -1 if it had none. */
+  public long legacy(int peer) {
+    return network != null ? network.card(peer).legacy() : boardOf(peer).legacy();
+  }
+
+  public String host(int peer) {
+    return network != null ? network.card(peer).host() : Host.name();
+  }
+
+  public long pid(int peer) {
+    return network == null || isNeighbour(peer)
+        ? neighbours.pid(layout.seatOf(peer))
+        : network.card(peer).pid();
+  }
+
+  /** Of a rank on another machine, this is only known once it has been asked something. */
+  Presence presence(int peer) {
+    return network == null || isNeighbour(peer)
+        ? neighbours.presence(layout.seatOf(peer))
+        : network.presence(peer);
   }
 
   /** Tells all ranks that this one has failed, and wakes them. */
@@ -55,10 +84,31 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
     }
   }
 
+  void show(Ballot ballot) {
+    board().show(ballot);
+    if (network != null) {
+      network.show(ballot);
+    }
+  }
+
+  /** The last ballot that a peer is known to have shown. One on another machine is asked. */
+  Ballot ballot(int peer) {
+    return network == null || isNeighbour(peer) ? boardOf(peer).ballot() : network.ballot(peer);
+  }
+
+  /** Whether a lower rank is known, without asking anyone, to have stalled in this collective. */
+  boolean knowsLowerRankIn(Note call) {
+    // Not for a few ranks, which can afford to find out whether that rank is still running.
+    return network != null
+        && rank >= Vigil.CENSUS_TAKERS
+        && IntStream.range(0, rank)
+            .anyMatch(peer -> network.status(peer).signature() == call.signature());
+  }
+
   /** What a peer shows. One on another machine is asked, and shows nothing until it answers. */
   Status status(int peer) {
     if (network == null || isNeighbour(peer)) {
-      return neighbours.board(layout.seatOf(peer)).status();
+      return boardOf(peer).status();
     }
     network.inquire(peer);
     return network.status(peer);
@@ -100,9 +150,8 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
   }
 
   RankFailedException blame(int peer, String what) {
-    String who =
-        network != null ? network.describe(peer) : neighbours.describe(layout.seatOf(peer));
-    return new RankFailedException(List.of(peer), who + " " + what);
+    return new RankFailedException(
+        List.of(peer), describe(peer, pid(peer), host(peer)) + " " + what);
   }
 
   static String describe(int rank, long pid, String host) {

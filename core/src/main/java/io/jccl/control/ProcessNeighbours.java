@@ -58,13 +58,13 @@ public final class ProcessNeighbours implements Neighbours {
   }
 
   /** Takes over the connections to the other {@code ranks}, and maps their boards. */
-  static Neighbours join(
-      int rank, List<Integer> ranks, Rendezvous met, long workspaceBytes, Patience patience) {
+  static Neighbours join(Applicant self, List<Integer> ranks, Rendezvous met, long workspaceBytes) {
     Region board = Region.shared(Board.bytes(workspaceBytes));
     ProcessNeighbours neighbours = null;
     try {
-      neighbours = new ProcessNeighbours(rank, ranks, met.takeSockets(), board);
-      neighbours.exchangeBoards(board, patience);
+      neighbours = new ProcessNeighbours(self.rank(), ranks, met.takeSockets(), board);
+      neighbours.board(neighbours.seat).showLegacy(self.legacy());
+      neighbours.exchangeBoards(board, self.patience());
       return neighbours;
     } catch (RuntimeException e) {
       if (neighbours != null) {
@@ -92,7 +92,7 @@ public final class ProcessNeighbours implements Neighbours {
       if (region != null) {
         Board board = new Board(region.address(), rankAt(other));
         if (!board.hasPattern()) {
-          throw Errors.system("the memory shared by " + describe(other) + " does not read back");
+          throw Errors.system("the memory shared by rank " + rankAt(other) + " does not read back");
         }
         return board;
       }
@@ -141,9 +141,8 @@ public final class ProcessNeighbours implements Neighbours {
   }
 
   @Override
-  public String describe(int seat) {
-    long pid = seat == this.seat ? Host.PID : peer(seat).pid();
-    return Peers.describe(rankAt(seat), pid, Host.name());
+  public long pid(int seat) {
+    return seat == this.seat ? Host.PID : peer(seat).pid();
   }
 
   @Override

@@ -4,6 +4,7 @@ import io.jccl.JcclException;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.memory.RegionTable;
+import io.jccl.os.Host;
 import io.jccl.wait.Bell;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
@@ -86,8 +87,8 @@ public final class ThreadNeighbours implements Neighbours {
   }
 
   @Override
-  public String describe(int seat) {
-    return "rank " + rankAt(seat);
+  public long pid(int seat) {
+    return Host.PID;
   }
 
   @Override

@@ -123,6 +123,12 @@ public final class GpuRank implements AutoCloseable {
     }
   }
 
+  /** The number of a collective up to which all that went to the GPU have succeeded. */
+  public long succeeded() {
+    long finished = lane.status.finished();
+    return lane.hasSucceeded(finished) ? finished : lane.status.failed() - 1;
+  }
+
   /** Follows one enqueued call at a time to its end. */
   public Operation completion() {
     return completion;

@@ -125,9 +125,7 @@ final class Watchdog {
         }
       }
     }
-    if (gaveUp || waited > lane.health.timeout().toNanos()) {
-      throw lane.health.timedOut(awaited, stall.toString());
-    }
+    lane.health.checkLate(stall.note(), awaited, gaveUp ? Long.MAX_VALUE : waited);
   }
 
   /** Null if the rank is idle or at work, or its call is queued behind the user's own kernels. */

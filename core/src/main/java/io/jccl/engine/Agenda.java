@@ -5,10 +5,15 @@ import static java.util.Objects.requireNonNull;
 import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.Kind;
+import io.jccl.call.Note;
 import io.jccl.call.Operation;
 import io.jccl.call.Operation.Progress;
+import io.jccl.call.Signature;
+import io.jccl.control.Diary;
 import io.jccl.control.Health;
 import io.jccl.engine.Batch.Entry;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
@@ -32,11 +37,16 @@ final class Agenda {
 
   private final Function<Call, Operation> operations;
   private final Health health;
+  private final Diary diary;
   private final @Nullable Lane[] lanes; // made on first use
   private final Lane[] busy;
   private int busyCount;
 
-  Agenda(int size, Function<Call, Operation> operations, Health health) {
+  /** The number, modulo 2^32, of the last collective that is done. */
+  private long completed;
+
+  Agenda(int size, Function<Call, Operation> operations, Health health, Diary diary) {
+    this.diary = diary;
     this.operations = operations;
     this.health = health;
     lanes = new Lane[TRANSFERS + 2 * size];
@@ -80,6 +90,17 @@ final class Agenda {
     return operation;
   }
 
+  void noteDone(Call call) {
+    diary.tick(call);
+    if (!call.kind.isTransfer()) {
+      completed = Signature.number(call.signature);
+    }
+  }
+
+  long completed() {
+    return completed;
+  }
+
   /** Ends a batch whose calls are all done. */
   void succeed(Batch batch) {
     health.conduct().succeeded(batch.refusalsBefore);
@@ -117,6 +138,19 @@ final class Agenda {
     return null;
   }
 
+  /** A batch's unfinished calls. */
+  List<Note> unfinished(Batch batch) {
+    List<Note> calls = new ArrayList<>();
+    for (int i = 0; i < busyCount; i++) {
+      for (Entry entry = busy[i].first; entry != null; entry = entry.next) {
+        if (entry.batch.equals(batch)) {
+          calls.add(entry.call.note());
+        }
+      }
+    }
+    return calls;
+  }
+
   /** One of the calls that are under way. */
   Call any() {
     return requireNonNull(busy[0].first).call;
@@ -136,6 +170,7 @@ final class Agenda {
   }
 
   private void finish(int busyIndex, Entry entry) {
+    noteDone(entry.call);
     Lane lane = busy[busyIndex];
     lane.operation = null;
     lane.first = entry.next;

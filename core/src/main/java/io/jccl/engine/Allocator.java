@@ -42,6 +42,13 @@ final class Allocator implements AutoCloseable {
     return buffer;
   }
 
+  /** Takes over the duty to free what another has allocated. */
+  void inherit(Allocator parent) {
+    allocations.addAll(parent.allocations);
+    sweepAt += parent.allocations.size();
+    parent.allocations.clear();
+  }
+
   @Override
   public void close() {
     allocations.forEach(Allocation::close);

@@ -29,11 +29,12 @@ final class Assembly {
           devices.size() + " of " + size + " ranks have a device; expected all or none");
     }
     Layout layout = Layout.oneMachine(size);
-    members.forEach(member -> checkPlans(member, layout));
+    members.forEach(member -> checkPlans(member, layout, members.getFirst().legacy()));
     List<Neighbours> views =
         ThreadNeighbours.create(layout.beside(0), HostOperations.workspaceBytes(size));
     List<Peers> peers =
         IntStream.range(0, size).mapToObj(r -> new Peers(r, layout, views.get(r), null)).toList();
+    peers.forEach(each -> each.board().showLegacy(members.get(each.rank()).legacy()));
     List<Health> health =
         IntStream.range(0, size).mapToObj(r -> health(members.get(r), peers.get(r))).toList();
     List<GpuRank> gpus;
@@ -68,7 +69,7 @@ final class Assembly {
         throw Errors.usage(
             "ranks with a device must all be threads of one process, as from initAll");
       }
-      checkPlans(membership, peers.layout());
+      checkPlans(membership, peers.layout(), peers.legacy(0));
       Rank rank = new Rank(membership, peers, health, null);
       Reducer.warmUp();
       return rank;
@@ -80,9 +81,9 @@ final class Assembly {
     }
   }
 
-  /** A tuning file is for the whole job, so the shape of a part of it need not fit. */
-  private static void checkPlans(Membership membership, Layout layout) {
-    if (membership.parents().isEmpty()) {
+  /** A tuning file is for the whole job, so the shape of what is made of it need not fit. */
+  private static void checkPlans(Membership membership, Layout layout, long firstLegacy) {
+    if (firstLegacy < 0) {
       Planner.check(membership.settings(), layout.seats());
     }
   }

@@ -44,11 +44,15 @@ public final class Communicators {
   }
 
   public static Communicator initRank(int size, UniqueId id, int rank, Config config) {
+    Settings settings = Membership.settingsOf(config);
+    return join(Membership.of(invitation(id, settings), size, config, settings), rank);
+  }
+
+  static Invitation invitation(UniqueId id, Settings settings) {
     if (id == null) {
       throw new IllegalArgumentException("id is null; expected the UniqueId that all ranks share");
     }
-    Settings settings = Membership.settingsOf(config);
-    return join(Membership.of(Ids.invitation(id, settings), size, config, settings), rank);
+    return Ids.invitation(id, settings);
   }
 
   public static List<Communicator> initAll(int size, Config config) {
@@ -80,6 +84,11 @@ public final class Communicators {
   }
 
   private static Communicator join(Membership membership, int rank) {
+    return join(membership, rank, () -> {});
+  }
+
+  /** {@code checkParent} can end the waiting. */
+  static Communicator join(Membership membership, int rank, Runnable checkParent) {
     checkSize(membership.size(), Invitation.MOST_RANKS);
     membership.checkRank(rank);
     if (membership.size() == 1) {
@@ -87,7 +96,7 @@ public final class Communicators {
       return Assembly.ofThreads(List.of(membership)).getFirst();
     }
     try (Room.Seat seat = Room.enter(membership, rank)) {
-      Peers peers = Meeting.attend(membership.apply(rank, () -> {}), seat::areAllHere);
+      Peers peers = Meeting.attend(membership.apply(rank, checkParent), seat::areAllHere);
       if (peers == null) {
         return requireNonNull(seat.communicatorIfAllAreHere());
       }

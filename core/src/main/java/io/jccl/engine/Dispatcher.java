@@ -6,7 +6,6 @@ import io.jccl.CudaStream;
 import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.Kind;
-import io.jccl.call.Signature;
 import io.jccl.control.Board;
 import io.jccl.control.Health;
 import io.jccl.control.Patience;
@@ -30,7 +29,8 @@ final class Dispatcher {
   private final HostOperations host;
   private final @Nullable GpuRank gpu;
   private final Scheduler scheduler;
-  private long collectives;
+  private final Numbering numbering;
+  private final Agenda agenda;
 
   /** Sends to this rank itself, less its receives from itself. */
   private long unmatchedSelfSends;
@@ -42,12 +42,15 @@ final class Dispatcher {
     log = site.log();
     this.gpu = gpu;
     host = new HostOperations(site);
-    Agenda agenda =
+    numbering = new Numbering(site.peers().size(), board.diary());
+    agenda =
         new Agenda(
             site.peers().size(),
             call -> call.onGpu ? requireNonNull(gpu).completion() : host.of(call),
-            health);
-    scheduler = new Scheduler(new Driver(agenda, site, this::haltGpu), board.bell(), rank);
+            health,
+            board.diary());
+    scheduler =
+        new Scheduler(new Driver(agenda, numbering, site, this::haltGpu), board.bell(), rank);
   }
 
   /** Refuses a batch in which this rank would wait for itself for ever. */
@@ -109,8 +112,19 @@ final class Dispatcher {
   void enqueue(Batch batch, CudaStream stream) {
     checkStream(batch, stream);
     start(batch, stream);
+    for (int i = 0; i < batch.size(); i++) {
+      board.diary().tick(batch.call(i)); // the rest is up to the stream
+    }
     health.conduct().succeeded(batch.refusalsBefore);
     batch.end(null);
+  }
+
+  /** How many collectives are done. If the rank has failed, its calls have ended by then. */
+  long progress() {
+    if (health.failure() != null) {
+      scheduler.close(() -> {});
+    }
+    return Math.max(numbering.widen(agenda.completed()), gpu == null ? 0 : gpu.succeeded());
   }
 
   /** Finishes pending work. */
@@ -119,16 +133,13 @@ final class Dispatcher {
     host.close();
   }
 
-  /** Numbers the collectives. Those on the GPU are launched at once, which keeps their order. */
+  /** Numbers the calls. Those on the GPU are launched at once, which keeps their order. */
   private void start(Batch batch, @Nullable CudaStream stream) {
     batch.refusalsBefore = health.conduct().proceed();
     unmatchedSelfSends += selfSends(batch);
     for (int i = 0; i < batch.size(); i++) {
       Call call = batch.call(i);
-      if (!call.kind.isTransfer()) {
-        call.signature =
-            Signature.of(++collectives, call.kind, call.type, call.op, call.peer, call.onGpu);
-      }
+      numbering.sign(call);
       if (log.logs(Subsystem.COLL)) {
         log.info(Subsystem.COLL, "rank " + rank + ": " + call);
       }

@@ -9,6 +9,8 @@ import io.jccl.call.Operation.Progress;
 import io.jccl.control.Health;
 import io.jccl.control.Neighbours;
 import io.jccl.control.Patience;
+import io.jccl.control.Vigil;
+import io.jccl.control.Wait;
 import io.jccl.host.Site;
 import io.jccl.os.Errors;
 import io.jccl.transport.Links;
@@ -31,7 +33,9 @@ final class Driver {
   private static final long DIAGNOSIS_NANOS_A_RANK = 200_000;
 
   private final Agenda agenda;
+  private final Numbering numbering;
   private final Health health;
+  private final Vigil vigil;
   private final Runnable haltGpu;
   private final int size;
   private final Neighbours neighbours;
@@ -40,10 +44,15 @@ final class Driver {
   private final Backoff backoff = new Backoff();
   private long nextDiagnosis = System.nanoTime();
 
-  Driver(Agenda agenda, Site site, Runnable haltGpu) {
+  /** The batch that the rank's user is blocked in. */
+  private @Nullable Batch blocking;
+
+  Driver(Agenda agenda, Numbering numbering, Site site, Runnable haltGpu) {
+    this.numbering = numbering;
     this.agenda = agenda;
     this.haltGpu = haltGpu;
     health = site.health();
+    vigil = new Vigil(site.peers(), health, this::describeWait);
     size = site.peers().size();
     neighbours = site.peers().neighbours();
     bell = site.peers().board().bell();
@@ -53,7 +62,12 @@ final class Driver {
 
   void add(Batch batch) {
     agenda.add(batch);
+    moved();
+  }
+
+  private void moved() {
     backoff.reset();
+    vigil.end();
   }
 
   /** Returns when the batch has ended, well or not. */
@@ -63,8 +77,12 @@ final class Driver {
     } else {
       add(batch);
     }
-    while (batch.unfinished > 0) {
-      step(NEVER);
+    if (batch.unfinished > 0) {
+      blocking = batch;
+      while (batch.unfinished > 0) {
+        step(NEVER);
+      }
+      blocking = null;
     }
   }
 
@@ -85,6 +103,7 @@ final class Driver {
           return;
         }
       }
+      agenda.noteDone(batch.call(0));
       agenda.succeed(batch);
     } catch (Throwable e) {
       batch.end(fail(e));
@@ -105,7 +124,7 @@ final class Driver {
     try {
       health.check();
       if (agenda.poll()) {
-        backoff.reset();
+        moved();
       } else if (!backoff.pause()) {
         sleep(summoned);
       }
@@ -123,7 +142,7 @@ final class Driver {
     }
     try {
       if (agenda.poll()) {
-        backoff.reset();
+        moved();
       } else if (trouble != null) {
         throw trouble;
       } else if (!summoned.getAsBoolean() && health.failure() == null) {
@@ -172,24 +191,23 @@ final class Driver {
     if (trouble == null && Thread.currentThread().isInterrupted()) {
       return Patience.interrupted();
     }
-    return trouble == null && stalledNanos > health.timeout().toNanos()
-        ? timedOut(stalledNanos)
-        : trouble;
+    return trouble != null ? trouble : vigil.keep(stalledNanos);
   }
 
-  private @Nullable JcclException timedOut(long stalledNanos) {
+  private Wait describeWait(long id) {
     List<Integer> awaited =
         IntStream.range(0, size).filter(peer -> agenda.awaiting(peer) != null).boxed().toList();
     Call call =
         awaited.isEmpty() ? agenda.any() : requireNonNull(agenda.awaiting(awaited.getFirst()));
-    return health.isOverdue(awaited, call, stalledNanos)
-        ? health.timedOut(awaited, call.toString())
-        : null;
+    return blocking == null
+        ? new Wait(id, call.note(), awaited, List.of(), List.of())
+        : new Wait(id, call.note(), awaited, agenda.unfinished(blocking), numbering.tallies());
   }
 
   /** Comes before a failed batch ends, which gives its buffers back to the caller. */
   private JcclException fail(Throwable e) {
     JcclException failure = health.fail(explain(e));
+    vigil.end();
     haltGpu.run();
     return failure;
   }

@@ -3,7 +3,9 @@ package io.jccl.engine;
 import io.jccl.Config;
 import io.jccl.CudaDevice;
 import io.jccl.control.Applicant;
+import io.jccl.control.Network;
 import io.jccl.control.Patience;
+import io.jccl.control.Peers;
 import io.jccl.host.HostOperations;
 import io.jccl.net.Invitation;
 import io.jccl.net.Secret;
@@ -12,18 +14,24 @@ import io.jccl.settings.Compression;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
+import java.net.InetAddress;
 import java.util.ArrayList;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /**
  * What a rank brings to a communicator.
  *
- * @param parents each rank's number in the communicator that was split; empty if there was none
+ * @param parents each rank's number in the communicator that was split or shrunk, if one was
+ * @param legacy how many collectives this rank had completed in the parent; -1 if it had none
+ * @param proven the address at which the ranks of the parent reach this one
  */
 record Membership(
     Invitation invitation,
     int size,
     List<Integer> parents,
+    long legacy,
+    @Nullable InetAddress proven,
     Config config,
     Settings settings,
     Log log) {
@@ -59,18 +67,31 @@ record Membership(
   static Membership of(Invitation invitation, int size, Config config, Settings settings) {
     Log log = new Log(settings, config.device().map(CudaDevice::ordinal).orElse(-1));
     log.settings(settings);
-    return new Membership(invitation, size, List.of(), config, settings, log);
+    return new Membership(invitation, size, List.of(), -1, null, config, settings, log);
   }
 
   /** The membership in a communicator of some of these ranks, which {@code purpose} sets apart. */
-  Membership child(String purpose, List<Integer> members) {
+  Membership child(String purpose, List<Integer> members, long progress) {
     Invitation inner =
         new Invitation(
             secret().derive(purpose),
             invitation.label() + " " + purpose,
             List.of(),
             invitation.host());
-    return new Membership(inner, members.size(), members, config, settings, log);
+    return successor(inner, members.size(), members, progress);
+  }
+
+  Membership successor(Invitation next, int ranks, List<Integer> members, long progress) {
+    return new Membership(next, ranks, members, progress, proven, config, settings, log);
+  }
+
+  /** The same, once the ranks have met. */
+  Membership among(Peers peers) {
+    Network network = peers.network();
+    return network == null
+        ? this
+        : new Membership(
+            invitation, size, parents, legacy, network.address(), config, settings, log);
   }
 
   Secret secret() {
@@ -90,6 +111,8 @@ record Membership(
         invitation,
         rank,
         size,
+        legacy,
+        proven,
         settings,
         sharesMemory(),
         this::terms,
@@ -111,14 +134,6 @@ record Membership(
   /** The communicator's name in logs, the same on all ranks. */
   String name() {
     return secret().name("log").substring(0, 13);
-  }
-
-  int parentRank(int rank) {
-    if (parents.isEmpty()) {
-      throw new IllegalStateException("this communicator has no parent; expected one from split");
-    }
-    checkRank(rank);
-    return parents.get(rank);
   }
 
   void checkRank(int rank) {

@@ -16,7 +16,7 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** One rank's part in {@link Communicator#split}. The parent's collectives stand in for a root. */
-record Split(Collectives parent, Membership membership, Peers peers, Health health) {
+record Split(Collectives parent, Membership membership, Peers peers, Health health, long progress) {
   private static final int COLOR = 0;
   private static final int KEY = 1;
   private static final int NONCE = 2;
@@ -35,7 +35,7 @@ record Split(Collectives parent, Membership membership, Peers peers, Health heal
             .sorted(Comparator.comparingLong(rank -> wishes[WISH * rank + KEY]))
             .toList();
     try {
-      return join(membership.child("split " + wishes[NONCE] + " " + color, members));
+      return join(membership.child("split " + wishes[NONCE] + " " + color, members, progress));
     } catch (JcclException e) {
       throw health.fail(inParentsTerms(e, members)); // the others may be waiting for this rank
     }
@@ -58,7 +58,7 @@ record Split(Collectives parent, Membership membership, Peers peers, Health heal
       return Assembly.of(
           child,
           Meeting.reconvene(
-              child.apply(rank, this::watch),
+              child.apply(rank, health::checkAll),
               layout,
               card -> ofMembers(share(card), child),
               this::barrier));
@@ -82,14 +82,6 @@ record Split(Collectives parent, Membership membership, Peers peers, Health heal
   private void barrier() {
     if (peers.network() != null) {
       parent.barrier();
-    }
-  }
-
-  private void watch() {
-    health.check();
-    JcclException failure = health.peerFailure(Long.MAX_VALUE);
-    if (failure != null) {
-      throw health.fail(failure);
     }
   }
 

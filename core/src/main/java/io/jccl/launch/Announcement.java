@@ -79,6 +79,7 @@ final class Announcement {
       throw Patience.interrupted();
     } catch (TimeoutException e) {
       throw new JcclTimeoutException(
+          List.of(),
           "init waited %s s at the launcher's store for all ranks to call fromEnvironment;"
                   .formatted(settings.text(Settings.TIMEOUT).orElse(Settings.TIMEOUT.fallback()))
               + " JCCL_TIMEOUT sets this limit");

@@ -22,6 +22,8 @@ import org.jspecify.annotations.Nullable;
  * A TCP connection that never waits, for a handshake and then {@link Frame}s. One thread a time.
  */
 public final class Connection implements Wire, AutoCloseable {
+  static final String HUNG_UP = "it hung up";
+
   private final SocketChannel channel;
   private final Queue<ByteBuffer> unsent = new ArrayDeque<>();
   private @Nullable ByteBuffer unfinished;
@@ -106,7 +108,7 @@ public final class Connection implements Wire, AutoCloseable {
   public byte @Nullable [] receive(int length) throws IOException {
     ByteBuffer bytes = unfinished != null ? unfinished : ByteBuffer.allocate(length);
     if (length > 0 && channel.read(bytes) < 0) {
-      throw new EOFException("it hung up");
+      throw new EOFException(HUNG_UP);
     }
     unfinished = bytes.hasRemaining() ? bytes : null;
     return bytes.hasRemaining() ? null : bytes.array();

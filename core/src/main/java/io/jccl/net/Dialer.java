@@ -82,6 +82,11 @@ public final class Dialer implements AutoCloseable {
     return requireNonNull(listener);
   }
 
+  /** Whether, in the last pass, the best route was refused and none was silent. */
+  boolean wasRefused() {
+    return refused && !reasons.containsValue("no answer");
+  }
+
   /** What has come of each route so far. */
   public String account() {
     return routes.stream()
@@ -120,13 +125,13 @@ public final class Dialer implements AutoCloseable {
     if (reason instanceof WrongSecretException) {
       throw reason;
     }
-    refused |= reason instanceof ConnectException;
+    // Any other route may lead to the wrong machine, as the address of a Docker bridge does.
+    refused |= route == 0 && reason instanceof ConnectException;
     if (++route < routes.size()) {
       return;
     }
     route = 0;
-    boolean silent = reasons.containsValue("no answer");
-    if (pass++ >= retries.times || (refused && !silent && !retries.expectsRefusal)) {
+    if (pass++ >= retries.times || (wasRefused() && !retries.expectsRefusal)) {
       throw new ConnectException(account());
     }
     refused = false;

@@ -1,5 +1,6 @@
 package io.jccl.net;
 
+import io.jccl.net.Handshake.WrongSecretException;
 import io.jccl.net.Interfaces.Nic;
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
@@ -9,6 +10,7 @@ import java.io.UncheckedIOException;
 import java.net.BindException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
+import java.net.ProtocolException;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.Selector;
 import java.nio.channels.ServerSocketChannel;
@@ -36,6 +38,8 @@ final class Door implements AutoCloseable {
   private final ServerSocketChannel listener;
   private final List<InetAddress> addresses;
   private final SequencedSet<Connection> strangers = new LinkedHashSet<>();
+
+  private volatile @Nullable String turnedAway;
 
   private Door(ServerSocketChannel listener, List<InetAddress> addresses) {
     this.listener = listener;
@@ -148,7 +152,11 @@ final class Door implements AutoCloseable {
       SocketChannel channel = listener.accept();
       return channel == null ? null : new Connection(channel);
     } catch (IOException e) {
-      throw new UncheckedIOException(e);
+      if (strangers.isEmpty()) {
+        throw new UncheckedIOException(e);
+      }
+      strangers.removeFirst().close(); // it may hold the last descriptor
+      return null;
     }
   }
 
@@ -177,8 +185,16 @@ final class Door implements AutoCloseable {
         admit.accept(hello, caller);
       }
     } catch (IOException e) {
+      if (e instanceof WrongSecretException || e instanceof ProtocolException) {
+        turnedAway = e.getMessage();
+      }
       drop(caller);
     }
+  }
+
+  /** Why the last caller that was turned away was. */
+  @Nullable String turnedAway() {
+    return turnedAway;
   }
 
   private void drop(Connection caller) {

@@ -11,7 +11,12 @@ import java.net.ProtocolException;
 import java.util.List;
 
 /** A rank's failure in the words in which its peers report it. */
-public record Failure(Sort sort, int culprit, String text) implements Frame.Body {
+public record Failure(Sort sort, List<Integer> culprits, String text) implements Frame.Body {
+  /** The most that a body takes. */
+  public static final int MOST_BYTES = 6400;
+
+  private static final int MOST_CULPRITS = 100;
+
   /** Which exception peers throw. */
   public enum Sort {
     MISMATCH,
@@ -19,30 +24,36 @@ public record Failure(Sort sort, int culprit, String text) implements Frame.Body
     RANK_FAILED
   }
 
-  /** What {@code rank} tells the others. One that it only passes on keeps its culprit and words. */
+  public Failure {
+    culprits = List.copyOf(culprits.subList(0, Math.min(culprits.size(), MOST_CULPRITS)));
+  }
+
+  /**
+   * What {@code rank} tells the others. One that it only passes on keeps its culprits and words.
+   */
   public static Failure of(Throwable cause, int rank) {
     String text = Frame.cut(String.valueOf(cause.getMessage()));
     return switch (cause) {
-      case MismatchException _ -> new Failure(Sort.MISMATCH, rank, text);
-      case JcclTimeoutException _ -> new Failure(Sort.TIMEOUT, rank, text);
+      case MismatchException _ -> new Failure(Sort.MISMATCH, List.of(), text);
+      case JcclTimeoutException late -> new Failure(Sort.TIMEOUT, late.ranks(), text);
       case RankFailedException other when !other.ranks().isEmpty() ->
-          new Failure(Sort.RANK_FAILED, other.ranks().getFirst(), text);
-      default -> new Failure(Sort.RANK_FAILED, rank, "rank " + rank + " failed: " + text);
+          new Failure(Sort.RANK_FAILED, other.ranks(), text);
+      default -> new Failure(Sort.RANK_FAILED, List.of(rank), "rank " + rank + " failed: " + text);
     };
   }
 
   public JcclException exception() {
     return switch (sort) {
       case MISMATCH -> new MismatchException(text);
-      case TIMEOUT -> new JcclTimeoutException(text);
-      case RANK_FAILED -> new RankFailedException(List.of(culprit), text);
+      case TIMEOUT -> new JcclTimeoutException(culprits, text);
+      case RANK_FAILED -> new RankFailedException(culprits, text);
     };
   }
 
   @Override
   public void writeTo(DataOutput out) throws IOException {
     out.writeByte(sort.ordinal());
-    out.writeInt(culprit);
+    Frame.writeList(out, culprits, rank -> to -> to.writeChar(rank));
     out.writeUTF(text);
   }
 
@@ -51,6 +62,9 @@ public record Failure(Sort sort, int culprit, String text) implements Frame.Body
     if (sort >= Sort.values().length) {
       throw new ProtocolException("a failure of sort " + sort);
     }
-    return new Failure(Sort.values()[sort], in.readInt(), Frame.cut(in.readUTF()));
+    return new Failure(
+        Sort.values()[sort],
+        Frame.readList(in, DataInput::readUnsignedShort),
+        Frame.cut(in.readUTF()));
   }
 }

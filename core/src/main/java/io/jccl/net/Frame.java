@@ -10,6 +10,10 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.net.ProtocolException;
 import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
 
 /** A control message between members: on the wire, its kind, its body's length, and the body. */
 @SuppressWarnings("ArrayRecordComponent")
@@ -27,7 +31,11 @@ public record Frame(Kind kind, byte[] body) {
 
     FAILURE,
     STATUS,
-    GOODBYE
+    GOODBYE,
+    BALLOT,
+    /** Where is the rank? It has a number, which the answer repeats. */
+    QUESTION,
+    ANSWER
   }
 
   /** Something that can be a frame's body. */
@@ -43,6 +51,11 @@ public record Frame(Kind kind, byte[] body) {
       }
       return bytes.toByteArray();
     }
+  }
+
+  /** Decodes a body, or a part of one. */
+  public interface Reader<T> {
+    T readFrom(DataInput in) throws IOException;
   }
 
   /** What precedes a body. */
@@ -71,6 +84,30 @@ public record Frame(Kind kind, byte[] body) {
   /** A text, cut so that a few of them fit into a frame. */
   public static String cut(String text) {
     return text.length() <= 2000 ? text : text.substring(0, 2000) + "...";
+  }
+
+  public static <T> void writeList(DataOutput out, List<T> items, Function<T, Body> body)
+      throws IOException {
+    out.writeChar(items.size());
+    for (T item : items) {
+      body.apply(item).writeTo(out);
+    }
+  }
+
+  public static <T> List<T> readList(DataInput in, Reader<T> reader) throws IOException {
+    List<T> items = new ArrayList<>();
+    for (int left = in.readChar(); left > 0; left--) {
+      items.add(reader.readFrom(in));
+    }
+    return items;
+  }
+
+  /** Writes whether there is a body, and then the body. */
+  public static void writeOptional(DataOutput out, @Nullable Body body) throws IOException {
+    out.writeBoolean(body != null);
+    if (body != null) {
+      body.writeTo(out);
+    }
   }
 
   /** The body, to be decoded. Reading past its end throws. */

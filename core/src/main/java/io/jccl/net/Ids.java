@@ -8,10 +8,12 @@ import java.io.ByteArrayInputStream;
 import java.io.DataInput;
 import java.io.DataInputStream;
 import java.io.IOException;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Optional;
+import org.jspecify.annotations.Nullable;
 
 /**
  * What a {@link UniqueId} holds after its format's version: who hosts the meeting, the secret, and
@@ -27,7 +29,7 @@ public final class Ids {
   /** The content of a new id, for whose ranks this process now listens. */
   public static byte[] create(Settings settings) {
     Secret secret = Secret.random();
-    Place place = Root.serveId(secret, settings);
+    Place place = Root.serveId(secret, null, settings);
     Frame.Body content =
         out -> {
           out.writeByte(AT_CREATOR);
@@ -40,7 +42,17 @@ public final class Ids {
   /** An invitation that needs no id, since it stays in this process, which now listens. */
   public static Invitation invite(Settings settings) {
     Secret secret = Secret.random();
-    return Invitation.ofCreator(secret, Root.serveId(secret, settings).routes());
+    return Invitation.ofCreator(secret, Root.serveId(secret, null, settings).routes());
+  }
+
+  /** Listens for the holders of a secret that needs no id, and says where they should call. */
+  public static Place serve(Secret secret, @Nullable InetAddress proven, Settings settings) {
+    return Root.serveId(secret, proven, settings);
+  }
+
+  /** Stops that, and waits for no rank that has yet to come. */
+  public static void revoke(Secret secret) {
+    Root.dismissId(Invitation.ofCreator(secret, List.of()), 0);
   }
 
   /** The content of the id that every process makes alike when {@code NCCL_COMM_ID} is set. */

@@ -41,7 +41,12 @@ public final class Interfaces {
       return nic.address() instanceof Inet4Address ? Family.AF_INET : Family.AF_INET6;
     }
 
-    boolean sharesSubnetWith(InetAddress other) {
+    /** Whether a caller would have to know by which of its own interfaces to leave. */
+boolean needsScope() {
+return family() == Family.AF_INET6 && nic.address().isLinkLocalAddress();
+}
+
+boolean sharesSubnetWith(InetAddress other) {
       byte[] ours = nic.address().getAddress();
       byte[] theirs = other.getAddress();
       int differingBits = new BigInteger(1, ours).xor(new BigInteger(1, theirs)).bitLength();
@@ -50,7 +55,7 @@ public final class Interfaces {
 
     @Override
     public String toString() {
-      return nic + (isUp ? "" : " (down)");
+      return nic + (!isUp ? " (down)" : needsScope() ? " (link-local)" : "");
     }
   }
 
@@ -78,8 +83,7 @@ public final class Interfaces {
         settings.find(Settings.COMM_ID).map(Interfaces::lookUp).orElse(List.of());
     List<Found> allowed = new ArrayList<>();
     for (Found found : all) {
-      if (found.isUp()
-          && (names.isEmpty() || names.get().allows(found.nic().name()))
+      if (found.isUp() && !found.needsScope() && (names.isEmpty() || names.get().allows(found.nic().name()))
           && (family.isEmpty() || family.get() == found.family())) {
         allowed.add(found);
       }

@@ -22,7 +22,9 @@ public record Invitation(
     RANK_ZERO,
 
     /** Nobody: the secret is not one, so only this user's ranks on this machine may join. */
-    NOBODY
+    NOBODY,
+    /** Nobody, as the ranks are known to be neighbours. */
+    NEEDLESS
   }
 
   public static final int MOST_RANKS = 1 << 16;
@@ -33,6 +35,10 @@ public record Invitation(
   /** The invitation of a secret that nobody chose, so that its hash can be the label. */
   public static Invitation ofCreator(Secret secret, List<InetSocketAddress> addresses) {
     return new Invitation(secret, secret.name("label"), addresses, Host.CREATOR);
+  }
+
+  public boolean hasRoot() {
+    return host == Host.CREATOR || host == Host.RANK_ZERO;
   }
 
   /** Whether all ranks are known to be on this machine. */

@@ -1,6 +1,7 @@
 package io.jccl.net;
 
 import io.jccl.settings.Settings;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.util.List;
 import java.util.Map;
@@ -15,7 +16,7 @@ public final class Root {
   private static final long TICK_MILLIS = 100;
 
   /** How long rank 0 stays for ranks that have not been told how the meeting ended. */
-  private static final long LINGER_NANOS = 2_000_000_000L;
+  static final long LINGER_NANOS = 2_000_000_000L;
 
   private static final Object LOCK = new Object();
 
@@ -32,24 +33,24 @@ public final class Root {
   }
 
   /** Starts to serve the holders of a new id's secret, and says where they should call. */
-  static Place serveId(Secret secret, Settings settings) {
+  static Place serveId(Secret secret, @Nullable InetAddress proven, Settings settings) {
     synchronized (LOCK) {
       if (ofIds == null) {
         ofIds = new Root(Door.open(settings));
       }
       ofIds.serve(Invitation.ofCreator(secret, List.of()));
-      return ofIds.door.place(null);
+      return ofIds.door.place(proven);
     }
   }
 
   /** Ends the service of an id that this process created, if it did. */
-  static void dismissId(Invitation invitation) {
+  static void dismissId(Invitation invitation, long lingerNanos) {
     Root root;
     synchronized (LOCK) {
       root = ofIds;
     }
     if (root != null) {
-      root.dismiss(invitation);
+      root.dismiss(invitation, lingerNanos);
     }
   }
 
@@ -65,6 +66,10 @@ public final class Root {
     return door.place(null).routes();
   }
 
+  @Nullable String turnedAway() {
+    return door.turnedAway();
+  }
+
   private void serve(Invitation invitation) {
     synchronized (LOCK) {
       gatherings.put(invitation.door(Invitation.ROOT), new Gathering(invitation.secret(), loop));
@@ -77,11 +82,11 @@ public final class Root {
   }
 
   /** Sends away whoever is still here, and returns when they have been told. */
-  void dismiss(Invitation invitation) {
+  void dismiss(Invitation invitation, long lingerNanos) {
     Gathering gathering = gatherings.get(invitation.door(Invitation.ROOT));
     if (gathering != null) {
       loop.execute(gathering::dismiss);
-      gathering.awaitEnd(LINGER_NANOS);
+      gathering.awaitEnd(lingerNanos);
       retire(invitation.door(Invitation.ROOT));
     }
     if (gatherings.isEmpty()) {

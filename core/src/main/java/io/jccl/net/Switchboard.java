@@ -29,7 +29,8 @@ public final class Switchboard implements AutoCloseable {
     /** A connection for data is ready. */
     void connected();
 
-    void unreachable(int peer, String account);
+    /** {@code refused} if its machine answers that nobody listens, so that it must have gone. */
+    void unreachable(int peer, String account, boolean refused);
 
     void broke(Throwable cause);
   }
@@ -164,7 +165,7 @@ public final class Switchboard implements AutoCloseable {
         }
         return connection != null;
       } catch (IOException e) {
-        operator.unreachable(line.peer, dialer.account());
+        operator.unreachable(line.peer, dialer.account(), dialer.wasRefused());
         return true;
       }
     }

@@ -22,6 +22,8 @@ public final class Visit implements AutoCloseable {
   /** How long a rank that gives up waits for the root to hear of it. */
   private static final long FAREWELL_NANOS = 1_000_000_000;
 
+  private static final String SAME_JOB = "; all ranks need the same JCCL_JOB and JCCL_SECRET";
+
   private final Invitation invitation;
   private final Hello self;
   private final @Nullable Root root;
@@ -49,7 +51,7 @@ public final class Visit implements AutoCloseable {
   /** Ends the root's service for an invitation whose ranks have met, if it runs in this process. */
   public static void forget(Invitation invitation) {
     if (invitation.host() == Host.CREATOR) {
-      Root.dismissId(invitation);
+      Root.dismissId(invitation, Root.LINGER_NANOS);
     }
   }
 
@@ -77,7 +79,7 @@ public final class Visit implements AutoCloseable {
       verdict =
           Errors.usage(
               "rank %d has another secret than the job at %s; give all ranks the same JCCL_SECRET, or one home folder"
-                  .formatted(self.rank(), dialer.account()));
+                  .formatted(self.rank(), Dialer.name(dialer.route())));
     } catch (IOException e) {
       String who = invitation.host() == Host.CREATOR ? "the id's creator" : "rank 0";
       verdict = Errors.system("go on with init: " + who + ", where the ranks meet, has gone", e);
@@ -132,9 +134,18 @@ public final class Visit implements AutoCloseable {
     return missing;
   }
 
-  /** Why the root has not been reached, as the end of a message; empty if it has. */
+  /** Why the root has not been reached, or whom it has turned away, as the end of a message. */
   public String obstacle() {
-    return connection != null ? "" : ". The ranks could not meet at " + dialer.account();
+    if (connection == null) {
+      String account = dialer.account();
+      return ". The ranks could not meet at "
+          + account
+          + (account.contains(Connection.HUNG_UP)
+              ? ", where another job may be meeting" + SAME_JOB
+              : "");
+    }
+    String why = root == null ? null : root.turnedAway();
+    return why == null ? "" : ". A caller was turned away, since " + why + SAME_JOB;
   }
 
   /**
@@ -173,7 +184,7 @@ public final class Visit implements AutoCloseable {
   public void close() {
     dialer.close();
     if (root != null) {
-      root.dismiss(invitation);
+      root.dismiss(invitation, Root.LINGER_NANOS);
     }
     if (connection != null) {
       connection.close();

@@ -39,6 +39,10 @@ public final class Errors {
     return new JcclException(5, message);
   }
 
+  public static JcclException remote(String message) {
+    return new JcclException(6, message);
+  }
+
   public static JcclException withCause(JcclException exception, Throwable cause) {
     exception.initCause(cause);
     return exception;

@@ -1,5 +1,7 @@
 package io.jccl.os;
 
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -18,6 +20,16 @@ public final class Host {
       return Files.readString(Path.of("/proc/sys/kernel/hostname")).strip().split("\\.", 2)[0];
     } catch (IOException e) {
       return "localhost";
+    }
+  }
+
+  /** Whether a signal or a debugger has stopped a process. */
+  public static boolean isStopped(long pid) {
+    try {
+      String stat = Files.readString(Path.of("/proc/" + pid + "/stat"), ISO_8859_1);
+      return stat.regionMatches(true, stat.lastIndexOf(')'), ") T", 0, 3);
+    } catch (IOException e) {
+      return false;
     }
   }
 

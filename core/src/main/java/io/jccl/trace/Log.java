@@ -45,8 +45,13 @@ public final class Log {
   /** Tells the user, once and whatever the level, of something that only they can put right. */
   public static void advise(String text) {
     if (ADVICE_GIVEN.add(text)) {
-      System.err.println("jccl: warning: " + text);
+      alert(text);
     }
+  }
+
+  /** Tells the user, whatever the level, of trouble that is building up. */
+  public static void alert(String text) {
+    System.err.println("jccl: warning: " + text);
   }
 
   /** Logs the settings that the user gave, and warns of those that are ours but misspelt. */

@@ -19,7 +19,7 @@ import org.junit.jupiter.api.Test;
 
 /** The decoders of what comes over the network refuse what is damaged, and never crash or hang. */
 class FramesTest {
-  private static final Failure FAILURE = new Failure(Failure.Sort.TIMEOUT, 3, "too late");
+  private static final Failure FAILURE = new Failure(Failure.Sort.TIMEOUT, List.of(3), "too late");
 
   /** Feeds bytes to a connection, and decodes all frames until that throws. Returns how many. */
   private static int framesIn(ServerSocketChannel listener, byte[] bytes) throws IOException {

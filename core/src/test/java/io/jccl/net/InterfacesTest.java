@@ -49,7 +49,6 @@ class InterfacesTest {
             nic("br-77", "172.18.0.1"),
             nic("virbr0", "192.168.122.1"),
             nic("usb0", "169.254.0.2"),
-            nic("veth12ab", "fe80::1"),
             nic("lo", "127.0.0.1"));
   }
 
@@ -76,7 +75,7 @@ class InterfacesTest {
           eno1,eth1, ib              | eth1 ib0
           lo                         | lo
           ^docker,v,br,usb,eth0      | ib0 eth1 lo
-          ^=eth0,docker0,br,usb0,ib0 | eth01 eth1 br-77 virbr0 veth12ab lo
+          ^=eth0,docker0,br,usb0,ib0 | eth01 eth1 br-77 virbr0 lo
           """)
   void ifnameChooses(String value, String names) {
     assertThat(rank(Map.of("NCCL_SOCKET_IFNAME", value)))
@@ -87,11 +86,7 @@ class InterfacesTest {
   @Test
   void familyChooses() {
     assertThat(rank(Map.of("NCCL_SOCKET_FAMILY", "AF_INET6")))
-        .containsExactly(
-            nic("eth1", "fd01::1"),
-            nic("eth0", "fd00::1"),
-            nic("veth12ab", "fe80::1"),
-            nic("lo", "::1"));
+        .containsExactly(nic("eth1", "fd01::1"), nic("eth0", "fd00::1"), nic("lo", "::1"));
   }
 
   @ParameterizedTest

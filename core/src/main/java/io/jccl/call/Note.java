@@ -1,0 +1,57 @@
+package io.jccl.call;
+
+import io.jccl.DataType;
+import java.io.DataInput;
+import java.io.DataOutput;
+import java.io.IOException;
+import java.net.ProtocolException;
+
+/** A call as it is remembered, and told to other ranks. */
+public record Note(long signature, long count, boolean done) {
+  public Kind kind() {
+    return Signature.kind(signature);
+  }
+
+  public DataType type() {
+    return Signature.type(signature);
+  }
+
+  public Op op() {
+    return Signature.op(signature);
+  }
+
+  /** From 1: among the collectives, or among the transfers of one peer and direction. */
+  public long number() {
+    return Signature.number(signature);
+  }
+
+  /** The root of a collective, or the peer of a transfer. */
+  public int peer() {
+    return Signature.root(signature);
+  }
+
+  public boolean onGpu() {
+    return Signature.onGpu(signature);
+  }
+
+  public void writeTo(DataOutput out) throws IOException {
+    out.writeLong(signature);
+    out.writeLong(count);
+    out.writeBoolean(done);
+  }
+
+  public static Note readFrom(DataInput in) throws IOException {
+    Note note = new Note(in.readLong(), in.readLong(), in.readBoolean());
+    if (Signature.isDamaged(note.signature)) {
+      throw new ProtocolException("a damaged call");
+    }
+    return note;
+  }
+
+  @Override
+  public String toString() {
+    return kind().isTransfer()
+        ? kind() + "(" + count + " x " + type() + ", rank " + peer() + ")"
+        : "collective #" + number() + ", " + Signature.describe(signature, count);
+  }
+}

@@ -1,0 +1,91 @@
+package io.jccl.control;
+
+import io.jccl.call.Call;
+import io.jccl.call.Note;
+import io.jccl.os.Words;
+import java.lang.invoke.VarHandle;
+import java.util.ArrayList;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A rank's last calls, in a ring on its {@link Board}, where neighbours can read them even if it is
+ * stopped or dead. They have no times, since reading the clock would slow a small call by a tenth.
+ */
+public final class Diary {
+  private static final int KEPT = 256;
+
+  /** One more than is kept, for the line that is being written. */
+  private static final int LINES = KEPT + 1;
+
+  private static final int MADE = 0;
+  private static final int COLLECTIVES = 8;
+  private static final int RING = 16;
+
+  // A line. Its call is done if the last word repeats the first.
+  private static final int SIGNATURE = 0;
+  private static final int COUNT = 8;
+  private static final int DONE = 16;
+  private static final int LINE_BYTES = 24;
+
+  static final int BYTES = RING + LINES * LINE_BYTES;
+
+  private final long address;
+
+  Diary(long address) {
+    this.address = address;
+  }
+
+  /** Notes a call that is being made, which is or follows the rank's {@code collectives}th. */
+  public void open(Call call, long collectives) {
+    long made = Words.get(address + MADE);
+    call.line = (int) (made % LINES);
+    long line = line(call.line);
+    VarHandle.storeStoreFence(); // a reader that sees these words sees that the old line is lost
+    Words.set(line + SIGNATURE, call.signature);
+    Words.set(line + COUNT, call.count);
+    Words.set(address + COLLECTIVES, collectives);
+    Words.setRelease(address + MADE, made + 1);
+  }
+
+  /** Notes that a call is done, unless later ones have pushed it out. */
+  public void tick(Call call) {
+    long line = line(call.line);
+    if (Words.get(line + SIGNATURE) == call.signature) {
+      Words.set(line + DONE, call.signature);
+    }
+  }
+
+  /** How many collectives the rank has made. */
+  long collectives() {
+    return Words.getAcquire(address + COLLECTIVES);
+  }
+
+  /** The calls that are kept, oldest first. */
+  public List<Note> notes() {
+    return lastNotes(KEPT);
+  }
+
+  @Nullable Note last() {
+    List<Note> notes = lastNotes(1);
+    return notes.isEmpty() ? null : notes.getLast();
+  }
+
+  private List<Note> lastNotes(int most) {
+    long end = Words.getAcquire(address + MADE);
+    long start = Math.max(0, end - most);
+    List<Note> notes = new ArrayList<>();
+    for (long i = start; i < end; i++) {
+      long line = line((int) (i % LINES));
+      long signature = Words.get(line + SIGNATURE);
+      notes.add(new Note(signature, Words.get(line + COUNT), Words.get(line + DONE) == signature));
+    }
+    VarHandle.loadLoadFence();
+    long overwritten = Words.getAcquire(address + MADE) - KEPT - start;
+    return notes.subList(Math.clamp(overwritten, 0, notes.size()), notes.size());
+  }
+
+  private long line(int index) {
+    return address + RING + (long) index * LINE_BYTES;
+  }
+}

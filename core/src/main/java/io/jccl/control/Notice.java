@@ -1,0 +1,57 @@
+package io.jccl.control;
+
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+
+import io.jccl.os.Words;
+import java.lang.foreign.MemorySegment;
+import java.lang.invoke.VarHandle;
+import java.util.Objects;
+
+/**
+ * Bytes on a {@link Board} that one thread at a time replaces, and that anyone reads whole. The
+ * writer fills the slot that is not in use and then counts up the version, so one that stops or
+ * dies half-way holds up no reader.
+ */
+final class Notice {
+  private static final int HEAD_BYTES = 8; // the version, and in each slot the length
+
+  private final long address;
+  private final int capacity;
+
+  /** In zeroed memory, it starts empty. The capacity is a multiple of 8. */
+  Notice(long address, int capacity) {
+    this.address = address;
+    this.capacity = capacity;
+  }
+
+  static int bytes(int capacity) {
+    return HEAD_BYTES + 2 * (HEAD_BYTES + capacity);
+  }
+
+  void show(byte[] bytes) {
+    Objects.checkFromIndexSize(0, bytes.length, capacity);
+    long version = Words.get(address) + 1;
+    long slot = slot(version);
+    VarHandle.storeStoreFence(); // who sees this slot change sees that it is no longer current
+    Words.set(slot, bytes.length);
+    MemorySegment.copy(bytes, 0, Words.EVERYTHING, JAVA_BYTE, slot + HEAD_BYTES, bytes.length);
+    Words.setRelease(address, version);
+  }
+
+  byte[] read() {
+    while (true) {
+      long version = Words.getAcquire(address);
+      long slot = slot(version);
+      long length = Math.clamp(Words.get(slot), 0, capacity);
+      byte[] bytes = Words.EVERYTHING.asSlice(slot + HEAD_BYTES, length).toArray(JAVA_BYTE);
+      VarHandle.loadLoadFence();
+      if (Words.getAcquire(address) == version) {
+        return bytes;
+      }
+    }
+  }
+
+  private long slot(long version) {
+    return address + HEAD_BYTES + (version & 1) * (HEAD_BYTES + capacity);
+  }
+}

@@ -1,0 +1,42 @@
+package io.jccl.control;
+
+import io.jccl.net.Frame;
+import io.jccl.net.Place;
+import java.io.DataInput;
+import java.io.DataOutput;
+import java.io.IOException;
+import java.util.BitSet;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A successor of a communicator, as the leader of an {@link Agreement} proposes it.
+ *
+ * @param name tells it from all other proposals
+ * @param grows whether it takes in newcomers, and does not leave out ranks
+ * @param members the ranks that go on; never changed
+ * @param root where they meet, if they need a place for that
+ */
+public record Proposal(long name, boolean grows, BitSet members, @Nullable Place root)
+    implements Frame.Body {
+  /** That there be no successor this time. */
+  public static final Proposal NOTHING = new Proposal(0, false, new BitSet(), null);
+
+  @Override
+  public void writeTo(DataOutput out) throws IOException {
+    out.writeLong(name);
+    out.writeBoolean(grows);
+    byte[] bits = members.toByteArray();
+    out.writeChar(bits.length);
+    out.write(bits);
+    Frame.writeOptional(out, root);
+  }
+
+  static Proposal readFrom(DataInput in) throws IOException {
+    long name = in.readLong();
+    boolean grows = in.readBoolean();
+    byte[] bits = new byte[in.readChar()];
+    in.readFully(bits);
+    return new Proposal(
+        name, grows, BitSet.valueOf(bits), in.readBoolean() ? Place.readFrom(in) : null);
+  }
+}

@@ -1,0 +1,48 @@
+package io.jccl.control;
+
+import io.jccl.call.Note;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Where a {@link Census} found a rank.
+ *
+ * @param call the one in which it waits, or else its last known one
+ */
+public record Standing(
+    int rank,
+    String host,
+    long pid,
+    State state,
+    @Nullable Note call,
+    long waitedMillis,
+    List<Integer> awaited) {
+  /** What a rank is doing. */
+  public enum State {
+    /** Outside any long wait. */
+    WORKING,
+    WAITING,
+    /** Stopped, or cut off. */
+    SILENT,
+    FAILED,
+    CLOSED,
+    DEAD
+  }
+
+  /** Why this rank holds up others, as a sentence. */
+  String account() {
+    String doing =
+        switch (state) {
+          case WORKING -> call == null || call.done() ? "has not arrived" : "does not go on";
+          case WAITING -> "is waiting too";
+          case SILENT -> "does not answer, so it is stopped or cut off";
+          case FAILED -> "has failed";
+          case CLOSED, DEAD -> "has gone";
+        };
+    String last =
+        call == null
+            ? "it has made no call"
+            : "its last " + (state == State.SILENT ? "known " : "") + "call was " + call;
+    return "R" + Peers.describe(rank, pid, host).substring(1) + " " + doing + "; " + last;
+  }
+}

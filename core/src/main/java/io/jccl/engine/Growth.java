@@ -1,0 +1,75 @@
+package io.jccl.engine;
+
+import io.jccl.Communicator;
+import io.jccl.JcclException;
+import io.jccl.control.Council;
+import io.jccl.control.Health;
+import io.jccl.control.Peers;
+import io.jccl.control.Proposal;
+import io.jccl.os.Errors;
+import java.security.SecureRandom;
+import java.util.BitSet;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A member's part in {@link Communicator#grow}: an ordinary init, and then an agreement in the
+ * parent. An init can succeed on some ranks and fail on others, and the members would then each
+ * look for survivors in another communicator.
+ */
+final class Growth implements Council.Matter {
+  private final Peers peers;
+  private final Health health;
+  private @Nullable Rank grown;
+  private long supported = Proposal.NOTHING.name();
+
+  Growth(Peers peers, Health health) {
+    this.peers = peers;
+    this.health = health;
+  }
+
+  Communicator run(Membership child, Council council, Runnable checkCaller) {
+    JcclException setback = null;
+    try {
+      grown = (Rank) Communicators.join(child, peers.rank(), health::checkAll);
+    } catch (JcclException e) {
+      health.checkAll(); // without this rank's support, nobody can decide to grow
+      setback = e;
+    }
+    try {
+      long name = council.decide(this, checkCaller);
+      if (name != Proposal.NOTHING.name() && name != supported) {
+        throw council.leftOut();
+      }
+      if (grown != null && name != Proposal.NOTHING.name()) {
+        Rank result = grown;
+        grown = null;
+        return result;
+      }
+      if (grown != null) {
+        grown.dissolve();
+      }
+    } finally {
+      if (grown != null) {
+        grown.close();
+      }
+    }
+    health.checkAll();
+    throw setback != null ? setback : Errors.remote("another member failed to grow");
+  }
+
+  @Override
+  public Proposal draft(BitSet present) {
+    BitSet all = new BitSet();
+    all.set(0, peers.size());
+    return new Proposal(new SecureRandom().nextLong(1, Long.MAX_VALUE), true, all, null);
+  }
+
+  @Override
+  public boolean prepare(Proposal proposal, Runnable check) {
+    if (!proposal.grows() || grown == null) {
+      return false;
+    }
+    supported = proposal.name();
+    return true;
+  }
+}

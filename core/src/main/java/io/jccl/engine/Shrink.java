@@ -1,0 +1,107 @@
+package io.jccl.engine;
+
+import io.jccl.Communicator;
+import io.jccl.JcclException;
+import io.jccl.control.Council;
+import io.jccl.control.Meeting;
+import io.jccl.control.Peers;
+import io.jccl.control.Proposal;
+import io.jccl.net.Ids;
+import io.jccl.net.Invitation;
+import io.jccl.net.Invitation.Host;
+import io.jccl.net.Place;
+import io.jccl.net.Secret;
+import io.jccl.os.Errors;
+import java.security.SecureRandom;
+import java.util.ArrayList;
+import java.util.BitSet;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One rank's part in {@link Communicator#shrink}. The ranks that a leader proposes go through an
+ * ordinary init, and start over if one of them fails in it.
+ */
+final class Shrink implements Council.Matter, AutoCloseable {
+  /** How many attempts may come to nothing, beyond one for each rank that could die. */
+  private static final int SPARE_ATTEMPTS = 2;
+
+  private final Membership parent;
+  private final Peers peers;
+  private final long progress;
+  private final Map<Long, Communicator> prepared = new HashMap<>();
+  private final List<Secret> served = new ArrayList<>();
+  private @Nullable JcclException setback;
+
+  Shrink(Membership parent, Peers peers, long progress) {
+    this.parent = parent;
+    this.peers = peers;
+    this.progress = progress;
+  }
+
+  Communicator run(Council council, Runnable checkCaller) {
+    for (int attempt = 0; attempt < peers.size() + SPARE_ATTEMPTS; attempt++) {
+      long name = council.decide(this, checkCaller);
+      if (name != Proposal.NOTHING.name()) {
+        Communicator chosen = prepared.remove(name);
+        if (chosen == null) {
+          throw council.leftOut();
+        }
+        return chosen;
+      }
+    }
+    throw council.resign(
+        setback != null ? setback : Errors.remote("the survivors could not make a communicator"));
+  }
+
+  @Override
+  public Proposal draft(BitSet present) {
+    long name = new SecureRandom().nextLong(1, Long.MAX_VALUE);
+    Place root = null;
+    if (Meeting.needsRoot(peers)) {
+      served.add(secret(name));
+      root = Ids.serve(served.getLast(), parent.proven(), parent.settings());
+    }
+    return new Proposal(name, false, present, root);
+  }
+
+  @Override
+  public boolean prepare(Proposal proposal, Runnable check) {
+    if (proposal.grows()) {
+      return false;
+    }
+    List<Integer> members = proposal.members().stream().boxed().toList();
+    Membership child = parent.successor(invitation(proposal), members.size(), members, progress);
+    try {
+      prepared.put(
+          proposal.name(), Communicators.join(child, members.indexOf(peers.rank()), check));
+      return true;
+    } catch (JcclException e) {
+      setback = e;
+      return false;
+    }
+  }
+
+  private Invitation invitation(Proposal proposal) {
+    Secret secret = secret(proposal.name());
+    Place root = proposal.root();
+    if (root != null) {
+      return Invitation.ofCreator(secret, root.routes());
+    }
+    Host host = parent.invitation().host() == Host.NOBODY ? Host.NOBODY : Host.NEEDLESS;
+    return new Invitation(secret, secret.name("label"), List.of(), host);
+  }
+
+  private Secret secret(long name) {
+    return parent.secret().derive("shrink " + name);
+  }
+
+  /** Drops all that was made for proposals that were not chosen. */
+  @Override
+  public void close() {
+    served.forEach(Ids::revoke);
+    prepared.values().forEach(Communicator::close);
+  }
+}

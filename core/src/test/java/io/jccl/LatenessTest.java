@@ -1,0 +1,174 @@
+package io.jccl;
+
+import static java.nio.charset.StandardCharsets.US_ASCII;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowableOfType;
+
+import io.jccl.testing.Job;
+import io.jccl.testing.Machines;
+import io.jccl.testing.Ranks;
+import java.util.List;
+import java.util.concurrent.CountDownLatch;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Ranks that are late, stopped, or waiting for each other. */
+class LatenessTest {
+  private static Buffer ints(int count) {
+    return Buffer.of(new int[count]);
+  }
+
+  private static void sum(Communicator comm, int count) {
+    comm.allReduce(ints(count), ints(count), ReduceOp.SUM);
+  }
+
+  /** Runs the same program on one machine and on several, at once since it mostly waits. */
+  private static void onEach(List<String> layouts, Ranks.Body<String> body) {
+    Ranks.each(Thread.ofPlatform(), layouts, body);
+  }
+
+  @Test
+  void timeOutNamesAllWhoHaveNotArrivedAndNoOneWhoOnlyWaits() {
+    onEach(
+        List.of("aaaaaa", "abcdef", "aabbcc"),
+        layout -> {
+          CountDownLatch over = new CountDownLatch(4);
+          Machines.run(
+              layout,
+              "JCCL_TIMEOUT=3 NCCL_ALGO=Ring",
+              comm -> {
+                sum(comm, 7);
+                if (comm.rank() == 2 || comm.rank() == 3) {
+                  over.await();
+                  return;
+                }
+                JcclTimeoutException late =
+                    catchThrowableOfType(
+                        JcclTimeoutException.class,
+                        () -> {
+                          try {
+                            if (comm.rank() == 5) {
+                              comm.recv(ints(1), 3);
+                            }
+                            sum(comm, 100_000);
+                          } finally {
+                            over.countDown();
+                          }
+                        });
+                assertThat(late.ranks()).contains(3).isSubsetOf(2, 3);
+                assertThat(late.ranks().contains(2) || late.getMessage().startsWith("rank 5"))
+                    .isTrue();
+                assertThat(late.getMessage())
+                    .containsPattern("Rank 3 \\(pid \\d+ on \\S+\\) has not arrived")
+                    .contains("its last call was collective #1, allReduce(7 x INT32, SUM)");
+                over.await();
+              });
+        });
+  }
+
+  @Test
+  void stoppedProcessIsNamedAfterOneWarningAndLeftOut() {
+    onEach(
+        List.of("aaa", "abc"),
+        layout -> {
+          try (Job job =
+              Job.start(
+                  3,
+                  LatenessTest.class,
+                  "outliveAStop",
+                  rank -> List.of("env", "NCCL_HOSTID=" + layout.charAt(rank)))) {
+            job.awaitOutput(1, "ready");
+            long pid = job.process(1).pid();
+            assertThat(new ProcessBuilder("sh", "-c", "kill -STOP " + pid).start().waitFor())
+                .isZero();
+            List<String> printed = List.of(job.succeeds(0), job.succeeds(2));
+            assertThat(printed)
+                .allSatisfy(
+                    text ->
+                        assertThat(text)
+                            .containsPattern(
+                                "failed: .*Rank 1 \\(pid " + pid + " .* does not answer")
+                            .contains("last known call was collective #1", "2 ranks go on"));
+            assertThat(String.join("", printed)).containsOnlyOnce("has waited 1.5 s for rank 1");
+          }
+        });
+  }
+
+  static void outliveAStop(Communicator world) throws Exception {
+    String id = new String(world.broadcastBytes(newId(world), 0), US_ASCII);
+    Config hasty = Machines.config("JCCL_TIMEOUT=3");
+    try (Communicator comm = Communicator.initRank(3, UniqueId.parse(id), world.rank(), hasty)) {
+      sum(comm, 1);
+      if (comm.rank() == 1) {
+        IO.println("ready");
+        Thread.sleep(100_000);
+      }
+      IO.println("failed: " + catchThrowableOfType(JcclTimeoutException.class, comm::barrier));
+      try (Communicator rest = comm.shrink()) {
+        sum(rest, 1);
+        IO.println(rest.size() + " ranks go on");
+      }
+    }
+  }
+
+  private static byte[] newId(Communicator world) {
+    return world.rank() == 0 ? UniqueId.create().toString().getBytes(US_ASCII) : null;
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"recv", "send", "collective"})
+  void callsThatWaitForEachOtherAreAMismatch(String call) {
+    onEach(
+        List.of("aaaa", "abcd", "abba"),
+        layout ->
+            Machines.run(
+                layout,
+                comm -> {
+                  int next = (comm.rank() + 1) % 3;
+                  assertThatThrownBy(
+                          () -> {
+                            if (comm.rank() == 3 || (call.equals("collective") && next == 0)) {
+                              comm.barrier();
+                            } else if (call.equals("send")) {
+                              comm.send(ints(4_000_000), next);
+                            } else {
+                              comm.recv(ints(5), next);
+                            }
+                          })
+                      .isInstanceOf(MismatchException.class)
+                      .hasMessageContainingAll(
+                          "ranks wait for each other",
+                          call.equals("send")
+                              ? "rank 1 waits in send(4000000 x INT32, rank 2) for rank 2"
+                              : "rank 1 waits in recv(5 x INT32, rank 2) for rank 2");
+                }));
+  }
+
+  @Test
+  void longWaitsThatWillEndAreNoMismatch() {
+    onEach(
+        List.of("aaaa", "abcd"),
+        layout ->
+            Machines.run(
+                layout,
+                comm -> {
+                  // Rank 0 is slow at the head of a chain, and all listen for the last rank.
+                  int rank = comm.rank();
+                  Work listening = comm.submit(calls -> calls.recv(ints(1), (rank + 1) % 4));
+                  if (rank == 0) {
+                    Thread.sleep(3000);
+                  } else {
+                    comm.recv(ints(1), rank - 1);
+                  }
+                  if (rank < 3) {
+                    comm.send(ints(1), rank + 1);
+                  }
+                  comm.send(Buffer.of(new int[1]), (rank + 3) % 4);
+                  listening.await();
+                  comm.barrier();
+                  assertThat(listening.isDone()).isTrue();
+                }));
+  }
+}

@@ -1,0 +1,229 @@
+package io.jccl;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
+
+import io.jccl.testing.Job;
+import io.jccl.testing.Machines;
+import io.jccl.testing.Ranks;
+import java.lang.foreign.ValueLayout;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.locks.LockSupport;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** {@code shrink} and {@code grow}. */
+class RecoveryTest {
+  private static void sumsToSize(Communicator comm) {
+    int[] one = {1};
+    comm.allReduce(Buffer.of(one), Buffer.of(one), ReduceOp.SUM);
+    assertThat(one).containsExactly(comm.size());
+  }
+
+  private static List<Integer> parents(Communicator comm) {
+    return IntStream.range(0, comm.size()).mapToObj(comm::parentRank).toList();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"aaaa, 0", "aaaa, 2", "abcd, 0", "abcd, 3", "abab, 1", "aaab, 3"})
+  void survivorsOfAnAbortGoOnInTheirOldOrderWithTheirBuffers(String layout, int leaver) {
+    Machines.run(
+        layout,
+        comm -> {
+          Buffer kept = comm.allocate(DataType.INT32, 10_000);
+          kept.segment().fill((byte) 1);
+          if (comm.rank() == leaver) {
+            comm.abort();
+            return;
+          }
+          assertThatThrownBy(comm::barrier).isInstanceOf(RankFailedException.class);
+          try (Communicator rest = comm.shrink()) {
+            comm.close();
+            assertThat(parents(rest)).hasSize(3).isSorted().doesNotContain(leaver);
+            rest.allReduce(kept, kept, ReduceOp.SUM);
+            assertThat(kept.segment().toArray(ValueLayout.JAVA_INT)).containsOnly(0x03030303);
+          }
+          assertThatIllegalStateException().isThrownBy(kept::segment);
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"a", "aaa", "aba"})
+  void healthyCommunicatorShrinksToACopyAgainAndAgain(String layout) {
+    Machines.run(
+        layout,
+        comm -> {
+          for (int i = 0; i < 3; i++) {
+            try (Communicator copy = comm.shrink()) {
+              assertThat(copy.size()).isEqualTo(comm.size());
+              sumsToSize(copy);
+            }
+            sumsToSize(comm);
+          }
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"aaa", "abc"})
+  void progressIsWhatEachRankHadCompleted(String layout) {
+    Machines.run(
+        layout,
+        comm -> {
+          long completed = 0;
+          try {
+            for (; completed < 100; completed++) {
+              if (comm.rank() == 1 && completed == 5) {
+                comm.abort();
+              }
+              sumsToSize(comm);
+            }
+          } catch (JcclException e) {
+            try (Communicator all = comm.shrink()) {
+              long[] each = new long[3];
+              all.allGather(Buffer.of(new long[] {completed}), Buffer.of(each));
+              assertThat(LongStream.range(0, 3).map(r -> all.parentProgress((int) r)).toArray())
+                  .isEqualTo(each);
+            }
+          }
+          assertThat(completed).isBetween(4L, 5L);
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"aaa", "abc"})
+  void rankThatATimeOutNamedIsLeftOutAndToldSo(String layout) {
+    CountDownLatch over = new CountDownLatch(2);
+    Machines.run(
+        layout,
+        "JCCL_TIMEOUT=1",
+        comm -> {
+          if (comm.rank() == 0) {
+            over.await();
+            assertThatThrownBy(comm::shrink).hasMessageContaining("went on without it");
+            return;
+          }
+          try (comm) {
+            assertThatThrownBy(comm::barrier).isInstanceOf(JcclTimeoutException.class);
+            try (Communicator rest = comm.shrink()) {
+              assertThat(parents(rest)).containsExactly(1, 2);
+              sumsToSize(rest);
+            }
+          } finally {
+            over.countDown();
+          }
+        });
+  }
+
+  @Test
+  void minorityDoesNotGoOnAlone() {
+    List<Communicator> ranks = Machines.open("aa", "JCCL_TIMEOUT=0.1");
+    try (Communicator comm = ranks.get(0);
+        Communicator _ = ranks.get(1)) {
+      assertThatThrownBy(comm::shrink)
+          .isInstanceOfSatisfying(
+              JcclTimeoutException.class, e -> assertThat(e.ranks()).containsExactly(1))
+          .hasMessageContaining("cannot go on without rank 1");
+    }
+  }
+
+  @Test
+  void abortEndsAShrinkThatWaits() throws Exception {
+    List<Communicator> ranks = Machines.open("aa", "");
+    try (Communicator comm = ranks.get(0);
+        Communicator _ = ranks.get(1)) {
+      comm.abort();
+      Throwable[] thrown = {null};
+      Thread shrinking = Thread.ofPlatform().start(() -> thrown[0] = catchThrowable(comm::shrink));
+      while (!shrinking.join(Duration.ofMillis(20))) {
+        comm.abort();
+      }
+      assertThat(thrown[0]).hasMessageContaining("aborted");
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"aaaa", "abab"})
+  void secondRankDiesWhileTheOthersShrink(String layout) throws Exception {
+    try (Job job =
+        Job.start(
+            4,
+            RecoveryTest.class,
+            "outliveTwo",
+            rank -> List.of("env", "NCCL_HOSTID=" + layout.charAt(rank)))) {
+      assertThat(List.of(job.succeeds(2), job.succeeds(3))).allMatch(s -> s.contains("two left"));
+    }
+  }
+
+  /** Rank 1 dies, and then rank 0, the leader, a moment after it has begun to shrink. */
+  static void outliveTwo(Communicator first) throws Exception {
+    first.barrier();
+    if (first.rank() == 1) {
+      Runtime.getRuntime().halt(9);
+    }
+    for (Communicator comm = first; ; ) {
+      try {
+        sumsToSize(comm);
+        if (comm.size() == 2) {
+          comm.close();
+          IO.println("two left");
+          return;
+        }
+      } catch (RankFailedException e) {
+        if (first.rank() == 0) {
+          Thread.ofPlatform().start(RecoveryTest::dieSoon);
+        }
+        try (Communicator failed = comm) {
+          comm = failed.shrink();
+        }
+      }
+    }
+  }
+
+  private static void dieSoon() {
+    LockSupport.parkNanos(30_000_000);
+    Runtime.getRuntime().halt(9);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"aaaa", "abcd", "aabb"})
+  void membersKeepTheirRanksAndNewcomersKnowWhoIsNew(String layout) {
+    List<Communicator> members = Machines.open(layout.substring(0, 2), "");
+    UniqueId id = UniqueId.create();
+    Ranks.threads(
+        4,
+        rank -> {
+          Config own = Machines.config("NCCL_HOSTID=" + layout.charAt(rank));
+          try (Communicator old = rank < 2 ? members.get(rank) : null;
+              Communicator all =
+                  rank < 2 ? old.grow(4, id) : Communicator.initRank(4, id, rank, own)) {
+            assertThat(all.rank()).isEqualTo(rank);
+            assertThat(parents(all)).containsExactly(0, 1, -1, -1);
+            sumsToSize(all);
+          }
+        });
+  }
+
+  @Test
+  void growthThatFailsLeavesTheMembersAsTheyWere() {
+    UniqueId id = UniqueId.create();
+    Machines.run(
+        "aa",
+        "JCCL_TIMEOUT=1",
+        comm -> {
+          assertThatIllegalArgumentException().isThrownBy(() -> comm.grow(1, id));
+          assertThatIllegalArgumentException().isThrownBy(() -> comm.grow(3, null));
+          assertThatIllegalStateException().isThrownBy(() -> comm.parentProgress(0));
+          assertThatThrownBy(() -> comm.grow(3, id)).isInstanceOf(JcclException.class);
+          sumsToSize(comm);
+        });
+  }
+}
