@@ -46,10 +46,10 @@ final class Census {
     return answer;
   }
 
-  /** A board stays as it was when its rank stops, so a wait only counts if its clock runs. */
+  /** A board stays as it was when its process stops, so a wait only counts if its clock runs. */
   private @Nullable Report look(int rank) {
     Report report = peers.boardOf(rank).report();
-    if (rank == peers.rank()) {
+    if (peers.pid(rank) == Host.PID) {
       return report;
     }
     if (report.stall() == null) {

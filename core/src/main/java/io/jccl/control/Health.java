@@ -182,19 +182,21 @@ public final class Health implements AutoCloseable {
     }
   }
 
-  /** Warns and then throws, when the time has come, of neighbours that have not made a call. */
+  /** Warns and then throws, when the time has come, of threads that have not made a call. */
   public void checkLate(Note call, List<Integer> late, long stalledNanos) {
-    if (stalledNanos > Patience.warningAfter(timeout).toNanos()) {
-      Census census = new Census(peers);
-      late.forEach(census::answer);
-      List<Standing> standings = late.stream().map(census::standing).toList();
-      if (stalledNanos > timeout.toNanos()) {
-        throw timedOut(call, standings, late);
-      }
-      if (IntStream.range(0, peers.rank()).allMatch(late::contains)) {
-        warnOfLate(call, standings, late);
-      }
+    if (stalledNanos > timeout.toNanos()) {
+      throw timedOut(call, standings(late), late);
     }
+    if (stalledNanos > Patience.warningAfter(timeout).toNanos()
+        && IntStream.range(0, peers.rank()).allMatch(late::contains)) {
+      warnOfLate(call, standings(late), late);
+    }
+  }
+
+  private List<Standing> standings(List<Integer> threads) {
+    Census census = new Census(peers);
+    threads.forEach(census::answer);
+    return threads.stream().map(census::standing).toList();
   }
 
   /** {@code awaited} are named if no rank is {@code late}. */

@@ -27,7 +27,7 @@ final class Growth implements Council.Matter {
     this.health = health;
   }
 
-  Communicator run(Membership child, Council council, Runnable checkCaller) {
+  Rank run(Membership child, Council council, Runnable checkCaller) {
     JcclException setback = null;
     try {
       grown = (Rank) Communicators.join(child, peers.rank(), health::checkAll);
@@ -46,7 +46,7 @@ final class Growth implements Council.Matter {
         return result;
       }
       if (grown != null) {
-        grown.dissolve();
+        grown.succession().dissolve();
       }
     } finally {
       if (grown != null) {

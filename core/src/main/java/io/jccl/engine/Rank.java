@@ -5,29 +5,22 @@ import io.jccl.Collectives;
 import io.jccl.Communicator;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
-import io.jccl.JcclException;
 import io.jccl.ReduceOp;
 import io.jccl.UniqueId;
 import io.jccl.Work;
 import io.jccl.call.Kind;
-import io.jccl.control.Council;
 import io.jccl.control.Health;
-import io.jccl.control.Patience;
 import io.jccl.control.Peers;
 import io.jccl.cuda.GpuRank;
 import io.jccl.host.Briefing;
 import io.jccl.host.Site;
-import io.jccl.net.Invitation;
-import io.jccl.os.Errors;
 import io.jccl.trace.Log;
 import io.jccl.transport.Links;
 import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
 import java.util.function.Function;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -46,13 +39,7 @@ public final class Rank extends Front implements Communicator {
   private final Recorder recorder;
   private final Dispatcher dispatcher;
   private final Allocator allocator;
-  private final Council council;
-
-  /** Each rank's {@link #parentProgress}; empty if there is no parent. */
-  private final long[] legacies;
-
-  /** How often the user has called things off. Only an abort that comes during a shrink ends it. */
-  private final AtomicInteger aborts = new AtomicInteger();
+  private final Succession succession;
 
   /** The batch of every call but {@link #submit}'s. */
   private final Batch foreground = new Batch(null);
@@ -71,9 +58,7 @@ public final class Rank extends Front implements Communicator {
     Site site = new Site(peers, links, health, membership.settings(), log);
     dispatcher = new Dispatcher(site, gpu);
     allocator = new Allocator(peers.neighbours(), gpu);
-    council = new Council(peers, health);
-    legacies =
-        IntStream.range(0, peers.legacy(0) < 0 ? 0 : size()).mapToLong(peers::legacy).toArray();
+    succession = new Succession(this.membership, peers, health, dispatcher::progress);
     Briefing.give(site, membership.name());
     log.info(this + " (" + peers + ") - Init COMPLETE");
   }
@@ -239,66 +224,21 @@ public final class Rank extends Front implements Communicator {
 
   @Override
   public Communicator shrink() {
-    Runnable checkCaller = callerFromNow();
-    return inside(
-        calls -> {
-          try (Shrink shrink = new Shrink(membership, peers, settle(calls))) {
-            return bequeath(shrink.run(council, checkCaller));
-          }
-        });
+    return inside(calls -> bequeath(succession.shrink(calls)));
   }
 
   @Override
   public Communicator grow(int size, UniqueId id) {
-    Runnable checkCaller = callerFromNow();
-    return inside(
-        calls -> {
-          if (size < size() || size > Invitation.MOST_RANKS) {
-            throw new IllegalArgumentException(
-                "size is %d; expected %d, the present size, to %d"
-                    .formatted(size, size(), Invitation.MOST_RANKS));
-          }
-          Invitation invitation = Communicators.invitation(id, membership.settings());
-          Membership child = membership.successor(invitation, size, List.of(), settle(calls));
-          health.check();
-          return bequeath(new Growth(peers, health).run(child, council, checkCaller));
-        });
+    return inside(calls -> bequeath(succession.grow(calls, size, id)));
   }
 
-  /**
-   * Ends all collectives, and returns how many succeeded. If nothing has failed, that takes a
-   * barrier, so a rank that is elsewhere is reported as in any call.
-   */
-  private long settle(Collectives calls) {
-    try {
-      calls.barrier();
-      return dispatcher.progress() - 1;
-    } catch (JcclException e) {
-      return dispatcher.progress();
-    }
-  }
-
-  /** What throws once the caller is interrupted, or the communicator aborted after this moment. */
-  private Runnable callerFromNow() {
-    int before = aborts.get();
-    return () -> {
-      if (Thread.currentThread().isInterrupted()) {
-        throw Patience.interrupted();
-      }
-      if (aborts.get() != before) {
-        throw aborted();
-      }
-    };
-  }
-
-  private Communicator bequeath(Communicator successor) {
-    ((Rank) successor).allocator.inherit(allocator);
+  private Rank bequeath(Rank successor) {
+    successor.allocator.inherit(allocator);
     return successor;
   }
 
-  /** Tells the newcomers that the members have decided against this communicator. */
-  void dissolve() {
-    council.dissolve();
+  Succession succession() {
+    return succession;
   }
 
   /**
@@ -319,19 +259,12 @@ public final class Rank extends Front implements Communicator {
 
   @Override
   public int parentRank(int rank) {
-    boolean isNewcomer = parentProgress(rank) < 0;
-    List<Integer> parents = membership.parents();
-    return isNewcomer ? -1 : parents.isEmpty() ? rank : parents.get(rank);
+    return succession.parentRank(rank);
   }
 
   @Override
   public long parentProgress(int rank) {
-    if (legacies.length == 0) {
-      throw new IllegalStateException(
-          "this communicator has no parent; expected one from split, shrink or grow");
-    }
-    membership.checkRank(rank);
-    return legacies[rank];
+    return succession.parentProgress(rank);
   }
 
   @Override
@@ -342,19 +275,15 @@ public final class Rank extends Front implements Communicator {
 
   @Override
   public void abort() {
-    aborts.incrementAndGet();
-    health.fail(aborted());
-  }
-
-  private static JcclException aborted() {
-    return Errors.usage("the communicator was aborted");
+    succession.callOff();
+    health.fail(Succession.aborted());
   }
 
   @Override
   public void close() {
     boolean failed = health.failure() != null;
     if (failed) {
-      aborts.incrementAndGet(); // a shrink on another thread must get out of the way
+      succession.callOff();
     }
     if (!turnstile.close(failed)) {
       return;

@@ -31,7 +31,7 @@ final class Shrink implements Council.Matter, AutoCloseable {
   private final Membership parent;
   private final Peers peers;
   private final long progress;
-  private final Map<Long, Communicator> prepared = new HashMap<>();
+  private final Map<Long, Rank> prepared = new HashMap<>();
   private final List<Secret> served = new ArrayList<>();
   private @Nullable JcclException setback;
 
@@ -41,11 +41,11 @@ final class Shrink implements Council.Matter, AutoCloseable {
     this.progress = progress;
   }
 
-  Communicator run(Council council, Runnable checkCaller) {
+  Rank run(Council council, Runnable checkCaller) {
     for (int attempt = 0; attempt < peers.size() + SPARE_ATTEMPTS; attempt++) {
       long name = council.decide(this, checkCaller);
       if (name != Proposal.NOTHING.name()) {
-        Communicator chosen = prepared.remove(name);
+        Rank chosen = prepared.remove(name);
         if (chosen == null) {
           throw council.leftOut();
         }
@@ -76,7 +76,7 @@ final class Shrink implements Council.Matter, AutoCloseable {
     Membership child = parent.successor(invitation(proposal), members.size(), members, progress);
     try {
       prepared.put(
-          proposal.name(), Communicators.join(child, members.indexOf(peers.rank()), check));
+          proposal.name(), (Rank) Communicators.join(child, members.indexOf(peers.rank()), check));
       return true;
     } catch (JcclException e) {
       setback = e;
@@ -102,6 +102,6 @@ final class Shrink implements Council.Matter, AutoCloseable {
   @Override
   public void close() {
     served.forEach(Ids::revoke);
-    prepared.values().forEach(Communicator::close);
+    prepared.values().forEach(Rank::close);
   }
 }

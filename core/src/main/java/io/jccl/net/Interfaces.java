@@ -42,11 +42,11 @@ public final class Interfaces {
     }
 
     /** Whether a caller would have to know by which of its own interfaces to leave. */
-boolean needsScope() {
-return family() == Family.AF_INET6 && nic.address().isLinkLocalAddress();
-}
+    boolean needsScope() {
+      return family() == Family.AF_INET6 && nic.address().isLinkLocalAddress();
+    }
 
-boolean sharesSubnetWith(InetAddress other) {
+    boolean sharesSubnetWith(InetAddress other) {
       byte[] ours = nic.address().getAddress();
       byte[] theirs = other.getAddress();
       int differingBits = new BigInteger(1, ours).xor(new BigInteger(1, theirs)).bitLength();
@@ -83,7 +83,9 @@ boolean sharesSubnetWith(InetAddress other) {
         settings.find(Settings.COMM_ID).map(Interfaces::lookUp).orElse(List.of());
     List<Found> allowed = new ArrayList<>();
     for (Found found : all) {
-      if (found.isUp() && !found.needsScope() && (names.isEmpty() || names.get().allows(found.nic().name()))
+      if (found.isUp()
+          && !found.needsScope()
+          && (names.isEmpty() || names.get().allows(found.nic().name()))
           && (family.isEmpty() || family.get() == found.family())) {
         allowed.add(found);
       }

@@ -9,6 +9,7 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.jccl.Buffer;
+import io.jccl.Communicator;
 import io.jccl.CudaStream;
 import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
@@ -134,6 +135,33 @@ class GpuFailureTest {
       assertThatThrownBy(() -> job.finish(0))
           .isInstanceOfAny(JcclTimeoutException.class, RankFailedException.class)
           .hasMessageContainingAll("allReduce(100000 x INT32", "rank 2");
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void survivorsShrinkAndKeepTheirBuffers(Way way) {
+    try (Job job = new Job(3, way)) {
+      List<Buffer> sums = job.numbered(100_000);
+      job.forEachRank(rank -> job.startSum(rank, sums.get(rank)));
+      job.forEachRank(job::finish);
+      job.startSum(0, job.filled(0, 100_000, 1));
+      job.rank(1).abort();
+      job.rank(1).close();
+      assertFails(job, 0, RankFailedException.class, "rank 1", "aborted");
+      job.inThreads(
+          Thread.ofPlatform(),
+          rank -> {
+            if (rank != 1) {
+              try (Communicator rest = job.rank(rank).shrink()) {
+                job.rank(rank).close();
+                assertThat(List.of(rest.parentProgress(0), rest.parentProgress(1)))
+                    .containsOnly(1L);
+                rest.allReduce(sums.get(rank), sums.get(rank), SUM);
+                assertThat(distinctInts(sums.get(rank))).containsExactly(2 * job.total());
+              }
+            }
+          });
     }
   }
 

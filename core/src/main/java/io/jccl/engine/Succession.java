@@ -1,0 +1,118 @@
+package io.jccl.engine;
+
+import io.jccl.Collectives;
+import io.jccl.JcclException;
+import io.jccl.UniqueId;
+import io.jccl.control.Council;
+import io.jccl.control.Health;
+import io.jccl.control.Patience;
+import io.jccl.control.Peers;
+import io.jccl.net.Invitation;
+import io.jccl.os.Errors;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.LongSupplier;
+import java.util.stream.IntStream;
+
+/** Where a communicator came from, and the way to the one that takes its place. */
+final class Succession {
+  private final Membership membership;
+  private final Peers peers;
+  private final Health health;
+  private final LongSupplier progress;
+  private final Council council;
+
+  /** Each rank's {@link Peers#legacy}; empty if there is no parent. */
+  private final long[] legacies;
+
+  /** Counted, since only an abort that comes during a shrink ends it. */
+  private final AtomicInteger aborts = new AtomicInteger();
+
+  Succession(Membership membership, Peers peers, Health health, LongSupplier progress) {
+    this.membership = membership;
+    this.peers = peers;
+    this.health = health;
+    this.progress = progress;
+    council = new Council(peers, health);
+    legacies =
+        peers.legacy(0) < 0
+            ? new long[0]
+            : IntStream.range(0, peers.size()).mapToLong(peers::legacy).toArray();
+  }
+
+  static JcclException aborted() {
+    return Errors.usage("the communicator was aborted");
+  }
+
+  int parentRank(int rank) {
+    if (parentProgress(rank) < 0) {
+      return -1;
+    }
+    return membership.parents().isEmpty() ? rank : membership.parents().get(rank);
+  }
+
+  long parentProgress(int rank) {
+    if (legacies.length == 0) {
+      throw new IllegalStateException(
+          "this communicator has no parent; expected one from split, shrink or grow");
+    }
+    membership.checkRank(rank);
+    return legacies[rank];
+  }
+
+  Rank shrink(Collectives calls) {
+    Runnable checkCaller = callerFromNow();
+    try (Shrink shrink = new Shrink(membership, peers, settle(calls))) {
+      return shrink.run(council, checkCaller);
+    }
+  }
+
+  Rank grow(Collectives calls, int size, UniqueId id) {
+    if (size < peers.size() || size > Invitation.MOST_RANKS) {
+      throw new IllegalArgumentException(
+          "size is %d; expected %d, the present size, to %d"
+              .formatted(size, peers.size(), Invitation.MOST_RANKS));
+    }
+    Invitation invitation = Communicators.invitation(id, membership.settings());
+    Runnable checkCaller = callerFromNow();
+    Membership child = membership.successor(invitation, size, List.of(), settle(calls));
+    health.check();
+    return new Growth(peers, health).run(child, council, checkCaller);
+  }
+
+  /** Ends a shrink or grow that another thread is in. */
+  void callOff() {
+    aborts.incrementAndGet();
+  }
+
+  /** Tells the newcomers that the members have decided against this communicator. */
+  void dissolve() {
+    council.dissolve();
+  }
+
+  /**
+   * Ends all collectives, and returns how many succeeded. If nothing has failed, that takes a
+   * barrier, so a rank that is elsewhere is reported as in any other call.
+   */
+  private long settle(Collectives calls) {
+    try {
+      calls.barrier();
+      return progress.getAsLong() - 1;
+    } catch (JcclException e) {
+      return progress.getAsLong();
+    }
+  }
+
+  /** What throws once the caller is interrupted, or the communicator aborted after this moment. */
+  private Runnable callerFromNow() {
+    int before = aborts.get();
+    return () -> {
+      if (Thread.currentThread().isInterrupted()) {
+        throw Patience.interrupted();
+      }
+      if (aborts.get() != before) {
+        throw aborted();
+      }
+    };
+  }
+}
