@@ -45,14 +45,17 @@ def is_excepted(type_: str, op: str) -> bool:
     return type_.startswith("float8") or (type_.endswith("64") and op == "prod")
 
 
+def fastest(results: Results, what: str, size: int) -> float:
+    """The best round, since a spell of far placement slows one op eightfold and spares the next."""
+    return min(results.by_size(f"types, {what}")[size])
+
+
 def types_tables(results: Results) -> Iterator[Table]:
     for mode in TYPE_MODES:
         for size in results.by_size(f"types, {mode}, float32, sum"):
             shares = {
-                (type_, op): score.ratio(
-                    results.by_size(f"types, {mode}, {type_}, reference")[size],
-                    results.by_size(f"types, {mode}, {type_}, {op}")[size],
-                )
+                (type_, op): fastest(results, f"{mode}, {type_}, reference", size)
+                / fastest(results, f"{mode}, {type_}, {op}", size)
                 for type_ in TYPES
                 for op in OPS
             }
