@@ -23,6 +23,7 @@ EXAMPLES = """
 examples:
   bench/install-peers && bench/run.py
   bench/run.py plain --sizes 8,32K,1M --rounds 3 --fresh
+  bench/run.py cost --against old/jccl.jar
   bench/run.py gpu eight --java jdk/bin/java --jars jars --nccl nccl
 """
 
@@ -44,6 +45,7 @@ def parse_options() -> argparse.Namespace:
     add("--nccl", type=Path, help="a folder with include/nccl.h and lib/libnccl.so.2")
     add("--java", type=Path, help="the java command of a JDK 25")
     add("--jars", type=Path, help="a folder with jccl.jar and jccl-bench.jar: nothing is built")
+    add("--against", type=Path, metavar="JAR", help="another build of jccl.jar, for the case cost")
     options = parser.parse_args()
     for name in options.cases:
         if name not in cases.CASES:
@@ -54,6 +56,10 @@ def parse_options() -> argparse.Namespace:
     for file in options.jars or ():
         if not file.is_file():
             parser.error(f"{file} does not exist; --jars expects a folder with both jars")
+    if options.against and not options.against.is_file():
+        parser.error(f"{options.against} does not exist; --against expects a jccl.jar")
+    if "cost" in options.cases and not options.against:
+        parser.error("the case cost needs --against, with the jar to compare with")
     try:
         options.sizes = options.sizes and tuple(
             sorted({*map(sizes.parse, options.sizes.split(","))})
@@ -76,7 +82,7 @@ def measure(options: argparse.Namespace, results: Results) -> None:
             "TCP stream": peers.TcpStream(jobs),
             "NCCL": peers.Nccl((options.nccl or prefixes / "nccl").resolve(), jobs),
         }
-        session = Session(ours, theirs, results, options.rounds, options.sizes)
+        session = Session(ours, theirs, results, options.rounds, options.sizes, options.against)
         session.alternate(series for case in chosen for series in case.series)
         for case in chosen:
             if case.measure and session.can_run(PAIR):

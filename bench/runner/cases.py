@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from . import claims, network, scale, simulator, speed
+from . import claims, cost, failure, network, scale, simulator, speed
 from .comparison import Comparison
 from .results import Results
 from .series import Series
@@ -88,6 +88,10 @@ CASES = {
     "launch": Case("time to a first result", claims.launch_tables, measure=claims.measure_launch),
     "early": Case("calls in a cold JVM", claims.early_tables, measure=claims.measure_early),
     "late": Case("CPU used while waiting", claims.late_tables, measure=claims.measure_late),
+    "failure": Case(
+        "a rank is killed, stops, or makes another call", failure.tables, measure=failure.measure
+    ),
+    "cost": Case("this build against another: --against", cost.tables, measure=cost.measure),
 }
 
 

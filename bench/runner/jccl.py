@@ -69,6 +69,19 @@ class Jccl:
         workload = f"{series.collective} {MEMORY[series.mode]} {type_and_op}"
         return self.timer(series.layout).ask(f"{verb} {workload} {batch_millis} {words(sizes)}")
 
+    def drill(self, series: Series, arguments: list[str]) -> list[Launch]:
+        return self.ranks(series.layout, [*self.command("Drill", VECTOR), *arguments])
+
+    def duel(self, layout: Layout, other_build: Path) -> Job:
+        """Each rank is bound to a core: a bout may be over before Linux has moved two apart."""
+        unaware = f"-XX:ActiveProcessorCount={layout.cores}"  # Or it would choose another GC.
+        command = [*self.command("Duel", VECTOR, unaware), str(other_build)]
+        launches = [
+            ([*layout.own_core(rank), *command], environment)
+            for rank, (_, environment) in enumerate(self.ranks(layout, command))
+        ]
+        return Job("jccl", launches)
+
     def _switch_settings(self, series: Series) -> None:
         layout = series.layout
         settings = [series.setting] if series.setting else []

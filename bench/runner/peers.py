@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import job, machine
+from . import job
 from .cluster import HOSTS
-from .job import Answer, Job, output
+from .job import Answer, Job, Launch, output
 from .machine import ROOT, UnavailableError
 from .series import GPU_QUEUES, Layout, Series, words
 
@@ -37,6 +37,7 @@ class Mpi(ABC):
 
     def __init__(self, prefix: Path) -> None:
         self._bin = prefix / "bin"
+        self._programs: dict[str, Path] = {}
 
     @abstractmethod
     def _options(self, layout: Layout) -> list[str]: ...
@@ -46,32 +47,33 @@ class Mpi(ABC):
         text = output([installed(self._bin / "mpiexec"), "--version"])
         return str(re.findall(r"\d+\.\d+[.\d]*", text)[0])
 
-    @cached_property
-    def _timer(self) -> Path:
-        timer = program(f"{type(self).__name__.lower()}_perf")
-        # conda's wrappers name a compiler of their own, and its libraries a newer libstdc++.
-        output(
-            [
-                installed(self._bin / "mpicc"),
-                *("-O2", "-Wall", "-Werror", "-Wl,--allow-shlib-undefined"),
-                f"-Wl,-rpath,{self._bin.parent / 'lib'}",
-                *(SOURCES / "mpi_perf.c", "-o", timer),
-            ],
-            {**os.environ, "OMPI_CC": "gcc", "MPICH_CC": "gcc"},
-        )
-        return timer
+    def _compiled(self, name: str) -> str:
+        if name not in self._programs:
+            self._programs[name] = program(f"{type(self).__name__.lower()}_{name}")
+            # conda's wrappers name a compiler of their own, and its libraries a newer libstdc++.
+            output(
+                [
+                    installed(self._bin / "mpicc"),
+                    *("-O2", "-Wall", "-Werror", "-Wl,--allow-shlib-undefined"),
+                    f"-Wl,-rpath,{self._bin.parent / 'lib'}",
+                    *(SOURCES / f"mpi_{name}.c", "-o", self._programs[name]),
+                ],
+                {**os.environ, "OMPI_CC": "gcc", "MPICH_CC": "gcc"},
+            )
+        return str(self._programs[name])
 
-    def time(self, series: Series, sizes: tuple[int, ...]) -> Answer:
-        layout = series.layout
-        timer = [str(self._timer), series.collective, *map(str, sizes)]
-        command = [*layout.place(0), str(self._bin / "mpiexec"), *self._options(layout)]
+    def _launch(self, layout: Layout, rank_command: list[str], *options: str) -> Launch:
+        command = [*layout.place(0), str(self._bin / "mpiexec"), *options, *self._options(layout)]
         for rank in range(layout.ranks):
             # Bound to a core each, as launchers do it, but among the cores that jccl gets.
-            own_core = ["taskset", "-c", str(machine.cpus()[rank % layout.cores])]
-            binding = layout.confine() if layout.crowded else own_core
+            binding = layout.confine() if layout.crowded else layout.own_core(rank)
             host = ["--host", f"host{layout.host_of(rank)}"] if layout.cluster else []
-            command += [*([":"] if rank else []), "-n", "1", *host, *binding, *timer]
-        return job.run(series.library, [(command, {**os.environ, "UCX_TLS": "self,sm"})])
+            command += [*([":"] if rank else []), "-n", "1", *host, *binding, *rank_command]
+        return command, {**os.environ, "UCX_TLS": "self,sm"}
+
+    def time(self, series: Series, sizes: tuple[int, ...]) -> Answer:
+        timer = [self._compiled("perf"), series.collective, *map(str, sizes)]
+        return job.run(series.library, [self._launch(series.layout, timer)])
 
 
 class OpenMpi(Mpi):
@@ -94,6 +96,11 @@ class OpenMpi(Mpi):
             *("--prefix", str(self._bin.parent)),
             *(word for parameter in parameters.items() for word in ("--mca", *parameter)),
         ]
+
+    def drill(self, series: Series, arguments: list[str]) -> list[Launch]:
+        options = ("--with-ft", "ulfm") if series.mode == "ULFM" else ()
+        command = [self._compiled("drill"), *arguments, series.mode or "default"]
+        return [self._launch(series.layout, command, *options)]
 
 
 class Mpich(Mpi):
@@ -124,6 +131,14 @@ class Gloo:
             ]
             self._timers[layout] = self._jobs.enter_context(Job("Gloo", launches))
         return self._timers[layout].ask(words(sizes))
+
+    def drill(self, series: Series, arguments: list[str]) -> list[Launch]:
+        layout = series.layout
+        store = self._jobs.enter_context(TemporaryDirectory()) + "/store"
+        command = [*layout.confine(), str(self._python), str(SOURCES / "gloo_drill.py"), *arguments]
+        # Or OpenMP would leave a file in /dev/shm for each rank.
+        environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "KMP_INIT_AT_FORK": "FALSE"}
+        return [([*command, str(layout.ranks), store], environment)]
 
 
 class TcpStream:

@@ -17,6 +17,8 @@ class Results:
     samples: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     # What could not run, and why.
     skipped: dict[str, str] = field(default_factory=dict)
+    # For some series, what the library said.
+    quotes: dict[str, str] = field(default_factory=dict)
 
     def add(self, series: str, values: Mapping[str, float]) -> None:
         for key, value in values.items():
@@ -41,8 +43,8 @@ class Results:
 
     @staticmethod
     def load(path: Path) -> "Results":
-        match json.loads(path.read_text()):
+        match content := json.loads(path.read_text()):
             case {"version": version, "machine": machine, "samples": samples, "skipped": skipped}:
                 if version == VERSION:
-                    return Results(machine, samples, skipped)
+                    return Results(machine, samples, skipped, content.get("quotes", {}))
         raise ValueError(f"expected results of version {VERSION}, as run.py writes them")

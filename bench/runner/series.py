@@ -56,6 +56,10 @@ class Layout:
         """The words before a command that keep it on this layout's cores."""
         return ["taskset", "-c", ",".join(map(str, machine.cpus()[: self.cores]))]
 
+    def own_core(self, rank: int) -> list[str]:
+        """The words before a rank's command that bind it to one of those cores."""
+        return ["taskset", "-c", str(machine.cpus()[rank % self.cores])]
+
     def __str__(self) -> str:
         if self.on_gpu:
             return f"{self.ranks} threads on one GPU"

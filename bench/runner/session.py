@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from .jccl import Jccl
 from .machine import UnavailableError
@@ -18,6 +19,7 @@ class Session:
     results: Results
     round_count: int
     chosen_sizes: tuple[int, ...] | None
+    other_build: Path | None = None
     started: float = field(default_factory=time.monotonic)
 
     def sizes(self, usual: tuple[int, ...]) -> tuple[int, ...]:
@@ -43,7 +45,7 @@ class Session:
         """Times each series once a round, close in time to those that it is compared with."""
         groups: dict[tuple[str, Layout], list[Series]] = {}
         for series in dict.fromkeys(wanted):
-            if self.can_run(series.layout) and self._has(series.library):
+            if self.can_run(series.layout) and self.has(series.library):
                 groups.setdefault((series.collective, series.layout), []).append(series)
         for (collective, layout), group in groups.items():
             with self.results.all_or_nothing():
@@ -57,15 +59,15 @@ class Session:
             turns = [(series, (size,)) for series, chosen in turns for size in chosen]
             turns.sort(key=lambda turn: turn[1])
         for series, chosen in turns:
-            self.results.add(str(series), self._library(series.library).time(series, chosen))
+            self.results.add(str(series), self.library(series.library).time(series, chosen))
 
-    def _library(self, name: str) -> Library:
+    def library(self, name: str) -> Library:
         return self.jccl if name == "jccl" else self.peers[name]
 
-    def _has(self, name: str) -> bool:
+    def has(self, name: str) -> bool:
         try:
             if name not in self.results.machine:
-                self.results.machine[name] = self._library(name).version
+                self.results.machine[name] = self.library(name).version
         except UnavailableError as why:
             self.results.skipped[name] = str(why)
             return False

@@ -11,11 +11,14 @@ class Table:
     title: str
     rows: list[list[str]] = field(default_factory=list)  # The first is the header.
     verdicts: list[Verdict] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def markdown(self) -> str:
         parts = [f"**{self.title}**"]
         if self.rows:
             parts.append(grid(self.rows))
+        if self.notes:
+            parts.append("\n".join(f"- {note}" for note in self.notes))
         if self.verdicts:
             parts.append(
                 grid([["", "measured", "target", ""], *(v.cells() for v in self.verdicts)])
