@@ -2,7 +2,7 @@
 MVN = jdk=$$(bin/java-home) && JAVA_HOME=$$jdk mvn -B --no-transfer-progress
 SCRIPTS = bin/jccl bin/java-home bench/hosts bench/install-peers $(wildcard .ci/*) $(shell git ls-files "*.sh")
 
-.PHONY: build test lint format bench clean
+.PHONY: build test stress lint format bench clean
 
 build:
 	$(MVN) -q -Dmaven.test.skip package
@@ -10,6 +10,11 @@ build:
 test:
 	python3 -m unittest discover -s bench
 	$(MVN) verify
+
+# Needs 2 idle cores. For example: make stress ARGS='-t Bell -time 5000 -v'.
+stress:
+	rm -rf stress/target
+	$(MVN) -q -Pstress -pl stress -am -Dmaven.test.skip -Djcstress.args="$(ARGS)" verify
 
 # Needs shellcheck, ruff and mypy, which .ci/run shows how to install.
 lint:
@@ -29,4 +34,4 @@ bench:
 	bench/run.py $(ARGS)
 
 clean:
-	$(MVN) -q clean
+	$(MVN) -q -Pstress clean

@@ -92,9 +92,19 @@
   </build>
 
   <profiles>
+    <!-- jcstress, which takes minutes: `make stress`. -->
+    <profile>
+      <id>stress</id>
+      <modules>
+        <module>stress</module>
+      </modules>
+    </profile>
     <!-- The formatter, Error Prone and NullAway: `make lint`. -->
     <profile>
       <id>lint</id>
+      <modules>
+        <module>stress</module>
+      </modules>
       <build>
         <plugins>
           <plugin>

@@ -1,0 +1,118 @@
+package io.jccl.host;
+
+import static org.openjdk.jcstress.annotations.Expect.ACCEPTABLE;
+import static org.openjdk.jcstress.annotations.Expect.FORBIDDEN;
+
+import io.jccl.call.Call;
+import io.jccl.control.Neighbours;
+import io.jccl.control.ThreadNeighbours;
+import io.jccl.os.Words;
+import io.jccl.stress.Race;
+import io.jccl.stress.Sleeper;
+import java.util.List;
+import org.openjdk.jcstress.annotations.Actor;
+import org.openjdk.jcstress.annotations.JCStressTest;
+import org.openjdk.jcstress.annotations.Outcome;
+import org.openjdk.jcstress.annotations.State;
+import org.openjdk.jcstress.infra.results.JJ_Result;
+import org.openjdk.jcstress.infra.results.LL_Result;
+
+/**
+ * The flag protocol. A sample is one round between two ranks that last for the whole test, so their
+ * slots are used again and again, with no acknowledgement.
+ */
+public final class PostsStress {
+  private PostsStress() {}
+
+  /** A rank whose signature, count and data are all the number of the round. */
+  private static final class Poster {
+    /** Data that is inline and data that is staged, so that each slot gets both. */
+    private static final long[] BYTES = {32, 32, 256, 256};
+
+    private final Call call = new Call();
+    private final int peer;
+    final Posts posts;
+    final Sleeper sleeper;
+
+    Poster(Neighbours neighbours) {
+      peer = 1 - neighbours.seat();
+      posts = new Posts(neighbours);
+      sleeper = new Sleeper(neighbours.board(neighbours.seat()).bell());
+    }
+
+    static List<Poster> pair() {
+      List<Neighbours> ranks = ThreadNeighbours.create(List.of(0, 1), Posts.workspaceBytes(2));
+      return ranks.stream().map(Poster::new).toList();
+    }
+
+    void post() {
+      posts.advance();
+      call.signature = ++call.count;
+      Words.set(posts.outbox(call, bytes()) + bytes() - Long.BYTES, call.count);
+      posts.publish(call, Neighbours.NO_TICKET, 0);
+    }
+
+    /** By how many rounds the peer's data is ahead. Throws if its header is of another round. */
+    long read() {
+      Race.spinUntil(posts::allArrived);
+      posts.verify(call);
+      return Words.get(posts.staged(peer, call, bytes()) + bytes() - Long.BYTES) - call.count;
+    }
+
+    private long bytes() {
+      return BYTES[(int) (call.count % BYTES.length)];
+    }
+  }
+
+  @JCStressTest
+  @Outcome(id = "0, 0", expect = ACCEPTABLE)
+  @Outcome(expect = FORBIDDEN, desc = "Negative: read too early. Positive: overwritten too early.")
+  @State
+  public static class PostsArriveWhole {
+    private static final List<Poster> RANKS = Poster.pair();
+
+    @Actor
+    public void first(JJ_Result result) {
+      result.r1 = round(RANKS.get(0));
+    }
+
+    @Actor
+    public void second(JJ_Result result) {
+      result.r2 = round(RANKS.get(1));
+    }
+
+    private static long round(Poster rank) {
+      rank.post();
+      return rank.read();
+    }
+  }
+
+  /**
+   * Only a rank that finds itself last rings, so two that post at once must not both keep quiet.
+   */
+  @JCStressTest
+  @Outcome(id = "SAW_WORK, SAW_WORK|SAW_WORK, WOKEN|WOKEN, SAW_WORK", expect = ACCEPTABLE)
+  @Outcome(expect = FORBIDDEN, desc = "A rank sleeps although all have posted.")
+  @State
+  public static class LastPostWakesAll {
+    private static final List<Poster> RANKS = Poster.pair();
+
+    private final Race race = new Race();
+
+    @Actor
+    public void first(LL_Result result) {
+      result.r1 = round(RANKS.get(0));
+    }
+
+    @Actor
+    public void second(LL_Result result) {
+      result.r2 = round(RANKS.get(1));
+    }
+
+    private Sleeper.Fate round(Poster rank) {
+      race.start();
+      rank.post();
+      return rank.sleeper.doze(rank.posts::allArrived, race);
+    }
+  }
+}

@@ -1,0 +1,136 @@
+package io.jccl.transport;
+
+import static io.jccl.transport.Slots.NOT_YET;
+import static org.openjdk.jcstress.annotations.Expect.ACCEPTABLE;
+import static org.openjdk.jcstress.annotations.Expect.FORBIDDEN;
+
+import io.jccl.control.Neighbours;
+import io.jccl.control.ThreadNeighbours;
+import io.jccl.os.Words;
+import io.jccl.stress.Race;
+import io.jccl.stress.Sleeper;
+import java.util.List;
+import org.openjdk.jcstress.annotations.Actor;
+import org.openjdk.jcstress.annotations.JCStressTest;
+import org.openjdk.jcstress.annotations.Outcome;
+import org.openjdk.jcstress.annotations.State;
+import org.openjdk.jcstress.infra.results.JJ_Result;
+import org.openjdk.jcstress.infra.results.L_Result;
+
+/**
+ * The slot protocol. A test's samples all pass through one FIFO, so its slots are used again and
+ * again.
+ */
+public final class SlotsStress {
+  private SlotsStress() {}
+
+  /** Both ends of a FIFO of numbered messages, each with its number at both ends of its slot. */
+  private static final class Fifo {
+    final List<Neighbours> ranks = ThreadNeighbours.create(List.of(0, 1), 0);
+    final Slots sender = new Slots(ranks.get(0), 1, 0);
+    final Slots receiver = new Slots(ranks.get(1), 0, 0);
+    final int lastWord = sender.slotBytes() - Long.BYTES;
+    long sent;
+    long received;
+
+    boolean hasRoom() {
+      return sender.claim() != NOT_YET;
+    }
+
+    boolean hasMessage() {
+      return receiver.peek() != NOT_YET;
+    }
+
+    void send() {
+      Race.spinUntil(this::hasRoom);
+      long slot = sender.claim();
+      Words.set(slot, ++sent);
+      Words.set(slot + lastWord, sent);
+      sender.publish();
+    }
+
+    void discard() {
+      Race.spinUntil(this::hasMessage);
+      receiver.release();
+    }
+
+    Sleeper sleeper(int seat) {
+      return new Sleeper(ranks.get(seat).board(seat).bell());
+    }
+  }
+
+  /** The sender runs ahead as far as it may, and the receiver often catches up. */
+  @JCStressTest
+  @Outcome(id = "0, 0", expect = ACCEPTABLE)
+  @Outcome(expect = FORBIDDEN, desc = "Negative: read too early. Positive: overwritten too early.")
+  @State
+  public static class MessagesArriveWholeAndInOrder {
+    private static final Fifo FIFO = new Fifo();
+
+    @Actor
+    public void sender() {
+      FIFO.send();
+    }
+
+    @Actor
+    public void receiver(JJ_Result result) {
+      Race.spinUntil(FIFO::hasMessage);
+      long slot = FIFO.receiver.peek();
+      result.r1 = Words.get(slot) - ++FIFO.received;
+      result.r2 = Words.get(slot + FIFO.lastWord) - FIFO.received;
+      FIFO.receiver.release();
+    }
+  }
+
+  @JCStressTest
+  @Outcome(id = "SAW_WORK|WOKEN", expect = ACCEPTABLE)
+  @Outcome(expect = FORBIDDEN, desc = "The receiver sleeps beside a message.")
+  @State
+  public static class MessageWakesReceiver {
+    private static final Fifo FIFO = new Fifo();
+    private static final Sleeper RECEIVER = FIFO.sleeper(1);
+
+    private final Race race = new Race();
+
+    @Actor
+    public void sender() {
+      race.start();
+      FIFO.send();
+      race.finish();
+    }
+
+    @Actor
+    public void receiver(L_Result result) {
+      race.start();
+      result.r1 = RECEIVER.doze(FIFO::hasMessage, race);
+      FIFO.discard();
+    }
+  }
+
+  @JCStressTest
+  @Outcome(id = "SAW_WORK|WOKEN", expect = ACCEPTABLE)
+  @Outcome(expect = FORBIDDEN, desc = "The sender sleeps beside a free slot.")
+  @State
+  public static class RoomWakesSender {
+    private static final Fifo FIFO = new Fifo();
+    private static final Sleeper SENDER = FIFO.sleeper(0);
+
+    private final Race race = new Race();
+
+    @Actor
+    public void sender(L_Result result) {
+      while (FIFO.hasRoom()) {
+        FIFO.send();
+      }
+      race.start();
+      result.r1 = SENDER.doze(FIFO::hasRoom, race);
+    }
+
+    @Actor
+    public void receiver() {
+      race.start();
+      FIFO.discard();
+      race.finish();
+    }
+  }
+}

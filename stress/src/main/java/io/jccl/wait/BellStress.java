@@ -1,0 +1,43 @@
+package io.jccl.wait;
+
+import static org.openjdk.jcstress.annotations.Expect.ACCEPTABLE;
+import static org.openjdk.jcstress.annotations.Expect.FORBIDDEN;
+
+import io.jccl.os.Words;
+import io.jccl.stress.Race;
+import io.jccl.stress.Sleeper;
+import java.lang.foreign.Arena;
+import org.openjdk.jcstress.annotations.Actor;
+import org.openjdk.jcstress.annotations.JCStressTest;
+import org.openjdk.jcstress.annotations.Outcome;
+import org.openjdk.jcstress.annotations.State;
+import org.openjdk.jcstress.infra.results.L_Result;
+
+/** The sleep protocol: either the sleeper sees the work, or the waker sees the armed bell. */
+@JCStressTest
+@Outcome(id = "SAW_WORK|WOKEN", expect = ACCEPTABLE)
+@Outcome(expect = FORBIDDEN, desc = "A wake-up was lost.")
+@State
+public class BellStress {
+  private static final long WORK = Arena.global().allocate(128, 128).address();
+  private static final Bell BELL = new Bell(Arena.global().allocate(Bell.BYTES, 128).address());
+  private static final Sleeper SLEEPER = new Sleeper(BELL);
+
+  private final Race race = new Race();
+
+  @Actor
+  public void waker() {
+    race.start();
+    Words.setRelease(WORK, 1);
+    Bell.fence();
+    BELL.ring();
+    race.finish();
+  }
+
+  @Actor
+  public void sleeper(L_Result result) {
+    race.start();
+    result.r1 = SLEEPER.doze(() -> Words.getAcquire(WORK) == 1, race);
+    Words.set(WORK, 0);
+  }
+}
