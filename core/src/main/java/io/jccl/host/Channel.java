@@ -26,6 +26,7 @@ final class Channel implements AutoCloseable {
   private final Workshop shop;
   private final Crew crew;
   private final int number;
+  private final int tree;
   private final Segment segment = new Segment();
   private final Workspace scratch = new Workspace(Region::local);
   private final @Nullable Program[] programs =
@@ -33,10 +34,16 @@ final class Channel implements AutoCloseable {
   private Program program = new Program(0, 1, false, new Step[0]);
   private int step;
 
-  Channel(Workshop shop, Crew crew, int number) {
+  /**
+   * The channel of a pipeline's track. Tracks take the two trees in turn, whichever rank runs them.
+   *
+   * @param rails how many ranks of a machine share the tracks
+   */
+  Channel(Workshop shop, Crew crew, int track, int rails) {
     this.shop = shop;
     this.crew = crew;
-    this.number = number;
+    number = track / rails;
+    tree = track % 2;
   }
 
   /** Takes up a schedule. The caller fills in the segment that this returns, and then begins. */
@@ -45,7 +52,7 @@ final class Channel implements AutoCloseable {
         (kind.ordinal() * ALGORITHMS + algorithm.ordinal()) * ROOTS_KEPT + root % ROOTS_KEPT;
     Program known = programs[index];
     if (known == null || known.root != root) {
-      known = bind(algorithm.schedule(kind, crew.size, crew.self, root, number % 2), root);
+      known = bind(algorithm.schedule(kind, crew.size, crew.self, root, tree), root);
       programs[index] = known;
     }
     program = known;

@@ -24,7 +24,7 @@ final class FlatCollective extends Pipeline<Pipeline.Track> {
 
   @Override
   Track newTrack(int index) {
-    return new Track(new Channel(shop, new Crew(size, shop.rank(), rank -> rank), index));
+    return new Track(new Channel(shop, new Crew(size, shop.rank(), rank -> rank), index, 1));
   }
 
   @Override

@@ -18,12 +18,12 @@ import io.jccl.memory.Region;
 import io.jccl.memory.View;
 import io.jccl.reduce.Compressor;
 import io.jccl.reduce.Mean;
+import io.jccl.schedule.Cluster;
 import io.jccl.schedule.Plan;
 import io.jccl.schedule.Planner;
 import io.jccl.settings.Compression;
 import io.jccl.settings.Settings;
 import java.lang.foreign.MemorySegment;
-import java.util.Arrays;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
@@ -55,8 +55,6 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
       compressed.close();
     }
   }
-
-  private static final int MOST_RAILS = 4;
 
   /** Shorter calls gain no time from compression, and are often counts and losses. */
   private static final long LEAST_COMPRESSED_BYTES = 4096;
@@ -92,7 +90,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
     layout = site.peers().layout();
     machine = layout.machineOf(shop.rank());
     starts = IntStream.rangeClosed(0, layout.machines()).map(layout::startOf).toArray();
-    rails = Arrays.stream(layout.seats()).reduce(MOST_RAILS, Math::min);
+    rails = Cluster.of(layout.seats()).rails();
     mayCompress = site.settings().get(Settings.COMPRESSION) == Compression.BF16;
     mostChannels = site.settings().channels(Integer.MAX_VALUE);
     mean = new Mean(size);
@@ -125,7 +123,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
   Rail newTrack(int index) {
     int seat = index % rails;
     Crew crew = new Crew(layout.machines(), machine, other -> layout.rankAt(other, seat));
-    return new Rail(new Channel(shop, crew, index / rails), seat, neighbours);
+    return new Rail(new Channel(shop, crew, index, rails), seat, neighbours);
   }
 
   @Override

@@ -59,7 +59,7 @@ final class OrderedReduction extends Pipeline<OrderedReduction.Fold> {
 
   @Override
   Fold newTrack(int index) {
-    return new Fold(new Channel(shop, new Crew(size, shop.rank(), rank -> rank), index));
+    return new Fold(new Channel(shop, new Crew(size, shop.rank(), rank -> rank), index, 1));
   }
 
   @Override

@@ -52,9 +52,14 @@ public record Cluster(SortedMap<Integer, Integer> machinesByRanks) {
     return runsAmongAllRanks(kind) ? ranks() : machines();
   }
 
-  /** How many ranks of each machine run a collective's schedule, each on channels of its own. */
-  public int rails(Kind kind) {
-    return runsAmongAllRanks(kind) ? 1 : Math.min(MOST_RAILS, machinesByRanks.firstKey());
+  /** How many ranks of each machine run schedules among the machines, on channels of their own. */
+  public int rails() {
+    return Math.min(MOST_RAILS, machinesByRanks.firstKey());
+  }
+
+  /** How many sets of channels share a call's segments. */
+  int rails(Kind kind) {
+    return runsAmongAllRanks(kind) ? 1 : rails();
   }
 
   @Override
