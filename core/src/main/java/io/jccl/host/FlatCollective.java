@@ -10,15 +10,11 @@ import org.jspecify.annotations.Nullable;
 
 /** A schedule among all ranks, straight on the user's buffers. */
 final class FlatCollective extends Pipeline<Pipeline.Track> {
-  private final Workshop shop;
-  private final Planner planner;
   private Kind kind = Kind.BARRIER;
   private Plan plan;
 
   FlatCollective(Site site, Workshop shop, Planner planner) {
-    super(site);
-    this.shop = shop;
-    this.planner = planner;
+    super(site, shop, planner);
     plan = planner.plan(kind, 0);
   }
 

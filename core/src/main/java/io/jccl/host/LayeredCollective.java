@@ -59,8 +59,6 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
   /** Shorter calls gain no time from compression, and are often counts and losses. */
   private static final long LEAST_COMPRESSED_BYTES = 4096;
 
-  private final Workshop shop;
-  private final Planner planner;
   private final DirectCollective direct;
   private final Neighbours neighbours;
   private final Layout layout;
@@ -82,9 +80,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
   private boolean compresses;
 
   LayeredCollective(Site site, Workshop shop, Planner planner, DirectCollective direct) {
-    super(site);
-    this.shop = shop;
-    this.planner = planner;
+    super(site, shop, planner);
     this.direct = direct;
     neighbours = site.peers().neighbours();
     layout = site.peers().layout();

@@ -37,15 +37,11 @@ final class OrderedReduction extends Pipeline<OrderedReduction.Fold> {
     }
   }
 
-  private final Workshop shop;
-  private final Planner planner;
   private final Reducer reducer;
   private Plan plan;
 
   OrderedReduction(Site site, Workshop shop, Planner planner) {
-    super(site);
-    this.shop = shop;
-    this.planner = planner;
+    super(site, shop, planner);
     reducer = new Reducer(size);
     plan = planner.plan(Kind.BARRIER, 0);
   }

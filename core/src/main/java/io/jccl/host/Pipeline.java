@@ -4,6 +4,7 @@ import io.jccl.call.Call;
 import io.jccl.call.Kind;
 import io.jccl.call.Operation;
 import io.jccl.schedule.Plan;
+import io.jccl.schedule.Planner;
 import io.jccl.settings.Subsystem;
 import io.jccl.trace.Log;
 import java.util.ArrayList;
@@ -41,6 +42,8 @@ abstract class Pipeline<T extends Pipeline.Track> implements Operation, AutoClos
   private static final int CACHE_LINE = 64;
 
   final int size;
+  final Workshop shop;
+  final Planner planner;
   private final Log log;
   private final List<T> tracks = new ArrayList<>();
 
@@ -54,7 +57,9 @@ abstract class Pipeline<T extends Pipeline.Track> implements Operation, AutoClos
   /** Whether an opening or a closing is under way. */
   private boolean busy;
 
-  Pipeline(Site site) {
+  Pipeline(Site site, Workshop shop, Planner planner) {
+    this.shop = shop;
+    this.planner = planner;
     size = site.peers().size();
     log = site.log();
   }
@@ -94,6 +99,7 @@ abstract class Pipeline<T extends Pipeline.Track> implements Operation, AutoClos
   /** Cuts a call as planned, for so many tracks. */
   final void cut(Call call, Plan plan, int mostTracks) {
     this.call = call;
+    shop.protocol().switchTo(call.kind);
     long most = plan.segmentBytes() / (hasParts(call.kind) ? size : 1);
     stretch = most < CACHE_LINE ? Math.max(Long.BYTES, most & -Long.BYTES) : most & -CACHE_LINE;
     segments = Math.max(1, Math.ceilDiv(call.bytes(), stretch));

@@ -1,15 +1,12 @@
 package io.jccl.host;
 
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
 import io.jccl.call.Operation;
 import io.jccl.control.Layout;
 import io.jccl.schedule.Cluster;
 import io.jccl.schedule.Planner;
 import io.jccl.settings.Settings;
 import io.jccl.transport.Links;
-import java.util.EnumSet;
-import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /** Chooses, from a call's signature alone, which {@link Pipeline} takes it across machines. */
@@ -20,13 +17,10 @@ final class SpanningCollectives implements AutoCloseable {
   private final LayeredCollective layered;
   private final @Nullable OrderedReduction ordered;
 
-  /** The collectives for which {@code NCCL_PROTO} rules out sending from where the data lies. */
-  private final Set<Kind> copied = EnumSet.noneOf(Kind.class);
-
   SpanningCollectives(Site site, Links links, DirectCollective direct) {
     Settings settings = site.settings();
     Layout layout = site.peers().layout();
-    shop = Workshop.of(site.peers().rank(), links);
+    shop = Workshop.of(site.peers().rank(), links, settings);
     isFlat = layout.machines() == layout.size();
     Planner planner = new Planner(settings, Cluster.of(layout.seats()));
     Planner ofRanks = isFlat ? planner : new Planner(settings, Cluster.even(layout.size(), 1));
@@ -34,14 +28,6 @@ final class SpanningCollectives implements AutoCloseable {
     layered = new LayeredCollective(site, shop, planner, direct);
     ordered =
         settings.get(Settings.DETERMINISTIC) ? new OrderedReduction(site, shop, ofRanks) : null;
-    for (Kind kind : Kind.values()) {
-      if (settings
-          .find(Settings.PROTO)
-          .filter(p -> !p.allows(kind.toString(), "Simple"))
-          .isPresent()) {
-        copied.add(kind);
-      }
-    }
   }
 
   Operation barrier() {
@@ -49,7 +35,6 @@ final class SpanningCollectives implements AutoCloseable {
   }
 
   Operation of(Call call) {
-    shop.links().sockets().allowInPlace(!copied.contains(call.kind));
     if (ordered != null && ordered.matters(call)) {
       return ordered;
     }

@@ -42,7 +42,7 @@ final class Step {
       Move move = moves.get(i);
       boolean sends = move.verb() == Verb.SEND;
       int peer = move.verb() == Verb.COPY ? shop.rank() : rankOf.applyAsInt(move.peer());
-      Link link = move.verb() == Verb.COPY ? null : shop.links().ofChannel(peer, channel);
+      Link link = move.verb() == Verb.COPY ? null : shop.link(peer, channel);
       Flow leader = move.follows() == Move.FREE ? null : flows[move.follows()];
       flows[i] = new Flow(shop, segment, move, peer, link, leader);
       Queue queue = link == null ? null : byLink.get(sends ? peer : ~peer);

@@ -1,6 +1,9 @@
 package io.jccl.host;
 
+import io.jccl.call.Kind;
+import io.jccl.transport.Link;
 import io.jccl.transport.Links;
+import io.jccl.transport.Protocol;
 import org.jspecify.annotations.Nullable;
 
 /** A rank's ends of the transfers of one lane, made on first use. */
@@ -28,7 +31,9 @@ final class Transfers {
   private Transfer make(int peer, boolean sends) {
     Links links = site.links();
     if (links != null && !site.peers().isNeighbour(peer)) {
-      return new LinkTransfer(site, peer, links.oneWay(peer, lane, sends), sends);
+      Kind kind = lane == Links.PARTS ? Kind.ALL_TO_ALL_UNEVEN : sends ? Kind.SEND : Kind.RECV;
+      Link link = links.oneWay(peer, lane, sends, new Protocol(site.settings(), kind));
+      return new LinkTransfer(site, peer, link, sends);
     }
     return sends ? new Sender(site, peer, lane) : new Receiver(site, peer, lane);
   }

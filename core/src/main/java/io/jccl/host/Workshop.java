@@ -1,23 +1,32 @@
 package io.jccl.host;
 
 import io.jccl.DataType;
+import io.jccl.call.Kind;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.reduce.Reducer;
+import io.jccl.settings.Settings;
 import io.jccl.transport.Link;
 import io.jccl.transport.Links;
+import io.jccl.transport.Protocol;
 
 /**
  * What all of a rank's channels share, since only one thread drives them.
  *
+ * @param protocol that of the collective at hand
  * @param landing where a slice arrives that is to be reduced
  * @param pair reduces what has arrived with what is here
  */
-record Workshop(int rank, Links links, HostBuffer landing, Reducer pair) implements AutoCloseable {
-  static Workshop of(int rank, Links links) {
+record Workshop(int rank, Links links, Protocol protocol, HostBuffer landing, Reducer pair)
+    implements AutoCloseable {
+  static Workshop of(int rank, Links links, Settings settings) {
     Region region = Region.local(Flow.SLICE_BYTES + 2L * Link.LINE_BYTES);
-    return new Workshop(
-        rank, links, HostBuffer.owning(region, region.memory(), DataType.INT8), new Reducer(2));
+    HostBuffer landing = HostBuffer.owning(region, region.memory(), DataType.INT8);
+    return new Workshop(rank, links, new Protocol(settings, Kind.BARRIER), landing, new Reducer(2));
+  }
+
+  Link link(int peer, int channel) {
+    return links.ofChannel(peer, channel, protocol);
   }
 
   @Override

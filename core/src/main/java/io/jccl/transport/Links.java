@@ -40,17 +40,17 @@ public final class Links implements AutoCloseable {
   /**
    * A link that both ends use in the same calls. One socket lets data carry the acknowledgements.
    */
-  public Link ofChannel(int peer, int channel) {
+  public Link ofChannel(int peer, int channel, Protocol protocol) {
     Line line = new Line(peer, FIRST_CHANNEL + channel, peers.rank() > peer);
-    return links.computeIfAbsent(line, this::open);
+    return links.computeIfAbsent(line, _ -> open(line, protocol));
   }
 
   /** A link for one way, which the sender makes, so that a short send need not wait for a call. */
-  public Link oneWay(int peer, int lane, boolean sends) {
-    return links.computeIfAbsent(new Line(peer, lane, sends), this::open);
+  public Link oneWay(int peer, int lane, boolean sends, Protocol protocol) {
+    return links.computeIfAbsent(new Line(peer, lane, sends), line -> open(line, protocol));
   }
 
-  private Link open(Line line) {
+  private Link open(Line line, Protocol protocol) {
     boolean near = peers.isNeighbour(line.peer());
     boolean receives = line.lane() < FIRST_CHANNEL && !line.dialed();
     log.setUp(
@@ -67,7 +67,7 @@ public final class Links implements AutoCloseable {
 
     return near
         ? new MemoryLink(peers.neighbours(), peers.layout().seatOf(line.peer()), line.lane())
-        : sockets.open(line);
+        : sockets.open(line, protocol);
   }
 
   @Override

@@ -1,7 +1,6 @@
 package io.jccl.transport;
 
 import io.jccl.control.Network;
-import io.jccl.memory.HostBuffer;
 import io.jccl.net.Connection;
 import io.jccl.net.Switchboard.Line;
 import io.jccl.os.Errors;
@@ -20,7 +19,6 @@ public final class Sockets implements AutoCloseable {
   private final Pad bounce = newPad(BOUNCE_BYTES + Link.LINE_BYTES);
   private final List<TcpLink> links = new ArrayList<>();
   private final Selector selector;
-  private boolean inPlace = true;
 
   public Sockets(Network network) {
     this.network = network;
@@ -32,18 +30,9 @@ public final class Sockets implements AutoCloseable {
     }
   }
 
-  public Link open(Line line) {
-    links.add(new TcpLink(this, network, line));
+  public Link open(Line line, Protocol protocol) {
+    links.add(new TcpLink(this, network, line, protocol));
     return links.getLast();
-  }
-
-  /** Whether long messages may be sent from, and received into, the memory where they lie. */
-  public void allowInPlace(boolean allowed) {
-    inPlace = allowed;
-  }
-
-  boolean usesInPlace(HostBuffer buffer) {
-    return inPlace && buffer.memory().isNative();
   }
 
   Pad newPad(int bytes) {

@@ -30,6 +30,7 @@ final class TcpLink extends Link {
   private final Sockets sockets;
   private final Network network;
   private final Line line;
+  private final Protocol protocol;
   private final Pad out;
   private final Pad in;
   private @Nullable SocketChannel socket;
@@ -42,10 +43,11 @@ final class TcpLink extends Link {
   /** How much to copy for one write: little while the socket is full, since the rest is wasted. */
   private int appetite = COMPANY_BYTES;
 
-  TcpLink(Sockets sockets, Network network, Line line) {
+  TcpLink(Sockets sockets, Network network, Line line, Protocol protocol) {
     this.sockets = sockets;
     this.network = network;
     this.line = line;
+    this.protocol = protocol;
     out = sockets.newPad(BUFFER_BYTES);
     in = sockets.newPad(BUFFER_BYTES);
     if (line.dialed()) {
@@ -59,7 +61,7 @@ final class TcpLink extends Link {
       out.append(from.memory(), at, bytes);
       return bytes;
     }
-    boolean inPlace = sockets.usesInPlace(from);
+    boolean inPlace = protocol.usesInPlace(from);
     if (inPlace && out.isEmpty()) {
       Window window = from.takeWindow(at, bytes);
       int sent = send(window.bytes());
@@ -95,7 +97,7 @@ final class TcpLink extends Link {
     if (!in.isEmpty()) {
       return in.take(into.memory(), at, bytes);
     }
-    if (bytes >= BUFFER_BYTES && sockets.usesInPlace(into)) {
+    if (bytes >= BUFFER_BYTES && protocol.usesInPlace(into)) {
       Window window = into.takeWindow(at, bytes);
       int received = receive(window.bytes());
       into.keepWindow(window);

@@ -30,7 +30,7 @@ class FlowTest {
 
   private final Workshop shop =
       new Workshop(
-          0, null, bytes(new byte[Flow.SLICE_BYTES + 2 * Link.LINE_BYTES]), new Reducer(2));
+          0, null, null, bytes(new byte[Flow.SLICE_BYTES + 2 * Link.LINE_BYTES]), new Reducer(2));
 
   @AfterEach
   void closeShop() {

@@ -1,0 +1,36 @@
+package io.jccl.transport;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.DataType;
+import io.jccl.call.Kind;
+import io.jccl.memory.HostBuffer;
+import io.jccl.settings.Settings;
+import java.lang.foreign.Arena;
+import java.util.Map;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+@Timeout(10)
+class ProtocolTest {
+  @ParameterizedTest
+  @CsvSource({
+    "'', true, true",
+    "LL, false, false",
+    "allreduce:LL, true, false",
+    "LL;allreduce:Simple, false, true"
+  })
+  void transfersFollowTheGeneralEntryWhicheverCollectiveRuns(
+      String value, boolean sendIsInPlace, boolean allReduceIsInPlace) {
+    Settings settings = Settings.unchecked(Map.of(), Map.of("NCCL_PROTO", value));
+    HostBuffer data = HostBuffer.of(Arena.ofAuto().allocate(8), DataType.INT8);
+    Protocol ofTransfers = new Protocol(settings, Kind.SEND);
+    Protocol ofChannels = new Protocol(settings, Kind.BARRIER);
+
+    ofChannels.switchTo(Kind.ALL_REDUCE);
+
+    assertThat(ofChannels.usesInPlace(data)).isEqualTo(allReduceIsInPlace);
+    assertThat(ofTransfers.usesInPlace(data)).isEqualTo(sendIsInPlace);
+  }
+}
