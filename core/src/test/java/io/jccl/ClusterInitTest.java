@@ -234,7 +234,8 @@ class ClusterInitTest {
               "Trees [0] 1/-1/-1->0->-1 [1] ",
               "0[-1] -> 2[-1] via SHM/direct",
               "0[-1] -> 1[-1] [send] via NET/Socket/0",
-              "AllReduce: 4 Bytes -> Algo RING");
+              "AllReduce: 4 Bytes -> Algo RING",
+              "chosen by NCCL_ALGO");
     }
   }
 

@@ -97,14 +97,15 @@ public final class Briefing {
     return "[%d] %s->%d->%d".formatted(variant, children, peers.rank(), parent);
   }
 
-  static String choice(Kind kind, long bytes, Plan plan) {
+  static String choice(Kind kind, long bytes, Plan plan, String decider) {
     String name = kind.toString();
-    return "%s: %d Bytes -> Algo %s, %d channels, segments of %d Bytes"
+    return "%s: %d Bytes -> Algo %s, %d channels, segments of %d Bytes, chosen by %s"
         .formatted(
             name.substring(0, 1).toUpperCase(Locale.ROOT) + name.substring(1),
             bytes,
             plan.algorithm().name(),
             plan.channels(),
-            plan.segmentBytes());
+            plan.segmentBytes(),
+            decider);
   }
 }

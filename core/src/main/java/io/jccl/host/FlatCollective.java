@@ -26,7 +26,7 @@ final class FlatCollective extends Pipeline<Pipeline.Track> {
   @Override
   public void start(Call call) {
     kind = call.kind == Kind.ALL_TO_ALL_UNEVEN ? Kind.BARRIER : call.kind;
-    plan = planner.plan(kind, bytesOf(call));
+    plan = choose(call, kind, bytesOf(call));
     cut(call, plan, plan.channels());
   }
 

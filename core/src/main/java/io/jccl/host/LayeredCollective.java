@@ -125,7 +125,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
   @Override
   public void start(Call call) {
     compresses = compresses(call);
-    plan = planner.plan(kindOf(call), bytesOf(call) / (compresses ? 2 : 1));
+    plan = choose(call, kindOf(call), bytesOf(call) / (compresses ? 2 : 1));
     // More segments in flight keep the network busy while some are being converted.
     int channels = compresses ? Math.min(2 * plan.channels(), mostChannels) : plan.channels();
     cut(call, plan, channels * rails);

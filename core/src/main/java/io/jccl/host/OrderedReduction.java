@@ -60,7 +60,7 @@ final class OrderedReduction extends Pipeline<OrderedReduction.Fold> {
 
   @Override
   public void start(Call call) {
-    plan = planner.plan(Kind.ALL_TO_ALL, bytesOf(call));
+    plan = choose(call, Kind.ALL_TO_ALL, bytesOf(call));
     cut(call, plan, plan.channels());
   }
 

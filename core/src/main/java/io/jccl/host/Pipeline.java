@@ -96,6 +96,16 @@ abstract class Pipeline<T extends Pipeline.Track> implements Operation, AutoClos
     return call.bytes() * (hasParts(call.kind) ? size : 1);
   }
 
+  /** The plan for a call that crosses the network as this collective, with so many bytes. */
+  final Plan choose(Call call, Kind kind, long bytes) {
+    Plan plan = planner.plan(kind, bytes);
+    if (log.logs(Subsystem.TUNING)) {
+      String decider = planner.decider(kind, bytes);
+      log.info(Subsystem.TUNING, Briefing.choice(call.kind, bytesOf(call), plan, decider));
+    }
+    return plan;
+  }
+
   /** Cuts a call as planned, for so many tracks. */
   final void cut(Call call, Plan plan, int mostTracks) {
     this.call = call;
@@ -109,9 +119,6 @@ abstract class Pipeline<T extends Pipeline.Track> implements Operation, AutoClos
     }
     opened = 0;
     closed = 0;
-    if (log.logs(Subsystem.TUNING)) {
-      log.info(Subsystem.TUNING, Briefing.choice(call.kind, bytesOf(call), plan));
-    }
   }
 
   @Override

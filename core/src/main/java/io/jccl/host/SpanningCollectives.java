@@ -16,6 +16,7 @@ final class SpanningCollectives implements AutoCloseable {
   private final FlatCollective flat;
   private final LayeredCollective layered;
   private final @Nullable OrderedReduction ordered;
+  private final AlgoWarnings warnings;
 
   SpanningCollectives(Site site, Links links, DirectCollective direct) {
     Settings settings = site.settings();
@@ -28,6 +29,7 @@ final class SpanningCollectives implements AutoCloseable {
     layered = new LayeredCollective(site, shop, planner, direct);
     ordered =
         settings.get(Settings.DETERMINISTIC) ? new OrderedReduction(site, shop, ofRanks) : null;
+    warnings = new AlgoWarnings(site);
   }
 
   Operation barrier() {
@@ -36,8 +38,10 @@ final class SpanningCollectives implements AutoCloseable {
 
   Operation of(Call call) {
     if (ordered != null && ordered.matters(call)) {
+      warnings.ordered(call.kind);
       return ordered;
     }
+    warnings.planned(call.kind);
     return switch (call.kind) {
       case ALL_TO_ALL, GATHER, SCATTER -> flat; // no hierarchy could save them a byte
       default -> isFlat && !layered.transforms(call) ? flat : layered;

@@ -3,7 +3,6 @@ package io.jccl.schedule;
 import io.jccl.call.Kind;
 import io.jccl.settings.Selection;
 import io.jccl.settings.Settings;
-import java.util.ArrayList;
 import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
@@ -37,6 +36,8 @@ public final class Planner {
   private final Cluster cluster;
   private final Network network;
 
+  private final boolean hasFile;
+
   /** Only if it was made for this cluster: a split's schedules were not timed. */
   private final Optional<Tuning> measured;
 
@@ -53,7 +54,8 @@ public final class Planner {
     this.cluster = cluster;
     measured =
         tuning.isPresent() && tuning.get().cluster().equals(cluster) ? tuning : Optional.empty();
-    network = tuning.isPresent() ? tuning.get().network() : Network.USUAL;
+    hasFile = tuning.isPresent();
+    network = hasFile ? tuning.get().network() : Network.USUAL;
     checkAlgorithms(settings);
   }
 
@@ -78,6 +80,16 @@ public final class Planner {
     return tuning.isPresent() ? "checksum " + TuningFile.checksum(tuning.get()) : "none";
   }
 
+  /** Those of a collective's algorithms that {@code NCCL_ALGO} does not rule out. */
+  public static List<Algorithm> listed(Settings settings, Kind kind) {
+    List<Algorithm> listed = Algorithm.serving(kind);
+    Optional<Selection> selection = settings.find(Settings.ALGO);
+    if (selection.isPresent()) {
+      listed.removeIf(algorithm -> !selection.get().allows(kind.toString(), algorithm.name()));
+    }
+    return listed;
+  }
+
   /** The plan for a call whose larger buffer has this many bytes. */
   public Plan plan(Kind kind, long bytes) {
     @Nullable Plan[] known = plans.get(kind);
@@ -93,6 +105,17 @@ public final class Planner {
       known[sizeClass] = plan;
     }
     return plan;
+  }
+
+  /** What decides a call's algorithm, in words for the log. */
+  public String decider(Kind kind, long bytes) {
+    if (allowed(settings, kind).size() == 1) {
+      return Settings.ALGO.name();
+    }
+    if (winner(kind, roundUp(bytes)).isPresent()) {
+      return "the tuning file's measurements";
+    }
+    return hasFile ? "the tuning file's model" : "the default model";
   }
 
   /** The plan that a call would have if an algorithm were forced. */
@@ -131,14 +154,18 @@ public final class Planner {
     return (int) Math.min(LARGEST_SEGMENT_BYTES, blocks * block);
   }
 
+  private Optional<Algorithm> winner(Kind kind, long bytes) {
+    return measured.isPresent()
+        ? measured.get().winner(kind, bytes).filter(candidates(kind)::contains)
+        : Optional.empty();
+  }
+
   private Plan choose(Kind kind, long bytes) {
-    List<Algorithm> candidates = candidates(kind);
-    if (measured.isPresent()) {
-      Optional<Algorithm> winner = measured.get().winner(kind, bytes).filter(candidates::contains);
-      if (winner.isPresent()) {
-        return cut(winner.get(), kind, bytes);
-      }
+    Optional<Algorithm> winner = winner(kind, bytes);
+    if (winner.isPresent()) {
+      return cut(winner.get(), kind, bytes);
     }
+    List<Algorithm> candidates = candidates(kind);
     Plan best = cut(candidates.getFirst(), kind, bytes);
     double least = Double.POSITIVE_INFINITY;
     for (Algorithm algorithm : candidates) {
@@ -164,13 +191,10 @@ public final class Planner {
   /** A general list that has nothing for a collective leaves it free, so Tree breaks no gather. */
   private static List<Algorithm> allowed(Settings settings, Kind kind) {
     List<Algorithm> serving = Algorithm.serving(kind);
-    Optional<Selection> selection = settings.find(Settings.ALGO);
-    if (selection.isEmpty() || serving.isEmpty()) {
-      return serving;
-    }
-    List<Algorithm> listed = new ArrayList<>(serving);
-    listed.removeIf(algorithm -> !selection.get().allows(kind.toString(), algorithm.name()));
-    if (listed.isEmpty() && selection.get().names(kind.toString())) {
+    List<Algorithm> listed = listed(settings, kind);
+    if (listed.isEmpty()
+        && !serving.isEmpty()
+        && settings.get(Settings.ALGO).names(kind.toString())) {
       throw new IllegalArgumentException(
           "%s=%s leaves %s no algorithm; expected one of %s"
               .formatted(

@@ -15,6 +15,7 @@ import java.util.List;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** The way that calls take between machines, as the log tells it. */
@@ -36,10 +37,37 @@ class ChoicesTest {
       int first = hasSecondRail ? 4 * tree : 0;
       for (int machine = 1; machine < 4; machine++) {
         int parent = Node.inTree(4, machine, 0, tree).parent();
-        String link = "0%d/0 : %d[-1] -> %d[-1]".formatted(channel, first + machine, first + parent);
+        String link =
+            "0%d/0 : %d[-1] -> %d[-1]".formatted(channel, first + machine, first + parent);
         assertThat(log).as(link).anyMatch(line -> line.contains(link));
       }
     }
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      textBlock =
+          """
+          NCCL_ALGO=NVLS                               | allows none of [Ring, Tree,
+          NCCL_ALGO=^ring,tree,doubling,halving,star   | allows none of [Ring, Tree,
+          NCCL_ALGO=Tree JCCL_DETERMINISTIC=1          | JCCL_DETERMINISTIC=1
+          NCCL_ALGO=Tree                               |
+          NCCL_ALGO=alltoall:doubling JCCL_DETERMINISTIC=1 |
+          """)
+  void anIgnoredAlgoGetsOneWarning(String settings, String reason) throws IOException {
+    List<String> log =
+        log(
+            "abc",
+            settings + " NCCL_DEBUG=WARN",
+            comm -> {
+              sum(comm, 1);
+              sum(comm, 2);
+            });
+    assertThat(log)
+        .filteredOn(line -> line.contains("NCCL WARN"))
+        .hasSize(reason == null ? 0 : 1)
+        .allSatisfy(line -> assertThat(line).contains(" is ignored for allReduce: ", reason));
   }
 
   private static void sum(Communicator comm, int count) {

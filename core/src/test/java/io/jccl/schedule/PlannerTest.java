@@ -145,6 +145,19 @@ class PlannerTest {
         .isEqualTo(Algorithm.DOUBLING);
   }
 
+  @Test
+  void saysWhatDecided() {
+    Cluster cluster = Cluster.even(4, 1);
+    Tuning tuning =
+        new Tuning(cluster, Network.USUAL, List.of(new Winner(ALL_REDUCE, 8, Algorithm.RING)));
+    Planner tuned = new Planner(settings(Map.of()), cluster, Optional.of(tuning));
+    assertThat(tuned.decider(ALL_REDUCE, 8)).isEqualTo("the tuning file's measurements");
+    assertThat(tuned.decider(ALL_REDUCE, MB)).isEqualTo("the tuning file's model");
+    Planner treesOnly = planner(Map.of("NCCL_ALGO", "Tree"), 4);
+    assertThat(treesOnly.decider(ALL_REDUCE, 8)).isEqualTo("NCCL_ALGO");
+    assertThat(treesOnly.decider(ALL_GATHER, 8)).isEqualTo("the default model");
+  }
+
   private static Algorithm chosen(Map<String, String> given, int size, Kind kind, long bytes) {
     return planner(given, size).plan(kind, bytes).algorithm();
   }

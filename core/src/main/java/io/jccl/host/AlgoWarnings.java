@@ -1,0 +1,56 @@
+package io.jccl.host;
+
+import io.jccl.call.Kind;
+import io.jccl.schedule.Algorithm;
+import io.jccl.schedule.Planner;
+import io.jccl.settings.Settings;
+import io.jccl.trace.Log;
+import java.util.EnumSet;
+import java.util.List;
+import java.util.Set;
+
+/** Has rank 0 warn when a call does not follow {@code NCCL_ALGO}, once for each collective. */
+final class AlgoWarnings {
+  private final Log log;
+  private final String setting;
+
+  // The collectives that are still to be warned of.
+  private final Set<Kind> limited = EnumSet.noneOf(Kind.class);
+  private final Set<Kind> leftNothing = EnumSet.noneOf(Kind.class);
+
+  AlgoWarnings(Site site) {
+    Settings settings = site.settings();
+    log = site.log();
+    setting = Settings.ALGO.name() + "=" + settings.text(Settings.ALGO).orElse("");
+    if (site.peers().rank() == 0) {
+      for (Kind kind : Kind.values()) {
+        List<Algorithm> listed = Planner.listed(settings, kind);
+        if (!listed.equals(Algorithm.serving(kind))) {
+          limited.add(kind);
+        }
+        if (listed.isEmpty()) {
+          leftNothing.add(kind);
+        }
+      }
+    }
+  }
+
+  /** Notes a call that runs one of its collective's own algorithms. */
+  void planned(Kind kind) {
+    if (leftNothing.remove(kind)) {
+      warn(kind, "it allows none of " + Algorithm.serving(kind) + ", so any may be chosen");
+    }
+  }
+
+  /** Notes a call that runs as an {@link OrderedReduction}. */
+  void ordered(Kind kind) {
+    if (limited.remove(kind)) {
+      warn(
+          kind, "with JCCL_DETERMINISTIC=1, floats go by an allToAll and are folded in rank order");
+    }
+  }
+
+  private void warn(Kind kind, String reason) {
+    log.warn(setting + " is ignored for " + kind + ": " + reason);
+  }
+}
