@@ -49,8 +49,7 @@ public final class Setting<T> {
       String reason = e instanceof Misfit ? " (" + e.getMessage() + ")" : "";
       throw new IllegalArgumentException(
           "%s=%s%s is not understood%s; expected %s"
-              .formatted(name, shown(given.text()), place, reason, syntax()),
-          e);
+              .formatted(name, shown(given.text()), place, reason, syntax()));
     }
   }
 }

@@ -72,7 +72,8 @@ class SettingsTest {
   void aValueThatIsNotUnderstoodIsNamed(String name, String value, String hint) {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> Settings.of(Map.of(name, value)))
-        .withMessageContainingAll(name + "=" + value, hint);
+        .withMessageContainingAll(name + "=" + value, hint)
+        .withNoCause();
   }
 
   @ParameterizedTest
