@@ -73,7 +73,7 @@ public final class Settings extends Values {
           "NCCL_BUFFSIZE",
           "",
           Syntax.BYTES,
-          "The longest segment that a channel carries in one piece; by default 4 MB.");
+          "The longest segment that a channel carries in one piece; by default 512 KB to 4 MB.");
 
   public static final Setting<Integer> MIN_NCHANNELS =
       row(
@@ -160,14 +160,14 @@ public final class Settings extends Values {
           "NCCL_SOCKET_NTHREADS",
           "",
           Syntax.FROM_ONE,
-          "Times NCCL_NSOCKS_PERTHREAD, the fewest sockets to a peer, up to 64.");
+          "Times NCCL_NSOCKS_PERTHREAD, the fewest sockets to a peer for collectives, up to 64.");
 
   public static final Setting<Integer> NSOCKS_PERTHREAD =
       row(
           "NCCL_NSOCKS_PERTHREAD",
           "",
           Syntax.FROM_ONE,
-          "Times NCCL_SOCKET_NTHREADS, the fewest sockets to a peer, up to 64.");
+          "Times NCCL_SOCKET_NTHREADS, the fewest sockets to a peer for collectives, up to 64.");
 
   public static final Setting<Integer> SOCKET_RETRY_CNT =
       row(
