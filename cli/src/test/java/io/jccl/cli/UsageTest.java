@@ -24,6 +24,14 @@ class UsageTest {
     assertThat(result.out()).startsWith("Usage: jccl").contains("Examples:", "\n  jccl ");
   }
 
+  @Test
+  void theHostsScriptHasAHelp() throws Exception {
+    Result result = Jccl.run(new ProcessBuilder(Jccl.ROOT + "/bench/hosts", "--help"));
+    assertThat(result.status()).isZero();
+    assertThat(result.err()).isEmpty();
+    assertThat(result.out()).contains("usage: hosts up");
+  }
+
   @ParameterizedTest
   @CsvSource(
       delimiter = '|',
