@@ -62,6 +62,16 @@ class PerfTest {
   }
 
   @Test
+  void compressedSumsPassAndTheHeaderSaysSo() throws Exception {
+    ProcessBuilder command =
+        Jccl.line("perf reduce_scatter -g 3 -b 1K -e 16K -f 4 -w 0 -n 1 -o all --device cpu");
+    command.environment().putAll(Map.of("JCCL_COMPRESSION", "bf16", "NCCL_SHM_DISABLE", "1"));
+    Result result = Jccl.run(command);
+    assertThat(result.status()).as(result.out() + result.err()).isZero();
+    assertThat(result.out()).contains("# Compression: bf16 between 3 machines");
+  }
+
+  @Test
   void jsonHasTheDocumentedKeysAndNoSecret() throws Exception {
     ProcessBuilder command = launched("all_gather -t 2 -b 4K -e 4K -w 0 -n 5 -I 1 -K 1 --json");
     command

@@ -56,9 +56,6 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
     }
   }
 
-  /** Shorter calls gain no time from compression, and are often counts and losses. */
-  private static final long LEAST_COMPRESSED_BYTES = 4096;
-
   private final DirectCollective direct;
   private final Neighbours neighbours;
   private final Layout layout;
@@ -104,7 +101,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
         && call.kind.reduces()
         && call.type == DataType.FLOAT32
         && opBetweenMachines(call) == Op.SUM
-        && bytesOf(call) >= LEAST_COMPRESSED_BYTES;
+        && bytesOf(call) >= Compression.LEAST_BYTES;
   }
 
   private static Op opBetweenMachines(Call call) {

@@ -2,11 +2,13 @@ package io.jccl.cli.perf;
 
 import io.jccl.Communicator;
 import io.jccl.JcclException;
+import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
 import java.io.PrintStream;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 
 /** One run of {@code jccl perf}, as one of its processes sees it. */
 public final class Benchmark {
@@ -26,9 +28,11 @@ public final class Benchmark {
       try {
         return new Team(options, placement, processes)
             .run(
-                comm ->
-                    new Rank(options, placement, comm, comm.rank() == 0 ? reports : List.of())
-                        .run());
+                comm -> {
+                  Rounding rounding = Rounding.of(Settings.of(Map.of()), comm);
+                  List<Report> own = comm.rank() == 0 ? reports : List.of();
+                  return new Rank(options, placement, rounding, comm, own).run();
+                });
       } catch (JcclException failure) {
         reports.forEach(report -> report.fail(failure));
         throw failure;

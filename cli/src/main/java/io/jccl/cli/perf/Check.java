@@ -1,8 +1,10 @@
 package io.jccl.cli.perf;
 
 import io.jccl.Buffer;
+import io.jccl.settings.Compression;
 import java.util.Arrays;
 import java.util.SplittableRandom;
+import org.jspecify.annotations.Nullable;
 
 /** One rank's test data for a series: what it puts into a call, and what must come out. */
 final class Check {
@@ -17,21 +19,27 @@ final class Check {
   private final Pattern input;
   private final Pattern result;
   private final Pattern poison;
+  private final @Nullable Tolerance tolerance;
 
   /** Shifts the data of each checked call, so that what an earlier call left behind is wrong. */
   private long round;
 
-  Check(Series series, int rank) {
+  Check(Series series, int rank, Rounding rounding) {
     this.rank = rank;
     this.rankPhase = series.collective().reduces() ? 0 : RANK_PHASE;
+    tolerance = rounding.affects(series) ? new Tolerance(series, rounding) : null;
+    int terms = tolerance == null ? series.ranks() : Tolerance.MOST_TERMS;
     SplittableRandom random = new SplittableRandom(SEED);
     long[] inputs = new long[Pattern.PERIOD];
     long[] results = new long[Pattern.PERIOD];
     for (int i = 0; i < Pattern.PERIOD; i++) {
       if (series.collective().reduces()) {
-        Sample sample = Sample.draw(series.type(), series.op(), series.ranks(), random);
+        Sample sample = Sample.draw(series.type(), series.op(), series.ranks(), terms, random);
         inputs[i] = sample.inputs()[rank];
         results[i] = sample.result();
+        if (tolerance != null) {
+          tolerance.expect(i, sample);
+        }
       } else {
         inputs[i] = random.nextLong();
         results[i] = inputs[i];
@@ -59,7 +67,11 @@ final class Check {
   long countWrong(Exchange exchange) {
     long wrong = 0;
     for (Exchange.Piece piece : exchange.pieces()) {
-      wrong += result.countWrong(piece.output(), phase(piece.source(), piece.from()));
+      long phase = phase(piece.source(), piece.from());
+      wrong +=
+          tolerance != null && exchange.bytes() >= Compression.LEAST_BYTES
+              ? tolerance.countWrong(piece.output(), phase)
+              : result.countWrong(piece.output(), phase);
     }
     return wrong;
   }

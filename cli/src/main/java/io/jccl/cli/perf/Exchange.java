@@ -57,6 +57,10 @@ final class Exchange {
     }
   }
 
+  long bytes() {
+    return shape.bytes();
+  }
+
   Buffer input() {
     return send;
   }

@@ -54,7 +54,7 @@ final class JsonReport implements Report {
   }
 
   @Override
-  public synchronized void begin(Placement placement, List<Seat> seats) {
+  public synchronized void begin(Placement placement, Rounding rounding, List<Seat> seats) {
     config.put("nthreads", options.threads);
     config.put("ngpus", options.gpus);
     config.put("minimum_bytes", options.minBytes);

@@ -11,6 +11,10 @@ enum Op {
   AVG,
   MULSUM;
 
+  boolean adds() {
+    return this == SUM || this == AVG || this == MULSUM;
+  }
+
   /** What a rank's elements are multiplied by before they are combined. */
   int scalar(int rank) {
     return this == MULSUM ? 1 + rank % 2 : 1;

@@ -8,14 +8,21 @@ import java.util.List;
 final class Rank {
   private final Options options;
   private final Placement placement;
+  private final Rounding rounding;
   private final Communicator comm;
   private final List<Report> reports;
   private final DoubleSummaryStatistics busBw = new DoubleSummaryStatistics();
   private int failedChecks;
 
-  Rank(Options options, Placement placement, Communicator comm, List<Report> reports) {
+  Rank(
+      Options options,
+      Placement placement,
+      Rounding rounding,
+      Communicator comm,
+      List<Report> reports) {
     this.options = options;
     this.placement = placement;
+    this.rounding = rounding;
     this.comm = comm;
     this.reports = reports;
   }
@@ -29,12 +36,12 @@ final class Rank {
           options, (int) seats.stream().filter(seat -> seat.host().equals(host)).count());
       comm.barrier(); // Or one rank's buffers would count against another's look.
     }
-    reports.forEach(report -> report.begin(placement, seats));
+    reports.forEach(report -> report.begin(placement, rounding, seats));
     try (Lane lane = new Lane(comm, placement.gpuOf(comm.rank()), options.defaultStream == 1)) {
       for (Type type : options.types()) {
         try (Memory memory = Memory.allocate(options, type, placement.buffers(), comm)) {
           for (Series series : options.series(type, comm.size())) {
-            run(lane, new Sweep(options, lane, memory, series));
+            run(lane, new Sweep(options, lane, memory, series, rounding));
           }
         }
       }

@@ -8,7 +8,7 @@ import java.util.List;
 
 /** A form in which rank 0 gives the results. */
 interface Report {
-  void begin(Placement placement, List<Seat> seats);
+  void begin(Placement placement, Rounding rounding, List<Seat> seats);
 
   void add(Row row);
 

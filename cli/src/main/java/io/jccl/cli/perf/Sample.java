@@ -16,6 +16,11 @@ import java.util.stream.LongStream;
 @SuppressWarnings("ArrayRecordComponent") // never compared
 record Sample(long[] inputs, long result) {
   static Sample draw(Type type, Op op, int ranks, RandomGenerator random) {
+    return draw(type, op, ranks, ranks, random);
+  }
+
+  /** The same, where at most so many terms of a sum of floats are not 0. */
+  static Sample draw(Type type, Op op, int ranks, int mostTerms, RandomGenerator random) {
     if (!type.dataType.isFloatingPoint()) {
       // Odd factors, or a long product would wrap to 0.
       long odd = op == Op.PROD ? 1 : 0;
@@ -25,7 +30,7 @@ record Sample(long[] inputs, long result) {
     long limit = type.wholeLimit();
     double[] inputs =
         switch (op) {
-          case SUM, AVG, MULSUM -> terms(limit, ranks, random);
+          case SUM, AVG, MULSUM -> terms(limit, ranks, mostTerms, random);
           case PROD -> factors(ranks, random);
           case MAX, MIN -> random.longs(ranks, -limit, limit + 1).asDoubleStream().toArray();
         };
@@ -37,8 +42,8 @@ record Sample(long[] inputs, long result) {
    * Whole numbers whose magnitudes, even doubled, add up to no more than {@code limit}. Where that
    * leaves no room for all ranks, they take turns from element to element and the rest give 0.
    */
-  private static double[] terms(long limit, int ranks, RandomGenerator random) {
-    int givers = (int) Math.min(ranks, limit / 4);
+  private static double[] terms(long limit, int ranks, int most, RandomGenerator random) {
+    int givers = (int) Math.min(Math.min(ranks, most), limit / 4);
     int first = random.nextInt(ranks);
     double[] terms = new double[ranks];
     for (int i = 0; i < givers; i++) {

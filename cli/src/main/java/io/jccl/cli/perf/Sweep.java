@@ -14,12 +14,12 @@ final class Sweep {
   private final Check check;
   private int failedChecks;
 
-  Sweep(Options options, Lane lane, Memory memory, Series series) {
+  Sweep(Options options, Lane lane, Memory memory, Series series, Rounding rounding) {
     this.options = options;
     this.lane = lane;
     this.memory = memory;
     this.series = series;
-    this.check = new Check(series, lane.rank());
+    this.check = new Check(series, lane.rank(), rounding);
     check.fillWithInput(memory.send());
     check.fillWithInput(memory.recv());
     lane.barrier();

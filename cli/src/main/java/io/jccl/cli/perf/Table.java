@@ -1,6 +1,7 @@
 package io.jccl.cli.perf;
 
 import io.jccl.os.Errors;
+import io.jccl.settings.Compression;
 import io.jccl.settings.Version;
 import java.io.PrintStream;
 import java.math.BigDecimal;
@@ -22,12 +23,17 @@ final class Table implements Report {
   }
 
   @Override
-  public void begin(Placement placement, List<Seat> seats) {
+  public void begin(Placement placement, Rounding rounding, List<Seat> seats) {
     comment("jccl version %s, in the format of nccl-tests 2.19.6", Version.TEXT);
     comment("Collective test starting: %s", options.testName());
     printSettings();
     printModes();
     printMethod(placement);
+    if (rounding.isOn()) {
+      comment(
+          "Compression: bf16 between %d machines; float sums from %d B are checked to its error bound",
+          rounding.machines(), Compression.LEAST_BYTES);
+    }
     out.println("#");
     comment("Using devices");
     for (Seat s : seats) {

@@ -1,6 +1,7 @@
 package io.jccl.cli.perf;
 
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.Buffer;
@@ -9,10 +10,13 @@ import io.jccl.ReduceOp;
 import java.lang.foreign.MemorySegment;
 import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Proxy;
+import java.util.List;
 import java.util.OptionalLong;
 import java.util.function.UnaryOperator;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 
 /** The result check passes the library, and fails a library that is broken on purpose. */
@@ -108,6 +112,31 @@ class CheckTest {
                   return method.invoke(real, arguments);
                 });
     assertThat(Trial.run("broadcast -g 2 -b 4K -e 4K -n 1", reversed).passed).isFalse();
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "2, 4096, 1.007, true",
+    "2, 4096, 1.009, false",
+    "2, 4092, 1.001, false",
+    "2, 4096, NaN, false",
+    "1000, 4096, 1.04, false"
+  })
+  void aCompressedSumIsHeldToItsBound(int machines, int bytes, float factor, boolean passes)
+      throws Exception {
+    AllReduce scaled =
+        (real, send, recv, op) -> {
+          real.allReduce(send, recv, op);
+          float[] sums = recv.segment().toArray(JAVA_FLOAT);
+          IntStream.range(0, sums.length).forEach(i -> sums[i] *= factor);
+          Buffer.of(sums).copyTo(recv);
+        };
+    for (String op : List.of("sum", "avg", "mulsum")) {
+      String flags = "all_reduce -g 2 -n 1 -o %s -b %d -e %d".formatted(op, bytes, bytes);
+      assertThat(Trial.run(flags, new Rounding(machines), withAllReduce(scaled)).passed)
+          .as(op)
+          .isEqualTo(passes);
+    }
   }
 
   private static UnaryOperator<Communicator> withAllReduce(AllReduce fault) {

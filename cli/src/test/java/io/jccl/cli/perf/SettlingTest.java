@@ -15,7 +15,8 @@ class SettlingTest {
     try (Communicator comm = Communicator.initAll(1).getFirst();
         Lane lane = new Lane(comm, Optional.empty(), false);
         Memory memory = Memory.allocate(options, type, BufferKind.PLAIN, comm)) {
-      Sweep sweep = new Sweep(options, lane, memory, options.series(type, 1).getFirst());
+      Series series = options.series(type, 1).getFirst();
+      Sweep sweep = new Sweep(options, lane, memory, series, new Rounding(1));
       memory.send().segment().fill((byte) 1);
       memory.recv().segment().fill((byte) 0);
 

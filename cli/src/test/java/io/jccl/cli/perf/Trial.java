@@ -25,6 +25,11 @@ final class Trial implements Report {
   /** A run in which each rank's communicator passes through {@code tamper}. */
   static Trial run(String arguments, UnaryOperator<Communicator> tamper)
       throws InterruptedException {
+    return run(arguments, new Rounding(1), tamper);
+  }
+
+  static Trial run(String arguments, Rounding rounding, UnaryOperator<Communicator> tamper)
+      throws InterruptedException {
     Options options = parse(arguments + " -w 0 --device cpu");
     Placement placement = Placement.choose(options, 1);
     Trial trial = new Trial();
@@ -36,6 +41,7 @@ final class Trial implements Report {
                       new Rank(
                               options,
                               placement,
+                              rounding,
                               tamper.apply(comm),
                               comm.rank() == 0 ? List.of(trial) : List.of())
                           .run());
@@ -44,7 +50,7 @@ final class Trial implements Report {
   }
 
   @Override
-  public void begin(Placement placement, List<Seat> seats) {}
+  public void begin(Placement placement, Rounding rounding, List<Seat> seats) {}
 
   @Override
   public void add(Row row) {

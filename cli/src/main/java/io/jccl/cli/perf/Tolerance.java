@@ -1,0 +1,55 @@
+package io.jccl.cli.perf;
+
+import io.jccl.Buffer;
+import java.util.stream.IntStream;
+
+/** The results that a compressed sum may have, at each phase of a {@link Pattern}. */
+final class Tolerance {
+  /** The bound grows with a sum's terms. With hundreds of them, any result would pass. */
+  static final int MOST_TERMS = 8;
+
+  private static final int CHUNK = 1 << 15;
+
+  private final Series series;
+  private final double bound;
+  private final double[] exact = new double[Pattern.PERIOD];
+  private final double[] margins = new double[Pattern.PERIOD];
+
+  Tolerance(Series series, Rounding rounding) {
+    this.series = series;
+    bound = rounding.bound(MOST_TERMS);
+  }
+
+  void expect(int phase, Sample sample) {
+    exact[phase] = valueOf(sample.result());
+    margins[phase] = bound * magnitude(sample);
+  }
+
+  long countWrong(Buffer actual, long phase) {
+    float[] chunk = new float[(int) Math.min(CHUNK, actual.count())];
+    long wrong = 0;
+    for (long at = 0; at < actual.count(); at += CHUNK) {
+      int count = (int) Math.min(CHUNK, actual.count() - at);
+      actual.slice(at, count).copyTo(Buffer.of(chunk).slice(0, count));
+      for (int i = 0; i < count; i++) {
+        int index = (int) ((phase + at + i) % Pattern.PERIOD);
+        wrong += Math.abs(chunk[i] - exact[index]) <= margins[index] ? 0 : 1;
+      }
+    }
+    return wrong;
+  }
+
+  /** The result that a sample would have if no term were negative. */
+  private double magnitude(Sample sample) {
+    double sum =
+        IntStream.range(0, series.ranks())
+            .mapToDouble(
+                rank -> Math.abs(valueOf(sample.inputs()[rank])) * series.op().scalar(rank))
+            .sum();
+    return series.op() == Op.AVG ? sum / series.ranks() : sum;
+  }
+
+  private static double valueOf(long bits) {
+    return Float.intBitsToFloat((int) bits);
+  }
+}
