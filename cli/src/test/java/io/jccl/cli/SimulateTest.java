@@ -22,6 +22,13 @@ class SimulateTest {
   }
 
   @Test
+  void fastLinksWaitForTheInsideOfTheMachines() throws Exception {
+    JsonObject all = predict("-b 1G -e 1G --hosts 8 --ranks-per-host 8 --bandwidth 400 --inside 16");
+    assertThat(first(all).get("time_us").getAsDouble())
+        .isCloseTo((1 << 30) / 2e3, withinPercentage(1));
+  }
+
+  @Test
   void ringAndTreeCrossWhereItSays() throws Exception {
     long crossing = predict("--hosts 16").get("ring_beats_tree_from").getAsLong();
     for (long size : new long[] {crossing * 7 / 8, crossing}) {
@@ -39,6 +46,7 @@ class SimulateTest {
     assertThat(result.status()).as(result.err()).isZero();
     assertThat(result.out())
         .startsWith("# A prediction, not a measurement: all_reduce on 2048 machines of 8 ranks")
+        .contains("# Inside a machine, ranks all-reduce 40.00 Gbit/s = 5.00 GB/s")
         .containsPattern("Ring +Tree +Doubling +Halving +chosen")
         .containsPattern("\n +8( +[0-9.]+){4} +Doubling ")
         .contains("# Ring and Tree");

@@ -9,9 +9,16 @@ package io.jccl.schedule;
  * @param bandwidth the payload that a machine's link carries in each direction
  * @param burst the bytes that a link passes at once after a pause, as a traffic shaper does
  * @param reduction how fast a thread adds or copies
+ * @param inside how fast the ranks of a machine all-reduce among themselves. They share the work,
+ *     so their number hardly matters. No choice depends on it: it is the same for all algorithms.
  */
 public record Network(
-    double latency, double perMessage, double bandwidth, double burst, double reduction) {
+    double latency,
+    double perMessage,
+    double bandwidth,
+    double burst,
+    double reduction,
+    double inside) {
   /** The bytes a second in a gigabit a second. */
   public static final double GBIT = 1e9 / 8;
 
@@ -20,6 +27,15 @@ public record Network(
 
   /** A relay passes a message on in slices of this many bytes. */
   static final int SLICE = 64 << 10;
+
+  /** Two ranks all-reduce about 5 GB/s where a thread adds 8 GB/s. */
+  private static final double INSIDE_SHARE = 5.0 / 8;
+
+  /** A network whose machines are as fast inside as their threads suggest. */
+  public Network(
+      double latency, double perMessage, double bandwidth, double burst, double reduction) {
+    this(latency, perMessage, bandwidth, burst, reduction, INSIDE_SHARE * reduction);
+  }
 
   /** The time of an empty message, from thread to thread. */
   double hop() {

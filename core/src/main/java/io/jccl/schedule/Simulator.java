@@ -44,7 +44,7 @@ public final class Simulator {
     Plan.Lap lap = (channels, segment) -> timeOf(new Run(network, channels, segment));
     double between = plan.seconds(bytes, cluster.rails(kind), lap);
     // Inside the machines, only the first and the last segment are not hidden by the network.
-    double inside = passesInside() / network.reduction();
+    double inside = workInside() / network.inside();
     double exposed = (double) Math.min(bytes, plan.segmentBytes());
     return Math.max(between + inside * exposed, inside * (double) bytes);
   }
@@ -67,14 +67,12 @@ public final class Simulator {
     };
   }
 
-  /** How often a byte is added or copied in the direct parts, before and after the schedule. */
-  private int passesInside() {
-    int others = cluster.mostRanksOnAMachine() - 1;
-    if (others == 0 || Cluster.runsAmongAllRanks(kind)) {
+  /** The direct parts before and after the schedule, as a share of a direct all-reduce. */
+  private double workInside() {
+    if (cluster.mostRanksOnAMachine() == 1 || Cluster.runsAmongAllRanks(kind)) {
       return 0;
     }
-    return (kind.reduces() ? others : 0)
-        + (kind == Kind.REDUCE || kind == Kind.REDUCE_SCATTER ? 0 : 1);
+    return kind == Kind.ALL_REDUCE ? 1 : 0.5;
   }
 
   /** One segment on each channel. */
@@ -157,8 +155,9 @@ public final class Simulator {
       return network.wire(streams * bytes) + (receive.move.verb() == Verb.REDUCE ? work(bytes) : 0);
     }
 
+    /** A thread works for all channels of its rail. */
     private double work(double bytes) {
-      return channels * bytes / network.reduction();
+      return Math.ceilDiv(channels, cluster.rails(kind)) * bytes / network.reduction();
     }
 
     private int streams(int rank, boolean out) {

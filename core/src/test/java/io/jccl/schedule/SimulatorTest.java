@@ -70,6 +70,14 @@ class SimulatorTest {
     assertThat(ring.seconds(ONLY_LATENCY, plan, LARGE)).isEqualTo(6.0 * laps);
   }
 
+  @ParameterizedTest
+  @CsvSource({"ALL_REDUCE, 1, 0", "ALL_REDUCE, 2, 1", "ALL_REDUCE, 8, 1", "BROADCAST, 8, 0.5"})
+  void onAFreeNetworkACallTakesItsTimeInsideTheMachines(Kind kind, int ranksOnEach, double share) {
+    Network onlyInside = new Network(0, 0, FREE, 0, FREE, 1);
+    assertThat(seconds(Algorithm.RING, kind, Cluster.even(4, ranksOnEach), onlyInside, LARGE))
+        .isEqualTo(share * LARGE);
+  }
+
   @Test
   void aBurstHidesLatencyButDoesNotRaiseTheRate() {
     Network shaped = new Network(100, 0, 1, 5000, FREE);

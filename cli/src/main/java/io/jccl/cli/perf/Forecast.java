@@ -3,6 +3,7 @@ package io.jccl.cli.perf;
 import io.jccl.call.Kind;
 import io.jccl.cli.json.Json;
 import io.jccl.schedule.Algorithm;
+import io.jccl.schedule.Cluster;
 import io.jccl.schedule.Network;
 import io.jccl.schedule.Planner;
 import io.jccl.schedule.Simulator;
@@ -103,16 +104,28 @@ public final class Forecast {
         * collective.busFactor(described.cluster().ranks());
   }
 
-  private void printTable(List<Line> lines) {
+  private void printAssumptions() {
     Network network = described.network();
     System.out.printf(
-        "# A prediction, not a measurement: %s on %s%n# Links of %.4g Gbit/s and %.4g us, and %.3g us"
-            + " at each end of a message%n#%n",
-        collective,
-        described.cluster(),
-        network.bandwidth() / Network.GBIT,
-        network.latency() * 1e6,
-        network.perMessage() * 1e6);
+        "# A prediction, not a measurement: %s on %s%n", collective, described.cluster());
+    System.out.printf(
+        "# Links of %.4g Gbit/s and %.4g us, and %.3g us at each end of a message%n",
+        network.bandwidth() / Network.GBIT, network.latency() * 1e6, network.perMessage() * 1e6);
+    System.out.printf("# A thread adds or copies %s (--reduction)%n", rate(network.reduction()));
+    if (described.cluster().mostRanksOnAMachine() > 1 && !Cluster.runsAmongAllRanks(kind)) {
+      System.out.printf(
+          "# Inside a machine, ranks all-reduce %s, which limits all algorithms alike (--inside)%n",
+          rate(network.inside()));
+    }
+    System.out.println("#");
+  }
+
+  private static String rate(double bytesASecond) {
+    return "%.4g Gbit/s = %.3g GB/s".formatted(bytesASecond / Network.GBIT, bytesASecond / 1e9);
+  }
+
+  private void printTable(List<Line> lines) {
+    printAssumptions();
     System.out.printf("# %12s", "size");
     simulators.keySet().forEach(algorithm -> System.out.printf(" %13s", algorithm));
     System.out.printf(" %9s %8s%n# %12s", "chosen", "busbw", "(B)");
@@ -147,6 +160,8 @@ public final class Forecast {
     all.put("ranks", described.cluster().ranks());
     all.put("bandwidth_gbit", described.network().bandwidth() / Network.GBIT);
     all.put("latency_us", described.network().latency() * 1e6);
+    all.put("reduction_gbit", described.network().reduction() / Network.GBIT);
+    all.put("inside_gbit", described.network().inside() / Network.GBIT);
     all.put("results", lines.stream().map(this::json).toList());
     OptionalLong crossing = crossing();
     all.put("ring_beats_tree_from", crossing.isPresent() ? crossing.getAsLong() : null);

@@ -22,7 +22,14 @@ public final class Scenario {
   private static final double MICRO = 1e-6;
 
   private static final Set<String> OWN =
-      Set.of("--hosts", "--ranks-per-host", "--bandwidth", "--latency", "--tuning-file");
+      Set.of(
+          "--hosts",
+          "--ranks-per-host",
+          "--bandwidth",
+          "--latency",
+          "--reduction",
+          "--inside",
+          "--tuning-file");
   private static final Set<String> SHARED =
       Set.of("--simulate", "--minbytes", "--maxbytes", "--stepbytes", "--stepfactor", "--json");
 
@@ -50,9 +57,21 @@ public final class Scenario {
   @Nullable BigDecimal latency;
 
   @Option(
+      names = "--reduction",
+      paramLabel = "GBIT",
+      description = "The Gbit/s that one thread adds or copies (64).")
+  @Nullable BigDecimal reduction;
+
+  @Option(
+      names = "--inside",
+      paramLabel = "GBIT",
+      description = "The Gbit/s at which a machine's ranks all-reduce among themselves (40).")
+  @Nullable BigDecimal inside;
+
+  @Option(
       names = "--tuning-file",
       paramLabel = "FILE",
-      description = "Take the defaults of these four from jccl tune's file (JCCL_TUNING_FILE).")
+      description = "Take the defaults of these six from jccl tune's file (JCCL_TUNING_FILE).")
   @Nullable Path tuningFile;
 
   public boolean isWanted() {
@@ -83,11 +102,10 @@ public final class Scenario {
         new Network(
             latency == null ? known.latency() : MICRO * figure("--latency", latency, "0"),
             known.perMessage(),
-            bandwidth == null
-                ? known.bandwidth()
-                : Network.GBIT * figure("--bandwidth", bandwidth, "0.000001"),
+            rate("--bandwidth", bandwidth, known.bandwidth()),
             known.burst(),
-            known.reduction());
+            rate("--reduction", reduction, known.reduction()),
+            rate("--inside", inside, known.inside()));
     Cluster cluster = cluster(measured.map(Tuning::cluster));
     return measured
         .filter(tuning -> tuning.cluster().equals(cluster) && tuning.network().equals(network))
@@ -107,6 +125,10 @@ public final class Scenario {
     return hosts == null && ranksPerHost == null
         ? measured.orElseThrow()
         : Cluster.even(machines, each);
+  }
+
+  private static double rate(String flag, @Nullable BigDecimal gigabits, double otherwise) {
+    return gigabits == null ? otherwise : Network.GBIT * figure(flag, gigabits, "0.000001");
   }
 
   private static double figure(String flag, BigDecimal value, String least) {
