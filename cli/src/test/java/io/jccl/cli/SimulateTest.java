@@ -23,7 +23,8 @@ class SimulateTest {
 
   @Test
   void fastLinksWaitForTheInsideOfTheMachines() throws Exception {
-    JsonObject all = predict("-b 1G -e 1G --hosts 8 --ranks-per-host 8 --bandwidth 400 --inside 16");
+    JsonObject all =
+        predict("-b 1G -e 1G --hosts 8 --ranks-per-host 8 --bandwidth 400 --inside 16");
     assertThat(first(all).get("time_us").getAsDouble())
         .isCloseTo((1 << 30) / 2e3, withinPercentage(1));
   }
@@ -69,6 +70,16 @@ class SimulateTest {
     Result result = Jccl.run("perf " + arguments);
     assertThat(result.status()).isEqualTo(2);
     assertThat(result.err()).contains(named).doesNotContain("\tat ");
+  }
+
+  @ParameterizedTest
+  @CsvSource({"JCCL_COMPRESSION, bf16", "JCCL_DETERMINISTIC, 1"})
+  void aSettingThatIsNotModelledIsRefused(String name, String value) throws Exception {
+    ProcessBuilder command = Jccl.line("perf all_reduce --simulate --hosts 4");
+    command.environment().put(name, value);
+    Result result = Jccl.run(command);
+    assertThat(result.status()).isEqualTo(2);
+    assertThat(result.err()).contains(name + " cannot apply");
   }
 
   private static JsonObject predict(String flags) throws Exception {

@@ -8,6 +8,8 @@ import io.jccl.schedule.Network;
 import io.jccl.schedule.Planner;
 import io.jccl.schedule.Simulator;
 import io.jccl.schedule.Tuning;
+import io.jccl.settings.Compression;
+import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
 import java.util.EnumMap;
 import java.util.LinkedHashMap;
@@ -39,11 +41,20 @@ public final class Forecast {
     Settings settings = Settings.of(Map.of());
     this.collective = collective;
     kind = collective.scheduled();
+    if (kind.reduces()) {
+      refuseIf(settings.get(Settings.COMPRESSION) != Compression.NONE, Settings.COMPRESSION);
+      refuseIf(settings.get(Settings.DETERMINISTIC), Settings.DETERMINISTIC);
+    }
     described = scenario.describe(settings);
     planner = new Planner(settings, described.cluster(), Optional.of(described));
     for (Algorithm algorithm : planner.candidates(kind)) {
       simulators.put(algorithm, new Simulator(algorithm, kind, described.cluster()));
     }
+  }
+
+  private static void refuseIf(boolean isOn, Setting<?> setting) {
+    Rules.refuseIf(
+        isOn, setting.name(), "--simulate has no model of it; unset it for a prediction");
   }
 
   public static void print(Options options, Scenario scenario) {
