@@ -55,6 +55,7 @@ public final class Main {
         .setOverwrittenOptionsAllowed(true)
         .setParameterExceptionHandler((mistake, _) -> explain(mistake))
         .setExecutionExceptionHandler(Main::explain);
+    Numbers.teach(jccl);
     System.exit(jccl.execute(args));
   }
 

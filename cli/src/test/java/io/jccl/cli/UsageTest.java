@@ -40,11 +40,12 @@ class UsageTest {
           pref                                  | pref
           run true                              | -n
           run -n 0 true                         | -n is 0
-          run -n two true                       | two
+          run -n two true                       | is not a whole number
           run -n 2                              | COMMAND
           run -n 2 no-such-program              | no-such-program
           env extra                             | extra
           perf allreduce                        | all_reduce
+          perf all_reduce --bandwidth 25G       | with no unit
           perf all_reduce -G 1                  | -G (--cudagraph) cannot apply
           perf broadcast -g 2 -r 2              | -r (--root) is 2
           perf all_reduce -J /dev/null/a.json   | /dev/null/a.json

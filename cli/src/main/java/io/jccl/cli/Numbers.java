@@ -1,0 +1,42 @@
+package io.jccl.cli;
+
+import java.math.BigDecimal;
+import picocli.CommandLine;
+import picocli.CommandLine.ITypeConverter;
+import picocli.CommandLine.TypeConversionException;
+
+/** Reads the numbers of all flags, and refuses a bad one in words that are not Java's. */
+final class Numbers {
+  private Numbers() {}
+
+  /** For all commands that {@code jccl} has by now. */
+  static void teach(CommandLine jccl) {
+    jccl.registerConverter(int.class, new Whole())
+        .registerConverter(Integer.class, new Whole())
+        .registerConverter(BigDecimal.class, new Decimal());
+  }
+
+  private static final class Whole implements ITypeConverter<Integer> {
+    @Override
+    public Integer convert(String text) {
+      try {
+        return Integer.valueOf(text);
+      } catch (NumberFormatException e) {
+        String fault = text.matches("[+-]?\\d+") ? "out of range" : "not a whole number";
+        throw new TypeConversionException("'" + text + "' is " + fault);
+      }
+    }
+  }
+
+  private static final class Decimal implements ITypeConverter<BigDecimal> {
+    @Override
+    public BigDecimal convert(String text) {
+      try {
+        return new BigDecimal(text);
+      } catch (NumberFormatException e) {
+        throw new TypeConversionException(
+            "'" + text + "' is not a number; expected one such as 25 or 0.5, with no unit");
+      }
+    }
+  }
+}
