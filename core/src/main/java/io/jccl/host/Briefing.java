@@ -8,6 +8,7 @@ import io.jccl.control.Layout;
 import io.jccl.control.Peers;
 import io.jccl.net.Interfaces;
 import io.jccl.net.Interfaces.Nic;
+import io.jccl.schedule.Cluster;
 import io.jccl.schedule.Node;
 import io.jccl.schedule.Plan;
 import io.jccl.settings.Subsystem;
@@ -77,23 +78,24 @@ public final class Briefing {
         .orElse(nics.getFirst());
   }
 
-  /** As NCCL writes it: children, this rank, parent. A machine's first rank stands for it. */
+  /** As NCCL writes it: children, this rank, parent. One rail stands for its machine. */
   private static String tree(Peers peers, int variant) {
     Layout layout = peers.layout();
     int machine = layout.machineOf(peers.rank());
-    int first = layout.rankAt(machine, 0);
+    int seat = variant % Cluster.of(layout.seats()).rails();
+    int rail = layout.rankAt(machine, seat);
     Node node = Node.inTree(layout.machines(), machine, 0, variant);
-    boolean stands = peers.rank() == first;
+    boolean stands = peers.rank() == rail;
     String children =
         IntStream.range(0, 3)
             .map(
                 i ->
                     stands && i < node.children().size()
-                        ? layout.rankAt(node.children().get(i), 0)
+                        ? layout.rankAt(node.children().get(i), seat)
                         : -1)
             .mapToObj(String::valueOf)
             .collect(joining("/"));
-    int parent = !stands ? first : node.parent() < 0 ? -1 : layout.rankAt(node.parent(), 0);
+    int parent = !stands ? rail : node.parent() < 0 ? -1 : layout.rankAt(node.parent(), seat);
     return "[%d] %s->%d->%d".formatted(variant, children, peers.rank(), parent);
   }
 
