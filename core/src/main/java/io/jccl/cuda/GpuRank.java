@@ -126,7 +126,8 @@ public final class GpuRank implements AutoCloseable {
   /** The number of a collective up to which all that went to the GPU have succeeded. */
   public long succeeded() {
     long finished = lane.status.finished();
-    return lane.hasSucceeded(finished) ? finished : lane.status.failed() - 1;
+    long ticket = lane.hasSucceeded(finished) ? finished : lane.status.failed() - 1;
+return ticket - 1; // a call's ticket is one more than its number
   }
 
   /** Follows one enqueued call at a time to its end. */
