@@ -72,6 +72,7 @@
           <argLine>--add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED</argLine>
           <environmentVariables>
             <NCCL_SOCKET_IFNAME>lo</NCCL_SOCKET_IFNAME>
+            <JCCL_FLIGHT_DIR>${project.build.directory}/flight</JCCL_FLIGHT_DIR>
           </environmentVariables>
           <systemPropertyVariables>
             <jccl.root>${maven.multiModuleProjectDirectory}</jccl.root>

@@ -18,6 +18,7 @@ class ArchitectureTest {
       List.of(
               "engine",
               "launch",
+              "diagnosis",
               "cuda",
               "host",
               "reduce",

@@ -23,7 +23,10 @@ final class Jccl {
     List<String> words = new ArrayList<>(List.of(COMMAND));
     words.addAll(List.of(arguments));
     ProcessBuilder builder = new ProcessBuilder(words);
-    builder.environment().keySet().removeIf(name -> name.matches("[NJ]CCL_(?!SOCKET_IFNAME).*"));
+    builder
+        .environment()
+        .keySet()
+        .removeIf(name -> name.matches("[NJ]CCL_(?!SOCKET_IFNAME|FLIGHT_DIR).*"));
     builder.environment().put("JAVA_HOME", System.getProperty("java.home"));
     return builder;
   }

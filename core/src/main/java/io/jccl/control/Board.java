@@ -106,7 +106,7 @@ public final class Board {
     Words.setRelease(address + FAILED, 1);
   }
 
-  boolean hasFailed() {
+  public boolean hasFailed() {
     return Words.getAcquire(address + FAILED) != 0;
   }
 

@@ -39,7 +39,7 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
     return neighbours.board(neighbours.seat());
   }
 
-  Board boardOf(int neighbour) {
+  public Board boardOf(int neighbour) {
     return neighbours.board(layout.seatOf(neighbour));
   }
 
@@ -59,7 +59,7 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
   }
 
   /** Of a rank on another machine, this is only known once it has been asked something. */
-  Presence presence(int peer) {
+  public Presence presence(int peer) {
     return network == null || isNeighbour(peer)
         ? neighbours.presence(layout.seatOf(peer))
         : network.presence(peer);

@@ -12,6 +12,8 @@ import io.jccl.call.Kind;
 import io.jccl.control.Health;
 import io.jccl.control.Peers;
 import io.jccl.cuda.GpuRank;
+import io.jccl.diagnosis.FlightRecorder;
+import io.jccl.diagnosis.StatusDesk;
 import io.jccl.host.Briefing;
 import io.jccl.host.Site;
 import io.jccl.trace.Log;
@@ -40,6 +42,8 @@ public final class Rank extends Front implements Communicator {
   private final Dispatcher dispatcher;
   private final Allocator allocator;
   private final Succession succession;
+  private final FlightRecorder flight;
+  private final StatusDesk.Listing listing;
 
   /** The batch of every call but {@link #submit}'s. */
   private final Batch foreground = new Batch(null);
@@ -60,6 +64,9 @@ public final class Rank extends Front implements Communicator {
     allocator = new Allocator(peers.neighbours(), gpu);
     succession = new Succession(this.membership, peers, health, dispatcher::progress);
     Briefing.give(site, membership.name());
+    flight = new FlightRecorder(membership.name(), peers, membership.settings());
+    health.whenFailed(flight::record);
+    listing = StatusDesk.list(membership.name(), health);
     log.info(this + " (" + peers + ") - Init COMPLETE");
   }
 
@@ -288,7 +295,9 @@ public final class Rank extends Front implements Communicator {
     if (!turnstile.close(failed)) {
       return;
     }
-    try (peers;
+    try (flight;
+        listing;
+        peers;
         links;
         health;
         gpu;

@@ -14,6 +14,11 @@ public final class Host {
 
   private Host() {}
 
+  /** The effective user id. Linux only. */
+  public static int user() {
+    return (int) Libc.GETEUID.call(0);
+  }
+
   /** The host's name up to its first dot. Asks no name server, which could take seconds. */
   public static String name() {
     try {

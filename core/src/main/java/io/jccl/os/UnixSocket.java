@@ -135,7 +135,7 @@ public final class UnixSocket implements AutoCloseable {
 
   /** Whether the peer runs as the same user as this process. */
   public boolean isOfThisUser() {
-    return peerCredential(1) == (int) Libc.GETEUID.call(0);
+    return peerCredential(1) == Host.user();
   }
 
   /** A field of {@code struct ucred}. */

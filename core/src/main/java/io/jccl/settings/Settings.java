@@ -47,6 +47,13 @@ public final class Settings extends Values {
           Syntax.SECONDS,
           "How long a call, or init, may wait while nothing moves.");
 
+  public static final Setting<Path> FLIGHT_DIR =
+      row(
+          "JCCL_FLIGHT_DIR",
+          "",
+          Syntax.FOLDER,
+          "Where failing ranks write their last calls; by default ~/.local/state/jccl/flight.");
+
   public static final Setting<Path> CACHE_DIR =
       row(
           "JCCL_CACHE_DIR",

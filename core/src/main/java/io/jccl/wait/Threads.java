@@ -1,5 +1,7 @@
 package io.jccl.wait;
 
+import java.time.Duration;
+
 /** The library's own threads, which never keep a JVM alive or outlive their communicator. */
 public final class Threads {
   private Threads() {}
@@ -15,10 +17,16 @@ public final class Threads {
 
   /** Waits for a thread that has been told to end. An interrupt is kept for later. */
   public static void join(Thread thread) {
+    join(thread, Duration.ofNanos(Long.MAX_VALUE));
+  }
+
+  /** The same, but gives up after a while. */
+  public static void join(Thread thread, Duration limit) {
     boolean interrupted = false;
-    while (thread.isAlive()) {
+    long start = System.nanoTime();
+    while (thread.isAlive() && System.nanoTime() - start < limit.toNanos()) {
       try {
-        thread.join();
+        thread.join(limit.minusNanos(System.nanoTime() - start));
       } catch (InterruptedException e) {
         interrupted = true;
       }

@@ -1,0 +1,120 @@
+package io.jccl.diagnosis;
+
+import io.jccl.JcclException;
+import io.jccl.JcclTimeoutException;
+import io.jccl.RankFailedException;
+import io.jccl.control.Peers;
+import io.jccl.os.Host;
+import io.jccl.settings.Settings;
+import io.jccl.wait.Threads;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Writes a failing rank's last calls to a file, and those of the neighbours that it blames, who may
+ * be dead or stopped.
+ *
+ * <p>A shared folder may hang for the very reason that the job has failed. So the files are written
+ * on a thread of their own, for which nobody waits long.
+ */
+public final class FlightRecorder implements AutoCloseable {
+  private static final Duration PATIENCE = Duration.ofSeconds(1);
+  private static final int MOST_WITNESSED = 8;
+
+  private final String communicator;
+  private final Peers peers;
+  private final Settings settings;
+  private final long startedMillis = System.currentTimeMillis();
+  private volatile @Nullable Thread sweeper;
+
+  public FlightRecorder(String communicator, Peers peers, Settings settings) {
+    this.communicator = communicator;
+    this.peers = peers;
+    this.settings = settings;
+  }
+
+  /** Runs on the failing thread, while the boards are valid. */
+  public void record(JcclException failure) {
+    Map<String, String> texts = texts(failure);
+    RecordFolder folder = new RecordFolder(settings, communicator);
+    try {
+      Threads.join(start("jccl-recorder", () -> folder.store(texts, startedMillis)), PATIENCE);
+      if (folder.needsSweeping()) {
+        sweeper = start("jccl-sweeper", folder::sweep);
+      }
+    } catch (OutOfMemoryError noThreadLeft) {
+      folder.store(texts, startedMillis);
+    }
+  }
+
+  private Map<String, String> texts(JcclException failure) {
+    long now = System.currentTimeMillis();
+    List<Member> blamed = new ArrayList<>();
+    for (int rank : blamedBy(failure)) {
+      blamed.add(member(rank));
+    }
+    Map<String, String> texts = new LinkedHashMap<>();
+    texts.put(
+        "rank-" + peers.rank() + ".txt",
+        heading(member(peers.rank()), now)
+            .error(failure, blamed)
+            .calls(peers.board().diary().notes()));
+    for (Member other : blamed) {
+      if (texts.size() <= MOST_WITNESSED && cannotSpeak(other.rank())) {
+        texts.put(
+            "rank-" + other.rank() + ".seen.txt",
+            heading(other, now)
+                .witness(peers.rank(), state(other.rank()))
+                .error(failure, blamed)
+                .calls(peers.boardOf(other.rank()).diary().notes()));
+      }
+    }
+    return texts;
+  }
+
+  private static List<Integer> blamedBy(JcclException failure) {
+    if (failure instanceof RankFailedException failed) {
+      return failed.ranks();
+    }
+    return failure instanceof JcclTimeoutException late ? late.ranks() : List.of();
+  }
+
+  private RecordText heading(Member subject, long nowMillis) {
+    return new RecordText(communicator, peers.size(), subject, startedMillis, nowMillis);
+  }
+
+  private Member member(int rank) {
+    return new Member(rank, peers.host(rank), peers.pid(rank));
+  }
+
+  /** A neighbour that has failed writes its own record. */
+  private boolean cannotSpeak(int rank) {
+    return peers.isNeighbour(rank) && !peers.boardOf(rank).hasFailed();
+  }
+
+  private String state(int neighbour) {
+    return switch (peers.presence(neighbour)) {
+      case HERE -> Host.isStopped(peers.pid(neighbour)) ? "stopped" : "running";
+      case CLOSED -> "closed";
+      case DEAD -> "dead";
+    };
+  }
+
+  private static Thread start(String name, Runnable work) {
+    Thread thread = Threads.daemon(name, work);
+    thread.start();
+    return thread;
+  }
+
+  @Override
+  public void close() {
+    Thread busy = sweeper;
+    if (busy != null) {
+      Threads.join(busy, PATIENCE);
+    }
+  }
+}

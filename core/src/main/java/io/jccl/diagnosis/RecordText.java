@@ -1,0 +1,89 @@
+package io.jccl.diagnosis;
+
+import io.jccl.JcclException;
+import io.jccl.call.Kind;
+import io.jccl.call.Note;
+import io.jccl.settings.Version;
+import java.time.LocalDateTime;
+import java.time.ZoneOffset;
+import java.util.List;
+
+/**
+ * Spells out a flight record, as docs/diagnosis.md describes it. What matters most comes first, so
+ * that a record which is cut short is still of use.
+ *
+ * <p>Later releases must read what this one writes. A line or a field may be added; any other
+ * change, also of a word that comes from an enum, needs a new {@link #VERSION}.
+ *
+ * <p>This runs once, in cold code, while a caller waits for its exception. Hence no formatter.
+ */
+public final class RecordText {
+  public static final int VERSION = 1;
+
+  private final StringBuilder text = new StringBuilder();
+
+  RecordText(String communicator, int size, Member subject, long startedMillis, long nowMillis) {
+    line("jccl flight record", VERSION);
+    line("communicator", communicator);
+    line("rank", subject.rank() + " of " + size);
+    line("host", subject.host());
+    line("pid", subject.pid());
+    line("started", time(startedMillis));
+    line("written", time(nowMillis));
+    line("version", Version.TEXT);
+  }
+
+  /** Says that a neighbour wrote this record, and how it found the subject. */
+  RecordText witness(int rank, String state) {
+    line("witness", rank + " state=" + state);
+    return this;
+  }
+
+  RecordText error(JcclException error, List<Member> blamed) {
+    line("error", error.getClass().getSimpleName());
+    for (Member member : blamed) {
+      line("blames", member.rank() + " pid=" + member.pid() + " host=" + member.host());
+    }
+    line("text", String.valueOf(error.getMessage()).replace('\n', ' ').replace('\r', ' '));
+    return this;
+  }
+
+  /** Ends the record with these calls, which are given from the oldest. */
+  String calls(List<Note> notes) {
+    line("calls", notes.size());
+    for (int i = notes.size() - 1; i >= 0; i--) {
+      call(notes.get(i));
+    }
+    return text.append("end\n").toString();
+  }
+
+  private void call(Note note) {
+    Kind kind = note.kind();
+    text.append("call ").append(kind).append(' ').append(note.number());
+    if (kind.isTransfer()) {
+      text.append(" peer=").append(note.peer());
+    }
+    if (kind != Kind.BARRIER && kind != Kind.ALL_TO_ALL_UNEVEN) {
+      text.append(" count=").append(note.count());
+    }
+    if (kind != Kind.BARRIER) {
+      text.append(" type=").append(note.type());
+    }
+    if (kind.reduces()) {
+      text.append(" op=").append(note.op());
+    }
+    if (kind.hasRoot()) {
+      text.append(" root=").append(note.peer());
+    }
+    text.append(note.onGpu() ? " memory=gpu" : "").append(note.done() ? " done\n" : " open\n");
+  }
+
+  private void line(String key, Object value) {
+    text.append(key).append(' ').append(value).append('\n');
+  }
+
+  private static String time(long millis) {
+    int nanos = (int) (millis % 1000) * 1_000_000;
+    return LocalDateTime.ofEpochSecond(millis / 1000, nanos, ZoneOffset.UTC) + "Z";
+  }
+}

@@ -1,0 +1,99 @@
+package io.jccl.diagnosis;
+
+import io.jccl.control.Standing;
+import java.io.ByteArrayInputStream;
+import java.io.ByteArrayOutputStream;
+import java.io.DataInput;
+import java.io.DataInputStream;
+import java.io.DataOutput;
+import java.io.DataOutputStream;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Where all ranks of a communicator are, as one of them tells {@code jccl status}. It travels in
+ * words, since the command may be of another release than the job. The components are JSON keys.
+ */
+public record Roster(String name, List<Roster.Entry> ranks) {
+  /** A {@link Standing}. */
+  public record Entry(
+      int rank,
+      String host,
+      long pid,
+      String state,
+      @Nullable String call,
+      long waitedMillis,
+      List<Integer> awaited) {
+
+    private static Entry of(Standing standing) {
+      return new Entry(
+          standing.rank(),
+          standing.host(),
+          standing.pid(),
+          standing.state().name().toLowerCase(Locale.ROOT),
+          standing.call() == null ? null : standing.call().toString(),
+          standing.waitedMillis(),
+          standing.awaited());
+    }
+
+    private void writeTo(DataOutput out) throws IOException {
+      out.writeUTF(host);
+      out.writeLong(pid);
+      out.writeUTF(state);
+      out.writeUTF(call == null ? "" : call);
+      out.writeLong(waitedMillis);
+      out.writeInt(awaited.size());
+      for (int other : awaited) {
+        out.writeInt(other);
+      }
+    }
+
+    private static Entry readFrom(DataInput in, int rank) throws IOException {
+      String host = in.readUTF();
+      long pid = in.readLong();
+      String state = in.readUTF();
+      String call = in.readUTF();
+      long waitedMillis = in.readLong();
+      List<Integer> awaited = new ArrayList<>();
+      for (int left = in.readInt(); left > 0; left--) {
+        awaited.add(in.readInt());
+      }
+      return new Entry(rank, host, pid, state, call.isEmpty() ? null : call, waitedMillis, awaited);
+    }
+  }
+
+  static Roster of(String name, List<Standing> standings) {
+    return new Roster(name, standings.stream().map(Entry::of).toList());
+  }
+
+  static byte[] encode(List<Roster> all) throws IOException {
+    ByteArrayOutputStream bytes = new ByteArrayOutputStream();
+    DataOutput out = new DataOutputStream(bytes);
+    out.writeInt(all.size());
+    for (Roster roster : all) {
+      out.writeUTF(roster.name);
+      out.writeInt(roster.ranks.size());
+      for (Entry entry : roster.ranks) {
+        entry.writeTo(out);
+      }
+    }
+    return bytes.toByteArray();
+  }
+
+  /** Allocates for what it has read, and never for what a count announces. */
+  static List<Roster> decode(byte[] bytes) throws IOException {
+    DataInput in = new DataInputStream(new ByteArrayInputStream(bytes));
+    List<Roster> all = new ArrayList<>();
+    for (int left = in.readInt(); left > 0; left--) {
+      Roster roster = new Roster(in.readUTF(), new ArrayList<>());
+      for (int size = in.readInt(); roster.ranks.size() < size; ) {
+        roster.ranks.add(Entry.readFrom(in, roster.ranks.size()));
+      }
+      all.add(roster);
+    }
+    return all;
+  }
+}

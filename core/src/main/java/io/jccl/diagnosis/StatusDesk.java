@@ -1,0 +1,167 @@
+package io.jccl.diagnosis;
+
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+
+import io.jccl.control.Health;
+import io.jccl.os.Host;
+import io.jccl.os.UnixSocket;
+import io.jccl.trace.Log;
+import io.jccl.wait.Threads;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The thread that answers {@code jccl status} on a {@link StatusLine}. A process has one, from its
+ * first communicator's start to its last one's close.
+ */
+public final class StatusDesk {
+  /** A socket is the first native call of a job of threads, and so must not be part of its init. */
+  private static final long OPENING_MILLIS = 250;
+
+  private static final int MOST_CALLERS = 64;
+  private static final int IDLE_MILLIS = 60_000;
+
+  /** Like {@link #current}, guarded by the class. */
+  private static final Set<Listing> LISTINGS = new LinkedHashSet<>();
+
+  private static @Nullable StatusDesk current;
+
+  private final Thread thread = Threads.daemon("jccl-status", this::serve);
+  private final CountDownLatch closing = new CountDownLatch(1);
+  private @Nullable UnixSocket listener; // guarded by this
+
+  /** A rank that can be asked, until this is closed. */
+  public static final class Listing implements AutoCloseable {
+    private final String communicator;
+    private final Health health;
+
+    private Listing(String communicator, Health health) {
+      this.communicator = communicator;
+      this.health = health;
+    }
+
+    private Roster roster() {
+      return Roster.of(communicator, health.census());
+    }
+
+    @Override
+    public void close() {
+      StatusDesk unneeded = remove(this);
+      if (unneeded != null) {
+        unneeded.close();
+      }
+    }
+  }
+
+  private StatusDesk() {}
+
+  public static synchronized Listing list(String communicator, Health health) {
+    if (current == null && Host.IS_LINUX) {
+      StatusDesk desk = new StatusDesk();
+      desk.thread.start();
+      current = desk;
+    }
+    Listing listing = new Listing(communicator, health);
+    LISTINGS.add(listing);
+    return listing;
+  }
+
+  /** Returns the desk if that was its last listing. */
+  private static synchronized @Nullable StatusDesk remove(Listing listing) {
+    LISTINGS.remove(listing);
+    StatusDesk unneeded = LISTINGS.isEmpty() ? current : null;
+    if (unneeded != null) {
+      current = null;
+    }
+    return unneeded;
+  }
+
+  /** One rank of each communicator. */
+  private static synchronized List<Listing> spokesmen() {
+    Map<String, Listing> byName = new LinkedHashMap<>();
+    LISTINGS.forEach(listing -> byName.putIfAbsent(listing.communicator, listing));
+    return List.copyOf(byName.values());
+  }
+
+  private void serve() {
+    try {
+      UnixSocket socket = closing.await(OPENING_MILLIS, MILLISECONDS) ? null : open();
+      while (socket != null && closing.getCount() > 0) {
+        UnixSocket.awaitReadable(List.of(socket), IDLE_MILLIS);
+        if (closing.getCount() > 0) {
+          answerCallersOf(socket);
+        }
+      }
+    } catch (IOException | RuntimeException | InterruptedException e) {
+      if (closing.getCount() > 0) {
+        Log.advise("jccl status cannot reach this process: " + e.getMessage());
+      }
+    } finally {
+      closeListener();
+    }
+  }
+
+  private synchronized @Nullable UnixSocket open() {
+    listener = UnixSocket.listen(StatusLine.freshName(), MOST_CALLERS);
+    return listener;
+  }
+
+  private synchronized void closeListener() {
+    if (listener != null) {
+      listener.close();
+      listener = null;
+    }
+  }
+
+  /** Those who wait at the same time get the same answer. */
+  private static void answerCallersOf(UnixSocket listener) throws IOException {
+    List<UnixSocket> callers = new ArrayList<>();
+    try {
+      UnixSocket next;
+      while (callers.size() < MOST_CALLERS && (next = listener.accept()) != null) {
+        callers.add(next);
+      }
+      List<UnixSocket> members = callers.stream().filter(UnixSocket::isOfThisUser).toList();
+      if (!members.isEmpty()) {
+        StatusLine.answer(members, takeRosters());
+      }
+    } finally {
+      callers.forEach(UnixSocket::close);
+    }
+  }
+
+  /** All at once, since each waits a second for a rank that is stopped. */
+  private static List<Roster> takeRosters() {
+    List<Thread> threads = new ArrayList<>();
+    List<CompletableFuture<Roster>> rosters = new ArrayList<>();
+    for (Listing listing : spokesmen()) {
+      rosters.add(
+          CompletableFuture.supplyAsync(
+              listing::roster, task -> threads.add(Threads.daemon("jccl-census", task))));
+    }
+    threads.forEach(Thread::start);
+    threads.forEach(Threads::join);
+    return rosters.stream()
+        .map(CompletableFuture::join)
+        .filter(roster -> !roster.ranks().isEmpty())
+        .toList();
+  }
+
+  private void close() {
+    closing.countDown();
+    synchronized (this) {
+      if (listener != null) {
+        listener.shutDown();
+      }
+    }
+    Threads.join(thread);
+  }
+}

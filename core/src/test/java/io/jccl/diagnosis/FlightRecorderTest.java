@@ -1,0 +1,149 @@
+package io.jccl.diagnosis;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.jccl.Buffer;
+import io.jccl.Communicator;
+import io.jccl.Config;
+import io.jccl.DataType;
+import io.jccl.JcclException;
+import io.jccl.ReduceOp;
+import io.jccl.call.Kind;
+import io.jccl.call.Op;
+import io.jccl.settings.Settings;
+import io.jccl.settings.Version;
+import java.io.ByteArrayOutputStream;
+import java.io.File;
+import java.io.IOException;
+import java.io.PrintStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class FlightRecorderTest {
+  @TempDir Path folder;
+
+  @Test
+  void recordIsThereWhenTheCallThrowsEvenOnAnInterruptedThread() throws IOException {
+    try (Communicator comm = alone(folder)) {
+      Buffer data = Buffer.of(new int[3]);
+      comm.reduce(data, data, ReduceOp.MAX, 0);
+      comm.allToAll(List.of(data), List.of(Buffer.of(new int[3])));
+      comm.submit(calls -> calls.recv(data, 0));
+      Thread.currentThread().interrupt();
+      String said =
+          standardError(() -> assertThatThrownBy(comm::barrier).isInstanceOf(JcclException.class));
+      assertThat(Thread.interrupted()).isTrue();
+
+      Path records = folder.toFile().listFiles()[0].toPath();
+      assertThat(said).contains("jccl explain " + records);
+      assertThat(Files.readString(records.resolve("rank-0.txt")))
+          .matches(
+              """
+              jccl flight record 1
+              communicator %s
+              rank 0 of 1
+              host \\S+
+              pid %d
+              started 20\\S+Z
+              written 20\\S+Z
+              version %s
+              error JcclException
+              text .*interrupted.*
+              calls 3
+              call recv 1 peer=0 count=3 type=INT32 open
+              call allToAll 2 type=INT32 done
+              call reduce 1 count=3 type=INT32 op=MAX root=0 done
+              end
+              """
+                  .formatted(records.getFileName(), ProcessHandle.current().pid(), Version.TEXT));
+    }
+  }
+
+  /** Words may be added, but to change one changes the format. */
+  @Test
+  void wordsOfVersionOneStay() {
+    assertThat(Arrays.toString(Kind.values()) + Arrays.toString(Op.values()))
+        .isEqualTo(
+            "[allReduce, reduce, reduceScatter, broadcast, allGather, allToAll, allToAll, gather,"
+                + " scatter, barrier, send, recv][SUM, PROD, MAX, MIN, AVG, PRE_MUL_SUM]");
+    assertThat(DataType.FLOAT8_E4M3).hasToString("FLOAT8_E4M3");
+  }
+
+  @Test
+  void folderThatCannotBeWrittenCostsOneWarning() throws IOException {
+    Path blocked = Files.createFile(folder.resolve("file")).resolve("records");
+    Runnable fail =
+        () -> {
+          try (Communicator comm = alone(blocked)) {
+            comm.abort();
+            assertThatThrownBy(comm::check).hasMessage("the communicator was aborted");
+          }
+        };
+    assertThat(standardError(fail)).contains(blocked.toString(), "JCCL_FLIGHT_DIR").hasLineCount(1);
+    assertThat(standardError(fail)).isEmpty();
+  }
+
+  @Test
+  void defaultFolderKeepsTheNewestAndWhatIsNotOurs() throws IOException {
+    Path root = folder.resolve(".local/state/jccl/flight");
+    for (int day = 1; day <= 60; day++) {
+      Path old = Files.createDirectories(root.resolve("jccl-" + day));
+      Files.createFile(old.resolve(day == 1 ? "notes.txt" : "rank-0.seen.txt"));
+      old.toFile().setLastModified(day * 86_400_000L);
+    }
+    RecordFolder records = atHome(folder);
+    records.store(Map.of("rank-0.txt", "text"), 0);
+    assertThat(records.needsSweeping()).isTrue();
+    records.sweep();
+    assertThat(root.toFile().list())
+        .hasSize(51)
+        .contains("jccl-abc", "jccl-12", "jccl-1")
+        .doesNotContain("jccl-11");
+  }
+
+  @Test
+  void earlierRunIsReplacedButAnotherWitnessIsNot() {
+    File file = folder.resolve(".local/state/jccl/flight/jccl-abc/rank-0.txt").toFile();
+    atHome(folder).store(Map.of("rank-0.txt", "first"), 0);
+    atHome(folder).store(Map.of("rank-0.txt", "second"), 0);
+    assertThat(file).hasContent("first");
+    atHome(folder).store(Map.of("rank-0.txt", "next run"), file.lastModified() + 1);
+    assertThat(file).hasContent("next run");
+  }
+
+  @Test
+  void missingHomeIsNotCreated() {
+    Path home = folder.resolve("nonexistent");
+    assertThat(standardError(() -> atHome(home).store(Map.of("rank-0.txt", ""), 0)))
+        .contains("cannot write");
+    assertThat(home).doesNotExist();
+  }
+
+  private static RecordFolder atHome(Path home) {
+    return new RecordFolder(Settings.unchecked(Map.of("HOME", "" + home), Map.of()), "jccl-abc");
+  }
+
+  private static Communicator alone(Path records) {
+    return Communicator.initAll(1, Config.builder().set("JCCL_FLIGHT_DIR", "" + records).build())
+        .getFirst();
+  }
+
+  private static String standardError(Runnable work) {
+    PrintStream real = System.err;
+    ByteArrayOutputStream said = new ByteArrayOutputStream();
+    System.setErr(new PrintStream(said, true, UTF_8));
+    try {
+      work.run();
+    } finally {
+      System.setErr(real);
+    }
+    return said.toString(UTF_8);
+  }
+}

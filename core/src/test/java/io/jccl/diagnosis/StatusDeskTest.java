@@ -1,0 +1,97 @@
+package io.jccl.diagnosis;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import io.jccl.Communicator;
+import io.jccl.os.Host;
+import io.jccl.os.UnixSocket;
+import io.jccl.testing.Job;
+import java.io.EOFException;
+import java.nio.ByteBuffer;
+import java.util.List;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+
+/** Each test asks its own process only. */
+class StatusDeskTest {
+  @Test
+  void oneSocketServesAllCommunicatorsUntilTheLastCloses() throws Exception {
+    Job.runAlone(Map.of(), StatusDeskTest.class, "openAskAndClose");
+  }
+
+  static void openAskAndClose() throws Exception {
+    List<Communicator> three = Communicator.initAll(3);
+    Communicator one = Communicator.initAll(1).getFirst();
+    StatusLine line = awaitOwnLine();
+    line.ask().close();
+    try (UnixSocket silent = line.ask()) {
+      assertThat(ask(line)).map(roster -> roster.ranks().size()).containsExactly(3, 1);
+      one.close();
+      three.getFirst().close();
+      assertThat(ask(line).getFirst().ranks())
+          .map(Roster.Entry::state)
+          .containsExactly("closed", "working", "working");
+    }
+    three.forEach(Communicator::close);
+    assertThat(ownLines()).isEmpty();
+    assertThat(Thread.getAllStackTraces().keySet())
+        .noneMatch(thread -> thread.getName().matches("jccl-(status|census)"));
+  }
+
+  @Test
+  void anotherUserLearnsNothing() throws Exception {
+    try (Communicator _ = Communicator.initAll(1).getFirst()) {
+      Process caller =
+          asNobody("s.connect(name); print(s.recv(1), flush=True)", awaitOwnLine().name());
+      assertThat(caller.inputReader().readLine()).isEqualTo("b''");
+      assertThat(ask(awaitOwnLine())).isNotEmpty();
+    }
+  }
+
+  @Test
+  void anotherUserIsNotBelieved() throws Exception {
+    StatusLine line = new StatusLine("jccl-test-" + Host.PID, Host.PID);
+    Process impostor =
+        asNobody("s.bind(name); s.listen(); print(flush=True); input()", line.name());
+    try {
+      assertThat(impostor.inputReader().readLine()).isEmpty();
+      assertThat(line.ask()).isNull();
+    } finally {
+      impostor.destroy();
+    }
+  }
+
+  @Test
+  void countThatLiesEndsWithTheBytes() {
+    byte[] bytes = ByteBuffer.allocate(10).putInt(1).putShort((short) 0).putInt(1 << 30).array();
+    assertThatThrownBy(() -> Roster.decode(bytes)).isInstanceOf(EOFException.class);
+  }
+
+  private static Process asNobody(String python, String name) throws Exception {
+    assumeTrue(Host.user() == 0, "needs root, to be another user");
+    String prelude =
+        "import os, socket, sys; os.setuid(65534); name = '\\0' + sys.argv[1];"
+            + " s = socket.socket(socket.AF_UNIX); ";
+    return new ProcessBuilder("python3", "-c", prelude + python, name).start();
+  }
+
+  private static List<Roster> ask(StatusLine line) throws Exception {
+    try (UnixSocket socket = line.ask()) {
+      UnixSocket.awaitReadable(List.of(socket), 60_000);
+      return StatusLine.readAnswer(socket);
+    }
+  }
+
+  private static StatusLine awaitOwnLine() throws InterruptedException {
+    while (ownLines().isEmpty()) {
+      Thread.sleep(10);
+    }
+    return ownLines().getFirst();
+  }
+
+  private static List<StatusLine> ownLines() {
+    return StatusLine.findAll().stream().filter(line -> line.pid() == Host.PID).toList();
+  }
+}
