@@ -47,6 +47,8 @@ public final class Main {
     if (args.length == 0 || !args[0].equals("run")) {
       jccl.addSubcommand(new PerfCommand())
           .addSubcommand(new TuneCommand())
+          .addSubcommand(new StatusCommand())
+          .addSubcommand(new ExplainCommand())
           .addSubcommand(new ClasspathCommand())
           .addSubcommand(new EnvCommand());
     }

@@ -17,7 +17,16 @@ class UsageTest {
 
   @ParameterizedTest
   @ValueSource(
-      strings = {"--help", "perf -h", "tune -h", "run --help", "classpath --help", "env --help"})
+      strings = {
+        "--help",
+        "perf -h",
+        "tune -h",
+        "run --help",
+        "classpath --help",
+        "env --help",
+        "explain -h",
+        "status -h"
+      })
   void everyHelpHasExamples(String arguments) throws Exception {
     Result result = Jccl.run(arguments);
     assertThat(result.status()).isZero();
@@ -44,6 +53,7 @@ class UsageTest {
           run -n 2                              | COMMAND
           run -n 2 no-such-program              | no-such-program
           env extra                             | extra
+          explain no-such-file                  | cannot read no-such-file
           perf allreduce                        | all_reduce
           perf all_reduce --bandwidth 25G       | with no unit
           perf all_reduce -G 1                  | -G (--cudagraph) cannot apply

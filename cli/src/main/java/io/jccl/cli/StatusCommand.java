@@ -1,0 +1,51 @@
+package io.jccl.cli;
+
+import io.jccl.cli.json.Json;
+import io.jccl.cli.status.Inquiry;
+import io.jccl.cli.status.Overview;
+import java.util.List;
+import java.util.concurrent.Callable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.ExitCode;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Parameters;
+
+/** {@code jccl status}. */
+@Command(
+    name = "status",
+    description = {
+      "Ask live jobs where each rank is, and who waits for whom.",
+      "Run it as the job's user, on a machine that has one of its ranks."
+    },
+    footerHeading = "%nExamples:%n",
+    footer = {"  jccl status", "  jccl status --json 41872"})
+final class StatusCommand implements Callable<Integer> {
+  @Parameters(
+      paramLabel = "PID",
+      description = "Ask only these processes and those that they started: a rank, or a launcher.")
+  List<Long> pids = List.of();
+
+  @Option(names = "--json", description = "Print JSON.")
+  boolean json;
+
+  @Override
+  public Integer call() {
+    Overview overview = Inquiry.ask(pids);
+    if (json) {
+      System.out.println(Json.text(overview));
+    } else {
+      overview.print();
+    }
+    if (!overview.communicators().isEmpty()) {
+      return ExitCode.OK;
+    }
+    if (overview.unanswered().isEmpty()) {
+      String whose = pids.isEmpty() ? "on this machine" : "among " + pids + " and their children";
+      System.err.println(
+          "jccl status: no process of this user "
+              + whose
+              + " has a communicator that is past init");
+    }
+    return ExitCode.SOFTWARE;
+  }
+}

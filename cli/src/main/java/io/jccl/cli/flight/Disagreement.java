@@ -1,0 +1,71 @@
+package io.jccl.cli.flight;
+
+import static java.util.Comparator.comparing;
+import static java.util.stream.Collectors.joining;
+
+import io.jccl.cli.text.Ranks;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.SortedMap;
+import java.util.TreeMap;
+
+/** Looks for calls that belong together and differ. */
+final class Disagreement {
+  private static final int MOST_SIDES = 6;
+
+  private Disagreement() {}
+
+  /** The first such calls, in words. */
+  static Optional<String> in(Flight flight) {
+    return amongCollectives(flight).or(() -> amongTransfers(flight));
+  }
+
+  private static Optional<String> amongCollectives(Flight flight) {
+    SortedMap<Long, Map<String, List<Integer>>> callers = new TreeMap<>();
+    for (FlightRecord record : flight.records()) {
+      for (Call call : record.calls()) {
+        if (call.isCollective()) {
+          callers
+              .computeIfAbsent(call.number(), _ -> new LinkedHashMap<>())
+              .computeIfAbsent(call.signature(), _ -> new ArrayList<>())
+              .add(record.rank());
+        }
+      }
+    }
+    return callers.entrySet().stream()
+        .filter(number -> number.getValue().size() > 1)
+        .findFirst()
+        .map(number -> "collective #" + number.getKey() + " differs: " + sides(number.getValue()));
+  }
+
+  /** The fewest ranks first, since they are the likeliest to be wrong. */
+  private static String sides(Map<String, List<Integer>> callers) {
+    return callers.entrySet().stream()
+        .sorted(comparing(side -> side.getValue().size()))
+        .limit(MOST_SIDES)
+        .map(side -> Ranks.name(side.getValue()) + " made " + side.getKey())
+        .collect(joining("; ", "", callers.size() > MOST_SIDES ? "; and so on." : "."));
+  }
+
+  /** It is the receiver that notices, so its call is still open. */
+  private static Optional<String> amongTransfers(Flight flight) {
+    for (FlightRecord record : flight.records()) {
+      for (Call call : record.openCalls()) {
+        Optional<Call> other =
+            flight
+                .recordOf(call.peer())
+                .flatMap(peer -> peer.partIn(call, record.rank()))
+                .filter(part -> !part.arguments().equals(call.arguments()));
+        if (other.isPresent()) {
+          return Optional.of(
+              "the two ends of a transfer differ: rank %d made %s; rank %d made %s."
+                  .formatted(record.rank(), call, call.peer(), other.get()));
+        }
+      }
+    }
+    return Optional.empty();
+  }
+}

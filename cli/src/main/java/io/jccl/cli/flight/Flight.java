@@ -1,0 +1,149 @@
+package io.jccl.cli.flight;
+
+import static java.util.Comparator.comparing;
+
+import io.jccl.cli.explain.Run;
+import io.jccl.cli.flight.FlightRecord.Heading;
+import io.jccl.cli.text.Ranks;
+import java.time.Duration;
+import java.time.Instant;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.SortedMap;
+import java.util.TreeMap;
+import java.util.stream.IntStream;
+
+/** The records of one communicator, with at most one for each rank. */
+final class Flight {
+  private static final Duration CLOCK_SKEW = Duration.ofSeconds(10);
+
+  /** A neighbour saw a late rank as it was at the failure. The rank itself wrote once it came. */
+  private static final Comparator<FlightRecord> WORTH =
+      comparing(FlightRecord::isWhole)
+          .thenComparing(record -> record.isWhole() && record.seenAs() != null)
+          .thenComparing(record -> record.calls().size());
+
+  private final Heading first;
+  private final SortedMap<Integer, FlightRecord> records = new TreeMap<>();
+  private final List<Failure> failures = new ArrayList<>();
+  private Instant failed;
+
+  private Flight(Heading first) {
+    this.first = first;
+    failed = first.written();
+  }
+
+  /** Sorts records into their communicators, the one that failed first coming first. */
+  static List<Flight> merge(List<FlightRecord> records) {
+    List<Flight> flights = new ArrayList<>();
+    Map<String, Flight> latest = new HashMap<>();
+    for (FlightRecord record :
+        records.stream().sorted(comparing(each -> each.heading().started())).toList()) {
+      Heading heading = record.heading();
+      Flight flight = latest.get(heading.communicator());
+      if (flight == null || !flight.admits(heading)) {
+        flight = new Flight(heading);
+        flights.add(flight);
+        latest.put(heading.communicator(), flight);
+      }
+      flight.add(record);
+    }
+    flights.sort(comparing(Flight::failed));
+    return flights;
+  }
+
+  /** A job that is run again with the same secret and name has the same communicators' names. */
+  private boolean admits(Heading heading) {
+    FlightRecord twin = records.get(heading.rank());
+    return heading.size() == size()
+        && Duration.between(failed, heading.started()).compareTo(CLOCK_SKEW) < 0
+        && (twin == null || twin.heading().origin().equals(heading.origin()));
+  }
+
+  private void add(FlightRecord record) {
+    records.merge(record.rank(), record, (a, b) -> WORTH.compare(a, b) < 0 ? b : a);
+    if (record.failure() != null) {
+      failures.add(record.failure());
+    }
+    if (record.heading().written().isBefore(failed)) {
+      failed = record.heading().written();
+    }
+  }
+
+  String name() {
+    return first.communicator();
+  }
+
+  int size() {
+    return first.size();
+  }
+
+  Instant failed() {
+    return failed;
+  }
+
+  /** By rank. */
+  Collection<FlightRecord> records() {
+    return records.values();
+  }
+
+  Optional<FlightRecord> recordOf(int rank) {
+    return Optional.ofNullable(records.get(rank));
+  }
+
+  List<Integer> ranksWithoutRecord() {
+    return IntStream.range(0, size()).filter(rank -> !records.containsKey(rank)).boxed().toList();
+  }
+
+  /** The earliest first, as far as the machines' clocks agree. */
+  List<Failure> failures() {
+    return failures.stream().sorted(comparing(Failure::time)).toList();
+  }
+
+  /** The earliest failure, or the one that it only passed on. */
+  Optional<Failure> firstFailure() {
+    List<Failure> all = failures();
+    Optional<Failure> earliest = all.stream().findFirst();
+    return earliest
+        .filter(Failure::isSecondHand)
+        .flatMap(
+            report ->
+                all.stream()
+                    .filter(source -> source.isOwn() && report.blamed().containsKey(source.rank()))
+                    .findFirst())
+        .or(() -> earliest);
+  }
+
+  /** A rank's process, by its record or by one that blames it. */
+  Optional<Origin> originOf(int rank) {
+    return recordOf(rank)
+        .map(record -> record.heading().origin())
+        .or(
+            () ->
+                failures.stream()
+                    .flatMap(failure -> Optional.ofNullable(failure.blamed().get(rank)).stream())
+                    .findFirst());
+  }
+
+  /** The records of one process's ranks. */
+  List<FlightRecord> recordsFrom(Origin origin) {
+    return records().stream().filter(record -> record.heading().origin().equals(origin)).toList();
+  }
+
+  /** Whether both communicators were open at some moment before either failed. */
+  boolean overlaps(Flight other) {
+    return !first.started().isAfter(other.failed) && !other.first.started().isAfter(failed);
+  }
+
+  Run run() {
+    String title =
+        "Communicator %s of %s failed at %s; there are records of %d."
+            .formatted(name(), Ranks.count(size()), failed, records.size());
+    return new Run(title, size(), 0, null);
+  }
+}

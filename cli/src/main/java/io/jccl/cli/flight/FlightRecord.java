@@ -1,0 +1,70 @@
+package io.jccl.cli.flight;
+
+import static java.util.stream.Collectors.toMap;
+
+import io.jccl.cli.flight.Call.Series;
+import java.time.Instant;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What is left of one rank's record.
+ *
+ * @param seenAs null if the rank wrote it; else a neighbour did, who found it in this state
+ * @param failure the writer's; null if it was cut off
+ * @param calls the latest first
+ * @param reach the highest number in each series of those calls
+ * @param isWhole false if it was cut short or has lost lines
+ */
+record FlightRecord(
+    Heading heading,
+    @Nullable String seenAs,
+    @Nullable Failure failure,
+    List<Call> calls,
+    Map<Series, Long> reach,
+    boolean isWhole) {
+
+  /** Whose record it is, and when that rank's communicator began and failed. */
+  record Heading(
+      String communicator, int rank, int size, Origin origin, Instant started, Instant written) {}
+
+  FlightRecord(
+      Heading heading,
+      @Nullable String seenAs,
+      @Nullable Failure failure,
+      List<Call> calls,
+      boolean isWhole) {
+    this(
+        heading,
+        seenAs,
+        failure,
+        calls,
+        calls.stream().collect(toMap(Call::series, Call::number, Math::max)),
+        isWhole);
+  }
+
+  int rank() {
+    return heading.rank();
+  }
+
+  /** The calls that had not finished, the earliest first. */
+  List<Call> openCalls() {
+    return calls.reversed().stream().filter(Call::isOpen).toList();
+  }
+
+  /** Whether this rank had surely not begun its part in another's call. */
+  boolean hasMissed(Call call, int caller) {
+    Long reached = reach.get(call.counterpart(caller));
+    return reached == null ? isWhole : reached < call.number();
+  }
+
+  /** This rank's part in another's call. */
+  Optional<Call> partIn(Call call, int caller) {
+    Series series = call.counterpart(caller);
+    return calls.stream()
+        .filter(own -> own.number() == call.number() && own.series().equals(series))
+        .findFirst();
+  }
+}

@@ -1,0 +1,152 @@
+package io.jccl.cli.flight;
+
+import static java.util.stream.Collectors.joining;
+
+import io.jccl.cli.explain.Finding;
+import io.jccl.cli.text.Ranks;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Optional;
+import java.util.Set;
+
+/**
+ * Works out why one communicator failed. The calls themselves are the best evidence; where too few
+ * of them are left, the first error stands in.
+ */
+final class Inquest {
+  private static final int MOST_SUSPECTS = 4;
+  private static final int MOST_OTHER_ERRORS = 3;
+
+  private final Flight flight;
+  private final List<Flight> others;
+  private final Waits waits;
+
+  /** What each text begins with, so that those of several communicators can be told apart. */
+  private final String label;
+
+  Inquest(Flight flight, List<Flight> all) {
+    this.flight = flight;
+    others = all.stream().filter(other -> !other.equals(flight)).toList();
+    waits = new Waits(flight);
+    label = flight.name() + ": ";
+  }
+
+  List<Finding> findings() {
+    List<Finding> findings = new ArrayList<>();
+    Optional<String> disagreement = Disagreement.in(flight);
+    disagreement.ifPresent(text -> findings.add(Finding.error("call-mismatch", label + text)));
+    flight
+        .firstFailure()
+        .ifPresent(
+            first -> {
+              if (disagreement.isEmpty() || first.isOwn() || first.isSecondHand()) {
+                findings.add(cause(first));
+              }
+              findings.addAll(otherErrors(first));
+              findings.add(Finding.info("first-error", label + report(first)));
+            });
+    findings.addAll(gaps());
+    return findings;
+  }
+
+  private Finding cause(Failure first) {
+    if (first.isOwn()) {
+      return ownFailure(first);
+    }
+    if (first.isSecondHand()) {
+      return departure(first);
+    }
+    return waits
+        .circle()
+        .map(circle -> Finding.error("deadlock", label + "ranks waited for each other: " + circle))
+        .orElseGet(
+            () ->
+                first.isTimeout()
+                    ? lateness(first)
+                    : Finding.error("call-mismatch", label + report(first)));
+  }
+
+  /** A program aborts its other communicators when one fails, which is no cause of anything. */
+  private Finding ownFailure(Failure failure) {
+    Suspect suspect = suspect(failure.rank());
+    String text = label + "rank " + failure.rank() + " failed (" + failure + ")";
+    return suspect
+        .earlierFailure()
+        .map(
+            earlier -> Finding.warning("rank-failed", text + ", after " + earlier.name() + " had."))
+        .orElseGet(() -> Finding.error("rank-failed", text + ". " + suspect.whereabouts()));
+  }
+
+  private Finding departure(Failure report) {
+    List<Integer> blamed = List.copyOf(report.blamed().keySet());
+    if (blamed.isEmpty()) {
+      return Finding.error("rank-failed", label + report(report));
+    }
+    // Of a rank that was alone on its machine, only the exception's words tell.
+    boolean died = suspect(blamed.getFirst()).wasSeen("dead") || report.text().contains(") died");
+    return died
+        ? accuse("rank-died", blamed, "died")
+        : accuse("rank-failed", blamed, "failed or left");
+  }
+
+  private Finding lateness(Failure timeout) {
+    List<Integer> late =
+        timeout.blamed().isEmpty() ? waits.latecomers() : List.copyOf(timeout.blamed().keySet());
+    if (late.isEmpty()) {
+      return Finding.error("timeout", label + report(timeout));
+    }
+    return late.stream().map(this::suspect).limit(MOST_SUSPECTS).allMatch(Suspect::wasSilent)
+        ? accuse("rank-silent", late, "did not answer in time, being stopped or cut off")
+        : accuse("rank-late", late, "did not come in time");
+  }
+
+  private Finding accuse(String id, List<Integer> ranks, String deed) {
+    String whereabouts =
+        ranks.stream()
+            .limit(MOST_SUSPECTS)
+            .map(rank -> suspect(rank).whereabouts())
+            .collect(joining(" "));
+    return Finding.error(id, label + Ranks.name(ranks) + " " + deed + ". " + whereabouts);
+  }
+
+  private Suspect suspect(int rank) {
+    return new Suspect(rank, flight, others);
+  }
+
+  /** Errors that blame other ranks than the first does, as the far side of a partition's do. */
+  private List<Finding> otherErrors(Failure first) {
+    Set<Set<Integer>> told = new HashSet<>(List.of(Set.of(), culprits(first)));
+    return flight.failures().stream()
+        .filter(failure -> told.add(culprits(failure)))
+        .limit(MOST_OTHER_ERRORS)
+        .map(failure -> Finding.warning("other-error", label + report(failure)))
+        .toList();
+  }
+
+  private static Set<Integer> culprits(Failure failure) {
+    return failure.isOwn() ? Set.of(failure.rank()) : failure.blamed().keySet();
+  }
+
+  private static String report(Failure failure) {
+    return "rank " + failure.rank() + " got " + failure;
+  }
+
+  private List<Finding> gaps() {
+    List<Finding> gaps = new ArrayList<>();
+    List<Integer> missing = flight.ranksWithoutRecord();
+    if (!missing.isEmpty()) {
+      String text =
+          "there is no record of %s. A rank writes one when it learns of the failure, on its own machine."
+              .formatted(Ranks.name(missing));
+      gaps.add(Finding.warning("record-missing", label + text));
+    }
+    List<Integer> cut =
+        flight.records().stream().filter(r -> !r.isWhole()).map(FlightRecord::rank).toList();
+    if (!cut.isEmpty()) {
+      String text = "lines are missing or damaged in the record of " + Ranks.name(cut) + ".";
+      gaps.add(Finding.warning("record-cut-short", label + text));
+    }
+    return gaps;
+  }
+}

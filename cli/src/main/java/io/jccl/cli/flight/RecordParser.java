@@ -1,0 +1,155 @@
+package io.jccl.cli.flight;
+
+import static java.util.stream.Collectors.joining;
+
+import io.jccl.cli.flight.FlightRecord.Heading;
+import io.jccl.net.Invitation;
+import java.time.DateTimeException;
+import java.time.Instant;
+import java.time.OffsetDateTime;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.SortedMap;
+import java.util.TreeMap;
+import java.util.regex.MatchResult;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+
+/**
+ * Reads the lines that follow a record's first, in version 1 of the format, which docs/diagnosis.md
+ * describes. It passes over lines and fields that it does not know.
+ */
+final class RecordParser {
+  private static final Pattern BLANKS = Pattern.compile("\\h+");
+  private static final Pattern RANK = Pattern.compile("(\\d{1,7}) of (\\d{1,7})");
+  private static final Pattern WITNESS = Pattern.compile("(\\d{1,7}) state=(\\w+).*");
+  private static final Pattern BLAME = Pattern.compile("(\\d{1,7}) pid=(\\d{1,18}) host=(\\S+).*");
+  private static final Pattern FIELD = Pattern.compile("(\\w+)=(\\w+)");
+  private static final Pattern CALL =
+      Pattern.compile("(\\w+) (\\d{1,18})(?: peer=(\\d{1,7}))?((?: \\w+=\\w+){0,16}) (done|open)");
+
+  private final Map<String, String> values = new HashMap<>();
+  private final SortedMap<Integer, Origin> blamed = new TreeMap<>();
+  private final List<Call> calls = new ArrayList<>();
+  private final Map<String, Optional<Call>> known;
+
+  private RecordParser(Map<String, Optional<Call>> known) {
+    this.known = known;
+  }
+
+  /**
+   * The record, unless too little is left to tell whose it is.
+   *
+   * @param known the calls of earlier records, by their text: most ranks make the same ones
+   */
+  static Optional<FlightRecord> parse(String text, Map<String, Optional<Call>> known) {
+    List<String> lines =
+        text.lines()
+            .map(line -> BLANKS.matcher(line).replaceAll(" ").strip())
+            .filter(line -> !line.isEmpty())
+            .toList();
+    int end = lines.indexOf("end");
+    RecordParser parser = new RecordParser(known);
+    for (int i = 0; i < (end < 0 ? lines.size() : end); i++) {
+      // The last line of a record that was cut may have lost its tail. Only a call would show it.
+      if (i < lines.size() - 1 || lines.get(i).startsWith("call ")) {
+        parser.take(lines.get(i));
+      }
+    }
+    return parser.heading().map(heading -> parser.finish(heading, end >= 0));
+  }
+
+  private void take(String line) {
+    String[] words = line.split(" ", 2);
+    String value = words.length < 2 ? "" : words[1];
+    switch (words[0]) {
+      case "call" -> known.computeIfAbsent(value, RecordParser::call).ifPresent(calls::add);
+      case "blames" -> match(BLAME, value).ifPresent(this::blame);
+      default -> values.putIfAbsent(words[0], value);
+    }
+  }
+
+  private void blame(MatchResult blame) {
+    blamed.put(number(blame, 1), new Origin(Long.parseLong(blame.group(2)), blame.group(3)));
+  }
+
+  private static Optional<Call> call(String text) {
+    return match(CALL, text)
+        .map(
+            call ->
+                new Call(
+                    call.group(1),
+                    Long.parseLong(call.group(2)),
+                    call.group(3) == null ? Call.ALL : number(call, 3),
+                    arguments(call.group(4)),
+                    call.group(5).equals("open")));
+  }
+
+  private static String arguments(String text) {
+    Map<String, String> fields = new HashMap<>();
+    FIELD.matcher(text).results().forEach(field -> fields.put(field.group(1), field.group(2)));
+    String elements = fields.containsKey("count") ? fields.get("count") + " x " : "lists of ";
+    return Stream.of(
+            fields.containsKey("type") ? elements + fields.get("type") : null,
+            fields.get("op"),
+            fields.containsKey("root") ? "root " + fields.get("root") : null,
+            "gpu".equals(fields.get("memory")) ? "on a GPU" : null)
+        .filter(Objects::nonNull)
+        .collect(joining(", "));
+  }
+
+  private Optional<Heading> heading() {
+    try {
+      Origin origin = new Origin(Long.parseLong(value("pid")), value("host"));
+      return match(RANK, value("rank"))
+          .filter(rank -> number(rank, 1) < number(rank, 2))
+          .filter(rank -> number(rank, 2) <= Invitation.MOST_RANKS)
+          .filter(_ -> !value("communicator").isEmpty())
+          .map(
+              rank ->
+                  new Heading(
+                      value("communicator"),
+                      number(rank, 1),
+                      number(rank, 2),
+                      origin,
+                      time("started"),
+                      time("written")));
+    } catch (NumberFormatException | DateTimeException missingOrDamaged) {
+      return Optional.empty();
+    }
+  }
+
+  private FlightRecord finish(Heading heading, boolean hasEnd) {
+    Optional<MatchResult> witness = match(WITNESS, value("witness"));
+    int writer = witness.map(line -> number(line, 1)).orElse(heading.rank());
+    Failure failure =
+        value("error").isEmpty()
+            ? null
+            : new Failure(writer, heading.written(), value("error"), blamed, value("text"));
+    boolean isWhole = hasEnd && value("calls").equals("" + calls.size());
+    String seenAs = witness.map(line -> line.group(2)).orElse(null);
+    return new FlightRecord(heading, seenAs, failure, calls, isWhole);
+  }
+
+  private String value(String key) {
+    return values.getOrDefault(key, "");
+  }
+
+  private Instant time(String key) {
+    return OffsetDateTime.parse(value(key)).toInstant();
+  }
+
+  private static Optional<MatchResult> match(Pattern pattern, String text) {
+    Matcher matcher = pattern.matcher(text);
+    return matcher.matches() ? Optional.of(matcher) : Optional.empty();
+  }
+
+  private static int number(MatchResult match, int group) {
+    return Integer.parseInt(match.group(group));
+  }
+}

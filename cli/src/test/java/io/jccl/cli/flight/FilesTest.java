@@ -1,0 +1,147 @@
+package io.jccl.cli.flight;
+
+import static java.nio.charset.StandardCharsets.UTF_16;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+
+import io.jccl.cli.explain.Explanation;
+import io.jccl.cli.explain.Finding;
+import io.jccl.cli.explain.Input;
+import java.io.IOException;
+import java.io.RandomAccessFile;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Records as they come to hand. All begin with those of a job whose rank 2 was killed. */
+class FilesTest {
+  /** Written by jccl 0.1.0. Every release must read these, so never change them. */
+  private static final Path VERSION_1 =
+      Path.of(
+          System.getProperty("jccl.root"), "cli/src/test/resources/io/jccl/cli/flight/version-1");
+
+  private static final String CAUSE =
+      "jccl-5ecd69ae: rank 2 died. Rank 2 (pid 25964 on vm) had last finished collective #3,"
+          + " barrier(). It never arrived for collective #4, allReduce(1000 x FLOAT32, AVG) of"
+          + " ranks 0, 1, 3.";
+
+  @TempDir Path folder;
+  private String first;
+  private String others;
+
+  @BeforeEach
+  void readRecords() throws IOException {
+    first = record("rank-0.txt");
+    others = record("rank-1.txt") + record("rank-2.seen.txt") + record("rank-3.txt");
+  }
+
+  @Test
+  void versionOneOpens() {
+    Explanation explanation = explain(VERSION_1);
+    assertThat(explanation.runs())
+        .singleElement()
+        .extracting("ranks", "rows")
+        .containsExactly(4, 0);
+    assertThat(explanation.findings()).map(Finding::id).containsExactly("rank-died", "first-error");
+    assertThat(explanation.findings().getFirst().text()).isEqualTo(CAUSE);
+  }
+
+  @Test
+  void savingAndPastingChangeNothing() {
+    String all = first + others;
+    assertThat(
+            List.of(
+                "\uFEFF" + all.replace("\n", "\r\n"),
+                "me@login:~$ cat rank-*\n\n" + all.replace("\n", "  \n\n") + "me@login:~$ ",
+                first + "\n==> rank-1.txt <==\n" + others.strip(),
+                all.indent(4).replace(' ', '\u00a0'),
+                all + all,
+                all.replace("\ncalls", "\nlater line\ncalls")
+                    .replace(" open", " later=field open")))
+        .allSatisfy(text -> assertThat(explain(text)).isEqualTo(explain(VERSION_1)));
+  }
+
+  @Test
+  void recordCutAnywhereMisleadsNobody() {
+    for (int length = "jccl flight record 1".length(); length < first.length() - 1; length++) {
+      String cut = first.substring(0, length);
+      for (String text : List.of(cut + others, others + cut + "\n")) {
+        List<Finding> findings = explain(text).findings();
+        assertThat(findings.getFirst().text()).startsWith(CAUSE.split("ranks 0", 2)[0]);
+        assertThat(findings)
+            .as(cut)
+            .map(Finding::id)
+            .contains("record-cut-short")
+            .isSubsetOf("rank-died", "first-error", "record-cut-short", "record-missing");
+      }
+    }
+  }
+
+  @Test
+  void oneSurvivorIsEnough() {
+    assertThat(explain(first).findings())
+        .map(Finding::toString)
+        .satisfiesExactly(
+            cause ->
+                assertThat(cause)
+                    .contains("[rank-died]", "pid 25964", "rank 0 waited in collective #4"),
+            gap -> assertThat(gap).contains("[record-missing]", "ranks 1-3"),
+            error -> assertThat(error).contains("[first-error]"));
+  }
+
+  @Test
+  void laterRunWithTheSameNameIsKeptApart() {
+    assertThat(explain(first + others.replace("T14:", "T15:")).runs()).hasSize(2);
+  }
+
+  @Test
+  void textCannotDriveTheTerminal() {
+    String text = first.replace("vm", "\033]0;x\007").replace("jccl-5e", "\u009b2J\u202e");
+    assertThat(explain(text).toString()).contains("?]0;x?").matches("\\p{Print}*");
+  }
+
+  @Test
+  void strangerBesideRecordsIsAWarning() throws IOException {
+    Files.createFile(folder.resolve("rank-9.txt"));
+    assertThat(explain(VERSION_1, folder).findings())
+        .map(Finding::id)
+        .containsExactly("rank-died", "unknown-input", "first-error");
+  }
+
+  @Test
+  void refusalsSayWhy() throws IOException {
+    Path file = folder.resolve("input");
+    assertRefused(folder, "there are no files in");
+    assertRefused(file, "No such file");
+    assertRefused(Files.writeString(file, first.replace("record 1", "record 2")), "a newer jccl");
+    assertRefused(Files.writeString(file, first, UTF_16), "flight records, in UTF-8");
+    assertRefused(Files.writeString(file, first.replace("0 of 4", "7 of 4")), "damaged");
+    try (RandomAccessFile sparse = new RandomAccessFile(file.toFile(), "rw")) {
+      sparse.setLength(1L << 32);
+    }
+    assertRefused(file, "over 128 MB");
+  }
+
+  private static void assertRefused(Path path, String reason) {
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> explain(path))
+        .withMessageContaining(reason);
+  }
+
+  private static Explanation explain(Path... paths) {
+    return Input.explain(List.of(paths), List.of(new FlightReader()));
+  }
+
+  private static Explanation explain(String text) {
+    FlightReader reader = new FlightReader();
+    reader.read("pasted", text);
+    return reader.explain();
+  }
+
+  private static String record(String name) throws IOException {
+    return Files.readString(VERSION_1.resolve(name));
+  }
+}
