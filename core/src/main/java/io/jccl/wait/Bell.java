@@ -26,6 +26,8 @@ public final class Bell {
   /** Has each ring from this process also run {@code echo}, for a sleeper that waits elsewhere. */
   public void echoTo(Runnable echo) {
     this.echo = echo;
+    // Such a sleeper's first ring may be a failure's, which linking libc held up for 130 to 190 ms.
+    wakeFutex();
   }
 
   /** Stands between publishing something and ringing the bells of those who may wait for it. */
@@ -37,10 +39,14 @@ public final class Bell {
   public void ring() {
     if (Words.getIntVolatile(address) != 0) {
       disarm();
-      if (Futex.AVAILABLE) {
-        Futex.wake(address);
-      }
+      wakeFutex();
       echo.run();
+    }
+  }
+
+  private void wakeFutex() {
+    if (Futex.AVAILABLE) {
+      Futex.wake(address);
     }
   }
 
