@@ -182,6 +182,22 @@ public final class Health implements AutoCloseable {
     }
   }
 
+  /**
+   * Fails and throws if ranks do not answer, once a wait that is no call's nears the time-out.
+   * Those that it waits for may only be waiting for them.
+   */
+  public void checkSilent(String what, long waitedNanos) {
+    long dueNanos = Math.max(timeout.toNanos() - Census.ANSWER_NANOS, timeout.toNanos() / 2);
+    if (waitedNanos > dueNanos && peers.rank() < Vigil.CENSUS_TAKERS) {
+      List<Standing> silent =
+          census().stream().filter(rank -> rank.state() == Standing.State.SILENT).toList();
+      if (!silent.isEmpty()) {
+        String text = Patience.overrun(what, ranks(silent), timeout) + accounts(silent);
+        throw fail(new JcclTimeoutException(ranks(silent), text));
+      }
+    }
+  }
+
   /** Warns and then throws, when the time has come, of threads that have not made a call. */
   public void checkLate(Note call, List<Integer> late, long stalledNanos) {
     if (stalledNanos > timeout.toNanos()) {

@@ -192,9 +192,8 @@ public final class Meeting implements AutoCloseable {
 
   private void link(Layout layout, List<Card> cards) {
     rendezvous.seek(layout.beside(self.rank()));
-    Network linking = new Network(self.rank(), cards, requireNonNull(switchboard));
-    network = linking;
-    await(() -> linking.unlinked().isEmpty() && rendezvous.isComplete());
+    network = new Network(self.rank(), cards, requireNonNull(switchboard));
+    await(this::isLinked);
   }
 
   /** Shares memory with the neighbours, and hands over all that the rank keeps. */
@@ -223,15 +222,21 @@ public final class Meeting implements AutoCloseable {
       if (done.getAsBoolean()) {
         return;
       }
-      self.patience().check(this::missing, this::obstacles);
+      self.patience().check(this::missing, this::obstacles, isLinked());
       rendezvous.await(
           Math.clamp((System.nanoTime() - since) / 16_000_000, 1, LONGEST_PAUSE_MILLIS));
     }
   }
 
+  /** Whether this rank has done its part, and only waits for the others to do theirs. */
+  private boolean isLinked() {
+    return network != null && network.unlinked().isEmpty() && rendezvous.isComplete();
+  }
+
   private List<Integer> missing() {
-    if (network != null && !network.unlinked().isEmpty()) {
-      return network.unlinked();
+    if (network != null && !isLinked()) {
+      List<Integer> unlinked = network.unlinked();
+      return unlinked.isEmpty() ? rendezvous.missing() : unlinked;
     }
     return visit == null || visit.missing().isEmpty() ? rendezvous.missing() : visit.missing();
   }
@@ -249,8 +254,10 @@ public final class Meeting implements AutoCloseable {
   /** Tells the other ranks why. Returns what to throw, which may be what an earlier one said. */
   private RuntimeException giveUp(RuntimeException cause) {
     RuntimeException first = visit == null ? cause : visit.giveUp(cause);
+    Failure why = Failure.of(first, self.rank());
+    rendezvous.excuse(why);
     if (network != null) {
-      network.announce(Failure.of(first, self.rank()));
+      network.announce(why);
     }
     return first;
   }

@@ -11,6 +11,7 @@ import io.jccl.net.Failure;
 import io.jccl.net.Switchboard;
 import io.jccl.net.Switchboard.Line;
 import io.jccl.os.Errors;
+import io.jccl.os.Host;
 import io.jccl.wait.Bell;
 import java.net.InetAddress;
 import java.nio.channels.Selector;
@@ -211,7 +212,7 @@ public final class Network implements AutoCloseable {
   }
 
   private String describe(int peer) {
-    return Peers.describe(peer, cards.get(peer).pid(), cards.get(peer).host());
+    return Host.describe(peer, cards.get(peer).pid(), cards.get(peer).host());
   }
 
   private RankFailedException blame(int peer, String what) {

@@ -13,6 +13,7 @@ import java.util.function.Supplier;
 /** Ends the waiting of an init: at the time-out, on an interrupt, or when its parent fails. */
 public final class Patience {
   private static final Duration LATEST_WARNING = Duration.ofSeconds(30);
+  private static final long DEFERENCE_NANOS = 1_000_000_000;
   private static final int MOST_NAMED = 32;
 
   private final long start = System.nanoTime();
@@ -34,13 +35,18 @@ public final class Patience {
     return System.nanoTime() - start;
   }
 
-  /** Throws if it is time to stop waiting for the {@code missing} ranks. */
-  void check(Supplier<List<Integer>> missing, Supplier<String> obstacles) {
+  /**
+   * Throws if it is time to stop waiting for the {@code missing} ranks.
+   *
+   * @param defers whether those may only be waiting for another, whom they then get the time to
+   *     name
+   */
+  void check(Supplier<List<Integer>> missing, Supplier<String> obstacles, boolean defers) {
     if (Thread.currentThread().isInterrupted()) {
       throw interrupted();
     }
     checkParent.run();
-    if (elapsedNanos() > timeout.toNanos()) {
+    if (elapsedNanos() - (defers ? DEFERENCE_NANOS : 0) > timeout.toNanos()) {
       List<Integer> ranks = missing.get();
       throw new JcclTimeoutException(ranks, overrun("init", ranks, timeout) + obstacles.get());
     }

@@ -1,13 +1,21 @@
 package io.jccl.control;
 
+import io.jccl.JcclException;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.memory.Region;
 import io.jccl.memory.RegionTable;
+import io.jccl.net.Failure;
+import io.jccl.net.Frame;
+import io.jccl.net.Wire;
+import io.jccl.os.Errors;
+import io.jccl.os.Host;
 import io.jccl.os.MemoryFile;
 import io.jccl.os.UnixSocket;
 import java.io.EOFException;
+import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.ArrayDeque;
+import java.util.List;
 import java.util.Optional;
 import java.util.Queue;
 import org.jspecify.annotations.Nullable;
@@ -24,7 +32,10 @@ final class Peer implements AutoCloseable {
   private enum Verb {
     OFFER,
     WITHDRAW,
-    GOODBYE
+    GOODBYE,
+
+    /** The sender gives up init. The key is the length of the {@link Failure} that follows. */
+    EXCUSE
   }
 
   private record Letter(Verb verb, long key, @Nullable Region region) {}
@@ -35,6 +46,7 @@ final class Peer implements AutoCloseable {
   private final int pid;
   private final RegionTable regions = new RegionTable();
   private volatile Presence presence = Presence.HERE;
+  private volatile @Nullable Failure excuse;
 
   /** What did not fit into the socket, as happens when the peer is stopped. Guarded by this. */
   private final Queue<Letter> unsent = new ArrayDeque<>();
@@ -56,6 +68,26 @@ final class Peer implements AutoCloseable {
 
   Presence presence() {
     return presence;
+  }
+
+  /** What it means that the peer, which is this {@code rank}, has left an init half done. */
+  JcclException leftDuringInit(int rank, List<Integer> missing) {
+    Failure why = excuse;
+    return why != null
+        ? why.exception()
+        : Errors.diedDuringInit(rank, Host.describe(rank, pid, Host.name()), missing);
+  }
+
+  /** Tells the other end why this one gives up init, so that it blames the same rank. */
+  static void sendExcuse(UnixSocket socket, Failure why) {
+    byte[] body = why.toBytes();
+    ByteBuffer bytes = ByteBuffer.allocate(MESSAGE_BYTES + body.length);
+    bytes.put((byte) Verb.EXCUSE.ordinal()).putLong(body.length).put(body);
+    try {
+      boolean _ = socket.send(bytes.array(), null);
+    } catch (EOFException e) {
+      // It has left already.
+    }
   }
 
   @Nullable Region find(long key) {
@@ -111,17 +143,21 @@ final class Peer implements AutoCloseable {
           obey(Verb.values()[fields.get()], fields.getLong(), file);
         }
       }
-    } catch (EOFException e) {
+    } catch (IOException e) {
       depart(Presence.DEAD);
     }
   }
 
-  private void obey(Verb verb, long key, @Nullable MemoryFile file) {
+  private void obey(Verb verb, long key, @Nullable MemoryFile file) throws IOException {
     if (verb == Verb.OFFER && file != null) {
       regions.put(key, Region.mapping(file));
     } else if (verb == Verb.WITHDRAW) {
       Optional.ofNullable(regions.remove(key)).ifPresent(Region::close);
     } else if (verb == Verb.GOODBYE) {
+      depart(Presence.CLOSED);
+    } else if (verb == Verb.EXCUSE) {
+      byte[] body = Wire.of(socket).receive(Math.clamp(key, 1, Failure.MOST_BYTES));
+      excuse = body == null ? null : Failure.readFrom(new Frame(Frame.Kind.FAILURE, body).fields());
       depart(Presence.CLOSED);
     }
   }

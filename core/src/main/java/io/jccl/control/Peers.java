@@ -151,11 +151,7 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
 
   RankFailedException blame(int peer, String what) {
     return new RankFailedException(
-        List.of(peer), describe(peer, pid(peer), host(peer)) + " " + what);
-  }
-
-  static String describe(int rank, long pid, String host) {
-    return "rank " + rank + " (pid " + pid + " on " + host + ")";
+        List.of(peer), Host.describe(peer, pid(peer), host(peer)) + " " + what);
   }
 
   @Override

@@ -6,6 +6,7 @@ import io.jccl.JcclException;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.memory.RegionTable;
+import io.jccl.net.Failure;
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
 import io.jccl.os.UnixSocket;
@@ -68,11 +69,18 @@ public final class ProcessNeighbours implements Neighbours {
       return neighbours;
     } catch (RuntimeException e) {
       if (neighbours != null) {
+        neighbours.excuse(Failure.of(e, self.rank()));
         neighbours.close();
       }
       board.close();
       throw e;
     }
+  }
+
+  /** Peers whose init is over look at the board. The others may not have it yet. */
+  private void excuse(Failure why) {
+    boards[seat].poison(why);
+    peers.forEach(peer -> Peer.sendExcuse(peer.socket(), why));
   }
 
   private void exchangeBoards(Region board, Patience patience) {
@@ -97,13 +105,13 @@ public final class ProcessNeighbours implements Neighbours {
         return board;
       }
       if (gone) {
-        throw Errors.leftDuringInit(List.of(rankAt(other)), missing());
+        throw peer(other).leftDuringInit(rankAt(other), missing());
       }
       JcclException fault = fault();
       if (fault != null) {
         throw fault;
       }
-      patience.check(this::missing, () -> "");
+      patience.check(this::missing, () -> "", true);
       LockSupport.parkNanos(200_000);
     }
   }

@@ -1,5 +1,6 @@
 package io.jccl.control;
 
+import io.jccl.net.Failure;
 import io.jccl.net.Handshake;
 import io.jccl.net.Hello;
 import io.jccl.net.Secret;
@@ -175,11 +176,22 @@ final class Rendezvous implements AutoCloseable {
   private void checkMembers() {
     List<UnixSocket> gone =
         members.isEmpty() ? List.of() : UnixSocket.hungUp(List.copyOf(members.values()));
-    if (!gone.isEmpty()) {
-      List<Integer> ranks =
-          members.keySet().stream().filter(rank -> gone.contains(members.get(rank))).toList();
-      throw Errors.leftDuringInit(ranks, missing());
+    for (int rank : List.copyOf(members.keySet())) {
+      if (gone.contains(members.get(rank))) {
+        List<Integer> missing = missing();
+        try (Peer leaver = new Peer(members.remove(rank))) {
+          leaver.read();
+          throw leaver.leftDuringInit(rank, missing);
+        }
+      }
     }
+  }
+
+  /** Tells all who may take this rank for a member why it gives up. */
+  void excuse(Failure why) {
+    Stream.concat(unproved(), members.values().stream())
+        .distinct()
+        .forEach(socket -> Peer.sendExcuse(socket, why));
   }
 
   private Stream<UnixSocket> unproved() {

@@ -1,6 +1,7 @@
 package io.jccl.control;
 
 import io.jccl.call.Note;
+import io.jccl.os.Host;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -43,6 +44,6 @@ public record Standing(
         call == null
             ? "it has made no call"
             : "its last " + (state == State.SILENT ? "known " : "") + "call was " + call;
-    return "R" + Peers.describe(rank, pid, host).substring(1) + " " + doing + "; " + last;
+    return "R" + Host.describe(rank, pid, host).substring(1) + " " + doing + "; " + last;
   }
 }

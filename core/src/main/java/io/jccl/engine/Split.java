@@ -4,14 +4,17 @@ import io.jccl.Buffer;
 import io.jccl.Collectives;
 import io.jccl.Communicator;
 import io.jccl.JcclException;
+import io.jccl.JcclTimeoutException;
 import io.jccl.RankFailedException;
 import io.jccl.control.Health;
 import io.jccl.control.Layout;
 import io.jccl.control.Meeting;
 import io.jccl.control.Peers;
+import io.jccl.os.Errors;
 import java.security.SecureRandom;
 import java.util.Comparator;
 import java.util.List;
+import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
@@ -21,6 +24,8 @@ record Split(Collectives parent, Membership membership, Peers peers, Health heal
   private static final int KEY = 1;
   private static final int NONCE = 2;
   private static final int WISH = 3;
+
+  private static final long EXPLANATION_NANOS = 1_000_000_000;
 
   /** The new communicator; null for a negative color. */
   @Nullable Communicator run(int color, int key) {
@@ -37,6 +42,7 @@ record Split(Collectives parent, Membership membership, Peers peers, Health heal
     try {
       return join(membership.child("split " + wishes[NONCE] + " " + color, members, progress));
     } catch (JcclException e) {
+      health.check();
       throw health.fail(inParentsTerms(e, members)); // the others may be waiting for this rank
     }
   }
@@ -55,10 +61,11 @@ record Split(Collectives parent, Membership membership, Peers peers, Health heal
         standBy();
         return seat.communicatorIfAllAreHere();
       }
+      long start = System.nanoTime();
       return Assembly.of(
           child,
           Meeting.reconvene(
-              child.apply(rank, health::checkAll),
+              child.apply(rank, () -> watch(start)),
               layout,
               card -> ofMembers(share(card), child),
               this::barrier));
@@ -72,7 +79,11 @@ record Split(Collectives parent, Membership membership, Peers peers, Health heal
   }
 
   private List<byte[]> share(byte[] card) {
-    return peers.network() == null ? List.of() : ByteArrays.allGather(parent, peers.size(), card);
+    try {
+      return peers.network() == null ? List.of() : ByteArrays.allGather(parent, peers.size(), card);
+    } catch (JcclException e) {
+      throw inChildsTerms(e);
+    }
   }
 
   private static List<byte[]> ofMembers(List<byte[]> cards, Membership child) {
@@ -80,22 +91,58 @@ record Split(Collectives parent, Membership membership, Peers peers, Health heal
   }
 
   private void barrier() {
-    if (peers.network() != null) {
-      parent.barrier();
+    try {
+      if (peers.network() != null) {
+        parent.barrier();
+      }
+    } catch (JcclException e) {
+      throw inChildsTerms(e);
+    }
+  }
+
+  /**
+   * The child's ranks would misread the numbers in a failure of the parent. So the meeting ends on
+   * a plain one, and the parent keeps its own for {@link #run} to throw.
+   */
+  private JcclException inChildsTerms(JcclException failure) {
+    return Errors.remote(
+        "in the communicator that was split, " + health.fail(failure).getMessage());
+  }
+
+  private void watch(long since) {
+    try {
+      health.checkAll();
+      health.checkSilent("split", System.nanoTime() - since);
+    } catch (JcclException e) {
+      throw inChildsTerms(e);
     }
   }
 
   private JcclException inParentsTerms(JcclException failure, List<Integer> members) {
-    JcclException known = health.peerFailure(Long.MAX_VALUE);
-    if (known == null && health.failure() == null && failure instanceof RankFailedException child) {
-      List<Integer> ranks = child.ranks().stream().map(members::get).toList();
-      return new RankFailedException(
-          ranks,
-          "ranks "
-              + ranks
-              + " failed during split; in the new communicator, "
-              + child.getMessage());
+    String text = "during split; in the new communicator, " + failure.getMessage();
+    return switch (failure) {
+      case RankFailedException child -> {
+        List<Integer> ranks = child.ranks().stream().map(members::get).toList();
+        JcclException cause = awaitCause();
+        yield cause != null
+            ? cause
+            : new RankFailedException(ranks, "ranks " + ranks + " failed " + text);
+      }
+      case JcclTimeoutException child -> {
+        List<Integer> ranks = child.ranks().stream().map(members::get).toList();
+        yield new JcclTimeoutException(ranks, "ranks " + ranks + " were late " + text);
+      }
+      default -> failure;
+    };
+  }
+
+  /** A rank may have left the child because of another, as the parent is about to hear. */
+  private @Nullable JcclException awaitCause() {
+    for (long start = System.nanoTime(); ; LockSupport.parkNanos(200_000)) {
+      JcclException cause = health.peerFailure(Long.MAX_VALUE);
+      if (cause != null || System.nanoTime() - start > EXPLANATION_NANOS) {
+        return cause;
+      }
     }
-    return known != null ? known : failure;
   }
 }

@@ -36,8 +36,7 @@ public record Failure(Sort sort, List<Integer> culprits, String text) implements
     return switch (cause) {
       case MismatchException _ -> new Failure(Sort.MISMATCH, List.of(), text);
       case JcclTimeoutException late -> new Failure(Sort.TIMEOUT, late.ranks(), text);
-      case RankFailedException other when !other.ranks().isEmpty() ->
-          new Failure(Sort.RANK_FAILED, other.ranks(), text);
+      case RankFailedException other -> new Failure(Sort.RANK_FAILED, other.ranks(), text);
       default -> new Failure(Sort.RANK_FAILED, List.of(rank), "rank " + rank + " failed: " + text);
     };
   }

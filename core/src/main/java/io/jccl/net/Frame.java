@@ -23,7 +23,7 @@ public record Frame(Kind kind, byte[] body) {
     /** To the root, a member's contribution to a round; from it, each member's in turn. */
     CARD,
 
-    /** From the root: ranks that it is waiting for. */
+    /** From the root, as a sign of life too: ranks that it is waiting for. */
     MISSING,
 
     /** To and from the root: the ranks have met without it. */
@@ -35,7 +35,10 @@ public record Frame(Kind kind, byte[] body) {
     BALLOT,
     /** Where is the rank? It has a number, which the answer repeats. */
     QUESTION,
-    ANSWER
+    ANSWER,
+
+    /** To the root, who a member is; from it, which of them it runs in. */
+    VISITOR
   }
 
   /** Something that can be a frame's body. */

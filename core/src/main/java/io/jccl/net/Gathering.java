@@ -9,7 +9,9 @@ import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.BitSet;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.SortedMap;
 import java.util.TreeMap;
 import java.util.concurrent.CountDownLatch;
@@ -30,14 +32,21 @@ final class Gathering {
   /** How long a failure is kept for ranks that come late. */
   private static final long MEMORY_NANOS = 60_000_000_000L;
 
+  /** How soon members hear that fewer are missing, and how often they hear anything. */
+  private static final long NEWS_NANOS = 50_000_000;
+
+  private static final long PULSE_NANOS = 250_000_000;
+
   private final Secret secret;
   private final Loop loop;
   private final List<Connection> connections = new ArrayList<>();
   private final SortedMap<Integer, Connection> members = new TreeMap<>();
   private final SortedMap<Integer, Frame> cards = new TreeMap<>();
+  private final Map<Integer, String> names = new HashMap<>();
   private final BitSet told = new BitSet();
   private final CountDownLatch end = new CountDownLatch(1);
   private @Nullable Hello first;
+  private @Nullable Visitor host;
   private @Nullable Failure failure;
   private long failedAt;
   private long reportedAt;
@@ -73,7 +82,10 @@ final class Gathering {
       connection.close();
       connections.remove(connection);
       if (members.remove(hello.rank(), connection) && round < ROUNDS) {
-        fail(Failure.of(Errors.leftDuringInit(List.of(hello.rank()), missing()), hello.rank()));
+        int rank = hello.rank();
+        String name = names.getOrDefault(rank, "rank " + rank);
+        told.set(rank); // nobody is to stay for its sake
+        fail(Failure.of(Errors.diedDuringInit(rank, name, missing()), rank));
       }
     }
   }
@@ -90,6 +102,8 @@ final class Gathering {
       fail(Failure.readFrom(frame.fields()));
     } else if (frame.kind() == Kind.CARD) {
       collect(hello, frame);
+    } else if (frame.kind() == Kind.VISITOR) {
+      welcome(Visitor.readFrom(frame.fields()), connection);
     } else {
       throw frame.unexpected();
     }
@@ -108,6 +122,17 @@ final class Gathering {
       first = first == null ? hello : first;
     } catch (JcclException e) {
       fail(Failure.of(e, hello.rank()));
+    }
+  }
+
+  /** Members must know where the root runs before it is too late to ask. */
+  private void welcome(Visitor visitor, Connection connection) {
+    names.put(visitor.rank(), visitor.name());
+    if (host != null) {
+      connection.post(new Frame(Kind.VISITOR, host));
+    } else if (visitor.hosts()) {
+      host = visitor;
+      members.values().forEach(member -> member.post(new Frame(Kind.VISITOR, visitor)));
     }
   }
 
@@ -133,6 +158,7 @@ final class Gathering {
     if (why.sort() == Failure.Sort.TIMEOUT) { // the ranks may try again
       failure = null;
       first = null;
+      host = null;
       round = 0;
       told.clear();
     }
@@ -160,7 +186,8 @@ final class Gathering {
   /** Does what is due. Returns true once all is said, with the connections closed. */
   boolean tick() {
     long now = System.nanoTime();
-    if (changed && failure == null && round < ROUNDS && now - reportedAt > 50_000_000) {
+    boolean isDue = !members.isEmpty() && now - reportedAt > (changed ? NEWS_NANOS : PULSE_NANOS);
+    if (isDue && failure == null && round < ROUNDS) {
       changed = false;
       reportedAt = now;
       List<Integer> missing = missing();

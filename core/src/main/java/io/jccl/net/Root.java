@@ -43,6 +43,13 @@ public final class Root {
     }
   }
 
+  /** Whether this process created the id, and still serves it. */
+  static boolean servesId(Invitation invitation) {
+    synchronized (LOCK) {
+      return ofIds != null && ofIds.gatherings.containsKey(invitation.door(Invitation.ROOT));
+    }
+  }
+
   /** Ends the service of an id that this process created, if it did. */
   static void dismissId(Invitation invitation, long lingerNanos) {
     Root root;

@@ -1,6 +1,8 @@
 package io.jccl.net;
 
 import io.jccl.JcclException;
+import io.jccl.JcclTimeoutException;
+import io.jccl.RankFailedException;
 import io.jccl.net.Frame.Kind;
 import io.jccl.net.Handshake.WrongSecretException;
 import io.jccl.net.Invitation.Host;
@@ -22,16 +24,24 @@ public final class Visit implements AutoCloseable {
   /** How long a rank that gives up waits for the root to hear of it. */
   private static final long FAREWELL_NANOS = 1_000_000_000;
 
+  /** A root that has said nothing for so long is stopped, cut off or not there. */
+  private static final long SILENCE_NANOS = 1_000_000_000;
+
   private static final String SAME_JOB = "; all ranks need the same JCCL_JOB and JCCL_SECRET";
 
   private final Invitation invitation;
   private final Hello self;
+  private final Visitor visitor;
   private final @Nullable Root root;
   private final Dialer dialer;
   private final List<Frame> cards = new ArrayList<>();
   private @Nullable Connection connection;
-  private @Nullable Frame unsent;
+  private @Nullable Frame latest;
+  private boolean isSent;
+  private boolean hasHeard;
   private @Nullable JcclException verdict;
+  private @Nullable Visitor host;
+  private long heardAt = System.nanoTime();
   private List<Integer> missing = List.of();
   private boolean dismissed;
   private int rounds;
@@ -43,6 +53,8 @@ public final class Visit implements AutoCloseable {
     List<InetSocketAddress> routes =
         atRankZero ? Door.confine(invitation.addresses(), settings) : invitation.addresses();
     root = atRankZero && rank == 0 ? Root.open(invitation, routes, settings) : null;
+    visitor = Visitor.here(rank, root != null || Root.servesId(invitation));
+    host = atRankZero ? new Visitor(0, "rank 0", true) : visitor.hosts() ? visitor : null;
     dialer =
         new Dialer(
             root == null ? routes : root.routes(), invitation.secret(), self, FOR_EVER, null);
@@ -58,7 +70,7 @@ public final class Visit implements AutoCloseable {
   /** Opens a round. */
   public void handIn(Frame.Body card) {
     cards.clear();
-    unsent = new Frame(Kind.CARD, card);
+    say(new Frame(Kind.CARD, card));
   }
 
   /** Whether the round that was opened last is over. */
@@ -81,31 +93,54 @@ public final class Visit implements AutoCloseable {
               "rank %d has another secret than the job at %s; give all ranks the same JCCL_SECRET, or one home folder"
                   .formatted(self.rank(), Dialer.name(dialer.route())));
     } catch (IOException e) {
-      String who = invitation.host() == Host.CREATOR ? "the id's creator" : "rank 0";
-      verdict = Errors.system("go on with init: " + who + ", where the ranks meet, has gone", e);
+      String gone = hostName() + ", where the ranks meet, has gone during init";
+      verdict = Errors.withCause(new RankFailedException(hostRank(), gone), e);
     }
     if (verdict != null) {
       throw verdict;
     }
   }
 
+  private void say(Frame frame) {
+    latest = frame;
+    isSent = false;
+  }
+
   private void converse() throws IOException {
-    if (dismissed || verdict != null || rounds == Gathering.ROUNDS) {
+    if (isOver() || verdict != null) {
       return;
     }
-    if (connection == null && (connection = dialer.poll()) == null) {
+    Connection open = connection != null ? connection : connect();
+    if (open == null) {
       return;
     }
-    Connection open = connection;
-    if (unsent != null) {
-      open.post(unsent);
-      unsent = null;
+    if (latest != null && !isSent) {
+      open.post(latest);
+      isSent = true;
     }
-    Hello host = dialer.listener();
-    self.checkAgainst(new Hello("", host.rank(), self.size(), 0, host.version()));
+    Hello listener = dialer.listener();
+    self.checkAgainst(new Hello("", listener.rank(), self.size(), 0, listener.version()));
+    try {
+      listen(open);
+    } catch (IOException e) {
+      if (hasHeard) {
+        throw e;
+      }
+      // A root that has just been dismissed hangs up on late callers, and is no death.
+      open.close();
+      dialer.close();
+      connection = null;
+      isSent = false;
+    }
+  }
+
+  private void listen(Connection open) throws IOException {
     open.flush();
     for (Frame frame; !dismissed && verdict == null && (frame = open.next()) != null; ) {
+      hasHeard = true;
+      heardAt = System.nanoTime();
       switch (frame.kind()) {
+        case VISITOR -> host = Visitor.readFrom(frame.fields());
         case CARD -> cards.add(frame);
         case MISSING ->
             missing = ByteBuffer.wrap(frame.body()).asCharBuffer().chars().boxed().toList();
@@ -120,6 +155,31 @@ public final class Visit implements AutoCloseable {
     }
   }
 
+  private @Nullable Connection connect() throws IOException {
+    connection = dialer.poll();
+    if (connection != null) {
+      connection.post(new Frame(Kind.VISITOR, visitor));
+    }
+    return connection;
+  }
+
+  private boolean isOver() {
+    return dismissed || rounds == Gathering.ROUNDS;
+  }
+
+  private boolean isSilent() {
+    return !isOver() && System.nanoTime() - heardAt > SILENCE_NANOS;
+  }
+
+  /** The rank in whose process the root runs. An id's creator may be none, or not have said so. */
+  private List<Integer> hostRank() {
+    return host == null ? List.of() : List.of(host.rank());
+  }
+
+  private String hostName() {
+    return host == null ? "the id's creator" : host.name();
+  }
+
   /** The address by which this rank reached the root, or by which the others did if it is here. */
   public @Nullable InetAddress address() {
     if (root != null) {
@@ -129,9 +189,12 @@ public final class Visit implements AutoCloseable {
     return connection == null ? null : connection.localAddress();
   }
 
-  /** The first of the ranks that the root last said it was waiting for. */
+  /** The first of the ranks that the root is waiting for, or its own if it does not answer. */
   public List<Integer> missing() {
-    return missing;
+    if (isSilent()) {
+      return invitation.isLocal() ? List.of() : hostRank(); // neighbours know better
+    }
+    return isOver() ? List.of() : missing;
   }
 
   /** Why the root has not been reached, or whom it has turned away, as the end of a message. */
@@ -144,6 +207,9 @@ public final class Visit implements AutoCloseable {
               ? ", where another job may be meeting" + SAME_JOB
               : "");
     }
+    if (isSilent()) {
+      return ". The ranks meet at " + hostName() + ", which does not answer";
+    }
     String why = root == null ? null : root.turnedAway();
     return why == null ? "" : ". A caller was turned away, since " + why + SAME_JOB;
   }
@@ -155,8 +221,15 @@ public final class Visit implements AutoCloseable {
     if (verdict != null) {
       return verdict;
     }
+    // Without the root there is no telling who has come.
+    boolean guesses = cause instanceof JcclTimeoutException && isSilent() && host == null;
+    return report(
+        guesses ? new JcclTimeoutException(List.of(), String.valueOf(cause.getMessage())) : cause);
+  }
+
+  private RuntimeException report(RuntimeException cause) {
     Failure own = Failure.of(cause, self.rank());
-    unsent = new Frame(Kind.FAILURE, own);
+    say(new Frame(Kind.FAILURE, own));
     boolean pointless = connection == null && own.sort() == Failure.Sort.TIMEOUT;
     try {
       for (long start = System.nanoTime();

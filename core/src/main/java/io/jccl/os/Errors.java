@@ -26,9 +26,10 @@ public final class Errors {
     return usage("two callers claim rank " + rank + " with the same id; each needs its own rank");
   }
 
-  public static RankFailedException leftDuringInit(List<Integer> ranks, List<Integer> missing) {
+  public static RankFailedException diedDuringInit(int rank, String who, List<Integer> missing) {
     return new RankFailedException(
-        ranks, "ranks " + ranks + " died or gave up during init, which still lacked " + missing);
+        List.of(rank),
+        who + " died during init" + (missing.isEmpty() ? "" : ", which still lacked " + missing));
   }
 
   public static JcclException internal(String message, Throwable cause) {

@@ -38,6 +38,11 @@ public final class Host {
     }
   }
 
+  /** A rank as messages name it. */
+  public static String describe(int rank, long pid, String host) {
+    return "rank " + rank + " (pid " + pid + " on " + host + ")";
+  }
+
   /** Alike for processes that share a loopback interface, and all but surely for no others. */
   public static long networkStack() {
     try {

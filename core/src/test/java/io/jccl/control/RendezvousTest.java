@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 
 import io.jccl.JcclException;
 import io.jccl.RankFailedException;
+import io.jccl.net.Failure;
 import io.jccl.net.Handshake;
 import io.jccl.net.Hello;
 import io.jccl.net.Secret;
@@ -61,7 +62,20 @@ class RendezvousTest {
     }
     assertThat(zero.handle((_, e) -> e.getCause()).get())
         .isInstanceOf(RankFailedException.class)
-        .hasMessageContainingAll("ranks [2] died", "lacked [1]");
+        .hasMessageContainingAll("rank 2 (pid ", "died", "lacked [1]");
+  }
+
+  @Test
+  void memberThatLeavesBecauseOfAnotherPassesTheBlameOn() throws Exception {
+    CompletableFuture<?> zero = meet(0, 3);
+    try (UnixSocket socket = dial()) {
+      shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
+      Peer.sendExcuse(socket, new Failure(Failure.Sort.RANK_FAILED, List.of(1), "rank 1 died"));
+    }
+    assertThat(zero.handle((_, e) -> e.getCause()).get())
+        .hasMessage("rank 1 died")
+        .isInstanceOfSatisfying(
+            RankFailedException.class, e -> assertThat(e.ranks()).containsExactly(1));
   }
 
   private CompletableFuture<Map<Integer, UnixSocket>> meet(int rank, int size) {

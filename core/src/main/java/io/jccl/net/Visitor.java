@@ -1,0 +1,29 @@
+package io.jccl.net;
+
+import io.jccl.os.Host;
+import java.io.DataInput;
+import java.io.DataOutput;
+import java.io.IOException;
+
+/**
+ * How a rank introduces itself to the {@link Root}, so that it can be named if it dies in init.
+ *
+ * @param name the rank as messages name it
+ * @param hosts whether the root runs in its process
+ */
+record Visitor(int rank, String name, boolean hosts) implements Frame.Body {
+  static Visitor here(int rank, boolean hosts) {
+    return new Visitor(rank, Host.describe(rank, Host.PID, Host.name()), hosts);
+  }
+
+  @Override
+  public void writeTo(DataOutput out) throws IOException {
+    out.writeChar(rank);
+    out.writeUTF(name);
+    out.writeBoolean(hosts);
+  }
+
+  static Visitor readFrom(DataInput in) throws IOException {
+    return new Visitor(in.readChar(), Frame.cut(in.readUTF()), in.readBoolean());
+  }
+}

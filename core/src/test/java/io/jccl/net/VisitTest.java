@@ -1,0 +1,115 @@
+package io.jccl.net;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+
+import io.jccl.Communicator;
+import io.jccl.JcclTimeoutException;
+import io.jccl.RankFailedException;
+import io.jccl.UniqueId;
+import io.jccl.settings.Settings;
+import io.jccl.testing.Job;
+import io.jccl.testing.Machines;
+import java.nio.channels.Selector;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.BooleanSupplier;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Who is named when a rank, or the root itself, is lost during init. */
+class VisitTest {
+  private static final Settings SETTINGS = Settings.of(Map.of());
+
+  @Test
+  void creatorThatStopsAndThenDiesIsNamed(@TempDir Path folder) throws Exception {
+    Path file = folder.resolve("id");
+    try (Job job = Job.start(1, getClass(), "createAndJoin", _ -> List.of("env", "ID=" + file))) {
+      job.awaitOutput(0, "created");
+      String pid = String.valueOf(job.process(0).pid());
+      UniqueId id = UniqueId.parse(Files.readString(file));
+      try (Visit visit = visit(Ids.invitation(id, SETTINGS), 2, 3)) {
+        pollUntil(visit, () -> visit.missing().equals(List.of(0)));
+        new ProcessBuilder("sh", "-c", "kill -STOP " + pid).start().waitFor();
+        pollUntil(visit, () -> visit.missing().equals(List.of(1)));
+        job.process(0).destroyForcibly();
+        assertThatExceptionOfType(RankFailedException.class)
+            .isThrownBy(() -> pollUntil(visit, () -> false))
+            .withMessageContaining("rank 1 (pid " + pid)
+            .satisfies(e -> assertThat(e.ranks()).containsExactly(1));
+      }
+    }
+  }
+
+  static void createAndJoin() throws Exception {
+    UniqueId id = UniqueId.create();
+    Files.writeString(Path.of(System.getenv("ID")), id.toString());
+    System.out.println("created");
+    Communicator.initRank(3, id, 1, Machines.config("NCCL_HOSTID=a")).close();
+  }
+
+  @Test
+  void rankThatNeverReachesTheCreatorBlamesNobody() {
+    UniqueId id = UniqueId.create();
+    Communicator.initRank(1, id, 0).close();
+    assertThatExceptionOfType(JcclTimeoutException.class)
+        .isThrownBy(() -> Communicator.initRank(3, id, 1, Machines.config("JCCL_TIMEOUT=1.2")))
+        .withMessageContaining("could not meet")
+        .satisfies(e -> assertThat(e.ranks()).isEmpty());
+  }
+
+  @Test
+  void rootDoesNotStayForARankThatHasDied() throws Exception {
+    Invitation invitation = Ids.invite(SETTINGS);
+    try (Visit zero = visit(invitation, 0, 2)) {
+      try (Visit one = visit(invitation, 1, 2)) {
+        pollUntil(one, () -> one.missing().equals(List.of(0)));
+      }
+      assertThatExceptionOfType(RankFailedException.class)
+          .isThrownBy(() -> pollUntil(zero, () -> false))
+          .withMessageContainingAll("rank 1 (pid ", "died during init");
+    }
+    for (int tries = 0; Root.servesId(invitation); tries++) {
+      assertThat(tries).isLessThan(2_000);
+      Thread.sleep(10);
+    }
+  }
+
+  @Test
+  void rootThatHangsUpWithoutAWordIsCalledAgain() throws Exception {
+    Secret secret = Secret.random();
+    Door door = Door.open(SETTINGS);
+    AtomicInteger calls = new AtomicInteger();
+    try (Selector selector = Selector.open();
+        Visit visit = visit(Invitation.ofCreator(secret, door.place(null).routes()), 0, 2)) {
+      door.watch(
+          selector,
+          _ -> secret,
+          new Hello("", Invitation.ROOT, 0, 0),
+          (_, connection) -> {
+            connection.close();
+            calls.incrementAndGet();
+          });
+      while (calls.get() < 2) {
+        visit.poll();
+        selector.select(key -> ((Runnable) key.attachment()).run(), 1);
+      }
+      selector.keys().forEach(key -> Connection.closeQuietly(key.channel()));
+    }
+  }
+
+  private static Visit visit(Invitation invitation, int rank, int size) {
+    Visit visit = new Visit(invitation, rank, size, SETTINGS);
+    visit.handIn(_ -> {});
+    return visit;
+  }
+
+  private static void pollUntil(Visit visit, BooleanSupplier done) throws InterruptedException {
+    for (visit.poll(); !done.getAsBoolean(); visit.poll()) {
+      Thread.sleep(1);
+    }
+  }
+}
