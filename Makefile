@@ -2,7 +2,7 @@
 MVN = jdk=$$(bin/java-home) && JAVA_HOME=$$jdk mvn -B --no-transfer-progress
 SCRIPTS = bin/jccl bin/java-home bench/hosts bench/install-peers $(wildcard .ci/*) $(shell git ls-files "*.sh")
 
-.PHONY: build test stress lint format bench clean
+.PHONY: build test stress lint format bench chaos clean
 
 build:
 	$(MVN) -q -Dmaven.test.skip package
@@ -32,6 +32,15 @@ format:
 bench:
 	bench/install-peers
 	bench/run.py $(ARGS)
+
+# Random programs that meet random faults. To replay one run: make chaos SEED=17 RUNS=1.
+SEED = 1
+RUNS = 1000
+TIMEOUT = 3
+chaos: build
+	"$$(bin/java-home)/bin/java" -XX:TieredStopAtLevel=1 --enable-native-access=ALL-UNNAMED \
+	  -cp core/target/jccl.jar:bench/target/jccl-bench.jar \
+	  io.jccl.chaos.Chaos bench/hosts $(SEED) $(RUNS) $(TIMEOUT)
 
 clean:
 	$(MVN) -q -Pstress clean

@@ -8,7 +8,7 @@
     <version>0.1.0</version>
   </parent>
   <artifactId>jccl-bench</artifactId>
-  <description>The programs that time jccl for run.py. They use only the public API.</description>
+  <description>What times jccl for run.py, and the chaos runs. They use only the public API.</description>
 
   <dependencies>
     <dependency>

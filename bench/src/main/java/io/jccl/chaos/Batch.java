@@ -1,0 +1,123 @@
+package io.jccl.chaos;
+
+import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
+import static java.lang.foreign.ValueLayout.JAVA_FLOAT;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import io.jccl.Buffer;
+import io.jccl.Collectives;
+import io.jccl.Communicator;
+import io.jccl.DataType;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.IntUnaryOperator;
+
+/** Some calls with their buffers on one rank, ready to be made and then checked. */
+final class Batch implements AutoCloseable {
+  private record Entry(Call call, Buffer send, Buffer recv) {}
+
+  private final Communicator comm;
+  private final Dice dice;
+  private final Arena arena = Arena.ofShared();
+  private final List<Entry> entries = new ArrayList<>();
+
+  /** All ranks must throw the same {@code dice}, so that they allocate alike. */
+  Batch(Communicator comm, Dice dice) {
+    this.comm = comm;
+    this.dice = dice;
+  }
+
+  void add(Call call) {
+    boolean allocated = dice.oneIn(3);
+    boolean inPlace = dice.oneIn(2) && call.mayBeInPlace();
+    Buffer send = buffer(call.type(), call.sendCount(), allocated);
+    Buffer recv = inPlace ? send : buffer(call.type(), call.recvCount(), allocated);
+    entries.add(new Entry(call, send, recv));
+    write(recv, _ -> Call.UNTOUCHED);
+    write(send, call.input(comm.rank()));
+  }
+
+  void make(Collectives calls) {
+    entries.forEach(entry -> entry.call.make(calls, comm.rank(), entry.send, entry.recv));
+  }
+
+  /**
+   * Runs what makes or awaits the calls, and checks their outputs. The inputs are overwritten at
+   * once, after a failure too: a peer that still reads them must not take that for data.
+   */
+  void finish(Runnable calls) {
+    try {
+      calls.run();
+    } catch (RuntimeException e) {
+      entries.forEach(entry -> spoil(entry.send));
+      throw e;
+    }
+    entries.stream().filter(entry -> !entry.send.equals(entry.recv)).forEach(e -> spoil(e.send));
+    for (Entry entry : entries) {
+      flaw(entry.recv, entry.call.output(comm.rank()))
+          .ifPresent(flaw -> new Event(Event.Kind.WRONG, flaw + " after " + entry.call).report());
+    }
+  }
+
+  /** Describes the first element that is not as expected. */
+  static Optional<String> flaw(Buffer buffer, IntUnaryOperator expected) {
+    MemorySegment memory = buffer.segment();
+    for (int i = 0; i < buffer.count(); i++) {
+      double value =
+          switch (buffer.type()) {
+            case INT32 -> memory.getAtIndex(JAVA_INT, i);
+            case INT64 -> (double) memory.getAtIndex(JAVA_LONG, i);
+            case FLOAT32 -> memory.getAtIndex(JAVA_FLOAT, i);
+            default -> memory.getAtIndex(JAVA_DOUBLE, i);
+          };
+      if (value != expected.applyAsInt(i)) {
+        return Optional.of("element %d is %s, not %d,".formatted(i, value, expected.applyAsInt(i)));
+      }
+    }
+    return Optional.empty();
+  }
+
+  private static void write(Buffer buffer, IntUnaryOperator values) {
+    MemorySegment memory = buffer.segment();
+    for (int i = 0; i < buffer.count(); i++) {
+      int value = values.applyAsInt(i);
+      switch (buffer.type()) {
+        case INT32 -> memory.setAtIndex(JAVA_INT, i, value);
+        case INT64 -> memory.setAtIndex(JAVA_LONG, i, value);
+        case FLOAT32 -> memory.setAtIndex(JAVA_FLOAT, i, (float) value);
+        default -> memory.setAtIndex(JAVA_DOUBLE, i, value);
+      }
+    }
+  }
+
+  private static void spoil(Buffer buffer) {
+    buffer.segment().fill((byte) 0x55);
+  }
+
+  /** Ranks mix heap and native memory in one call. */
+  private Buffer buffer(DataType type, int count, boolean allocated) {
+    if (allocated) {
+      return comm.allocate(type, count);
+    }
+    if ((dice.below(3) + comm.rank()) % 3 == 0) {
+      return Buffer.of(arena.allocate((long) count * type.byteSize(), Long.BYTES), type);
+    }
+    return switch (type) {
+      case INT32 -> Buffer.of(new int[count]);
+      case INT64 -> Buffer.of(new long[count]);
+      case FLOAT32 -> Buffer.of(new float[count]);
+      default -> Buffer.of(new double[count]);
+    };
+  }
+
+  /** Some buffers are left for the communicator to free. */
+  @Override
+  public void close() {
+    entries.forEach(entry -> entry.send.close());
+    arena.close();
+  }
+}

@@ -1,0 +1,66 @@
+package io.jccl.chaos;
+
+import java.io.IOException;
+import java.nio.file.Path;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.function.Consumer;
+
+/**
+ * The workers of one machine. They outlive their runs, since starting one costs more than a run.
+ */
+final class Crew implements AutoCloseable {
+  private static final List<String> LIGHT_JVM =
+      List.of("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xms32m");
+
+  private final ProcessBuilder worker;
+  private final Set<Hand> all = new HashSet<>();
+  private final Deque<Hand> idle = new ArrayDeque<>();
+
+  /**
+   * @param entrance what to put before a command for it to run on the machine
+   * @param scratch takes the files that workers write
+   */
+  Crew(List<String> entrance, String networkInterface, Path scratch) {
+    List<String> command = new ArrayList<>(entrance);
+    command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
+    command.addAll(LIGHT_JVM);
+    command.add("-XX:ErrorFile=" + scratch.resolve("crash-%p.log"));
+    command.add("--enable-native-access=ALL-UNNAMED");
+    command.addAll(List.of("-cp", System.getProperty("java.class.path"), Worker.class.getName()));
+    worker = new ProcessBuilder(command);
+    worker.environment().put("NCCL_SOCKET_IFNAME", networkInterface);
+    worker.environment().put("JCCL_FLIGHT_DIR", scratch.toString());
+  }
+
+  /** A worker, who will tell the listener when it is ready. */
+  synchronized Hand hire(Consumer<Event> listener) throws IOException {
+    Hand hand = idle.poll();
+    if (hand == null) {
+      hand = new Hand(worker, listener);
+      all.add(hand);
+    } else {
+      hand.reportTo(listener);
+    }
+    return hand;
+  }
+
+  /** Takes a worker back. One that is not {@code sound} must not spoil another run. */
+  synchronized void release(Hand hand, boolean sound) {
+    if (sound && hand.isAlive()) {
+      idle.push(hand);
+    } else {
+      hand.close();
+      all.remove(hand);
+    }
+  }
+
+  @Override
+  public synchronized void close() {
+    all.forEach(Hand::close);
+  }
+}

@@ -1,0 +1,95 @@
+package io.jccl.chaos;
+
+import static java.util.stream.Collectors.joining;
+
+import java.util.Arrays;
+import java.util.List;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+
+/**
+ * One thing that happened to a rank, which travels as a line of its worker's output.
+ *
+ * @param place the communicator that it is about, if any
+ * @param ranks the ranks that it names, as the first communicator numbers them
+ */
+record Event(Kind kind, String place, List<Integer> ranks, String text) {
+  private static final Pattern LINE = Pattern.compile("@([A-Z_]+) \\((.*?)\\) \\[(.*?)] (.*)");
+
+  enum Kind {
+    /** The worker can take a run. */
+    READY,
+    /** The text is the id that this rank has created. */
+    ID,
+    /** The fault is about to hit this rank. */
+    STRUCK,
+
+    // A call has thrown: one kind for each class of exception.
+    RANK_FAILED,
+    TIMED_OUT,
+    MISMATCH,
+    ERROR,
+
+    /** The rank is about to call shrink. */
+    SHRINKING,
+    /** Shrink has returned these members. The text is their progress. */
+    SHRUNK,
+    /** Shrink has thrown. */
+    STRANDED,
+    /** An all-reduce among these members has given the right result. */
+    RECOVERED,
+    /** The rank has nothing left to do but close. */
+    SETTLED,
+
+    /** A call has returned a wrong value, or should not have returned. */
+    WRONG,
+    /** Something other than a JcclException was thrown. */
+    BROKE,
+    /** Something is left after all was closed. */
+    LEAKED,
+
+    /** The process has ended. The text is its exit status. */
+    EXITED,
+    /** The run's time was up before this rank had done its part. */
+    HUNG,
+    /** Any other line that the process has printed. */
+    OUTPUT;
+
+    boolean isException() {
+      return this == RANK_FAILED || this == TIMED_OUT || this == MISMATCH || this == ERROR;
+    }
+  }
+
+  Event(Kind kind, String text) {
+    this(kind, "", List.of(), text);
+  }
+
+  static Event parse(String line) {
+    Matcher parts = LINE.matcher(line);
+    if (!parts.matches()) {
+      return new Event(Kind.OUTPUT, line);
+    }
+    List<Integer> ranks =
+        Arrays.stream(parts.group(3).split(" "))
+            .filter(word -> !word.isEmpty())
+            .map(Integer::valueOf)
+            .toList();
+    return new Event(Kind.valueOf(parts.group(1)), parts.group(2), ranks, parts.group(4));
+  }
+
+  /** Sends this from a worker to whoever started it. */
+  void report() {
+    String numbers = ranks.stream().map(String::valueOf).collect(joining(" "));
+    System.out.println("@%s (%s) [%s] %s".formatted(kind, place, numbers, text.replace('\n', ' ')));
+  }
+
+  @Override
+  public String toString() {
+    return kind == Kind.OUTPUT
+        ? "| " + text
+        : kind
+            + (place.isEmpty() ? "" : " in " + place)
+            + (ranks.isEmpty() ? "" : " " + ranks)
+            + (text.isEmpty() ? "" : ": " + text);
+  }
+}

@@ -1,0 +1,86 @@
+package io.jccl.chaos;
+
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+import java.util.Locale;
+
+/**
+ * What befalls which rank, and when.
+ *
+ * @param step the step of the program at which the moment comes
+ * @param delayMicros from the victim's entering that moment to the blow, which may so land later
+ */
+record Fault(Kind kind, int victim, Moment moment, int step, int delayMicros) {
+  private static final int LAST_STEP = 20;
+
+  /** The faults, each with its share of a hundred runs. Those that take a time-out are rarer. */
+  enum Kind {
+    KILL(38),
+    STOP(13),
+    ABORT(16),
+    INTERRUPT(7),
+    PARTITION(7),
+    MISMATCH(19);
+
+    private final int share;
+
+    Kind(int share) {
+      this.share = share;
+    }
+
+    /** Whether peers notice nothing but silence. */
+    boolean isSilent() {
+      return this == STOP || this == PARTITION;
+    }
+
+    private List<Moment> moments() {
+      return switch (this) {
+        case KILL, STOP -> List.of(Moment.values());
+        case ABORT -> List.of(Moment.CALL, Moment.SPLIT, Moment.CLOSE);
+        case INTERRUPT, PARTITION -> List.of(Moment.INIT, Moment.CALL, Moment.SPLIT);
+        case MISMATCH -> List.of(Moment.CALL);
+      };
+    }
+  }
+
+  /** What the victim is doing, and about how long that may take. */
+  enum Moment {
+    INIT(40_000),
+    CALL(10_000),
+    SPLIT(30_000),
+    CLOSE(2_000);
+
+    private final int micros;
+
+    Moment(int micros) {
+      this.micros = micros;
+    }
+  }
+
+  static Fault draw(Dice dice, int size) {
+    Kind kind =
+        dice.pick(
+            Arrays.stream(Kind.values())
+                .flatMap(each -> Collections.nCopies(each.share, each).stream())
+                .toList());
+    Moment moment = dice.oneIn(3) ? Moment.CALL : dice.pick(kind.moments());
+    return new Fault(
+        kind,
+        dice.below(size),
+        moment,
+        moment == Moment.INIT ? 0 : dice.between(0, LAST_STEP),
+        dice.spread(moment.micros / 100, moment.micros));
+  }
+
+  boolean comesAt(Moment when, int atStep) {
+    return moment == when && step == atStep;
+  }
+
+  @Override
+  public String toString() {
+    return "%s of rank %d, %d us into %s at step %d"
+        .formatted(kind, victim, delayMicros, moment, step)
+        .toLowerCase(Locale.ROOT);
+  }
+}

@@ -1,0 +1,54 @@
+package io.jccl.chaos;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.Stream;
+
+/** The descriptors, shared mappings, threads and child processes that this process has. */
+record Holdings(List<String> items) {
+  private static final Duration PAUSE = Duration.ofMillis(10);
+
+  static Holdings now() throws IOException {
+    List<String> items = new ArrayList<>();
+    try (Stream<Path> links = Files.list(Path.of("/proc/self/fd"))) {
+      links
+          .flatMap(Holdings::target)
+          .filter(target -> !target.matches("/proc/.*|/sys/.*|.*\\.jar")) // ours, and the JVM's
+          .forEach(target -> items.add("descriptor " + target));
+    }
+    Files.readAllLines(Path.of("/proc/self/maps")).stream()
+        .filter(Holdings::isShared)
+        .forEach(line -> items.add("mapping " + line));
+    Thread.getAllStackTraces().keySet().forEach(thread -> items.add("thread " + thread.getName()));
+    ProcessHandle.current().children().forEach(child -> items.add("process " + child.pid()));
+    return new Holdings(items);
+  }
+
+  /** What the process has gained since this was taken, and still has after a while. */
+  List<String> gains(Duration patience) throws IOException, InterruptedException {
+    for (long start = System.nanoTime(); ; Thread.sleep(PAUSE)) {
+      List<String> gains = new ArrayList<>(now().items);
+      items.forEach(gains::remove);
+      if (gains.isEmpty() || System.nanoTime() - start > patience.toNanos()) {
+        return gains;
+      }
+    }
+  }
+
+  /** The permissions follow the addresses, as in {@code 7f00-7f80 rw-s}. */
+  private static boolean isShared(String mapping) {
+    return mapping.charAt(mapping.indexOf(' ') + 4) == 's';
+  }
+
+  private static Stream<String> target(Path link) {
+    try {
+      return Stream.of(Files.readSymbolicLink(link).toString());
+    } catch (IOException closedMeanwhile) {
+      return Stream.empty();
+    }
+  }
+}

@@ -1,0 +1,68 @@
+package io.jccl.chaos;
+
+import java.io.IOException;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.IntStream;
+
+/**
+ * A cluster from {@code bench/hosts}, whose switch can be made to drop a host. One run at a time.
+ */
+final class Namespaces implements Site {
+  private final Path script;
+  private final Process cluster;
+  private final String id;
+  private final List<Crew> crews;
+
+  /** Throws the script's excuse if it cannot make the cluster, as without root. */
+  Namespaces(Path script, Path scratch) throws IOException {
+    this.script = script;
+    cluster =
+        new ProcessBuilder(script.toString(), "up", String.valueOf(Plan.MOST_MACHINES))
+            .redirectErrorStream(true)
+            .start();
+    id = String.valueOf(cluster.inputReader().readLine());
+    if (!id.matches("\\d+")) {
+      cluster.destroyForcibly().onExit().join();
+      throw new IOException(id);
+    }
+    crews =
+        IntStream.range(0, Plan.MOST_MACHINES)
+            .mapToObj(machine -> new Crew(entrance("host" + machine), "eth0", scratch))
+            .toList();
+  }
+
+  @Override
+  public Crew crewOf(int machine) {
+    return crews.get(machine);
+  }
+
+  @Override
+  public void setCutOff(int machine, boolean cutOff) throws IOException, InterruptedException {
+    run("switch", "ip link set port" + machine + (cutOff ? " nomaster" : " master switch"));
+    for (int host = 0; !cutOff && host < crews.size(); host++) {
+      run("host" + host, "ip neighbour flush all"); // or the next run finds it still unreachable
+    }
+  }
+
+  private void run(String host, String command) throws IOException, InterruptedException {
+    List<String> words = new ArrayList<>(entrance(host));
+    words.addAll(List.of(command.split(" ")));
+    Process process = new ProcessBuilder(words).redirectErrorStream(true).start();
+    String printed = process.inputReader().readAllAsString();
+    if (process.waitFor() != 0) {
+      throw new IOException(command + " failed on " + host + ": " + printed);
+    }
+  }
+
+  private List<String> entrance(String host) {
+    return List.of("env", "HOSTS_ID=" + id, script.toString(), "on", host);
+  }
+
+  @Override
+  public void close() {
+    crews.forEach(Crew::close);
+    cluster.destroyForcibly().onExit().join();
+  }
+}

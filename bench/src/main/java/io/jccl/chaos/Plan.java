@@ -1,0 +1,122 @@
+package io.jccl.chaos;
+
+import io.jccl.Config;
+import io.jccl.chaos.Fault.Kind;
+import io.jccl.chaos.Fault.Moment;
+import java.time.Duration;
+import java.util.List;
+import java.util.stream.IntStream;
+
+/**
+ * All that a seed decides, but for the steps of the {@link Program}.
+ *
+ * @param layout a letter for each rank, which names its machine
+ * @param creator the rank that creates the id
+ * @param sequel what happens while the survivors shrink
+ */
+record Plan(long seed, String layout, int creator, Fault fault, Sequel sequel) {
+  /** Machines of a partition's layout, each of which takes a network namespace. */
+  static final int MOST_MACHINES = 5;
+
+  private static final List<String> MEMORY = List.of("aa", "aaa", "aaaa", "aaaaa");
+  private static final List<String> TCP = List.of("ab", "abc", "abcd", "abcde");
+  private static final List<String> BOTH =
+      List.of("aab", "aba", "abb", "aabb", "abab", "abca", "aaab", "aabbc", "ababa", "abcdd");
+
+  /** What else the survivors of the fault must cope with. */
+  sealed interface Sequel {
+    /** Every rank that can calls {@code shrink}. */
+    record None() implements Sequel {}
+
+    /** The victim closes its communicator instead. */
+    record VictimLeaves() implements Sequel {}
+
+    /** Another rank is killed, so long after it has called {@code shrink}. */
+    record Death(int rank, int delayMicros) implements Sequel {}
+  }
+
+  static Plan of(long seed) {
+    Dice dice = new Dice(seed);
+    while (true) {
+      String layout = dice.pick(dice.pick(List.of(MEMORY, TCP, BOTH)));
+      int size = layout.length();
+      Fault fault = Fault.draw(dice, size);
+      if (fault.kind() != Kind.PARTITION || !MEMORY.contains(layout)) {
+        return new Plan(seed, layout, dice.below(size), fault, sequel(dice, fault, size));
+      }
+    }
+  }
+
+  private static Sequel sequel(Dice dice, Fault fault, int size) {
+    boolean allWillShrink = fault.moment() == Moment.CALL || fault.moment() == Moment.SPLIT;
+    if (allWillShrink && size > 2 && fault.kind() != Kind.PARTITION && dice.oneIn(4)) {
+      return new Sequel.Death(dice.other(fault.victim(), size), dice.spread(200, 60_000));
+    }
+    boolean mayLeave = fault.kind() != Kind.KILL && !fault.kind().isSilent();
+    return mayLeave && dice.oneIn(3) ? new Sequel.VictimLeaves() : new Sequel.None();
+  }
+
+  int size() {
+    return layout.length();
+  }
+
+  List<Integer> ranks() {
+    return IntStream.range(0, size()).boxed().toList();
+  }
+
+  int machineOf(int rank) {
+    return layout.charAt(rank) - 'a';
+  }
+
+  boolean hits(Kind kind, int rank) {
+    return fault.kind() == kind && fault.victim() == rank;
+  }
+
+  boolean killsInShrink(int rank) {
+    return sequel instanceof Sequel.Death death && death.rank() == rank;
+  }
+
+  boolean kills(int rank) {
+    return hits(Kind.KILL, rank) || killsInShrink(rank);
+  }
+
+  /** Whether the fault leaves two ranks deaf to each other. A partition cuts off a machine. */
+  boolean separates(int rank, int other) {
+    return isCutOff(rank) != isCutOff(other);
+  }
+
+  private boolean isCutOff(int rank) {
+    return fault.kind() == Kind.PARTITION
+        ? machineOf(rank) == machineOf(fault.victim())
+        : hits(Kind.STOP, rank);
+  }
+
+  /**
+   * Whether only a time-out may show the fault. A rank that is lost in init may never have come.
+   */
+  boolean needsTimeout() {
+    return fault.kind().isSilent() || fault.moment() == Moment.INIT;
+  }
+
+  /** Runs that need no time-out keep the default, so that waiting for it counts as a hang. */
+  Config config(int rank, Duration timeout) {
+    Config.Builder config = Config.builder();
+    if (!MEMORY.contains(layout)) {
+      config.set("NCCL_HOSTID", layout.substring(rank, rank + 1));
+    }
+    return (needsTimeout() ? config.timeout(timeout) : config).build();
+  }
+
+  @Override
+  public String toString() {
+    String then =
+        switch (sequel) {
+          case Sequel.None _ -> "";
+          case Sequel.VictimLeaves _ -> "; it then leaves";
+          case Sequel.Death(int rank, int micros) ->
+              "; kill of rank %d, %d us into shrink".formatted(rank, micros);
+        };
+    return "seed %d: machines %s, id from rank %d; %s%s"
+        .formatted(seed, layout, creator, fault, then);
+  }
+}

@@ -1,0 +1,83 @@
+package io.jccl.chaos;
+
+import static java.util.stream.Collectors.groupingBy;
+import static java.util.stream.Collectors.toSet;
+
+import io.jccl.chaos.Event.Kind;
+import io.jccl.chaos.Transcript.Line;
+import java.util.List;
+import java.util.stream.Stream;
+
+/** Judges shrink: one outcome for all, which a majority must reach and a minority must not. */
+record Recovery(Plan plan, Transcript transcript) {
+  Stream<String> complaints() {
+    return Stream.concat(disagreements(), plan.ranks().stream().flatMap(this::complaints));
+  }
+
+  private Stream<String> disagreements() {
+    return transcript
+        .lines()
+        .map(Line::event)
+        .filter(event -> event.kind() == Kind.SHRUNK)
+        .collect(groupingBy(Event::place, toSet()))
+        .values()
+        .stream()
+        .filter(outcomes -> outcomes.size() > 1)
+        .map(outcomes -> "the survivors disagree: " + outcomes);
+  }
+
+  private Stream<String> complaints(int rank) {
+    List<Integer> members =
+        transcript
+            .of(rank)
+            .filter(event -> event.kind() == Kind.RECOVERED)
+            .findFirst()
+            .map(Event::ranks)
+            .orElse(List.of());
+    List<Integer> due = plan.ranks().stream().filter(other -> isDue(other, rank)).toList();
+    long gone = plan.ranks().stream().filter(this::hasDroppedOut).count();
+    long seenToGo =
+        plan.ranks().stream()
+            .filter(other -> isGone(other) && !plan.separates(rank, other))
+            .count();
+    if (due.contains(rank) && isMajority(due, seenToGo) && !members.containsAll(due)) {
+      return Stream.of("rank %d should have gone on with %s, not %s".formatted(rank, due, members));
+    }
+    if (!members.isEmpty() && !isMajority(members, gone)) {
+      return Stream.of("rank %d went on with a minority, %s".formatted(rank, members));
+    }
+    return Stream.empty();
+  }
+
+  private boolean isMajority(List<Integer> ranks, long gone) {
+    return 2L * ranks.size() > plan.size() - gone;
+  }
+
+  /** Whether a rank must be among the survivors that {@code witness} finds. */
+  private boolean isDue(int rank, int witness) {
+    return !isGone(rank)
+        && !plan.hits(Fault.Kind.STOP, rank)
+        && !plan.separates(rank, witness)
+        && !wasLate(rank, witness);
+  }
+
+  /** Killed, or it has closed or failed its init. */
+  private boolean isGone(int rank) {
+    return plan.kills(rank) || !transcript.has(rank, Kind.SHRINKING);
+  }
+
+  /** A rank whose shrink has failed no longer counts either, for those who can hear of that. */
+  private boolean hasDroppedOut(int rank) {
+    return isGone(rank)
+        || (transcript.has(rank, Kind.STRANDED) && plan.fault().kind() != Fault.Kind.PARTITION);
+  }
+
+  /** Shrink gives a rank that a time-out has named only a moment. */
+  private boolean wasLate(int rank, int witness) {
+    return transcript
+        .lines()
+        .filter(line -> !plan.separates(line.rank(), witness))
+        .map(Line::event)
+        .anyMatch(event -> event.kind() == Kind.TIMED_OUT && event.ranks().contains(rank));
+  }
+}

@@ -1,0 +1,44 @@
+package io.jccl.chaos;
+
+import io.jccl.chaos.Event.Kind;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+import java.util.stream.Stream;
+
+/** What the ranks of a run have reported, in the order in which it was heard. */
+final class Transcript {
+  record Line(long millis, int rank, Event event) {}
+
+  private final List<Line> lines = new ArrayList<>();
+
+  void add(Line line) {
+    lines.add(line);
+  }
+
+  Stream<Line> lines() {
+    return lines.stream();
+  }
+
+  Stream<Event> of(int rank) {
+    return lines().filter(line -> line.rank == rank).map(Line::event);
+  }
+
+  boolean has(int rank, Kind kind) {
+    return of(rank).anyMatch(event -> event.kind() == kind);
+  }
+
+  /** The exception that ended a rank's init or program. */
+  Optional<Event> firstException(int rank) {
+    return of(rank).filter(event -> event.kind().isException()).findFirst();
+  }
+
+  @Override
+  public String toString() {
+    StringBuilder text = new StringBuilder();
+    for (Line line : lines) {
+      text.append("  %6d ms  rank %d  %s%n".formatted(line.millis, line.rank, line.event));
+    }
+    return text.toString();
+  }
+}

@@ -1,0 +1,76 @@
+package io.jccl.chaos;
+
+import io.jccl.Buffer;
+import io.jccl.Communicator;
+import io.jccl.Config;
+import io.jccl.ReduceOp;
+import io.jccl.UniqueId;
+import io.jccl.Work;
+import io.jccl.chaos.Event.Kind;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.List;
+import java.util.stream.Stream;
+
+/**
+ * A process that plays a rank in one run after another, until it is killed or its input ends.
+ *
+ * <p>It reads three lines for each run: the seed, the rank and the time-out; the id; and any line,
+ * once all ranks have settled.
+ */
+final class Worker {
+  /** For threads that have been told to end. */
+  private static final Duration GRACE = Duration.ofSeconds(5);
+
+  private Worker() {}
+
+  static void main() throws IOException, InterruptedException {
+    warmUp();
+    Holdings atRest = Holdings.now();
+    for (String order; (order = announceReady()) != null; ) {
+      String[] words = order.split(" ", -1);
+      play(Plan.of(Long.parseLong(words[0])), Integer.parseInt(words[1]), Duration.parse(words[2]));
+      atRest.gains(GRACE).forEach(item -> new Event(Kind.LEAKED, item).report());
+    }
+  }
+
+  private static String announceReady() {
+    new Event(Kind.READY, "").report();
+    return IO.readln();
+  }
+
+  private static void play(Plan plan, int rank, Duration timeout) {
+    if (rank == plan.creator()) {
+      new Event(Kind.ID, UniqueId.create().toString()).report();
+    }
+    UniqueId id = UniqueId.parse(IO.readln());
+    try (Part part = new Part(plan, rank, id)) {
+      part.play(plan.config(rank, timeout));
+      new Event(Kind.SETTLED, "").report();
+      IO.readln();
+    } catch (RuntimeException | Error e) {
+      new Event(Kind.BROKE, e.toString()).report();
+      throw e;
+    }
+  }
+
+  /**
+   * Loads the library, so that a short time-out is not spent on that, and has the JDK open what it
+   * keeps for good.
+   */
+  private static void warmUp() {
+    Signal.CONT.sendTo(ProcessHandle.current());
+    List<Communicator> ranks =
+        Communicator.initAll(
+            Stream.of("a", "a", "b")
+                .map(machine -> Config.builder().set("NCCL_HOSTID", machine).build())
+                .toList());
+    ranks.stream().map(Worker::startAllReduce).toList().forEach(Work::await);
+    ranks.forEach(Communicator::close);
+  }
+
+  private static Work startAllReduce(Communicator comm) {
+    Buffer data = Buffer.of(new int[1]);
+    return comm.submit(calls -> calls.allReduce(data, data, ReduceOp.SUM));
+  }
+}

@@ -1,0 +1,120 @@
+package io.jccl.chaos;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.chaos.Fault.Kind;
+import io.jccl.chaos.Fault.Moment;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** The judge passes a flawless run, and fails it for any one flaw. Rank 2 is always the victim. */
+class JudgeTest {
+  private static final String SURVIVORS =
+      """
+      0 @SHRINKING (world) [] .
+      1 @SHRINKING (world) [] .
+      0 @SHRUNK (shrunk 1) [0 1] after calls [4, 5]
+      1 @SHRUNK (shrunk 1) [0 1] after calls [4, 5]
+      0 @RECOVERED (shrunk 1) [0 1] .
+      1 @RECOVERED (shrunk 1) [0 1] .
+      """;
+
+  private static final String KILL =
+      """
+      2 @STRUCK () [] KILL
+      2 @EXITED () [] 137
+      0 @RANK_FAILED (world) [2] died
+      1 @RANK_FAILED (world) [2] died
+      """
+          + SURVIVORS;
+
+  private static final String SILENCE =
+      """
+      2 @STRUCK () [] .
+      0 @TIMED_OUT (world) [2] late
+      1 @TIMED_OUT (world) [2] late
+      2 @SHRINKING (world) [] .
+      2 @STRANDED (world) [] left out
+      """
+          + SURVIVORS;
+
+  @Test
+  void flawlessRunsPass() {
+    assertThat(judge(Kind.KILL, KILL)).isEmpty();
+    assertThat(judge(Kind.STOP, SILENCE)).isEmpty();
+    assertThat(judge(Kind.PARTITION, SILENCE)).isEmpty();
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      textBlock =
+          """
+          1 @HUNG () [] .                      | rank 1 hangs
+          1 @WRONG () [] element 3             | rank 1 got a wrong result
+          1 @BROKE () [] NullPointerException  | rank 1 threw
+          1 @LEAKED () [] thread jccl-root     | rank 1 left behind
+          1 Exception in thread "jccl-watcher" | rank 1 lost a thread
+          1 @EXITED () [] 137                  | rank 1 crashed
+          2 @EXITED () [] 134                  | rank 2 crashed
+          1 @RANK_FAILED (world) [0] died      | rank 1 got a wrong diagnosis
+          1 @RANK_FAILED (world) [0 2] died    | rank 1 got a wrong diagnosis
+          1 @RANK_FAILED (world) [] died       | rank 1 got a wrong diagnosis
+          1 @RANK_FAILED (shrunk 1) [0] died   | rank 1 got a wrong diagnosis
+          1 @TIMED_OUT (world) [2] late        | rank 1 got a wrong diagnosis
+          1 @MISMATCH (world) [] differ        | rank 1 got a wrong diagnosis
+          1 @ERROR (world) [] broken pipe      | rank 1 got a wrong diagnosis
+          2 @SHRUNK (shrunk 1) [0 1 2] after   | the survivors disagree
+          """)
+  void oneMoreLineFailsAKill(String line, String complaint) {
+    assertThat(judge(Kind.KILL, KILL + line)).singleElement().asString().startsWith(complaint);
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      textBlock =
+          """
+          STOP      | 1 @TIMED_OUT (world) [0 2] late | rank 1 got a wrong diagnosis
+          STOP      | 2 @TIMED_OUT (world) [0] late   | rank 2 got a wrong diagnosis
+          STOP      | 1 @RANK_FAILED (world) [2] died | rank 1 got a wrong diagnosis
+          PARTITION | 1 @TIMED_OUT (world) [0] late   | rank 1 got a wrong diagnosis
+          PARTITION | 2 @RECOVERED (shrunk 1) [2] .   | rank 2 went on with a minority
+          """)
+  void oneMoreLineFailsASilence(Kind fault, String line, String complaint) {
+    assertThat(judge(fault, SILENCE + line)).singleElement().asString().startsWith(complaint);
+  }
+
+  @Test
+  void everySurvivorMustRecover() {
+    assertThat(judge(Kind.KILL, KILL.replace("1 @RECOVERED", "1 @STRANDED")))
+        .containsExactly("rank 1 should have gone on with [0, 1], not []");
+  }
+
+  @Test
+  void timeOutMustFollowTheFault() {
+    assertThat(judge(Kind.STOP, "0 @TIMED_OUT (world) [2] late\n" + SILENCE))
+        .singleElement()
+        .asString()
+        .startsWith("the run failed before its fault");
+  }
+
+  @Test
+  void rankThatFailedInAnotherCommunicatorMayBeNamed() {
+    String run =
+        KILL.replace("0 @RANK_FAILED (world) [2]", "0 @RANK_FAILED (color 1) [2]")
+            .replace("1 @RANK_FAILED (world) [2]", "1 @RANK_FAILED (world) [0]");
+    assertThat(judge(Kind.KILL, run)).isEmpty();
+  }
+
+  private static List<String> judge(Kind kind, String run) {
+    Fault fault = new Fault(kind, 2, Moment.CALL, 0, 0);
+    Transcript transcript = new Transcript();
+    run.lines()
+        .map(line -> new Transcript.Line(0, line.charAt(0) - '0', Event.parse(line.substring(2))))
+        .forEach(transcript::add);
+    return Judge.complaints(new Plan(0, "aab", 0, fault, new Plan.Sequel.None()), transcript);
+  }
+}

@@ -1,0 +1,49 @@
+package io.jccl.chaos;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.Buffer;
+import io.jccl.DataType;
+import io.jccl.ReduceOp;
+import java.lang.foreign.Arena;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+import java.time.Duration;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** A worker notices what it is to report to the judge. */
+class WitnessTest {
+  @Test
+  void oneWrongElementShows() {
+    Call call = new Call(Call.Kind.ALL_REDUCE, DataType.INT32, ReduceOp.SUM, 100, 0, 2, 7);
+    int[] sums =
+        IntStream.range(0, call.count())
+            .map(i -> call.input(0).applyAsInt(i) + call.input(1).applyAsInt(i))
+            .toArray();
+    assertThat(Batch.flaw(Buffer.of(sums), call.output(0))).isEmpty();
+    sums[99]++;
+    assertThat(Batch.flaw(Buffer.of(sums), call.output(0))).get().asString().contains("element 99");
+  }
+
+  @Test
+  void whatIsLeftOpenShows(@TempDir Path folder) throws Exception {
+    Path path = Files.write(folder.resolve("forgotten"), new byte[1]);
+    Holdings before = Holdings.now();
+    Process child = new ProcessBuilder("cat").start();
+    Thread.ofPlatform().name("forgotten").start(() -> child.onExit().join());
+    try (FileChannel file = FileChannel.open(path, StandardOpenOption.READ);
+        Arena arena = Arena.ofConfined()) {
+      file.map(FileChannel.MapMode.READ_ONLY, 0, 1, arena);
+      assertThat(before.gains(Duration.ZERO))
+          .contains("descriptor " + path, "thread forgotten", "process " + child.pid())
+          .anyMatch(item -> item.startsWith("mapping") && item.endsWith("forgotten"));
+    } finally {
+      child.destroyForcibly().waitFor();
+    }
+    assertThat(before.gains(Duration.ZERO)).noneMatch(item -> item.contains(path.toString()));
+  }
+}
