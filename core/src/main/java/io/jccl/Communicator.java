@@ -186,7 +186,8 @@ public interface Communicator extends Collectives, AutoCloseable {
    *
    * @return the new communicator
    * @throws JcclException if the others went on without this rank, or if those that came are not a
-   *     majority of the ranks that may be alive
+   *     majority of the ranks that may be alive, or on an abort or interrupt meanwhile. The rank is
+   *     then out for good.
    */
   Communicator shrink();
 
@@ -213,7 +214,8 @@ public interface Communicator extends Collectives, AutoCloseable {
   /**
    * Tells how far a rank had come in the parent. A call that failed on one rank may have succeeded
    * on another, so after {@link #shrink} the ranks with the greatest number have the latest state.
-   * All ranks get the same answers.
+   * All ranks get the same answers. Only the parent counts: if this communicator fails before the
+   * state has been handed round, compare a step number of your own.
    *
    * @param rank a rank of this communicator
    * @return how many collectives had succeeded on it, or -1 for a newcomer. Some methods count as

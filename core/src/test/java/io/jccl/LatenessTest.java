@@ -69,6 +69,26 @@ class LatenessTest {
   }
 
   @Test
+  void workInTheBackgroundDoesNotExcuseARank() {
+    CountDownLatch over = new CountDownLatch(2);
+    Machines.run(
+        "aaa",
+        "JCCL_TIMEOUT=2",
+        comm -> {
+          if (comm.rank() == 1) {
+            Thread.sleep(700); // so that the barrier's time-out comes first
+            Work _ = comm.submit(calls -> calls.recv(ints(1), 2));
+          } else {
+            JcclTimeoutException late =
+                catchThrowableOfType(JcclTimeoutException.class, comm::barrier);
+            over.countDown();
+            assertThat(late.ranks()).containsExactly(1);
+          }
+          over.await();
+        });
+  }
+
+  @Test
   void stoppedProcessIsNamedAfterOneWarningAndLeftOut() {
     onEach(
         List.of("aaa", "abc"),

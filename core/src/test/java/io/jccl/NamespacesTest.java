@@ -1,9 +1,12 @@
 package io.jccl;
 
+import static java.nio.charset.StandardCharsets.US_ASCII;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.jccl.testing.Hosts;
 import io.jccl.testing.Job;
+import io.jccl.testing.Machines;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -146,6 +149,40 @@ class NamespacesTest {
         host,
         "set %s %s; ip link add $1 type veth peer name end$1; ip addr add $2 dev $1; ip link set $1 up; ip link set end$1 up"
             .formatted(name, address));
+  }
+
+  @Test
+  void onlyTheMajorityGoesOnAfterAPartitionThatOutlastsTcp() throws Exception {
+    try (Hosts hosts = new Hosts("2")) {
+      for (int host = 0; host < 2; host++) {
+        hosts.run(host, "echo 1 >/proc/sys/net/ipv4/tcp_retries2");
+      }
+      assertThat(run(hosts, "001", "outliveAPartition", IPV4))
+          .satisfiesExactly(
+              first -> assertThat(first).contains("2 ranks go on"),
+              second -> assertThat(second).contains("2 ranks go on"),
+              third -> assertThat(third).contains("cannot go on without ranks [0, 1]"));
+    }
+  }
+
+  static void outliveAPartition(Communicator world) throws Exception {
+    byte[] own = world.rank() == 0 ? UniqueId.create().toString().getBytes(US_ASCII) : null;
+    UniqueId id = UniqueId.parse(new String(world.broadcastBytes(own, 0), US_ASCII));
+    try (Communicator comm =
+        Communicator.initRank(3, id, world.rank(), Machines.config("JCCL_TIMEOUT=3"))) {
+      comm.barrier();
+      world.close();
+      if (comm.rank() == 2) {
+        Thread.sleep(300); // for the others to leave the barrier
+        new ProcessBuilder("ip", "link", "set", "eth0", "down").start().waitFor();
+      }
+      Throwable _ = catchThrowable(comm::barrier);
+      try (Communicator rest = comm.shrink()) {
+        IO.println(rest.size() + " ranks go on");
+      } catch (JcclTimeoutException e) {
+        IO.println(e.getMessage());
+      }
+    }
   }
 
   @Test

@@ -1,5 +1,7 @@
 package io.jccl;
 
+import static java.util.concurrent.CompletableFuture.delayedExecutor;
+import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
@@ -12,6 +14,7 @@ import io.jccl.testing.Ranks;
 import java.lang.foreign.ValueLayout;
 import java.time.Duration;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
@@ -124,6 +127,32 @@ class RecoveryTest {
   }
 
   @Test
+  void absentLeadersAreWaitedForTogether() {
+    CountDownLatch over = new CountDownLatch(7);
+    Machines.run(
+        "aaaaaaaaaaaaa",
+        "JCCL_TIMEOUT=2",
+        comm -> {
+          if (comm.rank() >= 6) {
+            try (comm) {
+              comm.abort();
+              // One after the other, they would take 18 s, and the interrupt would end it.
+              CompletableFuture<Void> alarm =
+                  CompletableFuture.runAsync(
+                      Thread.currentThread()::interrupt, delayedExecutor(15, SECONDS));
+              try (Communicator rest = comm.shrink()) {
+                alarm.cancel(false);
+                assertThat(rest.size()).isEqualTo(7);
+              }
+            } finally {
+              over.countDown();
+            }
+          }
+          over.await();
+        });
+  }
+
+  @Test
   void minorityDoesNotGoOnAlone() {
     List<Communicator> ranks = Machines.open("aa", "JCCL_TIMEOUT=0.1");
     try (Communicator comm = ranks.get(0);
@@ -217,12 +246,18 @@ class RecoveryTest {
     UniqueId id = UniqueId.create();
     Machines.run(
         "aa",
-        "JCCL_TIMEOUT=1",
+        "JCCL_TIMEOUT=2",
         comm -> {
           assertThatIllegalArgumentException().isThrownBy(() -> comm.grow(1, id));
           assertThatIllegalArgumentException().isThrownBy(() -> comm.grow(3, null));
           assertThatIllegalStateException().isThrownBy(() -> comm.parentProgress(0));
           assertThatThrownBy(() -> comm.grow(3, id)).isInstanceOf(JcclException.class);
+          if (comm.rank() == 0) {
+            comm.send(Buffer.of(new int[1]), 1);
+          } else {
+            Thread.sleep(1300); // longer than a rank has to repeat a call that was refused
+            comm.recv(Buffer.of(new int[1]), 0);
+          }
           sumsToSize(comm);
         });
   }

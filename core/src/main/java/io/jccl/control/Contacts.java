@@ -34,6 +34,9 @@ final class Contacts {
     /** A peer's connection has ended before its first word. */
     void hungUp(int peer);
 
+    /** The network has lost a peer's connection. */
+    void cutOff(int peer);
+
     /** Where this rank is. */
     Report report();
 
@@ -92,6 +95,12 @@ final class Contacts {
       connection.post(new Frame(Kind.BALLOT, ballot));
     }
     Optional.ofNullable(unasked.remove(peer)).ifPresent(connection::post);
+    departures.forEach(
+        (gone, how) -> {
+          if (how == Presence.DEAD) {
+            connection.post(obituary(gone));
+          }
+        });
     if (failure != null) {
       connection.post(new Frame(Kind.FAILURE, failure));
     }
@@ -107,17 +116,37 @@ final class Contacts {
         obey(peer, connection, frame);
       }
     } catch (IOException e) {
-      connection.close();
-      connections.remove(connection);
-      notifyAll();
-      if (!spoke[0]) {
-        firsts.remove(peer, connection);
-        listener.hungUp(peer); // it may have closed before it knew of this connection
-      } else if (departures.putIfAbsent(peer, Presence.DEAD) == null && !leaving) {
-        spread(listener.death(peer));
-      }
+      end(peer, connection, spoke[0], connection.hasTimedOut(e));
     }
     listener.news();
+  }
+
+  private void end(int peer, Connection connection, boolean spoke, boolean timedOut) {
+    connection.close();
+    connections.remove(connection);
+    firsts.remove(peer, connection);
+    notifyAll();
+    if (timedOut) { // a partition, behind which the peer may be alive
+      statuses.remove(peer);
+      listener.cutOff(peer);
+    } else if (!spoke) {
+      listener.hungUp(peer); // it may have closed before it knew of this connection
+    } else if (!leaving && mourn(peer)) {
+      spread(listener.death(peer));
+    }
+  }
+
+  /** Notes a death and passes it on, unless it is known. Any leader of a shrink needs them all. */
+  private boolean mourn(int peer) {
+    boolean isNews = departures.putIfAbsent(peer, Presence.DEAD) == null;
+    if (isNews) {
+      tellAll(obituary(peer));
+    }
+    return isNews;
+  }
+
+  private static Frame obituary(int peer) {
+    return new Frame(Kind.DEATH, out -> out.writeChar(peer));
   }
 
   private void obey(int peer, Connection connection, Frame frame) throws IOException {
@@ -133,6 +162,7 @@ final class Contacts {
       case QUESTION ->
           connection.post(new Frame(Kind.ANSWER, new Answer(in.readLong(), listener.report())));
       case ANSWER -> answers.put(peer, Answer.readFrom(in));
+      case DEATH -> mourn(in.readUnsignedShort());
       case FAILURE -> spread(Failure.readFrom(in));
       case GOODBYE -> {
         departures.put(peer, Presence.CLOSED);

@@ -39,6 +39,12 @@ public final class Council {
   private static final long SHORTEST_PAUSE_NANOS = 100_000;
   private static final long LONGEST_PAUSE_NANOS = 20_000_000;
 
+  /** How long a rank on another machine has to answer the first call. */
+  private static final long CONTACT_NANOS = 500_000_000;
+
+  /** A rank that waits for its leader calls so many of the next, whose time then runs as well. */
+  private static final int NEXT_LEADERS = 64;
+
   private record Sighting(Ballot ballot, long since) {}
 
   private final Peers peers;
@@ -112,6 +118,7 @@ public final class Council {
   private final class Sitting implements Agreement.View {
     private final Matter matter;
     private final Runnable checkCaller;
+    private final long start = System.nanoTime();
     private final Agreement agreement = new Agreement(peers.rank(), peers.size(), this);
     private final List<Integer> named =
         health.failure() instanceof JcclTimeoutException timeout ? timeout.ranks() : List.of();
@@ -129,6 +136,9 @@ public final class Council {
           throw noMajority();
         } else if (next.equals(own)) {
           long waited = System.nanoTime() - ownSince;
+          if (waited > CONTACT_NANOS / 2) {
+            IntStream.range(own.leader(), peers.rank()).limit(NEXT_LEADERS).forEach(this::ballot);
+          }
           LockSupport.parkNanos(Math.clamp(waited / 8, SHORTEST_PAUSE_NANOS, LONGEST_PAUSE_NANOS));
         } else {
           show(next);
@@ -155,22 +165,20 @@ public final class Council {
     @Override
     public boolean isOverdue(int peer) {
       Sighting last = sightings.get(peer);
-      if (last != null) {
-        long now = System.nanoTime();
-        if (Math.min(now - last.since, now - ownSince) > allowance(peer, last.ballot)) {
-          overdue.add(peer);
-        }
+      if (last != null && hasHadItsTime(peer, last, System.nanoTime())) {
+        overdue.add(peer);
       }
       return overdue.contains(peer);
     }
 
-    /** A leader that has come may itself be waiting for somebody. */
-    private long allowance(int peer, Ballot shown) {
-      if (shown.stage() == Stage.IDLE && shown.epoch() <= own.epoch() && named.contains(peer)) {
-        return GRACE_NANOS;
+    private boolean hasHadItsTime(int peer, Sighting last, long now) {
+      if (last.ballot.stage() == Stage.IDLE) {
+        long allowance = named.contains(peer) ? GRACE_NANOS : patienceNanos;
+        return now - start > allowance && now - last.since > CONTACT_NANOS;
       }
-      boolean leads = peer == own.leader() && shown.stage() != Stage.IDLE;
-      return leads ? 2 * patienceNanos : patienceNanos;
+      // A leader that has come may itself be waiting for somebody.
+      long allowance = peer == own.leader() ? 2 * patienceNanos : patienceNanos;
+      return Math.min(now - last.since, now - ownSince) > allowance;
     }
 
     @Override

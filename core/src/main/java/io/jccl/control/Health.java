@@ -15,6 +15,7 @@ import io.jccl.wait.Bell;
 import java.lang.invoke.VarHandle;
 import java.time.Duration;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
@@ -41,6 +42,7 @@ public final class Health implements AutoCloseable {
   private final Conduct conduct;
   private final Duration timeout;
   private final Log log;
+  private final AtomicInteger awaiters = new AtomicInteger();
   private volatile @Nullable JcclException failure;
   private boolean retired; // guarded by this
   private Consumer<JcclException> witness = _ -> {}; // guarded by this
@@ -68,6 +70,15 @@ public final class Health implements AutoCloseable {
   /** Has {@code witness} see the failure after the peers were told, and before a call throws it. */
   public synchronized void whenFailed(Consumer<JcclException> witness) {
     this.witness = witness;
+  }
+
+  /** Counts threads that begin, or with -1 cease, to await submitted work. */
+  public void countAwaiters(int more) {
+    awaiters.addAndGet(more);
+  }
+
+  public boolean isAwaited() {
+    return awaiters.get() > 0;
   }
 
   /** Throws if this rank has failed. */

@@ -45,23 +45,23 @@ final class Laggards {
   private void examine(Wait wait) {
     Note call = wait.call();
     boolean isTransfer = call.kind().isTransfer();
-    wait.awaited().forEach(peer -> suspect(peer, isTransfer ? absent : stuck));
+    wait.awaited().forEach(peer -> suspect(peer, isTransfer));
     if (!isTransfer && collectives.add(call.number())) {
       for (int rank = 0; rank < size; rank++) {
         Report report = census.report(rank);
         if (census.state(rank) == State.SILENT
             || (report != null && Signature.precedes(report.collectives(), call.number()))) {
-          suspect(rank, absent);
+          suspect(rank, true);
         }
       }
     }
   }
 
-  private void suspect(int rank, Set<Integer> suspects) {
+  private void suspect(int rank, boolean owesCall) {
     Report report = census.report(rank);
     Wait wait = report == null ? null : report.stall();
-    if (wait == null || census.state(rank) != State.WAITING) {
-      suspects.add(rank);
+    if (wait == null || census.state(rank) != State.WAITING || (owesCall && !wait.attended())) {
+      (owesCall ? absent : stuck).add(rank);
     } else if (followed.add(rank)) {
       waits.add(wait);
     }

@@ -252,6 +252,11 @@ public final class Network implements AutoCloseable {
     }
 
     @Override
+    public void cutOff(int peer) {
+      called.remove(peer);
+    }
+
+    @Override
     public void broke(Throwable cause) {
       JcclException lost = Errors.internal("lost the network: " + cause, cause);
       fault = lost;

@@ -35,7 +35,7 @@ public record Standing(
     String doing =
         switch (state) {
           case WORKING -> call == null || call.done() ? "has not arrived" : "does not go on";
-          case WAITING -> "is waiting too";
+          case WAITING -> "has not arrived, and has work in the background";
           case SILENT -> "does not answer, so it is stopped or cut off";
           case FAILED -> "has failed";
           case CLOSED, DEAD -> "has gone";

@@ -47,7 +47,9 @@ public final class Vigil {
       return null;
     }
     peers.board().showWaited(stalledNanos / 1_000_000);
-    Wait shown = wait != null ? wait : begin();
+    boolean isCurrent =
+        wait != null && (!wait.blocking().isEmpty() || wait.attended() == health.isAwaited());
+    Wait shown = wait != null && isCurrent ? wait : begin();
     JcclException circle = deadlock == null ? null : deadlock.poll();
     if (circle != null) {
       return circle;

@@ -15,12 +15,18 @@ import java.util.List;
  * @param id tells it from the rank's other waits
  * @param call one of the calls that do not move
  * @param awaited the peers that have to act next
+ * @param attended whether a thread of the user waits too; if not, the user is busy elsewhere
  * @param blocking the unfinished calls in which the rank's user is blocked, and so makes no others
  * @param tallies if it is blocked, how many transfers it has made, for each peer and direction that
  *     has had any
  */
 public record Wait(
-    long id, Note call, List<Integer> awaited, List<Note> blocking, List<Tally> tallies)
+    long id,
+    Note call,
+    List<Integer> awaited,
+    boolean attended,
+    List<Note> blocking,
+    List<Tally> tallies)
     implements Frame.Body {
   static final int MOST = 128;
   static final int MOST_BYTES = 4096;
@@ -60,6 +66,7 @@ public record Wait(
     out.writeLong(id);
     call.writeTo(out);
     Frame.writeList(out, awaited, peer -> to -> to.writeChar(peer));
+    out.writeBoolean(attended);
     Frame.writeList(out, blocking, note -> note::writeTo);
     Frame.writeList(out, tallies, tally -> tally);
   }
@@ -69,6 +76,7 @@ public record Wait(
         in.readLong(),
         Note.readFrom(in),
         Frame.readList(in, DataInput::readUnsignedShort),
+        in.readBoolean(),
         Frame.readList(in, Note::readFrom),
         Frame.readList(in, Tally::readFrom));
   }

@@ -127,7 +127,7 @@ public final class GpuRank implements AutoCloseable {
   public long succeeded() {
     long finished = lane.status.finished();
     long ticket = lane.hasSucceeded(finished) ? finished : lane.status.failed() - 1;
-return ticket - 1; // a call's ticket is one more than its number
+    return ticket - 1; // a call's ticket is one more than its number
   }
 
   /** Follows one enqueued call at a time to its end. */

@@ -200,8 +200,9 @@ final class Driver {
     Call call =
         awaited.isEmpty() ? agenda.any() : requireNonNull(agenda.awaiting(awaited.getFirst()));
     return blocking == null
-        ? new Wait(id, call.note(), awaited, List.of(), List.of())
-        : new Wait(id, call.note(), awaited, agenda.unfinished(blocking), numbering.tallies());
+        ? new Wait(id, call.note(), awaited, health.isAwaited(), List.of(), List.of())
+        : new Wait(
+            id, call.note(), awaited, true, agenda.unfinished(blocking), numbering.tallies());
   }
 
   /** Comes before a failed batch ends, which gives its buffers back to the caller. */

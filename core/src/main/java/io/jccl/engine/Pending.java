@@ -38,6 +38,7 @@ final class Pending implements Work {
   }
 
   private boolean awaitNanos(long nanos) {
+    health.countAwaiters(1);
     try {
       outcome.get(nanos, TimeUnit.NANOSECONDS);
       return true;
@@ -50,6 +51,8 @@ final class Pending implements Work {
       JcclException failure = health.fail(Patience.interrupted());
       outcome.exceptionally(_ -> null).join(); // the buffers are the caller's again only after this
       throw failure;
+    } finally {
+      health.countAwaiters(-1);
     }
   }
 

@@ -5,6 +5,7 @@ import io.jccl.Collectives;
 import io.jccl.Communicator;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
+import io.jccl.JcclException;
 import io.jccl.ReduceOp;
 import io.jccl.UniqueId;
 import io.jccl.Work;
@@ -236,7 +237,13 @@ public final class Rank extends Front implements Communicator {
 
   @Override
   public Communicator grow(int size, UniqueId id) {
-    return inside(calls -> bequeath(succession.grow(calls, size, id)));
+    try {
+      return inside(calls -> bequeath(succession.grow(calls, size, id)));
+    } catch (JcclException e) {
+      // This call was made, and failed on all members alike, so they are still in step.
+      health.conduct().succeeded(health.conduct().proceed());
+      throw e;
+    }
   }
 
   private Rank bequeath(Rank successor) {

@@ -16,6 +16,8 @@ import java.nio.channels.Selector;
 import java.nio.channels.SocketChannel;
 import java.util.ArrayDeque;
 import java.util.Queue;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -24,11 +26,14 @@ import org.jspecify.annotations.Nullable;
 public final class Connection implements Wire, AutoCloseable {
   static final String HUNG_UP = "it hung up";
 
+  private static final Pattern GIVEN_UP = Pattern.compile("timed out|No route|unreachable");
+
   private final SocketChannel channel;
   private final Queue<ByteBuffer> unsent = new ArrayDeque<>();
   private @Nullable ByteBuffer unfinished;
   private Frame.@Nullable Head head;
   private @Nullable SelectionKey key;
+  private @Nullable IOException writeError;
 
   Connection(SocketChannel channel) throws IOException {
     this.channel = channel;
@@ -98,7 +103,8 @@ public final class Connection implements Wire, AutoCloseable {
         }
       }
     } catch (IOException e) {
-      unsent.clear(); // reading finds out how it ended, after what the peer said before
+      unsent.clear();
+      writeError = e; // reading finds out how it ended, after what the peer said before
     }
     updateInterest();
     return unsent.isEmpty();
@@ -130,6 +136,16 @@ public final class Connection implements Wire, AutoCloseable {
     Frame frame = new Frame(head.kind(), body);
     head = null;
     return frame;
+  }
+
+  /**
+   * Whether reading has ended because this machine's kernel gave up, and not because the other's
+   * said so. Linux tells that once, to the reader or to a writer, and Java passes on only its
+   * words.
+   */
+  public boolean hasTimedOut(IOException readError) {
+    return Stream.of(readError, writeError)
+        .anyMatch(e -> e != null && GIVEN_UP.matcher(String.valueOf(e.getMessage())).find());
   }
 
   private void updateInterest() {

@@ -32,6 +32,8 @@ public record Frame(Kind kind, byte[] body) {
     FAILURE,
     STATUS,
     GOODBYE,
+    /** A rank whose connection has ended without a goodbye. */
+    DEATH,
     BALLOT,
     /** Where is the rank? It has a number, which the answer repeats. */
     QUESTION,

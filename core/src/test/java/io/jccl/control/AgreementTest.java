@@ -118,7 +118,6 @@ class AgreementTest {
       successors(world, deaths, suspects).stream().filter(known::add).forEach(open::add);
     }
     assertThat(decisions).as("the outcomes in %d states", known.size()).contains(0L, 1L, 2L);
-    System.out.println(size + " ranks: " + known.size() + " states");
   }
 
   private static Set<World> successors(World world, int deaths, boolean suspects) {
