@@ -1,7 +1,5 @@
 package io.jccl.engine;
 
-import static java.util.Objects.requireNonNull;
-
 import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.Operation;
@@ -197,8 +195,9 @@ final class Driver {
   private Wait describeWait(long id) {
     List<Integer> awaited =
         IntStream.range(0, size).filter(peer -> agenda.awaiting(peer) != null).boxed().toList();
-    Call call =
-        awaited.isEmpty() ? agenda.any() : requireNonNull(agenda.awaiting(awaited.getFirst()));
+    // A peer may do its part between the two looks.
+    Call first = awaited.isEmpty() ? null : agenda.awaiting(awaited.getFirst());
+    Call call = first != null ? first : agenda.any();
     return blocking == null
         ? new Wait(id, call.note(), awaited, health.isAwaited(), List.of(), List.of())
         : new Wait(
