@@ -1,0 +1,92 @@
+package io.jccl;
+
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIOException;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import io.jccl.os.Host;
+import io.jccl.testing.Job;
+import io.jccl.testing.Ranks;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+
+/** Shared memory needs no room in /dev/shm and no right to a peer's process, and has no name. */
+@EnabledOnOs(OS.LINUX)
+class ContainerTest {
+  /** A user namespace of its own, in which /dev/shm holds one page. */
+  private static final List<String> CONTAINER =
+      List.of(
+          "unshare",
+          "--map-root-user",
+          "--mount",
+          "sh",
+          "-c",
+          "mount -t tmpfs -o size=4k none /dev/shm && exec \"$@\"",
+          "sh");
+
+  private static final int RANKS_A_PROCESS = 4;
+
+  /** The eight ranks together have more than Docker's 64 MB. */
+  private static final int BYTES = 10 << 20;
+
+  @Test
+  void eightRanksShareMoreThanDevShmHoldsAndAKillCanLeaveNoneOfIt() throws Exception {
+    Process trial =
+        new ProcessBuilder(Stream.concat(CONTAINER.stream(), Stream.of("true")).toList()).start();
+    assumeTrue(trial.waitFor() == 0, "this user may not make namespaces");
+    try (Job job = Job.start(2, ContainerTest.class, "confined", _ -> CONTAINER)) {
+      job.succeeds(0);
+      job.succeeds(1);
+    }
+  }
+
+  static void confined(Communicator processes) {
+    long[] pids = new long[2];
+    processes.allGather(Buffer.of(new long[] {Host.PID}), Buffer.of(pids));
+    // Linux guards this file as it guards process_vm_readv.
+    Path peersMemory = Path.of("/proc/" + pids[1 - processes.rank()] + "/mem");
+    assertThatIOException().isThrownBy(() -> Files.newInputStream(peersMemory).close());
+
+    byte[] text = processes.broadcastBytes(UniqueId.create().toString().getBytes(UTF_8), 0);
+    UniqueId id = UniqueId.parse(new String(text, UTF_8));
+    Ranks.threads(
+        RANKS_A_PROCESS,
+        thread -> {
+          int rank = RANKS_A_PROCESS * processes.rank() + thread;
+          try (Communicator comm = Communicator.initRank(2 * RANKS_A_PROCESS, id, rank)) {
+            sumsLentAndStaged(comm);
+            assertSharedMemoryIsNameless();
+          }
+        });
+  }
+
+  private static void sumsLentAndStaged(Communicator comm) {
+    Buffer lent = comm.allocate(DataType.INT8, BYTES);
+    lent.segment().fill((byte) 1);
+    comm.allReduce(lent, lent, ReduceOp.SUM);
+    assertThat(lent.segment().get(JAVA_BYTE, BYTES - 1)).isEqualTo((byte) comm.size());
+
+    int[] staged = new int[100_000];
+    Arrays.fill(staged, 1);
+    comm.allReduce(Buffer.of(staged), Buffer.of(staged), ReduceOp.SUM);
+    assertThat(Arrays.stream(staged).distinct()).containsExactly(comm.size());
+  }
+
+  /** The kernel frees a memfd with its last user, however that ends. */
+  private static void assertSharedMemoryIsNameless() throws IOException {
+    assertThat(Files.readAllLines(Path.of("/proc/self/maps")))
+        .filteredOn(mapping -> mapping.contains(" rw-s ") && !mapping.contains("hsperfdata"))
+        .isNotEmpty()
+        .allMatch(mapping -> mapping.endsWith("/memfd:jccl (deleted)"));
+    assertThat(Path.of("/dev/shm")).isEmptyDirectory();
+  }
+}

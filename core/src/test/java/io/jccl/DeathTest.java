@@ -1,0 +1,129 @@
+package io.jccl;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.catchThrowable;
+
+import io.jccl.os.Host;
+import io.jccl.testing.Job;
+import io.jccl.testing.Machines;
+import io.jccl.testing.Ranks;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.locks.LockSupport;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.DynamicTest;
+import org.junit.jupiter.api.TestFactory;
+
+/**
+ * A process is killed while its peers make or close a communicator. To spare JVMs, one victim has a
+ * rank in every scene, and the survivors are threads of the test.
+ */
+class DeathTest {
+  private static final int VICTIM = 1;
+  private static final List<Integer> SURVIVORS = List.of(0, 2);
+
+  /** Nothing shows from outside that ranks have met in an init that is not complete. */
+  private static final Duration TO_MEET = Duration.ofSeconds(1);
+
+  private enum Moment {
+    INIT,
+    INIT_OF_ITS_OWN_ID,
+    SPLIT,
+    CLOSE
+  }
+
+  private record Scene(Moment moment, String settings) {
+    UniqueId share(Communicator processes) {
+      int creator = moment == Moment.INIT_OF_ITS_OWN_ID ? VICTIM : 0;
+      String id = processes.rank() == creator ? UniqueId.create().toString() : "";
+      return UniqueId.parse(
+          new String(processes.broadcastBytes(id.getBytes(UTF_8), creator), UTF_8));
+    }
+
+    /** Plays one rank's part, which only the victim's death ends. */
+    void play(UniqueId id, int rank, Runnable ready) {
+      Config config = Machines.config(settings);
+      if (moment == Moment.INIT || moment == Moment.INIT_OF_ITS_OWN_ID) {
+        ready.run();
+        Communicator.initRank(4, id, rank, config).close(); // rank 3 never comes
+        return;
+      }
+      Work pending;
+      try (Communicator comm = Communicator.initRank(3, id, rank, config)) {
+        ready.run();
+        while (moment == Moment.SPLIT) {
+          comm.split(0, -rank).close();
+        }
+        while (rank == VICTIM) {
+          LockSupport.park();
+        }
+        pending = comm.submit(Collectives::barrier);
+      }
+      pending.await();
+    }
+  }
+
+  private record Outcome(Scene scene, int rank, Future<Throwable> thrown) {}
+
+  private static List<Scene> scenes() {
+    return Stream.of(Moment.values())
+        .flatMap(m -> Stream.of(new Scene(m, ""), new Scene(m, "NCCL_SHM_DISABLE=1")))
+        .toList();
+  }
+
+  @TestFactory
+  Stream<DynamicTest> everySurvivorNamesTheRankItsHostAndItsPid() throws Exception {
+    UniqueId id = UniqueId.create();
+    try (Job job = Job.start(1, DeathTest.class, "victim", _ -> List.of("env", "ID=" + id));
+        Communicator processes = Communicator.initRank(2, id, 0, Ranks.CONFIG)) {
+      List<Outcome> outcomes = start(processes, SURVIVORS);
+      Thread.sleep(TO_MEET);
+      String culprit = "(pid " + job.process(0).destroyForcibly().pid() + " on " + Host.name();
+      return outcomes.stream()
+          .map(
+              outcome ->
+                  DynamicTest.dynamicTest(
+                      outcome.scene + " on rank " + outcome.rank,
+                      () -> assertNames(outcome, culprit)));
+    }
+  }
+
+  private static void assertNames(Outcome outcome, String culprit) throws Exception {
+    assertThat(outcome.thrown.get())
+        .as("%s", outcome.scene)
+        .isInstanceOfSatisfying(
+            RankFailedException.class, e -> assertThat(e.ranks()).containsExactly(VICTIM))
+        .hasMessageContainingAll("rank " + VICTIM, culprit);
+  }
+
+  static void victim() throws Exception {
+    try (Communicator processes =
+        Communicator.initRank(2, UniqueId.parse(System.getenv("ID")), VICTIM)) {
+      start(processes, List.of(VICTIM)).getFirst().thrown.get();
+    }
+  }
+
+  /** Starts these ranks of every scene, and returns when both processes' are under way. */
+  private static List<Outcome> start(Communicator processes, List<Integer> ranks)
+      throws InterruptedException {
+    List<Outcome> outcomes = new ArrayList<>();
+    Semaphore ready = new Semaphore(0);
+    for (Scene scene : scenes()) {
+      UniqueId id = scene.share(processes);
+      for (int rank : ranks) {
+        FutureTask<Throwable> part =
+            new FutureTask<>(() -> catchThrowable(() -> scene.play(id, rank, ready::release)));
+        Thread.ofPlatform().daemon().start(part);
+        outcomes.add(new Outcome(scene, rank, part));
+      }
+    }
+    ready.acquire(outcomes.size());
+    processes.barrier();
+    return outcomes;
+  }
+}
