@@ -26,7 +26,8 @@ import org.jspecify.annotations.Nullable;
 public interface Communicator extends Collectives, AutoCloseable {
   /**
    * Joins the ranks that {@code jccl run}, {@code mpirun}, {@code mpiexec}, {@code srun} or {@code
-   * torchrun} started. Without a launcher, this is the only rank.
+   * torchrun} started. Without a launcher, this is the only rank. In a process that replaces a
+   * rank, this waits until the survivors {@linkplain #admitReplacements admit} it.
    *
    * @return this process's rank
    */
@@ -201,6 +202,17 @@ public interface Communicator extends Collectives, AutoCloseable {
    * @return the new communicator
    */
   Communicator grow(int size, UniqueId id);
+
+  /**
+   * {@linkplain #grow Grows} by the replacements that {@code jccl run --restart} has started, and
+   * that are waiting in {@link #fromEnvironment()}. Every rank calls this, between steps, on the
+   * communicator of all survivors. It waits for no replacement that is still starting, and with
+   * none ready it costs about as much as a barrier.
+   *
+   * @return the new communicator; or null on all ranks if no replacement was ready or one failed
+   *     while it joined, and then this one is as it was
+   */
+  @Nullable Communicator admitReplacements();
 
   /**
    * Translates a rank of a communicator that {@link #split}, {@link #shrink} or {@link #grow} made.

@@ -40,6 +40,9 @@ public final class Communicators {
   public static Communicator fromEnvironment(Config config) {
     Settings settings = Membership.settingsOf(config);
     Launch launch = Launch.next(settings);
+    if (launch.isReplacement()) {
+      return new Replacement(config, settings).join(launch.rank());
+    }
     return join(Membership.of(launch.invitation(), launch.size(), config, settings), launch.rank());
   }
 

@@ -27,10 +27,16 @@ final class Growth implements Council.Matter {
     this.health = health;
   }
 
-  Rank run(Membership child, Council council, Runnable checkCaller) {
+  /** {@code checkNewcomers} throws if one is known not to come. */
+  Rank run(Membership child, Council council, Runnable checkCaller, Runnable checkNewcomers) {
+    Runnable checkRanks =
+        () -> {
+          health.checkAll();
+          checkNewcomers.run();
+        };
     JcclException setback = null;
     try {
-      grown = (Rank) Communicators.join(child, peers.rank(), health::checkAll);
+      grown = (Rank) Communicators.join(child, peers.rank(), checkRanks);
     } catch (JcclException e) {
       health.checkAll(); // without this rank's support, nobody can decide to grow
       setback = e;

@@ -246,6 +246,11 @@ public final class Rank extends Front implements Communicator {
     }
   }
 
+  @Override
+  public @Nullable Communicator admitReplacements() {
+    return inside(calls -> succession.admitReplacements(calls).map(this::bequeath)).orElse(null);
+  }
+
   private Rank bequeath(Rank successor) {
     successor.allocator.inherit(allocator);
     return successor;

@@ -10,6 +10,7 @@ import io.jccl.control.Peers;
 import io.jccl.net.Invitation;
 import io.jccl.os.Errors;
 import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.LongSupplier;
 import java.util.stream.IntStream;
@@ -73,11 +74,20 @@ final class Succession {
           "size is %d; expected %d, the present size, to %d"
               .formatted(size, peers.size(), Invitation.MOST_RANKS));
     }
-    Invitation invitation = Communicators.invitation(id, membership.settings());
+    return grow(calls, size, Communicators.invitation(id, membership.settings()), () -> {});
+  }
+
+  Rank grow(Collectives calls, int size, Invitation invitation, Runnable checkNewcomers) {
     Runnable checkCaller = callerFromNow();
     Membership child = membership.successor(invitation, size, List.of(), settle(calls));
     health.check();
-    return new Growth(peers, health).run(child, council, checkCaller);
+    return new Growth(peers, health).run(child, council, checkCaller, checkNewcomers);
+  }
+
+  Optional<Rank> admitReplacements(Collectives calls) {
+    try (Admission admission = new Admission(calls, membership, peers.rank(), health)) {
+      return admission.run(this);
+    }
   }
 
   /** Ends a shrink or grow that another thread is in. */

@@ -9,8 +9,13 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.atomic.AtomicInteger;
 
-/** This process's place in a job, as its launcher described it. */
-public record Launch(Invitation invitation, int size, int rank) {
+/**
+ * This process's place in a job, as its launcher described it.
+ *
+ * @param isReplacement whether the job has begun without it, so that its way is by the {@link
+ *     Lobby}
+ */
+public record Launch(Invitation invitation, int size, int rank, boolean isReplacement) {
   private static final AtomicInteger JOINED = new AtomicInteger();
 
   /** The place in the job's next communicator: each process's first meet, then their second. */
@@ -41,10 +46,14 @@ public record Launch(Invitation invitation, int size, int rank) {
     }
     Venue venue = launcher.venue(variables, size, rank);
     return new Launch(
-        Invitations.to(joined.getAndIncrement(), launcher.command, venue, settings), size, rank);
+        Invitations.to(joined.getAndIncrement(), launcher.command, venue, settings),
+        size,
+        rank,
+        launcher == Launcher.JCCL_RUN && settings.find(Settings.REPLACEMENT).isPresent());
   }
 
   private static Launch alone() {
-    return new Launch(new Invitation(Secret.random(), "alone", List.of(), Host.NOBODY), 1, 0);
+    return new Launch(
+        new Invitation(Secret.random(), "alone", List.of(), Host.NOBODY), 1, 0, false);
   }
 }

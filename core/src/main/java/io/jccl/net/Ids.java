@@ -10,6 +10,7 @@ import java.io.DataInputStream;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
+import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Optional;
@@ -67,7 +68,12 @@ public final class Ids {
 
   public static Invitation invitation(UniqueId id, Settings settings) {
     byte[] bytes = HexFormat.of().parseHex(id.toString());
-    DataInput in = new DataInputStream(new ByteArrayInputStream(bytes, 1, bytes.length - 1));
+    return invitation(Arrays.copyOfRange(bytes, 1, bytes.length), settings);
+  }
+
+  /** The invitation in an id's content. */
+  public static Invitation invitation(byte[] content, Settings settings) {
+    DataInput in = new DataInputStream(new ByteArrayInputStream(content));
     try {
       int host = in.readByte();
       Secret secret = Secret.readFrom(in);

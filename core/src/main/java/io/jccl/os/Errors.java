@@ -1,6 +1,7 @@
 package io.jccl.os;
 
 import io.jccl.JcclException;
+import io.jccl.JcclTimeoutException;
 import io.jccl.RankFailedException;
 import java.io.IOException;
 import java.util.List;
@@ -42,6 +43,11 @@ public final class Errors {
 
   public static JcclException remote(String message) {
     return new JcclException(6, message);
+  }
+
+  /** Whether another rank is the cause: one that has failed, or is late. */
+  public static boolean isRemote(JcclException exception) {
+    return exception.code() == 6 || exception instanceof JcclTimeoutException;
   }
 
   public static JcclException withCause(JcclException exception, Throwable cause) {

@@ -227,6 +227,13 @@ public final class Settings extends Values {
   public static final Setting<Integer> SIZE =
       row("JCCL_SIZE", "", Syntax.FROM_ONE, "The number of ranks. Set by jccl run.");
 
+  public static final Setting<Integer> REPLACEMENT =
+      row(
+          "JCCL_REPLACEMENT",
+          "",
+          Syntax.FROM_ONE,
+          "Which of the job's replacements this process is. Set by jccl run --restart.");
+
   public static final List<Setting<?>> ALL = List.copyOf(ROWS);
 
   private Settings(Map<String, String> environment, Map<String, String> overrides) {

@@ -1,0 +1,99 @@
+package io.jccl.engine;
+
+import io.jccl.Buffer;
+import io.jccl.Collectives;
+import io.jccl.Communicator;
+import io.jccl.JcclException;
+import io.jccl.control.Health;
+import io.jccl.launch.Escort;
+import io.jccl.launch.Lobby;
+import io.jccl.launch.Ticket;
+import io.jccl.net.Ids;
+import io.jccl.net.Invitation;
+import io.jccl.os.Errors;
+import io.jccl.settings.Settings;
+import io.jccl.trace.Log;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+
+/**
+ * A member's part in {@link Communicator#admitReplacements}. Rank 0 is the host: it fetches whoever
+ * waits in the {@link Lobby}, and the members grow by that many.
+ */
+final class Admission implements AutoCloseable {
+  static final int HOST = 0;
+
+  private final Collectives members;
+  private final Membership membership;
+  private final int rank;
+  private final Health health;
+
+  /** The host's, in the order of the newcomers' ranks. */
+  private final List<Escort> escorts = new ArrayList<>();
+
+  Admission(Collectives members, Membership membership, int rank, Health health) {
+    this.members = members;
+    this.membership = membership;
+    this.rank = rank;
+    this.health = health;
+  }
+
+  Optional<Rank> run(Succession succession) {
+    int newcomers = countNewcomers();
+    if (newcomers == 0) {
+      return Optional.empty();
+    }
+    byte[] own = rank == HOST ? Ids.create(membership.settings()) : null;
+    try {
+      byte[] id = ByteArrays.broadcast(members, rank, own, HOST);
+      return Optional.of(admit(newcomers, id, succession));
+    } catch (JcclException e) {
+      health.checkAll();
+      if (!Errors.isRemote(e)) {
+        throw e;
+      }
+      if (rank == HOST) {
+        Log.advise("going on without the replacements for now: " + e.getMessage());
+      }
+      return Optional.empty();
+    } finally {
+      if (own != null) {
+        Ids.revoke(Ids.invitation(own, membership.settings()).secret());
+      }
+    }
+  }
+
+  private int countNewcomers() {
+    int vacancies = membership.settings().find(Settings.SIZE).orElse(0) - membership.size();
+    Optional<Lobby> lobby =
+        rank == HOST && vacancies > 0 ? Lobby.of(membership.settings()) : Optional.empty();
+    lobby.ifPresent(open -> escorts.addAll(open.collect(vacancies)));
+    int[] count = {escorts.size()};
+    members.broadcast(Buffer.of(count), Buffer.of(count), HOST);
+    lobby.ifPresent(open -> open.goingOn().ring());
+    return count[0];
+  }
+
+  private Rank admit(int newcomers, byte[] id, Succession succession) {
+    int size = membership.size() + newcomers;
+    for (int i = 0; i < escorts.size(); i++) {
+      escorts.get(i).hand(new Ticket(size, membership.size() + i, id));
+    }
+    Invitation invitation = Ids.invitation(id, membership.settings());
+    Rank grown = succession.grow(members, size, invitation, this::checkNewcomers);
+    escorts.forEach(Escort::welcome);
+    return grown;
+  }
+
+  private void checkNewcomers() {
+    for (int i = 0; i < escorts.size(); i++) {
+      escorts.get(i).check(membership.size() + i);
+    }
+  }
+
+  @Override
+  public void close() {
+    escorts.forEach(Escort::close);
+  }
+}

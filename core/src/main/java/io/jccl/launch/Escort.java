@@ -1,0 +1,126 @@
+package io.jccl.launch;
+
+import io.jccl.RankFailedException;
+import io.jccl.net.Handshake;
+import io.jccl.net.Hello;
+import io.jccl.net.Secret;
+import io.jccl.net.Wire;
+import io.jccl.os.Host;
+import io.jccl.os.UnixSocket;
+import java.io.IOException;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The connection by which a host leads a replacement from the {@link Lobby} into a communicator.
+ * Both ends prove the job's secret, and must be of one user, since an id travels here in the clear.
+ *
+ * <p>The host sends a {@link Ticket}, both sides go through init, and the host sends a welcome. An
+ * end that hangs up before that has died or given up. Init alone could not tell that of a rank that
+ * has yet to arrive, and would wait for it until the time-out.
+ */
+public final class Escort implements AutoCloseable {
+  /** One try at something that takes the other end. Null means not yet. */
+  private interface Attempt<T> {
+    @Nullable T poll() throws IOException;
+  }
+
+  /** How long to wait for an end that has nothing to do but answer. */
+  private static final long ANSWER_NANOS = 1_000_000_000;
+
+  private static final int PAUSE_MILLIS = 10;
+  private static final Hello HELLO = new Hello("lobby", 0, 0, 0);
+  private static final byte[] WELCOME = {1};
+
+  private final UnixSocket socket;
+  private final Wire wire;
+
+  private Escort(UnixSocket socket) {
+    this.socket = socket;
+    this.wire = Wire.of(socket);
+  }
+
+  /** The host's end; null, with the socket closed, unless a replacement answers. */
+  static @Nullable Escort offer(UnixSocket socket, Secret secret) {
+    return new Escort(socket).ifProved(Handshake.dial(Wire.of(socket), secret, HELLO));
+  }
+
+  /** The replacement's end; null, with the socket closed, unless the caller is a host. */
+  static @Nullable Escort accept(UnixSocket socket, Secret secret) {
+    return new Escort(socket).ifProved(Handshake.answer(Wire.of(socket), _ -> secret, HELLO));
+  }
+
+  private @Nullable Escort ifProved(Handshake handshake) {
+    if (socket.isOfThisUser() && await(handshake::poll, soon()) != null) {
+      return this;
+    }
+    close();
+    return null;
+  }
+
+  /** Throws if the other end, which is this rank of the new communicator, has hung up. */
+  public void check(int rank) {
+    if (isBroken()) {
+      String who = Host.describe(rank, socket.peerPid(), Host.name());
+      throw new RankFailedException(List.of(rank), who + " died or gave up during an admission");
+    }
+  }
+
+  /** Whether the other end has hung up. */
+  public boolean isBroken() {
+    return !UnixSocket.hungUp(List.of(socket)).isEmpty();
+  }
+
+  public void hand(Ticket ticket) {
+    send(ticket.toBytes());
+  }
+
+  /** Null if the host hangs up or the deadline passes. */
+  public @Nullable Ticket awaitTicket(long deadline) {
+    byte[] bytes = await(() -> wire.receive(Ticket.BYTES), deadline);
+    return bytes == null ? null : Ticket.of(bytes);
+  }
+
+  /** Says that all members have the replacement, and gives it a moment to tell the launcher. */
+  public void welcome() {
+    send(WELCOME);
+    var _ = await(() -> wire.receive(1), soon()); // nothing comes but the end
+  }
+
+  /** False if the host hangs up or the deadline passes. */
+  public boolean awaitWelcome(long deadline) {
+    return await(() -> wire.receive(WELCOME.length), deadline) != null;
+  }
+
+  private void send(byte[] bytes) {
+    try {
+      wire.send(bytes);
+    } catch (IOException hungUp) {
+      // The next look at the connection shows that.
+    }
+  }
+
+  /** Null if the other end hangs up, the deadline passes or the thread is interrupted. */
+  private <T> @Nullable T await(Attempt<T> attempt, long deadline) {
+    try {
+      T result;
+      while ((result = attempt.poll()) == null
+          && System.nanoTime() - deadline < 0
+          && !Thread.currentThread().isInterrupted()) {
+        UnixSocket.awaitReadable(List.of(socket), PAUSE_MILLIS);
+      }
+      return result;
+    } catch (IOException e) {
+      return null;
+    }
+  }
+
+  private static long soon() {
+    return System.nanoTime() + ANSWER_NANOS;
+  }
+
+  @Override
+  public void close() {
+    socket.close();
+  }
+}

@@ -1,0 +1,24 @@
+package io.jccl.launch;
+
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+
+/**
+ * A newcomer's place in a communicator that is growing.
+ *
+ * @param id the content of that communicator's id, which is a secret
+ */
+@SuppressWarnings("ArrayRecordComponent")
+public record Ticket(int size, int rank, byte[] id) {
+  private static final int ID_AT = 2 * Integer.BYTES;
+  static final int BYTES = ID_AT + 128;
+
+  byte[] toBytes() {
+    return ByteBuffer.allocate(BYTES).putInt(size).putInt(rank).put(id).array();
+  }
+
+  static Ticket of(byte[] bytes) {
+    ByteBuffer fields = ByteBuffer.wrap(bytes);
+    return new Ticket(fields.getInt(), fields.getInt(), Arrays.copyOfRange(bytes, ID_AT, BYTES));
+  }
+}

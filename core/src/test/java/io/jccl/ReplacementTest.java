@@ -1,0 +1,139 @@
+package io.jccl;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+
+import io.jccl.launch.Doorbell;
+import io.jccl.launch.Escort;
+import io.jccl.launch.JobSecret;
+import io.jccl.launch.Lobby;
+import io.jccl.launch.Ticket;
+import io.jccl.net.Ids;
+import io.jccl.settings.Settings;
+import io.jccl.testing.Machines;
+import io.jccl.testing.Ranks;
+import java.util.List;
+import java.util.Map;
+import java.util.UUID;
+import java.util.concurrent.Callable;
+import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.TimeUnit;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Survivors and replacements of a job of four, as threads with the launcher's settings. */
+@EnabledOnOs(OS.LINUX)
+class ReplacementTest {
+  private static final int SIZE = 4;
+  private static final String TCP = "NCCL_SHM_DISABLE=1";
+
+  private final String job = UUID.randomUUID().toString();
+  private final String secret = JobSecret.fresh();
+  private final Lobby lobby = new Lobby(job, secret, SIZE);
+
+  @ParameterizedTest
+  @ValueSource(strings = {"", TCP})
+  void survivorsTakeInWhoeverIsReadyAndTheLauncherHears(String settings) throws Exception {
+    try (Doorbell goingOn = lobby.goingOn().listen();
+        Doorbell admitted = lobby.admitted(1).listen()) {
+      Ranks.run(2, config(settings), comm -> assertThat(comm.admitReplacements()).isNull());
+      assertThat(goingOn.hasRung()).isTrue();
+      assertThat(admitted.hasRung()).isFalse();
+
+      List<Future<Integer>> newcomers = List.of(replace(0, settings), replace(2, settings));
+      Ranks.run(2, config(settings), comm -> assertThat(fill(comm)).isEqualTo(comm.rank()));
+      assertThat(List.of(newcomers.get(0).get(), newcomers.get(1).get())).contains(2, 3);
+      assertThat(admitted.hasRung()).isTrue();
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"", TCP})
+  void replacementThatDiesWithItsTicketCostsTheSurvivorsNothing(String settings) throws Exception {
+    Future<Integer> next =
+        background(
+            () -> {
+              try (Escort escort = lobby.await(1, deadline())) {
+                assertThat(escort.awaitTicket(deadline())).isNotNull();
+              }
+              return replace(1, settings).get();
+            });
+    Ranks.run(3, config(settings), ReplacementTest::fill);
+    assertThat(next.get()).isEqualTo(3);
+  }
+
+  @Test
+  void replacementWhoseHostDiesWaitsForTheNext() throws Exception {
+    Future<Integer> newcomer = replace(1, "");
+    List<Escort> escorts = List.of();
+    while (escorts.isEmpty()) {
+      Thread.sleep(1);
+      escorts = lobby.collect(1);
+    }
+    try (Escort escort = escorts.getFirst()) {
+      escort.hand(new Ticket(SIZE, 3, Ids.create(Settings.of(Map.of()))));
+    }
+    Ranks.run(3, config(""), ReplacementTest::fill);
+    assertThat(newcomer.get()).isEqualTo(3);
+  }
+
+  @Test
+  void replacementWithAnotherSecretIsNotAdmittedAndTimesOut() {
+    Future<Integer> stranger = replace(1, "JCCL_SECRET=other JCCL_TIMEOUT=0.2");
+    try (Communicator comm = Communicator.initAll(1, config("")).getFirst()) {
+      while (!stranger.isDone()) {
+        assertThat(comm.admitReplacements()).isNull();
+      }
+    }
+    assertThatExceptionOfType(JcclTimeoutException.class)
+        .isThrownBy(
+            () -> {
+              throw stranger.exceptionNow();
+            })
+        .withMessageContainingAll("replacement for rank 1", "admitReplacements");
+  }
+
+  /** Admits replacements until the job is whole. Returns this rank's number then. */
+  private static int fill(Communicator comm) throws InterruptedException {
+    while (comm.size() < SIZE) {
+      try (Communicator grown = comm.admitReplacements()) {
+        if (grown != null) {
+          assertThat(grown.parentRank(comm.size())).isEqualTo(-1);
+          return fill(grown);
+        }
+      }
+      Thread.sleep(1);
+    }
+    assertThat(comm.admitReplacements()).isNull();
+    return comm.rank();
+  }
+
+  private Future<Integer> replace(int rank, String settings) {
+    Config config = config("JCCL_REPLACEMENT=1 JCCL_RANK=" + rank + " " + settings);
+    return background(
+        () -> {
+          try (Communicator comm = Communicator.fromEnvironment(config)) {
+            return fill(comm);
+          }
+        });
+  }
+
+  private Config config(String settings) {
+    return Machines.config(
+        "JCCL_JOB=%s JCCL_SECRET=%s JCCL_SIZE=%d %s".formatted(job, secret, SIZE, settings));
+  }
+
+  private static long deadline() {
+    return System.nanoTime() + TimeUnit.MINUTES.toNanos(1);
+  }
+
+  private static <T> Future<T> background(Callable<T> work) {
+    FutureTask<T> task = new FutureTask<>(work);
+    Thread.ofPlatform().daemon().start(task);
+    return task;
+  }
+}
