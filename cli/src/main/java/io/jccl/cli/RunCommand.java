@@ -1,9 +1,11 @@
 package io.jccl.cli;
 
 import io.jccl.cli.run.Job;
+import io.jccl.os.Host;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.Callable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
@@ -16,17 +18,20 @@ import picocli.CommandLine.Parameters;
       "Run a command as N ranks on this machine.",
       "Each rank gets JCCL_RANK, JCCL_SIZE, JCCL_JOB and JCCL_SECRET, for fromEnvironment()."
           + " Standard input goes to rank 0. When a rank fails, the others are stopped and its"
-          + " status is the exit status. No process is left behind."
+          + " status is the exit status, unless --restart replaces it. No process is left behind."
     },
     footerHeading = "%nExamples:%n",
     footer = {
       "  jccl run -n 2 java -cp \"$(jccl classpath)\" Train.java",
+      "  jccl run -n 4 --restart java -cp \"$(jccl classpath)\" Train.java",
       "  jccl run -n 4 jccl perf all_gather -b 1K -e 16M -f 4",
       "  jccl run -n 3 sh -c 'echo rank $JCCL_RANK of $JCCL_SIZE'"
     })
 final class RunCommand implements Callable<Integer> {
   /** Far more than a machine has cores, and few enough that a slip does not swamp it. */
   private static final int MOST_RANKS = 1024;
+
+  private static final int USUAL_RESTARTS = 10;
 
   /** What Java makes of bytes in an argument that it cannot decode. */
   private static final char UNDECODED = 0xfffd;
@@ -37,6 +42,22 @@ final class RunCommand implements Callable<Integer> {
       paramLabel = "N",
       description = "The number of ranks, from 1 to " + MOST_RANKS + ".")
   int ranks;
+
+  @Option(
+      names = "--restart",
+      description =
+          "Replace a rank that fails, and let the others go on. They take the replacement in with"
+              + " shrink() and admitReplacements().")
+  boolean restart;
+
+  @Option(
+      names = "--max-restarts",
+      paramLabel = "COUNT",
+      description =
+          "With --restart: after this many replacements, a failure ends the job. Default: "
+              + USUAL_RESTARTS
+              + ".")
+  Optional<Integer> mostRestarts = Optional.empty();
 
   @Parameters(
       arity = "1..*",
@@ -57,7 +78,21 @@ final class RunCommand implements Callable<Integer> {
             "the argument '" + argument + "' cannot be passed on as it is; expected UTF-8");
       }
     }
-    return Job.run(ranks, withOwnJava(command));
+    return Job.run(ranks, withOwnJava(command), restarts());
+  }
+
+  private int restarts() {
+    if (!restart && mostRestarts.isPresent()) {
+      throw new IllegalArgumentException("--max-restarts needs --restart");
+    }
+    if (restart && !Host.IS_LINUX) {
+      throw new IllegalArgumentException("--restart needs Linux");
+    }
+    int most = mostRestarts.orElse(restart ? USUAL_RESTARTS : 0);
+    if (most < 0) {
+      throw new IllegalArgumentException("--max-restarts is " + most + "; expected 0 or more");
+    }
+    return most;
   }
 
   private static List<String> withOwnJava(List<String> command) {

@@ -52,6 +52,7 @@ class UsageTest {
           run -n two true                       | is not a whole number
           run -n 2                              | COMMAND
           run -n 2 no-such-program              | no-such-program
+          run -n 2 --max-restarts 1 true        | needs --restart
           env extra                             | extra
           explain no-such-file                  | cannot read no-such-file
           perf allreduce                        | all_reduce

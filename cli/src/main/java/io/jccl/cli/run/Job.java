@@ -1,6 +1,7 @@
 package io.jccl.cli.run;
 
 import io.jccl.launch.JobSecret;
+import io.jccl.launch.Lobby;
 import io.jccl.settings.Settings;
 import java.io.File;
 import java.io.IOException;
@@ -28,42 +29,60 @@ public final class Job {
 
   private final String name = UUID.randomUUID().toString();
   private final Watchdog watchdog = Watchdog.start(Settings.JOB.name() + "=" + name);
+  private final ProcessBuilder builder;
+  private final Roster roster;
+  private final int mostRestarts;
+
+  /** Each rank's latest process. */
   private final List<Process> ranks = new ArrayList<>();
+
   private final BlockingQueue<Process> ended = new LinkedBlockingQueue<>();
   private volatile boolean stopping;
 
-  private Job() {}
+  private Job(int size, List<String> command, int mostRestarts) {
+    this.mostRestarts = mostRestarts;
+    String secret = JobSecret.fresh();
+    roster = new Roster(size, new Lobby(name, secret, size));
+    builder = new ProcessBuilder(command).inheritIO();
+    Map<String, String> environment = builder.environment();
+    restoreLocale(environment);
+    environment.put(Settings.SIZE.name(), Integer.toString(size));
+    environment.put(Settings.JOB.name(), name);
+    environment.put(Settings.SECRET.name(), secret);
+    environment.remove(Settings.REPLACEMENT.name()); // that of an outer job
+  }
 
-  /** Runs a command as {@code size} ranks, and returns the status of the first to fail, or 0. */
-  public static int run(int size, List<String> command) throws InterruptedException {
+  /**
+   * Runs a command as {@code size} ranks, and replaces up to {@code mostRestarts} that fail.
+   * Returns the status of the first failure that the job did not get over, or 0.
+   */
+  public static int run(int size, List<String> command, int mostRestarts)
+      throws InterruptedException {
     Orphans.adopt();
-    Job job = new Job();
+    Job job = new Job(size, command, mostRestarts);
     Runtime.getRuntime().addShutdownHook(new Thread(job::stop)); // Ctrl-C, SIGTERM and SIGHUP
     try {
-      job.start(size, command);
+      job.start(size);
       return job.await();
     } finally {
       job.stop();
     }
   }
 
-  private synchronized void start(int size, List<String> command) {
-    ProcessBuilder builder = new ProcessBuilder(command).inheritIO();
-    Map<String, String> environment = builder.environment();
-    restoreLocale(environment);
-    environment.put(Settings.SIZE.name(), Integer.toString(size));
-    environment.put(Settings.JOB.name(), name);
-    environment.put(Settings.SECRET.name(), JobSecret.fresh());
+  private synchronized void start(int size) {
     for (int rank = 0; rank < size && !stopping; rank++) {
-      environment.put(Settings.RANK.name(), Integer.toString(rank));
-      Process process = launch(builder);
-      ranks.add(process);
+      ranks.add(launch(rank));
       watchdog.watch(ranks);
-      // The first rank to fail is the cause. Each has a waiting thread of its own, since the
-      // callbacks of onExit() share a pool, which could reorder them.
-      Thread.ofPlatform().daemon().start(() -> announceEnd(process));
-      // Only rank 0 reads the launcher's input.
-      builder.redirectInput(Redirect.from(new File("/dev/null")));
+    }
+  }
+
+  private synchronized void replace(int rank) {
+    if (!stopping) {
+      int number = roster.expect(rank);
+      builder.environment().put(Settings.REPLACEMENT.name(), Integer.toString(number));
+      ranks.set(rank, launch(rank));
+      watchdog.watch(ranks);
+      report(rank, "starts as replacement %d of at most %d".formatted(number, mostRestarts));
     }
   }
 
@@ -75,9 +94,16 @@ public final class Job {
     }
   }
 
-  private static Process launch(ProcessBuilder builder) {
+  private Process launch(int rank) {
+    builder.environment().put(Settings.RANK.name(), Integer.toString(rank));
     try {
-      return builder.start();
+      Process process = builder.start();
+      // The first rank to fail is the cause. Each has a waiting thread of its own, since the
+      // callbacks of onExit() share a pool, which could reorder them.
+      Thread.ofPlatform().daemon().start(() -> announceEnd(process));
+      // Only the first process of rank 0 reads the launcher's input.
+      builder.redirectInput(Redirect.from(new File("/dev/null")));
+      return process;
     } catch (IOException e) {
       throw new IllegalArgumentException(e.getMessage(), e);
     }
@@ -93,14 +119,21 @@ public final class Job {
   }
 
   private int await() throws InterruptedException {
-    for (int left = ranks.size(); left > 0; left--) {
-      Process rank = nextToEnd();
-      if (rank.exitValue() != 0) {
-        reportFailure(rank);
-        return rank.exitValue();
+    while (!roster.members().isEmpty()) {
+      Process process = nextToEnd();
+      int rank = ranks.indexOf(process);
+      int status = process.exitValue();
+      roster.ended(rank, status);
+      if (status != 0) {
+        report(rank, "failed with " + describe(status));
+        if (roster.members().isEmpty() || roster.replacements() == mostRestarts) {
+          letSurvivorsReport();
+          return roster.statusOr(status);
+        }
+        replace(rank);
       }
     }
-    return 0;
+    return roster.statusOr(0);
   }
 
   private Process nextToEnd() throws InterruptedException {
@@ -112,18 +145,21 @@ public final class Job {
     return rank;
   }
 
-  private void reportFailure(Process failed) throws InterruptedException {
-    if (stopping) {
-      return;
+  private void report(int rank, String news) {
+    if (!stopping) {
+      System.err.println("jccl run: rank " + rank + " (pid " + ranks.get(rank).pid() + ") " + news);
     }
-    int status = failed.exitValue();
-    String signal = status > 128 && status <= 128 + 64 ? " (signal " + (status - 128) + ")" : "";
-    System.err.printf(
-        "jccl run: rank %d (pid %d) failed with status %d%s%n",
-        ranks.indexOf(failed), failed.pid(), status, signal);
+  }
+
+  private static String describe(int status) {
+    boolean signalled = status > 128 && status <= 128 + 64;
+    return "status " + status + (signalled ? " (signal " + (status - 128) + ")" : "");
+  }
+
+  private void letSurvivorsReport() throws InterruptedException {
     long deadline = System.nanoTime() + TO_REPORT.toNanos();
-    for (Process rank : ranks) {
-      rank.waitFor(deadline - System.nanoTime(), TimeUnit.NANOSECONDS);
+    for (int rank : roster.members()) {
+      ranks.get(rank).waitFor(deadline - System.nanoTime(), TimeUnit.NANOSECONDS);
     }
   }
 
