@@ -1,5 +1,6 @@
 package training;
 
+import java.nio.FloatBuffer;
 import java.util.Arrays;
 import java.util.Random;
 
@@ -73,6 +74,21 @@ final class Layer {
       velocity[i] = MOMENTUM * velocity[i] + gradient[i];
       weights[i] -= rate * velocity[i];
     }
+    Arrays.fill(gradient, 0);
+  }
+
+  /** How many bytes {@link #save} writes. */
+  int savedBytes() {
+    return 2 * weights.length * Float.BYTES;
+  }
+
+  void save(FloatBuffer saved) {
+    saved.put(weights).put(velocity);
+  }
+
+  /** Goes on from what was saved, and forgets the gradient of a step that broke off. */
+  void load(FloatBuffer saved) {
+    saved.get(weights).get(velocity);
     Arrays.fill(gradient, 0);
   }
 

@@ -7,30 +7,36 @@ import io.jccl.Work;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
-import java.util.Random;
 import java.util.stream.IntStream;
 
-/** One rank's copy of the network. All the communication of data-parallel training is here. */
+/** One rank's part in data-parallel training. All the collectives are here. */
 final class Replica {
   private static final int ROOT = 0;
 
   private final Communicator comm;
-  private final Network network = new Network();
+  private final Model model;
+  private final Network network;
 
-  /** One rank draws the first weights, and the others get them by broadcast. */
-  Replica(Communicator comm, Random random) {
+  /**
+   * All ranks copy the model that is furthest ahead. At the start that is rank 0's. After a failure
+   * some may have finished one step more than others, and a replacement has none.
+   */
+  Replica(Communicator comm, Model model) {
     this.comm = comm;
-    for (Layer layer : network.layers) {
-      if (comm.rank() == ROOT) {
-        layer.randomize(random);
-      }
-      Buffer weights = Buffer.of(layer.weights);
-      comm.broadcast(weights, weights, ROOT);
+    this.model = model;
+    this.network = model.network;
+    int[] steps = new int[comm.size()];
+    comm.allGather(Buffer.of(new int[] {model.steps()}), Buffer.of(steps));
+    int leader = 0;
+    for (int rank = 1; rank < steps.length; rank++) {
+      leader = steps[rank] > steps[leader] ? rank : leader;
     }
+    // Through a copy, since a call that fails leaves its output undefined.
+    model.load(comm.broadcastBytes(model.save(), leader));
   }
 
-  /** Learns from a batch that all ranks divide among them, and returns its mean loss. */
-  double step(Images images, List<Integer> batch, float rate) {
+  /** Learns from a batch that all ranks divide among them. If that fails, the model is as it was. */
+  void step(Images images, List<Integer> batch, float rate) {
     List<Work> buckets = new ArrayList<>();
     double loss =
         network.backpropagate(
@@ -42,9 +48,9 @@ final class Replica {
               buckets.add(comm.submit(calls -> calls.allReduce(bucket, bucket, ReduceOp.SUM)));
             });
     buckets.forEach(Work::await);
-    // Shares may differ in size, so the sum is divided by the images and not by the ranks.
-    network.layers.forEach(layer -> layer.descend(rate / batch.size()));
-    return sum(loss) / batch.size();
+    // Shares may differ in size, so the sums are divided by the images and not by the ranks.
+    double meanLoss = sum(loss) / batch.size();
+    model.advance(rate / batch.size(), meanLoss);
   }
 
   /** The fraction of the images that the network classifies rightly. */

@@ -1,93 +1,76 @@
 package training;
 
 import io.jccl.Communicator;
+import io.jccl.RankFailedException;
 import java.io.IOException;
-import java.io.OutputStream;
-import java.io.PrintStream;
-import java.util.ArrayList;
-import java.util.Arrays;
-import java.util.Collections;
-import java.util.List;
-import java.util.Locale;
+import java.util.Optional;
 import java.util.Random;
-import java.util.stream.IntStream;
 
 /**
- * Trains a small network on Fashion-MNIST, with each batch divided among the ranks.
+ * Trains a small network on Fashion-MNIST, with each batch divided among the ranks. It goes on when
+ * a rank dies, and takes in the replacement.
  *
  * <pre>
- * bin/jccl run -n 2 java -cp "$(bin/jccl classpath)" examples/training/Train.java
+ * bin/jccl run -n 2 --restart java -cp "$(bin/jccl classpath)" examples/training/Train.java
  * </pre>
  */
 final class Train {
-  private static final int BATCH = 100;
   private static final float FIRST_RATE = 0.05f;
   private static final long SEED = 1;
 
-  private final Replica replica;
-  private final PrintStream results;
-  private final PrintStream progress;
+  private final Model model = new Model(new Random(SEED));
+  private final int steps;
+  private final Images training;
+  private final Images test;
+  private final Batches batches;
 
-  private Train(Communicator comm) {
-    replica = new Replica(comm, new Random(SEED));
-    PrintStream silent = new PrintStream(OutputStream.nullOutputStream());
-    results = comm.rank() == 0 ? System.out : silent;
-    progress = comm.rank() == 0 ? System.err : silent;
+  private Train(Options options) throws IOException {
+    steps = options.steps();
+    training = Images.training(options.data());
+    test = Images.test(options.data());
+    batches = new Batches(training.count());
   }
 
   static void main(String[] args) {
     try {
-      Options options = Options.parse(args);
-      run(options.steps(), Images.training(options.data()), Images.test(options.data()));
+      new Train(Options.parse(args)).run();
     } catch (IllegalArgumentException | IOException e) {
       System.err.println(e.getMessage());
       System.exit(2);
     }
   }
 
-  private static void run(int steps, Images training, Images test) {
-    try (Communicator comm = Communicator.fromEnvironment()) {
-      Train job = new Train(comm);
-      job.printCurve(job.learn(training, steps));
-      job.results.printf(Locale.ROOT, "test accuracy %.2f%%%n", 100 * job.replica.accuracy(test));
-      if (!job.replica.isIdenticalEverywhere()) {
+  private void run() {
+    Optional<Communicator> next = Optional.of(Communicator.fromEnvironment());
+    while (next.isPresent()) {
+      try (Communicator comm = next.get()) {
+        next = trainWith(comm);
+      }
+    }
+  }
+
+  /** Trains to the end, or until ranks go or come. Then it returns their new communicator. */
+  private Optional<Communicator> trainWith(Communicator comm) {
+    Report report = new Report(model, steps, comm.rank() == 0);
+    try {
+      Replica replica = new Replica(comm, model);
+      report.start(comm.size());
+      for (int step = model.steps(); step < steps; step++) {
+        replica.step(training, batches.of(step), FIRST_RATE * (steps - step) / steps);
+        report.progress();
+        Communicator grown = comm.admitReplacements();
+        if (grown != null) {
+          return Optional.of(grown);
+        }
+      }
+      if (!replica.isIdenticalEverywhere()) {
         throw new IllegalStateException("the ranks' weights differ");
       }
-      job.results.printf("identical weights on %d of %<d ranks%n", comm.size());
-    }
-  }
-
-  /** Returns each step's loss. All ranks shuffle with one seed, so they see the same batches. */
-  private double[] learn(Images images, int steps) {
-    List<Integer> order = new ArrayList<>(IntStream.range(0, images.count()).boxed().toList());
-    Random random = new Random(SEED);
-    double[] losses = new double[steps];
-    long start = System.nanoTime();
-    for (int step = 0; step < steps; step++) {
-      int first = step * BATCH % images.count();
-      if (first == 0) {
-        Collections.shuffle(order, random);
-      }
-      float rate = FIRST_RATE * (steps - step) / steps;
-      losses[step] = replica.step(images, order.subList(first, first + BATCH), rate);
-      int done = step + 1;
-      if (done % 20 == 0 || done == steps) {
-        double imagesPerSecond = done * BATCH * 1e9 / (System.nanoTime() - start);
-        progress.printf(
-            "\rstep %d of %d, loss %.3f, %6.0f images/s", done, steps, losses[step], imagesPerSecond);
-      }
-    }
-    progress.println();
-    return losses;
-  }
-
-  /** Prints the mean loss of each tenth of the run. */
-  private void printCurve(double[] losses) {
-    int span = Math.ceilDiv(losses.length, 10);
-    for (int from = 0; from < losses.length; from += span) {
-      int to = Math.min(from + span, losses.length);
-      double mean = Arrays.stream(losses, from, to).average().orElseThrow();
-      results.printf(Locale.ROOT, "steps %4d to %4d: loss %.5f%n", from + 1, to, mean);
+      report.results(replica.accuracy(test), comm.size());
+      return Optional.empty();
+    } catch (RankFailedException e) {
+      System.err.println(e.getMessage());
+      return Optional.of(comm.shrink());
     }
   }
 }

@@ -10,6 +10,8 @@ import java.util.List;
 import java.util.regex.Pattern;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 
 class TrainTest {
@@ -19,16 +21,19 @@ class TrainTest {
 
   @Test
   @Timeout(300)
-  void twoRanksReach85PercentWithIdenticalWeightsAndCompressionKeepsThat() throws Exception {
-    Run run = train(List.of(), 2);
+  @EnabledOnOs(OS.LINUX)
+  void twoRanksReach85PercentWithIdenticalWeightsDespiteAKillOrCompression() throws Exception {
+    Run run = trainAndKillRankZero();
     Run compressed = train(List.of("NCCL_SHM_DISABLE=1", "JCCL_COMPRESSION=bf16"), 2);
 
     double accuracy = numbers(run, "test accuracy (.*)%")[0];
     assertThat(accuracy).isGreaterThanOrEqualTo(85);
     assertThat(run.out()).contains("identical weights on 2 of 2 ranks");
-    assertThat(run.err()).contains("step 1200 of 1200");
+    assertThat(run.err())
+        .containsSubsequence("1 rank from step ", "2 ranks from step ", "step 1200 of 1200")
+        .doesNotContain("1 rank from step 1\n");
     assertThat(numbers(compressed, "test accuracy (.*)%")[0]).isCloseTo(accuracy, within(0.5));
-    assertThat(numbers(compressed, "loss (.*)")).isNotEqualTo(numbers(run, "loss (.*)"));
+    assertThat(numbers(compressed, "loss (.*)")[0]).isNotEqualTo(numbers(run, "loss (.*)")[0]);
     assertThat(compressed.out()).contains("identical weights on 2 of 2 ranks");
   }
 
@@ -54,11 +59,27 @@ class TrainTest {
         .doesNotContain("\tat ");
   }
 
+  private Run trainAndKillRankZero() throws Exception {
+    assumeData();
+    try (Launch launch = new Launch(scratch, List.of(), "-n 2 --restart", SOURCE)) {
+      launch.awaitProgress("step 120 of"); // so that the first loss printed is that of any run
+      launch.kill(0);
+      return succeeded(launch.finish());
+    }
+  }
+
   private Run train(List<String> settings, int ranks, String... flags) throws Exception {
+    assumeData();
+    return succeeded(Run.of(scratch, settings, ranks, SOURCE, flags));
+  }
+
+  private static void assumeData() {
     assumeTrue(
         Files.isDirectory(Path.of("/usr/share/datasets/fashion-mnist")),
         "Debian's dataset-fashion-mnist is not installed");
-    Run run = Run.of(scratch, settings, ranks, SOURCE, flags);
+  }
+
+  private static Run succeeded(Run run) {
     assertThat(run.status()).as(run.err()).isZero();
     return run;
   }
