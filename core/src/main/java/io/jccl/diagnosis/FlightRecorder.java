@@ -51,7 +51,7 @@ public final class FlightRecorder implements AutoCloseable {
     }
   }
 
-  private Map<String, String> texts(JcclException failure) {
+  Map<String, String> texts(JcclException failure) {
     long now = System.currentTimeMillis();
     List<Member> blamed = new ArrayList<>();
     for (int rank : blamedBy(failure)) {

@@ -14,6 +14,7 @@ import io.jccl.control.Health;
 import io.jccl.control.Peers;
 import io.jccl.cuda.GpuRank;
 import io.jccl.diagnosis.FlightRecorder;
+import io.jccl.diagnosis.Rehearsal;
 import io.jccl.diagnosis.StatusDesk;
 import io.jccl.host.Briefing;
 import io.jccl.host.Site;
@@ -67,6 +68,7 @@ public final class Rank extends Front implements Communicator {
     Briefing.give(site, membership.name());
     flight = new FlightRecorder(membership.name(), peers, membership.settings());
     health.whenFailed(flight::record);
+    Rehearsal.hold(rank(), flight);
     listing = StatusDesk.list(membership.name(), health);
     log.info(this + " (" + peers + ") - Init COMPLETE");
   }
