@@ -29,7 +29,6 @@ from .series import Series
 VICTIM = 2
 SIGNALS = {"kill": signal.SIGKILL, "stop": signal.SIGSTOP}
 LAUNCH_SECONDS = 60
-LOOP_SECONDS = 1
 
 
 @runtime_checkable
@@ -69,14 +68,16 @@ class Drill:
         os.close(writing)
         threading.Thread(target=self._read, args=[reading], daemon=True).start()
 
-    def run(self, fault: str, patience_seconds: float) -> tuple[float, list[Event]]:
+    def run(
+        self, fault: str, loop_seconds: float, patience_seconds: float
+    ) -> tuple[float, list[Event]]:
         """Returns the time of the fault, and what was said until all others were done."""
         self._listen(lambda: len(self._seen("ready")) == self._ranks, LAUNCH_SECONDS)
         if VICTIM not in (ready := self._seen("ready")):
             raise JobError("\n".join([*(e.text for e in self._events), "the drill did not start"]))
         start = ready[VICTIM].seconds
         if fault in SIGNALS:
-            time.sleep(LOOP_SECONDS)
+            time.sleep(loop_seconds)
             start = time.monotonic()
             signal.pidfd_send_signal(self._pidfds[VICTIM], SIGNALS[fault])
         others = set(range(self._ranks)) - {VICTIM}

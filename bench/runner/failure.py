@@ -25,8 +25,11 @@ OPEN_MPI = all_reduce("Open MPI", "", MEMORY)
 ULFM = (all_reduce("Open MPI", "ULFM", MEMORY), all_reduce("Open MPI", "ULFM", TCP))
 GLOO = all_reduce("Gloo", "", TCP)
 
-PATIENCE_SECONDS = 5
-QUOTE_LENGTH = 240
+# How long ranks loop before a signal. At first, four JVMs' compilers fill both cores.
+LOOP_SECONDS = {"jccl": 3, "Open MPI": 0.25, "Gloo": 0.25}
+PATIENCE_SECONDS = 4
+MOST_ROUNDS = 4
+QUOTE_LENGTH = 320
 TARGETS = {"told": ("has its error", 100), "recovered": ("has finished its next all-reduce", 500)}
 
 
@@ -52,7 +55,7 @@ FAULTS = (
 
 def measure(session: Session) -> None:
     """Every drill has new processes, so no failure has ever run in them."""
-    for number in session.rounds("failures"):
+    for number in session.rounds("failures", at_most=MOST_ROUNDS):
         for fault in FAULTS:
             for series in fault.series:
                 has_target = fault == KILL and series in OURS
@@ -65,7 +68,8 @@ def _drill(session: Session, fault: Fault, series: Series) -> None:
     assert isinstance(library, Drilled)
     launches = library.drill(series, [fault.name, str(VICTIM), str(fault.timeout_seconds)])
     with Drill(launches, series.layout.ranks) as drill:
-        figures, quote = judge(*drill.run(fault.name, PATIENCE_SECONDS))
+        start, events = drill.run(fault.name, LOOP_SECONDS[series.library], PATIENCE_SECONDS)
+    figures, quote = judge(start, events)
     session.results.add(fault.key(series), figures)
     session.results.quotes[fault.key(series)] = quote
 

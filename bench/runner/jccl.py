@@ -70,7 +70,9 @@ class Jccl:
         return self.timer(series.layout).ask(f"{verb} {workload} {batch_millis} {words(sizes)}")
 
     def drill(self, series: Series, arguments: list[str]) -> list[Launch]:
-        return self.ranks(series.layout, [*self.command("Drill", VECTOR), *arguments])
+        records = {"JCCL_FLIGHT_DIR": self._jobs.enter_context(TemporaryDirectory())}
+        launches = self.ranks(series.layout, [*self.command("Drill", VECTOR), *arguments])
+        return [(command, {**environment, **records}) for command, environment in launches]
 
     def duel(self, layout: Layout, other_build: Path) -> Job:
         """Each rank is bound to a core: a bout may be over before Linux has moved two apart."""

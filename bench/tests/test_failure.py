@@ -32,7 +32,7 @@ class DrillTest(unittest.TestCase):
         scripts = {VICTIM: "say ready; exec sleep 60"}
         ranks = [rank(n, scripts.get(n, "say ready; say failed why; say done")) for n in range(4)]
         with Drill(ranks, 4) as drill:
-            figures, quote = failure.judge(*drill.run("count", patience_seconds=10))
+            figures, quote = failure.judge(*drill.run("count", 0, patience_seconds=10))
         self.assertEqual((figures["told"], quote), (3, "why"))
 
     def test_a_job_that_does_not_start_fails_with_its_output(self) -> None:
@@ -40,7 +40,7 @@ class DrillTest(unittest.TestCase):
             Drill([rank(0, "echo no such option")], 4) as drill,
             self.assertRaisesRegex(JobError, "no such option"),
         ):
-            drill.run("kill", patience_seconds=10)
+            drill.run("kill", 0, patience_seconds=10)
 
 
 class VerdictTest(unittest.TestCase):
@@ -59,6 +59,6 @@ class VerdictTest(unittest.TestCase):
         self.assertEqual((row, outcomes), (["2 in 2.00 ms", "0", "no"], ["MISSED", "MISSED"]))
 
     def test_silence_and_wrong_results_are_results(self) -> None:
-        self.assertEqual(judged([])[0][0], "no: nothing within 5 s")
+        self.assertEqual(judged([])[0][0], "no: nothing within 4 s")
         wrong = survivors("returned", 0.1, 0.1, text="wrong")
         self.assertEqual(judged(wrong)[0][0], "no: 2 get a wrong result")
