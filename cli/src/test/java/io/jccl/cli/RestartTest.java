@@ -58,6 +58,19 @@ class RestartTest {
     assertThat(result.status()).as(result.err()).isEqualTo(7);
   }
 
+  @Test
+  void aReplacementThatSucceedsByItselfUndoesNoFailure(@TempDir Path folder) throws Exception {
+    String script =
+        """
+        [ "$JCCL_REPLACEMENT" ] && echo $$ > pid && exit 0
+        [ $JCCL_RANK = 1 ] && exit 7
+        until [ -s pid ] && [ ! -e /proc/"$(cat pid)" ]; do sleep 0.01; done
+        sleep 0.1
+        """;
+    Result result = Jccl.run(shell("run -n 2 --restart", script).directory(folder.toFile()));
+    assertThat(result.status()).as(result.err()).isEqualTo(7);
+  }
+
   private static ProcessBuilder shell(String arguments, String script) {
     ProcessBuilder command = Jccl.line(arguments);
     command.command().addAll(List.of("sh", "-c", script));

@@ -55,9 +55,7 @@ final class Roster {
     boolean wasMember = members().contains(rank);
     members.remove(rank);
     Optional.ofNullable(replaced.remove(rank)).ifPresent(Doorbell::close);
-    if (status == 0) {
-      failures.remove(rank);
-    } else if (wasMember) {
+    if (status != 0 && wasMember) {
       failures.putIfAbsent(rank, status);
       goingOn.close(); // what it has heard says nothing of this failure
       goingOn = lobby.goingOn();
