@@ -57,6 +57,11 @@ final class Inquest {
     if (first.isSecondHand()) {
       return departure(first);
     }
+    // Receives that were submitted ahead of time form a circle too, and hold nobody up.
+    Set<Integer> blamed = first.blamed().keySet();
+    if (first.isTimeout() && !blamed.isEmpty() && blamed.stream().noneMatch(waits::isWaiting)) {
+      return lateness(first);
+    }
     return waits
         .circle()
         .map(circle -> Finding.error("deadlock", label + "ranks waited for each other: " + circle))

@@ -45,6 +45,10 @@ final class Waits {
         .toList();
   }
 
+  boolean isWaiting(int rank) {
+    return waits.containsKey(rank);
+  }
+
   /** The ranks that were waited for, and that waited for nobody. */
   List<Integer> latecomers() {
     TreeSet<Integer> awaited = new TreeSet<>();

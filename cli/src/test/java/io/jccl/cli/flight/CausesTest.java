@@ -101,6 +101,20 @@ class CausesTest {
   }
 
   @Test
+  void receivesSubmittedAheadAreNoDeadlock() throws Exception {
+    fail(
+        3,
+        "0.3",
+        comm -> {
+          if (comm.rank() < 2) {
+            comm.submit(calls -> calls.recv(ints(1), 1 - comm.rank()));
+            comm.barrier();
+          }
+        });
+    assertCause("rank-late", "rank 2 did not come");
+  }
+
+  @Test
   void abortThatFollowsAnotherFailureIsNoCause() throws Exception {
     try (Communicator other = Communicator.initAll(1, config("60")).getFirst()) {
       fail(
