@@ -1,6 +1,7 @@
 package io.jccl.diagnosis;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.nio.file.LinkOption.NOFOLLOW_LINKS;
 
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
@@ -8,6 +9,7 @@ import java.io.File;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
+import java.nio.file.Files;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
@@ -86,12 +88,14 @@ final class RecordFolder {
     return isDefault && isCreator;
   }
 
-  /** Removes the records of the oldest communicators. */
+  /** Removes the records of the oldest communicators. A link or a file is the user's own. */
   void sweep() {
     record Dated(File folder, long millis) {} // since times may change during a sort
     List<Dated> all = new ArrayList<>();
     for (File other : list(root, "jccl-[0-9a-f]+")) {
-      all.add(new Dated(other, other.lastModified()));
+      if (Files.isDirectory(other.toPath(), NOFOLLOW_LINKS)) {
+        all.add(new Dated(other, other.lastModified()));
+      }
     }
     all.sort(Comparator.comparingLong(Dated::millis).reversed());
     for (Dated old : all.subList(Math.min(FOLDERS_KEPT, all.size()), all.size())) {

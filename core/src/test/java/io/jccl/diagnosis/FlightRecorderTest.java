@@ -98,14 +98,19 @@ class FlightRecorderTest {
       Files.createFile(old.resolve(day == 1 ? "notes.txt" : "rank-0.seen.txt"));
       old.toFile().setLastModified(day * 86_400_000L);
     }
+    Path saved =
+        Files.createFile(Files.createDirectory(folder.resolve("saved")).resolve("rank-0.txt"));
+    Files.createSymbolicLink(root.resolve("jccl-a"), saved.getParent()).toFile().setLastModified(1);
+    Files.createFile(root.resolve("jccl-b")).toFile().setLastModified(1);
     RecordFolder records = atHome(folder);
     records.store(Map.of("rank-0.txt", "text"), 0);
     assertThat(records.needsSweeping()).isTrue();
     records.sweep();
     assertThat(root.toFile().list())
-        .hasSize(51)
-        .contains("jccl-abc", "jccl-12", "jccl-1")
+        .hasSize(53)
+        .contains("jccl-abc", "jccl-12", "jccl-1", "jccl-a", "jccl-b")
         .doesNotContain("jccl-11");
+    assertThat(saved).exists();
   }
 
   @Test
