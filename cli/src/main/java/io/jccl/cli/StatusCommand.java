@@ -23,14 +23,14 @@ final class StatusCommand implements Callable<Integer> {
   @Parameters(
       paramLabel = "PID",
       description = "Ask only these processes and those that they started: a rank, or a launcher.")
-  List<Integer> pids = List.of();
+  List<Long> pids = List.of();
 
   @Option(names = "--json", description = "Print JSON.")
   boolean json;
 
   @Override
   public Integer call() {
-    Overview overview = Inquiry.ask(pids.stream().map(Integer::longValue).toList());
+    Overview overview = Inquiry.ask(pids);
     if (json) {
       System.out.println(Json.text(overview));
     } else {
