@@ -238,7 +238,12 @@ public final class Meeting implements AutoCloseable {
       List<Integer> unlinked = network.unlinked();
       return unlinked.isEmpty() ? rendezvous.missing() : unlinked;
     }
-    return visit == null || visit.missing().isEmpty() ? rendezvous.missing() : visit.missing();
+    // The root's last word may be from before this rank handed in its own card.
+    List<Integer> atRoot =
+        visit == null
+            ? List.of()
+            : visit.missing().stream().filter(rank -> rank != self.rank()).toList();
+    return atRoot.isEmpty() ? rendezvous.missing() : atRoot;
   }
 
   private String obstacles() {

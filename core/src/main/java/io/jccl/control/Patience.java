@@ -52,7 +52,8 @@ public final class Patience {
     }
     if (!warned && elapsedNanos() > warningAfter(timeout).toNanos()) {
       warned = true;
-      Log.advise(warning("init", missing.get(), timeout) + obstacles.get());
+      Log.advise(
+          warning("init", missing.get().stream().sorted().toList(), timeout) + obstacles.get());
     }
   }
 

@@ -22,6 +22,8 @@ import org.jspecify.annotations.Nullable;
  * Each way may still refuse the batch, by throwing before any call has started.
  */
 final class Dispatcher {
+  private static final long HASTY_BYTES = 1024;
+
   private final int rank;
   private final Board board;
   private final Health health;
@@ -69,11 +71,23 @@ final class Dispatcher {
     if (Thread.currentThread().isInterrupted()) {
       abandon(batch, Patience.interrupted());
     }
-    start(batch, null);
+    start(batch, null, isHasty(batch));
     scheduler.run(batch);
     if (batch.failure != null) {
       throw Health.again(batch.failure);
     }
+  }
+
+  /**
+   * Whether a batch is sure to be sprinted through, and so brief that its diary line would show.
+   */
+  private boolean isHasty(Batch batch) {
+    Call call = batch.call(0);
+    return batch.size() == 1
+        && !call.kind.isTransfer()
+        && !call.onGpu
+        && call.bytes() <= HASTY_BYTES
+        && scheduler.isAlone();
   }
 
   /** Refuses a batch whose buffers the background thread could not touch. */
@@ -93,7 +107,7 @@ final class Dispatcher {
   void submit(Batch batch) {
     checkBackground(batch);
     scheduler.hire(); // which may throw, so before the calls take their place in the order
-    start(batch, null);
+    start(batch, null, false);
     scheduler.submit(batch);
   }
 
@@ -111,7 +125,7 @@ final class Dispatcher {
 
   void enqueue(Batch batch, CudaStream stream) {
     checkStream(batch, stream);
-    start(batch, stream);
+    start(batch, stream, false);
     for (int i = 0; i < batch.size(); i++) {
       board.diary().tick(batch.call(i)); // the rest is up to the stream
     }
@@ -134,12 +148,16 @@ final class Dispatcher {
   }
 
   /** Numbers the calls. Those on the GPU are launched at once, which keeps their order. */
-  private void start(Batch batch, @Nullable CudaStream stream) {
+  private void start(Batch batch, @Nullable CudaStream stream, boolean entersLater) {
+    batch.entersLater = entersLater;
     batch.refusalsBefore = health.conduct().proceed();
     unmatchedSelfSends += selfSends(batch);
     for (int i = 0; i < batch.size(); i++) {
       Call call = batch.call(i);
       numbering.sign(call);
+      if (!entersLater) {
+        numbering.enter(call);
+      }
       if (log.logs(Subsystem.COLL)) {
         log.info(Subsystem.COLL, "rank " + rank + ": " + call);
       }
