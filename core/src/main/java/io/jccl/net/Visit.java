@@ -248,6 +248,7 @@ public final class Visit implements AutoCloseable {
 
   /** Tells the root that all ranks have met without it. */
   public void dismiss() {
+    dismissed = true;
     if (connection != null) {
       connection.post(new Frame(Kind.DISMISSED));
     }

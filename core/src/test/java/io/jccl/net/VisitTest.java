@@ -101,6 +101,16 @@ class VisitTest {
     }
   }
 
+  @Test
+  void rankThatHasMetAllWithoutTheRootKeepsItsDiagnosis() throws Exception {
+    try (Visit visit = visit(Invitation.ofCreator(Secret.random(), List.of()), 0, 2)) {
+      visit.dismiss();
+      Thread.sleep(1_100); // for which a root may be silent
+      JcclTimeoutException late = new JcclTimeoutException(List.of(1), "rank 1 is late");
+      assertThat(visit.giveUp(late)).isSameAs(late);
+    }
+  }
+
   private static Visit visit(Invitation invitation, int rank, int size) {
     Visit visit = new Visit(invitation, rank, size, SETTINGS);
     visit.handIn(_ -> {});
