@@ -13,7 +13,6 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledIfEnvironmentVariable;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /**
@@ -58,9 +57,9 @@ class LaunchersTest {
 
   /** Rank 0 is not on mpirun's machine, and the two share no home folder. */
   @ParameterizedTest
-  @CsvSource({"openmpi4, $MEMBER", "openmpi5, " + TWICE})
-  void mpirunAcrossMachines(String version, String program) throws Exception {
-    String ranks = " -n 1 -H host1 " + program + " : -n 1 -H host0 " + program;
+  @ValueSource(strings = {"openmpi4", "openmpi5"})
+  void mpirunAcrossMachines(String version) throws Exception {
+    String ranks = " -n 1 -H host1 $MEMBER : -n 1 -H host0 $MEMBER";
     joins(2, "$LAUNCHERS/" + version + MPIRUN + " --mca plm_rsh_agent $RSH" + ranks);
   }
 
