@@ -1,6 +1,7 @@
 package io.jccl.cli;
 
 import io.jccl.cli.run.Job;
+import io.jccl.cli.run.Restarts;
 import io.jccl.os.Host;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -54,7 +55,8 @@ final class RunCommand implements Callable<Integer> {
       names = "--max-restarts",
       paramLabel = "COUNT",
       description =
-          "With --restart: after this many replacements, a failure ends the job. Default: "
+          "With --restart: after this many replacements, a failure ends the job. With 0, none"
+              + " does: the survivors shrink() and go on. Default: "
               + USUAL_RESTARTS
               + ".")
   Optional<Integer> mostRestarts = Optional.empty();
@@ -81,7 +83,7 @@ final class RunCommand implements Callable<Integer> {
     return Job.run(ranks, withOwnJava(command), restarts());
   }
 
-  private int restarts() {
+  private Restarts restarts() {
     if (!restart && mostRestarts.isPresent()) {
       throw new IllegalArgumentException("--max-restarts needs --restart");
     }
@@ -92,7 +94,7 @@ final class RunCommand implements Callable<Integer> {
     if (most < 0) {
       throw new IllegalArgumentException("--max-restarts is " + most + "; expected 0 or more");
     }
-    return most;
+    return new Restarts(restart, most);
   }
 
   private static List<String> withOwnJava(List<String> command) {

@@ -71,6 +71,31 @@ class RestartTest {
     assertThat(result.status()).as(result.err()).isEqualTo(7);
   }
 
+  @Test
+  void aStoppedRankThatIsLeftOverIsKilled() throws Exception {
+    String script = "[ $JCCL_RANK = 0 ] || kill -STOP $$";
+    Result result = Jccl.run(shell("run -n 2 --restart", script));
+    assertThat(result.status()).as(result.err()).isZero();
+    assertThat(result.err())
+        .contains("only stopped ranks are left")
+        .containsPattern("rank 1 .* was stopped");
+  }
+
+  @Test
+  void withNoRestartsTheSurvivorsDecide(@TempDir Path folder) throws Exception {
+    String script =
+        """
+        [ $JCCL_RANK = 1 ] && echo $$ > pid && exit 7
+        until [ -s pid ] && [ ! -e /proc/"$(cat pid)" ]; do sleep 0.01; done
+        sleep 0.3
+        """;
+    String arguments = "run -n 2 --restart --max-restarts 0";
+    Result result = Jccl.run(shell(arguments, script).directory(folder.toFile()));
+    assertThat(result.status()).as(result.err()).isZero();
+    assertThat(result.err()).contains("status 7").doesNotContain("replacement");
+    assertThat(Jccl.run(shell(arguments, "exit 7")).status()).isEqualTo(7);
+  }
+
   private static ProcessBuilder shell(String arguments, String script) {
     ProcessBuilder command = Jccl.line(arguments);
     command.command().addAll(List.of("sh", "-c", script));

@@ -2,6 +2,7 @@ package io.jccl.cli.run;
 
 import io.jccl.launch.JobSecret;
 import io.jccl.launch.Lobby;
+import io.jccl.os.Host;
 import io.jccl.settings.Settings;
 import java.io.File;
 import java.io.IOException;
@@ -10,6 +11,8 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
 import java.util.UUID;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
@@ -25,13 +28,17 @@ public final class Job {
   private static final Duration TO_END = Duration.ofSeconds(2);
 
   private static final Duration BETWEEN_LOOKS = Duration.ofMillis(10);
-  private static final Duration BETWEEN_REAPS = Duration.ofSeconds(10);
+  private static final Duration BETWEEN_CHECKS = Duration.ofSeconds(1);
+  private static final int CHECKS_PER_REAP = 10;
+
+  /** The status of a process that SIGKILL has ended. */
+  private static final int KILLED = 128 + 9;
 
   private final String name = UUID.randomUUID().toString();
   private final Watchdog watchdog = Watchdog.start(Settings.JOB.name() + "=" + name);
   private final ProcessBuilder builder;
   private final Roster roster;
-  private final int mostRestarts;
+  private final Restarts restarts;
 
   /** Each rank's latest process. */
   private final List<Process> ranks = new ArrayList<>();
@@ -39,8 +46,8 @@ public final class Job {
   private final BlockingQueue<Process> ended = new LinkedBlockingQueue<>();
   private volatile boolean stopping;
 
-  private Job(int size, List<String> command, int mostRestarts) {
-    this.mostRestarts = mostRestarts;
+  private Job(int size, List<String> command, Restarts restarts) {
+    this.restarts = restarts;
     String secret = JobSecret.fresh();
     roster = new Roster(size, new Lobby(name, secret, size));
     builder = new ProcessBuilder(command).inheritIO();
@@ -53,13 +60,13 @@ public final class Job {
   }
 
   /**
-   * Runs a command as {@code size} ranks, and replaces up to {@code mostRestarts} that fail.
-   * Returns the status of the first failure that the job did not get over, or 0.
+   * Runs a command as {@code size} ranks. Returns the status of the first failure that the job did
+   * not get over, or 0.
    */
-  public static int run(int size, List<String> command, int mostRestarts)
+  public static int run(int size, List<String> command, Restarts restarts)
       throws InterruptedException {
     Orphans.adopt();
-    Job job = new Job(size, command, mostRestarts);
+    Job job = new Job(size, command, restarts);
     Runtime.getRuntime().addShutdownHook(new Thread(job::stop)); // Ctrl-C, SIGTERM and SIGHUP
     try {
       job.start(size);
@@ -82,7 +89,7 @@ public final class Job {
       builder.environment().put(Settings.REPLACEMENT.name(), Integer.toString(number));
       ranks.set(rank, launch(rank));
       watchdog.watch(ranks);
-      report(rank, "starts as replacement %d of at most %d".formatted(number, mostRestarts));
+      report(rank, "starts as replacement %d of at most %d".formatted(number, restarts.most()));
     }
   }
 
@@ -120,14 +127,25 @@ public final class Job {
 
   private int await() throws InterruptedException {
     while (!roster.members().isEmpty()) {
-      Process process = nextToEnd();
-      int rank = ranks.indexOf(process);
-      int status = process.exitValue();
+      Optional<Process> next = nextToEnd();
+      if (next.isEmpty()) {
+        killStopped();
+        return roster.statusOr(restarts.isOn() ? 0 : KILLED);
+      }
+      int rank = ranks.indexOf(next.get());
+      int status = next.get().exitValue();
       roster.ended(rank, status);
       if (status != 0) {
         report(rank, "failed with " + describe(status));
-        if (roster.members().isEmpty() || roster.replacements() == mostRestarts) {
+      }
+      if (restarts.onlyShrinks()) {
+        if (status == 0) {
+          roster.forgetFailures();
+        }
+      } else if (status != 0) {
+        if (roster.members().isEmpty() || roster.replacements() == restarts.most()) {
           letSurvivorsReport();
+          killStopped();
           return roster.statusOr(status);
         }
         replace(rank);
@@ -136,13 +154,40 @@ public final class Job {
     return roster.statusOr(0);
   }
 
-  private Process nextToEnd() throws InterruptedException {
-    Process rank;
-    while ((rank = ended.poll(BETWEEN_REAPS.toSeconds(), TimeUnit.SECONDS)) == null) {
-      Orphans.reap(ranks);
+  /** Empty if none will: some ranks have ended, and the rest stay stopped. */
+  private Optional<Process> nextToEnd() throws InterruptedException {
+    for (long check = 1; ; check++) {
+      boolean wereStopped = onlyStoppedAreLeft();
+      Process rank = ended.poll(BETWEEN_CHECKS.toSeconds(), TimeUnit.SECONDS);
+      if (rank != null) {
+        watchdog.watch(ranks);
+        return Optional.of(rank);
+      }
+      if (wereStopped && onlyStoppedAreLeft()) {
+        System.err.println("jccl run: only stopped ranks are left");
+        return Optional.empty();
+      }
+      if (check % CHECKS_PER_REAP == 0) {
+        Orphans.reap(ranks);
+      }
     }
-    watchdog.watch(ranks);
-    return rank;
+  }
+
+  private boolean onlyStoppedAreLeft() {
+    Set<Integer> left = roster.members();
+    return left.size() < ranks.size() && left.stream().allMatch(this::isStopped);
+  }
+
+  private boolean isStopped(int rank) {
+    return Host.isStopped(ranks.get(rank).pid());
+  }
+
+  /** A stopped process would not obey SIGTERM. */
+  private void killStopped() {
+    for (int rank : roster.members().stream().filter(this::isStopped).sorted().toList()) {
+      report(rank, "was stopped by a signal or a debugger, and is killed");
+      ranks.get(rank).destroyForcibly();
+    }
   }
 
   private void report(int rank, String news) {

@@ -50,7 +50,7 @@ final class Roster {
   /** Takes note of the end of a rank's process. */
   void ended(int rank, int status) {
     if (goingOn.hasRung()) {
-      failures.clear();
+      forgetFailures();
     }
     boolean wasMember = members().contains(rank);
     members.remove(rank);
@@ -60,6 +60,11 @@ final class Roster {
       goingOn.close(); // what it has heard says nothing of this failure
       goingOn = lobby.goingOn();
     }
+  }
+
+  /** Takes note that the survivors have got over all failures so far. */
+  void forgetFailures() {
+    failures.clear();
   }
 
   /** How many replacements there have been. */
