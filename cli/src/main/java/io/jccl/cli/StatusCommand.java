@@ -23,14 +23,14 @@ final class StatusCommand implements Callable<Integer> {
   @Parameters(
       paramLabel = "PID",
       description = "Ask only these processes and those that they started: a rank, or a launcher.")
-  List<Long> pids = List.of();
+  List<String> pids = List.of();
 
   @Option(names = "--json", description = "Print JSON.")
   boolean json;
 
   @Override
   public Integer call() {
-    Overview overview = Inquiry.ask(pids);
+    Overview overview = Inquiry.ask(pids.stream().map(StatusCommand::pid).toList());
     if (json) {
       System.out.println(Json.text(overview));
     } else {
@@ -47,5 +47,14 @@ final class StatusCommand implements Callable<Integer> {
               + " has a communicator that is past init");
     }
     return ExitCode.SOFTWARE;
+  }
+
+  /** No converter, whose complaint picocli would turn into "unmatched argument". */
+  private static long pid(String text) {
+    if (!text.matches("\\d{1,18}")) {
+      throw new IllegalArgumentException(
+          "'" + text + "' is not a process id; expected a number such as 41872");
+    }
+    return Long.parseLong(text);
   }
 }

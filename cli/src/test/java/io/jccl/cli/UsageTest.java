@@ -54,6 +54,7 @@ class UsageTest {
           run -n 2 no-such-program              | no-such-program
           run -n 2 --max-restarts 1 true        | needs --restart
           env extra                             | extra
+          status train                          | is not a process id
           explain no-such-file                  | cannot read no-such-file
           perf allreduce                        | all_reduce
           perf all_reduce --bandwidth 25G       | with no unit
