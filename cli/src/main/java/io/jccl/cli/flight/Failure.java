@@ -1,7 +1,9 @@
 package io.jccl.cli.flight;
 
 import java.time.Instant;
+import java.util.Optional;
 import java.util.SortedMap;
+import java.util.regex.Pattern;
 
 /**
  * The exception that made a rank write a record.
@@ -13,6 +15,10 @@ record Failure(
     int rank, Instant time, String type, SortedMap<Integer, Origin> blamed, String text) {
   boolean isMismatch() {
     return type.equals("MismatchException");
+  }
+
+  boolean isDeadlock() {
+    return isMismatch() && text.startsWith("ranks wait for each other");
   }
 
   boolean isTimeout() {
@@ -27,6 +33,20 @@ record Failure(
   /** Whether it began with this rank, as an abort or an error of the system does. */
   boolean isOwn() {
     return !isMismatch() && !isTimeout() && !isSecondHand();
+  }
+
+  /** Whether its record was cut before it could tell what it is about. */
+  boolean isBare() {
+    return !isOwn() && blamed.isEmpty() && text.isEmpty();
+  }
+
+  /** What a time-out's census found a rank doing, as in {@code has not arrived; its last…}. */
+  Optional<String> accountOf(int suspect) {
+    return Pattern.compile("Rank " + suspect + " \\(pid [^)]*\\) (.+?)(?:\\. |$)")
+        .matcher(text)
+        .results()
+        .map(sentence -> sentence.group(1))
+        .findFirst();
   }
 
   @Override

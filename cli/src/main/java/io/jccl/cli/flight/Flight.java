@@ -105,10 +105,11 @@ final class Flight {
     return failures.stream().sorted(comparing(Failure::time)).toList();
   }
 
-  /** The earliest failure, or the one that it only passed on. */
+  /** The earliest failure that tells anything, or the one that it only passed on. */
   Optional<Failure> firstFailure() {
     List<Failure> all = failures();
-    Optional<Failure> earliest = all.stream().findFirst();
+    Optional<Failure> earliest =
+        all.stream().min(comparing(Failure::isBare).thenComparing(Failure::time));
     return earliest
         .filter(Failure::isSecondHand)
         .flatMap(

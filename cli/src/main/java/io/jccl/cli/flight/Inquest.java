@@ -59,17 +59,22 @@ final class Inquest {
     }
     // Receives that were submitted ahead of time form a circle too, and hold nobody up.
     Set<Integer> blamed = first.blamed().keySet();
-    if (first.isTimeout() && !blamed.isEmpty() && blamed.stream().noneMatch(waits::isWaiting)) {
+    if (first.isTimeout() && !blamed.isEmpty() && blamed.stream().noneMatch(this::wasWaiting)) {
       return lateness(first);
     }
     return waits
         .circle()
         .map(circle -> Finding.error("deadlock", label + "ranks waited for each other: " + circle))
-        .orElseGet(
-            () ->
-                first.isTimeout()
-                    ? lateness(first)
-                    : Finding.error("call-mismatch", label + report(first)));
+        .orElseGet(() -> first.isTimeout() ? lateness(first) : mismatch(first));
+  }
+
+  private boolean wasWaiting(int rank) {
+    return waits.isWaiting(rank) && !suspect(rank).cameLater();
+  }
+
+  private Finding mismatch(Failure report) {
+    return Finding.error(
+        report.isDeadlock() ? "deadlock" : "call-mismatch", label + report(report));
   }
 
   /** A program aborts its other communicators when one fails, which is no cause of anything. */
@@ -84,15 +89,25 @@ final class Inquest {
   }
 
   private Finding departure(Failure report) {
-    List<Integer> blamed = List.copyOf(report.blamed().keySet());
+    List<Integer> blamed =
+        report.blamed().isEmpty() ? seenDead() : List.copyOf(report.blamed().keySet());
     if (blamed.isEmpty()) {
-      return Finding.error("rank-failed", label + report(report));
+      String text =
+          "a rank died, failed or left, and no record says which. It was not rank %d, which only learnt of it (%s)."
+              .formatted(report.rank(), report);
+      return Finding.error("rank-failed", label + text);
     }
     // Of a rank that was alone on its machine, only the exception's words tell.
     boolean died = suspect(blamed.getFirst()).wasSeen("dead") || report.text().contains(") died");
-    return died
-        ? accuse("rank-died", blamed, "died")
-        : accuse("rank-failed", blamed, "failed or left");
+    String otherwise = report.text().isEmpty() ? "died, failed or left" : "failed or left";
+    return died ? accuse("rank-died", blamed, "died") : accuse("rank-failed", blamed, otherwise);
+  }
+
+  private List<Integer> seenDead() {
+    return flight.records().stream()
+        .map(FlightRecord::rank)
+        .filter(rank -> suspect(rank).wasSeen("dead"))
+        .toList();
   }
 
   private Finding lateness(Failure timeout) {

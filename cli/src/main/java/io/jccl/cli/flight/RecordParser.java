@@ -33,6 +33,10 @@ final class RecordParser {
   private static final Pattern CALL =
       Pattern.compile("(\\w+) (\\d{1,18})(?: peer=(\\d{1,7}))?((?: \\w+=\\w+){0,16}) (done|open)");
 
+  /** The last line of a record that was cut may have lost its tail. These lines would show it. */
+  private static final Pattern SAFE_IF_CUT =
+      Pattern.compile("(call|blames) .*|error \\w+Exception");
+
   private final Map<String, String> values = new HashMap<>();
   private final SortedMap<Integer, Origin> blamed = new TreeMap<>();
   private final List<Call> calls = new ArrayList<>();
@@ -56,8 +60,7 @@ final class RecordParser {
     int end = lines.indexOf("end");
     RecordParser parser = new RecordParser(known);
     for (int i = 0; i < (end < 0 ? lines.size() : end); i++) {
-      // The last line of a record that was cut may have lost its tail. Only a call would show it.
-      if (i < lines.size() - 1 || lines.get(i).startsWith("call ")) {
+      if (i < lines.size() - 1 || SAFE_IF_CUT.matcher(lines.get(i)).matches()) {
         parser.take(lines.get(i));
       }
     }

@@ -21,10 +21,35 @@ record Suspect(int rank, Flight flight, List<Flight> others) {
     return flight.recordOf(rank).filter(record -> state.equals(record.seenAs())).isPresent();
   }
 
-  /** Whether it was stopped, or held up the others though it had begun its part in their calls. */
+  /**
+   * Whether it was stopped or cut off. Where the time-out's census does not tell, it was if it held
+   * up the others though it had begun its part in their calls.
+   */
   boolean wasSilent() {
+    if (account("does not answer").isPresent()) {
+      return true;
+    }
+    if (account("has not arrived").isPresent()) {
+      return false;
+    }
     boolean wasInCall = flight.recordOf(rank).filter(r -> !r.openCalls().isEmpty()).isPresent();
     return wasSeen("stopped") || (wasInCall && claims().stream().noneMatch(Claim::isMissed));
+  }
+
+  /**
+   * Whether its record is one that it wrote after it had come too late, and so shows later calls.
+   */
+  boolean cameLater() {
+    return account("has not arrived;").isPresent()
+        && flight.recordOf(rank).filter(record -> record.seenAs() == null).isPresent();
+  }
+
+  /** What the first failure says of it, if that begins with these words. */
+  private Optional<String> account(String beginning) {
+    return flight
+        .firstFailure()
+        .flatMap(first -> first.accountOf(rank))
+        .filter(account -> account.startsWith(beginning));
   }
 
   /** Another communicator of its process, which had failed before this one. */
@@ -37,13 +62,18 @@ record Suspect(int rank, Flight flight, List<Flight> others) {
   /** Where it was, and where it was needed. */
   String whereabouts() {
     String who = "Rank " + rank + flight.originOf(rank).map(at -> " (" + at + ")").orElse("");
-    String position = flight.recordOf(rank).map(Suspect::position).orElse("left no record");
-    return Stream.of(Optional.of(who + " " + position), need(), engagement())
+    return Stream.of(Optional.of(who + " " + position()), need(), engagement())
         .flatMap(Optional::stream)
         .collect(joining(". ", "", "."));
   }
 
-  private static String position(FlightRecord record) {
+  private String position() {
+    return cameLater()
+        ? account("").orElseThrow().replace("has ", "had ")
+        : flight.recordOf(rank).map(Suspect::positionIn).orElse("left no record");
+  }
+
+  private static String positionIn(FlightRecord record) {
     if (record.calls().isEmpty()) {
       return record.isWhole() ? "had made no call" : "left a record without its calls";
     }
@@ -95,7 +125,7 @@ record Suspect(int rank, Flight flight, List<Flight> others) {
       if (there.size() == 1 && !there.getFirst().openCalls().isEmpty()) {
         return Optional.of(
             "As rank %d of %s, its process %s"
-                .formatted(there.getFirst().rank(), other.name(), position(there.getFirst())));
+                .formatted(there.getFirst().rank(), other.name(), positionIn(there.getFirst())));
       }
     }
     return Optional.empty();

@@ -93,6 +93,44 @@ class FilesTest {
   }
 
   @Test
+  void survivorWhoseRecordIsCutIsNoCulprit() throws IOException {
+    for (String end : List.of("error RankFailedException\n", "blames 2")) {
+      assertThat(causeIn(upTo(first, end)))
+          .contains("[rank-failed]", "no record says which", "not rank 0");
+    }
+    assertThat(causeIn(upTo(first, "25964 host=vm\n"))).contains("rank 2 died, failed or left");
+    assertThat(causeIn(upTo(record("rank-2.seen.txt"), "blames 2"))).contains("rank 2 died.");
+  }
+
+  @Test
+  void deadlockNeedsNoRecordOfTheWholeCircle() {
+    String text = "text ranks wait for each other: rank 0 waits";
+    assertThat(causeIn(first.replace("RankFailed", "Mismatch").replaceAll("text .*", text)))
+        .contains("[deadlock]");
+  }
+
+  @Test
+  void censusTellsLateFromSilent() throws IOException {
+    String stopped = timedOut("does not answer, so it is stopped or cut off");
+    assertThat(causeIn(stopped)).contains("[rank-silent]");
+
+    String slept = timedOut("has not arrived");
+    String afterWaking =
+        slept.replace("rank 0 of", "rank 2 of").replaceAll("\npid .*", "\npid 25964");
+    assertThat(causeIn(slept + afterWaking))
+        .contains("[rank-late]", "had not arrived; its last call was collective #3, barrier().")
+        .doesNotContain("was in");
+  }
+
+  /** Rank 0's record, had it waited in vain for rank 2. */
+  private String timedOut(String account) {
+    String text =
+        "text rank 0 waited. Rank 2 (pid 25964 on vm) %s; its last call was collective #3, barrier()"
+            .formatted(account);
+    return first.replace("RankFailed", "JcclTimeout").replaceAll("text .*", text);
+  }
+
+  @Test
   void laterRunWithTheSameNameIsKeptApart() {
     assertThat(explain(first + others.replace("T14:", "T15:")).runs()).hasSize(2);
   }
@@ -123,6 +161,14 @@ class FilesTest {
       sparse.setLength(1L << 32);
     }
     assertRefused(file, "over 128 MB");
+  }
+
+  private static String upTo(String text, String end) {
+    return text.substring(0, text.indexOf(end) + end.length());
+  }
+
+  private static String causeIn(String text) {
+    return explain(text).findings().getFirst().toString();
   }
 
   private static void assertRefused(Path path, String reason) {
