@@ -1,5 +1,6 @@
 package io.jccl;
 
+import java.nio.channels.SocketChannel;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.sun.management.ThreadMXBean;
@@ -98,6 +99,9 @@ class GoodGuestTest {
   }
 
   static void openAndClose() throws Exception {
+// Ranks that are slow to start turn to TCP, and from its first use the JDK keeps a socket.
+SocketChannel.open().close();
+List<String> before = descriptors();
     for (int i = 0; i < 10; i++) {
       try (Communicator comm = Communicator.fromEnvironment();
           Communicator child = comm.split(0, 0)) {
@@ -112,9 +116,8 @@ class GoodGuestTest {
         assertThat(descriptors()).anyMatch(target -> target.contains("memfd:jccl"));
       }
       assertThat(sharedMappings()).isEmpty();
-      assertThat(descriptors()).noneMatch(target -> target.matches("/memfd:jccl.*|socket:.*"));
-      for (Thread thread : Thread.getAllStackTraces().keySet()) {
-        if (thread.getName().equals("jccl-warm-up")) {
+      assertThat(descriptors()).noneMatch(target -> target.matches("/memfd:jccl.*|socket:.*") && !before.contains(target));
+for (Thread thread : Thread.getAllStackTraces().keySet()) { if (thread.getName().equals("jccl-warm-up")) {
           thread.join(); // it stops by itself, a moment after the last close
         } else {
           assertThat(thread.getName()).doesNotStartWith("jccl");

@@ -194,8 +194,8 @@ class RecoveryTest {
 
   /** Rank 1 dies, and then rank 0, the leader, a moment after it has begun to shrink. */
   static void outliveTwo(Communicator first) throws Exception {
-    first.barrier();
     if (first.rank() == 1) {
+      sumsToSize(first);
       Runtime.getRuntime().halt(9);
     }
     for (Communicator comm = first; ; ) {

@@ -30,7 +30,7 @@ public final class Health implements AutoCloseable {
    * How long a call must have stalled before it heeds the failure of a rank on another machine.
    * That one may have done its part and exited, and its data may still be on the way.
    */
-  private static final long HEARSAY_NANOS = 50_000_000;
+  private static final long HEARSAY_NANOS = 25_000_000;
 
   /** How long a call must have stalled before ranks look at each other's {@link Status}. */
   private static final long SUSPICION_NANOS = 100_000_000;

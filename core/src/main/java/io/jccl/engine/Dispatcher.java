@@ -22,7 +22,8 @@ import org.jspecify.annotations.Nullable;
  * Each way may still refuse the batch, by throwing before any call has started.
  */
 final class Dispatcher {
-  private static final long HASTY_BYTES = 1024;
+  /** What fits in a post. Behind the stores of a longer call, the diary costs more, not less. */
+  private static final long HASTY_BYTES = 32;
 
   private final int rank;
   private final Board board;
