@@ -1,6 +1,5 @@
 package io.jccl;
 
-import java.nio.channels.SocketChannel;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.sun.management.ThreadMXBean;
@@ -11,6 +10,7 @@ import io.jccl.testing.Ranks;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.management.ManagementFactory;
+import java.nio.channels.SocketChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
@@ -99,9 +99,9 @@ class GoodGuestTest {
   }
 
   static void openAndClose() throws Exception {
-// Ranks that are slow to start turn to TCP, and from its first use the JDK keeps a socket.
-SocketChannel.open().close();
-List<String> before = descriptors();
+    // Ranks that are slow to start turn to TCP, and from its first use the JDK keeps a socket.
+    SocketChannel.open().close();
+    List<String> before = descriptors();
     for (int i = 0; i < 10; i++) {
       try (Communicator comm = Communicator.fromEnvironment();
           Communicator child = comm.split(0, 0)) {
@@ -116,8 +116,11 @@ List<String> before = descriptors();
         assertThat(descriptors()).anyMatch(target -> target.contains("memfd:jccl"));
       }
       assertThat(sharedMappings()).isEmpty();
-      assertThat(descriptors()).noneMatch(target -> target.matches("/memfd:jccl.*|socket:.*") && !before.contains(target));
-for (Thread thread : Thread.getAllStackTraces().keySet()) { if (thread.getName().equals("jccl-warm-up")) {
+      assertThat(descriptors())
+          .noneMatch(
+              target -> target.matches("/memfd:jccl.*|socket:.*") && !before.contains(target));
+      for (Thread thread : Thread.getAllStackTraces().keySet()) {
+        if (thread.getName().equals("jccl-warm-up")) {
           thread.join(); // it stops by itself, a moment after the last close
         } else {
           assertThat(thread.getName()).doesNotStartWith("jccl");

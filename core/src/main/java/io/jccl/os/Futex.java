@@ -24,10 +24,10 @@ public final class Futex {
   public static void await(long address, int expected, long nanos, long scratch) {
     Words.set(scratch, 0);
     Words.set(scratch + 8, nanos);
-    Libc.SYSCALL.call(NUMBER, address, WAIT, expected, scratch, 0);
+    Libc.SYSCALL.callBlindly(NUMBER, address, WAIT, expected, scratch);
   }
 
   public static void wake(long address) {
-    Libc.SYSCALL.call(NUMBER, address, WAKE, Integer.MAX_VALUE, 0, 0);
+    Libc.SYSCALL.callBlindly(NUMBER, address, WAKE, Integer.MAX_VALUE, 0);
   }
 }

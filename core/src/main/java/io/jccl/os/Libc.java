@@ -59,6 +59,11 @@ enum Libc {
                   JAVA_LONG, Collections.nCopies(6, JAVA_LONG).toArray(MemoryLayout[]::new)),
               Linker.Option.captureCallState("errno"));
 
+  private static final MethodHandle CALL_BLINDLY =
+      Linker.nativeLinker()
+          .downcallHandle(
+              FunctionDescriptor.ofVoid(JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG));
+
   private static final ThreadLocal<MemorySegment> ERRNO =
       ThreadLocal.withInitial(() -> Arena.ofAuto().allocate(Linker.Option.captureStateLayout()));
 
@@ -99,6 +104,15 @@ enum Libc {
     }
     int error = errno.get(JAVA_INT, 0);
     return error == EINTR && this != CLOSE ? call(a, b, c, d, e, f) : -error;
+  }
+
+  /** Ignores the result. Asking for errno allocates, until C2 has compiled the caller. */
+  void callBlindly(long a, long b, long c, long d, long e) {
+    try {
+      CALL_BLINDLY.invokeExact(address, a, b, c, d, e);
+    } catch (Throwable t) {
+      throw Errors.internal("calling " + this + " failed", t);
+    }
   }
 
   /** Passes on a result of this function, or throws if it is an error. */
