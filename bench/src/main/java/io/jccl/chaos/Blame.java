@@ -40,10 +40,15 @@ record Blame(Plan plan, Transcript transcript) {
             || (isLost && plan.fault().moment() == Moment.INIT));
   }
 
-  /** An id does not tell which rank has created it, and that one may not get to say so. */
+  /**
+   * An id does not tell which rank has created it, and that one may not get to say so. If it was
+   * only stopped, it wakes to the same error as the others.
+   */
   private boolean hasLostTheCreatorInInit(int rank) {
     return failedInInit(rank)
-        && (plan.kills(plan.creator()) || plan.separates(rank, plan.creator()));
+        && (plan.kills(plan.creator())
+            || plan.hits(Fault.Kind.STOP, plan.creator())
+            || plan.separates(rank, plan.creator()));
   }
 
   private boolean failedInInit(int rank) {
