@@ -36,11 +36,9 @@ public final class Diary {
     this.address = address;
   }
 
-  /**
-   * Notes the call after so many were {@code made}; it is or follows the last of {@code
-   * collectives}.
-   */
-  public void open(Call call, long made, long collectives) {
+  /** Notes a call that is being made, which is or follows the rank's {@code collectives}th. */
+  public void open(Call call, long collectives) {
+    long made = Words.get(address + MADE);
     call.line = (int) (made % LINES);
     long line = line(call.line);
     VarHandle.storeStoreFence(); // a reader that sees these words sees that the old line is lost

@@ -34,11 +34,6 @@ final class Batch {
   /** How many calls of this rank had been refused when this batch was made. */
   long refusalsBefore;
 
-  /**
-   * Whether its one call goes into the diary after the first poll, while its post is on the way.
-   */
-  boolean entersLater;
-
   /** Why it ended, if not well. */
   @Nullable JcclException failure;
 

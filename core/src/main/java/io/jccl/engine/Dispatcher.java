@@ -22,9 +22,6 @@ import org.jspecify.annotations.Nullable;
  * Each way may still refuse the batch, by throwing before any call has started.
  */
 final class Dispatcher {
-  /** What fits in a post. Behind the stores of a longer call, the diary costs more, not less. */
-  private static final long HASTY_BYTES = 32;
-
   private final int rank;
   private final Board board;
   private final Health health;
@@ -72,23 +69,11 @@ final class Dispatcher {
     if (Thread.currentThread().isInterrupted()) {
       abandon(batch, Patience.interrupted());
     }
-    start(batch, null, isHasty(batch));
+    start(batch, null);
     scheduler.run(batch);
     if (batch.failure != null) {
       throw Health.again(batch.failure);
     }
-  }
-
-  /**
-   * Whether a batch is sure to be sprinted through, and so brief that its diary line would show.
-   */
-  private boolean isHasty(Batch batch) {
-    Call call = batch.call(0);
-    return batch.size() == 1
-        && !call.kind.isTransfer()
-        && !call.onGpu
-        && call.bytes() <= HASTY_BYTES
-        && scheduler.isAlone();
   }
 
   /** Refuses a batch whose buffers the background thread could not touch. */
@@ -108,7 +93,7 @@ final class Dispatcher {
   void submit(Batch batch) {
     checkBackground(batch);
     scheduler.hire(); // which may throw, so before the calls take their place in the order
-    start(batch, null, false);
+    start(batch, null);
     scheduler.submit(batch);
   }
 
@@ -126,7 +111,7 @@ final class Dispatcher {
 
   void enqueue(Batch batch, CudaStream stream) {
     checkStream(batch, stream);
-    start(batch, stream, false);
+    start(batch, stream);
     for (int i = 0; i < batch.size(); i++) {
       board.diary().tick(batch.call(i)); // the rest is up to the stream
     }
@@ -149,16 +134,12 @@ final class Dispatcher {
   }
 
   /** Numbers the calls. Those on the GPU are launched at once, which keeps their order. */
-  private void start(Batch batch, @Nullable CudaStream stream, boolean entersLater) {
-    batch.entersLater = entersLater;
+  private void start(Batch batch, @Nullable CudaStream stream) {
     batch.refusalsBefore = health.conduct().proceed();
     unmatchedSelfSends += selfSends(batch);
     for (int i = 0; i < batch.size(); i++) {
       Call call = batch.call(i);
       numbering.sign(call);
-      if (!entersLater) {
-        numbering.enter(call);
-      }
       if (log.logs(Subsystem.COLL)) {
         log.info(Subsystem.COLL, "rank " + rank + ": " + call);
       }

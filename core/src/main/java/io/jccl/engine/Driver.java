@@ -92,7 +92,7 @@ final class Driver {
     try {
       Operation operation = agenda.start(batch.call(0));
       backoff.reset();
-      for (Progress progress; (progress = poll(operation, batch)) != Progress.DONE; ) {
+      for (Progress progress; (progress = operation.poll()) != Progress.DONE; ) {
         if (progress == Progress.MOVED) {
           health.check();
           backoff.reset();
@@ -104,21 +104,7 @@ final class Driver {
       agenda.noteDone(batch.call(0));
       agenda.succeed(batch);
     } catch (Throwable e) {
-      enter(batch);
       batch.end(fail(e));
-    }
-  }
-
-  private Progress poll(Operation operation, Batch batch) {
-    Progress progress = operation.poll();
-    enter(batch);
-    return progress;
-  }
-
-  private void enter(Batch batch) {
-    if (batch.entersLater) {
-      batch.entersLater = false;
-      numbering.enter(batch.call(0));
     }
   }
 

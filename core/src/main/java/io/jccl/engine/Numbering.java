@@ -11,7 +11,6 @@ import java.util.stream.IntStream;
 /** Gives calls their place in the order, and enters them in the diary. */
 final class Numbering {
   private final Diary diary;
-  private long made;
   private long collectives;
 
   /** For each peer, how many sends and then how many receives have been made. */
@@ -28,11 +27,7 @@ final class Numbering {
             ? ++transfers[2 * call.peer + (call.kind == Kind.SEND ? 0 : 1)]
             : ++collectives;
     call.signature = Signature.of(number, call.kind, call.type, call.op, call.peer, call.onGpu);
-  }
-
-  /** Follows {@link #sign}, before the next call is signed. */
-  void enter(Call call) {
-    diary.open(call, made++, collectives);
+    diary.open(call, collectives);
   }
 
   /** The whole number of a collective that has been made, from its lower 32 bits. */

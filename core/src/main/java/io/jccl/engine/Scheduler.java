@@ -50,11 +50,6 @@ final class Scheduler {
     }
   }
 
-  /** Whether nothing has ever been submitted. */
-  boolean isAlone() {
-    return background == null;
-  }
-
   /** Starts the background thread, unless it runs. */
   void hire() {
     if (background == null) {
