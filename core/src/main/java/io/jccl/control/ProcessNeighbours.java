@@ -95,7 +95,6 @@ public final class ProcessNeighbours implements Neighbours {
 
   private Board awaitBoard(int other, Patience patience) {
     while (true) {
-      boolean gone = presence(other) != Presence.HERE;
       Region region = peer(other).find(BOARD_KEY);
       if (region != null) {
         Board board = new Board(region.address(), rankAt(other));
@@ -104,15 +103,23 @@ public final class ProcessNeighbours implements Neighbours {
         }
         return board;
       }
-      if (gone) {
-        throw peer(other).leftDuringInit(rankAt(other), missing());
-      }
+      checkLeavers();
       JcclException fault = fault();
       if (fault != null) {
         throw fault;
       }
       patience.check(this::missing, () -> "", true);
       LockSupport.parkNanos(200_000);
+    }
+  }
+
+  /** Any rank that has left without its board, since it may know why the awaited one is silent. */
+  private void checkLeavers() {
+    for (int other = 0; other < size(); other++) {
+      // Presence first: a rank may share its board and only then leave.
+      if (presence(other) != Presence.HERE && peer(other).find(BOARD_KEY) == null) {
+        throw peer(other).leftDuringInit(rankAt(other), missing());
+      }
     }
   }
 

@@ -8,11 +8,14 @@ import io.jccl.RankFailedException;
 import io.jccl.net.Failure;
 import io.jccl.net.Handshake;
 import io.jccl.net.Hello;
+import io.jccl.net.Invitation;
 import io.jccl.net.Secret;
 import io.jccl.net.Wire;
 import io.jccl.os.UnixSocket;
+import io.jccl.settings.Settings;
 import io.jccl.settings.Version;
 import java.io.IOException;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
@@ -51,6 +54,41 @@ class RendezvousTest {
       assertThat(zero.handle((_, e) -> e.getCause()).get())
           .isInstanceOf(JcclException.class)
           .hasMessageContainingAll("same version", "rank 1 has 9.9");
+    }
+  }
+
+  @Test
+  void rankThatWaitsForOneBoardHearsWhyAnotherRankLeft() throws Exception {
+    List<Integer> ranks = List.of(0, 1, 2);
+    Applicant self =
+        new Applicant(
+            Invitation.ofCreator(secret, List.of()),
+            0,
+            3,
+            -1,
+            null,
+            Settings.of(Map.of()),
+            true,
+            List::of,
+            _ -> 0,
+            new Patience(Duration.ofSeconds(20), () -> {}));
+    try (Rendezvous zero = new Rendezvous(secret, 0, 3, false, true)) {
+      zero.seek(ranks);
+      var silent = meet(1, 3);
+      var leaving = meet(2, 3);
+      while (!zero.isComplete()) {
+        zero.poll();
+        zero.await(5);
+      }
+      silent.join();
+      for (UnixSocket socket : leaving.get().values()) {
+        Peer.sendExcuse(socket, new Failure(Failure.Sort.TIMEOUT, List.of(1), "rank 1 is silent"));
+        socket.close();
+      }
+      assertThatExceptionOfType(JcclException.class)
+          .isThrownBy(() -> ProcessNeighbours.join(self, ranks, zero, 0))
+          .withMessage("rank 1 is silent");
+      silent.get().values().forEach(UnixSocket::close);
     }
   }
 
