@@ -45,7 +45,7 @@ class ClusterInitTest {
     }
   }
 
-  private static void sumsToSize(Communicator comm) {
+  static void sumsToSize(Communicator comm) {
     int[] one = {1};
     comm.allReduce(Buffer.of(one), Buffer.of(one), ReduceOp.SUM);
     assertThat(one).containsExactly(comm.size());

@@ -1,7 +1,6 @@
 package io.jccl;
 
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIOException;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
@@ -56,8 +55,7 @@ class ContainerTest {
     Path peersMemory = Path.of("/proc/" + pids[1 - processes.rank()] + "/mem");
     assertThatIOException().isThrownBy(() -> Files.newInputStream(peersMemory).close());
 
-    byte[] text = processes.broadcastBytes(UniqueId.create().toString().getBytes(UTF_8), 0);
-    UniqueId id = UniqueId.parse(new String(text, UTF_8));
+    UniqueId id = Ranks.sharedId(processes, 0);
     Ranks.threads(
         RANKS_A_PROCESS,
         thread -> {

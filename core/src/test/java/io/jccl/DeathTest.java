@@ -1,6 +1,5 @@
 package io.jccl;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
@@ -39,10 +38,7 @@ class DeathTest {
 
   private record Scene(Moment moment, String settings) {
     UniqueId share(Communicator processes) {
-      int creator = moment == Moment.INIT_OF_ITS_OWN_ID ? VICTIM : 0;
-      String id = processes.rank() == creator ? UniqueId.create().toString() : "";
-      return UniqueId.parse(
-          new String(processes.broadcastBytes(id.getBytes(UTF_8), creator), UTF_8));
+      return Ranks.sharedId(processes, moment == Moment.INIT_OF_ITS_OWN_ID ? VICTIM : 0);
     }
 
     /** Plays one rank's part, which only the victim's death ends. */

@@ -1,7 +1,6 @@
 package io.jccl;
 
 import static java.lang.foreign.ValueLayout.JAVA_INT;
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
@@ -53,8 +52,7 @@ class InitTest {
   }
 
   static void twoRanksEach(Communicator processes) {
-    byte[] text = processes.broadcastBytes(UniqueId.create().toString().getBytes(UTF_8), 1);
-    UniqueId id = UniqueId.parse(new String(text, UTF_8));
+    UniqueId id = Ranks.sharedId(processes, 1);
     Ranks.threads(
         2,
         thread -> {

@@ -1,6 +1,5 @@
 package io.jccl;
 
-import static java.nio.charset.StandardCharsets.US_ASCII;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowableOfType;
@@ -117,9 +116,9 @@ class LatenessTest {
   }
 
   static void outliveAStop(Communicator world) throws Exception {
-    String id = new String(world.broadcastBytes(newId(world), 0), US_ASCII);
+    UniqueId id = Ranks.sharedId(world, 0);
     Config hasty = Machines.config("JCCL_TIMEOUT=3");
-    try (Communicator comm = Communicator.initRank(3, UniqueId.parse(id), world.rank(), hasty)) {
+    try (Communicator comm = Communicator.initRank(3, id, world.rank(), hasty)) {
       sum(comm, 1);
       if (comm.rank() == 1) {
         IO.println("ready");
@@ -131,10 +130,6 @@ class LatenessTest {
         IO.println(rest.size() + " ranks go on");
       }
     }
-  }
-
-  private static byte[] newId(Communicator world) {
-    return world.rank() == 0 ? UniqueId.create().toString().getBytes(US_ASCII) : null;
   }
 
   @ParameterizedTest

@@ -1,12 +1,12 @@
 package io.jccl;
 
-import static java.nio.charset.StandardCharsets.US_ASCII;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.jccl.testing.Hosts;
 import io.jccl.testing.Job;
 import io.jccl.testing.Machines;
+import io.jccl.testing.Ranks;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -166,8 +166,7 @@ class NamespacesTest {
   }
 
   static void outliveAPartition(Communicator world) throws Exception {
-    byte[] own = world.rank() == 0 ? UniqueId.create().toString().getBytes(US_ASCII) : null;
-    UniqueId id = UniqueId.parse(new String(world.broadcastBytes(own, 0), US_ASCII));
+    UniqueId id = Ranks.sharedId(world, 0);
     try (Communicator comm =
         Communicator.initRank(3, id, world.rank(), Machines.config("JCCL_TIMEOUT=3"))) {
       comm.barrier();

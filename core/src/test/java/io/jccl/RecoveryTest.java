@@ -1,5 +1,6 @@
 package io.jccl;
 
+import static io.jccl.ClusterInitTest.sumsToSize;
 import static java.util.concurrent.CompletableFuture.delayedExecutor;
 import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -26,12 +27,6 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** {@code shrink} and {@code grow}. */
 class RecoveryTest {
-  private static void sumsToSize(Communicator comm) {
-    int[] one = {1};
-    comm.allReduce(Buffer.of(one), Buffer.of(one), ReduceOp.SUM);
-    assertThat(one).containsExactly(comm.size());
-  }
-
   private static List<Integer> parents(Communicator comm) {
     return IntStream.range(0, comm.size()).mapToObj(comm::parentRank).toList();
   }

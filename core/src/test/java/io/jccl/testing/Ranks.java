@@ -1,7 +1,10 @@
 package io.jccl.testing;
 
+import static java.nio.charset.StandardCharsets.US_ASCII;
+
 import io.jccl.Communicator;
 import io.jccl.Config;
+import io.jccl.UniqueId;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -70,5 +73,11 @@ public final class Ranks {
       failures.forEach(all::addSuppressed);
       throw all;
     }
+  }
+
+  /** A new id, which one rank creates and hands to all. */
+  public static UniqueId sharedId(Communicator comm, int creator) {
+    byte[] own = comm.rank() == creator ? UniqueId.create().toString().getBytes(US_ASCII) : null;
+    return UniqueId.parse(new String(comm.broadcastBytes(own, creator), US_ASCII));
   }
 }
