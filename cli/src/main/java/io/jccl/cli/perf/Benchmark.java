@@ -25,11 +25,12 @@ public final class Benchmark {
       Rules.checkRanks(options, processes.size() * options.ranksPerProcess());
       Placement placement = Placement.choose(options, processes.size());
       List<Report> reports = processes.rank() == 0 ? reports(options, arguments, out) : List.of();
+      Settings settings = Settings.of(Map.of());
       try {
         return new Team(options, placement, processes)
             .run(
                 comm -> {
-                  Rounding rounding = Rounding.of(Settings.of(Map.of()), comm);
+                  Rounding rounding = Rounding.of(settings, comm);
                   List<Report> own = comm.rank() == 0 ? reports : List.of();
                   return new Rank(options, placement, rounding, comm, own).run();
                 });
