@@ -68,12 +68,14 @@ final class Deadlock {
     for (int i = 0; i < reached.size(); i++) {
       int rank = reached.get(i);
       Wait wait = waitOf(census, rank);
-      for (Note call : wait == null ? List.<Note>of() : wait.blocking()) {
+      if (wait == null) {
+        continue;
+      }
+      for (Note call : wait.blocking()) {
         boolean isTransfer = call.kind().isTransfer();
         int peer = isTransfer ? call.peer() : self;
         Wait other = leadsTo.containsKey(peer) ? null : waitOf(census, peer);
-        if (wait != null
-            && other != null
+        if (other != null
             && (isTransfer
                 ? other.owes(rank, call)
                 : Signature.precedes(collectives, call.number()))) {

@@ -5,6 +5,7 @@ import io.jccl.call.Note;
 import io.jccl.control.Standing.State;
 import java.util.List;
 import java.util.function.LongFunction;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -47,9 +48,7 @@ public final class Vigil {
       return null;
     }
     peers.board().showWaited(stalledNanos / 1_000_000);
-    boolean isCurrent =
-        wait != null && (!wait.blocking().isEmpty() || wait.attended() == health.isAwaited());
-    Wait shown = wait != null && isCurrent ? wait : begin();
+    Wait shown = wait != null && isCurrent(wait) ? wait : begin();
     JcclException circle = deadlock == null ? null : deadlock.poll();
     if (circle != null) {
       return circle;
@@ -70,6 +69,11 @@ public final class Vigil {
       census = null;
       warned = false;
     }
+  }
+
+  /** A thread may have begun, or ceased, to await the background work. */
+  private boolean isCurrent(Wait shown) {
+    return !shown.blocking().isEmpty() || shown.attended() == health.isAwaited();
   }
 
   private Wait begin() {
@@ -100,7 +104,8 @@ public final class Vigil {
 
   private boolean hasLowerRankIn(Note call, Census taken) {
     return !call.kind().isTransfer()
-        && taken.standings().subList(0, peers.rank()).stream()
+        && IntStream.range(0, peers.rank())
+            .mapToObj(taken::standing)
             .anyMatch(rank -> rank.state() == State.WAITING && call.equals(rank.call()));
   }
 
