@@ -11,8 +11,6 @@ import io.jccl.net.Frame;
 import io.jccl.os.Errors;
 import io.jccl.os.Words;
 import io.jccl.wait.Bell;
-import java.io.ByteArrayInputStream;
-import java.io.DataInputStream;
 import java.io.IOException;
 import java.lang.foreign.MemorySegment;
 import java.util.Objects;
@@ -140,9 +138,7 @@ public final class Board {
   private <T> @Nullable T read(Notice notice, Frame.Reader<T> reader) {
     byte[] bytes = notice.read();
     try {
-      return bytes.length == 0
-          ? null
-          : reader.readFrom(new DataInputStream(new ByteArrayInputStream(bytes)));
+      return bytes.length == 0 ? null : reader.readFrom(Frame.fieldsOf(bytes));
     } catch (IOException e) {
       throw Errors.internal("the memory that rank " + rank + " shares is damaged", e);
     }

@@ -157,7 +157,7 @@ final class Peer implements AutoCloseable {
       depart(Presence.CLOSED);
     } else if (verb == Verb.EXCUSE) {
       byte[] body = Wire.of(socket).receive(Math.clamp(key, 1, Failure.MOST_BYTES));
-      excuse = body == null ? null : Failure.readFrom(new Frame(Frame.Kind.FAILURE, body).fields());
+      excuse = body == null ? null : Failure.readFrom(Frame.fieldsOf(body));
       depart(Presence.CLOSED);
     }
   }

@@ -5,6 +5,7 @@ import io.jccl.net.Place;
 import java.io.DataInput;
 import java.io.DataOutput;
 import java.io.IOException;
+import java.security.SecureRandom;
 import java.util.BitSet;
 import org.jspecify.annotations.Nullable;
 
@@ -20,6 +21,11 @@ public record Proposal(long name, boolean grows, BitSet members, @Nullable Place
     implements Frame.Body {
   /** That there be no successor this time. */
   public static final Proposal NOTHING = new Proposal(0, false, new BitSet(), null);
+
+  /** A name that is not that of {@link #NOTHING}, and all but surely no other proposal's. */
+  public static long freshName() {
+    return new SecureRandom().nextLong(1, Long.MAX_VALUE);
+  }
 
   @Override
   public void writeTo(DataOutput out) throws IOException {

@@ -65,7 +65,7 @@ public record Wait(
   public void writeTo(DataOutput out) throws IOException {
     out.writeLong(id);
     call.writeTo(out);
-    Frame.writeList(out, awaited, peer -> to -> to.writeChar(peer));
+    Frame.writeRanks(out, awaited);
     out.writeBoolean(attended);
     Frame.writeList(out, blocking, note -> note::writeTo);
     Frame.writeList(out, tallies, tally -> tally);
@@ -75,7 +75,7 @@ public record Wait(
     return new Wait(
         in.readLong(),
         Note.readFrom(in),
-        Frame.readList(in, DataInput::readUnsignedShort),
+        Frame.readRanks(in),
         in.readBoolean(),
         Frame.readList(in, Note::readFrom),
         Frame.readList(in, Tally::readFrom));

@@ -1,10 +1,9 @@
 package io.jccl.diagnosis;
 
 import io.jccl.control.Standing;
-import java.io.ByteArrayInputStream;
+import io.jccl.net.Frame;
 import java.io.ByteArrayOutputStream;
 import java.io.DataInput;
-import java.io.DataInputStream;
 import java.io.DataOutput;
 import java.io.DataOutputStream;
 import java.io.IOException;
@@ -85,7 +84,7 @@ public record Roster(String name, List<Roster.Entry> ranks) {
 
   /** Allocates for what it has read, and never for what a count announces. */
   static List<Roster> decode(byte[] bytes) throws IOException {
-    DataInput in = new DataInputStream(new ByteArrayInputStream(bytes));
+    DataInput in = Frame.fieldsOf(bytes);
     List<Roster> all = new ArrayList<>();
     for (int left = in.readInt(); left > 0; left--) {
       Roster roster = new Roster(in.readUTF(), new ArrayList<>());

@@ -140,16 +140,8 @@ public final class StatusDesk {
 
   /** All at once, since each waits a second for a rank that is stopped. */
   private static List<Roster> takeRosters() {
-    List<Thread> threads = new ArrayList<>();
-    List<CompletableFuture<Roster>> rosters = new ArrayList<>();
-    for (Listing listing : spokesmen()) {
-      rosters.add(
-          CompletableFuture.supplyAsync(
-              listing::roster, task -> threads.add(Threads.daemon("jccl-census", task))));
-    }
-    threads.forEach(Thread::start);
-    threads.forEach(Threads::join);
-    return rosters.stream()
+    List<Listing> asked = spokesmen();
+    return Threads.allAtOnce(asked.size(), _ -> "jccl-census", i -> asked.get(i).roster()).stream()
         .map(CompletableFuture::join)
         .filter(roster -> !roster.ranks().isEmpty())
         .toList();

@@ -17,7 +17,6 @@ import io.jccl.net.Visit;
 import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
 import io.jccl.wait.Threads;
-import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
@@ -120,17 +119,9 @@ public final class Communicators {
 
   /** Ranks of this process that are to act as several machines. Each needs a thread to meet. */
   private static List<Communicator> joinAtOnce(List<Membership> members) {
-    List<CompletableFuture<Communicator>> ranks = new ArrayList<>();
-    List<Thread> threads = new ArrayList<>();
-    for (int i = 0; i < members.size(); i++) {
-      int rank = i;
-      ranks.add(
-          CompletableFuture.supplyAsync(
-              () -> join(members.get(rank), rank),
-              task -> threads.add(Threads.daemon("jccl-init-" + rank, task))));
-    }
-    threads.forEach(Thread::start);
-    threads.forEach(Threads::join);
+    List<CompletableFuture<Communicator>> ranks =
+        Threads.allAtOnce(
+            members.size(), rank -> "jccl-init-" + rank, rank -> join(members.get(rank), rank));
     try {
       return ranks.stream().map(CompletableFuture::join).toList();
     } catch (CompletionException e) {

@@ -7,7 +7,6 @@ import io.jccl.control.Health;
 import io.jccl.control.Peers;
 import io.jccl.control.Proposal;
 import io.jccl.os.Errors;
-import java.security.SecureRandom;
 import java.util.BitSet;
 import org.jspecify.annotations.Nullable;
 
@@ -67,7 +66,7 @@ final class Growth implements Council.Matter {
   public Proposal draft(BitSet present) {
     BitSet all = new BitSet();
     all.set(0, peers.size());
-    return new Proposal(new SecureRandom().nextLong(1, Long.MAX_VALUE), true, all, null);
+    return new Proposal(Proposal.freshName(), true, all, null);
   }
 
   @Override

@@ -12,7 +12,6 @@ import io.jccl.net.Invitation.Host;
 import io.jccl.net.Place;
 import io.jccl.net.Secret;
 import io.jccl.os.Errors;
-import java.security.SecureRandom;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.HashMap;
@@ -58,7 +57,7 @@ final class Shrink implements Council.Matter, AutoCloseable {
 
   @Override
   public Proposal draft(BitSet present) {
-    long name = new SecureRandom().nextLong(1, Long.MAX_VALUE);
+    long name = Proposal.freshName();
     Place root = null;
     if (Meeting.needsRoot(peers)) {
       served.add(secret(name));

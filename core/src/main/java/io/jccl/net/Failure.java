@@ -52,7 +52,7 @@ public record Failure(Sort sort, List<Integer> culprits, String text) implements
   @Override
   public void writeTo(DataOutput out) throws IOException {
     out.writeByte(sort.ordinal());
-    Frame.writeList(out, culprits, rank -> to -> to.writeChar(rank));
+    Frame.writeRanks(out, culprits);
     out.writeUTF(text);
   }
 
@@ -61,9 +61,6 @@ public record Failure(Sort sort, List<Integer> culprits, String text) implements
     if (sort >= Sort.values().length) {
       throw new ProtocolException("a failure of sort " + sort);
     }
-    return new Failure(
-        Sort.values()[sort],
-        Frame.readList(in, DataInput::readUnsignedShort),
-        Frame.cut(in.readUTF()));
+    return new Failure(Sort.values()[sort], Frame.readRanks(in), Frame.cut(in.readUTF()));
   }
 }

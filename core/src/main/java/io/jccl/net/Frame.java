@@ -107,6 +107,14 @@ public record Frame(Kind kind, byte[] body) {
     return items;
   }
 
+  public static void writeRanks(DataOutput out, List<Integer> ranks) throws IOException {
+    writeList(out, ranks, rank -> to -> to.writeChar(rank));
+  }
+
+  public static List<Integer> readRanks(DataInput in) throws IOException {
+    return readList(in, DataInput::readUnsignedShort);
+  }
+
   /** Writes whether there is a body, and then the body. */
   public static void writeOptional(DataOutput out, @Nullable Body body) throws IOException {
     out.writeBoolean(body != null);
@@ -117,6 +125,11 @@ public record Frame(Kind kind, byte[] body) {
 
   /** The body, to be decoded. Reading past its end throws. */
   public DataInput fields() {
+    return fieldsOf(body);
+  }
+
+  /** The same for a body that came in no frame. */
+  public static DataInput fieldsOf(byte[] body) {
     return new DataInputStream(new ByteArrayInputStream(body));
   }
 

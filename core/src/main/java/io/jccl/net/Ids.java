@@ -4,9 +4,7 @@ import io.jccl.UniqueId;
 import io.jccl.net.Invitation.Host;
 import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
-import java.io.ByteArrayInputStream;
 import java.io.DataInput;
-import java.io.DataInputStream;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
@@ -73,7 +71,7 @@ public final class Ids {
 
   /** The invitation in an id's content. */
   public static Invitation invitation(byte[] content, Settings settings) {
-    DataInput in = new DataInputStream(new ByteArrayInputStream(content));
+    DataInput in = Frame.fieldsOf(content);
     try {
       int host = in.readByte();
       Secret secret = Secret.readFrom(in);

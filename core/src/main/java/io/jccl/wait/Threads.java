@@ -1,6 +1,10 @@
 package io.jccl.wait;
 
 import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.IntFunction;
 
 /** The library's own threads, which never keep a JVM alive or outlive their communicator. */
 public final class Threads {
@@ -13,6 +17,22 @@ public final class Threads {
         .daemon()
         .inheritInheritableThreadLocals(false)
         .unstarted(work);
+  }
+
+  /** Runs a task for each number from 0, each on a thread of its own, and waits until all end. */
+  public static <T> List<CompletableFuture<T>> allAtOnce(
+      int count, IntFunction<String> names, IntFunction<T> task) {
+    List<Thread> threads = new ArrayList<>();
+    List<CompletableFuture<T>> outcomes = new ArrayList<>();
+    for (int i = 0; i < count; i++) {
+      int number = i;
+      outcomes.add(
+          CompletableFuture.supplyAsync(
+              () -> task.apply(number), work -> threads.add(daemon(names.apply(number), work))));
+    }
+    threads.forEach(Thread::start);
+    threads.forEach(Threads::join);
+    return outcomes;
   }
 
   /** Waits for a thread that has been told to end. An interrupt is kept for later. */
