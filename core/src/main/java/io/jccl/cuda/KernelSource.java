@@ -34,7 +34,7 @@ public final class KernelSource {
 
   /** For a GPU of this compute capability, such as 90. */
   KernelSource(int architecture) {
-    for (String name : List.of("numbers.cuh", "reduce.cuh", "board.cuh")) {
+    for (String name : List.of("ptx.cuh", "numbers.cuh", "reduce.cuh", "board.cuh")) {
       headers.put(name, resource(name));
     }
     options.add("--gpu-architecture=sm_" + architecture);

@@ -17,23 +17,6 @@ struct Launch {
   Buffers buffers[RANKS];
 };
 
-// From sm_90 on, a kernel is started before the one ahead of it in its stream has ended, which
-// hides the delay of a launch. It calls this before it touches what that one may write.
-void awaitKernelAhead() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
-// Lets the stream's next kernel start early. Its blocks take up multiprocessors while they wait for
-// this one to end, and could keep a peer's kernel from starting. So this is only called once this
-// kernel no longer waits for that.
-void startKernelBehind() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
 // Copies up to ONE_SHOT_BYTES. All loads come first, so that they are in flight together.
 void stage(const char* source, char* target, u32 bytes) {
   char held[ONE_SHOT_BYTES / THREADS];

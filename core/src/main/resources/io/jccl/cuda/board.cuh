@@ -60,12 +60,6 @@ struct Board {
 };
 static_assert(sizeof(Board) <= BOARD_BYTES, "the host allocates too little for a board");
 
-u64 now() {
-  u64 nanos;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanos));
-  return nanos;
-}
-
 bool allLanes(bool condition) { return __all_sync(~0u, condition); }
 
 bool inFirstWarp() { return threadIdx.x < 32; }

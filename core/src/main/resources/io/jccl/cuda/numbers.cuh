@@ -1,6 +1,7 @@
 // The element types. Each says how an element is Stored, the Wide type in which elements are
 // folded, and how to get from one to the other. The results equal the host's bit for bit.
 #pragma once
+#include "ptx.cuh"
 
 typedef unsigned char u8;
 typedef unsigned short u16;
@@ -67,16 +68,8 @@ struct Float32 : Floating<float> {
 
 struct Float16 : Floating<float> {
   typedef u16 Stored;
-  static float widen(u16 x) {
-    float wide;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x));
-    return wide;
-  }
-  static u16 narrow(float x) {
-    u16 half;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(x));
-    return x != x ? 0x7e00 : half;
-  }
+  static float widen(u16 x) { return halfToFloat(x); }
+  static u16 narrow(float x) { return x != x ? 0x7e00 : floatToHalf(x); }
 };
 
 struct BFloat16 : Floating<float> {
