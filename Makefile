@@ -4,10 +4,10 @@ SCRIPTS = bin/jccl bin/java-home bench/hosts bench/install-peers $(wildcard .ci/
 
 .PHONY: build test stress lint format bench chaos clean
 
-build:
+build::
 	$(MVN) -q -Dmaven.test.skip package
 
-test:
+test::
 	python3 -m unittest discover -s bench
 	$(MVN) verify
 
@@ -17,14 +17,14 @@ stress:
 	$(MVN) -q -Pstress -pl stress -am -Dmaven.test.skip -Djcstress.args="$(ARGS)" verify
 
 # Needs shellcheck, ruff and mypy, which .ci/run shows how to install.
-lint:
+lint::
 	$(MVN) -Plint clean spotless:check test-compile
 	shellcheck $(SCRIPTS)
 	ruff check
 	ruff format --check
 	mypy
 
-format:
+format::
 	$(MVN) -q -Plint spotless:apply
 	ruff format
 
@@ -42,5 +42,8 @@ chaos: build
 	  -cp core/target/jccl.jar:bench/target/jccl-bench.jar \
 	  io.jccl.chaos.Chaos bench/hosts $(SEED) $(RUNS) $(TIMEOUT)
 
-clean:
+clean::
 	$(MVN) -q -Pstress clean
+
+# Parts that Maven does not build add their own steps to the targets above.
+include $(wildcard */rules.mk)

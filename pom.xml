@@ -11,6 +11,8 @@
   <modules>
     <module>core</module>
     <module>cli</module>
+    <module>nccl</module>
+    <module>spark</module>
     <module>bench</module>
     <module>examples</module>
   </modules>

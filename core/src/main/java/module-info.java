@@ -5,7 +5,9 @@
  * --enable-native-access=io.jccl} (on the class path, {@code ALL-UNNAMED}).
  */
 module io.jccl {
+  requires java.xml;
   requires static jdk.incubator.vector;
+  requires static jdk.jfr;
   requires static org.jspecify;
 
   exports io.jccl;

@@ -49,6 +49,10 @@ public final class Main {
           .addSubcommand(new TuneCommand())
           .addSubcommand(new StatusCommand())
           .addSubcommand(new ExplainCommand())
+          .addSubcommand(new TopoCommand())
+          .addSubcommand(new DoctorCommand())
+          .addSubcommand(new TraceCommand())
+          .addSubcommand(new CommandLine(new ExecCommand()).setStopAtPositional(true))
           .addSubcommand(new ClasspathCommand())
           .addSubcommand(new EnvCommand());
     }

@@ -190,6 +190,140 @@ public final class Settings extends Values {
           Syntax.FROM_ZERO,
           "The milliseconds by which the pause grows from one try to the next.");
 
+  public static final Setting<Distance> P2P_LEVEL =
+      row(
+          "NCCL_P2P_LEVEL",
+          "",
+          Syntax.DISTANCE,
+          "The farthest path over which GPUs use each other's memory; by default any that CUDA allows.");
+
+  public static final Setting<Integer> NTHREADS =
+      row(
+          "NCCL_NTHREADS",
+          "",
+          Syntax.FROM_ONE,
+          "The threads of a block in a GPU kernel: rounded to a multiple of 32, from 64 to 512.");
+
+  public static final Setting<Integer> MAX_CTAS =
+      row(
+          "NCCL_MAX_CTAS",
+          "",
+          Syntax.FROM_ONE,
+          "The most blocks of a rank's GPU kernel, as is NCCL_MAX_NCHANNELS.");
+
+  public static final Setting<Integer> MIN_CTAS =
+      row(
+          "NCCL_MIN_CTAS",
+          "",
+          Syntax.FROM_ONE,
+          "The fewest blocks of a rank's GPU kernel, as is NCCL_MIN_NCHANNELS, as far as they fit.");
+
+  public static final Setting<Boolean> COMM_BLOCKING =
+      row(
+          "NCCL_COMM_BLOCKING",
+          "",
+          Syntax.SWITCH,
+          "In libnccl.so.2, 0 makes communicators non-blocking and 1 blocking, whatever their config.");
+
+  public static final Setting<Path> TOPO_FILE =
+      row(
+          "NCCL_TOPO_FILE",
+          "",
+          Syntax.FILE,
+          "Topology XML in NCCL's format, which is merged with what is detected.");
+
+  public static final Setting<Path> TOPO_DUMP_FILE =
+      row("NCCL_TOPO_DUMP_FILE", "", Syntax.FILE, "Where rank 0 writes the topology as XML.");
+
+  public static final Setting<Path> GRAPH_FILE =
+      row(
+          "NCCL_GRAPH_FILE",
+          "",
+          Syntax.FILE,
+          "Rings and trees in NCCL's XML format, which are used in place of a search.");
+
+  public static final Setting<Path> GRAPH_DUMP_FILE =
+      row(
+          "NCCL_GRAPH_DUMP_FILE",
+          "",
+          Syntax.FILE,
+          "Where rank 0 writes the rings and trees as XML.");
+
+  public static final Setting<Boolean> IGNORE_CPU_AFFINITY =
+      row(
+          "NCCL_IGNORE_CPU_AFFINITY",
+          "0",
+          Syntax.SWITCH,
+          "With 1, a GPU's nearest cores are used even if the process was bound to others.");
+
+  public static final Setting<Fabric> NET =
+      row(
+          "NCCL_NET",
+          "",
+          Syntax.FABRIC,
+          "IB makes RDMA between machines mandatory, and Socket rules it out.");
+
+  public static final Setting<Distance> NET_GDR_LEVEL =
+      row(
+          "NCCL_NET_GDR_LEVEL",
+          "PXB",
+          Syntax.DISTANCE,
+          "The farthest path over which an RDMA adapter uses a GPU's memory.");
+
+  public static final Setting<Boolean> IB_DISABLE =
+      row(
+          "NCCL_IB_DISABLE",
+          "0",
+          Syntax.SWITCH,
+          "With 1, machines talk by TCP even if they have RDMA.");
+
+  public static final Setting<AdapterNames> IB_HCA =
+      row("NCCL_IB_HCA", "", Syntax.ADAPTERS, "The RDMA ports that may be used.");
+
+  public static final Setting<Integer> IB_GID_INDEX =
+      row(
+          "NCCL_IB_GID_INDEX",
+          "-1",
+          Syntax.INDEX,
+          "The entry of a port's GID table to use; -1 finds one, RoCE v2 first.");
+
+  public static final Setting<Integer> IB_TIMEOUT =
+      row(
+          "NCCL_IB_TIMEOUT",
+          "20",
+          Syntax.FROM_ZERO,
+          "An adapter resends after 4.096 microseconds times 2 to this power; never for 0 or from 32.");
+
+  public static final Setting<Integer> IB_RETRY_CNT =
+      row(
+          "NCCL_IB_RETRY_CNT",
+          "7",
+          Syntax.THREE_BITS,
+          "How often an adapter resends before it gives up.");
+
+  public static final Setting<Integer> IB_QPS_PER_CONNECTION =
+      row("NCCL_IB_QPS_PER_CONNECTION", "1", Syntax.FROM_ONE, "The queue pairs of each RDMA link.");
+
+  public static final Setting<Integer> IB_SL =
+      row("NCCL_IB_SL", "0", Syntax.FOUR_BITS, "The InfiniBand service level.");
+
+  public static final Setting<Integer> IB_TC =
+      row("NCCL_IB_TC", "0", Syntax.EIGHT_BITS, "The traffic class of RDMA packets.");
+
+  public static final Setting<Path> TRACE_DIR =
+      row(
+          "JCCL_TRACE_DIR",
+          "",
+          Syntax.FOLDER,
+          "Where each rank writes the times of its calls, for jccl trace.");
+
+  public static final Setting<Boolean> NVTX =
+      row(
+          "JCCL_NVTX",
+          "0",
+          Syntax.SWITCH,
+          "With 1, each call is an NVTX range, which Nsight Systems shows.");
+
   public static final Setting<InetSocketAddress> COMM_ID =
       row(
           "NCCL_COMM_ID",

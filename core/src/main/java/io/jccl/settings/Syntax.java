@@ -36,7 +36,16 @@ enum Syntax {
   SUBSYSTEMS("ALL, or a list such as INIT,GRAPH; ^ before the list excludes"),
   ALGORITHMS("lists of algorithms, as in Ring or ring,tree;allreduce:^ring"),
   PROTOCOLS("lists of LL, LL128 and Simple, as in ^LL128 or simple;allreduce:ll"),
-  COMPRESSION("none or bf16");
+  COMPRESSION("none or bf16"),
+  DISTANCE(
+      "LOC, NVL, NVB, C2C, PIX, PXB, P2C, PXN, PHB or SYS, or a number from 0 for LOC to 4 for SYS"),
+  FABRIC("IB or Socket"),
+  ADAPTERS(
+      "prefixes of names with optional ports, as in mlx5_0:1,mlx5_1; ^ before the list excludes, = matches whole names"),
+  INDEX("a whole number from -1"),
+  THREE_BITS("a whole number from 0 to 7"),
+  FOUR_BITS("a whole number from 0 to 15"),
+  EIGHT_BITS("a whole number from 0 to 255");
 
   /** A century: long enough to mean "never", short enough for arithmetic in nanoseconds. */
   private static final long LONGEST_SECONDS = 100L * 365 * 24 * 3600;
@@ -68,6 +77,13 @@ enum Syntax {
       case ALGORITHMS -> new Selection(text, Selection.ALGORITHMS);
       case PROTOCOLS -> new Selection(text, Selection.PROTOCOLS);
       case COMPRESSION -> Compression.valueOf(text.toUpperCase(Locale.ROOT));
+      case DISTANCE -> Distance.parse(text);
+      case FABRIC -> Fabric.valueOf(text.toUpperCase(Locale.ROOT));
+      case ADAPTERS -> AdapterNames.parse(text);
+      case INDEX -> number(text, -1, Integer.MAX_VALUE);
+      case THREE_BITS -> number(text, 0, 7);
+      case FOUR_BITS -> number(text, 0, 15);
+      case EIGHT_BITS -> number(text, 0, 255);
     };
   }
 
