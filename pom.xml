@@ -20,6 +20,7 @@
   <properties>
     <maven.compiler.release>25</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
+    <spark.version>4.3.0</spark.version>
     <!-- Off: FFM and the Vector API are intended, and users need no JSpecify on their path. -->
     <javac.lint>-Xlint:all,-restricted,-incubating,-exports,-processing,-try</javac.lint>
     <!-- Off: yielding is one of the ways in which a rank waits; and ordinals index tables and travel
@@ -90,6 +91,10 @@
       <plugin>
         <artifactId>maven-jar-plugin</artifactId>
         <version>3.4.2</version>
+      </plugin>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.11.0</version>
       </plugin>
     </plugins>
   </build>

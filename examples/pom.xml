@@ -8,13 +8,24 @@
     <version>0.1.0</version>
   </parent>
   <artifactId>jccl-examples</artifactId>
-  <description>Programs that run from source. Maven only checks and tests them.</description>
+  <description>Programs that run from source, and one for spark-submit, which needs their jar.</description>
 
   <dependencies>
     <dependency>
       <groupId>io.jccl</groupId>
       <artifactId>jccl</artifactId>
       <version>${project.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>io.jccl</groupId>
+      <artifactId>jccl-spark</artifactId>
+      <version>${project.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-sql_2.13</artifactId>
+      <version>${spark.version}</version>
+      <scope>provided</scope>
     </dependency>
     <!-- Only so that the command is built first. -->
     <dependency>
@@ -26,6 +37,7 @@
   </dependencies>
 
   <build>
+    <finalName>jccl-examples</finalName>
     <!-- Short paths, since users type them. -->
     <sourceDirectory>${project.basedir}</sourceDirectory>
     <plugins>
@@ -34,6 +46,7 @@
         <configuration>
           <!-- Error Prone wants a package, which First.java cannot have. Its test compiles it. -->
           <includes>
+            <include>spark/*.java</include>
             <include>training/*.java</include>
           </includes>
         </configuration>

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from . import claims, cost, failure, network, scale, simulator, speed
+from . import claims, cost, failure, network, scale, simulator, spark, speed
 from .comparison import Comparison
 from .results import Results
 from .series import Series
@@ -91,6 +91,7 @@ CASES = {
     "failure": Case(
         "a rank is killed, stops, or makes another call", failure.tables, measure=failure.measure
     ),
+    "spark": Case("2 executors, against treeAggregate", spark.tables, measure=spark.measure),
     "cost": Case("this build against another: --against", cost.tables, measure=cost.measure),
 }
 

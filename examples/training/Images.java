@@ -9,10 +9,10 @@ import java.nio.file.Path;
 import java.util.zip.GZIPInputStream;
 
 /** Labelled pictures of clothes, from Fashion-MNIST's files. */
-final class Images {
+public final class Images {
   static final int SIDE = 28;
-  static final int PIXELS = SIDE * SIDE;
-  static final int CLASSES = 10;
+  public static final int PIXELS = SIDE * SIDE;
+  public static final int CLASSES = 10;
 
   private final ByteBuffer pixels;
   private final ByteBuffer labels;
@@ -22,24 +22,24 @@ final class Images {
     this.labels = labels;
   }
 
-  static Images training(Path folder) throws IOException {
+  public static Images training(Path folder) throws IOException {
     return load(folder, "train", 60_000);
   }
 
-  static Images test(Path folder) throws IOException {
+  public static Images test(Path folder) throws IOException {
     return load(folder, "t10k", 10_000);
   }
 
-  int count() {
+  public int count() {
     return labels.capacity();
   }
 
-  int label(int image) {
+  public int label(int image) {
     return labels.get(image);
   }
 
   /** Each pixel's brightness, from 0 to 1. */
-  float[] pixels(int image) {
+  public float[] pixels(int image) {
     float[] values = new float[PIXELS];
     for (int i = 0; i < PIXELS; i++) {
       values[i] = Byte.toUnsignedInt(pixels.get(image * PIXELS + i)) / 255f;

@@ -3,10 +3,14 @@ package training;
 import java.nio.file.Path;
 
 /** The command line. */
-record Options(Path data, int steps) {
+public record Options(Path data, int steps) {
   static Options parse(String[] args) {
+    return parse(args, 1200);
+  }
+
+  public static Options parse(String[] args, int usualSteps) {
     Path data = Path.of("/usr/share/datasets/fashion-mnist");
-    int steps = 1200;
+    int steps = usualSteps;
     for (int i = 0; i < args.length; i += 2) {
       switch (args[i]) {
         case "--data" -> data = Path.of(value(args, i));

@@ -1,0 +1,33 @@
+package io.jccl.spark;
+
+import io.jccl.CudaDevice;
+import java.util.List;
+import java.util.Optional;
+import org.apache.spark.TaskContext;
+import org.jspecify.annotations.Nullable;
+
+/** Turns Spark's address of a GPU into CUDA's ordinal. */
+final class AssignedGpu {
+  private AssignedGpu() {}
+
+  /** The first, if the task has several. */
+  static Optional<CudaDevice> of(TaskContext task) {
+    return Optional.ofNullable(task.resourcesJMap().get("gpu"))
+        .flatMap(gpus -> List.of(gpus.addresses()).stream().findFirst())
+        .map(address -> CudaDevice.of(ordinal(address, System.getenv("CUDA_VISIBLE_DEVICES"))));
+  }
+
+  /** Discovery scripts ask nvidia-smi, which shows all GPUs, while CUDA counts the visible ones. */
+  static int ordinal(String address, @Nullable String visible) {
+    int position = visible == null ? -1 : List.of(visible.strip().split(" *, *")).indexOf(address);
+    if (position >= 0) {
+      return position;
+    }
+    if (!address.matches("[0-9]{1,4}")) {
+      throw new IllegalArgumentException(
+          "Spark assigned the GPU %s; expected a number, or an entry of CUDA_VISIBLE_DEVICES"
+              .formatted(address));
+    }
+    return Integer.parseInt(address);
+  }
+}

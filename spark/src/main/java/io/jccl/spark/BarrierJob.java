@@ -1,0 +1,78 @@
+package io.jccl.spark;
+
+import static java.util.Comparator.comparing;
+import static java.util.Objects.requireNonNullElse;
+import static java.util.concurrent.TimeUnit.SECONDS;
+
+import io.jccl.JcclException;
+import java.util.List;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
+import java.util.concurrent.TimeoutException;
+import org.apache.spark.HashPartitioner;
+import org.apache.spark.api.java.JavaPairRDD;
+import org.apache.spark.rdd.RDD;
+import org.jspecify.annotations.Nullable;
+import scala.Tuple2;
+
+/** The driver's side of {@link SparkRanks#run}. */
+final class BarrierJob<T, R extends @Nullable Object> {
+  private static final int INVALID_USAGE = 5;
+  private static final int REMOTE_ERROR = 6;
+
+  private final RDD<T> data;
+  private final RDD<Tuple2<Integer, R>> barrier;
+
+  BarrierJob(RDD<T> data, RankTask<T, R> task) {
+    this.data = data;
+    barrier = ResultsRdd.of(data, task);
+  }
+
+  List<R> run() {
+    try (Witness witness = Witness.of(barrier)) {
+      try {
+        Slots.await(data);
+        return await(submit()).stream().sorted(comparing(Tuple2::_1)).map(Tuple2::_2).toList();
+      } catch (ExecutionException e) {
+        Throwable verdict = requireNonNullElse(e.getCause(), e);
+        throw failed(witness.cause().orElse(verdict), verdict);
+      }
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw new JcclException(INVALID_USAGE, "the thread was interrupted, which cancels the job");
+    }
+  }
+
+  /**
+   * Spark retries no barrier stage that ends a job, so a shuffle follows. One task reads it, so
+   * that all results are of one attempt.
+   */
+  private Future<List<Tuple2<Integer, R>>> submit() {
+    return JavaPairRDD.fromJavaRDD(barrier.toJavaRDD())
+        .partitionBy(new HashPartitioner(1))
+        .collectAsync();
+  }
+
+  private <V> V await(Future<V> job) throws InterruptedException, ExecutionException {
+    try {
+      while (true) {
+        try {
+          return job.get(1, SECONDS);
+        } catch (TimeoutException _) {
+          Slots.await(data);
+        }
+      }
+    } finally {
+      job.cancel(true);
+    }
+  }
+
+  private static JcclException failed(Throwable cause, Throwable verdict) {
+    JcclException failure = new JcclException(REMOTE_ERROR, "the Spark job failed: " + cause);
+    failure.initCause(cause);
+    if (!verdict.equals(cause)) {
+      failure.addSuppressed(verdict);
+    }
+    return failure;
+  }
+}

@@ -1,0 +1,50 @@
+package io.jccl.spark;
+
+import io.jccl.JcclException;
+import java.time.Duration;
+import org.apache.spark.SparkContext;
+import org.apache.spark.rdd.RDD;
+import org.apache.spark.resource.ResourceProfile;
+
+/**
+ * Whether Spark can run a task for each partition at once. Left to itself, it takes ten minutes to
+ * refuse a new stage, and lets a retried one wait for ever.
+ */
+final class Slots {
+  private static final String PATIENCE = "spark.scheduler.maxRegisteredResourcesWaitingTime";
+  private static final Duration PAUSE = Duration.ofMillis(50);
+  private static final int INVALID_USAGE = 5;
+
+  private Slots() {}
+
+  /** Waits for executors that are still starting, or being replaced. */
+  static void await(RDD<?> data) throws InterruptedException {
+    SparkContext spark = data.context();
+    long millis = spark.isLocal() ? 0 : spark.getConf().getTimeAsMs(PATIENCE, "30s");
+    long start = System.nanoTime();
+    for (int slots; !spark.isStopped() && (slots = count(data)) < data.getNumPartitions(); ) {
+      if ((System.nanoTime() - start) / 1_000_000 >= millis) {
+        throw tooFew(data.getNumPartitions(), slots, millis);
+      }
+      Thread.sleep(PAUSE);
+    }
+  }
+
+  private static int count(RDD<?> data) {
+    SparkContext spark = data.context();
+    ResourceProfile own = data.getResourceProfile();
+    return spark.maxNumConcurrentTasks(
+        own != null ? own : spark.resourceProfileManager().defaultResourceProfile());
+  }
+
+  private static JcclException tooFew(int ranks, int slots, long millis) {
+    return new JcclException(
+        INVALID_USAGE,
+        "%d partitions must run at once, and Spark has %d task slots; ".formatted(ranks, slots)
+            + (slots == 0 ? "" : "use repartition(%d), or ".formatted(slots))
+            + "give the application more cores"
+            + (millis == 0
+                ? ""
+                : ". Too few came in %d ms, which %s sets".formatted(millis, PATIENCE)));
+  }
+}

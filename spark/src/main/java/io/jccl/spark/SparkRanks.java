@@ -1,0 +1,117 @@
+package io.jccl.spark;
+
+import io.jccl.Config;
+import io.jccl.CudaDevice;
+import io.jccl.JcclException;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import org.apache.spark.TaskContext;
+import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.rdd.RDD;
+import org.apache.spark.sql.Dataset;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The partitions of an RDD or Dataset, as the ranks of a communicator. Immutable.
+ *
+ * {@snippet :
+ * List<Long> totals = SparkRanks.of(data).run((comm, rows) -> {
+ *   long[] count = {0};
+ *   rows.forEachRemaining(row -> count[0]++);
+ *   comm.allReduce(Buffer.of(count), Buffer.of(count), ReduceOp.SUM);
+ *   return count[0];
+ * });
+ * }
+ *
+ * @param <T> the type of the rows
+ */
+public final class SparkRanks<T> {
+  private final RDD<T> data;
+  private final Map<String, String> settings;
+
+  private SparkRanks(RDD<T> data, Map<String, String> settings) {
+    this.data = data;
+    this.settings = settings;
+  }
+
+  /**
+   * Takes each partition for a rank.
+   *
+   * @param <T> the type of the rows
+   * @param data has at most as many partitions as Spark can run tasks at once
+   * @return the ranks
+   */
+  public static <T> SparkRanks<T> of(RDD<T> data) {
+    return new SparkRanks<>(given(data, "data"), Map.of());
+  }
+
+  /**
+   * Like {@link #of(RDD)}.
+   *
+   * @param <T> the type of the rows
+   * @param data the partitions
+   * @return the ranks
+   */
+  public static <T> SparkRanks<T> of(JavaRDD<T> data) {
+    return of(given(data, "data").rdd());
+  }
+
+  /**
+   * Like {@link #of(RDD)}.
+   *
+   * @param <T> the type of the rows
+   * @param data the partitions
+   * @return the ranks
+   */
+  public static <T> SparkRanks<T> of(Dataset<T> data) {
+    return of(given(data, "data").rdd());
+  }
+
+  /**
+   * Configures every rank. What is not set here comes from the executors' environment.
+   *
+   * @param config has no device, since Spark assigns those
+   * @return the same partitions, with this configuration in place of any earlier one
+   */
+  public SparkRanks<T> with(Config config) {
+    if (given(config, "config").device().isPresent()) {
+      throw new IllegalArgumentException(
+          "config has a device; expected none, as spark.task.resource.gpu.amount assigns them");
+    }
+    return new SparkRanks<>(data, config.settings());
+  }
+
+  /**
+   * Runs a function on all partitions at once, in a barrier stage, and waits for it. If one task
+   * fails, all end, and Spark tries the stage again as it would any other. An interrupt cancels the
+   * job, throws, and keeps the flag.
+   *
+   * @param <R> the type of the results
+   * @param function what each rank does
+   * @return each rank's result, in rank order
+   * @throws JcclException if there are too few task slots, or if the job fails or is cancelled. Its
+   *     cause is then the first exception of the last attempt, or else Spark's own.
+   */
+  public <R extends @Nullable Object> List<R> run(RankFunction<T, R> function) {
+    return new BarrierJob<>(data, new RankTask<>(given(function, "function"), settings)).run();
+  }
+
+  /**
+   * {@return in a {@link RankFunction}, the GPU that Spark assigned, which its communicator has}
+   */
+  public static Optional<CudaDevice> device() {
+    TaskContext task = TaskContext.get();
+    if (task == null) {
+      throw new IllegalStateException("only the thread of a Spark task has a device");
+    }
+    return AssignedGpu.of(task);
+  }
+
+  private static <V> V given(@Nullable V argument, String name) {
+    if (argument == null) {
+      throw new IllegalArgumentException(name + " is null");
+    }
+    return argument;
+  }
+}

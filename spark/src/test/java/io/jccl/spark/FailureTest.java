@@ -1,0 +1,218 @@
+package io.jccl.spark;
+
+import static io.jccl.spark.RanksTest.total;
+import static io.jccl.spark.Shared.SPARK;
+import static io.jccl.spark.Shared.pair;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
+
+import io.jccl.Buffer;
+import io.jccl.Communicator;
+import io.jccl.JcclException;
+import io.jccl.MismatchException;
+import io.jccl.RankFailedException;
+import io.jccl.ReduceOp;
+import java.io.IOException;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import org.apache.spark.SparkException;
+import org.apache.spark.TaskContext;
+import org.apache.spark.api.java.JavaRDD;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** The time-out of these tests is far below JCCL_TIMEOUT, so no wait here ends by that. */
+class FailureTest {
+  private static final Duration FOR_EVER = Duration.ofHours(1);
+
+  private Signals mail;
+
+  @BeforeEach
+  void makeSignals(@TempDir Path folder) {
+    mail = new Signals(folder.toString());
+  }
+
+  @Test
+  void theFunctionsExceptionIsTheCauseEvenIfItsPeersFailFirst() {
+    RankFunction<Integer, Integer> function =
+        (comm, rows) -> {
+          if (comm.rank() == 2) {
+            comm.abort();
+            Thread.sleep(500);
+            throw new IOException("bad row in attempt " + attempt());
+          } else if (comm.rank() == 3) {
+            Thread.sleep(FOR_EVER); // in a slot that the retry needs
+          }
+          return total(comm, rows);
+        };
+
+    Throwable failure =
+        catchThrowable(() -> SparkRanks.of(SPARK.parallelize(List.of(1), 4)).run(function));
+
+    assertThat(failure).isInstanceOf(JcclException.class).hasMessageContaining("bad row");
+    assertThat(failure).cause().isInstanceOf(IOException.class).hasMessage("bad row in attempt 1");
+    assertThat(failure.getSuppressed()).singleElement().isInstanceOf(SparkException.class);
+  }
+
+  @Test
+  void callsThatDifferReachTheDriver() {
+    RankFunction<Integer, Integer> function =
+        (comm, _) -> {
+          Buffer data = Buffer.of(new int[1 + comm.rank()]);
+          comm.allReduce(data, data, ReduceOp.SUM);
+          return 0;
+        };
+
+    assertThatThrownBy(() -> SparkRanks.of(pair()).run(function))
+        .hasCauseInstanceOf(MismatchException.class);
+  }
+
+  @Test
+  void theRetryWorksInTheSameExecutorsAndARankThatLingersIsRefused() throws Exception {
+    Signals signals = mail;
+    List<Long> executors = Shared.CLUSTER.executors().map(ProcessHandle::pid).toList();
+
+    List<Integer> totals =
+        SparkRanks.of(pair())
+            .run(
+                (comm, rows) -> {
+                  if (attempt() == 0) {
+                    failOrLinger(comm, signals);
+                  }
+                  signals.send("retry " + comm.rank(), "");
+                  signals.await("old rank");
+                  return total(comm, rows);
+                });
+
+    assertThat(totals).containsExactly(3, 3);
+    assertThat(signals.await("old rank")).contains("io.jccl.");
+    assertThat(Shared.CLUSTER.executors().map(ProcessHandle::pid)).containsAll(executors);
+  }
+
+  private static void failOrLinger(Communicator comm, Signals signals) throws IOException {
+    if (comm.rank() == 1) {
+      signals.await("retry 0");
+      Throwable refusal = catchThrowable(() -> total(comm, List.of(1000).iterator()));
+      signals.send("old rank", String.valueOf(refusal));
+    }
+    throw new IOException("the first attempt fails");
+  }
+
+  @Test
+  void ranksThatSucceedWhileOneFailsRunAgainToo() {
+    RankFunction<Integer, Integer> function =
+        (comm, _) -> {
+          comm.barrier();
+          if (attempt() == 0 && comm.rank() == 0) {
+            throw new IOException("after the last call");
+          }
+          Thread.sleep(2L * comm.rank()); // to end between that failure and Spark's kill
+          return attempt();
+        };
+
+    assertThat(SparkRanks.of(SPARK.parallelize(List.of(1), 4)).run(function)).containsOnly(1);
+  }
+
+  @Test
+  void aKilledExecutorEndsItsPeerAndTheRetryUsesItsReplacement() throws Exception {
+    Signals signals = mail;
+    RankFunction<Integer, Integer> function =
+        (comm, rows) -> {
+          if (attempt() == 0) {
+            comm.barrier();
+            signals.send("pid " + comm.rank(), ProcessHandle.current().pid());
+            if (comm.rank() == 0) {
+              Thread.sleep(FOR_EVER);
+            }
+            try {
+              comm.barrier();
+            } catch (RankFailedException e) {
+              signals.send("blamed", e.ranks());
+              throw e;
+            }
+          }
+          return total(comm, rows);
+        };
+    var totals = CompletableFuture.supplyAsync(() -> SparkRanks.of(pair()).run(function));
+
+    assertThat(signals.await("pid 0")).isNotEqualTo(signals.await("pid 1"));
+    ProcessHandle.of(Long.parseLong(signals.await("pid 0"))).orElseThrow().destroyForcibly();
+
+    assertThat(totals.get()).containsExactly(3, 3);
+    assertThat(signals.await("blamed")).isEqualTo("[0]");
+    Slots.await(SPARK.parallelize(List.of(), Shared.SLOTS).rdd()); // for the other tests
+  }
+
+  @Test
+  void cancellingEndsRanksThatWaitForEachOther() throws Exception {
+    var failure = CompletableFuture.supplyAsync(() -> catchThrowable(this::runStuckRanks));
+    awaitBoth("stuck");
+
+    SPARK.cancelAllJobs();
+
+    assertThat(failure.get()).cause().hasMessageContaining("cancelled");
+    awaitBoth("ended");
+  }
+
+  @Test
+  void anInterruptCancelsTheJobAndKeepsTheFlag() throws Exception {
+    CompletableFuture<String> outcome = new CompletableFuture<>();
+    Thread caller =
+        Thread.ofPlatform()
+            .start(
+                () -> {
+                  Throwable failure = catchThrowable(this::runStuckRanks);
+                  outcome.complete(failure.getMessage() + ", flag " + Thread.interrupted());
+                });
+    awaitBoth("stuck");
+
+    caller.interrupt();
+
+    assertThat(outcome.get()).contains("interrupted", "flag true");
+    awaitBoth("ended");
+  }
+
+  /** One sleeps, and the other waits for it in a communicator of their own making. */
+  private void runStuckRanks() {
+    Signals signals = mail;
+    SparkRanks.of(pair())
+        .run(
+            (comm, rows) -> {
+              try (Communicator child = comm.split(0, 0)) {
+                signals.send("stuck " + comm.rank(), "");
+                Thread.sleep(comm.rank() == 0 ? FOR_EVER : Duration.ZERO);
+                return total(child, rows);
+              } finally {
+                signals.send("ended " + comm.rank(), "");
+              }
+            });
+  }
+
+  private void awaitBoth(String signal) throws IOException {
+    mail.await(signal + " 0");
+    mail.await(signal + " 1");
+  }
+
+  @Test
+  void tooFewSlotsIsAClearError() {
+    String patience = "spark.scheduler.maxRegisteredResourcesWaitingTime";
+    JavaRDD<Integer> five = SPARK.parallelize(List.of(1), Shared.SLOTS + 1);
+    SPARK.sc().conf().set(patience, "200ms");
+    try {
+      assertThatExceptionOfType(JcclException.class)
+          .isThrownBy(() -> SparkRanks.of(five).run(RanksTest::total))
+          .withMessageContainingAll("5 partitions", "4 task slots", "repartition(4)", patience);
+    } finally {
+      SPARK.sc().conf().remove(patience);
+    }
+  }
+
+  private static int attempt() {
+    return TaskContext.get().stageAttemptNumber();
+  }
+}

@@ -1,0 +1,47 @@
+package io.jccl.spark;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import org.apache.spark.SparkConf;
+import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.api.java.JavaSparkContext;
+
+/**
+ * The one cluster of all tests, and an application on it with two executors of two slots each. They
+ * end with the JVM, and leave their log in target/.
+ */
+final class Shared {
+  static final int SLOTS = 4;
+  static final Path ROOT = Path.of(System.getProperty("jccl.root"));
+
+  /** On the executors' class path. */
+  static final Path SNIPPETS;
+
+  static final Cluster CLUSTER;
+  static final JavaSparkContext SPARK;
+
+  static {
+    try {
+      Path home = Files.createTempDirectory(ROOT.resolve("spark/target"), "cluster");
+      SNIPPETS = Files.createDirectory(home.resolve("snippets"));
+      CLUSTER = new Cluster(home, "info");
+    } catch (IOException | InterruptedException e) {
+      throw new IllegalStateException(e);
+    }
+    SparkConf conf = CLUSTER.conf("tests", SLOTS / 2);
+    String classPath = "spark.executor.extraClassPath";
+    SPARK =
+        new JavaSparkContext(
+            conf.set(classPath, conf.get(classPath) + ":" + SNIPPETS)
+                .set("spark.stage.maxConsecutiveAttempts", "2"));
+  }
+
+  private Shared() {}
+
+  /** Two partitions, which Spark deals to both executors. */
+  static JavaRDD<Integer> pair() {
+    return SPARK.parallelize(List.of(1, 2), 2);
+  }
+}

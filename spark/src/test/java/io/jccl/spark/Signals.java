@@ -1,0 +1,26 @@
+package io.jccl.spark;
+
+import java.io.IOException;
+import java.io.Serializable;
+import java.nio.file.Files;
+import java.nio.file.Path;
+
+/** Messages between a test and its tasks, as files in a folder. */
+record Signals(String folder) implements Serializable {
+  void send(String name, Object value) throws IOException {
+    Path draft = Files.writeString(Path.of(folder, name + ".draft"), value.toString());
+    Files.move(draft, Path.of(folder, name));
+  }
+
+  /** Deaf to interrupts, like a task that computes. */
+  String await(String name) throws IOException {
+    while (Files.notExists(Path.of(folder, name))) {
+      try {
+        Thread.sleep(20);
+      } catch (InterruptedException _) {
+        // Ignored on purpose.
+      }
+    }
+    return Files.readString(Path.of(folder, name));
+  }
+}
