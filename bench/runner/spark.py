@@ -72,7 +72,7 @@ def tables(results: Results) -> Iterator[Table]:
     rows = [[WAYS[way], *(digits(median(each)) for each in times[way].values())] for way in WAYS]
     start = median(results.samples["spark, stage"]["seconds"])
     yield Table(
-        "Spark: summing a double[] over 2 executors and giving both the result",
+        "Spark, a sum over 2 executors",
         [["µs an iteration", *header], *rows],
         [
             Verdict(
@@ -116,7 +116,7 @@ def _driver_table(results: Results, header: list[str]) -> Table:
     growth = max(garbage[way][large] / garbage[way][small] for way in TARGETS)
     what = f"with jccl, {sizes.name(large)} against {sizes.name(small)}"
     return Table(
-        "Spark: heap that the driver allocates",
+        "Spark, heap that the driver allocates",
         [["MB", *header], *rows],
         [Verdict(what, growth, "x", Target("under", 1.5))],
     )
