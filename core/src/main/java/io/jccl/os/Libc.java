@@ -36,6 +36,8 @@ enum Libc {
   POLL,
   RECVFROM(true),
   RECVMSG(true),
+  SCHED_GETAFFINITY,
+  SCHED_SETAFFINITY,
   SENDMSG(true),
   SENDTO(true),
   SHUTDOWN,
@@ -104,6 +106,15 @@ enum Libc {
     }
     int error = errno.get(JAVA_INT, 0);
     return error == EINTR && this != CLOSE ? call(a, b, c, d, e, f) : -error;
+  }
+
+  /** Calls another library's function of the same manner, which returns an {@code int}. */
+  static int call(MemorySegment function, long a, long b, long c) {
+    try {
+      return (int) (long) CALL.invokeExact(function, ERRNO.get(), a, b, c, 0L, 0L, 0L);
+    } catch (Throwable t) {
+      throw Errors.internal("calling a native function failed", t);
+    }
   }
 
   /** Ignores the result. Asking for errno allocates, until C2 has compiled the caller. */

@@ -1,0 +1,51 @@
+package io.jccl.topology;
+
+import java.math.BigInteger;
+import java.util.BitSet;
+import java.util.StringJoiner;
+
+/** Sets of cores, written as Linux's masks and lists. */
+final class Cores {
+  private static final int MOST = 8192;
+
+  private Cores() {}
+
+  /** The list for a mask such as {@code 000000ff,ffff0000}; empty for anything else. */
+  static String listOfMask(String mask) {
+    String digits = mask.strip().replaceFirst("^0[xX]", "").replace(",", "");
+    if (digits.length() > MOST / 4 || !digits.matches("\\p{XDigit}+")) {
+      return "";
+    }
+    BigInteger bits = new BigInteger(digits, 16);
+    BitSet cores = new BitSet();
+    for (int core = 0; core < bits.bitLength(); core++) {
+      cores.set(core, bits.testBit(core));
+    }
+    return list(cores);
+  }
+
+  /** As in {@code 0-19,40-59}. */
+  static String list(BitSet cores) {
+    StringJoiner list = new StringJoiner(",");
+    for (int first = cores.nextSetBit(0); first >= 0; ) {
+      int end = cores.nextClearBit(first);
+      list.add(end == first + 1 ? "" + first : first + "-" + (end - 1));
+      first = cores.nextSetBit(end);
+    }
+    return list.toString();
+  }
+
+  /** The cores of a list; none for anything else. */
+  static BitSet parse(String list) {
+    BitSet cores = new BitSet();
+    for (String range : list.split(",", -1)) {
+      if (!range.matches("\\d{1,4}(-\\d{1,4})?")) {
+        return new BitSet();
+      }
+      int first = Integer.parseInt(range.replaceFirst("-.*", ""));
+      int last = Integer.parseInt(range.replaceFirst(".*-", ""));
+      cores.set(first, Math.max(first, last) + 1);
+    }
+    return cores;
+  }
+}

@@ -1,0 +1,186 @@
+package io.jccl.topology;
+
+import static java.util.stream.Collectors.counting;
+import static java.util.stream.Collectors.groupingBy;
+
+import io.jccl.os.Nvml;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Set;
+
+/**
+ * Adds what sysfs and NVML show to a {@code <system>}. As in NCCL, whatever that already says
+ * stands: a cloud's file corrects the flat PCI tree of a virtual machine.
+ */
+final class Detection {
+  private static final String NVIDIA = "0x10de";
+
+  private final Sysfs sys;
+  private final Element system;
+  private final Map<String, Element> functions = new HashMap<>();
+  private final Set<Element> found = new HashSet<>();
+  private int nets;
+
+  private Detection(Sysfs sys, Element system) {
+    this.sys = sys;
+    this.system = system;
+    index(system);
+  }
+
+  static void complete(Element system, Sysfs sys, List<Nvml.Gpu> gpus) {
+    Detection detection = new Detection(sys, system);
+    gpus.stream().limit(Topology.MOST_GPUS).forEach(detection::gpu);
+    if (gpus.isEmpty()) {
+      detection.gpusWithoutDriver();
+    }
+    detection.rdmaPorts();
+    detection.interfaces();
+    if (!gpus.isEmpty()) {
+      detection.prune(system); // A container is given only some of the devices in the file.
+    }
+    system.all("cpu").forEach(detection::describeCpu);
+  }
+
+  private void index(Element element) {
+    if (element.name.equals("pci")) {
+      functions.put(BusId.normal(element.text("busid")), element);
+    }
+    element.children.forEach(this::index);
+  }
+
+  private void gpu(Nvml.Gpu seen) {
+    Element pci = pci(seen.busId(), function(seen.busId()).pciLineage()).fill("class", "0x030200");
+    Element gpu = pci.first("gpu").orElseGet(() -> pci.add("gpu"));
+    gpu.fill("dev", seen.index()).fill("sm", seen.sm()).fill("model", seen.model());
+    if (gpu.all("nvlink").isEmpty()) {
+      seen.links().stream()
+          .collect(groupingBy(link -> link, LinkedHashMap::new, counting()))
+          .forEach(
+              (link, count) ->
+                  gpu.add("nvlink")
+                      .fill("target", link.busId().isEmpty() ? "ffff:ff:ff.0" : link.busId())
+                      .fill("count", count)
+                      .fill("tclass", farClass(link)));
+    }
+  }
+
+  /** A far end that neither the driver nor sysfs knows is a switch, which a guest is not shown. */
+  private String farClass(Nvml.Link link) {
+    String listed = function(link.busId()).text("class");
+    return switch (link.end()) {
+      case GPU -> "0x030200";
+      case CPU -> "0x068001";
+      case SWITCH -> SystemXml.NVSWITCH_CLASS;
+      case UNKNOWN -> listed.isEmpty() ? SystemXml.NVSWITCH_CLASS : listed;
+    };
+  }
+
+  private void gpusWithoutDriver() {
+    sys.at("bus/pci/devices").list().stream()
+        .filter(
+            f -> f.text("vendor").equals(NVIDIA) && f.text("class").startsWith(SystemXml.GPU_CLASS))
+        .limit(Topology.MOST_GPUS)
+        .forEach(function -> pci(function.name(), function.pciLineage()));
+  }
+
+  private void rdmaPorts() {
+    for (Sysfs adapter : sys.at("class/infiniband").list()) {
+      for (Sysfs port : adapter.at("ports").list()) {
+        String state = port.text("state").replaceFirst("^\\d+: ", "");
+        net(adapter, port.name(), 1000 * port.number("rate"), state);
+      }
+    }
+  }
+
+  /** Those with hardware of their own: no bridge or tunnel, and no other name of an RDMA port. */
+  private void interfaces() {
+    for (Sysfs link : sys.at("class/net").list()) {
+      if (link.at("device").exists() && link.at("device/infiniband").list().isEmpty()) {
+        String state = link.text("operstate").toUpperCase(Locale.ROOT).replace("UNKNOWN", "");
+        net(link, "0", link.number("speed"), state);
+      }
+    }
+  }
+
+  private void net(Sysfs device, String port, double megabits, String state) {
+    if (nets == Topology.MOST_NICS / 2) {
+      return; // Virtual functions come in hundreds. The other half is left for a file.
+    }
+    List<Sysfs> lineage = device.at("device").pciLineage();
+    Element holder = lineage.isEmpty() ? cpu("-1") : pci(lineage.getFirst().name(), lineage);
+    found.add(holder);
+    Element nic = holder.first("nic").orElseGet(() -> holder.add("nic"));
+    Element net =
+        nic.all("net").stream()
+            .filter(old -> old.text("name").equals(device.name()))
+            .filter(old -> old.text("port").isEmpty() || old.text("port").equals(port))
+            .findFirst()
+            .orElseGet(() -> nic.add("net"));
+    net.attributes.remove("state"); // which was true when the file was dumped
+    net.fill("name", device.name()).fill("dev", nets++).fill("port", port).fill("state", state);
+    net.fill("speed", megabits > 0 && megabits < 1e9 ? (int) megabits : "");
+  }
+
+  /** The element of a device or switch, which is put under its own switch or CPU if it is new. */
+  private Element pci(String busId, List<Sysfs> lineage) {
+    Element pci = functions.get(busId);
+    if (pci == null) {
+      // A switch is two functions: the port that leads here, and the one that leads up.
+      Element parent =
+          lineage.size() > 2
+              ? pci(lineage.get(2).name(), lineage.subList(2, lineage.size()))
+              : cpu(function(busId).text("numa_node"));
+      pci = parent.add("pci").fill("busid", busId);
+      functions.put(busId, pci);
+    }
+    found.add(pci);
+    if (!lineage.isEmpty()) {
+      for (String key :
+          List.of("class", "vendor", "device", "subsystem_vendor", "subsystem_device")) {
+        pci.fill(key, lineage.getFirst().text(key));
+      }
+      pci.fill("link_speed", lesser(lineage, "max_link_speed"));
+      pci.fill("link_width", lesser(lineage, "max_link_width"));
+    }
+    return pci;
+  }
+
+  /** Of the two ends of a link. Their current values are no use: an idle GPU slows its link. */
+  private static String lesser(List<Sysfs> lineage, String file) {
+    return lineage.stream()
+        .limit(2)
+        .filter(end -> end.number(file) > 0)
+        .min((a, b) -> Double.compare(a.number(file), b.number(file)))
+        .map(end -> end.text(file))
+        .orElse("");
+  }
+
+  /** Linux says -1 where the firmware names no node, which on a machine of one node is that one. */
+  private Element cpu(String numaNode) {
+    boolean named = numaNode.matches("\\d+");
+    String id = named ? numaNode : sys.text("devices/system/node/online").equals("0") ? "0" : "-1";
+    return system.all("cpu").stream()
+        .filter(cpu -> cpu.text("numaid").equals(id))
+        .findFirst()
+        .orElseGet(() -> system.add("cpu").fill("numaid", id));
+  }
+
+  private void describeCpu(Element cpu) {
+    cpu.fill(
+        "affinity", sys.text("devices/system/node/node" + cpu.number("numaid", -1) + "/cpumap"));
+  }
+
+  /** Cuts the branches in which nothing was found. Returns whether this is one. */
+  private boolean prune(Element element) {
+    element.children.removeIf(child -> child.name.matches("cpu|pci") && prune(child));
+    return !found.contains(element) && element.all("pci").isEmpty();
+  }
+
+  private Sysfs function(String busId) {
+    return sys.at("bus/pci/devices/" + busId);
+  }
+}

@@ -1,0 +1,29 @@
+package io.jccl.topology;
+
+/**
+ * A GPU.
+ *
+ * @param number as {@code nvidia-smi} and NCCL's files count, whatever CUDA's order is
+ * @param model empty if unknown
+ * @param sm 80 for compute capability 8.0; 0 if unknown
+ * @param switchLinks how many of its NVLinks lead to NVSwitches
+ */
+public record Gpu(
+    int number, String busId, Hub hub, Pcie pcie, String model, int sm, int switchLinks)
+    implements Device {
+  @Override
+  public String label() {
+    return "GPU" + number;
+  }
+
+  /** GB/s one way of each NVLink, by NVIDIA's data sheets; 0 if unknown. */
+  public double nvLinkRate() {
+    return switch (sm) {
+      case 60 -> 20;
+      case 70, 75, 80, 90 -> 25;
+      case 86 -> 14.0625;
+      case 100, 103 -> 50;
+      default -> 0;
+    };
+  }
+}

@@ -1,0 +1,157 @@
+package io.jccl.topology;
+
+import io.jccl.settings.Distance;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Locale;
+import java.util.Optional;
+import java.util.Set;
+
+/** NCCL's graph file: for each algorithm, the order of the GPUs in each channel. */
+public final class GraphXml {
+  public static final int RINGS = 0;
+  public static final int TREES = 1;
+
+  private static final int RING_PATTERN = 4;
+  private static final int BALANCED_TREE_PATTERN = 1;
+
+  /** NCCL's speeds are what it expects to get, which is about this much of a link's rate. */
+  private static final double EFFICIENCY = 0.8;
+
+  /**
+   * The channels of one algorithm, as lists of {@link Gpu#number}s.
+   *
+   * @param speed GB/s of each channel within the machine
+   * @param path the farthest kind of path that they take there, by NCCL's name
+   */
+  public record Graph(
+      int id, int pattern, double speed, String path, List<List<Integer>> channels) {}
+
+  private final Element root;
+  private final List<Graph> graphs;
+
+  private GraphXml(Element root) {
+    this.root = root;
+    graphs = root.all("graph").stream().map(GraphXml::graph).toList();
+  }
+
+  /** Empty if the source is no graph file. */
+  public static Optional<GraphXml> find(Source source) {
+    return Xml.read(source, "graphs").map(GraphXml::new);
+  }
+
+  public static GraphXml read(Source source) {
+    return find(source)
+        .orElseThrow(() -> source.refusal("expected NCCL's graph XML, which starts with <graphs>"));
+  }
+
+  /** In the file's order. */
+  public List<Graph> graphs() {
+    return graphs;
+  }
+
+  /** The channels of the rings or trees; none if the file leaves them to the search. */
+  public List<List<Integer>> orders(int id) {
+    return graphs.stream()
+        .filter(g -> g.id == id)
+        .findFirst()
+        .map(Graph::channels)
+        .orElse(List.of());
+  }
+
+  /**
+   * The file's rings or trees through some GPUs. Others in it are passed over, as after a split.
+   */
+  Optional<Channels> channels(int id, Topology topology, List<Integer> gpus) {
+    List<Integer> numbers = gpus.stream().map(gpu -> topology.gpus().get(gpu).number()).toList();
+    List<int[]> orders = new ArrayList<>();
+    for (List<Integer> channel : orders(id)) {
+      if (!channel.containsAll(numbers)) {
+        throw root.refusal("its channels have the GPUs " + channel + ", but not all of " + numbers);
+      }
+      orders.add(channel.stream().mapToInt(numbers::indexOf).filter(i -> i >= 0).toArray());
+    }
+    return orders.isEmpty() || gpus.isEmpty()
+        ? Optional.empty()
+        : Optional.of(new Wires(topology, gpus).measure(orders, id == RINGS));
+  }
+
+  private static Graph graph(Element graph) {
+    graph.required("id");
+    int id = graph.number("id", 0);
+    List<List<Integer>> channels = new ArrayList<>();
+    for (Element channel : graph.all("channel")) {
+      List<Integer> order = channel.all("gpu").stream().map(GraphXml::dev).toList();
+      Set<Integer> gpus = new HashSet<>(order);
+      if ((id == RINGS || id == TREES)
+          && (order.isEmpty()
+              || gpus.size() < order.size()
+              || !(channels.isEmpty() || gpus.equals(new HashSet<>(channels.getFirst()))))) {
+        throw channel.refusal("each channel must have every GPU once, but this has " + order);
+      }
+      channels.add(order);
+    }
+    if (graph.number("nchannels", channels.size()) != channels.size()) {
+      throw graph.misfit("nchannels", channels.size() + ", the number of its <channel> elements");
+    }
+    String speed = graph.text("speedintra");
+    if (!speed.matches("|\\d{1,9}(\\.\\d*)?")) {
+      throw graph.misfit("speedintra", "a number");
+    }
+    return new Graph(
+        id,
+        graph.number("pattern", 0),
+        speed.isEmpty() ? 0 : Double.parseDouble(speed),
+        graph.text("typeintra"),
+        channels);
+  }
+
+  /** Newer versions write it in hexadecimal, after {@code 0x}; older ones wrote it in decimal. */
+  private static int dev(Element gpu) {
+    String text = gpu.required("dev");
+    if (text.matches("[a-fA-F]")) {
+      return Integer.parseInt(text, 16);
+    }
+    if (text.matches("0[xX]\\p{XDigit}{15,16}")) {
+      throw gpu.refusal("dev " + text + " is on another machine; expected the graph of one");
+    }
+    return gpu.number("dev", 0);
+  }
+
+  /** The file that has NCCL, or jccl, use these channels. */
+  static String text(Topology topology, Paths paths) {
+    Element root = Element.root("graphs");
+    describe(
+        root.add("graph").fill("id", RINGS).fill("pattern", RING_PATTERN), topology, paths.rings());
+    describe(
+        root.add("graph").fill("id", TREES).fill("pattern", BALANCED_TREE_PATTERN),
+        topology,
+        paths.trees());
+    return Xml.text(root);
+  }
+
+  private static void describe(Element graph, Topology topology, Channels channels) {
+    List<List<Integer>> orders = channels.orders();
+    double each = EFFICIENCY * channels.weight() / Math.max(1, orders.size());
+    String speed = String.format(Locale.ROOT, "%.1f", each);
+    graph
+        .fill("crossnic", 0)
+        .fill("nchannels", orders.size())
+        .fill("speedintra", speed)
+        .fill("speedinter", speed)
+        .fill("latencyinter", 0)
+        .fill(
+            "typeintra",
+            channels.bandwidth().map(b -> b.farthest().distance()).orElse(Distance.LOC))
+        .fill("typeinter", Distance.PIX)
+        .fill("samechannels", orders.stream().distinct().count() == 1 ? 1 : 0);
+    for (List<Integer> order : orders) {
+      Element channel = graph.add("channel");
+      for (int gpu : order) {
+        int number = topology.gpus().get(gpu).number();
+        channel.add("gpu").fill("dev", number < 10 ? number : "0x" + Integer.toHexString(number));
+      }
+    }
+  }
+}

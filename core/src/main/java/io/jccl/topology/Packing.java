@@ -1,0 +1,190 @@
+package io.jccl.topology;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Random;
+import java.util.stream.IntStream;
+
+/**
+ * Fits as many rings or chains as it can into wires that each have room for a few.
+ *
+ * <p>It first takes the nearest GPU at every hop, which is best for switches and trees. Then it
+ * keeps taking out a few channels and fitting new ones at random, and keeps the result unless it is
+ * worse. That untangles meshes, in which plain backtracking is stuck with its first rings. The seed
+ * is fixed, and work is counted in steps and not in time, so all ranks find the same.
+ */
+final class Packing {
+  /** As many as NCCL has channels. */
+  private static final int MOST = 64;
+
+  private static final int STEPS = 20_000;
+  private static final int STEPS_FOR_ONE = 2_000;
+  private static final int MOST_TAKEN_OUT = 4;
+
+  private final Wires wires;
+  private final int size;
+  private final boolean closed;
+  private final int[] room;
+  private final int[][] costs;
+  private final Random random = new Random(1);
+  private boolean shuffles;
+  private int steps;
+  private int giveUpAt;
+
+  Packing(Wires wires, int[] room, boolean closed) {
+    this.wires = wires;
+    this.room = room;
+    this.closed = closed;
+    size = wires.size();
+    costs = new int[size][size];
+    for (int a = 0; a < size; a++) {
+      for (int b = 0; b < size; b++) {
+        costs[a][b] = wires.route(a, b).cost();
+      }
+    }
+  }
+
+  /** No more rings fit than can leave the worst GPU. Chains are held to the same. */
+  int bound() {
+    return Math.min(MOST, IntStream.range(0, size).map(this::exits).min().orElseThrow());
+  }
+
+  private int exits(int gpu) {
+    return IntStream.range(0, size)
+        .filter(other -> other != gpu && fits(gpu, other))
+        .map(other -> wires.hop(gpu, other)[0])
+        .distinct()
+        .map(wire -> room[wire])
+        .sum();
+  }
+
+  /** Up to so many channels, in the order of their GPUs; perhaps none. */
+  List<int[]> pack(int bound) {
+    List<int[]> best = new ArrayList<>();
+    fill(best, bound);
+    shuffles = true;
+    while (steps < STEPS && (best.size() < bound || cost(best) > 0)) {
+      List<int[]> next = new ArrayList<>(best);
+      for (int i = random.nextInt(MOST_TAKEN_OUT); i >= 0 && !next.isEmpty(); i--) {
+        occupy(next.remove(random.nextInt(next.size())), -1);
+      }
+      fill(next, bound);
+      if (next.size() > best.size() || (next.size() == best.size() && isKept(next, best, bound))) {
+        best = next;
+      } else {
+        next.forEach(order -> occupy(order, -1));
+        for (int[] order : best) {
+          occupy(order, 1);
+        }
+      }
+    }
+    best.sort(Arrays::compare);
+    return best;
+  }
+
+  /** Drifting among equals finds room for more, but PCIe rings are better left in plain order. */
+  private boolean isKept(List<int[]> next, List<int[]> best, int bound) {
+    return cost(next) < cost(best) || (cost(next) == 0 && next.size() < bound);
+  }
+
+  private void fill(List<int[]> channels, int bound) {
+    while (channels.size() < bound) {
+      int[] order = new int[size];
+      order[0] = shuffles ? random.nextInt(size) : 0;
+      giveUpAt = steps + STEPS_FOR_ONE;
+      if (!extend(order, 1, 1L << order[0])) {
+        return;
+      }
+      channels.add(closed ? fromFirst(order) : order);
+    }
+  }
+
+  /** Completes an order and takes its room, or leaves the room as it was. */
+  private boolean extend(int[] order, int length, long used) {
+    int last = order[length - 1];
+    steps++;
+    if (length == size) {
+      boolean done = !closed || fits(last, order[0]);
+      if (done && closed) {
+        occupy(last, order[0], 1);
+      }
+      return done;
+    }
+    for (long tried = used; steps < giveUpAt; ) {
+      int next = nearest(last, tried);
+      if (next < 0) {
+        break;
+      }
+      tried |= 1L << next;
+      order[length] = next;
+      occupy(last, next, 1);
+      if (extend(order, length + 1, used | 1L << next)) {
+        return true;
+      }
+      occupy(last, next, -1);
+    }
+    return false;
+  }
+
+  private int nearest(int from, long excluded) {
+    int nearest = -1;
+    int offset = shuffles ? random.nextInt(size) : 0;
+    for (int i = 0; i < size; i++) {
+      int to = (i + offset) % size;
+      if ((excluded >>> to & 1) == 0
+          && (nearest < 0 || costs[from][to] < costs[from][nearest])
+          && fits(from, to)) {
+        nearest = to;
+      }
+    }
+    return nearest;
+  }
+
+  private boolean fits(int from, int to) {
+    for (int wire : wires.hop(from, to)) {
+      if (room[wire] == 0) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  private void occupy(int from, int to, int channels) {
+    for (int wire : wires.hop(from, to)) {
+      room[wire] -= channels;
+    }
+  }
+
+  private void occupy(int[] order, int channels) {
+    for (int i = 0; i < hops(); i++) {
+      occupy(order[i], order[(i + 1) % size], channels);
+    }
+  }
+
+  private int cost(List<int[]> channels) {
+    int cost = 0;
+    for (int[] order : channels) {
+      for (int i = 0; i < hops(); i++) {
+        cost += costs[order[i]][order[(i + 1) % size]];
+      }
+    }
+    return cost;
+  }
+
+  private int hops() {
+    return closed ? size : size - 1;
+  }
+
+  private int[] fromFirst(int[] ring) {
+    int start = 0;
+    while (ring[start] != 0) {
+      start++;
+    }
+    int[] turned = new int[size];
+    for (int i = 0; i < size; i++) {
+      turned[i] = ring[(start + i) % size];
+    }
+    return turned;
+  }
+}

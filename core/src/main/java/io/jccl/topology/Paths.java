@@ -1,0 +1,16 @@
+package io.jccl.topology;
+
+import java.util.List;
+import java.util.Optional;
+
+/** The rings and trees through some GPUs of a machine. */
+public record Paths(Channels rings, Channels trees) {
+  /** From a graph file as far as it goes, and otherwise from the search. */
+  public static Paths of(Topology topology, List<Integer> gpus, Optional<GraphXml> file) {
+    return new Paths(
+        file.flatMap(given -> given.channels(GraphXml.RINGS, topology, gpus))
+            .orElseGet(() -> Search.rings(topology, gpus)),
+        file.flatMap(given -> given.channels(GraphXml.TREES, topology, gpus))
+            .orElseGet(() -> Search.trees(topology, gpus)));
+  }
+}

@@ -1,0 +1,169 @@
+package io.jccl.topology;
+
+import static java.util.stream.Collectors.joining;
+
+import io.jccl.settings.Distance;
+import io.jccl.settings.Settings;
+import io.jccl.settings.Subsystem;
+import io.jccl.trace.Log;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Optional;
+import java.util.stream.IntStream;
+
+/**
+ * How the ranks of one machine should use its links. Ranks go by their place in the list of bus
+ * ids. Those that see the same machine and settings get the same answer, without talking.
+ */
+public final class Placement {
+  /** Direct collectives take fewer steps than rings, which is worth this share of the bandwidth. */
+  private static final double ENOUGH = 0.9;
+
+  private final Topology topology;
+  private final List<String> busIds;
+  private final boolean ignoresAffinity;
+  private final Paths paths;
+  private final List<List<Integer>> rings;
+  private final List<List<Integer>> trees;
+  private final boolean direct;
+
+  Placement(Settings settings, Topology topology, List<String> busIdOfEachRank) {
+    this.topology = topology;
+    busIds = busIdOfEachRank.stream().map(BusId::normal).toList();
+    ignoresAffinity = settings.get(Settings.IGNORE_CPU_AFFINITY);
+    List<Integer> gpus =
+        topology.allGpus().stream().filter(gpu -> busIds.contains(busId(gpu))).toList();
+    paths = Paths.of(topology, gpus, TopologyFiles.graphs(settings));
+    int channels = settings.channels(paths.rings().orders().size());
+    rings = ofRanks(paths.rings(), channels).stream().map(Placement::fromRankZero).toList();
+    trees = ofRanks(paths.trees(), channels);
+    direct = isDirect(gpus, settings.find(Settings.P2P_LEVEL).orElse(Distance.SYS));
+  }
+
+  /**
+   * Places ranks, several of which may share a GPU. The caller that is or speaks for rank 0 also
+   * logs the channels and writes the dumps.
+   */
+  public static Placement of(
+      Settings settings, List<String> busIdOfEachRank, boolean isRankZero, Log log) {
+    Placement placement = new Placement(settings, Topology.live(settings), busIdOfEachRank);
+    if (isRankZero) {
+      TopologyFiles.dump(settings, placement.paths);
+      placement.log(log);
+    }
+    return placement;
+  }
+
+  public int channels() {
+    return rings.size();
+  }
+
+  /** For each channel, all ranks in the order of its ring, from rank 0. */
+  public List<List<Integer>> rings() {
+    return rings;
+  }
+
+  /** For each channel, all ranks in a chain from the root. */
+  public List<List<Integer>> trees() {
+    return trees;
+  }
+
+  /** Whether all may read from all at once and lose nothing to rings. True if nothing is known. */
+  public boolean isDirect() {
+    return direct;
+  }
+
+  public Optional<Integer> numaNode(int rank) {
+    return hub(rank).flatMap(Hub::numa);
+  }
+
+  /** The cores nearest to a rank's GPU, as in {@code 0-19,40-59}; empty if unknown. */
+  public String cores(int rank) {
+    return hub(rank).map(Hub::cores).orElse("");
+  }
+
+  /** The NICs nearest to a rank's GPU. Ranks that share several each have another one first. */
+  public List<Nic> nics(int rank) {
+    List<Nic> nearest = topology.nearestNics(busIds.get(rank));
+    long earlier =
+        busIds.stream().limit(rank).filter(id -> topology.nearestNics(id).equals(nearest)).count();
+    int fastest =
+        (int)
+            nearest.stream().filter(nic -> nic.megabits() == nearest.getFirst().megabits()).count();
+    List<Nic> nics = new ArrayList<>(nearest);
+    Collections.rotate(nics.subList(0, fastest), (int) -earlier);
+    return nics;
+  }
+
+  /** Moves the calling thread next to a rank's GPU, until it closes the result. */
+  public Binding bind(int rank) {
+    return new Binding(Cores.parse(cores(rank)), ignoresAffinity);
+  }
+
+  private boolean isDirect(List<Integer> gpus, Distance allowed) {
+    if (gpus.size() < 2 || !topology.knowsNvLinks()) {
+      return true;
+    }
+    Distance farthest =
+        gpus.stream()
+            .flatMap(a -> gpus.stream().map(b -> topology.route(a, b).distance()))
+            .max(Distance::compareTo)
+            .orElseThrow();
+    // A CPU forwards many streams between its slots far worse than their rates suggest.
+    return farthest.isWithin(allowed)
+        && (gpus.size() == 2 || farthest.isWithin(Distance.PXB))
+        && new Wires(topology, gpus).allToAll() >= ENOUGH * paths.rings().weight();
+  }
+
+  /** Ranks of one GPU follow each other. Those on GPUs that were not detected come last. */
+  private List<List<Integer>> ofRanks(Channels found, int channels) {
+    List<List<Integer>> orders = new ArrayList<>();
+    for (int channel = 0; channel < channels; channel++) {
+      List<String> order = new ArrayList<>();
+      if (!found.orders().isEmpty()) {
+        found.orders().get(channel % found.orders().size()).forEach(gpu -> order.add(busId(gpu)));
+      }
+      order.addAll(busIds);
+      orders.add(order.stream().distinct().flatMap(id -> ranksOn(id).boxed()).toList());
+    }
+    return List.copyOf(orders);
+  }
+
+  private IntStream ranksOn(String busId) {
+    return IntStream.range(0, busIds.size()).filter(rank -> busIds.get(rank).equals(busId));
+  }
+
+  private static List<Integer> fromRankZero(List<Integer> ring) {
+    List<Integer> turned = new ArrayList<>(ring);
+    Collections.rotate(turned, -ring.indexOf(0));
+    return List.copyOf(turned);
+  }
+
+  private void log(Log log) {
+    if (!log.logsAnything()) {
+      return;
+    }
+    for (int channel = 0; channel < channels(); channel++) {
+      String ring = words(rings.get(channel), " ");
+      log.setUp(Subsystem.GRAPH, "Channel %02d/%02d : %s".formatted(channel, channels(), ring));
+      log.info(Subsystem.GRAPH, "Tree " + channel + " : " + words(trees.get(channel), " -> "));
+    }
+    for (int rank = 0; rank < busIds.size(); rank++) {
+      String cores = cores(rank).isEmpty() ? "empty, ignoring" : cores(rank);
+      log.info(Subsystem.GRAPH, "Affinity for GPU " + busIds.get(rank) + " is " + cores);
+    }
+  }
+
+  private static String words(List<Integer> ranks, String between) {
+    return ranks.stream().map(String::valueOf).collect(joining(between));
+  }
+
+  private Optional<Hub> hub(int rank) {
+    return topology.indexOf(busIds.get(rank)).map(device -> topology.devices().get(device).hub());
+  }
+
+  private String busId(int gpu) {
+    return topology.gpus().get(gpu).busId();
+  }
+}

@@ -1,0 +1,234 @@
+package io.jccl.topology;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+
+/**
+ * Finds and checks the output of {@code nvidia-smi topo -m}. It goes by words and not by columns,
+ * since pasting turns tabs into anything, and it passes over whatever is no part of the matrix.
+ */
+final class SmiMatrix {
+  private static final int LONGEST_LINE = 16_384;
+  private static final Pattern GPU = Pattern.compile("(?i)GPU\\d{1,4}");
+  private static final Pattern CELL =
+      Pattern.compile("(?i)X|NV[1-9]\\d?|C2C|PIX|PXB|PHB|NODE|SYS|SOC");
+
+  /** The cells of {@code topo -p2p}. */
+  private static final Pattern STATUS = Pattern.compile("(?i)OK|[CGT]?NS|DR|U");
+
+  /** A comma between digits belongs to a list of cores. */
+  private static final Pattern GAP =
+      Pattern.compile("[\\s|;\"`*]+|,(?!\\d)|(?<=[A-Za-z]\\d{0,4}),");
+
+  private static final Pattern LEGEND =
+      Pattern.compile("(?i)\\b(NIC\\d{1,4}) ?:\\s{0,16}([\\w.:-]+)");
+
+  /** A device's row. Its cores are empty, and its NUMA node is negative, if unknown. */
+  record Row(String label, String name, List<Route> routes, String cores, int numa) {
+    boolean isGpu() {
+      return GPU.matcher(label).matches();
+    }
+  }
+
+  private record Line(int number, String tag, String text, List<String> words) {}
+
+  private final Source source;
+  private final Line header;
+  private final List<String> labels;
+  private final Map<String, Integer> columns = new HashMap<>();
+  private final Map<Integer, Line> lines = new HashMap<>();
+  private final Map<String, String> legend = new HashMap<>();
+
+  private SmiMatrix(Source source, Line header) {
+    this.source = source;
+    this.header = header;
+    labels = labels(header.words);
+    for (String label : labels) {
+      if (columns.put(upper(label), columns.size()) != null) {
+        throw source.refusal(header.number, "the header names " + label + " twice");
+      }
+    }
+    long gpus = labels.stream().filter(GPU.asMatchPredicate()).count();
+    if (gpus > Topology.MOST_GPUS || labels.size() - gpus > Topology.MOST_NICS) {
+      throw source.refusal(
+          header.number,
+          "there are over %d GPUs or %d NICs".formatted(Topology.MOST_GPUS, Topology.MOST_NICS));
+    }
+  }
+
+  /** The first matrix of paths in the text, if it has anything like one. */
+  static Optional<Topology> read(Source source) {
+    List<Line> lines = lines(source);
+    List<SmiMatrix> matrices = new ArrayList<>();
+    Map<String, SmiMatrix> open = new HashMap<>(); // the ranks of a job print at once
+    for (Line line : lines) {
+      if (isHeader(line.words)) {
+        matrices.add(new SmiMatrix(source, line));
+        open.put(line.tag, matrices.getLast());
+      } else if (open.containsKey(line.tag)) {
+        open.get(line.tag).take(line);
+      }
+    }
+    List<SmiMatrix> ofPaths =
+        matrices.stream().filter(m -> !m.lines.isEmpty() && !m.isOfStatus()).toList();
+    if (!ofPaths.isEmpty()) {
+      List<String> notes = new ArrayList<>();
+      if (ofPaths.size() > 1) {
+        notes.add("The file has " + ofPaths.size() + " matrices; this is the first.");
+      }
+      return Optional.of(SmiTree.topology(ofPaths.getFirst().rows(), notes));
+    }
+    if (!matrices.isEmpty()) {
+      SmiMatrix first = matrices.getFirst();
+      throw source.refusal(
+          first.header.number,
+          first.isOfStatus()
+              ? "this is the peer-to-peer status of nvidia-smi topo -p2p, which says nothing of"
+                  + " paths; save the output of nvidia-smi topo -m"
+              : "the matrix is cut short: no row follows its header");
+    }
+    for (Line line : lines) {
+      if (afterFirstGpu(line.words).filter(CELL.asMatchPredicate()).isPresent()) {
+        throw source.refusal(line.number, "the matrix lacks its header, the line GPU0 GPU1 ...");
+      }
+    }
+    return Optional.empty();
+  }
+
+  static boolean isHeader(String line) {
+    return line.length() <= LONGEST_LINE && isHeader(words(line));
+  }
+
+  private static boolean isHeader(List<String> words) {
+    return afterFirstGpu(words)
+        .filter(
+            next ->
+                GPU.matcher(next).matches()
+                    || (!CELL.matcher(next).matches()
+                        && words.stream().anyMatch("Affinity"::equalsIgnoreCase)))
+        .isPresent();
+  }
+
+  private static Optional<String> afterFirstGpu(List<String> words) {
+    return words.stream().dropWhile(GPU.asMatchPredicate().negate()).skip(1).findFirst();
+  }
+
+  private static List<String> labels(List<String> header) {
+    return header.stream()
+        .dropWhile(GPU.asMatchPredicate().negate())
+        .takeWhile(word -> !word.matches("(?i)CPU|NUMA|GPU|CPU_?Affinity"))
+        .toList();
+  }
+
+  private static List<Line> lines(Source source) {
+    List<Line> lines = new ArrayList<>();
+    int number = 0;
+    for (String text : source.text().split("\n", -1)) {
+      number++;
+      if (!text.isBlank() && text.length() <= LONGEST_LINE) {
+        Matcher tag = Source.RANK_TAG.matcher(text);
+        int start = tag.lookingAt() ? tag.end() : 0;
+        lines.add(new Line(number, text.substring(0, start), text, words(text.substring(start))));
+      }
+    }
+    return lines;
+  }
+
+  private static List<String> words(String text) {
+    return Arrays.stream(GAP.split(text, -1)).filter(word -> !word.isEmpty()).toList();
+  }
+
+  private void take(Line line) {
+    for (int i = 0; i + 1 < line.words.size(); i++) {
+      Integer row = columns.get(upper(line.words.get(i)));
+      String next = line.words.get(i + 1);
+      if (row != null && (CELL.matcher(next).matches() || STATUS.matcher(next).matches())) {
+        List<String> cells = line.words.subList(i + 1, line.words.size());
+        lines.putIfAbsent(row, new Line(line.number, line.tag, line.text, cells));
+        return;
+      }
+    }
+    Matcher entry = LEGEND.matcher(line.text);
+    while (entry.find()) {
+      legend.putIfAbsent(upper(entry.group(1)), entry.group(2));
+    }
+  }
+
+  private boolean isOfStatus() {
+    return lines.values().stream()
+        .flatMap(line -> line.words.stream().limit(labels.size()))
+        .anyMatch(STATUS.asMatchPredicate());
+  }
+
+  private List<Row> rows() {
+    List<Row> rows = new ArrayList<>();
+    int last = header.number;
+    for (String label : labels) {
+      Line line = lines.get(rows.size());
+      if (line == null) {
+        throw source.refusal(
+            last, "the matrix is cut short: the row of " + label + " should follow");
+      }
+      last = line.number;
+      Row row = row(label, line, rows.size());
+      for (int column = 0; column < rows.size(); column++) {
+        Route there = row.routes.get(column);
+        Route back = rows.get(column).routes.get(rows.size());
+        if (!there.equals(back)) {
+          throw source.refusal(
+              last,
+              "the matrix is asymmetric: %1$s to %2$s is %3$s, but %2$s to %1$s is %4$s"
+                  .formatted(label, labels.get(column), there, back));
+        }
+      }
+      rows.add(row);
+    }
+    return rows;
+  }
+
+  private Row row(String label, Line line, int index) {
+    List<String> cells = line.words.stream().takeWhile(CELL.asMatchPredicate()).toList();
+    List<String> rest = line.words.subList(cells.size(), line.words.size());
+    if (cells.size() != labels.size()) {
+      boolean strange = !rest.isEmpty() && rest.getFirst().matches("(?i)(?!N/A)[a-z].*");
+      throw source.refusal(
+          line.number,
+          strange && cells.size() < labels.size()
+              ? "'" + rest.getFirst() + "' is no path; expected NV#, PIX, PXB, PHB, NODE or SYS"
+              : "the row of %s %s: it has %d paths, and the header %d devices"
+                  .formatted(
+                      label,
+                      cells.size() < labels.size() ? "is cut short" : "is too long",
+                      cells.size(),
+                      labels.size()));
+    }
+    List<Route> routes = cells.stream().map(SmiMatrix::route).toList();
+    Route self = Route.of(Route.Kind.X);
+    if (routes.indexOf(self) != index || routes.lastIndexOf(self) != index) {
+      throw source.refusal(line.number, "the row of " + label + " needs one X, in its own column");
+    }
+    String cores = rest.isEmpty() ? "" : Cores.list(Cores.parse(rest.getFirst()));
+    boolean hasNuma = rest.size() > 1 && rest.get(1).matches("\\d{1,4}");
+    int numa = hasNuma ? Integer.parseInt(rest.get(1)) : -1;
+    return new Row(label, legend.getOrDefault(upper(label), label), routes, cores, numa);
+  }
+
+  /** Drivers before 2018 said SOC for SYS. */
+  private static Route route(String cell) {
+    String name = upper(cell).replace("SOC", "SYS");
+    return name.startsWith("NV")
+        ? new Route(Route.Kind.NV, Integer.parseInt(name.substring(2)))
+        : Route.of(Route.Kind.valueOf(name));
+  }
+
+  private static String upper(String word) {
+    return word.toUpperCase(Locale.ROOT);
+  }
+}

@@ -1,0 +1,129 @@
+package io.jccl.topology;
+
+import io.jccl.topology.Route.Kind;
+import io.jccl.topology.SmiMatrix.Row;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.IntSummaryStatistics;
+import java.util.List;
+import java.util.function.BiPredicate;
+import java.util.stream.IntStream;
+
+/**
+ * Works out the PCIe tree and the NVSwitches behind a matrix of paths. NVLink hides the PCIe path
+ * of a pair, so such GPUs share a hub only if a third device or their cores show it.
+ */
+final class SmiTree {
+  /** No GPU has more NVLinks, so a row that adds up to more counts the same ones again. */
+  private static final int MOST_LINKS = 18;
+
+  /** Boards that join three or more GPUs without a switch give a pair no more than this. */
+  private static final int MOST_IN_A_MESH = 6;
+
+  private final List<Row> rows;
+  private final Hub[] hubs;
+
+  private SmiTree(List<Row> rows) {
+    this.rows = rows;
+    hubs = new Hub[rows.size()];
+  }
+
+  static Topology topology(List<Row> rows, List<String> notes) {
+    SmiTree tree = new SmiTree(rows);
+    List<Integer> order =
+        IntStream.range(0, rows.size())
+            .boxed()
+            .sorted(Comparator.comparing(i -> !rows.get(i).isGpu()))
+            .toList();
+    tree.numaNodes(order);
+    if (rows.stream().map(SmiTree::nvLinks).anyMatch(SmiTree::isAmbiguous)) {
+      notes.add(
+          "NV6 is taken for direct links, as on H100 boards. If these are V100s on NVSwitches,"
+              + " each has 6 links in all.");
+    }
+    Route[][] routes =
+        order.stream()
+            .map(a -> order.stream().map(b -> tree.route(a, b)).toArray(Route[]::new))
+            .toArray(Route[][]::new);
+    return new Topology(order.stream().map(tree::device).toList(), routes, true, List.of(), notes);
+  }
+
+  private void numaNodes(List<Integer> all) {
+    Hub machine = Hub.machine();
+    List<List<Integer>> linked = groups(all, (a, b) -> isWithin(a, b, Kind.NODE));
+    for (List<List<Integer>> parts : groups(linked, this::shareCores)) {
+      List<Integer> members = parts.stream().flatMap(List::stream).toList();
+      Row first = rows.get(members.getFirst());
+      place(members, machine.numaNode(first.numa(), first.cores()), Kind.PHB);
+    }
+  }
+
+  private boolean shareCores(List<Integer> some, List<Integer> others) {
+    String cores = rows.get(some.getFirst()).cores();
+    return !cores.isEmpty()
+        && cores.equals(rows.get(others.getFirst()).cores())
+        && some.stream()
+            .allMatch(a -> others.stream().allMatch(b -> route(a, b).kind() != Kind.SYS));
+  }
+
+  /** Gives a hub of its own to each group whose farthest pair is of this kind, and so on down. */
+  private void place(List<Integer> members, Hub above, Kind kind) {
+    for (List<Integer> group : groups(members, (a, b) -> isWithin(a, b, kind))) {
+      boolean needed =
+          group.stream().anyMatch(a -> group.stream().anyMatch(b -> route(a, b).kind() == kind));
+      Hub.Kind type = kind == Kind.PHB ? Hub.Kind.HOST_BRIDGE : Hub.Kind.SWITCH;
+      Hub hub = needed ? above.child(type, "", Pcie.UNKNOWN) : above;
+      if (kind == Kind.PIX) {
+        group.forEach(member -> hubs[member] = hub);
+      } else {
+        place(group, hub, kind == Kind.PHB ? Kind.PXB : Kind.PIX);
+      }
+    }
+  }
+
+  /** The connected parts, each led by its first member. */
+  private static <T> List<List<T>> groups(List<T> members, BiPredicate<T, T> joined) {
+    List<List<T>> groups = new ArrayList<>();
+    List<T> left = new ArrayList<>(members);
+    while (!left.isEmpty()) {
+      List<T> group = new ArrayList<>(List.of(left.removeFirst()));
+      for (int i = 0; i < group.size(); i++) {
+        T member = group.get(i);
+        left.removeIf(other -> joined.test(member, other) && group.add(other));
+      }
+      groups.add(group);
+    }
+    return groups;
+  }
+
+  private boolean isWithin(int a, int b, Kind farthest) {
+    return !route(a, b).isNvLink() && route(a, b).kind().compareTo(farthest) <= 0;
+  }
+
+  private Route route(int a, int b) {
+    return rows.get(a).routes().get(b);
+  }
+
+  private Device device(int index) {
+    Row row = rows.get(index);
+    if (!row.isGpu()) {
+      return new Nic(row.label(), row.name(), "", hubs[index], Pcie.UNKNOWN, 0, 0, "", false);
+    }
+    IntSummaryStatistics links = nvLinks(row);
+    boolean switched =
+        links.getCount() > 1 && (links.getSum() > MOST_LINKS || links.getMax() > MOST_IN_A_MESH);
+    int number = Integer.parseInt(row.label().substring("GPU".length()));
+    return new Gpu(number, "", hubs[index], Pcie.UNKNOWN, "", 0, switched ? links.getMax() : 0);
+  }
+
+  private static IntSummaryStatistics nvLinks(Row row) {
+    return row.routes().stream()
+        .filter(Route::isNvLink)
+        .mapToInt(Route::nvLinks)
+        .summaryStatistics();
+  }
+
+  private static boolean isAmbiguous(IntSummaryStatistics links) {
+    return links.getCount() > 1 && links.getMin() == MOST_IN_A_MESH && links.getSum() <= MOST_LINKS;
+  }
+}

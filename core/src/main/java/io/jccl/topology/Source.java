@@ -1,0 +1,80 @@
+package io.jccl.topology;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.io.FileInputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.file.Path;
+import java.util.regex.Pattern;
+
+/** A user's file, less what terminals and editors add, and its name for messages. */
+public final class Source {
+  private static final int MOST_BYTES = 4 << 20;
+
+  /** A terminal's codes. Pasted into a web page, those for colour lose or mangle their escape. */
+  private static final Pattern NOISE =
+      Pattern.compile(
+          "\\e\\[[0-9;?]{0,20}[A-Za-z]|[\uFEFF\u200B]"
+              + "|(?:[\uFFFD\u241B]|\\^\\[|\\\\(?:e|033|x1[bB]|u001[bB]))?\\[[0-9;]{1,20}m");
+
+  /** What {@code mpirun --tag-output} and {@code srun --label} put before each line of a rank. */
+  static final Pattern RANK_TAG =
+      Pattern.compile("(?m)^ {0,8}(?:\\[[^\\]\\n]{1,80}\\]<std(?:out|err)>:|\\d{1,6}:(?=\\s))");
+
+  private final String name;
+  private final String text;
+
+  public Source(String name, String text) {
+    this.name = name;
+    if (text.length() > MOST_BYTES) {
+      throw tooLarge(name);
+    }
+    if (text.indexOf(0) >= 0) {
+      throw refusal("it is binary or UTF-16; save it as UTF-8");
+    }
+    this.text =
+        NOISE.matcher(text).replaceAll("").replace('\u00A0', ' ').replaceAll("\r+\n?", "\n");
+  }
+
+  public static Source of(Path file) {
+    try (InputStream in = new FileInputStream(file.toFile())) {
+      return of(file.toString(), in);
+    } catch (IOException e) {
+      throw new IllegalArgumentException("cannot read " + e.getMessage(), e);
+    }
+  }
+
+  public static Source of(String name, InputStream in) throws IOException {
+    byte[] bytes = in.readNBytes(MOST_BYTES + 1);
+    if (bytes.length > MOST_BYTES) {
+      throw tooLarge(name);
+    }
+    return new Source(name, new String(bytes, UTF_8));
+  }
+
+  public String name() {
+    return name;
+  }
+
+  /** With lines that end in a line feed. */
+  String text() {
+    return text;
+  }
+
+  IllegalArgumentException refusal(String cause) {
+    return refusal(0, cause);
+  }
+
+  /** The cause may quote the file, so it is cut short and kept from driving a terminal. */
+  IllegalArgumentException refusal(int line, String cause) {
+    String brief = cause.length() > 400 ? cause.substring(0, 400) + "..." : cause;
+    String message = name + (line > 0 ? ":" + line : "") + ": " + brief;
+    return new IllegalArgumentException(message.replaceAll("[\\p{Cc}\\p{Cf}]", "?"));
+  }
+
+  private static IllegalArgumentException tooLarge(String name) {
+    return new IllegalArgumentException(
+        name + " is over " + (MOST_BYTES >> 20) + " MB; no topology is that large");
+  }
+}

@@ -1,0 +1,44 @@
+package io.jccl.topology;
+
+import io.jccl.os.Nvml;
+import io.jccl.settings.Settings;
+import io.jccl.trace.Log;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+
+/** This machine, as NCCL's XML and as the graph that is read from that. */
+record Survey(Element system, Topology topology) {
+  /** Where NVIDIA's service for virtual machines leaves the true topology. */
+  private static final Path USUAL_FILE = Path.of("/var/run/nvidia-topologyd/virtualTopology.xml");
+
+  private static final Map<Path, Survey> BY_FILE = new ConcurrentHashMap<>();
+
+  static Survey of(Settings settings) {
+    return BY_FILE.computeIfAbsent(
+        settings.find(Settings.TOPO_FILE).orElse(USUAL_FILE),
+        file -> of(file, Path.of("/sys"), Nvml.LIBRARY));
+  }
+
+  static Survey of(Path file, Path sys, String nvml) {
+    Element system = start(file);
+    Detection.complete(system, new Sysfs(sys), Nvml.gpus(nvml));
+    return new Survey(system, SystemXml.read(system));
+  }
+
+  /**
+   * A missing file is no error in NCCL, and images set the variable for containers that lack it.
+   */
+  private static Element start(Path file) {
+    if (!Files.exists(file)) {
+      if (!file.equals(USUAL_FILE)) {
+        Log.advise("NCCL_TOPO_FILE names " + file + ", which does not exist; going on without it");
+      }
+      return Element.root("system");
+    }
+    Source source = Source.of(file);
+    return Xml.read(source, "system")
+        .orElseThrow(() -> source.refusal("NCCL_TOPO_FILE must be XML that starts with <system>"));
+  }
+}

@@ -1,0 +1,175 @@
+package io.jccl.topology;
+
+import static java.util.Comparator.comparing;
+
+import io.jccl.settings.Distance;
+import io.jccl.settings.Settings;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.Function;
+import java.util.stream.IntStream;
+
+/**
+ * A machine as a graph: GPUs and NICs at the leaves of a PCIe tree, and NVLinks among the GPUs. It
+ * never changes. A file that cannot be understood is an {@link IllegalArgumentException} that gives
+ * the line and the cause.
+ */
+public final class Topology {
+  static final int MOST_GPUS = 64;
+  static final int MOST_NICS = 512;
+
+  private final List<Device> devices;
+  private final List<Gpu> gpus;
+  private final List<Nic> nics;
+  private final Route[][] routes;
+  private final boolean knowsNvLinks;
+  private final List<String> unidentified;
+  private final List<String> notes;
+
+  /** The GPUs come first. */
+  Topology(
+      List<Device> devices,
+      Route[][] routes,
+      boolean knowsNvLinks,
+      List<String> unidentified,
+      List<String> notes) {
+    this.devices = List.copyOf(devices);
+    this.routes = routes;
+    this.knowsNvLinks = knowsNvLinks;
+    this.unidentified = List.copyOf(unidentified);
+    this.notes = List.copyOf(notes);
+    gpus = devices.stream().filter(Gpu.class::isInstance).map(Gpu.class::cast).toList();
+    nics = devices.stream().filter(Nic.class::isInstance).map(Nic.class::cast).toList();
+  }
+
+  /**
+   * This machine, merged with {@code NCCL_TOPO_FILE}, and looked at once for the process. What
+   * cannot be detected is left out; only a broken file throws.
+   */
+  public static Topology live(Settings settings) {
+    return Survey.of(settings).topology();
+  }
+
+  public static Topology read(Path file) {
+    return read(Source.of(file));
+  }
+
+  public static Topology read(String text) {
+    return read(new Source("topology", text));
+  }
+
+  /** NCCL's topology XML, or the output of {@code nvidia-smi topo -m}. */
+  public static Topology read(Source source) {
+    return Xml.read(source, "system")
+        .map(SystemXml::read)
+        .or(() -> SmiMatrix.read(source))
+        .orElseThrow(
+            () ->
+                source.refusal(
+                    (source.text().isBlank() ? "it is empty" : "no topology is in it")
+                        + "; expected NCCL's topology XML, which starts with <system>, or the"
+                        + " output of nvidia-smi topo -m"));
+  }
+
+  /** Whether a text, or a single line, has the start of either format. It parses nothing. */
+  public static boolean isIn(String text) {
+    return text.contains("<system version=")
+        || text.lines()
+            .filter(line -> line.contains("GPU0"))
+            .anyMatch(line -> SmiMatrix.isHeader(line.substring(line.indexOf("GPU0"))));
+  }
+
+  /** The GPUs, and then the NICs. */
+  public List<Device> devices() {
+    return devices;
+  }
+
+  public List<Gpu> gpus() {
+    return gpus;
+  }
+
+  public List<Nic> nics() {
+    return nics;
+  }
+
+  /** The path between two of the {@link #devices}. */
+  public Route route(int a, int b) {
+    return routes[a][b];
+  }
+
+  /** Whether the source tells of NVLinks. If not, there may be some that the routes lack. */
+  public boolean knowsNvLinks() {
+    return knowsNvLinks;
+  }
+
+  /** The bus ids of devices that a file places without saying what they are. */
+  public List<String> unidentified() {
+    return unidentified;
+  }
+
+  /** Sentences on what was odd about the source. */
+  public List<String> notes() {
+    return notes;
+  }
+
+  /** The path between two GPUs or NICs, if both are known. */
+  public Optional<Distance> distance(String busIdA, String busIdB) {
+    return indexOf(busIdA).flatMap(a -> indexOf(busIdB).map(b -> routes[a][b].distance()));
+  }
+
+  /** The NICs that are equally nearest to a GPU, fastest first; for an unknown GPU, all. */
+  public List<Nic> nearestNics(String gpuBusId) {
+    return indexOf(gpuBusId).map(this::nearestTo).orElseGet(() -> nearest(_ -> 0));
+  }
+
+  public List<Nic> nearestNics(Gpu gpu) {
+    return nearestTo(gpus.indexOf(gpu));
+  }
+
+  /** The NICs of a NUMA node, fastest first; if it has none, all. */
+  public List<Nic> nearestNics(int numaNode) {
+    return nearest(nic -> !devices.get(nic).hub().numa().equals(Optional.of(numaNode)));
+  }
+
+  /** What the best rings through all GPUs carry, if there are two and their links are known. */
+  public Optional<Bandwidth> ringBandwidth() {
+    return knowsNvLinks ? Search.rings(this, allGpus()).bandwidth() : Optional.empty();
+  }
+
+  /** The indices of the {@link #gpus}. */
+  public List<Integer> allGpus() {
+    return IntStream.range(0, gpus.size()).boxed().toList();
+  }
+
+  Optional<Integer> indexOf(String busId) {
+    String normal = BusId.normal(busId);
+    return IntStream.range(0, devices.size())
+        .filter(i -> !normal.isEmpty() && devices.get(i).busId().equals(normal))
+        .boxed()
+        .findFirst();
+  }
+
+  private List<Nic> nearestTo(int device) {
+    return nearest(nic -> routes[device][nic]);
+  }
+
+  /** None is down. RDMA beats an interface, and a real one a virtual one, however far it is. */
+  private <D extends Comparable<D>> List<Nic> nearest(Function<Integer, D> distance) {
+    List<Integer> up =
+        IntStream.range(gpus.size(), devices.size()).filter(i -> !nic(i).isDown()).boxed().toList();
+    var order =
+        comparing((Integer i) -> nic(i).virtual())
+            .thenComparing(i -> !nic(i).isRdma())
+            .thenComparing(distance);
+    return up.stream().min(order).stream()
+        .flatMap(best -> up.stream().filter(i -> order.compare(i, best) == 0))
+        .map(this::nic)
+        .sorted(comparing(nic -> -nic.megabits()))
+        .toList();
+  }
+
+  private Nic nic(int device) {
+    return nics.get(device - gpus.size());
+  }
+}

@@ -1,0 +1,204 @@
+package io.jccl.topology;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.OptionalDouble;
+import java.util.stream.IntStream;
+
+/**
+ * The one-way links among some GPUs, and those that each hop from one to another takes. Here GPUs
+ * go by their place in the list. A pair with NVLink uses nothing else, as CUDA's copies do.
+ */
+final class Wires {
+  // For choosing among rings where a source gives no rates. They are never reported.
+  private static final double USUAL_NVLINK = 25;
+  private static final double USUAL_PCIE = new Pcie(3, 16).rate();
+
+  private enum Kind {
+    BETWEEN_NODES,
+    PCIE,
+    NVLINK
+  }
+
+  /** Its rate is in GB/s, and is that of each of its lanes: NVLinks are bonded. */
+  private record Wire(String name, Kind kind, int lanes, double rate, boolean known) {
+    double capacity() {
+      return lanes * rate;
+    }
+  }
+
+  private final Topology topology;
+  private final List<Integer> gpus;
+  private final List<Wire> wires = new ArrayList<>();
+  private final Map<List<Object>, Integer> numbers = new HashMap<>();
+  private final int[][][] hops;
+
+  Wires(Topology topology, List<Integer> gpus) {
+    this.topology = topology;
+    this.gpus = gpus;
+    hops = new int[size()][size()][];
+    for (int a = 0; a < size(); a++) {
+      for (int b = 0; b < size(); b++) {
+        hops[a][b] = a == b ? new int[0] : route(a, b).isNvLink() ? nvLink(a, b) : pcie(a, b);
+      }
+    }
+  }
+
+  int size() {
+    return gpus.size();
+  }
+
+  Route route(int a, int b) {
+    return topology.route(gpus.get(a), gpus.get(b));
+  }
+
+  /** The wires from one GPU to another, in order. */
+  int[] hop(int a, int b) {
+    return hops[a][b];
+  }
+
+  /** How many channels of a speed each wire has room for. */
+  int[] room(double speed, boolean nvLinkOnly) {
+    return wires.stream()
+        .mapToInt(
+            w -> nvLinkOnly && w.kind != Kind.NVLINK ? 0 : (int) (w.capacity() / speed + 1e-6))
+        .toArray();
+  }
+
+  /** The speeds of a channel that fill some lane, alone or by halves, fastest first. */
+  List<Double> speeds(boolean nvLinkOnly) {
+    return wires.stream()
+        .filter(wire -> !nvLinkOnly || wire.kind == Kind.NVLINK)
+        .flatMap(wire -> List.of(wire.rate, wire.rate / 2).stream())
+        .distinct()
+        .sorted(Comparator.reverseOrder())
+        .toList();
+  }
+
+  /** What these rings or chains carry, if each takes an equal share of the data. */
+  Channels measure(List<int[]> orders, boolean closed) {
+    List<List<Integer>> named =
+        orders.stream().map(order -> Arrays.stream(order).mapToObj(gpus::get).toList()).toList();
+    if (size() < 2) {
+      return new Channels(named, 0, Optional.empty());
+    }
+    int[] load = new int[wires.size()];
+    int[] worst = {orders.getFirst()[0], orders.getFirst()[1]};
+    for (int[] order : orders) {
+      for (int i = 0; i < (closed ? size() : size() - 1); i++) {
+        int[] pair = {order[i], order[(i + 1) % size()]};
+        Arrays.stream(hop(pair[0], pair[1])).forEach(wire -> load[wire]++);
+        worst = route(pair[0], pair[1]).compareTo(route(worst[0], worst[1])) > 0 ? pair : worst;
+      }
+    }
+    double weight = orders.size() * share(fullest(load), load);
+    return new Channels(named, weight, Optional.of(bandwidth(orders.size(), load, worst)));
+  }
+
+  /** As a {@link Channels#weight}, what each GPU sends if all send to all others at once. */
+  double allToAll() {
+    int[] load = new int[wires.size()];
+    Arrays.stream(hops)
+        .flatMap(Arrays::stream)
+        .flatMapToInt(Arrays::stream)
+        .forEach(w -> load[w]++);
+    return (size() - 1) * share(fullest(load), load);
+  }
+
+  private Bandwidth bandwidth(int channels, int[] allLoad, int[] worst) {
+    int[] load = allLoad.clone();
+    boolean known = true;
+    for (int i = 0; i < load.length; i++) {
+      load[i] = wires.get(i).kind == Kind.BETWEEN_NODES ? 0 : load[i];
+      known &= load[i] == 0 || wires.get(i).known;
+    }
+    int fullest = fullest(load);
+    Wire limit = wires.get(fullest);
+    Route farthest = route(worst[0], worst[1]);
+    String hop = "%s to %s (%s)".formatted(gpu(worst[0]).label(), gpu(worst[1]).label(), farthest);
+    return new Bandwidth(
+        known ? OptionalDouble.of(channels * share(fullest, load)) : OptionalDouble.empty(),
+        farthest.isNvLink() ? (double) channels * limit.lanes / load[fullest] : 0,
+        known || farthest.isNvLink() ? limit.name : hop,
+        farthest);
+  }
+
+  private int fullest(int[] load) {
+    return IntStream.range(0, load.length)
+        .filter(wire -> load[wire] > 0)
+        .boxed()
+        .min(
+            Comparator.comparing((Integer wire) -> share(wire, load))
+                .thenComparing(wire -> wires.get(wire).capacity()))
+        .orElseThrow();
+  }
+
+  private double share(int wire, int[] load) {
+    return wires.get(wire).capacity() / load[wire];
+  }
+
+  private int[] nvLink(int a, int b) {
+    Gpu from = gpu(a);
+    Gpu to = gpu(b);
+    if (from.switchLinks() > 0 && to.switchLinks() > 0) {
+      return new int[] {toSwitch(from, "out"), toSwitch(to, "in")};
+    }
+    String name = "%s to %s (%s)".formatted(from.label(), to.label(), route(a, b));
+    return new int[] {number(from, to, nvLinks(name, from, route(a, b).nvLinks()))};
+  }
+
+  private int toSwitch(Gpu gpu, String way) {
+    String name = "%s to the NVSwitches (NV%d)".formatted(gpu.label(), gpu.switchLinks());
+    return number(gpu, way, nvLinks(name, gpu, gpu.switchLinks()));
+  }
+
+  private static Wire nvLinks(String name, Gpu gpu, int count) {
+    boolean known = gpu.nvLinkRate() > 0;
+    return new Wire(name, Kind.NVLINK, count, known ? gpu.nvLinkRate() : USUAL_NVLINK, known);
+  }
+
+  private int[] pcie(int a, int b) {
+    Hub top = gpu(a).hub().meet(gpu(b).hub());
+    List<Integer> path = climb(gpu(a), top, "up");
+    path.addAll(climb(gpu(b), top, "down").reversed());
+    return path.stream().mapToInt(Integer::intValue).toArray();
+  }
+
+  private List<Integer> climb(Gpu gpu, Hub top, String way) {
+    List<Integer> path = new ArrayList<>(List.of(number(gpu, way, slot(gpu.label(), gpu.pcie()))));
+    for (Hub hub : gpu.hub().lineage().stream().takeWhile(hub -> !hub.equals(top)).toList()) {
+      if (hub.kind() == Hub.Kind.SWITCH) {
+        path.add(number(hub, way, slot(hub.toString(), hub.uplink())));
+      } else if (hub.kind() == Hub.Kind.NUMA_NODE) {
+        // Between sockets, copies are seldom faster than over one slot.
+        double rate = slot("", gpu.pcie()).rate;
+        path.add(number(hub, way, new Wire(hub.toString(), Kind.BETWEEN_NODES, 1, rate, false)));
+      }
+    }
+    return path;
+  }
+
+  private static Wire slot(String owner, Pcie link) {
+    double rate = link.isKnown() ? link.rate() : USUAL_PCIE;
+    return new Wire("the " + link + " link of " + owner, Kind.PCIE, 1, rate, link.isKnown());
+  }
+
+  /** The number of the wire that these two things name. */
+  private int number(Object owner, Object way, Wire ifNew) {
+    return numbers.computeIfAbsent(
+        List.of(owner, way),
+        _ -> {
+          wires.add(ifNew);
+          return wires.size() - 1;
+        });
+  }
+
+  private Gpu gpu(int place) {
+    return topology.gpus().get(gpus.get(place));
+  }
+}

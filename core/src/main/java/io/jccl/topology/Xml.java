@@ -1,0 +1,131 @@
+package io.jccl.topology;
+
+import io.jccl.os.Errors;
+import java.io.StringReader;
+import java.io.StringWriter;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.Map;
+import java.util.Optional;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import javax.xml.stream.XMLInputFactory;
+import javax.xml.stream.XMLOutputFactory;
+import javax.xml.stream.XMLStreamConstants;
+import javax.xml.stream.XMLStreamException;
+import javax.xml.stream.XMLStreamReader;
+import javax.xml.stream.XMLStreamWriter;
+
+/**
+ * Reads and writes NCCL's XML. The parser is shown the root element alone, so a prompt may come
+ * before or after it, and no document type can make it fetch or expand anything.
+ */
+final class Xml {
+  private static final int DEEPEST = 32;
+  private static final int MOST_ELEMENTS = 20_000;
+
+  /** NCCL takes comments that XML forbids, such as a rule of dashes. */
+  private static final Pattern COMMENT = Pattern.compile("(?s)<!--.*?(?:-->|\\z)");
+
+  private Xml() {}
+
+  /** The first element of this name, which must be of version 1. */
+  static Optional<Element> read(Source source, String root) {
+    if (!source.text().contains("<" + root)) {
+      return Optional.empty();
+    }
+    String untagged = Source.RANK_TAG.matcher(source.text()).replaceAll("");
+    String text = COMMENT.matcher(untagged).replaceAll(comment -> lineEnds(comment.group()));
+    Matcher start = Pattern.compile("<" + root + "[\\s>/]").matcher(text);
+    if (!start.find()) {
+      return Optional.empty();
+    }
+    Element element =
+        parse(source, lineEnds(text.substring(0, start.start())) + text.substring(start.start()));
+    if (element.number("version", 1) != 1) {
+      throw element.misfit("version", "1");
+    }
+    return Optional.of(element);
+  }
+
+  private static String lineEnds(String text) {
+    return text.replaceAll("[^\n]+", "");
+  }
+
+  private static Element parse(Source source, String text) {
+    XMLInputFactory factory = XMLInputFactory.newDefaultFactory();
+    factory.setProperty(XMLInputFactory.SUPPORT_DTD, false);
+    factory.setProperty(XMLInputFactory.IS_NAMESPACE_AWARE, false);
+    try {
+      return tree(source, factory.createXMLStreamReader(new StringReader(text)));
+    } catch (XMLStreamException e) {
+      String cause = String.valueOf(e.getMessage()).replaceFirst("(?s).*?Message: ", "");
+      int line = e.getLocation() == null ? 0 : e.getLocation().getLineNumber();
+      boolean ended = cause.contains("must start and end within") || cause.contains("Premature");
+      throw source.refusal(line, ended ? "the XML is cut short" : "broken XML: " + cause);
+    }
+  }
+
+  private static Element tree(Source source, XMLStreamReader in) throws XMLStreamException {
+    Deque<Element> open = new ArrayDeque<>();
+    int count = 0;
+    while (true) {
+      int event = in.next();
+      if (event == XMLStreamConstants.START_ELEMENT) {
+        Element element = new Element(in.getLocalName(), source, in.getLocation().getLineNumber());
+        if (open.size() == DEEPEST) {
+          throw element.refusal("elements are nested over " + DEEPEST + " deep");
+        }
+        if (++count > MOST_ELEMENTS) {
+          throw element.refusal("there are over " + MOST_ELEMENTS + " elements");
+        }
+        for (int i = 0; i < in.getAttributeCount(); i++) {
+          element.attributes.put(in.getAttributeLocalName(i), in.getAttributeValue(i));
+        }
+        if (!open.isEmpty()) {
+          open.getLast().children.add(element);
+        }
+        open.addLast(element);
+      } else if (event == XMLStreamConstants.END_ELEMENT) {
+        Element closed = open.removeLast();
+        if (open.isEmpty()) {
+          return closed;
+        }
+      }
+    }
+  }
+
+  /** With no declaration, which NCCL's parser does not take. */
+  static String text(Element root) {
+    StringWriter text = new StringWriter();
+    try {
+      XMLStreamWriter out = XMLOutputFactory.newDefaultFactory().createXMLStreamWriter(text);
+      write(root, "\n", out);
+      out.writeCharacters("\n");
+      out.close();
+    } catch (XMLStreamException e) {
+      throw Errors.internal("writing XML to memory failed", e);
+    }
+    return text.toString();
+  }
+
+  private static void write(Element element, String margin, XMLStreamWriter out)
+      throws XMLStreamException {
+    if (element.children.isEmpty()) {
+      out.writeEmptyElement(element.name);
+    } else {
+      out.writeStartElement(element.name);
+    }
+    for (Map.Entry<String, String> attribute : element.attributes.entrySet()) {
+      out.writeAttribute(attribute.getKey(), attribute.getValue());
+    }
+    for (Element child : element.children) {
+      out.writeCharacters(margin + "  ");
+      write(child, margin + "  ", out);
+    }
+    if (!element.children.isEmpty()) {
+      out.writeCharacters(margin);
+      out.writeEndElement();
+    }
+  }
+}
