@@ -161,6 +161,14 @@ public interface Communicator extends Collectives, AutoCloseable {
   void check();
 
   /**
+   * Tells what this rank has done so far. Any thread may ask at any time, even after {@link
+   * #close}.
+   *
+   * @return the present readings
+   */
+  Counters counters();
+
+  /**
    * Divides the ranks into new communicators, one for each color. Every rank calls this. The new
    * communicator has this one's configuration, and this one stays open.
    *

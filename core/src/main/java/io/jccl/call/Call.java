@@ -2,6 +2,7 @@ package io.jccl.call;
 
 import io.jccl.DataType;
 import io.jccl.memory.View;
+import io.jccl.trace.Span;
 import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -45,6 +46,9 @@ public final class Call {
 
   /** Where the rank's diary has it. */
   public int line;
+
+  /** Open while the call is under way, if anyone traces it. */
+  public final Span span = new Span();
 
   /** Starts to describe a new call. */
   public void reset(Kind kind, DataType type, Op op, int peer) {
@@ -108,6 +112,21 @@ public final class Call {
 
   public long bytes() {
     return count * type.byteSize();
+  }
+
+  /** The bytes of this rank's longer buffer, or list of buffers. */
+  public long longerBytes() {
+    return kind == Kind.ALL_TO_ALL_UNEVEN
+        ? Math.max(partsBytes(0), partsBytes(parts.size() / 2))
+        : Math.max(send == null ? 0 : send.bytes(), recv == null ? 0 : recv.bytes());
+  }
+
+  private long partsBytes(int first) {
+    long bytes = 0;
+    for (int i = 0; i < parts.size() / 2; i++) {
+      bytes += parts.get(first + i).bytes();
+    }
+    return bytes;
   }
 
   public Note note() {

@@ -12,6 +12,7 @@ import io.jccl.call.Signature;
 import io.jccl.control.Diary;
 import io.jccl.control.Health;
 import io.jccl.engine.Batch.Entry;
+import io.jccl.trace.Meter;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Function;
@@ -38,6 +39,7 @@ final class Agenda {
   private final Function<Call, Operation> operations;
   private final Health health;
   private final Diary diary;
+  private final Meter meter;
   private final @Nullable Lane[] lanes; // made on first use
   private final Lane[] busy;
   private int busyCount;
@@ -45,7 +47,8 @@ final class Agenda {
   /** The number, modulo 2^32, of the last collective that is done. */
   private long completed;
 
-  Agenda(int size, Function<Call, Operation> operations, Health health, Diary diary) {
+  Agenda(int size, Function<Call, Operation> operations, Health health, Diary diary, Meter meter) {
+    this.meter = meter;
     this.diary = diary;
     this.operations = operations;
     this.health = health;
@@ -73,6 +76,7 @@ final class Agenda {
       lane.last = entry;
     }
     if (batch.size() == 0) {
+      meter.end(!isEmpty());
       batch.end(null);
     }
   }
@@ -104,6 +108,7 @@ final class Agenda {
   /** Ends a batch whose calls are all done. */
   void succeed(Batch batch) {
     health.conduct().succeeded(batch.refusalsBefore);
+    meter.end(!isEmpty());
     batch.end(null);
   }
 
@@ -171,6 +176,7 @@ final class Agenda {
 
   private void finish(int busyIndex, Entry entry) {
     noteDone(entry.call);
+    entry.call.span.end(false);
     Lane lane = busy[busyIndex];
     lane.operation = null;
     lane.first = entry.next;

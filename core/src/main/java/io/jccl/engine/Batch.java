@@ -34,6 +34,9 @@ final class Batch {
   /** How many calls of this rank had been refused when this batch was made. */
   long refusalsBefore;
 
+  /** The bytes of the calls that have been made. */
+  long bytes;
+
   /** Why it ended, if not well. */
   @Nullable JcclException failure;
 
@@ -81,6 +84,10 @@ final class Batch {
   void end(@Nullable JcclException failure) {
     this.failure = failure;
     unfinished = 0;
+    bytes = 0;
+    for (int i = 0; i < size; i++) {
+      call(i).span.end(failure != null); // if it has not ended before the others
+    }
     truncate(0);
     if (outcome != null && failure != null) {
       outcome.completeExceptionally(failure);

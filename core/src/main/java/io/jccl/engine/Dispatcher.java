@@ -31,11 +31,13 @@ final class Dispatcher {
   private final Scheduler scheduler;
   private final Numbering numbering;
   private final Agenda agenda;
+  private final Monitor monitor;
 
   /** Sends to this rank itself, less its receives from itself. */
   private long unmatchedSelfSends;
 
-  Dispatcher(Site site, @Nullable GpuRank gpu) {
+  Dispatcher(Site site, @Nullable GpuRank gpu, Monitor monitor) {
+    this.monitor = monitor;
     rank = site.peers().rank();
     board = site.peers().board();
     health = site.health();
@@ -48,9 +50,11 @@ final class Dispatcher {
             site.peers().size(),
             call -> call.onGpu ? requireNonNull(gpu).completion() : host.of(call),
             health,
-            board.diary());
+            board.diary(),
+            monitor.meter);
     scheduler =
-        new Scheduler(new Driver(agenda, numbering, site, this::haltGpu), board.bell(), rank);
+        new Scheduler(
+            new Driver(agenda, numbering, site, monitor.meter, this::haltGpu), board.bell(), rank);
   }
 
   /** Refuses a batch in which this rank would wait for itself for ever. */
@@ -140,6 +144,7 @@ final class Dispatcher {
     for (int i = 0; i < batch.size(); i++) {
       Call call = batch.call(i);
       numbering.sign(call);
+      monitor.made(batch, call, stream != null);
       if (log.logs(Subsystem.COLL)) {
         log.info(Subsystem.COLL, "rank " + rank + ": " + call);
       }

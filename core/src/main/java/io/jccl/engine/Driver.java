@@ -11,6 +11,7 @@ import io.jccl.control.Vigil;
 import io.jccl.control.Wait;
 import io.jccl.host.Site;
 import io.jccl.os.Errors;
+import io.jccl.trace.Meter;
 import io.jccl.transport.Links;
 import io.jccl.transport.Sockets;
 import io.jccl.wait.Backoff;
@@ -34,6 +35,7 @@ final class Driver {
   private final Numbering numbering;
   private final Health health;
   private final Vigil vigil;
+  private final Meter meter;
   private final Runnable haltGpu;
   private final int size;
   private final Neighbours neighbours;
@@ -45,7 +47,8 @@ final class Driver {
   /** The batch that the rank's user is blocked in. */
   private @Nullable Batch blocking;
 
-  Driver(Agenda agenda, Numbering numbering, Site site, Runnable haltGpu) {
+  Driver(Agenda agenda, Numbering numbering, Site site, Meter meter, Runnable haltGpu) {
+    this.meter = meter;
     this.numbering = numbering;
     this.agenda = agenda;
     this.haltGpu = haltGpu;
@@ -59,13 +62,23 @@ final class Driver {
   }
 
   void add(Batch batch) {
+    meter.begin(batch.bytes);
     agenda.add(batch);
     moved();
   }
 
   private void moved() {
     backoff.reset();
+    meter.moved();
     vigil.end();
+  }
+
+  /** Spins once, unless that no longer pays. A spin that lasts has time to read the clock. */
+  private boolean spin() {
+    if (backoff.hasSpunLong()) {
+      meter.idle();
+    }
+    return backoff.spin();
   }
 
   /** Returns when the batch has ended, well or not. */
@@ -89,6 +102,7 @@ final class Driver {
    * bookkeeping would be a third of a small collective's time.
    */
   private void sprint(Batch batch) {
+    meter.begin(batch.bytes);
     try {
       Operation operation = agenda.start(batch.call(0));
       backoff.reset();
@@ -96,7 +110,8 @@ final class Driver {
         if (progress == Progress.MOVED) {
           health.check();
           backoff.reset();
-        } else if (!backoff.spin()) {
+          meter.moved();
+        } else if (!spin()) {
           agenda.resume(batch, operation);
           return;
         }
@@ -123,11 +138,20 @@ final class Driver {
       health.check();
       if (agenda.poll()) {
         moved();
-      } else if (!backoff.pause()) {
-        sleep(summoned);
+      } else if (!spin()) {
+        pause(summoned);
       }
     } catch (Throwable e) {
       agenda.fail(fail(e));
+    }
+  }
+
+  private void pause(BooleanSupplier summoned) {
+    meter.idle();
+    if (backoff.pause()) {
+      meter.idle();
+    } else {
+      sleep(summoned);
     }
   }
 
@@ -145,6 +169,7 @@ final class Driver {
         throw trouble;
       } else if (!summoned.getAsBoolean() && health.failure() == null) {
         nap(backoff.napNanos());
+        meter.idle();
       }
     } finally {
       bell.disarm();
@@ -208,6 +233,7 @@ final class Driver {
   private JcclException fail(Throwable e) {
     JcclException failure = health.fail(explain(e));
     vigil.end();
+    meter.end(false);
     haltGpu.run();
     return failure;
   }

@@ -3,6 +3,7 @@ package io.jccl.engine;
 import io.jccl.Buffer;
 import io.jccl.Collectives;
 import io.jccl.Communicator;
+import io.jccl.Counters;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
 import io.jccl.JcclException;
@@ -41,6 +42,7 @@ public final class Rank extends Front implements Communicator {
   private final Turnstile turnstile = new Turnstile();
   private final Arguments arguments;
   private final Recorder recorder;
+  private final Monitor monitor;
   private final Dispatcher dispatcher;
   private final Allocator allocator;
   private final Succession succession;
@@ -62,7 +64,8 @@ public final class Rank extends Front implements Communicator {
     recorder = new Recorder(arguments);
     links = peers.network() == null ? null : new Links(peers, log);
     Site site = new Site(peers, links, health, membership.settings(), log);
-    dispatcher = new Dispatcher(site, gpu);
+    monitor = new Monitor(site, membership.name());
+    dispatcher = new Dispatcher(site, gpu, monitor);
     allocator = new Allocator(peers.neighbours(), gpu);
     succession = new Succession(this.membership, peers, health, dispatcher::progress);
     Briefing.give(site, membership.name());
@@ -295,6 +298,11 @@ public final class Rank extends Front implements Communicator {
   }
 
   @Override
+  public Counters counters() {
+    return monitor.meter.read();
+  }
+
+  @Override
   public void abort() {
     succession.callOff();
     health.fail(Succession.aborted());
@@ -311,6 +319,7 @@ public final class Rank extends Front implements Communicator {
     }
     try (flight;
         listing;
+        monitor;
         peers;
         links;
         health;

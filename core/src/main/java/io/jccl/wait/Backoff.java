@@ -13,6 +13,9 @@ public final class Backoff {
   private static final int FEWEST_SPINS = 4;
   private static final int MOST_SPINS = 1024;
 
+  /** A small call between ranks that are in step is over long before this many. */
+  private static final int LONG_SPIN = 64;
+
   /** Two context switches make a yield this many times as slow as one with nobody else to run. */
   private static final int CROWDED_FACTOR = 4;
 
@@ -52,6 +55,11 @@ public final class Backoff {
     spins++;
     Thread.onSpinWait();
     return true;
+  }
+
+  /** Whether this wait has lasted some microseconds, and is still spinning. */
+  public boolean hasSpunLong() {
+    return spins >= LONG_SPIN && spins < spinLimit && !stalled;
   }
 
   /** Spins or yields once. Returns false instead once it is time to sleep. */

@@ -1,0 +1,46 @@
+package io.jccl.engine;
+
+import io.jccl.call.Call;
+import io.jccl.call.Signature;
+import io.jccl.host.Site;
+import io.jccl.trace.Meter;
+import io.jccl.trace.Span;
+import io.jccl.trace.Span.Way;
+import io.jccl.trace.Tracer;
+
+/** Counts the calls that a rank makes and, if anyone watches, opens a span for each. */
+final class Monitor implements AutoCloseable {
+  final Meter meter = new Meter();
+  private final Tracer tracer;
+
+  Monitor(Site site, String communicator) {
+    tracer = new Tracer(site.settings(), communicator, site.peers().rank(), site.peers().size());
+  }
+
+  /** Notes a call that has just been signed. */
+  void made(Batch batch, Call call, boolean onStream) {
+    long bytes = call.longerBytes();
+    batch.bytes += bytes;
+    meter.count(bytes);
+    if (tracer.isOn()) {
+      trace(call, onStream ? Way.ENQUEUED : batch.outcome == null ? Way.BLOCKING : Way.SUBMITTED);
+    }
+  }
+
+  private void trace(Call call, Way way) {
+    Span span = call.span;
+    span.method = call.kind.toString();
+    span.way = way;
+    span.signature = call.signature;
+    span.number = Signature.number(call.signature);
+    span.count = call.count;
+    span.bytes = call.longerBytes();
+    span.peer = call.kind.isTransfer() || call.kind.hasRoot() ? call.peer : -1;
+    tracer.begin(span);
+  }
+
+  @Override
+  public void close() {
+    tracer.close();
+  }
+}

@@ -1,0 +1,40 @@
+package io.jccl.trace;
+
+import org.jspecify.annotations.Nullable;
+
+/** One call, from when it is made until it ends, as a {@link Tracer} sees it. Spans are reused. */
+public final class Span {
+  /** How a call was made. Trace files hold the ordinals. */
+  public enum Way {
+    BLOCKING,
+    SUBMITTED,
+    /** On a GPU stream. The span ends when the stream has the call. */
+    ENQUEUED
+  }
+
+  public String method = "";
+  public Way way = Way.BLOCKING;
+  public long signature;
+  public long number;
+  public long count;
+  public long bytes;
+
+  /** The root of a collective, the peer of a transfer, or -1. */
+  public int peer;
+
+  /** Null unless the span is open. */
+  @Nullable Tracer tracer;
+
+  long line;
+  long range;
+  @Nullable CallEvent event;
+
+  /** Has no effect unless the span is open. */
+  public void end(boolean failed) {
+    Tracer open = tracer;
+    if (open != null) {
+      tracer = null;
+      open.end(this, failed);
+    }
+  }
+}

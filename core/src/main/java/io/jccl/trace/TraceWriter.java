@@ -1,0 +1,96 @@
+package io.jccl.trace;
+
+import static io.jccl.trace.TraceFormat.WORD;
+import static java.nio.file.StandardOpenOption.READ;
+import static java.nio.file.StandardOpenOption.WRITE;
+
+import java.io.ByteArrayOutputStream;
+import java.io.DataOutputStream;
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.lang.invoke.VarHandle;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+import java.util.Arrays;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Writes a rank's calls to a mapped file. That takes no system call, and whatever ends the process,
+ * the kernel still has every line, even that of the call in which it died.
+ */
+final class TraceWriter implements AutoCloseable {
+  private final Arena arena = Arena.ofShared();
+  private final MemorySegment file;
+  private long made;
+
+  private TraceWriter(FileChannel channel) throws IOException {
+    file = channel.map(FileChannel.MapMode.READ_WRITE, 0, TraceFormat.BYTES, arena);
+  }
+
+  /** Warns and returns null if it cannot: a job is worth more than its trace. */
+  static @Nullable TraceWriter open(Path folder, TraceHeader header) {
+    Path path =
+        folder.resolve(header.communicator() + "-rank-" + header.rank() + TraceFormat.SUFFIX);
+    try {
+      Files.createDirectories(folder);
+      Files.deleteIfExists(path); // an earlier run may have had the same name
+      // Every byte is written now, since a store to a hole on a full disk would be fatal.
+      Files.write(path, blank(header), StandardOpenOption.CREATE_NEW);
+      try (FileChannel channel = FileChannel.open(path, READ, WRITE)) {
+        return new TraceWriter(channel);
+      }
+    } catch (IOException e) {
+      Log.advise(
+          "cannot write a trace in "
+              + folder
+              + " ("
+              + e
+              + "); set JCCL_TRACE_DIR to a writable folder");
+      return null;
+    }
+  }
+
+  private static byte[] blank(TraceHeader header) throws IOException {
+    ByteArrayOutputStream bytes = new ByteArrayOutputStream();
+    DataOutputStream out = new DataOutputStream(bytes);
+    out.writeBytes(TraceFormat.TITLE + TraceFormat.VERSION + "\n");
+    header.writeTo(out);
+    return Arrays.copyOf(bytes.toByteArray(), TraceFormat.BYTES);
+  }
+
+  /** Returns the call's place. */
+  long begin(Span span) {
+    long line = TraceFormat.line(++made);
+    file.set(WORD, line + TraceFormat.PLACE, 0);
+    VarHandle.storeStoreFence();
+    file.set(WORD, line + TraceFormat.SIGNATURE, span.signature);
+    file.set(WORD, line + TraceFormat.COUNT, span.count);
+    file.set(WORD, line + TraceFormat.CALL_BYTES, span.bytes);
+    file.set(
+        WORD,
+        line + TraceFormat.CALLER,
+        Thread.currentThread().threadId() << 8 | span.way.ordinal());
+    file.set(WORD, line + TraceFormat.START, System.nanoTime());
+    VarHandle.storeStoreFence();
+    file.set(WORD, line + TraceFormat.PLACE, made);
+    return made;
+  }
+
+  /** Notes a call's end, unless later calls have pushed it out. */
+  void end(long place, boolean failed) {
+    long line = TraceFormat.line(place);
+    if (file.get(WORD, line + TraceFormat.PLACE) == place) {
+      file.set(WORD, line + TraceFormat.END, System.nanoTime());
+      VarHandle.storeStoreFence();
+      file.set(WORD, line + TraceFormat.OUTCOME, failed ? -place : place);
+    }
+  }
+
+  @Override
+  public void close() {
+    arena.close();
+  }
+}

@@ -1,0 +1,84 @@
+package io.jccl.trace;
+
+import io.jccl.os.Nvtx;
+import io.jccl.settings.Settings;
+import jdk.jfr.FlightRecorder;
+import org.jspecify.annotations.Nullable;
+
+/** Shows a rank's calls to whoever watches: a trace file, an NVTX tool, a JFR recording. */
+public final class Tracer implements AutoCloseable {
+  private static final boolean HAS_JFR = ModuleLayer.boot().findModule("jdk.jfr").isPresent();
+
+  private final String communicator;
+  private final int rank;
+  private final @Nullable TraceWriter file;
+  private final @Nullable Nvtx nvtx;
+  private final boolean isAlwaysOn;
+
+  public Tracer(Settings settings, String communicator, int rank, int size) {
+    this.communicator = communicator;
+    this.rank = rank;
+    file =
+        settings.find(Settings.TRACE_DIR).isPresent()
+            ? TraceWriter.open(
+                settings.get(Settings.TRACE_DIR), TraceHeader.here(communicator, rank, size))
+            : null;
+    nvtx = settings.get(Settings.NVTX) ? attachNvtx() : null;
+    isAlwaysOn = file != null || nvtx != null;
+  }
+
+  private static @Nullable Nvtx attachNvtx() {
+    try {
+      return Nvtx.attach().orElse(null);
+    } catch (IllegalArgumentException e) {
+      Log.advise("JCCL_NVTX has no effect: " + e.getMessage());
+      return null;
+    }
+  }
+
+  /** Whether anyone watches. A recording may begin at any time, so each call asks. */
+  public boolean isOn() {
+    return isAlwaysOn || isRecorded();
+  }
+
+  /** {@link FlightRecorder#isInitialized} reads a field, and loads none of JFR's machinery. */
+  private static boolean isRecorded() {
+    return HAS_JFR && FlightRecorder.isInitialized() && CallEvent.isRecorded();
+  }
+
+  /** Opens a span. Only the rank's user does this, but any thread may end it. */
+  public void begin(Span span) {
+    span.tracer = this;
+    if (isRecorded()) {
+      span.event = span.event == null ? new CallEvent() : span.event;
+      span.event.open(communicator, rank, span);
+    } else {
+      span.event = null;
+    }
+    if (nvtx != null) {
+      span.range = nvtx.start(span.method, span.bytes);
+    }
+    if (file != null) {
+      span.line = file.begin(span);
+    }
+  }
+
+  void end(Span span, boolean failed) {
+    if (file != null) {
+      file.end(span.line, failed);
+    }
+    if (nvtx != null) {
+      nvtx.end(span.range);
+    }
+    if (span.event != null) {
+      span.event.close(failed);
+    }
+  }
+
+  @Override
+  public void close() {
+    if (file != null) {
+      file.close();
+    }
+  }
+}
