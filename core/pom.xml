@@ -10,6 +10,11 @@
   <artifactId>jccl</artifactId>
   <description>The library: one jar with no run-time dependency.</description>
 
+  <properties>
+    <emulator.folder>${project.basedir}/../emulator/target</emulator.folder>
+    <emulator.skip>false</emulator.skip>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>com.tngtech.archunit</groupId>
@@ -31,4 +36,55 @@
       </resource>
     </resources>
   </build>
+
+  <profiles>
+    <!-- Runs the GPU tests on the CPU, once `make emulator` has built that. -->
+    <profile>
+      <id>emulator</id>
+      <activation>
+        <file>
+          <exists>${basedir}/../emulator/target/built</exists>
+        </file>
+      </activation>
+      <build>
+        <plugins>
+          <plugin>
+            <artifactId>maven-surefire-plugin</artifactId>
+            <executions>
+              <execution>
+                <id>emulator</id>
+                <goals>
+                  <goal>test</goal>
+                </goals>
+                <configuration>
+                  <skipExec>${emulator.skip}</skipExec>
+                  <includes>
+                    <include>io/jccl/cuda/*Test.java</include>
+                  </includes>
+                  <excludesFile>${emulator.folder}/../excluded-tests.txt</excludesFile>
+                  <reportNameSuffix>emulator</reportNameSuffix>
+                  <environmentVariables>
+                    <LD_LIBRARY_PATH>${emulator.folder}</LD_LIBRARY_PATH>
+                    <!-- A new build of the emulator empties its cache. -->
+                    <JCCL_CACHE_DIR>${emulator.folder}/cache/jccl</JCCL_CACHE_DIR>
+                  </environmentVariables>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+    <profile>
+      <id>real-gpu</id>
+      <activation>
+        <file>
+          <exists>/dev/nvidiactl</exists>
+        </file>
+      </activation>
+      <properties>
+        <emulator.skip>true</emulator.skip>
+      </properties>
+    </profile>
+  </profiles>
 </project>

@@ -1,0 +1,72 @@
+// What all of the driver's functions share. One lock guards the driver's state; work on a queue
+// never takes it. A function fails by throwing its Result.
+#pragma once
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "../kernel/runtime.h"
+#include "result.h"
+
+#define API extern "C" EMULATOR_EXPORT Result
+
+namespace emulator {
+
+// A CUdeviceptr, which here is also an address of the host.
+using Address = char*;
+
+inline std::mutex driverLock;
+inline bool initialised;
+inline thread_local bool inCallback;
+
+inline void require(bool condition, Result otherwise = INVALID_VALUE) {
+  if (!condition) throw otherwise;
+}
+
+// Runs the body of one of the driver's functions.
+template <class Body>
+Result api(Body body) {
+  std::lock_guard guard(driverLock);
+  try {
+    require(initialised, NOT_INITIALIZED);
+    require(!inCallback, NOT_PERMITTED);
+    body();
+    return SUCCESS;
+  } catch (Result error) {
+    return error;
+  }
+}
+
+// Stores a function's result.
+template <class T, class Value>
+void give(T* out, Value value) {
+  require(out);
+  *out = value;
+}
+
+// Lets other threads into the driver while this one waits.
+struct Unlocked {
+  Unlocked() { driverLock.unlock(); }
+  ~Unlocked() { driverLock.lock(); }
+};
+
+// The objects of one kind that the user holds, each known by its address.
+template <class T, Result UNKNOWN = INVALID_HANDLE>
+class Handles {
+ public:
+  T* add(std::shared_ptr<T> object) { return (objects[object.get()] = object).get(); }
+
+  std::shared_ptr<T> get(T* handle) const {
+    auto found = objects.find(handle);
+    require(found != objects.end(), UNKNOWN);
+    return found->second;
+  }
+
+  void remove(T* handle) { require(objects.erase(handle), UNKNOWN); }
+
+ private:
+  // Never destroyed, since other threads may still call while the process exits.
+  std::map<T*, std::shared_ptr<T>>& objects = *new std::map<T*, std::shared_ptr<T>>();
+};
+
+}  // namespace emulator

@@ -1,0 +1,146 @@
+#include <utility>
+
+#include "stream.h"
+
+namespace emulator {
+namespace {
+
+enum Status { NOT_CAPTURING, ACTIVE, INVALIDATED };
+
+std::vector<std::shared_ptr<Capture>>& underWay = *new std::vector<std::shared_ptr<Capture>>();
+thread_local Capture::Mode threadMode = Capture::GLOBAL;
+unsigned long long lastId;
+
+std::shared_ptr<Capture> captureOn(const Device& device, bool onlyBlocking) {
+  for (const auto& capture : underWay) {
+    for (const Capture::Branch& branch : capture->branches) {
+      const Stream& stream = *branch.stream;
+      if (&stream.device != &device) continue;
+      if (!onlyBlocking || stream.kind == Stream::BLOCKING) return capture;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void Capture::admit(const std::shared_ptr<Stream>& stream) {
+  stream->capture = shared_from_this();
+  stream->branch = branches.size();
+  branches.push_back({stream, {}});
+}
+
+void Capture::record(int branch, Action action) {
+  require(!isSpoilt, STREAM_CAPTURE_INVALIDATED);
+  graph->steps.push_back({branch, std::move(action), Graph::NONE});
+  branches[branch].progress[branch]++;
+}
+
+Capture::Point Capture::mark(int branch) {
+  require(!isSpoilt, STREAM_CAPTURE_INVALIDATED);
+  graph->steps.push_back({branch, nullptr, Graph::NONE});
+  return {int(graph->steps.size()) - 1, branches[branch].progress};
+}
+
+void Capture::follow(int branch, const Point& point) {
+  require(!isSpoilt, STREAM_CAPTURE_INVALIDATED);
+  graph->steps.push_back({branch, nullptr, point.step});
+  Progress& progress = branches[branch].progress;
+  for (auto [other, count] : point.progress) progress[other] = std::max(progress[other], count);
+}
+
+bool Capture::isJoined() {
+  for (size_t branch = 1; branch < branches.size(); branch++) {
+    if (branches[0].progress[branch] < branches[branch].progress[branch]) return false;
+  }
+  return true;
+}
+
+void Capture::end() {
+  for (const Branch& branch : branches) branch.stream->capture = nullptr;
+  branches.clear();
+  graphs.remove(graph.get());
+  std::erase(underWay, shared_from_this());
+}
+
+void Capture::spoil(Result error) {
+  isSpoilt = true;
+  throw error;
+}
+
+std::shared_ptr<Capture> blockingCaptureOn(const Device& device) { return captureOn(device, true); }
+
+void refuseCapturesOn(const Device& device) {
+  if (auto capture = captureOn(device, false)) capture->spoil(STREAM_CAPTURE_UNSUPPORTED);
+}
+
+void refuseUnsafeCall() {
+  if (threadMode == Capture::RELAXED) return;
+  for (const auto& capture : underWay) {
+    bool forbids = capture->thread == std::this_thread::get_id()
+                       ? capture->mode != Capture::RELAXED
+                       : capture->mode == Capture::GLOBAL && threadMode == Capture::GLOBAL;
+    if (forbids) capture->spoil(STREAM_CAPTURE_UNSUPPORTED);
+  }
+}
+
+API cuThreadExchangeStreamCaptureMode(unsigned* mode) {
+  return api([&] {
+    require(mode && *mode <= Capture::RELAXED);
+    *mode = std::exchange(threadMode, Capture::Mode(*mode));
+  });
+}
+
+API cuStreamBeginCapture_v2(Stream* handle, unsigned mode) {
+  return api([&] {
+    auto stream = streamOf(handle);
+    require(mode <= Capture::RELAXED);
+    require(stream->kind != Stream::LEGACY, STREAM_CAPTURE_UNSUPPORTED);
+    require(!stream->capture, ILLEGAL_STATE);
+    auto capture = underWay.emplace_back(std::make_shared<Capture>());
+    capture->mode = Capture::Mode(mode);
+    capture->id = ++lastId;
+    capture->admit(stream);
+    graphs.add(capture->graph);
+  });
+}
+
+API cuStreamEndCapture(Stream* handle, Graph** graph) {
+  return api([&] {
+    auto stream = streamOf(handle);
+    auto capture = stream->capture;
+    give(graph, nullptr);
+    require(capture != nullptr, ILLEGAL_STATE);
+    if (stream->branch != 0) capture->spoil(STREAM_CAPTURE_UNMATCHED);
+    bool isJoined = capture->isJoined();
+    capture->end();
+    require(capture->mode == Capture::RELAXED || capture->thread == std::this_thread::get_id(),
+            STREAM_CAPTURE_WRONG_THREAD);
+    require(!capture->isSpoilt, STREAM_CAPTURE_INVALIDATED);
+    require(isJoined, STREAM_CAPTURE_UNJOINED);
+    *graph = graphs.add(capture->graph);
+  });
+}
+
+// Graphs have no nodes to show here, so the list of dependencies is always empty.
+API cuStreamGetCaptureInfo_v2(Stream* handle, int* status, unsigned long long* id, Graph** graph,
+                              const void** dependencies, size_t* dependencyCount) {
+  return api([&] {
+    auto stream = streamOf(handle);
+    auto capture = stream->capture;
+    require(stream->kind != Stream::LEGACY || !blockingCaptureOn(stream->device),
+            STREAM_CAPTURE_IMPLICIT);
+    give(status, !capture ? NOT_CAPTURING : capture->isSpoilt ? INVALIDATED : ACTIVE);
+    if (*status != ACTIVE) return;
+    if (id) *id = capture->id;
+    if (graph) *graph = capture->graph.get();
+    if (dependencies) *dependencies = nullptr;
+    if (dependencyCount) *dependencyCount = 0;
+  });
+}
+
+API cuStreamIsCapturing(Stream* handle, int* status) {
+  return cuStreamGetCaptureInfo_v2(handle, status, nullptr, nullptr, nullptr, nullptr);
+}
+
+}  // namespace emulator

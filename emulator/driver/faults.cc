@@ -1,0 +1,56 @@
+#include "faults.h"
+
+#include <csignal>
+#include <cstdio>
+
+#include "block.h"
+
+namespace emulator {
+
+// How the data of one of the compiler's checks begins.
+struct SourceLine {
+  const char* file;
+  unsigned line;
+};
+
+namespace {
+
+struct sigaction earlier;
+
+void onFault(int signal, siginfo_t* info, void* context) {
+  if (place) {
+    pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
+    char what[64];
+    std::snprintf(what, sizeof(what), "used the illegal address %p", info->si_addr);
+    Block::current().fail(ILLEGAL_ADDRESS, what);
+  }
+  // A JVM has faults of its own in normal running.
+  if (earlier.sa_flags & SA_SIGINFO) return earlier.sa_sigaction(signal, info, context);
+  sigaction(signal, &earlier, nullptr);  // the access is repeated, and faults again
+}
+
+}  // namespace
+
+void catchFaults() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    sigaction(SIGSEGV, nullptr, &earlier);
+    struct sigaction action = earlier;
+    action.sa_sigaction = onFault;
+    action.sa_flags |= SA_SIGINFO;
+    sigaction(SIGSEGV, &action, nullptr);
+  });
+}
+
+void trap() { Block::current().fail(LAUNCH_FAILED, "trapped"); }
+
+// Called by the checks of -fsanitize=alignment.
+extern "C" EMULATOR_EXPORT void __ubsan_handle_type_mismatch_v1_abort(void* data, void* address) {
+  const SourceLine& where = *static_cast<SourceLine*>(data);
+  char what[512];
+  std::snprintf(what, sizeof(what), "used the misaligned address %p at %s:%u", address, where.file,
+                where.line);
+  Block::current().fail(MISALIGNED_ADDRESS, what);
+}
+
+}  // namespace emulator

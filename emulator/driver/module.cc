@@ -1,0 +1,105 @@
+// Loading what the emulator's NVRTC has compiled, and launching its kernels.
+#include <dlfcn.h>
+#include <elf.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "../knobs.h"
+#include "faults.h"
+#include "launch.h"
+#include "stream.h"
+
+namespace emulator {
+
+struct Module {
+  Device* device;
+  void* library;
+};
+
+// CUlaunchConfig. Its attributes make no difference here.
+struct LaunchConfig {
+  Index grid;
+  Index block;
+  unsigned sharedBytes;
+  Stream* stream;
+};
+
+namespace {
+
+Handles<Module> modules;
+Handles<Function> functions;
+
+// The length of the shared object in an image that this driver can run.
+size_t checkedLength(const char* image) {
+  Elf64_Ehdr header;
+  require(image);
+  require(std::strncmp(image, ELFMAG, SELFMAG) == 0, INVALID_IMAGE);
+  std::memcpy(&header, image, sizeof(header));
+  require(header.e_machine == EM_X86_64, NO_BINARY_FOR_GPU);
+  size_t bytes = header.e_shoff + header.e_shnum * header.e_shentsize;
+  Trailer trailer;
+  std::memcpy(&trailer, image + bytes, sizeof(trailer));
+  require(trailer.nvrtcVersion / 1000 <= knobs().driverVersion / 1000, INVALID_IMAGE);
+  require(trailer.architecture == ARCHITECTURE, NO_BINARY_FOR_GPU);
+  return bytes;
+}
+
+// The file stays open, since the loader would take another with its number for the same library.
+void* load(const char* image) {
+  ssize_t bytes = checkedLength(image);
+  int file = memfd_create("emulated-module", MFD_CLOEXEC);
+  require(file >= 0 && write(file, image, bytes) == bytes, OUT_OF_MEMORY);
+  void* library = dlopen(("/proc/self/fd/" + std::to_string(file)).c_str(), RTLD_NOW);
+  if (!library) std::fprintf(stderr, "emulator: %s\n", dlerror());
+  require(library, INVALID_IMAGE);
+  return library;
+}
+
+}  // namespace
+
+API cuModuleLoadData(Module** out, const char* image) {
+  return api([&] {
+    give(out, modules.add(std::make_shared<Module>(Module{&currentDevice(), load(image)})));
+    catchFaults();
+  });
+}
+
+API cuModuleUnload(Module* module) {
+  return api([&] { modules.remove(module); });
+}
+
+API cuModuleGetFunction(Function** out, Module* handle, const char* name) {
+  return api([&] {
+    auto module = modules.get(handle);
+    require(name);
+    void* kernel = dlsym(module->library, (KERNEL_PREFIX + std::string(name)).c_str());
+    require(kernel, NOT_FOUND);
+    Function function = {module->device, static_cast<const Kernel*>(kernel), name};
+    give(out, functions.add(std::make_shared<Function>(function)));
+  });
+}
+
+API cuLaunchKernelEx(const LaunchConfig* config, Function* handle, void** parameters, void** extra) {
+  return api([&] {
+    require(config);
+    auto [grid, block, sharedBytes, streamHandle] = *config;
+    auto stream = streamOf(streamHandle);
+    const Function& function = *functions.get(handle);
+    require(function.device == &stream->device, INVALID_HANDLE);
+    require(int(grid.x) > 0 && block.x > 0 && block.x <= MAX_THREADS_PER_BLOCK);
+    require(grid.y == 1 && grid.z == 1 && block.y == 1 && block.z == 1 && !extra, NOT_SUPPORTED);
+    auto launch = std::make_shared<Launch>(function, grid.x, block.x, parameters);
+    stream->enqueue([launch] { launch->run(); });
+  });
+}
+
+API cuLaunchKernel(Function* function, unsigned gridX, unsigned gridY, unsigned gridZ,
+                   unsigned blockX, unsigned blockY, unsigned blockZ, unsigned sharedBytes,
+                   Stream* stream, void** parameters, void** extra) {
+  LaunchConfig config = {{gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes, stream};
+  return cuLaunchKernelEx(&config, function, parameters, extra);
+}
+
+}  // namespace emulator

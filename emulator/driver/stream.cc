@@ -1,0 +1,159 @@
+#include "stream.h"
+
+namespace emulator {
+namespace {
+
+constexpr uintptr_t LEGACY_HANDLE = 1;
+constexpr uintptr_t PER_THREAD_HANDLE = 2;
+
+// About as many launches as a GPU's stream takes before the next one blocks.
+constexpr size_t QUEUE_LENGTH = 1024;
+
+// A stream's queue, which outlives the stream until its work is done.
+struct Known {
+  Device* device;
+  Stream::Kind kind;
+  std::weak_ptr<Queue> queue;
+};
+
+using DefaultStreams = std::map<Device*, std::shared_ptr<Stream>>;
+
+Handles<Stream> streams;
+std::vector<Known>& queues = *new std::vector<Known>();
+DefaultStreams& legacyStreams = *new DefaultStreams();
+thread_local DefaultStreams perThreadStreams;
+unsigned long long lastId;
+
+std::shared_ptr<Stream> defaultStream(DefaultStreams& all, Stream::Kind kind) {
+  Device& device = currentDevice();
+  if (!all[&device]) all[&device] = std::make_shared<Stream>(device, kind);
+  return all[&device];
+}
+
+std::vector<Marker> endsOf(Device& device, std::initializer_list<Stream::Kind> kinds) {
+  std::vector<Marker> ends;
+  for (const Known& known : queues) {
+    for (Stream::Kind kind : kinds) {
+      if (known.device != &device || known.kind != kind) continue;
+      if (auto queue = known.queue.lock()) ends.push_back(queue->end());
+    }
+  }
+  return ends;
+}
+
+// A stream that the host may ask about its progress.
+std::shared_ptr<Stream> observable(Stream* handle) {
+  auto stream = uncapturedStreamOf(handle);
+  stream->next();
+  refuseUnsafeCall();
+  return stream;
+}
+
+}  // namespace
+
+Stream::Stream(Device& device, Kind kind) : device(device), kind(kind), id(++lastId) {
+  std::erase_if(queues, [](const Known& known) { return known.queue.expired(); });
+  queues.push_back({&device, kind, queue});
+}
+
+Queue& Stream::next() {
+  if (kind == NON_BLOCKING) return *queue;
+  if (auto blocking = kind == LEGACY ? blockingCaptureOn(device) : nullptr) {
+    blocking->spoil(STREAM_CAPTURE_IMPLICIT);
+  }
+  for (const Marker& end : endsOf(device, {kind == LEGACY ? BLOCKING : LEGACY})) queue->follow(end);
+  return *queue;
+}
+
+void Stream::apply(Action action) {
+  if (capture) return capture->record(branch, std::move(action));
+  action(next());
+}
+
+void Stream::enqueue(Work work) {
+  apply([&device = device, work = std::move(work)](Queue& target) {
+    target.push([&device, work] {
+      if (device.fault == SUCCESS) work();
+    });
+  });
+  Marker room = queue->end(QUEUE_LENGTH);
+  if (capture || room.isReached()) return;
+  Unlocked unlocked;
+  room.await();
+}
+
+void Stream::finish() {
+  Marker end = queue->end();
+  Unlocked unlocked;
+  end.await();
+  device.check();
+}
+
+std::shared_ptr<Stream> streamOf(Stream* handle) {
+  if (uintptr_t(handle) <= LEGACY_HANDLE) return defaultStream(legacyStreams, Stream::LEGACY);
+  if (uintptr_t(handle) == PER_THREAD_HANDLE) {
+    return defaultStream(perThreadStreams, Stream::BLOCKING);
+  }
+  auto stream = streams.get(handle);
+  stream->device.check();
+  return stream;
+}
+
+std::shared_ptr<Stream> uncapturedStreamOf(Stream* handle) {
+  auto stream = streamOf(handle);
+  if (stream->capture) stream->capture->spoil(STREAM_CAPTURE_UNSUPPORTED);
+  return stream;
+}
+
+void awaitIdle(Device& device) {
+  auto ends = endsOf(device, {Stream::BLOCKING, Stream::NON_BLOCKING, Stream::LEGACY});
+  Unlocked unlocked;
+  for (const Marker& end : ends) end.await();
+}
+
+API cuStreamCreate(Stream** out, unsigned flags) {
+  return api([&] {
+    require(flags <= Stream::NON_BLOCKING);
+    give(out, streams.add(std::make_shared<Stream>(currentDevice(), Stream::Kind(flags))));
+  });
+}
+
+API cuStreamCreateWithPriority(Stream** out, unsigned flags, int) {
+  return cuStreamCreate(out, flags);
+}
+
+API cuStreamDestroy_v2(Stream* handle) {
+  return api([&] {
+    auto stream = streams.get(handle);
+    if (auto capture = stream->capture; capture && stream->branch == 0) capture->end();
+    streams.remove(handle);
+  });
+}
+
+API cuStreamGetCtx(Stream* handle, Device** context) {
+  return api([&] { give(context, &streamOf(handle)->device); });
+}
+
+API cuStreamGetId(Stream* handle, unsigned long long* id) {
+  return api([&] { give(id, uncapturedStreamOf(handle)->id); });
+}
+
+API cuStreamQuery(Stream* handle) {
+  return api([&] { require(observable(handle)->next().end().isReached(), NOT_READY); });
+}
+
+API cuStreamSynchronize(Stream* handle) {
+  return api([&] { observable(handle)->finish(); });
+}
+
+API cuLaunchHostFunc(Stream* handle, void (*function)(void*), void* data) {
+  return api([&] {
+    require(function);
+    streamOf(handle)->enqueue([=] {
+      inCallback = true;
+      function(data);
+    });
+  });
+}
+
+}  // namespace emulator

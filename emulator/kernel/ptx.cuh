@@ -1,0 +1,16 @@
+// Stands in for the kernels' own ptx.cuh, which says what each function is for.
+#pragma once
+
+inline unsigned long long now() { return clock64(); }
+
+inline void pause(unsigned nanos) { __nanosleep(nanos); }
+
+// Here a kernel never starts before the one ahead of it has ended.
+inline void awaitKernelAhead() {}
+inline void startKernelBehind() {}
+
+inline float halfToFloat(unsigned short half) { return emulator::bitCast<_Float16>(half); }
+
+inline unsigned short floatToHalf(float wide) {
+  return emulator::bitCast<unsigned short>(_Float16(wide));
+}

@@ -1,0 +1,51 @@
+// What compiled kernels and the driver know of each other.
+#pragma once
+
+#define EMULATOR_EXPORT __attribute__((visibility("default")))
+
+namespace emulator {
+
+// An image is a shared object followed by this.
+struct Trailer {
+  int nvrtcVersion;
+  int architecture;
+};
+
+constexpr int MAX_PARAMETERS = 32;
+
+// A module exports one for each kernel, under the kernel's name with KERNEL_PREFIX.
+struct Kernel {
+  void (*call)(void* const* parameters);
+  int parameterCount;
+  unsigned parameterBytes[MAX_PARAMETERS];
+};
+
+constexpr char KERNEL_PREFIX[] = "emulated_";
+
+struct Index {
+  unsigned x, y, z;
+};
+
+struct Place {
+  Index thread, block, blockSize, gridSize;
+};
+
+// Of the kernel's thread that is running. Null outside kernels.
+EMULATOR_EXPORT extern __thread const Place* place __attribute__((tls_model("initial-exec")));
+
+// Waits for the block's other threads, and returns how many of them all voted true.
+EMULATOR_EXPORT unsigned meetBlock(bool vote);
+
+// Waits for the lanes in the mask. Returns the value of the source lane or, for BALLOT, a bit for
+// each lane whose value is not zero.
+constexpr int BALLOT = -1;
+EMULATOR_EXPORT unsigned long long meetWarp(unsigned mask, unsigned long long value, int source);
+
+// Lets the block's other threads run.
+EMULATOR_EXPORT void giveWay();
+
+EMULATOR_EXPORT unsigned long long clockNanos();
+
+[[noreturn]] EMULATOR_EXPORT void trap();
+
+}  // namespace emulator

@@ -1,0 +1,50 @@
+// What the environment says about the emulated machine. README.md describes each knob.
+#pragma once
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+namespace emulator {
+
+// A test whose knob is mistyped must not pass on the default.
+[[noreturn]] inline void refuseKnob(const char* name, const char* expected) {
+  std::fprintf(stderr, "emulator: %s is '%s'; expected %s\n", name, std::getenv(name), expected);
+  std::_Exit(2);
+}
+
+inline long numberKnob(const char* name, long standard, long most) {
+  const char* text = std::getenv(name);
+  if (!text) return standard;
+  char* end;
+  long value = std::strtol(text, &end, 10);
+  if (end == text || *end || value < 0 || value > most) {
+    refuseKnob(name, ("0 to " + std::to_string(most)).c_str());
+  }
+  return value;
+}
+
+enum class Peers { WORK, NONE, DROP_WRITES };
+
+inline Peers peersKnob() {
+  const char* name = "EMULATOR_PEERS";
+  std::string text = std::getenv(name) ? std::getenv(name) : "work";
+  if (text == "work") return Peers::WORK;
+  if (text == "none") return Peers::NONE;
+  if (text == "drop-writes") return Peers::DROP_WRITES;
+  refuseKnob(name, "work, none or drop-writes");
+}
+
+struct Knobs {
+  int devices = numberKnob("EMULATOR_DEVICES", 2, 32);
+  size_t memoryBytes = numberKnob("EMULATOR_MEMORY_MB", 4096, 1 << 20) << 20;
+  int driverVersion = numberKnob("EMULATOR_DRIVER_VERSION", 12080, 99999);
+  int nvrtcVersion = numberKnob("EMULATOR_NVRTC_VERSION", 12080, 99999);
+  Peers peers = peersKnob();
+};
+
+inline const Knobs& knobs() {
+  static const Knobs all;
+  return all;
+}
+
+}  // namespace emulator

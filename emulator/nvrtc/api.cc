@@ -1,0 +1,86 @@
+// NVRTC's functions.
+#include <cstring>
+
+#include "../kernel/runtime.h"
+#include "../knobs.h"
+#include "compiler.h"
+
+#define API extern "C" EMULATOR_EXPORT Result
+
+namespace emulator {
+
+enum Result { SUCCESS = 0, INVALID_INPUT = 3, INVALID_PROGRAM = 4, COMPILATION = 6 };
+
+struct Program {
+  Source source;
+  std::string log;
+  std::string image;
+};
+
+API nvrtcVersion(int* major, int* minor) {
+  *major = knobs().nvrtcVersion / 1000;
+  *minor = knobs().nvrtcVersion % 1000 / 10;
+  return SUCCESS;
+}
+
+API nvrtcCreateProgram(Program** out, const char* text, const char*, int headerCount,
+                       const char* const* headers, const char* const* names) {
+  if (!out || !text) return INVALID_INPUT;
+  *out = new Program();
+  (*out)->source.text = text;
+  for (int i = 0; i < headerCount; i++) (*out)->source.headers[names[i]] = headers[i];
+  return SUCCESS;
+}
+
+API nvrtcDestroyProgram(Program** program) {
+  if (!program || !*program) return INVALID_PROGRAM;
+  delete *program;
+  *program = nullptr;
+  return SUCCESS;
+}
+
+// Options other than definitions and the architecture make no difference here.
+API nvrtcCompileProgram(Program* program, int optionCount, const char* const* options) {
+  if (!program) return INVALID_PROGRAM;
+  Source source = program->source;
+  Trailer trailer = {knobs().nvrtcVersion, 0};
+  for (const std::string& option : std::vector<std::string>(options, options + optionCount)) {
+    if (option.starts_with("-D")) source.options.push_back(option);
+    std::sscanf(option.c_str(), "--gpu-architecture=sm_%d", &trailer.architecture);
+    std::sscanf(option.c_str(), "-arch=sm_%d", &trailer.architecture);
+  }
+  source.options.push_back("-D__CUDA_ARCH__=" + std::to_string(10 * trailer.architecture));
+  try {
+    program->image = compile(source).append(reinterpret_cast<char*>(&trailer), sizeof(trailer));
+    return SUCCESS;
+  } catch (const std::exception& failure) {
+    program->log = failure.what();
+    return COMPILATION;
+  }
+}
+
+API nvrtcGetProgramLogSize(Program* program, size_t* bytes) {
+  if (!program) return INVALID_PROGRAM;
+  *bytes = program->log.size() + 1;
+  return SUCCESS;
+}
+
+API nvrtcGetProgramLog(Program* program, char* log) {
+  if (!program) return INVALID_PROGRAM;
+  std::strcpy(log, program->log.c_str());
+  return SUCCESS;
+}
+
+API nvrtcGetCUBINSize(Program* program, size_t* bytes) {
+  if (!program) return INVALID_PROGRAM;
+  *bytes = program->image.size();
+  return SUCCESS;
+}
+
+API nvrtcGetCUBIN(Program* program, char* image) {
+  if (!program) return INVALID_PROGRAM;
+  program->image.copy(image, program->image.size());
+  return SUCCESS;
+}
+
+}  // namespace emulator

@@ -1,0 +1,11 @@
+.PHONY: emulator
+
+emulator:
+ifeq ($(shell command -v g++ >/dev/null && uname -sm),Linux x86_64)
+	$(MAKE) -s -j2 -C emulator
+else
+	@echo "Skipped the GPU emulator and the tests on it: it needs g++ and Linux on x86-64."
+endif
+
+clean::
+	rm -rf emulator/target
