@@ -1,7 +1,39 @@
 package io.jccl.cli;
 
+import io.jccl.cli.text.Printable;
+import java.util.List;
+import java.util.concurrent.Callable;
 import picocli.CommandLine.Command;
+import picocli.CommandLine.Parameters;
 
-/** {@code jccl exec}. */
-@Command(name = "exec", description = "Run a program with jccl as its libnccl.so.2.")
-final class ExecCommand {}
+/**
+ * The help and the mistakes of {@code jccl exec}. A program that exists never gets here: {@code
+ * bin/jccl} turns into it, which a JVM cannot do.
+ */
+@Command(
+    name = "exec",
+    description = {
+      "Run a program with jccl as its libnccl.so.2.",
+      "The program and its children load jccl's library in place of their own NCCL. A process"
+          + " starts a JVM when it first makes an id, a communicator or an allocation. Signals and"
+          + " the exit status are the program's own."
+    },
+    footerHeading = "%nExamples:%n",
+    footer = {
+      "  jccl exec torchrun --nproc-per-node 2 train.py",
+      "  jccl exec mpirun -np 2 all_reduce_perf -b 8 -e 128M -f 2",
+      "  mpirun -np 16 --hostfile hosts jccl exec ./solver"
+    })
+final class ExecCommand implements Callable<Integer> {
+  @Parameters(
+      paramLabel = "COMMAND",
+      arity = "1..*",
+      description = "The program and its arguments.")
+  List<String> command = List.of();
+
+  @Override
+  public Integer call() {
+    throw new IllegalArgumentException(
+        "cannot run " + Printable.of(command.getFirst()) + ": there is no such program");
+  }
+}

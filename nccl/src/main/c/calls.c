@@ -1,0 +1,196 @@
+/* NCCL's functions, each handed to its method in io.jccl.nccl.Nccl. Only the nesting of groups is
+ * kept here, so that opening one costs no call into Java. */
+#include "internal.h"
+
+static _Thread_local struct {
+  int depth;
+  bool has_calls;
+  ncclResult_t error; /* of the first call that was refused */
+} group;
+
+static ncclResult_t note_in_group(ncclResult_t result) {
+  if (group.depth > 0) {
+    group.has_calls = true;
+    if (group.error == ncclSuccess) group.error = result;
+  }
+  return result;
+}
+
+/* A call that an open group holds back. Its method is first told whether there is one. */
+#define GROUPED(name, parameters, ...) \
+  note_in_group(JAVA(name, "Z" parameters, group.depth > 0, __VA_ARGS__))
+
+/* Exit handlers and destructors may let go of what ends with the process anyway. */
+static ncclResult_t unless_exiting(ncclResult_t result) {
+  return jvm_has_ended() ? ncclSuccess : result;
+}
+
+#define DEFINE(name, parameters, result)             \
+  ncclResult_t name parameters { return (result); } \
+  WITH_ALIAS(name)
+
+/* ---- Groups ---- */
+
+DEFINE(ncclGroupStart, (void), (group.depth++, ncclSuccess));
+
+ncclResult_t ncclGroupEnd(void) {
+  if (group.depth == 0) return fail(ncclInvalidUsage, "ncclGroupEnd without ncclGroupStart");
+  if (--group.depth > 0) return ncclSuccess;
+  ncclResult_t result = group.error;
+  if (group.has_calls && result == ncclSuccess) {
+    result = JAVA("launchGroup", "");
+  } else if (group.has_calls) {
+    JAVA("discardGroup", "");
+  }
+  group.has_calls = false;
+  group.error = ncclSuccess;
+  return result;
+}
+WITH_ALIAS(ncclGroupEnd);
+
+ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t *info) {
+  (void)info;
+  if (group.depth > 0) {
+    group.error = ncclInvalidUsage;
+    ncclGroupEnd();
+  }
+  return fail(ncclInvalidUsage, "jccl has no ncclGroupSimulateEnd; the group was discarded");
+}
+WITH_ALIAS(ncclGroupSimulateEnd);
+
+/* ---- Communicators ---- */
+
+DEFINE(ncclGetUniqueId, (ncclUniqueId *id), JAVA("getUniqueId", "J", id));
+
+DEFINE(ncclCommInitRankScalable,
+       (ncclComm_t *comm, int nranks, int rank, int nids, ncclUniqueId *ids, ncclConfig_t *config),
+       GROUPED("initRank", "JIIIJJ", comm, nranks, rank, nids, ids, config));
+
+DEFINE(ncclCommInitRankConfig,
+       (ncclComm_t *comm, int nranks, ncclUniqueId id, int rank, ncclConfig_t *config),
+       ncclCommInitRankScalable(comm, nranks, rank, 1, &id, config));
+
+DEFINE(ncclCommInitRank, (ncclComm_t *comm, int nranks, ncclUniqueId id, int rank),
+       ncclCommInitRankScalable(comm, nranks, rank, 1, &id, NULL));
+
+DEFINE(ncclCommInitAll, (ncclComm_t *comms, int nranks, const int *devices),
+       JAVA("initAll", "JIJ", comms, nranks, devices));
+
+DEFINE(ncclCommSplit,
+       (ncclComm_t comm, int color, int key, ncclComm_t *child, ncclConfig_t *config),
+       GROUPED("split", "JIIJJ", comm, color, key, child, config));
+
+DEFINE(ncclCommShrink,
+       (ncclComm_t comm, int *excluded, int nexcluded, ncclComm_t *child, ncclConfig_t *config,
+        int flags),
+       GROUPED("shrink", "JJIJJI", comm, excluded, nexcluded, child, config, flags));
+
+DEFINE(ncclCommGetUniqueId, (ncclComm_t comm, ncclUniqueId *id), JAVA("growthId", "JJ", comm, id));
+
+DEFINE(ncclCommGrow,
+       (ncclComm_t comm, int nranks, const ncclUniqueId *id, int rank, ncclComm_t *child,
+        ncclConfig_t *config),
+       comm == NULL ? ncclCommInitRankScalable(child, nranks, rank, 1, (ncclUniqueId *)id, config)
+                    : GROUPED("grow", "JIJIJJ", comm, nranks, id, rank, child, config));
+
+DEFINE(ncclCommRevoke, (ncclComm_t comm, int flags), JAVA("revoke", "JI", comm, flags));
+
+DEFINE(ncclCommFinalize, (ncclComm_t comm), unless_exiting(GROUPED("finish", "J", comm)));
+
+DEFINE(ncclCommDestroy, (ncclComm_t comm),
+       comm == NULL ? ncclSuccess : unless_exiting(JAVA("destroy", "J", comm)));
+
+DEFINE(ncclCommAbort, (ncclComm_t comm),
+       comm == NULL ? ncclSuccess : unless_exiting(JAVA("abort", "J", comm)));
+
+/* A watchdog thread that is still asking at exit must not take that for a failure. */
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state) {
+  ncclResult_t result = JAVA("asyncError", "JJ", comm, state);
+  if (!jvm_has_ended() || state == NULL) return result;
+  return *state = ncclSuccess;
+}
+WITH_ALIAS(ncclCommGetAsyncError);
+
+DEFINE(ncclCommCount, (const ncclComm_t comm, int *nranks), JAVA("size", "JJ", comm, nranks));
+
+DEFINE(ncclCommUserRank, (const ncclComm_t comm, int *rank), JAVA("rank", "JJ", comm, rank));
+
+DEFINE(ncclCommCuDevice, (const ncclComm_t comm, int *device), JAVA("device", "JJ", comm, device));
+
+/* ---- Memory and operations ---- */
+
+DEFINE(ncclMemAlloc, (void **memory, size_t bytes), JAVA("allocate", "JJ", memory, bytes));
+
+DEFINE(ncclMemFree, (void *memory),
+       memory == NULL ? ncclSuccess : unless_exiting(JAVA("free", "J", memory)));
+
+DEFINE(ncclCommRegister, (const ncclComm_t comm, void *memory, size_t bytes, void **handle),
+       JAVA("register", "JJJJI", comm, memory, bytes, handle, NCCL_WIN_DEFAULT));
+
+DEFINE(ncclCommDeregister, (const ncclComm_t comm, void *handle),
+       unless_exiting(JAVA("deregister", "JJ", comm, handle)));
+
+DEFINE(ncclCommWindowRegister,
+       (ncclComm_t comm, void *memory, size_t bytes, ncclWindow_t *window, int flags),
+       JAVA("register", "JJJJI", comm, memory, bytes, window, flags));
+
+DEFINE(ncclCommWindowDeregister, (ncclComm_t comm, ncclWindow_t window),
+       ncclCommDeregister(comm, window));
+
+DEFINE(ncclWinGetUserPtr, (ncclComm_t comm, ncclWindow_t window, void **memory),
+       JAVA("registered", "JJJ", comm, window, memory));
+
+DEFINE(ncclRedOpCreatePreMulSum,
+       (ncclRedOp_t *op, void *scalar, ncclDataType_t type, ncclScalarResidence_t residence,
+        ncclComm_t comm),
+       JAVA("createOp", "JJIIJ", op, scalar, type, residence, comm));
+
+DEFINE(ncclRedOpDestroy, (ncclRedOp_t op, ncclComm_t comm),
+       unless_exiting(JAVA("destroyOp", "IJ", op, comm)));
+
+/* ---- Moving data ---- */
+
+/* In the order of Nccl.KINDS. */
+enum { ALL_REDUCE, REDUCE, REDUCE_SCATTER, BROADCAST, ALL_GATHER, ALL_TO_ALL, GATHER, SCATTER,
+       SEND, RECV };
+
+static ncclResult_t move(int kind, const void *send, void *recv, size_t count, ncclDataType_t type,
+                         ncclRedOp_t op, int peer, ncclComm_t comm, cudaStream_t stream) {
+  return GROUPED("move", "IJJJIIIJJ", kind, send, recv, count, type, op, peer, comm, stream);
+}
+
+#define BUFFERS const void *send, void *recv, size_t count, ncclDataType_t type
+#define PLACE ncclComm_t comm, cudaStream_t stream
+
+DEFINE(ncclAllReduce, (BUFFERS, ncclRedOp_t op, PLACE),
+       move(ALL_REDUCE, send, recv, count, type, op, 0, comm, stream));
+
+DEFINE(ncclReduce, (BUFFERS, ncclRedOp_t op, int root, PLACE),
+       move(REDUCE, send, recv, count, type, op, root, comm, stream));
+
+DEFINE(ncclReduceScatter, (BUFFERS, ncclRedOp_t op, PLACE),
+       move(REDUCE_SCATTER, send, recv, count, type, op, 0, comm, stream));
+
+DEFINE(ncclBroadcast, (BUFFERS, int root, PLACE),
+       move(BROADCAST, send, recv, count, type, ncclSum, root, comm, stream));
+
+DEFINE(ncclBcast, (void *data, size_t count, ncclDataType_t type, int root, PLACE),
+       move(BROADCAST, data, data, count, type, ncclSum, root, comm, stream));
+
+DEFINE(ncclAllGather, (BUFFERS, PLACE),
+       move(ALL_GATHER, send, recv, count, type, ncclSum, 0, comm, stream));
+
+DEFINE(ncclAlltoAll, (BUFFERS, PLACE),
+       move(ALL_TO_ALL, send, recv, count, type, ncclSum, 0, comm, stream));
+
+DEFINE(ncclGather, (BUFFERS, int root, PLACE),
+       move(GATHER, send, recv, count, type, ncclSum, root, comm, stream));
+
+DEFINE(ncclScatter, (BUFFERS, int root, PLACE),
+       move(SCATTER, send, recv, count, type, ncclSum, root, comm, stream));
+
+DEFINE(ncclSend, (const void *data, size_t count, ncclDataType_t type, int peer, PLACE),
+       move(SEND, data, NULL, count, type, ncclSum, peer, comm, stream));
+
+DEFINE(ncclRecv, (void *data, size_t count, ncclDataType_t type, int peer, PLACE),
+       move(RECV, NULL, data, count, type, ncclSum, peer, comm, stream));

@@ -1,0 +1,61 @@
+/* What the library's C files share. exports.map keeps it from the outside. */
+#ifndef JCCL_INTERNAL_H
+#define JCCL_INTERNAL_H
+
+#include <jni.h>
+#include <nccl.h>
+#include <stdbool.h>
+
+/* Profilers wrap a call, and reach the real one by its name with a p in front. */
+#define WITH_ALIAS(name) extern __typeof__(name) p##name __attribute__((alias(#name)))
+
+/* ---- errors.c ---- */
+
+enum { LAST_ERROR_BYTES = 4096 };
+
+/* Java writes here too. The last byte stays 0, so a reader needs no lock. */
+extern char last_error[LAST_ERROR_BYTES];
+
+/* Sets the last error, and returns the code. */
+ncclResult_t fail(ncclResult_t code, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* ---- install.c. Both set the last error if they return false. ---- */
+
+enum { PATH_BYTES = 3 * 4096 };
+
+bool find_class_path(char path[PATH_BYTES]);
+bool find_jvm(char path[PATH_BYTES]);
+
+/* ---- signals.c ---- */
+
+void signals_before_jvm(void);
+void signals_after_jvm(void);
+
+/* Gives the JVM back the signals that the program has taken from it. Cheap. */
+void signals_reclaim(void);
+
+/* Ends the process by the fault that the program's handler has just reported, if there is one. */
+void signals_finish_fault(void);
+
+/* ---- jvm.c ---- */
+
+/* A static method of io.jccl.nccl.Nccl that returns an int. */
+struct method {
+  const char *name;
+  const char *signature;
+  _Atomic(jmethodID) id;
+};
+
+/* Calls it, after starting the JVM if need be. A pointer or a size_t is passed for a J. */
+ncclResult_t call_java(struct method *method, ...);
+
+#define JAVA(name, parameters, ...)                                  \
+  ({                                                                 \
+    static struct method method = {name, "(" parameters ")I", NULL}; \
+    call_java(&method, ##__VA_ARGS__);                               \
+  })
+
+/* Whether the process is exiting, and the JVM has been stopped. */
+bool jvm_has_ended(void);
+
+#endif

@@ -1,0 +1,260 @@
+/* NCCL's C interface, as jccl's libnccl.so.2 serves it. docs/from-nccl.md lists what differs.
+ *
+ * Buffers lie in GPU or in host memory. A call on GPU memory is only enqueued on its stream; one on
+ * host memory is complete when it, or its outermost ncclGroupEnd, returns ncclSuccess. */
+#ifndef NCCL_H_
+#define NCCL_H_
+
+#include <limits.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Programs count on these to come with this header, but those on host memory need no CUDA. */
+#if defined(__has_include) && __has_include(<cuda_runtime.h>)
+#include <cuda_runtime.h>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#if defined(__cplusplus) && CUDART_VERSION >= 11080
+#include <cuda_fp8.h>
+#endif
+#else
+typedef struct CUstream_st *cudaStream_t;
+#endif
+
+/* The release of NCCL whose interface this is. */
+#define NCCL_MAJOR 2
+#define NCCL_MINOR 30
+#define NCCL_PATCH 7
+#define NCCL_SUFFIX ""
+#define NCCL_VERSION_CODE 23007
+#define NCCL_VERSION(major, minor, patch) \
+  ((major) * ((major) <= 2 && (minor) <= 8 ? 1000 : 10000) + (minor) * 100 + (patch))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Results ---- */
+
+typedef enum {
+  ncclSuccess,
+  ncclUnhandledCudaError,
+  ncclSystemError,
+  ncclInternalError,
+  ncclInvalidArgument,
+  ncclInvalidUsage,
+  ncclRemoteError,
+  ncclInProgress,
+  ncclTimeout,
+  ncclNumResults
+} ncclResult_t;
+
+typedef struct ncclComm *ncclComm_t;
+#define NCCL_COMM_NULL NULL
+
+/* These three never start the JVM. The last error is the process's, whatever comm is. */
+ncclResult_t ncclGetVersion(int *version);
+const char *ncclGetErrorString(ncclResult_t result);
+const char *ncclGetLastError(ncclComm_t comm);
+
+/* ---- Communicators ---- */
+
+/* A secret: whoever has it can join. */
+#define NCCL_UNIQUE_ID_BYTES 128
+typedef struct {
+  char internal[NCCL_UNIQUE_ID_BYTES];
+} ncclUniqueId;
+
+#define NCCL_API_MAGIC 0xcafebeef
+#define NCCL_CONFIG_UNDEF_INT INT_MIN
+#define NCCL_CONFIG_UNDEF_PTR NULL
+
+#define NCCL_CTA_POLICY_DEFAULT 0
+#define NCCL_CTA_POLICY_EFFICIENCY 1
+#define NCCL_CTA_POLICY_ZERO 2
+
+/* Start from NCCL_CONFIG_INITIALIZER. Fields without a comment have no effect. */
+typedef struct {
+  size_t size;
+  unsigned int magic;
+  unsigned int version;
+  int blocking; /* 0: what would wait returns ncclInProgress; poll ncclCommGetAsyncError */
+  int cgaClusterSize;
+  int minCTAs;         /* NCCL_MIN_CTAS */
+  int maxCTAs;         /* NCCL_MAX_CTAS */
+  const char *netName; /* NCCL_NET */
+  int splitShare;
+  int trafficClass; /* NCCL_IB_TC */
+  const char *commName;
+  int collnetEnable;
+  int CTAPolicy;
+  int shrinkShare;
+  int nvlsCTAs;
+  int nChannelsPerNetPeer;
+  int nvlinkCentricSched;
+  int graphUsageMode;
+  int numRmaCtx;
+  int maxP2pPeers;
+  int graphStreamOrdering;
+} ncclConfig_t;
+
+#define NCCL_CONFIG_INITIALIZER                                                               \
+  {sizeof(ncclConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, INT_MIN, INT_MIN, INT_MIN,        \
+   INT_MIN, NULL, INT_MIN, INT_MIN, NULL, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN,        \
+   INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN}
+
+/* One process makes the id and hands it to all ranks. Each joins on its thread's current GPU, if
+ * there is one. A thread that makes several ranks does so in a group. */
+ncclResult_t ncclGetUniqueId(ncclUniqueId *id);
+ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId id, int rank);
+ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId id, int rank,
+                                    ncclConfig_t *config);
+ncclResult_t ncclCommInitRankScalable(ncclComm_t *comm, int nranks, int rank, int nids,
+                                      ncclUniqueId *ids, ncclConfig_t *config);
+
+/* All ranks in this process, on the listed GPUs, or with NULL on GPUs 0 to nranks - 1. */
+ncclResult_t ncclCommInitAll(ncclComm_t *comms, int nranks, const int *devices);
+
+/* Every rank calls this. Those of one color form a communicator, ordered by key. */
+#define NCCL_SPLIT_NOCOLOR (-1)
+ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t *child,
+                           ncclConfig_t *config);
+
+/* Only the ranks that stay call this. NCCL_SHRINK_ABORT first ends the parent's work. */
+#define NCCL_SHRINK_DEFAULT 0
+#define NCCL_SHRINK_ABORT 1
+ncclResult_t ncclCommShrink(ncclComm_t comm, int *excluded, int nexcluded, ncclComm_t *child,
+                            ncclConfig_t *config, int flags);
+
+/* One member gets an id for the newcomers, who pass it with a NULL comm and their rank. Members
+ * pass rank -1, and need no id. */
+ncclResult_t ncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId *id);
+ncclResult_t ncclCommGrow(ncclComm_t comm, int nranks, const ncclUniqueId *id, int rank,
+                          ncclComm_t *child, ncclConfig_t *config);
+
+/* Ends all work, but leaves a communicator that can be split, shrunk and destroyed. */
+#define NCCL_REVOKE_DEFAULT 0
+ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags);
+
+/* Finalize waits for all work; destroy does so too, and frees; abort ends the work, and frees. */
+ncclResult_t ncclCommFinalize(ncclComm_t comm);
+ncclResult_t ncclCommDestroy(ncclComm_t comm);
+ncclResult_t ncclCommAbort(ncclComm_t comm);
+
+/* Any thread may ask these. The device is -1 where there is no GPU. */
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state);
+ncclResult_t ncclCommCount(const ncclComm_t comm, int *nranks);
+ncclResult_t ncclCommUserRank(const ncclComm_t comm, int *rank);
+ncclResult_t ncclCommCuDevice(const ncclComm_t comm, int *device);
+
+/* ---- Memory ---- */
+
+/* Memory of the current GPU that peers read in place. Where there is no GPU, host memory. */
+ncclResult_t ncclMemAlloc(void **memory, size_t bytes);
+ncclResult_t ncclMemFree(void *memory);
+
+typedef struct ncclWindow_vidmem *ncclWindow_t;
+#define NCCL_WIN_DEFAULT 0
+#define NCCL_WIN_COLL_SYMMETRIC 1
+#define NCCL_WIN_STRICT_ORDERING 2
+#define NCCL_WIN_REQUIRED_ALIGNMENT 4096
+
+/* Registration is recorded, and changes no call's path. */
+ncclResult_t ncclCommRegister(const ncclComm_t comm, void *memory, size_t bytes, void **handle);
+ncclResult_t ncclCommDeregister(const ncclComm_t comm, void *handle);
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void *memory, size_t bytes,
+                                    ncclWindow_t *window, int flags);
+ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window);
+ncclResult_t ncclWinGetUserPtr(ncclComm_t comm, ncclWindow_t window, void **memory);
+
+/* ---- Types and operations ---- */
+
+typedef enum {
+  ncclInt8,
+  ncclUint8,
+  ncclInt32,
+  ncclUint32,
+  ncclInt64,
+  ncclUint64,
+  ncclFloat16,
+  ncclFloat32,
+  ncclFloat64,
+  ncclBfloat16,
+  ncclFloat8e4m3,
+  ncclFloat8e5m2,
+  ncclNumTypes,
+  ncclChar = ncclInt8,
+  ncclInt = ncclInt32,
+  ncclHalf = ncclFloat16,
+  ncclFloat = ncclFloat32,
+  ncclDouble = ncclFloat64
+} ncclDataType_t;
+
+/* Created operations lie between the last two. */
+typedef enum {
+  ncclSum,
+  ncclProd,
+  ncclMax,
+  ncclMin,
+  ncclAvg,
+  ncclNumOps,
+  ncclMaxRedOp = INT_MAX
+} ncclRedOp_t;
+
+/* A scalar is read when a reduction runs, or copied when the operation is created. */
+typedef enum { ncclScalarDevice, ncclScalarHostImmediate } ncclScalarResidence_t;
+
+/* A sum, for one communicator and type, that first multiplies this rank's elements by a scalar. */
+ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t *op, void *scalar, ncclDataType_t type,
+                                      ncclScalarResidence_t residence, ncclComm_t comm);
+ncclResult_t ncclRedOpDestroy(ncclRedOp_t op, ncclComm_t comm);
+
+/* ---- Moving data ----
+ * A count is in elements. Where a buffer holds one part for each rank, it is that of one part. */
+
+ncclResult_t ncclAllReduce(const void *send, void *recv, size_t count, ncclDataType_t type,
+                           ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclReduce(const void *send, void *recv, size_t count, ncclDataType_t type,
+                        ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclReduceScatter(const void *send, void *recv, size_t count, ncclDataType_t type,
+                               ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclBroadcast(const void *send, void *recv, size_t count, ncclDataType_t type,
+                           int root, ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclBcast(void *data, size_t count, ncclDataType_t type, int root, ncclComm_t comm,
+                       cudaStream_t stream);
+ncclResult_t ncclAllGather(const void *send, void *recv, size_t count, ncclDataType_t type,
+                           ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclAlltoAll(const void *send, void *recv, size_t count, ncclDataType_t type,
+                          ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclGather(const void *send, void *recv, size_t count, ncclDataType_t type, int root,
+                        ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclScatter(const void *send, void *recv, size_t count, ncclDataType_t type, int root,
+                         ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclSend(const void *data, size_t count, ncclDataType_t type, int peer,
+                      ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclRecv(void *data, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      cudaStream_t stream);
+
+/* A thread's calls between these start together, at the outermost end. If one was refused, that
+ * end returns its error again and starts none. */
+ncclResult_t ncclGroupStart(void);
+ncclResult_t ncclGroupEnd(void);
+
+#define NCCL_UNDEF_FLOAT (-1.0f)
+typedef struct {
+  size_t size;
+  unsigned int magic;
+  unsigned int version;
+  float estimatedTime;
+} ncclSimInfo_t;
+#define NCCL_SIM_INFO_INITIALIZER \
+  {sizeof(ncclSimInfo_t), 0x74685283, NCCL_VERSION_CODE, NCCL_UNDEF_FLOAT}
+
+/* Ends a group and starts none of it. There is no estimate: it returns ncclInvalidUsage. */
+ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t *info);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,166 @@
+package io.jccl.nccl;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.Communicator;
+import io.jccl.UniqueId;
+import io.jccl.control.Neighbours;
+import io.jccl.net.Ids;
+import io.jccl.net.Invitation;
+import io.jccl.net.Visit;
+import io.jccl.os.Errors;
+import io.jccl.settings.Settings;
+import java.util.ArrayList;
+import java.util.BitSet;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The calls that make communicators. Each checks its arguments and copies what they point to at
+ * once, and leaves the waiting to a {@link Task}.
+ */
+final class Births {
+  private static final int NO_COLOR = -1;
+  private static final int SHRINK_ABORT = 1;
+
+  private Births() {}
+
+  static Task initRank(long out, int size, int rank, int idCount, long ids, long config) {
+    Pointers.setLong(out, "comm", 0);
+    checkRange("nranks", size, 1, Invitation.MOST_RANKS);
+    checkRange("rank", rank, 0, size - 1);
+    checkRange("the number of ids", idCount, 1, size);
+    List<UniqueId> given =
+        IntStream.range(0, idCount)
+            .mapToObj(i -> Pointers.id(ids + (long) i * Pointers.ID_BYTES))
+            .distinct()
+            .toList();
+    Options options = Options.read(config, Interop.currentDevice());
+    return Task.making(
+        null,
+        options,
+        out,
+        () -> {
+          // One meeting place serves any number of ranks, so nobody will come to the others.
+          for (UniqueId spare : given.subList(1, given.size())) {
+            Visit.forget(Ids.invitation(spare, Settings.of(Map.of())));
+          }
+          return Communicator.initRank(size, given.getFirst(), rank, options.config());
+        });
+  }
+
+  static void initAll(long out, int size, long devices) {
+    Pointers.present(out, "comms");
+    checkRange("nranks", size, 1, Neighbours.MOST_RANKS);
+    int[] ordinals =
+        devices == 0 ? IntStream.range(0, size).toArray() : Pointers.ints(devices, "devices", size);
+    int gpus = Interop.deviceCount();
+    List<Options> options = new ArrayList<>();
+    for (int ordinal : ordinals) {
+      checkRange("a device", ordinal, 0, gpus == 0 ? Integer.MAX_VALUE : gpus - 1);
+      options.add(Options.read(0, gpus == 0 ? -1 : ordinal));
+    }
+    List<Communicator> ranks = Communicator.initAll(options.stream().map(Options::config).toList());
+    for (int rank = 0; rank < size; rank++) {
+      Comm comm = Handles.open(options.get(rank));
+      comm.adopt(ranks.get(rank));
+      Pointers.setLong(out + (long) rank * Long.BYTES, "comms", comm.handle);
+    }
+  }
+
+  static Task split(Comm parent, int color, int key, long out, long config) {
+    Pointers.setLong(out, "the new comm", 0);
+    Communicator engine = parent.settled();
+    checkRange("color", color, NO_COLOR, Integer.MAX_VALUE);
+    Options options = parent.options.child(config);
+    boolean revoked = parent.isRevoked();
+    return color == NO_COLOR
+        ? Task.on(parent, () -> split(engine, revoked, color, key))
+        : Task.making(
+            parent, options, out, () -> requireNonNull(split(engine, revoked, color, key)));
+  }
+
+  /** A split takes collectives, so the ranks of a revoked communicator first make a working one. */
+  private static @Nullable Communicator split(
+      Communicator engine, boolean revoked, int color, int key) {
+    if (!revoked) {
+      return engine.split(color, key);
+    }
+    try (Communicator revived = without(engine, new BitSet())) {
+      return revived.split(color, key);
+    }
+  }
+
+  static Task shrink(Comm parent, long list, int count, long out, long config, int flags) {
+    Pointers.setLong(out, "the new comm", 0);
+    checkRange("flags", flags, 0, SHRINK_ABORT);
+    Communicator engine = parent.settled();
+    checkRange("the number of excluded ranks", count, 1, engine.size() - 1);
+    BitSet excluded = new BitSet();
+    for (int rank : Pointers.ints(list, "the list of excluded ranks", count)) {
+      checkRange("an excluded rank", rank, 0, engine.size() - 1);
+      excluded.set(rank);
+    }
+    if (excluded.get(engine.rank())) {
+      throw new IllegalArgumentException(
+          "rank " + engine.rank() + " is excluded; expected only the ranks that stay to call");
+    }
+    return Task.making(
+        parent,
+        parent.options.child(config),
+        out,
+        () -> {
+          if (flags == SHRINK_ABORT) {
+            engine.abort();
+          }
+          return without(engine, excluded);
+        });
+  }
+
+  /** The program has worked out everyone's new rank, so nobody else may be missing. */
+  private static Communicator without(Communicator engine, BitSet excluded) {
+    Communicator rest = engine.shrink();
+    BitSet missing = new BitSet();
+    missing.set(0, engine.size());
+    missing.andNot(excluded);
+    IntStream.range(0, rest.size()).map(rest::parentRank).forEach(missing::clear);
+    if (!missing.isEmpty()) {
+      rest.close();
+      throw Errors.remote("ranks " + missing.stream().boxed().toList() + " are gone; exclude them");
+    }
+    return rest;
+  }
+
+  static Task grow(Comm parent, int size, long id, int rank, long out, long config) {
+    Pointers.setLong(out, "the new comm", 0);
+    Communicator engine = parent.open();
+    checkRange("nranks", size, engine.size() + 1, Invitation.MOST_RANKS);
+    checkRange("a member's rank", rank, -1, -1);
+    Options options = parent.options.child(config);
+    UniqueId made = parent.takeGrowthId();
+    UniqueId known = id == 0 ? made : Pointers.id(id);
+    return Task.making(parent, options, out, () -> engine.grow(size, share(engine, known)));
+  }
+
+  /** Only one member needs to have the id. */
+  private static UniqueId share(Communicator members, @Nullable UniqueId known) {
+    for (byte[] text :
+        members.allGatherBytes(known == null ? new byte[0] : known.toString().getBytes(UTF_8))) {
+      if (text.length > 0) {
+        return UniqueId.parse(new String(text, UTF_8));
+      }
+    }
+    throw new IllegalArgumentException(
+        "no member has an id; expected one from ncclCommGetUniqueId");
+  }
+
+  private static void checkRange(String name, int value, int least, int most) {
+    if (value < least || value > most) {
+      throw new IllegalArgumentException(
+          name + " is " + value + "; expected " + (least == most ? "" : least + " to ") + most);
+    }
+  }
+}

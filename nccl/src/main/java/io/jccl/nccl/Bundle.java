@@ -1,0 +1,148 @@
+package io.jccl.nccl;
+
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.Buffer;
+import io.jccl.Collectives;
+import io.jccl.Communicator;
+import io.jccl.CudaStream;
+import io.jccl.ReduceOp;
+import io.jccl.Work;
+import io.jccl.call.Kind;
+import io.jccl.os.Errors;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The calls of a {@link Group} that are for one communicator and one kind of memory, and so make
+ * one group of the Java API. It is filled again after {@link #clear}.
+ */
+final class Bundle implements Consumer<Collectives> {
+  /** Those from {@link #size} on are spare. */
+  private final List<Request> requests = new ArrayList<>();
+
+  /** Empty where there is no GPU. */
+  private final List<CudaStream> streams = new ArrayList<>();
+
+  private int size;
+  private int unmatchedSelfSends;
+  private boolean onGpu;
+  private @Nullable Comm comm;
+  private @Nullable Communicator engine;
+  private @Nullable Work work;
+
+  void begin(Comm comm, Communicator engine, boolean onGpu) {
+    this.comm = comm;
+    this.engine = engine;
+    this.onGpu = onGpu;
+  }
+
+  boolean isFor(Comm other, boolean gpu) {
+    return other.equals(comm) && gpu == onGpu;
+  }
+
+  void use(CudaStream stream) {
+    if (!streams.contains(stream)) {
+      streams.add(stream);
+    }
+  }
+
+  void add(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+    if (size == requests.size()) {
+      requests.add(new Request());
+    }
+    requests.get(size++).set(kind, send, recv, op, peer);
+    if (kind.isTransfer() && peer == requireNonNull(engine).rank()) {
+      unmatchedSelfSends += kind == Kind.SEND ? 1 : -1;
+    }
+  }
+
+  /** Checks what only the whole group shows. Host memory then waits for its turn in the streams. */
+  void prepare() {
+    if (unmatchedSelfSends != 0) {
+      throw Errors.usage("a send to this rank itself needs its receive in the same group");
+    }
+    for (int i = onGpu ? 1 : 0; i < streams.size(); i++) {
+      boolean captured = Interop.isCapturing(streams.get(i));
+      if (onGpu && captured != Interop.isCapturing(streams.getFirst())) {
+        throw Errors.usage(
+            "a group has streams that are capturing a graph, and others that are not");
+      } else if (!onGpu && captured) {
+        throw Errors.usage("a call on host memory cannot be captured in a CUDA graph");
+      } else if (!onGpu) {
+        streams.get(i).synchronize();
+      }
+    }
+  }
+
+  /** Whether the launch must wait for these calls. */
+  boolean blocks() {
+    return !onGpu && requireNonNull(comm).options.blocking();
+  }
+
+  /** Never waits. Returns whether the program must poll for the end. */
+  boolean start() {
+    if (onGpu) {
+      enqueue();
+      return false;
+    }
+    Work started = requireNonNull(engine).submit(this);
+    if (blocks()) {
+      work = started;
+      return false;
+    }
+    requireNonNull(comm).follow(started);
+    return true;
+  }
+
+  /** Waits for what {@link #start} began, or makes the calls {@code here} instead. */
+  void finish(boolean here) {
+    if (here) {
+      makeAll(requireNonNull(engine));
+    } else if (work != null) {
+      work.await();
+    }
+  }
+
+  /** On several streams, the calls come after all of them and before all of them. */
+  private void enqueue() {
+    CudaStream first = streams.getFirst();
+    for (int i = 1; i < streams.size(); i++) {
+      Interop.follow(first, streams.get(i));
+    }
+    makeAll(requireNonNull(engine).on(first));
+    for (int i = 1; i < streams.size(); i++) {
+      Interop.follow(streams.get(i), first);
+    }
+  }
+
+  private void makeAll(Collectives calls) {
+    if (size == 1) {
+      requests.getFirst().make(calls);
+    } else {
+      calls.group(this);
+    }
+  }
+
+  @Override
+  public void accept(Collectives calls) {
+    for (int i = 0; i < size; i++) {
+      requests.get(i).make(calls);
+    }
+  }
+
+  void refuse(RuntimeException reason) {
+    requireNonNull(comm).tellPeersOfRefusal(reason);
+  }
+
+  void clear() {
+    streams.clear();
+    size = 0;
+    unmatchedSelfSends = 0;
+    comm = null;
+    engine = null;
+    work = null;
+  }
+}

@@ -1,0 +1,216 @@
+package io.jccl.nccl;
+
+import io.jccl.Communicator;
+import io.jccl.CudaDevice;
+import io.jccl.JcclException;
+import io.jccl.UniqueId;
+import io.jccl.Work;
+import io.jccl.os.Errors;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What an {@code ncclComm_t} stands for. Unlike a {@link Communicator}, it exists while its init is
+ * still running and after it was finalized. Any thread may ask for its state, or abort it.
+ */
+final class Comm {
+  private enum Stage {
+    OPEN,
+    REVOKED,
+    FINALIZED
+  }
+
+  final long handle;
+  final Options options;
+  final Views views;
+  final Ops ops = new Ops();
+  final Registry registry = new Registry();
+
+  private volatile Stage stage = Stage.OPEN;
+
+  /** Null until the init has succeeded. */
+  private volatile @Nullable Communicator engine;
+
+  /** The latest task that concerns this communicator. */
+  private volatile @Nullable Task task;
+
+  /** The latest calls on host memory, if this communicator does not block. */
+  private volatile @Nullable Work work;
+
+  private volatile @Nullable UniqueId growthId;
+
+  Comm(long handle, Options options) {
+    this.handle = handle;
+    this.options = options;
+    views = new Views(options.config().device().orElse(null));
+  }
+
+  int ordinal() {
+    return options.config().device().map(CudaDevice::ordinal).orElse(-1);
+  }
+
+  void adopt(Communicator made) {
+    engine = made;
+  }
+
+  /** Makes this communicator wait for a task. Returns the one that it waited for before. */
+  @Nullable Task follow(Task next) {
+    Task previous = task;
+    task = next;
+    return previous;
+  }
+
+  void follow(Work next) {
+    work = next;
+  }
+
+  private boolean isBusy() {
+    Task latest = task;
+    Work moving = work;
+    return (latest != null && !latest.isDone()) || (moving != null && !moving.isDone());
+  }
+
+  /** The answer of {@code ncclCommGetAsyncError}. */
+  int state() {
+    if (isBusy()) {
+      return Results.IN_PROGRESS;
+    }
+    Task latest = task;
+    Communicator made = engine;
+    Throwable failure = latest == null || latest.isAwaited() ? null : latest.failure();
+    if (failure != null) {
+      return Results.report(failure);
+    }
+    try {
+      if (made != null && stage == Stage.OPEN) {
+        made.check();
+      }
+    } catch (JcclException | IllegalStateException e) {
+      if (stage == Stage.OPEN) { // or else another thread has just revoked or finalized it
+        return Results.report(e);
+      }
+    }
+    return Results.SUCCESS;
+  }
+
+  /** The communicator, which may have failed or been closed, once nothing is in progress. */
+  Communicator settled() {
+    checkIdle();
+    Communicator made = engine;
+    if (made == null) {
+      throw new IllegalArgumentException(
+          "the init of comm has failed, or waits for ncclGroupEnd; expected a ready communicator");
+    }
+    return made;
+  }
+
+  private void checkIdle() {
+    if (isBusy()) {
+      throw new IllegalArgumentException(
+          "comm is still ncclInProgress; poll ncclCommGetAsyncError until it is not");
+    }
+  }
+
+  /** The communicator, to move data with. */
+  Communicator open() {
+    Communicator made = settled();
+    if (stage != Stage.OPEN) {
+      throw Errors.usage(
+          "comm was " + (isRevoked() ? "revoked" : "finalized") + "; expected an open one");
+    }
+    return made;
+  }
+
+  boolean isRevoked() {
+    return stage == Stage.REVOKED;
+  }
+
+  /** Ends the waiting of peers for a call that was not made, as the Java API does. */
+  void tellPeersOfRefusal(RuntimeException reason) {
+    Communicator made = engine;
+    if (made == null || isBusy()) {
+      return;
+    }
+    try {
+      made.group(
+          _ -> {
+            throw reason;
+          });
+    } catch (RuntimeException expected) {
+      // It is the reason, or a failure of which the peers know already.
+    }
+  }
+
+  UniqueId newGrowthId() {
+    open();
+    UniqueId id = UniqueId.create();
+    growthId = id;
+    return id;
+  }
+
+  /** The id that {@link #newGrowthId} made last, which serves once. */
+  @Nullable UniqueId takeGrowthId() {
+    UniqueId id = growthId;
+    growthId = null;
+    return id;
+  }
+
+  void revoke() {
+    Communicator made = engine;
+    if (made == null || stage != Stage.OPEN) {
+      throw new IllegalArgumentException("comm is not ready, or was revoked or finalized before");
+    }
+    stage = Stage.REVOKED;
+    made.abort();
+    awaitQuiet();
+  }
+
+  Task finish() {
+    if (stage == Stage.FINALIZED) {
+      throw new IllegalArgumentException("comm was finalized before; expected an open one");
+    }
+    Communicator made = open();
+    return Task.on(
+        this,
+        () -> {
+          stage = Stage.FINALIZED;
+          try (made) {
+            made.check();
+          }
+        });
+  }
+
+  void destroy() {
+    checkIdle();
+    Communicator made = engine;
+    if (made != null) {
+      made.close();
+    }
+    Handles.remove(this);
+  }
+
+  void abort() {
+    Handles.remove(this);
+    Communicator before = engine;
+    if (before != null) {
+      before.abort();
+    }
+    awaitQuiet();
+    Communicator made = engine; // an init may have succeeded meanwhile
+    if (made != null) {
+      made.abort();
+      made.close();
+    }
+  }
+
+  /** After an abort of the engine, ends the task and waits for what was in progress. */
+  private void awaitQuiet() {
+    Task latest = task;
+    if (latest != null) {
+      latest.cancel();
+    }
+    Work moving = work;
+    if (moving != null) {
+      moving.toCompletableFuture().exceptionally(_ -> null).join();
+    }
+  }
+}

@@ -1,0 +1,49 @@
+package io.jccl.nccl;
+
+import io.jccl.CudaDevice;
+import io.jccl.DataType;
+import io.jccl.memory.View;
+import java.lang.foreign.Arena;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicLong;
+
+/** {@code ncclMemAlloc} and {@code ncclMemFree}. */
+final class Memory {
+  private static final int PAGE_BYTES = 4096;
+
+  private static final Map<Long, Arena> ON_HOST = new ConcurrentHashMap<>();
+  private static final AtomicLong FREES = new AtomicLong();
+
+  private Memory() {}
+
+  static long allocate(long bytes) {
+    if (View.bytesOf(DataType.INT8, bytes) == 0) {
+      return 0;
+    }
+    int device = Interop.currentDevice();
+    if (device >= 0) {
+      return Interop.allocate(CudaDevice.of(device), bytes);
+    }
+    Arena arena = Arena.ofShared();
+    long address = arena.allocate(bytes, PAGE_BYTES).address();
+    ON_HOST.put(address, arena);
+    return address;
+  }
+
+  static void free(long address) {
+    FREES.incrementAndGet();
+    Arena arena = ON_HOST.remove(address);
+    if (arena != null) {
+      arena.close();
+    } else if (!Interop.free(address)) {
+      throw new IllegalArgumentException(
+          "0x%x is not from ncclMemAlloc, or was freed before".formatted(address));
+    }
+  }
+
+  /** When this changes, a view that was kept may be of memory that is gone. */
+  static long frees() {
+    return FREES.get();
+  }
+}

@@ -1,0 +1,194 @@
+package io.jccl.nccl;
+
+import static io.jccl.nccl.Results.SUCCESS;
+
+import io.jccl.UniqueId;
+import io.jccl.call.Kind;
+
+/**
+ * What the C library calls, by name. Parameters come as in {@code nccl.h}, pointers as addresses. A
+ * method returns a result code or throws, and C hands what it throws to {@link #report}.
+ *
+ * <p>{@code grouped} says that the thread has a group open, which then holds the call back.
+ */
+final class Nccl {
+  /** In the order of the enum in calls.c. */
+  private static final Kind[] KINDS = {
+    Kind.ALL_REDUCE,
+    Kind.REDUCE,
+    Kind.REDUCE_SCATTER,
+    Kind.BROADCAST,
+    Kind.ALL_GATHER,
+    Kind.ALL_TO_ALL,
+    Kind.GATHER,
+    Kind.SCATTER,
+    Kind.SEND,
+    Kind.RECV
+  };
+
+  private Nccl() {}
+
+  static void start(long lastError, int bytes) {
+    Results.keepLastErrorAt(lastError, bytes);
+  }
+
+  /** Stops all Java threads. The C library keeps the process from ending with them. */
+  static void halt() {
+    Runtime.getRuntime().halt(0);
+  }
+
+  static int report(Throwable thrown) {
+    return Results.report(thrown);
+  }
+
+  static int move(
+      boolean grouped,
+      int kind,
+      long send,
+      long recv,
+      long count,
+      int type,
+      int op,
+      int peer,
+      long handle,
+      long stream) {
+    Comm comm = Handles.find(handle);
+    Group group = Group.ofThisThread();
+    try {
+      group.add(comm, KINDS[kind], send, recv, count, Types.of(type), op, peer, stream);
+    } catch (IllegalArgumentException e) {
+      comm.tellPeersOfRefusal(e);
+      throw e;
+    }
+    return grouped ? SUCCESS : group.launch();
+  }
+
+  static int launchGroup() {
+    return Group.ofThisThread().launch();
+  }
+
+  static int discardGroup() {
+    Group.ofThisThread().discard();
+    return SUCCESS;
+  }
+
+  private static int run(boolean grouped, Task task) {
+    Group group = Group.ofThisThread();
+    group.add(task);
+    return grouped ? SUCCESS : group.launch();
+  }
+
+  static int getUniqueId(long id) {
+    Pointers.setId(Pointers.present(id, "id"), UniqueId.create());
+    return SUCCESS;
+  }
+
+  static int initRank(
+      boolean grouped, long out, int size, int rank, int idCount, long ids, long config) {
+    return run(grouped, Births.initRank(out, size, rank, idCount, ids, config));
+  }
+
+  static int initAll(long out, int size, long devices) {
+    Births.initAll(out, size, devices);
+    return SUCCESS;
+  }
+
+  static int split(boolean grouped, long handle, int color, int key, long out, long config) {
+    return run(grouped, Births.split(Handles.find(handle), color, key, out, config));
+  }
+
+  static int shrink(
+      boolean grouped, long handle, long excluded, int count, long out, long config, int flags) {
+    return run(grouped, Births.shrink(Handles.find(handle), excluded, count, out, config, flags));
+  }
+
+  static int growthId(long handle, long id) {
+    Pointers.setId(Pointers.present(id, "id"), Handles.find(handle).newGrowthId());
+    return SUCCESS;
+  }
+
+  static int grow(
+      boolean grouped, long handle, int size, long id, int rank, long out, long config) {
+    return run(grouped, Births.grow(Handles.find(handle), size, id, rank, out, config));
+  }
+
+  static int revoke(long handle, int flags) {
+    if (flags != 0) {
+      throw new IllegalArgumentException("flags is " + flags + "; expected NCCL_REVOKE_DEFAULT");
+    }
+    Handles.find(handle).revoke();
+    return SUCCESS;
+  }
+
+  static int finish(boolean grouped, long handle) {
+    return run(grouped, Handles.find(handle).finish());
+  }
+
+  static int destroy(long handle) {
+    Handles.find(handle).destroy();
+    return SUCCESS;
+  }
+
+  static int abort(long handle) {
+    Handles.find(handle).abort();
+    return SUCCESS;
+  }
+
+  static int asyncError(long handle, long state) {
+    Pointers.setInt(state, "state", Handles.find(handle).state());
+    return SUCCESS;
+  }
+
+  static int size(long handle, long size) {
+    Pointers.setInt(size, "nranks", Handles.find(handle).settled().size());
+    return SUCCESS;
+  }
+
+  static int rank(long handle, long rank) {
+    Pointers.setInt(rank, "rank", Handles.find(handle).settled().rank());
+    return SUCCESS;
+  }
+
+  static int device(long handle, long device) {
+    Pointers.setInt(device, "device", Handles.find(handle).ordinal());
+    return SUCCESS;
+  }
+
+  static int allocate(long out, long bytes) {
+    Pointers.setLong(out, "memory", 0);
+    Pointers.setLong(out, "memory", Memory.allocate(bytes));
+    return SUCCESS;
+  }
+
+  static int free(long address) {
+    Memory.free(address);
+    return SUCCESS;
+  }
+
+  static int register(long handle, long address, long bytes, long out, int flags) {
+    Pointers.present(out, "handle");
+    Pointers.setLong(out, "handle", Handles.find(handle).registry.add(address, bytes, flags));
+    return SUCCESS;
+  }
+
+  static int deregister(long handle, long registration) {
+    Handles.find(handle).registry.remove(registration);
+    return SUCCESS;
+  }
+
+  static int registered(long handle, long registration, long out) {
+    Pointers.setLong(out, "memory", Handles.find(handle).registry.address(registration));
+    return SUCCESS;
+  }
+
+  static int createOp(long out, long scalar, int type, int residence, long handle) {
+    Pointers.present(out, "op");
+    Pointers.setInt(out, "op", Handles.find(handle).ops.create(scalar, Types.of(type), residence));
+    return SUCCESS;
+  }
+
+  static int destroyOp(int op, long handle) {
+    Handles.find(handle).ops.destroy(op);
+    return SUCCESS;
+  }
+}

@@ -1,0 +1,74 @@
+package io.jccl.nccl;
+
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import io.jccl.DataType;
+import io.jccl.ReduceOp;
+import java.lang.foreign.MemorySegment;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Supplier;
+
+/** {@code ncclRedOp_t}: the built-in operations, and those created for one communicator. */
+final class Ops {
+  private static final ReduceOp[] BUILT_IN = {
+    ReduceOp.SUM, ReduceOp.PROD, ReduceOp.MAX, ReduceOp.MIN, ReduceOp.AVG
+  };
+
+  private static final int SCALAR_DEVICE = 0;
+  private static final int SCALAR_HOST_IMMEDIATE = 1;
+
+  /** Counted across communicators, so that one does not take another's for its own. */
+  private static final AtomicInteger CREATED = new AtomicInteger();
+
+  private record Scaled(DataType type, Supplier<ReduceOp> op) {}
+
+  private final Map<Integer, Scaled> created = new ConcurrentHashMap<>();
+
+  int create(long scalar, DataType type, int residence) {
+    if (residence != SCALAR_DEVICE && residence != SCALAR_HOST_IMMEDIATE) {
+      throw new IllegalArgumentException("residence is " + residence + "; expected 0 or 1");
+    }
+    Pointers.present(scalar, "scalar");
+    Supplier<ReduceOp> op;
+    if (residence == SCALAR_DEVICE && Interop.deviceOf(scalar) < 0) {
+      op = () -> read(scalar, type);
+    } else {
+      ReduceOp fixed =
+          residence == SCALAR_DEVICE ? Interop.preMulSumAt(type, scalar) : read(scalar, type);
+      op = () -> fixed;
+    }
+    int code = BUILT_IN.length + (CREATED.getAndIncrement() & (Integer.MAX_VALUE >> 1));
+    created.put(code, new Scaled(type, op));
+    return code;
+  }
+
+  private static ReduceOp read(long scalar, DataType type) {
+    MemorySegment bits = MemorySegment.ofArray(new long[1]); // little-endian, as CUDA's hosts are
+    bits.copyFrom(Pointers.bytes(scalar, "scalar", type.byteSize()));
+    return Interop.preMulSum(type, bits.get(JAVA_LONG, 0));
+  }
+
+  ReduceOp find(int code, DataType type) {
+    if (code >= 0 && code < BUILT_IN.length) {
+      return BUILT_IN[code];
+    }
+    Scaled scaled = created.get(code);
+    if (scaled == null) {
+      throw new IllegalArgumentException(
+          "op is " + code + "; expected 0 to 4, or one created for this communicator");
+    }
+    if (scaled.type != type) {
+      throw new IllegalArgumentException("op was created for " + scaled.type + ", not for " + type);
+    }
+    return scaled.op.get();
+  }
+
+  void destroy(int code) {
+    if (created.remove(code) == null) {
+      throw new IllegalArgumentException(
+          "op is " + code + "; expected one created for this communicator, and not yet destroyed");
+    }
+  }
+}

@@ -1,0 +1,127 @@
+package io.jccl.nccl;
+
+import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
+import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
+
+import io.jccl.Config;
+import io.jccl.CudaDevice;
+import io.jccl.os.Words;
+import io.jccl.settings.Setting;
+import io.jccl.settings.Settings;
+import java.lang.foreign.MemorySegment;
+import java.util.HashMap;
+import java.util.Map;
+
+/**
+ * How a communicator is set up: an {@code ncclConfig_t}, which the environment beats, and a GPU.
+ */
+record Options(Config config, boolean blocking) {
+  private static final int MAGIC = 0xcafebeef;
+  private static final int UNSET = Integer.MIN_VALUE;
+
+  /** The size of the first release's structure, which ends after {@code blocking}. */
+  private static final int LEAST_BYTES = 24;
+
+  private static final int MAGIC_AT = 8;
+  private static final int VERSION_AT = 12;
+  private static final int NET_NAME_AT = 32;
+
+  /** An integer of the structure: where it lies, since which version, and its range. */
+  private record Field(String name, int offset, int since, int least, int most) {}
+
+  private static final Field BLOCKING = new Field("blocking", 16, 0, 0, 1);
+  private static final Field MIN_CTAS = new Field("minCTAs", 24, 21700, 1, Integer.MAX_VALUE);
+  private static final Field MAX_CTAS = new Field("maxCTAs", 28, 21700, 1, Integer.MAX_VALUE);
+  private static final Field TRAFFIC_CLASS = new Field("trafficClass", 44, 22600, -1, 255);
+
+  /** These change nothing here, but a value that NCCL refuses is a mistake all the same. */
+  private static final Field[] ONLY_CHECKED = {
+    new Field("cgaClusterSize", 20, 21700, 0, Integer.MAX_VALUE),
+    new Field("splitShare", 40, 21800, 0, 1),
+    new Field("collnetEnable", 56, 22700, 0, 1),
+    new Field("CTAPolicy", 60, 22700, 0, 3),
+    new Field("shrinkShare", 64, 22700, 0, 1),
+    new Field("nvlinkCentricSched", 76, 22800, 0, 1)
+  };
+
+  /** For a rank on a GPU, or with -1 on none. {@code address} may be NULL. */
+  static Options read(long address, int device) {
+    Settings environment = Settings.of(Map.of());
+    Map<Setting<?>, String> wishes = new HashMap<>();
+    boolean blocking = address == 0 || parse(structure(address), wishes);
+    Config.Builder config = Config.builder();
+    wishes.forEach(
+        (setting, value) -> {
+          if (environment.given(setting).isEmpty()) {
+            config.set(setting.name(), value);
+          }
+        });
+    if (device >= 0) {
+      config.device(CudaDevice.of(device));
+    }
+    return new Options(config.build(), environment.find(Settings.COMM_BLOCKING).orElse(blocking));
+  }
+
+  /** For a communicator that is made from this one, whose settings it keeps. */
+  Options child(long address) {
+    return address == 0 ? this : new Options(config, read(address, -1).blocking);
+  }
+
+  private static MemorySegment structure(long address) {
+    MemorySegment head = Pointers.bytes(address, "config", VERSION_AT);
+    long size = head.get(JAVA_LONG_UNALIGNED, 0);
+    int magic = head.get(JAVA_INT_UNALIGNED, MAGIC_AT);
+    if (magic != MAGIC || size < LEAST_BYTES || size > Short.MAX_VALUE) {
+      throw new IllegalArgumentException(
+          "config has size %d and magic 0x%x; expected one that began as NCCL_CONFIG_INITIALIZER"
+              .formatted(size, magic));
+    }
+    return Pointers.bytes(address, "config", size);
+  }
+
+  /** Returns whether the communicator blocks. */
+  private static boolean parse(MemorySegment config, Map<Setting<?>, String> wishes) {
+    for (Field field : ONLY_CHECKED) {
+      get(config, field);
+    }
+    int fewest = get(config, MIN_CTAS);
+    int most = get(config, MAX_CTAS);
+    if (most != UNSET && fewest > most) {
+      throw new IllegalArgumentException(
+          "config.minCTAs is " + fewest + "; expected at most maxCTAs, " + most);
+    }
+    wish(wishes, Settings.MIN_CTAS, fewest);
+    wish(wishes, Settings.MAX_CTAS, most);
+    wish(wishes, Settings.IB_TC, get(config, TRAFFIC_CLASS));
+    if (has(config, NET_NAME_AT + Long.BYTES, MIN_CTAS.since)) {
+      long name = config.get(JAVA_LONG_UNALIGNED, NET_NAME_AT);
+      if (name != 0) {
+        wishes.put(Settings.NET, Words.EVERYTHING.getString(name));
+      }
+    }
+    return get(config, BLOCKING) != 0;
+  }
+
+  private static void wish(Map<Setting<?>, String> wishes, Setting<?> setting, int value) {
+    if (value >= 0) {
+      wishes.put(setting, Integer.toString(value));
+    }
+  }
+
+  private static int get(MemorySegment config, Field field) {
+    if (!has(config, field.offset + Integer.BYTES, field.since)) {
+      return UNSET;
+    }
+    int value = config.get(JAVA_INT_UNALIGNED, field.offset);
+    if (value != UNSET && (value < field.least || value > field.most)) {
+      throw new IllegalArgumentException(
+          "config.%s is %d; expected %d to %d"
+              .formatted(field.name, value, field.least, field.most));
+    }
+    return value;
+  }
+
+  private static boolean has(MemorySegment config, int end, int since) {
+    return end <= config.byteSize() && config.get(JAVA_INT_UNALIGNED, VERSION_AT) >= since;
+  }
+}

@@ -1,0 +1,43 @@
+package io.jccl.nccl;
+
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicLong;
+
+/**
+ * The buffers and windows that a program has registered with one communicator. How peers reach
+ * memory depends only on who allocated it, so this merely keeps the handles right.
+ */
+final class Registry {
+  private static final int WINDOW_FLAGS = 3;
+  private static final AtomicLong HANDLES = new AtomicLong();
+
+  private final Map<Long, Long> addresses = new ConcurrentHashMap<>();
+
+  long add(long address, long bytes, int flags) {
+    if ((flags & ~WINDOW_FLAGS) != 0) {
+      throw new IllegalArgumentException("flags is " + flags + "; expected NCCL_WIN_ flags");
+    }
+    if (bytes != 0) {
+      Pointers.present(address, "the buffer");
+    }
+    long handle = HANDLES.incrementAndGet();
+    addresses.put(handle, address);
+    return handle;
+  }
+
+  long address(long handle) {
+    Long address = addresses.get(handle);
+    if (address == null) {
+      throw new IllegalStateException("the handle is not registered with this communicator");
+    }
+    return address;
+  }
+
+  void remove(long handle) {
+    if (handle != 0) {
+      address(handle);
+      addresses.remove(handle);
+    }
+  }
+}

@@ -1,0 +1,41 @@
+package io.jccl.nccl;
+
+import io.jccl.Buffer;
+import io.jccl.Collectives;
+import io.jccl.ReduceOp;
+import io.jccl.call.Kind;
+import org.jspecify.annotations.Nullable;
+
+/** One recorded call. It has the buffers that its kind uses on this rank. */
+final class Request {
+  private Kind kind = Kind.BARRIER;
+  private @Nullable Buffer send;
+  private @Nullable Buffer recv;
+  private ReduceOp op = ReduceOp.SUM;
+  private int peer;
+
+  void set(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+    this.kind = kind;
+    this.send = send;
+    this.recv = recv;
+    this.op = op;
+    this.peer = peer;
+  }
+
+  @SuppressWarnings("NullAway") // which buffers are there follows from the kind
+  void make(Collectives calls) {
+    switch (kind) {
+      case ALL_REDUCE -> calls.allReduce(send, recv, op);
+      case REDUCE -> calls.reduce(send, recv, op, peer);
+      case REDUCE_SCATTER -> calls.reduceScatter(send, recv, op);
+      case BROADCAST -> calls.broadcast(send, recv, peer);
+      case ALL_GATHER -> calls.allGather(send, recv);
+      case ALL_TO_ALL -> calls.allToAll(send, recv);
+      case GATHER -> calls.gather(send, recv, peer);
+      case SCATTER -> calls.scatter(send, recv, peer);
+      case SEND -> calls.send(send, peer);
+      case RECV -> calls.recv(recv, peer);
+      case BARRIER, ALL_TO_ALL_UNEVEN -> throw new AssertionError("NCCL has no " + kind);
+    }
+  }
+}

@@ -1,0 +1,72 @@
+package io.jccl.nccl;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.jccl.JcclException;
+import io.jccl.os.Words;
+import io.jccl.settings.Settings;
+import io.jccl.trace.Log;
+import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
+import java.util.Map;
+
+/** Turns exceptions into NCCL's result codes and the text of {@code ncclGetLastError}. */
+final class Results {
+  static final int SUCCESS = 0;
+  static final int IN_PROGRESS = 7;
+
+  private static final int SYSTEM_ERROR = 2;
+  private static final int INTERNAL_ERROR = 3;
+  private static final int INVALID_ARGUMENT = 4;
+  private static final int INVALID_USAGE = 5;
+
+  // Guarded by the class.
+  private static long lastError;
+  private static int capacity;
+
+  private Results() {}
+
+  static synchronized void keepLastErrorAt(long address, int bytes) {
+    lastError = address;
+    capacity = bytes;
+  }
+
+  static int report(Throwable thrown) {
+    int code =
+        switch (thrown) {
+          case JcclException failure -> failure.code();
+          case IllegalArgumentException _ -> INVALID_ARGUMENT;
+          case IllegalStateException _ -> INVALID_USAGE;
+          case OutOfMemoryError _ -> SYSTEM_ERROR;
+          default -> INTERNAL_ERROR;
+        };
+    boolean isBug = code == INTERNAL_ERROR && !(thrown instanceof JcclException);
+    String text =
+        isBug
+            ? thrown + " at " + Arrays.toString(thrown.getStackTrace())
+            : String.valueOf(thrown.getMessage());
+    if (remember(text)) {
+      warn(text);
+    }
+    return code;
+  }
+
+  /** Returns whether the text is new: a watchdog asks for the same failure again and again. */
+  private static synchronized boolean remember(String text) {
+    byte[] bytes = text.getBytes(UTF_8);
+    byte[] terminated = new byte[Math.min(bytes.length + 1, capacity)];
+    System.arraycopy(bytes, 0, terminated, 0, terminated.length - 1);
+    MemorySegment place = Words.EVERYTHING.asSlice(lastError, terminated.length);
+    boolean isNew = place.mismatch(MemorySegment.ofArray(terminated)) >= 0;
+    place.copyFrom(MemorySegment.ofArray(terminated));
+    return isNew;
+  }
+
+  private static void warn(String text) {
+    try {
+      new Log(Settings.of(Map.of()), -1).warn(text);
+    } catch (IllegalArgumentException | JcclException e) {
+      Log.advise(String.valueOf(e.getMessage())); // the settings themselves are at fault
+    }
+  }
+}

@@ -1,0 +1,107 @@
+package io.jccl.nccl;
+
+import io.jccl.Communicator;
+import io.jccl.wait.Threads;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A step in a communicator's life that waits for peers, such as an init or a split. It runs on a
+ * thread of its own, so that a group can hold several, a non-blocking call can return, and an abort
+ * can interrupt it.
+ */
+final class Task {
+  /** The communicator whose mode decides whether the caller waits. */
+  private final Comm subject;
+
+  private final @Nullable Child child;
+  private final Runnable work;
+  private final Thread thread = Threads.daemon("jccl-nccl-task", this::run);
+  private volatile @Nullable Task previous;
+  private volatile @Nullable Throwable failure;
+  private volatile boolean done;
+
+  /** A communicator to be made, and where the program keeps its handle. */
+  private record Child(Comm comm, long out) {}
+
+  private Task(Comm subject, @Nullable Child child, Runnable work) {
+    this.subject = subject;
+    this.child = child;
+    this.work = work;
+  }
+
+  static Task on(Comm subject, Runnable work) {
+    return new Task(subject, null, work);
+  }
+
+  /** A task that makes a communicator, whose handle is stored at once. */
+  static Task making(
+      @Nullable Comm parent, Options options, long out, Supplier<Communicator> maker) {
+    Comm comm = Handles.open(options);
+    Pointers.setLong(out, "comm", comm.handle);
+    return new Task(
+        parent == null ? comm : parent, new Child(comm, out), () -> comm.adopt(maker.get()));
+  }
+
+  void start() {
+    previous = subject.follow(this);
+    if (child != null) {
+      child.comm.follow(this);
+    }
+    try {
+      thread.start();
+    } catch (OutOfMemoryError e) {
+      failure = e;
+      done = true;
+    }
+  }
+
+  private void run() {
+    try {
+      Task before = previous;
+      if (before != null) {
+        Threads.join(before.thread); // a group may split one communicator twice
+      }
+      previous = null;
+      work.run();
+    } catch (Throwable e) {
+      failure = e;
+    } finally {
+      done = true;
+    }
+  }
+
+  /** Whether the call that started this waits for it, and returns its failure. */
+  boolean isAwaited() {
+    return subject.options.blocking();
+  }
+
+  boolean isDone() {
+    return done;
+  }
+
+  @Nullable Throwable failure() {
+    return failure;
+  }
+
+  /** Returns the failure, if there is one, after which the program has no new communicator. */
+  @Nullable Throwable await() {
+    Threads.join(thread);
+    if (failure != null) {
+      discard();
+    }
+    return failure;
+  }
+
+  void discard() {
+    if (child != null) {
+      Handles.remove(child.comm);
+      Pointers.setLong(child.out, "comm", 0);
+    }
+  }
+
+  void cancel() {
+    thread.interrupt();
+    Threads.join(thread);
+  }
+}

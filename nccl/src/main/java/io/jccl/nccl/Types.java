@@ -1,0 +1,19 @@
+package io.jccl.nccl;
+
+import io.jccl.DataType;
+
+/** {@code ncclDataType_t}. */
+final class Types {
+  /** These are declared in NCCL's order. */
+  private static final DataType[] ALL = DataType.values();
+
+  private Types() {}
+
+  static DataType of(int code) {
+    if (code < 0 || code >= ALL.length) {
+      throw new IllegalArgumentException(
+          "the data type is " + code + "; expected 0 to " + (ALL.length - 1));
+    }
+    return ALL[code];
+  }
+}

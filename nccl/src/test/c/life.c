@@ -1,0 +1,176 @@
+/* How communicators are made, derived and ended. */
+#include <pthread.h>
+#include <signal.h>
+
+#include "check.h"
+
+static pthread_barrier_t everyone;
+
+static void split_and_revoke(int rank, int size, ncclUniqueId id) {
+  ncclComm_t comm, child;
+  int *data = numbers(1, 0);
+  OK(ncclCommInitRank(&comm, size, id, rank));
+  OK(ncclCommSplit(comm, rank == 1 ? NCCL_SPLIT_NOCOLOR : 7, -rank, &child, NULL));
+  CHECK((child == NULL) == (rank == 1));
+  if (child != NULL) check_member(child, rank == 0, 2);
+  OK(ncclCommDestroy(child));
+  check_member(comm, rank, size);
+
+  pthread_barrier_wait(&everyone);
+  OK(ncclCommRevoke(comm, NCCL_REVOKE_DEFAULT));
+  OK(settle(comm));
+  RETURNS(ncclInvalidUsage, ncclBcast(data, 1, ncclInt, 0, comm, NULL));
+  RETURNS(ncclInvalidUsage, ncclCommFinalize(comm));
+  OK(ncclCommSplit(comm, 0, rank, &child, NULL));
+  check_member(child, rank, size);
+  OK(ncclCommDestroy(child));
+  OK(ncclCommDestroy(comm));
+}
+
+SCENARIO(split) {
+  pthread_barrier_init(&everyone, NULL, 3);
+  in_threads(3, split_and_revoke);
+}
+
+/* Rank 0 is alive and makes no call. The parent still works afterwards. */
+static void leave_one_out(int rank, int size, ncclUniqueId id) {
+  ncclComm_t comm, child;
+  OK(ncclCommInitRank(&comm, size, id, rank));
+  if (rank != 0) {
+    OK(ncclCommShrink(comm, (int[]){0}, 1, &child, NULL, NCCL_SHRINK_DEFAULT));
+    check_member(child, rank - 1, size - 1);
+    OK(ncclCommDestroy(child));
+  }
+  pthread_barrier_wait(&everyone);
+  check_member(comm, rank, size);
+  OK(ncclCommDestroy(comm));
+}
+
+SCENARIO(shrink) {
+  pthread_barrier_init(&everyone, NULL, 3);
+  in_threads(3, leave_one_out);
+}
+
+static void lose_one(int rank, int size, ncclUniqueId id) {
+  ncclComm_t comm, child;
+  int *data = numbers(1, 0), ignored;
+  cudaStream_t stream = new_stream();
+  OK(ncclCommInitRank(&comm, size, id, rank));
+  check_member(comm, rank, size);
+  if (rank == 1) {
+    usleep(200000); /* lets the others finish that call */
+    raise(SIGKILL);
+  }
+  ncclResult_t result = ncclAllReduce(data, data, 1, ncclInt, ncclSum, comm, stream);
+  CHECK(result == ncclRemoteError || (on_gpu && result == ncclSuccess));
+  download(&ignored, data, sizeof ignored, stream);
+  RETURNS(ncclRemoteError, settle(comm));
+  SAYS("rank 1");
+  OK(ncclCommShrink(comm, (int[]){1}, 1, &child, NULL, NCCL_SHRINK_ABORT));
+  OK(ncclCommAbort(comm));
+  check_member(child, rank / 2, size - 1);
+  OK(ncclCommDestroy(child));
+}
+
+SCENARIO(death) { in_processes(3, lose_one); }
+
+static ncclUniqueId ids[2];
+
+/* Two ranks start from two ids, and a third joins them. Only rank 1 of the members has its id. */
+static void start_and_grow(int rank, int size, ncclUniqueId id) {
+  ncclComm_t comm = NULL, grown;
+  if (rank < 2) {
+    ids[rank] = id;
+    if (rank == 1) OK(ncclGetUniqueId(&ids[1]));
+  }
+  pthread_barrier_wait(&everyone);
+  if (rank < 2) OK(ncclCommInitRankScalable(&comm, 2, rank, 2, ids, NULL));
+  pthread_barrier_wait(&everyone);
+  if (rank == 1) OK(ncclCommGetUniqueId(comm, &ids[0]));
+  pthread_barrier_wait(&everyone);
+  OK(ncclCommGrow(comm, size, rank == 0 ? NULL : &ids[0], rank < 2 ? -1 : rank, &grown, NULL));
+  OK(ncclCommDestroy(comm));
+  check_member(grown, rank, size);
+  OK(ncclCommDestroy(grown));
+}
+
+SCENARIO(grow) {
+  pthread_barrier_init(&everyone, NULL, 3);
+  in_threads(3, start_and_grow);
+}
+
+/* One thread needs no group to drive ranks that do not block. */
+SCENARIO(non_blocking) {
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  ncclComm_t comms[2], children[2];
+  ncclResult_t state;
+  ncclUniqueId id;
+  int *data[2] = {numbers(4, 0), numbers(4, 10)};
+  cudaStream_t streams[2] = {new_stream(), new_stream()};
+  OK(ncclGetUniqueId(&id));
+  RETURNS(ncclInProgress, ncclCommInitRankConfig(&comms[0], 2, id, 0, &config));
+  OK(ncclCommGetAsyncError(comms[0], &state));
+  CHECK(state == ncclInProgress);
+  RETURNS(ncclInvalidArgument, ncclBcast(data[0], 4, ncclInt, 0, comms[0], streams[0]));
+  RETURNS(ncclInProgress, ncclCommInitRankConfig(&comms[1], 2, id, 1, &config));
+  for (int r = 0; r < 2; r++) OK(settle(comms[r]));
+
+  for (int r = 0; r < 2; r++) RETURNS(ncclInProgress, ncclCommSplit(comms[r], 0, r, &children[r], NULL));
+  for (int r = 0; r < 2; r++) OK(settle(children[r]));
+  for (int r = 0; r < 2; r++) {
+    RETURNS(on_gpu ? ncclSuccess : ncclInProgress,
+            ncclAllReduce(data[r], data[r], 4, ncclInt, ncclSum, children[r], streams[r]));
+  }
+  for (int r = 0; r < 2; r++) {
+    OK(settle(children[r]));
+    CHECK(holds(data[r], 4, 10, 2, streams[r]));
+  }
+  for (int r = 0; r < 2; r++) {
+    RETURNS(ncclInProgress, ncclCommFinalize(children[r]));
+    OK(settle(children[r]));
+    OK(ncclCommDestroy(children[r]));
+    OK(ncclCommDestroy(comms[r]));
+  }
+
+  OK(ncclGetUniqueId(&id)); /* an init for which nobody else comes */
+  RETURNS(ncclInProgress, ncclCommInitRankConfig(&comms[0], 2, id, 0, &config));
+  OK(ncclCommAbort(comms[0]));
+}
+
+static void *watch_and_abort(void *comm) {
+  for (int i = 0; i < 200; i++, usleep(1000)) OK(settle(comm));
+  OK(ncclCommAbort(comm));
+  return NULL;
+}
+
+/* As a framework's watchdog does, to a call for which the peer never comes. */
+SCENARIO(watchdog) {
+  ncclComm_t comms[2];
+  pthread_t thread;
+  int *data = numbers(1, 0), ignored;
+  cudaStream_t stream = new_stream();
+  OK(ncclCommInitAll(comms, 2, (int[2]){0}));
+  CHECK(pthread_create(&thread, NULL, watch_and_abort, comms[0]) == 0);
+  ncclResult_t result = ncclAllReduce(data, data, 1, ncclInt, ncclSum, comms[0], stream);
+  CHECK(result != ncclSuccess || on_gpu);
+  download(&ignored, data, sizeof ignored, stream);
+  pthread_join(thread, NULL);
+  OK(ncclCommDestroy(comms[1]));
+}
+
+/* NCCL would hang, or give a wrong result. */
+static void disagree(int rank, int size, ncclUniqueId id) {
+  ncclComm_t comm;
+  int *data = numbers(11, 0), ignored;
+  cudaStream_t stream = new_stream();
+  OK(ncclCommInitRank(&comm, size, id, rank));
+  ncclResult_t result = ncclAllReduce(data, data, 10 + rank, ncclInt, ncclSum, comm, stream);
+  CHECK(result == ncclInvalidUsage || (on_gpu && result == ncclSuccess));
+  download(&ignored, data, sizeof ignored, stream);
+  RETURNS(ncclInvalidUsage, settle(comm));
+  SAYS("11");
+  OK(ncclCommDestroy(comm));
+}
+
+SCENARIO(mismatch) { in_threads(2, disagree); }

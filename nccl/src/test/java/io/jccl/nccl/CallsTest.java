@@ -1,0 +1,32 @@
+package io.jccl.nccl;
+
+import static io.jccl.nccl.Programs.SCENARIOS;
+
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** NCCL's calls, made from C. The scenarios check their own results. */
+@EnabledOnOs(OS.LINUX)
+class CallsTest {
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "threads",
+        "processes",
+        "one_thread",
+        "own_memory",
+        "split",
+        "death",
+        "grow",
+        "non_blocking",
+        "watchdog",
+        "mismatch",
+        "mistakes",
+        "refusal"
+      })
+  void onHostMemory(String scenario) throws Exception {
+    Programs.succeed(Programs.linked(SCENARIOS, scenario));
+  }
+}

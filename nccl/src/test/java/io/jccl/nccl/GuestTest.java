@@ -1,0 +1,59 @@
+package io.jccl.nccl;
+
+import static io.jccl.nccl.Programs.JCCL;
+import static io.jccl.nccl.Programs.ROOT;
+import static io.jccl.nccl.Programs.SCENARIOS;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.nccl.Programs.Result;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** Signals, forks and exits of C and Python programs are as they would be without a JVM. */
+@EnabledOnOs(OS.LINUX)
+class GuestTest {
+  private static final String PYTHON = ROOT.resolve("nccl/src/test/python/guest.py").toString();
+
+  @ParameterizedTest
+  @CsvSource({
+    "no_jvm_yet,   0,   ''",
+    "untouched,    0,   ''",
+    "forks,        0,   ''",
+    "busy_exit,    42,  cleaned up",
+    "crash,        139, ''",
+    "late_handler, 77,  survived"
+  })
+  void inC(String scenario, int status, String out) throws Exception {
+    ProcessBuilder command = Programs.linked(SCENARIOS, scenario);
+    command.environment().put("LC_ALL", "C.UTF-8");
+    Result result = Programs.run(command);
+    assertThat(result.status()).as(result.err()).isEqualTo(status);
+    assertThat(result.out().strip()).isEqualTo(out);
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "interrupt,          0,   interrupted, ''",
+    "loaders,            0,   45,          ''",
+    "early_faulthandler, 139, survived,    in string_at",
+    "late_faulthandler,  139, survived,    in string_at"
+  })
+  void inPython(String scenario, int status, String out, String err) throws Exception {
+    Result result = Programs.run(Programs.command(JCCL, "exec", "python3", PYTHON, scenario));
+    assertThat(result.status()).as(result.err()).isEqualTo(status);
+    assertThat(result.out().strip()).isEqualTo(out);
+    assertThat(result.err()).contains(err);
+  }
+
+  @Test
+  void aJvmThatCannotStartIsAnErrorCode() throws Exception {
+    for (String options : new String[] {"-XX:NoSuchFlag", "--add-modules=no.such.module"}) {
+      ProcessBuilder command = Programs.linked(SCENARIOS, "no_start");
+      command.environment().put("JAVA_TOOL_OPTIONS", options);
+      assertThat(Programs.succeed(command)).contains("the JVM could not start");
+    }
+  }
+}

@@ -1,0 +1,72 @@
+package io.jccl.nccl;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+
+/** Runs real programs on the built library. */
+final class Programs {
+  static final Path ROOT = Path.of(System.getProperty("jccl.root"));
+  static final Path TARGET = ROOT.resolve("nccl/target");
+  static final String JCCL = ROOT.resolve("bin/jccl").toString();
+
+  /** The program of src/test/c, which names no folder to find its library in. */
+  static final String SCENARIOS = TARGET.resolve("scenarios").toString();
+
+  private static boolean built;
+
+  record Result(int status, String out, String err) {}
+
+  private Programs() {}
+
+  /** A command that sees no GPU. */
+  static synchronized ProcessBuilder command(String... words) throws Exception {
+    if (!built) {
+      var make = new ProcessBuilder("make", "-f", "nccl/rules.mk", "nccl/target/scenarios");
+      succeed(make.directory(ROOT.toFile()));
+      built = true;
+    }
+    ProcessBuilder command = new ProcessBuilder(words).directory(TARGET.toFile());
+    command.environment().put("JAVA_HOME", System.getProperty("java.home"));
+    command.environment().put("JCCL_TIMEOUT", "40");
+    command.environment().put("CUDA_VISIBLE_DEVICES", "");
+    return command;
+  }
+
+  /** A command that finds the library on its path, with nothing preloaded. */
+  static ProcessBuilder linked(String... words) throws Exception {
+    ProcessBuilder command = command(words);
+    command
+        .environment()
+        .merge("LD_LIBRARY_PATH", TARGET.toString(), (old, own) -> own + ":" + old);
+    return command;
+  }
+
+  static Result run(ProcessBuilder command) throws IOException, InterruptedException {
+    Path out = Files.createTempFile(TARGET, "out", "");
+    Path err = Files.createTempFile(TARGET, "err", "");
+    Process process = command.redirectOutput(out.toFile()).redirectError(err.toFile()).start();
+    try {
+      boolean ended = process.waitFor(100, TimeUnit.SECONDS);
+      assertThat(ended).as("%s ends: %s", command.command(), Files.readString(err)).isTrue();
+      return new Result(process.exitValue(), Files.readString(out), Files.readString(err));
+    } finally {
+      process.descendants().forEach(ProcessHandle::destroyForcibly);
+      process.destroyForcibly();
+      for (Path file : List.of(out, err)) {
+        Files.delete(file);
+      }
+    }
+  }
+
+  /** Returns the output. */
+  static String succeed(ProcessBuilder command) throws IOException, InterruptedException {
+    Result result = run(command);
+    assertThat(result.status()).as(result.err()).isZero();
+    return result.out();
+  }
+}
