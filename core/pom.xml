@@ -12,7 +12,7 @@
 
   <properties>
     <emulator.folder>${project.basedir}/../emulator/target</emulator.folder>
-    <emulator.skip>false</emulator.skip>
+    <emulator.phase>test</emulator.phase>
   </properties>
 
   <dependencies>
@@ -53,11 +53,11 @@
             <executions>
               <execution>
                 <id>emulator</id>
+                <phase>${emulator.phase}</phase>
                 <goals>
                   <goal>test</goal>
                 </goals>
                 <configuration>
-                  <skipExec>${emulator.skip}</skipExec>
                   <includes>
                     <include>io/jccl/cuda/*Test.java</include>
                   </includes>
@@ -83,7 +83,19 @@
         </file>
       </activation>
       <properties>
-        <emulator.skip>true</emulator.skip>
+        <emulator.phase>none</emulator.phase>
+      </properties>
+    </profile>
+    <!-- Tests that -Dtest names would run twice. Ask for surefire:test@emulator instead. -->
+    <profile>
+      <id>named-tests</id>
+      <activation>
+        <property>
+          <name>test</name>
+        </property>
+      </activation>
+      <properties>
+        <emulator.phase>none</emulator.phase>
       </properties>
     </profile>
   </profiles>

@@ -12,6 +12,13 @@ target/built: target/libcuda.so.1 target/libnvrtc.so.12 $(HEADERS)
 	ln -sf libnvrtc.so.12 target/libnvrtc.so.13
 	touch $@
 
+.PHONY: test
+test: target/built target/tests
+	LD_LIBRARY_PATH=$(CURDIR)/target target/tests
+
+target/tests: $(call objects,test)
+	$(CXX) -o $@ $^
+
 target/libcuda.so.1: $(call objects,driver)
 	$(LINK)
 

@@ -20,8 +20,8 @@ size_t withGuard(size_t bytes) { return (bytes + PAGE - 1) / PAGE * PAGE + PAGE;
 // Pages that are committed when touched, followed by one that faults.
 Address takePages(size_t bytes) {
   size_t all = withGuard(bytes);
-  void* pages =
-      mmap(nullptr, all, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* pages = mmap(nullptr, all, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   require(pages != MAP_FAILED, OUT_OF_MEMORY);
   Address start = static_cast<Address>(pages);
   mprotect(start + all - PAGE, PAGE, PROT_NONE);

@@ -71,9 +71,9 @@ int attribute(int which, const Device& device) {
       {50, 0},     // PCI domain
       {75, ARCHITECTURE / 10},
       {76, ARCHITECTURE % 10},
-      {91, true},  // registered memory keeps its address
+      {91, true},   // registered memory keeps its address
       {98, false},  // flushes remote writes
-      {99, true},  // registers host memory
+      {99, true},   // registers host memory
       {102, true},  // virtual memory
       {103, true},  // exports file descriptors
       {106, MAX_BLOCKS_PER_MULTIPROCESSOR},

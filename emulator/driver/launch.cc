@@ -18,7 +18,8 @@ void work(const Launch& launch, std::atomic<unsigned>& next, int workers) {
     if (helper.joinable() || next >= launch.blocks || workers == MAX_RESIDENT_BLOCKS) return;
     helper = std::jthread([&] { work(launch, next, workers + 1); });
   };
-  for (unsigned block; launch.function.device->fault == SUCCESS && (block = next++) < launch.blocks;) {
+  for (unsigned block;
+       launch.function.device->fault == SUCCESS && (block = next++) < launch.blocks;) {
     Block::run(launch, block, onSpin);
   }
 }

@@ -81,7 +81,8 @@ API cuModuleGetFunction(Function** out, Module* handle, const char* name) {
   });
 }
 
-API cuLaunchKernelEx(const LaunchConfig* config, Function* handle, void** parameters, void** extra) {
+API cuLaunchKernelEx(const LaunchConfig* config, Function* handle, void** parameters,
+                     void** extra) {
   return api([&] {
     require(config);
     auto [grid, block, sharedBytes, streamHandle] = *config;

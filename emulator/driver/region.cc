@@ -117,7 +117,8 @@ API cuPointerGetAttribute(void* out, int attribute, Address address) {
 
 API cuPointerGetAttributes(unsigned count, const int* attributes, void** outs, Address address) {
   return api([&] {
-    for (unsigned i = 0; i < count; i++) describe(outs[i], attributes[i], address, regionAt(address));
+    for (unsigned i = 0; i < count; i++)
+      describe(outs[i], attributes[i], address, regionAt(address));
   });
 }
 

@@ -25,7 +25,7 @@ struct Region {
   Address start;
   size_t bytes;
   Device* device;
-  const DeviceSet* reachedBy;       // null for host memory, which all devices reach
+  const DeviceSet* reachedBy;        // null for host memory, which all devices reach
   std::shared_ptr<void> keeps = {};  // what must live as long as the region
   unsigned long long id = 0;
 

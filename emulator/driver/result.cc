@@ -4,13 +4,9 @@ namespace emulator {
 
 API cuGetErrorName(int result, const char** name) {
   switch (result) {
-    case SUCCESS:
-      *name = "CUDA_SUCCESS";
-      return SUCCESS;
-#define NAME(error, number)       \
-  case number:                    \
-    *name = "CUDA_ERROR_" #error; \
-    return SUCCESS;
+    case SUCCESS: *name = "CUDA_SUCCESS"; return SUCCESS;
+#define NAME(error, number) \
+  case number: *name = "CUDA_ERROR_" #error; return SUCCESS;
       EACH_ERROR(NAME)
   }
   *name = nullptr;

@@ -2,15 +2,15 @@
 #pragma once
 #include "language.h"
 
-#define EMULATOR_PAIR(Name, T)       \
+#define EMULATOR_PAIR(Name, T)         \
   struct alignas(2 * sizeof(T)) Name { \
-    T x, y;                          \
-  };                                 \
+    T x, y;                            \
+  };                                   \
   inline Name make_##Name(T x, T y) { return {x, y}; }
-#define EMULATOR_QUAD(Name, T)       \
+#define EMULATOR_QUAD(Name, T)         \
   struct alignas(4 * sizeof(T)) Name { \
-    T x, y, z, w;                    \
-  };                                 \
+    T x, y, z, w;                      \
+  };                                   \
   inline Name make_##Name(T x, T y, T z, T w) { return {x, y, z, w}; }
 
 EMULATOR_PAIR(int2, int)
@@ -28,17 +28,17 @@ inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 inline void __threadfence_system() { __threadfence(); }
 
 // The fences keep the compiler from merging accesses or moving them out of a loop.
-#define EMULATOR_LOAD(name)   \
-  template <class T>          \
-  T name(const T* address) {  \
-    __threadfence_block();    \
-    return *address;          \
+#define EMULATOR_LOAD(name)  \
+  template <class T>         \
+  T name(const T* address) { \
+    __threadfence_block();   \
+    return *address;         \
   }
-#define EMULATOR_STORE(name)                                         \
-  template <class T>                                                 \
-  void name(T* address, typename emulator::Plain<T>::Type value) {   \
-    *address = value;                                                \
-    __threadfence_block();                                           \
+#define EMULATOR_STORE(name)                                       \
+  template <class T>                                               \
+  void name(T* address, typename emulator::Plain<T>::Type value) { \
+    *address = value;                                              \
+    __threadfence_block();                                         \
   }
 
 EMULATOR_LOAD(__ldg)
@@ -61,21 +61,21 @@ T update(T* address, Change change) {
   T next;
   do {
     next = change(old);
-  } while (!__atomic_compare_exchange(address, &old, &next, true, __ATOMIC_SEQ_CST,
-                                      __ATOMIC_SEQ_CST));
+  } while (
+      !__atomic_compare_exchange(address, &old, &next, true, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST));
   return old;
 }
 
 }  // namespace emulator
 
-#define EMULATOR_ATOMIC(name, result)                                \
-  template <class T>                                                 \
-  T name(T* address, typename emulator::Plain<T>::Type value) {      \
-    return emulator::update(address, [=](T old) { return result; }); \
-  }                                                                  \
-  template <class T>                                                 \
+#define EMULATOR_ATOMIC(name, result)                                    \
+  template <class T>                                                     \
+  T name(T* address, typename emulator::Plain<T>::Type value) {          \
+    return emulator::update(address, [=](T old) { return result; });     \
+  }                                                                      \
+  template <class T>                                                     \
   T name##_system(T* address, typename emulator::Plain<T>::Type value) { \
-    return name(address, value);                                     \
+    return name(address, value);                                         \
   }
 
 EMULATOR_ATOMIC(atomicAdd, old + value)
@@ -84,7 +84,7 @@ EMULATOR_ATOMIC(atomicExch, value)
 EMULATOR_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
 EMULATOR_ATOMIC(atomicMin, old < value ? old : value)
 EMULATOR_ATOMIC(atomicMax, old < value ? value : old)
-EMULATOR_ATOMIC(atomicAnd, old & value)
+EMULATOR_ATOMIC(atomicAnd, old& value)
 EMULATOR_ATOMIC(atomicOr, old | value)
 EMULATOR_ATOMIC(atomicXor, old ^ value)
 

@@ -20,10 +20,20 @@ namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
 // The alignment checks call the driver, which fails the kernel as a GPU would.
-const Words FLAGS = {"-std=c++17", "-O1", "-g1", "-w", "-march=native", "-fPIC",
-                     "-fvisibility=hidden", "-ffp-contract=off", "-fno-strict-aliasing",
-                     "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics",
-                     "-fsanitize=alignment", "-fno-sanitize-recover=alignment"};
+const Words FLAGS = {"-std=c++17",
+                     "-O1",
+                     "-g1",
+                     "-w",
+                     "-march=native",
+                     "-fPIC",
+                     "-fvisibility=hidden",
+                     "-ffp-contract=off",
+                     "-fno-strict-aliasing",
+                     "-fno-exceptions",
+                     "-fno-rtti",
+                     "-fno-threadsafe-statics",
+                     "-fsanitize=alignment",
+                     "-fno-sanitize-recover=alignment"};
 
 // Where this library lies, beside the driver, the kernels' headers and the cache.
 fs::path home() {

@@ -1,0 +1,86 @@
+// Calls the libraries by name, as jccl does, so that the tests see only their binary interface.
+#pragma once
+#include <dlfcn.h>
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <source_location>
+#include <string>
+#include <vector>
+
+#include "../driver/result.h"
+
+using enum emulator::Result;
+using Handle = void*;
+
+struct Test {
+  const char* name;
+  std::vector<const char*> knobs;
+  void (*body)();
+};
+
+inline std::vector<Test> tests;
+
+// Each test has a process of its own, with these settings and a context on device 0.
+#define TEST(name, ...)                                                            \
+  static void name();                                                              \
+  static Test& name##Entry = tests.emplace_back(Test{#name, {__VA_ARGS__}, name}); \
+  static void name()
+
+inline void same(long long actual, long long expected,
+                 std::source_location where = std::source_location::current()) {
+  if (actual == expected) return;
+  std::fprintf(stderr, "%s:%u: got %lld; expected %lld\n", where.file_name(), where.line(), actual,
+               expected);
+  std::_Exit(1);
+}
+
+template <class... Arguments>
+int status(const char* name, Arguments... arguments) {
+  void* library = dlopen(name[0] == 'n' ? "libnvrtc.so.12" : "libcuda.so.1", RTLD_NOW);
+  auto function = reinterpret_cast<int (*)(decltype(long(arguments))...)>(dlsym(library, name));
+  return function(long(arguments)...);
+}
+
+#define CALL(name, ...) same(status(#name __VA_OPT__(, ) __VA_ARGS__), SUCCESS)
+#define FAILS(error, name, ...) same(status(#name __VA_OPT__(, ) __VA_ARGS__), error)
+
+// What a function stores through its first argument.
+#define MADE(Type, name, ...)                     \
+  [&] {                                           \
+    static Type made;                             \
+    CALL(name, &made __VA_OPT__(, ) __VA_ARGS__); \
+    return made;                                  \
+  }()
+
+inline void useDevice(int ordinal) {
+  CALL(cuInit, 0);
+  CALL(cuCtxSetCurrent, MADE(Handle, cuDevicePrimaryCtxRetain, ordinal));
+}
+
+inline Handle newStream() { return MADE(Handle, cuStreamCreate, 1); }
+
+inline unsigned* zeroedWords() {
+  return static_cast<unsigned*>(std::memset(MADE(void*, cuMemHostAlloc, 4096, 3), 0, 4096));
+}
+
+inline std::string compiled(const char* source) {
+  Handle program = MADE(Handle, nvrtcCreateProgram, source, 0, 0, 0, 0);
+  const char* options[] = {"--gpu-architecture=sm_90", "-DSEVEN=7"};
+  CALL(nvrtcCompileProgram, program, 2, options);
+  size_t bytes;
+  CALL(nvrtcGetCUBINSize, program, &bytes);
+  std::string image(bytes, 0);
+  CALL(nvrtcGetCUBIN, program, image.data());
+  return image;
+}
+
+template <class... Parameters>
+void launch(const char* source, int blocks, int threads, Handle stream, Parameters... values) {
+  Handle module = MADE(Handle, cuModuleLoadData, compiled(source).data());
+  void* parameters[] = {&values...};
+  CALL(cuLaunchKernel, MADE(Handle, cuModuleGetFunction, module, "kernel"), blocks, 1, 1, threads,
+       1, 1, 0, stream, parameters, 0);
+}
