@@ -1,7 +1,130 @@
 package io.jccl.cli;
 
+import io.jccl.cli.json.Json;
+import io.jccl.cli.topo.Analysis;
+import io.jccl.cli.topo.Drawing;
+import io.jccl.cli.topo.GraphReport;
+import io.jccl.cli.topo.JsonReport;
+import io.jccl.cli.topo.TextReport;
+import io.jccl.settings.Settings;
+import io.jccl.topology.GraphXml;
+import io.jccl.topology.Source;
+import io.jccl.topology.Topology;
+import io.jccl.topology.TopologyFiles;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Parameters;
 
 /** {@code jccl topo}. */
-@Command(name = "topo", description = "Show how a machine's GPUs and NICs are wired.")
-final class TopoCommand {}
+@Command(
+    name = "topo",
+    description = "Show how a machine's GPUs and NICs are wired, and the best rings through them.",
+    footerHeading = "%nExamples:%n",
+    footer = {
+      "  jccl topo",
+      "  jccl topo topo.xml --svg machine.svg",
+      "  ssh node7 nvidia-smi topo -m | jccl topo - -k 4"
+    })
+final class TopoCommand implements Runnable {
+  private static final Path STANDARD_STREAM = Path.of("-");
+
+  @Parameters(
+      paramLabel = "FILE",
+      arity = "0..1",
+      description =
+          "NCCL's topology or graph XML, or the output of nvidia-smi topo -m; - for standard"
+              + " input. Without it, this machine.")
+  @Nullable Path file;
+
+  @Option(
+      names = {"-k", "--best"},
+      paramLabel = "K",
+      split = ",",
+      description = "Choose the best K GPUs for a smaller job. By default 2, 4, 8 and so on.")
+  List<Integer> sizes = List.of();
+
+  @Option(
+      names = "--graph",
+      paramLabel = "FILE",
+      description = "Judge the rings and trees in NCCL's graph XML, in place of a search.")
+  @Nullable Path graph;
+
+  @Option(
+      names = "--svg",
+      paramLabel = "FILE",
+      arity = "0..1",
+      fallbackValue = "-",
+      description = "Draw it, into this file or else to standard output.")
+  @Nullable Path svg;
+
+  @Option(names = "--json", description = "Print JSON.")
+  boolean json;
+
+  @Override
+  public void run() {
+    checkDrawing();
+    Optional<GraphXml> given = Optional.ofNullable(graph).map(Source::of).map(GraphXml::read);
+    if (file == null) {
+      Settings settings = Settings.of(Map.of());
+      Optional<GraphXml> graphs = given.or(() -> TopologyFiles.graphs(settings));
+      Analysis analysis = Analysis.of("This machine", Topology.live(settings), graphs, sizes);
+      TopologyFiles.dump(settings, analysis.paths());
+      show(analysis);
+      return;
+    }
+    Source source = source(file);
+    Optional<GraphXml> alone = GraphXml.find(source);
+    if (alone.isEmpty()) {
+      show(Analysis.of(source.name(), Topology.read(source), given, sizes));
+    } else if (svg != null || graph != null || !sizes.isEmpty()) {
+      throw new IllegalArgumentException(
+          "a graph file has no wiring; give the topology as FILE, and this after --graph");
+    } else {
+      GraphReport report = GraphReport.of(alone.get());
+      System.out.println(json ? Json.text(report) : report.text(source.name()));
+    }
+  }
+
+  /** {@code --svg topo.xml} is an easy slip, and must not cost the user that file. */
+  private void checkDrawing() {
+    if (STANDARD_STREAM.equals(svg) && json) {
+      throw new IllegalArgumentException("with --json, --svg needs a file");
+    }
+    if (svg != null && svg.toFile().length() > 0 && !svg.toString().matches("(?i).*\\.svg")) {
+      throw new IllegalArgumentException(
+          "--svg would overwrite " + svg + "; name the drawing after --svg, ending in .svg");
+    }
+  }
+
+  private static Source source(Path file) {
+    try {
+      return file.equals(STANDARD_STREAM)
+          ? Source.of("standard input", System.in)
+          : Source.of(file);
+    } catch (IOException e) {
+      throw new IllegalArgumentException("cannot read standard input (" + e.getMessage() + ")", e);
+    }
+  }
+
+  private void show(Analysis analysis) {
+    if (STANDARD_STREAM.equals(svg)) {
+      System.out.print(Drawing.of(analysis));
+      return;
+    }
+    if (svg != null) {
+      try {
+        Files.writeString(svg, Drawing.of(analysis));
+      } catch (IOException e) {
+        throw new IllegalArgumentException("cannot write " + svg + " (" + e + ")", e);
+      }
+    }
+    System.out.println(json ? Json.text(JsonReport.of(analysis)) : TextReport.of(analysis));
+  }
+}

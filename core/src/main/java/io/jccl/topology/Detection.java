@@ -18,21 +18,24 @@ import java.util.Set;
  */
 final class Detection {
   private static final String NVIDIA = "0x10de";
+  private static final String COMPUTE_GPU_CLASS = "0x030200";
 
   private final Sysfs sys;
+  private final List<Nvml.Gpu> gpus;
   private final Element system;
   private final Map<String, Element> functions = new HashMap<>();
   private final Set<Element> found = new HashSet<>();
   private int nets;
 
-  private Detection(Sysfs sys, Element system) {
+  private Detection(Sysfs sys, List<Nvml.Gpu> gpus, Element system) {
+    this.gpus = gpus;
     this.sys = sys;
     this.system = system;
     index(system);
   }
 
   static void complete(Element system, Sysfs sys, List<Nvml.Gpu> gpus) {
-    Detection detection = new Detection(sys, system);
+    Detection detection = new Detection(sys, gpus, system);
     gpus.stream().limit(Topology.MOST_GPUS).forEach(detection::gpu);
     if (gpus.isEmpty()) {
       detection.gpusWithoutDriver();
@@ -53,7 +56,8 @@ final class Detection {
   }
 
   private void gpu(Nvml.Gpu seen) {
-    Element pci = pci(seen.busId(), function(seen.busId()).pciLineage()).fill("class", "0x030200");
+    Element pci =
+        pci(seen.busId(), function(seen.busId()).pciLineage()).fill("class", COMPUTE_GPU_CLASS);
     Element gpu = pci.first("gpu").orElseGet(() -> pci.add("gpu"));
     gpu.fill("dev", seen.index()).fill("sm", seen.sm()).fill("model", seen.model());
     if (gpu.all("nvlink").isEmpty()) {
@@ -70,9 +74,10 @@ final class Detection {
 
   /** A far end that neither the driver nor sysfs knows is a switch, which a guest is not shown. */
   private String farClass(Nvml.Link link) {
-    String listed = function(link.busId()).text("class");
+    boolean isGpu = gpus.stream().anyMatch(gpu -> gpu.busId().equals(link.busId()));
+    String listed = isGpu ? COMPUTE_GPU_CLASS : function(link.busId()).text("class");
     return switch (link.end()) {
-      case GPU -> "0x030200";
+      case GPU -> COMPUTE_GPU_CLASS;
       case CPU -> "0x068001";
       case SWITCH -> SystemXml.NVSWITCH_CLASS;
       case UNKNOWN -> listed.isEmpty() ? SystemXml.NVSWITCH_CLASS : listed;

@@ -18,7 +18,8 @@ final class Packing {
   /** As many as NCCL has channels. */
   private static final int MOST = 64;
 
-  private static final int STEPS = 20_000;
+  private static final int MOST_STEPS = 20_000;
+  private static final int STEPS_FOR_A_PAIR = 300;
   private static final int STEPS_FOR_ONE = 2_000;
   private static final int MOST_TAKEN_OUT = 4;
 
@@ -64,7 +65,8 @@ final class Packing {
     List<int[]> best = new ArrayList<>();
     fill(best, bound);
     shuffles = true;
-    while (steps < STEPS && (best.size() < bound || cost(best) > 0)) {
+    int budget = Math.min(MOST_STEPS, STEPS_FOR_A_PAIR * size * size);
+    while (steps < budget && (best.size() < bound || cost(best) > 0)) {
       List<int[]> next = new ArrayList<>(best);
       for (int i = random.nextInt(MOST_TAKEN_OUT); i >= 0 && !next.isEmpty(); i--) {
         occupy(next.remove(random.nextInt(next.size())), -1);

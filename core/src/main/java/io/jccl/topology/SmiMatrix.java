@@ -51,15 +51,7 @@ final class SmiMatrix {
     this.header = header;
     labels = labels(header.words);
     for (String label : labels) {
-      if (columns.put(upper(label), columns.size()) != null) {
-        throw source.refusal(header.number, "the header names " + label + " twice");
-      }
-    }
-    long gpus = labels.stream().filter(GPU.asMatchPredicate()).count();
-    if (gpus > Topology.MOST_GPUS || labels.size() - gpus > Topology.MOST_NICS) {
-      throw source.refusal(
-          header.number,
-          "there are over %d GPUs or %d NICs".formatted(Topology.MOST_GPUS, Topology.MOST_NICS));
+      columns.putIfAbsent(upper(label), columns.size());
     }
   }
 
@@ -167,7 +159,20 @@ final class SmiMatrix {
         .anyMatch(STATUS.asMatchPredicate());
   }
 
+  private void checkHeader() {
+    if (columns.size() < labels.size()) {
+      throw source.refusal(header.number, "the header names a device twice");
+    }
+    long gpus = labels.stream().filter(GPU.asMatchPredicate()).count();
+    if (gpus > Topology.MOST_GPUS || labels.size() - gpus > Topology.MOST_NICS) {
+      throw source.refusal(
+          header.number,
+          "there are over %d GPUs or %d NICs".formatted(Topology.MOST_GPUS, Topology.MOST_NICS));
+    }
+  }
+
   private List<Row> rows() {
+    checkHeader();
     List<Row> rows = new ArrayList<>();
     int last = header.number;
     for (String label : labels) {

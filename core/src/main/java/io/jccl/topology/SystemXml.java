@@ -165,8 +165,10 @@ final class SystemXml {
     Element gpu = slot.gpu().orElse(slot.element);
     int switched =
         slot.nvLinks().stream().filter(this::isToSwitch).mapToInt(SystemXml::count).sum();
+    // A GPU that shares a module with its CPU keeps a narrow PCIe link, which carries no data.
+    Pcie link = gpu.first("c2c").isPresent() ? Pcie.UNKNOWN : slot.pcie;
     return new Gpu(
-        number, slot.busId, slot.hub, slot.pcie, gpu.text("model"), gpu.number("sm", 0), switched);
+        number, slot.busId, slot.hub, link, gpu.text("model"), gpu.number("sm", 0), switched);
   }
 
   private static Nic nic(String label, Port port) {

@@ -62,6 +62,11 @@ final class Wires {
     return hops[a][b];
   }
 
+  /** As a {@link Channels#weight}, what a hop carries when it is alone. */
+  double capacity(int a, int b) {
+    return Arrays.stream(hop(a, b)).mapToDouble(wire -> wires.get(wire).capacity()).min().orElse(0);
+  }
+
   /** How many channels of a speed each wire has room for. */
   int[] room(double speed, boolean nvLinkOnly) {
     return wires.stream()

@@ -1,0 +1,114 @@
+package io.jccl.cli.topo;
+
+import io.jccl.topology.Bandwidth;
+import io.jccl.topology.Channels;
+import io.jccl.topology.Gpu;
+import io.jccl.topology.Nic;
+import io.jccl.topology.Topology;
+import java.util.List;
+import java.util.Optional;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/** The JSON of an analysis. What is unknown is null, and devices go by their index. */
+public record JsonReport(
+    int version,
+    List<GpuEntry> gpus,
+    List<NicEntry> nics,
+    List<String> unidentified,
+    List<List<String>> matrix,
+    String wiring,
+    List<List<Integer>> rings,
+    List<List<Integer>> trees,
+    @Nullable Rate bandwidth,
+    List<Choice> best,
+    List<String> notes) {
+
+  static final int VERSION = 1;
+
+  record GpuEntry(
+      String name,
+      @Nullable String model,
+      @Nullable Integer sm,
+      @Nullable String busId,
+      @Nullable Integer numa,
+      @Nullable String cores,
+      List<Integer> nearestNics) {}
+
+  record NicEntry(
+      String name,
+      String label,
+      @Nullable String busId,
+      @Nullable Integer numa,
+      @Nullable Integer port,
+      @Nullable Integer megabits,
+      @Nullable String state,
+      boolean virtual) {}
+
+  record Rate(@Nullable Double gbPerSecond, double nvLinks, String farthest, String weakestLink) {}
+
+  record Choice(List<Integer> gpus, @Nullable Rate bandwidth) {}
+
+  public static JsonReport of(Analysis analysis) {
+    Topology topology = analysis.topology();
+    List<Integer> all = IntStream.range(0, topology.devices().size()).boxed().toList();
+    return new JsonReport(
+        VERSION,
+        topology.gpus().stream().map(gpu -> entry(gpu, topology)).toList(),
+        topology.nics().stream().map(JsonReport::entry).toList(),
+        topology.unidentified(),
+        all.stream()
+            .map(a -> all.stream().map(b -> topology.route(a, b).toString()).toList())
+            .toList(),
+        analysis.wiring().kind(),
+        analysis.paths().rings().orders(),
+        analysis.paths().trees().orders(),
+        rate(analysis.paths().rings()),
+        analysis.best().stream()
+            .map(best -> new Choice(Analysis.members(best), rate(best)))
+            .toList(),
+        analysis.notes());
+  }
+
+  private static GpuEntry entry(Gpu gpu, Topology topology) {
+    return new GpuEntry(
+        gpu.label(),
+        known(gpu.model()),
+        known(gpu.sm()),
+        known(gpu.busId()),
+        gpu.hub().numa().orElse(null),
+        known(gpu.hub().cores()),
+        topology.nearestNics(gpu).stream().map(topology.nics()::indexOf).toList());
+  }
+
+  private static NicEntry entry(Nic nic) {
+    return new NicEntry(
+        nic.name(),
+        nic.label(),
+        known(nic.busId()),
+        nic.hub().numa().orElse(null),
+        known(nic.port()),
+        known(nic.megabits()),
+        known(nic.state()),
+        nic.virtual());
+  }
+
+  private static @Nullable Rate rate(Channels rings) {
+    Optional<Bandwidth> bandwidth = rings.bandwidth();
+    if (bandwidth.isEmpty()) {
+      return null;
+    }
+    Bandwidth b = bandwidth.get();
+    Double rate =
+        b.rate().isPresent() ? Double.valueOf(Words.number(b.rate().getAsDouble())) : null;
+    return new Rate(rate, b.nvLinks(), b.farthest().toString(), b.limit());
+  }
+
+  private static @Nullable String known(String text) {
+    return text.isEmpty() ? null : text;
+  }
+
+  private static @Nullable Integer known(int number) {
+    return number > 0 ? number : null;
+  }
+}

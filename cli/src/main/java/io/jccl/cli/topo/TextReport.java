@@ -1,0 +1,182 @@
+package io.jccl.cli.topo;
+
+import static io.jccl.cli.topo.Words.count;
+import static io.jccl.cli.topo.Words.join;
+import static io.jccl.cli.topo.Words.number;
+
+import io.jccl.cli.text.Printable;
+import io.jccl.topology.Bandwidth;
+import io.jccl.topology.Channels;
+import io.jccl.topology.Device;
+import io.jccl.topology.Gpu;
+import io.jccl.topology.Nic;
+import io.jccl.topology.Route;
+import io.jccl.topology.Topology;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.IntStream;
+
+/** An analysis for the terminal. */
+public final class TextReport {
+  /** The share of NVLink's rate from which a large all-reduce counts as healthy. */
+  private static final double HEALTHY = 0.8;
+
+  private static final int MOST_ORDERS = 8;
+
+  private final Analysis analysis;
+  private final Topology topology;
+
+  private TextReport(Analysis analysis) {
+    this.analysis = analysis;
+    topology = analysis.topology();
+  }
+
+  public static String of(Analysis analysis) {
+    return new TextReport(analysis).text();
+  }
+
+  private String text() {
+    List<Object> parts = new ArrayList<>();
+    parts.add(analysis.name() + ": " + Words.inventory(topology));
+    if (!topology.gpus().isEmpty()) {
+      parts.add(matrix());
+      parts.add(gpus());
+    }
+    if (!topology.nics().isEmpty()) {
+      parts.add(nics());
+    }
+    if (topology.gpus().size() > 1) {
+      parts.add(findings());
+    } else if (topology.unidentified().isEmpty()) {
+      parts.add(
+          topology.gpus().isEmpty()
+              ? "With no GPU there are no rings to choose. Ranks on one machine share memory."
+              : "With one GPU there are no rings to choose.");
+    }
+    analysis.notes().forEach(note -> parts.add(Printable.of(note)));
+    return join(parts, "\n\n");
+  }
+
+  /** Without virtual interfaces, of which a host of containers has dozens. */
+  private Columns matrix() {
+    List<Device> devices = topology.devices();
+    List<Integer> shown =
+        IntStream.range(0, devices.size())
+            .filter(i -> !(devices.get(i) instanceof Nic nic && nic.virtual()))
+            .boxed()
+            .toList();
+    Columns matrix = new Columns();
+    List<String> header = new ArrayList<>(List.of(""));
+    shown.forEach(column -> header.add(devices.get(column).label()));
+    matrix.add(header);
+    for (int row : shown) {
+      List<String> cells = new ArrayList<>(List.of(devices.get(row).label()));
+      shown.forEach(column -> cells.add(topology.route(row, column).toString()));
+      matrix.add(cells);
+    }
+    return matrix;
+  }
+
+  private Columns gpus() {
+    Columns table = new Columns();
+    table.add("", "Model", "Bus id", "Slot", "NUMA", "Cores", "Nearest NICs");
+    for (Gpu gpu : topology.gpus()) {
+      String model = gpu.model().isEmpty() && gpu.sm() > 0 ? "sm " + gpu.sm() : gpu.model();
+      table.add(
+          gpu.label(), model, gpu.busId(), slot(gpu), numa(gpu), gpu.hub().cores(), nearest(gpu));
+    }
+    return table;
+  }
+
+  private String nearest(Gpu gpu) {
+    List<Nic> nics = topology.nearestNics(gpu);
+    if (nics.isEmpty()) {
+      return "";
+    }
+    List<Device> devices = topology.devices();
+    Route route = topology.route(devices.indexOf(gpu), devices.indexOf(nics.getFirst()));
+    return join(nics.stream().map(Nic::name).distinct().toList(), " ") + " (" + route + ")";
+  }
+
+  private Columns nics() {
+    Columns table = new Columns();
+    table.add("", "Name", "RDMA port", "Rate", "State", "Bus id", "Slot", "NUMA");
+    for (Nic nic : topology.nics()) {
+      table.add(
+          nic.label(),
+          nic.name(),
+          nic.isRdma() ? "" + nic.port() : "",
+          nic.megabits() > 0 ? number(nic.megabits() / 1000.0) + " Gb/s" : "",
+          nic.state(),
+          nic.virtual() ? "virtual" : nic.busId(),
+          slot(nic),
+          numa(nic));
+    }
+    return table;
+  }
+
+  private static String slot(Device device) {
+    return device.pcie().isKnown() ? device.pcie().toString() : "";
+  }
+
+  private static String numa(Device device) {
+    return device.hub().numa().map(String::valueOf).orElse("");
+  }
+
+  private Columns findings() {
+    Columns table = new Columns();
+    Wiring wiring = analysis.wiring();
+    table.add("Wiring", wiring.kind() + ": " + wiring.meaning());
+    List<String> pairs = new ArrayList<>();
+    wiring.pairs().forEach((route, count) -> pairs.add(count + " " + route));
+    table.add("Pairs", join(pairs, ", "));
+    Channels rings = analysis.paths().rings();
+    table.add(count(rings.orders().size(), "ring"), orders(rings, " "));
+    Channels trees = analysis.paths().trees();
+    table.add(count(trees.orders().size(), "tree"), orders(trees, " > "));
+    Bandwidth bandwidth = rings.bandwidth().orElseThrow();
+    table.add("Bandwidth", expectation(bandwidth));
+    table.add("Weakest link", bandwidth.limit());
+    for (Channels best : analysis.best()) {
+      List<Integer> gpus = analysis.numbers(Analysis.members(best));
+      String rate = best.bandwidth().map(b -> " (" + Words.rate(b) + ")").orElse("");
+      table.add("Best " + count(gpus.size(), "GPU"), join(gpus, ",") + rate);
+    }
+    return table;
+  }
+
+  private List<String> orders(Channels channels, String between) {
+    List<String> lines = new ArrayList<>();
+    Words.tally(channels.orders())
+        .forEach((order, times) -> lines.add(Words.order(analysis.numbers(order), between, times)));
+    if (lines.size() > MOST_ORDERS) {
+      lines.subList(MOST_ORDERS, lines.size()).clear();
+      lines.add("and more, which --json lists");
+    }
+    return lines;
+  }
+
+  private List<String> expectation(Bandwidth bandwidth) {
+    List<String> lines = new ArrayList<>();
+    boolean nvLink = bandwidth.nvLinks() > 0;
+    if (bandwidth.rate().isPresent()) {
+      String healthy = number(HEALTHY * bandwidth.rate().getAsDouble());
+      lines.add(
+          Words.rate(bandwidth)
+              + " one way; "
+              + (nvLink
+                  ? "expect a bus bandwidth of " + healthy + " GB/s or more for large calls"
+                  : "the bus bandwidth of large calls stays below that"));
+    } else if (nvLink) {
+      lines.add(
+          Words.rate(bandwidth) + "; the GB/s are unknown, since the rate of a link is not given");
+      lines.add("A link carries 25 GB/s one way on V100, A100 and H100, and 50 on B200.");
+    } else {
+      lines.add("unknown: the rings take PCIe, and not every link's rate is given");
+    }
+    if (bandwidth.farthest().kind() == Route.Kind.SYS) {
+      lines.add("The rings cross between NUMA nodes, at an unknown rate that is often lower.");
+    }
+    return lines;
+  }
+}
