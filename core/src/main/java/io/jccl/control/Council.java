@@ -31,6 +31,11 @@ public final class Council {
      * @param check throws once there is no point in going on
      */
     boolean prepare(Proposal proposal, Runnable check);
+
+    /** Whether all who take part know that a rank does not, so that it counts as gone. */
+    default boolean excludes(int peer) {
+      return false;
+    }
   }
 
   /** The time that a rank gets beyond the time-out, and all that it gets if one has named it. */
@@ -148,12 +153,12 @@ public final class Council {
 
     @Override
     public boolean isGone(int peer) {
-      return peers.presence(peer) != Presence.HERE;
+      return matter.excludes(peer) || peers.presence(peer) != Presence.HERE;
     }
 
     @Override
     public Ballot ballot(int peer) {
-      Ballot ballot = peers.ballot(peer);
+      Ballot ballot = matter.excludes(peer) ? Ballot.BLANK : peers.ballot(peer);
       Sighting last = sightings.get(peer);
       if (last == null || !last.ballot.equals(ballot)) {
         sightings.put(peer, new Sighting(ballot, System.nanoTime()));

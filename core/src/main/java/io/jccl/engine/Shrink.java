@@ -30,14 +30,16 @@ final class Shrink implements Council.Matter, AutoCloseable {
   private final Membership parent;
   private final Peers peers;
   private final long progress;
+  private final BitSet excluded;
   private final Map<Long, Rank> prepared = new HashMap<>();
   private final List<Secret> served = new ArrayList<>();
   private @Nullable JcclException setback;
 
-  Shrink(Membership parent, Peers peers, long progress) {
+  Shrink(Membership parent, Peers peers, long progress, BitSet excluded) {
     this.parent = parent;
     this.peers = peers;
     this.progress = progress;
+    this.excluded = excluded;
   }
 
   Rank run(Council council, Runnable checkCaller) {
@@ -53,6 +55,11 @@ final class Shrink implements Council.Matter, AutoCloseable {
     }
     throw council.resign(
         setback != null ? setback : Errors.remote("the survivors could not make a communicator"));
+  }
+
+  @Override
+  public boolean excludes(int peer) {
+    return excluded.get(peer);
   }
 
   @Override

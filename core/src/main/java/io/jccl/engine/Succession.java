@@ -9,6 +9,7 @@ import io.jccl.control.Patience;
 import io.jccl.control.Peers;
 import io.jccl.net.Invitation;
 import io.jccl.os.Errors;
+import java.util.BitSet;
 import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -63,8 +64,15 @@ final class Succession {
 
   Rank shrink(Collectives calls) {
     Runnable checkCaller = callerFromNow();
-    try (Shrink shrink = new Shrink(membership, peers, settle(calls))) {
+    try (Shrink shrink = new Shrink(membership, peers, settle(calls), new BitSet())) {
       return shrink.run(council, checkCaller);
+    }
+  }
+
+  /** A shrink in which some ranks take no part. It makes no collective, so nothing fails by it. */
+  Rank shrinkWithout(BitSet excluded) {
+    try (Shrink shrink = new Shrink(membership, peers, progress.getAsLong(), excluded)) {
+      return shrink.run(council, callerFromNow());
     }
   }
 
