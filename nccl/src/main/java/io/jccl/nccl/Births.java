@@ -6,6 +6,7 @@ import static java.util.Objects.requireNonNull;
 import io.jccl.Communicator;
 import io.jccl.UniqueId;
 import io.jccl.control.Neighbours;
+import io.jccl.engine.Exclusion;
 import io.jccl.net.Ids;
 import io.jccl.net.Invitation;
 import io.jccl.net.Visit;
@@ -122,7 +123,7 @@ final class Births {
 
   /** The program has worked out everyone's new rank, so nobody else may be missing. */
   private static Communicator without(Communicator engine, BitSet excluded) {
-    Communicator rest = engine.shrink();
+    Communicator rest = Exclusion.shrink(engine, excluded);
     BitSet missing = new BitSet();
     missing.set(0, engine.size());
     missing.andNot(excluded);

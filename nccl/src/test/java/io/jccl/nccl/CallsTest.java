@@ -18,6 +18,7 @@ class CallsTest {
         "one_thread",
         "own_memory",
         "split",
+        "shrink",
         "death",
         "grow",
         "non_blocking",
