@@ -6,7 +6,7 @@ NCCL_RELEASE = $(shell awk '/define NCCL_(MAJOR|MINOR|PATCH)/ { print $$3 }' $(N
 
 .PHONY: nccl
 nccl: nccl/target/libnccl.so.2 nccl/target/include/nccl.h nccl/target/pkgconfig/nccl.pc \
-    nccl/target/installed/nccl.pc
+    nccl/target/installed/nccl.pc nccl/target/jccl-nccl.jsa
 	touch nccl/target/built
 
 # It is never unloaded, since a JVM cannot be.
@@ -16,6 +16,13 @@ nccl/target/libnccl.so.2: $(wildcard nccl/src/main/c/*) $(NCCL_HEADER) nccl/rule
 	  -Wl,-soname,$(@F),--version-script,nccl/src/main/c/exports.map,-Bsymbolic,-z,nodelete,-z,defs \
 	  -o $@ $(filter %.c,$^) -ldl
 	ln -sf $(@F) $(@D)/libnccl.so
+
+# The library works without this archive, so a build where ranks cannot meet goes on.
+nccl/target/jccl-nccl.jsa: nccl/target/jccl-nccl.jar core/target/jccl.jar
+	-CUDA_VISIBLE_DEVICES= NCCL_SOCKET_IFNAME=lo "$(NCCL_JDK)/bin/java" -XX:ArchiveClassesAtExit=$@ \
+	  -XX:+UseSerialGC -Xmx1g -Xlog:disable --add-modules=jdk.incubator.vector \
+	  --enable-native-access=ALL-UNNAMED -cp "$(CURDIR)/$<:$(CURDIR)/$(word 2,$^)" \
+	  io.jccl.nccl.Rehearsal 2>$@.log
 
 nccl/target/include/nccl.h: $(NCCL_HEADER)
 	install -D -m 644 $< $@

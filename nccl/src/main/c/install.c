@@ -51,6 +51,10 @@ bool find_class_path(char path[PATH_BYTES]) {
   return false;
 }
 
+void find_archive(char path[PATH_BYTES]) {
+  snprintf(path, PATH_BYTES, "%s/jccl-nccl.jsa", folder);
+}
+
 /* The first line that a program prints. Its status is lost if our host reaps all children. */
 static void ask(char *program, char *line, int bytes) {
   int ends[2];

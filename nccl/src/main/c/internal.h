@@ -19,12 +19,16 @@ extern char last_error[LAST_ERROR_BYTES];
 /* Sets the last error, and returns the code. */
 ncclResult_t fail(ncclResult_t code, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* ---- install.c. Both set the last error if they return false. ---- */
+/* ---- install.c ---- */
 
 enum { PATH_BYTES = 3 * 4096 };
 
+/* These set the last error if they return false. */
 bool find_class_path(char path[PATH_BYTES]);
 bool find_jvm(char path[PATH_BYTES]);
+
+/* Where the archive of classes would be. A JVM passes over one that is missing or does not fit. */
+void find_archive(char path[PATH_BYTES]);
 
 /* ---- signals.c ---- */
 

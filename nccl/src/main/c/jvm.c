@@ -80,12 +80,14 @@ static unsigned long stack_megabytes(void) {
 }
 
 static JNIEnv *create(void *library, const char *jars) {
-  char class_path[PATH_BYTES + 32], stack[32];
+  char class_path[PATH_BYTES + 32], stack[32], archive[PATH_BYTES + 32] = "-XX:SharedArchiveFile=";
+  find_archive(strchr(archive, 0));
   snprintf(class_path, sizeof class_path, "-Djava.class.path=%s", jars);
   snprintf(stack, sizeof stack, "-Xss%lum", stack_megabytes());
   JavaVMOption options[] = {
       {class_path, NULL},
       {stack, NULL},
+      {archive, NULL},
       {"--add-modules=jdk.incubator.vector", NULL},
       {"--enable-native-access=ALL-UNNAMED", NULL},
       {"-Xrs", NULL}, /* Ctrl-C and SIGTERM stay the program's */

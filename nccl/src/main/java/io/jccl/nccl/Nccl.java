@@ -4,6 +4,7 @@ import static io.jccl.nccl.Results.SUCCESS;
 
 import io.jccl.UniqueId;
 import io.jccl.call.Kind;
+import io.jccl.wait.Threads;
 
 /**
  * What the C library calls, by name. Parameters come as in {@code nccl.h}, pointers as addresses. A
@@ -30,6 +31,16 @@ final class Nccl {
 
   static void start(long lastError, int bytes) {
     Results.keepLastErrorAt(lastError, bytes);
+    // A JVM's first native link is slow, and init does other slow things before it needs one.
+    Threads.daemon("jccl-nccl-start", Nccl::linkLibc).start();
+  }
+
+  private static void linkLibc() {
+    try {
+      Class.forName("io.jccl.os.Libc");
+    } catch (ClassNotFoundException e) {
+      throw new AssertionError(e);
+    }
   }
 
   /** Stops all Java threads. The C library keeps the process from ending with them. */
