@@ -1,7 +1,59 @@
 package io.jccl.cli;
 
+import io.jccl.cli.json.Json;
+import io.jccl.cli.trace.Summary;
+import io.jccl.settings.Settings;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
 import picocli.CommandLine.Command;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Parameters;
 
 /** {@code jccl trace}. */
-@Command(name = "trace", description = "Merge the ranks' traces into one timeline.")
-final class TraceCommand {}
+@Command(
+    name = "trace",
+    description = {
+      "Merge a job's traces into one timeline for Perfetto, and name the straggler.",
+      "A job writes traces if JCCL_TRACE_DIR names a folder."
+    },
+    footerHeading = "%nExamples:%n",
+    footer = {
+      "  JCCL_TRACE_DIR=traces jccl run -n 4 java -cp \"$(jccl classpath)\" Train.java",
+      "  jccl trace traces",
+      "  jccl trace --json -o slow-run.json node1/traces node2/traces"
+    })
+final class TraceCommand implements Runnable {
+  @Parameters(
+      paramLabel = "FILE|FOLDER",
+      description = "Trace files, or folders of them (JCCL_TRACE_DIR).")
+  List<Path> paths = List.of();
+
+  @Option(
+      names = {"-o", "--output"},
+      paramLabel = "FILE",
+      description = "Where the timeline goes (jccl-trace.json). Only a timeline is replaced.")
+  Path output = Path.of("jccl-trace.json");
+
+  @Option(names = "--json", description = "Print the summary as JSON.")
+  boolean json;
+
+  @Override
+  public void run() {
+    Summary summary = Summary.merge(paths.isEmpty() ? List.of(usualFolder()) : paths, output);
+    if (json) {
+      System.out.println(Json.text(summary));
+    } else {
+      summary.print();
+    }
+  }
+
+  private static Path usualFolder() {
+    return Settings.unchecked(System.getenv(), Map.of())
+        .find(Settings.TRACE_DIR)
+        .orElseThrow(
+            () ->
+                new IllegalArgumentException(
+                    "expected trace files or a folder of them, since JCCL_TRACE_DIR is not set"));
+  }
+}

@@ -12,7 +12,7 @@ public final class TraceFormat {
   public static final String TITLE = "jccl trace ";
   public static final int VERSION = 1;
   public static final ValueLayout.OfLong WORD =
-      ValueLayout.JAVA_LONG.withOrder(ByteOrder.LITTLE_ENDIAN);
+      ValueLayout.JAVA_LONG_UNALIGNED.withOrder(ByteOrder.LITTLE_ENDIAN);
 
   public static final int RING = 4096;
   public static final int LINES = 65_536;

@@ -1,0 +1,84 @@
+package io.jccl.cli.trace;
+
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.cli.trace.Offset.Clue;
+import io.jccl.cli.trace.Slice.Outcome;
+import io.jccl.trace.TraceHeader;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.OptionalLong;
+
+/**
+ * Puts all machines' times on one scale: nanoseconds since the job's first rank joined. A clock is
+ * set by the collectives that it shares with one that is set already, or else by the calendar.
+ */
+final class Clocks {
+  private final Map<String, Offset> offsets = new HashMap<>();
+
+  Clocks(Job job) {
+    TraceHeader first = job.files().getFirst().header();
+    for (TraceFile file : job.files()) {
+      TraceHeader header = file.header();
+      if (!offsets.containsKey(header.clock())) {
+        long offset = header.openedEpochNanos() - first.openedEpochNanos() - header.openedNanos();
+        OptionalLong error = offsets.isEmpty() ? OptionalLong.of(0) : OptionalLong.empty();
+        offsets.put(header.clock(), Offset.fixed(offset, error));
+        spread(job);
+      }
+    }
+  }
+
+  private void spread(Job job) {
+    Map<String, List<Clue>> clues = new HashMap<>();
+    do {
+      clues.clear();
+      job.teams().forEach(team -> team.meetings().forEach(meeting -> gather(meeting, clues)));
+      clues.forEach((clock, found) -> offsets.put(clock, Offset.from(found)));
+    } while (!clues.isEmpty());
+  }
+
+  private void gather(List<Slice> meeting, Map<String, List<Clue>> clues) {
+    List<Slice> done = meeting.stream().filter(call -> call.outcome() == Outcome.DONE).toList();
+    Optional<Slice> anchor = done.stream().filter(this::isSet).findFirst();
+    for (Slice call : done) {
+      if (anchor.isPresent() && !isSet(call)) {
+        long start = start(anchor.get());
+        long end = end(anchor.get());
+        clues
+            .computeIfAbsent(call.clock(), _ -> new ArrayList<>())
+            .add(new Clue(call.end(), start - call.end(), end - call.end(), end - call.start()));
+      }
+    }
+  }
+
+  private boolean isSet(Slice call) {
+    return offsets.containsKey(call.clock());
+  }
+
+  long start(Slice call) {
+    return call.start() + offset(call.clock()).at(call.start());
+  }
+
+  long end(Slice call) {
+    return call.end() + offset(call.clock()).at(call.end());
+  }
+
+  int count() {
+    return offsets.size();
+  }
+
+  /** How far any clock may be off the one that it was set by; empty if one is set by calendar. */
+  OptionalLong error() {
+    return offsets.values().stream().anyMatch(offset -> offset.error().isEmpty())
+        ? OptionalLong.empty()
+        : offsets.values().stream().mapToLong(offset -> offset.error().orElseThrow()).max();
+  }
+
+  private Offset offset(String clock) {
+    return requireNonNull(offsets.get(clock));
+  }
+}

@@ -1,0 +1,34 @@
+package io.jccl.cli.trace;
+
+import io.jccl.call.Note;
+import io.jccl.trace.Span.Way;
+
+/**
+ * One call of one rank. Its times are nanoseconds by that rank's clock.
+ *
+ * @param end the same as the start if it is unfinished
+ */
+record Slice(
+    TraceFile file,
+    Note note,
+    long bytes,
+    long thread,
+    Way way,
+    long start,
+    long end,
+    Outcome outcome) {
+  enum Outcome {
+    DONE,
+    FAILED,
+    UNFINISHED
+  }
+
+  /** Whether it is a collective that cannot end until all ranks have made it. */
+  boolean awaitsAll() {
+    return !note.kind().isTransfer() && way != Way.ENQUEUED;
+  }
+
+  String clock() {
+    return file.header().clock();
+  }
+}
