@@ -91,6 +91,11 @@ public final class Rank extends Front implements Communicator {
     return peers.layout().seats();
   }
 
+  /** Who the other ranks are and how they are reached, for {@code jccl doctor}. */
+  public Peers peers() {
+    return peers;
+  }
+
   @Override
   void make(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
     make(null, kind, send, recv, op, peer);
