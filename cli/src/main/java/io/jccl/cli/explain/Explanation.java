@@ -2,7 +2,10 @@ package io.jccl.cli.explain;
 
 import static java.util.Comparator.comparing;
 
+import io.jccl.cli.explain.Finding.Severity;
+import java.io.PrintStream;
 import java.util.List;
+import java.util.Optional;
 import java.util.stream.Stream;
 
 /** What some input shows, the gravest finding first. The components are JSON keys. */
@@ -17,8 +20,19 @@ public record Explanation(List<Run> runs, List<Finding> findings) {
         Stream.concat(findings.stream(), other.findings.stream()).toList());
   }
 
-  public void print() {
-    runs.forEach(run -> System.out.println(run.title()));
-    findings.forEach(finding -> System.out.println("\n" + finding));
+  /** What to say if there is nothing to warn of. */
+  public Optional<String> allClear() {
+    return findings.stream().allMatch(finding -> finding.severity() == Severity.INFO)
+        ? Optional.of("No fault was found.")
+        : Optional.empty();
+  }
+
+  public void print(PrintStream out) {
+    for (Run run : runs) {
+      out.println(run.title());
+      run.facts().forEach((heading, text) -> out.printf("  %-11s %s%n", heading, text));
+    }
+    allClear().ifPresent(text -> out.println("\n" + text));
+    findings.forEach(finding -> out.println("\n" + finding));
   }
 }

@@ -2,14 +2,24 @@ package io.jccl.cli.explain;
 
 import com.google.gson.annotations.SerializedName;
 import io.jccl.cli.text.Printable;
+import java.util.List;
 import java.util.Locale;
+import org.jspecify.annotations.Nullable;
 
 /**
  * One thing that the input shows. The components are JSON keys.
  *
  * @param id what scripts look for, which never changes
+ * @param cause what is likely to be behind it
+ * @param advice what to try
  */
-public record Finding(String id, Severity severity, String text) {
+public record Finding(
+    String id,
+    Severity severity,
+    String text,
+    List<Line> evidence,
+    @Nullable String cause,
+    @Nullable String advice) {
   /** From the gravest. */
   public enum Severity {
     @SerializedName("error")
@@ -17,27 +27,55 @@ public record Finding(String id, Severity severity, String text) {
     @SerializedName("warning")
     WARNING,
     @SerializedName("info")
-    INFO
+    INFO;
+
+    @Override
+    public String toString() {
+      return name().toLowerCase(Locale.ROOT);
+    }
   }
 
   public Finding {
     text = Printable.of(text);
+    evidence = evidence.stream().map(Line::quoted).distinct().toList();
+    cause = cause == null ? null : Printable.of(cause);
+  }
+
+  public static Finding of(String id, Severity severity, String text) {
+    return new Finding(id, severity, text, List.of(), null, null);
   }
 
   public static Finding error(String id, String text) {
-    return new Finding(id, Severity.ERROR, text);
+    return of(id, Severity.ERROR, text);
   }
 
   public static Finding warning(String id, String text) {
-    return new Finding(id, Severity.WARNING, text);
+    return of(id, Severity.WARNING, text);
   }
 
   public static Finding info(String id, String text) {
-    return new Finding(id, Severity.INFO, text);
+    return of(id, Severity.INFO, text);
+  }
+
+  public Finding citing(List<Line> lines) {
+    return new Finding(id, severity, text, lines, cause, advice);
+  }
+
+  public Finding explained(String likelyCause, String whatToTry) {
+    return new Finding(id, severity, text, evidence, likelyCause, whatToTry);
+  }
+
+  public Finding saying(String other) {
+    return new Finding(id, severity, other, evidence, cause, advice);
   }
 
   @Override
   public String toString() {
-    return severity.name().toLowerCase(Locale.ROOT) + " [" + id + "] " + text;
+    StringBuilder all = new StringBuilder(severity + " [" + id + "] " + text);
+    evidence.forEach(line -> all.append("\n  " + line.place() + ": " + line.text()));
+    if (cause != null) {
+      all.append("\n  Likely cause: " + cause + "\n  Try: " + advice);
+    }
+    return all.toString();
   }
 }

@@ -7,6 +7,7 @@ import io.jccl.cli.text.Printable;
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.io.InputStream;
+import java.io.InputStreamReader;
 import java.io.UncheckedIOException;
 import java.nio.file.FileVisitOption;
 import java.nio.file.Files;
@@ -15,12 +16,9 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
 
-/** Shows the user's files and folders to the readers. */
+/** Shows the user's files and folders to the readers, a line at a time. */
 public final class Input {
-  private static final Path STANDARD_INPUT = Path.of("-");
-
-  /** Of all files together: the flight records of some 8,000 ranks. */
-  private static final int MOST_BYTES = 128 << 20;
+  public static final Path STANDARD_INPUT = Path.of("-");
 
   /** Flight records lie in a folder for each communicator. */
   private static final int DEPTH = 2;
@@ -29,7 +27,7 @@ public final class Input {
 
   private final List<Reader> readers;
   private final List<String> strangers = new ArrayList<>();
-  private int bytesLeft = MOST_BYTES;
+  private boolean isUnderstood;
 
   private Input(List<Reader> readers) {
     this.readers = readers;
@@ -41,9 +39,6 @@ public final class Input {
     List<Path> files = paths.stream().flatMap(path -> filesAt(path).stream()).toList();
     if (files.isEmpty()) {
       throw refusal("there are no files in " + paths.getFirst() + "; " + input.expectation());
-    }
-    if (files.stream().mapToLong(file -> file.toFile().length()).sum() > MOST_BYTES) {
-      throw tooLarge();
     }
     files.forEach(input::read);
     return input.explanation();
@@ -62,27 +57,22 @@ public final class Input {
 
   private void read(Path file) {
     String name = file.equals(STANDARD_INPUT) ? "standard input" : file.toString();
-    String text = text(file);
-    boolean understood = false;
-    for (Reader reader : readers) {
-      understood |= reader.read(name, text);
+    isUnderstood = false;
+    try (InputStream in =
+        file.equals(STANDARD_INPUT) ? System.in : new FileInputStream(file.toFile())) {
+      Lines.read(name, new InputStreamReader(in, UTF_8), this::show);
+    } catch (IOException e) {
+      throw refusal("cannot read " + e.getMessage());
     }
-    if (!understood) {
+    readers.forEach(Reader::endFile);
+    if (!isUnderstood) {
       strangers.add(name);
     }
   }
 
-  private String text(Path file) {
-    try (InputStream in =
-        file.equals(STANDARD_INPUT) ? System.in : new FileInputStream(file.toFile())) {
-      byte[] bytes = in.readNBytes(bytesLeft + 1); // a pipe tells no length beforehand
-      bytesLeft -= bytes.length;
-      if (bytesLeft < 0) {
-        throw tooLarge();
-      }
-      return new String(bytes, UTF_8);
-    } catch (IOException e) {
-      throw refusal("cannot read " + e.getMessage());
+  private void show(Line line) {
+    for (Reader reader : readers) {
+      isUnderstood |= reader.read(line);
     }
   }
 
@@ -102,10 +92,6 @@ public final class Input {
 
   private String expectation() {
     return "expected " + readers.stream().map(Reader::kind).collect(joining(" or ")) + ", in UTF-8";
-  }
-
-  private static IllegalArgumentException tooLarge() {
-    return refusal("the input is over " + (MOST_BYTES >> 20) + " MB; give fewer or smaller files");
   }
 
   private static IllegalArgumentException refusal(String text) {

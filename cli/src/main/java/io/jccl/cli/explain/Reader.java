@@ -5,8 +5,11 @@ public interface Reader {
   /** What it reads, in the plural. */
   String kind();
 
-  /** Takes in a file's text. False if that has nothing of this kind. */
-  boolean read(String file, String text);
+  /** Takes in the next line. True if that is of this kind. */
+  boolean read(Line line);
+
+  /** Follows each file's last line. */
+  void endFile();
 
   Explanation explain();
 }

@@ -8,6 +8,7 @@ import io.jccl.cli.text.Ranks;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.Collection;
 import java.util.Comparator;
 import java.util.HashMap;
@@ -16,7 +17,6 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.SortedMap;
 import java.util.TreeMap;
-import java.util.stream.IntStream;
 
 /** The records of one communicator, with at most one for each rank. */
 final class Flight {
@@ -83,6 +83,10 @@ final class Flight {
     return first.size();
   }
 
+  Instant started() {
+    return first.started();
+  }
+
   Instant failed() {
     return failed;
   }
@@ -96,8 +100,10 @@ final class Flight {
     return Optional.ofNullable(records.get(rank));
   }
 
-  List<Integer> ranksWithoutRecord() {
-    return IntStream.range(0, size()).filter(rank -> !records.containsKey(rank)).boxed().toList();
+  BitSet ranksWithoutRecord() {
+    BitSet recorded = new BitSet();
+    records.keySet().forEach(recorded::set);
+    return Ranks.others(recorded, size());
   }
 
   /** The earliest first, as far as the machines' clocks agree. */
@@ -136,15 +142,10 @@ final class Flight {
     return records().stream().filter(record -> record.heading().origin().equals(origin)).toList();
   }
 
-  /** Whether both communicators were open at some moment before either failed. */
-  boolean overlaps(Flight other) {
-    return !first.started().isAfter(other.failed) && !other.first.started().isAfter(failed);
-  }
-
   Run run() {
     String title =
         "Communicator %s of %s failed at %s; there are records of %d."
             .formatted(name(), Ranks.count(size()), failed, records.size());
-    return new Run(title, size(), 0, null);
+    return new Run(title, size());
   }
 }

@@ -2,28 +2,27 @@ package io.jccl.cli.flight;
 
 import io.jccl.cli.explain.Explanation;
 import io.jccl.cli.explain.Finding;
+import io.jccl.cli.explain.Line;
 import io.jccl.cli.explain.Reader;
 import io.jccl.diagnosis.RecordText;
 import io.jccl.settings.Version;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
-import java.util.Map;
-import java.util.Optional;
 import java.util.Set;
-import java.util.regex.MatchResult;
+import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
 
 /** Finds flight records in text, however many there are and whatever surrounds them. */
 public final class FlightReader implements Reader {
   /** It may follow a prompt, a byte order mark, or a record that was cut in mid-line. */
-  private static final Pattern FIRST_LINE =
-      Pattern.compile("jccl\\h+flight\\h+record\\h+(\\d{1,9})");
+  private static final Pattern FIRST_LINE = Pattern.compile("jccl flight record (\\d{1,9})");
 
-  private final List<FlightRecord> records = new ArrayList<>();
+  private final Store store = new Store();
   private final Set<Finding> complaints = new LinkedHashSet<>();
-  private final Map<String, Optional<Call>> knownCalls = new HashMap<>();
+  private @Nullable RecordParser parser;
+  private String file = "";
 
   @Override
   public String kind() {
@@ -31,35 +30,56 @@ public final class FlightReader implements Reader {
   }
 
   @Override
-  public boolean read(String file, String text) {
-    List<MatchResult> starts = FIRST_LINE.matcher(text).results().toList();
-    for (int i = 0; i < starts.size(); i++) {
-      int end = i + 1 < starts.size() ? starts.get(i + 1).start() : text.length();
-      int version = Integer.parseInt(starts.get(i).group(1));
-      read(file, version, text.substring(starts.get(i).end(), end));
+  public boolean read(Line line) {
+    String text = line.text();
+    int from = 0;
+    if (text.contains("jccl flight")) {
+      for (Matcher first = FIRST_LINE.matcher(text); first.find(); from = first.end()) {
+        pass(text.substring(from, first.start()));
+        endFile();
+        file = line.file();
+        begin(Integer.parseInt(first.group(1)));
+      }
     }
-    return !starts.isEmpty();
+    pass(text.substring(from));
+    return from > 0;
   }
 
-  private void read(String file, int version, String lines) {
-    if (version > RecordText.VERSION) {
-      String text =
-          "%s has a flight record of version %d, and jccl %s reads up to version %d; use a newer jccl"
-              .formatted(file, version, Version.TEXT, RecordText.VERSION);
-      complaints.add(Finding.warning("record-too-new", text));
+  private void pass(String text) {
+    if (parser != null) {
+      parser.read(text.strip());
+    }
+  }
+
+  private void begin(int version) {
+    if (version <= RecordText.VERSION) {
+      parser = new RecordParser(store);
       return;
     }
-    String text = file + " has a flight record that is too short or damaged to tell whose it is";
-    RecordParser.parse(lines, knownCalls)
-        .ifPresentOrElse(
-            records::add, () -> complaints.add(Finding.warning("record-cut-short", text)));
+    String text =
+        "%s has a flight record of version %d, and jccl %s reads up to version %d; use a newer jccl"
+            .formatted(file, version, Version.TEXT, RecordText.VERSION);
+    complaints.add(Finding.warning("record-too-new", store.keep(text)));
+  }
+
+  @Override
+  public void endFile() {
+    if (parser != null) {
+      String text = file + " has a flight record that is too short or damaged to tell whose it is";
+      parser
+          .finish()
+          .ifPresentOrElse(
+              store::add, () -> complaints.add(Finding.warning("record-cut-short", text)));
+      parser = null;
+    }
   }
 
   @Override
   public Explanation explain() {
-    List<Flight> flights = Flight.merge(records);
+    List<Flight> flights = Flight.merge(store.records());
+    Processes processes = new Processes(flights);
     List<Finding> findings = new ArrayList<>();
-    flights.forEach(flight -> findings.addAll(new Inquest(flight, flights).findings()));
+    flights.forEach(flight -> findings.addAll(new Inquest(flight, processes).findings()));
     findings.addAll(complaints);
     return new Explanation(flights.stream().map(Flight::run).toList(), findings);
   }

@@ -5,6 +5,7 @@ import static java.util.stream.Collectors.joining;
 import io.jccl.cli.explain.Finding;
 import io.jccl.cli.text.Ranks;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Optional;
@@ -19,15 +20,15 @@ final class Inquest {
   private static final int MOST_OTHER_ERRORS = 3;
 
   private final Flight flight;
-  private final List<Flight> others;
+  private final Processes processes;
   private final Waits waits;
 
   /** What each text begins with, so that those of several communicators can be told apart. */
   private final String label;
 
-  Inquest(Flight flight, List<Flight> all) {
+  Inquest(Flight flight, Processes processes) {
     this.flight = flight;
-    others = all.stream().filter(other -> !other.equals(flight)).toList();
+    this.processes = processes;
     waits = new Waits(flight);
     label = flight.name() + ": ";
   }
@@ -131,7 +132,7 @@ final class Inquest {
   }
 
   private Suspect suspect(int rank) {
-    return new Suspect(rank, flight, others);
+    return new Suspect(rank, flight, processes);
   }
 
   /** Errors that blame other ranks than the first does, as the far side of a partition's do. */
@@ -154,7 +155,7 @@ final class Inquest {
 
   private List<Finding> gaps() {
     List<Finding> gaps = new ArrayList<>();
-    List<Integer> missing = flight.ranksWithoutRecord();
+    BitSet missing = flight.ranksWithoutRecord();
     if (!missing.isEmpty()) {
       String text =
           "there is no record of %s. A rank writes one when it learns of the failure, on its own machine."

@@ -13,6 +13,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.Set;
 import java.util.SortedMap;
 import java.util.TreeMap;
 import java.util.regex.MatchResult;
@@ -25,7 +26,6 @@ import java.util.stream.Stream;
  * describes. It passes over lines and fields that it does not know.
  */
 final class RecordParser {
-  private static final Pattern BLANKS = Pattern.compile("\\h+");
   private static final Pattern RANK = Pattern.compile("(\\d{1,7}) of (\\d{1,7})");
   private static final Pattern WITNESS = Pattern.compile("(\\d{1,7}) state=(\\w+).*");
   private static final Pattern BLAME = Pattern.compile("(\\d{1,7}) pid=(\\d{1,18}) host=(\\S+).*");
@@ -37,43 +37,47 @@ final class RecordParser {
   private static final Pattern SAFE_IF_CUT =
       Pattern.compile("(call|blames) .*|error \\w+Exception");
 
+  private static final Set<String> KEYS =
+      Set.of("communicator rank host pid started written witness error text calls".split(" "));
+
   private final Map<String, String> values = new HashMap<>();
   private final SortedMap<Integer, Origin> blamed = new TreeMap<>();
   private final List<Call> calls = new ArrayList<>();
-  private final Map<String, Optional<Call>> known;
+  private final Store store;
 
-  private RecordParser(Map<String, Optional<Call>> known) {
-    this.known = known;
+  /** The latest line, which counts once another shows that it was not cut. */
+  private String held = "";
+
+  private boolean hasEnd;
+
+  RecordParser(Store store) {
+    this.store = store;
   }
 
-  /**
-   * The record, unless too little is left to tell whose it is.
-   *
-   * @param known the calls of earlier records, by their text: most ranks make the same ones
-   */
-  static Optional<FlightRecord> parse(String text, Map<String, Optional<Call>> known) {
-    List<String> lines =
-        text.lines()
-            .map(line -> BLANKS.matcher(line).replaceAll(" ").strip())
-            .filter(line -> !line.isEmpty())
-            .toList();
-    int end = lines.indexOf("end");
-    RecordParser parser = new RecordParser(known);
-    for (int i = 0; i < (end < 0 ? lines.size() : end); i++) {
-      if (i < lines.size() - 1 || SAFE_IF_CUT.matcher(lines.get(i)).matches()) {
-        parser.take(lines.get(i));
-      }
+  void read(String line) {
+    if (!hasEnd && !line.isEmpty()) {
+      take(held);
+      held = line;
+      hasEnd = line.equals("end");
     }
-    return parser.heading().map(heading -> parser.finish(heading, end >= 0));
+  }
+
+  /** The record, unless too little is left to tell whose it is. */
+  Optional<FlightRecord> finish() {
+    if (SAFE_IF_CUT.matcher(held).matches()) {
+      take(held);
+    }
+    return heading().map(this::recordOf);
   }
 
   private void take(String line) {
     String[] words = line.split(" ", 2);
     String value = words.length < 2 ? "" : words[1];
     switch (words[0]) {
-      case "call" -> known.computeIfAbsent(value, RecordParser::call).ifPresent(calls::add);
-      case "blames" -> match(BLAME, value).ifPresent(this::blame);
-      default -> values.putIfAbsent(words[0], value);
+      case "call" -> store.call(value, RecordParser::call).ifPresent(calls::add);
+      case "blames" -> match(BLAME, store.keep(value)).ifPresent(this::blame);
+      case String key when KEYS.contains(key) -> values.computeIfAbsent(key, _ -> store.keep(value));
+      default -> {}
     }
   }
 
@@ -127,7 +131,7 @@ final class RecordParser {
     }
   }
 
-  private FlightRecord finish(Heading heading, boolean hasEnd) {
+  private FlightRecord recordOf(Heading heading) {
     Optional<MatchResult> witness = match(WITNESS, value("witness"));
     int writer = witness.map(line -> number(line, 1)).orElse(heading.rank());
     Failure failure =

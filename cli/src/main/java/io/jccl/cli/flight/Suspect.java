@@ -8,12 +8,8 @@ import java.util.List;
 import java.util.Optional;
 import java.util.stream.Stream;
 
-/**
- * A rank with which a failure began, and what the records say of it.
- *
- * @param others the other communicators of the input
- */
-record Suspect(int rank, Flight flight, List<Flight> others) {
+/** A rank with which a failure began, and what the records say of it. */
+record Suspect(int rank, Flight flight, Processes processes) {
   /** Another rank's open call, in which this one has a part. */
   private record Claim(int caller, Call call, boolean isMissed) {}
 
@@ -133,11 +129,6 @@ record Suspect(int rank, Flight flight, List<Flight> others) {
 
   /** The other communicators in which its process had a rank at the time. */
   private Stream<Flight> neighbouringFlights() {
-    return flight.originOf(rank).stream()
-        .flatMap(
-            origin ->
-                others.stream()
-                    .filter(
-                        other -> other.overlaps(flight) && !other.recordsFrom(origin).isEmpty()));
+    return flight.originOf(rank).stream().flatMap(origin -> processes.beside(flight, origin));
   }
 }

@@ -7,8 +7,11 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 import io.jccl.cli.explain.Explanation;
 import io.jccl.cli.explain.Finding;
 import io.jccl.cli.explain.Input;
+import io.jccl.cli.explain.Lines;
 import java.io.IOException;
 import java.io.RandomAccessFile;
+import java.io.StringReader;
+import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
@@ -160,7 +163,7 @@ class FilesTest {
     try (RandomAccessFile sparse = new RandomAccessFile(file.toFile(), "rw")) {
       sparse.setLength(1L << 32);
     }
-    assertRefused(file, "over 128 MB");
+    assertRefused(file, "input:1: the line is over 16 MB long");
   }
 
   private static String upTo(String text, String end) {
@@ -183,7 +186,12 @@ class FilesTest {
 
   private static Explanation explain(String text) {
     FlightReader reader = new FlightReader();
-    reader.read("pasted", text);
+    try {
+      Lines.read("pasted", new StringReader(text), reader::read);
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+    reader.endFile();
     return reader.explain();
   }
 

@@ -1,0 +1,165 @@
+package io.jccl.cli.logs;
+
+import io.jccl.cli.explain.Line;
+import io.jccl.cli.logs.Message.Level;
+import io.jccl.cli.logs.Message.Origin;
+import java.util.EnumMap;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/** What is kept of one job's log, which takes little memory however long the log is. */
+public final class Log {
+  private static final int MOST_PROCESSES = 1000;
+  private static final Set<String> SETTINGS =
+      Set.of("NCCL_SOCKET_IFNAME", "NCCL_IB_DISABLE", "NCCL_IB_HCA", "NCCL_NET", "NCCL_NET_GDR_LEVEL");
+
+  /** A tree forks only between machines. */
+  private static final Pattern FORK = Pattern.compile("(\\] \\d+/\\d+/)");
+
+  /** Warnings of a search for a network, which healthy jobs log too. */
+  private static final List<String> HARMLESS =
+      List.of("Failed to open libibverbs", "NET/Plugin", "NET/OFI", "Could not find a path");
+
+  final Inits inits = new Inits();
+  final Nics nics = new Nics();
+
+  /** In the order of their first messages. */
+  final Map<Symptom, Tally> symptoms = new LinkedHashMap<>();
+
+  final Tally otherWarnings = new Tally();
+  private final Map<Clue, Tally> clues = new EnumMap<>(Clue.class);
+  private final Map<String, Message> settings = new HashMap<>();
+  private final Set<Origin> origins = new HashSet<>();
+  private int files;
+  private @Nullable Line first;
+
+  /** True if the line is NCCL's or jccl's, or reports a failure of theirs. */
+  public boolean read(Line line) {
+    boolean isUnderstood = Message.split(line, this::take);
+    if (isUnderstood && first == null) {
+      first = line.with("");
+      files = 1;
+    }
+    return isUnderstood;
+  }
+
+  private boolean take(Message message) {
+    String text = message.text();
+    Symptom symptom = message.level() == Level.INFO ? null : Symptom.in(message);
+    if (symptom != null) {
+      symptoms.computeIfAbsent(symptom, _ -> new Tally()).add(message);
+    } else if (message.level() == Level.FOREIGN) {
+      if (!text.contains(" version ") || text.contains("nccl-tests") || message.find(Clue.LIBRARY).isEmpty()) {
+        return false;
+      }
+      note(Clue.VERSION, message);
+    } else if (message.level() == Level.WARN && HARMLESS.stream().noneMatch(text::startsWith)) {
+      otherWarnings.add(message);
+    } else {
+      inits.read(message);
+      Clue clue = Clue.in(text);
+      if (clue != null) {
+        note(clue, message);
+      }
+    }
+    return true;
+  }
+
+  private void note(Clue clue, Message message) {
+    String text = message.text();
+    switch (clue) {
+      case SETTING -> {
+        String name = text.substring(0, text.indexOf(' '));
+        if (SETTINGS.contains(name)) {
+          settings.putIfAbsent(name, message.kept());
+        }
+      }
+      case BOOTSTRAP, NETWORK, SOCKET_NETWORK, DRIVER -> message.origin().ifPresent(origin -> meet(clue, origin, message));
+      case RING -> Ring.size(message).ifPresent(size -> inits.see(0, size));
+      case NIC -> nics.list(message);
+      case VIA_IB, VIA_GPU_DIRECT -> nics.use(message);
+      case TREES -> {
+        if (has(Clue.TREES) || message.find(FORK).isEmpty()) {
+          return;
+        }
+      }
+      default -> {}
+    }
+    clues.computeIfAbsent(clue, _ -> new Tally()).add(message);
+  }
+
+  private void meet(Clue clue, Origin origin, Message message) {
+    if (origins.size() < MOST_PROCESSES) {
+      origins.add(origin);
+    }
+    if (clue != Clue.DRIVER) {
+      inits.setUp(origin, message);
+    }
+  }
+
+  /** Where it begins; empty if no line was understood. */
+  public Optional<Line> first() {
+    return Optional.ofNullable(first);
+  }
+
+  public int files() {
+    return files;
+  }
+
+  public boolean hasProcess(long pid, String host) {
+    // NCCL cuts a host's name at its first dot.
+    return origins.stream().anyMatch(origin -> origin.pid() == pid && host.startsWith(origin.host()));
+  }
+
+  /** Takes in another file's log if that may be of the same job, as those of NCCL_DEBUG_FILE are. */
+  public boolean absorb(Log other) {
+    if (!inits.fits(other.inits)) {
+      return false;
+    }
+    inits.add(other.inits);
+    nics.add(other.nics);
+    other.symptoms.forEach((symptom, tally) -> symptoms.merge(symptom, tally, Tally::and));
+    other.clues.forEach((clue, tally) -> clues.merge(clue, tally, Tally::and));
+    otherWarnings.and(other.otherWarnings);
+    other.settings.forEach(settings::putIfAbsent);
+    other.origins.stream().limit(Math.max(0, MOST_PROCESSES - origins.size())).forEach(origins::add);
+    files += other.files;
+    first = first == null ? other.first : first;
+    return true;
+  }
+
+  boolean has(Clue... any) {
+    return Stream.of(any).anyMatch(clues::containsKey);
+  }
+
+  Tally tally(Clue clue) {
+    return clues.getOrDefault(clue, new Tally());
+  }
+
+  /** The first line of each of these that there is. */
+  List<Line> lines(Clue... all) {
+    return Stream.of(all).flatMap(clue -> tally(clue).lines().stream().limit(1)).toList();
+  }
+
+  Optional<Message> setting(String name) {
+    return Optional.ofNullable(settings.get(name));
+  }
+
+  /** A torn line may have put something before a host's name, or taken its beginning. */
+  boolean hasSeveralHosts() {
+    List<String> hosts = origins.stream().map(Origin::host).distinct().toList();
+    return hosts.stream().anyMatch(a -> hosts.stream().anyMatch(b -> !a.endsWith(b) && !b.endsWith(a)));
+  }
+
+  boolean isOnHostMemory() {
+    return !origins.isEmpty() && origins.stream().allMatch(origin -> origin.device() < 0);
+  }
+}

@@ -1,0 +1,40 @@
+package io.jccl.cli.page;
+
+import java.util.List;
+import java.util.stream.DoubleStream;
+
+/** A scale from its first tick to its last. */
+record Axis(List<Double> ticks, boolean isLogarithmic) {
+  private static final int MOST_STEPS = 6;
+
+  /** From 0, in steps of 1, 2 or 5 times a power of ten. */
+  static Axis linear(double most) {
+    double least = Math.max(most, 0.01 * MOST_STEPS) / MOST_STEPS;
+    double power = Math.pow(10, Math.floor(Math.log10(least)));
+    double step = DoubleStream.of(1, 2, 5, 10).map(m -> m * power).filter(s -> s >= least).min().orElse(least);
+    int steps = Math.max(1, (int) Math.ceil(most / step));
+    return new Axis(DoubleStream.iterate(0, t -> t + step).limit(steps + 1L).boxed().toList(), false);
+  }
+
+  /** With ticks at powers of {@code base}. */
+  static Axis logarithmic(double least, double most, double base) {
+    double low = Math.floor(Math.log(least) / Math.log(base) + 1e-9);
+    double span = Math.max(1, Math.ceil(Math.log(most) / Math.log(base) - 1e-9) - low);
+    double step = Math.ceil(span / MOST_STEPS);
+    return new Axis(
+        DoubleStream.iterate(low, power -> power - step < low + span, power -> power + step)
+            .mapToObj(power -> Math.pow(base, power))
+            .toList(),
+        true);
+  }
+
+  /** How far along a value lies, from 0 to 1. */
+  double share(double value) {
+    double start = scaled(ticks.getFirst());
+    return (scaled(value) - start) / (scaled(ticks.getLast()) - start);
+  }
+
+  private double scaled(double value) {
+    return isLogarithmic ? Math.log(value) : value;
+  }
+}

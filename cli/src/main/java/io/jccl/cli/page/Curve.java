@@ -1,0 +1,44 @@
+package io.jccl.cli.page;
+
+import io.jccl.cli.explain.Run;
+import io.jccl.cli.explain.Run.Point;
+import io.jccl.cli.explain.Run.Rating;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What is drawn as one line: a run, or runs of one size each, as a script's loop makes them.
+ *
+ * @param first the number of its first run
+ * @param points from the smallest
+ */
+record Curve(int first, int last, List<Point> points, @Nullable Rating links) {
+  static List<Curve> of(List<Run> runs) {
+    List<Curve> curves = new ArrayList<>();
+    for (int number = 1; number <= runs.size(); number++) {
+      Run run = runs.get(number - 1);
+      List<Point> points = run.benchmark() == null ? List.of() : run.benchmark().points();
+      if (points.size() == 1 && !curves.isEmpty() && curves.getLast().goesOnWith(number, runs, points.getFirst())) {
+        Curve curve = curves.removeLast();
+        curve.points.addAll(points);
+        curves.add(new Curve(curve.first, number, curve.points, curve.links));
+      } else if (!points.isEmpty()) {
+        curves.add(new Curve(number, number, new ArrayList<>(points), run.links()));
+      }
+    }
+    return curves;
+  }
+
+  private boolean goesOnWith(int number, List<Run> runs, Point next) {
+    return number == last + 1
+        && points.size() == number - first
+        && Objects.equals(runs.get(last - 1).ranks(), runs.get(last).ranks())
+        && next.bytes() > points.getLast().bytes();
+  }
+
+  String name() {
+    return first == last ? "Run " + first : "Runs " + first + "-" + last;
+  }
+}

@@ -1,0 +1,242 @@
+package io.jccl.cli.results;
+
+import com.google.gson.FieldNamingPolicy;
+import com.google.gson.Gson;
+import com.google.gson.GsonBuilder;
+import com.google.gson.JsonParseException;
+import io.jccl.cli.explain.Finding;
+import io.jccl.cli.explain.Line;
+import io.jccl.cli.explain.Lines;
+import io.jccl.cli.explain.Run.Point;
+import io.jccl.net.Invitation;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+import java.util.function.Consumer;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/** Finds the documents of nccl-tests' {@code -J} and of {@code jccl perf} among one file's lines. */
+public final class JsonReader {
+  private static final Gson GSON =
+      new GsonBuilder()
+          .setFieldNamingPolicy(FieldNamingPolicy.LOWER_CASE_WITH_UNDERSCORES)
+          .create();
+  private static final Pattern OPENING =
+      Pattern.compile("\\{\\s?\"(version|start_time|args|nccl_version|config|results)\" ?:");
+  private static final Pattern POSITION = Pattern.compile(" at line (\\d+) .*", Pattern.DOTALL);
+
+  private record Document(
+      @Nullable List<String> args,
+      @Nullable String jcclVersion,
+      @Nullable Config config,
+      @Nullable List<Result> results,
+      @Nullable Verdict outOfBounds,
+      @Nullable Average averageBusBandwidth,
+      @Nullable List<String> errors) {}
+
+  private record Config(long maximumBytes, @Nullable List<Device> devices) {}
+
+  private record Device(
+      int rank,
+      int group,
+      long pid,
+      @Nullable String hostname,
+      int device,
+      @Nullable String deviceHex,
+      @Nullable String deviceInfo) {}
+
+  private record Result(
+      long size,
+      @Nullable String type,
+      @Nullable String redop,
+      @Nullable Half outOfPlace,
+      @Nullable Half inPlace) {}
+
+  /** Strings, since a number may be "nan". */
+  private record Half(
+      @Nullable String time,
+      @Nullable String cpuTime,
+      @Nullable String busBw,
+      @Nullable String nwrong) {}
+
+  private record Verdict(long count) {}
+
+  private record Average(@Nullable String bandwidth) {}
+
+  private final Shelf shelf;
+  private final Consumer<Finding> complaints;
+  private final StringBuilder text = new StringBuilder();
+
+  /** Where each result begins, if they are on lines of their own. */
+  private final List<Long> resultLines = new ArrayList<>();
+
+  /** A lone brace, which may open a document. */
+  private @Nullable Line brace;
+
+  private @Nullable Line first;
+  private long lastLine;
+  private int depth;
+  private boolean isOurs;
+
+  public JsonReader(Shelf shelf, Consumer<Finding> complaints) {
+    this.shelf = shelf;
+    this.complaints = complaints;
+  }
+
+  /** True if the line is part of a document. */
+  public boolean read(Line line) {
+    if (first == null) {
+      Line opener = brace == null ? line : brace;
+      boolean opens =
+          (brace != null || line.text().startsWith("{"))
+              && OPENING.matcher((brace == null ? "" : "{") + line.text()).lookingAt();
+      if (opens) {
+        first = opener.quoted();
+        lastLine = opener.line();
+        depth = brace == null ? 0 : 1;
+        isOurs = false;
+        text.append("{".repeat(depth));
+      }
+      brace = line.text().equals("{") ? line : null;
+      if (!opens) {
+        return false;
+      }
+    }
+    append(line);
+    if (depth <= 0 || text.length() > Lines.LONGEST) {
+      end();
+    }
+    return isOurs;
+  }
+
+  private void append(Line line) {
+    String more = line.text();
+    text.repeat('\n', Math.clamp(line.line() - lastLine, 0, Lines.LONGEST)).append(more);
+    lastLine = line.line();
+    isOurs |= more.contains("\"nccl_version\"") || more.contains("\"bus_bw\"");
+    if (more.startsWith("\"size\"")) {
+      resultLines.add(line.line());
+    }
+    boolean isInString = false;
+    for (int i = 0; i < more.length(); i++) {
+      switch (more.charAt(i)) {
+        case '\\' -> i++;
+        case '"' -> isInString = !isInString;
+        case '{' -> depth += isInString ? 0 : 1;
+        case '}' -> depth -= isInString ? 0 : 1;
+        default -> {}
+      }
+    }
+  }
+
+  /** Follows the file's last line. */
+  public void end() {
+    if (first != null && isOurs && !shelf.isFull()) {
+      try {
+        take(GSON.fromJson(text.toString(), Document.class), first);
+      } catch (JsonParseException e) {
+        complain(first, e.getCause() == null ? e : e.getCause());
+      }
+    }
+    first = null;
+    text.setLength(0);
+    resultLines.clear();
+  }
+
+  private void complain(Line start, Throwable fault) {
+    String message = String.valueOf(fault.getMessage());
+    Matcher position = POSITION.matcher(message);
+    long line = start.line() + (position.find() ? Long.parseLong(position.group(1)) - 1 : 0);
+    String cause =
+        text.length() > Lines.LONGEST
+            ? "is over " + (Lines.LONGEST >> 20) + " MB long"
+            : depth > 0 && line == lastLine
+                ? "is cut short, as when a test dies"
+                : "is broken (" + start.with(position.replaceFirst("")).quoted().text() + ")";
+    complaints.accept(
+        Finding.warning("unreadable-json", "%s:%d: the JSON %s".formatted(start.file(), line, cause)));
+  }
+
+  private void take(Document document, Line start) {
+    Benchmark run = shelf.begin(start.with("{"));
+    run.collective = Launch.collectiveIn(String.join(" ", all(document.args())));
+    run.tool = document.jcclVersion() == null ? null : "jccl " + brief(document.jcclVersion());
+    if (document.config() != null) {
+      run.banner = run.first;
+      run.maxBytes = document.config().maximumBytes();
+      all(document.config().devices()).stream()
+          .filter(device -> device.rank() >= 0 && device.rank() < Invitation.MOST_RANKS)
+          .forEach(device -> shelf.add(run, seat(device), start));
+    }
+    List<Result> results = all(document.results());
+    for (int i = 0; i < results.size(); i++) {
+      long line = resultLines.size() == results.size() ? resultLines.get(i) : start.line();
+      Row row = row(results.get(i), start.file(), line);
+      if (row.bytes() >= 0 && row.halves().findAny().isPresent()) {
+        shelf.add(run, row);
+      }
+    }
+    if (document.outOfBounds() != null && document.outOfBounds().count() > 0) {
+      run.failedCheck = start.with("out_of_bounds count " + document.outOfBounds().count());
+    }
+    if (document.averageBusBandwidth() != null) {
+      double average = number(document.averageBusBandwidth().bandwidth());
+      run.averageBusbw = Double.isNaN(average) ? null : average;
+      run.hasEnded = true;
+    }
+    all(document.errors()).stream()
+        .filter(error -> !error.isBlank() && !run.hasEnded)
+        .forEach(error -> run.stalled = start.with(error).quoted());
+  }
+
+  private static Seat seat(Device d) {
+    return new Seat(
+        d.rank(),
+        d.group(),
+        d.pid(),
+        brief(d.hostname()),
+        d.device(),
+        brief(d.deviceHex()),
+        brief(d.deviceInfo()));
+  }
+
+  private static Row row(Result result, String file, long line) {
+    StringBuilder text = new StringBuilder("size " + result.size());
+    Double error = null;
+    for (Half half : new Half[] {result.outOfPlace(), result.inPlace()}) {
+      if (half != null) {
+        text.append(", bus_bw " + half.busBw() + " nwrong " + half.nwrong());
+        error = Row.worse(error, half.nwrong());
+      }
+    }
+    return new Row(
+        new Line(file, line, text.toString()),
+        result.size(),
+        brief(result.type()),
+        brief(result.redop()),
+        point(result.size(), result.outOfPlace()),
+        point(result.size(), result.inPlace()),
+        error);
+  }
+
+  private static @Nullable Point point(long bytes, @Nullable Half half) {
+    return half == null
+        ? null
+        : Row.half(
+            bytes, number(half.time() == null ? half.cpuTime() : half.time()), number(half.busBw()));
+  }
+
+  private static double number(@Nullable String text) {
+    return Row.number(String.valueOf(text));
+  }
+
+  private static String brief(@Nullable String text) {
+    return text == null ? "" : text.substring(0, Math.min(text.length(), 255)).strip();
+  }
+
+  private static <T> List<T> all(@Nullable List<T> list) {
+    return list == null ? List.of() : list.stream().filter(Objects::nonNull).toList();
+  }
+}

@@ -1,0 +1,196 @@
+package io.jccl.cli.results;
+
+import io.jccl.cli.explain.Line;
+import io.jccl.net.Invitation;
+import java.util.List;
+import java.util.Optional;
+import java.util.regex.MatchResult;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Finds what nccl-tests prints in the lines of one file. Any part of a run may be missing, and
+ * anything may come before a line's text, or between lines.
+ */
+public final class TableReader {
+  private static final int LONGEST = 2000;
+  private static final Pattern TOOL = Pattern.compile("(nccl-tests|jccl) version ([\\d.]{1,20})");
+  private static final Pattern BANNER =
+      Pattern.compile("nThread \\d+ nGpus \\d+ minBytes \\d+ maxBytes (\\d{1,18})");
+  private static final Pattern SEAT =
+      Pattern.compile(
+          "Rank (\\d{1,7})(?: Group (\\d{1,9}))?(?: Pid (\\d{1,18}))? on (\\S{1,255})"
+              + " device (-?\\d{1,4}) \\[([^\\]]{0,40})\\] ?(.{0,80})");
+  private static final Pattern VERDICT = Pattern.compile("Out of bounds values ?: ?(\\d+)");
+  private static final Pattern AVERAGE = Pattern.compile("Avg bus bandwidth ?: ?(\\S*)");
+
+  private final Shelf shelf;
+  private final Launch launch = new Launch();
+  private @Nullable Benchmark run;
+  private @Nullable Columns columns;
+  private @Nullable Cells open;
+  private @Nullable String nextTool;
+
+  public TableReader(Shelf shelf) {
+    this.shelf = shelf;
+  }
+
+  /** True if the line is part of a run. */
+  public boolean read(Line line) {
+    if (shelf.isFull()) {
+      return false;
+    }
+    Cells begun = Cells.begin(line);
+    if (begun != null) {
+      closeRow();
+      open = begun;
+    } else if (open == null || !open.resume(line.text())) {
+      return line.text().length() <= LONGEST && readComment(line);
+    }
+    boolean isRow = run != null || open.row(columns).isPresent();
+    if (open.isWhole(columns)) {
+      closeRow();
+    }
+    return isRow;
+  }
+
+  /** Follows the file's last line. */
+  public void end() {
+    closeRow();
+  }
+
+  private void closeRow() {
+    Cells cells = open;
+    open = null;
+    if (cells != null) {
+      Optional<Row> row = cells.row(columns);
+      row.ifPresent(this::add);
+      if (run != null && !run.hasEnded) {
+        run.stalled = row.isEmpty() ? cells.line() : null;
+      }
+    }
+  }
+
+  private void add(Row row) {
+    Benchmark current = run;
+    if (current == null || (current.hasEnded && !launch.isRunning()) || startsOver(current, row)) {
+      current = begin(row.line());
+    }
+    shelf.add(current, row);
+  }
+
+  /** With its banner, a run is known to end only at its footer, and may repeat its sizes. */
+  private static boolean startsOver(Benchmark run, Row row) {
+    return run.banner == null
+        && !run.rows.isEmpty()
+        && row.bytes() < run.rows.getLast().bytes()
+        && row.series().equals(run.rows.getFirst().series());
+  }
+
+  private boolean readComment(Line line) {
+    String text = line.text();
+    launch.read(line);
+    if (text.contains(" version ") && text.contains("test")) {
+      find(TOOL, text).ifPresent(tool -> nextTool = tool.group(1) + " " + tool.group(2));
+    }
+    if (text.contains("Test ") && text.contains(" failure ")) {
+      launch.fail();
+    }
+    Optional<Columns> heads = Columns.named(text);
+    heads.ifPresent(named -> heads(line, named));
+    return heads.isPresent()
+        || on(line, "nThread ", BANNER, this::banner)
+        || on(line, " device ", SEAT, this::seat)
+        || on(line, "Out of bounds", VERDICT, this::verdict)
+        || on(line, "Avg bus", AVERAGE, this::footer);
+  }
+
+  private boolean on(Line line, String mark, Pattern pattern, Taker taker) {
+    Optional<MatchResult> found =
+        line.text().contains(mark) ? find(pattern, line.text()) : Optional.empty();
+    if (found.isPresent()) {
+      closeRow();
+      taker.take(line, found.get());
+    }
+    return found.isPresent();
+  }
+
+  private interface Taker {
+    void take(Line line, MatchResult found);
+  }
+
+  private void banner(Line line, MatchResult found) {
+    Line banner = line.with(line.text().substring(found.start())).quoted();
+    Benchmark current = run;
+    if (current == null
+        || !current.rows.isEmpty()
+        || !launch.isRunning()
+        || current.banner == null
+        || !current.banner.text().equals(banner.text())) {
+      current = begin(line);
+      current.banner = banner;
+      current.maxBytes = Long.parseLong(found.group(1));
+      columns = null;
+    } else if (current.seats.isEmpty()) {
+      current.unjoined = List.of(current.banner, banner);
+    }
+    launch.start(current, line);
+  }
+
+  private void seat(Line line, MatchResult found) {
+    int rank = Integer.parseInt(found.group(1));
+    if (rank < Invitation.MOST_RANKS) {
+      Seat seat =
+          new Seat(
+              rank,
+              found.group(2) == null ? 0 : Integer.parseInt(found.group(2)),
+              found.group(3) == null ? 0 : Long.parseLong(found.group(3)),
+              found.group(4),
+              Integer.parseInt(found.group(5)),
+              found.group(6),
+              found.group(7));
+      shelf.add(beforeRows(line), seat, line);
+    }
+  }
+
+  private void heads(Line line, Columns named) {
+    closeRow();
+    beforeRows(line);
+    columns = named;
+  }
+
+  /** The run of a line that comes before a run's rows. */
+  private Benchmark beforeRows(Line line) {
+    return run != null && (run.rows.isEmpty() || launch.overlaps()) ? run : begin(line);
+  }
+
+  private void verdict(Line line, MatchResult found) {
+    if (!found.group(1).equals("0")) {
+      (run == null ? begin(line) : run).failedCheck = line.with(found.group());
+    }
+  }
+
+  private void footer(Line line, MatchResult found) {
+    Benchmark current = run == null ? begin(line) : run;
+    double average = Row.number(found.group(1));
+    current.averageBusbw = Double.isNaN(average) ? null : average;
+    launch.finish(current, line);
+    current.hasEnded = true;
+    current.stalled = null;
+  }
+
+  private Benchmark begin(Line line) {
+    Benchmark next = shelf.begin(line);
+    next.tool = nextTool;
+    nextTool = null;
+    launch.describe(next);
+    run = next;
+    return next;
+  }
+
+  private static Optional<MatchResult> find(Pattern pattern, String text) {
+    Matcher matcher = pattern.matcher(text);
+    return matcher.find() ? Optional.of(matcher) : Optional.empty();
+  }
+}

@@ -1,0 +1,45 @@
+package io.jccl.cli.text;
+
+import java.math.BigDecimal;
+import java.math.RoundingMode;
+import java.util.List;
+
+/** Numbers as people read them. */
+public final class Units {
+  private static final List<String> BYTES = List.of("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB");
+
+  private Units() {}
+
+  /** With at most two decimals. */
+  public static String number(double value) {
+    return BigDecimal.valueOf(value)
+        .setScale(2, RoundingMode.HALF_UP)
+        .stripTrailingZeros()
+        .toPlainString();
+  }
+
+  public static String bytes(long bytes) {
+    int power = (63 - Long.numberOfLeadingZeros(bytes | 1)) / 10;
+    return number(Math.scalb((double) bytes, -10 * power)) + " " + BYTES.get(power);
+  }
+
+  public static String rate(double gigabytesPerSecond) {
+    return "%.2f GB/s".formatted(gigabytesPerSecond);
+  }
+
+  public static String time(double micros) {
+    return micros < 1e3
+        ? number(micros) + " µs"
+        : micros < 1e6 ? number(micros / 1e3) + " ms" : number(micros / 1e6) + " s";
+  }
+
+  /** Rounded down, so that it never seems to reach a mark that it misses. */
+  public static String percent(double share) {
+    return (long) (share * 100 + 1e-9) + "%";
+  }
+
+  /** As in {@code 4 ranks}. */
+  public static String count(long count, String noun) {
+    return count + " " + noun + (count == 1 ? "" : "s");
+  }
+}
