@@ -2,6 +2,7 @@ package io.jccl.cli;
 
 import io.jccl.cli.explain.Explanation;
 import io.jccl.cli.explain.Input;
+import io.jccl.cli.explain.Printout;
 import io.jccl.cli.flight.FlightReader;
 import io.jccl.cli.json.Json;
 import io.jccl.cli.nccl.JobReader;
@@ -47,7 +48,10 @@ final class ExplainCommand implements Runnable {
   @Override
   public void run() {
     // In `explain --html a.log b.log`, the name of the page was forgotten.
-    if (html != null && Files.isRegularFile(html) && html.toFile().length() > 0 && !html.toString().matches("(?is).*\\.html?")) {
+    if (html != null
+        && Files.isRegularFile(html)
+        && html.toFile().length() > 0
+        && !html.toString().matches("(?is).*\\.html?")) {
       throw new IllegalArgumentException(
           "--html would overwrite " + html + ", which is not a page; name one such as report.html");
     }
@@ -58,7 +62,7 @@ final class ExplainCommand implements Runnable {
     if (json) {
       System.out.println(Json.text(explanation));
     } else {
-      explanation.print(System.out);
+      Printout.print(explanation, System.out);
     }
   }
 

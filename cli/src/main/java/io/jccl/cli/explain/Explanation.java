@@ -23,16 +23,7 @@ public record Explanation(List<Run> runs, List<Finding> findings) {
   /** What to say if there is nothing to warn of. */
   public Optional<String> allClear() {
     return findings.stream().allMatch(finding -> finding.severity() == Severity.INFO)
-        ? Optional.of("No fault was found.")
+        ? Optional.of("There is nothing to warn of.")
         : Optional.empty();
-  }
-
-  public void print(PrintStream out) {
-    for (Run run : runs) {
-      out.println(run.title());
-      run.facts().forEach((heading, text) -> out.printf("  %-11s %s%n", heading, text));
-    }
-    allClear().ifPresent(text -> out.println("\n" + text));
-    findings.forEach(finding -> out.println("\n" + finding));
   }
 }

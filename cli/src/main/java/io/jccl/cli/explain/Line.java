@@ -18,7 +18,8 @@ public record Line(String file, long line, String text) {
 
   /** Short enough to keep, and safe to show. */
   public Line quoted() {
-    String brief = text.length() > LONGEST_QUOTE ? text.substring(0, LONGEST_QUOTE - 1) + "…" : text;
+    String brief =
+        text.length() > LONGEST_QUOTE ? text.substring(0, LONGEST_QUOTE - 1) + "…" : text;
     return new Line(Printable.of(file), line, Printable.of(brief));
   }
 

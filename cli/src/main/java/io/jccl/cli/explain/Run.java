@@ -2,6 +2,7 @@ package io.jccl.cli.explain;
 
 import io.jccl.cli.text.Printable;
 import io.jccl.cli.text.Units;
+import java.math.BigDecimal;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -146,7 +147,7 @@ public record Run(
       }
       facts.put("Peak busbw", peaks(benchmark));
       if (benchmark.averageBusbw() != null) {
-        facts.put("Average", benchmark.averageBusbw() + " GB/s");
+        facts.put("Average", BigDecimal.valueOf(benchmark.averageBusbw()).toPlainString() + " GB/s");
       }
       facts.put("Links", links == null ? "rate unknown" : links.toString());
     }

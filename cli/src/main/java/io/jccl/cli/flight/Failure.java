@@ -6,7 +6,8 @@ import java.util.SortedMap;
 import java.util.regex.Pattern;
 
 /**
- * The exception that made a rank write a record.
+ * The exception that made a rank write a record. Only this class reads its text, and WordingTest
+ * holds the phrases to what the library says.
  *
  * @param type its class
  * @param blamed the ranks that it names
@@ -38,6 +39,27 @@ record Failure(
   /** Whether its record was cut before it could tell what it is about. */
   boolean isBare() {
     return !isOwn() && blamed.isEmpty() && text.isEmpty();
+  }
+
+  boolean tellsOfDeath() {
+    return text.contains(") died");
+  }
+
+  boolean foundSilent(int suspect) {
+    return found(suspect, "does not answer");
+  }
+
+  boolean foundLate(int suspect) {
+    return found(suspect, "has not arrived");
+  }
+
+  /** Late, and with no call in the background either. */
+  boolean foundIdle(int suspect) {
+    return found(suspect, "has not arrived;");
+  }
+
+  private boolean found(int suspect, String beginning) {
+    return accountOf(suspect).filter(account -> account.startsWith(beginning)).isPresent();
   }
 
   /** What a time-out's census found a rank doing, as in {@code has not arrived; its last…}. */

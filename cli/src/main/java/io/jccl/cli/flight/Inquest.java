@@ -99,7 +99,7 @@ final class Inquest {
       return Finding.error("rank-failed", label + text);
     }
     // Of a rank that was alone on its machine, only the exception's words tell.
-    boolean died = suspect(blamed.getFirst()).wasSeen("dead") || report.text().contains(") died");
+    boolean died = suspect(blamed.getFirst()).wasSeen("dead") || report.tellsOfDeath();
     String otherwise = report.text().isEmpty() ? "died, failed or left" : "failed or left";
     return died ? accuse("rank-died", blamed, "died") : accuse("rank-failed", blamed, otherwise);
   }

@@ -31,7 +31,9 @@ final class Processes {
     // The stream of a tail map's values would count them first.
     NavigableMap<Instant, List<Flight>> own = byFailure.getOrDefault(origin, new TreeMap<>());
     return Stream.iterate(
-            own.ceilingEntry(flight.started()), at -> at != null, at -> own.higherEntry(at.getKey()))
+            own.ceilingEntry(flight.started()),
+            at -> at != null,
+            at -> own.higherEntry(at.getKey()))
         .flatMap(at -> at.getValue().stream())
         .limit(MOST_LOOKED_AT)
         .filter(other -> !other.equals(flight) && !other.started().isAfter(flight.failed()));

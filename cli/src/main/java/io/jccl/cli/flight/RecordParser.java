@@ -76,7 +76,8 @@ final class RecordParser {
     switch (words[0]) {
       case "call" -> store.call(value, RecordParser::call).ifPresent(calls::add);
       case "blames" -> match(BLAME, store.keep(value)).ifPresent(this::blame);
-      case String key when KEYS.contains(key) -> values.computeIfAbsent(key, _ -> store.keep(value));
+      case String key when KEYS.contains(key) ->
+          values.computeIfAbsent(key, _ -> store.keep(value));
       default -> {}
     }
   }

@@ -6,6 +6,7 @@ import static java.util.stream.Collectors.joining;
 import io.jccl.cli.text.Ranks;
 import java.util.List;
 import java.util.Optional;
+import java.util.function.BiPredicate;
 import java.util.stream.Stream;
 
 /** A rank with which a failure began, and what the records say of it. */
@@ -22,10 +23,10 @@ record Suspect(int rank, Flight flight, Processes processes) {
    * up the others though it had begun its part in their calls.
    */
   boolean wasSilent() {
-    if (account("does not answer").isPresent()) {
+    if (wasFound(Failure::foundSilent)) {
       return true;
     }
-    if (account("has not arrived").isPresent()) {
+    if (wasFound(Failure::foundLate)) {
       return false;
     }
     boolean wasInCall = flight.recordOf(rank).filter(r -> !r.openCalls().isEmpty()).isPresent();
@@ -36,16 +37,12 @@ record Suspect(int rank, Flight flight, Processes processes) {
    * Whether its record is one that it wrote after it had come too late, and so shows later calls.
    */
   boolean cameLater() {
-    return account("has not arrived;").isPresent()
+    return wasFound(Failure::foundIdle)
         && flight.recordOf(rank).filter(record -> record.seenAs() == null).isPresent();
   }
 
-  /** What the first failure says of it, if that begins with these words. */
-  private Optional<String> account(String beginning) {
-    return flight
-        .firstFailure()
-        .flatMap(first -> first.accountOf(rank))
-        .filter(account -> account.startsWith(beginning));
+  private boolean wasFound(BiPredicate<Failure, Integer> verdict) {
+    return flight.firstFailure().filter(first -> verdict.test(first, rank)).isPresent();
   }
 
   /** Another communicator of its process, which had failed before this one. */
@@ -65,7 +62,7 @@ record Suspect(int rank, Flight flight, Processes processes) {
 
   private String position() {
     return cameLater()
-        ? account("").orElseThrow().replace("has ", "had ")
+        ? flight.firstFailure().flatMap(first -> first.accountOf(rank)).orElseThrow().replace("has ", "had ")
         : flight.recordOf(rank).map(Suspect::positionIn).orElse("left no record");
   }
 

@@ -38,7 +38,8 @@ enum Clue {
 
   /** Printed without the usual lead too. */
   static final Pattern LIBRARY =
-      Pattern.compile("((?:NCCL|RCCL|jccl) version \\d{1,3}\\.\\d{1,3}\\.\\d{1,3}(?:\\+cuda\\d\\d?\\.\\d)?)");
+      Pattern.compile(
+          "((?:NCCL|RCCL|jccl) version \\d{1,3}\\.\\d{1,3}\\.\\d{1,3}(?:\\+cuda\\d\\d?\\.\\d)?)");
 
   private static final Clue[] ALL = values();
 

@@ -39,13 +39,17 @@ public record Connections(Log log, long hosts) {
   public Optional<Setup> setup() {
     Setup setup =
         new Setup(
-            log.tally(Clue.VERSION).find(Clue.LIBRARY).map(v -> v.replace(" version", "")).orElse(null),
+            log.tally(Clue.VERSION)
+                .find(Clue.LIBRARY)
+                .map(v -> v.replace(" version", ""))
+                .orElse(null),
             nodes().orElse(null),
             number(Clue.CHANNELS, CHANNELS).or(() -> number(Clue.RING, RINGS)).orElse(null),
             network().map(Printable::of).orElse(null),
             transports(),
             log.inits.ready());
-    return Optional.of(setup).filter(any -> !any.equals(new Setup(null, null, null, null, List.of(), 0)));
+    return Optional.of(setup)
+        .filter(any -> !any.equals(new Setup(null, null, null, null, List.of(), 0)));
   }
 
   private Optional<Integer> number(Clue clue, Pattern pattern) {
@@ -61,7 +65,8 @@ public record Connections(Log log, long hosts) {
   private Optional<String> network() {
     return hasSockets()
         ? Optional.of(
-            "Socket" + log.tally(Clue.SOCKET_INTERFACES).find(INTERFACE).map(" on "::concat).orElse(""))
+            "Socket"
+                + log.tally(Clue.SOCKET_INTERFACES).find(INTERFACE).map(" on "::concat).orElse(""))
         : log.tally(Clue.NETWORK).find(NETWORK);
   }
 
@@ -86,7 +91,9 @@ public record Connections(Log log, long hosts) {
   /** Whether data is seen to need the network. A job on one machine chooses one all the same. */
   public boolean usesNetwork() {
     return log.has(Clue.VIA_SOCKET, Clue.VIA_IB, Clue.VIA_PLUGIN, Clue.VIA_GPU_DIRECT, Clue.TREES)
-        || nodes().map(n -> n > 1).orElse(hosts > 1 || (log.hasSeveralHosts() && !log.inits.hasTwins()));
+        || nodes()
+            .map(n -> n > 1)
+            .orElse(hosts > 1 || (log.hasSeveralHosts() && !log.inits.hasTwins()));
   }
 
   /** The NICs' rates, from the topic NET. */
@@ -112,7 +119,9 @@ public record Connections(Log log, long hosts) {
         "NCCL's own estimate: %d x %s GB/s over %s"
             .formatted(rings, each, isAcross ? "the network" : plan.group(4));
     // Where its search fails, NCCL falls back to a ring of 0.1 GB/s.
-    return Optional.of(new Links(isAcross ? Links.Kind.NETWORK : inside, rings * each, limit, message.quoted()))
+    return Optional.of(
+            new Links(
+                isAcross ? Links.Kind.NETWORK : inside, rings * each, limit, message.quoted()))
         .filter(links -> links.rate() > 0.1);
   }
 
@@ -131,7 +140,9 @@ public record Connections(Log log, long hosts) {
     order.or(() -> log.setting("NCCL_IB_HCA")).ifPresent(setting -> evidence.add(setting.quoted()));
     // jccl takes sockets without a word where it has no RDMA device.
     boolean isPlain = evidence.isEmpty() && log.isOnHostMemory();
-    evidence.addAll(log.lines(Clue.SOCKET_NETWORK, Clue.OLD_SOCKET_NETWORK, Clue.VIA_SOCKET, Clue.NO_GPU_DIRECT));
+    evidence.addAll(
+        log.lines(
+            Clue.SOCKET_NETWORK, Clue.OLD_SOCKET_NETWORK, Clue.VIA_SOCKET, Clue.NO_GPU_DIRECT));
     String text =
         "Data goes through TCP sockets (%s), and not InfiniBand or RoCE%s."
             .formatted(network().orElseThrow(), isPlain ? "" : ", so GPUDirect RDMA is off too");
@@ -160,19 +171,26 @@ public record Connections(Log log, long hosts) {
   }
 
   private Optional<Message> settingIs(String name, String value) {
-    return log.setting(name).filter(set -> set.find(VALUE).filter(value::equalsIgnoreCase).isPresent());
+    return log.setting(name)
+        .filter(set -> set.find(VALUE).filter(value::equalsIgnoreCase).isPresent());
   }
 
   /** A plugin's network may have no GPUDirect to begin with. */
   private Optional<Finding> gpuDirectOff() {
-    boolean isIb = log.has(Clue.VIA_IB) || network().filter(name -> name.startsWith("IB")).isPresent();
+    boolean isIb =
+        log.has(Clue.VIA_IB) || network().filter(name -> name.startsWith("IB")).isPresent();
     boolean isOff =
         log.has(Clue.VIA_IB, Clue.VIA_PLUGIN, Clue.NO_GPU_DIRECT, Clue.NO_RING_GPU_DIRECT);
-    if (!isOff || !usesNetwork() || hasSockets() || log.has(Clue.VIA_GPU_DIRECT) || log.isOnHostMemory()) {
+    if (!isOff
+        || !usesNetwork()
+        || hasSockets()
+        || log.has(Clue.VIA_GPU_DIRECT)
+        || log.isOnHostMemory()) {
       return Optional.empty();
     }
     List<Line> evidence =
-        new ArrayList<>(log.lines(Clue.NO_GPU_DIRECT, Clue.VIA_IB, Clue.VIA_PLUGIN, Clue.NO_RING_GPU_DIRECT));
+        new ArrayList<>(
+            log.lines(Clue.NO_GPU_DIRECT, Clue.VIA_IB, Clue.VIA_PLUGIN, Clue.NO_RING_GPU_DIRECT));
     log.setting("NCCL_NET_GDR_LEVEL").ifPresent(setting -> evidence.add(setting.quoted()));
     return Optional.of(
         Finding.of(

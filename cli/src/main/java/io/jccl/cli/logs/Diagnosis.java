@@ -47,13 +47,15 @@ public final class Diagnosis {
 
   private Finding failure(Symptom symptom, Tally tally) {
     List<Line> evidence = new ArrayList<>(tally.lines());
-    String detail = tally.find(SEGMENT).map(size -> ", for segments of " + size + " bytes").orElse("");
+    String detail =
+        tally.find(SEGMENT).map(size -> ", for segments of " + size + " bytes").orElse("");
     if (symptom == Symptom.NO_INTERFACE || symptom == Symptom.CONNECT_FAILED) {
       log.setting("NCCL_SOCKET_IFNAME").ifPresent(setting -> evidence.add(setting.quoted()));
     } else if (symptom == Symptom.DRIVER_MISMATCH) {
       evidence.addAll(log.lines(Clue.DRIVER, Clue.VERSION));
     }
-    return Finding.error(symptom.id(), symptom.summary + where(tally) + detail + extent(tally) + ".")
+    return Finding.error(
+            symptom.id(), symptom.summary + where(tally) + detail + extent(tally) + ".")
         .citing(evidence)
         .explained(symptom.cause, symptom.advice);
   }
@@ -72,7 +74,8 @@ public final class Diagnosis {
             .distinct()
             .toList();
     boolean isAll =
-        tally.count() == tally.messages().size() && origins.stream().allMatch(o -> o.host().equals(host));
+        tally.count() == tally.messages().size()
+            && origins.stream().allMatch(o -> o.host().equals(host));
     String noun = devices.size() == 1 ? " (device " : " (devices ";
     return (isAll ? " on " : ", first on ")
         + host
@@ -107,7 +110,8 @@ public final class Diagnosis {
     int driver = log.tally(Clue.DRIVER).find(DRIVER).map(Integer::valueOf).orElse(0) / 1000;
     int build = log.tally(Clue.VERSION).find(CUDA).map(Integer::valueOf).orElse(0);
     Symptom symptom = Symptom.DRIVER_MISMATCH;
-    String text = "The driver is for CUDA %d, and NCCL was built for CUDA %d.".formatted(driver, build);
+    String text =
+        "The driver is for CUDA %d, and NCCL was built for CUDA %d.".formatted(driver, build);
     return Optional.of(
             Finding.warning(symptom.id(), text)
                 .citing(log.lines(Clue.DRIVER, Clue.VERSION))
@@ -118,7 +122,9 @@ public final class Diagnosis {
   private void otherWarnings(boolean hasEnded) {
     Tally others = log.otherWarnings;
     if (others.count() > 0) {
-      String text = "The log has %s that jccl has no advice on.".formatted(Units.count(others.count(), "warning"));
+      String text =
+          "The log has %s that jccl has no advice on."
+              .formatted(Units.count(others.count(), "warning"));
       findings.add(
           Finding.of("other-warning", hasEnded ? Severity.INFO : Severity.WARNING, text)
               .citing(others.lines()));

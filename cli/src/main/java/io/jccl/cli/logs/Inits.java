@@ -34,6 +34,10 @@ final class Inits {
 
   private final BitSet seen = new BitSet();
   private final BitSet ready = new BitSet();
+  
+  /** Of any communicator. */
+  private final BitSet finished = new BitSet();
+
   private boolean hasTwins;
 
   /** Ends of init that cannot be told whose they are. */
@@ -62,8 +66,9 @@ final class Inits {
     } else if (text.contains(" COMPLETE")) {
       open.remove(found.group(1));
       message.origin().map(Origin::process).ifPresent(unready::remove);
+      hasTwins |= finishes && finished.get(rank);
+      finished.set(rank);
       if (ranks == size) {
-        hasTwins |= finishes && ready.get(rank);
         ready.set(rank);
       }
     }
@@ -115,7 +120,7 @@ final class Inits {
     return ready.cardinality();
   }
 
-  /** Whether a rank finished twice, as it does if this is the log of several jobs. */
+  /** Whether a rank finished twice, as it may if this is the log of several jobs. */
   boolean hasTwins() {
     return hasTwins;
   }

@@ -19,7 +19,8 @@ import org.jspecify.annotations.Nullable;
 public final class Log {
   private static final int MOST_PROCESSES = 1000;
   private static final Set<String> SETTINGS =
-      Set.of("NCCL_SOCKET_IFNAME", "NCCL_IB_DISABLE", "NCCL_IB_HCA", "NCCL_NET", "NCCL_NET_GDR_LEVEL");
+      Set.of(
+          "NCCL_SOCKET_IFNAME", "NCCL_IB_DISABLE", "NCCL_IB_HCA", "NCCL_NET", "NCCL_NET_GDR_LEVEL");
 
   /** A tree forks only between machines. */
   private static final Pattern FORK = Pattern.compile("(\\] \\d+/\\d+/)");
@@ -37,7 +38,7 @@ public final class Log {
   final Tally otherWarnings = new Tally();
   private final Map<Clue, Tally> clues = new EnumMap<>(Clue.class);
   private final Map<String, Message> settings = new HashMap<>();
-  private final Set<Origin> origins = new HashSet<>();
+  private final Map<String, Origin> origins = new HashMap<>();
   private int files;
   private @Nullable Line first;
 
@@ -57,7 +58,9 @@ public final class Log {
     if (symptom != null) {
       symptoms.computeIfAbsent(symptom, _ -> new Tally()).add(message);
     } else if (message.level() == Level.FOREIGN) {
-      if (!text.contains(" version ") || text.contains("nccl-tests") || message.find(Clue.LIBRARY).isEmpty()) {
+      if (!text.contains(" version ")
+          || text.contains("nccl-tests")
+          || message.find(Clue.LIBRARY).isEmpty()) {
         return false;
       }
       note(Clue.VERSION, message);
@@ -82,7 +85,8 @@ public final class Log {
           settings.putIfAbsent(name, message.kept());
         }
       }
-      case BOOTSTRAP, NETWORK, SOCKET_NETWORK, DRIVER -> message.origin().ifPresent(origin -> meet(clue, origin, message));
+      case BOOTSTRAP, NETWORK, SOCKET_NETWORK, DRIVER ->
+          message.origin().ifPresent(origin -> meet(clue, origin, message));
       case RING -> Ring.size(message).ifPresent(size -> inits.see(0, size));
       case NIC -> nics.list(message);
       case VIA_IB, VIA_GPU_DIRECT -> nics.use(message);
@@ -98,7 +102,7 @@ public final class Log {
 
   private void meet(Clue clue, Origin origin, Message message) {
     if (origins.size() < MOST_PROCESSES) {
-      origins.add(origin);
+      origins.putIfAbsent(origin.process(), origin);
     }
     if (clue != Clue.DRIVER) {
       inits.setUp(origin, message);
@@ -115,11 +119,12 @@ public final class Log {
   }
 
   public boolean hasProcess(long pid, String host) {
-    // NCCL cuts a host's name at its first dot.
-    return origins.stream().anyMatch(origin -> origin.pid() == pid && host.startsWith(origin.host()));
+    return origins.containsKey(new Origin(host, pid, 0).process());
   }
 
-  /** Takes in another file's log if that may be of the same job, as those of NCCL_DEBUG_FILE are. */
+  /**
+   * Takes in another file's log if that may be of the same job, as those of NCCL_DEBUG_FILE are.
+   */
   public boolean absorb(Log other) {
     if (!inits.fits(other.inits)) {
       return false;
@@ -130,7 +135,9 @@ public final class Log {
     other.clues.forEach((clue, tally) -> clues.merge(clue, tally, Tally::and));
     otherWarnings.and(other.otherWarnings);
     other.settings.forEach(settings::putIfAbsent);
-    other.origins.stream().limit(Math.max(0, MOST_PROCESSES - origins.size())).forEach(origins::add);
+    if (origins.size() < MOST_PROCESSES) {
+ origins.putAll(other.origins);
+}
     files += other.files;
     first = first == null ? other.first : first;
     return true;
@@ -155,11 +162,12 @@ public final class Log {
 
   /** A torn line may have put something before a host's name, or taken its beginning. */
   boolean hasSeveralHosts() {
-    List<String> hosts = origins.stream().map(Origin::host).distinct().toList();
-    return hosts.stream().anyMatch(a -> hosts.stream().anyMatch(b -> !a.endsWith(b) && !b.endsWith(a)));
+    List<String> hosts = origins.values().stream().map(Origin::host).distinct().toList();
+    return hosts.stream()
+        .anyMatch(a -> hosts.stream().anyMatch(b -> !a.endsWith(b) && !b.endsWith(a)));
   }
 
   boolean isOnHostMemory() {
-    return !origins.isEmpty() && origins.stream().allMatch(origin -> origin.device() < 0);
+    return !origins.isEmpty() && origins.values().stream().allMatch(origin -> origin.device() < 0);
   }
 }

@@ -22,8 +22,9 @@ record Message(Line line, String lead, Level level, String text, boolean isTorn)
 
   /** Who logged a message. */
   record Origin(String host, long pid, int device) {
-    String process() {
-      return host + ":" + pid;
+    /** NCCL cuts a host's name at its first dot. */
+ String process() {
+ return host.split("\\.", 2)[0] + ":" + pid;
     }
   }
 
@@ -46,8 +47,10 @@ record Message(Line line, String lead, Level level, String text, boolean isTorn)
       Level level = all.startsWith("NCCL WARN", tag) ? Level.WARN : Level.INFO;
       from = tag + TAG_LENGTH;
       tag = nextTag(all, from);
-      isUnderstood |= taker.test(
-          new Message(line, lead, level, part(all, from, tag < 0 ? all.length() : tag), tag >= 0));
+      isUnderstood |=
+          taker.test(
+              new Message(
+                  line, lead, level, part(all, from, tag < 0 ? all.length() : tag), tag >= 0));
     }
     return isUnderstood;
   }

@@ -44,6 +44,7 @@ final class Nics {
       return Optional.empty();
     }
     var inUse = used.stream().mapToObj(ports::get).toList();
-    return Optional.of(Links.ofNics(inUse.stream().map(Port::megabits).toList(), inUse.getFirst().line()));
+    return Optional.of(
+        Links.ofNics(inUse.stream().map(Port::megabits).toList(), inUse.getFirst().line()));
   }
 }

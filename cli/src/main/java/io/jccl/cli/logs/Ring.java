@@ -14,7 +14,11 @@ final class Ring {
   private Ring() {}
 
   static Optional<Integer> size(Message message) {
-    return message.find(RANKS).map(ranks -> ranks.split(" ", -1)).filter(Ring::isWhole).map(r -> r.length);
+    return message
+        .find(RANKS)
+        .map(ranks -> ranks.split(" ", -1))
+        .filter(Ring::isWhole)
+        .map(r -> r.length);
   }
 
   private static boolean isWhole(String[] ranks) {

@@ -38,7 +38,8 @@ record Job(Optional<Benchmark> benchmark, Log log) {
   Explanation explain(int number, Machines machines, Comparer comparer) {
     Connections connections = new Connections(log, benchmark.map(Benchmark::hosts).orElse(0L));
     List<Finding> findings =
-        new ArrayList<>(Diagnosis.of(connections, benchmark.filter(Benchmark::hasEnded).isPresent()));
+        new ArrayList<>(
+            Diagnosis.of(connections, benchmark.filter(Benchmark::hasEnded).isPresent()));
     benchmark.map(Review::of).ifPresent(findings::addAll);
     Optional<Point> peak = benchmark.flatMap(Benchmark::peak);
     Optional<Verdict> verdict =
@@ -74,7 +75,8 @@ record Job(Optional<Benchmark> benchmark, Log log) {
     Optional<Links> links = reading.links().or(() -> nics).or(connections::plan);
     if (links.isEmpty()) {
       findings.add(
-          Finding.info("links-unknown", "Whether the bandwidth is good cannot be told: " + reading.gap())
+          Finding.info(
+                  "links-unknown", "Whether the bandwidth is good cannot be told: " + reading.gap())
               .citing(machine.map(Machine::first).stream().toList()));
     }
     return links;
@@ -87,7 +89,12 @@ record Job(Optional<Benchmark> benchmark, Log log) {
     parts.add(
         ranks.map(Ranks::count).orElse("ranks unknown")
             + (hosts > 0 ? " on " + Units.count(hosts, "host") : ""));
-    seats().stream().map(Seat::model).filter(m -> !m.isEmpty()).distinct().limit(2).forEach(parts::add);
+    seats().stream()
+        .map(Seat::model)
+        .filter(m -> !m.isEmpty())
+        .distinct()
+        .limit(2)
+        .forEach(parts::add);
     benchmark.flatMap(Benchmark::tool).ifPresent(parts::add);
     String more = log.files() > 1 ? ", with " + Units.count(log.files(), "log file") : "";
     return "Run %d: %s (%s%s)".formatted(number, String.join(", ", parts), first().place(), more);

@@ -16,6 +16,7 @@ import io.jccl.cli.results.TableReader;
 import io.jccl.cli.text.Ranks;
 import io.jccl.cli.text.Units;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -100,7 +101,9 @@ public final class JobReader implements Reader {
       }
     }
     List<Finding> findings = new ArrayList<>();
-    alike.values().forEach(byRun -> findings.addAll(all.size() > 1 ? named(byRun) : byRun.values()));
+    alike
+        .values()
+        .forEach(byRun -> findings.addAll(all.size() > 1 ? named(byRun) : byRun.values()));
     findings.addAll(complaints);
     shelf.complaint().ifPresent(findings::add);
     fastest(runs).ifPresent(findings::add);
@@ -129,33 +132,22 @@ public final class JobReader implements Reader {
       return named;
     }
     Finding last = named.get(MOST_ALIKE - 1);
-    String rest = " The like is found in " + Units.count(named.size() - MOST_ALIKE, "more run") + ".";
+    String rest =
+        " The like is found in " + Units.count(named.size() - MOST_ALIKE, "more run") + ".";
     named.set(MOST_ALIKE - 1, last.saying(last.text() + rest));
     return named.subList(0, MOST_ALIKE);
   }
 
   private static Optional<Finding> fastest(List<Run> runs) {
-    List<Integer> measured =
-        IntStream.range(0, runs.size())
-            .filter(i -> runs.get(i).peakBusbw() != null)
-            .boxed()
-            .sorted(comparingDouble(i -> -peak(runs.get(i))))
-            .toList();
+    List<Run> measured = runs.stream().filter(run -> run.rows() > 0).toList();
     if (measured.size() < 2) {
       return Optional.empty();
     }
-    int best = measured.getFirst();
-    int worst = measured.getLast();
-    return Optional.of(
-        Finding.info(
-            "comparison",
-            "Of %d runs, run %d has the highest peak, %s, and run %d the lowest, %s."
-                .formatted(
-                    measured.size(),
-                    best + 1,
-                    Units.rate(peak(runs.get(best))),
-                    worst + 1,
-                    Units.rate(peak(runs.get(worst))))));
+    Run best = Collections.max(measured, comparingDouble(JobReader::peak));
+    String text =
+        "Of %d benchmarks, run %d has the highest peak, %s."
+            .formatted(measured.size(), runs.indexOf(best) + 1, Units.rate(peak(best)));
+    return Optional.of(Finding.info("comparison", text));
   }
 
   private static double peak(Run run) {

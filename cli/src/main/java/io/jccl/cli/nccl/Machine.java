@@ -60,7 +60,8 @@ final class Machine {
   /** {@code nics} are those that a log shows in use. */
   Reading read(List<Seat> all, boolean isAcross, Optional<Links> nics) {
     if (all.isEmpty()) {
-      return Reading.lacking("the benchmark's list of devices is missing, so its GPUs are unknown.");
+      return Reading.lacking(
+          "the benchmark's list of devices is missing, so its GPUs are unknown.");
     }
     List<Seat> seats = all.stream().filter(s -> s.host().equals(all.getFirst().host())).toList();
     List<Integer> gpus = gpusOf(seats);
@@ -74,7 +75,10 @@ final class Machine {
       return inside;
     }
     return nics.or(() -> network(gpus))
-        .flatMap(net -> Stream.concat(Stream.of(net), inside.links().stream()).min(comparingDouble(Links::rate)))
+        .flatMap(
+            net ->
+                Stream.concat(Stream.of(net), inside.links().stream())
+                    .min(comparingDouble(Links::rate)))
         .map(Reading::of)
         .orElseGet(
             () ->
@@ -88,7 +92,9 @@ final class Machine {
       return topology.allGpus();
     }
     List<Integer> byBus = match(seats, Machine::isOnBus);
-    return byBus.size() == seats.size() ? byBus : match(seats, (seat, gpu) -> seat.device() == gpu.number());
+    return byBus.size() == seats.size()
+        ? byBus
+        : match(seats, (seat, gpu) -> seat.device() == gpu.number());
   }
 
   private List<Integer> match(List<Seat> seats, BiPredicate<Seat, Gpu> same) {
@@ -113,7 +119,8 @@ final class Machine {
       return Reading.lacking("the topology does not say whether there are NVLinks.");
     }
     Bandwidth ring = found.get();
-    double rate = ring.rate().orElse(ring.nvLinks() * nvLinkRate(topology.gpus().getFirst(), model));
+    double rate =
+        ring.rate().orElse(ring.nvLinks() * nvLinkRate(topology.gpus().getFirst(), model));
     Kind kind = ring.farthest().isNvLink() ? Kind.NVLINK : Kind.PCIE;
     return rate > 0
         ? Reading.of(new Links(kind, rate, "limited by " + ring.limit(), first))
@@ -126,7 +133,8 @@ final class Machine {
   private static double nvLinkRate(Gpu any, String model) {
     return MODELS_BY_SM.entrySet().stream()
         .filter(names -> Pattern.compile("\\b(" + names.getValue() + ")\\b").matcher(model).find())
-        .mapToDouble(names -> new Gpu(0, "", any.hub(), any.pcie(), model, names.getKey(), 0).nvLinkRate())
+        .mapToDouble(
+            names -> new Gpu(0, "", any.hub(), any.pcie(), model, names.getKey(), 0).nvLinkRate())
         .min()
         .orElse(0);
   }
@@ -134,13 +142,19 @@ final class Machine {
   /** The NICs nearest to these GPUs, as far as the GPUs' own slots can feed them. */
   private Optional<Links> network(List<Integer> indices) {
     List<Gpu> gpus = indices.stream().map(topology.gpus()::get).toList();
-    List<Nic> nics = gpus.stream().flatMap(gpu -> topology.nearestNics(gpu).stream()).distinct().toList();
+    List<Nic> nics =
+        gpus.stream().flatMap(gpu -> topology.nearestNics(gpu).stream()).distinct().toList();
     if (nics.isEmpty() || nics.stream().anyMatch(nic -> nic.megabits() <= 0 || nic.virtual())) {
       return Optional.empty();
     }
     Links ports = Links.ofNics(nics.stream().map(Nic::megabits).toList(), first);
-    double slots = gpus.stream().mapToDouble(gpu -> gpu.pcie().isKnown() ? gpu.pcie().rate() : ports.rate()).sum();
+    double slots =
+        gpus.stream()
+            .mapToDouble(gpu -> gpu.pcie().isKnown() ? gpu.pcie().rate() : ports.rate())
+            .sum();
     return Optional.of(
-        slots < ports.rate() ? new Links(Kind.NETWORK, slots, "limited by the GPUs' PCIe slots", first) : ports);
+        slots < ports.rate()
+            ? new Links(Kind.NETWORK, slots, "limited by the GPUs' PCIe slots", first)
+            : ports);
   }
 }

@@ -40,7 +40,8 @@ final class Machines {
     boolean opensXml = more.contains("<system version=");
     // The ranks of a job print their matrices at once, and the first is picked from among them.
     boolean opens =
-        (opensXml || (first == null && more.contains("GPU0") && Topology.isIn(more))) && begun < MOST;
+        (opensXml || (first == null && more.contains("GPU0") && Topology.isIn(more)))
+            && begun < MOST;
     if (opens) {
       end();
       begun++;
@@ -66,7 +67,8 @@ final class Machines {
         machines.add(new Machine(Topology.read(new Source(first.file(), text.toString())), first));
       } catch (IllegalArgumentException e) {
         complaints.accept(
-            Finding.warning("unreadable-topology", renumbered(String.valueOf(e.getMessage()), first)));
+            Finding.warning(
+                "unreadable-topology", renumbered(String.valueOf(e.getMessage()), first)));
       }
     }
     first = null;
@@ -77,7 +79,10 @@ final class Machines {
   private static String renumbered(String message, Line first) {
     Matcher place = Pattern.compile(Pattern.quote(first.file()) + ":(\\d+)").matcher(message);
     return place.lookingAt()
-        ? first.file() + ":" + (first.line() - 1 + Long.parseLong(place.group(1))) + message.substring(place.end())
+        ? first.file()
+            + ":"
+            + (first.line() - 1 + Long.parseLong(place.group(1)))
+            + message.substring(place.end())
         : message;
   }
 
@@ -104,6 +109,8 @@ final class Machines {
   /** What to say if there is no run. */
   Optional<Finding> idleness() {
     String text = " is a topology, with no benchmark to judge by it; jccl topo describes it";
-    return machines.stream().findFirst().map(m -> Finding.warning("unknown-input", m.first().file() + text));
+    return machines.stream()
+        .findFirst()
+        .map(m -> Finding.warning("unknown-input", m.first().file() + text));
   }
 }

@@ -11,9 +11,15 @@ record Axis(List<Double> ticks, boolean isLogarithmic) {
   static Axis linear(double most) {
     double least = Math.max(most, 0.01 * MOST_STEPS) / MOST_STEPS;
     double power = Math.pow(10, Math.floor(Math.log10(least)));
-    double step = DoubleStream.of(1, 2, 5, 10).map(m -> m * power).filter(s -> s >= least).min().orElse(least);
+    double step =
+        DoubleStream.of(1, 2, 5, 10)
+            .map(m -> m * power)
+            .filter(s -> s >= least)
+            .min()
+            .orElse(least);
     int steps = Math.max(1, (int) Math.ceil(most / step));
-    return new Axis(DoubleStream.iterate(0, t -> t + step).limit(steps + 1L).boxed().toList(), false);
+    return new Axis(
+        DoubleStream.iterate(0, t -> t + step).limit(steps + 1L).boxed().toList(), false);
   }
 
   /** With ticks at powers of {@code base}. */

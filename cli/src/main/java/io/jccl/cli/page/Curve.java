@@ -20,7 +20,9 @@ record Curve(int first, int last, List<Point> points, @Nullable Rating links) {
     for (int number = 1; number <= runs.size(); number++) {
       Run run = runs.get(number - 1);
       List<Point> points = run.benchmark() == null ? List.of() : run.benchmark().points();
-      if (points.size() == 1 && !curves.isEmpty() && curves.getLast().goesOnWith(number, runs, points.getFirst())) {
+      if (points.size() == 1
+          && !curves.isEmpty()
+          && curves.getLast().goesOnWith(number, runs, points.getFirst())) {
         Curve curve = curves.removeLast();
         curve.points.addAll(points);
         curves.add(new Curve(curve.first, number, curve.points, curve.links));

@@ -76,11 +76,16 @@ public final class Page {
         finding.severity(), finding.id(), finding.text());
     if (!finding.evidence().isEmpty()) {
       page.add("<pre>");
-      finding.evidence().forEach(line -> page.add("<span class=\"place\">%s</span> %s%n", line.place(), line.text()));
+      finding
+          .evidence()
+          .forEach(
+              line -> page.add("<span class=\"place\">%s</span> %s%n", line.place(), line.text()));
       page.add("</pre>");
     }
     if (finding.cause() != null && finding.advice() != null) {
-      page.add("<dl><dt>Likely cause</dt><dd>%s</dd><dt>Try</dt><dd>%s</dd></dl>", finding.cause(), finding.advice());
+      page.add(
+          "<dl><dt>Likely cause</dt><dd>%s</dd><dt>Try</dt><dd>%s</dd></dl>",
+          finding.cause(), finding.advice());
     }
     page.add("</article>%n");
   }

@@ -41,8 +41,13 @@ final class Plot {
   static void bandwidth(Markup page, List<Curve> curves) {
     List<Rating> known = curves.stream().map(Curve::links).filter(Objects::nonNull).toList();
     List<Rating> bands =
-        known.stream().map(Rating::healthyFrom).distinct().count() == 1 ? known.subList(0, 1) : List.of();
-    double top = bands.stream().mapToDouble(Rating::rate).reduce(range(curves, Point::busbw).getMax(), Math::max);
+        known.stream().map(Rating::healthyFrom).distinct().count() == 1
+            ? known.subList(0, 1)
+            : List.of();
+    double top =
+        bands.stream()
+            .mapToDouble(Rating::rate)
+            .reduce(range(curves, Point::busbw).getMax(), Math::max);
     Plot plot = new Plot(page, curves, Point::busbw, Axis.linear(top));
     plot.open("Bus bandwidth in GB/s", Units::number);
     bands.forEach(plot::band);
@@ -51,13 +56,17 @@ final class Plot {
 
   static void time(Markup page, List<Curve> curves) {
     DoubleSummaryStatistics times = range(curves, Point::micros);
-    Plot plot = new Plot(page, curves, Point::micros, Axis.logarithmic(times.getMin(), times.getMax(), 10));
+    Plot plot =
+        new Plot(page, curves, Point::micros, Axis.logarithmic(times.getMin(), times.getMax(), 10));
     plot.open("Time of a call", Units::time);
     plot.close();
   }
 
   private static DoubleSummaryStatistics range(List<Curve> curves, ToDoubleFunction<Point> value) {
-    return curves.stream().flatMap(curve -> curve.points().stream()).mapToDouble(value).summaryStatistics();
+    return curves.stream()
+        .flatMap(curve -> curve.points().stream())
+        .mapToDouble(value)
+        .summaryStatistics();
   }
 
   private void open(String title, DoubleFunction<String> label) {

@@ -103,7 +103,8 @@ final class Cells {
   }
 
   private static boolean isRate(String... cells) {
-    return List.of(cells).stream().allMatch(c -> isNumber(c) && c.contains(".") && !c.contains("e"));
+    return List.of(cells).stream()
+        .allMatch(c -> isNumber(c) && c.contains(".") && !c.contains("e"));
   }
 
   private void take(String text) {

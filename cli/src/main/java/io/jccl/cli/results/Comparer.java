@@ -42,7 +42,7 @@ public final class Comparer {
   }
 
   private static boolean areAlike(Benchmark one, Benchmark other) {
-    return one.collective != null && other.collective != null
+    return (one.collective != null && other.collective != null)
         ? one.collective.equals(other.collective)
         : one.rows.getFirst().op().isEmpty() == other.rows.getFirst().op().isEmpty();
   }

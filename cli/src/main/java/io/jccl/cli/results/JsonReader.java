@@ -17,7 +17,9 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
-/** Finds the documents of nccl-tests' {@code -J} and of {@code jccl perf} among one file's lines. */
+/**
+ * Finds the documents of nccl-tests' {@code -J} and of {@code jccl perf} among one file's lines.
+ */
 public final class JsonReader {
   private static final Gson GSON =
       new GsonBuilder()
@@ -156,7 +158,8 @@ public final class JsonReader {
                 ? "is cut short, as when a test dies"
                 : "is broken (" + start.with(position.replaceFirst("")).quoted().text() + ")";
     complaints.accept(
-        Finding.warning("unreadable-json", "%s:%d: the JSON %s".formatted(start.file(), line, cause)));
+        Finding.warning(
+            "unreadable-json", "%s:%d: the JSON %s".formatted(start.file(), line, cause)));
   }
 
   private void take(Document document, Line start) {
@@ -225,7 +228,9 @@ public final class JsonReader {
     return half == null
         ? null
         : Row.half(
-            bytes, number(half.time() == null ? half.cpuTime() : half.time()), number(half.busBw()));
+            bytes,
+            number(half.time() == null ? half.cpuTime() : half.time()),
+            number(half.busBw()));
   }
 
   private static double number(@Nullable String text) {

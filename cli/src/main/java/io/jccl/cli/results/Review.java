@@ -18,7 +18,12 @@ public final class Review {
 
   public static List<Finding> of(Benchmark run) {
     return Stream.of(
-            wrongValues(run), unjoined(run), unfinished(run), Dip.in(run), loneRank(run), shared(run))
+            wrongValues(run),
+            unjoined(run),
+            unfinished(run),
+            Dip.in(run),
+            loneRank(run),
+            shared(run))
         .flatMap(Optional::stream)
         .toList();
   }
@@ -42,7 +47,8 @@ public final class Review {
             : wrong.stream().limit(MOST_CITED);
     return Optional.of(
         Finding.error("wrong-values", text)
-            .citing(Stream.concat(cited.map(Row::line), Stream.ofNullable(run.failedCheck)).toList())
+            .citing(
+                Stream.concat(cited.map(Row::line), Stream.ofNullable(run.failedCheck)).toList())
             .explained(
                 "Data is damaged on its way: by peer-to-peer copies through an IOMMU or ACS, by GPUDirect RDMA, or by a failing GPU, link or memory.",
                 "Do not train on this set-up. Repeat with NCCL_P2P_DISABLE=1, then with NCCL_NET_GDR_LEVEL=LOC, to see which path it is, and look for Xid errors in dmesg."));

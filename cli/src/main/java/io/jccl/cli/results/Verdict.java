@@ -5,7 +5,6 @@ import io.jccl.cli.explain.Line;
 import io.jccl.cli.explain.Links;
 import io.jccl.cli.explain.Run.Point;
 import io.jccl.cli.explain.Run.Rating;
-import io.jccl.cli.text.Units;
 import java.util.List;
 import java.util.Set;
 
@@ -44,10 +43,12 @@ public record Verdict(Benchmark run, Point peak, Links links) {
     if (isStillClimbing()) {
       return Finding.info("bandwidth-unjudged", text)
           .explained(
-              "The sizes are too small to fill the links.", "Run to larger sizes: -b 8 -e 8G -f 2.");
+              "The sizes are too small to fill the links.",
+              "Run to larger sizes: -b 8 -e 8G -f 2.");
     }
     if (rating.share() >= BOTTLENECK) {
-      return Finding.info("bandwidth-fair", text + " That shows no bottleneck, which is under 50%.");
+      return Finding.info(
+          "bandwidth-fair", text + " That shows no bottleneck, which is under 50%.");
     }
     if (!followsRings()) {
       return Finding.info("bandwidth-unjudged", text)

@@ -1,6 +1,7 @@
 package io.jccl.cli.flight;
 
 import static java.nio.charset.StandardCharsets.UTF_16;
+import static java.util.stream.Collectors.joining;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
@@ -15,8 +16,10 @@ import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Records as they come to hand. All begin with those of a job whose rank 2 was killed. */
@@ -136,6 +139,24 @@ class FilesTest {
   @Test
   void laterRunWithTheSameNameIsKeptApart() {
     assertThat(explain(first + others.replace("T14:", "T15:")).runs()).hasSize(2);
+  }
+
+  @Test
+  @Timeout(60)
+  void tenThousandCommunicatorsOfOneProcess() {
+    String all =
+        IntStream.range(0, 10_000)
+            .mapToObj(i -> first.replace("5ecd69ae", "" + i).replace("0 of 4", "0 of 65536"))
+            .collect(joining());
+    assertThat(explain(all).runs()).hasSize(10_000);
+  }
+
+  @Test
+  void callsThatWouldFillTheHeapAreRefused() {
+    String calls = IntStream.range(0, 400_000).mapToObj(i -> "\ncall barrier " + i + " done").collect(joining());
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> explain(first.replace("\nend", calls)))
+        .withMessageContaining("need over 160 MB");
   }
 
   @Test
