@@ -40,16 +40,23 @@ class ExplainTest {
   @Test
   void perfsTableJsonAndLogAgree() throws Exception {
     Path json = folder.resolve("perf.json");
-    ProcessBuilder perf = Jccl.line("perf all_reduce --device cpu -g 2 -b 4K -e 64K -f 4 -w 0 -n 2 -J " + json);
+    ProcessBuilder perf =
+        Jccl.line("perf all_reduce --device cpu -g 2 -b 4K -e 64K -f 4 -w 0 -n 2 -J " + json);
     perf.environment().put("NCCL_DEBUG", "INFO");
     Path text = Files.writeString(folder.resolve("perf.txt"), Jccl.run(perf).out());
 
     Result result = Jccl.run(Jccl.line("explain --json - " + json).redirectInput(text.toFile()));
     JsonObject explained = JsonParser.parseString(result.out()).getAsJsonObject();
     JsonArray runs = explained.getAsJsonArray("runs");
-    assertThat(runs).hasSize(2).allSatisfy(run -> assertThat("" + run).contains("all_reduce", "jccl 0.", "\"ranks\":2,\"rows\":3,"));
+    assertThat(runs)
+        .hasSize(2)
+        .allSatisfy(
+            run ->
+                assertThat("" + run).contains("all_reduce", "jccl 0.", "\"ranks\":2,\"rows\":3,"));
     assertThat("" + runs.get(0)).contains("\"ready\":2");
-    assertThat(runs.get(1).getAsJsonObject().getAsJsonObject("comparison").get("speed").getAsDouble()).isBetween(0.99, 1.01);
+    assertThat(
+            runs.get(1).getAsJsonObject().getAsJsonObject("comparison").get("speed").getAsDouble())
+        .isBetween(0.99, 1.01);
     assertThat("" + explained.get("findings")).doesNotContain("\"warning\"", "\"error\"");
   }
 
@@ -59,17 +66,22 @@ class ExplainTest {
     explain.environment().put("JAVA_TOOL_OPTIONS", "-Xmx16m");
     Process process = explain.start();
     String lines =
-        Inputs.info("a", 0, "Using network IB", "Channel 00/0 : 0[0] -> 1[1] via P2P/IPC", "AllReduce: opCount 1 count 8 [nranks=2]")
+        Inputs.info(
+                "a",
+                0,
+                "Using network IB",
+                "Channel 00/0 : 0[0] -> 1[1] via P2P/IPC",
+                "AllReduce: opCount 1 count 8 [nranks=2]")
             + "step 100 loss 0.25\n"
             + Inputs.warn("NET/IB : Got completion with error 12, opcode 0, len 0, vendor err 129");
     byte[] block = lines.repeat(1000).getBytes(UTF_8);
     try (OutputStream in = process.getOutputStream()) {
-      for (int i = 0; i < 200; i++) {
+      for (int i = 0; i < 210; i++) {
         in.write(block);
       }
     }
-    assertThat(200L * block.length).isGreaterThan(64L << 20);
-    assertThat(Jccl.finish(process).out()).contains("[ib-timeout]", "200000 messages");
+    assertThat(210L * block.length).isGreaterThan(64L << 20);
+    assertThat(Jccl.finish(process).out()).contains("[ib-timeout]", "210000 messages");
   }
 
   @Test
@@ -83,22 +95,36 @@ class ExplainTest {
 
   @Test
   void browserShowsPlotsAndHostileTextAsText() throws Exception {
-    assumeTrue(Jccl.run(new ProcessBuilder("sh", "-c", "command -v chromium")).status() == 0, "skipped: there is no chromium");
+    assumeTrue(
+        Jccl.run(new ProcessBuilder("sh", "-c", "command -v chromium")).status() == 0,
+        "skipped: there is no chromium");
     String evil = "</pre></title><img src=x onerror=\"alert(1)\"><script>a()</script>";
     Path input =
         Files.writeString(
             folder.resolve("<iframe>.txt"),
-            Inputs.table(10, 20, 8, 32, 31).replace("NVIDIA", evil) + Inputs.table(1, 2, 3) + Inputs.warn(evil + "w".repeat(200)));
+            Inputs.table(10, 20, 8, 32, 31).replace("NVIDIA", evil)
+                + Inputs.table(1, 2, 3)
+                + Inputs.warn(evil + "w".repeat(200)));
     Path page = folder.resolve("page.html");
-    assertThat(Jccl.run(Jccl.command("explain", "--html", "" + page, "" + input)).status()).isZero();
+    assertThat(Jccl.run(Jccl.command("explain", "--html", "" + page, "" + input)).status())
+        .isZero();
     String html = Files.readString(page);
     assertThat(html).contains("default-src 'none'").doesNotContain("//", "url(", "<script");
 
     // The page's policy would stop the probe, and would hide a failure to escape.
     Files.writeString(page, html.replaceFirst("<meta http-equiv.*", "") + PROBE);
     List<String> browser =
-        List.of("chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
-            "--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1100,800", "--user-data-dir=" + folder.resolve("profile"), "--dump-dom", "" + page.toUri());
+        List.of(
+            "chromium",
+            "--headless",
+            "--no-sandbox",
+            "--disable-gpu",
+            "--disable-background-networking",
+            "--host-resolver-rules=MAP * ~NOTFOUND",
+            "--window-size=1100,800",
+            "--user-data-dir=" + folder.resolve("profile"),
+            "--dump-dom",
+            "" + page.toUri());
     assertThat(Jccl.run(new ProcessBuilder(browser)).out())
         .contains("<title>curves 4 dots 16 astray 0 foreign 0 quoted 2 overflow false</title>");
   }

@@ -3,7 +3,6 @@ package io.jccl.cli.explain;
 import static java.util.Comparator.comparing;
 
 import io.jccl.cli.explain.Finding.Severity;
-import java.io.PrintStream;
 import java.util.List;
 import java.util.Optional;
 import java.util.stream.Stream;

@@ -19,7 +19,7 @@ public final class Lines {
   private int length;
   private long number = 1;
   private char previous;
-  private boolean hasLineFeeds;
+  private long lineFeeds;
   private boolean isInColourCode;
 
   private Lines(String file, Consumer<Line> taker) {
@@ -43,8 +43,8 @@ public final class Lines {
     if (c == '\n' || c == '\r') {
       emit();
       // Among line feeds, a lone carriage return is a progress bar's, and grep -n counts no line.
-      number += (c == '\n' ? hasLineFeeds || previous != '\r' : !hasLineFeeds) ? 1 : 0;
-      hasLineFeeds |= c == '\n';
+      lineFeeds += c == '\n' ? 1 : 0;
+      number = lineFeeds > 0 ? lineFeeds + 1 : number + 1;
     } else if (isInColourCode) {
       isInColourCode = c < '@';
     } else if (c == '[' && previous == ESCAPE && length > 0) {

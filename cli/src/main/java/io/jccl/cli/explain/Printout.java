@@ -34,10 +34,15 @@ public final class Printout {
     out.printf(
         ROW,
         run.rows(),
-        Optional.ofNullable(run.benchmark()).map(Figures::latency).map(point -> Units.time(point.micros())).orElse("-"),
+        Optional.ofNullable(run.benchmark())
+            .map(Figures::latency)
+            .map(point -> Units.time(point.micros()))
+            .orElse("-"),
         run.peakBusbw() == null ? "-" : Units.rate(run.peakBusbw()),
         run.links() == null ? "-" : Units.percent(run.links().share()),
-        run.comparison() == null ? "-" : "%.2f x run %d".formatted(run.comparison().speed(), run.comparison().run()),
+        run.comparison() == null
+            ? "-"
+            : "%.2f x run %d".formatted(run.comparison().speed(), run.comparison().run()),
         run.title());
   }
 }

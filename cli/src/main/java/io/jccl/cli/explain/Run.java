@@ -147,7 +147,8 @@ public record Run(
       }
       facts.put("Peak busbw", peaks(benchmark));
       if (benchmark.averageBusbw() != null) {
-        facts.put("Average", BigDecimal.valueOf(benchmark.averageBusbw()).toPlainString() + " GB/s");
+        facts.put(
+            "Average", BigDecimal.valueOf(benchmark.averageBusbw()).toPlainString() + " GB/s");
       }
       facts.put("Links", links == null ? "rate unknown" : links.toString());
     }

@@ -3,8 +3,10 @@ package io.jccl.cli.flight;
 import static java.util.Comparator.comparing;
 import static java.util.stream.Collectors.joining;
 
+import io.jccl.cli.flight.Call.Series;
 import io.jccl.cli.text.Ranks;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -15,6 +17,9 @@ import java.util.TreeMap;
 /** Looks for calls that belong together and differ. */
 final class Disagreement {
   private static final int MOST_SIDES = 6;
+
+  /** Where a rank has its part in a transfer. */
+  private record End(int rank, Series series, long number) {}
 
   private Disagreement() {}
 
@@ -52,17 +57,21 @@ final class Disagreement {
 
   /** It is the receiver that notices, so its call is still open. */
   private static Optional<String> amongTransfers(Flight flight) {
+    Map<End, Call> open = new HashMap<>();
     for (FlightRecord record : flight.records()) {
       for (Call call : record.openCalls()) {
-        Optional<Call> other =
-            flight
-                .recordOf(call.peer())
-                .flatMap(peer -> peer.partIn(call, record.rank()))
-                .filter(part -> !part.arguments().equals(call.arguments()));
-        if (other.isPresent()) {
+        if (!call.isCollective()) {
+          open.put(new End(call.peer(), call.counterpart(record.rank()), call.number()), call);
+        }
+      }
+    }
+    for (FlightRecord record : flight.records()) {
+      for (Call part : record.calls().reversed()) {
+        Call call = open.get(new End(record.rank(), part.series(), part.number()));
+        if (call != null && !call.arguments().equals(part.arguments())) {
           return Optional.of(
               "the two ends of a transfer differ: rank %d made %s; rank %d made %s."
-                  .formatted(record.rank(), call, call.peer(), other.get()));
+                  .formatted(part.peer(), call, record.rank(), part));
         }
       }
     }

@@ -1,6 +1,7 @@
 package io.jccl.cli.flight;
 
 import static java.util.Comparator.comparing;
+import static java.util.stream.Collectors.groupingBy;
 
 import io.jccl.cli.explain.Run;
 import io.jccl.cli.flight.FlightRecord.Heading;
@@ -33,6 +34,10 @@ final class Flight {
   private final List<Failure> failures = new ArrayList<>();
   private Instant failed;
 
+  // These two are set once all records are in.
+  private Optional<Failure> firstFailure = Optional.empty();
+  private Map<Origin, List<FlightRecord>> byOrigin = Map.of();
+
   private Flight(Heading first) {
     this.first = first;
     failed = first.written();
@@ -53,6 +58,7 @@ final class Flight {
       }
       flight.add(record);
     }
+    flights.forEach(Flight::index);
     flights.sort(comparing(Flight::failed));
     return flights;
   }
@@ -73,6 +79,11 @@ final class Flight {
     if (record.heading().written().isBefore(failed)) {
       failed = record.heading().written();
     }
+  }
+
+  private void index() {
+    firstFailure = firstOf(failures());
+    byOrigin = records().stream().collect(groupingBy(record -> record.heading().origin()));
   }
 
   String name() {
@@ -113,7 +124,10 @@ final class Flight {
 
   /** The earliest failure that tells anything, or the one that it only passed on. */
   Optional<Failure> firstFailure() {
-    List<Failure> all = failures();
+    return firstFailure;
+  }
+
+  private static Optional<Failure> firstOf(List<Failure> all) {
     Optional<Failure> earliest =
         all.stream().min(comparing(Failure::isBare).thenComparing(Failure::time));
     return earliest
@@ -139,7 +153,7 @@ final class Flight {
 
   /** The records of one process's ranks. */
   List<FlightRecord> recordsFrom(Origin origin) {
-    return records().stream().filter(record -> record.heading().origin().equals(origin)).toList();
+    return byOrigin.getOrDefault(origin, List.of());
   }
 
   Run run() {

@@ -6,7 +6,6 @@ import io.jccl.cli.flight.Call.Series;
 import java.time.Instant;
 import java.util.List;
 import java.util.Map;
-import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -58,13 +57,5 @@ record FlightRecord(
   boolean hasMissed(Call call, int caller) {
     Long reached = reach.get(call.counterpart(caller));
     return reached == null ? isWhole : reached < call.number();
-  }
-
-  /** This rank's part in another's call. */
-  Optional<Call> partIn(Call call, int caller) {
-    Series series = call.counterpart(caller);
-    return calls.stream()
-        .filter(own -> own.number() == call.number() && own.series().equals(series))
-        .findFirst();
   }
 }

@@ -62,7 +62,11 @@ record Suspect(int rank, Flight flight, Processes processes) {
 
   private String position() {
     return cameLater()
-        ? flight.firstFailure().flatMap(first -> first.accountOf(rank)).orElseThrow().replace("has ", "had ")
+        ? flight
+            .firstFailure()
+            .flatMap(first -> first.accountOf(rank))
+            .orElseThrow()
+            .replace("has ", "had ")
         : flight.recordOf(rank).map(Suspect::positionIn).orElse("left no record");
   }
 

@@ -1,48 +1,48 @@
 package io.jccl.cli.flight;
 
-import static java.util.stream.Collectors.joining;
+import static java.util.Comparator.comparingLong;
 
-import java.util.ArrayList;
-import java.util.HashMap;
-import java.util.LinkedHashMap;
+import io.jccl.cli.flight.Call.Series;
 import java.util.List;
-import java.util.Map;
 import java.util.Optional;
-import java.util.Set;
 import java.util.SortedMap;
 import java.util.TreeMap;
-import java.util.TreeSet;
+import java.util.stream.Stream;
 
-/** Who waited for whom: a rank in an open call waits for all who had not begun their part in it. */
+/**
+ * Who waited for whom: a rank in an open call waits for all who had not begun their part in it.
+ * With collectives there are quadratically many such pairs, so they are never listed. Whoever waits
+ * in one waits for the rank that is furthest behind.
+ */
 final class Waits {
-  private static final int MOST_SHOWN = 8;
-
-  private record Wait(Call call, List<Integer> absent) {}
-
   private final Flight flight;
-  private final SortedMap<Integer, List<Wait>> waits = new TreeMap<>();
+
+  /** The ranks whose place in the collectives is known, the furthest behind first. */
+  private final List<FlightRecord> byProgress;
+
+  /** The open calls in which a rank waited, the earliest first. */
+  private final SortedMap<Integer, List<Call>> waits = new TreeMap<>();
 
   Waits(Flight flight) {
     this.flight = flight;
-    Map<Call, List<Integer>> absentFrom = new HashMap<>(); // which is the same for all callers
+    byProgress =
+        flight.records().stream()
+            .filter(record -> record.isWhole() || record.reach().containsKey(Series.COLLECTIVES))
+            .sorted(comparingLong(record -> record.reach().getOrDefault(Series.COLLECTIVES, -1L)))
+            .toList();
     for (FlightRecord record : flight.records()) {
-      for (Call call : record.openCalls()) {
-        List<Integer> absent =
-            call.isCollective()
-                ? absentFrom.computeIfAbsent(call, _ -> absent(call, record.rank()))
-                : absent(call, record.rank());
-        if (!absent.isEmpty()) {
-          waits.computeIfAbsent(record.rank(), _ -> new ArrayList<>()).add(new Wait(call, absent));
-        }
+      List<Call> calls =
+          record.openCalls().stream().filter(call -> isMissed(call, record.rank())).toList();
+      if (!calls.isEmpty()) {
+        waits.put(record.rank(), calls);
       }
     }
   }
 
-  private List<Integer> absent(Call call, int caller) {
-    return (call.isCollective() ? flight.records().stream() : flight.recordOf(call.peer()).stream())
+  private boolean isMissed(Call call, int caller) {
+    return (call.isCollective() ? Optional.of(byProgress.getFirst()) : flight.recordOf(call.peer()))
         .filter(other -> other.hasMissed(call, caller))
-        .map(FlightRecord::rank)
-        .toList();
+        .isPresent();
   }
 
   boolean isWaiting(int rank) {
@@ -51,52 +51,20 @@ final class Waits {
 
   /** The ranks that were waited for, and that waited for nobody. */
   List<Integer> latecomers() {
-    TreeSet<Integer> awaited = new TreeSet<>();
-    waits.values().forEach(own -> own.forEach(wait -> awaited.addAll(wait.absent())));
-    awaited.removeAll(waits.keySet());
-    return List.copyOf(awaited);
+    List<Call> calls = waits.values().stream().flatMap(List::stream).toList();
+    Stream<Integer> behind =
+        calls.stream().filter(Call::isCollective).max(comparingLong(Call::number)).stream()
+            .flatMap(last -> byProgress.stream().filter(record -> record.hasMissed(last, Call.ALL)))
+            .map(FlightRecord::rank);
+    return Stream.concat(behind, calls.stream().filter(c -> !c.isCollective()).map(Call::peer))
+        .filter(rank -> !isWaiting(rank))
+        .distinct()
+        .sorted()
+        .toList();
   }
 
   /** Ranks that waited for each other in a circle, in words. */
   Optional<String> circle() {
-    // Strike out whoever waits for none of the rest. From those who remain, any way leads round.
-    TreeSet<Integer> stuck = new TreeSet<>(waits.keySet());
-    boolean struck = true;
-    while (struck) {
-      struck = stuck.removeIf(rank -> step(rank, stuck).isEmpty());
-    }
-    if (stuck.isEmpty()) {
-      return Optional.empty();
-    }
-    Map<Integer, Step> way = new LinkedHashMap<>();
-    int rank = stuck.first();
-    while (!way.containsKey(rank)) {
-      Step step = step(rank, stuck).orElseThrow();
-      way.put(rank, step);
-      rank = step.awaited();
-    }
-    int start = rank;
-    List<Step> circle = way.values().stream().dropWhile(step -> step.rank() != start).toList();
-    String rest = circle.size() > MOST_SHOWN ? "; and so on, " + circle.size() + " in all." : ".";
-    return Optional.of(
-        circle.stream().limit(MOST_SHOWN).map(Step::toString).collect(joining("; ", "", rest)));
-  }
-
-  private record Step(int rank, Call call, int awaited) {
-    @Override
-    public String toString() {
-      return "rank " + rank + " waited for rank " + awaited + " in " + call;
-    }
-  }
-
-  private Optional<Step> step(int rank, Set<Integer> among) {
-    for (Wait wait : waits.getOrDefault(rank, List.of())) {
-      for (int absent : wait.absent()) {
-        if (among.contains(absent)) {
-          return Optional.of(new Step(rank, wait.call(), absent));
-        }
-      }
-    }
-    return Optional.empty();
+    return Circle.among(waits, byProgress);
   }
 }

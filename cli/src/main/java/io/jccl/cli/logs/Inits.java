@@ -34,7 +34,7 @@ final class Inits {
 
   private final BitSet seen = new BitSet();
   private final BitSet ready = new BitSet();
-  
+
   /** Of any communicator. */
   private final BitSet finished = new BitSet();
 

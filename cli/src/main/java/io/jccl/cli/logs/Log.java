@@ -5,7 +5,6 @@ import io.jccl.cli.logs.Message.Level;
 import io.jccl.cli.logs.Message.Origin;
 import java.util.EnumMap;
 import java.util.HashMap;
-import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -57,7 +56,7 @@ public final class Log {
     Symptom symptom = message.level() == Level.INFO ? null : Symptom.in(message);
     if (symptom != null) {
       symptoms.computeIfAbsent(symptom, _ -> new Tally()).add(message);
-    } else if (message.level() == Level.FOREIGN) {
+    } else if (message.level() == Level.FOREIGN && !text.contains(" - Init COMPLETE")) {
       if (!text.contains(" version ")
           || text.contains("nccl-tests")
           || message.find(Clue.LIBRARY).isEmpty()) {
@@ -136,8 +135,8 @@ public final class Log {
     otherWarnings.and(other.otherWarnings);
     other.settings.forEach(settings::putIfAbsent);
     if (origins.size() < MOST_PROCESSES) {
- origins.putAll(other.origins);
-}
+      origins.putAll(other.origins);
+    }
     files += other.files;
     first = first == null ? other.first : first;
     return true;

@@ -23,8 +23,8 @@ record Message(Line line, String lead, Level level, String text, boolean isTorn)
   /** Who logged a message. */
   record Origin(String host, long pid, int device) {
     /** NCCL cuts a host's name at its first dot. */
- String process() {
- return host.split("\\.", 2)[0] + ":" + pid;
+    String process() {
+      return host.split("\\.", 2)[0] + ":" + pid;
     }
   }
 

@@ -16,6 +16,7 @@ import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.function.IntFunction;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -151,9 +152,35 @@ class FilesTest {
     assertThat(explain(all).runs()).hasSize(10_000);
   }
 
+  /** Each rank but the last receives from the next, or is a call ahead of it. */
+  @Test
+  @Timeout(60)
+  void longChainsOfWaits() {
+    String circle = "; rank 19999 waited for rank 19998 in recv #1 from rank 19998";
+    assertThat(
+            causeInChain(rank -> "recv 1 peer=" + (rank + 1) + " open", "recv 1 peer=19998 open"))
+        .contains("[deadlock]", ": rank 19998 waited for rank 19999 in recv #1", circle);
+    assertThat(causeInChain(rank -> "barrier " + (20_000 - rank) + " open", "barrier 1 done"))
+        .contains("[rank-late]", "rank 19999 did not come", "#2, barrier() of rank 19998.");
+  }
+
+  private String causeInChain(IntFunction<String> calls, String lastCall) {
+    String head = upTo(first, "\nerror ") + "JcclTimeoutException\ntext waited\ncalls 1\ncall ";
+    return causeIn(
+        IntStream.range(0, 20_000)
+            .mapToObj(
+                rank ->
+                    head.replace("0 of 4", rank + " of 20000")
+                        + (rank < 19_999 ? calls.apply(rank) : lastCall))
+            .collect(joining("\nend\n", "", "\nend\n")));
+  }
+
   @Test
   void callsThatWouldFillTheHeapAreRefused() {
-    String calls = IntStream.range(0, 400_000).mapToObj(i -> "\ncall barrier " + i + " done").collect(joining());
+    String calls =
+        IntStream.range(0, 400_000)
+            .mapToObj(i -> "\ncall barrier " + i + " done")
+            .collect(joining());
     assertThatIllegalArgumentException()
         .isThrownBy(() -> explain(first.replace("\nend", calls)))
         .withMessageContaining("need over 160 MB");
@@ -181,6 +208,7 @@ class FilesTest {
     assertRefused(Files.writeString(file, first.replace("record 1", "record 2")), "a newer jccl");
     assertRefused(Files.writeString(file, first, UTF_16), "flight records, in UTF-8");
     assertRefused(Files.writeString(file, first.replace("0 of 4", "7 of 4")), "damaged");
+    Files.delete(file);
     try (RandomAccessFile sparse = new RandomAccessFile(file.toFile(), "rw")) {
       sparse.setLength(1L << 32);
     }

@@ -35,7 +35,9 @@ class WordingTest {
     List<Communicator> ranks = Communicator.initAll(2, HASTY);
     Failure failure = failure(ranks.getFirst()::barrier);
     ranks.forEach(Communicator::close);
-    assertThat(List.of(failure.isTimeout(), failure.foundLate(1), failure.foundIdle(1))).as("%s", failure).containsOnly(true);
+    assertThat(List.of(failure.isTimeout(), failure.foundLate(1), failure.foundIdle(1)))
+        .as("%s", failure)
+        .containsOnly(true);
     assertThat(failure.foundSilent(1)).isFalse();
   }
 
@@ -55,12 +57,22 @@ class WordingTest {
     UniqueId two = UniqueId.create();
     String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
     Process victim =
-        new ProcessBuilder(java, "-XX:TieredStopAtLevel=1", "-cp", System.getProperty("java.class.path"), Victim.class.getName(), "" + one, "" + two)
+        new ProcessBuilder(
+                java,
+                "-XX:TieredStopAtLevel=1",
+                "-cp",
+                System.getProperty("java.class.path"),
+                Victim.class.getName(),
+                "" + one,
+                "" + two)
             .start();
     try (Communicator patient = Communicator.initRank(2, one, 0);
-        Communicator hasty = Communicator.initRank(2, two, 0, Config.builder().timeout(Duration.ofSeconds(2)).build())) {
+        Communicator hasty =
+            Communicator.initRank(
+                2, two, 0, Config.builder().timeout(Duration.ofSeconds(2)).build())) {
       assertThat(victim.inputReader().readLine()).isEqualTo("joined");
-      assertThat(new ProcessBuilder("sh", "-c", "kill -STOP " + victim.pid()).start().waitFor()).isZero();
+      assertThat(new ProcessBuilder("sh", "-c", "kill -STOP " + victim.pid()).start().waitFor())
+          .isZero();
       Failure stopped = failure(hasty::barrier);
       assertThat(stopped.foundSilent(1)).as("%s", stopped).isTrue();
       assertThat(stopped.tellsOfDeath()).isFalse();
@@ -75,6 +87,7 @@ class WordingTest {
 
   private static Failure failure(Runnable call) {
     JcclException thrown = catchThrowableOfType(JcclException.class, call::run);
-    return new Failure(0, Instant.EPOCH, thrown.getClass().getSimpleName(), new TreeMap<>(), thrown.getMessage());
+    return new Failure(
+        0, Instant.EPOCH, thrown.getClass().getSimpleName(), new TreeMap<>(), thrown.getMessage());
   }
 }

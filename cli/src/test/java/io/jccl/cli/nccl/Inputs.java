@@ -44,8 +44,10 @@ public final class Inputs {
         busbw.length,
         i -> {
           long bytes = 1L << (20 + 2 * i);
-          String half = "  %7.1f  %6.2f  %6.2f  %5d".formatted(bytes / busbw[i] / 1e3, busbw[i], busbw[i], 0);
-          return "%12d  %12d     float     sum      -1%s%s\n".formatted(bytes, bytes / 4, half, half);
+          String half =
+              "  %7.1f  %6.2f  %6.2f  %5d".formatted(bytes / busbw[i] / 1e3, busbw[i], busbw[i], 0);
+          return "%12d  %12d     float     sum      -1%s%s\n"
+              .formatted(bytes, bytes / 4, half, half);
         });
   }
 
@@ -57,7 +59,9 @@ public final class Inputs {
   }
 
   public static String warn(String message) {
-    return "\n[2026-01-02 03:04:05] a:100:7 [0] misc/some.cc:12 (where) NCCL WARN " + message + "\n";
+    return "\n[2026-01-02 03:04:05] a:100:7 [0] misc/some.cc:12 (where) NCCL WARN "
+        + message
+        + "\n";
   }
 
   static String init(String host, int rank, int size, String stage) {

@@ -44,7 +44,8 @@ class LinksTest {
   @Test
   void topologyBesideOrInTheSameFile() {
     String run = flat(85);
-    for (String[] files : new String[][] {{run, PAIRS}, {PAIRS, run}, {PAIRS + run}, {run + PAIRS}}) {
+    for (String[] files :
+        new String[][] {{run, PAIRS}, {PAIRS, run}, {PAIRS + run}, {run + PAIRS}}) {
       assertThat(finding("bandwidth-healthy", files).text())
           .contains("85% of 100.00 GB/s", "(NV4)", "expected 80 to 100.00 GB/s");
       assertThat(faults(files)).isEmpty();
@@ -53,14 +54,17 @@ class LinksTest {
 
   @Test
   void underHalfIsABottleneck() {
-    assertThat(finding("bandwidth-low", flat(49), PAIRS).toString()).contains("warning", "49%", "NCCL_P2P_DISABLE", "2:2: GPU0");
+    assertThat(finding("bandwidth-low", flat(49), PAIRS).toString())
+        .contains("warning", "49%", "NCCL_P2P_DISABLE", "2:2: GPU0");
     assertThat(finding("bandwidth-fair", flat(51), PAIRS).text()).contains("51%");
   }
 
   @Test
   void whatCannotFillTheLinksIsNotBlamed() {
-    assertThat(finding("bandwidth-unjudged", table(10, 20, 30), PAIRS).advice()).contains("larger sizes");
-    assertThat(finding("bandwidth-unjudged", "sendrecv_perf\n" + flat(9), PAIRS).advice()).contains("all_reduce");
+    assertThat(finding("bandwidth-unjudged", table(10, 20, 30), PAIRS).advice())
+        .contains("larger sizes");
+    assertThat(finding("bandwidth-unjudged", "sendrecv_perf\n" + flat(9), PAIRS).advice())
+        .contains("all_reduce");
     assertThat(rating(flat(9).replaceAll("0x1.", "cpu"), PAIRS)).isNull();
   }
 
@@ -70,7 +74,8 @@ class LinksTest {
     assertThat(inside.limit()).contains("x8", "GPU1");
     assertThat(inside.rate()).isBetween(15.0, 16.0);
     Rating across = rating(onTwoHosts(flat(10)), XML);
-    assertThat(across).isEqualTo(new Rating("limited by a machine's 1 NIC, 100 Gb/s in all", 12.5, 7.5, 0.8));
+    assertThat(across)
+        .isEqualTo(new Rating("limited by a machine's 1 NIC, 100 Gb/s in all", 12.5, 7.5, 0.8));
   }
 
   @Test
@@ -83,7 +88,11 @@ class LinksTest {
             "NET/IB: [1] mlx5_1:uverbs1:1/IB provider=Mlx5 speed=400000 context=0x2 pciPath=/sys ar=1",
             "Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/1/GDRDMA");
     assertThat(rating(nics + onTwoHosts(flat(20))).share()).isEqualTo(0.4);
-    String plan = info("a", 0, "Pattern 4, crossNic 0, nChannels 4, bw 20.000000/10.000000, type NVL/PIX, sameChannels 1");
+    String plan =
+        info(
+            "a",
+            0,
+            "Pattern 4, crossNic 0, nChannels 4, bw 20.000000/10.000000, type NVL/PIX, sameChannels 1");
     assertThat(rating(plan + flat(20)).rate()).isEqualTo(80);
     assertThat(rating(plan + onTwoHosts(flat(20))).rate()).isEqualTo(40);
   }
@@ -108,8 +117,10 @@ class LinksTest {
   void brokenTopologyGivesItsLineInTheFile() {
     String run = flat(20);
     long line = run.lines().count();
-    assertThat(finding("unreadable-topology", run + XML.replace("</nic>", "</nix>")).text()).startsWith("1:" + (line + 10) + ": ");
-    assertThat(faults(run, PAIRS.substring(0, PAIRS.lastIndexOf("GPU3")))).containsExactly("unreadable-topology");
+    assertThat(finding("unreadable-topology", run + XML.replace("</nic>", "</nix>")).text())
+        .startsWith("1:" + (line + 10) + ": ");
+    assertThat(faults(run, PAIRS.substring(0, PAIRS.lastIndexOf("GPU3"))))
+        .containsExactly("unreadable-topology");
     assertThat(finding("unknown-input", PAIRS).text()).contains("jccl topo");
   }
 

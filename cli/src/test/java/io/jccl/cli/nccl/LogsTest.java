@@ -20,7 +20,8 @@ import org.junit.jupiter.params.provider.CsvSource;
 
 /** Logs, in the wordings of NCCL from 2.3 to 2.30. */
 class LogsTest {
-  private static final String SOCKETS = info("a", 0, "NET/IB : No device found.", "Using network Socket");
+  private static final String SOCKETS =
+      info("a", 0, "NET/IB : No device found.", "Using network Socket");
   private static final String VIA_IB = "Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/0";
 
   @ParameterizedTest
@@ -71,12 +72,15 @@ class LogsTest {
             + "Last error:\nError while creating shared memory segment /dev/shm/nccl-x (size 64)\n"
             + "rank 0: loss 0.5, no out of memory so far\n";
     assertThat(faults(log)).containsExactly("shm-exhausted", "peer-closed");
-    assertThat(finding("shm-exhausted", log).toString()).contains("64 bytes", "1:8: Error", "--shm-size");
+    assertThat(finding("shm-exhausted", log).toString())
+        .contains("64 bytes", "1:8: Error", "--shm-size");
   }
 
   @Test
   void missingInterfaceCitesTheSetting() {
-    String log = info("a", 0, "NCCL_SOCKET_IFNAME set by environment to eht0") + warn("Bootstrap : no socket interface found");
+    String log =
+        info("a", 0, "NCCL_SOCKET_IFNAME set by environment to eht0")
+            + warn("Bootstrap : no socket interface found");
     assertThat(finding("no-interface", log).evidence().getLast().text()).endsWith("eht0");
   }
 
@@ -94,9 +98,16 @@ class LogsTest {
             List.of(
                 info("a", 0, "Trees [0] 1/-1/-1->0->-1", "NVLS Head  0:  0"),
                 "a:10" + info("a", 1, "Using network Socket"),
-                init("a", 0, 1, "COMPLETE") + info("b", 0, "Using network Socket") + init("b", 0, 2, "COMPLETE")))
+                init("a", 0, 1, "COMPLETE")
+                    + info("b", 0, "Using network Socket")
+                    + init("b", 0, 2, "COMPLETE")))
         .allSatisfy(more -> assertThat(faults(SOCKETS + more)).isEmpty());
-    String asked = info("a", 0, "NCCL_IB_DISABLE set by environment to 1.", "Ring 00 : 0 -> 1 [send] via NET/Socket/0");
+    String asked =
+        info(
+            "a",
+            0,
+            "NCCL_IB_DISABLE set by environment to 1.",
+            "Ring 00 : 0 -> 1 [send] via NET/Socket/0");
     assertThat(finding("socket-fallback", asked).cause()).contains("setting");
   }
 
@@ -104,40 +115,60 @@ class LogsTest {
   void gpuDirectIsOffIfNoChannelHasIt() {
     assertThat(faults(info("a", 0, VIA_IB))).containsExactly("gpudirect-off");
     assertThat(faults(info("a", 0, VIA_IB, VIA_IB + "/GDRDMA"))).isEmpty();
-    assertThat(faults(info("a", 0, "Using network IB", "NET/IB : GPU Direct RDMA Disabled for HCA 0 'mlx5_0'"))).isEmpty();
+    assertThat(
+            faults(
+                info(
+                    "a",
+                    0,
+                    "Using network IB",
+                    "NET/IB : GPU Direct RDMA Disabled for HCA 0 'mlx5_0'")))
+        .isEmpty();
   }
 
   @Test
   void driverOfAnOlderMajorVersion() {
     String version = "NCCL version 2.21.5+cuda12.4\n";
-    assertThat(faults(info("a", 0, "cudaDriverVersion 11080") + version)).containsExactly("driver-mismatch");
+    assertThat(faults(info("a", 0, "cudaDriverVersion 11080") + version))
+        .containsExactly("driver-mismatch");
     assertThat(faults(info("a", 0, "cudaDriverVersion 12020") + version)).isEmpty();
   }
 
   @Test
   void ranksThatNeverFinishInit() {
     String begun = each(3, rank -> init("a", rank, 4, "START"));
-    assertThat(finding("init-unfinished", begun).text()).contains("on ranks 0-2 of 4.", "rank 3 to begin");
-    assertThat(finding("init-unfinished", begun + init("a", 0, 4, "COMPLETE")).text()).contains("on ranks 1, 2 of 4.");
+    assertThat(finding("init-unfinished", begun).text())
+        .contains("on ranks 0-2 of 4.", "rank 3 to begin");
+    assertThat(finding("init-unfinished", begun + init("a", 0, 4, "COMPLETE")).text())
+        .contains("on ranks 1, 2 of 4.");
     String old = each(2, rank -> info("a", rank, "Using network IB")) + init("a", 0, 2, "COMPLETE");
-    assertThat(finding("init-unfinished", old).toString()).contains("error", "not seen to on rank 1", "1:2: a:101");
+    assertThat(finding("init-unfinished", old).toString())
+        .contains("error", "not seen to on rank 1", "1:2: a:101");
   }
 
   @Test
   void ranksOfOtherMachinesAndTornLinesAreNotBlamed() {
     String begun = each(2, rank -> init("a", rank, 4, "START"));
-    assertThat(faults(begun + init("a", 0, 4, "COMPLETE").strip() + init("a", 1, 4, "COMPLETE"))).isEmpty();
-    assertThat(faults(begun + init("a", 0, 4, "COMPLETE") + "0 busId 1000 - Init COMPLETE\n")).isEmpty();
+    assertThat(faults(begun + init("a", 0, 4, "COMPLETE").strip() + init("a", 1, 4, "COMPLETE")))
+        .isEmpty();
+    assertThat(faults(begun + init("a", 0, 4, "COMPLETE") + "0 busId 1000 - Init COMPLETE\n"))
+        .isEmpty();
   }
 
   @Test
   void filesOfOneJobAreOneRun() {
-    String[] ranks = {init("a", 0, 2, "START"), init("a", 1, 2, "START"), init("c", 0, 2, "COMPLETE")};
+    String[] ranks = {
+      init("a", 0, 2, "START"), init("a", 1, 2, "START"), init("c", 0, 2, "COMPLETE")
+    };
     assertThat(explain(ranks).runs()).map(Run::ranks).containsExactly(2, 2);
-    assertThat(finding("init-unfinished", ranks).text()).startsWith("Run 1: ").contains("ranks 0, 1");
+    assertThat(finding("init-unfinished", ranks).text())
+        .startsWith("Run 1: ")
+        .contains("ranks 0, 1");
 
     String run = table(10, 20, 30, 32, 31);
-    assertThat(explain(info("a", 1, "Using network IB"), run).runs()).singleElement().extracting("log.network").isEqualTo("IB");
+    assertThat(explain(info("a", 1, "Using network IB"), run).runs())
+        .singleElement()
+        .extracting("log.network")
+        .isEqualTo("IB");
     assertThat(explain(info("a", 9, "Using network IB"), run).runs()).hasSize(2);
   }
 
@@ -150,7 +181,8 @@ class LogsTest {
   @Test
   void textCannotDriveTheTerminal() {
     String evil = "\033]0;x\007\u009b2J\u202e";
-    String log = info("a", 0, "Using network " + evil) + warn(evil) + table(1).replace("NVIDIA", evil);
+    String log =
+        info("a", 0, "Using network " + evil) + warn(evil) + table(1).replace("NVIDIA", evil);
     Run run = explain(log).runs().getFirst();
     Finding finding = finding("other-warning", log);
     assertThat(List.of(run.title(), run.log().toString(), finding.evidence().toString()))

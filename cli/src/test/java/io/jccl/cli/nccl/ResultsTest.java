@@ -64,7 +64,8 @@ class ResultsTest {
     assertThat(run.title()).startsWith("Run 1: all_reduce, 2 ranks on 1 host, NVIDIA A100");
     assertThat(run.facts())
         .containsEntry("Latency", "104.9 µs at 1 MiB")
-        .containsEntry("Peak busbw", "32.00 GB/s at 64 MiB out of place, 32.00 GB/s at 64 MiB in place")
+        .containsEntry(
+            "Peak busbw", "32.00 GB/s at 64 MiB out of place, 32.00 GB/s at 64 MiB in place")
         .containsEntry("Average", "12.5 GB/s")
         .containsEntry("Links", "rate unknown");
     assertThat(faults(HEALTHY)).isEmpty();
@@ -73,7 +74,10 @@ class ResultsTest {
   @Test
   void savingPastingAndTearingChangeNothing() {
     String log = "3f2a9:100:7 [0] NCCL INFO Launch mode Parallel\n";
-    String torn = HEALTHY.replace("-1  ", "-1" + log + "  ").replaceAll("(\\.\\d\\d +0)  ", "$1" + log + "  ");
+    String torn =
+        HEALTHY
+            .replace("-1  ", "-1" + log + "  ")
+            .replaceAll("(\\.\\d\\d +0)  ", "$1" + log + "  ");
     Run clean = explain(HEALTHY).runs().getFirst();
     assertThat(
             List.of(
@@ -89,7 +93,11 @@ class ResultsTest {
                 torn.replaceAll("(?m)^", "[job@1,0]<stdout>: ")))
         .allSatisfy(
             text -> {
-              assertThat(explain(text).runs()).singleElement().usingRecursiveComparison().ignoringFields("title").isEqualTo(clean);
+              assertThat(explain(text).runs())
+                  .singleElement()
+                  .usingRecursiveComparison()
+                  .ignoringFields("title")
+                  .isEqualTo(clean);
               assertThat(faults(text)).isEmpty();
             });
   }
@@ -108,11 +116,13 @@ class ResultsTest {
 
   @Test
   void wrongValuesByCountOrByVerdict() {
-    String counted = HEALTHY.replaceFirst("20.00 +0\n", "20.00 1.04858e+06\n").replace("\n", "\r\n");
+    String counted =
+        HEALTHY.replaceFirst("20.00 +0\n", "20.00 1.04858e+06\n").replace("\n", "\r\n");
     assertThat(finding("wrong-values", counted).evidence()).map(Line::line).containsExactly(8L);
     String old = "8 2 float sum 9.5 0.00 0.00 3e-02 9.5 0.00 0.00 1e-07\n";
     assertThat(faults(old + FOOTER)).isEmpty();
-    assertThat(finding("wrong-values", old + FOOTER.replace("0 OK", "1 FAILED")).evidence()).hasSize(2);
+    assertThat(finding("wrong-values", old + FOOTER.replace("0 OK", "1 FAILED")).evidence())
+        .hasSize(2);
   }
 
   @Test
@@ -121,9 +131,16 @@ class ResultsTest {
     assertThat(finding("bandwidth-dip", dip).toString())
         .contains("warning", "from 20.00 GB/s at 4 MiB to 8.00 GB/s at 16 MiB", "1:8: ", "1:9: ");
     assertThat(faults(table(10, 20, 15, 32, 31))).isEmpty();
-    assertThat(List.of(dip.replace("device  1 [0x11]", "device  0 [0x10]"), dip.replaceAll("0x1.", "cpu"), dip.replaceFirst("8.00 +0\n", "30.00 0\n")))
-        .allSatisfy(text -> assertThat(finding("bandwidth-dip", text).severity()).isEqualTo(Severity.INFO));
-    assertThat(faults(HEALTHY.replace(FOOTER, rows(1, 2, 3, 4, 5).replace("float", "int8") + FOOTER))).isEmpty();
+    assertThat(
+            List.of(
+                dip.replace("device  1 [0x11]", "device  0 [0x10]"),
+                dip.replaceAll("0x1.", "cpu"),
+                dip.replaceFirst("8.00 +0\n", "30.00 0\n")))
+        .allSatisfy(
+            text -> assertThat(finding("bandwidth-dip", text).severity()).isEqualTo(Severity.INFO));
+    assertThat(
+            faults(HEALTHY.replace(FOOTER, rows(1, 2, 3, 4, 5).replace("float", "int8") + FOOTER)))
+        .isEmpty();
   }
 
   @Test
@@ -151,33 +168,42 @@ class ResultsTest {
 
   @Test
   void runsOfOneCollectiveAreCompared() {
-    List<Run> runs = explain("all_reduce_perf\n" + HEALTHY, "reduce_perf\n" + HEALTHY + table(5, 40, 30, 32, 31)).runs();
+    List<Run> runs =
+        explain("all_reduce_perf\n" + HEALTHY, "reduce_perf\n" + HEALTHY + table(5, 40, 30, 32, 31))
+            .runs();
     assertThat(runs.get(1).comparison()).isNull();
     assertThat(runs.get(2).comparison().speed()).isCloseTo(1, within(0.01));
-    assertThat(runs.get(2).comparison().toString()).endsWith("run 1 over 5 sizes, from 0.50 at 1 MiB to 2.00 at 4 MiB");
+    assertThat(runs.get(2).comparison().toString())
+        .endsWith("run 1 over 5 sizes, from 0.50 at 1 MiB to 2.00 at 4 MiB");
   }
 
   @Test
   void jsonOnOneLineOrMany() {
-    for (String text : List.of(JSON, "$ cat a.json\n" + JSON.replace("{\"", "{\n\"").replace(",\"", ",\n\""))) {
+    for (String text :
+        List.of(JSON, "$ cat a.json\n" + JSON.replace("{\"", "{\n\"").replace(",\"", ",\n\""))) {
       Run run = explain(text).runs().getFirst();
       assertThat(run.title()).contains("all_gather, 2 ranks");
-      assertThat(run.benchmark().points()).containsExactly(new Point(8, 9.5, 0.5), new Point(16, 10, 0.75));
-      assertThat(faults(text.replace("\"nwrong\":0.0", "\"nwrong\":3.0"))).containsExactly("wrong-values");
+      assertThat(run.benchmark().points())
+          .containsExactly(new Point(8, 9.5, 0.5), new Point(16, 10, 0.75));
+      assertThat(faults(text.replace("\"nwrong\":0.0", "\"nwrong\":3.0")))
+          .containsExactly("wrong-values");
     }
     assertThat(explain(JSON + JSON).runs()).hasSize(2);
   }
 
   @Test
   void brokenJsonGivesItsLine() {
-    assertThat(finding("unreadable-json", "\n" + JSON.substring(0, 300)).text()).startsWith("1:2: the JSON is cut short");
-    assertThat(finding("unreadable-json", JSON.replace("\"size\":16", "\n\n\"size\":[]")).text()).startsWith("1:3: the JSON is broken");
+    assertThat(finding("unreadable-json", "\n" + JSON.substring(0, 300)).text())
+        .startsWith("1:2: the JSON is cut short");
+    assertThat(finding("unreadable-json", JSON.replace("\"size\":16", "\n\n\"size\":[]")).text())
+        .startsWith("1:3: the JSON is broken");
     assertThat(explain("{\"version\": 2, \"name\": \"other\"}").findings()).isEmpty();
   }
 
   @Test
   void resultsPastTheLimitAreLeftOutAndSaidToBe() {
-    String many = each(1001, _ -> BANNER + FOOTER) + Inputs.warn("Bootstrap : no socket interface found");
+    String many =
+        each(1001, _ -> BANNER + FOOTER) + Inputs.warn("Bootstrap : no socket interface found");
     assertThat(explain(many).runs()).hasSize(1000);
     assertThat(faults(many)).containsExactly("no-interface", "too-many-results");
   }

@@ -29,12 +29,16 @@ class SamplesTest {
     "logs/shm-exhausted-docker, 1, 4, 0, , , shm-exhausted",
     "logs/single-node-torn-lines, 1, 2, 0, , ,"
   })
-  void sample(String name, int runs, int ranks, int rows, Double peak, Double average, String fault) {
+  void sample(
+      String name, int runs, int ranks, int rows, Double peak, Double average, String fault) {
     assumeTrue(Files.isDirectory(SAMPLES), "skipped: there is no ../shared/samples");
-    Explanation explanation = Input.explain(List.of(SAMPLES.resolve(name + ".txt")), List.of(new JobReader()));
+    Explanation explanation =
+        Input.explain(List.of(SAMPLES.resolve(name + ".txt")), List.of(new JobReader()));
     assertThat(explanation.runs()).hasSize(runs);
     Run last = explanation.runs().getLast();
-    assertThat(last).extracting("ranks", "rows", "peakBusbw", "benchmark.averageBusbw").containsExactly(ranks, rows, peak, average);
+    assertThat(last)
+        .extracting("ranks", "rows", "peakBusbw", "benchmark.averageBusbw")
+        .containsExactly(ranks, rows, peak, average);
     assertThat(Inputs.faults(explanation)).isEqualTo(Stream.ofNullable(fault).toList());
   }
 }
