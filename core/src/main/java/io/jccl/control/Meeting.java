@@ -192,7 +192,7 @@ public final class Meeting implements AutoCloseable {
 
   private void link(Layout layout, List<Card> cards) {
     rendezvous.seek(layout.beside(self.rank()));
-    network = new Network(self.rank(), cards, requireNonNull(switchboard));
+    network = new Network(self.rank(), cards, requireNonNull(switchboard), self.settings());
     await(this::isLinked);
   }
 

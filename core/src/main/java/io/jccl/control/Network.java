@@ -12,6 +12,7 @@ import io.jccl.net.Switchboard;
 import io.jccl.net.Switchboard.Line;
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
+import io.jccl.settings.Settings;
 import io.jccl.wait.Bell;
 import java.net.InetAddress;
 import java.nio.channels.Selector;
@@ -21,6 +22,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.BiConsumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -38,6 +40,7 @@ public final class Network implements AutoCloseable {
   private final int rank;
   private final List<Card> cards;
   private final Switchboard switchboard;
+  private final Settings settings;
   private final Contacts contacts = new Contacts(new Ears());
   private final List<Integer> founders = new ArrayList<>();
   private final Set<Integer> called = ConcurrentHashMap.newKeySet();
@@ -51,11 +54,16 @@ public final class Network implements AutoCloseable {
   /** Peers whose link has ended while a call needed it. */
   private final Map<Integer, Loss> losses = new ConcurrentHashMap<>();
 
+  /** For peers with an RDMA link, what a message that blames them says of it. */
+  private final Map<Integer, String> paths = new ConcurrentHashMap<>();
+
+  private volatile Runnable halt = () -> {};
   private volatile @Nullable JcclException fault;
   private volatile @Nullable Board board;
 
   /** Takes over the switchboard, and starts to make the first contacts. */
-  Network(int rank, List<Card> cards, Switchboard switchboard) {
+  Network(int rank, List<Card> cards, Switchboard switchboard, Settings settings) {
+    this.settings = settings;
     this.rank = rank;
     this.cards = cards;
     this.switchboard = switchboard;
@@ -102,13 +110,43 @@ public final class Network implements AutoCloseable {
 
   /** The line's socket, or null if it is not there yet; if it never will be, the peer is lost. */
   public @Nullable SocketChannel take(Line line) {
+    return has(line) ? switchboard.take(line) : null;
+  }
+
+  /** The same, but leaves the socket where it is. */
+  public boolean has(Line line) {
     String gone = unreachable.isEmpty() ? null : unreachable.get(line.peer());
     boolean hopeless = gone != null || (!line.dialed() && contacts.hasClosed(line.peer()));
-    SocketChannel channel = switchboard.take(line);
-    if (channel == null && hopeless) {
+    boolean there = switchboard.has(line);
+    if (!there && hopeless) {
       lose(line.peer(), gone != null ? gone : "has gone");
     }
-    return channel;
+    return there;
+  }
+
+  /** Those that this rank came with. */
+  public Settings settings() {
+    return settings;
+  }
+
+  /** As {@link Switchboard#propose}. */
+  public void propose(Line line) {
+    switchboard.propose(line);
+  }
+
+  /**
+   * Names the part that makes links by RDMA.
+   *
+   * @param halt runs when this rank fails, before a call gives its buffers back
+   */
+  public void negotiateWith(BiConsumer<Line, Connection> negotiator, Runnable halt) {
+    this.halt = halt;
+    switchboard.negotiateWith(negotiator);
+  }
+
+  /** Notes the device and port of a link to a peer. */
+  public void notePath(int peer, String place) {
+    paths.put(peer, "; rank " + rank + " reached it by RDMA on " + place);
   }
 
   /** Notes that a call needs a link that has ended. */
@@ -120,7 +158,19 @@ public final class Network implements AutoCloseable {
   @Nullable JcclException failure() {
     Failure failure = contacts.failure();
     JcclException own = fault;
-    return own == null && failure != null ? failure.exception() : own;
+    return own == null && failure != null ? withPath(failure).exception() : own;
+  }
+
+  private Failure withPath(Failure failure) {
+    List<Integer> culprits = failure.culprits();
+    String path = culprits.isEmpty() ? null : paths.get(culprits.getFirst());
+    return path == null || failure.sort() != Failure.Sort.RANK_FAILED || namesPath(failure.text())
+        ? failure
+        : new Failure(failure.sort(), culprits, failure.text() + path);
+  }
+
+  private static boolean namesPath(String text) {
+    return text.contains("RDMA");
   }
 
   /** Why a peer will not do what this rank is waiting for, if that is known. */
@@ -190,6 +240,7 @@ public final class Network implements AutoCloseable {
   }
 
   void announce(Failure failure) {
+    halt.run();
     contacts.spread(failure);
   }
 
@@ -216,7 +267,8 @@ public final class Network implements AutoCloseable {
   }
 
   private RankFailedException blame(int peer, String what) {
-    return new RankFailedException(List.of(peer), describe(peer) + " " + what);
+    String path = namesPath(what) ? "" : paths.getOrDefault(peer, "");
+    return new RankFailedException(List.of(peer), describe(peer) + " " + what + path);
   }
 
   @Override

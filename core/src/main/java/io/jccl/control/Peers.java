@@ -165,6 +165,6 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
 
   @Override
   public String toString() {
-    return network == null ? neighbours.toString() : layout.machines() + " machines over TCP";
+    return network == null ? neighbours.toString() : layout.machines() + " machines";
   }
 }

@@ -172,7 +172,7 @@ public final class ProcessNeighbours implements Neighbours {
 
   @Override
   public Region allocate(long bytes) {
-    return bytes == 0 ? Region.local(0) : Region.shared(bytes);
+    return bytes == 0 ? Region.local(0) : Region.shared(bytes).openToAdapters();
   }
 
   @Override

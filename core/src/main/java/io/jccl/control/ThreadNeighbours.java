@@ -103,7 +103,7 @@ public final class ThreadNeighbours implements Neighbours {
 
   @Override
   public Region allocate(long bytes) {
-    return Region.local(bytes);
+    return Region.local(bytes).openToAdapters();
   }
 
   @Override

@@ -66,6 +66,11 @@ public final class HostBuffer extends View {
     return confined;
   }
 
+  /** Whether it stands for a GPU's memory, which only RDMA adapters can reach. */
+  public boolean isOutOfReach() {
+    return allocation() instanceof Region region && region.isOnGpu();
+  }
+
   @Override
   public boolean isOnGpu() {
     return false;
@@ -89,7 +94,7 @@ public final class HostBuffer extends View {
   @Override
   public void checkOpen(String name) {
     super.checkOpen(name);
-    if (!segment.scope().isAlive()) {
+    if (!segment.scope().isAlive() && !isOutOfReach()) {
       throw new IllegalStateException(
           name + " (" + this + ") is in a closed arena; expected an open one");
     }

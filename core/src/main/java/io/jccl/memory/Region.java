@@ -23,11 +23,19 @@ public final class Region extends Allocation {
   /** From this size, asking whether the memory exists costs little beside zeroing it. */
   private static final long LARGE_BYTES = 16 << 20;
 
+  /** What may write to the memory, besides this process's threads. */
+  private enum Access {
+    PRIVATE,
+    ADAPTERS,
+    GPU
+  }
+
   private final long id = IDS.incrementAndGet();
   private final Arena arena;
   private final MemorySegment memory;
   private final @Nullable MemoryFile file;
   private final List<Consumer<Region>> subscribers = new CopyOnWriteArrayList<>();
+  private volatile Access access = Access.PRIVATE;
 
   private Region(Arena arena, MemorySegment memory, @Nullable MemoryFile file) {
     this.arena = arena;
@@ -63,6 +71,43 @@ public final class Region extends Allocation {
   public static Region mapping(MemoryFile file) {
     Arena arena = Arena.ofShared();
     return new Region(arena, file.map(arena, false), null);
+  }
+
+  /**
+   * Long-lived host memory that someone else frees, after closing this. Like a buffer from {@code
+   * allocate}, it is registered once and crosses RDMA links with no copy.
+   */
+  public static Region pinned(long address, long bytes) {
+    Arena arena = Arena.ofShared();
+    MemorySegment memory = MemorySegment.ofAddress(address).reinterpret(bytes, arena, null);
+    return new Region(arena, memory, null).openToAdapters();
+  }
+
+  /** The same in a GPU. Its segment's scope has ended, so that touching it only throws. */
+  public static Region onGpu(long address, long bytes) {
+    try (Arena over = Arena.ofShared()) {
+      MemorySegment memory = MemorySegment.ofAddress(address).reinterpret(bytes, over, null);
+      Region region = new Region(Arena.ofShared(), memory, null);
+      region.access = Access.GPU;
+      return region;
+    }
+  }
+
+  /**
+   * Lets RDMA adapters write here. A range for which a link has been asked then belongs to that
+   * link until it is filled.
+   */
+  public Region openToAdapters() {
+    access = Access.ADAPTERS;
+    return this;
+  }
+
+  public boolean isOpenToAdapters() {
+    return access != Access.PRIVATE;
+  }
+
+  public boolean isOnGpu() {
+    return access == Access.GPU;
   }
 
   /** Linux answers a request that it cannot meet by killing a process, so ask first. */

@@ -40,7 +40,13 @@ public record Frame(Kind kind, byte[] body) {
     ANSWER,
 
     /** To the root, who a member is; from it, which of them it runs in. */
-    VISITOR
+    VISITOR,
+
+    /** A turn in setting up a link by RDMA. */
+    PROPOSAL,
+
+    /** Why that link will not be. */
+    REFUSAL
   }
 
   /** Something that can be a frame's body. */

@@ -10,6 +10,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.BiConsumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -19,6 +20,9 @@ import org.jspecify.annotations.Nullable;
 public final class Switchboard implements AutoCloseable {
   /** The lane of control connections. */
   public static final int CONTROL = -1;
+
+  /** Added to a lane for the connection on which two ranks set up its link by RDMA. */
+  private static final int RDMA = 1 << 20;
 
   private static final long DIAL_TICK_MILLIS = 20;
 
@@ -46,6 +50,8 @@ public final class Switchboard implements AutoCloseable {
   private final Map<Line, SocketChannel> ready = new ConcurrentHashMap<>();
   private final Map<Line, Dialer> dialers = new ConcurrentHashMap<>();
   private final Map<Integer, InetSocketAddress> provenRoutes = new HashMap<>();
+  private final Map<Line, Connection> proposals = new HashMap<>(); // guarded by this
+  private @Nullable BiConsumer<Line, Connection> negotiator; // guarded by this
   private List<Place> places = List.of();
   private @Nullable Loop loop;
 
@@ -95,6 +101,32 @@ public final class Switchboard implements AutoCloseable {
     }
   }
 
+  /** Asks for a connection on which to propose that a line be RDMA. */
+  public void propose(Line line) {
+    dial(line.peer, RDMA + line.lane);
+  }
+
+  /** Hands over all such connections, whoever has dialed them, from now on and so far. */
+  public synchronized void negotiateWith(BiConsumer<Line, Connection> taker) {
+    negotiator = taker;
+    proposals.forEach(taker);
+    proposals.clear();
+  }
+
+  private synchronized void handOver(Line line, Connection connection) {
+    var _ = connection.detach();
+    if (negotiator != null) {
+      negotiator.accept(line, connection);
+    } else if (proposals.putIfAbsent(line, connection) != null) {
+      connection.close();
+    }
+  }
+
+  /** Whether {@link #take} would give a connection. */
+  public boolean has(Line line) {
+    return ready.containsKey(line);
+  }
+
   /** A connection for data, which is then the caller's, or null if it is not made yet. */
   public @Nullable SocketChannel take(Line line) {
     return ready.remove(line);
@@ -127,6 +159,8 @@ public final class Switchboard implements AutoCloseable {
   private void deliver(Line line, Connection connection, Operator operator, Loop running) {
     if (line.lane == CONTROL) {
       operator.contact(line.peer, connection, running.selector);
+    } else if (line.lane >= RDMA) {
+      handOver(new Line(line.peer, line.lane - RDMA, line.dialed), connection);
     } else if (ready.putIfAbsent(line, connection.detach()) == null) {
       operator.connected();
     } else {
@@ -141,6 +175,7 @@ public final class Switchboard implements AutoCloseable {
     }
     door.close();
     ready.values().forEach(Connection::closeQuietly);
+    negotiateWith((_, connection) -> connection.close());
   }
 
   private final class Clerk implements Loop.Owner {

@@ -35,11 +35,12 @@ public abstract class Link {
     }
 
     /** Whether the header has passed; if so, makes ready for so much data. */
-    boolean opens(long bytes) {
+    boolean opens(long bytes, boolean padded) {
       if (passed < headerBytes()) {
         return false;
       }
-      trailer = bytes < LEAST_PADDED_BYTES ? 0 : (int) -(passed + bytes) & (LINE_BYTES - 1);
+      trailer =
+          padded && bytes >= LEAST_PADDED_BYTES ? (int) -(passed + bytes) & (LINE_BYTES - 1) : 0;
       passed = 0;
       return true;
     }
@@ -48,14 +49,48 @@ public abstract class Link {
   private final Frame out = new Frame();
   private final Frame in = new Frame();
 
-  /** Takes up to {@code bytes}, and returns how many. It may hold them back until a flush. */
+  /**
+   * Takes up to {@code bytes}, and returns how many. It may hold them back until a flush. It may
+   * also have begun on the others, so the next call must offer them again, unchanged.
+   */
   public abstract int write(HostBuffer from, long at, int bytes);
 
   /** Sends what it can of what is held back. Returns whether that was everything. */
   public abstract boolean flush();
 
-  /** Fills in up to {@code bytes}, and returns how many. */
+  /**
+   * Fills in up to {@code bytes}, and returns how many. In memory that is {@linkplain
+   * io.jccl.memory.Region#openToAdapters open to adapters}, the next call must ask for the others.
+   */
   public abstract int read(HostBuffer into, long at, int bytes);
+
+  /**
+   * How many of the next bytes can be used at {@link #peeked}, which saves reading them; -1 if this
+   * link has no such place.
+   */
+  public int peek() {
+    return -1;
+  }
+
+  /** The address of the bytes that {@link #peek} counted. */
+  public long peeked() {
+    throw new UnsupportedOperationException();
+  }
+
+  /** Passes over some of the bytes that {@link #peek} counted. */
+  public void skip(int bytes) {
+    throw new UnsupportedOperationException();
+  }
+
+  /** Both ends say the same, once a header has passed. */
+  boolean hasTrailers() {
+    return true;
+  }
+
+  /** Follows the header of a message of so many bytes. */
+  void beginWriting(long bytes) {}
+
+  void beginReading(long bytes) {}
 
   /** Opens a message whose data, {@code bytes} in all, starts at {@code address}. */
   public final boolean writeHeader(long signature, long count, long address, long bytes) {
@@ -63,7 +98,11 @@ public abstract class Link {
     out.words[0] = signature;
     out.words[1] = count | lead << LEAD_SHIFT;
     out.passed += write(out.buffer, out.passed, out.headerBytes() - out.passed);
-    return out.opens(bytes);
+    boolean opened = out.opens(bytes, hasTrailers());
+    if (opened) {
+      beginWriting(bytes);
+    }
+    return opened;
   }
 
   public final boolean writeTrailer() {
@@ -81,7 +120,11 @@ public abstract class Link {
     if (in.passed >= HEADER_BYTES && in.passed < in.headerBytes()) {
       in.passed += read(in.buffer, in.passed, in.headerBytes() - in.passed);
     }
-    return in.opens(bytes);
+    boolean opened = in.opens(bytes, hasTrailers());
+    if (opened) {
+      beginReading(bytes);
+    }
+    return opened;
   }
 
   public final boolean readTrailer() {

@@ -2,12 +2,16 @@ package io.jccl.transport;
 
 import static java.util.Objects.requireNonNull;
 
+import io.jccl.control.Network;
 import io.jccl.control.Peers;
 import io.jccl.net.Switchboard.Line;
+import io.jccl.rdma.Adapters;
+import io.jccl.rdma.GpuDirect;
 import io.jccl.settings.Subsystem;
 import io.jccl.trace.Log;
 import java.util.HashMap;
 import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The links of a rank that has a network, each made on first use by the way that suits its peer.
@@ -22,19 +26,52 @@ public final class Links implements AutoCloseable {
   private static final int FIRST_CHANNEL = 2;
 
   private final Peers peers;
+  private final Network network;
   private final Log log;
   private final Sockets sockets;
+  private final Adapters adapters;
   private final Map<Line, Link> links = new HashMap<>();
 
   public Links(Peers peers, Log log) {
+    this(peers, log, null);
+  }
+
+  /** For a rank that may have a GPU, whose nearest RDMA ports it then takes. */
+  public Links(Peers peers, Log log, @Nullable String gpuBusId) {
     this.peers = peers;
     this.log = log;
-    sockets = new Sockets(requireNonNull(peers.network()));
+    network = requireNonNull(peers.network());
+    sockets = new Sockets(network);
     peers.board().bell().echoTo(sockets::wake);
+    try {
+      adapters = new Adapters(peers, log, gpuBusId, this::spread);
+    } catch (RuntimeException e) {
+      sockets.close();
+      throw e;
+    }
+  }
+
+  /**
+   * Deals a rank's links out to its ports. A call has two channels as a rule, and they join ranks
+   * of the same seat, which thus take the same rail.
+   */
+  private int spread(Line line) {
+    int seat = peers.neighbours().seat();
+    return line.lane() < FIRST_CHANNEL ? seat : 2 * seat + line.lane() - FIRST_CHANNEL;
   }
 
   public Sockets sockets() {
     return sockets;
+  }
+
+  /** Whether this rank has a working RDMA port. */
+  public boolean hasRdma() {
+    return adapters.isOn();
+  }
+
+  /** Tries to make a range of the GPU's memory usable on all links to other machines. */
+  public GpuDirect.Verdict register(GpuDirect.Range range) {
+    return adapters.register(range);
   }
 
   /**
@@ -51,27 +88,39 @@ public final class Links implements AutoCloseable {
   }
 
   private Link open(Line line, Protocol protocol) {
-    boolean near = peers.isNeighbour(line.peer());
-    boolean receives = line.lane() < FIRST_CHANNEL && !line.dialed();
-    log.setUp(
-        near ? Subsystem.SHM : Subsystem.NET,
-        "Channel %02d/%d : %d[-1] -> %d[-1] %s"
-            .formatted(
-                Math.max(0, line.lane() - FIRST_CHANNEL),
-                line.lane() < FIRST_CHANNEL ? 1 : 0,
-                receives ? line.peer() : peers.rank(),
-                receives ? peers.rank() : line.peer(),
-                near
-                    ? "via SHM/direct"
-                    : (receives ? "[receive]" : "[send]") + " via NET/Socket/0"));
+    if (peers.isNeighbour(line.peer())) {
+      log.setUp(Subsystem.SHM, heading(line) + " via SHM/direct");
+      return new MemoryLink(peers.neighbours(), peers.layout().seatOf(line.peer()), line.lane());
+    }
+    if (adapters.isOn()) {
+      return new RdmaLink(adapters, sockets, network, line, protocol, way -> logWay(line, way));
+    }
+    logWay(line, Sockets.WAY);
+    return sockets.open(line, protocol);
+  }
 
-    return near
-        ? new MemoryLink(peers.neighbours(), peers.layout().seatOf(line.peer()), line.lane())
-        : sockets.open(line, protocol);
+  private void logWay(Line line, String way) {
+    String role = receives(line) ? " [receive]" : " [send]";
+    log.setUp(Subsystem.NET, heading(line) + role + " via NET/" + way);
+  }
+
+  private String heading(Line line) {
+    return "Channel %02d/%d : %d[-1] -> %d[-1]"
+        .formatted(
+            Math.max(0, line.lane() - FIRST_CHANNEL),
+            line.lane() < FIRST_CHANNEL ? 1 : 0,
+            receives(line) ? line.peer() : peers.rank(),
+            receives(line) ? peers.rank() : line.peer());
+  }
+
+  private static boolean receives(Line line) {
+    return line.lane() < FIRST_CHANNEL && !line.dialed();
   }
 
   @Override
   public void close() {
-    sockets.close();
+    try (sockets) {
+      adapters.close();
+    }
   }
 }

@@ -14,11 +14,15 @@ import java.util.List;
 public final class Sockets implements AutoCloseable {
   static final int BOUNCE_BYTES = 256 << 10;
 
+  /** As the log names it. */
+  static final String WAY = "Socket/0";
+
   private final Network network;
   private final Arena arena = Arena.ofShared();
   private final Pad bounce = newPad(BOUNCE_BYTES + Link.LINE_BYTES);
   private final List<TcpLink> links = new ArrayList<>();
   private final Selector selector;
+  private int sleeps;
 
   public Sockets(Network network) {
     this.network = network;
@@ -48,9 +52,15 @@ public final class Sockets implements AutoCloseable {
 
   /** Comes before the last poll, so that a sleep waits only for what that poll lacked. */
   public void prepareToSleep() {
+    sleeps++;
     for (int i = 0; i < links.size(); i++) {
       links.get(i).forgetLack();
     }
+  }
+
+  /** Changes before each last poll. */
+  int sleeps() {
+    return sleeps;
   }
 
   /** Sleeps until a link can move or {@link #wake} is called, and about {@code nanos} at most. */

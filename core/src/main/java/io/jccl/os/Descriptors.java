@@ -1,0 +1,56 @@
+package io.jccl.os;
+
+import io.jccl.os.VerbsAbi.Field;
+import io.jccl.os.VerbsAbi.Struct;
+import java.lang.foreign.Arena;
+import java.util.List;
+
+/** A wait for native descriptors to be readable, which Java's selectors do not offer. */
+public final class Descriptors implements AutoCloseable {
+  private final Arena arena = Arena.ofAuto();
+  private final long counter = arena.allocate(Long.BYTES, Long.BYTES).address();
+  private final int count;
+  private final long entries;
+  private final int waker;
+
+  public Descriptors(List<Integer> watched) {
+    count = watched.size();
+    entries = Struct.POLLFD.in(arena, count + 1);
+    waker = (int) Ibv.EVENTFD.call(0, VerbsAbi.EFD_CLOEXEC);
+    if (waker < 0) {
+      throw Errors.system("cannot make an eventfd; raise the limit with ulimit -n");
+    }
+    for (int i = 0; i <= count; i++) {
+      Field.POLLED_FD.set(Struct.POLLFD.at(entries, i), i < count ? watched.get(i) : waker);
+      Field.POLLED_FOR.set(Struct.POLLFD.at(entries, i), VerbsAbi.POLLIN);
+    }
+  }
+
+  /** Waits until one is readable or {@link #wake} is called, and unless negative, so long. */
+  public void await(int millis) {
+    Libc.POLL.orThrow(Libc.POLL.call(entries, count + 1, millis), "wait for RDMA events");
+    if (isReady(count)) {
+      Ibv.EVENTFD_READ.call(waker, counter);
+    }
+  }
+
+  /** Whether the last wait found that reading this one would not block. */
+  public boolean isReady(int index) {
+    return Field.POLLED_FOUND.getInt(Struct.POLLFD.at(entries, index)) != 0;
+  }
+
+  /** Stops watching one. */
+  public void ignore(int index) {
+    Field.POLLED_FD.set(Struct.POLLFD.at(entries, index), -1);
+  }
+
+  /** Ends this wait or the next. Any thread may. */
+  public void wake() {
+    Ibv.EVENTFD_WRITE.call(waker, 1);
+  }
+
+  @Override
+  public void close() {
+    Libc.CLOSE.call(waker);
+  }
+}

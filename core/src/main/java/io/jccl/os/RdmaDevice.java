@@ -1,0 +1,247 @@
+package io.jccl.os;
+
+import static io.jccl.os.VerbsAbi.IBV_ACCESS_LOCAL_WRITE;
+import static io.jccl.os.VerbsAbi.IBV_ACCESS_RELAXED_ORDERING;
+import static io.jccl.os.VerbsAbi.IBV_ACCESS_REMOTE_READ;
+import static io.jccl.os.VerbsAbi.IBV_ACCESS_REMOTE_WRITE;
+
+import io.jccl.os.RdmaPort.Gid;
+import io.jccl.os.VerbsAbi.Field;
+import io.jccl.os.VerbsAbi.Struct;
+import java.io.File;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/** An open RDMA device, with a protection domain and a channel for its queues' events. */
+public final class RdmaDevice implements AutoCloseable {
+  private static final int MOST_GIDS = 4096;
+
+  /** Memory that the device may use until this is closed. */
+  public record Registration(long handle, int localKey, int remoteKey, boolean isOnGpu)
+      implements AutoCloseable {
+    @Override
+    public void close() {
+      Ibv.IBV_DEREG_MR.call(handle);
+    }
+  }
+
+  /** A port has gone down or come up. Port 0 stands for all. */
+  public record PortEvent(int port, boolean isUp, String words) {}
+
+  final long context;
+  long domain;
+  long channel;
+  private final String name;
+
+  private RdmaDevice(String name, long context) {
+    this.name = name;
+    this.context = context;
+  }
+
+  /** The devices that the kernel has. Asks where libibverbs would, but without loading it. */
+  public static List<String> names() {
+    String sysfs = Objects.requireNonNullElse(System.getenv("SYSFS_PATH"), "/sys");
+    String[] names = new File(sysfs, "class/infiniband").list();
+    return names == null ? List.of() : Arrays.stream(names).sorted().toList();
+  }
+
+  public static RdmaDevice open(String name) {
+    RdmaDevice device = new RdmaDevice(name, openContext(name));
+    try {
+      device.domain = Ibv.IBV_ALLOC_PD.make("use " + name, device.context);
+      device.channel = Ibv.IBV_CREATE_COMP_CHANNEL.make("watch " + name, device.context);
+      return device;
+    } catch (RuntimeException e) {
+      device.close();
+      throw e;
+    }
+  }
+
+  private static long openContext(String name) {
+    long list = Ibv.IBV_GET_DEVICE_LIST.make("list the RDMA devices", 0);
+    try {
+      for (long at = list; Words.get(at) != 0; at += Long.BYTES) {
+        if (Ibv.IBV_GET_DEVICE_NAME.text(Words.get(at)).equals(name)) {
+          return Ibv.IBV_OPEN_DEVICE.make("open " + name, Words.get(at));
+        }
+      }
+      throw Errors.system(
+          "the kernel has %s, but libibverbs does not; install its driver (on Debian, ibverbs-providers), and give a container /dev/infiniband"
+              .formatted(name));
+    } finally {
+      Ibv.IBV_FREE_DEVICE_LIST.call(list);
+    }
+  }
+
+  public List<RdmaPort> ports() {
+    try (Arena arena = Arena.ofConfined()) {
+      long facts = Struct.IBV_DEVICE_ATTR.in(arena);
+      Ibv.IBV_QUERY_DEVICE.run("examine " + name, context, facts);
+      Map<Integer, List<Gid>> gids = gids(arena);
+      return IntStream.rangeClosed(1, Field.PORT_COUNT.getInt(facts))
+          .mapToObj(number -> port(arena, number, gids.getOrDefault(number, List.of())))
+          .toList();
+    }
+  }
+
+  private Map<Integer, List<Gid>> gids(Arena arena) {
+    Struct struct = Struct.IBV_GID_ENTRY;
+    long table = struct.in(arena, MOST_GIDS);
+    int count = (int) Ibv._IBV_QUERY_GID_TABLE.call(context, table, MOST_GIDS, 0, struct.bytes);
+    if (count < 0) {
+      throw Ibv._IBV_QUERY_GID_TABLE.failure(-count, "read the addresses of " + name);
+    }
+    Map<Integer, List<Gid>> gids = new HashMap<>();
+    for (int i = 0; i < count; i++) {
+      long entry = struct.at(table, i);
+      int roce =
+          switch (Field.GID_TYPE.getInt(entry)) {
+            case VerbsAbi.IBV_GID_TYPE_ROCE_V1 -> 1;
+            case VerbsAbi.IBV_GID_TYPE_ROCE_V2 -> 2;
+            default -> 0;
+          };
+      gids.computeIfAbsent(Field.GID_PORT.getInt(entry), _ -> new ArrayList<>())
+          .add(
+              new Gid(
+                  Field.GID_INDEX.getInt(entry),
+                  roce,
+                  Long.reverseBytes(Field.GID_PREFIX.get(entry)),
+                  Long.reverseBytes(Field.GID_ID.get(entry))));
+    }
+    return gids;
+  }
+
+  private RdmaPort port(Arena arena, int number, List<Gid> gids) {
+    long facts = Struct.IBV_PORT_ATTR.in(arena);
+    Ibv.IBV_QUERY_PORT.run("examine " + name + ":" + number, context, number, facts);
+    boolean isEthernet = Field.PORT_LAYER.getInt(facts) == VerbsAbi.IBV_LINK_LAYER_ETHERNET;
+    return new RdmaPort(
+        name,
+        number,
+        Ibv.IBV_PORT_STATE_STR.text(Field.PORT_STATE.getInt(facts)),
+        Field.PORT_STATE.getInt(facts) == VerbsAbi.IBV_PORT_ACTIVE,
+        isEthernet,
+        lanes(Field.PORT_WIDTH.getInt(facts)) * laneMegabits(Field.PORT_SPEED.getInt(facts)),
+        Field.PORT_LID.getInt(facts),
+        Field.PORT_MTU.getInt(facts),
+        isEthernet || (Field.PORT_FLAGS.getInt(facts) & VerbsAbi.IBV_QPF_GRH_REQUIRED) != 0,
+        gids);
+  }
+
+  private static int lanes(int width) {
+    return switch (width) {
+      case 2 -> 4;
+      case 4 -> 8;
+      case 8 -> 12;
+      case 16 -> 2;
+      default -> 1;
+    };
+  }
+
+  private static int laneMegabits(int speed) {
+    return switch (speed) {
+      case 2 -> 5_000;
+      case 4, 8 -> 10_000;
+      case 16 -> 14_000;
+      case 32 -> 25_000;
+      case 64 -> 50_000;
+      case 128 -> 100_000;
+      default -> 2_500;
+    };
+  }
+
+  /** Registers host memory, which peers can write to only if it {@code isTarget}. */
+  public Registration register(long address, long bytes, boolean isTarget) {
+    // Writes may pass each other on the bus, since nothing is read before its completion.
+    int access =
+        IBV_ACCESS_RELAXED_ORDERING
+            | (isTarget ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : 0);
+    return keysOf(
+        Ibv.IBV_REG_MR_IOVA2.make(purpose(bytes), domain, address, bytes, address, access), false);
+  }
+
+  /** Registers a GPU's memory by its dma-buf, or if that is negative, as peer memory. */
+  public Registration registerGpu(long address, long bytes, int dmaBuf) {
+    int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+    return keysOf(
+        dmaBuf < 0
+            ? Ibv.IBV_REG_MR_IOVA2.make(purpose(bytes), domain, address, bytes, address, access)
+            : Ibv.IBV_REG_DMABUF_MR.make(purpose(bytes), domain, 0, bytes, address, dmaBuf, access),
+        true);
+  }
+
+  private String purpose(long bytes) {
+    return "register " + Math.ceilDiv(bytes, 1024) + " KB with " + name;
+  }
+
+  private static Registration keysOf(long region, boolean isOnGpu) {
+    return new Registration(
+        region, Field.LOCAL_KEY.getInt(region), Field.REMOTE_KEY.getInt(region), isOnGpu);
+  }
+
+  /** One of the driver's own functions. */
+  MemorySegment function(Field entry) {
+    return MemorySegment.ofAddress(entry.get(context));
+  }
+
+  /** The descriptor that is readable when {@link #takeQueueEvent} would not wait. */
+  public int queueEvents() {
+    return Field.CHANNEL_FD.getInt(channel);
+  }
+
+  /** Takes the news that a queue which was armed has a completion. */
+  public void takeQueueEvent() {
+    try (Arena arena = Arena.ofConfined()) {
+      long queue = arena.allocate(2 * Long.BYTES, Long.BYTES).address();
+      if ((int) Ibv.IBV_GET_CQ_EVENT.call(channel, queue, queue + Long.BYTES) != 0) {
+        throw Errors.system(name + " has gone");
+      }
+      Ibv.IBV_ACK_CQ_EVENTS.call(Words.get(queue), 1);
+    }
+  }
+
+  /** The descriptor that is readable when {@link #takePortEvent} would not wait. */
+  public int portEvents() {
+    return Field.ASYNC_FD.getInt(context);
+  }
+
+  /** Null for other events: those that matter also show as completions. */
+  public @Nullable PortEvent takePortEvent() {
+    try (Arena arena = Arena.ofConfined()) {
+      long event = Struct.IBV_ASYNC_EVENT.in(arena);
+      if ((int) Ibv.IBV_GET_ASYNC_EVENT.call(context, event) != 0) {
+        throw Errors.system(name + " has gone");
+      }
+      Ibv.IBV_ACK_ASYNC_EVENT.call(event);
+      int type = Field.EVENT_TYPE.getInt(event);
+      String words = Ibv.IBV_EVENT_TYPE_STR.text(type);
+      return switch (type) {
+        case VerbsAbi.IBV_EVENT_DEVICE_FATAL -> new PortEvent(0, false, words);
+        case VerbsAbi.IBV_EVENT_PORT_ERR, VerbsAbi.IBV_EVENT_PORT_ACTIVE ->
+            new PortEvent(
+                Field.EVENT_PORT.getInt(event), type == VerbsAbi.IBV_EVENT_PORT_ACTIVE, words);
+        default -> null;
+      };
+    }
+  }
+
+  /** Comes after the closing of its queues and registrations. */
+  @Override
+  public void close() {
+    if (channel != 0) {
+      Ibv.IBV_DESTROY_COMP_CHANNEL.call(channel);
+    }
+    if (domain != 0) {
+      Ibv.IBV_DEALLOC_PD.call(domain);
+    }
+    Ibv.IBV_CLOSE_DEVICE.call(context);
+  }
+}

@@ -1,0 +1,220 @@
+package io.jccl.rdma;
+
+import static java.util.Objects.requireNonNull;
+import static java.util.stream.Collectors.joining;
+
+import io.jccl.control.Network;
+import io.jccl.control.Peers;
+import io.jccl.memory.HostBuffer;
+import io.jccl.memory.Region;
+import io.jccl.net.Connection;
+import io.jccl.net.Switchboard.Line;
+import io.jccl.os.Errors;
+import io.jccl.os.RdmaDevice.Registration;
+import io.jccl.rdma.Negotiation.Agreed;
+import io.jccl.rdma.Negotiation.HungUp;
+import io.jccl.rdma.Negotiation.Refused;
+import io.jccl.settings.Settings;
+import io.jccl.settings.Subsystem;
+import io.jccl.trace.Log;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.ToIntFunction;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/** The RDMA ports of one rank, which may have none, and its links through them. */
+public final class Adapters implements AutoCloseable {
+  private final int rank;
+  private final Network network;
+  private final Settings settings;
+  private final Log log;
+  private final Warnings warnings;
+  private final @Nullable String gpuBusId;
+  private final ToIntFunction<Line> spread;
+  private final List<Adapter> adapters;
+  private final @Nullable Sentry sentry;
+
+  /** What peers are told if there are no adapters. */
+  private final String excuse;
+
+  private final Map<Line, Negotiation> negotiations = new ConcurrentHashMap<>();
+
+  /** By peer. Finding out again that it cannot be reached would take seconds for each link. */
+  private final Map<Integer, String> refusals = new ConcurrentHashMap<>();
+
+  private final List<Cable> inUse = new ArrayList<>(); // guarded by this
+  private boolean halted; // guarded by this
+  private boolean closed; // guarded by this
+
+  /**
+   * Opens the rank's ports. Throws if RDMA is mandatory and none works.
+   *
+   * @param spread a number for each link, by which the links take the ports in turn
+   */
+  public Adapters(Peers peers, Log log, @Nullable String gpuBusId, ToIntFunction<Line> spread) {
+    rank = peers.rank();
+    network = requireNonNull(peers.network());
+    settings = network.settings();
+    this.log = log;
+    this.gpuBusId = gpuBusId;
+    this.spread = spread;
+    warnings = new Warnings(log, Ports.isMandatory(settings));
+    Ports ports = Ports.of(settings, gpuBusId);
+    List<String> problems = new ArrayList<>(ports.problems());
+    adapters = ports.open(settings, problems);
+    String problem = String.join(". Also, ", problems);
+    excuse = Ports.veto(settings).orElse(problem.isEmpty() ? "it has no RDMA port" : problem);
+    logPorts(ports);
+    if (!problems.isEmpty() && isOn()) {
+      warnings.warn(problem + ". Going on with the other RDMA ports");
+    } else if (!problems.isEmpty()) {
+      warnings.fallBack(problem);
+    }
+    try {
+      sentry = isOn() ? new Sentry(rank, adapters, peers.board().bell(), this::conclude) : null;
+    } catch (RuntimeException e) {
+      adapters.forEach(Adapter::close);
+      throw e;
+    }
+    network.negotiateWith(this::negotiate, this::halt);
+  }
+
+  private void logPorts(Ports ports) {
+    if (!log.logsAnything() || Ports.veto(settings).isPresent()) {
+      return;
+    }
+    ports.all().forEach(port -> log.setUp(Subsystem.NET, "NET/IB : Found " + port));
+    String used =
+        IntStream.range(0, adapters.size())
+            .mapToObj(i -> "[" + i + "]" + describe(adapters.get(i).choice()))
+            .collect(joining(" "));
+    log.setUp(Subsystem.NET, isOn() ? "NET/IB : Using " + used : "NET/IB : No device found.");
+  }
+
+  private static String describe(Choice choice) {
+    return "%s/%s (%s, GID %s)"
+        .formatted(
+            choice.port().name(),
+            choice.port().isEthernet() ? "RoCE" : "IB",
+            choice.port().rate(),
+            choice.gid());
+  }
+
+  public boolean isOn() {
+    return !adapters.isEmpty();
+  }
+
+  private synchronized void negotiate(Line line, Connection socket) {
+    if (closed || negotiations.containsKey(line)) {
+      socket.close();
+    } else if (sentry == null) {
+      Negotiation.refuse(socket, "rank " + rank + ": " + excuse);
+    } else {
+      Negotiation negotiation = new Negotiation(line, socket, rank, () -> makeCable(line));
+      negotiations.put(line, negotiation);
+      sentry.add(negotiation);
+    }
+  }
+
+  private Cable makeCable(Line line) {
+    String earlier = refusals.get(line.peer());
+    if (earlier != null) {
+      throw Errors.system("an earlier link was refused by " + earlier);
+    }
+    int pairs = Math.min(settings.get(Settings.IB_QPS_PER_CONNECTION), Cable.MOST_PAIRS);
+    return new Cable(adapters.get(spread.applyAsInt(line) % adapters.size()), pairs);
+  }
+
+  private void conclude(Negotiation negotiation) {
+    if (negotiation.outcome() instanceof Refused(String reason)) {
+      refusals.putIfAbsent(negotiation.line.peer(), reason);
+    }
+  }
+
+  /** The line's conduit, once: null until it is made, and for good if it {@link #fallsBack}. */
+  public @Nullable Conduit conduit(Line line) {
+    Negotiation negotiation = negotiations.get(line);
+    if (negotiation == null || !(negotiation.outcome() instanceof Agreed(Cable cable))) {
+      return null;
+    }
+    use(cable);
+    String place = cable.adapter.choice().place();
+    network.notePath(line.peer(), place);
+    return new Conduit(
+        cable,
+        new Lifeline(network, negotiation.socket, cable.adapter, rank, line.peer()),
+        warnings::warn,
+        "IB/%d (%s)".formatted(adapters.indexOf(cable.adapter), place));
+  }
+
+  /** Whether the line has to be a socket. Throws instead if RDMA is mandatory. */
+  public boolean fallsBack(Line line) {
+    Negotiation negotiation = negotiations.get(line);
+    if (negotiation == null) {
+      boolean dialedPlainly = network.has(line);
+      if (dialedPlainly) {
+        warnings.fallBack("rank " + line.peer() + " has no RDMA port, or has turned RDMA off");
+      }
+      return dialedPlainly;
+    }
+    if (negotiation.outcome() instanceof HungUp) {
+      network.lose(line.peer(), "has closed its communicator or died");
+    } else if (negotiation.outcome() instanceof Refused(String reason)) {
+      warnings.fallBack("an RDMA link was refused by " + refusals.getOrDefault(line.peer(), reason));
+      return true;
+    }
+    return false;
+  }
+
+  private synchronized void use(Cable cable) {
+    inUse.add(cable);
+    if (halted) {
+      cable.halt();
+    }
+  }
+
+  /** Ends all grants and loans, since the failed call's buffers go back to its caller. */
+  private synchronized void halt() {
+    halted = true;
+    inUse.forEach(Cable::halt);
+  }
+
+  public GpuDirect.Verdict register(GpuDirect.Range range) {
+    return new GpuDirect(adapters, settings, gpuBusId, log).register(range);
+  }
+
+  /** Host memory through which a GPU's reaches a link that is a socket after all. */
+  public HostBuffer bounce() {
+    return adapters.getFirst().loopback.bounce;
+  }
+
+  /** Copies from a GPU to the start of the {@link #bounce} buffer. */
+  public void fetch(HostBuffer gpu, long at, int bytes) {
+    adapters.getFirst().loopback.fetch(gpu.start() + at, keysOf(gpu), bytes);
+  }
+
+  /** Copies the other way. */
+  public void store(HostBuffer gpu, long at, int bytes) {
+    adapters.getFirst().loopback.store(gpu.start() + at, keysOf(gpu), bytes);
+  }
+
+  private Registration keysOf(HostBuffer gpu) {
+    return adapters.getFirst().registry.known((Region) requireNonNull(gpu.allocation()));
+  }
+
+  @Override
+  public void close() {
+    synchronized (this) {
+      closed = true;
+      inUse.clear();
+    }
+    if (sentry != null) {
+      sentry.close();
+    }
+    negotiations.values().forEach(Negotiation::close);
+    adapters.forEach(Adapter::close);
+  }
+}

@@ -1,0 +1,174 @@
+package io.jccl.rdma;
+
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.JcclException;
+import io.jccl.memory.Region;
+import io.jccl.os.CompletionQueue;
+import io.jccl.os.Errors;
+import io.jccl.os.QueuePair;
+import io.jccl.os.RdmaDevice.Registration;
+import io.jccl.os.RdmaPort;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.ThreadLocalRandom;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The queue pairs and the registered memory of one end of a link.
+ *
+ * <p>The memory has two sides, each a ring and then a mailbox. The peer writes to the first. The
+ * second is where this end prepares what it writes to the same offset of the peer's first.
+ */
+final class Cable implements AutoCloseable {
+  static final int RING_BYTES = 512 << 10;
+
+  /** The most chunks of one direction that are not yet used up. */
+  static final int SLOTS = 64;
+
+  /** The most notes of one direction that are under way. */
+  static final int NOTES = 48;
+
+  /** NCCL's limit. */
+  static final int MOST_PAIRS = 128;
+
+  private static final int SIDE_BYTES = RING_BYTES + Grant.MAILBOX_BYTES;
+  private static final int SENDS = SLOTS + NOTES;
+  private static final int ARRIVALS = SENDS + QueuePair.EXPECTED;
+
+  final Adapter adapter;
+  final Registration keys;
+  final CompletionQueue queue;
+  private final Belongings own = new Belongings();
+  private final MemorySegment memory;
+  private final int nonce = ThreadLocalRandom.current().nextInt();
+  private final List<QueuePair> pairs = new ArrayList<>();
+  private @Nullable Endpoint peer;
+  private int width;
+  private int proofs;
+
+  Cable(Adapter adapter, int pairCount) {
+    this.adapter = adapter;
+    try {
+      memory = own.keep(Region.local(2L * SIDE_BYTES), Region::close).memory();
+      keys =
+          own.keep(
+              adapter.device.register(memory.address(), memory.byteSize(), true),
+              Registration::close);
+      int entries = pairCount * (SENDS + ARRIVALS);
+      queue = own.keep(new CompletionQueue(adapter.device, entries), CompletionQueue::close);
+      int port = adapter.choice().port().number();
+      for (int i = 0; i < pairCount; i++) {
+        QueuePair pair = new QueuePair(adapter.device, port, queue, SENDS, ARRIVALS, ~i);
+        pairs.add(own.keep(pair, QueuePair::close));
+      }
+    } catch (JcclException e) {
+      own.close();
+      throw e;
+    }
+  }
+
+  Endpoint endpoint() {
+    Choice choice = adapter.choice();
+    RdmaPort port = choice.port();
+    return new Endpoint(
+        choice.toString(),
+        port.isEthernet(),
+        choice.gid(),
+        port.lid(),
+        port.mtu(),
+        nonce,
+        memory.address(),
+        keys.remoteKey(),
+        pairs.stream().map(QueuePair::number).toList());
+  }
+
+  /** Uses as many queue pairs as both ends have. */
+  void connect(Endpoint other) {
+    peer = other;
+    if (other.isEthernet() != adapter.choice().port().isEthernet()) {
+      throw unreachable("they are on different kinds of network");
+    }
+    width = Math.min(pairs.size(), other.pairs().size());
+    QueuePair.Path path = adapter.pathTo(other.gid(), other.lid(), other.mtu());
+    for (int i = 0; i < width; i++) {
+      try {
+        pairs.get(i).connect(path, other.pairs().get(i), nonce ^ other.nonce());
+      } catch (JcclException e) {
+        throw unreachable(e.getMessage());
+      }
+      for (int room = 0; room < ARRIVALS; room += QueuePair.EXPECTED) {
+        pairs.get(i).expect();
+      }
+    }
+  }
+
+  /** Writes a pattern through each queue pair, since each may take its own route. */
+  void sendPattern() {
+    for (int i = 0; i < width; i++) {
+      int at = i * Pattern.BYTES;
+      memory.asSlice(SIDE_BYTES + at).copyFrom(Pattern.of(nonce + (long) i));
+      pairs.get(i).gather(out() + at, Pattern.BYTES, keys);
+      pairs.get(i).write(0, peerIn() + at, peerKey());
+    }
+  }
+
+  /** Whether the peer's adapter has acknowledged the pattern. Throws if it never will. */
+  boolean hasSentPattern() {
+    for (; proofs < width && queue.next(); proofs++) {
+      if (queue.error() != null) {
+        throw unreachable(queue.error());
+      }
+    }
+    return proofs == width;
+  }
+
+  void checkPattern() {
+    for (int i = 0; i < width; i++) {
+      MemorySegment expected = Pattern.of(requireNonNull(peer).nonce() + (long) i);
+      if (memory.asSlice((long) i * Pattern.BYTES, Pattern.BYTES).mismatch(expected) >= 0) {
+        throw unreachable("a pattern did not arrive intact");
+      }
+    }
+  }
+
+  JcclException unreachable(@Nullable String why) {
+    return Errors.system(
+        "%s cannot reach %s: %s; choose ports of one network with NCCL_IB_HCA and NCCL_IB_GID_INDEX"
+            .formatted(adapter.choice(), requireNonNull(peer).name(), why));
+  }
+
+  int width() {
+    return width;
+  }
+
+  QueuePair pair(int index) {
+    return pairs.get(index);
+  }
+
+  long in() {
+    return memory.address();
+  }
+
+  long out() {
+    return memory.address() + SIDE_BYTES;
+  }
+
+  long peerIn() {
+    return requireNonNull(peer).address();
+  }
+
+  int peerKey() {
+    return requireNonNull(peer).key();
+  }
+
+  void halt() {
+    pairs.forEach(QueuePair::halt);
+  }
+
+  @Override
+  public void close() {
+    own.close();
+  }
+}

@@ -1,0 +1,62 @@
+package io.jccl.rdma;
+
+import io.jccl.net.Frame;
+import io.jccl.os.RdmaPort.Gid;
+import java.io.DataInput;
+import java.io.DataOutput;
+import java.io.IOException;
+import java.net.ProtocolException;
+import java.util.List;
+
+/**
+ * What one end of a {@link Cable} must know of the other.
+ *
+ * @param name its port and GID, for messages
+ * @param nonce random: the two ends' together give the first packet's number and the pattern
+ * @param address of its ring and mailbox, which {@code key} opens
+ * @param pairs the numbers of its queue pairs
+ */
+record Endpoint(
+    String name,
+    boolean isEthernet,
+    Gid gid,
+    int lid,
+    int mtu,
+    int nonce,
+    long address,
+    int key,
+    List<Integer> pairs)
+    implements Frame.Body {
+
+  @Override
+  public void writeTo(DataOutput out) throws IOException {
+    out.writeUTF(name);
+    out.writeBoolean(isEthernet);
+    out.writeLong(gid.prefix());
+    out.writeLong(gid.id());
+    out.writeChar(lid);
+    out.writeByte(mtu);
+    out.writeInt(nonce);
+    out.writeLong(address);
+    out.writeInt(key);
+    Frame.writeList(out, pairs, number -> to -> to.writeInt(number));
+  }
+
+  static Endpoint readFrom(DataInput in) throws IOException {
+    Endpoint read =
+        new Endpoint(
+            Frame.cut(in.readUTF()),
+            in.readBoolean(),
+            new Gid(0, 0, in.readLong(), in.readLong()),
+            in.readChar(),
+            in.readByte(),
+            in.readInt(),
+            in.readLong(),
+            in.readInt(),
+            Frame.readList(in, DataInput::readInt));
+    if (read.pairs.isEmpty()) {
+      throw new ProtocolException("no queue pair");
+    }
+    return read;
+  }
+}

@@ -1,0 +1,132 @@
+package io.jccl.rdma;
+
+import io.jccl.DataType;
+import io.jccl.JcclException;
+import io.jccl.memory.HostBuffer;
+import io.jccl.memory.Region;
+import io.jccl.os.Errors;
+import io.jccl.os.RdmaDevice.Registration;
+import io.jccl.settings.Distance;
+import io.jccl.settings.Settings;
+import io.jccl.settings.Subsystem;
+import io.jccl.trace.Log;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Decides whether a rank's adapters may use a range of its GPU's memory, and lets them. */
+public final class GpuDirect {
+  /** Copies between native host memory and the range, from this offset on, and waits for that. */
+  public interface Copier {
+    void copy(long offset, MemorySegment host);
+  }
+
+  /**
+   * Some of a GPU's memory. The check overwrites its first and last 4 KB.
+   *
+   * @param dmaBuf a descriptor for just this range, which stays the caller's; or -1
+   */
+  public record Range(long address, long bytes, int dmaBuf, Copier write, Copier read) {}
+
+  /**
+   * What has come of a range.
+   *
+   * @param memory null if it was refused. It and its slices are for links to other machines only.
+   *     Close it before the range is freed.
+   * @param account how it is used, or why not
+   */
+  public record Verdict(@Nullable HostBuffer memory, String account) {}
+
+  private final List<Adapter> adapters;
+  private final Settings settings;
+  private final @Nullable String gpuBusId;
+  private final Log log;
+
+  GpuDirect(List<Adapter> adapters, Settings settings, @Nullable String gpuBusId, Log log) {
+    this.adapters = adapters;
+    this.settings = settings;
+    this.gpuBusId = gpuBusId;
+    this.log = log;
+  }
+
+  /** All of the rank's ports must pass, since any of them may carry a link. */
+  Verdict register(Range range) {
+    Region region = Region.onGpu(range.address, range.bytes);
+    Verdict verdict;
+    try {
+      if (adapters.isEmpty()) {
+        throw Errors.system("the rank has no RDMA port");
+      }
+      adapters.forEach(this::checkDistance);
+      String way = "";
+      for (Adapter adapter : adapters) {
+        way = enter(adapter, region, range);
+        prove(adapter, adapter.registry.known(region), range);
+      }
+      HostBuffer memory = HostBuffer.owning(region, region.memory(), DataType.INT8);
+      verdict = new Verdict(memory, "GPU Direct RDMA Enabled, by " + way);
+    } catch (JcclException e) {
+      region.close();
+      verdict =
+          new Verdict(
+              null, "GPU Direct RDMA Disabled: " + e.getMessage() + "; using pinned host memory");
+    }
+    log.setUp(Subsystem.NET, "NET/IB : " + verdict.account);
+    return verdict;
+  }
+
+  private void checkDistance(Adapter adapter) {
+    Distance limit = settings.get(Settings.NET_GDR_LEVEL);
+    Distance distance = Nearness.of(adapter.choice().port(), settings, gpuBusId);
+    if (limit == Distance.LOC || !distance.isWithin(limit)) {
+      throw Errors.system(
+          "the path from the GPU to %s is %s, and NCCL_NET_GDR_LEVEL is %s"
+              .formatted(adapter.choice().place(), distance, limit));
+    }
+  }
+
+  /** Returns the way in which the adapter took the range. */
+  private static String enter(Adapter adapter, Region region, Range range) {
+    String refusal = "there is no dma-buf";
+    if (range.dmaBuf >= 0) {
+      try {
+        adapter.registry.add(
+            region, adapter.device.registerGpu(range.address, range.bytes, range.dmaBuf));
+        return "dma-buf";
+      } catch (JcclException e) {
+        refusal = String.valueOf(e.getMessage());
+      }
+    }
+    try {
+      adapter.registry.add(region, adapter.device.registerGpu(range.address, range.bytes, -1));
+      return "peer memory";
+    } catch (JcclException e) {
+      throw Errors.system(
+          "%s, and as peer memory, which needs the module nvidia-peermem: %s"
+              .formatted(refusal, e.getMessage()));
+    }
+  }
+
+  /** With an IOMMU or ACS in the way, registering succeeds and the data goes astray. */
+  private static void prove(Adapter adapter, Registration keys, Range range) {
+    int bytes = (int) Math.min(range.bytes, Pattern.BYTES);
+    MemorySegment host = adapter.loopback.bounce.memory().asSlice(0, bytes);
+    for (long offset : new long[] {0, range.bytes - bytes}) {
+      MemorySegment outward = Pattern.of(System.nanoTime()).asSlice(0, bytes);
+      range.write.copy(offset, host.copyFrom(outward));
+      host.fill((byte) 0);
+      adapter.loopback.fetch(range.address + offset, keys, bytes);
+      boolean wasRead = host.mismatch(outward) < 0;
+
+      MemorySegment inward = Pattern.of(~System.nanoTime()).asSlice(0, bytes);
+      host.copyFrom(inward);
+      adapter.loopback.store(range.address + offset, keys, bytes);
+      range.read.copy(offset, host.fill((byte) 0));
+      if (!wasRead || host.mismatch(inward) >= 0) {
+        throw Errors.system(
+            "a pattern that %s %s the GPU did not arrive intact; check PCIe ACS and the IOMMU"
+                .formatted(adapter.choice().place(), wasRead ? "wrote to" : "read from"));
+      }
+    }
+  }
+}

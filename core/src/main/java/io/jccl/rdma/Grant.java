@@ -1,0 +1,41 @@
+package io.jccl.rdma;
+
+import io.jccl.os.Words;
+
+/**
+ * An entry of a mailbox: a range of the receiver's buffer that the sender may fill. One of no bytes
+ * says that the message must come through the ring.
+ */
+final class Grant {
+  static final int BYTES = 16;
+
+  private static final int ENTRIES = 16;
+  static final int MAILBOX_BYTES = ENTRIES * BYTES;
+
+  /** No more is granted at once. Only the first and last entry are short, so they all fit. */
+  static final int WINDOW_BYTES = ENTRIES / 2 * Chunk.MOST_BYTES;
+
+  private Grant() {}
+
+  /** Where the entry of that number lies within a side of a {@link Cable}. */
+  static int offset(long number) {
+    return Cable.RING_BYTES + (int) (number % ENTRIES) * BYTES;
+  }
+
+  static void write(long entry, long address, int key, int bytes) {
+    Words.set(entry, address);
+    Words.set(entry + Long.BYTES, (long) key << 32 | bytes);
+  }
+
+  static long address(long entry) {
+    return Words.get(entry);
+  }
+
+  static int key(long entry) {
+    return (int) (Words.get(entry + Long.BYTES) >>> 32);
+  }
+
+  static int bytes(long entry) {
+    return Math.clamp((int) Words.get(entry + Long.BYTES), 0, Chunk.MOST_BYTES);
+  }
+}

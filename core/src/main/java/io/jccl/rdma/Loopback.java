@@ -1,0 +1,118 @@
+package io.jccl.rdma;
+
+import io.jccl.DataType;
+import io.jccl.JcclException;
+import io.jccl.memory.HostBuffer;
+import io.jccl.memory.Region;
+import io.jccl.os.CompletionQueue;
+import io.jccl.os.Errors;
+import io.jccl.os.QueuePair;
+import io.jccl.os.RdmaDevice;
+import io.jccl.os.RdmaDevice.Registration;
+import java.lang.foreign.MemorySegment;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A queue pair that is connected to itself, by which an adapter copies within the machine. It
+ * proves a port, and reaches a GPU's memory. Each copy is waited for, since it needs no peer.
+ */
+final class Loopback implements AutoCloseable {
+  private static final int BOUNCE_BYTES = 64 << 10;
+  private static final int SPINS = 1000;
+
+  /** Registered host memory, for one copy at a time. */
+  final HostBuffer bounce;
+
+  private final Belongings own = new Belongings();
+  private final Choice choice;
+  private final Registration bounceKeys;
+  private final CompletionQueue queue;
+  private final QueuePair pair;
+
+  Loopback(RdmaDevice device, Choice choice, QueuePair.Path path) {
+    this.choice = choice;
+    try {
+      // The last word is where a read lands whose data is of no interest.
+      Region region = own.keep(Region.local(BOUNCE_BYTES + Long.BYTES), Region::close);
+      bounce = HostBuffer.of(region.memory().asSlice(0, BOUNCE_BYTES), DataType.INT8);
+      bounceKeys =
+          own.keep(
+              device.register(region.address(), region.memory().byteSize(), true),
+              Registration::close);
+      queue = own.keep(new CompletionQueue(device, 2), CompletionQueue::close);
+      pair =
+          own.keep(new QueuePair(device, choice.port().number(), queue, 1, 1, 0), QueuePair::close);
+      pair.connect(path, pair.number(), 0);
+      prove();
+    } catch (JcclException e) {
+      own.close();
+      throw Errors.system(choice + " does not work: " + e.getMessage());
+    }
+  }
+
+  private void prove() {
+    MemorySegment pattern = Pattern.of(0);
+    bounce.memory().copyFrom(pattern);
+    copy(bounce.start(), bounceKeys, bounce.start() + Pattern.BYTES, bounceKeys, Pattern.BYTES);
+    if (bounce.memory().asSlice(Pattern.BYTES, Pattern.BYTES).mismatch(pattern) >= 0) {
+      throw Errors.system("a pattern that it wrote did not arrive intact");
+    }
+  }
+
+  /** Copies from a GPU to the start of {@link #bounce}. */
+  void fetch(long from, Registration keys, int bytes) {
+    copy(from, keys, bounce.start(), bounceKeys, bytes);
+  }
+
+  /** Copies from the start of {@link #bounce} to a GPU. */
+  void store(long to, Registration keys, int bytes) {
+    store(bounce.start(), bounceKeys, to, keys, bytes);
+  }
+
+  void store(long from, Registration fromKeys, long to, Registration toKeys, int bytes) {
+    copy(from, fromKeys, to, toKeys, bytes);
+    settle(to, toKeys);
+  }
+
+  /**
+   * A completion can overtake the data on its way to a GPU. A read from there cannot, so after this
+   * the GPU sees all that the adapter has written.
+   */
+  void settle(long address, Registration keys) {
+    pair.gather(bounce.start() + BOUNCE_BYTES, 1, bounceKeys);
+    pair.read(0, address, keys.remoteKey());
+    await();
+  }
+
+  private void copy(long from, Registration fromKeys, long to, Registration toKeys, int bytes) {
+    pair.gather(from, bytes, fromKeys);
+    pair.write(0, to, toKeys.remoteKey());
+    await();
+  }
+
+  private void await() {
+    long start = System.nanoTime();
+    for (int polls = 0; !queue.next(); polls++) {
+      boolean late = System.nanoTime() - start > Pattern.PATIENCE.toNanos();
+      if (pair.refusal() != null || late) {
+        pair.halt();
+        throw failure(late ? Pattern.SILENCE : pair.refusal());
+      }
+      if (polls > SPINS) {
+        Thread.yield();
+      }
+    }
+    if (queue.error() != null) {
+      throw failure(queue.error());
+    }
+  }
+
+  private JcclException failure(@Nullable String status) {
+    return Errors.system("an RDMA copy through " + choice.place() + " failed: " + status);
+  }
+
+  @Override
+  public void close() {
+    own.close();
+  }
+}

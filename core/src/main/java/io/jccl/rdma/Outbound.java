@@ -1,0 +1,200 @@
+package io.jccl.rdma;
+
+import static io.jccl.rdma.Cable.RING_BYTES;
+import static io.jccl.rdma.Cable.SLOTS;
+
+import io.jccl.os.QueuePair;
+import io.jccl.os.RdmaDevice.Registration;
+import io.jccl.os.Words;
+import java.lang.foreign.MemorySegment;
+
+/**
+ * The sending half of a link. Each chunk is one work request, and they take the queue pairs in
+ * turn. A chunk's slot and its stretch of the ring are free again once the receiver has given
+ * credit for it and the adapter has reported it complete.
+ */
+final class Outbound {
+  /** From here on, saving the receiver's copy is worth asking it where the data should go. */
+  private static final int LEAST_DIRECT_BYTES = 64 << 10;
+
+  private enum Way {
+    RING,
+    MAY_ASK,
+    DIRECT
+  }
+
+  private final Cable cable;
+  private final Inbound inbound;
+
+  // By slot.
+  private final int[] footprints = new int[SLOTS];
+  private final int[] loans = new int[SLOTS];
+  private final boolean[] unfinished = new boolean[SLOTS];
+
+  // Counts of chunks.
+  private long posted;
+  private long completed;
+  private long credited;
+  private long freed;
+
+  /** Where in the ring the next chunk starts, and how much of it has been copied there. */
+  private int start;
+
+  private int held;
+  private int ringUsed;
+
+  /** How much of the caller's memory has been posted, and completed, without its being told. */
+  private int lent;
+
+  private int returned;
+
+  private Way way = Way.RING;
+  private long unlent;
+  private long grantsArrived;
+  private long grantsUsed;
+  private int grantFilled;
+
+  Outbound(Cable cable, Inbound inbound) {
+    this.cable = cable;
+    this.inbound = inbound;
+  }
+
+  /** A message of so many bytes follows, which are either all copied or all lent. */
+  void begin(long bytes) {
+    unlent = bytes;
+    way = bytes < LEAST_DIRECT_BYTES ? Way.RING : Way.MAY_ASK;
+  }
+
+  /** Copies what fits into the next chunk, and returns how much. */
+  int copy(MemorySegment from, long at, int bytes) {
+    int room = room();
+    int piece = Math.min(bytes, room);
+    MemorySegment.copy(from, at, Words.EVERYTHING, cable.out() + start + held, piece);
+    held += piece;
+    if (piece == room) {
+      flush();
+    }
+    return piece;
+  }
+
+  /** Has the adapter read these bytes where they lie. Returns how many it is done with. */
+  int lend(long address, int bytes, Registration keys) {
+    if (way == Way.MAY_ASK && hasSlot()) {
+      postToRing(Chunk.ASKING, 0, 0, keys);
+      way = Way.DIRECT;
+    }
+    while (lent < bytes && hasSlot() && lendChunk(address + lent, bytes - lent, keys)) {
+      // Several are under way at once.
+    }
+    int done = returned;
+    lent -= done;
+    returned = 0;
+    return done;
+  }
+
+  private boolean lendChunk(long address, int offered, Registration keys) {
+    long grant = cable.in() + Grant.offset(grantsUsed);
+    boolean isGranted = way == Way.DIRECT && grantsUsed < grantsArrived;
+    if (isGranted && Grant.bytes(grant) == 0) {
+      grantsUsed++;
+      way = Way.RING;
+    }
+    int room = way == Way.RING ? room() : isGranted ? Grant.bytes(grant) - grantFilled : 0;
+    int piece = Math.min(offered, room);
+    boolean mayGrow = piece < room && piece < unlent && lent > 0;
+    if (piece == 0 || mayGrow) {
+      return false;
+    }
+    if (way == Way.RING) {
+      postToRing(Chunk.RING, address, piece, keys);
+    } else {
+      postToGrant(grant, address, piece, keys);
+    }
+    lent += piece;
+    unlent -= piece;
+    return true;
+  }
+
+  /** Posts what has been copied. Its slot was free when the first byte was. */
+  void flush() {
+    if (held > 0) {
+      postToRing(Chunk.RING, 0, 0, cable.keys);
+    }
+  }
+
+  /** Whether the peer's adapter has acknowledged all that was posted. */
+  boolean isDelivered() {
+    return completed == posted;
+  }
+
+  private boolean hasSlot() {
+    return posted - freed < SLOTS;
+  }
+
+  private int room() {
+    int most = Math.min(Chunk.MOST_BYTES, RING_BYTES - Math.max(start, ringUsed));
+    return hasSlot() ? most - held : 0;
+  }
+
+  /** What is held and then a loan, in one request. */
+  private void postToRing(int kind, long address, int loan, Registration keys) {
+    pair().gather(cable.out() + start, held, cable.keys);
+    pair().gather(address, loan, keys);
+    int footprint = post(kind, held + loan, loan, cable.peerIn() + start, cable.peerKey());
+    start = (start + footprint) % RING_BYTES;
+    ringUsed += footprint;
+    held = 0;
+  }
+
+  private void postToGrant(long grant, long address, int loan, Registration keys) {
+    pair().gather(address, loan, keys);
+    long target = Grant.address(grant) + grantFilled;
+    int key = Grant.key(grant);
+    grantFilled += loan;
+    if (grantFilled == Grant.bytes(grant)) {
+      grantFilled = 0;
+      grantsUsed++;
+    }
+    post(Chunk.DIRECT, loan, loan, target, key);
+  }
+
+  /** Returns the chunk's footprint. */
+  private int post(int kind, int bytes, int loan, long target, int key) {
+    int word = Chunk.word(kind, bytes, inbound.takeCredits());
+    int slot = (int) (posted % SLOTS);
+    footprints[slot] = Chunk.footprint(word);
+    loans[slot] = loan;
+    unfinished[slot] = true;
+    pair().write(slot, target, key, word);
+    posted++;
+    return footprints[slot];
+  }
+
+  private QueuePair pair() {
+    return cable.pair((int) (posted % cable.width()));
+  }
+
+  /** Queue pairs may overtake each other, but the caller hears of its bytes in order. */
+  void complete(int slot) {
+    unfinished[slot] = false;
+    for (; completed < posted && !unfinished[(int) (completed % SLOTS)]; completed++) {
+      returned += loans[(int) (completed % SLOTS)];
+    }
+    free();
+  }
+
+  void credit(int chunks) {
+    credited += chunks;
+    free();
+  }
+
+  private void free() {
+    for (; freed < Math.min(credited, completed); freed++) {
+      ringUsed -= footprints[(int) (freed % SLOTS)];
+    }
+  }
+
+  void grantArrived() {
+    grantsArrived++;
+  }
+}

@@ -1,0 +1,24 @@
+package io.jccl.rdma;
+
+import java.lang.foreign.MemorySegment;
+import java.time.Duration;
+import java.util.SplittableRandom;
+
+/** What is sent along a path before the path is trusted. */
+final class Pattern {
+  /** The largest packet, which a switch with a lower MTU would drop. */
+  static final int BYTES = 4096;
+
+  /** Long enough for one resend, at the usual {@code NCCL_IB_TIMEOUT}. */
+  static final Duration PATIENCE = Duration.ofSeconds(5);
+
+  static final String SILENCE = "no answer in " + PATIENCE.toSeconds() + " s";
+
+  private Pattern() {}
+
+  static MemorySegment of(long seed) {
+    byte[] bytes = new byte[BYTES];
+    new SplittableRandom(seed).nextBytes(bytes);
+    return MemorySegment.ofArray(bytes);
+  }
+}

@@ -1,0 +1,176 @@
+package io.jccl.rdma;
+
+import static java.util.Comparator.comparing;
+import static java.util.stream.Collectors.joining;
+
+import io.jccl.JcclException;
+import io.jccl.os.RdmaDevice;
+import io.jccl.os.RdmaPort;
+import io.jccl.os.RdmaPort.Gid;
+import io.jccl.settings.AdapterNames;
+import io.jccl.settings.Fabric;
+import io.jccl.settings.Settings;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.Function;
+import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * This machine's RDMA ports, and which of them a rank uses.
+ *
+ * @param problems what is wrong, each with its fix; none if RDMA is absent and nobody asked for it
+ */
+public record Ports(List<RdmaPort> all, List<Choice> chosen, List<String> problems) {
+  /** Routable addresses first. Every port has a link-local one, whether or not it is set up. */
+  private static final Comparator<Gid> PREFERENCE =
+      comparing((Gid gid) -> -gid.roce())
+          .thenComparing(gid -> gid.roce() > 0 && gid.isLinkLocal())
+          .thenComparing(gid -> !gid.isIpv4())
+          .thenComparing(Gid::index);
+
+  /** For a report: all ports, even if RDMA is off, and only those chosen that pass a trial. */
+  public static Ports tried(Settings settings) {
+    List<String> problems = new ArrayList<>();
+    if (veto(settings).isPresent()) {
+      return new Ports(list(problems, _ -> true), List.of(), of(settings, null).problems);
+    }
+    Ports found = of(settings, null);
+    problems.addAll(found.problems);
+    List<Adapter> working = found.open(settings, problems);
+    working.forEach(Adapter::close);
+    return new Ports(found.all, working.stream().map(Adapter::choice).toList(), problems);
+  }
+
+  /** The setting that turns RDMA off, if one does. */
+  public static Optional<String> veto(Settings settings) {
+    if (settings.get(Settings.IB_DISABLE)) {
+      return Optional.of("NCCL_IB_DISABLE=1");
+    }
+    return settings.find(Settings.NET).filter(Fabric.SOCKET::equals).map(_ -> "NCCL_NET=Socket");
+  }
+
+  public static boolean isMandatory(Settings settings) {
+    return settings.find(Settings.NET).equals(Optional.of(Fabric.IB));
+  }
+
+  static Ports of(Settings settings, @Nullable String gpuBusId) {
+    Optional<String> veto = veto(settings);
+    if (veto.isPresent()) {
+      List<String> conflict = List.of(veto.get() + " turns RDMA off; unset it, or NCCL_NET");
+      return new Ports(List.of(), List.of(), isMandatory(settings) ? conflict : List.of());
+    }
+    List<String> problems = new ArrayList<>();
+    Optional<AdapterNames> names = settings.find(Settings.IB_HCA);
+    List<RdmaPort> all = list(problems, device -> names.map(n -> n.mayAllow(device)).orElse(true));
+    List<RdmaPort> allowed =
+        all.stream()
+            .filter(port -> names.map(n -> n.allows(port.device(), port.number())).orElse(true))
+            .toList();
+    names.ifPresent(given -> checkNames(settings, given, all, problems));
+    boolean named = names.isPresent() && !names.get().wanted().isEmpty();
+    List<String> flaws = new ArrayList<>();
+    List<Choice> usable = allowed.stream().flatMap(p -> use(p, settings, flaws).stream()).toList();
+    if (named || usable.isEmpty()) {
+      problems.addAll(flaws); // otherwise they are spare ports
+    }
+    if (usable.isEmpty() && problems.isEmpty() && isMandatory(settings)) {
+      problems.add("no RDMA port can be used: " + inventory(all) + "; install or allow one");
+    }
+    return new Ports(all, best(usable, named, settings, gpuBusId), problems);
+  }
+
+  /** A device that cannot be opened is a problem only if it {@code matters}. */
+  private static List<RdmaPort> list(List<String> problems, Predicate<String> matters) {
+    List<RdmaPort> ports = new ArrayList<>();
+    for (String name : RdmaDevice.names()) {
+      try (RdmaDevice device = RdmaDevice.open(name)) {
+        ports.addAll(device.ports());
+      } catch (JcclException e) {
+        if (matters.test(name) && !problems.contains(e.getMessage())) {
+          problems.add(String.valueOf(e.getMessage()));
+        }
+      }
+    }
+    return ports;
+  }
+
+  private static void checkNames(
+      Settings settings, AdapterNames names, List<RdmaPort> all, List<String> problems) {
+    List<String> unknown =
+        names.wanted().stream()
+            .filter(e -> all.stream().noneMatch(p -> names.matches(e, p.device(), p.number())))
+            .toList();
+    if (!unknown.isEmpty() && problems.isEmpty()) {
+      problems.add(
+          "NCCL_IB_HCA=%s names %s, but %s; correct it or unset it"
+              .formatted(
+                  settings.text(Settings.IB_HCA).orElseThrow(),
+                  String.join(" and ", unknown),
+                  inventory(all)));
+    }
+  }
+
+  private static String inventory(List<RdmaPort> all) {
+    return "this machine has " + (all.isEmpty() ? "no RDMA device" : listed(all));
+  }
+
+  private static String listed(List<?> items) {
+    return items.stream().map(String::valueOf).collect(joining(", "));
+  }
+
+  private static Optional<Choice> use(RdmaPort port, Settings settings, List<String> flaws) {
+    if (!port.isActive()) {
+      flaws.add(
+          "the state of %s is \"%s\"; check its cable and %s, or choose another with NCCL_IB_HCA"
+              .formatted(
+                  port.name(),
+                  port.state(),
+                  port.isEthernet() ? "that its interface is up" : "the subnet manager"));
+      return Optional.empty();
+    }
+    // An index is for RoCE. Jobs that set one also run on InfiniBand, whose ports lack it.
+    int index = port.isEthernet() ? settings.get(Settings.IB_GID_INDEX) : -1;
+    Optional<Gid> gid =
+        port.gids().stream().filter(each -> index < 0 || each.index() == index).min(PREFERENCE);
+    if (port.gids().isEmpty()) {
+      flaws.add(port.name() + " has no GID; give its interface an IP address");
+    } else if (gid.isEmpty()) {
+      flaws.add(
+          "NCCL_IB_GID_INDEX=%d, but the GIDs of %s are %s; set one of these, or unset it"
+              .formatted(index, port.name(), listed(port.gids())));
+    }
+    return gid.map(found -> new Choice(port, found));
+  }
+
+  /** A slow port beside fast ones is for management, unless the user has {@code named} it. */
+  private static List<Choice> best(
+      List<Choice> usable, boolean named, Settings settings, @Nullable String gpuBusId) {
+    List<Choice> fastest = named ? usable : least(usable, each -> -each.port().megabits());
+    List<Choice> alike = least(fastest, each -> each.port().isEthernet());
+    return alike.size() < 2
+        ? alike
+        : least(alike, each -> Nearness.of(each.port(), settings, gpuBusId));
+  }
+
+  private static <K extends Comparable<K>> List<Choice> least(
+      List<Choice> choices, Function<Choice, K> key) {
+    Optional<K> least = choices.stream().map(key).min(Comparator.naturalOrder());
+    return choices.stream().filter(each -> key.apply(each).equals(least.orElseThrow())).toList();
+  }
+
+  /** Opens the chosen ports, and adds to {@code failures} for those that do not work. */
+  List<Adapter> open(Settings settings, List<String> failures) {
+    List<Adapter> adapters = new ArrayList<>();
+    for (Choice choice : chosen) {
+      try {
+        adapters.add(new Adapter(choice, settings));
+      } catch (JcclException e) {
+        failures.add(String.valueOf(e.getMessage()));
+      }
+    }
+    return adapters;
+  }
+}

@@ -1,0 +1,93 @@
+package io.jccl.rdma;
+
+import io.jccl.JcclException;
+import io.jccl.os.Descriptors;
+import io.jccl.wait.Bell;
+import io.jccl.wait.Threads;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.function.Consumer;
+
+/**
+ * The thread that wakes a rank when an adapter has news. It also negotiates the rank's links, so
+ * that a peer's short send need not wait for a call here.
+ */
+final class Sentry implements AutoCloseable {
+  private static final int NEGOTIATION_TICK_MILLIS = 1;
+
+  private final List<Adapter> adapters;
+  private final Bell bell;
+  private final Consumer<Negotiation> whenOver;
+  private final Descriptors events;
+  private final Queue<Negotiation> negotiations = new ConcurrentLinkedQueue<>();
+  private final Thread thread;
+  private volatile boolean stopping;
+
+  Sentry(int rank, List<Adapter> adapters, Bell bell, Consumer<Negotiation> whenOver) {
+    this.adapters = adapters;
+    this.bell = bell;
+    this.whenOver = whenOver;
+    List<Integer> descriptors = new ArrayList<>();
+    for (Adapter adapter : adapters) {
+      descriptors.add(adapter.device.queueEvents());
+      descriptors.add(adapter.device.portEvents());
+    }
+    events = new Descriptors(descriptors);
+    thread = Threads.daemon("jccl-rdma-" + rank, this::run);
+    thread.start();
+  }
+
+  void add(Negotiation negotiation) {
+    negotiations.add(negotiation);
+    events.wake();
+  }
+
+  private void run() {
+    while (!stopping) {
+      events.await(negotiations.isEmpty() ? -1 : NEGOTIATION_TICK_MILLIS);
+      boolean isNews = false;
+      for (int i = 0; i < adapters.size(); i++) {
+        isNews |= hear(adapters.get(i), 2 * i, 2 * i + 1);
+      }
+      if (negotiations.removeIf(this::isOver) || isNews) {
+        Bell.fence();
+        bell.ring();
+      }
+    }
+  }
+
+  private boolean hear(Adapter adapter, int queueEvents, int portEvents) {
+    try {
+      if (events.isReady(queueEvents)) {
+        adapter.device.takeQueueEvent();
+      }
+      if (events.isReady(portEvents)) {
+        adapter.takePortEvent();
+      }
+      return events.isReady(queueEvents) || events.isReady(portEvents);
+    } catch (JcclException e) {
+      adapter.lose(String.valueOf(e.getMessage()));
+      events.ignore(queueEvents);
+      events.ignore(portEvents);
+      return true;
+    }
+  }
+
+  private boolean isOver(Negotiation negotiation) {
+    negotiation.poll();
+    if (negotiation.outcome() != null) {
+      whenOver.accept(negotiation);
+    }
+    return negotiation.outcome() != null;
+  }
+
+  @Override
+  public void close() {
+    stopping = true;
+    events.wake();
+    Threads.join(thread);
+    events.close();
+  }
+}

@@ -1,0 +1,36 @@
+package io.jccl.rdma;
+
+import io.jccl.os.Errors;
+import io.jccl.settings.Subsystem;
+import io.jccl.trace.Log;
+
+/** Tells the user of a rank's first trouble with RDMA. The rest, often its echo, is only logged. */
+final class Warnings {
+  private final Log log;
+  private final boolean isMandatory;
+  private boolean hasWarned;
+
+  Warnings(Log log, boolean isMandatory) {
+    this.log = log;
+    this.isMandatory = isMandatory;
+  }
+
+  void warn(String text) {
+    if (!hasWarned) {
+      hasWarned = true;
+      Log.advise(text);
+    }
+    log.setUp(Subsystem.NET, "NET/IB : " + text);
+  }
+
+  /** Comes before TCP is used for this reason, and throws if it must not be. */
+  void fallBack(String reason) {
+    if (isMandatory) {
+      throw Errors.system("NCCL_NET=IB demands RDMA, but " + reason);
+    }
+    warn(
+        reason
+            + ". Using TCP, which is slower; NCCL_NET=IB makes this an error, and"
+            + " NCCL_IB_DISABLE=1 silences it");
+  }
+}
