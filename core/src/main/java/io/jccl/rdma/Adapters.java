@@ -163,7 +163,8 @@ public final class Adapters implements AutoCloseable {
     if (negotiation.outcome() instanceof HungUp) {
       network.lose(line.peer(), "has closed its communicator or died");
     } else if (negotiation.outcome() instanceof Refused(String reason)) {
-      warnings.fallBack("an RDMA link was refused by " + refusals.getOrDefault(line.peer(), reason));
+      warnings.fallBack(
+          "an RDMA link was refused by " + refusals.getOrDefault(line.peer(), reason));
       return true;
     }
     return false;

@@ -36,6 +36,6 @@ final class Grant {
   }
 
   static int bytes(long entry) {
-    return Math.clamp((int) Words.get(entry + Long.BYTES), 0, Chunk.MOST_BYTES);
+    return Math.clamp(Words.get(entry + Long.BYTES) & 0xffffffffL, 0, Chunk.MOST_BYTES);
   }
 }

@@ -76,6 +76,9 @@ public record Ports(List<RdmaPort> all, List<Choice> chosen, List<String> proble
     if (named || usable.isEmpty()) {
       problems.addAll(flaws); // otherwise they are spare ports
     }
+    if (named && !flaws.isEmpty() && all.size() > allowed.size()) {
+      problems.add(inventory(all));
+    }
     if (usable.isEmpty() && problems.isEmpty() && isMandatory(settings)) {
       problems.add("no RDMA port can be used: " + inventory(all) + "; install or allow one");
     }

@@ -23,9 +23,11 @@ public record AdapterNames(InterfaceNames entries) {
         != entries.excluded();
   }
 
-  /** Whether a device's first port, which is often its only one, or its second may be used. */
+  /** Whether any port of a device may be. */
   public boolean mayAllow(String device) {
-    return allows(device, 1) || (!entries.excluded() && allows(device, 2));
+    return entries.excluded()
+        ? allows(device, 0)
+        : entries.names().stream().anyMatch(entry -> matches(entry.split(":", 2)[0], device, 0));
   }
 
   /** The entries that ask for ports, rather than exclude them. */

@@ -1,0 +1,34 @@
+package io.jccl.rdma;
+
+import io.jccl.os.Affinity;
+import io.jccl.os.RdmaPort;
+import io.jccl.settings.Distance;
+import io.jccl.settings.Settings;
+import io.jccl.topology.Nic;
+import io.jccl.topology.Topology;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
+
+/** How far a port is from a rank: from its GPU, or else from the cores that it may run on. */
+final class Nearness {
+  private Nearness() {}
+
+  /** What is unknown counts as farthest. */
+  static Distance of(RdmaPort port, Settings settings, @Nullable String gpuBusId) {
+    Topology topology = Topology.live(settings);
+    Optional<Nic> nic =
+        topology.nics().stream().filter(each -> each.name().equals(port.device())).findFirst();
+    if (gpuBusId != null) {
+      return nic.flatMap(found -> topology.distance(gpuBusId, found.busId())).orElse(Distance.SYS);
+    }
+    boolean near = nic.flatMap(found -> found.hub().numa()).filter(Nearness::runsOn).isPresent();
+    return near ? Distance.PHB : Distance.SYS;
+  }
+
+  private static boolean runsOn(int numaNode) {
+    Path node = Path.of("/sys/devices/system/node/node" + numaNode);
+    return Affinity.get().stream().anyMatch(core -> Files.exists(node.resolve("cpu" + core)));
+  }
+}

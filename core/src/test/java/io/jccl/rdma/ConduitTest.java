@@ -1,0 +1,260 @@
+package io.jccl.rdma;
+
+import static io.jccl.rdma.FakeVerbs.get;
+import static io.jccl.rdma.FakeVerbs.set;
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+
+import io.jccl.DataType;
+import io.jccl.memory.HostBuffer;
+import io.jccl.memory.Region;
+import io.jccl.rdma.Ends.Passage;
+import io.jccl.rdma.FakeVerbs.Scene;
+import io.jccl.rdma.GpuDirect.Range;
+import io.jccl.rdma.GpuDirect.Verdict;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.SplittableRandom;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.DynamicTest;
+import org.junit.jupiter.api.TestFactory;
+import org.junit.jupiter.api.io.TempDir;
+
+/**
+ * What one link costs, how it is paced, and how it reaches a GPU. docs/rdma.md has these counts.
+ */
+class ConduitTest {
+  private static final int MB = 1 << 20;
+  private static final String ANY_DISTANCE = "NCCL_NET_GDR_LEVEL=SYS";
+  private static final String GPU = "0000:11:00.0";
+
+  @TestFactory
+  Stream<DynamicTest> onAStandInForVerbs(@TempDir Path folder) throws Exception {
+    return FakeVerbs.play(getClass(), folder);
+  }
+
+  private static HostBuffer array(int bytes, long seed) {
+    byte[] bits = new byte[bytes];
+    new SplittableRandom(seed).nextBytes(bits);
+    return HostBuffer.of(MemorySegment.ofArray(bits), DataType.INT8);
+  }
+
+  private static HostBuffer pinned(int bytes, long seed) {
+    Region region = Region.pinned(Arena.global().allocate(bytes, 64).address(), bytes);
+    region.memory().copyFrom(array(bytes, seed).memory());
+    return HostBuffer.owning(region, region.memory(), DataType.INT8);
+  }
+
+  /** Requests with data, of them inline, notes, and bytes read and written where they lie. */
+  private static List<Long> costs(String settings, HostBuffer from, HostBuffer into) {
+    try (Ends ends = new Ends(settings)) {
+      FakeVerbs.watch(from.memory(), into.memory());
+      ends.transfer(from, into);
+      assertThat(into.memory().mismatch(from.memory())).isEqualTo(-1);
+      return Stream.of("data_requests", "inline_requests", "notes", "source_bytes", "target_bytes")
+          .map(FakeVerbs::get)
+          .toList();
+    }
+  }
+
+  @Scene
+  static void eachChunkIsOneRequestAndRegisteredMemoryIsNotCopied() {
+    assertThat(costs("", pinned(240, 1), pinned(240, 2))).containsExactly(1L, 1L, 0L, 0L, 0L);
+    assertThat(costs("", pinned(241, 1), pinned(241, 2))).containsExactly(1L, 0L, 0L, 241L, 0L);
+    long all = MB;
+    assertThat(costs("", pinned(MB, 1), pinned(MB, 2))).containsExactly(9L, 1L, 8L, all, all);
+    assertThat(costs("", pinned(MB, 1), array(MB, 2))).containsExactly(10L, 1L, 5L, all, 0L);
+    assertThat(costs("", array(MB, 1), pinned(MB, 2))).containsExactly(9L, 1L, 4L, 0L, 0L);
+    assertThat(costs("NCCL_PROTO=LL", pinned(MB, 1), pinned(MB, 2))).endsWith(0L, 0L);
+  }
+
+  @Scene
+  static void linkRegistersAMegabyteAndABufferOnlyUntilItIsFreed() {
+    try (Ends ends = new Ends("NCCL_IB_QPS_PER_CONNECTION=4")) {
+      ends.transfer(array(MB, 1), array(MB, 2));
+      assertThat(get("pairs_used")).isEqualTo(4);
+      long ofLinks = get("registered_bytes");
+      assertThat(ofLinks / 2).isBetween((long) MB, MB + 66_000L + 512);
+      try (HostBuffer from = pinned(MB, 1)) {
+        ends.transfer(from, array(MB, 2));
+        ends.transfer((HostBuffer) from.slice(9, 9999), array(9999, 2));
+        assertThat(get("registered_bytes")).isEqualTo(ofLinks + MB);
+      }
+      assertThat(get("registered_bytes")).isEqualTo(ofLinks);
+    }
+  }
+
+  @Scene
+  static void messagesNeitherReadNorWriteADescriptor() throws Exception {
+    try (Ends ends = new Ends("")) {
+      HostBuffer from = pinned(100_000, 1);
+      HostBuffer into = pinned(100_000, 2);
+      for (int i = 0; i < 10; i++) {
+        ends.transfer(from, into);
+      }
+      long before = systemCalls();
+      for (int i = 0; i < 1000; i++) {
+        ends.transfer(from, into);
+      }
+      assertThat(systemCalls() - before).as("those of counting them").isLessThan(20);
+    }
+  }
+
+  private static long systemCalls() throws Exception {
+    return Files.readAllLines(Path.of("/proc/thread-self/io")).stream()
+        .filter(line -> line.startsWith("sysc"))
+        .mapToLong(line -> Long.parseLong(line.replaceAll("\\D", "")))
+        .sum();
+  }
+
+  @Scene
+  static void senderStopsWhenTheSlotsOrTheRingAreFullAndGoesOnWithCredit() {
+    try (Ends ends = new Ends("")) {
+      ends.transfer(array(1, 0), array(1, 0));
+      int sent = 1;
+      Passage next = ends.send(array(8, sent));
+      while (next.poll()) {
+        next = ends.send(array(8, ++sent));
+      }
+      assertThat(sent).isEqualTo(Cable.SLOTS);
+      for (int i = 1; i <= sent; i++) {
+        HostBuffer got = array(8, 0);
+        assertThat(ends.receive(got).poll()).isTrue();
+        assertThat(got.memory().mismatch(array(8, i).memory())).isEqualTo(-1);
+        assertThat(i != sent - 1 || next.poll()).isTrue();
+      }
+    }
+    try (Ends ends = new Ends("")) {
+      ends.transfer(array(1, 0), array(1, 0));
+      Passage out = ends.send(array(MB, 1));
+      for (int i = 0; i < 100; i++) {
+        assertThat(out.poll()).isFalse();
+      }
+      assertThat(out.done).isBetween(Cable.RING_BYTES - 200L, (long) Cable.RING_BYTES);
+      HostBuffer got = array(MB, 2);
+      ends.finish(out, ends.receive(got));
+      assertThat(got.memory().mismatch(array(MB, 1).memory())).isEqualTo(-1);
+    }
+  }
+
+  @Scene
+  static void lentBytesCountAsSentOnlyOnceTheyAreComplete() {
+    try (Ends ends = new Ends("")) {
+      ends.transfer(array(1, 0), array(1, 0));
+      set("frozen", 1);
+      Passage out = ends.send(pinned(9000, 1));
+      for (int i = 0; i < 100; i++) {
+        assertThat(out.poll()).isFalse();
+      }
+      assertThat(out.done).isZero();
+      set("frozen", 0);
+      ends.finish(out, ends.receive(array(9000, 2)));
+    }
+  }
+
+  @Scene
+  static void senderThatRunsAheadOfDelayedCompletionsLosesNothing() {
+    set("delay_micros", 400);
+    SplittableRandom random = new SplittableRandom(1);
+    List<HostBuffer> messages = new ArrayList<>();
+    for (int i = 0; i < 400; i++) {
+      int bytes = 1 + random.nextInt(1 << random.nextInt(20));
+      messages.add(random.nextBoolean() ? array(bytes, i) : pinned(bytes, i));
+    }
+    try (Ends ends = new Ends("NCCL_IB_QPS_PER_CONNECTION=5")) {
+      Passage out = ends.send(messages.getFirst());
+      int sent = 0;
+      for (HostBuffer message : messages) {
+        int bytes = (int) message.bytes();
+        try (HostBuffer got = random.nextBoolean() ? array(bytes, -1) : pinned(bytes, -1)) {
+          for (Passage in = ends.receive(got); !in.poll(); Thread.yield()) {
+            while (sent < messages.size() && out.poll() && ++sent < messages.size()) {
+              out = ends.send(messages.get(sent));
+            }
+          }
+          assertThat(got.memory().mismatch(message.memory())).isEqualTo(-1);
+        }
+      }
+    }
+  }
+
+  private static MemorySegment gpuBytes(int half) {
+    return FakeVerbs.symbol("gpu_bytes").reinterpret(4 * MB).asSlice(2L * MB * half, 2 * MB);
+  }
+
+  /** The stand-in's GPU memory kills the process that touches it. */
+  private static Verdict register(Ends ends, int rank, int dmaBuf) {
+    MemorySegment bytes = gpuBytes(rank);
+    return ends.links[rank].register(
+        new Range(
+            get("gpu_address") + 2L * MB * rank,
+            bytes.byteSize(),
+            dmaBuf,
+            (offset, host) -> bytes.asSlice(offset).copyFrom(host),
+            (offset, host) -> host.copyFrom(bytes.asSlice(offset, host.byteSize()))));
+  }
+
+  @Scene
+  static void gpuMemoryTravelsWithoutTheCpu() {
+    set("has_peer_memory", 1);
+    set("delay_micros", 100);
+    try (Ends ends = new Ends(ANY_DISTANCE, ANY_DISTANCE, GPU)) {
+      Verdict sender = register(ends, 0, 5);
+      set("has_dma_buf", 1);
+      Verdict receiver = register(ends, 1, 5);
+      assertThat(sender.account()).endsWith("Enabled, by peer memory");
+      assertThat(receiver.account()).endsWith("Enabled, by dma-buf");
+      assertThatIllegalStateException()
+          .isThrownBy(() -> sender.memory().memory().get(JAVA_BYTE, 0));
+      for (int bytes : new int[] {1, 5000, MB + 1}) {
+        MemorySegment expected = array(bytes, 1).memory();
+        gpuBytes(0).asSlice(3).copyFrom(expected);
+        HostBuffer into = (HostBuffer) receiver.memory().slice(0, bytes);
+        ends.transfer((HostBuffer) sender.memory().slice(3, bytes), into);
+        assertThat(gpuBytes(1).asSlice(0, bytes).mismatch(expected)).isEqualTo(-1);
+        ends.transfer(array(bytes, 2), into);
+        assertThat(gpuBytes(1).asSlice(0, bytes).mismatch(array(bytes, 2).memory())).isEqualTo(-1);
+      }
+    }
+  }
+
+  @Scene
+  static void gpuMemoryAlsoReachesAPeerWithoutRdma() {
+    set("has_dma_buf", 1);
+    HostBuffer host = array(2 * MB, 1);
+    try (Ends ends = new Ends("NCCL_IB_DISABLE=1", ANY_DISTANCE, GPU)) {
+      ends.transfer(host, register(ends, 1, 5).memory());
+      assertThat(gpuBytes(1).mismatch(host.memory())).isEqualTo(-1);
+    }
+    try (Ends ends = new Ends(ANY_DISTANCE, "NCCL_IB_DISABLE=1", GPU)) {
+      HostBuffer gpu = register(ends, 0, 5).memory();
+      gpuBytes(0).copyFrom(array(2 * MB, 2).memory());
+      ends.transfer(gpu, host);
+      assertThat(gpuBytes(0).mismatch(host.memory())).isEqualTo(-1);
+      assertThat(register(ends, 1, 5).account()).contains("Disabled: the rank has no RDMA port");
+    }
+  }
+
+  @Scene
+  static void gpuMemoryIsRefusedWithTheReason() {
+    try (Ends ends = new Ends("", ANY_DISTANCE, GPU)) {
+      ends.transfer(array(1, 0), array(1, 0));
+      long registered = get("registered_bytes");
+      assertThat(register(ends, 1, 5).account())
+          .contains("ibv_reg_dmabuf_mr: Operation not supported", "nvidia-peermem", "pinned host");
+      set("has_dma_buf", 1);
+      assertThat(register(ends, 0, 5).account())
+          .contains("to roce0 port 1 is SYS, and NCCL_NET_GDR_LEVEL is PXB");
+      set("gpu_goes_astray", 1);
+      Verdict astray = register(ends, 1, 5);
+      assertThat(astray.memory()).isNull();
+      assertThat(astray.account()).contains("did not arrive intact", "ACS");
+      assertThat(get("registered_bytes")).isEqualTo(registered);
+    }
+  }
+}

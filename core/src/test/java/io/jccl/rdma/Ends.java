@@ -1,0 +1,115 @@
+package io.jccl.rdma;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.call.Kind;
+import io.jccl.control.Applicant;
+import io.jccl.control.Meeting;
+import io.jccl.control.Patience;
+import io.jccl.control.Peers;
+import io.jccl.memory.HostBuffer;
+import io.jccl.net.Ids;
+import io.jccl.net.Invitation;
+import io.jccl.settings.Settings;
+import io.jccl.testing.Machines;
+import io.jccl.testing.Ranks;
+import io.jccl.trace.Log;
+import io.jccl.transport.Link;
+import io.jccl.transport.Links;
+import io.jccl.transport.Protocol;
+import java.time.Duration;
+import java.util.List;
+
+/** A link from rank 0 to rank 1. One thread drives both ends, so that counts are exact. */
+final class Ends implements AutoCloseable {
+  private static final int PIECE_BYTES = 256 << 10;
+
+  final Links[] links = new Links[2];
+  private final Peers[] peers = new Peers[2];
+  private final Link sender;
+  private final Link receiver;
+
+  /** One message's way through one end. */
+  static final class Passage {
+    private final Link link;
+    private final boolean sends;
+    private final HostBuffer data;
+    private boolean opened;
+    long done;
+
+    Passage(Link link, boolean sends, HostBuffer data) {
+      this.link = link;
+      this.sends = sends;
+      this.data = data;
+    }
+
+    /** Returns whether it is over. */
+    boolean poll() {
+      long bytes = data.bytes();
+      opened =
+          opened || (sends ? link.writeHeader(7, 1, data.start(), bytes) : link.readHeader(bytes));
+      int piece = (int) Math.min(bytes - done, PIECE_BYTES);
+      if (opened && piece > 0) {
+        done += sends ? link.write(data, done, piece) : link.read(data, done, piece);
+      }
+      boolean passed =
+          opened && done == bytes && (sends ? link.writeTrailer() : link.readTrailer());
+      return passed && link.flush();
+    }
+  }
+
+  Ends(String senders, String receivers, String gpuBusId) {
+    List<Settings> settings = List.of(settings(senders), settings(receivers));
+    Invitation invitation = Ids.invite(settings.getFirst());
+    Ranks.threads(
+        2,
+        rank -> {
+          Settings own = settings.get(rank);
+          Patience patience = new Patience(Duration.ofSeconds(60), () -> {});
+          Applicant self =
+              new Applicant(invitation, rank, 2, -1, null, own, false, List::of, _ -> 0, patience);
+          peers[rank] = Meeting.attend(self, () -> false);
+          links[rank] = new Links(peers[rank], new Log(own, -1), gpuBusId);
+        });
+    sender = links[0].oneWay(1, Links.TRANSFERS, true, new Protocol(settings.get(0), Kind.SEND));
+    receiver = links[1].oneWay(0, Links.TRANSFERS, false, new Protocol(settings.get(1), Kind.RECV));
+  }
+
+  Ends(String settings) {
+    this(settings, settings, null);
+  }
+
+  static Settings settings(String text) {
+    return Settings.of(Machines.config(text).settings());
+  }
+
+  Passage send(HostBuffer data) {
+    return new Passage(sender, true, data);
+  }
+
+  Passage receive(HostBuffer data) {
+    return new Passage(receiver, false, data);
+  }
+
+  void transfer(HostBuffer from, HostBuffer into) {
+    finish(send(from), receive(into));
+  }
+
+  void finish(Passage out, Passage in) {
+    for (boolean sent = false, received = false; !sent || !received; Thread.yield()) {
+      sent = sent || out.poll();
+      received = received || in.poll();
+    }
+    assertThat(receiver.signature()).isEqualTo(7);
+  }
+
+  @Override
+  public void close() {
+    Ranks.threads(
+        2,
+        rank -> {
+          links[rank].close();
+          peers[rank].close();
+        });
+  }
+}

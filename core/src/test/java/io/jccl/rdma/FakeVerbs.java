@@ -1,0 +1,156 @@
+package io.jccl.rdma;
+
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.os.Words;
+import io.jccl.testing.Gcc;
+import io.jccl.testing.Job;
+import java.io.InputStream;
+import java.lang.annotation.Retention;
+import java.lang.annotation.RetentionPolicy;
+import java.lang.foreign.Arena;
+import java.lang.foreign.FunctionDescriptor;
+import java.lang.foreign.Linker;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.SymbolLookup;
+import java.lang.reflect.InvocationTargetException;
+import java.lang.reflect.Method;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.DynamicTest;
+
+/**
+ * Runs tests on {@code verbs.c}, our stand-in for libibverbs, which needs a process of its own. To
+ * spare JVMs, all the scenes of a class share one.
+ */
+public final class FakeVerbs {
+  /** A static method that is a test. It starts on a machine that has the device roce0. */
+  @Retention(RetentionPolicy.RUNTIME)
+  public @interface Scene {}
+
+  private FakeVerbs() {}
+
+  public static Stream<DynamicTest> play(Class<?> test, Path folder) throws Exception {
+    try (InputStream source = FakeVerbs.class.getResourceAsStream("verbs.c")) {
+      Gcc.compile(
+          new String(source.readAllBytes(), UTF_8),
+          folder.resolve("libibverbs.so.1"),
+          "-shared",
+          "-fPIC",
+          "-Wl,-Bsymbolic", // libjvm has some of the same names
+          "-pthread");
+    }
+    String printed =
+        Job.runAlone(
+            Map.of(
+                "LD_LIBRARY_PATH", folder.toString(),
+                "SYSFS_PATH", folder.toString(),
+                "JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1",
+                "SCENES", test.getName()),
+            FakeVerbs.class,
+            "playHere");
+    return scenes(test).stream()
+        .map(Method::getName)
+        .map(
+            name ->
+                DynamicTest.dynamicTest(name, () -> assertThat(printed).contains(passed(name))));
+  }
+
+  private static String passed(String scene) {
+    return scene + " has passed";
+  }
+
+  private static List<Method> scenes(Class<?> test) {
+    return Arrays.stream(test.getDeclaredMethods())
+        .filter(method -> method.isAnnotationPresent(Scene.class))
+        .sorted(Comparator.comparing(Method::getName))
+        .toList();
+  }
+
+  static void playHere() throws Exception {
+    for (Method scene : scenes(Class.forName(System.getenv("SCENES")))) {
+      reset();
+      scene.setAccessible(true);
+      try {
+        scene.invoke(null);
+        assertThat(get("violations")).as("misuses of verbs").isZero();
+        assertThat(get("registered_bytes")).as("bytes left registered").isZero();
+        assertThat(get("objects")).as("verbs objects left").isZero();
+        assertThat(Thread.getAllStackTraces().keySet())
+            .noneMatch(thread -> thread.getName().startsWith("jccl-rdma"));
+        System.out.println(passed(scene.getName()));
+      } catch (InvocationTargetException | AssertionError e) {
+        System.out.println(scene.getName() + " has failed");
+        e.printStackTrace(System.out);
+      }
+    }
+  }
+
+  private static void reset() throws Exception {
+    install("roce0");
+    call("unplug", ~0);
+    call("limit_locked_memory", -1);
+    clear("violations delay_micros frozen has_dma_buf has_peer_memory gpu_goes_astray");
+    set("most_inline", 256);
+    clearCounts();
+  }
+
+  public static void clearCounts() {
+    clear("events data_requests inline_requests notes source_bytes target_bytes pairs_used");
+  }
+
+  private static void clear(String variables) {
+    Arrays.stream(variables.split(" ", -1)).forEach(name -> set(name, 0));
+  }
+
+  /** Has the kernel seem to have just these devices. */
+  public static void install(String... devices) throws Exception {
+    Path folder = Files.createDirectories(Path.of(System.getenv("SYSFS_PATH"), "class/infiniband"));
+    try (Stream<Path> present = Files.list(folder)) {
+      for (Path device : present.toList()) {
+        Files.delete(device);
+      }
+    }
+    for (String device : devices) {
+      Files.createDirectory(folder.resolve(device));
+    }
+  }
+
+  public static long get(String variable) {
+    return Words.getAcquire(symbol(variable).address());
+  }
+
+  public static void set(String variable, long value) {
+    Words.setRelease(symbol(variable).address(), value);
+  }
+
+  /** Counts the bytes that adapters read from one range, and write to another. */
+  static void watch(MemorySegment source, MemorySegment target) {
+    set("source_start", source.address());
+    set("source_end", source.address() + source.byteSize());
+    set("target_start", target.address());
+    set("target_end", target.address() + target.byteSize());
+    clearCounts();
+  }
+
+  static void call(String function, long argument) {
+    try {
+      Linker.nativeLinker()
+          .downcallHandle(symbol(function), FunctionDescriptor.ofVoid(JAVA_LONG))
+          .invokeExact(argument);
+    } catch (Throwable t) {
+      throw new AssertionError(t);
+    }
+  }
+
+  static MemorySegment symbol(String name) {
+    return SymbolLookup.libraryLookup("libibverbs.so.1", Arena.global()).findOrThrow(name);
+  }
+}

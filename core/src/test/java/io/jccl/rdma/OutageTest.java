@@ -1,0 +1,148 @@
+package io.jccl.rdma;
+
+import static io.jccl.rdma.FakeVerbs.get;
+import static io.jccl.rdma.FakeVerbs.set;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.jccl.Buffer;
+import io.jccl.Communicator;
+import io.jccl.DataType;
+import io.jccl.JcclException;
+import io.jccl.RankFailedException;
+import io.jccl.ReduceOp;
+import io.jccl.Work;
+import io.jccl.rdma.FakeVerbs.Scene;
+import io.jccl.testing.Machines;
+import io.jccl.testing.Ranks;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.DynamicTest;
+import org.junit.jupiter.api.TestFactory;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Failures on RDMA links. After each scene, nothing may be left registered. */
+class OutageTest {
+  private static final int REMOTE_ACCESS_ERROR = 10;
+  private static final String RDMA = "NCCL_NET=IB";
+
+  @TestFactory
+  Stream<DynamicTest> onAStandInForVerbs(@TempDir Path folder) throws Exception {
+    return FakeVerbs.play(getClass(), folder);
+  }
+
+  private static void sum(Communicator comm, Buffer data) {
+    data.segment().fill((byte) 1);
+    comm.allReduce(data, data, ReduceOp.SUM);
+    assertThat(data.segment().get(JAVA_INT, 0)).isEqualTo(0x01010101 * comm.size());
+  }
+
+  /** All three ranks fail with these words once rank 0 has caused trouble, and then go on. */
+  private static void survive(String settings, Runnable trouble, String... words) {
+    Machines.run(
+        "abc",
+        settings,
+        comm -> {
+          Buffer data = comm.allocate(DataType.INT32, 100_000);
+          assertThatThrownBy(
+                  () -> {
+                    for (int i = 0; i < 1000; i++) {
+                      sum(comm, data);
+                      if (i == 1 && comm.rank() == 0) {
+                        trouble.run();
+                      }
+                    }
+                  })
+              .isInstanceOf(JcclException.class)
+              .hasMessageContainingAll(words);
+          try (Communicator rest = comm.shrink()) {
+            assertThat(rest.size()).isEqualTo(3);
+            sum(rest, data);
+          }
+        });
+  }
+
+  @Scene
+  static void completionErrorNamesTheRankThePortAndTheStatus() {
+    survive(
+        RDMA,
+        () -> set("failing_status", REMOTE_ACCESS_ERROR),
+        "cannot be reached by RDMA from rank",
+        "on roce0 port 1: remote access error (status 10");
+  }
+
+  @Scene
+  static void portThatGoesDownIsNamedAndShrinkFallsBack() {
+    survive("", () -> FakeVerbs.call("unplug", 0), "roce0 port 1 has gone down (port error)");
+  }
+
+  @Scene
+  static void portThatGoesDownWakesARankThatOnlyWaits() throws Exception {
+    List<Communicator> ranks = connected();
+    Work waiting = ranks.get(1).submit(calls -> calls.recv(Buffer.of(new int[1]), 0));
+    FakeVerbs.call("unplug", 0);
+    assertThatThrownBy(waiting::await)
+        .hasMessageContaining("rank 1 has lost its RDMA link to rank 0");
+    ranks.forEach(Communicator::close);
+  }
+
+  /** Two ranks with a link for transfers from 0 to 1. */
+  private static List<Communicator> connected() {
+    List<Communicator> ranks = Machines.open("ab", RDMA);
+    ranks.get(0).send(Buffer.of(new int[1]), 1);
+    ranks.get(1).recv(Buffer.of(new int[1]), 0);
+    return ranks;
+  }
+
+  @Scene
+  static void shortSendNeedsNoCallAndOutlivesItsSender() {
+    List<Communicator> ranks = Machines.open("ab", RDMA);
+    ranks.get(0).send(Buffer.of(new int[] {42}), 1);
+    ranks.get(0).close();
+    try (Communicator receiver = ranks.get(1)) {
+      int[] got = {0};
+      receiver.recv(Buffer.of(got), 0);
+      assertThat(got).containsExactly(42);
+      assertThatThrownBy(() -> receiver.recv(Buffer.of(got), 0))
+          .isInstanceOf(RankFailedException.class)
+          .hasMessageContainingAll("rank 0 (pid", "closed", "roce0 port 1");
+    }
+  }
+
+  @Scene
+  static void bufferOfAFailedCallIsNoLongerWrittenTo() throws Exception {
+    List<Communicator> ranks = connected();
+    Buffer from = ranks.get(0).allocate(DataType.INT32, 1 << 20);
+    Buffer into = ranks.get(1).allocate(DataType.INT32, 1 << 20);
+    from.segment().fill((byte) 1);
+    set("delay_micros", 20_000);
+    FakeVerbs.watch(from.segment(), into.segment());
+    Work send = ranks.get(0).submit(calls -> calls.send(from, 1));
+    Work receive = ranks.get(1).submit(calls -> calls.recv(into, 0));
+    while (get("target_bytes") == 0) {
+      Thread.sleep(1);
+    }
+    ranks.get(1).abort();
+    assertThatThrownBy(receive::await).isInstanceOf(JcclException.class);
+    long written = get("target_bytes");
+    assertThatThrownBy(send::await).isInstanceOf(RankFailedException.class);
+    Thread.sleep(100);
+    assertThat(get("target_bytes")).isEqualTo(written);
+    Ranks.each(Thread.ofPlatform(), ranks, Communicator::close);
+  }
+
+  @Scene
+  static void rankThatWaitsSleepsUntilItsAdapterWakesIt() throws Exception {
+    List<Communicator> ranks = connected();
+    Work receive = ranks.get(1).submit(calls -> calls.recv(Buffer.of(new int[1]), 0));
+    for (long before = get("arms"); get("arms") < before + 3; ) {
+      Thread.sleep(1);
+    }
+    ranks.get(0).send(Buffer.of(new int[1]), 1);
+    receive.await();
+    assertThat(get("events")).isPositive();
+    Ranks.each(Thread.ofPlatform(), ranks, Communicator::close);
+  }
+}

@@ -1,0 +1,555 @@
+/* A stand-in for libibverbs, whose devices join the threads of one process.
+ *
+ * It is as strict as an adapter: it checks keys, bounds and the depth of each queue, and reads a
+ * request's memory only when the request's time has come. Tests steer it through the variables
+ * below. What no right program would do is printed and counted in `violations`. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <infiniband/verbs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+#undef ibv_query_port
+
+/* Set by tests. */
+long delay_micros;        /* the most that a request, and then its completion, is held back */
+long failing_status;      /* that of the next write with data, if not 0 */
+long frozen;              /* while set, no request is carried out */
+long most_inline = 256, has_dma_buf, has_peer_memory, gpu_goes_astray;
+long source_start, source_end, target_start, target_end;
+
+/* Read by tests. */
+long violations, objects, registered_bytes, arms, events;
+long data_requests, inline_requests, notes, source_bytes, target_bytes, pairs_used;
+long last_timeout, last_retries, last_level, last_class, last_gid_index, last_is_global;
+
+enum { MOST = 1024, GPU_BYTES = 4 << 20 };
+
+/* Ports of the same network reach each other. The last port of each device is the one that is down,
+ * if one is. */
+static const struct model {
+  const char *name;
+  int network, is_ethernet, speed, ports, has_port_down, open_error;
+} models[] = {
+    {"roce0", 1, 1, 32, 1, 0, 0},  {"roce1", 1, 1, 32, 1, 0, 0},
+    {"slow0", 1, 1, 1, 1, 0, 0},   {"island0", 2, 1, 32, 1, 0, 0},
+    {"down0", 1, 1, 32, 1, 1, 0},  {"ib0", 3, 0, 64, 2, 1, 0},
+    {"shut0", 1, 1, 32, 1, 0, EACCES},
+};
+enum { MODELS = sizeof models / sizeof *models };
+static struct ibv_device devices[MODELS];
+static int is_unplugged[MODELS];
+
+struct context {
+  struct ibv_context base;
+  int model, event_writer;
+};
+
+struct channel {
+  struct ibv_comp_channel base;
+  int writer;
+};
+
+struct region {
+  struct ibv_mr base;
+  int access;
+};
+
+struct queue {
+  struct ibv_cq base;
+  int is_armed;
+  long added, taken;
+  struct ibv_wc entries[];
+};
+
+struct request {
+  struct ibv_send_wr work;
+  struct ibv_sge pieces[2];
+  char inlined[256];
+  long due;
+  int status;
+};
+
+struct pair {
+  struct ibv_qp base;
+  struct ibv_qp_cap most;
+  struct ibv_qp_attr path;
+  long posted, sent, completed, reaped, receives, data_requests;
+  uint64_t receive_id;
+  struct request requests[];
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t work_posted = PTHREAD_COND_INITIALIZER;
+static struct context *contexts[MOST];
+static struct region *regions[MOST];
+static struct pair *pairs[MOST];
+static unsigned serial = 1, seed = 1;
+
+/* The CPU cannot touch `gpu_address`. Adapters, and tests, reach its bytes at `gpu_bytes`. */
+long gpu_address;
+char gpu_bytes[GPU_BYTES];
+static char nowhere[GPU_BYTES];
+
+static void unlock(int *unused) {
+  (void)unused;
+  pthread_mutex_unlock(&lock);
+}
+#define LOCKED __attribute__((cleanup(unlock))) int locked = pthread_mutex_lock(&lock)
+
+/* Gives an object a number that is not used again, from which its entry in the table follows. */
+#define ENTER(table, object)                \
+  ({                                        \
+    while (table[++serial % MOST]) continue; \
+    table[serial % MOST] = object;          \
+    serial;                                 \
+  })
+
+static int violate(const char *what) {
+  fprintf(stderr, "verbs misused: %s\n", what);
+  violations++;
+  return EINVAL;
+}
+
+static void *make(size_t bytes) {
+  __atomic_fetch_add(&objects, 1, __ATOMIC_SEQ_CST);
+  return calloc(1, bytes);
+}
+
+static int drop(void *object) {
+  __atomic_fetch_sub(&objects, 1, __ATOMIC_SEQ_CST);
+  free(object);
+  return 0;
+}
+
+static void *refuse(int error) {
+  errno = error;
+  return NULL;
+}
+
+static int model_of(struct ibv_context *context) { return ((struct context *)context)->model; }
+
+static long now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}
+
+static long later(void) { return delay_micros ? now() + rand_r(&seed) % delay_micros : 0; }
+
+/* Memory. */
+
+static int is_on_gpu(uint64_t address) { return address - gpu_address < GPU_BYTES; }
+
+static char *reach(struct ibv_pd *domain, uint32_t key, uint64_t at, size_t bytes, int access) {
+  struct region *region = regions[key % MOST];
+  if (!region || region->base.lkey != key || region->base.pd != domain ||
+      (region->access & access) != access || at < (uint64_t)region->base.addr ||
+      at + bytes > (uint64_t)region->base.addr + region->base.length) {
+    violate("memory that is not registered for this");
+    return NULL;
+  }
+  return is_on_gpu(at) ? (gpu_goes_astray ? nowhere : gpu_bytes) + (at - gpu_address) : (char *)at;
+}
+
+static struct ibv_mr *pin(struct ibv_pd *domain, uint64_t address, size_t bytes, int access) {
+  LOCKED;
+  struct rlimit limit;
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  if (limit.rlim_cur != limit.rlim_max && registered_bytes + bytes > limit.rlim_cur)
+    return refuse(limit.rlim_cur ? ENOMEM : EPERM);
+  struct region *region = make(sizeof *region);
+  uint32_t key = ENTER(regions, region);
+  *region = (struct region){{domain->context, domain, (void *)address, bytes, 0, key, key}, access};
+  registered_bytes += bytes;
+  return &region->base;
+}
+
+/* The limit only binds once a test has lowered it. A negative one lifts it. */
+void limit_locked_memory(long bytes) {
+  struct rlimit limit;
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  limit.rlim_cur = bytes < 0 ? limit.rlim_max : (rlim_t)bytes;
+  setrlimit(RLIMIT_MEMLOCK, &limit);
+}
+
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *domain, void *address, size_t bytes, uint64_t iova,
+                                unsigned access) {
+  if (iova != (uint64_t)address) return refuse(violate("another address for the adapter"));
+  return is_on_gpu(iova) && !has_peer_memory ? refuse(EFAULT) : pin(domain, iova, bytes, access);
+}
+
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *domain, uint64_t offset, size_t bytes,
+                                 uint64_t iova, int descriptor, int access) {
+  if (offset || descriptor < 0 || !is_on_gpu(iova)) return refuse(violate("a wrong dma-buf"));
+  return has_dma_buf ? pin(domain, iova, bytes, access) : refuse(EOPNOTSUPP);
+}
+
+int ibv_dereg_mr(struct ibv_mr *region) {
+  LOCKED;
+  regions[region->lkey % MOST] = NULL;
+  registered_bytes -= region->length;
+  return drop(region);
+}
+
+/* Completions. */
+
+static void report(struct ibv_cq *base, struct ibv_wc completion) {
+  struct queue *queue = (struct queue *)base;
+  if (queue->added - queue->taken == base->cqe) {
+    violate("a completion queue overflows");
+    return;
+  }
+  queue->entries[queue->added++ % base->cqe] = completion;
+  if (queue->is_armed && write(((struct channel *)base->channel)->writer, &base, sizeof base) < 0)
+    violate("an event is lost");
+  events += queue->is_armed;
+  queue->is_armed = 0;
+}
+
+static struct pair *find(uint32_t number) {
+  struct pair *pair = pairs[number % MOST];
+  return pair && pair->base.qp_num == number ? pair : NULL;
+}
+
+static int poll_queue(struct ibv_cq *base, int most, struct ibv_wc *completions) {
+  LOCKED;
+  struct queue *queue = (struct queue *)base;
+  int count = 0;
+  for (; count < most && queue->taken < queue->added; count++) {
+    completions[count] = queue->entries[queue->taken++ % base->cqe];
+    if (!(completions[count].opcode & IBV_WC_RECV)) find(completions[count].qp_num)->reaped++;
+  }
+  return count;
+}
+
+static int arm_queue(struct ibv_cq *queue, int solicited_only) {
+  LOCKED;
+  ((struct queue *)queue)->is_armed = !solicited_only;
+  arms++;
+  return 0;
+}
+
+struct ibv_cq *ibv_create_cq(struct ibv_context *context, int entries, void *user,
+                             struct ibv_comp_channel *channel, int vector) {
+  struct ibv_cq *queue = make(sizeof(struct queue) + entries * sizeof(struct ibv_wc));
+  *queue = (struct ibv_cq){context, channel, user, .handle = vector, .cqe = entries};
+  return queue;
+}
+
+int ibv_destroy_cq(struct ibv_cq *queue) {
+  LOCKED;
+  for (int i = 0; i < MOST; i++)
+    if (pairs[i] && pairs[i]->base.send_cq == queue) return violate("a queue is still in use");
+  if (queue->comp_events_completed) return violate("an event is not acknowledged");
+  return drop(queue);
+}
+
+int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **queue, void **user) {
+  if (read(channel->fd, queue, sizeof *queue) < 0) return -1;
+  *user = (*queue)->cq_context;
+  (*queue)->comp_events_completed++;
+  return 0;
+}
+
+void ibv_ack_cq_events(struct ibv_cq *queue, unsigned count) {
+  queue->comp_events_completed -= count;
+}
+
+/* Requests. */
+
+static int can_reach(struct pair *from, struct pair *to) {
+  int model = model_of(to->base.context), own = model_of(from->base.context);
+  const struct ibv_ah_attr *way = &from->path.ah_attr;
+  return models[model].network == models[own].network && !is_unplugged[model] &&
+         !is_unplugged[own] && to->path.dest_qp_num == from->base.qp_num &&
+         to->path.rq_psn == from->path.sq_psn &&
+         (to->base.state == IBV_QPS_RTR || to->base.state == IBV_QPS_RTS) &&
+         (way->is_global ? way->grh.dgid.raw[15] : way->dlid) == model + 1;
+}
+
+static enum ibv_wc_status carry(struct pair *from, struct request *request) {
+  struct ibv_send_wr *work = &request->work;
+  struct pair *to = find(from->path.dest_qp_num);
+  int reads = work->opcode == IBV_WR_RDMA_READ;
+  if (from->base.state != IBV_QPS_RTS) return IBV_WC_WR_FLUSH_ERR;
+  if (!to || !can_reach(from, to)) return IBV_WC_RETRY_EXC_ERR;
+  if (failing_status && work->num_sge) return __atomic_exchange_n(&failing_status, 0, 0);
+  uint64_t remote = work->wr.rdma.remote_addr;
+  char *inlined = request->inlined;
+  for (struct ibv_sge *piece = request->pieces; piece < request->pieces + work->num_sge; piece++) {
+    char *near = work->send_flags & IBV_SEND_INLINE
+                     ? inlined
+                     : reach(from->base.pd, piece->lkey, piece->addr, piece->length,
+                             reads ? IBV_ACCESS_LOCAL_WRITE : 0);
+    char *far = reach(to->base.pd, work->wr.rdma.rkey, remote, piece->length,
+                      reads ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE);
+    if (!near || !far) return near ? IBV_WC_REM_ACCESS_ERR : IBV_WC_LOC_PROT_ERR;
+    memmove(reads ? near : far, reads ? far : near, piece->length);
+    if ((long)piece->addr >= source_start && (long)piece->addr < source_end)
+      source_bytes += piece->length;
+    if ((long)remote >= target_start && (long)remote < target_end) target_bytes += piece->length;
+    remote += piece->length;
+    inlined += piece->length;
+  }
+  if (work->opcode == IBV_WR_RDMA_WRITE_WITH_IMM) {
+    if (to->receives-- <= 0) violate("a write that the receiver is not ready for");
+    report(to->base.recv_cq, (struct ibv_wc){to->receive_id, .opcode = IBV_WC_RECV_RDMA_WITH_IMM,
+                                             .imm_data = work->imm_data});
+  }
+  return IBV_WC_SUCCESS;
+}
+
+/* Returns whether anything is left to do. */
+static int advance(struct pair *pair) {
+  struct request *request;
+  while (!frozen && pair->sent < pair->posted &&
+         (request = &pair->requests[pair->sent % pair->most.max_send_wr])->due <= now()) {
+    request->status = carry(pair, request);
+    request->due = later();
+    if (request->status) pair->base.state = IBV_QPS_ERR;
+    pair->sent++;
+  }
+  while (pair->completed < pair->sent &&
+         (request = &pair->requests[pair->completed % pair->most.max_send_wr])->due <= now()) {
+    report(pair->base.send_cq,
+           (struct ibv_wc){request->work.wr_id, request->status, .qp_num = pair->base.qp_num});
+    pair->completed++;
+  }
+  return pair->completed < pair->posted;
+}
+
+static void *work(void *unused) {
+  for (;; usleep(50)) {
+    LOCKED;
+    int busy = 0;
+    for (int i = 0; i < MOST; i++) busy |= pairs[i] && advance(pairs[i]);
+    if (!busy) pthread_cond_wait(&work_posted, &lock);
+  }
+  return unused;
+}
+
+static void count(struct pair *pair, const struct ibv_send_wr *work) {
+  if (work->opcode != IBV_WR_RDMA_WRITE_WITH_IMM) return;
+  if (work->imm_data & 0xfffff) {
+    data_requests++;
+    inline_requests += !!(work->send_flags & IBV_SEND_INLINE);
+    pairs_used += !pair->data_requests++;
+  } else {
+    notes++;
+  }
+}
+
+static int post_send(struct ibv_qp *base, struct ibv_send_wr *work, struct ibv_send_wr **bad) {
+  LOCKED;
+  struct pair *pair = (struct pair *)base;
+  *bad = work;
+  if (pair->posted - pair->reaped == pair->most.max_send_wr) return violate("a full send queue");
+  if (work->next || work->num_sge > (int)pair->most.max_send_sge ||
+      !(work->send_flags & IBV_SEND_SIGNALED) || base->state < IBV_QPS_RTS)
+    return violate("a request that is not provided for");
+  struct request *request = &pair->requests[pair->posted % pair->most.max_send_wr];
+  request->work = *work;
+  request->due = later();
+  for (size_t i = 0, bytes = 0; i < (size_t)work->num_sge; bytes += work->sg_list[i++].length) {
+    struct ibv_sge piece = request->pieces[i] = work->sg_list[i];
+    if (!piece.length) return violate("an empty piece");
+    if (!(work->send_flags & IBV_SEND_INLINE)) continue;
+    if (bytes + piece.length > pair->most.max_inline_data) return violate("too much is inline");
+    memcpy(request->inlined + bytes, (void *)piece.addr, piece.length);
+  }
+  pair->posted++;
+  count(pair, work);
+  if (advance(pair)) pthread_cond_signal(&work_posted);
+  return 0;
+}
+
+static int post_receive(struct ibv_qp *base, struct ibv_recv_wr *work, struct ibv_recv_wr **bad) {
+  LOCKED;
+  struct pair *pair = (struct pair *)base;
+  for (; (*bad = work); work = work->next) {
+    if (++pair->receives > pair->most.max_recv_wr) return violate("a full receive queue");
+    pair->receive_id = work->wr_id;
+  }
+  return 0;
+}
+
+/* Queue pairs. */
+
+struct ibv_qp *ibv_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *wish) {
+  LOCKED;
+  if (wish->cap.max_inline_data > most_inline || wish->qp_type != IBV_QPT_RC) return refuse(EINVAL);
+  struct pair *pair = make(sizeof *pair + wish->cap.max_send_wr * sizeof(struct request));
+  pair->base = (struct ibv_qp){domain->context, NULL, domain, wish->send_cq, wish->recv_cq,
+                               .qp_num = ENTER(pairs, pair)};
+  pair->most = wish->cap;
+  return &pair->base;
+}
+
+int ibv_modify_qp(struct ibv_qp *base, struct ibv_qp_attr *change, int mask) {
+  LOCKED;
+  struct pair *pair = (struct pair *)base;
+  if (!(mask & IBV_QP_STATE) ||
+      (change->qp_state != IBV_QPS_ERR && change->qp_state != base->state + 1))
+    return violate("a state out of order");
+  base->state = change->qp_state;
+  if (mask & IBV_QP_AV) {
+    pair->path = *change;
+    last_level = change->ah_attr.sl;
+    last_class = change->ah_attr.grh.traffic_class;
+    last_gid_index = change->ah_attr.grh.sgid_index;
+    last_is_global = change->ah_attr.is_global;
+  }
+  if (mask & IBV_QP_SQ_PSN) pair->path.sq_psn = change->sq_psn;
+  if (mask & IBV_QP_TIMEOUT) last_timeout = change->timeout;
+  if (mask & IBV_QP_RETRY_CNT) last_retries = change->retry_cnt;
+  return 0;
+}
+
+int ibv_destroy_qp(struct ibv_qp *pair) {
+  LOCKED;
+  pairs[pair->qp_num % MOST] = NULL;
+  return drop(pair);
+}
+
+/* Devices. */
+
+__attribute__((constructor)) static void start(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, work, NULL);
+  gpu_address = (long)mmap(NULL, GPU_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+struct ibv_device **ibv_get_device_list(int *count) {
+  struct ibv_device **list = make((MODELS + 1) * sizeof *list);
+  for (int i = 0; i < MODELS; i++) list[i] = &devices[i];
+  if (count) *count = MODELS;
+  return list;
+}
+
+void ibv_free_device_list(struct ibv_device **list) { drop(list); }
+
+const char *ibv_get_device_name(struct ibv_device *device) { return models[device - devices].name; }
+
+struct ibv_context *ibv_open_device(struct ibv_device *device) {
+  LOCKED;
+  int ends[2], model = device - devices;
+  if (models[model].open_error) return refuse(models[model].open_error);
+  if (pipe(ends)) return NULL;
+  struct context *context = make(sizeof *context);
+  *context = (struct context){{device,
+                               {.poll_cq = poll_queue,
+                                .req_notify_cq = arm_queue,
+                                .post_send = post_send,
+                                .post_recv = post_receive},
+                               .cmd_fd = ENTER(contexts, context), .async_fd = ends[0]},
+                              model, ends[1]};
+  return &context->base;
+}
+
+int ibv_close_device(struct ibv_context *context) {
+  LOCKED;
+  contexts[context->cmd_fd % MOST] = NULL;
+  close(context->async_fd);
+  close(((struct context *)context)->event_writer);
+  return drop(context);
+}
+
+/* Takes the first port of the nth model down, or with ~n, brings it back. */
+void unplug(long n) {
+  LOCKED;
+  int model = n < 0 ? ~n : n;
+  struct ibv_async_event event = {{.port_num = 1},
+                                  n < 0 ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR};
+  is_unplugged[model] = n >= 0;
+  for (int i = 0; i < MOST; i++)
+    if (contexts[i] && contexts[i]->model == model &&
+        write(contexts[i]->event_writer, &event, sizeof event) < 0)
+      violate("an event is lost");
+}
+
+int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event) {
+  return read(context->async_fd, event, sizeof *event) < 0 ? -1 : 0;
+}
+
+void ibv_ack_async_event(struct ibv_async_event *event) { (void)event; }
+
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *facts) {
+  *facts = (struct ibv_device_attr){.phys_port_cnt = models[model_of(context)].ports};
+  return 0;
+}
+
+int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *facts) {
+  int n = model_of(context);
+  int is_down = is_unplugged[n] || (models[n].has_port_down && port == models[n].ports);
+  *(struct ibv_port_attr *)facts = (struct ibv_port_attr){
+      .state = is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
+      .active_mtu = IBV_MTU_4096,
+      .lid = models[n].is_ethernet ? 0 : n + 1,
+      .active_width = 2,
+      .active_speed = models[n].speed,
+      .link_layer = models[n].is_ethernet ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND};
+  return 0;
+}
+
+/* As on Mellanox's: versions 1 and 2 of the link-local address, and then of the IPv4 address. */
+ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries,
+                             size_t most, uint32_t flags, size_t each) {
+  int n = model_of(context), count = models[n].is_ethernet ? 4 : models[n].ports;
+  if (flags || each != sizeof *entries || most < (size_t)count) return -EINVAL;
+  for (int i = 0; i < count; i++) {
+    union ibv_gid local = {.raw = {0xfe, 0x80, [15] = n + 1}};
+    union ibv_gid ipv4 = {.raw = {[10] = 0xff, 0xff, 192, 0, 2, n + 1}};
+    int version = i % 2 ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_ROCE_V1;
+    entries[i] = models[n].is_ethernet
+                     ? (struct ibv_gid_entry){i < 2 ? local : ipv4, i, 1, version, 0}
+                     : (struct ibv_gid_entry){local, 0, i + 1, IBV_GID_TYPE_IB, 0};
+  }
+  return count;
+}
+
+struct ibv_pd *ibv_alloc_pd(struct ibv_context *context) {
+  struct ibv_pd *domain = make(sizeof *domain);
+  domain->context = context;
+  return domain;
+}
+
+int ibv_dealloc_pd(struct ibv_pd *domain) {
+  LOCKED;
+  for (int i = 0; i < MOST; i++)
+    if ((regions[i] && regions[i]->base.pd == domain) || (pairs[i] && pairs[i]->base.pd == domain))
+      return violate("a domain is still in use");
+  return drop(domain);
+}
+
+struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context) {
+  int ends[2];
+  if (pipe(ends)) return NULL;
+  struct channel *channel = make(sizeof *channel);
+  *channel = (struct channel){{context, ends[0], 0}, ends[1]};
+  return &channel->base;
+}
+
+int ibv_destroy_comp_channel(struct ibv_comp_channel *channel) {
+  close(channel->fd);
+  close(((struct channel *)channel)->writer);
+  return drop(channel);
+}
+
+const char *ibv_port_state_str(enum ibv_port_state state) {
+  return state == IBV_PORT_ACTIVE ? "active" : "down";
+}
+
+const char *ibv_event_type_str(enum ibv_event_type type) {
+  return type == IBV_EVENT_PORT_ERR ? "port error" : "port active";
+}
+
+const char *ibv_wc_status_str(enum ibv_wc_status status) {
+  return status == IBV_WC_RETRY_EXC_ERR    ? "transport retry counter exceeded"
+         : status == IBV_WC_REM_ACCESS_ERR ? "remote access error"
+                                           : "another error";
+}
