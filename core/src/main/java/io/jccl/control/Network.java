@@ -20,6 +20,7 @@ import java.nio.channels.SocketChannel;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.BiConsumer;
@@ -54,8 +55,7 @@ public final class Network implements AutoCloseable {
   /** Peers whose link has ended while a call needed it. */
   private final Map<Integer, Loss> losses = new ConcurrentHashMap<>();
 
-  /** For peers with an RDMA link, what a message that blames them says of it. */
-  private final Map<Integer, String> paths = new ConcurrentHashMap<>();
+  private final Map<Integer, String> places = new ConcurrentHashMap<>();
 
   private volatile Runnable halt = () -> {};
   private volatile @Nullable JcclException fault;
@@ -146,7 +146,12 @@ public final class Network implements AutoCloseable {
 
   /** Notes the device and port of a link to a peer. */
   public void notePath(int peer, String place) {
-    paths.put(peer, "; rank " + rank + " reached it by RDMA on " + place);
+    places.put(peer, place);
+  }
+
+  /** Those of the latest RDMA link to a peer, if there is one. */
+  public Optional<String> rdmaPlace(int peer) {
+    return Optional.ofNullable(places.get(peer));
   }
 
   /** Notes that a call needs a link that has ended. */
@@ -163,14 +168,17 @@ public final class Network implements AutoCloseable {
 
   private Failure withPath(Failure failure) {
     List<Integer> culprits = failure.culprits();
-    String path = culprits.isEmpty() ? null : paths.get(culprits.getFirst());
-    return path == null || failure.sort() != Failure.Sort.RANK_FAILED || namesPath(failure.text())
+    return culprits.isEmpty() || failure.sort() != Failure.Sort.RANK_FAILED
         ? failure
-        : new Failure(failure.sort(), culprits, failure.text() + path);
+        : new Failure(failure.sort(), culprits, withPath(culprits.getFirst(), failure.text()));
   }
 
-  private static boolean namesPath(String text) {
-    return text.contains("RDMA");
+  /** Adds the way to a peer to what is said of it, unless that tells of a way already. */
+  private String withPath(int peer, String text) {
+    String place = places.get(peer);
+    return place == null || text.contains("RDMA")
+        ? text
+        : text + "; rank " + rank + " reached it by RDMA on " + place;
   }
 
   /** Why a peer will not do what this rank is waiting for, if that is known. */
@@ -267,8 +275,7 @@ public final class Network implements AutoCloseable {
   }
 
   private RankFailedException blame(int peer, String what) {
-    String path = namesPath(what) ? "" : paths.getOrDefault(peer, "");
-    return new RankFailedException(List.of(peer), describe(peer) + " " + what + path);
+    return new RankFailedException(List.of(peer), describe(peer) + " " + withPath(peer, what));
   }
 
   @Override

@@ -12,7 +12,9 @@ import io.jccl.settings.Fabric;
 import io.jccl.settings.Settings;
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.function.Function;
 import java.util.function.Predicate;
@@ -71,18 +73,26 @@ public record Ports(List<RdmaPort> all, List<Choice> chosen, List<String> proble
             .toList();
     names.ifPresent(given -> checkNames(settings, given, all, problems));
     boolean named = names.isPresent() && !names.get().wanted().isEmpty();
-    List<String> flaws = new ArrayList<>();
+    Map<RdmaPort, String> flaws = new LinkedHashMap<>();
     List<Choice> usable = allowed.stream().flatMap(p -> use(p, settings, flaws).stream()).toList();
-    if (named || usable.isEmpty()) {
-      problems.addAll(flaws); // otherwise they are spare ports
+    if (!usable.isEmpty()) {
+      flaws.keySet().removeIf(port -> names.isEmpty() || isSpare(port, names.get(), usable));
     }
-    if (named && !flaws.isEmpty() && all.size() > allowed.size()) {
+    problems.addAll(flaws.values());
+    if (!flaws.isEmpty() && all.size() > allowed.size()) {
       problems.add(inventory(all));
     }
     if (usable.isEmpty() && problems.isEmpty() && isMandatory(settings)) {
       problems.add("no RDMA port can be used: " + inventory(all) + "; install or allow one");
     }
     return new Ports(all, best(usable, named, settings, gpuBusId), problems);
+  }
+
+  /** Whether each entry that asks for a port, such as a mere prefix, has another that works. */
+  private static boolean isSpare(RdmaPort port, AdapterNames names, List<Choice> usable) {
+    return names.wanted().stream()
+        .filter(entry -> names.matches(entry, port))
+        .allMatch(entry -> usable.stream().anyMatch(each -> names.matches(entry, each.port())));
   }
 
   /** A device that cannot be opened is a problem only if it {@code matters}. */
@@ -104,7 +114,7 @@ public record Ports(List<RdmaPort> all, List<Choice> chosen, List<String> proble
       Settings settings, AdapterNames names, List<RdmaPort> all, List<String> problems) {
     List<String> unknown =
         names.wanted().stream()
-            .filter(e -> all.stream().noneMatch(p -> names.matches(e, p.device(), p.number())))
+            .filter(e -> all.stream().noneMatch(p -> names.matches(e, p)))
             .toList();
     if (!unknown.isEmpty() && problems.isEmpty()) {
       problems.add(
@@ -124,9 +134,11 @@ public record Ports(List<RdmaPort> all, List<Choice> chosen, List<String> proble
     return items.stream().map(String::valueOf).collect(joining(", "));
   }
 
-  private static Optional<Choice> use(RdmaPort port, Settings settings, List<String> flaws) {
+  private static Optional<Choice> use(
+      RdmaPort port, Settings settings, Map<RdmaPort, String> flaws) {
     if (!port.isActive()) {
-      flaws.add(
+      flaws.put(
+          port,
           "the state of %s is \"%s\"; check its cable and %s, or choose another with NCCL_IB_HCA"
               .formatted(
                   port.name(),
@@ -139,9 +151,10 @@ public record Ports(List<RdmaPort> all, List<Choice> chosen, List<String> proble
     Optional<Gid> gid =
         port.gids().stream().filter(each -> index < 0 || each.index() == index).min(PREFERENCE);
     if (port.gids().isEmpty()) {
-      flaws.add(port.name() + " has no GID; give its interface an IP address");
+      flaws.put(port, port.name() + " has no GID; give its interface an IP address");
     } else if (gid.isEmpty()) {
-      flaws.add(
+      flaws.put(
+          port,
           "NCCL_IB_GID_INDEX=%d, but the GIDs of %s are %s; set one of these, or unset it"
               .formatted(index, port.name(), listed(port.gids())));
     }

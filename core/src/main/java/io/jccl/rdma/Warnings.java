@@ -4,11 +4,15 @@ import io.jccl.os.Errors;
 import io.jccl.settings.Subsystem;
 import io.jccl.trace.Log;
 
-/** Tells the user of a rank's first trouble with RDMA. The rest, often its echo, is only logged. */
+/**
+ * Tells the user of a rank's first trouble with RDMA, and of its first use of TCP instead. The
+ * rest, often their echo, is only logged.
+ */
 final class Warnings {
   private final Log log;
   private final boolean isMandatory;
   private boolean hasWarned;
+  private boolean hasFallenBack;
 
   Warnings(Log log, boolean isMandatory) {
     this.log = log;
@@ -28,6 +32,8 @@ final class Warnings {
     if (isMandatory) {
       throw Errors.system("NCCL_NET=IB demands RDMA, but " + reason);
     }
+    hasWarned &= hasFallenBack;
+    hasFallenBack = true;
     warn(
         reason
             + ". Using TCP, which is slower; NCCL_NET=IB makes this an error, and"

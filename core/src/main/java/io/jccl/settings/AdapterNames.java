@@ -1,5 +1,6 @@
 package io.jccl.settings;
 
+import io.jccl.os.RdmaPort;
 import java.util.List;
 
 /** The value of {@code NCCL_IB_HCA}: {@code [^][=]a:1,b}. */
@@ -35,7 +36,11 @@ public record AdapterNames(InterfaceNames entries) {
     return entries.excluded() ? List.of() : entries.names();
   }
 
-  public boolean matches(String entry, String device, int port) {
+  public boolean matches(String entry, RdmaPort port) {
+    return matches(entry, port.device(), port.number());
+  }
+
+  private boolean matches(String entry, String device, int port) {
     String[] parts = entry.split(":", -1);
     return (entries.exact() ? device.equals(parts[0]) : device.startsWith(parts[0]))
         && (parts.length == 1 || parts[1].isEmpty() || Integer.parseInt(parts[1]) == port);

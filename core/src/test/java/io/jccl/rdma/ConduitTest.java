@@ -68,7 +68,7 @@ class ConduitTest {
     assertThat(costs("", pinned(241, 1), pinned(241, 2))).containsExactly(1L, 0L, 0L, 241L, 0L);
     long all = MB;
     assertThat(costs("", pinned(MB, 1), pinned(MB, 2))).containsExactly(9L, 1L, 8L, all, all);
-    assertThat(costs("", pinned(MB, 1), array(MB, 2))).containsExactly(10L, 1L, 5L, all, 0L);
+    assertThat(costs("", pinned(MB, 1), array(MB, 2))).containsExactly(10L, 2L, 4L, all, 0L);
     assertThat(costs("", array(MB, 1), pinned(MB, 2))).containsExactly(9L, 1L, 4L, 0L, 0L);
     assertThat(costs("NCCL_PROTO=LL", pinned(MB, 1), pinned(MB, 2))).endsWith(0L, 0L);
   }

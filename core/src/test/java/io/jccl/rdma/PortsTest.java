@@ -57,9 +57,11 @@ class PortsTest {
     assertThat(chosen("NCCL_IB_HCA=slow,roce1:1:0", null)).containsExactly("roce1:1", "slow0:1");
     assertThat(chosen("NCCL_IB_HCA=^roce", null)).containsExactly("slow0:1");
     assertThat(chosen("NCCL_IB_HCA=^=roce,roce0:1", null)).containsExactly("roce1:1");
+    assertThat(chosen("NCCL_IB_HCA=^slow", null)).containsExactly("roce0:1", "roce1:1");
     assertThat(chosen("NCCL_NET=Socket", null)).isEmpty();
     install("roce0", "ib0", "shut0");
     assertThat(chosen("NCCL_IB_HCA=^shut NCCL_IB_GID_INDEX=3", null)).containsExactly("ib0:1");
+    assertThat(chosen("NCCL_IB_HCA=ib", null)).as("ib0:2 is spare").containsExactly("ib0:1");
     assertThat(Ports.tried(settings("NCCL_IB_DISABLE=1")).all())
         .hasToString(
             "[ib0:1 (InfiniBand, 200 Gb/s), ib0:2 (InfiniBand, down), roce0:1 (RoCE, 100 Gb/s)]");
@@ -199,6 +201,11 @@ class PortsTest {
     assertThat(warnings(off, off)).isEmpty();
     assertThat(warnings("", off)).singleElement().asString().contains("rank 1 has no RDMA port");
     assertThat(warnings(off, "")).singleElement().asString().contains("rank 0: " + off);
+    assertThat(warnings("NCCL_IB_HCA=roce0,roce7", off))
+        .hasSize(2)
+        .last()
+        .asString()
+        .contains("TCP");
     install("roce0", "island0", "ib0");
     fallsBack("NCCL_IB_HCA=roce", "NCCL_IB_HCA=island", "cannot reach island0", "retry counter");
     fallsBack("NCCL_IB_HCA=roce", "NCCL_IB_HCA=ib", "different kinds of network");
