@@ -74,7 +74,7 @@ public final class Adapters implements AutoCloseable {
       warnings.fallBack(problem);
     }
     try {
-      sentry = isOn() ? new Sentry(rank, adapters, peers.board().bell(), this::conclude) : null;
+      sentry = isOn() ? new Sentry(rank, adapters, peers.board().bell()) : null;
     } catch (RuntimeException e) {
       adapters.forEach(Adapter::close);
       throw e;
@@ -113,7 +113,13 @@ public final class Adapters implements AutoCloseable {
     } else if (sentry == null) {
       Negotiation.refuse(socket, "rank " + rank + ": " + excuse);
     } else {
-      Negotiation negotiation = new Negotiation(line, socket, rank, () -> makeCable(line));
+      Negotiation negotiation =
+          new Negotiation(
+              line,
+              socket,
+              rank,
+              () -> makeCable(line),
+              reason -> refusals.computeIfAbsent(line.peer(), _ -> reason));
       negotiations.put(line, negotiation);
       sentry.add(negotiation);
     }
@@ -122,16 +128,10 @@ public final class Adapters implements AutoCloseable {
   private Cable makeCable(Line line) {
     String earlier = refusals.get(line.peer());
     if (earlier != null) {
-      throw Errors.system("an earlier link was refused by " + earlier);
+      throw Errors.system(earlier);
     }
     int pairs = Math.min(settings.get(Settings.IB_QPS_PER_CONNECTION), Cable.MOST_PAIRS);
     return new Cable(adapters.get(spread.applyAsInt(line) % adapters.size()), pairs);
-  }
-
-  private void conclude(Negotiation negotiation) {
-    if (negotiation.outcome() instanceof Refused(String reason)) {
-      refusals.putIfAbsent(negotiation.line.peer(), reason);
-    }
   }
 
   /** The line's conduit, once: null until it is made, and for good if it {@link #fallsBack}. */
@@ -163,8 +163,7 @@ public final class Adapters implements AutoCloseable {
     if (negotiation.outcome() instanceof HungUp) {
       network.lose(line.peer(), "has closed its communicator or died");
     } else if (negotiation.outcome() instanceof Refused(String reason)) {
-      warnings.fallBack(
-          "an RDMA link was refused by " + refusals.getOrDefault(line.peer(), reason));
+      warnings.fallBack("an RDMA link was refused by " + reason);
       return true;
     }
     return false;

@@ -9,6 +9,7 @@ import io.jccl.net.Frame.Kind;
 import io.jccl.net.Switchboard.Line;
 import java.io.IOException;
 import java.util.function.Supplier;
+import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -35,20 +36,28 @@ final class Negotiation implements AutoCloseable {
     AWAIT_VERDICT
   }
 
-  final Line line;
   final Connection socket;
+  private final Line line;
   private final int rank;
   private final Supplier<Cable> makeCable;
+  private final UnaryOperator<String> firstReason;
   private Turn turn;
   private @Nullable Cable cable;
   private long patternSentAt;
   private volatile @Nullable Outcome outcome;
 
-  Negotiation(Line line, Connection socket, int rank, Supplier<Cable> makeCable) {
+  /** {@code firstReason} is told of a refusal, and gives the first between these two ranks. */
+  Negotiation(
+      Line line,
+      Connection socket,
+      int rank,
+      Supplier<Cable> makeCable,
+      UnaryOperator<String> firstReason) {
     this.line = line;
     this.socket = socket;
     this.rank = rank;
     this.makeCable = makeCable;
+    this.firstReason = firstReason;
     turn = line.dialed() ? Turn.AWAIT_ENDPOINT : Turn.OPEN;
   }
 
@@ -70,7 +79,7 @@ final class Negotiation implements AutoCloseable {
         default -> listen();
       }
     } catch (JcclException e) {
-      String reason = "rank " + rank + ": " + e.getMessage();
+      String reason = firstReason.apply("rank " + rank + ": " + e.getMessage());
       refuse(socket, reason);
       giveUp(new Refused(reason));
     } catch (IOException e) {
@@ -90,7 +99,7 @@ final class Negotiation implements AutoCloseable {
       return;
     }
     if (frame.kind() == Kind.REFUSAL) {
-      giveUp(new Refused(frame.fields().readUTF()));
+      giveUp(new Refused(firstReason.apply(frame.fields().readUTF())));
     } else if (frame.kind() != Kind.PROPOSAL) {
       throw frame.unexpected();
     } else if (turn == Turn.AWAIT_ENDPOINT) {

@@ -8,7 +8,6 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
-import java.util.function.Consumer;
 
 /**
  * The thread that wakes a rank when an adapter has news. It also negotiates the rank's links, so
@@ -19,16 +18,14 @@ final class Sentry implements AutoCloseable {
 
   private final List<Adapter> adapters;
   private final Bell bell;
-  private final Consumer<Negotiation> whenOver;
   private final Descriptors events;
   private final Queue<Negotiation> negotiations = new ConcurrentLinkedQueue<>();
   private final Thread thread;
   private volatile boolean stopping;
 
-  Sentry(int rank, List<Adapter> adapters, Bell bell, Consumer<Negotiation> whenOver) {
+  Sentry(int rank, List<Adapter> adapters, Bell bell) {
     this.adapters = adapters;
     this.bell = bell;
-    this.whenOver = whenOver;
     List<Integer> descriptors = new ArrayList<>();
     for (Adapter adapter : adapters) {
       descriptors.add(adapter.device.queueEvents());
@@ -51,7 +48,7 @@ final class Sentry implements AutoCloseable {
       for (int i = 0; i < adapters.size(); i++) {
         isNews |= hear(adapters.get(i), 2 * i, 2 * i + 1);
       }
-      if (negotiations.removeIf(this::isOver) || isNews) {
+      if (negotiations.removeIf(Sentry::isOver) || isNews) {
         Bell.fence();
         bell.ring();
       }
@@ -75,11 +72,8 @@ final class Sentry implements AutoCloseable {
     }
   }
 
-  private boolean isOver(Negotiation negotiation) {
+  private static boolean isOver(Negotiation negotiation) {
     negotiation.poll();
-    if (negotiation.outcome() != null) {
-      whenOver.accept(negotiation);
-    }
     return negotiation.outcome() != null;
   }
 

@@ -201,7 +201,7 @@ class PortsTest {
     assertThat(warnings(off, off)).isEmpty();
     assertThat(warnings("", off)).singleElement().asString().contains("rank 1 has no RDMA port");
     assertThat(warnings(off, "")).singleElement().asString().contains("rank 0: " + off);
-    assertThat(warnings("NCCL_IB_HCA=roce0,roce7", off))
+    assertThat(warnings("NCCL_NET=Socket", "NCCL_IB_HCA=roce0,roce8"))
         .hasSize(2)
         .last()
         .asString()
