@@ -168,7 +168,9 @@ public final class Meeting implements AutoCloseable {
     switchboard = new Switchboard(self.invitation(), self.rank(), self.size(), self.settings());
     return new Card(
         lowestNeighbour,
-        switchboard.place(self.proven() != null ? self.proven() : proven),
+        switchboard
+            .place(self.proven() != null ? self.proven() : proven)
+            .byNearestInterface(self.settings()),
         Host.name(),
         Host.PID,
         self.legacy(),

@@ -13,6 +13,7 @@ import io.jccl.os.Errors;
 import io.jccl.reduce.Reducer;
 import io.jccl.schedule.Planner;
 import io.jccl.settings.Settings;
+import io.jccl.topology.TopologyFiles;
 import java.util.List;
 import java.util.stream.IntStream;
 
@@ -30,6 +31,7 @@ final class Assembly {
     }
     Layout layout = Layout.oneMachine(size);
     members.forEach(member -> checkPlans(member, layout, members.getFirst().legacy()));
+    honourFiles(members.getFirst(), 0, members.getFirst().legacy());
     List<Neighbours> views =
         ThreadNeighbours.create(layout.beside(0), HostOperations.workspaceBytes(size));
     List<Peers> peers =
@@ -70,6 +72,7 @@ final class Assembly {
             "ranks with a device must all be threads of one process, as from initAll");
       }
       checkPlans(membership, peers.layout(), peers.legacy(0));
+      honourFiles(membership, peers.rank(), peers.legacy(0));
       Rank rank = new Rank(membership, peers, health, null);
       Reducer.warmUp();
       return rank;
@@ -85,6 +88,13 @@ final class Assembly {
   private static void checkPlans(Membership membership, Layout layout, long firstLegacy) {
     if (firstLegacy < 0) {
       Planner.check(membership.settings(), layout.seats());
+    }
+  }
+
+  /** Ranks with a GPU do this as they are placed, and a child's parent has done it. */
+  private static void honourFiles(Membership membership, int rank, long firstLegacy) {
+    if (firstLegacy < 0 && membership.config().device().isEmpty()) {
+      TopologyFiles.honour(membership.settings(), rank == 0);
     }
   }
 

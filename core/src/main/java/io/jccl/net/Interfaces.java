@@ -4,6 +4,8 @@ import io.jccl.os.Errors;
 import io.jccl.settings.Family;
 import io.jccl.settings.InterfaceNames;
 import io.jccl.settings.Settings;
+import io.jccl.topology.Numa;
+import io.jccl.topology.Topology;
 import java.math.BigInteger;
 import java.net.Inet4Address;
 import java.net.InetAddress;
@@ -76,11 +78,36 @@ public final class Interfaces {
     return rank(find(), settings);
   }
 
+  /** The best address, or one as good beside the cores to which the calling thread is bound. */
+  static InetAddress nearest(InetAddress best, Settings settings) {
+    return best.isLoopbackAddress() ? best : nearest(best, find(), settings);
+  }
+
+  static InetAddress nearest(InetAddress best, List<Found> all, Settings settings) {
+    Comparator<Found> order = order(settings);
+    Map<String, InetAddress> alike = new LinkedHashMap<>();
+    for (Found first : all.stream().filter(f -> f.nic().address().equals(best)).toList()) {
+      Stream.concat(Stream.of(first), allowed(all, settings).stream())
+          .filter(other -> order.compare(first, other) == 0)
+          .forEachOrdered(other -> alike.putIfAbsent(other.nic().name(), other.nic().address()));
+    }
+    Optional<Integer> home = alike.size() > 1 ? Numa.of(settings).home() : Optional.empty();
+    return home.map(n -> Topology.live(settings).nearestInterface(List.copyOf(alike.keySet()), n))
+        .map(alike::get)
+        .orElse(best);
+  }
+
   static List<Nic> rank(List<Found> all, Settings settings) {
+    Map<String, Nic> best = new LinkedHashMap<>();
+    for (Found found : allowed(all, settings).stream().sorted(order(settings)).toList()) {
+      best.putIfAbsent(found.nic().name(), found.nic());
+    }
+    return List.copyOf(best.values());
+  }
+
+  private static List<Found> allowed(List<Found> all, Settings settings) {
     Optional<InterfaceNames> names = settings.find(Settings.SOCKET_IFNAME);
     Optional<Family> family = settings.find(Settings.SOCKET_FAMILY);
-    List<InetAddress> root =
-        settings.find(Settings.COMM_ID).map(Interfaces::lookUp).orElse(List.of());
     List<Found> allowed = new ArrayList<>();
     for (Found found : all) {
       if (found.isUp()
@@ -94,15 +121,16 @@ public final class Interfaces {
       throw Errors.usage(
           "no network interface is usable" + limits(settings) + "; this machine has " + all);
     }
-    allowed.sort(
-        Comparator.comparing((Found f) -> names.isEmpty() ? 0 : names.get().place(f.nic().name()))
-            .thenComparing(found -> promise(found, root))
-            .thenComparing(Found::family));
-    Map<String, Nic> best = new LinkedHashMap<>();
-    for (Found found : allowed) {
-      best.putIfAbsent(found.nic().name(), found.nic());
-    }
-    return List.copyOf(best.values());
+    return allowed;
+  }
+
+  private static Comparator<Found> order(Settings settings) {
+    Optional<InterfaceNames> names = settings.find(Settings.SOCKET_IFNAME);
+    List<InetAddress> root =
+        settings.find(Settings.COMM_ID).map(Interfaces::lookUp).orElse(List.of());
+    return Comparator.comparing((Found f) -> names.map(n -> n.place(f.nic().name())).orElse(0))
+        .thenComparing(found -> promise(found, root))
+        .thenComparing(Found::family);
   }
 
   private static Promise promise(Found found, List<InetAddress> root) {

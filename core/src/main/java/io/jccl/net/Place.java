@@ -1,6 +1,7 @@
 package io.jccl.net;
 
 import io.jccl.os.Host;
+import io.jccl.settings.Settings;
 import java.io.DataInput;
 import java.io.DataOutput;
 import java.io.IOException;
@@ -28,6 +29,15 @@ public record Place(long stack, int port, List<InetAddress> addresses) implement
             (outside.isEmpty() ? addresses : outside).stream())
         .map(address -> new InetSocketAddress(address, port))
         .toList();
+  }
+
+  /** The same, but led by an interface beside the calling thread's cores, if one is as good. */
+  public Place byNearestInterface(Settings settings) {
+    Stream<InetAddress> nearest = Stream.of(Interfaces.nearest(addresses.getFirst(), settings));
+    return new Place(
+        stack,
+        port,
+        Stream.concat(nearest, addresses.stream()).distinct().limit(MOST_ADDRESSES).toList());
   }
 
   @Override

@@ -8,11 +8,17 @@ import java.util.BitSet;
  * meanwhile comes from their NUMA node, and threads that it starts stay on them.
  */
 public final class Binding implements AutoCloseable {
-  private final BitSet before = Affinity.get();
+  private final BitSet before;
   private final boolean bound;
+
+  /** Changes nothing. */
+  public static Binding none() {
+    return new Binding(new BitSet(), false);
+  }
 
   /** Binds to those of the cores that the thread already has, unless it may leave these. */
   Binding(BitSet near, boolean mayLeave) {
+    before = near.isEmpty() ? near : Affinity.get();
     BitSet cores = (BitSet) near.clone();
     if (!mayLeave) {
       cores.and(before);

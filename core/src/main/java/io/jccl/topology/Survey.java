@@ -16,9 +16,16 @@ record Survey(Element system, Topology topology) {
   private static final Map<Path, Survey> BY_FILE = new ConcurrentHashMap<>();
 
   static Survey of(Settings settings) {
-    return BY_FILE.computeIfAbsent(
-        settings.find(Settings.TOPO_FILE).orElse(USUAL_FILE),
-        file -> of(file, Path.of("/sys"), Nvml.LIBRARY));
+    return BY_FILE.computeIfAbsent(file(settings), file -> of(file, Path.of("/sys"), Nvml.LIBRARY));
+  }
+
+  /** What the user's file says, with nothing detected. */
+  static Element given(Settings settings) {
+    return start(file(settings));
+  }
+
+  private static Path file(Settings settings) {
+    return settings.find(Settings.TOPO_FILE).orElse(USUAL_FILE);
   }
 
   static Survey of(Path file, Path sys, String nvml) {

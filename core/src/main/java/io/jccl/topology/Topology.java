@@ -127,9 +127,23 @@ public final class Topology {
     return nearestTo(gpus.indexOf(gpu));
   }
 
-  /** The NICs of a NUMA node, fastest first; if it has none, all. */
-  public List<Nic> nearestNics(int numaNode) {
-    return nearest(nic -> !devices.get(nic).hub().numa().equals(Optional.of(numaNode)));
+  /**
+   * Of interfaces that promise alike, one on a NUMA node that is known to be as fast as the first;
+   * or else the first.
+   */
+  public String nearestInterface(List<String> names, int numaNode) {
+    List<Nic> alike =
+        names.stream().flatMap(name -> nics.stream().filter(n -> n.name().equals(name))).toList();
+    if (alike.isEmpty() || !alike.getFirst().name().equals(names.getFirst())) {
+      return names.getFirst();
+    }
+    int least = alike.getFirst().megabits();
+    return alike.stream()
+        .filter(nic -> least > 0 && nic.megabits() >= least && !nic.isDown() && !nic.virtual())
+        .filter(nic -> nic.hub().numa().equals(Optional.of(numaNode)))
+        .findFirst()
+        .orElse(alike.getFirst())
+        .name();
   }
 
   /** What the best rings through all GPUs carry, if there are two and their links are known. */

@@ -17,7 +17,7 @@ public final class TopologyFiles {
    */
   public static void honour(Settings settings, boolean isRankZero) {
     if (settings.given(Settings.TOPO_FILE).isPresent()) {
-      Topology.live(settings);
+      SystemXml.read(Survey.given(settings));
     }
     Optional<GraphXml> graphs = graphs(settings);
     if (isRankZero

@@ -1,0 +1,67 @@
+package io.jccl;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+
+import io.jccl.testing.Machines;
+import io.jccl.testing.Ranks;
+import io.jccl.topology.GraphXml;
+import io.jccl.topology.Source;
+import io.jccl.topology.Topology;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** NCCL's four settings for topology and graph files, in jobs on host memory. */
+class TopologyFilesTest {
+  @TempDir Path folder;
+
+  @ParameterizedTest
+  @ValueSource(strings = {"aa", "ab"})
+  void theDumpsAreWrittenOnceAndCanBeGivenBack(String layout) {
+    Path topo = folder.resolve("topo.xml");
+    Path graph = folder.resolve("graph.xml");
+    String dumps = "NCCL_TOPO_DUMP_FILE=%s NCCL_GRAPH_DUMP_FILE=%s".formatted(topo, graph);
+    Machines.run(layout, dumps, Communicator::barrier);
+    int gpus = Topology.read(topo).gpus().size();
+    assertThat(GraphXml.read(Source.of(graph)).graphs())
+        .hasSize(2)
+        .allMatch(each -> each.channels().stream().allMatch(order -> order.size() == gpus));
+
+    String given = "NCCL_TOPO_FILE=%s NCCL_GRAPH_FILE=%s".formatted(topo, graph);
+    Machines.run(layout, given, Communicator::barrier);
+
+    Machines.run(
+        layout,
+        dumps,
+        comm -> {
+          if (comm.rank() == 0) {
+            Files.delete(topo);
+          }
+          comm.split(comm.rank(), 0).close();
+        });
+    assertThat(topo).doesNotExist();
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"NCCL_TOPO_FILE", "NCCL_GRAPH_FILE"})
+  void aBrokenFileEndsInit(String setting) throws Exception {
+    String root = setting.contains("TOPO") ? "system" : "graphs";
+    Path file = Files.writeString(folder.resolve("f.xml"), "<" + root + ">\n<cpu>\n</pci>");
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> Communicator.initAll(2, Machines.config(setting + "=" + file)))
+        .withMessageContaining(file + ":3: broken XML");
+  }
+
+  @Test
+  void aMissingTopologyAndAFailedDumpEndNothing() {
+    Path nowhere = folder.resolve("no/such.xml");
+    Ranks.run(
+        2,
+        Machines.config("NCCL_TOPO_FILE=%s NCCL_TOPO_DUMP_FILE=%s".formatted(nowhere, nowhere)),
+        comm -> assertThat(comm.allGatherBytes(new byte[1])).hasSize(2));
+  }
+}
