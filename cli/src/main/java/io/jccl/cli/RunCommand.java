@@ -3,11 +3,16 @@ package io.jccl.cli;
 import io.jccl.cli.run.Job;
 import io.jccl.cli.run.Restarts;
 import io.jccl.os.Host;
+import io.jccl.settings.Settings;
+import io.jccl.topology.Binding;
+import io.jccl.topology.Numa;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.Callable;
+import java.util.function.IntFunction;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
@@ -61,6 +66,13 @@ final class RunCommand implements Callable<Integer> {
               + ".")
   Optional<Integer> mostRestarts = Optional.empty();
 
+  @Option(
+      names = "--bind-numa",
+      description =
+          "Hold each rank to one NUMA node, so that its memory and NIC are near. For ranks without"
+              + " a GPU.")
+  boolean bindNuma;
+
   @Parameters(
       arity = "1..*",
       paramLabel = "COMMAND",
@@ -80,7 +92,15 @@ final class RunCommand implements Callable<Integer> {
             "the argument '" + argument + "' cannot be passed on as it is; expected UTF-8");
       }
     }
-    return Job.run(ranks, withOwnJava(command), restarts());
+    return Job.run(ranks, withOwnJava(command), restarts(), bindings());
+  }
+
+  private IntFunction<Binding> bindings() {
+    if (!bindNuma) {
+      return _ -> Binding.none();
+    }
+    Numa numa = Numa.of(Settings.of(Map.of()));
+    return rank -> numa.bind(rank, ranks);
   }
 
   private Restarts restarts() {

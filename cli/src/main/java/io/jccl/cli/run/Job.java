@@ -4,6 +4,7 @@ import io.jccl.launch.JobSecret;
 import io.jccl.launch.Lobby;
 import io.jccl.os.Host;
 import io.jccl.settings.Settings;
+import io.jccl.topology.Binding;
 import java.io.File;
 import java.io.IOException;
 import java.lang.ProcessBuilder.Redirect;
@@ -18,6 +19,7 @@ import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.IntFunction;
 
 /** The processes of one {@code jccl run}: starts the ranks, waits for them and leaves none. */
 public final class Job {
@@ -40,14 +42,18 @@ public final class Job {
   private final Roster roster;
   private final Restarts restarts;
 
+  /** A process inherits the cores of the thread that starts it. */
+  private final IntFunction<Binding> bindings;
+
   /** Each rank's latest process. */
   private final List<Process> ranks = new ArrayList<>();
 
   private final BlockingQueue<Process> ended = new LinkedBlockingQueue<>();
   private volatile boolean stopping;
 
-  private Job(int size, List<String> command, Restarts restarts) {
+  private Job(int size, List<String> command, Restarts restarts, IntFunction<Binding> bindings) {
     this.restarts = restarts;
+    this.bindings = bindings;
     String secret = JobSecret.fresh();
     roster = new Roster(size, new Lobby(name, secret, size));
     builder = new ProcessBuilder(command).inheritIO();
@@ -63,10 +69,11 @@ public final class Job {
    * Runs a command as {@code size} ranks. Returns the status of the first failure that the job did
    * not get over, or 0.
    */
-  public static int run(int size, List<String> command, Restarts restarts)
+  public static int run(
+      int size, List<String> command, Restarts restarts, IntFunction<Binding> bindings)
       throws InterruptedException {
     Orphans.adopt();
-    Job job = new Job(size, command, restarts);
+    Job job = new Job(size, command, restarts, bindings);
     Runtime.getRuntime().addShutdownHook(new Thread(job::stop)); // Ctrl-C, SIGTERM and SIGHUP
     try {
       job.start(size);
@@ -103,7 +110,7 @@ public final class Job {
 
   private Process launch(int rank) {
     builder.environment().put(Settings.RANK.name(), Integer.toString(rank));
-    try {
+    try (Binding _ = bindings.apply(rank)) {
       Process process = builder.start();
       // The first rank to fail is the cause. Each has a waiting thread of its own, since the
       // callbacks of onExit() share a pool, which could reorder them.
