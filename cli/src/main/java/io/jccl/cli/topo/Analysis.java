@@ -44,6 +44,11 @@ public record Analysis(String name, Topology topology, Paths paths, List<Channel
     return Wiring.of(topology);
   }
 
+  /** What must follow any figure that leaves out links of which the source is silent. */
+  String proviso() {
+    return topology.knowsNvLinks() ? "" : ", if there is no NVLink";
+  }
+
   /** What was odd about the source, and the GPUs that are linked worse than others. */
   List<String> notes() {
     List<String> notes = new ArrayList<>(topology.notes());

@@ -113,7 +113,10 @@ public final class Drawing {
     List<List<Integer>> orders = analysis.paths().rings().orders();
     String rate = analysis.paths().rings().bandwidth().map(Words::rate).orElseThrow();
     svg.text(
-        "title", MARGIN, svg.bottom() + 2 * LINE, Words.count(orders.size(), "ring") + ": " + rate);
+        "title",
+        MARGIN,
+        svg.bottom() + 2 * LINE,
+        Words.count(orders.size(), "ring") + ": " + rate + analysis.proviso());
     Map<List<Integer>, Long> tally = Words.tally(orders);
     tally.entrySet().stream()
         .limit(MOST_RINGS)

@@ -63,9 +63,9 @@ public record JsonReport(
         analysis.wiring().kind(),
         analysis.paths().rings().orders(),
         analysis.paths().trees().orders(),
-        rate(analysis.paths().rings()),
+        rate(analysis.paths().rings(), topology),
         analysis.best().stream()
-            .map(best -> new Choice(Analysis.members(best), rate(best)))
+            .map(best -> new Choice(Analysis.members(best), rate(best, topology)))
             .toList(),
         analysis.notes());
   }
@@ -93,9 +93,9 @@ public record JsonReport(
         nic.virtual());
   }
 
-  private static @Nullable Rate rate(Channels rings) {
+  private static @Nullable Rate rate(Channels rings, Topology topology) {
     Optional<Bandwidth> bandwidth = rings.bandwidth();
-    if (bandwidth.isEmpty()) {
+    if (bandwidth.isEmpty() || !topology.knowsNvLinks()) {
       return null;
     }
     Bandwidth b = bandwidth.get();

@@ -108,7 +108,7 @@ public final class TextReport {
           nic.isRdma() ? "" + nic.port() : "",
           nic.megabits() > 0 ? number(nic.megabits() / 1000.0) + " Gb/s" : "",
           nic.state(),
-          nic.virtual() ? "virtual" : nic.busId(),
+          nic.virtual() ? "none" : nic.busId(),
           slot(nic),
           numa(nic));
     }
@@ -136,10 +136,11 @@ public final class TextReport {
     table.add(count(trees.orders().size(), "tree"), orders(trees, " > "));
     Bandwidth bandwidth = rings.bandwidth().orElseThrow();
     table.add("Bandwidth", expectation(bandwidth));
-    table.add("Weakest link", bandwidth.limit());
+    table.add("Weakest link", bandwidth.limit() + analysis.proviso());
     for (Channels best : analysis.best()) {
       List<Integer> gpus = analysis.numbers(Analysis.members(best));
-      String rate = best.bandwidth().map(b -> " (" + Words.rate(b) + ")").orElse("");
+      String rate =
+          best.bandwidth().map(b -> " (" + Words.rate(b) + analysis.proviso() + ")").orElse("");
       table.add("Best " + count(gpus.size(), "GPU"), join(gpus, ",") + rate);
     }
     return table;
@@ -159,7 +160,9 @@ public final class TextReport {
   private List<String> expectation(Bandwidth bandwidth) {
     List<String> lines = new ArrayList<>();
     boolean nvLink = bandwidth.nvLinks() > 0;
-    if (bandwidth.rate().isPresent()) {
+    if (!topology.knowsNvLinks()) {
+      lines.add("unknown, since NVLink may join the GPUs; without it, " + Words.rate(bandwidth));
+    } else if (bandwidth.rate().isPresent()) {
       String healthy = number(HEALTHY * bandwidth.rate().getAsDouble());
       lines.add(
           Words.rate(bandwidth)

@@ -40,20 +40,20 @@ final class Words {
     return orders.stream().collect(groupingBy(order -> order, LinkedHashMap::new, counting()));
   }
 
-  /** As in {@code 8 GPUs, 16 NIC ports on 8 cards, 2 virtual interfaces}. */
+  /** As in {@code 8 GPUs, 4 NICs with 8 ports}. */
   static String inventory(Topology topology) {
     if (topology.devices().isEmpty() && !topology.unidentified().isEmpty()) {
       return count(topology.unidentified().size(), "PCI device") + " of unknown kind";
     }
-    List<Nic> real = topology.nics().stream().filter(nic -> !nic.virtual()).toList();
+    List<Nic> nics = topology.nics();
     long cards =
-        real.stream().map(nic -> nic.busId().isEmpty() ? nic : nic.busId()).distinct().count();
-    int others = topology.nics().size() - real.size();
+        nics.stream().map(nic -> nic.busId().isEmpty() ? nic : nic.busId()).distinct().count();
+    long others = nics.stream().filter(Nic::virtual).count();
     return count(topology.gpus().size(), "GPU")
         + ", "
-        + count(cards, others > 0 ? "PCI NIC" : "NIC")
-        + (cards < real.size() ? " with " + real.size() + " ports" : "")
-        + (others > 0 ? ", " + count(others, "virtual interface") : "");
+        + count(cards, "NIC")
+        + (cards < nics.size() ? " with " + nics.size() + " ports" : "")
+        + (others > 0 ? " (" + others + " virtual or not on PCI)" : "");
   }
 
   /** GB/s if known, and otherwise what is. */
