@@ -23,6 +23,20 @@ ABSENT(ncclGinBarrierCreateRequirement, DEVICE_API);
 ABSENT(ncclLLA2ACreateRequirement, DEVICE_API);
 ABSENT(ncclGinInboxA2ACreateRequirement, DEVICE_API);
 ABSENT(ncclGinOutboxCreateRequirement, DEVICE_API);
+ABSENT(ncclGetCftDeviceLeInfo, DEVICE_API);
+ABSENT(ncclGetMultimemDeviceLeInfo, DEVICE_API);
+ABSENT(ncclGetPeerDeviceLeInfo, DEVICE_API);
+
+#define NEWER "a later NCCL than the one that ncclGetVersion reports"
+ABSENT(ncclAllGatherConfig, NEWER);
+ABSENT(ncclAllReduceConfig, NEWER);
+ABSENT(ncclAlltoAllConfig, NEWER);
+ABSENT(ncclBroadcastConfig, NEWER);
+ABSENT(ncclGatherConfig, NEWER);
+ABSENT(ncclReduceConfig, NEWER);
+ABSENT(ncclReduceScatterConfig, NEWER);
+ABSENT(ncclScatterConfig, NEWER);
+ABSENT(ncclSetEncryption, NEWER);
 
 #define ONE_SIDED "one-sided transfers; use ncclSend and ncclRecv"
 ABSENT(ncclPutSignal, ONE_SIDED);
@@ -88,6 +102,10 @@ struct team ncclTeamWorld(ncclComm_t comm) {
 struct team ncclTeamRail(ncclComm_t comm) { return ncclTeamWorld(comm); }
 
 struct team ncclTeamLsa(void) { return (struct team){.nranks = 1, .rank = 0, .stride = 1}; }
+
+struct team ncclTeamCft(void) { return ncclTeamLsa(); }
+
+struct team ncclTeamCftMultimem(void) { return ncclTeamLsa(); }
 
 int ncclTeamRankToWorld(ncclComm_t comm, struct team team, int rank) {
   return ncclTeamWorld(comm).rank + (rank - team.rank) * team.stride;

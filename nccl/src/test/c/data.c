@@ -44,6 +44,10 @@ static void every_collective(ncclComm_t comm, int rank, int size) {
   OK(ncclRecv(NULL, 0, ncclInt, previous, comm, stream));
   OK(ncclGroupEnd());
   CHECK(holds(out, PART, BASE * previous, 1, stream));
+  OK(ncclGroupStart()); /* has no defined result either, and nccl-tests times it too */
+  OK(ncclSend(out, PART, ncclInt, (rank + 1) % size, comm, stream));
+  OK(ncclRecv(out, PART, ncclInt, previous, comm, stream));
+  OK(ncclGroupEnd());
 
   if (rank == 0) OK(ncclAllReduce(NULL, NULL, 0, ncclInt, ncclSum, comm, stream)); /* is dropped */
   OK(ncclBcast(in, PART, ncclInt, 0, comm, stream));
