@@ -51,8 +51,15 @@ bool find_class_path(char path[PATH_BYTES]) {
   return false;
 }
 
-void find_archive(char path[PATH_BYTES]) {
-  snprintf(path, PATH_BYTES, "%s/jccl-nccl.jsa", folder);
+/* A checkout's lies beside the library. For an installed jccl, `jccl exec` keeps one. */
+bool find_archive(char path[PATH_BYTES]) {
+  const char *kept = secure_getenv("_JCCL_ARCHIVE");
+  if (layout() == &INSTALLED && kept != NULL) {
+    snprintf(path, PATH_BYTES, "%s", kept);
+  } else {
+    snprintf(path, PATH_BYTES, "%s/jccl-nccl.jsa", folder);
+  }
+  return access(path, R_OK) == 0;
 }
 
 /* The first line that a program prints. Its status is lost if our host reaps all children. */

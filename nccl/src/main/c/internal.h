@@ -27,8 +27,8 @@ enum { PATH_BYTES = 3 * 4096 };
 bool find_class_path(char path[PATH_BYTES]);
 bool find_jvm(char path[PATH_BYTES]);
 
-/* Where the archive of classes would be. A JVM passes over one that is missing or does not fit. */
-void find_archive(char path[PATH_BYTES]);
+/* The archive of classes, if there is one. A JVM passes over one that does not fit. */
+bool find_archive(char path[PATH_BYTES]);
 
 /* ---- signals.c ---- */
 

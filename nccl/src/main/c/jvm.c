@@ -81,7 +81,8 @@ static unsigned long stack_megabytes(void) {
 
 static JNIEnv *create(void *library, const char *jars) {
   char class_path[PATH_BYTES + 32], stack[32], archive[PATH_BYTES + 32] = "-XX:SharedArchiveFile=";
-  find_archive(strchr(archive, 0));
+  /* Naming a file that is missing would also turn off the JDK's own archive. */
+  if (!find_archive(strchr(archive, 0))) strcpy(archive, "-Xshare:auto");
   snprintf(class_path, sizeof class_path, "-Djava.class.path=%s", jars);
   snprintf(stack, sizeof stack, "-Xss%lum", stack_megabytes());
   JavaVMOption options[] = {

@@ -5,8 +5,8 @@ import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 
 /**
- * The start of a typical program, which the build runs so that the JVM can archive its classes.
- * That takes a third off a first init.
+ * The start of a typical program, which the build and an installed {@code jccl exec} run so that
+ * the JVM can archive its classes. That takes a third off a first init.
  */
 final class Rehearsal {
   private static final int RANKS = 2;

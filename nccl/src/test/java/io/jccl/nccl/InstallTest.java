@@ -6,6 +6,7 @@ import static io.jccl.nccl.Programs.SCENARIOS;
 import static io.jccl.nccl.Programs.TARGET;
 import static java.nio.file.StandardCopyOption.COPY_ATTRIBUTES;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.jccl.nccl.Programs.Result;
 import java.io.IOException;
@@ -58,7 +59,15 @@ class InstallTest {
     String jccl = Files.createSymbolicLink(folder.resolve("jccl"), home.resolve("bin/jccl")) + "";
     assertThat(Programs.succeed(Programs.command(jccl, "classpath")))
         .isEqualTo(home + "/jars/jccl.jar\n");
-    Programs.succeed(Programs.command(jccl, "exec", SCENARIOS, "no_jvm_yet"));
+    ProcessBuilder command = Programs.command(jccl, "exec", SCENARIOS, "no_jvm_yet");
+    Path classes = folder.resolve("classes");
+    command.environment().put("JCCL_CACHE_DIR", "/dev/null/no folder");
+    Programs.succeed(command);
+    command.environment().put("JCCL_CACHE_DIR", folder.resolve("a cache").toString());
+    command.environment().put("_JAVA_OPTIONS", "-Xlog:class+load:file=" + classes);
+    Programs.succeed(command);
+    assumeTrue(Files.exists(Path.of(System.getProperty("java.home"), "lib/server/classes.jsa")));
+    assertThat(classes).content().contains("io.jccl.nccl.Group source: shared objects file");
   }
 
   @Test
