@@ -18,7 +18,9 @@ def work(calls: int) -> None:
     data = ctypes.c_int(1)
     pointer = ctypes.byref(data)
     for i in range(calls):
-        result = nccl.ncclReduce(pointer, pointer, ctypes.c_size_t(1), INT32, SUM, i % 2, comm, None)
+        result = nccl.ncclReduce(
+            pointer, pointer, ctypes.c_size_t(1), INT32, SUM, i % 2, comm, None
+        )
         assert result == 4 * (i % 2)
 
 
