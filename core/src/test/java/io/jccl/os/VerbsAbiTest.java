@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.os.VerbsAbi.Field;
 import io.jccl.os.VerbsAbi.Struct;
+import io.jccl.testing.Commands;
 import io.jccl.testing.Gcc;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -33,7 +34,7 @@ class VerbsAbiTest {
             });
     Path program = folder.resolve("abi");
     Gcc.compile(source + "}\n", program);
-    assertThat(Gcc.run(List.of(program.toString())).lines()).isEqualTo(expected);
+    assertThat(Commands.run(List.of(program.toString())).lines()).isEqualTo(expected);
   }
 
   private static Map<String, Integer> assumptions() throws IllegalAccessException {

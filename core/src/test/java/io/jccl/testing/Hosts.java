@@ -1,6 +1,5 @@
 package io.jccl.testing;
 
-import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import java.io.IOException;
@@ -37,10 +36,7 @@ public final class Hosts implements AutoCloseable {
   public String run(int host, String command) throws Exception {
     List<String> words = new ArrayList<>(on(host));
     words.addAll(List.of("sh", "-ec", command));
-    Process process = new ProcessBuilder(words).redirectErrorStream(true).start();
-    String printed = process.inputReader().readAllAsString();
-    assertThat(process.waitFor()).as(printed).isZero();
-    return printed;
+    return Commands.run(words);
   }
 
   @Override

@@ -1,0 +1,156 @@
+package io.jccl;
+
+import static io.jccl.ClusterInitTest.sumsToSize;
+import static io.jccl.SoftRoceSuite.RDMA;
+import static io.jccl.SoftRoceSuite.scene;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.jccl.testing.Commands;
+import io.jccl.testing.Job;
+import io.jccl.testing.Machines;
+import io.jccl.testing.Ranks;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.Semaphore;
+import java.util.stream.Stream;
+
+/** The failures of {@link SoftRoceSuite}, which run inside its guest. */
+final class SoftRoceFailures {
+  private static final int VICTIM = 1;
+  private static final String PLACE = "rxe0 port 1";
+
+  /** What the ranks are doing when one is killed. */
+  private enum Activity {
+    SUM_ARRAYS,
+    SUM_ALLOCATED,
+    AWAIT_A_TRANSFER;
+
+    /** Only a failure ends it. */
+    void pursue(Communicator comm, Runnable underWay) {
+      Buffer data =
+          this == SUM_ALLOCATED
+              ? comm.allocate(DataType.INT32, 100_000)
+              : Buffer.of(new int[100_000]);
+      comm.allReduce(data, data, ReduceOp.SUM);
+      underWay.run();
+      while (true) {
+        if (this == AWAIT_A_TRANSFER) {
+          comm.recv(data, (comm.rank() + 1) % comm.size());
+        } else {
+          comm.allReduce(data, data, ReduceOp.SUM);
+        }
+      }
+    }
+  }
+
+  private SoftRoceFailures() {}
+
+  static void all() throws Throwable {
+    scene("bad settings", SoftRoceFailures::badSettingsAreExplained);
+    scene("low ulimit -l", SoftRoceFailures::lowLimitIsExplained);
+    scene("a kill among two", () -> survivorsNameAKilledRankAndShrink(2));
+    scene("a kill among three", () -> survivorsNameAKilledRankAndShrink(3));
+    scene("a port that goes down", SoftRoceFailures::portGoesDown);
+  }
+
+  private static void badSettingsAreExplained() {
+    assertThatThrownBy(() -> Machines.open("ab", RDMA + "NCCL_IB_HCA=mlx5_0"))
+        .hasMessageContainingAll("names mlx5_0", "this machine has rxe0:1 (RoCE, ");
+    assertThatThrownBy(() -> Machines.open("ab", RDMA + "NCCL_IB_GID_INDEX=7"))
+        .hasMessageContainingAll("NCCL_IB_GID_INDEX=7", "1 (RoCE v2, 192.0.2.1)");
+  }
+
+  /** The limit does not bind root until it gives up its right to lock memory. */
+  private static void lowLimitIsExplained() throws Exception {
+    List<String> limited =
+        List.of("prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock");
+    try (Job job = Job.start(1, SoftRoceFailures.class, "sumOnce", _ -> limited)) {
+      assertThat(job.succeeds(0))
+          .containsOnlyOnce("jccl: warning:")
+          .contains("ulimit -l is 64 KB", "ulimit -l unlimited", "Using TCP");
+    }
+  }
+
+  static void sumOnce() {
+    Machines.run("ab", ClusterInitTest::sumsToSize);
+  }
+
+  private static Communicator join(int size, UniqueId id, int rank) {
+    return Communicator.initRank(size, id, rank, Machines.config(RDMA + "NCCL_HOSTID=" + rank));
+  }
+
+  /** To spare JVMs, one victim has a rank in each activity, and the survivors are threads. */
+  private static void survivorsNameAKilledRankAndShrink(int size) throws Exception {
+    List<UniqueId> ids = Stream.of(Activity.values()).map(_ -> UniqueId.create()).toList();
+    List<String> environment = new ArrayList<>(List.of("env", "SIZE=" + size));
+    Stream.of(Activity.values()).forEach(a -> environment.add(a + "=" + ids.get(a.ordinal())));
+    try (Job job = Job.start(1, SoftRoceFailures.class, "victim", _ -> environment)) {
+      Semaphore underWay = new Semaphore(0);
+      List<FutureTask<Void>> survivors = new ArrayList<>();
+      for (Activity activity : Activity.values()) {
+        for (int rank : size == 2 ? List.of(0) : List.of(0, 2)) {
+          Runnable part =
+              () -> survive(join(size, ids.get(activity.ordinal()), rank), activity, underWay);
+          survivors.add(new FutureTask<>(part, null));
+          Thread.ofPlatform().daemon().start(survivors.getLast());
+        }
+      }
+      underWay.acquire(survivors.size());
+      job.process(0).destroyForcibly().waitFor();
+      for (FutureTask<Void> survivor : survivors) {
+        survivor.get();
+      }
+    }
+  }
+
+  static void victim() {
+    int size = Integer.parseInt(System.getenv("SIZE"));
+    Ranks.each(
+        Thread.ofPlatform(),
+        List.of(Activity.values()),
+        each ->
+            each.pursue(join(size, UniqueId.parse(System.getenv("" + each)), VICTIM), () -> {}));
+  }
+
+  private static void survive(Communicator comm, Activity activity, Semaphore underWay) {
+    try (comm) {
+      assertThatExceptionOfType(RankFailedException.class)
+          .isThrownBy(() -> activity.pursue(comm, underWay::release))
+          .withMessageContainingAll("rank " + VICTIM + " (pid", PLACE)
+          .matches(e -> e.ranks().equals(List.of(VICTIM)));
+      try (Communicator rest = comm.shrink()) {
+        assertThat(rest.size()).isEqualTo(comm.size() - 1);
+        sumsToSize(rest);
+      }
+    }
+  }
+
+  /** The ranks go on by TCP, with a warning, since RDMA is not mandatory here. */
+  private static void portGoesDown() throws Exception {
+    Semaphore underWay = new Semaphore(0);
+    FutureTask<String> unplug =
+        new FutureTask<>(
+            () -> {
+              underWay.acquire(3);
+              return Commands.run(List.of("ip", "link", "set", "roce0", "down"));
+            });
+    Thread.ofPlatform().daemon().start(unplug);
+    Machines.run(
+        "abc",
+        comm -> {
+          assertThatThrownBy(() -> Activity.SUM_ALLOCATED.pursue(comm, underWay::release))
+              .isInstanceOf(JcclException.class)
+              .hasMessageContaining(PLACE + " has gone down (port error)");
+          unplug.get();
+          try (Communicator rest = comm.shrink()) {
+            assertThat(rest.size()).isEqualTo(3);
+            sumsToSize(rest);
+          }
+        });
+    assertThatThrownBy(() -> Machines.open("ab", RDMA))
+        .hasMessageContainingAll("the state of rxe0:1 is \"down\"", "its interface is up");
+  }
+}

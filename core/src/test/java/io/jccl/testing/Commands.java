@@ -1,0 +1,18 @@
+package io.jccl.testing;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.util.List;
+
+/** Runs other programs. */
+public final class Commands {
+  private Commands() {}
+
+  /** It must succeed. Returns what it printed. */
+  public static String run(List<String> command) throws Exception {
+    Process process = new ProcessBuilder(command).redirectErrorStream(true).start();
+    String printed = process.inputReader().readAllAsString();
+    assertThat(process.waitFor()).as("%s printed %s", command, printed).isZero();
+    return printed;
+  }
+}

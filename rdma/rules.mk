@@ -1,0 +1,7 @@
+# The real libibverbs on soft-RoCE, in an emulated guest. For one part: make test-rdma PART=failures.
+SCRIPTS += rdma/soft-roce-run
+PART = *
+
+.PHONY: test-rdma
+test-rdma:
+	$(MVN) -pl core test -Dtest='SoftRoceSuite#$(PART)'
