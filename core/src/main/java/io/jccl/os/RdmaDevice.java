@@ -22,7 +22,8 @@ import org.jspecify.annotations.Nullable;
 
 /** An open RDMA device, with a protection domain and a channel for its queues' events. */
 public final class RdmaDevice implements AutoCloseable {
-  private static final int MOST_GIDS = 4096;
+  /** A call to the kernel has 16 bits for the length of a buffer. */
+  private static final int MOST_GIDS = 0xffff / Struct.IBV_GID_ENTRY.bytes;
 
   /** Memory that the device may use until this is closed. */
   public record Registration(long handle, int localKey, int remoteKey, boolean isOnGpu)

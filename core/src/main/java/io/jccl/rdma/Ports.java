@@ -127,7 +127,11 @@ public record Ports(List<RdmaPort> all, List<Choice> chosen, List<String> proble
   }
 
   private static String inventory(List<RdmaPort> all) {
-    return "this machine has " + (all.isEmpty() ? "no RDMA device" : listed(all));
+    List<Object> items = new ArrayList<>(all);
+    RdmaDevice.names().stream()
+        .filter(name -> all.stream().noneMatch(port -> port.device().equals(name)))
+        .forEach(name -> items.add(name + " (cannot be opened)"));
+    return "this machine has " + (items.isEmpty() ? "no RDMA device" : listed(items));
   }
 
   private static String listed(List<?> items) {

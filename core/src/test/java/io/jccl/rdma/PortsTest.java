@@ -167,6 +167,7 @@ class PortsTest {
   static void devicesThatWillNotOpenAreExplained() throws Exception {
     install("shut0");
     bothFallBack("", "cannot open shut0", "Permission denied", "/dev/infiniband");
+    bothFallBack("NCCL_IB_HCA=mlx5", "this machine has shut0 (cannot be opened)");
     install("strange0");
     bothFallBack("", "the kernel has strange0", "ibverbs-providers");
   }

@@ -500,7 +500,8 @@ int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv
 ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries,
                              size_t most, uint32_t flags, size_t each) {
   int n = model_of(context), count = models[n].is_ethernet ? 4 : models[n].ports;
-  if (flags || each != sizeof *entries || most < (size_t)count) return -EINVAL;
+  if (flags || each != sizeof *entries || most < (size_t)count || most * each > UINT16_MAX)
+    return -EINVAL;
   for (int i = 0; i < count; i++) {
     union ibv_gid local = {.raw = {0xfe, 0x80, [15] = n + 1}};
     union ibv_gid ipv4 = {.raw = {[10] = 0xff, 0xff, 192, 0, 2, n + 1}};
