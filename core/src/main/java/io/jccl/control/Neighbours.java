@@ -84,6 +84,15 @@ public interface Neighbours extends AutoCloseable {
   /** The address of the memory that a peer opened for this rank; 0 if it has not arrived yet. */
   long findChannel(int peer, int lane);
 
+  /**
+   * Hands a copy of a parcel to a rank, which may be this one, and rings its bell. Any thread may,
+   * and it never waits. Parcels to one rank arrive in order, unless it has gone.
+   */
+  void send(int seat, Parcel parcel);
+
+  /** Has all parcels go there, one at a time: those so far at once, later ones on any thread. */
+  void receiveParcels(Parcel.Receiver receiver);
+
   /** Says goodbye and lets go of all memory. Waits a second at most, for a peer that is stopped. */
   @Override
   void close();

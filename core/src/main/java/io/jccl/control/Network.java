@@ -10,6 +10,7 @@ import io.jccl.net.Connection;
 import io.jccl.net.Failure;
 import io.jccl.net.Switchboard;
 import io.jccl.net.Switchboard.Line;
+import io.jccl.net.Switchboard.Side;
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
 import io.jccl.settings.Settings;
@@ -23,6 +24,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.function.BiConsumer;
 import org.jspecify.annotations.Nullable;
 
@@ -57,7 +59,8 @@ public final class Network implements AutoCloseable {
 
   private final Map<Integer, String> places = new ConcurrentHashMap<>();
 
-  private volatile Runnable halt = () -> {};
+  private final List<Runnable> halts = new CopyOnWriteArrayList<>();
+  private volatile Runnable echo = () -> {};
   private volatile @Nullable JcclException fault;
   private volatile @Nullable Board board;
 
@@ -135,13 +138,18 @@ public final class Network implements AutoCloseable {
   }
 
   /**
-   * Names the part that makes links by RDMA.
+   * Names the part that makes one side's links by RDMA.
    *
    * @param halt runs when this rank fails, before a call gives its buffers back
    */
-  public void negotiateWith(BiConsumer<Line, Connection> negotiator, Runnable halt) {
-    this.halt = halt;
-    switchboard.negotiateWith(negotiator);
+  public void negotiateWith(Side side, BiConsumer<Line, Connection> negotiator, Runnable halt) {
+    halts.add(halt);
+    switchboard.negotiateWith(side, negotiator);
+  }
+
+  /** Wakes a second sleeper too, when a connection is made or lost, or a rank has failed. */
+  public void tellNewsTo(Runnable wake) {
+    echo = wake;
   }
 
   /** Notes the device and port of a link to a peer. */
@@ -248,8 +256,9 @@ public final class Network implements AutoCloseable {
   }
 
   void announce(Failure failure) {
-    halt.run();
+    halts.forEach(Runnable::run);
     contacts.spread(failure);
+    echo.run();
   }
 
   /** The mismatch, if a contact has stalled in another collective of the same number. */
@@ -341,6 +350,7 @@ public final class Network implements AutoCloseable {
         Bell.fence();
         own.bell().ring();
       }
+      echo.run();
     }
   }
 }

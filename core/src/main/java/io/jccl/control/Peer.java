@@ -18,6 +18,8 @@ import java.util.ArrayDeque;
 import java.util.List;
 import java.util.Optional;
 import java.util.Queue;
+import java.util.function.Consumer;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -35,15 +37,42 @@ final class Peer implements AutoCloseable {
     GOODBYE,
 
     /** The sender gives up init. The key is the length of the {@link Failure} that follows. */
-    EXCUSE
+    EXCUSE,
+
+    /** The key is the number of words that follow. */
+    PARCEL
   }
 
-  private record Letter(Verb verb, long key, @Nullable Region region) {}
+  /** It owns its parcel, but not its region. */
+  private record Letter(Verb verb, long key, @Nullable Region region, @Nullable Parcel parcel) {
+    Letter(Verb verb, long key, @Nullable Region region) {
+      this(verb, key, region, null);
+    }
+
+    byte[] toBytes() {
+      List<Long> words = parcel == null ? List.of() : parcel.words();
+      ByteBuffer bytes = ByteBuffer.allocate(MESSAGE_BYTES + Long.BYTES * words.size());
+      bytes.put((byte) verb.ordinal()).putLong(key);
+      words.forEach(bytes::putLong);
+      return bytes.array();
+    }
+
+    @Nullable MemoryFile file() {
+      return parcel != null ? parcel.file() : region != null ? region.file() : null;
+    }
+
+    void discard() {
+      if (parcel != null) {
+        parcel.close();
+      }
+    }
+  }
 
   private static final int MESSAGE_BYTES = 1 + Long.BYTES;
 
   private final UnixSocket socket;
   private final int pid;
+  private final Consumer<Parcel> mailbox;
   private final RegionTable regions = new RegionTable();
   private volatile Presence presence = Presence.HERE;
   private volatile @Nullable Failure excuse;
@@ -53,7 +82,8 @@ final class Peer implements AutoCloseable {
 
   private boolean hungUp; // guarded by this
 
-  Peer(UnixSocket socket) {
+  Peer(UnixSocket socket, Consumer<Parcel> mailbox) {
+    this.mailbox = mailbox;
     this.socket = socket;
     this.pid = socket.peerPid();
   }
@@ -101,9 +131,14 @@ final class Peer implements AutoCloseable {
 
   /** Has the peer unmap a region, whose file is about to be closed. */
   synchronized void withdraw(long key) {
-    if (!unsent.removeIf(letter -> letter.key == key)) {
+    if (!unsent.removeIf(letter -> letter.verb == Verb.OFFER && letter.key == key)) {
       post(new Letter(Verb.WITHDRAW, key, null));
     }
+  }
+
+  /** Takes the parcel over. */
+  synchronized void send(Parcel parcel) {
+    post(new Letter(Verb.PARCEL, parcel.words().size(), null, parcel));
   }
 
   synchronized void sayGoodbye() {
@@ -113,16 +148,15 @@ final class Peer implements AutoCloseable {
   /** Sends what there is room for. Returns whether that was everything. */
   synchronized boolean flush() {
     try {
-      for (Letter next; !hungUp && (next = unsent.peek()) != null; unsent.remove()) {
-        ByteBuffer bytes = ByteBuffer.allocate(MESSAGE_BYTES);
-        bytes.put((byte) next.verb.ordinal()).putLong(next.key);
-        if (!socket.send(bytes.array(), next.region == null ? null : next.region.file())) {
+      for (Letter next; !hungUp && (next = unsent.peek()) != null; unsent.remove().discard()) {
+        if (!socket.send(next.toBytes(), next.file())) {
           return false;
         }
       }
     } catch (EOFException e) {
       hungUp = true; // reading finds out whether it closed or died
     }
+    unsent.forEach(Letter::discard);
     unsent.clear();
     return true;
   }
@@ -130,6 +164,7 @@ final class Peer implements AutoCloseable {
   /** Ends the connection, which wakes the thread that waits to read it. */
   synchronized void hangUp() {
     hungUp = true;
+    flush();
     socket.shutDown();
   }
 
@@ -159,7 +194,19 @@ final class Peer implements AutoCloseable {
       byte[] body = Wire.of(socket).receive(Math.clamp(key, 1, Failure.MOST_BYTES));
       excuse = body == null ? null : Failure.readFrom(Frame.fieldsOf(body));
       depart(Presence.CLOSED);
+    } else if (verb == Verb.PARCEL) {
+      mailbox.accept(new Parcel(readWords(key), file == null ? null : file.duplicate()));
     }
+  }
+
+  /** They were sent in one piece with their message, so they are there. */
+  private List<Long> readWords(long announced) throws IOException {
+    int count = Math.clamp(announced, 1, Parcel.MOST_WORDS);
+    byte[] body = Wire.of(socket).receive(Long.BYTES * count);
+    if (body == null) {
+      throw new EOFException();
+    }
+    return Stream.generate(ByteBuffer.wrap(body)::getLong).limit(count).toList();
   }
 
   private void depart(Presence how) {

@@ -10,6 +10,7 @@ import io.jccl.net.Failure;
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
 import io.jccl.os.UnixSocket;
+import io.jccl.wait.Bell;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.Collections;
@@ -34,6 +35,7 @@ public final class ProcessNeighbours implements Neighbours {
   private final List<Peer> peers;
   private final Board[] boards;
   private final Watcher watcher;
+  private final Mailbox mailbox = new Mailbox();
 
   /** This rank's board and channels. */
   private final RegionTable own = new RegionTable();
@@ -49,7 +51,10 @@ public final class ProcessNeighbours implements Neighbours {
     this.ranks = ranks;
     bySeat = new Peer[ranks.size()];
     sockets.forEach(
-        (peer, socket) -> bySeat[Collections.binarySearch(ranks, peer)] = new Peer(socket));
+        (peer, socket) -> {
+          int from = Collections.binarySearch(ranks, peer);
+          bySeat[from] = new Peer(socket, parcel -> mailbox.deliver(from, parcel));
+        });
     peers = Arrays.stream(bySeat).filter(Objects::nonNull).toList();
     boards = new Board[bySeat.length];
     boards[seat] = new Board(board.address(), rank);
@@ -231,6 +236,22 @@ public final class ProcessNeighbours implements Neighbours {
     return BOARD_KEY - 1 - ((long) lane * MOST_RANKS + receiver);
   }
 
+  @Override
+  public void send(int seat, Parcel parcel) {
+    if (seat == this.seat) {
+      mailbox.deliver(seat, parcel.copy());
+      Bell.fence();
+      boards[seat].bell().ring();
+    } else {
+      peer(seat).send(parcel.copy());
+    }
+  }
+
+  @Override
+  public void receiveParcels(Parcel.Receiver receiver) {
+    mailbox.forwardTo(receiver);
+  }
+
   private Peer peer(int seat) {
     return requireNonNull(bySeat[seat]);
   }
@@ -242,6 +263,7 @@ public final class ProcessNeighbours implements Neighbours {
     } finally {
       offered.removeAll().forEach(region -> region.unsubscribe(withdraw));
       peers.forEach(Peer::close);
+      mailbox.close();
       own.removeAll().forEach(Region::close);
     }
   }

@@ -179,7 +179,7 @@ final class Rendezvous implements AutoCloseable {
     for (int rank : List.copyOf(members.keySet())) {
       if (gone.contains(members.get(rank))) {
         List<Integer> missing = missing();
-        try (Peer leaver = new Peer(members.remove(rank))) {
+        try (Peer leaver = new Peer(members.remove(rank), Parcel::close)) {
           leaver.read();
           throw leaver.leftDuringInit(rank, missing);
         }

@@ -35,6 +35,7 @@ public final class ThreadNeighbours implements Neighbours {
   private final ThreadNeighbours[] members;
   private final int seat;
   private final Board board;
+  private final Mailbox mailbox = new Mailbox();
 
   /** Written before the release store that hands out a ticket, and read after its acquire load. */
   private final @Nullable MemorySegment[] loans;
@@ -148,7 +149,20 @@ public final class ThreadNeighbours implements Neighbours {
   }
 
   @Override
+  public void send(int seat, Parcel parcel) {
+    members[seat].mailbox.deliver(this.seat, parcel.copy());
+    Bell.fence();
+    members[seat].board.bell().ring();
+  }
+
+  @Override
+  public void receiveParcels(Parcel.Receiver receiver) {
+    mailbox.forwardTo(receiver);
+  }
+
+  @Override
   public void close() {
+    mailbox.close();
     closed = true;
     Bell.fence();
     for (ThreadNeighbours member : members) {

@@ -6,6 +6,7 @@ import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.nio.channels.Selector;
 import java.nio.channels.SocketChannel;
+import java.util.EnumMap;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -40,7 +41,23 @@ public final class Switchboard implements AutoCloseable {
   }
 
   /** One of the connections between this rank and a peer; {@code dialed} if this rank makes it. */
-  public record Line(int peer, int lane, boolean dialed) {}
+  public record Line(int peer, int lane, boolean dialed) {
+    Side side() {
+      return lane < Side.PROXY.firstLane ? Side.HOST : Side.PROXY;
+    }
+  }
+
+  /** A rank's links for host memory, and those for its GPU. Each side has its own lanes. */
+  public enum Side {
+    HOST(0),
+    PROXY(1 << 16);
+
+    public final int firstLane;
+
+    Side(int firstLane) {
+      this.firstLane = firstLane;
+    }
+  }
 
   private final Invitation invitation;
   private final int rank;
@@ -51,7 +68,7 @@ public final class Switchboard implements AutoCloseable {
   private final Map<Line, Dialer> dialers = new ConcurrentHashMap<>();
   private final Map<Integer, InetSocketAddress> provenRoutes = new HashMap<>();
   private final Map<Line, Connection> proposals = new HashMap<>(); // guarded by this
-  private @Nullable BiConsumer<Line, Connection> negotiator; // guarded by this
+  private final Map<Side, BiConsumer<Line, Connection>> negotiators = new EnumMap<>(Side.class);
   private List<Place> places = List.of();
   private @Nullable Loop loop;
 
@@ -106,15 +123,19 @@ public final class Switchboard implements AutoCloseable {
     dial(line.peer, RDMA + line.lane);
   }
 
-  /** Hands over all such connections, whoever has dialed them, from now on and so far. */
-  public synchronized void negotiateWith(BiConsumer<Line, Connection> taker) {
-    negotiator = taker;
-    proposals.forEach(taker);
-    proposals.clear();
+  /** Hands over all such connections of a side, whoever has dialed them, from now on and so far. */
+  public synchronized void negotiateWith(Side side, BiConsumer<Line, Connection> taker) {
+    negotiators.put(side, taker);
+    for (Line line : List.copyOf(proposals.keySet())) {
+      if (line.side() == side) {
+        taker.accept(line, proposals.remove(line));
+      }
+    }
   }
 
   private synchronized void handOver(Line line, Connection connection) {
     var _ = connection.detach();
+    BiConsumer<Line, Connection> negotiator = negotiators.get(line.side());
     if (negotiator != null) {
       negotiator.accept(line, connection);
     } else if (proposals.putIfAbsent(line, connection) != null) {
@@ -146,7 +167,6 @@ public final class Switchboard implements AutoCloseable {
   }
 
   private Dialer dialer(Line line) {
-
     InetSocketAddress proven = provenRoutes.get(line.peer);
     return new Dialer(
         proven != null ? List.of(proven) : places.get(line.peer).routes(),
@@ -175,7 +195,9 @@ public final class Switchboard implements AutoCloseable {
     }
     door.close();
     ready.values().forEach(Connection::closeQuietly);
-    negotiateWith((_, connection) -> connection.close());
+    for (Side side : Side.values()) {
+      negotiateWith(side, (_, connection) -> connection.close());
+    }
   }
 
   private final class Clerk implements Loop.Owner {

@@ -26,6 +26,7 @@ enum Libc {
   CLOSE,
   CONNECT,
   FALLOCATE,
+  FCNTL,
   GETEUID,
   GETSOCKOPT,
   LISTEN,

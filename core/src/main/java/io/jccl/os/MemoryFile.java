@@ -5,7 +5,8 @@ import java.lang.foreign.MemorySegment;
 
 /**
  * Shared memory as a {@code memfd}. It has no name, so the size of {@code /dev/shm} does not bind
- * it, and it goes away with its last user even after {@code kill -9}.
+ * it, and it goes away with its last user even after {@code kill -9}. It may also be a descriptor
+ * for a GPU's memory, which is only passed on.
  */
 public final class MemoryFile implements AutoCloseable {
   private static final int MFD_CLOEXEC = 1;
@@ -13,11 +14,28 @@ public final class MemoryFile implements AutoCloseable {
   private static final int MAP_SHARED = 1;
   private static final int MAP_POPULATE = 0x8000;
   private static final int SEEK_END = 2;
+  private static final int F_DUPFD_CLOEXEC = 1030;
 
   final int descriptor;
 
   MemoryFile(int descriptor) {
     this.descriptor = descriptor;
+  }
+
+  /** Takes over a descriptor, which {@link #close} then closes. */
+  public static MemoryFile adopt(int descriptor) {
+    return new MemoryFile(descriptor);
+  }
+
+  /** It stays this file's. */
+  public int descriptor() {
+    return descriptor;
+  }
+
+  /** The same memory by another descriptor, which outlives this one. */
+  public MemoryFile duplicate() {
+    long copy = Libc.FCNTL.call(descriptor, F_DUPFD_CLOEXEC, 0);
+    return new MemoryFile((int) Libc.FCNTL.orThrow(copy, "keep shared memory for a peer"));
   }
 
   /** Reserves zeroed memory now, so that running out is an exception here and not SIGBUS later. */

@@ -53,8 +53,10 @@ public final class Adapters implements AutoCloseable {
    * Opens the rank's ports. Throws if RDMA is mandatory and none works.
    *
    * @param spread a number for each link, by which the links take the ports in turn
+   * @param wake is run, on another thread, when a link that was prepared for sleep can move
    */
-  public Adapters(Peers peers, Log log, @Nullable String gpuBusId, ToIntFunction<Line> spread) {
+  public Adapters(
+      Peers peers, Log log, @Nullable String gpuBusId, ToIntFunction<Line> spread, Runnable wake) {
     rank = peers.rank();
     network = requireNonNull(peers.network());
     settings = network.settings();
@@ -74,12 +76,11 @@ public final class Adapters implements AutoCloseable {
       warnings.fallBack(problem);
     }
     try {
-      sentry = isOn() ? new Sentry(rank, adapters, peers.board().bell()) : null;
+      sentry = isOn() ? new Sentry(rank, adapters, wake) : null;
     } catch (RuntimeException e) {
       adapters.forEach(Adapter::close);
       throw e;
     }
-    network.negotiateWith(this::negotiate, this::halt);
   }
 
   private void logPorts(Ports ports) {
@@ -107,7 +108,8 @@ public final class Adapters implements AutoCloseable {
     return !adapters.isEmpty();
   }
 
-  private synchronized void negotiate(Line line, Connection socket) {
+  /** Takes over a socket on which either end has proposed RDMA for the line. */
+  public synchronized void negotiate(Line line, Connection socket) {
     if (closed || negotiations.containsKey(line)) {
       socket.close();
     } else if (sentry == null) {
@@ -177,7 +179,7 @@ public final class Adapters implements AutoCloseable {
   }
 
   /** Ends all grants and loans, since the failed call's buffers go back to its caller. */
-  private synchronized void halt() {
+  public synchronized void halt() {
     halted = true;
     inUse.forEach(Cable::halt);
   }

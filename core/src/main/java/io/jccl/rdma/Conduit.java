@@ -143,7 +143,7 @@ public final class Conduit {
         : null;
   }
 
-  /** Has whatever happens from now on ring the rank's bell. */
+  /** Has whatever happens from now on wake the link's thread. */
   public void prepareToSleep() {
     cable.queue.arm();
     poll();

@@ -17,15 +17,15 @@ final class Sentry implements AutoCloseable {
   private static final int NEGOTIATION_TICK_MILLIS = 1;
 
   private final List<Adapter> adapters;
-  private final Bell bell;
+  private final Runnable wake;
   private final Descriptors events;
   private final Queue<Negotiation> negotiations = new ConcurrentLinkedQueue<>();
   private final Thread thread;
   private volatile boolean stopping;
 
-  Sentry(int rank, List<Adapter> adapters, Bell bell) {
+  Sentry(int rank, List<Adapter> adapters, Runnable wake) {
     this.adapters = adapters;
-    this.bell = bell;
+    this.wake = wake;
     List<Integer> descriptors = new ArrayList<>();
     for (Adapter adapter : adapters) {
       descriptors.add(adapter.device.queueEvents());
@@ -50,7 +50,7 @@ final class Sentry implements AutoCloseable {
       }
       if (negotiations.removeIf(Sentry::isOver) || isNews) {
         Bell.fence();
-        bell.ring();
+        wake.run();
       }
     }
   }

@@ -1,17 +1,12 @@
 package io.jccl.transport;
 
-import static java.util.Objects.requireNonNull;
-
-import io.jccl.control.Network;
 import io.jccl.control.Peers;
 import io.jccl.net.Switchboard.Line;
-import io.jccl.rdma.Adapters;
-import io.jccl.rdma.GpuDirect;
+import io.jccl.net.Switchboard.Side;
 import io.jccl.settings.Subsystem;
 import io.jccl.trace.Log;
 import java.util.HashMap;
 import java.util.Map;
-import org.jspecify.annotations.Nullable;
 
 /**
  * The links of a rank that has a network, each made on first use by the way that suits its peer.
@@ -26,29 +21,15 @@ public final class Links implements AutoCloseable {
   private static final int FIRST_CHANNEL = 2;
 
   private final Peers peers;
-  private final Network network;
   private final Log log;
-  private final Sockets sockets;
-  private final Adapters adapters;
+  private final Trunk trunk;
   private final Map<Line, Link> links = new HashMap<>();
 
   public Links(Peers peers, Log log) {
-    this(peers, log, null);
-  }
-
-  /** For a rank that may have a GPU, whose nearest RDMA ports it then takes. */
-  public Links(Peers peers, Log log, @Nullable String gpuBusId) {
     this.peers = peers;
     this.log = log;
-    network = requireNonNull(peers.network());
-    sockets = new Sockets(network);
-    peers.board().bell().echoTo(sockets::wake);
-    try {
-      adapters = new Adapters(peers, log, gpuBusId, this::spread);
-    } catch (RuntimeException e) {
-      sockets.close();
-      throw e;
-    }
+    trunk = new Trunk(peers, Side.HOST, log, null, this::spread);
+    peers.board().bell().echoTo(trunk.sockets::wake);
   }
 
   /**
@@ -61,17 +42,12 @@ public final class Links implements AutoCloseable {
   }
 
   public Sockets sockets() {
-    return sockets;
+    return trunk.sockets;
   }
 
   /** Whether this rank has a working RDMA port. */
   public boolean hasRdma() {
-    return adapters.isOn();
-  }
-
-  /** Tries to make a range of the GPU's memory usable on all links to other machines. */
-  public GpuDirect.Verdict register(GpuDirect.Range range) {
-    return adapters.register(range);
+    return trunk.adapters.isOn();
   }
 
   /**
@@ -92,11 +68,7 @@ public final class Links implements AutoCloseable {
       log.setUp(Subsystem.SHM, heading(line) + " via SHM/direct");
       return new MemoryLink(peers.neighbours(), peers.layout().seatOf(line.peer()), line.lane());
     }
-    if (adapters.isOn()) {
-      return new RdmaLink(adapters, sockets, network, line, protocol, way -> logWay(line, way));
-    }
-    logWay(line, Sockets.WAY);
-    return sockets.open(line, protocol);
+    return trunk.open(line, protocol, way -> logWay(line, way));
   }
 
   private void logWay(Line line, String way) {
@@ -119,8 +91,6 @@ public final class Links implements AutoCloseable {
 
   @Override
   public void close() {
-    try (sockets) {
-      adapters.close();
-    }
+    trunk.close();
   }
 }

@@ -17,7 +17,6 @@ import org.jspecify.annotations.Nullable;
 final class RdmaLink extends Link {
   private final Adapters adapters;
   private final Sockets sockets;
-  private final Network network;
   private final Line line;
   private final Protocol protocol;
   private final Consumer<String> logWay;
@@ -34,7 +33,6 @@ final class RdmaLink extends Link {
       Consumer<String> logWay) {
     this.adapters = adapters;
     this.sockets = sockets;
-    this.network = network;
     this.line = line;
     this.protocol = protocol;
     this.logWay = logWay;

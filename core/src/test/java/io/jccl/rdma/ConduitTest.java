@@ -7,12 +7,17 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.jccl.DataType;
+import io.jccl.call.Kind;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.rdma.Ends.Passage;
 import io.jccl.rdma.FakeVerbs.Scene;
 import io.jccl.rdma.GpuDirect.Range;
 import io.jccl.rdma.GpuDirect.Verdict;
+import io.jccl.testing.Ranks;
+import io.jccl.transport.Link;
+import io.jccl.transport.Protocol;
+import io.jccl.transport.ProxyLinks;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Files;
@@ -20,6 +25,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.SplittableRandom;
+import java.util.concurrent.CompletableFuture;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.TestFactory;
@@ -183,6 +189,41 @@ class ConduitTest {
     }
   }
 
+  @Scene
+  static void proxyRunsBesideTheHostAndIsWokenByItsOwnLinks() {
+    for (String way : List.of("NCCL_NET=IB", "NCCL_IB_DISABLE=1")) {
+      try (Ends ends = new Ends(way, way, GPU)) {
+        Protocol protocol = new Protocol(Ends.settings(way), Kind.SEND);
+        Ranks.threads(
+            4,
+            thread -> {
+              int rank = thread % 2;
+              boolean sends = rank == 0;
+              ProxyLinks proxy = thread < 2 ? ends.proxies[rank] : null;
+              Link link =
+                  proxy != null
+                      ? proxy.oneWay(1 - rank, 0, sends)
+                      : ends.links[rank].oneWay(1 - rank, 0, sends, protocol);
+              HostBuffer data = pinned(8 * MB, sends ? thread / 2 : -1);
+              for (Passage passage = new Passage(link, sends, data); !passage.poll(); ) {
+                long done = passage.done;
+                if (proxy != null) {
+                  proxy.prepareToSleep();
+                  if (passage.poll()) {
+                    break;
+                  } else if (passage.done == done) {
+                    proxy.sleep(Long.MAX_VALUE);
+                  }
+                }
+              }
+              assertThat(data.memory().mismatch(array(8 * MB, thread / 2).memory())).isEqualTo(-1);
+            });
+        CompletableFuture.runAsync(ends.proxies[0]::wake).join();
+        ends.proxies[0].sleep(Long.MAX_VALUE);
+      }
+    }
+  }
+
   private static MemorySegment gpuBytes(int half) {
     return FakeVerbs.symbol("gpu_bytes").reinterpret(4 * MB).asSlice(2L * MB * half, 2 * MB);
   }
@@ -190,7 +231,7 @@ class ConduitTest {
   /** The stand-in's GPU memory kills the process that touches it. */
   private static Verdict register(Ends ends, int rank, int dmaBuf) {
     MemorySegment bytes = gpuBytes(rank);
-    return ends.links[rank].register(
+    return ends.proxies[rank].register(
         new Range(
             get("gpu_address") + 2L * MB * rank,
             bytes.byteSize(),

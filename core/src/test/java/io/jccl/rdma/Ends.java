@@ -17,6 +17,7 @@ import io.jccl.trace.Log;
 import io.jccl.transport.Link;
 import io.jccl.transport.Links;
 import io.jccl.transport.Protocol;
+import io.jccl.transport.ProxyLinks;
 import java.time.Duration;
 import java.util.List;
 
@@ -25,7 +26,8 @@ final class Ends implements AutoCloseable {
   private static final int PIECE_BYTES = 256 << 10;
 
   final Links[] links = new Links[2];
-  private final Peers[] peers = new Peers[2];
+  final ProxyLinks[] proxies = new ProxyLinks[2];
+  final Peers[] peers = new Peers[2];
   private final Link sender;
   private final Link receiver;
 
@@ -58,6 +60,7 @@ final class Ends implements AutoCloseable {
     }
   }
 
+  /** With a GPU, the link is one of the proxy's. */
   Ends(String senders, String receivers, String gpuBusId) {
     List<Settings> settings = List.of(settings(senders), settings(receivers));
     Invitation invitation = Ids.invite(settings.getFirst());
@@ -69,10 +72,19 @@ final class Ends implements AutoCloseable {
           Applicant self =
               new Applicant(invitation, rank, 2, -1, null, own, false, List::of, _ -> 0, patience);
           peers[rank] = Meeting.attend(self, () -> false);
-          links[rank] = new Links(peers[rank], new Log(own, -1), gpuBusId);
+          links[rank] = new Links(peers[rank], new Log(own, -1));
+          if (gpuBusId != null) {
+            proxies[rank] = new ProxyLinks(peers[rank], new Log(own, -1), gpuBusId);
+          }
         });
-    sender = links[0].oneWay(1, Links.TRANSFERS, true, new Protocol(settings.get(0), Kind.SEND));
-    receiver = links[1].oneWay(0, Links.TRANSFERS, false, new Protocol(settings.get(1), Kind.RECV));
+    sender =
+        gpuBusId != null
+            ? proxies[0].oneWay(1, 0, true)
+            : links[0].oneWay(1, Links.TRANSFERS, true, new Protocol(settings.get(0), Kind.SEND));
+    receiver =
+        gpuBusId != null
+            ? proxies[1].oneWay(0, 0, false)
+            : links[1].oneWay(0, Links.TRANSFERS, false, new Protocol(settings.get(1), Kind.RECV));
   }
 
   Ends(String settings) {
@@ -108,8 +120,11 @@ final class Ends implements AutoCloseable {
     Ranks.threads(
         2,
         rank -> {
-          links[rank].close();
-          peers[rank].close();
+          try (Peers _ = peers[rank];
+              Links _ = links[rank];
+              ProxyLinks _ = proxies[rank]) {
+            // Closes whichever there are.
+          }
         });
   }
 }

@@ -1,0 +1,86 @@
+package io.jccl.transport;
+
+import static java.util.Objects.checkIndex;
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.call.Kind;
+import io.jccl.control.Network;
+import io.jccl.control.Peers;
+import io.jccl.net.Switchboard.Line;
+import io.jccl.net.Switchboard.Side;
+import io.jccl.rdma.GpuDirect;
+import io.jccl.settings.Subsystem;
+import io.jccl.trace.Log;
+import java.util.HashMap;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The links of the thread that carries a GPU's data over the network, beside the one that uses the
+ * rank's {@link Links}. They are TCP or RDMA even to a neighbour. All but {@link #wake} is for one
+ * thread at a time.
+ */
+public final class ProxyLinks implements AutoCloseable {
+  /** Each lane is a stream of its own, to and from each peer. */
+  public static final int LANES = 256;
+
+  private final int rank;
+  private final Log log;
+  private final Protocol protocol;
+  private final Trunk trunk;
+  private final Map<Line, Link> links = new HashMap<>();
+
+  /** For a rank that has a network. It takes the RDMA ports nearest to the GPU. */
+  public ProxyLinks(Peers peers, Log log, @Nullable String gpuBusId) {
+    rank = peers.rank();
+    this.log = log;
+    Network network = requireNonNull(peers.network());
+    protocol = new Protocol(network.settings(), Kind.SEND);
+    int seat = peers.neighbours().seat();
+    trunk = new Trunk(peers, Side.PROXY, log, gpuBusId, line -> seat + line.lane());
+    network.tellNewsTo(this::wake);
+  }
+
+  /** Tries to make a range of the GPU's memory usable on all of these links. */
+  public GpuDirect.Verdict register(GpuDirect.Range range) {
+    return trunk.adapters.register(range);
+  }
+
+  /** A link for one way, made on first use. Looking it up allocates, so keep it. */
+  public Link oneWay(int peer, int lane, boolean sends) {
+    return links.computeIfAbsent(
+        new Line(peer, Side.PROXY.firstLane + checkIndex(lane, LANES), sends),
+        line -> trunk.open(line, protocol, way -> logWay(peer, lane, sends, way)));
+  }
+
+  private void logWay(int peer, int lane, boolean sends, String way) {
+    log.setUp(
+        Subsystem.NET,
+        "Channel %02d/0 : %d[-1] -> %d[-1] [%s] via NET/%s"
+            .formatted(
+                lane, sends ? rank : peer, sends ? peer : rank, sends ? "send" : "receive", way));
+  }
+
+  /** Comes before the last poll, so that a sleep waits only for what that poll lacked. */
+  public void prepareToSleep() {
+    trunk.sockets.prepareToSleep();
+  }
+
+  /**
+   * Sleeps until such a link can move, the network has news or {@link #wake} is called; at most
+   * {@code nanos}, which is positive, rounded up to a millisecond.
+   */
+  public void sleep(long nanos) {
+    trunk.sockets.sleep(nanos);
+  }
+
+  /** Ends this sleep or the next. Any thread may, even after {@link #close}. */
+  public void wake() {
+    trunk.sockets.wake();
+  }
+
+  @Override
+  public void close() {
+    trunk.close();
+  }
+}

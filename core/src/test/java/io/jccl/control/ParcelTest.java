@@ -1,0 +1,93 @@
+package io.jccl.control;
+
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.memory.Region;
+import io.jccl.net.Ids;
+import io.jccl.net.Invitation;
+import io.jccl.os.MemoryFile;
+import io.jccl.settings.Settings;
+import io.jccl.testing.Ranks;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.stream.Stream;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class ParcelTest {
+  /** More than a socket has room for. */
+  private static final int COUNT = 600;
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void parcelsArriveInOrderAndOutliveTheSendersFile(boolean bySocket) throws Exception {
+    long filesBefore = memoryFiles();
+    List<Neighbours> ranks = bySocket ? meet() : ThreadNeighbours.create(List.of(0, 1), 0);
+    BlockingQueue<Parcel> arrived = new LinkedBlockingQueue<>();
+    for (long i = 0; i < COUNT; i++) {
+      if (i == COUNT / 2) {
+        ranks.get(0).receiveParcels((seat, parcel) -> arrived.add(seat == 1 ? parcel : null));
+      }
+      try (Region region = Region.shared(8)) {
+        region.memory().set(JAVA_LONG, 0, i);
+        ranks.get(1).send(0, new Parcel(words(i), i % 3 == 0 ? region.file() : null));
+        ranks.get(0).send(1, new Parcel(words(i), i == 0 ? region.file() : null)); // never taken
+      }
+    }
+    for (long i = 0; i < COUNT; i++) {
+      try (Parcel parcel = arrived.take()) {
+        assertThat(parcel.words()).isEqualTo(words(i));
+        assertThat(parcel.file() != null).isEqualTo(i % 3 == 0);
+        if (parcel.file() != null) {
+          try (Region region = Region.mapping(MemoryFile.adopt(parcel.file().descriptor()))) {
+            assertThat(region.memory().get(JAVA_LONG, 0)).isEqualTo(i);
+          }
+        }
+      }
+    }
+    ranks.forEach(Neighbours::close);
+    assertThat(memoryFiles()).isLessThanOrEqualTo(filesBefore);
+  }
+
+  private static List<Long> words(long i) {
+    return Collections.nCopies(1 + (int) (i % Parcel.MOST_WORDS), -i);
+  }
+
+  private static List<Neighbours> meet() {
+    Settings settings = Settings.of(Map.of());
+    Invitation invitation = Ids.invite(settings);
+    Neighbours[] met = new Neighbours[2];
+    Ranks.threads(
+        2,
+        rank -> {
+          Patience patience = new Patience(Duration.ofSeconds(60), () -> {});
+          Applicant self =
+              new Applicant(
+                  invitation, rank, 2, -1, null, settings, true, List::of, _ -> 0, patience);
+          met[rank] = Meeting.attend(self, () -> false).neighbours();
+        });
+    return List.of(met);
+  }
+
+  private static long memoryFiles() throws IOException {
+    try (Stream<Path> open = Files.list(Path.of("/proc/self/fd"))) {
+      return open.filter(ParcelTest::isMemoryFile).count();
+    }
+  }
+
+  private static boolean isMemoryFile(Path link) {
+    try {
+      return Files.readSymbolicLink(link).toString().startsWith("/memfd:jccl");
+    } catch (IOException closedMeanwhile) {
+      return false;
+    }
+  }
+}
