@@ -19,7 +19,8 @@ final class Packing {
   private static final int MOST = 64;
 
   private static final int MOST_STEPS = 20_000;
-  private static final int STEPS_FOR_A_PAIR = 300;
+  private static final int MOST_STEPS_IN_A_MESH = 150_000;
+  private static final int STEPS_FOR_A_PAIR = 600;
   private static final int STEPS_FOR_ONE = 2_000;
   private static final int MOST_TAKEN_OUT = 4;
 
@@ -28,6 +29,10 @@ final class Packing {
   private final boolean closed;
   private final int[] room;
   private final int[][] costs;
+
+  /** For each GPU, as bits, those to which there was room when the latest channel was begun. */
+  private final long[] open;
+
   private final Random random = new Random(1);
   private boolean shuffles;
   private int steps;
@@ -38,6 +43,7 @@ final class Packing {
     this.room = room;
     this.closed = closed;
     size = wires.size();
+    open = new long[size];
     costs = new int[size][size];
     for (int a = 0; a < size; a++) {
       for (int b = 0; b < size; b++) {
@@ -65,8 +71,7 @@ final class Packing {
     List<int[]> best = new ArrayList<>();
     fill(best, bound);
     shuffles = true;
-    int budget = Math.min(MOST_STEPS, STEPS_FOR_A_PAIR * size * size);
-    while (steps < budget && (best.size() < bound || cost(best) > 0)) {
+    while (steps < budget(best) && (best.size() < bound || cost(best) > 0)) {
       List<int[]> next = new ArrayList<>(best);
       for (int i = random.nextInt(MOST_TAKEN_OUT); i >= 0 && !next.isEmpty(); i--) {
         occupy(next.remove(random.nextInt(next.size())), -1);
@@ -85,6 +90,12 @@ final class Packing {
     return best;
   }
 
+  /** Channels of NVLink alone are worth the longest search: one more adds a whole link. */
+  private int budget(List<int[]> found) {
+    int most = !found.isEmpty() && cost(found) == 0 ? MOST_STEPS_IN_A_MESH : MOST_STEPS;
+    return Math.min(most, STEPS_FOR_A_PAIR * size * size);
+  }
+
   /** Drifting among equals finds room for more, but PCIe rings are better left in plain order. */
   private boolean isKept(List<int[]> next, List<int[]> best, int bound) {
     return cost(next) < cost(best) || (cost(next) == 0 && next.size() < bound);
@@ -94,6 +105,7 @@ final class Packing {
     while (channels.size() < bound) {
       int[] order = new int[size];
       order[0] = shuffles ? random.nextInt(size) : 0;
+      Arrays.setAll(open, this::reachable);
       giveUpAt = steps + STEPS_FOR_ONE;
       if (!extend(order, 1, 1L << order[0])) {
         return;
@@ -113,8 +125,11 @@ final class Packing {
       }
       return done;
     }
+    if (closed && strandsAny(used, order[0])) {
+      return false;
+    }
     for (long tried = used; steps < giveUpAt; ) {
-      int next = nearest(last, tried);
+      int next = nearest(last, tried, used);
       if (next < 0) {
         break;
       }
@@ -129,15 +144,35 @@ final class Packing {
     return false;
   }
 
-  private int nearest(int from, long excluded) {
+  private long reachable(int from) {
+    long bits = 0;
+    for (int to = 0; to < size; to++) {
+      bits |= to != from && fits(from, to) ? 1L << to : 0;
+    }
+    return bits;
+  }
+
+  /** Whether a GPU that a ring has yet to visit has no way on. */
+  private boolean strandsAny(long used, int first) {
+    for (int gpu = 0; gpu < size; gpu++) {
+      if ((used >>> gpu & 1) == 0 && (open[gpu] & (~used | 1L << first)) == 0) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /** Among equals, a shuffle takes the GPU with the fewest ways on, before that has none. */
+  private int nearest(int from, long excluded, long used) {
     int nearest = -1;
+    int least = Integer.MAX_VALUE;
     int offset = shuffles ? random.nextInt(size) : 0;
     for (int i = 0; i < size; i++) {
       int to = (i + offset) % size;
-      if ((excluded >>> to & 1) == 0
-          && (nearest < 0 || costs[from][to] < costs[from][nearest])
-          && fits(from, to)) {
+      int rank = costs[from][to] * size + (shuffles ? Long.bitCount(open[to] & ~used) : 0);
+      if ((excluded >>> to & 1) == 0 && rank < least && fits(from, to)) {
         nearest = to;
+        least = rank;
       }
     }
     return nearest;

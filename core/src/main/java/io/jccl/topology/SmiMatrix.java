@@ -23,9 +23,12 @@ final class SmiMatrix {
   /** The cells of {@code topo -p2p}. */
   private static final Pattern STATUS = Pattern.compile("(?i)OK|[CGT]?NS|DR|U");
 
-  /** A comma between digits belongs to a list of cores. */
-  private static final Pattern GAP =
-      Pattern.compile("[\\s|;\"`*]+|,(?!\\d)|(?<=[A-Za-z]\\d{0,4}),");
+  private static final Pattern GAP = Pattern.compile("[\\s|;\"`*]+");
+
+  /** Commas belong to lists of cores, unless one follows a word. Then lists are in quotes. */
+  private static final Pattern COMMA_AFTER_WORD = Pattern.compile("[A-Za-z]\\d{0,4}[ \"]{0,4},");
+
+  private static final Pattern QUOTED_OR_COMMA = Pattern.compile("(\"[^\"]*\"?)|,");
 
   private static final Pattern LEGEND =
       Pattern.compile("(?i)\\b(NIC\\d{1,4}) ?:\\s{0,16}([\\w.:-]+)");
@@ -37,7 +40,13 @@ final class SmiMatrix {
     }
   }
 
-  private record Line(int number, String tag, String text, List<String> words) {}
+  private record Line(int number, String tag, String text, List<String> words) {
+    boolean hasCells(int from, int count) {
+      return from + count <= words.size()
+          && words.subList(from, from + count).stream()
+              .allMatch(CELL.asMatchPredicate().or(STATUS.asMatchPredicate()));
+    }
+  }
 
   private final Source source;
   private final Line header;
@@ -116,6 +125,7 @@ final class SmiMatrix {
     return header.stream()
         .dropWhile(GPU.asMatchPredicate().negate())
         .takeWhile(word -> !word.matches("(?i)CPU|NUMA|GPU|CPU_?Affinity"))
+        .map(word -> word.matches("(?i)(GPU|NIC)\\d+") ? upper(word) : word)
         .toList();
   }
 
@@ -134,14 +144,17 @@ final class SmiMatrix {
   }
 
   private static List<String> words(String text) {
-    return Arrays.stream(GAP.split(text, -1)).filter(word -> !word.isEmpty()).toList();
+    boolean hasCommas = COMMA_AFTER_WORD.matcher(text).find();
+    String spaced = hasCommas ? QUOTED_OR_COMMA.matcher(text).replaceAll(" $1") : text;
+    return Arrays.stream(GAP.split(spaced, -1)).filter(word -> !word.isEmpty()).toList();
   }
 
   private void take(Line line) {
     for (int i = 0; i + 1 < line.words.size(); i++) {
       Integer row = columns.get(upper(line.words.get(i)));
-      String next = line.words.get(i + 1);
-      if (row != null && (CELL.matcher(next).matches() || STATUS.matcher(next).matches())) {
+      // Behind a prefix, it takes two cells to tell a row from a log's words on a GPU.
+      int telling = i == 0 ? 1 : Math.min(2, labels.size());
+      if (row != null && line.hasCells(i + 1, telling)) {
         List<String> cells = line.words.subList(i + 1, line.words.size());
         lines.putIfAbsent(row, new Line(line.number, line.tag, line.text, cells));
         return;

@@ -1,0 +1,91 @@
+package io.jccl.topology;
+
+import static java.util.stream.Collectors.joining;
+
+import java.util.List;
+import java.util.function.IntBinaryOperator;
+import java.util.stream.IntStream;
+
+/** Machines for tests, from the number of NVLinks between each two GPUs. */
+final class Boards {
+  /** Two fully linked fours, and a link from each GPU to its twin: six links a GPU. */
+  static final IntBinaryOperator CUBE_MESH =
+      (a, b) ->
+          switch (a ^ b) {
+            case 1 -> a % 4 < 2 ? 1 : 2;
+            case 2 -> 1;
+            case 3 -> 2;
+            case 4 -> a % 4 < 2 ? 2 : 1;
+            default -> 0;
+          };
+
+  static final IntBinaryOperator BRIDGED_PAIRS = (a, b) -> (a ^ b) == 1 ? 4 : 0;
+
+  private Boards() {}
+
+  /** As {@code nvidia-smi topo -m} prints it, with each half of the GPUs on a NUMA node. */
+  static String matrix(int gpus, IntBinaryOperator links) {
+    StringBuilder text = new StringBuilder();
+    IntStream.range(0, gpus).forEach(gpu -> text.append("\tGPU" + gpu));
+    text.append("\tCPU Affinity\tNUMA Affinity\n");
+    for (int a = 0; a < gpus; a++) {
+      text.append("GPU" + a);
+      for (int b = 0; b < gpus; b++) {
+        int count = a == b ? 0 : links.applyAsInt(a, b);
+        String pcie = 2 * a / gpus == 2 * b / gpus ? "NODE" : "SYS";
+        text.append("\t" + (a == b ? " X " : count > 0 ? "NV" + count : pcie));
+      }
+      text.append(2 * a < gpus ? "\t0-7\t0\n" : "\t8-15\t1\n");
+    }
+    return text.toString();
+  }
+
+  /** The same as a dump of V100s, with a NIC of two ports on each node. */
+  static String xml(int gpus, IntBinaryOperator links) {
+    StringBuilder text = new StringBuilder("<system version=\"1\">\n");
+    for (int node = 0; node < 2; node++) {
+      text.append("<cpu numaid=\"%d\" affinity=\"%x\">\n".formatted(node, 0xff << 8 * node));
+      for (int gpu = node * gpus / 2; gpu < (node + 1) * gpus / 2; gpu++) {
+        text.append(gpu(gpu, gpus, links));
+      }
+      text.append(
+          """
+          <pci busid="0001:0%1$d:00.0"><nic>
+            <net name="ib%1$da" port="1" speed="100000"/><net name="ib%1$db" port="1" speed="100000"/>
+          </nic></pci></cpu>
+          """
+              .formatted(node));
+    }
+    return text + "</system>\n";
+  }
+
+  private static String gpu(int gpu, int gpus, IntBinaryOperator links) {
+    String link = "<nvlink target=\"%s\" count=\"%d\" tclass=\"0x030200\"/>";
+    return """
+    <pci busid="%s" link_speed="8 GT/s" link_width="16"><gpu dev="%d" sm="70">%s</gpu></pci>
+    """
+        .formatted(
+            busId(gpu),
+            gpu,
+            IntStream.range(0, gpus)
+                .filter(peer -> peer != gpu && links.applyAsInt(gpu, peer) > 0)
+                .mapToObj(peer -> link.formatted(busId(peer), links.applyAsInt(gpu, peer)))
+                .collect(joining()));
+  }
+
+  static String busId(int gpu) {
+    return "0000:%02x:00.0".formatted(0x1a + gpu);
+  }
+
+  /** The rows of a topology's matrix, as in {@code X NV2 SYS}. */
+  static List<String> rows(Topology topology) {
+    int size = topology.devices().size();
+    return IntStream.range(0, size)
+        .mapToObj(
+            a ->
+                IntStream.range(0, size)
+                    .mapToObj(b -> "" + topology.route(a, b))
+                    .collect(joining(" ")))
+        .toList();
+  }
+}

@@ -1,0 +1,83 @@
+package io.jccl.topology;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+
+import io.jccl.settings.Settings;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class PlacementTest {
+  private static final Topology MESH = Topology.read(Boards.xml(8, Boards.CUBE_MESH));
+  private static final Topology PAIRS = Topology.read(Boards.xml(8, Boards.BRIDGED_PAIRS));
+
+  @Test
+  void ringsOfRanksFollowTheLinksOfTheirGpus() {
+    int[] gpus = {5, 0, 7, 2, 1, 6, 3, 4};
+    Placement placement = place(MESH, Map.of(), gpus);
+    assertThat(placement.rings()).hasSize(6).allMatch(ring -> ring.getFirst() == 0);
+    Channels rings = new Channels(placement.rings(), 0, Optional.empty());
+    assertThat(
+            SearchTest.linksWide(
+                rings, (a, b) -> Boards.CUBE_MESH.applyAsInt(gpus[a], gpus[b]), true))
+        .isEqualTo(6);
+  }
+
+  @Test
+  void ranksOfOneGpuFollowEachOtherAndUnknownGpusComeLast() {
+    assertThat(place(PAIRS, Map.of(), 0, 40, 1, 0, 1).rings()).containsOnly(List.of(0, 3, 2, 4, 1));
+  }
+
+  @Test
+  void settingsLimitTheChannels() {
+    assertThat(place(PAIRS, Map.of(), 0, 1).channels()).isEqualTo(4);
+    assertThat(place(PAIRS, Map.of("NCCL_MAX_NCHANNELS", "3"), 0, 1).channels()).isEqualTo(3);
+    assertThat(place(PAIRS, Map.of("NCCL_MIN_NCHANNELS", "9"), 0, 1).trees()).hasSize(9);
+  }
+
+  @Test
+  void directOnlyWhereAllPairsAreAsGoodAsRings() {
+    Topology full = Topology.read(Boards.xml(4, (_, _) -> 2));
+    assertThat(place(full, Map.of(), 0, 1, 2, 3).isDirect()).isTrue();
+    assertThat(place(MESH, Map.of(), 0, 1, 2, 3, 4, 5, 6, 7).isDirect()).isFalse();
+    assertThat(place(PAIRS, Map.of(), 0, 1, 2, 3).isDirect()).isFalse();
+    assertThat(place(PAIRS, Map.of(), 0, 2).isDirect()).isTrue();
+    assertThat(place(PAIRS, Map.of("NCCL_P2P_LEVEL", "NVL"), 0, 2).isDirect()).isFalse();
+    assertThat(place(PAIRS, Map.of("NCCL_P2P_LEVEL", "NVL"), 0, 1).isDirect()).isTrue();
+  }
+
+  @Test
+  void eachRankGetsItsNodeAndAnotherNearNic() {
+    Placement placement = place(MESH, Map.of(), 4, 0, 5, 1);
+    assertThat(placement.numaNode(0)).contains(1);
+    assertThat(placement.cores(0)).isEqualTo("8-15");
+    assertThat(IntStream.range(0, 4).mapToObj(rank -> placement.nics(rank).getFirst().name()))
+        .containsExactly("ib1a", "ib0a", "ib1b", "ib0b");
+  }
+
+  @Test
+  void aGraphFileReplacesTheSearch(@TempDir Path folder) throws Exception {
+    String order = "<gpu dev='0'/><gpu dev='2'/><gpu dev='1'/><gpu dev='0x3'/>";
+    Path file =
+        Files.writeString(
+            folder.resolve("graph.xml"),
+            "<graphs><graph id='0'><channel>" + order + "</channel></graph></graphs>");
+    Map<String, String> given = Map.of("NCCL_GRAPH_FILE", "" + file);
+    assertThat(place(PAIRS, given, 0, 1, 2, 3).rings()).containsExactly(List.of(0, 2, 1, 3));
+    assertThat(place(PAIRS, given, 1, 2, 3).rings()).containsExactly(List.of(0, 2, 1));
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> place(PAIRS, given, 0, 4))
+        .withMessageContainingAll("" + file, "not all of [0, 4]");
+  }
+
+  private static Placement place(Topology machine, Map<String, String> settings, int... gpus) {
+    List<String> busIds = IntStream.of(gpus).mapToObj(Boards::busId).toList();
+    return new Placement(Settings.of(settings), machine, busIds);
+  }
+}

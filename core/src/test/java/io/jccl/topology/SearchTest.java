@@ -1,0 +1,128 @@
+package io.jccl.topology;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.within;
+
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Random;
+import java.util.function.IntBinaryOperator;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+class SearchTest {
+  @Test
+  void theCubeMeshHasSixRingsAndTreesHoweverItIsNumbered() {
+    Random random = new Random(1);
+    List<Integer> at = new ArrayList<>(IntStream.range(0, 8).boxed().toList());
+    for (int trial = 0; trial < 20; trial++, Collections.shuffle(at, random)) {
+      IntBinaryOperator links = (a, b) -> Boards.CUBE_MESH.applyAsInt(at.get(a), at.get(b));
+      Topology mesh = Topology.read(Boards.xml(8, links));
+      Channels rings = Search.rings(mesh, mesh.allGpus());
+      assertThat(rings.orders()).as("numbered %s", at).hasSize(6);
+      assertThat(linksWide(rings, links, true)).isEqualTo(6);
+      assertThat(rings.bandwidth().orElseThrow().rate()).hasValue(150);
+      assertThat(linksWide(Search.trees(mesh, mesh.allGpus()), links, false)).isEqualTo(6);
+    }
+  }
+
+  /** Links are laid along random rings both ways, so that many are known to fit. */
+  @ParameterizedTest
+  @CsvSource({"5, 2", "6, 3", "8, 2", "8, 3", "12, 2", "16, 2", "16, 3"})
+  void plantedRingsAreFound(int gpus, int planted) {
+    Random random = new Random(gpus);
+    List<Integer> order = new ArrayList<>(IntStream.range(0, gpus).boxed().toList());
+    for (int trial = 0; trial < 5; trial++) {
+      int[][] counts = new int[gpus][gpus];
+      for (int ring = 0; ring < planted; ring++) {
+        Collections.shuffle(order, random);
+        for (int i = 0; i < gpus; i++) {
+          counts[order.get(i)][order.get((i + 1) % gpus)]++;
+          counts[order.get((i + 1) % gpus)][order.get(i)]++;
+        }
+      }
+      IntBinaryOperator links = (a, b) -> counts[a][b];
+      Topology machine = Topology.read(Boards.xml(gpus, links));
+      Channels rings = Search.rings(machine, machine.allGpus());
+      assertThat(linksWide(rings, links, true)).isEqualTo(2 * planted);
+      assertThat(rings.bandwidth().orElseThrow().nvLinks()).isEqualTo(2 * planted);
+      assertThat(Search.rings(machine, machine.allGpus())).isEqualTo(rings);
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({"2, 2, 2", "4, 2, 6", "4, 4, 12", "4, 6, 18", "8, 12, 12", "16, 6, 6", "64, 18, 18"})
+  void fullWiringIsAsWideAsAGpusLinks(int gpus, int each, int wide) {
+    Topology machine = Topology.read(Boards.matrix(gpus, (_, _) -> each));
+    Bandwidth bandwidth = machine.ringBandwidth().orElseThrow();
+    assertThat(bandwidth.nvLinks()).isEqualTo(wide);
+    assertThat(bandwidth.rate()).as("a matrix gives no rates").isEmpty();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"1", "2", "3"})
+  void bridgedPairsStayTogetherAndPcieIsTheLimit(int partner) {
+    Topology machine = Topology.read(Boards.xml(8, (a, b) -> (a ^ b) == partner ? 4 : 0));
+    Channels rings = Search.rings(machine, machine.allGpus());
+    assertThat(rings.orders()).isNotEmpty();
+    for (List<Integer> ring : rings.orders()) {
+      for (int gpu : ring) {
+        assertThat(Math.abs(ring.indexOf(gpu) - ring.indexOf(gpu ^ partner))).isIn(1, 7);
+      }
+    }
+    Bandwidth bandwidth = rings.bandwidth().orElseThrow();
+    assertThat(bandwidth.nvLinks()).isZero();
+    assertThat(bandwidth.rate().orElseThrow()).isCloseTo(15.75, within(0.01));
+    assertThat(bandwidth.limit()).contains("PCIe 3.0 x16");
+  }
+
+  @Test
+  void aPcieRingEntersEachNodeOnceAndNamesTheNarrowSlot() {
+    String narrow = "busid=\"" + Boards.busId(2) + "\" link_speed=\"8 GT/s\" link_width=\"";
+    String crossed = // GPUs 0 and 3 on one node, 1 and 2 on the other
+        Boards.xml(4, (_, _) -> 0)
+            .replace("dev=\"1\"", "dev=\"x\"")
+            .replace("dev=\"3\"", "dev=\"1\"")
+            .replace("dev=\"x\"", "dev=\"3\"")
+            .replace(narrow + "16", narrow + "4");
+    Topology machine = Topology.read(crossed);
+    Channels rings = Search.rings(machine, machine.allGpus());
+    assertThat(rings.orders()).containsExactly(List.of(0, 3, 1, 2));
+    assertThat(rings.bandwidth().orElseThrow().limit()).isEqualTo("the PCIe 3.0 x4 link of GPU2");
+  }
+
+  @ParameterizedTest
+  @CsvSource({"2", "3", "4", "6"})
+  void theBestGpusAreAsGoodAsAnySet(int count) {
+    Topology mesh = Topology.read(Boards.xml(8, Boards.CUBE_MESH));
+    double best =
+        IntStream.range(0, 256)
+            .filter(set -> Integer.bitCount(set) == count)
+            .mapToObj(set -> mesh.allGpus().stream().filter(gpu -> (set >> gpu & 1) > 0).toList())
+            .mapToDouble(gpus -> Search.rings(mesh, gpus).weight())
+            .max()
+            .orElseThrow();
+    Channels chosen = new Subsets(mesh).best(count);
+    assertThat(chosen.orders().getFirst()).hasSize(count);
+    assertThat(chosen.weight()).isCloseTo(best, within(1e-6));
+  }
+
+  /** How many NVLinks' worth the channels carry, counted anew; 0 if a hop has none. */
+  static double linksWide(Channels channels, IntBinaryOperator links, boolean closed) {
+    int size = channels.orders().getFirst().size();
+    int[][] load = new int[size][size];
+    double share = Double.MAX_VALUE;
+    for (List<Integer> order : channels.orders()) {
+      assertThat(order).hasSize(size).doesNotHaveDuplicates();
+      for (int i = 0; i < (closed ? size : size - 1); i++) {
+        int from = order.get(i);
+        int to = order.get((i + 1) % size);
+        share = Math.min(share, (double) links.applyAsInt(from, to) / ++load[from][to]);
+      }
+    }
+    return share * channels.orders().size();
+  }
+}

@@ -1,0 +1,127 @@
+package io.jccl.topology;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.junit.jupiter.api.Named.named;
+
+import java.util.Locale;
+import java.util.Optional;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Named;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
+
+class SmiMatrixTest {
+  private static final String CLEAN =
+      """
+      \tGPU0\tGPU1\tGPU2\tNIC0\tNIC1\tCPU Affinity\tNUMA Affinity\tGPU NUMA ID
+      GPU0\t X \tNV2\tSYS\tPIX\tSYS\t0-3,8-11\t0\t\tN/A
+      GPU1\tNV2\t X \tSYS\tNODE\tSYS\t0-3,8-11\t0\t\tN/A
+      GPU2\tSYS\tSYS\t X \tSYS\tPHB\t4-7\t1\t\tN/A
+      NIC0\tPIX\tNODE\tSYS\t X \tSYS
+      NIC1\tSYS\tSYS\tPHB\tSYS\t X
+
+      Legend:
+        X    = Self
+
+      NIC Legend:
+        NIC0: mlx5_4
+        NIC1: mlx5_bond_0
+      """;
+
+  static Stream<Named<String>> pastes() {
+    return Stream.of(
+        named("clean", CLEAN),
+        named("Windows", "\uFEFF" + CLEAN.replace("\n", "\r\n")),
+        named("spaces", CLEAN.replace("\t", "   ").indent(4)),
+        named("web page", CLEAN.replace('\t', '\u00A0').replace("\n", "\n\n")),
+        named("lower case", CLEAN.toLowerCase(Locale.ROOT)),
+        named("colour", CLEAN.replaceFirst("GPU0(.*)", "\033[4mGPU0$1\033[0m")),
+        named("colour without escapes", CLEAN.replaceFirst("GPU0(.*)", "[4mGPU0$1[0m")),
+        named("prompts", "me@box:~$ nvidia-smi topo -m\n" + CLEAN + "me@box:~$ "),
+        named("Markdown", CLEAN.replaceAll("(?m)^|\t", " | ")),
+        named("spreadsheet", CLEAN.replace("0-3,8-11", "\"0-3,8-11\"").replace('\t', ',')),
+        named("quoted mail", CLEAN.replaceAll("(?m)^", "> ")),
+        named("a log line within", CLEAN.replace("\nGPU2", "\nh:1:1 [0] NCCL INFO GPU2 ok\nGPU2")),
+        named("two ranks", CLEAN.replaceAll("(?m)^.+", "[1,0]<stdout>:$0\n[1,1]<stdout>:$0")),
+        named("srun", CLEAN.replaceAll("(?m)^", " 3: ")),
+        named("old driver", CLEAN.replace("SYS", "SOC")));
+  }
+
+  @ParameterizedTest
+  @MethodSource("pastes")
+  void howItWasPastedChangesNothing(String text) {
+    Topology machine = Topology.read(text);
+    assertThat(Boards.rows(machine))
+        .containsExactly(
+            "X NV2 SYS PIX SYS",
+            "NV2 X SYS NODE SYS",
+            "SYS SYS X SYS PHB",
+            "PIX NODE SYS X SYS",
+            "SYS SYS PHB SYS X");
+    assertThat(machine.gpus())
+        .map(gpu -> gpu.hub().numa().orElseThrow() + " " + gpu.hub().cores())
+        .containsExactly("0 0-3,8-11", "0 0-3,8-11", "1 4-7");
+    assertThat(machine.gpus())
+        .flatMap(machine::nearestNics)
+        .map(Nic::name)
+        .containsExactly("mlx5_4", "mlx5_4", "mlx5_bond_0");
+    assertThat(machine.devices()).map(Device::label).startsWith("GPU0").endsWith("NIC1");
+  }
+
+  @Test
+  void whatItDoesNotSayIsUnknown() {
+    Topology machine = Topology.read("GPU0 CPU Affinity NUMA Affinity\nGPU0 X N/A N/A");
+    Gpu gpu = machine.gpus().getFirst();
+    assertThat(gpu.hub().numa()).isEqualTo(Optional.empty());
+    assertThat(gpu.hub().cores()).isEmpty();
+    assertThat(gpu.pcie().isKnown()).isFalse();
+    assertThat(machine.ringBandwidth()).isEmpty();
+  }
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      quoteCharacter = '"',
+      textBlock =
+          """
+          GPU0 GPU1                             | :1: the matrix is cut short
+          GPU0 GPU1/GPU0 X NV1                  | :2: the matrix is cut short: the row of GPU1
+          GPU0 GPU1/GPU0 X NV1/GPU1 NV1         | :3: the row of GPU1 is cut short
+          GPU0 GPU1/GPU0 X NV1 SYS/GPU1 NV1 X   | :2: the row of GPU0 is too long
+          GPU0 GPU1/GPU0 X NV1/GPU1 NV2 X       | :3: the matrix is asymmetric: GPU1 to GPU0 is NV2
+          GPU0 GPU1/GPU0 X XGMI/GPU1 XGMI X     | :2: 'XGMI' is no path
+          GPU0 GPU1/GPU0 NV1 X/GPU1 X NV1       | :2: the row of GPU0 needs one X
+          GPU0 GPU0/GPU0 X NV1                  | :1: the header names a device twice
+          $ tail/GPU0 X NV1/GPU1 NV1 X          | :2: the matrix lacks its header
+          GPU0 GPU1/GPU0 X OK/GPU1 OK X         | :1: this is the peer-to-peer status
+          GPU0 GPU1/GPU0 X CNS/GPU1 CNS X       | :1: this is the peer-to-peer status
+          host:1:1 [0] NCCL INFO Init COMPLETE  | : no topology is in it
+          //                                    | : it is empty
+          """)
+  void badInputNamesTheLineAndCause(String lines, String message) {
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> Topology.read(lines.replace('/', '\n')))
+        .withMessageStartingWith("topology" + message);
+  }
+
+  @Test
+  void aMatrixThatIsCutAnywhereIsRefused() {
+    for (int end = 0; end < CLEAN.indexOf(" X\n") + 2; end++) {
+      String start = CLEAN.substring(0, end);
+      assertThatIllegalArgumentException().as(start).isThrownBy(() -> Topology.read(start));
+    }
+  }
+
+  @Test
+  void limitsAreKept() {
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> Topology.read(Boards.matrix(65, (_, _) -> 0)))
+        .withMessageContaining("over 64 GPUs");
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> Topology.read(CLEAN + " ".repeat(4 << 20)))
+        .withMessageContaining("over 4 MB");
+  }
+}
