@@ -18,6 +18,11 @@ public record Gpu(
 
   /** GB/s one way of each NVLink, by NVIDIA's data sheets; 0 if unknown. */
   public double nvLinkRate() {
+    return nvLinkRate(sm);
+  }
+
+  /** The same for any GPU of a compute capability. */
+  public static double nvLinkRate(int sm) {
     return switch (sm) {
       case 60 -> 20;
       case 70, 75, 80, 90 -> 25;

@@ -2,6 +2,7 @@ package io.jccl.topology;
 
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.BitSet;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
@@ -25,8 +26,9 @@ final class SmiMatrix {
 
   private static final Pattern GAP = Pattern.compile("[\\s|;\"`*]+");
 
-  /** Commas belong to lists of cores, unless one follows a word. Then lists are in quotes. */
-  private static final Pattern COMMA_AFTER_WORD = Pattern.compile("[A-Za-z]\\d{0,4}[ \"]{0,4},");
+  /** Commas belong to lists of cores, unless one follows a cell. Then lists are in quotes. */
+  private static final Pattern COMMA_AFTER_CELL =
+      Pattern.compile("(?i)\\b(?:GPU\\d{1,4}|" + CELL.pattern() + ")[ \"]{0,4},");
 
   private static final Pattern QUOTED_OR_COMMA = Pattern.compile("(\"[^\"]*\"?)|,");
 
@@ -144,7 +146,7 @@ final class SmiMatrix {
   }
 
   private static List<String> words(String text) {
-    boolean hasCommas = COMMA_AFTER_WORD.matcher(text).find();
+    boolean hasCommas = COMMA_AFTER_CELL.matcher(text).find();
     String spaced = hasCommas ? QUOTED_OR_COMMA.matcher(text).replaceAll(" $1") : text;
     return Arrays.stream(GAP.split(spaced, -1)).filter(word -> !word.isEmpty()).toList();
   }
@@ -225,7 +227,8 @@ final class SmiMatrix {
                       label,
                       cells.size() < labels.size() ? "is cut short" : "is too long",
                       cells.size(),
-                      labels.size()));
+                      labels.size())
+                  + " (if lines were wrapped, save the output straight to a file)");
     }
     List<Route> routes = cells.stream().map(SmiMatrix::route).toList();
     Route self = Route.of(Route.Kind.X);
@@ -233,9 +236,17 @@ final class SmiMatrix {
       throw source.refusal(line.number, "the row of " + label + " needs one X, in its own column");
     }
     String cores = rest.isEmpty() ? "" : Cores.list(Cores.parse(rest.getFirst()));
-    boolean hasNuma = rest.size() > 1 && rest.get(1).matches("\\d{1,4}");
-    int numa = hasNuma ? Integer.parseInt(rest.get(1)) : -1;
-    return new Row(label, legend.getOrDefault(upper(label), label), routes, cores, numa);
+    return new Row(label, legend.getOrDefault(upper(label), label), routes, cores, numa(rest));
+  }
+
+  /**
+   * From the columns after the paths: cores, NUMA nodes and the GPU's own node. Where GPUs' memory
+   * has nodes, as on Grace, those follow the CPU's in the list. Any other list names no one node.
+   */
+  private static int numa(List<String> rest) {
+    BitSet nodes = Cores.parse(rest.size() > 1 ? rest.get(1) : "");
+    boolean hasOwnNode = rest.size() > 2 && rest.get(2).matches("\\d+");
+    return nodes.cardinality() == 1 || hasOwnNode ? nodes.nextSetBit(0) : -1;
   }
 
   /** Drivers before 2018 said SOC for SYS. */

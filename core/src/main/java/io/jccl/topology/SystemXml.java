@@ -5,10 +5,12 @@ import static java.util.Comparator.comparing;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
+import java.util.Set;
 import java.util.TreeMap;
 
 /**
@@ -19,6 +21,15 @@ final class SystemXml {
   static final String GPU_CLASS = "0x03";
   static final String NIC_CLASS = "0x02";
   static final String NVSWITCH_CLASS = "0x068000";
+
+  private static final Map<String, List<String>> PARENTS =
+      Map.of(
+          "cpu", List.of("system"),
+          "pci", List.of("cpu", "pci"),
+          "gpu", List.of("pci"),
+          "nvlink", List.of("gpu"),
+          "nic", List.of("cpu", "pci"),
+          "net", List.of("nic"));
 
   /** Where a device was found: its {@code <pci>}, or the {@code <cpu>} if it has none. */
   private record Slot(Element element, String busId, Hub hub, Pcie pcie) {
@@ -43,14 +54,29 @@ final class SystemXml {
   private final Map<String, Port> ports = new LinkedHashMap<>();
   private final Map<String, String> classes = new HashMap<>();
   private final List<String> unidentified = new ArrayList<>();
-  private final List<String> notes = new ArrayList<>();
+  private final Set<String> notes = new LinkedHashSet<>();
 
   private SystemXml() {}
 
   static Topology read(Element system) {
     SystemXml reader = new SystemXml();
     reader.cpus(system.all("cpu"));
+    reader.noteMisplaced(system);
     return reader.topology();
+  }
+
+  /** Files that were written by hand often have devices where NCCL passes them over in silence. */
+  private void noteMisplaced(Element parent) {
+    for (Element child : parent.children) {
+      List<String> homes = PARENTS.getOrDefault(child.name, List.of(parent.name));
+      if (homes.contains(parent.name)) {
+        noteMisplaced(child);
+      } else {
+        notes.add(
+            "<%s> belongs in <%s>; elsewhere it is left out, as it is by NCCL."
+                .formatted(child.name, String.join("> or <", homes)));
+      }
+    }
   }
 
   /** Machines that share NVLink switches are dumped together, with the same bus ids. */
@@ -158,7 +184,7 @@ final class SystemXml {
         routes[b][a] = routes[a][b];
       }
     }
-    return new Topology(devices, routes, knowsNvLinks, unidentified, notes);
+    return new Topology(devices, routes, knowsNvLinks, unidentified, List.copyOf(notes));
   }
 
   private Gpu gpu(int number, Slot slot) {

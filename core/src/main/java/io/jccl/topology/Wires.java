@@ -125,12 +125,22 @@ final class Wires {
     int fullest = fullest(load);
     Wire limit = wires.get(fullest);
     Route farthest = route(worst[0], worst[1]);
-    String hop = "%s to %s (%s)".formatted(gpu(worst[0]).label(), gpu(worst[1]).label(), farthest);
     return new Bandwidth(
         known ? OptionalDouble.of(channels * share(fullest, load)) : OptionalDouble.empty(),
         farthest.isNvLink() ? (double) channels * limit.lanes / load[fullest] : 0,
-        known || farthest.isNvLink() ? limit.name : hop,
+        known || farthest.isNvLink() ? blame(fullest, load) : pair(worst[0], worst[1]),
         farthest);
+  }
+
+  /** A link that is no worse than others must not be taken for a faulty one. */
+  private String blame(int fullest, int[] load) {
+    Wire limit = wires.get(fullest);
+    boolean hasEquals =
+        IntStream.range(0, load.length)
+            .filter(wire -> load[wire] == load[fullest])
+            .mapToObj(wires::get)
+            .anyMatch(wire -> wire.capacity() == limit.capacity() && !wire.name.equals(limit.name));
+    return limit.name + (hasEquals ? " and others like it" : "");
   }
 
   private int fullest(int[] load) {
@@ -153,8 +163,13 @@ final class Wires {
     if (from.switchLinks() > 0 && to.switchLinks() > 0) {
       return new int[] {toSwitch(from, "out"), toSwitch(to, "in")};
     }
-    String name = "%s to %s (%s)".formatted(from.label(), to.label(), route(a, b));
-    return new int[] {number(from, to, nvLinks(name, from, route(a, b).nvLinks()))};
+    return new int[] {number(from, to, nvLinks(pair(a, b), from, route(a, b).nvLinks()))};
+  }
+
+  /** The same both ways. */
+  private String pair(int a, int b) {
+    return "%s to %s (%s)"
+        .formatted(gpu(Math.min(a, b)).label(), gpu(Math.max(a, b)).label(), route(a, b));
   }
 
   private int toSwitch(Gpu gpu, String way) {
@@ -180,9 +195,9 @@ final class Wires {
       if (hub.kind() == Hub.Kind.SWITCH) {
         path.add(number(hub, way, slot(hub.toString(), hub.uplink())));
       } else if (hub.kind() == Hub.Kind.NUMA_NODE) {
-        // Between sockets, copies are seldom faster than over one slot.
+        // Nothing gives this rate. Room for two rings costs nothing if they turn out to share it.
         double rate = slot("", gpu.pcie()).rate;
-        path.add(number(hub, way, new Wire(hub.toString(), Kind.BETWEEN_NODES, 1, rate, false)));
+        path.add(number(hub, way, new Wire(hub.toString(), Kind.BETWEEN_NODES, 2, rate, false)));
       }
     }
     return path;

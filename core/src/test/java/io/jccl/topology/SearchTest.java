@@ -75,8 +75,8 @@ class SearchTest {
     }
     Bandwidth bandwidth = rings.bandwidth().orElseThrow();
     assertThat(bandwidth.nvLinks()).isZero();
-    assertThat(bandwidth.rate().orElseThrow()).isCloseTo(15.75, within(0.01));
-    assertThat(bandwidth.limit()).contains("PCIe 3.0 x16");
+    assertThat(bandwidth.rate().orElseThrow()).as("both slots of a pair").isCloseTo(31.51, within(0.01));
+    assertThat(bandwidth.limit()).contains("PCIe 3.0 x16").endsWith("and others like it");
   }
 
   @Test

@@ -46,6 +46,7 @@ class SmiMatrixTest {
         named("quoted mail", CLEAN.replaceAll("(?m)^", "> ")),
         named("a log line within", CLEAN.replace("\nGPU2", "\nh:1:1 [0] NCCL INFO GPU2 ok\nGPU2")),
         named("two ranks", CLEAN.replaceAll("(?m)^.+", "[1,0]<stdout>:$0\n[1,1]<stdout>:$0")),
+        named("logger", CLEAN.replaceAll("(?m)^", "12:00:01,250 [main, rank0] ")),
         named("srun", CLEAN.replaceAll("(?m)^", " 3: ")),
         named("old driver", CLEAN.replace("SYS", "SOC")));
   }
@@ -79,6 +80,14 @@ class SmiMatrixTest {
     assertThat(gpu.hub().cores()).isEmpty();
     assertThat(gpu.pcie().isKnown()).isFalse();
     assertThat(machine.ringBandwidth()).isEmpty();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"1 N/A, 1", "0-1 N/A,", "'1,19-25 18', 1", "N/A 2,"})
+  void aListOfNodesNamesOneOnlyIfTheRestAreGpuMemory(String columns, Integer node) {
+    Topology machine =
+        Topology.read("GPU0 CPU Affinity NUMA Affinity GPU NUMA ID\nGPU0 X 0-71 " + columns);
+    assertThat(machine.gpus().getFirst().hub().numa()).isEqualTo(Optional.ofNullable(node));
   }
 
   @ParameterizedTest

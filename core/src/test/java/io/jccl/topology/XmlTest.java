@@ -67,6 +67,16 @@ class XmlTest {
   }
 
   @Test
+  void elementsInTheWrongPlaceAreNamed() {
+    Topology machine =
+        Topology.read("<system><gpu dev='0'/><cpu><gpu dev='1'/><net name='a'/></cpu></system>");
+    assertThat(machine.devices()).isEmpty();
+    assertThat(machine.notes())
+        .map(note -> note.replaceFirst(";.*", ""))
+        .containsExactly("<gpu> belongs in <pci>", "<net> belongs in <nic>");
+  }
+
+  @Test
   void devicesWithoutAClassAreNotGuessed() {
     Topology machine = Topology.read(CLOUD.replaceAll(" class=\"\\w+\"", ""));
     assertThat(machine.devices()).isEmpty();

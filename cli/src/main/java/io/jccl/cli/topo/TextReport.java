@@ -42,7 +42,7 @@ public final class TextReport {
       parts.add(matrix());
       parts.add(gpus());
     }
-    if (!topology.nics().isEmpty()) {
+    if (topology.nics().stream().anyMatch(TextReport::saysMoreThanTheMatrix)) {
       parts.add(nics());
     }
     if (topology.gpus().size() > 1) {
@@ -98,13 +98,17 @@ public final class TextReport {
     return join(nics.stream().map(Nic::name).distinct().toList(), " ") + " (" + route + ")";
   }
 
+  private static boolean saysMoreThanTheMatrix(Nic nic) {
+    return !nic.name().equals(nic.label()) || !nic.busId().isEmpty() || nic.virtual();
+  }
+
   private Columns nics() {
     Columns table = new Columns();
     table.add("", "Name", "RDMA port", "Rate", "State", "Bus id", "Slot", "NUMA");
     for (Nic nic : topology.nics()) {
       table.add(
           nic.label(),
-          nic.name(),
+          nic.name().equals(nic.label()) ? "" : nic.name(),
           nic.isRdma() ? "" + nic.port() : "",
           nic.megabits() > 0 ? number(nic.megabits() / 1000.0) + " Gb/s" : "",
           nic.state(),
@@ -173,7 +177,9 @@ public final class TextReport {
     } else if (nvLink) {
       lines.add(
           Words.rate(bandwidth) + "; the GB/s are unknown, since the rate of a link is not given");
-      lines.add("A link carries 25 GB/s one way on V100, A100 and H100, and 50 on B200.");
+      lines.add(
+          "One way, that is %s GB/s on V100, A100 or H100, and %s on B200."
+              .formatted(number(bandwidth.nvLinks() * Gpu.nvLinkRate(90)), number(bandwidth.nvLinks() * Gpu.nvLinkRate(100))));
     } else {
       lines.add("unknown: the rings take PCIe, and not every link's rate is given");
     }
