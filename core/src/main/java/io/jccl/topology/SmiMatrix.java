@@ -223,11 +223,11 @@ final class SmiMatrix {
           strange && cells.size() < labels.size()
               ? "'" + rest.getFirst() + "' is no path; expected NV#, PIX, PXB, PHB, NODE or SYS"
               : "the row of %s %s: it has %d paths, and the header %d devices"
-                  .formatted(
-                      label,
-                      cells.size() < labels.size() ? "is cut short" : "is too long",
-                      cells.size(),
-                      labels.size())
+                      .formatted(
+                          label,
+                          cells.size() < labels.size() ? "is cut short" : "is too long",
+                          cells.size(),
+                          labels.size())
                   + " (if lines were wrapped, save the output straight to a file)");
     }
     List<Route> routes = cells.stream().map(SmiMatrix::route).toList();

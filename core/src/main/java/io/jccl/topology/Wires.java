@@ -9,6 +9,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalDouble;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 
 /**
  * The one-way links among some GPUs, and those that each hop from one to another takes. Here GPUs
@@ -93,16 +94,16 @@ final class Wires {
       return new Channels(named, 0, Optional.empty());
     }
     int[] load = new int[wires.size()];
-    int[] worst = {orders.getFirst()[0], orders.getFirst()[1]};
+    List<int[]> pairs = new ArrayList<>();
     for (int[] order : orders) {
       for (int i = 0; i < (closed ? size() : size() - 1); i++) {
         int[] pair = {order[i], order[(i + 1) % size()]};
         Arrays.stream(hop(pair[0], pair[1])).forEach(wire -> load[wire]++);
-        worst = route(pair[0], pair[1]).compareTo(route(worst[0], worst[1])) > 0 ? pair : worst;
+        pairs.add(pair);
       }
     }
     double weight = orders.size() * share(fullest(load), load);
-    return new Channels(named, weight, Optional.of(bandwidth(orders.size(), load, worst)));
+    return new Channels(named, weight, Optional.of(bandwidth(orders.size(), load, pairs)));
   }
 
   /** As a {@link Channels#weight}, what each GPU sends if all send to all others at once. */
@@ -115,7 +116,7 @@ final class Wires {
     return (size() - 1) * share(fullest(load), load);
   }
 
-  private Bandwidth bandwidth(int channels, int[] allLoad, int[] worst) {
+  private Bandwidth bandwidth(int channels, int[] allLoad, List<int[]> pairs) {
     int[] load = allLoad.clone();
     boolean known = true;
     for (int i = 0; i < load.length; i++) {
@@ -124,23 +125,32 @@ final class Wires {
     }
     int fullest = fullest(load);
     Wire limit = wires.get(fullest);
-    Route farthest = route(worst[0], worst[1]);
+    Route farthest = pairs.stream().map(p -> route(p[0], p[1])).max(Route::compareTo).orElseThrow();
+    Stream<String> weakest =
+        known || farthest.isNvLink()
+            ? alike(fullest, load)
+            : pairs.stream()
+                .filter(p -> route(p[0], p[1]).equals(farthest))
+                .map(p -> pair(p[0], p[1]));
     return new Bandwidth(
         known ? OptionalDouble.of(channels * share(fullest, load)) : OptionalDouble.empty(),
         farthest.isNvLink() ? (double) channels * limit.lanes / load[fullest] : 0,
-        known || farthest.isNvLink() ? blame(fullest, load) : pair(worst[0], worst[1]),
+        blame(weakest.distinct().toList()),
         farthest);
   }
 
+  /** The names of the wires that are as wide and as loaded as one. */
+  private Stream<String> alike(int one, int[] load) {
+    return IntStream.range(one, load.length)
+        .filter(wire -> load[wire] == load[one])
+        .mapToObj(wires::get)
+        .filter(wire -> wire.capacity() == wires.get(one).capacity())
+        .map(Wire::name);
+  }
+
   /** A link that is no worse than others must not be taken for a faulty one. */
-  private String blame(int fullest, int[] load) {
-    Wire limit = wires.get(fullest);
-    boolean hasEquals =
-        IntStream.range(0, load.length)
-            .filter(wire -> load[wire] == load[fullest])
-            .mapToObj(wires::get)
-            .anyMatch(wire -> wire.capacity() == limit.capacity() && !wire.name.equals(limit.name));
-    return limit.name + (hasEquals ? " and others like it" : "");
+  private static String blame(List<String> weakest) {
+    return weakest.getFirst() + (weakest.size() > 1 ? " and others like it" : "");
   }
 
   private int fullest(int[] load) {

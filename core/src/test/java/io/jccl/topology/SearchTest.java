@@ -75,8 +75,17 @@ class SearchTest {
     }
     Bandwidth bandwidth = rings.bandwidth().orElseThrow();
     assertThat(bandwidth.nvLinks()).isZero();
-    assertThat(bandwidth.rate().orElseThrow()).as("both slots of a pair").isCloseTo(31.51, within(0.01));
+    assertThat(bandwidth.rate().orElseThrow())
+        .as("both slots of a pair")
+        .isCloseTo(31.51, within(0.01));
     assertThat(bandwidth.limit()).contains("PCIe 3.0 x16").endsWith("and others like it");
+  }
+
+  @ParameterizedTest
+  @CsvSource({"2, GPU0 to GPU1 (SYS)", "4, GPU1 to GPU2 (SYS) and others like it"})
+  void withoutRatesTheFarthestHopIsTheLimit(int gpus, String limit) {
+    Topology machine = Topology.read(Boards.matrix(gpus, (_, _) -> 0));
+    assertThat(machine.ringBandwidth().orElseThrow().limit()).isEqualTo(limit);
   }
 
   @Test

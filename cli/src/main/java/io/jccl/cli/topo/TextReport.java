@@ -178,8 +178,10 @@ public final class TextReport {
       lines.add(
           Words.rate(bandwidth) + "; the GB/s are unknown, since the rate of a link is not given");
       lines.add(
-          "One way, that is %s GB/s on V100, A100 or H100, and %s on B200."
-              .formatted(number(bandwidth.nvLinks() * Gpu.nvLinkRate(90)), number(bandwidth.nvLinks() * Gpu.nvLinkRate(100))));
+          "One way, that is %s GB/s with the links of V100 to H100, and %s with those of B200."
+              .formatted(
+                  number(bandwidth.nvLinks() * Gpu.nvLinkRate(90)),
+                  number(bandwidth.nvLinks() * Gpu.nvLinkRate(100))));
     } else {
       lines.add("unknown: the rings take PCIe, and not every link's rate is given");
     }
