@@ -25,6 +25,8 @@ class UsageTest {
         "classpath --help",
         "env --help",
         "explain -h",
+        "doctor -h",
+        "trace -h",
         "status -h"
       })
   void everyHelpHasExamples(String arguments) throws Exception {

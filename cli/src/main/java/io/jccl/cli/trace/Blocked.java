@@ -10,7 +10,10 @@ import java.util.Map;
 import java.util.NavigableMap;
 import java.util.TreeMap;
 
-/** When each thread was inside blocking calls, of any communicator. */
+/**
+ * When each thread may have been held up by calls, of any communicator. A submitted transfer does
+ * not count, since it may be pending all along with nobody waiting for it.
+ */
 final class Blocked {
   private record Caller(String process, long thread) {
     Caller(Slice call) {
@@ -26,7 +29,7 @@ final class Blocked {
   Blocked(Job job) {
     job.files().stream()
         .flatMap(file -> file.calls().stream())
-        .filter(call -> call.way() == Way.BLOCKING)
+        .filter(call -> call.isCollective() || call.way() != Way.SUBMITTED)
         .sorted(comparingLong(Slice::start))
         .collect(groupingBy(Caller::new))
         .forEach((caller, calls) -> threads.put(caller, stretches(calls)));

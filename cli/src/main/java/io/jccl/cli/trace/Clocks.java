@@ -19,6 +19,9 @@ import java.util.OptionalLong;
 final class Clocks {
   private final Map<String, Offset> offsets = new HashMap<>();
 
+  /** For each clock, the one by which it was set in the end. */
+  private final Map<String, String> origins = new HashMap<>();
+
   Clocks(Job job) {
     TraceHeader first = job.files().getFirst().header();
     for (TraceFile file : job.files()) {
@@ -28,6 +31,7 @@ final class Clocks {
         OptionalLong error = offsets.isEmpty() ? OptionalLong.of(0) : OptionalLong.empty();
         offsets.put(header.clock(), Offset.fixed(offset, error));
         spread(job);
+        offsets.keySet().forEach(clock -> origins.putIfAbsent(clock, header.clock()));
       }
     }
   }
@@ -42,7 +46,10 @@ final class Clocks {
   }
 
   private void gather(List<Slice> meeting, Map<String, List<Clue>> clues) {
-    List<Slice> done = meeting.stream().filter(call -> call.outcome() == Outcome.DONE).toList();
+    List<Slice> done =
+        meeting.stream()
+            .filter(call -> call.outcome() == Outcome.DONE && !call.isEnqueued())
+            .toList();
     Optional<Slice> anchor = done.stream().filter(this::isSet).findFirst();
     for (Slice call : done) {
       if (anchor.isPresent() && !isSet(call)) {
@@ -65,6 +72,11 @@ final class Clocks {
 
   long end(Slice call) {
     return call.end() + offset(call.clock()).at(call.end());
+  }
+
+  /** Whether the times of some calls can be compared to better than a calendar's milliseconds. */
+  boolean agreeOn(List<Slice> calls) {
+    return calls.stream().map(call -> origins.get(call.clock())).distinct().count() == 1;
   }
 
   int count() {

@@ -18,15 +18,17 @@ final class Lateness {
   private final long[] sortedNanos;
   private final int[] timesLast;
   private final long spanNanos;
+  private final List<List<Slice>> meetings;
 
   Lateness(Team team, Clocks clocks, Blocked blocked) {
     int ranks = team.ranks().size();
     nanos = new long[ranks];
     timesLast = new int[ranks];
+    meetings = team.meetings().stream().filter(clocks::agreeOn).toList();
     long[] previous = team.ranks().stream().mapToLong(r -> r.header().openedNanos()).toArray();
     long first = Long.MAX_VALUE;
     long last = Long.MIN_VALUE;
-    for (List<Slice> meeting : team.meetings()) {
+    for (List<Slice> meeting : meetings) {
       long[] starts = meeting.stream().mapToLong(clocks::start).sorted().toArray();
       for (int i = 0; i < ranks; i++) {
         Slice call = meeting.get(i);
@@ -38,8 +40,13 @@ final class Lateness {
       }
       first = Math.min(first, starts[0]);
     }
-    spanNanos = team.meetings().isEmpty() ? 1 : Math.max(1, last - first);
+    spanNanos = meetings.isEmpty() ? 1 : Math.max(1, last - first);
     sortedNanos = Arrays.stream(nanos).sorted().toArray();
+  }
+
+  /** How many collectives could be compared. */
+  int compared() {
+    return meetings.size();
   }
 
   /** Here and below, the index is into the team's ranks. */
@@ -49,6 +56,11 @@ final class Lateness {
 
   int timesLast(int index) {
     return timesLast[index];
+  }
+
+  /** Whether most were on streams, where a rank that is late may still be ahead of its GPU. */
+  boolean isOnStreams(int index) {
+    return 2 * meetings.stream().filter(each -> each.get(index).isEnqueued()).count() > compared();
   }
 
   /** Of the time from the first collective to the last. */

@@ -23,9 +23,13 @@ record Slice(
     UNFINISHED
   }
 
-  /** Whether it is a collective that cannot end until all ranks have made it. */
-  boolean awaitsAll() {
-    return !note.kind().isTransfer() && way != Way.ENQUEUED;
+  boolean isCollective() {
+    return !note.kind().isTransfer();
+  }
+
+  /** If so, it ends when its stream has it, and tells nothing of the other ranks. */
+  boolean isEnqueued() {
+    return way == Way.ENQUEUED;
   }
 
   String clock() {

@@ -31,7 +31,13 @@ public record Summary(
   private static final int MOST_ROWS = 32;
 
   record Straggler(
-      String communicator, int rank, String host, long pid, double lateMillis, double share) {}
+      String communicator,
+      int rank,
+      String host,
+      long pid,
+      double lateMillis,
+      double share,
+      boolean onStreams) {}
 
   record Communicator(
       String name, int size, int collectives, List<Integer> missing, List<Rank> ranks) {}
@@ -63,14 +69,20 @@ public record Summary(
         if (lateness.isStraggler(i)) {
           stragglers.add(
               new Straggler(
-                  team.name(), rank.rank, rank.host, rank.pid, rank.lateMillis, lateness.share(i)));
+                  team.name(),
+                  rank.rank,
+                  rank.host,
+                  rank.pid,
+                  rank.lateMillis,
+                  lateness.share(i),
+                  lateness.isOnStreams(i)));
         }
       }
       Set<Integer> present = ranks.stream().map(Rank::rank).collect(toSet());
       List<Integer> missing =
           IntStream.range(0, team.size()).boxed().filter(r -> !present.contains(r)).toList();
       communicators.add(
-          new Communicator(team.name(), team.size(), team.meetings().size(), missing, ranks));
+          new Communicator(team.name(), team.size(), lateness.compared(), missing, ranks));
     }
     stragglers.sort(comparingDouble(Straggler::lateMillis).reversed());
     OptionalLong error = clocks.error();
@@ -107,7 +119,7 @@ public record Summary(
     }
     if (clockErrorMillis == null) {
       System.out.println(
-          "Some machines share no collective, so their clocks are only as good as their calendars.");
+          "Some machines share no collective off streams, so their clocks are only as good as their calendars.");
     } else if (clocks > 1) {
       System.out.printf(
           "The %d clocks are aligned by the collectives, at worst to %.3f ms.%n",
@@ -120,10 +132,14 @@ public record Summary(
           late.communicator,
           late.lateMillis,
           100 * late.share);
+      if (late.onStreams) {
+        System.out.println(
+            "  It was late to enqueue, which holds up the others only if its GPU ran out of work.");
+      }
     }
     if (communicators.stream().allMatch(each -> each.collectives == 0)) {
       System.out.println(
-          "No straggler can be told: no two ranks show the same blocking or submitted collective.");
+          "No straggler can be told: no collective shows on all ranks by clocks that agree.");
     } else if (stragglers.isEmpty()) {
       System.out.println("No straggler: no rank that is shown held up the others.");
     }

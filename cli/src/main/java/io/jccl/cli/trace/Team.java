@@ -30,7 +30,7 @@ record Team(List<TraceFile> ranks, List<List<Slice>> meetings) {
         ranks,
         ranks.stream()
             .flatMap(rank -> rank.calls().stream())
-            .filter(Slice::awaitsAll)
+            .filter(Slice::isCollective)
             .collect(groupingBy(call -> call.note().number(), TreeMap::new, toList()))
             .values()
             .stream()

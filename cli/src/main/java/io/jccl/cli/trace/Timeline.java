@@ -6,7 +6,6 @@ import com.google.gson.stream.JsonWriter;
 import io.jccl.call.Kind;
 import io.jccl.cli.text.Printable;
 import io.jccl.cli.trace.Slice.Outcome;
-import io.jccl.trace.Span.Way;
 import io.jccl.trace.TraceHeader;
 import java.io.IOException;
 import java.io.InputStream;
@@ -110,7 +109,7 @@ final class Timeline {
     String remark =
         call.outcome() != Outcome.DONE
             ? " (" + word(call.outcome()) + ")"
-            : call.way() == Way.ENQUEUED ? " (enqueued)" : "";
+            : call.isEnqueued() ? " (enqueued)" : "";
     event("X", kind + remark, thread).name("cat").value(word(call.way()));
     out.name("ts").value(BigDecimal.valueOf(start - times.getMin(), 3));
     out.name("dur").value(BigDecimal.valueOf(Math.max(0, end - start), 3));

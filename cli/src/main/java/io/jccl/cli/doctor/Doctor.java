@@ -1,0 +1,152 @@
+package io.jccl.cli.doctor;
+
+import io.jccl.Communicator;
+import io.jccl.Config;
+import io.jccl.CudaDevice;
+import io.jccl.JcclException;
+import io.jccl.cli.text.Printable;
+import io.jccl.control.Layout;
+import io.jccl.cuda.Installation.Gpu;
+import io.jccl.engine.Rank;
+import io.jccl.os.Host;
+import io.jccl.rdma.Ports;
+import io.jccl.settings.Settings;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+
+/** One run of {@code jccl doctor}, as one of its ranks sees it. */
+public final class Doctor {
+  /** Unless the user has set one. Nobody waits ten minutes to hear that a rank is missing. */
+  private static final Duration TIMEOUT = Duration.ofSeconds(60);
+
+  private final List<Check> checks = new ArrayList<>(JavaChecks.run());
+  private final List<Link> links = new ArrayList<>();
+  private final Settings settings;
+  private final Map<String, String> cleared;
+  private final Duration timeout;
+  private final List<Gpu> gpus;
+  private final Ports rdma;
+
+  private Doctor(SettingChecks given) {
+    settings = given.settings();
+    cleared = given.cleared();
+    timeout =
+        settings.given(Settings.TIMEOUT).isPresent() ? settings.get(Settings.TIMEOUT) : TIMEOUT;
+    GpuChecks cuda = GpuChecks.run();
+    gpus = cuda.usable();
+    checks.addAll(given.checks());
+    checks.addAll(cuda.checks());
+    checks.add(NetworkChecks.interfaces(settings));
+    rdma = Ports.tried(settings);
+    checks.addAll(RdmaChecks.of(rdma, settings));
+    checks.addAll(Limits.here().checks(!rdma.all().isEmpty() && Ports.veto(settings).isEmpty()));
+    checks.add(Limits.sharedMemory());
+  }
+
+  /** Rank 0 reports for all. If the job breaks, each rank reports for itself. */
+  public static Optional<Report> examine() {
+    SettingChecks given;
+    try {
+      given = new SettingChecks(System.getenv());
+    } catch (IllegalArgumentException e) {
+      String fix = "correct the file, or move it away; no other check can be made until then";
+      return alone(List.of(Check.error("settings", e, fix)));
+    }
+    return new Doctor(given).join();
+  }
+
+  private static Optional<Report> alone(List<Check> checks) {
+    return Optional.of(Report.of(List.of(Printable.of(Host.name())), List.of(checks), List.of()));
+  }
+
+  private Optional<Report> join() {
+    long start = System.nanoTime();
+    try (Communicator comm = Communicator.fromEnvironment(config().build())) {
+      if (comm.size() > 1) {
+        return examineJob((Rank) comm, (System.nanoTime() - start) / 1e9);
+      }
+      sumAmongThreads();
+    } catch (JcclException | IllegalArgumentException e) {
+      checks.add(
+          Check.error(
+              "job",
+              e,
+              "put any other error right first; start jccl doctor on every rank; and between"
+                  + " machines, open the firewall to JCCL_PORT and JCCL_PORT_RANGE"));
+    }
+    return alone(checks);
+  }
+
+  private void sumAmongThreads() {
+    Config host = config().build();
+    checks.add(Sum.amongThreads(List.of(host, host), "2 threads, on host memory"));
+    if (!gpus.isEmpty()) {
+      int ranks = Math.max(2, gpus.size());
+      String who = ranks + " threads, on " + (gpus.size() == 1 ? "one GPU" : "a GPU each");
+      try {
+        checks.add(Sum.amongThreads(IntStream.range(0, ranks).mapToObj(this::onGpu).toList(), who));
+      } catch (JcclException noContext) {
+        checks.add(Sum.failed(who, noContext));
+      }
+    }
+  }
+
+  private Optional<Report> examineJob(Rank comm, double waitedSeconds) {
+    Layout layout = comm.peers().layout();
+    int seat = layout.seatOf(comm.rank());
+    Post post = new Post(comm);
+    String gpu = gpus.isEmpty() ? null : gpus.get(seat % gpus.size()).busId();
+    List<Member> members =
+        post.toAll(new Member(comm.rank(), Host.name(), gpu, waitedSeconds), Member.class);
+    exercise(comm, members, false);
+    if (members.stream().allMatch(member -> member.gpu() != null)) {
+      try (Communicator onGpus = Communicator.fromEnvironment(onGpu(seat))) {
+        exercise((Rank) onGpus, members, true);
+      } catch (JcclException | IllegalArgumentException e) {
+        checks.add(Sum.failed(who(comm, true), e));
+      }
+    } else if (gpu != null) {
+      checks.add(Check.info(Sum.ID, "not tried on GPUs, since other ranks have none that works"));
+    }
+    List<Check[]> byRank = post.toFirst(checks.toArray(Check[]::new), Check[].class);
+    if (comm.rank() != 0) {
+      return Optional.empty();
+    }
+    List<Check> common = new ArrayList<>(JobChecks.of(members, layout));
+    common.addAll(LinkChecks.of(links, members));
+    return Optional.of(
+        Report.of(
+            members.stream().map(Member::host).toList(),
+            byRank.stream()
+                .map(own -> Stream.concat(Stream.of(own), common.stream()).toList())
+                .toList(),
+            links));
+  }
+
+  private void exercise(Rank comm, List<Member> members, boolean onGpus) {
+    links.addAll(
+        new Survey(comm, new Paths(comm.peers(), settings, rdma.all(), members, onGpus)).run());
+    checks.add(Sum.check(List.of(comm), who(comm, onGpus)));
+  }
+
+  private static String who(Communicator comm, boolean onGpus) {
+    return comm.size() + " ranks, on " + (onGpus ? "GPUs" : "host memory");
+  }
+
+  /** Ranks that fail on the GPU must be back before the others give up waiting on the host. */
+  private Config onGpu(int seat) {
+    return config().timeout(timeout.dividedBy(2)).device(CudaDevice.of(seat % gpus.size())).build();
+  }
+
+  /** Leaves no trace, which {@code jccl trace} would take for the user's latest job. */
+  private Config.Builder config() {
+    Config.Builder config = Config.builder();
+    cleared.forEach(config::set);
+    return config.set(Settings.TRACE_DIR.name(), "").timeout(timeout);
+  }
+}

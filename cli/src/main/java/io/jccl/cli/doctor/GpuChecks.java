@@ -1,0 +1,112 @@
+package io.jccl.cli.doctor;
+
+import static java.util.stream.Collectors.joining;
+
+import io.jccl.JcclException;
+import io.jccl.cuda.Installation;
+import io.jccl.cuda.Installation.Compiler;
+import io.jccl.cuda.Installation.Gpu;
+import io.jccl.cuda.Installation.Release;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * The driver, NVRTC, the GPUs, and peer access between each two of them.
+ *
+ * @param usable the GPUs, unless a check has failed
+ */
+record GpuChecks(List<Check> checks, List<Gpu> usable) {
+  static GpuChecks run() {
+    try {
+      return Installation.find().map(GpuChecks::of).orElseGet(() -> only(noDriver()));
+    } catch (JcclException e) {
+      String text = String.valueOf(e.getMessage());
+      return only(
+          text.contains("CUDA_ERROR_NO_DEVICE")
+              ? Check.warning(
+                  "driver",
+                  "the GPU driver is there, but shows no GPU; host memory works",
+                  "check CUDA_VISIBLE_DEVICES, and ask for GPUs: docker run --gpus all, srun --gpus")
+              : Check.error(
+                  "driver",
+                  text,
+                  "if nvidia-smi fails too, reinstall the driver and reboot; otherwise take CUDA's"
+                      + " stubs and compat folders off LD_LIBRARY_PATH"));
+    }
+  }
+
+  private static GpuChecks only(Check check) {
+    return new GpuChecks(List.of(check), List.of());
+  }
+
+  private static Check noDriver() {
+    return Files.exists(Path.of("/proc/driver/nvidia"))
+        ? Check.warning(
+            "driver",
+            "NVIDIA's kernel module is loaded, but libcuda.so.1 was not found; host memory works",
+            "start the container with --gpus all, or add the library's folder to LD_LIBRARY_PATH")
+        : Check.info("driver", "no GPU driver (libcuda.so.1); host memory works");
+  }
+
+  static GpuChecks of(Installation cuda) {
+    List<Check> checks = new ArrayList<>();
+    checks.add(Check.ok("driver", "runs CUDA up to " + cuda.driver()));
+    checks.add(
+        cuda.nvrtc()
+            .map(nvrtc -> nvrtc(nvrtc, cuda.driver()))
+            .orElseGet(
+                () ->
+                    Check.error(
+                        "nvrtc",
+                        "not found on the library path, or under CUDA_HOME, CUDA_PATH or"
+                            + " /usr/local/cuda",
+                        install(cuda.driver()))));
+    for (Gpu gpu : cuda.gpus()) {
+      checks.add(
+          Check.ok("gpus", "GPU %d: %s at %s".formatted(gpu.ordinal(), gpu.name(), gpu.busId())));
+    }
+    if (cuda.gpus().size() > 1) {
+      checks.add(peerAccess(cuda.gpus()));
+    }
+    return new GpuChecks(
+        checks, checks.stream().anyMatch(Check::isError) ? List.of() : cuda.gpus());
+  }
+
+  /** A driver loads what any NVRTC of its own major version makes, or of an older one. */
+  private static Check nvrtc(Compiler nvrtc, Release driver) {
+    String text = nvrtc.release() + " in " + nvrtc.file();
+    return nvrtc.release().major() <= driver.major()
+        ? Check.ok("nvrtc", text)
+        : Check.error(
+            "nvrtc",
+            text + " is too new for a driver that runs CUDA up to " + driver,
+            "update the driver, or " + install(driver));
+  }
+
+  private static String install(Release driver) {
+    return "install the toolkit of CUDA %d or conda-forge's cuda-nvrtc=%d, and set CUDA_HOME to it"
+        .formatted(driver.major(), driver.major());
+  }
+
+  private static Check peerAccess(List<Gpu> gpus) {
+    int all = gpus.size() - 1;
+    if (gpus.stream().allMatch(gpu -> gpu.peers().size() == all)) {
+      return Check.ok("peer-access", "each GPU reaches all others");
+    }
+    String lacks =
+        gpus.stream()
+            .filter(gpu -> gpu.peers().size() < all)
+            .map(
+                gpu ->
+                    "GPU %d reaches %s"
+                        .formatted(
+                            gpu.ordinal(), gpu.peers().isEmpty() ? "none" : "only " + gpu.peers()))
+            .collect(joining("; "));
+    return Check.warning(
+        "peer-access",
+        lacks,
+        "choose GPUs that reach each other with CUDA_VISIBLE_DEVICES; jccl topo shows the wiring");
+  }
+}

@@ -1,0 +1,54 @@
+package io.jccl.cli.doctor;
+
+import static java.util.stream.Collectors.joining;
+
+import io.jccl.JcclException;
+import io.jccl.net.Interfaces;
+import io.jccl.net.Interfaces.Nic;
+import io.jccl.settings.Settings;
+import java.io.IOException;
+import java.math.BigDecimal;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Optional;
+
+/** The interfaces by which other machines would reach this one. */
+final class NetworkChecks {
+  private static final String ID = "interfaces";
+  private static final int MOST_SHOWN = 8;
+
+  private NetworkChecks() {}
+
+  static Check interfaces(Settings settings) {
+    List<Nic> nics;
+    try {
+      nics = Interfaces.usable(settings);
+    } catch (JcclException e) {
+      return Check.error(ID, e, "name one that is up in NCCL_SOCKET_IFNAME, or unset that");
+    }
+    String names = nics.stream().limit(MOST_SHOWN).map(NetworkChecks::show).collect(joining(", "));
+    if (nics.stream().allMatch(nic -> nic.address().isLoopbackAddress())) {
+      return Check.info(ID, "only " + names + ", so a job cannot span machines");
+    }
+    return Check.ok(ID, nics.size() > 1 ? "best first: " + names : names);
+  }
+
+  private static String show(Nic nic) {
+    return nic.name()
+        + megabits(nic.name())
+            .map(rate -> BigDecimal.valueOf(rate, 3).stripTrailingZeros().toPlainString())
+            .map(rate -> " (" + rate + " Gb/s)")
+            .orElse("");
+  }
+
+  /** The rate that an interface has agreed with its switch. Most virtual ones have none. */
+  static Optional<Integer> megabits(String name) {
+    try {
+      String speed = Files.readString(Path.of("/sys/class/net", name, "speed"));
+      return Optional.of(Integer.parseInt(speed.strip())).filter(rate -> rate > 0);
+    } catch (IOException | NumberFormatException unknown) {
+      return Optional.empty();
+    }
+  }
+}

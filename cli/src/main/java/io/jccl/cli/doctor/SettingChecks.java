@@ -1,0 +1,144 @@
+package io.jccl.cli.doctor;
+
+import static java.util.function.Predicate.not;
+
+import io.jccl.settings.Compression;
+import io.jccl.settings.Given;
+import io.jccl.settings.Level;
+import io.jccl.settings.Setting;
+import io.jccl.settings.Settings;
+import java.nio.file.Files;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Predicate;
+
+/** Settings that are not understood, have no effect, or are likely to be left over from a hunt. */
+final class SettingChecks {
+  static final String UNSET = "unset it, unless that is meant";
+
+  private static final String ID = "settings";
+  private static final String FORCED = "rules out what may be faster at some sizes";
+
+  /** A value that works, but at a price. */
+  private record Doubt<T>(Setting<T> setting, Predicate<T> applies, String price) {
+    boolean isRaisedBy(Settings settings) {
+      return settings.given(setting).isPresent() && applies.test(settings.get(setting));
+    }
+  }
+
+  private static final List<Doubt<?>> DOUBTS =
+      List.of(
+          new Doubt<>(Settings.SHM_DISABLE, on -> on, "makes ranks of one machine talk by TCP"),
+          new Doubt<>(Settings.P2P_DISABLE, on -> on, "adds a copy between ranks of one machine"),
+          new Doubt<>(Settings.ALGO, _ -> true, FORCED),
+          new Doubt<>(Settings.PROTO, _ -> true, FORCED),
+          new Doubt<>(
+              Settings.BUFFSIZE, bytes -> bytes < 64 << 10, "cuts long calls into tiny segments"),
+          new Doubt<>(Settings.DEBUG, Level.TRACE::equals, "logs every call, which slows it"),
+          new Doubt<>(
+              Settings.COMPRESSION,
+              not(Compression.NONE::equals),
+              "rounds float32 to 8 bits of precision between machines"),
+          new Doubt<>(
+              Settings.TIMEOUT,
+              limit -> limit.compareTo(Duration.ofSeconds(10)) < 0,
+              "lets a slow start or a long garbage collection fail the job"),
+          new Doubt<>(
+              Settings.IB_TIMEOUT,
+              power -> power > 0 && power < 14,
+              "lets a moment's congestion fail an RDMA link"),
+          new Doubt<>(Settings.TOPO_FILE, not(Files::exists), "names a file that does not exist"));
+
+  /** Those that a launcher sets, which tell nothing. */
+  private static final List<Setting<?>> LAUNCHERS =
+      List.of(Settings.RANK, Settings.SIZE, Settings.JOB, Settings.SECRET);
+
+  private final Map<String, String> environment;
+  private final Map<String, String> cleared = new HashMap<>();
+  private final List<Check> checks = new ArrayList<>();
+  private final Settings settings;
+
+  /** Throws if a file of settings cannot be read. */
+  SettingChecks(Map<String, String> environment) {
+    this.environment = environment;
+    Settings written = Settings.unchecked(environment, Map.of());
+    list(written);
+    Settings.ALL.forEach(setting -> understand(written, setting));
+    settings = Settings.unchecked(environment, cleared);
+    DOUBTS.stream().filter(doubt -> doubt.isRaisedBy(settings)).forEach(this::warn);
+    strangers();
+    cuda();
+  }
+
+  /** The user's, without those that are not understood. */
+  Settings settings() {
+    return settings;
+  }
+
+  /** Overrides that get a rank past the values that are not understood. */
+  Map<String, String> cleared() {
+    return cleared;
+  }
+
+  List<Check> checks() {
+    return checks;
+  }
+
+  private void list(Settings written) {
+    List<String> given =
+        Settings.ALL.stream()
+            .filter(not(LAUNCHERS::contains))
+            .flatMap(each -> written.given(each).map(value -> show(each, value)).stream())
+            .toList();
+    checks.add(
+        Check.ok(ID, given.isEmpty() ? "all are at their defaults" : String.join(" ", given)));
+  }
+
+  private void understand(Settings written, Setting<?> setting) {
+    try {
+      written.check(setting);
+    } catch (IllegalArgumentException e) {
+      checks.add(Check.error(ID, e, "correct it or unset it; the other checks go on without it"));
+      cleared.put(setting.name(), "");
+    }
+  }
+
+  private void warn(Doubt<?> doubt) {
+    String value = show(doubt.setting(), settings.given(doubt.setting()).orElseThrow());
+    checks.add(Check.warning(ID, value + " " + doubt.price(), UNSET));
+  }
+
+  /** Names only: a misspelt JCCL_SECRET still holds the secret. */
+  private void strangers() {
+    List<String> nccls = new ArrayList<>();
+    for (String name : settings.withoutEffect()) {
+      if (name.startsWith("JCCL_")) {
+        checks.add(Check.warning(ID, name + " is not a setting", "look its name up in jccl env"));
+      } else {
+        nccls.add(name);
+      }
+    }
+    if (!nccls.isEmpty()) {
+      checks.add(Check.info(ID, "set, but without effect in jccl: " + String.join(", ", nccls)));
+    }
+  }
+
+  private void cuda() {
+    if ("1".equals(environment.get("CUDA_LAUNCH_BLOCKING"))) {
+      checks.add(
+          Check.warning(
+              ID,
+              "CUDA_LAUNCH_BLOCKING=1 makes each launch wait for its kernel, which waits for the"
+                  + " other ranks; a thread that drives several of them stalls",
+              "unset it"));
+    }
+  }
+
+  private static String show(Setting<?> setting, Given given) {
+    String place = given.isFromFile() ? " (" + given.origin() + ")" : "";
+    return setting.name() + "=" + setting.shown(given.text()) + place;
+  }
+}

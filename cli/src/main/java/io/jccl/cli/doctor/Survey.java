@@ -1,0 +1,86 @@
+package io.jccl.cli.doctor;
+
+import io.jccl.Communicator;
+import io.jccl.cli.doctor.Rota.Pair;
+import io.jccl.control.Layout;
+import java.util.BitSet;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.stream.Stream;
+
+/** Times the links of a communicator, and those that seem slow again while all others rest. */
+final class Survey {
+  private static final int MOST_RETIMED = 32;
+  private static final int MORE_CHANCES = 2;
+
+  private final Communicator comm;
+  private final Post post;
+  private final Paths paths;
+  private final Layout layout;
+  private final Stopwatch stopwatch;
+
+  /** The ranks that have used a link within their machine, and those that have left it. */
+  private final BitSet warmWithin = new BitSet();
+
+  private final BitSet warmBetween = new BitSet();
+
+  /** From this rank, by peer. */
+  private final Map<Integer, Link> links = new TreeMap<>();
+
+  Survey(Communicator comm, Paths paths) {
+    this.comm = comm;
+    this.paths = paths;
+    post = new Post(comm);
+    layout = paths.peers().layout();
+    stopwatch = new Stopwatch(comm);
+  }
+
+  /** All links on rank 0, and none on the others. */
+  List<Link> run() {
+    for (List<Pair> round : Rota.rounds(layout)) {
+      comm.barrier();
+      for (Pair pair : round) {
+        time(pair.one(), pair.other());
+        time(pair.other(), pair.one());
+      }
+    }
+    for (int chance = 0; chance < MORE_CHANCES; chance++) {
+      retime();
+    }
+    return gather();
+  }
+
+  private void retime() {
+    Pair[] suspects =
+        new Standards(gather())
+            .slow().stream()
+                .sorted(Comparator.comparingDouble(Link::gigabytesPerSecond))
+                .limit(MOST_RETIMED)
+                .map(link -> new Pair(link.from(), link.to()))
+                .toArray(Pair[]::new);
+    for (Pair suspect : post.fromFirst(suspects, Pair[].class)) {
+      comm.barrier();
+      time(suspect.one(), suspect.other());
+    }
+  }
+
+  private void time(int from, int to) {
+    BitSet warm = layout.machineOf(from) == layout.machineOf(to) ? warmWithin : warmBetween;
+    if (comm.rank() == from) {
+      boolean cold = !warm.get(from) || !warm.get(to);
+      links.merge(to, paths.link(to, stopwatch.time(to, cold)), Link::best);
+    } else if (comm.rank() == to) {
+      stopwatch.serve(from);
+    }
+    warm.set(from);
+    warm.set(to);
+  }
+
+  private List<Link> gather() {
+    return post.toFirst(links.values().toArray(Link[]::new), Link[].class).stream()
+        .flatMap(Stream::of)
+        .toList();
+  }
+}

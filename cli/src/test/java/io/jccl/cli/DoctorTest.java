@@ -1,0 +1,109 @@
+package io.jccl.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParser;
+import io.jccl.cli.Jccl.Result;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** {@code jccl doctor}, in real processes. */
+class DoctorTest {
+  private static final Path EMULATOR = Jccl.ROOT.resolve("emulator/target");
+
+  @TempDir Path folder;
+
+  @Test
+  void eachMistakeHasAFixAndTheOtherChecksGoOn() throws Exception {
+    Result result =
+        run(
+            "doctor",
+            "NCCL_DEBUG=loud",
+            "NCCL_SOCKET_IFNAME=eth9",
+            "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1");
+    assertThat(result.status()).isEqualTo(1);
+    assertThat(result.out())
+        .containsPattern("error +settings +NCCL_DEBUG=loud is not understood.*\n +Fix: ")
+        .containsPattern("error +interfaces .*eth9.*lo:127.0.0.1.*\n +Fix: ")
+        .containsPattern("warning +java +the optimising compiler is off.*\n +Fix: ")
+        .containsPattern("ok +all-reduce +right among 2 threads, on host memory");
+  }
+
+  @Test
+  void aJobHasEveryLinkTimedAndLeavesNoTrace() throws Exception {
+    Result result =
+        run(
+            "run -n 2 " + Jccl.COMMAND + " doctor --json",
+            "NCCL_DEBUG=INFO",
+            "JCCL_TRACE_DIR=" + folder,
+            "CUDA_VISIBLE_DEVICES=");
+    assertThat(result.status()).as(result.out() + result.err()).isZero();
+    JsonObject report = JsonParser.parseString(result.out()).getAsJsonObject();
+    assertThat(report.getAsJsonArray("links"))
+        .hasSize(2)
+        .allMatch(link -> link.toString().contains("\"path\":\"shared memory\""))
+        .allMatch(link -> link.getAsJsonObject().get("gigabytesPerSecond").getAsDouble() > 0);
+    assertThat(report.getAsJsonArray("checks").asList().getLast())
+        .hasToString(
+            "{\"id\":\"all-reduce\",\"status\":\"ok\",\"text\":\"right among 2 ranks, on host"
+                + " memory\",\"fix\":null,\"ranks\":[0,1]}");
+    assertThat(folder).isEmptyDirectory();
+  }
+
+  @Test
+  void aRankThatNeverComesIsNamedBesideTheLocalChecks() throws Exception {
+    String job = "JCCL_JOB=" + folder.getFileName();
+    Result result = run("doctor", "JCCL_RANK=0", "JCCL_SIZE=2", job, "JCCL_TIMEOUT=0.5");
+    assertThat(result.status()).isEqualTo(1);
+    assertThat(result.out())
+        .containsPattern("error +job .*for rank 1.*\n +Fix: ")
+        .containsPattern("ok +shared-memory");
+  }
+
+  @Test
+  void gpusAreListedAndTried() throws Exception {
+    Result result = onEmulator("EMULATOR_DEVICES=2");
+    assertThat(result.status()).as(result.out()).isZero();
+    assertThat(result.out())
+        .containsPattern("ok +driver +runs CUDA up to 12.8")
+        .containsPattern("ok +nvrtc +12.8 in .*/libnvrtc.so.12")
+        .containsPattern("ok +gpus +GPU 1: .+ at [0-9a-fA-F:.]+\n")
+        .containsPattern("ok +peer-access")
+        .containsPattern("ok +all-reduce +right among 2 threads, on a GPU each");
+  }
+
+  @Test
+  void anOldDriverGetsBothVersionsAndTheFix() throws Exception {
+    Result result = onEmulator("EMULATOR_NVRTC_VERSION=13010", "EMULATOR_PEERS=none");
+    assertThat(result.status()).isEqualTo(1);
+    assertThat(result.out())
+        .containsPattern("error +nvrtc +13.1 .* too new .* 12.8\n +Fix: update the driver")
+        .containsPattern("warning +peer-access +GPU 0 reaches none");
+  }
+
+  private static Result onEmulator(String... knobs) throws Exception {
+    assumeTrue(Files.exists(EMULATOR.resolve("built")), "needs make emulator");
+    ProcessBuilder command = command("doctor", knobs);
+    command.environment().put("LD_LIBRARY_PATH", EMULATOR.toString());
+    command.environment().put("JCCL_CACHE_DIR", EMULATOR + "/cache/jccl");
+    command.environment().remove("CUDA_VISIBLE_DEVICES");
+    return Jccl.run(command);
+  }
+
+  private static Result run(String arguments, String... variables) throws Exception {
+    return Jccl.run(command(arguments, variables));
+  }
+
+  private static ProcessBuilder command(String arguments, String... variables) {
+    ProcessBuilder command = Jccl.line(arguments);
+    for (String variable : List.of(variables)) {
+      command.environment().put(variable.split("=", 2)[0], variable.split("=", 2)[1]);
+    }
+    return command;
+  }
+}

@@ -1,0 +1,174 @@
+package io.jccl.cli.doctor;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.tuple;
+
+import io.jccl.cli.doctor.Check.Status;
+import io.jccl.control.Layout;
+import io.jccl.cuda.Installation;
+import io.jccl.cuda.Installation.Compiler;
+import io.jccl.cuda.Installation.Gpu;
+import io.jccl.cuda.Installation.Release;
+import io.jccl.os.RdmaPort;
+import io.jccl.os.RdmaPort.Gid;
+import io.jccl.rdma.Choice;
+import io.jccl.rdma.Ports;
+import io.jccl.settings.Settings;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** What the doctor makes of machines that are not at hand. */
+class ChecksTest {
+  @TempDir Path folder;
+
+  @ParameterizedTest
+  @CsvSource({
+    "NCCL_SHM_DISABLE, 1, 0",
+    "NCCL_P2P_DISABLE, 1, 0",
+    "NCCL_ALGO, Ring, ''",
+    "NCCL_PROTO, LL, ''",
+    "NCCL_BUFFSIZE, 4096, 4194304",
+    "NCCL_DEBUG, trace, INFO",
+    "JCCL_COMPRESSION, bf16, none",
+    "JCCL_TIMEOUT, 2, 1800",
+    "NCCL_IB_TIMEOUT, 5, 0",
+    "NCCL_TOPO_FILE, /no/such/file, /dev/null",
+    "JCCL_TIMEOUTS, 1, ''",
+    "CUDA_LAUNCH_BLOCKING, 1, 0"
+  })
+  void aDoubtfulSettingIsNamed(String name, String doubtful, String fine) {
+    assertThat(troubles(new SettingChecks(environment(name, doubtful)).checks()))
+        .singleElement()
+        .matches(check -> check.status() == Status.WARNING && check.text().startsWith(name));
+    assertThat(troubles(new SettingChecks(environment(name, fine)).checks())).isEmpty();
+  }
+
+  @Test
+  void aSecretIsNeverShown() {
+    for (String name : List.of("JCCL_SECRET", "JCCL_SECRETS", "NCCL_SECRET")) {
+      assertThat("" + new SettingChecks(environment(name, "sesame")).checks())
+          .doesNotContain("sesame");
+    }
+  }
+
+  @Test
+  void tightLimitsAreNamed() {
+    Limits tight = new Limits(64, 2, 256 << 20, 256, 64 << 10);
+    assertThat(troubles(tight.checks(false)))
+        .map(Check::id)
+        .containsExactly("memory", "open-files");
+    assertThat(tight.checks(true).getFirst().text()).contains("2 of 64 cores");
+    assertThat("" + troubles(tight.checks(true)).getLast())
+        .contains("64 KB", "ulimit -l unlimited");
+    assertThat(troubles(new Limits(8, 8, 1L << 36, 1024, Limits.NONE).checks(true))).isEmpty();
+  }
+
+  @Test
+  void anOldJavaOnThePathIsPointedOut() throws IOException {
+    Path java = Files.createFile(Files.createDirectory(folder.resolve("bin")).resolve("java"));
+    assertThat(java.toFile().setExecutable(true)).isTrue();
+    String path = "/no/such/folder:" + java.getParent();
+    assertThat(JavaChecks.javaOnPath(path)).isEmpty();
+    for (String version : List.of("1.8.0_402", "21")) {
+      Files.writeString(folder.resolve("release"), "JAVA_VERSION=\"" + version + "\"\n");
+      assertThat(JavaChecks.javaOnPath(path).orElseThrow()).contains(java + " is Java " + version);
+    }
+    Files.writeString(folder.resolve("release"), "JAVA_VERSION=\"25.0.1\"\n");
+    assertThat(JavaChecks.javaOnPath(path)).isEmpty();
+  }
+
+  @Test
+  void peerAccessIsJudgedForEachPairAndNvrtcByItsMajorVersion() {
+    List<Gpu> pairs =
+        IntStream.range(0, 4).mapToObj(i -> new Gpu(i, "A40", "bus" + i, List.of(i ^ 1))).toList();
+    Release driver = new Release(12, 2);
+    Compiler newer = new Compiler(new Release(12, 9), "libnvrtc.so.12");
+    GpuChecks fine = GpuChecks.of(new Installation(driver, Optional.of(newer), pairs));
+    assertThat(troubles(fine.checks()))
+        .singleElement()
+        .asString()
+        .contains("GPU 0 reaches only [1]", "GPU 3 reaches only [2]");
+    assertThat(fine.usable()).hasSize(4);
+    GpuChecks bare = GpuChecks.of(new Installation(driver, Optional.empty(), pairs));
+    assertThat(troubles(bare.checks()).getFirst().fix()).contains("cuda-nvrtc=12");
+    assertThat(bare.usable()).isEmpty();
+  }
+
+  @Test
+  void rdmaPortsShowWithTheirRatesAndWhetherTheyAreUsed() {
+    Gid gid = new Gid(0, 0, 0, 1);
+    RdmaPort up =
+        new RdmaPort("mlx5_0", 1, "active", true, false, 200_000, 1, 5, false, List.of(gid));
+    RdmaPort down = new RdmaPort("mlx5_1", 1, "down", false, true, 0, 0, 5, true, List.of());
+    List<RdmaPort> all = List.of(up, down);
+    assertThat(rdma(new Ports(all, List.of(new Choice(up, gid)), List.of()), "NCCL_NET", ""))
+        .map(Check::status, Check::text)
+        .containsExactly(
+            tuple(Status.OK, "mlx5_0:1 (InfiniBand, 200 Gb/s) passed a test write, and is used"),
+            tuple(Status.INFO, "mlx5_1:1 (RoCE, down) is not used"));
+    assertThat(troubles(rdma(new Ports(all, List.of(), List.of()), "NCCL_IB_DISABLE", "1")))
+        .map(Check::text)
+        .containsExactly("NCCL_IB_DISABLE=1 makes machines talk by TCP");
+    Ports broken = new Ports(List.of(), List.of(), List.of("mlx5_0 does not open"));
+    assertThat(rdma(broken, "NCCL_NET", "")).map(Check::status).containsExactly(Status.WARNING);
+    assertThat(rdma(broken, "NCCL_NET", "IB")).map(Check::status).containsExactly(Status.ERROR);
+  }
+
+  @Test
+  void aRankThatHardlyWaitedAtInitCameLate() {
+    List<Member> members =
+        IntStream.range(0, 4)
+            .mapToObj(rank -> new Member(rank, "n" + rank, null, rank == 2 ? 0.3 : 20 + rank))
+            .toList();
+    assertThat(troubles(JobChecks.of(members, new Layout(4, rank -> rank))))
+        .map(Check::text)
+        .containsExactly("rank 2 (n2) came 21 s after the others");
+  }
+
+  @Test
+  void aWrongSumIsFound() {
+    assertThat(Sum.fault(new int[] {3, 6, 9}, 3)).isEmpty();
+    assertThat(Sum.fault(new int[] {3, 6, 8}, 3)).contains("element 2 of 3 is 8, not 9");
+  }
+
+  @Test
+  void whatOnlySomeRanksFindSaysWhich() {
+    Check all = Check.ok("java", "fine");
+    Check some = Check.error("nvrtc", "not \033found", "install it");
+    Report report =
+        Report.of(
+            List.of("a", "b", "b"),
+            List.of(List.of(all), List.of(some, all), List.of(all, some)),
+            List.of());
+    assertThat(report)
+        .hasToString(
+            """
+            ok       java           fine
+            error    nvrtc          [ranks 1, 2 on b] not ?found
+                                    Fix: install it
+
+            1 error and 0 warnings in 3 ranks.\
+            """);
+  }
+
+  private List<Check> rdma(Ports ports, String name, String value) {
+    return RdmaChecks.of(ports, Settings.unchecked(environment(name, value), Map.of()));
+  }
+
+  private Map<String, String> environment(String name, String value) {
+    return Map.of("HOME", folder.toString(), name, value);
+  }
+
+  private static List<Check> troubles(List<Check> checks) {
+    return checks.stream().filter(check -> check.status().compareTo(Status.INFO) > 0).toList();
+  }
+}

@@ -1,0 +1,132 @@
+package io.jccl.cli.doctor;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.cli.doctor.Check.Status;
+import io.jccl.cli.doctor.Rota.Pair;
+import io.jccl.control.Layout;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.BiFunction;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+
+/** Which links are timed, and which are called slow. */
+class LinksTest {
+  @Test
+  void aSmallJobHasEachPairTimedOnce() {
+    for (int size = 1; size <= 16; size++) {
+      assertAllPairs(new Layout(size, rank -> rank));
+      assertAllPairs(Layout.oneMachine(Math.min(size, 8)));
+    }
+  }
+
+  private static void assertAllPairs(Layout layout) {
+    assertThat(Rota.rounds(layout).stream().flatMap(List::stream))
+        .map(pair -> ranks(pair).distinct().sorted().toList())
+        .allMatch(ends -> ends.size() == 2)
+        .doesNotHaveDuplicates()
+        .hasSize(layout.size() * (layout.size() - 1) / 2);
+  }
+
+  @Test
+  void aLargeJobTakesNoLongerAndNoMachineIsInTwoPairsAtOnce() {
+    for (int size : List.of(9, 20, 1001, 4096)) {
+      Layout layout = new Layout(size, rank -> rank / 8);
+      List<List<Pair>> rounds = Rota.rounds(layout);
+      assertThat(rounds.size()).isLessThanOrEqualTo(96);
+      for (List<Pair> round : rounds) {
+        assertThat(round.stream().flatMap(pair -> ranks(pair).map(layout::machineOf).distinct()))
+            .doesNotHaveDuplicates();
+      }
+      Stream<Pair> between =
+          rounds.stream()
+              .flatMap(List::stream)
+              .filter(pair -> layout.machineOf(pair.one()) != layout.machineOf(pair.other()));
+      assertThat(between.flatMap(LinksTest::ranks).distinct().count()).isEqualTo(size);
+    }
+  }
+
+  private static Stream<Integer> ranks(Pair pair) {
+    return Stream.of(pair.one(), pair.other());
+  }
+
+  @Test
+  void aHealthySpreadGetsNoWarning() {
+    // One socket gets a tenth to a fifth of a port of 100 Gb/s.
+    assertThat(
+            warnings(
+                4, (a, b) -> new Link(a, b, Link.TCP, "eth0", 12.5, 20 + 30 * a, 1.2 + b / 3.0)))
+        .isEmpty();
+  }
+
+  @Test
+  void oneDirectionOfOneLinkIsNamed() {
+    assertThat(warnings(4, (a, b) -> rdma(a, b, 2, a == 3 && b == 1 ? 12.6 : 24)))
+        .containsExactly(
+            "rank 3 (n3) to rank 1 (n1) by RDMA on mlx5_0:1: 12.6 GB/s, where others reach 24");
+    assertThat(warnings(2, (a, b) -> rdma(a, b, a == 0 ? 900 : 2, 24)))
+        .singleElement()
+        .asString()
+        .startsWith("rank 0 (n0) to rank 1 (n1)")
+        .endsWith("a latency of 900 us, where others have 2");
+  }
+
+  @Test
+  void aRankIsNamedOnceForAllItsLinksEvenIfTheyAreTheMajority() {
+    assertThat(warnings(3, (a, b) -> rdma(a, b, 2, a == 2 || b == 2 ? 3 : 24)))
+        .containsExactly(
+            "every link to and from rank 2 (n2) by RDMA is slow (timed with ranks 0, 1):"
+                + " at best 3 GB/s, where others reach 24");
+  }
+
+  @Test
+  void aMildlySlowLinkDoesNotHideAFarSlowerOne() {
+    assertThat(warnings(3, (a, b) -> rdma(a, b, 2, b != 2 ? 24 : a == 0 ? 0.1 : 10)))
+        .hasSize(2)
+        .first()
+        .asString()
+        .startsWith("rank 0 (n0) to rank 2 (n2)");
+  }
+
+  @Test
+  void linksThatAreAllSlowAreHeldToTheirPort() {
+    assertThat(warnings(2, (a, b) -> rdma(a, b, 2, 6)))
+        .hasSize(2)
+        .allMatch(text -> text.endsWith("6 GB/s, on a port that runs at 25"));
+    assertThat(warnings(30, (a, b) -> rdma(a, b, 2, 6))).hasSize(16);
+  }
+
+  @Test
+  void gpusThatAreBridgedInPairsAreJudgedForEachPair() {
+    BiFunction<Integer, Integer, Link> healthy =
+        (a, b) -> a / 2 == b / 2 ? gpu(a, b, "NV4", 90) : gpu(a, b, "PHB", 11);
+    assertThat(warnings(4, healthy)).isEmpty();
+    assertThat(warnings(4, (a, b) -> a == 2 && b == 3 ? gpu(a, b, "NV4", 20) : healthy.apply(a, b)))
+        .containsExactly("rank 2 (n2) to rank 3 (n3) by GPU, NV4: 20 GB/s, where others reach 90");
+  }
+
+  private static Link rdma(int from, int to, double micros, double rate) {
+    return new Link(from, to, Link.RDMA, "mlx5_0:1", 25.0, micros, rate);
+  }
+
+  private static Link gpu(int from, int to, String route, double rate) {
+    return new Link(from, to, Link.GPU + route, null, null, 10, rate);
+  }
+
+  private static List<String> warnings(int size, BiFunction<Integer, Integer, Link> timing) {
+    List<Link> links = new ArrayList<>();
+    for (int pair = 0; pair < size * size; pair++) {
+      if (pair / size != pair % size) {
+        links.add(timing.apply(pair / size, pair % size));
+      }
+    }
+    List<Member> members =
+        IntStream.range(0, size).mapToObj(rank -> new Member(rank, "n" + rank, null, 0)).toList();
+    return LinkChecks.of(links, members).stream()
+        .filter(check -> check.status() == Status.WARNING)
+        .map(Check::text)
+        .toList();
+  }
+}

@@ -1,0 +1,244 @@
+package io.jccl.cli.trace;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.tuple;
+import static org.assertj.core.api.Assertions.within;
+
+import com.google.gson.JsonElement;
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParser;
+import io.jccl.cli.trace.Summary.Rank;
+import io.jccl.cli.trace.Summary.Straggler;
+import io.jccl.trace.Span.Way;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import java.util.SplittableRandom;
+import java.util.function.ObjIntConsumer;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+
+/** {@code jccl trace} on jobs whose true times are known. */
+class MergeTest {
+  @TempDir Path folder;
+
+  @ParameterizedTest
+  @EnumSource
+  void aRankThatComesLateIsNamed(Way way) throws IOException {
+    Summary summary = merge(3, (story, rank) -> lateSteps(story, way, rank == 1));
+    assertThat(summary.stragglers())
+        .map(Straggler::rank, Straggler::lateMillis, Straggler::onStreams)
+        .containsExactly(tuple(1, 10 * 60.0, way == Way.ENQUEUED));
+  }
+
+  private static void lateSteps(Story story, Way way, boolean isLate) {
+    story.way = way;
+    for (int step = 0; step < 10; step++) {
+      double start = 100 * step + (isLate ? 90 : 30);
+      story.sum(start, way == Way.ENQUEUED ? start + 0.01 : 100 * step + 100);
+    }
+  }
+
+  @Test
+  void ranksThatAreLateByTurnsHaveNoStraggler() throws IOException {
+    Summary summary =
+        merge(
+            3,
+            (story, rank) -> {
+              for (int step = 0; step < 9; step++) {
+                story.sum(100 * step + (step % 3 == rank ? 90 : 30), 100 * step + 100);
+              }
+            });
+    assertThat(summary.stragglers()).isEmpty();
+    assertThat(ranks(summary)).map(Rank::timesLast).containsExactly(3, 3, 3);
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"BLOCKING", "SUBMITTED"})
+  void aRankBehindASlowLinkIsNotBlamed(Way way) throws IOException {
+    Summary summary =
+        merge(
+            3,
+            (story, rank) -> {
+              story.way = way;
+              for (int step = 0, free = 0; step < 10; step++) {
+                int end = 100 * step + (rank == 2 ? 100 : 20);
+                story.sum(free + 1, end);
+                free = end;
+              }
+            });
+    assertThat(ranks(summary).get(2).timesLast()).isEqualTo(10);
+    assertThat(summary.stragglers()).isEmpty();
+  }
+
+  @Test
+  void norIsOneThatWaitedForATransfer() throws IOException {
+    Summary summary =
+        merge(2, (story, rank) -> (rank == 0 ? story : story.recv(1, 99)).sum(1 + 99 * rank, 101));
+    assertThat(summary.stragglers()).isEmpty();
+    assertThat(ranks(summary).get(1).lateMillis()).isEqualTo(2);
+  }
+
+  /** Rank 1's clock is an hour ahead and gains 10 ms in the run, and its calendar is wrong too. */
+  @Test
+  void clocksThatDifferAndDriftAreAligned() throws IOException {
+    Summary summary =
+        merge(
+            2,
+            (story, rank) -> {
+              story.clock = "boot " + rank;
+              story.calendarNanos = rank * 7_000_000_000L;
+              story.reading = nanos -> nanos + rank * (3_600_000_000_000L + nanos / 10_000);
+              for (int step = 0; step < 2000; step++) {
+                story.sum(50 * step + 49.9, 50 * step + 50);
+              }
+            });
+    assertThat(summary.stragglers()).isEmpty();
+    assertThat(summary.clockErrorMillis()).isLessThan(0.2);
+    List<JsonObject> slices = slices();
+    for (int step = 0; step < 2000; step++) {
+      assertThat(slices.get(2000 + step).get("ts").getAsDouble())
+          .isCloseTo(slices.get(step).get("ts").getAsDouble(), within(100.0));
+    }
+  }
+
+  @Test
+  void aWrongCalendarMakesNoStraggler() throws IOException {
+    Summary summary =
+        merge(
+            2,
+            (story, rank) -> {
+              story.clock = "boot " + rank;
+              story.calendarNanos = rank * 80_000_000L;
+              lateSteps(story, Way.ENQUEUED, false);
+            });
+    assertThat(summary.clockErrorMillis()).isNull();
+    assertThat(summary.communicators().getFirst().collectives()).isZero();
+    assertThat(summary.stragglers()).isEmpty();
+  }
+
+  @Test
+  void aDeadRankAndAMissingFileShow() throws IOException {
+    new Story(0, 3).sum(1, 2).sum(3, 9).save(folder);
+    new Story(2, 3).sum(1, 2).diesInSum(4).save(folder);
+    Summary summary = merge();
+    assertThat(summary.communicators().getFirst().missing()).containsExactly(1);
+    assertThat(ranks(summary).get(1).stoppedIn()).startsWith("collective #2, allReduce");
+    assertThat(slices().getLast().get("name").getAsString()).isEqualTo("allReduce (unfinished)");
+    assertThat(slices().getLast().get("dur").getAsDouble()).isEqualTo(5000);
+  }
+
+  @Test
+  void aLongRunKeepsItsLastCalls() throws IOException {
+    Story story = new Story(0, 1);
+    for (int call = 0; call < 70_000; call++) {
+      story.sum(call, call + 0.5);
+    }
+    TraceFile file = new TraceFile(story.save(folder));
+    file.load(Integer.MAX_VALUE);
+    assertThat(file.made()).isEqualTo(70_000);
+    assertThat(file.calls().size()).isEqualTo(65_536);
+    assertThat(file.calls().getFirst().note().number()).isEqualTo(70_000 - 65_535);
+  }
+
+  @Test
+  void callsThatOverlapGetRowsOfTheirOwn() throws IOException {
+    merge(1, (story, _) -> story.recv(1, 5).sum(2, 6).sum(5, 7));
+    assertThat(slices()).map(slice -> slice.get("tid").getAsInt()).containsExactly(1, 2, 1);
+  }
+
+  @Test
+  void anEarlierJobIsLeftOutAndNamesStayText() throws IOException {
+    new Story(0, 1).sum(1, 2).save(folder);
+    Story later = new Story(0, 1);
+    later.communicator = "later";
+    later.host = "\033[2J\"";
+    later.calendarNanos = 1;
+    later.save(folder);
+    Summary summary = merge();
+    assertThat(summary.filesLeftOut()).isEqualTo(1);
+    assertThat(ranks(summary)).map(Rank::host).containsExactly("?[2J\"");
+    assertThat(slices()).isEmpty();
+  }
+
+  @Test
+  void badFilesAreNamedAndNothingElseIsReplaced() throws IOException {
+    assertRefused("has no trace files");
+    Path file = new Story(0, 1).sum(1, 2).save(folder);
+    byte[] whole = Files.readAllBytes(file);
+    Files.writeString(timeline(), "notes");
+    assertRefused("is no timeline");
+    assertThat(timeline()).hasContent("notes");
+    Files.delete(timeline());
+    Path copy = Files.copy(file, folder.resolve("copy.trace"));
+    assertRefused("are the same rank");
+    Files.delete(copy);
+    Files.write(file, Arrays.copyOf(whole, 5000));
+    assertRefused(file + " is cut short");
+    Files.write(file, Arrays.copyOf(whole, 20));
+    assertRefused(file + " is cut short or damaged in its header");
+    Files.writeString(file, "jccl trace 2\n");
+    assertRefused("has version 2");
+    Files.writeString(file, "");
+    assertRefused("is no trace file");
+  }
+
+  @Test
+  void damageIsReadOrRefusedButNeverCrashes() throws IOException {
+    new Story(0, 2).sum(1, 2).sum(3, 4).save(folder);
+    Path file = new Story(1, 2).sum(1, 2).sum(3, 4).save(folder);
+    byte[] whole = Files.readAllBytes(file);
+    SplittableRandom random = new SplittableRandom(1);
+    int refused = 0;
+    for (int trial = 0; trial < 60; trial++) {
+      byte[] damaged = whole.clone();
+      damaged[random.nextInt(128) + 4096 * (trial % 2)] = (byte) random.nextInt();
+      Files.write(file, damaged);
+      try {
+        assertThat(merge().communicators()).isNotEmpty();
+      } catch (IllegalArgumentException e) {
+        assertThat(e).hasMessageContaining(file.toString());
+        refused++;
+      }
+    }
+    assertThat(refused).isBetween(1, 59);
+  }
+
+  private void assertRefused(String words) {
+    assertThatIllegalArgumentException().isThrownBy(this::merge).withMessageContaining(words);
+  }
+
+  private Summary merge(int size, ObjIntConsumer<Story> tell) throws IOException {
+    for (int rank = 0; rank < size; rank++) {
+      Story story = new Story(rank, size);
+      tell.accept(story, rank);
+      story.save(folder);
+    }
+    return merge();
+  }
+
+  private Summary merge() {
+    return Summary.merge(List.of(folder), timeline());
+  }
+
+  private Path timeline() {
+    return folder.resolve("timeline.json");
+  }
+
+  private static List<Rank> ranks(Summary summary) {
+    return summary.communicators().getFirst().ranks();
+  }
+
+  private List<JsonObject> slices() throws IOException {
+    JsonObject all = JsonParser.parseString(Files.readString(timeline())).getAsJsonObject();
+    return all.getAsJsonArray("traceEvents").asList().stream()
+        .map(JsonElement::getAsJsonObject)
+        .filter(event -> event.get("ph").getAsString().equals("X"))
+        .toList();
+  }
+}
