@@ -71,7 +71,9 @@ public final class Doctor {
         return examineJob((Rank) comm, (System.nanoTime() - start) / 1e9);
       }
       sumAmongThreads();
-    } catch (JcclException | IllegalArgumentException e) {
+    } catch (IllegalArgumentException e) {
+      checks.add(Check.error("job", e, "correct what it names, in the job's script or launcher"));
+    } catch (JcclException e) {
       checks.add(
           Check.error(
               "job",

@@ -2,17 +2,21 @@ package io.jccl.cli.doctor;
 
 import static java.util.function.Predicate.not;
 
+import io.jccl.schedule.TuningFile;
 import io.jccl.settings.Compression;
 import io.jccl.settings.Given;
 import io.jccl.settings.Level;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
+import io.jccl.topology.Topology;
+import io.jccl.topology.TopologyFiles;
 import java.nio.file.Files;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Consumer;
 import java.util.function.Predicate;
 
 /** Settings that are not understood, have no effect, or are likely to be left over from a hunt. */
@@ -51,6 +55,13 @@ final class SettingChecks {
               power -> power > 0 && power < 14,
               "lets a moment's congestion fail an RDMA link"),
           new Doubt<>(Settings.TOPO_FILE, not(Files::exists), "names a file that does not exist"));
+
+  /** Those that name a file, and how a job reads it. */
+  private static final Map<Setting<?>, Consumer<Settings>> READERS =
+      Map.of(
+          Settings.TOPO_FILE, Topology::live,
+          Settings.GRAPH_FILE, TopologyFiles::graphs,
+          Settings.TUNING_FILE, TuningFile::of);
 
   /** Those that a launcher sets, which tell nothing. */
   private static final List<Setting<?>> LAUNCHERS =
@@ -100,8 +111,12 @@ final class SettingChecks {
   private void understand(Settings written, Setting<?> setting) {
     try {
       written.check(setting);
+      if (READERS.containsKey(setting) && written.given(setting).isPresent()) {
+        READERS.get(setting).accept(written);
+      }
     } catch (IllegalArgumentException e) {
-      checks.add(Check.error(ID, e, "correct it or unset it; the other checks go on without it"));
+      String fix = "correct or unset " + setting.name() + "; the other checks go on without it";
+      checks.add(Check.error(ID, e, fix));
       cleared.put(setting.name(), "");
     }
   }

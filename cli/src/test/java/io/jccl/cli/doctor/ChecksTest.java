@@ -25,6 +25,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** What the doctor makes of machines that are not at hand. */
 class ChecksTest {
@@ -41,7 +42,7 @@ class ChecksTest {
     "JCCL_COMPRESSION, bf16, none",
     "JCCL_TIMEOUT, 2, 1800",
     "NCCL_IB_TIMEOUT, 5, 0",
-    "NCCL_TOPO_FILE, /no/such/file, /dev/null",
+    "NCCL_TOPO_FILE, /no/such/file, ''",
     "JCCL_TIMEOUTS, 1, ''",
     "CUDA_LAUNCH_BLOCKING, 1, 0"
   })
@@ -50,6 +51,18 @@ class ChecksTest {
         .singleElement()
         .matches(check -> check.status() == Status.WARNING && check.text().startsWith(name));
     assertThat(troubles(new SettingChecks(environment(name, fine)).checks())).isEmpty();
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"NCCL_TOPO_FILE", "NCCL_GRAPH_FILE", "JCCL_TUNING_FILE"})
+  void aBrokenFileIsBlamedOnItsSettingAndLeftOut(String name) throws IOException {
+    Path file = Files.writeString(folder.resolve("broken"), "<system");
+    SettingChecks given = new SettingChecks(environment(name, file.toString()));
+    assertThat(troubles(given.checks()))
+        .singleElement()
+        .matches(check -> check.isError() && check.text().contains(file.toString()))
+        .matches(check -> String.valueOf(check.fix()).contains(name));
+    assertThat(given.cleared()).containsOnlyKeys(name);
   }
 
   @Test
