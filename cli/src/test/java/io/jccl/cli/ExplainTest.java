@@ -126,6 +126,6 @@ class ExplainTest {
             "--dump-dom",
             "" + page.toUri());
     assertThat(Jccl.run(new ProcessBuilder(browser)).out())
-        .contains("<title>curves 4 dots 16 astray 0 foreign 0 quoted 2 overflow false</title>");
+        .contains("<title>curves 4 dots 16 astray 0 foreign 0 quoted 3 overflow false</title>");
   }
 }

@@ -15,6 +15,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /** Shows the user's files and folders to the readers, a line at a time. */
 public final class Input {
@@ -24,10 +25,12 @@ public final class Input {
   private static final int DEPTH = 2;
 
   private static final int MOST_NAMED = 5;
+  private static final int LONGEST_QUOTE = 40;
 
   private final List<Reader> readers;
   private final List<String> strangers = new ArrayList<>();
   private boolean isUnderstood;
+  private @Nullable String beginning;
 
   private Input(List<Reader> readers) {
     this.readers = readers;
@@ -58,6 +61,7 @@ public final class Input {
   private void read(Path file) {
     String name = file.equals(STANDARD_INPUT) ? "standard input" : file.toString();
     isUnderstood = false;
+    beginning = null;
     try (InputStream in =
         file.equals(STANDARD_INPUT) ? System.in : new FileInputStream(file.toFile())) {
       Lines.read(name, new InputStreamReader(in, UTF_8), this::show);
@@ -66,11 +70,14 @@ public final class Input {
     }
     readers.forEach(Reader::endFile);
     if (!isUnderstood) {
-      strangers.add(name);
+      strangers.add(name + " (" + (beginning == null ? "it is empty" : beginning) + ")");
     }
   }
 
   private void show(Line line) {
+    if (beginning == null) {
+      beginning = "line " + line.line() + ": " + line.quoted(LONGEST_QUOTE).text();
+    }
     for (Reader reader : readers) {
       isUnderstood |= reader.read(line);
     }
@@ -91,7 +98,9 @@ public final class Input {
   }
 
   private String expectation() {
-    return "expected " + readers.stream().map(Reader::kind).collect(joining(" or ")) + ", in UTF-8";
+    return "expected "
+        + readers.stream().map(Reader::kind).collect(joining(", or "))
+        + ", in UTF-8";
   }
 
   private static IllegalArgumentException refusal(String text) {

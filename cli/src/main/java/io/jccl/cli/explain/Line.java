@@ -18,8 +18,11 @@ public record Line(String file, long line, String text) {
 
   /** Short enough to keep, and safe to show. */
   public Line quoted() {
-    String brief =
-        text.length() > LONGEST_QUOTE ? text.substring(0, LONGEST_QUOTE - 1) + "…" : text;
+    return quoted(LONGEST_QUOTE);
+  }
+
+  Line quoted(int longest) {
+    String brief = text.length() > longest ? text.substring(0, longest - 1) + "…" : text;
     return new Line(Printable.of(file), line, Printable.of(brief));
   }
 

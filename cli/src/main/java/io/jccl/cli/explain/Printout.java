@@ -1,6 +1,7 @@
 package io.jccl.cli.explain;
 
 import io.jccl.cli.explain.Run.Figures;
+import io.jccl.cli.explain.Run.Point;
 import io.jccl.cli.text.Units;
 import java.io.PrintStream;
 import java.util.Optional;
@@ -10,7 +11,7 @@ public final class Printout {
   /** With more benchmarks, each gets a line of a table. */
   private static final int MOST_IN_FULL = 6;
 
-  private static final String ROW = "%5s  %10s  %13s  %6s  %14s  %s%n";
+  private static final String ROW = "%5s  %22s  %13s  %6s  %14s  %s%n";
 
   private Printout() {}
 
@@ -34,10 +35,7 @@ public final class Printout {
     out.printf(
         ROW,
         run.rows(),
-        Optional.ofNullable(run.benchmark())
-            .map(Figures::latency)
-            .map(point -> Units.time(point.micros()))
-            .orElse("-"),
+        Optional.ofNullable(run.benchmark()).map(Figures::latency).map(Point::time).orElse("-"),
         run.peakBusbw() == null ? "-" : Units.rate(run.peakBusbw()),
         run.links() == null ? "-" : Units.percent(run.links().share()),
         run.comparison() == null

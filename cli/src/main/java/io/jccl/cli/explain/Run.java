@@ -35,6 +35,10 @@ public record Run(
 
   /** One measurement. */
   public record Point(long bytes, double micros, double busbw) {
+    String time() {
+      return Units.time(micros) + " at " + Units.bytes(bytes);
+    }
+
     @Override
     public String toString() {
       return Units.rate(busbw) + " at " + Units.bytes(bytes);
@@ -71,13 +75,8 @@ public record Run(
 
     @Override
     public String toString() {
-      return "%s of %s (%s); expected %s to %s"
-          .formatted(
-              Units.percent(share),
-              Units.rate(rate),
-              limit,
-              Units.number(healthyFrom),
-              Units.rate(rate));
+      return "%s of %s GB/s, %s; expected %s to %2$s GB/s"
+          .formatted(Units.percent(share), Units.number(rate), limit, Units.number(healthyFrom));
     }
   }
 
@@ -131,7 +130,9 @@ public record Run(
       if (!transports.isEmpty()) {
         parts.add("data via " + String.join(", ", transports));
       }
-      parts.add("Init COMPLETE from " + Units.count(ready, "rank"));
+      if (ready > 0) {
+        parts.add("Init COMPLETE from " + Units.count(ready, "rank"));
+      }
       return String.join("; ", parts);
     }
   }
@@ -143,7 +144,7 @@ public record Run(
       facts.put("Rows", rows + (benchmark.checked() ? "" : "; values were not checked"));
       Point latency = benchmark.latency();
       if (latency != null) {
-        facts.put("Latency", Units.time(latency.micros()) + " at " + Units.bytes(latency.bytes()));
+        facts.put("Latency", latency.time());
       }
       facts.put("Peak busbw", peaks(benchmark));
       if (benchmark.averageBusbw() != null) {

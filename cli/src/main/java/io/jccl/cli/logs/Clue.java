@@ -27,6 +27,7 @@ enum Clue {
   SOCKET_INTERFACES("NET/Socket : Using", ""),
   NO_IB_DEVICE("NET/IB : No device found", ""),
   NO_VERBS("Failed to open libibverbs", ""),
+  IB_UNOPENED("NET/IB : Unable to open device", ""),
   PLUGIN_FAILED("NET/OFI ", " fail"),
   NIC("NET/IB", " speed="),
   NO_GPU_DIRECT("", "GPU Direct RDMA Disabled"),

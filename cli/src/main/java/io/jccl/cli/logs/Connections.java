@@ -64,10 +64,12 @@ public record Connections(Log log, long hosts) {
 
   private Optional<String> network() {
     return hasSockets()
-        ? Optional.of(
-            "Socket"
-                + log.tally(Clue.SOCKET_INTERFACES).find(INTERFACE).map(" on "::concat).orElse(""))
+        ? Optional.of("Socket" + onInterface())
         : log.tally(Clue.NETWORK).find(NETWORK);
+  }
+
+  private String onInterface() {
+    return log.tally(Clue.SOCKET_INTERFACES).find(INTERFACE).map(" on "::concat).orElse("");
   }
 
   private boolean hasSockets() {
@@ -134,7 +136,8 @@ public record Connections(Log log, long hosts) {
       return Optional.empty();
     }
     List<Line> evidence =
-        new ArrayList<>(log.lines(Clue.NO_VERBS, Clue.NO_IB_DEVICE, Clue.PLUGIN_FAILED));
+        new ArrayList<>(
+            log.lines(Clue.NO_VERBS, Clue.IB_UNOPENED, Clue.NO_IB_DEVICE, Clue.PLUGIN_FAILED));
     Optional<Message> order =
         settingIs("NCCL_IB_DISABLE", "1").or(() -> settingIs("NCCL_NET", "Socket"));
     order.or(() -> log.setting("NCCL_IB_HCA")).ifPresent(setting -> evidence.add(setting.quoted()));
@@ -144,8 +147,8 @@ public record Connections(Log log, long hosts) {
         log.lines(
             Clue.SOCKET_NETWORK, Clue.OLD_SOCKET_NETWORK, Clue.VIA_SOCKET, Clue.NO_GPU_DIRECT));
     String text =
-        "Data goes through TCP sockets (%s), and not InfiniBand or RoCE%s."
-            .formatted(network().orElseThrow(), isPlain ? "" : ", so GPUDirect RDMA is off too");
+        "Data goes through TCP sockets%s, and not InfiniBand or RoCE%s."
+            .formatted(onInterface(), isPlain ? "" : ", so GPUDirect RDMA is off too");
     return Optional.of(
         Finding.of("socket-fallback", isPlain ? Severity.INFO : Severity.WARNING, text)
             .citing(evidence)
@@ -162,6 +165,9 @@ public record Connections(Log log, long hosts) {
     }
     if (log.has(Clue.NO_VERBS)) {
       return "libibverbs is not installed, so no InfiniBand device can be seen.";
+    }
+    if (log.has(Clue.IB_UNOPENED)) {
+      return "An InfiniBand device is listed, but its file in /dev/infiniband cannot be opened.";
     }
     if (log.has(Clue.NO_IB_DEVICE)) {
       return "No InfiniBand device was found"

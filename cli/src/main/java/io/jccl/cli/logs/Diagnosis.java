@@ -123,7 +123,7 @@ public final class Diagnosis {
     Tally others = log.otherWarnings;
     if (others.count() > 0) {
       String text =
-          "The log has %s that jccl has no advice on."
+          "The log has %s, of no kind that explain has advice on."
               .formatted(Units.count(others.count(), "warning"));
       findings.add(
           Finding.of("other-warning", hasEnded ? Severity.INFO : Severity.WARNING, text)

@@ -25,8 +25,10 @@ public final class Log {
   private static final Pattern FORK = Pattern.compile("(\\] \\d+/\\d+/)");
 
   /** Warnings of a search for a network, which healthy jobs log too. */
-  private static final List<String> HARMLESS =
-      List.of("Failed to open libibverbs", "NET/Plugin", "NET/OFI", "Could not find a path");
+  private static final Pattern HARMLESS =
+      Pattern.compile(
+          "Failed to open libibverbs|Call to ibv_open_device|NET/IB : Unable to open device"
+              + "|NET/Plugin|NET/OFI .*([iI]nitializ|[pP]rovider|protocol)|Could not find a path");
 
   final Inits inits = new Inits();
   final Nics nics = new Nics();
@@ -56,14 +58,9 @@ public final class Log {
     Symptom symptom = message.level() == Level.INFO ? null : Symptom.in(message);
     if (symptom != null) {
       symptoms.computeIfAbsent(symptom, _ -> new Tally()).add(message);
-    } else if (message.level() == Level.FOREIGN && !text.contains(" - Init COMPLETE")) {
-      if (!text.contains(" version ")
-          || text.contains("nccl-tests")
-          || message.find(Clue.LIBRARY).isEmpty()) {
-        return false;
-      }
-      note(Clue.VERSION, message);
-    } else if (message.level() == Level.WARN && HARMLESS.stream().noneMatch(text::startsWith)) {
+    } else if (message.level() == Level.FOREIGN) {
+      return takeForeign(message);
+    } else if (message.level() == Level.WARN && !HARMLESS.matcher(text).lookingAt()) {
       otherWarnings.add(message);
     } else {
       inits.read(message);
@@ -71,6 +68,23 @@ public final class Log {
       if (clue != null) {
         note(clue, message);
       }
+    }
+    return true;
+  }
+
+  /** What the libraries print without a lead, and the tail of a torn line. */
+  private boolean takeForeign(Message message) {
+    String text = message.text();
+    if (text.contains("jccl: warning: ")) {
+      otherWarnings.add(message);
+    } else if (text.contains(" - Init COMPLETE")) {
+      inits.read(message);
+    } else if (text.contains(" version ")
+        && !text.contains("nccl-tests")
+        && message.find(Clue.LIBRARY).isPresent()) {
+      note(Clue.VERSION, message);
+    } else {
+      return false;
     }
     return true;
   }

@@ -4,6 +4,7 @@ import io.jccl.cli.logs.Message.Level;
 import java.util.List;
 import java.util.Locale;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -28,14 +29,19 @@ enum Symptom {
       "No network interface could be used",
       "NCCL_SOCKET_IFNAME names no interface that is up and has an address on this machine.",
       "Run ip -br addr on each machine, or in its container, and set NCCL_SOCKET_IFNAME to one that all can reach.",
-      " interface found…(?i)no (socket |IP |usable listening )?interface found",
-      "no network interface is usable"),
+      "interface found…(?i)no (socket |IP |usable listening )?interface found",
+      "no network interface is usable",
+      "is neither AF_INET"),
   DRIVER_MISMATCH(
       "The GPU driver does not fit the CUDA libraries",
       "The driver is older than the CUDA version of the build, was upgraded without a reboot, or is only the toolkit's stub.",
       "Compare the CUDA version in nvidia-smi with the build's. Upgrade the driver and reboot, or use a build for an older CUDA; start containers with --gpus.",
-      "river…driver version is insufficient|CUDA Driver version found is|Driver/library version mismatch"
-          + "|unsupported display driver|driver is a stub library|driver on your system is too old",
+      "driver version is insufficient",
+      "Driver version found is",
+      "Driver/library version mismatch",
+      "unsupported display driver",
+      "driver is a stub library",
+      "driver on your system is too old",
       "forward compatibility was attempted",
       "compiled with an unsupported toolchain"),
   VERSION_MISMATCH(
@@ -54,7 +60,9 @@ enum Symptom {
       "A port went down, or the NIC was denied memory, as under ACS or an IOMMU. Status 5 only follows an earlier error.",
       "Look at ibstat and dmesg on both machines, and repeat with NCCL_NET_GDR_LEVEL=LOC to rule out GPUDirect.",
       "Got completion …from peer|with error",
-      "NET/IB…async (fatal|error) event|event ?: port error"),
+      "async fatal event",
+      "async error event",
+      ": port error…NET/IB"),
   MEMORY_LOCK(
       "Memory could not be registered with the NIC",
       "The limit on locked memory is too low or, for GPU memory, nvidia-peermem is not loaded.",
@@ -74,8 +82,9 @@ enum Symptom {
       "GPU memory ran out",
       "The program or another process left too little for the library's buffers.",
       "Look for other processes in nvidia-smi, leave more memory free, or lower NCCL_BUFFSIZE.",
-      " failure …(?i)cuda failure .*'out of memory'",
-      "Failed to CUDA …CUDA [cm]alloc"),
+      "'out of memory'…(?i)cuda failure ",
+      "Failed to CUDA calloc",
+      "Failed to CUDA malloc"),
   P2P_DISABLED(
       "Peer-to-peer copies are off between GPUs that NVLink joins",
       "An NVLink or the fabric manager has failed.",
@@ -90,35 +99,47 @@ enum Symptom {
       "The ranks' calls or settings differ",
       "They made different collectives or gave different sizes, or their NCCL_ settings or versions differ.",
       "Compare the ranks' calls with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=COLL, and their settings.",
-      "ismatch…collective mismatch|Mismatched collective|io\\.jccl\\.MismatchException",
-      "essage truncated : receiv"),
+      "collective mismatch",
+      "Mismatched collective",
+      "io.jccl.MismatchException",
+      " truncated : receiv"),
   CONNECT_FAILED(
       "A rank could not connect to another",
       "The address is that of an interface which the others cannot reach, a firewall is between them, or that rank has died.",
       "Set NCCL_SOCKET_IFNAME to an interface that all machines share, and open all ports between them.",
-      "onnect…onnect to \\S+<\\d+> failed|Connect: exceeded retries|exceeded error retry count"),
+      "> failed…(?i)connect to \\S+<\\d+> failed",
+      "Connect: exceeded retries",
+      "exceeded error retry count"),
   PEER_CLOSED(
       "Another rank closed its connection",
       "That rank failed or was killed first, so this is seldom the cause.",
       "Read the log of the peer that is named, and its machine's dmesg.",
-      "onnection …Connection closed by remote peer|socketProgress.*reset by peer"),
+      "closed by remote peer",
+      "reset by peer…socketProgress"),
   TIMEOUT(
       "A call timed out",
       "A rank did not make the call, or made another: it is slow, stuck or dead.",
       "Find the rank that reports no time-out. A jccl job also leaves flight records, which explain reads.",
-      "imeout…collective operation timeout|Test timeout \\(|io\\.jccl\\.JcclTimeoutException"),
+      "collective operation timeout",
+      "Test timeout (",
+      "io.jccl.JcclTimeoutException"),
   RANK_FAILED(
       "A jccl communicator failed",
       "A rank died, aborted, was late or made another call, as the message says.",
       "Give jccl explain the folder of flight records that standard error names.",
       "io.jccl.RankFailedException",
-      "rank …^rank \\d+: "),
+      "jccl: warning: a communicator failed"),
   JOB_FAILED(
       "A CUDA or NCCL call failed",
       "The message is all that this input says.",
       "Run again with NCCL_DEBUG=INFO, and give the output of all ranks.",
-      " failure …Test (CUDA|NCCL) failure|Cuda failure ['\\d]",
-      "Error: …nccl(UnhandledCuda|System|Internal|Remote)Error: ",
+      "Test CUDA failure",
+      "Test NCCL failure",
+      "Cuda failure …failure ['\\d]",
+      "ncclUnhandledCudaError: ",
+      "ncclSystemError: ",
+      "ncclInternalError: ",
+      "ncclRemoteError: ",
       "NCCL error");
 
   private record Wording(String phrase, Pattern rest) {
@@ -129,6 +150,11 @@ enum Symptom {
   }
 
   private static final Symptom[] ALL = values();
+  private static final Sieve PHRASES =
+      new Sieve(Stream.of(ALL).flatMap(symptom -> symptom.wordings.stream()).map(Wording::phrase));
+
+  /** How jccl logs a communicator's failure. Outside a WARN message, any program may print it. */
+  private static final Pattern RANK_REPORT = Pattern.compile("rank \\d+: ");
 
   final String summary;
   final String cause;
@@ -146,17 +172,17 @@ enum Symptom {
 
   static @Nullable Symptom in(Message message) {
     String text = message.text();
-    for (Symptom symptom : ALL) {
-      for (Wording wording : symptom.wordings) {
-        // Any program may print "rank 0: ".
-        if (text.contains(wording.phrase())
-            && (message.level() == Level.WARN || !wording.phrase().equals("rank "))
-            && wording.rest().matcher(text).find()) {
-          return symptom;
+    if (PHRASES.mayHoldAny(text)) {
+      for (Symptom symptom : ALL) {
+        for (Wording wording : symptom.wordings) {
+          if (text.contains(wording.phrase()) && wording.rest().matcher(text).find()) {
+            return symptom;
+          }
         }
       }
     }
-    return null;
+    boolean isReport = message.level() == Level.WARN && RANK_REPORT.matcher(text).lookingAt();
+    return isReport ? RANK_FAILED : null;
   }
 
   String id() {

@@ -71,7 +71,7 @@ record Job(Optional<Benchmark> benchmark, Log log) {
     Optional<Links> nics = connections.nics().filter(_ -> isAcross);
     Optional<Machine> machine = machines.of(run.first());
     Machine.Reading reading =
-        machine.map(it -> it.read(run.seats(), isAcross, nics)).orElseGet(machines::silence);
+        machine.map(it -> it.read(run, isAcross, nics)).orElseGet(machines::silence);
     Optional<Links> links = reading.links().or(() -> nics).or(connections::plan);
     if (links.isEmpty()) {
       findings.add(
@@ -85,7 +85,7 @@ record Job(Optional<Benchmark> benchmark, Log log) {
   private String title(int number, Optional<Integer> ranks) {
     List<String> parts = new ArrayList<>();
     parts.add(benchmark.map(run -> run.collective().orElse("benchmark")).orElse("log"));
-    long hosts = benchmark.map(Benchmark::hosts).orElse(0L);
+    long hosts = benchmark.filter(Benchmark::listsAllRanks).map(Benchmark::hosts).orElse(0L);
     parts.add(
         ranks.map(Ranks::count).orElse("ranks unknown")
             + (hosts > 0 ? " on " + Units.count(hosts, "host") : ""));

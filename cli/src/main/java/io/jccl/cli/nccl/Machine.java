@@ -5,6 +5,7 @@ import static java.util.Comparator.comparingDouble;
 import io.jccl.cli.explain.Line;
 import io.jccl.cli.explain.Links;
 import io.jccl.cli.explain.Links.Kind;
+import io.jccl.cli.results.Benchmark;
 import io.jccl.cli.results.Seat;
 import io.jccl.cli.text.Units;
 import io.jccl.topology.Bandwidth;
@@ -58,11 +59,12 @@ final class Machine {
   }
 
   /** {@code nics} are those that a log shows in use. */
-  Reading read(List<Seat> all, boolean isAcross, Optional<Links> nics) {
-    if (all.isEmpty()) {
+  Reading read(Benchmark run, boolean isAcross, Optional<Links> nics) {
+    if (!run.listsAllRanks()) {
       return Reading.lacking(
-          "the benchmark's list of devices is missing, so its GPUs are unknown.");
+          "the benchmark's list of devices is missing or has gaps, so its GPUs are unknown.");
     }
+    List<Seat> all = run.seats();
     List<Seat> seats = all.stream().filter(s -> s.host().equals(all.getFirst().host())).toList();
     List<Integer> gpus = gpusOf(seats);
     if (gpus.size() < seats.size()) {

@@ -3,8 +3,8 @@ package io.jccl.cli.page;
 import java.util.List;
 import java.util.stream.DoubleStream;
 
-/** A scale from its first tick to its last. */
-record Axis(List<Double> ticks, boolean isLogarithmic) {
+/** A scale from its first tick to {@code end}. */
+record Axis(List<Double> ticks, double end, boolean isLogarithmic) {
   private static final int MOST_STEPS = 6;
 
   /** From 0, in steps of 1, 2 or 5 times a power of ten. */
@@ -19,7 +19,9 @@ record Axis(List<Double> ticks, boolean isLogarithmic) {
             .orElse(least);
     int steps = Math.max(1, (int) Math.ceil(most / step));
     return new Axis(
-        DoubleStream.iterate(0, t -> t + step).limit(steps + 1L).boxed().toList(), false);
+        DoubleStream.iterate(0, t -> t + step).limit(steps + 1L).boxed().toList(),
+        steps * step,
+        false);
   }
 
   /** With ticks at powers of {@code base}. */
@@ -28,16 +30,17 @@ record Axis(List<Double> ticks, boolean isLogarithmic) {
     double span = Math.max(1, Math.ceil(Math.log(most) / Math.log(base) - 1e-9) - low);
     double step = Math.ceil(span / MOST_STEPS);
     return new Axis(
-        DoubleStream.iterate(low, power -> power - step < low + span, power -> power + step)
+        DoubleStream.iterate(low, power -> power <= low + span, power -> power + step)
             .mapToObj(power -> Math.pow(base, power))
             .toList(),
+        Math.pow(base, low + span),
         true);
   }
 
   /** How far along a value lies, from 0 to 1. */
   double share(double value) {
     double start = scaled(ticks.getFirst());
-    return (scaled(value) - start) / (scaled(ticks.getLast()) - start);
+    return (scaled(value) - start) / (scaled(end) - start);
   }
 
   private double scaled(double value) {

@@ -28,7 +28,7 @@ public final class Page {
       figcaption { font-weight: 600; }
       text { font-size: 11px; fill: currentColor; } .grid { stroke: var(--faint); } .healthy { fill: #2a53; }
       polyline { fill: none; stroke: currentColor; stroke-width: 2; } circle { fill: currentColor; }
-      .legend span { margin-right: 16px; font-weight: 600; white-space: nowrap; }
+      .legend { font-size: 13px; }
       .c0 { color: #1c7ed6; } .c1 { color: #e8590c; } .c2 { color: #0ca678; } .c3 { color: #ae3ec9; }
       .c4 { color: #b08900; } .c5 { color: #e64980; } .c6 { color: #15aabf; } .c7 { color: #868e96; }
       article { border-left: 4px solid var(--tone); margin: 12px 0; padding-left: 12px; } article b { color: var(--tone); }
@@ -43,13 +43,14 @@ public final class Page {
 
   public static String of(Explanation explanation) {
     Page page = new Page();
-    page.plots(Curve.of(explanation.runs()));
+    page.plots(explanation.runs());
     page.findings(explanation);
     page.runs(explanation.runs());
     return HEAD + page.page + "</body></html>\n";
   }
 
-  private void plots(List<Curve> all) {
+  private void plots(List<Run> runs) {
+    List<Curve> all = Curve.of(runs);
     if (all.isEmpty()) {
       return;
     }
@@ -59,7 +60,10 @@ public final class Page {
     Plot.time(page, curves);
     page.add("</div><p class=\"legend\">");
     for (int i = 0; i < curves.size(); i++) {
-      page.add("<span class=\"c%d\">● %s</span> ", i, curves.get(i).name());
+      Curve curve = curves.get(i);
+      String name =
+          curve.first() == curve.last() ? runs.get(curve.first() - 1).title() : curve.name();
+      page.add("<span class=\"c%d\">●</span> %s<br>", i, name);
     }
     page.add("%s</p>%n", all.size() > curves.size() ? "Later runs are not drawn." : "");
   }

@@ -75,6 +75,11 @@ public final class Benchmark {
     return seats.isEmpty() ? Optional.empty() : Optional.of(seats.lastKey() + 1);
   }
 
+  /** False if the list of devices is missing, or was shortened for a paste. */
+  public boolean listsAllRanks() {
+    return ranks().orElse(-1) == seats.size();
+  }
+
   /** How many hosts the list of devices names. */
   public long hosts() {
     return seats.values().stream().map(Seat::host).distinct().count();

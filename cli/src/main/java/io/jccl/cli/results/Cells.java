@@ -22,7 +22,7 @@ final class Cells {
   private static final Pattern KEY =
       Pattern.compile(
           "(?<![\\w.])(\\d{1,18}) \\d{1,18} (u?int\\d{0,2}|char|half|b?float\\d{0,2}|double|fp?8_?e\\dm\\d)"
-              + "(?: (sum|prod|max|min|avg|mulsum|none)(?= |$))?");
+              + "(?: (sum|prod|max|min|avg|mulsum|none))?");
   private static final Pattern NUMBER =
       Pattern.compile("-?\\d{1,18}(\\.\\d{0,30})?([eE][+-]?\\d{1,3})?");
   private static final Pattern WORD_CELL = Pattern.compile("N/A|-?(nan|inf)");

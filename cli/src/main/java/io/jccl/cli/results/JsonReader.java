@@ -4,6 +4,7 @@ import com.google.gson.FieldNamingPolicy;
 import com.google.gson.Gson;
 import com.google.gson.GsonBuilder;
 import com.google.gson.JsonParseException;
+import com.google.gson.annotations.SerializedName;
 import io.jccl.cli.explain.Finding;
 import io.jccl.cli.explain.Line;
 import io.jccl.cli.explain.Lines;
@@ -35,7 +36,8 @@ public final class JsonReader {
       @Nullable Config config,
       @Nullable List<Result> results,
       @Nullable Verdict outOfBounds,
-      @Nullable Average averageBusBandwidth,
+      @SerializedName(value = "average_bus_bandwidth", alternate = "average_bus_bandwidith")
+          @Nullable Average averageBusBandwidth,
       @Nullable List<String> errors) {}
 
   private record Config(long maximumBytes, @Nullable List<Device> devices) {}
@@ -65,7 +67,9 @@ public final class JsonReader {
 
   private record Verdict(long count) {}
 
-  private record Average(@Nullable String bandwidth) {}
+  /** The first versions misspell both keys. */
+  private record Average(
+      @SerializedName(value = "bandwidth", alternate = "bandwidith") @Nullable String bandwidth) {}
 
   private final Shelf shelf;
   private final Consumer<Finding> complaints;

@@ -47,8 +47,7 @@ public record Verdict(Benchmark run, Point peak, Links links) {
               "Run to larger sizes: -b 8 -e 8G -f 2.");
     }
     if (rating.share() >= BOTTLENECK) {
-      return Finding.info(
-          "bandwidth-fair", text + " That shows no bottleneck, which is under 50%.");
+      return Finding.info("bandwidth-fair", text + " Only under 50% would point to a bottleneck.");
     }
     if (!followsRings()) {
       return Finding.info("bandwidth-unjudged", text)

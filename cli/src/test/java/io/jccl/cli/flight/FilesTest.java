@@ -205,6 +205,8 @@ class FilesTest {
     Path file = folder.resolve("input");
     assertRefused(folder, "there are no files in");
     assertRefused(file, "No such file");
+    assertRefused(Files.writeString(file, " \n"), "input (it is empty)");
+    assertRefused(Files.writeString(file, "\n<graphs>\n</graphs>"), "input (line 2: <graphs>)");
     assertRefused(Files.writeString(file, first.replace("record 1", "record 2")), "a newer jccl");
     assertRefused(Files.writeString(file, first, UTF_16), "flight records, in UTF-8");
     assertRefused(Files.writeString(file, first.replace("0 of 4", "7 of 4")), "damaged");

@@ -47,7 +47,7 @@ class LinksTest {
     for (String[] files :
         new String[][] {{run, PAIRS}, {PAIRS, run}, {PAIRS + run}, {run + PAIRS}}) {
       assertThat(finding("bandwidth-healthy", files).text())
-          .contains("85% of 100.00 GB/s", "(NV4)", "expected 80 to 100.00 GB/s");
+          .contains("85% of 100 GB/s", "(NV4)", "expected 80 to 100 GB/s");
       assertThat(faults(files)).isEmpty();
     }
   }
@@ -111,6 +111,13 @@ class LinksTest {
         .zipSatisfy(
             List.of("nvidia-smi topo -m", "(NV4)", "(SYS)", "NICs' speeds", "several topologies"),
             (text, part) -> assertThat(text).contains(part));
+  }
+
+  @Test
+  void shortenedListOfDevicesTellsOnlyTheRanks() {
+    String run = flat(20).replace("Rank  1", "Rank 15");
+    assertThat(explain(run).runs().getFirst().title()).contains("16 ranks, NVIDIA");
+    assertThat(finding("links-unknown", run, PAIRS).text()).contains("has gaps");
   }
 
   @Test

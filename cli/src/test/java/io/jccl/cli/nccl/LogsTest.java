@@ -36,6 +36,8 @@ class LogsTest {
           shm-unreachable  | Error while attaching to shared memory segment /dev/shm/nccl-x (size 64)
           no-interface     | Bootstrap : no socket interface found
           no-interface     | NET/Socket : No usable listening interface found
+          no-interface     | ncclSocketInit: connecting to address  with family 59936 is neither AF_INET(2) nor AF_INET6(10)
+          other-warning    | NET/OFI Request 0x1 completed with error. RC: 5
           driver-mismatch  | Cuda failure 35 'CUDA driver version is insufficient for CUDA runtime version'
           driver-mismatch  | nvmlInit_v2() failed: Driver/library version mismatch
           version-mismatch | Mismatched NCCL version detected : rank 1 version 22005 rank 0 version 22105
@@ -109,6 +111,27 @@ class LogsTest {
             "NCCL_IB_DISABLE set by environment to 1.",
             "Ring 00 : 0 -> 1 [send] via NET/Socket/0");
     assertThat(finding("socket-fallback", asked).cause()).contains("setting");
+  }
+
+  @Test
+  void searchForANetworkIsOnlyTheCauseOfAFallback() {
+    String unopened =
+        warn("Call to ibv_open_device failed") + warn("NET/IB : Unable to open device mlx5_0");
+    String plugin = warn("NET/OFI aws-ofi-nccl initialization failed");
+    String across = SOCKETS + info("b", 1, "Using network Socket");
+    assertThat(faults(unopened + plugin + SOCKETS)).isEmpty();
+    assertThat(finding("socket-fallback", unopened + across).cause()).contains("cannot be opened");
+    assertThat(finding("socket-fallback", plugin + across).cause()).contains("plugin");
+  }
+
+  @Test
+  void jcclsStandardError() {
+    assertThat(faults("jccl: warning: rank 0, in barrier(), has waited 60 s"))
+        .containsExactly("other-warning");
+    assertThat(
+            faults(
+                "jccl: warning: a communicator failed; for its flight records, run: jccl explain x"))
+        .containsExactly("rank-failed");
   }
 
   @Test

@@ -103,6 +103,15 @@ class ResultsTest {
   }
 
   @Test
+  void logLineRightAfterTheOperation() {
+    String old = table(10, 20, 8, 32, 31).replace("      -1", "");
+    String torn =
+        old.replaceFirst("(16777216 +4194304 +float +sum)", "$1" + Inputs.info("a", 0, "x"));
+    assertThat(torn).isNotEqualTo(old);
+    assertThat(faults(torn)).containsExactly("bandwidth-dip");
+  }
+
+  @Test
   void tableCutAnywhereInventsNothing() {
     for (int length = 0; length < HEALTHY.length(); length++) {
       String cut = HEALTHY.substring(0, length);
@@ -188,7 +197,9 @@ class ResultsTest {
       assertThat(faults(text.replace("\"nwrong\":0.0", "\"nwrong\":3.0")))
           .containsExactly("wrong-values");
     }
-    assertThat(explain(JSON + JSON).runs()).hasSize(2);
+    assertThat(explain(JSON + JSON.replace("bandwidth", "bandwidith")).runs())
+        .extracting("benchmark.averageBusbw")
+        .containsExactly(0.6, 0.6);
   }
 
   @Test
