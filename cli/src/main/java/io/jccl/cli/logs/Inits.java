@@ -62,7 +62,7 @@ final class Inits {
     }
     see(rank, ranks);
     if (starts && open.size() < MOST_OPEN) {
-      open.put(found.group(1), new Start(rank, ranks, message.quoted()));
+      open.computeIfAbsent(found.group(1), _ -> new Start(rank, ranks, message.quoted()));
     } else if (text.contains(" COMPLETE")) {
       open.remove(found.group(1));
       message.origin().map(Origin::process).ifPresent(unready::remove);

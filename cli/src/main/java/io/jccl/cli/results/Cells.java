@@ -35,6 +35,9 @@ final class Cells {
   /** How many words a launcher puts before each line. */
   private final int prefixWords;
 
+  /** A launcher's tag, such as {@code [0]}, which it may repeat before each piece of a line. */
+  private final @Nullable String tag;
+
   private final List<String> cells = new ArrayList<>();
 
   private Cells(Line line, Matcher found) {
@@ -43,6 +46,9 @@ final class Cells {
     op = found.group(3) == null ? "" : found.group(3);
     key = line.with(found.group());
     prefixWords = (int) line.text().chars().limit(found.start()).filter(c -> c == ' ').count();
+    String prefix = line.text().substring(0, found.start()).strip();
+    String last = prefix.substring(prefix.lastIndexOf(' ') + 1);
+    tag = last.endsWith("]") || last.endsWith(":") ? last : null;
   }
 
   /** The row that begins in this line, if one does. */
@@ -54,10 +60,15 @@ final class Cells {
       return null;
     }
     Cells row = new Cells(line, found);
-    if (text.startsWith(" ", found.end())) {
-      row.take(text.substring(found.end() + 1, length));
+    String rest = row.untagged(text.substring(found.end(), length));
+    if (rest.startsWith(" ")) {
+      row.take(rest.substring(1));
     }
     return row;
+  }
+
+  private String untagged(String text) {
+    return tag == null ? text : text.replace(tag, " ").replaceAll(" +", " ").stripTrailing();
   }
 
   /** Whether a word follows a number that follows a digit. It spares most lines the pattern. */
@@ -90,7 +101,7 @@ final class Cells {
     for (int word = 0; word <= prefixWords + 1; word++) {
       int end = text.indexOf(' ', start);
       if (isDigit(text, start) && isDigit(text, end + 1)) {
-        String rest = text.substring(start, Math.min(text.length(), start + LONGEST));
+        String rest = untagged(text.substring(start, Math.min(text.length(), start + LONGEST)));
         String[] words = rest.split(" ", LEAST_HALF);
         if (words.length == LEAST_HALF && isNumber(words[0]) && isRate(words[1], words[2])) {
           take(rest);

@@ -89,6 +89,9 @@ class ResultsTest {
                 HEALTHY.replaceAll("(?m)^", "[1,0]<stdout>:"),
                 HEALTHY.replaceAll("(?m)^", "2026-01-02T03:04:05.678Z  0: "),
                 "me@a:~$ mpirun -np 2 ./test\n```\n" + HEALTHY.replaceAll("(?m)^", "> ") + "```",
+                tagged("[0] "),
+                tagged("[1,0]<stdout>:"),
+                tagged("0: "),
                 torn,
                 torn.replaceAll("(?m)^", "[job@1,0]<stdout>: ")))
         .allSatisfy(
@@ -100,6 +103,11 @@ class ResultsTest {
                   .isEqualTo(clean);
               assertThat(faults(text)).isEmpty();
             });
+  }
+
+  /** As a launcher leaves it that tags whatever is flushed. */
+  private static String tagged(String tag) {
+    return HEALTHY.replaceAll("(?m)^|(?<=sum {6}-1|\\.\\d\\d {6}0)(?= )", tag);
   }
 
   @Test
