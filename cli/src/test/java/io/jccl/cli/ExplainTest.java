@@ -61,6 +61,19 @@ class ExplainTest {
   }
 
   @Test
+  void manualShowsWhatTheExamplesGive() throws Exception {
+    Path root = Path.of(System.getProperty("jccl.root"));
+    String command = "explain before.txt after.txt";
+    String manual = Files.readString(root.resolve("docs/explain.md"));
+    int start = manual.indexOf(command) + command.length();
+    String[] pieces = manual.substring(start, manual.indexOf("```", start)).strip().split("…\n?");
+    Result result =
+        Jccl.run(Jccl.line(command).directory(root.resolve("examples/explain").toFile()));
+    assertThat(pieces).hasSizeGreaterThan(1);
+    assertThat(result.out()).containsSubsequence(pieces);
+  }
+
+  @Test
   void logOfFourTimesTheHeapIsAStream() throws Exception {
     ProcessBuilder explain = Jccl.line("explain");
     explain.environment().put("JAVA_TOOL_OPTIONS", "-Xmx16m");
