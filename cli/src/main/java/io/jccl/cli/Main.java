@@ -41,6 +41,10 @@ public final class Main {
 
   public static void main(String[] args) {
     Locale.setDefault(Locale.ROOT); // Scripts read our numbers.
+    System.exit(parserFor(args).execute(args));
+  }
+
+  static CommandLine parserFor(String... args) {
     CommandLine jccl = new CommandLine(new Main());
     jccl.getCommandSpec().version("jccl " + Version.TEXT);
     // Reading a command's flags takes time, and every rank waits for `run`: it reads only its own.
@@ -54,7 +58,8 @@ public final class Main {
           .addSubcommand(new TraceCommand())
           .addSubcommand(new CommandLine(new ExecCommand()).setStopAtPositional(true))
           .addSubcommand(new ClasspathCommand())
-          .addSubcommand(new EnvCommand());
+          .addSubcommand(new EnvCommand())
+          .addSubcommand(new CompletionCommand());
     }
     jccl.addSubcommand(new CommandLine(new RunCommand()).setStopAtPositional(true))
         .setExpandAtFiles(false)
@@ -62,7 +67,7 @@ public final class Main {
         .setParameterExceptionHandler((mistake, _) -> explain(mistake))
         .setExecutionExceptionHandler(Main::explain);
     Numbers.teach(jccl);
-    System.exit(jccl.execute(args));
+    return jccl;
   }
 
   private static int explain(ParameterException mistake) {

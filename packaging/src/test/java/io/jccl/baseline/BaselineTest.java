@@ -1,0 +1,66 @@
+package io.jccl.baseline;
+
+import static io.jccl.packaging.Shell.ROOT;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.settings.Settings;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Holds what is public to the files in packaging/baseline, where each line is one promise. */
+class BaselineTest {
+  private static final String HEADER = "# jccl baseline 1, as `make baseline` records it";
+
+  @Test
+  void javaApi() throws IOException {
+    hold("java.txt", Stream.of("jccl.jar", "jccl-spark.jar").flatMap(JavaApi::of));
+  }
+
+  @Test
+  @EnabledOnOs(OS.LINUX)
+  void cInterface() throws IOException {
+    hold("c.txt", NativeApi.all());
+  }
+
+  @Test
+  void flags() throws IOException {
+    hold("flags.txt", Flags.all());
+  }
+
+  @Test
+  void settings() throws IOException {
+    hold("settings.txt", Settings.ALL.stream().map(row -> row.name() + "=" + row.fallback()));
+  }
+
+  @Test
+  @EnabledOnOs(OS.LINUX)
+  void jsonKeys(@TempDir Path scratch) throws IOException {
+    hold("json.txt", JsonKeys.all(scratch));
+  }
+
+  private static void hold(String name, Stream<String> promises) throws IOException {
+    Path file = ROOT.resolve("packaging/baseline").resolve(name);
+    List<String> now = Stream.concat(Stream.of(HEADER), promises.distinct().sorted()).toList();
+    if (Boolean.getBoolean("jccl.record")) {
+      Files.write(file, now);
+    }
+    List<String> recorded = Files.readAllLines(file);
+    assertThat(without(recorded, now))
+        .as("promises in %s that this change breaks; keep them beside what is new", name)
+        .isEmpty();
+    assertThat(without(now, recorded))
+        .as("new in %s; if it is to stay for ever, run `make baseline`", name)
+        .isEmpty();
+  }
+
+  private static List<String> without(List<String> lines, List<String> others) {
+    return lines.stream().filter(line -> !others.contains(line)).toList();
+  }
+}
