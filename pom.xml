@@ -22,6 +22,7 @@
     <maven.compiler.release>25</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <spark.version>4.3.0</spark.version>
+    <javadoc.legacy>false</javadoc.legacy>
     <!-- Off: FFM and the Vector API are intended, and users need no JSpecify on their path. -->
     <javac.lint>-Xlint:all,-restricted,-incubating,-exports,-processing,-try</javac.lint>
     <!-- Off: yielding is one of the ways in which a rank waits; and ordinals index tables and travel
@@ -130,6 +131,7 @@
             <version>3.12.0</version>
             <configuration>
               <doclint>all,-missing</doclint>
+              <legacyMode>${javadoc.legacy}</legacyMode>
               <quiet>true</quiet>
             </configuration>
             <executions>

@@ -10,6 +10,11 @@
   <artifactId>jccl-spark</artifactId>
   <description>Collectives between the tasks of a Spark stage.</description>
 
+  <properties>
+    <!-- Javadoc by the class path, since Spark's jars cannot be modules. -->
+    <javadoc.legacy>true</javadoc.legacy>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.jccl</groupId>

@@ -28,7 +28,7 @@ final class JsonKeys {
           new Sample("explain", "jccl explain --json \"$CLI/flight/version-1\""),
           new Sample("perf", "jccl run -n 2 jccl perf all_reduce --json -b 8 -e 8 -I 1 -f 2"),
           new Sample("perf", "jccl perf all_reduce --json -b 8 -e 8 -C 1"),
-          new Sample("perf", "jccl perf all_reduce --json -b 8 -e 8 --simulate"),
+          new Sample("perf", "jccl perf all_reduce --json -b 8 -e 8 --simulate --hosts 2"),
           new Sample("status", TROUBLE + "stopped"),
           new Sample(
               "trace", "JCCL_TRACE_DIR=traces " + TROUBLE + "late; jccl trace --json traces"),

@@ -10,6 +10,7 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.MethodOrderer.OrderAnnotation;
 import org.junit.jupiter.api.Order;
@@ -46,6 +47,12 @@ class CloneTest {
     borrowAllButOurs(Path.of(System.getProperty("jccl.repository")), repository);
     shell = new Shell(folder).set("MAVEN_OPTS", "-Dmaven.repo.local=" + repository);
     shell.run("git clone -q --depth 1 \"file://$ROOT\" jccl");
+  }
+
+  /** JUnit would warn of each link. */
+  @AfterAll
+  static void returnWhatWasBorrowed() {
+    new Shell(folder).run("find . -type l -delete");
   }
 
   @Test
