@@ -26,6 +26,9 @@ final class JsonKeys {
       List.of(
           new Sample("env", "jccl env --json"),
           new Sample("explain", "jccl explain --json \"$CLI/flight/version-1\""),
+          new Sample(
+              "explain",
+              "cp \"$SAMPLES/results.txt\" .; jccl explain --json results.txt \"$SAMPLES\"/*.txt"),
           new Sample("perf", "jccl run -n 2 jccl perf all_reduce --json -b 8 -e 8 -I 1 -f 2"),
           new Sample("perf", "jccl perf all_reduce --json -b 8 -e 8 -C 1"),
           new Sample("perf", "jccl perf all_reduce --json -b 8 -e 8 --simulate --hosts 2"),

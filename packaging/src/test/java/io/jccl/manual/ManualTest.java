@@ -16,7 +16,10 @@ import org.junit.jupiter.params.provider.MethodSource;
 import org.xml.sax.InputSource;
 import org.yaml.snakeyaml.Yaml;
 
-/** Puts every block of code in README.md and docs/ through the compiler of its language. */
+/**
+ * Puts every block of code in README.md and docs/ through the compiler of its language, and runs
+ * those that are fenced as {@code sh run}.
+ */
 class ManualTest {
   /** Its Java and Scala need Spark, and jccl-spark's tests run them. */
   private static final String SPARK = "docs/spark.md";
@@ -31,6 +34,10 @@ class ManualTest {
     switch (snippet.language()) {
       case "java", "scala" -> checkProgram(snippet);
       case "sh" -> ShellSnippets.check(snippet.lines().toList());
+      case "sh run" -> {
+        ShellSnippets.check(snippet.lines().toList());
+        ShellSnippets.run(text, scratch);
+      }
       case "console" ->
           ShellSnippets.check(
               snippet.lines().filter(l -> l.startsWith("$ ")).map(l -> l.substring(2)).toList());
@@ -75,6 +82,7 @@ class ManualTest {
           sh      ! NCCL_DEBUG=LOUD jccl env                    ! LOUD
           sh      ! make instal                                 ! instal
           sh      ! java examples/Second.java                   ! Second.java
+          sh run  ! jccl run -n 1 cat nothing.txt               ! nothing.txt: No such file
           console ! $ echo "open                                ! EOF
           c       ! int main(void) { return ncclNothing(); }    ! ncclNothing
           python  ! print(                                      ! SyntaxError

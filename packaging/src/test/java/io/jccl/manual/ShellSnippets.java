@@ -9,14 +9,15 @@ import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
 import java.io.IOException;
 import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
 import java.util.regex.MatchResult;
 import java.util.regex.Pattern;
 
 /**
- * Checks the manual's commands without running them, since many need a cluster. Bash reads them,
- * and then jccl's own parsers read what is meant for jccl.
+ * The manual's commands. Many need a cluster, so they can be checked without running them: bash
+ * reads them, and then jccl's own parsers read what is meant for jccl.
  */
 final class ShellSnippets {
   private static final Pattern SUBSTITUTION = Pattern.compile("[$<]\\(([^()]*)\\)");
@@ -34,6 +35,15 @@ final class ShellSnippets {
       }
       checkLine(SUBSTITUTION.matcher(line).replaceAll("1"));
     }
+  }
+
+  /** In a folder that looks like the checkout, and is the home folder too. */
+  static void run(String script, Path scratch) {
+    new Shell(scratch)
+        .firstOnPath(ROOT.resolve("bin"))
+        .set("HOME", scratch)
+        .set("SNIPPET", script)
+        .run("ln -s \"$ROOT\"/{bin,examples} .; trap 'rm bin examples' EXIT; eval \"$SNIPPET\"");
   }
 
   private static void checkLine(String line) throws IOException {
