@@ -49,7 +49,9 @@ final class JavaSnippets {
     Path source = scratch.resolve(isModule ? "module-info.java" : "Snippet.java");
     Files.writeString(source, isModule || text.contains(" main(") ? text : FRAME.formatted(text));
     String library = ROOT.resolve("core/target/jccl.jar").toString();
-    String[] arguments = {"-cp", scratch.toString(), "-p", library, "--add-modules=io.jccl", source.toString()};
+    String[] arguments = {
+      "-cp", scratch.toString(), "-p", library, "--add-modules=io.jccl", source.toString()
+    };
     StringWriter messages = new StringWriter();
     PrintWriter out = new PrintWriter(messages);
     int status = ToolProvider.findFirst("javac").orElseThrow().run(out, out, arguments);

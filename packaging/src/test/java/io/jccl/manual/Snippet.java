@@ -38,5 +38,4 @@ public record Snippet(String page, String language, String text) {
   public String toString() {
     return page + ": " + text.lines().findFirst().orElse("");
   }
-
 }
