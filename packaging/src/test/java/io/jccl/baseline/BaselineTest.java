@@ -49,6 +49,9 @@ class BaselineTest {
     Path file = ROOT.resolve("packaging/baseline").resolve(name);
     List<String> now = Stream.concat(Stream.of(HEADER), promises.distinct().sorted()).toList();
     if (Boolean.getBoolean("jccl.record")) {
+      for (String promise : without(Files.readAllLines(file), now)) {
+        System.err.println("This breaks a promise of " + name + ": " + promise);
+      }
       Files.write(file, now);
     }
     List<String> recorded = Files.readAllLines(file);

@@ -24,6 +24,7 @@ final class JsonKeys {
 
   private static final List<Sample> SAMPLES =
       List.of(
+          new Sample("doctor", "jccl run -n 2 jccl doctor --json || [ $? = 1 ]"),
           new Sample("env", "jccl env --json"),
           new Sample("explain", "jccl explain --json \"$CLI/flight/version-1\""),
           new Sample(
