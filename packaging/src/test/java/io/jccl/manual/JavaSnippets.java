@@ -31,6 +31,7 @@ final class JavaSnippets {
         int n, rank, size, step, steps;
 
         abstract void apply(Buffer sum);
+        abstract void trainOneEpoch();
 
         void run() throws Exception {
       %s

@@ -53,7 +53,7 @@ class ManualTest {
               .parse(new InputSource(new StringReader(text)));
       default ->
           assertThat(snippet.language())
-              .as("a block names a language that this test checks, or is text, such as output")
+              .as("%s: a block names a language that this test checks, or is text", snippet)
               .isEqualTo("text");
     }
   }
