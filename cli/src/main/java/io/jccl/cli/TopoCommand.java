@@ -5,6 +5,7 @@ import io.jccl.cli.topo.Analysis;
 import io.jccl.cli.topo.Drawing;
 import io.jccl.cli.topo.GraphReport;
 import io.jccl.cli.topo.JsonReport;
+import io.jccl.cli.topo.NetworkPath;
 import io.jccl.cli.topo.TextReport;
 import io.jccl.settings.Settings;
 import io.jccl.topology.GraphXml;
@@ -76,7 +77,7 @@ final class TopoCommand implements Runnable {
       Optional<GraphXml> graphs = given.or(() -> TopologyFiles.graphs(settings));
       Analysis analysis = Analysis.of("This machine", Topology.live(settings), graphs, sizes);
       TopologyFiles.dump(settings, analysis.paths());
-      show(analysis);
+      show(analysis.withNetwork(NetworkPath.of(settings)));
       return;
     }
     Source source = source(file);

@@ -6,13 +6,16 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
 import io.jccl.cli.topo.Analysis;
+import io.jccl.cli.topo.NetworkPath;
 import io.jccl.cli.topo.TextReport;
 import io.jccl.os.Affinity;
+import io.jccl.settings.Settings;
 import io.jccl.topology.Topology;
 import java.math.BigInteger;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -116,7 +119,30 @@ class TopoTest {
     command.environment().put("NCCL_TOPO_DUMP_FILE", "" + dump);
     Jccl.Result result = Jccl.run(command);
     String inventory = report(Files.readString(dump)).lines().findFirst().orElseThrow();
-    assertThat(result.out()).startsWith("This machine" + inventory);
+    assertThat(result.out()).startsWith("This machine" + inventory).contains("Between machines: ");
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "NCCL_IB_DISABLE, 1, 'TCP, since NCCL_IB_DISABLE=1 is set.'",
+    "NCCL_IB_HCA, none, 'TCP, since there is no usable RDMA port. RDMA: NCCL_IB_HCA=none names'"
+  })
+  void thePathToOtherMachinesIsGivenWithItsReason(String setting, String value, String path) {
+    assertThat(String.join(" ", NetworkPath.of(Settings.of(Map.of(setting, value)))))
+        .startsWith("Between machines: " + path);
+  }
+
+  @Test
+  void aGpuThatLostItsNvLinksIsPointedOut() {
+    String matrix =
+        """
+             GPU0 GPU1 GPU2 GPU3
+        GPU0 X    NV18 NV18 SYS
+        GPU1 NV18 X    NV18 SYS
+        GPU2 NV18 NV18 X    SYS
+        GPU3 SYS  SYS  SYS  X
+        """;
+    assertThat(report(matrix)).contains("GPU3 has 0 NVLinks to the switches, where GPU0 has 18");
   }
 
   @ParameterizedTest

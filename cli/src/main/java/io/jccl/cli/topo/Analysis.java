@@ -18,8 +18,10 @@ import java.util.stream.IntStream;
  * What {@code jccl topo} finds out, before it is put into words, JSON or a drawing.
  *
  * @param best the rings through the best GPUs for each smaller job
+ * @param network sentences on the path to other machines, of which a file says nothing
  */
-public record Analysis(String name, Topology topology, Paths paths, List<Channels> best) {
+public record Analysis(
+    String name, Topology topology, Paths paths, List<Channels> best, List<String> network) {
   public static Analysis of(
       String name, Topology topology, Optional<GraphXml> graphs, List<Integer> wanted) {
     int gpus = topology.gpus().size();
@@ -37,7 +39,12 @@ public record Analysis(String name, Topology topology, Paths paths, List<Channel
         Printable.of(name),
         topology,
         Paths.of(topology, topology.allGpus(), graphs),
-        sizes.stream().distinct().map(new Subsets(topology)::best).toList());
+        sizes.stream().distinct().map(new Subsets(topology)::best).toList(),
+        List.of());
+  }
+
+  public Analysis withNetwork(List<String> sentences) {
+    return new Analysis(name, topology, paths, best, sentences);
   }
 
   Wiring wiring() {
@@ -49,9 +56,10 @@ public record Analysis(String name, Topology topology, Paths paths, List<Channel
     return topology.knowsNvLinks() ? "" : ", if there is no NVLink";
   }
 
-  /** What was odd about the source, and the GPUs that are linked worse than others. */
+  /** The network, what was odd about the source, and the GPUs that are linked worse than others. */
   List<String> notes() {
-    List<String> notes = new ArrayList<>(topology.notes());
+    List<String> notes = new ArrayList<>(network);
+    notes.addAll(topology.notes());
     if (!topology.unidentified().isEmpty()) {
       notes.add(
           "The file places "
