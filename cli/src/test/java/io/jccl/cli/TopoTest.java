@@ -162,27 +162,13 @@ class TopoTest {
 
   @Test
   void browserShowsTheDrawingWholeAndHostileTextAsText() throws Exception {
-    assumeTrue(
-        Jccl.run(new ProcessBuilder("sh", "-c", "command -v chromium")).status() == 0,
-        "skipped: there is no chromium");
     String hostile =
         Files.readString(EXAMPLE).replace("mlx5_0", "&lt;a>&amp;&#x9b;" + "w".repeat(99));
     assertThat(report(hostile)).contains("<a>&?w").doesNotContain("\u009b");
     Path input = Files.writeString(folder.resolve("<a>&.xml"), hostile);
     String drawing = Jccl.run(Jccl.command("topo", "" + input, "--svg")).out();
     Path page = Files.writeString(folder.resolve("page.html"), drawing + PROBE);
-    ProcessBuilder browser =
-        new ProcessBuilder(
-            "chromium",
-            "--headless",
-            "--no-sandbox",
-            "--disable-gpu",
-            "--disable-background-networking",
-            "--host-resolver-rules=MAP * ~NOTFOUND",
-            "--user-data-dir=" + folder.resolve("profile"),
-            "--dump-dom",
-            "" + page.toUri());
-    assertThat(Jccl.run(browser).out())
+    assertThat(Chromium.show(page))
         .contains("<title>links 16 spilt 0 clashes 0 foreign 0 quoted 2</title>");
   }
 

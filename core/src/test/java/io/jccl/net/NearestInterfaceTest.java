@@ -24,16 +24,6 @@ import org.junit.jupiter.params.provider.CsvSource;
 
 /** A file cuts this machine's cores into two NUMA nodes. Nothing is sent to its addresses. */
 class NearestInterfaceTest {
-  private static final String MACHINE =
-      """
-      <system version="1">
-        <cpu numaid="90" affinity="%x"><pci busid="00a1:01:00.0">
-          <nic><net name="left" speed="25000"/></nic></pci></cpu>
-        <cpu numaid="91" affinity="%x"><pci busid="00a1:02:00.0">
-          <nic><net name="right" speed="%s"/></nic></pci></cpu>
-      </system>
-      """;
-
   @ParameterizedTest
   @CsvSource(
       delimiter = '|',
@@ -57,7 +47,17 @@ class NearestInterfaceTest {
         cores.stream().boxed().reduce(BigInteger.ZERO, BigInteger::setBit, BigInteger::or);
     BigInteger left = all.clearBit(cores.length() - 1);
     Path file = folder.resolve("topo.xml");
-    Files.writeString(file, MACHINE.formatted(left, all.xor(left), speed));
+    Files.writeString(
+        file,
+        """
+      <system version="1">
+        <cpu numaid="90" affinity="%x"><pci busid="00a1:01:00.0">
+          <nic><net name="left" speed="25000"/></nic></pci></cpu>
+        <cpu numaid="91" affinity="%x"><pci busid="00a1:02:00.0">
+          <nic><net name="right" speed="%s"/></nic></pci></cpu>
+      </system>
+      """
+            .formatted(left, all.xor(left), speed));
     Settings settings =
         Settings.of(Map.of("NCCL_TOPO_FILE", "" + file, "NCCL_SOCKET_IFNAME", ifname));
     List<Found> found =

@@ -1,0 +1,30 @@
+package io.jccl.cli;
+
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import java.nio.file.Path;
+
+/** A headless browser that can reach no host. */
+final class Chromium {
+  private Chromium() {}
+
+  /** The page's document once its scripts have run. Without a browser, this skips the test. */
+  static String show(Path page) throws Exception {
+    assumeTrue(
+        Jccl.run(new ProcessBuilder("sh", "-c", "command -v chromium")).status() == 0,
+        "skipped: there is no chromium");
+    ProcessBuilder browser =
+        new ProcessBuilder(
+            "chromium",
+            "--headless",
+            "--no-sandbox",
+            "--disable-gpu",
+            "--disable-background-networking",
+            "--host-resolver-rules=MAP * ~NOTFOUND",
+            "--window-size=1100,800",
+            "--user-data-dir=" + page.resolveSibling("profile"),
+            "--dump-dom",
+            "" + page.toUri());
+    return Jccl.run(browser).out();
+  }
+}
