@@ -44,7 +44,7 @@ final class Boards {
   static String xml(int gpus, IntBinaryOperator links) {
     StringBuilder text = new StringBuilder("<system version=\"1\">\n");
     for (int node = 0; node < 2; node++) {
-      text.append("<cpu numaid=\"%d\" affinity=\"%x\">\n".formatted(node, 0xff << 8 * node));
+      text.append("<cpu numaid=\"%d\" affinity=\"%x\">\n".formatted(node, 0xff << (8 * node)));
       for (int gpu = node * gpus / 2; gpu < (node + 1) * gpus / 2; gpu++) {
         text.append(gpu(gpu, gpus, links));
       }
@@ -60,7 +60,6 @@ final class Boards {
   }
 
   private static String gpu(int gpu, int gpus, IntBinaryOperator links) {
-    String link = "<nvlink target=\"%s\" count=\"%d\" tclass=\"0x030200\"/>";
     return """
     <pci busid="%s" link_speed="8 GT/s" link_width="16"><gpu dev="%d" sm="70">%s</gpu></pci>
     """
@@ -69,8 +68,12 @@ final class Boards {
             gpu,
             IntStream.range(0, gpus)
                 .filter(peer -> peer != gpu && links.applyAsInt(gpu, peer) > 0)
-                .mapToObj(peer -> link.formatted(busId(peer), links.applyAsInt(gpu, peer)))
+                .mapToObj(peer -> nvLink(peer, links.applyAsInt(gpu, peer)))
                 .collect(joining()));
+  }
+
+  private static String nvLink(int peer, int count) {
+    return "<nvlink target=\"%s\" count=\"%d\" tclass=\"0x030200\"/>".formatted(busId(peer), count);
   }
 
   static String busId(int gpu) {
