@@ -2,7 +2,6 @@ package io.jccl.cli;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import com.google.gson.JsonArray;
 import com.google.gson.JsonObject;
@@ -12,7 +11,6 @@ import io.jccl.cli.nccl.Inputs;
 import java.io.OutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -108,9 +106,6 @@ class ExplainTest {
 
   @Test
   void browserShowsPlotsAndHostileTextAsText() throws Exception {
-    assumeTrue(
-        Jccl.run(new ProcessBuilder("sh", "-c", "command -v chromium")).status() == 0,
-        "skipped: there is no chromium");
     String evil = "</pre></title><img src=x onerror=\"alert(1)\"><script>a()</script>";
     Path input =
         Files.writeString(
@@ -126,19 +121,7 @@ class ExplainTest {
 
     // The page's policy would stop the probe, and would hide a failure to escape.
     Files.writeString(page, html.replaceFirst("<meta http-equiv.*", "") + PROBE);
-    List<String> browser =
-        List.of(
-            "chromium",
-            "--headless",
-            "--no-sandbox",
-            "--disable-gpu",
-            "--disable-background-networking",
-            "--host-resolver-rules=MAP * ~NOTFOUND",
-            "--window-size=1100,800",
-            "--user-data-dir=" + folder.resolve("profile"),
-            "--dump-dom",
-            "" + page.toUri());
-    assertThat(Jccl.run(new ProcessBuilder(browser)).out())
+    assertThat(Chromium.show(page))
         .contains("<title>curves 4 dots 16 astray 0 foreign 0 quoted 3 overflow false</title>");
   }
 }
