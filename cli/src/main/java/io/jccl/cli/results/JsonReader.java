@@ -27,7 +27,8 @@ public final class JsonReader {
           .setFieldNamingPolicy(FieldNamingPolicy.LOWER_CASE_WITH_UNDERSCORES)
           .create();
   private static final Pattern OPENING =
-      Pattern.compile("\\{\\s?\"(version|start_time|args|nccl_version|config|results)\" ?:");
+      Pattern.compile(
+          "\\{\\s?\"(\\w*version|\\w+_time|args|env|config|results|out_of_bounds|average_bus\\w+|errors)\" ?:");
   private static final Pattern POSITION = Pattern.compile(" at line (\\d+) .*", Pattern.DOTALL);
 
   private record Document(

@@ -13,6 +13,8 @@ import static io.jccl.cli.nccl.Inputs.table;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParser;
 import io.jccl.cli.explain.Finding.Severity;
 import io.jccl.cli.explain.Line;
 import io.jccl.cli.explain.Run;
@@ -208,6 +210,17 @@ class ResultsTest {
     assertThat(explain(JSON + JSON.replace("bandwidth", "bandwidith")).runs())
         .extracting("benchmark.averageBusbw")
         .containsExactly(0.6, 0.6);
+  }
+
+  @Test
+  void jsonMayBeginWithAnyOfItsKeys() {
+    JsonObject whole = JsonParser.parseString(JSON).getAsJsonObject();
+    for (String key : whole.keySet()) {
+      JsonObject reordered = new JsonObject();
+      reordered.add(key, whole.get(key));
+      reordered.asMap().putAll(whole.asMap());
+      assertThat(explain("" + reordered).runs()).as(key).map(Run::rows).containsExactly(2);
+    }
   }
 
   @Test
