@@ -1,5 +1,5 @@
-// Folds several sources in rank order and stores the result in several targets, in one pass. The
-// thread that reads an element also writes it, so a target may be a source.
+// Folds several sources in order and stores the result in several targets, in one pass. The thread
+// that reads an element also writes it, so a target may be a source.
 #pragma once
 #include "numbers.cuh"
 
@@ -16,22 +16,30 @@ struct Arithmetic {
   u64 divisor;  // the bits of a Wide number, or 0 for none
 };
 
-// What one of several workers, each a block of threads, is to do.
+// The same place in the buffers of several ranks.
+struct Side {
+  const Buffers* buffers;
+  int count;
+  u64 offset;
+
+  const char* source(int i) const { return buffers[i].send + offset; }
+  char* target(int i) const { return buffers[i].recv + offset; }
+};
+
+// What one of several threads is to do.
 struct Task {
   Arithmetic arithmetic;
   u64 bytes;
-  const Buffers* sources;
-  int sourceCount;
-  const Buffers* targets;
-  int targetCount;
-  u32 worker;
-  u32 workers;
+  Side from;
+  Side to;
+  u32 thread;
+  u32 threads;
 };
 
 // What a thread moves with one instruction.
-template <class T, int LANES>
-struct alignas(sizeof(typename T::Stored) * LANES) Pack {
-  typename T::Stored lanes[LANES];
+template <class Element, int LANES>
+struct alignas(sizeof(Element) * LANES) Pack {
+  Element lanes[LANES];
 };
 
 template <class T, int N>
@@ -61,26 +69,25 @@ constexpr int BATCH = 2;
 // Reduces the bytes from begin to end, in packs of LANES elements and BATCH sources at a time.
 template <class T, int LANES>
 void reducePacks(const Task& task, u64 begin, u64 end) {
-  typedef Pack<T, LANES> P;
+  typedef Pack<typename T::Stored, LANES> P;
   const int op = task.arithmetic.op;
-  const u64 stride = u64(task.workers) * THREADS * sizeof(P);
+  const u64 stride = u64(task.threads) * sizeof(P);
 #pragma unroll 1
-  for (u64 at = begin + (u64(task.worker) * THREADS + threadIdx.x) * sizeof(P); at < end;
-       at += stride) {
+  for (u64 at = begin + u64(task.thread) * sizeof(P); at < end; at += stride) {
     typename T::Wide total[LANES];
 #pragma unroll
     for (int i = 0; i < LANES; i++) total[i] = T::identity(op);
 #pragma unroll 1
-    for (int first = 0; first < task.sourceCount; first += BATCH) {
+    for (int first = 0; first < task.from.count; first += BATCH) {
       P batch[BATCH];
 #pragma unroll
       for (int s = 0; s < BATCH; s++) {
-        if (first + s < task.sourceCount) batch[s] = *(const P*)(task.sources[first + s].send + at);
+        if (first + s < task.from.count) batch[s] = *(const P*)(task.from.source(first + s) + at);
       }
 #pragma unroll
       for (int s = 0; s < BATCH; s++) {
-        if (first + s < task.sourceCount) {
-          combine<T>(op, total, batch[s].lanes, task.sources[first + s].factor);
+        if (first + s < task.from.count) {
+          combine<T>(op, total, batch[s].lanes, task.from.buffers[first + s].factor);
         }
       }
     }
@@ -92,7 +99,7 @@ void reducePacks(const Task& task, u64 begin, u64 end) {
 #pragma unroll
     for (int i = 0; i < LANES; i++) result.lanes[i] = T::narrow(total[i]);
 #pragma unroll 1
-    for (int t = 0; t < task.targetCount; t++) *(P*)(task.targets[t].recv + at) = result;
+    for (int t = 0; t < task.to.count; t++) *(P*)(task.to.target(t) + at) = result;
   }
 }
 
@@ -106,20 +113,71 @@ void reduceAs(const Task& task, u64 begin, u64 end) {
   }
 }
 
-// Whether one offset brings all buffers to a multiple of 16.
-bool alignAlike(const Task& task) {
-  u64 first = u64(task.sources[0].send);
-  u64 differences = 0;
-  for (int s = 1; s < task.sourceCount; s++) differences |= first ^ u64(task.sources[s].send);
-  for (int t = 0; t < task.targetCount; t++) differences |= first ^ u64(task.targets[t].recv);
-  return differences % 16 == 0;
+// Copies the bytes from begin to end, with several loads in flight. A copy in place is left out.
+template <class Unit>
+void copyUnits(const Task& task, u64 begin, u64 end) {
+  constexpr int HELD = 4;
+  const char* source = task.from.source(0);
+  const u64 stride = u64(task.threads) * sizeof(Unit);
+#pragma unroll 1
+  for (u64 at = begin + u64(task.thread) * sizeof(Unit); at < end; at += HELD * stride) {
+    Unit held[HELD];
+#pragma unroll
+    for (int i = 0; i < HELD; i++) {
+      if (at + i * stride < end) held[i] = *(const Unit*)(source + at + i * stride);
+    }
+#pragma unroll 1
+    for (int t = 0; t < task.to.count; t++) {
+      char* target = task.to.target(t);
+      if (target == source) continue;
+#pragma unroll
+      for (int i = 0; i < HELD; i++) {
+        if (at + i * stride < end) *(Unit*)(target + at + i * stride) = held[i];
+      }
+    }
+  }
 }
 
-// The type and op are chosen at run time, so that one module, loaded before any of our kernels
-// runs, has them all. Loading another later would wait for kernels that may be waiting for us.
-__forceinline__ void reduce(const Task& task) {
-  u64 begin = alignAlike(task) ? min(-u64(task.sources[0].send) % 16, task.bytes) : task.bytes;
+// The bits in which the buffers' addresses differ.
+u64 differences(const Task& task) {
+  u64 first = u64(task.from.source(0));
+  u64 bits = 0;
+  for (int s = 1; s < task.from.count; s++) bits |= first ^ u64(task.from.source(s));
+  for (int t = 0; t < task.to.count; t++) bits |= first ^ u64(task.to.target(t));
+  return bits;
+}
+
+void copy(const Task& task, u64 differing, u64 begin, u64 end) {
+  if (differing % 16 == 0) {
+    copyUnits<Pack<u32, 4>>(task, begin, end);
+  } else if (differing % 4 == 0) {
+    copyUnits<u32>(task, begin, end);
+  } else if (differing % 2 == 0) {
+    copyUnits<u16>(task, begin, end);
+  } else {
+    begin = end = 0;
+  }
+#pragma unroll 1
+  for (int tail = 0; tail < 2; tail++) {
+    copyUnits<u8>(task, tail ? end : 0, tail ? task.bytes : begin);
+  }
+}
+
+// One source with nothing to scale or divide is copied, which leaves even NaNs as they are.
+bool onlyCopies(const Task& task) {
+  return task.from.count == 1 && task.arithmetic.op != OP_PRE_MUL_SUM &&
+         task.arithmetic.divisor == 0;
+}
+
+__forceinline__ void perform(const Task& task) {
+  u64 differing = differences(task);
+  u64 begin = min(-u64(task.from.source(0)) % 16, task.bytes);
   u64 end = begin + (task.bytes - begin) / 16 * 16;
+  if (onlyCopies(task)) {
+    if (differing != 0) copy(task, differing, begin, end);
+    return;
+  }
+  if (differing % 16 != 0) begin = end = 0;
   switch (task.arithmetic.type) {
     case TYPE_INT8: return reduceAs<Integer<signed char, int, u32>>(task, begin, end);
     case TYPE_UINT8: return reduceAs<Integer<u8, u32, u32>>(task, begin, end);
@@ -133,5 +191,21 @@ __forceinline__ void reduce(const Task& task) {
     case TYPE_BFLOAT16: return reduceAs<BFloat16>(task, begin, end);
     case TYPE_FLOAT8_E4M3: return reduceAs<Float8E4M3>(task, begin, end);
     case TYPE_FLOAT8_E5M2: return reduceAs<Float8E5M2>(task, begin, end);
+  }
+}
+
+// The bits of the Wide number for an element in memory.
+u64 factorAt(int type, const void* element) {
+  switch (type) {
+    case TYPE_INT8:
+    case TYPE_UINT8: return *(const u8*)element;
+    case TYPE_INT32:
+    case TYPE_UINT32:
+    case TYPE_FLOAT32: return *(const u32*)element;
+    case TYPE_FLOAT16: return __float_as_uint(Float16::widen(*(const u16*)element));
+    case TYPE_BFLOAT16: return __float_as_uint(BFloat16::widen(*(const u16*)element));
+    case TYPE_FLOAT8_E4M3: return __float_as_uint(Float8E4M3::widen(*(const u8*)element));
+    case TYPE_FLOAT8_E5M2: return __float_as_uint(Float8E5M2::widen(*(const u8*)element));
+    default: return *(const u64*)element;
   }
 }
