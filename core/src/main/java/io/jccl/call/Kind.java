@@ -33,6 +33,20 @@ public enum Kind {
     return this == REDUCE || this == BROADCAST || this == GATHER || this == SCATTER;
   }
 
+  /** Whether the send buffer has a part for each rank. */
+  public boolean scatters() {
+    return this == REDUCE_SCATTER || this == SCATTER || this == ALL_TO_ALL;
+  }
+
+  /** Whether the receive buffer has a part from each rank. */
+  public boolean gathers() {
+    return this == ALL_GATHER || this == GATHER || this == ALL_TO_ALL;
+  }
+
+  public boolean hasParts() {
+    return scatters() || gathers();
+  }
+
   /** Whether a rank uses its send buffer. */
   public boolean reads(boolean isRoot) {
     return this != BARRIER && this != RECV && (isRoot || (this != BROADCAST && this != SCATTER));

@@ -1,10 +1,10 @@
-// A program as Encoding.java writes it, and the job that says what to run it on.
+// A program as Program.java writes it, and the job that says what to run it on.
 #pragma once
 #include "board.cuh"
 
 // Where the bytes of each block lie. Cut.java explains it.
 struct Cut {
-  u64 period, unit, lastUnit, lastRow, length, lapBytes, laps;
+  u64 period, unit, lastUnit, lastRow, partBytes, length, lapBytes, laps;
 };
 
 // Jobs.java writes it.

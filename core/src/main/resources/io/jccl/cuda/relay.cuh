@@ -161,7 +161,8 @@ class Worker {
     header.count = job.call.count;
     header.factor = job.call.buffers.factor;
     header.bytes = lends || code.argument == 0 ? 0 : (code.argument - 1) * job.cut.lapBytes + length;
-    header.loan = lends ? job.loan + code.argument * job.cut.unit + start : 0;
+    u64 stride = job.cut.partBytes != 0 ? job.cut.partBytes : job.cut.unit;
+    header.loan = lends ? job.loan + code.argument * stride + start : 0;
   }
 
   // Does this worker's share of each cell. Ends with a __syncthreads, if it has done anything.
@@ -210,7 +211,9 @@ class Worker {
       } else if (place.area() == AREA_SCRATCH) {
         address = board->scratch + (scratchBlock + place.index()) * job.cut.lapBytes + inLap;
       } else {
-        address += offset + place.index() * unit;
+        address += job.cut.partBytes == 0
+                       ? offset + place.index() * unit
+                       : offset + cell.block * unit + place.index() * job.cut.partBytes;
       }
       if (i < cell.sources) {
         bench.operands[i].send = address;

@@ -1,0 +1,177 @@
+package io.jccl.program;
+
+import io.jccl.call.Call;
+import io.jccl.call.Kind;
+import io.jccl.call.Op;
+import io.jccl.schedule.Algorithm;
+import io.jccl.schedule.Cluster;
+import io.jccl.schedule.Plan;
+import io.jccl.schedule.Planner;
+import io.jccl.settings.Selection;
+import io.jccl.settings.Settings;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.EnumSet;
+import java.util.List;
+import java.util.Optional;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Chooses how a collective runs on the GPU, and keeps one rank's programs. A choice depends on the
+ * call's signature and count alone, so all ranks make the same. One thread at a time uses it.
+ */
+public final class Repertoire {
+  /** What a rank needs for the sums that a schedule has under way. */
+  public static final int SCRATCH_BYTES = 16 << 20;
+
+  /** From here on, the bytes that a second round or a ring saves are worth more than its hops. */
+  private static final int LARGE_BYTES = 256 << 10;
+
+  private static final int CACHE_LINE = 64;
+
+  /** A program, with the numbers that its {@link Cut} needs. */
+  private record Piece(long key, Program program, int blocks, int widest) {}
+
+  private final int rank;
+  private final int size;
+  private final Venue venue;
+  private final Planner planner;
+  private final Set<Kind> alwaysScheduled = EnumSet.noneOf(Kind.class);
+  private final Set<Kind> ringedIfLarge = EnumSet.noneOf(Kind.class);
+  private final List<Piece> pieces = new ArrayList<>();
+
+  /** The last plan for a ring that the wiring asked for, and its call. */
+  private @Nullable Plan ring;
+
+  private Kind ringKind = Kind.BARRIER;
+  private long ringBytes;
+
+  public Repertoire(int rank, Venue venue, Settings settings) {
+    this.rank = rank;
+    this.venue = venue;
+    size = venue.size();
+    planner = new Planner(settings, Cluster.even(size, 1));
+    boolean isOrdered = settings.get(Settings.DETERMINISTIC);
+    if (isOrdered && size > AllPairs.MOST_RANKS) {
+      throw new IllegalArgumentException(
+          "JCCL_DETERMINISTIC is set for %d ranks with GPUs; expected at most %d"
+              .formatted(size, AllPairs.MOST_RANKS));
+    }
+    for (Kind kind : Kind.values()) {
+      if (size == 1 || Algorithm.serving(kind).isEmpty() || (isOrdered && kind.reduces())) {
+        continue;
+      }
+      if (venue.spansMachines() || size > AllPairs.MOST_RANKS || isForced(settings, kind)) {
+        alwaysScheduled.add(kind);
+      } else if (!venue.isMesh() && Planner.listed(settings, kind).contains(Algorithm.RING)) {
+        ringedIfLarge.add(kind);
+      }
+    }
+  }
+
+  /** All pairs at once is what NCCL calls NVLS, so a list that leaves that out asks for more. */
+  private static boolean isForced(Settings settings, Kind kind) {
+    Optional<Selection> selection = settings.find(Settings.ALGO);
+    return selection.isPresent()
+        && !selection.get().allows(kind.toString(), "NVLS")
+        && !Planner.listed(settings, kind).isEmpty();
+  }
+
+  /** Whether any call may run a schedule. */
+  public boolean hasSchedules() {
+    return !alwaysScheduled.isEmpty() || !ringedIfLarge.isEmpty();
+  }
+
+  /** The schedule that a call runs; null if its ranks meet in pairs, or directly. */
+  public @Nullable Plan plan(Call call) {
+    long bytes = call.bytes() * (call.kind.hasParts() ? size : 1);
+    if (alwaysScheduled.contains(call.kind)) {
+      return planner.plan(call.kind, bytes);
+    }
+    if (bytes < LARGE_BYTES || !ringedIfLarge.contains(call.kind)) {
+      return null;
+    }
+    if (ring == null || call.kind != ringKind || bytes != ringBytes) {
+      ring = planner.cut(Algorithm.RING, call.kind, bytes);
+      ringKind = call.kind;
+      ringBytes = bytes;
+    }
+    return ring;
+  }
+
+  /** A call's program, for which this also cuts its data. */
+  public Program prepare(Call call, boolean mayLend, Cut cut) {
+    Plan plan = plan(call);
+    return plan == null ? inPairs(call, mayLend, cut) : scheduled(call, plan, cut);
+  }
+
+  private Program inPairs(Call call, boolean mayLend, Cut cut) {
+    Kind kind = call.kind;
+    boolean twice = !kind.hasParts() && size > 2 && call.bytes() >= LARGE_BYTES;
+    // In one round, a sum in place would overwrite what peers are still reading.
+    boolean lends = mayLend && (twice || kind != Kind.ALL_REDUCE || !call.inPlace);
+    long key = key(call, -1, 1, twice, lends);
+    Piece piece = find(key);
+    if (piece == null) {
+      AllPairs pairs = new AllPairs(kind, size, rank, call.peer, lends);
+      piece = new Piece(key, twice ? pairs.twoShot() : pairs.oneShot(), twice ? size : 1, 1);
+      pieces.add(piece);
+    }
+    if (twice) {
+      cut.intoBlocks(call.bytes(), call.bytes(), size);
+    } else {
+      cut.intoParts(call.bytes(), 1);
+    }
+    cut.pace(venue.slotBytes());
+    return piece.program;
+  }
+
+  private Program scheduled(Call call, Plan plan, Cut cut) {
+    Algorithm algorithm = plan.algorithm();
+    boolean isRing = algorithm == Algorithm.RING && !call.kind.hasRoot();
+    int rails = isRing ? venue.rings().size() : algorithm == Algorithm.TREE ? plan.channels() : 1;
+    boolean divides = call.op == Op.AVG;
+    boolean scales = call.op == Op.PRE_MUL_SUM || (divides && call.type.isFloatingPoint());
+    long key = key(call, algorithm.ordinal(), rails, scales, divides);
+    Piece piece = find(key);
+    if (piece == null) {
+      List<List<Integer>> orders =
+          isRing ? venue.rings() : Collections.nCopies(rails, venue.rings().getFirst());
+      Scheduled scheduled = new Scheduled(call.kind, algorithm, orders);
+      int blocks = scheduled.schedule(0, rank, call.peer).blocks();
+      Program program = scheduled.program(rank, call.peer, scales, divides);
+      piece = new Piece(key, program, blocks * rails, scheduled.widest(blocks));
+      pieces.add(piece);
+    }
+    long segment = Math.max(CACHE_LINE, plan.segmentBytes() & -CACHE_LINE);
+    if (call.kind.hasParts()) {
+      cut.intoParts(call.bytes(), rails);
+    } else if (algorithm == Algorithm.TREE) {
+      cut.intoPieces(call.bytes(), segment, rails);
+    } else {
+      cut.intoBlocks(call.bytes(), segment * rails, piece.blocks);
+    }
+    long scratch = SCRATCH_BYTES / Program.LAPS_IN_A_WAVE / (piece.widest + 1);
+    cut.pace(Math.min(venue.slotBytes() / piece.widest, scratch));
+    return piece.program;
+  }
+
+  private static long key(Call call, int algorithm, int rails, boolean one, boolean other) {
+    return (long) call.peer << 32
+        | (long) rails << 12
+        | (algorithm + 1) << 8
+        | call.kind.ordinal() << 2
+        | (one ? 2 : 0)
+        | (other ? 1 : 0);
+  }
+
+  private @Nullable Piece find(long key) {
+    for (int i = pieces.size() - 1; i >= 0; i--) {
+      if (pieces.get(i).key == key) {
+        return pieces.get(i);
+      }
+    }
+    return null;
+  }
+}
