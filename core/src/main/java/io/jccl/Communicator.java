@@ -145,8 +145,8 @@ public interface Communicator extends Collectives, AutoCloseable {
   Work submit(Consumer<Collectives> calls);
 
   /**
-   * The same calls on GPU buffers, only enqueued on a stream. They never wait for a peer. {@link
-   * Collectives#allReduce} is the one that takes GPU buffers.
+   * The same calls on GPU buffers, only enqueued on a stream. They never wait for a peer. If the
+   * stream is capturing a CUDA graph, they become part of it.
    *
    * @param stream a stream of this communicator's device
    * @return the calls

@@ -20,6 +20,7 @@ class ArchitectureTest {
               "launch",
               "diagnosis",
               "cuda",
+              "program",
               "host",
               "reduce",
               "transport",

@@ -1,6 +1,7 @@
 package io.jccl.call;
 
 import io.jccl.DataType;
+import io.jccl.MismatchException;
 import java.io.DataInput;
 import java.io.DataOutput;
 import java.io.IOException;
@@ -32,6 +33,22 @@ public record Note(long signature, long count, boolean done) {
 
   public boolean onGpu() {
     return Signature.onGpu(signature);
+  }
+
+  /** The error for this call of one rank, which has met a different one of a peer. */
+  public MismatchException against(int rank, Note other, int peer) {
+    if (kind().isTransfer()) {
+      return new MismatchException(
+          ("in transfer #%d from rank %d to rank %d, the one made %s, but the other made %s. The"
+                  + " two ends need the same type and length.")
+              .formatted(number(), peer, rank, other, this));
+    }
+    if (signature == other.signature && kind() == Kind.ALL_TO_ALL_UNEVEN) {
+      return new MismatchException(
+          "ranks disagree: in %s, rank %d sends %d elements to rank %d, which expects %d"
+              .formatted(this, peer, other.count, rank, count));
+    }
+    return Signature.mismatch(rank, signature, count, peer, other.signature, other.count);
   }
 
   public void writeTo(DataOutput out) throws IOException {

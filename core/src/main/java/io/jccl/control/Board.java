@@ -166,19 +166,24 @@ public final class Board {
   /** Notes a call that goes to the GPU, where a peer that made it on the host would not meet it. */
   public void noteGpuCall(Call call) {
     long entry = gpuEntry(call);
-    Words.set(entry + 8, call.count);
+    Words.set(entry, 0);
+    Words.setRelease(entry + 8, call.count);
     Words.setRelease(entry, call.signature);
   }
 
-  /** The mismatch, if this board's rank went to the GPU where {@code caller} made a host call. */
+  /** The mismatch, if this board's rank went to the GPU with another call than {@code caller}. */
   @Nullable MismatchException gpuCallAgainst(int caller, Call call) {
     long entry = gpuEntry(call);
     long signature = Words.getAcquire(entry);
-    if (signature == 0 || Signature.number(signature) != Signature.number(call.signature)) {
-      return null;
-    }
-    long count = Words.get(entry + 8);
-    return Signature.mismatch(caller, call.signature, call.count, rank, signature, count);
+    long count = Words.getAcquire(entry + 8);
+    boolean differs =
+        Signature.number(signature) == Signature.number(call.signature)
+            && (signature != call.signature || count != call.count)
+            && signature != 0
+            && signature == Words.getAcquire(entry);
+    return differs
+        ? Signature.mismatch(caller, call.signature, call.count, rank, signature, count)
+        : null;
   }
 
   private long gpuEntry(Call call) {

@@ -7,6 +7,7 @@ import io.jccl.JcclTimeoutException;
 import io.jccl.MismatchException;
 import io.jccl.RankFailedException;
 import io.jccl.call.Call;
+import io.jccl.call.Kind;
 import io.jccl.call.Note;
 import io.jccl.net.Failure;
 import io.jccl.os.Errors;
@@ -137,17 +138,30 @@ public final class Health implements AutoCloseable {
 
   /** Why a call that has waited so long for a peer cannot succeed, if that is known. */
   public @Nullable JcclException diagnose(Call call, int peer, long stalledNanos) {
-    boolean onHost = !call.onGpu && !call.kind.isTransfer();
+    return call.onGpu ? null : examine(call, peer, stalledNanos); // else the watchdog's to say
+  }
+
+  /** The same for the watchdog, which knows a call by what its kernel has reported. */
+  public @Nullable JcclException diagnoseOnGpu(Note stalled, int peer, long stalledNanos) {
+    Call call = new Call();
+    call.kind = stalled.kind();
+    call.signature = stalled.signature();
+    call.count = call.kind == Kind.ALL_TO_ALL_UNEVEN ? 0 : stalled.count(); // else of a part
+    return examine(call, peer, stalledNanos);
+  }
+
+  private @Nullable JcclException examine(Call call, int peer, long stalledNanos) {
+    boolean isCollective = !call.kind.isTransfer();
     Network network = peers.network();
     JcclException mismatch = null;
-    if (onHost && network == null) {
+    if (isCollective && network == null) {
       mismatch = peers.neighbours().board(peer).gpuCallAgainst(peers.rank(), call);
-    } else if (onHost && network != null && stalledNanos > SUSPICION_NANOS) {
+    } else if (isCollective && network != null && stalledNanos > SUSPICION_NANOS) {
       // Different calls may have different schedules, whose messages never meet.
       conduct.stalledIn(call);
       mismatch = network.disagreement(call);
     }
-    return mismatch != null ? mismatch : absence(peer, stalledNanos, call.kind.isTransfer());
+    return mismatch != null ? mismatch : absence(peer, stalledNanos, !isCollective);
   }
 
   private @Nullable JcclException absence(int peer, long stalledNanos, boolean inTransfer) {
@@ -209,21 +223,31 @@ public final class Health implements AutoCloseable {
     }
   }
 
-  /** Warns and then throws, when the time has come, of threads that have not made a call. */
-  public void checkLate(Note call, List<Integer> late, long stalledNanos) {
+  /** Warns and then throws, when the time has come, of ranks for which a GPU's call waits. */
+  public void checkLate(Note call, List<Integer> awaited, long stalledNanos) {
     if (stalledNanos > timeout.toNanos()) {
-      throw timedOut(call, standings(late), late);
+      throw timedOut(call, late(call, awaited), awaited);
     }
-    if (stalledNanos > Patience.warningAfter(timeout).toNanos()
-        && IntStream.range(0, peers.rank()).allMatch(late::contains)) {
-      warnOfLate(call, standings(late), late);
+    boolean isLowest =
+        call.kind().isTransfer() || IntStream.range(0, peers.rank()).allMatch(awaited::contains);
+    if (stalledNanos > Patience.warningAfter(timeout).toNanos() && isLowest && !hasWarnedOf(call)) {
+      warnOfLate(call, late(call, awaited), awaited);
     }
   }
 
-  private List<Standing> standings(List<Integer> threads) {
+  private synchronized boolean hasWarnedOf(Note call) {
+    return call.equals(warnedOf);
+  }
+
+  /** Along a ring, those who are awaited may themselves be waiting for one that is really late. */
+  private List<Standing> late(Note call, List<Integer> awaited) {
     Census census = new Census(peers);
-    threads.forEach(census::answer);
-    return threads.stream().map(census::standing).toList();
+    while (!census.askAll()) {
+      LockSupport.parkNanos(5_000_000);
+    }
+    Wait wait = new Wait(0, call, awaited, true, List.of(), List.of());
+    List<Integer> behind = Laggards.behind(wait, census, peers.size());
+    return (behind.isEmpty() ? awaited : behind).stream().map(census::standing).toList();
   }
 
   /** {@code awaited} are named if no rank is {@code late}. */

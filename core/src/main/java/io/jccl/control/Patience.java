@@ -61,7 +61,7 @@ public final class Patience {
     return Collections.min(List.of(timeout.dividedBy(2), LATEST_WARNING));
   }
 
-  static String overrun(String what, List<Integer> awaited, Duration timeout) {
+  public static String overrun(String what, List<Integer> awaited, Duration timeout) {
     return "%s waited %s for %s; JCCL_TIMEOUT sets this limit"
         .formatted(what, seconds(timeout), names(awaited));
   }

@@ -5,12 +5,10 @@ import io.jccl.call.Operation;
 
 /** Tells when a call that is already enqueued has finished. */
 final class Completion implements Operation {
-  private final Team team;
   private final Lane lane;
   private long ticket;
 
-  Completion(Team team, Lane lane) {
-    this.team = team;
+  Completion(Lane lane) {
     this.lane = lane;
   }
 
@@ -24,13 +22,13 @@ final class Completion implements Operation {
     if (lane.hasSucceeded(ticket)) {
       return Progress.DONE;
     }
-    lane.health.check();
-    team.catchUp();
+    lane.station.health.check();
+    lane.station.team.fuser.catchUp();
     return Progress.IDLE;
   }
 
   @Override
   public boolean awaits(int rank) {
-    return team.lane(rank).enqueued() < ticket;
+    return lane.suspicion.awaited().contains(rank);
   }
 }

@@ -8,6 +8,7 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.Linker;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.SymbolLookup;
+import java.util.Arrays;
 import java.util.function.LongConsumer;
 
 /**
@@ -23,10 +24,13 @@ enum Driver {
   cuDeviceGet,
   cuDeviceGetCount,
   cuDeviceGetAttribute,
+  cuDeviceGetPCIBusId,
+  cuDeviceGetUuid_v2,
   cuDeviceCanAccessPeer,
   cuDevicePrimaryCtxRetain,
   cuCtxPushCurrent_v2,
   cuCtxPopCurrent_v2,
+  cuCtxGetDevice,
   cuCtxEnablePeerAccess,
   cuPointerGetAttribute,
   cuMemPoolCreate,
@@ -34,6 +38,20 @@ enum Driver {
   cuMemAllocFromPoolAsync,
   cuMemFreeAsync,
   cuMemHostAlloc,
+  cuMemHostRegister_v2,
+  cuMemHostUnregister,
+  cuMemGetAllocationGranularity,
+  cuMemCreate,
+  cuMemRelease,
+  cuMemAddressReserve,
+  cuMemAddressFree,
+  cuMemMap,
+  cuMemUnmap,
+  cuMemSetAccess,
+  cuMemExportToShareableHandle,
+  cuMemImportFromShareableHandle,
+  cuMemGetHandleForAddressRange,
+  cuFlushGPUDirectRDMAWrites,
   cuMemsetD8Async,
   cuMemcpyAsync,
   cuStreamCreate,
@@ -41,9 +59,16 @@ enum Driver {
   cuStreamGetCtx,
   cuStreamGetId,
   cuStreamIsCapturing,
+  cuStreamGetCaptureInfo_v2,
   cuStreamQuery,
   cuStreamSynchronize,
   cuStreamWaitValue64_v2,
+  cuStreamWaitEvent,
+  cuEventCreate,
+  cuEventRecord,
+  cuEventDestroy_v2,
+  cuUserObjectCreate,
+  cuGraphRetainUserObject,
   cuThreadExchangeStreamCaptureMode,
   cuModuleLoadData,
   cuModuleGetFunction,
@@ -116,6 +141,12 @@ enum Driver {
   /** Returns the {@code CUresult}. */
   int invoke(long a, long b, long c, long d) {
     return Native.call(address, a, b, c, d, 0, 0);
+  }
+
+  /** For up to six arguments, off the path of a call. */
+  int invoke(long[] arguments) {
+    long[] all = Arrays.copyOf(arguments, 6);
+    return Native.call(address, all[0], all[1], all[2], all[3], all[4], all[5]);
   }
 
   /** Calls a function that needs no context, and throws if it fails. */

@@ -2,6 +2,7 @@ package io.jccl.cuda;
 
 import io.jccl.JcclException;
 import io.jccl.call.Call;
+import io.jccl.call.Note;
 import io.jccl.call.Signature;
 import java.util.Arrays;
 import java.util.concurrent.atomic.AtomicLong;
@@ -17,43 +18,39 @@ import org.jspecify.annotations.Nullable;
  * <p>Ranks add to their backlogs without a lock and look for work afterwards. Whoever takes from
  * them holds this object's lock, and removes a request only after its launch. A launch into a full
  * queue blocks, and emptying the queue may take a peer's launch, which needs the lock. So calls
- * that go apart are <i>held back</i> while their lane has no {@linkplain Lane#hasRoom room}. A
- * fused launch may block, since all that it waits for has been launched.
+ * that go apart are <i>held back</i> while their rank has no {@linkplain CollectiveQueue#hasRoom
+ * room}. A fused launch may block, since all that it waits for has been launched.
  */
 final class Fuser {
-  private final Lane[] lanes;
+  private final CollectiveQueue[] queues;
   private final Backlog[] backlogs;
   private final Request[] firsts; // guarded by this
   private final AtomicLong apartThrough;
   private volatile boolean holdsBack;
 
-  /** For these lanes, which the caller fills in before the first call. */
-  Fuser(Lane[] lanes, boolean shareOneGpu) {
-    this.lanes = lanes;
-    backlogs = new Backlog[lanes.length];
+  /** For these queues, which the caller fills in before the first call. */
+  Fuser(CollectiveQueue[] queues, boolean fuses) {
+    this.queues = queues;
+    backlogs = new Backlog[queues.length];
     Arrays.setAll(backlogs, _ -> new Backlog());
-    firsts = new Request[lanes.length];
-    apartThrough = new AtomicLong(shareOneGpu ? 0 : Long.MAX_VALUE);
+    firsts = new Request[queues.length];
+    apartThrough = new AtomicLong(fuses ? 0 : Long.MAX_VALUE);
   }
 
-  int ranks() {
-    return lanes.length;
+  /** Whether it takes a call over. If not, the rank must launch it apart, and can do so now. */
+  boolean wants(CollectiveQueue queue, long ticket) {
+    return ticket > apartThrough.get() || backlogs[queue.place].first() != null || !queue.hasRoom();
   }
 
-  /** Takes a call over, unless the rank must launch it apart and can do so now. */
-  boolean offer(Lane lane, Call call, long ticket) {
-    Backlog backlog = backlogs[lane.rank];
-    if (ticket <= apartThrough.get() && backlog.first() == null && lane.hasRoom()) {
-      return false;
-    }
-    backlog.blank().set(call, ticket, lanes.length);
+  void take(CollectiveQueue queue, Call call, long ticket) {
+    Backlog backlog = backlogs[queue.place];
+    backlog.blank().set(call, ticket, queues.length);
     boolean isFirst = backlog.add();
     if (ticket <= apartThrough.get()) {
       launchApart();
-    } else if (isFirst && waitingRanks() == lanes.length) {
+    } else if (isFirst && waitingRanks() == queues.length) {
       launchFused();
     }
-    return true;
   }
 
   /** Has all ranks launch their calls up to this ticket apart: now, if they have made them. */
@@ -87,7 +84,7 @@ final class Fuser {
 
   private synchronized void launchFused() {
     while (allAreHere() && allAgree()) {
-      lanes[0].launchFused(firsts, lanes);
+      queues[0].launchFused(firsts, queues);
       for (Backlog backlog : backlogs) {
         backlog.removeFirst();
       }
@@ -101,14 +98,14 @@ final class Fuser {
     do {
       launched = false;
       held = false;
-      for (Lane lane : lanes) {
-        Request first = firstOf(lane);
+      for (CollectiveQueue queue : queues) {
+        Request first = firstOf(queue);
         if (first == null || first.ticket > apartThrough.get()) {
           continue;
         }
-        if (lane.hasRoom()) {
-          lane.launch(first, null);
-          backlogs[lane.rank].removeFirst();
+        if (queue.hasRoom()) {
+          queue.launchNow(first);
+          backlogs[queue.place].removeFirst();
           launched = true;
         } else {
           held = true;
@@ -120,17 +117,17 @@ final class Fuser {
   }
 
   /** Nothing is launched for a rank that has failed: its caller may have its buffers back. */
-  private @Nullable Request firstOf(Lane lane) {
-    return lane.health.failure() == null ? backlogs[lane.rank].first() : null;
+  private @Nullable Request firstOf(CollectiveQueue queue) {
+    return queue.health.failure() == null ? backlogs[queue.place].first() : null;
   }
 
   private boolean allAreHere() {
-    for (Lane lane : lanes) {
-      Request first = firstOf(lane);
+    for (CollectiveQueue queue : queues) {
+      Request first = firstOf(queue);
       if (first == null) {
         return false;
       }
-      firsts[lane.rank] = first;
+      firsts[queue.place] = first;
     }
     // Read last: a rank that launched a call apart had raised it before it added its next one.
     long apart = apartThrough.get();
@@ -144,7 +141,7 @@ final class Fuser {
 
   private boolean allAgree() {
     Request first = firsts[0];
-    for (int rank = 1; rank < lanes.length; rank++) {
+    for (int rank = 1; rank < queues.length; rank++) {
       Request other = firsts[rank];
       if (other.signature != first.signature || other.count != first.count) {
         failAll(
@@ -157,8 +154,8 @@ final class Fuser {
   }
 
   private void failAll(JcclException cause) {
-    for (Lane lane : lanes) {
-      lane.health.fail(cause);
+    for (CollectiveQueue queue : queues) {
+      queue.health.fail(cause);
     }
   }
 
@@ -166,15 +163,17 @@ final class Fuser {
    * The call in which a rank waits here, if it does. It takes no lock, so it may mix up two calls,
    * but not those of a rank that goes on waiting.
    */
-  @Nullable Stall stall(Lane lane) {
-    Request first = backlogs[lane.rank].first();
-    return first == null ? null : new Stall(first.ticket, first.signature, first.count);
+  @Nullable Stall stall(CollectiveQueue queue) {
+    Request first = backlogs[queue.place].first();
+    return first == null
+        ? null
+        : new Stall(new Note(first.signature, first.count, false), first.ticket);
   }
 
   /** Forgets the waiting calls of a rank that has failed, after any launch that is under way. */
-  synchronized void drop(Lane lane) {
-    while (backlogs[lane.rank].first() != null) {
-      backlogs[lane.rank].removeFirst();
+  synchronized void drop(CollectiveQueue queue) {
+    while (backlogs[queue.place].first() != null) {
+      backlogs[queue.place].removeFirst();
     }
   }
 }

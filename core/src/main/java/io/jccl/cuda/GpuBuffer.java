@@ -25,31 +25,35 @@ final class GpuBuffer extends View {
     this.device = device;
   }
 
-  static GpuBuffer allocating(GpuDevice device, DataType type, long count) {
-    long address = device.memory().allocate(bytesOf(type, count));
-    Allocation allocation =
-        new Allocation() {
-          @Override
-          protected void free() {
-            device.memory().free(address);
-          }
-        };
-    return new GpuBuffer(device, type, count, address, allocation, true);
+  /** Zeroed memory, which other processes can map if it {@code isForLoans} and long enough. */
+  static GpuBuffer allocating(GpuDevice device, DataType type, long count, boolean isForLoans) {
+    long bytes = bytesOf(type, count);
+    Window memory =
+        isForLoans && bytes >= Loans.SHORTEST_ALLOCATION
+            ? Lendable.allocate(device, bytes)
+            : Window.pooled(device, bytes);
+    return new GpuBuffer(device, type, count, memory.address, memory, true);
   }
 
-  static GpuBuffer wrapping(GpuDevice device, long address, DataType type, long count) {
-    long bytes = bytesOf(type, count);
-    if (address % type.byteSize() != 0) {
+  /** Takes the caller's word that the memory is there. */
+  static GpuBuffer trusting(GpuDevice device, long address, DataType type, long count) {
+    if (bytesOf(type, count) > 0 && address % type.byteSize() != 0) {
       throw new IllegalArgumentException(
           "address is 0x%x; expected a multiple of %d for %s"
               .formatted(address, type.byteSize(), type));
     }
+    return new GpuBuffer(device, type, count, address, null, false);
+  }
+
+  static GpuBuffer wrapping(GpuDevice device, long address, DataType type, long count) {
+    GpuBuffer buffer = trusting(device, address, type, count);
+    long bytes = buffer.bytes();
     if (bytes > 0 && !device.memory().holds(address, bytes)) {
       throw new IllegalArgumentException(
           "address is 0x%x; expected the start of %d bytes of memory on %s"
               .formatted(address, bytes, device));
     }
-    return new GpuBuffer(device, type, count, address, null, false);
+    return buffer;
   }
 
   GpuDevice device() {
@@ -58,7 +62,10 @@ final class GpuBuffer extends View {
 
   /** Wrapped memory from a pool or from {@code cuMemMap} is closed to other GPUs by default. */
   @Nullable GpuDevice firstWithoutAccess(List<GpuDevice> gpus) {
-    if (allocation() != null || bytes() == 0 || admitted.equals(gpus)) {
+    if (allocation() != null
+        || bytes() == 0
+        || admitted.equals(gpus)
+        || Lendable.around(this) != null) {
       return null;
     }
     for (GpuDevice gpu : gpus) {

@@ -7,21 +7,29 @@ import static io.jccl.cuda.Driver.cuDeviceCanAccessPeer;
 import static io.jccl.cuda.Driver.cuDeviceGet;
 import static io.jccl.cuda.Driver.cuDeviceGetAttribute;
 import static io.jccl.cuda.Driver.cuDeviceGetCount;
+import static io.jccl.cuda.Driver.cuDeviceGetPCIBusId;
+import static io.jccl.cuda.Driver.cuDeviceGetUuid_v2;
 import static io.jccl.cuda.Driver.cuDevicePrimaryCtxRetain;
 import static io.jccl.cuda.Driver.cuStreamCreate;
 import static io.jccl.cuda.Driver.cuStreamDestroy_v2;
 import static io.jccl.cuda.Driver.cuStreamGetCtx;
+import static io.jccl.cuda.Driver.cuStreamWaitValue64_v2;
+import static io.jccl.cuda.Driver.cuThreadExchangeStreamCaptureMode;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.jccl.Buffer;
 import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
-import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
 import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
 import java.util.HashMap;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
+import java.util.UUID;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
@@ -32,6 +40,8 @@ public final class GpuDevice implements CudaDevice {
   private static final int COMPUTE_CAPABILITY_MAJOR = 75;
   private static final int COMPUTE_CAPABILITY_MINOR = 76;
   private static final int STREAM_NON_BLOCKING = 1;
+  private static final int CAPTURE_MODE_RELAXED = 2;
+  private static final int WAIT_UNTIL_AT_LEAST = 0;
   private static final int RESERVED_STREAMS = 256;
 
   /** Receives the context that is popped, which nobody reads. */
@@ -40,7 +50,9 @@ public final class GpuDevice implements CudaDevice {
   private static final Map<Integer, GpuDevice> OPENED = new HashMap<>(); // guarded by the class
 
   /** The ranks on this GPU that are open. */
-  final Set<Lane> lanes = ConcurrentHashMap.newKeySet();
+  final Set<Station> stations = ConcurrentHashMap.newKeySet();
+
+  final Chores chores = new Chores(() -> stations.stream().noneMatch(Station::isBusy));
 
   private final int ordinal;
   private final long handle;
@@ -58,14 +70,25 @@ public final class GpuDevice implements CudaDevice {
   }
 
   public static synchronized GpuDevice open(int ordinal) {
-    Driver.start();
-    long count = Driver.output(out -> cuDeviceGetCount.call(out, 0, 0));
+    int count = count();
     if (ordinal < 0 || ordinal >= count) {
       throw new IllegalArgumentException(
           "ordinal is %d; expected 0 to %d, as CUDA shows %d GPU(s)"
               .formatted(ordinal, count - 1, count));
     }
     return OPENED.computeIfAbsent(ordinal, GpuDevice::new);
+  }
+
+  static int count() {
+    Driver.start();
+    return (int) Driver.output(out -> cuDeviceGetCount.call(out, 0, 0));
+  }
+
+  static GpuDevice of(CudaDevice device) {
+    if (device instanceof GpuDevice gpu) {
+      return gpu;
+    }
+    throw new IllegalArgumentException("device is " + device + "; expected CudaDevice.of(ordinal)");
   }
 
   /** The driver waits for all kernels when it enlarges its table of streams. Have it do so now. */
@@ -102,10 +125,25 @@ public final class GpuDevice implements CudaDevice {
   }
 
   /**
-   * Calls the driver in this GPU's context, and returns the status. Nothing between the push and
-   * the pop can move a virtual thread to another carrier.
+   * Calls the driver in this GPU's context, and returns the status. The call is exempt from the
+   * rule by which it would fail, and spoil the graph, while some thread is capturing one.
    */
-  int invoke(Driver function, long a, long b, long c, long d) {
+  int invoke(Driver function, long... arguments) {
+    try (Arena arena = Arena.ofConfined()) {
+      long mode = arena.allocateFrom(JAVA_INT, CAPTURE_MODE_RELAXED).address();
+      int status = cuCtxPushCurrent_v2.invoke(context, 0, 0, 0);
+      if (status == Driver.SUCCESS) {
+        cuThreadExchangeStreamCaptureMode.invoke(mode, 0, 0, 0);
+        status = function.invoke(arguments);
+        cuThreadExchangeStreamCaptureMode.invoke(mode, 0, 0, 0);
+        cuCtxPopCurrent_v2.invoke(POPPED, 0, 0, 0);
+      }
+      return status;
+    }
+  }
+
+  /** Nothing between the push and the pop can move a virtual thread to another carrier. */
+  private int invokeInContext(Driver function, long a, long b, long c, long d) {
     int status = cuCtxPushCurrent_v2.invoke(context, 0, 0, 0);
     if (status == Driver.SUCCESS) {
       status = function.invoke(a, b, c, d);
@@ -122,24 +160,29 @@ public final class GpuDevice implements CudaDevice {
   int invokeOn(long stream, Driver function, long a, long b, long c) {
     return stream > GpuStream.PER_THREAD && function.invoke(a, b, c, 0) == Driver.SUCCESS
         ? Driver.SUCCESS
-        : invoke(function, a, b, c, 0);
+        : invokeInContext(function, a, b, c, 0);
   }
 
   /** Like {@link #invoke}, but throws if the call fails. */
-  void call(Driver function, long a, long b, long c, long d) {
-    function.check(invoke(function, a, b, c, d));
+  void call(Driver function, long... arguments) {
+    function.check(invoke(function, arguments));
   }
 
   /** Like {@link #call}, to put work on a stream that may have been quiet. See {@link Turns}. */
   void callInTurn(Driver function, long a, long b, long c, long d) {
     boolean hasTurn = turns.begin();
     try {
-      call(function, a, b, c, d);
+      function.check(invokeInContext(function, a, b, c, d));
     } finally {
       if (hasTurn) {
         turns.end();
       }
     }
+  }
+
+  /** Makes later work on a stream wait until a word has risen to this value. */
+  void holdUp(long stream, long address, long value) {
+    callInTurn(cuStreamWaitValue64_v2, stream, address, value, WAIT_UNTIL_AT_LEAST);
   }
 
   GpuMemory memory() {
@@ -162,18 +205,39 @@ public final class GpuDevice implements CudaDevice {
     invoke(cuStreamDestroy_v2, stream, 0, 0, 0);
   }
 
-  /** Lets this GPU's kernels read and write another's memory. */
+  boolean isReachedBy(int peerOrdinal) {
+    long peer = Driver.output(out -> cuDeviceGet.call(out, peerOrdinal, 0));
+    return Driver.output(out -> cuDeviceCanAccessPeer.call(out, peer, handle)) != 0;
+  }
+
+  /** Lets this GPU's kernels read and write the memory of one that it can reach. */
   void reach(GpuDevice peer) {
-    if (Driver.output(out -> cuDeviceCanAccessPeer.call(out, handle, peer.handle)) == 0) {
-      throw Errors.cuda(
-          "%s has no peer access to %s; choose GPUs that 'nvidia-smi topo -p2p r' shows as OK"
-              .formatted(this, peer));
+    if (equals(peer)) {
+      return;
     }
     int status = invoke(cuCtxEnablePeerAccess, peer.context, 0, 0, 0);
     if (status != Driver.PEER_ACCESS_ALREADY_ENABLED) {
       cuCtxEnablePeerAccess.check(status);
     }
     peer.memory.shareWith(this);
+  }
+
+  /** The same in every process, whatever {@code CUDA_VISIBLE_DEVICES} makes of the ordinals. */
+  UUID uuid() {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment bytes = arena.allocate(JAVA_LONG, 2);
+      cuDeviceGetUuid_v2.call(bytes.address(), handle, 0);
+      return new UUID(bytes.getAtIndex(JAVA_LONG, 0), bytes.getAtIndex(JAVA_LONG, 1));
+    }
+  }
+
+  /** Such as {@code 0000:3b:00.0}. */
+  String busId() {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment text = arena.allocate(32);
+      cuDeviceGetPCIBusId.call(text.address(), text.byteSize(), handle);
+      return text.getString(0).toLowerCase(Locale.ROOT);
+    }
   }
 
   int multiprocessors() {
@@ -185,7 +249,7 @@ public final class GpuDevice implements CudaDevice {
     return 10 * attribute(COMPUTE_CAPABILITY_MAJOR) + attribute(COMPUTE_CAPABILITY_MINOR);
   }
 
-  private int attribute(int which) {
+  int attribute(int which) {
     return (int) Driver.output(out -> cuDeviceGetAttribute.call(out, which, handle));
   }
 

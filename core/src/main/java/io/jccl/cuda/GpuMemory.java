@@ -20,9 +20,9 @@ import java.util.Arrays;
  * waits for a kernel only if that stream has to share a hardware queue with the kernel's.
  */
 final class GpuMemory {
-  private static final int ALLOCATION_PINNED = 1;
-  private static final int LOCATION_DEVICE = 1;
-  private static final int ACCESS_READ_WRITE = 3;
+  static final int ALLOCATION_PINNED = 1;
+  static final int LOCATION_DEVICE = 1;
+  static final int ACCESS_READ_WRITE = 3;
   private static final int POOL_PROPERTIES_INTS = 22;
   private static final int POINTER_MEMORY_TYPE = 2;
   private static final int POINTER_DEVICE_ORDINAL = 9;
@@ -68,8 +68,7 @@ final class GpuMemory {
     long size = Math.max(bytes, 1);
     long address = Driver.output(out -> take(out, size));
     try {
-      device.callInTurn(cuMemsetD8Async, address, 0, size, stream);
-      finish();
+      clear(address, size);
       return address;
     } catch (RuntimeException e) {
       free(address);
@@ -78,11 +77,21 @@ final class GpuMemory {
   }
 
   private void take(long out, long bytes) {
-    int status = device.invoke(cuMemAllocFromPoolAsync, out, bytes, pool, stream);
+    claim(bytes, cuMemAllocFromPoolAsync, out, bytes, pool, stream);
+  }
+
+  /** Calls a function that takes so many bytes of the GPU's memory. */
+  void claim(long bytes, Driver function, long... arguments) {
+    int status = device.invoke(function, arguments);
     if (status == Driver.OUT_OF_MEMORY) {
       throw Errors.cuda(device + " is out of memory: " + bytes + " bytes were asked for");
     }
-    cuMemAllocFromPoolAsync.check(status);
+    function.check(status);
+  }
+
+  void clear(long address, long bytes) {
+    device.callInTurn(cuMemsetD8Async, address, 0, bytes, stream);
+    finish();
   }
 
   /** Frees memory that no kernel uses. It fails only in a broken context, which has lost it. */
@@ -100,6 +109,16 @@ final class GpuMemory {
         && attribute(POINTER_DEVICE_ORDINAL, address) == device.ordinal()
         && attribute(POINTER_RANGE_START, address)
             == attribute(POINTER_RANGE_START, address + bytes - 1);
+  }
+
+  /** The ordinal of the GPU on which an address lies; -1 for the host's memory. */
+  static int ordinalOf(long address) {
+    long type =
+        Driver.output(out -> cuPointerGetAttribute.invoke(out, POINTER_MEMORY_TYPE, address, 0));
+    return type != MEMORY_TYPE_DEVICE
+        ? -1
+        : (int)
+            Driver.output(out -> cuPointerGetAttribute.call(out, POINTER_DEVICE_ORDINAL, address));
   }
 
   /** Whether this GPU's kernels may read and write an address, on whichever GPU it lies. */

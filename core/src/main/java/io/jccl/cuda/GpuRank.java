@@ -1,92 +1,100 @@
 package io.jccl.cuda;
 
 import static io.jccl.cuda.KernelSource.MAX_RANKS;
+import static java.util.Objects.requireNonNull;
 
-import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
 import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.Operation;
-import io.jccl.control.Health;
 import io.jccl.memory.View;
 import io.jccl.os.Errors;
-import io.jccl.settings.Settings;
 import java.util.List;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/**
- * The GPU side of one rank, whose peers are threads of this process. No method waits for a peer.
- */
+/** The GPU side of one rank. Once it is connected, no method but {@code close} waits for a peer. */
 public final class GpuRank implements AutoCloseable {
-  private final Team team;
-  private final Lane lane;
-  private final Completion completion;
+  /** Each rank keeps slots for every other. */
+  private static final int MOST_RANKS = 1024;
 
-  /** The ticket of the last call that is on no stream of the user's. */
-  private volatile long lastOffStream;
+  private @Nullable Station station;
 
-  private GpuRank(Team team, int rank) {
-    this.team = team;
-    this.lane = team.lane(rank);
-    this.completion = new Completion(team, lane);
+  /** What {@link #checkReady} last found of its stream. */
+  private boolean isCapturing;
+
+  /** Sets up all ranks of a communicator of threads. Frees everything if it throws. */
+  public static List<GpuRank> connectThreads(List<Applicant> ranks) {
+    checkSize(ranks.size(), MAX_RANKS);
+    return Team.ofThreads(ranks).stations.stream().map(GpuRank::of).toList();
   }
 
-  /**
-   * Sets up all ranks of one communicator. The lists are by rank. Frees everything if it throws.
-   */
-  public static List<GpuRank> connect(
-      List<CudaDevice> devices, List<Health> health, List<Settings> settings) {
-    if (devices.size() > MAX_RANKS) {
-      throw new IllegalArgumentException(
-          devices.size() + " ranks have a GPU; expected at most " + MAX_RANKS);
-    }
-    Team team = new Team(devices.stream().map(GpuRank::ours).toList(), health, settings);
-    return IntStream.range(0, devices.size()).mapToObj(rank -> new GpuRank(team, rank)).toList();
+  private static GpuRank of(Station station) {
+    GpuRank rank = new GpuRank();
+    rank.station = station;
+    return rank;
   }
 
-  private static GpuDevice ours(CudaDevice device) {
-    if (device instanceof GpuDevice gpu) {
-      return gpu;
+  /** Sets up a rank whose peers do the same elsewhere. Frees everything if it throws. */
+  public void connect(Applicant rank, Courier courier) {
+    checkSize(rank.peers().size(), MOST_RANKS);
+    station = Team.ofOne(rank, courier).stations.getFirst();
+  }
+
+  private static void checkSize(int size, int most) {
+    if (size > most) {
+      throw new IllegalArgumentException(size + " ranks have a GPU; expected at most " + most);
     }
-    throw new IllegalArgumentException("device is " + device + "; expected CudaDevice.of(ordinal)");
+  }
+
+  private Station station() {
+    return requireNonNull(station);
   }
 
   /** Zeroed memory, which the view owns. */
   public View allocate(DataType type, long count) {
-    lane.holds.releaseClosed(lane.status.finished());
-    return GpuBuffer.allocating(lane.device, type, count);
+    station().releaseClosed();
+    station().device.chores.catchUp();
+    return GpuBuffer.allocating(station().device, type, count, station().wiring.loans() != null);
   }
 
-  /** Throws unless this rank's next call can go on the stream. */
+  /** Throws unless the stream is an open one of this rank's GPU. */
   public void checkStream(CudaStream stream) {
-    if (!(stream instanceof GpuStream ours) || !ours.device().equals(lane.device)) {
+    GpuDevice device = station().device;
+    if (!(stream instanceof GpuStream ours) || !ours.device().equals(device)) {
       throw new IllegalArgumentException(
           "stream is %s; expected one from newStream or wrapStream of %s"
-              .formatted(stream, lane.device));
+              .formatted(stream, device));
     }
     if (ours.isClosed()) {
       throw new IllegalArgumentException(stream + " is closed; expected an open stream");
     }
-    if (ours.isCapturing()) {
-      throw new IllegalArgumentException(
-          stream + " is capturing a CUDA graph; expected a stream that runs its work");
-    }
-    String reason = team.claims().clash(lane.rank, ours, lane.enqueued() + 1);
-    if (reason != null) {
-      throw new IllegalArgumentException(reason);
+  }
+
+  /** Throws unless this rank's next calls can go on the stream. It comes before each enqueuing. */
+  public void checkReady(CudaStream stream, boolean hasCollectives) {
+    checkStream(stream);
+    GpuStream ours = (GpuStream) stream;
+    isCapturing = ours.isCapturing();
+    if (hasCollectives && !isCapturing) {
+      CollectiveQueue queue = station().collectives;
+      String reason = station().team.claims.clash(queue.place, ours, queue.lane.enqueued() + 1);
+      if (reason != null) {
+        throw new IllegalArgumentException(reason);
+      }
     }
   }
 
   /** Throws unless the user's argument {@code name} is on this rank's GPU, where peers reach it. */
   public void checkBuffer(View buffer, String name) {
-    if (!(buffer instanceof GpuBuffer ours && ours.device().equals(lane.device))) {
+    GpuDevice device = station().device;
+    if (!(buffer instanceof GpuBuffer ours && ours.device().equals(device))) {
       Object place = buffer instanceof GpuBuffer other ? other.device() : "the host";
       throw new IllegalArgumentException(
-          "%s (%s) is on %s; expected memory of %s".formatted(name, buffer, place, lane.device));
+          "%s (%s) is on %s; expected memory of %s".formatted(name, buffer, place, device));
     }
-    GpuDevice barred = team.spansGpus() ? ours.firstWithoutAccess(team.gpus()) : null;
+    List<GpuDevice> readers = station().wiring.gpus();
+    GpuDevice barred = readers.size() > 1 ? ours.firstWithoutAccess(readers) : null;
     if (barred != null) {
       throw new IllegalArgumentException(
           ("%s (%s) is memory that %s cannot read and write; expected memory from allocate or"
@@ -96,28 +104,45 @@ public final class GpuRank implements AutoCloseable {
   }
 
   /**
-   * Starts an all-reduce after this rank's earlier calls, on a checked stream or on the rank's own.
-   * If this throws the rank has failed, since its peers cannot do without the call.
+   * Starts calls after the earlier ones of their lanes, on a checked stream or on the rank's own,
+   * and empties the group. If this throws the rank has failed: its peers cannot do without them.
    */
-  public void enqueue(Call call, @Nullable CudaStream stream) {
+  public void enqueue(Group group, @Nullable CudaStream stream) {
     try {
-      if (stream instanceof GpuStream ours) {
-        claim(ours, lane.ticketOf(call));
-        ours.enqueue(lane, call);
+      if (!(stream instanceof GpuStream ours)) {
+        noteOffStream(group.collectives);
+        noteOffStream(group.transfers);
+        station().enqueue(group, null);
+      } else if (isCapturing) {
+        station().capture(group, ours.peekHandle());
       } else {
-        lastOffStream = lane.ticketOf(call);
-        lane.enqueue(call, null);
+        claim(ours, group.collectives);
+        ours.enqueue(station(), group);
       }
     } catch (JcclException e) {
-      throw lane.health.fail(e);
+      throw station().health.fail(e);
     } catch (IllegalStateException closedMeanwhile) {
-      throw lane.health.fail(Errors.usage(String.valueOf(closedMeanwhile.getMessage())));
+      throw station().health.fail(Errors.usage(String.valueOf(closedMeanwhile.getMessage())));
+    } finally {
+      group.clear();
     }
   }
 
-  private void claim(GpuStream stream, long ticket) {
-    team.claims().claim(lane.rank, stream, ticket);
-    String reason = team.claims().clash(lane.rank, stream, ticket);
+  private void noteOffStream(List<Call> calls) {
+    for (int i = 0; i < calls.size(); i++) {
+      Lane lane = station().laneOf(calls.get(i));
+      lane.lastOffStream = lane.ticketOf(calls.get(i));
+    }
+  }
+
+  private void claim(GpuStream stream, List<Call> collectives) {
+    if (collectives.isEmpty()) {
+      return;
+    }
+    CollectiveQueue queue = station().collectives;
+    Claims claims = station().team.claims;
+    claims.claim(queue.place, stream, queue.lane.ticketOf(collectives.getLast()));
+    String reason = claims.clash(queue.place, stream, queue.lane.ticketOf(collectives.getFirst()));
     if (reason != null) {
       throw Errors.usage(reason);
     }
@@ -125,14 +150,15 @@ public final class GpuRank implements AutoCloseable {
 
   /** The number of a collective up to which all that went to the GPU have succeeded. */
   public long succeeded() {
+    Lane lane = station().collectives.lane;
     long finished = lane.status.finished();
     long ticket = lane.hasSucceeded(finished) ? finished : lane.status.failed() - 1;
     return ticket - 1; // a call's ticket is one more than its number
   }
 
-  /** Follows one enqueued call at a time to its end. */
-  public Operation completion() {
-    return completion;
+  /** Follows an enqueued call to its end; one of each lane at a time. */
+  public Operation completion(Call call) {
+    return station().laneOf(call).completion;
   }
 
   /**
@@ -140,15 +166,15 @@ public final class GpuRank implements AutoCloseable {
    * more. For a call on a stream, the stream says when.
    */
   public void halt() {
-    lane.await(lastOffStream);
+    station().lanes.forEach(lane -> lane.await(lane.lastOffStream));
   }
 
   /** Waits for this rank's calls to finish or fail, then frees what it has. */
   @Override
   public void close() {
-    if (!lane.isClosed()) {
-      lane.close();
-      team.leave();
+    if (station != null && !station.isClosed()) {
+      station.close();
+      station.team.leave();
     }
   }
 }

@@ -4,9 +4,9 @@ import static io.jccl.cuda.Driver.cuStreamGetId;
 import static io.jccl.cuda.Driver.cuStreamIsCapturing;
 import static io.jccl.cuda.Driver.cuStreamSynchronize;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.jccl.CudaStream;
-import io.jccl.call.Call;
 import io.jccl.memory.Allocation;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -35,10 +35,14 @@ final class GpuStream implements CudaStream {
   private final long handle;
   private final Allocation lifetime;
 
-  /** CUDA's id, which no later stream gets, unlike the handle. Boxed once, since it is a key. */
-  private final Long id;
+  /**
+   * CUDA's id, which no later stream gets, unlike the handle. Boxed once, since it is a key, and
+   * fetched late for a wrapped stream, which does not tell it while capturing.
+   */
+  private volatile @Nullable Long id;
 
-  private final MemorySegment captureStatus = Arena.ofAuto().allocate(JAVA_INT);
+  private final boolean owns;
+  private final MemorySegment answers = Arena.ofAuto().allocate(JAVA_LONG, 2);
 
   // Guarded by this.
   private final Tickets<Lane> users = new Tickets<>();
@@ -47,7 +51,9 @@ final class GpuStream implements CudaStream {
   GpuStream(GpuDevice device, long handle, boolean owns) {
     this.device = device;
     this.handle = handle;
-    this.id = Driver.output(out -> device.call(cuStreamGetId, handle, out, 0, 0));
+
+    this.owns = owns;
+    this.id = owns ? fetchId() : null;
     this.exposed = !owns;
     this.lifetime =
         new Allocation() {
@@ -73,21 +79,56 @@ final class GpuStream implements CudaStream {
     return other != null
         && device.equals(other.device)
         && handle != PER_THREAD
-        && id.equals(other.id);
+        && id().equals(other.id());
   }
 
   Long id() {
-    return id;
+    Long known = id;
+    if (known == null) {
+      known = fetchId();
+      id = known;
+    }
+    return known;
   }
 
-  /** Whether a launch would be recorded in a graph, or would spoil one that is being recorded. */
+  private long fetchId() {
+    return Driver.output(out -> device.call(cuStreamGetId, handle, out));
+  }
+
+  /** Whether a launch would be recorded in a graph. Throws if it would spoil another's. */
   boolean isCapturing() {
     if (!exposed) {
       return false;
     }
-    int result = device.invokeOn(handle, cuStreamIsCapturing, handle, captureStatus.address(), 0);
-    return result == Driver.STREAM_CAPTURE_IMPLICIT
-        || (result == Driver.SUCCESS && captureStatus.get(JAVA_INT, 0) != NOT_CAPTURING);
+    int result = device.invokeOn(handle, cuStreamIsCapturing, handle, answers.address(), 0);
+    if (result == Driver.STREAM_CAPTURE_IMPLICIT) {
+      throw new IllegalArgumentException(
+          this + " waits for a stream that is capturing a CUDA graph; expected that stream");
+    }
+    boolean captures = result == Driver.SUCCESS && answers.get(JAVA_INT, 0) != NOT_CAPTURING;
+    if (!captures && !owns && handle > PER_THREAD) {
+      renewId();
+    }
+    return captures;
+  }
+
+  /** The owner may have destroyed the stream, and been given its handle again for another. */
+  private void renewId() {
+    Long known = id;
+    if (known != null
+        && device.invokeOn(handle, cuStreamGetId, handle, answers.address() + 8, 0)
+            == Driver.SUCCESS
+        && known != answers.get(JAVA_LONG, 8)) {
+      id = null;
+    }
+  }
+
+  /** Makes later work on this stream wait for what is on another now. */
+  void follow(GpuStream earlier) {
+    try (Event event = new Event(earlier.device)) {
+      event.record(earlier.handle());
+      event.holdUp(device, handle());
+    }
   }
 
   /** The handle, without exposing the stream. */
@@ -95,15 +136,28 @@ final class GpuStream implements CudaStream {
     return handle;
   }
 
-  synchronized void enqueue(Lane lane, Call call) {
+  synchronized void enqueue(Station station, Group group) {
     checkOpen();
-    if (!users.contains(lane)) {
-      users.removeIf((user, ticket) -> user.isClosed() || user.hasSucceeded(ticket));
-      if (!users.isEmpty()) {
-        expose();
-      }
+    Lane lane = station.collectives.lane;
+    if (!exposed && !users.contains(lane)) {
+      users.removeIf((user, ticket) -> user.station.isClosed() || user.hasSucceeded(ticket));
     }
-    lane.enqueue(call, exposed ? this : null);
+    if (!group.transfers.isEmpty() || !(users.isEmpty() || users.contains(lane))) {
+      expose();
+    }
+    station.enqueue(group, exposed ? this : null);
+    if (!group.collectives.isEmpty()) {
+      noteUse(lane);
+    }
+    for (int i = 0; i < group.transfers.size(); i++) {
+      noteUse(station.laneOf(group.transfers.get(i)));
+    }
+  }
+
+  private void noteUse(Lane lane) {
+    if (!users.contains(lane)) {
+      users.removeIf((user, _) -> user.station.isClosed());
+    }
     users.put(lane, lane.enqueued());
   }
 
@@ -117,7 +171,7 @@ final class GpuStream implements CudaStream {
   private void expose() {
     if (!exposed) {
       device.memory().touchOn(handle);
-      users.forEach((lane, ticket) -> lane.precede(ticket, this));
+      users.forEach((lane, ticket) -> lane.station.collectives.precede(ticket, this));
       exposed = true;
     }
   }
@@ -128,11 +182,13 @@ final class GpuStream implements CudaStream {
     synchronized (this) {
       checkOpen();
       users.forEach((lane, ticket) -> uses.add(new Use(lane, ticket)));
-      users.removeIf((lane, _) -> lane.isClosed()); // its failure is thrown this once more
+      users.removeIf((lane, _) -> lane.station.isClosed()); // its failure is thrown this once more
       lifetime.tryRetain();
     }
     try {
-      device.lanes.forEach(lane -> uses.add(new Use(lane, lane.latestOn(this)))); // other wrappers
+      for (Station station : device.stations) { // other wrappers
+        station.lanes.forEach(lane -> uses.add(new Use(lane, lane.latestOn(this))));
+      }
       // The driver would burn a core for as long as a peer is late.
       uses.forEach(use -> use.lane.await(use.ticket));
       device.call(cuStreamSynchronize, handle, 0, 0, 0);

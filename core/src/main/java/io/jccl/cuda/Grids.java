@@ -1,50 +1,104 @@
 package io.jccl.cuda;
 
 import static io.jccl.cuda.KernelSource.BLOCKS_PER_SM;
+import static io.jccl.cuda.KernelSource.MAX_WORKERS;
 import static io.jccl.cuda.KernelSource.THREADS;
 
 import java.util.Collections;
 import java.util.List;
+import java.util.Map;
+import java.util.function.ToIntFunction;
+import java.util.stream.Collectors;
 
 /**
- * How many blocks a call gets. All ranks of a communicator share these numbers, since each works
- * out its share of the data from them.
+ * How many blocks a call gets, and of how many threads. Threads of one process share these numbers,
+ * since each works out its share of the data from them.
  *
  * @param ranks all ranks of the communicator
- * @param sharers the most that are on one GPU
+ * @param sharers the most of one process that are on one GPU
  * @param multiprocessors the fewest that one of the GPUs has
+ * @param fewest blocks for a call that is large enough, by the user's settings; and the {@code
+ *     most}
  */
-record Grids(int ranks, int sharers, int multiprocessors) {
-  private static final long BYTES_A_STEP = 16L * THREADS;
+record Grids(int ranks, int sharers, int multiprocessors, int threads, int fewest, int most) {
+  static final int WARP = 32;
+
+  /** The ports of a step take two warps. */
+  static final int FEWEST_THREADS = 2 * WARP;
 
   /** The steps for each thread from which more blocks save more than a second launch costs. */
   private static final int STEPS_WORTH_A_GATE = 8;
 
-  /** For ranks on these GPUs. */
-  static Grids of(List<GpuDevice> devices) {
+  /** Workers meet at every message, so each should have a few steps to take. */
+  private static final int STEPS_FOR_A_WORKER = 2;
+
+  static Grids of(List<Profile> profiles) {
+    Map<List<Object>, Long> sharers =
+        profiles.stream()
+            .collect(
+                Collectors.groupingBy(p -> List.of(p.process(), p.gpu()), Collectors.counting()));
+    int threads = least(profiles, Profile::threads) / WARP * WARP;
     return new Grids(
-        devices.size(),
-        devices.stream().mapToInt(gpu -> Collections.frequency(devices, gpu)).max().orElseThrow(),
-        devices.stream().mapToInt(GpuDevice::multiprocessors).min().orElseThrow());
+        profiles.size(),
+        Collections.max(sharers.values()).intValue(),
+        least(profiles, Profile::multiprocessors),
+        Math.clamp(threads, FEWEST_THREADS, THREADS),
+        least(profiles, Profile::fewestBlocks),
+        least(profiles, Profile::mostBlocks));
+  }
+
+  private static int least(List<Profile> profiles, ToIntFunction<Profile> number) {
+    return profiles.stream().mapToInt(number).min().orElseThrow();
   }
 
   /** Whether a two-shot call waits in a kernel of its own, and may then fill the GPU. */
   boolean isGated(long bytes) {
-    return bytes > BYTES_A_STEP * STEPS_WORTH_A_GATE * ranks * waitingBlocks();
+    return most > waitingBlocks() && bytes > step() * STEPS_WORTH_A_GATE * ranks * waitingBlocks();
   }
 
   int twoShot(long bytes) {
-    int most = isGated(bytes) ? Math.max(1, fullGpu() / sharers) : waitingBlocks();
-    return Math.clamp(Math.ceilDiv(bytes, BYTES_A_STEP * ranks), 1, most);
+    return blocks(bytes, step() * ranks, isGated(bytes) ? fullGpu() / sharers : waitingBlocks());
   }
 
   int fused(long bytes) {
-    return Math.clamp(Math.ceilDiv(bytes, BYTES_A_STEP), 1, fullGpu());
+    return blocks(bytes, step(), fullGpu());
+  }
+
+  /** How many workers a strand gets for laps of this length, if so many share the launch. */
+  int workers(long lapBytes, int strands) {
+    return blocks(
+        lapBytes, step() * STEPS_FOR_A_WORKER, Math.min(relayBlocks() / strands, MAX_WORKERS));
+  }
+
+  /** For one turn, in which no block waits for long. */
+  int turnWorkers(long lapBytes) {
+    return blocks(
+        lapBytes, step() * STEPS_FOR_A_WORKER, Math.min(fullGpu() / sharers, MAX_WORKERS));
+  }
+
+  /** All strands of a launch must be resident at once, so many of them get small blocks. */
+  int relayThreads(int strands) {
+    long share = (long) THREADS * relayBlocks() / strands / WARP * WARP;
+    return Math.clamp(share, FEWEST_THREADS, threads);
+  }
+
+  private int blocks(long bytes, long bytesForEach, int room) {
+    long wanted = Math.max(Math.ceilDiv(bytes, bytesForEach), Math.min(fewest, bytes / step()));
+    return Math.clamp(wanted, 1, Math.clamp(room, 1, most));
+  }
+
+  private long step() {
+    return 16L * threads;
   }
 
   /** Blocks that wait leave half of the multiprocessors to the peers' and the user's kernels. */
   private int waitingBlocks() {
     return Math.max(1, multiprocessors / 2 / sharers);
+  }
+
+  /** As long as one rank of the GPU is missing, whole multiprocessors are free for it. */
+  private int relayBlocks() {
+    return Math.clamp(multiprocessors / Math.max(2, sharers), 1, most);
   }
 
   private int fullGpu() {

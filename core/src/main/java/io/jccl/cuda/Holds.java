@@ -1,5 +1,6 @@
 package io.jccl.cuda;
 
+import io.jccl.call.Call;
 import io.jccl.memory.Allocation;
 import io.jccl.memory.View;
 import java.util.ArrayList;
@@ -13,14 +14,24 @@ import java.util.function.BiPredicate;
 final class Holds {
   private final Tickets<Allocation> held = new Tickets<>(); // guarded by this
 
-  synchronized void hold(View buffer, long ticket) {
-    Allocation allocation = buffer.allocation();
-    if (allocation != null) {
-      if (!held.contains(allocation)) {
-        buffer.retain();
+  synchronized void hold(Call call, long ticket) {
+    for (int i = 0; i < call.bufferCount(); i++) {
+      View buffer = call.buffer(i);
+      Allocation allocation = buffer == null ? null : buffer.allocation();
+      if (buffer != null && allocation != null) {
+        if (!held.contains(allocation)) {
+          buffer.retain();
+        }
+        held.put(allocation, ticket);
       }
-      held.put(allocation, ticket);
     }
+  }
+
+  /** Takes over memory that serves one call. */
+  synchronized void adopt(Allocation allocation, long ticket) {
+    allocation.tryRetain();
+    allocation.close();
+    held.put(allocation, ticket);
   }
 
   /** Lets go of closed memory whose last call has finished. Open memory is likely to come again. */

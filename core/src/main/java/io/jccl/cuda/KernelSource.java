@@ -3,6 +3,10 @@ package io.jccl.cuda;
 import io.jccl.DataType;
 import io.jccl.call.Op;
 import io.jccl.os.Errors;
+import io.jccl.program.Cell;
+import io.jccl.program.Place;
+import io.jccl.program.Port;
+import io.jccl.program.Program;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.charset.StandardCharsets;
@@ -28,15 +32,24 @@ public final class KernelSource {
 
   static final int BOARD_BYTES = 32 << 10;
 
-  private final String main = resource("all_reduce.cu");
+  /** How many small calls, or jobs, fit in the arguments of one launch. */
+  static final int ONE_SHOT_CALLS = 16;
+
+  static final int INLINE_JOBS = 4;
+
+  /** The most blocks that share a job. */
+  static final int MAX_WORKERS = 128;
+
+  private static final List<String> HEADERS =
+      List.of("ptx", "numbers", "reduce", "board", "meeting", "direct", "fifo", "program", "relay");
+
+  private final String main = resource("kernels.cu");
   private final Map<String, String> headers = new TreeMap<>();
   private final List<String> options = new ArrayList<>();
 
   /** For a GPU of this compute capability, such as 90. */
   KernelSource(int architecture) {
-    for (String name : List.of("ptx.cuh", "numbers.cuh", "reduce.cuh", "board.cuh")) {
-      headers.put(name, resource(name));
-    }
+    HEADERS.forEach(name -> headers.put(name + ".cuh", resource(name + ".cuh")));
     options.add("--gpu-architecture=sm_" + architecture);
     options.addAll(List.of("--std=c++17", "--fmad=false", "--device-as-default-execution-space"));
     define("MAX_RANKS", MAX_RANKS);
@@ -44,12 +57,25 @@ public final class KernelSource {
     define("BLOCKS_PER_SM", BLOCKS_PER_SM);
     define("ONE_SHOT_BYTES", ONE_SHOT_BYTES);
     define("BOARD_BYTES", BOARD_BYTES);
-    for (DataType type : DataType.values()) {
-      define("TYPE_" + type, type.ordinal());
+    define("ONE_SHOT_CALLS", ONE_SHOT_CALLS);
+    define("INLINE_JOBS", INLINE_JOBS);
+    define("MAX_WORKERS", MAX_WORKERS);
+    define("STATUS_BYTES", Status.BYTES);
+    define("BOX_BYTES", Box.BYTES);
+    define("END_BYTES", End.BYTES);
+    define("JOB_BYTES", Job.BYTES);
+    define("LOAN_SHIFT", Loans.SHIFT);
+    define("SLOTS", Program.SLOTS);
+    define("LAPS_IN_A_WAVE", Program.LAPS_IN_A_WAVE);
+    define("MODE_SCALES", Cell.SCALES);
+    define("MODE_DIVIDES", Cell.DIVIDES);
+    for (Request.Form form : Request.Form.values()) {
+      define("FORM_" + form, form.bitIf(true));
     }
-    for (Op op : Op.values()) {
-      define("OP_" + op, op.ordinal());
-    }
+    defineAll("TYPE_", DataType.values());
+    defineAll("OP_", Op.values());
+    defineAll("ROLE_", Port.Role.values());
+    defineAll("AREA_", Place.Area.values());
   }
 
   byte[] compile(Nvrtc compiler) {
@@ -63,6 +89,12 @@ public final class KernelSource {
       return HexFormat.of().formatHex(MessageDigest.getInstance("SHA-256").digest(all), 0, 16);
     } catch (NoSuchAlgorithmException e) {
       throw Errors.internal("this Java has no SHA-256", e);
+    }
+  }
+
+  private void defineAll(String prefix, Enum<?>[] constants) {
+    for (Enum<?> constant : constants) {
+      define(prefix + constant.name(), constant.ordinal());
     }
   }
 

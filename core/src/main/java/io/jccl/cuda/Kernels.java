@@ -10,8 +10,9 @@ import io.jccl.settings.Settings;
 import java.lang.foreign.Arena;
 import java.nio.file.Path;
 
-/** The {@code CUfunction}s of {@code all_reduce.cu} on one GPU. They stay loaded for good. */
-record Kernels(long oneShot, long twoShot, long gate, long fused) {
+/** The {@code CUfunction}s of {@code kernels.cu} on one GPU. They stay loaded for good. */
+record Kernels(
+    long oneShot, long twoShot, long gate, long fused, long relay, long doze, long probe) {
   static Kernels load(GpuDevice device, Settings settings) {
     int cuda = Driver.majorVersion();
     KernelSource source = new KernelSource(device.architecture());
@@ -21,9 +22,7 @@ record Kernels(long oneShot, long twoShot, long gate, long fused) {
             .orElse(Path.of(System.getProperty("user.home"), ".cache", "jccl"));
     byte[] image =
         KernelCache.get(
-            folder,
-            "cuda" + cuda + "-" + source.digest(),
-            () -> source.compile(Nvrtc.find(cuda).orElseThrow(() -> noCompiler(cuda))));
+            folder, "cuda" + cuda + "-" + source.digest(), () -> source.compile(compiler(cuda)));
     try (Arena arena = Arena.ofConfined()) {
       long address = arena.allocateFrom(JAVA_BYTE, image).address();
       long module = Driver.output(out -> device.call(cuModuleLoadData, out, address, 0, 0));
@@ -31,7 +30,10 @@ record Kernels(long oneShot, long twoShot, long gate, long fused) {
           function(device, module, "oneShot"),
           function(device, module, "twoShot"),
           function(device, module, "gate"),
-          function(device, module, "fused"));
+          function(device, module, "fused"),
+          function(device, module, "relay"),
+          function(device, module, "doze"),
+          function(device, module, "probe"));
     }
   }
 
@@ -43,11 +45,23 @@ record Kernels(long oneShot, long twoShot, long gate, long fused) {
     }
   }
 
-  private static JcclException noCompiler(int cuda) {
+  private static Nvrtc compiler(int cuda) {
+    Installation found = Installation.find().orElseThrow();
+    Installation.Release nvrtc = found.nvrtc().orElseThrow(Kernels::noCompiler).release();
+    if (nvrtc.major() > cuda) {
+      throw Errors.cuda(
+          ("NVRTC is of CUDA %s, but the driver only runs CUDA %s; update the driver, or install"
+                  + " conda-forge's cuda-nvrtc=%d or pip's nvidia-cuda-nvrtc-cu%d")
+              .formatted(nvrtc, found.driver(), cuda, cuda));
+    }
+    return Nvrtc.find(cuda).orElseThrow(Kernels::noCompiler);
+  }
+
+  private static JcclException noCompiler() {
     return Errors.cuda(
-        ("NVRTC (libnvrtc.so.12 or .13, no newer than the driver's CUDA %d) was not found on the"
-                + " library path or under CUDA_HOME, CUDA_PATH or /usr/local/cuda; install the"
-                + " CUDA toolkit or conda-forge's cuda-nvrtc, and set CUDA_HOME to its folder")
-            .formatted(cuda));
+        "NVRTC (libnvrtc.so.12 or .13) was not found on the library path, under CUDA_HOME,"
+            + " CUDA_PATH or /usr/local/cuda, or in the active conda or Python environment; install"
+            + " the CUDA toolkit, conda-forge's cuda-nvrtc or pip's nvidia-cuda-nvrtc, and set"
+            + " CUDA_HOME to its folder");
   }
 }

@@ -16,9 +16,7 @@ import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Optional;
-import java.util.stream.Stream;
 
 /** NVIDIA's run-time compiler, which turns CUDA C++ into a GPU's machine code. */
 final class Nvrtc {
@@ -33,11 +31,7 @@ final class Nvrtc {
 
   /** The newest NVRTC whose output a driver of this major version can load. */
   static Optional<Nvrtc> find(int driverMajor) {
-    List<Path> folders =
-        Stream.of(System.getenv("CUDA_HOME"), System.getenv("CUDA_PATH"), "/usr/local/cuda")
-            .filter(Objects::nonNull)
-            .flatMap(root -> Stream.of(Path.of(root, "lib64"), Path.of(root, "lib")))
-            .toList();
+    List<Path> folders = LibraryFolders.of(System.getenv());
     for (int major = Math.min(driverMajor, NEWEST_MAJOR); major >= OLDEST_MAJOR; major--) {
       String name = "libnvrtc.so." + major;
       Optional<SymbolLookup> found = Native.library(name);
@@ -63,6 +57,16 @@ final class Nvrtc {
       }
     }
     return found;
+  }
+
+  /** Whether it compiles for a compute capability, such as 90. */
+  boolean knows(int architecture) {
+    int count = (int) Driver.output(out -> call("nvrtcGetNumSupportedArchs", out));
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment known = arena.allocate(ValueLayout.JAVA_INT, count);
+      call("nvrtcGetSupportedArchs", known.address());
+      return Arrays.stream(known.toArray(ValueLayout.JAVA_INT)).anyMatch(a -> a == architecture);
+    }
   }
 
   /** Compiles {@code source}, which may include the {@code headers} by their names, to a cubin. */

@@ -5,17 +5,32 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.jccl.DataType;
 import io.jccl.call.Call;
+import io.jccl.call.Kind;
 import io.jccl.call.Op;
 import io.jccl.call.Signature;
+import io.jccl.memory.View;
 import java.lang.foreign.MemorySegment;
-import java.util.Objects;
+import org.jspecify.annotations.Nullable;
 
 /** One rank's call, in the kernels' terms. Reused, so that a warm rank allocates nothing. */
 final class Request {
   /** The sizes of {@code Call} and {@code Buffers} in the kernels. */
-  static final int CALL_BYTES = 48;
+  static final int CALL_BYTES = 80;
 
   static final int BUFFERS_BYTES = 24;
+
+  /** The bits of {@code Call::form}: all that a direct kernel knows of a kind of call. */
+  enum Form {
+    TO_ROOT,
+    FROM_ROOT,
+    SCATTERS,
+    GATHERS,
+    FACTOR_IN_MEMORY;
+
+    int bitIf(boolean holds) {
+      return holds ? 1 << ordinal() : 0;
+    }
+  }
 
   /** The call's number plus one, in 64 bits: the same on all ranks, and rising. */
   long ticket;
@@ -24,8 +39,15 @@ final class Request {
   long count;
   long bytes;
 
-  private DataType type = DataType.INT8;
-  private Op op = Op.SUM;
+  /** How long a rank's input is, and how many bytes all ranks' threads step through together. */
+  long inputBytes;
+
+  long workBytes;
+
+  private int type;
+  private int op;
+  private int root;
+  private int form;
   private long factor;
   private long divisor;
   private long send;
@@ -42,33 +64,54 @@ final class Request {
   }
 
   void set(Call call, long ticket, int ranks) {
+    Kind kind = call.kind;
     this.ticket = ticket;
     signature = call.signature;
-    count = call.count;
-    bytes = call.bytes();
-    send = Objects.requireNonNull(call.send).start();
-    recv = Objects.requireNonNull(call.recv).start();
-    type = call.type;
-    op = call.op;
-    factor = wide(call.scalar);
+    setBuffers(call.send, call.recv, call.count, call.bytes());
+    inputBytes = kind.scatters() ? bytes * ranks : bytes;
+    workBytes = kind.gathers() ? inputBytes * ranks : inputBytes;
+    root = call.peer;
+    form =
+        Form.TO_ROOT.bitIf(kind.hasRoot() && !kind.writes(false))
+            | Form.FROM_ROOT.bitIf(kind.hasRoot() && !kind.reads(false))
+            | Form.SCATTERS.bitIf(kind.scatters())
+            | Form.GATHERS.bitIf(kind.gathers())
+            | Form.FACTOR_IN_MEMORY.bitIf(Interop.isInMemory(call.scalar));
+    setArithmetic(call, ranks);
+  }
+
+  void setBuffers(@Nullable View send, @Nullable View recv, long count, long bytes) {
+    this.send = send == null ? 0 : send.start();
+    this.recv = recv == null ? 0 : recv.start();
+    this.count = count;
+    this.bytes = bytes;
+  }
+
+  private void setArithmetic(Call call, int ranks) {
+    type = call.type.ordinal();
+    op = call.op.ordinal();
+    factor =
+        Interop.isInMemory(call.scalar)
+            ? Interop.addressIn(call.scalar)
+            : wide(call.type, call.scalar);
     divisor = 0;
-    if (ranks == 1 && op != Op.PRE_MUL_SUM) {
-      type = DataType.UINT8; // a copy, which leaves even NaNs as they are
-      op = Op.SUM;
-    } else if (op == Op.AVG && !type.isFloatingPoint()) {
-      op = Op.SUM;
+    if (!call.kind.reduces() || (ranks == 1 && call.op != Op.PRE_MUL_SUM)) {
+      type = DataType.UINT8.ordinal(); // a copy, which leaves even NaNs as they are
+      op = Op.SUM.ordinal();
+    } else if (call.op == Op.AVG && !call.type.isFloatingPoint()) {
+      op = Op.SUM.ordinal();
       divisor = ranks;
-    } else if (op == Op.AVG) {
+    } else if (call.op == Op.AVG) {
       // Scaling by a power of two first is exact, and keeps the sum from overflowing.
       double power = Integer.highestOneBit(2 * ranks - 1);
-      op = Op.PRE_MUL_SUM;
-      factor = wide(1 / power);
-      divisor = ranks == power ? 0 : wide(ranks / power);
+      op = Op.PRE_MUL_SUM.ordinal();
+      factor = wide(call.type, 1 / power);
+      divisor = ranks == power ? 0 : wide(call.type, ranks / power);
     }
   }
 
   /** The bits of a number in the type in which elements are folded. */
-  private long wide(double number) {
+  private static long wide(DataType type, double number) {
     if (!type.isFloatingPoint()) {
       return (long) number;
     }
@@ -82,9 +125,12 @@ final class Request {
     to.set(JAVA_LONG, at + 8, signature);
     to.set(JAVA_LONG, at + 16, count);
     to.set(JAVA_LONG, at + 24, bytes);
-    to.set(JAVA_INT, at + 32, type.ordinal());
-    to.set(JAVA_INT, at + 36, op.ordinal());
+    to.set(JAVA_INT, at + 32, type);
+    to.set(JAVA_INT, at + 36, op);
     to.set(JAVA_LONG, at + 40, divisor);
+    to.set(JAVA_INT, at + 48, root);
+    to.set(JAVA_INT, at + 52, form);
+    writeBuffers(to, at + CALL_BYTES - BUFFERS_BYTES);
   }
 
   void writeBuffers(MemorySegment to, long at) {

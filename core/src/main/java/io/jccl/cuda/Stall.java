@@ -2,9 +2,9 @@ package io.jccl.cuda;
 
 import io.jccl.call.Note;
 
-/** A call in which a rank waits for its peers, on the host or in a kernel. */
-record Stall(long ticket, long signature, long count) {
-  Note note() {
-    return new Note(signature, count, false);
-  }
-}
+/**
+ * A wait of a rank for its peers, on the host or in a kernel.
+ *
+ * @param moment tells it from other waits in the same call, or in other replays of it
+ */
+record Stall(Note call, long moment) {}

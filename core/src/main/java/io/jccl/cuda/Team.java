@@ -1,115 +1,93 @@
 package io.jccl.cuda;
 
-import static io.jccl.cuda.KernelSource.BOARD_BYTES;
-
-import io.jccl.control.Health;
-import io.jccl.settings.Settings;
-import java.lang.foreign.MemorySegment;
-import java.time.Duration;
-import java.util.ArrayDeque;
 import java.util.ArrayList;
-import java.util.Arrays;
-import java.util.Deque;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.stream.LongStream;
+import java.util.function.Function;
 
 /**
- * What the GPU ranks of one communicator share. It lasts until the last of them has closed, because
- * a kernel writes to its peers' boards whether or not they are still there.
+ * The GPU ranks of one communicator that were set up together: all of them, if they are threads,
+ * and otherwise one. It lasts until the last has closed, because a kernel writes to its peers'
+ * boards whether or not they are still there.
  */
 final class Team {
-  /** How much longer than the time-out a kernel waits, in case the watchdog cannot run. */
-  private static final Duration BACKSTOP = Duration.ofSeconds(10);
+  private record Lot(Wiring wiring, Premises premises) {}
 
-  private final Lane[] lanes;
-  private final List<GpuDevice> gpus;
-  private final Fuser fuser;
-  private final Claims claims;
+  final Fuser fuser;
+  final Claims claims;
+  final List<Station> stations = new ArrayList<>();
+
+  private final Teardown teardown;
+  private final Watchdog watchdog;
   private final AtomicInteger open;
-  private final Deque<Runnable> teardown = new ArrayDeque<>();
 
-  Team(List<GpuDevice> devices, List<Health> health, List<Settings> settings) {
-    lanes = new Lane[devices.size()];
-    gpus = devices.stream().distinct().toList();
-    fuser = new Fuser(lanes, !spansGpus());
-    claims = new Claims(lanes.length);
-    open = new AtomicInteger(lanes.length);
+  /** Frees everything if it throws. */
+  static Team ofThreads(List<Applicant> ranks) {
+    return assemble(
+        ranks,
+        teardown ->
+            new ThreadCourier(ranks.size())
+                .runAll((rank, courier) -> prepare(ranks.get(rank), courier, true, teardown)));
+  }
+
+  static Team ofOne(Applicant rank, Courier courier) {
+    return assemble(List.of(rank), teardown -> List.of(prepare(rank, courier, false, teardown)));
+  }
+
+  private static Team assemble(List<Applicant> ranks, Function<Teardown, List<Lot>> lots) {
+    Teardown teardown = new Teardown();
     try {
-      openPeerAccess();
-      List<Long> boards = new ArrayList<>();
-      for (GpuDevice device : devices) {
-        long board = device.memory().allocate(BOARD_BYTES);
-        teardown.push(() -> device.memory().free(board));
-        boards.add(board);
+      for (Applicant rank : ranks) {
+        rank.gpu().chores.catchUp();
+        rank.gpu().kernels(rank.settings());
       }
-      for (int rank = 0; rank < lanes.length; rank++) {
-        lanes[rank] = newLane(rank, devices, boards, health.get(rank), settings.get(rank));
-      }
-      Watchdog watchdog = new Watchdog(List.of(lanes), fuser);
-      watchdog.start();
-      teardown.push(watchdog::stop);
-      Arrays.stream(lanes).forEach(lane -> lane.device.lanes.add(lane));
+      return new Team(ranks, lots.apply(teardown), teardown);
     } catch (RuntimeException | Error e) {
-      teardown.forEach(Runnable::run);
+      teardown.run();
       throw e;
     }
   }
 
-  boolean spansGpus() {
-    return gpus.size() > 1;
+  private static Lot prepare(
+      Applicant rank, Courier courier, boolean areThreads, Teardown teardown) {
+    Wiring wiring = new Electrician(rank, courier, areThreads, teardown).connect();
+    Premises premises = new Premises(rank.gpu(), wiring, teardown);
+    teardown.add(premises::close);
+    return new Lot(wiring, premises);
   }
 
-  /** Each of the ranks' GPUs, once. */
-  List<GpuDevice> gpus() {
-    return gpus;
-  }
-
-  private void openPeerAccess() {
-    for (GpuDevice device : gpus) {
-      gpus.stream().filter(peer -> !peer.equals(device)).forEach(device::reach);
+  private Team(List<Applicant> ranks, List<Lot> lots, Teardown teardown) {
+    this.teardown = teardown;
+    Wiring first = lots.getFirst().wiring;
+    CollectiveQueue[] queues = new CollectiveQueue[ranks.size()];
+    fuser = new Fuser(queues, first.isDirect() && first.gpus().size() == 1);
+    claims = new Claims(ranks.size());
+    open = new AtomicInteger(ranks.size());
+    List<Long> boards = lots.stream().map(lot -> lot.premises.board()).toList();
+    for (int place = 0; place < queues.length; place++) {
+      Lot lot = lots.get(place);
+      lot.premises.furnish(lot.wiring, ranks.get(place).health().timeout(), boards);
+      Station station = new Station(ranks.get(place), this, place, lot.wiring, lot.premises);
+      teardown.add(station::free);
+      stations.add(station);
+      queues[place] = station.collectives;
+      lot.wiring.start(() -> station.isBusy() || station.graphs.mayRun());
     }
-  }
-
-  private Lane newLane(
-      int rank, List<GpuDevice> devices, List<Long> boards, Health health, Settings settings) {
-    GpuDevice device = devices.get(rank);
-    Launcher launcher =
-        new Launcher(device, device.kernels(settings), Grids.of(devices), boards.get(rank));
-    long stream = device.createStream();
-    teardown.push(() -> device.destroyStream(stream));
-    Status status = new Status(device);
-    teardown.push(status::free);
-
-    // The first fields of Board in board.cuh.
-    LongStream.Builder fields =
-        LongStream.builder()
-            .add(rank)
-            .add(lanes.length)
-            .add(spansGpus() ? 1 : 0)
-            .add(health.timeout().plus(BACKSTOP).toNanos())
-            .add(status.address());
-    boards.forEach(fields::add);
-    device.memory().upload(MemorySegment.ofArray(fields.build().toArray()), boards.get(rank));
-    return new Lane(rank, device, health, status, fuser, launcher, stream);
-  }
-
-  Lane lane(int rank) {
-    return lanes[rank];
-  }
-
-  void catchUp() {
-    fuser.catchUp();
-  }
-
-  Claims claims() {
-    return claims;
+    watchdog = new Watchdog(this);
+    watchdog.start();
+    stations.forEach(station -> station.device.stations.add(station));
   }
 
   /** Called once by each rank, when its kernels have ended. */
   void leave() {
     if (open.decrementAndGet() == 0) {
-      teardown.forEach(Runnable::run);
+      watchdog.stop();
+      stations.getFirst().device.chores.when(this::hasNoGraphs, teardown::run);
     }
+  }
+
+  private boolean hasNoGraphs() {
+    stations.forEach(station -> station.graphs.sweep());
+    return stations.stream().noneMatch(station -> station.graphs.mayRun());
   }
 }

@@ -4,6 +4,7 @@ import java.util.HashMap;
 import java.util.Map;
 import java.util.function.BiPredicate;
 import java.util.function.ObjLongConsumer;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The ticket of the latest call for each key. Updating a key allocates nothing. Not thread-safe.
@@ -31,6 +32,16 @@ final class Tickets<K> {
 
   void forEach(ObjLongConsumer<K> action) {
     latest.forEach((key, ticket) -> action.accept(key, ticket[0]));
+  }
+
+  /** Whether the test holds for every key but one. */
+  boolean allMatch(@Nullable K except, BiPredicate<K, Long> test) {
+    for (Map.Entry<K, long[]> entry : latest.entrySet()) {
+      if (!entry.getKey().equals(except) && !test.test(entry.getKey(), entry.getValue()[0])) {
+        return false;
+      }
+    }
+    return true;
   }
 
   void removeIf(BiPredicate<K, Long> test) {

@@ -1,43 +1,31 @@
 package io.jccl.cuda;
 
-import static java.lang.foreign.ValueLayout.JAVA_INT;
-
 import io.jccl.JcclException;
 import io.jccl.wait.Threads;
-import java.lang.foreign.Arena;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.locks.LockSupport;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The thread that ends the waits of one communicator's enqueued calls, for which no caller is
- * watching. It fails a rank whose peers will not come, releases the kernels of a rank that has
- * failed, launches calls that were held back, and frees memory that was closed while in use. It
- * never synchronises a stream: what the stream waits for may be waiting for this thread.
+ * The thread that ends the waits of one team's enqueued calls, for which no caller is watching. It
+ * fails a rank whose peers will not come, releases the kernels of a rank that has failed, launches
+ * calls that were held back, and frees memory that was closed while in use. It never synchronises a
+ * stream: what the stream waits for may be waiting for this thread.
  */
 final class Watchdog {
   private static final String NAME = "jccl-gpu-watchdog";
-  private static final int CAPTURE_MODE_RELAXED = 2;
   private static final long BUSY_PERIOD_NANOS = 5_000_000;
   private static final long IDLE_PERIOD_NANOS = 25_000_000;
 
-  private final List<Lane> lanes;
-  private final Fuser fuser;
+  /** What a rank of another machine sent before it left may be on the way for this long. */
+  static final long IN_FLIGHT_NANOS = 250_000_000;
+
+  private final Team team;
   private final Thread thread;
   private volatile boolean stopped;
 
-  // By rank: what was seen last time, and since when.
-  private final long[] finished;
-  private final long[] stalledTickets;
-  private final long[] stalledSince;
-
-  Watchdog(List<Lane> lanes, Fuser fuser) {
-    this.lanes = lanes;
-    this.fuser = fuser;
-    finished = new long[lanes.size()];
-    stalledTickets = new long[lanes.size()];
-    stalledSince = new long[lanes.size()];
+  Watchdog(Team team) {
+    this.team = team;
     thread = Threads.daemon(NAME, this::run);
   }
 
@@ -57,89 +45,102 @@ final class Watchdog {
   }
 
   private void run() {
-    ignoreCaptures();
     while (!stopped) {
       boolean busy = false;
-      for (Lane lane : lanes) {
-        lane.unlessClosed(() -> tend(lane));
-        busy |= lane.health.failure() == null && lane.status.finished() < lane.enqueued();
+      for (Station station : team.stations) {
+        station.unlessClosed(() -> tend(station));
+        Lane lane = station.collectives.lane;
+        busy |=
+            station.isBusy()
+                || (station.health.failure() == null && lane.launched() < lane.enqueued());
       }
-      fuser.catchUp();
+      team.fuser.catchUp();
       LockSupport.parkNanos(busy ? BUSY_PERIOD_NANOS : IDLE_PERIOD_NANOS);
     }
   }
 
-  /** By default, this thread's calls would fail and spoil a graph that any other is capturing. */
-  private static void ignoreCaptures() {
-    try (Arena arena = Arena.ofConfined()) {
-      long mode = arena.allocateFrom(JAVA_INT, CAPTURE_MODE_RELAXED).address();
-      Driver.cuThreadExchangeStreamCaptureMode.invoke(mode, 0, 0, 0);
+  private void tend(Station station) {
+    station.releaseClosed();
+    for (Lane lane : station.lanes) {
+      long finished = lane.status.finished();
+      try {
+        if (finished == lane.suspicion.finished && lane.isBusy()) {
+          station.checkContext();
+        }
+        if (station.health.failure() == null) {
+          judge(station, lane);
+        }
+      } catch (JcclException e) {
+        station.health.fail(e);
+      }
+      lane.suspicion.finished = finished;
+    }
+    if (station.health.failure() != null) {
+      station.abortKernels();
     }
   }
 
-  private void tend(Lane lane) {
-    long done = lane.status.finished();
-    lane.holds.releaseClosed(done);
-    try {
-      if (done == finished[lane.rank] && lane.isBusy()) {
-        lane.checkContext();
-      }
-      if (lane.health.failure() == null) {
-        judge(lane);
-      }
-    } catch (JcclException e) {
-      lane.health.fail(e);
-    }
-    finished[lane.rank] = done;
-    if (lane.health.failure() != null) {
-      lane.abortKernels();
-    }
-  }
-
-  private void judge(Lane lane) {
-    JcclException mismatch = lane.status.mismatch(lane.rank);
+  private void judge(Station station, Lane lane) {
+    Status status = lane.status;
+    JcclException mismatch = status.mismatch(station.wiring.rank());
     if (mismatch != null) {
-      lanes.forEach(each -> each.health.fail(mismatch));
+      team.stations.forEach(each -> each.health.fail(mismatch));
       return;
     }
-    boolean gaveUp = lane.status.failed() != 0;
-    Stall stall = stallOf(lane);
+    boolean gaveUp = status.failed() != 0;
+    long looked = status.looked();
+    boolean onGpu = gaveUp || looked != 0;
+    Stall stall = onGpu ? new Stall(status.stalledCall(), status.resumed()) : stallOnHost(lane);
+    List<Integer> awaited =
+        stall == null ? List.of() : onGpu ? status.awaited().boxed().toList() : missing(stall);
+    long waited = lane.suspicion.observe(stall, awaited);
     if (stall == null) {
       return;
     }
-    long now = System.nanoTime();
-    if (stall.ticket() != stalledTickets[lane.rank]) {
-      stalledTickets[lane.rank] = stall.ticket();
-      stalledSince[lane.rank] = now;
-    }
-    long waited = now - stalledSince[lane.rank];
-    lane.health.checkPeers();
-    List<Integer> awaited = new ArrayList<>();
-    for (Lane peer : lanes) {
-      // Asked first: a peer may make its call and only then close.
-      JcclException absence = lane.health.absence(peer.rank, waited);
-      if (!hasReached(peer, stall.ticket())) {
-        awaited.add(peer.rank);
-        if (absence != null) {
-          throw absence;
-        }
+    JcclException trouble = trouble(station, stall, awaited, gaveUp ? Long.MAX_VALUE : waited);
+    if (trouble != null) {
+      if (onGpu && !gaveUp && !lane.suspicion.convicts(looked)) {
+        station.wiring.ringBells(); // so that a sleeping stream looks again
+      } else if (onGpu
+          || awaited.equals(missing(stall))) { // else one made its call, and then closed
+        throw trouble;
       }
+    } else if (gaveUp && hasFailingLane(station, lane)) {
+      return;
     }
-    lane.health.checkLate(stall.note(), awaited, gaveUp ? Long.MAX_VALUE : waited);
+    station.health.checkLate(stall.call(), awaited, gaveUp ? Long.MAX_VALUE : waited);
+  }
+
+  /** Whether the cause is another lane's to tell: one failure ends the kernels of all. */
+  private static boolean hasFailingLane(Station station, Lane lane) {
+    return lane.status.looked() == 0
+        && station.lanes.stream().anyMatch(other -> other.status.looked() != 0);
   }
 
   /** Null if the rank is idle or at work, or its call is queued behind the user's own kernels. */
-  private @Nullable Stall stallOf(Lane lane) {
-    Status status = lane.status;
-    long ticket = Math.max(status.stalled(), status.failed());
-    if (!lane.hasSucceeded(ticket)) {
-      return new Stall(ticket, status.stalledSignature(), status.stalledCount());
-    }
-    return lane.isBusy() ? null : fuser.stall(lane);
+  private @Nullable Stall stallOnHost(Lane lane) {
+    return lane.index != 0 || lane.isBusy() ? null : team.fuser.stall(lane.station.collectives);
   }
 
-  private boolean hasReached(Lane lane, long ticket) {
-    Stall stall = stallOf(lane);
-    return (stall != null && stall.ticket() >= ticket) || lane.status.finished() >= ticket;
+  /** The threads that have not come to a call which waits on the host. */
+  private List<Integer> missing(Stall stall) {
+    return team.stations.stream()
+        .map(peer -> peer.collectives)
+        .filter(peer -> peer.lane.enqueued() < stall.moment())
+        .map(peer -> peer.place)
+        .toList();
+  }
+
+  private static @Nullable JcclException trouble(
+      Station station, Stall stall, List<Integer> awaited, long waited) {
+    JcclException trouble = station.health.peerFailure(waited);
+    for (int i = 0; trouble == null && i < awaited.size(); i++) {
+      int peer = awaited.get(i);
+      if (!station.wiring.isRemote(peer) || waited > IN_FLIGHT_NANOS) {
+        trouble = station.health.diagnoseOnGpu(stall.call(), peer, waited);
+        trouble = trouble != null ? trouble : station.wiring.breakage(peer);
+      }
+    }
+    return trouble;
   }
 }

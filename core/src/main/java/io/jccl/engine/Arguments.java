@@ -7,6 +7,7 @@ import io.jccl.call.Call;
 import io.jccl.call.Kind;
 import io.jccl.call.Op;
 import io.jccl.cuda.GpuRank;
+import io.jccl.cuda.Interop;
 import io.jccl.memory.View;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -46,6 +47,7 @@ final class Arguments {
       fillPair(call, input, output);
     } else if (either != null) {
       call.count = either.count();
+      call.onGpu = either.isOnGpu();
     }
     if (call.op == Op.PRE_MUL_SUM) {
       fillScalar(call, op);
@@ -69,6 +71,10 @@ final class Arguments {
       if (part.type() != parts.getFirst().type()) {
         throw wrong(kind, name(i) + " is " + part + "; expected " + parts.getFirst().type());
       }
+      if (part.isOnGpu() != parts.getFirst().isOnGpu()) {
+        String only = name(part.isOnGpu() ? i : 0);
+        throw wrong(kind, only + " is in GPU memory; expected all buffers there or none");
+      }
       for (int earlier = 0; i >= size && earlier < i; earlier++) {
         if (part.overlaps(parts.get(earlier))) {
           throw wrong(kind, name(i) + " overlaps " + name(earlier) + "; expected separate memory");
@@ -82,6 +88,7 @@ final class Arguments {
               .formatted(name(size + rank), parts.get(size + rank), parts.get(rank)));
     }
     call.reset(kind, parts.getFirst().type(), Op.SUM, 0);
+    call.onGpu = parts.getFirst().isOnGpu();
   }
 
   private void fillPair(Call call, View send, View recv) {
@@ -145,7 +152,11 @@ final class Arguments {
 
   private static void fillScalar(Call call, ReduceOp op) {
     call.scalar = op.scalar();
-    if (!call.type.isFloatingPoint()
+    if (Interop.isInMemory(call.scalar)) {
+      if (!call.onGpu) {
+        throw wrong(call.kind, "op has its scalar in GPU memory; expected buffers there too");
+      }
+    } else if (!call.type.isFloatingPoint()
         && (call.scalar != Math.rint(call.scalar) || Math.abs(call.scalar) >= 0x1p63)) {
       throw wrong(call.kind, "op is " + op + "; expected a whole scalar for " + call.type);
     }
@@ -157,9 +168,7 @@ final class Arguments {
       if (gpu == null) {
         throw wrong(kind, name + " is in GPU memory; expected a Config with that device");
       }
-      if (kind != Kind.ALL_REDUCE) {
-        throw wrong(kind, name + " is in GPU memory, which only allReduce takes");
-      }
+
       gpu.checkBuffer(view, name);
     }
     return view;

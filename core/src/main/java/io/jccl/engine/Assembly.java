@@ -7,6 +7,7 @@ import io.jccl.control.Layout;
 import io.jccl.control.Neighbours;
 import io.jccl.control.Peers;
 import io.jccl.control.ThreadNeighbours;
+import io.jccl.cuda.Applicant;
 import io.jccl.cuda.GpuRank;
 import io.jccl.host.HostOperations;
 import io.jccl.os.Errors;
@@ -15,6 +16,7 @@ import io.jccl.schedule.Planner;
 import io.jccl.settings.Settings;
 import io.jccl.topology.TopologyFiles;
 import java.util.List;
+import java.util.Optional;
 import java.util.stream.IntStream;
 
 /** Puts the parts of ranks together, once they have met. */
@@ -41,8 +43,12 @@ final class Assembly {
         IntStream.range(0, size).mapToObj(r -> health(members.get(r), peers.get(r))).toList();
     List<GpuRank> gpus;
     try {
-      List<Settings> settings = members.stream().map(Membership::settings).toList();
-      gpus = devices.isEmpty() ? List.of() : GpuRank.connect(devices, health, settings);
+      List<Applicant> applicants =
+          IntStream.range(0, size)
+              .boxed()
+              .flatMap(r -> applicant(members.get(r), peers.get(r), health.get(r)).stream())
+              .toList();
+      gpus = devices.isEmpty() ? List.of() : GpuRank.connectThreads(applicants);
     } catch (RuntimeException e) {
       peers.forEach(Peers::close);
       throw e;
@@ -52,10 +58,11 @@ final class Assembly {
             .<Communicator>mapToObj(
                 r ->
                     new Rank(
-                        members.get(r),
-                        peers.get(r),
-                        health.get(r),
-                        gpus.isEmpty() ? null : gpus.get(r)))
+                            members.get(r),
+                            peers.get(r),
+                            health.get(r),
+                            gpus.isEmpty() ? null : gpus.get(r))
+                        .open(null))
             .toList();
     if (gpus.isEmpty()) {
       Reducer.warmUp();
@@ -66,22 +73,29 @@ final class Assembly {
   /** One rank of a communicator that spans processes or machines. It takes over the peers. */
   static Communicator of(Membership membership, Peers peers) {
     Health health = health(membership, peers);
+    Applicant applicant = applicant(membership, peers, health).orElse(null);
+    Rank rank;
     try {
-      if (membership.config().device().isPresent()) {
-        throw Errors.usage(
-            "ranks with a device must all be threads of one process, as from initAll");
-      }
       checkPlans(membership, peers.layout(), peers.legacy(0));
       honourFiles(membership, peers.rank(), peers.legacy(0));
-      Rank rank = new Rank(membership, peers, health, null);
-      Reducer.warmUp();
-      return rank;
+      rank = new Rank(membership, peers, health, applicant == null ? null : new GpuRank());
     } catch (RuntimeException e) {
       try (peers) {
         health.fail(Errors.usage(String.valueOf(e.getMessage()))); // which tells the others
       }
       throw e;
     }
+    if (applicant == null) {
+      Reducer.warmUp();
+    }
+    return rank.open(applicant);
+  }
+
+  private static Optional<Applicant> applicant(Membership member, Peers peers, Health health) {
+    return member
+        .config()
+        .device()
+        .map(device -> new Applicant(device, peers, health, member.settings(), member.log()));
   }
 
   /** A tuning file is for the whole job, so the shape of what is made of it need not fit. */

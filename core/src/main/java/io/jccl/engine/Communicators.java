@@ -71,8 +71,8 @@ public final class Communicators {
     List<Settings> settings = configs.stream().map(Membership::settingsOf).toList();
     boolean apart =
         size > 1
-            && configs.stream().allMatch(config -> config.device().isEmpty())
-            && (settings.stream().anyMatch(each -> each.get(Settings.SHM_DISABLE))
+            && (IntStream.range(0, size)
+                    .anyMatch(r -> !Membership.sharesMemory(configs.get(r), settings.get(r)))
                 || settings.stream().map(each -> each.find(Settings.HOSTID)).distinct().count()
                     > 1);
     Invitation invitation =

@@ -9,7 +9,10 @@ import io.jccl.call.Kind;
 import io.jccl.control.Board;
 import io.jccl.control.Health;
 import io.jccl.control.Patience;
+import io.jccl.control.Peers;
+import io.jccl.cuda.Courier;
 import io.jccl.cuda.GpuRank;
+import io.jccl.cuda.Group;
 import io.jccl.host.HostOperations;
 import io.jccl.host.Site;
 import io.jccl.memory.HostBuffer;
@@ -32,6 +35,7 @@ final class Dispatcher {
   private final Numbering numbering;
   private final Agenda agenda;
   private final Monitor monitor;
+  private final Group onGpu = new Group();
 
   /** Sends to this rank itself, less its receives from itself. */
   private long unmatchedSelfSends;
@@ -48,7 +52,7 @@ final class Dispatcher {
     agenda =
         new Agenda(
             site.peers().size(),
-            call -> call.onGpu ? requireNonNull(gpu).completion() : host.of(call),
+            call -> call.onGpu ? requireNonNull(gpu).completion(call) : host.of(call),
             health,
             board.diary(),
             monitor.meter);
@@ -103,14 +107,18 @@ final class Dispatcher {
 
   /** Refuses a batch that cannot go on a stream. */
   private void checkStream(Batch batch, CudaStream stream) {
-    requireNonNull(gpu).checkStream(stream);
+    boolean hasCollectives = false;
     for (int i = 0; i < batch.size(); i++) {
-      if (!batch.call(i).onGpu) {
+      Call call = batch.call(i);
+      call.onGpu |= call.kind == Kind.BARRIER;
+      hasCollectives |= !call.kind.isTransfer();
+      if (!call.onGpu) {
         throw new IllegalArgumentException(
-            batch.call(i).kind
-                + " on a stream has no GPU buffer; expected allReduce on GPU memory");
+            call.kind + " on a stream has no GPU buffer; expected GPU memory");
       }
     }
+    checkBlocking(batch);
+    requireNonNull(gpu).checkReady(stream, hasCollectives);
   }
 
   void enqueue(Batch batch, CudaStream stream) {
@@ -121,6 +129,11 @@ final class Dispatcher {
     }
     health.conduct().succeeded(batch.refusalsBefore);
     batch.end(null);
+  }
+
+  /** For what ranks tell each other before their first call. */
+  Courier courier(Peers peers) {
+    return new Prelude(peers, health, host);
   }
 
   /** How many collectives are done. If the rank has failed, its calls have ended by then. */
@@ -149,15 +162,20 @@ final class Dispatcher {
         log.info(Subsystem.COLL, "rank " + rank + ": " + call);
       }
       if (call.onGpu) {
-        launch(batch, call, stream);
+        onGpu.add(call);
+        if (!call.kind.isTransfer()) {
+          board.noteGpuCall(call);
+        }
       }
+    }
+    if (!onGpu.isEmpty()) {
+      launch(batch, stream);
     }
   }
 
-  private void launch(Batch batch, Call call, @Nullable CudaStream stream) {
-    board.noteGpuCall(call);
+  private void launch(Batch batch, @Nullable CudaStream stream) {
     try {
-      requireNonNull(gpu).enqueue(call, stream);
+      requireNonNull(gpu).enqueue(onGpu, stream);
     } catch (JcclException e) {
       abandon(batch, e);
     }

@@ -100,7 +100,13 @@ record Membership(
 
   /** GPUs reach each other without the host's shared memory. */
   boolean sharesMemory() {
-    return config.device().isPresent() || !settings.get(Settings.SHM_DISABLE);
+    return sharesMemory(config, settings);
+  }
+
+  /** As with NCCL, ranks with GPUs only take to the network when both other ways are off. */
+  static boolean sharesMemory(Config config, Settings settings) {
+    return !settings.get(Settings.SHM_DISABLE)
+        || (config.device().isPresent() && !settings.get(Settings.P2P_DISABLE));
   }
 
   /** Starts the clock of an init. {@code checkParent} can end its waiting. */
@@ -127,6 +133,9 @@ record Membership(
     }
     if (settings.find(Settings.TUNING_FILE).isPresent()) {
       terms.add("JCCL_TUNING_FILE=<content " + Planner.fingerprint(settings) + ">");
+    }
+    if (config.device().isPresent()) {
+      terms.add("device=<a GPU>");
     }
     return terms;
   }

@@ -1,5 +1,7 @@
 package io.jccl.engine;
 
+import static java.util.Objects.requireNonNull;
+
 import io.jccl.Buffer;
 import io.jccl.Collectives;
 import io.jccl.Communicator;
@@ -13,12 +15,14 @@ import io.jccl.Work;
 import io.jccl.call.Kind;
 import io.jccl.control.Health;
 import io.jccl.control.Peers;
+import io.jccl.cuda.Applicant;
 import io.jccl.cuda.GpuRank;
 import io.jccl.diagnosis.FlightRecorder;
 import io.jccl.diagnosis.Rehearsal;
 import io.jccl.diagnosis.StatusDesk;
 import io.jccl.host.Briefing;
 import io.jccl.host.Site;
+import io.jccl.os.Errors;
 import io.jccl.trace.Log;
 import io.jccl.transport.Links;
 import java.util.List;
@@ -73,7 +77,25 @@ public final class Rank extends Front implements Communicator {
     health.whenFailed(flight::record);
     Rehearsal.hold(rank(), flight);
     listing = StatusDesk.list(membership.name(), health);
+  }
+
+  /** Ends the set-up, of which a GPU side that is not yet connected is the last part. */
+  Rank open(@Nullable Applicant unconnected) {
+    if (unconnected != null) {
+      try {
+        requireNonNull(gpu).connect(unconnected, dispatcher.courier(peers));
+      } catch (RuntimeException e) {
+        // The others wait for this rank, and must be told.
+        health.fail(
+            e instanceof JcclException known
+                ? known
+                : Errors.usage(String.valueOf(e.getMessage())));
+        close();
+        throw e;
+      }
+    }
     log.info(this + " (" + peers + ") - Init COMPLETE");
+    return this;
   }
 
   @Override

@@ -47,7 +47,8 @@ final class AllPairs {
     } else if (writes(rank)) {
       IntFunction<Place> placeOf = peer -> OUTPUT.block(kind.gathers() ? peer : 0);
       peers(this::reads)
-          .forEach(peer -> in.cells.add(Cell.copy(0, in.extend(peer, Role.IN), placeOf.apply(peer))));
+          .forEach(
+              peer -> in.cells.add(Cell.copy(0, in.extend(peer, Role.IN), placeOf.apply(peer))));
       if (reads(rank)) {
         addCopy(out, 0, own, placeOf.apply(rank));
       }
@@ -64,7 +65,8 @@ final class AllPairs {
     Cell block =
         kind.reduces()
             ? sum(middle, rank, own)
-            : new Cell(0, rank, List.of(reads(rank) ? own : middle.extend(root, Role.IN)), List.of());
+            : new Cell(
+                0, rank, List.of(reads(rank) ? own : middle.extend(root, Role.IN)), List.of());
     if (writes(rank)) {
       block = block.alsoTo(OUTPUT.block(rank));
     }

@@ -71,7 +71,8 @@ public final class Program {
   private static int[] encode(Step step) {
     IntStream.Builder out = IntStream.builder();
     out.add(0).add(step.isOnce() ? 1 : 0).add(step.ports.size()).add(step.cells.size());
-    step.ports.forEach(port -> out.add(port.end() << 2 | port.role().ordinal()).add(port.argument()));
+    step.ports.forEach(
+        port -> out.add(port.end() << 2 | port.role().ordinal()).add(port.argument()));
     for (Cell cell : step.cells) {
       out.add(cell.mode()).add(cell.block()).add(cell.sources().size()).add(cell.targets().size());
       cell.sources().forEach(place -> out.add(encode(place)));

@@ -9,7 +9,8 @@ import java.util.List;
  * @param isMesh whether all ranks can talk to all others at once, and lose nothing to a ring
  * @param slotBytes the longest message that every FIFO takes
  */
-public record Venue(List<List<Integer>> rings, boolean spansMachines, boolean isMesh, long slotBytes) {
+public record Venue(
+    List<List<Integer>> rings, boolean spansMachines, boolean isMesh, long slotBytes) {
   int size() {
     return rings.getFirst().size();
   }

@@ -66,7 +66,7 @@ public final class Settings extends Values {
           "NCCL_ALGO",
           "",
           Syntax.ALGORITHMS,
-          "The algorithms that may be chosen between machines; by default all.");
+          "The algorithms that may be chosen between machines and between GPUs; by default all.");
 
   public static final Setting<Selection> PROTO =
       row(
@@ -136,14 +136,14 @@ public final class Settings extends Values {
           "NCCL_SHM_DISABLE",
           "0",
           Syntax.SWITCH,
-          "With 1, the ranks of one machine talk by TCP, threads too.");
+          "With 1, the ranks of one machine talk by TCP, threads too; GPUs only with NCCL_P2P_DISABLE.");
 
   public static final Setting<Boolean> P2P_DISABLE =
       row(
           "NCCL_P2P_DISABLE",
           "0",
           Syntax.SWITCH,
-          "With 1, peers' buffers are staged, and never read where they lie.");
+          "With 1, peers' buffers are staged in host memory, and never read where they lie.");
 
   public static final Setting<String> HOSTID =
       row(

@@ -41,6 +41,11 @@ public final class ProxyLinks implements AutoCloseable {
     network.tellNewsTo(this::wake);
   }
 
+  /** Whether there is any point in {@link #register}. */
+  public boolean mayUseGpuMemory() {
+    return trunk.adapters.isOn();
+  }
+
   /** Tries to make a range of the GPU's memory usable on all of these links. */
   public GpuDirect.Verdict register(GpuDirect.Range range) {
     return trunk.adapters.register(range);

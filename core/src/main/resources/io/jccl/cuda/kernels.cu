@@ -3,8 +3,13 @@
 #include "direct.cuh"
 #include "relay.cuh"
 
+struct Probe {
+  u64* target;
+  u64 word;
+};
+
 // Writes to memory that a peer has shared, which then looks whether the word has arrived.
-KERNEL probe(u64* target, u64 word) {
-  *target = word;
+KERNEL probe(const __grid_constant__ Probe probe) {
+  *probe.target = probe.word;
   __threadfence_system();
 }

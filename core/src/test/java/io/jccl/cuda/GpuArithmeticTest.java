@@ -50,8 +50,8 @@ class GpuArithmeticTest {
   @ParameterizedTest
   @ValueSource(ints = {1, 2, 3, 4, 8})
   void everyTypeAndOp(int ranks) {
-    try (Job fused = new Job(ranks, Way.PRIVATE_STREAM);
-        Job apart = new Job(ranks, Way.EXPOSED_STREAM)) {
+    try (Crew fused = new Crew(ranks, Way.PRIVATE_STREAM);
+        Crew apart = new Crew(ranks, Way.EXPOSED_STREAM)) {
       for (DataType type : DataType.values()) {
         for (Op op : Op.values()) {
           for (int bytes : new int[] {2008, 9016}) { // one-shot and two-shot
@@ -80,9 +80,9 @@ class GpuArithmeticTest {
         second.putShort((short) (i + random.nextInt(2048)));
       }
     }
-    try (Job job = new Job(2, Way.PRIVATE_STREAM)) {
+    try (Crew crew = new Crew(2, Way.PRIVATE_STREAM)) {
       for (Op op : Op.values()) {
-        check(job, caseOf(type, op, List.of(inputs)), _ -> 0, false);
+        check(crew, caseOf(type, op, List.of(inputs)), _ -> 0, false);
       }
     }
   }
@@ -92,13 +92,13 @@ class GpuArithmeticTest {
   void anyCountAndAlignment(DataType type) {
     int limit = KernelSource.ONE_SHOT_BYTES / type.byteSize();
     for (Way way : KERNEL_WAYS) {
-      try (Job job = new Job(3, way)) {
+      try (Crew crew = new Crew(3, way)) {
         for (int count : new int[] {0, 1, 2, 15, 17, 513, limit - 1, limit, limit + 1, 40_001}) {
           Case sample = sample(type, Op.SUM, 3, count);
           for (boolean inPlace : new boolean[] {false, true}) {
-            check(job, sample, _ -> 0, inPlace);
-            check(job, sample, _ -> 1, inPlace);
-            check(job, sample, rank -> rank + random.nextInt(14), inPlace);
+            check(crew, sample, _ -> 0, inPlace);
+            check(crew, sample, _ -> 1, inPlace);
+            check(crew, sample, rank -> rank + random.nextInt(14), inPlace);
           }
         }
       }
@@ -109,46 +109,46 @@ class GpuArithmeticTest {
   @EnumSource
   void longInputs(Way way) {
     Case sample = sample(DataType.INT32, Op.SUM, 3, 3_000_003);
-    try (Job job = new Job(3, way)) {
-      check(job, sample, _ -> 0, false);
-      check(job, sample, _ -> 3, true);
-      check(job, sample, rank -> rank, false);
+    try (Crew crew = new Crew(3, way)) {
+      check(crew, sample, _ -> 0, false);
+      check(crew, sample, _ -> 3, true);
+      check(crew, sample, rank -> rank, false);
     }
   }
 
   @ParameterizedTest
   @EnumSource
   void theMostRanks(Way way) {
-    try (Job job = new Job(KernelSource.MAX_RANKS, way)) {
+    try (Crew crew = new Crew(KernelSource.MAX_RANKS, way)) {
       for (int count : new int[] {5, 20_001}) {
-        check(job, sample(DataType.FLOAT32, Op.AVG, job.size(), count), _ -> 0, false);
+        check(crew, sample(DataType.FLOAT32, Op.AVG, crew.size(), count), _ -> 0, false);
       }
     }
   }
 
   /** Runs a case on buffers that start {@code offsets} elements after an aligned address. */
-  private void check(Job job, Case sample, IntUnaryOperator offsets, boolean inPlace) {
+  private void check(Crew crew, Case sample, IntUnaryOperator offsets, boolean inPlace) {
     int size = sample.type.byteSize();
     int count = sample.result.length / size;
     List<Buffer> rooms = new ArrayList<>();
     List<byte[]> expected = new ArrayList<>();
-    for (int rank = 0; rank < job.size(); rank++) {
+    for (int rank = 0; rank < crew.size(); rank++) {
       int sendAt = offsets.applyAsInt(rank);
       int recvAt = inPlace ? sendAt : (count / 16 * 16 + MARGIN) + offsets.applyAsInt(rank);
       byte[] image = new byte[2 * (count + MARGIN) * size];
       Arrays.fill(image, (byte) 0x5a);
       System.arraycopy(sample.inputs.get(rank), 0, image, sendAt * size, count * size);
-      Buffer room = job.rank(rank).allocate(sample.type, image.length / size);
-      Job.write(image, room);
+      Buffer room = crew.rank(rank).allocate(sample.type, image.length / size);
+      Crew.write(image, room);
       rooms.add(room);
       System.arraycopy(sample.result, 0, image, recvAt * size, count * size);
       expected.add(image);
       ReduceOp op = reduceOp(sample.op, sample.scalars[rank]);
-      job.start(rank, c -> c.allReduce(room.slice(sendAt, count), room.slice(recvAt, count), op));
+      crew.start(rank, c -> c.allReduce(room.slice(sendAt, count), room.slice(recvAt, count), op));
     }
-    for (int rank = 0; rank < job.size(); rank++) {
-      job.finish(rank);
-      assertThat(Arrays.mismatch(Job.bytes(rooms.get(rank)), expected.get(rank)))
+    for (int rank = 0; rank < crew.size(); rank++) {
+      crew.finish(rank);
+      assertThat(Arrays.mismatch(Crew.bytes(rooms.get(rank)), expected.get(rank)))
           .as("first wrong byte of %s of %d x %s on rank %d", sample.op, count, sample.type, rank)
           .isEqualTo(-1);
       rooms.get(rank).close();

@@ -2,7 +2,7 @@ package io.jccl.cuda;
 
 import static io.jccl.ReduceOp.MAX;
 import static io.jccl.ReduceOp.SUM;
-import static io.jccl.cuda.Job.distinctInts;
+import static io.jccl.cuda.Crew.distinctInts;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
@@ -33,10 +33,10 @@ class GpuFailureTest {
 
   @AfterEach
   void theGpuStillWorksAndNoThreadIsLeft() {
-    try (Job job = new Job(2, Way.EXPOSED_STREAM)) {
-      List<Buffer> data = job.numbered(10);
-      job.forEachRank(rank -> job.startSum(rank, data.get(rank)));
-      job.finish(0);
+    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
+      List<Buffer> data = crew.numbered(10);
+      crew.forEachRank(rank -> crew.startSum(rank, data.get(rank)));
+      crew.finish(0);
       assertThat(distinctInts(data.get(0))).containsExactly(3);
     }
     assertThat(Thread.getAllStackTraces().keySet())
@@ -48,11 +48,11 @@ class GpuFailureTest {
   void unequalCountsFailEveryRankAndTouchNothing(Way way) {
     int[][] pairs = {{1000, 1001}, {0, 1}, {10, 100_000}, {3_000_000, 10}, {3_000_000, 100_000}};
     for (int[] counts : pairs) {
-      try (Job job = new Job(3, way)) {
-        List<Buffer> data = job.numbered(Math.max(counts[0], counts[1]));
-        job.forEachRank(rank -> job.startSum(rank, data.get(rank).slice(0, counts[rank / 2])));
+      try (Crew crew = new Crew(3, way)) {
+        List<Buffer> data = crew.numbered(Math.max(counts[0], counts[1]));
+        crew.forEachRank(rank -> crew.startSum(rank, data.get(rank).slice(0, counts[rank / 2])));
         for (int rank = 0; rank < 3; rank++) {
-          assertFails(job, rank, MismatchException.class, counts[0] + " x", counts[1] + " x");
+          assertFails(crew, rank, MismatchException.class, counts[0] + " x", counts[1] + " x");
           assertThat(distinctInts(data.get(rank))).containsExactly(rank + 1);
         }
       }
@@ -62,22 +62,22 @@ class GpuFailureTest {
   @ParameterizedTest
   @EnumSource
   void unequalOpsFailEveryRank(Way way) {
-    try (Job job = new Job(2, way)) {
-      List<Buffer> data = job.numbered(10);
-      job.startSum(0, data.get(0));
-      job.start(1, c -> c.allReduce(data.get(1), data.get(1), MAX));
-      job.forEachRank(rank -> assertFails(job, rank, MismatchException.class, "SUM", "MAX"));
+    try (Crew crew = new Crew(2, way)) {
+      List<Buffer> data = crew.numbered(10);
+      crew.startSum(0, data.get(0));
+      crew.start(1, c -> c.allReduce(data.get(1), data.get(1), MAX));
+      crew.forEachRank(rank -> assertFails(crew, rank, MismatchException.class, "SUM", "MAX"));
     }
   }
 
   @Test
   void aHostCallAgainstAGpuCallIsAMismatch() {
-    try (Job job = new Job(2, Way.EXPOSED_STREAM)) {
-      job.startSum(0, job.filled(0, 10, 1));
+    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
+      crew.startSum(0, crew.filled(0, 10, 1));
       Buffer host = Buffer.of(new int[10]);
-      assertThatThrownBy(() -> job.rank(1).allReduce(host, host, SUM))
+      assertThatThrownBy(() -> crew.rank(1).allReduce(host, host, SUM))
           .isInstanceOf(MismatchException.class);
-      assertFails(job, 0, MismatchException.class, "on a GPU");
+      assertFails(crew, 0, MismatchException.class, "on a GPU");
     }
   }
 
@@ -85,14 +85,14 @@ class GpuFailureTest {
   @EnumSource
   void abortEndsAllCallsHereAndOnPeers(Way way) {
     for (int count : COUNTS) {
-      try (Job job = new Job(3, way)) {
-        List<Buffer> data = job.numbered(count);
+      try (Crew crew = new Crew(3, way)) {
+        List<Buffer> data = crew.numbered(count);
         for (int call = 0; call < 40; call++) {
-          job.startSum(call % 2, data.get(call % 2));
+          crew.startSum(call % 2, data.get(call % 2));
         }
-        job.rank(1).abort();
-        assertFails(job, 1, JcclException.class, "aborted");
-        assertFails(job, 0, RankFailedException.class, "rank 1");
+        crew.rank(1).abort();
+        assertFails(crew, 1, JcclException.class, "aborted");
+        assertFails(crew, 0, RankFailedException.class, "rank 1");
         assertThat(distinctInts(data.get(0))).containsExactly(1);
       }
     }
@@ -102,19 +102,19 @@ class GpuFailureTest {
   @EnumSource
   void abortInFullFlowEndsEveryRank(Way way) {
     for (int count : COUNTS) {
-      try (Job job = new Job(4, way)) {
-        List<Buffer> data = job.numbered(count);
-        job.inThreads(
+      try (Crew crew = new Crew(4, way)) {
+        List<Buffer> data = crew.numbered(count);
+        crew.inThreads(
             Thread.ofPlatform(),
             rank ->
                 assertThatThrownBy(
                         () -> {
                           for (int call = 1; call < 1_000_000; call++) {
-                            job.startSum(rank, data.get(rank));
+                            crew.startSum(rank, data.get(rank));
                             if (call % 50 == 0) {
-                              job.finish(rank);
+                              crew.finish(rank);
                             } else if (call == 175 && rank == 2) {
-                              job.rank(rank).abort();
+                              crew.rank(rank).abort();
                             }
                           }
                         })
@@ -127,12 +127,12 @@ class GpuFailureTest {
   @ParameterizedTest
   @EnumSource
   void aTimeOutNamesTheRankThatIsLate(Way way) {
-    try (Job job = new Job(3, way, Duration.ofMillis(400))) {
-      List<Buffer> data = job.numbered(100_000);
-      job.startSum(0, data.get(0));
-      job.startSum(1, data.get(1));
+    try (Crew crew = new Crew(3, way, Duration.ofMillis(400))) {
+      List<Buffer> data = crew.numbered(100_000);
+      crew.startSum(0, data.get(0));
+      crew.startSum(1, data.get(1));
       // Whichever rank times out first fails the other.
-      assertThatThrownBy(() -> job.finish(0))
+      assertThatThrownBy(() -> crew.finish(0))
           .isInstanceOfAny(JcclTimeoutException.class, RankFailedException.class)
           .hasMessageContainingAll("allReduce(100000 x INT32", "rank 2");
     }
@@ -141,24 +141,24 @@ class GpuFailureTest {
   @ParameterizedTest
   @EnumSource
   void survivorsShrinkAndKeepTheirBuffers(Way way) {
-    try (Job job = new Job(3, way)) {
-      List<Buffer> sums = job.numbered(100_000);
-      job.forEachRank(rank -> job.startSum(rank, sums.get(rank)));
-      job.forEachRank(job::finish);
-      job.startSum(0, job.filled(0, 100_000, 1));
-      job.rank(1).abort();
-      job.rank(1).close();
-      assertFails(job, 0, RankFailedException.class, "rank 1", "aborted");
-      job.inThreads(
+    try (Crew crew = new Crew(3, way)) {
+      List<Buffer> sums = crew.numbered(100_000);
+      crew.forEachRank(rank -> crew.startSum(rank, sums.get(rank)));
+      crew.forEachRank(crew::finish);
+      crew.startSum(0, crew.filled(0, 100_000, 1));
+      crew.rank(1).abort();
+      crew.rank(1).close();
+      assertFails(crew, 0, RankFailedException.class, "rank 1", "aborted");
+      crew.inThreads(
           Thread.ofPlatform(),
           rank -> {
             if (rank != 1) {
-              try (Communicator rest = job.rank(rank).shrink()) {
-                job.rank(rank).close();
+              try (Communicator rest = crew.rank(rank).shrink()) {
+                crew.rank(rank).close();
                 assertThat(List.of(rest.parentProgress(0), rest.parentProgress(1)))
                     .containsOnly(1L);
                 rest.allReduce(sums.get(rank), sums.get(rank), SUM);
-                assertThat(distinctInts(sums.get(rank))).containsExactly(2 * job.total());
+                assertThat(distinctInts(sums.get(rank))).containsExactly(2 * crew.total());
               }
             }
           });
@@ -168,65 +168,65 @@ class GpuFailureTest {
   @ParameterizedTest
   @EnumSource
   void aPeerThatClosesEarlyIsNamed(Way way) {
-    try (Job job = new Job(2, way)) {
-      job.startSum(0, job.filled(0, 100_000, 1));
-      job.rank(1).close();
-      assertFails(job, 0, RankFailedException.class, "rank 1", "closed");
+    try (Crew crew = new Crew(2, way)) {
+      crew.startSum(0, crew.filled(0, 100_000, 1));
+      crew.rank(1).close();
+      assertFails(crew, 0, RankFailedException.class, "rank 1", "closed");
     }
   }
 
   @ParameterizedTest
   @EnumSource
   void aPeerThatClosesAfterItsCallDoesNoHarm(Way way) {
-    try (Job job = new Job(2, way)) {
-      List<Buffer> data = job.numbered(3_000_000);
-      job.forEachRank(rank -> job.startSum(rank, data.get(rank)));
-      job.rank(1).close();
-      job.finish(0);
+    try (Crew crew = new Crew(2, way)) {
+      List<Buffer> data = crew.numbered(3_000_000);
+      crew.forEachRank(rank -> crew.startSum(rank, data.get(rank)));
+      crew.rank(1).close();
+      crew.finish(0);
       assertThat(distinctInts(data.get(0))).containsExactly(3);
     }
   }
 
   @Test
   void aPeerWhoseCallWasRefusedIsNamed() {
-    try (Job job = new Job(2, Way.EXPOSED_STREAM)) {
-      List<Buffer> data = job.numbered(10);
-      job.startSum(0, data.get(0));
+    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
+      List<Buffer> data = crew.numbered(10);
+      crew.startSum(0, data.get(0));
       assertThatIllegalArgumentException()
-          .isThrownBy(() -> job.rank(1).allReduce(data.get(1), data.get(1).slice(0, 5), SUM));
-      assertFails(job, 0, RankFailedException.class, "rank 1", "did not make its call");
+          .isThrownBy(() -> crew.rank(1).allReduce(data.get(1), data.get(1).slice(0, 5), SUM));
+      assertFails(crew, 0, RankFailedException.class, "rank 1", "did not make its call");
     }
   }
 
   @Test
   void aPeerWhoseStreamWasRefusedIsNamed() {
-    try (Job job = new Job(2, Way.EXPOSED_STREAM)) {
-      job.startSum(0, job.filled(0, 10, 1));
-      job.stream(1).close();
-      assertThatIllegalArgumentException().isThrownBy(() -> job.rank(1).on(job.stream(1)));
-      assertFails(job, 0, RankFailedException.class, "rank 1", "did not make its call");
+    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
+      crew.startSum(0, crew.filled(0, 10, 1));
+      crew.stream(1).close();
+      assertThatIllegalArgumentException().isThrownBy(() -> crew.rank(1).on(crew.stream(1)));
+      assertFails(crew, 0, RankFailedException.class, "rank 1", "did not make its call");
     }
   }
 
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   void aCallThatFailsEndsOnlyAfterItsKernel(boolean submitted) {
-    try (Job job = new Job(2, Way.EXPOSED_STREAM);
+    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM);
         Barrier barrier = new Barrier()) {
-      List<Buffer> data = job.numbered(100_000);
-      barrier.block(job.stream(0));
-      job.startSum(0, data.get(0)); // keeps the next call's kernel queued
-      job.startSum(1, data.get(1));
-      job.startSum(1, data.get(1));
+      List<Buffer> data = crew.numbered(100_000);
+      barrier.block(crew.stream(0));
+      crew.startSum(0, data.get(0)); // keeps the next call's kernel queued
+      crew.startSum(1, data.get(1));
+      crew.startSum(1, data.get(1));
       CompletableFuture<Void> call =
           submitted
-              ? job.rank(0)
+              ? crew.rank(0)
                   .submit(c -> c.allReduce(data.get(0), data.get(0), SUM))
                   .toCompletableFuture()
               : CompletableFuture.runAsync(
-                  () -> job.rank(0).allReduce(data.get(0), data.get(0), SUM));
+                  () -> crew.rank(0).allReduce(data.get(0), data.get(0), SUM));
       assertThatThrownBy(() -> call.get(200, MILLISECONDS)).isInstanceOf(TimeoutException.class);
-      job.rank(0).abort();
+      crew.rank(0).abort();
       assertThatThrownBy(() -> call.get(200, MILLISECONDS)).isInstanceOf(TimeoutException.class);
       barrier.lift();
       assertThatThrownBy(call::join).hasMessageContaining("aborted");
@@ -236,18 +236,18 @@ class GpuFailureTest {
   @ParameterizedTest
   @EnumSource
   void aRankThatIsFarAheadStillTimesOut(Way way) {
-    try (Job job = new Job(3, way, Duration.ofMillis(400))) {
-      List<Buffer> data = job.numbered(10);
-      job.stream(0).handle();
+    try (Crew crew = new Crew(3, way, Duration.ofMillis(400))) {
+      List<Buffer> data = crew.numbered(10);
+      crew.stream(0).handle();
       assertThatThrownBy(
               () -> {
                 for (int call = 0; call < 3000; call++) {
-                  job.startSum(1, data.get(1));
+                  crew.startSum(1, data.get(1));
                 }
                 for (int call = 0; call < 3000; call++) {
-                  job.rank(0).on(job.stream(0)).allReduce(data.get(0), data.get(0), SUM);
+                  crew.rank(0).on(crew.stream(0)).allReduce(data.get(0), data.get(0), SUM);
                 }
-                job.stream(0).synchronize();
+                crew.stream(0).synchronize();
               })
           .isInstanceOf(JcclException.class)
           .hasMessageContaining("allReduce(10 x INT32");
@@ -257,35 +257,35 @@ class GpuFailureTest {
   @ParameterizedTest
   @EnumSource(names = {"PRIVATE_STREAM", "EXPOSED_STREAM"})
   void everyWrapperOfAStreamThrowsItsFailure(Way way) {
-    try (Job job = new Job(2, way)) {
-      job.startSum(0, job.filled(0, 10, 1));
-      CudaStream wrapper = job.device.wrapStream(job.stream(0).handle());
-      job.rank(1).abort();
+    try (Crew crew = new Crew(2, way)) {
+      crew.startSum(0, crew.filled(0, 10, 1));
+      CudaStream wrapper = crew.device.wrapStream(crew.stream(0).handle());
+      crew.rank(1).abort();
       assertThatThrownBy(wrapper::synchronize).isInstanceOf(RankFailedException.class);
-      job.stream(1).synchronize(); // it had no part in that
+      crew.stream(1).synchronize(); // it had no part in that
     }
   }
 
   @Test
   void anInterruptEndsSynchronize() {
-    try (Job job = new Job(2, Way.EXPOSED_STREAM)) {
-      job.startSum(0, job.filled(0, 10, 1));
+    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
+      crew.startSum(0, crew.filled(0, 10, 1));
       Thread.currentThread().interrupt();
-      assertFails(job, 0, JcclException.class, "interrupted");
+      assertFails(crew, 0, JcclException.class, "interrupted");
       assertThat(Thread.interrupted()).isTrue();
     }
   }
 
   @Test
   void ranksCannotShareAStream() {
-    try (Job job = new Job(2, Way.PRIVATE_STREAM)) {
-      List<Buffer> data = job.numbered(10);
-      for (CudaStream shared : List.of(job.stream(0), job.device.wrapStream(0))) {
-        job.rank(0).on(shared).allReduce(data.get(0), data.get(0), SUM);
+    try (Crew crew = new Crew(2, Way.PRIVATE_STREAM)) {
+      List<Buffer> data = crew.numbered(10);
+      for (CudaStream shared : List.of(crew.stream(0), crew.device.wrapStream(0))) {
+        crew.rank(0).on(shared).allReduce(data.get(0), data.get(0), SUM);
         assertThatIllegalArgumentException()
-            .isThrownBy(() -> job.rank(1).on(shared).allReduce(data.get(1), data.get(1), SUM))
+            .isThrownBy(() -> crew.rank(1).on(shared).allReduce(data.get(1), data.get(1), SUM))
             .withMessageContaining("a stream for each rank");
-        job.startSum(1, data.get(1));
+        crew.startSum(1, data.get(1));
         shared.synchronize();
       }
       assertThat(distinctInts(data.get(0))).containsExactly(6);
@@ -299,8 +299,8 @@ class GpuFailureTest {
         .isTrue();
   }
 
-  private static void assertFails(Job job, int rank, Class<?> kind, String... words) {
-    assertThatThrownBy(() -> job.finish(rank)).isInstanceOf(kind).hasMessageContainingAll(words);
-    assertThatThrownBy(job.rank(rank)::check).isInstanceOf(kind);
+  private static void assertFails(Crew crew, int rank, Class<?> kind, String... words) {
+    assertThatThrownBy(() -> crew.finish(rank)).isInstanceOf(kind).hasMessageContainingAll(words);
+    assertThatThrownBy(crew.rank(rank)::check).isInstanceOf(kind);
   }
 }

@@ -3,19 +3,17 @@ package io.jccl.cuda;
 import static io.jccl.DataType.INT32;
 import static io.jccl.ReduceOp.SUM;
 import static io.jccl.ReduceOp.preMulSum;
-import static io.jccl.cuda.Job.distinctInts;
+import static io.jccl.cuda.Crew.distinctInts;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.jccl.Buffer;
-import io.jccl.Collectives;
 import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.JcclException;
 import java.lang.foreign.Arena;
-import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.List;
 import java.util.stream.IntStream;
@@ -31,36 +29,36 @@ class GpuMemoryTest {
   void copiesGoEveryWayAndMayOverlap() {
     int count = 2_500_000;
     int[] values = IntStream.range(0, count).toArray();
-    try (Job job = new Job(1, Way.SUBMIT)) {
-      Buffer first = job.rank(0).allocate(INT32, count);
-      Buffer second = job.rank(0).allocate(INT32, count + 1);
+    try (Crew crew = new Crew(1, Way.SUBMIT)) {
+      Buffer first = crew.rank(0).allocate(INT32, count);
+      Buffer second = crew.rank(0).allocate(INT32, count + 1);
       Buffer.of(values).copyTo(first);
       first.copyTo(second.slice(0, count));
       second.slice(0, count).copyTo(second.slice(1, count));
       int[] back = new int[count];
-      job.device.wrap(second.address() + 4, INT32, count).copyTo(Buffer.of(back));
+      crew.device.wrap(second.address() + 4, INT32, count).copyTo(Buffer.of(back));
       assertThat(Arrays.mismatch(back, values)).isEqualTo(-1);
     }
   }
 
   @Test
   void reusedMemoryIsZeroed() {
-    try (Job job = new Job(1, Way.SUBMIT)) {
-      job.filled(0, 1000, 7).close();
-      assertThat(distinctInts(job.rank(0).allocate(INT32, 1000))).containsExactly(0);
+    try (Crew crew = new Crew(1, Way.SUBMIT)) {
+      crew.filled(0, 1000, 7).close();
+      assertThat(distinctInts(crew.rank(0).allocate(INT32, 1000))).containsExactly(0);
     }
   }
 
   @ParameterizedTest
   @EnumSource
   void aBufferClosedInFlightOutlivesItsCall(Way way) {
-    try (Job job = new Job(2, way)) {
-      List<Buffer> data = job.numbered(3_000_000);
-      job.startSum(0, data.get(0));
+    try (Crew crew = new Crew(2, way)) {
+      List<Buffer> data = crew.numbered(3_000_000);
+      crew.startSum(0, data.get(0));
       data.get(0).close();
-      Buffer successor = job.filled(0, 3_000_000, 100);
-      job.startSum(1, data.get(1));
-      job.forEachRank(job::finish);
+      Buffer successor = crew.filled(0, 3_000_000, 100);
+      crew.startSum(1, data.get(1));
+      crew.forEachRank(crew::finish);
       assertThat(distinctInts(data.get(1))).containsExactly(3);
       assertThat(distinctInts(successor)).containsExactly(100);
     }
@@ -68,13 +66,13 @@ class GpuMemoryTest {
 
   @Test
   void closedMemoryIsFreed() {
-    try (Job job = new Job(1, Way.EXPOSED_STREAM)) {
+    try (Crew crew = new Crew(1, Way.EXPOSED_STREAM)) {
       for (int gigabytes = 0; gigabytes < 300; gigabytes++) { // more than any GPU has
-        try (Buffer buffer = job.rank(0).allocate(INT32, 1 << 28)) {
+        try (Buffer buffer = crew.rank(0).allocate(INT32, 1 << 28)) {
           assertThat(distinctInts(buffer.slice(0, 4))).containsExactly(0);
-          job.startSum(0, buffer.slice(0, 4));
+          crew.startSum(0, buffer.slice(0, 4));
         }
-        job.finish(0);
+        crew.finish(0);
       }
     }
   }
@@ -82,77 +80,48 @@ class GpuMemoryTest {
   @Test
   void offsetsPassFourGigabytes() {
     long count = (1L << 30) + 1000;
-    try (Job job = new Job(1, Way.EXPOSED_STREAM)) {
-      Buffer data = job.rank(0).allocate(INT32, count);
-      job.filled(0, 10, 3).copyTo(data.slice(count - 10, 10));
-      job.rank(0).allReduce(data, data, preMulSum(2));
+    try (Crew crew = new Crew(1, Way.EXPOSED_STREAM)) {
+      Buffer data = crew.rank(0).allocate(INT32, count);
+      crew.filled(0, 10, 3).copyTo(data.slice(count - 10, 10));
+      crew.rank(0).allReduce(data, data, preMulSum(2));
       assertThat(distinctInts(data.slice(count - 20, 20))).containsExactly(0, 6);
     }
   }
 
   @Test
   void runningOutOfMemoryDoesNoHarm() {
-    try (Job job = new Job(1, Way.SUBMIT)) {
-      assertThatThrownBy(() -> job.rank(0).allocate(INT32, 1L << 42))
+    try (Crew crew = new Crew(1, Way.SUBMIT)) {
+      assertThatThrownBy(() -> crew.rank(0).allocate(INT32, 1L << 42))
           .isInstanceOf(JcclException.class)
           .hasMessageContaining("out of memory");
-      assertThat(distinctInts(job.filled(0, 10, 1))).containsExactly(1);
+      assertThat(distinctInts(crew.filled(0, 10, 1))).containsExactly(1);
     }
   }
 
   @Test
   void wrapRefusesWhatIsNotMemoryOfTheGpu() {
-    try (Job job = new Job(1, Way.SUBMIT);
+    try (Crew crew = new Crew(1, Way.SUBMIT);
         Arena arena = Arena.ofConfined()) {
-      long address = job.filled(0, 10, 1).address();
+      long address = crew.filled(0, 10, 1).address();
       for (long wrong : new long[] {0, arena.allocate(40, 8).address(), address + 1}) {
         assertThatIllegalArgumentException()
-            .isThrownBy(() -> job.device.wrap(wrong, INT32, 10))
+            .isThrownBy(() -> crew.device.wrap(wrong, INT32, 10))
             .withMessageContaining(Long.toHexString(wrong));
       }
       assertThatIllegalArgumentException()
-          .isThrownBy(() -> job.device.wrap(address, INT32, 1 << 28));
+          .isThrownBy(() -> crew.device.wrap(address, INT32, 1 << 28));
     }
   }
 
   @Test
   void wrappedMemoryIsCheckedForAccess() {
-    try (Job job = new Job(1, Way.SUBMIT)) {
-      Buffer data = job.filled(0, 10, 1);
-      List<GpuDevice> gpus = List.of((GpuDevice) job.device);
-      GpuBuffer wrapped = (GpuBuffer) job.device.wrap(data.address(), INT32, 10);
+    try (Crew crew = new Crew(1, Way.SUBMIT)) {
+      Buffer data = crew.filled(0, 10, 1);
+      List<GpuDevice> gpus = List.of((GpuDevice) crew.device);
+      GpuBuffer wrapped = (GpuBuffer) crew.device.wrap(data.address(), INT32, 10);
       assertThat(wrapped.firstWithoutAccess(gpus)).isNull();
       assertThat(gpus.getFirst().memory().canUse(4096)).isFalse();
     }
-  }
-
-  @Test
-  void aStreamThatIsCapturingIsRefusedAndItsGraphStaysSound() throws InterruptedException {
-    try (Job job = new Job(2, Way.EXPOSED_STREAM)) {
-      List<Buffer> data = job.numbered(10);
-      Collectives calls = job.rank(0).on(job.stream(0));
-      long stream = job.stream(0).handle();
-      job.startSum(1, data.get(1)); // the watchdog asks CUDA about a kernel that waits
-      assertThat(cuda("cuStreamBeginCapture_v2", stream, 0)).isZero();
-      long graph;
-      try {
-        assertThatIllegalArgumentException()
-            .isThrownBy(() -> calls.allReduce(data.get(0), data.get(0), SUM))
-            .withMessageContaining("capturing");
-        Thread.sleep(100);
-      } finally {
-        graph = Driver.output(out -> cuda("cuStreamEndCapture", stream, out));
-      }
-      assertThat(graph).isNotZero();
-      job.startSum(0, data.get(0));
-      job.forEachRank(job::finish);
-      assertThat(distinctInts(data.get(0))).containsExactly(3);
-    }
-  }
-
-  private static int cuda(String function, long a, long b) {
-    MemorySegment address = Native.library("libcuda.so.1").orElseThrow().findOrThrow(function);
-    return Native.call(address, a, b, 0, 0, 0, 0);
   }
 
   @Test
@@ -161,20 +130,20 @@ class GpuMemoryTest {
     assertThatIllegalArgumentException().isThrownBy(() -> CudaDevice.of(4096));
     assertThatIllegalArgumentException().isThrownBy(() -> CudaDevice.of(0).wrapStream(77));
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> new Job(33, Way.SUBMIT))
+        .isThrownBy(() -> new Crew(33, Way.SUBMIT))
         .withMessageContaining("at most 32");
-    try (Job job = new Job(1, Way.SUBMIT)) {
-      Buffer data = job.filled(0, 10, 1);
+    try (Crew crew = new Crew(1, Way.SUBMIT)) {
+      Buffer data = crew.filled(0, 10, 1);
       assertThatIllegalStateException().isThrownBy(data::segment);
       assertThatIllegalArgumentException()
-          .isThrownBy(() -> job.rank(0).allReduce(data, Buffer.of(new int[10]), SUM));
-      CudaStream closed = job.device.newStream();
+          .isThrownBy(() -> crew.rank(0).allReduce(data, Buffer.of(new int[10]), SUM));
+      CudaStream closed = crew.device.newStream();
       closed.close();
-      assertThatIllegalArgumentException().isThrownBy(() -> job.rank(0).on(closed));
-      assertThatIllegalArgumentException().isThrownBy(() -> job.rank(0).on(null));
+      assertThatIllegalArgumentException().isThrownBy(() -> crew.rank(0).on(closed));
+      assertThatIllegalArgumentException().isThrownBy(() -> crew.rank(0).on(null));
       assertThatIllegalStateException().isThrownBy(closed::synchronize);
       data.close();
-      assertThatIllegalStateException().isThrownBy(() -> job.rank(0).allReduce(data, data, SUM));
+      assertThatIllegalStateException().isThrownBy(() -> crew.rank(0).allReduce(data, data, SUM));
     }
   }
 }

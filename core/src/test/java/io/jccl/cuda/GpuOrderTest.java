@@ -1,7 +1,7 @@
 package io.jccl.cuda;
 
 import static io.jccl.ReduceOp.SUM;
-import static io.jccl.cuda.Job.distinctInts;
+import static io.jccl.cuda.Crew.distinctInts;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -33,11 +33,11 @@ class GpuOrderTest {
   /** One-shot, two-shot, and two-shot behind a gate. */
   private static final int[] COUNTS = {100, 100_000, 3_000_000};
 
-  /** What {@code calls} sums in place make of the job's numbered buffers. */
-  private static int afterSums(Job job, int calls) {
-    int value = job.total();
+  /** What {@code calls} sums in place make of the crew's numbered buffers. */
+  private static int afterSums(Crew crew, int calls) {
+    int value = crew.total();
     for (int call = 1; call < calls; call++) {
-      value *= job.size();
+      value *= crew.size();
     }
     return value;
   }
@@ -46,18 +46,18 @@ class GpuOrderTest {
   @EnumSource
   void oneThreadMayRunEachRankFarAheadOfTheNext(Way way) {
     for (int ranks : new int[] {3, 8, 17}) {
-      try (Job job = new Job(ranks, way)) {
+      try (Crew crew = new Crew(ranks, way)) {
         for (int count : COUNTS) {
-          List<Buffer> data = job.numbered(count);
+          List<Buffer> data = crew.numbered(count);
           for (int rank = 0; rank < ranks; rank++) {
             for (int call = 0; call < 9; call++) {
-              job.startSum(rank, data.get(rank));
+              crew.startSum(rank, data.get(rank));
             }
-            job.filled(rank, 10, 1).close(); // neither this nor a copy waits for the kernels
+            crew.filled(rank, 10, 1).close(); // neither this nor a copy waits for the kernels
           }
-          job.forEachRank(job::finish);
-          assertThat(distinctInts(data.getFirst())).containsExactly(afterSums(job, 9));
-          assertThat(distinctInts(data.getLast())).containsExactly(afterSums(job, 9));
+          crew.forEachRank(crew::finish);
+          assertThat(distinctInts(data.getFirst())).containsExactly(afterSums(crew, 9));
+          assertThat(distinctInts(data.getLast())).containsExactly(afterSums(crew, 9));
         }
       }
     }
@@ -67,16 +67,16 @@ class GpuOrderTest {
   @ValueSource(booleans = {false, true})
   void eachRankMayChangeItsWayFromCallToCall(boolean virtual) {
     int calls = 600;
-    try (Job job = new Job(5, Way.PRIVATE_STREAM)) {
-      List<Buffer> data = job.numbered(COUNTS[2]);
-      job.inThreads(
+    try (Crew crew = new Crew(5, Way.PRIVATE_STREAM)) {
+      List<Buffer> data = crew.numbered(COUNTS[2]);
+      crew.inThreads(
           virtual ? Thread.ofVirtual() : Thread.ofPlatform(),
           rank -> {
             Random own = new Random(rank);
             Random shared = new Random(7);
-            Communicator comm = job.rank(rank);
-            try (CudaStream other = job.device.newStream()) {
-              CudaStream wrapped = job.device.wrapStream(other.handle());
+            Communicator comm = crew.rank(rank);
+            try (CudaStream other = crew.device.newStream()) {
+              CudaStream wrapped = crew.device.wrapStream(other.handle());
               for (int call = 0; call < calls; call++) {
                 Buffer part = data.get(rank).slice(0, COUNTS[shared.nextInt(3)]);
                 switch (own.nextInt(12)) {
@@ -84,7 +84,7 @@ class GpuOrderTest {
                   case 1 -> comm.group(c -> c.allReduce(part, part, SUM));
                   case 2 -> comm.submit(c -> c.allReduce(part, part, SUM));
                   case 3 -> comm.on(wrapped).allReduce(part, part, SUM);
-                  default -> job.startSum(rank, part);
+                  default -> crew.startSum(rank, part);
                 }
                 if (shared.nextInt(20) == 0) {
                   comm.barrier();
@@ -94,7 +94,7 @@ class GpuOrderTest {
               comm.allReduce(none, none, SUM);
             }
             assertThat(distinctInts(data.get(rank).slice(0, COUNTS[0])))
-                .containsExactly(afterSums(job, calls));
+                .containsExactly(afterSums(crew, calls));
           });
     }
   }
@@ -103,44 +103,44 @@ class GpuOrderTest {
   @EnumSource(names = {"PRIVATE_STREAM", "SUBMIT"})
   void aRankMayBeFurtherAheadThanCudasQueueIsLong(Way way) {
     int calls = 3000;
-    try (Job job = new Job(3, way);
-        CudaStream exposed = job.device.newStream()) {
-      List<Buffer> data = job.numbered(10);
+    try (Crew crew = new Crew(3, way);
+        CudaStream exposed = crew.device.newStream()) {
+      List<Buffer> data = crew.numbered(10);
       exposed.handle();
       for (int call = 0; call < calls; call++) {
-        job.startSum(0, data.get(0));
-        job.startSum(1, data.get(1));
+        crew.startSum(0, data.get(0));
+        crew.startSum(1, data.get(1));
       }
       // Rank 0's next call sends all before it apart, and then waits for rank 2 to make them.
       CompletableFuture<Void> last =
           CompletableFuture.runAsync(
-              () -> job.rank(0).on(exposed).allReduce(data.get(0), data.get(0), SUM));
+              () -> crew.rank(0).on(exposed).allReduce(data.get(0), data.get(0), SUM));
       assertThatThrownBy(() -> last.get(100, MILLISECONDS)).isInstanceOf(TimeoutException.class);
       for (int call = 0; call <= calls; call++) {
-        job.startSum(2, data.get(2));
+        crew.startSum(2, data.get(2));
       }
-      job.startSum(1, data.get(1));
+      crew.startSum(1, data.get(1));
       last.join();
       exposed.synchronize();
-      assertThat(distinctInts(data.get(0))).containsExactly(afterSums(job, calls + 1));
+      assertThat(distinctInts(data.get(0))).containsExactly(afterSums(crew, calls + 1));
     }
   }
 
   @Test
   void aNewStreamIsNotTakenForTheOneWhoseHandleItHas() {
-    try (Job job = new Job(2, Way.PRIVATE_STREAM)) {
-      List<Buffer> data = job.numbered(10);
-      job.startSum(0, data.get(0));
-      long handle = ((GpuStream) job.stream(0)).peekHandle();
-      job.stream(0).close();
+    try (Crew crew = new Crew(2, Way.PRIVATE_STREAM)) {
+      List<Buffer> data = crew.numbered(10);
+      crew.startSum(0, data.get(0));
+      long handle = ((GpuStream) crew.stream(0)).peekHandle();
+      crew.stream(0).close();
       // The driver goes through its other spare streams first.
-      GpuStream next = (GpuStream) job.device.newStream();
+      GpuStream next = (GpuStream) crew.device.newStream();
       for (int tries = 0; tries < 5000 && next.peekHandle() != handle; tries++) {
         next.close();
-        next = (GpuStream) job.device.newStream();
+        next = (GpuStream) crew.device.newStream();
       }
       try (GpuStream heir = next) {
-        job.rank(1).on(heir).allReduce(data.get(1), data.get(1), SUM);
+        crew.rank(1).on(heir).allReduce(data.get(1), data.get(1), SUM);
         heir.synchronize();
         assertThat(distinctInts(data.get(0))).containsExactly(3);
         assumeTrue(heir.peekHandle() == handle, "the driver did not reuse the handle");
@@ -150,12 +150,12 @@ class GpuOrderTest {
 
   @Test
   void aCallerSleepsWhileItsKernelIsQueued() throws InterruptedException {
-    try (Job job = new Job(1, Way.EXPOSED_STREAM);
+    try (Crew crew = new Crew(1, Way.EXPOSED_STREAM);
         Barrier barrier = new Barrier()) {
-      Buffer data = job.filled(0, 10, 1);
-      barrier.block(job.stream(0));
-      job.startSum(0, data);
-      Thread caller = Thread.ofPlatform().start(() -> job.finish(0));
+      Buffer data = crew.filled(0, 10, 1);
+      barrier.block(crew.stream(0));
+      crew.startSum(0, data);
+      Thread caller = Thread.ofPlatform().start(() -> crew.finish(0));
       boolean sleeps = false;
       for (int look = 0; look < 1000 && !sleeps; look++) {
         Thread.sleep(2);
@@ -170,17 +170,17 @@ class GpuOrderTest {
   @Test
   void ranksThatStartAtTheSameInstantDoNotBlockEachOther() {
     for (int round = 0; round < 30; round++) {
-      try (Job job = new Job(8, Way.SUBMIT)) {
-        List<Buffer> data = job.numbered(100);
+      try (Crew crew = new Crew(8, Way.SUBMIT)) {
+        List<Buffer> data = crew.numbered(100);
         AtomicInteger ready = new AtomicInteger();
-        job.inThreads(
+        crew.inThreads(
             Thread.ofPlatform(),
             rank -> {
               CudaStream unused =
-                  job.device.wrapStream(((GpuStream) job.stream(rank)).peekHandle());
-              Collectives calls = job.rank(rank).on(unused);
+                  crew.device.wrapStream(((GpuStream) crew.stream(rank)).peekHandle());
+              Collectives calls = crew.rank(rank).on(unused);
               ready.incrementAndGet();
-              while (ready.get() < job.size()) {
+              while (ready.get() < crew.size()) {
                 Thread.onSpinWait();
               }
               for (int call = 0; call < 4; call++) {
@@ -188,7 +188,7 @@ class GpuOrderTest {
               }
               unused.synchronize();
             });
-        assertThat(distinctInts(data.getFirst())).containsExactly(afterSums(job, 4));
+        assertThat(distinctInts(data.getFirst())).containsExactly(afterSums(crew, 4));
       }
     }
   }
@@ -197,30 +197,30 @@ class GpuOrderTest {
   @EnumSource
   void threadsMayRaceThroughManyShortCalls(Way way) {
     int calls = 10_000;
-    try (Job job = new Job(3, way)) {
-      List<Buffer> data = job.numbered(3000);
-      job.inThreads(
+    try (Crew crew = new Crew(3, way)) {
+      List<Buffer> data = crew.numbered(3000);
+      crew.inThreads(
           Thread.ofPlatform(),
           rank -> {
             Buffer[] parts = {data.get(rank), data.get(rank).slice(0, 500)};
             for (int call = 0; call < calls; call++) {
-              job.startSum(rank, parts[call % 4 == 0 ? 0 : 1]);
+              crew.startSum(rank, parts[call % 4 == 0 ? 0 : 1]);
             }
-            job.finish(rank);
+            crew.finish(rank);
             assertThat(distinctInts(data.get(rank)))
-                .containsExactly(afterSums(job, calls), afterSums(job, calls / 4));
+                .containsExactly(afterSums(crew, calls), afterSums(crew, calls / 4));
           });
     }
   }
 
   @Test
   void theThreadIsLeftWithoutAContext() {
-    try (Job job = new Job(2, Way.EXPOSED_STREAM)) {
-      job.inThreads(
+    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
+      crew.inThreads(
           Thread.ofPlatform(),
           rank -> {
-            job.startSum(rank, job.filled(rank, 10, 1));
-            job.finish(rank);
+            crew.startSum(rank, crew.filled(rank, 10, 1));
+            crew.finish(rank);
             assertThat(Driver.output(out -> Driver.cuCtxPopCurrent_v2.invoke(out, 0, 0, 0)))
                 .isZero();
           });
@@ -229,45 +229,45 @@ class GpuOrderTest {
 
   @Test
   void workOnTheHandleFollowsCallsMadeBeforeItWasTaken() {
-    try (Job job = new Job(2, Way.PRIVATE_STREAM)) {
-      List<Buffer> data = job.numbered(1000);
-      Buffer copy = job.filled(0, 1000, -1);
-      job.startSum(0, data.get(0));
-      copyOn(job, 0, data.get(0), copy);
-      job.startSum(1, data.get(1));
-      job.finish(0);
+    try (Crew crew = new Crew(2, Way.PRIVATE_STREAM)) {
+      List<Buffer> data = crew.numbered(1000);
+      Buffer copy = crew.filled(0, 1000, -1);
+      crew.startSum(0, data.get(0));
+      copyOn(crew, 0, data.get(0), copy);
+      crew.startSum(1, data.get(1));
+      crew.finish(0);
       assertThat(distinctInts(copy)).containsExactly(3);
     }
   }
 
   @Test
   void aCallRunsBetweenTheUsersOwnWork() {
-    try (Job job = new Job(2, Way.EXPOSED_STREAM)) {
+    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
       for (int count : COUNTS) {
-        List<Buffer> inputs = job.numbered(count);
-        List<Buffer> data = List.of(job.filled(0, count, 0), job.filled(1, count, 0));
+        List<Buffer> inputs = crew.numbered(count);
+        List<Buffer> data = List.of(crew.filled(0, count, 0), crew.filled(1, count, 0));
         for (int rank = 0; rank < 2; rank++) {
-          copyOn(job, rank, inputs.get(rank), data.get(rank));
-          job.startSum(rank, data.get(rank));
-          copyOn(job, rank, data.get(rank), inputs.get(rank));
+          copyOn(crew, rank, inputs.get(rank), data.get(rank));
+          crew.startSum(rank, data.get(rank));
+          copyOn(crew, rank, data.get(rank), inputs.get(rank));
         }
-        job.forEachRank(job::finish);
+        crew.forEachRank(crew::finish);
         inputs.forEach(result -> assertThat(distinctInts(result)).containsExactly(3));
       }
     }
   }
 
   /** Stands for a user's kernel. */
-  private static void copyOn(Job job, int rank, Buffer source, Buffer target) {
-    long stream = job.stream(rank).handle();
-    ((GpuDevice) job.device)
+  private static void copyOn(Crew crew, int rank, Buffer source, Buffer target) {
+    long stream = crew.stream(rank).handle();
+    ((GpuDevice) crew.device)
         .call(Driver.cuMemcpyAsync, target.address(), source.address(), 4 * source.count(), stream);
   }
 
   @Test
   void communicatorsThatShareAStreamKeepItsOrder() {
-    try (Job first = new Job(2, Way.PRIVATE_STREAM);
-        Job second = new Job(1, Way.PRIVATE_STREAM)) {
+    try (Crew first = new Crew(2, Way.PRIVATE_STREAM);
+        Crew second = new Crew(1, Way.PRIVATE_STREAM)) {
       List<Buffer> data = first.numbered(1000);
       first.startSum(0, data.get(0));
       second.rank(0).on(first.stream(0)).allReduce(data.get(0), data.get(0), ReduceOp.preMulSum(5));
@@ -280,11 +280,11 @@ class GpuOrderTest {
 
   @Test
   void oneRankMayUseTheDefaultStream() {
-    try (Job job = new Job(2, Way.PRIVATE_STREAM)) {
-      List<Buffer> data = job.numbered(1000);
-      CudaStream legacy = job.device.wrapStream(0);
-      job.rank(0).on(legacy).allReduce(data.get(0), data.get(0), SUM);
-      job.rank(1).allReduce(data.get(1), data.get(1), SUM);
+    try (Crew crew = new Crew(2, Way.PRIVATE_STREAM)) {
+      List<Buffer> data = crew.numbered(1000);
+      CudaStream legacy = crew.device.wrapStream(0);
+      crew.rank(0).on(legacy).allReduce(data.get(0), data.get(0), SUM);
+      crew.rank(1).allReduce(data.get(1), data.get(1), SUM);
       legacy.synchronize();
       assertThat(distinctInts(data.get(0))).containsExactly(3);
     }
@@ -292,25 +292,25 @@ class GpuOrderTest {
 
   @Test
   void makingStreamsAndCommunicatorsWaitsForNoKernel() {
-    try (Job job = new Job(2, Way.EXPOSED_STREAM)) {
-      List<Buffer> data = job.numbered(1000);
-      job.startSum(0, data.get(0));
-      Stream.generate(job.device::newStream).limit(200).toList().forEach(CudaStream::close);
-      new Job(4, Way.SUBMIT).close();
-      job.startSum(1, data.get(1));
-      job.finish(0);
+    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
+      List<Buffer> data = crew.numbered(1000);
+      crew.startSum(0, data.get(0));
+      Stream.generate(crew.device::newStream).limit(200).toList().forEach(CudaStream::close);
+      new Crew(4, Way.SUBMIT).close();
+      crew.startSum(1, data.get(1));
+      crew.finish(0);
       assertThat(distinctInts(data.get(0))).containsExactly(3);
     }
   }
 
   @Test
   void splitKeepsTheGpu() {
-    try (Job job = new Job(4, Way.SUBMIT)) {
-      List<Buffer> data = job.numbered(5000);
-      job.inThreads(
+    try (Crew crew = new Crew(4, Way.SUBMIT)) {
+      List<Buffer> data = crew.numbered(5000);
+      crew.inThreads(
           Thread.ofPlatform(),
           rank -> {
-            try (Communicator half = job.rank(rank).split(rank % 2, 0)) {
+            try (Communicator half = crew.rank(rank).split(rank % 2, 0)) {
               Buffer sum = half.allocate(DataType.INT32, 5000);
               half.allReduce(data.get(rank), sum, SUM);
               assertThat(distinctInts(sum)).containsExactly(rank % 2 == 0 ? 4 : 6);
@@ -323,9 +323,9 @@ class GpuOrderTest {
   @EnumSource(names = {"PRIVATE_STREAM", "EXPOSED_STREAM"})
   void aWarmEnqueueAllocatesNothing(Way way) {
     ThreadMXBean threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
-    try (Job job = new Job(2, way)) {
-      List<Buffer> data = job.numbered(4);
-      Collectives[] ranks = {job.rank(0).on(job.stream(0)), job.rank(1).on(job.stream(1))};
+    try (Crew crew = new Crew(2, way)) {
+      List<Buffer> data = crew.numbered(4);
+      Collectives[] ranks = {crew.rank(0).on(crew.stream(0)), crew.rank(1).on(crew.stream(1))};
       long allocated = -1;
       for (int round = 0; round < 50 && allocated != 0; round++) {
         long before = threads.getCurrentThreadAllocatedBytes();

@@ -15,6 +15,7 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
+import java.util.Map;
 import java.util.Optional;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -34,14 +35,34 @@ class WithoutGpuTest {
   }
 
   @ParameterizedTest
-  @ValueSource(ints = {75, 90})
+  @ValueSource(ints = {70, 75, 80, 86, 89, 90, 100})
   void theKernelsCompile(int architecture) {
     Optional<Nvrtc> compiler = Nvrtc.find(Nvrtc.NEWEST_MAJOR);
     assumeTrue(compiler.isPresent(), "NVRTC was not found; set CUDA_HOME");
+    assumeTrue(compiler.get().knows(architecture), "this NVRTC does not know sm_" + architecture);
     byte[] image = new KernelSource(architecture).compile(compiler.get());
     assertThat(new String(image, StandardCharsets.ISO_8859_1))
         .startsWith("\177ELF")
-        .contains(".text.oneShot", ".text.twoShot", ".text.gate", ".text.fused");
+        .contains(
+            ".text.oneShot",
+            ".text.twoShot",
+            ".text.gate",
+            ".text.fused",
+            ".text.relay",
+            ".text.doze");
+  }
+
+  @Test
+  void nvrtcIsLookedForWhereCondaAndPipPutIt(@TempDir Path prefix) throws IOException {
+    Files.createDirectories(prefix.resolve("lib/python3.13"));
+    assertThat(
+            LibraryFolders.of(Map.of("CUDA_HOME", "/opt/cuda", "CONDA_PREFIX", prefix.toString())))
+        .containsSubsequence(
+            Path.of("/opt/cuda/lib64"),
+            prefix.resolve("lib"),
+            prefix.resolve("lib/python3.13/site-packages/nvidia/cu13/lib"),
+            prefix.resolve("lib/python3.13/site-packages/nvidia/cuda_nvrtc/lib"),
+            Path.of("/usr/local/cuda/lib64"));
   }
 
   @Test

@@ -21,18 +21,18 @@ import java.util.function.IntConsumer;
 import java.util.stream.IntStream;
 
 /** Ranks on GPU 0, each with a stream, which the test's thread can drive alone. */
-final class Job implements AutoCloseable {
+final class Crew implements AutoCloseable {
   final CudaDevice device = CudaDevice.of(0);
   private final List<Communicator> ranks;
   private final List<CudaStream> streams = new ArrayList<>();
   private final Way way;
   private final Work[] submitted;
 
-  Job(int size, Way way) {
+  Crew(int size, Way way) {
     this(size, way, Duration.ofSeconds(10));
   }
 
-  Job(int size, Way way, Duration timeout) {
+  Crew(int size, Way way, Duration timeout) {
     this.way = way;
     Config config = Config.builder().device(device).timeout(timeout).build();
     ranks = Communicator.initAll(Collections.nCopies(size, config));

@@ -1,0 +1,73 @@
+package io.jccl.cuda;
+
+import io.jccl.os.Words;
+import io.jccl.program.Program;
+import java.lang.invoke.VarHandle;
+
+/** The host's view of a {@code Box} of {@code fifo.cuh} that lies in pinned memory. */
+final class Box {
+  static final int BYTES = 512;
+  static final int HEADER_BYTES = 64;
+
+  /** Where a header has the length of its data. */
+  static final int LENGTH = 32;
+
+  /** A word that kernels leave alone, for the test of peer access. */
+  static final int SPARE = 384;
+
+  private static final int RELEASED = 256;
+  private static final int ARRIVAL = 272;
+  private static final int ROOM = 288;
+  private static final int RUNG = 8;
+
+  private final long address;
+
+  Box(long address) {
+    this.address = address;
+  }
+
+  long header(long number) {
+    return address + number % Program.SLOTS * HEADER_BYTES;
+  }
+
+  boolean hasArrived(long number) {
+    return Words.getAcquire(header(number)) >= number;
+  }
+
+  /** Tells the box's owner of a message whose data are in place. */
+  void deliver(long number, long header) {
+    for (int at = 8; at <= LENGTH; at += 8) {
+      Words.set(header(number) + at, Words.get(header + at));
+    }
+    Words.setRelease(header(number), number);
+    ringAt(ARRIVAL, number);
+  }
+
+  long released() {
+    return Words.getAcquire(address + RELEASED);
+  }
+
+  /** Tells the box's owner that the slot of its message is free. */
+  void release(long number) {
+    Words.setRelease(address + RELEASED, number);
+    ringAt(ROOM, number);
+  }
+
+  private void ringAt(int bell, long number) {
+    VarHandle.fullFence();
+    if (Words.get(address + bell) <= number) {
+      Words.setRelease(address + bell + RUNG, 1);
+    }
+  }
+
+  /** The word that rises when a message has arrived, or else when there is room for one. */
+  long bell(boolean receives) {
+    return address + (receives ? ARRIVAL : ROOM) + RUNG;
+  }
+
+  /** Ends a stream's sleep early, which leaves the waiting to its next kernel. */
+  void ringBells() {
+    Words.setRelease(bell(true), 1);
+    Words.setRelease(bell(false), 1);
+  }
+}

@@ -1,0 +1,42 @@
+package io.jccl.cuda;
+
+import java.util.List;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.function.BooleanSupplier;
+
+/**
+ * Clean-up that has to wait. Unmapping memory can wait for every kernel on the GPU, and meanwhile
+ * block the launch that one of them needs, so it is only done while none of ours is there.
+ */
+final class Chores {
+  private record Chore(BooleanSupplier isDue, Runnable work) {}
+
+  private final BooleanSupplier isIdle;
+  private final Queue<Chore> waiting = new ConcurrentLinkedQueue<>();
+
+  Chores(BooleanSupplier isIdle) {
+    this.isIdle = isIdle;
+  }
+
+  /** Runs work now or in a later {@link #catchUp}, when no kernel of ours is on the GPU. */
+  void whenIdle(Runnable work) {
+    when(isIdle, work);
+  }
+
+  void when(BooleanSupplier isDue, Runnable work) {
+    waiting.add(new Chore(isDue, work));
+    catchUp();
+  }
+
+  void catchUp() {
+    if (Watchdog.isCurrentThread()) {
+      return; // a kernel that we do not know of may be waiting for it
+    }
+    for (Chore chore : List.copyOf(waiting)) {
+      if (chore.isDue.getAsBoolean() && waiting.remove(chore)) {
+        chore.work.run();
+      }
+    }
+  }
+}

@@ -1,0 +1,162 @@
+package io.jccl.cuda;
+
+import io.jccl.call.Call;
+import io.jccl.call.Kind;
+import io.jccl.control.Health;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Decides how each of a rank's collectives is launched: with those of its peers by the {@link
+ * Fuser}, by a direct kernel of its own, or as a program.
+ *
+ * <p>The rank's own thread launches only once the fuser has launched its calls, so never both do.
+ */
+final class CollectiveQueue {
+  /** CUDA's queue takes about 1,000 launches, and a direct call makes up to three. */
+  private static final int MOST_AHEAD = 256;
+
+  /** In place of a stream's id. */
+  private static final long FUSED = -1;
+
+  /** Among the ranks of the team. */
+  final int place;
+
+  final Lane lane;
+  final Health health;
+
+  private final Station station;
+  private final Fuser fuser;
+  private final DirectLauncher direct;
+  private final RelayLauncher relay;
+  private final long ownStream;
+  private final int ranks;
+  private final Request request = new Request();
+
+  CollectiveQueue(
+      Station station, int place, DirectLauncher direct, RelayLauncher relay, long ownStream) {
+    this.station = station;
+    this.place = place;
+    this.direct = direct;
+    this.relay = relay;
+    this.ownStream = ownStream;
+    lane = station.lanes.getFirst();
+    health = station.health;
+    fuser = station.team.fuser;
+    ranks = station.wiring.grids().ranks();
+  }
+
+  /** With an exposed stream, the calls are on it when this returns. */
+  void enqueue(List<Call> calls, @Nullable GpuStream exposed) {
+    int first = 0;
+    while (exposed == null && first < calls.size() && offer(calls.get(first))) {
+      first++;
+    }
+    if (first == calls.size()) {
+      return;
+    }
+    long last = goApart(calls);
+    long stream = exposed == null ? ownStream : exposed.peekHandle();
+    if (exposed != null) {
+      lane.noteUse(exposed, last);
+    }
+    lane.moveTo(exposed == null ? -ownStream : exposed.id(), stream);
+    for (int i = first; i < calls.size(); i++) {
+      add(calls.get(i), lane.admit(calls.get(i)), stream);
+    }
+    flush(stream, true);
+    lane.noteLaunch(last);
+  }
+
+  /** Records calls in the graph that a stream is capturing. The host never hears of their end. */
+  void capture(List<Call> calls, long stream) {
+    if (!calls.isEmpty()) {
+      goApart(calls);
+      calls.forEach(call -> add(call, 0, stream));
+      flush(stream, false);
+    }
+  }
+
+  private boolean offer(Call call) {
+    if (!isDirect(call)
+        || Interop.isInMemory(call.scalar)
+        || !fuser.wants(this, lane.ticketOf(call))) {
+      return false;
+    }
+    fuser.take(this, call, lane.admit(call));
+    return true;
+  }
+
+  /** Has all earlier calls launched, and peers launch these apart. Returns the last ticket. */
+  private long goApart(List<Call> calls) {
+    long last = lane.ticketOf(calls.getLast());
+    fuser.separateThrough(last);
+    if (!lane.awaitLaunch(lane.enqueued())) {
+      health.check();
+    }
+    return last;
+  }
+
+  private boolean isDirect(Call call) {
+    return station.wiring.isDirect()
+        && call.kind != Kind.ALL_TO_ALL_UNEVEN
+        && station.wiring.repertoire().plan(call) == null;
+  }
+
+  /** Neighbouring calls of the same sort share a launch. */
+  private void add(Call call, long ticket, long stream) {
+    if (isDirect(call)) {
+      relay.launch(stream);
+      request.set(call, ticket, ranks);
+      direct.add(request, stream);
+    } else if (call.kind == Kind.ALL_TO_ALL_UNEVEN) {
+      flush(stream, ticket != 0);
+      relay.jobs.addUneven(call, ticket);
+      relay.launch(stream);
+    } else {
+      direct.flush(stream, ticket != 0);
+      relay.jobs.addCollective(call, ticket);
+    }
+  }
+
+  private void flush(long stream, boolean early) {
+    direct.flush(stream, early);
+    relay.launch(stream);
+  }
+
+  /** Whether a launch on this rank's own stream would not block. */
+  boolean hasRoom() {
+    return lane.launched() - lane.status.finished() < MOST_AHEAD;
+  }
+
+  /** For the fuser: launches this rank's part of a call, on its own stream. */
+  void launchNow(Request waiting) {
+    lane.moveTo(-ownStream, ownStream);
+    direct.add(waiting, ownStream);
+    direct.flush(ownStream, true);
+    lane.noteLaunch(waiting.ticket);
+  }
+
+  /** For the fuser: launches one kernel for all ranks, on this one's own stream. */
+  void launchFused(Request[] requests, CollectiveQueue[] all) {
+    for (CollectiveQueue queue : all) {
+      queue.lane.moveTo(FUSED, ownStream);
+    }
+    direct.launchFused(requests, ownStream);
+    for (CollectiveQueue queue : all) {
+      queue.lane.noteLaunch(requests[0].ticket);
+    }
+  }
+
+  /** Makes later work on a stream wait for a call that was not launched there. */
+  void precede(long ticket, GpuStream stream) {
+    fuser.separateThrough(ticket);
+    lane.noteUse(stream, ticket);
+    lane.awaitLaunch(ticket);
+    if (lane.isBusy()) {
+      station
+          .keepStatuses(); // nothing of ours follows this wait, so we cannot tell when it is over
+      lane.delay(stream.peekHandle(), Math.min(ticket, lane.launched()));
+    }
+  }
+}

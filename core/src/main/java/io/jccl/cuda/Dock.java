@@ -1,0 +1,65 @@
+package io.jccl.cuda;
+
+import static io.jccl.cuda.Driver.cuFlushGPUDirectRDMAWrites;
+
+import io.jccl.DataType;
+import io.jccl.memory.HostBuffer;
+import io.jccl.memory.Region;
+import io.jccl.os.MemoryFile;
+import io.jccl.rdma.GpuDirect;
+import io.jccl.transport.ProxyLinks;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The slots through which one rank's kernels and the network trade data: on the GPU if the rank's
+ * adapters can reach them there, and otherwise in pinned host memory.
+ *
+ * @param address where kernels find them
+ * @param memory how links do
+ * @param publish makes what a link has written visible to kernels
+ */
+record Dock(long address, HostBuffer memory, Runnable publish) {
+  private static final int FLUSH_TO_OWNER = 100;
+
+  static Dock open(Applicant applicant, ProxyLinks links, long bytes, Teardown teardown) {
+    Dock direct = links.mayUseGpuMemory() ? onGpu(applicant, links, bytes, teardown) : null;
+    if (direct != null) {
+      return direct;
+    }
+    Window window = teardown.own(Pinned.take(applicant.gpu(), bytes));
+    Region region = Region.pinned(window.address, bytes);
+    teardown.add(region::close);
+    return new Dock(
+        window.address, HostBuffer.owning(region, region.memory(), DataType.INT8), () -> {});
+  }
+
+  private static @Nullable Dock onGpu(
+      Applicant applicant, ProxyLinks links, long bytes, Teardown teardown) {
+    GpuDevice device = applicant.gpu();
+    try (Shareable made = Shareable.onGpu(device, bytes)) {
+      Window window = teardown.own(made.window());
+      GpuDirect.Verdict verdict;
+      try (MemoryFile dmaBuf = Shareable.dmaBuf(device, window)) {
+        verdict =
+            links.register(
+                new GpuDirect.Range(
+                    window.address,
+                    window.bytes,
+                    dmaBuf == null ? -1 : dmaBuf.descriptor(),
+                    (offset, host) -> device.memory().upload(host, window.address + offset),
+                    (offset, host) -> device.memory().download(window.address + offset, host)));
+      }
+      HostBuffer memory = verdict.memory();
+      if (memory == null) {
+        window.close();
+        return null;
+      }
+      teardown.add(memory::close);
+      // A GPU that orders such writes by itself refuses the call.
+      return new Dock(
+          window.address,
+          memory,
+          () -> device.invoke(cuFlushGPUDirectRDMAWrites, 0, FLUSH_TO_OWNER));
+    }
+  }
+}

@@ -1,0 +1,25 @@
+package io.jccl.cuda;
+
+import io.jccl.call.Call;
+import java.util.ArrayList;
+import java.util.List;
+
+/** The GPU calls that a rank makes at once. Reused, and only by the rank's caller. */
+public final class Group {
+  final List<Call> collectives = new ArrayList<>();
+  final List<Call> transfers = new ArrayList<>();
+
+  /** Adds a call that has its signature. */
+  public void add(Call call) {
+    (call.kind.isTransfer() ? transfers : collectives).add(call);
+  }
+
+  public boolean isEmpty() {
+    return collectives.isEmpty() && transfers.isEmpty();
+  }
+
+  void clear() {
+    collectives.clear();
+    transfers.clear();
+  }
+}

@@ -1,0 +1,207 @@
+package io.jccl.cuda;
+
+import io.jccl.JcclException;
+import io.jccl.JcclTimeoutException;
+import io.jccl.control.Health;
+import io.jccl.control.Patience;
+import io.jccl.control.Peers;
+import io.jccl.os.Errors;
+import io.jccl.transport.Link;
+import io.jccl.transport.ProxyLinks;
+import io.jccl.wait.Threads;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.function.BooleanSupplier;
+import java.util.stream.LongStream;
+import org.jspecify.annotations.Nullable;
+
+/** The thread that carries one rank's GPU messages to and from the ranks of other machines. */
+final class Proxy {
+  /** Kernels cannot wake it, so while one may run it polls: without a pause for this long. */
+  private static final long EAGER_NANOS = 20_000_000;
+
+  private static final long NAP_NANOS = 1_000_000;
+  private static final long IDLE_NANOS = 100_000_000;
+
+  private final Health health;
+  private final int size;
+  private final Floor floor;
+  private final ProxyLinks links;
+
+  /** For each rank, its place among those of other machines; or -1. */
+  private final int[] places;
+
+  /** For each of those and each channel, the kernels' box and the pumps'. */
+  private final Window boxes;
+
+  private final Dock dock;
+  private final boolean[] opened; // for the rank's caller
+  private final Queue<Integer> toOpen = new ConcurrentLinkedQueue<>();
+  private final Map<Integer, JcclException> broken = new ConcurrentHashMap<>();
+  private final List<Pump> pumps = new ArrayList<>(); // for the thread
+  private @Nullable Thread thread;
+  private volatile boolean isAsleep;
+  private volatile boolean isStopping;
+
+  Proxy(Applicant applicant, Floor floor, Teardown teardown) {
+    this.floor = floor;
+    Peers peers = applicant.peers();
+    health = applicant.health();
+    size = peers.size();
+    places = new int[size];
+    int remote = 0;
+    for (int peer = 0; peer < size; peer++) {
+      places[peer] = peers.isNeighbour(peer) ? -1 : remote++;
+    }
+    opened = new boolean[4 * size];
+    boxes = teardown.own(Pinned.take(applicant.gpu(), 4L * remote * Box.BYTES));
+    links = new ProxyLinks(peers, applicant.log(), applicant.gpu().busId());
+    try {
+      dock = Dock.open(applicant, links, 2L * remote * floor.bytesForAPeer(), teardown);
+    } finally {
+      teardown.add(this::stop);
+    }
+  }
+
+  boolean serves(int peer) {
+    return places[peer] >= 0;
+  }
+
+  /** The kernels' receiving and sending end. */
+  List<End> ends(int channel, int peer) {
+    long near = boxes.address + (4L * places[peer] + 2L * channel) * Box.BYTES;
+    long slots =
+        dock.address() + 2L * places[peer] * floor.bytesForAPeer() + floor.startOf(channel);
+    return LongStream.of(slots, slots + floor.bytesForAPeer())
+        .mapToObj(
+            start ->
+                new End(
+                    near, near + Box.BYTES, start, floor.slotBytes(channel), 0, peer, true, false))
+        .toList();
+  }
+
+  /** Connects an end on its first use, if it leads to another machine. */
+  void open(int end) {
+    if (!opened[end] && serves(end / 2 % size)) {
+      opened[end] = true;
+      toOpen.add(end);
+    }
+  }
+
+  void rouse() {
+    if (isAsleep) {
+      links.wake();
+    }
+  }
+
+  @Nullable JcclException breakage(int peer) {
+    return broken.get(peer);
+  }
+
+  void start(BooleanSupplier kernelsMayRun) {
+    thread = Threads.daemon("jccl-gpu-proxy", () -> run(kernelsMayRun));
+    thread.start();
+  }
+
+  private void run(BooleanSupplier kernelsMayRun) {
+    try {
+      long movedAt = System.nanoTime();
+      boolean wasBusy = false;
+      while (health.failure() == null && !(isStopping && isDrained())) {
+        boolean isBusy = kernelsMayRun.getAsBoolean() || !isDrained();
+        if (poll() || (isBusy && !wasBusy)) {
+          movedAt = System.nanoTime();
+        } else if (System.nanoTime() - movedAt < (isBusy ? EAGER_NANOS : NAP_NANOS)) {
+          Thread.yield();
+        } else if (sleep(kernelsMayRun)) {
+          movedAt = System.nanoTime();
+        } else if (System.nanoTime() - movedAt > Watchdog.IN_FLIGHT_NANOS) {
+          checkReceivers(System.nanoTime() - movedAt);
+        }
+        wasBusy = isBusy;
+      }
+    } catch (RuntimeException | Error e) {
+      health.fail(e instanceof JcclException known ? known : Errors.internal("the proxy broke", e));
+    }
+  }
+
+  /** Returns whether something moved instead. */
+  private boolean sleep(BooleanSupplier kernelsMayRun) {
+    isAsleep = true;
+    links.prepareToSleep();
+    boolean moved = poll();
+    if (!moved) {
+      links.sleep(
+          isStopping || kernelsMayRun.getAsBoolean() || !isDrained() ? NAP_NANOS : IDLE_NANOS);
+    }
+    isAsleep = false;
+    return moved;
+  }
+
+  /** The kernel that sent a message may have ended, so the watchdog does not see this wait. */
+  private void checkReceivers(long stalledNanos) {
+    for (Pump pump : pumps) {
+      if (!pump.isDrained()) {
+        health.checkReceiver(pump.peer);
+        if (isStopping && stalledNanos > health.timeout().toNanos()) {
+          List<Integer> late = List.of(pump.peer);
+          throw new JcclTimeoutException(late, Patience.overrun("closing", late, health.timeout()));
+        }
+      }
+    }
+  }
+
+  private boolean poll() {
+    for (Integer end = toOpen.poll(); end != null; end = toOpen.poll()) {
+      pumps.add(pumpFor(end));
+    }
+    boolean moved = false;
+    for (int i = pumps.size() - 1; i >= 0; i--) {
+      Pump pump = pumps.get(i);
+      try {
+        moved |= pump.poll();
+      } catch (JcclException e) {
+        if (pump.sends) {
+          throw e;
+        }
+        broken.putIfAbsent(pump.peer, e); // no matter, unless a kernel comes to wait for more
+        pumps.remove(i);
+      }
+    }
+    return moved;
+  }
+
+  private Pump pumpFor(int index) {
+    int channel = index / 2 / size;
+    int peer = index / 2 % size;
+    boolean sends = index % 2 == 1;
+    End end = ends(channel, peer).get(index % 2);
+    Link link = links.oneWay(peer, channel, sends);
+    return new Pump(end, sends, link, dock.memory(), end.slots() - dock.address(), dock.publish());
+  }
+
+  private boolean isDrained() {
+    for (int i = 0; i < pumps.size(); i++) {
+      if (!pumps.get(i).isDrained()) {
+        return false;
+      }
+    }
+    return toOpen.isEmpty();
+  }
+
+  /** Returns when all that was sent has left, or the rank has failed. */
+  void stop() {
+    if (!isStopping) {
+      isStopping = true;
+      links.wake();
+      if (thread != null) {
+        Threads.join(thread);
+      }
+      links.close();
+    }
+  }
+}

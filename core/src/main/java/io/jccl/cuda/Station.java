@@ -1,0 +1,187 @@
+package io.jccl.cuda;
+
+import static io.jccl.cuda.Driver.cuStreamQuery;
+
+import io.jccl.JcclException;
+import io.jccl.call.Call;
+import io.jccl.call.Kind;
+import io.jccl.control.Health;
+import io.jccl.memory.Allocation;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/** One rank's lanes, and the ways in which calls get onto them. */
+final class Station {
+  final GpuDevice device;
+  final Health health;
+  final Team team;
+  final Wiring wiring;
+  final Graphs graphs;
+  final CollectiveQueue collectives;
+
+  /** Those that have been used, starting with that of collectives. */
+  final List<Lane> lanes = new CopyOnWriteArrayList<>();
+
+  private final @Nullable Lane[] lanesByIndex;
+  private final Premises premises;
+  private final TransferQueue transfers;
+  private final Forks forks;
+  private final long ownStream;
+  private volatile boolean lost;
+  private volatile boolean closed;
+
+  Station(Applicant rank, Team team, int place, Wiring wiring, Premises premises) {
+    this.team = team;
+    this.wiring = wiring;
+    this.premises = premises;
+    device = rank.gpu();
+    health = rank.health();
+    lanesByIndex = new Lane[1 + 2 * wiring.grids().ranks()];
+    lane(0);
+    graphs = new Graphs(device);
+    forks = new Forks(device);
+    Kernels kernels = device.kernels(rank.settings());
+    RelayLauncher relay = new RelayLauncher(this, kernels, wiring, premises);
+    DirectLauncher direct = new DirectLauncher(device, kernels, wiring.grids(), premises.board());
+    transfers = new TransferQueue(this, relay);
+    ownStream = device.createStream();
+    collectives = new CollectiveQueue(this, place, direct, relay, ownStream);
+  }
+
+  Lane laneOf(Call call) {
+    return lane(call.kind.isTransfer() ? 1 + 2 * call.peer + (call.kind == Kind.SEND ? 1 : 0) : 0);
+  }
+
+  private Lane lane(int index) {
+    Lane lane = lanesByIndex[index];
+    if (lane == null) {
+      lane = new Lane(this, index, premises.status(index));
+      lanesByIndex[index] = lane;
+      lanes.add(lane);
+    }
+    return lane;
+  }
+
+  /** Puts calls on an exposed stream, or else on streams of our own. */
+  void enqueue(Group group, @Nullable GpuStream exposed) {
+    if (group.transfers.isEmpty()) {
+      collectives.enqueue(group.collectives, exposed);
+    } else if (exposed == null) {
+      transfers.enqueueOffStream(group.transfers);
+      collectives.enqueue(group.collectives, null);
+    } else if (group.collectives.isEmpty()) {
+      transfers.enqueue(group.transfers, exposed, exposed.peekHandle());
+    } else {
+      transfers.enqueue(group.transfers, exposed, forks.fork(exposed.peekHandle()));
+      collectives.enqueue(group.collectives, exposed);
+      forks.join(exposed.peekHandle());
+    }
+    wiring.rouseProxy();
+  }
+
+  /** Records calls in the graph that a stream is capturing. */
+  void capture(Group group, long stream) {
+    Map<Lane, List<Call>> byLane =
+        Stream.concat(group.collectives.stream(), group.transfers.stream())
+            .collect(Collectors.groupingBy(this::laneOf));
+    graphs.begin(stream, byLane);
+    boolean isMixed = !group.transfers.isEmpty() && !group.collectives.isEmpty();
+    transfers.capture(group.transfers, isMixed ? forks.fork(stream) : stream);
+    collectives.capture(group.collectives, stream);
+    if (isMixed) {
+      forks.join(stream);
+    }
+    graphs.end(stream, byLane.keySet());
+    wiring.rouseProxy();
+  }
+
+  /** Takes over memory that a call reads; one with no ticket is in a graph. */
+  void keep(Allocation memory, int lane, long ticket) {
+    if (ticket == 0) {
+      graphs.keep(memory);
+    } else {
+      lane(lane).holds.adopt(memory, ticket);
+    }
+  }
+
+  void keepStatuses() {
+    premises.keepStatuses();
+  }
+
+  /** Frees closed memory that no call uses any more. */
+  void releaseClosed() {
+    lanes.forEach(lane -> lane.holds.releaseClosed(lane.status.finished()));
+    graphs.sweep();
+  }
+
+  /** Whether a kernel of this rank is known to be queued or running. */
+  boolean isBusy() {
+    for (int i = 0; i < lanes.size(); i++) {
+      Lane lane = lanes.get(i);
+      if (lane.isBusy() || (lane.status.looked() != 0 && lane.status.failed() == 0 && !lost)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /** After a failure: makes the rank's kernels give up waiting, and wakes its streams. */
+  synchronized void abortKernels() {
+    if (!closed) {
+      premises.abort();
+      wiring.ringBells();
+    }
+  }
+
+  /** Throws if some kernel, ours or not, has faulted: CUDA then runs nothing more on this GPU. */
+  void checkContext() {
+    int result = device.invoke(cuStreamQuery, ownStream);
+    if (result != Driver.SUCCESS && result != Driver.NOT_READY) {
+      JcclException failure = health.fail(cuStreamQuery.error(result));
+      lost = true;
+      throw failure;
+    }
+  }
+
+  boolean isLost() {
+    return lost;
+  }
+
+  boolean isClosed() {
+    return closed;
+  }
+
+  /** Runs an action that needs what closing frees, and keeps the rank open meanwhile. */
+  synchronized void unlessClosed(Runnable action) {
+    if (!closed) {
+      action.run();
+    }
+  }
+
+  /** Waits for the rank's calls to finish or fail, and for what they have sent to leave. */
+  void close() {
+    lanes.forEach(lane -> lane.await(lane.enqueued()));
+    wiring.stop();
+    synchronized (this) {
+      if (graphs.mayRun()) {
+        abortKernels(); // nobody is left to end the waits of a replay
+      }
+      closed = true;
+    }
+    device.stations.remove(this);
+    lanes.forEach(lane -> lane.holds.releaseAll());
+  }
+
+  /** Once no kernel of the team can run any more. */
+  void free() {
+    lanes.forEach(lane -> lane.status.detach());
+    transfers.close();
+    forks.close();
+    graphs.close();
+    device.destroyStream(ownStream);
+  }
+}

@@ -1,0 +1,116 @@
+package io.jccl.cuda;
+
+import io.jccl.control.Layout;
+import io.jccl.program.Venue;
+import io.jccl.settings.Distance;
+import io.jccl.settings.Settings;
+import io.jccl.topology.Placement;
+import io.jccl.topology.Topology;
+import io.jccl.topology.TopologyFiles;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Optional;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/** What ranks agree on before they share any memory: who may reach whom, and the rings. */
+final class Survey {
+  private static final int MOST_RINGS = 12;
+
+  // The words that a rank tells the others.
+  private static final int REACHES = 0; // a bit for each seat of its machine
+  private static final int IS_MESH = 1;
+  private static final int RING_COUNT = 2;
+  private static final int POSITIONS = 3; // its place in each of its machine's rings
+
+  final List<Profile> profiles;
+
+  /** Null if the machine's ranks all have one GPU, which leaves nothing to choose. */
+  final @Nullable Placement placement;
+
+  private final Layout layout;
+  private final List<long[]> findings;
+
+  Survey(Applicant applicant, Courier courier) {
+    Settings settings = applicant.settings();
+    int rank = applicant.peers().rank();
+    layout = applicant.peers().layout();
+    profiles =
+        courier.allGather(Profile.of(applicant.gpu(), settings).words()).stream()
+            .map(Profile::from)
+            .toList();
+    List<Profile> near = layout.beside(rank).stream().map(profiles::get).toList();
+    List<String> busIds = near.stream().map(Profile::busId).toList();
+    if (busIds.stream().distinct().count() > 1) {
+      placement = Placement.of(settings, busIds, rank == 0, applicant.log());
+    } else {
+      placement = null;
+      TopologyFiles.honour(settings, rank == 0);
+    }
+    long[] words = new long[POSITIONS + MOST_RINGS];
+    for (int seat = 0; seat < near.size(); seat++) {
+      words[REACHES] |= mayReach(applicant, profiles.get(rank), near.get(seat)) ? 1L << seat : 0;
+    }
+    words[IS_MESH] = placement == null || placement.isDirect() ? 1 : 0;
+    List<List<Integer>> rings = placement == null ? List.of() : placement.rings();
+    words[RING_COUNT] = Math.clamp(rings.size(), 1, MOST_RINGS);
+    for (int ring = 0; ring < Math.min(rings.size(), MOST_RINGS); ring++) {
+      words[POSITIONS + ring] = rings.get(ring).indexOf(layout.seatOf(rank));
+    }
+    findings = courier.allGather(words);
+  }
+
+  private static boolean mayReach(Applicant applicant, Profile own, Profile peer) {
+    Settings settings = applicant.settings();
+    Optional<Distance> level = settings.find(Settings.P2P_LEVEL);
+    if (settings.get(Settings.P2P_DISABLE) || level.equals(Optional.of(Distance.LOC))) {
+      return false;
+    }
+    if (own.gpu().equals(peer.gpu())) {
+      return true;
+    }
+    boolean isNearEnough =
+        level.isEmpty()
+            || Topology.live(settings)
+                .distance(own.busId(), peer.busId())
+                .orElse(Distance.SYS)
+                .isWithin(level.get());
+    return isNearEnough && (!peer.isInThisProcess() || applicant.gpu().isReachedBy(peer.ordinal()));
+  }
+
+  /** Whether two ranks of one machine are to try each other's GPU memory. */
+  boolean mayMeet(int one, int other) {
+    return one == other || (reaches(one, other) && reaches(other, one));
+  }
+
+  private boolean reaches(int rank, int peer) {
+    return (findings.get(rank)[REACHES] >> layout.seatOf(peer) & 1) != 0;
+  }
+
+  /** Whether another process has a rank on this one's GPU, so that its kernels should not spin. */
+  boolean sleeps(int rank) {
+    Profile own = profiles.get(rank);
+    return profiles.stream()
+        .anyMatch(peer -> peer.gpu().equals(own.gpu()) && peer.process() != own.process());
+  }
+
+  Venue venue(long slotBytes) {
+    long count = findings.stream().mapToLong(words -> words[RING_COUNT]).min().orElseThrow();
+    List<List<Integer>> rings = IntStream.range(0, (int) count).mapToObj(this::ring).toList();
+    return new Venue(
+        rings.stream().distinct().count() == 1 ? rings.subList(0, 1) : rings,
+        layout.machines() > 1,
+        findings.stream().allMatch(words -> words[IS_MESH] != 0),
+        slotBytes);
+  }
+
+  /** Through each machine in turn, by that machine's own ring. */
+  private List<Integer> ring(int index) {
+    return IntStream.range(0, layout.size())
+        .boxed()
+        .sorted(
+            Comparator.comparingInt(layout::machineOf)
+                .thenComparingLong(rank -> findings.get(rank)[POSITIONS + index]))
+        .toList();
+  }
+}

@@ -1,0 +1,45 @@
+package io.jccl.cuda;
+
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** What the watchdog knows of one lane's present wait. Others only ask whom it awaits. */
+final class Suspicion {
+  /**
+   * What a kernel has reported may be old: its peer may have done its part and left since. So it
+   * must report this often, while the trouble lasts.
+   */
+  private static final int LOOKS_TO_CONVICT = 3;
+
+  private @Nullable Stall stall;
+  private long since;
+  private long lastLook;
+  private int looks;
+  private volatile List<Integer> awaited = List.of();
+
+  /** What the lane had finished when the watchdog last came by. */
+  long finished;
+
+  /** Notes a wait, or with null that there is none. Returns how long it has lasted. */
+  long observe(@Nullable Stall seen, List<Integer> peers) {
+    long now = System.nanoTime();
+    if (seen == null || !seen.equals(stall)) {
+      stall = seen;
+      since = now;
+      looks = 0;
+    }
+    awaited = peers;
+    return now - since;
+  }
+
+  /** Notes that there is trouble, at a time when the kernel has last looked at {@code looked}. */
+  boolean convicts(long looked) {
+    looks += looked != lastLook ? 1 : 0;
+    lastLook = looked;
+    return looks >= LOOKS_TO_CONVICT;
+  }
+
+  List<Integer> awaited() {
+    return awaited;
+  }
+}

@@ -1,0 +1,131 @@
+package io.jccl.cuda;
+
+import io.jccl.call.Call;
+import java.util.ArrayList;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Finds streams for a rank's sends and receives. Those of different lanes must never queue behind
+ * each other unless the user has put them so, since either may be what a peer is waiting for. Only
+ * the rank's caller uses it.
+ */
+final class TransferQueue implements AutoCloseable {
+  /** A stream of ours, and the calls that may still be on it. */
+  private static final class Track {
+    final long stream;
+    final Tickets<Lane> calls = new Tickets<>();
+
+    Track(long stream) {
+      this.stream = stream;
+    }
+
+    /** Whether nothing but calls of this lane, if any, can be on it. */
+    boolean isClearFor(@Nullable Lane own) {
+      return calls.allMatch(own, (lane, ticket) -> lane.status.finished() >= ticket);
+    }
+  }
+
+  private final Station station;
+  private final RelayLauncher relay;
+  private final List<Track> tracks = new ArrayList<>();
+  private final List<Call> idle = new ArrayList<>();
+  private final List<Call> behind = new ArrayList<>();
+  private final List<Call> single = new ArrayList<>();
+
+  TransferQueue(Station station, RelayLauncher relay) {
+    this.station = station;
+    this.relay = relay;
+  }
+
+  /** The calls of idle lanes share a launch. Any other has to wait, and so goes alone. */
+  void enqueueOffStream(List<Call> calls) {
+    idle.clear();
+    behind.clear();
+    for (int i = 0; i < calls.size(); i++) {
+      Lane lane = station.laneOf(calls.get(i));
+      // A lane may fall idle meanwhile, but its calls must keep their order.
+      (lane.isBusy() || isBehind(lane) ? behind : idle).add(calls.get(i));
+    }
+    launchOnTrack(idle, null);
+    for (int i = 0; i < behind.size(); i++) {
+      single.clear();
+      single.add(behind.get(i));
+      launchOnTrack(single, station.laneOf(behind.get(i)));
+    }
+  }
+
+  private boolean isBehind(Lane lane) {
+    for (int i = behind.size() - 1; i >= 0; i--) {
+      if (station.laneOf(behind.get(i)).equals(lane)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  private void launchOnTrack(List<Call> calls, @Nullable Lane busy) {
+    if (calls.isEmpty()) {
+      return;
+    }
+    Track track = trackFor(busy);
+    launch(calls, -track.stream, track.stream);
+    for (int i = 0; i < calls.size(); i++) {
+      Lane lane = station.laneOf(calls.get(i));
+      track.calls.put(lane, lane.enqueued());
+    }
+  }
+
+  /** A busy lane stays where it is, if it is alone there. */
+  private Track trackFor(@Nullable Lane busy) {
+    Track clear = null;
+    for (int i = tracks.size() - 1; i >= 0; i--) {
+      Track track = tracks.get(i);
+      if (track.isClearFor(busy)) {
+        if (busy != null && track.calls.get(busy) == busy.launched()) {
+          return track;
+        }
+        clear = track;
+      }
+    }
+    if (clear == null) {
+      clear = new Track(station.device.createStream());
+      tracks.add(clear);
+    }
+    return clear;
+  }
+
+  /** Launches all calls together, on a user's stream or on one that has been forked from it. */
+  void enqueue(List<Call> calls, GpuStream stream, long handle) {
+    launch(calls, stream.id(), handle);
+    for (int i = 0; i < calls.size(); i++) {
+      Lane lane = station.laneOf(calls.get(i));
+      lane.noteUse(stream, lane.enqueued());
+    }
+  }
+
+  /** Records calls in the graph that a stream is capturing. */
+  void capture(List<Call> calls, long stream) {
+    calls.forEach(call -> relay.jobs.addTransfer(call, 0, station.laneOf(call).index));
+    relay.launch(stream);
+  }
+
+  private void launch(List<Call> calls, long queue, long stream) {
+    for (int i = 0; i < calls.size(); i++) {
+      Call call = calls.get(i);
+      Lane lane = station.laneOf(call);
+      lane.moveTo(queue, stream);
+      relay.jobs.addTransfer(call, lane.admit(call), lane.index);
+    }
+    relay.launch(stream);
+    for (int i = 0; i < calls.size(); i++) {
+      Lane lane = station.laneOf(calls.get(i));
+      lane.noteLaunch(lane.enqueued());
+    }
+  }
+
+  @Override
+  public void close() {
+    tracks.forEach(track -> station.device.destroyStream(track.stream));
+  }
+}

@@ -1,0 +1,96 @@
+package io.jccl.cuda;
+
+import io.jccl.JcclException;
+import io.jccl.program.Program;
+import io.jccl.program.Repertoire;
+import java.util.List;
+import java.util.function.BooleanSupplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * How one rank's kernels reach its peers.
+ *
+ * @param ends by {@link End#index}
+ * @param isDirect whether all ranks are threads that reach each other's buffers
+ * @param gpus those whose kernels use this rank's buffers through plain pointers
+ * @param sleeps whether its streams wait for bells, and so leave the GPU to another process
+ * @param proxy null if all ranks are on this machine
+ */
+record Wiring(
+    int rank,
+    Grids grids,
+    Floor floor,
+    Repertoire repertoire,
+    List<End> ends,
+    boolean isDirect,
+    List<GpuDevice> gpus,
+    boolean sleeps,
+    @Nullable Loans loans,
+    @Nullable Proxy proxy) {
+
+  /** Starts the threads that serve it. */
+  void start(BooleanSupplier kernelsMayRun) {
+    if (loans != null) {
+      loans.start();
+    }
+    if (proxy != null) {
+      proxy.start(kernelsMayRun);
+    }
+  }
+
+  /** Returns when what was sent has left, and the threads have ended. */
+  void stop() {
+    if (loans != null) {
+      loans.stop();
+    }
+    if (proxy != null) {
+      proxy.stop();
+    }
+  }
+
+  boolean isRemote(int peer) {
+    return proxy != null && proxy.serves(peer);
+  }
+
+  boolean lendsTo(int peer) {
+    return loans != null && !isRemote(peer);
+  }
+
+  boolean lendsToAll() {
+    return loans != null && proxy == null;
+  }
+
+  /** Comes before a kernel uses an end. */
+  void prepare(int end) {
+    if (proxy != null) {
+      proxy.open(end);
+    }
+  }
+
+  void prepareFor(Program collective) {
+    collective.steps().forEach(step -> step.ports().forEach(port -> prepare(port.end())));
+  }
+
+  /** Follows a launch. */
+  void rouseProxy() {
+    if (proxy != null) {
+      proxy.rouse();
+    }
+  }
+
+  /** Why nothing more can pass between this rank and a peer, if that is so. */
+  @Nullable JcclException breakage(int peer) {
+    return proxy == null ? null : proxy.breakage(peer);
+  }
+
+  /** The word for which a stream of a rank that sleeps can wait. */
+  long bell(int end) {
+    return new Box(ends.get(end).near()).bell(end % 2 == 0);
+  }
+
+  void ringBells() {
+    for (int end = 0; sleeps && end < ends.size(); end += 2) {
+      new Box(ends.get(end).near()).ringBells();
+    }
+  }
+}

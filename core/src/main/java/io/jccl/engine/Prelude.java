@@ -1,0 +1,86 @@
+package io.jccl.engine;
+
+import io.jccl.Buffer;
+import io.jccl.JcclException;
+import io.jccl.JcclTimeoutException;
+import io.jccl.ReduceOp;
+import io.jccl.call.Call;
+import io.jccl.call.Kind;
+import io.jccl.call.Operation;
+import io.jccl.call.Signature;
+import io.jccl.control.Health;
+import io.jccl.control.Patience;
+import io.jccl.control.Peers;
+import io.jccl.cuda.Courier;
+import io.jccl.host.HostOperations;
+import io.jccl.wait.Backoff;
+import java.util.Arrays;
+import java.util.List;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.BooleanSupplier;
+import java.util.function.IntPredicate;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Collectives on the host that come before a rank's first call. They all have the number 0 and are
+ * in no diary, so that the user's calls count from 1.
+ */
+final class Prelude implements Courier {
+  private final Peers peers;
+  private final Health health;
+  private final HostOperations host;
+
+  Prelude(Peers peers, Health health, HostOperations host) {
+    this.peers = peers;
+    this.health = health;
+    this.host = host;
+  }
+
+  @Override
+  public List<long[]> allGather(long... words) {
+    long[] all = new long[peers.size() * words.length];
+    Call call = new Call();
+    new Arguments(peers.rank(), peers.size(), null)
+        .fill(call, Kind.ALL_GATHER, Buffer.of(words), Buffer.of(all), ReduceOp.SUM, 0);
+    call.signature = Signature.of(0, call.kind, call.type, call.op, 0, false);
+    Operation operation = host.of(call);
+    operation.start(call);
+    await(operation::awaits, () -> operation.poll() == Operation.Progress.DONE);
+    return IntStream.range(0, peers.size())
+        .mapToObj(rank -> Arrays.copyOfRange(all, rank * words.length, (rank + 1) * words.length))
+        .toList();
+  }
+
+  @Override
+  public void await(int peer, BooleanSupplier isDone) {
+    await(rank -> rank == peer, isDone);
+  }
+
+  private void await(IntPredicate awaits, BooleanSupplier isDone) {
+    Backoff backoff = new Backoff();
+    while (!isDone.getAsBoolean()) {
+      if (!backoff.pause()) {
+        JcclException trouble = diagnose(awaits, backoff.stalledNanos());
+        if (isDone.getAsBoolean()) { // a peer may do its part and only then leave
+          return;
+        } else if (trouble != null) {
+          throw trouble;
+        }
+        LockSupport.parkNanos(backoff.napNanos());
+      }
+    }
+  }
+
+  private @Nullable JcclException diagnose(IntPredicate awaits, long stalledNanos) {
+    health.check();
+    List<Integer> awaited = IntStream.range(0, peers.size()).filter(awaits).boxed().toList();
+    if (Thread.currentThread().isInterrupted()) {
+      return Patience.interrupted();
+    } else if (stalledNanos > health.timeout().toNanos()) {
+      String text = Patience.overrun("setting up the GPUs", awaited, health.timeout());
+      return new JcclTimeoutException(awaited, text);
+    }
+    return health.peerFailure(stalledNanos);
+  }
+}

@@ -1,0 +1,129 @@
+package io.jccl.cuda;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.Buffer;
+import io.jccl.Communicator;
+import io.jccl.DataType;
+import io.jccl.ReduceOp;
+import io.jccl.Work;
+import io.jccl.testing.Ranks;
+import java.util.List;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Every call on GPU memory gives what it gives on the host, whichever way the data take. */
+@ExtendWith(NeedsGpu.class)
+@Timeout(240)
+class GpuCollectivesTest {
+  /** Several waves of the largest slots, where there is a GPU to afford them. */
+  private static final long LONG = NeedsGpu.isEmulated() ? 70_001 : 5_000_011;
+
+  @ParameterizedTest(name = "{0} {1}")
+  @CsvSource({
+    "a,''",
+    "aa,''",
+    "aaa,NCCL_NTHREADS=128 NCCL_MAX_NCHANNELS=2",
+    "aaa,NCCL_P2P_DISABLE=1",
+    "aaaa,NCCL_ALGO=Ring",
+    "aaaaa,NCCL_ALGO=Tree",
+    "ab,''",
+    "aba,''",
+    "aa,NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1"
+  })
+  void everyCall(String layout, String settings) {
+    Drill.run(layout, settings, drill -> drill.everything(0, 1, 777, LONG));
+  }
+
+  @ParameterizedTest(name = "{0} {1}")
+  @CsvSource({
+    "aaa,''",
+    "aaa,NCCL_P2P_LEVEL=LOC",
+    "abc,NCCL_ALGO=Ring",
+    "abc,NCCL_ALGO=Tree",
+    "aab,JCCL_DETERMINISTIC=1"
+  })
+  void theSameAlgorithmGivesTheHostsBits(String layout, String settings) {
+    Drill.run(
+        layout,
+        settings,
+        drill -> {
+          drill.rounding = true;
+          List<ReduceOp> ops =
+              List.of(
+                  ReduceOp.SUM,
+                  ReduceOp.PROD,
+                  ReduceOp.MAX,
+                  ReduceOp.MIN,
+                  ReduceOp.AVG,
+                  ReduceOp.preMulSum(3));
+          for (DataType type : DataType.values()) {
+            for (ReduceOp op : ops) {
+              drill.type = type;
+              drill.op = op;
+              if (!NeedsGpu.isEmulated() || (type.ordinal() + ops.indexOf(op)) % 4 == 0) {
+                drill.reductions(NeedsGpu.isEmulated() ? 1501 : 150_001);
+              }
+            }
+          }
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"", "NCCL_P2P_DISABLE=1"})
+  void aLongGroupOfSmallCalls(String settings) {
+    Drill.run(
+        "aa",
+        settings,
+        drill -> {
+          for (int way = 0; way < 6; way++) {
+            if (way == 3) {
+              drill.transfers(1); // which exposes the stream
+            }
+            drill.compare(
+                "40 sums",
+                (on, b) ->
+                    on.group(
+                        group ->
+                            IntStream.range(0, 40)
+                                .forEach(
+                                    i ->
+                                        group.allReduce(
+                                            b.apply(i * 60), b.apply(i * 60), ReduceOp.SUM))));
+          }
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"aa", "ab"})
+  void aTransferThatWaitsHoldsUpNoOtherLane(String layout) {
+    List<Communicator> ranks =
+        Communicator.initAll(
+            layout
+                .chars()
+                .mapToObj(host -> Drill.config(0, "NCCL_HOSTID=" + (char) host))
+                .toList());
+    Ranks.each(
+        Thread.ofPlatform(),
+        ranks,
+        Ranks.closing(
+            comm -> {
+              int peer = 1 - comm.rank();
+              Buffer out = comm.allocate(DataType.INT32, 40_000);
+              Buffer in = comm.allocate(DataType.INT32, 80_000);
+              Buffer.of(IntStream.generate(() -> 7 + peer).limit(40_000).toArray()).copyTo(out);
+              Work first = comm.submit(calls -> calls.recv(in.slice(0, 40_000), peer));
+              Work second = comm.submit(calls -> calls.recv(in.slice(40_000, 40_000), peer));
+              comm.allReduce(out, out, ReduceOp.SUM);
+              comm.send(out, peer);
+              comm.send(out, peer);
+              first.await();
+              second.await();
+              assertThat(Crew.distinctInts(in)).containsExactly(15);
+            }));
+  }
+}

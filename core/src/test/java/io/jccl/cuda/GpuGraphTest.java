@@ -1,0 +1,145 @@
+package io.jccl.cuda;
+
+import static io.jccl.ReduceOp.SUM;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.jccl.Buffer;
+import io.jccl.Collectives;
+import io.jccl.Communicator;
+import io.jccl.Config;
+import io.jccl.CudaDevice;
+import io.jccl.CudaStream;
+import io.jccl.DataType;
+import io.jccl.JcclTimeoutException;
+import io.jccl.testing.Job;
+import io.jccl.testing.Ranks;
+import java.lang.foreign.MemorySegment;
+import java.time.Duration;
+import java.util.List;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** Calls that are captured in a CUDA graph. */
+@ExtendWith(NeedsGpu.class)
+@Timeout(120)
+class GpuGraphTest {
+  /** What a stream has captured, ready to be launched there. */
+  private record Graph(long stream, long executable) implements AutoCloseable {
+    static Graph capture(CudaStream on, Runnable calls) {
+      long stream = on.handle();
+      long graph;
+      cuda("cuStreamBeginCapture_v2", stream, 1); // by this thread alone
+      try {
+        calls.run();
+      } finally {
+        graph = Driver.output(out -> cuda("cuStreamEndCapture", stream, out));
+      }
+      long executable = Driver.output(out -> cuda("cuGraphInstantiateWithFlags", out, graph));
+      cuda("cuGraphDestroy", graph, 0);
+      return new Graph(stream, executable);
+    }
+
+    void launch() {
+      cuda("cuGraphLaunch", executable, stream);
+    }
+
+    @Override
+    public void close() {
+      cuda("cuGraphExecDestroy", executable, 0);
+    }
+  }
+
+  private static void cuda(String function, long a, long b) {
+    MemorySegment address = Native.library("libcuda.so.1").orElseThrow().findOrThrow(function);
+    assertThat(Native.call(address, a, b, 0, 0, 0, 0)).as(function).isZero();
+  }
+
+  /** As a program that uses CUDA itself has it. */
+  private static void makeContextCurrent() {
+    cuda(
+        "cuCtxSetCurrent",
+        Driver.output(out -> Driver.cuDevicePrimaryCtxRetain.call(out, 0, 0)),
+        0);
+  }
+
+  @ParameterizedTest(name = "{0} {1}")
+  @CsvSource({"aaa,''", "aa,NCCL_P2P_DISABLE=1", "ab,''"})
+  void replaysMixWithPlainCalls(String layout, String settings) {
+    List<Config> configs =
+        layout
+            .chars()
+            .mapToObj(host -> Drill.config(0, "NCCL_HOSTID=" + (char) host + " " + settings))
+            .toList();
+    Ranks.each(
+        Thread.ofPlatform(), Communicator.initAll(configs), Ranks.closing(GpuGraphTest::replay));
+  }
+
+  @Test
+  void processesReplay() throws Exception {
+    Job.run(2, getClass(), "joinAndReplay");
+  }
+
+  static void joinAndReplay() {
+    try (Communicator comm = Communicator.fromEnvironment(Drill.config(0, ""))) {
+      replay(comm);
+    }
+  }
+
+  private static void replay(Communicator comm) {
+    makeContextCurrent();
+    int size = comm.size();
+    int count = 30_000;
+    Buffer data = comm.allocate(DataType.INT32, count);
+    Buffer between = comm.allocate(DataType.INT32, count);
+    Buffer parts = comm.allocate(DataType.INT32, (long) count * size);
+    try (CudaStream stream = CudaDevice.of(0).newStream()) {
+      Collectives on = comm.on(stream);
+      Runnable calls =
+          () -> {
+            on.allReduce(data, between, SUM);
+            on.group(
+                group -> {
+                  for (int peer = 0; peer < size; peer++) {
+                    group.send(between, peer);
+                    group.recv(parts.slice((long) peer * count, count), peer);
+                  }
+                  group.barrier();
+                });
+          };
+      try (Graph graph = Graph.capture(stream, calls)) {
+        between.close(); // which the graph keeps alive
+        comm.barrier();
+        for (int round = 1; round <= 3; round++) {
+          int value = round;
+          Buffer.of(IntStream.generate(() -> value).limit(count).toArray()).copyTo(data);
+          on.allReduce(data, data, SUM);
+          graph.launch();
+          graph.launch();
+          stream.synchronize();
+          assertThat(Crew.distinctInts(parts)).containsExactly(round * size * size);
+        }
+        comm.barrier();
+      }
+    }
+  }
+
+  @Test
+  void aReplayThatWaitsInVainEnds() {
+    makeContextCurrent();
+    try (Crew job = new Crew(2, Way.EXPOSED_STREAM, Duration.ofMillis(500))) {
+      Buffer data = job.filled(0, 10, 1);
+      try (Graph graph = Graph.capture(job.stream(0), () -> job.startSum(0, data))) {
+        graph.launch();
+        job.stream(0).synchronize();
+        assertThatThrownBy(job.rank(0)::check)
+            .isInstanceOf(JcclTimeoutException.class)
+            .hasMessageContaining("rank 1");
+      }
+    }
+  }
+}

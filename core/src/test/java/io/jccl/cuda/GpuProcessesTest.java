@@ -1,0 +1,277 @@
+package io.jccl.cuda;
+
+import static io.jccl.ReduceOp.SUM;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import io.jccl.Buffer;
+import io.jccl.Collectives;
+import io.jccl.Communicator;
+import io.jccl.Config;
+import io.jccl.CudaDevice;
+import io.jccl.CudaStream;
+import io.jccl.DataType;
+import io.jccl.JcclTimeoutException;
+import io.jccl.MismatchException;
+import io.jccl.RankFailedException;
+import io.jccl.testing.Job;
+import io.jccl.testing.Ranks;
+import java.io.IOException;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.BiConsumer;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Ranks with GPUs that are processes of their own. */
+@ExtendWith(NeedsGpu.class)
+@Timeout(240)
+class GpuProcessesTest {
+  private static int ownRank() {
+    return Integer.parseInt(System.getenv("JCCL_RANK"));
+  }
+
+  /** Each rank has a GPU of its own, if there are enough. */
+  private static CudaDevice device() {
+    return CudaDevice.of(ownRank() % Interop.deviceCount());
+  }
+
+  private static Communicator join(String settings) {
+    return Communicator.fromEnvironment(Drill.config(device().ordinal(), settings));
+  }
+
+  private static Job start(String layout, String settings, String method) throws IOException {
+    return Job.start(
+        layout.length(),
+        GpuProcessesTest.class,
+        method,
+        rank ->
+            List.of(
+                ("env NCCL_HOSTID=" + layout.charAt(rank) + " " + settings).strip().split(" ")));
+  }
+
+  @ParameterizedTest(name = "{0} {1}")
+  @CsvSource({
+    "aa,EMULATOR_DEVICES=1,via P2P/CUMEM",
+    "aaa,EMULATOR_DEVICES=3,via P2P/CUMEM",
+    "aaa,NCCL_P2P_DISABLE=1,via SHM/direct",
+    "aaba,'',via NET/"
+  })
+  void everyCall(String layout, String settings, String way) throws Exception {
+    try (var job = start(layout, "NCCL_DEBUG=INFO " + settings, "drill")) {
+      for (int rank = 0; rank < layout.length(); rank++) {
+        assertThat(job.succeeds(rank)).contains(way);
+      }
+    }
+  }
+
+  static void drill() {
+    try (Communicator comm = join("");
+        Drill drill = new Drill(comm, device())) {
+      drill.everything(1, NeedsGpu.isEmulated() ? 70_001 : 5_000_011);
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({"drop-writes,IOMMU", "none,via SHM/direct"})
+  void gpusThatCannotReachEachOtherGoThroughTheHost(String peers, String text) throws Exception {
+    assumeTrue(NeedsGpu.isEmulated(), "only the emulator can be made to fail so");
+    try (var job =
+        start("aa", "NCCL_DEBUG=INFO EMULATOR_DEVICES=2 EMULATOR_PEERS=" + peers, "sumOnce")) {
+      assertThat(job.succeeds(0)).contains(text, "via SHM/direct");
+      job.succeeds(1);
+    }
+  }
+
+  static void sumOnce() {
+    try (Communicator comm = join("");
+        Drill drill = new Drill(comm, device())) {
+      drill.reductions(1000);
+    }
+  }
+
+  @Test
+  void threadsOnSeveralGpus() throws Exception {
+    assumeTrue(NeedsGpu.isEmulated() || Interop.deviceCount() > 1, "this machine has one GPU");
+    Job.runAlone(Map.of("EMULATOR_DEVICES", "2"), getClass(), "drillThreads");
+  }
+
+  static void drillThreads() {
+    List<Config> configs = IntStream.of(0, 1, 1).mapToObj(gpu -> Drill.config(gpu, "")).toList();
+    Ranks.each(
+        Thread.ofPlatform(),
+        Communicator.initAll(configs),
+        Ranks.closing(
+            comm -> {
+              try (Drill drill = new Drill(comm, configs.get(comm.rank()).device().orElseThrow())) {
+                drill.everything(3, 70_001);
+              }
+            }));
+  }
+
+  @Test
+  void anOldDriverIsNamedWithBothVersions(@TempDir Path cache) throws Exception {
+    assumeTrue(NeedsGpu.isEmulated(), "only the emulator can be made to fail so");
+    Job.runAlone(
+        Map.of(
+            "EMULATOR_DRIVER_VERSION",
+            "12040",
+            "EMULATOR_NVRTC_VERSION",
+            "13000",
+            "JCCL_CACHE_DIR",
+            cache.toString()),
+        getClass(),
+        "meetOldDriver");
+  }
+
+  static void meetOldDriver() {
+    assertThatThrownBy(() -> Communicator.initAll(1, Drill.config(0, "")))
+        .hasMessageContainingAll("CUDA 13", "CUDA 12", "update the driver");
+  }
+
+  @Test
+  void allocatedMemoryComesToBeReadInPlace() throws Exception {
+    try (var job =
+        start("aa", "EMULATOR_DEVICES=2 NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=P2P", "lend")) {
+      assertThat(job.succeeds(0)).contains("in place");
+      assertThat(job.succeeds(1)).contains("in place");
+    }
+  }
+
+  static void lend() throws InterruptedException {
+    int count = NeedsGpu.isEmulated() ? 300_000 : 10_000_000;
+    try (Communicator comm = join("")) {
+      int peer = 1 - comm.rank();
+      for (int round = 0; round < 2; round++) {
+        try (Buffer out = comm.allocate(DataType.INT32, count);
+            Buffer in = comm.allocate(DataType.INT32, count)) {
+          for (int step = 0; step < 4; step++) {
+            int base = 10 * step + round;
+            Buffer.of(IntStream.generate(() -> base + comm.rank()).limit(count).toArray())
+                .copyTo(out);
+            comm.allReduce(out, in, SUM);
+            assertThat(Crew.distinctInts(in)).containsExactly(2 * base + 1);
+            comm.group(
+                calls -> {
+                  calls.send(out, peer);
+                  calls.recv(in, peer);
+                });
+            assertThat(Crew.distinctInts(in)).containsExactly(base + peer);
+            Thread.sleep(100);
+          }
+        }
+      }
+    }
+  }
+
+  @ParameterizedTest(name = "{0} {1}")
+  @CsvSource({"aaa,EMULATOR_DEVICES=1", "aaa,EMULATOR_DEVICES=3", "abc,''"})
+  void survivorsNameADeadRankAndShrink(String layout, String settings) throws Exception {
+    try (var job = start(layout, settings, "loseRankOne")) {
+      job.awaitOutput(1, "ready");
+      job.process(1).destroyForcibly();
+      job.succeeds(0);
+      job.succeeds(2);
+    }
+  }
+
+  static void loseRankOne() throws InterruptedException {
+    try (Communicator comm = join("");
+        CudaStream stream = device().newStream()) {
+      Buffer data = comm.allocate(DataType.INT32, 100_000);
+      comm.allReduce(data, data, SUM);
+      comm.barrier();
+      if (comm.rank() == 1) {
+        System.out.println("ready");
+        Thread.sleep(100_000);
+      }
+      assertThatThrownBy(
+              () -> {
+                comm.on(stream).allReduce(data, data, SUM);
+                stream.synchronize();
+              })
+          .isInstanceOfSatisfying(
+              RankFailedException.class, e -> assertThat(e.ranks()).containsExactly(1));
+      try (Communicator rest = comm.shrink();
+          Drill drill = new Drill(rest, device())) {
+        drill.reductions(1000);
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"aa", "ab"})
+  void mistakesEndAllWaits(String layout) throws Exception {
+    try (var job = start(layout, "EMULATOR_DEVICES=1", "err")) {
+      job.succeeds(0);
+      job.succeeds(1);
+    }
+  }
+
+  static void err() {
+    try (Communicator world = join("")) {
+      boolean first = world.rank() == 0;
+      fails(
+          world,
+          MismatchException.class,
+          "INT32",
+          (on, data) ->
+              on.allReduce(data.slice(0, first ? 10 : 11), data.slice(0, first ? 10 : 11), SUM));
+      fails(
+          world,
+          MismatchException.class,
+          "root",
+          (on, data) -> {
+            on.reduce(data, data, SUM, world.rank());
+          });
+      fails(
+          world,
+          MismatchException.class,
+          "the same type and length",
+          (on, data) -> {
+            if (first) {
+              on.send(data.slice(0, 5), 1);
+            }
+            on.recv(data, 1 - world.rank());
+          });
+    }
+    try (Communicator comm = join("JCCL_TIMEOUT=3");
+        CudaStream stream = device().newStream()) {
+      Buffer data = comm.allocate(DataType.INT32, 10);
+      if (comm.rank() == 0) {
+        comm.on(stream).allReduce(data, data, SUM);
+        assertThatThrownBy(stream::synchronize)
+            .isInstanceOfSatisfying(
+                JcclTimeoutException.class, e -> assertThat(e.ranks()).containsExactly(1));
+      } else {
+        LockSupport.parkNanos(Duration.ofSeconds(6).toNanos());
+      }
+    }
+  }
+
+  private static void fails(
+      Communicator world, Class<?> failure, String text, BiConsumer<Collectives, Buffer> calls) {
+    try (Communicator comm = world.split(0, 0);
+        CudaStream stream = device().newStream();
+        Buffer data = comm.allocate(DataType.INT32, 100)) {
+      assertThatThrownBy(
+              () -> {
+                calls.accept(comm.on(stream), data);
+                stream.synchronize();
+              })
+          .isInstanceOf(failure)
+          .hasMessageContaining(text);
+      world.barrier();
+    }
+  }
+}
