@@ -47,8 +47,8 @@ final class JobChecks {
   private static Check apart(String host, int parts) {
     return Check.info(
         "job",
-        ("the ranks on %s count as %d machines, and so share no memory; containers need one network"
-                + " namespace for that, and the same NCCL_HOSTID")
+        ("the ranks on %s count as %d machines, and so share no memory; that needs one network"
+                + " namespace, one NCCL_HOSTID, and NCCL_SHM_DISABLE unset")
             .formatted(host, parts));
   }
 

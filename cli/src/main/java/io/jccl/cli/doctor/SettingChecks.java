@@ -35,7 +35,7 @@ final class SettingChecks {
 
   private static final List<Doubt<?>> DOUBTS =
       List.of(
-          new Doubt<>(Settings.SHM_DISABLE, on -> on, "makes ranks of one machine talk by TCP"),
+          new Doubt<>(Settings.SHM_DISABLE, on -> on, "makes one machine's ranks use the network"),
           new Doubt<>(Settings.P2P_DISABLE, on -> on, "adds a copy between ranks of one machine"),
           new Doubt<>(Settings.ALGO, _ -> true, FORCED),
           new Doubt<>(Settings.PROTO, _ -> true, FORCED),
