@@ -18,7 +18,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Region extends Allocation {
   private static final AtomicLong IDS = new AtomicLong();
-  private static final int ALIGNMENT = 128;
+  private static final int PAGE_BYTES = 4096;
 
   /** From this size, asking whether the memory exists costs little beside zeroing it. */
   private static final long LARGE_BYTES = 16 << 20;
@@ -43,12 +43,16 @@ public final class Region extends Allocation {
     this.file = file;
   }
 
-  /** Memory for this process alone. */
+  /**
+   * Memory for this process alone. It has whole pages, since a forked child may lose those that an
+   * RDMA adapter knows, with all else that is on them.
+   */
   public static Region local(long bytes) {
     checkAvailable(bytes);
     Arena arena = Arena.ofShared();
     try {
-      return new Region(arena, arena.allocate(bytes, ALIGNMENT), null);
+      long padded = Math.ceilDiv(bytes, PAGE_BYTES) * PAGE_BYTES;
+      return new Region(arena, arena.allocate(padded, PAGE_BYTES).asSlice(0, bytes), null);
     } catch (OutOfMemoryError e) {
       throw Errors.withCause(Errors.system("cannot allocate " + bytes + " bytes"), e);
     }

@@ -67,6 +67,10 @@ public final class RdmaDevice implements AutoCloseable {
   }
 
   private static long openContext(String name) {
+    // After a fork, as for PyTorch's data loaders, an old kernel may give this process copies of
+    // its registered pages, which the adapter never sees. The call fails only if another library
+    // has registered memory without it, and then nothing can be done.
+    Ibv.IBV_FORK_INIT.call();
     long list = Ibv.IBV_GET_DEVICE_LIST.make("list the RDMA devices", 0);
     try {
       for (long at = list; Words.get(at) != 0; at += Long.BYTES) {

@@ -45,11 +45,6 @@ public final class Links implements AutoCloseable {
     return trunk.sockets;
   }
 
-  /** Whether this rank has a working RDMA port. */
-  public boolean hasRdma() {
-    return trunk.adapters.isOn();
-  }
-
   /**
    * A link that both ends use in the same calls. One socket lets data carry the acknowledgements.
    */

@@ -89,6 +89,7 @@ static struct context *contexts[MOST];
 static struct region *regions[MOST];
 static struct pair *pairs[MOST];
 static unsigned serial = 1, seed = 1;
+static int is_fork_safe;
 
 /* The CPU cannot touch `gpu_address`. Adapters, and tests, reach its bytes at `gpu_bytes`. */
 long gpu_address;
@@ -177,9 +178,15 @@ void limit_locked_memory(long bytes) {
   setrlimit(RLIMIT_MEMLOCK, &limit);
 }
 
+int ibv_fork_init(void) {
+  is_fork_safe = 1;
+  return 0;
+}
+
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *domain, void *address, size_t bytes, uint64_t iova,
                                 unsigned access) {
   if (iova != (uint64_t)address) return refuse(violate("another address for the adapter"));
+  if (!is_fork_safe) return refuse(violate("pages that a fork would spoil"));
   return is_on_gpu(iova) && !has_peer_memory ? refuse(EFAULT) : pin(domain, iova, bytes, access);
 }
 
