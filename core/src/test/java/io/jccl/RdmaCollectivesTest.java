@@ -5,7 +5,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.jccl.rdma.FakeVerbs;
 import io.jccl.rdma.FakeVerbs.Scene;
 import io.jccl.testing.Machines;
+import io.jccl.testing.Ranks;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.TestFactory;
@@ -54,6 +56,44 @@ class RdmaCollectivesTest {
     FakeVerbs.install("ib0");
     Machines.run("abab", RDMA, InitTest::splits);
     assertThat(FakeVerbs.get("last_is_global")).as("by LID within a subnet").isZero();
+  }
+
+  /** What the adapters read from rank 0's input and write to rank 1's output, in its halves. */
+  private static List<Double> halvesInPlace(Usage usage) {
+    int half = 1 << 20;
+    List<Communicator> ranks = Machines.open("ab", RDMA + "NCCL_ALGO=Ring");
+    List<Buffer> inputs = ranks.stream().map(c -> c.allocate(DataType.INT8, 2 * half)).toList();
+    List<Buffer> outputs = ranks.stream().map(c -> c.allocate(DataType.INT8, 2 * half)).toList();
+    assertThat(inputs).allMatch(input -> input.address() % 4096 == 0, "on pages of its own");
+    FakeVerbs.watch(inputs.get(0).segment(), outputs.get(1).segment());
+    Ranks.each(
+        Thread.ofPlatform(),
+        ranks,
+        Ranks.closing(comm -> usage.call(comm, inputs.get(comm.rank()), outputs.get(comm.rank()))));
+    return Stream.of("source_bytes", "target_bytes")
+        .map(count -> (double) FakeVerbs.get(count) / half)
+        .toList();
+  }
+
+  private interface Usage {
+    void call(Communicator comm, Buffer input, Buffer output);
+  }
+
+  @Scene
+  static void adaptersUseAllocatedBuffersWhereTheyLie() {
+    Usage transfer =
+        (comm, input, output) -> {
+          if (comm.rank() == 0) {
+            comm.send(input, 1);
+          } else {
+            comm.recv(output, 0);
+          }
+        };
+    assertThat(halvesInPlace(transfer)).containsExactly(2.0, 2.0);
+    assertThat(halvesInPlace((c, in, out) -> c.broadcast(in, out, 0))).containsExactly(2.0, 2.0);
+    assertThat(halvesInPlace(Communicator::allToAll)).containsExactly(1.0, 1.0);
+    assertThat(halvesInPlace((c, in, out) -> c.allReduce(in, out, ReduceOp.SUM)))
+        .containsExactly(1.0, 1.0);
   }
 
   @Scene

@@ -2,6 +2,7 @@ package io.jccl;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.jccl.rdma.SoftRoceCounts;
 import io.jccl.testing.Commands;
 import io.jccl.testing.Job;
 import io.jccl.testing.Machines;
@@ -52,6 +53,7 @@ class SoftRoceSuite {
   static void collectivesOfTwo() throws Throwable {
     collectives("ab");
     scene("memory", SoftRoceSuite::linkPinsAMegabyteAtEachEnd);
+    scene("counts", SoftRoceCounts::kernelCountsOneRequestAChunk);
   }
 
   static void collectivesOfThree() throws Throwable {

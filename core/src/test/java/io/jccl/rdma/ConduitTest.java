@@ -50,7 +50,7 @@ class ConduitTest {
     return HostBuffer.of(MemorySegment.ofArray(bits), DataType.INT8);
   }
 
-  private static HostBuffer pinned(int bytes, long seed) {
+  static HostBuffer pinned(int bytes, long seed) {
     Region region = Region.pinned(Arena.global().allocate(bytes, 64).address(), bytes);
     region.memory().copyFrom(array(bytes, seed).memory());
     return HostBuffer.owning(region, region.memory(), DataType.INT8);
@@ -103,17 +103,18 @@ class ConduitTest {
       for (int i = 0; i < 10; i++) {
         ends.transfer(from, into);
       }
-      long before = systemCalls();
+      long before = systemCalls("sysc");
       for (int i = 0; i < 1000; i++) {
         ends.transfer(from, into);
       }
-      assertThat(systemCalls() - before).as("those of counting them").isLessThan(20);
+      assertThat(systemCalls("sysc") - before).as("those of counting them").isLessThan(20);
     }
   }
 
-  private static long systemCalls() throws Exception {
+  /** This thread's reads and writes, as far as their counters' names have this start. */
+  static long systemCalls(String counters) throws Exception {
     return Files.readAllLines(Path.of("/proc/thread-self/io")).stream()
-        .filter(line -> line.startsWith("sysc"))
+        .filter(line -> line.startsWith(counters))
         .mapToLong(line -> Long.parseLong(line.replaceAll("\\D", "")))
         .sum();
   }

@@ -132,7 +132,7 @@ public final class FakeVerbs {
   }
 
   /** Counts the bytes that adapters read from one range, and write to another. */
-  static void watch(MemorySegment source, MemorySegment target) {
+  public static void watch(MemorySegment source, MemorySegment target) {
     set("source_start", source.address());
     set("source_end", source.address() + source.byteSize());
     set("target_start", target.address());

@@ -1,0 +1,37 @@
+package io.jccl.rdma;
+
+import static io.jccl.rdma.ConduitTest.pinned;
+import static io.jccl.rdma.ConduitTest.systemCalls;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.memory.HostBuffer;
+
+/**
+ * The kernel's count of work requests. Where an adapter has a doorbell in memory, soft-RoCE takes
+ * one {@code write} for each.
+ */
+public final class SoftRoceCounts {
+  private static final int MESSAGES = 64;
+
+  private SoftRoceCounts() {}
+
+  public static void kernelCountsOneRequestAChunk() throws Exception {
+    assertThat(callsFor(8)).as("one each, and two credits").isEqualTo(MESSAGES + 2);
+    assertThat(callsFor(1 << 20)).as("a header, 8 grants and 8 chunks").isEqualTo(MESSAGES * 17);
+  }
+
+  private static long callsFor(int bytes) throws Exception {
+    try (Ends ends = new Ends("NCCL_NET=IB");
+        HostBuffer from = pinned(bytes, 1);
+        HostBuffer into = pinned(bytes, 2)) {
+      ends.transfer(from, into);
+      long before = systemCalls("syscw");
+      for (int i = 0; i < MESSAGES; i++) {
+        ends.transfer(from, into);
+      }
+      long calls = systemCalls("syscw") - before;
+      assertThat(into.memory().mismatch(from.memory())).isEqualTo(-1);
+      return calls;
+    }
+  }
+}
