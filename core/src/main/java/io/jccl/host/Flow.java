@@ -6,6 +6,7 @@ import static java.util.Objects.requireNonNull;
 import io.jccl.call.Signature;
 import io.jccl.host.Segment.Area;
 import io.jccl.memory.HostBuffer;
+import io.jccl.os.Words;
 import io.jccl.schedule.Chunk;
 import io.jccl.schedule.Move;
 import io.jccl.schedule.Move.Verb;
@@ -166,24 +167,45 @@ final class Flow {
         && into.area() == Chunk.Area.OUTPUT;
   }
 
+  /** Takes the data where the link has it, if it shows that, except for an element in two parts. */
   private int reduce(MemorySegment with, MemorySegment target, int bytes) {
+    Link source = requireNonNull(link);
+    int lying = source.peek();
+    if (lying <= 0) {
+      return lying < 0 ? reduceCopy(with, target, bytes) : 0;
+    }
+    int each = segment.type.byteSize();
+    int whole = Math.min(lying, bytes) & -each;
+    if (whole == 0 || fragmentBytes > 0) {
+      return reduceCopy(with, target, Math.min(bytes, each));
+    }
+    fold(with, Words.EVERYTHING, source.peeked(), target, whole);
+    source.skip(whole);
+    return whole;
+  }
+
+  private int reduceCopy(MemorySegment with, MemorySegment target, int bytes) {
     HostBuffer landing = shop.landing();
     Link source = requireNonNull(link);
     long at = (source.phase() + done) % Link.LINE_BYTES; // for the reason that Link gives
     landing.memory().set(JAVA_LONG_UNALIGNED, at, fragment);
     int received = source.read(landing, at + fragmentBytes, bytes - fragmentBytes);
 
-    int each = segment.type.byteSize();
-    int whole = (fragmentBytes + received) & -each;
+    int whole = (fragmentBytes + received) & -segment.type.byteSize();
     fragmentBytes += received - whole;
     fragment = landing.memory().get(JAVA_LONG_UNALIGNED, at + whole);
     if (whole > 0) {
-      shop.pair().source(0, with, fromAt, 1);
-      shop.pair().source(1, landing.memory(), at, 1);
-      shop.pair().reduce(segment.type, segment.op, target, intoAt, whole / each);
-      advance(whole);
+      fold(with, landing.memory(), at, target, whole);
     }
     return received;
+  }
+
+  private void fold(
+      MemorySegment with, MemorySegment arrived, long at, MemorySegment target, int bytes) {
+    shop.pair().source(0, with, fromAt, 1);
+    shop.pair().source(1, arrived, at, 1);
+    shop.pair().reduce(segment.type, segment.op, target, intoAt, bytes / segment.type.byteSize());
+    advance(bytes);
   }
 
   private int advance(int bytes) {
