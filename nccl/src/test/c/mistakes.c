@@ -70,6 +70,7 @@ static void bad_calls(ncclComm_t comm, ncclComm_t other, int *data) {
 
   REFUSED("scalar is NULL", ncclRedOpCreatePreMulSum(&op, NULL, ncclInt, 1, comm));
   REFUSED("residence is 2", ncclRedOpCreatePreMulSum(&op, &one, ncclInt, 2, comm));
+  REFUSED("2^53", ncclRedOpCreatePreMulSum(&op, &(int64_t){INT64_MAX}, ncclInt64, 1, comm));
   OK(ncclRedOpCreatePreMulSum(&op, &one, ncclInt, ncclScalarHostImmediate, comm));
   REFUSED("created for INT32", ncclAllReduce(data, data, 1, ncclFloat, op, comm, NULL));
   REFUSED("this communicator", ncclAllReduce(data, data, 1, ncclInt, op, other, NULL));

@@ -6,6 +6,7 @@ import static java.util.Objects.requireNonNull;
 import io.jccl.Communicator;
 import io.jccl.UniqueId;
 import io.jccl.control.Neighbours;
+import io.jccl.cuda.Interop;
 import io.jccl.engine.Exclusion;
 import io.jccl.net.Ids;
 import io.jccl.net.Invitation;

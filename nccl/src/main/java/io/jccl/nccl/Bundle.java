@@ -9,6 +9,7 @@ import io.jccl.CudaStream;
 import io.jccl.ReduceOp;
 import io.jccl.Work;
 import io.jccl.call.Kind;
+import io.jccl.cuda.Interop;
 import io.jccl.os.Errors;
 import java.util.ArrayList;
 import java.util.List;

@@ -22,7 +22,7 @@ final class Comm {
   final long handle;
   final Options options;
   final Views views;
-  final Ops ops = new Ops();
+  final Ops ops;
   final Registry registry = new Registry();
 
   private volatile Stage stage = Stage.OPEN;
@@ -42,6 +42,7 @@ final class Comm {
     this.handle = handle;
     this.options = options;
     views = new Views(options.config().device().orElse(null));
+    ops = new Ops(options.config().device().isPresent());
   }
 
   int ordinal() {

@@ -2,16 +2,22 @@ package io.jccl.nccl;
 
 import io.jccl.CudaDevice;
 import io.jccl.DataType;
+import io.jccl.cuda.Interop;
 import io.jccl.memory.View;
 import java.lang.foreign.Arena;
 import java.util.Map;
+import java.util.NavigableMap;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.concurrent.atomic.AtomicLong;
 
 /** {@code ncclMemAlloc} and {@code ncclMemFree}. */
 final class Memory {
   private static final int PAGE_BYTES = 4096;
 
+  private record Block(long end, int device) {}
+
+  private static final NavigableMap<Long, Block> ON_GPU = new ConcurrentSkipListMap<>();
   private static final Map<Long, Arena> ON_HOST = new ConcurrentHashMap<>();
   private static final AtomicLong FREES = new AtomicLong();
 
@@ -23,7 +29,9 @@ final class Memory {
     }
     int device = Interop.currentDevice();
     if (device >= 0) {
-      return Interop.allocate(CudaDevice.of(device), bytes);
+      long address = Interop.allocate(CudaDevice.of(device), bytes);
+      ON_GPU.put(address, new Block(address + bytes, device));
+      return address;
     }
     Arena arena = Arena.ofShared();
     long address = arena.allocate(bytes, PAGE_BYTES).address();
@@ -33,6 +41,7 @@ final class Memory {
 
   static void free(long address) {
     FREES.incrementAndGet();
+    ON_GPU.remove(address);
     Arena arena = ON_HOST.remove(address);
     if (arena != null) {
       arena.close();
@@ -40,6 +49,14 @@ final class Memory {
       throw new IllegalArgumentException(
           "0x%x is not from ncclMemAlloc, or was freed before".formatted(address));
     }
+  }
+
+  /** The GPU on which any address lies, or -1. Only for others' memory does this ask CUDA. */
+  static int deviceOf(long address) {
+    Map.Entry<Long, Block> below = ON_GPU.floorEntry(address);
+    return below != null && address < below.getValue().end
+        ? below.getValue().device
+        : Interop.deviceOf(address);
   }
 
   /** When this changes, a view that was kept may be of memory that is gone. */

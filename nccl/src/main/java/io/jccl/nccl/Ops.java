@@ -1,10 +1,8 @@
 package io.jccl.nccl;
 
-import static java.lang.foreign.ValueLayout.JAVA_LONG;
-
 import io.jccl.DataType;
+import io.jccl.cuda.Interop;
 import io.jccl.ReduceOp;
-import java.lang.foreign.MemorySegment;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -25,29 +23,30 @@ final class Ops {
   private record Scaled(DataType type, Supplier<ReduceOp> op) {}
 
   private final Map<Integer, Scaled> created = new ConcurrentHashMap<>();
+  private final boolean hasGpu;
+
+  Ops(boolean hasGpu) {
+    this.hasGpu = hasGpu;
+  }
 
   int create(long scalar, DataType type, int residence) {
     if (residence != SCALAR_DEVICE && residence != SCALAR_HOST_IMMEDIATE) {
       throw new IllegalArgumentException("residence is " + residence + "; expected 0 or 1");
     }
     Pointers.present(scalar, "scalar");
-    Supplier<ReduceOp> op;
-    if (residence == SCALAR_DEVICE && Interop.deviceOf(scalar) < 0) {
-      op = () -> read(scalar, type);
-    } else {
-      ReduceOp fixed =
-          residence == SCALAR_DEVICE ? Interop.preMulSumAt(type, scalar) : read(scalar, type);
-      op = () -> fixed;
+    Supplier<ReduceOp> op = () -> ReduceOp.preMulSum(Scalars.read(scalar, type));
+    if (residence == SCALAR_HOST_IMMEDIATE) {
+      op = always(op.get());
+    } else if (hasGpu && Memory.deviceOf(scalar) >= 0) {
+      op = always(Interop.preMulSumAt(scalar));
     }
     int code = BUILT_IN.length + (CREATED.getAndIncrement() & (Integer.MAX_VALUE >> 1));
     created.put(code, new Scaled(type, op));
     return code;
   }
 
-  private static ReduceOp read(long scalar, DataType type) {
-    MemorySegment bits = MemorySegment.ofArray(new long[1]); // little-endian, as CUDA's hosts are
-    bits.copyFrom(Pointers.bytes(scalar, "scalar", type.byteSize()));
-    return Interop.preMulSum(type, bits.get(JAVA_LONG, 0));
+  private static Supplier<ReduceOp> always(ReduceOp op) {
+    return () -> op;
   }
 
   ReduceOp find(int code, DataType type) {

@@ -3,6 +3,7 @@ package io.jccl.nccl;
 import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
+import io.jccl.cuda.Interop;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.View;
 import java.util.Arrays;
@@ -24,9 +25,6 @@ final class Views {
   private @Nullable CudaStream lastStream;
   private long lastHandle;
   private long frees;
-
-  /** Whether the last pointer was the host's. The next is first taken for one of the same kind. */
-  private boolean onHost;
 
   Views(@Nullable CudaDevice device) {
     this.device = device;
@@ -51,19 +49,15 @@ final class Views {
 
   /** An empty transfer has no memory to go by, so it takes the GPU's way if there is one. */
   private View make(long address, String name, DataType type, long count) {
-    if (device != null && (count == 0 || !onHost || Interop.deviceOf(address) >= 0)) {
-      try {
-        View view = (View) Interop.view(device, address, type, count);
-        onHost = false;
-        return view;
-      } catch (IllegalArgumentException e) {
-        if (Interop.deviceOf(address) >= 0) {
-          throw e;
-        }
-      }
+    int place = device == null ? -1 : count == 0 ? device.ordinal() : Memory.deviceOf(address);
+    if (device == null || place < 0) {
+      return HostBuffer.of(Pointers.bytes(address, name, View.bytesOf(type, count)), type);
     }
-    onHost = true;
-    return HostBuffer.of(Pointers.bytes(address, name, View.bytesOf(type, count)), type);
+    if (place != device.ordinal()) {
+      throw new IllegalArgumentException(
+          "%s is on GPU %d; expected memory of %s, where comm is".formatted(name, place, device));
+    }
+    return (View) Interop.view(device, address, type, count);
   }
 
   /** Null where there is no GPU. */

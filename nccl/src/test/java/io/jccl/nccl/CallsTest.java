@@ -13,6 +13,7 @@ class CallsTest {
   @ParameterizedTest
   @ValueSource(
       strings = {
+        "types",
         "threads",
         "processes",
         "one_thread",
@@ -29,5 +30,26 @@ class CallsTest {
       })
   void onHostMemory(String scenario) throws Exception {
     Programs.succeed(Programs.linked(SCENARIOS, scenario));
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "types",
+        "threads",
+        "processes",
+        "one_thread",
+        "own_memory",
+        "split",
+        "death",
+        "non_blocking",
+        "watchdog",
+        "mismatch",
+        "mistakes",
+        "graphs",
+        "streams"
+      })
+  void onGpuMemory(String scenario) throws Exception {
+    Programs.succeed(Programs.withGpu(SCENARIOS, scenario, "gpu"));
   }
 }

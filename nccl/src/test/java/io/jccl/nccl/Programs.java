@@ -1,11 +1,13 @@
 package io.jccl.nccl;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.TimeUnit;
 
 /** Runs real programs on the built library. */
@@ -16,6 +18,8 @@ final class Programs {
 
   /** The program of src/test/c, which names no folder to find its library in. */
   static final String SCENARIOS = TARGET.resolve("scenarios").toString();
+
+  private static final Path EMULATOR = ROOT.resolve("emulator/target");
 
   private static boolean built;
 
@@ -43,6 +47,19 @@ final class Programs {
     command
         .environment()
         .merge("LD_LIBRARY_PATH", TARGET.toString(), (old, own) -> own + ":" + old);
+    return command;
+  }
+
+  /** A linked command that sees this machine's GPU, or else the emulator's. */
+  static ProcessBuilder withGpu(String... words) throws Exception {
+    ProcessBuilder command = linked(words);
+    Map<String, String> environment = command.environment();
+    environment.compute("CUDA_VISIBLE_DEVICES", (name, _) -> System.getenv(name));
+    if (!Files.exists(Path.of("/dev/nvidiactl"))) {
+      assumeTrue(Files.exists(EMULATOR.resolve("built")), "needs a GPU, or `make emulator`");
+      environment.put("LD_LIBRARY_PATH", TARGET + ":" + EMULATOR);
+      environment.put("JCCL_CACHE_DIR", EMULATOR.resolve("cache/jccl").toString());
+    }
     return command;
   }
 
