@@ -97,6 +97,7 @@ static JNIEnv *create(void *library, const char *jars) {
       {"-Xmn16m", NULL},
       {"-Xmx1g", NULL},
       {"-XX:MaxDirectMemorySize=1t", NULL},
+      {"-XX:Tier3LoadFeedback=1000", NULL}, /* the compilations of init must not put off a call's */
       {"-XX:-UsePerfData", NULL},
       {"-XX:+DisableAttachMechanism", NULL},
       {"-XX:+DisplayVMOutputToStderr", NULL},

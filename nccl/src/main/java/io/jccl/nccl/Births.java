@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.Communicator;
+import io.jccl.Config;
 import io.jccl.UniqueId;
 import io.jccl.control.Neighbours;
 import io.jccl.cuda.Interop;
@@ -50,7 +51,8 @@ final class Births {
           for (UniqueId spare : given.subList(1, given.size())) {
             Visit.forget(Ids.invitation(spare, Settings.of(Map.of())));
           }
-          return Communicator.initRank(size, given.getFirst(), rank, options.config());
+          return Practice.beside(
+              options, () -> Communicator.initRank(size, given.getFirst(), rank, options.config()));
         });
   }
 
@@ -65,7 +67,9 @@ final class Births {
       checkRange("a device", ordinal, 0, gpus == 0 ? Integer.MAX_VALUE : gpus - 1);
       options.add(Options.read(0, gpus == 0 ? -1 : ordinal));
     }
-    List<Communicator> ranks = Communicator.initAll(options.stream().map(Options::config).toList());
+    List<Config> configs = options.stream().map(Options::config).toList();
+    List<Communicator> ranks =
+        Practice.beside(options.getFirst(), () -> Communicator.initAll(configs));
     for (int rank = 0; rank < size; rank++) {
       Comm comm = Handles.open(options.get(rank));
       comm.adopt(ranks.get(rank));

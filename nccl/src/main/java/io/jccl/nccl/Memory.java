@@ -29,13 +29,17 @@ final class Memory {
     }
     int device = Interop.currentDevice();
     if (device >= 0) {
-      long address = Interop.allocate(CudaDevice.of(device), bytes);
-      ON_GPU.put(address, new Block(address + bytes, device));
-      return address;
+      return allocate(CudaDevice.of(device), bytes);
     }
     Arena arena = Arena.ofShared();
     long address = arena.allocate(bytes, PAGE_BYTES).address();
     ON_HOST.put(address, arena);
+    return address;
+  }
+
+  static long allocate(CudaDevice device, long bytes) {
+    long address = Interop.allocate(device, bytes);
+    ON_GPU.put(address, new Block(address + bytes, device.ordinal()));
     return address;
   }
 

@@ -1,8 +1,8 @@
 package io.jccl.nccl;
 
 import io.jccl.DataType;
-import io.jccl.cuda.Interop;
 import io.jccl.ReduceOp;
+import io.jccl.cuda.Interop;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;

@@ -1,0 +1,109 @@
+package io.jccl.nccl;
+
+import io.jccl.Communicator;
+import io.jccl.Config;
+import io.jccl.CudaDevice;
+import io.jccl.CudaStream;
+import io.jccl.JcclException;
+import io.jccl.settings.Setting;
+import io.jccl.settings.Settings;
+import io.jccl.wait.Threads;
+import java.util.List;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Calls on a communicator of one rank, made beside a process's first init on a GPU so that the JIT
+ * compiles their path. Interpreted, a call takes 40 times as long to enqueue, and a short program
+ * such as nccl-tests would time little else.
+ *
+ * <p>No init returns before this has ended: it allocates and frees, which could spoil the program's
+ * capture of a graph, or wait for its kernels.
+ */
+final class Practice {
+  /** HotSpot's last tier begins at 15,000 calls of a method. */
+  private static final int MOST_ROUNDS = 1000;
+
+  /** If the init ends sooner: calls to reach the first tier, and time for it to be compiled. */
+  private static final int LEAST_ROUNDS = 24;
+
+  private static final long LEAST_NANOS = 80_000_000;
+
+  private static final int CALLS_IN_A_ROUND = 32;
+  private static final int BYTES = 2 << 20;
+  private static final int ALL_REDUCE = 0;
+  private static final int ALL_GATHER = 4;
+  private static final int FLOAT32 = 7;
+
+  /** These would show the user a communicator that is not theirs. */
+  private static final List<Setting<?>> HUSHED =
+      List.of(
+          Settings.DEBUG, Settings.TRACE_DIR, Settings.TOPO_DUMP_FILE, Settings.GRAPH_DUMP_FILE);
+
+  private static @Nullable Thread thread; // guarded by the class
+  private static volatile boolean isAwaited;
+
+  private Practice() {}
+
+  static <T> T beside(Options options, Supplier<T> init) {
+    Thread practice = options.config().device().map(Practice::startOnce).orElse(null);
+    try {
+      return init.get();
+    } finally {
+      if (practice != null) {
+        isAwaited = true;
+        Threads.join(practice);
+      }
+    }
+  }
+
+  private static synchronized Thread startOnce(CudaDevice device) {
+    if (thread == null) {
+      thread = Threads.daemon("jccl-nccl-practice", () -> run(device));
+      thread.start();
+    }
+    return thread;
+  }
+
+  private static void run(CudaDevice device) {
+    Config.Builder config = Config.builder().device(device);
+    HUSHED.forEach(setting -> config.set(setting.name(), ""));
+    Comm comm = Handles.open(new Options(config.build(), true));
+    long memory = 0;
+    try (CudaStream stream = device.newStream();
+        Communicator alone = Communicator.initAll(1, comm.options.config()).getFirst()) {
+      comm.adopt(alone);
+      memory = Memory.allocate(device, BYTES);
+      long start = System.nanoTime();
+      for (int round = 0; round < MOST_ROUNDS && !isOver(round, start); round++) {
+        enqueue(comm, memory + round * 1024L, stream.handle());
+        stream.synchronize();
+      }
+    } catch (JcclException | IllegalArgumentException e) {
+      // The init meets the same trouble and reports it, or else can do without practice.
+    } finally {
+      Handles.remove(comm);
+      if (memory != 0) {
+        Memory.free(memory);
+      }
+    }
+  }
+
+  private static boolean isOver(int rounds, long start) {
+    return isAwaited && rounds >= LEAST_ROUNDS && System.nanoTime() - start > LEAST_NANOS;
+  }
+
+  /** Short and long, in place and not, alone and in a group: the JIT drops what it has not seen. */
+  private static void enqueue(Comm comm, long send, long stream) {
+    for (int call = 0; call < CALLS_IN_A_ROUND; call++) {
+      boolean grouped = call % 3 == 0;
+      int kind = call % 5 == 0 ? ALL_GATHER : ALL_REDUCE;
+      long recv = call % 2 == 0 ? send : send + BYTES / 2;
+      long count = call % 7 == 0 ? 4096 : 4;
+      Nccl.move(grouped, kind, send, recv, count, FLOAT32, 0, 0, comm.handle, stream);
+      if (grouped) {
+        Nccl.launchGroup();
+      }
+    }
+  }
+}
