@@ -32,7 +32,8 @@ class SettingsTest {
   }
 
   private static Object someValue(Setting<?> setting) {
-    for (String text : List.of(setting.fallback(), "4096", "1-2", "a:1", "ring", "ll", "af_inet")) {
+    for (String text :
+        List.of(setting.fallback(), "4096", "1", "1-2", "a:1", "ib", "ring", "ll", "af_inet")) {
       try {
         return setting.parse(new Given(text, Given.PROGRAM));
       } catch (IllegalArgumentException e) {
