@@ -14,3 +14,17 @@ inline float halfToFloat(unsigned short half) { return emulator::bitCast<_Float1
 inline unsigned short floatToHalf(float wide) {
   return emulator::bitCast<unsigned short>(_Float16(wide));
 }
+
+inline unsigned long long acquire(const volatile unsigned long long* flag, bool) { return *flag; }
+
+inline void release(bool) { __threadfence(); }
+
+template <class T>
+T* inShared(T* pointer) {
+  return pointer;
+}
+
+template <class T>
+T* inGlobal(T* pointer) {
+  return pointer;
+}

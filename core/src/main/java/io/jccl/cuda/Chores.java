@@ -7,9 +7,12 @@ import java.util.function.BooleanSupplier;
 
 /**
  * Clean-up that has to wait. Unmapping memory can wait for every kernel on the GPU, and meanwhile
- * block the launch that one of them needs, so it is only done while none of ours is there.
+ * block the launch that one of them needs, so it waits a while for none of ours to be there.
  */
 final class Chores {
+  /** On a GPU that is never idle, closed memory must not pile up. */
+  private static final long PATIENCE_NANOS = 2_000_000_000;
+
   private record Chore(BooleanSupplier isDue, Runnable work) {}
 
   private final BooleanSupplier isIdle;
@@ -21,7 +24,8 @@ final class Chores {
 
   /** Runs work now or in a later {@link #catchUp}, when no kernel of ours is on the GPU. */
   void whenIdle(Runnable work) {
-    when(isIdle, work);
+    long since = System.nanoTime();
+    when(() -> isIdle.getAsBoolean() || System.nanoTime() - since > PATIENCE_NANOS, work);
   }
 
   void when(BooleanSupplier isDue, Runnable work) {
@@ -30,7 +34,7 @@ final class Chores {
   }
 
   void catchUp() {
-    if (Watchdog.isCurrentThread()) {
+    if (Rounds.isCurrentThread()) {
       return; // a kernel that we do not know of may be waiting for it
     }
     for (Chore chore : List.copyOf(waiting)) {

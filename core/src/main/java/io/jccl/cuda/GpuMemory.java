@@ -98,7 +98,7 @@ final class GpuMemory {
   void free(long address) {
     device.invoke(cuMemFreeAsync, address, stream, 0, 0);
     // The pool can reuse it now, but only returns it to the system when a stream is synchronised.
-    if (!Watchdog.isCurrentThread()) {
+    if (!Rounds.isCurrentThread()) {
       device.invoke(cuStreamSynchronize, stream, 0, 0, 0);
     }
   }

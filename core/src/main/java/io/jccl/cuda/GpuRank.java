@@ -10,6 +10,7 @@ import io.jccl.call.Call;
 import io.jccl.call.Operation;
 import io.jccl.memory.View;
 import io.jccl.os.Errors;
+import java.util.Arrays;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -25,7 +26,7 @@ public final class GpuRank implements AutoCloseable {
 
   /** Sets up all ranks of a communicator of threads. Frees everything if it throws. */
   public static List<GpuRank> connectThreads(List<Applicant> ranks) {
-    checkSize(ranks.size(), MAX_RANKS);
+    checkSize(ranks.size(), "ranks of one process", MAX_RANKS);
     return Team.ofThreads(ranks).stations.stream().map(GpuRank::of).toList();
   }
 
@@ -37,13 +38,18 @@ public final class GpuRank implements AutoCloseable {
 
   /** Sets up a rank whose peers do the same elsewhere. Frees everything if it throws. */
   public void connect(Applicant rank, Courier courier) {
-    checkSize(rank.peers().size(), MOST_RANKS);
+    checkSize(rank.peers().size(), "ranks", MOST_RANKS);
+    checkSize(
+        Arrays.stream(rank.peers().layout().seats()).max().orElseThrow(),
+        "ranks of one machine",
+        Long.SIZE);
     station = Team.ofOne(rank, courier).stations.getFirst();
   }
 
-  private static void checkSize(int size, int most) {
+  private static void checkSize(int size, String what, int most) {
     if (size > most) {
-      throw new IllegalArgumentException(size + " ranks have a GPU; expected at most " + most);
+      throw new IllegalArgumentException(
+          size + " " + what + " have a GPU; expected at most " + most);
     }
   }
 

@@ -65,9 +65,14 @@ record Grids(int ranks, int sharers, int multiprocessors, int threads, int fewes
   }
 
   /** How many workers a strand gets for laps of this length, if so many share the launch. */
-  int workers(long lapBytes, int strands) {
-    return blocks(
-        lapBytes, step() * STEPS_FOR_A_WORKER, Math.min(relayBlocks() / strands, MAX_WORKERS));
+  int workers(long lapBytes, int strands, int room) {
+    int share = Math.min(relayBlocks(), room) / strands;
+    return blocks(lapBytes, step() * STEPS_FOR_A_WORKER, Math.min(share, MAX_WORKERS));
+  }
+
+  /** Launches that wait must never fill the GPU, so each takes half of what others have left. */
+  int roomBeside(int blocks) {
+    return (fullGpu() * 3 / 4 - blocks) / 2;
   }
 
   /** For one turn, in which no block waits for long. */

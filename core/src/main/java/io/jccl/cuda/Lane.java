@@ -31,6 +31,7 @@ final class Lane {
 
   private volatile long enqueued;
   private volatile long launched;
+  private volatile int blocks;
 
   /** The ticket of the last call that is on no stream of the user's. */
   volatile long lastOffStream;
@@ -67,6 +68,15 @@ final class Lane {
 
   void noteLaunch(long ticket) {
     launched = ticket;
+  }
+
+  void noteBlocks(int launching) {
+    blocks = isBusy() ? Math.max(blocks, launching) : launching;
+  }
+
+  /** The most blocks that one of its unfinished programs has. */
+  int blocks() {
+    return status.finished() < enqueued ? blocks : 0;
   }
 
   void noteUse(GpuStream stream, long ticket) {

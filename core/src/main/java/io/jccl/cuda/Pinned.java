@@ -14,7 +14,7 @@ import java.util.stream.LongStream;
  * so it is kept for reuse instead.
  */
 final class Pinned {
-  private static final int PORTABLE_AND_MAPPED = 3;
+  static final int PORTABLE_AND_MAPPED = 3;
   private static final long SMALLEST = 4096;
   private static final long SLAB_BYTES = 256 << 10;
 

@@ -20,6 +20,9 @@ final class RelayLauncher {
   /** Each turn takes some places in CUDA's queue, and a full queue blocks the caller. */
   private static final int MOST_TURNS = 160;
 
+  /** So narrow a launch need not look at what else is on the GPU. */
+  private static final int FEW_WORKERS = 2;
+
   /** Filled by the caller, and emptied by {@link #launch}. */
   final Jobs jobs;
 
@@ -61,7 +64,13 @@ final class RelayLauncher {
   }
 
   private void launchStrands(long stream) {
-    int width = strands.share();
+    int width = strands.share(Integer.MAX_VALUE);
+    if (width > FEW_WORKERS) {
+      width = strands.share(grids.roomBeside(blocksOfOtherLanes()));
+    }
+    for (int i = 0; i < strands.count(); i++) {
+      station.lane(strands.lastOf(i).lane).noteBlocks(strands.lastOf(i).crowd);
+    }
     long ticket = strands.first().request.ticket;
     pad.argument.set(JAVA_LONG, WIDTH, width);
     if (strands.jobCount() <= INLINE_JOBS) {
@@ -77,6 +86,18 @@ final class RelayLauncher {
     pad.launch(kernels.relay(), blocks, grids.relayThreads(strands.count()), stream, ticket != 0);
   }
 
+  /** What other launches, of any rank on this GPU, may keep waiting there. */
+  private int blocksOfOtherLanes() {
+    int blocks = 0;
+    for (Station each : station.device.stations) {
+      for (int i = 0; i < each.lanes.size(); i++) {
+        Lane lane = each.lanes.get(i);
+        blocks += each.equals(station) && strands.uses(lane.index) ? 0 : lane.blocks();
+      }
+    }
+    return blocks;
+  }
+
   private void keepForAllStrands(Window spilled) {
     for (int i = 0; i < strands.count(); i++) {
       Job last = strands.lastOf(i);
@@ -87,12 +108,14 @@ final class RelayLauncher {
 
   /**
    * Turns run one after another. Several strands can only do so if all that they send fits in the
-   * slots, so that no send waits for its receiver.
+   * slots, so that no send waits for its receiver, and if they receive transfers from one peer at
+   * most, since the others might wait for each other.
    */
   private boolean canTakeTurns() {
     long turns = 0;
     boolean isOneStrand = true;
     boolean fits = true;
+    int sender = -1;
     for (int i = 0; i < jobs.size(); i++) {
       Job job = jobs.get(i);
       turns += job.waves() * job.program.steps().size();
@@ -102,6 +125,9 @@ final class RelayLauncher {
       }
       if (job.sends() && !isWithItself(job)) {
         fits &= !job.onlyLends() && lapsOf(job.strand) <= Program.SLOTS;
+      } else if (job.lane != 0 && !isWithItself(job)) {
+        fits &= sender < 0 || sender == job.peer;
+        sender = job.peer;
       }
     }
     return isOneStrand || fits;

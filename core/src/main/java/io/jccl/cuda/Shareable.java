@@ -28,7 +28,7 @@ import org.jspecify.annotations.Nullable;
 record Shareable(Window window, @Nullable MemoryFile file) implements AutoCloseable {
   private static final int HANDLE_IS_DESCRIPTOR = 1;
   private static final int RANGE_IS_DMA_BUF = 1;
-  private static final int PORTABLE_AND_MAPPED = 3;
+
   private static final int RDMA_WITH_VIRTUAL_MEMORY = 110;
 
   static Shareable onGpu(GpuDevice device, long leastBytes) {
@@ -144,7 +144,8 @@ record Shareable(Window window, @Nullable MemoryFile file) implements AutoClosea
     Arena arena = Arena.ofShared();
     try {
       MemorySegment memory = file.map(arena, true);
-      device.call(cuMemHostRegister_v2, memory.address(), memory.byteSize(), PORTABLE_AND_MAPPED);
+      device.call(
+          cuMemHostRegister_v2, memory.address(), memory.byteSize(), Pinned.PORTABLE_AND_MAPPED);
       Runnable unmap =
           () -> {
             device.invoke(cuMemHostUnregister, memory.address());

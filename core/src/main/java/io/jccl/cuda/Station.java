@@ -2,7 +2,6 @@ package io.jccl.cuda;
 
 import static io.jccl.cuda.Driver.cuStreamQuery;
 
-import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.Kind;
 import io.jccl.control.Health;
@@ -56,7 +55,7 @@ final class Station {
     return lane(call.kind.isTransfer() ? 1 + 2 * call.peer + (call.kind == Kind.SEND ? 1 : 0) : 0);
   }
 
-  private Lane lane(int index) {
+  Lane lane(int index) {
     Lane lane = lanesByIndex[index];
     if (lane == null) {
       lane = new Lane(this, index, premises.status(index));
@@ -137,13 +136,15 @@ final class Station {
     }
   }
 
-  /** Throws if some kernel, ours or not, has faulted: CUDA then runs nothing more on this GPU. */
+  /**
+   * Fails the rank if some kernel, ours or not, has faulted: CUDA then runs nothing more on this
+   * GPU.
+   */
   void checkContext() {
     int result = device.invoke(cuStreamQuery, ownStream);
     if (result != Driver.SUCCESS && result != Driver.NOT_READY) {
-      JcclException failure = health.fail(cuStreamQuery.error(result));
+      health.fail(cuStreamQuery.error(result));
       lost = true;
-      throw failure;
     }
   }
 

@@ -24,8 +24,7 @@ final class Status {
   private static final int FAILED = 8;
   private static final int LOOKED = 16;
   private static final int RESUMED = 24;
-  private static final int SIGNATURE = 32;
-  private static final int COUNT = 40;
+  private static final int STALLED_CALL = 32; // a signature and a count, as are the others
   private static final int DISAGREES = 48; // a rank plus one
   private static final int OWN_CALL = 56;
   private static final int PEER_CALL = 72;
@@ -72,7 +71,7 @@ final class Status {
 
   /** The call that waits, or waited last. */
   Note stalledCall() {
-    return callAt(SIGNATURE);
+    return callAt(STALLED_CALL);
   }
 
   /** For whom it waited when it last looked. */

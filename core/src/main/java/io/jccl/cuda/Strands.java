@@ -57,8 +57,17 @@ final class Strands {
     return tails.get(strand);
   }
 
-  /** Gives each job its workers, and its successor's final index. Returns the most workers. */
-  int share() {
+  boolean uses(int lane) {
+    for (int i = 0; i < count(); i++) {
+      if (heads.get(i).lane == lane) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /** Gives each job its workers, of which there is {@code room} for so many. Returns the most. */
+  int share(int room) {
     int busy = 0;
     for (int i = 0; i < count(); i++) {
       busy += longestLaps[heads.get(i).strand] > 0 ? 1 : 0;
@@ -67,8 +76,7 @@ final class Strands {
     int all = 0;
     for (int i = 0; i < jobCount(); i++) {
       Job job = job(i);
-      job.workers = grids.workers(longestLaps[job.strand], Math.max(busy, 1));
-      job.next += job.next == 0 ? 0 : count() - 1;
+      job.workers = grids.workers(longestLaps[job.strand], Math.max(busy, 1), room);
       width = Math.max(width, job.workers);
       all += job.workers;
     }
@@ -81,7 +89,9 @@ final class Strands {
 
   void writeTo(MemorySegment to, long at) {
     for (int i = 0; i < jobCount(); i++) {
-      job(i).writeTo(to, at + (long) i * Job.BYTES);
+      Job job = job(i);
+      job.next += job.next == 0 ? 0 : count() - 1; // it has counted from the first of the rest
+      job.writeTo(to, at + (long) i * Job.BYTES);
     }
   }
 

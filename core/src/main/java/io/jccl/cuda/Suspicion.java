@@ -17,9 +17,6 @@ final class Suspicion {
   private int looks;
   private volatile List<Integer> awaited = List.of();
 
-  /** What the lane had finished when the watchdog last came by. */
-  long finished;
-
   /** Notes a wait, or with null that there is none. Returns how long it has lasted. */
   long observe(@Nullable Stall seen, List<Integer> peers) {
     long now = System.nanoTime();

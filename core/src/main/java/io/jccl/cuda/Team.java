@@ -11,6 +11,8 @@ import java.util.function.Function;
  * boards whether or not they are still there.
  */
 final class Team {
+  private static final long CARE_PERIOD_NANOS = 10_000_000;
+
   private record Lot(Wiring wiring, Premises premises) {}
 
   final Fuser fuser;
@@ -18,7 +20,8 @@ final class Team {
   final List<Station> stations = new ArrayList<>();
 
   private final Teardown teardown;
-  private final Watchdog watchdog;
+  private final Rounds watchdog;
+  private final Rounds caretaker;
   private final AtomicInteger open;
 
   /** Frees everything if it throws. */
@@ -73,15 +76,34 @@ final class Team {
       queues[place] = station.collectives;
       lot.wiring.start(() -> station.isBusy() || station.graphs.mayRun());
     }
-    watchdog = new Watchdog(this);
+    watchdog = new Rounds("jccl-gpu-watchdog", new Watchdog(this)::patrol);
+    caretaker = new Rounds("jccl-gpu-caretaker", this::takeCare);
     watchdog.start();
+    caretaker.start();
     stations.forEach(station -> station.device.stations.add(station));
+  }
+
+  /**
+   * Does what needs the driver and has no caller: frees memory that was closed while in use,
+   * notices a broken context, and launches calls that were held back. Returns how long to wait
+   * then.
+   */
+  private long takeCare() {
+    for (Station station : stations) {
+      station.releaseClosed();
+      if (station.isBusy()) {
+        station.checkContext();
+      }
+    }
+    fuser.catchUp();
+    return CARE_PERIOD_NANOS;
   }
 
   /** Called once by each rank, when its kernels have ended. */
   void leave() {
     if (open.decrementAndGet() == 0) {
       watchdog.stop();
+      caretaker.stop();
       stations.getFirst().device.chores.when(this::hasNoGraphs, teardown::run);
     }
   }

@@ -1,19 +1,15 @@
 package io.jccl.cuda;
 
 import io.jccl.JcclException;
-import io.jccl.wait.Threads;
 import java.util.List;
-import java.util.concurrent.locks.LockSupport;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The thread that ends the waits of one team's enqueued calls, for which no caller is watching. It
- * fails a rank whose peers will not come, releases the kernels of a rank that has failed, launches
- * calls that were held back, and frees memory that was closed while in use. It never synchronises a
- * stream: what the stream waits for may be waiting for this thread.
+ * fails a rank whose peers will not come, and releases the kernels of a rank that has failed. It
+ * never calls the driver, whose lock may be held by a thread that waits for those kernels.
  */
 final class Watchdog {
-  private static final String NAME = "jccl-gpu-watchdog";
   private static final long BUSY_PERIOD_NANOS = 5_000_000;
   private static final long IDLE_PERIOD_NANOS = 25_000_000;
 
@@ -21,59 +17,33 @@ final class Watchdog {
   static final long IN_FLIGHT_NANOS = 250_000_000;
 
   private final Team team;
-  private final Thread thread;
-  private volatile boolean stopped;
 
   Watchdog(Team team) {
     this.team = team;
-    thread = Threads.daemon(NAME, this::run);
   }
 
-  static boolean isCurrentThread() {
-    return Thread.currentThread().getName().equals(NAME);
-  }
-
-  void start() {
-    thread.start();
-  }
-
-  /** Returns when the thread has ended. */
-  void stop() {
-    stopped = true;
-    LockSupport.unpark(thread);
-    Threads.join(thread);
-  }
-
-  private void run() {
-    while (!stopped) {
-      boolean busy = false;
-      for (Station station : team.stations) {
-        station.unlessClosed(() -> tend(station));
-        Lane lane = station.collectives.lane;
-        busy |=
-            station.isBusy()
-                || (station.health.failure() == null && lane.launched() < lane.enqueued());
-      }
-      team.fuser.catchUp();
-      LockSupport.parkNanos(busy ? BUSY_PERIOD_NANOS : IDLE_PERIOD_NANOS);
+  /** Looks at all ranks once. Returns how long to wait before the next time. */
+  long patrol() {
+    boolean busy = false;
+    for (Station station : team.stations) {
+      station.unlessClosed(() -> tend(station));
+      Lane lane = station.collectives.lane;
+      busy |=
+          station.isBusy()
+              || (station.health.failure() == null && lane.launched() < lane.enqueued());
     }
+    return busy ? BUSY_PERIOD_NANOS : IDLE_PERIOD_NANOS;
   }
 
   private void tend(Station station) {
-    station.releaseClosed();
-    for (Lane lane : station.lanes) {
-      long finished = lane.status.finished();
-      try {
-        if (finished == lane.suspicion.finished && lane.isBusy()) {
-          station.checkContext();
-        }
+    try {
+      for (Lane lane : station.lanes) {
         if (station.health.failure() == null) {
           judge(station, lane);
         }
-      } catch (JcclException e) {
-        station.health.fail(e);
       }
-      lane.suspicion.finished = finished;
+    } catch (JcclException e) {
+      station.health.fail(e);
     }
     if (station.health.failure() != null) {
       station.abortKernels();

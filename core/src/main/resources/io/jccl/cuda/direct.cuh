@@ -61,7 +61,7 @@ void stage(const char* source, char* target, u32 bytes) {
   constexpr u32 HELD = ONE_SHOT_BYTES / THREADS;
 #pragma unroll 1
   for (u32 first = threadIdx.x; first < bytes; first += HELD * blockDim.x) {
-    char held[HELD];
+    char held[HELD] = {};
 #pragma unroll
     for (u32 i = 0, at = first; i < HELD; i++, at += blockDim.x) {
       if (at < bytes) held[i] = source[at];

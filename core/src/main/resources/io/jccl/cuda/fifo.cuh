@@ -73,8 +73,8 @@ class Port {
 
   // Whether this message, and so many after it, can be taken up.
   bool isReady(u32 further = 0) const {
-    if (receives()) return near->headers[(number + further) % SLOTS].number >= number + further;
-    return i64(near->released) >= i64(wanted(further));
+    volatile u64* count = receives() ? &near->headers[(number + further) % SLOTS].number : &near->released;
+    return i64(acquire(count, isFar)) >= i64(wanted(further));
   }
 
   // Has the bell rung when isReady(further) holds, which this returns.
@@ -104,7 +104,7 @@ class Port {
 
   // Follows this worker's last use of the message's data, well or not.
   void letGo() const {
-    fence();
+    release(isFar);
     if (isBorrowing) atomicAdd((u32*)&near->readers, ~0u);
   }
 
@@ -114,7 +114,7 @@ class Port {
     end->reached[worker] = number;
     if (workers > 1) {
       if (atomicInc(&end->arrivals[number % SLOTS], workers - 1) != workers - 1) return;
-      fence();
+      release(isFar);
     }
     end->passed = number;
     (receives() ? far->released : header().number) = number;

@@ -25,6 +25,39 @@ void startKernelBehind() {
 #endif
 }
 
+// Reads a flag, and with it what its writer had written before. Cheaper than a fence.
+unsigned long long acquire(const volatile unsigned long long* flag, bool beyondThisGpu) {
+  unsigned long long value;
+  if (beyondThisGpu) {
+    asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(flag) : "memory");
+  } else {
+    asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(value) : "l"(flag) : "memory");
+  }
+  return value;
+}
+
+// Comes before the store of a flag. Unlike __threadfence, it does not order later loads after it.
+void release(bool beyondThisGpu) {
+  if (beyondThisGpu) {
+    asm volatile("fence.acq_rel.sys;" ::: "memory");
+  } else {
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+  }
+}
+
+// These tell the compiler where a pointer leads, which saves a look at each access.
+template <class T>
+__forceinline__ T* inShared(T* pointer) {
+  __builtin_assume(__isShared(pointer));
+  return pointer;
+}
+
+template <class T>
+__forceinline__ T* inGlobal(T* pointer) {
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
+
 float halfToFloat(unsigned short half) {
   float wide;
   asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(half));

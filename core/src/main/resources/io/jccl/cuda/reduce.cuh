@@ -18,12 +18,13 @@ struct Arithmetic {
 
 // The same place in the buffers of several ranks.
 struct Side {
-  const Buffers* buffers;
+  const Buffers* buffers;  // in shared memory
   int count;
   u64 offset;
 
-  const char* source(int i) const { return buffers[i].send + offset; }
-  char* target(int i) const { return buffers[i].recv + offset; }
+  const char* source(int i) const { return inGlobal(inShared(buffers)[i].send) + offset; }
+  char* target(int i) const { return inGlobal(inShared(buffers)[i].recv) + offset; }
+  u64 factor(int i) const { return inShared(buffers)[i].factor; }
 };
 
 // What one of several threads is to do.
@@ -68,7 +69,7 @@ constexpr int BATCH = 2;
 
 // Reduces the bytes from begin to end, in packs of LANES elements and BATCH sources at a time.
 template <class T, int LANES>
-void reducePacks(const Task& task, u64 begin, u64 end) {
+__forceinline__ void reducePacks(const Task& task, u64 begin, u64 end) {
   typedef Pack<typename T::Stored, LANES> P;
   const int op = task.arithmetic.op;
   const u64 stride = u64(task.threads) * sizeof(P);
@@ -79,7 +80,7 @@ void reducePacks(const Task& task, u64 begin, u64 end) {
     for (int i = 0; i < LANES; i++) total[i] = T::identity(op);
 #pragma unroll 1
     for (int first = 0; first < task.from.count; first += BATCH) {
-      P batch[BATCH];
+      P batch[BATCH] = {};  // or its registers count as taken from the kernel's start, and spill
 #pragma unroll
       for (int s = 0; s < BATCH; s++) {
         if (first + s < task.from.count) batch[s] = *(const P*)(task.from.source(first + s) + at);
@@ -87,7 +88,7 @@ void reducePacks(const Task& task, u64 begin, u64 end) {
 #pragma unroll
       for (int s = 0; s < BATCH; s++) {
         if (first + s < task.from.count) {
-          combine<T>(op, total, batch[s].lanes, task.from.buffers[first + s].factor);
+          combine<T>(op, total, batch[s].lanes, task.from.factor(first + s));
         }
       }
     }
@@ -104,8 +105,9 @@ void reducePacks(const Task& task, u64 begin, u64 end) {
 }
 
 // Takes 16 bytes at a time from begin to end, and single elements before and after.
+// Inlined, the loops of all types would spill registers, and take twice as long to compile.
 template <class T>
-void reduceAs(const Task& task, u64 begin, u64 end) {
+__noinline__ void reduceAs(const Task task, u64 begin, u64 end) {
   reducePacks<T, 16 / sizeof(typename T::Stored)>(task, begin, end);
 #pragma unroll 1
   for (int tail = 0; tail < 2; tail++) {
@@ -115,13 +117,13 @@ void reduceAs(const Task& task, u64 begin, u64 end) {
 
 // Copies the bytes from begin to end, with several loads in flight. A copy in place is left out.
 template <class Unit>
-void copyUnits(const Task& task, u64 begin, u64 end) {
+__forceinline__ void copyUnits(const Task& task, u64 begin, u64 end) {
   constexpr int HELD = 4;
   const char* source = task.from.source(0);
   const u64 stride = u64(task.threads) * sizeof(Unit);
 #pragma unroll 1
   for (u64 at = begin + u64(task.thread) * sizeof(Unit); at < end; at += HELD * stride) {
-    Unit held[HELD];
+    Unit held[HELD] = {};
 #pragma unroll
     for (int i = 0; i < HELD; i++) {
       if (at + i * stride < end) held[i] = *(const Unit*)(source + at + i * stride);
@@ -142,12 +144,14 @@ void copyUnits(const Task& task, u64 begin, u64 end) {
 u64 differences(const Task& task) {
   u64 first = u64(task.from.source(0));
   u64 bits = 0;
+#pragma unroll 1
   for (int s = 1; s < task.from.count; s++) bits |= first ^ u64(task.from.source(s));
+#pragma unroll 1
   for (int t = 0; t < task.to.count; t++) bits |= first ^ u64(task.to.target(t));
   return bits;
 }
 
-void copy(const Task& task, u64 differing, u64 begin, u64 end) {
+__noinline__ void copy(const Task task, u64 differing, u64 begin, u64 end) {
   if (differing % 16 == 0) {
     copyUnits<Pack<u32, 4>>(task, begin, end);
   } else if (differing % 4 == 0) {

@@ -34,6 +34,7 @@ class Worker {
         job(bench.job),
         program(program),
         worker(worker),
+        share(((job.cut.lapBytes + job.workers - 1) / job.workers + 127) & ~u64(127)),
         watch{board, board->statuses + job.lane, job.call} {}
 
   // Whether the job, or its turn, has succeeded here.
@@ -70,17 +71,17 @@ class Worker {
   void finish() const {
     if (!inFirstWarp()) return;
     volatile Muster& muster = board->musters[job.lane];
-    u32 round = muster.round;
-    __threadfence();
+    u32 round = job.crowd > 1 ? muster.round : 0;
+    release(false);
     __syncwarp();
     bool isLast = job.crowd == 1 || threadIdx.x != 0 ||
                   atomicInc((u32*)&muster.arrived, job.crowd - 1) == job.crowd - 1;
     if (allLanes(isLast)) {
-      if (job.crowd > 1) __threadfence();
+      if (job.crowd > 1) release(false);
       watch.end(allLanes(!board->failed));
       if (job.next != 0) {
         __threadfence_system();  // the next job's end may be told by another block
-        muster.round = round + 1;
+        if (job.crowd > 1) muster.round = round + 1;
       }
     } else if (job.next != 0) {
       auto hasEnded = [&] { return muster.round != round; };
@@ -99,6 +100,7 @@ class Worker {
   const Job& job;
   const u32* const program;
   const u32 worker;
+  const u64 share;  // of each lap
   const Watch watch;
 
   const Step& stepAt(u32 at) const { return *(const Step*)(program + at); }
@@ -134,7 +136,6 @@ class Worker {
     bool isOwn = threadIdx.x < step.portCount;
     auto isReady = [&] { return (!isOwn || port.isReady()) | board->failed; };
     if (!watch.await(isReady, port.peerRank(), worker == 0)) return false;
-    port.fence();
     volatile Header& header = port.header();
     bool reads = isOwn && port.receives();
     u64 signature = reads ? header.signature : job.expected;
@@ -168,7 +169,6 @@ class Worker {
   // Does this worker's share of each cell. Ends with a __syncthreads, if it has done anything.
   void work(const Step& step, u64 lap) const {
     const Cut& cut = job.cut;
-    u64 share = ((cut.lapBytes + job.workers - 1) / job.workers + 127) & ~u64(127);
     u64 start = lap * cut.lapBytes;
     u64 end = min(start + min((worker + 1) * share, cut.lapBytes), cut.length);
 #pragma unroll 1
@@ -276,7 +276,9 @@ KERNEL doze(const __grid_constant__ RelayLaunch launch) {
   for (u32 i = threadIdx.x; i < step.portCount; i += 32) {
     const PortCode& code = step.ports()[i];
     Port port(board->ends + job.firstEnd + code.end(), code.role(), 0);
-    if (!port.arm(further, isOver)) awaited = port.peerRank();
+    // The first header may show that no further message will come.
+    bool opens = job.wave == 0 && port.receives();
+    if (!port.arm(opens ? 0 : further, isOver)) awaited = port.peerRank();
   }
   Watch watch{board, board->statuses + job.lane, job.call};
   if (!allLanes(awaited < 0)) watch.reportStall(awaited);

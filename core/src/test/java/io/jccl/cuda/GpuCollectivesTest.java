@@ -8,8 +8,10 @@ import io.jccl.DataType;
 import io.jccl.ReduceOp;
 import io.jccl.Work;
 import io.jccl.testing.Ranks;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -96,6 +98,30 @@ class GpuCollectivesTest {
                                             b.apply(i * 60), b.apply(i * 60), ReduceOp.SUM))));
           }
         });
+  }
+
+  @Test
+  void receivesThatWaitLeaveRoomForTheirSenders() {
+    int count = NeedsGpu.isEmulated() ? 50_000 : 1_000_000;
+    try (Crew crew = new Crew(4, Way.SUBMIT)) {
+      List<Buffer> out = crew.numbered(count);
+      List<Buffer> in = new ArrayList<>();
+      List<Work> pending = new ArrayList<>();
+      for (int i = 0; i < 12; i++) {
+        in.add(crew.filled(i % 4, count, 0));
+      }
+      for (int i = 0; i < 12; i++) {
+        Buffer target = in.get(i);
+        int peer = (i + 1 + i / 4) % 4;
+        pending.add(crew.rank(i % 4).submit(calls -> calls.recv(target, peer)));
+      }
+      for (int i = 0; i < 12; i++) {
+        int rank = (i + 1 + i / 4) % 4;
+        crew.rank(rank).send(out.get(rank), i % 4);
+        pending.get(i).await();
+        assertThat(Crew.distinctInts(in.get(i))).containsExactly(rank + 1);
+      }
+    }
   }
 
   @ParameterizedTest

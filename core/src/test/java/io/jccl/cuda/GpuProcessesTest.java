@@ -209,6 +209,37 @@ class GpuProcessesTest {
     }
   }
 
+  @Test
+  void theReceivesOfAGroupDoNotWaitForEachOther() throws Exception {
+    try (var job = start("aaa", "EMULATOR_DEVICES=1", "receiveOutOfTurn")) {
+      for (int rank = 0; rank < 3; rank++) {
+        job.succeeds(rank);
+      }
+    }
+  }
+
+  static void receiveOutOfTurn() {
+    try (Communicator comm = join("JCCL_TIMEOUT=20")) {
+      Buffer token = comm.allocate(DataType.INT32, 4);
+      Buffer bulk = comm.allocate(DataType.INT8, 10_000_000);
+      if (comm.rank() == 0) {
+        comm.group(
+            calls -> {
+              calls.recv(token, 1);
+              calls.recv(bulk, 2);
+            });
+      } else if (comm.rank() == 1) {
+        comm.recv(token, 2);
+        comm.send(token, 0);
+      } else {
+        Buffer.of(new int[] {9, 9, 9, 9}).copyTo(token);
+        comm.send(bulk, 0);
+        comm.send(token, 1);
+      }
+      assertThat(Crew.distinctInts(token)).containsExactly(9);
+    }
+  }
+
   @ParameterizedTest
   @ValueSource(strings = {"aa", "ab"})
   void mistakesEndAllWaits(String layout) throws Exception {
@@ -263,7 +294,7 @@ class GpuProcessesTest {
       Communicator world, Class<?> failure, String text, BiConsumer<Collectives, Buffer> calls) {
     try (Communicator comm = world.split(0, 0);
         CudaStream stream = device().newStream();
-        Buffer data = comm.allocate(DataType.INT32, 100)) {
+        Buffer data = comm.allocate(DataType.INT32, 3_000_000)) {
       assertThatThrownBy(
               () -> {
                 calls.accept(comm.on(stream), data);

@@ -60,7 +60,7 @@ record GpuChecks(List<Check> checks, List<Gpu> usable) {
                 () ->
                     Check.error(
                         "nvrtc",
-                        "not found on the library path, or under CUDA_HOME, CUDA_PATH or"
+                        "not found on the library path, in a conda or Python environment, or under CUDA_HOME, CUDA_PATH or"
                             + " /usr/local/cuda",
                         install(cuda.driver()))));
     for (Gpu gpu : cuda.gpus()) {
