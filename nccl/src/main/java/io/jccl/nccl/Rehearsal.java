@@ -1,8 +1,12 @@
 package io.jccl.nccl;
 
+import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
+import java.util.Collections;
+import java.util.jar.JarEntry;
+import java.util.jar.JarFile;
 
 /**
  * The start of a typical program, which the build and an installed {@code jccl exec} run so that
@@ -15,7 +19,8 @@ final class Rehearsal {
 
   private Rehearsal() {}
 
-  static void main() {
+  static void main() throws IOException, ClassNotFoundException {
+    loadAllClasses();
     long error = Arena.global().allocate(1).address();
     long id = Arena.global().allocate(Pointers.ID_BYTES).address();
     MemorySegment comms = Arena.global().allocate(ValueLayout.JAVA_LONG, RANKS);
@@ -30,5 +35,20 @@ final class Rehearsal {
       Nccl.move(true, ALL_REDUCE, data, data, 1, FLOAT32, 0, 0, comm, 0);
     }
     System.exit(Nccl.launchGroup());
+  }
+
+  /** These ranks are threads without a GPU, so they would not reach what most programs need. */
+  private static void loadAllClasses() throws IOException, ClassNotFoundException {
+    for (String path : System.getProperty("java.class.path").split(":", -1)) {
+      try (JarFile jar = new JarFile(path)) {
+        for (JarEntry entry : Collections.list(jar.entries())) {
+          String name = entry.getName();
+          if (name.endsWith(".class") && !name.endsWith("-info.class")) {
+            name = name.substring(0, name.lastIndexOf('.')).replace('/', '.');
+            Class.forName(name, false, Rehearsal.class.getClassLoader());
+          }
+        }
+      }
+    }
   }
 }
