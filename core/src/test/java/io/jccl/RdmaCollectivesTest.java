@@ -62,8 +62,8 @@ class RdmaCollectivesTest {
   private static List<Double> halvesInPlace(Usage usage) {
     int half = 1 << 20;
     List<Communicator> ranks = Machines.open("ab", RDMA + "NCCL_ALGO=Ring");
-    List<Buffer> inputs = ranks.stream().map(c -> c.allocate(DataType.INT8, 2 * half)).toList();
-    List<Buffer> outputs = ranks.stream().map(c -> c.allocate(DataType.INT8, 2 * half)).toList();
+    List<Buffer> inputs = ranks.stream().map(c -> c.allocate(DataType.INT8, 2L * half)).toList();
+    List<Buffer> outputs = ranks.stream().map(c -> c.allocate(DataType.INT8, 2L * half)).toList();
     assertThat(inputs).allMatch(input -> input.address() % 4096 == 0, "on pages of its own");
     FakeVerbs.watch(inputs.get(0).segment(), outputs.get(1).segment());
     Ranks.each(
