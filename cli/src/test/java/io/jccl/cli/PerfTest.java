@@ -51,7 +51,8 @@ class PerfTest {
 
   @Test
   void processesJoinAndOnlyRankZeroPrints() throws Exception {
-    Result result = Jccl.run(launched("alltoall -b 1K -e 2K -i 1K -w 0 --buffers shared"));
+    Result result =
+        Jccl.run(launched("alltoall -b 1K -e 2K -i 1K -w 0 --buffers shared --device cpu"));
     assertThat(result.status()).as(result.err()).isZero();
     assertThat(result.out())
         .containsOnlyOnce("Collective test starting")

@@ -60,7 +60,7 @@ class UsageTest {
           explain no-such-file                  | cannot read no-such-file
           perf allreduce                        | all_reduce
           perf all_reduce --bandwidth 25G       | with no unit
-          perf all_reduce -G 1                  | -G (--cudagraph) cannot apply
+          perf all_reduce -G 1 --device cpu     | -G (--cudagraph) cannot apply
           perf broadcast -g 2 -r 2              | -r (--root) is 2
           perf all_reduce -J /dev/null/a.json   | /dev/null/a.json
           """)

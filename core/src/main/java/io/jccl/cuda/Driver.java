@@ -70,6 +70,12 @@ enum Driver {
   cuUserObjectCreate,
   cuGraphRetainUserObject,
   cuThreadExchangeStreamCaptureMode,
+  cuStreamBeginCapture_v2,
+  cuStreamEndCapture,
+  cuGraphInstantiateWithFlags,
+  cuGraphLaunch,
+  cuGraphDestroy,
+  cuGraphExecDestroy,
   cuModuleLoadData,
   cuModuleGetFunction,
   cuLaunchKernelEx;

@@ -23,7 +23,7 @@ public final class Benchmark {
     }
     try (Communicator processes = Communicator.fromEnvironment(Team.config(options).build())) {
       Rules.checkRanks(options, processes.size() * options.ranksPerProcess());
-      Placement placement = Placement.choose(options, processes.size());
+      Placement placement = Placement.choose(options, processes);
       List<Report> reports = processes.rank() == 0 ? reports(options, arguments, out) : List.of();
       Settings settings = Settings.of(Map.of());
       try {

@@ -20,6 +20,7 @@ final class Exchange {
   private final int ranks;
   private final int root;
   private final ReduceOp op;
+  private final boolean inPlace;
   private final Buffer send;
   private final Buffer recv;
   private final List<Buffer> unevenSend = new ArrayList<>();
@@ -33,6 +34,7 @@ final class Exchange {
     this.ranks = shape.series().ranks();
     this.root = shape.series().root();
     this.op = shape.series().op().forRank(rank);
+    this.inPlace = inPlace;
     if (inPlace) {
       long ownPart = start + rank * shape.count();
       send = memory.recv().slice(collective.joinsParts() ? ownPart : start, shape.sendCount());
@@ -96,7 +98,13 @@ final class Exchange {
 
   /** An all-gather made of transfers: at each step, ranks one bit apart swap all that they have. */
   private void gatherOverHypercube(Collectives calls) {
-    send.copyTo(parts(rank, 1));
+    if (!inPlace) { // Unlike copyTo, this takes its turn on a stream.
+      calls.group(
+          copy -> {
+            copy.send(send, rank);
+            copy.recv(parts(rank, 1), rank);
+          });
+    }
     for (int held = 1; held < ranks; held *= 2) {
       int peer = rank ^ held;
       Buffer mine = parts(rank / held * held, held);

@@ -68,7 +68,7 @@ final class JsonReport implements Report {
     config.put("iterations", options.iterations);
     config.put("aggregated_iterations", options.callsPerIteration);
     config.put("validation", options.checks);
-    config.put("graph", 0);
+    config.put("graph", options.graphLaunches);
     config.put("blocking_collectives", String.valueOf(options.blocking != 0));
     config.put("per_iter_timing", String.valueOf(options.perIteration == 1));
     config.put("per_iter_skip", options.skippedIterations);

@@ -1,10 +1,13 @@
 package io.jccl.cli.perf;
 
+import static java.util.Objects.requireNonNull;
+
 import io.jccl.Buffer;
 import io.jccl.Collectives;
 import io.jccl.Communicator;
 import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
+import io.jccl.cuda.Replay;
 import java.util.Arrays;
 import java.util.Optional;
 import java.util.stream.IntStream;
@@ -45,6 +48,16 @@ final class Lane implements AutoCloseable {
     if (stream != null) {
       stream.synchronize();
     }
+  }
+
+  /** Captures calls in a graph, in place of running them. Only on a GPU. */
+  Replay capture(Runnable calls) {
+    return new Replay(requireNonNull(stream), calls);
+  }
+
+  /** Throws if a graph's call has failed, which {@link #finish} cannot know. */
+  void check() {
+    comm.check();
   }
 
   void barrier() {

@@ -1,7 +1,9 @@
 package io.jccl.cli.perf;
 
 import io.jccl.Collectives;
+import io.jccl.cuda.Replay;
 import java.util.function.Consumer;
+import java.util.stream.IntStream;
 
 /** The timed loop, at one size and in place or not. */
 final class Loop {
@@ -55,11 +57,49 @@ final class Loop {
     lane.finish();
   }
 
+  /** Makes one call on the first window, in the way that is timed, and waits for it. */
+  void runFirst() {
+    if (options.graphLaunches > 0) {
+      replay(() -> first().run(lane.calls()), 1, 1);
+    } else {
+      repeatFirst(1);
+    }
+  }
+
   Times time(int iterations) {
-    double[] each = new double[options.perIteration == 1 ? iterations : 0];
-    double secondsPerCall = 1e-9 / options.callsPerIteration;
     rehearse(1);
     next = 0;
+    return options.graphLaunches > 0 ? timeGraph(iterations) : timeCalls(iterations);
+  }
+
+  private Times timeGraph(int iterations) {
+    Runnable all = () -> IntStream.range(0, iterations).forEach(_ -> iterate());
+    return replay(all, (long) iterations * options.callsPerIteration, options.graphLaunches);
+  }
+
+  /** The barriers keep the making and freeing of a graph apart from peers' waiting kernels. */
+  private Times replay(Runnable calls, long callsInGraph, int launches) {
+    lane.barrier();
+    try (Replay graph = lane.capture(calls)) {
+      lane.barrier();
+      long start = System.nanoTime();
+      for (int i = 0; i < launches; i++) {
+        graph.launch();
+      }
+      long made = System.nanoTime();
+      lane.finish();
+      long finished = System.nanoTime();
+      lane.check();
+      lane.barrier();
+      double secondsPerCall = 1e-9 / callsInGraph / launches;
+      return new Times(
+          (made - start) * secondsPerCall, (finished - start) * secondsPerCall, new double[0]);
+    }
+  }
+
+  private Times timeCalls(int iterations) {
+    double[] each = new double[options.perIteration == 1 ? iterations : 0];
+    double secondsPerCall = 1e-9 / options.callsPerIteration;
     lane.barrier();
     long untimed = 0;
     long start = System.nanoTime();

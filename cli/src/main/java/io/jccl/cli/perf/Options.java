@@ -144,6 +144,12 @@ public final class Options {
   int timeoutSeconds;
 
   @Option(
+      names = {"-G", "--cudagraph"},
+      paramLabel = "N",
+      description = "Capture the iterations in a CUDA graph, and time N launches of it (0).")
+  int graphLaunches;
+
+  @Option(
       names = {"-C", "--report_cputime"},
       paramLabel = "0|1",
       description = "1: show the time taken to make the calls, not to finish them (0).")
@@ -198,11 +204,6 @@ public final class Options {
   @Nullable BufferKind buffers;
 
   // Flags of nccl-tests that are known only to be refused by name.
-
-  @Option(
-      names = {"-G", "--cudagraph"},
-      hidden = true)
-  int graphLaunches;
 
   @Option(
       names = {"-R", "--local_register"},

@@ -1,19 +1,25 @@
 package io.jccl.cli.perf;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import io.jccl.Communicator;
 import io.jccl.Config;
 import io.jccl.CudaDevice;
 import io.jccl.JcclException;
+import io.jccl.cuda.Interop;
 import io.jccl.cuda.KernelSource;
-import java.util.ArrayList;
+import io.jccl.os.Errors;
+import io.jccl.os.Host;
+import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.stream.IntStream;
 
 /**
  * Where the test runs.
  *
- * @param gpus those that the ranks go round; none for the CPU
+ * @param gpus one for each rank of this process; none for the CPU
  * @param reason why, for the header
  */
 record Placement(List<CudaDevice> gpus, BufferKind buffers, String reason) {
@@ -24,10 +30,16 @@ record Placement(List<CudaDevice> gpus, BufferKind buffers, String reason) {
     CUDA
   }
 
-  static Placement choose(Options options, int processes) {
+  /** All processes call this, and come to the same kind of place. */
+  static Placement choose(Options options, Communicator processes) {
     Placement placement = find(options, processes);
     Rules.refuseIf(
-        options.defaultStream == 1 && placement.gpus.size() < options.ranksPerProcess(),
+        options.graphLaunches > 0 && !placement.onGpu(),
+        "-G (--cudagraph)",
+        "the test runs on the CPU (" + placement.reason + ")");
+    Rules.refuseIf(
+        options.defaultStream == 1
+            && placement.gpus.stream().distinct().count() < options.ranksPerProcess(),
         "-y (--stream_null)",
         placement.onGpu()
             ? "ranks that share a GPU would wait for each other on its default stream"
@@ -39,38 +51,56 @@ record Placement(List<CudaDevice> gpus, BufferKind buffers, String reason) {
     return placement;
   }
 
-  private static Placement find(Options options, int processes) {
+  private static Placement find(Options options, Communicator processes) {
     if (options.device == Wish.CPU) {
       return onCpu(options, "as asked");
     }
-    Optional<String> obstacle = obstacleToGpu(options, processes);
+    Optional<String> obstacle = obstacleToGpu(options);
     if (obstacle.isPresent()) {
       Rules.refuseIf(options.device == Wish.CUDA, "--device cuda", obstacle.get());
       return onCpu(options, obstacle.get());
     }
-    try {
-      List<CudaDevice> gpus = firstGpus(options.ranksPerProcess());
-      tryOut(gpus);
-      String sharing =
-          gpus.size() < options.ranksPerProcess() ? "ranks share a GPU" : "a GPU for each rank";
-      return new Placement(gpus, BufferKind.SHARED, sharing);
-    } catch (JcclException noCuda) {
-      if (options.device == Wish.CUDA) {
-        throw noCuda;
+    List<String> hosts = share(Host.name(), processes);
+    Placement own = tryGpus(options, hosts, processes.rank());
+    List<String> troubles = share(own.onGpu() ? "" : own.reason, processes);
+    for (int process = 0; process < troubles.size(); process++) {
+      if (!troubles.get(process).isEmpty()) {
+        String trouble = (process == 0 ? "" : "process " + process + ": ") + troubles.get(process);
+        if (options.device == Wish.CUDA) {
+          throw Errors.cuda(trouble);
+        }
+        return onCpu(options, trouble);
       }
+    }
+    return own;
+  }
+
+  private static List<String> share(String own, Communicator processes) {
+    return processes.allGatherBytes(own.getBytes(UTF_8)).stream()
+        .map(bytes -> new String(bytes, UTF_8))
+        .toList();
+  }
+
+  /** As in nccl-tests, a machine's ranks take its GPUs in order. Here they then go round. */
+  private static Placement tryGpus(Options options, List<String> hosts, int process) {
+    int members = options.ranksPerProcess();
+    int first = members * Collections.frequency(hosts.subList(0, process), hosts.get(process));
+    int count = Math.max(1, Interop.deviceCount()); // With none, opening the first says why.
+    try {
+      List<CudaDevice> gpus =
+          IntStream.range(first, first + members).mapToObj(i -> CudaDevice.of(i % count)).toList();
+      tryOut(gpus);
+      boolean shared = members * Collections.frequency(hosts, hosts.get(process)) > count;
+      String reason = shared ? "more ranks than visible GPUs" : "a GPU for each rank";
+      return new Placement(gpus, BufferKind.SHARED, reason);
+    } catch (JcclException noCuda) {
       return onCpu(options, String.valueOf(noCuda.getMessage()).replaceAll("\\s+", " "));
     }
   }
 
-  private static Optional<String> obstacleToGpu(Options options, int processes) {
-    if (options.collective != Collective.ALL_REDUCE) {
-      return Optional.of("only all_reduce runs on a GPU");
-    }
-    if (processes > 1) {
-      return Optional.of("ranks on GPUs must be threads of one process");
-    }
+  private static Optional<String> obstacleToGpu(Options options) {
     if (options.ranksPerProcess() > KernelSource.MAX_RANKS) {
-      return Optional.of("at most " + KernelSource.MAX_RANKS + " ranks run on GPUs");
+      return Optional.of("at most " + KernelSource.MAX_RANKS + " ranks of a process run on GPUs");
     }
     if (options.buffers != null && options.buffers != BufferKind.SHARED) {
       return Optional.of("--buffers " + options.buffers + " is host memory");
@@ -78,21 +108,10 @@ record Placement(List<CudaDevice> gpus, BufferKind buffers, String reason) {
     return Optional.empty();
   }
 
-  private static List<CudaDevice> firstGpus(int most) {
-    List<CudaDevice> gpus = new ArrayList<>(List.of(CudaDevice.of(0)));
-    try {
-      while (gpus.size() < most) {
-        gpus.add(CudaDevice.of(gpus.size()));
-      }
-      return gpus;
-    } catch (IllegalArgumentException pastTheLast) {
-      return gpus;
-    }
-  }
-
-  /** Throws if the kernels cannot be compiled, or the GPUs cannot reach each other. */
+  /** Throws if the kernels cannot be compiled. */
   private static void tryOut(List<CudaDevice> gpus) {
-    List<Config> ranks = gpus.stream().map(gpu -> Config.builder().device(gpu).build()).toList();
+    List<Config> ranks =
+        gpus.stream().distinct().map(gpu -> Config.builder().device(gpu).build()).toList();
     Communicator.initAll(ranks).forEach(Communicator::close);
   }
 

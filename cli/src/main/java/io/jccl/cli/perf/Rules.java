@@ -6,7 +6,7 @@ import java.util.List;
 final class Rules {
   private static final int MOST_RANKS_PER_PROCESS = 1024;
 
-  /** Bounds what is kept for each call of a group, and for each iteration of {@code -I}. */
+  /** Bounds what is kept for each call of a group, and for each iteration of -I or -G. */
   private static final int MOST_KEPT = 1_000_000;
 
   private static final int ANY = Integer.MAX_VALUE;
@@ -56,7 +56,11 @@ final class Rules {
     within("-t (--nthreads)", o.threads, 1, MOST_RANKS_PER_PROCESS);
     within("-g (--ngpus)", o.gpus, 1, MOST_RANKS_PER_PROCESS / o.threads);
     within("-f (--stepfactor)", o.stepFactor, 0, ANY);
-    within("-n (--iters)", o.iterations, 1, o.perIteration == 1 ? MOST_KEPT : ANY);
+    within(
+        "-n (--iters)",
+        o.iterations,
+        1,
+        o.perIteration == 1 || o.graphLaunches > 0 ? MOST_KEPT : ANY);
     within("-m (--agg_iters)", o.callsPerIteration, 1, MOST_KEPT);
     within("-w (--warmup_iters)", o.warmUpCalls, 0, ANY);
     within("-N (--run_cycles)", o.cycles, 0, ANY);
@@ -66,6 +70,7 @@ final class Rules {
     within("-p (--parallel_init)", o.parallelInit, 0, 1);
     within("-y (--stream_null)", o.defaultStream, 0, 1);
     within("-T (--timeout)", o.timeoutSeconds, 0, ANY);
+    within("-G (--cudagraph)", o.graphLaunches, 0, ANY);
     within("-C (--report_cputime)", o.cpuTime, 0, 1);
     within("-S (--report_timestamps)", o.timestamps, 0, 1);
     within("-u (--unalign)", o.unalign, 0, ANY);
@@ -75,7 +80,14 @@ final class Rules {
 
   private static void checkApplicable(Options o) {
     String noDeviceApi = "jccl has no device-side API";
-    refuseIf(o.graphLaunches != 0, "-G (--cudagraph)", "jccl perf captures no CUDA graphs");
+    refuseIf(
+        o.graphLaunches > 0 && (o.blocking != 0 || o.perIteration == 1),
+        "-G (--cudagraph)",
+        "-z and -I wait for each iteration, and a graph holds them all");
+    refuseIf(
+        o.graphLaunches > 0 && o.defaultStream == 1,
+        "-G (--cudagraph)",
+        "the default stream, which -y asks for, cannot be captured");
     refuseIf(
         o.register != 0,
         "-R (--local_register)",

@@ -39,7 +39,8 @@ final class Sweep {
   void practise(long bytes) {
     for (boolean inPlace : new boolean[] {false, true}) {
       Loop loop = loop(bytes, inPlace);
-      loop.time(Math.max(1, WarmUp.callsAt(bytes) / options.callsPerIteration));
+      int many = Math.max(1, WarmUp.callsAt(bytes) / options.callsPerIteration);
+      loop.time(options.graphLaunches > 0 ? 1 : many);
       countWrong(loop, Math.min(1, options.checks));
     }
   }
@@ -92,7 +93,7 @@ final class Sweep {
     for (int i = 0; i < checks; i++) {
       check.prepare(loop.first());
       lane.barrier(); // A copy to a GPU can wait for a peer's kernel, which would wait for ours.
-      loop.rehearse(1);
+      loop.runFirst();
       double[] wrong = lane.shareOne((double) check.countWrong(loop.first()));
       long ranksWrong = Arrays.stream(wrong).filter(count -> count > 0).count();
       if (ranksWrong > 0) {

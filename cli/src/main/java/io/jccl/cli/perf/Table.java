@@ -47,7 +47,7 @@ final class Table implements Report {
 
   private void printSettings() {
     comment(
-        "nThread %d nGpus %d minBytes %d maxBytes %d step: %s warmup iters: %d iters: %d agg iters: %d validation: %d graph: 0 unalign: %d",
+        "nThread %d nGpus %d minBytes %d maxBytes %d step: %s warmup iters: %d iters: %d agg iters: %d validation: %d graph: %d unalign: %d",
         options.threads,
         options.gpus,
         options.minBytes,
@@ -57,6 +57,7 @@ final class Table implements Report {
         options.iterations,
         options.callsPerIteration,
         options.checks,
+        options.graphLaunches,
         options.unalign);
   }
 

@@ -72,7 +72,7 @@ final class Team {
 
   /** How a member's thread gets its communicator. */
   private IntFunction<Communicator> wayToJoin() {
-    if (processes.size() > 1 && members == 1) {
+    if (processes.size() > 1 && members == 1 && !placement.onGpu()) {
       return _ -> processes;
     }
     List<Config> configs = IntStream.range(0, members).mapToObj(this::configOf).toList();

@@ -151,9 +151,12 @@ class FlagsTest {
           all_reduce -N 0 --json            | -N (--run_cycles) 0 cannot apply
           all_gather -o max                 | -o (--op) cannot apply
           hypercube -m 2                    | -m (--agg_iters) cannot apply
-          gather --device cuda              | --device cuda cannot apply
+          gather -G 1 --device cpu          | -G (--cudagraph) cannot apply: the test runs on the CPU
+          gather -G 1 -z 2                  | -G (--cudagraph) cannot apply: -z
+          gather -G 1 -y 1                  | -G (--cudagraph) cannot apply: the default stream
+          gather -G -1                      | -G (--cudagraph) is -1
           all_reduce --device cuda --buffers array | --buffers array is host memory
-          all_reduce --device cuda -g 33    | at most 32 ranks run on GPUs
+          all_reduce --device cuda -g 33    | at most 32 ranks of a process run on GPUs
           hypercube -g 3                    | expected a power of two
           all_reduce -e 1M                  | -b (--minbytes) is 33554432
           all_reduce -e 1T                  | '1T' is not a size
@@ -172,15 +175,15 @@ class FlagsTest {
             () -> {
               Options options = Trial.parse(arguments);
               Rules.checkRanks(options, options.ranksPerProcess());
-              Placement.choose(options, 1);
+              Trial.place(options);
             })
         .hasMessageContaining(message);
   }
 
   @Test
   void moreRanksThanGpusTakeRunOnTheCpu() {
-    Placement placement = Placement.choose(Trial.parse("all_reduce -t 3 -g 11"), 1);
+    Placement placement = Trial.place(Trial.parse("all_reduce -t 3 -g 11"));
     assertThat(placement.onGpu()).isFalse();
-    assertThat(placement.reason()).isEqualTo("at most 32 ranks run on GPUs");
+    assertThat(placement.reason()).isEqualTo("at most 32 ranks of a process run on GPUs");
   }
 }

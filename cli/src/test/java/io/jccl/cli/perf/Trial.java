@@ -18,6 +18,12 @@ final class Trial implements Report {
     return options;
   }
 
+  static Placement place(Options options) {
+    try (Communicator alone = Communicator.initAll(1).getFirst()) {
+      return Placement.choose(options, alone);
+    }
+  }
+
   static Trial run(String arguments) throws InterruptedException {
     return run(arguments, UnaryOperator.identity());
   }
@@ -31,7 +37,7 @@ final class Trial implements Report {
   static Trial run(String arguments, Rounding rounding, UnaryOperator<Communicator> tamper)
       throws InterruptedException {
     Options options = parse(arguments + " -w 0 --device cpu");
-    Placement placement = Placement.choose(options, 1);
+    Placement placement = place(options);
     Trial trial = new Trial();
     try (Communicator alone = Communicator.initAll(1).getFirst()) {
       trial.passed =
