@@ -46,6 +46,7 @@
         <configuration>
           <!-- Error Prone wants a package, which First.java cannot have. Its test compiles it. -->
           <includes>
+            <include>gpu/*.java</include>
             <include>spark/*.java</include>
             <include>training/*.java</include>
           </includes>

@@ -1,0 +1,108 @@
+package gpu;
+
+import io.jccl.Buffer;
+import io.jccl.Communicator;
+import io.jccl.Config;
+import io.jccl.CudaDevice;
+import io.jccl.CudaStream;
+import io.jccl.DataType;
+import io.jccl.ReduceOp;
+import java.util.List;
+import java.util.stream.IntStream;
+
+/**
+ * A backward pass, in which the program's own kernel computes one layer's gradients while jccl sums
+ * those of the layer before. One thread drives two ranks on GPU 0, since calls only enqueue. The
+ * argument is the number of elements in a layer.
+ */
+public final class Overlap {
+  private static final int RANKS = 2;
+  private static final int LAYERS = 8;
+
+  /** Stands for real work. Integers make the sums exact. */
+  private static final String KERNEL =
+      """
+      extern "C" __global__ void backward(int *gradients, long count, long seed) {
+        long i = (long)blockIdx.x * blockDim.x + threadIdx.x;
+        unsigned x = i + seed;
+        for (int round = 0; round < 100; round++) x = (x ^ x >> 15) * 747796405u + 1;
+        if (i < count) gradients[i] = x >> 24;
+      }
+      """;
+
+  /** The memory and the streams are the program's own, and jccl only views them. */
+  private record Rank(Communicator comm, long gradients, CudaStream compute, CudaStream reduce) {}
+
+  private final CudaDevice gpu = CudaDevice.of(0);
+  private final Cuda cuda = new Cuda();
+  private final long backward = cuda.compile(KERNEL, "backward");
+  private final int count;
+  private final List<Rank> ranks;
+
+  private Overlap(int count) {
+    this.count = count;
+    Config config = Config.builder().device(gpu).build();
+    ranks = Communicator.initAll(RANKS, config).stream().map(this::equip).toList();
+  }
+
+  private Rank equip(Communicator comm) {
+    return new Rank(
+        comm,
+        cuda.allocate((long) LAYERS * count * Integer.BYTES),
+        gpu.wrapStream(cuda.newStream()),
+        gpu.wrapStream(cuda.newStream()));
+  }
+
+  public static void main(String[] args) {
+    Overlap example = new Overlap(args.length == 0 ? 1 << 24 : Integer.parseInt(args[0]));
+    example.pass(0, true); // The first calls are slow.
+    example.show("in turn", 1, false);
+    example.show("overlapped", 2, true);
+    example.ranks.forEach(rank -> rank.comm.close());
+  }
+
+  private void pass(int step, boolean overlap) {
+    for (int layer = 0; layer < LAYERS; layer++) {
+      for (Rank rank : ranks) {
+        int seed = (step * LAYERS + layer) * RANKS + rank.comm.rank();
+        cuda.launch(backward, rank.compute.handle(), count, address(rank, layer), count, seed);
+
+        // On a stream of its own, the sum waits for this layer's kernel but holds up no other.
+        CudaStream stream = overlap ? rank.reduce : rank.compute;
+        cuda.follow(stream.handle(), rank.compute.handle());
+        Buffer gradients = gradients(rank, layer);
+        rank.comm.on(stream).allReduce(gradients, gradients, ReduceOp.SUM);
+      }
+    }
+    for (Rank rank : ranks) {
+      rank.compute.synchronize();
+      rank.reduce.synchronize();
+    }
+  }
+
+  private long address(Rank rank, int layer) {
+    return rank.gradients + (long) layer * count * Integer.BYTES;
+  }
+
+  private Buffer gradients(Rank rank, int layer) {
+    return gpu.wrap(address(rank, layer), DataType.INT32, count);
+  }
+
+  private void show(String way, int step, boolean overlap) {
+    long start = System.nanoTime();
+    pass(step, overlap);
+    double millis = (System.nanoTime() - start) / 1e6;
+    List<Long> totals = ranks.stream().map(this::total).toList();
+    IO.println("%s: %.2f ms, and the ranks' gradients total %s".formatted(way, millis, totals));
+  }
+
+  private long total(Rank rank) {
+    int[] values = new int[count];
+    long total = 0;
+    for (int layer = 0; layer < LAYERS; layer++) {
+      gradients(rank, layer).copyTo(Buffer.of(values));
+      total += IntStream.of(values).asLongStream().sum();
+    }
+    return total;
+  }
+}
