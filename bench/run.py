@@ -3,20 +3,21 @@
 
 jccl and its peers take turns on the same cores. In each round, a time is the median of 7 batches
 on the slowest rank. A speed-up is the median of the rounds' ratios against the peer that is
-fastest at that size, and a mean is geometric. A wrong result ends the run with status 1.
+fastest at that size, and a mean is geometric. A wrong result gives the run status 1.
 Cases on several hosts make them of network namespaces, and are skipped without root.
 """
 
 import argparse
 import sys
 from contextlib import ExitStack
+from fnmatch import fnmatchcase
 from pathlib import Path
 
-from runner import cases, jccl, machine, peers, sizes
+from runner import cases, gpu, jccl, machine, nccl, peers, sizes
 from runner.job import JobError
 from runner.machine import ROOT
 from runner.results import Results
-from runner.series import PAIR, Library
+from runner.series import PAIR, Layout, Library, Series
 from runner.session import Session
 
 EXAMPLES = """
@@ -24,20 +25,21 @@ examples:
   bench/install-peers && bench/run.py
   bench/run.py plain --sizes 8,32K,1M --rounds 3 --fresh
   bench/run.py cost --against old/jccl.jar
-  bench/run.py gpu eight --java jdk/bin/java --jars jars --nccl nccl
+  bench/run.py 'gpu*' eight --java jdk/bin/java --jars jars --nccl nccl
 """
 
 
 def parse_options() -> argparse.Namespace:
-    listed = "".join(f"  {name:16}{case.summary}\n" for name, case in cases.CASES.items())
+    listed = "".join(f"  {name:20}{case.summary}\n" for name, case in cases.CASES.items())
     parser = argparse.ArgumentParser(
         description=__doc__,
         epilog=f"cases:\n{listed}{EXAMPLES}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("cases", nargs="*", metavar="CASE", help="by default, all")
+    add("cases", nargs="*", metavar="CASE", help="a name, or a pattern with *; by default, all")
     add("--sizes", help="in place of the standard ones, such as 8,32K,1M")
+    add("--threads", type=int, nargs="+", choices=gpu.THREADS, default=gpu.THREADS, help="on a GPU")
     add("--rounds", type=int, default=5, help="default: 5; some long cases take fewer")
     add("--fresh", action="store_true", help="do not first use every type, op and kind of buffer")
     add("--json", type=Path, default=ROOT / "build/bench/results.json", help="where results go")
@@ -47,9 +49,11 @@ def parse_options() -> argparse.Namespace:
     add("--jars", type=Path, help="a folder with jccl.jar and jccl-bench.jar: nothing is built")
     add("--against", type=Path, metavar="JAR", help="another build of jccl.jar, for the case cost")
     options = parser.parse_args()
-    for name in options.cases:
-        if name not in cases.CASES:
-            parser.error(f"{name} is not a case; expected one of {', '.join(cases.CASES)}")
+    named = {word: [c for c in cases.CASES if fnmatchcase(c, word)] for word in options.cases}
+    for word, matches in named.items():
+        if not matches:
+            parser.error(f"{word} is not a case; expected one of {', '.join(cases.CASES)}")
+    options.cases = [name for matches in named.values() for name in matches]
     if options.rounds < 1:
         parser.error(f"--rounds is {options.rounds}; expected 1 or more")
     options.jars = options.jars and [options.jars / "jccl.jar", options.jars / "jccl-bench.jar"]
@@ -69,7 +73,8 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def measure(options: argparse.Namespace, results: Results) -> None:
+def measure(options: argparse.Namespace, results: Results) -> set[Series]:
+    """Returns the series that failed without ending the run."""
     chosen = [cases.CASES[name] for name in dict.fromkeys(options.cases or cases.CASES)]
     prefixes = options.peers.resolve()
     with ExitStack() as jobs:
@@ -80,14 +85,16 @@ def measure(options: argparse.Namespace, results: Results) -> None:
             "MPICH": peers.Mpich(prefixes / "mpich"),
             "Gloo": peers.Gloo(prefixes / "gloo", jobs),
             "TCP stream": peers.TcpStream(jobs),
-            "NCCL": peers.Nccl((options.nccl or prefixes / "nccl").resolve(), jobs),
+            "NCCL": nccl.Nccl((options.nccl or prefixes / "nccl").resolve(), jobs),
         }
         session = Session(ours, theirs, results, options.rounds, options.sizes, options.against)
-        session.alternate(series for case in chosen for series in case.series)
+        left_out = {Layout(ranks) for ranks in gpu.THREADS if ranks not in options.threads}
+        session.alternate(s for case in chosen for s in case.series if s.layout not in left_out)
         for case in chosen:
             if case.measure and session.can_run(PAIR):
                 with results.all_or_nothing():
                     case.measure(session)
+    return session.failed
 
 
 def main() -> None:
@@ -95,14 +102,15 @@ def main() -> None:
     results = Results({**machine.describe(), "Rounds": str(options.rounds)})
     failure = None
     try:
-        measure(options, results)
+        if failed := measure(options, results):
+            failure = "these failed: " + "; ".join(sorted(map(str, failed)))
     except (JobError, OSError, KeyboardInterrupt) as error:
         failure = results.skipped["the rest of the run"] = str(error) or "it was interrupted"
     if failure and not results.samples:
         sys.exit(f"bench: {failure}")
     for table in cases.tables(results):
         print(table.markdown(), end="\n\n")
-    print(cases.summary(results))
+    print(cases.section(results).summary())
     results.save(options.json)
     print(f"Results are in {options.json}", file=sys.stderr)
     if failure:

@@ -1,146 +1,160 @@
-// Times float32 all-reduce on NCCL with RANKS threads sharing GPU 0, and checks every element.
-// usage: NCCL_MULTI_RANK_GPU_ENABLE=1 nccl_perf plain|window|copy RANKS LARGEST_BYTES
-//   plain: cudaMalloc buffers; window: ncclMemAlloc buffers registered as symmetric windows;
-//   copy, with one rank: a device-to-device copy instead, from which the bandwidth floor follows
-// Each line of standard input lists sizes. The answer has a line for each, with bytes and
-// microseconds (median of 7 batches, wall clock over all ranks), and then "end".
-#include <cuda_runtime.h>
-#include <nccl.h>
+// Times NCCL with ranks that share GPU 0, as GpuTimer.java times jccl.
+// usage: NCCL_MULTI_RANK_GPU_ENABLE=1 nccl_perf plain|window threads|processes|hosts RANKS LARGEST_BYTES
+//   plain: cudaMalloc buffers; window: ncclMemAlloc buffers registered as symmetric windows
+//   hosts: processes that each claim a machine of their own
+// Each line of standard input is COLLECTIVE TYPE BYTES... The answer has a line for each size, with
+// bytes and microseconds, and then "end". The collective "copy", with one rank, is a
+// device-to-device copy, from which the bandwidth floor follows.
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-#include <algorithm>
-#include <barrier>
-#include <chrono>
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
 #include <iostream>
-#include <iterator>
+#include <map>
+#include <set>
 #include <sstream>
 #include <string>
-#include <thread>
-#include <vector>
+#include <tuple>
 
-#define OK(call)                                                     \
-  if (int code = (int)(call)) {                                      \
-    fprintf(stderr, "line %d: %s gave %d\n", __LINE__, #call, code); \
-    _Exit(1);                                                        \
-  }
+#include "nccl_team.h"
+#include "nccl_trial.h"
 
-constexpr size_t PERIOD = 251;
+constexpr double LONGEST_BATCH_SECONDS = 0.05;
+constexpr size_t LEAST_BUFFER_BYTES = 4096;
 
-struct Job {
-  std::string mode;
-  int ranks;
+const std::map<std::string, Collective> COLLECTIVES{
+    {"all_reduce", Collective::ALL_REDUCE}, {"broadcast", Collective::BROADCAST},
+    {"all_gather", Collective::ALL_GATHER}, {"reduce_scatter", Collective::REDUCE_SCATTER},
+    {"alltoall", Collective::ALLTOALL},     {"sendrecv", Collective::SENDRECV},
+    {"copy", Collective::COPY}};
+const std::map<std::string, ncclDataType_t> TYPES{{"float32", ncclFloat32}, {"bfloat16", ncclBfloat16}};
+
+struct Options {
+  bool window;
   size_t largest;
-  std::barrier<> together{ranks};
-  ncclUniqueId id{};
-  std::vector<size_t> sizes{};  // Rank 0 writes it before a barrier; empty at the end of the input.
 };
 
-class Rank {
+class Timer {
  public:
-  Rank(Job &job, int rank) : job(job), rank(rank), host(job.largest / sizeof(float)) {
+  Timer(Team &team, int rank, Options options) : team(team), options(options) {
+    seat.rank = rank;
+    seat.ranks = team.size;
+    if (rank == 0) OK(ncclGetUniqueId(&team.id));
+    team.pause();
     OK(cudaSetDevice(0));
-    OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    OK(ncclCommInitRank(&comm, job.ranks, job.id, rank));
-    in = allocate();
-    out = allocate();
-    for (size_t i = 0; i < host.size(); i++) host[i] = (i + rank) % PERIOD;
-    OK(cudaMemcpyAsync(in, host.data(), host.size() * sizeof(float), cudaMemcpyHostToDevice, stream));
+    OK(cudaStreamCreateWithFlags(&seat.stream, cudaStreamNonBlocking));
+    OK(ncclCommInitRank(&seat.comm, team.size, team.id, rank));
+    seat.in = allocate();
+    seat.out = allocate();
+    for (int turn = 0; turn < team.size; turn++) {  // Or two streams could get the same hardware queue.
+      if (turn == rank) Trial(seat, Collective::COPY, ncclFloat32, LEAST_BUFFER_BYTES).refill();
+      team.pause();
+    }
   }
 
-  ~Rank() { OK(ncclCommDestroy(comm)); }
+  ~Timer() { OK(ncclCommDestroy(seat.comm)); }
 
-  double microseconds(size_t bytes) {
-    int calls = bytes > (8 << 20) ? 10 : 100;
-    OK(cudaMemsetAsync(out, 0xff, bytes, stream));
-    OK(cudaStreamSynchronize(stream));
-    std::vector<double> times;
-    for (int i = 0; i < 7; i++) times.push_back(batch(bytes, calls));
-    check(bytes / sizeof(float));
-    std::sort(times.begin(), times.end());
-    return times[3];
+  void serve() {
+    while (true) {
+      if (seat.rank == 0) std::cin.getline(team.request, sizeof team.request);
+      team.pause();
+      if (!team.request[0]) return;
+      answer(std::istringstream(team.request));
+      team.pause();
+      if (seat.rank == 0) std::cout << "end" << std::endl;
+    }
   }
 
  private:
-  void *allocate() {
+  char *allocate() {
     void *buffer;
-    if (job.mode == "window") {
+    if (options.window) {
       ncclWindow_t window;
-      OK(ncclMemAlloc(&buffer, job.largest));
-      OK(ncclCommWindowRegister(comm, buffer, job.largest, &window, NCCL_WIN_COLL_SYMMETRIC));
+      OK(ncclMemAlloc(&buffer, options.largest));
+      OK(ncclCommWindowRegister(seat.comm, buffer, options.largest, &window, NCCL_WIN_COLL_SYMMETRIC));
     } else {
-      OK(cudaMalloc(&buffer, job.largest));
+      OK(cudaMalloc(&buffer, options.largest));
     }
-    return buffer;
+    return (char *)buffer;
   }
 
-  double batch(size_t bytes, int calls) {
-    bool copy = job.mode == "copy";
-    job.together.arrive_and_wait();
-    auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < calls; i++) {
-      if (copy) {
-        OK(cudaMemcpyAsync(out, in, bytes, cudaMemcpyDeviceToDevice, stream));
-      } else {
-        OK(ncclAllReduce(in, out, bytes / sizeof(float), ncclFloat32, ncclSum, comm, stream));
+  void answer(std::istringstream request) {
+    std::string collective, type;
+    request >> collective >> type;
+    for (size_t bytes; request >> bytes;) {
+      OK(bytes > options.largest);
+      Trial trial(seat, COLLECTIVES.at(collective), TYPES.at(type), bytes);
+      trial.refill();
+      double time = microseconds(trial, bytes);
+      if (checked.emplace(collective, type, bytes).second) {
+        trial.refill();
+        secondsEach(trial, 1);
+        trial.verify();
       }
+      if (seat.rank == 0) printf("%zu %.4f\n", bytes, time);
     }
-    OK(cudaStreamSynchronize(stream));
-    job.together.arrive_and_wait();
-    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() / calls;
   }
 
-  // The first period is computed, and the rest must repeat it.
-  void check(size_t count) {
-    OK(cudaMemcpy(host.data(), out, count * sizeof(float), cudaMemcpyDeviceToHost));
-    size_t head = std::min(count, PERIOD);
-    for (size_t i = 0; i < head; i++) {
-      float sum = 0;
-      for (int r = 0; r < job.ranks; r++) sum += (i + r) % PERIOD;
-      OK(host[i] != sum);
-    }
-    OK(memcmp(host.data(), host.data() + head, (count - head) * sizeof(float)));
+  double microseconds(const Trial &trial, size_t bytes) {
+    int usual = bytes > (8 << 20) ? 10 : 100;
+    secondsEach(trial, 1);
+    int calls = std::clamp<double>(LONGEST_BATCH_SECONDS / secondsEach(trial, 1), 1, usual);
+    std::vector<double> batches(calls == usual ? 7 : 3);
+    for (double &batch : batches) batch = secondsEach(trial, calls);
+    std::sort(batches.begin(), batches.end());
+    return batches[batches.size() / 2] * 1e6;
   }
 
-  Job &job;
-  int rank;
-  std::vector<float> host;
-  ncclComm_t comm;
-  cudaStream_t stream;
-  void *in, *out;
+  double secondsEach(const Trial &trial, int calls) {
+    auto batch = [&] {
+      for (int i = 0; i < calls; i++) trial.call();
+      OK(cudaStreamSynchronize(seat.stream));
+    };
+    return team.span(seat.rank, batch) / calls;
+  }
+
+  Team &team;
+  const Options options;
+  Seat seat{};
+  std::set<std::tuple<std::string, std::string, size_t>> checked;
 };
 
-static std::vector<size_t> readSizes() {
-  std::string line;
-  std::getline(std::cin, line);
-  std::istringstream words(line);
-  return {std::istream_iterator<size_t>(words), std::istream_iterator<size_t>()};
-}
-
-static void serve(Job &job, int rank) {
-  Rank self(job, rank);
-  while (true) {
-    if (rank == 0) job.sizes = readSizes();
-    job.together.arrive_and_wait();
-    if (job.sizes.empty()) return;
-    for (size_t bytes : job.sizes) {
-      OK(bytes > job.largest);
-      double time = self.microseconds(bytes);
-      if (rank == 0) printf("%zu %.4f\n", bytes, time);
+// Returns in each process, with its rank. When one fails, all end.
+static int forkRanks(int ranks) {
+  struct sigaction onExit {};
+  onExit.sa_flags = SA_SIGINFO | SA_RESTART | SA_NOCLDSTOP;
+  onExit.sa_sigaction = [](int, siginfo_t *child, void *) {
+    if (child->si_status) _Exit(1);
+  };
+  OK(sigaction(SIGCHLD, &onExit, nullptr));
+  for (int rank = 1; rank < ranks; rank++) {
+    pid_t child = fork();
+    OK(child < 0);
+    if (child == 0) {
+      OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
+      return rank;
     }
-    job.together.arrive_and_wait();
-    if (rank == 0) std::cout << "end" << std::endl;
   }
+  return 0;
 }
 
 int main(int argc, char **argv) {
-  if (argc != 4) {
-    fprintf(stderr, "usage: nccl_perf plain|window|copy RANKS LARGEST_BYTES\n");
+  if (argc != 5) {
+    fprintf(stderr, "usage: nccl_perf plain|window threads|processes|hosts RANKS LARGEST_BYTES\n");
     return 2;
   }
-  Job job{argv[1], atoi(argv[2]), strtoull(argv[3], nullptr, 10)};
-  OK(ncclGetUniqueId(&job.id));
-  std::vector<std::jthread> threads;
-  for (int rank = 0; rank < job.ranks; rank++) threads.emplace_back(serve, std::ref(job), rank);
+  std::string memory = argv[1], ranksAre = argv[2];
+  Options options{memory == "window", std::max<size_t>(std::stoull(argv[4]), LEAST_BUFFER_BYTES)};
+  Team &team = Team::create(std::stoi(argv[3]));
+  auto run = [&](int rank) { Timer(team, rank, options).serve(); };
+  if (ranksAre == "threads") {
+    std::vector<std::jthread> threads;
+    for (int rank = 0; rank < team.size; rank++) threads.emplace_back(run, rank);
+  } else {
+    int rank = forkRanks(team.size);
+    if (ranksAre == "hosts") OK(setenv("NCCL_HOSTID", ("host" + std::to_string(rank)).c_str(), 1));
+    run(rank);
+    while (wait(nullptr) > 0) continue;
+  }
 }

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from . import claims, cost, failure, network, scale, simulator, spark, speed
+from . import claims, cost, failure, gpu, gpu_init, network, scale, simulator, spark, speed
 from .comparison import Comparison
+from .page import Section
 from .results import Results
 from .series import Series
 from .session import Session
-from .table import Table, grid
+from .table import Table
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,15 @@ def _comparing(summary: str, *comparisons: Comparison) -> Case:
     return Case(summary, tables, _series_of(comparisons))
 
 
+def _gpu_all_reduce(summary: str, element: str) -> Case:
+    by_stream = gpu.ALL_REDUCE[element]
+    return Case(summary, partial(gpu.all_reduce_tables, by_stream), _series_of(*by_stream.values()))
+
+
+def _on_gpu_threads(summary: str, threads: gpu.OnThreads) -> Case:
+    return Case(summary, threads.tables, _series_of(threads.comparisons))
+
+
 CASES = {
     "plain": _comparing("all-reduce, 2 processes, plain segments", speed.PLAIN),
     "allocate": _comparing("the same on buffers from allocate", speed.ALLOCATE),
@@ -56,11 +67,13 @@ CASES = {
         _series_of(*speed.OTHERS.values()),
     ),
     "eight": _comparing("all-reduce, 8 processes on 16 cores, allocate", speed.EIGHT),
-    "gpu": Case(
-        "all-reduce, 2, 4 and 8 threads on one GPU",
-        speed.gpu_tables,
-        _series_of(*speed.GPU.values()),
-    ),
+    "gpu": _gpu_all_reduce("all-reduce, 2, 4 and 8 threads on one GPU", "float32"),
+    "gpu_bfloat16": _gpu_all_reduce("the same in bfloat16", "bfloat16"),
+    "gpu_ring": _on_gpu_threads("the same with NCCL_ALGO=Ring on both sides", gpu.RING),
+    **{f"gpu_{other.collective}": _on_gpu_threads(gpu.ALL_THREADS, other) for other in gpu.OTHERS},
+    "gpu_processes": _comparing("all-reduce, 2 processes that share a GPU", gpu.PROCESSES),
+    "gpu_tcp": _comparing("the same, joined by TCP on loopback", gpu.TCP),
+    "gpu_init": Case("time and GPU memory of an init", gpu_init.tables, measure=gpu_init.measure),
     "crowded": _comparing("all-reduce, 8 processes on 2 cores", speed.CROWDED),
     "tcp": _comparing("all-reduce, 2 processes, TCP on loopback", network.TCP),
     "shaped": Case(
@@ -101,20 +114,10 @@ def tables(*runs: Results) -> list[Table]:
     return [table for case in CASES.values() for table in case.latest_tables(runs)]
 
 
-def summary(*runs: Results) -> str:
-    """The machine, every verdict that has a target, and what was skipped."""
-    facts: dict[str, list[str]] = {}
-    for name, value in dict.fromkeys(fact for run in runs for fact in run.machine.items()):
-        facts.setdefault(name, []).append(value)
-    parts = ["\n".join(f"- {name}: {', then '.join(values)}" for name, values in facts.items())]
-    verdicts = [
-        [f"{table.title}: {verdict.what}", *verdict.cells()[1:]]
-        for table in tables(*runs)
-        for verdict in table.verdicts
-        if verdict.target
-    ]
-    if verdicts:
-        parts.append(grid([["", "measured", "target", ""], *verdicts]))
-    skipped = {what: why for run in runs for what, why in run.skipped.items()}
-    parts += [f"Skipped {what}: {why}." for what, why in skipped.items()]
-    return "\n\n".join(parts)
+def section(*runs: Results) -> Section:
+    shown = Section(
+        tables={table.title: table.markdown() for table in tables(*runs)},
+        skipped={what: why for run in runs for what, why in run.skipped.items()},
+    )
+    shown.note(fact for run in runs for fact in run.machine.items())
+    return shown

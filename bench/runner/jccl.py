@@ -38,6 +38,7 @@ class Jccl:
         self._mix = mix
         self._jobs = jobs
         self._timers: dict[Layout, Job] = {}
+        self._gpu_timers: dict[tuple[Layout, str], Job] = {}
         self._settings: dict[Layout, list[str]] = {}  # Those that each timer now uses.
         self._tuning_files: dict[Layout, str] = {}
         self._ports = itertools.count(FIRST_PORT)
@@ -52,9 +53,9 @@ class Jccl:
 
     def time(self, series: Series, sizes: tuple[int, ...]) -> Answer:
         if series.layout.on_gpu:
-            return self.timer(series.layout).ask(
-                f"{series.mode.removesuffix(' stream')} {words(sizes)}"
-            )
+            stream = series.mode.removesuffix(" stream")
+            request = f"{stream} {series.collective} {series.element} {words(sizes)}"
+            return self._gpu_timer(series).ask(request)
         return self.measure("time", series, sizes)
 
     def measure(
@@ -103,17 +104,27 @@ class Jccl:
     def timer(self, layout: Layout) -> Job:
         """The timer for a layout. It is started once, since warming a JVM takes long."""
         if layout not in self._timers:
-            if layout.on_gpu:
-                command = [*self.command("GpuTimer", VECTOR), str(layout.ranks)]
-                launches: list[Launch] = [(command, {**os.environ, **GPU_QUEUES})]
-            else:
-                launches = self.ranks(layout, self.command("HostTimer", VECTOR))
+            launches = self.ranks(layout, self.command("HostTimer", VECTOR))
             self._timers[layout] = self._jobs.enter_context(Job("jccl", launches))
             # Compiling every kernel takes a minute, and ranks that share cores would need many.
             networked = layout.tcp or layout.cluster
-            if self._mix and not (layout.on_gpu or layout.crowded or networked):
+            if self._mix and not (layout.crowded or networked):
                 self._timers[layout].ask("mix")
         return self._timers[layout]
+
+    def _gpu_timer(self, series: Series) -> Job:
+        layout, key = series.layout, (series.layout, series.setting)
+        if key not in self._gpu_timers or self._gpu_timers[key].is_stopped:
+            command = self.command("GpuTimer", VECTOR)
+            threads: list[Launch] = [([*command, str(layout.ranks)], os.environ)]
+            ranks = self.ranks(layout, command) if layout.processes else threads
+            settings = {**GPU_QUEUES, **series.environment}
+            launches = [(rank, {**environment, **settings}) for rank, environment in ranks]
+            self._gpu_timers[key] = self._jobs.enter_context(Job("jccl", launches, layout.patience))
+        return self._gpu_timers[key]
+
+    def gpu_init(self) -> Launch:
+        return self.command("GpuInit", VECTOR), {**os.environ, **GPU_QUEUES}
 
     def command(self, main: str, *flags: str) -> list[str]:
         return [self._java, NATIVE, *flags, "-cp", self._classpath, f"io.jccl.bench.{main}"]
@@ -126,11 +137,14 @@ class Jccl:
             "JCCL_JOB": secrets.token_hex(8),
             "NCCL_SOCKET_IFNAME": layout.interface,
         }
-        if layout.tcp:
+        if layout.tcp and not layout.on_gpu:
             shared["NCCL_SHM_DISABLE"] = "1"
         if layout.cluster:
             shared["NCCL_COMM_ID"] = f"{layout.cluster.address(0)}:{next(self._ports)}"
-        return [
-            ([*layout.place(rank), *command], {**shared, "JCCL_RANK": str(rank)})
-            for rank in range(layout.ranks)
-        ]
+        launches: list[Launch] = []
+        for rank in range(layout.ranks):
+            own = {"JCCL_RANK": str(rank)}
+            if layout.tcp and layout.on_gpu:  # As for NCCL.
+                own["NCCL_HOSTID"] = f"host{rank}"
+            launches.append(([*layout.place(rank), *command], shared | own))
+        return launches

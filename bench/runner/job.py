@@ -21,8 +21,12 @@ class JobError(Exception):
 class Job:
     """Processes that all get the same requests; the first speaks for all."""
 
-    def __init__(self, name: str, launches: Sequence[Launch]) -> None:
+    def __init__(
+        self, name: str, launches: Sequence[Launch], patience: int = PATIENCE_SECONDS
+    ) -> None:
         self._name = name
+        self._patience = patience
+        self.is_stopped = False
         self._processes = [
             subprocess.Popen(
                 command, env=environment, stdin=PIPE, stdout=DEVNULL if rank else PIPE, text=True
@@ -39,6 +43,7 @@ class Job:
                     print(request, file=process.stdin, flush=True)
             answer, complete = self._read()
         if not complete:
+            self.stop()
             raise JobError(f"{self._name} failed at the request '{request}'")
         return answer
 
@@ -53,6 +58,7 @@ class Job:
         return answer
 
     def stop(self) -> None:
+        self.is_stopped = True
         for process in self._processes:
             process.terminate()
 
@@ -85,7 +91,7 @@ class Job:
 
     @contextmanager
     def _deadline(self) -> Iterator[None]:
-        timer = threading.Timer(PATIENCE_SECONDS, self._give_up)
+        timer = threading.Timer(self._patience, self._give_up)
         timer.start()
         try:
             yield
@@ -93,13 +99,13 @@ class Job:
             timer.cancel()
 
     def _give_up(self) -> None:
-        print(f"{self._name} gave no answer in {PATIENCE_SECONDS} s", file=sys.stderr)
+        print(f"{self._name} gave no answer in {self._patience} s", file=sys.stderr)
         self.stop()
 
 
-def run(name: str, launches: Sequence[Launch]) -> Answer:
+def run(name: str, launches: Sequence[Launch], patience: int = PATIENCE_SECONDS) -> Answer:
     """Runs processes that take no requests."""
-    with Job(name, launches) as job:
+    with Job(name, launches, patience) as job:
         return job.finish()
 
 

@@ -1,6 +1,5 @@
 """Builds and runs the peers' timers, each in its best usual configuration."""
 
-import ctypes
 import os
 import re
 import shutil
@@ -15,7 +14,7 @@ from . import job
 from .cluster import HOSTS
 from .job import Answer, Job, Launch, output
 from .machine import ROOT, UnavailableError
-from .series import GPU_QUEUES, Layout, Series, words
+from .series import Layout, Series, words
 
 SOURCES = ROOT / "bench/peers"
 PROGRAMS = ROOT / "build/bench"
@@ -160,58 +159,3 @@ class TcpStream:
             ]
             self._timers[layout] = self._jobs.enter_context(Job("TCP stream", launches))
         return self._timers[layout].ask(words(sizes))
-
-
-class Nccl:
-    """NCCL's two modes, and the mode "copy": one device-to-device copy, for the floor."""
-
-    def __init__(self, prefix: Path, jobs: ExitStack) -> None:
-        self._prefix = prefix
-        self._library = prefix / "lib/libnccl.so.2"
-        self._jobs = jobs
-        self._timers: dict[tuple[str, int], Job] = {}
-
-    @cached_property
-    def version(self) -> str:
-        if not shutil.which("nvcc"):
-            raise UnavailableError("building its timer needs nvcc on PATH")
-        code = ctypes.c_int()
-        try:
-            ctypes.CDLL(str(installed(self._library))).ncclGetVersion(ctypes.byref(code))
-        except OSError as error:
-            raise UnavailableError(f"it does not load: {error}") from error
-        version = f"{code.value // 10000}.{code.value // 100 % 100}.{code.value % 100}"
-        if code.value < 23000:
-            raise UnavailableError(f"it is version {version}; ranks share a GPU from 2.30 on")
-        return version
-
-    @cached_property
-    def _timer(self) -> Path:
-        timer = program("nccl_perf")
-        output(
-            [
-                *("nvcc", "-O2", "-std=c++20", "-Xcompiler=-Wall,-Werror,-pthread"),
-                *(SOURCES / "nccl_perf.cpp", "-I", self._prefix / "include", "-o", timer),
-                *("-Xlinker", self._library, "-Xlinker", f"-rpath={self._library.parent}"),
-                *("-Xlinker", "--allow-shlib-undefined", "-Xlinker", "--disable-new-dtags"),
-            ]
-        )
-        return timer
-
-    def time(self, series: Series, sizes: tuple[int, ...]) -> Answer:
-        mode, ranks = series.mode, 1 if series.mode == "copy" else series.layout.ranks
-        if (mode, ranks) not in self._timers:
-            environment = {
-                **os.environ,
-                **GPU_QUEUES,
-                "NCCL_MULTI_RANK_GPU_ENABLE": "1",
-                "NCCL_SOCKET_IFNAME": "lo",
-                "NCCL_IB_DISABLE": "1",
-                "NCCL_RAS_ENABLE": "0",
-            }
-            if ranks > 2:  # All ranks' blocks must be resident at once.
-                environment["NCCL_MAX_CTAS"] = str(128 // ranks)
-            command = [str(self._timer), mode, str(ranks), str(max(sizes))]
-            timer = Job("NCCL", [(command, environment)])
-            self._timers[mode, ranks] = self._jobs.enter_context(timer)
-        return self._timers[mode, ranks].ask(words(sizes))

@@ -6,9 +6,9 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from . import network, sizes, speed
+from . import gpu, network, sizes, speed
 from .comparison import Comparison
-from .results import Results
+from .page import Section
 
 Curves = dict[str, dict[int, float]]
 
@@ -31,12 +31,12 @@ PANELS: dict[str, dict[str, Comparison]] = {
         f"All-reduce on one GPU, {stream},\nagainst NCCL's faster mode": {
             f"{comparison.ours.layout.ranks} threads": comparison for comparison in comparisons
         }
-        for stream, comparisons in speed.GPU.items()
+        for stream, comparisons in gpu.ALL_REDUCE["float32"].items()
     },
 }
 
 
-def draw(machines: list[Results], file: Path) -> None:
+def draw(machines: list[Section], file: Path) -> None:
     panels = {
         title: curves
         for title, comparisons in PANELS.items()
@@ -54,18 +54,14 @@ def draw(machines: list[Results], file: Path) -> None:
         figure.savefig(file, metadata={"Date": None})
 
 
-def _curves(comparisons: dict[str, Comparison], machines: list[Results]) -> Curves:
-    return {
-        label: measured[0]
-        for label, comparison in comparisons.items()
-        if (
-            measured := [
-                curve
-                for results in machines
-                if not comparison.unmeasured(results) and (curve := comparison.speedups(results))
-            ]
-        )
-    }
+def _curves(comparisons: dict[str, Comparison], machines: list[Section]) -> Curves:
+    curves = {}
+    for label, comparison in comparisons.items():
+        rivals = [rival.label for rival in comparison.rivals]
+        measured = (machine.speedups(str(comparison.ours), rivals) for machine in machines)
+        if curve := next(filter(None, measured), None):
+            curves[label] = curve
+    return curves
 
 
 def _draw_panel(axes: Axes, title: str, curves: Curves) -> None:

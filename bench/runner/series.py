@@ -5,19 +5,21 @@ from typing import Protocol
 
 from . import machine, sizes
 from .cluster import Cluster
-from .job import Answer
+from .job import PATIENCE_SECONDS, Answer
 from .machine import UnavailableError
 
 # Streams that share a hardware queue run in turn, which kernels that wait for each other cannot.
 GPU_QUEUES = {"CUDA_DEVICE_MAX_CONNECTIONS": "32"}
+GPU_PATIENCE_SECONDS = 30
 
 
 @dataclass(frozen=True)
 class Layout:
     ranks: int
-    cores: int = 0  # Processes on that many cores; with none, threads that share a GPU.
+    cores: int = 0  # Processes on that many cores; with none, ranks that share a GPU.
     tcp: bool = False  # On this machine, but by TCP on loopback.
     cluster: Cluster | None = None  # Dealt to these hosts, in blocks.
+    processes: bool = False  # On a GPU, in place of threads.
 
     @property
     def on_gpu(self) -> bool:
@@ -26,6 +28,11 @@ class Layout:
     @property
     def crowded(self) -> bool:
         return 0 < self.cores < self.ranks
+
+    @property
+    def patience(self) -> int:
+        """The seconds that a timer may take over a request."""
+        return GPU_PATIENCE_SECONDS if self.on_gpu else PATIENCE_SECONDS
 
     @property
     def interface(self) -> str:
@@ -54,16 +61,17 @@ class Layout:
 
     def confine(self) -> list[str]:
         """The words before a command that keep it on this layout's cores."""
-        return ["taskset", "-c", ",".join(map(str, machine.cpus()[: self.cores]))]
+        cpus = machine.cpus() if self.on_gpu else machine.cpus()[: self.cores]
+        return ["taskset", "-c", ",".join(map(str, cpus))]
 
     def own_core(self, rank: int) -> list[str]:
         """The words before a rank's command that bind it to one of those cores."""
         return ["taskset", "-c", str(machine.cpus()[rank % self.cores])]
 
     def __str__(self) -> str:
-        if self.on_gpu:
-            return f"{self.ranks} threads on one GPU"
         where = f", {self.cluster}" if self.cluster else ", TCP on loopback" if self.tcp else ""
+        if self.on_gpu:
+            return f"{self.ranks} {'processes' if self.processes else 'threads'} on one GPU{where}"
         return f"{self.ranks} processes on {self.cores} cores{where}"
 
 
@@ -72,15 +80,25 @@ PAIR = Layout(2, cores=2)
 
 @dataclass(frozen=True)
 class Series:
-    """One library's times for one float32 collective, over sizes."""
+    """One library's times for one collective, over sizes."""
 
     library: str
     mode: str
     collective: str
     layout: Layout
-    setting: str = ""  # NAME=VALUE, for jccl.
+    setting: str = ""  # NAME=VALUE, for jccl or NCCL.
     tuned: bool = False  # With the file that jccl tune writes for the layout.
     sizes: tuple[int, ...] = ()  # In place of the layout's usual ones.
+    element: str = "float32"  # Others only on a GPU.
+
+    @property
+    def work(self) -> str:
+        return self.collective + ("" if self.element == "float32" else f" of {self.element}")
+
+    @property
+    def environment(self) -> dict[str, str]:
+        name, _, value = self.setting.partition("=")
+        return {name: value} if name else {}
 
     @property
     def label(self) -> str:
@@ -88,7 +106,7 @@ class Series:
         return " ".join(filter(None, parts))
 
     def __str__(self) -> str:
-        return f"{self.label}, {self.collective}, {self.layout}"
+        return f"{self.label}, {self.work}, {self.layout}"
 
 
 class Library(Protocol):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .jccl import Jccl
+from .job import JobError
 from .machine import UnavailableError
 from .results import Results
 from .series import Layout, Library, Series
@@ -20,6 +21,7 @@ class Session:
     round_count: int
     chosen_sizes: tuple[int, ...] | None
     other_build: Path | None = None
+    failed: set[Series] = field(default_factory=set)
     started: float = field(default_factory=time.monotonic)
 
     def sizes(self, usual: tuple[int, ...]) -> tuple[int, ...]:
@@ -46,10 +48,10 @@ class Session:
         groups: dict[tuple[str, Layout], list[Series]] = {}
         for series in dict.fromkeys(wanted):
             if self.can_run(series.layout) and self.has(series.library):
-                groups.setdefault((series.collective, series.layout), []).append(series)
-        for (collective, layout), group in groups.items():
+                groups.setdefault((series.work, series.layout), []).append(series)
+        for (work, layout), group in groups.items():
             with self.results.all_or_nothing():
-                for number in self.rounds(f"{collective}, {layout}"):
+                for number in self.rounds(f"{work}, {layout}"):
                     self._time(group[::-1] if number % 2 else group)
 
     def _time(self, group: list[Series]) -> None:
@@ -59,7 +61,19 @@ class Session:
             turns = [(series, (size,)) for series, chosen in turns for size in chosen]
             turns.sort(key=lambda turn: turn[1])
         for series, chosen in turns:
-            self.results.add(str(series), self.library(series.library).time(series, chosen))
+            if series not in self.failed:
+                self._take_turn(series, chosen)
+
+    def _take_turn(self, series: Series, sizes: tuple[int, ...]) -> None:
+        """GPUs are often hired by the minute, so there one series' failure spares the others."""
+        try:
+            self.results.add(str(series), self.library(series.library).time(series, sizes))
+        except JobError as error:
+            if not series.layout.on_gpu:
+                raise
+            self.failed.add(series)
+            self.results.samples.pop(str(series), None)
+            self.results.skipped[str(series)] = str(error)
 
     def library(self, name: str) -> Library:
         return self.jccl if name == "jccl" else self.peers[name]

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 
-from . import score, sizes
+from . import sizes
 from .comparison import Comparison
 from .results import Results
 from .score import Target, Verdict
@@ -27,14 +27,6 @@ def against_open_mpi(mode: str, layout: Layout, mean: float | None) -> Compariso
     return Comparison(all_reduce("jccl", mode, layout), (rival,), mean=mean)
 
 
-def against_nccl(stream: str, ranks: int) -> Comparison:
-    plain, window, copy = (
-        all_reduce("NCCL", m, Layout(ranks)) for m in ("plain", "window", "copy")
-    )
-    ours = all_reduce("jccl", stream, Layout(ranks))
-    return Comparison(ours, (plain, window), (copy,), worst=1.5 if ranks == 2 else None)
-
-
 PLAIN = replace(against_mpi("all_reduce", "plain", mean=1.25), worst=0.9)
 ALLOCATE = replace(
     against_mpi("all_reduce", "allocate", mean=3),
@@ -50,10 +42,6 @@ OTHERS = {
 }
 EIGHT = against_open_mpi("allocate", Layout(8, cores=16), mean=2)
 CROWDED = against_open_mpi("plain", Layout(8, cores=2), mean=None)
-GPU = {
-    stream: [against_nccl(stream, ranks) for ranks in (2, 4, 8)]
-    for stream in ("private stream", "exposed stream")
-}
 
 
 def array_tables(results: Results) -> Iterator[Table]:
@@ -64,36 +52,10 @@ def array_tables(results: Results) -> Iterator[Table]:
 def others_means(results: Results) -> Iterator[Table]:
     for mode, comparisons in OTHERS.items():
         title = f"jccl {mode}, {', '.join(OTHER_COLLECTIVES)}"
-        yield from _joint_mean(title, comparisons, comparisons[0].mean or 0, results)
+        yield from joint_mean(title, comparisons, comparisons[0].mean or 0, results)
 
 
-def gpu_tables(results: Results) -> Iterator[Table]:
-    for stream, comparisons in GPU.items():
-        for comparison in comparisons:
-            if table := replace(comparison, beside=()).table(results):
-                _add_floor(table, comparison, results)
-                yield table
-        title = f"jccl {stream}, all_reduce, 2, 4 and 8 threads on one GPU"
-        yield from _joint_mean(title, comparisons, 2, results)
-
-
-def _add_floor(table: Table, comparison: Comparison, results: Results) -> None:
-    """Every rank's input is read and its output written: the traffic of one copy a rank."""
-    size, ranks = sizes.GPU[-1], comparison.ours.layout.ranks
-    if copies := results.by_size(str(comparison.beside[0])).get(size):
-        floor = [ranks * copy for copy in copies]
-        share = 100 * score.ratio(floor, results.by_size(str(comparison.ours))[size])
-        what = f"memory-bandwidth floor at {sizes.name(size)}"
-        copy_rate = f"a copy reads and writes {2 * size / median(copies) / 1e3:,.0f} GB/s"
-        table.verdicts.append(Verdict(f"{what} ({copy_rate})", median(floor), " µs"))
-        table.verdicts.append(
-            Verdict(
-                f"share of the {what}", share, "%", Target("at least", 85) if ranks == 2 else None
-            )
-        )
-
-
-def _joint_mean(
+def joint_mean(
     title: str, comparisons: Sequence[Comparison], target: float, results: Results
 ) -> Iterator[Table]:
     each = [comparison.speedups(results) for comparison in comparisons]

@@ -5,10 +5,12 @@ import unittest
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import report
-from runner import claims, jccl, job
+from runner import claims, gpu, jccl, job, page, speed
+from runner.comparison import Comparison
+from runner.machine import ROOT
 from runner.results import Results
 from runner.session import Session
 
@@ -41,6 +43,19 @@ class LaunchTest(unittest.TestCase):
         self.assertIn(jccl.VECTOR, command)
 
 
+class SessionTest(unittest.TestCase):
+    def test_on_a_gpu_a_series_that_fails_is_dropped_and_the_others_go_on(self) -> None:
+        ours, rival = gpu.RING.comparisons[0].series
+        jccl_timer = Mock(version="1", time=Mock(return_value={"8": 1}))
+        nccl_timer = Mock(version="2", time=Mock(side_effect=[{"8": 2}, job.JobError("it hung")]))
+        session = Session(jccl_timer, {"NCCL": nccl_timer}, Results(), 3, (8,))
+        with patch("runner.machine.gpu", return_value="a GPU"):
+            session.alternate([ours, rival])
+        self.assertEqual(session.results.samples, {str(ours): {"8": [1, 1, 1]}})
+        self.assertEqual(session.results.skipped, {str(rival): "it hung"})
+        self.assertEqual(session.failed, {rival})
+
+
 class FilesTest(unittest.TestCase):
     def test_results_come_back_only_in_their_own_version(self) -> None:
         results = Results({"GPU": "none"}, {"series": {"8": [0.1, 0.2]}}, {"NCCL": "no GPU"})
@@ -64,12 +79,38 @@ class FilesTest(unittest.TestCase):
             Results({"Processor": processor, "GPU": "none", "Rounds": rounds})
             for processor, rounds in (("small", "5"), ("large", "5"), ("small", "3"))
         ]
-        text = report.markdown(report.by_machine(runs))
+        text = page.markdown(report.by_machine(runs))
         self.assertEqual(text.count("### "), 2)
         self.assertIn("- Rounds: 5, then 3", text)
 
     def test_only_the_marked_part_of_a_page_is_replaced(self) -> None:
-        page = f"intro\n{report.START}\n\nold\n\n{report.END}\nnotes\n"
-        self.assertEqual(report.replace_results(page, "new"), page.replace("old", "new"))
+        text = f"intro\n{page.START}\n\nold\n\n{page.END}\nnotes\n"
+        self.assertEqual(page.replace_results(text, "new"), text.replace("old", "new"))
         with self.assertRaisesRegex(ValueError, "expected a line"):
-            report.replace_results("a page without marks", "new")
+            page.replace_results("a page without marks", "new")
+
+    def test_the_manuals_results_are_read_back_whole(self) -> None:
+        text = (ROOT / "docs/performance.md").read_text()
+        self.assertEqual(page.replace_results(text, page.markdown(page.read(text))), text)
+
+    def test_a_run_renews_its_own_tables_and_keeps_the_rest(self) -> None:
+        def run(processor: str, comparisons: list[Comparison], rival: float) -> Results:
+            results = Results({"Processor": processor, "GPU": "none"})
+            for comparison in comparisons:
+                results.add(str(comparison.ours), {"8": 1})
+                results.add(str(comparison.rivals[0]), {"8": rival})
+            return results
+
+        both = [speed.CROWDED, speed.EIGHT]
+        with TemporaryDirectory() as folder:
+            file = Path(folder, "page.md")
+            file.write_text(f"{page.START}\n{page.END}\n")
+            report.renew(file, report.by_machine([run("a", both, 1), run("b", both, 2)]))
+            report.renew(file, report.by_machine([run("a", [speed.EIGHT], 3)]))
+            machines = page.read(file.read_text())
+        self.assertEqual(
+            [m.speedups(str(c.ours), ["Open MPI"]) for m in machines.values() for c in both],
+            [{8: 1}, {8: 3}, {8: 2}, {8: 2}],
+        )
+        self.assertNotIn("MISSED", machines["a"].summary())
+        self.assertEqual(machines["a"].speedups(str(speed.EIGHT.ours), ["MPICH"]), {})

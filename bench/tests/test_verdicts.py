@@ -3,7 +3,7 @@
 import unittest
 from collections.abc import Iterable
 
-from runner import cases, claims, score, sizes, speed
+from runner import cases, claims, gpu, gpu_init, score, sizes, speed
 from runner.results import Results
 from runner.score import Target, Verdict
 from runner.series import Series
@@ -117,13 +117,42 @@ class CasesTest(unittest.TestCase):
 
     def test_gpu_floor_and_joint_mean(self) -> None:
         times: dict[Series, dict[int, list[float]]] = {}
-        for comparison, rival in zip(speed.GPU["exposed stream"], (500, 1000, 2000), strict=True):
+        by_stream = gpu.ALL_REDUCE["bfloat16"]
+        for comparison, rival in zip(by_stream["exposed stream"], (500, 1000, 2000), strict=True):
             for series, time in zip(comparison.series, (500, 9999, rival, 200), strict=True):
                 times[series] = {256 * MB: [time]}
-        rows = [row[1:] for row in verdicts(speed.gpu_tables(measured(times))) if row[2]]
+        rows = [
+            row[1:] for row in verdicts(gpu.all_reduce_tables(by_stream, measured(times))) if row[2]
+        ]
         self.assertEqual(
             [row[:2] for row in rows],
             [["1.00x", "at least 1.5x"], ["80.0%", "at least 85%"], ["2.00x", "at least 2x"]],
+        )
+
+    def test_a_gpu_collective_is_judged_over_all_numbers_of_threads(self) -> None:
+        case, times = gpu.OTHERS[0], {}
+        outcomes = []
+        for ranks, fastest in ((2, 16), (4, 1), (8, 0.5)):
+            comparison = case.comparison("exposed stream", ranks)
+            for series, time in zip(comparison.series, (1, 99, fastest), strict=True):
+                times[series] = {KB: [time]}
+            outcomes.append(verdicts(case.tables(measured(times))))
+        self.assertEqual([row[3] for row in outcomes[1]], ["unknown without 8 threads"] * 2)
+        self.assertEqual(
+            outcomes[2],
+            [
+                ["exposed stream, mean", "2.00x", "at least 1.5x", "met"],
+                ["exposed stream, lowest, at 1 KB on 8 threads", "0.500x", "at least 1x", "MISSED"],
+            ],
+        )
+
+    def test_init_is_held_to_nccls_time_and_memory(self) -> None:
+        results = Results()
+        results.add(gpu_init.OURS, {"init": 100, "result": 600, "memory": 128})
+        results.add(gpu_init.THEIRS, {"init": 400, "result": 500, "memory": 256})
+        self.assertEqual(
+            [(row[1], row[3]) for row in verdicts(gpu_init.tables(results))],
+            [("128 MB", "MISSED"), ("0.500x", "met"), ("0.250x", "met"), ("1.20x", "MISSED")],
         )
 
     def test_the_joint_mean_needs_all_four_collectives(self) -> None:

@@ -6,5 +6,6 @@ enum Collective {
   BROADCAST,
   ALL_GATHER,
   REDUCE_SCATTER,
-  ALLTOALL
+  ALLTOALL,
+  SENDRECV
 }

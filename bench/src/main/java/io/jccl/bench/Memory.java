@@ -6,11 +6,11 @@ import io.jccl.DataType;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
-/** The kinds of host buffer. */
+/** The kinds of buffer. */
 enum Memory {
   /** Native segments, page-aligned like the peers' buffers. */
   PLAIN,
-  /** From {@link Communicator#allocate}. */
+  /** From {@link Communicator#allocate}: on the rank's GPU, if it has one. */
   SHARED,
   /** Java arrays of the type's own width. */
   ARRAY;

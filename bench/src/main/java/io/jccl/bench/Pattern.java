@@ -9,6 +9,7 @@ import static java.lang.foreign.ValueLayout.JAVA_SHORT;
 
 import io.jccl.Buffer;
 import io.jccl.DataType;
+import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.function.LongToDoubleFunction;
 import java.util.stream.IntStream;
@@ -19,6 +20,9 @@ import java.util.stream.IntStream;
  */
 record Pattern(DataType type, LongToDoubleFunction valueAt) {
   private static final int PERIOD = 251;
+
+  /** The elements that are checked at a time: whole periods. */
+  private static final int PIECE = 2048 * PERIOD;
 
   /**
    * A rank's input. Narrow types get 0 to 2, whose results for two ranks they all hold exactly. The
@@ -44,25 +48,41 @@ record Pattern(DataType type, LongToDoubleFunction valueAt) {
   }
 
   void write(Buffer buffer) {
-    MemorySegment bytes = buffer.segment();
-    MemorySegment head = head(buffer);
-    bytes.copyFrom(head);
-    for (long done = head.byteSize(); done < bytes.byteSize(); done *= 2) {
-      MemorySegment.copy(bytes, 0, bytes, done, Math.min(done, bytes.byteSize() - done));
+    repeat(head(buffer), buffer);
+  }
+
+  /** Sets every bit, which no pattern does. */
+  static void spoil(Buffer buffer) {
+    long bytes = Math.min(PERIOD, buffer.count()) * buffer.type().byteSize();
+    repeat(MemorySegment.ofArray(new long[PERIOD]).asSlice(0, bytes).fill((byte) 0xff), buffer);
+  }
+
+  private static void repeat(MemorySegment head, Buffer buffer) {
+    Buffer first = Buffer.of(head, buffer.type());
+    first.copyTo(buffer.slice(0, first.count()));
+    for (long done = first.count(); done < buffer.count(); done *= 2) {
+      long count = Math.min(done, buffer.count() - done);
+      buffer.slice(0, count).copyTo(buffer.slice(done, count));
     }
   }
 
-  /** Throws unless every element of the buffer is this pattern's. */
+  /** Throws unless every element of the buffer, which may be on a GPU, is this pattern's. */
   void check(Buffer buffer, String what) {
-    MemorySegment bytes = buffer.segment();
-    MemorySegment head = head(buffer);
-    long inHead = bytes.asSlice(0, head.byteSize()).mismatch(head);
-    MemorySegment rest = bytes.asSlice(head.byteSize());
-    long inRest = bytes.asSlice(0, rest.byteSize()).mismatch(rest);
-    if (inHead >= 0 || inRest >= 0) {
-      long index = (inHead >= 0 ? inHead : head.byteSize() + inRest) / type.byteSize();
-      throw new IllegalStateException(
-          "wrong result of %s: element %d is not %s".formatted(what, index, at(index)));
+    long most = Math.min(buffer.count(), PIECE);
+    try (Arena arena = Arena.ofConfined()) {
+      Buffer expected = Buffer.of(arena.allocate(most * type.byteSize(), Long.BYTES), type);
+      Buffer found = Buffer.of(arena.allocate(most * type.byteSize(), Long.BYTES), type);
+      write(expected);
+      for (long done = 0; done < buffer.count(); done += most) {
+        long count = Math.min(most, buffer.count() - done);
+        buffer.slice(done, count).copyTo(found.slice(0, count));
+        long wrong = found.slice(0, count).segment().mismatch(expected.slice(0, count).segment());
+        if (wrong >= 0) {
+          long index = done + wrong / type.byteSize();
+          throw new IllegalStateException(
+              "wrong result of %s: element %d is not %s".formatted(what, index, at(index)));
+        }
+      }
     }
   }
 

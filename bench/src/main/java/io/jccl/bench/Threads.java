@@ -5,6 +5,7 @@ import static java.util.concurrent.CompletableFuture.supplyAsync;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.function.Consumer;
 import java.util.function.Function;
 
 /** Runs the ranks of one process. */
@@ -22,6 +23,15 @@ final class Threads {
                         .whenComplete((_, failure) -> exitOn(failure)))
             .toList();
     return results.stream().map(CompletableFuture::join).toList();
+  }
+
+  static <R> void runEach(List<R> ranks, Consumer<R> task) {
+    runAll(
+        ranks,
+        rank -> {
+          task.accept(rank);
+          return rank;
+        });
   }
 
   private static void exitOn(Throwable failure) {

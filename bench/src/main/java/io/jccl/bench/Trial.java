@@ -1,9 +1,11 @@
 package io.jccl.bench;
 
 import io.jccl.Buffer;
+import io.jccl.Collectives;
 import io.jccl.Communicator;
 import io.jccl.ReduceOp;
 import java.lang.foreign.Arena;
+import java.util.function.Consumer;
 
 /** One rank's buffers for a workload at one size, and the calls on them. */
 final class Trial implements AutoCloseable {
@@ -12,11 +14,12 @@ final class Trial implements AutoCloseable {
   private final Communicator comm;
   private final Workload workload;
   private final ReduceOp op;
-  private final Arena arena = Arena.ofConfined();
+  private final Arena arena = Arena.ofShared();
   private final long bytes;
   private final long part;
   private final Buffer send;
   private final Buffer recv;
+  private final Consumer<Collectives> transfers = this::passOn;
 
   /** By how many elements the inputs' patterns have moved on. */
   private long shift;
@@ -33,13 +36,13 @@ final class Trial implements AutoCloseable {
     send =
         allocate(
             switch (workload.collective()) {
-              case ALL_REDUCE, BROADCAST -> count;
+              case ALL_REDUCE, BROADCAST, SENDRECV -> count;
               case ALL_GATHER -> part;
               case REDUCE_SCATTER, ALLTOALL -> parts;
             });
     recv =
         switch (workload.collective()) {
-          case ALL_REDUCE -> allocate(count);
+          case ALL_REDUCE, SENDRECV -> allocate(count);
           case BROADCAST -> send; // In place, as MPI_Bcast is.
           case REDUCE_SCATTER -> allocate(part);
           case ALL_GATHER, ALLTOALL -> allocate(parts);
@@ -49,7 +52,7 @@ final class Trial implements AutoCloseable {
 
   /** Spoils the result first, since in a broadcast the root's result is its input. */
   private void refill() {
-    recv.segment().fill((byte) 0xff);
+    Pattern.spoil(recv);
     if (workload.collective() != Collective.BROADCAST || comm.rank() == ROOT) {
       inputOf(comm.rank()).write(send);
     }
@@ -83,7 +86,7 @@ final class Trial implements AutoCloseable {
 
   void run(long calls) {
     for (long i = 0; i < calls; i++) {
-      call();
+      call(comm);
     }
   }
 
@@ -95,21 +98,36 @@ final class Trial implements AutoCloseable {
     return Report.worst(comm, (System.nanoTime() - start) / 1e9 / calls);
   }
 
-  private void call() {
+  void call(Collectives calls) {
     switch (workload.collective()) {
-      case ALL_REDUCE -> comm.allReduce(send, recv, op);
-      case BROADCAST -> comm.broadcast(send, recv, ROOT);
-      case ALL_GATHER -> comm.allGather(send, recv);
-      case REDUCE_SCATTER -> comm.reduceScatter(send, recv, op);
-      case ALLTOALL -> comm.allToAll(send, recv);
+      case ALL_REDUCE -> calls.allReduce(send, recv, op);
+      case BROADCAST -> calls.broadcast(send, recv, ROOT);
+      case ALL_GATHER -> calls.allGather(send, recv);
+      case REDUCE_SCATTER -> calls.reduceScatter(send, recv, op);
+      case ALLTOALL -> calls.allToAll(send, recv);
+      case SENDRECV -> calls.group(transfers);
     }
+  }
+
+  private void passOn(Collectives calls) {
+    calls.send(send, (comm.rank() + 1) % comm.size());
+    calls.recv(recv, previousRank());
+  }
+
+  private int previousRank() {
+    return (comm.rank() + comm.size() - 1) % comm.size();
   }
 
   /** Makes one more call, on new inputs so that a stale result cannot pass, and checks it. */
   void check() {
+    check(() -> call(comm));
+  }
+
+  /** The same, where {@code call} makes that call and waits for it. */
+  void check(Runnable call) {
     shift++;
     refill();
-    call();
+    call.run();
     Pattern reduced =
         Pattern.reduced(workload.type(), workload.reduction(), comm.size()).from(shift);
     long ownPart = comm.rank() * part;
@@ -120,6 +138,7 @@ final class Trial implements AutoCloseable {
       case ALL_GATHER -> checkParts(0, what);
       case REDUCE_SCATTER -> reduced.from(ownPart).check(recv, what);
       case ALLTOALL -> checkParts(ownPart, what);
+      case SENDRECV -> inputOf(previousRank()).check(recv, what);
     }
   }
 

@@ -46,9 +46,9 @@ class TrialTest {
   }
 
   @ParameterizedTest
-  @ValueSource(ints = {0, 250, 251, 700, 999})
+  @ValueSource(ints = {0, 250, 251, 700, 514_047, 514_048, 599_999})
   void namesTheOneWrongElement(int index) {
-    Buffer buffer = Buffer.of(new float[1000]);
+    Buffer buffer = Buffer.of(new float[600_000]);
     Pattern pattern = Pattern.input(DataType.FLOAT32, 1);
     pattern.write(buffer);
     MemorySegment element = buffer.slice(index, 1).segment();
@@ -60,7 +60,7 @@ class TrialTest {
   }
 
   @ParameterizedTest
-  @EnumSource
+  @EnumSource(names = "SENDRECV", mode = EnumSource.Mode.EXCLUDE)
   void refusesTheResultOfAnEarlierCall(Collective collective) {
     onRanks(
         2,
@@ -71,6 +71,21 @@ class TrialTest {
             assertThatIllegalStateException()
                 .isThrownBy(trial::check)
                 .withMessageStartingWith("wrong result");
+          }
+        });
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void refusesACallThatWasNotMade(Collective collective) {
+    onRanks(
+        2,
+        comm -> {
+          try (Trial trial = new Trial(comm, Workload.float32Sum(collective, Memory.SHARED), 64)) {
+            trial.run(1);
+            if (comm.rank() == 1) {
+              assertThatIllegalStateException().isThrownBy(() -> trial.check(() -> {}));
+            }
           }
         });
   }
