@@ -41,6 +41,7 @@ def parse_options() -> argparse.Namespace:
     add("--sizes", help="in place of the standard ones, such as 8,32K,1M")
     add("--threads", type=int, nargs="+", choices=gpu.THREADS, default=gpu.THREADS, help="on a GPU")
     add("--rounds", type=int, default=5, help="default: 5; some long cases take fewer")
+    add("--alone", action="store_true", help="time jccl and no peer")
     add("--fresh", action="store_true", help="do not first use every type, op and kind of buffer")
     add("--json", type=Path, default=ROOT / "build/bench/results.json", help="where results go")
     add("--peers", type=Path, default=ROOT / "build/peers", help="as install-peers makes it")
@@ -85,9 +86,11 @@ def measure(options: argparse.Namespace, results: Results) -> set[Series]:
             "MPICH": peers.Mpich(prefixes / "mpich"),
             "Gloo": peers.Gloo(prefixes / "gloo", jobs),
             "TCP stream": peers.TcpStream(jobs),
-            "NCCL": nccl.Nccl((options.nccl or prefixes / "nccl").resolve(), jobs),
+            "NCCL": nccl.Nccl((options.nccl or prefixes / "nccl").resolve(), ours.gpu_jobs),
         }
-        session = Session(ours, theirs, results, options.rounds, options.sizes, options.against)
+        session = Session(
+            ours, theirs, results, options.rounds, options.sizes, options.against, options.alone
+        )
         left_out = {Layout(ranks) for ranks in gpu.THREADS if ranks not in options.threads}
         session.alternate(s for case in chosen for s in case.series if s.layout not in left_out)
         for case in chosen:

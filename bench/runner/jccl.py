@@ -37,6 +37,7 @@ class Jccl:
         self._classpath = os.pathsep.join(map(str, jars))
         self._mix = mix
         self._jobs = jobs
+        self.gpu_jobs = jobs.enter_context(ExitStack())  # NCCL's too. Closing it frees the GPU.
         self._timers: dict[Layout, Job] = {}
         self._gpu_timers: dict[tuple[Layout, str], Job] = {}
         self._settings: dict[Layout, list[str]] = {}  # Those that each timer now uses.
@@ -120,7 +121,8 @@ class Jccl:
             ranks = self.ranks(layout, command) if layout.processes else threads
             settings = {**GPU_QUEUES, **series.environment}
             launches = [(rank, {**environment, **settings}) for rank, environment in ranks]
-            self._gpu_timers[key] = self._jobs.enter_context(Job("jccl", launches, layout.patience))
+            timer = Job("jccl", launches, layout.patience)
+            self._gpu_timers[key] = self.gpu_jobs.enter_context(timer)
         return self._gpu_timers[key]
 
     def gpu_init(self) -> Launch:

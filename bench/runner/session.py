@@ -21,6 +21,7 @@ class Session:
     round_count: int
     chosen_sizes: tuple[int, ...] | None
     other_build: Path | None = None
+    alone: bool = False  # Without peers.
     failed: set[Series] = field(default_factory=set)
     started: float = field(default_factory=time.monotonic)
 
@@ -45,10 +46,20 @@ class Session:
 
     def alternate(self, wanted: Iterable[Series]) -> None:
         """Times each series once a round, close in time to those that it is compared with."""
-        groups: dict[tuple[str, Layout], list[Series]] = {}
+        sittings: dict[tuple[Layout, str] | None, list[Series]] = {}
         for series in dict.fromkeys(wanted):
             if self.can_run(series.layout) and self.has(series.library):
-                groups.setdefault((series.work, series.layout), []).append(series)
+                # A GPU cannot hold all timers at once, and starting one takes seconds.
+                sitting = (series.layout, series.setting) if series.layout.on_gpu else None
+                sittings.setdefault(sitting, []).append(series)
+        for together in sittings.values():
+            with self.jccl.gpu_jobs:
+                self._alternate(together)
+
+    def _alternate(self, wanted: list[Series]) -> None:
+        groups: dict[tuple[str, Layout], list[Series]] = {}
+        for series in wanted:
+            groups.setdefault((series.work, series.layout), []).append(series)
         for (work, layout), group in groups.items():
             with self.results.all_or_nothing():
                 for number in self.rounds(f"{work}, {layout}"):
@@ -80,6 +91,8 @@ class Session:
 
     def has(self, name: str) -> bool:
         try:
+            if self.alone and name != "jccl":
+                raise UnavailableError("--alone leaves it out")
             if name not in self.results.machine:
                 self.results.machine[name] = self.library(name).version
         except UnavailableError as why:

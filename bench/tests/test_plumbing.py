@@ -12,6 +12,7 @@ from runner import claims, gpu, jccl, job, page, speed
 from runner.comparison import Comparison
 from runner.machine import ROOT
 from runner.results import Results
+from runner.series import Series
 from runner.session import Session
 
 
@@ -46,7 +47,7 @@ class LaunchTest(unittest.TestCase):
 class SessionTest(unittest.TestCase):
     def test_on_a_gpu_a_series_that_fails_is_dropped_and_the_others_go_on(self) -> None:
         ours, rival = gpu.RING.comparisons[0].series
-        jccl_timer = Mock(version="1", time=Mock(return_value={"8": 1}))
+        jccl_timer = Mock(version="1", gpu_jobs=ExitStack(), time=Mock(return_value={"8": 1}))
         nccl_timer = Mock(version="2", time=Mock(side_effect=[{"8": 2}, job.JobError("it hung")]))
         session = Session(jccl_timer, {"NCCL": nccl_timer}, Results(), 3, (8,))
         with patch("runner.machine.gpu", return_value="a GPU"):
@@ -54,6 +55,30 @@ class SessionTest(unittest.TestCase):
         self.assertEqual(session.results.samples, {str(ours): {"8": [1, 1, 1]}})
         self.assertEqual(session.results.skipped, {str(rival): "it hung"})
         self.assertEqual(session.failed, {rival})
+
+    def test_gpu_timers_last_for_one_layout_and_setting(self) -> None:
+        events: list[str] = []
+        timer = Mock(version="1", gpu_jobs=ExitStack())
+
+        def time(series: Series, _: object) -> job.Answer:
+            events.append(f"{series.collective} {series.layout.ranks}")
+            timer.gpu_jobs.callback(events.append, "end")
+            return {"8": 1}
+
+        timer.time = time
+        wanted = [
+            series
+            for case in (gpu.OTHERS[0], gpu.RING, gpu.OTHERS[1])
+            for ranks in (2, 8)
+            for series in case.comparison("exposed stream", ranks).series
+        ]
+        with patch("runner.machine.gpu", return_value="a GPU"):
+            Session(timer, {}, Results(), 1, (8,), alone=True).alternate(wanted)
+        self.assertEqual(
+            ", ".join(events),
+            "broadcast 2, all_gather 2, end, end, broadcast 8, all_gather 8, end, end, "
+            "all_reduce 2, end, all_reduce 8, end",
+        )
 
 
 class FilesTest(unittest.TestCase):
