@@ -39,7 +39,9 @@ final class Cluster implements AutoCloseable {
     String listen = "--host " + LOOPBACK + " --port 0 --webui-port 0";
     Process master = start("master", "master.Master", listen.split(" "));
     url = awaitLog(master, "Starting Spark master at (\\S+)");
-    start("worker", "worker.Worker", (listen + " --cores 8 --memory 16g " + url).split(" "));
+    List<String> worker = new ArrayList<>(List.of("--properties-file", offerGpus().toString()));
+    worker.addAll(List.of((listen + " --cores 8 --memory 16g " + url).split(" ")));
+    start("worker", "worker.Worker", worker.toArray(String[]::new));
   }
 
   /** For an application with two executors, which get the classes of jccl and of the tests. */
@@ -112,6 +114,20 @@ final class Cluster implements AutoCloseable {
       """
             .formatted(logLevel, log));
     System.setProperty("log4j2.configurationFile", logging.toString());
+  }
+
+  /** The worker's settings. Spark only deals out the addresses, and never looks for the GPUs. */
+  private Path offerGpus() throws IOException {
+    Path gpus =
+        Files.writeString(
+            home.resolve("gpus.json"),
+            """
+            [{"id": {"componentName": "spark.worker", "resourceName": "gpu"},
+              "addresses": ["2", "3"]}]
+            """);
+    return Files.write(
+        home.resolve("worker.conf"),
+        List.of("spark.worker.resource.gpu.amount 2", "spark.worker.resourcesFile " + gpus));
   }
 
   private Process start(String name, String main, String... arguments) throws IOException {

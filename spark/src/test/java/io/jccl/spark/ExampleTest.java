@@ -1,6 +1,7 @@
 package io.jccl.spark;
 
 import static io.jccl.spark.Shared.CLUSTER;
+import static io.jccl.spark.Shared.JARS;
 import static io.jccl.spark.Shared.ROOT;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
@@ -26,13 +27,12 @@ class ExampleTest {
     assumeTrue(
         Files.isDirectory(Path.of("/usr/share/datasets/fashion-mnist")),
         "Debian's dataset-fashion-mnist is not installed");
-    String jars = ROOT + "/core/target/jccl.jar," + ROOT + "/spark/target/jccl-spark.jar";
     List<ProcessHandle> others = CLUSTER.executors().toList();
     int logged = Files.readString(CLUSTER.log).length();
 
     Process driver =
         CLUSTER.submit(
-            "example", "--jars", jars, "--class", "spark.TrainOnSpark", jar(), "--steps", "60");
+            "example", "--jars", JARS, "--class", "spark.TrainOnSpark", jar(), "--steps", "60");
     Optional<ProcessHandle> victim = Optional.empty();
     while (victim.isEmpty() && driver.isAlive()) {
       Thread.sleep(5);

@@ -15,6 +15,8 @@ import org.apache.spark.api.java.JavaSparkContext;
 final class Shared {
   static final int SLOTS = 4;
   static final Path ROOT = Path.of(System.getProperty("jccl.root"));
+  static final String JARS =
+      ROOT + "/core/target/jccl.jar," + ROOT + "/spark/target/jccl-spark.jar";
 
   /** On the executors' class path. */
   static final Path SNIPPETS;
