@@ -16,9 +16,11 @@ import java.util.stream.Stream;
 
 /** Compiles the manual's Java against the library's exported package. */
 final class JavaSnippets {
+  private JavaSnippets() {}
+
   /** Statements go into this method, and may use the fields without declaring them. */
-  private static final String FRAME =
-      """
+  private static String framed(String statements) {
+    return """
       import io.jccl.*;
       import module java.base;
 
@@ -37,9 +39,9 @@ final class JavaSnippets {
       %s
         }
       }
-      """;
-
-  private JavaSnippets() {}
+      """
+        .formatted(statements);
+  }
 
   /** A snippet is an excerpt of an example, a module's declaration, a program, or statements. */
   static void check(String text, Path scratch) throws IOException {
@@ -48,7 +50,7 @@ final class JavaSnippets {
     }
     boolean isModule = text.startsWith("module ");
     Path source = scratch.resolve(isModule ? "module-info.java" : "Snippet.java");
-    Files.writeString(source, isModule || text.contains(" main(") ? text : FRAME.formatted(text));
+    Files.writeString(source, isModule || text.contains(" main(") ? text : framed(text));
     String library = ROOT.resolve("core/target/jccl.jar").toString();
     String[] arguments = {
       "-cp", scratch.toString(), "-p", library, "--add-modules=io.jccl", source.toString()

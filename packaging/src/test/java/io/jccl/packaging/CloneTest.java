@@ -24,18 +24,6 @@ import org.junit.jupiter.api.io.TempDir;
 @TestMethodOrder(OrderAnnotation.class)
 class CloneTest {
   private static final String PAGE = "docs/install.md";
-  private static final String POM =
-      """
-      <project>
-        <modelVersion>4.0.0</modelVersion>
-        <groupId>example</groupId><artifactId>app</artifactId><version>1</version>
-        <properties><maven.compiler.release>25</maven.compiler.release></properties>
-        <dependencies>%s</dependencies>
-        <build><plugins><plugin>
-          <artifactId>maven-compiler-plugin</artifactId><version>3.14.1</version>
-        </plugin></plugins></build>
-      </project>
-      """;
 
   @TempDir private static Path folder;
   private static Shell shell;
@@ -93,13 +81,28 @@ class CloneTest {
   /** The first program, as the class {@code app.Main} of the manual's module. */
   private static void writeProject(Path project) throws IOException {
     Path sources = Files.createDirectories(project.resolve("src/main/java/app"));
-    Files.writeString(project.resolve("pom.xml"), POM.formatted(Snippet.first(PAGE, "xml")));
+    Files.writeString(project.resolve("pom.xml"), pom(Snippet.first(PAGE, "xml")));
     Files.writeString(sources.resolveSibling("module-info.java"), Snippet.first(PAGE, "java"));
     String first = Files.readString(ROOT.resolve("examples/First.java"));
     Files.writeString(
         sources.resolve("Main.java"),
         "package app; import java.util.*; %s }"
             .formatted(first.replace("void", "class Main { void")));
+  }
+
+  private static String pom(String dependency) {
+    return """
+      <project>
+        <modelVersion>4.0.0</modelVersion>
+        <groupId>example</groupId><artifactId>app</artifactId><version>1</version>
+        <properties><maven.compiler.release>25</maven.compiler.release></properties>
+        <dependencies>%s</dependencies>
+        <build><plugins><plugin>
+          <artifactId>maven-compiler-plugin</artifactId><version>3.14.1</version>
+        </plugin></plugins></build>
+      </project>
+      """
+        .formatted(dependency);
   }
 
   private static String contents(String artifact, String classifier) {
