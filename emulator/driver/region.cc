@@ -136,10 +136,6 @@ API cuMemGetHandleForAddressRange(void*, Address, size_t, int, unsigned long lon
   return api([] { throw NOT_SUPPORTED; });
 }
 
-API cuFlushGPUDirectRDMAWrites(int, int) {
-  return api([] { throw NOT_SUPPORTED; });
-}
-
 API cuMemGetInfo_v2(size_t* free, size_t* total) {
   return api([&] {
     size_t used = currentDevice().usedBytes;

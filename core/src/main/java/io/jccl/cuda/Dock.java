@@ -1,7 +1,5 @@
 package io.jccl.cuda;
 
-import static io.jccl.cuda.Driver.cuFlushGPUDirectRDMAWrites;
-
 import io.jccl.DataType;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
@@ -16,11 +14,8 @@ import org.jspecify.annotations.Nullable;
  *
  * @param address where kernels find them
  * @param memory how links do
- * @param publish makes what a link has written visible to kernels
  */
-record Dock(long address, HostBuffer memory, Runnable publish) {
-  private static final int FLUSH_TO_OWNER = 100;
-
+record Dock(long address, HostBuffer memory) {
   static Dock open(Applicant applicant, ProxyLinks links, long bytes, Teardown teardown) {
     Dock direct = links.mayUseGpuMemory() ? onGpu(applicant, links, bytes, teardown) : null;
     if (direct != null) {
@@ -29,8 +24,7 @@ record Dock(long address, HostBuffer memory, Runnable publish) {
     Window window = teardown.own(Pinned.take(applicant.gpu(), bytes));
     Region region = Region.pinned(window.address, bytes);
     teardown.add(region::close);
-    return new Dock(
-        window.address, HostBuffer.owning(region, region.memory(), DataType.INT8), () -> {});
+    return new Dock(window.address, HostBuffer.owning(region, region.memory(), DataType.INT8));
   }
 
   private static @Nullable Dock onGpu(
@@ -55,11 +49,7 @@ record Dock(long address, HostBuffer memory, Runnable publish) {
         return null;
       }
       teardown.add(memory::close);
-      // A GPU that orders such writes by itself refuses the call.
-      return new Dock(
-          window.address,
-          memory,
-          () -> device.invoke(cuFlushGPUDirectRDMAWrites, 0, FLUSH_TO_OWNER));
+      return new Dock(window.address, memory);
     }
   }
 }

@@ -51,7 +51,6 @@ enum Driver {
   cuMemExportToShareableHandle,
   cuMemImportFromShareableHandle,
   cuMemGetHandleForAddressRange,
-  cuFlushGPUDirectRDMAWrites,
   cuMemsetD8Async,
   cuMemcpyAsync,
   cuStreamCreate,

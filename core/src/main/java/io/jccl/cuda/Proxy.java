@@ -6,7 +6,6 @@ import io.jccl.control.Health;
 import io.jccl.control.Patience;
 import io.jccl.control.Peers;
 import io.jccl.os.Errors;
-import io.jccl.transport.Link;
 import io.jccl.transport.ProxyLinks;
 import io.jccl.wait.Threads;
 import java.util.ArrayList;
@@ -19,7 +18,10 @@ import java.util.function.BooleanSupplier;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
-/** The thread that carries one rank's GPU messages to and from the ranks of other machines. */
+/**
+ * The thread that carries one rank's GPU messages to and from the ranks of other machines. It never
+ * calls the driver, whose lock may be held by a thread that waits for a kernel that waits for it.
+ */
 final class Proxy {
   /** Kernels cannot wake it, so while one may run it polls: without a pause for this long. */
   private static final long EAGER_NANOS = 20_000_000;
@@ -147,6 +149,10 @@ final class Proxy {
     for (Pump pump : pumps) {
       if (!pump.isDrained()) {
         health.checkReceiver(pump.peer);
+        JcclException linkLost = health.absence(pump.peer, 0);
+        if (linkLost != null) {
+          throw linkLost;
+        }
         if (isStopping && stalledNanos > health.timeout().toNanos()) {
           List<Integer> late = List.of(pump.peer);
           throw new JcclTimeoutException(late, Patience.overrun("closing", late, health.timeout()));
@@ -180,8 +186,7 @@ final class Proxy {
     int peer = index / 2 % size;
     boolean sends = index % 2 == 1;
     End end = ends(channel, peer).get(index % 2);
-    Link link = links.oneWay(peer, channel, sends);
-    return new Pump(end, sends, link, dock.memory(), end.slots() - dock.address(), dock.publish());
+    return new Pump(end, sends, links.oneWay(peer, channel, sends), dock);
   }
 
   private boolean isDrained() {

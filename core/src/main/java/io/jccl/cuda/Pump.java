@@ -10,7 +10,8 @@ import java.lang.foreign.Arena;
 
 /**
  * Stands in for a rank of another machine at one end of a FIFO, and moves its messages over a link:
- * each header as the kernel wrote it, then the data. Only the proxy's thread uses it.
+ * each header as the kernel wrote it, which tells the length, then the data as a message of the
+ * link. Only the proxy's thread uses it.
  */
 final class Pump {
   final int peer;
@@ -22,7 +23,6 @@ final class Pump {
   private final long slotBytes;
   private final HostBuffer slots;
   private final long firstSlot;
-  private final Runnable publish;
   private final HostBuffer header =
       HostBuffer.of(Arena.ofAuto().allocate(Box.HEADER_BYTES, 8), DataType.INT8);
 
@@ -30,15 +30,14 @@ final class Pump {
   private long number = 1;
 
   private long done;
+  private boolean isOpen;
   private boolean isFlushed = true;
 
-  /** {@code publish} makes what a link has written into the slots visible to kernels. */
-  Pump(End end, boolean sends, Link link, HostBuffer slots, long firstSlot, Runnable publish) {
+  Pump(End end, boolean sends, Link link, Dock dock) {
     this.sends = sends;
     this.link = link;
-    this.slots = slots;
-    this.firstSlot = firstSlot;
-    this.publish = publish;
+    slots = dock.memory();
+    firstSlot = end.slots() - dock.address();
     peer = end.peer();
     kernels = new Box(end.near());
     own = new Box(end.far());
@@ -78,7 +77,6 @@ final class Pump {
 
   private void receive() {
     while (number - own.released() <= Program.SLOTS && move()) {
-      publish.run();
       kernels.deliver(number++, header.start());
     }
   }
@@ -95,13 +93,26 @@ final class Pump {
     if (bytes < 0 || bytes > slotBytes || Words.get(header.start()) != number) {
       throw Errors.system("a message between this rank's GPU and rank " + peer + " is damaged");
     }
-    long at = done - Box.HEADER_BYTES;
-    if (at < bytes) {
-      done += pass(slots, firstSlot + number % Program.SLOTS * slotBytes + at, bytes - at);
+    if (!moveData(firstSlot + number % Program.SLOTS * slotBytes, bytes)) {
+      return false;
     }
-    boolean isWhole = done == Box.HEADER_BYTES + bytes;
-    done = isWhole ? 0 : done;
-    return isWhole;
+    done = 0;
+    isOpen = false;
+    return true;
+  }
+
+  /** A link that knows a message's length can have an adapter write it straight into the slot. */
+  private boolean moveData(long slot, long bytes) {
+    if (!isOpen) {
+      isOpen = sends ? link.writeHeader(0, 0, slots.start() + slot, bytes) : link.readHeader(bytes);
+    }
+    long at = done - Box.HEADER_BYTES;
+    if (isOpen && at < bytes) {
+      done += pass(slots, slot + at, bytes - at);
+    }
+    return isOpen
+        && done == Box.HEADER_BYTES + bytes
+        && (sends ? link.writeTrailer() : link.readTrailer());
   }
 
   private int pass(HostBuffer memory, long at, long bytes) {

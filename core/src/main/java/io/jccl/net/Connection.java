@@ -79,7 +79,7 @@ public final class Connection implements Wire, AutoCloseable {
   }
 
   /** This end's address. */
-  public InetAddress localAddress() {
+  InetAddress localAddress() {
     return channel.socket().getLocalAddress();
   }
 

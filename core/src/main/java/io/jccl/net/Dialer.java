@@ -16,7 +16,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
 /** Makes one proved connection, trying each route in turn and then all of them again. Polled. */
-public final class Dialer implements AutoCloseable {
+final class Dialer implements AutoCloseable {
   /**
    * How to go on when no route has worked.
    *
@@ -24,7 +24,7 @@ public final class Dialer implements AutoCloseable {
    * @param pauseMillis how much longer to pause each time
    * @param expectsRefusal whether the listener may not be there yet; if not, it has gone
    */
-  public record Retries(long times, long pauseMillis, long longestMillis, boolean expectsRefusal) {}
+  record Retries(long times, long pauseMillis, long longestMillis, boolean expectsRefusal) {}
 
   /** How long a route may stay silent the first time; each retry allows as much again. */
   private static final long SILENCE_NANOS = 1_000_000_000;
@@ -46,7 +46,7 @@ public final class Dialer implements AutoCloseable {
   private long since = System.nanoTime();
 
   /** A selector, if there is one, is woken whenever a poll would move. */
-  public Dialer(
+  Dialer(
       List<InetSocketAddress> routes,
       Secret secret,
       Hello self,
@@ -60,7 +60,7 @@ public final class Dialer implements AutoCloseable {
   }
 
   /** The connection, which is then the caller's, or null for now. Throws when it gives up. */
-  public @Nullable Connection poll() throws IOException {
+  @Nullable Connection poll() throws IOException {
     while (System.nanoTime() - since >= 0) {
       try {
         return advance();
@@ -88,7 +88,7 @@ public final class Dialer implements AutoCloseable {
   }
 
   /** What has come of each route so far. */
-  public String account() {
+  String account() {
     return routes.stream()
         .map(Dialer::name)
         .map(name -> name + " (" + reasons.getOrDefault(name, "no answer yet") + ")")
@@ -150,7 +150,7 @@ public final class Dialer implements AutoCloseable {
     return found;
   }
 
-  public static String name(InetSocketAddress address) {
+  static String name(InetSocketAddress address) {
     String host = address.getHostString();
     return (host.contains(":") ? "[" + host + "]" : host) + ":" + address.getPort();
   }

@@ -47,7 +47,7 @@ public record Invitation(
   }
 
   /** The name by which a caller asks for a rank's listener. */
-  public String door(int rank) {
+  String door(int rank) {
     return Secret.of(label).name("door " + rank);
   }
 }

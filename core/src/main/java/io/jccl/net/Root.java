@@ -12,7 +12,7 @@ import org.jspecify.annotations.Nullable;
  * The listener at which ranks of different machines first meet. It holds a {@link Gathering} for
  * each invitation that it has been told of, and ends with the last of them.
  */
-public final class Root {
+final class Root {
   private static final long TICK_MILLIS = 100;
 
   /** How long rank 0 stays for ranks that have not been told how the meeting ended. */

@@ -46,6 +46,7 @@ public final class Adapters implements AutoCloseable {
   private final Map<Integer, String> refusals = new ConcurrentHashMap<>();
 
   private final List<Cable> inUse = new ArrayList<>(); // guarded by this
+  private boolean usesGpuMemory;
   private boolean halted; // guarded by this
   private boolean closed; // guarded by this
 
@@ -149,7 +150,8 @@ public final class Adapters implements AutoCloseable {
         cable,
         new Lifeline(network, negotiation.socket, cable.adapter, rank, line.peer()),
         warnings::warn,
-        "IB/%d (%s)".formatted(adapters.indexOf(cable.adapter), place));
+        "IB/%d%s (%s)"
+            .formatted(adapters.indexOf(cable.adapter), usesGpuMemory ? "/GDRDMA" : "", place));
   }
 
   /** Whether the line has to be a socket. Throws instead if RDMA is mandatory. */
@@ -185,7 +187,9 @@ public final class Adapters implements AutoCloseable {
   }
 
   public GpuDirect.Verdict register(GpuDirect.Range range) {
-    return new GpuDirect(adapters, settings, gpuBusId, log).register(range);
+    GpuDirect.Verdict verdict = new GpuDirect(adapters, settings, gpuBusId, log).register(range);
+    usesGpuMemory |= verdict.memory() != null;
+    return verdict;
   }
 
   /** Host memory through which a GPU's reaches a link that is a socket after all. */

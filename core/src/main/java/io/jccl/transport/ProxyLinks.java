@@ -1,6 +1,5 @@
 package io.jccl.transport;
 
-import static java.util.Objects.checkIndex;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.call.Kind;
@@ -21,9 +20,6 @@ import org.jspecify.annotations.Nullable;
  * thread at a time.
  */
 public final class ProxyLinks implements AutoCloseable {
-  /** Each lane is a stream of its own, to and from each peer. */
-  public static final int LANES = 256;
-
   private final int rank;
   private final Log log;
   private final Protocol protocol;
@@ -51,10 +47,10 @@ public final class ProxyLinks implements AutoCloseable {
     return trunk.adapters.register(range);
   }
 
-  /** A link for one way, made on first use. Looking it up allocates, so keep it. */
+  /** A link for one way, made on first use. Each lane is a stream of its own. */
   public Link oneWay(int peer, int lane, boolean sends) {
     return links.computeIfAbsent(
-        new Line(peer, Side.PROXY.firstLane + checkIndex(lane, LANES), sends),
+        new Line(peer, Side.PROXY.firstLane + lane, sends),
         line -> trunk.open(line, protocol, way -> logWay(peer, lane, sends, way)));
   }
 

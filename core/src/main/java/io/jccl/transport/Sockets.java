@@ -24,7 +24,7 @@ public final class Sockets implements AutoCloseable {
   private final Selector selector;
   private int sleeps;
 
-  public Sockets(Network network) {
+  Sockets(Network network) {
     this.network = network;
     try {
       selector = Selector.open();
@@ -34,7 +34,7 @@ public final class Sockets implements AutoCloseable {
     }
   }
 
-  public Link open(Line line, Protocol protocol) {
+  Link open(Line line, Protocol protocol) {
     links.add(new TcpLink(this, network, line, protocol));
     return links.getLast();
   }

@@ -47,13 +47,18 @@ public final class FakeVerbs {
           "-Wl,-Bsymbolic", // libjvm has some of the same names
           "-pthread");
     }
+    String inherited = System.getenv("LD_LIBRARY_PATH");
     String printed =
         Job.runAlone(
             Map.of(
-                "LD_LIBRARY_PATH", folder.toString(),
-                "SYSFS_PATH", folder.toString(),
-                "JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1",
-                "SCENES", test.getName()),
+                "LD_LIBRARY_PATH",
+                inherited == null ? folder.toString() : folder + ":" + inherited,
+                "SYSFS_PATH",
+                folder.toString(),
+                "JAVA_TOOL_OPTIONS",
+                "-XX:TieredStopAtLevel=1",
+                "SCENES",
+                test.getName()),
             FakeVerbs.class,
             "playHere");
     return scenes(test).stream()
@@ -104,6 +109,7 @@ public final class FakeVerbs {
 
   public static void clearCounts() {
     clear("events data_requests inline_requests notes source_bytes target_bytes pairs_used");
+    clear("granted_requests");
   }
 
   private static void clear(String variables) {
@@ -140,7 +146,7 @@ public final class FakeVerbs {
     clearCounts();
   }
 
-  static void call(String function, long argument) {
+  public static void call(String function, long argument) {
     try {
       Linker.nativeLinker()
           .downcallHandle(symbol(function), FunctionDescriptor.ofVoid(JAVA_LONG))

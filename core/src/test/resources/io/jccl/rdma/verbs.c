@@ -25,6 +25,7 @@ long source_start, source_end, target_start, target_end;
 /* Read by tests. */
 long violations, objects, registered_bytes, arms, events;
 long data_requests, inline_requests, notes, source_bytes, target_bytes, pairs_used;
+long granted_requests; /* those that bypass the ring */
 long last_timeout, last_retries, last_level, last_class, last_gid_index, last_is_global;
 
 enum { MOST = 1024, GPU_BYTES = 4 << 20 };
@@ -344,6 +345,7 @@ static void count(struct pair *pair, const struct ibv_send_wr *work) {
   if (work->opcode != IBV_WR_RDMA_WRITE_WITH_IMM) return;
   if (work->imm_data & 0xfffff) {
     data_requests++;
+    granted_requests += work->imm_data >> 28 == 3;
     inline_requests += !!(work->send_flags & IBV_SEND_INLINE);
     pairs_used += !pair->data_requests++;
   } else {

@@ -1,0 +1,147 @@
+package io.jccl.cuda;
+
+import static io.jccl.ReduceOp.SUM;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import io.jccl.Buffer;
+import io.jccl.Communicator;
+import io.jccl.CudaDevice;
+import io.jccl.DataType;
+import io.jccl.JcclException;
+import io.jccl.rdma.FakeVerbs;
+import io.jccl.rdma.FakeVerbs.Scene;
+import io.jccl.testing.Ranks;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.concurrent.CyclicBarrier;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.DynamicTest;
+import org.junit.jupiter.api.TestFactory;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Ranks with GPUs, on machines that RDMA joins. */
+@ExtendWith(NeedsGpu.class)
+@Timeout(240)
+class GpuRdmaTest {
+  private static final int REMOTE_ACCESS_ERROR = 10;
+  private static final String PINNED = "JCCL_TIMEOUT=20 NCCL_NET_GDR_LEVEL=LOC";
+  private static final String DIRECT = "JCCL_TIMEOUT=20 NCCL_NET_GDR_LEVEL=SYS";
+
+  @TestFactory
+  Stream<DynamicTest> onAStandInForVerbs(@TempDir Path folder) throws Exception {
+    assumeTrue(NeedsGpu.isEmulated(), "the stand-in for verbs reaches only the emulator's memory");
+    return FakeVerbs.play(getClass(), folder);
+  }
+
+  /** Two ranks, each on a machine of its own. */
+  private static List<Communicator> open(String first, String second) {
+    return Communicator.initAll(
+        List.of(
+            Drill.config(0, "NCCL_HOSTID=a " + first), Drill.config(0, "NCCL_HOSTID=b " + second)));
+  }
+
+  /** Makes short and long calls of all kinds, and returns the first rank's log. */
+  private static String drill(String first, String second) throws IOException {
+    Path log = Files.createTempFile(Path.of(System.getenv("SYSFS_PATH")), "log", "");
+    FakeVerbs.set("delay_micros", 200);
+    Ranks.each(
+        Thread.ofPlatform(),
+        open(first + " NCCL_DEBUG=INFO NCCL_DEBUG_FILE=" + log, second),
+        Ranks.closing(
+            comm -> {
+              try (Drill drill = new Drill(comm, CudaDevice.of(0))) {
+                drill.everything(1, 70_001);
+              }
+            }));
+    return Files.readString(log);
+  }
+
+  @Scene
+  static void everyCallThroughPinnedMemory() throws IOException {
+    assertThat(drill(PINNED, PINNED))
+        .contains("NCCL_NET_GDR_LEVEL is LOC; using pinned host memory", "via NET/IB/0 ")
+        .doesNotContain("GDRDMA", "via NET/Socket");
+  }
+
+  @Scene
+  static void everyCallByGpuDirect() throws IOException {
+    assertThat(drill(DIRECT, DIRECT))
+        .contains("GPU Direct RDMA Enabled", "[receive] via NET/IB/0/GDRDMA (roce0 port 1)")
+        .doesNotContain("via NET/Socket");
+  }
+
+  @Scene
+  static void everyCallBetweenGpuDirectAndASocket() throws IOException {
+    assertThat(drill(DIRECT, "NCCL_IB_DISABLE=1"))
+        .contains("GPU Direct RDMA Enabled", "via NET/Socket")
+        .doesNotContain("via NET/IB");
+  }
+
+  private static void transfer(Communicator comm, Buffer data) {
+    if (comm.rank() == 0) {
+      comm.send(data, 1);
+    } else {
+      comm.recv(data, 0);
+    }
+  }
+
+  @Scene
+  static void longMessagesAreWrittenStraightIntoTheirSlots() {
+    for (String way : List.of(PINNED, DIRECT)) {
+      List<Communicator> ranks = open(way, way);
+      FakeVerbs.clearCounts();
+      Ranks.each(
+          Thread.ofPlatform(),
+          ranks,
+          Ranks.closing(comm -> transfer(comm, comm.allocate(DataType.INT8, 1 << 20))));
+      assertThat(FakeVerbs.get("granted_requests")).as("chunks of 128 KB").isEqualTo(8);
+    }
+  }
+
+  /** After trouble between two calls, both ranks fail with these words, and then go on. */
+  private static void survive(Runnable trouble, String words) {
+    CyclicBarrier idle = new CyclicBarrier(2, trouble);
+    Ranks.each(
+        Thread.ofPlatform(),
+        open(DIRECT, DIRECT),
+        Ranks.closing(
+            comm -> {
+              Buffer data = comm.allocate(DataType.INT32, 10);
+              comm.allReduce(data, data, SUM);
+              transfer(comm, data);
+              assertThatThrownBy(
+                      () -> {
+                        idle.await();
+                        transfer(comm, data);
+                        while (true) {
+                          comm.check(); // a short send waits for nobody
+                          Thread.sleep(10);
+                        }
+                      })
+                  .isInstanceOf(JcclException.class)
+                  .hasMessageContaining(words);
+              try (Communicator rest = comm.shrink();
+                  Drill drill = new Drill(rest, CudaDevice.of(0))) {
+                drill.reductions(10);
+              }
+            }));
+  }
+
+  @Scene
+  static void completionErrorIsNamedAfterItsKernelHasEnded() {
+    survive(
+        () -> FakeVerbs.set("failing_status", REMOTE_ACCESS_ERROR),
+        "from rank 0 on roce0 port 1: remote access error");
+  }
+
+  @Scene
+  static void portThatGoesDownIsNamedAndShrinkFallsBack() {
+    survive(() -> FakeVerbs.call("unplug", 0), "roce0 port 1 has gone down");
+  }
+}
