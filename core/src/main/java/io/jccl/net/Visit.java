@@ -222,7 +222,8 @@ public final class Visit implements AutoCloseable {
       return verdict;
     }
     // Without the root there is no telling who has come.
-    boolean guesses = cause instanceof JcclTimeoutException && isSilent() && host == null;
+    boolean lacksRoot = isSilent() || (connection == null && !isOver());
+    boolean guesses = cause instanceof JcclTimeoutException && lacksRoot && host == null;
     return report(
         guesses ? new JcclTimeoutException(List.of(), String.valueOf(cause.getMessage())) : cause);
   }

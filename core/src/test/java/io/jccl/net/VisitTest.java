@@ -56,7 +56,7 @@ class VisitTest {
     UniqueId id = UniqueId.create();
     Communicator.initRank(1, id, 0).close();
     assertThatExceptionOfType(JcclTimeoutException.class)
-        .isThrownBy(() -> Communicator.initRank(3, id, 1, Machines.config("JCCL_TIMEOUT=1.2")))
+        .isThrownBy(() -> Communicator.initRank(3, id, 1, Machines.config("JCCL_TIMEOUT=0.8")))
         .withMessageContaining("could not meet")
         .satisfies(e -> assertThat(e.ranks()).isEmpty());
   }
