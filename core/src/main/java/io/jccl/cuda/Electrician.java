@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Lays the FIFOs from one rank to all others, while they do the same. Slots lie on the receiver's
- * GPU if the sender reaches that, and else in host memory, as do the boxes of a rank that sleeps.
+ * GPU if the sender reaches that, and else in host memory, as do the bells of a rank that sleeps.
  */
 final class Electrician {
   /** From here on a loan pays: its wait for the readers is short, or else a turn on the GPU. */
@@ -136,12 +136,10 @@ final class Electrician {
     int there = layout.seatOf(peer);
     boolean meet = check.meet(rank, peer);
     long[] slots = meet ? check.windows : onHost;
-    long nearBox = (survey.sleeps(rank) ? onHost : slots)[here] + floor.box(channel, there);
-    long farBox = (survey.sleeps(peer) ? onHost : slots)[there] + floor.box(channel, here);
+    long nearBox = floor.box(channel, there);
+    long farBox = floor.box(channel, here);
     boolean isFar =
-        !meet
-            || survey.sleeps(rank)
-            || !survey.profiles.get(peer).gpu().equals(survey.profiles.get(rank).gpu());
+        !meet || !survey.profiles.get(peer).gpu().equals(survey.profiles.get(rank).gpu());
     long table = loans == null ? 0 : loans.tableOf(there);
     return LongStream.of(
             slots[here] + floor.slots(channel, here, there),
@@ -149,14 +147,16 @@ final class Electrician {
         .mapToObj(
             start ->
                 new End(
-                    nearBox,
-                    farBox,
+                    slots[here] + nearBox,
+                    slots[there] + farBox,
                     start,
                     floor.slotBytes(channel),
                     table,
+                    survey.sleeps(rank) ? onHost[here] + nearBox : 0,
+                    survey.sleeps(peer) ? onHost[there] + farBox : 0,
                     peer,
                     isFar,
-                    survey.sleeps(peer)))
+                    !meet))
         .toList();
   }
 

@@ -13,8 +13,10 @@ import java.lang.foreign.MemorySegment;
  * @param near the box that this rank polls
  * @param far the one that the other end polls
  * @param loans the table of what the peer has lent, or 0
+ * @param ownBells the box in host memory whose bells wake this rank, or 0 if it never sleeps
+ * @param farBells the same for the other end
  * @param isFar whether the other end is beyond this GPU
- * @param rings whether the other end may be asleep
+ * @param isOnHost whether the boxes are
  */
 record End(
     long near,
@@ -22,10 +24,12 @@ record End(
     long slots,
     long slotBytes,
     long loans,
+    long ownBells,
+    long farBells,
     int peer,
     boolean isFar,
-    boolean rings) {
-  static final int BYTES = 1152;
+    boolean isOnHost) {
+  static final int BYTES = 1408;
 
   /** The channels: what travels through a FIFO. */
   static final int COLLECTIVES = 0;
@@ -43,8 +47,10 @@ record End(
     to.set(JAVA_LONG, at + 16, slots);
     to.set(JAVA_LONG, at + 24, slotBytes);
     to.set(JAVA_LONG, at + 32, loans);
-    to.set(JAVA_INT, at + 40, peer);
-    to.set(JAVA_SHORT, at + 44, (short) (isFar ? 1 : 0));
-    to.set(JAVA_SHORT, at + 46, (short) (rings ? 1 : 0));
+    to.set(JAVA_LONG, at + 40, ownBells);
+    to.set(JAVA_LONG, at + 48, farBells);
+    to.set(JAVA_INT, at + 56, peer);
+    to.set(JAVA_SHORT, at + 60, (short) (isFar ? 1 : 0));
+    to.set(JAVA_SHORT, at + 62, (short) (isOnHost ? 1 : 0));
   }
 }

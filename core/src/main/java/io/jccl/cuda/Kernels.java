@@ -12,7 +12,14 @@ import java.nio.file.Path;
 
 /** The {@code CUfunction}s of {@code kernels.cu} on one GPU. They stay loaded for good. */
 record Kernels(
-    long oneShot, long twoShot, long gate, long fused, long relay, long doze, long probe) {
+    long oneShot,
+    long twoShot,
+    long gate,
+    long fused,
+    long relay,
+    long doze,
+    long shelve,
+    long probe) {
   static Kernels load(GpuDevice device, Settings settings) {
     int cuda = Driver.majorVersion();
     KernelSource source = new KernelSource(device.architecture());
@@ -33,6 +40,7 @@ record Kernels(
           function(device, module, "fused"),
           function(device, module, "relay"),
           function(device, module, "doze"),
+          function(device, module, "shelve"),
           function(device, module, "probe"));
     }
   }

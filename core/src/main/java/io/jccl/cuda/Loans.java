@@ -4,10 +4,10 @@ import io.jccl.JcclException;
 import io.jccl.control.Neighbours;
 import io.jccl.control.Parcel;
 import io.jccl.memory.View;
-import io.jccl.os.Words;
 import io.jccl.settings.Subsystem;
 import io.jccl.trace.Log;
 import io.jccl.wait.Threads;
+import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
@@ -75,7 +75,7 @@ final class Loans {
     neighbours = applicant.peers().neighbours();
     log = applicant.log();
     this.shortest = shortest;
-    tables = teardown.own(Pinned.take(device, 8L * ENTRIES * neighbours.size()));
+    tables = teardown.own(Window.pooled(device, 8L * ENTRIES * neighbours.size()));
     teardown.add(this::free);
   }
 
@@ -164,7 +164,7 @@ final class Loans {
       } else if (topic == Mailbox.Topic.OFFER && parcel.file() != null) {
         Window window = Shareable.mapOnGpu(device, parcel.file(), parcel.words().get(2));
         borrowed.put(place, window);
-        Words.setRelease(place, window.address);
+        device.memory().upload(MemorySegment.ofArray(new long[] {window.address}), place);
         neighbours.send(letter.seat, Mailbox.Topic.ACCEPTANCE.parcel(null, entry, 0, id));
       }
     }

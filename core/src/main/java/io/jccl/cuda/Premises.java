@@ -39,8 +39,7 @@ final class Premises implements AutoCloseable {
     long scratch = wiring.repertoire().hasSchedules() ? Repertoire.SCRATCH_BYTES : 0;
     onGpu = Window.pooled(device, scratchOffset() + scratch);
     teardown.add(onGpu::close);
-    shelf = new Shelf(device);
-    teardown.add(shelf::close);
+    shelf = new Shelf(device, teardown);
     onHost = Pinned.take(device, (lanes + 1L) * Status.BYTES);
   }
 

@@ -82,7 +82,16 @@ final class Proxy {
         .mapToObj(
             start ->
                 new End(
-                    near, near + Box.BYTES, start, floor.slotBytes(channel), 0, peer, true, false))
+                    near,
+                    near + Box.BYTES,
+                    start,
+                    floor.slotBytes(channel),
+                    0,
+                    near,
+                    0,
+                    peer,
+                    true,
+                    true))
         .toList();
   }
 

@@ -32,13 +32,16 @@ final class RelayLauncher {
   private final Grids grids;
   private final Launchpad pad;
   private final Strands strands;
+  private final Shelf shelf;
+  private boolean early;
 
   RelayLauncher(Station station, Kernels kernels, Wiring wiring, Premises premises) {
     this.station = station;
     this.kernels = kernels;
     this.wiring = wiring;
     grids = wiring.grids();
-    jobs = new Jobs(wiring, premises.shelf);
+    shelf = premises.shelf;
+    jobs = new Jobs(wiring, shelf);
     strands = new Strands(grids);
     pad = new Launchpad(station.device, JOBS + INLINE_JOBS * Job.BYTES);
     pad.argument.set(JAVA_LONG, 0, premises.board());
@@ -49,6 +52,9 @@ final class RelayLauncher {
       return;
     }
     try {
+      boolean isEager = jobs.get(0).request.ticket != 0;
+      early =
+          !shelf.deliver(kernels, stream, isEager) && isEager; // a kernel reads its program first
       if (wiring.sleeps() && canTakeTurns()) {
         takeTurns(stream);
       } else {
@@ -71,7 +77,7 @@ final class RelayLauncher {
     for (int i = 0; i < strands.count(); i++) {
       station.lane(strands.lastOf(i).lane).noteBlocks(strands.lastOf(i).crowd);
     }
-    long ticket = strands.first().request.ticket;
+
     pad.argument.set(JAVA_LONG, WIDTH, width);
     if (strands.jobCount() <= INLINE_JOBS) {
       pad.argument.set(JAVA_LONG, SPILLED, 0);
@@ -83,7 +89,7 @@ final class RelayLauncher {
       keepForAllStrands(spilled);
     }
     int blocks = width * strands.count();
-    pad.launch(kernels.relay(), blocks, grids.relayThreads(strands.count()), stream, ticket != 0);
+    pad.launch(kernels.relay(), blocks, grids.relayThreads(strands.count()), stream, early);
   }
 
   /** What other launches, of any rank on this GPU, may keep waiting there. */

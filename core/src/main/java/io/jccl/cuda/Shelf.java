@@ -1,66 +1,109 @@
 package io.jccl.cuda;
 
+import static io.jccl.cuda.KernelSource.THREADS;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.jccl.program.OneWay;
 import io.jccl.program.Program;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.function.Consumer;
 
 /** Keeps one rank's programs where its kernels can read them. Only the rank's caller uses it. */
-final class Shelf implements AutoCloseable {
+final class Shelf {
   private static final int PAGE_BYTES = 64 << 10;
 
-  private final GpuDevice device;
-  private final Map<Program, Long> addresses = new HashMap<>();
-  private final List<Window> pages = new ArrayList<>();
-  private long used;
+  /** Programs for which there is no room stay in pinned memory, which is slower to read. */
+  private static final int GPU_BYTES = 1 << 20;
 
-  /**
-   * The programs of transfers go to GPU memory now. Others come while kernels may be waiting, when
-   * a copy to the GPU could queue behind them, and so stay in pinned memory.
-   */
-  Shelf(GpuDevice device) {
-    this.device = device;
-    List<Program> standing = List.of(OneWay.SEND, OneWay.LEND, OneWay.RECEIVE, OneWay.COPY);
-    int[] words = standing.stream().flatMapToInt(each -> Arrays.stream(each.words())).toArray();
-    Window page = Window.pooled(device, 4L * words.length);
-    pages.add(page);
-    device.memory().upload(MemorySegment.ofArray(words), page.address);
-    long at = page.address;
-    for (Program program : standing) {
-      addresses.put(program, at);
-      at += 4L * program.words().length;
-    }
-    pages.add(Pinned.take(device, PAGE_BYTES));
+  /** Where a program lies in pinned memory, and where kernels are to read it. */
+  private static final class Copy {
+    long source;
+    long target;
+    int words;
+    boolean isThere;
   }
 
-  long addressOf(Program program, Consumer<Program> ifNew) {
-    Long known = addresses.get(program);
-    if (known != null) {
-      return known;
+  private final GpuDevice device;
+  private final Launchpad pad;
+  private final Map<Program, Copy> copies = new HashMap<>();
+  private final List<Copy> due = new ArrayList<>();
+  private final List<Window> pages = new ArrayList<>();
+  private final Window onGpu;
+  private long usedOnGpu;
+  private long usedOfPage;
+
+  Shelf(GpuDevice device, Teardown teardown) {
+    this.device = device;
+    pad = new Launchpad(device, 24);
+    onGpu = teardown.own(Window.pooled(device, GPU_BYTES));
+    pages.add(Pinned.take(device, PAGE_BYTES));
+    teardown.add(this::close);
+    // Several lanes share these, so they cannot wait for one of them to deliver them.
+    for (Program program : List.of(OneWay.SEND, OneWay.LEND, OneWay.RECEIVE, OneWay.COPY)) {
+      Copy copy = add(program);
+      device.memory().upload(MemorySegment.ofArray(program.words()), copy.target);
+      copy.isThere = true;
     }
-    ifNew.accept(program);
+  }
+
+  /** Where the program will be, after the next {@link #deliver}. */
+  long addressOf(Program program, Consumer<Program> ifNew) {
+    Copy copy = copies.get(program);
+    if (copy == null) {
+      ifNew.accept(program);
+      copy = add(program);
+    }
+    if (!copy.isThere) {
+      due.add(copy);
+    }
+    return copy.target;
+  }
+
+  private Copy add(Program program) {
     int[] words = program.words();
     long bytes = 4L * words.length;
-    if (used + bytes > pages.getLast().bytes) {
+    if (usedOfPage + bytes > pages.getLast().bytes) {
       pages.add(Pinned.take(device, Math.max(bytes, PAGE_BYTES)));
-      used = 0;
+      usedOfPage = 0;
     }
-    Window page = pages.getLast();
-    MemorySegment.copy(words, 0, page.segment(), JAVA_INT, used, words.length);
-    addresses.put(program, page.address + used);
-    used += bytes;
-    return page.address + used - bytes;
+    MemorySegment.copy(words, 0, pages.getLast().segment(), JAVA_INT, usedOfPage, words.length);
+    Copy copy = new Copy();
+    copy.words = words.length;
+    copy.source = pages.getLast().address + usedOfPage;
+    copy.isThere = usedOnGpu + bytes > GPU_BYTES;
+    copy.target = copy.isThere ? copy.source : onGpu.address + usedOnGpu;
+    usedOfPage += bytes;
+    usedOnGpu += bytes;
+    copies.put(program, copy);
+    return copy;
   }
 
-  @Override
-  public void close() {
+  /**
+   * Has a stream bring new programs to the GPU, {@code forGood} unless it only records a graph.
+   * Returns whether there were any.
+   */
+  boolean deliver(Kernels kernels, long stream, boolean forGood) {
+    if (due.isEmpty()) {
+      return false;
+    }
+    for (Copy copy : Set.copyOf(due)) {
+      pad.argument.set(JAVA_LONG, 0, copy.target);
+      pad.argument.set(JAVA_LONG, 8, copy.source);
+      pad.argument.set(JAVA_LONG, 16, copy.words);
+      pad.launch(kernels.shelve(), 1, THREADS, stream, false);
+      copy.isThere = forGood;
+    }
+    due.clear();
+    return true;
+  }
+
+  private void close() {
     pages.forEach(Window::close);
   }
 }

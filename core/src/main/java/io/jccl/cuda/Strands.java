@@ -49,10 +49,6 @@ final class Strands {
     return heads.size() + rest.size();
   }
 
-  Job first() {
-    return heads.getFirst();
-  }
-
   Job lastOf(int strand) {
     return tails.get(strand);
   }

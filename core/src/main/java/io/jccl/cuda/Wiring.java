@@ -85,12 +85,12 @@ record Wiring(
 
   /** The word for which a stream of a rank that sleeps can wait. */
   long bell(int end) {
-    return new Box(ends.get(end).near()).bell(end % 2 == 0);
+    return new Box(ends.get(end).ownBells()).bell(end % 2 == 0);
   }
 
   void ringBells() {
     for (int end = 0; sleeps && end < ends.size(); end += 2) {
-      new Box(ends.get(end).near()).ringBells();
+      new Box(ends.get(end).ownBells()).ringBells();
     }
   }
 }

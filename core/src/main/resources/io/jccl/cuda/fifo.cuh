@@ -38,14 +38,20 @@ struct alignas(64) End {
   char* slots;
   u64 slotBytes;
   const volatile u64* loans;  // where this process has the memory that the peer lends; may be null
+  volatile Box* ownBells;     // in host memory, if this rank sleeps
+  volatile Box* farBells;     // null unless the peer does
   int peer;
-  u16 isFar;  // whether fences must reach beyond this GPU
-  u16 rings;  // whether the peer may be waiting for a bell
+  u16 isFar;    // whether fences must reach beyond this GPU
+  u16 mirrors;  // whether `near` is in host memory
 
   // Written by this rank's kernels.
   volatile u64 passed;
   u32 arrivals[SLOTS];
   volatile u64 reached[MAX_WORKERS];  // of a worker that has sat out some jobs, less than passed
+
+  // Reads of one word of host memory take turns, at over a microsecond each. So only the first
+  // worker reads a box there, and tells the others here.
+  volatile Header mirror[SLOTS];
 };
 static_assert(sizeof(End) == END_BYTES, "the host lays ends out differently");
 
@@ -65,7 +71,8 @@ class Port {
         number(max(end->passed, end->reached[worker]) + 1),
         slot(end->slots + number % SLOTS * end->slotBytes),
         isFar(end->isFar),
-        rings(end->rings),
+        isMirrored(end->mirrors),
+        farBells(end->farBells),
         isBorrowing(false),
         peer(end->peer) {}
 
@@ -73,13 +80,26 @@ class Port {
 
   // Whether this message, and so many after it, can be taken up.
   bool isReady(u32 further = 0) const {
-    volatile u64* count = receives() ? &near->headers[(number + further) % SLOTS].number : &near->released;
-    return i64(acquire(count, isFar)) >= i64(wanted(further));
+    volatile Header& own = near->headers[(number + further) % SLOTS];
+    volatile u64* count = receives() ? &own.number : &near->released;
+    if (isTold()) count = &end->mirror[receives() ? number % SLOTS : 0].number;
+    return i64(acquire(count, isFar && !isTold())) >= i64(wanted(further));
+  }
+
+  // Follows the wait: passes on what has been read in host memory.
+  void tellOthers(u64 signature, u64 count) const {
+    if (!isMirrored || worker != 0) return;
+    volatile Header& copy = end->mirror[receives() ? number % SLOTS : 0];
+    copy.signature = signature;
+    copy.count = count;
+    copy.factor = factor;
+    release(false);
+    if (i64(copy.number) < i64(wanted(0))) copy.number = wanted(0);
   }
 
   // Has the bell rung when isReady(further) holds, which this returns.
   bool arm(u32 further, bool ringsAtOnce) const {
-    volatile Bell& bell = receives() ? near->arrival : near->room;
+    volatile Bell& bell = receives() ? end->ownBells->arrival : end->ownBells->room;
     bell.rung = 0;
     bell.wanted = wanted(further);
     __threadfence_system();
@@ -90,7 +110,9 @@ class Port {
 
   void fence() const { fenceFor(isFar); }
 
-  volatile Header& header() const { return (receives() ? near : far)->headers[number % SLOTS]; }
+  volatile Header& header() const {
+    return (!receives() ? far->headers : isTold() ? end->mirror : near->headers)[number % SLOTS];
+  }
 
   // Follows the header to lent memory. False if its owner has taken that back.
   bool borrow(u64 loan) {
@@ -103,8 +125,8 @@ class Port {
   }
 
   // Follows this worker's last use of the message's data, well or not.
-  void letGo() const {
-    release(isFar);
+  void letGo(u32 workers) const {
+    release(isFar && (workers == 1 || isBorrowing));  // else the last worker's fence reaches that far
     if (isBorrowing) atomicAdd((u32*)&near->readers, ~0u);
   }
 
@@ -118,9 +140,9 @@ class Port {
     }
     end->passed = number;
     (receives() ? far->released : header().number) = number;
-    if (rings) {
+    if (farBells != nullptr) {
       __threadfence_system();
-      volatile Bell& bell = receives() ? far->room : far->arrival;
+      volatile Bell& bell = receives() ? farBells->room : farBells->arrival;
       if (i64(bell.wanted) <= i64(number)) bell.rung = 1;
     }
   }
@@ -146,9 +168,12 @@ class Port {
   u64 number;
   char* slot;
   bool isFar;
-  bool rings;
+  bool isMirrored;
+  volatile Box* farBells;
   bool isBorrowing;
   int peer;
+
+  bool isTold() const { return isMirrored && worker != 0; }
 
   // The message that must have arrived, or have been released. It may be below 1.
   u64 wanted(u32 further) const {

@@ -3,6 +3,17 @@
 #include "direct.cuh"
 #include "relay.cuh"
 
+struct Shelving {
+  u32* target;
+  const u32* source;
+  u64 words;
+};
+
+// Brings a program from host memory. A copy engine might have to wait for another rank's stream.
+KERNEL shelve(const __grid_constant__ Shelving copy) {
+  loadWords(copy.target, copy.source, copy.words);
+}
+
 struct Probe {
   u64* target;
   u64 word;

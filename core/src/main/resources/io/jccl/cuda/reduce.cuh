@@ -104,11 +104,46 @@ __forceinline__ void reducePacks(const Task& task, u64 begin, u64 end) {
   }
 }
 
-// Takes 16 bytes at a time from begin to end, and single elements before and after.
+// The plain sum of two sources, which is what a ring's few blocks do, with more loads in flight.
+// Returns how far it has got from begin towards end.
+template <class T>
+__noinline__ u64 addPairs(const Task task, u64 begin, u64 end) {
+  constexpr int HELD = 4;
+  constexpr int LANES = 16 / sizeof(typename T::Stored);
+  typedef Pack<typename T::Stored, LANES> P;
+  const u64 stride = u64(task.threads) * sizeof(P);
+  const char* left = task.from.source(0) + task.thread * sizeof(P);
+  const char* right = task.from.source(1) + task.thread * sizeof(P);
+#pragma unroll 1
+  for (; begin + HELD * stride <= end; begin += HELD * stride) {
+    P one[HELD], other[HELD];
+#pragma unroll
+    for (int h = 0; h < HELD; h++) {
+      one[h] = *(const P*)(left + begin + h * stride);
+      other[h] = *(const P*)(right + begin + h * stride);
+    }
+#pragma unroll
+    for (int h = 0; h < HELD; h++) {
+#pragma unroll
+      for (int i = 0; i < LANES; i++) {
+        one[h].lanes[i] = T::narrow(T::sum(T::widen(one[h].lanes[i]), T::widen(other[h].lanes[i])));
+      }
+    }
+#pragma unroll 1
+    for (int t = 0; t < task.to.count; t++) {
+      char* target = task.to.target(t) + begin + task.thread * sizeof(P);
+#pragma unroll
+      for (int h = 0; h < HELD; h++) *(P*)(target + h * stride) = one[h];
+    }
+  }
+  return begin;
+}
+
+// Takes 16 bytes at a time from done to end, and single elements before begin and after end.
 // Inlined, the loops of all types would spill registers, and take twice as long to compile.
 template <class T>
-__noinline__ void reduceAs(const Task task, u64 begin, u64 end) {
-  reducePacks<T, 16 / sizeof(typename T::Stored)>(task, begin, end);
+__noinline__ void reduceAs(const Task task, u64 begin, u64 end, u64 done) {
+  reducePacks<T, 16 / sizeof(typename T::Stored)>(task, done, end);
 #pragma unroll 1
   for (int tail = 0; tail < 2; tail++) {
     reducePacks<T, 1>(task, tail ? end : 0, tail ? task.bytes : begin);
@@ -182,19 +217,26 @@ __forceinline__ void perform(const Task& task) {
     return;
   }
   if (differing % 16 != 0) begin = end = 0;
+  u64 done = begin;
+  bool adds = task.arithmetic.op == OP_SUM && task.arithmetic.divisor == 0;
+  if (adds && task.from.count == 2 && end - begin >= u64(task.threads) * 64) {
+    if (task.arithmetic.type == TYPE_FLOAT32) done = addPairs<Float32>(task, begin, end);
+    if (task.arithmetic.type == TYPE_FLOAT16) done = addPairs<Float16>(task, begin, end);
+    if (task.arithmetic.type == TYPE_BFLOAT16) done = addPairs<BFloat16>(task, begin, end);
+  }
   switch (task.arithmetic.type) {
-    case TYPE_INT8: return reduceAs<Integer<signed char, int, u32>>(task, begin, end);
-    case TYPE_UINT8: return reduceAs<Integer<u8, u32, u32>>(task, begin, end);
-    case TYPE_INT32: return reduceAs<Integer<int, int, u32>>(task, begin, end);
-    case TYPE_UINT32: return reduceAs<Integer<u32, u32, u32>>(task, begin, end);
-    case TYPE_INT64: return reduceAs<Integer<i64, i64, u64>>(task, begin, end);
-    case TYPE_UINT64: return reduceAs<Integer<u64, u64, u64>>(task, begin, end);
-    case TYPE_FLOAT16: return reduceAs<Float16>(task, begin, end);
-    case TYPE_FLOAT32: return reduceAs<Float32>(task, begin, end);
-    case TYPE_FLOAT64: return reduceAs<Float64>(task, begin, end);
-    case TYPE_BFLOAT16: return reduceAs<BFloat16>(task, begin, end);
-    case TYPE_FLOAT8_E4M3: return reduceAs<Float8E4M3>(task, begin, end);
-    case TYPE_FLOAT8_E5M2: return reduceAs<Float8E5M2>(task, begin, end);
+    case TYPE_INT8: return reduceAs<Integer<signed char, int, u32>>(task, begin, end, done);
+    case TYPE_UINT8: return reduceAs<Integer<u8, u32, u32>>(task, begin, end, done);
+    case TYPE_INT32: return reduceAs<Integer<int, int, u32>>(task, begin, end, done);
+    case TYPE_UINT32: return reduceAs<Integer<u32, u32, u32>>(task, begin, end, done);
+    case TYPE_INT64: return reduceAs<Integer<i64, i64, u64>>(task, begin, end, done);
+    case TYPE_UINT64: return reduceAs<Integer<u64, u64, u64>>(task, begin, end, done);
+    case TYPE_FLOAT16: return reduceAs<Float16>(task, begin, end, done);
+    case TYPE_FLOAT32: return reduceAs<Float32>(task, begin, end, done);
+    case TYPE_FLOAT64: return reduceAs<Float64>(task, begin, end, done);
+    case TYPE_BFLOAT16: return reduceAs<BFloat16>(task, begin, end, done);
+    case TYPE_FLOAT8_E4M3: return reduceAs<Float8E4M3>(task, begin, end, done);
+    case TYPE_FLOAT8_E5M2: return reduceAs<Float8E5M2>(task, begin, end, done);
   }
 }
 

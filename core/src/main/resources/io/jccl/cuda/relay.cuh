@@ -20,6 +20,8 @@ struct RelayLaunch {
 // What a worker keeps in shared memory.
 struct Bench {
   Job job;
+  End* ends;
+  char* scratch;
   u32 program[512];
   Port ports[64];
   Buffers operands[MAX_RANKS];
@@ -108,7 +110,7 @@ class Worker {
   // A thread that has no port of its own gets a copy of the first, which it must not pass.
   Port portOf(const Step& step, u32 index) const {
     const PortCode& code = step.ports()[index < step.portCount ? index : 0];
-    return Port(board->ends + job.firstEnd + code.end(), code.role(), worker);
+    return Port(bench.ends + job.firstEnd + code.end(), code.role(), worker);
   }
 
   bool take(const Step& step, u64 lap, bool isLast) const {
@@ -124,7 +126,7 @@ class Worker {
     if (opened) work(step, lap);
     if (threadIdx.x < step.portCount) {
       Port port = bench.ports[threadIdx.x];
-      port.letGo();
+      port.letGo(job.workers);
       if (opened) port.pass(job.workers);
     }
     __syncthreads();
@@ -143,6 +145,7 @@ class Worker {
     port.factor = reads ? header.factor : 0;
     u64 loan = reads ? header.loan : 0;
     if (!allLanes(!board->failed)) return false;
+    if (isOwn && job.workers > 1) port.tellOthers(signature, count);
     bool agrees = signature == job.expected && count == job.call.count;
     if (!allLanes(agrees)) {
       watch.reportMismatch(agrees, port.peerRank(), signature, count);
@@ -209,7 +212,7 @@ class Worker {
         address = bench.ports[place.port()].data() + place.index() * job.cut.lapBytes + inLap;
         own.factor = bench.ports[place.port()].factor;
       } else if (place.area() == AREA_SCRATCH) {
-        address = board->scratch + (scratchBlock + place.index()) * job.cut.lapBytes + inLap;
+        address = bench.scratch + (scratchBlock + place.index()) * job.cut.lapBytes + inLap;
       } else {
         address += job.cut.partBytes == 0
                        ? offset + place.index() * unit
@@ -241,6 +244,10 @@ KERNEL relay(const __grid_constant__ RelayLaunch launch) {
   const Job* jobs = launch.spilled != nullptr ? launch.spilled : launch.jobs;
   u32 index = blockIdx.x / u32(launch.width);
   u32 number = blockIdx.x % u32(launch.width);
+  if (threadIdx.x == 0) {
+    bench.ends = board->ends;
+    bench.scratch = board->scratch;
+  }
   do {
     __syncthreads();
     loadWords(&bench.job, jobs + index, sizeof(Job) / 4);

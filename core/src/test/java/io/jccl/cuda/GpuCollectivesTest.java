@@ -95,7 +95,7 @@ class GpuCollectivesTest {
                                 .forEach(
                                     i ->
                                         group.allReduce(
-                                            b.apply(i * 60), b.apply(i * 60), ReduceOp.SUM))));
+                                            b.apply(i * 60L), b.apply(i * 60L), ReduceOp.SUM))));
           }
         });
   }
