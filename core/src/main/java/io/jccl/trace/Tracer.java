@@ -25,6 +25,9 @@ public final class Tracer implements AutoCloseable {
             : null;
     nvtx = settings.get(Settings.NVTX) ? attachNvtx() : null;
     isAlwaysOn = file != null || nvtx != null;
+    if (isAlwaysOn) {
+      Audience.admit();
+    }
   }
 
   private static @Nullable Nvtx attachNvtx() {
@@ -38,7 +41,7 @@ public final class Tracer implements AutoCloseable {
 
   /** Whether anyone watches. A recording may begin at any time, so each call asks. */
   public boolean isOn() {
-    return isAlwaysOn || isRecorded();
+    return (Audience.hasCome() && isAlwaysOn) || isRecorded();
   }
 
   /** {@link FlightRecorder#isInitialized} reads a field, and loads none of JFR's machinery. */
@@ -48,6 +51,7 @@ public final class Tracer implements AutoCloseable {
 
   /** Opens a span. Only the rank's user does this, but any thread may end it. */
   public void begin(Span span) {
+    Audience.admit();
     span.tracer = this;
     if (isRecorded()) {
       span.event = span.event == null ? new CallEvent() : span.event;
