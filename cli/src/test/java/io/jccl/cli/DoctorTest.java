@@ -67,28 +67,52 @@ class DoctorTest {
 
   @Test
   void gpusAreListedAndTried() throws Exception {
-    Result result = onEmulator("EMULATOR_DEVICES=2");
+    Result result = onEmulator("doctor", "EMULATOR_DEVICES=2");
     assertThat(result.status()).as(result.out()).isZero();
     assertThat(result.out())
         .containsPattern("ok +driver +runs CUDA up to 12.8")
         .containsPattern("ok +nvrtc +12.8 in .*/libnvrtc.so.12")
         .containsPattern("ok +gpus +GPU 1: .+ at [0-9a-fA-F:.]+\n")
         .containsPattern("ok +peer-access")
-        .containsPattern("ok +all-reduce +right among 2 threads, on a GPU each");
+        .containsPattern("ok +all-reduce +right among 2 threads, on a GPU each")
+        .doesNotContain("gpu-use");
+  }
+
+  @Test
+  void aJobsGpuLinksAreTimed() throws Exception {
+    Result result =
+        onEmulator(
+            "run -n 2 " + Jccl.COMMAND + " doctor", "EMULATOR_DEVICES=1", "NCCL_SOCKET_IFNAME=lo");
+    assertThat(result.status()).as(result.out() + result.err()).isZero();
+    assertThat(result.out())
+        .containsPattern("ok +links +2 by GPU, shared: [\\d.]+ to ")
+        .containsPattern("ok +all-reduce +right among 2 ranks, on GPUs")
+        .contains("NCCL_SOCKET_IFNAME leaves only lo")
+        .doesNotContain("gpu-use");
+  }
+
+  @Test
+  void writesThatVanishBetweenGpusAreAWarning() throws Exception {
+    Result result =
+        onEmulator("run -n 2 " + Jccl.COMMAND + " doctor", "EMULATOR_PEERS=drop-writes");
+    assertThat(result.status()).as(result.out() + result.err()).isZero();
+    assertThat(result.out())
+        .containsPattern(
+            "warning +gpu-use .*rank 1 wrote to that of rank 0 never .*IOMMU.*\n +Fix: ");
   }
 
   @Test
   void anOldDriverGetsBothVersionsAndTheFix() throws Exception {
-    Result result = onEmulator("EMULATOR_NVRTC_VERSION=13010", "EMULATOR_PEERS=none");
+    Result result = onEmulator("doctor", "EMULATOR_NVRTC_VERSION=13010", "EMULATOR_PEERS=none");
     assertThat(result.status()).isEqualTo(1);
     assertThat(result.out())
         .containsPattern("error +nvrtc +13.1 .* too new .* 12.8\n +Fix: update the driver")
         .containsPattern("warning +peer-access +GPU 0 reaches none");
   }
 
-  private static Result onEmulator(String... knobs) throws Exception {
+  private static Result onEmulator(String arguments, String... knobs) throws Exception {
     assumeTrue(Files.exists(EMULATOR.resolve("built")), "needs make emulator");
-    ProcessBuilder command = command("doctor", knobs);
+    ProcessBuilder command = command(arguments, knobs);
     command.environment().put("LD_LIBRARY_PATH", EMULATOR.toString());
     command.environment().put("JCCL_CACHE_DIR", EMULATOR + "/cache/jccl");
     command.environment().remove("CUDA_VISIBLE_DEVICES");

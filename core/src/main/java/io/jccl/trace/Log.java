@@ -11,12 +11,15 @@ import java.util.EnumSet;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.Consumer;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** The log that {@code NCCL_DEBUG} turns on, in NCCL's line format so that the usual greps work. */
 public final class Log {
   private static final AtomicBoolean VERSION_PRINTED = new AtomicBoolean();
   private static final Set<String> ADVICE_GIVEN = ConcurrentHashMap.newKeySet();
+  private static final Set<Consumer<String>> LISTENERS = ConcurrentHashMap.newKeySet();
 
   private final Level level;
   private final EnumSet<Subsystem> subsystems = EnumSet.noneOf(Subsystem.class);
@@ -52,6 +55,17 @@ public final class Log {
   /** Tells the user, whatever the level, of trouble that is building up. */
   public static void alert(String text) {
     System.err.println("jccl: warning: " + text);
+    LISTENERS.forEach(listener -> listener.accept(text));
+  }
+
+  /** Runs an action, and meanwhile tells a listener of what any thread warns the user of. */
+  public static <T> T overhear(Consumer<String> listener, Supplier<T> action) {
+    LISTENERS.add(listener);
+    try {
+      return action.get();
+    } finally {
+      LISTENERS.remove(listener);
+    }
   }
 
   /** Logs the settings that the user gave, and warns of those that are ours but misspelt. */

@@ -11,11 +11,15 @@ import io.jccl.engine.Rank;
 import io.jccl.os.Host;
 import io.jccl.rdma.Ports;
 import io.jccl.settings.Settings;
+import io.jccl.trace.Log;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.Set;
+import java.util.concurrent.ConcurrentSkipListSet;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
@@ -91,7 +95,8 @@ public final class Doctor {
       int ranks = Math.max(2, gpus.size());
       String who = ranks + " threads, on " + (gpus.size() == 1 ? "one GPU" : "a GPU each");
       try {
-        checks.add(Sum.amongThreads(IntStream.range(0, ranks).mapToObj(this::onGpu).toList(), who));
+        List<Config> configs = IntStream.range(0, ranks).mapToObj(this::onGpu).toList();
+        checks.addAll(withWarnings(() -> Sum.amongThreads(configs, who)));
       } catch (JcclException noContext) {
         checks.add(Sum.failed(who, noContext));
       }
@@ -105,13 +110,9 @@ public final class Doctor {
     String gpu = gpus.isEmpty() ? null : gpus.get(seat % gpus.size()).busId();
     List<Member> members =
         post.toAll(new Member(comm.rank(), Host.name(), gpu, waitedSeconds), Member.class);
-    exercise(comm, members, false);
+    checks.add(exercise(comm, members, false));
     if (members.stream().allMatch(member -> member.gpu() != null)) {
-      try (Communicator onGpus = Communicator.fromEnvironment(onGpu(seat))) {
-        exercise((Rank) onGpus, members, true);
-      } catch (JcclException | IllegalArgumentException e) {
-        checks.add(Sum.failed(who(comm, true), e));
-      }
+      checks.addAll(withWarnings(() -> exerciseGpus(comm, members, seat)));
     } else if (gpu != null) {
       checks.add(Check.info(Sum.ID, "not tried on GPUs, since other ranks have none that works"));
     }
@@ -130,10 +131,31 @@ public final class Doctor {
             links));
   }
 
-  private void exercise(Rank comm, List<Member> members, boolean onGpus) {
+  private Check exerciseGpus(Rank comm, List<Member> members, int seat) {
+    try (Communicator onGpus = Communicator.fromEnvironment(onGpu(seat))) {
+      return exercise((Rank) onGpus, members, true);
+    } catch (JcclException | IllegalArgumentException e) {
+      return Sum.failed(who(comm, true), e);
+    }
+  }
+
+  /** Some faults show only when GPUs are used, as do writes that an IOMMU swallows. */
+  private static List<Check> withWarnings(Supplier<Check> sumOnGpus) {
+    Set<String> warnings = new ConcurrentSkipListSet<>();
+    Check sum = Log.overhear(warnings::add, sumOnGpus);
+    if (sum.isError()) {
+      return List.of(sum); // They are its echoes.
+    }
+    String fix = "do as it says; a job on these GPUs would warn of the same";
+    return Stream.concat(
+            warnings.stream().map(text -> Check.warning("gpu-use", text, fix)), Stream.of(sum))
+        .toList();
+  }
+
+  private Check exercise(Rank comm, List<Member> members, boolean onGpus) {
     links.addAll(
         new Survey(comm, new Paths(comm.peers(), settings, rdma.all(), members, onGpus)).run());
-    checks.add(Sum.check(List.of(comm), who(comm, onGpus)));
+    return Sum.check(List.of(comm), who(comm, onGpus));
   }
 
   private static String who(Communicator comm, boolean onGpus) {

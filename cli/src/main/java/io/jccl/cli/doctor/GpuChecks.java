@@ -93,7 +93,7 @@ record GpuChecks(List<Check> checks, List<Gpu> usable) {
   private static Check peerAccess(List<Gpu> gpus) {
     int all = gpus.size() - 1;
     if (gpus.stream().allMatch(gpu -> gpu.peers().size() == all)) {
-      return Check.ok("peer-access", "each GPU reaches all others");
+      return Check.ok("peer-access", "CUDA lets each GPU reach all others");
     }
     String lacks =
         gpus.stream()

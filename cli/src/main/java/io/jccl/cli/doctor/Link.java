@@ -22,6 +22,9 @@ record Link(
   static final String RDMA = "RDMA";
   static final String UNKNOWN = "unknown wiring";
 
+  /** Two ranks on one GPU, whose turns on it set the time. */
+  static final String SHARED = "shared";
+
   /** Before the path of a link between GPUs. */
   static final String GPU = "GPU, ";
 

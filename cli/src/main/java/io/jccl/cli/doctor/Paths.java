@@ -60,7 +60,7 @@ record Paths(
     String own = requireNonNull(members.get(peers.rank()).gpu());
     String other = requireNonNull(members.get(peer).gpu());
     if (own.equals(other)) {
-      return "shared";
+      return Link.SHARED;
     }
     Topology topology = Topology.live(settings);
     return index(topology, own)

@@ -20,7 +20,8 @@ final class RdmaChecks {
       checks.add(
           ports.chosen().stream().map(Choice::port).anyMatch(port::equals)
               ? Check.ok(ID, port + " passed a test write, and is used")
-              : Check.info(ID, port + " is not used"));
+              : Check.info(
+                  ID, port + (port.isActive() ? " is not used for host memory" : " is not used")));
     }
     for (String problem : ports.problems()) {
       checks.add(judge(problem, ports, settings));

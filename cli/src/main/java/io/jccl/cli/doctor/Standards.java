@@ -57,7 +57,7 @@ final class Standards {
 
   /** How a link falls short, in words, if it does. */
   Optional<String> shortfall(Link link) {
-    if (link.path().endsWith(Link.UNKNOWN)) {
+    if (link.path().endsWith(Link.UNKNOWN) || link.path().endsWith(Link.SHARED)) {
       return Optional.empty();
     }
     Good good = requireNonNull(byPath.get(link.path()));

@@ -53,6 +53,12 @@ class LinksTest {
   }
 
   @Test
+  void ranksThatTakeTurnsOnAGpuAreNotJudged() {
+    assertThat(warnings(2, (a, b) -> gpu(a, b, Link.SHARED, 1 + 9 * a))).isEmpty();
+    assertThat(warnings(2, (a, b) -> gpu(a, b, "NV4", 1 + 9 * a))).hasSize(1);
+  }
+
+  @Test
   void aHealthySpreadGetsNoWarning() {
     // One socket gets a tenth to a fifth of a port of 100 Gb/s.
     assertThat(
