@@ -3,7 +3,6 @@ package io.jccl.cli.trace;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.cli.trace.Offset.Clue;
-import io.jccl.cli.trace.Slice.Outcome;
 import io.jccl.trace.TraceHeader;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -46,10 +45,7 @@ final class Clocks {
   }
 
   private void gather(List<Slice> meeting, Map<String, List<Clue>> clues) {
-    List<Slice> done =
-        meeting.stream()
-            .filter(call -> call.outcome() == Outcome.DONE && !call.isEnqueued())
-            .toList();
+    List<Slice> done = meeting.stream().filter(Slice::hasHeardFromAll).toList();
     Optional<Slice> anchor = done.stream().filter(this::isSet).findFirst();
     for (Slice call : done) {
       if (anchor.isPresent() && !isSet(call)) {

@@ -1,5 +1,6 @@
 package io.jccl.cli.trace;
 
+import io.jccl.call.Kind;
 import io.jccl.call.Note;
 import io.jccl.trace.Span.Way;
 
@@ -30,6 +31,14 @@ record Slice(
   /** If so, it ends when its stream has it, and tells nothing of the other ranks. */
   boolean isEnqueued() {
     return way == Way.ENQUEUED;
+  }
+
+  /** If so, all ranks had begun when it ended. A broadcast's root, say, may be done long before. */
+  boolean hasHeardFromAll() {
+    Kind kind = note.kind();
+    boolean needsAll =
+        kind == Kind.BARRIER || (bytes > 0 && !kind.hasRoot() && kind != Kind.ALL_TO_ALL_UNEVEN);
+    return needsAll && isCollective() && outcome == Outcome.DONE && !isEnqueued();
   }
 
   String clock() {

@@ -84,6 +84,25 @@ class MergeTest {
     assertThat(ranks(summary).get(1).lateMillis()).isEqualTo(2);
   }
 
+  @Test
+  void aRootThatIsDoneBeforeALateRankBeginsDoesNotSetItsClock() throws IOException {
+    Summary summary =
+        merge(
+            2,
+            (story, rank) -> {
+              story.clock = "boot " + rank;
+              story.sum(0, 0.1);
+              for (int step = 0; step < 10; step++) {
+                double start = 100 * step + (rank == 1 ? 90 : 30);
+                story.broadcast(start, start + 0.1);
+              }
+            });
+    assertThat(summary.clockErrorMillis()).isLessThan(0.2);
+    assertThat(summary.stragglers())
+        .map(Straggler::rank, Straggler::lateMillis)
+        .containsExactly(tuple(1, 10 * 60.0));
+  }
+
   /** Rank 1's clock is an hour ahead and gains 10 ms in the run, and its calendar is wrong too. */
   @Test
   void clocksThatDifferAndDriftAreAligned() throws IOException {

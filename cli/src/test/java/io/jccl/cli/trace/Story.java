@@ -44,6 +44,10 @@ final class Story {
     return call(Kind.ALL_REDUCE, ++collectives, start, end, made + 1);
   }
 
+  Story broadcast(double start, double end) {
+    return call(Kind.BROADCAST, ++collectives, start, end, made + 1);
+  }
+
   Story diesInSum(double start) {
     return call(Kind.ALL_REDUCE, ++collectives, start, 0, 0);
   }
