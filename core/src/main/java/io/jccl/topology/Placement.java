@@ -25,7 +25,6 @@ public final class Placement {
   private final boolean ignoresAffinity;
   private final Paths paths;
   private final List<List<Integer>> rings;
-  private final List<List<Integer>> trees;
   private final boolean direct;
 
   Placement(Settings settings, Topology topology, List<String> busIdOfEachRank) {
@@ -37,7 +36,6 @@ public final class Placement {
     paths = Paths.of(topology, gpus, TopologyFiles.graphs(settings));
     int channels = settings.channels(paths.rings().orders().size());
     rings = ofRanks(paths.rings(), channels).stream().map(Placement::fromRankZero).toList();
-    trees = ofRanks(paths.trees(), channels);
     direct = isDirect(gpus, settings.find(Settings.P2P_LEVEL).orElse(Distance.SYS));
   }
 
@@ -55,7 +53,7 @@ public final class Placement {
     return placement;
   }
 
-  public int channels() {
+  int channels() {
     return rings.size();
   }
 
@@ -64,36 +62,14 @@ public final class Placement {
     return rings;
   }
 
-  /** For each channel, all ranks in a chain from the root. */
-  public List<List<Integer>> trees() {
-    return trees;
-  }
-
   /** Whether all may read from all at once and lose nothing to rings. True if nothing is known. */
   public boolean isDirect() {
     return direct;
   }
 
-  public Optional<Integer> numaNode(int rank) {
-    return hub(rank).flatMap(Hub::numa);
-  }
-
   /** The cores nearest to a rank's GPU, as in {@code 0-19,40-59}; empty if unknown. */
-  public String cores(int rank) {
+  String cores(int rank) {
     return hub(rank).map(Hub::cores).orElse("");
-  }
-
-  /** The NICs nearest to a rank's GPU. Ranks that share several each have another one first. */
-  public List<Nic> nics(int rank) {
-    List<Nic> nearest = topology.nearestNics(busIds.get(rank));
-    long earlier =
-        busIds.stream().limit(rank).filter(id -> topology.nearestNics(id).equals(nearest)).count();
-    int fastest =
-        (int)
-            nearest.stream().filter(nic -> nic.megabits() == nearest.getFirst().megabits()).count();
-    List<Nic> nics = new ArrayList<>(nearest);
-    Collections.rotate(nics.subList(0, fastest), (int) -earlier);
-    return nics;
   }
 
   /** Moves the calling thread next to a rank's GPU, until it closes the result. */
@@ -145,18 +121,13 @@ public final class Placement {
       return;
     }
     for (int channel = 0; channel < channels(); channel++) {
-      String ring = words(rings.get(channel), " ");
+      String ring = rings.get(channel).stream().map(String::valueOf).collect(joining(" "));
       log.setUp(Subsystem.GRAPH, "Channel %02d/%02d : %s".formatted(channel, channels(), ring));
-      log.info(Subsystem.GRAPH, "Tree " + channel + " : " + words(trees.get(channel), " -> "));
     }
     for (int rank = 0; rank < busIds.size(); rank++) {
       String cores = cores(rank).isEmpty() ? "empty, ignoring" : cores(rank);
       log.info(Subsystem.GRAPH, "Affinity for GPU " + busIds.get(rank) + " is " + cores);
     }
-  }
-
-  private static String words(List<Integer> ranks, String between) {
-    return ranks.stream().map(String::valueOf).collect(joining(between));
   }
 
   private Optional<Hub> hub(int rank) {

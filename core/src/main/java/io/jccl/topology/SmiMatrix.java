@@ -32,6 +32,13 @@ final class SmiMatrix {
 
   private static final Pattern QUOTED_OR_COMMA = Pattern.compile("(\"[^\"]*\"?)|,");
 
+  /** A terminal drops the tab that falls on its right edge, and two words become one. */
+  private static final Pattern BEFORE_LOST_TAB =
+      Pattern.compile(
+          "\\b(?:(?:GPU|NIC)\\d{1,4}(?=GPU\\d|NIC\\d|CPU\\b)"
+              + "|(?:NV\\d\\d?|PIX|PXB|PHB|NODE|SYS)(?=NV\\d|PIX|PXB|PHB|NODE|SYS|N/A)"
+              + "|(?:PIX|PXB|PHB|NODE|SYS)(?=\\d+[-,]\\d))");
+
   private static final Pattern LEGEND =
       Pattern.compile("(?i)\\b(NIC\\d{1,4}) ?:\\s{0,16}([\\w.:-]+)");
 
@@ -75,6 +82,7 @@ final class SmiMatrix {
       if (isHeader(line.words)) {
         matrices.add(new SmiMatrix(source, line));
         open.put(line.tag, matrices.getLast());
+        open.put("", matrices.getLast()); // a logger tags only a message's first line
       } else if (open.containsKey(line.tag)) {
         open.get(line.tag).take(line);
       }
@@ -148,7 +156,8 @@ final class SmiMatrix {
   private static List<String> words(String text) {
     boolean hasCommas = COMMA_AFTER_CELL.matcher(text).find();
     String spaced = hasCommas ? QUOTED_OR_COMMA.matcher(text).replaceAll(" $1") : text;
-    return Arrays.stream(GAP.split(spaced, -1)).filter(word -> !word.isEmpty()).toList();
+    String parted = BEFORE_LOST_TAB.matcher(spaced).replaceAll("$0 ");
+    return Arrays.stream(GAP.split(parted, -1)).filter(word -> !word.isEmpty()).toList();
   }
 
   private void take(Line line) {

@@ -15,12 +15,13 @@ public final class Source {
   /** A terminal's codes. Pasted into a web page, those for colour lose or mangle their escape. */
   private static final Pattern NOISE =
       Pattern.compile(
-          "\\e\\[[0-9;?]{0,20}[A-Za-z]|[\uFEFF\u200B]"
+          "\\e\\[[0-9;?]{0,20}[A-Za-z]|\\e\\(B|\\e\\][^\\a\\e\\n]{0,500}(?:\\a|\\e\\\\)|[\uFEFF\u200B]"
               + "|(?:[\uFFFD\u241B]|\\^\\[|\\\\(?:e|033|x1[bB]|u001[bB]))?\\[[0-9;]{1,20}m");
 
-  /** What {@code mpirun --tag-output} and {@code srun --label} put before each line of a rank. */
+  /** What {@code mpirun --tag-output}, {@code srun --label} and {@code pdsh} put before a line. */
   static final Pattern RANK_TAG =
-      Pattern.compile("(?m)^ {0,8}(?:\\[[^\\]\\n]{1,80}\\]<std(?:out|err)>:|\\d{1,6}:(?=\\s))");
+      Pattern.compile(
+          "(?mi)^ {0,8}(?:\\[[^\\]\\n]{1,80}\\]<std(?:out|err)>:|(?!NIC\\d)[\\w.-]{1,80}:(?=\\s))");
 
   private final String name;
   private final String text;
@@ -31,10 +32,9 @@ public final class Source {
       throw tooLarge(name);
     }
     if (text.indexOf(0) >= 0) {
-      throw refusal("it is binary or UTF-16; save it as UTF-8");
+      throw refusal("it is binary, compressed or UTF-16; save it as UTF-8");
     }
-    this.text =
-        NOISE.matcher(text).replaceAll("").replace('\u00A0', ' ').replaceAll("\r+\n?", "\n");
+    this.text = withoutCodes(text).replace('\u00A0', ' ').replaceAll("\r+\n?", "\n");
   }
 
   public static Source of(Path file) {
@@ -51,6 +51,11 @@ public final class Source {
       throw tooLarge(name);
     }
     return new Source(name, new String(bytes, UTF_8));
+  }
+
+  /** Less a terminal's codes, whole or mangled. */
+  public static String withoutCodes(String text) {
+    return NOISE.matcher(text).replaceAll("");
   }
 
   public String name() {

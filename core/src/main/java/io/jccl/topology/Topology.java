@@ -8,7 +8,9 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
 import java.util.function.Function;
+import java.util.function.Predicate;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 
 /**
  * A machine as a graph: GPUs and NICs at the leaves of a PCIe tree, and NVLinks among the GPUs. It
@@ -132,18 +134,29 @@ public final class Topology {
    * or else the first.
    */
   public String nearestInterface(List<String> names, int numaNode) {
-    List<Nic> alike =
-        names.stream().flatMap(name -> nics.stream().filter(n -> n.name().equals(name))).toList();
-    if (alike.isEmpty() || !alike.getFirst().name().equals(names.getFirst())) {
-      return names.getFirst();
-    }
-    int least = alike.getFirst().megabits();
-    return alike.stream()
-        .filter(nic -> least > 0 && nic.megabits() >= least && !nic.isDown() && !nic.virtual())
-        .filter(nic -> nic.hub().numa().equals(Optional.of(numaNode)))
+    return nearestInterface(names, numaNode, new Sysfs(Path.of("/sys")));
+  }
+
+  String nearestInterface(List<String> names, int numaNode, Sysfs sys) {
+    int least = behind(names.getFirst(), sys).map(Nic::megabits).orElse(0);
+    Predicate<Nic> isNearAndAsGood =
+        nic ->
+            nic.megabits() >= least
+                && !nic.isDown()
+                && !nic.virtual()
+                && nic.hub().numa().equals(Optional.of(numaNode));
+    return names.stream()
+        .filter(name -> least > 0 && behind(name, sys).filter(isNearAndAsGood).isPresent())
         .findFirst()
-        .orElse(alike.getFirst())
-        .name();
+        .orElse(names.getFirst());
+  }
+
+  /** An RDMA adapter is listed by its own name, and not by its interface's. */
+  private Optional<Nic> behind(String interfaceName, Sysfs sys) {
+    List<Sysfs> adapters = sys.at("class/net/" + interfaceName + "/device/infiniband").list();
+    return Stream.concat(Stream.of(interfaceName), adapters.stream().map(Sysfs::name))
+        .flatMap(name -> nics.stream().filter(nic -> nic.name().equals(name)))
+        .findFirst();
   }
 
   /** What the best rings through all GPUs carry, if there are two and their links are known. */

@@ -1,5 +1,8 @@
 package io.jccl.topology;
 
+import static java.util.stream.Collectors.joining;
+import static java.util.stream.Collectors.toSet;
+
 import io.jccl.os.Errors;
 import java.io.StringReader;
 import java.io.StringWriter;
@@ -7,6 +10,7 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.Map;
 import java.util.Optional;
+import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import javax.xml.stream.XMLInputFactory;
@@ -34,7 +38,7 @@ final class Xml {
     if (!source.text().contains("<" + root)) {
       return Optional.empty();
     }
-    String untagged = Source.RANK_TAG.matcher(source.text()).replaceAll("");
+    String untagged = ofFirstRank(source.text(), root);
     String text = COMMENT.matcher(untagged).replaceAll(comment -> lineEnds(comment.group()));
     Matcher start = Pattern.compile("<" + root + "[\\s>/]").matcher(text);
     if (!start.find()) {
@@ -46,6 +50,26 @@ final class Xml {
       throw element.misfit("version", "1");
     }
     return Optional.of(element);
+  }
+
+  /** Ranks print at once. This blanks the lines of those that begin the element later. */
+  private static String ofFirstRank(String text, String root) {
+    Set<String> later =
+        text.lines()
+            .filter(line -> line.contains("<" + root))
+            .map(Xml::tag)
+            .filter(tag -> !tag.isEmpty())
+            .distinct()
+            .skip(1)
+            .collect(toSet());
+    return text.lines()
+        .map(line -> later.contains(tag(line)) ? "" : line.substring(tag(line).length()))
+        .collect(joining("\n"));
+  }
+
+  private static String tag(String line) {
+    Matcher tag = Source.RANK_TAG.matcher(line);
+    return tag.lookingAt() ? tag.group() : "";
   }
 
   private static String lineEnds(String text) {
@@ -75,6 +99,10 @@ final class Xml {
         Element element = new Element(in.getLocalName(), source, in.getLocation().getLineNumber());
         if (open.size() == DEEPEST) {
           throw element.refusal("elements are nested over " + DEEPEST + " deep");
+        }
+        if (!open.isEmpty() && element.name.equals(open.getFirst().name)) {
+          throw element.refusal(
+              "a second <" + element.name + "> begins; save each in its own file");
         }
         if (++count > MOST_ELEMENTS) {
           throw element.refusal("there are over " + MOST_ELEMENTS + " elements");

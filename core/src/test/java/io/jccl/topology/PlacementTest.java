@@ -38,7 +38,7 @@ class PlacementTest {
   void settingsLimitTheChannels() {
     assertThat(place(PAIRS, Map.of(), 0, 1).channels()).isEqualTo(4);
     assertThat(place(PAIRS, Map.of("NCCL_MAX_NCHANNELS", "3"), 0, 1).channels()).isEqualTo(3);
-    assertThat(place(PAIRS, Map.of("NCCL_MIN_NCHANNELS", "9"), 0, 1).trees()).hasSize(9);
+    assertThat(place(PAIRS, Map.of("NCCL_MIN_NCHANNELS", "9"), 0, 1).rings()).hasSize(9);
   }
 
   @Test
@@ -53,12 +53,10 @@ class PlacementTest {
   }
 
   @Test
-  void eachRankGetsItsNodeAndAnotherNearNic() {
+  void eachRankGetsTheCoresNextToItsGpu() {
     Placement placement = place(MESH, Map.of(), 4, 0, 5, 1);
-    assertThat(placement.numaNode(0)).contains(1);
     assertThat(placement.cores(0)).isEqualTo("8-15");
-    assertThat(IntStream.range(0, 4).mapToObj(rank -> placement.nics(rank).getFirst().name()))
-        .containsExactly("ib1a", "ib0a", "ib1b", "ib0b");
+    assertThat(placement.cores(1)).isEqualTo("0-7");
   }
 
   @Test

@@ -40,6 +40,7 @@ class SmiMatrixTest {
         named("lower case", CLEAN.toLowerCase(Locale.ROOT)),
         named("colour", CLEAN.replaceFirst("GPU0(.*)", "\033[4mGPU0$1\033[0m")),
         named("colour without escapes", CLEAN.replaceFirst("GPU0(.*)", "[4mGPU0$1[0m")),
+        named("title and tput", "\033]0;me@box: ~\007" + CLEAN.replace("\n", "\033(B\033[m\n")),
         named("prompts", "me@box:~$ nvidia-smi topo -m\n" + CLEAN + "me@box:~$ "),
         named("Markdown", CLEAN.replaceAll("(?m)^|\t", " | ")),
         named("spreadsheet", CLEAN.replace("0-3,8-11", "\"0-3,8-11\"").replace('\t', ',')),
@@ -47,6 +48,14 @@ class SmiMatrixTest {
         named("a log line within", CLEAN.replace("\nGPU2", "\nh:1:1 [0] NCCL INFO GPU2 ok\nGPU2")),
         named("two ranks", CLEAN.replaceAll("(?m)^.+", "[1,0]<stdout>:$0\n[1,1]<stdout>:$0")),
         named("logger", CLEAN.replaceAll("(?m)^", "12:00:01,250 [main, rank0] ")),
+        named("tabs lost between cells", CLEAN.replaceAll("(NIC0|PIX|NV2)\t(NIC1|SYS)", "$1$2")),
+        named("tabs lost before cores", CLEAN.replaceAll("\t(CPU|0-3|4-7)", "$1")),
+        named(
+            "pdsh",
+            CLEAN
+                .replaceAll("(?m)^.+", "a: $0\nb: $0")
+                .replace("a: GPU1", "b: GPU1 PIX X SYS NODE SYS\na: GPU1")),
+        named("one message of a logger", "INFO: " + CLEAN),
         named("srun", CLEAN.replaceAll("(?m)^", " 3: ")),
         named("old driver", CLEAN.replace("SYS", "SOC")));
   }

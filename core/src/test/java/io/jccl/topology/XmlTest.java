@@ -45,6 +45,8 @@ class XmlTest {
         named("prompts", "$ cat <topo.xml\n" + CLOUD + "$ exit"),
         named("comments", "<!-- <system> ---- -->" + CLOUD.replace("</cpu>", "<!-- & --></cpu>")),
         named("mpirun", CLOUD.replace(" class", "\n class").replaceAll("(?m)^", "[1,0]<stdout>:")),
+        named("two ranks", CLOUD.replaceAll("(?m)^.+", "[1,0]<stdout>:$0\n[1,1]<stdout>:$0")),
+        named("pdsh", CLOUD.replaceAll("(?m)^.+", "node-1: $0\nnode-2: $0")),
         named("unknown parts", CLOUD.replace("</cpu>", "<novel a=\"1\"/></cpu>")));
   }
 
@@ -64,6 +66,26 @@ class XmlTest {
     assertThat(machine.distance("0000:99:00.0", "0000:10:00.0")).isEmpty();
     assertThat(machine.knowsNvLinks()).isFalse();
     assertThat(machine.ringBandwidth()).isEmpty();
+  }
+
+  @Test
+  void anInterfaceIsAsNearAsItsRdmaAdapter(@TempDir Path sys) throws Exception {
+    Files.createDirectories(sys.resolve("class/net/left/device/infiniband/mlx5_0"));
+    Files.createDirectories(sys.resolve("class/net/right/device/infiniband/mlx5_1"));
+    String node =
+        "<cpu numaid='%1$d'><pci busid='0000:1%1$d:00.0'><nic><net name='mlx5_%1$d' speed='100000'/></nic></pci></cpu>";
+    Topology machine =
+        Topology.read("<system>" + node.formatted(0) + node.formatted(1) + "</system>");
+    assertThat(Stream.of(0, 1, 2))
+        .map(home -> machine.nearestInterface(List.of("left", "right"), home, new Sysfs(sys)))
+        .containsExactly("left", "right", "left");
+  }
+
+  @Test
+  void twoFilesThatAreMixedWithoutTagsAreRefused() {
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> Topology.read(CLOUD.replaceAll("(?m)^.+", "$0\n$0")))
+        .withMessageContaining(":2: a second <system> begins");
   }
 
   @Test
