@@ -1,5 +1,6 @@
 package io.jccl.cli;
 
+import static java.nio.charset.StandardCharsets.UTF_16;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -93,6 +94,14 @@ class ExplainTest {
     }
     assertThat(210L * block.length).isGreaterThan(64L << 20);
     assertThat(Jccl.finish(process).out()).contains("[ib-timeout]", "210000 messages");
+  }
+
+  @Test
+  void aFileThatIsNoTextIsCalledSo() throws Exception {
+    Path log = Files.writeString(folder.resolve("a.log"), "NCCL INFO Using network IB", UTF_16);
+    Result result = Jccl.run("explain " + log);
+    assertThat(result.status()).isEqualTo(2);
+    assertThat(result.err()).contains("a.log (it is binary, compressed or UTF-16)");
   }
 
   @Test

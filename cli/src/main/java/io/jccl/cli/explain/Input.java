@@ -76,7 +76,10 @@ public final class Input {
 
   private void show(Line line) {
     if (beginning == null) {
-      beginning = "line " + line.line() + ": " + line.quoted(LONGEST_QUOTE).text();
+      beginning =
+          line.text().indexOf(0) >= 0
+              ? "it is binary, compressed or UTF-16"
+              : "line " + line.line() + ": " + line.quoted(LONGEST_QUOTE).text();
     }
     for (Reader reader : readers) {
       isUnderstood |= reader.read(line);

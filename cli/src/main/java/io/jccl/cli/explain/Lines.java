@@ -1,6 +1,7 @@
 package io.jccl.cli.explain;
 
 import io.jccl.cli.text.Printable;
+import io.jccl.topology.Source;
 import java.io.IOException;
 import java.util.Arrays;
 import java.util.function.Consumer;
@@ -21,6 +22,7 @@ public final class Lines {
   private char previous;
   private long lineFeeds;
   private boolean isInColourCode;
+  private boolean hasOtherCode;
 
   private Lines(String file, Consumer<Line> taker) {
     this.file = file;
@@ -55,9 +57,19 @@ public final class Lines {
         append(' ');
       }
     } else if (c != BYTE_ORDER_MARK) {
+      hasOtherCode |= previous == ESCAPE || (c == 'm' && endsLikeColourCode());
       append(c);
     }
     previous = c;
+  }
+
+  /** It spares most lines a pattern. */
+  private boolean endsLikeColourCode() {
+    int at = length - 1;
+    while (at > 0 && (line[at] == ';' || (line[at] >= '0' && line[at] <= '9'))) {
+      at--;
+    }
+    return at < length - 1 && line[at] == '[';
   }
 
   private void append(char c) {
@@ -78,9 +90,14 @@ public final class Lines {
 
   private void emit() {
     int end = length > 0 && line[length - 1] == ' ' ? length - 1 : length;
-    if (end > 0) {
-      taker.accept(new Line(file, number, new String(line, 0, end)));
+    String text = new String(line, 0, end);
+    if (hasOtherCode) {
+      text = Source.withoutCodes(text).replaceAll(" {2,}", " ").strip();
     }
+    if (!text.isEmpty()) {
+      taker.accept(new Line(file, number, text));
+    }
+    hasOtherCode = false;
     length = 0;
     isInColourCode = false;
   }

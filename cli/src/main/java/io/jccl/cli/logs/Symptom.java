@@ -32,6 +32,13 @@ enum Symptom {
       "interface found…(?i)no (socket |IP |usable listening )?interface found",
       "no network interface is usable",
       "is neither AF_INET"),
+  NO_NETWORK(
+      "The network that was asked for is not there",
+      "NCCL_NET names a network that has no working device here, or whose plugin was not loaded.",
+      "See that ibv_devinfo shows an active port where the job runs, and that the plugin is in LD_LIBRARY_PATH; or unset NCCL_NET.",
+      "Error: network …network .{1,40} not found",
+      "Failed to initialize any NET plugin",
+      "NCCL_NET=IB demands RDMA"),
   DRIVER_MISMATCH(
       "The GPU driver does not fit the CUDA libraries",
       "The driver is older than the CUDA version of the build, was upgraded without a reboot, or is only the toolkit's stub.",
@@ -90,6 +97,16 @@ enum Symptom {
       "An NVLink or the fabric manager has failed.",
       "Check nvidia-smi nvlink -s and nvidia-smi topo -p2p n, and restart nvidia-fabricmanager.",
       "P2P is disabled between NVLINK"),
+  P2P_REFUSED(
+      "CUDA refused one GPU access to another's memory",
+      "The GPUs cannot do peer-to-peer copies, as most GeForce cards cannot, or an IOMMU or a virtual machine is in the way.",
+      "Check nvidia-smi topo -p2p r. NCCL_P2P_DISABLE=1 goes through host memory instead.",
+      "peer access is not supported between"),
+  FABRIC_DOWN(
+      "CUDA is not ready on a machine with NVSwitches",
+      "The fabric manager is not running, or its version is not the driver's.",
+      "Check systemctl status nvidia-fabricmanager, and install the version that nvidia-smi shows.",
+      "system not yet initialized"),
   NVLS_FAILED(
       "NVLink SHARP could not be set up",
       "The fabric manager or an NVSwitch is in a bad state.",
@@ -108,6 +125,7 @@ enum Symptom {
       "The address is that of an interface which the others cannot reach, a firewall is between them, or that rank has died.",
       "Set NCCL_SOCKET_IFNAME to an interface that all machines share, and open all ports between them.",
       "> failed…(?i)connect to \\S+<\\d+> failed",
+      "socketPollConnect…^(?!.*retrying)",
       "Connect: exceeded retries",
       "exceeded error retry count"),
   PEER_CLOSED(
@@ -115,7 +133,7 @@ enum Symptom {
       "That rank failed or was killed first, so this is seldom the cause.",
       "Read the log of the peer that is named, and its machine's dmesg.",
       "closed by remote peer",
-      "reset by peer…socketProgress"),
+      "reset by peer…socketProgress|Call to (recv|write)"),
   TIMEOUT(
       "A call timed out",
       "A rank did not make the call, or made another: it is slow, stuck or dead.",

@@ -27,6 +27,7 @@ final class Machines {
   private final StringBuilder text = new StringBuilder();
   private @Nullable Line first;
   private boolean isXml;
+  private int openRoots;
   private long lastLine;
   private int begun;
 
@@ -38,9 +39,10 @@ final class Machines {
   boolean read(Line line) {
     String more = line.text();
     boolean opensXml = more.contains("<system version=");
-    // The ranks of a job print their matrices at once, and the first is picked from among them.
+    // The ranks of a job print at once, and the first one's topology is picked from among them.
     boolean opens =
-        (opensXml || (first == null && more.contains("GPU0") && Topology.isIn(more)))
+        ((opensXml && openRoots == 0)
+                || (first == null && more.contains("GPU0") && Topology.isIn(more)))
             && begun < MOST;
     if (opens) {
       end();
@@ -52,7 +54,8 @@ final class Machines {
     if (first != null) {
       text.repeat('\n', Math.clamp(line.line() - lastLine, 0, MOST_CHARACTERS)).append(more);
       lastLine = line.line();
-      boolean isOver = isXml ? more.contains("</system>") : lastLine - first.line() > MATRIX_LINES;
+      openRoots += isXml ? (opensXml ? 1 : 0) - (more.contains("</system>") ? 1 : 0) : 0;
+      boolean isOver = isXml ? openRoots == 0 : lastLine - first.line() > MATRIX_LINES;
       if (isOver || text.length() > MOST_CHARACTERS) {
         end();
       }
@@ -72,6 +75,7 @@ final class Machines {
       }
     }
     first = null;
+    openRoots = 0;
     text.setLength(0);
   }
 

@@ -31,6 +31,9 @@ public final class Benchmark {
   /** The line of settings, if the run's beginning is in the input. */
   @Nullable Line banner;
 
+  /** The table's heads, if they are in the input. */
+  @Nullable Line heads;
+
   long maxBytes;
   boolean hasEnded;
 

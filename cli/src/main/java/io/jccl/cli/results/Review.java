@@ -21,6 +21,7 @@ public final class Review {
             wrongValues(run),
             unjoined(run),
             unfinished(run),
+            unreadable(run),
             Dip.in(run),
             loneRank(run),
             shared(run))
@@ -87,6 +88,14 @@ public final class Review {
             .explained(
                 "The test hung or died there, or the rest was not saved.",
                 "Run it again with NCCL_DEBUG=INFO, and give the output of all ranks, standard error too."));
+  }
+
+  private static Optional<Finding> unreadable(Benchmark run) {
+    String text =
+        "No row of this table can be read. Expected them as the test prints them, with blanks between the cells and decimal points.";
+    return Optional.ofNullable(run.heads)
+        .filter(_ -> run.hasEnded && run.rows.isEmpty())
+        .map(heads -> Finding.warning("unreadable-table", text).citing(List.of(heads)));
   }
 
   private static Optional<Finding> loneRank(Benchmark run) {

@@ -156,7 +156,7 @@ public final class TableReader {
 
   private void heads(Line line, Columns named) {
     closeRow();
-    beforeRows(line);
+    beforeRows(line).heads = line.quoted();
     columns = named;
   }
 

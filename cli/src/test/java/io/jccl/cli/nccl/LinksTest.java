@@ -131,6 +131,13 @@ class LinksTest {
     assertThat(finding("unknown-input", PAIRS).text()).contains("jccl topo");
   }
 
+  @Test
+  void topologiesThatRanksPrintAtOnceCountAsOne() {
+    String mixed = XML.replaceAll("(?m)^.+", "1: $0\n0: $0");
+    assertThat(rating(flat(12), mixed)).isNotNull().isEqualTo(rating(flat(12), XML));
+    assertThat(faults(flat(12), mixed)).isEmpty();
+  }
+
   private static String flat(double peak) {
     return table(peak / 4, peak / 2, peak, peak, peak);
   }

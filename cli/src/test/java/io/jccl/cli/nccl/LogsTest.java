@@ -55,6 +55,13 @@ class LogsTest {
           call-mismatch    | NET/Socket : peer 10.0.0.2<1> message truncated : receiving 64 bytes instead of 8
           connect-failed   | socketStartConnect: Connect to 10.0.0.2<1> failed : Software caused connection abort
           connect-failed   | socketPollConnect: connect returned Connection refused, exceeded error retry count (35)
+          connect-failed   | socketPollConnect: Connect to 10.0.0.2<1> returned 113(No route to host) errno 115(Operation now in progress)
+          connect-failed   | socketPollConnect poll() returned 1, no POLLOUT events
+          no-network       | Error: network IB not found.
+          no-network       | Failed to initialize any NET plugin
+          p2p-refused      | Cuda failure 217 'peer access is not supported between these two devices'
+          fabric-down      | Cuda failure 802 'system not yet initialized'
+          peer-closed      | Net : Call to recv from 10.0.0.2<1> failed : Connection reset by peer
           peer-closed      | socketProgress: Connection closed by remote peer b<1>
           rank-failed      | rank 0: rank 1 (pid 5 on b) died, or exited without closing its communicator
           job-failed       | Cuda failure 'unspecified launch failure'
@@ -209,6 +216,6 @@ class LogsTest {
     Run run = explain(log).runs().getFirst();
     Finding finding = finding("other-warning", log);
     assertThat(List.of(run.title(), run.log().toString(), finding.evidence().toString()))
-        .allSatisfy(text -> assertThat(text).contains("?]0;x??2J?").matches("\\p{Print}*"));
+        .allSatisfy(text -> assertThat(text).contains("?2J?").matches("\\p{Print}*"));
   }
 }

@@ -61,6 +61,12 @@ class ResultsTest {
   }
 
   @Test
+  void aTableWhoseRowsCannotBeReadIsNotCalledHealthy() {
+    assertThat(faults(HEALTHY.replaceAll("(\\d)\\.(\\d)", "$1,$2")))
+        .containsExactly("unreadable-table");
+  }
+
+  @Test
   void healthyRun() {
     Run run = explain("$ ./build/all_reduce_perf -g 2\n" + HEALTHY).runs().getFirst();
     assertThat(run.title()).startsWith("Run 1: all_reduce, 2 ranks on 1 host, NVIDIA A100");
@@ -88,6 +94,9 @@ class ResultsTest {
                 HEALTHY.replaceAll(" +", "\t").replace("\n", "\n\n"),
                 HEALTHY.replace(' ', '\u00a0').replace("#", "").strip(),
                 HEALTHY.replaceAll("(?m)^(.*)$", "\033[1;32m$1\033[0m"),
+                HEALTHY.replaceAll("(?m)^(.*)$", "[36m(train pid=7)[0m $1[0m"),
+                HEALTHY.replaceAll("(?m)^(.*)$", "^[[1;32m $1 ^[[0m"),
+                HEALTHY.replaceAll("(?m)^(.*)$", "\033]0;me@a: ~\007$1\033(B\033[m"),
                 HEALTHY.replaceAll("(?m)^", "[1,0]<stdout>:"),
                 HEALTHY.replaceAll("(?m)^", "2026-01-02T03:04:05.678Z  0: "),
                 "me@a:~$ mpirun -np 2 ./test\n```\n" + HEALTHY.replaceAll("(?m)^", "> ") + "```",
