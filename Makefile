@@ -7,7 +7,7 @@ SCRIPTS = bin/jccl bin/java-home bench/hosts bench/install-peers $(wildcard .ci/
 build::
 	$(MVN) -q -Dmaven.test.skip package
 
-test::
+test:: emulator
 	python3 -m unittest discover -s bench
 	$(MVN) verify
 
