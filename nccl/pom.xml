@@ -16,6 +16,14 @@
       <artifactId>jccl</artifactId>
       <version>${project.version}</version>
     </dependency>
+    <!-- The tests run `jccl exec`, so the command is built first. -->
+    <dependency>
+      <groupId>io.jccl</groupId>
+      <artifactId>jccl-cli</artifactId>
+      <version>${project.version}</version>
+      <type>pom</type>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 
   <build>

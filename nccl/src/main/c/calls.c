@@ -95,7 +95,9 @@ DEFINE(ncclCommGrow,
 
 DEFINE(ncclCommRevoke, (ncclComm_t comm, int flags), JAVA("revoke", "JI", comm, flags));
 
-DEFINE(ncclCommFinalize, (ncclComm_t comm), unless_exiting(GROUPED("finish", "J", comm)));
+/* At exit it stays out of the group, whose end would fail. */
+DEFINE(ncclCommFinalize, (ncclComm_t comm),
+       jvm_has_ended() ? ncclSuccess : unless_exiting(GROUPED("finish", "J", comm)));
 
 DEFINE(ncclCommDestroy, (ncclComm_t comm),
        comm == NULL ? ncclSuccess : unless_exiting(JAVA("destroy", "J", comm)));

@@ -32,6 +32,9 @@ static struct {
   _Alignas(128) atomic_int threads;
 } inside[COUNTERS];
 
+/* Whether the exit has aborted the calls that were still waiting. */
+static atomic_bool has_cut_off;
+
 static _Thread_local struct caller {
   JNIEnv *env;
   atomic_int *counter;
@@ -147,6 +150,35 @@ static JNIEnv *load(void) {
   return env != NULL && connect_entries(env) ? env : NULL;
 }
 
+static bool is_anyone_inside(void) {
+  for (int i = 0; i < COUNTERS; i++) {
+    if (inside[i].threads != 0) return true;
+  }
+  return false;
+}
+
+/* Returns whether all threads have left Java in time. */
+static bool let_out(int millis) {
+  while (millis-- > 0 && is_anyone_inside()) usleep(1000);
+  return !is_anyone_inside();
+}
+
+static void tell(JNIEnv *env, const char *name) {
+  (*env)->CallStaticVoidMethod(env, entries, (*env)->GetStaticMethodID(env, entries, name, "()V"));
+  (*env)->ExceptionClear(env);
+}
+
+/* A thread that is in Java when it halts never returns, and a destructor may join that thread. So
+ * short calls may end first, and those that wait for a peer are aborted. */
+static void stop_java(JNIEnv *env) {
+  if (!let_out(200)) {
+    has_cut_off = true;
+    tell(env, "cutOff");
+    let_out(1000);
+  }
+  tell(env, "halt");
+}
+
 /* The JVM's first thread. It is our own, since the caller's may have a small stack or end soon. */
 static void *keep_jvm(void *unused) {
   (void)unused;
@@ -155,7 +187,7 @@ static void *keep_jvm(void *unused) {
   sem_post(&started);
   if (env == NULL) return NULL;
   await(&exiting);
-  (*env)->CallStaticVoidMethod(env, entries, (*env)->GetStaticMethodID(env, entries, "halt", "()V"));
+  stop_java(env);
   return NULL;
 }
 
@@ -165,23 +197,14 @@ static void forget_jvm(void) {
   if (state != BROKEN) state = FORKED;
 }
 
-static bool is_anyone_inside(void) {
-  for (int i = 0; i < COUNTERS; i++) {
-    if (inside[i].threads != 0) return true;
-  }
-  return false;
-}
-
-/* Runs before the JVM's static destructors, after which a collection would crash. A thread that is
- * in Java then never returns, and a destructor may join it, so short calls are let out first. */
+/* Runs before the JVM's static destructors, after which a collection would crash. */
 static void freeze_jvm(void) {
   if (state != RUNNING) return;
   state = ENDED;
-  for (int millis = 0; millis < 200 && is_anyone_inside(); millis++) usleep(1000);
   sem_post(&exiting);
   struct timespec deadline;
   clock_gettime(CLOCK_REALTIME, &deadline);
-  deadline.tv_sec += 2;
+  deadline.tv_sec += 4;
   TEMP_FAILURE_RETRY(sem_timedwait(&frozen, &deadline));
 }
 
@@ -268,12 +291,15 @@ ncclResult_t call_java(struct method *method, ...) {
   if (self->counter == NULL) self->counter = &inside[callers++ % COUNTERS].threads;
   atomic_fetch_add(self->counter, 1);
   ncclResult_t result = state == RUNNING && self->env != NULL ? ncclSuccess : prepare(self);
-  if (result == ncclSuccess) {
+  bool enters = result == ncclSuccess;
+  if (enters) {
     va_list arguments;
     va_start(arguments, method);
     result = invoke(self->env, method, arguments);
     va_end(arguments);
   }
   atomic_fetch_sub(self->counter, 1);
+  /* Unless it joins this thread, the process ends before the error can make it exit otherwise. */
+  if (enters && has_cut_off) sleep(2);
   return result;
 }

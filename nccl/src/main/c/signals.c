@@ -23,6 +23,7 @@ static struct fault {
 
 /* The JVM uses SIGUSR2 only for profilers, and batch systems send it to programs. */
 static struct sigaction user_signal;
+static bool has_user_signal;
 
 /* With libjsig preloaded, the program cannot take a signal from the JVM. */
 static bool has_libjsig;
@@ -63,13 +64,13 @@ void signals_finish_fault(void) {
 
 void signals_before_jvm(void) {
   has_libjsig = dlsym(RTLD_DEFAULT, "JVM_begin_signal_setting") != NULL;
-  sigaction(SIGUSR2, NULL, &user_signal);
+  has_user_signal = sigaction(SIGUSR2, NULL, &user_signal) == 0;
   struct sigaction ours = {.sa_sigaction = forward, .sa_flags = SA_SIGINFO | SA_NODEFER};
   for EACH_FAULT(fault) sigaction(fault->signal, &ours, &fault->first);
 }
 
 void signals_after_jvm(void) {
-  sigaction(SIGUSR2, &user_signal, NULL);
+  if (has_user_signal) sigaction(SIGUSR2, &user_signal, NULL); /* not if no JVM was found */
   for EACH_FAULT(fault) sigaction(fault->signal, NULL, &fault->jvm);
 }
 

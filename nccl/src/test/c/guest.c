@@ -101,6 +101,9 @@ static void clean_up(void) {
   usleep(200000);
   stop = true;
   pthread_join(watchdog, NULL);
+  OK(ncclGroupStart());
+  OK(ncclCommFinalize(comm));
+  OK(ncclGroupEnd());
   OK(ncclCommDestroy(comm));
   puts("cleaned up");
 }
@@ -114,9 +117,62 @@ SCENARIO(busy_exit) {
   exit(42);
 }
 
+static pthread_t waiters[2];
+
+static void *wait_in_call(void *data) {
+  CHECK(ncclAllReduce(data, data, 1, ncclInt, ncclSum, comm, NULL) != ncclSuccess);
+  return NULL;
+}
+
+static void *wait_in_init(void *id) {
+  ncclComm_t never;
+  CHECK(ncclCommInitRank(&never, 2, *(ncclUniqueId *)id, 0) != ncclSuccess);
+  return NULL;
+}
+
+static void abort_and_join(void) {
+  OK(ncclCommAbort(comm));
+  for (int i = 0; i < 2; i++) pthread_join(waiters[i], NULL);
+  puts("joined");
+}
+
+/* Exits with 42, though a late handler joins threads that wait for a peer who never comes. */
+SCENARIO(blocked_exit) {
+  ncclComm_t comms[2];
+  ncclUniqueId id;
+  atexit(abort_and_join);
+  OK(ncclCommInitAll(comms, 2, NULL));
+  OK(ncclGetUniqueId(&id));
+  comm = comms[0];
+  CHECK(pthread_create(&waiters[0], NULL, wait_in_call, numbers(1, 0)) == 0);
+  CHECK(pthread_create(&waiters[1], NULL, wait_in_init, &id) == 0);
+  usleep(500000);
+  exit(42);
+}
+
+static void *fail_loudly(void *data) {
+  OK(ncclAllReduce(data, data, 1, ncclInt, ncclSum, comm, NULL));
+  return NULL;
+}
+
+static void linger(void) { usleep(100000); }
+
+/* Exits with 42: a thread that takes any error for fatal does not get in first with its status. */
+SCENARIO(strict_exit) {
+  ncclComm_t comms[2];
+  atexit(linger);
+  OK(ncclCommInitAll(comms, 2, NULL));
+  comm = comms[0];
+  CHECK(pthread_create(&waiters[0], NULL, fail_loudly, numbers(1, 0)) == 0);
+  usleep(500000);
+  exit(42);
+}
+
 SCENARIO(no_start) {
   ncclUniqueId id;
+  signal(SIGUSR2, on_fault);
   RETURNS(ncclSystemError, ncclGetUniqueId(&id));
   RETURNS(ncclSystemError, ncclCommInitAll(&comm, 1, NULL));
+  CHECK(signal(SIGUSR2, SIG_DFL) == on_fault);
   puts(ncclGetLastError(NULL));
 }

@@ -159,6 +159,49 @@ SCENARIO(watchdog) {
   OK(ncclCommDestroy(comms[1]));
 }
 
+static void *split_alone(void *comm) {
+  ncclComm_t child;
+  OK(ncclCommSplit(comm, 0, 0, &child, NULL));
+  OK(ncclCommDestroy(child));
+  return NULL;
+}
+
+/* A communicator that blocks is never ncclInProgress, which a watchdog would take for a failure. */
+SCENARIO(watched_split) {
+  ncclComm_t comms[2];
+  ncclResult_t state;
+  pthread_t thread;
+  OK(ncclCommInitAll(comms, 2, NULL));
+  CHECK(pthread_create(&thread, NULL, split_alone, comms[0]) == 0);
+  for (int i = 0, size; i < 200; i++, usleep(1000)) {
+    OK(ncclCommGetAsyncError(comms[0], &state));
+    OK(state);
+    OK(ncclCommCount(comms[0], &size));
+  }
+  split_alone(comms[1]);
+  pthread_join(thread, NULL);
+  for (int r = 0; r < 2; r++) OK(ncclCommDestroy(comms[r]));
+}
+
+/* Rank 1 is alive and never joins the call, which the shrink must end. */
+SCENARIO(shrink_stuck) {
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  ncclComm_t comms[2], child;
+  ncclUniqueId id;
+  int data = 0, size;
+  OK(ncclGetUniqueId(&id));
+  for (int r = 0; r < 2; r++) RETURNS(ncclInProgress, ncclCommInitRankConfig(&comms[r], 2, id, r, &config));
+  for (int r = 0; r < 2; r++) OK(settle(comms[r]));
+  RETURNS(ncclInProgress, ncclAllReduce(&data, &data, 1, ncclInt, ncclSum, comms[0], NULL));
+  RETURNS(ncclInProgress, ncclCommShrink(comms[0], (int[]){1}, 1, &child, NULL, NCCL_SHRINK_ABORT));
+  OK(settle(child));
+  OK(ncclCommCount(child, &size));
+  CHECK(size == 1);
+  OK(ncclCommDestroy(child));
+  for (int r = 0; r < 2; r++) OK(ncclCommAbort(comms[r]));
+}
+
 /* NCCL would hang, or give a wrong result. */
 static void disagree(int rank, int size, ncclUniqueId id) {
   ncclComm_t comm;

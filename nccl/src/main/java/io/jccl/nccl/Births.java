@@ -103,7 +103,7 @@ final class Births {
   static Task shrink(Comm parent, long list, int count, long out, long config, int flags) {
     Pointers.setLong(out, "the new comm", 0);
     checkRange("flags", flags, 0, SHRINK_ABORT);
-    Communicator engine = parent.settled();
+    Communicator engine = flags == SHRINK_ABORT ? parent.made() : parent.settled();
     checkRange("the number of excluded ranks", count, 1, engine.size() - 1);
     BitSet excluded = new BitSet();
     for (int rank : Pointers.ints(list, "the list of excluded ranks", count)) {
@@ -114,16 +114,12 @@ final class Births {
       throw new IllegalArgumentException(
           "rank " + engine.rank() + " is excluded; expected only the ranks that stay to call");
     }
-    return Task.making(
-        parent,
-        parent.options.child(config),
-        out,
-        () -> {
-          if (flags == SHRINK_ABORT) {
-            engine.abort();
-          }
-          return without(engine, excluded);
-        });
+    Options options = parent.options.child(config);
+    if (flags == SHRINK_ABORT) {
+      parent.interrupt();
+      parent.awaitQuiet();
+    }
+    return Task.making(parent, options, out, () -> without(engine, excluded));
   }
 
   /** The program has worked out everyone's new rank, so nobody else may be missing. */

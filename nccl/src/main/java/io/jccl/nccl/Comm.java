@@ -72,7 +72,8 @@ final class Comm {
 
   /** The answer of {@code ncclCommGetAsyncError}. */
   int state() {
-    if (isBusy()) {
+    // Another thread's blocking call, such as a split, leaves a communicator that blocks ready.
+    if (isBusy() && (!options.blocking() || engine == null)) {
       return Results.IN_PROGRESS;
     }
     Task latest = task;
@@ -96,10 +97,15 @@ final class Comm {
   /** The communicator, which may have failed or been closed, once nothing is in progress. */
   Communicator settled() {
     checkIdle();
+    return made();
+  }
+
+  /** The communicator, whatever is in progress on it. */
+  Communicator made() {
     Communicator made = engine;
     if (made == null) {
       throw new IllegalArgumentException(
-          "the init of comm has failed, or waits for ncclGroupEnd; expected a ready communicator");
+          "the init of comm has failed, or has not ended; expected a ready communicator");
     }
     return made;
   }
@@ -156,12 +162,11 @@ final class Comm {
   }
 
   void revoke() {
-    Communicator made = engine;
-    if (made == null || stage != Stage.OPEN) {
+    if (engine == null || stage != Stage.OPEN) {
       throw new IllegalArgumentException("comm is not ready, or was revoked or finalized before");
     }
     stage = Stage.REVOKED;
-    made.abort();
+    interrupt();
     awaitQuiet();
   }
 
@@ -191,10 +196,7 @@ final class Comm {
 
   void abort() {
     Handles.remove(this);
-    Communicator before = engine;
-    if (before != null) {
-      before.abort();
-    }
+    interrupt();
     awaitQuiet();
     Communicator made = engine; // an init may have succeeded meanwhile
     if (made != null) {
@@ -203,11 +205,22 @@ final class Comm {
     }
   }
 
-  /** After an abort of the engine, ends the task and waits for what was in progress. */
-  private void awaitQuiet() {
+  /** Makes whatever is in progress fail, and does not wait for that. */
+  void interrupt() {
+    Communicator made = engine;
+    if (made != null) {
+      made.abort();
+    }
     Task latest = task;
     if (latest != null) {
-      latest.cancel();
+      latest.interrupt();
+    }
+  }
+
+  void awaitQuiet() {
+    Task latest = task;
+    if (latest != null) {
+      latest.join();
     }
     Work moving = work;
     if (moving != null) {

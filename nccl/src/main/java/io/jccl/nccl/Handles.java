@@ -1,6 +1,8 @@
 package io.jccl.nccl;
 
 import java.util.Arrays;
+import java.util.List;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -35,6 +37,10 @@ final class Handles {
               + "; expected a communicator");
     }
     return comm;
+  }
+
+  static List<Comm> all() {
+    return Arrays.stream(table).filter(Objects::nonNull).toList();
   }
 
   static synchronized void remove(Comm comm) {

@@ -43,6 +43,11 @@ final class Nccl {
     }
   }
 
+  /** Ends every call that waits for a peer, since the process is exiting. */
+  static void cutOff() {
+    Handles.all().forEach(Comm::interrupt);
+  }
+
   /** Stops all Java threads. The C library keeps the process from ending with them. */
   static void halt() {
     Runtime.getRuntime().halt(0);
@@ -151,12 +156,12 @@ final class Nccl {
   }
 
   static int size(long handle, long size) {
-    Pointers.setInt(size, "nranks", Handles.find(handle).settled().size());
+    Pointers.setInt(size, "nranks", Handles.find(handle).made().size());
     return SUCCESS;
   }
 
   static int rank(long handle, long rank) {
-    Pointers.setInt(rank, "rank", Handles.find(handle).settled().rank());
+    Pointers.setInt(rank, "rank", Handles.find(handle).made().rank());
     return SUCCESS;
   }
 

@@ -60,7 +60,7 @@ final class Task {
     try {
       Task before = previous;
       if (before != null) {
-        Threads.join(before.thread); // a group may split one communicator twice
+        before.join(); // a group may split one communicator twice
       }
       previous = null;
       work.run();
@@ -86,7 +86,7 @@ final class Task {
 
   /** Returns the failure, if there is one, after which the program has no new communicator. */
   @Nullable Throwable await() {
-    Threads.join(thread);
+    join();
     if (failure != null) {
       discard();
     }
@@ -100,8 +100,11 @@ final class Task {
     }
   }
 
-  void cancel() {
+  void interrupt() {
     thread.interrupt();
+  }
+
+  void join() {
     Threads.join(thread);
   }
 }

@@ -22,6 +22,8 @@ class CallsTest {
         "shrink",
         "death",
         "grow",
+        "watched_split",
+        "shrink_stuck",
         "non_blocking",
         "watchdog",
         "mismatch",

@@ -23,6 +23,8 @@ class GuestTest {
     "untouched,    0,   ''",
     "forks,        0,   ''",
     "busy_exit,    42,  cleaned up",
+    "blocked_exit, 42,  joined",
+    "strict_exit,  42,  ''",
     "crash,        139, ''",
     "late_handler, 77,  survived"
   })
