@@ -17,9 +17,6 @@ import scala.Tuple2;
 
 /** The driver's side of {@link SparkRanks#run}. */
 final class BarrierJob<T, R extends @Nullable Object> {
-  private static final int INVALID_USAGE = 5;
-  private static final int REMOTE_ERROR = 6;
-
   private final RDD<T> data;
   private final RDD<Tuple2<Integer, R>> barrier;
 
@@ -31,7 +28,7 @@ final class BarrierJob<T, R extends @Nullable Object> {
   List<R> run() {
     try (Witness witness = Witness.of(barrier)) {
       try {
-        Slots.await(data);
+        Slots.await(data, () -> true);
         return await(submit()).stream().sorted(comparing(Tuple2::_1)).map(Tuple2::_2).toList();
       } catch (ExecutionException e) {
         Throwable verdict = requireNonNullElse(e.getCause(), e);
@@ -39,7 +36,8 @@ final class BarrierJob<T, R extends @Nullable Object> {
       }
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
-      throw new JcclException(INVALID_USAGE, "the thread was interrupted, which cancels the job");
+      throw new JcclException(
+          Codes.INVALID_USAGE, "the thread was interrupted, which cancels the job");
     }
   }
 
@@ -59,7 +57,7 @@ final class BarrierJob<T, R extends @Nullable Object> {
         try {
           return job.get(1, SECONDS);
         } catch (TimeoutException _) {
-          Slots.await(data);
+          Slots.await(data, () -> !job.isDone());
         }
       }
     } finally {
@@ -68,7 +66,7 @@ final class BarrierJob<T, R extends @Nullable Object> {
   }
 
   private static JcclException failed(Throwable cause, Throwable verdict) {
-    JcclException failure = new JcclException(REMOTE_ERROR, "the Spark job failed: " + cause);
+    JcclException failure = new JcclException(Codes.REMOTE_ERROR, "the Spark job failed: " + cause);
     failure.initCause(cause);
     if (!verdict.equals(cause)) {
       failure.addSuppressed(verdict);

@@ -2,7 +2,7 @@ package io.jccl.spark;
 
 import io.jccl.Communicator;
 import io.jccl.Config;
-import io.jccl.RankFailedException;
+import io.jccl.JcclException;
 import io.jccl.UniqueId;
 import java.io.Serializable;
 import java.time.Duration;
@@ -66,9 +66,10 @@ record RankTask<T, R extends @Nullable Object>(
     }
   }
 
+  /** A {@code shrink} or {@code grow} that a peer has spoilt has the code, but names no rank. */
   private static boolean isAnothersFault(Throwable failure) {
     return Stream.iterate(failure, Objects::nonNull, Throwable::getCause)
         .limit(MOST_CAUSES)
-        .anyMatch(RankFailedException.class::isInstance);
+        .anyMatch(cause -> cause instanceof JcclException e && e.code() == Codes.REMOTE_ERROR);
   }
 }

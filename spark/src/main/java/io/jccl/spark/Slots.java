@@ -2,6 +2,7 @@ package io.jccl.spark;
 
 import io.jccl.JcclException;
 import java.time.Duration;
+import java.util.function.BooleanSupplier;
 import org.apache.spark.SparkContext;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.resource.ResourceProfile;
@@ -13,16 +14,19 @@ import org.apache.spark.resource.ResourceProfile;
 final class Slots {
   private static final String PATIENCE = "spark.scheduler.maxRegisteredResourcesWaitingTime";
   private static final Duration PAUSE = Duration.ofMillis(50);
-  private static final int INVALID_USAGE = 5;
 
   private Slots() {}
 
-  /** Waits for executors that are still starting, or being replaced. */
-  static void await(RDD<?> data) throws InterruptedException {
+  /** Waits for executors that are still starting, or being replaced, while they are needed. */
+  static void await(RDD<?> data, BooleanSupplier needed) throws InterruptedException {
     SparkContext spark = data.context();
     long millis = spark.isLocal() ? 0 : spark.getConf().getTimeAsMs(PATIENCE, "30s");
     long start = System.nanoTime();
-    for (int slots; !spark.isStopped() && (slots = count(data)) < data.getNumPartitions(); ) {
+    while (needed.getAsBoolean() && !spark.isStopped()) {
+      int slots = count(data);
+      if (slots >= data.getNumPartitions()) {
+        return;
+      }
       if ((System.nanoTime() - start) / 1_000_000 >= millis) {
         throw tooFew(data.getNumPartitions(), slots, millis);
       }
@@ -39,7 +43,7 @@ final class Slots {
 
   private static JcclException tooFew(int ranks, int slots, long millis) {
     return new JcclException(
-        INVALID_USAGE,
+        Codes.INVALID_USAGE,
         "%d partitions must run at once, and Spark has %d task slots; ".formatted(ranks, slots)
             + (slots == 0 ? "" : "use repartition(%d), or ".formatted(slots))
             + "give the application more cores"

@@ -5,6 +5,7 @@ import static io.jccl.spark.Shared.SPARK;
 import static io.jccl.spark.Shared.pair;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.assertThatNoException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
@@ -45,6 +46,8 @@ class FailureTest {
             comm.abort();
             Thread.sleep(500);
             throw new IOException("bad row in attempt " + attempt());
+          } else if (comm.rank() == 1) {
+            throw new JcclException(6, "another member failed to grow");
           } else if (comm.rank() == 3) {
             Thread.sleep(FOR_EVER); // in a slot that the retry needs
           }
@@ -145,7 +148,8 @@ class FailureTest {
 
     assertThat(totals.get()).containsExactly(3, 3);
     assertThat(signals.await("blamed")).isEqualTo("[0]");
-    Slots.await(SPARK.parallelize(List.of(), Shared.SLOTS).rdd()); // for the other tests
+    Slots.await(
+        SPARK.parallelize(List.of(), Shared.SLOTS).rdd(), () -> true); // for the other tests
   }
 
   @Test
@@ -207,6 +211,8 @@ class FailureTest {
       assertThatExceptionOfType(JcclException.class)
           .isThrownBy(() -> SparkRanks.of(five).run(RanksTest::total))
           .withMessageContainingAll("5 partitions", "4 task slots", "repartition(4)", patience);
+      // A job that was cancelled meanwhile has a cause of its own.
+      assertThatNoException().isThrownBy(() -> Slots.await(five.rdd(), () -> false));
     } finally {
       SPARK.sc().conf().remove(patience);
     }
