@@ -60,7 +60,7 @@ class PackagesTest {
 
   @Test
   void tarArchive() throws IOException {
-    shell.run(MAKE + "tar && tar -xf jccl-*-linux-*.tar.gz");
+    shell.set("PACKAGES", "~").run(MAKE + "tar && tar -xf jccl-*-linux-*.tar.gz");
     Path prefix = folder.resolve("jccl-" + Version.TEXT);
 
     assertWorks(prefix);
