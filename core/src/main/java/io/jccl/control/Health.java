@@ -1,7 +1,5 @@
 package io.jccl.control;
 
-import static java.util.stream.Collectors.joining;
-
 import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
 import io.jccl.MismatchException;
@@ -15,11 +13,8 @@ import io.jccl.trace.Log;
 import io.jccl.wait.Bell;
 import java.lang.invoke.VarHandle;
 import java.time.Duration;
-import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -36,28 +31,30 @@ public final class Health implements AutoCloseable {
   /** How long a call must have stalled before ranks look at each other's {@link Status}. */
   private static final long SUSPICION_NANOS = 100_000_000;
 
-  /** Of so many late ranks, a message gives an account. */
-  private static final int MOST_ACCOUNTS = 4;
-
   private final Peers peers;
   private final Conduct conduct;
+  private final Lateness lateness;
   private final Duration timeout;
   private final Log log;
   private final AtomicInteger awaiters = new AtomicInteger();
   private volatile @Nullable JcclException failure;
   private boolean retired; // guarded by this
   private Consumer<JcclException> witness = _ -> {}; // guarded by this
-  private @Nullable Note warnedOf; // guarded by this
 
   public Health(Peers peers, Duration timeout, Log log) {
     this.peers = peers;
     this.conduct = new Conduct(peers);
+    this.lateness = new Lateness(peers, timeout);
     this.timeout = timeout;
     this.log = log;
   }
 
   public Conduct conduct() {
     return conduct;
+  }
+
+  public Lateness lateness() {
+    return lateness;
   }
 
   public Duration timeout() {
@@ -196,88 +193,9 @@ public final class Health implements AutoCloseable {
     failOn(peers.departure(peer));
   }
 
-  /** Where all ranks are; nothing once this one has closed. Waits a second for their answers. */
-  public List<Standing> census() {
-    for (Census census = new Census(peers); ; LockSupport.parkNanos(5_000_000)) {
-      synchronized (this) {
-        if (retired || census.askAll()) {
-          return retired ? List.of() : census.standings();
-        }
-      }
-    }
-  }
-
-  /**
-   * Fails and throws if ranks do not answer, once a wait that is no call's nears the time-out.
-   * Those that it waits for may only be waiting for them.
-   */
+  /** Fails and throws if ranks do not answer, once a wait that is no call's nears the time-out. */
   public void checkSilent(String what, long waitedNanos) {
-    long dueNanos = Math.max(timeout.toNanos() - Census.ANSWER_NANOS, timeout.toNanos() / 2);
-    if (waitedNanos > dueNanos && peers.rank() < Vigil.CENSUS_TAKERS) {
-      List<Standing> silent =
-          census().stream().filter(rank -> rank.state() == Standing.State.SILENT).toList();
-      if (!silent.isEmpty()) {
-        String text = Patience.overrun(what, ranks(silent), timeout) + accounts(silent);
-        throw fail(new JcclTimeoutException(ranks(silent), text));
-      }
-    }
-  }
-
-  /** Warns and then throws, when the time has come, of ranks for which a GPU's call waits. */
-  public void checkLate(Note call, List<Integer> awaited, long stalledNanos) {
-    if (stalledNanos > timeout.toNanos()) {
-      throw timedOut(call, late(call, awaited), awaited);
-    }
-    boolean isLowest =
-        call.kind().isTransfer() || IntStream.range(0, peers.rank()).allMatch(awaited::contains);
-    if (stalledNanos > Patience.warningAfter(timeout).toNanos() && isLowest && !hasWarnedOf(call)) {
-      warnOfLate(call, late(call, awaited), awaited);
-    }
-  }
-
-  private synchronized boolean hasWarnedOf(Note call) {
-    return call.equals(warnedOf);
-  }
-
-  /** Along a ring, those who are awaited may themselves be waiting for one that is really late. */
-  private List<Standing> late(Note call, List<Integer> awaited) {
-    Census census = new Census(peers);
-    while (!census.askAll()) {
-      LockSupport.parkNanos(5_000_000);
-    }
-    Wait wait = new Wait(0, call, awaited, true, List.of(), List.of());
-    List<Integer> behind = Laggards.behind(wait, census, peers.size());
-    return (behind.isEmpty() ? awaited : behind).stream().map(census::standing).toList();
-  }
-
-  /** {@code awaited} are named if no rank is {@code late}. */
-  synchronized void warnOfLate(Note call, List<Standing> late, List<Integer> awaited) {
-    if (!call.equals(warnedOf)) {
-      warnedOf = call;
-      List<Integer> named = late.isEmpty() ? awaited : ranks(late);
-      Log.alert(Patience.warning(subject(call), named, timeout) + accounts(late));
-    }
-  }
-
-  JcclTimeoutException timedOut(Note call, List<Standing> late, List<Integer> awaited) {
-    List<Integer> named = late.isEmpty() ? awaited : ranks(late);
-    return new JcclTimeoutException(
-        ranks(late), Patience.overrun(subject(call), named, timeout) + accounts(late));
-  }
-
-  private String subject(Note call) {
-    return "rank " + peers.rank() + ", in " + call + ",";
-  }
-
-  private static List<Integer> ranks(List<Standing> standings) {
-    return standings.stream().map(Standing::rank).toList();
-  }
-
-  private String accounts(List<Standing> late) {
-    Network network = peers.network();
-    return late.stream().limit(MOST_ACCOUNTS).map(rank -> ". " + rank.account()).collect(joining())
-        + (late.isEmpty() ? ". No rank is late: they wait for each other, or for the network" : "")
-        + (network == null ? "" : network.obstacles());
+    failOn(lateness.silence(what, waitedNanos));
   }
 
   /** Stops touching the boards, which are about to be freed. */
@@ -285,6 +203,7 @@ public final class Health implements AutoCloseable {
   public synchronized void close() {
     retired = true;
     conduct.retire();
+    lateness.retire();
   }
 
   private void failOn(@Nullable JcclException trouble) {

@@ -26,7 +26,7 @@ import org.jspecify.annotations.Nullable;
  * Ranks that are processes of one machine. They reach only the memory that the library allocated,
  * whose descriptor goes to every peer when it is first lent.
  */
-public final class ProcessNeighbours implements Neighbours {
+final class ProcessNeighbours implements Neighbours {
   private static final long BOARD_KEY = -1;
 
   private final int seat;

@@ -95,7 +95,7 @@ public final class Vigil {
     Census taken = census();
     if (taken != null) {
       if (!hasLowerRankIn(shown.call(), taken)) {
-        health.warnOfLate(shown.call(), late(shown, taken), shown.awaited());
+        health.lateness().warn(shown.call(), late(shown, taken), shown.awaited());
       }
       warned = true;
       census = isOverdue ? taken : null; // after a short time-out, one census does for both
@@ -119,7 +119,7 @@ public final class Vigil {
     boolean defers = late.isEmpty() && peers.network() != null;
     return defers && overdueNanos < 2 * Census.ANSWER_NANOS
         ? null
-        : health.timedOut(shown.call(), late, shown.awaited());
+        : health.lateness().timedOut(shown.call(), late, shown.awaited());
   }
 
   /** The census of all ranks, once it is complete. */

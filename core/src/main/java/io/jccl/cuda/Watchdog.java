@@ -78,7 +78,7 @@ final class Watchdog {
     } else if (gaveUp && hasFailingLane(station, lane)) {
       return;
     }
-    station.health.checkLate(stall.call(), awaited, gaveUp ? Long.MAX_VALUE : waited);
+    station.health.lateness().check(stall.call(), awaited, gaveUp ? Long.MAX_VALUE : waited);
   }
 
   /** Whether the cause is another lane's to tell: one failure ends the kernels of all. */

@@ -2,7 +2,7 @@ package io.jccl.diagnosis;
 
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
-import io.jccl.control.Health;
+import io.jccl.control.Lateness;
 import io.jccl.os.Host;
 import io.jccl.os.UnixSocket;
 import io.jccl.trace.Log;
@@ -41,15 +41,15 @@ public final class StatusDesk {
   /** A rank that can be asked, until this is closed. */
   public static final class Listing implements AutoCloseable {
     private final String communicator;
-    private final Health health;
+    private final Lateness lateness;
 
-    private Listing(String communicator, Health health) {
+    private Listing(String communicator, Lateness lateness) {
       this.communicator = communicator;
-      this.health = health;
+      this.lateness = lateness;
     }
 
     private Roster roster() {
-      return Roster.of(communicator, health.census());
+      return Roster.of(communicator, lateness.census());
     }
 
     @Override
@@ -63,13 +63,13 @@ public final class StatusDesk {
 
   private StatusDesk() {}
 
-  public static synchronized Listing list(String communicator, Health health) {
+  public static synchronized Listing list(String communicator, Lateness lateness) {
     if (current == null && Host.IS_LINUX) {
       StatusDesk desk = new StatusDesk();
       desk.thread.start();
       current = desk;
     }
-    Listing listing = new Listing(communicator, health);
+    Listing listing = new Listing(communicator, lateness);
     LISTINGS.add(listing);
     return listing;
   }

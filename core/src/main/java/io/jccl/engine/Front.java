@@ -4,6 +4,7 @@ import io.jccl.Buffer;
 import io.jccl.Collectives;
 import io.jccl.ReduceOp;
 import io.jccl.call.Kind;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** Funnels the API's calls into one method, for whatever blocks on, records or enqueues them. */
@@ -40,6 +41,11 @@ abstract class Front implements Collectives {
   @Override
   public final void allToAll(Buffer send, Buffer recv) {
     make(Kind.ALL_TO_ALL, send, recv, ReduceOp.SUM, 0);
+  }
+
+  @Override
+  public void allToAll(List<Buffer> send, List<Buffer> recv) {
+    group(calls -> calls.allToAll(send, recv));
   }
 
   @Override

@@ -76,7 +76,7 @@ public final class Rank extends Front implements Communicator {
     flight = new FlightRecorder(membership.name(), peers, membership.settings());
     health.whenFailed(flight::record);
     Rehearsal.hold(rank(), flight);
-    listing = StatusDesk.list(membership.name(), health);
+    listing = StatusDesk.list(membership.name(), health.lateness());
   }
 
   /** Ends the set-up, of which a GPU side that is not yet connected is the last part. */
@@ -144,6 +144,7 @@ public final class Rank extends Front implements Communicator {
     }
   }
 
+  /** Not as a group, whose function would be garbage of each call. */
   @Override
   public void allToAll(List<Buffer> send, List<Buffer> recv) {
     turnstile.enter();
@@ -370,11 +371,6 @@ public final class Rank extends Front implements Communicator {
     }
 
     @Override
-    public void allToAll(List<Buffer> send, List<Buffer> recv) {
-      group(calls -> calls.allToAll(send, recv));
-    }
-
-    @Override
     public void group(Consumer<Collectives> calls) {
       health.check();
       recorder.record(foreground, calls);
@@ -393,11 +389,6 @@ public final class Rank extends Front implements Communicator {
     @Override
     void make(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
       Rank.this.make(stream, kind, send, recv, op, peer);
-    }
-
-    @Override
-    public void allToAll(List<Buffer> send, List<Buffer> recv) {
-      group(calls -> calls.allToAll(send, recv));
     }
 
     @Override
