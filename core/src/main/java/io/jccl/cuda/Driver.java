@@ -24,6 +24,7 @@ enum Driver {
   cuDeviceGet,
   cuDeviceGetCount,
   cuDeviceGetAttribute,
+  cuDeviceGetName,
   cuDeviceGetPCIBusId,
   cuDeviceGetUuid_v2,
   cuDeviceCanAccessPeer,
@@ -129,9 +130,13 @@ enum Driver {
     }
   }
 
-  /** The newest major version of CUDA that the driver runs. */
+  /** The newest CUDA that the driver runs, such as 12040. */
+  static int version() {
+    return (int) output(version -> cuDriverGetVersion.call(version, 0, 0));
+  }
+
   static int majorVersion() {
-    return (int) output(version -> cuDriverGetVersion.call(version, 0, 0)) / 1000;
+    return version() / 1000;
   }
 
   /** What a call stores through the pointer that it is given: 4 or 8 bytes. */

@@ -43,6 +43,7 @@ public final class GpuDevice implements CudaDevice {
   private static final int CAPTURE_MODE_RELAXED = 2;
   private static final int WAIT_UNTIL_AT_LEAST = 0;
   private static final int RESERVED_STREAMS = 256;
+  private static final int LONGEST_TEXT = 256;
 
   /** Receives the context that is popped, which nobody reads. */
   private static final long POPPED = Arena.global().allocate(8, 8).address();
@@ -63,7 +64,7 @@ public final class GpuDevice implements CudaDevice {
 
   private GpuDevice(int ordinal) {
     this.ordinal = ordinal;
-    this.handle = Driver.output(out -> cuDeviceGet.call(out, ordinal, 0));
+    this.handle = handle(ordinal);
     this.context = Driver.output(out -> cuDevicePrimaryCtxRetain.call(out, handle, 0));
     reserveStreams();
     this.memory = new GpuMemory(this);
@@ -82,6 +83,25 @@ public final class GpuDevice implements CudaDevice {
   static int count() {
     Driver.start();
     return (int) Driver.output(out -> cuDeviceGetCount.call(out, 0, 0));
+  }
+
+  private static long handle(int ordinal) {
+    return Driver.output(out -> cuDeviceGet.call(out, ordinal, 0));
+  }
+
+  /** Whether one GPU can reach the memory of another. Opens neither. */
+  static boolean reaches(int ordinal, int peer) {
+    return Driver.output(out -> cuDeviceCanAccessPeer.call(out, handle(ordinal), handle(peer)))
+        != 0;
+  }
+
+  /** The text that a function of the driver gives of a GPU, which it does not open. */
+  static String text(Driver function, int ordinal) {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment text = arena.allocate(LONGEST_TEXT + 1);
+      function.call(text.address(), LONGEST_TEXT, handle(ordinal));
+      return text.getString(0);
+    }
   }
 
   static GpuDevice of(CudaDevice device) {
@@ -206,8 +226,7 @@ public final class GpuDevice implements CudaDevice {
   }
 
   boolean isReachedBy(int peerOrdinal) {
-    long peer = Driver.output(out -> cuDeviceGet.call(out, peerOrdinal, 0));
-    return Driver.output(out -> cuDeviceCanAccessPeer.call(out, peer, handle)) != 0;
+    return reaches(peerOrdinal, ordinal);
   }
 
   /** Lets this GPU's kernels read and write the memory of one that it can reach. */
@@ -233,11 +252,7 @@ public final class GpuDevice implements CudaDevice {
 
   /** Such as {@code 0000:3b:00.0}. */
   String busId() {
-    try (Arena arena = Arena.ofConfined()) {
-      MemorySegment text = arena.allocate(32);
-      cuDeviceGetPCIBusId.call(text.address(), text.byteSize(), handle);
-      return text.getString(0).toLowerCase(Locale.ROOT);
-    }
+    return text(cuDeviceGetPCIBusId, ordinal).toLowerCase(Locale.ROOT);
   }
 
   int multiprocessors() {

@@ -118,9 +118,12 @@ final class Nvrtc {
     }
   }
 
-  private int invoke(String function, long... arguments) {
+  MemorySegment function(String name) {
+    return library.findOrThrow(name);
+  }
+
+  private int invoke(String name, long... arguments) {
     long[] all = Arrays.copyOf(arguments, 6);
-    return Native.call(
-        library.findOrThrow(function), all[0], all[1], all[2], all[3], all[4], all[5]);
+    return Native.call(function(name), all[0], all[1], all[2], all[3], all[4], all[5]);
   }
 }

@@ -7,12 +7,10 @@ import io.jccl.JcclException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
-import java.lang.foreign.MemoryLayout;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.SymbolLookup;
 import java.lang.invoke.MethodHandle;
 import java.util.Arrays;
-import java.util.Collections;
 import java.util.Locale;
 import java.util.Optional;
 
@@ -57,13 +55,6 @@ enum Ibv {
 
   private static final String FILE = "libibverbs.so.1";
   private static final SymbolLookup LIBRARY = load();
-
-  private static final MethodHandle CALL =
-      Linker.nativeLinker()
-          .downcallHandle(
-              FunctionDescriptor.of(
-                  JAVA_LONG, Collections.nCopies(6, JAVA_LONG).toArray(MemoryLayout[]::new)),
-              Linker.Option.captureCallState("errno"));
 
   private static final MethodHandle CALL_PROVIDER =
       Linker.nativeLinker()
@@ -121,7 +112,7 @@ enum Ibv {
     MemorySegment function = LIBRARY.find(toString()).orElseThrow(this::missing);
     long[] a = Arrays.copyOf(arguments, 6);
     try {
-      return (long) CALL.invokeExact(function, errno, a[0], a[1], a[2], a[3], a[4], a[5]);
+      return (long) Libc.CALL.invokeExact(function, errno, a[0], a[1], a[2], a[3], a[4], a[5]);
     } catch (Throwable t) {
       throw Errors.internal("calling " + this + " failed", t);
     }

@@ -55,7 +55,8 @@ enum Libc {
   static final int ETOOMANYREFS = 109;
   static final int ECONNREFUSED = 111;
 
-  private static final MethodHandle CALL =
+  /** Calls any function of up to six words, and keeps {@code errno}. */
+  static final MethodHandle CALL =
       Linker.nativeLinker()
           .downcallHandle(
               FunctionDescriptor.of(

@@ -159,9 +159,9 @@ public final class Topology {
         .findFirst();
   }
 
-  /** What the best rings through all GPUs carry, if there are two and their links are known. */
-  public Optional<Bandwidth> ringBandwidth() {
-    return knowsNvLinks ? Search.rings(this, allGpus()).bandwidth() : Optional.empty();
+  /** What the best rings through some GPUs carry, if there are two and their links are known. */
+  public Optional<Bandwidth> ringBandwidth(List<Integer> members) {
+    return knowsNvLinks ? Search.rings(this, members).bandwidth() : Optional.empty();
   }
 
   /** The indices of the {@link #gpus}. */

@@ -64,7 +64,8 @@ class DetectionTest {
         new Topology[] {survey.topology(), Topology.read(Xml.text(survey.system()))}) {
       assertThat(Boards.rows(machine).getFirst()).isEqualTo("X NV2 PIX PIX SYS");
       assertThat(machine.gpus()).map(Gpu::model).containsExactly("Model 0", "Model 1");
-      assertThat(machine.ringBandwidth().orElseThrow().rate()).hasValue(2 * 14.0625);
+      assertThat(machine.ringBandwidth(machine.allGpus()).orElseThrow().rate())
+          .hasValue(2 * 14.0625);
     }
   }
 

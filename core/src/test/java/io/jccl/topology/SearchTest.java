@@ -57,7 +57,7 @@ class SearchTest {
   @CsvSource({"2, 2, 2", "4, 2, 6", "4, 4, 12", "4, 6, 18", "8, 12, 12", "16, 6, 6", "64, 18, 18"})
   void fullWiringIsAsWideAsAGpusLinks(int gpus, int each, int wide) {
     Topology machine = Topology.read(Boards.matrix(gpus, (_, _) -> each));
-    Bandwidth bandwidth = machine.ringBandwidth().orElseThrow();
+    Bandwidth bandwidth = machine.ringBandwidth(machine.allGpus()).orElseThrow();
     assertThat(bandwidth.nvLinks()).isEqualTo(wide);
     assertThat(bandwidth.rate()).as("a matrix gives no rates").isEmpty();
   }
@@ -85,7 +85,7 @@ class SearchTest {
   @CsvSource({"2, GPU0 to GPU1 (SYS)", "4, GPU1 to GPU2 (SYS) and others like it"})
   void withoutRatesTheFarthestHopIsTheLimit(int gpus, String limit) {
     Topology machine = Topology.read(Boards.matrix(gpus, (_, _) -> 0));
-    assertThat(machine.ringBandwidth().orElseThrow().limit()).isEqualTo(limit);
+    assertThat(machine.ringBandwidth(machine.allGpus()).orElseThrow().limit()).isEqualTo(limit);
   }
 
   @Test

@@ -88,7 +88,7 @@ class SmiMatrixTest {
     assertThat(gpu.hub().numa()).isEqualTo(Optional.empty());
     assertThat(gpu.hub().cores()).isEmpty();
     assertThat(gpu.pcie().isKnown()).isFalse();
-    assertThat(machine.ringBandwidth()).isEmpty();
+    assertThat(machine.ringBandwidth(machine.allGpus())).isEmpty();
   }
 
   @ParameterizedTest

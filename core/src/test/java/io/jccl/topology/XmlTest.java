@@ -65,7 +65,7 @@ class XmlTest {
     assertThat(machine.distance("00000000:A0:00.0", "10:00.0")).contains(Distance.SYS);
     assertThat(machine.distance("0000:99:00.0", "0000:10:00.0")).isEmpty();
     assertThat(machine.knowsNvLinks()).isFalse();
-    assertThat(machine.ringBandwidth()).isEmpty();
+    assertThat(machine.ringBandwidth(machine.allGpus())).isEmpty();
   }
 
   @Test
@@ -113,7 +113,7 @@ class XmlTest {
     assertThat(Boards.rows(Topology.read(toItself)).getFirst()).startsWith("X PHB SYS SYS");
     Topology switched = Topology.read(toItself.replace(" count", " tclass=\"0x068000\" count"));
     assertThat(Boards.rows(switched).getFirst()).startsWith("X NV12 NV12 NV12");
-    assertThat(switched.ringBandwidth().orElseThrow().rate()).hasValue(300);
+    assertThat(switched.ringBandwidth(switched.allGpus()).orElseThrow().rate()).hasValue(300);
   }
 
   @Test

@@ -11,7 +11,6 @@ import io.jccl.cli.text.Units;
 import io.jccl.topology.Bandwidth;
 import io.jccl.topology.Gpu;
 import io.jccl.topology.Nic;
-import io.jccl.topology.Search;
 import io.jccl.topology.Topology;
 import java.util.HashMap;
 import java.util.List;
@@ -113,10 +112,7 @@ final class Machine {
   }
 
   private Reading inside(List<Integer> gpus, String model) {
-    Optional<Bandwidth> found =
-        topology.knowsNvLinks()
-            ? rings.computeIfAbsent(gpus, _ -> Search.rings(topology, gpus).bandwidth())
-            : Optional.empty();
+    Optional<Bandwidth> found = rings.computeIfAbsent(gpus, topology::ringBandwidth);
     if (found.isEmpty()) {
       return Reading.lacking("the topology does not say whether there are NVLinks.");
     }
