@@ -89,16 +89,17 @@ public final class Signature {
   /** The error for two ranks whose collectives differ. */
   public static MismatchException mismatch(
       int rank, long signature, long count, int peer, long peerSignature, long peerCount) {
-    String own = side(rank, signature, count);
-    String other = side(peer, peerSignature, peerCount);
+    String own = side(rank, signature, count, peerSignature);
+    String other = side(peer, peerSignature, peerCount, signature);
     return new MismatchException(
         "ranks disagree: "
             + (rank < peer ? own + ", but " + other : other + ", but " + own)
             + ". All ranks must make the same collectives in the same order.");
   }
 
-  private static String side(int rank, long signature, long count) {
-    return "collective #%d of rank %d is %s"
-        .formatted(number(signature), rank, describe(signature, count));
+  private static String side(int rank, long signature, long count, long otherSignature) {
+    String place = onGpu(otherSignature) && !onGpu(signature) ? " on the host" : "";
+    return "collective #%d of rank %d is %s%s"
+        .formatted(number(signature), rank, describe(signature, count), place);
   }
 }

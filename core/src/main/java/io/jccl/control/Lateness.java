@@ -53,7 +53,7 @@ public final class Lateness {
     }
     List<Standing> silent =
         census().stream().filter(rank -> rank.state() == Standing.State.SILENT).toList();
-    return silent.isEmpty() ? null : overrun(what, silent, List.of());
+    return silent.isEmpty() ? null : overrun(what, silent, List.of(), "");
   }
 
   /** Warns and then throws, when the time has come, of ranks for which a GPU's call waits. */
@@ -79,7 +79,10 @@ public final class Lateness {
       LockSupport.parkNanos(PAUSE_NANOS);
     }
     Wait wait = new Wait(0, call, awaited, true, List.of(), List.of());
-    List<Integer> behind = Laggards.behind(wait, census, peers.size());
+    List<Integer> behind =
+        Laggards.behind(wait, census, peers.size()).stream()
+            .filter(rank -> rank != peers.rank())
+            .toList();
     return (behind.isEmpty() ? awaited : behind).stream().map(census::standing).toList();
   }
 
@@ -87,17 +90,29 @@ public final class Lateness {
   synchronized void warn(Note call, List<Standing> late, List<Integer> awaited) {
     if (!call.equals(warnedOf)) {
       warnedOf = call;
-      Log.alert(Patience.warning(subject(call), named(late, awaited), timeout) + accounts(late));
+      Log.alert(
+          Patience.warning(subject(call), named(late, awaited), timeout)
+              + accounts(late)
+              + advice(call));
     }
   }
 
   JcclTimeoutException timedOut(Note call, List<Standing> late, List<Integer> awaited) {
-    return overrun(subject(call), late, awaited);
+    return overrun(subject(call), late, awaited, advice(call));
   }
 
-  private JcclTimeoutException overrun(String what, List<Standing> late, List<Integer> awaited) {
+  /** A peer's diary does not tell whether a call that it has put on a stream has started there. */
+  private static String advice(Note call) {
+    return call.onGpu() && call.kind().isTransfer()
+        ? ". A call on a stream waits behind the earlier ones, so put an exchange in one group; and both ends need GPU memory"
+        : "";
+  }
+
+  private JcclTimeoutException overrun(
+      String what, List<Standing> late, List<Integer> awaited, String advice) {
     return new JcclTimeoutException(
-        ranks(late), Patience.overrun(what, named(late, awaited), timeout) + accounts(late));
+        ranks(late),
+        Patience.overrun(what, named(late, awaited), timeout) + accounts(late) + advice);
   }
 
   private String subject(Note call) {

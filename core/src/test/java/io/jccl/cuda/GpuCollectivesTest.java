@@ -1,6 +1,7 @@
 package io.jccl.cuda;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.jccl.Buffer;
 import io.jccl.Communicator;
@@ -8,8 +9,10 @@ import io.jccl.DataType;
 import io.jccl.ReduceOp;
 import io.jccl.Work;
 import io.jccl.testing.Ranks;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
@@ -98,6 +101,24 @@ class GpuCollectivesTest {
                                             b.apply(i * 60L), b.apply(i * 60L), ReduceOp.SUM))));
           }
         });
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aTransferThatCannotBeMetNamesItsPeerAndTheUsualCauses(boolean peerIsOnTheHost) {
+    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM, Duration.ofSeconds(2))) {
+      List<Buffer> data = crew.numbered(100_000);
+      crew.start(0, calls -> calls.send(data.get(0), 1));
+      LockSupport.parkNanos(Duration.ofSeconds(1).toNanos()); // so that rank 0 times out first
+      if (peerIsOnTheHost) {
+        crew.rank(1).submit(calls -> calls.recv(Buffer.of(new int[100_000]), 0));
+      } else {
+        crew.start(1, calls -> calls.send(data.get(1), 0));
+        crew.start(1, calls -> calls.recv(data.get(1), 0));
+      }
+      assertThatThrownBy(() -> crew.finish(0))
+          .hasMessageContainingAll("for rank 1", "in one group", "GPU memory");
+    }
   }
 
   @Test
