@@ -28,6 +28,7 @@
     <!-- Off: yielding is one of the ways in which a rank waits; and ordinals index tables and travel
          between ranks, which run the same version, but are never stored. -->
     <errorprone>-Xplugin:ErrorProne -Xep:ThreadPriorityCheck:OFF -Xep:EnumOrdinal:OFF</errorprone>
+    <jccl.forks>2</jccl.forks>
   </properties>
 
   <dependencies>
@@ -61,7 +62,9 @@
         <artifactId>maven-compiler-plugin</artifactId>
         <version>3.14.1</version>
         <configuration>
-          <useModulePath>false</useModulePath> <!-- for tests only -->
+          <useModulePath>false</useModulePath>
+          <!-- Many tests mostly wait, for a time-out or for a process to start. -->
+          <forkCount>${jccl.forks}</forkCount> <!-- for tests only -->
           <compilerArgs>
             <arg>${javac.lint}</arg>
             <!-- Inline concatenation: each indy call site costs a launch several milliseconds. -->

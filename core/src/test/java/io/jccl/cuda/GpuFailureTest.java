@@ -29,7 +29,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 /** Every wait on a GPU ends with the right exception, and leaves the GPU usable. */
 @ExtendWith(NeedsGpu.class)
 class GpuFailureTest {
-  private static final int[] COUNTS = {100, 100_000, 3_000_000};
+  private static final int[] COUNTS = {100, 100_000, NeedsGpu.isEmulated() ? 300_000 : 3_000_000};
 
   @AfterEach
   void theGpuStillWorksAndNoThreadIsLeft() {

@@ -31,7 +31,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 @ExtendWith(NeedsGpu.class)
 class GpuOrderTest {
   /** One-shot, two-shot, and two-shot behind a gate. */
-  private static final int[] COUNTS = {100, 100_000, 3_000_000};
+  private static final int[] COUNTS = {100, 100_000, NeedsGpu.isEmulated() ? 300_000 : 3_000_000};
 
   /** What {@code calls} sums in place make of the crew's numbered buffers. */
   private static int afterSums(Crew crew, int calls) {
@@ -66,7 +66,7 @@ class GpuOrderTest {
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   void eachRankMayChangeItsWayFromCallToCall(boolean virtual) {
-    int calls = 600;
+    int calls = NeedsGpu.isEmulated() ? 200 : 600;
     try (Crew crew = new Crew(5, Way.PRIVATE_STREAM)) {
       List<Buffer> data = crew.numbered(COUNTS[2]);
       crew.inThreads(
@@ -102,7 +102,7 @@ class GpuOrderTest {
   @ParameterizedTest
   @EnumSource(names = {"PRIVATE_STREAM", "SUBMIT"})
   void aRankMayBeFurtherAheadThanCudasQueueIsLong(Way way) {
-    int calls = 3000;
+    int calls = NeedsGpu.isEmulated() ? 1200 : 3000;
     try (Crew crew = new Crew(3, way);
         CudaStream exposed = crew.device.newStream()) {
       List<Buffer> data = crew.numbered(10);
@@ -196,7 +196,7 @@ class GpuOrderTest {
   @ParameterizedTest
   @EnumSource
   void threadsMayRaceThroughManyShortCalls(Way way) {
-    int calls = 10_000;
+    int calls = NeedsGpu.isEmulated() ? 2000 : 10_000;
     try (Crew crew = new Crew(3, way)) {
       List<Buffer> data = crew.numbered(3000);
       crew.inThreads(

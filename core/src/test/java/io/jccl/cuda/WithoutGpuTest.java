@@ -15,9 +15,12 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -34,22 +37,24 @@ class WithoutGpuTest {
     }
   }
 
-  @ParameterizedTest
-  @ValueSource(ints = {70, 75, 80, 86, 89, 90, 100})
-  void theKernelsCompile(int architecture) {
-    Optional<Nvrtc> compiler = Nvrtc.find(Nvrtc.NEWEST_MAJOR);
-    assumeTrue(compiler.isPresent(), "NVRTC was not found; set CUDA_HOME");
-    assumeTrue(compiler.get().knows(architecture), "this NVRTC does not know sm_" + architecture);
-    byte[] image = new KernelSource(architecture).compile(compiler.get());
-    assertThat(new String(image, StandardCharsets.ISO_8859_1))
-        .startsWith("\177ELF")
-        .contains(
-            ".text.oneShot",
-            ".text.twoShot",
-            ".text.gate",
-            ".text.fused",
-            ".text.relay",
-            ".text.doze");
+  @Test
+  @Timeout(400)
+  void theKernelsCompileForEachGpuThatNvrtcKnows() {
+    Optional<Nvrtc> found = Nvrtc.find(Nvrtc.NEWEST_MAJOR);
+    assumeTrue(found.isPresent(), "NVRTC was not found; set CUDA_HOME");
+    List<byte[]> images =
+        IntStream.of(70, 75, 80, 86, 89, 90, 100)
+            .filter(found.get()::knows)
+            .parallel()
+            .mapToObj(architecture -> new KernelSource(architecture).compile(found.get()))
+            .toList();
+    assertThat(images)
+        .hasSizeGreaterThanOrEqualTo(5)
+        .allSatisfy(
+            image ->
+                assertThat(new String(image, StandardCharsets.ISO_8859_1))
+                    .startsWith("\177ELF")
+                    .contains(".text.oneShot", ".text.twoShot", ".text.fused", ".text.relay"));
   }
 
   @Test

@@ -189,7 +189,10 @@ class FilesTest {
   @Test
   void textCannotDriveTheTerminal() {
     String text = first.replace("vm", "\033]0;x\007").replace("jccl-5e", "\u009b2J\u202e");
-    assertThat(explain(text).toString()).contains("?]0;x?").matches("\\p{Print}*");
+    assertThat(explain(text).toString())
+        .contains("?2J?")
+        .doesNotContain("0;x")
+        .matches("\\p{Print}*");
   }
 
   @Test
