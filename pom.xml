@@ -62,9 +62,7 @@
         <artifactId>maven-compiler-plugin</artifactId>
         <version>3.14.1</version>
         <configuration>
-          <useModulePath>false</useModulePath>
-          <!-- Many tests mostly wait, for a time-out or for a process to start. -->
-          <forkCount>${jccl.forks}</forkCount> <!-- for tests only -->
+          <useModulePath>false</useModulePath> <!-- for tests only -->
           <compilerArgs>
             <arg>${javac.lint}</arg>
             <!-- Inline concatenation: each indy call site costs a launch several milliseconds. -->
@@ -77,6 +75,8 @@
         <version>3.5.4</version>
         <configuration>
           <useModulePath>false</useModulePath>
+          <!-- Many tests mostly wait, for a time-out or for a process to start. -->
+          <forkCount>${jccl.forks}</forkCount>
           <argLine>--add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED</argLine>
           <environmentVariables>
             <NCCL_SOCKET_IFNAME>lo</NCCL_SOCKET_IFNAME>
