@@ -29,6 +29,8 @@ def begin() -> None:
 
 
 def interrupt() -> None:
+    # A build that runs in the background has SIGINT ignored, and hands that down.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     begin()
     try:
         os.kill(os.getpid(), signal.SIGINT)
