@@ -84,6 +84,7 @@
       </activation>
       <properties>
         <emulator.phase>none</emulator.phase>
+        <jccl.forks>1</jccl.forks> <!-- Processes would get the GPU in turns. -->
       </properties>
     </profile>
     <!-- Tests that -Dtest names would run twice. Ask for surefire:test@emulator instead. -->

@@ -30,7 +30,10 @@ final class Programs {
   /** A command that sees no GPU. */
   static synchronized ProcessBuilder command(String... words) throws Exception {
     if (!built) {
-      var make = new ProcessBuilder("make", "-f", "nccl/rules.mk", "nccl/target/scenarios");
+      // Under a lock, since the tests run in several JVMs.
+      var make =
+          new ProcessBuilder(
+              "flock", TARGET.toString(), "make", "-f", "nccl/rules.mk", "nccl/target/scenarios");
       succeed(make.directory(ROOT.toFile()));
       built = true;
     }
