@@ -18,7 +18,7 @@ stress:
 
 # Needs shellcheck, ruff and mypy, which .ci/run shows how to install.
 lint::
-	$(MVN) -Plint clean spotless:check test-compile
+	$(MVN) -T2 -Plint clean spotless:check test-compile
 	shellcheck $(SCRIPTS)
 	ruff check
 	ruff format --check

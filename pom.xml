@@ -29,6 +29,9 @@
          between ranks, which run the same version, but are never stored. -->
     <errorprone>-Xplugin:ErrorProne -Xep:ThreadPriorityCheck:OFF -Xep:EnumOrdinal:OFF</errorprone>
     <jccl.forks>2</jccl.forks>
+    <!-- For test JVMs, whose speed is not measured. C2 would take more time than it saves. -->
+    <jccl.quick>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC</jccl.quick>
+    <jccl.jit>${jccl.quick}</jccl.jit>
   </properties>
 
   <dependencies>
@@ -77,7 +80,7 @@
           <useModulePath>false</useModulePath>
           <!-- Many tests mostly wait, for a time-out or for a process to start. -->
           <forkCount>${jccl.forks}</forkCount>
-          <argLine>--add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED</argLine>
+          <argLine>${jccl.jit} --enable-native-access=ALL-UNNAMED</argLine>
           <environmentVariables>
             <NCCL_SOCKET_IFNAME>lo</NCCL_SOCKET_IFNAME>
             <JCCL_FLIGHT_DIR>${project.build.directory}/flight</JCCL_FLIGHT_DIR>

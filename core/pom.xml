@@ -13,6 +13,8 @@
   <properties>
     <emulator.folder>${project.basedir}/../emulator/target</emulator.folder>
     <emulator.phase>test</emulator.phase>
+    <!-- The library's own tests run as programs do: with C2 and the vector kernels. -->
+    <jccl.jit>--add-modules jdk.incubator.vector</jccl.jit>
   </properties>
 
   <dependencies>
@@ -62,6 +64,7 @@
                     <include>io/jccl/cuda/*Test.java</include>
                   </includes>
                   <excludesFile>${emulator.folder}/../excluded-tests.txt</excludesFile>
+                  <argLine>${jccl.quick} --enable-native-access=ALL-UNNAMED</argLine>
                   <reportNameSuffix>emulator</reportNameSuffix>
                   <environmentVariables>
                     <LD_LIBRARY_PATH>${emulator.folder}</LD_LIBRARY_PATH>

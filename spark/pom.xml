@@ -55,7 +55,7 @@
         <configuration>
           <!-- What spark-submit would give the driver, as far as the tests need it. -->
           <argLine>
-            -XX:TieredStopAtLevel=1 --enable-native-access=ALL-UNNAMED
+            ${jccl.quick} --enable-native-access=ALL-UNNAMED
             --add-opens=java.base/java.nio=ALL-UNNAMED --add-opens=java.base/sun.nio.ch=ALL-UNNAMED
             --sun-misc-unsafe-memory-access=allow
           </argLine>

@@ -188,6 +188,7 @@ class BackgroundTest {
     Job.run(2, BackgroundTest.class, "flood");
   }
 
+  @Job.FullSpeed
   @SuppressWarnings("ModifiedButNotUsed") // the garbage is only there to be collected
   static void flood(Communicator comm) {
     @SuppressWarnings("ArrayRecordComponent")

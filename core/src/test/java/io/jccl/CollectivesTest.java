@@ -48,6 +48,7 @@ class CollectivesTest {
     Job.run(size, CollectivesTest.class, "everything");
   }
 
+  @Job.FullSpeed
   static void everything(Communicator comm) {
     everyLength(comm);
     longCalls(comm);

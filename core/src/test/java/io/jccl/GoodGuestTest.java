@@ -29,6 +29,7 @@ class GoodGuestTest {
     Job.run(2, GoodGuestTest.class, "allocateNothing");
   }
 
+  @Job.FullSpeed
   static void allocateNothing(Communicator comm) {
     for (Memory memory : List.of(Memory.ARRAY, Memory.CONFINED, Memory.ALLOCATED)) {
       for (int count : new int[] {2, 40_000}) {

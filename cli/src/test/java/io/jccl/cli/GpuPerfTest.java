@@ -65,6 +65,7 @@ class GpuPerfTest {
   private static ProcessBuilder onGpu(String arguments) {
     ProcessBuilder command = Jccl.line(arguments);
     command.command().replaceAll(word -> word.equals("JCCL") ? Jccl.COMMAND : word);
+    command.environment().put("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1");
     if (!Files.exists(Path.of("/dev/nvidiactl"))) {
       Path emulator = Jccl.ROOT.resolve("emulator/target");
       assumeTrue(Files.exists(emulator.resolve("built")), "needs a GPU, or `make emulator`");

@@ -5,6 +5,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.jccl.Communicator;
 import io.jccl.launch.JobSecret;
 import java.io.IOException;
+import java.lang.annotation.Retention;
+import java.lang.annotation.RetentionPolicy;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
 import java.nio.file.Files;
@@ -16,12 +18,20 @@ import java.util.Map;
 import java.util.UUID;
 import java.util.concurrent.TimeUnit;
 import java.util.function.IntFunction;
+import java.util.stream.Stream;
 
 /**
  * Runs ranks as real processes. Each calls a static method of a test class, which takes either its
  * communicator or nothing.
  */
 public final class Job implements AutoCloseable {
+  /**
+   * Marks a rank's method that needs C2 and the vector kernels. Others do without: getting them
+   * compiled would take most of a short process's time.
+   */
+  @Retention(RetentionPolicy.RUNTIME)
+  public @interface FullSpeed {}
+
   private final List<Process> processes = new ArrayList<>();
   private final List<Path> outputs = new ArrayList<>();
 
@@ -71,7 +81,6 @@ public final class Job implements AutoCloseable {
     ProcessBuilder builder =
         new ProcessBuilder(
                 Path.of(System.getProperty("java.home"), "bin", "java").toString(),
-                "--add-modules=jdk.incubator.vector",
                 "--enable-native-access=ALL-UNNAMED",
                 "-Xmx512m",
                 "-cp",
@@ -81,10 +90,24 @@ public final class Job implements AutoCloseable {
                 method)
             .redirectErrorStream(true)
             .redirectOutput(outputs.getLast().toFile());
+    builder.command().addAll(1, compilerOptions(find(test, method)));
     builder.command().addAll(0, prefix);
     builder.environment().put("JCCL_TIMEOUT", "60");
     builder.environment().putAll(environment);
     processes.add(builder.start());
+  }
+
+  private static List<String> compilerOptions(Method method) {
+    return method.isAnnotationPresent(FullSpeed.class)
+        ? List.of("--add-modules=jdk.incubator.vector")
+        : List.of("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC");
+  }
+
+  private static Method find(Class<?> test, String name) {
+    return Stream.of(test.getDeclaredMethods())
+        .filter(method -> method.getName().equals(name))
+        .findFirst()
+        .orElseThrow(() -> new AssertionError(test + " has no method " + name));
   }
 
   public Process process(int rank) {
@@ -121,18 +144,13 @@ public final class Job implements AutoCloseable {
 
   /** One rank: the arguments are the test class and its method. */
   public static void main(String[] arguments) throws Throwable {
-    for (Method method : Class.forName(arguments[0]).getDeclaredMethods()) {
-      if (method.getName().equals(arguments[1])) {
-        method.setAccessible(true);
-        try (Communicator comm =
-            method.getParameterCount() == 0 ? null : Communicator.fromEnvironment()) {
-          method.invoke(null, comm == null ? new Object[0] : new Object[] {comm});
-        } catch (InvocationTargetException e) {
-          throw e.getCause();
-        }
-        return;
-      }
+    Method method = find(Class.forName(arguments[0]), arguments[1]);
+    method.setAccessible(true);
+    try (Communicator comm =
+        method.getParameterCount() == 0 ? null : Communicator.fromEnvironment()) {
+      method.invoke(null, comm == null ? new Object[0] : new Object[] {comm});
+    } catch (InvocationTargetException e) {
+      throw e.getCause();
     }
-    throw new NoSuchMethodException(arguments[1]);
   }
 }

@@ -55,6 +55,7 @@ final class JsonKeys {
         new Shell(scratch)
             .firstOnPath(ROOT.resolve("bin"))
             .set("CLASSPATH", System.getProperty("java.class.path"))
+            .set("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1")
             .set("CUDA_VISIBLE_DEVICES", "")
             .set("CLI", ROOT.resolve("cli/src/test/resources/io/jccl/cli"))
             .set("SAMPLES", ROOT.resolve("packaging/src/test/resources"));
