@@ -14,7 +14,7 @@
     <emulator.folder>${project.basedir}/../emulator/target</emulator.folder>
     <emulator.phase>test</emulator.phase>
     <!-- The library's own tests run as programs do: with C2 and the vector kernels. -->
-    <jccl.jit>--add-modules jdk.incubator.vector</jccl.jit>
+    <jccl.jit>--add-modules jdk.incubator.vector -XX:+UseParallelGC -Xmn512m</jccl.jit>
   </properties>
 
   <dependencies>

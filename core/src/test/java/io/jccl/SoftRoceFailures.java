@@ -74,6 +74,7 @@ final class SoftRoceFailures {
     }
   }
 
+  @Job.FullSpeed
   static void sumOnce() {
     Machines.run("ab", ClusterInitTest::sumsToSize);
   }

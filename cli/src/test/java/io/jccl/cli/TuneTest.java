@@ -89,7 +89,7 @@ class TuneTest {
   private static Result onTwoRanks(String arguments, Map<String, String> settings)
       throws Exception {
     ProcessBuilder command = Jccl.line("run -n 2 " + Jccl.COMMAND + " " + arguments);
-    command.environment().put("NCCL_SOCKET_IFNAME", "lo");
+    command.environment().put("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1");
     command.environment().putAll(settings);
     return Jccl.run(command);
   }

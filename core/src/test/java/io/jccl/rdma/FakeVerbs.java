@@ -79,6 +79,7 @@ public final class FakeVerbs {
         .toList();
   }
 
+  @Job.FullSpeed
   static void playHere() throws Exception {
     for (Method scene : scenes(Class.forName(System.getenv("SCENES")))) {
       reset();

@@ -26,8 +26,8 @@ import java.util.stream.Stream;
  */
 public final class Job implements AutoCloseable {
   /**
-   * Marks a rank's method that needs C2 and the vector kernels. Others do without: getting them
-   * compiled would take most of a short process's time.
+   * Marks a rank's method that needs C2 and the vector module, or counts warnings, since the lack
+   * of that module is one. Others do without: compiling would take most of a short process's time.
    */
   @Retention(RetentionPolicy.RUNTIME)
   public @interface FullSpeed {}
