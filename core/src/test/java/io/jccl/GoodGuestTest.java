@@ -55,6 +55,26 @@ class GoodGuestTest {
     }
   }
 
+  @Test
+  void onlyTheFirstCallOnANewBufferAllocates() throws Exception {
+    Job.run(2, GoodGuestTest.class, "useNewBuffersTwice");
+  }
+
+  @Job.FullSpeed
+  static void useNewBuffersTwice(Communicator comm) {
+    long[] bytes = {1};
+    for (int attempt = 0; attempt < 200 && bytes[0] > 0; attempt++) {
+      try (Buffer buffer = comm.allocate(DataType.FLOAT32, 4096)) {
+        comm.broadcast(buffer, buffer, 0);
+        long before = THREADS.getCurrentThreadAllocatedBytes();
+        comm.broadcast(buffer, buffer, 0);
+        bytes[0] = THREADS.getCurrentThreadAllocatedBytes() - before;
+        comm.allReduce(Buffer.of(bytes), Buffer.of(bytes), ReduceOp.MAX);
+      }
+    }
+    assertThat(bytes[0]).as("bytes of a second call").isZero();
+  }
+
   private static Runnable everyCall(Communicator comm, Buffer a, Buffer b) {
     Buffer half = a.slice(0, a.count() / 2);
     List<Buffer> from = List.of(half, half);

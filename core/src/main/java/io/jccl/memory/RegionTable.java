@@ -26,9 +26,10 @@ public final class RegionTable {
     return at < 0 ? null : current.regions[at];
   }
 
+  /** Copies at once, so that of the calls on a new buffer only the first allocates. */
   public synchronized void put(long key, Region region) {
     regions.put(key, region);
-    index = null;
+    reindex();
   }
 
   public synchronized @Nullable Region remove(long key) {
