@@ -32,7 +32,7 @@ class GoodGuestTest {
   @Job.FullSpeed
   static void allocateNothing(Communicator comm) {
     for (Memory memory : List.of(Memory.ARRAY, Memory.CONFINED, Memory.ALLOCATED)) {
-      for (int count : new int[] {2, 40_000}) {
+      for (int count : new int[] {2, 70_000}) {
         try (Arena arena = Arena.ofConfined()) {
           Runnable calls =
               everyCall(

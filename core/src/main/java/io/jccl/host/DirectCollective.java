@@ -1,6 +1,7 @@
 package io.jccl.host;
 
 import static io.jccl.control.Neighbours.NO_TICKET;
+import static io.jccl.host.AddressLoans.isByAddress;
 import static io.jccl.host.Bytes.copy;
 import static io.jccl.os.Words.EVERYTHING;
 import static java.util.Objects.requireNonNull;
@@ -25,6 +26,7 @@ import org.jspecify.annotations.Nullable;
  * posts, waits for all posts, and pulls. To post, it either <i>lends</i> its buffer, which is then
  * read where it lies, or <i>stages</i> a copy of the chunk. That choice is each rank's own. If
  * anyone has lent in the last round, a closing round tells them when their buffer is theirs again.
+ * Memory that is not shared may yet be lent, by {@link AddressLoans}.
  *
  * <p>Reductions add in rank order, so the bits depend on neither the rows nor the chunks.
  */
@@ -48,6 +50,7 @@ final class DirectCollective implements Operation, AutoCloseable {
   private final int rank; // like all ranks in this class, a seat
   private final int size;
   private final Posts posts;
+  private final AddressLoans addressLoans;
   private final Reducer reducer;
   private final long stageBytes;
   private final long shareBytes;
@@ -74,6 +77,7 @@ final class DirectCollective implements Operation, AutoCloseable {
     rank = neighbours.seat();
     size = neighbours.size();
     posts = new Posts(neighbours);
+    addressLoans = new AddressLoans(neighbours, posts, site.log());
     reducer = new Reducer(size);
     stageBytes = Posts.stageBytes(size);
     shareBytes = stageBytes / size & -CACHE_LINE;
@@ -100,6 +104,10 @@ final class DirectCollective implements Operation, AutoCloseable {
       totalBytes = partBytes;
       partBytes = (Math.ceilDiv(totalBytes, size) + CACHE_LINE - 1) & -CACHE_LINE;
     }
+    rewind();
+  }
+
+  private void rewind() {
     doneBytes = 0;
     chunkBytes = Math.min(partBytes, row.from() == Part.READERS ? shareBytes : stageBytes);
     posted = false;
@@ -117,9 +125,11 @@ final class DirectCollective implements Operation, AutoCloseable {
       return moved ? Progress.MOVED : Progress.IDLE;
     }
     if (closing) {
-      return finish();
+      return addressLoans.areOut() ? takeReceipts() : finish();
     }
-    boolean borrowed = posts.verify(call);
+    long tickets = posts.verify(call);
+    addressLoans.note(tickets);
+    boolean borrowed = tickets != NO_TICKET;
     if (borrowed && !loansArrived()) {
       return Progress.IDLE;
     }
@@ -137,8 +147,17 @@ final class DirectCollective implements Operation, AutoCloseable {
     if (nextRound()) {
       return Progress.MOVED;
     }
-    closing = lent || borrowed;
+    closing = lent || borrowed || addressLoans.areOut();
     return closing ? Progress.MOVED : finish();
+  }
+
+  /** Goes on to the closing round proper, or back to the start. */
+  private Progress takeReceipts() {
+    if (!addressLoans.settle()) {
+      rewind();
+    }
+    posted = false;
+    return Progress.MOVED;
   }
 
   private Progress finish() {
@@ -176,14 +195,27 @@ final class DirectCollective implements Operation, AutoCloseable {
 
   private void post() {
     posts.advance();
-    HostBuffer data = !closing && chunkBytes > 0 && isReadByOthers(rank) ? data() : null;
-    long ticket = data != null && mayLend() ? neighbours.lend(data, posts.parity()) : NO_TICKET;
+    if (closing) {
+      posts.publish(call, addressLoans.receipt(), 0);
+      return;
+    }
+    HostBuffer data = chunkBytes > 0 && isReadByOthers(rank) ? data() : null;
+    long ticket = data != null && mayLend() ? lend(data) : NO_TICKET;
     lent = ticket != NO_TICKET;
     hasLent |= lent;
     if (data != null && !lent) {
       stage(data.memory());
     }
-    posts.publish(call, ticket, data != null && lent ? neighbours.offsetOf(data) + dataAt() : 0);
+    posts.publish(call, ticket, data != null && lent ? startOf(data, ticket) + dataAt() : 0);
+  }
+
+  private long lend(HostBuffer data) {
+    long ticket = neighbours.lend(data, posts.parity());
+    return ticket != NO_TICKET ? ticket : addressLoans.lend(call, data, partBytes);
+  }
+
+  private long startOf(HostBuffer data, long ticket) {
+    return isByAddress(ticket) ? data.start() : neighbours.offsetOf(data);
   }
 
   private boolean isReadByOthers(int source) {
@@ -271,12 +303,12 @@ final class DirectCollective implements Operation, AutoCloseable {
     boolean isThere = source == rank && (call.inPlace || row.from() == Part.SOURCES);
     if (!isThere && call.recv instanceof HostBuffer recv) {
       int part = row.into().index(rank, source);
-      copy(
-          memoryOf(source),
-          positionIn(source),
-          recv.memory(),
-          recvAt + offsetOf(part),
-          lengthOf(part));
+      long into = recvAt + offsetOf(part);
+      if (source != rank && isByAddress(posts.ticket(source))) {
+        addressLoans.read(positionIn(source), recv.memory(), into, lengthOf(part));
+      } else {
+        copy(memoryOf(source), positionIn(source), recv.memory(), into, lengthOf(part));
+      }
     }
   }
 
@@ -310,7 +342,7 @@ final class DirectCollective implements Operation, AutoCloseable {
 
   private boolean loanArrived(int peer) {
     long ticket = peer == rank ? NO_TICKET : posts.ticket(peer);
-    return ticket == NO_TICKET || neighbours.borrow(peer, ticket) != null;
+    return ticket == NO_TICKET || isByAddress(ticket) || neighbours.borrow(peer, ticket) != null;
   }
 
   private long stagedBytes() {

@@ -140,8 +140,8 @@ final class Posts {
     return peer == rank || Words.getAcquire(workspaces[peer] + slot + ROUND) >= round;
   }
 
-  /** Throws unless all peers are in the same call. Returns whether any of them gave a ticket. */
-  boolean verify(Call call) {
+  /** Throws unless all peers are in the same call. Returns their tickets, or-ed together. */
+  long verify(Call call) {
     long tickets = 0;
     for (int peer = 0; peer < workspaces.length; peer++) {
       if (peer != rank) {
@@ -160,7 +160,7 @@ final class Posts {
         tickets |= Words.get(header + TICKET);
       }
     }
-    return tickets != Neighbours.NO_TICKET;
+    return tickets;
   }
 
   long ticket(int peer) {

@@ -7,7 +7,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Compiles C against the headers of libibverbs. */
+/** Compiles C, which may include the headers of libibverbs. */
 public final class Gcc {
   private Gcc() {}
 

@@ -1,0 +1,119 @@
+package io.jccl.host;
+
+import static io.jccl.control.Neighbours.NO_TICKET;
+
+import io.jccl.call.Call;
+import io.jccl.call.Kind;
+import io.jccl.control.Neighbours;
+import io.jccl.memory.HostBuffer;
+import io.jccl.os.Host;
+import io.jccl.os.ProcessMemory;
+import io.jccl.trace.Log;
+import java.lang.foreign.MemorySegment;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Loans of ordinary native memory between two processes: the lender posts an address, and the
+ * kernel copies from there, which saves the copy into a stage. The ticket is minus the lender's
+ * pid. Among more ranks a stage has several readers, and such loans have not been shown to gain.
+ *
+ * <p>The kernel may refuse any read. So a call with such loans has a round of <i>receipts</i>
+ * before its closing round. If one says that a read failed, both ranks repeat the call with stages,
+ * and keep to stages from then on.
+ */
+final class AddressLoans {
+  /** Below this, stages take as little as half the time on cores that share a cache. */
+  private static final long LEAST_BYTES = 128 << 10;
+
+  /** Negative like a loan's ticket, so that nobody waits for shared memory to go with it. */
+  private static final long READ_FAILED = -1;
+
+  private final Neighbours neighbours;
+  private final Posts posts;
+  private final Log log;
+  private final int peer;
+  private @Nullable ProcessMemory kernel;
+  private boolean usable;
+
+  // Of the current call.
+  private boolean anyOut;
+  private boolean readFailed;
+  private @Nullable MemorySegment lent;
+
+  AddressLoans(Neighbours neighbours, Posts posts, Log log) {
+    this.neighbours = neighbours;
+    this.posts = posts;
+    this.log = log;
+    peer = 1 - neighbours.seat();
+    usable = Host.IS_LINUX && neighbours.size() == 2 && neighbours.pid(peer) != Host.PID;
+  }
+
+  /** Whether a ticket is for such a loan; or, of several tickets or-ed together, whether any is. */
+  static boolean isByAddress(long ticket) {
+    return ticket < 0;
+  }
+
+  /** A ticket for the call's input, which is read in parts of so many bytes; or none. */
+  long lend(Call call, HostBuffer data, long partBytes) {
+    if (!usable || !pays(call, partBytes) || !data.memory().isNative()) {
+      return NO_TICKET;
+    }
+    // The kernel cannot copy into an array, and the peer's output is probably like this rank's.
+    if (call.recv instanceof HostBuffer recv && !recv.memory().isNative()) {
+      return NO_TICKET;
+    }
+    anyOut = true;
+    lent = data.memory();
+    return -Host.PID;
+  }
+
+  /** Only where both ranks read: a root has nothing else to do, so its stages come free. */
+  private static boolean pays(Call call, long partBytes) {
+    return partBytes >= LEAST_BYTES
+        && (call.kind == Kind.ALL_TO_ALL || call.kind == Kind.ALL_GATHER);
+  }
+
+  /** Notes the peers' tickets of a round, or-ed together. */
+  void note(long tickets) {
+    anyOut |= isByAddress(tickets);
+  }
+
+  /** Whether the call needs a round of receipts. Both ranks get the same answer. */
+  boolean areOut() {
+    return anyOut;
+  }
+
+  /** Reads from what the peer has lent. If that fails, the {@link #receipt} says so. */
+  void read(long address, MemorySegment to, long into, long bytes) {
+    if (kernel == null) {
+      kernel = new ProcessMemory();
+    }
+    // Across pid namespaces, the number that one process goes by is another's or nobody's.
+    long pid = neighbours.pid(peer);
+    boolean mayTry = usable && !readFailed && posts.ticket(peer) == -pid && to.isNative();
+    readFailed = !(mayTry && kernel.read(pid, address, to, into, bytes));
+  }
+
+  /** What this rank posts for a ticket in a round without data. */
+  long receipt() {
+    return readFailed ? READ_FAILED : NO_TICKET;
+  }
+
+  /** Ends the loans, once both receipts are in. Returns whether all was read. */
+  boolean settle() {
+    // Before the closing round, so that no peer succeeds with what it read from freed memory.
+    if (lent != null && !lent.scope().isAlive()) {
+      throw new IllegalStateException("Already closed");
+    }
+    boolean allRead = !readFailed && posts.ticket(peer) != READ_FAILED;
+    if (readFailed) {
+      log.info(
+          "cannot read rank " + neighbours.rankAt(peer) + " with process_vm_readv; using stages");
+    }
+    usable &= allRead;
+    anyOut = false;
+    readFailed = false;
+    lent = null;
+    return allRead;
+  }
+}

@@ -1,0 +1,162 @@
+package io.jccl.host;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import io.jccl.Buffer;
+import io.jccl.Communicator;
+import io.jccl.DataType;
+import io.jccl.JcclException;
+import io.jccl.Work;
+import io.jccl.call.Kind;
+import io.jccl.call.Op;
+import io.jccl.testing.Gcc;
+import io.jccl.testing.Job;
+import io.jccl.testing.Memory;
+import io.jccl.testing.Trial;
+import java.lang.foreign.Arena;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Two processes get the same results whether or not the kernel will copy between them. */
+@EnabledOnOs(OS.LINUX)
+class AddressLoansTest {
+  private static final String GAVE_UP = "with process_vm_readv; using stages";
+  private static final List<String> FREE = List.of();
+
+  /** Runs a command, for which the system call fails as it does in a strict container. */
+  private static final String REFUSER =
+      """
+      #include <errno.h>
+      #include <linux/filter.h>
+      #include <linux/seccomp.h>
+      #include <stddef.h>
+      #include <sys/prctl.h>
+      #include <sys/syscall.h>
+      #include <unistd.h>
+
+      int main(int count, char **words) {
+        struct sock_filter steps[] = {
+            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+        struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
+        return count < 2 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+               prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) || execvp(words[1], words + 1);
+      }
+      """;
+
+  @TempDir Path folder;
+
+  @Test
+  void theKernelCopiesWhereItMay() throws Exception {
+    Path yama = Path.of("/proc/sys/kernel/yama/ptrace_scope");
+    assumeTrue(
+        !Files.exists(yama) || Files.readAllLines(yama).equals(List.of("0")), "Yama forbids it");
+    assertThat(refusals("nativeMemory", FREE, FREE)).containsExactly(0L, 0L);
+  }
+
+  @Test
+  void aRankThatIsRefusedSaysSoOnce() throws Exception {
+    assertThat(refusals("nativeMemory", FREE, refuser()).get(1)).isEqualTo(1);
+  }
+
+  @Test
+  void nobodyTriesToReadARankWithP2pDisabled() throws Exception {
+    assertThat(refusals("nativeMemory", List.of("NCCL_P2P_DISABLE=1"), refuser()).get(1)).isZero();
+  }
+
+  @Test
+  void aReaderWithAnArrayHasTheCallRepeated() throws Exception {
+    assertThat(refusals("arraysOnRankOne", FREE, FREE)).containsExactly(0L, 1L);
+  }
+
+  /** Both are process 1 there, and each could read its own memory under that number. */
+  @Test
+  void pidsOfOtherNamespacesAreNotTrusted() throws Exception {
+    List<String> apart = List.of("unshare", "--map-root-user", "--pid", "--kill-child");
+    Process trial =
+        new ProcessBuilder(Stream.concat(apart.stream(), Stream.of("true")).toList()).start();
+    assumeTrue(trial.waitFor() == 0, "this user may not make namespaces");
+    assertThat(refusals("nativeMemory", apart, apart)).containsExactly(1L, 1L);
+  }
+
+  @Test
+  void anArenaClosedWhileLentFailsBothRanks() throws Exception {
+    Job.run(2, AddressLoansTest.class, "closeWhileLent");
+  }
+
+  static void nativeMemory(Communicator comm) {
+    everyLoan(comm, Memory.CONFINED);
+    everyLoan(comm, comm.rank() == 0 ? Memory.UNALIGNED : Memory.ALLOCATED);
+    int twoRounds = (2 << 20) + 1;
+    new Trial(Kind.ALL_TO_ALL, DataType.INT64, Op.SUM, twoRounds, 0, false, Memory.CONFINED, 1)
+        .check(comm);
+  }
+
+  static void arraysOnRankOne(Communicator comm) {
+    everyLoan(comm, comm.rank() == 0 ? Memory.CONFINED : Memory.ARRAY);
+  }
+
+  private static void everyLoan(Communicator comm, Memory memory) {
+    for (Kind kind : List.of(Kind.ALL_GATHER, Kind.ALL_TO_ALL)) {
+      for (int bytes : new int[] {700_001, 128 << 10, (128 << 10) - 1}) {
+        for (boolean inPlace : List.of(true, false)) {
+          new Trial(kind, DataType.INT8, Op.SUM, bytes, 0, inPlace, memory, bytes).check(comm);
+        }
+      }
+    }
+  }
+
+  static void closeWhileLent(Communicator comm) throws Exception {
+    try (Communicator order = comm.split(0, 0)) {
+      Arena arena = Arena.ofShared();
+      Buffer part = Buffer.of(arena.allocate(200_000), DataType.INT8);
+      Buffer all = comm.allocate(DataType.INT8, 400_000);
+      if (comm.rank() == 0) {
+        Work work = comm.submit(calls -> calls.allGather(part, all));
+        Thread.sleep(300); // for the loan to be posted; the call must fail also if it is not
+        arena.close();
+        order.barrier();
+        assertThatThrownBy(work::await)
+            .isInstanceOf(JcclException.class)
+            .hasMessageContaining("closed");
+      } else {
+        order.barrier();
+        assertThatThrownBy(() -> comm.allGather(part, all)).isInstanceOf(JcclException.class);
+      }
+    }
+  }
+
+  private List<String> refuser() throws Exception {
+    Path program = folder.resolve("refuser");
+    Gcc.compile(REFUSER, program);
+    return List.of(program.toString());
+  }
+
+  /** Runs two ranks, each under its own words for {@code env}. Returns how often each gave up. */
+  private static List<Long> refusals(String method, List<String> zero, List<String> one)
+      throws Exception {
+    try (Job job =
+        Job.start(
+            2,
+            AddressLoansTest.class,
+            method,
+            rank ->
+                Stream.concat(
+                        Stream.of("env", "NCCL_DEBUG=INFO"), (rank == 0 ? zero : one).stream())
+                    .toList())) {
+      return Stream.of(job.succeeds(0), job.succeeds(1))
+          .map(printed -> printed.lines().filter(line -> line.contains(GAVE_UP)).count())
+          .toList();
+    }
+  }
+}
