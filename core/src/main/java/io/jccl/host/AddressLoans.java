@@ -40,12 +40,13 @@ final class AddressLoans {
   private boolean readFailed;
   private @Nullable MemorySegment lent;
 
-  AddressLoans(Neighbours neighbours, Posts posts, Log log) {
-    this.neighbours = neighbours;
+  AddressLoans(Site site, Posts posts) {
     this.posts = posts;
-    this.log = log;
+    neighbours = site.peers().neighbours();
+    log = site.log();
     peer = 1 - neighbours.seat();
-    usable = Host.IS_LINUX && neighbours.size() == 2 && neighbours.pid(peer) != Host.PID;
+    usable =
+        site.lends() && Host.IS_LINUX && neighbours.size() == 2 && neighbours.pid(peer) != Host.PID;
   }
 
   /** Whether a ticket is for such a loan; or, of several tickets or-ed together, whether any is. */
@@ -88,7 +89,7 @@ final class AddressLoans {
     if (kernel == null) {
       kernel = new ProcessMemory();
     }
-    // Across pid namespaces, the number that one process goes by is another's or nobody's.
+    // Only if the socket and the peer itself name the same process; in a sandbox they may not.
     long pid = neighbours.pid(peer);
     boolean mayTry = usable && !readFailed && posts.ticket(peer) == -pid && to.isNative();
     readFailed = !(mayTry && kernel.read(pid, address, to, into, bytes));

@@ -77,7 +77,7 @@ final class DirectCollective implements Operation, AutoCloseable {
     rank = neighbours.seat();
     size = neighbours.size();
     posts = new Posts(neighbours);
-    addressLoans = new AddressLoans(neighbours, posts, site.log());
+    addressLoans = new AddressLoans(site, posts);
     reducer = new Reducer(size);
     stageBytes = Posts.stageBytes(size);
     shareBytes = stageBytes / size & -CACHE_LINE;

@@ -11,6 +11,8 @@ import io.jccl.JcclException;
 import io.jccl.Work;
 import io.jccl.call.Kind;
 import io.jccl.call.Op;
+import io.jccl.os.Host;
+import io.jccl.testing.Commands;
 import io.jccl.testing.Gcc;
 import io.jccl.testing.Job;
 import io.jccl.testing.Memory;
@@ -31,7 +33,7 @@ class AddressLoansTest {
   private static final String GAVE_UP = "with process_vm_readv; using stages";
   private static final List<String> FREE = List.of();
 
-  /** Runs a command, for which the system call fails as it does in a strict container. */
+  /** Runs a command, with a seccomp filter that gives the system call a {@code VERDICT}. */
   private static final String REFUSER =
       """
       #include <errno.h>
@@ -46,7 +48,7 @@ class AddressLoansTest {
         struct sock_filter steps[] = {
             BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
             BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
-            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+            BPF_STMT(BPF_RET | BPF_K, VERDICT),
             BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
         struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
         return count < 2 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
@@ -66,12 +68,14 @@ class AddressLoansTest {
 
   @Test
   void aRankThatIsRefusedSaysSoOnce() throws Exception {
-    assertThat(refusals("nativeMemory", FREE, refuser()).get(1)).isEqualTo(1);
+    List<String> refused = List.of(refuser("SECCOMP_RET_ERRNO|EPERM"));
+    assertThat(refusals("nativeMemory", FREE, refused).get(1)).isEqualTo(1);
   }
 
   @Test
-  void nobodyTriesToReadARankWithP2pDisabled() throws Exception {
-    assertThat(refusals("nativeMemory", List.of("NCCL_P2P_DISABLE=1"), refuser()).get(1)).isZero();
+  void aRankWithP2pDisabledNeverAsksTheKernel() throws Exception {
+    List<String> wary = List.of("NCCL_P2P_DISABLE=1", refuser("SECCOMP_RET_KILL_PROCESS"));
+    assertThat(refusals("nativeMemory", FREE, wary)).containsExactly(0L, 1L);
   }
 
   @Test
@@ -79,9 +83,8 @@ class AddressLoansTest {
     assertThat(refusals("arraysOnRankOne", FREE, FREE)).containsExactly(0L, 1L);
   }
 
-  /** Both are process 1 there, and each could read its own memory under that number. */
   @Test
-  void pidsOfOtherNamespacesAreNotTrusted() throws Exception {
+  void ranksInSeparatePidNamespacesUseStages() throws Exception {
     List<String> apart = List.of("unshare", "--map-root-user", "--pid", "--kill-child");
     Process trial =
         new ProcessBuilder(Stream.concat(apart.stream(), Stream.of("true")).toList()).start();
@@ -103,7 +106,9 @@ class AddressLoansTest {
   }
 
   static void arraysOnRankOne(Communicator comm) {
-    everyLoan(comm, comm.rank() == 0 ? Memory.CONFINED : Memory.ARRAY);
+    Memory memory = comm.rank() == 0 ? Memory.CONFINED : Memory.ARRAY;
+    new Trial(Kind.ALL_TO_ALL, DataType.INT8, Op.SUM, 700_001, 0, false, memory, 1).check(comm);
+    everyLoan(comm, memory);
   }
 
   private static void everyLoan(Communicator comm, Memory memory) {
@@ -116,30 +121,37 @@ class AddressLoansTest {
     }
   }
 
+  /**
+   * Rank 1 posts and is stopped. Rank 0 does its own copying, and frees what rank 1 has yet to
+   * read.
+   */
   static void closeWhileLent(Communicator comm) throws Exception {
-    try (Communicator order = comm.split(0, 0)) {
-      Arena arena = Arena.ofShared();
-      Buffer part = Buffer.of(arena.allocate(200_000), DataType.INT8);
-      Buffer all = comm.allocate(DataType.INT8, 400_000);
-      if (comm.rank() == 0) {
-        Work work = comm.submit(calls -> calls.allGather(part, all));
-        Thread.sleep(300); // for the loan to be posted; the call must fail also if it is not
-        arena.close();
-        order.barrier();
-        assertThatThrownBy(work::await)
-            .isInstanceOf(JcclException.class)
-            .hasMessageContaining("closed");
-      } else {
-        order.barrier();
-        assertThatThrownBy(() -> comm.allGather(part, all)).isInstanceOf(JcclException.class);
-      }
+    long[] pids = new long[2];
+    comm.allGather(Buffer.of(new long[] {Host.PID}), Buffer.of(pids));
+    Arena arena = Arena.ofShared();
+    Buffer part = Buffer.of(arena.allocate(200_000), DataType.INT8);
+    Buffer all = comm.allocate(DataType.INT8, 400_000);
+    comm.allGather(part, all);
+    if (comm.rank() == 1) {
+      assertThatThrownBy(() -> comm.allGather(part, all)).isInstanceOf(JcclException.class);
+      return;
     }
+    // Should a pause be too short, the call fails all the same, at an earlier check.
+    Thread.sleep(300);
+    Commands.run(List.of("sh", "-c", "kill -STOP " + pids[1]));
+    Work work = comm.submit(calls -> calls.allGather(part, all));
+    Thread.sleep(300);
+    arena.close();
+    Commands.run(List.of("sh", "-c", "kill -CONT " + pids[1]));
+    assertThatThrownBy(work::await)
+        .isInstanceOf(JcclException.class)
+        .hasMessageContaining("closed");
   }
 
-  private List<String> refuser() throws Exception {
+  private String refuser(String verdict) throws Exception {
     Path program = folder.resolve("refuser");
-    Gcc.compile(REFUSER, program);
-    return List.of(program.toString());
+    Gcc.compile(REFUSER, program, "-DVERDICT=" + verdict);
+    return program.toString();
   }
 
   /** Runs two ranks, each under its own words for {@code env}. Returns how often each gave up. */
