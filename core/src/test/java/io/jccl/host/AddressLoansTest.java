@@ -18,6 +18,7 @@ import io.jccl.testing.Job;
 import io.jccl.testing.Memory;
 import io.jccl.testing.Trial;
 import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
@@ -129,7 +130,9 @@ class AddressLoansTest {
     long[] pids = new long[2];
     comm.allGather(Buffer.of(new long[] {Host.PID}), Buffer.of(pids));
     Arena arena = Arena.ofShared();
-    Buffer part = Buffer.of(arena.allocate(200_000), DataType.INT8);
+    // It stays readable after the arena, as freed memory often does.
+    MemorySegment memory = Arena.global().allocate(200_000).reinterpret(arena, null);
+    Buffer part = Buffer.of(memory, DataType.INT8);
     Buffer all = comm.allocate(DataType.INT8, 400_000);
     comm.allGather(part, all);
     if (comm.rank() == 1) {
