@@ -18,7 +18,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The memory in which one rank shows its state to the other ranks of its machine. Only that rank
- * writes here, the bell apart. Each flag is a release store that follows what it announces.
+ * writes here, but for the bell and the news flag. Each flag is a release store that follows what
+ * it announces.
  */
 public final class Board {
   private static final int BELL = 0;
@@ -28,6 +29,7 @@ public final class Board {
   private static final int REFUSED = 152;
   private static final int CLOSING = 160;
   private static final int STALLED_IN = 168;
+  private static final int NEWS = 176;
   private static final int WAITED = 256; // apart from FAILED, which peers read in every call
   private static final int TEXT_BYTES = 1024; // a length, then UTF-8
   private static final int REFUSAL_TEXT = WAITED + 8;
@@ -113,6 +115,23 @@ public final class Board {
     return hasFailed() ? read(failure, Failure::readFrom) : null;
   }
 
+  /** Has the board's rank look at its peers before its next call, and wakes it. Anyone may. */
+  void signalNews() {
+    Words.setRelease(address + NEWS, 1);
+    Bell.fence();
+    bell.ring();
+  }
+
+  /** Whether news has been signalled since the board's rank last asked. */
+  boolean takeNews() {
+    if (Words.getAcquire(address + NEWS) == 0) {
+      return false;
+    }
+    Words.set(address + NEWS, 0);
+    Bell.fence(); // news that the following look misses sets the flag again
+    return true;
+  }
+
   void showWait(@Nullable Wait shown) {
     wait.show(shown == null ? new byte[0] : shown.toBytes());
   }
@@ -160,7 +179,8 @@ public final class Board {
     long signature = Words.getAcquire(address + STALLED_IN);
     return refusal == 0 && !closing && signature == 0
         ? Status.PLAIN
-        : new Status(refusal, refusal == 0 ? "" : readText(REFUSAL_TEXT), closing, signature, 0);
+        : new Status(
+            refusal, refusal == 0 ? "" : readText(REFUSAL_TEXT), closing, false, signature, 0);
   }
 
   /** Notes a call that goes to the GPU, where a peer that made it on the host would not meet it. */

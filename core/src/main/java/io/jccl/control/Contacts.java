@@ -131,6 +131,8 @@ final class Contacts {
       listener.cutOff(peer);
     } else if (!spoke) {
       listener.hungUp(peer); // it may have closed before it knew of this connection
+    } else if (statuses.getOrDefault(peer, Status.PLAIN).exiting()) {
+      departures.putIfAbsent(peer, Presence.CLOSED); // it fails only ranks that still need it
     } else if (!leaving && mourn(peer)) {
       spread(listener.death(peer));
     }

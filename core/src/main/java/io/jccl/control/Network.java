@@ -14,7 +14,6 @@ import io.jccl.net.Switchboard.Side;
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
 import io.jccl.settings.Settings;
-import io.jccl.wait.Bell;
 import java.net.InetAddress;
 import java.nio.channels.Selector;
 import java.nio.channels.SocketChannel;
@@ -347,8 +346,7 @@ public final class Network implements AutoCloseable {
     public void news() {
       Board own = board;
       if (own != null) {
-        Bell.fence();
-        own.bell().ring();
+        own.signalNews();
       }
       echo.run();
     }

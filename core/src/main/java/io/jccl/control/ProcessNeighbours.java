@@ -60,7 +60,7 @@ final class ProcessNeighbours implements Neighbours {
     boards[seat] = new Board(board.address(), rank);
     boards[seat].writePattern();
     own.put(BOARD_KEY, board);
-    watcher = new Watcher(peers, boards[seat].bell(), rank);
+    watcher = new Watcher(peers, boards[seat], rank);
   }
 
   /** Takes over the connections to the other {@code ranks}, and maps their boards. */

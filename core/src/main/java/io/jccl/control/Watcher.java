@@ -4,7 +4,6 @@ import io.jccl.JcclException;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.os.Errors;
 import io.jccl.os.UnixSocket;
-import io.jccl.wait.Bell;
 import io.jccl.wait.Threads;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -23,13 +22,13 @@ final class Watcher implements AutoCloseable {
   private static final long GOODBYE_NANOS = 1_000_000_000;
 
   private final List<Peer> peers;
-  private final Bell bell;
+  private final Board board;
   private final Thread thread;
   private volatile @Nullable JcclException fault;
 
-  Watcher(List<Peer> peers, Bell bell, int rank) {
+  Watcher(List<Peer> peers, Board board, int rank) {
     this.peers = peers;
-    this.bell = bell;
+    this.board = board;
     thread = Threads.daemon("jccl-watcher-" + rank, this::watch);
   }
 
@@ -45,11 +44,11 @@ final class Watcher implements AutoCloseable {
   private void watch() {
     try {
       while (serve()) {
-        bell.ring();
+        board.signalNews();
       }
     } catch (RuntimeException | OutOfMemoryError e) {
       fault = e instanceof JcclException known ? known : Errors.internal("lost the peers: " + e, e);
-      bell.ring();
+      board.signalNews();
     }
   }
 
@@ -63,7 +62,6 @@ final class Watcher implements AutoCloseable {
         UnixSocket.awaitReadable(
             present.stream().map(Peer::socket).toList(), flush() ? IDLE_MILLIS : RETRY_MILLIS);
     present.stream().filter(peer -> ready.contains(peer.socket())).forEach(Peer::read);
-    Bell.fence();
     return true;
   }
 

@@ -40,12 +40,15 @@ public final class Settings extends Values {
           Syntax.FILE,
           "The file of settings that is read in place of ~/.nccl.conf.");
 
+  /** The value of {@link #TIMEOUT} that sets no limit. Twice this still fits into a long of ns. */
+  public static final Duration NO_TIMEOUT = Duration.ofDays(100 * 365);
+
   public static final Setting<Duration> TIMEOUT =
       row(
           "JCCL_TIMEOUT",
           "600",
           Syntax.SECONDS,
-          "How long a call, or init, may wait while nothing moves.");
+          "How long a call, or init, may wait while nothing moves. In libnccl.so.2 the default is none.");
 
   public static final Setting<Path> FLIGHT_DIR =
       row(

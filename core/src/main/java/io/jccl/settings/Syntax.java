@@ -26,7 +26,7 @@ enum Syntax {
   FROM_ZERO("a whole number from 0"),
   FROM_ONE("a whole number from 1"),
   BYTES("a number of bytes from 4096 to 1073741824, with no unit"),
-  SECONDS("a positive number of seconds"),
+  SECONDS("a positive number of seconds, or none"),
   PORT("a port from 1 to 65535"),
   PORT_RANGE("two ports, as in 40000-40100"),
   ADDRESS("host:port, IPv4:port or [IPv6]:port"),
@@ -48,8 +48,6 @@ enum Syntax {
   EIGHT_BITS("a whole number from 0 to 255");
 
   /** A century: long enough to mean "never", short enough for arithmetic in nanoseconds. */
-  private static final long LONGEST_SECONDS = 100L * 365 * 24 * 3600;
-
   /** What a value looks like, to follow the word "expected". */
   final String description;
 
@@ -104,7 +102,11 @@ enum Syntax {
   }
 
   private static Duration seconds(String text) {
-    double seconds = Math.min(new BigDecimal(text).doubleValue(), LONGEST_SECONDS);
+    double seconds =
+        text.equalsIgnoreCase("none") ? Double.MAX_VALUE : new BigDecimal(text).doubleValue();
+    if (seconds >= Settings.NO_TIMEOUT.toSeconds()) {
+      return Settings.NO_TIMEOUT;
+    }
     if (seconds <= 0) {
       throw new IllegalArgumentException("not positive");
     }
