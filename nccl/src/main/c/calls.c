@@ -95,15 +95,18 @@ DEFINE(ncclCommGrow,
 
 DEFINE(ncclCommRevoke, (ncclComm_t comm, int flags), JAVA("revoke", "JI", comm, flags));
 
-/* At exit it stays out of the group, whose end would fail. */
+/* Once the JVM has stopped, these stay out of the group, whose end would fail. */
+#define UNLESS_ENDED(call, late_call)                                    \
+  ({                                                                     \
+    ncclResult_t result = jvm_has_ended() ? ncclSuccess : (call);        \
+    jvm_has_ended() ? (late_call) : result;                              \
+  })
 DEFINE(ncclCommFinalize, (ncclComm_t comm),
-       jvm_has_ended() ? ncclSuccess : unless_exiting(GROUPED("finish", "J", comm)));
-
+       UNLESS_ENDED(GROUPED("finish", "J", comm), exit_close(comm)));
 DEFINE(ncclCommDestroy, (ncclComm_t comm),
-       comm == NULL ? ncclSuccess : unless_exiting(JAVA("destroy", "J", comm)));
-
+       comm == NULL ? ncclSuccess : UNLESS_ENDED(JAVA("destroy", "J", comm), exit_close(comm)));
 DEFINE(ncclCommAbort, (ncclComm_t comm),
-       comm == NULL ? ncclSuccess : unless_exiting(JAVA("abort", "J", comm)));
+       comm == NULL ? ncclSuccess : UNLESS_ENDED(GROUPED("abort", "J", comm), exit_abort(comm)));
 
 /* A watchdog thread that is still asking at exit must not take that for a failure. */
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state) {

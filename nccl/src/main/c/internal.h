@@ -19,6 +19,15 @@ extern char last_error[LAST_ERROR_BYTES];
 /* Sets the last error, and returns the code. */
 ncclResult_t fail(ncclResult_t code, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* ---- exit.c ---- */
+
+/* Takes what Nccl.prepareExit has returned. */
+void exit_keep_comms(void *records);
+
+/* Once the JVM has stopped, these stand in for ncclCommAbort, and for Finalize and Destroy. */
+ncclResult_t exit_abort(ncclComm_t handle);
+ncclResult_t exit_close(ncclComm_t handle);
+
 /* ---- install.c ---- */
 
 enum { PATH_BYTES = 3 * 4096 };

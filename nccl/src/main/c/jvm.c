@@ -24,6 +24,7 @@ static jmethodID report;
 static char why_broken[LAST_ERROR_BYTES];
 
 static sem_t started, exiting, frozen;
+static int exit_status; /* set before `exiting` is posted */
 static pthread_key_t attachment;
 
 /* How many threads are in Java, in counters that share no cache line. */
@@ -176,6 +177,10 @@ static void stop_java(JNIEnv *env) {
     tell(env, "cutOff");
     let_out(1000);
   }
+  jmethodID prepare_exit = (*env)->GetStaticMethodID(env, entries, "prepareExit", "(I)J");
+  jlong records = (*env)->CallStaticLongMethod(env, entries, prepare_exit, exit_status);
+  if (!(*env)->ExceptionCheck(env)) exit_keep_comms((void *)records);
+  (*env)->ExceptionClear(env);
   tell(env, "halt");
 }
 
@@ -198,8 +203,10 @@ static void forget_jvm(void) {
 }
 
 /* Runs before the JVM's static destructors, after which a collection would crash. */
-static void freeze_jvm(void) {
+static void freeze_jvm(int status, void *unused) {
+  (void)unused;
   if (state != RUNNING) return;
+  exit_status = status;
   state = ENDED;
   sem_post(&exiting);
   struct timespec deadline;
@@ -236,7 +243,7 @@ static void start(void) {
   setlocale(LC_ALL, locale);
   free(locale);
   if (state == STARTING) {
-    atexit(freeze_jvm);
+    on_exit(freeze_jvm, NULL);
     state = RUNNING;
   }
 }

@@ -1,5 +1,6 @@
 package io.jccl;
 
+import java.time.Duration;
 import java.util.List;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -13,9 +14,10 @@ import org.jspecify.annotations.Nullable;
  * apart or are <i>in place</i>, as each method defines it. A buffer that this rank does not use in
  * a call may be null.
  *
- * <p>A call with a wrong argument throws {@link IllegalArgumentException} and is not made: no data
- * is touched and the communicator stays usable. A peer that is left waiting by this fails after a
- * second.
+ * <p>A call with a wrong argument throws {@link IllegalArgumentException} and is not made, so no
+ * data is touched. It keeps its place in the order, though. If its peers refuse their calls alike,
+ * the communicator stays usable. Otherwise it fails, even if the call is repeated: the peers cannot
+ * tell that from a call that was skipped.
  */
 public interface Collectives {
   /**
@@ -130,4 +132,26 @@ public interface Collectives {
    * @param calls makes the calls on its argument
    */
   void group(Consumer<Collectives> calls);
+
+  /**
+   * A view of these calls that has its own time-out in place of {@code JCCL_TIMEOUT}. Ranks need
+   * not agree on it. Running out of it fails the communicator, as any time-out does.
+   *
+   * {@snippet :
+   * comm.withTimeout(Duration.ofHours(2)).barrier(); // rank 0 writes a checkpoint
+   * comm.submit(calls -> calls.withTimeout(Duration.ofSeconds(5)).recv(reply, server));
+   * }
+   *
+   * @param timeout how long a call may wait while nothing moves; positive
+   * @return the calls
+   */
+  Collectives withTimeout(Duration timeout);
+
+  /**
+   * A view of these calls that waits with no limit and no warning, as a server does for its next
+   * request. A peer's death, a mismatch and {@link Communicator#abort} still end the wait.
+   *
+   * @return the calls
+   */
+  Collectives withoutTimeout();
 }

@@ -148,6 +148,9 @@ public interface Communicator extends Collectives, AutoCloseable {
    * The same calls on GPU buffers, only enqueued on a stream. They never wait for a peer. If the
    * stream is capturing a CUDA graph, they become part of it.
    *
+   * <p>If one fails, the work behind it on the stream waits until the program has got the exception
+   * or has called {@link #abort}. After 30 seconds without either, CUDA fails with an error.
+   *
    * @param stream a stream of this communicator's device
    * @return the calls
    */
@@ -156,7 +159,8 @@ public interface Communicator extends Collectives, AutoCloseable {
   /**
    * Reports a failure without making a call. Any thread may ask.
    *
-   * @throws JcclException if this communicator has failed, in background or enqueued work too
+   * @throws JcclException if this communicator has failed, in background or enqueued work too, or
+   *     if a peer is known to have died or failed
    */
   void check();
 
@@ -245,14 +249,18 @@ public interface Communicator extends Collectives, AutoCloseable {
   long parentProgress(int rank);
 
   /**
-   * Ends all waiting and fails this communicator, here and on its peers. Any thread may call this,
-   * and it does not wait. The communicator must still be closed.
+   * Ends all waiting and fails this communicator. If that breaks off a call, it fails on all peers
+   * too; otherwise only on those that go on to need this rank. Any thread may call this, and it
+   * does not wait. The communicator must still be closed.
    */
   void abort();
 
   /**
    * Finishes pending work, then frees what this communicator allocated. Does not wait for peers to
    * close. Closing twice has no effect.
+   *
+   * @throws JcclException if submitted or enqueued work has failed, and no method has thrown that
+   *     yet. The communicator is closed all the same.
    */
   @Override
   void close();

@@ -58,7 +58,7 @@ public final class Config {
     /**
      * Sets {@code JCCL_TIMEOUT}: how long a call may wait while nothing moves.
      *
-     * @param timeout a positive duration
+     * @param timeout a positive duration; a century or more sets no limit
      * @return this builder
      */
     public Builder timeout(Duration timeout) {

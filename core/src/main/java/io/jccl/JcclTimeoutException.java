@@ -3,7 +3,10 @@ package io.jccl;
 import java.util.Arrays;
 import java.util.List;
 
-/** Nothing moved for as long as {@code JCCL_TIMEOUT} allows. Result code 8. */
+/**
+ * Nothing moved for as long as {@code JCCL_TIMEOUT}, or the call's own time-out, allows. Result
+ * code 8.
+ */
 public final class JcclTimeoutException extends JcclException {
   private static final long serialVersionUID = 1;
 

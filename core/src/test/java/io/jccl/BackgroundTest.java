@@ -71,14 +71,16 @@ class BackgroundTest {
   void groupThatThrowsStartsNothing() {
     int[] data = {5};
     Buffer buffer = Buffer.of(data);
-    assertThatThrownBy(
-            () ->
-                zero.group(
-                    calls -> {
-                      calls.allReduce(buffer, buffer, ReduceOp.PROD);
-                      throw new ArithmeticException("the user's own");
-                    }))
-        .isInstanceOf(ArithmeticException.class);
+    for (Communicator comm : List.of(zero, one)) {
+      assertThatThrownBy(
+              () ->
+                  comm.group(
+                      calls -> {
+                        calls.allReduce(buffer, buffer, ReduceOp.PROD);
+                        throw new ArithmeticException("the user's own");
+                      }))
+          .isInstanceOf(ArithmeticException.class);
+    }
     Work other = sum(one, Buffer.of(new int[] {2}));
     zero.group(outer -> outer.group(inner -> inner.allReduce(buffer, buffer, ReduceOp.SUM)));
     other.await();
@@ -176,11 +178,11 @@ class BackgroundTest {
     Arena arena = Arena.ofShared();
     Work work = sum(zero, Buffer.of(arena.allocate(400_000), DataType.INT32));
     arena.close();
-    Work other = sum(one, Buffer.of(new int[100_000]));
+    assertThatThrownBy(() -> sum(one, Buffer.of(new int[100_000])).await())
+        .isInstanceOf(JcclException.class);
     assertThatThrownBy(work::await)
         .isInstanceOf(JcclException.class)
         .hasMessageContaining("closed");
-    assertThatThrownBy(other::await).isInstanceOf(JcclException.class);
   }
 
   @Test

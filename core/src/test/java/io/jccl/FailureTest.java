@@ -294,10 +294,10 @@ class FailureTest {
         Machines.open(layout, "JCCL_TIMEOUT=600"),
         comm -> {
           Work receive = comm.submit(calls -> calls.recv(ints(1), 1 - comm.rank()));
-          comm.close();
-          assertThatThrownBy(receive::await)
+          assertThatThrownBy(comm::close)
               .isInstanceOf(RankFailedException.class)
               .hasMessageContaining("closing its communicator");
+          assertThatThrownBy(receive::await).isInstanceOf(RankFailedException.class);
         });
   }
 

@@ -76,7 +76,9 @@ class LatenessTest {
         comm -> {
           if (comm.rank() == 1) {
             Thread.sleep(700); // so that the barrier's time-out comes first
-            Work _ = comm.submit(calls -> calls.recv(ints(1), 2));
+            Work listening = comm.submit(calls -> calls.recv(ints(1), 2));
+            over.await();
+            assertThatThrownBy(listening::await).isInstanceOf(JcclTimeoutException.class);
           } else {
             JcclTimeoutException late =
                 catchThrowableOfType(JcclTimeoutException.class, comm::barrier);

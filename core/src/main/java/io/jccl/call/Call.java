@@ -41,6 +41,11 @@ public final class Call {
 
   public boolean onGpu;
 
+  /** Whether other code may enqueue work behind it, which must not run if it fails. */
+  public boolean holdsStream;
+
+  public Timeout timeout = Timeout.IDLE;
+
   /** The {@link Signature}, from the moment at which the call takes its place in the order. */
   public long signature;
 
@@ -63,6 +68,14 @@ public final class Call {
     count = 0;
     inPlace = false;
     onGpu = false;
+    holdsStream = false;
+  }
+
+  @SuppressWarnings("ReferenceEquality") // it only saves the fence of storing a reference
+  public void limitTo(Timeout timeout) {
+    if (this.timeout != timeout) {
+      this.timeout = timeout;
+    }
   }
 
   /** Keeps the library's memory from being freed under this call. Throws if it already is. */

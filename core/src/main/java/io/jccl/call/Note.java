@@ -39,9 +39,16 @@ public record Note(long signature, long count, boolean done) {
   public MismatchException against(int rank, Note other, int peer) {
     if (kind().isTransfer()) {
       return new MismatchException(
-          ("in transfer #%d from rank %d to rank %d, the one made %s, but the other made %s. The"
-                  + " two ends need the same type and length.")
-              .formatted(number(), peer, rank, other, this));
+          "ranks disagree: transfer #%d of rank %d is %s, but transfer #%d of rank %d is %s. %s"
+              .formatted(
+                  other.number(),
+                  peer,
+                  other,
+                  number(),
+                  rank,
+                  this,
+                  Signature.rule(
+                      signature, other.signature, "The two ends need the same type and length.")));
     }
     if (signature == other.signature && kind() == Kind.ALL_TO_ALL_UNEVEN) {
       return new MismatchException(

@@ -7,13 +7,16 @@ import io.jccl.MismatchException;
  * All on which ranks must agree about a call, but for its count, packed into one word. Two calls
  * match if their signatures and counts are equal.
  *
- * <p>From the lowest bit: kind (4 bits), type (4), op (3), on a GPU (1), root (20), and the lower
- * 32 bits of the call's number.
+ * <p>From the lowest bit: kind (4 bits), type (4), op (3), on a GPU (1), root (16), the lower 4
+ * bits of the rank's {@linkplain #withEpoch epoch}, and the lower 32 bits of the call's number.
  */
 public final class Signature {
   private static final Kind[] KINDS = Kind.values();
   private static final DataType[] TYPES = DataType.values();
   private static final Op[] OPS = Op.values();
+
+  private static final int EPOCH_SHIFT = 28;
+  private static final long EPOCH_AND_NUMBER = -1L << EPOCH_SHIFT;
 
   private Signature() {}
 
@@ -24,6 +27,20 @@ public final class Signature {
         | op.ordinal() << 8
         | type.ordinal() << 4
         | kind.ordinal();
+  }
+
+  /**
+   * Adds how often the rank has dropped an unknown number of calls, as when a group's function
+   * throws. Numbers alone cannot show whether two ranks have dropped the same ones.
+   */
+  public static long withEpoch(long signature, long epoch) {
+    return signature | (epoch & 15) << EPOCH_SHIFT;
+  }
+
+  /** The signature of a send to {@code receiver} that has the same place as another call. */
+  public static long sendInPlaceOf(long signature, int receiver) {
+    return signature & EPOCH_AND_NUMBER
+        | of(0, Kind.SEND, type(signature), Op.SUM, receiver, onGpu(signature));
   }
 
   /** The call's place among the communicator's collectives or a pair's transfers, modulo 2^32. */
@@ -53,7 +70,7 @@ public final class Signature {
   }
 
   static int root(long signature) {
-    return (int) (signature >> 12 & 0xfffff);
+    return (int) (signature >> 12 & 0xffff);
   }
 
   static boolean isDamaged(long signature) {
@@ -94,7 +111,19 @@ public final class Signature {
     return new MismatchException(
         "ranks disagree: "
             + (rank < peer ? own + ", but " + other : other + ", but " + own)
-            + ". All ranks must make the same collectives in the same order.");
+            + ". "
+            + rule(
+                signature,
+                peerSignature,
+                "All ranks must make the same collectives in the same order."));
+  }
+
+  /** The rule that two calls break: the {@code usual} one, unless they are out of step. */
+  static String rule(long signature, long otherSignature, String usual) {
+    return ((signature ^ otherSignature) & EPOCH_AND_NUMBER) == 0
+        ? usual
+        : "The ranks are out of step: only one of them had an earlier call refused, or made it on a"
+            + " GPU. A refused call keeps its place in the order, even if it is repeated.";
   }
 
   private static String side(int rank, long signature, long count, long otherSignature) {

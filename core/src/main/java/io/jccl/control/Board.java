@@ -1,8 +1,5 @@
 package io.jccl.control;
 
-import static java.lang.foreign.ValueLayout.JAVA_BYTE;
-import static java.nio.charset.StandardCharsets.UTF_8;
-
 import io.jccl.MismatchException;
 import io.jccl.call.Call;
 import io.jccl.call.Signature;
@@ -12,7 +9,6 @@ import io.jccl.os.Errors;
 import io.jccl.os.Words;
 import io.jccl.wait.Bell;
 import java.io.IOException;
-import java.lang.foreign.MemorySegment;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
@@ -26,17 +22,17 @@ public final class Board {
   private static final int PATTERN = 128;
   private static final int FAILED = 136;
   private static final int LEGACY = 144;
-  private static final int REFUSED = 152;
+  private static final int ABORTED = 152;
   private static final int CLOSING = 160;
-  private static final int STALLED_IN = 168;
-  private static final int NEWS = 176;
   private static final int WAITED = 256; // apart from FAILED, which peers read in every call
-  private static final int TEXT_BYTES = 1024; // a length, then UTF-8
-  private static final int REFUSAL_TEXT = WAITED + 8;
-  private static final int GPU_CALLS = REFUSAL_TEXT + TEXT_BYTES; // a ring of signature and count
+  private static final int NEWS = WAITED + 8;
+  private static final int GPU_CALLS = WAITED + 128; // a ring of signature and count
   private static final int GPU_CALLS_KEPT = 64;
   private static final int DIARY = GPU_CALLS + 16 * GPU_CALLS_KEPT;
-  private static final int FAILURE = DIARY + Diary.BYTES;
+  private static final int TRANSFERS = DIARY + Diary.BYTES;
+  private static final int STATUS = TRANSFERS + TransferCounts.BYTES;
+  private static final int CHAIN = STATUS + Notice.bytes(Status.MOST_BYTES);
+  private static final int FAILURE = CHAIN + Notice.bytes(WaitChain.MOST_BYTES);
   private static final int WAIT = FAILURE + Notice.bytes(Failure.MOST_BYTES);
   private static final int BALLOT = WAIT + Notice.bytes(Wait.MOST_BYTES);
   private static final int PAGE = 4096;
@@ -47,6 +43,9 @@ public final class Board {
   private final int rank;
   private final Bell bell;
   private final Diary diary;
+  private final TransferCounts transfers;
+  private final Notice status;
+  private final Notice chain;
   private final Notice failure;
   private final Notice wait;
   private final Notice ballot;
@@ -56,6 +55,9 @@ public final class Board {
     this.rank = rank;
     bell = new Bell(address + BELL);
     diary = new Diary(address + DIARY);
+    transfers = new TransferCounts(address + TRANSFERS);
+    status = new Notice(address + STATUS, Status.MOST_BYTES);
+    chain = new Notice(address + CHAIN, WaitChain.MOST_BYTES);
     failure = new Notice(address + FAILURE, Failure.MOST_BYTES);
     wait = new Notice(address + WAIT, Wait.MOST_BYTES);
     ballot = new Notice(address + BALLOT, Ballot.MOST_BYTES);
@@ -71,6 +73,10 @@ public final class Board {
 
   public Diary diary() {
     return diary;
+  }
+
+  public TransferCounts transfers() {
+    return transfers;
   }
 
   /** The address of the memory that follows the state, in which collectives post their data. */
@@ -140,10 +146,28 @@ public final class Board {
     Words.setRelease(address + WAITED, millis);
   }
 
+  void show(WaitChain shown) {
+    chain.show(shown.toBytes());
+  }
+
+  /** Shows that the rank makes no more calls. */
+  public void showClosing() {
+    Words.setRelease(address + CLOSING, 1);
+  }
+
   Report report() {
-    Wait shown = read(wait, Wait::readFrom); // first: the rank makes no call while it is blocked
+    // These two are read first: the rank makes no call while it is blocked or closing.
+    Wait shown = read(wait, Wait::readFrom);
+    boolean closing = Words.getAcquire(address + CLOSING) != 0;
     return new Report(
-        hasFailed(), diary.collectives(), diary.last(), shown, Words.getAcquire(address + WAITED));
+        hasFailed() || hasAborted(),
+        closing,
+        diary.collectives(),
+        transfers.read(),
+        diary.last(),
+        shown,
+        Words.getAcquire(address + WAITED),
+        Objects.requireNonNullElse(read(chain, WaitChain::readFrom), WaitChain.EMPTY));
   }
 
   void show(Ballot shown) {
@@ -163,24 +187,18 @@ public final class Board {
     }
   }
 
-  /** Shows a status, but for its count. */
-  void show(Status status) {
-    if (status.refusal() != 0) {
-      writeText(REFUSAL_TEXT, status.reason());
-    }
-    Words.setRelease(address + STALLED_IN, status.signature());
-    Words.setRelease(address + REFUSED, status.refusal());
-    Words.setRelease(address + CLOSING, status.closing() ? 1 : 0);
+  void show(Status shown) {
+    status.show(shown.toBytes());
+    Words.setRelease(address + ABORTED, shown.aborted() ? 1 : 0);
   }
 
   Status status() {
-    long refusal = Words.getAcquire(address + REFUSED);
-    boolean closing = Words.getAcquire(address + CLOSING) != 0;
-    long signature = Words.getAcquire(address + STALLED_IN);
-    return refusal == 0 && !closing && signature == 0
-        ? Status.PLAIN
-        : new Status(
-            refusal, refusal == 0 ? "" : readText(REFUSAL_TEXT), closing, false, signature, 0);
+    return Objects.requireNonNullElse(read(status, Status::readFrom), Status.PLAIN);
+  }
+
+  /** The same as {@link Status#aborted}, but cheap enough for every send. */
+  boolean hasAborted() {
+    return Words.getAcquire(address + ABORTED) != 0;
   }
 
   /** Notes a call that goes to the GPU, where a peer that made it on the host would not meet it. */
@@ -208,17 +226,5 @@ public final class Board {
 
   private long gpuEntry(Call call) {
     return address + GPU_CALLS + 16 * (Signature.number(call.signature) % GPU_CALLS_KEPT);
-  }
-
-  private void writeText(int at, String text) {
-    byte[] bytes = text.getBytes(UTF_8);
-    int length = Math.min(bytes.length, TEXT_BYTES - 8);
-    MemorySegment.copy(bytes, 0, Words.EVERYTHING, JAVA_BYTE, address + at + 8, length);
-    Words.set(address + at, length);
-  }
-
-  private String readText(int at) {
-    long length = Math.clamp(Words.get(address + at), 0, TEXT_BYTES - 8);
-    return new String(Words.EVERYTHING.asSlice(address + at + 8, length).toArray(JAVA_BYTE), UTF_8);
   }
 }

@@ -2,61 +2,43 @@ package io.jccl.control;
 
 import io.jccl.JcclException;
 import io.jccl.call.Call;
+import io.jccl.call.Kind;
+import io.jccl.call.Note;
 import java.util.HashMap;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
  * A rank's {@link Status}, and what it makes of those of the peers that it waits for: it gives up
- * on one whose call was refused, or that is closing without the matching transfer.
+ * on one that has refused the matching call.
  */
 public final class Conduct {
-  /** How long such a peer has to come after all, from when a waiting rank first sees its status. */
+  /** How long a transfer that a peer made before it dropped unknown calls has to move. */
   private static final long GRACE_NANOS = 1_000_000_000;
 
-  private record Sighting(Status status, long since) {}
+  private record Sighting(long epoch, long since) {}
 
   private final Peers peers;
   private final Map<Integer, Sighting> sightings = new HashMap<>(); // guarded by this
   private Status own = Status.PLAIN; // guarded by this
   private boolean retired; // guarded by this
-  private volatile long refusals;
-
-  /** Whether a call has been refused, and none that was made after it has succeeded yet. */
-  private volatile boolean atFault;
 
   Conduct(Peers peers) {
     this.peers = peers;
   }
 
-  /** Tells waiting peers that this rank's call threw before it was made. */
-  public synchronized void refuse(Throwable reason) {
-    refusals = refusals + 1;
-    atFault = true;
-    show(own.refused(refusals, reason.toString()));
+  /** Tells waiting peers that this rank's call of some number threw before it was made. */
+  public synchronized void refuse(Kind kind, int peer, long number, long epoch, Throwable reason) {
+    show(own.with(own.refusals().plus(kind, peer, number, epoch, reason.toString())));
   }
 
-  /** Notes that a call is being made. Returns what to give to {@link #succeeded}. */
-  public long proceed() {
-    if (atFault) {
-      synchronized (this) {
-        show(own.refused(0, ""));
-      }
-    }
-    return refusals;
+  /** Tells peers that the end of this process will be no death. */
+  public synchronized void beginExit() {
+    show(own.exitingNow());
   }
 
-  public void succeeded(long refusalsBefore) {
-    if (atFault) {
-      synchronized (this) {
-        atFault = refusalsBefore != refusals;
-      }
-    }
-  }
-
-  /** Tells waiting peers that this rank will make no more calls. */
-  public synchronized void beginClosing() {
-    show(own.closingNow());
+  synchronized void abort() {
+    show(own.abortedNow());
   }
 
   synchronized void stalledIn(Call collective) {
@@ -66,25 +48,25 @@ public final class Conduct {
   }
 
   /** Why a peer for which this rank has waited a while will not come, if its status says so. */
-  synchronized @Nullable JcclException verdict(int peer, boolean inTransfer) {
-    Status status = peers.status(peer);
-    // If this rank's call was refused too, the two made the same mistake and are still in step.
-    boolean refused = status.refusal() != 0 && !atFault;
-    if (!refused && !(inTransfer && status.closing() && own.closing())) {
-      return null;
+  synchronized @Nullable JcclException verdict(int peer, Note call) {
+    Refusals refusals = peers.status(peer).refusals();
+    boolean refused =
+        refusals.includeCounterpartOf(call, peers.rank())
+            || (call.kind().isTransfer() && hasStayedAhead(peer, refusals.epoch()));
+    return refused ? peers.blame(peer, "did not make its call: " + refusals.reason()) : null;
+  }
+
+  /** Whether a peer has long been known to have dropped calls that this rank has not. */
+  private boolean hasStayedAhead(int peer, long epoch) {
+    if (epoch <= own.refusals().epoch()) {
+      return false;
     }
-    long now = System.nanoTime();
     Sighting first = sightings.get(peer);
-    if (first == null || first.status.refusal() != status.refusal()) {
-      sightings.put(peer, new Sighting(status, now));
-    } else if (now - first.since > GRACE_NANOS) {
-      return peers.blame(
-          peer,
-          refused
-              ? "did not make its call: " + status.reason()
-              : "is closing its communicator without having made the matching call");
+    if (first == null || first.epoch <= own.refusals().epoch()) {
+      first = new Sighting(epoch, System.nanoTime());
+      sightings.put(peer, first);
     }
-    return null;
+    return System.nanoTime() - first.since > GRACE_NANOS;
   }
 
   /** Stops touching the board, which is about to be freed. */

@@ -4,7 +4,6 @@ import static java.util.stream.Collectors.joining;
 
 import io.jccl.MismatchException;
 import io.jccl.call.Note;
-import io.jccl.call.Signature;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -62,23 +61,20 @@ final class Deadlock {
   /** Goes breadth first, as far as the answers that have come allow. */
   private List<Edge> search(Census census) {
     int self = peers.rank();
-    long collectives = peers.board().diary().collectives();
     Map<Integer, Edge> leadsTo = new HashMap<>();
     List<Integer> reached = new ArrayList<>(List.of(self));
     for (int i = 0; i < reached.size(); i++) {
       int rank = reached.get(i);
-      Wait wait = waitOf(census, rank);
+      Report report = blocked(census, rank);
+      Wait wait = report == null ? null : report.stall();
       if (wait == null) {
         continue;
       }
       for (Note call : wait.blocking()) {
         boolean isTransfer = call.kind().isTransfer();
         int peer = isTransfer ? call.peer() : self;
-        Wait other = leadsTo.containsKey(peer) ? null : waitOf(census, peer);
-        if (other != null
-            && (isTransfer
-                ? other.owes(rank, call)
-                : Signature.precedes(collectives, call.number()))) {
+        Report other = leadsTo.containsKey(peer) ? null : blocked(census, peer);
+        if (other != null && other.owes(rank, call)) {
           Edge edge = new Edge(rank, wait.id(), call, peer);
           if (peer == self) {
             return circleTo(edge, leadsTo);
@@ -91,9 +87,11 @@ final class Deadlock {
     return List.of();
   }
 
-  private static @Nullable Wait waitOf(Census census, int rank) {
+  /** A rank's report, if it has come and says that the rank's user is blocked. */
+  private static @Nullable Report blocked(Census census, int rank) {
     Report answer = census.answer(rank);
-    return answer == null ? null : answer.stall();
+    Wait stall = answer == null ? null : answer.stall();
+    return stall == null || stall.blocking().isEmpty() ? null : answer;
   }
 
   private static List<Edge> circleTo(Edge last, Map<Integer, Edge> leadsTo) {

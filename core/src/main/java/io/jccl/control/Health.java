@@ -7,13 +7,14 @@ import io.jccl.RankFailedException;
 import io.jccl.call.Call;
 import io.jccl.call.Kind;
 import io.jccl.call.Note;
+import io.jccl.call.Timeout;
 import io.jccl.net.Failure;
 import io.jccl.os.Errors;
 import io.jccl.trace.Log;
-import io.jccl.wait.Bell;
 import java.lang.invoke.VarHandle;
 import java.time.Duration;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
@@ -32,17 +33,23 @@ public final class Health implements AutoCloseable {
   private static final long SUSPICION_NANOS = 100_000_000;
 
   private final Peers peers;
+  private final Board board;
   private final Conduct conduct;
   private final Lateness lateness;
-  private final Duration timeout;
+  private final Timeout timeout;
+  private final WaitGraph.Member member;
   private final Log log;
   private final AtomicInteger awaiters = new AtomicInteger();
   private volatile @Nullable JcclException failure;
+  private volatile boolean seen;
+  private volatile long caller;
   private boolean retired; // guarded by this
   private Consumer<JcclException> witness = _ -> {}; // guarded by this
 
-  public Health(Peers peers, Duration timeout, Log log) {
+  public Health(String communicator, Peers peers, Timeout timeout, Log log) {
     this.peers = peers;
+    this.board = peers.board();
+    this.member = new WaitGraph.Member(communicator, peers, () -> caller);
     this.conduct = new Conduct(peers);
     this.lateness = new Lateness(peers, timeout);
     this.timeout = timeout;
@@ -57,8 +64,18 @@ public final class Health implements AutoCloseable {
     return lateness;
   }
 
+  /** The communicator's own, for all calls that have no other. */
   public Duration timeout() {
-    return timeout;
+    return timeout.limit();
+  }
+
+  /** Enters the rank in the {@link WaitGraph}, until this is closed. */
+  public void open() {
+    WaitGraph.add(member);
+  }
+
+  public WaitProbe newProbe() {
+    return new WaitProbe(member);
   }
 
   public @Nullable JcclException failure() {
@@ -70,13 +87,38 @@ public final class Health implements AutoCloseable {
     this.witness = witness;
   }
 
-  /** Counts threads that begin, or with -1 cease, to await submitted work. */
+  /** Counts threads that begin, or with -1 cease, to wait for work whose failure they will see. */
   public void countAwaiters(int more) {
     awaiters.addAndGet(more);
   }
 
   public boolean isAwaited() {
     return awaiters.get() > 0;
+  }
+
+  /** Notes that the program is being given the rank's failure, if there is one. */
+  public void markSeen() {
+    if (failure != null) {
+      seen = true;
+    }
+  }
+
+  /** Whether the program has been given the rank's failure, or has aborted. */
+  public boolean isSeen() {
+    return seen;
+  }
+
+  /** Comes before each call, and throws if this rank or any other is known to have failed. */
+  public void beginCall() {
+    long thread = Thread.currentThread().threadId();
+    if (caller != thread) {
+      caller = thread;
+    }
+    if (board.takeNews()) {
+      checkAll();
+    } else {
+      check();
+    }
   }
 
   /** Throws if this rank has failed. */
@@ -93,17 +135,43 @@ public final class Health implements AutoCloseable {
       return again(failure);
     }
     if (!retired) {
-      peers.announce(Failure.of(cause, peers.rank()));
-      try {
-        witness.accept(cause);
-      } finally {
-        failure = cause;
-        Bell.fence();
-        peers.board().bell().ring();
-      }
+      announce(cause);
       log.warn("rank " + peers.rank() + ": " + cause.getMessage());
     }
     return cause;
+  }
+
+  /**
+   * Fails this rank at its user's wish. If that breaks off calls, all ranks fail. Otherwise only
+   * those fail that go on to need this one.
+   */
+  public synchronized void abort(JcclException cause, BooleanSupplier hasUnfinishedCalls) {
+    if (failure == null && !retired) {
+      // A call that begins now either sees this, or is seen below. It cannot end before peers have
+      // been told, because it ends through fail.
+      failure = cause;
+      if (hasUnfinishedCalls.getAsBoolean()) {
+        announce(cause);
+      } else {
+        conduct.abort();
+      }
+    }
+    markSeen();
+  }
+
+  /** Whether the rank has aborted with no call under way. */
+  public synchronized boolean hasLeft() {
+    return !retired && board.hasAborted();
+  }
+
+  private void announce(JcclException cause) {
+    peers.announce(Failure.of(cause, peers.rank()));
+    try {
+      witness.accept(cause);
+    } finally {
+      failure = cause;
+      board.signalNews();
+    }
   }
 
   /** A failure to throw once more: of the same class, with the present stack. */
@@ -128,9 +196,9 @@ public final class Health implements AutoCloseable {
         : network.failure();
   }
 
-  /** Why a peer for which this rank has waited so long will not come, if that is known. */
-  public @Nullable JcclException absence(int peer, long stalledNanos) {
-    return absence(peer, stalledNanos, false);
+  /** Why a peer for which this rank waits will not come, if it is known to have left. */
+  public @Nullable JcclException absence(int peer) {
+    return peers.absence(peer);
   }
 
   /** Why a call that has waited so long for a peer cannot succeed, if that is known. */
@@ -158,20 +226,19 @@ public final class Health implements AutoCloseable {
       conduct.stalledIn(call);
       mismatch = network.disagreement(call);
     }
-    return mismatch != null ? mismatch : absence(peer, stalledNanos, !isCollective);
-  }
-
-  private @Nullable JcclException absence(int peer, long stalledNanos, boolean inTransfer) {
-    JcclException left = peers.absence(peer);
-    return left != null || stalledNanos < SUSPICION_NANOS
-        ? left
-        : conduct.verdict(peer, inTransfer);
+    JcclException trouble = mismatch != null ? mismatch : absence(peer);
+    trouble = trouble != null ? trouble : peers.abortBefore(peer, call.note(), stalledNanos);
+    return trouble != null || stalledNanos < SUSPICION_NANOS
+        ? trouble
+        : conduct.verdict(peer, call.note());
   }
 
   /** Throws if this rank has failed, or fails and throws if any other is known to have. */
-  public void checkAll() {
+  public synchronized void checkAll() {
     check();
-    failOn(peerFailure(Long.MAX_VALUE));
+    if (!retired) {
+      failOn(peerFailure(Long.MAX_VALUE));
+    }
   }
 
   /** Fails and throws if a rank of this machine has failed or died. */
@@ -202,6 +269,7 @@ public final class Health implements AutoCloseable {
   @Override
   public synchronized void close() {
     retired = true;
+    WaitGraph.remove(member);
     conduct.retire();
     lateness.retire();
   }

@@ -4,10 +4,10 @@ import static java.util.stream.Collectors.joining;
 
 import io.jccl.JcclTimeoutException;
 import io.jccl.call.Note;
+import io.jccl.call.Timeout;
 import io.jccl.trace.Log;
-import java.time.Duration;
+import io.jccl.wait.Polling;
 import java.util.List;
-import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
@@ -19,21 +19,23 @@ public final class Lateness {
   /** Of so many late ranks, a message gives an account. */
   private static final int MOST_ACCOUNTS = 4;
 
-  private static final long PAUSE_NANOS = 5_000_000;
-
   private final Peers peers;
-  private final Duration timeout;
+  private final Timeout timeout;
   private boolean retired; // guarded by this
   private @Nullable Note warnedOf; // guarded by this
 
-  Lateness(Peers peers, Duration timeout) {
+  /** With no time-out, long waits are normal, so only the first is reported. */
+  private boolean warnedWithoutLimit; // guarded by this
+
+  Lateness(Peers peers, Timeout timeout) {
     this.peers = peers;
     this.timeout = timeout;
   }
 
   /** Where all ranks are; nothing once this one has closed. Waits a second for their answers. */
   public List<Standing> census() {
-    for (Census census = new Census(peers); ; LockSupport.parkNanos(PAUSE_NANOS)) {
+    Census census = new Census(peers);
+    for (long start = System.nanoTime(); ; Polling.pause(start)) {
       synchronized (this) {
         if (retired || census.askAll()) {
           return retired ? List.of() : census.standings();
@@ -47,38 +49,38 @@ public final class Lateness {
    * it waits for may only be waiting for them.
    */
   @Nullable JcclTimeoutException silence(String what, long waitedNanos) {
-    long dueNanos = Math.max(timeout.toNanos() - Census.ANSWER_NANOS, timeout.toNanos() / 2);
+    long limitNanos = timeout.limit().toNanos();
+    long dueNanos = Math.max(limitNanos - Census.ANSWER_NANOS, limitNanos / 2);
     if (waitedNanos <= dueNanos || peers.rank() >= Vigil.CENSUS_TAKERS) {
       return null;
     }
     List<Standing> silent =
         census().stream().filter(rank -> rank.state() == Standing.State.SILENT).toList();
-    return silent.isEmpty() ? null : overrun(what, silent, List.of(), "");
+    return silent.isEmpty() ? null : overrun(what, timeout, silent, List.of(), "");
   }
 
   /** Warns and then throws, when the time has come, of ranks for which a GPU's call waits. */
-  public void check(Note call, List<Integer> awaited, long stalledNanos) {
-    if (stalledNanos > timeout.toNanos()) {
-      throw timedOut(call, late(call, awaited), awaited);
+  public void check(
+      Note call, Timeout limit, List<Integer> awaited, long stalledNanos, WaitProbe probe) {
+    if (stalledNanos > limit.limit().toNanos()) {
+      throw timedOut(call, limit, late(call, awaited), awaited, probe);
     }
     boolean isLowest =
         call.kind().isTransfer() || IntStream.range(0, peers.rank()).allMatch(awaited::contains);
-    if (stalledNanos > Patience.warningAfter(timeout).toNanos() && isLowest && !hasWarnedOf(call)) {
-      warn(call, late(call, awaited), awaited);
+    if (stalledNanos > limit.warningAfter().toNanos() && isLowest && mayWarnOf(call, limit)) {
+      warn(call, limit, late(call, awaited), awaited);
     }
   }
 
-  private synchronized boolean hasWarnedOf(Note call) {
-    return call.equals(warnedOf);
+  synchronized boolean mayWarnOf(Note call, Timeout limit) {
+    return limit.warns() && !call.equals(warnedOf) && (limit.isLimited() || !warnedWithoutLimit);
   }
 
   /** Along a ring, those who are awaited may themselves be waiting for one that is really late. */
   private List<Standing> late(Note call, List<Integer> awaited) {
     Census census = new Census(peers);
-    while (!census.askAll()) {
-      LockSupport.parkNanos(PAUSE_NANOS);
-    }
-    Wait wait = new Wait(0, call, awaited, true, List.of(), List.of());
+    Polling.until(census::askAll);
+    Wait wait = new Wait(0, call, awaited, true, List.of());
     List<Integer> behind =
         Laggards.behind(wait, census, peers.size()).stream()
             .filter(rank -> rank != peers.rank())
@@ -87,32 +89,39 @@ public final class Lateness {
   }
 
   /** Warns once of each call. {@code awaited} are named if no rank is {@code late}. */
-  synchronized void warn(Note call, List<Standing> late, List<Integer> awaited) {
-    if (!call.equals(warnedOf)) {
+  synchronized void warn(Note call, Timeout limit, List<Standing> late, List<Integer> awaited) {
+    if (mayWarnOf(call, limit)) {
       warnedOf = call;
+      warnedWithoutLimit |= !limit.isLimited();
       Log.alert(
-          Patience.warning(subject(call), named(late, awaited), timeout)
+          Patience.warning(subject(call), named(late, awaited), limit)
               + accounts(late)
               + advice(call));
     }
   }
 
-  JcclTimeoutException timedOut(Note call, List<Standing> late, List<Integer> awaited) {
-    return overrun(subject(call), late, awaited, advice(call));
+  JcclTimeoutException timedOut(
+      Note call, Timeout limit, List<Standing> late, List<Integer> awaited, WaitProbe probe) {
+    return overrun(subject(call), limit, late, awaited, probe.circle() + advice(call));
   }
 
   /** A peer's diary does not tell whether a call that it has put on a stream has started there. */
   private static String advice(Note call) {
     return call.onGpu() && call.kind().isTransfer()
-        ? ". A call on a stream waits behind the earlier ones, so put an exchange in one group; and both ends need GPU memory"
+        ? ". A call on a stream waits behind the earlier ones, so put an exchange in one group"
         : "";
   }
 
   private JcclTimeoutException overrun(
-      String what, List<Standing> late, List<Integer> awaited, String advice) {
+      String what, Timeout limit, List<Standing> late, List<Integer> awaited, String advice) {
+    // Kernels know their limit in whole milliseconds.
+    boolean isOwn = limit.limit().minus(timeout.limit()).toMillis() == 0;
+    String source = isOwn ? "JCCL_TIMEOUT" : "withTimeout";
     return new JcclTimeoutException(
         ranks(late),
-        Patience.overrun(what, named(late, awaited), timeout) + accounts(late) + advice);
+        Patience.overrun(what, named(late, awaited), limit.limit(), source)
+            + accounts(late)
+            + advice);
   }
 
   private String subject(Note call) {
@@ -130,7 +139,9 @@ public final class Lateness {
   private String accounts(List<Standing> late) {
     Network network = peers.network();
     return late.stream().limit(MOST_ACCOUNTS).map(rank -> ". " + rank.account()).collect(joining())
-        + (late.isEmpty() ? ". No rank is late: they wait for each other, or for the network" : "")
+        + (late.isEmpty()
+            ? ". No rank is late: they wait for each other, the network or a GPU"
+            : "")
         + (network == null ? "" : network.obstacles());
   }
 

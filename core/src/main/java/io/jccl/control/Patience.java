@@ -2,17 +2,16 @@ package io.jccl.control;
 
 import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
+import io.jccl.call.Timeout;
 import io.jccl.os.Errors;
 import io.jccl.trace.Log;
 import java.math.BigDecimal;
 import java.time.Duration;
-import java.util.Collections;
 import java.util.List;
 import java.util.function.Supplier;
 
 /** Ends the waiting of an init: at the time-out, on an interrupt, or when its parent fails. */
 public final class Patience {
-  private static final Duration LATEST_WARNING = Duration.ofSeconds(30);
   private static final long DEFERENCE_NANOS = 1_000_000_000;
   private static final int MOST_NAMED = 32;
 
@@ -50,25 +49,35 @@ public final class Patience {
       List<Integer> ranks = missing.get();
       throw new JcclTimeoutException(ranks, overrun("init", ranks, timeout) + obstacles.get());
     }
-    if (!warned && elapsedNanos() > warningAfter(timeout).toNanos()) {
+    if (!warned && elapsedNanos() > Timeout.of(timeout).warningAfter().toNanos()) {
       warned = true;
       Log.advise(
-          warning("init", missing.get().stream().sorted().toList(), timeout) + obstacles.get());
+          warning("init", missing.get().stream().sorted().toList(), Timeout.of(timeout))
+              + obstacles.get());
     }
   }
 
-  static Duration warningAfter(Duration timeout) {
-    return Collections.min(List.of(timeout.dividedBy(2), LATEST_WARNING));
-  }
-
   public static String overrun(String what, List<Integer> awaited, Duration timeout) {
-    return "%s waited %s for %s; JCCL_TIMEOUT sets this limit"
-        .formatted(what, seconds(timeout), names(awaited));
+    return overrun(what, awaited, timeout, "JCCL_TIMEOUT");
   }
 
-  static String warning(String what, List<Integer> awaited, Duration timeout) {
-    return "%s has waited %s for %s, and gives up after %s"
-        .formatted(what, seconds(warningAfter(timeout)), names(awaited), seconds(timeout));
+  /** {@code source} names what has set the limit. */
+  static String overrun(String what, List<Integer> awaited, Duration timeout, String source) {
+    return "%s waited %s%s; %s sets this limit"
+        .formatted(what, seconds(timeout), forWhom(awaited), source);
+  }
+
+  static String warning(String what, List<Integer> awaited, Timeout timeout) {
+    return "%s has waited %s%s, and %s"
+        .formatted(
+            what,
+            seconds(timeout.warningAfter()),
+            forWhom(awaited),
+            timeout.isLimited() ? "gives up after " + seconds(timeout.limit()) : "has no time-out");
+  }
+
+  private static String forWhom(List<Integer> awaited) {
+    return awaited.isEmpty() ? "" : " for " + names(awaited);
   }
 
   static String names(List<Integer> ranks) {

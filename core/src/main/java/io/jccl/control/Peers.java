@@ -6,7 +6,6 @@ import io.jccl.call.Note;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.net.Failure;
 import io.jccl.os.Host;
-import io.jccl.wait.Bell;
 import java.util.List;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
@@ -19,6 +18,12 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
     implements AutoCloseable {
   static final String DEAD = "died, or exited without closing its communicator";
   static final String CLOSED = "closed its communicator while it was needed";
+  private static final String ABORTED = "aborted its communicator while it was needed";
+  private static final String EXITED =
+      "exited without closing its communicator, while it was needed";
+
+  /** How long the data that a rank sent before it aborted may be on the way. */
+  private static final long ABORT_IN_FLIGHT_NANOS = 10_000_000_000L;
 
   public Peers {
     if (network != null) {
@@ -68,17 +73,23 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
   /** Tells all ranks that this one has failed, and wakes them. */
   void announce(Failure failure) {
     board().poison(failure);
-    Bell.fence();
-    for (int seat = 0; seat < neighbours.size(); seat++) {
-      neighbours.board(seat).bell().ring();
-    }
+    signalNeighbours();
     if (network != null) {
       network.announce(failure);
     }
   }
 
+  private void signalNeighbours() {
+    for (int seat = 0; seat < neighbours.size(); seat++) {
+      neighbours.board(seat).signalNews();
+    }
+  }
+
   void show(Status status) {
     board().show(status);
+    if (status.aborted()) {
+      signalNeighbours();
+    }
     if (network != null) {
       network.show(status);
     }
@@ -114,6 +125,15 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
     return network.status(peer);
   }
 
+  /** A peer's last known report. One on another machine is asked for the next. */
+  @Nullable Report latestReport(int peer) {
+    if (network == null || isNeighbour(peer)) {
+      return boardOf(peer).report();
+    }
+    long _ = network.ask(peer);
+    return network.answer(peer, 0);
+  }
+
   /** The failure that follows from a neighbour having failed or died, if one has. */
   @Nullable JcclException neighbourFailure() {
     // Boards first: a peer that failed and then exited has said why.
@@ -124,7 +144,8 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
       }
     }
     for (int seat = 0; seat < neighbours.size(); seat++) {
-      if (neighbours.presence(seat) == Presence.DEAD) {
+      if (neighbours.presence(seat) == Presence.DEAD
+          && !neighbours.board(seat).status().exiting()) {
         return blame(neighbours.rankAt(seat), DEAD);
       }
     }
@@ -133,20 +154,44 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
 
   /** Why a peer will not do what this rank is waiting for, if it has left. */
   @Nullable JcclException absence(int peer) {
-    return network == null || isNeighbour(peer) ? departure(peer) : network.absence(peer);
+    boolean isRemote = network != null && !isNeighbour(peer);
+    JcclException absence = network != null && isRemote ? network.absence(peer) : null;
+    JcclException departure = isRemote && absence == null ? null : departure(peer);
+    return departure != null ? departure : absence;
+  }
+
+  /**
+   * The same for a rank of another machine that has aborted. That ends no link, and the news may
+   * overtake the data of calls that the rank has finished.
+   */
+  @Nullable JcclException abortBefore(int peer, Note call, long stalledNanos) {
+    if (network == null || !network.status(peer).aborted()) {
+      return null;
+    }
+    Report report = latestReport(peer);
+    boolean neverMade = report != null && report.failed() && report.owes(rank, call);
+    return neverMade || stalledNanos > ABORT_IN_FLIGHT_NANOS ? departure(peer) : null;
   }
 
   /** Why nothing more can be sent to a peer, if it has left or failed. */
   @Nullable JcclException departure(int peer) {
     if (network != null && !isNeighbour(peer)) {
-      return network.departure(peer);
+      Status status = network.status(peer);
+      JcclException departure = network.departure(peer);
+      boolean hasLeft = status.aborted() || (departure != null && status.exiting());
+      return hasLeft && network.failure() == null ? leaving(peer, status) : departure;
     }
     int seat = layout.seatOf(peer);
-    if (neighbours.presence(seat) == Presence.HERE && !neighbours.board(seat).hasFailed()) {
+    Board board = neighbours.board(seat);
+    if (neighbours.presence(seat) == Presence.HERE && !board.hasFailed() && !board.hasAborted()) {
       return null;
     }
     JcclException failure = neighbourFailure();
-    return failure != null ? failure : blame(peer, CLOSED);
+    return failure != null ? failure : leaving(peer, board.status());
+  }
+
+  private RankFailedException leaving(int peer, Status status) {
+    return blame(peer, status.aborted() ? ABORTED : status.exiting() ? EXITED : CLOSED);
   }
 
   RankFailedException blame(int peer, String what) {

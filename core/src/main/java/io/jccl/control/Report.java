@@ -1,41 +1,92 @@
 package io.jccl.control;
 
+import io.jccl.call.Kind;
 import io.jccl.call.Note;
+import io.jccl.call.Signature;
+import io.jccl.control.TransferCounts.Latest;
+import io.jccl.control.TransferCounts.Row;
 import io.jccl.net.Frame;
 import java.io.DataInput;
 import java.io.DataOutput;
 import java.io.IOException;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
  * What a rank's {@link Board} says of where it is.
  *
+ * @param closing whether it makes no more calls than are counted here
  * @param collectives how many it has made
  * @param last its last call
  * @param stall the long wait that it is in
  * @param waitedMillis how long that had lasted when the rank last looked up from it
+ * @param chain the waits that hold it up, in any communicator
  */
 record Report(
-    boolean failed, long collectives, @Nullable Note last, @Nullable Wait stall, long waitedMillis)
+    boolean failed,
+    boolean closing,
+    long collectives,
+    List<Row> transfers,
+    @Nullable Note last,
+    @Nullable Wait stall,
+    long waitedMillis,
+    WaitChain chain)
     implements Frame.Body {
+
   /** Of a rank that is still in its init. */
-  static final Report BLANK = new Report(false, 0, null, null, 0);
+  static final Report BLANK =
+      new Report(false, false, 0, List.of(), null, null, 0, WaitChain.EMPTY);
+
+  /** Whether this rank is known not to have made its part of another rank's call. */
+  boolean owes(int caller, Note call) {
+    if (!call.kind().isTransfer()) {
+      return Signature.precedes(collectives, call.number());
+    }
+    Latest latest = counterparts(caller, call);
+    return latest != null && Signature.precedes(latest.made(), call.number());
+  }
+
+  /** Whether it has made the other end of a transfer on the host for a GPU, or the reverse. */
+  boolean usedOtherMemoryFor(int caller, Note transfer) {
+    Latest latest = counterparts(caller, transfer);
+    if (latest == null || owes(caller, transfer)) {
+      return false;
+    }
+    long number = latest.made() - (int) (latest.made() - transfer.number());
+    return (transfer.onGpu() ? latest.onGpu() : latest.onHost()) < number;
+  }
+
+  /** Null if the rank has had more peers than it can count for. */
+  private @Nullable Latest counterparts(int caller, Note transfer) {
+    for (Row row : transfers) {
+      if (row.peer() == caller) {
+        return transfer.kind() == Kind.RECV ? row.sends() : row.receives();
+      }
+    }
+    return transfers.size() < TransferCounts.MOST_PEERS ? Latest.NONE : null;
+  }
 
   @Override
   public void writeTo(DataOutput out) throws IOException {
     out.writeBoolean(failed);
+    out.writeBoolean(closing);
     out.writeLong(collectives);
+    Frame.writeList(out, transfers, row -> row);
     Frame.writeOptional(out, last == null ? null : last::writeTo);
     Frame.writeOptional(out, stall);
     out.writeLong(waitedMillis);
+    chain.writeTo(out);
   }
 
   static Report readFrom(DataInput in) throws IOException {
     return new Report(
         in.readBoolean(),
+        in.readBoolean(),
         in.readLong(),
+        Frame.readList(in, Row::readFrom),
         in.readBoolean() ? Note.readFrom(in) : null,
         in.readBoolean() ? Wait.readFrom(in) : null,
-        in.readLong());
+        in.readLong(),
+        WaitChain.readFrom(in));
   }
 }

@@ -2,9 +2,9 @@ package io.jccl.control;
 
 import io.jccl.JcclException;
 import io.jccl.call.Note;
+import io.jccl.call.Timeout;
 import io.jccl.control.Standing.State;
 import java.util.List;
-import java.util.function.LongFunction;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
@@ -18,51 +18,73 @@ public final class Vigil {
   /** So many ranks take a census at once. In a larger job the others give them time to. */
   static final int CENSUS_TAKERS = 32;
 
+  /** The rank's unfinished calls. */
+  public interface Calls {
+    Timeout shortestTimeout();
+
+    List<Dependency> dependencies();
+
+    /** The present wait of the calls that have this time-out. */
+    Wait describe(long id, Timeout timeout);
+  }
+
   private final Peers peers;
   private final Health health;
-  private final LongFunction<Wait> describe;
-  private final long timeoutNanos;
-  private final long warningNanos;
+  private final Calls calls;
+  private final WaitProbe probe;
   private final long turnNanos;
 
   private long waits;
+  private @Nullable Timeout timeout;
   private @Nullable Wait wait;
   private @Nullable Deadlock deadlock;
   private @Nullable Census census;
   private boolean warned;
 
-  /** {@code describe} gives the present wait, with the id that it is passed. */
-  public Vigil(Peers peers, Health health, LongFunction<Wait> describe) {
+  public Vigil(Peers peers, Health health, Calls calls) {
     this.peers = peers;
     this.health = health;
-    this.describe = describe;
-    timeoutNanos = health.timeout().toNanos();
-    warningNanos = Patience.warningAfter(health.timeout()).toNanos();
+    this.calls = calls;
+    probe = health.newProbe();
     int doublings = Integer.SIZE - Integer.numberOfLeadingZeros(peers.rank() / CENSUS_TAKERS);
     turnNanos = doublings * 2L * Census.ANSWER_NANOS;
   }
 
   /** Why there is no point in waiting any longer, if there is none. */
   public @Nullable JcclException keep(long stalledNanos) {
-    if (stalledNanos < Math.min(SHOW_NANOS, warningNanos / 2)) {
+    Timeout limit = timeout != null ? timeout : calls.shortestTimeout();
+    timeout = limit;
+    if (stalledNanos < Math.min(SHOW_NANOS, limit.limit().toNanos() / 4)) {
       return null;
     }
     peers.board().showWaited(stalledNanos / 1_000_000);
-    Wait shown = wait != null && isCurrent(wait) ? wait : begin();
-    JcclException circle = deadlock == null ? null : deadlock.poll();
-    if (circle != null) {
-      return circle;
+    Wait shown = wait != null && isCurrent(wait) ? wait : begin(limit);
+    JcclException proved = deadlock == null ? null : deadlock.poll();
+    if (proved == null) {
+      proved = probe.look(this::dependenciesOnHost, shown.attended(), stalledNanos);
     }
-    long overdueNanos = stalledNanos - timeoutNanos - turnNanos;
-    if (!warned && stalledNanos > warningNanos + turnNanos) {
-      warn(shown, overdueNanos > 0);
+    if (proved != null) {
+      return proved;
     }
-    return warned && overdueNanos > 0 ? timeOut(shown, overdueNanos) : null;
+    long overdueNanos = stalledNanos - limit.limit().toNanos() - turnNanos;
+    if (!warned && stalledNanos > limit.warningAfter().toNanos() + turnNanos) {
+      warn(shown, limit, overdueNanos > 0);
+    }
+    return warned && overdueNanos > 0 ? timeOut(shown, limit, overdueNanos) : null;
+  }
+
+  /** The GPU's watchdog probes the others. */
+  private List<Dependency> dependenciesOnHost() {
+    return calls.dependencies().stream().filter(each -> !each.call().onGpu()).toList();
   }
 
   /** Notes that something has moved, or that the rank has failed. */
   public void end() {
+    if (timeout != null) {
+      timeout = null;
+    }
     if (wait != null) {
+      probe.end();
       peers.board().showWait(null);
       wait = null;
       deadlock = null;
@@ -76,8 +98,8 @@ public final class Vigil {
     return !shown.blocking().isEmpty() || shown.attended() == health.isAwaited();
   }
 
-  private Wait begin() {
-    Wait begun = describe.apply(++waits);
+  private Wait begin(Timeout limit) {
+    Wait begun = calls.describe(++waits, limit);
     wait = begun;
     peers.board().showWait(begun);
     if (begun.blocking().stream().anyMatch(call -> call.kind().isTransfer())) {
@@ -87,15 +109,17 @@ public final class Vigil {
   }
 
   /** Of the ranks that wait in one collective, the lowest warns. */
-  private void warn(Wait shown, boolean isOverdue) {
-    if (census == null && peers.knowsLowerRankIn(shown.call())) {
+  private void warn(Wait shown, Timeout limit, boolean isOverdue) {
+    if (census == null
+        && (!health.lateness().mayWarnOf(shown.call(), limit)
+            || peers.knowsLowerRankIn(shown.call()))) {
       warned = true;
       return;
     }
     Census taken = census();
     if (taken != null) {
       if (!hasLowerRankIn(shown.call(), taken)) {
-        health.lateness().warn(shown.call(), late(shown, taken), shown.awaited());
+        health.lateness().warn(shown.call(), limit, late(shown, taken), shown.awaited());
       }
       warned = true;
       census = isOverdue ? taken : null; // after a short time-out, one census does for both
@@ -109,7 +133,7 @@ public final class Vigil {
             .anyMatch(rank -> rank.state() == State.WAITING && call.equals(rank.call()));
   }
 
-  private @Nullable JcclException timeOut(Wait shown, long overdueNanos) {
+  private @Nullable JcclException timeOut(Wait shown, Timeout limit, long overdueNanos) {
     Census taken = census();
     if (taken == null) {
       return null;
@@ -119,7 +143,7 @@ public final class Vigil {
     boolean defers = late.isEmpty() && peers.network() != null;
     return defers && overdueNanos < 2 * Census.ANSWER_NANOS
         ? null
-        : health.lateness().timedOut(shown.call(), late, shown.awaited());
+        : health.lateness().timedOut(shown.call(), limit, late, shown.awaited(), probe);
   }
 
   /** The census of all ranks, once it is complete. */

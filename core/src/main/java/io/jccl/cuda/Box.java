@@ -64,10 +64,4 @@ final class Box {
   long bell(boolean receives) {
     return address + (receives ? ARRIVAL : ROOM) + RUNG;
   }
-
-  /** Ends a stream's sleep early, which leaves the waiting to its next kernel. */
-  void ringBells() {
-    Words.setRelease(bell(true), 1);
-    Words.setRelease(bell(false), 1);
-  }
 }

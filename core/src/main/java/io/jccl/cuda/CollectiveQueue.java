@@ -153,10 +153,8 @@ final class CollectiveQueue {
     fuser.separateThrough(ticket);
     lane.noteUse(stream, ticket);
     lane.awaitLaunch(ticket);
-    if (lane.isBusy()) {
-      station
-          .keepStatuses(); // nothing of ours follows this wait, so we cannot tell when it is over
-      lane.delay(stream.peekHandle(), Math.min(ticket, lane.launched()));
+    if (!lane.hasSucceeded(ticket)) {
+      station.guards.launch(lane, ticket, stream.peekHandle());
     }
   }
 }

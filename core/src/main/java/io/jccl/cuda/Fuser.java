@@ -167,7 +167,10 @@ final class Fuser {
     Request first = backlogs[queue.place].first();
     return first == null
         ? null
-        : new Stall(new Note(first.signature, first.count, false), first.ticket);
+        : new Stall(
+            new Note(first.signature, first.count, false),
+            Request.timeoutOf(first.timeoutMillis),
+            first.ticket);
   }
 
   /** Forgets the waiting calls of a rank that has failed, after any launch that is under way. */

@@ -19,6 +19,8 @@ public final class GpuRank implements AutoCloseable {
   /** Each rank keeps slots for every other. */
   private static final int MOST_RANKS = 1024;
 
+  public static final long ABORT = AbortWord.State.RELEASED.ordinal();
+
   private @Nullable Station station;
 
   /** What {@link #checkReady} last found of its stream. */
@@ -121,9 +123,10 @@ public final class GpuRank implements AutoCloseable {
         station().enqueue(group, null);
       } else if (isCapturing) {
         station().capture(group, ours.peekHandle());
+        ours.noteCapture(station());
       } else {
         claim(ours, group.collectives);
-        ours.enqueue(station(), group);
+        station().enqueueOn(ours, group);
       }
     } catch (JcclException e) {
       throw station().health.fail(e);
@@ -160,6 +163,29 @@ public final class GpuRank implements AutoCloseable {
     long finished = lane.status.finished();
     long ticket = lane.hasSucceeded(finished) ? finished : lane.status.failed() - 1;
     return ticket - 1; // a call's ticket is one more than its number
+  }
+
+  /** Whether a call is queued, is running or has failed. Any thread may ask. */
+  public boolean hasUnfinishedWork() {
+    return station != null && station().hasUnfinishedCalls();
+  }
+
+  /** After a failure: whether a call has not succeeded, or what it sent has not left. */
+  public boolean hasLostWork() {
+    return station != null && (hasUnfinishedWork() || !awaitSent());
+  }
+
+  /** Gives what finished calls have sent a moment to leave the machine. Returns whether it has. */
+  public boolean awaitSent() {
+    return station().wiring.hasSentAll();
+  }
+
+  /**
+   * For a process whose JVM is about to stop: storing {@link #ABORT} at each of these addresses
+   * aborts the rank's kernels.
+   */
+  public long[] abortWords() {
+    return station().isClosed() ? new long[0] : station().abortWords();
   }
 
   /** Follows an enqueued call to its end; one of each lane at a time. */

@@ -11,7 +11,9 @@ import io.jccl.memory.Allocation;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -46,6 +48,7 @@ final class GpuStream implements CudaStream {
 
   // Guarded by this.
   private final Tickets<Lane> users = new Tickets<>();
+  private final Set<Station> captured = new HashSet<>();
   private volatile boolean exposed;
 
   GpuStream(GpuDevice device, long handle, boolean owns) {
@@ -176,25 +179,59 @@ final class GpuStream implements CudaStream {
     }
   }
 
+  /** Notes that a graph of a rank's calls is likely to be replayed here. */
+  synchronized void noteCapture(Station station) {
+    captured.removeIf(Station::isClosed);
+    captured.add(station);
+  }
+
   @Override
   public void synchronize() {
     List<Use> uses = new ArrayList<>();
+    List<Station> replaying;
     synchronized (this) {
       checkOpen();
       users.forEach((lane, ticket) -> uses.add(new Use(lane, ticket)));
-      users.removeIf((lane, _) -> lane.station.isClosed()); // its failure is thrown this once more
+      replaying = List.copyOf(captured);
+      // The failure of a rank that has closed is thrown this once more.
+      users.removeIf((lane, _) -> lane.station.isClosed());
+      captured.removeIf(Station::isClosed);
       lifetime.tryRetain();
     }
     try {
       for (Station station : device.stations) { // other wrappers
         station.lanes.forEach(lane -> uses.add(new Use(lane, lane.latestOn(this))));
       }
+      uses.removeIf(use -> use.lane.hasSucceeded(use.ticket));
+      await(uses, replaying);
+    } finally {
+      lifetime.release();
+    }
+  }
+
+  /** A rank that fails meanwhile lets go of its streams, so its failure must then be thrown. */
+  private void await(List<Use> uses, List<Station> replaying) {
+    List<Station> awaited = new ArrayList<>(replaying);
+    uses.forEach(use -> awaited.add(use.lane.station));
+    awaited.forEach(station -> station.health.countAwaiters(1));
+    try {
       // The driver would burn a core for as long as a peer is late.
       uses.forEach(use -> use.lane.await(use.ticket));
       device.call(cuStreamSynchronize, handle, 0, 0, 0);
-      uses.forEach(use -> use.lane.checkOutcome(use.ticket));
     } finally {
-      lifetime.release();
+      awaited.forEach(station -> station.health.countAwaiters(-1));
+    }
+    for (Use use : uses) {
+      if (!use.lane.hasSucceeded(use.ticket)) {
+        use.lane.station.throwFailure();
+      }
+    }
+    for (Station station : awaited) {
+      if (station.health.failure() != null
+          && ((station.isReleased() && !station.health.isSeen())
+              || (replaying.contains(station) && station.hasUnfinishedCalls()))) {
+        station.throwFailure();
+      }
     }
   }
 

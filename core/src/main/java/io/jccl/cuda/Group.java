@@ -18,6 +18,16 @@ public final class Group {
     return collectives.isEmpty() && transfers.isEmpty();
   }
 
+  /** Marks the calls as being on a stream on which other code may enqueue work. */
+  void holdStream() {
+    for (int i = 0; i < collectives.size(); i++) {
+      collectives.get(i).holdsStream = true;
+    }
+    for (int i = 0; i < transfers.size(); i++) {
+      transfers.get(i).holdsStream = true;
+    }
+  }
+
   void clear() {
     collectives.clear();
     transfers.clear();

@@ -76,8 +76,7 @@ final class Jobs {
     boolean sends = call.kind == Kind.SEND;
     setOneWay(job, requireNonNull(sends ? call.send : call.recv), sends, End.TRANSFERS, call.peer);
     if (!sends) {
-      long number = Signature.number(call.signature);
-      job.expected = Signature.of(number, Kind.SEND, call.type, call.op, rank, true);
+      job.expected = Signature.sendInPlaceOf(call.signature, rank);
     }
   }
 

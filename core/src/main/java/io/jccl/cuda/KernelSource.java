@@ -67,11 +67,13 @@ public final class KernelSource {
     define("LOAN_SHIFT", Loans.SHIFT);
     define("SLOTS", Program.SLOTS);
     define("LAPS_IN_A_WAVE", Program.LAPS_IN_A_WAVE);
+    define("HOLD_SECONDS", AbortWord.HOLD_SECONDS);
     define("MODE_SCALES", Cell.SCALES);
     define("MODE_DIVIDES", Cell.DIVIDES);
     for (Request.Form form : Request.Form.values()) {
       define("FORM_" + form, form.bitIf(true));
     }
+    defineAll("ABORT_", AbortWord.State.values());
     defineAll("TYPE_", DataType.values());
     defineAll("OP_", Op.values());
     defineAll("ROLE_", Port.Role.values());

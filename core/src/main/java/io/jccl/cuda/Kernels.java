@@ -19,6 +19,7 @@ record Kernels(
     long relay,
     long doze,
     long shelve,
+    long guard,
     long probe) {
   static Kernels load(GpuDevice device, Settings settings) {
     int cuda = Driver.majorVersion();
@@ -41,6 +42,7 @@ record Kernels(
           function(device, module, "relay"),
           function(device, module, "doze"),
           function(device, module, "shelve"),
+          function(device, module, "guard"),
           function(device, module, "probe"));
     }
   }

@@ -3,7 +3,7 @@ package io.jccl.cuda;
 import io.jccl.call.Call;
 import io.jccl.control.Patience;
 import io.jccl.wait.Backoff;
-import java.util.concurrent.locks.LockSupport;
+import io.jccl.wait.Polling;
 
 /**
  * GPU calls of one rank that run one after another, whatever their streams: its collectives, or its
@@ -24,7 +24,7 @@ final class Lane {
   final Status status;
   final Holds holds = new Holds();
   final Completion completion = new Completion(this);
-  final Suspicion suspicion = new Suspicion();
+  final Suspicion suspicion;
 
   /** The latest call on each exposed stream, by the stream's id. Guarded by itself. */
   private final Tickets<Long> streams = new Tickets<>();
@@ -43,6 +43,7 @@ final class Lane {
     this.station = station;
     this.index = index;
     this.status = status;
+    suspicion = new Suspicion(station.health.newProbe());
   }
 
   /** The ticket that a call gets if it is this lane's next. */
@@ -126,20 +127,13 @@ final class Lane {
     return failed == 0 || failed > ticket;
   }
 
-  /** Throws unless a call that has ended has succeeded. */
-  void checkOutcome(long ticket) {
-    if (!hasSucceeded(ticket)) {
-      station.health.check();
-    }
-  }
-
   /** Waits while a call that goes apart is held back. False if the rank fails instead. */
   boolean awaitLaunch(long ticket) {
     if (launched < ticket) {
       Backoff backoff = new Backoff();
       while (launched < ticket && station.health.failure() == null) {
         if (!pause(backoff)) {
-          sleep(backoff.napNanos());
+          Polling.sleep(backoff.napNanos());
         }
       }
     }
@@ -148,9 +142,19 @@ final class Lane {
 
   /** Waits until a call has succeeded, or the rank has failed and the call's kernels have ended. */
   void await(long ticket) {
+    await(ticket, Long.MAX_VALUE);
+  }
+
+  /** The same, but after a failure it gives up on kernels that do not end for so long. */
+  void await(long ticket, long nanosAfterFailure) {
     Backoff backoff = new Backoff();
     long seen = status.finished();
+    boolean hadFailed = false;
     while (!hasSucceeded(ticket) && !hasStopped(ticket)) {
+      if (!hadFailed && station.health.failure() != null) {
+        hadFailed = true;
+        backoff.reset();
+      }
       if (pause(backoff)) {
         continue;
       }
@@ -158,10 +162,12 @@ final class Lane {
       if (finished != seen) {
         seen = finished;
         backoff.reset();
+      } else if (station.health.failure() != null && backoff.stalledNanos() > nanosAfterFailure) {
+        return;
       } else if (mayEndSoon() && backoff.stalledNanos() < WATCH_NANOS) {
         Thread.yield(); // a sleeper would be late by a part of the kernel's time
       } else {
-        sleep(backoff.napNanos());
+        Polling.sleep(backoff.napNanos());
       }
     }
   }
@@ -181,14 +187,6 @@ final class Lane {
       station.health.fail(Patience.interrupted());
     }
     return false;
-  }
-
-  private static void sleep(long nanos) {
-    boolean interrupted = Thread.interrupted();
-    LockSupport.parkNanos(nanos);
-    if (interrupted) {
-      Thread.currentThread().interrupt();
-    }
   }
 
   private boolean hasStopped(long ticket) {

@@ -2,23 +2,18 @@ package io.jccl.cuda;
 
 import static io.jccl.cuda.KernelSource.BOARD_BYTES;
 
-import io.jccl.os.Words;
 import io.jccl.program.Repertoire;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
-import java.lang.invoke.VarHandle;
-import java.time.Duration;
 import java.util.List;
 import java.util.stream.LongStream;
 
 /** What one rank's kernels keep in memory: its board, the ends of its FIFOs, and its statuses. */
 final class Premises implements AutoCloseable {
-  /** How much longer than the time-out a kernel waits, in case the watchdog cannot run. */
-  private static final Duration BACKSTOP = Duration.ofSeconds(10);
-
   private static final int MUSTER_BYTES = 8;
 
   final Shelf shelf;
+  final AbortWord abortWord;
 
   private final GpuDevice device;
   private final int lanes;
@@ -30,8 +25,6 @@ final class Premises implements AutoCloseable {
   /** A status for each lane, and then the abort word. */
   private final Window onHost;
 
-  private volatile boolean keepsStatuses;
-
   Premises(GpuDevice device, Wiring wiring, Teardown teardown) {
     this.device = device;
     lanes = 1 + 2 * wiring.grids().ranks();
@@ -41,6 +34,7 @@ final class Premises implements AutoCloseable {
     teardown.add(onGpu::close);
     shelf = new Shelf(device, teardown);
     onHost = Pinned.take(device, (lanes + 1L) * Status.BYTES);
+    abortWord = new AbortWord(onHost.address + (long) lanes * Status.BYTES);
   }
 
   private long scratchOffset() {
@@ -52,15 +46,14 @@ final class Premises implements AutoCloseable {
   }
 
   /** Writes the first fields of {@code Board} in {@code board.cuh}, and the ends. */
-  void furnish(Wiring wiring, Duration timeout, List<Long> boardsOfThreads) {
+  void furnish(Wiring wiring, List<Long> boardsOfThreads) {
     LongStream.Builder fields =
         LongStream.builder()
             .add(wiring.rank())
             .add(wiring.grids().ranks())
             .add(wiring.gpus().size() > 1 ? 1 : 0)
-            .add(timeout.plus(BACKSTOP).toNanos())
             .add(onHost.address)
-            .add(abortWord())
+            .add(abortWord.address())
             .add(board() + BOARD_BYTES)
             .add(board() + BOARD_BYTES + endsBytes)
             .add(board() + scratchOffset());
@@ -79,25 +72,8 @@ final class Premises implements AutoCloseable {
     return new Status(onHost.segment().asSlice((long) lane * Status.BYTES, Status.BYTES));
   }
 
-  private long abortWord() {
-    return onHost.address + (long) lanes * Status.BYTES;
-  }
-
-  /** Makes the rank's kernels give up waiting, now and later. */
-  void abort() {
-    Words.setRelease(abortWord(), 1);
-    VarHandle.fullFence();
-  }
-
-  /** Leaves the statuses as they are after closing, for a stream that may still read them. */
-  void keepStatuses() {
-    keepsStatuses = true;
-  }
-
   @Override
   public void close() {
-    if (!keepsStatuses) {
-      onHost.close();
-    }
+    onHost.close();
   }
 }

@@ -7,6 +7,7 @@ import io.jccl.control.Patience;
 import io.jccl.control.Peers;
 import io.jccl.os.Errors;
 import io.jccl.transport.ProxyLinks;
+import io.jccl.wait.Polling;
 import io.jccl.wait.Threads;
 import java.util.ArrayList;
 import java.util.List;
@@ -29,6 +30,9 @@ final class Proxy {
   private static final long NAP_NANOS = 1_000_000;
   private static final long IDLE_NANOS = 100_000_000;
 
+  /** How long a rank that aborts or exits waits for a peer to take its last messages. */
+  private static final long LAST_SEND_NANOS = 1_000_000_000;
+
   private final Health health;
   private final int size;
   private final Floor floor;
@@ -46,6 +50,8 @@ final class Proxy {
   private final Map<Integer, JcclException> broken = new ConcurrentHashMap<>();
   private final List<Pump> pumps = new ArrayList<>(); // for the thread
   private @Nullable Thread thread;
+  private volatile boolean hasUnsent;
+  private volatile long passes;
   private volatile boolean isAsleep;
   private volatile boolean isStopping;
 
@@ -122,8 +128,8 @@ final class Proxy {
     try {
       long movedAt = System.nanoTime();
       boolean wasBusy = false;
-      while (health.failure() == null && !(isStopping && isDrained())) {
-        boolean isBusy = kernelsMayRun.getAsBoolean() || !isDrained();
+      while (goesOn(movedAt)) {
+        boolean isBusy = kernelsMayRun.getAsBoolean() || hasUnsent;
         if (poll() || (isBusy && !wasBusy)) {
           movedAt = System.nanoTime();
         } else if (System.nanoTime() - movedAt < (isBusy ? EAGER_NANOS : NAP_NANOS)) {
@@ -137,7 +143,33 @@ final class Proxy {
       }
     } catch (RuntimeException | Error e) {
       health.fail(e instanceof JcclException known ? known : Errors.internal("the proxy broke", e));
+    } finally {
+      passes = Long.MAX_VALUE;
     }
+  }
+
+  /** A rank that aborts after it has done its part still delivers that, as long as data moves. */
+  private boolean goesOn(long movedAt) {
+    // These are read first: a kernel may send its last message just before they change.
+    boolean stops = isStopping;
+    boolean hasFailed = health.failure() != null;
+    hasUnsent = !isDrained();
+    passes = passes + 1;
+    if (!hasFailed) {
+      return hasUnsent || !stops;
+    }
+    return hasUnsent && health.hasLeft() && System.nanoTime() - movedAt < LAST_SEND_NANOS;
+  }
+
+  /** Whether all that the kernels had sent before this call has left. It waits a second at most. */
+  boolean hasSentAll() {
+    long before = passes;
+    BooleanSupplier isOver =
+        () -> {
+          rouse();
+          return passes == Long.MAX_VALUE || (passes - before > 1 && !hasUnsent);
+        };
+    return Polling.until(isOver, LAST_SEND_NANOS) && !hasUnsent;
   }
 
   /** Returns whether something moved instead. */
@@ -158,7 +190,7 @@ final class Proxy {
     for (Pump pump : pumps) {
       if (!pump.isDrained()) {
         health.checkReceiver(pump.peer);
-        JcclException linkLost = health.absence(pump.peer, 0);
+        JcclException linkLost = health.absence(pump.peer);
         if (linkLost != null) {
           throw linkLost;
         }

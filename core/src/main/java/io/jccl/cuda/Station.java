@@ -1,24 +1,38 @@
 package io.jccl.cuda;
 
+import static io.jccl.cuda.AbortWord.State.CLOSED;
+import static io.jccl.cuda.AbortWord.State.FAILED;
+import static io.jccl.cuda.AbortWord.State.RELEASED;
 import static io.jccl.cuda.Driver.cuStreamQuery;
 
+import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.Kind;
 import io.jccl.control.Health;
 import io.jccl.memory.Allocation;
+import io.jccl.trace.Log;
+import io.jccl.wait.Polling;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.Collectors;
+import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** One rank's lanes, and the ways in which calls get onto them. */
 final class Station {
+  /**
+   * How long a failed rank's close waits for kernels, which may be queued behind those of others.
+   */
+  private static final long CLOSING_NANOS = 3_000_000_000L;
+
   final GpuDevice device;
   final Health health;
   final Team team;
   final Wiring wiring;
+  final StreamGuards guards;
   final Graphs graphs;
   final CollectiveQueue collectives;
 
@@ -32,6 +46,8 @@ final class Station {
   private final long ownStream;
   private volatile boolean lost;
   private volatile boolean closed;
+  private final AtomicBoolean isEnqueuing = new AtomicBoolean();
+  private boolean warnedOfHold; // guarded by this
 
   Station(Applicant rank, Team team, int place, Wiring wiring, Premises premises) {
     this.team = team;
@@ -44,6 +60,7 @@ final class Station {
     graphs = new Graphs(device);
     forks = new Forks(device);
     Kernels kernels = device.kernels(rank.settings());
+    guards = new StreamGuards(device, kernels, premises.abortWord);
     RelayLauncher relay = new RelayLauncher(this, kernels, wiring, premises);
     DirectLauncher direct = new DirectLauncher(device, kernels, wiring.grids(), premises.board());
     transfers = new TransferQueue(this, relay);
@@ -65,8 +82,25 @@ final class Station {
     return lane;
   }
 
+  /**
+   * Puts calls on a user's stream. That blocks if CUDA's queue has filled up behind a kernel that
+   * holds it, so a failure meanwhile lets go of the streams and is thrown here.
+   */
+  void enqueueOn(GpuStream stream, Group group) {
+    isEnqueuing.setRelease(true);
+    try {
+      stream.enqueue(this, group);
+    } finally {
+      isEnqueuing.set(false);
+    }
+    health.check();
+  }
+
   /** Puts calls on an exposed stream, or else on streams of our own. */
   void enqueue(Group group, @Nullable GpuStream exposed) {
+    if (exposed != null) {
+      group.holdStream();
+    }
     if (group.transfers.isEmpty()) {
       collectives.enqueue(group.collectives, exposed);
     } else if (exposed == null) {
@@ -84,6 +118,7 @@ final class Station {
 
   /** Records calls in the graph that a stream is capturing. */
   void capture(Group group, long stream) {
+    group.holdStream();
     Map<Lane, List<Call>> byLane =
         Stream.concat(group.collectives.stream(), group.transfers.stream())
             .collect(Collectors.groupingBy(this::laneOf));
@@ -107,10 +142,6 @@ final class Station {
     }
   }
 
-  void keepStatuses() {
-    premises.keepStatuses();
-  }
-
   /** Frees closed memory that no call uses any more. */
   void releaseClosed() {
     lanes.forEach(lane -> lane.holds.releaseClosed(lane.status.finished()));
@@ -125,15 +156,56 @@ final class Station {
         return true;
       }
     }
-    return false;
+    return !lost && guards.isBusy();
   }
 
-  /** After a failure: makes the rank's kernels give up waiting, and wakes its streams. */
+  /** Whether a call has been enqueued or replayed, and has not succeeded so far. */
+  boolean hasUnfinishedCalls() {
+    return lanes.stream()
+        .anyMatch(
+            lane ->
+                !lane.hasSucceeded(lane.enqueued())
+                    || lane.status.failed() != 0
+                    || lane.status.looked() != 0);
+  }
+
+  /**
+   * After a failure: makes the rank's kernels give up waiting, and wakes its streams. Those stay
+   * held until the program has been told, or has a thread waiting that is about to be.
+   */
   synchronized void abortKernels() {
     if (!closed) {
-      premises.abort();
+      boolean isTold = health.isSeen() || health.isAwaited() || isEnqueuing.get();
+      premises.abortWord.raiseTo(isTold ? RELEASED : FAILED);
       wiring.ringBells();
     }
+  }
+
+  /** Prints a failure once, if it holds a stream. The program may never ask for it. */
+  synchronized void warnOfHold(JcclException failure) {
+    if (!warnedOfHold && !isReleased() && lanes.stream().anyMatch(l -> l.status.hasHeld())) {
+      warnedOfHold = true;
+      Log.alert(
+          ("a call of rank %d on a GPU stream has failed: %s. The work behind it waits until the"
+                  + " program gets this error or aborts the communicator. After %d s, CUDA fails")
+              .formatted(wiring.rank(), failure.getMessage(), AbortWord.HOLD_SECONDS));
+    }
+  }
+
+  /** Tells the program of the rank's failure, if there is one. */
+  void throwFailure() {
+    health.markSeen();
+    health.check();
+  }
+
+  /** Whether streams have been let go after a failure. */
+  synchronized boolean isReleased() {
+    return closed ? health.failure() != null : premises.abortWord.get() == RELEASED;
+  }
+
+  /** The words that end all waits and holds of this rank, once they are set to RELEASED. */
+  long[] abortWords() {
+    return LongStream.concat(LongStream.of(premises.abortWord.address()), wiring.bells()).toArray();
   }
 
   /**
@@ -163,18 +235,29 @@ final class Station {
     }
   }
 
-  /** Waits for the rank's calls to finish or fail, and for what they have sent to leave. */
+  /**
+   * Waits for the rank's calls to finish or fail, and for what they have sent to leave. A kernel
+   * that has yet to start after that keeps its memory until it has ended.
+   */
   void close() {
-    lanes.forEach(lane -> lane.await(lane.enqueued()));
+    lanes.forEach(lane -> lane.await(lane.enqueued(), CLOSING_NANOS));
+    guards.close();
+    Polling.until(() -> !isBusy() || health.failure() != null); // a replay may be waiting
     wiring.stop();
+    if (health.failure() != null) {
+      abortKernels();
+      boolean _ = Polling.until(() -> !guards.isBusy(), CLOSING_NANOS);
+    }
     synchronized (this) {
-      if (graphs.mayRun()) {
-        abortKernels(); // nobody is left to end the waits of a replay
+      boolean isTold = health.isSeen() || (health.failure() != null && hasUnfinishedCalls());
+      if (!isTold && graphs.mayRun()) {
+        premises.abortWord.raiseTo(CLOSED); // nobody is left to end the waits of a replay
+        wiring.ringBells();
       }
       closed = true;
     }
     device.stations.remove(this);
-    lanes.forEach(lane -> lane.holds.releaseAll());
+    device.chores.when(() -> !isBusy(), () -> lanes.forEach(lane -> lane.holds.releaseAll()));
   }
 
   /** Once no kernel of the team can run any more. */

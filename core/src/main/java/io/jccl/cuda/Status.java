@@ -6,6 +6,7 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.jccl.MismatchException;
 import io.jccl.call.Note;
+import io.jccl.call.Timeout;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.lang.invoke.VarHandle;
@@ -29,6 +30,8 @@ final class Status {
   private static final int OWN_CALL = 56;
   private static final int PEER_CALL = 72;
   private static final int AWAITED = 88; // a rank or -1, for each thread of a warp
+  private static final int TIMEOUT_MILLIS = 216;
+  private static final int HOLDS = 220;
 
   private static final VarHandle WORD = JAVA_LONG.varHandle();
 
@@ -43,6 +46,10 @@ final class Status {
   /** Keeps the last values readable, once the memory goes back. */
   void detach() {
     words = Arena.ofAuto().allocate(BYTES, 8).copyFrom(words);
+  }
+
+  long address() {
+    return address;
   }
 
   long addressOfFinished() {
@@ -72,6 +79,15 @@ final class Status {
   /** The call that waits, or waited last. */
   Note stalledCall() {
     return callAt(STALLED_CALL);
+  }
+
+  Timeout timeout() {
+    return Request.timeoutOf(words.get(JAVA_INT, TIMEOUT_MILLIS));
+  }
+
+  /** Whether a kernel has begun to hold its stream, after a failure. */
+  boolean hasHeld() {
+    return words.get(JAVA_INT, HOLDS) != 0;
   }
 
   /** For whom it waited when it last looked. */

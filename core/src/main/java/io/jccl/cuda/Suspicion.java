@@ -1,5 +1,6 @@
 package io.jccl.cuda;
 
+import io.jccl.control.WaitProbe;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -11,11 +12,16 @@ final class Suspicion {
    */
   private static final int LOOKS_TO_CONVICT = 3;
 
+  final WaitProbe probe;
   private @Nullable Stall stall;
   private long since;
   private long lastLook;
   private int looks;
   private volatile List<Integer> awaited = List.of();
+
+  Suspicion(WaitProbe probe) {
+    this.probe = probe;
+  }
 
   /** Notes a wait, or with null that there is none. Returns how long it has lasted. */
   long observe(@Nullable Stall seen, List<Integer> peers) {
@@ -24,6 +30,7 @@ final class Suspicion {
       stall = seen;
       since = now;
       looks = 0;
+      probe.end();
     }
     awaited = peers;
     return now - since;

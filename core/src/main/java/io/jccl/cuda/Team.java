@@ -69,7 +69,7 @@ final class Team {
     List<Long> boards = lots.stream().map(lot -> lot.premises.board()).toList();
     for (int place = 0; place < queues.length; place++) {
       Lot lot = lots.get(place);
-      lot.premises.furnish(lot.wiring, ranks.get(place).health().timeout(), boards);
+      lot.premises.furnish(lot.wiring, boards);
       Station station = new Station(ranks.get(place), this, place, lot.wiring, lot.premises);
       teardown.add(station::free);
       stations.add(station);
@@ -99,17 +99,17 @@ final class Team {
     return CARE_PERIOD_NANOS;
   }
 
-  /** Called once by each rank, when its kernels have ended. */
+  /** Called once by each rank, when it has closed. */
   void leave() {
     if (open.decrementAndGet() == 0) {
       watchdog.stop();
       caretaker.stop();
-      stations.getFirst().device.chores.when(this::hasNoGraphs, teardown::run);
+      stations.getFirst().device.chores.when(this::hasNoKernels, teardown::run);
     }
   }
 
-  private boolean hasNoGraphs() {
+  private boolean hasNoKernels() {
     stations.forEach(station -> station.graphs.sweep());
-    return stations.stream().noneMatch(station -> station.graphs.mayRun());
+    return stations.stream().noneMatch(station -> station.graphs.mayRun() || station.isBusy());
   }
 }

@@ -1,5 +1,6 @@
 package io.jccl.cuda;
 
+import io.jccl.wait.Polling;
 import java.util.concurrent.atomic.AtomicBoolean;
 
 /**
@@ -22,7 +23,7 @@ final class Turns {
       if (System.nanoTime() - start > LONGEST_TURN_NANOS) {
         return false;
       }
-      Thread.yield();
+      Polling.pause(start);
     }
     return true;
   }

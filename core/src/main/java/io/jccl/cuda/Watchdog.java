@@ -1,7 +1,10 @@
 package io.jccl.cuda;
 
 import io.jccl.JcclException;
+import io.jccl.control.Dependency;
+import io.jccl.os.Errors;
 import java.util.List;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -45,8 +48,11 @@ final class Watchdog {
     } catch (JcclException e) {
       station.health.fail(e);
     }
-    if (station.health.failure() != null) {
+    JcclException failure = station.health.failure();
+    if (failure != null) {
       station.abortKernels();
+      station.warnOfHold(failure);
+      station.lanes.forEach(lane -> lane.suspicion.probe.end());
     }
   }
 
@@ -60,7 +66,10 @@ final class Watchdog {
     boolean gaveUp = status.failed() != 0;
     long looked = status.looked();
     boolean onGpu = gaveUp || looked != 0;
-    Stall stall = onGpu ? new Stall(status.stalledCall(), status.resumed()) : stallOnHost(lane);
+    Stall stall =
+        onGpu
+            ? new Stall(status.stalledCall(), status.timeout(), status.resumed())
+            : stallOnHost(lane);
     List<Integer> awaited =
         stall == null ? List.of() : onGpu ? status.awaited().boxed().toList() : missing(stall);
     long waited = lane.suspicion.observe(stall, awaited);
@@ -68,6 +77,9 @@ final class Watchdog {
       return;
     }
     JcclException trouble = trouble(station, stall, awaited, gaveUp ? Long.MAX_VALUE : waited);
+    if (trouble == null) {
+      trouble = gaveUp ? departure(station) : probe(lane, stall, awaited, waited);
+    }
     if (trouble != null) {
       if (onGpu && !gaveUp && !lane.suspicion.convicts(looked)) {
         station.wiring.ringBells(); // so that a sleeping stream looks again
@@ -78,7 +90,37 @@ final class Watchdog {
     } else if (gaveUp && hasFailingLane(station, lane)) {
       return;
     }
-    station.health.lateness().check(stall.call(), awaited, gaveUp ? Long.MAX_VALUE : waited);
+    if (gaveUp && !stall.timeout().isLimited()) {
+      throw Errors.remote("the kernel of a peer of rank " + station.wiring.rank() + " has failed");
+    }
+    station
+        .health
+        .lateness()
+        .check(
+            stall.call(),
+            stall.timeout(),
+            awaited,
+            gaveUp ? Long.MAX_VALUE : waited,
+            lane.suspicion.probe);
+  }
+
+  /** A replay on a rank that has left ends its peers' kernels too, whomever they wait for. */
+  private @Nullable JcclException departure(Station station) {
+    return team.stations.stream()
+        .filter(peer -> !peer.equals(station))
+        .map(peer -> station.health.absence(peer.wiring.rank()))
+        .filter(Objects::nonNull)
+        .findFirst()
+        .orElse(null);
+  }
+
+  /** Nothing shows whether a thread waits for a stream, so that is assumed. */
+  private static @Nullable JcclException probe(
+      Lane lane, Stall stall, List<Integer> awaited, long waited) {
+    return lane.suspicion.probe.look(
+        () -> awaited.stream().map(p -> new Dependency(stall.call(), p, stall.timeout())).toList(),
+        true,
+        waited);
   }
 
   /** Whether the cause is another lane's to tell: one failure ends the kernels of all. */

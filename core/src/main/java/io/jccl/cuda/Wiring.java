@@ -1,10 +1,13 @@
 package io.jccl.cuda;
 
 import io.jccl.JcclException;
+import io.jccl.os.Words;
 import io.jccl.program.Program;
 import io.jccl.program.Repertoire;
 import java.util.List;
 import java.util.function.BooleanSupplier;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -48,6 +51,11 @@ record Wiring(
     }
   }
 
+  /** Whether all that this rank's kernels have sent has left the machine. */
+  boolean hasSentAll() {
+    return proxy == null || proxy.hasSentAll();
+  }
+
   boolean isRemote(int peer) {
     return proxy != null && proxy.serves(peer);
   }
@@ -88,9 +96,13 @@ record Wiring(
     return new Box(ends.get(end).ownBells()).bell(end % 2 == 0);
   }
 
+  /** All words for which this rank's streams may wait. */
+  LongStream bells() {
+    return IntStream.range(0, sleeps ? ends.size() : 0).mapToLong(this::bell);
+  }
+
+  /** Ends its streams' sleep early, which leaves the waiting to their next kernels. */
   void ringBells() {
-    for (int end = 0; sleeps && end < ends.size(); end += 2) {
-      new Box(ends.get(end).ownBells()).ringBells();
-    }
+    bells().forEach(bell -> Words.setRelease(bell, 1));
   }
 }

@@ -9,13 +9,16 @@ import io.jccl.call.Note;
 import io.jccl.call.Operation;
 import io.jccl.call.Operation.Progress;
 import io.jccl.call.Signature;
+import io.jccl.call.Timeout;
+import io.jccl.control.Dependency;
 import io.jccl.control.Diary;
-import io.jccl.control.Health;
 import io.jccl.engine.Batch.Entry;
 import io.jccl.trace.Meter;
 import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.List;
 import java.util.function.Function;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -30,6 +33,15 @@ final class Agenda {
 
     /** Carries out the first call; null until that has started. */
     @Nullable Operation operation;
+
+    /** A call also waits while those before it do, so the lane has the shortest of all. */
+    Timeout timeout() {
+      Timeout shortest = Timeout.IDLE;
+      for (Entry entry = first; entry != null; entry = entry.next) {
+        shortest = entry.call.timeout.compareTo(shortest) < 0 ? entry.call.timeout : shortest;
+      }
+      return shortest;
+    }
   }
 
   private static final int HOST = 0;
@@ -37,7 +49,6 @@ final class Agenda {
   private static final int TRANSFERS = 2;
 
   private final Function<Call, Operation> operations;
-  private final Health health;
   private final Diary diary;
   private final Meter meter;
   private final @Nullable Lane[] lanes; // made on first use
@@ -47,11 +58,10 @@ final class Agenda {
   /** The number, modulo 2^32, of the last collective that is done. */
   private long completed;
 
-  Agenda(int size, Function<Call, Operation> operations, Health health, Diary diary, Meter meter) {
+  Agenda(int size, Function<Call, Operation> operations, Diary diary, Meter meter) {
     this.meter = meter;
     this.diary = diary;
     this.operations = operations;
-    this.health = health;
     lanes = new Lane[TRANSFERS + 2 * size];
 
     busy = new Lane[lanes.length];
@@ -107,7 +117,6 @@ final class Agenda {
 
   /** Ends a batch whose calls are all done. */
   void succeed(Batch batch) {
-    health.conduct().succeeded(batch.refusalsBefore);
     meter.end(!isEmpty());
     batch.end(null);
   }
@@ -156,9 +165,40 @@ final class Agenda {
     return calls;
   }
 
-  /** One of the calls that are under way. */
-  Call any() {
-    return requireNonNull(busy[0].first).call;
+  /** Whom the first call of each lane waits for, in the order of the peers. */
+  List<Dependency> dependencies() {
+    List<Dependency> all = new ArrayList<>();
+    for (int i = 0; i < busyCount; i++) {
+      Operation operation = busy[i].operation;
+      Call call = requireNonNull(busy[i].first).call;
+      Timeout timeout = busy[i].timeout();
+      IntStream peers =
+          call.kind.isTransfer()
+              ? IntStream.of(call.peer)
+              : IntStream.range(0, (lanes.length - TRANSFERS) / 2);
+      peers
+          .filter(peer -> operation != null && operation.awaits(peer))
+          .forEach(peer -> all.add(new Dependency(call.note(), peer, timeout)));
+    }
+    all.sort(Comparator.comparingInt(Dependency::peer));
+    return all;
+  }
+
+  Timeout shortestTimeout() {
+    return mostUrgent().timeout();
+  }
+
+  /** One of the calls that are under way and have the shortest time-out. */
+  Call mostUrgentCall() {
+    return requireNonNull(mostUrgent().first).call;
+  }
+
+  private Lane mostUrgent() {
+    Lane urgent = busy[0];
+    for (int i = 1; i < busyCount; i++) {
+      urgent = busy[i].timeout().compareTo(urgent.timeout()) < 0 ? busy[i] : urgent;
+    }
+    return urgent;
   }
 
   /** Ends every call. */

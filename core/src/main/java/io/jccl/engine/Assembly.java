@@ -2,6 +2,7 @@ package io.jccl.engine;
 
 import io.jccl.Communicator;
 import io.jccl.CudaDevice;
+import io.jccl.call.Timeout;
 import io.jccl.control.Health;
 import io.jccl.control.Layout;
 import io.jccl.control.Neighbours;
@@ -113,6 +114,7 @@ final class Assembly {
   }
 
   private static Health health(Membership membership, Peers peers) {
-    return new Health(peers, membership.settings().get(Settings.TIMEOUT), membership.log());
+    Timeout timeout = Timeout.of(membership.settings().get(Settings.TIMEOUT));
+    return new Health(membership.name(), peers, timeout, membership.log());
   }
 }

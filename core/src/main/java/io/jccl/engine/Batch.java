@@ -2,8 +2,10 @@ package io.jccl.engine;
 
 import io.jccl.JcclException;
 import io.jccl.call.Call;
+import io.jccl.call.Timeout;
+import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.concurrent.CompletableFuture;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -22,8 +24,14 @@ final class Batch {
     }
   }
 
+  /** A refused call, and how many calls of the batch come before it. */
+  record Gap(int position, RefusedCall call) {}
+
   /** How background work reports its end; null if the caller waits. */
-  final @Nullable CompletableFuture<@Nullable Void> outcome;
+  final @Nullable Pending work;
+
+  /** In the order of their positions. */
+  final List<Gap> gaps = new ArrayList<>();
 
   private Entry[] entries = {new Entry(this)};
   private int size;
@@ -31,17 +39,14 @@ final class Batch {
   /** How many of the calls have started and not yet finished. */
   int unfinished;
 
-  /** How many calls of this rank had been refused when this batch was made. */
-  long refusalsBefore;
-
   /** The bytes of the calls that have been made. */
   long bytes;
 
   /** Why it ended, if not well. */
   @Nullable JcclException failure;
 
-  Batch(@Nullable CompletableFuture<@Nullable Void> outcome) {
-    this.outcome = outcome;
+  Batch(@Nullable Pending work) {
+    this.work = work;
   }
 
   int size() {
@@ -68,13 +73,27 @@ final class Batch {
   }
 
   /** Adds the call that {@link #blank} gave, and retains its buffers. */
-  void keep() {
+  void keep(Timeout timeout) {
+    call(size).limitTo(timeout);
     call(size).retainBuffers();
     size++;
   }
 
-  /** Drops all calls but the first {@code count}. */
-  void truncate(int count) {
+  /** Notes a call that was refused after those that have been kept. */
+  void refuse(RefusedCall call) {
+    gaps.add(new Gap(size, call));
+  }
+
+  /** Refuses all calls but the first {@code count}. */
+  void refuseFrom(int count, Throwable reason) {
+    gaps.replaceAll(gap -> new Gap(Math.min(gap.position, count), gap.call));
+    for (int i = count; i < size; i++) {
+      gaps.add(new Gap(count, new RefusedCall(call(i).kind, call(i).peer, reason)));
+    }
+    truncate(count);
+  }
+
+  private void truncate(int count) {
     while (size > count) {
       call(--size).releaseBuffers();
     }
@@ -89,10 +108,8 @@ final class Batch {
       call(i).span.end(failure != null); // if it has not ended before the others
     }
     truncate(0);
-    if (outcome != null && failure != null) {
-      outcome.completeExceptionally(failure);
-    } else if (outcome != null) {
-      outcome.complete(null);
+    if (work != null) {
+      work.end(failure);
     }
   }
 }

@@ -16,8 +16,12 @@ import io.jccl.cuda.Group;
 import io.jccl.host.HostOperations;
 import io.jccl.host.Site;
 import io.jccl.memory.HostBuffer;
+import io.jccl.os.Errors;
 import io.jccl.settings.Subsystem;
 import io.jccl.trace.Log;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -40,6 +44,13 @@ final class Dispatcher {
   /** Sends to this rank itself, less its receives from itself. */
   private long unmatchedSelfSends;
 
+  /** Calls that were refused outside the turnstile, and have yet to take their numbers. */
+  private final Queue<RefusedCall> refused = new ConcurrentLinkedQueue<>();
+
+  private volatile boolean hasRefused;
+  private final AtomicInteger unfinishedWork = new AtomicInteger();
+  private volatile boolean hasFailedWork;
+
   Dispatcher(Site site, @Nullable GpuRank gpu, Monitor monitor) {
     this.monitor = monitor;
     rank = site.peers().rank();
@@ -48,17 +59,16 @@ final class Dispatcher {
     log = site.log();
     this.gpu = gpu;
     host = new HostOperations(site);
-    numbering = new Numbering(site.peers().size(), board.diary());
+    numbering = new Numbering(site.peers(), health.conduct());
     agenda =
         new Agenda(
             site.peers().size(),
             call -> call.onGpu ? requireNonNull(gpu).completion(call) : host.of(call),
-            health,
             board.diary(),
             monitor.meter);
     scheduler =
         new Scheduler(
-            new Driver(agenda, numbering, site, monitor.meter, this::haltGpu), board.bell(), rank);
+            new Driver(agenda, site, monitor.meter, this::haltGpu), health, board.bell(), rank);
   }
 
   /** Refuses a batch in which this rank would wait for itself for ever. */
@@ -98,9 +108,21 @@ final class Dispatcher {
     }
   }
 
+  /** An empty batch for {@link #submit}. */
+  Batch newBackgroundBatch() {
+    return new Batch(
+        new Pending(
+            health,
+            failure -> {
+              hasFailedWork |= failure != null;
+              unfinishedWork.decrementAndGet();
+            }));
+  }
+
   void submit(Batch batch) {
     checkBackground(batch);
     scheduler.hire(); // which may throw, so before the calls take their place in the order
+    unfinishedWork.incrementAndGet();
     start(batch, null);
     scheduler.submit(batch);
   }
@@ -127,7 +149,6 @@ final class Dispatcher {
     for (int i = 0; i < batch.size(); i++) {
       board.diary().tick(batch.call(i)); // the rest is up to the stream
     }
-    health.conduct().succeeded(batch.refusalsBefore);
     batch.end(null);
   }
 
@@ -139,50 +160,107 @@ final class Dispatcher {
   /** How many collectives are done. If the rank has failed, its calls have ended by then. */
   long progress() {
     if (health.failure() != null) {
-      scheduler.close(() -> {});
+      health.markSeen(); // only a program that is recovering gets any further
+      scheduler.close();
     }
     return Math.max(numbering.widen(agenda.completed()), gpu == null ? 0 : gpu.succeeded());
   }
 
+  /** The number of the last collective that was made or refused. */
+  long collectives() {
+    return numbering.collectives();
+  }
+
+  /** Whether submitted or enqueued calls are under way. Any thread may ask. */
+  boolean hasUnfinishedWork() {
+    return unfinishedWork.get() > 0 || (gpu != null && gpu.hasUnfinishedWork());
+  }
+
+  /** Whether, after the rank has failed, any submitted or enqueued call has not succeeded. */
+  boolean hasLostWork() {
+    return hasFailedWork || unfinishedWork.get() > 0 || (gpu != null && gpu.hasLostWork());
+  }
+
+  /** Gives up a batch that has thrown. Its calls take their numbers, unless the rank has failed. */
+  void refuse(Batch batch, Throwable reason) {
+    batch.refuseFrom(0, reason);
+    batch.gaps.forEach(gap -> refuseLater(gap.call()));
+    batch.gaps.clear();
+    skipRefused();
+  }
+
+  /** Has a refused call take its number before the next call does. Any thread may call this. */
+  void refuseLater(RefusedCall call) {
+    if (health.failure() == null) {
+      refused.add(call);
+      hasRefused = true;
+    }
+  }
+
+  /** Numbers what {@link #refuseLater} was given. */
+  void skipRefused() {
+    if (hasRefused) {
+      hasRefused = false;
+      for (RefusedCall call; (call = refused.poll()) != null; ) {
+        numbering.skip(call);
+      }
+    }
+  }
+
   /** Finishes pending work. */
   void close() {
-    scheduler.close(health.conduct()::beginClosing);
+    skipRefused();
+    board.showClosing();
+    scheduler.close();
     host.close();
   }
 
   /** Numbers the calls. Those on the GPU are launched at once, which keeps their order. */
   private void start(Batch batch, @Nullable CudaStream stream) {
-    batch.refusalsBefore = health.conduct().proceed();
-    unmatchedSelfSends += selfSends(batch);
-    for (int i = 0; i < batch.size(); i++) {
-      Call call = batch.call(i);
-      numbering.sign(call);
-      monitor.made(batch, call, stream != null);
-      if (log.logs(Subsystem.COLL)) {
-        log.info(Subsystem.COLL, "rank " + rank + ": " + call);
-      }
-      if (call.onGpu) {
-        onGpu.add(call);
-        if (!call.kind.isTransfer()) {
-          board.noteGpuCall(call);
+    try {
+      skipRefused();
+      unmatchedSelfSends += selfSends(batch);
+      int gap = 0;
+      for (int i = 0; i <= batch.size(); i++) {
+        for (; gap < batch.gaps.size() && batch.gaps.get(gap).position() == i; gap++) {
+          numbering.skip(batch.gaps.get(gap).call());
+        }
+        if (i < batch.size()) {
+          number(batch, batch.call(i), stream != null);
         }
       }
-    }
-    if (!onGpu.isEmpty()) {
-      launch(batch, stream);
+      if (gap > 0) {
+        batch.gaps.clear();
+      }
+      if (!onGpu.isEmpty()) {
+        requireNonNull(gpu).enqueue(onGpu, stream);
+      }
+    } catch (JcclException e) {
+      abandon(batch, e);
+    } catch (RuntimeException | Error e) {
+      abandon(batch, Errors.internal("a call broke off with " + e, e));
     }
   }
 
-  private void launch(Batch batch, @Nullable CudaStream stream) {
-    try {
-      requireNonNull(gpu).enqueue(onGpu, stream);
-    } catch (JcclException e) {
-      abandon(batch, e);
+  private void number(Batch batch, Call call, boolean onStream) {
+    numbering.sign(call);
+    monitor.made(batch, call, onStream);
+    if (log.logs(Subsystem.COLL)) {
+      log.info(Subsystem.COLL, "rank " + rank + ": " + call);
+    }
+    if (call.onGpu) {
+      onGpu.add(call);
+      if (call.kind == Kind.SEND) {
+        health.checkReceiver(call.peer); // a short send waits for nobody, so it would not find out
+      } else if (call.kind != Kind.RECV) {
+        board.noteGpuCall(call);
+      }
     }
   }
 
   private void abandon(Batch batch, JcclException cause) {
     JcclException failure = health.fail(cause);
+    health.markSeen();
     haltGpu();
     batch.end(failure);
     throw failure;

@@ -4,6 +4,8 @@ import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.Operation;
 import io.jccl.call.Operation.Progress;
+import io.jccl.call.Timeout;
+import io.jccl.control.Dependency;
 import io.jccl.control.Health;
 import io.jccl.control.Neighbours;
 import io.jccl.control.Patience;
@@ -18,21 +20,19 @@ import io.jccl.wait.Backoff;
 import io.jccl.wait.Bell;
 import java.util.List;
 import java.util.function.BooleanSupplier;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Polls a rank's agenda and does all of its waiting, on the caller's thread or the background one.
  * Whatever goes wrong fails the rank and ends all its calls.
  */
-final class Driver {
+final class Driver implements Vigil.Calls {
   static final BooleanSupplier NEVER = () -> false;
 
   /** A diagnosis looks at every rank, so with many of them it must be rare: this often for each. */
   private static final long DIAGNOSIS_NANOS_A_RANK = 200_000;
 
   private final Agenda agenda;
-  private final Numbering numbering;
   private final Health health;
   private final Vigil vigil;
   private final Meter meter;
@@ -47,13 +47,12 @@ final class Driver {
   /** The batch that the rank's user is blocked in. */
   private @Nullable Batch blocking;
 
-  Driver(Agenda agenda, Numbering numbering, Site site, Meter meter, Runnable haltGpu) {
+  Driver(Agenda agenda, Site site, Meter meter, Runnable haltGpu) {
     this.meter = meter;
-    this.numbering = numbering;
     this.agenda = agenda;
     this.haltGpu = haltGpu;
     health = site.health();
-    vigil = new Vigil(site.peers(), health, this::describeWait);
+    vigil = new Vigil(site.peers(), health, this);
     size = site.peers().size();
     neighbours = site.peers().neighbours();
     bell = site.peers().board().bell();
@@ -119,7 +118,7 @@ final class Driver {
       agenda.noteDone(batch.call(0));
       agenda.succeed(batch);
     } catch (Throwable e) {
-      batch.end(fail(e));
+      batch.end(fail(e, true));
     }
   }
 
@@ -142,7 +141,7 @@ final class Driver {
         pause(summoned);
       }
     } catch (Throwable e) {
-      agenda.fail(fail(e));
+      agenda.fail(fail(e, blocking != null));
     }
   }
 
@@ -217,21 +216,34 @@ final class Driver {
     return trouble != null ? trouble : vigil.keep(stalledNanos);
   }
 
-  private Wait describeWait(long id) {
-    List<Integer> awaited =
-        IntStream.range(0, size).filter(peer -> agenda.awaiting(peer) != null).boxed().toList();
-    // A peer may do its part between the two looks.
-    Call first = awaited.isEmpty() ? null : agenda.awaiting(awaited.getFirst());
-    Call call = first != null ? first : agenda.any();
-    return blocking == null
-        ? new Wait(id, call.note(), awaited, health.isAwaited(), List.of(), List.of())
-        : new Wait(
-            id, call.note(), awaited, true, agenda.unfinished(blocking), numbering.tallies());
+  @Override
+  public Timeout shortestTimeout() {
+    return agenda.shortestTimeout();
+  }
+
+  @Override
+  public List<Dependency> dependencies() {
+    return agenda.dependencies();
+  }
+
+  @Override
+  public Wait describe(long id, Timeout timeout) {
+    List<Dependency> urgent =
+        dependencies().stream().filter(each -> each.timeout().equals(timeout)).toList();
+    return new Wait(
+        id,
+        urgent.isEmpty() ? agenda.mostUrgentCall().note() : urgent.getFirst().call(),
+        urgent.stream().map(Dependency::peer).distinct().toList(),
+        blocking != null || health.isAwaited(),
+        blocking == null ? List.of() : agenda.unfinished(blocking));
   }
 
   /** Comes before a failed batch ends, which gives its buffers back to the caller. */
-  private JcclException fail(Throwable e) {
+  private JcclException fail(Throwable e, boolean isThrownToUser) {
     JcclException failure = health.fail(explain(e));
+    if (isThrownToUser) {
+      health.markSeen(); // now, because the kernels to halt may be behind one that holds its stream
+    }
     vigil.end();
     meter.end(false);
     haltGpu.run();

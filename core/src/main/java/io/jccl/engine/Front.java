@@ -4,11 +4,43 @@ import io.jccl.Buffer;
 import io.jccl.Collectives;
 import io.jccl.ReduceOp;
 import io.jccl.call.Kind;
+import io.jccl.call.Timeout;
+import java.time.Duration;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** Funnels the API's calls into one method, for whatever blocks on, records or enqueues them. */
 abstract class Front implements Collectives {
+  /** That of all calls made through this. */
+  final Timeout timeout;
+
+  Front(Timeout timeout) {
+    this.timeout = timeout;
+  }
+
+  /** The same calls with another time-out. */
+  abstract Collectives limitedTo(Timeout timeout);
+
+  @Override
+  public final Collectives withTimeout(Duration limit) {
+    if (limit == null || !limit.isPositive()) {
+      IllegalArgumentException reason =
+          new IllegalArgumentException("timeout is " + limit + "; expected a positive duration");
+      refuseUnknown(reason);
+      throw reason;
+    }
+    Timeout timeout = Timeout.of(limit);
+    return limitedTo(timeout.isLimited() ? timeout : Timeout.IDLE);
+  }
+
+  @Override
+  public final Collectives withoutTimeout() {
+    return limitedTo(Timeout.IDLE);
+  }
+
+  /** Notes that the caller will not get to make a call, of which nothing is known. */
+  abstract void refuseUnknown(Throwable reason);
+
   /** Makes a call. {@code peer} is 0 and {@code op} a sum where the call has none. */
   abstract void make(
       Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer);

@@ -23,7 +23,7 @@ final class Monitor implements AutoCloseable {
     batch.bytes += bytes;
     meter.count(bytes);
     if (tracer.isOn()) {
-      trace(call, onStream ? Way.ENQUEUED : batch.outcome == null ? Way.BLOCKING : Way.SUBMITTED);
+      trace(call, onStream ? Way.ENQUEUED : batch.work == null ? Way.BLOCKING : Way.SUBMITTED);
     }
   }
 

@@ -3,42 +3,83 @@ package io.jccl.engine;
 import io.jccl.call.Call;
 import io.jccl.call.Kind;
 import io.jccl.call.Signature;
+import io.jccl.control.Conduct;
 import io.jccl.control.Diary;
-import io.jccl.control.Wait.Tally;
-import java.util.List;
-import java.util.stream.IntStream;
+import io.jccl.control.Peers;
+import io.jccl.control.TransferCounts;
 
-/** Gives calls their place in the order, and enters them in the diary. */
+/** Gives calls their place in the order, refused ones too, and shows it on the rank's board. */
 final class Numbering {
+  private final int rank;
   private final Diary diary;
+  private final TransferCounts counts;
+  private final Conduct conduct;
   private long collectives;
 
-  /** For each peer, how many sends and then how many receives have been made. */
-  private final int[] transfers;
+  /** For each peer, how many sends and then how many receives have been made or refused. */
+  private final long[] transfers;
 
-  Numbering(int size, Diary diary) {
-    this.diary = diary;
-    transfers = new int[2 * size];
+  /** For each peer, its row in {@link #counts}; 0 before its first transfer. */
+  private final long[] rows;
+
+  /** How often unknown calls were refused. Each time takes one number of every sequence. */
+  private long epoch;
+
+  Numbering(Peers peers, Conduct conduct) {
+    this.conduct = conduct;
+    rank = peers.rank();
+    diary = peers.board().diary();
+    counts = peers.board().transfers();
+    transfers = new long[2 * peers.size()];
+    rows = new long[peers.size()];
   }
 
   void sign(Call call) {
-    long number =
-        call.kind.isTransfer()
-            ? ++transfers[2 * call.peer + (call.kind == Kind.SEND ? 0 : 1)]
-            : ++collectives;
-    call.signature = Signature.of(number, call.kind, call.type, call.op, call.peer, call.onGpu);
+    long number = next(call.kind, call.peer);
+    call.signature =
+        Signature.withEpoch(
+            Signature.of(number, call.kind, call.type, call.op, call.peer, call.onGpu),
+            isWithItself(call.kind, call.peer) ? 0 : epoch);
+    if (call.kind.isTransfer()) {
+      if (rows[call.peer] == 0) {
+        rows[call.peer] = counts.addRow(call.peer);
+      }
+      counts.note(rows[call.peer], call, number);
+    }
     diary.open(call, collectives);
+  }
+
+  /** Uses up the number of a refused call, and tells the peers that may be waiting for it. */
+  void skip(RefusedCall call) {
+    Kind kind = call.kind();
+    int peer = call.peer();
+    if (kind == null || (kind.isTransfer() && (peer < 0 || peer >= rows.length))) {
+      conduct.refuse(Kind.BARRIER, 0, ++collectives, ++epoch, call.reason());
+    } else if (!isWithItself(kind, peer)) {
+      conduct.refuse(kind, peer, next(kind, peer), epoch, call.reason());
+    }
+  }
+
+  private long next(Kind kind, int peer) {
+    if (!kind.isTransfer()) {
+      return ++collectives;
+    }
+    long made = ++transfers[2 * peer + (kind == Kind.SEND ? 0 : 1)];
+    return peer == rank ? made : made + epoch;
+  }
+
+  /** Refusals do not count for such transfers, since the one rank concerned has seen them. */
+  private boolean isWithItself(Kind kind, int peer) {
+    return kind.isTransfer() && peer == rank;
+  }
+
+  /** The number of the last collective that was made or refused. */
+  long collectives() {
+    return collectives;
   }
 
   /** The whole number of a collective that has been made, from its lower 32 bits. */
   long widen(long number) {
     return collectives - Integer.toUnsignedLong((int) (collectives - number));
-  }
-
-  List<Tally> tallies() {
-    return IntStream.range(0, transfers.length)
-        .filter(i -> transfers[i] != 0)
-        .mapToObj(i -> new Tally(i / 2, i % 2 == 0, transfers[i]))
-        .toList();
   }
 }

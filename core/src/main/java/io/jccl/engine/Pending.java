@@ -12,16 +12,32 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** The user's handle on a submitted batch. */
 final class Pending implements Work {
-  private final CompletableFuture<@Nullable Void> outcome;
+  private final CompletableFuture<@Nullable Void> outcome = new CompletableFuture<>();
   private final Health health;
+  private final Consumer<@Nullable JcclException> whenEnded;
 
-  Pending(CompletableFuture<@Nullable Void> outcome, Health health) {
-    this.outcome = outcome;
+  /** {@code whenEnded} runs once, before anyone can see that the calls have ended. */
+  Pending(Health health, Consumer<@Nullable JcclException> whenEnded) {
     this.health = health;
+    this.whenEnded = whenEnded;
+  }
+
+  /** For the thread that drives the calls. Only the first end counts. */
+  void end(@Nullable JcclException failure) {
+    if (outcome.isDone()) {
+      return;
+    }
+    whenEnded.accept(failure);
+    if (failure == null) {
+      outcome.complete(null);
+    } else {
+      outcome.completeExceptionally(failure);
+    }
   }
 
   @Override
@@ -45,10 +61,12 @@ final class Pending implements Work {
     } catch (TimeoutException e) {
       return false;
     } catch (ExecutionException e) {
+      health.markSeen();
       throw Health.again((JcclException) requireNonNull(e.getCause()));
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
       JcclException failure = health.fail(Patience.interrupted());
+      health.markSeen();
       outcome.exceptionally(_ -> null).join(); // the buffers are the caller's again only after this
       throw failure;
     } finally {
@@ -66,11 +84,14 @@ final class Pending implements Work {
   public CompletableFuture<Void> toCompletableFuture() {
     CompletableFuture<Void> copy = new CompletableFuture<>();
     Executor executor = outcome.isDone() ? Runnable::run : Thread::startVirtualThread;
+    health.countAwaiters(1);
     outcome.whenCompleteAsync(
         (_, failure) -> {
+          health.countAwaiters(-1);
           if (failure == null) {
             copy.complete(null);
           } else {
+            health.markSeen();
             copy.completeExceptionally(failure);
           }
         },

@@ -14,9 +14,9 @@ import io.jccl.control.Peers;
 import io.jccl.cuda.Courier;
 import io.jccl.host.HostOperations;
 import io.jccl.wait.Backoff;
+import io.jccl.wait.Polling;
 import java.util.Arrays;
 import java.util.List;
-import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
 import java.util.function.IntPredicate;
 import java.util.stream.IntStream;
@@ -67,7 +67,7 @@ final class Prelude implements Courier {
         } else if (trouble != null) {
           throw trouble;
         }
-        LockSupport.parkNanos(backoff.napNanos());
+        Polling.sleep(backoff.napNanos());
       }
     }
   }

@@ -13,6 +13,7 @@ import io.jccl.ReduceOp;
 import io.jccl.UniqueId;
 import io.jccl.Work;
 import io.jccl.call.Kind;
+import io.jccl.call.Timeout;
 import io.jccl.control.Health;
 import io.jccl.control.Peers;
 import io.jccl.cuda.Applicant;
@@ -27,14 +28,13 @@ import io.jccl.trace.Log;
 import io.jccl.transport.Links;
 import java.util.List;
 import java.util.Optional;
-import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The communicator. Every call takes the same way: through the turnstile, into a batch, and to the
- * dispatcher. A call that throws before it reaches the dispatcher was not made, and peers are told.
+ * dispatcher. A call that throws before it has started is refused, and still takes its number.
  */
 public final class Rank extends Front implements Communicator {
   private final Membership membership;
@@ -44,7 +44,6 @@ public final class Rank extends Front implements Communicator {
   private final Log log;
   private final @Nullable GpuRank gpu;
   private final Turnstile turnstile = new Turnstile();
-  private final Arguments arguments;
   private final Recorder recorder;
   private final Monitor monitor;
   private final Dispatcher dispatcher;
@@ -56,16 +55,16 @@ public final class Rank extends Front implements Communicator {
   /** The batch of every call but {@link #submit}'s. */
   private final Batch foreground = new Batch(null);
 
-  private @Nullable OnStream lastStream;
+  private @Nullable CallView lastStream;
 
   Rank(Membership membership, Peers peers, Health health, @Nullable GpuRank gpu) {
+    super(Timeout.of(health.timeout()));
     this.membership = membership.among(peers);
     this.peers = peers;
     this.health = health;
     this.gpu = gpu;
     log = membership.log();
-    arguments = new Arguments(rank(), size(), gpu);
-    recorder = new Recorder(arguments);
+    recorder = new Recorder(new Arguments(rank(), size(), gpu), timeout, this::refuseUnknown);
     links = peers.network() == null ? null : new Links(peers, log);
     Site site = new Site(peers, links, health, membership.settings(), log);
     monitor = new Monitor(site, membership.name());
@@ -90,10 +89,13 @@ public final class Rank extends Front implements Communicator {
             e instanceof JcclException known
                 ? known
                 : Errors.usage(String.valueOf(e.getMessage())));
+        health.markSeen();
         close();
         throw e;
       }
     }
+    health.open();
+    ExitHook.add(this);
     log.info(this + " (" + peers + ") - Init COMPLETE");
     return this;
   }
@@ -119,25 +121,30 @@ public final class Rank extends Front implements Communicator {
   }
 
   @Override
+  Collectives limitedTo(Timeout other) {
+    return new CallView(null, other);
+  }
+
+  @Override
   void make(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
-    make(null, kind, send, recv, op, peer);
+    make(null, timeout, kind, send, recv, op, peer);
   }
 
   private void make(
       @Nullable CudaStream stream,
+      Timeout timeout,
       Kind kind,
       @Nullable Buffer send,
       @Nullable Buffer recv,
       ReduceOp op,
       int peer) {
-    turnstile.enter();
+    enter();
     try {
-      health.check();
-      arguments.fill(foreground.blank(), kind, send, recv, op, peer);
-      foreground.keep();
+      health.beginCall();
+      recorder.add(foreground, timeout, kind, send, recv, op, peer);
       dispatch(stream);
     } catch (Throwable e) {
-      refuse(foreground, e);
+      giveUp(foreground, e);
       throw e;
     } finally {
       turnstile.leave();
@@ -147,14 +154,13 @@ public final class Rank extends Front implements Communicator {
   /** Not as a group, whose function would be garbage of each call. */
   @Override
   public void allToAll(List<Buffer> send, List<Buffer> recv) {
-    turnstile.enter();
+    enter();
     try {
-      health.check();
-      arguments.fillUneven(foreground.blank(), send, recv);
-      foreground.keep();
+      health.beginCall();
+      recorder.addUneven(foreground, timeout, send, recv);
       dispatch(null);
     } catch (Throwable e) {
-      refuse(foreground, e);
+      giveUp(foreground, e);
       throw e;
     } finally {
       turnstile.leave();
@@ -163,17 +169,17 @@ public final class Rank extends Front implements Communicator {
 
   @Override
   public void group(Consumer<Collectives> calls) {
-    group(null, calls);
+    group(null, timeout, calls);
   }
 
-  private void group(@Nullable CudaStream stream, Consumer<Collectives> calls) {
-    turnstile.enter();
+  private void group(@Nullable CudaStream stream, Timeout timeout, Consumer<Collectives> calls) {
+    enter();
     try {
-      health.check();
-      recorder.record(foreground, calls);
+      health.beginCall();
+      recorder.addGroup(foreground, timeout, calls);
       dispatch(stream);
     } catch (Throwable e) {
-      refuse(foreground, e);
+      giveUp(foreground, e);
       throw e;
     } finally {
       turnstile.leave();
@@ -182,16 +188,15 @@ public final class Rank extends Front implements Communicator {
 
   @Override
   public Work submit(Consumer<Collectives> calls) {
-    CompletableFuture<@Nullable Void> outcome = new CompletableFuture<>();
-    Batch batch = new Batch(outcome);
-    turnstile.enter();
+    Batch batch = dispatcher.newBackgroundBatch();
+    enter();
     try {
-      health.check();
-      recorder.record(batch, calls);
+      health.beginCall();
+      recorder.addGroup(batch, timeout, calls);
       dispatcher.submit(batch);
-      return new Pending(outcome, health);
+      return requireNonNull(batch.work);
     } catch (Throwable e) {
-      refuse(batch, e);
+      giveUp(batch, e);
       throw e;
     } finally {
       turnstile.leave();
@@ -206,14 +211,42 @@ public final class Rank extends Front implements Communicator {
     }
   }
 
-  private void refuse(Batch batch, Throwable reason) {
-    batch.truncate(0);
-    refuse(reason);
+  /** Passes the turnstile for a call, which is refused if another is inside. */
+  private void enter() {
+    IllegalStateException refusal = turnstile.tryEnter();
+    if (refusal != null) {
+      turnstile.checkOpen();
+      dispatcher.refuseLater(RefusedCall.unknown(refusal));
+      throw refusal;
+    }
   }
 
-  private void refuse(Throwable reason) {
-    if (health.failure() == null) {
-      health.conduct().refuse(reason);
+  /** Follows whatever a call throws: the rank's failure, or else a refusal. */
+  private void giveUp(Batch batch, Throwable thrown) {
+    if (thrown instanceof JcclException) {
+      health.markSeen();
+    }
+    dispatcher.refuse(batch, thrown);
+  }
+
+  @Override
+  void refuseUnknown(Throwable reason) {
+    refuse(null, 0, reason);
+  }
+
+  /**
+   * Gives its number to a call that was refused before it got here. Any thread may call this.
+   *
+   * @param kind null if nothing is known of the call
+   */
+  public void refuse(@Nullable Kind kind, int peer, Throwable reason) {
+    dispatcher.refuseLater(new RefusedCall(kind, peer, reason));
+    if (turnstile.tryEnter() == null) {
+      try {
+        dispatcher.skipRefused();
+      } finally {
+        turnstile.leave();
+      }
     }
   }
 
@@ -227,20 +260,29 @@ public final class Rank extends Front implements Communicator {
       }
       gpu.checkStream(stream);
     } catch (RuntimeException e) {
-      refuse(e);
+      refuseUnknown(e);
       throw e;
     }
-    OnStream calls = lastStream;
-    if (calls == null || !calls.stream.equals(stream)) {
-      calls = new OnStream(stream);
+    CallView calls = lastStream;
+    if (calls == null || !stream.equals(calls.stream)) {
+      calls = new CallView(stream, timeout);
       lastStream = calls;
     }
     return calls;
   }
 
+  /** This involves no peer, so it has no place among the calls. */
   @Override
   public Buffer allocate(DataType type, long count) {
-    return inside(_ -> allocator.allocate(type, count));
+    IllegalStateException refusal = turnstile.tryEnter();
+    if (refusal != null) {
+      throw refusal;
+    }
+    try {
+      return allocator.allocate(type, count);
+    } finally {
+      turnstile.leave();
+    }
   }
 
   @Override
@@ -270,13 +312,7 @@ public final class Rank extends Front implements Communicator {
 
   @Override
   public Communicator grow(int size, UniqueId id) {
-    try {
-      return inside(calls -> bequeath(succession.grow(calls, size, id)));
-    } catch (JcclException e) {
-      // This call was made, and failed on all members alike, so they are still in step.
-      health.conduct().succeeded(health.conduct().proceed());
-      throw e;
-    }
+    return inside(calls -> bequeath(succession.grow(calls, size, id)), true);
   }
 
   @Override
@@ -293,16 +329,25 @@ public final class Rank extends Front implements Communicator {
     return succession;
   }
 
-  /**
-   * Runs what takes several calls, or none, and keeps other threads and {@code close} out
-   * meanwhile.
-   */
   private <T> T inside(Function<Collectives, T> work) {
-    turnstile.enter();
+    return inside(work, false);
+  }
+
+  /**
+   * Runs what takes several calls, and keeps other threads and {@code close} out meanwhile.
+   *
+   * @param failsAlike whether all ranks are still in step if it fails after its first call
+   */
+  private <T> T inside(Function<Collectives, T> work, boolean failsAlike) {
+    enter();
+    long before = dispatcher.collectives();
     try {
-      return work.apply(new Inside());
+      return work.apply(new Inside(timeout));
     } catch (Throwable e) {
-      refuse(foreground, e);
+      if (!(failsAlike && e instanceof JcclException && dispatcher.collectives() > before)) {
+        foreground.refuse(RefusedCall.unknown(e));
+      }
+      giveUp(foreground, e);
       throw e;
     } finally {
       turnstile.leave();
@@ -322,7 +367,28 @@ public final class Rank extends Front implements Communicator {
   @Override
   public void check() {
     turnstile.checkOpen();
-    health.check();
+    try {
+      health.checkAll();
+    } catch (JcclException e) {
+      health.markSeen();
+      throw e;
+    }
+  }
+
+  /** This rank's own failure, if it has one. Asking does not count as having been told. */
+  public @Nullable JcclException failure() {
+    return health.failure();
+  }
+
+  /** The failure of submitted or enqueued work, if the program has not been told of it. */
+  public @Nullable JcclException unseenFailure() {
+    JcclException failure = health.failure();
+    return failure != null && !health.isSeen() && dispatcher.hasLostWork() ? failure : null;
+  }
+
+  /** The GPU side, if the rank has one. */
+  public @Nullable GpuRank gpu() {
+    return gpu;
   }
 
   @Override
@@ -333,7 +399,18 @@ public final class Rank extends Front implements Communicator {
   @Override
   public void abort() {
     succession.callOff();
-    health.fail(Succession.aborted());
+    health.abort(Succession.aborted(), this::hasUnfinishedCalls);
+  }
+
+  /** Tells the peers that the process is exiting, if this rank has done its part. */
+  void beginExit() {
+    if (!hasUnfinishedCalls() && (gpu == null || gpu.awaitSent())) {
+      health.conduct().beginExit();
+    }
+  }
+
+  private boolean hasUnfinishedCalls() {
+    return turnstile.isOccupied() || dispatcher.hasUnfinishedWork();
   }
 
   @Override
@@ -345,6 +422,8 @@ public final class Rank extends Front implements Communicator {
     if (!turnstile.close(failed)) {
       return;
     }
+    ExitHook.remove(this);
+    health.countAwaiters(1);
     try (flight;
         listing;
         monitor;
@@ -356,6 +435,11 @@ public final class Rank extends Front implements Communicator {
       dispatcher.close();
     }
     log.info(this + " - Destroy COMPLETE");
+    JcclException unseen = unseenFailure();
+    if (unseen != null) {
+      health.markSeen();
+      throw Health.again(unseen);
+    }
   }
 
   @Override
@@ -365,35 +449,69 @@ public final class Rank extends Front implements Communicator {
 
   /** Blocking calls for a thread that has already passed the turnstile. */
   private final class Inside extends Front {
+    Inside(Timeout timeout) {
+      super(timeout);
+    }
+
+    @Override
+    Collectives limitedTo(Timeout other) {
+      return new Inside(other);
+    }
+
+    @Override
+    void refuseUnknown(Throwable reason) {
+      Rank.this.refuseUnknown(reason);
+    }
+
     @Override
     void make(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
-      group(_ -> recorder.make(kind, send, recv, op, peer));
+      run(() -> recorder.add(foreground, timeout, kind, send, recv, op, peer));
     }
 
     @Override
     public void group(Consumer<Collectives> calls) {
-      health.check();
-      recorder.record(foreground, calls);
-      dispatcher.run(foreground);
+      run(() -> recorder.addGroup(foreground, timeout, calls));
+    }
+
+    private void run(Runnable record) {
+      try {
+        health.beginCall();
+        record.run();
+        dispatcher.run(foreground);
+      } catch (Throwable e) {
+        giveUp(foreground, e);
+        throw e;
+      }
     }
   }
 
-  /** The same calls, only enqueued. */
-  private final class OnStream extends Front {
-    final CudaStream stream;
+  /** The same calls, with another time-out or only enqueued on a stream. */
+  private final class CallView extends Front {
+    final @Nullable CudaStream stream;
 
-    OnStream(CudaStream stream) {
+    CallView(@Nullable CudaStream stream, Timeout timeout) {
+      super(timeout);
       this.stream = stream;
     }
 
     @Override
+    Collectives limitedTo(Timeout other) {
+      return new CallView(stream, other);
+    }
+
+    @Override
+    void refuseUnknown(Throwable reason) {
+      Rank.this.refuseUnknown(reason);
+    }
+
+    @Override
     void make(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
-      Rank.this.make(stream, kind, send, recv, op, peer);
+      Rank.this.make(stream, timeout, kind, send, recv, op, peer);
     }
 
     @Override
     public void group(Consumer<Collectives> calls) {
-      Rank.this.group(stream, calls);
+      Rank.this.group(stream, timeout, calls);
     }
   }
 }

@@ -4,67 +4,122 @@ import io.jccl.Buffer;
 import io.jccl.Collectives;
 import io.jccl.ReduceOp;
 import io.jccl.call.Kind;
+import io.jccl.call.Timeout;
 import java.util.List;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
-/** What a group's function is handed: it checks calls and adds them to a batch. */
-final class Recorder extends Front {
+/** Checks calls and adds them to a batch. One that throws is noted there as refused. */
+final class Recorder {
   private final Arguments arguments;
+  private final Consumer<Throwable> refuseUnknown;
+  private final GroupCalls usual;
   private @Nullable Batch batch;
   private @Nullable Thread thread;
 
-  Recorder(Arguments arguments) {
+  /** {@code refuseUnknown} takes the calls that are made outside a group's function. */
+  Recorder(Arguments arguments, Timeout usual, Consumer<Throwable> refuseUnknown) {
     this.arguments = arguments;
+    this.refuseUnknown = refuseUnknown;
+    this.usual = new GroupCalls(usual);
   }
 
-  /** Runs the user's function. If that throws, the batch is left as it was. */
-  void record(Batch into, Consumer<Collectives> calls) {
+  void add(
+      Batch into,
+      Timeout timeout,
+      Kind kind,
+      @Nullable Buffer send,
+      @Nullable Buffer recv,
+      ReduceOp op,
+      int peer) {
+    try {
+      arguments.fill(into.blank(), kind, send, recv, op, peer);
+      into.keep(timeout);
+    } catch (Throwable e) {
+      into.refuse(new RefusedCall(kind, peer, e));
+      throw e;
+    }
+  }
+
+  void addUneven(Batch into, Timeout timeout, List<Buffer> send, List<Buffer> recv) {
+    try {
+      arguments.fillUneven(into.blank(), send, recv);
+      into.keep(timeout);
+    } catch (Throwable e) {
+      into.refuse(new RefusedCall(Kind.ALL_TO_ALL_UNEVEN, 0, e));
+      throw e;
+    }
+  }
+
+  /** Runs the user's function. If that throws, all of its calls are refused. */
+  void addGroup(Batch into, Timeout timeout, Consumer<Collectives> calls) {
     batch = into;
     thread = Thread.currentThread();
     try {
-      group(calls);
+      usual.limitedTo(timeout).group(calls);
     } finally {
       batch = null;
       thread = null;
     }
   }
 
-  @Override
-  void make(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
-    Batch open = open();
-    arguments.fill(open.blank(), kind, send, recv, op, peer);
-    open.keep();
-  }
-
-  @Override
-  public void allToAll(List<Buffer> send, List<Buffer> recv) {
-    Batch open = open();
-    arguments.fillUneven(open.blank(), send, recv);
-    open.keep();
-  }
-
-  @Override
-  public void group(Consumer<Collectives> calls) {
-    Batch open = open();
-    if (calls == null) {
-      throw new IllegalArgumentException("calls is null; expected a function that makes the calls");
-    }
-    int before = open.size();
-    try {
-      calls.accept(this);
-    } catch (Throwable e) {
-      open.truncate(before);
-      throw e;
-    }
+  private boolean isRecording() {
+    return Thread.currentThread().equals(thread);
   }
 
   private Batch open() {
     Batch open = batch;
-    if (open == null || !Thread.currentThread().equals(thread)) {
-      throw new IllegalStateException(
-          "the argument of a group's function only works while that runs, and on its thread");
+    if (open == null || !isRecording()) {
+      IllegalStateException reason =
+          new IllegalStateException(
+              "the argument of a group's function only works while that runs, and on its thread");
+      refuseUnknown.accept(reason);
+      throw reason;
     }
     return open;
+  }
+
+  /** What a group's function is handed. */
+  private final class GroupCalls extends Front {
+    GroupCalls(Timeout timeout) {
+      super(timeout);
+    }
+
+    @Override
+    Collectives limitedTo(Timeout other) {
+      return other.equals(timeout) ? this : new GroupCalls(other);
+    }
+
+    @Override
+    void refuseUnknown(Throwable reason) {
+      open().refuse(RefusedCall.unknown(reason));
+    }
+
+    @Override
+    void make(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+      add(open(), timeout, kind, send, recv, op, peer);
+    }
+
+    @Override
+    public void allToAll(List<Buffer> send, List<Buffer> recv) {
+      addUneven(open(), timeout, send, recv);
+    }
+
+    @Override
+    public void group(Consumer<Collectives> calls) {
+      Batch open = open();
+      int before = open.size();
+      try {
+        if (calls == null) {
+          throw new IllegalArgumentException(
+              "calls is null; expected a function that makes the calls");
+        }
+        calls.accept(this);
+      } catch (Throwable e) {
+        open.refuseFrom(before, e);
+        open.refuse(RefusedCall.unknown(e)); // the function may have had more calls to make
+        throw e;
+      }
+    }
   }
 }

@@ -1,6 +1,8 @@
 package io.jccl.engine;
 
+import io.jccl.control.Health;
 import io.jccl.wait.Bell;
+import io.jccl.wait.Polling;
 import io.jccl.wait.Threads;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
@@ -16,6 +18,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class Scheduler {
   private final Driver driver;
+  private final Health health;
   private final Bell bell;
   private final int rank;
   private final ReentrantLock wheel = new ReentrantLock();
@@ -24,7 +27,8 @@ final class Scheduler {
   private volatile boolean callerWaits;
   private volatile boolean stopping;
 
-  Scheduler(Driver driver, Bell bell, int rank) {
+  Scheduler(Driver driver, Health health, Bell bell, int rank) {
+    this.health = health;
     this.driver = driver;
     this.bell = bell;
     this.rank = rank;
@@ -66,7 +70,7 @@ final class Scheduler {
   }
 
   /** Finishes the background work on this thread, and ends the background thread. */
-  void close(Runnable ifWorkRemains) {
+  void close() {
     if (background == null) {
       return;
     }
@@ -75,9 +79,6 @@ final class Scheduler {
     LockSupport.unpark(background);
     Threads.join(background);
     admitSubmitted();
-    if (!driver.isIdle()) {
-      ifWorkRemains.run();
-    }
     while (!driver.isIdle()) {
       driver.step(Driver.NEVER);
     }
@@ -88,8 +89,8 @@ final class Scheduler {
       callerWaits = true;
       summon();
       // The background thread lets go within one poll, and queueing for the lock would allocate.
-      while (!wheel.tryLock()) {
-        Thread.yield();
+      for (long start = System.nanoTime(); !wheel.tryLock(); Polling.pause(start)) {
+        health.markSeen(); // after a failure, that thread may be waiting behind a held stream
       }
       callerWaits = false;
     }

@@ -1,6 +1,8 @@
 package io.jccl.engine;
 
+import io.jccl.wait.Polling;
 import java.util.concurrent.atomic.AtomicLong;
+import org.jspecify.annotations.Nullable;
 
 /** Lets one thread at a time into a communicator, and none after it has been closed. */
 final class Turnstile {
@@ -10,11 +12,14 @@ final class Turnstile {
   /** The id of the thread that is inside, or one of the above. */
   private final AtomicLong inside = new AtomicLong(NOBODY);
 
-  void enter() {
+  /** Lets this thread in and returns null, or returns why it cannot come in. */
+  @Nullable IllegalStateException tryEnter() {
     long other = inside.compareAndExchange(NOBODY, self());
-    if (other != NOBODY) {
-      throw refusal(other);
-    }
+    return other == NOBODY ? null : refusal(other);
+  }
+
+  boolean isOccupied() {
+    return inside.get() > NOBODY;
   }
 
   void leave() {
@@ -35,9 +40,9 @@ final class Turnstile {
    * @return false if it was shut already
    */
   boolean close(boolean failed) {
-    for (long other;
+    for (long other, start = System.nanoTime();
         (other = inside.compareAndExchange(NOBODY, CLOSED)) != NOBODY;
-        Thread.yield()) {
+        Polling.pause(start)) {
       if (other == CLOSED) {
         return false;
       }

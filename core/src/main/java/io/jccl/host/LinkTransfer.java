@@ -40,7 +40,7 @@ final class LinkTransfer extends Transfer {
   private boolean passHeader(HostBuffer buffer) {
     headerPassed =
         sends
-            ? link.writeHeader(signature(buffer), buffer.count(), buffer.start(), buffer.bytes())
+            ? link.writeHeader(signature(), buffer.count(), buffer.start(), buffer.bytes())
             : link.readHeader(buffer.bytes());
     if (headerPassed && !sends) {
       verify(buffer, link.signature(), link.count());

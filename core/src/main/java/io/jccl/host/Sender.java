@@ -35,7 +35,7 @@ final class Sender extends SlotTransfer {
       long ticket =
           lends && buffer.bytes() >= LEAST_LOAN_BYTES ? neighbours.lend(buffer, hook) : NO_TICKET;
       lent = ticket != NO_TICKET;
-      Words.set(slot + SIGNATURE, signature(buffer));
+      Words.set(slot + SIGNATURE, signature());
       Words.set(slot + COUNT, lent ? ~buffer.count() : buffer.count());
       if (lent) {
         Words.set(slot + TICKET, ticket);

@@ -4,8 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.jccl.MismatchException;
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
-import io.jccl.call.Op;
+import io.jccl.call.Note;
 import io.jccl.call.Operation;
 import io.jccl.call.Signature;
 import io.jccl.control.Health;
@@ -21,9 +20,11 @@ abstract class Transfer implements Operation {
   private final int rank;
   private final int peer;
   private final boolean sends;
-  private Kind kind = Kind.RECV;
   private @Nullable HostBuffer data;
-  private long number;
+  private long own;
+
+  /** The one in the header. */
+  private long signature;
 
   long doneBytes;
   boolean headerPassed;
@@ -45,9 +46,9 @@ abstract class Transfer implements Operation {
     if (sends) {
       health.checkReceiver(peer); // a short send waits for nobody, so it would never find out
     }
-    kind = call.kind;
+    own = call.signature;
     data = buffer;
-    number++;
+    signature = Signature.sendInPlaceOf(call.signature, sends ? peer : rank);
     doneBytes = 0;
     headerPassed = false;
   }
@@ -63,18 +64,22 @@ abstract class Transfer implements Operation {
 
   abstract Progress advance(HostBuffer buffer);
 
-  final long signature(HostBuffer buffer) {
-    return Signature.of(number, Kind.SEND, buffer.type(), Op.SUM, 0, false);
+  final long signature() {
+    return signature;
   }
 
   /** Throws unless a sender's header fits the buffer. */
-  final void verify(HostBuffer buffer, long signature, long count) {
-    if (signature != signature(buffer) || count != buffer.count()) {
-      String where = kind == Kind.RECV ? "transfer #" + number : "its part of an allToAll";
-      throw new MismatchException(
-          "ranks disagree: in %s, rank %d made %s, but rank %d made recv(%s). The two ends need the same type and length."
-              .formatted(where, peer, Signature.describe(signature, count), rank, buffer));
+  final void verify(HostBuffer buffer, long sent, long count) {
+    if (sent == signature && count == buffer.count()) {
+      return;
     }
+    Note call = new Note(own, buffer.count(), false);
+    if (call.kind().isTransfer()) {
+      throw call.against(rank, new Note(sent, count, false), peer);
+    }
+    throw new MismatchException(
+        "ranks disagree: in its part of an allToAll, rank %d made %s, but rank %d made recv(%s). The two ends need the same type and length."
+            .formatted(peer, Signature.describe(sent, count), rank, buffer));
   }
 
   @Override

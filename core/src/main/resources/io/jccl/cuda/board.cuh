@@ -10,6 +10,13 @@ constexpr int SPINS_BETWEEN_CLOCKS = 32;
 // After an abort, how long a peer may take to finish with our buffers.
 constexpr u64 GRACE_NANOS = 2000000000;
 
+// How long a failed call holds its stream for the program to be told, and how often it looks.
+constexpr u64 HOLD_NANOS = HOLD_SECONDS * 1000000000ull;
+constexpr u32 HOLD_PAUSE_NANOS = 100000;
+
+// How much longer than its time-out a kernel waits, in case the host's watchdog cannot run.
+constexpr u64 BACKSTOP_NANOS = 10000000000;
+
 // Request.java writes it, and names the bits of its form.
 struct Call {
   u64 ticket;  // 0 if the host is not to hear of its end
@@ -17,8 +24,9 @@ struct Call {
   u64 count;
   u64 bytes;
   Arithmetic arithmetic;
-  int root;
-  int form;
+  u16 root;
+  u16 form;
+  int timeoutMillis;  // not positive if there is no limit
   Buffers buffers;
 
   // With the factor fetched, if the caller has left it in GPU memory.
@@ -35,6 +43,8 @@ struct alignas(STATUS_BYTES) Status {
   u64 looked, resumed, signature, count;
   u64 disagrees, ownSignature, ownCount, peerSignature, peerCount;
   int awaited[32];
+  int timeoutMillis;
+  u32 holds;
 };
 
 struct alignas(64) Post {
@@ -58,9 +68,8 @@ struct Board {
   u64 rank;
   u64 ranks;
   u64 spansGpus;
-  u64 patienceNanos;
   volatile Status* statuses;
-  volatile u64* abort;
+  volatile u64* abort;  // 0 while the rank is well, and then an ABORT_ state
   End* ends;
   Muster* musters;
   char* scratch;
@@ -96,6 +105,16 @@ void fenceFor(bool otherGpus) {
   }
 }
 
+// Follows a failure, in one thread. Work behind the kernel would take the call's output for a
+// result, so the kernel only ends once the program knows better. Otherwise CUDA has to fail.
+void holdStream(volatile Status* status, const volatile u64* abort) {
+  status->holds = true;
+  __threadfence_system();
+  for (u64 start = now(); *abort != ABORT_RELEASED; __nanosleep(HOLD_PAUSE_NANOS)) {
+    if (*abort == ABORT_CLOSED || now() - start > HOLD_NANOS) __trap();
+  }
+}
+
 // A warp, as it waits in one call. All of its lanes call these functions together.
 struct Watch {
   Board* const board;
@@ -119,7 +138,8 @@ struct Watch {
       }
       u64 time = __shfl_sync(~0u, now(), 0);
       if (deadline == 0) {
-        deadline = time + board->patienceNanos;
+        deadline =
+            call.timeoutMillis > 0 ? time + call.timeoutMillis * 1000000ull + BACKSTOP_NANOS : ~0ull;
         nextLook = time + LOOK_NANOS;
       } else if (time >= nextLook) {
         nextLook = time + LOOK_NANOS;
@@ -137,6 +157,7 @@ struct Watch {
     status->awaited[laneOfWarp()] = awaited;
     status->signature = call.signature;
     status->count = call.count;
+    status->timeoutMillis = call.timeoutMillis;
     __threadfence_system();
     __syncwarp();
     if (laneOfWarp() == 0) status->looked = now();
@@ -168,6 +189,7 @@ struct Watch {
     if (!succeeded) {
       if (laneOfWarp() == 0) noteFailure(status, call.ticket);
       awaitHost();  // whoever sees this kernel end must find the communicator failed
+      if (laneOfWarp() == 0 && call.form & FORM_HOLDS_STREAM) holdStream(status, board->abort);
     }
     __syncwarp();
     if (laneOfWarp() == 0 && call.ticket != 0) status->finished = call.ticket;

@@ -148,18 +148,22 @@ KERNEL fused(const __grid_constant__ FusedLaunch launch) {
   const Call& call = launch.call;
   Board* board = launch.board;
   int ranks = launch.count;
+  auto isWell = [&] { return threadIdx.x >= ranks || !board->peers[threadIdx.x]->failed; };
+  bool wasWell = isWell();
   if (threadIdx.x < ranks) {
     all[threadIdx.x] = launch.buffers[threadIdx.x];
     statuses[threadIdx.x] = board->peers[threadIdx.x]->statuses;
   }
-  bool sound = __syncthreads_and(threadIdx.x != 0 || !board->failed);
+  bool sound = __syncthreads_and(wasWell);
   awaitKernelAhead();
   startKernelBehind();
 
   u32 warp = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
   if (sound) fill(call, all, ranks, {0, ranks}, warp, gridDim.x * (blockDim.x / 32));
   __syncthreads();
-  if (inFirstWarp() && isLastBlock(board, false) && threadIdx.x < ranks) {
+  if (!inFirstWarp() || !isLastBlock(board, false)) return;
+  if (gridDim.x > 1) sound = allLanes(isWell());  // another block may have seen a later failure
+  if (threadIdx.x < ranks) {
     if (!sound) Watch::noteFailure(statuses[threadIdx.x], call.ticket);
     statuses[threadIdx.x]->finished = call.ticket;
   }

@@ -14,6 +14,21 @@ KERNEL shelve(const __grid_constant__ Shelving copy) {
   loadWords(copy.target, copy.source, copy.words);
 }
 
+struct Guard {
+  volatile Status* status;
+  const volatile u64* abort;
+  u64 ticket;
+  volatile u64* hasEnded;
+};
+
+// Holds a stream in place of a call that ran elsewhere, or never ran, unless that has succeeded.
+KERNEL guard(const __grid_constant__ Guard guard) {
+  bool hasFinished = guard.status->finished >= guard.ticket;
+  u64 failed = guard.status->failed;
+  if (!hasFinished || (failed != 0 && failed <= guard.ticket)) holdStream(guard.status, guard.abort);
+  *guard.hasEnded = true;
+}
+
 struct Probe {
   u64* target;
   u64 word;

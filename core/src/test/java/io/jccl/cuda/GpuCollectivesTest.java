@@ -2,17 +2,21 @@ package io.jccl.cuda;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.jccl.Buffer;
+import io.jccl.Collectives;
 import io.jccl.Communicator;
 import io.jccl.DataType;
+import io.jccl.JcclTimeoutException;
 import io.jccl.ReduceOp;
 import io.jccl.Work;
 import io.jccl.testing.Ranks;
+import io.jccl.trace.Log;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.locks.LockSupport;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
@@ -103,21 +107,20 @@ class GpuCollectivesTest {
         });
   }
 
-  @ParameterizedTest
-  @ValueSource(booleans = {false, true})
-  void aTransferThatCannotBeMetNamesItsPeerAndTheUsualCauses(boolean peerIsOnTheHost) {
-    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM, Duration.ofSeconds(2))) {
+  @Test
+  void transfersThatWaitBehindEachOtherAreACircle() {
+    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM, Duration.ofSeconds(4))) {
       List<Buffer> data = crew.numbered(100_000);
-      crew.start(0, calls -> calls.send(data.get(0), 1));
-      LockSupport.parkNanos(Duration.ofSeconds(1).toNanos()); // so that rank 0 times out first
-      if (peerIsOnTheHost) {
-        crew.rank(1).submit(calls -> calls.recv(Buffer.of(new int[100_000]), 0));
-      } else {
-        crew.start(1, calls -> calls.send(data.get(1), 0));
-        crew.start(1, calls -> calls.recv(data.get(1), 0));
+      List<String> warnings = new CopyOnWriteArrayList<>();
+      for (int rank = 0; rank < 2; rank++) {
+        Collectives calls = crew.rank(rank).on(crew.stream(rank));
+        calls.send(data.get(rank), 1 - rank);
+        calls.recv(data.get(rank), 1 - rank);
       }
-      assertThatThrownBy(() -> crew.finish(0))
-          .hasMessageContainingAll("for rank 1", "in one group", "GPU memory");
+      Throwable late = Log.overhear(warnings::add, () -> catchThrowable(() -> crew.finish(0)));
+      assertThat(late).hasMessageContainingAll("wait for each other", "in one group");
+      assertThat(warnings).anyMatch(text -> text.contains("in a circle"));
+      assertThatThrownBy(() -> crew.finish(1)).isInstanceOf(JcclTimeoutException.class);
     }
   }
 

@@ -135,6 +135,7 @@ class GpuFailureTest {
       assertThatThrownBy(() -> crew.finish(0))
           .isInstanceOfAny(JcclTimeoutException.class, RankFailedException.class)
           .hasMessageContainingAll("allReduce(100000 x INT32", "rank 2");
+      assertThatThrownBy(() -> crew.finish(1)).isInstanceOf(JcclException.class);
     }
   }
 
@@ -230,6 +231,7 @@ class GpuFailureTest {
       assertThatThrownBy(() -> call.get(200, MILLISECONDS)).isInstanceOf(TimeoutException.class);
       barrier.lift();
       assertThatThrownBy(call::join).hasMessageContaining("aborted");
+      assertThatThrownBy(crew.rank(1)::check).hasMessageContaining("aborted");
     }
   }
 
@@ -251,6 +253,7 @@ class GpuFailureTest {
               })
           .isInstanceOf(JcclException.class)
           .hasMessageContaining("allReduce(10 x INT32");
+      assertThatThrownBy(crew.rank(1)::check).isInstanceOf(JcclException.class);
     }
   }
 
@@ -278,17 +281,16 @@ class GpuFailureTest {
 
   @Test
   void ranksCannotShareAStream() {
-    try (Crew crew = new Crew(2, Way.PRIVATE_STREAM)) {
-      List<Buffer> data = crew.numbered(10);
-      for (CudaStream shared : List.of(crew.stream(0), crew.device.wrapStream(0))) {
+    for (boolean isDefault : List.of(false, true)) {
+      try (Crew crew = new Crew(2, Way.PRIVATE_STREAM)) {
+        List<Buffer> data = crew.numbered(10);
+        CudaStream shared = isDefault ? crew.device.wrapStream(0) : crew.stream(0);
         crew.rank(0).on(shared).allReduce(data.get(0), data.get(0), SUM);
         assertThatIllegalArgumentException()
             .isThrownBy(() -> crew.rank(1).on(shared).allReduce(data.get(1), data.get(1), SUM))
             .withMessageContaining("a stream for each rank");
-        crew.startSum(1, data.get(1));
-        shared.synchronize();
+        assertThatThrownBy(shared::synchronize).hasMessageContaining("a stream for each rank");
       }
-      assertThat(distinctInts(data.get(0))).containsExactly(6);
     }
   }
 

@@ -135,8 +135,7 @@ class GpuGraphTest {
       Buffer data = job.filled(0, 10, 1);
       try (Graph graph = Graph.capture(job.stream(0), () -> job.startSum(0, data))) {
         graph.launch();
-        job.stream(0).synchronize();
-        assertThatThrownBy(job.rank(0)::check)
+        assertThatThrownBy(job.stream(0)::synchronize)
             .isInstanceOf(JcclTimeoutException.class)
             .hasMessageContaining("rank 1");
       }

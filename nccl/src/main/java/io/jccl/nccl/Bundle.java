@@ -110,8 +110,13 @@ final class Bundle implements Consumer<Collectives> {
   /** On several streams, the calls come after all of them and before all of them. */
   private void enqueue() {
     CudaStream first = streams.getFirst();
-    for (int i = 1; i < streams.size(); i++) {
-      Interop.follow(first, streams.get(i));
+    try {
+      for (int i = 1; i < streams.size(); i++) {
+        Interop.follow(first, streams.get(i));
+      }
+    } catch (RuntimeException e) {
+      refuse(e);
+      throw e;
     }
     makeAll(requireNonNull(engine).on(first));
     for (int i = 1; i < streams.size(); i++) {
@@ -135,7 +140,7 @@ final class Bundle implements Consumer<Collectives> {
   }
 
   void refuse(RuntimeException reason) {
-    requireNonNull(comm).tellPeersOfRefusal(reason);
+    requests.subList(0, size).forEach(request -> request.refuse(requireNonNull(comm), reason));
   }
 
   void clear() {

@@ -5,7 +5,12 @@ import io.jccl.CudaDevice;
 import io.jccl.JcclException;
 import io.jccl.UniqueId;
 import io.jccl.Work;
+import io.jccl.call.Kind;
+import io.jccl.control.Health;
+import io.jccl.cuda.GpuRank;
+import io.jccl.engine.Rank;
 import io.jccl.os.Errors;
+import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -78,7 +83,7 @@ final class Comm {
     }
     Task latest = task;
     Communicator made = engine;
-    Throwable failure = latest == null || latest.isAwaited() ? null : latest.failure();
+    Throwable failure = latest == null || latest.isAwaited() ? null : latest.collectFailure();
     if (failure != null) {
       return Results.report(failure);
     }
@@ -131,19 +136,14 @@ final class Comm {
     return stage == Stage.REVOKED;
   }
 
-  /** Ends the waiting of peers for a call that was not made, as the Java API does. */
-  void tellPeersOfRefusal(RuntimeException reason) {
-    Communicator made = engine;
-    if (made == null || isBusy()) {
-      return;
-    }
-    try {
-      made.group(
-          _ -> {
-            throw reason;
-          });
-    } catch (RuntimeException expected) {
-      // It is the reason, or a failure of which the peers know already.
+  /**
+   * Gives a call that was not made its place in the order, as the Java API does.
+   *
+   * @param kind null for a call that would have made several, such as a split
+   */
+  void refuse(@Nullable Kind kind, int peer, Throwable reason) {
+    if (engine instanceof Rank rank && stage == Stage.OPEN) {
+      rank.refuse(kind, peer, reason);
     }
   }
 
@@ -179,30 +179,56 @@ final class Comm {
         this,
         () -> {
           stage = Stage.FINALIZED;
-          try (made) {
-            made.check();
+          made.close();
+          JcclException failure = ((Rank) made).failure();
+          if (failure != null) {
+            throw Health.again(failure);
           }
         });
   }
 
-  void destroy() {
+  /** Frees the communicator, and returns a failure that the program has not seen. */
+  int destroy() {
     checkIdle();
     Communicator made = engine;
-    if (made != null) {
-      made.close();
+    Task latest = task;
+    try {
+      if (made != null) {
+        made.close();
+      }
+    } catch (JcclException unseen) {
+      Handles.remove(this);
+      throw unseen;
     }
     Handles.remove(this);
+    Throwable unseen = made == null || latest == null ? null : latest.uncollectedFailure();
+    return unseen == null ? Results.SUCCESS : Results.report(unseen);
   }
 
-  void abort() {
+  /** Ends all waiting at once, so that the other aborts of a group need not wait for this one. */
+  void beginAbort() {
     Handles.remove(this);
     interrupt();
+  }
+
+  void finishAbort() {
     awaitQuiet();
     Communicator made = engine; // an init may have succeeded meanwhile
     if (made != null) {
       made.abort();
       made.close();
     }
+  }
+
+  /** Describes this communicator for calls that come after the JVM has stopped: see exit.c. */
+  LongStream lateCallRecord() {
+    Rank rank = (Rank) engine;
+    GpuRank gpu = rank == null ? null : rank.gpu();
+    JcclException unseen = rank == null ? null : rank.unseenFailure();
+    long[] words = gpu == null ? new long[0] : gpu.abortWords();
+    long result = unseen == null ? Results.SUCCESS : Results.report(unseen);
+    return LongStream.concat(
+        LongStream.of(handle, result, GpuRank.ABORT, words.length), LongStream.of(words));
   }
 
   /** Makes whatever is in progress fail, and does not wait for that. */

@@ -25,6 +25,7 @@ final class Group {
   private final List<Bundle> bundles = new ArrayList<>();
 
   private final List<Task> tasks = new ArrayList<>();
+  private final List<Comm> aborting = new ArrayList<>();
   private int used;
 
   /** The first failure of a launch. The rest goes on, since other ranks may be waiting for it. */
@@ -36,6 +37,12 @@ final class Group {
 
   void add(Task task) {
     tasks.add(task);
+  }
+
+  /** Aborts a communicator now, and frees it when the group ends, even if that fails. */
+  void abort(Comm comm) {
+    comm.beginAbort();
+    aborting.add(comm);
   }
 
   /** Checks a call and records it. {@code count} is that of one rank's part, as in NCCL. */
@@ -168,10 +175,11 @@ final class Group {
   }
 
   void discard() {
+    RuntimeException reason = Errors.usage("its group was discarded, after an error in one call");
     for (int i = 0; i < used; i++) {
-      bundles.get(i).refuse(Errors.usage("its group was discarded, after an error in one call"));
+      bundles.get(i).refuse(reason);
     }
-    tasks.forEach(Task::discard);
+    tasks.forEach(task -> task.refuse(reason));
     clear();
   }
 
@@ -181,5 +189,8 @@ final class Group {
     }
     tasks.clear();
     failure = null;
+    while (!aborting.isEmpty()) {
+      aborting.removeLast().finishAbort();
+    }
   }
 }

@@ -4,7 +4,12 @@ import static io.jccl.nccl.Results.SUCCESS;
 
 import io.jccl.UniqueId;
 import io.jccl.call.Kind;
+import io.jccl.engine.ExitHook;
 import io.jccl.wait.Threads;
+import java.lang.foreign.Arena;
+import java.lang.foreign.ValueLayout;
+import java.util.function.Function;
+import java.util.stream.LongStream;
 
 /**
  * What the C library calls, by name. Parameters come as in {@code nccl.h}, pointers as addresses. A
@@ -48,6 +53,16 @@ final class Nccl {
     Handles.all().forEach(Comm::interrupt);
   }
 
+  /** Comes before {@link #halt}. Returns the address of the records that exit.c reads. */
+  static long prepareExit(int status) {
+    if (status == 0) {
+      ExitHook.run();
+    }
+    LongStream records = Handles.all().stream().flatMapToLong(Comm::lateCallRecord);
+    long[] words = LongStream.concat(records, LongStream.of(0)).toArray();
+    return Arena.global().allocateFrom(ValueLayout.JAVA_LONG, words).address();
+  }
+
   /** Stops all Java threads. The C library keeps the process from ending with them. */
   static void halt() {
     Runtime.getRuntime().halt(0);
@@ -72,8 +87,8 @@ final class Nccl {
     Group group = Group.ofThisThread();
     try {
       group.add(comm, KINDS[kind], send, recv, count, Types.of(type), op, peer, stream);
-    } catch (IllegalArgumentException e) {
-      comm.tellPeersOfRefusal(e);
+    } catch (RuntimeException | Error e) {
+      comm.refuse(KINDS[kind], peer, e);
       throw e;
     }
     return grouped ? SUCCESS : group.launch();
@@ -94,6 +109,19 @@ final class Nccl {
     return grouped ? SUCCESS : group.launch();
   }
 
+  /** The same for a task that makes collectives, and so has a place among its parent's calls. */
+  private static int run(boolean grouped, long handle, Function<Comm, Task> checked) {
+    Comm parent = Handles.find(handle);
+    Task task;
+    try {
+      task = checked.apply(parent);
+    } catch (RuntimeException e) {
+      parent.refuse(null, 0, e);
+      throw e;
+    }
+    return run(grouped, task);
+  }
+
   static int getUniqueId(long id) {
     Pointers.setId(Pointers.present(id, "id"), UniqueId.create());
     return SUCCESS;
@@ -110,7 +138,7 @@ final class Nccl {
   }
 
   static int split(boolean grouped, long handle, int color, int key, long out, long config) {
-    return run(grouped, Births.split(Handles.find(handle), color, key, out, config));
+    return run(grouped, handle, parent -> Births.split(parent, color, key, out, config));
   }
 
   static int shrink(
@@ -125,7 +153,7 @@ final class Nccl {
 
   static int grow(
       boolean grouped, long handle, int size, long id, int rank, long out, long config) {
-    return run(grouped, Births.grow(Handles.find(handle), size, id, rank, out, config));
+    return run(grouped, handle, parent -> Births.grow(parent, size, id, rank, out, config));
   }
 
   static int revoke(long handle, int flags) {
@@ -141,12 +169,17 @@ final class Nccl {
   }
 
   static int destroy(long handle) {
-    Handles.find(handle).destroy();
-    return SUCCESS;
+    return Handles.find(handle).destroy();
   }
 
-  static int abort(long handle) {
-    Handles.find(handle).abort();
+  static int abort(boolean grouped, long handle) {
+    Comm comm = Handles.find(handle);
+    if (grouped) {
+      Group.ofThisThread().abort(comm);
+    } else {
+      comm.beginAbort();
+      comm.finishAbort();
+    }
     return SUCCESS;
   }
 

@@ -22,6 +22,10 @@ final class Request {
     this.peer = peer;
   }
 
+  void refuse(Comm comm, Throwable reason) {
+    comm.refuse(kind, peer, reason);
+  }
+
   @SuppressWarnings("NullAway") // which buffers are there follows from the kind
   void make(Collectives calls) {
     switch (kind) {

@@ -20,6 +20,7 @@ final class Task {
   private volatile @Nullable Task previous;
   private volatile @Nullable Throwable failure;
   private volatile boolean done;
+  private volatile boolean collected;
 
   /** A communicator to be made, and where the program keeps its handle. */
   private record Child(Comm comm, long out) {}
@@ -80,8 +81,17 @@ final class Task {
     return done;
   }
 
-  @Nullable Throwable failure() {
-    return failure;
+  /** The failure, if there is one, for a caller that passes it to the program. */
+  @Nullable Throwable collectFailure() {
+    Throwable known = failure;
+    if (known != null) {
+      collected = true;
+    }
+    return known;
+  }
+
+  @Nullable Throwable uncollectedFailure() {
+    return collected ? null : failure;
   }
 
   /** Returns the failure, if there is one, after which the program has no new communicator. */
@@ -90,10 +100,18 @@ final class Task {
     if (failure != null) {
       discard();
     }
-    return failure;
+    return collectFailure();
   }
 
-  void discard() {
+  /** Gives up a task that has not started, and for which its subject's peers may be waiting. */
+  void refuse(Throwable reason) {
+    if (child != null) {
+      subject.refuse(null, 0, reason);
+    }
+    discard();
+  }
+
+  private void discard() {
     if (child != null) {
       Handles.remove(child.comm);
       Pointers.setLong(child.out, "comm", 0);

@@ -1,0 +1,83 @@
+package io.jccl.control;
+
+import io.jccl.call.Kind;
+import io.jccl.call.Note;
+import io.jccl.call.Signature;
+import io.jccl.net.Frame;
+import java.io.DataInput;
+import java.io.DataOutput;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * The calls that a rank has refused. Each has used up its number, so a peer that made the call of
+ * that number will wait in vain.
+ *
+ * @param ranges the latest numbers that were used up
+ * @param epoch how often the rank has dropped calls without knowing which
+ * @param reason why the last call was refused
+ */
+record Refusals(List<Range> ranges, long epoch, String reason) implements Frame.Body {
+  static final Refusals NONE = new Refusals(List.of(), 0, "");
+  static final int MOST_BYTES = 8000;
+  private static final int MOST_RANGES = 64;
+  private static final int COLLECTIVES = -1;
+
+  /** Consecutive numbers, of collectives or of the transfers of one peer and direction. */
+  record Range(int sequence, long first, long last) implements Frame.Body {
+    @Override
+    public void writeTo(DataOutput out) throws IOException {
+      out.writeInt(sequence);
+      out.writeLong(first);
+      out.writeLong(last);
+    }
+
+    static Range readFrom(DataInput in) throws IOException {
+      return new Range(in.readInt(), in.readLong(), in.readLong());
+    }
+  }
+
+  /** Adds a call, where {@code peer} only counts for a transfer. */
+  Refusals plus(Kind kind, int peer, long number, long epoch, String reason) {
+    int sequence = kind.isTransfer() ? sequence(peer, kind == Kind.SEND) : COLLECTIVES;
+    List<Range> all = new ArrayList<>(ranges);
+    long first = number;
+    for (Range range : ranges) {
+      if (range.sequence == sequence && range.last + 1 == number) {
+        first = range.first;
+        all.remove(range);
+      }
+    }
+    all.add(new Range(sequence, first, number));
+    List<Range> latest = all.subList(Math.max(0, all.size() - MOST_RANGES), all.size());
+    return new Refusals(List.copyOf(latest), epoch, Frame.cut(reason));
+  }
+
+  /** Whether the counterpart of a call of another rank is among them. */
+  boolean includeCounterpartOf(Note call, int caller) {
+    int sequence =
+        call.kind().isTransfer() ? sequence(caller, call.kind() == Kind.RECV) : COLLECTIVES;
+    return ranges.stream()
+        .anyMatch(
+            range ->
+                range.sequence == sequence
+                    && !Signature.precedes(call.number(), range.first)
+                    && !Signature.precedes(range.last, call.number()));
+  }
+
+  private static int sequence(int peer, boolean sends) {
+    return 2 * peer + (sends ? 0 : 1);
+  }
+
+  @Override
+  public void writeTo(DataOutput out) throws IOException {
+    Frame.writeList(out, ranges, range -> range);
+    out.writeLong(epoch);
+    out.writeUTF(reason);
+  }
+
+  static Refusals readFrom(DataInput in) throws IOException {
+    return new Refusals(Frame.readList(in, Range::readFrom), in.readLong(), in.readUTF());
+  }
+}

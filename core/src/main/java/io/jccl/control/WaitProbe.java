@@ -1,0 +1,150 @@
+package io.jccl.control;
+
+import io.jccl.JcclException;
+import io.jccl.MismatchException;
+import io.jccl.call.Kind;
+import io.jccl.call.Note;
+import io.jccl.control.WaitGraph.Member;
+import io.jccl.os.Host;
+import io.jccl.trace.Log;
+import java.util.List;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Reads the {@link Report}s of the peers that a long wait is for. It finds the faults that those
+ * prove, and warns of a circle in the {@link WaitGraph}, which another thread might yet break. One
+ * thread at a time uses it, for one wait after another.
+ */
+public final class WaitProbe {
+  private static final long FIRST_LOOK_NANOS = 500_000_000;
+  private static final long SHORTEST_PERIOD_NANOS = 100_000_000;
+  private static final long LONGEST_PERIOD_NANOS = 1_000_000_000;
+
+  /** A circle that lasts this long is not made of outdated reports. */
+  private static final long CONFIRMATION_NANOS = 1_000_000_000;
+
+  private static final int MOST_PEERS_ASKED = 16;
+
+  private final Member member;
+  private final Peers peers;
+
+  /** Tells the present wait from all others of the job. It is 0 before the first look. */
+  private long id;
+
+  private long nextLookNanos = FIRST_LOOK_NANOS;
+  private WaitChain chain = WaitChain.EMPTY;
+  private long circleSinceNanos = -1;
+  private boolean warned;
+
+  WaitProbe(Member member) {
+    this.member = member;
+    peers = member.peers();
+  }
+
+  /**
+   * Returns why the wait cannot end, if that is proved.
+   *
+   * @param holdsUpUser whether the rank's user may be waiting for these calls
+   */
+  public @Nullable JcclException look(
+      Supplier<List<Dependency>> dependencies, boolean holdsUpUser, long stalledNanos) {
+    if (stalledNanos < nextLookNanos) {
+      return null;
+    }
+    nextLookNanos =
+        stalledNanos + Math.clamp(stalledNanos / 32, SHORTEST_PERIOD_NANOS, LONGEST_PERIOD_NANOS);
+    id = id != 0 ? id : ThreadLocalRandom.current().nextLong(1, Long.MAX_VALUE);
+    WaitChain best = WaitChain.EMPTY;
+    boolean isCircle = false;
+    for (Dependency next : dependencies.get().stream().limit(MOST_PEERS_ASKED).toList()) {
+      Report report = peers.latestReport(next.peer());
+      JcclException fault = report == null ? null : fault(next, report);
+      if (fault != null) {
+        nextLookNanos = stalledNanos; // the caller may want to see it several times
+        return fault;
+      }
+      if (holdsUpUser && next.timeout().warns() && !isCircle) {
+        WaitChain rest = report == null ? WaitChain.EMPTY : report.chain();
+        WaitChain whole = rest.behind(new WaitChain.Node(id, callKey(next)), describe(next));
+        isCircle = rest.contains(id) && whole.spansCalls();
+        best = isCircle || whole.length() > best.length() ? whole : best;
+      }
+    }
+    show(best);
+    warnOfCircle(isCircle, stalledNanos);
+    return null;
+  }
+
+  /** Notes that the wait is over. */
+  public void end() {
+    if (id != 0) {
+      id = 0;
+      nextLookNanos = FIRST_LOOK_NANOS;
+      circleSinceNanos = -1;
+      warned = false;
+      show(WaitChain.EMPTY);
+    }
+  }
+
+  /** The circle that this wait is in, as a sentence to add to a message. It may be empty. */
+  public String circle() {
+    return circleSinceNanos < 0 ? "" : ". The ranks wait for each other: " + chain;
+  }
+
+  private @Nullable JcclException fault(Dependency wait, Report report) {
+    Note call = wait.call();
+    if (report.closing() && report.owes(peers.rank(), call)) {
+      return peers.blame(
+          wait.peer(), "is closing its communicator without having made the matching call");
+    }
+    if (call.kind().isTransfer() && report.usedOtherMemoryFor(peers.rank(), call)) {
+      return new MismatchException(
+          ("ranks disagree: transfer #%d of rank %d is %s in %s memory, but rank %d made the other"
+                  + " end in %s memory. Both ends must use GPU memory, or neither.")
+              .formatted(
+                  call.number(),
+                  peers.rank(),
+                  call,
+                  call.onGpu() ? "GPU" : "host",
+                  wait.peer(),
+                  call.onGpu() ? "host" : "GPU"));
+    }
+    return null;
+  }
+
+  private long callKey(Dependency wait) {
+    Note call = wait.call();
+    int sender = call.kind() == Kind.SEND ? peers.rank() : wait.peer();
+    int receiver = call.kind() == Kind.SEND ? wait.peer() : peers.rank();
+    long pair = call.kind().isTransfer() ? (long) sender << 16 | receiver : -1;
+    return (pair << 32 | call.number()) * 31 + member.communicator().hashCode();
+  }
+
+  private String describe(Dependency wait) {
+    return "rank %d (pid %d) waits in %s for rank %d of comm %s"
+        .formatted(peers.rank(), Host.PID, wait.call(), wait.peer(), member.communicator());
+  }
+
+  private void show(WaitChain next) {
+    if (!next.equals(chain)) {
+      chain = next;
+      WaitGraph.update(this, member, next);
+    }
+  }
+
+  private void warnOfCircle(boolean isCircle, long stalledNanos) {
+    if (!isCircle) {
+      circleSinceNanos = -1;
+    } else if (circleSinceNanos < 0) {
+      circleSinceNanos = stalledNanos;
+    } else if (!warned && stalledNanos - circleSinceNanos > CONFIRMATION_NANOS) {
+      warned = true;
+      Log.alert(
+          "ranks wait for each other in a circle: "
+              + chain
+              + ". This is a deadlock, unless another thread or stream makes a missing call");
+    }
+  }
+}

@@ -1,0 +1,69 @@
+package io.jccl.cuda;
+
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import io.jccl.os.Words;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * Launches the kernel {@code guard} for one rank. A stream needs it when it is exposed after calls
+ * that did not run on it, since those have no kernel there that could hold it if they fail.
+ */
+final class StreamGuards {
+  private static final int ARGUMENT_BYTES = 32;
+
+  private final GpuDevice device;
+  private final Kernels kernels;
+  private final AbortWord abortWord;
+
+  /** For each kernel, the word in which it says that it has ended. Guarded by this. */
+  private final List<Window> running = new ArrayList<>();
+
+  private boolean closed; // guarded by this
+
+  StreamGuards(GpuDevice device, Kernels kernels, AbortWord abortWord) {
+    this.device = device;
+    this.kernels = kernels;
+    this.abortWord = abortWord;
+  }
+
+  /** Makes later work on a stream wait for a call, and holds it if the call fails. */
+  void launch(Lane lane, long ticket, long stream) {
+    Window hasEnded = Pinned.take(device, Long.BYTES);
+    synchronized (this) {
+      if (closed) {
+        hasEnded.close();
+        return;
+      }
+      running.add(hasEnded);
+    }
+    try {
+      lane.delay(stream, Math.min(ticket, lane.launched()));
+      Launchpad pad = new Launchpad(device, ARGUMENT_BYTES);
+      long[] fields = {lane.status.address(), abortWord.address(), ticket, hasEnded.address};
+      for (int i = 0; i < fields.length; i++) {
+        pad.argument.setAtIndex(JAVA_LONG, i, fields[i]);
+      }
+      pad.launch(kernels.guard(), 1, 1, stream, false);
+    } catch (RuntimeException e) {
+      Words.setRelease(hasEnded.address, 1);
+      throw e;
+    }
+  }
+
+  /** Whether a kernel may still read the rank's memory. */
+  synchronized boolean isBusy() {
+    for (int i = running.size() - 1; i >= 0; i--) {
+      if (Words.getAcquire(running.get(i).address) != 0) {
+        running.remove(i).close();
+      }
+    }
+    return !running.isEmpty();
+  }
+
+  /** Launches no more. By now the rank's calls have ended, and any failure is being reported. */
+  synchronized void close() {
+    closed = true;
+  }
+}

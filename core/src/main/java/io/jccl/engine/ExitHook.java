@@ -1,0 +1,61 @@
+package io.jccl.engine;
+
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Tells the peers of all open ranks when this process exits in good order. They then treat its end
+ * as they would a {@code close}, and not as a death. The ranks stay usable for other hooks.
+ */
+public final class ExitHook {
+  private static final Set<Rank> OPEN = new HashSet<>(); // guarded by the class
+
+  /** It is registered only while a rank is open, so that it pins no class loader. */
+  private static @Nullable Thread hook; // guarded by the class
+
+  private ExitHook() {}
+
+  static synchronized void add(Rank rank) {
+    OPEN.add(rank);
+    if (hook == null) {
+      Thread thread = new Thread(null, ExitHook::runUnlessKilled, "jccl-exit", 0, false);
+      hook = thread;
+      unlessExiting(() -> Runtime.getRuntime().addShutdownHook(thread));
+    }
+  }
+
+  static synchronized void remove(Rank rank) {
+    Thread thread = hook;
+    if (OPEN.remove(rank) && OPEN.isEmpty() && thread != null) {
+      hook = null;
+      unlessExiting(() -> Runtime.getRuntime().removeShutdownHook(thread));
+    }
+  }
+
+  private static void unlessExiting(Runnable changeHooks) {
+    try {
+      changeHooks.run();
+    } catch (IllegalStateException exiting) {
+      // The hooks have started, and can no longer be changed.
+    }
+  }
+
+  /** The JVM also runs its hooks on SIGTERM and Ctrl-C, from a thread named after the signal. */
+  private static void runUnlessKilled() {
+    if (Thread.getAllStackTraces().keySet().stream()
+        .noneMatch(thread -> thread.getName().matches("SIG[A-Z]+ handler"))) {
+      run();
+    }
+  }
+
+  /** For {@code libnccl.so.2}, whose JVM runs no hooks. */
+  public static void run() {
+    List<Rank> ranks;
+    synchronized (ExitHook.class) {
+      ranks = List.copyOf(OPEN);
+    }
+    ranks.forEach(Rank::beginExit);
+  }
+}

@@ -1,0 +1,121 @@
+package io.jccl;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.jccl.testing.Job;
+import io.jccl.testing.Machines;
+import io.jccl.testing.Ranks;
+import io.jccl.trace.Log;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CountDownLatch;
+import java.util.function.Consumer;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Ranks that wait for each other in a way that another thread might yet end. */
+class CircleTest {
+  private static final String CIRCLE = "ranks wait for each other in a circle";
+
+  @ParameterizedTest
+  @ValueSource(strings = {"aaa", "abc"})
+  void submittedReceivesAreShownAndAnotherThreadCanEndThem(String layout) {
+    CountDownLatch shown = new CountDownLatch(3);
+    Consumer<String> listener =
+        text -> {
+          if (text.contains(CIRCLE)
+              && text.contains("waits in recv(1 x INT32, rank 0) for rank 0")) {
+            shown.countDown();
+          }
+        };
+    int[] received = new int[3];
+    Log.overhear(
+        listener,
+        () -> {
+          Machines.run(
+              layout,
+              comm -> {
+                int rank = comm.rank();
+                Buffer own = Buffer.of(received).slice(rank, 1);
+                Work work = comm.submit(calls -> calls.recv(own, (rank + 1) % 3));
+                Ranks.threads(
+                    2,
+                    thread -> {
+                      if (thread == 0) {
+                        work.await();
+                      } else {
+                        shown.await();
+                        comm.send(Buffer.of(new int[] {rank}), (rank + 2) % 3);
+                      }
+                    });
+              });
+          return null;
+        });
+    assertThat(received).containsExactly(1, 2, 0);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"aaa", "abc"})
+  void threeProcessesInThreeCommunicatorsAreShown(String layout) throws Exception {
+    try (Job job =
+        Job.start(
+            3,
+            CircleTest.class,
+            "waitInPairs",
+            rank -> List.of("env", "NCCL_HOSTID=" + layout.charAt(rank)))) {
+      for (int rank = 0; rank < 3; rank++) {
+        job.awaitOutput(rank, CIRCLE);
+        job.awaitOutput(
+            rank, "(pid " + job.process((rank + 2) % 3).pid() + ") waits in collective");
+      }
+    }
+  }
+
+  static void waitInPairs(Communicator world) {
+    List<Communicator> pairs = new ArrayList<>();
+    for (int left = 0; left < 3; left++) {
+      pairs.add(world.split(world.rank() == left ? -1 : 0, 0));
+    }
+    pairs.get((world.rank() + 1) % 3).barrier();
+  }
+
+  @Test
+  void threadsThatCallTwoCommunicatorsInOppositeOrderAreShown() {
+    List<String> warnings =
+        TimeoutTest.warningsOf(
+            "aa",
+            "JCCL_TIMEOUT=5",
+            first -> {
+              try (Communicator second = first.split(0, 0)) {
+                assertThatThrownBy((first.rank() == 0 ? first : second)::barrier)
+                    .isInstanceOf(JcclException.class);
+              }
+            });
+    assertThat(warnings).anyMatch(text -> text.contains(CIRCLE));
+  }
+
+  @Test
+  void aStragglerInTwoCommunicatorsAndEarlyReceivesAreNoCircle() {
+    List<String> warnings =
+        TimeoutTest.warningsOf(
+            "aaaa",
+            "",
+            world -> {
+              try (Communicator row = world.split(world.rank() / 2, 0);
+                  Communicator column = world.split(world.rank() % 2, 0)) {
+                row.barrier();
+                column.barrier();
+                int peer = world.rank() ^ 3;
+                Work early = world.submit(calls -> calls.recv(Buffer.of(new int[1]), peer));
+                Thread.sleep(world.rank() % 3 == 0 ? 3500 : 0);
+                row.barrier();
+                column.barrier();
+                world.send(Buffer.of(new int[1]), peer);
+                early.await();
+              }
+            });
+    assertThat(warnings).isEmpty();
+  }
+}

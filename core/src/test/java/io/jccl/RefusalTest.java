@@ -1,0 +1,216 @@
+package io.jccl;
+
+import static io.jccl.ReduceOp.SUM;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
+
+import io.jccl.testing.Machines;
+import io.jccl.testing.Ranks;
+import java.lang.foreign.Arena;
+import java.time.Duration;
+import java.util.List;
+import java.util.function.Consumer;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** A rank that catches a refused call and moves on never pairs its later calls with wrong ones. */
+class RefusalTest {
+  private static final List<String> LAYOUTS = List.of("aa", "ab");
+
+  /** A way in which a call is refused. */
+  record Refusal(String name, Consumer<Communicator> call) {
+    @Override
+    public String toString() {
+      return name;
+    }
+  }
+
+  static Stream<Refusal> refusals() {
+    Buffer closed = ints(0);
+    closed.close();
+    Consumer<Collectives> throwing =
+        _ -> {
+          throw new ArithmeticException("the user's own");
+        };
+    return Stream.of(
+        new Refusal("a short output", c -> c.allReduce(ints(0), Buffer.of(new int[0]), SUM)),
+        new Refusal("a closed buffer", c -> c.allReduce(closed, closed, SUM)),
+        new Refusal("a root that is no rank", c -> c.broadcast(ints(0), ints(0), 7)),
+        new Refusal("lists of another length", c -> c.allToAll(List.of(), List.of())),
+        new Refusal("a function that throws", c -> c.group(throwing)),
+        new Refusal("a submitted one", c -> c.submit(throwing)),
+        new Refusal("a call inside a group", c -> c.group(_ -> c.barrier())),
+        new Refusal("no stream", c -> c.on(null)),
+        new Refusal("no time-out", c -> c.withTimeout(Duration.ZERO)),
+        new Refusal("no bytes", c -> c.allGatherBytes(null)),
+        new Refusal("a size that cannot be grown to", c -> c.grow(1, null)),
+        new Refusal(
+            "a confined arena",
+            c -> {
+              try (Arena arena = Arena.ofConfined()) {
+                Buffer data = Buffer.of(arena.allocate(4), DataType.INT32);
+                c.submit(calls -> calls.allReduce(data, data, SUM));
+              }
+            }));
+  }
+
+  @ParameterizedTest
+  @MethodSource("refusals")
+  void collectiveThatOneRankSkipsFailsBoth(Refusal refusal) {
+    for (String layout : LAYOUTS) {
+      Machines.run(
+          layout,
+          comm -> {
+            sum(comm, 1);
+            if (comm.rank() == 1) {
+              assertThatThrownBy(() -> refusal.call.accept(comm))
+                  .isNotInstanceOf(JcclException.class);
+            }
+            assertOutOfStep(() -> sum(comm, 2 + comm.rank()));
+          });
+    }
+  }
+
+  @ParameterizedTest
+  @MethodSource("refusals")
+  void whatAllRefuseAlikeLeavesThemInStep(Refusal refusal) {
+    for (String layout : LAYOUTS) {
+      Machines.run(
+          layout,
+          comm -> {
+            for (int step = 0; step < 20; step++) {
+              assertThatThrownBy(() -> refusal.call.accept(comm))
+                  .isNotInstanceOf(JcclException.class);
+              assertThat(sum(comm, step)).isEqualTo(2 * step);
+              assertThat(exchange(comm, step)).isEqualTo(step);
+            }
+          });
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {16, 256})
+  void noNumberOfRefusalsComesRoundToNone(int refusals) {
+    Ranks.run(
+        2,
+        comm -> {
+          for (int i = 0; i < refusals * comm.rank(); i++) {
+            assertThatIllegalArgumentException().isThrownBy(() -> comm.group(null));
+          }
+          assertOutOfStep(() -> sum(comm, 1));
+        });
+  }
+
+  @Test
+  void aGroupOfUnknownLengthIsNotOneCall() {
+    Ranks.run(
+        2,
+        comm -> {
+          assertThatIllegalArgumentException()
+              .isThrownBy(
+                  comm.rank() == 0 ? () -> comm.group(null) : () -> comm.allGather(null, null));
+          assertOutOfStep(() -> sum(comm, 1));
+        });
+  }
+
+  @Test
+  void aRefusalThatIsCaughtInsideAGroupKeepsItsPlace() {
+    Ranks.run(
+        2,
+        comm ->
+            assertOutOfStep(
+                () ->
+                    comm.group(
+                        calls -> {
+                          for (int step = 0; step < 2; step++) {
+                            Buffer data = step == comm.rank() ? null : ints(step);
+                            var _ = catchThrowable(() -> calls.allReduce(data, data, SUM));
+                          }
+                        })));
+  }
+
+  @ParameterizedTest
+  @CsvSource({"aa,0,1", "ab,0,1", "aa,1,0", "ab,1,0", "aa,0,9", "ab,1,9"})
+  void transferThatOneEndSkipsNeverDeliversAnother(String layout, int refuser, int peer) {
+    Machines.run(
+        layout,
+        comm ->
+            assertOutOfStep(
+                () -> {
+                  for (int step = 0; step < 4; step++) {
+                    int[] data = {comm.rank() == 0 ? step : -1};
+                    if (comm.rank() == refuser && step == 1) {
+                      assertThatIllegalArgumentException()
+                          .isThrownBy(
+                              refuser == 0
+                                  ? () -> comm.send(null, peer)
+                                  : () -> comm.recv(null, peer));
+                    } else if (comm.rank() == 0) {
+                      comm.send(Buffer.of(data), 1);
+                    } else {
+                      comm.recv(Buffer.of(data), 0);
+                      assertThat(data).containsExactly(step);
+                    }
+                  }
+                  comm.barrier();
+                }));
+  }
+
+  @Test
+  void sendsThatAllRefuseDoNotShiftTheirReceives() {
+    Ranks.run(
+        2,
+        comm -> {
+          int peer = 1 - comm.rank();
+          assertThatIllegalArgumentException().isThrownBy(() -> comm.send(null, peer));
+          assertOutOfStep(() -> exchange(comm, 1));
+        });
+  }
+
+  @Test
+  void aTransferThatBothEndsRefuseConcernsNobodyElse() {
+    Machines.run(
+        "aab",
+        comm -> {
+          if (comm.rank() == 0) {
+            assertThatIllegalArgumentException().isThrownBy(() -> comm.send(null, 1));
+            Thread.sleep(1500);
+          } else if (comm.rank() == 1) {
+            assertThatIllegalArgumentException().isThrownBy(() -> comm.recv(null, 0));
+          }
+          assertThat(sum(comm, 1)).isEqualTo(3);
+        });
+  }
+
+  private static void assertOutOfStep(Runnable calls) {
+    assertThatThrownBy(calls::run)
+        .isInstanceOfAny(MismatchException.class, RankFailedException.class)
+        .hasMessageFindingMatch("out of step|did not make its call");
+  }
+
+  private static int sum(Communicator comm, int value) {
+    int[] data = {value};
+    comm.allReduce(Buffer.of(data), Buffer.of(data), SUM);
+    return data[0];
+  }
+
+  private static int exchange(Communicator comm, int value) {
+    int[] received = {-1};
+    comm.group(
+        calls -> {
+          calls.send(ints(value), 1 - comm.rank());
+          calls.recv(Buffer.of(received), 1 - comm.rank());
+        });
+    return received[0];
+  }
+
+  private static Buffer ints(int value) {
+    return Buffer.of(new int[] {value});
+  }
+}

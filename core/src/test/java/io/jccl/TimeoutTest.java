@@ -1,0 +1,89 @@
+package io.jccl;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowableOfType;
+
+import io.jccl.testing.Machines;
+import io.jccl.testing.Ranks;
+import io.jccl.trace.Log;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.function.Consumer;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Calls with a time-out of their own, or with none. */
+class TimeoutTest {
+  private static final Duration SHORT = Duration.ofMillis(300);
+
+  @Test
+  void aViewOutwaitsTheCommunicatorsTimeOutWithoutAWarning() {
+    List<String> warnings =
+        warningsOf(
+            "aab",
+            "JCCL_TIMEOUT=2",
+            comm -> {
+              if (comm.rank() == 0) {
+                Thread.sleep(3500);
+                comm.barrier();
+              } else if (comm.rank() == 1) {
+                comm.withoutTimeout().barrier();
+              } else {
+                comm.submit(calls -> calls.withTimeout(Duration.ofMinutes(2)).barrier()).await();
+              }
+            });
+    assertThat(warnings).isEmpty();
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"call", "group", "submit"})
+  void aShorterTimeOutEndsItsCallEvenBesideAnIdleOne(String how) {
+    List<Communicator> comms = Communicator.initAll(3, Ranks.CONFIG);
+    Communicator comm = comms.getFirst();
+    Work idle = comm.submit(calls -> calls.withoutTimeout().recv(ints(), 1));
+    Consumer<Collectives> receive = calls -> calls.recv(ints(), 2);
+    JcclTimeoutException late =
+        catchThrowableOfType(
+            JcclTimeoutException.class,
+            switch (how) {
+              case "call" -> () -> receive.accept(comm.withTimeout(SHORT));
+              case "group" -> () -> comm.withTimeout(SHORT).group(receive);
+              default -> () -> comm.submit(c -> receive.accept(c.withTimeout(SHORT))).await();
+            });
+    assertThat(late.ranks()).containsExactly(2);
+    assertThat(late).hasMessageContaining("waited 0.3 s for rank 2; withTimeout sets this limit");
+    assertThatThrownBy(idle::await).isInstanceOf(JcclTimeoutException.class);
+    comms.forEach(Communicator::close);
+  }
+
+  @Test
+  void aWaitWithoutLimitEndsWhenItsPeerLeaves() {
+    Machines.run(
+        "ab",
+        "JCCL_TIMEOUT=none",
+        comm -> {
+          if (comm.rank() == 0) {
+            assertThatThrownBy(() -> comm.withoutTimeout().recv(ints(), 1))
+                .isInstanceOf(RankFailedException.class);
+          }
+        });
+  }
+
+  /** Runs ranks, and returns the warnings of long waits that they printed. */
+  static List<String> warningsOf(String layout, String settings, Ranks.Body<Communicator> body) {
+    List<String> warnings = new CopyOnWriteArrayList<>();
+    return Log.overhear(
+        warnings::add,
+        () -> {
+          Machines.run(layout, settings, body);
+          return warnings.stream().filter(text -> text.contains(" wait")).toList();
+        });
+  }
+
+  private static Buffer ints() {
+    return Buffer.of(new int[1]);
+  }
+}

@@ -1,0 +1,290 @@
+package io.jccl.cuda;
+
+import static io.jccl.ReduceOp.SUM;
+import static io.jccl.cuda.Crew.distinctInts;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
+
+import io.jccl.Buffer;
+import io.jccl.Communicator;
+import io.jccl.CudaDevice;
+import io.jccl.CudaStream;
+import io.jccl.DataType;
+import io.jccl.JcclException;
+import io.jccl.JcclTimeoutException;
+import io.jccl.MismatchException;
+import io.jccl.RankFailedException;
+import io.jccl.Work;
+import io.jccl.testing.Job;
+import io.jccl.testing.Ranks;
+import io.jccl.trace.Log;
+import io.jccl.wait.Polling;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CopyOnWriteArrayList;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** A failed call on a stream never looks like a success to the work behind it. */
+@ExtendWith(NeedsGpu.class)
+class GpuStreamFailureTest {
+  private static final String HELD = "The work behind it waits";
+
+  /** Asks CUDA, as a program does that never looks at its communicator. */
+  private static int query(long stream) {
+    return GpuDevice.open(0).invoke(Driver.cuStreamQuery, stream);
+  }
+
+  /** Runs an action, and waits for the warning that a stream is held. Returns its text. */
+  private static String awaitHold(Runnable action) {
+    List<String> warnings = new CopyOnWriteArrayList<>();
+    return Log.overhear(
+        text -> {
+          if (text.contains(HELD)) {
+            warnings.add(text);
+          }
+        },
+        () -> {
+          action.run();
+          Polling.until(() -> !warnings.isEmpty());
+          Polling.sleep(Duration.ofMillis(200).toNanos());
+          return warnings.getFirst();
+        });
+  }
+
+  private static List<Communicator> open(String layout, String settings) {
+    return Communicator.initAll(
+        layout
+            .chars()
+            .mapToObj(host -> Drill.config(0, "NCCL_HOSTID=" + (char) host + " " + settings))
+            .toList());
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "aa,'',10,sum,check",
+    "aa,'',100000,sum,synchronize",
+    "aa,'',10,recv,abort",
+    "aa,'',10,replay,synchronize",
+    "aa,'',10,sum,close",
+    "aa,'',10,sum,blockingCall",
+    "aa,NCCL_P2P_DISABLE=1,100000,sum,enqueue",
+    "ab,'',10,replay,check"
+  })
+  void workBehindAFailedCallWaitsUntilTheProgramIsTold(
+      String layout, String settings, int count, String call, String how) {
+    List<Communicator> ranks = open(layout, settings);
+    try (Communicator comm = ranks.get(0);
+        CudaStream stream = CudaDevice.of(0).newStream()) {
+      long handle = stream.handle();
+      Buffer data = comm.allocate(DataType.INT32, count);
+      Runnable sum = () -> comm.on(stream).allReduce(data, data, SUM);
+      try (Replay graph = call.equals("replay") ? new Replay(stream, sum) : null) {
+        switch (call) {
+          case "replay" -> graph.launch();
+          case "recv" -> comm.on(stream).recv(data, 1);
+          default -> sum.run();
+        }
+        assertThat(awaitHold(ranks.get(1)::close)).contains("rank 1", "closed");
+        assertThat(query(handle)).isEqualTo(Driver.NOT_READY);
+        Runnable tell =
+            Map.<String, Runnable>of(
+                    "check", comm::check,
+                    "synchronize", stream::synchronize,
+                    "abort", comm::abort,
+                    "close", comm::close,
+                    "blockingCall", comm::barrier,
+                    "enqueue", sum)
+                .get(how);
+        assertThat(catchThrowable(tell::run) instanceof RankFailedException)
+            .isEqualTo(!how.equals("abort"));
+        Polling.until(() -> query(handle) != Driver.NOT_READY);
+        assertThat(query(handle)).isEqualTo(Driver.SUCCESS);
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aStreamThatIsExposedAfterItsCallIsHeldToo(boolean afterTheFailure) {
+    try (Crew crew = new Crew(2, Way.PRIVATE_STREAM)) {
+      crew.startSum(0, crew.filled(0, 10, 1));
+      awaitHold(
+          () -> {
+            if (afterTheFailure) {
+              crew.rank(1).close();
+              Polling.sleep(Duration.ofMillis(500).toNanos());
+            }
+            crew.stream(0).handle();
+            crew.rank(1).close();
+          });
+      assertThat(query(crew.stream(0).handle())).isEqualTo(Driver.NOT_READY);
+      assertThatThrownBy(() -> crew.finish(0)).isInstanceOf(RankFailedException.class);
+    }
+  }
+
+  @Test
+  void submittedWorkBehindAHeldStreamEndsOnceItIsAwaited() {
+    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
+      Buffer data = crew.filled(0, 10, 1);
+      crew.startSum(0, data);
+      Work work = crew.rank(0).submit(calls -> calls.allReduce(data, data, SUM));
+      awaitHold(crew.rank(1)::close);
+      assertThatThrownBy(work::await).isInstanceOf(RankFailedException.class);
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void closeReportsWhatFailedWhileItWaited(Way way) {
+    try (Crew crew = new Crew(2, way)) {
+      crew.startSum(0, crew.filled(0, 10, 1));
+      crew.rank(1).close();
+      assertThatThrownBy(crew.rank(0)::close).isInstanceOf(RankFailedException.class);
+    }
+  }
+
+  @Test
+  void oneCommunicatorClosesWhileAnotherHoldsItsStream() {
+    try (Crew first = new Crew(2, Way.EXPOSED_STREAM);
+        Crew second = new Crew(2, Way.EXPOSED_STREAM)) {
+      Buffer data = second.filled(0, 10, 1);
+      first.startSum(0, first.filled(0, 10, 1));
+      second.rank(0).on(first.stream(0)).allReduce(data, data, SUM);
+      awaitHold(first.rank(1)::close);
+      second.rank(0).abort();
+      second.rank(0).close();
+      assertThat(query(first.stream(0).handle())).isEqualTo(Driver.NOT_READY);
+      assertThatThrownBy(() -> first.finish(0)).isInstanceOf(RankFailedException.class);
+    }
+  }
+
+  @Test
+  void cudaFailsIfNobodyIsTold() throws Exception {
+    Ranks.each(
+        Thread.ofPlatform(),
+        List.of("neverAsk", "replayAfterClosing"),
+        method ->
+            assertThat(Job.runAlone(Map.of(), GpuStreamFailureTest.class, method))
+                .contains("CUDA_ERROR_LAUNCH_FAILED"));
+  }
+
+  static void neverAsk() {
+    Crew crew = new Crew(2, Way.EXPOSED_STREAM);
+    crew.startSum(0, crew.filled(0, 10, 1));
+    long start = System.nanoTime();
+    crew.rank(1).close();
+    printCudaError(crew.stream(0).handle());
+    assertThat(Duration.ofNanos(System.nanoTime() - start)).isGreaterThan(Duration.ofSeconds(29));
+  }
+
+  static void replayAfterClosing() {
+    Crew crew = new Crew(2, Way.EXPOSED_STREAM);
+    Buffer data = crew.filled(0, 10, 1);
+    Replay graph = new Replay(crew.stream(0), () -> crew.startSum(0, data));
+    crew.forEachRank(rank -> crew.rank(rank).close());
+    graph.launch();
+    printCudaError(crew.stream(0).handle());
+  }
+
+  private static void printCudaError(long stream) {
+    Polling.until(() -> query(stream) != Driver.NOT_READY);
+    IO.println(Driver.cuStreamQuery.error(query(stream)).getMessage());
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void aCallThatOneRankSkipsFailsBoth(Way way) {
+    try (Crew crew = new Crew(2, way)) {
+      List<Buffer> data = crew.numbered(10);
+      crew.startSum(0, data.get(0));
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> crew.start(1, c -> c.allReduce(data.get(1), null, SUM)));
+      assertThatThrownBy(
+              () -> {
+                crew.startSum(1, data.get(1));
+                crew.finish(1);
+              })
+          .isInstanceOf(JcclException.class);
+      assertThatThrownBy(() -> crew.finish(0)).hasMessageFindingMatch("out of step|did not make");
+      assertThat(distinctInts(data.get(0))).containsExactly(1);
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({"aa,true,1", "aa,false,1", "ab,true,1", "ab,false,100000"})
+  void aHostTransferAgainstAGpuOneIsAMismatch(String layout, boolean sendsFromGpu, int count) {
+    Ranks.each(
+        Thread.ofPlatform(),
+        open(layout, "JCCL_TIMEOUT=none"),
+        Ranks.closing(
+            comm -> {
+              boolean sends = comm.rank() == 0;
+              Buffer data =
+                  sends == sendsFromGpu
+                      ? comm.allocate(DataType.INT32, count)
+                      : Buffer.of(new int[count]);
+              assertThatThrownBy(
+                      () -> {
+                        if (sends) {
+                          comm.send(data, 1);
+                        } else {
+                          comm.recv(data, 0);
+                        }
+                        comm.barrier();
+                      })
+                  .isInstanceOf(MismatchException.class)
+                  .hasMessageContaining("Both ends must use GPU memory, or neither");
+            }));
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void aCallHasItsOwnTimeOut(Way way) throws Exception {
+    try (Crew crew = new Crew(2, way, Duration.ofMillis(300))) {
+      List<Buffer> data = crew.numbered(10);
+      crew.start(0, calls -> calls.withoutTimeout().allReduce(data.get(0), data.get(0), SUM));
+      Thread.sleep(800);
+      crew.start(1, calls -> calls.withoutTimeout().allReduce(data.get(1), data.get(1), SUM));
+      crew.forEachRank(crew::finish);
+      assertThat(distinctInts(data.get(0))).containsExactly(3);
+
+      Duration own = Duration.ofMillis(700);
+      crew.start(0, calls -> calls.withTimeout(own).allReduce(data.get(0), data.get(0), SUM));
+      assertThatThrownBy(() -> crew.finish(0))
+          .isInstanceOf(JcclTimeoutException.class)
+          .hasMessageContaining("waited 0.7 s for rank 1; withTimeout sets this limit");
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"aaa", "abc"})
+  void whatARankSentBeforeItAbortedStillArrives(String layout) {
+    Ranks.each(
+        Thread.ofPlatform(),
+        open(layout, ""),
+        Ranks.closing(
+            comm -> {
+              Buffer data = comm.allocate(DataType.INT32, 100);
+              if (comm.rank() == 2) {
+                Crew.write(new byte[] {7, 0, 0, 0}, data.slice(0, 1));
+                comm.send(data, 0);
+                comm.abort();
+              } else if (comm.rank() == 0) {
+                comm.recv(data, 2);
+                Thread.sleep(500);
+                comm.send(data, 1);
+              } else {
+                comm.recv(data, 0);
+                assertThat(distinctInts(data)).containsExactly(7, 0);
+              }
+            }));
+  }
+}

@@ -1,0 +1,169 @@
+/* Failures that a program might not ask for, and aborts that have to work wherever they are made. */
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "check.h"
+
+enum { NOT_READY = 600 };
+
+static int query(cudaStream_t stream) { return ((int (*)())driver("cuStreamQuery"))(stream); }
+
+static ncclResult_t sum(int *data, ncclComm_t comm, cudaStream_t stream) {
+  return ncclAllReduce(data, data, 1, ncclInt, ncclSum, comm, stream);
+}
+
+/* Rank 1 is killed while rank 0 has a call on its stream. Returns that stream. */
+static cudaStream_t lose_peer(int rank, ncclComm_t *comm, ncclUniqueId id) {
+  OK(ncclCommInitRank(comm, 2, id, rank));
+  check_member(*comm, rank, 2);
+  if (rank == 1) {
+    sleep(1);
+    raise(SIGKILL);
+  }
+  cudaStream_t stream = new_stream();
+  ncclResult_t result = sum(numbers(1, 1), *comm, stream);
+  if (result != ncclSuccess) exit(result == ncclRemoteError ? 0 : 1); /* this rank was slow */
+  return stream;
+}
+
+static void finalize_unseen(int rank, int size, ncclUniqueId id) {
+  (void)size;
+  ncclComm_t comm;
+  lose_peer(rank, &comm, id);
+  RETURNS(ncclRemoteError, ncclCommFinalize(comm));
+  SAYS("rank 1");
+  OK(ncclCommDestroy(comm));
+}
+
+SCENARIO(finalize_reports) { in_processes(2, finalize_unseen); }
+
+static void destroy_unseen(int rank, int size, ncclUniqueId id) {
+  ncclComm_t comm;
+  cudaStream_t stream = lose_peer(rank, &comm, id);
+  sleep(3);
+  CHECK(query(stream) == NOT_READY);
+  RETURNS(ncclRemoteError, ncclCommDestroy(comm));
+  CUDA(cuStreamSynchronize, stream);
+  RETURNS(ncclInvalidArgument, ncclCommCount(comm, &size));
+}
+
+SCENARIO(destroy_reports) { in_processes(2, destroy_unseen); }
+
+static void poll_idle(int rank, int size, ncclUniqueId id) {
+  ncclComm_t comm;
+  ncclResult_t state = ncclSuccess;
+  OK(ncclCommInitRank(&comm, size, id, rank));
+  check_member(comm, rank, size);
+  if (rank == 1) {
+    sleep(1);
+    raise(SIGKILL);
+  }
+  for (; state == ncclSuccess; usleep(1000)) OK(ncclCommGetAsyncError(comm, &state));
+  RETURNS(ncclRemoteError, state);
+  OK(ncclCommDestroy(comm));
+}
+
+SCENARIO(idle_death) { in_processes(2, poll_idle); }
+
+/* Rank 2 aborts on its way out, as PyTorch does, and rank 3 just exits. */
+static void leave_early(int rank, int size, ncclUniqueId id) {
+  ncclComm_t comm;
+  ncclResult_t state;
+  int *data = numbers(1, rank);
+  cudaStream_t stream = new_stream();
+  OK(ncclCommInitRank(&comm, size, id, rank));
+  check_member(comm, rank, size);
+  if (rank == 2) OK(ncclCommAbort(comm));
+  if (rank >= 2) return;
+  if (rank == 1) sleep(2);
+  OK(rank == 1 ? ncclSend(data, 1, ncclInt, 0, comm, stream)
+               : ncclRecv(data, 1, ncclInt, 1, comm, stream));
+  CHECK(holds(data, 1, 1, 0, stream));
+  OK(ncclCommGetAsyncError(comm, &state));
+  OK(state);
+  OK(ncclCommFinalize(comm));
+  OK(ncclCommDestroy(comm));
+}
+
+SCENARIO(early_leavers) { in_processes(4, leave_early); }
+
+/* Rank 1 has a wrong type in one step, alone or in a group, and goes on to the next step. */
+static void skip_a_step(int rank, int size, ncclUniqueId id) {
+  ncclComm_t world, comm;
+  OK(ncclCommInitRank(&world, size, id, rank));
+  for (int grouped = 0; grouped < 2; grouped++) {
+    OK(ncclCommSplit(world, 0, 0, &comm, NULL));
+    int step = 0;
+    for (ncclResult_t result = ncclSuccess; result == ncclSuccess || result == ncclInvalidArgument;
+         step++) {
+      int data[2] = {step, step};
+      CHECK(step < 4);
+      if (grouped) OK(ncclGroupStart());
+      if (grouped) OK(sum(data + 1, comm, NULL));
+      result = ncclAllReduce(data, data, 1, step == 1 && rank ? 99 : ncclInt, ncclSum, comm, NULL);
+      if (grouped) result = ncclGroupEnd();
+      CHECK(result != ncclSuccess || data[0] == 2 * step);
+    }
+    OK(ncclCommDestroy(comm));
+  }
+  OK(ncclCommDestroy(world));
+}
+
+SCENARIO(skipped_step) { in_threads(2, skip_a_step); }
+
+/* Two communicators have kernels on one stream, which wait for ranks that never call. */
+SCENARIO(grouped_aborts) {
+  ncclComm_t comms[2][2];
+  cudaStream_t stream = new_stream();
+  int *data = numbers(1, 1);
+  for (int i = 0; i < 2; i++) OK(ncclCommInitAll(comms[i], 2, (int[]){0, 0}));
+  for (int i = 0; i < 2; i++) OK(sum(data, comms[i][0], stream));
+  OK(ncclGroupStart());
+  for (int i = 1; i >= 0; i--) OK(ncclCommAbort(comms[i][0]));
+  OK(ncclGroupEnd());
+  CUDA(cuStreamSynchronize, stream);
+  for (int i = 0; i < 2; i++) OK(ncclCommAbort(comms[i][1]));
+}
+
+static ncclComm_t late_comm;
+static cudaStream_t late_stream;
+
+static void abort_late(void) {
+  if (late_stream == NULL) return;
+  CHECK(query(late_stream) == NOT_READY);
+  OK(ncclCommAbort(late_comm));
+  CUDA(cuStreamSynchronize, late_stream);
+  _exit(0);
+}
+
+static void exit_with_a_kernel_waiting(int rank, int size, ncclUniqueId id) {
+  OK(ncclCommInitRank(&late_comm, size, id, rank));
+  check_member(late_comm, rank, size);
+  if (rank == 1) {
+    for (ncclResult_t state = ncclSuccess; state == ncclSuccess; usleep(10000)) {
+      OK(ncclCommGetAsyncError(late_comm, &state));
+    }
+    _exit(0);
+  }
+  late_stream = new_stream();
+  OK(sum(numbers(1, 1), late_comm, late_stream));
+  exit(3);
+}
+
+/* The handler was registered before the JVM started, and so runs after that has stopped. */
+SCENARIO(abort_at_exit) {
+  atexit(abort_late);
+  in_processes(2, exit_with_a_kernel_waiting);
+}
+
+static void wait_for_an_idle_leader(int rank, int size, ncclUniqueId id) {
+  ncclComm_t comm;
+  OK(ncclCommInitRank(&comm, size, id, rank));
+  int data = rank == 0 ? 42 : 0;
+  if (rank == 0) sleep(32);
+  OK(ncclBcast(&data, 1, ncclInt, 0, comm, NULL));
+  CHECK(data == 42);
+  OK(ncclCommDestroy(comm));
+}
+
+SCENARIO(idle_leader) { in_threads(2, wait_for_an_idle_leader); }
