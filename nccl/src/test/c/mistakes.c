@@ -31,9 +31,11 @@ static void bad_inits(void) {
   REFUSED("blocking is 2", WITH(blocking = 2));
   REFUSED("maxCTAs is 0", WITH(maxCTAs = 0));
   REFUSED("splitShare", WITH(splitShare = 5));
-  REFUSED("Pigeon", WITH(netName = "Pigeon"));
   CHECK(comm == NULL);
   OK(WITH(size = 24, config.maxCTAs = 0)); /* an old program's, which ends before that field */
+  OK(ncclCommDestroy(comm));
+  OK(ncclGetUniqueId(&id));
+  OK(WITH(netName = "Pigeon", config.trafficClass = 256)); /* NCCL may have such a plug-in */
   OK(ncclCommDestroy(comm));
 }
 

@@ -25,11 +25,12 @@ final class EnvCommand implements Callable<Integer> {
   boolean json;
 
   /** The components of both records are JSON keys. */
-  private record Listing(List<Entry> settings, List<String> withoutEffect) {}
+  private record Listing(List<Entry> settings, List<String> withoutEffect, List<String> warnings) {}
 
   private record Entry(
       String name,
       @Nullable String value,
+      @Nullable String used,
       String origin,
       String syntax,
       String meaning,
@@ -39,12 +40,13 @@ final class EnvCommand implements Callable<Integer> {
   public Integer call() {
     Settings settings = Settings.unchecked(System.getenv(), Map.of());
     List<Entry> entries = Settings.ALL.stream().map(setting -> entry(settings, setting)).toList();
-    Listing listing = new Listing(entries, settings.withoutEffect());
+    Listing listing = new Listing(entries, settings.withoutEffect(), settings.warnings());
     if (json) {
       System.out.println(Json.text(listing));
     } else {
       print(listing);
     }
+    listing.warnings().forEach(warning -> System.err.println("jccl env: warning: " + warning));
     List<String> errors = entries.stream().map(Entry::error).filter(Objects::nonNull).toList();
     errors.forEach(error -> System.err.println("jccl env: " + error));
     return errors.isEmpty() ? ExitCode.OK : ExitCode.USAGE;
@@ -53,29 +55,40 @@ final class EnvCommand implements Callable<Integer> {
   private static Entry entry(Settings settings, Setting<?> setting) {
     Optional<Given> given = settings.given(setting);
     String value = setting.shown(given.map(Given::text).orElse(setting.fallback()));
+    String error = error(settings, setting);
+    String used = settings.isReplaced(setting) ? settings.used(setting) : value;
     return new Entry(
         setting.name(),
         value.isEmpty() ? null : value,
+        used.isEmpty() || error != null ? null : used,
         given.map(Given::origin).orElse("default"),
         setting.syntax(),
         setting.meaning(),
-        error(settings, setting));
+        error);
   }
 
   private static @Nullable String error(Settings settings, Setting<?> setting) {
     try {
-      settings.check(setting);
+      var _ = settings.find(setting);
       return null;
     } catch (IllegalArgumentException e) {
       return e.getMessage();
     }
   }
 
+  private static String remark(Entry entry) {
+    if (entry.error() != null) {
+      return ", not understood";
+    }
+    return Objects.equals(entry.value(), entry.used())
+        ? ""
+        : ", not understood; using " + Objects.requireNonNullElse(entry.used(), "the default");
+  }
+
   private static void print(Listing listing) {
     for (Entry entry : listing.settings()) {
       String value = entry.value() == null ? " is not set" : "=" + entry.value();
-      String remark = entry.error() == null ? "" : ", not understood";
-      System.out.printf("%s%s (%s%s)%n", entry.name(), value, entry.origin(), remark);
+      System.out.printf("%s%s (%s%s)%n", entry.name(), value, entry.origin(), remark(entry));
       System.out.printf("    %s%n    Takes %s.%n", entry.meaning(), entry.syntax());
     }
     if (!listing.withoutEffect().isEmpty()) {

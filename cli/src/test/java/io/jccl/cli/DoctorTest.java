@@ -24,11 +24,13 @@ class DoctorTest {
         run(
             "doctor",
             "NCCL_DEBUG=loud",
+            "JCCL_NVTX=yes",
             "NCCL_SOCKET_IFNAME=eth9",
             "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1");
     assertThat(result.status()).isEqualTo(1);
     assertThat(result.out())
-        .containsPattern("error +settings +NCCL_DEBUG=loud is not understood.*\n +Fix: ")
+        .containsPattern("warning +settings +NCCL_DEBUG=loud .*Using NCCL_DEBUG=NONE\n +Fix: ")
+        .containsPattern("error +settings +JCCL_NVTX=yes is not understood.*\n +Fix: ")
         .containsPattern("error +interfaces .*eth9.*lo:127.0.0.1.*\n +Fix: ")
         .containsPattern("warning +java +the optimising compiler is off.*\n +Fix: ")
         .containsPattern("ok +all-reduce +right among 2 threads, on host memory");

@@ -43,12 +43,21 @@ class EnvTest {
   }
 
   @Test
+  void aReplacedValueIsShownWithWhatIsUsed() throws Exception {
+    Result result = run("env", Map.of("NCCL_IB_RETRY_CNT", "13"));
+    assertThat(result.status()).isZero();
+    assertThat(result.out())
+        .contains("NCCL_IB_RETRY_CNT=13 (environment, not understood; using 7)");
+    assertThat(result.err()).containsOnlyOnce("Using NCCL_IB_RETRY_CNT=7");
+  }
+
+  @Test
   void jsonHasTheSameFacts() throws Exception {
     String text =
         run("env --json", Map.of("NCCL_DEBUG", "info", "JCCL_SECRET", secret, "NCCL_ODD", "1"))
             .out();
     JsonObject listing = JsonParser.parseString(text).getAsJsonObject();
-    assertThat(listing.keySet()).containsExactly("settings", "withoutEffect");
+    assertThat(listing.keySet()).containsExactly("settings", "withoutEffect", "warnings");
     assertThat(listing.getAsJsonArray("settings")).hasSameSizeAs(Settings.ALL);
     JsonObject debug =
         listing
@@ -56,7 +65,7 @@ class EnvTest {
             .get(Settings.ALL.indexOf(Settings.DEBUG))
             .getAsJsonObject();
     assertThat(debug.keySet())
-        .containsExactly("name", "value", "origin", "syntax", "meaning", "error");
+        .containsExactly("name", "value", "used", "origin", "syntax", "meaning", "error");
     assertThat(debug.get("value").getAsString()).isEqualTo("info");
     assertThat(listing.get("withoutEffect").toString()).contains("NCCL_ODD");
     assertThat(text).doesNotContain(secret);

@@ -3,6 +3,7 @@ package io.jccl.control;
 import io.jccl.net.Frame;
 import io.jccl.net.Place;
 import io.jccl.os.Errors;
+import io.jccl.schedule.SharedSettings.Term;
 import java.io.DataInput;
 import java.io.DataOutput;
 import java.io.IOException;
@@ -14,7 +15,7 @@ import java.util.List;
  *
  * @param lowestNeighbour the lowest rank that shares this one's memory, which may be itself
  * @param legacy as in {@link Peers#legacy}
- * @param terms the settings that must be the same on all ranks, as {@code NAME=value}
+ * @param terms the settings that must be the same on all ranks, each an encoded {@link Term}
  */
 record Card(
     int lowestNeighbour, Place place, String host, long pid, long legacy, List<String> terms)
@@ -32,21 +33,31 @@ record Card(
     return cards;
   }
 
-  /** Throws, alike on all ranks, unless all have the same terms. */
+  /** Throws, alike on all ranks, unless the terms of all have the same effects. */
   static void checkTerms(List<Card> cards) {
-    List<String> first = cards.getFirst().terms;
+    Card first = cards.getFirst();
     for (int rank = 1; rank < cards.size(); rank++) {
-      List<String> other = cards.get(rank).terms;
-      if (!first.equals(other)) {
+      Card other = cards.get(rank);
+      if (!first.terms.equals(other.terms) && !first.effects().equals(other.effects())) {
         throw Errors.usage(
             "these settings must be the same on all ranks, but rank 0 has %s and rank %d has %s"
-                .formatted(unlike(first, other), rank, unlike(other, first)));
+                .formatted(first.unlike(other), rank, other.unlike(first)));
       }
     }
   }
 
-  private static String unlike(List<String> terms, List<String> others) {
-    List<String> own = terms.stream().filter(term -> !others.contains(term)).toList();
+  private List<String> effects() {
+    return terms.stream().map(Term::decode).map(Term::effect).toList();
+  }
+
+  private String unlike(Card other) {
+    List<String> effects = other.effects();
+    List<String> own =
+        terms.stream()
+            .map(Term::decode)
+            .filter(term -> !effects.contains(term.effect()) && !term.written().isEmpty())
+            .map(Term::written)
+            .toList();
     return own.isEmpty() ? "the default" : String.join(" ", own);
   }
 

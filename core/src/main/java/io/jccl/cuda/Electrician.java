@@ -3,6 +3,7 @@ package io.jccl.cuda;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.control.Layout;
+import io.jccl.os.Errors;
 import io.jccl.program.Repertoire;
 import io.jccl.settings.Subsystem;
 import io.jccl.topology.Placement;
@@ -44,8 +45,24 @@ final class Electrician {
     near = layout.beside(rank);
     survey = new Survey(applicant, courier);
     Floor roomy = Floor.of(layout);
-    boolean isPlain = areThreads && allPairs(survey::mayMeet) && !repertoire(roomy).hasSchedules();
+    Repertoire repertoire = repertoire(roomy);
+    checkSamePrograms(repertoire);
+    boolean isPlain = areThreads && allPairs(survey::mayMeet) && !repertoire.hasSchedules();
     floor = isPlain ? roomy.shrunk() : roomy;
+  }
+
+  /** Kernels that ran different programs for one call would hang, or mix up its data. */
+  private void checkSamePrograms(Repertoire repertoire) {
+    List<long[]> all = courier.allGather(repertoire.fingerprint());
+    for (int peer = 1; peer < size; peer++) {
+      if (all.get(peer)[0] != all.getFirst()[0]) {
+        throw Errors.usage(
+            ("these settings must be the same on all ranks with GPUs, but one differs between rank 0"
+                    + " and rank %d: NCCL_ALGO, NCCL_BUFFSIZE, the limits on channels and sockets,"
+                    + " JCCL_DETERMINISTIC and JCCL_TUNING_FILE")
+                .formatted(peer));
+      }
+    }
   }
 
   private Repertoire repertoire(Floor on) {

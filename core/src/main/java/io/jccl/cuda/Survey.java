@@ -4,9 +4,11 @@ import io.jccl.control.Layout;
 import io.jccl.program.Venue;
 import io.jccl.settings.Distance;
 import io.jccl.settings.Settings;
+import io.jccl.settings.Unsupported;
 import io.jccl.topology.Placement;
 import io.jccl.topology.Topology;
 import io.jccl.topology.TopologyFiles;
+import io.jccl.trace.Log;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Optional;
@@ -35,6 +37,9 @@ final class Survey {
     Settings settings = applicant.settings();
     int rank = applicant.peers().rank();
     layout = applicant.peers().layout();
+    if (layout.size() > 1) {
+      Log.advise(Unsupported.ON_GPUS, settings);
+    }
     profiles =
         courier.allGather(Profile.of(applicant.gpu(), settings).words()).stream()
             .map(Profile::from)

@@ -9,9 +9,9 @@ import io.jccl.control.Peers;
 import io.jccl.host.HostOperations;
 import io.jccl.net.Invitation;
 import io.jccl.net.Secret;
-import io.jccl.schedule.Planner;
+import io.jccl.schedule.SharedSettings;
+import io.jccl.schedule.SharedSettings.Term;
 import io.jccl.settings.Compression;
-import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
 import java.net.InetAddress;
@@ -35,20 +35,6 @@ record Membership(
     Config config,
     Settings settings,
     Log log) {
-
-  /** The settings that decide what travels between machines. */
-  private static final List<Setting<?>> TERMS =
-      List.of(
-          Settings.ALGO,
-          Settings.BUFFSIZE,
-          Settings.MIN_NCHANNELS,
-          Settings.MAX_NCHANNELS,
-          Settings.MIN_NRINGS,
-          Settings.MAX_NRINGS,
-          Settings.SOCKET_NTHREADS,
-          Settings.NSOCKS_PERTHREAD,
-          Settings.COMPRESSION,
-          Settings.DETERMINISTIC);
 
   /** Reads a rank's settings, which throws if they are not understood. */
   static Settings settingsOf(Config config) {
@@ -127,17 +113,11 @@ record Membership(
   }
 
   private List<String> terms() {
-    List<String> terms = new ArrayList<>();
-    for (Setting<?> setting : TERMS) {
-      settings.find(setting).ifPresent(value -> terms.add(setting.name() + "=" + value));
-    }
-    if (settings.find(Settings.TUNING_FILE).isPresent()) {
-      terms.add("JCCL_TUNING_FILE=<content " + Planner.fingerprint(settings) + ">");
-    }
+    List<Term> terms = new ArrayList<>(SharedSettings.betweenMachines(settings));
     if (config.device().isPresent()) {
-      terms.add("device=<a GPU>");
+      terms.add(new Term("device", "device=<a GPU>"));
     }
-    return terms;
+    return terms.stream().map(Term::encoded).toList();
   }
 
   /** The communicator's name in logs, the same on all ranks. */

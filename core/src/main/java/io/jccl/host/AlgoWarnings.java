@@ -47,6 +47,8 @@ final class AlgoWarnings {
     if (limited.remove(kind)) {
       warn(
           kind, "with JCCL_DETERMINISTIC=1, floats go by an allToAll and are folded in rank order");
+      Log.advise(
+          setting + " has no effect on reductions of floats: JCCL_DETERMINISTIC=1 decides those");
     }
   }
 

@@ -8,10 +8,12 @@ import io.jccl.control.Layout;
 import io.jccl.control.Peers;
 import io.jccl.net.Interfaces;
 import io.jccl.net.Interfaces.Nic;
+import io.jccl.rdma.Ports;
 import io.jccl.schedule.Cluster;
 import io.jccl.schedule.Node;
 import io.jccl.schedule.Plan;
 import io.jccl.settings.Subsystem;
+import io.jccl.settings.Unsupported;
 import io.jccl.trace.Log;
 import java.net.InetAddress;
 import java.util.List;
@@ -24,9 +26,15 @@ import java.util.stream.IntStream;
 public final class Briefing {
   private Briefing() {}
 
-  /** Logs how a new communicator is laid out. */
+  /** Logs how a new communicator is laid out, and warns of settings that this layout ignores. */
   public static void give(Site site, String name) {
     Log log = site.log();
+    if (site.peers().layout().machines() > 1) {
+      Log.advise(Unsupported.BETWEEN_MACHINES, site.settings());
+      if (Ports.veto(site.settings()).isEmpty()) {
+        Log.advise(Unsupported.WITH_RDMA, site.settings());
+      }
+    }
     if (!log.logsAnything()) {
       return;
     }

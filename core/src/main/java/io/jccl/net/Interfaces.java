@@ -6,6 +6,7 @@ import io.jccl.settings.InterfaceNames;
 import io.jccl.settings.Settings;
 import io.jccl.topology.Numa;
 import io.jccl.topology.Topology;
+import io.jccl.trace.Log;
 import java.math.BigInteger;
 import java.net.Inet4Address;
 import java.net.InetAddress;
@@ -106,7 +107,7 @@ public final class Interfaces {
   }
 
   private static List<Found> allowed(List<Found> all, Settings settings) {
-    Optional<InterfaceNames> names = settings.find(Settings.SOCKET_IFNAME);
+    Optional<InterfaceNames> names = names(all, settings);
     Optional<Family> family = settings.find(Settings.SOCKET_FAMILY);
     List<Found> allowed = new ArrayList<>();
     for (Found found : all) {
@@ -122,6 +123,17 @@ public final class Interfaces {
           "no network interface is usable" + limits(settings) + "; this machine has " + all);
     }
     return allowed;
+  }
+
+  /** NCCL ignores a value of one character. Here that is a prefix, if any name starts with it. */
+  private static Optional<InterfaceNames> names(List<Found> all, Settings settings) {
+    Optional<InterfaceNames> names = settings.find(Settings.SOCKET_IFNAME);
+    String text = settings.used(Settings.SOCKET_IFNAME);
+    if (text.length() == 1 && all.stream().noneMatch(f -> f.nic().name().startsWith(text))) {
+      Log.advise("NCCL_SOCKET_IFNAME=" + text + " matches no interface. Using the default");
+      return Optional.empty();
+    }
+    return names;
   }
 
   private static Comparator<Found> order(Settings settings) {

@@ -7,6 +7,7 @@ import io.jccl.schedule.Algorithm;
 import io.jccl.schedule.Cluster;
 import io.jccl.schedule.Plan;
 import io.jccl.schedule.Planner;
+import io.jccl.schedule.SharedSettings;
 import io.jccl.settings.Selection;
 import io.jccl.settings.Settings;
 import java.util.ArrayList;
@@ -36,6 +37,7 @@ public final class Repertoire {
   private final int rank;
   private final int size;
   private final Venue venue;
+  private final Settings settings;
   private final Planner planner;
   private final Set<Kind> alwaysScheduled = EnumSet.noneOf(Kind.class);
   private final Set<Kind> ringedIfLarge = EnumSet.noneOf(Kind.class);
@@ -50,6 +52,7 @@ public final class Repertoire {
   public Repertoire(int rank, Venue venue, Settings settings) {
     this.rank = rank;
     this.venue = venue;
+    this.settings = settings;
     size = venue.size();
     planner = new Planner(settings, Cluster.even(size, 1));
     boolean isOrdered = settings.get(Settings.DETERMINISTIC);
@@ -68,6 +71,24 @@ public final class Repertoire {
         ringedIfLarge.add(kind);
       }
     }
+    Optional<Selection> selection = settings.find(Settings.ALGO);
+    if (size > 1
+        && selection.isPresent()
+        && !selection.get().allows(Kind.ALL_REDUCE.toString(), "NVLS")) {
+      Planner.warnIfIgnored(settings, Kind.ALL_REDUCE); // All pairs at once asks no planner.
+    }
+  }
+
+  /** A number that differs between two ranks if their settings give a call different programs. */
+  public int fingerprint() {
+    StringBuilder choices = new StringBuilder(ringedIfLarge.toString());
+    for (Kind kind : alwaysScheduled) {
+      choices.append(kind).append(planner.candidates(kind));
+    }
+    if (hasSchedules()) {
+      SharedSettings.ofPlans(settings).forEach(term -> choices.append(term.effect()));
+    }
+    return choices.toString().hashCode();
   }
 
   /** All pairs at once is what NCCL calls NVLS, so a list that leaves that out asks for more. */

@@ -53,11 +53,13 @@ public final class GpuDirect {
   Verdict register(Range range) {
     Region region = Region.onGpu(range.address, range.bytes);
     Verdict verdict;
+    boolean isAskedFor = false;
     try {
       if (adapters.isEmpty()) {
         throw Errors.system("the rank has no RDMA port");
       }
       adapters.forEach(this::checkDistance);
+      isAskedFor = settings.isSet(Settings.NET_GDR_LEVEL);
       String way = "";
       for (Adapter adapter : adapters) {
         way = enter(adapter, region, range);
@@ -70,6 +72,11 @@ public final class GpuDirect {
       verdict =
           new Verdict(
               null, "GPU Direct RDMA Disabled: " + e.getMessage() + "; using pinned host memory");
+      if (isAskedFor) {
+        Log.advise(
+            "NCCL_NET_GDR_LEVEL=%s allows GPUDirect, but it does not work here. Using pinned host memory; NCCL_DEBUG=INFO logs the reason"
+                .formatted(settings.used(Settings.NET_GDR_LEVEL)));
+      }
     }
     log.setUp(Subsystem.NET, "NET/IB : " + verdict.account);
     return verdict;

@@ -9,6 +9,7 @@ import io.jccl.os.RdmaPort;
 import io.jccl.os.RdmaPort.Gid;
 import io.jccl.settings.AdapterNames;
 import io.jccl.settings.Fabric;
+import io.jccl.settings.InterfaceNames.Entry;
 import io.jccl.settings.Settings;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -115,6 +116,7 @@ public record Ports(List<RdmaPort> all, List<Choice> chosen, List<String> proble
     List<String> unknown =
         names.wanted().stream()
             .filter(e -> all.stream().noneMatch(p -> names.matches(e, p)))
+            .map(Entry::name)
             .toList();
     if (!unknown.isEmpty() && problems.isEmpty()) {
       problems.add(

@@ -1,12 +1,16 @@
 package io.jccl.schedule;
 
+import static java.util.stream.Collectors.joining;
+
 import io.jccl.call.Kind;
 import io.jccl.settings.Selection;
 import io.jccl.settings.Settings;
+import io.jccl.trace.Log;
 import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -56,12 +60,20 @@ public final class Planner {
         tuning.isPresent() && tuning.get().cluster().equals(cluster) ? tuning : Optional.empty();
     hasFile = tuning.isPresent();
     network = hasFile ? tuning.get().network() : Network.USUAL;
-    checkAlgorithms(settings);
   }
 
-  /** Throws unless the settings make sense for a job, and any tuning file was made for it. */
+  /**
+   * Throws unless any tuning file was made for this job. Warns if {@code NCCL_ALGO} has an entry
+   * for a collective that leaves it nothing.
+   */
   public static void check(Settings settings, int[] ranksOnEachMachine) {
-    checkAlgorithms(settings);
+    if (settings.isSet(Settings.ALGO)) {
+      for (Kind kind : Kind.values()) {
+        if (settings.get(Settings.ALGO).names(kind.toString())) {
+          warnIfIgnored(settings, kind);
+        }
+      }
+    }
     Optional<Tuning> tuning = TuningFile.of(settings);
     if (tuning.isPresent() && !tuning.get().cluster().equals(Cluster.of(ranksOnEachMachine))) {
       throw new IllegalArgumentException(
@@ -121,13 +133,20 @@ public final class Planner {
   /** The plan that a call would have if an algorithm were forced. */
   public Plan cut(Algorithm algorithm, Kind kind, long bytes) {
     long largest = settings.find(Settings.BUFFSIZE).orElse(usualSegment(algorithm, kind));
-    int least = settings.sockets(1);
-    int channels = settings.channels(Math.max(least, USUAL_CHANNELS));
+    int channels = mostChannels(settings);
     // A call is only spread over channels for which it has no need if the user or the trees ask.
-    int ways = algorithm == Algorithm.TREE ? channels : settings.channels(least);
+    int ways = algorithm == Algorithm.TREE ? channels : fewestChannels(settings);
     long whole = roundUp(bytes);
     long segment = Math.min(largest, Math.max(Network.SLICE, Math.ceilDiv(whole, ways)));
     return new Plan(algorithm, Math.clamp(Math.ceilDiv(whole, segment), 1, channels), segment);
+  }
+
+  static int fewestChannels(Settings settings) {
+    return settings.channels(settings.sockets(1));
+  }
+
+  static int mostChannels(Settings settings) {
+    return settings.channels(Math.max(settings.sockets(1), USUAL_CHANNELS));
   }
 
   /** The algorithms that may be chosen for a collective; none if it runs no schedule. */
@@ -161,6 +180,7 @@ public final class Planner {
   }
 
   private Plan choose(Kind kind, long bytes) {
+    warnIfIgnored(settings, kind);
     Optional<Algorithm> winner = winner(kind, bytes);
     if (winner.isPresent()) {
       return cut(winner.get(), kind, bytes);
@@ -180,27 +200,34 @@ public final class Planner {
     return best;
   }
 
-  private static void checkAlgorithms(Settings settings) {
-    if (settings.text(Settings.ALGO).isPresent()) {
-      for (Kind kind : Kind.values()) {
-        allowed(settings, kind);
-      }
+  /**
+   * Warns if {@code NCCL_ALGO} is meant for a collective and leaves it nothing. The one warning
+   * names all such collectives.
+   */
+  public static void warnIfIgnored(Settings settings, Kind kind) {
+    if (isIgnored(settings, kind)) {
+      Log.advise(
+          "NCCL_ALGO=%s allows no algorithm that jccl has for %s. Using the fastest that it has"
+              .formatted(
+                  settings.used(Settings.ALGO),
+                  Stream.of(Kind.values())
+                      .filter(each -> isIgnored(settings, each))
+                      .map(Kind::toString)
+                      .collect(joining(", "))));
     }
   }
 
-  /** A general list that has nothing for a collective leaves it free, so Tree breaks no gather. */
-  private static List<Algorithm> allowed(Settings settings, Kind kind) {
-    List<Algorithm> serving = Algorithm.serving(kind);
+  /** In NCCL, a general list is only about the collectives that have a ring. */
+  private static boolean isIgnored(Settings settings, Kind kind) {
+    return settings.isSet(Settings.ALGO)
+        && listed(settings, kind).isEmpty()
+        && (Algorithm.RING.serves(kind) || settings.get(Settings.ALGO).names(kind.toString()));
+  }
+
+  /** A list that has nothing for a collective leaves it free, so Tree breaks no gather. */
+  static List<Algorithm> allowed(Settings settings, Kind kind) {
     List<Algorithm> listed = listed(settings, kind);
-    if (listed.isEmpty()
-        && !serving.isEmpty()
-        && settings.get(Settings.ALGO).names(kind.toString())) {
-      throw new IllegalArgumentException(
-          "%s=%s leaves %s no algorithm; expected one of %s"
-              .formatted(
-                  Settings.ALGO.name(), settings.text(Settings.ALGO).orElseThrow(), kind, serving));
-    }
-    return listed.isEmpty() ? serving : listed;
+    return listed.isEmpty() ? Algorithm.serving(kind) : listed;
   }
 
   /** The greatest size that shares a call's plan. */

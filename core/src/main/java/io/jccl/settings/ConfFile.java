@@ -5,7 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.io.InputStream;
-import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -15,6 +15,9 @@ import java.util.regex.Pattern;
 /**
  * Reads one of NCCL's configuration files: lines of {@code NAME=value}. People paste these from
  * shells, so a line may also look as it would there.
+ *
+ * <p>NCCL runs whatever the file holds, so a flaw is a warning. It is an error only in a line that
+ * has a {@code JCCL_} name. No message quotes a line, which may hold the secret.
  */
 final class ConfFile {
   private static final int MOST_BYTES = 1 << 20;
@@ -36,53 +39,107 @@ final class ConfFile {
   private static final Pattern ATTEMPT =
       Pattern.compile("^(?:export\\s+)?[NJ]CCL_\\w|\\b[NJ]CCL_\\w+\\s*=");
 
-  private ConfFile() {}
+  private static final Pattern NAME = Pattern.compile("NCCL_[A-Z0-9_]+");
+
+  /** A definition and the first word of its value, in a line that is not clear as a whole. */
+  private static final Pattern FIRST_WORD =
+      Pattern.compile(
+          "(?i)\\b(NCCL_\\w+)\\s*=[\\s\"']*+(?!NCCL_\\w+=)((?:(?![;&,]NCCL_\\w+=)[^\\s\"'])*+)");
+
+  private final Map<String, Given> all;
+  private final List<String> warnings;
+
+  private ConfFile(Map<String, Given> all, List<String> warnings) {
+    this.all = all;
+    this.warnings = warnings;
+  }
 
   /** Adds the file's settings that {@code all} lacks. So, as in NCCL, the first definition wins. */
-  static void read(Path file, Map<String, Given> all) {
-    List<String> lines = text(file).lines().toList();
+  static void read(String file, Map<String, Given> all, List<String> warnings) {
+    ConfFile reader = new ConfFile(all, warnings);
+    List<String> lines = reader.text(file).lines().toList();
     for (int i = 0; i < lines.size(); i++) {
       String line = lines.get(i).strip();
-      if (!line.startsWith("#")) {
-        define(line, file + ":" + (i + 1), all);
+      if (line.indexOf(0) >= 0) {
+        reader.complain(
+            line,
+            file + " is binary or UTF-16; save it as UTF-8",
+            "without its lines that hold a zero byte");
+      } else if (!line.startsWith("#")) {
+        reader.define(line, file + ":" + (i + 1));
       }
     }
   }
 
-  // The messages never quote the line, which may hold the secret.
-  private static void define(String line, String place, Map<String, Given> all) {
+  private void define(String line, String place) {
     if (line.length() > LONGEST_LINE) {
-      throw new IllegalArgumentException(place + " has over " + LONGEST_LINE + " characters");
+      complain(line, place + " has over " + LONGEST_LINE + " characters", "without that line");
+      return;
     }
     Matcher definition = DEFINITION.matcher(line);
     if (definition.matches()) {
       Matcher value = VALUE.matcher(definition.group(2));
-      if (!value.matches()
-          || (value.group(3) != null && SECOND_DEFINITION.matcher(value.group(3)).find())) {
-        throw new IllegalArgumentException(
-            place + " is not understood; expected one NAME=value a line, with any quote closed");
+      if (value.matches()
+          && (value.group(3) == null || !SECOND_DEFINITION.matcher(value.group(3)).find())) {
+        put(definition.group(1), value.replaceFirst("$1$2$3").strip(), place);
+      } else {
+        salvage(line, place);
       }
-      String name = definition.group(1).toUpperCase(Locale.ROOT);
-      all.putIfAbsent(name, new Given(value.replaceFirst("$1$2$3").strip(), place));
     } else if (ATTEMPT.matcher(line).find()) {
-      throw new IllegalArgumentException(place + " is not understood; expected NAME=value");
+      Matcher name = NAME.matcher(line);
+      String about = name.find() ? "that line for " + name.group() : "that line";
+      complain(line, place + " is not understood; expected NAME=value", "without " + about);
     }
   }
 
-  private static String text(Path file) {
+  /** Dropping the line instead could drop the exclusion of an interface. */
+  private void salvage(String line, String place) {
+    List<String> names = new ArrayList<>();
+    for (Matcher word = FIRST_WORD.matcher(line.split("\\s#", 2)[0]); word.find(); ) {
+      names.add(word.group(1));
+      put(word.group(1), word.group(2), place);
+    }
+    complain(
+        line,
+        place + " is not understood; expected one NAME=value a line, with any quote closed",
+        names.isEmpty()
+            ? "without that line"
+            : "with the first word of the value for " + String.join(" and ", names));
+  }
+
+  private void put(String name, String value, String place) {
+    all.putIfAbsent(name.toUpperCase(Locale.ROOT), new Given(value, place));
+  }
+
+  private void complain(String line, String flaw, String remedy) {
+    if (line.replace("\0", "").toUpperCase(Locale.ROOT).contains("JCCL_")) {
+      throw new IllegalArgumentException(flaw);
+    }
+    String warning = flaw + ". Going on " + remedy;
+    if (!warnings.contains(warning)) {
+      warnings.add(warning);
+    }
+  }
+
+  private String text(String file) {
     byte[] bytes;
-    try (InputStream in = new FileInputStream(file.toFile())) {
+    try (InputStream in = new FileInputStream(file)) {
       bytes = in.readNBytes(MOST_BYTES + 1);
     } catch (IOException e) {
-      throw new IllegalArgumentException("cannot read the settings in " + e.getMessage(), e);
-    }
-    if (bytes.length > MOST_BYTES) {
-      throw new IllegalArgumentException(file + " is over 1 MB; expected a file of settings");
+      warnings.add(subject(file) + " cannot be read: " + e.getMessage() + ". Going on without it");
+      return "";
     }
     String text = new String(bytes, UTF_8);
-    if (text.indexOf(0) >= 0) {
-      throw new IllegalArgumentException(file + " is binary or UTF-16; save it as UTF-8");
+    if (bytes.length > MOST_BYTES) {
+      warnings.add(file + " is over 1 MB. Going on with the lines in its first MB");
+      text = text.substring(0, text.lastIndexOf('\n') + 1);
     }
     return text.replace("\uFEFF", "").replace('\u00A0', ' ');
+  }
+
+  private String subject(String file) {
+    Given named = all.get(Settings.CONF_FILE.name());
+    boolean isNamed = named != null && named.text().strip().equals(file);
+    return isNamed ? Settings.CONF_FILE.name() + "=" + file : "a file of settings";
   }
 }

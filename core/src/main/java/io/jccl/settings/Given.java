@@ -12,4 +12,9 @@ public record Given(String text, String origin) {
   public boolean isFromFile() {
     return !origin.equals(PROGRAM) && !origin.equals(ENVIRONMENT);
   }
+
+  /** The file and line, to follow the value in a message; empty if it is from no file. */
+  String place() {
+    return isFromFile() ? " in " + origin : "";
+  }
 }

@@ -1,10 +1,32 @@
 package io.jccl.settings;
 
+import static java.util.stream.Collectors.joining;
+
+import java.util.ArrayList;
 import java.util.List;
+import java.util.function.Predicate;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 
 /** The value of {@code NCCL_SOCKET_IFNAME}: {@code [^][=]a,b}. */
-public record InterfaceNames(boolean excluded, boolean exact, List<String> names) {
-  static InterfaceNames parse(String text) {
+public record InterfaceNames(List<Entry> entries) {
+  /** One name of the list, with the marks that apply to it. */
+  public record Entry(boolean excluded, boolean exact, String name) {
+    boolean matches(String candidate) {
+      return exact ? candidate.equals(name) : candidate.startsWith(name);
+    }
+
+    private String marks() {
+      return (excluded ? "^" : "") + (exact ? "=" : "");
+    }
+  }
+
+  /** Marks, a name, and perhaps a port. */
+  private static final Pattern LOOSE_ENTRY =
+      Pattern.compile("([=^\\s]*)([^,;:\\s]*)(?:(:\\d{1,3})(?!\\d))?[^,;\\s]*");
+
+  /** Only adapters have ports. */
+  static InterfaceNames parse(String text, boolean hasPorts) {
     boolean excluded = text.startsWith("^");
     boolean exact = text.startsWith("=", excluded ? 1 : 0);
     Words list = Words.parse(text.substring((excluded ? 1 : 0) + (exact ? 1 : 0)));
@@ -12,21 +34,65 @@ public record InterfaceNames(boolean excluded, boolean exact, List<String> names
     if (list.excluded() || list.words().stream().anyMatch(word -> word.matches("[=^].*"))) {
       throw new Misfit("^ and = come once, in this order, and are for the whole list");
     }
-    return new InterfaceNames(excluded, exact, list.words());
+    List<Entry> entries = new ArrayList<>();
+    for (String word : list.words()) {
+      // After the port, NCCL takes a rail and a plane, which have no effect here.
+      if (!word.matches(hasPorts ? "[^:;\\s]+(:[0-9]{0,3}(:-?[0-9]*){0,2})?" : "[^:;\\s]+")) {
+        throw new Misfit("'" + word + "' is no name" + (hasPorts ? ", or name:port" : ""));
+      }
+      entries.add(new Entry(excluded, exact, word));
+    }
+    return new InterfaceNames(List.copyOf(entries));
+  }
+
+  /**
+   * Reads a list that {@link #parse} refuses. The first entry's marks are for all entries, and a
+   * later one's are for itself. So whatever the user has marked with {@code ^} stays excluded.
+   */
+  static InterfaceNames repair(String text, boolean hasPorts) {
+    List<Entry> entries = new ArrayList<>();
+    String common = null;
+    for (Matcher entry = LOOSE_ENTRY.matcher(text); entry.find(); ) {
+      common = common == null ? entry.group(1) : common;
+      String marks = common + entry.group(1);
+      String port = hasPorts && entry.group(3) != null ? entry.group(3) : "";
+      if (!entry.group(2).isEmpty()) {
+        entries.add(new Entry(marks.contains("^"), marks.contains("="), entry.group(2) + port));
+      }
+    }
+    return new InterfaceNames(List.copyOf(entries));
   }
 
   /** Whether an interface may be used. */
   public boolean allows(String name) {
-    return (place(name) < names.size()) != excluded;
+    return allows(entry -> entry.matches(name));
+  }
+
+  /** Whether no excluding entry matches, and a wanted one does if there are any. */
+  boolean allows(Predicate<Entry> matches) {
+    return entries.stream().filter(Entry::excluded).noneMatch(matches)
+        && (wanted().isEmpty() || wanted().stream().anyMatch(matches));
+  }
+
+  /** The entries that ask for something, rather than exclude it. */
+  List<Entry> wanted() {
+    return entries.stream().filter(entry -> !entry.excluded).toList();
   }
 
   /** The index of the first entry that matches an interface, or the list's length. */
   public int place(String name) {
     int place = 0;
-    while (place < names.size()
-        && !(exact ? name.equals(names.get(place)) : name.startsWith(names.get(place)))) {
+    while (place < entries.size() && !entries.get(place).matches(name)) {
       place++;
     }
     return place;
+  }
+
+  /** In NCCL's syntax if all entries have the same marks, and else with each entry's own. */
+  @Override
+  public String toString() {
+    return entries.stream().map(Entry::marks).distinct().count() == 1
+        ? entries.getFirst().marks() + entries.stream().map(Entry::name).collect(joining(","))
+        : entries.stream().map(entry -> entry.marks() + entry.name).collect(joining(","));
   }
 }

@@ -1,6 +1,8 @@
 package io.jccl.settings;
 
+import java.util.ArrayList;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
@@ -62,6 +64,25 @@ public final class Selection {
     }
   }
 
+  /** The entries and names that make sense, of a text that the constructor refuses. */
+  static String repair(String text, List<String> known) {
+    List<String> kept = new ArrayList<>();
+    for (String entry : text.split(";", -1)) {
+      int colon = entry.indexOf(':');
+      String collective = entry.substring(0, Math.max(colon, 0)).strip().toLowerCase(Locale.ROOT);
+      String list = Words.repair(entry.substring(colon + 1), known);
+      if (list.isEmpty()) {
+        continue;
+      }
+      if (COLLECTIVES.contains(collective)) {
+        kept.add(collective + ":" + list);
+      } else if (collective.isEmpty() && kept.isEmpty()) {
+        kept.add(list);
+      }
+    }
+    return String.join(";", kept);
+  }
+
   /** Whether a collective may use an algorithm or protocol. */
   public boolean allows(String collective, String name) {
     return named.getOrDefault(collective, general).contains(name);
@@ -70,13 +91,5 @@ public final class Selection {
   /** Whether a collective has an entry of its own. */
   public boolean names(String collective) {
     return named.containsKey(collective);
-  }
-
-  /** The same text for all ways to write the same entries, so that ranks can compare theirs. */
-  @Override
-  public String toString() {
-    StringBuilder text = new StringBuilder(String.join(",", general));
-    named.forEach((name, allowed) -> text.append(";" + name + ":" + String.join(",", allowed)));
-    return text.toString();
   }
 }

@@ -39,17 +39,24 @@ public final class Setting<T> {
     return this == Settings.SECRET && !text.isEmpty() ? "<secret>" : text;
   }
 
+  Syntax form() {
+    return syntax;
+  }
+
   /** Understands a value, or throws an error that names the setting and what it takes. */
-  @SuppressWarnings("unchecked") // SettingsTest holds each row's syntax to its type.
   T parse(Given given) {
     try {
-      return (T) syntax.parse(given.text().strip());
+      return cast(syntax.parse(given.text().strip()));
     } catch (IllegalArgumentException e) {
-      String place = given.isFromFile() ? " in " + given.origin() : "";
       String reason = e instanceof Misfit ? " (" + e.getMessage() + ")" : "";
       throw new IllegalArgumentException(
           "%s=%s%s is not understood%s; expected %s"
-              .formatted(name, shown(given.text()), place, reason, syntax()));
+              .formatted(name, shown(given.text()), given.place(), reason, syntax()));
     }
+  }
+
+  @SuppressWarnings("unchecked") // SettingsTest holds each row's syntax to its type.
+  T cast(Object value) {
+    return (T) value;
   }
 }

@@ -7,10 +7,12 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 
 /** The table of all settings. It feeds the parser, {@code jccl env} and the manual. */
 public final class Settings extends Values {
   private static final List<Setting<?>> ROWS = new ArrayList<>();
+  private static final Set<String> PRINTED = ConcurrentHashMap.newKeySet();
 
   public static final Setting<Level> DEBUG =
       row(
@@ -377,16 +379,26 @@ public final class Settings extends Values {
     super(environment, overrides);
   }
 
-  /** This process's settings, with some values replaced. Throws if any is not understood. */
+  /**
+   * This process's settings, with some values overridden. Throws if a value is not understood and
+   * has no {@link Substitute}, and prints the {@link #warnings} that this process has not seen.
+   */
   public static Settings of(Map<String, String> overrides) {
     Settings settings = unchecked(System.getenv(), overrides);
+    for (String warning : settings.warnings()) {
+      if (PRINTED.add(warning)) {
+        System.err.println("jccl: warning: " + warning);
+      }
+    }
     for (Setting<?> setting : ALL) {
-      settings.check(setting);
+      if (!settings.isReplaced(setting)) {
+        settings.check(setting);
+      }
     }
     return settings;
   }
 
-  /** Like {@link #of}, but a bad value only throws when it is asked for. */
+  /** Like {@link #of}, but nothing is printed, and a bad value only throws when it is asked for. */
   public static Settings unchecked(Map<String, String> environment, Map<String, String> overrides) {
     return new Settings(environment, overrides);
   }

@@ -2,6 +2,7 @@ package io.jccl.settings;
 
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.Map;
 import java.util.SortedMap;
 import java.util.TreeMap;
@@ -15,18 +16,22 @@ final class Sources {
 
   private Sources() {}
 
+  /** Adds to {@code warnings} for each file or line that it passes over. */
   static SortedMap<String, Given> gather(
-      Map<String, String> program, Map<String, String> environment, Path systemFile) {
+      Map<String, String> program,
+      Map<String, String> environment,
+      Path systemFile,
+      List<String> warnings) {
     SortedMap<String, Given> all = new TreeMap<>();
     add(program, Given.PROGRAM, all);
     add(environment, Given.ENVIRONMENT, all);
     Given named = all.get(Settings.CONF_FILE.name());
     if (named != null && !named.text().isBlank()) {
-      ConfFile.read(Settings.CONF_FILE.parse(named), all);
+      ConfFile.read(named.text().strip(), all, warnings);
     } else {
-      addIfThere(home(environment).resolve(".nccl.conf"), all);
+      addIfThere(home(environment).resolve(".nccl.conf"), all, warnings);
     }
-    addIfThere(systemFile, all);
+    addIfThere(systemFile, all, warnings);
     return all;
   }
 
@@ -43,9 +48,9 @@ final class Sources {
     }
   }
 
-  private static void addIfThere(Path file, Map<String, Given> all) {
+  private static void addIfThere(Path file, Map<String, Given> all, List<String> warnings) {
     if (Files.exists(file)) {
-      ConfFile.read(file, all);
+      ConfFile.read(file.toString(), all, warnings);
     }
   }
 }

@@ -1,5 +1,8 @@
 package io.jccl.settings;
 
+import java.util.List;
+import java.util.stream.Stream;
+
 /** The topics that {@code NCCL_DEBUG_SUBSYS} chooses from. All of NCCL's, though some are mute. */
 public enum Subsystem {
   INIT,
@@ -19,5 +22,10 @@ public enum Subsystem {
   REG,
   PROFILE,
   RAS,
-  DESTROY
+  DESTROY;
+
+  /** The words that the setting takes. */
+  static List<String> words() {
+    return Stream.concat(Stream.of(values()).map(Subsystem::name), Stream.of("ALL")).toList();
+  }
 }

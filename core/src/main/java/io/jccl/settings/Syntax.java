@@ -4,7 +4,6 @@ import java.math.BigDecimal;
 import java.net.InetSocketAddress;
 import java.nio.file.Path;
 import java.time.Duration;
-import java.util.Arrays;
 import java.util.EnumSet;
 import java.util.List;
 import java.util.Locale;
@@ -47,7 +46,6 @@ enum Syntax {
   FOUR_BITS("a whole number from 0 to 15"),
   EIGHT_BITS("a whole number from 0 to 255");
 
-  /** A century: long enough to mean "never", short enough for arithmetic in nanoseconds. */
   /** What a value looks like, to follow the word "expected". */
   final String description;
 
@@ -69,7 +67,7 @@ enum Syntax {
       case PORT_RANGE -> portRange(text);
       case ADDRESS -> address(text);
       case FAMILY -> Family.valueOf(text.toUpperCase(Locale.ROOT));
-      case INTERFACES -> InterfaceNames.parse(text);
+      case INTERFACES -> InterfaceNames.parse(text, false);
       case LEVEL -> Level.valueOf(text.toUpperCase(Locale.ROOT));
       case SUBSYSTEMS -> subsystems(text);
       case ALGORITHMS -> new Selection(text, Selection.ALGORITHMS);
@@ -77,7 +75,7 @@ enum Syntax {
       case COMPRESSION -> Compression.valueOf(text.toUpperCase(Locale.ROOT));
       case DISTANCE -> Distance.parse(text);
       case FABRIC -> Fabric.valueOf(text.toUpperCase(Locale.ROOT));
-      case ADAPTERS -> AdapterNames.parse(text);
+      case ADAPTERS -> new AdapterNames(InterfaceNames.parse(text, true));
       case INDEX -> number(text, -1, Integer.MAX_VALUE);
       case THREE_BITS -> number(text, 0, 7);
       case FOUR_BITS -> number(text, 0, 15);
@@ -134,7 +132,7 @@ enum Syntax {
   }
 
   private static Set<Subsystem> subsystems(String text) {
-    List<String> known = Arrays.stream(Subsystem.values()).map(Subsystem::name).toList();
+    List<String> known = Subsystem.words();
     Words list = Words.parse(text);
     EnumSet<Subsystem> listed = EnumSet.noneOf(Subsystem.class);
     for (String word : list.words()) {

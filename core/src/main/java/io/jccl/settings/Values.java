@@ -1,7 +1,10 @@
 package io.jccl.settings;
 
+import static java.util.Objects.requireNonNull;
+
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -12,12 +15,39 @@ public abstract sealed class Values permits Settings {
   /** NCCL's limit, both for channels and for the sockets of a link. */
   private static final int WIDEST = 64;
 
+  private final List<String> warnings = new ArrayList<>();
+  private final Map<Setting<?>, Substitute> substitutes = new HashMap<>();
   private final SortedMap<String, Given> written;
   private final Path home;
 
   Values(Map<String, String> environment, Map<String, String> overrides) {
-    written = Sources.gather(overrides, environment, Sources.SYSTEM_FILE);
+    written = Sources.gather(overrides, environment, Sources.SYSTEM_FILE, warnings);
     home = Sources.home(environment);
+    for (Setting<?> setting : Settings.ALL) {
+      Given given = given(setting).orElse(null);
+      if (given != null && setting.name().startsWith("NCCL_")) {
+        substituteIfNeeded(setting, given);
+      }
+    }
+  }
+
+  private void substituteIfNeeded(Setting<?> setting, Given given) {
+    try {
+      setting.parse(given);
+    } catch (IllegalArgumentException e) {
+      Substitute substitute = Substitute.of(setting, given.text().strip()).orElse(null);
+      if (substitute != null) {
+        substitutes.put(setting, substitute);
+        warnings.add(e.getMessage() + ". Using " + describeUsed(setting));
+      }
+    }
+  }
+
+  private String describeUsed(Setting<?> setting) {
+    if (setting == Settings.NET) {
+      return "RDMA where it works and else TCP, since jccl loads no network plug-in";
+    }
+    return used(setting).isEmpty() ? "the default" : setting.name() + "=" + used(setting);
   }
 
   /** Throws unless a program may set this. NCCL's names pass even where they have no effect. */
@@ -42,20 +72,60 @@ public abstract sealed class Values permits Settings {
 
   /** The value of a setting, unless it has neither a value nor a fallback. */
   public <T> Optional<T> find(Setting<T> setting) {
-    Given given = given(setting).orElse(new Given(setting.fallback(), Given.PROGRAM));
+    Substitute substitute = substitutes.get(setting);
+    if (substitute != null && substitute.value() != null) {
+      return Optional.of(setting.cast(substitute.value()));
+    }
+    Given given =
+        isSet(setting)
+            ? given(setting).orElseThrow()
+            : new Given(setting.fallback(), Given.PROGRAM);
     return given.text().isEmpty() ? Optional.empty() : Optional.of(setting.parse(given));
   }
 
-  /** Throws if what the user wrote for a setting is not understood. */
+  /** Whether the user has given a setting a value, which was not dropped for the default. */
+  public boolean isSet(Setting<?> setting) {
+    Substitute substitute = substitutes.get(setting);
+    return substitute == null ? given(setting).isPresent() : substitute.value() != null;
+  }
+
+  /** The value in force, as text; empty if there is none. */
+  public String used(Setting<?> setting) {
+    if (!isSet(setting)) {
+      return setting.fallback();
+    }
+    return isReplaced(setting)
+        ? requireNonNull(substitutes.get(setting)).text()
+        : text(setting).orElseThrow().strip();
+  }
+
+  /** Whether something else is used in place of what the user wrote. */
+  public boolean isReplaced(Setting<?> setting) {
+    return substitutes.containsKey(setting);
+  }
+
+  /**
+   * A sentence for each value that was replaced, and for each file or line that was passed over.
+   */
+  public List<String> warnings() {
+    return List.copyOf(warnings);
+  }
+
+  /** Throws if what the user wrote for a setting is not understood, even if it was replaced. */
   public void check(Setting<?> setting) {
-    if (given(setting).isPresent()) {
-      find(setting);
+    Given given = given(setting).orElse(null);
+    if (given != null) {
+      setting.parse(given);
     }
   }
 
   /** What the user wrote for a setting, if anything, and where. */
   public Optional<Given> given(Setting<?> setting) {
-    Given given = written.get(setting.name());
+    return given(setting.name());
+  }
+
+  Optional<Given> given(String name) {
+    Given given = written.get(name);
     return given == null || given.text().isBlank() ? Optional.empty() : Optional.of(given);
   }
 

@@ -20,6 +20,16 @@ record Words(boolean excluded, List<String> words) {
     return new Words(excluded, List.copyOf(words));
   }
 
+  /** A list without the words that are not {@code known}; empty if it has no others. */
+  static String repair(String text, List<String> known) {
+    List<String> kept = new ArrayList<>();
+    boolean excluded = text.strip().startsWith("^");
+    for (String word : (excluded ? text.replace('^', ',') : text).split("[,\\s]+", -1)) {
+      known.stream().filter(word::equalsIgnoreCase).forEach(kept::add);
+    }
+    return kept.isEmpty() ? "" : (excluded ? "^" : "") + String.join(",", kept);
+  }
+
   /** Those of the {@code known} names that the list leaves, in their order and spelling. */
   List<String> among(List<String> known) {
     List<String> listed = words.stream().map(word -> spelling(word, known)).toList();

@@ -33,7 +33,7 @@ public final class Placement {
     ignoresAffinity = settings.get(Settings.IGNORE_CPU_AFFINITY);
     List<Integer> gpus =
         topology.allGpus().stream().filter(gpu -> busIds.contains(busId(gpu))).toList();
-    paths = Paths.of(topology, gpus, TopologyFiles.graphs(settings));
+    paths = TopologyFiles.paths(topology, gpus, TopologyFiles.graphs(settings));
     int channels = settings.channels(paths.rings().orders().size());
     rings = ofRanks(paths.rings(), channels).stream().map(Placement::fromRankZero).toList();
     direct = isDirect(gpus, settings.find(Settings.P2P_LEVEL).orElse(Distance.SYS));

@@ -13,15 +13,28 @@ record Survey(Element system, Topology topology) {
   /** Where NVIDIA's service for virtual machines leaves the true topology. */
   private static final Path USUAL_FILE = Path.of("/var/run/nvidia-topologyd/virtualTopology.xml");
 
+  private static final Path SYSFS = Path.of("/sys");
+
   private static final Map<Path, Survey> BY_FILE = new ConcurrentHashMap<>();
 
   static Survey of(Settings settings) {
-    return BY_FILE.computeIfAbsent(file(settings), file -> of(file, Path.of("/sys"), Nvml.LIBRARY));
+    return BY_FILE.computeIfAbsent(
+        file(settings),
+        file ->
+            TopologyFiles.ifUsable(Settings.TOPO_FILE, () -> of(file, SYSFS, Nvml.LIBRARY))
+                .orElseGet(() -> of(Element.root("system"), SYSFS, Nvml.LIBRARY)));
   }
 
   /** What the user's file says, with nothing detected. */
   static Element given(Settings settings) {
-    return start(file(settings));
+    return TopologyFiles.ifUsable(
+            Settings.TOPO_FILE,
+            () -> {
+              Element system = start(file(settings));
+              var _ = SystemXml.read(system);
+              return system;
+            })
+        .orElseGet(() -> Element.root("system"));
   }
 
   private static Path file(Settings settings) {
@@ -29,7 +42,10 @@ record Survey(Element system, Topology topology) {
   }
 
   static Survey of(Path file, Path sys, String nvml) {
-    Element system = start(file);
+    return of(start(file), sys, nvml);
+  }
+
+  private static Survey of(Element system, Path sys, String nvml) {
     Detection.complete(system, new Sysfs(sys), Nvml.gpus(nvml));
     return new Survey(system, SystemXml.read(system));
   }
@@ -46,6 +62,6 @@ record Survey(Element system, Topology topology) {
     }
     Source source = Source.of(file);
     return Xml.read(source, "system")
-        .orElseThrow(() -> source.refusal("NCCL_TOPO_FILE must be XML that starts with <system>"));
+        .orElseThrow(() -> source.refusal("expected XML that starts with <system>"));
   }
 }

@@ -1,11 +1,14 @@
 package io.jccl.topology;
 
+import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.Optional;
+import java.util.function.Supplier;
 
 /** {@code NCCL_TOPO_FILE}, {@code NCCL_GRAPH_FILE} and the two settings that dump them. */
 public final class TopologyFiles {
@@ -17,27 +20,42 @@ public final class TopologyFiles {
    */
   public static void honour(Settings settings, boolean isRankZero) {
     if (settings.given(Settings.TOPO_FILE).isPresent()) {
-      SystemXml.read(Survey.given(settings));
+      var _ = Survey.given(settings);
     }
     Optional<GraphXml> graphs = graphs(settings);
     if (isRankZero
         && (settings.given(Settings.TOPO_DUMP_FILE).isPresent()
             || settings.given(Settings.GRAPH_DUMP_FILE).isPresent())) {
       Topology topology = Topology.live(settings);
-      dump(settings, Paths.of(topology, topology.allGpus(), graphs));
+      dump(settings, paths(topology, topology.allGpus(), graphs));
     }
   }
 
   /** What {@code NCCL_GRAPH_FILE} names. */
   public static Optional<GraphXml> graphs(Settings settings) {
-    Optional<Path> file = settings.find(Settings.GRAPH_FILE);
-    if (file.isEmpty()) {
-      return Optional.empty();
-    }
+    return settings
+        .find(Settings.GRAPH_FILE)
+        .flatMap(file -> ifUsable(Settings.GRAPH_FILE, () -> GraphXml.read(Source.of(file))));
+  }
+
+  /** A job's paths: the file's if they fit its GPUs, and else the search's. */
+  static Paths paths(Topology topology, List<Integer> gpus, Optional<GraphXml> graphs) {
+    return ifUsable(Settings.GRAPH_FILE, () -> Paths.of(topology, gpus, graphs))
+        .orElseGet(() -> Paths.of(topology, gpus, Optional.empty()));
+  }
+
+  /**
+   * What is made of a setting's file; empty, after a warning, if the file cannot be used. NCCL
+   * takes many files that jccl does not, so only {@link UnbalancedXml} stops a job.
+   */
+  static <T> Optional<T> ifUsable(Setting<Path> setting, Supplier<T> reader) {
     try {
-      return Optional.of(GraphXml.read(Source.of(file.get())));
+      return Optional.of(reader.get());
+    } catch (UnbalancedXml e) {
+      throw new IllegalArgumentException(setting.name() + ": " + e.getMessage(), e);
     } catch (IllegalArgumentException e) {
-      throw new IllegalArgumentException("NCCL_GRAPH_FILE: " + e.getMessage(), e);
+      Log.advise(setting.name() + " cannot be used: " + e.getMessage() + ". Going on without it");
+      return Optional.empty();
     }
   }
 
@@ -46,18 +64,21 @@ public final class TopologyFiles {
     Survey survey = Survey.of(settings);
     settings
         .find(Settings.TOPO_DUMP_FILE)
-        .ifPresent(file -> write(file, Xml.text(survey.system())));
+        .ifPresent(file -> write(Settings.TOPO_DUMP_FILE, file, Xml.text(survey.system())));
     settings
         .find(Settings.GRAPH_DUMP_FILE)
-        .ifPresent(file -> write(file, GraphXml.text(survey.topology(), paths)));
+        .ifPresent(
+            file -> write(Settings.GRAPH_DUMP_FILE, file, GraphXml.text(survey.topology(), paths)));
   }
 
   /** As in NCCL, a dump that fails does not end the job. */
-  private static void write(Path file, String text) {
+  private static void write(Setting<Path> setting, Path file, String text) {
     try {
       Files.writeString(file, text);
     } catch (IOException e) {
-      Log.advise("cannot write the dump " + file + " (" + e + ")");
+      Log.advise(
+          "%s=%s cannot be written (%s). Going on without the dump"
+              .formatted(setting.name(), file, e));
     }
   }
 }

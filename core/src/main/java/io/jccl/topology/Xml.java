@@ -86,7 +86,11 @@ final class Xml {
       String cause = String.valueOf(e.getMessage()).replaceFirst("(?s).*?Message: ", "");
       int line = e.getLocation() == null ? 0 : e.getLocation().getLineNumber();
       boolean ended = cause.contains("must start and end within") || cause.contains("Premature");
-      throw source.refusal(line, ended ? "the XML is cut short" : "broken XML: " + cause);
+      IllegalArgumentException refusal =
+          source.refusal(line, ended ? "the XML is cut short" : "broken XML: " + cause);
+      throw ended || cause.contains("matching end-tag")
+          ? new UnbalancedXml(String.valueOf(refusal.getMessage()))
+          : refusal;
     }
   }
 

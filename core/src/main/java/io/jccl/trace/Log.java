@@ -6,6 +6,7 @@ import io.jccl.settings.Level;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
 import io.jccl.settings.Subsystem;
+import io.jccl.settings.Unsupported;
 import io.jccl.settings.Version;
 import java.util.EnumSet;
 import java.util.Set;
@@ -32,7 +33,7 @@ public final class Log {
     this.device = device;
     file =
         shows(Level.WARN)
-            ? settings.find(Settings.DEBUG_FILE).map(LogFile::new).orElse(null)
+            ? settings.find(Settings.DEBUG_FILE).flatMap(LogFile::open).orElse(null)
             : null;
     if (shows(Level.INFO)) {
       subsystems.addAll(settings.get(Settings.DEBUG_SUBSYS));
@@ -49,6 +50,13 @@ public final class Log {
   public static void advise(String text) {
     if (ADVICE_GIVEN.add(text)) {
       alert(text);
+    }
+  }
+
+  /** Warns, once, of each of these settings that the user has set and jccl cannot honour. */
+  public static void advise(Unsupported kind, Settings settings) {
+    for (String warning : kind.warnings(settings)) {
+      advise(warning);
     }
   }
 
@@ -72,9 +80,12 @@ public final class Log {
   public void settings(Settings settings) {
     if (logs(Subsystem.ENV)) {
       for (Setting<?> setting : Settings.ALL) {
-        settings.given(setting).ifPresent(given -> info(Subsystem.ENV, describe(setting, given)));
+        settings
+            .given(setting)
+            .ifPresent(given -> info(Subsystem.ENV, describe(settings, setting, given)));
       }
     }
+    advise(Unsupported.EVERYWHERE, settings);
     for (String name : settings.withoutEffect()) {
       if (name.startsWith("JCCL_")) {
         advise(name + " is not a setting, and has no effect; jccl env lists them all");
@@ -85,10 +96,17 @@ public final class Log {
   }
 
   /** NCCL says "environment" of its files too, and that is what people search for. */
-  private static String describe(Setting<?> setting, Given given) {
+  private static String describe(Settings settings, Setting<?> setting, Given given) {
     String origin = given.isFromFile() ? Given.ENVIRONMENT : given.origin();
     String place = given.isFromFile() ? " (" + given.origin() + ")" : "";
-    return setting.name() + " set by " + origin + " to " + setting.shown(given.text()) + place;
+    String used = settings.used(setting).isEmpty() ? "the default" : settings.used(setting);
+    return "%s set by %s to %s%s%s"
+        .formatted(
+            setting.name(),
+            origin,
+            setting.shown(given.text()),
+            place,
+            settings.isReplaced(setting) ? "; using " + used : "");
   }
 
   public void warn(String text) {

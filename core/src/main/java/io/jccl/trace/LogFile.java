@@ -7,6 +7,7 @@ import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
 import java.util.HashSet;
+import java.util.Optional;
 import java.util.Set;
 
 /**
@@ -18,20 +19,30 @@ final class LogFile {
 
   private final String path;
 
-  LogFile(String pattern) {
+  private LogFile(String path) {
+    this.path = path;
+  }
+
+  /**
+   * Empty, after a warning, if the file cannot be written. NCCL then logs to standard output too.
+   */
+  static Optional<LogFile> open(String pattern) {
     String[] parts = pattern.split("%%", -1);
     for (int i = 0; i < parts.length; i++) {
       parts[i] = parts[i].replace("%p", Long.toString(Host.PID)).replace("%h", Host.name());
     }
-    path = String.join("%", parts);
+    String path = String.join("%", parts);
     synchronized (EMPTIED) {
       try {
         // Emptying /dev/stderr would cut short the file that it was redirected to.
         new FileOutputStream(path, EMPTIED.contains(path) || path.startsWith("/dev/std")).close();
         EMPTIED.add(path);
+        return Optional.of(new LogFile(path));
       } catch (IOException e) {
-        throw new IllegalArgumentException(
-            "NCCL_DEBUG_FILE=" + pattern + " cannot be written: " + e.getMessage(), e);
+        Log.advise(
+            "NCCL_DEBUG_FILE=%s cannot be written: %s. Logging to standard output"
+                .formatted(pattern, e.getMessage()));
+        return Optional.empty();
       }
     }
   }

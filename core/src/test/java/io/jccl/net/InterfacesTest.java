@@ -76,6 +76,12 @@ class InterfacesTest {
           lo                         | lo
           ^docker,v,br,usb,eth0      | ib0 eth1 lo
           ^=eth0,docker0,br,usb0,ib0 | eth01 eth1 br-77 virbr0 lo
+          ^lo,^docker0,^v,^br,^usb   | ib0 eth0 eth01 eth1
+          ^lo docker0;v br usb,ib    | eth0 eth01 eth1
+          eth,^eth0                  | eth1
+          =eth0,=ib0                 | eth0 ib0
+          e                          | eth0 eth01 eth1
+          *                          | ib0 eth0 eth01 eth1 docker0 br-77 virbr0 usb0 lo
           """)
   void ifnameChooses(String value, String names) {
     assertThat(rank(Map.of("NCCL_SOCKET_IFNAME", value)))
@@ -90,7 +96,7 @@ class InterfacesTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"eth9", "=eth", "eth2", "eth1"})
+  @CsvSource({"eth9", "=eth", "eth2", "eth1", "'eth0,^eth'"})
   void noMatchQuotesTheValueAndListsWhatExists(String value) {
     assertThatExceptionOfType(JcclException.class)
         .isThrownBy(

@@ -4,11 +4,12 @@ import static io.jccl.call.Kind.ALL_GATHER;
 import static io.jccl.call.Kind.ALL_REDUCE;
 import static io.jccl.call.Kind.ALL_TO_ALL;
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
 import io.jccl.call.Kind;
 import io.jccl.schedule.Tuning.Winner;
 import io.jccl.settings.Settings;
+import io.jccl.trace.Log;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -65,12 +66,22 @@ class PlannerTest {
   }
 
   @Test
-  void anEntryThatLeavesItsCollectiveNothingIsRefusedAtOnce() {
-    assertThatIllegalArgumentException()
-        .isThrownBy(
-            () -> Planner.check(settings(Map.of("NCCL_ALGO", "allgather:tree")), new int[] {2}))
-        .withMessage(
-            "NCCL_ALGO=allgather:tree leaves allGather no algorithm; expected one of [Ring, PAT]");
+  void anEntryThatLeavesItsCollectiveNothingIsAWarning() {
+    Settings settings = settings(Map.of("NCCL_ALGO", "allgather:tree"));
+    List<String> warnings = new ArrayList<>();
+    Plan plan =
+        Log.overhear(
+            warnings::add,
+            () -> {
+              Planner.check(settings, new int[] {2});
+              return new Planner(settings, Cluster.even(4, 1)).plan(ALL_GATHER, MB);
+            });
+    assertThat(plan).isEqualTo(planner(Map.of(), 4).plan(ALL_GATHER, MB));
+    assertThat(warnings)
+        .filteredOn(text -> text.startsWith("NCCL_ALGO=allgather:tree"))
+        .singleElement()
+        .asString()
+        .contains("for allGather.");
   }
 
   @Test

@@ -8,6 +8,8 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import org.junit.jupiter.api.Test;
@@ -16,6 +18,8 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class ConfFileTest {
+  private final List<String> warnings = new ArrayList<>();
+
   @TempDir Path home;
 
   @ParameterizedTest
@@ -59,10 +63,9 @@ class ConfFileTest {
         "NCCL_DEBUG=INFO;JCCL_SECRET=hush",
         "nccl_debug=info jccl_secret=hush",
         "NCCL_ALGO= JCCL_SECRET=hush",
-        "JCCL_JOB=a#1 JCCL_SECRET=hush",
-        "NCCL_SOCKET_IFNAME=eth0 TOKEN=hush"
+        "JCCL_JOB=a#1 JCCL_SECRET=hush"
       })
-  void namesALineThatItCannotReadWithoutQuotingIt(String line) throws IOException {
+  void refusesAnUnclearLineOfOursWithoutQuotingIt(String line) throws IOException {
     Path file = Files.writeString(home.resolve("a"), "\n" + line);
     assertThatIllegalArgumentException()
         .isThrownBy(() -> read(file))
@@ -70,8 +73,24 @@ class ConfFileTest {
         .withMessageNotContaining("hush");
   }
 
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "NCCL_SOCKET_IFNAME=^eth0,ib TOKEN=hush",
+        "NCCL_SOCKET_IFNAME=\"^eth0,ib",
+        "NCCL_DEBUG=INFO;NCCL_SOCKET_IFNAME=^eth0,ib",
+        "export NCCL_ALGO= NCCL_SOCKET_IFNAME='^eth0,ib' # NCCL_SOCKET_IFNAME=hush",
+        "NCCL_DEBUG: hush\nNCCL_SOCKET_IFNAME=^eth0,ib",
+        "NCCL_SOCKET_IFNAME=^eth0,ib\n\0\0\0\n\0"
+      })
+  void anUnclearLineOfNcclsIsAWarningAndLosesNoExclusion(String text) throws IOException {
+    Path file = Files.writeString(home.resolve("a"), text);
+    assertThat(read(file)).containsEntry("NCCL_SOCKET_IFNAME", "^eth0,ib");
+    assertThat(warnings).singleElement().asString().contains("" + file).doesNotContain("hush");
+  }
+
   @Test
-  void refusesWhatIsNoSuchFile() throws IOException {
+  void whatIsNoSuchFileIsAWarning() throws IOException {
     Map<Path, String> causes =
         Map.of(
             Files.writeString(home.resolve("wide"), "NCCL_DEBUG=INFO", UTF_16),
@@ -81,14 +100,15 @@ class ConfFileTest {
             Files.writeString(home.resolve("long"), "x".repeat(5000)),
             "over 4096",
             home.resolve("missing"),
-            "cannot read",
+            "NCCL_CONF_FILE",
             home,
-            "cannot read");
+            "cannot be read");
     causes.forEach(
         (file, cause) ->
-            assertThatIllegalArgumentException()
-                .isThrownBy(() -> Settings.of(Map.of("NCCL_CONF_FILE", file.toString())))
-                .withMessageContainingAll(file.toString(), cause));
+            assertThat(Settings.unchecked(Map.of("NCCL_CONF_FILE", "" + file), Map.of()).warnings())
+                .singleElement()
+                .asString()
+                .contains(file.toString(), cause, "Going on"));
   }
 
   @Test
@@ -97,7 +117,7 @@ class ConfFileTest {
     Path system = Files.writeString(home.resolve("system"), "NCCL_C=s\nNCCL_D=s");
     Map<String, String> environment =
         Map.of("HOME", home.toString(), "NCCL_A", "e", "NCCL_B", "e", "NCCL_E", "");
-    assertThat(Sources.gather(Map.of("NCCL_A", "p"), environment, system))
+    assertThat(Sources.gather(Map.of("NCCL_A", "p"), environment, system, warnings))
         .isEqualTo(
             Map.of(
                 "NCCL_A", new Given("p", Given.PROGRAM),
@@ -113,21 +133,21 @@ class ConfFileTest {
     Path named = Files.writeString(home.resolve("named"), "NCCL_B=named");
     Path system = Files.writeString(home.resolve("system"), "NCCL_C=system");
     Map<String, String> environment = Map.of("HOME", "" + home, "NCCL_CONF_FILE", "" + named);
-    assertThat(Sources.gather(Map.of(), environment, system))
+    assertThat(Sources.gather(Map.of(), environment, system, warnings))
         .containsOnlyKeys("NCCL_B", "NCCL_C", "NCCL_CONF_FILE");
   }
 
   @Test
   void aBadValueIsNamedWithItsFileAndLine() throws IOException {
-    Path file = Files.writeString(home.resolve("a"), "\nNCCL_BUFFSIZE=8M");
+    Path file = Files.writeString(home.resolve("a"), "\nJCCL_TIMEOUT=8M");
     assertThatIllegalArgumentException()
         .isThrownBy(() -> Settings.of(Map.of("NCCL_CONF_FILE", file.toString())))
-        .withMessageContaining("NCCL_BUFFSIZE=8M in " + file + ":2");
+        .withMessageContaining("JCCL_TIMEOUT=8M in " + file + ":2");
   }
 
-  private static Map<String, String> read(Path file) {
+  private Map<String, String> read(Path file) {
     Map<String, Given> all = new TreeMap<>();
-    ConfFile.read(file, all);
+    ConfFile.read(file.toString(), all, warnings);
     Map<String, String> texts = new TreeMap<>();
     all.forEach((name, given) -> texts.put(name, given.text()));
     return texts;

@@ -70,11 +70,19 @@ class SettingsTest {
           JCCL_PORT_RANGE    | 5000-4000            | two ports
           JCCL_COMPRESSION   | fp16                 | none or bf16
           """)
-  void aValueThatIsNotUnderstoodIsNamed(String name, String value, String hint) {
+  void aProgramMayNotSetAValueThatIsNotUnderstood(String name, String value, String hint) {
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Settings.of(Map.of(name, value)))
+        .isThrownBy(() -> Settings.validate(name, value))
         .withMessageContainingAll(name + "=" + value, hint)
         .withNoCause();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"JCCL_DETERMINISTIC,true", "JCCL_PORT,80x", "NCCL_COMM_ID,::1:5000"})
+  void ourOwnSettingsAndWhatNcclRefusesStopAJob(String name, String value) {
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> Settings.of(Map.of(name, value)))
+        .withMessageContaining(name + "=" + value);
   }
 
   @ParameterizedTest
@@ -106,13 +114,6 @@ class SettingsTest {
 
   private static List<String> allowed(Selection algo, String collective) {
     return Selection.ALGORITHMS.stream().filter(name -> algo.allows(collective, name)).toList();
-  }
-
-  @Test
-  void equalSelectionsPrintAlike() {
-    assertThat(with("NCCL_PROTO=^LL128").get(Settings.PROTO).toString())
-        .isEqualTo(with("NCCL_PROTO=simple,ll").get(Settings.PROTO).toString())
-        .isNotEqualTo(with("NCCL_PROTO=ll").get(Settings.PROTO).toString());
   }
 
   @Test

@@ -1,11 +1,12 @@
 package io.jccl.topology;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
 import io.jccl.settings.Settings;
+import io.jccl.trace.Log;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -69,9 +70,11 @@ class PlacementTest {
     Map<String, String> given = Map.of("NCCL_GRAPH_FILE", "" + file);
     assertThat(place(PAIRS, given, 0, 1, 2, 3).rings()).containsExactly(List.of(0, 2, 1, 3));
     assertThat(place(PAIRS, given, 1, 2, 3).rings()).containsExactly(List.of(0, 2, 1));
-    assertThatIllegalArgumentException()
-        .isThrownBy(() -> place(PAIRS, given, 0, 4))
-        .withMessageContainingAll("" + file, "not all of [0, 4]");
+    List<String> warnings = new ArrayList<>();
+    assertThat(Log.overhear(warnings::add, () -> place(PAIRS, given, 0, 4)).rings())
+        .isEqualTo(place(PAIRS, Map.of(), 0, 4).rings());
+    assertThat(warnings)
+        .anyMatch(text -> text.contains(file + ":1: ") && text.contains("not all of [0, 4]"));
   }
 
   private static Placement place(Topology machine, Map<String, String> settings, int... gpus) {

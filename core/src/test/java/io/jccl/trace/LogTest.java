@@ -1,7 +1,6 @@
 package io.jccl.trace;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
 import io.jccl.os.Host;
 import io.jccl.settings.Settings;
@@ -9,8 +8,10 @@ import io.jccl.settings.Subsystem;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -58,9 +59,11 @@ class LogTest {
   @Test
   void aFileThatCannotBeWrittenIsNamed() {
     Path file = folder.resolve("missing/log");
-    assertThatIllegalArgumentException()
-        .isThrownBy(() -> new Log(settings(file, Map.of("NCCL_DEBUG", "WARN")), -1))
-        .withMessageContaining("NCCL_DEBUG_FILE=" + file);
+    List<String> warnings = new ArrayList<>();
+    var _ =
+        Log.overhear(
+            warnings::add, () -> new Log(settings(file, Map.of("NCCL_DEBUG", "WARN")), -1));
+    assertThat(warnings).anyMatch(text -> text.startsWith("NCCL_DEBUG_FILE=" + file));
   }
 
   @Test

@@ -32,7 +32,8 @@ record Options(Config config, boolean blocking) {
   private static final Field BLOCKING = new Field("blocking", 16, 0, 0, 1);
   private static final Field MIN_CTAS = new Field("minCTAs", 24, 21700, 1, Integer.MAX_VALUE);
   private static final Field MAX_CTAS = new Field("maxCTAs", 28, 21700, 1, Integer.MAX_VALUE);
-  private static final Field TRAFFIC_CLASS = new Field("trafficClass", 44, 22600, -1, 255);
+  private static final Field TRAFFIC_CLASS =
+      new Field("trafficClass", 44, 22600, UNSET, Integer.MAX_VALUE);
 
   /** These change nothing here, but a value that NCCL refuses is a mistake all the same. */
   private static final Field[] ONLY_CHECKED = {
@@ -52,14 +53,27 @@ record Options(Config config, boolean blocking) {
     Config.Builder config = Config.builder();
     wishes.forEach(
         (setting, value) -> {
-          if (environment.given(setting).isEmpty()) {
-            config.set(setting.name(), value);
+          if (!isOverridden(setting, environment)) {
+            config.set(setting.name(), usable(setting, value));
           }
         });
     if (device >= 0) {
       config.device(CudaDevice.of(device));
     }
     return new Options(config.build(), environment.find(Settings.COMM_BLOCKING).orElse(blocking));
+  }
+
+  /** A network's name beats the config's even if jccl has no such network. */
+  private static boolean isOverridden(Setting<?> setting, Settings environment) {
+    return setting == Settings.NET
+        ? environment.given(setting).isPresent()
+        : environment.isSet(setting);
+  }
+
+  /** A field is treated as its variable is: a value that jccl lacks is replaced, with a warning. */
+  private static String usable(Setting<?> setting, String value) {
+    Settings wished = Settings.of(Map.of(setting.name(), value));
+    return wished.isSet(setting) ? wished.used(setting) : "";
   }
 
   /** For a communicator that is made from this one, whose settings it keeps. */

@@ -71,6 +71,8 @@ public final class Doctor {
   private Optional<Report> join() {
     long start = System.nanoTime();
     try (Communicator comm = Communicator.fromEnvironment(config().build())) {
+      boolean spans = ((Rank) comm).peers().layout().machines() > 1;
+      checks.addAll(SettingChecks.unsupported(settings, spans, !gpus.isEmpty()));
       if (comm.size() > 1) {
         return examineJob((Rank) comm, (System.nanoTime() - start) / 1e9);
       }

@@ -29,8 +29,7 @@ final class NetworkChecks {
     }
     String names = nics.stream().limit(MOST_SHOWN).map(NetworkChecks::show).collect(joining(", "));
     if (nics.stream().allMatch(nic -> nic.address().isLoopbackAddress())) {
-      String why =
-          settings.given(Settings.SOCKET_IFNAME).isPresent() ? "NCCL_SOCKET_IFNAME leaves " : "";
+      String why = settings.isSet(Settings.SOCKET_IFNAME) ? "NCCL_SOCKET_IFNAME leaves " : "";
       return Check.info(ID, why + "only " + names + ", so a job cannot span machines");
     }
     return Check.ok(ID, nics.size() > 1 ? "best first: " + names : names);

@@ -2,21 +2,23 @@ package io.jccl.cli.doctor;
 
 import static java.util.function.Predicate.not;
 
+import io.jccl.rdma.Ports;
 import io.jccl.schedule.TuningFile;
 import io.jccl.settings.Compression;
 import io.jccl.settings.Given;
 import io.jccl.settings.Level;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
+import io.jccl.settings.Unsupported;
 import io.jccl.topology.Topology;
 import io.jccl.topology.TopologyFiles;
-import java.nio.file.Files;
+import io.jccl.trace.Log;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.function.Consumer;
+import java.util.function.Function;
 import java.util.function.Predicate;
 
 /** Settings that are not understood, have no effect, or are likely to be left over from a hunt. */
@@ -29,7 +31,7 @@ final class SettingChecks {
   /** A value that works, but at a price. */
   private record Doubt<T>(Setting<T> setting, Predicate<T> applies, String price) {
     boolean isRaisedBy(Settings settings) {
-      return settings.given(setting).isPresent() && applies.test(settings.get(setting));
+      return settings.isSet(setting) && applies.test(settings.get(setting));
     }
   }
 
@@ -53,11 +55,10 @@ final class SettingChecks {
           new Doubt<>(
               Settings.IB_TIMEOUT,
               power -> power > 0 && power < 14,
-              "lets a moment's congestion fail an RDMA link"),
-          new Doubt<>(Settings.TOPO_FILE, not(Files::exists), "names a file that does not exist"));
+              "lets a moment's congestion fail an RDMA link"));
 
   /** Those that name a file, and how a job reads it. */
-  private static final Map<Setting<?>, Consumer<Settings>> READERS =
+  private static final Map<Setting<?>, Function<Settings, ?>> READERS =
       Map.of(
           Settings.TOPO_FILE, Topology::live,
           Settings.GRAPH_FILE, TopologyFiles::graphs,
@@ -77,6 +78,7 @@ final class SettingChecks {
     this.environment = environment;
     Settings written = Settings.unchecked(environment, Map.of());
     list(written);
+    written.warnings().forEach(this::warnOf);
     Settings.ALL.forEach(setting -> understand(written, setting));
     settings = Settings.unchecked(environment, cleared);
     DOUBTS.stream().filter(doubt -> doubt.isRaisedBy(settings)).forEach(this::warn);
@@ -110,15 +112,37 @@ final class SettingChecks {
 
   private void understand(Settings written, Setting<?> setting) {
     try {
-      written.check(setting);
-      if (READERS.containsKey(setting) && written.given(setting).isPresent()) {
-        READERS.get(setting).accept(written);
+      var _ = written.find(setting);
+      if (READERS.containsKey(setting) && written.isSet(setting)) {
+        var _ = Log.overhear(this::warnOf, () -> READERS.get(setting).apply(written));
       }
     } catch (IllegalArgumentException e) {
       String fix = "correct or unset " + setting.name() + "; the other checks go on without it";
       checks.add(Check.error(ID, e, fix));
       cleared.put(setting.name(), "");
     }
+  }
+
+  private void warnOf(String text) {
+    checks.add(Check.warning(ID, text, "correct it or unset it; a job would warn of the same"));
+  }
+
+  /** The settings that a job of this kind cannot honour. */
+  static List<Check> unsupported(Settings settings, boolean spansMachines, boolean hasGpus) {
+    List<Unsupported> kinds = new ArrayList<>(List.of(Unsupported.EVERYWHERE));
+    if (hasGpus) {
+      kinds.add(Unsupported.ON_GPUS);
+    }
+    if (spansMachines) {
+      kinds.add(Unsupported.BETWEEN_MACHINES);
+    }
+    if (spansMachines && Ports.veto(settings).isEmpty()) {
+      kinds.add(Unsupported.WITH_RDMA);
+    }
+    return kinds.stream()
+        .flatMap(kind -> kind.warnings(settings).stream())
+        .map(text -> Check.warning(ID, text, "unset it, if the job can do without"))
+        .toList();
   }
 
   private void warn(Doubt<?> doubt) {

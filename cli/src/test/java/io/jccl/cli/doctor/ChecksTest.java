@@ -43,6 +43,9 @@ class ChecksTest {
     "JCCL_TIMEOUT, 2, 1800",
     "NCCL_IB_TIMEOUT, 5, 0",
     "NCCL_TOPO_FILE, /no/such/file, ''",
+    "NCCL_GRAPH_FILE, /no/such/file, ''",
+    "NCCL_BUFFSIZE, 8M, ''",
+    "NCCL_CONF_FILE, /no/such/file, /dev/null",
     "JCCL_TIMEOUTS, 1, ''",
     "CUDA_LAUNCH_BLOCKING, 1, 0"
   })
@@ -56,13 +59,22 @@ class ChecksTest {
   @ParameterizedTest
   @ValueSource(strings = {"NCCL_TOPO_FILE", "NCCL_GRAPH_FILE", "JCCL_TUNING_FILE"})
   void aBrokenFileIsBlamedOnItsSettingAndLeftOut(String name) throws IOException {
-    Path file = Files.writeString(folder.resolve("broken"), "<system");
+    Path file = Files.writeString(folder.resolve("broken"), "<system><graphs>");
     SettingChecks given = new SettingChecks(environment(name, file.toString()));
     assertThat(troubles(given.checks()))
         .singleElement()
         .matches(check -> check.isError() && check.text().contains(file.toString()))
         .matches(check -> String.valueOf(check.fix()).contains(name));
     assertThat(given.cleared()).containsOnlyKeys(name);
+  }
+
+  @Test
+  void whatCannotBeHonouredIsNamedOnlyWhereItMatters() {
+    Settings settings = new SettingChecks(environment("NCCL_IB_PKEY", "1")).settings();
+    assertThat(SettingChecks.unsupported(settings, false, true)).isEmpty();
+    assertThat(SettingChecks.unsupported(settings, true, false))
+        .singleElement()
+        .matches(check -> check.text().startsWith("NCCL_IB_PKEY=1"));
   }
 
   @Test

@@ -1,0 +1,126 @@
+package io.jccl.settings;
+
+import java.math.BigInteger;
+import java.util.Optional;
+import java.util.OptionalLong;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What is used in place of a value of an {@code NCCL_} setting that does not fit its syntax. NCCL
+ * runs with nearly any value, and images and job scripts rely on that.
+ *
+ * @param value null if the setting counts as unset
+ * @param text the value as a user would write it; empty if the setting counts as unset
+ */
+record Substitute(@Nullable Object value, String text) {
+  private static final Substitute DEFAULT = new Substitute(null, "");
+
+  /** NCCL's own mark for a number that is not set. */
+  private static final int UNSET = -2;
+
+  /** What C's {@code strtoll} reads: a sign, and hexadecimal, octal or decimal digits. */
+  private static final Pattern NUMBER =
+      Pattern.compile("([+-]?)(?:0[xX](\\p{XDigit}+)|(0[0-7]*)|(\\d+))");
+
+  private static final Pattern ADDRESS =
+      Pattern.compile("([\\w.-]+|\\[[\\w.:%-]+])(?::(?:(\\d{1,9}).*)?)?");
+
+  /** Empty if NCCL fails with this text too, and nothing can stand in for it. */
+  static Optional<Substitute> of(Setting<?> setting, String text) {
+    Syntax syntax = setting.form();
+    return switch (syntax) {
+      case ADDRESS -> address(text).map(address -> parsed(syntax, address));
+      case INTERFACES -> Optional.of(names(InterfaceNames.repair(text, false), false));
+      case ADAPTERS -> Optional.of(names(InterfaceNames.repair(text, true), true));
+      default -> Optional.of(parsed(syntax, repair(setting, text)));
+    };
+  }
+
+  private static Substitute parsed(Syntax syntax, String text) {
+    return text.isEmpty() ? DEFAULT : new Substitute(syntax.parse(text), text);
+  }
+
+  private static Substitute names(InterfaceNames names, boolean areAdapters) {
+    return names.entries().isEmpty()
+        ? DEFAULT
+        : new Substitute(areAdapters ? new AdapterNames(names) : names, names.toString());
+  }
+
+  /** The nearest text that fits the syntax; empty for the default. */
+  private static String repair(Setting<?> setting, String text) {
+    return switch (setting.form()) {
+      case SUBSYSTEMS -> Words.repair(text, Subsystem.words());
+      case ALGORITHMS -> Selection.repair(text, Selection.ALGORITHMS);
+      case PROTOCOLS -> Selection.repair(text, Selection.PROTOCOLS);
+      default -> {
+        OptionalLong number = leadingNumber(text);
+        yield number.isPresent() ? repair(setting, number.getAsLong()) : "";
+      }
+    };
+  }
+
+  private static String repair(Setting<?> setting, long number) {
+    return switch (setting.form()) {
+      case SWITCH -> onOrOff(setting, number);
+      case FROM_ZERO -> number < 0 ? negative(setting, number) : capped(number, Integer.MAX_VALUE);
+      case FROM_ONE -> number < 1 ? "" : capped(number, Integer.MAX_VALUE);
+      case THREE_BITS -> number < 0 ? "" : capped(number, 7);
+      case DISTANCE -> number < 0 ? "" : Distance.parse(capped(number, Byte.MAX_VALUE)).name();
+      case BYTES, INDEX, FOUR_BITS, EIGHT_BITS -> ifFits(setting.form(), Long.toString(number));
+      default -> "";
+    };
+  }
+
+  /** NCCL tests two of the switches for any number but 0, and the others for 1. */
+  private static String onOrOff(Setting<?> setting, long number) {
+    boolean takesAny = setting == Settings.IB_DISABLE || setting == Settings.IGNORE_CPU_AFFINITY;
+    return number == 0 ? "0" : number == 1 || takesAny ? "1" : "";
+  }
+
+  private static String negative(Setting<?> setting, long number) {
+    if (setting == Settings.SOCKET_RETRY_CNT) {
+      return Integer.toString(Integer.MAX_VALUE); // NCCL's count never reaches a negative limit.
+    }
+    boolean isLimit = setting == Settings.MAX_NCHANNELS || setting == Settings.MAX_NRINGS;
+    return isLimit && number != UNSET ? "1" : "";
+  }
+
+  private static String capped(long number, int most) {
+    return Long.toString(Math.min(number, most));
+  }
+
+  private static String ifFits(Syntax syntax, String text) {
+    try {
+      var _ = syntax.parse(text);
+      return text;
+    } catch (IllegalArgumentException outOfRange) {
+      return "";
+    }
+  }
+
+  /** As in NCCL, what follows the number is ignored, and a number beyond 64 bits is none. */
+  static OptionalLong leadingNumber(String text) {
+    Matcher parts = NUMBER.matcher(text);
+    if (!parts.lookingAt()) {
+      return OptionalLong.empty();
+    }
+    int group = parts.group(2) != null ? 2 : parts.group(3) != null ? 3 : 4;
+    int radix = group == 2 ? 16 : group == 3 ? 8 : 10;
+    BigInteger number = new BigInteger(parts.group(1) + parts.group(group), radix);
+    return number.bitLength() < Long.SIZE
+        ? OptionalLong.of(number.longValue())
+        : OptionalLong.empty();
+  }
+
+  /** NCCL keeps the low 16 bits of the port, and takes a missing port for -1. */
+  private static Optional<String> address(String text) {
+    Matcher parts = ADDRESS.matcher(text);
+    if (!parts.matches()) {
+      return Optional.empty();
+    }
+    int port = (parts.group(2) == null ? -1 : Integer.parseInt(parts.group(2))) & 0xffff;
+    return port == 0 ? Optional.empty() : Optional.of(parts.group(1) + ":" + port);
+  }
+}

@@ -1,0 +1,84 @@
+package io.jccl.settings;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.OptionalLong;
+
+/**
+ * The settings of NCCL that ask for something jccl does not have, by the jobs to which they matter.
+ * Those that only tune NCCL's own code, or turn a feature off, are not listed.
+ */
+public enum Unsupported {
+  /** Settings that matter to every job. */
+  EVERYWHERE(
+      new Row("NCCL_ENV_PLUGIN", "no plug-in supplies settings", "none"),
+      new Row("NCCL_PROFILER_PLUGIN", "no profiler is loaded; see JCCL_TRACE_DIR", "none")),
+
+  /** Settings that matter to a job of several ranks with GPUs. */
+  ON_GPUS(
+      new Row("NCCL_NVLS_ENABLE", "the GPUs reduce, and not the NVSwitches", "0", "2"),
+      new Row("NCCL_LAUNCH_ORDER_IMPLICIT", "only streams order the communicators' kernels", "0")),
+
+  /** Settings that matter to a job between machines. */
+  BETWEEN_MACHINES(
+      new Row("NCCL_NET_PLUGIN", "machines talk by RDMA where it works, and else by TCP", "none"),
+      new Row("NCCL_TUNER_PLUGIN", "jccl chooses the algorithms; see JCCL_TUNING_FILE", "none"),
+      new Row("NCCL_MNNVL_ENABLE", "machines talk by the network, and not by NVLink", "0", "2"),
+      new Row("NCCL_COLLNET_ENABLE", "the ranks reduce, and not the switches", "0"),
+      new Row("NCCL_OOB_NET_ENABLE", "the ranks meet by TCP; see NCCL_SOCKET_IFNAME", "0"),
+      new Row("NCCL_SOCKET_RCVBUF", "the system sizes the sockets' buffers", "-1"),
+      new Row("NCCL_SOCKET_SNDBUF", "the system sizes the sockets' buffers", "-1")),
+
+  /** Settings that matter to a job between machines, unless it has turned RDMA off. */
+  WITH_RDMA(
+      new Row("NCCL_IB_ADDR_FAMILY", Row.BEST_GID, "AF_INET"),
+      new Row("NCCL_IB_ADDR_RANGE", Row.BEST_GID),
+      new Row("NCCL_IB_ROCE_VERSION_NUM", Row.BEST_GID, "2"),
+      new Row("NCCL_IB_ROUTABLE_FLID_GID_INDEX", "an InfiniBand port uses its first GID", "1"),
+      new Row("NCCL_IB_PKEY", "links use the partition key at index 0", "0"),
+      new Row("NCCL_IB_FIFO_TC", "all RDMA packets have the class NCCL_IB_TC", "-1"),
+      new Row("NCCL_IB_RESILIENCY_PORT_FAILOVER", "a port that goes down fails the job", "0"),
+      new Row("NCCL_IB_SUBNET_AWARE_ROUTING", Row.NEAREST_PORTS, "0"),
+      new Row("NCCL_CROSS_NIC", Row.NEAREST_PORTS, "1", "2"),
+      new Row("NCCL_NETDEVS_POLICY", Row.NEAREST_PORTS, "AUTO"),
+      new Row("NCCL_NET_FORCE_MERGE", Row.NEAREST_PORTS),
+      new Row("NCCL_NET_GDR_READ", "NCCL_NET_GDR_LEVEL decides for both directions", "1", "-2"),
+      new Row("NCCL_DMABUF_ENABLE", "GPU memory is registered as a dma-buf if possible", "1"),
+      new Row("NCCL_IBVERBS_LIB", "libibverbs.so.1 is loaded from the library path"));
+
+  /** {@code harmless} are the values that ask for what jccl does anyway. */
+  @SuppressWarnings("ArrayRecordComponent") // Rows are never compared or changed.
+  private record Row(String name, String instead, String... harmless) {
+    static final String BEST_GID =
+        "a RoCE port uses NCCL_IB_GID_INDEX, or else its best GID, RoCE v2 and IPv4 first";
+    static final String NEAREST_PORTS =
+        "a rank's links take the nearest ports that NCCL_IB_HCA allows, in turn";
+
+    boolean isHarmless(String text) {
+      OptionalLong number = Substitute.leadingNumber(text);
+      String value = number.isPresent() ? Long.toString(number.getAsLong()) : text;
+      return List.of(harmless).stream().anyMatch(value::equalsIgnoreCase);
+    }
+  }
+
+  @SuppressWarnings("ImmutableEnumChecker") // The list is immutable.
+  private final List<Row> rows;
+
+  Unsupported(Row... rows) {
+    this.rows = List.of(rows);
+  }
+
+  /** A sentence for each of these settings that the user has set to something jccl does not do. */
+  public List<String> warnings(Settings settings) {
+    List<String> warnings = new ArrayList<>();
+    for (Row row : rows) {
+      Given given = settings.given(row.name).orElse(null);
+      if (given != null && !row.isHarmless(given.text().strip())) {
+        warnings.add(
+            "%s=%s%s has no effect in jccl: %s"
+                .formatted(row.name, given.text(), given.place(), row.instead));
+      }
+    }
+    return warnings;
+  }
+}

@@ -1,0 +1,110 @@
+package io.jccl;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.testing.Job;
+import io.jccl.testing.Machines;
+import io.jccl.testing.Ranks;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.IntFunction;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Jobs of real processes, with the settings that images and scripts have for NCCL. */
+@Timeout(120)
+class NcclSettingsTest {
+  private static final List<String> FOR_THE_NETWORK =
+      List.of("NCCL_IB_ADDR_FAMILY=AF_INET6", "NCCL_MNNVL_ENABLE=1", "NCCL_ALGO=NVLS");
+
+  @TempDir Path folder;
+
+  @Test
+  void eachValueThatIsReplacedGetsOneWarning() throws Exception {
+    Path nowhere = folder.resolve("no/such");
+    Path conf = Files.writeString(folder.resolve("conf"), "NCCL_NET=gIB\nNCCL_IB_SL 3\n");
+    List<String> odd =
+        List.of(
+            "NCCL_IB_RETRY_CNT=13",
+            "NCCL_SOCKET_IFNAME==lo,=lo",
+            "NCCL_ALGO=allreduce:nvls",
+            "NCCL_P2P_DISABLE=true",
+            "NCCL_DEBUG_FILE=" + nowhere,
+            "NCCL_GRAPH_FILE=" + nowhere,
+            "NCCL_TOPO_FILE=" + Files.createFile(folder.resolve("empty")));
+    for (List<String> warnings :
+        warnings(odd, _ -> List.of("NCCL_DEBUG=WARN", "NCCL_CONF_FILE=" + conf))) {
+      assertThat(warnings).hasSize(odd.size() + 2);
+      assertNamedOnce(warnings, odd);
+      assertNamedOnce(warnings, List.of("NCCL_NET", "NCCL_IB_SL"));
+    }
+  }
+
+  @Test
+  void aJobOnOneMachineIsQuietAboutTheNetwork() throws Exception {
+    assertThat(warnings(FOR_THE_NETWORK, _ -> List.of())).allMatch(List::isEmpty);
+  }
+
+  @Test
+  void aJobBetweenMachinesSaysWhatItCannotHonour() throws Exception {
+    for (List<String> warnings :
+        warnings(FOR_THE_NETWORK, rank -> List.of("NCCL_HOSTID=" + rank))) {
+      assertNamedOnce(warnings, FOR_THE_NETWORK);
+    }
+  }
+
+  @Test
+  void valuesThatComeToTheSameAreNoConflict() {
+    List<Config> ranks =
+        List.of(
+            Machines.config("NCCL_HOSTID=a"),
+            Machines.config("NCCL_HOSTID=b NCCL_MIN_NCHANNELS=0 NCCL_MAX_NRINGS=8"),
+            Machines.config("NCCL_HOSTID=c NCCL_ALGO=^NVLS NCCL_SOCKET_NTHREADS=1"));
+    Ranks.each(
+        Thread.ofPlatform(), Communicator.initAll(ranks), Ranks.closing(NcclSettingsTest::sum));
+  }
+
+  private static void assertNamedOnce(List<String> warnings, List<String> settings) {
+    for (String setting : settings) {
+      String name = setting.split("=", 2)[0];
+      assertThat(warnings).filteredOn(line -> line.contains(name)).as(name).hasSize(1);
+    }
+  }
+
+  /** By rank, the warnings about NCCL's settings of a job of two that must succeed. */
+  private static List<List<String>> warnings(List<String> common, IntFunction<List<String>> own)
+      throws Exception {
+    IntFunction<List<String>> prefix =
+        rank -> {
+          List<String> words = new ArrayList<>(List.of("env"));
+          words.addAll(common);
+          words.addAll(own.apply(rank));
+          return words;
+        };
+    List<List<String>> warnings = new ArrayList<>();
+    try (Job job = Job.start(2, NcclSettingsTest.class, "sumOnTwoCommunicators", prefix)) {
+      for (int rank = 0; rank < 2; rank++) {
+        warnings.add(
+            job.succeeds(rank).lines().filter(l -> l.matches("jccl: warning: .*NCCL_.*")).toList());
+      }
+    }
+    return warnings;
+  }
+
+  static void sumOnTwoCommunicators(Communicator comm) {
+    sum(comm);
+    try (Communicator second = Communicator.fromEnvironment()) {
+      sum(second);
+    }
+  }
+
+  private static void sum(Communicator comm) {
+    int[] values = new int[1 << 20];
+    values[values.length - 1] = 1;
+    comm.allReduce(Buffer.of(values), Buffer.of(values), ReduceOp.SUM);
+    assertThat(values[values.length - 1]).isEqualTo(comm.size());
+  }
+}
