@@ -39,6 +39,7 @@ final class ConfFile {
   private static final Pattern ATTEMPT =
       Pattern.compile("^(?:export\\s+)?[NJ]CCL_\\w|\\b[NJ]CCL_\\w+\\s*=");
 
+  private static final Pattern OUR_NAME = Pattern.compile("JCCL_|(?i:jccl_\\w+\\s*=)");
   private static final Pattern NAME = Pattern.compile("NCCL_[A-Z0-9_]+");
 
   /** A definition and the first word of its value, in a line that is not clear as a whole. */
@@ -112,7 +113,7 @@ final class ConfFile {
   }
 
   private void complain(String line, String flaw, String remedy) {
-    if (line.replace("\0", "").toUpperCase(Locale.ROOT).contains("JCCL_")) {
+    if (OUR_NAME.matcher(line.replace("\0", "")).find()) {
       throw new IllegalArgumentException(flaw);
     }
     String warning = flaw + ". Going on " + remedy;
