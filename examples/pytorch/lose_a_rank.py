@@ -30,7 +30,7 @@ def run(rank: int, options: argparse.Namespace, folder: str) -> None:
                 if rank == 1:
                     os.kill(os.getpid(), signal.SIGKILL)
             dist.all_reduce(data)
-            data.cpu()  # waits for the GPU; a failure there is raised by the next call
+            data.cpu()  # waits for the GPU; after a failure, until PyTorch's watchdog has seen it
     except RuntimeError as error:
         print(f"rank {rank}, after {time.monotonic() - start:.2f} s: {error}", flush=True)
         dist.distributed_c10d._abort_process_group()

@@ -28,6 +28,12 @@ void returns(int expected, int found, const char *text, const char *file, int li
   check(found == expected, text, file, line);
 }
 
+ncclResult_t await_failure(ncclComm_t comm) {
+  ncclResult_t state;
+  while ((state = settle(comm)) == ncclSuccess) usleep(1000);
+  return state;
+}
+
 ncclResult_t settle(ncclComm_t comm) {
   for (ncclResult_t state;; usleep(1000)) {
     OK(ncclCommGetAsyncError(comm, &state));

@@ -30,6 +30,9 @@ void in_processes(int size, rank_main *run);
 /* Polls until the state is not ncclInProgress, and returns it. */
 ncclResult_t settle(ncclComm_t comm);
 
+/* Polls until the state is an error, and returns it. */
+ncclResult_t await_failure(ncclComm_t comm);
+
 /* ---- place.c: data lies on GPU 0 if the scenario is started with "gpu", or else on the host ---- */
 
 extern bool on_gpu;

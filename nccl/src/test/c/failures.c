@@ -1,6 +1,5 @@
 /* Failures that a program might not ask for, and aborts that have to work wherever they are made. */
 #include <signal.h>
-#include <sys/wait.h>
 
 #include "check.h"
 
@@ -51,15 +50,13 @@ SCENARIO(destroy_reports) { in_processes(2, destroy_unseen); }
 
 static void poll_idle(int rank, int size, ncclUniqueId id) {
   ncclComm_t comm;
-  ncclResult_t state = ncclSuccess;
   OK(ncclCommInitRank(&comm, size, id, rank));
   check_member(comm, rank, size);
   if (rank == 1) {
     sleep(1);
     raise(SIGKILL);
   }
-  for (; state == ncclSuccess; usleep(1000)) OK(ncclCommGetAsyncError(comm, &state));
-  RETURNS(ncclRemoteError, state);
+  RETURNS(ncclRemoteError, await_failure(comm));
   OK(ncclCommDestroy(comm));
 }
 
@@ -68,7 +65,6 @@ SCENARIO(idle_death) { in_processes(2, poll_idle); }
 /* Rank 2 aborts on its way out, as PyTorch does, and rank 3 just exits. */
 static void leave_early(int rank, int size, ncclUniqueId id) {
   ncclComm_t comm;
-  ncclResult_t state;
   int *data = numbers(1, rank);
   cudaStream_t stream = new_stream();
   OK(ncclCommInitRank(&comm, size, id, rank));
@@ -79,8 +75,7 @@ static void leave_early(int rank, int size, ncclUniqueId id) {
   OK(rank == 1 ? ncclSend(data, 1, ncclInt, 0, comm, stream)
                : ncclRecv(data, 1, ncclInt, 1, comm, stream));
   CHECK(holds(data, 1, 1, 0, stream));
-  OK(ncclCommGetAsyncError(comm, &state));
-  OK(state);
+  OK(settle(comm));
   OK(ncclCommFinalize(comm));
   OK(ncclCommDestroy(comm));
 }
@@ -140,9 +135,7 @@ static void exit_with_a_kernel_waiting(int rank, int size, ncclUniqueId id) {
   OK(ncclCommInitRank(&late_comm, size, id, rank));
   check_member(late_comm, rank, size);
   if (rank == 1) {
-    for (ncclResult_t state = ncclSuccess; state == ncclSuccess; usleep(10000)) {
-      OK(ncclCommGetAsyncError(late_comm, &state));
-    }
+    RETURNS(ncclRemoteError, await_failure(late_comm));
     _exit(0);
   }
   late_stream = new_stream();

@@ -63,9 +63,9 @@ static void lose_one(int rank, int size, ncclUniqueId id) {
   }
   ncclResult_t result = ncclAllReduce(data, data, 1, ncclInt, ncclSum, comm, stream);
   CHECK(result == ncclRemoteError || (on_gpu && result == ncclSuccess));
-  download(&ignored, data, sizeof ignored, stream);
-  RETURNS(ncclRemoteError, settle(comm));
+  RETURNS(ncclRemoteError, await_failure(comm));
   SAYS("rank 1");
+  download(&ignored, data, sizeof ignored, stream);
   OK(ncclCommShrink(comm, (int[]){1}, 1, &child, NULL, NCCL_SHRINK_ABORT));
   OK(ncclCommAbort(comm));
   check_member(child, rank / 2, size - 1);
@@ -210,9 +210,9 @@ static void disagree(int rank, int size, ncclUniqueId id) {
   OK(ncclCommInitRank(&comm, size, id, rank));
   ncclResult_t result = ncclAllReduce(data, data, 10 + rank, ncclInt, ncclSum, comm, stream);
   CHECK(result == ncclInvalidUsage || (on_gpu && result == ncclSuccess));
-  download(&ignored, data, sizeof ignored, stream);
-  RETURNS(ncclInvalidUsage, settle(comm));
+  RETURNS(ncclInvalidUsage, await_failure(comm));
   SAYS("11");
+  download(&ignored, data, sizeof ignored, stream);
   OK(ncclCommDestroy(comm));
 }
 

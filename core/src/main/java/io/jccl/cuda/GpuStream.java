@@ -221,18 +221,13 @@ final class GpuStream implements CudaStream {
     } finally {
       awaited.forEach(station -> station.health.countAwaiters(-1));
     }
+    awaited.forEach(Station::throwIfReleasedUntold);
     for (Use use : uses) {
       if (!use.lane.hasSucceeded(use.ticket)) {
         use.lane.station.throwFailure();
       }
     }
-    for (Station station : awaited) {
-      if (station.health.failure() != null
-          && ((station.isReleased() && !station.health.isSeen())
-              || (replaying.contains(station) && station.hasUnfinishedCalls()))) {
-        station.throwFailure();
-      }
-    }
+    replaying.stream().filter(Station::hasUnfinishedCalls).forEach(Station::throwFailure);
   }
 
   @Override

@@ -93,7 +93,7 @@ final class Station {
     } finally {
       isEnqueuing.set(false);
     }
-    health.check();
+    throwIfReleasedUntold();
   }
 
   /** Puts calls on an exposed stream, or else on streams of our own. */
@@ -175,7 +175,7 @@ final class Station {
    */
   synchronized void abortKernels() {
     if (!closed) {
-      boolean isTold = health.isSeen() || health.isAwaited() || isEnqueuing.get();
+      boolean isTold = health.isSeen() || health.isAwaited() || (isEnqueuing.get() && hasHeld());
       premises.abortWord.raiseTo(isTold ? RELEASED : FAILED);
       wiring.ringBells();
     }
@@ -183,13 +183,17 @@ final class Station {
 
   /** Prints a failure once, if it holds a stream. The program may never ask for it. */
   synchronized void warnOfHold(JcclException failure) {
-    if (!warnedOfHold && !isReleased() && lanes.stream().anyMatch(l -> l.status.hasHeld())) {
+    if (!warnedOfHold && !isReleased() && hasHeld()) {
       warnedOfHold = true;
       Log.alert(
-          ("a call of rank %d on a GPU stream has failed: %s. The work behind it waits until the"
-                  + " program gets this error or aborts the communicator. After %d s, CUDA fails")
-              .formatted(wiring.rank(), failure.getMessage(), AbortWord.HOLD_SECONDS));
+          ("a call of rank %d on a GPU stream has failed. The work behind it waits until the program"
+                  + " gets the error or aborts, and after %d s CUDA fails. The error is: %s")
+              .formatted(wiring.rank(), AbortWord.HOLD_SECONDS, failure.getMessage()));
     }
+  }
+
+  private boolean hasHeld() {
+    return lanes.stream().anyMatch(lane -> lane.status.hasHeld());
   }
 
   /** Tells the program of the rank's failure, if there is one. */
@@ -198,9 +202,15 @@ final class Station {
     health.check();
   }
 
-  /** Whether streams have been let go after a failure. */
-  synchronized boolean isReleased() {
-    return closed ? health.failure() != null : premises.abortWord.get() == RELEASED;
+  /** Follows a wait for whose sake streams may have been let go, and keeps that promise. */
+  void throwIfReleasedUntold() {
+    if (health.failure() != null && isReleased() && !health.isSeen()) {
+      throwFailure();
+    }
+  }
+
+  private synchronized boolean isReleased() {
+    return closed || premises.abortWord.get() == RELEASED;
   }
 
   /** The words that end all waits and holds of this rank, once they are set to RELEASED. */

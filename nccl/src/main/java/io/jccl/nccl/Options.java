@@ -49,6 +49,7 @@ record Options(Config config, boolean blocking) {
   static Options read(long address, int device) {
     Settings environment = Settings.of(Map.of());
     Map<Setting<?>, String> wishes = new HashMap<>();
+    wishes.put(Settings.TIMEOUT, "none"); // as in NCCL: frameworks have time-outs of their own
     boolean blocking = address == 0 || parse(structure(address), wishes);
     Config.Builder config = Config.builder();
     wishes.forEach(
