@@ -148,23 +148,26 @@ KERNEL fused(const __grid_constant__ FusedLaunch launch) {
   const Call& call = launch.call;
   Board* board = launch.board;
   int ranks = launch.count;
-  auto isWell = [&] { return threadIdx.x >= ranks || !board->peers[threadIdx.x]->failed; };
-  bool wasWell = isWell();
+  bool isWell = true;
   if (threadIdx.x < ranks) {
+    Board* peer = board->peers[threadIdx.x];
     all[threadIdx.x] = launch.buffers[threadIdx.x];
-    statuses[threadIdx.x] = board->peers[threadIdx.x]->statuses;
+    isWell = !peer->failed;
+    statuses[threadIdx.x] = peer->statuses;
   }
-  bool sound = __syncthreads_and(wasWell);
+  bool sound = __syncthreads_and(isWell);
   awaitKernelAhead();
   startKernelBehind();
 
   u32 warp = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
-  if (sound) fill(call, all, ranks, {0, ranks}, warp, gridDim.x * (blockDim.x / 32));
+  if (sound) {
+    fill(call, all, ranks, {0, ranks}, warp, gridDim.x * (blockDim.x / 32));
+  } else if (threadIdx.x < ranks) {
+    // Each block reports for itself, since the last may have looked before the failure.
+    Watch::noteFailure(statuses[threadIdx.x], call.ticket);
+  }
   __syncthreads();
-  if (!inFirstWarp() || !isLastBlock(board, false)) return;
-  if (gridDim.x > 1) sound = allLanes(isWell());  // another block may have seen a later failure
-  if (threadIdx.x < ranks) {
-    if (!sound) Watch::noteFailure(statuses[threadIdx.x], call.ticket);
+  if (inFirstWarp() && isLastBlock(board, false) && threadIdx.x < ranks) {
     statuses[threadIdx.x]->finished = call.ticket;
   }
 }
