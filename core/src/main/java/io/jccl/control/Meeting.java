@@ -32,7 +32,6 @@ public final class Meeting implements AutoCloseable {
   /** Neighbours have a socket to each other, so more than this many act as several machines. */
   private static final int MOST_NEIGHBOURS = 64;
 
-  private static final int LONGEST_PAUSE_MILLIS = 50;
   private static final Frame.Body BLANK = _ -> {};
 
   private final Applicant self;
@@ -225,8 +224,7 @@ public final class Meeting implements AutoCloseable {
         return;
       }
       self.patience().check(this::missing, this::obstacles, isLinked());
-      rendezvous.await(
-          Math.clamp((System.nanoTime() - since) / 16_000_000, 1, LONGEST_PAUSE_MILLIS));
+      rendezvous.pause(since);
     }
   }
 

@@ -11,13 +11,13 @@ import io.jccl.os.Errors;
 import io.jccl.os.Host;
 import io.jccl.os.UnixSocket;
 import io.jccl.wait.Bell;
+import io.jccl.wait.Polling;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
@@ -99,7 +99,7 @@ final class ProcessNeighbours implements Neighbours {
   }
 
   private Board awaitBoard(int other, Patience patience) {
-    while (true) {
+    for (long start = System.nanoTime(); ; Polling.pause(start)) {
       Region region = peer(other).find(BOARD_KEY);
       if (region != null) {
         Board board = new Board(region.address(), rankAt(other));
@@ -114,7 +114,6 @@ final class ProcessNeighbours implements Neighbours {
         throw fault;
       }
       patience.check(this::missing, () -> "", true);
-      LockSupport.parkNanos(200_000);
     }
   }
 

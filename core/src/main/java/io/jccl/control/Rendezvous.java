@@ -7,14 +7,13 @@ import io.jccl.net.Secret;
 import io.jccl.net.Wire;
 import io.jccl.os.Errors;
 import io.jccl.os.UnixSocket;
+import io.jccl.wait.Polling;
 import java.io.IOException;
-import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.SequencedSet;
-import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -82,15 +81,13 @@ final class Rendezvous implements AutoCloseable {
     return members.size() > before;
   }
 
-  /** Waits up to {@code millis} for a reason to poll. */
-  void await(int millis) {
-    List<UnixSocket> watched = new ArrayList<>(unproved().toList());
+  /** Pauses a wait that began at {@code since}, until there may be a reason to poll. */
+  void pause(long since) {
     if (listener != null) {
-      watched.add(listener);
-      UnixSocket.awaitReadable(watched, millis);
-      Thread.yield(); // poll holds a virtual thread's carrier, which another rank may need
+      List<UnixSocket> watched = Stream.concat(unproved(), Stream.of(listener)).toList();
+      Polling.pause(since, millis -> UnixSocket.awaitReadable(watched, millis));
     } else {
-      LockSupport.parkNanos(millis * 1_000_000L);
+      Polling.pause(since);
     }
   }
 

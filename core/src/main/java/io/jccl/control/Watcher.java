@@ -4,6 +4,7 @@ import io.jccl.JcclException;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.os.Errors;
 import io.jccl.os.UnixSocket;
+import io.jccl.wait.Polling;
 import io.jccl.wait.Threads;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -78,10 +79,7 @@ final class Watcher implements AutoCloseable {
   public void close() {
     try {
       peers.forEach(Peer::sayGoodbye);
-      for (long start = System.nanoTime();
-          !flush() && System.nanoTime() - start < GOODBYE_NANOS; ) {
-        Thread.yield();
-      }
+      boolean _ = Polling.until(this::flush, GOODBYE_NANOS);
     } finally {
       peers.forEach(Peer::hangUp);
       Threads.join(thread);

@@ -11,10 +11,10 @@ import io.jccl.control.Layout;
 import io.jccl.control.Meeting;
 import io.jccl.control.Peers;
 import io.jccl.os.Errors;
+import io.jccl.wait.Polling;
 import java.security.SecureRandom;
 import java.util.Comparator;
 import java.util.List;
-import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
@@ -138,7 +138,7 @@ record Split(Collectives parent, Membership membership, Peers peers, Health heal
 
   /** A rank may have left the child because of another, as the parent is about to hear. */
   private @Nullable JcclException awaitCause() {
-    for (long start = System.nanoTime(); ; LockSupport.parkNanos(200_000)) {
+    for (long start = System.nanoTime(); ; Polling.pause(start)) {
       JcclException cause = health.peerFailure(Long.MAX_VALUE);
       if (cause != null || System.nanoTime() - start > EXPLANATION_NANOS) {
         return cause;

@@ -8,13 +8,13 @@ import io.jccl.net.Handshake.WrongSecretException;
 import io.jccl.net.Invitation.Host;
 import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
+import io.jccl.wait.Polling;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.locks.LockSupport;
 import org.jspecify.annotations.Nullable;
 
 /** A rank's stay at the {@link Root}, which it opens itself if it is the host. Polled. */
@@ -234,12 +234,9 @@ public final class Visit implements AutoCloseable {
     boolean pointless = connection == null && own.sort() == Failure.Sort.TIMEOUT;
     try {
       for (long start = System.nanoTime();
-          !pointless
-              && !dismissed
-              && verdict == null
-              && System.nanoTime() - start < FAREWELL_NANOS; ) {
+          !pointless && !dismissed && verdict == null && System.nanoTime() - start < FAREWELL_NANOS;
+          Polling.pause(start)) {
         converse();
-        LockSupport.parkNanos(1_000_000);
       }
     } catch (IOException | JcclException e) {
       return cause;

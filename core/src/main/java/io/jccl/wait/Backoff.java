@@ -8,6 +8,9 @@ package io.jccl.wait;
  * slow, someone else ran, and the next waits spin less. If it gave away a whole time slice, that
  * was no waiting rank but a busy thread, and the next waits sleep instead: a sleeper that is woken
  * gets its core back at once, which made small calls beside busy threads 3 to 30 times faster.
+ *
+ * <p>Ranks that are in step never get as far as sleeping. On virtual threads they would keep their
+ * carriers from all other threads, so there a wait now and then begins by parking.
  */
 public final class Backoff {
   private static final int FEWEST_SPINS = 4;
@@ -32,10 +35,14 @@ public final class Backoff {
   /** Bounds the delay of what rings no bell: an interrupt, a deadline, a GPU. */
   private static final long LONGEST_NAP_NANOS = 20_000_000;
 
+  /** How long a virtual thread may go without parking. A park costs about a hundredth of this. */
+  private static final long CARRIER_NANOS = 10_000_000;
+
   /** From 0.3 to 1.5 µs, depending on the kernel and the hypervisor. */
   private long fastestYieldNanos = 1_000;
 
   private long waryUntil = System.nanoTime();
+  private long parkedAt = System.nanoTime();
   private int spinLimit = MOST_SPINS;
   private int spins;
   private boolean stalled;
@@ -52,9 +59,18 @@ public final class Backoff {
     if (stalled || spins >= spinLimit) {
       return false;
     }
-    spins++;
+    if (spins++ == 0 && Thread.currentThread().isVirtual()) {
+      shareCarrier();
+    }
     Thread.onSpinWait();
     return true;
+  }
+
+  private void shareCarrier() {
+    if (System.nanoTime() - parkedAt > CARRIER_NANOS) {
+      Polling.sleep(SHORTEST_NAP_NANOS);
+      parkedAt = System.nanoTime();
+    }
   }
 
   /** Whether this wait has lasted some microseconds, and is still spinning. */

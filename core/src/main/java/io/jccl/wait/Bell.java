@@ -3,7 +3,6 @@ package io.jccl.wait;
 import io.jccl.os.Futex;
 import io.jccl.os.Words;
 import java.lang.invoke.VarHandle;
-import java.util.concurrent.locks.LockSupport;
 
 /**
  * The word on which a rank's driver sleeps, and by which anyone wakes it.
@@ -64,7 +63,7 @@ public final class Bell {
     if (Futex.AVAILABLE && !Thread.currentThread().isVirtual()) {
       Futex.await(address, 1, nanos, address + 8);
     } else {
-      LockSupport.parkNanos(nanos);
+      Polling.sleep(nanos);
     }
   }
 }

@@ -78,7 +78,7 @@ class RendezvousTest {
       var leaving = meet(2, 3);
       while (!zero.isComplete()) {
         zero.poll();
-        zero.await(5);
+        zero.pause(System.nanoTime());
       }
       silent.join();
       for (UnixSocket socket : leaving.get().values()) {
@@ -122,7 +122,7 @@ class RendezvousTest {
           try (Rendezvous rendezvous = new Rendezvous(secret, rank, size, false, true)) {
             rendezvous.seek(IntStream.range(0, size).boxed().toList());
             for (rendezvous.poll(); !rendezvous.isComplete(); rendezvous.poll()) {
-              rendezvous.await(5);
+              rendezvous.pause(System.nanoTime());
             }
             return rendezvous.takeSockets();
           }

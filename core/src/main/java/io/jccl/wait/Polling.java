@@ -1,0 +1,82 @@
+package io.jccl.wait;
+
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.BooleanSupplier;
+import java.util.function.IntConsumer;
+
+/**
+ * The wait for a condition that nobody signals, and that must therefore be polled. It yields at
+ * first, and then sleeps for longer as the wait goes on. The calls themselves use {@link Backoff}.
+ *
+ * <p>A virtual thread must park in the end. If it only yields, its carrier may serve the yielding
+ * threads for ever, and never one whose sleep has ended. An interrupt neither ends nor shortens a
+ * wait: it stays set, for the condition or the caller to act on.
+ */
+public final class Polling {
+  /** About twice the cost of the shortest sleep. */
+  private static final long YIELD_NANOS = 100_000;
+
+  private static final long SHORTEST_SLEEP_NANOS = 50_000;
+  private static final long LONGEST_SLEEP_NANOS = 20_000_000;
+  private static final long MILLISECOND = 1_000_000;
+
+  private Polling() {}
+
+  /** Waits until {@code done} returns true or throws. */
+  public static void until(BooleanSupplier done) {
+    boolean _ = until(done, Long.MAX_VALUE);
+  }
+
+  /** The same, but returns false once the limit has passed. */
+  public static boolean until(BooleanSupplier done, long limitNanos) {
+    for (long start = System.nanoTime(); !done.getAsBoolean(); pause(start)) {
+      if (System.nanoTime() - start > limitNanos) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /**
+   * Pauses once, for a loop that must not allocate or that restarts its wait after progress.
+   *
+   * @param since when the wait began, by {@link System#nanoTime}
+   */
+  public static void pause(long since) {
+    long waited = System.nanoTime() - since;
+    if (waited < YIELD_NANOS) {
+      Thread.yield();
+    } else {
+      sleep(sleepNanos(waited));
+    }
+  }
+
+  /**
+   * Pauses once in a system call that ends early when there is news. A virtual thread sleeps
+   * instead, because the call would block its carrier.
+   *
+   * @param blockMillis makes the system call, with this time-out
+   */
+  public static void pause(long since, IntConsumer blockMillis) {
+    long millis = Math.max(1, sleepNanos(System.nanoTime() - since) / MILLISECOND);
+    if (Thread.currentThread().isVirtual()) {
+      sleep(millis * MILLISECOND);
+    } else {
+      blockMillis.accept((int) millis);
+    }
+  }
+
+  /** Parks for at most {@code nanos}, even if the thread has been interrupted. */
+  public static void sleep(long nanos) {
+    boolean interrupted = Thread.interrupted();
+    LockSupport.parkNanos(nanos);
+    if (interrupted) {
+      Thread.currentThread().interrupt();
+    }
+  }
+
+  /** A wait ends late by at most a sixteenth of its length. */
+  private static long sleepNanos(long waitedNanos) {
+    return Math.clamp(waitedNanos / 16, SHORTEST_SLEEP_NANOS, LONGEST_SLEEP_NANOS);
+  }
+}
