@@ -4,6 +4,7 @@ import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
 import io.jccl.RankFailedException;
 import io.jccl.control.Peers;
+import io.jccl.os.Errors;
 import io.jccl.os.Host;
 import io.jccl.settings.Settings;
 import io.jccl.wait.Threads;
@@ -40,11 +41,15 @@ public final class FlightRecorder implements AutoCloseable {
   /** Runs on the failing thread, while the boards are valid. */
   public void record(JcclException failure) {
     Map<String, String> texts = texts(failure);
-    RecordFolder folder = new RecordFolder(settings, communicator);
+    RecordFolder folder = new RecordFolder(settings, communicator, Errors.isAbort(failure));
     try {
       Threads.join(start("jccl-recorder", () -> folder.store(texts, startedMillis)), PATIENCE);
       if (folder.needsSweeping()) {
-        sweeper = start("jccl-sweeper", folder::sweep);
+        Thread started = start("jccl-sweeper", folder::sweep);
+        sweeper = started;
+        if (folder.isOverfull()) {
+          Threads.join(started, PATIENCE); // earlier processes have exited before their sweeps
+        }
       }
     } catch (OutOfMemoryError noThreadLeft) {
       folder.store(texts, startedMillis);

@@ -3,17 +3,23 @@ package io.jccl.diagnosis;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.nio.file.LinkOption.NOFOLLOW_LINKS;
 
+import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
 import java.io.File;
+import java.io.FileInputStream;
 import java.io.FileOutputStream;
 import java.io.IOException;
+import java.io.InputStream;
 import java.io.OutputStream;
 import java.nio.file.Files;
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.SequencedSet;
+import java.util.regex.Pattern;
 
 /**
  * The folder with one communicator's flight records. Ranks on many machines may share it, and need
@@ -21,20 +27,42 @@ import java.util.Map;
  */
 final class RecordFolder {
   private static final String DEFAULT_ROOT = ".local/state/jccl/flight";
-  private static final int FOLDERS_KEPT = 50;
+  private static final String FOLDER_NAME = "jccl-[0-9a-f]+";
+  private static final String FILE_NAME = "rank-\\d+(\\.seen)?\\.txt";
 
-  /** A job may have more communicators than are kept, and must not sweep away its own. */
-  private static final long SPARED_MILLIS = 5 * 60_000;
+  /** How many communicators the default folder keeps, and any folder during a burst. */
+  private static final int NEWEST_KEPT = 50;
+
+  /** How many a folder keeps that the user has named. */
+  private static final int NAMED_KEPT = 1000;
+
+  /** A job may have many communicators, of which the first to fail say most about the cause. */
+  private static final int FIRST_RECENT_KEPT = 100;
+
+  private static final int MOST_RECENT = NEWEST_KEPT + FIRST_RECENT_KEPT;
+  private static final long RECENT_MILLIS = 5 * 60_000;
+
+  /** How many communicators may fail while a sweep is under way. */
+  private static final int SLACK = 20;
+
+  /** The last folders that the user was told of, since several ranks of a process may share one. */
+  private static final SequencedSet<File> ANNOUNCED = new LinkedHashSet<>(); // guarded by the class
 
   private final File home;
   private final boolean isDefault;
   private final File root;
   private final File folder;
-  private volatile boolean isCreator;
+  private final int kept;
+  private final boolean silent;
 
-  RecordFolder(Settings settings, String communicator) {
+  /** How many communicators the root held once this rank had added one; 0 if another rank did. */
+  private volatile int found;
+
+  RecordFolder(Settings settings, String communicator, boolean silent) {
+    this.silent = silent;
     home = settings.home().toFile();
     isDefault = settings.find(Settings.FLIGHT_DIR).isEmpty();
+    kept = isDefault ? NEWEST_KEPT : NAMED_KEPT;
     root =
         settings
             .find(Settings.FLIGHT_DIR)
@@ -45,7 +73,7 @@ final class RecordFolder {
   }
 
   /**
-   * Writes files, and tells the user where they are or that they are not.
+   * Writes files and, unless silent, tells the user where they are or that they are not.
    *
    * @param texts by the files' names
    * @param sinceMillis a file that is newer is another rank's work, and stays
@@ -56,11 +84,25 @@ final class RecordFolder {
       for (Map.Entry<String, String> text : texts.entrySet()) {
         write(new File(folder, text.getKey()), text.getValue(), sinceMillis);
       }
-      Log.advise("a communicator failed; for its flight records, run: jccl explain " + folder);
+      if (!silent && isNews(folder)) {
+        Log.alert("a communicator failed; for its flight records, run: jccl explain " + folder);
+      }
     } catch (IOException e) {
-      Log.advise(
-          "cannot write flight records in " + root + "; set JCCL_FLIGHT_DIR to a writable folder");
+      if (!silent) {
+        String advice =
+            Errors.lacksDescriptors(e)
+                ? "the process has too many open files"
+                : "set JCCL_FLIGHT_DIR to a writable folder";
+        Log.advise("cannot write flight records in " + root + "; " + advice);
+      }
     }
+  }
+
+  private static synchronized boolean isNews(File folder) {
+    if (ANNOUNCED.size() > MOST_RECENT) {
+      ANNOUNCED.removeFirst();
+    }
+    return ANNOUNCED.add(folder);
   }
 
   private void create() throws IOException {
@@ -68,7 +110,12 @@ final class RecordFolder {
       throw new IOException("there is no home folder");
     }
     root.mkdirs();
-    isCreator = folder.mkdir();
+    String[] names = folder.mkdir() ? root.list() : null;
+    int count = 0;
+    for (int i = 0; names != null && i < names.length; i++) {
+      count += names[i].startsWith("jccl-") ? 1 : 0;
+    }
+    found = count;
   }
 
   private static void write(File file, String text, long sinceMillis) throws IOException {
@@ -83,31 +130,60 @@ final class RecordFolder {
     }
   }
 
-  /** The rank that adds a communicator to the default folder makes room for it. */
+  /** The rank that adds a communicator makes room for it. */
   boolean needsSweeping() {
-    return isDefault && isCreator;
+    return found > Math.min(kept, MOST_RECENT);
   }
 
-  /** Removes the records of the oldest communicators. A link or a file is the user's own. */
+  /** Whether there were many more communicators than any sweep leaves. */
+  boolean isOverfull() {
+    return found > Math.max(kept, MOST_RECENT) + SLACK;
+  }
+
+  /**
+   * Removes the records of the oldest communicators, and of those in the middle of a long burst of
+   * failures. A link or a file is the user's own.
+   */
   void sweep() {
     record Dated(File folder, long millis) {} // since times may change during a sort
     List<Dated> all = new ArrayList<>();
-    for (File other : list(root, "jccl-[0-9a-f]+")) {
+    for (File other : list(root, FOLDER_NAME)) {
       if (Files.isDirectory(other.toPath(), NOFOLLOW_LINKS)) {
         all.add(new Dated(other, other.lastModified()));
       }
     }
     all.sort(Comparator.comparingLong(Dated::millis).reversed());
-    for (Dated old : all.subList(Math.min(FOLDERS_KEPT, all.size()), all.size())) {
-      if (old.millis() < folder.lastModified() - SPARED_MILLIS) {
-        list(old.folder(), "rank-\\d+(\\.seen)?\\.txt").forEach(File::delete);
-        old.folder().delete();
+    long recentSince = folder.lastModified() - RECENT_MILLIS;
+    long recent = all.stream().filter(each -> each.millis() >= recentSince).count();
+    for (int i = NEWEST_KEPT; i < all.size(); i++) {
+      if (i < recent ? i < recent - FIRST_RECENT_KEPT : i >= kept) {
+        remove(all.get(i).folder());
       }
     }
   }
 
+  /** A folder that holds anything else stays. */
+  private static void remove(File folder) {
+    list(folder, FILE_NAME).stream().filter(RecordFolder::isRecord).forEach(File::delete);
+    folder.delete();
+  }
+
+  /** A record may have been cut short anywhere. */
+  private static boolean isRecord(File file) {
+    if (!Files.isRegularFile(file.toPath(), NOFOLLOW_LINKS)) {
+      return false;
+    }
+    try (InputStream in = new FileInputStream(file)) {
+      return RecordText.TITLE.startsWith(
+          new String(in.readNBytes(RecordText.TITLE.length()), UTF_8));
+    } catch (IOException e) {
+      return false;
+    }
+  }
+
   private static List<File> list(File folder, String names) {
-    File[] files = folder.listFiles((_, name) -> name.matches(names));
+    Pattern pattern = Pattern.compile(names);
+    File[] files = folder.listFiles((_, name) -> pattern.matcher(name).matches());
     return files == null ? List.of() : List.of(files);
   }
 }

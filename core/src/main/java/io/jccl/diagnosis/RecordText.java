@@ -20,10 +20,12 @@ import java.util.List;
 public final class RecordText {
   public static final int VERSION = 1;
 
+  static final String TITLE = "jccl flight record";
+
   private final StringBuilder text = new StringBuilder();
 
   RecordText(String communicator, int size, Member subject, long startedMillis, long nowMillis) {
-    line("jccl flight record", VERSION);
+    line(TITLE, VERSION);
     line("communicator", communicator);
     line("rank", subject.rank() + " of " + size);
     line("host", subject.host());

@@ -8,6 +8,10 @@ import java.util.List;
 
 /** Exceptions by the name of their NCCL result code, for the codes that have no subclass. */
 public final class Errors {
+  static final String MORE_DESCRIPTORS = "; raise the limit with ulimit -n";
+
+  private static final String ABORTED = "the communicator was aborted";
+
   private Errors() {}
 
   public static JcclException cuda(String message) {
@@ -20,7 +24,18 @@ public final class Errors {
 
   /** What could not be done, for a reason that the system gave. */
   public static JcclException system(String purpose, IOException cause) {
-    return withCause(system("cannot " + purpose + " (" + cause.getMessage() + ")"), cause);
+    String advice = lacksDescriptors(cause) ? MORE_DESCRIPTORS : "";
+    return withCause(system("cannot " + purpose + " (" + cause.getMessage() + ")" + advice), cause);
+  }
+
+  /** Whether the process has run out of file descriptors. Java passes on only the words. */
+  public static boolean lacksDescriptors(IOException error) {
+    return String.valueOf(error.getMessage()).contains("Too many open files");
+  }
+
+  /** Whether a rank failed because its own program aborted it. */
+  public static boolean isAbort(JcclException failure) {
+    return ABORTED.equals(failure.getMessage());
   }
 
   public static JcclException claimedTwice(int rank) {

@@ -10,10 +10,12 @@ import io.jccl.Config;
 import io.jccl.DataType;
 import io.jccl.JcclException;
 import io.jccl.ReduceOp;
+import io.jccl.Work;
 import io.jccl.call.Kind;
 import io.jccl.call.Op;
 import io.jccl.settings.Settings;
 import io.jccl.settings.Version;
+import io.jccl.wait.Polling;
 import java.io.ByteArrayOutputStream;
 import java.io.File;
 import java.io.IOException;
@@ -79,15 +81,16 @@ class FlightRecorderTest {
   @Test
   void folderThatCannotBeWrittenCostsOneWarning() throws IOException {
     Path blocked = Files.createFile(folder.resolve("file")).resolve("records");
-    Runnable fail =
+    Runnable failure =
         () -> {
           try (Communicator comm = alone(blocked)) {
-            comm.abort();
-            assertThatThrownBy(comm::check).hasMessage("the communicator was aborted");
+            fail(comm);
           }
         };
-    assertThat(standardError(fail)).contains(blocked.toString(), "JCCL_FLIGHT_DIR").hasLineCount(1);
-    assertThat(standardError(fail)).isEmpty();
+    assertThat(standardError(failure))
+        .contains(blocked.toString(), "JCCL_FLIGHT_DIR")
+        .hasLineCount(1);
+    assertThat(standardError(failure)).isEmpty();
   }
 
   @Test
@@ -114,6 +117,46 @@ class FlightRecorderTest {
   }
 
   @Test
+  void abortThatEndsACallIsRecordedInSilence() {
+    try (Communicator comm = alone(folder)) {
+      Work pending = comm.submit(calls -> calls.recv(Buffer.of(new int[1]), 0));
+      assertThat(standardError(comm::abort)).isEmpty();
+      assertThatThrownBy(pending::await).hasMessageContaining("aborted");
+    }
+    assertThat(new File(folder.toFile().listFiles()[0], "rank-0.txt")).content().contains("open");
+  }
+
+  @Test
+  void burstOfFailuresKeepsItsFirstAndLastAndWhatIsNotARecord() throws IOException {
+    Path notes = Files.createDirectory(folder.resolve("jccl-1")).resolve("rank-0.txt");
+    Files.writeString(notes, "my notes");
+    long start = System.currentTimeMillis() - 60_000;
+    notes.getParent().toFile().setLastModified(start + 200);
+    for (int i = 0; i < 400; i++) {
+      Path records = Files.createDirectory(folder.resolve("jccl-a" + i));
+      Files.writeString(records.resolve("rank-0.txt"), "jccl flight record 1\n");
+      records.toFile().setLastModified(start + i);
+    }
+    Path old = Files.createDirectory(folder.resolve("jccl-2"));
+    old.toFile().setLastModified(1);
+    try (Communicator comm = alone(folder)) {
+      assertThat(standardError(() -> fail(comm))).hasLineCount(1);
+    }
+    Polling.until(() -> folder.toFile().list().length <= 152, 60_000_000_000L);
+    assertThat(folder.toFile().list())
+        .hasSize(152)
+        .contains("jccl-a0", "jccl-a99", "jccl-a351", "jccl-a399", "jccl-2");
+    assertThat(notes).hasContent("my notes");
+  }
+
+  private static void fail(Communicator comm) {
+    comm.submit(calls -> calls.recv(Buffer.of(new int[1]), 0));
+    Thread.currentThread().interrupt();
+    assertThatThrownBy(comm::barrier).isInstanceOf(JcclException.class);
+    assertThat(Thread.interrupted()).isTrue();
+  }
+
+  @Test
   void earlierRunIsReplacedButAnotherWitnessIsNot() {
     File file = folder.resolve(".local/state/jccl/flight/jccl-abc/rank-0.txt").toFile();
     atHome(folder).store(Map.of("rank-0.txt", "first"), 0);
@@ -132,7 +175,8 @@ class FlightRecorderTest {
   }
 
   private static RecordFolder atHome(Path home) {
-    return new RecordFolder(Settings.unchecked(Map.of("HOME", "" + home), Map.of()), "jccl-abc");
+    return new RecordFolder(
+        Settings.unchecked(Map.of("HOME", "" + home), Map.of()), "jccl-abc", false);
   }
 
   private static Communicator alone(Path records) {
