@@ -7,6 +7,7 @@ import io.jccl.testing.Job;
 import io.jccl.testing.Machines;
 import io.jccl.testing.Memory;
 import io.jccl.testing.Ranks;
+import io.jccl.testing.Usage;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.management.ManagementFactory;
@@ -14,6 +15,7 @@ import java.nio.channels.SocketChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Map;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -148,6 +150,44 @@ class GoodGuestTest {
         }
       }
     }
+  }
+
+  @Test
+  void closedCommunicatorsGiveTheirMemoryBack() throws Exception {
+    // A heap that is all resident from the start, so that only native memory can grow.
+    String heap = "-Xms48m -Xmn16m -XX:+AlwaysPreTouch";
+    Job.runAlone(Map.of("JAVA_TOOL_OPTIONS", heap), GoodGuestTest.class, "manyLives");
+  }
+
+  static void manyLives() throws Exception {
+    for (int i = 0; i < 4; i++) {
+      live(i, 1000);
+    }
+    long memory = Usage.resident("Rss");
+    long descriptors = Usage.descriptors();
+    for (int i = 0; i < 8; i++) {
+      live(i, 4_000_000);
+    }
+    assertThat(Usage.resident("Rss") - memory).isLessThan(30 << 20);
+    assertThat(Usage.descriptors() - descriptors).isLessThan(3);
+  }
+
+  /** In turn by memory and by TCP, and with and without a failure. */
+  private static void live(int turn, int count) {
+    Ranks.run(
+        4,
+        Machines.config("NCCL_SHM_DISABLE=" + turn % 2),
+        comm -> {
+          Buffer data = comm.allocate(DataType.FLOAT32, count);
+          try {
+            comm.allReduce(data, data, ReduceOp.AVG);
+            if (turn % 4 >= 2) {
+              comm.abort();
+            }
+          } catch (JcclException e) {
+            assertThat(turn % 4).as("%s", e).isGreaterThanOrEqualTo(2);
+          }
+        });
   }
 
   @Test

@@ -6,6 +6,7 @@ import io.jccl.JcclException;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.memory.RegionTable;
+import io.jccl.memory.SharedPool;
 import io.jccl.net.Failure;
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
@@ -24,7 +25,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Ranks that are processes of one machine. They reach only the memory that the library allocated,
- * whose descriptor goes to every peer when it is first lent.
+ * in slabs whose descriptor goes to every peer when one of their buffers is first lent.
  */
 final class ProcessNeighbours implements Neighbours {
   private static final long BOARD_KEY = -1;
@@ -40,7 +41,9 @@ final class ProcessNeighbours implements Neighbours {
   /** This rank's board and channels. */
   private final RegionTable own = new RegionTable();
 
-  /** The users' buffers that the peers have been offered, by id. */
+  private final SharedPool pool = new SharedPool();
+
+  /** The slabs that the peers have been offered, by id. Some may be of other communicators. */
   private final RegionTable offered = new RegionTable();
 
   private final Consumer<Region> withdraw = this::withdraw;
@@ -176,12 +179,13 @@ final class ProcessNeighbours implements Neighbours {
 
   @Override
   public Region allocate(long bytes) {
-    return bytes == 0 ? Region.local(0) : Region.shared(bytes).openToAdapters();
+    return bytes == 0 ? Region.local(0) : pool.allocate(bytes).openToAdapters();
   }
 
   @Override
   public long lend(HostBuffer buffer, int hook) {
-    if (!(buffer.allocation() instanceof Region region) || region.file() == null) {
+    Region region = slabOf(buffer);
+    if (region == null) {
       return NO_TICKET;
     }
     if (offered.get(region.id()) == null) {
@@ -192,6 +196,10 @@ final class ProcessNeighbours implements Neighbours {
     return region.id();
   }
 
+  private static @Nullable Region slabOf(HostBuffer buffer) {
+    return buffer.allocation() instanceof Region region ? region.whole() : null;
+  }
+
   private void withdraw(Region region) {
     if (offered.remove(region.id()) != null) {
       peers.forEach(peer -> peer.withdraw(region.id()));
@@ -200,7 +208,7 @@ final class ProcessNeighbours implements Neighbours {
 
   @Override
   public long offsetOf(HostBuffer lent) {
-    return lent.start() - ((Region) requireNonNull(lent.allocation())).address();
+    return lent.start() - requireNonNull(slabOf(lent)).address();
   }
 
   @Override
@@ -211,7 +219,7 @@ final class ProcessNeighbours implements Neighbours {
 
   @Override
   public void reclaim(int hook) {
-    // A ticket names a region, not a buffer, so a loan holds nothing.
+    // A ticket names a slab, not a buffer, so a loan holds nothing.
   }
 
   @Override

@@ -3,12 +3,13 @@ package io.jccl.memory;
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
 import io.jccl.os.MemoryFile;
+import io.jccl.os.Pages;
+import io.jccl.wait.Polling;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
@@ -23,6 +24,15 @@ public final class Region extends Allocation {
   /** From this size, asking whether the memory exists costs little beside zeroing it. */
   private static final long LARGE_BYTES = 16 << 20;
 
+  /**
+   * From this size, private memory is mapped from the kernel. Freed memory from malloc stays in one
+   * of its many arenas, where hundreds of megabytes were left after all ranks had closed.
+   */
+  private static final long MAPPED_BYTES = 64 << 10;
+
+  /** A process's first regions come from malloc, so that an init of threads need not link libc. */
+  private static final AtomicLong MALLOC_BYTES_LEFT = new AtomicLong(4 << 20);
+
   /** What may write to the memory, besides this process's threads. */
   private enum Access {
     PRIVATE,
@@ -34,10 +44,17 @@ public final class Region extends Allocation {
   private final Arena arena;
   private final MemorySegment memory;
   private final @Nullable MemoryFile file;
+  private final @Nullable Region whole;
   private final List<Consumer<Region>> subscribers = new CopyOnWriteArrayList<>();
   private volatile Access access = Access.PRIVATE;
 
   private Region(Arena arena, MemorySegment memory, @Nullable MemoryFile file) {
+    this(arena, memory, file, null);
+  }
+
+  private Region(
+      Arena arena, MemorySegment memory, @Nullable MemoryFile file, @Nullable Region whole) {
+    this.whole = whole;
     this.arena = arena;
     this.memory = memory;
     this.file = file;
@@ -50,6 +67,9 @@ public final class Region extends Allocation {
   public static Region local(long bytes) {
     checkAvailable(bytes);
     Arena arena = Arena.ofShared();
+    if (Host.IS_LINUX && bytes >= MAPPED_BYTES && MALLOC_BYTES_LEFT.getAndAdd(-bytes) <= 0) {
+      return new Region(arena, Pages.allocate(bytes, arena), null);
+    }
     try {
       long padded = Math.ceilDiv(bytes, PAGE_BYTES) * PAGE_BYTES;
       return new Region(arena, arena.allocate(padded, PAGE_BYTES).asSlice(0, bytes), null);
@@ -61,10 +81,27 @@ public final class Region extends Allocation {
   /** Memory whose {@link #file} other processes can map. */
   public static Region shared(long bytes) {
     checkAvailable(bytes);
-    MemoryFile file = MemoryFile.create(bytes);
+    return owning(MemoryFile.create(bytes), true);
+  }
+
+  /** The same, but with no memory reserved. */
+  static Region sparse(long bytes) {
+    return owning(MemoryFile.sparse(bytes), false);
+  }
+
+  /** A part of a shared region. {@code onFree} runs once nobody can touch the part any more. */
+  static Region partOf(Region whole, long offset, long bytes, Runnable onFree) {
+    Arena arena = Arena.ofShared();
+    MemorySegment memory =
+        MemorySegment.ofAddress(whole.address() + offset)
+            .reinterpret(bytes, arena, _ -> onFree.run());
+    return new Region(arena, memory, null, whole);
+  }
+
+  private static Region owning(MemoryFile file, boolean eagerly) {
     Arena arena = Arena.ofShared();
     try {
-      return new Region(arena, file.map(arena, true), file);
+      return new Region(arena, file.map(arena, eagerly), file);
     } catch (RuntimeException e) {
       file.close();
       throw e;
@@ -115,7 +152,7 @@ public final class Region extends Allocation {
   }
 
   /** Linux answers a request that it cannot meet by killing a process, so ask first. */
-  private static void checkAvailable(long bytes) {
+  static void checkAvailable(long bytes) {
     long available = bytes < LARGE_BYTES ? bytes : Host.availableMemory();
     if (bytes > available) {
       throw Errors.system("cannot allocate " + bytes + " bytes: only " + available + " are free");
@@ -140,6 +177,11 @@ public final class Region extends Allocation {
     return file;
   }
 
+  /** The shared region of which this is a part, if it comes from a {@link SharedPool}. */
+  public @Nullable Region whole() {
+    return whole;
+  }
+
   /** Tells {@code subscriber} when this region is freed. */
   public void subscribe(Consumer<Region> subscriber) {
     subscribers.add(subscriber);
@@ -159,17 +201,16 @@ public final class Region extends Allocation {
       arena.close();
     } catch (IllegalStateException e) {
       // The user's own I/O or native call holds the segment, and unmapping would pull it away.
-      Thread.ofVirtual().start(this::closeWhenLetGo);
+      Thread.ofVirtual().start(() -> Polling.until(this::tryClose));
     }
   }
 
-  private void closeWhenLetGo() {
-    while (arena.scope().isAlive()) {
-      try {
-        arena.close();
-      } catch (IllegalStateException e) {
-        LockSupport.parkNanos(100_000_000);
-      }
+  private boolean tryClose() {
+    try {
+      arena.close();
+      return true;
+    } catch (IllegalStateException e) {
+      return !arena.scope().isAlive();
     }
   }
 }

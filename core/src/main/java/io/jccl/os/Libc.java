@@ -27,10 +27,15 @@ enum Libc {
   CONNECT,
   FALLOCATE,
   FCNTL,
+  FTRUNCATE,
   GETEUID,
+  GETPAGESIZE,
+  GETRLIMIT,
   GETSOCKOPT,
+  KILL,
   LISTEN,
   LSEEK(true),
+  MADVISE,
   MEMFD_CREATE,
   MMAP(true),
   MUNMAP,
@@ -46,6 +51,7 @@ enum Libc {
   STRERROR(true),
   SYSCALL(true);
 
+  static final int ESRCH = 3;
   static final int EINTR = 4;
   static final int EAGAIN = 11;
   static final int EMFILE = 24;
@@ -75,7 +81,15 @@ enum Libc {
 
   @SuppressWarnings("ImmutableEnumChecker") // a function's address
   private final MemorySegment address =
-      Linker.nativeLinker().defaultLookup().findOrThrow(toString());
+      Linker.nativeLinker()
+          .defaultLookup()
+          .find(toString())
+          .orElseThrow(
+              () ->
+                  Errors.system(
+                      "cannot find "
+                          + this
+                          + " in libc; the process may have too many open files"));
 
   Libc() {
     this(false);
@@ -138,7 +152,7 @@ enum Libc {
 
   JcclException failure(long result, String purpose) {
     String reason = MemorySegment.ofAddress(STRERROR.call(-result)).reinterpret(256).getString(0);
-    String advice = result == -EMFILE ? "; raise the limit with ulimit -n" : "";
+    String advice = result == -EMFILE ? Errors.MORE_DESCRIPTORS : "";
     return Errors.system("cannot " + purpose + " (" + this + ": " + reason + ")" + advice);
   }
 

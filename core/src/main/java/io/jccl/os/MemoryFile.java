@@ -1,5 +1,8 @@
 package io.jccl.os;
 
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import io.jccl.JcclException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
@@ -10,9 +13,8 @@ import java.lang.foreign.MemorySegment;
  */
 public final class MemoryFile implements AutoCloseable {
   private static final int MFD_CLOEXEC = 1;
-  private static final int PROT_READ_WRITE = 3;
-  private static final int MAP_SHARED = 1;
-  private static final int MAP_POPULATE = 0x8000;
+  private static final int PUNCH_HOLE_KEEP_SIZE = 3;
+  private static final int RLIMIT_FSIZE = 1;
   private static final int SEEK_END = 2;
   private static final int F_DUPFD_CLOEXEC = 1030;
 
@@ -38,20 +40,51 @@ public final class MemoryFile implements AutoCloseable {
     return new MemoryFile((int) Libc.FCNTL.orThrow(copy, "keep shared memory for a peer"));
   }
 
-  /** Reserves zeroed memory now, so that running out is an exception here and not SIGBUS later. */
+  /** A file of zeroed memory, all of which is {@linkplain #reserve reserved}. */
   public static MemoryFile create(long bytes) {
-    String purpose = "reserve " + bytes + " bytes of shared memory";
-    MemoryFile file;
-    try (Arena arena = Arena.ofConfined()) {
-      long made = Libc.MEMFD_CREATE.call(arena.allocateFrom("jccl").address(), MFD_CLOEXEC, 0);
-      file = new MemoryFile((int) Libc.MEMFD_CREATE.orThrow(made, purpose));
-    }
-    long reserved = Libc.FALLOCATE.call(file.descriptor, 0, 0, bytes, 0, 0);
-    if (reserved < 0) {
+    MemoryFile file = sparse(bytes);
+    try {
+      file.reserve(0, bytes);
+      return file;
+    } catch (JcclException e) {
       file.close();
-      throw Libc.FALLOCATE.failure(reserved, purpose);
+      throw e;
     }
-    return file;
+  }
+
+  /** A file of this length that holds no memory yet. */
+  public static MemoryFile sparse(long bytes) {
+    String purpose = "create shared memory";
+    try (Arena arena = Arena.ofConfined()) {
+      // Beyond this limit Linux also raises SIGXFSZ, which ends a C program.
+      MemorySegment limits = arena.allocate(JAVA_LONG, 2);
+      if (Libc.GETRLIMIT.call(RLIMIT_FSIZE, limits.address(), 0) == 0
+          && Long.compareUnsigned(bytes, limits.get(JAVA_LONG, 0)) > 0) {
+        throw Errors.system(
+            "cannot share " + bytes + " bytes of memory; raise the limit with ulimit -f");
+      }
+      long made = Libc.MEMFD_CREATE.call(arena.allocateFrom("jccl").address(), MFD_CLOEXEC, 0);
+      MemoryFile file = new MemoryFile((int) Libc.MEMFD_CREATE.orThrow(made, purpose));
+      long sized = Libc.FTRUNCATE.call(file.descriptor, bytes, 0);
+      if (sized < 0) {
+        file.close();
+        throw Libc.FTRUNCATE.failure(sized, purpose);
+      }
+      return file;
+    }
+  }
+
+  /** Takes memory for a range now, so that running out is an exception and not SIGBUS later. */
+  public void reserve(long offset, long bytes) {
+    long result = Libc.FALLOCATE.call(descriptor, 0, offset, bytes, 0, 0);
+    if (result < 0) {
+      throw Libc.FALLOCATE.failure(result, "reserve " + bytes + " bytes of shared memory");
+    }
+  }
+
+  /** Frees a range, which then reads as zeros in every mapping. False if the kernel cannot. */
+  public boolean discard(long offset, long bytes) {
+    return Libc.FALLOCATE.call(descriptor, PUNCH_HOLE_KEEP_SIZE, offset, bytes, 0, 0) == 0;
   }
 
   /**
@@ -62,11 +95,8 @@ public final class MemoryFile implements AutoCloseable {
   public MemorySegment map(Arena arena, boolean eagerly) {
     String purpose = "map shared memory";
     long bytes = Libc.LSEEK.orThrow(Libc.LSEEK.call(descriptor, 0, SEEK_END), purpose);
-    int flags = MAP_SHARED | (eagerly ? MAP_POPULATE : 0);
-    long address =
-        Libc.MMAP.orThrow(Libc.MMAP.call(0, bytes, PROT_READ_WRITE, flags, descriptor, 0), purpose);
-    return MemorySegment.ofAddress(address)
-        .reinterpret(bytes, arena, _ -> Libc.MUNMAP.call(address, bytes, 0));
+    int flags = Pages.MAP_SHARED | (eagerly ? Pages.MAP_POPULATE : 0);
+    return Pages.map(bytes, flags, descriptor, arena, purpose);
   }
 
   @Override

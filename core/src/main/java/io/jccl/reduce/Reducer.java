@@ -41,10 +41,12 @@ public final class Reducer implements AutoCloseable {
   private final Arena arena = Arena.ofShared();
   private final Source tile = new Source();
   private final Source spare = new Source();
-  private final Scratch scratch = new Scratch();
+
+  /** Made for the first pass, like {@link #passes}: most of a rank's reducers never run one. */
+  private @Nullable Scratch scratch;
 
   /** By type, op and variant, so that a warm call makes no {@link Shape}. */
-  private final @Nullable Pass[] passes = new Pass[ARRAYS.length * OPS * VARIANTS];
+  private @Nullable Pass[] passes = {};
 
   /** A reducer for {@code sources} ranks. */
   public Reducer(int sources) {
@@ -219,6 +221,10 @@ public final class Reducer implements AutoCloseable {
     int variant =
         (to - from - 1) << 5 | (from == 1 ? 16 : 0) | (to >= sources.length ? 8 : 0) | arrays;
     int index = (type.ordinal() * OPS + op.ordinal()) * VARIANTS + variant;
+    if (scratch == null) {
+      passes = new Pass[ARRAYS.length * OPS * VARIANTS];
+      scratch = new Scratch();
+    }
     Pass pass = passes[index];
     if (pass == null) {
       pass = kernels.apply(Shape.of(type, op, from, to, sources.length, arrays));

@@ -1,6 +1,7 @@
 package io.jccl.transport;
 
 import io.jccl.control.Network;
+import io.jccl.memory.Region;
 import io.jccl.net.Connection;
 import io.jccl.net.Switchboard.Line;
 import io.jccl.os.Errors;
@@ -19,7 +20,8 @@ public final class Sockets implements AutoCloseable {
 
   private final Network network;
   private final Arena arena = Arena.ofShared();
-  private final Pad bounce = newPad(BOUNCE_BYTES + Link.LINE_BYTES);
+  private final Region bounceMemory = Region.local(BOUNCE_BYTES + Link.LINE_BYTES);
+  private final Pad bounce = new Pad(bounceMemory.memory());
   private final List<TcpLink> links = new ArrayList<>();
   private final Selector selector;
   private int sleeps;
@@ -29,7 +31,7 @@ public final class Sockets implements AutoCloseable {
     try {
       selector = Selector.open();
     } catch (IOException e) {
-      arena.close();
+      bounceMemory.close();
       throw Errors.system("watch sockets", e);
     }
   }
@@ -84,6 +86,7 @@ public final class Sockets implements AutoCloseable {
   public void close() {
     Connection.closeQuietly(selector);
     links.forEach(TcpLink::close);
+    bounceMemory.close();
     arena.close();
   }
 }

@@ -1,0 +1,128 @@
+package io.jccl;
+
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.util.Objects.requireNonNull;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.control.Neighbours;
+import io.jccl.engine.Rank;
+import io.jccl.memory.HostBuffer;
+import io.jccl.testing.Job;
+import io.jccl.testing.Usage;
+import java.lang.foreign.MemorySegment;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Random;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+
+/** Buffers from {@code allocate} between processes, where many share one memory file. */
+@EnabledOnOs(OS.LINUX)
+@Timeout(120)
+class AllocateTest {
+  private static final int COUNT = 5000;
+
+  @Test
+  void buffersShareDescriptorsAndMappingsButNoBytes() throws Exception {
+    Job.run(2, AllocateTest.class, "everyUse");
+  }
+
+  static void everyUse(Communicator comm) throws Exception {
+    manyBuffers(comm);
+    reuse(comm);
+    freedMemoryGoesBack(comm);
+    otherCommunicators(comm);
+  }
+
+  @Test
+  void limitOnFileSizeBoundsOnlyEachBuffer() throws Exception {
+    List<String> limited = List.of("sh", "-c", "ulimit -f 8192 && exec \"$@\"", "sh");
+    try (Job job = Job.start(2, AllocateTest.class, "manyBuffers", _ -> limited)) {
+      job.succeeds(0);
+      job.succeeds(1);
+    }
+  }
+
+  static void manyBuffers(Communicator comm) throws Exception {
+    long descriptors = Usage.descriptors();
+    long mappings = Usage.mappings();
+    List<Buffer> buffers = new ArrayList<>();
+    for (int i = 0; i < 600; i++) {
+      buffers.add(comm.allocate(DataType.INT32, COUNT));
+      assertSums(comm, buffers.getLast(), i);
+    }
+    for (int i = 0; i < buffers.size(); i++) {
+      assertThat(last(buffers.get(i))).isEqualTo(2 * i + 1);
+    }
+    assertThat(Usage.descriptors() - descriptors).isLessThan(30);
+    assertThat(Usage.mappings() - mappings).isLessThan(200);
+    buffers.forEach(Buffer::close);
+  }
+
+  /** The ranks allocate different lengths, so that their offsets differ. */
+  private static void reuse(Communicator comm) {
+    Random random = new Random(comm.rank());
+    Buffer[] live = new Buffer[16];
+    int[] sums = new int[live.length];
+    for (int i = 0; i < 200; i++) {
+      int at = random.nextInt(live.length);
+      if (live[at] != null) {
+        assertThat(last(live[at].slice(0, COUNT))).isEqualTo(sums[at]);
+        live[at].segment().fill((byte) -1);
+        live[at].close();
+      }
+      live[at] = comm.allocate(DataType.INT32, COUNT + random.nextInt(50_000));
+      MemorySegment zeros = MemorySegment.ofArray(new int[(int) live[at].count()]);
+      assertThat(live[at].segment().mismatch(zeros)).isEqualTo(-1);
+      assertSums(comm, live[at].slice(0, COUNT), i);
+      sums[at] = 2 * i + 1;
+    }
+  }
+
+  /** Other buffers keep the file open meanwhile. */
+  private static void freedMemoryGoesBack(Communicator comm) throws Exception {
+    long before = Usage.resident("RssShmem");
+    try (Buffer large = comm.allocate(DataType.INT8, 32 << 20)) {
+      large.segment().fill((byte) 1);
+      comm.allReduce(large, large, ReduceOp.SUM);
+      assertThat(large.segment().get(JAVA_BYTE, 0)).isEqualTo((byte) 2);
+      assertThat(Usage.resident("RssShmem") - before).isGreaterThan(30 << 20);
+    }
+    comm.barrier();
+    assertThat(Usage.resident("RssShmem") - before).isLessThan(4 << 20);
+  }
+
+  private static void otherCommunicators(Communicator comm) {
+    Buffer buffer = comm.allocate(DataType.INT32, COUNT);
+    try (Communicator child = requireNonNull(comm.split(0, 0))) {
+      assertSums(child, buffer, 1);
+    }
+    try (Communicator successor = comm.shrink()) {
+      comm.close();
+      assertSums(successor, buffer, 2);
+      assertSums(successor, successor.allocate(DataType.INT32, COUNT), 3);
+    }
+  }
+
+  /** Leaves {@code 2 * value + 1} in the buffer, which its peer reads with no copy. */
+  private static void assertSums(Communicator comm, Buffer buffer, int value) {
+    Neighbours neighbours = ((Rank) comm).peers().neighbours();
+    assertThat(neighbours.lend((HostBuffer) buffer, 0)).isNotEqualTo(Neighbours.NO_TICKET);
+    buffer.segment().setAtIndex(JAVA_INT, COUNT - 1, value + comm.rank());
+    comm.allReduce(buffer, buffer, ReduceOp.SUM);
+    if (comm.rank() == 0) {
+      comm.send(buffer, 1);
+    } else {
+      buffer.segment().fill((byte) 0);
+      comm.recv(buffer, 0);
+    }
+    assertThat(last(buffer)).isEqualTo(2 * value + 1);
+  }
+
+  private static int last(Buffer buffer) {
+    return buffer.segment().getAtIndex(JAVA_INT, COUNT - 1);
+  }
+}
