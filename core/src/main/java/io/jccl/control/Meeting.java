@@ -258,6 +258,7 @@ public final class Meeting implements AutoCloseable {
 
   /** Tells the other ranks why. Returns what to throw, which may be what an earlier one said. */
   private RuntimeException giveUp(RuntimeException cause) {
+    rendezvous.stopListening(); // a rank that lacks descriptors needs this one to reach the root
     RuntimeException first = visit == null ? cause : visit.giveUp(cause);
     Failure why = Failure.of(first, self.rank());
     rendezvous.excuse(why);

@@ -1,5 +1,7 @@
 package io.jccl.control;
 
+import static java.util.Objects.requireNonNull;
+
 import io.jccl.JcclException;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.memory.Region;
@@ -10,6 +12,7 @@ import io.jccl.net.Wire;
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
 import io.jccl.os.MemoryFile;
+import io.jccl.os.RobustLock;
 import io.jccl.os.UnixSocket;
 import java.io.EOFException;
 import java.io.IOException;
@@ -25,12 +28,14 @@ import org.jspecify.annotations.Nullable;
 /**
  * The control connection to another process of this machine, and the memory that it has shared.
  *
- * <p>A message is a verb and a key. Users' buffers have positive keys, and are unmapped when their
- * owner frees them or goes. The library's own regions have negative keys, and stay mapped until
- * this rank closes, since it reads them by address. A connection that ends without a goodbye is a
- * death.
+ * <p>A message is a verb and a key. The slabs of users' buffers have positive keys, and are
+ * unmapped when their owner frees them or goes. The library's own regions have negative keys, and
+ * stay mapped until this rank closes, since it reads them by address. A connection that ends
+ * without a goodbye is a death, unless the peer's {@link Liveness} says that it has closed.
  */
 final class Peer implements AutoCloseable {
+  static final long BOARD_KEY = -1;
+
   private enum Verb {
     OFFER,
     WITHDRAW,
@@ -81,6 +86,7 @@ final class Peer implements AutoCloseable {
   private final Queue<Letter> unsent = new ArrayDeque<>();
 
   private boolean hungUp; // guarded by this
+  private volatile boolean leaving;
 
   Peer(UnixSocket socket, Consumer<Parcel> mailbox) {
     this.mailbox = mailbox;
@@ -163,29 +169,51 @@ final class Peer implements AutoCloseable {
 
   /** Ends the connection, which wakes the thread that waits to read it. */
   synchronized void hangUp() {
+    leaving = true;
     hungUp = true;
     flush();
     socket.shutDown();
   }
 
-  /** Acts on all messages that have come. One thread at a time reads. */
+  /** Ends the connection if the peer has died. What it has sent can still be read. */
+  void checkAlive() {
+    Liveness liveness = liveness();
+    RobustLock lock = liveness == null ? null : liveness.lock();
+    if ((lock != null && lock.isInUse()) ? lock.isAbandoned() : socket.hasPeerEnded()) {
+      socket.shutDown();
+    }
+  }
+
+  private @Nullable Liveness liveness() {
+    Region board = find(BOARD_KEY);
+    return board == null ? null : Liveness.atEndOf(board);
+  }
+
+  /**
+   * Acts on all messages that have come. One thread at a time reads. If this throws, it has taken
+   * the whole message that it could not act on.
+   */
   void read() {
     try {
       UnixSocket.Message message;
       while (presence == Presence.HERE && (message = socket.receive(MESSAGE_BYTES)) != null) {
-        try (MemoryFile file = message.file()) {
+        try (MemoryFile _ = message.file()) {
           ByteBuffer fields = ByteBuffer.wrap(message.bytes());
-          obey(Verb.values()[fields.get()], fields.getLong(), file);
+          obey(Verb.values()[fields.get()], fields.getLong(), message);
         }
       }
     } catch (IOException e) {
-      depart(Presence.DEAD);
+      Liveness liveness = liveness();
+      boolean closed = leaving || (liveness != null && liveness.hasClosed());
+      depart(closed ? Presence.CLOSED : Presence.DEAD);
     }
   }
 
-  private void obey(Verb verb, long key, @Nullable MemoryFile file) throws IOException {
-    if (verb == Verb.OFFER && file != null) {
-      regions.put(key, Region.mapping(file));
+  private void obey(Verb verb, long key, UnixSocket.Message message) throws IOException {
+    MemoryFile file = message.file();
+    if (verb == Verb.OFFER) {
+      message.checkFile();
+      regions.put(key, Region.mapping(requireNonNull(file)));
     } else if (verb == Verb.WITHDRAW) {
       Optional.ofNullable(regions.remove(key)).ifPresent(Region::close);
     } else if (verb == Verb.GOODBYE) {
@@ -195,7 +223,9 @@ final class Peer implements AutoCloseable {
       excuse = body == null ? null : Failure.readFrom(Frame.fieldsOf(body));
       depart(Presence.CLOSED);
     } else if (verb == Verb.PARCEL) {
-      mailbox.accept(new Parcel(readWords(key), file == null ? null : file.duplicate()));
+      List<Long> words = readWords(key);
+      message.checkFile();
+      mailbox.accept(new Parcel(words, file == null ? null : file.duplicate()));
     }
   }
 

@@ -1,5 +1,6 @@
 package io.jccl.control;
 
+import static io.jccl.control.Peer.BOARD_KEY;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.JcclException;
@@ -28,8 +29,6 @@ import org.jspecify.annotations.Nullable;
  * in slabs whose descriptor goes to every peer when one of their buffers is first lent.
  */
 final class ProcessNeighbours implements Neighbours {
-  private static final long BOARD_KEY = -1;
-
   private final int seat;
   private final List<Integer> ranks;
   private final @Nullable Peer[] bySeat;
@@ -63,12 +62,12 @@ final class ProcessNeighbours implements Neighbours {
     boards[seat] = new Board(board.address(), rank);
     boards[seat].writePattern();
     own.put(BOARD_KEY, board);
-    watcher = new Watcher(peers, boards[seat], rank);
+    watcher = new Watcher(peers, boards[seat], Liveness.atEndOf(board), rank);
   }
 
   /** Takes over the connections to the other {@code ranks}, and maps their boards. */
   static Neighbours join(Applicant self, List<Integer> ranks, Rendezvous met, long workspaceBytes) {
-    Region board = Region.shared(Board.bytes(workspaceBytes));
+    Region board = Region.shared(Board.bytes(workspaceBytes) + Liveness.BYTES);
     ProcessNeighbours neighbours = null;
     try {
       neighbours = new ProcessNeighbours(self.rank(), ranks, met.takeSockets(), board);

@@ -27,6 +27,9 @@ final class Rendezvous implements AutoCloseable {
   /** Unproved connections beyond this many push out the oldest. A member then dials again. */
   private static final int MOST_STRANGERS = 64;
 
+  /** How often to look for a death that the member's forked children hide from its socket. */
+  private static final long CHECK_NANOS = 200_000_000;
+
   private static final String DOOR = "neighbour";
 
   private record Caller(UnixSocket socket, Handshake handshake) {}
@@ -34,13 +37,14 @@ final class Rendezvous implements AutoCloseable {
   private final Secret secret;
   private final Hello self;
   private final boolean thisUserOnly;
-  private final @Nullable UnixSocket listener;
+  private @Nullable UnixSocket listener;
   private final Map<Integer, String> names = new HashMap<>();
   private final Map<Integer, UnixSocket> members = new HashMap<>();
   private final Map<Integer, Caller> dialed = new HashMap<>();
   private final SequencedSet<Caller> accepted = new LinkedHashSet<>();
   private List<Integer> expected;
   private boolean seeks;
+  private long checkedAt = System.nanoTime();
 
   /** A rank that is {@code alone} neither listens nor dials. */
   Rendezvous(Secret secret, int rank, int size, boolean alone, boolean thisUserOnly) {
@@ -171,6 +175,10 @@ final class Rendezvous implements AutoCloseable {
 
   /** No member can finish its init before this rank has met everyone, so none may leave. */
   private void checkMembers() {
+    if (System.nanoTime() - checkedAt > CHECK_NANOS) {
+      checkedAt = System.nanoTime();
+      members.values().stream().filter(UnixSocket::hasPeerEnded).forEach(UnixSocket::shutDown);
+    }
     List<UnixSocket> gone =
         members.isEmpty() ? List.of() : UnixSocket.hungUp(List.copyOf(members.values()));
     for (int rank : List.copyOf(members.keySet())) {
@@ -181,6 +189,14 @@ final class Rendezvous implements AutoCloseable {
           throw leaver.leftDuringInit(rank, missing);
         }
       }
+    }
+  }
+
+  /** Meets nobody new from now on. */
+  void stopListening() {
+    if (listener != null) {
+      listener.close();
+      listener = null;
     }
   }
 

@@ -17,17 +17,20 @@ final class Watcher implements AutoCloseable {
   /** How soon to send again what a connection had no room for. */
   private static final int RETRY_MILLIS = 2;
 
-  /** How soon to notice that there is such a backlog. */
+  /** How soon to notice that there is such a backlog, or a death that no socket shows. */
   private static final int IDLE_MILLIS = 200;
 
   private static final long GOODBYE_NANOS = 1_000_000_000;
 
   private final List<Peer> peers;
   private final Board board;
+  private final Liveness liveness;
   private final Thread thread;
+  private long checkedAt = System.nanoTime();
   private volatile @Nullable JcclException fault;
 
-  Watcher(List<Peer> peers, Board board, int rank) {
+  Watcher(List<Peer> peers, Board board, Liveness liveness, int rank) {
+    this.liveness = liveness;
     this.peers = peers;
     this.board = board;
     thread = Threads.daemon("jccl-watcher-" + rank, this::watch);
@@ -37,33 +40,51 @@ final class Watcher implements AutoCloseable {
     thread.start();
   }
 
-  /** Why the watching stopped early, if it did. */
+  /** The first thing that went wrong here, such as a peer's memory that could not be mapped. */
   @Nullable JcclException fault() {
     return fault;
   }
 
+  /** Goes on after a fault, since a shrink must still learn which peers have gone. */
   private void watch() {
+    liveness.lock().hold();
     try {
-      while (serve()) {
+      while (peers.stream().anyMatch(Watcher::isHere)) {
+        try {
+          serve();
+        } catch (RuntimeException | OutOfMemoryError e) {
+          noteFault(e);
+        }
         board.signalNews();
       }
-    } catch (RuntimeException | OutOfMemoryError e) {
-      fault = e instanceof JcclException known ? known : Errors.internal("lost the peers: " + e, e);
-      board.signalNews();
+    } finally {
+      liveness.lock().release();
     }
   }
 
-  /** Waits for news and acts on it. False once no peer is left. */
-  private boolean serve() {
-    List<Peer> present = peers.stream().filter(peer -> peer.presence() == Presence.HERE).toList();
-    if (present.isEmpty()) {
-      return false;
+  private void noteFault(Throwable e) {
+    if (fault == null) {
+      fault = e instanceof JcclException known ? known : Errors.internal("lost the peers: " + e, e);
+    } else {
+      Polling.sleep(RETRY_MILLIS * 1_000_000L); // a fault that lasts must not take a core
+    }
+  }
+
+  /** Waits for news and acts on it. */
+  private void serve() {
+    List<Peer> present = peers.stream().filter(Watcher::isHere).toList();
+    if (System.nanoTime() - checkedAt >= IDLE_MILLIS * 1_000_000L) {
+      checkedAt = System.nanoTime();
+      present.forEach(Peer::checkAlive);
     }
     List<UnixSocket> ready =
         UnixSocket.awaitReadable(
             present.stream().map(Peer::socket).toList(), flush() ? IDLE_MILLIS : RETRY_MILLIS);
     present.stream().filter(peer -> ready.contains(peer.socket())).forEach(Peer::read);
-    return true;
+  }
+
+  private static boolean isHere(Peer peer) {
+    return peer.presence() == Presence.HERE;
   }
 
   private boolean flush() {
@@ -77,6 +98,7 @@ final class Watcher implements AutoCloseable {
   /** Says goodbye to every peer that will listen within a second, and ends the thread. */
   @Override
   public void close() {
+    liveness.showClosed();
     try {
       peers.forEach(Peer::sayGoodbye);
       boolean _ = Polling.until(this::flush, GOODBYE_NANOS);

@@ -26,6 +26,7 @@ public final class StatusDesk {
   /** A socket is the first native call of a job of threads, and so must not be part of its init. */
   private static final long OPENING_MILLIS = 250;
 
+  private static final long RETRY_MILLIS = 1000;
   private static final int MOST_CALLERS = 64;
   private static final int IDLE_MILLIS = 60_000;
 
@@ -93,24 +94,41 @@ public final class StatusDesk {
 
   private void serve() {
     try {
-      UnixSocket socket = closing.await(OPENING_MILLIS, MILLISECONDS) ? null : open();
+      // A failure, such as a lack of descriptors, may pass.
+      for (long pause = OPENING_MILLIS; !closing.await(pause, MILLISECONDS); pause = RETRY_MILLIS) {
+        listen();
+      }
+    } catch (InterruptedException e) {
+      warn(e);
+    } finally {
+      closeListener();
+    }
+  }
+
+  private void listen() {
+    try {
+      UnixSocket socket = open();
       while (socket != null && closing.getCount() > 0) {
         UnixSocket.awaitReadable(List.of(socket), IDLE_MILLIS);
         if (closing.getCount() > 0) {
           answerCallersOf(socket);
         }
       }
-    } catch (IOException | RuntimeException | InterruptedException e) {
-      if (closing.getCount() > 0) {
-        Log.advise("jccl status cannot reach this process: " + e.getMessage());
-      }
-    } finally {
-      closeListener();
+    } catch (IOException | RuntimeException e) {
+      warn(e);
+    }
+  }
+
+  private void warn(Exception e) {
+    if (closing.getCount() > 0) {
+      Log.advise("jccl status cannot reach this process: " + e.getMessage());
     }
   }
 
   private synchronized @Nullable UnixSocket open() {
-    listener = UnixSocket.listen(StatusLine.freshName(), MOST_CALLERS);
+    if (listener == null) {
+      listener = UnixSocket.listen(StatusLine.freshName(), MOST_CALLERS);
+    }
     return listener;
   }
 

@@ -83,6 +83,9 @@ public record StatusLine(String name, long pid) {
   /** What has come on a socket that can be read. */
   public static List<Roster> readAnswer(UnixSocket socket) throws IOException {
     UnixSocket.Message message = socket.receive(1);
+    if (message != null) {
+      message.checkFile();
+    }
     try (MemoryFile file = message == null ? null : message.file();
         Arena arena = Arena.ofConfined()) {
       if (message == null || file == null || message.bytes()[0] != VERSION) {

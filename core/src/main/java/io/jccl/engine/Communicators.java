@@ -15,6 +15,7 @@ import io.jccl.net.Invitation;
 import io.jccl.net.Secret;
 import io.jccl.net.Visit;
 import io.jccl.os.Errors;
+import io.jccl.os.OpenFiles;
 import io.jccl.settings.Settings;
 import io.jccl.wait.Threads;
 import java.util.Collections;
@@ -30,6 +31,7 @@ public final class Communicators {
 
   /** What a new id holds. */
   public static byte[] newId() {
+    OpenFiles.checkSpare();
     Settings settings = Settings.of(Map.of());
     return settings.find(Settings.COMM_ID).isPresent()
         ? Ids.atCommId(JobSecret.bytes(settings))
@@ -37,6 +39,7 @@ public final class Communicators {
   }
 
   public static Communicator fromEnvironment(Config config) {
+    OpenFiles.checkSpare();
     Settings settings = Membership.settingsOf(config);
     Launch launch = Launch.next(settings);
     if (launch.isReplacement()) {
@@ -46,6 +49,7 @@ public final class Communicators {
   }
 
   public static Communicator initRank(int size, UniqueId id, int rank, Config config) {
+    OpenFiles.checkSpare();
     Settings settings = Membership.settingsOf(config);
     return join(Membership.of(invitation(id, settings), size, config, settings), rank);
   }
@@ -66,6 +70,7 @@ public final class Communicators {
     if (configs == null) {
       throw new IllegalArgumentException("ranks is null; expected a Config for each rank");
     }
+    OpenFiles.checkSpare();
     int size = configs.size();
     checkSize(size, Neighbours.MOST_RANKS);
     List<Settings> settings = configs.stream().map(Membership::settingsOf).toList();

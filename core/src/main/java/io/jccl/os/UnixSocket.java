@@ -19,15 +19,28 @@ import org.jspecify.annotations.Nullable;
  * Unix sockets can do neither.
  */
 public final class UnixSocket implements AutoCloseable {
-  /** A message, and the file that came with it, which the receiver must close. */
+  /**
+   * A message, and the file that came with it, which the receiver must close.
+   *
+   * @param lostFile whether the kernel dropped the file, since this process had no descriptor free
+   */
   @SuppressWarnings("ArrayRecordComponent")
-  public record Message(byte[] bytes, @Nullable MemoryFile file) {}
+  public record Message(byte[] bytes, @Nullable MemoryFile file, boolean lostFile) {
+    /** Throws if the file was lost. */
+    public void checkFile() {
+      if (lostFile) {
+        throw Libc.RECVMSG.failure(-Libc.EMFILE, "take a peer's shared memory");
+      }
+    }
+  }
 
   private static final short AF_UNIX = 1;
   private static final int SOCK_STREAM = 1;
   private static final int NONBLOCK_CLOEXEC = 0x800 | 0x80000;
   private static final int SOL_SOCKET = 1;
   private static final int SO_PEERCRED = 17;
+  private static final int SO_PEERPIDFD = 77;
+  private static final int SYS_PIDFD_OPEN = 434;
   private static final int SCM_RIGHTS = 1;
   private static final int MSG_CTRUNC = 8;
   private static final int MSG_NOSIGNAL = 0x4000;
@@ -113,6 +126,9 @@ public final class UnixSocket implements AutoCloseable {
       if (got == -Libc.EAGAIN) {
         return null;
       }
+      if (got < 0 && got != -Libc.ECONNRESET) {
+        throw Libc.RECVMSG.failure(got, "read from a peer"); // no sign that the peer has gone
+      }
       boolean hasFile = got > 0 && header.get(JAVA_LONG, CONTROL_BYTES) >= CMSG_LEN;
       MemoryFile file = hasFile ? new MemoryFile(header.get(JAVA_INT, CMSG + 16)) : null;
       if (got != length) {
@@ -121,16 +137,41 @@ public final class UnixSocket implements AutoCloseable {
         }
         throw new EOFException();
       }
-      if (!hasFile && (header.get(JAVA_INT, FLAGS) & MSG_CTRUNC) != 0) {
-        throw Libc.RECVMSG.failure(-Libc.EMFILE, "take a peer's shared memory");
-      }
-      return new Message(data.toArray(JAVA_BYTE), file);
+      boolean lostFile = !hasFile && (header.get(JAVA_INT, FLAGS) & MSG_CTRUNC) != 0;
+      return new Message(data.toArray(JAVA_BYTE), file, lostFile);
     }
   }
 
   /** The peer's process id, as this process's namespace numbers it; 0 if it is not in there. */
   public int peerPid() {
     return peerCredential(0);
+  }
+
+  /**
+   * Whether the process that made the other end is known to have ended, even if its forked children
+   * keep the connection open. False where the kernel cannot tell. It keeps no descriptor.
+   */
+  public boolean hasPeerEnded() {
+    int pid = peerPid();
+    long pidfd = pid > 0 ? Libc.SYSCALL.call(SYS_PIDFD_OPEN, pid, 0) : peerPidfd();
+    if (pidfd < 0) {
+      // Without pidfds, a death shows only once the parent has reaped the process.
+      return pid > 0 ? Libc.KILL.call(pid, 0, 0) == -Libc.ESRCH : pidfd == -Libc.ESRCH;
+    }
+    try (UnixSocket process = new UnixSocket(pidfd)) {
+      return !awaitReadable(List.of(process), 0).isEmpty();
+    }
+  }
+
+  /** A pidfd for a peer in another pid namespace, which takes Linux 6.5; or minus errno. */
+  private long peerPidfd() {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment pidfd = arena.allocate(JAVA_INT);
+      long length = arena.allocateFrom(JAVA_INT, Integer.BYTES).address();
+      long result =
+          Libc.GETSOCKOPT.call(descriptor, SOL_SOCKET, SO_PEERPIDFD, pidfd.address(), length, 0);
+      return result < 0 ? result : pidfd.get(JAVA_INT, 0);
+    }
   }
 
   /** Whether the peer runs as the same user as this process. */

@@ -1,0 +1,34 @@
+package io.jccl.control;
+
+import io.jccl.memory.Region;
+import io.jccl.os.RobustLock;
+import io.jccl.os.Words;
+
+/**
+ * The words after a rank's {@link Board}, by which other processes tell whether it has died. Its
+ * sockets alone do not tell: forked children keep them open after a death, and a goodbye may find
+ * no room in them. Only that rank and its kernel write here.
+ */
+record Liveness(long address) {
+  static final int BYTES = 2 * RobustLock.BYTES;
+
+  private static final int CLOSED = RobustLock.BYTES;
+
+  static Liveness atEndOf(Region board) {
+    return new Liveness(board.address() + board.memory().byteSize() - BYTES);
+  }
+
+  /** Held by the rank's {@link Watcher}. */
+  RobustLock lock() {
+    return new RobustLock(address);
+  }
+
+  /** Comes before the rank hangs up. */
+  void showClosed() {
+    Words.setRelease(address + CLOSED, 1);
+  }
+
+  boolean hasClosed() {
+    return Words.getAcquire(address + CLOSED) != 0;
+  }
+}

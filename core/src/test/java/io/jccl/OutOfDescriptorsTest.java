@@ -1,0 +1,138 @@
+package io.jccl;
+
+import static java.util.Objects.requireNonNull;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.catchThrowable;
+
+import io.jccl.control.Neighbours.Presence;
+import io.jccl.engine.Rank;
+import io.jccl.testing.Job;
+import io.jccl.wait.Polling;
+import java.io.FileInputStream;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Consumer;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+
+/** A rank's own program uses up its descriptors, among ranks of one machine. */
+@EnabledOnOs(OS.LINUX)
+@Timeout(120)
+class OutOfDescriptorsTest {
+  private static final List<String> LIMITED =
+      List.of("sh", "-c", "ulimit -n 256 && exec \"$@\"", "sh");
+
+  /** Each needs a descriptor on both ranks. */
+  private static final List<Consumer<Communicator>> STEPS =
+      List.of(
+          comm -> requireNonNull(comm.split(0, 0)).close(),
+          comm -> {
+            Buffer data = Buffer.of(new int[1]);
+            comm.group(
+                calls -> {
+                  calls.send(data, 1 - comm.rank());
+                  calls.recv(Buffer.of(new int[1]), 1 - comm.rank());
+                });
+            comm.barrier();
+          });
+
+  @Test
+  void bothRanksAreToldWhyAndGoOnOnceItHasPassed() throws Exception {
+    try (Job job = Job.start(2, OutOfDescriptorsTest.class, "runOut", _ -> LIMITED)) {
+      job.succeeds(0);
+      job.succeeds(1);
+    }
+  }
+
+  static void runOut() throws Exception {
+    try (Communicator control = Communicator.fromEnvironment()) {
+      loadClasses();
+      for (Consumer<Communicator> step : STEPS) {
+        for (int victim = 0; victim < 2; victim++) {
+          try (Communicator comm = requireNonNull(control.split(0, 0))) {
+            failAndRecover(control, comm, victim, step);
+          }
+        }
+      }
+      try (Communicator comm = requireNonNull(control.split(0, 0))) {
+        // The kernel drops the descriptor on its way to rank 1.
+        Buffer data =
+            comm.rank() == 0 ? comm.allocate(DataType.INT8, 9000) : Buffer.of(new byte[9000]);
+        failAndRecover(control, comm, 1, each -> each.broadcast(data, data, 0));
+        if (comm.rank() == 1) {
+          // The fault has not stopped this rank from watching its peer.
+          Polling.until(() -> ((Rank) comm).peers().presence(0) == Presence.CLOSED);
+        }
+      }
+    }
+  }
+
+  /** Tests load classes from folders, which takes a descriptor. From the jar it takes none. */
+  private static void loadClasses() throws Exception {
+    assertThat(catchThrowable(List.of()::getFirst)).isNotNull();
+    Path root = Path.of(Rank.class.getProtectionDomain().getCodeSource().getLocation().toURI());
+    try (Stream<Path> files = Files.walk(root)) {
+      for (Path file : files.toList()) {
+        String name = root.relativize(file).toString().replace('/', '.');
+        if (name.matches("io\\.jccl\\.(?!cuda|reduce).*\\.class")) {
+          Class.forName(name.replace(".class", ""), false, Rank.class.getClassLoader());
+        }
+      }
+    }
+  }
+
+  private static void failAndRecover(
+      Communicator control, Communicator comm, int victim, Consumer<Communicator> step)
+      throws IOException {
+    control.barrier();
+    List<FileInputStream> held = comm.rank() == victim ? openAll() : List.of();
+    control.barrier();
+    Throwable thrown = catchThrowable(() -> step.accept(comm));
+    for (FileInputStream file : held) {
+      file.close();
+    }
+    assertThat(thrown)
+        .isInstanceOf(JcclException.class)
+        .hasMessageContainingAll("Too many open files", "ulimit -n");
+    try (Communicator next = comm.shrink()) {
+      assertThat(next.size()).isEqualTo(2);
+      step.accept(next);
+    }
+  }
+
+  @Test
+  void firstInitSaysSoAndCanBeRepeated() throws Exception {
+    try (Job job = Job.start(1, OutOfDescriptorsTest.class, "startWithNone", _ -> LIMITED)) {
+      job.succeeds(0);
+    }
+  }
+
+  static void startWithNone() throws Exception {
+    loadClasses();
+    List<FileInputStream> held = openAll();
+    held.removeLast().close();
+    Throwable thrown = catchThrowable(() -> Communicator.initAll(1));
+    for (FileInputStream file : held) {
+      file.close();
+    }
+    assertThat(thrown).isInstanceOf(JcclException.class).hasMessageContaining("ulimit -n");
+    Communicator.initAll(1).getFirst().close();
+  }
+
+  private static List<FileInputStream> openAll() {
+    List<FileInputStream> held = new ArrayList<>();
+    try {
+      while (true) {
+        held.add(new FileInputStream("/dev/null"));
+      }
+    } catch (IOException noneLeft) {
+      return held;
+    }
+  }
+}
