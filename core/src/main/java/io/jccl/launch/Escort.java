@@ -7,6 +7,7 @@ import io.jccl.net.Secret;
 import io.jccl.net.Wire;
 import io.jccl.os.Host;
 import io.jccl.os.UnixSocket;
+import io.jccl.wait.Polling;
 import java.io.IOException;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -28,7 +29,6 @@ public final class Escort implements AutoCloseable {
   /** How long to wait for an end that has nothing to do but answer. */
   private static final long ANSWER_NANOS = 1_000_000_000;
 
-  private static final int PAUSE_MILLIS = 10;
   private static final Hello HELLO = new Hello("lobby", 0, 0, 0);
   private static final byte[] WELCOME = {1};
 
@@ -104,10 +104,11 @@ public final class Escort implements AutoCloseable {
   private <T> @Nullable T await(Attempt<T> attempt, long deadline) {
     try {
       T result;
+      long start = System.nanoTime();
       while ((result = attempt.poll()) == null
           && System.nanoTime() - deadline < 0
           && !Thread.currentThread().isInterrupted()) {
-        UnixSocket.awaitReadable(List.of(socket), PAUSE_MILLIS);
+        Polling.pause(start, millis -> UnixSocket.awaitReadable(List.of(socket), millis));
       }
       return result;
     } catch (IOException e) {

@@ -7,6 +7,7 @@ import io.jccl.os.Errors;
 import io.jccl.os.Host;
 import io.jccl.os.UnixSocket;
 import io.jccl.settings.Settings;
+import io.jccl.wait.Polling;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
@@ -20,8 +21,6 @@ import java.util.Optional;
  * host, and a replacement that is still starting holds nobody up.
  */
 public final class Lobby {
-  private static final int PAUSE_MILLIS = 50;
-
   /** A replacement that is stopped keeps one call waiting. Later ones then pass it by at once. */
   private static final int BACKLOG = 0;
 
@@ -77,14 +76,14 @@ public final class Lobby {
       if (listener == null) {
         throw Errors.usage("another process is already waiting to replace rank " + seat);
       }
-      while (true) {
+      for (long start = System.nanoTime(); ; ) {
         checkPatience(seat, deadline);
         UnixSocket socket = listener.accept();
         Escort escort = socket == null ? null : Escort.accept(socket, secret);
         if (escort != null) {
           return escort;
         }
-        UnixSocket.awaitReadable(List.of(listener), PAUSE_MILLIS);
+        Polling.pause(start, millis -> UnixSocket.awaitReadable(List.of(listener), millis));
       }
     }
   }
