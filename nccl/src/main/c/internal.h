@@ -35,11 +35,22 @@ bool find_archive(char path[PATH_BYTES]);
 void signals_before_jvm(void);
 void signals_after_jvm(void);
 
+/* The option that the JVM must start with, after signals_before_jvm. */
+char *signals_jvm_option(void);
+
+/* Has SIGPIPE no longer end the process, for a JDK whose writes to sockets raise it. */
+void signals_drop_sigpipe(void);
+
 /* Gives the JVM back the signals that the program has taken from it. Cheap. */
 void signals_reclaim(void);
 
 /* Ends the process by the fault that the program's handler has just reported, if there is one. */
 void signals_finish_fault(void);
+
+/* ---- sockets.c ---- */
+
+/* Comes after the JVM's start, and before signals_after_jvm. */
+void sockets_avoid_sigpipe(JNIEnv *env);
 
 /* ---- jvm.c ---- */
 
