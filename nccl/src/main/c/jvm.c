@@ -95,6 +95,7 @@ static JNIEnv *create(void *library, const char *jars) {
       {"--add-modules=jdk.incubator.vector", NULL},
       {"--enable-native-access=ALL-UNNAMED", NULL},
       {"-Xrs", NULL}, /* Ctrl-C and SIGTERM stay the program's */
+      {signals_jvm_option(), NULL},
       {"-XX:+UseSerialGC", NULL},
       {"-Xms24m", NULL},
       {"-Xmn16m", NULL},
@@ -147,6 +148,7 @@ static JNIEnv *load(void) {
   }
   signals_before_jvm();
   JNIEnv *env = create(library, jars);
+  if (env != NULL) sockets_avoid_sigpipe(env);
   return env != NULL && connect_entries(env) ? env : NULL;
 }
 
