@@ -1,9 +1,16 @@
 /* The JVM leaves the process as the program expects it. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <locale.h>
+#include <netinet/in.h>
+#include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 #include "check.h"
@@ -166,6 +173,157 @@ SCENARIO(strict_exit) {
   CHECK(pthread_create(&waiters[0], NULL, fail_loudly, numbers(1, 0)) == 0);
   usleep(500000);
   exit(42);
+}
+
+static volatile sig_atomic_t caught;
+
+static void count_signal(int signal) { caught += signal != 0; }
+
+/* Like signal(), about which libjsig prints a warning. */
+static sighandler_t set_action(int signal, sighandler_t handler) {
+  struct sigaction old;
+  CHECK(sigaction(signal, &(struct sigaction){.sa_handler = handler}, &old) == 0);
+  return old.sa_handler;
+}
+
+static void write_to_closed_pipe(void) {
+  int ends[2];
+  CHECK(pipe(ends) == 0 && close(ends[0]) == 0);
+  CHECK(write(ends[1], "x", 1) == -1 && errno == EPIPE);
+}
+
+/* Ends by SIGPIPE. */
+SCENARIO(pipe_default) {
+  set_action(SIGPIPE, SIG_DFL);
+  begin();
+  write_to_closed_pipe();
+}
+
+/* Ends by SIGXFSZ, after each other action that SIGPIPE can have. */
+SCENARIO(write_signals) {
+  set_action(SIGPIPE, SIG_IGN);
+  set_action(SIGXFSZ, SIG_DFL);
+  begin();
+  write_to_closed_pipe();
+  CHECK(system("kill -PIPE $$") == 0); /* a child inherits an ignore */
+  CHECK(set_action(SIGPIPE, count_signal) == SIG_IGN);
+  keep_java_busy(10);
+  write_to_closed_pipe();
+  printf("caught %d\n", caught);
+  fflush(stdout);
+  FILE *file = tmpfile();
+  setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+  setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, 1 << 20});
+  CHECK(ftruncate(fileno(file), 2 << 20) == -1);
+}
+
+/* Shuts down the sending side of every TCP connection, so that jccl's next write gets EPIPE. */
+static void write_to_shut_socket(int rank, int size, ncclUniqueId id) {
+  int data = 0;
+  ncclComm_t own;
+  OK(ncclCommInitRank(&own, size, id, rank));
+  OK(ncclAllReduce(&data, &data, 1, ncclInt, ncclSum, own, NULL));
+  for (int socket = 3, protocol; rank == 0 && socket < 256; socket++) {
+    socklen_t bytes = sizeof protocol;
+    if (getsockopt(socket, SOL_SOCKET, SO_PROTOCOL, &protocol, &bytes) == 0 &&
+        protocol == IPPROTO_TCP) {
+      shutdown(socket, SHUT_WR);
+    }
+  }
+  CHECK(ncclAllReduce(&data, &data, 1, ncclInt, ncclSum, own, NULL) != ncclSuccess);
+  OK(ncclCommAbort(own));
+}
+
+/* A handler from before the JVM sees the program's SIGPIPE, and none of jccl's. */
+SCENARIO(pipe_handler) {
+  set_action(SIGPIPE, count_signal);
+  setenv("NCCL_SHM_DISABLE", "1", true);
+  in_processes(2, write_to_shut_socket);
+  CHECK(caught == 0);
+  write_to_closed_pipe();
+  printf("caught %d\n", caught);
+}
+
+SCENARIO(own_epipe) {
+  set_action(SIGPIPE, SIG_DFL);
+  setenv("NCCL_SHM_DISABLE", "1", true);
+  in_processes(2, write_to_shut_socket);
+}
+
+static int lifeline[2];
+
+static _Noreturn void await_end_of_test(void) {
+  close(lifeline[1]);
+  poll(&(struct pollfd){.fd = lifeline[0], .events = POLLIN}, 1, 60000);
+  _exit(0);
+}
+
+/* Dies, and leaves a child that has all its descriptors until the test's own process has ended.
+ * The system call runs no fork handler. */
+static void *die_with_child(void *unused) {
+  if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0) await_end_of_test();
+  raise(SIGKILL);
+  return unused;
+}
+
+static void outlive_peer(int rank, int size, ncclUniqueId id) {
+  int data = 0;
+  OK(ncclCommInitRank(&comm, size, id, rank));
+  OK(ncclAllReduce(&data, &data, 1, ncclInt, ncclSum, comm, NULL));
+  if (rank == 1) die_with_child(NULL);
+  RETURNS(ncclRemoteError, ncclAllReduce(&data, &data, 1, ncclInt, ncclSum, comm, NULL));
+  SAYS("died");
+}
+
+SCENARIO(death_with_child) {
+  CHECK(pipe(lifeline) == 0);
+  in_processes(2, outlive_peer);
+}
+
+/* Where this user may not make a pid namespace, the rank stays in the test's. */
+static void outlive_peer_elsewhere(int rank, int size, ncclUniqueId id) {
+  if (rank == 1 && unshare(CLONE_NEWPID) == 0) {
+    if (fork() != 0) _exit(0);
+    if (fork() != 0) await_end_of_test(); /* the end of pid 1 would kill the rank's child too */
+  }
+  outlive_peer(rank, size, id);
+}
+
+SCENARIO(death_in_pid_namespace) {
+  CHECK(pipe(lifeline) == 0);
+  in_processes(2, outlive_peer_elsewhere);
+}
+
+static bool has_local_connection(void) {
+  for (int socket = 3; socket < 256; socket++) {
+    struct sockaddr_un peer;
+    socklen_t bytes = sizeof peer;
+    /* An abstract name, which only the listener of rank 0 has here. */
+    if (getpeername(socket, (struct sockaddr *)&peer, &bytes) == 0 && peer.sun_family == AF_UNIX &&
+        bytes > sizeof peer.sun_family && peer.sun_path[0] == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static void *die_once_met(void *unused) {
+  while (!has_local_connection()) usleep(10000);
+  sleep(2); /* for the handshake */
+  return die_with_child(unused);
+}
+
+/* Rank 2 never comes. */
+static void outlive_peer_in_init(int rank, int size, ncclUniqueId id) {
+  pthread_t killer;
+  if (rank == 1) CHECK(pthread_create(&killer, NULL, die_once_met, NULL) == 0);
+  RETURNS(ncclRemoteError, ncclCommInitRank(&comm, size + 1, id, rank));
+  SAYS("died during init");
+}
+
+SCENARIO(death_with_child_in_init) {
+  CHECK(pipe(lifeline) == 0);
+  in_processes(2, outlive_peer_in_init);
 }
 
 SCENARIO(no_start) {

@@ -6,6 +6,7 @@ import static io.jccl.nccl.Programs.SCENARIOS;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.nccl.Programs.Result;
+import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
@@ -22,6 +23,9 @@ class GuestTest {
     "no_jvm_yet,   0,   ''",
     "untouched,    0,   ''",
     "forks,        0,   ''",
+    "death_with_child,         0, ''",
+    "death_with_child_in_init, 0, ''",
+    "death_in_pid_namespace,   0, ''",
     "busy_exit,    42,  cleaned up",
     "blocked_exit, 42,  joined",
     "strict_exit,  42,  ''",
@@ -34,6 +38,25 @@ class GuestTest {
     Result result = Programs.run(command);
     assertThat(result.status()).as(result.err()).isEqualTo(status);
     assertThat(result.out().strip()).isEqualTo(out);
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "pipe_default,  141, ''",
+    "write_signals, 153, caught 1",
+    "pipe_handler,  0,   caught 1",
+    "own_epipe,     0,   ''"
+  })
+  void signalsOfWritesAreTheProgramsWithAndWithoutLibjsig(String scenario, int status, String out)
+      throws Exception {
+    for (ProcessBuilder command :
+        List.of(
+            Programs.linked(SCENARIOS, scenario),
+            Programs.command(JCCL, "exec", SCENARIOS, scenario))) {
+      Result result = Programs.run(command);
+      assertThat(result.status()).as("%s: %s", command.command(), result.err()).isEqualTo(status);
+      assertThat(result.out().strip()).isEqualTo(out);
+    }
   }
 
   @ParameterizedTest
