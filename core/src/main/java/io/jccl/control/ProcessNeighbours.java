@@ -1,11 +1,13 @@
 package io.jccl.control;
 
+import static io.jccl.control.Peer.BOARD_KEY;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.JcclException;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.memory.RegionTable;
+import io.jccl.memory.SharedPool;
 import io.jccl.net.Failure;
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
@@ -24,11 +26,9 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Ranks that are processes of one machine. They reach only the memory that the library allocated,
- * whose descriptor goes to every peer when it is first lent.
+ * in slabs whose descriptor goes to every peer when one of their buffers is first lent.
  */
 final class ProcessNeighbours implements Neighbours {
-  private static final long BOARD_KEY = -1;
-
   private final int seat;
   private final List<Integer> ranks;
   private final @Nullable Peer[] bySeat;
@@ -40,7 +40,9 @@ final class ProcessNeighbours implements Neighbours {
   /** This rank's board and channels. */
   private final RegionTable own = new RegionTable();
 
-  /** The users' buffers that the peers have been offered, by id. */
+  private final SharedPool pool = new SharedPool();
+
+  /** The slabs that the peers have been offered, by id. Some may be of other communicators. */
   private final RegionTable offered = new RegionTable();
 
   private final Consumer<Region> withdraw = this::withdraw;
@@ -60,12 +62,12 @@ final class ProcessNeighbours implements Neighbours {
     boards[seat] = new Board(board.address(), rank);
     boards[seat].writePattern();
     own.put(BOARD_KEY, board);
-    watcher = new Watcher(peers, boards[seat], rank);
+    watcher = new Watcher(peers, boards[seat], Liveness.atEndOf(board), rank);
   }
 
   /** Takes over the connections to the other {@code ranks}, and maps their boards. */
   static Neighbours join(Applicant self, List<Integer> ranks, Rendezvous met, long workspaceBytes) {
-    Region board = Region.shared(Board.bytes(workspaceBytes));
+    Region board = Region.shared(Board.bytes(workspaceBytes) + Liveness.BYTES);
     ProcessNeighbours neighbours = null;
     try {
       neighbours = new ProcessNeighbours(self.rank(), ranks, met.takeSockets(), board);
@@ -176,12 +178,13 @@ final class ProcessNeighbours implements Neighbours {
 
   @Override
   public Region allocate(long bytes) {
-    return bytes == 0 ? Region.local(0) : Region.shared(bytes).openToAdapters();
+    return bytes == 0 ? Region.local(0) : pool.allocate(bytes).openToAdapters();
   }
 
   @Override
   public long lend(HostBuffer buffer, int hook) {
-    if (!(buffer.allocation() instanceof Region region) || region.file() == null) {
+    Region region = slabOf(buffer);
+    if (region == null) {
       return NO_TICKET;
     }
     if (offered.get(region.id()) == null) {
@@ -192,6 +195,10 @@ final class ProcessNeighbours implements Neighbours {
     return region.id();
   }
 
+  private static @Nullable Region slabOf(HostBuffer buffer) {
+    return buffer.allocation() instanceof Region region ? region.whole() : null;
+  }
+
   private void withdraw(Region region) {
     if (offered.remove(region.id()) != null) {
       peers.forEach(peer -> peer.withdraw(region.id()));
@@ -200,7 +207,7 @@ final class ProcessNeighbours implements Neighbours {
 
   @Override
   public long offsetOf(HostBuffer lent) {
-    return lent.start() - ((Region) requireNonNull(lent.allocation())).address();
+    return lent.start() - requireNonNull(slabOf(lent)).address();
   }
 
   @Override
@@ -211,7 +218,7 @@ final class ProcessNeighbours implements Neighbours {
 
   @Override
   public void reclaim(int hook) {
-    // A ticket names a region, not a buffer, so a loan holds nothing.
+    // A ticket names a slab, not a buffer, so a loan holds nothing.
   }
 
   @Override
