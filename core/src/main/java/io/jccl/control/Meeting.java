@@ -92,7 +92,8 @@ public final class Meeting implements AutoCloseable {
     if (self.invitation().host() == Invitation.Host.CREATOR) {
       root(); // now, so that the others hear of whatever goes wrong here
     }
-    if (self.settings().find(Settings.SOCKET_IFNAME).isPresent()) {
+    if (self.settings().find(Settings.SOCKET_IFNAME).isPresent()
+        && !self.settings().isReplaced(Settings.SOCKET_IFNAME)) {
       var _ = Interfaces.usable(self.settings()); // a misspelt one is an error on one machine too
     }
     lookAround();

@@ -10,9 +10,9 @@ constexpr int SPINS_BETWEEN_CLOCKS = 32;
 // After an abort, how long a peer may take to finish with our buffers.
 constexpr u64 GRACE_NANOS = 2000000000;
 
-// How long a failed call holds its stream for the program to be told, and how often it looks.
+// How long a failed call holds its stream for the program to be told.
 constexpr u64 HOLD_NANOS = HOLD_SECONDS * 1000000000ull;
-constexpr u32 HOLD_PAUSE_NANOS = 100000;
+constexpr u32 PAUSE_NANOS = 100000;
 
 // How much longer than its time-out a kernel waits, in case the host's watchdog cannot run.
 constexpr u64 BACKSTOP_NANOS = 10000000000;
@@ -105,12 +105,25 @@ void fenceFor(bool otherGpus) {
   }
 }
 
-// Follows a failure, in one thread. Work behind the kernel would take the call's output for a
-// result, so the kernel only ends once the program knows better. Otherwise CUDA has to fail.
-void holdStream(volatile Status* status, const volatile u64* abort) {
+// One thread runs each of the next functions, after a failure. They are kept out of line, because
+// a small call's time grows with the code that it has to fetch.
+
+__noinline__ void noteFailure(volatile Status* status, u64 ticket) {
+  if (status->failed == 0) status->failed = ticket != 0 ? ticket : status->finished + 1;
+  __threadfence_system();
+}
+
+// Waits until the host has failed the rank.
+__noinline__ void awaitHost(const volatile u64* abort) {
+  for (u64 start = now(); !*abort && now() - start < BACKSTOP_NANOS;) __nanosleep(PAUSE_NANOS);
+}
+
+// Work behind the kernel would take the failed call's output for a result. So the kernel only ends
+// once the program knows better, and otherwise makes CUDA fail.
+__noinline__ void holdStream(volatile Status* status, const volatile u64* abort) {
   status->holds = true;
   __threadfence_system();
-  for (u64 start = now(); *abort != ABORT_RELEASED; __nanosleep(HOLD_PAUSE_NANOS)) {
+  for (u64 start = now(); *abort != ABORT_RELEASED; __nanosleep(PAUSE_NANOS)) {
     if (*abort == ABORT_CLOSED || now() - start > HOLD_NANOS) __trap();
   }
 }
@@ -181,26 +194,18 @@ struct Watch {
       __threadfence_system();
       status->disagrees = peer + 1;
     }
-    awaitHost();
+    if (isFirst) awaitHost(board->abort);
+    __syncwarp();
   }
 
   // Tells the host that the call is over. Follows a fence, since the next call may start at once.
   void end(bool succeeded) const {
-    if (!succeeded) {
-      if (laneOfWarp() == 0) noteFailure(status, call.ticket);
-      awaitHost();  // whoever sees this kernel end must find the communicator failed
-      if (laneOfWarp() == 0 && call.form & FORM_HOLDS_STREAM) holdStream(status, board->abort);
+    if (!succeeded && laneOfWarp() == 0) {
+      noteFailure(status, call.ticket);
+      awaitHost(board->abort);  // whoever sees this kernel end must find the communicator failed
+      if (call.form & FORM_HOLDS_STREAM) holdStream(status, board->abort);
     }
     __syncwarp();
     if (laneOfWarp() == 0 && call.ticket != 0) status->finished = call.ticket;
-  }
-
-  static void noteFailure(volatile Status* status, u64 ticket) {
-    if (status->failed == 0) status->failed = ticket != 0 ? ticket : status->finished + 1;
-    __threadfence_system();
-  }
-
-  void awaitHost() const {
-    if (allLanes(!*board->abort)) await([] { return false; }, -1, false);
   }
 };

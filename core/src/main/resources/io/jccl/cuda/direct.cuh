@@ -164,7 +164,7 @@ KERNEL fused(const __grid_constant__ FusedLaunch launch) {
     fill(call, all, ranks, {0, ranks}, warp, gridDim.x * (blockDim.x / 32));
   } else if (threadIdx.x < ranks) {
     // Each block reports for itself, since the last may have looked before the failure.
-    Watch::noteFailure(statuses[threadIdx.x], call.ticket);
+    noteFailure(statuses[threadIdx.x], call.ticket);
   }
   __syncthreads();
   if (inFirstWarp() && isLastBlock(board, false) && threadIdx.x < ranks) {
