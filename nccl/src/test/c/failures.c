@@ -124,29 +124,37 @@ static ncclComm_t late_comm;
 static cudaStream_t late_stream;
 
 static void abort_late(void) {
-  if (late_stream == NULL) return;
-  CHECK(query(late_stream) == NOT_READY);
+  RETURNS(NOT_READY, query(late_stream));
   OK(ncclCommAbort(late_comm));
   CUDA(cuStreamSynchronize, late_stream);
   _exit(0);
 }
 
-static void exit_with_a_kernel_waiting(int rank, int size, ncclUniqueId id) {
-  OK(ncclCommInitRank(&late_comm, size, id, rank));
-  check_member(late_comm, rank, size);
-  if (rank == 1) {
-    RETURNS(ncclRemoteError, await_failure(late_comm));
-    _exit(0);
-  }
-  late_stream = new_stream();
+static void exit_with_a_kernel_waiting(void) {
+  ncclComm_t comms[2];
+  OK(ncclCommInitAll(comms, 2, (int[]){0, 0}));
+  late_comm = comms[0];
   OK(sum(numbers(1, 1), late_comm, late_stream));
   exit(3);
 }
 
-/* The handler was registered before the JVM started, and so runs after that has stopped. */
+/* The handler is registered before the JVM starts, and so runs after that has stopped. */
 SCENARIO(abort_at_exit) {
+  late_stream = new_stream();
   atexit(abort_late);
-  in_processes(2, exit_with_a_kernel_waiting);
+  exit_with_a_kernel_waiting();
+}
+
+static void abort_last(void) {
+  OK(ncclCommAbort(late_comm));
+  _exit(0);
+}
+
+/* This one also runs after the driver's own exit handler. */
+SCENARIO(abort_after_the_driver) {
+  atexit(abort_last);
+  late_stream = new_stream();
+  exit_with_a_kernel_waiting();
 }
 
 static void wait_for_an_idle_leader(int rank, int size, ncclUniqueId id) {

@@ -20,6 +20,16 @@ public record Timeout(Duration limit, boolean warns) implements Comparable<Timeo
     return new Timeout(limit, true);
   }
 
+  /** The reverse of {@link #toNanos}. */
+  public static Timeout ofNanos(long nanos) {
+    return nanos == IDLE.toNanos() ? IDLE : of(Duration.ofNanos(nanos));
+  }
+
+  /** The time-out in one word, for a kernel. {@link #IDLE} is the longest. */
+  public long toNanos() {
+    return limit.toNanos() + (warns ? 0 : 1);
+  }
+
   public boolean isLimited() {
     return limit.compareTo(Settings.NO_TIMEOUT) < 0;
   }
@@ -31,7 +41,6 @@ public record Timeout(Duration limit, boolean warns) implements Comparable<Timeo
 
   @Override
   public int compareTo(Timeout other) {
-    int order = limit.compareTo(other.limit);
-    return order != 0 ? order : Boolean.compare(other.warns, warns);
+    return Long.compare(toNanos(), other.toNanos());
   }
 }

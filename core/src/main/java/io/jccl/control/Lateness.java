@@ -114,9 +114,7 @@ public final class Lateness {
 
   private JcclTimeoutException overrun(
       String what, Timeout limit, List<Standing> late, List<Integer> awaited, String advice) {
-    // Kernels know their limit in whole milliseconds.
-    boolean isOwn = limit.limit().minus(timeout.limit()).toMillis() == 0;
-    String source = isOwn ? "JCCL_TIMEOUT" : "withTimeout";
+    String source = limit.equals(timeout) ? "JCCL_TIMEOUT" : "withTimeout";
     return new JcclTimeoutException(
         ranks(late),
         Patience.overrun(what, named(late, awaited), limit.limit(), source)

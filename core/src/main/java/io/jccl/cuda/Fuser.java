@@ -4,6 +4,7 @@ import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.Note;
 import io.jccl.call.Signature;
+import io.jccl.call.Timeout;
 import java.util.Arrays;
 import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
@@ -169,7 +170,7 @@ final class Fuser {
         ? null
         : new Stall(
             new Note(first.signature, first.count, false),
-            Request.timeoutOf(first.timeoutMillis),
+            Timeout.ofNanos(first.timeoutNanos),
             first.ticket);
   }
 

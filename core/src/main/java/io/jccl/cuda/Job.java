@@ -10,7 +10,7 @@ import java.lang.foreign.MemorySegment;
 
 /** A program and what it runs on: {@code Job} in {@code program.cuh}. Reused from call to call. */
 final class Job {
-  static final int BYTES = 200;
+  static final int BYTES = Request.CALL_BYTES + Cut.BYTES + 56;
 
   private static final int FIELDS = Request.CALL_BYTES + Cut.BYTES;
 

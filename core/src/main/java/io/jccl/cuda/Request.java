@@ -2,24 +2,20 @@ package io.jccl.cuda;
 
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
-import static java.lang.foreign.ValueLayout.JAVA_SHORT;
 
 import io.jccl.DataType;
 import io.jccl.call.Call;
 import io.jccl.call.Kind;
 import io.jccl.call.Op;
 import io.jccl.call.Signature;
-import io.jccl.call.Timeout;
 import io.jccl.memory.View;
-import io.jccl.settings.Settings;
 import java.lang.foreign.MemorySegment;
-import java.time.Duration;
 import org.jspecify.annotations.Nullable;
 
 /** One rank's call, in the kernels' terms. Reused, so that a warm rank allocates nothing. */
 final class Request {
   /** The sizes of {@code Call} and {@code Buffers} in the kernels. */
-  static final int CALL_BYTES = 80;
+  static final int CALL_BYTES = 88;
 
   static final int BUFFERS_BYTES = 24;
 
@@ -43,7 +39,7 @@ final class Request {
   long signature;
   long count;
   long bytes;
-  int timeoutMillis;
+  long timeoutNanos;
 
   /** How long a rank's input is, and how many bytes all ranks' threads step through together. */
   long inputBytes;
@@ -84,20 +80,8 @@ final class Request {
             | Form.GATHERS.bitIf(kind.gathers())
             | Form.FACTOR_IN_MEMORY.bitIf(Interop.isInMemory(call.scalar))
             | Form.HOLDS_STREAM.bitIf(call.holdsStream);
-    timeoutMillis = millisOf(call.timeout);
+    timeoutNanos = call.timeout.toNanos();
     setArithmetic(call, ranks);
-  }
-
-  /** A time-out as kernels carry it: rounded up, or with no limit 0 if it warns and -1 if not. */
-  private static int millisOf(Timeout timeout) {
-    long millis = Math.ceilDiv(timeout.limit().toNanos(), 1_000_000);
-    return millis <= Integer.MAX_VALUE ? (int) millis : timeout.warns() ? 0 : -1;
-  }
-
-  static Timeout timeoutOf(int millis) {
-    return millis < 0
-        ? Timeout.IDLE
-        : Timeout.of(millis == 0 ? Settings.NO_TIMEOUT : Duration.ofMillis(millis));
   }
 
   void setBuffers(@Nullable View send, @Nullable View recv, long count, long bytes) {
@@ -148,9 +132,9 @@ final class Request {
     to.set(JAVA_INT, at + 32, type);
     to.set(JAVA_INT, at + 36, op);
     to.set(JAVA_LONG, at + 40, divisor);
-    to.set(JAVA_SHORT, at + 48, (short) root);
-    to.set(JAVA_SHORT, at + 50, (short) form);
-    to.set(JAVA_INT, at + 52, timeoutMillis);
+    to.set(JAVA_INT, at + 48, root);
+    to.set(JAVA_INT, at + 52, form);
+    to.set(JAVA_LONG, at + 56, timeoutNanos);
     writeBuffers(to, at + CALL_BYTES - BUFFERS_BYTES);
   }
 

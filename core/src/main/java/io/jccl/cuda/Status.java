@@ -30,8 +30,8 @@ final class Status {
   private static final int OWN_CALL = 56;
   private static final int PEER_CALL = 72;
   private static final int AWAITED = 88; // a rank or -1, for each thread of a warp
-  private static final int TIMEOUT_MILLIS = 216;
-  private static final int HOLDS = 220;
+  private static final int TIMEOUT_NANOS = 216;
+  private static final int HOLDS = 224;
 
   private static final VarHandle WORD = JAVA_LONG.varHandle();
 
@@ -82,12 +82,12 @@ final class Status {
   }
 
   Timeout timeout() {
-    return Request.timeoutOf(words.get(JAVA_INT, TIMEOUT_MILLIS));
+    return Timeout.ofNanos(read(TIMEOUT_NANOS));
   }
 
   /** Whether a kernel has begun to hold its stream, after a failure. */
   boolean hasHeld() {
-    return words.get(JAVA_INT, HOLDS) != 0;
+    return read(HOLDS) != 0;
   }
 
   /** For whom it waited when it last looked. */

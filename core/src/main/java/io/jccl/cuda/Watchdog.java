@@ -90,7 +90,7 @@ final class Watchdog {
     } else if (gaveUp && hasFailingLane(station, lane)) {
       return;
     }
-    if (gaveUp && !stall.timeout().isLimited()) {
+    if (gaveUp && looked == 0) { // it did not run out of time, but was told to stop
       throw Errors.remote("the kernel of a peer of rank " + station.wiring.rank() + " has failed");
     }
     station

@@ -24,9 +24,9 @@ struct Call {
   u64 count;
   u64 bytes;
   Arithmetic arithmetic;
-  u16 root;
-  u16 form;
-  int timeoutMillis;  // not positive if there is no limit
+  int root;
+  int form;
+  u64 timeoutNanos;
   Buffers buffers;
 
   // With the factor fetched, if the caller has left it in GPU memory.
@@ -43,8 +43,7 @@ struct alignas(STATUS_BYTES) Status {
   u64 looked, resumed, signature, count;
   u64 disagrees, ownSignature, ownCount, peerSignature, peerCount;
   int awaited[32];
-  int timeoutMillis;
-  u32 holds;
+  u64 timeoutNanos, holds;
 };
 
 struct alignas(64) Post {
@@ -151,8 +150,7 @@ struct Watch {
       }
       u64 time = __shfl_sync(~0u, now(), 0);
       if (deadline == 0) {
-        deadline =
-            call.timeoutMillis > 0 ? time + call.timeoutMillis * 1000000ull + BACKSTOP_NANOS : ~0ull;
+        deadline = time + call.timeoutNanos + BACKSTOP_NANOS;
         nextLook = time + LOOK_NANOS;
       } else if (time >= nextLook) {
         nextLook = time + LOOK_NANOS;
@@ -170,7 +168,7 @@ struct Watch {
     status->awaited[laneOfWarp()] = awaited;
     status->signature = call.signature;
     status->count = call.count;
-    status->timeoutMillis = call.timeoutMillis;
+    status->timeoutNanos = call.timeoutNanos;
     __threadfence_system();
     __syncwarp();
     if (laneOfWarp() == 0) status->looked = now();

@@ -148,14 +148,11 @@ KERNEL fused(const __grid_constant__ FusedLaunch launch) {
   const Call& call = launch.call;
   Board* board = launch.board;
   int ranks = launch.count;
-  bool isWell = true;
   if (threadIdx.x < ranks) {
-    Board* peer = board->peers[threadIdx.x];
     all[threadIdx.x] = launch.buffers[threadIdx.x];
-    isWell = !peer->failed;
-    statuses[threadIdx.x] = peer->statuses;
+    statuses[threadIdx.x] = board->peers[threadIdx.x]->statuses;
   }
-  bool sound = __syncthreads_and(isWell);
+  bool sound = __syncthreads_and(threadIdx.x != 0 || !board->failed);
   awaitKernelAhead();
   startKernelBehind();
 

@@ -264,6 +264,7 @@ KERNEL relay(const __grid_constant__ RelayLaunch launch) {
     worker.noteAwake();
     if (!worker.run()) {
       board->failed = true;
+      board->peers[0]->failed = true;  // where a fused kernel looks, which may use our output
       worker.takeBackLoans();
     }
     __syncthreads();

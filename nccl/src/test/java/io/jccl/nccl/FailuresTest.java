@@ -22,7 +22,8 @@ class FailuresTest {
         "destroy_reports",
         "early_leavers",
         "grouped_aborts",
-        "abort_at_exit"
+        "abort_at_exit",
+        "abort_after_the_driver"
       })
   void onGpuMemory(String scenario) throws Exception {
     Programs.succeed(Programs.withGpu(SCENARIOS, scenario, "gpu"));
