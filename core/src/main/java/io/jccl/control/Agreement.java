@@ -12,16 +12,18 @@ import java.util.BitSet;
  * such thing, it proposes a successor, and goes on with that only if all its members have prepared
  * it. So whoever learns of a decision already holds the result. The leader decides when all have
  * accepted: a rank that has decided may close at once, and the others must then reach the same
- * decision without it. Only ranks that are overdue can be passed over, and only by a majority of
- * those that are not known to be gone.
+ * decision without it.
+ *
+ * <p>Only a majority can pass over ranks that are overdue, unreachable or dead. A rank is left out
+ * of that count only if its last ballot is known, since it may have gone on before it ended. Half
+ * of the ranks are enough if all others are dead: those were too few to have decided.
  */
 record Agreement(int rank, int size, View view) {
   /** What a rank can find out and do. */
   interface View {
-    /** Whether a peer has certainly died or closed. */
-    boolean isGone(int peer);
+    Fate fate(int peer);
 
-    /** A ballot that the peer has shown, perhaps not its last. */
+    /** A ballot that the peer has shown: its last once it is known to be gone, and else any. */
     Ballot ballot(int peer);
 
     /** Whether a peer has had its time to act. */
@@ -51,12 +53,12 @@ record Agreement(int rank, int size, View view) {
       return own.proposal().members().stream().anyMatch(peer -> peer != rank && spoils(peer, own));
     }
     Ballot lead = view.ballot(own.leader());
-    return view.isGone(own.leader()) || !lead.isWith(own) || !lead.invites();
+    return view.fate(own.leader()) != Fate.REACHABLE || !lead.isWith(own) || !lead.invites();
   }
 
   private boolean spoils(int member, Ballot own) {
     Ballot other = view.ballot(member);
-    return view.isGone(member)
+    return view.fate(member) != Fate.REACHABLE
         || other.stage() == Stage.WITHDRAWN
         || hasMovedOn(other, own)
         || (other.isWith(own) && other.stage() == Stage.SPOILED);
@@ -68,12 +70,13 @@ record Agreement(int rank, int size, View view) {
   }
 
   private Ballot follow(Ballot own) {
-    boolean gone = view.isGone(own.leader()); // first: a rank decides before it closes
+    boolean lost =
+        view.fate(own.leader()) != Fate.REACHABLE; // first: a rank decides before it closes
     Ballot lead = view.ballot(own.leader());
     if (lead.epoch() > own.epoch()) {
       return Ballot.idle(lead.epoch(), lead.decision());
     }
-    if (gone || lead.stage() == Stage.WITHDRAWN || view.isOverdue(own.leader())) {
+    if (lost || lead.stage() == Stage.WITHDRAWN || view.isOverdue(own.leader())) {
       return own.followingNext();
     }
     if (lead.isWith(own) && lead.stage() == Stage.ACCEPTED) {
@@ -103,7 +106,7 @@ record Agreement(int rank, int size, View view) {
     if (!count.awaited.isEmpty()) {
       return own;
     }
-    if (2 * count.level.cardinality() <= count.living) {
+    if (!count.isQuorum()) {
       return own.at(Stage.WITHDRAWN);
     }
     if (own.stage() == Stage.ACCEPTED) {
@@ -122,7 +125,10 @@ record Agreement(int rank, int size, View view) {
     /** The ranks that may yet get there in time. */
     final BitSet awaited = new BitSet();
 
-    int living = 1;
+    /** The ranks that count towards a quorum, and those of them that are dead. */
+    int voters = 1;
+
+    int dead;
 
     /** A ballot of a later epoch, or else the one that was accepted last. */
     Ballot latest;
@@ -130,6 +136,11 @@ record Agreement(int rank, int size, View view) {
     Count(Ballot own) {
       latest = own;
       level.set(own.leader());
+    }
+
+    boolean isQuorum() {
+      int here = level.cardinality();
+      return 2 * here > voters || (2 * here == voters && here == dead);
     }
   }
 
@@ -139,19 +150,26 @@ record Agreement(int rank, int size, View view) {
       if (peer == rank) {
         continue;
       }
-      boolean gone = view.isGone(peer);
+      Fate fate = view.fate(peer);
       Ballot other = view.ballot(peer);
       if (other.epoch() > own.epoch()
           || (other.epoch() == own.epoch() && other.acceptedFrom() > count.latest.acceptedFrom())) {
         count.latest = other;
       }
-      if (!gone && other.stage() != Stage.WITHDRAWN) {
-        count.living++;
-        if (other.isWith(own) && other.stage() == own.stage()) {
-          count.level.set(peer);
-        } else if (!hasMovedOn(other, own) && !view.isOverdue(peer)) {
-          count.awaited.set(peer);
-        }
+      boolean hasLeft = fate == Fate.GONE || other.stage() == Stage.WITHDRAWN;
+      // One that followed a later leader before it left may be part of that leader's majority.
+      if (!hasLeft || hasMovedOn(other, own)) {
+        count.voters++;
+      }
+      if (hasLeft) {
+        continue;
+      }
+      if (fate == Fate.DEAD) {
+        count.dead++;
+      } else if (fate == Fate.REACHABLE && other.isWith(own) && other.stage() == own.stage()) {
+        count.level.set(peer);
+      } else if (fate == Fate.REACHABLE && !hasMovedOn(other, own) && !view.isOverdue(peer)) {
+        count.awaited.set(peer);
       }
     }
     return count;

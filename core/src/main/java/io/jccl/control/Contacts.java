@@ -12,8 +12,8 @@ import java.io.DataOutput;
 import java.io.EOFException;
 import java.io.IOException;
 import java.nio.channels.Selector;
-import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -34,8 +34,8 @@ final class Contacts {
     /** A peer's connection has ended before its first word. */
     void hungUp(int peer);
 
-    /** The network has lost a peer's connection. */
-    void cutOff(int peer);
+    /** The failure that it is when a peer's machine stops answering. */
+    Failure silence(int peer);
 
     /** Where this rank is. */
     Report report();
@@ -58,14 +58,22 @@ final class Contacts {
   private static final long GOODBYE_NANOS = 1_000_000_000;
 
   private final Listener listener;
-  private final List<Connection> connections = new ArrayList<>(); // guarded by this
+
+  /** The open connections, each with its peer. */
+  private final Map<Connection, Integer> connections = new LinkedHashMap<>(); // guarded by this
+
   private final Map<Integer, Status> statuses = new ConcurrentHashMap<>();
   private final Map<Integer, Ballot> ballots = new ConcurrentHashMap<>();
   private final Map<Integer, Answer> answers = new ConcurrentHashMap<>();
+
+  /** How each peer seems to have left. A reset connection looks like a death, and proves none. */
   private final Map<Integer, Presence> departures = new ConcurrentHashMap<>();
 
+  /** The last ballot of each peer that has certainly died, closed or withdrawn. */
+  private final Map<Integer, Ballot> lastBallots = new ConcurrentHashMap<>();
+
   /** Two ranks that call each other at once have two connections, of which the first counts. */
-  private final Map<Integer, Connection> firsts = new HashMap<>(); // guarded by this
+  private final Map<Integer, Connection> firsts = new ConcurrentHashMap<>();
 
   /** The last question to each peer that has no connection yet. */
   private final Map<Integer, Frame> unasked = new HashMap<>(); // guarded by this
@@ -73,8 +81,10 @@ final class Contacts {
   private long questions; // guarded by this
   private Ballot ballot = Ballot.BLANK; // guarded by this
   private Status own = Status.PLAIN; // guarded by this
+  private boolean sharesLastBallots; // guarded by this
   private boolean leaving; // guarded by this
   private volatile @Nullable Failure failure;
+  private volatile int furthestPeer = -1;
 
   Contacts(Listener listener) {
     this.listener = listener;
@@ -88,19 +98,17 @@ final class Contacts {
       connection.close();
       return;
     }
-    connections.add(connection);
+    connections.put(connection, peer);
+    departures.remove(peer, Presence.DEAD);
     firsts.putIfAbsent(peer, connection);
     connection.post(new Frame(Kind.STATUS, own));
+    if (sharesLastBallots) {
+      lastBallots.forEach((gone, last) -> connection.post(lastBallotFrame(gone, last)));
+    }
     if (!ballot.equals(Ballot.BLANK)) {
       connection.post(new Frame(Kind.BALLOT, ballot));
     }
     Optional.ofNullable(unasked.remove(peer)).ifPresent(connection::post);
-    departures.forEach(
-        (gone, how) -> {
-          if (how == Presence.DEAD) {
-            connection.post(obituary(gone));
-          }
-        });
     if (failure != null) {
       connection.post(new Frame(Kind.FAILURE, failure));
     }
@@ -122,52 +130,108 @@ final class Contacts {
   }
 
   private void end(int peer, Connection connection, boolean spoke, boolean timedOut) {
-    connection.close();
-    connections.remove(connection);
-    firsts.remove(peer, connection);
-    notifyAll();
-    if (timedOut) { // a partition, behind which the peer may be alive
-      statuses.remove(peer);
-      listener.cutOff(peer);
+    remove(peer, connection);
+    if (timedOut) {
+      cutOff(peer);
     } else if (!spoke) {
       listener.hungUp(peer); // it may have closed before it knew of this connection
-    } else if (statuses.getOrDefault(peer, Status.PLAIN).exiting()) {
+    } else if (isExiting(peer)) {
       departures.putIfAbsent(peer, Presence.CLOSED); // it fails only ranks that still need it
-    } else if (!leaving && mourn(peer)) {
+    } else if (!leaving && departures.putIfAbsent(peer, Presence.DEAD) == null) {
       spread(listener.death(peer));
     }
   }
 
-  /** Notes a death and passes it on, unless it is known. Any leader of a shrink needs them all. */
-  private boolean mourn(int peer) {
-    boolean isNews = departures.putIfAbsent(peer, Presence.DEAD) == null;
-    if (isNews) {
-      tellAll(obituary(peer));
+  /** Drops the connections to a peer whose machine has stopped answering, and fails the ranks. */
+  synchronized void cutOff(int peer) {
+    connectionsTo(peer).forEach(connection -> remove(peer, connection));
+    if (isExiting(peer)) {
+      departures.putIfAbsent(peer, Presence.CLOSED);
+    } else if (!leaving && !hasClosed(peer)) {
+      spread(listener.silence(peer));
     }
-    return isNews;
   }
 
-  private static Frame obituary(int peer) {
-    return new Frame(Kind.DEATH, out -> out.writeChar(peer));
+  private boolean isExiting(int peer) {
+    return statuses.getOrDefault(peer, Status.PLAIN).exiting();
+  }
+
+  private void remove(int peer, Connection connection) {
+    connection.close();
+    connections.remove(connection);
+    if (connection.equals(firsts.get(peer))) {
+      firsts.compute(peer, (_, _) -> connectionsTo(peer).stream().findFirst().orElse(null));
+    }
+    notifyAll();
+  }
+
+  private List<Connection> connectionsTo(int peer) {
+    return connections.entrySet().stream()
+        .filter(each -> each.getValue() == peer)
+        .map(Map.Entry::getKey)
+        .toList();
+  }
+
+  private void note(int peer, Ballot shown) {
+    ballots.merge(peer, shown, Ballot::later);
+    if (shown.epoch() > ballot(furthestPeer).epoch()) {
+      furthestPeer = peer;
+    }
+  }
+
+  /** Notes proof that a peer has died, closed or withdrawn, and the last ballot that it showed. */
+  synchronized void noteGone(int peer, Ballot last) {
+    note(peer, last);
+    if (lastBallots.putIfAbsent(peer, last) == null && sharesLastBallots) {
+      tellAll(lastBallotFrame(peer, last));
+    }
+  }
+
+  /** Only an agreement needs them, so ranks that close in the usual way cause no such traffic. */
+  private void shareLastBallots() {
+    if (!sharesLastBallots) {
+      sharesLastBallots = true;
+      lastBallots.forEach((gone, last) -> tellAll(lastBallotFrame(gone, last)));
+    }
+  }
+
+  private static Frame lastBallotFrame(int peer, Ballot last) {
+    return new Frame(
+        Kind.LAST_BALLOT,
+        out -> {
+          out.writeChar(peer);
+          last.writeTo(out);
+        });
   }
 
   private void obey(int peer, Connection connection, Frame frame) throws IOException {
     DataInput in = frame.fields();
-    boolean counts = connection.equals(firsts.computeIfAbsent(peer, _ -> connection));
+    boolean counts = connection.equals(firsts.get(peer));
     switch (frame.kind()) {
       case STATUS -> {
         if (counts || !statuses.containsKey(peer)) {
           statuses.put(peer, Status.readFrom(in));
         }
       }
-      case BALLOT -> ballots.merge(peer, Ballot.readFrom(in), Ballot::later);
+      case BALLOT -> {
+        Ballot shown = Ballot.readFrom(in);
+        if (shown.stage() == Ballot.Stage.WITHDRAWN) {
+          noteGone(peer, shown);
+        } else {
+          note(peer, shown);
+        }
+      }
       case QUESTION ->
           connection.post(new Frame(Kind.ANSWER, new Answer(in.readLong(), listener.report())));
       case ANSWER -> answers.put(peer, Answer.readFrom(in));
-      case DEATH -> mourn(in.readUnsignedShort());
+      case LAST_BALLOT -> {
+        shareLastBallots();
+        noteGone(in.readUnsignedShort(), Ballot.readFrom(in));
+      }
       case FAILURE -> spread(Failure.readFrom(in));
       case GOODBYE -> {
         departures.put(peer, Presence.CLOSED);
+        noteGone(peer, ballot(peer));
         throw new EOFException(); // to hang up, which tells the peer that it has been heard
       }
       default -> throw frame.unexpected();
@@ -194,11 +258,25 @@ final class Contacts {
 
   synchronized void show(Ballot shown) {
     ballot = shown;
+    shareLastBallots();
     tellAll(new Frame(Kind.BALLOT, shown));
   }
 
   Ballot ballot(int peer) {
     return ballots.getOrDefault(peer, Ballot.BLANK);
+  }
+
+  /** The peer whose ballot is of the latest agreement that has been heard of; -1 if none is. */
+  int furthestPeer() {
+    return furthestPeer;
+  }
+
+  boolean isGone(int peer) {
+    return lastBallots.containsKey(peer);
+  }
+
+  boolean isConnected(int peer) {
+    return firsts.containsKey(peer);
   }
 
   /** Asks a peer where it is, once there is a connection. Returns the number of the question. */
@@ -250,6 +328,6 @@ final class Contacts {
   }
 
   private void tellAll(Frame frame) {
-    connections.forEach(connection -> connection.post(frame));
+    connections.keySet().forEach(connection -> connection.post(frame));
   }
 }

@@ -6,6 +6,7 @@ import io.jccl.control.Ballot.Stage;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.os.Errors;
 import java.util.BitSet;
+import java.util.Comparator;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
@@ -13,6 +14,7 @@ import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -41,6 +43,9 @@ public final class Council {
   /** The time that a rank gets beyond the time-out, and all that it gets if one has named it. */
   private static final long GRACE_NANOS = 1_000_000_000;
 
+  /** How long a leader without a majority waits for proof of deaths, or for the network. */
+  private static final long MINORITY_NANOS = 3_000_000_000L;
+
   private static final long SHORTEST_PAUSE_NANOS = 100_000;
   private static final long LONGEST_PAUSE_NANOS = 20_000_000;
 
@@ -68,6 +73,9 @@ public final class Council {
     this.peers = peers;
     this.health = health;
     patienceNanos = health.timeout().toNanos() + GRACE_NANOS;
+    if (peers.network() != null) {
+      peers.network().monitorContacts(peers::isNeighbour);
+    }
   }
 
   /**
@@ -124,6 +132,8 @@ public final class Council {
     private final Matter matter;
     private final Runnable checkCaller;
     private final long start = System.nanoTime();
+    private final @Nullable Network network = peers.network();
+    private final List<Integer> localPeers = peers.layout().beside(peers.rank());
     private final Agreement agreement = new Agreement(peers.rank(), peers.size(), this);
     private final List<Integer> named =
         health.failure() instanceof JcclTimeoutException timeout ? timeout.ranks() : List.of();
@@ -134,26 +144,86 @@ public final class Council {
     }
 
     void run() {
+      long minoritySince = start;
       for (show(own.at(Stage.PRESENT)); own.stage() != Stage.IDLE; ) {
-        checkCaller.run();
+        checkOwnRank();
+        vouchForLocalPeers();
         Ballot next = agreement.next(own);
-        if (next.stage() == Stage.WITHDRAWN) {
+        if (next.stage() != Stage.WITHDRAWN) {
+          minoritySince = System.nanoTime();
+        } else if (System.nanoTime() - minoritySince > MINORITY_NANOS) {
           throw noMajority();
-        } else if (next.equals(own)) {
-          long waited = System.nanoTime() - ownSince;
-          if (waited > CONTACT_NANOS / 2) {
-            IntStream.range(own.leader(), peers.rank()).limit(NEXT_LEADERS).forEach(this::ballot);
-          }
-          LockSupport.parkNanos(Math.clamp(waited / 8, SHORTEST_PAUSE_NANOS, LONGEST_PAUSE_NANOS));
+        }
+        if (next.equals(own) || next.stage() == Stage.WITHDRAWN) {
+          pause();
         } else {
           show(next);
         }
       }
     }
 
+    private void checkOwnRank() {
+      checkCaller.run();
+      JcclException fault = network == null ? null : network.lastingFault();
+      if (fault != null) {
+        throw Health.again(fault);
+      }
+    }
+
+    private void pause() {
+      long waited = System.nanoTime() - ownSince;
+      if (waited > CONTACT_NANOS / 2) {
+        IntStream.range(own.leader(), peers.rank()).limit(NEXT_LEADERS).forEach(this::callAhead);
+        // A rank that comes late may follow a leader that knows no more than it does.
+        Ballot furthest = furthestBallot();
+        if (furthest.epoch() > own.epoch()) {
+          show(Ballot.idle(furthest.epoch(), furthest.decision()));
+          return;
+        }
+      }
+      LockSupport.parkNanos(Math.clamp(waited / 8, SHORTEST_PAUSE_NANOS, LONGEST_PAUSE_NANOS));
+    }
+
+    private void callAhead(int nextLeader) {
+      fate(nextLeader);
+      ballot(nextLeader);
+    }
+
+    /** Of the ballots that are known without asking, one of the latest agreement. */
+    private Ballot furthestBallot() {
+      int remote = network == null ? -1 : network.furthestPeer();
+      return Stream.concat(localPeers.stream(), Stream.of(remote))
+          .filter(peer -> peer >= 0 && peer != peers.rank())
+          .map(this::ballot)
+          .max(Comparator.comparingInt(Ballot::epoch))
+          .orElse(own);
+    }
+
+    /** Only the ranks of a machine have proof of what became of each other. */
+    private void vouchForLocalPeers() {
+      if (network == null) {
+        return;
+      }
+      for (int peer : localPeers) {
+        if (peers.presence(peer) != Presence.HERE) {
+          network.vouch(peer, peers.ballot(peer));
+        }
+      }
+    }
+
     @Override
-    public boolean isGone(int peer) {
-      return matter.excludes(peer) || peers.presence(peer) != Presence.HERE;
+    public Fate fate(int peer) {
+      if (matter.excludes(peer)) {
+        return Fate.GONE;
+      }
+      if (network == null || peers.isNeighbour(peer)) {
+        return peers.presence(peer) == Presence.HERE ? Fate.REACHABLE : Fate.GONE;
+      }
+      Fate fate = network.fate(peer);
+      if (fate == Fate.REACHABLE && System.nanoTime() - ownSince > GRACE_NANOS) {
+        network.monitor(peer); // its connection may lead to a machine that has gone silent
+      }
+      return fate;
     }
 
     @Override
@@ -182,8 +252,8 @@ public final class Council {
         return now - start > allowance && now - last.since > CONTACT_NANOS;
       }
       // A leader that has come may itself be waiting for somebody.
-      long allowance = peer == own.leader() ? 2 * patienceNanos : patienceNanos;
-      return Math.min(now - last.since, now - ownSince) > allowance;
+      long waited = Math.min(now - last.since, now - ownSince);
+      return (peer == own.leader() ? waited / 2 : waited) > patienceNanos;
     }
 
     @Override
@@ -196,7 +266,8 @@ public final class Council {
       return matter.prepare(
           proposal,
           () -> {
-            checkCaller.run();
+            checkOwnRank();
+            vouchForLocalPeers();
             if (agreement.isInVain(own)) {
               throw Errors.remote("another rank failed while the new communicator was being made");
             }
@@ -206,13 +277,13 @@ public final class Council {
     private JcclException noMajority() {
       List<Integer> away =
           IntStream.range(0, peers.size())
-              .filter(peer -> peer != peers.rank() && !isGone(peer))
-              .filter(peer -> !ballot(peer).isWith(own))
+              .filter(peer -> peer != peers.rank() && fate(peer) != Fate.GONE)
+              .filter(peer -> fate(peer) != Fate.REACHABLE || !ballot(peer).isWith(own))
               .boxed()
               .toList();
       return new JcclTimeoutException(
           away,
-          ("rank %d cannot go on without %s, which may be alive but did not come;"
+          ("rank %d cannot go on without %s, which may be alive, or may have gone on;"
                   + " a new communicator needs most of the ranks that are not known to be dead")
               .formatted(peers.rank(), Patience.names(away)));
     }

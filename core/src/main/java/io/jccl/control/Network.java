@@ -1,5 +1,7 @@
 package io.jccl.control;
 
+import static java.util.concurrent.TimeUnit.SECONDS;
+
 import io.jccl.JcclException;
 import io.jccl.MismatchException;
 import io.jccl.RankFailedException;
@@ -8,16 +10,19 @@ import io.jccl.call.Signature;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.net.Connection;
 import io.jccl.net.Failure;
+import io.jccl.net.KeepAlive;
 import io.jccl.net.Switchboard;
 import io.jccl.net.Switchboard.Line;
 import io.jccl.net.Switchboard.Side;
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
+import io.jccl.os.ProcessIdentity;
 import io.jccl.settings.Settings;
 import java.net.InetAddress;
 import java.nio.channels.Selector;
 import java.nio.channels.SocketChannel;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -25,17 +30,36 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.function.BiConsumer;
+import java.util.function.IntPredicate;
 import org.jspecify.annotations.Nullable;
 
 /**
  * One rank's view of the ranks that it reaches by TCP: its connections to them, and their fate.
  *
  * <p>From init on, a rank has {@link Contacts} with those whose number differs from its own in one
- * bit. Later it adds one to any rank for which it has to wait long.
+ * bit, and {@link Monitors monitors} those of them that are not local peers. Later it adds a
+ * contact to any rank for which it has to wait long.
  */
 public final class Network implements AutoCloseable {
   /** How long to wait for word of why a connection has ended, before blaming its other end. */
   private static final long EXPLANATION_NANOS = 1_000_000_000;
+
+  /** How long a dial may go unanswered before an agreement stops waiting for its peer. */
+  private static final long UNANSWERED_NANOS = 3_000_000_000L;
+
+  /** How often an agreement dials a peer that has refused. */
+  private static final long REDIAL_NANOS = 250_000_000;
+
+  /** How long such a finding holds, which is long enough for the next dial to renew it. */
+  private static final long FINDING_NANOS = UNANSWERED_NANOS + 1_000_000_000;
+
+  /** A rank that has lacked descriptors for so long gives up an agreement. */
+  private static final long SHORTAGE_NANOS = 3_000_000_000L;
+
+  /** A shortage is reported many times a second, so a pause this long means that it was over. */
+  private static final long SHORTAGE_GAP_NANOS = 1_000_000_000;
+
+  private record Shortage(JcclException error, long since, long last) {}
 
   private record Loss(String how, long since) {}
 
@@ -45,12 +69,23 @@ public final class Network implements AutoCloseable {
   private final Settings settings;
   private final Contacts contacts = new Contacts(new Ears());
   private final List<Integer> founders = new ArrayList<>();
-  private final Set<Integer> called = ConcurrentHashMap.newKeySet();
+  private final Monitors monitors = new Monitors(new Ears());
+
+  /** When each peer was last dialed for a contact. */
+  private final Map<Integer, Long> called = new ConcurrentHashMap<>();
+
+  private final Set<Integer> monitored = ConcurrentHashMap.newKeySet();
+
+  /** Peers in other processes whose end this machine's kernel can confirm. */
+  private final BitSet visible = new BitSet();
+
+  /** When each peer last refused a control or monitor dial, or was found not to answer. */
+  private final Map<Integer, Long> unanswering = new ConcurrentHashMap<>();
 
   /** Peers that no longer answer, and what came of calling them. */
   private final Map<Integer, String> unreachable = new ConcurrentHashMap<>();
 
-  /** Those of them whose listener has gone. */
+  /** Those of them whose listener seems to have gone. */
   private final Set<Integer> vanished = ConcurrentHashMap.newKeySet();
 
   /** Peers whose link has ended while a call needed it. */
@@ -61,6 +96,8 @@ public final class Network implements AutoCloseable {
   private final List<Runnable> halts = new CopyOnWriteArrayList<>();
   private volatile Runnable echo = () -> {};
   private volatile @Nullable JcclException fault;
+  private volatile @Nullable JcclException breakdown;
+  private volatile @Nullable Shortage shortage;
   private volatile @Nullable Board board;
 
   /** Takes over the switchboard, and starts to make the first contacts. */
@@ -69,6 +106,12 @@ public final class Network implements AutoCloseable {
     this.rank = rank;
     this.cards = cards;
     this.switchboard = switchboard;
+    for (int peer = 0; peer < cards.size(); peer++) {
+      Card card = cards.get(peer);
+      visible.set(
+          peer,
+          !isInThisProcess(peer) && ProcessIdentity.isVisible(card.pid(), card.place().process()));
+    }
     switchboard.start(cards.stream().map(Card::place).toList(), new Ears());
     for (int bits = rank; bits != 0; bits &= bits - 1) {
       founders.add(rank ^ Integer.lowestOneBit(bits));
@@ -95,6 +138,30 @@ public final class Network implements AutoCloseable {
   /** Answers questions from this board, and rings its bell after each piece of news. */
   void attach(Board own) {
     board = own;
+  }
+
+  /**
+   * Starts to monitor the first contacts, but for those whose fate is known without the network.
+   */
+  void monitorContacts(IntPredicate isLocal) {
+    for (int bit = 1; bit < cards.size(); bit <<= 1) {
+      int peer = rank ^ bit;
+      if (peer < cards.size() && !isLocal.test(peer)) {
+        monitor(peer);
+      }
+    }
+  }
+
+  /** Has the kernel find out if a peer's machine is silent, now or later. */
+  void monitor(int peer) {
+    if (!isInThisProcess(peer) && monitored.add(peer)) {
+      switchboard.dial(peer, Switchboard.MONITOR);
+    }
+  }
+
+  private boolean isInThisProcess(int peer) {
+    return cards.get(peer).pid() == Host.PID
+        && cards.get(peer).place().process() == cards.get(rank).place().process();
   }
 
   Card card(int peer) {
@@ -211,7 +278,8 @@ public final class Network implements AutoCloseable {
 
   /** Makes contact with a peer, unless there is one. */
   void inquire(int peer) {
-    if (!contacts.statuses().containsKey(peer) && called.add(peer)) {
+    if (!contacts.statuses().containsKey(peer)
+        && called.putIfAbsent(peer, System.nanoTime()) == null) {
       switchboard.dial(peer, Switchboard.CONTROL);
     }
   }
@@ -224,22 +292,76 @@ public final class Network implements AutoCloseable {
     contacts.show(status);
   }
 
+  /** What seems to have become of a peer, for messages. An agreement needs its {@link #fate}. */
   Presence presence(int peer) {
     Presence heard = contacts.presence(peer);
     // A contact that is still open has yet to tell whether the peer closed or died.
-    return heard == Presence.HERE
-            && vanished.contains(peer)
-            && !contacts.statuses().containsKey(peer)
+    return heard == Presence.HERE && vanished.contains(peer) && !contacts.isConnected(peer)
         ? Presence.DEAD
         : heard;
   }
 
+  /** What is certain of a peer. Dials it if there is no contact, and again if that has failed. */
+  Fate fate(int peer) {
+    if (contacts.isGone(peer)) {
+      return Fate.GONE;
+    }
+    boolean connected = contacts.isConnected(peer);
+    Long refusedAt = unanswering.get(peer);
+    boolean answers = refusedAt == null || System.nanoTime() - refusedAt > FINDING_NANOS;
+    if (connected && answers) {
+      return Fate.REACHABLE;
+    }
+    Card card = cards.get(peer);
+    if (visible.get(peer) && ProcessIdentity.hasEnded(card.pid(), card.place().process())) {
+      Ballot last = monitors.lastBallot(peer);
+      if (last == null) {
+        return Fate.DEAD;
+      }
+      contacts.noteGone(peer, last);
+      return Fate.GONE;
+    }
+    Long dialed = called.get(peer);
+    if (dialed == null || System.nanoTime() - dialed > REDIAL_NANOS) {
+      called.put(peer, System.nanoTime());
+      if (connected) {
+        monitor(peer);
+      } else {
+        switchboard.dial(peer, Switchboard.CONTROL);
+      }
+    }
+    return answers ? Fate.REACHABLE : Fate.UNREACHABLE;
+  }
+
+  /** Tells other machines that a local peer has died or closed, and what it showed last. */
+  void vouch(int peer, Ballot last) {
+    contacts.noteGone(peer, last);
+  }
+
+  /** As {@link Contacts#furthestPeer}. */
+  int furthestPeer() {
+    return contacts.furthestPeer();
+  }
+
+  /** Why this rank cannot make connections, if the cause is its own and does not pass. */
+  @Nullable JcclException lastingFault() {
+    Shortage lack = shortage;
+    boolean lasts =
+        lack != null
+            && lack.last - lack.since > SHORTAGE_NANOS
+            && System.nanoTime() - lack.last < SHORTAGE_GAP_NANOS;
+    return lasts ? lack.error : breakdown;
+  }
+
   Ballot ballot(int peer) {
-    inquire(peer);
+    if (!contacts.isGone(peer)) {
+      inquire(peer);
+    }
     return contacts.ballot(peer);
   }
 
   void show(Ballot ballot) {
+    monitors.show(ballot); // first: whatever a peer may act on must be on record if this rank dies
     contacts.show(ballot);
   }
 
@@ -292,10 +414,18 @@ public final class Network implements AutoCloseable {
     switchboard.close();
   }
 
-  private final class Ears implements Switchboard.Operator, Contacts.Listener {
+  private final class Ears implements Switchboard.Operator, Contacts.Listener, Monitors.Listener {
     @Override
-    public void contact(int peer, Connection connection, Selector selector) {
-      contacts.add(peer, connection, selector);
+    public void contact(Line line, Connection connection, Selector selector) {
+      unanswering.remove(line.peer());
+      vanished.remove(line.peer());
+      if (line.lane() == Switchboard.CONTROL) {
+        contacts.add(line.peer(), connection, selector);
+      } else if (line.dialed()) {
+        monitors.follow(line.peer(), connection, selector);
+      } else {
+        monitors.serve(connection, selector);
+      }
     }
 
     @Override
@@ -304,12 +434,31 @@ public final class Network implements AutoCloseable {
     }
 
     @Override
-    public void unreachable(int peer, String account, boolean refused) {
-      if (refused) {
-        vanished.add(peer);
+    public void unanswered(Line line, long nanos) {
+      if (nanos > UNANSWERED_NANOS && line.lane() < 0) {
+        unanswering.put(line.peer(), System.nanoTime());
       }
-      unreachable.put(peer, "has gone, or cannot be reached from rank " + rank + " at " + account);
-      news();
+      if (nanos > SECONDS.toNanos(KeepAlive.LIMIT_SECONDS) && line.lane() == Switchboard.MONITOR) {
+        silent(line.peer());
+      }
+    }
+
+    @Override
+    public void unreachable(Line line, String account, boolean refused) {
+      int peer = line.peer();
+      if (line.lane() < 0) {
+        unanswering.put(peer, System.nanoTime());
+      }
+      if (line.lane() == Switchboard.MONITOR) {
+        monitored.remove(peer); // it fails nothing, since the peer may just have closed
+      } else {
+        if (refused) {
+          vanished.add(peer);
+        }
+        unreachable.put(
+            peer, "has gone, or cannot be reached from rank " + rank + " at " + account);
+        news();
+      }
     }
 
     @Override
@@ -319,16 +468,46 @@ public final class Network implements AutoCloseable {
     }
 
     @Override
-    public void cutOff(int peer) {
-      called.remove(peer);
+    public void silent(int peer) {
+      unanswering.put(peer, System.nanoTime());
+      monitored.remove(peer);
+      contacts.cutOff(peer);
+      news();
+    }
+
+    @Override
+    public void reset(int peer) {
+      switchboard.dial(peer, Switchboard.MONITOR);
+    }
+
+    @Override
+    public void lacks(JcclException error) {
+      long now = System.nanoTime();
+      Shortage before = shortage;
+      boolean goesOn = before != null && now - before.last < SHORTAGE_GAP_NANOS;
+      shortage = new Shortage(error, goesOn ? before.since : now, now);
+      if (failure() == null) {
+        fail(error);
+      }
     }
 
     @Override
     public void broke(Throwable cause) {
       JcclException lost = Errors.internal("lost the network: " + cause, cause);
-      fault = lost;
-      contacts.spread(Failure.of(lost, rank)); // or the others would take it for a death
+      breakdown = lost;
+      fail(lost); // or the others would take it for a death
+    }
+
+    private void fail(JcclException cause) {
+      fault = cause;
+      contacts.spread(Failure.of(cause, rank));
       news();
+    }
+
+    @Override
+    public Failure silence(int peer) {
+      String what = "does not answer rank " + rank + ": its machine or the network is down";
+      return Failure.of(blame(peer, what), rank);
     }
 
     @Override

@@ -34,6 +34,7 @@ final class Shrink implements Council.Matter, AutoCloseable {
   private final Map<Long, Rank> prepared = new HashMap<>();
   private final List<Secret> served = new ArrayList<>();
   private @Nullable JcclException setback;
+  private int ownFailures;
 
   Shrink(Membership parent, Peers peers, long progress, BitSet excluded) {
     this.parent = parent;
@@ -64,6 +65,7 @@ final class Shrink implements Council.Matter, AutoCloseable {
 
   @Override
   public Proposal draft(BitSet present) {
+    checkGrowthIsCertain(present);
     long name = Proposal.freshName();
     Place root = null;
     if (Meeting.needsRoot(peers)) {
@@ -71,6 +73,19 @@ final class Shrink implements Council.Matter, AutoCloseable {
       root = Ids.serve(served.getLast(), parent.proven(), parent.settings());
     }
     return new Proposal(name, false, present, root);
+  }
+
+  /**
+   * A newcomer's init can succeed although the members then decide against growing, and go on in
+   * their old communicator. Only a member that comes here, or a collective, shows that they did
+   * not.
+   */
+  private void checkGrowthIsCertain(BitSet present) {
+    boolean isGrown = peers.legacy(0) >= 0;
+    if (isGrown && progress == 0 && present.stream().allMatch(rank -> peers.legacy(rank) < 0)) {
+      throw Errors.remote(
+          "only newcomers are left, and the members may have gone on without admitting them");
+    }
   }
 
   @Override
@@ -85,6 +100,10 @@ final class Shrink implements Council.Matter, AutoCloseable {
           proposal.name(), (Rank) Communicators.join(child, members.indexOf(peers.rank()), check));
       return true;
     } catch (JcclException e) {
+      // A rank that lacks something, such as descriptors, would spoil every attempt for all.
+      if (!Errors.isRemote(e) && ++ownFailures == SPARE_ATTEMPTS) {
+        throw e;
+      }
       setback = e;
       return false;
     }

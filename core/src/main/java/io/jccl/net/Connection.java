@@ -4,6 +4,8 @@ import static java.nio.channels.SelectionKey.OP_CONNECT;
 import static java.nio.channels.SelectionKey.OP_READ;
 import static java.nio.channels.SelectionKey.OP_WRITE;
 
+import io.jccl.JcclException;
+import io.jccl.os.Errors;
 import java.io.Closeable;
 import java.io.EOFException;
 import java.io.IOException;
@@ -26,7 +28,8 @@ import org.jspecify.annotations.Nullable;
 public final class Connection implements Wire, AutoCloseable {
   static final String HUNG_UP = "it hung up";
 
-  private static final Pattern GIVEN_UP = Pattern.compile("timed out|No route|unreachable");
+  /** A connection that times out reports the last ICMP error, if there was one. */
+  private static final Pattern GIVEN_UP = Pattern.compile("timed out|No route|unreachable|refused");
 
   private final SocketChannel channel;
   private final Queue<ByteBuffer> unsent = new ArrayDeque<>();
@@ -38,6 +41,7 @@ public final class Connection implements Wire, AutoCloseable {
   Connection(SocketChannel channel) throws IOException {
     this.channel = channel;
     try {
+      KeepAlive.enable(channel);
       channel.configureBlocking(false);
       channel.setOption(StandardSocketOptions.TCP_NODELAY, true);
     } catch (IOException e) {
@@ -46,9 +50,13 @@ public final class Connection implements Wire, AutoCloseable {
     }
   }
 
-  /** Starts to connect. */
+  /**
+   * Starts to connect.
+   *
+   * @throws JcclException if this process cannot have another socket
+   */
   static Connection to(InetSocketAddress address) throws IOException {
-    Connection connection = new Connection(SocketChannel.open());
+    Connection connection = new Connection(openSocket());
     try {
       connection.channel.connect(address);
       return connection;
@@ -56,6 +64,22 @@ public final class Connection implements Wire, AutoCloseable {
       connection.close();
       throw e instanceof IOException known ? known : new IOException("this machine has no IPv6", e);
     }
+  }
+
+  private static SocketChannel openSocket() {
+    try {
+      return SocketChannel.open();
+    } catch (IOException e) {
+      throw shortage("connect to another rank", e);
+    }
+  }
+
+  /** The error for a socket or a selector that the system would not give to this process. */
+  static JcclException shortage(String purpose, IOException cause) {
+    String reason = String.valueOf(cause.getMessage());
+    String advice = reason.contains("open files") ? "; raise the limit with ulimit -n" : "";
+    return Errors.withCause(
+        Errors.system("cannot " + purpose + " (" + reason + ")" + advice), cause);
   }
 
   boolean finishConnect() throws IOException {

@@ -3,6 +3,7 @@ package io.jccl.net;
 import static java.util.Objects.requireNonNull;
 import static java.util.stream.Collectors.joining;
 
+import io.jccl.JcclException;
 import io.jccl.net.Handshake.WrongSecretException;
 import java.io.IOException;
 import java.net.ConnectException;
@@ -42,6 +43,14 @@ final class Dialer implements AutoCloseable {
   private int pass;
   private boolean refused;
 
+  /** Whether, in this pass, a route took the connection and then said nothing. */
+  private boolean backlogged;
+
+  /** The passes in a row that have failed without that. A stopped process's kernel does it. */
+  private int failedPasses;
+
+  private long answeredAt = System.nanoTime();
+
   /** When the attempt started, or else when the next one may. */
   private long since = System.nanoTime();
 
@@ -59,7 +68,12 @@ final class Dialer implements AutoCloseable {
     this.selector = selector;
   }
 
-  /** The connection, which is then the caller's, or null for now. Throws when it gives up. */
+  /**
+   * The connection, which is then the caller's, or null for now.
+   *
+   * @throws IOException when it gives up
+   * @throws JcclException if this process has no socket to spare; it may be polled again
+   */
   @Nullable Connection poll() throws IOException {
     while (System.nanoTime() - since >= 0) {
       try {
@@ -85,6 +99,11 @@ final class Dialer implements AutoCloseable {
   /** Whether, in the last pass, the best route was refused and none was silent. */
   boolean wasRefused() {
     return refused && !reasons.containsValue("no answer");
+  }
+
+  /** For how long no route has taken the connection; 0 until all have failed twice. */
+  long unansweredNanos() {
+    return failedPasses < 2 || handshake != null ? 0 : System.nanoTime() - answeredAt;
   }
 
   /** What has come of each route so far. */
@@ -115,6 +134,7 @@ final class Dialer implements AutoCloseable {
     // A listener that has our proof may be using the connection, so that one is never dropped.
     boolean droppable = handshake == null || (routes.size() > 1 && !handshake.isRecognised());
     if (droppable && System.nanoTime() - since > SILENCE_NANOS * (pass + 1)) {
+      backlogged |= handshake != null;
       throw new SocketTimeoutException("no answer");
     }
     return null;
@@ -131,7 +151,11 @@ final class Dialer implements AutoCloseable {
       return;
     }
     route = 0;
-    if (pass++ >= retries.times || (wasRefused() && !retries.expectsRefusal)) {
+    pass++;
+    failedPasses = backlogged ? 0 : failedPasses + 1;
+    answeredAt = backlogged ? System.nanoTime() : answeredAt;
+    backlogged = false;
+    if (failedPasses > retries.times || (wasRefused() && !retries.expectsRefusal)) {
       throw new ConnectException(account());
     }
     refused = false;

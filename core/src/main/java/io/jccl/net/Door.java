@@ -1,12 +1,13 @@
 package io.jccl.net;
 
+import io.jccl.JcclException;
 import io.jccl.net.Handshake.WrongSecretException;
 import io.jccl.net.Interfaces.Nic;
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
+import io.jccl.os.ProcessIdentity;
 import io.jccl.settings.Settings;
 import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.net.BindException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
@@ -33,13 +34,23 @@ final class Door implements AutoCloseable {
   private static final int MOST_STRANGERS = 512;
 
   private static final int ACCEPTS_AT_ONCE = 32;
+
+  /** So many unproved connections may be members that have just been accepted. */
+  private static final int FEW_STRANGERS = ACCEPTS_AT_ONCE;
+
   private static final int BACKLOG = 4096;
+
+  /** How long callers are left in the backlog when there is no descriptor for one. */
+  private static final long PAUSE_NANOS = 50_000_000;
 
   private final ServerSocketChannel listener;
   private final List<InetAddress> addresses;
   private final SequencedSet<Connection> strangers = new LinkedHashSet<>();
 
   private volatile @Nullable String turnedAway;
+  private @Nullable SelectionKey key;
+  private @Nullable JcclException shortage;
+  private long pausedAt;
 
   private Door(ServerSocketChannel listener, List<InetAddress> addresses) {
     this.listener = listener;
@@ -101,6 +112,7 @@ final class Door implements AutoCloseable {
       for (int port : ports) {
         ServerSocketChannel listener = ServerSocketChannel.open();
         try {
+          KeepAlive.configure(listener);
           listener.bind(new InetSocketAddress(local ? addresses.getFirst() : null, port), BACKLOG);
           listener.configureBlocking(false);
           return new Door(listener, addresses);
@@ -112,7 +124,7 @@ final class Door implements AutoCloseable {
         }
       }
     } catch (IOException e) {
-      throw Errors.system("listen for other ranks", e);
+      throw Connection.shortage("listen for other ranks", e);
     }
     throw Errors.system(ifTaken);
   }
@@ -123,6 +135,7 @@ final class Door implements AutoCloseable {
         Stream.ofNullable(proven).filter(a -> addresses.contains(a) && !a.isLoopbackAddress());
     return new Place(
         Host.networkStack(),
+        ProcessIdentity.own(),
         listener.socket().getLocalPort(),
         Stream.concat(best, addresses.stream()).distinct().limit(Place.MOST_ADDRESSES).toList());
   }
@@ -141,23 +154,47 @@ final class Door implements AutoCloseable {
           }
         };
     try {
-      listener.register(selector, SelectionKey.OP_ACCEPT, accept);
+      key = listener.register(selector, SelectionKey.OP_ACCEPT, accept);
     } catch (IOException e) {
       throw Errors.system("listen for other ranks", e);
     }
   }
 
   private @Nullable Connection accept() {
+    SocketChannel channel;
     try {
-      SocketChannel channel = listener.accept();
-      return channel == null ? null : new Connection(channel);
+      channel = listener.accept();
     } catch (IOException e) {
-      if (strangers.isEmpty()) {
-        throw new UncheckedIOException(e);
-      }
-      strangers.removeFirst().close(); // it may hold the last descriptor
+      pause(e);
       return null;
     }
+    try {
+      return channel == null ? null : new Connection(channel);
+    } catch (IOException e) {
+      return null; // the caller has hung up already
+    }
+  }
+
+  private void pause(IOException reason) {
+    if (strangers.size() > FEW_STRANGERS) {
+      strangers.removeFirst().close(); // they may be what has used up the descriptors
+    } else if (key != null) {
+      key.interestOps(0);
+      shortage = Connection.shortage("accept a connection from another rank", reason);
+      pausedAt = System.nanoTime();
+    }
+  }
+
+  /**
+   * Why accepting has paused, if it has. The selector's thread must then ask again soon, which
+   * resumes it when the pause is over.
+   */
+  @Nullable JcclException pollShortage() {
+    if (shortage != null && key != null && System.nanoTime() - pausedAt > PAUSE_NANOS) {
+      shortage = null;
+      key.interestOps(SelectionKey.OP_ACCEPT);
+    }
+    return shortage;
   }
 
   private void greet(

@@ -32,8 +32,8 @@ public record Frame(Kind kind, byte[] body) {
     FAILURE,
     STATUS,
     GOODBYE,
-    /** A rank whose connection has ended without a goodbye. */
-    DEATH,
+    /** A rank that has certainly died, closed or withdrawn, and the last ballot that it showed. */
+    LAST_BALLOT,
     BALLOT,
     /** Where is the rank? It has a number, which the answer repeats. */
     QUESTION,

@@ -149,6 +149,17 @@ final class Gathering {
     }
   }
 
+  /** Fails a meeting that is under way, because the root has no descriptor for another member. */
+  void lack(JcclException shortage) {
+    if (failure == null && first != null && members.size() < first.size() && round == 0) {
+      fail(
+          new Failure(
+              Failure.Sort.RANK_FAILED,
+              host == null ? List.of() : List.of(host.rank()),
+              "the process at which the ranks meet " + shortage.getMessage()));
+    }
+  }
+
   private void fail(Failure why) {
     failure = why;
     failedAt = System.nanoTime();

@@ -1,6 +1,5 @@
 package io.jccl.net;
 
-import io.jccl.os.Errors;
 import io.jccl.wait.Threads;
 import java.io.IOException;
 import java.nio.channels.SelectionKey;
@@ -35,7 +34,7 @@ final class Loop {
     try {
       return Selector.open();
     } catch (IOException e) {
-      throw Errors.system("watch sockets", e);
+      throw Connection.shortage("watch sockets", e);
     }
   }
 
@@ -72,7 +71,7 @@ final class Loop {
           task.run();
         }
       }
-    } catch (IOException | RuntimeException | OutOfMemoryError e) {
+    } catch (IOException | RuntimeException | OutOfMemoryError | LinkageError e) {
       owner.broke(e);
     } finally {
       selector.keys().stream()

@@ -1,6 +1,7 @@
 package io.jccl.net;
 
 import io.jccl.os.Host;
+import io.jccl.os.ProcessIdentity;
 import io.jccl.settings.Settings;
 import java.io.DataInput;
 import java.io.DataOutput;
@@ -15,9 +16,11 @@ import java.util.stream.Stream;
  * Where a {@link Door} can be reached. It fits into a {@code UniqueId}.
  *
  * @param stack which network stack it is in, as {@link Host#networkStack} tells them apart
+ * @param process the {@link ProcessIdentity} of the process that listens
  * @param addresses the best first
  */
-public record Place(long stack, int port, List<InetAddress> addresses) implements Frame.Body {
+public record Place(long stack, long process, int port, List<InetAddress> addresses)
+    implements Frame.Body {
   static final int MOST_ADDRESSES = 4;
 
   /** What to dial, in order. Ranks of one machine stay on loopback, and others avoid it. */
@@ -36,6 +39,7 @@ public record Place(long stack, int port, List<InetAddress> addresses) implement
     Stream<InetAddress> nearest = Stream.of(Interfaces.nearest(addresses.getFirst(), settings));
     return new Place(
         stack,
+        process,
         port,
         Stream.concat(nearest, addresses.stream()).distinct().limit(MOST_ADDRESSES).toList());
   }
@@ -43,6 +47,7 @@ public record Place(long stack, int port, List<InetAddress> addresses) implement
   @Override
   public void writeTo(DataOutput out) throws IOException {
     out.writeLong(stack);
+    out.writeLong(process);
     out.writeChar(port);
     out.writeByte(addresses.size());
     for (InetAddress address : addresses) {
@@ -53,6 +58,7 @@ public record Place(long stack, int port, List<InetAddress> addresses) implement
 
   public static Place readFrom(DataInput in) throws IOException {
     long stack = in.readLong();
+    long process = in.readLong();
     int port = in.readChar();
     List<InetAddress> addresses = new ArrayList<>();
     for (int left = in.readUnsignedByte(); left > 0; left--) {
@@ -60,6 +66,6 @@ public record Place(long stack, int port, List<InetAddress> addresses) implement
       in.readFully(address);
       addresses.add(InetAddress.getByAddress(address));
     }
-    return new Place(stack, port, addresses);
+    return new Place(stack, process, port, addresses);
   }
 }

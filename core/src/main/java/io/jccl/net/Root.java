@@ -1,5 +1,6 @@
 package io.jccl.net;
 
+import io.jccl.JcclException;
 import io.jccl.settings.Settings;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
@@ -127,8 +128,12 @@ final class Root {
   private final class Keeper implements Loop.Owner {
     @Override
     public long tick() {
-      boolean busy = false;
+      JcclException shortage = door.pollShortage();
+      boolean busy = shortage != null;
       for (Map.Entry<String, Gathering> entry : gatherings.entrySet()) {
+        if (shortage != null) {
+          entry.getValue().lack(shortage);
+        }
         busy |= entry.getValue().isBusy();
         if (entry.getValue().tick()) {
           retire(entry.getKey());

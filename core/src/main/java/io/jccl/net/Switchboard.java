@@ -1,5 +1,6 @@
 package io.jccl.net;
 
+import io.jccl.JcclException;
 import io.jccl.settings.Settings;
 import java.io.IOException;
 import java.net.InetAddress;
@@ -16,11 +17,15 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * A rank's listener, and the thread that makes and accepts its connections to other ranks. Control
- * connections go to the {@link Operator}; those for data wait here until a link takes them.
+ * and monitor connections go to the {@link Operator}; those for data wait here until a link takes
+ * them.
  */
 public final class Switchboard implements AutoCloseable {
   /** The lane of control connections. */
   public static final int CONTROL = -1;
+
+  /** The lane of monitor connections, on which only the rank that accepts them writes. */
+  public static final int MONITOR = -2;
 
   /** Added to a lane for the connection on which two ranks set up its link by RDMA. */
   private static final int RDMA = 1 << 20;
@@ -29,13 +34,20 @@ public final class Switchboard implements AutoCloseable {
 
   /** Who is told what happens, on the switchboard's thread. */
   public interface Operator {
-    void contact(int peer, Connection connection, Selector selector);
+    /** A control or a monitor connection is ready. */
+    void contact(Line line, Connection connection, Selector selector);
 
     /** A connection for data is ready. */
     void connected();
 
-    /** {@code refused} if its machine answers that nobody listens, so that it must have gone. */
-    void unreachable(int peer, String account, boolean refused);
+    /** A dial goes on, but nothing has taken it for so long. This is said again and again. */
+    void unanswered(Line line, long nanos);
+
+    /** A dial has been given up; {@code refused} if the answer was that nobody listens. */
+    void unreachable(Line line, String account, boolean refused);
+
+    /** This process has no descriptor for a connection, which is made once it has. */
+    void lacks(JcclException shortage);
 
     void broke(Throwable cause);
   }
@@ -157,6 +169,7 @@ public final class Switchboard implements AutoCloseable {
   public String obstacles() {
     StringBuilder text = new StringBuilder();
     dialers.entrySet().stream()
+        .filter(each -> each.getKey().lane != MONITOR)
         .limit(3)
         .forEach(
             each ->
@@ -177,8 +190,8 @@ public final class Switchboard implements AutoCloseable {
   }
 
   private void deliver(Line line, Connection connection, Operator operator, Loop running) {
-    if (line.lane == CONTROL) {
-      operator.contact(line.peer, connection, running.selector);
+    if (line.lane == CONTROL || line.lane == MONITOR) {
+      operator.contact(line, connection, running.selector);
     } else if (line.lane >= RDMA) {
       handOver(new Line(line.peer, line.lane - RDMA, line.dialed), connection);
     } else if (ready.putIfAbsent(line, connection.detach()) == null) {
@@ -210,7 +223,11 @@ public final class Switchboard implements AutoCloseable {
     @Override
     public long tick() {
       dialers.entrySet().removeIf(each -> isOver(each.getKey(), each.getValue()));
-      return dialers.isEmpty() ? 0 : DIAL_TICK_MILLIS;
+      JcclException shortage = door.pollShortage();
+      if (shortage != null) {
+        operator.lacks(shortage);
+      }
+      return dialers.isEmpty() && shortage == null ? 0 : DIAL_TICK_MILLIS;
     }
 
     private boolean isOver(Line line, Dialer dialer) {
@@ -219,11 +236,16 @@ public final class Switchboard implements AutoCloseable {
         if (connection != null && loop != null) {
           provenRoutes.put(line.peer, dialer.route());
           deliver(line, connection, operator, loop);
+        } else if (dialer.unansweredNanos() > 0) {
+          operator.unanswered(line, dialer.unansweredNanos());
         }
         return connection != null;
       } catch (IOException e) {
-        operator.unreachable(line.peer, dialer.account(), dialer.wasRefused());
+        operator.unreachable(line, dialer.account(), dialer.wasRefused());
         return true;
+      } catch (JcclException shortage) {
+        operator.lacks(shortage);
+        return false;
       }
     }
 

@@ -46,12 +46,16 @@ public final class Host {
   /** Alike for processes that share a loopback interface, and all but surely for no others. */
   public static long networkStack() {
     try {
-      String boot = Files.readString(Path.of("/proc/sys/kernel/random/boot_id"));
       Path namespace = Files.readSymbolicLink(Path.of("/proc/self/ns/net"));
-      return (long) boot.hashCode() << 32 ^ namespace.toString().hashCode();
+      return (long) bootId().hashCode() << 32 ^ namespace.toString().hashCode();
     } catch (IOException e) {
       return 0;
     }
+  }
+
+  /** A text that the kernel draws at random when it starts. */
+  static String bootId() throws IOException {
+    return Files.readString(Path.of("/proc/sys/kernel/random/boot_id"));
   }
 
   /** The bytes of memory that could be filled without swapping; the largest long if unknown. */

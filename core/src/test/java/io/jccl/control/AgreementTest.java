@@ -13,13 +13,17 @@ import java.util.List;
 import java.util.Queue;
 import java.util.Set;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /**
  * Runs the real rules through every order of steps and deaths. In a step, a rank may see any ballot
  * that a peer has ever shown, may or may not have noticed a death, and may fail to prepare. A rank
- * that closes after deciding, unheard, is the same as one that dies.
+ * that closes after deciding is the same as one that dies, so ranks also come after all others have
+ * gone on and ended. On a faulty network, any peer may also be overdue or reset its connections,
+ * and a death may be proved without the dead rank's last ballot.
  */
 class AgreementTest {
   /** All that each rank has shown, and a bit for each that has died. */
@@ -51,6 +55,7 @@ class AgreementTest {
     private final boolean suspects;
     private final List<int[]> path = new ArrayList<>(); // each the choice, and the options
     private final Ballot[] seen;
+    private final Fate[] fates;
     private int depth;
 
     Oracle(World world, int rank, boolean suspects) {
@@ -58,6 +63,7 @@ class AgreementTest {
       this.rank = rank;
       this.suspects = suspects;
       seen = new Ballot[world.shown.size()];
+      fates = new Fate[seen.length];
     }
 
     private int choose(int options) {
@@ -74,18 +80,29 @@ class AgreementTest {
       }
       depth = 0;
       Arrays.fill(seen, null);
+      Arrays.fill(fates, null);
       return !path.isEmpty();
     }
 
     @Override
-    public boolean isGone(int peer) {
-      return world.isDead(peer) && choose(2) == 0;
+    public Fate fate(int peer) {
+      if (fates[peer] == null) {
+        List<Fate> options = new ArrayList<>();
+        if (world.isDead(peer)) {
+          options.addAll(suspects ? List.of(Fate.GONE, Fate.DEAD) : List.of(Fate.GONE));
+        }
+        options.addAll(
+            suspects ? List.of(Fate.REACHABLE, Fate.UNREACHABLE) : List.of(Fate.REACHABLE));
+        fates[peer] = options.get(choose(options.size()));
+      }
+      return fates[peer];
     }
 
     @Override
     public Ballot ballot(int peer) {
       if (seen[peer] == null) {
-        seen[peer] = world.shown.get(peer).reversed().get(choose(world.shown.get(peer).size()));
+        List<Ballot> shown = world.shown.get(peer).reversed();
+        seen[peer] = shown.get(fates[peer] == Fate.GONE ? 0 : choose(shown.size()));
       }
       return seen[peer];
     }
@@ -106,8 +123,8 @@ class AgreementTest {
     }
   }
 
-  @ParameterizedTest(name = "{0} ranks, {1} deaths, false suspicion: {2}")
-  @CsvSource({"2, 1, true", "3, 2, false", "3, 0, true", "3, 1, true"})
+  @ParameterizedTest(name = "{0} ranks, {1} deaths, faulty network: {2}")
+  @CsvSource({"2, 1, true", "3, 2, false", "3, 2, true"})
   void allDecideAlikeAndNoneWaitsForEver(int size, int deaths, boolean suspects) {
     World start = new World(Collections.nCopies(size, List.of(Ballot.BLANK)), 0);
     Set<World> known = new HashSet<>(List.of(start));
@@ -120,6 +137,29 @@ class AgreementTest {
     assertThat(decisions).as("the outcomes in %d states", known.size()).contains(0L, 1L, 2L);
   }
 
+  /** Ranks 0 and 1 have accepted 0's proposal, and ranks 3 and 4 rank 2's, which may be chosen. */
+  @Test
+  void deadRanksThatFollowedALaterLeaderStillCount() {
+    Ballot first = Ballot.BLANK.accepting(new Proposal(1, false, new BitSet(), null));
+    Ballot later =
+        Ballot.BLANK
+            .followingNext()
+            .followingNext()
+            .accepting(new Proposal(3, false, new BitSet(), null));
+    World world =
+        new World(Stream.of(first, first, later, later, later).map(List::of).toList(), 0b11000);
+    assertThat(steps(world, 0, true)).allMatch(step -> step.epoch() == 0);
+  }
+
+  private static Set<Ballot> steps(World world, int rank, boolean suspects) {
+    Set<Ballot> steps = new HashSet<>();
+    Oracle oracle = new Oracle(world, rank, suspects);
+    do {
+      steps.add(step(world, rank, oracle));
+    } while (oracle.advance());
+    return steps;
+  }
+
   private static Set<World> successors(World world, int deaths, boolean suspects) {
     Set<World> next = new HashSet<>();
     for (int rank = 0; rank < world.shown.size(); rank++) {
@@ -127,11 +167,7 @@ class AgreementTest {
         next.add(new World(world.shown, world.dead | 1 << rank));
       }
       if (world.isActive(rank)) {
-        Set<Ballot> steps = new HashSet<>();
-        Oracle oracle = new Oracle(world, rank, suspects);
-        do {
-          steps.add(step(world, rank, oracle));
-        } while (oracle.advance());
+        Set<Ballot> steps = steps(world, rank, suspects);
         steps.remove(world.last(rank));
         for (Ballot step : steps) {
           assertThat(Ballot.later(step, world.last(rank))).isSameAs(step);
@@ -154,8 +190,7 @@ class AgreementTest {
     Set<Long> decided = new HashSet<>();
     List<Integer> ranks = IntStream.range(0, world.shown.size()).boxed().toList();
     for (int rank : ranks) {
-      // With both deaths and suspicion, a rank that is dead may have decided otherwise.
-      if (world.last(rank).epoch() > 0 && !(suspects && world.isDead(rank))) {
+      if (world.last(rank).epoch() > 0) {
         decided.add(world.last(rank).decision());
       }
       require(suspects || world.last(rank).stage() != Stage.WITHDRAWN, "no quorum", world);

@@ -66,7 +66,8 @@ class FramesTest {
   @Test
   void damagedBodiesAreRefused() throws Exception {
     Place place =
-        new Place(1, 2, List.of(InetAddress.ofLiteral("::1"), InetAddress.ofLiteral("10.0.0.1")));
+        new Place(
+            1, 3, 2, List.of(InetAddress.ofLiteral("::1"), InetAddress.ofLiteral("10.0.0.1")));
     assertThat(Place.readFrom(new Frame(Frame.Kind.CARD, place).fields())).isEqualTo(place);
     assertThat(Failure.readFrom(new Frame(Frame.Kind.FAILURE, FAILURE).fields()))
         .isEqualTo(FAILURE);

@@ -1,0 +1,49 @@
+package io.jccl.net;
+
+import java.io.IOException;
+import java.net.SocketOption;
+import java.net.StandardSocketOptions;
+import java.nio.channels.NetworkChannel;
+import java.util.Map;
+
+/**
+ * TCP's keep-alive, which ends an idle connection whose other end has stopped answering. The kernel
+ * answers the probes, so a process that is stopped or collecting garbage is not affected.
+ *
+ * <p>Every TCP socket of the library has these values. {@code fork.c} in {@code libnccl.so.2}
+ * recognizes the library's sockets by them, and must be changed with them.
+ */
+public final class KeepAlive {
+  private static final int IDLE_SECONDS = 11;
+  private static final int INTERVAL_SECONDS = 2;
+  private static final int PROBES = 11;
+
+  /** How long the other end must have been silent when a connection ends. */
+  public static final int LIMIT_SECONDS = IDLE_SECONDS + INTERVAL_SECONDS * PROBES;
+
+  /** By name, since not every system has them. */
+  private static final Map<String, Integer> OPTIONS =
+      Map.of(
+          "TCP_KEEPIDLE", IDLE_SECONDS,
+          "TCP_KEEPINTERVAL", INTERVAL_SECONDS,
+          "TCP_KEEPCOUNT", PROBES);
+
+  private KeepAlive() {}
+
+  /** Sets a socket's timers. The connections that a listener accepts inherit its timers. */
+  @SuppressWarnings("unchecked") // the three options are of integers
+  static void configure(NetworkChannel socket) throws IOException {
+    for (SocketOption<?> option : socket.supportedOptions()) {
+      Integer value = OPTIONS.get(option.name());
+      if (value != null) {
+        socket.setOption((SocketOption<Integer>) option, value);
+      }
+    }
+  }
+
+  /** Sets the timers of a connection, and starts them. */
+  static void enable(NetworkChannel connection) throws IOException {
+    configure(connection);
+    connection.setOption(StandardSocketOptions.SO_KEEPALIVE, true);
+  }
+}

@@ -1,0 +1,76 @@
+package io.jccl.os;
+
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+
+/**
+ * Lets one process ask its kernel whether another has ended. An identity is a hash of the boot id
+ * in its upper half, and of the pid namespace, the pid and the start time in its lower half.
+ */
+public final class ProcessIdentity {
+  /** The identity of a process without {@code /proc}, which nobody can see. */
+  private static final long UNKNOWN = 0;
+
+  // The fields of /proc/PID/stat, counted from the one after the command's name.
+  private static final int STATE = 0;
+  private static final int THREADS = 17;
+  private static final int START_TIME = 19;
+
+  private static volatile long own = UNKNOWN;
+
+  private ProcessIdentity() {}
+
+  /** This process's identity. */
+  public static long own() {
+    if (own == UNKNOWN) {
+      try {
+        own = of(Host.PID, stat(Host.PID));
+      } catch (IOException e) {
+        return UNKNOWN;
+      }
+    }
+    return own;
+  }
+
+  /** Whether this process's {@code /proc} shows the process with this pid and identity. */
+  public static boolean isVisible(long pid, long identity) {
+    try {
+      return identity != UNKNOWN
+          && identity >> Integer.SIZE == own() >> Integer.SIZE
+          && identity == of(pid, stat(pid));
+    } catch (IOException e) {
+      return false;
+    }
+  }
+
+  /** Whether a process that was once {@link #isVisible visible} has certainly ended. */
+  public static boolean hasEnded(long pid, long identity) {
+    try {
+      String[] stat = stat(pid);
+      // A process whose first thread alone has ended also shows as a zombie.
+      return identity != of(pid, stat) || (stat[STATE].equals("Z") && stat[THREADS].equals("1"));
+    } catch (IOException e) {
+      return e instanceof NoSuchFileException;
+    }
+  }
+
+  private static String[] stat(long pid) throws IOException {
+    String line = Files.readString(Path.of("/proc/" + pid + "/stat"), ISO_8859_1);
+    String[] fields = line.substring(line.lastIndexOf(')') + 1).strip().split(" ", -1);
+    if (fields.length <= START_TIME) {
+      throw new IOException("the state of process " + pid + " is incomplete");
+    }
+    return fields;
+  }
+
+  private static long of(long pid, String[] stat) throws IOException {
+    String process =
+        Files.readSymbolicLink(Path.of("/proc/self/ns/pid")) + " " + pid + " " + stat[START_TIME];
+    return (long) Host.bootId().hashCode() << Integer.SIZE
+        | Integer.toUnsignedLong(process.hashCode());
+  }
+}

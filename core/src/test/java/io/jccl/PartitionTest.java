@@ -1,0 +1,250 @@
+package io.jccl;
+
+import static io.jccl.ClusterInitTest.sumsToSize;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
+import static org.junit.jupiter.api.Assumptions.assumeFalse;
+
+import io.jccl.testing.Hosts;
+import io.jccl.testing.Job;
+import java.io.FileInputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Who goes on when ranks cannot reach each other. No rank here has a time-out. */
+class PartitionTest {
+  private static final String RESET = "reject with tcp reset";
+  private static final String NO_TIMEOUT = "JCCL_TIMEOUT=none";
+
+  /** {@code layout} has each rank's host; {@code words} go before each rank's command. */
+  private static Job start(Hosts hosts, String layout, String... words) throws Exception {
+    return startAndAwait(
+        Job.start(
+            layout.length(),
+            PartitionTest.class,
+            "recoverWhenTold",
+            rank -> {
+              List<String> all = new ArrayList<>(hosts.on(layout.charAt(rank) - '0'));
+              all.addAll(List.of("env", "NCCL_SOCKET_IFNAME=eth0", "NCCL_COMM_ID=10.77.0.1:7000"));
+              all.add(NO_TIMEOUT);
+              all.addAll(List.of(words));
+              return all;
+            }),
+        layout.length());
+  }
+
+  private static Job startAndAwait(Job job, int size) throws Exception {
+    try {
+      for (int rank = 0; rank < size; rank++) {
+        job.awaitOutput(rank, "ready");
+      }
+      return job;
+    } catch (Exception | AssertionError e) {
+      job.close();
+      throw e;
+    }
+  }
+
+  /** Goes on from a failure once its input ends. */
+  static void recoverWhenTold(Communicator comm) {
+    for (int i = 0; i < 20; i++) {
+      sumsToSize(comm);
+    }
+    IO.println("ready");
+    IO.readln();
+    IO.println("failed: " + catchThrowable(() -> sumsToSize(comm)));
+    goOn(comm);
+  }
+
+  private static void goOn(Communicator failed) {
+    try (Communicator rest = failed.shrink()) {
+      sumsToSize(rest);
+      IO.println(
+          "went on as " + IntStream.range(0, rest.size()).mapToObj(rest::parentRank).toList());
+    } catch (JcclException e) {
+      IO.println("is out: " + e.getMessage());
+    }
+  }
+
+  /** Lets these ranks go on, and returns what each has printed by its end. */
+  private static List<String> finish(Job job, int... ranks) throws Exception {
+    for (int rank : ranks) {
+      job.process(rank).getOutputStream().close();
+    }
+    List<String> printed = new ArrayList<>();
+    for (int rank : ranks) {
+      printed.add(job.succeeds(rank));
+    }
+    return printed;
+  }
+
+  /** Treats all TCP between a host and the others in this way, but for resets. */
+  private static void raiseFirewall(Hosts hosts, String verdict, int... where) throws Exception {
+    assumeFalse(hosts.run(0, "command -v nft || true").isBlank(), "needs nftables");
+    for (int host : where) {
+      hosts.run(
+          host,
+          "nft 'add table inet wall; add chain inet wall in { type filter hook input priority 0; };"
+              + (" add rule inet wall in iifname eth0 tcp flags & rst == 0 " + verdict + "'"));
+    }
+  }
+
+  private static void kill(Job job, int rank) throws InterruptedException {
+    job.process(rank).destroyForcibly().waitFor();
+  }
+
+  @Test
+  void firewallThatResetsLetsOnlyTheMajorityGoOn() throws Exception {
+    try (Hosts hosts = new Hosts("2");
+        Job job = start(hosts, "011")) {
+      raiseFirewall(hosts, RESET, 0, 1);
+      assertThat(finish(job, 0, 1, 2))
+          .satisfiesExactly(
+              alone -> assertThat(alone).contains("cannot go on without ranks [1, 2]"),
+              first -> assertThat(first).contains("went on as [1, 2]"),
+              second -> assertThat(second).contains("went on as [1, 2]"));
+    }
+  }
+
+  /** The hosts share a kernel, so the late rank can see that the other processes have ended. */
+  @Test
+  void rankThatComesAfterTheOthersHaveEndedIsOut() throws Exception {
+    try (Hosts hosts = new Hosts("2");
+        Job job = start(hosts, "011")) {
+      raiseFirewall(hosts, RESET, 0, 1);
+      assertThat(finish(job, 1, 2)).allMatch(text -> text.contains("went on as [1, 2]"));
+      hosts.run(0, "nft flush ruleset");
+      hosts.run(1, "nft flush ruleset");
+      assertThat(finish(job, 0).getFirst()).contains("is out").doesNotContain("went on as");
+    }
+  }
+
+  /** Each rank has a pid namespace of its own, as it would on a machine of its own. */
+  @ParameterizedTest
+  @CsvSource({"01, is out", "011, 'went on as [0, 2]'", "0111, 'went on as [0, 3]'"})
+  void deathOnAnotherMachineNeedsAWitnessThere(String layout, String outcome) throws Exception {
+    try (Hosts hosts = new Hosts("2");
+        Job job = start(hosts, layout, "unshare", "--pid", "--kill-child", "--mount-proc")) {
+      int last = layout.length() - 1;
+      for (int rank = 1; rank < Math.max(last, 2); rank++) {
+        job.process(rank).children().forEach(ProcessHandle::destroyForcibly);
+        job.process(rank).waitFor();
+      }
+      assertThat(last == 1 ? finish(job, 0) : finish(job, 0, last))
+          .allMatch(text -> text.contains(outcome));
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {2, 3})
+  void lastRankOfOneKernelOutlivesTheOthersOverTcp(int size) throws Exception {
+    try (Job job =
+        startAndAwait(
+            Job.start(
+                size,
+                PartitionTest.class,
+                "recoverWhenTold",
+                rank -> List.of("env", NO_TIMEOUT, "NCCL_HOSTID=" + rank)),
+            size)) {
+      for (int rank = 0; rank < size - 1; rank++) {
+        kill(job, rank);
+      }
+      assertThat(finish(job, size - 1).getFirst()).contains("went on as [" + (size - 1) + "]");
+    }
+  }
+
+  /** Rank 1 is stopped for longer than it takes to find that rank 2's machine is silent. */
+  @Test
+  void silentMachineIsFoundAndAStoppedRankIsNot() throws Exception {
+    try (Hosts hosts = new Hosts("3");
+        Job job = start(hosts, "012")) {
+      hosts.run(1, "kill -STOP " + job.process(1).pid());
+      job.process(0).getOutputStream().close();
+      Thread.sleep(12_000); // more than keep-alive's idle time, so rank 1 would be found first
+      raiseFirewall(hosts, "drop", 2);
+      job.awaitOutput(0, "RankFailedException: rank 2 (pid");
+      hosts.run(1, "kill -CONT " + job.process(1).pid());
+      assertThat(finish(job, 0, 1)).allMatch(text -> text.contains("went on as [0, 1]"));
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"lackDescriptorsBriefly", "lackDescriptorsForGood"})
+  void lackOfDescriptorsIsNamedAndTheJobGoesOn(String method) throws Exception {
+    try (Job job =
+        Job.start(
+            3,
+            PartitionTest.class,
+            method,
+            rank -> List.of("prlimit", "--nofile=256", "env", NO_TIMEOUT, "NCCL_HOSTID=" + rank))) {
+      boolean briefly = method.endsWith("Briefly");
+      assertThat(finish(job, 0, 2))
+          .allMatch(text -> text.contains(briefly ? "went on as [0, 1, 2]" : "went on as [0, 2]"));
+      assertThat(job.succeeds(1)).contains(briefly ? "went on as [0, 1, 2]" : "is out: cannot");
+    }
+  }
+
+  static void lackDescriptorsBriefly(Communicator comm) throws Exception {
+    for (InputStream file : failForLackOfDescriptors(comm)) {
+      file.close();
+    }
+    goOn(comm);
+  }
+
+  static void lackDescriptorsForGood(Communicator comm) throws Exception {
+    List<InputStream> files = failForLackOfDescriptors(comm);
+    goOn(comm);
+    for (InputStream file : files) {
+      file.close();
+    }
+  }
+
+  /** Rank 1 uses up its descriptors, which it returns, and then needs a connection to rank 2. */
+  private static List<InputStream> failForLackOfDescriptors(Communicator comm) throws Exception {
+    loadLibraryClasses();
+    comm.barrier();
+    List<InputStream> files = new ArrayList<>();
+    try {
+      while (comm.rank() == 1) {
+        files.add(new FileInputStream("/dev/null"));
+      }
+    } catch (IOException e) {
+      assertThat(files).isNotEmpty();
+    }
+    Buffer data = Buffer.of(new int[1]);
+    assertThatThrownBy(
+            () -> {
+              if (comm.rank() == 1) {
+                comm.send(data, 2);
+              }
+              comm.recv(data, comm.rank() == 1 ? 2 : 1);
+            })
+        .hasMessageContaining("ulimit -n");
+    return files;
+  }
+
+  /** Tests load classes from a folder, which takes a descriptor for each. A jar stays open. */
+  private static void loadLibraryClasses() throws Exception {
+    Path folder =
+        Path.of(Communicator.class.getProtectionDomain().getCodeSource().getLocation().toURI());
+    try (Stream<Path> files = Files.walk(folder.resolve("io"))) {
+      for (Path file : files.filter(each -> each.toString().endsWith(".class")).toList()) {
+        String name = folder.relativize(file).toString().replace(".class", "").replace('/', '.');
+        if (!name.contains(".reduce.")) { // those may need the vector module
+          Class.forName(name, false, Communicator.class.getClassLoader());
+        }
+      }
+    }
+  }
+}
