@@ -37,10 +37,10 @@ bench:
 SEED = 1
 RUNS = 1000
 TIMEOUT = 3
-chaos: build
+chaos: build emulator
 	"$$(bin/java-home)/bin/java" -XX:TieredStopAtLevel=1 --enable-native-access=ALL-UNNAMED \
 	  -cp core/target/jccl.jar:bench/target/jccl-bench.jar \
-	  io.jccl.chaos.Chaos bench/hosts $(SEED) $(RUNS) $(TIMEOUT)
+	  io.jccl.chaos.Chaos . $(SEED) $(RUNS) $(TIMEOUT)
 
 clean::
 	$(MVN) -q -Pstress clean

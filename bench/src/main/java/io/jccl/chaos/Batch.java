@@ -8,12 +8,15 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import io.jccl.Buffer;
 import io.jccl.Collectives;
 import io.jccl.Communicator;
+import io.jccl.CudaDevice;
+import io.jccl.CudaStream;
 import io.jccl.DataType;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
+import java.util.function.Consumer;
 import java.util.function.IntUnaryOperator;
 
 /** Some calls with their buffers on one rank, ready to be made and then checked. */
@@ -21,18 +24,20 @@ final class Batch implements AutoCloseable {
   private record Entry(Call call, Buffer send, Buffer recv) {}
 
   private final Communicator comm;
+  private final Memory memory;
   private final Dice dice;
   private final Arena arena = Arena.ofShared();
   private final List<Entry> entries = new ArrayList<>();
 
   /** All ranks must throw the same {@code dice}, so that they allocate alike. */
-  Batch(Communicator comm, Dice dice) {
+  Batch(Communicator comm, Memory memory, Dice dice) {
     this.comm = comm;
+    this.memory = memory;
     this.dice = dice;
   }
 
   void add(Call call) {
-    boolean allocated = dice.oneIn(3);
+    boolean allocated = dice.oneIn(3) || memory != Memory.HOST;
     boolean inPlace = dice.oneIn(2) && call.mayBeInPlace();
     Buffer send = buffer(call.type(), call.sendCount(), allocated);
     Buffer recv = inPlace ? send : buffer(call.type(), call.recvCount(), allocated);
@@ -43,6 +48,24 @@ final class Batch implements AutoCloseable {
 
   void make(Collectives calls) {
     entries.forEach(entry -> entry.call.make(calls, comm.rank(), entry.send, entry.recv));
+  }
+
+  /** Has {@code calls} made, on a stream if the run uses those, and {@link #finish}es them. */
+  void perform(Consumer<Collectives> calls) {
+    if (memory != Memory.GPU_ON_STREAMS) {
+      finish(() -> calls.accept(comm));
+      return;
+    }
+    try (CudaStream stream = CudaDevice.of(0).newStream()) {
+      finish(
+          () -> {
+            try {
+              calls.accept(comm.on(stream));
+            } finally {
+              stream.synchronize();
+            }
+          });
+    }
   }
 
   /**
@@ -58,7 +81,7 @@ final class Batch implements AutoCloseable {
     }
     entries.stream().filter(entry -> !entry.send.equals(entry.recv)).forEach(e -> spoil(e.send));
     for (Entry entry : entries) {
-      flaw(entry.recv, entry.call.output(comm.rank()))
+      flaw(onHost(entry.recv), entry.call.output(comm.rank()))
           .ifPresent(flaw -> new Event(Event.Kind.WRONG, flaw + " after " + entry.call).report());
     }
   }
@@ -81,21 +104,46 @@ final class Batch implements AutoCloseable {
     return Optional.empty();
   }
 
-  private static void write(Buffer buffer, IntUnaryOperator values) {
-    MemorySegment memory = buffer.segment();
-    for (int i = 0; i < buffer.count(); i++) {
-      int value = values.applyAsInt(i);
-      switch (buffer.type()) {
-        case INT32 -> memory.setAtIndex(JAVA_INT, i, value);
-        case INT64 -> memory.setAtIndex(JAVA_LONG, i, value);
-        case FLOAT32 -> memory.setAtIndex(JAVA_FLOAT, i, (float) value);
-        default -> memory.setAtIndex(JAVA_DOUBLE, i, value);
-      }
+  private void write(Buffer buffer, IntUnaryOperator values) {
+    change(
+        buffer,
+        elements -> {
+          for (int i = 0; i < buffer.count(); i++) {
+            int value = values.applyAsInt(i);
+            switch (buffer.type()) {
+              case INT32 -> elements.setAtIndex(JAVA_INT, i, value);
+              case INT64 -> elements.setAtIndex(JAVA_LONG, i, value);
+              case FLOAT32 -> elements.setAtIndex(JAVA_FLOAT, i, (float) value);
+              default -> elements.setAtIndex(JAVA_DOUBLE, i, value);
+            }
+          }
+        });
+  }
+
+  private void spoil(Buffer buffer) {
+    change(buffer, elements -> elements.fill((byte) 0x55));
+  }
+
+  private void change(Buffer buffer, Consumer<MemorySegment> writer) {
+    Buffer host = onHost(buffer);
+    writer.accept(host.segment());
+    if (memory != Memory.HOST) {
+      host.copyTo(buffer);
     }
   }
 
-  private static void spoil(Buffer buffer) {
-    buffer.segment().fill((byte) 0x55);
+  /** The buffer itself, or a copy if it is on the GPU. */
+  private Buffer onHost(Buffer buffer) {
+    if (memory == Memory.HOST) {
+      return buffer;
+    }
+    Buffer copy = nativeBuffer(buffer.type(), buffer.count());
+    buffer.copyTo(copy);
+    return copy;
+  }
+
+  private Buffer nativeBuffer(DataType type, long count) {
+    return Buffer.of(arena.allocate(count * type.byteSize(), Long.BYTES), type);
   }
 
   /** Ranks mix heap and native memory in one call. */
@@ -104,7 +152,7 @@ final class Batch implements AutoCloseable {
       return comm.allocate(type, count);
     }
     if ((dice.below(3) + comm.rank()) % 3 == 0) {
-      return Buffer.of(arena.allocate((long) count * type.byteSize(), Long.BYTES), type);
+      return nativeBuffer(type, count);
     }
     return switch (type) {
       case INT32 -> Buffer.of(new int[count]);

@@ -21,7 +21,7 @@ record Blame(Plan plan, Transcript transcript) {
           && exception.ranks().stream().allMatch(plan::kills);
     }
     return switch (exception.kind()) {
-      case MISMATCH -> plan.fault().kind() == Fault.Kind.MISMATCH;
+      case MISMATCH -> plan.fault().kind() == Fault.Kind.MISMATCH || namesRefuser(exception);
       case ERROR -> hasGivenUp(rank);
       default ->
           (!exception.ranks().isEmpty() || hasLostTheCreatorInInit(rank))
@@ -29,10 +29,18 @@ record Blame(Plan plan, Transcript transcript) {
     };
   }
 
+  private boolean namesRefuser(Event mismatch) {
+    return plan.fault().kind() == Fault.Kind.REFUSAL
+        && mismatch.text().matches("(?i).*rank " + plan.fault().victim() + "\\b.*");
+  }
+
   private boolean isGuilty(int named, int accuser, Event exception) {
     boolean isLost = plan.kills(named) || hasGivenUp(named);
     if (exception.kind() == Kind.RANK_FAILED) {
-      return isLost || wasHeldUpElsewhere(named, exception);
+      return isLost
+          || plan.hits(Fault.Kind.REFUSAL, named)
+          || (plan.fault().kind().cutsOff() && plan.separates(named, accuser))
+          || wasHeldUpElsewhere(named, exception);
     }
     return plan.needsTimeout()
         && (isSilent(named, accuser)

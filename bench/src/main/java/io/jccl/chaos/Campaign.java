@@ -1,6 +1,7 @@
 package io.jccl.chaos;
 
 import java.io.IOException;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -23,48 +24,76 @@ import java.util.function.Predicate;
 final class Campaign implements AutoCloseable {
   private static final int BUSY_LANES = 3;
   private static final int WAITING_LANES = 3;
+  private static final int CLUSTERS = 2;
 
-  private final Path hostsScript;
+  private final Path root;
   private final Path scratch;
   private final Duration timeout;
   private final Consumer<Run.Result> results;
   private final List<Site> sites = new CopyOnWriteArrayList<>();
 
   /**
+   * @param root the project's folder, with the script for clusters and the GPU emulator
    * @param timeout JCCL_TIMEOUT, for the runs that need one
    * @param results hears of each run as it ends, on any thread
    */
-  Campaign(Path hostsScript, Path scratch, Duration timeout, Consumer<Run.Result> results) {
-    this.hostsScript = hostsScript;
+  Campaign(Path root, Path scratch, Duration timeout, Consumer<Run.Result> results) {
+    this.root = root;
     this.scratch = scratch;
     this.timeout = timeout;
     this.results = results;
   }
 
   void perform(List<Plan> plans) throws InterruptedException, ExecutionException {
-    Predicate<Plan> cuts = plan -> plan.fault().kind() == Fault.Kind.PARTITION;
-    Queue<Plan> busy = queue(plans, plan -> !plan.needsTimeout());
-    Queue<Plan> waiting = queue(plans, cuts.negate().and(Plan::needsTimeout));
-    Queue<Plan> partitions = queue(plans, cuts);
+    Predicate<Plan> cuts = plan -> plan.fault().kind().cutsOff();
+    Predicate<Plan> onGpu = plan -> plan.memory() != Memory.HOST;
+    Predicate<Plan> plain = cuts.or(onGpu).negate();
+    Queue<Plan> busy = queue(plans, plain.and(plan -> !plan.needsTimeout()));
+    Queue<Plan> waiting = queue(plans, plain.and(Plan::needsTimeout));
     Site loopback = new Site.Loopback(scratch);
     sites.add(loopback);
     List<Callable<Void>> lanes = new ArrayList<>();
     for (int i = 0; i < BUSY_LANES + WAITING_LANES; i++) {
       lanes.add(lane(i < BUSY_LANES ? busy : waiting, loopback));
     }
-    try {
-      if (!partitions.isEmpty()) {
-        sites.add(new Namespaces(hostsScript, scratch));
-        lanes.add(lane(partitions, sites.getLast()));
-      }
-    } catch (IOException e) {
-      System.err.printf("Skipping %d partitions: %s%n", partitions.size(), e.getMessage());
-    }
+    lanes.addAll(clusterLanes(queue(plans, cuts)));
+    lanes.addAll(gpuLanes(queue(plans, onGpu)));
     try (ExecutorService threads = Executors.newCachedThreadPool()) {
       for (Future<Void> lane : threads.invokeAll(lanes)) {
         lane.get();
       }
     }
+  }
+
+  private List<Callable<Void>> clusterLanes(Queue<Plan> plans) throws InterruptedException {
+    List<Callable<Void>> lanes = new ArrayList<>();
+    try {
+      while (lanes.size() < Math.min(CLUSTERS, plans.size())) {
+        Namespaces cluster = new Namespaces(root.resolve("bench/hosts"), scratch);
+        sites.add(cluster);
+        lanes.add(lane(plans, cluster));
+        if (!cluster.hasFirewall()
+            && plans.removeIf(plan -> plan.fault().kind() == Fault.Kind.RESET)) {
+          System.err.println("Skipping the firewalls that reset: they need nftables");
+        }
+      }
+    } catch (IOException e) {
+      System.err.printf("Skipping %d partitions: %s%n", plans.size(), e.getMessage());
+    }
+    return lanes;
+  }
+
+  private List<Callable<Void>> gpuLanes(Queue<Plan> plans) {
+    Path emulator = root.resolve("emulator/target").toAbsolutePath();
+    if (plans.isEmpty()) {
+      return List.of();
+    }
+    if (!Files.exists(emulator.resolve("built"))) {
+      System.err.printf("Skipping %d runs on the GPU: run make emulator first%n", plans.size());
+      return List.of();
+    }
+    sites.add(new Site.Loopback(Crew.withGpu(emulator, scratch)));
+    return List.of(lane(plans, sites.getLast()));
   }
 
   private static Queue<Plan> queue(List<Plan> plans, Predicate<Plan> belongs) {

@@ -15,7 +15,7 @@ import java.util.stream.Stream;
 
 /** The command behind {@code make chaos}. Exits with 1 if a run has failed, and prints that run. */
 final class Chaos {
-  private static final String USAGE = "usage: Chaos HOSTS_SCRIPT FIRST_SEED RUNS TIMEOUT_SECONDS";
+  private static final String USAGE = "usage: Chaos PROJECT_FOLDER FIRST_SEED RUNS TIMEOUT_SECONDS";
   private static final int PROGRESS_EVERY = 50;
 
   private final long start = System.nanoTime();
@@ -23,6 +23,8 @@ final class Chaos {
   private final Map<Fault.Kind, Integer> faults = new EnumMap<>(Fault.Kind.class);
   private final List<Long> failed = new ArrayList<>();
   private int runs;
+  private int gpuRuns;
+  private int lateReturns;
 
   private Chaos(boolean showsAll) {
     this.showsAll = showsAll;
@@ -49,6 +51,8 @@ final class Chaos {
 
   private synchronized void count(Run.Result result) {
     faults.merge(result.plan().fault().kind(), 1, Integer::sum);
+    gpuRuns += result.plan().memory() == Memory.HOST ? 0 : 1;
+    lateReturns += result.plan().sequel() instanceof Plan.Sequel.LateReturn ? 1 : 0;
     if (!result.complaints().isEmpty()) {
       failed.add(result.plan().seed());
       System.out.println("FAILED " + result);
@@ -62,7 +66,9 @@ final class Chaos {
 
   /** Returns whether all is well. */
   private synchronized boolean sumUp(Path scratch) throws IOException {
-    System.out.println(tally() + " " + faults);
+    System.out.printf(
+        "%s %s; %d with a late return, %d on the GPU emulator%n",
+        tally(), faults, lateReturns, gpuRuns);
     List<Long> left = ProcessHandle.current().descendants().map(ProcessHandle::pid).toList();
     if (!left.isEmpty()) {
       System.out.println("Processes are left: " + left);

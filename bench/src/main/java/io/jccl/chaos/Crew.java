@@ -37,6 +37,16 @@ final class Crew implements AutoCloseable {
     worker.environment().put("JCCL_FLIGHT_DIR", scratch.toString());
   }
 
+  /** Workers on this machine whose GPU is the emulator that has been built in a folder. */
+  static Crew withGpu(Path emulator, Path scratch) {
+    Crew crew = new Crew(List.of(), "lo", scratch);
+    crew.worker.command().add("gpu");
+    crew.worker.environment().put("LD_LIBRARY_PATH", emulator.toString());
+    crew.worker.environment().put("JCCL_CACHE_DIR", emulator.resolve("cache/jccl").toString());
+    crew.worker.environment().remove("CUDA_VISIBLE_DEVICES");
+    return crew;
+  }
+
   /** A worker, who will tell the listener when it is ready. */
   synchronized Hand hire(Consumer<Event> listener) throws IOException {
     Hand hand = idle.poll();

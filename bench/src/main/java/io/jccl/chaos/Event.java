@@ -23,6 +23,8 @@ record Event(Kind kind, String place, List<Integer> ranks, String text) {
     ID,
     /** The fault is about to hit this rank. */
     STRUCK,
+    /** A call with a wrong argument has thrown, as it should. */
+    REFUSED,
 
     // A call has thrown: one kind for each class of exception.
     RANK_FAILED,

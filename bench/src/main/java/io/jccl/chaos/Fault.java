@@ -16,12 +16,17 @@ record Fault(Kind kind, int victim, Moment moment, int step, int delayMicros) {
 
   /** The faults, each with its share of a hundred runs. Those that take a time-out are rarer. */
   enum Kind {
-    KILL(38),
-    STOP(13),
-    ABORT(16),
-    INTERRUPT(7),
-    PARTITION(7),
-    MISMATCH(19);
+    KILL(33),
+    STOP(11),
+    ABORT(13),
+    INTERRUPT(6),
+    /** The victim's machine is cut off, and its packets are dropped. */
+    PARTITION(6),
+    /** The same by a firewall that resets every connection. */
+    RESET(7),
+    MISMATCH(14),
+    /** The victim catches the exception of a wrong argument, and goes on with its next call. */
+    REFUSAL(10);
 
     private final int share;
 
@@ -34,12 +39,17 @@ record Fault(Kind kind, int victim, Moment moment, int step, int delayMicros) {
       return this == STOP || this == PARTITION;
     }
 
+    /** Whether it cuts a machine off from the others. */
+    boolean cutsOff() {
+      return this == PARTITION || this == RESET;
+    }
+
     private List<Moment> moments() {
       return switch (this) {
         case KILL, STOP -> List.of(Moment.values());
         case ABORT -> List.of(Moment.CALL, Moment.SPLIT, Moment.CLOSE);
-        case INTERRUPT, PARTITION -> List.of(Moment.INIT, Moment.CALL, Moment.SPLIT);
-        case MISMATCH -> List.of(Moment.CALL);
+        case INTERRUPT, PARTITION, RESET -> List.of(Moment.INIT, Moment.CALL, Moment.SPLIT);
+        case MISMATCH, REFUSAL -> List.of(Moment.CALL);
       };
     }
   }
@@ -71,6 +81,11 @@ record Fault(Kind kind, int victim, Moment moment, int step, int delayMicros) {
         moment,
         moment == Moment.INIT ? 0 : dice.between(0, LAST_STEP),
         dice.spread(moment.micros / 100, moment.micros));
+  }
+
+  /** Whether only a time-out may show it. A rank that is lost in init may never have come. */
+  boolean needsTimeout() {
+    return kind.isSilent() || moment == Moment.INIT;
   }
 
   boolean comesAt(Moment when, int atStep) {

@@ -7,9 +7,17 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * A cluster from {@code bench/hosts}, whose switch can be made to drop a host. One run at a time.
+ * A cluster from {@code bench/hosts}, in which a host can be cut off. One run at a time.
  */
 final class Namespaces implements Site {
+  /** Answers every TCP packet that enters or leaves a host with a reset. */
+  private static final String FIREWALL =
+      "nft add table inet wall ;"
+          + " add chain inet wall in { type filter hook input priority 0 ; } ;"
+          + " add chain inet wall out { type filter hook output priority 0 ; } ;"
+          + " add rule inet wall in iifname eth0 tcp flags & rst == 0 reject with tcp reset ;"
+          + " add rule inet wall out oifname eth0 tcp flags & rst == 0 reject with tcp reset";
+
   private final Path script;
   private final Process cluster;
   private final String id;
@@ -39,10 +47,24 @@ final class Namespaces implements Site {
   }
 
   @Override
-  public void setCutOff(int machine, boolean cutOff) throws IOException, InterruptedException {
+  public void setCutOff(int machine, Fault.Kind how, boolean cutOff) throws IOException, InterruptedException {
+    if (how == Fault.Kind.RESET) {
+      run("host" + machine, cutOff ? FIREWALL : "nft delete table inet wall");
+      return;
+    }
     run("switch", "ip link set port" + machine + (cutOff ? " nomaster" : " master switch"));
     for (int host = 0; !cutOff && host < crews.size(); host++) {
       run("host" + host, "ip neighbour flush all"); // or the next run finds it still unreachable
+    }
+  }
+
+  /** Whether {@code nft} is installed, without which no firewall can reset. */
+  boolean hasFirewall() throws InterruptedException {
+    try {
+      run("host0", "nft list tables");
+      return true;
+    } catch (IOException e) {
+      return false;
     }
   }
 

@@ -51,6 +51,9 @@ final class Part implements AutoCloseable {
         close();
       } else {
         saboteur.await();
+        if (plan.returnsLate(rank)) {
+          IO.readln();
+        }
         saboteur.reachShrink();
         recover(world, 1);
       }
@@ -84,14 +87,14 @@ final class Part implements AutoCloseable {
     return "after calls " + IntStream.range(0, comm.size()).mapToObj(comm::parentProgress).toList();
   }
 
-  private static void allReduce(Communicator comm, Dice dice) {
+  private void allReduce(Communicator comm, Dice dice) {
     int count = dice.spread(1, 20_000);
     int salt = dice.below(Integer.MAX_VALUE);
-    try (Batch batch = new Batch(comm, dice)) {
+    try (Batch batch = new Batch(comm, plan.memory(), dice)) {
       batch.add(
           new Call(
               Call.Kind.ALL_REDUCE, DataType.INT32, ReduceOp.SUM, count, 0, comm.size(), salt));
-      batch.finish(() -> batch.make(comm));
+      batch.perform(batch::make);
     }
   }
 

@@ -1,6 +1,7 @@
 package io.jccl.chaos;
 
 import io.jccl.Config;
+import io.jccl.CudaDevice;
 import io.jccl.chaos.Fault.Kind;
 import io.jccl.chaos.Fault.Moment;
 import java.time.Duration;
@@ -14,9 +15,14 @@ import java.util.stream.IntStream;
  * @param creator the rank that creates the id
  * @param sequel what happens while the survivors shrink
  */
-record Plan(long seed, String layout, int creator, Fault fault, Sequel sequel) {
+record Plan(long seed, String layout, int creator, Fault fault, Sequel sequel, Memory memory) {
   /** Machines of a partition's layout, each of which takes a network namespace. */
   static final int MOST_MACHINES = 5;
+
+  /** The emulator is slow, so few runs use it, and only small ones that need no time-out. */
+  private static final int MOST_GPU_RANKS = 3;
+
+  private static final int RUNS_PER_GPU_RUN = 4;
 
   private static final List<String> MEMORY = List.of("aa", "aaa", "aaaa", "aaaaa");
   private static final List<String> TCP = List.of("ab", "abc", "abcd", "abcde");
@@ -31,6 +37,9 @@ record Plan(long seed, String layout, int creator, Fault fault, Sequel sequel) {
     /** The victim closes its communicator instead. */
     record VictimLeaves() implements Sequel {}
 
+    /** The ranks that are stopped or cut off shrink only when all other processes have ended. */
+    record LateReturn() implements Sequel {}
+
     /** Another rank is killed, so long after it has called {@code shrink}. */
     record Death(int rank, int delayMicros) implements Sequel {}
   }
@@ -41,18 +50,31 @@ record Plan(long seed, String layout, int creator, Fault fault, Sequel sequel) {
       String layout = dice.pick(dice.pick(List.of(MEMORY, TCP, BOTH)));
       int size = layout.length();
       Fault fault = Fault.draw(dice, size);
-      if (fault.kind() != Kind.PARTITION || !MEMORY.contains(layout)) {
-        return new Plan(seed, layout, dice.below(size), fault, sequel(dice, fault, size));
+      if (!fault.kind().cutsOff() || !MEMORY.contains(layout)) {
+        int creator = dice.below(size);
+        return new Plan(
+            seed, layout, creator, fault, sequel(dice, fault, size), memory(dice, fault, size));
       }
     }
   }
 
+  private static Memory memory(Dice dice, Fault fault, int size) {
+    boolean fits = size <= MOST_GPU_RANKS && !fault.kind().cutsOff() && !fault.needsTimeout();
+    return fits && dice.oneIn(RUNS_PER_GPU_RUN)
+        ? dice.pick(List.of(Memory.GPU, Memory.GPU_ON_STREAMS))
+        : Memory.HOST;
+  }
+
   private static Sequel sequel(Dice dice, Fault fault, int size) {
     boolean allWillShrink = fault.moment() == Moment.CALL || fault.moment() == Moment.SPLIT;
-    if (allWillShrink && size > 2 && fault.kind() != Kind.PARTITION && dice.oneIn(4)) {
+    boolean separates = fault.kind().cutsOff() || fault.kind() == Kind.STOP;
+    if (allWillShrink && separates && dice.oneIn(3)) {
+      return new Sequel.LateReturn();
+    }
+    if (allWillShrink && size > 2 && !fault.kind().cutsOff() && dice.oneIn(4)) {
       return new Sequel.Death(dice.other(fault.victim(), size), dice.spread(200, 60_000));
     }
-    boolean mayLeave = fault.kind() != Kind.KILL && !fault.kind().isSilent();
+    boolean mayLeave = fault.kind() != Kind.KILL && !separates;
     return mayLeave && dice.oneIn(3) ? new Sequel.VictimLeaves() : new Sequel.None();
   }
 
@@ -85,17 +107,22 @@ record Plan(long seed, String layout, int creator, Fault fault, Sequel sequel) {
     return isCutOff(rank) != isCutOff(other);
   }
 
+  boolean returnsLate(int rank) {
+    return sequel instanceof Sequel.LateReturn && isCutOff(rank);
+  }
+
+  boolean endsEarly(int rank) {
+    return sequel instanceof Sequel.LateReturn && !isCutOff(rank);
+  }
+
   private boolean isCutOff(int rank) {
-    return fault.kind() == Kind.PARTITION
+    return fault.kind().cutsOff()
         ? machineOf(rank) == machineOf(fault.victim())
         : hits(Kind.STOP, rank);
   }
 
-  /**
-   * Whether only a time-out may show the fault. A rank that is lost in init may never have come.
-   */
   boolean needsTimeout() {
-    return fault.kind().isSilent() || fault.moment() == Moment.INIT;
+    return fault.needsTimeout();
   }
 
   /** Runs that need no time-out keep the default, so that waiting for it counts as a hang. */
@@ -103,6 +130,9 @@ record Plan(long seed, String layout, int creator, Fault fault, Sequel sequel) {
     Config.Builder config = Config.builder();
     if (!MEMORY.contains(layout)) {
       config.set("NCCL_HOSTID", layout.substring(rank, rank + 1));
+    }
+    if (memory != Memory.HOST) {
+      config.device(CudaDevice.of(0));
     }
     return (needsTimeout() ? config.timeout(timeout) : config).build();
   }
@@ -113,10 +143,11 @@ record Plan(long seed, String layout, int creator, Fault fault, Sequel sequel) {
         switch (sequel) {
           case Sequel.None _ -> "";
           case Sequel.VictimLeaves _ -> "; it then leaves";
+          case Sequel.LateReturn _ -> "; it returns after the others have ended";
           case Sequel.Death(int rank, int micros) ->
               "; kill of rank %d, %d us into shrink".formatted(rank, micros);
         };
-    return "seed %d: machines %s, id from rank %d; %s%s"
-        .formatted(seed, layout, creator, fault, then);
+    return "seed %d: machines %s, %s, id from rank %d; %s%s"
+        .formatted(seed, layout, memory, creator, fault, then);
   }
 }

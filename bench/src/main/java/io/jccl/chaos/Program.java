@@ -60,6 +60,9 @@ final class Program implements AutoCloseable {
     if (fateful && fault.kind() == Fault.Kind.MISMATCH) {
       saboteur.reach(Moment.CALL, step);
       dice.pick(List.of(Clash.values())).provoke(world.comm(), fault.victim(), dice);
+    } else if (fateful && fault.kind() == Fault.Kind.REFUSAL) {
+      saboteur.reach(Moment.CALL, step);
+      Refusal.provoke(world.comm(), plan.memory(), fault.victim(), dice);
     } else if (fault.comesAt(Moment.SPLIT, step) || (!fateful && dice.oneIn(16))) {
       split(dice);
     } else if (!fateful && dice.oneIn(3)) {
@@ -85,16 +88,16 @@ final class Program implements AutoCloseable {
   private void communicate(Dice dice, boolean large) {
     Communicator comm = current.comm();
     Form form = dice.pick(List.of(Form.values()));
-    try (Batch batch = new Batch(comm, dice);
-        Batch beside = new Batch(comm, dice)) {
-      batch.add(Call.draw(dice, comm.size(), large));
+    try (Batch batch = new Batch(comm, plan.memory(), dice);
+        Batch beside = new Batch(comm, plan.memory(), dice)) {
+      batch.add(Call.draw(dice, comm.size(), large && plan.memory() == Memory.HOST));
       for (int more = form == Form.ALONE ? 0 : dice.between(1, 3); more > 0; more--) {
         (form == Form.GROUP ? batch : beside).add(Call.draw(dice, comm.size(), false));
       }
       saboteur.reach(Moment.CALL, step);
       switch (form) {
-        case ALONE -> batch.finish(() -> batch.make(comm));
-        case GROUP -> batch.finish(() -> comm.group(batch::make));
+        case ALONE -> batch.perform(batch::make);
+        case GROUP -> batch.perform(calls -> calls.group(batch::make));
         case SUBMITTED -> {
           Work work = comm.submit(batch::make);
           try {

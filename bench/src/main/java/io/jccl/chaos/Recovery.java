@@ -36,17 +36,36 @@ record Recovery(Plan plan, Transcript transcript) {
             .orElse(List.of());
     List<Integer> due = plan.ranks().stream().filter(other -> isDue(other, rank)).toList();
     long gone = plan.ranks().stream().filter(this::hasDroppedOut).count();
-    long seenToGo =
-        plan.ranks().stream()
-            .filter(other -> isGone(other) && !plan.separates(rank, other))
-            .count();
-    if (due.contains(rank) && isMajority(due, seenToGo) && !members.containsAll(due)) {
+    if (due.contains(rank) && mustGoOn(due) && !members.containsAll(due)) {
       return Stream.of("rank %d should have gone on with %s, not %s".formatted(rank, due, members));
     }
     if (!members.isEmpty() && !isMajority(members, gone)) {
       return Stream.of("rank %d went on with a minority, %s".formatted(rank, members));
     }
     return Stream.empty();
+  }
+
+  /** Half of the ranks are enough if the kernel shows that all the others are dead. */
+  private boolean mustGoOn(List<Integer> due) {
+    List<Integer> unproved =
+        plan.ranks().stream()
+            .filter(other -> !due.contains(other))
+            .filter(other -> due.stream().noneMatch(witness -> seesGo(witness, other)))
+            .toList();
+    return due.size() > unproved.size()
+        || (due.size() == unproved.size() && unproved.stream().allMatch(plan::kills));
+  }
+
+  /**
+   * Whether one rank is sure to learn that another is gone, with its last ballot: as its local
+   * peer, or over a connection from init. A killed rank may not have been monitored at once.
+   */
+  private boolean seesGo(int witness, int other) {
+    boolean isContact =
+        Integer.bitCount(witness ^ other) == 1 && (!plan.kills(other) || plan.fault().step() > 0);
+    return isGone(other)
+        && !plan.separates(witness, other)
+        && (plan.machineOf(witness) == plan.machineOf(other) || isContact);
   }
 
   private boolean isMajority(List<Integer> ranks, long gone) {
@@ -68,8 +87,8 @@ record Recovery(Plan plan, Transcript transcript) {
 
   /** A rank whose shrink has failed no longer counts either, for those who can hear of that. */
   private boolean hasDroppedOut(int rank) {
-    return isGone(rank)
-        || (transcript.has(rank, Kind.STRANDED) && plan.fault().kind() != Fault.Kind.PARTITION);
+    boolean mayBeHeard = !plan.fault().kind().cutsOff() || plan.endsEarly(rank);
+    return isGone(rank) || (transcript.has(rank, Kind.STRANDED) && mayBeHeard);
   }
 
   /** Shrink gives a rank that a time-out has named only a moment. */

@@ -11,6 +11,7 @@ import java.util.List;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.function.IntPredicate;
+import java.util.stream.Stream;
 
 /** Takes workers through one plan, and does what a victim cannot do to itself. */
 final class Run {
@@ -61,27 +62,54 @@ final class Run {
     conduct();
     List<String> complaints = Judge.complaints(plan, transcript);
     plan.ranks().forEach(rank -> crewOf(rank).release(hands.get(rank), complaints.isEmpty()));
-    if (cut) {
-      site.setCutOff(plan.machineOf(plan.fault().victim()), false);
-    }
+    setCutOff(false);
     return new Result(plan, complaints, transcript);
   }
 
   private void conduct() throws IOException, InterruptedException {
-    if (!awaitAll(Kind.READY, START)) {
+    if (!await(_ -> true, Kind.READY, START)) {
       return;
     }
     plan.ranks().forEach(rank -> hands.get(rank).tell(plan.seed() + " " + rank + " " + timeout));
-    if (awaitAll(Kind.SETTLED, SLACK.plus(timeout.multipliedBy(MOST_TIMEOUTS)))) {
-      hands.forEach(hand -> hand.tell("close"));
-      awaitAll(Kind.READY, SLACK);
+    if (plan.sequel() instanceof Plan.Sequel.LateReturn) {
+      if (!playOut(plan::endsEarly)) {
+        return;
+      }
+      letLateRanksReturn();
+    }
+    playOut(rank -> !plan.endsEarly(rank));
+  }
+
+  /** Waits for some ranks to settle and then to close. Returns whether they have. */
+  private boolean playOut(IntPredicate ranks) throws IOException, InterruptedException {
+    if (!await(ranks, Kind.SETTLED, SLACK.plus(timeout.multipliedBy(MOST_TIMEOUTS)))) {
+      return false;
+    }
+    handsOf(ranks).forEach(hand -> hand.tell("close"));
+    return await(ranks, Kind.READY, SLACK);
+  }
+
+  private void letLateRanksReturn() throws IOException, InterruptedException {
+    handsOf(plan::endsEarly).forEach(Hand::close);
+    setCutOff(false);
+    handsOf(plan::returnsLate).forEach(hand -> hand.tell("return"));
+  }
+
+  private Stream<Hand> handsOf(IntPredicate ranks) {
+    return plan.ranks().stream().filter(ranks::test).map(hands::get);
+  }
+
+  private void setCutOff(boolean cutOff) throws IOException, InterruptedException {
+    if (cut != cutOff) {
+      site.setCutOff(plan.machineOf(plan.fault().victim()), plan.fault().kind(), cutOff);
+      cut = cutOff;
     }
   }
 
   /** Returns false if ranks hang, or if one has broken off and the others would. */
-  private boolean awaitAll(Kind state, Duration patience) throws IOException, InterruptedException {
+  private boolean await(IntPredicate ranks, Kind state, Duration patience) throws IOException, InterruptedException {
     long limit = millis() + patience.toMillis();
-    IntPredicate isThere = rank -> states[rank] == state || states[rank] == Kind.EXITED;
+    IntPredicate isThere = rank -> !ranks.test(rank) || states[rank] == state || states[rank] == Kind.EXITED;
     while (!plan.ranks().stream().allMatch(isThere::test)) {
       if (plan.ranks().stream()
           .anyMatch(rank -> states[rank] == Kind.EXITED && !plan.kills(rank))) {
@@ -91,7 +119,9 @@ final class Run {
         giveUp(isThere.negate());
         return false;
       }
-      wakeVictim(isThere);
+      if (ranks.test(plan.fault().victim())) {
+        wakeVictim(isThere);
+      }
       hear();
     }
     return true;
@@ -128,12 +158,14 @@ final class Run {
       hands.forEach(hand -> hand.tell(line.event().text()));
       return;
     }
+    if (kind == Kind.EXITED && plan.endsEarly(line.rank()) && states[line.rank()] == Kind.READY) {
+      return; // this run has ended it
+    }
     transcript.add(line);
     if (kind == Kind.READY || kind == Kind.SETTLED || kind == Kind.EXITED) {
       states[line.rank()] = kind;
-    } else if (kind == Kind.STRUCK && plan.fault().kind() == Fault.Kind.PARTITION) {
-      site.setCutOff(plan.machineOf(line.rank()), true);
-      cut = true;
+    } else if (kind == Kind.STRUCK && plan.fault().kind().cutsOff()) {
+      setCutOff(true);
     }
   }
 

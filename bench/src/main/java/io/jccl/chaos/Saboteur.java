@@ -63,7 +63,8 @@ final class Saboteur {
       case STOP -> Signal.STOP.sendTo(ProcessHandle.current());
       case ABORT -> world.join().abort();
       case INTERRUPT -> player.interrupt();
-      case PARTITION, MISMATCH -> {} // the run cuts the wire, and the program makes the wrong call
+      case PARTITION, RESET -> {} // the run cuts the wire
+      case MISMATCH, REFUSAL -> {} // the program makes the wrong call
     }
   }
 }

@@ -8,8 +8,8 @@ import java.util.List;
 interface Site extends AutoCloseable {
   Crew crewOf(int machine);
 
-  /** From now on, drops all packets to and from a machine without a word, or stops doing so. */
-  void setCutOff(int machine, boolean cutOff) throws IOException, InterruptedException;
+  /** Starts or stops a fault that {@link Fault.Kind#cutsOff cuts off} a machine. */
+  void setCutOff(int machine, Fault.Kind how, boolean cutOff) throws IOException, InterruptedException;
 
   @Override
   void close();
@@ -26,7 +26,7 @@ interface Site extends AutoCloseable {
     }
 
     @Override
-    public void setCutOff(int machine, boolean cutOff) {
+    public void setCutOff(int machine, Fault.Kind how, boolean cutOff) {
       throw new UnsupportedOperationException("a partition needs network namespaces");
     }
 

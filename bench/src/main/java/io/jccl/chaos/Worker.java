@@ -3,6 +3,8 @@ package io.jccl.chaos;
 import io.jccl.Buffer;
 import io.jccl.Communicator;
 import io.jccl.Config;
+import io.jccl.CudaDevice;
+import io.jccl.DataType;
 import io.jccl.ReduceOp;
 import io.jccl.UniqueId;
 import io.jccl.Work;
@@ -10,13 +12,14 @@ import io.jccl.chaos.Event.Kind;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
 
 /**
  * A process that plays a rank in one run after another, until it is killed or its input ends.
  *
  * <p>It reads three lines for each run: the seed, the rank and the time-out; the id; and any line,
- * once all ranks have settled.
+ * once all ranks have settled. A rank that returns late reads one more, before it shrinks.
  */
 final class Worker {
   /** For threads that have been told to end. */
@@ -24,8 +27,13 @@ final class Worker {
 
   private Worker() {}
 
-  static void main() throws IOException, InterruptedException {
-    warmUp();
+  /** A worker for runs on the GPU has the argument {@code gpu}. */
+  static void main(String[] args) throws IOException, InterruptedException {
+    Signal.CONT.sendTo(ProcessHandle.current());
+    warmUp(Config::builder);
+    if (args.length > 0) {
+      warmUp(() -> Config.builder().device(CudaDevice.of(0)));
+    }
     Holdings atRest = Holdings.now();
     for (String order; (order = announceReady()) != null; ) {
       String[] words = order.split(" ", -1);
@@ -58,19 +66,18 @@ final class Worker {
    * Loads the library, so that a short time-out is not spent on that, and has the JDK open what it
    * keeps for good.
    */
-  private static void warmUp() {
-    Signal.CONT.sendTo(ProcessHandle.current());
+  private static void warmUp(Supplier<Config.Builder> config) {
     List<Communicator> ranks =
         Communicator.initAll(
             Stream.of("a", "a", "b")
-                .map(machine -> Config.builder().set("NCCL_HOSTID", machine).build())
+                .map(machine -> config.get().set("NCCL_HOSTID", machine).build())
                 .toList());
     ranks.stream().map(Worker::startAllReduce).toList().forEach(Work::await);
     ranks.forEach(Communicator::close);
   }
 
   private static Work startAllReduce(Communicator comm) {
-    Buffer data = Buffer.of(new int[1]);
+    Buffer data = comm.allocate(DataType.INT32, 1);
     return comm.submit(calls -> calls.allReduce(data, data, ReduceOp.SUM));
   }
 }

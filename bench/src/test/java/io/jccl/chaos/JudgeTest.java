@@ -82,9 +82,24 @@ class JudgeTest {
           STOP      | 1 @RANK_FAILED (world) [2] died | rank 1 got a wrong diagnosis
           PARTITION | 1 @TIMED_OUT (world) [0] late   | rank 1 got a wrong diagnosis
           PARTITION | 2 @RECOVERED (shrunk 1) [2] .   | rank 2 went on with a minority
+          PARTITION | 2 @SHRUNK (shrunk 1) [2] after  | the survivors disagree
           """)
   void oneMoreLineFailsASilence(Kind fault, String line, String complaint) {
     assertThat(judge(fault, SILENCE + line)).singleElement().asString().startsWith(complaint);
+  }
+
+  @Test
+  void resetIsBlamedOnTheOtherSide() {
+    String run = SILENCE.replace("TIMED_OUT", "RANK_FAILED");
+    assertThat(judge(Kind.RESET, run)).isEmpty();
+    assertThat(judge(Kind.RESET, run + "1 @RANK_FAILED (world) [0] died")).hasSize(1);
+  }
+
+  @Test
+  void refusalIsBlamedOnTheRefuser() {
+    String run = "2 @STRUCK () [] .\n0 @MISMATCH (world) [] rank 2 skipped a call\n" + SURVIVORS;
+    assertThat(judge(Kind.REFUSAL, run)).isEmpty();
+    assertThat(judge(Kind.REFUSAL, run.replace("rank 2", "rank 1"))).hasSize(1);
   }
 
   @Test
@@ -115,6 +130,6 @@ class JudgeTest {
     run.lines()
         .map(line -> new Transcript.Line(0, line.charAt(0) - '0', Event.parse(line.substring(2))))
         .forEach(transcript::add);
-    return Judge.complaints(new Plan(0, "aab", 0, fault, new Plan.Sequel.None()), transcript);
+    return Judge.complaints(new Plan(0, "aab", 0, fault, new Plan.Sequel.None(), Memory.HOST), transcript);
   }
 }

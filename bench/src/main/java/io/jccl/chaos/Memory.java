@@ -1,0 +1,19 @@
+package io.jccl.chaos;
+
+/** Where a run's buffers are. The GPU is the emulator's. */
+enum Memory {
+  HOST("host memory"),
+  GPU("GPU memory"),
+  GPU_ON_STREAMS("GPU memory on streams");
+
+  private final String words;
+
+  Memory(String words) {
+    this.words = words;
+  }
+
+  @Override
+  public String toString() {
+    return words;
+  }
+}

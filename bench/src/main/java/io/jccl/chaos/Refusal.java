@@ -1,0 +1,57 @@
+package io.jccl.chaos;
+
+import io.jccl.Buffer;
+import io.jccl.Communicator;
+import io.jccl.DataType;
+import io.jccl.ReduceOp;
+import io.jccl.chaos.Call.Kind;
+import java.util.List;
+
+/**
+ * A series of calls that differ only in their values. The victim gives the first a wrong argument,
+ * catches the exception and goes on, so each of its calls would fit the others' previous one.
+ */
+final class Refusal {
+  private static final int CALLS = 4;
+  private static final List<Kind> KINDS =
+      List.of(Kind.ALL_REDUCE, Kind.ALL_GATHER, Kind.BROADCAST, Kind.REDUCE, Kind.SHIFT);
+
+  private Refusal() {}
+
+  /** Makes this rank's side of the series. Each call that returns is checked. */
+  static void provoke(Communicator comm, Memory memory, int victim, Dice dice) {
+    Kind kind = dice.pick(KINDS);
+    int size = comm.size();
+    int count = dice.spread(1, 8_000);
+    int root = dice.between(kind == Kind.SHIFT ? 1 : 0, size - 1);
+    for (int i = 0; i < CALLS; i++) {
+      int salt = dice.below(Integer.MAX_VALUE);
+      try (Batch batch = new Batch(comm, memory, dice)) {
+        batch.add(new Call(kind, DataType.INT32, ReduceOp.SUM, count, root, size, salt));
+        if (i == 0 && comm.rank() == victim) {
+          makeWrongly(comm, kind, count);
+        } else {
+          batch.perform(batch::make);
+        }
+      }
+    }
+  }
+
+  private static void makeWrongly(Communicator comm, Kind kind, int count) {
+    Buffer data = Buffer.of(new int[count]);
+    Buffer tooLong = Buffer.of(new int[count * comm.size() + 1]);
+    int noRank = comm.size();
+    try {
+      switch (kind) {
+        case ALL_REDUCE -> comm.allReduce(data, tooLong, ReduceOp.SUM);
+        case ALL_GATHER -> comm.allGather(data, tooLong);
+        case BROADCAST -> comm.broadcast(data, data, noRank);
+        case REDUCE -> comm.reduce(data, data, ReduceOp.SUM, noRank);
+        default -> comm.send(data, noRank);
+      }
+      new Event(Event.Kind.WRONG, "success in spite of a wrong argument to " + kind).report();
+    } catch (IllegalArgumentException e) {
+      new Event(Event.Kind.REFUSED, String.valueOf(e.getMessage())).report();
+    }
+  }
+}
