@@ -122,6 +122,35 @@ class RecoveryTest {
   }
 
   @Test
+  void lateRankIsToldAtOnceAlthoughItsLeaderIsLateToo() {
+    CountDownLatch wentOn = new CountDownLatch(3);
+    CountDownLatch told = new CountDownLatch(1);
+    List<Communicator> ranks =
+        Communicator.initAll(
+            IntStream.range(0, 5)
+                .mapToObj(
+                    rank ->
+                        Machines.config(
+                            "NCCL_HOSTID=" + rank + " JCCL_TIMEOUT=" + (rank < 2 ? "none" : "2")))
+                .toList());
+    Ranks.each(
+        Thread.ofPlatform(),
+        ranks,
+        Ranks.closing(
+            comm -> {
+              if (comm.rank() >= 2) {
+                comm.shrink().close();
+                wentOn.countDown();
+              } else if (comm.rank() == 1) {
+                wentOn.await();
+                assertThatThrownBy(comm::shrink).hasMessageContaining("went on without it");
+                told.countDown();
+              }
+              told.await();
+            }));
+  }
+
+  @Test
   void absentLeadersAreWaitedForTogether() {
     CountDownLatch over = new CountDownLatch(7);
     Machines.run(
@@ -232,6 +261,27 @@ class RecoveryTest {
             assertThat(all.rank()).isEqualTo(rank);
             assertThat(parents(all)).containsExactly(0, 1, -1, -1);
             sumsToSize(all);
+          }
+        });
+  }
+
+  /** The newcomers cannot tell this from a member that has gone on in its old communicator. */
+  @Test
+  void newcomersThatHaveMadeNoCollectiveDoNotGoOnWithoutAMember() {
+    Communicator member = Machines.open("a", "").getFirst();
+    UniqueId id = UniqueId.create();
+    Ranks.threads(
+        3,
+        rank -> {
+          if (rank == 0) {
+            try (member) {
+              member.grow(3, id).close();
+            }
+            return;
+          }
+          try (Communicator all =
+              Communicator.initRank(3, id, rank, Machines.config("NCCL_HOSTID=" + rank))) {
+            assertThatThrownBy(all::shrink).hasMessageContaining("only newcomers are left");
           }
         });
   }
