@@ -11,6 +11,7 @@ import io.jccl.testing.Job;
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.io.InputStream;
+import java.io.PrintStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -56,15 +57,17 @@ class PartitionTest {
     }
   }
 
-  /** Goes on from a failure once its input ends. */
+  /** Goes on from a failure once its input ends, or only closes if it reads a line. */
   static void recoverWhenTold(Communicator comm) {
     for (int i = 0; i < 20; i++) {
       sumsToSize(comm);
     }
     IO.println("ready");
-    IO.readln();
+    boolean leaves = IO.readln() != null;
     IO.println("failed: " + catchThrowable(() -> sumsToSize(comm)));
-    goOn(comm);
+    if (!leaves) {
+      goOn(comm);
+    }
   }
 
   private static void goOn(Communicator failed) {
@@ -132,8 +135,9 @@ class PartitionTest {
 
   /** Each rank has a pid namespace of its own, as it would on a machine of its own. */
   @ParameterizedTest
-  @CsvSource({"01, is out", "011, 'went on as [0, 2]'", "0111, 'went on as [0, 3]'"})
-  void deathOnAnotherMachineNeedsAWitnessThere(String layout, String outcome) throws Exception {
+  @CsvSource({"01, false, is out", "011, true, went on as [0]", "0111, false, 'went on as [0, 3]'"})
+  void deathOnAnotherMachineNeedsAWitnessThere(String layout, boolean witnessLeaves, String outcome)
+      throws Exception {
     try (Hosts hosts = new Hosts("2");
         Job job = start(hosts, layout, "unshare", "--pid", "--kill-child", "--mount-proc")) {
       int last = layout.length() - 1;
@@ -141,8 +145,12 @@ class PartitionTest {
         job.process(rank).children().forEach(ProcessHandle::destroyForcibly);
         job.process(rank).waitFor();
       }
-      assertThat(last == 1 ? finish(job, 0) : finish(job, 0, last))
-          .allMatch(text -> text.contains(outcome));
+      if (last > 1) {
+        try (PrintStream witness = new PrintStream(job.process(last).getOutputStream())) {
+          witness.print(witnessLeaves ? "leave\n" : "");
+        }
+      }
+      assertThat(finish(job, 0).getFirst()).contains(outcome);
     }
   }
 

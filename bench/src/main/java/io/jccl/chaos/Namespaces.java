@@ -6,9 +6,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
 
-/**
- * A cluster from {@code bench/hosts}, in which a host can be cut off. One run at a time.
- */
+/** A cluster from {@code bench/hosts}, in which a host can be cut off. One run at a time. */
 final class Namespaces implements Site {
   /** Answers every TCP packet that enters or leaves a host with a reset. */
   private static final String FIREWALL =
@@ -47,7 +45,8 @@ final class Namespaces implements Site {
   }
 
   @Override
-  public void setCutOff(int machine, Fault.Kind how, boolean cutOff) throws IOException, InterruptedException {
+  public void setCutOff(int machine, Fault.Kind how, boolean cutOff)
+      throws IOException, InterruptedException {
     if (how == Fault.Kind.RESET) {
       run("host" + machine, cutOff ? FIREWALL : "nft delete table inet wall");
       return;

@@ -107,9 +107,11 @@ final class Run {
   }
 
   /** Returns false if ranks hang, or if one has broken off and the others would. */
-  private boolean await(IntPredicate ranks, Kind state, Duration patience) throws IOException, InterruptedException {
+  private boolean await(IntPredicate ranks, Kind state, Duration patience)
+      throws IOException, InterruptedException {
     long limit = millis() + patience.toMillis();
-    IntPredicate isThere = rank -> !ranks.test(rank) || states[rank] == state || states[rank] == Kind.EXITED;
+    IntPredicate isThere =
+        rank -> !ranks.test(rank) || states[rank] == state || states[rank] == Kind.EXITED;
     while (!plan.ranks().stream().allMatch(isThere::test)) {
       if (plan.ranks().stream()
           .anyMatch(rank -> states[rank] == Kind.EXITED && !plan.kills(rank))) {

@@ -9,7 +9,8 @@ interface Site extends AutoCloseable {
   Crew crewOf(int machine);
 
   /** Starts or stops a fault that {@link Fault.Kind#cutsOff cuts off} a machine. */
-  void setCutOff(int machine, Fault.Kind how, boolean cutOff) throws IOException, InterruptedException;
+  void setCutOff(int machine, Fault.Kind how, boolean cutOff)
+      throws IOException, InterruptedException;
 
   @Override
   void close();

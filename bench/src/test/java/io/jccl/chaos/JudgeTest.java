@@ -130,6 +130,7 @@ class JudgeTest {
     run.lines()
         .map(line -> new Transcript.Line(0, line.charAt(0) - '0', Event.parse(line.substring(2))))
         .forEach(transcript::add);
-    return Judge.complaints(new Plan(0, "aab", 0, fault, new Plan.Sequel.None(), Memory.HOST), transcript);
+    return Judge.complaints(
+        new Plan(0, "aab", 0, fault, new Plan.Sequel.None(), Memory.HOST), transcript);
   }
 }

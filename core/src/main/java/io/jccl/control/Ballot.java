@@ -74,6 +74,11 @@ record Ballot(
     return stage != Stage.IDLE && epoch == other.epoch && leader == other.leader;
   }
 
+  /** Whether the rank is taking part in an agreement now. */
+  boolean isInAgreement() {
+    return stage != Stage.IDLE && stage != Stage.WITHDRAWN;
+  }
+
   /** Whether, as a leader, it asks the members of its proposal to prepare. */
   boolean invites() {
     return stage == Stage.PROPOSING || stage == Stage.READY;

@@ -13,10 +13,12 @@ import java.io.EOFException;
 import java.io.IOException;
 import java.nio.channels.Selector;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
@@ -69,8 +71,8 @@ final class Contacts {
   /** How each peer seems to have left. A reset connection looks like a death, and proves none. */
   private final Map<Integer, Presence> departures = new ConcurrentHashMap<>();
 
-  /** The last ballot of each peer that has certainly died, closed or withdrawn. */
-  private final Map<Integer, Ballot> lastBallots = new ConcurrentHashMap<>();
+  /** The peers that have certainly died, closed or withdrawn, and whose last ballots are here. */
+  private final Set<Integer> gone = ConcurrentHashMap.newKeySet();
 
   /** Two ranks that call each other at once have two connections, of which the first counts. */
   private final Map<Integer, Connection> firsts = new ConcurrentHashMap<>();
@@ -78,10 +80,12 @@ final class Contacts {
   /** The last question to each peer that has no connection yet. */
   private final Map<Integer, Frame> unasked = new HashMap<>(); // guarded by this
 
+  /** The peers whose last ballots have been passed on. */
+  private final Set<Integer> published = new HashSet<>(); // guarded by this
+
   private long questions; // guarded by this
   private Ballot ballot = Ballot.BLANK; // guarded by this
   private Status own = Status.PLAIN; // guarded by this
-  private boolean sharesLastBallots; // guarded by this
   private boolean leaving; // guarded by this
   private volatile @Nullable Failure failure;
   private volatile int furthestPeer = -1;
@@ -102,9 +106,7 @@ final class Contacts {
     departures.remove(peer, Presence.DEAD);
     firsts.putIfAbsent(peer, connection);
     connection.post(new Frame(Kind.STATUS, own));
-    if (sharesLastBallots) {
-      lastBallots.forEach((gone, last) -> connection.post(lastBallotFrame(gone, last)));
-    }
+    published.forEach(other -> connection.post(lastBallotFrame(other)));
     if (!ballot.equals(Ballot.BLANK)) {
       connection.post(new Frame(Kind.BALLOT, ballot));
     }
@@ -179,28 +181,34 @@ final class Contacts {
     }
   }
 
-  /** Notes proof that a peer has died, closed or withdrawn, and the last ballot that it showed. */
-  synchronized void noteGone(int peer, Ballot last) {
+  /** Notes proof that a peer has died, closed or withdrawn, and tells all ranks. */
+  synchronized void publishGone(int peer, Ballot last) {
     note(peer, last);
-    if (lastBallots.putIfAbsent(peer, last) == null && sharesLastBallots) {
-      tellAll(lastBallotFrame(peer, last));
+    gone.add(peer);
+    publish(peer);
+  }
+
+  /** Only an agreement needs to hear of it, so ranks that just close cause no such traffic. */
+  private void noteGoodbye(int peer) {
+    departures.put(peer, Presence.CLOSED);
+    gone.add(peer);
+    if (ballot.isInAgreement()) {
+      publish(peer);
     }
   }
 
-  /** Only an agreement needs them, so ranks that close in the usual way cause no such traffic. */
-  private void shareLastBallots() {
-    if (!sharesLastBallots) {
-      sharesLastBallots = true;
-      lastBallots.forEach((gone, last) -> tellAll(lastBallotFrame(gone, last)));
+  private void publish(int peer) {
+    if (published.add(peer)) {
+      tellAll(lastBallotFrame(peer));
     }
   }
 
-  private static Frame lastBallotFrame(int peer, Ballot last) {
+  private Frame lastBallotFrame(int peer) {
     return new Frame(
         Kind.LAST_BALLOT,
         out -> {
           out.writeChar(peer);
-          last.writeTo(out);
+          ballot(peer).writeTo(out);
         });
   }
 
@@ -216,7 +224,7 @@ final class Contacts {
       case BALLOT -> {
         Ballot shown = Ballot.readFrom(in);
         if (shown.stage() == Ballot.Stage.WITHDRAWN) {
-          noteGone(peer, shown);
+          publishGone(peer, shown);
         } else {
           note(peer, shown);
         }
@@ -224,14 +232,10 @@ final class Contacts {
       case QUESTION ->
           connection.post(new Frame(Kind.ANSWER, new Answer(in.readLong(), listener.report())));
       case ANSWER -> answers.put(peer, Answer.readFrom(in));
-      case LAST_BALLOT -> {
-        shareLastBallots();
-        noteGone(in.readUnsignedShort(), Ballot.readFrom(in));
-      }
+      case LAST_BALLOT -> publishGone(in.readUnsignedShort(), Ballot.readFrom(in));
       case FAILURE -> spread(Failure.readFrom(in));
       case GOODBYE -> {
-        departures.put(peer, Presence.CLOSED);
-        noteGone(peer, ballot(peer));
+        noteGoodbye(peer);
         throw new EOFException(); // to hang up, which tells the peer that it has been heard
       }
       default -> throw frame.unexpected();
@@ -258,7 +262,9 @@ final class Contacts {
 
   synchronized void show(Ballot shown) {
     ballot = shown;
-    shareLastBallots();
+    if (shown.isInAgreement()) {
+      gone.forEach(this::publish);
+    }
     tellAll(new Frame(Kind.BALLOT, shown));
   }
 
@@ -272,7 +278,7 @@ final class Contacts {
   }
 
   boolean isGone(int peer) {
-    return lastBallots.containsKey(peer);
+    return gone.contains(peer);
   }
 
   boolean isConnected(int peer) {

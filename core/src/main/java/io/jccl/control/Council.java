@@ -5,6 +5,7 @@ import io.jccl.JcclTimeoutException;
 import io.jccl.control.Ballot.Stage;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.os.Errors;
+import io.jccl.wait.Polling;
 import java.util.BitSet;
 import java.util.Comparator;
 import java.util.HashMap;
@@ -12,7 +13,7 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.concurrent.locks.LockSupport;
+import java.util.function.Predicate;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -46,9 +47,6 @@ public final class Council {
   /** How long a leader without a majority waits for proof of deaths, or for the network. */
   private static final long MINORITY_NANOS = 3_000_000_000L;
 
-  private static final long SHORTEST_PAUSE_NANOS = 100_000;
-  private static final long LONGEST_PAUSE_NANOS = 20_000_000;
-
   /** How long a rank on another machine has to answer the first call. */
   private static final long CONTACT_NANOS = 500_000_000;
 
@@ -58,6 +56,7 @@ public final class Council {
   private record Sighting(Ballot ballot, long since) {}
 
   private final Peers peers;
+  private final @Nullable Network network;
   private final Health health;
   private final long patienceNanos;
   private final Map<Integer, Sighting> sightings = new HashMap<>();
@@ -73,8 +72,10 @@ public final class Council {
     this.peers = peers;
     this.health = health;
     patienceNanos = health.timeout().toNanos() + GRACE_NANOS;
-    if (peers.network() != null) {
-      peers.network().monitorContacts(peers::isNeighbour);
+    network = peers.network();
+    if (network != null) {
+      network.monitorContacts(peers::isNeighbour);
+      network.beforeGoodbye(() -> vouchForLocalPeers(presence -> presence == Presence.DEAD));
     }
   }
 
@@ -128,12 +129,25 @@ public final class Council {
     peers.show(ballot);
   }
 
+  /** Passes on the proof that only the ranks of a machine have of what became of each other. */
+  private void vouchForLocalPeers(Predicate<Presence> isNews) {
+    if (network != null) {
+      for (int peer : localPeers()) {
+        if (isNews.test(peers.presence(peer))) {
+          network.vouch(peer, peers.ballot(peer));
+        }
+      }
+    }
+  }
+
+  private List<Integer> localPeers() {
+    return peers.layout().beside(peers.rank());
+  }
+
   private final class Sitting implements Agreement.View {
     private final Matter matter;
     private final Runnable checkCaller;
     private final long start = System.nanoTime();
-    private final @Nullable Network network = peers.network();
-    private final List<Integer> localPeers = peers.layout().beside(peers.rank());
     private final Agreement agreement = new Agreement(peers.rank(), peers.size(), this);
     private final List<Integer> named =
         health.failure() instanceof JcclTimeoutException timeout ? timeout.ranks() : List.of();
@@ -147,7 +161,7 @@ public final class Council {
       long minoritySince = start;
       for (show(own.at(Stage.PRESENT)); own.stage() != Stage.IDLE; ) {
         checkOwnRank();
-        vouchForLocalPeers();
+        vouchForLocalPeers(presence -> presence != Presence.HERE);
         Ballot next = agreement.next(own);
         if (next.stage() != Stage.WITHDRAWN) {
           minoritySince = System.nanoTime();
@@ -181,7 +195,7 @@ public final class Council {
           return;
         }
       }
-      LockSupport.parkNanos(Math.clamp(waited / 8, SHORTEST_PAUSE_NANOS, LONGEST_PAUSE_NANOS));
+      Polling.pause(ownSince);
     }
 
     private void callAhead(int nextLeader) {
@@ -192,23 +206,11 @@ public final class Council {
     /** Of the ballots that are known without asking, one of the latest agreement. */
     private Ballot furthestBallot() {
       int remote = network == null ? -1 : network.furthestPeer();
-      return Stream.concat(localPeers.stream(), Stream.of(remote))
+      return Stream.concat(localPeers().stream(), Stream.of(remote))
           .filter(peer -> peer >= 0 && peer != peers.rank())
           .map(this::ballot)
           .max(Comparator.comparingInt(Ballot::epoch))
           .orElse(own);
-    }
-
-    /** Only the ranks of a machine have proof of what became of each other. */
-    private void vouchForLocalPeers() {
-      if (network == null) {
-        return;
-      }
-      for (int peer : localPeers) {
-        if (peers.presence(peer) != Presence.HERE) {
-          network.vouch(peer, peers.ballot(peer));
-        }
-      }
     }
 
     @Override
@@ -267,7 +269,7 @@ public final class Council {
           proposal,
           () -> {
             checkOwnRank();
-            vouchForLocalPeers();
+            vouchForLocalPeers(presence -> presence != Presence.HERE);
             if (agreement.isInVain(own)) {
               throw Errors.remote("another rank failed while the new communicator was being made");
             }

@@ -95,6 +95,7 @@ public final class Network implements AutoCloseable {
 
   private final List<Runnable> halts = new CopyOnWriteArrayList<>();
   private volatile Runnable echo = () -> {};
+  private volatile Runnable beforeGoodbye = () -> {};
   private volatile @Nullable JcclException fault;
   private volatile @Nullable JcclException breakdown;
   private volatile @Nullable Shortage shortage;
@@ -318,7 +319,7 @@ public final class Network implements AutoCloseable {
       if (last == null) {
         return Fate.DEAD;
       }
-      contacts.noteGone(peer, last);
+      contacts.publishGone(peer, last);
       return Fate.GONE;
     }
     Long dialed = called.get(peer);
@@ -335,7 +336,12 @@ public final class Network implements AutoCloseable {
 
   /** Tells other machines that a local peer has died or closed, and what it showed last. */
   void vouch(int peer, Ballot last) {
-    contacts.noteGone(peer, last);
+    contacts.publishGone(peer, last);
+  }
+
+  /** Has {@code last} run before this rank says goodbye, when it can still {@link #vouch}. */
+  void beforeGoodbye(Runnable last) {
+    beforeGoodbye = last;
   }
 
   /** As {@link Contacts#furthestPeer}. */
@@ -410,6 +416,7 @@ public final class Network implements AutoCloseable {
 
   @Override
   public void close() {
+    beforeGoodbye.run();
     contacts.sayGoodbye();
     switchboard.close();
   }
