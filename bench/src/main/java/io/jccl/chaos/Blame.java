@@ -39,7 +39,7 @@ record Blame(Plan plan, Transcript transcript) {
     if (exception.kind() == Kind.RANK_FAILED) {
       return isLost
           || plan.hits(Fault.Kind.REFUSAL, named)
-          || (plan.fault().kind().cutsOff() && plan.separates(named, accuser))
+          || isBehindTheCut(named, accuser)
           || wasHeldUpElsewhere(named, exception);
     }
     return plan.needsTimeout()
@@ -57,6 +57,13 @@ record Blame(Plan plan, Transcript transcript) {
         && (plan.kills(plan.creator())
             || plan.hits(Fault.Kind.STOP, plan.creator())
             || plan.separates(rank, plan.creator()));
+  }
+
+  /** A rank that is cut off from where the ranks meet leaves init, which its own side may see. */
+  private boolean isBehindTheCut(int named, int accuser) {
+    return plan.fault().kind().cutsOff()
+        && (plan.separates(named, accuser)
+            || (failedInInit(named) && plan.separates(named, plan.creator())));
   }
 
   private boolean failedInInit(int rank) {

@@ -44,7 +44,7 @@ final class Campaign implements AutoCloseable {
     this.results = results;
   }
 
-  void perform(List<Plan> plans) throws InterruptedException, ExecutionException {
+  void perform(List<Plan> plans) throws IOException, InterruptedException, ExecutionException {
     Predicate<Plan> cuts = plan -> plan.fault().kind().cutsOff();
     Predicate<Plan> onGpu = plan -> plan.memory() != Memory.HOST;
     Predicate<Plan> plain = cuts.or(onGpu).negate();
@@ -83,7 +83,7 @@ final class Campaign implements AutoCloseable {
     return lanes;
   }
 
-  private List<Callable<Void>> gpuLanes(Queue<Plan> plans) {
+  private List<Callable<Void>> gpuLanes(Queue<Plan> plans) throws IOException {
     Path emulator = root.resolve("emulator/target").toAbsolutePath();
     if (plans.isEmpty()) {
       return List.of();

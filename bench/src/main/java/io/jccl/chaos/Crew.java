@@ -1,5 +1,7 @@
 package io.jccl.chaos;
 
+import static java.util.concurrent.TimeUnit.MINUTES;
+
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayDeque;
@@ -8,6 +10,7 @@ import java.util.Deque;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 
 /**
@@ -16,6 +19,8 @@ import java.util.function.Consumer;
 final class Crew implements AutoCloseable {
   private static final List<String> LIGHT_JVM =
       List.of("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xms32m");
+
+  private static final int COMPILE_MINUTES = 5;
 
   private final ProcessBuilder worker;
   private final Set<Hand> all = new HashSet<>();
@@ -38,13 +43,27 @@ final class Crew implements AutoCloseable {
   }
 
   /** Workers on this machine whose GPU is the emulator that has been built in a folder. */
-  static Crew withGpu(Path emulator, Path scratch) {
+  static Crew withGpu(Path emulator, Path scratch) throws IOException {
     Crew crew = new Crew(List.of(), "lo", scratch);
     crew.worker.command().add("gpu");
     crew.worker.environment().put("LD_LIBRARY_PATH", emulator.toString());
     crew.worker.environment().put("JCCL_CACHE_DIR", emulator.resolve("cache/jccl").toString());
     crew.worker.environment().remove("CUDA_VISIBLE_DEVICES");
+    crew.startFirstWorker();
     return crew;
+  }
+
+  /** The first worker may have to compile the kernels, which takes longer than a run allows. */
+  private void startFirstWorker() throws IOException {
+    CompletableFuture<Boolean> ready = new CompletableFuture<>();
+    Hand first =
+        hire(
+            event -> {
+              if (event.kind() == Event.Kind.READY || event.kind() == Event.Kind.EXITED) {
+                ready.complete(event.kind() == Event.Kind.READY);
+              }
+            });
+    release(first, ready.completeOnTimeout(false, COMPILE_MINUTES, MINUTES).join());
   }
 
   /** A worker, who will tell the listener when it is ready. */
