@@ -5,6 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
+import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
 import java.lang.invoke.MethodHandle;
@@ -17,8 +18,10 @@ import java.util.List;
 final class Orphans {
   private static final int PR_SET_CHILD_SUBREAPER = 36;
   private static final int WNOHANG = 1;
+  private static final int RLIMIT_LOCKS = 10;
+  private static final long RLIM_INFINITY = -1;
 
-  /** Both calls fit this shape, and each new shape would cost start-up tens of milliseconds. */
+  /** All calls fit this shape, and each new shape would cost start-up tens of milliseconds. */
   private static final FunctionDescriptor SHAPE =
       FunctionDescriptor.of(JAVA_INT, JAVA_INT, JAVA_LONG, JAVA_INT);
 
@@ -28,6 +31,19 @@ final class Orphans {
   static void adopt() {
     if (Host.IS_LINUX) {
       call("prctl", PR_SET_CHILD_SUBREAPER, 1, 0);
+    }
+  }
+
+  /**
+   * Marks this process and all that it starts from now on, also those that clear their environment.
+   * The mark is the limit on file locks, which Linux hands down and shows but does not enforce.
+   */
+  static void mark(long number) {
+    if (Host.IS_LINUX) {
+      try (Arena arena = Arena.ofConfined()) {
+        long limits = arena.allocateFrom(JAVA_LONG, number, RLIM_INFINITY).address();
+        call("setrlimit", RLIMIT_LOCKS, limits, 0);
+      }
     }
   }
 

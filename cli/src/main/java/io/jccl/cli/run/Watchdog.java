@@ -7,6 +7,7 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.PrintWriter;
 import java.lang.ProcessBuilder.Redirect;
+import java.security.SecureRandom;
 import java.util.List;
 
 /** A small process that ends the job if the launcher is killed and cannot: see watchdog.sh. */
@@ -21,6 +22,7 @@ final class Watchdog {
 
   /**
    * Starts one for the job whose processes have {@code mark}, as NAME=VALUE, in their environment.
+   * It also {@linkplain Orphans#mark marks} the processes that the launcher starts after it.
    */
   static Watchdog start(String mark) {
     try (InputStream script = Watchdog.class.getResourceAsStream("watchdog.sh")) {
@@ -31,6 +33,9 @@ final class Watchdog {
               .start();
       Watchdog watchdog = new Watchdog(process);
       watchdog.input.println(mark);
+      long number = new SecureRandom().nextLong(Long.MAX_VALUE / 2, Long.MAX_VALUE);
+      watchdog.input.println(number);
+      Orphans.mark(number);
       return watchdog;
     } catch (IOException e) {
       throw Errors.withCause(Errors.system("cannot start /bin/sh: " + e.getMessage()), e);

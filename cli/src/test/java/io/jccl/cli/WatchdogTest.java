@@ -1,0 +1,31 @@
+package io.jccl.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.nio.file.Files;
+import java.nio.file.Path;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+
+/** What is left of a job when its launcher gets {@code kill -9}. */
+@EnabledOnOs(OS.LINUX)
+class WatchdogTest {
+  @Test
+  void endsAnOrphanThatHasClearedItsEnvironment() throws Exception {
+    String script = "echo $(env -i setsid sh -c 'sleep 100 >/dev/null & echo $!'); sleep 100";
+    Process launcher = Jccl.command("run", "-n", "1", "sh", "-c", script).start();
+    long pid = Long.parseLong(launcher.inputReader().readLine());
+    ProcessHandle orphan = ProcessHandle.of(pid).orElseThrow();
+    Path program = Path.of("/proc/" + pid + "/exe"); // which a zombie no longer has
+    try {
+      launcher.destroyForcibly().waitFor();
+      for (int look = 0; look < 3000 && Files.exists(program); look++) {
+        Thread.sleep(10);
+      }
+      assertThat(program).doesNotExist();
+    } finally {
+      orphan.destroyForcibly();
+    }
+  }
+}
