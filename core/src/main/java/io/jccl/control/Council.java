@@ -74,7 +74,7 @@ public final class Council {
     patienceNanos = health.timeout().toNanos() + GRACE_NANOS;
     network = peers.network();
     if (network != null) {
-      network.monitorContacts(peers::isNeighbour);
+      network.reachability().monitorContacts(peers::isNeighbour);
       network.beforeGoodbye(() -> vouchForLocalPeers(presence -> presence == Presence.DEAD));
     }
   }
@@ -221,9 +221,11 @@ public final class Council {
       if (network == null || peers.isNeighbour(peer)) {
         return peers.presence(peer) == Presence.HERE ? Fate.REACHABLE : Fate.GONE;
       }
-      Fate fate = network.fate(peer);
+      Fate fate = network.reachability().fate(peer);
       if (fate == Fate.REACHABLE && System.nanoTime() - ownSince > GRACE_NANOS) {
-        network.monitor(peer); // its connection may lead to a machine that has gone silent
+        network
+            .reachability()
+            .monitor(peer); // its connection may lead to a machine that has gone silent
       }
       return fate;
     }

@@ -1,7 +1,5 @@
 package io.jccl.control;
 
-import static java.util.concurrent.TimeUnit.SECONDS;
-
 import io.jccl.JcclException;
 import io.jccl.MismatchException;
 import io.jccl.RankFailedException;
@@ -10,19 +8,16 @@ import io.jccl.call.Signature;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.net.Connection;
 import io.jccl.net.Failure;
-import io.jccl.net.KeepAlive;
 import io.jccl.net.Switchboard;
 import io.jccl.net.Switchboard.Line;
 import io.jccl.net.Switchboard.Side;
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
-import io.jccl.os.ProcessIdentity;
 import io.jccl.settings.Settings;
 import java.net.InetAddress;
 import java.nio.channels.Selector;
 import java.nio.channels.SocketChannel;
 import java.util.ArrayList;
-import java.util.BitSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -30,7 +25,6 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.function.BiConsumer;
-import java.util.function.IntPredicate;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -44,23 +38,6 @@ public final class Network implements AutoCloseable {
   /** How long to wait for word of why a connection has ended, before blaming its other end. */
   private static final long EXPLANATION_NANOS = 1_000_000_000;
 
-  /** How long a dial may go unanswered before an agreement stops waiting for its peer. */
-  private static final long UNANSWERED_NANOS = 3_000_000_000L;
-
-  /** How often an agreement dials a peer that has refused. */
-  private static final long REDIAL_NANOS = 250_000_000;
-
-  /** How long such a finding holds, which is long enough for the next dial to renew it. */
-  private static final long FINDING_NANOS = UNANSWERED_NANOS + 1_000_000_000;
-
-  /** A rank that has lacked descriptors for so long gives up an agreement. */
-  private static final long SHORTAGE_NANOS = 3_000_000_000L;
-
-  /** A shortage is reported many times a second, so a pause this long means that it was over. */
-  private static final long SHORTAGE_GAP_NANOS = 1_000_000_000;
-
-  private record Shortage(JcclException error, long since, long last) {}
-
   private record Loss(String how, long since) {}
 
   private final int rank;
@@ -69,18 +46,7 @@ public final class Network implements AutoCloseable {
   private final Settings settings;
   private final Contacts contacts = new Contacts(new Ears());
   private final List<Integer> founders = new ArrayList<>();
-  private final Monitors monitors = new Monitors(new Ears());
-
-  /** When each peer was last dialed for a contact. */
-  private final Map<Integer, Long> called = new ConcurrentHashMap<>();
-
-  private final Set<Integer> monitored = ConcurrentHashMap.newKeySet();
-
-  /** Peers in other processes whose end this machine's kernel can confirm. */
-  private final BitSet visible = new BitSet();
-
-  /** When each peer last refused a control or monitor dial, or was found not to answer. */
-  private final Map<Integer, Long> unanswering = new ConcurrentHashMap<>();
+  private final Reachability reachability;
 
   /** Peers that no longer answer, and what came of calling them. */
   private final Map<Integer, String> unreachable = new ConcurrentHashMap<>();
@@ -107,12 +73,7 @@ public final class Network implements AutoCloseable {
     this.rank = rank;
     this.cards = cards;
     this.switchboard = switchboard;
-    for (int peer = 0; peer < cards.size(); peer++) {
-      Card card = cards.get(peer);
-      visible.set(
-          peer,
-          !isInThisProcess(peer) && ProcessIdentity.isVisible(card.pid(), card.place().process()));
-    }
+    reachability = new Reachability(rank, cards, switchboard, contacts, new Ears()::silent);
     switchboard.start(cards.stream().map(Card::place).toList(), new Ears());
     for (int bits = rank; bits != 0; bits &= bits - 1) {
       founders.add(rank ^ Integer.lowestOneBit(bits));
@@ -141,28 +102,8 @@ public final class Network implements AutoCloseable {
     board = own;
   }
 
-  /**
-   * Starts to monitor the first contacts, but for those whose fate is known without the network.
-   */
-  void monitorContacts(IntPredicate isLocal) {
-    for (int bit = 1; bit < cards.size(); bit <<= 1) {
-      int peer = rank ^ bit;
-      if (peer < cards.size() && !isLocal.test(peer)) {
-        monitor(peer);
-      }
-    }
-  }
-
-  /** Has the kernel find out if a peer's machine is silent, now or later. */
-  void monitor(int peer) {
-    if (!isInThisProcess(peer) && monitored.add(peer)) {
-      switchboard.dial(peer, Switchboard.MONITOR);
-    }
-  }
-
-  private boolean isInThisProcess(int peer) {
-    return cards.get(peer).pid() == Host.PID
-        && cards.get(peer).place().process() == cards.get(rank).place().process();
+  Reachability reachability() {
+    return reachability;
   }
 
   Card card(int peer) {
@@ -279,10 +220,7 @@ public final class Network implements AutoCloseable {
 
   /** Makes contact with a peer, unless there is one. */
   void inquire(int peer) {
-    if (!contacts.statuses().containsKey(peer)
-        && called.putIfAbsent(peer, System.nanoTime()) == null) {
-      switchboard.dial(peer, Switchboard.CONTROL);
-    }
+    reachability.inquire(peer);
   }
 
   Status status(int peer) {
@@ -293,45 +231,13 @@ public final class Network implements AutoCloseable {
     contacts.show(status);
   }
 
-  /** What seems to have become of a peer, for messages. An agreement needs its {@link #fate}. */
+  /** What seems to have become of a peer, for messages. An agreement needs its {@link Fate}. */
   Presence presence(int peer) {
     Presence heard = contacts.presence(peer);
     // A contact that is still open has yet to tell whether the peer closed or died.
     return heard == Presence.HERE && vanished.contains(peer) && !contacts.isConnected(peer)
         ? Presence.DEAD
         : heard;
-  }
-
-  /** What is certain of a peer. Dials it if there is no contact, and again if that has failed. */
-  Fate fate(int peer) {
-    if (contacts.isGone(peer)) {
-      return Fate.GONE;
-    }
-    boolean connected = contacts.isConnected(peer);
-    Long refusedAt = unanswering.get(peer);
-    boolean answers = refusedAt == null || System.nanoTime() - refusedAt > FINDING_NANOS;
-    if (connected && answers) {
-      return Fate.REACHABLE;
-    }
-    Card card = cards.get(peer);
-    if (visible.get(peer) && ProcessIdentity.hasEnded(card.pid(), card.place().process())) {
-      Ballot last = monitors.lastBallot(peer);
-      if (last == null) {
-        return Fate.DEAD;
-      }
-      contacts.publishGone(peer, last);
-      return Fate.GONE;
-    }
-    Long dialed = called.get(peer);
-    if (dialed == null || System.nanoTime() - dialed > REDIAL_NANOS) {
-      called.put(peer, System.nanoTime());
-      if (connected) {
-        monitor(peer);
-      } else {
-        switchboard.dial(peer, Switchboard.CONTROL);
-      }
-    }
-    return answers ? Fate.REACHABLE : Fate.UNREACHABLE;
   }
 
   /** Tells other machines that a local peer has died or closed, and what it showed last. */
@@ -352,23 +258,16 @@ public final class Network implements AutoCloseable {
   /** Why this rank cannot make connections, if the cause is its own and does not pass. */
   @Nullable JcclException lastingFault() {
     Shortage lack = shortage;
-    boolean lasts =
-        lack != null
-            && lack.last - lack.since > SHORTAGE_NANOS
-            && System.nanoTime() - lack.last < SHORTAGE_GAP_NANOS;
-    return lasts ? lack.error : breakdown;
+    return lack != null && lack.isLasting() ? lack.error() : breakdown;
   }
 
   Ballot ballot(int peer) {
-    if (!contacts.isGone(peer)) {
-      inquire(peer);
-    }
+    inquire(peer);
     return contacts.ballot(peer);
   }
 
   void show(Ballot ballot) {
-    monitors.show(ballot); // first: whatever a peer may act on must be on record if this rank dies
-    contacts.show(ballot);
+    reachability.show(ballot);
   }
 
   /** Asks a peer where it is. Returns the number of the question. */
@@ -421,18 +320,11 @@ public final class Network implements AutoCloseable {
     switchboard.close();
   }
 
-  private final class Ears implements Switchboard.Operator, Contacts.Listener, Monitors.Listener {
+  private final class Ears implements Switchboard.Operator, Contacts.Listener {
     @Override
     public void contact(Line line, Connection connection, Selector selector) {
-      unanswering.remove(line.peer());
       vanished.remove(line.peer());
-      if (line.lane() == Switchboard.CONTROL) {
-        contacts.add(line.peer(), connection, selector);
-      } else if (line.dialed()) {
-        monitors.follow(line.peer(), connection, selector);
-      } else {
-        monitors.serve(connection, selector);
-      }
+      reachability.add(line, connection, selector);
     }
 
     @Override
@@ -442,23 +334,14 @@ public final class Network implements AutoCloseable {
 
     @Override
     public void unanswered(Line line, long nanos) {
-      if (nanos > UNANSWERED_NANOS && line.lane() < 0) {
-        unanswering.put(line.peer(), System.nanoTime());
-      }
-      if (nanos > SECONDS.toNanos(KeepAlive.LIMIT_SECONDS) && line.lane() == Switchboard.MONITOR) {
-        silent(line.peer());
-      }
+      reachability.unanswered(line, nanos);
     }
 
     @Override
     public void unreachable(Line line, String account, boolean refused) {
+      reachability.gaveUp(line);
       int peer = line.peer();
-      if (line.lane() < 0) {
-        unanswering.put(peer, System.nanoTime());
-      }
-      if (line.lane() == Switchboard.MONITOR) {
-        monitored.remove(peer); // it fails nothing, since the peer may just have closed
-      } else {
+      if (line.lane() != Switchboard.MONITOR) { // no call needs one, and the peer may have closed
         if (refused) {
           vanished.add(peer);
         }
@@ -474,25 +357,15 @@ public final class Network implements AutoCloseable {
       unreachable.putIfAbsent(peer, "has closed its communicator or died");
     }
 
-    @Override
-    public void silent(int peer) {
-      unanswering.put(peer, System.nanoTime());
-      monitored.remove(peer);
+    void silent(int peer) {
       contacts.cutOff(peer);
       news();
     }
 
     @Override
-    public void reset(int peer) {
-      switchboard.dial(peer, Switchboard.MONITOR);
-    }
-
-    @Override
     public void lacks(JcclException error) {
-      long now = System.nanoTime();
       Shortage before = shortage;
-      boolean goesOn = before != null && now - before.last < SHORTAGE_GAP_NANOS;
-      shortage = new Shortage(error, goesOn ? before.since : now, now);
+      shortage = before == null ? Shortage.beginning(error) : before.seenAgain(error);
       if (failure() == null) {
         fail(error);
       }

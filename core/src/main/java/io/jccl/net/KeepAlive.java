@@ -4,6 +4,7 @@ import java.io.IOException;
 import java.net.SocketOption;
 import java.net.StandardSocketOptions;
 import java.nio.channels.NetworkChannel;
+import java.time.Duration;
 import java.util.Map;
 
 /**
@@ -19,7 +20,7 @@ public final class KeepAlive {
   private static final int PROBES = 11;
 
   /** How long the other end must have been silent when a connection ends. */
-  public static final int LIMIT_SECONDS = IDLE_SECONDS + INTERVAL_SECONDS * PROBES;
+  public static final Duration LIMIT = Duration.ofSeconds(IDLE_SECONDS + INTERVAL_SECONDS * PROBES);
 
   /** By name, since not every system has them. */
   private static final Map<String, Integer> OPTIONS =

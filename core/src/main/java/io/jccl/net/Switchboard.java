@@ -54,6 +54,10 @@ public final class Switchboard implements AutoCloseable {
 
   /** One of the connections between this rank and a peer; {@code dialed} if this rank makes it. */
   public record Line(int peer, int lane, boolean dialed) {
+    public boolean carriesData() {
+      return lane != CONTROL && lane != MONITOR;
+    }
+
     Side side() {
       return lane < Side.PROXY.firstLane ? Side.HOST : Side.PROXY;
     }
@@ -190,7 +194,7 @@ public final class Switchboard implements AutoCloseable {
   }
 
   private void deliver(Line line, Connection connection, Operator operator, Loop running) {
-    if (line.lane == CONTROL || line.lane == MONITOR) {
+    if (!line.carriesData()) {
       operator.contact(line, connection, running.selector);
     } else if (line.lane >= RDMA) {
       handOver(new Line(line.peer, line.lane - RDMA, line.dialed), connection);

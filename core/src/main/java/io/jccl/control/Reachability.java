@@ -1,0 +1,183 @@
+package io.jccl.control;
+
+import io.jccl.net.Connection;
+import io.jccl.net.KeepAlive;
+import io.jccl.net.Switchboard;
+import io.jccl.net.Switchboard.Line;
+import io.jccl.os.Host;
+import io.jccl.os.ProcessIdentity;
+import java.nio.channels.Selector;
+import java.util.BitSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.IntConsumer;
+import java.util.function.IntPredicate;
+
+/**
+ * Dials a rank's control and monitor connections, and tells each peer's {@link Fate} from what
+ * comes of them. Any thread may use this.
+ */
+final class Reachability implements Monitors.Listener {
+  /** How long a dial may go unanswered before an agreement stops waiting for its peer. */
+  private static final long UNANSWERED_NANOS = 3_000_000_000L;
+
+  /** How long a peer then counts as unreachable, which is enough for the next dial to say so. */
+  private static final long FINDING_NANOS = UNANSWERED_NANOS + 1_000_000_000;
+
+  /** How often an agreement dials a peer that has refused. */
+  private static final long REDIAL_NANOS = 250_000_000;
+
+  private final int rank;
+  private final List<Card> cards;
+  private final Switchboard switchboard;
+  private final Contacts contacts;
+  private final IntConsumer onSilence;
+  private final Monitors monitors = new Monitors(this);
+  private final Set<Integer> monitored = ConcurrentHashMap.newKeySet();
+
+  /** Peers in other processes whose end this machine's kernel can confirm. */
+  private final BitSet visible = new BitSet();
+
+  /** When each peer was last dialed for a contact. */
+  private final Map<Integer, Long> called = new ConcurrentHashMap<>();
+
+  /** When each peer last refused a dial, or was found not to answer. */
+  private final Map<Integer, Long> unanswering = new ConcurrentHashMap<>();
+
+  /** Must be made during init, while all peers are alive. */
+  Reachability(
+      int rank,
+      List<Card> cards,
+      Switchboard switchboard,
+      Contacts contacts,
+      IntConsumer onSilence) {
+    this.rank = rank;
+    this.cards = cards;
+    this.switchboard = switchboard;
+    this.contacts = contacts;
+    this.onSilence = onSilence;
+    for (int peer = 0; peer < cards.size(); peer++) {
+      Card card = cards.get(peer);
+      visible.set(
+          peer,
+          !isInThisProcess(peer) && ProcessIdentity.isVisible(card.pid(), card.place().process()));
+    }
+  }
+
+  private boolean isInThisProcess(int peer) {
+    return cards.get(peer).pid() == Host.PID
+        && cards.get(peer).place().process() == cards.get(rank).place().process();
+  }
+
+  /** Makes contact with a peer, unless there has been one or an attempt at one. */
+  void inquire(int peer) {
+    if (!contacts.statuses().containsKey(peer)
+        && !contacts.isGone(peer)
+        && called.putIfAbsent(peer, System.nanoTime()) == null) {
+      switchboard.dial(peer, Switchboard.CONTROL);
+    }
+  }
+
+  /** Starts to monitor the first contacts, but for local peers. */
+  void monitorContacts(IntPredicate isLocal) {
+    for (int bit = 1; bit < cards.size(); bit <<= 1) {
+      int peer = rank ^ bit;
+      if (peer < cards.size() && !isLocal.test(peer)) {
+        monitor(peer);
+      }
+    }
+  }
+
+  /** Has the kernel find out if a peer's machine is silent, now or later. */
+  void monitor(int peer) {
+    if (!isInThisProcess(peer) && monitored.add(peer)) {
+      switchboard.dial(peer, Switchboard.MONITOR);
+    }
+  }
+
+  /** What is certain of a peer. Dials it if there is no contact, and again if that has failed. */
+  Fate fate(int peer) {
+    if (contacts.isGone(peer)) {
+      return Fate.GONE;
+    }
+    boolean connected = contacts.isConnected(peer);
+    Long refusedAt = unanswering.get(peer);
+    boolean answers = refusedAt == null || System.nanoTime() - refusedAt > FINDING_NANOS;
+    if (connected && answers) {
+      return Fate.REACHABLE;
+    }
+    Card card = cards.get(peer);
+    if (visible.get(peer) && ProcessIdentity.hasEnded(card.pid(), card.place().process())) {
+      Ballot last = monitors.lastBallot(peer);
+      if (last == null) {
+        return Fate.DEAD;
+      }
+      contacts.publishGone(peer, last);
+      return Fate.GONE;
+    }
+    redial(peer, connected);
+    return answers ? Fate.REACHABLE : Fate.UNREACHABLE;
+  }
+
+  private void redial(int peer, boolean connected) {
+    Long dialed = called.get(peer);
+    if (dialed == null || System.nanoTime() - dialed > REDIAL_NANOS) {
+      called.put(peer, System.nanoTime());
+      if (connected) {
+        monitor(peer);
+      } else {
+        switchboard.dial(peer, Switchboard.CONTROL);
+      }
+    }
+  }
+
+  void show(Ballot ballot) {
+    monitors.show(ballot); // first: whatever a peer may act on must be on record if this rank dies
+    contacts.show(ballot);
+  }
+
+  /** Takes over a new control or monitor connection. */
+  void add(Line line, Connection connection, Selector selector) {
+    unanswering.remove(line.peer());
+    if (line.lane() == Switchboard.CONTROL) {
+      contacts.add(line.peer(), connection, selector);
+    } else if (line.dialed()) {
+      monitors.follow(line.peer(), connection, selector);
+    } else {
+      monitors.serve(connection, selector);
+    }
+  }
+
+  /** Notes that nothing has taken a dial for so long. */
+  void unanswered(Line line, long nanos) {
+    if (line.lane() == Switchboard.MONITOR && nanos > KeepAlive.LIMIT.toNanos()) {
+      silent(line.peer());
+    } else if (!line.carriesData() && nanos > UNANSWERED_NANOS) {
+      unanswering.put(line.peer(), System.nanoTime());
+    }
+  }
+
+  /** Notes that a dial has been given up. */
+  void gaveUp(Line line) {
+    if (!line.carriesData()) {
+      unanswering.put(line.peer(), System.nanoTime());
+    }
+    if (line.lane() == Switchboard.MONITOR) {
+      monitored.remove(line.peer());
+    }
+  }
+
+  @Override
+  public void silent(int peer) {
+    unanswering.put(peer, System.nanoTime());
+    monitored.remove(peer);
+    onSilence.accept(peer);
+  }
+
+  @Override
+  public void reset(int peer) {
+    switchboard.dial(peer, Switchboard.MONITOR);
+  }
+}
