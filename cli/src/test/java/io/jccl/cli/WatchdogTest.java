@@ -23,7 +23,7 @@ class WatchdogTest {
       for (int look = 0; look < 3000 && Files.exists(program); look++) {
         Thread.sleep(10);
       }
-      assertThat(program).doesNotExist();
+      assertThat(Files.exists(program)).as("the orphan runs").isFalse();
     } finally {
       orphan.destroyForcibly();
     }
