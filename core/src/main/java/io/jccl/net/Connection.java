@@ -70,16 +70,8 @@ public final class Connection implements Wire, AutoCloseable {
     try {
       return SocketChannel.open();
     } catch (IOException e) {
-      throw shortage("connect to another rank", e);
+      throw Errors.system("connect to another rank", e);
     }
-  }
-
-  /** The error for a socket or a selector that the system would not give to this process. */
-  static JcclException shortage(String purpose, IOException cause) {
-    String reason = String.valueOf(cause.getMessage());
-    String advice = reason.contains("open files") ? "; raise the limit with ulimit -n" : "";
-    return Errors.withCause(
-        Errors.system("cannot " + purpose + " (" + reason + ")" + advice), cause);
   }
 
   boolean finishConnect() throws IOException {

@@ -124,7 +124,7 @@ final class Door implements AutoCloseable {
         }
       }
     } catch (IOException e) {
-      throw Connection.shortage("listen for other ranks", e);
+      throw Errors.system("listen for other ranks", e);
     }
     throw Errors.system(ifTaken);
   }
@@ -180,7 +180,7 @@ final class Door implements AutoCloseable {
       strangers.removeFirst().close(); // they may be what has used up the descriptors
     } else if (key != null) {
       key.interestOps(0);
-      shortage = Connection.shortage("accept a connection from another rank", reason);
+      shortage = Errors.system("accept a connection from another rank", reason);
       pausedAt = System.nanoTime();
     }
   }

@@ -1,5 +1,6 @@
 package io.jccl.net;
 
+import io.jccl.os.Errors;
 import io.jccl.wait.Threads;
 import java.io.IOException;
 import java.nio.channels.SelectionKey;
@@ -34,7 +35,7 @@ final class Loop {
     try {
       return Selector.open();
     } catch (IOException e) {
-      throw Connection.shortage("watch sockets", e);
+      throw Errors.system("watch sockets", e);
     }
   }
 
