@@ -5,14 +5,17 @@ import io.jccl.JcclTimeoutException;
 import io.jccl.control.Ballot.Stage;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.os.Errors;
+import io.jccl.wait.Polling;
 import java.util.BitSet;
+import java.util.Comparator;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.concurrent.locks.LockSupport;
+import java.util.function.Predicate;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -41,8 +44,8 @@ public final class Council {
   /** The time that a rank gets beyond the time-out, and all that it gets if one has named it. */
   private static final long GRACE_NANOS = 1_000_000_000;
 
-  private static final long SHORTEST_PAUSE_NANOS = 100_000;
-  private static final long LONGEST_PAUSE_NANOS = 20_000_000;
+  /** How long a leader without a majority waits for proof of deaths, or for the network. */
+  private static final long MINORITY_NANOS = 3_000_000_000L;
 
   /** How long a rank on another machine has to answer the first call. */
   private static final long CONTACT_NANOS = 500_000_000;
@@ -53,6 +56,7 @@ public final class Council {
   private record Sighting(Ballot ballot, long since) {}
 
   private final Peers peers;
+  private final @Nullable Network network;
   private final Health health;
   private final long patienceNanos;
   private final Map<Integer, Sighting> sightings = new HashMap<>();
@@ -68,6 +72,11 @@ public final class Council {
     this.peers = peers;
     this.health = health;
     patienceNanos = health.timeout().toNanos() + GRACE_NANOS;
+    network = peers.network();
+    if (network != null) {
+      network.reachability().monitorContacts(peers::isNeighbour);
+      network.beforeGoodbye(() -> vouchForLocalPeers(presence -> presence == Presence.DEAD));
+    }
   }
 
   /**
@@ -120,6 +129,21 @@ public final class Council {
     peers.show(ballot);
   }
 
+  /** Passes on the proof that only the ranks of a machine have of what became of each other. */
+  private void vouchForLocalPeers(Predicate<Presence> isNews) {
+    if (network != null) {
+      for (int peer : localPeers()) {
+        if (isNews.test(peers.presence(peer))) {
+          network.vouch(peer, peers.ballot(peer));
+        }
+      }
+    }
+  }
+
+  private List<Integer> localPeers() {
+    return peers.layout().beside(peers.rank());
+  }
+
   private final class Sitting implements Agreement.View {
     private final Matter matter;
     private final Runnable checkCaller;
@@ -134,26 +158,76 @@ public final class Council {
     }
 
     void run() {
+      long minoritySince = start;
       for (show(own.at(Stage.PRESENT)); own.stage() != Stage.IDLE; ) {
-        checkCaller.run();
+        checkOwnRank();
+        vouchForLocalPeers(presence -> presence != Presence.HERE);
         Ballot next = agreement.next(own);
-        if (next.stage() == Stage.WITHDRAWN) {
+        if (next.stage() != Stage.WITHDRAWN) {
+          minoritySince = System.nanoTime();
+        } else if (System.nanoTime() - minoritySince > MINORITY_NANOS) {
           throw noMajority();
-        } else if (next.equals(own)) {
-          long waited = System.nanoTime() - ownSince;
-          if (waited > CONTACT_NANOS / 2) {
-            IntStream.range(own.leader(), peers.rank()).limit(NEXT_LEADERS).forEach(this::ballot);
-          }
-          LockSupport.parkNanos(Math.clamp(waited / 8, SHORTEST_PAUSE_NANOS, LONGEST_PAUSE_NANOS));
+        }
+        if (next.equals(own) || next.stage() == Stage.WITHDRAWN) {
+          pause();
         } else {
           show(next);
         }
       }
     }
 
+    private void checkOwnRank() {
+      checkCaller.run();
+      JcclException fault = network == null ? null : network.lastingFault();
+      if (fault != null) {
+        throw Health.again(fault);
+      }
+    }
+
+    private void pause() {
+      long waited = System.nanoTime() - ownSince;
+      if (waited > CONTACT_NANOS / 2) {
+        IntStream.range(own.leader(), peers.rank()).limit(NEXT_LEADERS).forEach(this::callAhead);
+        // A rank that comes late may follow a leader that knows no more than it does.
+        Ballot furthest = furthestBallot();
+        if (furthest.epoch() > own.epoch()) {
+          show(Ballot.idle(furthest.epoch(), furthest.decision()));
+          return;
+        }
+      }
+      Polling.pause(ownSince);
+    }
+
+    private void callAhead(int nextLeader) {
+      fate(nextLeader);
+      ballot(nextLeader);
+    }
+
+    /** Of the ballots that are known without asking, one of the latest agreement. */
+    private Ballot furthestBallot() {
+      int remote = network == null ? -1 : network.furthestPeer();
+      return Stream.concat(localPeers().stream(), Stream.of(remote))
+          .filter(peer -> peer >= 0 && peer != peers.rank())
+          .map(this::ballot)
+          .max(Comparator.comparingInt(Ballot::epoch))
+          .orElse(own);
+    }
+
     @Override
-    public boolean isGone(int peer) {
-      return matter.excludes(peer) || peers.presence(peer) != Presence.HERE;
+    public Fate fate(int peer) {
+      if (matter.excludes(peer)) {
+        return Fate.GONE;
+      }
+      if (network == null || peers.isNeighbour(peer)) {
+        return peers.presence(peer) == Presence.HERE ? Fate.REACHABLE : Fate.GONE;
+      }
+      Fate fate = network.reachability().fate(peer);
+      if (fate == Fate.REACHABLE && System.nanoTime() - ownSince > GRACE_NANOS) {
+        network
+            .reachability()
+            .monitor(peer); // its connection may lead to a machine that has gone silent
+      }
+      return fate;
     }
 
     @Override
@@ -182,8 +256,8 @@ public final class Council {
         return now - start > allowance && now - last.since > CONTACT_NANOS;
       }
       // A leader that has come may itself be waiting for somebody.
-      long allowance = peer == own.leader() ? 2 * patienceNanos : patienceNanos;
-      return Math.min(now - last.since, now - ownSince) > allowance;
+      long waited = Math.min(now - last.since, now - ownSince);
+      return (peer == own.leader() ? waited / 2 : waited) > patienceNanos;
     }
 
     @Override
@@ -196,7 +270,8 @@ public final class Council {
       return matter.prepare(
           proposal,
           () -> {
-            checkCaller.run();
+            checkOwnRank();
+            vouchForLocalPeers(presence -> presence != Presence.HERE);
             if (agreement.isInVain(own)) {
               throw Errors.remote("another rank failed while the new communicator was being made");
             }
@@ -206,13 +281,13 @@ public final class Council {
     private JcclException noMajority() {
       List<Integer> away =
           IntStream.range(0, peers.size())
-              .filter(peer -> peer != peers.rank() && !isGone(peer))
-              .filter(peer -> !ballot(peer).isWith(own))
+              .filter(peer -> peer != peers.rank() && fate(peer) != Fate.GONE)
+              .filter(peer -> fate(peer) != Fate.REACHABLE || !ballot(peer).isWith(own))
               .boxed()
               .toList();
       return new JcclTimeoutException(
           away,
-          ("rank %d cannot go on without %s, which may be alive but did not come;"
+          ("rank %d cannot go on without %s, which may be alive, or may have gone on;"
                   + " a new communicator needs most of the ranks that are not known to be dead")
               .formatted(peers.rank(), Patience.names(away)));
     }

@@ -31,7 +31,8 @@ import org.jspecify.annotations.Nullable;
  * One rank's view of the ranks that it reaches by TCP: its connections to them, and their fate.
  *
  * <p>From init on, a rank has {@link Contacts} with those whose number differs from its own in one
- * bit. Later it adds one to any rank for which it has to wait long.
+ * bit, and {@link Monitors monitors} those of them that are not local peers. Later it adds a
+ * contact to any rank for which it has to wait long.
  */
 public final class Network implements AutoCloseable {
   /** How long to wait for word of why a connection has ended, before blaming its other end. */
@@ -45,12 +46,12 @@ public final class Network implements AutoCloseable {
   private final Settings settings;
   private final Contacts contacts = new Contacts(new Ears());
   private final List<Integer> founders = new ArrayList<>();
-  private final Set<Integer> called = ConcurrentHashMap.newKeySet();
+  private final Reachability reachability;
 
   /** Peers that no longer answer, and what came of calling them. */
   private final Map<Integer, String> unreachable = new ConcurrentHashMap<>();
 
-  /** Those of them whose listener has gone. */
+  /** Those of them whose listener seems to have gone. */
   private final Set<Integer> vanished = ConcurrentHashMap.newKeySet();
 
   /** Peers whose link has ended while a call needed it. */
@@ -60,7 +61,10 @@ public final class Network implements AutoCloseable {
 
   private final List<Runnable> halts = new CopyOnWriteArrayList<>();
   private volatile Runnable echo = () -> {};
+  private volatile Runnable beforeGoodbye = () -> {};
   private volatile @Nullable JcclException fault;
+  private volatile @Nullable JcclException breakdown;
+  private volatile @Nullable Shortage shortage;
   private volatile @Nullable Board board;
 
   /** Takes over the switchboard, and starts to make the first contacts. */
@@ -69,6 +73,7 @@ public final class Network implements AutoCloseable {
     this.rank = rank;
     this.cards = cards;
     this.switchboard = switchboard;
+    reachability = new Reachability(rank, cards, switchboard, contacts, new Ears()::silent);
     switchboard.start(cards.stream().map(Card::place).toList(), new Ears());
     for (int bits = rank; bits != 0; bits &= bits - 1) {
       founders.add(rank ^ Integer.lowestOneBit(bits));
@@ -95,6 +100,10 @@ public final class Network implements AutoCloseable {
   /** Answers questions from this board, and rings its bell after each piece of news. */
   void attach(Board own) {
     board = own;
+  }
+
+  Reachability reachability() {
+    return reachability;
   }
 
   Card card(int peer) {
@@ -211,9 +220,7 @@ public final class Network implements AutoCloseable {
 
   /** Makes contact with a peer, unless there is one. */
   void inquire(int peer) {
-    if (!contacts.statuses().containsKey(peer) && called.add(peer)) {
-      switchboard.dial(peer, Switchboard.CONTROL);
-    }
+    reachability.inquire(peer);
   }
 
   Status status(int peer) {
@@ -224,14 +231,34 @@ public final class Network implements AutoCloseable {
     contacts.show(status);
   }
 
+  /** What seems to have become of a peer, for messages. An agreement needs its {@link Fate}. */
   Presence presence(int peer) {
     Presence heard = contacts.presence(peer);
     // A contact that is still open has yet to tell whether the peer closed or died.
-    return heard == Presence.HERE
-            && vanished.contains(peer)
-            && !contacts.statuses().containsKey(peer)
+    return heard == Presence.HERE && vanished.contains(peer) && !contacts.isConnected(peer)
         ? Presence.DEAD
         : heard;
+  }
+
+  /** Tells other machines that a local peer has died or closed, and what it showed last. */
+  void vouch(int peer, Ballot last) {
+    contacts.publishGone(peer, last);
+  }
+
+  /** Has {@code last} run before this rank says goodbye, when it can still {@link #vouch}. */
+  void beforeGoodbye(Runnable last) {
+    beforeGoodbye = last;
+  }
+
+  /** As {@link Contacts#furthestPeer}. */
+  int furthestPeer() {
+    return contacts.furthestPeer();
+  }
+
+  /** Why this rank cannot make connections, if the cause is its own and does not pass. */
+  @Nullable JcclException lastingFault() {
+    Shortage lack = shortage;
+    return lack != null && lack.isLasting() ? lack.error() : breakdown;
   }
 
   Ballot ballot(int peer) {
@@ -240,7 +267,7 @@ public final class Network implements AutoCloseable {
   }
 
   void show(Ballot ballot) {
-    contacts.show(ballot);
+    reachability.show(ballot);
   }
 
   /** Asks a peer where it is. Returns the number of the question. */
@@ -288,14 +315,16 @@ public final class Network implements AutoCloseable {
 
   @Override
   public void close() {
+    beforeGoodbye.run();
     contacts.sayGoodbye();
     switchboard.close();
   }
 
   private final class Ears implements Switchboard.Operator, Contacts.Listener {
     @Override
-    public void contact(int peer, Connection connection, Selector selector) {
-      contacts.add(peer, connection, selector);
+    public void contact(Line line, Connection connection, Selector selector) {
+      vanished.remove(line.peer());
+      reachability.add(line, connection, selector);
     }
 
     @Override
@@ -304,12 +333,22 @@ public final class Network implements AutoCloseable {
     }
 
     @Override
-    public void unreachable(int peer, String account, boolean refused) {
-      if (refused) {
-        vanished.add(peer);
+    public void unanswered(Line line, long nanos) {
+      reachability.unanswered(line, nanos);
+    }
+
+    @Override
+    public void unreachable(Line line, String account, boolean refused) {
+      reachability.gaveUp(line);
+      int peer = line.peer();
+      if (line.lane() != Switchboard.MONITOR) { // no call needs one, and the peer may have closed
+        if (refused) {
+          vanished.add(peer);
+        }
+        unreachable.put(
+            peer, "has gone, or cannot be reached from rank " + rank + " at " + account);
+        news();
       }
-      unreachable.put(peer, "has gone, or cannot be reached from rank " + rank + " at " + account);
-      news();
     }
 
     @Override
@@ -318,17 +357,37 @@ public final class Network implements AutoCloseable {
       unreachable.putIfAbsent(peer, "has closed its communicator or died");
     }
 
+    void silent(int peer) {
+      contacts.cutOff(peer);
+      news();
+    }
+
     @Override
-    public void cutOff(int peer) {
-      called.remove(peer);
+    public void lacks(JcclException error) {
+      Shortage before = shortage;
+      shortage = before == null ? Shortage.beginning(error) : before.seenAgain(error);
+      if (failure() == null) {
+        fail(error);
+      }
     }
 
     @Override
     public void broke(Throwable cause) {
       JcclException lost = Errors.internal("lost the network: " + cause, cause);
-      fault = lost;
-      contacts.spread(Failure.of(lost, rank)); // or the others would take it for a death
+      breakdown = lost;
+      fail(lost); // or the others would take it for a death
+    }
+
+    private void fail(JcclException cause) {
+      fault = cause;
+      contacts.spread(Failure.of(cause, rank));
       news();
+    }
+
+    @Override
+    public Failure silence(int peer) {
+      String what = "does not answer rank " + rank + ": its machine or the network is down";
+      return Failure.of(blame(peer, what), rank);
     }
 
     @Override

@@ -72,7 +72,7 @@ final class Loop {
           task.run();
         }
       }
-    } catch (IOException | RuntimeException | OutOfMemoryError e) {
+    } catch (IOException | RuntimeException | OutOfMemoryError | LinkageError e) {
       owner.broke(e);
     } finally {
       selector.keys().stream()
