@@ -6,6 +6,7 @@
  */
 module io.jccl {
   requires java.xml;
+  requires jdk.net;
   requires static jdk.incubator.vector;
   requires static jdk.jfr;
   requires static org.jspecify;

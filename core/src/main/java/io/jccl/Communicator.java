@@ -184,10 +184,10 @@ public interface Communicator extends Collectives, AutoCloseable {
 
   /**
    * Makes a communicator of the survivors, in their old order. All ranks that can still do so call
-   * this, usually after a failure, and all get the same members. Ranks that have died or closed are
-   * left out at once, those that a time-out has named after a second, and any other at the
-   * time-out. One that dies in the last moment is still a member, so the next call fails: shrink
-   * again.
+   * this, usually after a failure, and all get the same members. Ranks that have died, closed or
+   * cannot be reached are left out within seconds, those that a time-out has named after a second,
+   * and any other at the time-out. One that dies in the last moment is still a member, so the next
+   * call fails: shrink again.
    *
    * {@snippet :
    * try (Communicator failed = comm) {
@@ -199,8 +199,8 @@ public interface Communicator extends Collectives, AutoCloseable {
    *
    * @return the new communicator
    * @throws JcclException if the others went on without this rank, or if those that came are not a
-   *     majority of the ranks that may be alive, or on an abort or interrupt meanwhile. The rank is
-   *     then out for good.
+   *     majority of the ranks that are not proved gone, or on an abort or interrupt meanwhile. The
+   *     rank is then out for good.
    */
   Communicator shrink();
 

@@ -34,12 +34,12 @@ public final class Signature {
    * throws. Numbers alone cannot show whether two ranks have dropped the same ones.
    */
   public static long withEpoch(long signature, long epoch) {
-    return signature | (epoch & 15) << EPOCH_SHIFT;
+    return signature | ((epoch & 15) << EPOCH_SHIFT);
   }
 
   /** The signature of a send to {@code receiver} that has the same place as another call. */
   public static long sendInPlaceOf(long signature, int receiver) {
-    return signature & EPOCH_AND_NUMBER
+    return (signature & EPOCH_AND_NUMBER)
         | of(0, Kind.SEND, type(signature), Op.SUM, receiver, onGpu(signature));
   }
 

@@ -15,6 +15,7 @@ import java.util.Map;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BooleanSupplier;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
@@ -51,7 +52,8 @@ final class Proxy {
   private final List<Pump> pumps = new ArrayList<>(); // for the thread
   private @Nullable Thread thread;
   private volatile boolean hasUnsent;
-  private volatile long passes;
+  private final AtomicLong passes = new AtomicLong();
+  private volatile boolean hasEnded;
   private volatile boolean isAsleep;
   private volatile boolean isStopping;
 
@@ -144,7 +146,7 @@ final class Proxy {
     } catch (RuntimeException | Error e) {
       health.fail(e instanceof JcclException known ? known : Errors.internal("the proxy broke", e));
     } finally {
-      passes = Long.MAX_VALUE;
+      hasEnded = true;
     }
   }
 
@@ -154,7 +156,7 @@ final class Proxy {
     boolean stops = isStopping;
     boolean hasFailed = health.failure() != null;
     hasUnsent = !isDrained();
-    passes = passes + 1;
+    passes.incrementAndGet();
     if (!hasFailed) {
       return hasUnsent || !stops;
     }
@@ -163,11 +165,11 @@ final class Proxy {
 
   /** Whether all that the kernels had sent before this call has left. It waits a second at most. */
   boolean hasSentAll() {
-    long before = passes;
+    long before = passes.get();
     BooleanSupplier isOver =
         () -> {
           rouse();
-          return passes == Long.MAX_VALUE || (passes - before > 1 && !hasUnsent);
+          return hasEnded || (passes.get() - before > 1 && !hasUnsent);
         };
     return Polling.until(isOver, LAST_SEND_NANOS) && !hasUnsent;
   }

@@ -5,12 +5,12 @@ import static org.openjdk.jcstress.annotations.Expect.FORBIDDEN;
 
 import io.jccl.JcclException;
 import io.jccl.MismatchException;
+import io.jccl.call.Timeout;
 import io.jccl.os.Words;
 import io.jccl.settings.Settings;
 import io.jccl.stress.Race;
 import io.jccl.trace.Log;
 import java.lang.foreign.Arena;
-import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import org.openjdk.jcstress.annotations.Actor;
@@ -72,6 +72,6 @@ public class PoisonStress {
 
   private Health health(int rank) {
     Peers peers = new Peers(rank, Layout.oneMachine(2), ranks.get(rank), null);
-    return new Health(peers, Duration.ofMinutes(1), LOG);
+    return new Health("stress", peers, Timeout.IDLE, LOG);
   }
 }
