@@ -59,7 +59,7 @@ void signals_finish_fault(void);
 /* ---- sockets.c ---- */
 
 /* Comes after the JVM's start, and before signals_after_jvm. */
-void sockets_avoid_sigpipe(JNIEnv *env);
+void sockets_adapt(JNIEnv *env);
 
 /* ---- jvm.c ---- */
 

@@ -149,7 +149,7 @@ static JNIEnv *load(void) {
   }
   signals_before_jvm();
   JNIEnv *env = create(library, jars);
-  if (env != NULL) sockets_avoid_sigpipe(env);
+  if (env != NULL) sockets_adapt(env);
   return env != NULL && connect_entries(env) ? env : NULL;
 }
 

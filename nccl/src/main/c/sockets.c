@@ -1,9 +1,11 @@
-/* Keeps Java's writes to a socket from raising SIGPIPE, which belongs to the program.
+/* Makes Java's sockets behave inside another program: their writes raise no SIGPIPE, and programs
+ * that it starts do not inherit them.
  *
  * The JDK calls write() and counts on its handler to drop the signal. Blocking the signal around
  * each NCCL call would cost system calls, so the JDK's two native methods that write to sockets are
  * replaced by ones that pass MSG_NOSIGNAL. Only jccl runs in this JVM. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -48,8 +50,27 @@ static bool replace_writes(JNIEnv *env) {
   return dispatcher != NULL && (*env)->RegisterNatives(env, dispatcher, writes, 2) == JNI_OK;
 }
 
-void sockets_avoid_sigpipe(JNIEnv *env) {
-  if (replace_writes(env)) return;
+/* system() and posix_spawn() run no fork handlers, and the child's copy of a socket would hide this
+ * process's death. jccl makes each socket non-blocking at once, so that is where it is marked. */
+static void configure_blocking(JNIEnv *env, jclass type, jobject file, jboolean blocking) {
+  (void)type;
+  int socket = (*env)->GetIntField(env, file, descriptor_field);
+  int flags = fcntl(socket, F_GETFL);
+  if (flags < 0 || fcntl(socket, F_SETFD, FD_CLOEXEC) < 0 ||
+      fcntl(socket, F_SETFL, blocking ? flags & ~O_NONBLOCK : flags | O_NONBLOCK) < 0) {
+    as_status(env, -1);
+  }
+}
+
+static void close_on_exec(JNIEnv *env) {
+  JNINativeMethod method = {"configureBlocking", "(Ljava/io/FileDescriptor;Z)V", configure_blocking};
+  jclass utilities = descriptor_field == NULL ? NULL : (*env)->FindClass(env, "sun/nio/ch/IOUtil");
+  if (utilities != NULL) (*env)->RegisterNatives(env, utilities, &method, 1);
+}
+
+void sockets_adapt(JNIEnv *env) {
+  if (!replace_writes(env)) signals_drop_sigpipe();
   (*env)->ExceptionClear(env);
-  signals_drop_sigpipe();
+  close_on_exec(env);
+  (*env)->ExceptionClear(env);
 }

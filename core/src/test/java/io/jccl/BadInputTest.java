@@ -131,6 +131,21 @@ class BadInputTest {
         });
   }
 
+  @ParameterizedTest
+  @ValueSource(strings = {"aa", "ab"})
+  void refusedTransferDoesNotConcernAPeerInACollective(String layout) {
+    Machines.run(
+        layout,
+        comm -> {
+          if (comm.rank() == 0) {
+            Thread.sleep(1200);
+            assertThatIllegalArgumentException().isThrownBy(() -> comm.send(ints(1), 9));
+            Thread.sleep(100);
+          }
+          comm.barrier();
+        });
+  }
+
   @Test
   void mistakeThatAllMadeIsNoFailureHoweverLateARankIs() {
     Ranks.run(

@@ -11,6 +11,7 @@ import io.jccl.testing.Ranks;
 import java.lang.foreign.Arena;
 import java.time.Duration;
 import java.util.List;
+import java.util.concurrent.CountDownLatch;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -162,14 +163,33 @@ class RefusalTest {
                 }));
   }
 
-  @Test
-  void sendsThatAllRefuseDoNotShiftTheirReceives() {
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void sendsThatAllRefuseDoNotShiftTheirReceives(boolean peerIsNoRank) {
     Ranks.run(
         2,
         comm -> {
-          int peer = 1 - comm.rank();
+          int peer = peerIsNoRank ? 9 : 1 - comm.rank();
           assertThatIllegalArgumentException().isThrownBy(() -> comm.send(null, peer));
           assertOutOfStep(() -> exchange(comm, 1));
+        });
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"aa", "ab"})
+  void aPeerThatWaitsForASendWithNoPeerIsTold(String layout) {
+    CountDownLatch told = new CountDownLatch(1);
+    Machines.run(
+        layout,
+        comm -> {
+          if (comm.rank() == 0) {
+            assertThatIllegalArgumentException().isThrownBy(() -> comm.send(ints(1), 9));
+            told.await();
+          } else {
+            Throwable thrown = catchThrowable(() -> comm.recv(ints(1), 0));
+            told.countDown();
+            assertThat(thrown).hasMessageContainingAll("did not make its call", "peer is 9");
+          }
         });
   }
 

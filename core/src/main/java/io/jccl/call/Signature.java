@@ -30,8 +30,8 @@ public final class Signature {
   }
 
   /**
-   * Adds how often the rank has dropped an unknown number of calls, as when a group's function
-   * throws. Numbers alone cannot show whether two ranks have dropped the same ones.
+   * Adds how often the rank has refused an unknown number of calls, as when a group's function
+   * throws. Numbers alone cannot show whether two ranks have refused the same ones.
    */
   public static long withEpoch(long signature, long epoch) {
     return signature | ((epoch & 15) << EPOCH_SHIFT);

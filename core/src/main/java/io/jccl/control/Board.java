@@ -162,6 +162,7 @@ public final class Board {
     return new Report(
         hasFailed() || hasAborted(),
         closing,
+        status().refusals().skipped(),
         diary.collectives(),
         transfers.read(),
         diary.last(),

@@ -4,8 +4,6 @@ import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.Kind;
 import io.jccl.call.Note;
-import java.util.HashMap;
-import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -13,13 +11,7 @@ import org.jspecify.annotations.Nullable;
  * on one that has refused the matching call.
  */
 public final class Conduct {
-  /** How long a transfer that a peer made before it dropped unknown calls has to move. */
-  private static final long GRACE_NANOS = 1_000_000_000;
-
-  private record Sighting(long epoch, long since) {}
-
   private final Peers peers;
-  private final Map<Integer, Sighting> sightings = new HashMap<>(); // guarded by this
   private Status own = Status.PLAIN; // guarded by this
   private boolean retired; // guarded by this
 
@@ -28,8 +20,13 @@ public final class Conduct {
   }
 
   /** Tells waiting peers that this rank's call of some number threw before it was made. */
-  public synchronized void refuse(Kind kind, int peer, long number, long epoch, Throwable reason) {
-    show(own.with(own.refusals().plus(kind, peer, number, epoch, reason.toString())));
+  public synchronized void refuse(Kind kind, int peer, long number, Throwable reason) {
+    show(own.with(own.refusals().plus(kind, peer, number, reason.toString())));
+  }
+
+  /** The same for transfers whose peer is not known, of which these are the totals. */
+  public synchronized void refuseTransfers(long sends, long receives, Throwable reason) {
+    show(own.with(own.refusals().withTransfers(sends, receives, reason.toString())));
   }
 
   /** Tells peers that the end of this process will be no death. */
@@ -50,23 +47,16 @@ public final class Conduct {
   /** Why a peer for which this rank has waited a while will not come, if its status says so. */
   synchronized @Nullable JcclException verdict(int peer, Note call) {
     Refusals refusals = peers.status(peer).refusals();
-    boolean refused =
-        refusals.includeCounterpartOf(call, peers.rank())
-            || (call.kind().isTransfer() && hasStayedAhead(peer, refusals.epoch()));
+    boolean refused = refusals.includeCounterpartOf(call, peers.rank());
+    if (!refused && call.kind().isTransfer() && refusals.areAheadOf(own.refusals(), call)) {
+      // The peer may have made the other end before its refusal.
+      Report report = peers.latestReport(peer);
+      refused =
+          report != null
+              && report.skipped() >= refusals.skipped()
+              && report.owes(peers.rank(), call);
+    }
     return refused ? peers.blame(peer, "did not make its call: " + refusals.reason()) : null;
-  }
-
-  /** Whether a peer has long been known to have dropped calls that this rank has not. */
-  private boolean hasStayedAhead(int peer, long epoch) {
-    if (epoch <= own.refusals().epoch()) {
-      return false;
-    }
-    Sighting first = sightings.get(peer);
-    if (first == null || first.epoch <= own.refusals().epoch()) {
-      first = new Sighting(epoch, System.nanoTime());
-      sightings.put(peer, first);
-    }
-    return System.nanoTime() - first.since > GRACE_NANOS;
   }
 
   /** Stops touching the board, which is about to be freed. */

@@ -40,6 +40,7 @@ public final class Health implements AutoCloseable {
   private final WaitGraph.Member member;
   private final Log log;
   private final AtomicInteger awaiters = new AtomicInteger();
+  private final AtomicInteger futures = new AtomicInteger();
   private volatile @Nullable JcclException failure;
   private volatile boolean seen;
   private volatile long caller;
@@ -96,6 +97,15 @@ public final class Health implements AutoCloseable {
     return awaiters.get() > 0;
   }
 
+  /** Counts the futures of unfinished work, for which a thread may or may not be waiting. */
+  public void countFutures(int more) {
+    futures.addAndGet(more);
+  }
+
+  public boolean mayBeAwaited() {
+    return isAwaited() || futures.get() > 0;
+  }
+
   /** Notes that the program is being given the rank's failure, if there is one. */
   public void markSeen() {
     if (failure != null) {
@@ -149,6 +159,7 @@ public final class Health implements AutoCloseable {
     if (failure == null && !retired) {
       // A call that begins now either sees this, or is seen below. It cannot end before peers have
       // been told, because it ends through fail.
+      seen = true;
       failure = cause;
       if (hasUnfinishedCalls.getAsBoolean()) {
         announce(cause);
@@ -227,7 +238,7 @@ public final class Health implements AutoCloseable {
       mismatch = network.disagreement(call);
     }
     JcclException trouble = mismatch != null ? mismatch : absence(peer);
-    trouble = trouble != null ? trouble : peers.abortBefore(peer, call.note(), stalledNanos);
+    trouble = trouble != null ? trouble : peers.abortBefore(peer, call, stalledNanos);
     return trouble != null || stalledNanos < SUSPICION_NANOS
         ? trouble
         : conduct.verdict(peer, call.note());
@@ -241,18 +252,13 @@ public final class Health implements AutoCloseable {
     }
   }
 
-  /** Fails and throws if a rank of this machine has failed or died. */
-  public void checkPeers() {
-    failOn(peers.neighbourFailure());
-  }
-
   /**
    * Follows the last read of lent memory. A lender that has failed has returned to its caller, who
    * may have reused the buffer while it was being read.
    */
   public void checkLenders() {
     VarHandle.acquireFence();
-    checkPeers();
+    failOn(peers.neighbourFailure());
   }
 
   /** Fails and throws if a peer can no longer receive what is about to be sent to it. */

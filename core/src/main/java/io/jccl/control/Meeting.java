@@ -92,8 +92,7 @@ public final class Meeting implements AutoCloseable {
     if (self.invitation().host() == Invitation.Host.CREATOR) {
       root(); // now, so that the others hear of whatever goes wrong here
     }
-    if (self.settings().find(Settings.SOCKET_IFNAME).isPresent()
-        && !self.settings().isReplaced(Settings.SOCKET_IFNAME)) {
+    if (self.settings().find(Settings.SOCKET_IFNAME).isPresent()) {
       var _ = Interfaces.usable(self.settings()); // a misspelt one is an error on one machine too
     }
     lookAround();

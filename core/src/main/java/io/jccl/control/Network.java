@@ -73,7 +73,7 @@ public final class Network implements AutoCloseable {
     this.rank = rank;
     this.cards = cards;
     this.switchboard = switchboard;
-    reachability = new Reachability(rank, cards, switchboard, contacts, new Ears()::silent);
+    reachability = new Reachability(rank, cards, switchboard, contacts, this::cutOff);
     switchboard.start(cards.stream().map(Card::place).toList(), new Ears());
     for (int bits = rank; bits != 0; bits &= bits - 1) {
       founders.add(rank ^ Integer.lowestOneBit(bits));
@@ -320,6 +320,19 @@ public final class Network implements AutoCloseable {
     switchboard.close();
   }
 
+  private void cutOff(int peer) {
+    contacts.cutOff(peer);
+    signalNews();
+  }
+
+  private void signalNews() {
+    Board own = board;
+    if (own != null) {
+      own.signalNews();
+    }
+    echo.run();
+  }
+
   private final class Ears implements Switchboard.Operator, Contacts.Listener {
     @Override
     public void contact(Line line, Connection connection, Selector selector) {
@@ -355,11 +368,6 @@ public final class Network implements AutoCloseable {
     public void hungUp(int peer) {
       vanished.add(peer);
       unreachable.putIfAbsent(peer, "has closed its communicator or died");
-    }
-
-    void silent(int peer) {
-      contacts.cutOff(peer);
-      news();
     }
 
     @Override
@@ -403,11 +411,7 @@ public final class Network implements AutoCloseable {
 
     @Override
     public void news() {
-      Board own = board;
-      if (own != null) {
-        own.signalNews();
-      }
-      echo.run();
+      signalNews();
     }
   }
 }

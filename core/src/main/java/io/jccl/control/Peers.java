@@ -2,6 +2,7 @@ package io.jccl.control;
 
 import io.jccl.JcclException;
 import io.jccl.RankFailedException;
+import io.jccl.call.Call;
 import io.jccl.call.Note;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.net.Failure;
@@ -130,6 +131,7 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
     if (network == null || isNeighbour(peer)) {
       return boardOf(peer).report();
     }
+    network.reachability().monitor(peer); // unanswered questions keep keep-alive from running
     long _ = network.ask(peer);
     return network.answer(peer, 0);
   }
@@ -164,12 +166,12 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
    * The same for a rank of another machine that has aborted. That ends no link, and the news may
    * overtake the data of calls that the rank has finished.
    */
-  @Nullable JcclException abortBefore(int peer, Note call, long stalledNanos) {
+  @Nullable JcclException abortBefore(int peer, Call call, long stalledNanos) {
     if (network == null || !network.status(peer).aborted()) {
       return null;
     }
     Report report = latestReport(peer);
-    boolean neverMade = report != null && report.failed() && report.owes(rank, call);
+    boolean neverMade = report != null && report.failed() && report.owes(rank, call.note());
     return neverMade || stalledNanos > ABORT_IN_FLIGHT_NANOS ? departure(peer) : null;
   }
 

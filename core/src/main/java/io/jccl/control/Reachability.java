@@ -23,11 +23,15 @@ final class Reachability implements Monitors.Listener {
   /** How long a dial may go unanswered before an agreement stops waiting for its peer. */
   private static final long UNANSWERED_NANOS = 3_000_000_000L;
 
-  /** How long a peer then counts as unreachable, which is enough for the next dial to say so. */
-  private static final long FINDING_NANOS = UNANSWERED_NANOS + 1_000_000_000;
+  /**
+   * How long a peer then counts as unreachable. The next dial has failed by then, if it still is.
+   */
+  private static final long UNREACHABLE_NANOS = UNANSWERED_NANOS + 1_000_000_000;
 
   /** How often an agreement dials a peer that has refused. */
   private static final long REDIAL_NANOS = 250_000_000;
+
+  private static final int MOST_VISIBLE_MONITORED = 16;
 
   private final int rank;
   private final List<Card> cards;
@@ -80,8 +84,12 @@ final class Reachability implements Monitors.Listener {
     }
   }
 
-  /** Starts to monitor the first contacts, but for local peers. */
+  /**
+   * Starts to monitor the first contacts, and the first few peers whose death this kernel can
+   * prove. Local peers need no connection for that.
+   */
   void monitorContacts(IntPredicate isLocal) {
+    visible.stream().filter(isLocal.negate()).limit(MOST_VISIBLE_MONITORED).forEach(this::monitor);
     for (int bit = 1; bit < cards.size(); bit <<= 1) {
       int peer = rank ^ bit;
       if (peer < cards.size() && !isLocal.test(peer)) {
@@ -103,8 +111,8 @@ final class Reachability implements Monitors.Listener {
       return Fate.GONE;
     }
     boolean connected = contacts.isConnected(peer);
-    Long refusedAt = unanswering.get(peer);
-    boolean answers = refusedAt == null || System.nanoTime() - refusedAt > FINDING_NANOS;
+    Long failedAt = unanswering.get(peer);
+    boolean answers = failedAt == null || System.nanoTime() - failedAt > UNREACHABLE_NANOS;
     if (connected && answers) {
       return Fate.REACHABLE;
     }
@@ -134,7 +142,7 @@ final class Reachability implements Monitors.Listener {
   }
 
   void show(Ballot ballot) {
-    monitors.show(ballot); // first: whatever a peer may act on must be on record if this rank dies
+    monitors.show(ballot); // first: what a contact acts on must be on record if this rank dies
     contacts.show(ballot);
   }
 
@@ -152,8 +160,10 @@ final class Reachability implements Monitors.Listener {
 
   /** Notes that nothing has taken a dial for so long. */
   void unanswered(Line line, long nanos) {
-    if (line.lane() == Switchboard.MONITOR && nanos > KeepAlive.LIMIT.toNanos()) {
-      silent(line.peer());
+    if (line.lane() == Switchboard.MONITOR
+        && nanos > KeepAlive.LIMIT.toNanos()
+        && monitored.contains(line.peer())) {
+      silent(line.peer()); // once for each dial, which may outlast the outage
     } else if (!line.carriesData() && nanos > UNANSWERED_NANOS) {
       unanswering.put(line.peer(), System.nanoTime());
     }

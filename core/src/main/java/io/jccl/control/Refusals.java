@@ -15,11 +15,13 @@ import java.util.List;
  * that number will wait in vain.
  *
  * @param ranges the latest numbers that were used up
- * @param epoch how often the rank has dropped calls without knowing which
+ * @param sends how many numbers were used up of the sends to every peer, for want of knowing which
+ * @param receives the same for receives
  * @param reason why the last call was refused
  */
-record Refusals(List<Range> ranges, long epoch, String reason) implements Frame.Body {
-  static final Refusals NONE = new Refusals(List.of(), 0, "");
+record Refusals(List<Range> ranges, long sends, long receives, String reason)
+    implements Frame.Body {
+  static final Refusals NONE = new Refusals(List.of(), 0, 0, "");
   static final int MOST_BYTES = 8000;
   private static final int MOST_RANGES = 64;
   private static final int COLLECTIVES = -1;
@@ -39,7 +41,7 @@ record Refusals(List<Range> ranges, long epoch, String reason) implements Frame.
   }
 
   /** Adds a call, where {@code peer} only counts for a transfer. */
-  Refusals plus(Kind kind, int peer, long number, long epoch, String reason) {
+  Refusals plus(Kind kind, int peer, long number, String reason) {
     int sequence = kind.isTransfer() ? sequence(peer, kind == Kind.SEND) : COLLECTIVES;
     List<Range> all = new ArrayList<>(ranges);
     long first = number;
@@ -51,7 +53,21 @@ record Refusals(List<Range> ranges, long epoch, String reason) implements Frame.
     }
     all.add(new Range(sequence, first, number));
     List<Range> latest = all.subList(Math.max(0, all.size() - MOST_RANGES), all.size());
-    return new Refusals(List.copyOf(latest), epoch, Frame.cut(reason));
+    return new Refusals(List.copyOf(latest), sends, receives, Frame.cut(reason));
+  }
+
+  Refusals withTransfers(long sends, long receives, String reason) {
+    return new Refusals(ranges, sends, receives, Frame.cut(reason));
+  }
+
+  /** Rises with {@link #sends} and {@link #receives}. */
+  long skipped() {
+    return sends + receives;
+  }
+
+  /** Whether these have put the other ends of a rank's transfers ahead of that rank's numbers. */
+  boolean areAheadOf(Refusals own, Note transfer) {
+    return transfer.kind() == Kind.RECV ? sends > own.receives : receives > own.sends;
   }
 
   /** Whether the counterpart of a call of another rank is among them. */
@@ -73,11 +89,13 @@ record Refusals(List<Range> ranges, long epoch, String reason) implements Frame.
   @Override
   public void writeTo(DataOutput out) throws IOException {
     Frame.writeList(out, ranges, range -> range);
-    out.writeLong(epoch);
+    out.writeLong(sends);
+    out.writeLong(receives);
     out.writeUTF(reason);
   }
 
   static Refusals readFrom(DataInput in) throws IOException {
-    return new Refusals(Frame.readList(in, Range::readFrom), in.readLong(), in.readUTF());
+    return new Refusals(
+        Frame.readList(in, Range::readFrom), in.readLong(), in.readLong(), in.readUTF());
   }
 }

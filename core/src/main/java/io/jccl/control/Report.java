@@ -16,6 +16,7 @@ import org.jspecify.annotations.Nullable;
  * What a rank's {@link Board} says of where it is.
  *
  * @param closing whether it makes no more calls than are counted here
+ * @param skipped its {@link Refusals#skipped}, which was read before the counts
  * @param collectives how many it has made
  * @param last its last call
  * @param stall the long wait that it is in
@@ -25,6 +26,7 @@ import org.jspecify.annotations.Nullable;
 record Report(
     boolean failed,
     boolean closing,
+    long skipped,
     long collectives,
     List<Row> transfers,
     @Nullable Note last,
@@ -35,7 +37,7 @@ record Report(
 
   /** Of a rank that is still in its init. */
   static final Report BLANK =
-      new Report(false, false, 0, List.of(), null, null, 0, WaitChain.EMPTY);
+      new Report(false, false, 0, 0, List.of(), null, null, 0, WaitChain.EMPTY);
 
   /** Whether this rank is known not to have made its part of another rank's call. */
   boolean owes(int caller, Note call) {
@@ -70,6 +72,7 @@ record Report(
   public void writeTo(DataOutput out) throws IOException {
     out.writeBoolean(failed);
     out.writeBoolean(closing);
+    out.writeLong(skipped);
     out.writeLong(collectives);
     Frame.writeList(out, transfers, row -> row);
     Frame.writeOptional(out, last == null ? null : last::writeTo);
@@ -82,6 +85,7 @@ record Report(
     return new Report(
         in.readBoolean(),
         in.readBoolean(),
+        in.readLong(),
         in.readLong(),
         Frame.readList(in, Row::readFrom),
         in.readBoolean() ? Note.readFrom(in) : null,

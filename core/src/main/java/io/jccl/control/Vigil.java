@@ -95,7 +95,7 @@ public final class Vigil {
 
   /** A thread may have begun, or ceased, to await the background work. */
   private boolean isCurrent(Wait shown) {
-    return !shown.blocking().isEmpty() || shown.attended() == health.isAwaited();
+    return !shown.blocking().isEmpty() || shown.attended() == health.mayBeAwaited();
   }
 
   private Wait begin(Timeout limit) {

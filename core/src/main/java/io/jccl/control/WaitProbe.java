@@ -36,6 +36,7 @@ public final class WaitProbe {
   private long nextLookNanos = FIRST_LOOK_NANOS;
   private WaitChain chain = WaitChain.EMPTY;
   private long circleSinceNanos = -1;
+  private long confirmationNanos = CONFIRMATION_NANOS;
   private boolean warned;
 
   WaitProbe(Member member) {
@@ -80,6 +81,9 @@ public final class WaitProbe {
   /** Notes that the wait is over. */
   public void end() {
     if (id != 0) {
+      if (warned) { // the program can end such a circle, so the next warning needs a longer one
+        confirmationNanos = 2 * nextLookNanos;
+      }
       id = 0;
       nextLookNanos = FIRST_LOOK_NANOS;
       circleSinceNanos = -1;
@@ -139,7 +143,7 @@ public final class WaitProbe {
       circleSinceNanos = -1;
     } else if (circleSinceNanos < 0) {
       circleSinceNanos = stalledNanos;
-    } else if (!warned && stalledNanos - circleSinceNanos > CONFIRMATION_NANOS) {
+    } else if (!warned && stalledNanos - circleSinceNanos > confirmationNanos) {
       warned = true;
       Log.alert(
           "ranks wait for each other in a circle: "

@@ -19,6 +19,7 @@ public final class GpuRank implements AutoCloseable {
   /** Each rank keeps slots for every other. */
   private static final int MOST_RANKS = 1024;
 
+  /** The value that ends all waits of kernels, and lets go of their streams. */
   public static final long ABORT = AbortWord.State.RELEASED.ordinal();
 
   private @Nullable Station station;
@@ -181,11 +182,11 @@ public final class GpuRank implements AutoCloseable {
   }
 
   /**
-   * For a process whose JVM is about to stop: storing {@link #ABORT} at each of these addresses
-   * aborts the rank's kernels.
+   * For a process whose JVM is about to stop. Storing {@link #ABORT} at each of the returned
+   * addresses aborts the rank's kernels.
    */
-  public long[] abortWords() {
-    return station().isClosed() ? new long[0] : station().abortWords();
+  public long[] prepareForExit() {
+    return station().isClosed() ? new long[0] : station().prepareForExit();
   }
 
   /** Follows an enqueued call to its end; one of each lane at a time. */

@@ -142,19 +142,14 @@ final class Lane {
 
   /** Waits until a call has succeeded, or the rank has failed and the call's kernels have ended. */
   void await(long ticket) {
-    await(ticket, Long.MAX_VALUE);
+    await(ticket, true);
   }
 
-  /** The same, but after a failure it gives up on kernels that do not end for so long. */
-  void await(long ticket, long nanosAfterFailure) {
+  /** The same, but if not {@code outlastsFailure} it ends as soon as the rank has failed. */
+  void await(long ticket, boolean outlastsFailure) {
     Backoff backoff = new Backoff();
     long seen = status.finished();
-    boolean hadFailed = false;
-    while (!hasSucceeded(ticket) && !hasStopped(ticket)) {
-      if (!hadFailed && station.health.failure() != null) {
-        hadFailed = true;
-        backoff.reset();
-      }
+    while (!hasEnded(ticket) && (outlastsFailure || station.health.failure() == null)) {
       if (pause(backoff)) {
         continue;
       }
@@ -162,8 +157,6 @@ final class Lane {
       if (finished != seen) {
         seen = finished;
         backoff.reset();
-      } else if (station.health.failure() != null && backoff.stalledNanos() > nanosAfterFailure) {
-        return;
       } else if (mayEndSoon() && backoff.stalledNanos() < WATCH_NANOS) {
         Thread.yield(); // a sleeper would be late by a part of the kernel's time
       } else {
@@ -189,7 +182,13 @@ final class Lane {
     return false;
   }
 
-  private boolean hasStopped(long ticket) {
+  /**
+   * Whether a call has succeeded, or else the rank has failed and the call's kernels have ended.
+   */
+  boolean hasEnded(long ticket) {
+    if (hasSucceeded(ticket)) {
+      return true;
+    }
     if (station.health.failure() == null) {
       return false;
     }

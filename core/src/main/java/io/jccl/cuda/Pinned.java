@@ -3,10 +3,10 @@ package io.jccl.cuda;
 import static io.jccl.cuda.Driver.cuMemHostAlloc;
 import static java.util.Objects.requireNonNull;
 
-import java.util.ArrayDeque;
 import java.util.Deque;
-import java.util.HashMap;
 import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.stream.LongStream;
 
 /**
@@ -18,8 +18,11 @@ final class Pinned {
   private static final long SMALLEST = 4096;
   private static final long SLAB_BYTES = 256 << 10;
 
-  /** Addresses, by their size. Guarded by the class. */
-  private static final Map<Long, Deque<Long>> SPARE = new HashMap<>();
+  /**
+   * Addresses, by their size. No lock guards them: the watchdog gives memory back, and must not
+   * wait for a thread that is in the driver.
+   */
+  private static final Map<Long, Deque<Long>> SPARE = new ConcurrentHashMap<>();
 
   private Pinned() {}
 
@@ -33,19 +36,20 @@ final class Pinned {
     return window;
   }
 
-  private static synchronized long find(GpuDevice device, long size) {
-    Deque<Long> spare = SPARE.computeIfAbsent(size, _ -> new ArrayDeque<>());
-    if (spare.isEmpty()) {
-      long pieces = Math.max(1, SLAB_BYTES / size);
-      long slab =
-          Driver.output(
-              out -> device.call(cuMemHostAlloc, out, pieces * size, PORTABLE_AND_MAPPED));
-      LongStream.range(0, pieces).forEach(i -> spare.add(slab + i * size));
+  private static long find(GpuDevice device, long size) {
+    Deque<Long> spare = SPARE.computeIfAbsent(size, _ -> new ConcurrentLinkedDeque<>());
+    Long address = spare.poll();
+    if (address != null) {
+      return address;
     }
-    return spare.remove();
+    long pieces = Math.max(1, SLAB_BYTES / size);
+    long slab =
+        Driver.output(out -> device.call(cuMemHostAlloc, out, pieces * size, PORTABLE_AND_MAPPED));
+    LongStream.range(1, pieces).forEach(i -> spare.add(slab + i * size));
+    return slab;
   }
 
-  private static synchronized void giveBack(long address, long size) {
+  private static void giveBack(long address, long size) {
     requireNonNull(SPARE.get(size)).add(address);
   }
 }

@@ -10,12 +10,14 @@ import io.jccl.call.Call;
 import io.jccl.call.Kind;
 import io.jccl.control.Health;
 import io.jccl.memory.Allocation;
+import io.jccl.os.Errors;
 import io.jccl.trace.Log;
 import io.jccl.wait.Polling;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.BooleanSupplier;
 import java.util.stream.Collectors;
 import java.util.stream.LongStream;
 import java.util.stream.Stream;
@@ -26,7 +28,10 @@ final class Station {
   /**
    * How long a failed rank's close waits for kernels, which may be queued behind those of others.
    */
-  private static final long CLOSING_NANOS = 3_000_000_000L;
+  private static final long CLOSING_NANOS = 1_000_000_000;
+
+  /** How long calls that need the proxy thread have to finish when the process exits. */
+  private static final long EXIT_NANOS = 500_000_000;
 
   final GpuDevice device;
   final Health health;
@@ -213,8 +218,18 @@ final class Station {
     return closed || premises.abortWord.get() == RELEASED;
   }
 
-  /** The words that end all waits and holds of this rank, once they are set to RELEASED. */
-  long[] abortWords() {
+  /**
+   * Prepares for the end of all Java threads. Returns the words that end this rank's waits and
+   * holds, once they are set to RELEASED.
+   */
+  long[] prepareForExit() {
+    if (wiring.proxy() != null
+        && !Polling.until(() -> !hasUnfinishedCalls() || health.failure() != null, EXIT_NANOS)) {
+      health.fail(Errors.usage("the process has exited before its calls between machines ended"));
+    }
+    if (health.failure() != null) {
+      abortKernels();
+    }
     return LongStream.concat(LongStream.of(premises.abortWord.address()), wiring.bells()).toArray();
   }
 
@@ -250,13 +265,15 @@ final class Station {
    * that has yet to start after that keeps its memory until it has ended.
    */
   void close() {
-    lanes.forEach(lane -> lane.await(lane.enqueued(), CLOSING_NANOS));
+    lanes.forEach(lane -> lane.await(lane.enqueued(), false));
     guards.close();
     Polling.until(() -> !isBusy() || health.failure() != null); // a replay may be waiting
     wiring.stop();
     if (health.failure() != null) {
       abortKernels();
-      boolean _ = Polling.until(() -> !guards.isBusy(), CLOSING_NANOS);
+      BooleanSupplier haveEnded =
+          () -> lanes.stream().allMatch(lane -> lane.hasEnded(lane.enqueued())) && !guards.isBusy();
+      boolean _ = Polling.until(haveEnded, CLOSING_NANOS);
     }
     synchronized (this) {
       boolean isTold = health.isSeen() || (health.failure() != null && hasUnfinishedCalls());

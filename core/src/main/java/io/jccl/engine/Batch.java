@@ -61,6 +61,15 @@ final class Batch {
     return entries[index].call;
   }
 
+  boolean usesGpu() {
+    for (int i = 0; i < size; i++) {
+      if (call(i).onGpu) {
+        return true;
+      }
+    }
+    return false;
+  }
+
   /** A blank call to fill, which only joins the batch through {@link #keep}. */
   Call blank() {
     if (size == entries.length) {

@@ -21,7 +21,6 @@ import io.jccl.settings.Subsystem;
 import io.jccl.trace.Log;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
-import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -48,8 +47,7 @@ final class Dispatcher {
   private final Queue<RefusedCall> refused = new ConcurrentLinkedQueue<>();
 
   private volatile boolean hasRefused;
-  private final AtomicInteger unfinishedWork = new AtomicInteger();
-  private volatile boolean hasFailedWork;
+  private final BackgroundWork background = new BackgroundWork();
 
   Dispatcher(Site site, @Nullable GpuRank gpu, Monitor monitor) {
     this.monitor = monitor;
@@ -110,19 +108,13 @@ final class Dispatcher {
 
   /** An empty batch for {@link #submit}. */
   Batch newBackgroundBatch() {
-    return new Batch(
-        new Pending(
-            health,
-            failure -> {
-              hasFailedWork |= failure != null;
-              unfinishedWork.decrementAndGet();
-            }));
+    return new Batch(new Pending(health, background));
   }
 
   void submit(Batch batch) {
     checkBackground(batch);
     scheduler.hire(); // which may throw, so before the calls take their place in the order
-    unfinishedWork.incrementAndGet();
+    requireNonNull(batch.work).begin(batch.usesGpu());
     start(batch, null);
     scheduler.submit(batch);
   }
@@ -173,12 +165,12 @@ final class Dispatcher {
 
   /** Whether submitted or enqueued calls are under way. Any thread may ask. */
   boolean hasUnfinishedWork() {
-    return unfinishedWork.get() > 0 || (gpu != null && gpu.hasUnfinishedWork());
+    return background.isUnfinished() || (gpu != null && gpu.hasUnfinishedWork());
   }
 
   /** Whether, after the rank has failed, any submitted or enqueued call has not succeeded. */
   boolean hasLostWork() {
-    return hasFailedWork || unfinishedWork.get() > 0 || (gpu != null && gpu.hasLostWork());
+    return background.isLost() || (gpu != null && gpu.hasLostWork());
   }
 
   /** Gives up a batch that has thrown. Its calls take their numbers, unless the rank has failed. */

@@ -122,6 +122,15 @@ final class Driver implements Vigil.Calls {
     }
   }
 
+  /** Ends a blocking batch that has not started, if the rank has failed. Returns whether it has. */
+  boolean endIfFailed(Batch batch) {
+    JcclException failure = health.failure();
+    if (failure != null) {
+      batch.end(fail(failure, true));
+    }
+    return failure != null;
+  }
+
   boolean isIdle() {
     return agenda.isEmpty();
   }
@@ -234,7 +243,7 @@ final class Driver implements Vigil.Calls {
         id,
         urgent.isEmpty() ? agenda.mostUrgentCall().note() : urgent.getFirst().call(),
         urgent.stream().map(Dependency::peer).distinct().toList(),
-        blocking != null || health.isAwaited(),
+        blocking != null || health.mayBeAwaited(),
         blocking == null ? List.of() : agenda.unfinished(blocking));
   }
 

@@ -22,8 +22,13 @@ final class Numbering {
   /** For each peer, its row in {@link #counts}; 0 before its first transfer. */
   private final long[] rows;
 
-  /** How often unknown calls were refused. Each time takes one number of every sequence. */
+  /** How often calls of an unknown kind were refused. */
   private long epoch;
+
+  /** How many numbers were taken from the sends to every peer, and from the receives. */
+  private long skippedSends;
+
+  private long skippedReceives;
 
   Numbering(Peers peers, Conduct conduct) {
     this.conduct = conduct;
@@ -53,10 +58,17 @@ final class Numbering {
   void skip(RefusedCall call) {
     Kind kind = call.kind();
     int peer = call.peer();
-    if (kind == null || (kind.isTransfer() && (peer < 0 || peer >= rows.length))) {
-      conduct.refuse(Kind.BARRIER, 0, ++collectives, ++epoch, call.reason());
-    } else if (!isWithItself(kind, peer)) {
-      conduct.refuse(kind, peer, next(kind, peer), epoch, call.reason());
+    boolean hasNoPeer = kind == null || (kind.isTransfer() && (peer < 0 || peer >= rows.length));
+    if (hasNoPeer) {
+      skippedSends += kind != Kind.RECV ? 1 : 0;
+      skippedReceives += kind != Kind.SEND ? 1 : 0;
+      conduct.refuseTransfers(skippedSends, skippedReceives, call.reason());
+    }
+    if (kind == null) {
+      epoch++;
+      conduct.refuse(Kind.BARRIER, 0, ++collectives, call.reason());
+    } else if (!hasNoPeer && !isWithItself(kind, peer)) {
+      conduct.refuse(kind, peer, next(kind, peer), call.reason());
     }
   }
 
@@ -65,7 +77,7 @@ final class Numbering {
       return ++collectives;
     }
     long made = ++transfers[2 * peer + (kind == Kind.SEND ? 0 : 1)];
-    return peer == rank ? made : made + epoch;
+    return peer == rank ? made : made + (kind == Kind.SEND ? skippedSends : skippedReceives);
   }
 
   /** Refusals do not count for such transfers, since the one rank concerned has seen them. */

@@ -12,19 +12,27 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
-import java.util.function.Consumer;
+import java.util.function.IntConsumer;
 import org.jspecify.annotations.Nullable;
 
 /** The user's handle on a submitted batch. */
 final class Pending implements Work {
   private final CompletableFuture<@Nullable Void> outcome = new CompletableFuture<>();
   private final Health health;
-  private final Consumer<@Nullable JcclException> whenEnded;
+  private final BackgroundWork all;
 
-  /** {@code whenEnded} runs once, before anyone can see that the calls have ended. */
-  Pending(Health health, Consumer<@Nullable JcclException> whenEnded) {
+  /** Whether it has calls on the GPU, which may be queued behind a kernel that holds its stream. */
+  private boolean usesGpu;
+
+  Pending(Health health, BackgroundWork all) {
     this.health = health;
-    this.whenEnded = whenEnded;
+    this.all = all;
+  }
+
+  /** Comes before the calls start, and before the user has this. */
+  void begin(boolean usesGpu) {
+    this.usesGpu = usesGpu;
+    all.begin();
   }
 
   /** For the thread that drives the calls. Only the first end counts. */
@@ -32,7 +40,7 @@ final class Pending implements Work {
     if (outcome.isDone()) {
       return;
     }
-    whenEnded.accept(failure);
+    all.end(failure != null);
     if (failure == null) {
       outcome.complete(null);
     } else {
@@ -76,6 +84,9 @@ final class Pending implements Work {
 
   @Override
   public boolean isDone() {
+    if (usesGpu && health.failure() != null && !outcome.isDone()) {
+      health.countAwaiters(1); // for good: the work cannot end until the streams are let go
+    }
     return outcome.isDone();
   }
 
@@ -84,14 +95,19 @@ final class Pending implements Work {
   public CompletableFuture<Void> toCompletableFuture() {
     CompletableFuture<Void> copy = new CompletableFuture<>();
     Executor executor = outcome.isDone() ? Runnable::run : Thread::startVirtualThread;
-    health.countAwaiters(1);
+    // A future may never be looked at, so it only lets go of held streams if it has to.
+    IntConsumer count = usesGpu ? health::countAwaiters : health::countFutures;
+    count.accept(1);
     outcome.whenCompleteAsync(
         (_, failure) -> {
-          health.countAwaiters(-1);
+          count.accept(-1);
           if (failure == null) {
             copy.complete(null);
           } else {
-            health.markSeen();
+            all.noteReported();
+            if (usesGpu) {
+              health.markSeen();
+            }
             copy.completeExceptionally(failure);
           }
         },

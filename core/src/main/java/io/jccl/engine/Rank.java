@@ -154,11 +154,16 @@ public final class Rank extends Front implements Communicator {
   /** Not as a group, whose function would be garbage of each call. */
   @Override
   public void allToAll(List<Buffer> send, List<Buffer> recv) {
+    allToAll(null, timeout, send, recv);
+  }
+
+  private void allToAll(
+      @Nullable CudaStream stream, Timeout timeout, List<Buffer> send, List<Buffer> recv) {
     enter();
     try {
       health.beginCall();
       recorder.addUneven(foreground, timeout, send, recv);
-      dispatch(null);
+      dispatch(stream);
     } catch (Throwable e) {
       giveUp(foreground, e);
       throw e;
@@ -399,7 +404,7 @@ public final class Rank extends Front implements Communicator {
   @Override
   public void abort() {
     succession.callOff();
-    health.abort(Succession.aborted(), this::hasUnfinishedCalls);
+    health.abort(Errors.aborted(), this::hasUnfinishedCalls);
   }
 
   /** Tells the peers that the process is exiting, if this rank has done its part. */
@@ -507,6 +512,11 @@ public final class Rank extends Front implements Communicator {
     @Override
     void make(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
       Rank.this.make(stream, timeout, kind, send, recv, op, peer);
+    }
+
+    @Override
+    public void allToAll(List<Buffer> send, List<Buffer> recv) {
+      Rank.this.allToAll(stream, timeout, send, recv);
     }
 
     @Override

@@ -44,7 +44,9 @@ final class Scheduler {
     boolean workRemains = true;
     try {
       admitSubmitted();
-      driver.finish(batch);
+      if (!driver.endIfFailed(batch)) {
+        driver.finish(batch);
+      }
       workRemains = !driver.isIdle();
     } finally {
       wheel.unlock();

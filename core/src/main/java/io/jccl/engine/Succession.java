@@ -42,10 +42,6 @@ final class Succession {
             : IntStream.range(0, peers.size()).mapToLong(peers::legacy).toArray();
   }
 
-  static JcclException aborted() {
-    return Errors.usage("the communicator was aborted");
-  }
-
   int parentRank(int rank) {
     if (parentProgress(rank) < 0) {
       return -1;
@@ -129,7 +125,7 @@ final class Succession {
         throw Patience.interrupted();
       }
       if (aborts.get() != before) {
-        throw aborted();
+        throw Errors.aborted();
       }
     };
   }

@@ -46,7 +46,10 @@ final class Dialer implements AutoCloseable {
   /** Whether, in this pass, a route took the connection and then said nothing. */
   private boolean backlogged;
 
-  /** The passes in a row that have failed without that. A stopped process's kernel does it. */
+  /**
+   * The passes in a row in which no route took the connection, as even a stopped rank's kernel
+   * does.
+   */
   private int failedPasses;
 
   private long answeredAt = System.nanoTime();

@@ -149,7 +149,7 @@ final class Door implements AutoCloseable {
     Runnable accept =
         () -> {
           Connection caller;
-          for (int i = 0; i < ACCEPTS_AT_ONCE && (caller = accept()) != null; i++) {
+          for (int i = 0; i < ACCEPTS_AT_ONCE && (caller = accept(i == 0)) != null; i++) {
             greet(selector, caller, Handshake.answer(caller, secrets, self), admit);
           }
         };
@@ -160,12 +160,17 @@ final class Door implements AutoCloseable {
     }
   }
 
-  private @Nullable Connection accept() {
+  /**
+   * Linux reports a lack of descriptors even if nobody calls, so only a {@code first} try counts.
+   */
+  private @Nullable Connection accept(boolean first) {
     SocketChannel channel;
     try {
       channel = listener.accept();
     } catch (IOException e) {
-      pause(e);
+      if (first) {
+        pause(e);
+      }
       return null;
     }
     try {

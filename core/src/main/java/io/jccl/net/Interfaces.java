@@ -118,6 +118,14 @@ public final class Interfaces {
         allowed.add(found);
       }
     }
+    if (allowed.isEmpty() && settings.isReplaced(Settings.SOCKET_IFNAME)) {
+      // NCCL would use an interface that the user meant to exclude. Loopback reaches no network.
+      all.stream()
+          .filter(found -> found.isUp() && found.nic().address().isLoopbackAddress())
+          .forEach(allowed::add);
+      Log.advise(
+          "NCCL_SOCKET_IFNAME leaves no interface. Using loopback, which only reaches this machine");
+    }
     if (allowed.isEmpty()) {
       throw Errors.usage(
           "no network interface is usable" + limits(settings) + "; this machine has " + all);

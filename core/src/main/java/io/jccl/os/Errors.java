@@ -33,6 +33,10 @@ public final class Errors {
     return String.valueOf(error.getMessage()).contains("Too many open files");
   }
 
+  public static JcclException aborted() {
+    return usage(ABORTED);
+  }
+
   /** Whether a rank failed because its own program aborted it. */
   public static boolean isAbort(JcclException failure) {
     return ABORTED.equals(failure.getMessage());

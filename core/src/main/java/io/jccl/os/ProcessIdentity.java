@@ -28,7 +28,7 @@ public final class ProcessIdentity {
   public static long own() {
     if (own == UNKNOWN) {
       try {
-        own = of(Host.PID, stat(Host.PID));
+        own = of(Host.PID, stat("self")); // /proc may be that of another pid namespace
       } catch (IOException e) {
         return UNKNOWN;
       }
@@ -41,7 +41,7 @@ public final class ProcessIdentity {
     try {
       return identity != UNKNOWN
           && identity >> Integer.SIZE == own() >> Integer.SIZE
-          && identity == of(pid, stat(pid));
+          && identity == of(pid, stat(Long.toString(pid)));
     } catch (IOException e) {
       return false;
     }
@@ -50,15 +50,16 @@ public final class ProcessIdentity {
   /** Whether a process that was once {@link #isVisible visible} has certainly ended. */
   public static boolean hasEnded(long pid, long identity) {
     try {
-      String[] stat = stat(pid);
+      String[] stat = stat(Long.toString(pid));
       // A process whose first thread alone has ended also shows as a zombie.
       return identity != of(pid, stat) || (stat[STATE].equals("Z") && stat[THREADS].equals("1"));
     } catch (IOException e) {
-      return e instanceof NoSuchFileException;
+      // With hidepid, /proc can also stop showing a process that lives.
+      return e instanceof NoSuchFileException && Libc.KILL.call(pid, 0, 0) == -Libc.ESRCH;
     }
   }
 
-  private static String[] stat(long pid) throws IOException {
+  private static String[] stat(String pid) throws IOException {
     String line = Files.readString(Path.of("/proc/" + pid + "/stat"), ISO_8859_1);
     String[] fields = line.substring(line.lastIndexOf(')') + 1).strip().split(" ", -1);
     if (fields.length <= START_TIME) {

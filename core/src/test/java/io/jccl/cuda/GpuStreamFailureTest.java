@@ -131,12 +131,27 @@ class GpuStreamFailureTest {
   }
 
   @Test
-  void submittedWorkBehindAHeldStreamEndsOnceItIsAwaited() {
+  void aFutureThatNobodyLooksAtLetsGoOfNoStream() {
+    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
+      Work idle = crew.rank(0).submit(calls -> calls.recv(Buffer.of(new int[1]), 1));
+      var future = idle.toCompletableFuture();
+      crew.startSum(0, crew.filled(0, 10, 1));
+      awaitHold(crew.rank(1)::close);
+      Polling.until(future::isDone);
+      assertThat(query(crew.stream(0).handle())).isEqualTo(Driver.NOT_READY);
+      assertThatThrownBy(crew.rank(0)::close).isInstanceOf(RankFailedException.class);
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void submittedWorkBehindAHeldStreamEndsOnceItIsAwaited(boolean polls) {
     try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
       Buffer data = crew.filled(0, 10, 1);
       crew.startSum(0, data);
       Work work = crew.rank(0).submit(calls -> calls.allReduce(data, data, SUM));
       awaitHold(crew.rank(1)::close);
+      Polling.until(() -> !polls || work.isDone());
       assertThatThrownBy(work::await).isInstanceOf(RankFailedException.class);
     }
   }

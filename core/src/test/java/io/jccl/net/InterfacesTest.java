@@ -78,6 +78,8 @@ class InterfacesTest {
           ^=eth0,docker0,br,usb0,ib0 | eth01 eth1 br-77 virbr0 lo
           ^lo,^docker0,^v,^br,^usb   | ib0 eth0 eth01 eth1
           ^lo docker0;v br usb,ib    | eth0 eth01 eth1
+          ^lo,^d,^v,^b,^u,^e,^i      | lo
+          eth0,^eth                  | lo
           eth,^eth0                  | eth1
           =eth0,=ib0                 | eth0 ib0
           e                          | eth0 eth01 eth1
@@ -96,7 +98,7 @@ class InterfacesTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"eth9", "=eth", "eth2", "eth1", "'eth0,^eth'"})
+  @CsvSource({"eth9", "=eth", "eth2", "eth1"})
   void noMatchQuotesTheValueAndListsWhatExists(String value) {
     assertThatExceptionOfType(JcclException.class)
         .isThrownBy(

@@ -224,8 +224,8 @@ final class Comm {
   LongStream lateCallRecord() {
     Rank rank = (Rank) engine;
     GpuRank gpu = rank == null ? null : rank.gpu();
+    long[] words = gpu == null ? new long[0] : gpu.prepareForExit();
     JcclException unseen = rank == null ? null : rank.unseenFailure();
-    long[] words = gpu == null ? new long[0] : gpu.abortWords();
     long result = unseen == null ? Results.SUCCESS : Results.report(unseen);
     return LongStream.concat(
         LongStream.of(handle, result, GpuRank.ABORT, words.length), LongStream.of(words));

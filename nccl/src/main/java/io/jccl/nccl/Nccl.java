@@ -109,8 +109,8 @@ final class Nccl {
     return grouped ? SUCCESS : group.launch();
   }
 
-  /** The same for a task that makes collectives, and so has a place among its parent's calls. */
-  private static int run(boolean grouped, long handle, Function<Comm, Task> checked) {
+  /** Runs a task that makes collectives, and so has a place among its parent's calls. */
+  private static int runOnParent(boolean grouped, long handle, Function<Comm, Task> checked) {
     Comm parent = Handles.find(handle);
     Task task;
     try {
@@ -138,7 +138,7 @@ final class Nccl {
   }
 
   static int split(boolean grouped, long handle, int color, int key, long out, long config) {
-    return run(grouped, handle, parent -> Births.split(parent, color, key, out, config));
+    return runOnParent(grouped, handle, parent -> Births.split(parent, color, key, out, config));
   }
 
   static int shrink(
@@ -153,7 +153,7 @@ final class Nccl {
 
   static int grow(
       boolean grouped, long handle, int size, long id, int rank, long out, long config) {
-    return run(grouped, handle, parent -> Births.grow(parent, size, id, rank, out, config));
+    return runOnParent(grouped, handle, parent -> Births.grow(parent, size, id, rank, out, config));
   }
 
   static int revoke(long handle, int flags) {

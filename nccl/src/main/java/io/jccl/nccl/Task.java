@@ -105,9 +105,7 @@ final class Task {
 
   /** Gives up a task that has not started, and for which its subject's peers may be waiting. */
   void refuse(Throwable reason) {
-    if (child != null) {
-      subject.refuse(null, 0, reason);
-    }
+    subject.refuse(null, 0, reason);
     discard();
   }
 

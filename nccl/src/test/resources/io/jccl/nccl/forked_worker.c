@@ -1,5 +1,5 @@
-/* Two ranks on two machines. Rank 1 forks a worker and is then killed. The worker checks that it
- * still has the program's own socket, and lives until rank 0 has ended. */
+/* Two ranks on two machines. Rank 1 forks a worker, starts a program, and is then killed. The worker
+ * checks that it still has the program's own socket. Both live until rank 0 has ended. */
 #include <nccl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -22,6 +22,9 @@ static ncclResult_t sum(ncclComm_t comm) {
 static _Noreturn void fork_and_die(int from_rank_0, int to_rank_0) {
   int own = socket(AF_INET, SOCK_STREAM, 0), seconds = 11;
   REQUIRE(setsockopt(own, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds) == 0);
+  char command[64];
+  snprintf(command, sizeof command, "cat <&%d >/dev/null 2>&1 &", from_rank_0);
+  REQUIRE(system(command) == 0);
   if (fork() != 0) raise(SIGKILL);
   char has_own = close(own) == 0;
   REQUIRE(write(to_rank_0, &has_own, 1) == 1);
