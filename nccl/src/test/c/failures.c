@@ -106,6 +106,25 @@ static void skip_a_step(int rank, int size, ncclUniqueId id) {
 
 SCENARIO(skipped_step) { in_threads(2, skip_a_step); }
 
+/* First both ranks have an empty batch, and then only rank 0. */
+static void have_empty_batches(int rank, int size, ncclUniqueId id) {
+  ncclComm_t comm;
+  int *data = numbers(1, 1);
+  cudaStream_t stream = new_stream();
+  OK(ncclCommInitRank(&comm, size, id, rank));
+  OK(ncclAllReduce(NULL, NULL, 0, ncclInt, ncclSum, comm, stream));
+  OK(sum(data, comm, stream));
+  CHECK(holds(data, 1, 2, 0, stream));
+  if (rank == 0) OK(ncclAllReduce(NULL, NULL, 0, ncclInt, ncclSum, comm, stream));
+  ncclResult_t result = sum(data, comm, stream);
+  CHECK(result == ncclInvalidUsage || (on_gpu && result == ncclSuccess));
+  RETURNS(ncclInvalidUsage, await_failure(comm));
+  SAYS("allReduce(0 x INT32");
+  OK(ncclCommDestroy(comm));
+}
+
+SCENARIO(empty_batch) { in_threads(2, have_empty_batches); }
+
 /* Two communicators have kernels on one stream, which wait for ranks that never call. */
 SCENARIO(grouped_aborts) {
   ncclComm_t comms[2][2];

@@ -122,8 +122,8 @@ public final class Signature {
   static String rule(long signature, long otherSignature, String usual) {
     return ((signature ^ otherSignature) & EPOCH_AND_NUMBER) == 0
         ? usual
-        : "The ranks are out of step: only one of them had an earlier call refused, or made it on a"
-            + " GPU. A refused call keeps its place in the order, even if it is repeated.";
+        : "The ranks are out of step: their earlier calls differ, as when one was refused on only"
+            + " some ranks. A refused call keeps its place in the order, even if it is repeated.";
   }
 
   private static String side(int rank, long signature, long count, long otherSignature) {

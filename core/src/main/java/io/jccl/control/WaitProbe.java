@@ -94,7 +94,7 @@ public final class WaitProbe {
 
   /** The circle that this wait is in, as a sentence to add to a message. It may be empty. */
   public String circle() {
-    return circleSinceNanos < 0 ? "" : ". The ranks wait for each other: " + chain;
+    return circleSinceNanos < 0 ? "" : ". The circle is: " + chain;
   }
 
   private @Nullable JcclException fault(Dependency wait, Report report) {

@@ -49,6 +49,7 @@ final class GpuStream implements CudaStream {
   // Guarded by this.
   private final Tickets<Lane> users = new Tickets<>();
   private final Set<Station> captured = new HashSet<>();
+  private @Nullable Station lastUser;
   private volatile boolean exposed;
 
   GpuStream(GpuDevice device, long handle, boolean owns) {
@@ -142,6 +143,10 @@ final class GpuStream implements CudaStream {
   synchronized void enqueue(Station station, Group group) {
     checkOpen();
     Lane lane = station.collectives.lane;
+    if (!station.equals(lastUser)) {
+      lastUser = station;
+      forgetSeenFailures();
+    }
     if (!exposed && !users.contains(lane)) {
       users.removeIf((user, ticket) -> user.station.isClosed() || user.hasSucceeded(ticket));
     }
@@ -154,6 +159,17 @@ final class GpuStream implements CudaStream {
     }
     for (int i = 0; i < group.transfers.size(); i++) {
       noteUse(station.laneOf(group.transfers.get(i)));
+    }
+  }
+
+  /** The stream has passed to another communicator, as after a shrink, which is not to blame. */
+  private void forgetSeenFailures() {
+    users.removeIf((user, _) -> user.station.health.isSeen());
+    captured.removeIf(user -> user.health.isSeen());
+    for (Station station : device.stations) {
+      if (exposed && station.health.isSeen()) {
+        station.lanes.forEach(lane -> lane.noteUse(this, 0));
+      }
     }
   }
 
@@ -181,7 +197,7 @@ final class GpuStream implements CudaStream {
 
   /** Notes that a graph of a rank's calls is likely to be replayed here. */
   synchronized void noteCapture(Station station) {
-    captured.removeIf(Station::isClosed);
+    captured.removeIf(user -> user.isClosed() || user.health.isSeen());
     captured.add(station);
   }
 

@@ -118,7 +118,7 @@ class GpuCollectivesTest {
         calls.recv(data.get(rank), 1 - rank);
       }
       Throwable late = Log.overhear(warnings::add, () -> catchThrowable(() -> crew.finish(0)));
-      assertThat(late).hasMessageContainingAll("wait for each other", "in one group");
+      assertThat(late).hasMessageContainingAll("The circle is: rank", "in one group");
       assertThat(warnings).anyMatch(text -> text.contains("in a circle"));
       assertThatThrownBy(() -> crew.finish(1)).isInstanceOf(JcclTimeoutException.class);
     }

@@ -181,6 +181,22 @@ class GpuStreamFailureTest {
     }
   }
 
+  @ParameterizedTest
+  @EnumSource(names = {"PRIVATE_STREAM", "EXPOSED_STREAM"})
+  void aStreamGoesOnWithTheSuccessorWhileTheParentIsOpen(Way way) {
+    try (Crew crew = new Crew(2, way)) {
+      Buffer data = crew.filled(0, 10, 7);
+      crew.startSum(0, data);
+      crew.rank(1).close();
+      assertThatThrownBy(() -> crew.finish(0)).isInstanceOf(RankFailedException.class);
+      try (Communicator rest = crew.rank(0).shrink()) {
+        rest.on(crew.stream(0)).allReduce(data, data, SUM);
+        crew.finish(0);
+        assertThat(distinctInts(data)).containsExactly(7);
+      }
+    }
+  }
+
   @Test
   void cudaFailsIfNobodyIsTold() throws Exception {
     Ranks.each(

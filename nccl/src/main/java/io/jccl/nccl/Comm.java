@@ -28,6 +28,7 @@ final class Comm {
   final Options options;
   final Views views;
   final Ops ops;
+  final EmptyCalls emptyCalls = new EmptyCalls();
   final Registry registry = new Registry();
 
   private volatile Stage stage = Stage.OPEN;

@@ -65,7 +65,8 @@ final class Group {
     }
     ReduceOp op = comm.ops.find(opCode, type);
     if (View.bytesOf(type, count) == 0 && !kind.isTransfer()) {
-      return; // NCCL drops these, so some ranks may not even make the call
+      comm.emptyCalls.drop(kind, type, op, peer);
+      return;
     }
     boolean isRoot = peer == engine.rank();
     boolean scatters = kind == Kind.REDUCE_SCATTER || kind == Kind.SCATTER;
@@ -77,11 +78,19 @@ final class Group {
     View output = kind.writes(isRoot) ? comm.views.of(recv, "recvbuff", type, received) : null;
     boolean onGpu = (input != null && input.isOnGpu()) || (output != null && output.isOnGpu());
     Bundle bundle = bundle(comm, engine, onGpu, stream);
+    int empty = kind.isTransfer() ? 0 : comm.emptyCalls.takeBefore(kind, type, op, peer);
+    for (int i = 0; i < empty; i++) {
+      bundle.add(kind, noneOf(input), noneOf(output), op, peer);
+    }
     if (kind == Kind.ALL_TO_ALL && input != null && send == recv) {
       exchangeInPlace(bundle, input, count, engine);
     } else {
       bundle.add(kind, input, output, op, peer);
     }
+  }
+
+  private static @Nullable Buffer noneOf(@Nullable Buffer buffer) {
+    return buffer == null ? null : buffer.slice(0, 0);
   }
 
   /** NCCL runs this as sends and receives, with no defined result, and nccl-tests times it. */

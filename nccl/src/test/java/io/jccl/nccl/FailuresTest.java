@@ -10,7 +10,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 /** Runs the scenarios of failures.c. */
 class FailuresTest {
   @ParameterizedTest
-  @ValueSource(strings = {"idle_death", "early_leavers", "skipped_step"})
+  @ValueSource(strings = {"idle_death", "early_leavers", "skipped_step", "empty_batch"})
   void onHostMemory(String scenario) throws Exception {
     Programs.succeed(Programs.linked(SCENARIOS, scenario));
   }
@@ -21,6 +21,7 @@ class FailuresTest {
         "finalize_reports",
         "destroy_reports",
         "early_leavers",
+        "empty_batch",
         "grouped_aborts",
         "abort_at_exit",
         "abort_after_the_driver"

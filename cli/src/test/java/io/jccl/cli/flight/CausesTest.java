@@ -122,12 +122,14 @@ class CausesTest {
           "60",
           comm -> {
             if (comm.rank() == 1) {
+              var _ = comm.submit(calls -> calls.recv(Buffer.of(new int[1]), 0));
               comm.abort();
             }
             comm.barrier();
           });
       Thread.sleep(2); // records tell the time in milliseconds
-      other.abort();
+      var _ = other.submit(calls -> calls.recv(Buffer.of(new int[1]), 0));
+      other.abort(); // it has to end a call to leave a record
     }
     assertCause("rank-failed", "rank 1 failed (JcclException: the communicator was aborted).");
     assertThat(findings().get(1).severity()).isEqualTo(Finding.Severity.WARNING);
