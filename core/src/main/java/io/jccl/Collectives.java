@@ -15,7 +15,7 @@ import org.jspecify.annotations.Nullable;
  * a call may be null.
  *
  * <p>A call with a wrong argument throws {@link IllegalArgumentException} and is not made, so no
- * data is touched. It keeps its place in the order, though. If its peers refuse their calls alike,
+ * data is touched. It keeps its place in the order, though. If all ranks refuse their calls alike,
  * the communicator stays usable. Otherwise it fails, even if the call is repeated: the peers cannot
  * tell that from a call that was skipped.
  */

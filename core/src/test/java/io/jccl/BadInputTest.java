@@ -133,7 +133,7 @@ class BadInputTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"aa", "ab"})
-  void refusedTransferDoesNotConcernAPeerInACollective(String layout) {
+  void refusedTransferOfOneRankFailsAPeerInACollective(String layout) {
     Machines.run(
         layout,
         comm -> {
@@ -142,7 +142,9 @@ class BadInputTest {
             assertThatIllegalArgumentException().isThrownBy(() -> comm.send(ints(1), 9));
             Thread.sleep(100);
           }
-          comm.barrier();
+          assertThatExceptionOfType(JcclException.class)
+              .isThrownBy(comm::barrier)
+              .withMessageMatching(".*(out of step|peer is 9).*");
         });
   }
 

@@ -61,6 +61,15 @@ class RefusalTest {
             }));
   }
 
+  static Stream<Refusal> refusalsOfRankOne() {
+    return Stream.concat(
+        refusals(),
+        Stream.of(
+            new Refusal("a send to a third rank", c -> c.send(null, 2)),
+            new Refusal("a send to itself", c -> c.send(null, 1)),
+            new Refusal("a send to no rank", c -> c.send(ints(0), 9))));
+  }
+
   @ParameterizedTest
   @MethodSource("refusals")
   void collectiveThatOneRankSkipsFailsBoth(Refusal refusal) {
@@ -194,17 +203,53 @@ class RefusalTest {
   }
 
   @Test
-  void aTransferThatBothEndsRefuseConcernsNobodyElse() {
+  void aTransferThatBothEndsRefuseLeavesAJobOfTwoInStep() {
+    Ranks.run(
+        2,
+        comm -> {
+          assertThatIllegalArgumentException()
+              .isThrownBy(comm.rank() == 0 ? () -> comm.send(null, 1) : () -> comm.recv(null, 0));
+          assertThat(exchange(comm, 5)).isEqualTo(5);
+          assertThat(sum(comm, 1)).isEqualTo(2);
+        });
+  }
+
+  @ParameterizedTest
+  @MethodSource("refusalsOfRankOne")
+  void aReceiveThatTheExceptionSkipsIsNeverDeliveredLater(Refusal refusal) {
+    for (String layout : List.of("aaa", "abc")) {
+      CountDownLatch ended = new CountDownLatch(1);
+      Machines.run(
+          layout,
+          comm -> {
+            if (comm.rank() == 0) {
+              comm.send(ints(1), 1);
+            }
+            if (comm.rank() != 1) {
+              ended.await();
+              return;
+            }
+            try {
+              assertThatThrownBy(() -> refusal.call.accept(comm))
+                  .isNotInstanceOf(JcclException.class);
+              assertOutOfStep(() -> comm.recv(ints(0), 0)); // that of the next step
+            } finally {
+              ended.countDown();
+            }
+          });
+    }
+  }
+
+  @Test
+  void aCollectiveThatTheExceptionOfATransferSkipsIsMissed() {
     Machines.run(
         "aab",
         comm -> {
-          if (comm.rank() == 0) {
-            assertThatIllegalArgumentException().isThrownBy(() -> comm.send(null, 1));
-            Thread.sleep(1500);
-          } else if (comm.rank() == 1) {
-            assertThatIllegalArgumentException().isThrownBy(() -> comm.recv(null, 0));
+          if (comm.rank() < 2) {
+            assertThatIllegalArgumentException()
+                .isThrownBy(comm.rank() == 0 ? () -> comm.send(null, 1) : () -> comm.recv(null, 0));
           }
-          assertThat(sum(comm, 1)).isEqualTo(3);
+          assertOutOfStep(() -> sum(comm, 1));
         });
   }
 

@@ -19,14 +19,18 @@ public final class Conduct {
     this.peers = peers;
   }
 
-  /** Tells waiting peers that this rank's call of some number threw before it was made. */
+  /** Tells a waiting peer that this rank's transfer of some number threw before it was made. */
   public synchronized void refuse(Kind kind, int peer, long number, Throwable reason) {
     show(own.with(own.refusals().plus(kind, peer, number, reason.toString())));
   }
 
-  /** The same for transfers whose peer is not known, of which these are the totals. */
-  public synchronized void refuseTransfers(long sends, long receives, Throwable reason) {
-    show(own.with(own.refusals().withTransfers(sends, receives, reason.toString())));
+  /**
+   * Tells all waiting peers that a refusal has used up a collective's number, and how many numbers
+   * have been used up of the sends to every peer and of the receives.
+   */
+  public synchronized void refuseAll(long collective, long sends, long receives, Throwable reason) {
+    Refusals refusals = own.refusals().plus(Kind.BARRIER, 0, collective, reason.toString());
+    show(own.with(refusals.withTransfers(sends, receives)));
   }
 
   /** Tells peers that the end of this process will be no death. */

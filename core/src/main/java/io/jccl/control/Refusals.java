@@ -15,7 +15,7 @@ import java.util.List;
  * that number will wait in vain.
  *
  * @param ranges the latest numbers that were used up
- * @param sends how many numbers were used up of the sends to every peer, for want of knowing which
+ * @param sends how many numbers were used up of the sends to every peer
  * @param receives the same for receives
  * @param reason why the last call was refused
  */
@@ -56,8 +56,8 @@ record Refusals(List<Range> ranges, long sends, long receives, String reason)
     return new Refusals(List.copyOf(latest), sends, receives, Frame.cut(reason));
   }
 
-  Refusals withTransfers(long sends, long receives, String reason) {
-    return new Refusals(ranges, sends, receives, Frame.cut(reason));
+  Refusals withTransfers(long sends, long receives) {
+    return new Refusals(ranges, sends, receives, reason);
   }
 
   /** Rises with {@link #sends} and {@link #receives}. */

@@ -44,7 +44,7 @@ final class Numbering {
     call.signature =
         Signature.withEpoch(
             Signature.of(number, call.kind, call.type, call.op, call.peer, call.onGpu),
-            isWithItself(call.kind, call.peer) ? 0 : epoch);
+            isWithItself(call) ? 0 : epoch);
     if (call.kind.isTransfer()) {
       if (rows[call.peer] == 0) {
         rows[call.peer] = counts.addRow(call.peer);
@@ -54,22 +54,22 @@ final class Numbering {
     diary.open(call, collectives);
   }
 
-  /** Uses up the number of a refused call, and tells the peers that may be waiting for it. */
+  /**
+   * Uses up the number of a refused call, and tells the peers that may be waiting for it. The
+   * exception may make the program skip any other call too, so every sequence loses a number.
+   */
   void skip(RefusedCall call) {
     Kind kind = call.kind();
     int peer = call.peer();
-    boolean hasNoPeer = kind == null || (kind.isTransfer() && (peer < 0 || peer >= rows.length));
-    if (hasNoPeer) {
-      skippedSends += kind != Kind.RECV ? 1 : 0;
-      skippedReceives += kind != Kind.SEND ? 1 : 0;
-      conduct.refuseTransfers(skippedSends, skippedReceives, call.reason());
-    }
     if (kind == null) {
       epoch++;
-      conduct.refuse(Kind.BARRIER, 0, ++collectives, call.reason());
-    } else if (!hasNoPeer && !isWithItself(kind, peer)) {
+    } else if (kind.isTransfer() && (peer < 0 || peer >= rows.length)) {
+      skippedSends += kind == Kind.SEND ? 1 : 0;
+      skippedReceives += kind == Kind.RECV ? 1 : 0;
+    } else if (kind.isTransfer() && peer != rank) {
       conduct.refuse(kind, peer, next(kind, peer), call.reason());
     }
+    conduct.refuseAll(++collectives, ++skippedSends, ++skippedReceives, call.reason());
   }
 
   private long next(Kind kind, int peer) {
@@ -81,8 +81,8 @@ final class Numbering {
   }
 
   /** Refusals do not count for such transfers, since the one rank concerned has seen them. */
-  private boolean isWithItself(Kind kind, int peer) {
-    return kind.isTransfer() && peer == rank;
+  private boolean isWithItself(Call call) {
+    return call.kind.isTransfer() && call.peer == rank;
   }
 
   /** The number of the last collective that was made or refused. */
