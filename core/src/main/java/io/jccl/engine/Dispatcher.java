@@ -212,18 +212,11 @@ final class Dispatcher {
     try {
       skipRefused();
       unmatchedSelfSends += selfSends(batch);
-      int gap = 0;
-      for (int i = 0; i <= batch.size(); i++) {
-        for (; gap < batch.gaps.size() && batch.gaps.get(gap).position() == i; gap++) {
-          numbering.skip(batch.gaps.get(gap).call());
-        }
-        if (i < batch.size()) {
-          number(batch, batch.call(i), stream != null);
-        }
+      for (int i = 0; i < batch.size(); i++) {
+        skipGaps(batch, i);
+        number(batch, batch.call(i), stream != null);
       }
-      if (gap > 0) {
-        batch.gaps.clear();
-      }
+      skipGaps(batch, batch.size());
       if (!onGpu.isEmpty()) {
         requireNonNull(gpu).enqueue(onGpu, stream);
       }
@@ -231,6 +224,13 @@ final class Dispatcher {
       abandon(batch, e);
     } catch (RuntimeException | Error e) {
       abandon(batch, Errors.internal("a call broke off with " + e, e));
+    }
+  }
+
+  /** Numbers the calls that were refused just before the batch's call at some position. */
+  private void skipGaps(Batch batch, int position) {
+    while (!batch.gaps.isEmpty() && batch.gaps.getFirst().position() == position) {
+      numbering.skip(batch.gaps.removeFirst().call());
     }
   }
 
