@@ -31,6 +31,7 @@ static void finalize_unseen(int rank, int size, ncclUniqueId id) {
   lose_peer(rank, &comm, id);
   RETURNS(ncclRemoteError, ncclCommFinalize(comm));
   SAYS("rank 1");
+  RETURNS(ncclRemoteError, settle(comm));
   OK(ncclCommDestroy(comm));
 }
 
@@ -106,21 +107,30 @@ static void skip_a_step(int rank, int size, ncclUniqueId id) {
 
 SCENARIO(skipped_step) { in_threads(2, skip_a_step); }
 
-/* First both ranks have an empty batch, and then only rank 0. */
+static void skip_batches(int batches, ncclComm_t comm, cudaStream_t stream) {
+  for (int i = 0; i < batches; i++) OK(ncclAllReduce(NULL, NULL, 0, ncclInt, ncclSum, comm, stream));
+}
+
+/* First both ranks have as many empty batches, and then rank 0 has more. */
 static void have_empty_batches(int rank, int size, ncclUniqueId id) {
-  ncclComm_t comm;
-  int *data = numbers(1, 1);
+  static const int batches[][2] = {{1, 0}, {17, 1}, {7, 6}};
+  ncclComm_t world, comm;
   cudaStream_t stream = new_stream();
-  OK(ncclCommInitRank(&comm, size, id, rank));
-  OK(ncclAllReduce(NULL, NULL, 0, ncclInt, ncclSum, comm, stream));
-  OK(sum(data, comm, stream));
-  CHECK(holds(data, 1, 2, 0, stream));
-  if (rank == 0) OK(ncclAllReduce(NULL, NULL, 0, ncclInt, ncclSum, comm, stream));
-  ncclResult_t result = sum(data, comm, stream);
-  CHECK(result == ncclInvalidUsage || (on_gpu && result == ncclSuccess));
-  RETURNS(ncclInvalidUsage, await_failure(comm));
-  SAYS("allReduce(0 x INT32");
-  OK(ncclCommDestroy(comm));
+  OK(ncclCommInitRank(&world, size, id, rank));
+  for (int i = 0; i < 3; i++) {
+    int *data = numbers(1, 1);
+    OK(ncclCommSplit(world, 0, rank, &comm, NULL));
+    skip_batches(batches[i][0], comm, stream);
+    OK(sum(data, comm, stream));
+    CHECK(holds(data, 1, 2, 0, stream));
+    skip_batches(batches[i][rank], comm, stream);
+    ncclResult_t result = sum(data, comm, stream);
+    CHECK(result == ncclInvalidUsage || (on_gpu && result == ncclSuccess));
+    RETURNS(ncclInvalidUsage, await_failure(comm));
+    SAYS("(0 x INT32");
+    OK(ncclCommDestroy(comm));
+  }
+  OK(ncclCommDestroy(world));
 }
 
 SCENARIO(empty_batch) { in_threads(2, have_empty_batches); }

@@ -67,6 +67,9 @@ static void lose_one(int rank, int size, ncclUniqueId id) {
   SAYS("rank 1");
   download(&ignored, data, sizeof ignored, stream);
   OK(ncclCommShrink(comm, (int[]){1}, 1, &child, NULL, NCCL_SHRINK_ABORT));
+  int on_host = 1; /* The parent's failure on this stream does not concern the child. */
+  OK(ncclAllReduce(&on_host, &on_host, 1, ncclInt, ncclSum, child, stream));
+  CHECK(on_host == size - 1);
   OK(ncclCommAbort(comm));
   check_member(child, rank / 2, size - 1);
   OK(ncclCommDestroy(child));

@@ -16,8 +16,8 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>A call with a wrong argument throws {@link IllegalArgumentException} and is not made, so no
  * data is touched. It keeps its place in the order, though. If all ranks refuse their calls alike,
- * the communicator stays usable. Otherwise it fails, even if the call is repeated: the peers cannot
- * tell that from a call that was skipped.
+ * with no transfer half made, the communicator stays usable. Otherwise it fails, even if the call
+ * is repeated: the peers cannot tell that from a call that was skipped.
  */
 public interface Collectives {
   /**

@@ -242,8 +242,8 @@ public interface Communicator extends Collectives, AutoCloseable {
    * state has been handed round, compare a step number of your own.
    *
    * @param rank a rank of this communicator
-   * @return how many collectives had succeeded on it, or -1 for a newcomer. Some methods count as
-   *     several, so only compare the numbers.
+   * @return how many collectives had succeeded on it, or -1 for a newcomer. Refused calls count
+   *     too, and some methods count as several, so only compare the numbers.
    * @throws IllegalStateException if this communicator has no parent
    */
   long parentProgress(int rank);

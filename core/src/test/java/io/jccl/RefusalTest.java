@@ -118,15 +118,24 @@ class RefusalTest {
   }
 
   @Test
-  void aGroupOfUnknownLengthIsNotOneCall() {
-    Ranks.run(
-        2,
-        comm -> {
-          assertThatIllegalArgumentException()
-              .isThrownBy(
-                  comm.rank() == 0 ? () -> comm.group(null) : () -> comm.allGather(null, null));
-          assertOutOfStep(() -> sum(comm, 1));
-        });
+  void refusalsOfDifferentSortsDoNotMakeUpForEachOther() {
+    List<Consumer<Communicator>> sorts =
+        List.of(c -> c.allGather(null, null), c -> c.send(null, 1 - c.rank()), c -> c.group(null));
+    List<String> histories =
+        List.of("0", "1", "2", "00", "01", "02", "11", "12", "22", "000", "012", "111", "222");
+    for (String first : histories) {
+      for (String second : histories.subList(0, histories.indexOf(first))) {
+        Ranks.run(
+            2,
+            comm -> {
+              for (char sort : (comm.rank() == 0 ? first : second).toCharArray()) {
+                assertThatIllegalArgumentException()
+                    .isThrownBy(() -> sorts.get(sort - '0').accept(comm));
+              }
+              assertOutOfStep(() -> sum(comm, 1));
+            });
+      }
+    }
   }
 
   @Test

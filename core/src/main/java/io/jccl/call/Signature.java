@@ -30,8 +30,8 @@ public final class Signature {
   }
 
   /**
-   * Adds how often the rank has refused an unknown number of calls, as when a group's function
-   * throws. Numbers alone cannot show whether two ranks have refused the same ones.
+   * Adds a checksum of the sorts of call that the rank has refused. Numbers alone only show whether
+   * two ranks have refused equally many.
    */
   public static long withEpoch(long signature, long epoch) {
     return signature | ((epoch & 15) << EPOCH_SHIFT);
@@ -122,8 +122,8 @@ public final class Signature {
   static String rule(long signature, long otherSignature, String usual) {
     return ((signature ^ otherSignature) & EPOCH_AND_NUMBER) == 0
         ? usual
-        : "The ranks are out of step: their earlier calls differ, as when one was refused on only"
-            + " some ranks. A refused call keeps its place in the order, even if it is repeated.";
+        : "The ranks are out of step: their earlier calls differ, as when they have not had the same"
+            + " ones refused. A refused call keeps its place in the order, even if it is repeated.";
   }
 
   private static String side(int rank, long signature, long count, long otherSignature) {

@@ -143,10 +143,7 @@ final class GpuStream implements CudaStream {
   synchronized void enqueue(Station station, Group group) {
     checkOpen();
     Lane lane = station.collectives.lane;
-    if (!station.equals(lastUser)) {
-      lastUser = station;
-      forgetSeenFailures();
-    }
+    passTo(station);
     if (!exposed && !users.contains(lane)) {
       users.removeIf((user, ticket) -> user.station.isClosed() || user.hasSucceeded(ticket));
     }
@@ -162,8 +159,15 @@ final class GpuStream implements CudaStream {
     }
   }
 
+  private void passTo(Station user) {
+    if (!user.equals(lastUser)) {
+      lastUser = user;
+      forgetSeenFailures();
+    }
+  }
+
   /** The stream has passed to another communicator, as after a shrink, which is not to blame. */
-  private void forgetSeenFailures() {
+  synchronized void forgetSeenFailures() {
     users.removeIf((user, _) -> user.station.health.isSeen());
     captured.removeIf(user -> user.health.isSeen());
     for (Station station : device.stations) {
@@ -197,7 +201,8 @@ final class GpuStream implements CudaStream {
 
   /** Notes that a graph of a rank's calls is likely to be replayed here. */
   synchronized void noteCapture(Station station) {
-    captured.removeIf(user -> user.isClosed() || user.health.isSeen());
+    passTo(station);
+    captured.removeIf(Station::isClosed);
     captured.add(station);
   }
 

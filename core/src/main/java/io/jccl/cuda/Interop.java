@@ -63,6 +63,12 @@ public final class Interop {
     return window != null;
   }
 
+  /** Waits for a stream, and throws only those of its failures that the program has not seen. */
+  public static void await(CudaStream stream) {
+    ((GpuStream) stream).forgetSeenFailures();
+    stream.synchronize();
+  }
+
   /** Makes later work on one stream wait for what is on another now. */
   public static void follow(CudaStream later, CudaStream earlier) {
     ((GpuStream) later).follow((GpuStream) earlier);

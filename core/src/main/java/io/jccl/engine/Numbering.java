@@ -10,6 +10,14 @@ import io.jccl.control.TransferCounts;
 
 /** Gives calls their place in the order, refused ones too, and shows it on the rank's board. */
 final class Numbering {
+  /**
+   * What a refused transfer and a refusal of unknown calls add to the epoch; a collective adds 0.
+   * Modulo 16, these cannot make up for each other until ranks differ in four refusals each.
+   */
+  private static final int TRANSFER_WEIGHT = 1;
+
+  private static final int UNKNOWN_WEIGHT = 7;
+
   private final int rank;
   private final Diary diary;
   private final TransferCounts counts;
@@ -22,7 +30,7 @@ final class Numbering {
   /** For each peer, its row in {@link #counts}; 0 before its first transfer. */
   private final long[] rows;
 
-  /** How often calls of an unknown kind were refused. */
+  /** A checksum of the sorts of call that were refused. */
   private long epoch;
 
   /** How many numbers were taken from the sends to every peer, and from the receives. */
@@ -60,16 +68,22 @@ final class Numbering {
    */
   void skip(RefusedCall call) {
     Kind kind = call.kind();
-    int peer = call.peer();
     if (kind == null) {
-      epoch++;
-    } else if (kind.isTransfer() && (peer < 0 || peer >= rows.length)) {
-      skippedSends += kind == Kind.SEND ? 1 : 0;
-      skippedReceives += kind == Kind.RECV ? 1 : 0;
-    } else if (kind.isTransfer() && peer != rank) {
-      conduct.refuse(kind, peer, next(kind, peer), call.reason());
+      epoch += UNKNOWN_WEIGHT;
+    } else if (kind.isTransfer()) {
+      epoch += TRANSFER_WEIGHT;
+      skipTransfer(kind, call.peer(), call.reason());
     }
     conduct.refuseAll(++collectives, ++skippedSends, ++skippedReceives, call.reason());
+  }
+
+  private void skipTransfer(Kind kind, int peer, Throwable reason) {
+    if (peer < 0 || peer >= rows.length) {
+      skippedSends += kind == Kind.SEND ? 1 : 0;
+      skippedReceives += kind == Kind.RECV ? 1 : 0;
+    } else if (peer != rank) {
+      conduct.refuse(kind, peer, next(kind, peer), reason);
+    }
   }
 
   private long next(Kind kind, int peer) {

@@ -73,7 +73,7 @@ final class Bundle implements Consumer<Collectives> {
       } else if (!onGpu && captured) {
         throw Errors.usage("a call on host memory cannot be captured in a CUDA graph");
       } else if (!onGpu) {
-        streams.get(i).synchronize();
+        Interop.await(streams.get(i));
       }
     }
   }

@@ -88,6 +88,9 @@ final class Comm {
     if (failure != null) {
       return Results.report(failure);
     }
+    if (stage == Stage.FINALIZED && made instanceof Rank rank && rank.failure() != null) {
+      return Results.report(rank.failure());
+    }
     try {
       if (made != null && stage == Stage.OPEN) {
         made.check();

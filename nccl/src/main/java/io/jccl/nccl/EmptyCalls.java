@@ -13,26 +13,23 @@ import java.util.Map;
  *
  * <p>NCCL drops them, so some ranks may not make them at all. But a peer may also have had elements
  * in its call, which would then be paired with this rank's next one. That can only go unnoticed if
- * the two are alike, so in that case the empty calls are made after all.
+ * the two are alike, so in that case the ranks compare how many they have dropped.
  */
 final class EmptyCalls {
-  /** Ranks are compared by how many they have dropped modulo this, which bounds the cost. */
-  private static final int MOST_MADE = 16;
-
   private final Map<Long, Long> dropped = new HashMap<>();
 
   void drop(Kind kind, DataType type, ReduceOp op, int root) {
     dropped.merge(key(kind, type, op, root), 1L, Long::sum);
   }
 
-  /** How many empty calls of the same sort must be made before a real collective. */
-  int takeBefore(Kind kind, DataType type, ReduceOp op, int root) {
+  /** How many calls of a real collective's sort were dropped just before it. */
+  long takeBefore(Kind kind, DataType type, ReduceOp op, int root) {
     if (dropped.isEmpty()) {
       return 0;
     }
-    Long alike = dropped.get(key(kind, type, op, root));
+    long alike = dropped.getOrDefault(key(kind, type, op, root), 0L);
     dropped.clear();
-    return alike == null ? 0 : (int) ((alike - 1) % MOST_MADE) + 1;
+    return alike;
   }
 
   private static long key(Kind kind, DataType type, ReduceOp op, int root) {

@@ -2,6 +2,7 @@ package io.jccl.nccl;
 
 import static io.jccl.nccl.Results.IN_PROGRESS;
 import static io.jccl.nccl.Results.SUCCESS;
+import static java.util.Objects.requireNonNull;
 
 import io.jccl.Buffer;
 import io.jccl.Communicator;
@@ -78,9 +79,11 @@ final class Group {
     View output = kind.writes(isRoot) ? comm.views.of(recv, "recvbuff", type, received) : null;
     boolean onGpu = (input != null && input.isOnGpu()) || (output != null && output.isOnGpu());
     Bundle bundle = bundle(comm, engine, onGpu, stream);
-    int empty = kind.isTransfer() ? 0 : comm.emptyCalls.takeBefore(kind, type, op, peer);
-    for (int i = 0; i < empty; i++) {
-      bundle.add(kind, noneOf(input), noneOf(output), op, peer);
+    long empty = kind.isTransfer() ? 0 : comm.emptyCalls.takeBefore(kind, type, op, peer);
+    if (empty > 0) {
+      Buffer none = requireNonNull(input != null ? input : output).slice(0, 0);
+      bundle.add(kind, none, none, op, peer);
+      addComparison(bundle, empty - 1, none);
     }
     if (kind == Kind.ALL_TO_ALL && input != null && send == recv) {
       exchangeInPlace(bundle, input, count, engine);
@@ -89,8 +92,11 @@ final class Group {
     }
   }
 
-  private static @Nullable Buffer noneOf(@Nullable Buffer buffer) {
-    return buffer == null ? null : buffer.slice(0, 0);
+  /** Adds an empty call for each binary digit, so that ranks with different numbers mismatch. */
+  private static void addComparison(Bundle bundle, long number, Buffer none) {
+    for (long rest = number; rest > 0; rest /= 2) {
+      bundle.add(rest % 2 == 0 ? Kind.ALL_GATHER : Kind.ALL_TO_ALL, none, none, ReduceOp.SUM, 0);
+    }
   }
 
   /** NCCL runs this as sends and receives, with no defined result, and nccl-tests times it. */
