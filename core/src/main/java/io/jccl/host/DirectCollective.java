@@ -124,6 +124,7 @@ final class DirectCollective implements Operation, AutoCloseable {
     if (!posts.allArrived()) {
       return moved ? Progress.MOVED : Progress.IDLE;
     }
+    posts.prefetchNextHeader(call, stagedBytes());
     if (closing) {
       return addressLoans.areOut() ? takeReceipts() : finish();
     }

@@ -140,6 +140,18 @@ final class Posts {
     return peer == rank || Words.getAcquire(workspaces[peer] + slot + ROUND) >= round;
   }
 
+  /**
+   * Writes to the next round's header, which is free once all have posted this round. Its cache
+   * line then comes back from the peer's core while this rank is still working, and not when it
+   * posts. That only pays where the data is in the same line, and has only been timed for two
+   * ranks.
+   */
+  void prefetchNextHeader(Call call, long bytes) {
+    if (workspaces.length == 2 && isInline(call, bytes)) {
+      Words.set(workspaces[rank] + (slotBytes - slot) + SIGNATURE, 0);
+    }
+  }
+
   /** Throws unless all peers are in the same call. Returns their tickets, or-ed together. */
   long verify(Call call) {
     long tickets = 0;

@@ -55,6 +55,7 @@ public final class PostsStress {
     /** By how many rounds the peer's data is ahead. Throws if its header is of another round. */
     long read() {
       Race.spinUntil(posts::allArrived);
+      posts.prefetchNextHeader(call, bytes());
       posts.verify(call);
       return Words.get(posts.staged(peer, call, bytes()) + bytes() - Long.BYTES) - call.count;
     }
