@@ -2,11 +2,13 @@ package io.jccl;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
 import static org.assertj.core.api.Assertions.catchThrowableOfType;
 
 import io.jccl.testing.Job;
 import io.jccl.testing.Machines;
 import io.jccl.testing.Ranks;
+import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import org.junit.jupiter.api.Test;
@@ -86,6 +88,32 @@ class LatenessTest {
             assertThat(late.ranks()).containsExactly(1);
           }
           over.await();
+        });
+  }
+
+  @Test
+  void lateRanksBackgroundReceiveDoesNotMakeItsSenderLate() {
+    CountDownLatch over = new CountDownLatch(1);
+    Machines.run(
+        "aaa",
+        "",
+        comm -> {
+          if (comm.rank() == 0) {
+            Collectives hasty = comm.withTimeout(Duration.ofSeconds(2));
+            Throwable thrown = catchThrowable(hasty::barrier);
+            over.countDown();
+            assertThat(thrown)
+                .isInstanceOfSatisfying(
+                    JcclTimeoutException.class,
+                    late -> assertThat(late.ranks()).containsExactly(1));
+          } else {
+            Work work =
+                comm.rank() == 1
+                    ? comm.submit(calls -> calls.recv(ints(1), 2))
+                    : comm.submit(Collectives::barrier);
+            over.await();
+            assertThatThrownBy(work::await).isInstanceOf(JcclTimeoutException.class);
+          }
         });
   }
 

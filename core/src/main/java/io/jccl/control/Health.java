@@ -52,7 +52,7 @@ public final class Health implements AutoCloseable {
     this.board = peers.board();
     this.member = new WaitGraph.Member(communicator, peers, () -> caller);
     this.conduct = new Conduct(peers);
-    this.lateness = new Lateness(peers, timeout);
+    this.lateness = new Lateness(peers, timeout, () -> peerFailure(Long.MAX_VALUE));
     this.timeout = timeout;
     this.log = log;
   }

@@ -45,7 +45,6 @@ final class Laggards {
   private void examine(Wait wait) {
     Note call = wait.call();
     boolean isTransfer = call.kind().isTransfer();
-    wait.awaited().forEach(peer -> suspect(peer, isTransfer));
     if (!isTransfer && collectives.add(call.number())) {
       for (int rank = 0; rank < size; rank++) {
         Report report = census.report(rank);
@@ -55,6 +54,8 @@ final class Laggards {
         }
       }
     }
+    // This comes second, so that the background work of a rank that is absent is not followed.
+    wait.awaited().forEach(peer -> suspect(peer, isTransfer));
   }
 
   private void suspect(int rank, boolean owesCall) {
@@ -62,7 +63,7 @@ final class Laggards {
     Wait wait = report == null ? null : report.stall();
     if (wait == null || census.state(rank) != State.WAITING || (owesCall && !wait.attended())) {
       (owesCall ? absent : stuck).add(rank);
-    } else if (followed.add(rank)) {
+    } else if (!absent.contains(rank) && followed.add(rank)) {
       waits.add(wait);
     }
   }

@@ -2,12 +2,14 @@ package io.jccl.control;
 
 import static java.util.stream.Collectors.joining;
 
+import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
 import io.jccl.call.Note;
 import io.jccl.call.Timeout;
 import io.jccl.trace.Log;
 import io.jccl.wait.Polling;
 import java.util.List;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
@@ -21,15 +23,17 @@ public final class Lateness {
 
   private final Peers peers;
   private final Timeout timeout;
+  private final Supplier<@Nullable JcclException> peerFailure;
   private boolean retired; // guarded by this
   private @Nullable Note warnedOf; // guarded by this
 
   /** With no time-out, long waits are normal, so only the first is reported. */
   private boolean warnedWithoutLimit; // guarded by this
 
-  Lateness(Peers peers, Timeout timeout) {
+  Lateness(Peers peers, Timeout timeout, Supplier<@Nullable JcclException> peerFailure) {
     this.peers = peers;
     this.timeout = timeout;
+    this.peerFailure = peerFailure;
   }
 
   /** Where all ranks are; nothing once this one has closed. Waits a second for their answers. */
@@ -100,9 +104,16 @@ public final class Lateness {
     }
   }
 
-  JcclTimeoutException timedOut(
+  /**
+   * The error of a call whose time is up. A peer's failure takes precedence, because a peer that
+   * has failed during the census no longer waits, and so looks late itself.
+   */
+  JcclException timedOut(
       Note call, Timeout limit, List<Standing> late, List<Integer> awaited, WaitProbe probe) {
-    return overrun(subject(call), limit, late, awaited, probe.circle() + advice(call));
+    JcclException earlier = peerFailure.get();
+    return earlier != null
+        ? earlier
+        : overrun(subject(call), limit, late, awaited, probe.circle() + advice(call));
   }
 
   /** A peer's diary does not tell whether a call that it has put on a stream has started there. */

@@ -140,7 +140,10 @@ public final class Vigil {
     }
     List<Standing> late = late(shown, taken);
     // If all answer here, another rank may find one that it cannot reach, and gets the time to.
-    boolean defers = late.isEmpty() && peers.network() != null;
+    // So does one that has just failed, whose notice says why and is still on its way.
+    boolean defers =
+        peers.network() != null
+            && (late.isEmpty() || late.stream().anyMatch(rank -> rank.state() == State.FAILED));
     return defers && overdueNanos < 2 * Census.ANSWER_NANOS
         ? null
         : health.lateness().timedOut(shown.call(), limit, late, shown.awaited(), probe);

@@ -141,10 +141,10 @@ final class Posts {
   }
 
   /**
-   * Writes to the next round's header, which is free once all have posted this round. Its cache
-   * line then comes back from the peer's core while this rank is still working, and not when it
-   * posts. That only pays where the data is in the same line, and has only been timed for two
-   * ranks.
+   * Writes a dummy signature, which {@link #publish} overwrites, to the next round's header. Once
+   * all have posted this round, peers read only the round number there. The cache line then comes
+   * back from the peer's core while this rank is still working, and not when it posts. That only
+   * pays where the data is in the same line, and has only been timed for two ranks.
    */
   void prefetchNextHeader(Call call, long bytes) {
     if (workspaces.length == 2 && isInline(call, bytes)) {
