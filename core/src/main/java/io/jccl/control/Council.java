@@ -74,7 +74,6 @@ public final class Council {
     patienceNanos = health.timeout().toNanos() + GRACE_NANOS;
     network = peers.network();
     if (network != null) {
-      network.reachability().monitorContacts(peers::isNeighbour);
       network.beforeGoodbye(() -> vouchForLocalPeers(presence -> presence == Presence.DEAD));
     }
   }

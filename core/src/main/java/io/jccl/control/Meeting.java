@@ -193,7 +193,7 @@ public final class Meeting implements AutoCloseable {
 
   private void link(Layout layout, List<Card> cards) {
     rendezvous.seek(layout.beside(self.rank()));
-    network = new Network(self.rank(), cards, requireNonNull(switchboard), self.settings());
+    network = new Network(self.rank(), layout, cards, requireNonNull(switchboard), self.settings());
     await(this::isLinked);
   }
 

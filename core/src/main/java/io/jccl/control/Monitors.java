@@ -9,6 +9,7 @@ import java.nio.channels.Selector;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
@@ -35,6 +36,7 @@ final class Monitors {
   private final Listener listener;
   private final List<Connection> readers = new ArrayList<>(); // guarded by this
   private final Map<Integer, Ballot> complete = new ConcurrentHashMap<>();
+  private final Set<Integer> heard = ConcurrentHashMap.newKeySet();
   private Ballot own = Ballot.BLANK; // guarded by this
 
   Monitors(Listener listener) {
@@ -77,7 +79,13 @@ final class Monitors {
       connection.watch(selector, new Reading(peer, connection));
     } catch (IOException e) {
       connection.close();
+      listener.reset(peer);
     }
+  }
+
+  /** Whether a peer's first ballot has come, which shows that it serves the connection. */
+  boolean hasHeardFrom(int peer) {
+    return heard.contains(peer);
   }
 
   /** The last ballot of a peer whose connection has ended in order; null for any other. */
@@ -100,6 +108,7 @@ final class Monitors {
       try {
         for (Frame frame; (frame = connection.next()) != null; ) {
           latest = Ballot.readFrom(frame.fields());
+          heard.add(peer);
         }
       } catch (IOException e) {
         connection.close();

@@ -67,8 +67,8 @@ public final class Network implements AutoCloseable {
   private volatile @Nullable Shortage shortage;
   private volatile @Nullable Board board;
 
-  /** Takes over the switchboard, and starts to make the first contacts. */
-  Network(int rank, List<Card> cards, Switchboard switchboard, Settings settings) {
+  /** Takes over the switchboard, and starts to make the first contacts and monitor connections. */
+  Network(int rank, Layout layout, List<Card> cards, Switchboard switchboard, Settings settings) {
     this.settings = settings;
     this.rank = rank;
     this.cards = cards;
@@ -79,9 +79,10 @@ public final class Network implements AutoCloseable {
       founders.add(rank ^ Integer.lowestOneBit(bits));
       inquire(founders.getLast());
     }
+    reachability.monitorContacts(peer -> layout.machineOf(peer) == layout.machineOf(rank));
   }
 
-  /** The first contacts that are yet to be made. Throws if one cannot be. */
+  /** The peers to which init has yet to connect. Throws if a first contact cannot be made. */
   List<Integer> unlinked() {
     JcclException failure = failure();
     if (failure != null) {
@@ -94,7 +95,7 @@ public final class Network implements AutoCloseable {
         throw blame(peer, unreachable.get(peer));
       }
     }
-    return left;
+    return left.isEmpty() ? reachability.pendingMonitors() : left;
   }
 
   /** Answers questions from this board, and rings its bell after each piece of news. */

@@ -98,6 +98,18 @@ final class Reachability implements Monitors.Listener {
     }
   }
 
+  /**
+   * The visible peers whose monitor connections are still being made. Init waits for these, since a
+   * peer that dies without one leaves no last ballot, and then still counts towards the quorum.
+   */
+  List<Integer> pendingMonitors() {
+    return monitored.stream()
+        .filter(peer -> visible.get(peer) && !unanswering.containsKey(peer))
+        .filter(peer -> !monitors.hasHeardFrom(peer))
+        .sorted()
+        .toList();
+  }
+
   /** Has the kernel find out if a peer's machine is silent, now or later. */
   void monitor(int peer) {
     if (!isInThisProcess(peer) && monitored.add(peer)) {
