@@ -32,7 +32,7 @@ class ClusterInitTest {
   private static final String APART = "NCCL_SHM_DISABLE=1 ";
 
   /** Ports below the ephemeral ones, which no outgoing connection takes meanwhile. */
-  private static int freePorts(int count) {
+  static int freePorts(int count) {
     for (int first = 14_000 + (int) (ProcessHandle.current().pid() % 500) * 8; ; first += count) {
       try {
         for (int port = first; port < first + count; port++) {

@@ -172,31 +172,6 @@ class PartitionTest {
     }
   }
 
-  @ParameterizedTest
-  @ValueSource(strings = {"dieAfterInit", "dieAfterSplit"})
-  void lastRankOutlivesRanksThatDieAsSoonAsTheirCommunicatorIsMade(String method) throws Exception {
-    List<String> overTcp = List.of("env", NO_TIMEOUT, "NCCL_SHM_DISABLE=1");
-    try (Job job = Job.start(4, PartitionTest.class, method, _ -> overTcp)) {
-      assertThat(job.succeeds(3)).contains("went on as [3]");
-    }
-  }
-
-  static void dieAfterInit(Communicator comm) {
-    if (comm.rank() < comm.size() - 1) {
-      Runtime.getRuntime().halt(1);
-    }
-    assertThat(catchThrowable(comm::barrier)).isInstanceOf(RankFailedException.class);
-    goOn(comm);
-  }
-
-  static void dieAfterSplit(Communicator parent) {
-    try (Communicator comm = parent.split(0, parent.rank())) {
-      dieAfterInit(comm);
-    } catch (RankFailedException e) {
-      goOn(parent); // the others may die while this rank is still in the split's last barrier
-    }
-  }
-
   /** Rank 1 is stopped for longer than it takes to find that rank 2's machine is silent. */
   @Test
   void silentMachineIsFoundAndAStoppedRankIsNot() throws Exception {

@@ -151,7 +151,7 @@ public final class Lateness {
         + (late.isEmpty()
             ? ". No rank is late: they wait for each other, the network or a GPU"
             : "")
-        + (network == null ? "" : network.obstacles());
+        + (network == null ? "" : network.obstacles(false));
   }
 
   /** Stops reading the boards, which are about to be freed. */

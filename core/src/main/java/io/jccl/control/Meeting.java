@@ -2,6 +2,7 @@ package io.jccl.control;
 
 import static java.util.Objects.requireNonNull;
 
+import io.jccl.RankFailedException;
 import io.jccl.net.Failure;
 import io.jccl.net.Frame;
 import io.jccl.net.Interfaces;
@@ -12,6 +13,7 @@ import io.jccl.net.Visit;
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
 import io.jccl.settings.Settings;
+import io.jccl.wait.Polling;
 import java.net.InetAddress;
 import java.util.List;
 import java.util.function.BooleanSupplier;
@@ -31,6 +33,9 @@ public final class Meeting implements AutoCloseable {
 
   /** Neighbours have a socket to each other, so more than this many act as several machines. */
   private static final int MOST_NEIGHBOURS = 64;
+
+  /** How long the root's last answer may come after the news of a peer's failure. */
+  private static final long LAST_ANSWER_NANOS = 1_000_000_000;
 
   private static final Frame.Body BLANK = _ -> {};
 
@@ -110,7 +115,7 @@ public final class Meeting implements AutoCloseable {
     } else if (layout.machines() > 1) {
       Card.checkTerms(cards);
       link(layout, cards);
-      round(BLANK, () -> false);
+      awaitAllLinked();
     } else {
       await(rendezvous::isComplete);
       if (visit != null) {
@@ -197,6 +202,25 @@ public final class Meeting implements AutoCloseable {
     await(this::isLinked);
   }
 
+  /**
+   * The last round. A peer may finish its init and die before the root's answer gets here. This
+   * rank then still finishes its own, so that it has a communicator to shrink.
+   */
+  private void awaitAllLinked() {
+    try {
+      round(BLANK, () -> false);
+    } catch (RankFailedException e) {
+      BooleanSupplier answered =
+          () -> {
+            root().poll();
+            return root().isComplete();
+          };
+      if (!Polling.until(answered, LAST_ANSWER_NANOS)) {
+        throw e;
+      }
+    }
+  }
+
   /** Shares memory with the neighbours, and hands over all that the rank keeps. */
   private Peers seat(Layout layout) {
     List<Integer> ranks = layout.beside(self.rank());
@@ -248,7 +272,7 @@ public final class Meeting implements AutoCloseable {
 
   private String obstacles() {
     if (network != null) {
-      return network.obstacles();
+      return network.obstacles(true);
     }
     boolean barred = self.invitation().host() == Invitation.Host.NOBODY;
     return visit != null

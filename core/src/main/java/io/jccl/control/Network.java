@@ -302,8 +302,9 @@ public final class Network implements AutoCloseable {
     return null;
   }
 
-  String obstacles() {
-    return switchboard.obstacles();
+  /** As {@link Switchboard#obstacles}. */
+  String obstacles(boolean withMonitors) {
+    return switchboard.obstacles(withMonitors);
   }
 
   private String describe(int peer) {

@@ -1,5 +1,7 @@
 package io.jccl.net;
 
+import static java.util.stream.Collectors.joining;
+
 import io.jccl.JcclException;
 import io.jccl.settings.Settings;
 import java.io.IOException;
@@ -169,18 +171,21 @@ public final class Switchboard implements AutoCloseable {
     return ready.remove(line);
   }
 
-  /** What has come of the attempts that are under way, as the end of a message. */
-  public String obstacles() {
-    StringBuilder text = new StringBuilder();
-    dialers.entrySet().stream()
-        .filter(each -> each.getKey().lane != MONITOR)
-        .limit(3)
-        .forEach(
+  /**
+   * What has come of the attempts that are under way, as the end of a message.
+   *
+   * @param withMonitors whether monitor connections count, for which only init waits
+   */
+  public String obstacles(boolean withMonitors) {
+    return dialers.entrySet().stream()
+        .filter(each -> withMonitors || each.getKey().lane != MONITOR)
+        .map(
             each ->
-                text.append(
-                    ". Rank %d has not reached rank %d at %s"
-                        .formatted(rank, each.getKey().peer, each.getValue().account())));
-    return text.toString();
+                ". Rank %d has not reached rank %d at %s"
+                    .formatted(rank, each.getKey().peer, each.getValue().account()))
+        .distinct()
+        .limit(3)
+        .collect(joining());
   }
 
   private Dialer dialer(Line line) {

@@ -1,0 +1,98 @@
+package io.jccl;
+
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.jccl.testing.Job;
+import java.io.IOException;
+import java.io.InputStream;
+import java.net.ConnectException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.net.Socket;
+import java.util.List;
+import java.util.concurrent.FutureTask;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/**
+ * All ranks but the last die as soon as they have a communicator over TCP, and that one goes on.
+ */
+class EarlyDeathTest {
+  private static final InetAddress LOOPBACK = InetAddress.getLoopbackAddress();
+  private static final String OVER_TCP = "NCCL_SHM_DISABLE=1";
+
+  @ParameterizedTest
+  @ValueSource(strings = {"dieAfterInit", "dieAfterSplit"})
+  void deathsAreProvedFromTheFirstMoment(String method) throws Exception {
+    try (Job job = Job.start(4, EarlyDeathTest.class, method, _ -> List.of("env", OVER_TCP))) {
+      assertThat(job.succeeds(3)).contains("went on as rank 3, 1 in all");
+    }
+  }
+
+  @Test
+  void initEndsWellIfTheNewsOfADeathOvertakesTheRootsLastAnswer() throws Exception {
+    int rootPort = ClusterInitTest.freePorts(1);
+    try (ServerSocket relay = new ServerSocket(0, 1, LOOPBACK);
+        Job job =
+            Job.start(
+                2,
+                EarlyDeathTest.class,
+                "dieAfterInit",
+                rank ->
+                    List.of(
+                        "env",
+                        OVER_TCP,
+                        "NCCL_COMM_ID=127.0.0.1:"
+                            + (rank == 0 ? rootPort : relay.getLocalPort())));
+        Socket rank = relay.accept();
+        Socket root = connectOnceListening(rootPort, job.process(0))) {
+      Thread.startVirtualThread(
+          new FutureTask<>(() -> rank.getInputStream().transferTo(root.getOutputStream())));
+      forwardLate(root.getInputStream(), rank, job.process(0));
+      assertThat(job.succeeds(1)).contains("went on as rank 1, 1 in all");
+    }
+  }
+
+  private static Socket connectOnceListening(int port, Process listener) throws Exception {
+    while (true) {
+      try {
+        return new Socket(LOOPBACK, port);
+      } catch (ConnectException e) {
+        assertThat(listener.waitFor(10, MILLISECONDS)).as("rank 0 has ended").isFalse();
+      }
+    }
+  }
+
+  /** Delays all that the root says, so that its last answer comes just after its process's end. */
+  private static void forwardLate(InputStream root, Socket rank, Process host)
+      throws IOException, InterruptedException {
+    byte[] bytes = new byte[1 << 16];
+    for (int count; (count = root.read(bytes)) > 0; ) {
+      if (host.waitFor(500, MILLISECONDS)) {
+        Thread.sleep(100);
+      }
+      rank.getOutputStream().write(bytes, 0, count);
+    }
+  }
+
+  static void dieAfterInit(Communicator comm) {
+    if (comm.rank() < comm.size() - 1) {
+      Runtime.getRuntime().halt(1);
+    }
+    assertThatThrownBy(comm::barrier).isInstanceOf(RankFailedException.class);
+    try (Communicator rest = comm.shrink()) {
+      IO.println("went on as rank " + rest.parentRank(0) + ", " + rest.size() + " in all");
+    }
+  }
+
+  static void dieAfterSplit(Communicator parent) {
+    try (Communicator comm = parent.split(0, parent.rank())) {
+      dieAfterInit(comm);
+    } catch (RankFailedException e) {
+      dieAfterInit(parent); // a peer may die while this rank is still in the split's last barrier
+    }
+  }
+}
