@@ -2,6 +2,7 @@ package io.jccl.control;
 
 import static java.util.Objects.requireNonNull;
 
+import io.jccl.JcclTimeoutException;
 import io.jccl.RankFailedException;
 import io.jccl.net.Failure;
 import io.jccl.net.Frame;
@@ -241,14 +242,27 @@ public final class Meeting implements AutoCloseable {
   private void await(BooleanSupplier done) {
     for (long since = System.nanoTime(); ; ) {
       since = rendezvous.poll() ? System.nanoTime() : since;
+      if (visit != null && rendezvous.memberHasMetAll()) {
+        visit.dismiss(); // the root may have closed before this rank reached it
+      }
       if (visit != null && !done.getAsBoolean()) {
         visit.poll();
       }
       if (done.getAsBoolean()) {
         return;
       }
-      self.patience().check(this::missing, this::obstacles, isLinked());
+      checkPatience();
       rendezvous.pause(since);
+    }
+  }
+
+  private void checkPatience() {
+    try {
+      self.patience().check(this::missing, this::obstacles, isLinked());
+    } catch (JcclTimeoutException e) {
+      throw visit == null || visit.canNameMissing()
+          ? e
+          : new JcclTimeoutException(List.of(), String.valueOf(e.getMessage()));
     }
   }
 

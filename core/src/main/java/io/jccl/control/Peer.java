@@ -114,6 +114,11 @@ final class Peer implements AutoCloseable {
         : Errors.diedDuringInit(rank, Host.describe(rank, pid, Host.name()), missing);
   }
 
+  /** Whether the other end of a connection that has not been read yet has offered its board. */
+  static boolean hasOffered(UnixSocket socket) {
+    return socket.peek() == Verb.OFFER.ordinal();
+  }
+
   /** Tells the other end why this one gives up init, so that it blames the same rank. */
   static void sendExcuse(UnixSocket socket, Failure why) {
     byte[] body = why.toBytes();

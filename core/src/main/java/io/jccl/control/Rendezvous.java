@@ -44,6 +44,7 @@ final class Rendezvous implements AutoCloseable {
   private final SequencedSet<Caller> accepted = new LinkedHashSet<>();
   private List<Integer> expected;
   private boolean seeks;
+  private boolean memberHasMetAll;
   private long checkedAt = System.nanoTime();
 
   /** A rank that is {@code alone} neither listens nor dials. */
@@ -66,6 +67,11 @@ final class Rendezvous implements AutoCloseable {
 
   boolean isComplete() {
     return members.size() == expected.size() - 1;
+  }
+
+  /** Whether a member has met all ranks before this rank has, so that all are on this machine. */
+  boolean memberHasMetAll() {
+    return memberHasMetAll;
   }
 
   /** Goes as far as it can without waiting. Returns whether it met anyone. */
@@ -178,6 +184,7 @@ final class Rendezvous implements AutoCloseable {
     if (System.nanoTime() - checkedAt > CHECK_NANOS) {
       checkedAt = System.nanoTime();
       members.values().stream().filter(UnixSocket::hasPeerEnded).forEach(UnixSocket::shutDown);
+      memberHasMetAll = members.values().stream().anyMatch(Peer::hasOffered);
     }
     List<UnixSocket> gone =
         members.isEmpty() ? List.of() : UnixSocket.hungUp(List.copyOf(members.values()));

@@ -1,7 +1,6 @@
 package io.jccl.net;
 
 import io.jccl.JcclException;
-import io.jccl.JcclTimeoutException;
 import io.jccl.RankFailedException;
 import io.jccl.net.Frame.Kind;
 import io.jccl.net.Handshake.WrongSecretException;
@@ -197,8 +196,16 @@ public final class Visit implements AutoCloseable {
     return isOver() ? List.of() : missing;
   }
 
+  /** Without the root or the rank that runs it, there is no telling who has come. */
+  public boolean canNameMissing() {
+    return host != null || isOver() || (connection != null && !isSilent());
+  }
+
   /** Why the root has not been reached, or whom it has turned away, as the end of a message. */
   public String obstacle() {
+    if (dismissed) {
+      return "";
+    }
     if (connection == null) {
       String account = dialer.account();
       return ". The ranks could not meet at "
@@ -221,14 +228,6 @@ public final class Visit implements AutoCloseable {
     if (verdict != null) {
       return verdict;
     }
-    // Without the root there is no telling who has come.
-    boolean lacksRoot = isSilent() || (connection == null && !isOver());
-    boolean guesses = cause instanceof JcclTimeoutException && lacksRoot && host == null;
-    return report(
-        guesses ? new JcclTimeoutException(List.of(), String.valueOf(cause.getMessage())) : cause);
-  }
-
-  private RuntimeException report(RuntimeException cause) {
     Failure own = Failure.of(cause, self.rank());
     say(new Frame(Kind.FAILURE, own));
     boolean pointless = connection == null && own.sort() == Failure.Sort.TIMEOUT;
@@ -246,10 +245,10 @@ public final class Visit implements AutoCloseable {
 
   /** Tells the root that all ranks have met without it. */
   public void dismiss() {
-    dismissed = true;
-    if (connection != null) {
+    if (connection != null && !dismissed) {
       connection.post(new Frame(Kind.DISMISSED));
     }
+    dismissed = true;
   }
 
   @Override

@@ -42,6 +42,7 @@ public final class UnixSocket implements AutoCloseable {
   private static final int SO_PEERPIDFD = 77;
   private static final int SYS_PIDFD_OPEN = 434;
   private static final int SCM_RIGHTS = 1;
+  private static final int MSG_PEEK = 2;
   private static final int MSG_CTRUNC = 8;
   private static final int MSG_NOSIGNAL = 0x4000;
   private static final int MSG_CMSG_CLOEXEC = 0x40000000;
@@ -139,6 +140,15 @@ public final class UnixSocket implements AutoCloseable {
       }
       boolean lostFile = !hasFile && (header.get(JAVA_INT, FLAGS) & MSG_CTRUNC) != 0;
       return new Message(data.toArray(JAVA_BYTE), file, lostFile);
+    }
+  }
+
+  /** The next byte, which stays to be received; -1 if there is none. */
+  public int peek() {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment data = arena.allocate(1);
+      long got = Libc.RECVMSG.call(descriptor, header(arena, data, false).address(), MSG_PEEK);
+      return got == 1 ? Byte.toUnsignedInt(data.get(JAVA_BYTE, 0)) : -1;
     }
   }
 

@@ -4,7 +4,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 
 import io.jccl.JcclException;
+import io.jccl.JcclTimeoutException;
 import io.jccl.RankFailedException;
+import io.jccl.memory.Region;
 import io.jccl.net.Failure;
 import io.jccl.net.Handshake;
 import io.jccl.net.Hello;
@@ -15,6 +17,8 @@ import io.jccl.os.UnixSocket;
 import io.jccl.settings.Settings;
 import io.jccl.settings.Version;
 import java.io.IOException;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
@@ -60,18 +64,7 @@ class RendezvousTest {
   @Test
   void rankThatWaitsForOneBoardHearsWhyAnotherRankLeft() throws Exception {
     List<Integer> ranks = List.of(0, 1, 2);
-    Applicant self =
-        new Applicant(
-            Invitation.ofCreator(secret, List.of()),
-            0,
-            3,
-            -1,
-            null,
-            Settings.of(Map.of()),
-            true,
-            List::of,
-            _ -> 0,
-            new Patience(Duration.ofSeconds(20), () -> {}));
+    Applicant self = rankZeroOfThree(Duration.ofSeconds(20));
     try (Rendezvous zero = new Rendezvous(secret, 0, 3, false, true)) {
       zero.seek(ranks);
       var silent = meet(1, 3);
@@ -114,6 +107,75 @@ class RendezvousTest {
         .hasMessage("rank 1 died")
         .isInstanceOfSatisfying(
             RankFailedException.class, e -> assertThat(e.ranks()).containsExactly(1));
+  }
+
+  @Test
+  void rankThatHasNoRootKeepsTheRanksThatAMemberHasNamed() throws Exception {
+    CompletableFuture<?> zero = initWithoutRoot(Duration.ofSeconds(60));
+    try (UnixSocket socket = dial()) {
+      shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
+      Peer.sendExcuse(socket, new Failure(Failure.Sort.TIMEOUT, List.of(1), "rank 1 is silent"));
+    }
+    assertThat(zero.handle((_, e) -> e.getCause()).get())
+        .isInstanceOfSatisfying(
+            JcclTimeoutException.class, e -> assertThat(e.ranks()).containsExactly(1));
+  }
+
+  @Test
+  void rankThatHasNoRootNamesTheMissingOnceAMemberHasMetAll() throws Exception {
+    CompletableFuture<?> zero = initWithoutRoot(Duration.ofSeconds(3));
+    try (UnixSocket socket = dial();
+        Region board = Region.shared(4096)) {
+      shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
+      new Peer(socket, Parcel::close).offer(Peer.BOARD_KEY, board);
+      assertThat(zero.handle((_, e) -> e.getCause()).get())
+          .hasMessageNotContaining("could not meet")
+          .isInstanceOfSatisfying(
+              JcclTimeoutException.class, e -> assertThat(e.ranks()).containsExactly(1));
+    }
+  }
+
+  @Test
+  void offerThatShowsThatAMemberHasMetAllCanStillBeMapped() throws Exception {
+    try (Rendezvous zero = new Rendezvous(secret, 0, 3, false, true);
+        UnixSocket socket = dial();
+        Region board = Region.shared(4096)) {
+      Handshake two = Handshake.dial(Wire.of(socket), secret, new Hello("neighbour", 2, 3, 0));
+      while (two.poll() == null) {
+        zero.poll();
+      }
+      new Peer(socket, Parcel::close).offer(Peer.BOARD_KEY, board);
+      while (!zero.memberHasMetAll()) {
+        zero.poll();
+        zero.pause(System.nanoTime());
+      }
+      try (Peer member = new Peer(zero.takeSockets().get(2), Parcel::close)) {
+        member.read();
+        assertThat(member.find(Peer.BOARD_KEY)).isNotNull();
+      }
+    }
+  }
+
+  /** Starts rank 0 of three, with an id whose root cannot be reached. */
+  private CompletableFuture<?> initWithoutRoot(Duration timeout) {
+    return CompletableFuture.supplyAsync(
+        () -> Meeting.attend(rankZeroOfThree(timeout), () -> false),
+        task -> Thread.ofPlatform().daemon().start(task));
+  }
+
+  private Applicant rankZeroOfThree(Duration timeout) {
+    InetSocketAddress nowhere = new InetSocketAddress(InetAddress.getLoopbackAddress(), 0);
+    return new Applicant(
+        Invitation.ofCreator(secret, List.of(nowhere)),
+        0,
+        3,
+        -1,
+        null,
+        Settings.of(Map.of()),
+        true,
+        List::of,
+        _ -> 0,
+        new Patience(timeout, () -> {}));
   }
 
   private CompletableFuture<Map<Integer, UnixSocket>> meet(int rank, int size) {

@@ -106,8 +106,7 @@ class VisitTest {
     try (Visit visit = visit(Invitation.ofCreator(Secret.random(), List.of()), 0, 2)) {
       visit.dismiss();
       Thread.sleep(1_100); // for which a root may be silent
-      JcclTimeoutException late = new JcclTimeoutException(List.of(1), "rank 1 is late");
-      assertThat(visit.giveUp(late)).isSameAs(late);
+      assertThat(visit.canNameMissing()).isTrue();
     }
   }
 
