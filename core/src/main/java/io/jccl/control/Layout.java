@@ -73,6 +73,11 @@ public final class Layout {
     return machineOf[rank];
   }
 
+  /** Whether two ranks are on the same machine. */
+  public boolean areNeighbours(int one, int other) {
+    return machineOf[one] == machineOf[other];
+  }
+
   public int positionOf(int rank) {
     return positionOf[rank];
   }

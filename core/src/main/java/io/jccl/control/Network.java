@@ -79,7 +79,7 @@ public final class Network implements AutoCloseable {
       founders.add(rank ^ Integer.lowestOneBit(bits));
       inquire(founders.getLast());
     }
-    reachability.monitorContacts(peer -> layout.machineOf(peer) == layout.machineOf(rank));
+    reachability.monitorContacts(peer -> layout.areNeighbours(peer, rank));
   }
 
   /** The peers to which init has yet to connect. Throws if a first contact cannot be made. */

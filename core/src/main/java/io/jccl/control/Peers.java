@@ -37,7 +37,7 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
   }
 
   public boolean isNeighbour(int peer) {
-    return layout.machineOf(peer) == layout.machineOf(rank);
+    return layout.areNeighbours(peer, rank);
   }
 
   /** This rank's own. */

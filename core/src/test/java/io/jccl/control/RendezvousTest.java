@@ -23,6 +23,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 
@@ -55,7 +56,7 @@ class RendezvousTest {
     try (UnixSocket socket = dial()) {
       assertThat(shake(socket, secret, new Hello("neighbour", 1, 2, 0, "9.9")).version())
           .isEqualTo(Version.TEXT);
-      assertThat(zero.handle((_, e) -> e.getCause()).get())
+      assertThat(failureOf(zero))
           .isInstanceOf(JcclException.class)
           .hasMessageContainingAll("same version", "rank 1 has 9.9");
     }
@@ -91,7 +92,7 @@ class RendezvousTest {
     try (UnixSocket socket = dial()) {
       shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
     }
-    assertThat(zero.handle((_, e) -> e.getCause()).get())
+    assertThat(failureOf(zero))
         .isInstanceOf(RankFailedException.class)
         .hasMessageContainingAll("rank 2 (pid ", "died", "lacked [1]");
   }
@@ -103,7 +104,7 @@ class RendezvousTest {
       shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
       Peer.sendExcuse(socket, new Failure(Failure.Sort.RANK_FAILED, List.of(1), "rank 1 died"));
     }
-    assertThat(zero.handle((_, e) -> e.getCause()).get())
+    assertThat(failureOf(zero))
         .hasMessage("rank 1 died")
         .isInstanceOfSatisfying(
             RankFailedException.class, e -> assertThat(e.ranks()).containsExactly(1));
@@ -116,7 +117,7 @@ class RendezvousTest {
       shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
       Peer.sendExcuse(socket, new Failure(Failure.Sort.TIMEOUT, List.of(1), "rank 1 is silent"));
     }
-    assertThat(zero.handle((_, e) -> e.getCause()).get())
+    assertThat(failureOf(zero))
         .isInstanceOfSatisfying(
             JcclTimeoutException.class, e -> assertThat(e.ranks()).containsExactly(1));
   }
@@ -128,7 +129,7 @@ class RendezvousTest {
         Region board = Region.shared(4096)) {
       shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
       new Peer(socket, Parcel::close).offer(Peer.BOARD_KEY, board);
-      assertThat(zero.handle((_, e) -> e.getCause()).get())
+      assertThat(failureOf(zero))
           .hasMessageNotContaining("could not meet")
           .isInstanceOfSatisfying(
               JcclTimeoutException.class, e -> assertThat(e.ranks()).containsExactly(1));
@@ -158,9 +159,7 @@ class RendezvousTest {
 
   /** Starts rank 0 of three, with an id whose root cannot be reached. */
   private CompletableFuture<?> initWithoutRoot(Duration timeout) {
-    return CompletableFuture.supplyAsync(
-        () -> Meeting.attend(rankZeroOfThree(timeout), () -> false),
-        task -> Thread.ofPlatform().daemon().start(task));
+    return inBackground(() -> Meeting.attend(rankZeroOfThree(timeout), () -> false));
   }
 
   private Applicant rankZeroOfThree(Duration timeout) {
@@ -179,7 +178,7 @@ class RendezvousTest {
   }
 
   private CompletableFuture<Map<Integer, UnixSocket>> meet(int rank, int size) {
-    return CompletableFuture.supplyAsync(
+    return inBackground(
         () -> {
           try (Rendezvous rendezvous = new Rendezvous(secret, rank, size, false, true)) {
             rendezvous.seek(IntStream.range(0, size).boxed().toList());
@@ -188,8 +187,15 @@ class RendezvousTest {
             }
             return rendezvous.takeSockets();
           }
-        },
-        task -> Thread.ofPlatform().daemon().start(task));
+        });
+  }
+
+  private static <T> CompletableFuture<T> inBackground(Supplier<T> rank) {
+    return CompletableFuture.supplyAsync(rank, task -> Thread.ofPlatform().daemon().start(task));
+  }
+
+  private static Throwable failureOf(CompletableFuture<?> rank) throws Exception {
+    return rank.handle((_, e) -> e.getCause()).get();
   }
 
   private UnixSocket dial() throws InterruptedException {

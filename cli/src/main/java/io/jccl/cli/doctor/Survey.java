@@ -67,7 +67,7 @@ final class Survey {
   }
 
   private void time(int from, int to) {
-    BitSet warm = layout.machineOf(from) == layout.machineOf(to) ? warmWithin : warmBetween;
+    BitSet warm = layout.areNeighbours(from, to) ? warmWithin : warmBetween;
     if (comm.rank() == from) {
       boolean cold = !warm.get(from) || !warm.get(to);
       links.merge(to, paths.link(to, stopwatch.time(to, cold)), Link::best);
