@@ -2,6 +2,7 @@ package io.jccl.control;
 
 import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
+import io.jccl.call.TimeoutMessages;
 import io.jccl.control.Ballot.Stage;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.os.Errors;
@@ -288,7 +289,7 @@ public final class Council {
           away,
           ("rank %d cannot go on without %s, which may be alive, or may have gone on;"
                   + " a new communicator needs most of the ranks that are not known to be dead")
-              .formatted(peers.rank(), Patience.names(away)));
+              .formatted(peers.rank(), TimeoutMessages.names(away)));
     }
   }
 }

@@ -6,6 +6,7 @@ import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
 import io.jccl.call.Note;
 import io.jccl.call.Timeout;
+import io.jccl.call.TimeoutMessages;
 import io.jccl.trace.Log;
 import io.jccl.wait.Polling;
 import java.util.List;
@@ -55,7 +56,7 @@ public final class Lateness {
   @Nullable JcclTimeoutException silence(String what, long waitedNanos) {
     long limitNanos = timeout.limit().toNanos();
     long dueNanos = Math.max(limitNanos - Census.ANSWER_NANOS, limitNanos / 2);
-    if (waitedNanos <= dueNanos || peers.rank() >= Vigil.CENSUS_TAKERS) {
+    if (waitedNanos <= dueNanos || peers.rank() >= Peers.FIRST_POLLERS) {
       return null;
     }
     List<Standing> silent =
@@ -98,7 +99,7 @@ public final class Lateness {
       warnedOf = call;
       warnedWithoutLimit |= !limit.isLimited();
       Log.alert(
-          Patience.warning(subject(call), named(late, awaited), limit)
+          TimeoutMessages.warning(subject(call), named(late, awaited), limit)
               + accounts(late)
               + advice(call));
     }
@@ -128,7 +129,7 @@ public final class Lateness {
     String source = limit.equals(timeout) ? "JCCL_TIMEOUT" : "withTimeout";
     return new JcclTimeoutException(
         ranks(late),
-        Patience.overrun(what, named(late, awaited), limit.limit(), source)
+        TimeoutMessages.overrun(what, named(late, awaited), limit.limit(), source)
             + accounts(late)
             + advice);
   }

@@ -229,7 +229,13 @@ public final class Meeting implements AutoCloseable {
     Neighbours neighbours =
         ranks.size() == 1
             ? ThreadNeighbours.create(ranks, bytes).getFirst()
-            : ProcessNeighbours.join(self, ranks, rendezvous, bytes);
+            : ProcessNeighbours.join(
+                self.rank(),
+                ranks,
+                rendezvous::takeSockets,
+                bytes,
+                self.legacy(),
+                missing -> self.patience().check(missing, () -> "", true));
     Peers peers = new Peers(self.rank(), layout, neighbours, network);
     if (network != null) {
       network = null;

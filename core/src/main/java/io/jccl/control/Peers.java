@@ -26,6 +26,9 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
   /** How long the data that a rank sent before it aborted may be on the way. */
   private static final long ABORT_IN_FLIGHT_NANOS = 10_000_000_000L;
 
+  /** Only ranks below this one poll all ranks at once after a stall. The others wait for them. */
+  static final int FIRST_POLLERS = 32;
+
   public Peers {
     if (network != null) {
       network.attach(neighbours.board(neighbours.seat()));
@@ -112,7 +115,7 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
   boolean knowsLowerRankIn(Note call) {
     // Not for a few ranks, which can afford to find out whether that rank is still running.
     return network != null
-        && rank >= Vigil.CENSUS_TAKERS
+        && rank >= FIRST_POLLERS
         && IntStream.range(0, rank)
             .anyMatch(peer -> network.status(peer).signature() == call.signature());
   }

@@ -21,6 +21,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.function.Consumer;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
@@ -65,18 +66,29 @@ final class ProcessNeighbours implements Neighbours {
     watcher = new Watcher(peers, boards[seat], Liveness.atEndOf(board), rank);
   }
 
-  /** Takes over the connections to the other {@code ranks}, and maps their boards. */
-  static Neighbours join(Applicant self, List<Integer> ranks, Rendezvous met, long workspaceBytes) {
+  /** Throws once an init has waited too long for the ranks that are still missing. */
+  public interface DeadlineCheck {
+    void check(Supplier<List<Integer>> missing);
+  }
+
+  /** Takes over the connections to the other {@code ranks}, and maps their shared state. */
+  static Neighbours join(
+      int rank,
+      List<Integer> ranks,
+      Supplier<Map<Integer, UnixSocket>> sockets,
+      long workspaceBytes,
+      long legacy,
+      DeadlineCheck deadline) {
     Region board = Region.shared(Board.bytes(workspaceBytes) + Liveness.BYTES);
     ProcessNeighbours neighbours = null;
     try {
-      neighbours = new ProcessNeighbours(self.rank(), ranks, met.takeSockets(), board);
-      neighbours.board(neighbours.seat).showLegacy(self.legacy());
-      neighbours.exchangeBoards(board, self.patience());
+      neighbours = new ProcessNeighbours(rank, ranks, sockets.get(), board);
+      neighbours.board(neighbours.seat).showLegacy(legacy);
+      neighbours.exchangeBoards(board, deadline);
       return neighbours;
     } catch (RuntimeException e) {
       if (neighbours != null) {
-        neighbours.excuse(Failure.of(e, self.rank()));
+        neighbours.excuse(Failure.of(e, rank));
         neighbours.close();
       }
       board.close();
@@ -90,17 +102,17 @@ final class ProcessNeighbours implements Neighbours {
     peers.forEach(peer -> Peer.sendExcuse(peer.socket(), why));
   }
 
-  private void exchangeBoards(Region board, Patience patience) {
+  private void exchangeBoards(Region board, DeadlineCheck deadline) {
     watcher.start();
     peers.forEach(peer -> peer.offer(BOARD_KEY, board));
     for (int other = 0; other < size(); other++) {
       if (other != seat) {
-        boards[other] = awaitBoard(other, patience);
+        boards[other] = awaitBoard(other, deadline);
       }
     }
   }
 
-  private Board awaitBoard(int other, Patience patience) {
+  private Board awaitBoard(int other, DeadlineCheck deadline) {
     for (long start = System.nanoTime(); ; Polling.pause(start)) {
       Region region = peer(other).find(BOARD_KEY);
       if (region != null) {
@@ -115,7 +127,7 @@ final class ProcessNeighbours implements Neighbours {
       if (fault != null) {
         throw fault;
       }
-      patience.check(this::missing, () -> "", true);
+      deadline.check(this::missing);
     }
   }
 

@@ -15,9 +15,6 @@ import org.jspecify.annotations.Nullable;
 public final class Vigil {
   private static final long SHOW_NANOS = 500_000_000;
 
-  /** So many ranks take a census at once. In a larger job the others give them time to. */
-  static final int CENSUS_TAKERS = 32;
-
   /** The rank's unfinished calls. */
   public interface Calls {
     Timeout shortestTimeout();
@@ -46,7 +43,7 @@ public final class Vigil {
     this.health = health;
     this.calls = calls;
     probe = health.newProbe();
-    int doublings = Integer.SIZE - Integer.numberOfLeadingZeros(peers.rank() / CENSUS_TAKERS);
+    int doublings = Integer.SIZE - Integer.numberOfLeadingZeros(peers.rank() / Peers.FIRST_POLLERS);
     turnNanos = doublings * 2L * Census.ANSWER_NANOS;
   }
 

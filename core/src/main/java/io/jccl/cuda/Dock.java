@@ -4,6 +4,7 @@ import io.jccl.DataType;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.os.MemoryFile;
+import io.jccl.rdma.Belongings;
 import io.jccl.rdma.GpuDirect;
 import io.jccl.transport.ProxyLinks;
 import org.jspecify.annotations.Nullable;
@@ -16,22 +17,22 @@ import org.jspecify.annotations.Nullable;
  * @param memory how links do
  */
 record Dock(long address, HostBuffer memory) {
-  static Dock open(Applicant applicant, ProxyLinks links, long bytes, Teardown teardown) {
-    Dock direct = links.mayUseGpuMemory() ? onGpu(applicant, links, bytes, teardown) : null;
+  static Dock open(Applicant applicant, ProxyLinks links, long bytes, Belongings cleanup) {
+    Dock direct = links.mayUseGpuMemory() ? onGpu(applicant, links, bytes, cleanup) : null;
     if (direct != null) {
       return direct;
     }
-    Window window = teardown.own(Pinned.take(applicant.gpu(), bytes));
+    Window window = cleanup.own(Pinned.take(applicant.gpu(), bytes), Window::close);
     Region region = Region.pinned(window.address, bytes);
-    teardown.add(region::close);
+    cleanup.add(region::close);
     return new Dock(window.address, HostBuffer.owning(region, region.memory(), DataType.INT8));
   }
 
   private static @Nullable Dock onGpu(
-      Applicant applicant, ProxyLinks links, long bytes, Teardown teardown) {
+      Applicant applicant, ProxyLinks links, long bytes, Belongings cleanup) {
     GpuDevice device = applicant.gpu();
     try (Shareable made = Shareable.onGpu(device, bytes)) {
-      Window window = teardown.own(made.window());
+      Window window = cleanup.own(made.window(), Window::close);
       GpuDirect.Verdict verdict;
       try (MemoryFile dmaBuf = Shareable.dmaBuf(device, window)) {
         verdict =
@@ -48,7 +49,7 @@ record Dock(long address, HostBuffer memory) {
         window.close();
         return null;
       }
-      teardown.add(memory::close);
+      cleanup.add(memory::close);
       return new Dock(window.address, memory);
     }
   }

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.jccl.control.Layout;
 import io.jccl.os.Errors;
 import io.jccl.program.Repertoire;
+import io.jccl.rdma.Belongings;
 import io.jccl.settings.Subsystem;
 import io.jccl.topology.Placement;
 import java.util.ArrayList;
@@ -26,7 +27,7 @@ final class Electrician {
   private final Applicant applicant;
   private final Courier courier;
   private final boolean areThreads;
-  private final Teardown teardown;
+  private final Belongings cleanup;
   private final int rank;
   private final int size;
   private final Layout layout;
@@ -34,11 +35,11 @@ final class Electrician {
   private final Survey survey;
   private final Floor floor;
 
-  Electrician(Applicant applicant, Courier courier, boolean areThreads, Teardown teardown) {
+  Electrician(Applicant applicant, Courier courier, boolean areThreads, Belongings cleanup) {
     this.applicant = applicant;
     this.courier = courier;
     this.areThreads = areThreads;
-    this.teardown = teardown;
+    this.cleanup = cleanup;
     rank = applicant.peers().rank();
     size = applicant.peers().size();
     layout = applicant.peers().layout();
@@ -76,7 +77,7 @@ final class Electrician {
   @SuppressWarnings("try") // the binding puts host memory near the GPU
   Wiring connect() {
     Placement placement = survey.placement;
-    try (Showcase showcase = new Showcase(applicant, survey, courier, teardown);
+    try (Showcase showcase = new Showcase(applicant, survey, courier, cleanup);
         var _ = placement == null ? null : placement.bind(layout.seatOf(rank))) {
       boolean takesOnGpu =
           near.stream().anyMatch(peer -> peer != rank && survey.mayMeet(rank, peer));
@@ -85,7 +86,7 @@ final class Electrician {
       boolean allMeet = allPairs(check::meet);
       Loans loans = allMeet ? loans(showcase) : null;
       long[] onHost = showOnHost(showcase, check);
-      Proxy proxy = near.size() < size ? new Proxy(applicant, floor, teardown) : null;
+      Proxy proxy = near.size() < size ? new Proxy(applicant, floor, cleanup) : null;
       List<End> ends = new ArrayList<>();
       for (int channel = End.COLLECTIVES; channel <= End.TRANSFERS; channel++) {
         for (int peer = 0; peer < size; peer++) {
@@ -127,7 +128,7 @@ final class Electrician {
       return null;
     }
     long shortest = survey.sleeps(rank) ? SHORTEST_LOAN_IN_TURNS : SHORTEST_LOAN;
-    Loans loans = new Loans(applicant, shortest, teardown);
+    Loans loans = new Loans(applicant, shortest, cleanup);
     showcase.mailbox.forwardTo(loans);
     return loans;
   }

@@ -1,7 +1,7 @@
 package io.jccl.cuda;
 
 import io.jccl.call.Call;
-import io.jccl.control.Patience;
+import io.jccl.os.Errors;
 import io.jccl.wait.Backoff;
 import io.jccl.wait.Polling;
 
@@ -177,7 +177,7 @@ final class Lane {
       return true;
     }
     if (Thread.currentThread().isInterrupted() && station.health.failure() == null) {
-      station.health.fail(Patience.interrupted());
+      station.health.fail(Errors.interrupted());
     }
     return false;
   }

@@ -4,6 +4,7 @@ import io.jccl.JcclException;
 import io.jccl.control.Neighbours;
 import io.jccl.control.Parcel;
 import io.jccl.memory.View;
+import io.jccl.rdma.Belongings;
 import io.jccl.settings.Subsystem;
 import io.jccl.trace.Log;
 import io.jccl.wait.Threads;
@@ -70,13 +71,13 @@ final class Loans {
   private final Map<Long, Window> borrowed = new HashMap<>();
 
   /** Data below {@code shortest} bytes are cheaper to copy than to wait for their readers. */
-  Loans(Applicant applicant, long shortest, Teardown teardown) {
+  Loans(Applicant applicant, long shortest, Belongings cleanup) {
     device = applicant.gpu();
     neighbours = applicant.peers().neighbours();
     log = applicant.log();
     this.shortest = shortest;
-    tables = teardown.own(Window.pooled(device, 8L * ENTRIES * neighbours.size()));
-    teardown.add(this::free);
+    tables = cleanup.own(Window.pooled(device, 8L * ENTRIES * neighbours.size()), Window::close);
+    cleanup.add(this::free);
   }
 
   long tableOf(int seat) {

@@ -3,6 +3,7 @@ package io.jccl.cuda;
 import static io.jccl.cuda.KernelSource.BOARD_BYTES;
 
 import io.jccl.program.Repertoire;
+import io.jccl.rdma.Belongings;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -25,14 +26,14 @@ final class Premises implements AutoCloseable {
   /** A status for each lane, and then the abort word. */
   private final Window onHost;
 
-  Premises(GpuDevice device, Wiring wiring, Teardown teardown) {
+  Premises(GpuDevice device, Wiring wiring, Belongings cleanup) {
     this.device = device;
     lanes = 1 + 2 * wiring.grids().ranks();
     endsBytes = (long) wiring.ends().size() * End.BYTES;
     long scratch = wiring.repertoire().hasSchedules() ? Repertoire.SCRATCH_BYTES : 0;
     onGpu = Window.pooled(device, scratchOffset() + scratch);
-    teardown.add(onGpu::close);
-    shelf = new Shelf(device, teardown);
+    cleanup.add(onGpu::close);
+    shelf = new Shelf(device, cleanup);
     onHost = Pinned.take(device, (lanes + 1L) * Status.BYTES);
     abortWord = new AbortWord(onHost.address + (long) lanes * Status.BYTES);
   }

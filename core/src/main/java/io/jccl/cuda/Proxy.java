@@ -2,10 +2,11 @@ package io.jccl.cuda;
 
 import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
+import io.jccl.call.TimeoutMessages;
 import io.jccl.control.Health;
-import io.jccl.control.Patience;
 import io.jccl.control.Peers;
 import io.jccl.os.Errors;
+import io.jccl.rdma.Belongings;
 import io.jccl.transport.ProxyLinks;
 import io.jccl.wait.Polling;
 import io.jccl.wait.Threads;
@@ -57,7 +58,7 @@ final class Proxy {
   private volatile boolean isAsleep;
   private volatile boolean isStopping;
 
-  Proxy(Applicant applicant, Floor floor, Teardown teardown) {
+  Proxy(Applicant applicant, Floor floor, Belongings cleanup) {
     this.floor = floor;
     Peers peers = applicant.peers();
     health = applicant.health();
@@ -68,12 +69,12 @@ final class Proxy {
       places[peer] = peers.isNeighbour(peer) ? -1 : remote++;
     }
     opened = new boolean[4 * size];
-    boxes = teardown.own(Pinned.take(applicant.gpu(), 4L * remote * Box.BYTES));
+    boxes = cleanup.own(Pinned.take(applicant.gpu(), 4L * remote * Box.BYTES), Window::close);
     links = new ProxyLinks(peers, applicant.log(), applicant.gpu().busId());
     try {
-      dock = Dock.open(applicant, links, 2L * remote * floor.bytesForAPeer(), teardown);
+      dock = Dock.open(applicant, links, 2L * remote * floor.bytesForAPeer(), cleanup);
     } finally {
-      teardown.add(this::stop);
+      cleanup.add(this::stop);
     }
   }
 
@@ -198,7 +199,8 @@ final class Proxy {
         }
         if (isStopping && stalledNanos > health.timeout().toNanos()) {
           List<Integer> late = List.of(pump.peer);
-          throw new JcclTimeoutException(late, Patience.overrun("closing", late, health.timeout()));
+          throw new JcclTimeoutException(
+              late, TimeoutMessages.overrun("closing", late, health.timeout()));
         }
       }
     }

@@ -6,6 +6,7 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.jccl.program.OneWay;
 import io.jccl.program.Program;
+import io.jccl.rdma.Belongings;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -38,12 +39,12 @@ final class Shelf {
   private long usedOnGpu;
   private long usedOfPage;
 
-  Shelf(GpuDevice device, Teardown teardown) {
+  Shelf(GpuDevice device, Belongings cleanup) {
     this.device = device;
     pad = new Launchpad(device, 24);
-    onGpu = teardown.own(Window.pooled(device, GPU_BYTES));
+    onGpu = cleanup.own(Window.pooled(device, GPU_BYTES), Window::close);
     pages.add(Pinned.take(device, PAGE_BYTES));
-    teardown.add(this::close);
+    cleanup.add(this::close);
     // Several lanes share these, so they cannot wait for one of them to deliver them.
     for (Program program : List.of(OneWay.SEND, OneWay.LEND, OneWay.RECEIVE, OneWay.COPY)) {
       Copy copy = add(program);

@@ -6,6 +6,7 @@ import io.jccl.control.Parcel;
 import io.jccl.control.Peers;
 import io.jccl.os.Errors;
 import io.jccl.os.MemoryFile;
+import io.jccl.rdma.Belongings;
 import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
@@ -25,14 +26,14 @@ final class Showcase implements AutoCloseable {
   private final Peers peers;
   private final List<Profile> profiles;
   private final Courier courier;
-  private final Teardown teardown;
+  private final Belongings cleanup;
   private final boolean hasStrangers;
   private final Map<Mailbox.Topic, Long> own = new EnumMap<>(Mailbox.Topic.class);
   private final Map<Mailbox.Topic, List<long[]>> ids = new EnumMap<>(Mailbox.Topic.class);
 
-  Showcase(Applicant applicant, Survey survey, Courier courier, Teardown teardown) {
+  Showcase(Applicant applicant, Survey survey, Courier courier, Belongings cleanup) {
     this.courier = courier;
-    this.teardown = teardown;
+    this.cleanup = cleanup;
     device = applicant.gpu();
     peers = applicant.peers();
     profiles = survey.profiles;
@@ -54,7 +55,7 @@ final class Showcase implements AutoCloseable {
     long id = 0;
     Shareable made = bytes == 0 ? null : make(topic, bytes);
     if (made != null) {
-      teardown.own(made.window());
+      cleanup.own(made.window(), Window::close);
       id = IDS.incrementAndGet();
       own.put(topic, id);
       SHOWN.put(id, made);
@@ -92,7 +93,7 @@ final class Showcase implements AutoCloseable {
       if (shown == null) {
         throw Errors.usage("rank " + peer + " could not be set up");
       }
-      Window window = teardown.own(shown.window().share());
+      Window window = cleanup.own(shown.window().share(), Window::close);
       if (onGpu && hasStrangers) {
         Shareable.admit(device, device.ordinal(), window);
       } else if (onGpu) {
@@ -106,7 +107,7 @@ final class Showcase implements AutoCloseable {
         onGpu
             ? Shareable.mapOnGpu(device, file, parcel.words().get(1))
             : Shareable.mapOnHost(device, file);
-    return teardown.own(window).address;
+    return cleanup.own(window, Window::close).address;
   }
 
   @Override

@@ -1,5 +1,6 @@
 package io.jccl.cuda;
 
+import io.jccl.rdma.Belongings;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -19,7 +20,7 @@ final class Team {
   final Claims claims;
   final List<Station> stations = new ArrayList<>();
 
-  private final Teardown teardown;
+  private final Belongings cleanup;
   private final Rounds watchdog;
   private final Rounds caretaker;
   private final AtomicInteger open;
@@ -28,39 +29,39 @@ final class Team {
   static Team ofThreads(List<Applicant> ranks) {
     return assemble(
         ranks,
-        teardown ->
+        cleanup ->
             new ThreadCourier(ranks.size())
-                .runAll((rank, courier) -> prepare(ranks.get(rank), courier, true, teardown)));
+                .runAll((rank, courier) -> prepare(ranks.get(rank), courier, true, cleanup)));
   }
 
   static Team ofOne(Applicant rank, Courier courier) {
-    return assemble(List.of(rank), teardown -> List.of(prepare(rank, courier, false, teardown)));
+    return assemble(List.of(rank), cleanup -> List.of(prepare(rank, courier, false, cleanup)));
   }
 
-  private static Team assemble(List<Applicant> ranks, Function<Teardown, List<Lot>> lots) {
-    Teardown teardown = new Teardown();
+  private static Team assemble(List<Applicant> ranks, Function<Belongings, List<Lot>> lots) {
+    Belongings cleanup = new Belongings();
     try {
       for (Applicant rank : ranks) {
         rank.gpu().chores.catchUp();
         rank.gpu().kernels(rank.settings());
       }
-      return new Team(ranks, lots.apply(teardown), teardown);
+      return new Team(ranks, lots.apply(cleanup), cleanup);
     } catch (RuntimeException | Error e) {
-      teardown.run();
+      cleanup.close();
       throw e;
     }
   }
 
   private static Lot prepare(
-      Applicant rank, Courier courier, boolean areThreads, Teardown teardown) {
-    Wiring wiring = new Electrician(rank, courier, areThreads, teardown).connect();
-    Premises premises = new Premises(rank.gpu(), wiring, teardown);
-    teardown.add(premises::close);
+      Applicant rank, Courier courier, boolean areThreads, Belongings cleanup) {
+    Wiring wiring = new Electrician(rank, courier, areThreads, cleanup).connect();
+    Premises premises = new Premises(rank.gpu(), wiring, cleanup);
+    cleanup.add(premises::close);
     return new Lot(wiring, premises);
   }
 
-  private Team(List<Applicant> ranks, List<Lot> lots, Teardown teardown) {
-    this.teardown = teardown;
+  private Team(List<Applicant> ranks, List<Lot> lots, Belongings cleanup) {
+    this.cleanup = cleanup;
     Wiring first = lots.getFirst().wiring;
     CollectiveQueue[] queues = new CollectiveQueue[ranks.size()];
     fuser = new Fuser(queues, first.isDirect() && first.gpus().size() == 1);
@@ -71,7 +72,7 @@ final class Team {
       Lot lot = lots.get(place);
       lot.premises.furnish(lot.wiring, boards);
       Station station = new Station(ranks.get(place), this, place, lot.wiring, lot.premises);
-      teardown.add(station::free);
+      cleanup.add(station::free);
       stations.add(station);
       queues[place] = station.collectives;
       lot.wiring.start(() -> station.isBusy() || station.graphs.mayRun());
@@ -104,7 +105,7 @@ final class Team {
     if (open.decrementAndGet() == 0) {
       watchdog.stop();
       caretaker.stop();
-      stations.getFirst().device.chores.when(this::hasNoKernels, teardown::run);
+      stations.getFirst().device.chores.when(this::hasNoKernels, cleanup::close);
     }
   }
 

@@ -8,7 +8,6 @@ import io.jccl.call.Call;
 import io.jccl.call.Kind;
 import io.jccl.control.Board;
 import io.jccl.control.Health;
-import io.jccl.control.Patience;
 import io.jccl.control.Peers;
 import io.jccl.cuda.Courier;
 import io.jccl.cuda.GpuRank;
@@ -83,7 +82,7 @@ final class Dispatcher {
   void run(Batch batch) {
     checkBlocking(batch);
     if (Thread.currentThread().isInterrupted()) {
-      abandon(batch, Patience.interrupted());
+      abandon(batch, Errors.interrupted());
     }
     start(batch, null);
     scheduler.run(batch);

@@ -8,7 +8,6 @@ import io.jccl.call.Timeout;
 import io.jccl.control.Dependency;
 import io.jccl.control.Health;
 import io.jccl.control.Neighbours;
-import io.jccl.control.Patience;
 import io.jccl.control.Vigil;
 import io.jccl.control.Wait;
 import io.jccl.host.Site;
@@ -220,7 +219,7 @@ final class Driver implements Vigil.Calls {
       }
     }
     if (trouble == null && Thread.currentThread().isInterrupted()) {
-      return Patience.interrupted();
+      return Errors.interrupted();
     }
     return trouble != null ? trouble : vigil.keep(stalledNanos);
   }

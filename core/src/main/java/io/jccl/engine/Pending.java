@@ -5,7 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.jccl.JcclException;
 import io.jccl.Work;
 import io.jccl.control.Health;
-import io.jccl.control.Patience;
+import io.jccl.os.Errors;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
@@ -73,7 +73,7 @@ final class Pending implements Work {
       throw Health.again((JcclException) requireNonNull(e.getCause()));
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
-      JcclException failure = health.fail(Patience.interrupted());
+      JcclException failure = health.fail(Errors.interrupted());
       health.markSeen();
       outcome.exceptionally(_ -> null).join(); // the buffers are the caller's again only after this
       throw failure;

@@ -8,11 +8,12 @@ import io.jccl.call.Call;
 import io.jccl.call.Kind;
 import io.jccl.call.Operation;
 import io.jccl.call.Signature;
+import io.jccl.call.TimeoutMessages;
 import io.jccl.control.Health;
-import io.jccl.control.Patience;
 import io.jccl.control.Peers;
 import io.jccl.cuda.Courier;
 import io.jccl.host.HostOperations;
+import io.jccl.os.Errors;
 import io.jccl.wait.Backoff;
 import io.jccl.wait.Polling;
 import java.util.Arrays;
@@ -76,9 +77,9 @@ final class Prelude implements Courier {
     health.check();
     List<Integer> awaited = IntStream.range(0, peers.size()).filter(awaits).boxed().toList();
     if (Thread.currentThread().isInterrupted()) {
-      return Patience.interrupted();
+      return Errors.interrupted();
     } else if (stalledNanos > health.timeout().toNanos()) {
-      String text = Patience.overrun("setting up the GPUs", awaited, health.timeout());
+      String text = TimeoutMessages.overrun("setting up the GPUs", awaited, health.timeout());
       return new JcclTimeoutException(awaited, text);
     }
     return health.peerFailure(stalledNanos);

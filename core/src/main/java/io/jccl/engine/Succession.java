@@ -5,7 +5,6 @@ import io.jccl.JcclException;
 import io.jccl.UniqueId;
 import io.jccl.control.Council;
 import io.jccl.control.Health;
-import io.jccl.control.Patience;
 import io.jccl.control.Peers;
 import io.jccl.net.Invitation;
 import io.jccl.os.Errors;
@@ -122,7 +121,7 @@ final class Succession {
     int before = aborts.get();
     return () -> {
       if (Thread.currentThread().isInterrupted()) {
-        throw Patience.interrupted();
+        throw Errors.interrupted();
       }
       if (aborts.get() != before) {
         throw Errors.aborted();

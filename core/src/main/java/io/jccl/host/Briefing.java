@@ -3,7 +3,6 @@ package io.jccl.host;
 import static java.util.Objects.requireNonNull;
 import static java.util.stream.Collectors.joining;
 
-import io.jccl.call.Kind;
 import io.jccl.control.Layout;
 import io.jccl.control.Peers;
 import io.jccl.net.Interfaces;
@@ -11,13 +10,11 @@ import io.jccl.net.Interfaces.Nic;
 import io.jccl.rdma.Ports;
 import io.jccl.schedule.Cluster;
 import io.jccl.schedule.Node;
-import io.jccl.schedule.Plan;
 import io.jccl.settings.Subsystem;
 import io.jccl.settings.Unsupported;
 import io.jccl.trace.Log;
 import java.net.InetAddress;
 import java.util.List;
-import java.util.Locale;
 import java.util.stream.IntStream;
 
 /**
@@ -105,17 +102,5 @@ public final class Briefing {
             .collect(joining("/"));
     int parent = !stands ? rail : node.parent() < 0 ? -1 : layout.rankAt(node.parent(), seat);
     return "[%d] %s->%d->%d".formatted(variant, children, peers.rank(), parent);
-  }
-
-  static String choice(Kind kind, long bytes, Plan plan, String decider) {
-    String name = kind.toString();
-    return "%s: %d Bytes -> Algo %s, %d channels, segments of %d Bytes, chosen by %s"
-        .formatted(
-            name.substring(0, 1).toUpperCase(Locale.ROOT) + name.substring(1),
-            bytes,
-            plan.algorithm().name(),
-            plan.channels(),
-            plan.segmentBytes(),
-            decider);
   }
 }

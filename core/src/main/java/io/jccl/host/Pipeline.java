@@ -9,6 +9,7 @@ import io.jccl.settings.Subsystem;
 import io.jccl.trace.Log;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Locale;
 
 /**
  * A collective that spans machines. It is cut into segments, each the same <i>stretch</i> of every
@@ -101,7 +102,7 @@ abstract class Pipeline<T extends Pipeline.Track> implements Operation, AutoClos
     Plan plan = planner.plan(kind, bytes);
     if (log.logs(Subsystem.TUNING)) {
       String decider = planner.decider(kind, bytes);
-      log.info(Subsystem.TUNING, Briefing.choice(call.kind, bytesOf(call), plan, decider));
+      log.info(Subsystem.TUNING, describeChoice(call.kind, bytesOf(call), plan, decider));
     }
     return plan;
   }
@@ -198,5 +199,17 @@ abstract class Pipeline<T extends Pipeline.Track> implements Operation, AutoClos
   @Override
   public void close() {
     tracks.forEach(Track::close);
+  }
+
+  private static String describeChoice(Kind kind, long bytes, Plan plan, String decider) {
+    String name = kind.toString();
+    return "%s: %d Bytes -> Algo %s, %d channels, segments of %d Bytes, chosen by %s"
+        .formatted(
+            name.substring(0, 1).toUpperCase(Locale.ROOT) + name.substring(1),
+            bytes,
+            plan.algorithm().name(),
+            plan.channels(),
+            plan.segmentBytes(),
+            decider);
   }
 }

@@ -2,7 +2,6 @@ package io.jccl.launch;
 
 import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
-import io.jccl.control.Patience;
 import io.jccl.net.Interfaces;
 import io.jccl.net.Secret;
 import io.jccl.os.Errors;
@@ -76,7 +75,7 @@ final class Announcement {
       return text.get(settings.get(Settings.TIMEOUT).toNanos(), TimeUnit.NANOSECONDS);
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
-      throw Patience.interrupted();
+      throw Errors.interrupted();
     } catch (TimeoutException e) {
       throw new JcclTimeoutException(
           List.of(),

@@ -1,7 +1,6 @@
 package io.jccl.launch;
 
 import io.jccl.JcclTimeoutException;
-import io.jccl.control.Patience;
 import io.jccl.net.Secret;
 import io.jccl.os.Errors;
 import io.jccl.os.Host;
@@ -90,7 +89,7 @@ public final class Lobby {
 
   private static void checkPatience(int seat, long deadline) {
     if (Thread.currentThread().isInterrupted()) {
-      throw Patience.interrupted();
+      throw Errors.interrupted();
     }
     if (System.nanoTime() - deadline > 0) {
       throw new JcclTimeoutException(

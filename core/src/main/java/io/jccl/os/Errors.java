@@ -37,6 +37,11 @@ public final class Errors {
     return usage(ABORTED);
   }
 
+  /** The error for a wait that a thread's interrupt ended. */
+  public static JcclException interrupted() {
+    return usage("the thread was interrupted, which aborts the communicator");
+  }
+
   /** Whether a rank failed because its own program aborted it. */
   public static boolean isAbort(JcclException failure) {
     return ABORTED.equals(failure.getMessage());

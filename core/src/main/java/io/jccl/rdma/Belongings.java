@@ -4,19 +4,24 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.function.Consumer;
 
-/** What has been made so far, to be closed in the opposite order, as verbs demand. */
-final class Belongings implements AutoCloseable {
-  private final Deque<Runnable> closers = new ArrayDeque<>();
+/** Undoes the steps of a set-up in reverse order. Any thread may add a step. */
+public final class Belongings implements AutoCloseable {
+  private final Deque<Runnable> steps = new ArrayDeque<>(); // guarded by this
 
-  <T> T keep(T made, Consumer<T> close) {
-    closers.push(() -> close.accept(made));
-    return made;
+  public synchronized void add(Runnable step) {
+    steps.push(step);
+  }
+
+  /** Adds the step that closes a resource, and returns the resource. */
+  public <T> T own(T resource, Consumer<T> close) {
+    add(() -> close.accept(resource));
+    return resource;
   }
 
   @Override
-  public void close() {
-    while (!closers.isEmpty()) {
-      closers.pop().run();
+  public synchronized void close() {
+    while (!steps.isEmpty()) {
+      steps.pop().run();
     }
   }
 }

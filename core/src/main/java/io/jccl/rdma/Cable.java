@@ -51,17 +51,17 @@ final class Cable implements AutoCloseable {
   Cable(Adapter adapter, int pairCount) {
     this.adapter = adapter;
     try {
-      memory = own.keep(Region.local(2L * SIDE_BYTES), Region::close).memory();
+      memory = own.own(Region.local(2L * SIDE_BYTES), Region::close).memory();
       keys =
-          own.keep(
+          own.own(
               adapter.device.register(memory.address(), memory.byteSize(), true),
               Registration::close);
       int entries = pairCount * (SENDS + ARRIVALS);
-      queue = own.keep(new CompletionQueue(adapter.device, entries), CompletionQueue::close);
+      queue = own.own(new CompletionQueue(adapter.device, entries), CompletionQueue::close);
       int port = adapter.choice().port().number();
       for (int i = 0; i < pairCount; i++) {
         QueuePair pair = new QueuePair(adapter.device, port, queue, SENDS, ARRIVALS, ~i);
-        pairs.add(own.keep(pair, QueuePair::close));
+        pairs.add(own.own(pair, QueuePair::close));
       }
     } catch (JcclException e) {
       own.close();

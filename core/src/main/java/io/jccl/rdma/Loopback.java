@@ -33,15 +33,15 @@ final class Loopback implements AutoCloseable {
     this.choice = choice;
     try {
       // The last word is where a read lands whose data is of no interest.
-      Region region = own.keep(Region.local(BOUNCE_BYTES + Long.BYTES), Region::close);
+      Region region = own.own(Region.local(BOUNCE_BYTES + Long.BYTES), Region::close);
       bounce = HostBuffer.of(region.memory().asSlice(0, BOUNCE_BYTES), DataType.INT8);
       bounceKeys =
-          own.keep(
+          own.own(
               device.register(region.address(), region.memory().byteSize(), true),
               Registration::close);
-      queue = own.keep(new CompletionQueue(device, 2), CompletionQueue::close);
+      queue = own.own(new CompletionQueue(device, 2), CompletionQueue::close);
       pair =
-          own.keep(new QueuePair(device, choice.port().number(), queue, 1, 1, 0), QueuePair::close);
+          own.own(new QueuePair(device, choice.port().number(), queue, 1, 1, 0), QueuePair::close);
       pair.connect(path, pair.number(), 0);
       prove();
     } catch (JcclException e) {

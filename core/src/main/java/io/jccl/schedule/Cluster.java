@@ -73,4 +73,9 @@ public record Cluster(SortedMap<Integer, Integer> machinesByRanks) {
   private static String count(int number, String noun) {
     return number + " " + noun + (number == 1 ? "" : "s");
   }
+
+  /** How many of a machine's ranks reach beyond it, if each sends a distance up. */
+  static int leavingMachine(int distance, int size, int ranksOnAMachine) {
+    return Math.min(ranksOnAMachine, Math.min(distance, size - distance));
+  }
 }

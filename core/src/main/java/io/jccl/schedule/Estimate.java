@@ -80,7 +80,7 @@ record Estimate(Network network, Algorithm algorithm, Kind kind, int size, int r
       int blocksWithBit = size / (2 * bit) * bit + Math.max(0, size % (2 * bit) - bit);
       double message = bytes * blocksWithBit / size;
       packed += message;
-      sent += message * Traffic.leavingMachine(bit, size, ranksOnAMachine);
+      sent += message * Cluster.leavingMachine(bit, size, ranksOnAMachine);
     }
     return rounds(depth(), sent, bytes + 2 * packed);
   }

@@ -54,11 +54,6 @@ final class Traffic {
     order(ranks);
   }
 
-  /** How many of a machine's ranks reach beyond it, if each sends a distance up. */
-  static int leavingMachine(int distance, int size, int ranksOnAMachine) {
-    return Math.min(ranksOnAMachine, Math.min(distance, size - distance));
-  }
-
   private List<Event> eventsOf(int rank, List<Move> step, int blocks) {
     record Way(boolean sends, int other) {}
     List<Event> made = new ArrayList<>();
@@ -94,7 +89,7 @@ final class Traffic {
 
   private int crossing(int rank, int peer) {
     if (kind == Kind.ALL_TO_ALL) {
-      return leavingMachine(Math.floorMod(peer - rank, size), size, ranksOnAMachine);
+      return Cluster.leavingMachine(Math.floorMod(peer - rank, size), size, ranksOnAMachine);
     }
     return rank / ranksOnAMachine == peer / ranksOnAMachine ? 0 : 1;
   }

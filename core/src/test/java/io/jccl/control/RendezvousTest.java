@@ -65,7 +65,7 @@ class RendezvousTest {
   @Test
   void rankThatWaitsForOneBoardHearsWhyAnotherRankLeft() throws Exception {
     List<Integer> ranks = List.of(0, 1, 2);
-    Applicant self = rankZeroOfThree(Duration.ofSeconds(20));
+    Patience deadline = new Patience(Duration.ofSeconds(20), () -> {});
     try (Rendezvous zero = new Rendezvous(secret, 0, 3, false, true)) {
       zero.seek(ranks);
       var silent = meet(1, 3);
@@ -80,7 +80,15 @@ class RendezvousTest {
         socket.close();
       }
       assertThatExceptionOfType(JcclException.class)
-          .isThrownBy(() -> ProcessNeighbours.join(self, ranks, zero, 0))
+          .isThrownBy(
+              () ->
+                  ProcessNeighbours.join(
+                      0,
+                      ranks,
+                      zero::takeSockets,
+                      0,
+                      -1,
+                      missing -> deadline.check(missing, () -> "", true)))
           .withMessage("rank 1 is silent");
       silent.get().values().forEach(UnixSocket::close);
     }

@@ -5,17 +5,25 @@ import static org.assertj.core.api.Assertions.withinPercentage;
 
 import io.jccl.call.Kind;
 import io.jccl.settings.Settings;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 
 /** The simulator against textbook costs, and the planner's formulas against the simulator. */
 @Timeout(120)
 class SimulatorTest {
+  static Stream<Arguments> served() {
+    return Arrays.stream(Algorithm.values())
+        .flatMap(a -> Arrays.stream(Kind.values()).filter(a::serves).map(k -> Arguments.of(a, k)));
+  }
+
   private static final double FREE = Double.POSITIVE_INFINITY;
 
   /** Here a time is a count of hops. */
@@ -87,7 +95,7 @@ class SimulatorTest {
   }
 
   @ParameterizedTest
-  @MethodSource("io.jccl.schedule.AlgorithmTest#served")
+  @MethodSource("served")
   void oneRankStandsForAllOnlyWhereTheyDoAlike(Algorithm algorithm, Kind kind) {
     for (int size : List.of(2, 7, 16)) {
       Cluster cluster = Cluster.even(size, 1);
@@ -102,7 +110,7 @@ class SimulatorTest {
   }
 
   @ParameterizedTest
-  @MethodSource("io.jccl.schedule.AlgorithmTest#served")
+  @MethodSource("served")
   void theFormulasFollowTheSchedules(Algorithm algorithm, Kind kind) {
     Network far = new Network(1e-3, 5e-6, Network.GBIT, 0, 8e9);
     for (int size : List.of(2, 4, 8, 13, 64, 100)) {
