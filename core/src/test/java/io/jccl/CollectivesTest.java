@@ -8,7 +8,7 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.jccl.call.Kind;
 import io.jccl.call.Op;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.testing.Job;
 import io.jccl.testing.Machines;
 import io.jccl.testing.Memory;
@@ -224,7 +224,7 @@ class CollectivesTest {
   @Test
   void lengthsPastTwoGigabytes() {
     long count = (1L << 31) + 5;
-    assumeTrue(Host.availableMemory() > 3 * count, "needs 6 GB of free memory");
+    assumeTrue(HostInfo.availableMemory() > 3 * count, "needs 6 GB of free memory");
     Ranks.run(
         2,
         comm -> {

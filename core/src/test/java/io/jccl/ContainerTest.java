@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIOException;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.testing.Job;
 import io.jccl.testing.Ranks;
 import java.io.IOException;
@@ -50,7 +50,7 @@ class ContainerTest {
 
   static void confined(Communicator processes) {
     long[] pids = new long[2];
-    processes.allGather(Buffer.of(new long[] {Host.PID}), Buffer.of(pids));
+    processes.allGather(Buffer.of(new long[] {HostInfo.PID}), Buffer.of(pids));
     // Linux guards this file as it guards process_vm_readv.
     Path peersMemory = Path.of("/proc/" + pids[1 - processes.rank()] + "/mem");
     assertThatIOException().isThrownBy(() -> Files.newInputStream(peersMemory).close());

@@ -3,7 +3,7 @@ package io.jccl;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.testing.Job;
 import io.jccl.testing.Machines;
 import io.jccl.testing.Ranks;
@@ -79,7 +79,7 @@ class DeathTest {
         Communicator processes = Communicator.initRank(2, id, 0, Ranks.CONFIG)) {
       List<Outcome> outcomes = start(processes, SURVIVORS);
       Thread.sleep(TO_MEET);
-      String culprit = "(pid " + job.process(0).destroyForcibly().pid() + " on " + Host.name();
+      String culprit = "(pid " + job.process(0).destroyForcibly().pid() + " on " + HostInfo.name();
       return outcomes.stream()
           .map(
               outcome ->

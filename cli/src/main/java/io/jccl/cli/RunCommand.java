@@ -2,7 +2,7 @@ package io.jccl.cli;
 
 import io.jccl.cli.run.Job;
 import io.jccl.cli.run.Restarts;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.settings.Settings;
 import io.jccl.topology.Binding;
 import io.jccl.topology.Numa;
@@ -107,7 +107,7 @@ final class RunCommand implements Callable<Integer> {
     if (!restart && mostRestarts.isPresent()) {
       throw new IllegalArgumentException("--max-restarts needs --restart");
     }
-    if (restart && !Host.IS_LINUX) {
+    if (restart && !HostInfo.IS_LINUX) {
       throw new IllegalArgumentException("--restart needs Linux");
     }
     int most = mostRestarts.orElse(restart ? USUAL_RESTARTS : 0);

@@ -6,8 +6,8 @@ import io.jccl.call.Signature;
 import io.jccl.net.Failure;
 import io.jccl.net.Frame;
 import io.jccl.os.Errors;
-import io.jccl.os.Words;
-import io.jccl.wait.Bell;
+import io.jccl.os.RawMemory;
+import io.jccl.wait.WakeupSignal;
 import java.io.IOException;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
@@ -41,7 +41,7 @@ public final class Board {
 
   private final long address;
   private final int rank;
-  private final Bell bell;
+  private final WakeupSignal wakeup;
   private final Diary diary;
   private final TransferCounts transfers;
   private final Notice status;
@@ -53,7 +53,7 @@ public final class Board {
   Board(long address, int rank) {
     this.address = address;
     this.rank = rank;
-    bell = new Bell(address + BELL);
+    wakeup = new WakeupSignal(address + BELL);
     diary = new Diary(address + DIARY);
     transfers = new TransferCounts(address + TRANSFERS);
     status = new Notice(address + STATUS, Status.MOST_BYTES);
@@ -67,8 +67,8 @@ public final class Board {
     return WORKSPACE + workspaceBytes;
   }
 
-  public Bell bell() {
-    return bell;
+  public WakeupSignal wakeup() {
+    return wakeup;
   }
 
   public Diary diary() {
@@ -86,11 +86,11 @@ public final class Board {
 
   /** Writes a pattern by which peers can tell that they really share this memory. */
   void writePattern() {
-    Words.setRelease(address + PATTERN, pattern());
+    RawMemory.setRelease(address + PATTERN, pattern());
   }
 
   boolean hasPattern() {
-    return Words.getAcquire(address + PATTERN) == pattern();
+    return RawMemory.getAcquire(address + PATTERN) == pattern();
   }
 
   private long pattern() {
@@ -99,21 +99,21 @@ public final class Board {
 
   /** Shows {@link Peers#legacy}, before the board is shared. */
   public void showLegacy(long legacy) {
-    Words.set(address + LEGACY, legacy);
+    RawMemory.set(address + LEGACY, legacy);
   }
 
   long legacy() {
-    return Words.get(address + LEGACY);
+    return RawMemory.get(address + LEGACY);
   }
 
   /** Shows, once and for good, that the rank has failed. */
   void poison(Failure why) {
     failure.show(why.toBytes());
-    Words.setRelease(address + FAILED, 1);
+    RawMemory.setRelease(address + FAILED, 1);
   }
 
   public boolean hasFailed() {
-    return Words.getAcquire(address + FAILED) != 0;
+    return RawMemory.getAcquire(address + FAILED) != 0;
   }
 
   /** Null if the rank is well. */
@@ -123,18 +123,18 @@ public final class Board {
 
   /** Has the board's rank look at its peers before its next call, and wakes it. Anyone may. */
   void signalNews() {
-    Words.setRelease(address + NEWS, 1);
-    Bell.fence();
-    bell.ring();
+    RawMemory.setRelease(address + NEWS, 1);
+    WakeupSignal.fence();
+    wakeup.ring();
   }
 
   /** Whether news has been signalled since the board's rank last asked. */
   boolean takeNews() {
-    if (Words.getAcquire(address + NEWS) == 0) {
+    if (RawMemory.getAcquire(address + NEWS) == 0) {
       return false;
     }
-    Words.set(address + NEWS, 0);
-    Bell.fence(); // news that the following look misses sets the flag again
+    RawMemory.set(address + NEWS, 0);
+    WakeupSignal.fence(); // news that the following look misses sets the flag again
     return true;
   }
 
@@ -143,7 +143,7 @@ public final class Board {
   }
 
   void showWaited(long millis) {
-    Words.setRelease(address + WAITED, millis);
+    RawMemory.setRelease(address + WAITED, millis);
   }
 
   void show(WaitChain shown) {
@@ -152,13 +152,13 @@ public final class Board {
 
   /** Shows that the rank makes no more calls. */
   public void showClosing() {
-    Words.setRelease(address + CLOSING, 1);
+    RawMemory.setRelease(address + CLOSING, 1);
   }
 
   Report report() {
     // These two are read first: the rank makes no call while it is blocked or closing.
     Wait shown = read(wait, Wait::readFrom);
-    boolean closing = Words.getAcquire(address + CLOSING) != 0;
+    boolean closing = RawMemory.getAcquire(address + CLOSING) != 0;
     return new Report(
         hasFailed() || hasAborted(),
         closing,
@@ -167,7 +167,7 @@ public final class Board {
         transfers.read(),
         diary.last(),
         shown,
-        Words.getAcquire(address + WAITED),
+        RawMemory.getAcquire(address + WAITED),
         Objects.requireNonNullElse(read(chain, WaitChain::readFrom), WaitChain.EMPTY));
   }
 
@@ -190,7 +190,7 @@ public final class Board {
 
   void show(Status shown) {
     status.show(shown.toBytes());
-    Words.setRelease(address + ABORTED, shown.aborted() ? 1 : 0);
+    RawMemory.setRelease(address + ABORTED, shown.aborted() ? 1 : 0);
   }
 
   Status status() {
@@ -199,27 +199,27 @@ public final class Board {
 
   /** The same as {@link Status#aborted}, but cheap enough for every send. */
   boolean hasAborted() {
-    return Words.getAcquire(address + ABORTED) != 0;
+    return RawMemory.getAcquire(address + ABORTED) != 0;
   }
 
   /** Notes a call that goes to the GPU, where a peer that made it on the host would not meet it. */
   public void noteGpuCall(Call call) {
     long entry = gpuEntry(call);
-    Words.set(entry, 0);
-    Words.setRelease(entry + 8, call.count);
-    Words.setRelease(entry, call.signature);
+    RawMemory.set(entry, 0);
+    RawMemory.setRelease(entry + 8, call.count);
+    RawMemory.setRelease(entry, call.signature);
   }
 
   /** The mismatch, if this board's rank went to the GPU with another call than {@code caller}. */
   @Nullable MismatchException gpuCallAgainst(int caller, Call call) {
     long entry = gpuEntry(call);
-    long signature = Words.getAcquire(entry);
-    long count = Words.getAcquire(entry + 8);
+    long signature = RawMemory.getAcquire(entry);
+    long count = RawMemory.getAcquire(entry + 8);
     boolean differs =
         Signature.number(signature) == Signature.number(call.signature)
             && (signature != call.signature || count != call.count)
             && signature != 0
-            && signature == Words.getAcquire(entry);
+            && signature == RawMemory.getAcquire(entry);
     return differs
         ? Signature.mismatch(caller, call.signature, call.count, rank, signature, count)
         : null;

@@ -3,7 +3,7 @@ package io.jccl.control;
 import io.jccl.call.Note;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.control.Standing.State;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -49,11 +49,11 @@ final class Census {
   /** A board stays as it was when its process stops, so a wait only counts if its clock runs. */
   private @Nullable Report look(int rank) {
     Report report = peers.boardOf(rank).report();
-    if (peers.pid(rank) == Host.PID) {
+    if (peers.pid(rank) == HostInfo.PID) {
       return report;
     }
     if (report.stall() == null) {
-      return Host.isStopped(peers.pid(rank)) ? null : report;
+      return HostInfo.isStopped(peers.pid(rank)) ? null : report;
     }
     Long pulse = pulses.putIfAbsent(rank, report.waitedMillis());
     if (pulse == null) {

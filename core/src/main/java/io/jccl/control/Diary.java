@@ -2,7 +2,7 @@ package io.jccl.control;
 
 import io.jccl.call.Call;
 import io.jccl.call.Note;
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import java.lang.invoke.VarHandle;
 import java.util.ArrayList;
 import java.util.List;
@@ -38,27 +38,27 @@ public final class Diary {
 
   /** Notes a call that is being made, which is or follows the rank's {@code collectives}th. */
   public void open(Call call, long collectives) {
-    long made = Words.get(address + MADE);
+    long made = RawMemory.get(address + MADE);
     call.line = (int) (made % LINES);
     long line = line(call.line);
     VarHandle.storeStoreFence(); // a reader that sees these words sees that the old line is lost
-    Words.set(line + SIGNATURE, call.signature);
-    Words.set(line + COUNT, call.count);
-    Words.set(address + COLLECTIVES, collectives);
-    Words.setRelease(address + MADE, made + 1);
+    RawMemory.set(line + SIGNATURE, call.signature);
+    RawMemory.set(line + COUNT, call.count);
+    RawMemory.set(address + COLLECTIVES, collectives);
+    RawMemory.setRelease(address + MADE, made + 1);
   }
 
   /** Notes that a call is done, unless later ones have pushed it out. */
   public void tick(Call call) {
     long line = line(call.line);
-    if (Words.get(line + SIGNATURE) == call.signature) {
-      Words.set(line + DONE, call.signature);
+    if (RawMemory.get(line + SIGNATURE) == call.signature) {
+      RawMemory.set(line + DONE, call.signature);
     }
   }
 
   /** How many collectives the rank has made. */
   long collectives() {
-    return Words.getAcquire(address + COLLECTIVES);
+    return RawMemory.getAcquire(address + COLLECTIVES);
   }
 
   /** The calls that are kept, oldest first. */
@@ -72,16 +72,18 @@ public final class Diary {
   }
 
   private List<Note> lastNotes(int most) {
-    long end = Words.getAcquire(address + MADE);
+    long end = RawMemory.getAcquire(address + MADE);
     long start = Math.max(0, end - most);
     List<Note> notes = new ArrayList<>();
     for (long i = start; i < end; i++) {
       long line = line((int) (i % LINES));
-      long signature = Words.get(line + SIGNATURE);
-      notes.add(new Note(signature, Words.get(line + COUNT), Words.get(line + DONE) == signature));
+      long signature = RawMemory.get(line + SIGNATURE);
+      notes.add(
+          new Note(
+              signature, RawMemory.get(line + COUNT), RawMemory.get(line + DONE) == signature));
     }
     VarHandle.loadLoadFence();
-    long overwritten = Words.getAcquire(address + MADE) - KEPT - start;
+    long overwritten = RawMemory.getAcquire(address + MADE) - KEPT - start;
     return notes.subList(Math.clamp(overwritten, 0, notes.size()), notes.size());
   }
 

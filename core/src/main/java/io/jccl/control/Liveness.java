@@ -1,8 +1,8 @@
 package io.jccl.control;
 
 import io.jccl.memory.Region;
+import io.jccl.os.RawMemory;
 import io.jccl.os.RobustLock;
-import io.jccl.os.Words;
 
 /**
  * The words after a rank's {@link Board}, by which other processes tell whether it has died. Its
@@ -25,10 +25,10 @@ record Liveness(long address) {
 
   /** Comes before the rank hangs up. */
   void showClosed() {
-    Words.setRelease(address + CLOSED, 1);
+    RawMemory.setRelease(address + CLOSED, 1);
   }
 
   boolean hasClosed() {
-    return Words.getAcquire(address + CLOSED) != 0;
+    return RawMemory.getAcquire(address + CLOSED) != 0;
   }
 }

@@ -12,7 +12,7 @@ import io.jccl.net.Secret;
 import io.jccl.net.Switchboard;
 import io.jccl.net.Visit;
 import io.jccl.os.Errors;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.settings.Settings;
 import io.jccl.wait.Polling;
 import java.net.InetAddress;
@@ -68,7 +68,7 @@ public final class Meeting implements AutoCloseable {
    * @return null if they are, and are so many that they should do without sockets
    */
   public static @Nullable Peers attend(Applicant self, BooleanSupplier allAreThreads) {
-    try (Meeting meeting = new Meeting(self, !self.sharesMemory() || !Host.IS_LINUX)) {
+    try (Meeting meeting = new Meeting(self, !self.sharesMemory() || !HostInfo.IS_LINUX)) {
       try {
         return meeting.meetAll(allAreThreads);
       } catch (RuntimeException e) {
@@ -79,7 +79,7 @@ public final class Meeting implements AutoCloseable {
 
   /** Whether some of these ranks would need a root to meet again. */
   public static boolean needsRoot(Peers peers) {
-    return peers.network() != null || peers.size() > MOST_NEIGHBOURS || !Host.IS_LINUX;
+    return peers.network() != null || peers.size() > MOST_NEIGHBOURS || !HostInfo.IS_LINUX;
   }
 
   /** Meets ranks whose machines are known, and who have a way to {@code share} their cards. */
@@ -176,8 +176,8 @@ public final class Meeting implements AutoCloseable {
         switchboard
             .place(self.proven() != null ? self.proven() : proven)
             .byNearestInterface(self.settings()),
-        Host.name(),
-        Host.PID,
+        HostInfo.name(),
+        HostInfo.PID,
         self.legacy(),
         self.terms().get());
   }

@@ -12,7 +12,7 @@ import io.jccl.net.Switchboard;
 import io.jccl.net.Switchboard.Line;
 import io.jccl.net.Switchboard.Side;
 import io.jccl.os.Errors;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.settings.Settings;
 import java.net.InetAddress;
 import java.nio.channels.Selector;
@@ -308,7 +308,7 @@ public final class Network implements AutoCloseable {
   }
 
   private String describe(int peer) {
-    return Host.describe(peer, cards.get(peer).pid(), cards.get(peer).host());
+    return HostInfo.describe(peer, cards.get(peer).pid(), cards.get(peer).host());
   }
 
   private RankFailedException blame(int peer, String what) {

@@ -2,7 +2,7 @@ package io.jccl.control;
 
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import java.lang.foreign.MemorySegment;
 import java.lang.invoke.VarHandle;
 import java.util.Objects;
@@ -30,22 +30,22 @@ final class Notice {
 
   void show(byte[] bytes) {
     Objects.checkFromIndexSize(0, bytes.length, capacity);
-    long version = Words.get(address) + 1;
+    long version = RawMemory.get(address) + 1;
     long slot = slot(version);
     VarHandle.storeStoreFence(); // who sees this slot change sees that it is no longer current
-    Words.set(slot, bytes.length);
-    MemorySegment.copy(bytes, 0, Words.EVERYTHING, JAVA_BYTE, slot + HEAD_BYTES, bytes.length);
-    Words.setRelease(address, version);
+    RawMemory.set(slot, bytes.length);
+    MemorySegment.copy(bytes, 0, RawMemory.EVERYTHING, JAVA_BYTE, slot + HEAD_BYTES, bytes.length);
+    RawMemory.setRelease(address, version);
   }
 
   byte[] read() {
     while (true) {
-      long version = Words.getAcquire(address);
+      long version = RawMemory.getAcquire(address);
       long slot = slot(version);
-      long length = Math.clamp(Words.get(slot), 0, capacity);
-      byte[] bytes = Words.EVERYTHING.asSlice(slot + HEAD_BYTES, length).toArray(JAVA_BYTE);
+      long length = Math.clamp(RawMemory.get(slot), 0, capacity);
+      byte[] bytes = RawMemory.EVERYTHING.asSlice(slot + HEAD_BYTES, length).toArray(JAVA_BYTE);
       VarHandle.loadLoadFence();
-      if (Words.getAcquire(address) == version) {
+      if (RawMemory.getAcquire(address) == version) {
         return bytes;
       }
     }

@@ -10,7 +10,7 @@ import io.jccl.net.Failure;
 import io.jccl.net.Frame;
 import io.jccl.net.Wire;
 import io.jccl.os.Errors;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.os.MemoryFile;
 import io.jccl.os.RobustLock;
 import io.jccl.os.UnixSocket;
@@ -111,7 +111,7 @@ final class Peer implements AutoCloseable {
     Failure why = excuse;
     return why != null
         ? why.exception()
-        : Errors.diedDuringInit(rank, Host.describe(rank, pid, Host.name()), missing);
+        : Errors.diedDuringInit(rank, HostInfo.describe(rank, pid, HostInfo.name()), missing);
   }
 
   /** Whether the other end of a connection that has not been read yet has offered its board. */

@@ -6,7 +6,7 @@ import io.jccl.call.Call;
 import io.jccl.call.Note;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.net.Failure;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import java.util.List;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
@@ -58,7 +58,7 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
   }
 
   public String host(int peer) {
-    return network != null ? network.card(peer).host() : Host.name();
+    return network != null ? network.card(peer).host() : HostInfo.name();
   }
 
   public long pid(int peer) {
@@ -201,7 +201,7 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
 
   RankFailedException blame(int peer, String what) {
     return new RankFailedException(
-        List.of(peer), Host.describe(peer, pid(peer), host(peer)) + " " + what);
+        List.of(peer), HostInfo.describe(peer, pid(peer), host(peer)) + " " + what);
   }
 
   @Override

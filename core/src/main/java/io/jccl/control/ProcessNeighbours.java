@@ -10,10 +10,10 @@ import io.jccl.memory.RegionTable;
 import io.jccl.memory.SharedPool;
 import io.jccl.net.Failure;
 import io.jccl.os.Errors;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.os.UnixSocket;
-import io.jccl.wait.Bell;
 import io.jccl.wait.Polling;
+import io.jccl.wait.WakeupSignal;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.Collections;
@@ -175,7 +175,7 @@ final class ProcessNeighbours implements Neighbours {
 
   @Override
   public long pid(int seat) {
-    return seat == this.seat ? Host.PID : peer(seat).pid();
+    return seat == this.seat ? HostInfo.PID : peer(seat).pid();
   }
 
   @Override
@@ -258,8 +258,8 @@ final class ProcessNeighbours implements Neighbours {
   public void send(int seat, Parcel parcel) {
     if (seat == this.seat) {
       mailbox.deliver(seat, parcel.copy());
-      Bell.fence();
-      boards[seat].bell().ring();
+      WakeupSignal.fence();
+      boards[seat].wakeup().ring();
     } else {
       peer(seat).send(parcel.copy());
     }

@@ -4,7 +4,7 @@ import io.jccl.net.Connection;
 import io.jccl.net.KeepAlive;
 import io.jccl.net.Switchboard;
 import io.jccl.net.Switchboard.Line;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.os.ProcessIdentity;
 import java.nio.channels.Selector;
 import java.util.BitSet;
@@ -71,7 +71,7 @@ final class Reachability implements Monitors.Listener {
   }
 
   private boolean isInThisProcess(int peer) {
-    return cards.get(peer).pid() == Host.PID
+    return cards.get(peer).pid() == HostInfo.PID
         && cards.get(peer).place().process() == cards.get(rank).place().process();
   }
 

@@ -1,7 +1,7 @@
 package io.jccl.control;
 
 import io.jccl.call.Note;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -44,6 +44,6 @@ public record Standing(
         call == null
             ? "it has made no call"
             : "its last " + (state == State.SILENT ? "known " : "") + "call was " + call;
-    return "R" + Host.describe(rank, pid, host).substring(1) + " " + doing + "; " + last;
+    return "R" + HostInfo.describe(rank, pid, host).substring(1) + " " + doing + "; " + last;
   }
 }

@@ -4,8 +4,8 @@ import io.jccl.JcclException;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.memory.RegionTable;
-import io.jccl.os.Host;
-import io.jccl.wait.Bell;
+import io.jccl.os.HostInfo;
+import io.jccl.wait.WakeupSignal;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
@@ -89,7 +89,7 @@ public final class ThreadNeighbours implements Neighbours {
 
   @Override
   public long pid(int seat) {
-    return Host.PID;
+    return HostInfo.PID;
   }
 
   @Override
@@ -151,8 +151,8 @@ public final class ThreadNeighbours implements Neighbours {
   @Override
   public void send(int seat, Parcel parcel) {
     members[seat].mailbox.deliver(this.seat, parcel.copy());
-    Bell.fence();
-    members[seat].board.bell().ring();
+    WakeupSignal.fence();
+    members[seat].board.wakeup().ring();
   }
 
   @Override
@@ -164,9 +164,9 @@ public final class ThreadNeighbours implements Neighbours {
   public void close() {
     mailbox.close();
     closed = true;
-    Bell.fence();
+    WakeupSignal.fence();
     for (ThreadNeighbours member : members) {
-      member.board.bell().ring();
+      member.board.wakeup().ring();
     }
     if (household.open.decrementAndGet() == 0) {
       household.channels.removeAll().forEach(Region::close);

@@ -3,7 +3,7 @@ package io.jccl.control;
 import io.jccl.call.Call;
 import io.jccl.call.Kind;
 import io.jccl.net.Frame;
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import java.io.DataInput;
 import java.io.DataOutput;
 import java.io.IOException;
@@ -63,28 +63,28 @@ public final class TransferCounts {
 
   /** Returns the address of a new row for a peer, or -1 if there is no room. */
   public long addRow(int peer) {
-    long rows = Words.get(address);
+    long rows = RawMemory.get(address);
     if (rows == MOST_PEERS) {
       return -1;
     }
     long row = address + ROWS + rows * ROW_BYTES;
-    Words.set(row, peer);
-    Words.setRelease(address, rows + 1);
+    RawMemory.set(row, peer);
+    RawMemory.setRelease(address, rows + 1);
     return row;
   }
 
   public void note(long row, Call transfer, long number) {
     if (row >= 0) {
       long direction = transfer.kind == Kind.SEND ? SENDS : RECEIVES;
-      Words.setRelease(row + direction + (transfer.onGpu ? ON_GPU : 0), number);
+      RawMemory.setRelease(row + direction + (transfer.onGpu ? ON_GPU : 0), number);
     }
   }
 
   List<Row> read() {
     List<Row> rows = new ArrayList<>();
-    for (long i = 0, all = Math.min(Words.getAcquire(address), MOST_PEERS); i < all; i++) {
+    for (long i = 0, all = Math.min(RawMemory.getAcquire(address), MOST_PEERS); i < all; i++) {
       long row = address + ROWS + i * ROW_BYTES;
-      rows.add(new Row((int) Words.get(row), latestAt(row + SENDS), latestAt(row + RECEIVES)));
+      rows.add(new Row((int) RawMemory.get(row), latestAt(row + SENDS), latestAt(row + RECEIVES)));
     }
     return rows;
   }
@@ -92,8 +92,8 @@ public final class TransferCounts {
   /** Reads the two words as they were at one moment. */
   private static Latest latestAt(long words) {
     while (true) {
-      Latest latest = new Latest(Words.getAcquire(words), Words.getAcquire(words + ON_GPU));
-      if (Words.getAcquire(words) == latest.onHost) {
+      Latest latest = new Latest(RawMemory.getAcquire(words), RawMemory.getAcquire(words + ON_GPU));
+      if (RawMemory.getAcquire(words) == latest.onHost) {
         return latest;
       }
     }

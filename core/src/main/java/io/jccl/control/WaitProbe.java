@@ -5,7 +5,7 @@ import io.jccl.MismatchException;
 import io.jccl.call.Kind;
 import io.jccl.call.Note;
 import io.jccl.control.WaitGraph.Member;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.trace.Log;
 import java.util.List;
 import java.util.concurrent.ThreadLocalRandom;
@@ -128,7 +128,7 @@ public final class WaitProbe {
 
   private String describe(Dependency wait) {
     return "rank %d (pid %d) waits in %s for rank %d of comm %s"
-        .formatted(peers.rank(), Host.PID, wait.call(), wait.peer(), member.communicator());
+        .formatted(peers.rank(), HostInfo.PID, wait.call(), wait.peer(), member.communicator());
   }
 
   private void show(WaitChain next) {

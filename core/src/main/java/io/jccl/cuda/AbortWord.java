@@ -1,6 +1,6 @@
 package io.jccl.cuda;
 
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import java.lang.invoke.VarHandle;
 
 /** The word in pinned host memory by which the host ends the waits of one rank's kernels. */
@@ -20,12 +20,12 @@ record AbortWord(long address) {
   }
 
   State get() {
-    return State.values()[(int) Words.getAcquire(address)];
+    return State.values()[(int) RawMemory.getAcquire(address)];
   }
 
   void raiseTo(State state) {
     if (state.compareTo(get()) > 0) {
-      Words.setRelease(address, state.ordinal());
+      RawMemory.setRelease(address, state.ordinal());
       VarHandle.fullFence();
     }
   }

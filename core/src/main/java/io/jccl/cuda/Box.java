@@ -1,6 +1,6 @@
 package io.jccl.cuda;
 
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import io.jccl.program.Program;
 import java.lang.invoke.VarHandle;
 
@@ -31,32 +31,32 @@ final class Box {
   }
 
   boolean hasArrived(long number) {
-    return Words.getAcquire(header(number)) >= number;
+    return RawMemory.getAcquire(header(number)) >= number;
   }
 
   /** Tells the box's owner of a message whose data are in place. */
   void deliver(long number, long header) {
     for (int at = 8; at <= LENGTH; at += 8) {
-      Words.set(header(number) + at, Words.get(header + at));
+      RawMemory.set(header(number) + at, RawMemory.get(header + at));
     }
-    Words.setRelease(header(number), number);
+    RawMemory.setRelease(header(number), number);
     ringAt(ARRIVAL, number);
   }
 
   long released() {
-    return Words.getAcquire(address + RELEASED);
+    return RawMemory.getAcquire(address + RELEASED);
   }
 
   /** Tells the box's owner that the slot of its message is free. */
   void release(long number) {
-    Words.setRelease(address + RELEASED, number);
+    RawMemory.setRelease(address + RELEASED, number);
     ringAt(ROOM, number);
   }
 
   private void ringAt(int bell, long number) {
     VarHandle.fullFence();
-    if (Words.get(address + bell) <= number) {
-      Words.setRelease(address + bell + RUNG, 1);
+    if (RawMemory.get(address + bell) <= number) {
+      RawMemory.setRelease(address + bell + RUNG, 1);
     }
   }
 

@@ -3,7 +3,7 @@ package io.jccl.cuda;
 import io.jccl.DataType;
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.Errors;
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import io.jccl.program.Program;
 import io.jccl.transport.Link;
 import java.lang.foreign.Arena;
@@ -65,7 +65,7 @@ final class Pump {
     while (own.hasArrived(number)) {
       isFlushed = false;
       for (int at = 0; done == 0 && at < Box.HEADER_BYTES; at += 8) {
-        Words.set(header.start() + at, Words.get(own.header(number) + at));
+        RawMemory.set(header.start() + at, RawMemory.get(own.header(number) + at));
       }
       if (!move()) {
         return;
@@ -89,8 +89,8 @@ final class Pump {
         return false;
       }
     }
-    long bytes = Words.get(header.start() + Box.LENGTH);
-    if (bytes < 0 || bytes > slotBytes || Words.get(header.start()) != number) {
+    long bytes = RawMemory.get(header.start() + Box.LENGTH);
+    if (bytes < 0 || bytes > slotBytes || RawMemory.get(header.start()) != number) {
       throw Errors.system("a message between this rank's GPU and rank " + peer + " is damaged");
     }
     if (!moveData(firstSlot + number % Program.SLOTS * slotBytes, bytes)) {

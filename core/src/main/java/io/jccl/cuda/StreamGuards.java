@@ -2,7 +2,7 @@ package io.jccl.cuda;
 
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -47,7 +47,7 @@ final class StreamGuards {
       }
       pad.launch(kernels.guard(), 1, 1, stream, false);
     } catch (RuntimeException e) {
-      Words.setRelease(hasEnded.address, 1);
+      RawMemory.setRelease(hasEnded.address, 1);
       throw e;
     }
   }
@@ -55,7 +55,7 @@ final class StreamGuards {
   /** Whether a kernel may still read the rank's memory. */
   synchronized boolean isBusy() {
     for (int i = running.size() - 1; i >= 0; i--) {
-      if (Words.getAcquire(running.get(i).address) != 0) {
+      if (RawMemory.getAcquire(running.get(i).address) != 0) {
         running.remove(i).close();
       }
     }

@@ -1,7 +1,7 @@
 package io.jccl.cuda;
 
 import io.jccl.JcclException;
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import io.jccl.program.Program;
 import io.jccl.program.Repertoire;
 import java.util.List;
@@ -103,6 +103,6 @@ record Wiring(
 
   /** Ends its streams' sleep early, which leaves the waiting to their next kernels. */
   void ringBells() {
-    bells().forEach(bell -> Words.setRelease(bell, 1));
+    bells().forEach(bell -> RawMemory.setRelease(bell, 1));
   }
 }

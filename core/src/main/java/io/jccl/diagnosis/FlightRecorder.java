@@ -5,7 +5,7 @@ import io.jccl.JcclTimeoutException;
 import io.jccl.RankFailedException;
 import io.jccl.control.Peers;
 import io.jccl.os.Errors;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.settings.Settings;
 import io.jccl.wait.Threads;
 import java.time.Duration;
@@ -103,7 +103,7 @@ public final class FlightRecorder implements AutoCloseable {
 
   private String state(int neighbour) {
     return switch (peers.presence(neighbour)) {
-      case HERE -> Host.isStopped(peers.pid(neighbour)) ? "stopped" : "running";
+      case HERE -> HostInfo.isStopped(peers.pid(neighbour)) ? "stopped" : "running";
       case CLOSED -> "closed";
       case DEAD -> "dead";
     };

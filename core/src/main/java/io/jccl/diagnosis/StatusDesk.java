@@ -3,7 +3,7 @@ package io.jccl.diagnosis;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
 import io.jccl.control.Lateness;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.os.UnixSocket;
 import io.jccl.trace.Log;
 import io.jccl.wait.Threads;
@@ -65,7 +65,7 @@ public final class StatusDesk {
   private StatusDesk() {}
 
   public static synchronized Listing list(String communicator, Lateness lateness) {
-    if (current == null && Host.IS_LINUX) {
+    if (current == null && HostInfo.IS_LINUX) {
       StatusDesk desk = new StatusDesk();
       desk.thread.start();
       current = desk;

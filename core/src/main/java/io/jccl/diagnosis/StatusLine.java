@@ -4,7 +4,7 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
 import io.jccl.os.Errors;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.os.MemoryFile;
 import io.jccl.os.UnixSocket;
 import java.io.EOFException;
@@ -34,11 +34,11 @@ public record StatusLine(String name, long pid) {
 
   /** The clock sets it apart from the same pid in another namespace. */
   static String freshName() {
-    return prefix() + Host.PID + "-" + Long.toHexString(System.nanoTime());
+    return prefix() + HostInfo.PID + "-" + Long.toHexString(System.nanoTime());
   }
 
   private static String prefix() {
-    return "jccl-status-" + Integer.toUnsignedString(Host.user()) + "-";
+    return "jccl-status-" + Integer.toUnsignedString(HostInfo.user()) + "-";
   }
 
   /** Those that claim to be this user's, in this network namespace. */

@@ -65,7 +65,7 @@ final class Dispatcher {
             monitor.meter);
     scheduler =
         new Scheduler(
-            new Driver(agenda, site, monitor.meter, this::haltGpu), health, board.bell(), rank);
+            new Driver(agenda, site, monitor.meter, this::haltGpu), health, board.wakeup(), rank);
   }
 
   /** Refuses a batch in which this rank would wait for itself for ever. */

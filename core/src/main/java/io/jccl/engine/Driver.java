@@ -16,7 +16,7 @@ import io.jccl.trace.Meter;
 import io.jccl.transport.Links;
 import io.jccl.transport.Sockets;
 import io.jccl.wait.Backoff;
-import io.jccl.wait.Bell;
+import io.jccl.wait.WakeupSignal;
 import java.util.List;
 import java.util.function.BooleanSupplier;
 import org.jspecify.annotations.Nullable;
@@ -39,7 +39,7 @@ final class Driver implements Vigil.Calls {
   private final int size;
   private final Neighbours neighbours;
   private final @Nullable Sockets sockets;
-  private final Bell bell;
+  private final WakeupSignal wakeup;
   private final Backoff backoff = new Backoff();
   private long nextDiagnosis = System.nanoTime();
 
@@ -54,7 +54,7 @@ final class Driver implements Vigil.Calls {
     vigil = new Vigil(site.peers(), health, this);
     size = site.peers().size();
     neighbours = site.peers().neighbours();
-    bell = site.peers().board().bell();
+    wakeup = site.peers().board().wakeup();
     Links links = site.links();
     sockets = links == null ? null : links.sockets();
   }
@@ -165,7 +165,7 @@ final class Driver implements Vigil.Calls {
   private void sleep(BooleanSupplier summoned) {
     // The diagnosis comes before the last look: a peer may do its part and only then leave.
     JcclException trouble = diagnose(backoff.stalledNanos());
-    bell.arm();
+    wakeup.arm();
     if (sockets != null) {
       sockets.prepareToSleep();
     }
@@ -179,7 +179,7 @@ final class Driver implements Vigil.Calls {
         meter.idle();
       }
     } finally {
-      bell.disarm();
+      wakeup.disarm();
     }
   }
 
@@ -189,7 +189,7 @@ final class Driver implements Vigil.Calls {
    */
   private void nap(long nanos) {
     if (sockets == null || awaitsNeighbour()) {
-      bell.sleep(nanos);
+      wakeup.sleep(nanos);
     } else {
       sockets.sleep(nanos);
     }

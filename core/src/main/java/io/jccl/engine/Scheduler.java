@@ -1,9 +1,9 @@
 package io.jccl.engine;
 
 import io.jccl.control.Health;
-import io.jccl.wait.Bell;
 import io.jccl.wait.Polling;
 import io.jccl.wait.Threads;
+import io.jccl.wait.WakeupSignal;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.locks.LockSupport;
@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
 final class Scheduler {
   private final Driver driver;
   private final Health health;
-  private final Bell bell;
+  private final WakeupSignal wakeup;
   private final int rank;
   private final ReentrantLock wheel = new ReentrantLock();
   private final Queue<Batch> submitted = new ConcurrentLinkedQueue<>();
@@ -27,10 +27,10 @@ final class Scheduler {
   private volatile boolean callerWaits;
   private volatile boolean stopping;
 
-  Scheduler(Driver driver, Health health, Bell bell, int rank) {
+  Scheduler(Driver driver, Health health, WakeupSignal wakeup, int rank) {
     this.health = health;
     this.driver = driver;
-    this.bell = bell;
+    this.wakeup = wakeup;
     this.rank = rank;
   }
 
@@ -99,8 +99,8 @@ final class Scheduler {
   }
 
   private void summon() {
-    Bell.fence();
-    bell.ring();
+    WakeupSignal.fence();
+    wakeup.ring();
   }
 
   private void admitSubmitted() {

@@ -6,7 +6,7 @@ import io.jccl.call.Call;
 import io.jccl.call.Kind;
 import io.jccl.control.Neighbours;
 import io.jccl.memory.HostBuffer;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.os.ProcessMemory;
 import io.jccl.trace.Log;
 import java.lang.foreign.MemorySegment;
@@ -46,7 +46,10 @@ final class AddressLoans {
     log = site.log();
     peer = 1 - neighbours.seat();
     usable =
-        site.lends() && Host.IS_LINUX && neighbours.size() == 2 && neighbours.pid(peer) != Host.PID;
+        site.lends()
+            && HostInfo.IS_LINUX
+            && neighbours.size() == 2
+            && neighbours.pid(peer) != HostInfo.PID;
   }
 
   /** Whether a ticket is for such a loan; or, of several tickets or-ed together, whether any is. */
@@ -65,7 +68,7 @@ final class AddressLoans {
     }
     anyOut = true;
     lent = data.memory();
-    return -Host.PID;
+    return -HostInfo.PID;
   }
 
   /** Only where both ranks read: a root has nothing else to do, so its stages come free. */

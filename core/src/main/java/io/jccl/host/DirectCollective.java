@@ -3,7 +3,7 @@ package io.jccl.host;
 import static io.jccl.control.Neighbours.NO_TICKET;
 import static io.jccl.host.AddressLoans.isByAddress;
 import static io.jccl.host.Bytes.copy;
-import static io.jccl.os.Words.EVERYTHING;
+import static io.jccl.os.RawMemory.EVERYTHING;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.call.Call;

@@ -6,7 +6,7 @@ import static java.util.Objects.requireNonNull;
 import io.jccl.call.Signature;
 import io.jccl.host.Segment.Area;
 import io.jccl.memory.HostBuffer;
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import io.jccl.schedule.Chunk;
 import io.jccl.schedule.Move;
 import io.jccl.schedule.Move.Verb;
@@ -179,7 +179,7 @@ final class Flow {
     if (whole == 0 || fragmentBytes > 0) {
       return reduceCopy(with, target, Math.min(bytes, each));
     }
-    fold(with, Words.EVERYTHING, source.peeked(), target, whole);
+    fold(with, RawMemory.EVERYTHING, source.peeked(), target, whole);
     source.skip(whole);
     return whole;
   }

@@ -4,8 +4,8 @@ import io.jccl.call.Call;
 import io.jccl.call.Op;
 import io.jccl.call.Signature;
 import io.jccl.control.Neighbours;
-import io.jccl.os.Words;
-import io.jccl.wait.Bell;
+import io.jccl.os.RawMemory;
+import io.jccl.wait.WakeupSignal;
 
 /**
  * The rounds of direct collectives. In each, every rank posts a header and perhaps some data in its
@@ -33,7 +33,7 @@ final class Posts {
   private final Neighbours neighbours;
   private final int rank;
   private final long[] workspaces;
-  private final Bell[] bells;
+  private final WakeupSignal[] wakeups;
   private final long slotBytes;
 
   /** Where inline data waits for its header, in a line that no peer reads. */
@@ -51,10 +51,10 @@ final class Posts {
     this.neighbours = neighbours;
     rank = neighbours.seat();
     workspaces = new long[neighbours.size()];
-    bells = new Bell[neighbours.size()];
+    wakeups = new WakeupSignal[neighbours.size()];
     for (int peer = 0; peer < workspaces.length; peer++) {
       workspaces[peer] = neighbours.board(peer).workspace();
-      bells[peer] = neighbours.board(peer).bell();
+      wakeups[peer] = neighbours.board(peer).wakeup();
     }
     slotBytes = SLOT_OVERHEAD + stageBytes(workspaces.length);
     draft = workspaces[rank] + 2 * slotBytes;
@@ -103,27 +103,29 @@ final class Posts {
 
   /** Posts this round. Without a ticket, any data is already in the {@link #outbox}. */
   void publish(Call call, long ticket, long offset) {
-    long first = ticket != Neighbours.NO_TICKET ? offset : Words.get(draft);
+    long first = ticket != Neighbours.NO_TICKET ? offset : RawMemory.get(draft);
     long second =
-        call.op == Op.PRE_MUL_SUM ? Double.doubleToRawLongBits(call.scalar) : Words.get(draft + 8);
-    long third = Words.get(draft + 16);
-    long fourth = Words.get(draft + 24);
+        call.op == Op.PRE_MUL_SUM
+            ? Double.doubleToRawLongBits(call.scalar)
+            : RawMemory.get(draft + 8);
+    long third = RawMemory.get(draft + 16);
+    long fourth = RawMemory.get(draft + 24);
     // In one burst: between any two stores, a peer that is polling could take the line away.
     long header = workspaces[rank] + slot;
-    Words.set(header + SIGNATURE, call.signature);
-    Words.set(header + COUNT, call.count);
-    Words.set(header + TICKET, ticket);
-    Words.set(header + OFFSET, first);
-    Words.set(header + SCALAR, second);
-    Words.set(header + SCALAR + 8, third);
-    Words.set(header + SCALAR + 16, fourth);
-    Words.setRelease(header + ROUND, round);
+    RawMemory.set(header + SIGNATURE, call.signature);
+    RawMemory.set(header + COUNT, call.count);
+    RawMemory.set(header + TICKET, ticket);
+    RawMemory.set(header + OFFSET, first);
+    RawMemory.set(header + SCALAR, second);
+    RawMemory.set(header + SCALAR + 8, third);
+    RawMemory.set(header + SCALAR + 16, fourth);
+    RawMemory.setRelease(header + ROUND, round);
     allArrived(); // these loads travel while the store does; after the fence they would follow it
-    Bell.fence();
+    WakeupSignal.fence();
     // Only the last post lets anyone go on, and after the fences, whoever was last can tell.
     if (allArrived()) {
-      for (Bell bell : bells) {
-        bell.ring();
+      for (WakeupSignal wakeup : wakeups) {
+        wakeup.ring();
       }
     }
   }
@@ -137,7 +139,7 @@ final class Posts {
 
   /** Never reads this rank's own line, which a peer's read may have taken from this core. */
   boolean hasArrived(int peer) {
-    return peer == rank || Words.getAcquire(workspaces[peer] + slot + ROUND) >= round;
+    return peer == rank || RawMemory.getAcquire(workspaces[peer] + slot + ROUND) >= round;
   }
 
   /**
@@ -148,7 +150,7 @@ final class Posts {
    */
   void prefetchNextHeader(Call call, long bytes) {
     if (workspaces.length == 2 && isInline(call, bytes)) {
-      Words.set(workspaces[rank] + (slotBytes - slot) + SIGNATURE, 0);
+      RawMemory.set(workspaces[rank] + (slotBytes - slot) + SIGNATURE, 0);
     }
   }
 
@@ -158,8 +160,8 @@ final class Posts {
     for (int peer = 0; peer < workspaces.length; peer++) {
       if (peer != rank) {
         long header = workspaces[peer] + slot;
-        long signature = Words.get(header + SIGNATURE);
-        long count = Words.get(header + COUNT);
+        long signature = RawMemory.get(header + SIGNATURE);
+        long count = RawMemory.get(header + COUNT);
         if (signature != call.signature || count != call.count) {
           throw Signature.mismatch(
               neighbours.rankAt(rank),
@@ -169,21 +171,21 @@ final class Posts {
               signature,
               count);
         }
-        tickets |= Words.get(header + TICKET);
+        tickets |= RawMemory.get(header + TICKET);
       }
     }
     return tickets;
   }
 
   long ticket(int peer) {
-    return Words.get(workspaces[peer] + slot + TICKET);
+    return RawMemory.get(workspaces[peer] + slot + TICKET);
   }
 
   long offset(int peer) {
-    return Words.get(workspaces[peer] + slot + OFFSET);
+    return RawMemory.get(workspaces[peer] + slot + OFFSET);
   }
 
   double scalar(int peer) {
-    return Double.longBitsToDouble(Words.get(workspaces[peer] + slot + SCALAR));
+    return Double.longBitsToDouble(RawMemory.get(workspaces[peer] + slot + SCALAR));
   }
 }

@@ -1,7 +1,7 @@
 package io.jccl.host;
 
 import io.jccl.memory.HostBuffer;
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import io.jccl.transport.Slots;
 import java.lang.foreign.MemorySegment;
 
@@ -18,25 +18,25 @@ final class Receiver extends SlotTransfer {
       return Progress.IDLE;
     }
     if (!headerPassed) {
-      long count = Words.get(slot + COUNT);
-      verify(buffer, Words.get(slot + SIGNATURE), count < 0 ? ~count : count);
+      long count = RawMemory.get(slot + COUNT);
+      verify(buffer, RawMemory.get(slot + SIGNATURE), count < 0 ? ~count : count);
       if (count < 0) {
         return readLoan(buffer, slot);
       }
     }
     int piece = pieceBytes(buffer);
-    Bytes.copy(Words.EVERYTHING, slot + headerBytes(), buffer.memory(), doneBytes, piece);
+    Bytes.copy(RawMemory.EVERYTHING, slot + headerBytes(), buffer.memory(), doneBytes, piece);
     slots.release();
     return passed(buffer, piece);
   }
 
   private Progress readLoan(HostBuffer buffer, long slot) {
-    MemorySegment loan = neighbours.borrow(seat, Words.get(slot + TICKET));
+    MemorySegment loan = neighbours.borrow(seat, RawMemory.get(slot + TICKET));
     if (loan == null) {
       return Progress.IDLE;
     }
     long piece = Math.min(buffer.bytes() - doneBytes, Bytes.MOST_A_POLL);
-    Bytes.copy(loan, Words.get(slot + OFFSET) + doneBytes, buffer.memory(), doneBytes, piece);
+    Bytes.copy(loan, RawMemory.get(slot + OFFSET) + doneBytes, buffer.memory(), doneBytes, piece);
     doneBytes += piece;
     if (doneBytes < buffer.bytes()) {
       return Progress.MOVED;

@@ -4,7 +4,7 @@ import static io.jccl.control.Neighbours.NO_TICKET;
 
 import io.jccl.control.Neighbours;
 import io.jccl.memory.HostBuffer;
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import io.jccl.transport.Slots;
 
 /** The sending end of a {@link SlotTransfer}. */
@@ -35,17 +35,17 @@ final class Sender extends SlotTransfer {
       long ticket =
           lends && buffer.bytes() >= LEAST_LOAN_BYTES ? neighbours.lend(buffer, hook) : NO_TICKET;
       lent = ticket != NO_TICKET;
-      Words.set(slot + SIGNATURE, signature());
-      Words.set(slot + COUNT, lent ? ~buffer.count() : buffer.count());
+      RawMemory.set(slot + SIGNATURE, signature());
+      RawMemory.set(slot + COUNT, lent ? ~buffer.count() : buffer.count());
       if (lent) {
-        Words.set(slot + TICKET, ticket);
-        Words.set(slot + OFFSET, neighbours.offsetOf(buffer));
+        RawMemory.set(slot + TICKET, ticket);
+        RawMemory.set(slot + OFFSET, neighbours.offsetOf(buffer));
         slots.publish();
         return Progress.MOVED;
       }
     }
     int piece = pieceBytes(buffer);
-    Bytes.copy(buffer.memory(), doneBytes, Words.EVERYTHING, slot + headerBytes(), piece);
+    Bytes.copy(buffer.memory(), doneBytes, RawMemory.EVERYTHING, slot + headerBytes(), piece);
     slots.publish();
     return passed(buffer, piece);
   }

@@ -5,7 +5,7 @@ import io.jccl.net.Handshake;
 import io.jccl.net.Hello;
 import io.jccl.net.Secret;
 import io.jccl.net.Wire;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.os.UnixSocket;
 import io.jccl.wait.Polling;
 import java.io.IOException;
@@ -61,7 +61,7 @@ public final class Escort implements AutoCloseable {
   /** Throws if the other end, which is this rank of the new communicator, has hung up. */
   public void check(int rank) {
     if (isBroken()) {
-      String who = Host.describe(rank, socket.peerPid(), Host.name());
+      String who = HostInfo.describe(rank, socket.peerPid(), HostInfo.name());
       throw new RankFailedException(List.of(rank), who + " died or gave up during an admission");
     }
   }

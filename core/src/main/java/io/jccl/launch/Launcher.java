@@ -1,6 +1,6 @@
 package io.jccl.launch;
 
-import io.jccl.os.Ancestors;
+import io.jccl.os.ParentProcesses;
 import io.jccl.os.Pmix;
 import io.jccl.settings.Settings;
 import java.util.List;
@@ -67,7 +67,9 @@ enum Launcher {
     @Override
     Venue venue(Variables variables, int size, int rank) {
       Optional<Long> proxy =
-          variables.is("MPI_LOCALNRANKS", size) ? Ancestors.pidOf("pmi_proxy") : Optional.empty();
+          variables.is("MPI_LOCALNRANKS", size)
+              ? ParentProcesses.pidOf("pmi_proxy")
+              : Optional.empty();
       if (proxy.isPresent()) {
         return new Venue("proxy " + proxy.get());
       }

@@ -3,7 +3,7 @@ package io.jccl.launch;
 import io.jccl.JcclTimeoutException;
 import io.jccl.net.Secret;
 import io.jccl.os.Errors;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.os.UnixSocket;
 import io.jccl.settings.Settings;
 import io.jccl.wait.Polling;
@@ -36,7 +36,7 @@ public final class Lobby {
     Optional<String> job = settings.find(Settings.JOB);
     Optional<String> secret = settings.find(Settings.SECRET);
     Optional<Integer> size = settings.find(Settings.SIZE);
-    return Host.IS_LINUX && job.isPresent() && secret.isPresent() && size.isPresent()
+    return HostInfo.IS_LINUX && job.isPresent() && secret.isPresent() && size.isPresent()
         ? Optional.of(new Lobby(job.get(), secret.get(), size.get()))
         : Optional.empty();
   }

@@ -1,6 +1,6 @@
 package io.jccl.launch;
 
-import io.jccl.os.Ancestors;
+import io.jccl.os.ParentProcesses;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -32,7 +32,7 @@ final class Nesting {
 
   /** Going up from this process, the first variables to change are the innermost launcher's. */
   private static Launcher firstToChange(List<Launcher> suspects, Variables variables) {
-    for (Map<String, String> ancestor : Ancestors.environments()) {
+    for (Map<String, String> ancestor : ParentProcesses.environments()) {
       List<Launcher> changed =
           suspects.stream().filter(each -> !variables.agreeWith(ancestor, each.names())).toList();
       if (!changed.isEmpty()) {

@@ -1,7 +1,7 @@
 package io.jccl.memory;
 
 import io.jccl.os.Errors;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.os.MemoryFile;
 import io.jccl.os.Pages;
 import io.jccl.wait.Polling;
@@ -67,7 +67,7 @@ public final class Region extends Allocation {
   public static Region local(long bytes) {
     checkAvailable(bytes);
     Arena arena = Arena.ofShared();
-    if (Host.IS_LINUX && bytes >= MAPPED_BYTES && MALLOC_BYTES_LEFT.getAndAdd(-bytes) <= 0) {
+    if (HostInfo.IS_LINUX && bytes >= MAPPED_BYTES && MALLOC_BYTES_LEFT.getAndAdd(-bytes) <= 0) {
       return new Region(arena, Pages.allocate(bytes, arena), null);
     }
     try {
@@ -153,7 +153,7 @@ public final class Region extends Allocation {
 
   /** Linux answers a request that it cannot meet by killing a process, so ask first. */
   static void checkAvailable(long bytes) {
-    long available = bytes < LARGE_BYTES ? bytes : Host.availableMemory();
+    long available = bytes < LARGE_BYTES ? bytes : HostInfo.availableMemory();
     if (bytes > available) {
       throw Errors.system("cannot allocate " + bytes + " bytes: only " + available + " are free");
     }

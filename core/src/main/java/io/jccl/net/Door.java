@@ -4,7 +4,7 @@ import io.jccl.JcclException;
 import io.jccl.net.Handshake.WrongSecretException;
 import io.jccl.net.Interfaces.Nic;
 import io.jccl.os.Errors;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.os.ProcessIdentity;
 import io.jccl.settings.Settings;
 import java.io.IOException;
@@ -134,7 +134,7 @@ final class Door implements AutoCloseable {
     Stream<InetAddress> best =
         Stream.ofNullable(proven).filter(a -> addresses.contains(a) && !a.isLoopbackAddress());
     return new Place(
-        Host.networkStack(),
+        HostInfo.networkStack(),
         ProcessIdentity.own(),
         listener.socket().getLocalPort(),
         Stream.concat(best, addresses.stream()).distinct().limit(Place.MOST_ADDRESSES).toList());

@@ -1,6 +1,6 @@
 package io.jccl.net;
 
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.os.ProcessIdentity;
 import io.jccl.settings.Settings;
 import java.io.DataInput;
@@ -15,7 +15,7 @@ import java.util.stream.Stream;
 /**
  * Where a {@link Door} can be reached. It fits into a {@code UniqueId}.
  *
- * @param stack which network stack it is in, as {@link Host#networkStack} tells them apart
+ * @param stack which network stack it is in, as {@link HostInfo#networkStack} tells them apart
  * @param process the {@link ProcessIdentity} of the process that listens
  * @param addresses the best first
  */
@@ -26,7 +26,7 @@ public record Place(long stack, long process, int port, List<InetAddress> addres
   /** What to dial, in order. Ranks of one machine stay on loopback, and others avoid it. */
   public List<InetSocketAddress> routes() {
     List<InetAddress> outside = addresses.stream().filter(a -> !a.isLoopbackAddress()).toList();
-    boolean viaLoopback = !outside.isEmpty() && stack == Host.networkStack();
+    boolean viaLoopback = !outside.isEmpty() && stack == HostInfo.networkStack();
     return Stream.concat(
             Stream.ofNullable(viaLoopback ? InetAddress.getLoopbackAddress() : null),
             (outside.isEmpty() ? addresses : outside).stream())

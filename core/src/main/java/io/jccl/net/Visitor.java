@@ -1,6 +1,6 @@
 package io.jccl.net;
 
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import java.io.DataInput;
 import java.io.DataOutput;
 import java.io.IOException;
@@ -13,7 +13,7 @@ import java.io.IOException;
  */
 record Visitor(int rank, String name, boolean hosts) implements Frame.Body {
   static Visitor here(int rank, boolean hosts) {
-    return new Visitor(rank, Host.describe(rank, Host.PID, Host.name()), hosts);
+    return new Visitor(rank, HostInfo.describe(rank, HostInfo.PID, HostInfo.name()), hosts);
   }
 
   @Override

@@ -16,7 +16,7 @@ public final class Affinity {
 
   /** Empty where it cannot be told: off Linux, and on a virtual thread, whose carrier changes. */
   public static BitSet get() {
-    if (!Host.IS_LINUX || Thread.currentThread().isVirtual()) {
+    if (!HostInfo.IS_LINUX || Thread.currentThread().isVirtual()) {
       return new BitSet();
     }
     try (Arena arena = Arena.ofConfined()) {

@@ -7,7 +7,7 @@ public final class Futex {
 
   /** The system call's number, or 0 where we do not know it. */
   private static final int NUMBER =
-      switch (Host.IS_LINUX ? System.getProperty("os.arch") : "") {
+      switch (HostInfo.IS_LINUX ? System.getProperty("os.arch") : "") {
         case "amd64" -> 202;
         case "aarch64", "riscv64" -> 98;
         default -> 0;
@@ -22,8 +22,8 @@ public final class Futex {
 
   /** Sleeps for under a second if the word still holds {@code expected}. May return early. */
   public static void await(long address, int expected, long nanos, long scratch) {
-    Words.set(scratch, 0);
-    Words.set(scratch + 8, nanos);
+    RawMemory.set(scratch, 0);
+    RawMemory.set(scratch + 8, nanos);
     Libc.SYSCALL.callBlindly(NUMBER, address, WAIT, expected, scratch);
   }
 

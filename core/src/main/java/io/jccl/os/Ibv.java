@@ -105,7 +105,7 @@ enum Ibv {
 
   /** Calls a function that returns a string. */
   String text(long argument) {
-    return Words.EVERYTHING.getString(call(argument));
+    return RawMemory.EVERYTHING.getString(call(argument));
   }
 
   private long invoke(MemorySegment errno, long[] arguments) {
@@ -130,7 +130,7 @@ enum Ibv {
   }
 
   static String words(int error) {
-    return Words.EVERYTHING.getString(Libc.STRERROR.call(error));
+    return RawMemory.EVERYTHING.getString(Libc.STRERROR.call(error));
   }
 
   private String advice(int error) {

@@ -18,7 +18,7 @@ public record InheritedSocket(int descriptor, String purpose) {
 
   /** Sends a line, and waits for the line that answers it. */
   public String ask(String question) {
-    if (!Host.IS_LINUX) {
+    if (!HostInfo.IS_LINUX) {
       throw Errors.usage("cannot " + purpose + " on any system but Linux");
     }
     try (Arena arena = Arena.ofConfined()) {

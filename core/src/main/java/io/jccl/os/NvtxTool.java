@@ -50,7 +50,7 @@ final class NvtxTool {
         words(
             16, upcall("module", FunctionDescriptor.of(JAVA_INT, JAVA_INT, JAVA_LONG, JAVA_LONG)));
     version = words(24, 0, upcall("hearVersion", FunctionDescriptor.ofVoid(JAVA_INT)));
-    Words.EVERYTHING.set(JAVA_INT, version + 8, VERSION);
+    RawMemory.EVERYTHING.set(JAVA_INT, version + 8, VERSION);
     MemorySegment entry =
         SymbolLookup.libraryLookup(path, Arena.global())
             .find(ENTRY)
@@ -62,7 +62,8 @@ final class NvtxTool {
 
   /** One of the profiler's functions for domains; null if it has left the entry empty. */
   MemorySegment function(int entry) {
-    return MemorySegment.ofAddress(Words.get(Words.get(modules[DOMAINS_MODULE] + 8L * entry)));
+    return MemorySegment.ofAddress(
+        RawMemory.get(RawMemory.get(modules[DOMAINS_MODULE] + 8L * entry)));
   }
 
   /** Does nothing, and returns 0, if the function is null. */
@@ -85,10 +86,10 @@ final class NvtxTool {
       return 0;
     }
     if (tableOut != 0) {
-      Words.set(tableOut, modules[module]);
+      RawMemory.set(tableOut, modules[module]);
     }
     if (sizeOut != 0) {
-      Words.EVERYTHING.set(JAVA_INT, sizeOut, ENTRIES[module]);
+      RawMemory.EVERYTHING.set(JAVA_INT, sizeOut, ENTRIES[module]);
     }
     return 1;
   }

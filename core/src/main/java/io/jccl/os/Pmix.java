@@ -56,7 +56,7 @@ public final class Pmix {
   /** Prefers the launcher's own copy: it is the right version, and is seldom on the search path. */
   private SymbolLookup load() {
     String name =
-        Ancestors.mappedFiles()
+        ParentProcesses.mappedFiles()
             .filter(file -> file.matches(LIBRARY))
             .min((a, b) -> Boolean.compare(b.contains("/libpmix"), a.contains("/libpmix")))
             .orElse("libpmix.so.2");

@@ -28,7 +28,7 @@ public final class ProcessIdentity {
   public static long own() {
     if (own == UNKNOWN) {
       try {
-        own = of(Host.PID, stat("self")); // /proc may be that of another pid namespace
+        own = of(HostInfo.PID, stat("self")); // /proc may be that of another pid namespace
       } catch (IOException e) {
         return UNKNOWN;
       }
@@ -71,7 +71,7 @@ public final class ProcessIdentity {
   private static long of(long pid, String[] stat) throws IOException {
     String process =
         Files.readSymbolicLink(Path.of("/proc/self/ns/pid")) + " " + pid + " " + stat[START_TIME];
-    return (long) Host.bootId().hashCode() << Integer.SIZE
+    return (long) HostInfo.bootId().hashCode() << Integer.SIZE
         | Integer.toUnsignedLong(process.hashCode());
   }
 }

@@ -46,7 +46,7 @@ public final class ProcessMemory {
   }
 
   private static void describe(long iovec, long address, long bytes) {
-    Words.set(iovec, address);
-    Words.set(iovec + Long.BYTES, bytes);
+    RawMemory.set(iovec, address);
+    RawMemory.set(iovec + Long.BYTES, bytes);
   }
 }

@@ -73,9 +73,9 @@ public final class RdmaDevice implements AutoCloseable {
     Ibv.IBV_FORK_INIT.call();
     long list = Ibv.IBV_GET_DEVICE_LIST.make("list the RDMA devices", 0);
     try {
-      for (long at = list; Words.get(at) != 0; at += Long.BYTES) {
-        if (Ibv.IBV_GET_DEVICE_NAME.text(Words.get(at)).equals(name)) {
-          return Ibv.IBV_OPEN_DEVICE.make("open " + name, Words.get(at));
+      for (long at = list; RawMemory.get(at) != 0; at += Long.BYTES) {
+        if (Ibv.IBV_GET_DEVICE_NAME.text(RawMemory.get(at)).equals(name)) {
+          return Ibv.IBV_OPEN_DEVICE.make("open " + name, RawMemory.get(at));
         }
       }
       throw Errors.system(
@@ -209,7 +209,7 @@ public final class RdmaDevice implements AutoCloseable {
       if ((int) Ibv.IBV_GET_CQ_EVENT.call(channel, queue, queue + Long.BYTES) != 0) {
         throw Errors.system(name + " has gone");
       }
-      Ibv.IBV_ACK_CQ_EVENTS.call(Words.get(queue), 1);
+      Ibv.IBV_ACK_CQ_EVENTS.call(RawMemory.get(queue), 1);
     }
   }
 

@@ -36,7 +36,7 @@ public record RobustLock(long address) {
               && call("pthread_mutex_init", address, attributes)
               && call("pthread_mutex_lock", address, 0);
       if (!held) {
-        Words.setRelease(address, 0);
+        RawMemory.setRelease(address, 0);
       }
     }
   }
@@ -44,18 +44,18 @@ public record RobustLock(long address) {
   public void release() {
     if (isInUse()) {
       call("pthread_mutex_unlock", address, 0);
-      Words.setRelease(address, 0);
+      RawMemory.setRelease(address, 0);
     }
   }
 
   /** Whether a thread has taken the lock and has not released it. */
   public boolean isInUse() {
-    return Words.getAcquire(address) != 0;
+    return RawMemory.getAcquire(address) != 0;
   }
 
   /** Whether the holder has died. */
   public boolean isAbandoned() {
-    return (Words.getAcquire(address) & OWNER_DIED) != 0;
+    return (RawMemory.getAcquire(address) & OWNER_DIED) != 0;
   }
 
   private static boolean call(String name, long a, long b) {

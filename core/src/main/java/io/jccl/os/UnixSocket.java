@@ -186,7 +186,7 @@ public final class UnixSocket implements AutoCloseable {
 
   /** Whether the peer runs as the same user as this process. */
   public boolean isOfThisUser() {
-    return peerCredential(1) == Host.user();
+    return peerCredential(1) == HostInfo.user();
   }
 
   /** A field of {@code struct ucred}. */

@@ -1,6 +1,6 @@
 package io.jccl.os;
 
-import static io.jccl.os.Words.EVERYTHING;
+import static io.jccl.os.RawMemory.EVERYTHING;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_CHAR;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
@@ -198,7 +198,7 @@ final class VerbsAbi {
     }
 
     long get(long struct) {
-      return bytes == Long.BYTES ? Words.get(struct + offset) : getInt(struct);
+      return bytes == Long.BYTES ? RawMemory.get(struct + offset) : getInt(struct);
     }
 
     /** Bytes and shorts have no sign. */
@@ -215,7 +215,7 @@ final class VerbsAbi {
         case 1 -> EVERYTHING.set(JAVA_BYTE, struct + offset, (byte) value);
         case 2 -> EVERYTHING.set(JAVA_CHAR, struct + offset, (char) value);
         case 4 -> EVERYTHING.set(JAVA_INT, struct + offset, (int) value);
-        default -> Words.set(struct + offset, value);
+        default -> RawMemory.set(struct + offset, value);
       }
     }
   }

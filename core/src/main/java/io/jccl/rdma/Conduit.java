@@ -6,8 +6,8 @@ import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.os.CompletionQueue;
 import io.jccl.os.QueuePair;
+import io.jccl.os.RawMemory;
 import io.jccl.os.RdmaDevice.Registration;
-import io.jccl.os.Words;
 import java.lang.foreign.MemorySegment;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -90,7 +90,7 @@ public final class Conduit {
       Registration keys = requireNonNull(keysOf(into, true));
       cable.adapter.loopback.store(inbound.address(), cable.keys, into.start() + at, keys, piece);
     } else {
-      MemorySegment.copy(Words.EVERYTHING, inbound.address(), into.memory(), at, piece);
+      MemorySegment.copy(RawMemory.EVERYTHING, inbound.address(), into.memory(), at, piece);
     }
     skip(piece);
     return piece;

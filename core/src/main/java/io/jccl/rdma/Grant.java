@@ -1,6 +1,6 @@
 package io.jccl.rdma;
 
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 
 /**
  * An entry of a mailbox: a range of the receiver's buffer that the sender may fill. One of no bytes
@@ -23,19 +23,19 @@ final class Grant {
   }
 
   static void write(long entry, long address, int key, int bytes) {
-    Words.set(entry, address);
-    Words.set(entry + Long.BYTES, (long) key << 32 | bytes);
+    RawMemory.set(entry, address);
+    RawMemory.set(entry + Long.BYTES, (long) key << 32 | bytes);
   }
 
   static long address(long entry) {
-    return Words.get(entry);
+    return RawMemory.get(entry);
   }
 
   static int key(long entry) {
-    return (int) (Words.get(entry + Long.BYTES) >>> 32);
+    return (int) (RawMemory.get(entry + Long.BYTES) >>> 32);
   }
 
   static int bytes(long entry) {
-    return Math.clamp(Words.get(entry + Long.BYTES) & 0xffffffffL, 0, Chunk.MOST_BYTES);
+    return Math.clamp(RawMemory.get(entry + Long.BYTES) & 0xffffffffL, 0, Chunk.MOST_BYTES);
   }
 }

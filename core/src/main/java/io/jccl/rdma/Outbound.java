@@ -4,8 +4,8 @@ import static io.jccl.rdma.Cable.RING_BYTES;
 import static io.jccl.rdma.Cable.SLOTS;
 
 import io.jccl.os.QueuePair;
+import io.jccl.os.RawMemory;
 import io.jccl.os.RdmaDevice.Registration;
-import io.jccl.os.Words;
 import java.lang.foreign.MemorySegment;
 
 /**
@@ -69,7 +69,7 @@ final class Outbound {
   int copy(MemorySegment from, long at, int bytes) {
     int room = room();
     int piece = Math.min(bytes, room);
-    MemorySegment.copy(from, at, Words.EVERYTHING, cable.out() + start + held, piece);
+    MemorySegment.copy(from, at, RawMemory.EVERYTHING, cable.out() + start + held, piece);
     held += piece;
     if (piece == room) {
       flush();

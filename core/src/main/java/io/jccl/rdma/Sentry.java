@@ -1,9 +1,9 @@
 package io.jccl.rdma;
 
 import io.jccl.JcclException;
-import io.jccl.os.Descriptors;
-import io.jccl.wait.Bell;
+import io.jccl.os.Poll;
 import io.jccl.wait.Threads;
+import io.jccl.wait.WakeupSignal;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Queue;
@@ -18,7 +18,7 @@ final class Sentry implements AutoCloseable {
 
   private final List<Adapter> adapters;
   private final Runnable wake;
-  private final Descriptors events;
+  private final Poll events;
   private final Queue<Negotiation> negotiations = new ConcurrentLinkedQueue<>();
   private final Thread thread;
   private volatile boolean stopping;
@@ -31,7 +31,7 @@ final class Sentry implements AutoCloseable {
       descriptors.add(adapter.device.queueEvents());
       descriptors.add(adapter.device.portEvents());
     }
-    events = new Descriptors(descriptors);
+    events = new Poll(descriptors);
     thread = Threads.daemon("jccl-rdma-" + rank, this::run);
     thread.start();
   }
@@ -49,7 +49,7 @@ final class Sentry implements AutoCloseable {
         isNews |= hear(adapters.get(i), 2 * i, 2 * i + 1);
       }
       if (negotiations.removeIf(Sentry::isOver) || isNews) {
-        Bell.fence();
+        WakeupSignal.fence();
         wake.run();
       }
     }

@@ -1,6 +1,6 @@
 package io.jccl.trace;
 
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.settings.Given;
 import io.jccl.settings.Level;
 import io.jccl.settings.Setting;
@@ -145,7 +145,7 @@ public final class Log {
   }
 
   private void print(Level tag, String text) {
-    String origin = Host.name() + ":" + Host.PID + ":" + Thread.currentThread().threadId();
+    String origin = HostInfo.name() + ":" + HostInfo.PID + ":" + Thread.currentThread().threadId();
     println(origin + " [" + device + "] NCCL " + tag + " " + text);
   }
 

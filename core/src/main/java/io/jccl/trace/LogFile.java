@@ -2,7 +2,7 @@ package io.jccl.trace;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
@@ -29,7 +29,7 @@ final class LogFile {
   static Optional<LogFile> open(String pattern) {
     String[] parts = pattern.split("%%", -1);
     for (int i = 0; i < parts.length; i++) {
-      parts[i] = parts[i].replace("%p", Long.toString(Host.PID)).replace("%h", Host.name());
+      parts[i] = parts[i].replace("%p", Long.toString(HostInfo.PID)).replace("%h", HostInfo.name());
     }
     String path = String.join("%", parts);
     synchronized (EMPTIED) {

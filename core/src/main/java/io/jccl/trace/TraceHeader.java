@@ -1,6 +1,6 @@
 package io.jccl.trace;
 
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import java.io.DataInput;
 import java.io.DataOutput;
 import java.io.IOException;
@@ -35,8 +35,8 @@ public record TraceHeader(
         communicator,
         rank,
         size,
-        Host.name(),
-        Host.PID,
+        HostInfo.name(),
+        HostInfo.PID,
         PROCESS,
         clockName(),
         System.nanoTime(),

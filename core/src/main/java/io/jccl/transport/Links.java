@@ -29,7 +29,7 @@ public final class Links implements AutoCloseable {
     this.peers = peers;
     this.log = log;
     trunk = new Trunk(peers, Side.HOST, log, null, this::spread);
-    peers.board().bell().echoTo(trunk.sockets::wake);
+    peers.board().wakeup().echoTo(trunk.sockets::wake);
   }
 
   /**

@@ -1,10 +1,10 @@
 package io.jccl.transport;
 
-import static io.jccl.os.Words.EVERYTHING;
+import static io.jccl.os.RawMemory.EVERYTHING;
 
 import io.jccl.control.Neighbours;
 import io.jccl.memory.HostBuffer;
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import java.lang.foreign.MemorySegment;
 
 /** A link to a neighbour, through {@link Slots} that each start with their data's length. */
@@ -40,7 +40,7 @@ final class MemoryLink extends Link {
   @Override
   public boolean flush() {
     if (filled > 0) {
-      Words.set(out.claim(), filled);
+      RawMemory.set(out.claim(), filled);
       out.publish();
       filled = 0;
     }
@@ -53,7 +53,7 @@ final class MemoryLink extends Link {
     if (slot == Slots.NOT_YET) {
       return 0;
     }
-    int left = (int) Words.get(slot) - consumed;
+    int left = (int) RawMemory.get(slot) - consumed;
     int piece = Math.min(bytes, left);
     MemorySegment.copy(EVERYTHING, slot + DATA + consumed, into.memory(), at, piece);
     consumed += piece;

@@ -1,8 +1,8 @@
 package io.jccl.transport;
 
 import io.jccl.control.Neighbours;
-import io.jccl.os.Words;
-import io.jccl.wait.Bell;
+import io.jccl.os.RawMemory;
+import io.jccl.wait.WakeupSignal;
 
 /**
  * One end of a FIFO of slots from a rank to a neighbour, in memory that the sender allocates on
@@ -26,7 +26,7 @@ public final class Slots {
   private final Neighbours neighbours;
   private final int peer;
   private final int lane;
-  private final Bell peerBell;
+  private final WakeupSignal peerBell;
   private final int stride;
   private long base;
 
@@ -41,7 +41,7 @@ public final class Slots {
     this.neighbours = neighbours;
     this.peer = peer;
     this.lane = lane;
-    peerBell = neighbours.board(peer).bell();
+    peerBell = neighbours.board(peer).wakeup();
     stride = (int) Math.min(64 << 10, Long.highestOneBit(BUDGET_BYTES / SLOTS / neighbours.size()));
   }
 
@@ -55,20 +55,20 @@ public final class Slots {
       base = neighbours.openChannel(peer, lane, FIRST_SLOT + (long) SLOTS * stride);
     }
     if (position - released == SLOTS) {
-      released = Words.getAcquire(base);
+      released = RawMemory.getAcquire(base);
     }
     return position - released == SLOTS ? NOT_YET : slot() + DATA;
   }
 
   public void publish() {
     long flag = slot();
-    Words.setRelease(flag, ++position);
+    RawMemory.setRelease(flag, ++position);
     wakePeer();
   }
 
   /** Whether the receiver has released every slot. */
   public boolean isDrained() {
-    released = Words.getAcquire(base);
+    released = RawMemory.getAcquire(base);
     return released == position;
   }
 
@@ -77,11 +77,11 @@ public final class Slots {
     if (base == 0) {
       base = neighbours.findChannel(peer, lane);
     }
-    return base != 0 && Words.getAcquire(slot()) == position + 1 ? slot() + DATA : NOT_YET;
+    return base != 0 && RawMemory.getAcquire(slot()) == position + 1 ? slot() + DATA : NOT_YET;
   }
 
   public void release() {
-    Words.setRelease(base, ++position);
+    RawMemory.setRelease(base, ++position);
     wakePeer();
   }
 
@@ -90,7 +90,7 @@ public final class Slots {
   }
 
   private void wakePeer() {
-    Bell.fence();
+    WakeupSignal.fence();
     peerBell.ring();
   }
 }

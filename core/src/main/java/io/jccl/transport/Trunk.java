@@ -22,7 +22,7 @@ final class Trunk implements AutoCloseable {
   Trunk(Peers peers, Side side, Log log, @Nullable String gpuBusId, ToIntFunction<Line> spread) {
     network = requireNonNull(peers.network());
     sockets = new Sockets(network);
-    Runnable wake = side == Side.HOST ? peers.board().bell()::ring : sockets::wake;
+    Runnable wake = side == Side.HOST ? peers.board().wakeup()::ring : sockets::wake;
     try {
       adapters = new Adapters(peers, log, gpuBusId, spread, wake);
     } catch (RuntimeException e) {

@@ -1,7 +1,7 @@
 package io.jccl.cuda;
 
 import io.jccl.CudaStream;
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 
@@ -19,7 +19,7 @@ final class Barrier implements AutoCloseable {
   }
 
   void lift() {
-    Words.setRelease(word, 1);
+    RawMemory.setRelease(word, 1);
   }
 
   @Override

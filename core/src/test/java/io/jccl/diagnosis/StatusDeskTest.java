@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.jccl.Communicator;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.os.UnixSocket;
 import io.jccl.testing.Job;
 import java.io.EOFException;
@@ -52,7 +52,7 @@ class StatusDeskTest {
 
   @Test
   void anotherUserIsNotBelieved() throws Exception {
-    StatusLine line = new StatusLine("jccl-test-" + Host.PID, Host.PID);
+    StatusLine line = new StatusLine("jccl-test-" + HostInfo.PID, HostInfo.PID);
     Process impostor =
         asNobody("s.bind(name); s.listen(); print(flush=True); input()", line.name());
     try {
@@ -70,7 +70,7 @@ class StatusDeskTest {
   }
 
   private static Process asNobody(String python, String name) throws Exception {
-    assumeTrue(Host.user() == 0, "needs root, to be another user");
+    assumeTrue(HostInfo.user() == 0, "needs root, to be another user");
     String prelude =
         "import os, socket, sys; os.setuid(65534); name = '\\0' + sys.argv[1];"
             + " s = socket.socket(socket.AF_UNIX); ";
@@ -92,6 +92,6 @@ class StatusDeskTest {
   }
 
   private static List<StatusLine> ownLines() {
-    return StatusLine.findAll().stream().filter(line -> line.pid() == Host.PID).toList();
+    return StatusLine.findAll().stream().filter(line -> line.pid() == HostInfo.PID).toList();
   }
 }

@@ -11,7 +11,7 @@ import io.jccl.JcclException;
 import io.jccl.Work;
 import io.jccl.call.Kind;
 import io.jccl.call.Op;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.testing.Commands;
 import io.jccl.testing.Gcc;
 import io.jccl.testing.Job;
@@ -128,7 +128,7 @@ class AddressLoansTest {
    */
   static void closeWhileLent(Communicator comm) throws Exception {
     long[] pids = new long[2];
-    comm.allGather(Buffer.of(new long[] {Host.PID}), Buffer.of(pids));
+    comm.allGather(Buffer.of(new long[] {HostInfo.PID}), Buffer.of(pids));
     Arena arena = Arena.ofShared();
     // It stays readable after the arena, as freed memory often does.
     MemorySegment memory = Arena.global().allocate(200_000).reinterpret(arena, null);

@@ -4,7 +4,7 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import io.jccl.testing.Gcc;
 import io.jccl.testing.Job;
 import java.io.InputStream;
@@ -131,11 +131,11 @@ public final class FakeVerbs {
   }
 
   public static long get(String variable) {
-    return Words.getAcquire(symbol(variable).address());
+    return RawMemory.getAcquire(symbol(variable).address());
   }
 
   public static void set(String variable, long value) {
-    Words.setRelease(symbol(variable).address(), value);
+    RawMemory.setRelease(symbol(variable).address(), value);
   }
 
   /** Counts the bytes that adapters read from one range, and write to another. */

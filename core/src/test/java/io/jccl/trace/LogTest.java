@@ -2,7 +2,7 @@ package io.jccl.trace;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.settings.Settings;
 import io.jccl.settings.Subsystem;
 import java.io.IOException;
@@ -49,7 +49,8 @@ class LogTest {
 
   @Test
   void theFileIsNamedAfterHostAndProcessAndEmptiedOnce() throws IOException {
-    Path file = Files.writeString(folder.resolve(Host.name() + "." + Host.PID + ".%p"), "stale\n");
+    Path file =
+        Files.writeString(folder.resolve(HostInfo.name() + "." + HostInfo.PID + ".%p"), "stale\n");
     Settings settings = settings(folder.resolve("%h.%p.%%p"), Map.of("NCCL_DEBUG", "INFO"));
     new Log(settings, -1).info("first");
     new Log(settings, -1).info("second");

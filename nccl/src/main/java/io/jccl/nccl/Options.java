@@ -5,7 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
 import io.jccl.Config;
 import io.jccl.CudaDevice;
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
 import java.lang.foreign.MemorySegment;
@@ -111,7 +111,7 @@ record Options(Config config, boolean blocking) {
     if (has(config, NET_NAME_AT + Long.BYTES, MIN_CTAS.since)) {
       long name = config.get(JAVA_LONG_UNALIGNED, NET_NAME_AT);
       if (name != 0) {
-        wishes.put(Settings.NET, Words.EVERYTHING.getString(name));
+        wishes.put(Settings.NET, RawMemory.EVERYTHING.getString(name));
       }
     }
     return get(config, BLOCKING) != 0;

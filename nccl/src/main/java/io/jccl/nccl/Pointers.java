@@ -5,7 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
 import io.jccl.UniqueId;
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import java.lang.foreign.MemorySegment;
 import java.util.HexFormat;
 
@@ -26,7 +26,7 @@ final class Pointers {
     if (address < 0) {
       throw new IllegalArgumentException("%s is 0x%x; expected a pointer".formatted(name, address));
     }
-    return Words.EVERYTHING.asSlice(count == 0 ? address : present(address, name), count);
+    return RawMemory.EVERYTHING.asSlice(count == 0 ? address : present(address, name), count);
   }
 
   static int[] ints(long address, String name, int count) {
@@ -34,11 +34,11 @@ final class Pointers {
   }
 
   static void setInt(long address, String name, int value) {
-    Words.EVERYTHING.set(JAVA_INT_UNALIGNED, present(address, name), value);
+    RawMemory.EVERYTHING.set(JAVA_INT_UNALIGNED, present(address, name), value);
   }
 
   static void setLong(long address, String name, long value) {
-    Words.EVERYTHING.set(JAVA_LONG_UNALIGNED, present(address, name), value);
+    RawMemory.EVERYTHING.set(JAVA_LONG_UNALIGNED, present(address, name), value);
   }
 
   static UniqueId id(long address) {

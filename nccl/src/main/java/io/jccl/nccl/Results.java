@@ -3,7 +3,7 @@ package io.jccl.nccl;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.jccl.JcclException;
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
 import java.lang.foreign.MemorySegment;
@@ -56,7 +56,7 @@ final class Results {
     byte[] bytes = text.getBytes(UTF_8);
     byte[] terminated = new byte[Math.min(bytes.length + 1, capacity)];
     System.arraycopy(bytes, 0, terminated, 0, terminated.length - 1);
-    MemorySegment place = Words.EVERYTHING.asSlice(lastError, terminated.length);
+    MemorySegment place = RawMemory.EVERYTHING.asSlice(lastError, terminated.length);
     boolean isNew = place.mismatch(MemorySegment.ofArray(terminated)) >= 0;
     place.copyFrom(MemorySegment.ofArray(terminated));
     return isNew;

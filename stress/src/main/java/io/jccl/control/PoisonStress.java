@@ -6,7 +6,7 @@ import static org.openjdk.jcstress.annotations.Expect.FORBIDDEN;
 import io.jccl.JcclException;
 import io.jccl.MismatchException;
 import io.jccl.call.Timeout;
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import io.jccl.settings.Settings;
 import io.jccl.stress.Race;
 import io.jccl.trace.Log;
@@ -43,12 +43,12 @@ public class PoisonStress {
   @Actor
   public void lender() {
     ranks = ThreadNeighbours.create(List.of(0, 1), 0);
-    Words.set(BUFFER, LENT);
+    RawMemory.set(BUFFER, LENT);
     race.start();
     try (Neighbours _ = ranks.get(0);
         Health health = health(0)) {
       health.fail(new MismatchException("why"));
-      Words.set(BUFFER, REUSED);
+      RawMemory.set(BUFFER, REUSED);
       race.finish();
     }
   }
@@ -60,7 +60,7 @@ public class PoisonStress {
         Health health = health(1)) {
       long value;
       do {
-        value = Words.get(BUFFER);
+        value = RawMemory.get(BUFFER);
         health.checkLenders();
       } while (value == LENT);
       result.r1 = "accepted";

@@ -6,7 +6,7 @@ import static org.openjdk.jcstress.annotations.Expect.FORBIDDEN;
 import io.jccl.call.Call;
 import io.jccl.control.Neighbours;
 import io.jccl.control.ThreadNeighbours;
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import io.jccl.stress.Race;
 import io.jccl.stress.Sleeper;
 import java.util.List;
@@ -37,7 +37,7 @@ public final class PostsStress {
     Poster(Neighbours neighbours) {
       peer = 1 - neighbours.seat();
       posts = new Posts(neighbours);
-      sleeper = new Sleeper(neighbours.board(neighbours.seat()).bell());
+      sleeper = new Sleeper(neighbours.board(neighbours.seat()).wakeup());
     }
 
     static List<Poster> pair() {
@@ -48,7 +48,7 @@ public final class PostsStress {
     void post() {
       posts.advance();
       call.signature = ++call.count;
-      Words.set(posts.outbox(call, bytes()) + bytes() - Long.BYTES, call.count);
+      RawMemory.set(posts.outbox(call, bytes()) + bytes() - Long.BYTES, call.count);
       posts.publish(call, Neighbours.NO_TICKET, 0);
     }
 
@@ -57,7 +57,7 @@ public final class PostsStress {
       Race.spinUntil(posts::allArrived);
       posts.prefetchNextHeader(call, bytes());
       posts.verify(call);
-      return Words.get(posts.staged(peer, call, bytes()) + bytes() - Long.BYTES) - call.count;
+      return RawMemory.get(posts.staged(peer, call, bytes()) + bytes() - Long.BYTES) - call.count;
     }
 
     private long bytes() {

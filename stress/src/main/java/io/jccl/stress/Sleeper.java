@@ -1,6 +1,6 @@
 package io.jccl.stress;
 
-import io.jccl.wait.Bell;
+import io.jccl.wait.WakeupSignal;
 import java.util.function.BooleanSupplier;
 
 /**
@@ -15,20 +15,20 @@ public final class Sleeper {
     LOST
   }
 
-  private final Bell bell;
+  private final WakeupSignal wakeup;
   private boolean rung;
 
-  public Sleeper(Bell bell) {
-    this.bell = bell;
-    bell.echoTo(() -> rung = true);
+  public Sleeper(WakeupSignal wakeup) {
+    this.wakeup = wakeup;
+    wakeup.echoTo(() -> rung = true);
   }
 
   /** Finishes a race in which the other actor makes {@code hasWork} true. */
   public Fate doze(BooleanSupplier hasWork, Race race) {
-    bell.arm();
+    wakeup.arm();
     boolean sawWork = hasWork.getAsBoolean();
     race.finish();
-    bell.disarm();
+    wakeup.disarm();
     Fate fate = sawWork ? Fate.SAW_WORK : rung ? Fate.WOKEN : Fate.LOST;
     rung = false;
     return fate;

@@ -6,7 +6,7 @@ import static org.openjdk.jcstress.annotations.Expect.FORBIDDEN;
 
 import io.jccl.control.Neighbours;
 import io.jccl.control.ThreadNeighbours;
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import io.jccl.stress.Race;
 import io.jccl.stress.Sleeper;
 import java.util.List;
@@ -44,8 +44,8 @@ public final class SlotsStress {
     void send() {
       Race.spinUntil(this::hasRoom);
       long slot = sender.claim();
-      Words.set(slot, ++sent);
-      Words.set(slot + lastWord, sent);
+      RawMemory.set(slot, ++sent);
+      RawMemory.set(slot + lastWord, sent);
       sender.publish();
     }
 
@@ -55,7 +55,7 @@ public final class SlotsStress {
     }
 
     Sleeper sleeper(int seat) {
-      return new Sleeper(ranks.get(seat).board(seat).bell());
+      return new Sleeper(ranks.get(seat).board(seat).wakeup());
     }
   }
 
@@ -76,8 +76,8 @@ public final class SlotsStress {
     public void receiver(JJ_Result result) {
       Race.spinUntil(FIFO::hasMessage);
       long slot = FIFO.receiver.peek();
-      result.r1 = Words.get(slot) - ++FIFO.received;
-      result.r2 = Words.get(slot + FIFO.lastWord) - FIFO.received;
+      result.r1 = RawMemory.get(slot) - ++FIFO.received;
+      result.r2 = RawMemory.get(slot + FIFO.lastWord) - FIFO.received;
       FIFO.receiver.release();
     }
   }

@@ -8,7 +8,7 @@ import io.jccl.cli.text.Printable;
 import io.jccl.control.Layout;
 import io.jccl.cuda.Installation.Gpu;
 import io.jccl.engine.Rank;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.rdma.Ports;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
@@ -65,7 +65,8 @@ public final class Doctor {
   }
 
   private static Optional<Report> alone(List<Check> checks) {
-    return Optional.of(Report.of(List.of(Printable.of(Host.name())), List.of(checks), List.of()));
+    return Optional.of(
+        Report.of(List.of(Printable.of(HostInfo.name())), List.of(checks), List.of()));
   }
 
   private Optional<Report> join() {
@@ -111,7 +112,7 @@ public final class Doctor {
     Post post = new Post(comm);
     String gpu = gpus.isEmpty() ? null : gpus.get(seat % gpus.size()).busId();
     List<Member> members =
-        post.toAll(new Member(comm.rank(), Host.name(), gpu, waitedSeconds), Member.class);
+        post.toAll(new Member(comm.rank(), HostInfo.name(), gpu, waitedSeconds), Member.class);
     checks.add(exercise(comm, members, false));
     if (members.stream().allMatch(member -> member.gpu() != null)) {
       checks.addAll(withWarnings(() -> exerciseGpus(comm, members, seat)));

@@ -3,7 +3,7 @@ package io.jccl.cli.doctor;
 import com.sun.management.OperatingSystemMXBean;
 import io.jccl.JcclException;
 import io.jccl.os.Affinity;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.os.MemoryFile;
 import java.io.IOException;
 import java.lang.foreign.Arena;
@@ -107,7 +107,7 @@ record Limits(int cores, int quota, long memoryBytes, long openFiles, long locke
 
   /** Makes some shared memory the way a rank does. */
   static Check sharedMemory() {
-    if (!Host.IS_LINUX) {
+    if (!HostInfo.IS_LINUX) {
       return Check.info("shared-memory", "off Linux, processes talk by TCP");
     }
     try (MemoryFile file = MemoryFile.create(1 << 20);

@@ -5,7 +5,7 @@ import io.jccl.Buffer;
 import io.jccl.Communicator;
 import io.jccl.JcclException;
 import io.jccl.os.Errors;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.lang.foreign.Arena;
@@ -38,7 +38,7 @@ record Memory(Buffer send, Buffer recv, Arena arena) implements AutoCloseable {
   static void checkHostHasRoom(Options options, int ranks) {
     long room =
         ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getTotalMemorySize();
-    if (Host.IS_LINUX) {
+    if (HostInfo.IS_LINUX) {
       room = Math.min(room, availableOnLinux());
     }
     if (bytesNeeded(options, ranks) > room) {

@@ -9,7 +9,7 @@ import io.jccl.JcclException;
 import io.jccl.cuda.Interop;
 import io.jccl.cuda.KernelSource;
 import io.jccl.os.Errors;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
@@ -60,7 +60,7 @@ record Placement(List<CudaDevice> gpus, BufferKind buffers, String reason) {
       Rules.refuseIf(options.device == Wish.CUDA, "--device cuda", obstacle.get());
       return onCpu(options, obstacle.get());
     }
-    List<String> hosts = share(Host.name(), processes);
+    List<String> hosts = share(HostInfo.name(), processes);
     Placement own = tryGpus(options, hosts, processes.rank());
     List<String> troubles = share(own.onGpu() ? "" : own.reason, processes);
     for (int process = 0; process < troubles.size(); process++) {

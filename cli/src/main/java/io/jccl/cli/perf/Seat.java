@@ -4,7 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.jccl.Communicator;
 import io.jccl.CudaDevice;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import java.util.List;
 
 /** Where a rank runs: a line of the header. {@code bus} is "cpu" or "cuda". */
@@ -18,12 +18,12 @@ record Seat(int rank, long pid, String host, int device, String bus, String mode
         placement
             .gpuOf(rank)
             .map(gpu -> onGpu(rank, gpu))
-            .orElse(new Seat(rank, Host.PID, Host.name(), 0, "cpu", cpuModel()));
+            .orElse(new Seat(rank, HostInfo.PID, HostInfo.name(), 0, "cpu", cpuModel()));
     return comm.allGatherBytes(own.encode()).stream().map(Seat::decode).toList();
   }
 
   private static Seat onGpu(int rank, CudaDevice gpu) {
-    return new Seat(rank, Host.PID, Host.name(), gpu.ordinal(), "cuda", gpu.toString());
+    return new Seat(rank, HostInfo.PID, HostInfo.name(), gpu.ordinal(), "cuda", gpu.toString());
   }
 
   private static String cpuModel() {

@@ -2,7 +2,7 @@ package io.jccl.cli.run;
 
 import io.jccl.launch.JobSecret;
 import io.jccl.launch.Lobby;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.settings.Settings;
 import io.jccl.topology.Binding;
 import java.io.File;
@@ -186,7 +186,7 @@ public final class Job {
   }
 
   private boolean isStopped(int rank) {
-    return Host.isStopped(ranks.get(rank).pid());
+    return HostInfo.isStopped(ranks.get(rank).pid());
   }
 
   /** A stopped process would not obey SIGTERM. */

@@ -4,7 +4,7 @@ import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.jccl.os.Errors;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import java.lang.foreign.Arena;
 import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
@@ -29,7 +29,7 @@ final class Orphans {
 
   /** Makes this process the parent of its descendants' orphans from now on. */
   static void adopt() {
-    if (Host.IS_LINUX) {
+    if (HostInfo.IS_LINUX) {
       call("prctl", PR_SET_CHILD_SUBREAPER, 1, 0);
     }
   }
@@ -39,7 +39,7 @@ final class Orphans {
    * The mark is the limit on file locks, which Linux hands down and shows but does not enforce.
    */
   static void mark(long number) {
-    if (Host.IS_LINUX) {
+    if (HostInfo.IS_LINUX) {
       try (Arena arena = Arena.ofConfined()) {
         long limits = arena.allocateFrom(JAVA_LONG, number, RLIM_INFINITY).address();
         call("setrlimit", RLIMIT_LOCKS, limits, 0);

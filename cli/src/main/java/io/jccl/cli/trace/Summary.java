@@ -6,7 +6,7 @@ import static java.util.stream.Collectors.toSet;
 import io.jccl.cli.text.Printable;
 import io.jccl.cli.text.Ranks;
 import io.jccl.cli.trace.Slice.Outcome;
-import io.jccl.os.Host;
+import io.jccl.os.HostInfo;
 import io.jccl.trace.TraceHeader;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -119,7 +119,8 @@ public record Summary(
     }
     if (clockErrorMillis == null) {
       System.out.println(
-          "Some machines share no collective off streams, so their clocks are only as good as their calendars.");
+          "Some machines share no collective off streams, so their clocks are only as good as their"
+              + " calendars.");
     } else if (clocks > 1) {
       System.out.printf(
           "The %d clocks are aligned by the collectives, at worst to %.3f ms.%n",
@@ -128,7 +129,7 @@ public record Summary(
     for (Straggler late : stragglers) {
       System.out.printf(
           "Straggler: %s of %s came %.1f ms late in all, %.0f%% of the time.%n",
-          Host.describe(late.rank, late.pid, late.host),
+          HostInfo.describe(late.rank, late.pid, late.host),
           late.communicator,
           late.lateMillis,
           100 * late.share);

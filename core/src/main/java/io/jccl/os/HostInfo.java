@@ -8,11 +8,11 @@ import java.nio.file.Path;
 import java.util.stream.Stream;
 
 /** Facts about this machine and process. */
-public final class Host {
+public final class HostInfo {
   public static final boolean IS_LINUX = System.getProperty("os.name").equals("Linux");
   public static final long PID = ProcessHandle.current().pid();
 
-  private Host() {}
+  private HostInfo() {}
 
   /** The effective user id. Linux only. */
   public static int user() {

@@ -1,7 +1,7 @@
 package io.jccl.wait;
 
 import io.jccl.os.Futex;
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import java.lang.invoke.VarHandle;
 
 /**
@@ -11,14 +11,14 @@ import java.lang.invoke.VarHandle;
  * and looks for work once more. The waker publishes its work, calls {@link #fence} and rings. So
  * either the sleeper sees the work, or the waker sees the armed bell.
  */
-public final class Bell {
+public final class WakeupSignal {
   /** The bytes of a bell: the word, then the sleeper's scratch memory. */
   public static final int BYTES = 8 + Futex.SCRATCH_BYTES;
 
   private final long address;
   private volatile Runnable echo = () -> {};
 
-  public Bell(long address) {
+  public WakeupSignal(long address) {
     this.address = address;
   }
 
@@ -36,7 +36,7 @@ public final class Bell {
 
   /** Wakes the sleeper. Costs one load, of a line that rarely changes, if there is none. */
   public void ring() {
-    if (Words.getIntVolatile(address) != 0) {
+    if (RawMemory.getIntVolatile(address) != 0) {
       disarm();
       wakeFutex();
       echo.run();
@@ -50,12 +50,12 @@ public final class Bell {
   }
 
   public void arm() {
-    Words.setIntVolatile(address, 1);
+    RawMemory.setIntVolatile(address, 1);
     fence();
   }
 
   public void disarm() {
-    Words.setIntVolatile(address, 0);
+    RawMemory.setIntVolatile(address, 0);
   }
 
   /** Sleeps until the bell rings, or at most {@code nanos}. A virtual thread just parks. */

@@ -3,7 +3,7 @@ package io.jccl.wait;
 import static org.openjdk.jcstress.annotations.Expect.ACCEPTABLE;
 import static org.openjdk.jcstress.annotations.Expect.FORBIDDEN;
 
-import io.jccl.os.Words;
+import io.jccl.os.RawMemory;
 import io.jccl.stress.Race;
 import io.jccl.stress.Sleeper;
 import java.lang.foreign.Arena;
@@ -18,9 +18,10 @@ import org.openjdk.jcstress.infra.results.L_Result;
 @Outcome(id = "SAW_WORK|WOKEN", expect = ACCEPTABLE)
 @Outcome(expect = FORBIDDEN, desc = "A wake-up was lost.")
 @State
-public class BellStress {
+public class WakeupSignalStress {
   private static final long WORK = Arena.global().allocate(128, 128).address();
-  private static final Bell BELL = new Bell(Arena.global().allocate(Bell.BYTES, 128).address());
+  private static final WakeupSignal BELL =
+      new WakeupSignal(Arena.global().allocate(WakeupSignal.BYTES, 128).address());
   private static final Sleeper SLEEPER = new Sleeper(BELL);
 
   private final Race race = new Race();
@@ -28,8 +29,8 @@ public class BellStress {
   @Actor
   public void waker() {
     race.start();
-    Words.setRelease(WORK, 1);
-    Bell.fence();
+    RawMemory.setRelease(WORK, 1);
+    WakeupSignal.fence();
     BELL.ring();
     race.finish();
   }
@@ -37,7 +38,7 @@ public class BellStress {
   @Actor
   public void sleeper(L_Result result) {
     race.start();
-    result.r1 = SLEEPER.doze(() -> Words.getAcquire(WORK) == 1, race);
-    Words.set(WORK, 0);
+    result.r1 = SLEEPER.doze(() -> RawMemory.getAcquire(WORK) == 1, race);
+    RawMemory.set(WORK, 0);
   }
 }

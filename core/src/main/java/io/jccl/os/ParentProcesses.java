@@ -13,8 +13,8 @@ import java.util.Optional;
 import java.util.stream.Stream;
 
 /** The processes that started this one, among which is its launcher. All lists go upwards. */
-public final class Ancestors {
-  private Ancestors() {}
+public final class ParentProcesses {
+  private ParentProcesses() {}
 
   /** The nearest whose program has this text in its path. */
   public static Optional<Long> pidOf(String program) {
@@ -26,7 +26,7 @@ public final class Ancestors {
 
   /** The environments with which they started, of those that this user may see. */
   public static List<Map<String, String>> environments() {
-    return files("environ").map(Ancestors::variables).toList();
+    return files("environ").map(ParentProcesses::variables).toList();
   }
 
   /** The files that they have mapped, such as their libraries. */

@@ -6,14 +6,14 @@ import java.lang.foreign.Arena;
 import java.util.List;
 
 /** A wait for native descriptors to be readable, which Java's selectors do not offer. */
-public final class Descriptors implements AutoCloseable {
+public final class Poll implements AutoCloseable {
   private final Arena arena = Arena.ofAuto();
   private final long counter = arena.allocate(Long.BYTES, Long.BYTES).address();
   private final int count;
   private final long entries;
   private final int waker;
 
-  public Descriptors(List<Integer> watched) {
+  public Poll(List<Integer> watched) {
     count = watched.size();
     entries = Struct.POLLFD.in(arena, count + 1);
     waker = (int) Ibv.EVENTFD.call(0, VerbsAbi.EFD_CLOEXEC);

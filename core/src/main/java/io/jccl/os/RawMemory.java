@@ -13,14 +13,14 @@ import java.lang.invoke.VarHandle;
  * <p>Nothing guards these addresses: they must lie in the library's own memory, which a rank only
  * frees after its threads have stopped.
  */
-public final class Words {
+public final class RawMemory {
   /** All native memory: an offset in it is an address. */
   public static final MemorySegment EVERYTHING = MemorySegment.NULL.reinterpret(Long.MAX_VALUE);
 
   private static final VarHandle LONG = JAVA_LONG.varHandle();
   private static final VarHandle INT = JAVA_INT.varHandle();
 
-  private Words() {}
+  private RawMemory() {}
 
   public static long get(long address) {
     return (long) LONG.get(EVERYTHING, address);
