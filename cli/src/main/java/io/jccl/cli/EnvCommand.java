@@ -1,7 +1,7 @@
 package io.jccl.cli;
 
 import io.jccl.cli.json.Json;
-import io.jccl.settings.Given;
+import io.jccl.settings.RawValue;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
 import java.util.List;
@@ -53,15 +53,15 @@ final class EnvCommand implements Callable<Integer> {
   }
 
   private static Entry entry(Settings settings, Setting<?> setting) {
-    Optional<Given> given = settings.given(setting);
-    String value = setting.shown(given.map(Given::text).orElse(setting.fallback()));
+    Optional<RawValue> raw = settings.raw(setting);
+    String value = setting.shown(raw.map(RawValue::text).orElse(setting.fallback()));
     String error = error(settings, setting);
     String used = settings.isReplaced(setting) ? settings.used(setting) : value;
     return new Entry(
         setting.name(),
         value.isEmpty() ? null : value,
         used.isEmpty() || error != null ? null : used,
-        given.map(Given::origin).orElse("default"),
+        raw.map(RawValue::origin).orElse("default"),
         setting.syntax(),
         setting.meaning(),
         error);

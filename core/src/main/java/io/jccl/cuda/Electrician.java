@@ -6,7 +6,7 @@ import io.jccl.control.Layout;
 import io.jccl.os.Errors;
 import io.jccl.program.Repertoire;
 import io.jccl.rdma.Belongings;
-import io.jccl.settings.Subsystem;
+import io.jccl.settings.LogSubsystem;
 import io.jccl.topology.Placement;
 import java.util.ArrayList;
 import java.util.List;
@@ -58,9 +58,9 @@ final class Electrician {
     for (int peer = 1; peer < size; peer++) {
       if (all.get(peer)[0] != all.getFirst()[0]) {
         throw Errors.usage(
-            ("these settings must be the same on all ranks with GPUs, but one differs between rank 0"
-                    + " and rank %d: NCCL_ALGO, NCCL_BUFFSIZE, the limits on channels and sockets,"
-                    + " JCCL_DETERMINISTIC and JCCL_TUNING_FILE")
+            ("these settings must be the same on all ranks with GPUs, but one differs between rank"
+                 + " 0 and rank %d: NCCL_ALGO, NCCL_BUFFSIZE, the limits on channels and sockets,"
+                 + " JCCL_DETERMINISTIC and JCCL_TUNING_FILE")
                 .formatted(peer));
       }
     }
@@ -186,7 +186,7 @@ final class Electrician {
     applicant
         .log()
         .setUp(
-            meet ? Subsystem.P2P : Subsystem.SHM,
+            meet ? LogSubsystem.P2P : LogSubsystem.SHM,
             "Channel 00/0 : %d[%d] -> %d[%d] via %s"
                 .formatted(rank, applicant.gpu().ordinal(), peer, other.ordinal(), way));
   }

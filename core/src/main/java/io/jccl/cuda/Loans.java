@@ -5,7 +5,7 @@ import io.jccl.control.Neighbours;
 import io.jccl.control.Parcel;
 import io.jccl.memory.View;
 import io.jccl.rdma.Belongings;
-import io.jccl.settings.Subsystem;
+import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
 import io.jccl.wait.Threads;
 import java.lang.foreign.MemorySegment;
@@ -176,7 +176,7 @@ final class Loans {
       offer.isTaken = true;
       Window window = offer.memory.window();
       log.setUp(
-          Subsystem.P2P,
+          LogSubsystem.P2P,
           "peers read the %d bytes at 0x%x in place".formatted(window.bytes, window.address));
     }
   }

@@ -5,7 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.jccl.JcclException;
 import io.jccl.control.Layout;
-import io.jccl.settings.Subsystem;
+import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -71,7 +71,7 @@ final class PeerCheck {
       }
       applicant
           .log()
-          .setUp(Subsystem.P2P, "no peer access to rank " + peer + ": " + e.getMessage());
+          .setUp(LogSubsystem.P2P, "no peer access to rank " + peer + ": " + e.getMessage());
       return 0;
     }
   }

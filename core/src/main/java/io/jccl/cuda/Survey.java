@@ -2,9 +2,9 @@ package io.jccl.cuda;
 
 import io.jccl.control.Layout;
 import io.jccl.program.Venue;
-import io.jccl.settings.Distance;
+import io.jccl.settings.PathType;
 import io.jccl.settings.Settings;
-import io.jccl.settings.Unsupported;
+import io.jccl.settings.UnsupportedSettings;
 import io.jccl.topology.Placement;
 import io.jccl.topology.Topology;
 import io.jccl.topology.TopologyFiles;
@@ -38,7 +38,7 @@ final class Survey {
     int rank = applicant.peers().rank();
     layout = applicant.peers().layout();
     if (layout.size() > 1) {
-      Log.advise(Unsupported.ON_GPUS, settings);
+      Log.advise(UnsupportedSettings.ON_GPUS, settings);
     }
     profiles =
         courier.allGather(Profile.of(applicant.gpu(), settings).words()).stream()
@@ -67,8 +67,8 @@ final class Survey {
 
   private static boolean mayReach(Applicant applicant, Profile own, Profile peer) {
     Settings settings = applicant.settings();
-    Optional<Distance> level = settings.find(Settings.P2P_LEVEL);
-    if (settings.get(Settings.P2P_DISABLE) || level.equals(Optional.of(Distance.LOC))) {
+    Optional<PathType> level = settings.find(Settings.P2P_LEVEL);
+    if (settings.get(Settings.P2P_DISABLE) || level.equals(Optional.of(PathType.LOC))) {
       return false;
     }
     if (own.gpu().equals(peer.gpu())) {
@@ -77,8 +77,8 @@ final class Survey {
     boolean isNearEnough =
         level.isEmpty()
             || Topology.live(settings)
-                .distance(own.busId(), peer.busId())
-                .orElse(Distance.SYS)
+                .pathType(own.busId(), peer.busId())
+                .orElse(PathType.SYS)
                 .isWithin(level.get());
     return isNearEnough && (!peer.isInThisProcess() || applicant.gpu().isReachedBy(peer.ordinal()));
   }

@@ -13,7 +13,7 @@ import io.jccl.call.Timeout;
 import io.jccl.control.Dependency;
 import io.jccl.control.Diary;
 import io.jccl.engine.Batch.Entry;
-import io.jccl.trace.Meter;
+import io.jccl.trace.CounterRecorder;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
@@ -50,7 +50,7 @@ final class Agenda {
 
   private final Function<Call, Operation> operations;
   private final Diary diary;
-  private final Meter meter;
+  private final CounterRecorder counters;
   private final @Nullable Lane[] lanes; // made on first use
   private final Lane[] busy;
   private int busyCount;
@@ -58,8 +58,8 @@ final class Agenda {
   /** The number, modulo 2^32, of the last collective that is done. */
   private long completed;
 
-  Agenda(int size, Function<Call, Operation> operations, Diary diary, Meter meter) {
-    this.meter = meter;
+  Agenda(int size, Function<Call, Operation> operations, Diary diary, CounterRecorder counters) {
+    this.counters = counters;
     this.diary = diary;
     this.operations = operations;
     lanes = new Lane[TRANSFERS + 2 * size];
@@ -86,7 +86,7 @@ final class Agenda {
       lane.last = entry;
     }
     if (batch.size() == 0) {
-      meter.end(!isEmpty());
+      counters.end(!isEmpty());
       batch.end(null);
     }
   }
@@ -117,7 +117,7 @@ final class Agenda {
 
   /** Ends a batch whose calls are all done. */
   void succeed(Batch batch) {
-    meter.end(!isEmpty());
+    counters.end(!isEmpty());
     batch.end(null);
   }
 

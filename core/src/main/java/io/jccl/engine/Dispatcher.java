@@ -16,7 +16,7 @@ import io.jccl.host.HostOperations;
 import io.jccl.host.Site;
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.Errors;
-import io.jccl.settings.Subsystem;
+import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
@@ -62,10 +62,13 @@ final class Dispatcher {
             site.peers().size(),
             call -> call.onGpu ? requireNonNull(gpu).completion(call) : host.of(call),
             board.diary(),
-            monitor.meter);
+            monitor.counters);
     scheduler =
         new Scheduler(
-            new Driver(agenda, site, monitor.meter, this::haltGpu), health, board.wakeup(), rank);
+            new Driver(agenda, site, monitor.counters, this::haltGpu),
+            health,
+            board.wakeup(),
+            rank);
   }
 
   /** Refuses a batch in which this rank would wait for itself for ever. */
@@ -236,8 +239,8 @@ final class Dispatcher {
   private void number(Batch batch, Call call, boolean onStream) {
     numbering.sign(call);
     monitor.made(batch, call, onStream);
-    if (log.logs(Subsystem.COLL)) {
-      log.info(Subsystem.COLL, "rank " + rank + ": " + call);
+    if (log.logs(LogSubsystem.COLL)) {
+      log.info(LogSubsystem.COLL, "rank " + rank + ": " + call);
     }
     if (call.onGpu) {
       onGpu.add(call);

@@ -12,7 +12,7 @@ import io.jccl.control.Vigil;
 import io.jccl.control.Wait;
 import io.jccl.host.Site;
 import io.jccl.os.Errors;
-import io.jccl.trace.Meter;
+import io.jccl.trace.CounterRecorder;
 import io.jccl.transport.Links;
 import io.jccl.transport.Sockets;
 import io.jccl.wait.Backoff;
@@ -34,7 +34,7 @@ final class Driver implements Vigil.Calls {
   private final Agenda agenda;
   private final Health health;
   private final Vigil vigil;
-  private final Meter meter;
+  private final CounterRecorder counters;
   private final Runnable haltGpu;
   private final int size;
   private final Neighbours neighbours;
@@ -46,8 +46,8 @@ final class Driver implements Vigil.Calls {
   /** The batch that the rank's user is blocked in. */
   private @Nullable Batch blocking;
 
-  Driver(Agenda agenda, Site site, Meter meter, Runnable haltGpu) {
-    this.meter = meter;
+  Driver(Agenda agenda, Site site, CounterRecorder counters, Runnable haltGpu) {
+    this.counters = counters;
     this.agenda = agenda;
     this.haltGpu = haltGpu;
     health = site.health();
@@ -60,21 +60,21 @@ final class Driver implements Vigil.Calls {
   }
 
   void add(Batch batch) {
-    meter.begin(batch.bytes);
+    counters.begin(batch.bytes);
     agenda.add(batch);
     moved();
   }
 
   private void moved() {
     backoff.reset();
-    meter.moved();
+    counters.moved();
     vigil.end();
   }
 
   /** Spins once, unless that no longer pays. A spin that lasts has time to read the clock. */
   private boolean spin() {
     if (backoff.hasSpunLong()) {
-      meter.idle();
+      counters.idle();
     }
     return backoff.spin();
   }
@@ -100,7 +100,7 @@ final class Driver implements Vigil.Calls {
    * bookkeeping would be a third of a small collective's time.
    */
   private void sprint(Batch batch) {
-    meter.begin(batch.bytes);
+    counters.begin(batch.bytes);
     try {
       Operation operation = agenda.start(batch.call(0));
       backoff.reset();
@@ -108,7 +108,7 @@ final class Driver implements Vigil.Calls {
         if (progress == Progress.MOVED) {
           health.check();
           backoff.reset();
-          meter.moved();
+          counters.moved();
         } else if (!spin()) {
           agenda.resume(batch, operation);
           return;
@@ -154,9 +154,9 @@ final class Driver implements Vigil.Calls {
   }
 
   private void pause(BooleanSupplier summoned) {
-    meter.idle();
+    counters.idle();
     if (backoff.pause()) {
-      meter.idle();
+      counters.idle();
     } else {
       sleep(summoned);
     }
@@ -176,7 +176,7 @@ final class Driver implements Vigil.Calls {
         throw trouble;
       } else if (!summoned.getAsBoolean() && health.failure() == null) {
         nap(backoff.napNanos());
-        meter.idle();
+        counters.idle();
       }
     } finally {
       wakeup.disarm();
@@ -253,7 +253,7 @@ final class Driver implements Vigil.Calls {
       health.markSeen(); // now, because the kernels to halt may be behind one that holds its stream
     }
     vigil.end();
-    meter.end(false);
+    counters.end(false);
     haltGpu.run();
     return failure;
   }

@@ -3,14 +3,14 @@ package io.jccl.engine;
 import io.jccl.call.Call;
 import io.jccl.call.Signature;
 import io.jccl.host.Site;
-import io.jccl.trace.Meter;
+import io.jccl.trace.CounterRecorder;
 import io.jccl.trace.Span;
 import io.jccl.trace.Span.Way;
 import io.jccl.trace.Tracer;
 
 /** Counts the calls that a rank makes and, if anyone watches, opens a span for each. */
 final class Monitor implements AutoCloseable {
-  final Meter meter = new Meter();
+  final CounterRecorder counters = new CounterRecorder();
   private final Tracer tracer;
 
   Monitor(Site site, String communicator) {
@@ -21,7 +21,7 @@ final class Monitor implements AutoCloseable {
   void made(Batch batch, Call call, boolean onStream) {
     long bytes = call.longerBytes();
     batch.bytes += bytes;
-    meter.count(bytes);
+    counters.count(bytes);
     if (tracer.isOn()) {
       trace(call, onStream ? Way.ENQUEUED : batch.work == null ? Way.BLOCKING : Way.SUBMITTED);
     }

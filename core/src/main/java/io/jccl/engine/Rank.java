@@ -398,7 +398,7 @@ public final class Rank extends Front implements Communicator {
 
   @Override
   public Counters counters() {
-    return monitor.meter.read();
+    return monitor.counters.read();
   }
 
   @Override

@@ -10,8 +10,8 @@ import io.jccl.net.Interfaces.Nic;
 import io.jccl.rdma.Ports;
 import io.jccl.schedule.Cluster;
 import io.jccl.schedule.Node;
-import io.jccl.settings.Subsystem;
-import io.jccl.settings.Unsupported;
+import io.jccl.settings.LogSubsystem;
+import io.jccl.settings.UnsupportedSettings;
 import io.jccl.trace.Log;
 import java.net.InetAddress;
 import java.util.List;
@@ -27,9 +27,9 @@ public final class Briefing {
   public static void give(Site site, String name) {
     Log log = site.log();
     if (site.peers().layout().machines() > 1) {
-      Log.advise(Unsupported.BETWEEN_MACHINES, site.settings());
+      Log.advise(UnsupportedSettings.BETWEEN_MACHINES, site.settings());
       if (Ports.veto(site.settings()).isEmpty()) {
-        Log.advise(Unsupported.WITH_RDMA, site.settings());
+        Log.advise(UnsupportedSettings.WITH_RDMA, site.settings());
       }
     }
     if (!log.logsAnything()) {
@@ -45,10 +45,11 @@ public final class Briefing {
     if (seats > 1) {
       int next = peers.neighbours().rankAt((layout.seatOf(rank) + 1) % seats);
       log.setUp(
-          Subsystem.SHM,
+          LogSubsystem.SHM,
           "Channel 00/0 : %d[-1] -> %d[-1] via %s"
               .formatted(rank, next, peers.neighbours().transport()));
-      log.setUp(Subsystem.GRAPH, "Collectives within a machine are direct, with no ring or tree");
+      log.setUp(
+          LogSubsystem.GRAPH, "Collectives within a machine are direct, with no ring or tree");
     }
     if (layout.machines() > 1) {
       List<Nic> nics = Interfaces.usable(site.settings());
@@ -56,13 +57,13 @@ public final class Briefing {
           IntStream.range(0, nics.size())
               .mapToObj(i -> "[" + i + "]" + nics.get(i))
               .collect(joining(" "));
-      log.setUp(Subsystem.BOOTSTRAP, "Bootstrap: Using " + best(site, nics));
-      log.setUp(Subsystem.NET, "NET/Socket : Using " + all);
-      log.setUp(Subsystem.NET, "Using network Socket");
+      log.setUp(LogSubsystem.BOOTSTRAP, "Bootstrap: Using " + best(site, nics));
+      log.setUp(LogSubsystem.NET, "NET/Socket : Using " + all);
+      log.setUp(LogSubsystem.NET, "Using network Socket");
       if (rank == 0) {
-        log.setUp(Subsystem.GRAPH, "Channel 00/01 : " + ring(layout));
+        log.setUp(LogSubsystem.GRAPH, "Channel 00/01 : " + ring(layout));
       }
-      log.setUp(Subsystem.GRAPH, "Trees " + tree(peers, 0) + " " + tree(peers, 1));
+      log.setUp(LogSubsystem.GRAPH, "Trees " + tree(peers, 0) + " " + tree(peers, 1));
     }
   }
 

@@ -5,7 +5,7 @@ import io.jccl.call.Kind;
 import io.jccl.call.Operation;
 import io.jccl.schedule.Plan;
 import io.jccl.schedule.Planner;
-import io.jccl.settings.Subsystem;
+import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
 import java.util.ArrayList;
 import java.util.List;
@@ -100,9 +100,9 @@ abstract class Pipeline<T extends Pipeline.Track> implements Operation, AutoClos
   /** The plan for a call that crosses the network as this collective, with so many bytes. */
   final Plan choose(Call call, Kind kind, long bytes) {
     Plan plan = planner.plan(kind, bytes);
-    if (log.logs(Subsystem.TUNING)) {
+    if (log.logs(LogSubsystem.TUNING)) {
       String decider = planner.decider(kind, bytes);
-      log.info(Subsystem.TUNING, describeChoice(call.kind, bytesOf(call), plan, decider));
+      log.info(LogSubsystem.TUNING, describeChoice(call.kind, bytesOf(call), plan, decider));
     }
     return plan;
   }

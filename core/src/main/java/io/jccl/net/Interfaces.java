@@ -1,9 +1,9 @@
 package io.jccl.net;
 
 import io.jccl.os.Errors;
-import io.jccl.settings.Family;
 import io.jccl.settings.InterfaceNames;
 import io.jccl.settings.Settings;
+import io.jccl.settings.SocketFamily;
 import io.jccl.topology.Numa;
 import io.jccl.topology.Topology;
 import io.jccl.trace.Log;
@@ -40,13 +40,13 @@ public final class Interfaces {
 
   /** One address of an interface, as the system lists it. */
   record Found(Nic nic, int prefixBits, boolean isUp) {
-    Family family() {
-      return nic.address() instanceof Inet4Address ? Family.AF_INET : Family.AF_INET6;
+    SocketFamily family() {
+      return nic.address() instanceof Inet4Address ? SocketFamily.AF_INET : SocketFamily.AF_INET6;
     }
 
     /** Whether a caller would have to know by which of its own interfaces to leave. */
     boolean needsScope() {
-      return family() == Family.AF_INET6 && nic.address().isLinkLocalAddress();
+      return family() == SocketFamily.AF_INET6 && nic.address().isLinkLocalAddress();
     }
 
     boolean sharesSubnetWith(InetAddress other) {
@@ -108,7 +108,7 @@ public final class Interfaces {
 
   private static List<Found> allowed(List<Found> all, Settings settings) {
     Optional<InterfaceNames> names = names(all, settings);
-    Optional<Family> family = settings.find(Settings.SOCKET_FAMILY);
+    Optional<SocketFamily> family = settings.find(Settings.SOCKET_FAMILY);
     List<Found> allowed = new ArrayList<>();
     for (Found found : all) {
       if (found.isUp()
@@ -124,7 +124,8 @@ public final class Interfaces {
           .filter(found -> found.isUp() && found.nic().address().isLoopbackAddress())
           .forEach(allowed::add);
       Log.advise(
-          "NCCL_SOCKET_IFNAME leaves no interface. Using loopback, which only reaches this machine");
+          "NCCL_SOCKET_IFNAME leaves no interface. Using loopback, which only reaches this"
+              + " machine");
     }
     if (allowed.isEmpty()) {
       throw Errors.usage(

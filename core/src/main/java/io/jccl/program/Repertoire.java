@@ -8,7 +8,7 @@ import io.jccl.schedule.Cluster;
 import io.jccl.schedule.Plan;
 import io.jccl.schedule.Planner;
 import io.jccl.schedule.SharedSettings;
-import io.jccl.settings.Selection;
+import io.jccl.settings.AlgoProtoFilter;
 import io.jccl.settings.Settings;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -71,10 +71,10 @@ public final class Repertoire {
         ringedIfLarge.add(kind);
       }
     }
-    Optional<Selection> selection = settings.find(Settings.ALGO);
+    Optional<AlgoProtoFilter> filter = settings.find(Settings.ALGO);
     if (size > 1
-        && selection.isPresent()
-        && !selection.get().allows(Kind.ALL_REDUCE.toString(), "NVLS")) {
+        && filter.isPresent()
+        && !filter.get().allows(Kind.ALL_REDUCE.toString(), "NVLS")) {
       Planner.warnIfIgnored(settings, Kind.ALL_REDUCE); // All pairs at once asks no planner.
     }
   }
@@ -93,9 +93,9 @@ public final class Repertoire {
 
   /** All pairs at once is what NCCL calls NVLS, so a list that leaves that out asks for more. */
   private static boolean isForced(Settings settings, Kind kind) {
-    Optional<Selection> selection = settings.find(Settings.ALGO);
-    return selection.isPresent()
-        && !selection.get().allows(kind.toString(), "NVLS")
+    Optional<AlgoProtoFilter> filter = settings.find(Settings.ALGO);
+    return filter.isPresent()
+        && !filter.get().allows(kind.toString(), "NVLS")
         && !Planner.listed(settings, kind).isEmpty();
   }
 

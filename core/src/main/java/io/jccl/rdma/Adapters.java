@@ -14,8 +14,8 @@ import io.jccl.os.RdmaDevice.Registration;
 import io.jccl.rdma.Negotiation.Agreed;
 import io.jccl.rdma.Negotiation.HungUp;
 import io.jccl.rdma.Negotiation.Refused;
+import io.jccl.settings.LogSubsystem;
 import io.jccl.settings.Settings;
-import io.jccl.settings.Subsystem;
 import io.jccl.trace.Log;
 import java.util.ArrayList;
 import java.util.List;
@@ -88,12 +88,12 @@ public final class Adapters implements AutoCloseable {
     if (!log.logsAnything() || Ports.veto(settings).isPresent()) {
       return;
     }
-    ports.all().forEach(port -> log.setUp(Subsystem.NET, "NET/IB : Found " + port));
+    ports.all().forEach(port -> log.setUp(LogSubsystem.NET, "NET/IB : Found " + port));
     String used =
         IntStream.range(0, adapters.size())
             .mapToObj(i -> "[" + i + "]" + describe(adapters.get(i).choice()))
             .collect(joining(" "));
-    log.setUp(Subsystem.NET, isOn() ? "NET/IB : Using " + used : "NET/IB : No device found.");
+    log.setUp(LogSubsystem.NET, isOn() ? "NET/IB : Using " + used : "NET/IB : No device found.");
   }
 
   private static String describe(Choice choice) {

@@ -6,9 +6,9 @@ import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.os.Errors;
 import io.jccl.os.RdmaDevice.Registration;
-import io.jccl.settings.Distance;
+import io.jccl.settings.LogSubsystem;
+import io.jccl.settings.PathType;
 import io.jccl.settings.Settings;
-import io.jccl.settings.Subsystem;
 import io.jccl.trace.Log;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -78,17 +78,17 @@ public final class GpuDirect {
                 .formatted(settings.used(Settings.NET_GDR_LEVEL)));
       }
     }
-    log.setUp(Subsystem.NET, "NET/IB : " + verdict.account);
+    log.setUp(LogSubsystem.NET, "NET/IB : " + verdict.account);
     return verdict;
   }
 
   private void checkDistance(Adapter adapter) {
-    Distance limit = settings.get(Settings.NET_GDR_LEVEL);
-    Distance distance = Nearness.of(adapter.choice().port(), settings, gpuBusId);
-    if (limit == Distance.LOC || !distance.isWithin(limit)) {
+    PathType limit = settings.get(Settings.NET_GDR_LEVEL);
+    PathType pathType = Nearness.of(adapter.choice().port(), settings, gpuBusId);
+    if (limit == PathType.LOC || !pathType.isWithin(limit)) {
       throw Errors.system(
           "the path from the GPU to %s is %s, and NCCL_NET_GDR_LEVEL is %s"
-              .formatted(adapter.choice().place(), distance, limit));
+              .formatted(adapter.choice().place(), pathType, limit));
     }
   }
 

@@ -2,7 +2,7 @@ package io.jccl.rdma;
 
 import io.jccl.os.Affinity;
 import io.jccl.os.RdmaPort;
-import io.jccl.settings.Distance;
+import io.jccl.settings.PathType;
 import io.jccl.settings.Settings;
 import io.jccl.topology.Nic;
 import io.jccl.topology.Topology;
@@ -16,15 +16,15 @@ final class Nearness {
   private Nearness() {}
 
   /** What is unknown counts as farthest. */
-  static Distance of(RdmaPort port, Settings settings, @Nullable String gpuBusId) {
+  static PathType of(RdmaPort port, Settings settings, @Nullable String gpuBusId) {
     Topology topology = Topology.live(settings);
     Optional<Nic> nic =
         topology.nics().stream().filter(each -> each.name().equals(port.device())).findFirst();
     if (gpuBusId != null) {
-      return nic.flatMap(found -> topology.distance(gpuBusId, found.busId())).orElse(Distance.SYS);
+      return nic.flatMap(found -> topology.pathType(gpuBusId, found.busId())).orElse(PathType.SYS);
     }
     boolean near = nic.flatMap(found -> found.hub().numa()).filter(Nearness::runsOn).isPresent();
-    return near ? Distance.PHB : Distance.SYS;
+    return near ? PathType.PHB : PathType.SYS;
   }
 
   private static boolean runsOn(int numaNode) {

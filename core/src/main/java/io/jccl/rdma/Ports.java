@@ -8,8 +8,8 @@ import io.jccl.os.RdmaDevice;
 import io.jccl.os.RdmaPort;
 import io.jccl.os.RdmaPort.Gid;
 import io.jccl.settings.AdapterNames;
-import io.jccl.settings.Fabric;
 import io.jccl.settings.InterfaceNames.Entry;
+import io.jccl.settings.NetType;
 import io.jccl.settings.Settings;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -52,11 +52,11 @@ public record Ports(List<RdmaPort> all, List<Choice> chosen, List<String> proble
     if (settings.get(Settings.IB_DISABLE)) {
       return Optional.of("NCCL_IB_DISABLE=1");
     }
-    return settings.find(Settings.NET).filter(Fabric.SOCKET::equals).map(_ -> "NCCL_NET=Socket");
+    return settings.find(Settings.NET).filter(NetType.SOCKET::equals).map(_ -> "NCCL_NET=Socket");
   }
 
   public static boolean isMandatory(Settings settings) {
-    return settings.find(Settings.NET).equals(Optional.of(Fabric.IB));
+    return settings.find(Settings.NET).equals(Optional.of(NetType.IB));
   }
 
   static Ports of(Settings settings, @Nullable String gpuBusId) {

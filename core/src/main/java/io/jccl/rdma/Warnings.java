@@ -1,7 +1,7 @@
 package io.jccl.rdma;
 
 import io.jccl.os.Errors;
-import io.jccl.settings.Subsystem;
+import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
 
 /**
@@ -24,7 +24,7 @@ final class Warnings {
       hasWarned = true;
       Log.advise(text);
     }
-    log.setUp(Subsystem.NET, "NET/IB : " + text);
+    log.setUp(LogSubsystem.NET, "NET/IB : " + text);
   }
 
   /** Comes before TCP is used for this reason, and throws if it must not be. */

@@ -3,7 +3,7 @@ package io.jccl.schedule;
 import static java.util.stream.Collectors.joining;
 
 import io.jccl.call.Kind;
-import io.jccl.settings.Selection;
+import io.jccl.settings.AlgoProtoFilter;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
 import java.util.EnumMap;
@@ -95,9 +95,9 @@ public final class Planner {
   /** Those of a collective's algorithms that {@code NCCL_ALGO} does not rule out. */
   public static List<Algorithm> listed(Settings settings, Kind kind) {
     List<Algorithm> listed = Algorithm.serving(kind);
-    Optional<Selection> selection = settings.find(Settings.ALGO);
-    if (selection.isPresent()) {
-      listed.removeIf(algorithm -> !selection.get().allows(kind.toString(), algorithm.name()));
+    Optional<AlgoProtoFilter> filter = settings.find(Settings.ALGO);
+    if (filter.isPresent()) {
+      listed.removeIf(algorithm -> !filter.get().allows(kind.toString(), algorithm.name()));
     }
     return listed;
   }

@@ -47,16 +47,16 @@ final class ConfFile {
       Pattern.compile(
           "(?i)\\b(NCCL_\\w+)\\s*=[\\s\"']*+(?!NCCL_\\w+=)((?:(?![;&,]NCCL_\\w+=)[^\\s\"'])*+)");
 
-  private final Map<String, Given> all;
+  private final Map<String, RawValue> all;
   private final List<String> warnings;
 
-  private ConfFile(Map<String, Given> all, List<String> warnings) {
+  private ConfFile(Map<String, RawValue> all, List<String> warnings) {
     this.all = all;
     this.warnings = warnings;
   }
 
   /** Adds the file's settings that {@code all} lacks. So, as in NCCL, the first definition wins. */
-  static void read(String file, Map<String, Given> all, List<String> warnings) {
+  static void read(String file, Map<String, RawValue> all, List<String> warnings) {
     ConfFile reader = new ConfFile(all, warnings);
     List<String> lines = reader.text(file).lines().toList();
     for (int i = 0; i < lines.size(); i++) {
@@ -109,7 +109,7 @@ final class ConfFile {
   }
 
   private void put(String name, String value, String place) {
-    all.putIfAbsent(name.toUpperCase(Locale.ROOT), new Given(value, place));
+    all.putIfAbsent(name.toUpperCase(Locale.ROOT), new RawValue(value, place));
   }
 
   private void complain(String line, String flaw, String remedy) {
@@ -139,7 +139,7 @@ final class ConfFile {
   }
 
   private String subject(String file) {
-    Given named = all.get(Settings.CONF_FILE.name());
+    RawValue named = all.get(Settings.CONF_FILE.name());
     boolean isNamed = named != null && named.text().strip().equals(file);
     return isNamed ? Settings.CONF_FILE.name() + "=" + file : "a file of settings";
   }

@@ -29,16 +29,18 @@ public record InterfaceNames(List<Entry> entries) {
   static InterfaceNames parse(String text, boolean hasPorts) {
     boolean excluded = text.startsWith("^");
     boolean exact = text.startsWith("=", excluded ? 1 : 0);
-    Words list = Words.parse(text.substring((excluded ? 1 : 0) + (exact ? 1 : 0)));
+    CommaList list = CommaList.parse(text.substring((excluded ? 1 : 0) + (exact ? 1 : 0)));
     // NCCL takes ^docker,^lo to exclude an interface called ^lo, which is never what was meant.
     if (list.excluded() || list.words().stream().anyMatch(word -> word.matches("[=^].*"))) {
-      throw new Misfit("^ and = come once, in this order, and are for the whole list");
+      throw new SettingSyntaxException(
+          "^ and = come once, in this order, and are for the whole list");
     }
     List<Entry> entries = new ArrayList<>();
     for (String word : list.words()) {
       // After the port, NCCL takes a rail and a plane, which have no effect here.
       if (!word.matches(hasPorts ? "[^:;\\s]+(:[0-9]{0,3}(:-?[0-9]*){0,2})?" : "[^:;\\s]+")) {
-        throw new Misfit("'" + word + "' is no name" + (hasPorts ? ", or name:port" : ""));
+        throw new SettingSyntaxException(
+            "'" + word + "' is no name" + (hasPorts ? ", or name:port" : ""));
       }
       entries.add(new Entry(excluded, exact, word));
     }

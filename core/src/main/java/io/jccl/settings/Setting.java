@@ -4,10 +4,10 @@ package io.jccl.settings;
 public final class Setting<T> {
   private final String name;
   private final String fallback;
-  private final Syntax syntax;
+  private final ValueSyntax syntax;
   private final String meaning;
 
-  Setting(String name, String fallback, Syntax syntax, String meaning) {
+  Setting(String name, String fallback, ValueSyntax syntax, String meaning) {
     this.name = name;
     this.fallback = fallback;
     this.syntax = syntax;
@@ -39,19 +39,19 @@ public final class Setting<T> {
     return this == Settings.SECRET && !text.isEmpty() ? "<secret>" : text;
   }
 
-  Syntax form() {
+  ValueSyntax form() {
     return syntax;
   }
 
   /** Understands a value, or throws an error that names the setting and what it takes. */
-  T parse(Given given) {
+  T parse(RawValue raw) {
     try {
-      return cast(syntax.parse(given.text().strip()));
+      return cast(syntax.parse(raw.text().strip()));
     } catch (IllegalArgumentException e) {
-      String reason = e instanceof Misfit ? " (" + e.getMessage() + ")" : "";
+      String reason = e instanceof SettingSyntaxException ? " (" + e.getMessage() + ")" : "";
       throw new IllegalArgumentException(
           "%s=%s%s is not understood%s; expected %s"
-              .formatted(name, shown(given.text()), given.place(), reason, syntax()));
+              .formatted(name, shown(raw.text()), raw.place(), reason, syntax()));
     }
   }
 

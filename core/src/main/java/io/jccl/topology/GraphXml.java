@@ -1,6 +1,6 @@
 package io.jccl.topology;
 
-import io.jccl.settings.Distance;
+import io.jccl.settings.PathType;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
@@ -143,8 +143,8 @@ public final class GraphXml {
         .fill("latencyinter", 0)
         .fill(
             "typeintra",
-            channels.bandwidth().map(b -> b.farthest().distance()).orElse(Distance.LOC))
-        .fill("typeinter", Distance.PIX)
+            channels.bandwidth().map(b -> b.farthest().pathType()).orElse(PathType.LOC))
+        .fill("typeinter", PathType.PIX)
         .fill("samechannels", orders.stream().distinct().count() == 1 ? 1 : 0);
     for (List<Integer> order : orders) {
       Element channel = graph.add("channel");

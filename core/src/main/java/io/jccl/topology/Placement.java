@@ -2,9 +2,9 @@ package io.jccl.topology;
 
 import static java.util.stream.Collectors.joining;
 
-import io.jccl.settings.Distance;
+import io.jccl.settings.LogSubsystem;
+import io.jccl.settings.PathType;
 import io.jccl.settings.Settings;
-import io.jccl.settings.Subsystem;
 import io.jccl.trace.Log;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -36,7 +36,7 @@ public final class Placement {
     paths = TopologyFiles.paths(topology, gpus, TopologyFiles.graphs(settings));
     int channels = settings.channels(paths.rings().orders().size());
     rings = ofRanks(paths.rings(), channels).stream().map(Placement::fromRankZero).toList();
-    direct = isDirect(gpus, settings.find(Settings.P2P_LEVEL).orElse(Distance.SYS));
+    direct = isDirect(gpus, settings.find(Settings.P2P_LEVEL).orElse(PathType.SYS));
   }
 
   /**
@@ -77,18 +77,18 @@ public final class Placement {
     return new Binding(Cores.parse(cores(rank)), ignoresAffinity);
   }
 
-  private boolean isDirect(List<Integer> gpus, Distance allowed) {
+  private boolean isDirect(List<Integer> gpus, PathType allowed) {
     if (gpus.size() < 2 || !topology.knowsNvLinks()) {
       return true;
     }
-    Distance farthest =
+    PathType farthest =
         gpus.stream()
-            .flatMap(a -> gpus.stream().map(b -> topology.route(a, b).distance()))
-            .max(Distance::compareTo)
+            .flatMap(a -> gpus.stream().map(b -> topology.route(a, b).pathType()))
+            .max(PathType::compareTo)
             .orElseThrow();
     // A CPU forwards many streams between its slots far worse than their rates suggest.
     return farthest.isWithin(allowed)
-        && (gpus.size() == 2 || farthest.isWithin(Distance.PXB))
+        && (gpus.size() == 2 || farthest.isWithin(PathType.PXB))
         && new Wires(topology, gpus).allToAll() >= ENOUGH * paths.rings().weight();
   }
 
@@ -122,11 +122,11 @@ public final class Placement {
     }
     for (int channel = 0; channel < channels(); channel++) {
       String ring = rings.get(channel).stream().map(String::valueOf).collect(joining(" "));
-      log.setUp(Subsystem.GRAPH, "Channel %02d/%02d : %s".formatted(channel, channels(), ring));
+      log.setUp(LogSubsystem.GRAPH, "Channel %02d/%02d : %s".formatted(channel, channels(), ring));
     }
     for (int rank = 0; rank < busIds.size(); rank++) {
       String cores = cores(rank).isEmpty() ? "empty, ignoring" : cores(rank);
-      log.info(Subsystem.GRAPH, "Affinity for GPU " + busIds.get(rank) + " is " + cores);
+      log.info(LogSubsystem.GRAPH, "Affinity for GPU " + busIds.get(rank) + " is " + cores);
     }
   }
 

@@ -1,6 +1,6 @@
 package io.jccl.topology;
 
-import io.jccl.settings.Distance;
+import io.jccl.settings.PathType;
 import java.util.Comparator;
 
 /** The path between two devices: a cell of {@code nvidia-smi topo -m}. Nearer ones sort first. */
@@ -39,15 +39,15 @@ public record Route(Kind kind, int nvLinks) implements Comparable<Route> {
   }
 
   /** NCCL's name for it. */
-  public Distance distance() {
+  public PathType pathType() {
     return switch (kind) {
-      case X -> Distance.LOC;
-      case NV -> Distance.NVL;
-      case C2C -> Distance.C2C;
-      case PIX -> Distance.PIX;
-      case PXB -> Distance.PXB;
-      case PHB, NODE -> Distance.PHB;
-      case SYS -> Distance.SYS;
+      case X -> PathType.LOC;
+      case NV -> PathType.NVL;
+      case C2C -> PathType.C2C;
+      case PIX -> PathType.PIX;
+      case PXB -> PathType.PXB;
+      case PHB, NODE -> PathType.PHB;
+      case SYS -> PathType.SYS;
     };
   }
 

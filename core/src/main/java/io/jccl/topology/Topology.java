@@ -2,7 +2,7 @@ package io.jccl.topology;
 
 import static java.util.Comparator.comparing;
 
-import io.jccl.settings.Distance;
+import io.jccl.settings.PathType;
 import io.jccl.settings.Settings;
 import java.nio.file.Path;
 import java.util.List;
@@ -116,8 +116,8 @@ public final class Topology {
   }
 
   /** The path between two GPUs or NICs, if both are known. */
-  public Optional<Distance> distance(String busIdA, String busIdB) {
-    return indexOf(busIdA).flatMap(a -> indexOf(busIdB).map(b -> routes[a][b].distance()));
+  public Optional<PathType> pathType(String busIdA, String busIdB) {
+    return indexOf(busIdA).flatMap(a -> indexOf(busIdB).map(b -> routes[a][b].pathType()));
   }
 
   /** The NICs that are equally nearest to a GPU, fastest first; for an unknown GPU, all. */

@@ -19,13 +19,13 @@ public final class TopologyFiles {
    * With none of the four settings it does nothing.
    */
   public static void honour(Settings settings, boolean isRankZero) {
-    if (settings.given(Settings.TOPO_FILE).isPresent()) {
+    if (settings.raw(Settings.TOPO_FILE).isPresent()) {
       var _ = Survey.given(settings);
     }
     Optional<GraphXml> graphs = graphs(settings);
     if (isRankZero
-        && (settings.given(Settings.TOPO_DUMP_FILE).isPresent()
-            || settings.given(Settings.GRAPH_DUMP_FILE).isPresent())) {
+        && (settings.raw(Settings.TOPO_DUMP_FILE).isPresent()
+            || settings.raw(Settings.GRAPH_DUMP_FILE).isPresent())) {
       Topology topology = Topology.live(settings);
       dump(settings, paths(topology, topology.allGpus(), graphs));
     }

@@ -1,12 +1,12 @@
 package io.jccl.trace;
 
 import io.jccl.os.HostInfo;
-import io.jccl.settings.Given;
-import io.jccl.settings.Level;
+import io.jccl.settings.LogLevel;
+import io.jccl.settings.LogSubsystem;
+import io.jccl.settings.RawValue;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
-import io.jccl.settings.Subsystem;
-import io.jccl.settings.Unsupported;
+import io.jccl.settings.UnsupportedSettings;
 import io.jccl.settings.Version;
 import java.util.EnumSet;
 import java.util.Set;
@@ -22,8 +22,8 @@ public final class Log {
   private static final Set<String> ADVICE_GIVEN = ConcurrentHashMap.newKeySet();
   private static final Set<Consumer<String>> LISTENERS = ConcurrentHashMap.newKeySet();
 
-  private final Level level;
-  private final EnumSet<Subsystem> subsystems = EnumSet.noneOf(Subsystem.class);
+  private final LogLevel level;
+  private final EnumSet<LogSubsystem> subsystems = EnumSet.noneOf(LogSubsystem.class);
   private final @Nullable LogFile file;
   private final int device;
 
@@ -32,16 +32,16 @@ public final class Log {
     this.level = settings.get(Settings.DEBUG);
     this.device = device;
     file =
-        shows(Level.WARN)
+        shows(LogLevel.WARN)
             ? settings.find(Settings.DEBUG_FILE).flatMap(LogFile::open).orElse(null)
             : null;
-    if (shows(Level.INFO)) {
+    if (shows(LogLevel.INFO)) {
       subsystems.addAll(settings.get(Settings.DEBUG_SUBSYS));
     }
-    if (shows(Level.TRACE)) {
-      subsystems.add(Subsystem.COLL);
+    if (shows(LogLevel.TRACE)) {
+      subsystems.add(LogSubsystem.COLL);
     }
-    if (shows(Level.VERSION) && !VERSION_PRINTED.getAndSet(true)) {
+    if (shows(LogLevel.VERSION) && !VERSION_PRINTED.getAndSet(true)) {
       println("jccl version " + Version.TEXT);
     }
   }
@@ -54,7 +54,7 @@ public final class Log {
   }
 
   /** Warns, once, of each of these settings that the user has set and jccl cannot honour. */
-  public static void advise(Unsupported kind, Settings settings) {
+  public static void advise(UnsupportedSettings kind, Settings settings) {
     for (String warning : kind.warnings(settings)) {
       advise(warning);
     }
@@ -78,56 +78,56 @@ public final class Log {
 
   /** Logs the settings that the user gave, and warns of those that are ours but misspelt. */
   public void settings(Settings settings) {
-    if (logs(Subsystem.ENV)) {
+    if (logs(LogSubsystem.ENV)) {
       for (Setting<?> setting : Settings.ALL) {
         settings
-            .given(setting)
-            .ifPresent(given -> info(Subsystem.ENV, describe(settings, setting, given)));
+            .raw(setting)
+            .ifPresent(raw -> info(LogSubsystem.ENV, describe(settings, setting, raw)));
       }
     }
-    advise(Unsupported.EVERYWHERE, settings);
+    advise(UnsupportedSettings.EVERYWHERE, settings);
     for (String name : settings.withoutEffect()) {
       if (name.startsWith("JCCL_")) {
         advise(name + " is not a setting, and has no effect; jccl env lists them all");
       } else {
-        info(Subsystem.ENV, name + " is set, but has no effect in jccl");
+        info(LogSubsystem.ENV, name + " is set, but has no effect in jccl");
       }
     }
   }
 
   /** NCCL says "environment" of its files too, and that is what people search for. */
-  private static String describe(Settings settings, Setting<?> setting, Given given) {
-    String origin = given.isFromFile() ? Given.ENVIRONMENT : given.origin();
-    String place = given.isFromFile() ? " (" + given.origin() + ")" : "";
+  private static String describe(Settings settings, Setting<?> setting, RawValue raw) {
+    String origin = raw.isFromFile() ? RawValue.ENVIRONMENT : raw.origin();
+    String place = raw.isFromFile() ? " (" + raw.origin() + ")" : "";
     String used = settings.used(setting).isEmpty() ? "the default" : settings.used(setting);
     return "%s set by %s to %s%s%s"
         .formatted(
             setting.name(),
             origin,
-            setting.shown(given.text()),
+            setting.shown(raw.text()),
             place,
             settings.isReplaced(setting) ? "; using " + used : "");
   }
 
   public void warn(String text) {
-    if (shows(Level.WARN)) {
-      print(Level.WARN, text);
+    if (shows(LogLevel.WARN)) {
+      print(LogLevel.WARN, text);
     }
   }
 
   /** Logs a line about set-up. */
   public void info(String text) {
-    info(Subsystem.INIT, text);
+    info(LogSubsystem.INIT, text);
   }
 
   /** Logs a line about set-up that also belongs to another topic. */
-  public void setUp(Subsystem topic, String text) {
-    info(logs(topic) ? topic : Subsystem.INIT, text);
+  public void setUp(LogSubsystem topic, String text) {
+    info(logs(topic) ? topic : LogSubsystem.INIT, text);
   }
 
-  public void info(Subsystem subsystem, String text) {
+  public void info(LogSubsystem subsystem, String text) {
     if (logs(subsystem)) {
-      print(Level.INFO, text);
+      print(LogLevel.INFO, text);
     }
   }
 
@@ -136,15 +136,15 @@ public final class Log {
   }
 
   /** Whether a topic is logged. On a hot path, ask first: building the text allocates. */
-  public boolean logs(Subsystem subsystem) {
+  public boolean logs(LogSubsystem subsystem) {
     return subsystems.contains(subsystem);
   }
 
-  private boolean shows(Level wanted) {
+  private boolean shows(LogLevel wanted) {
     return level.compareTo(wanted) >= 0;
   }
 
-  private void print(Level tag, String text) {
+  private void print(LogLevel tag, String text) {
     String origin = HostInfo.name() + ":" + HostInfo.PID + ":" + Thread.currentThread().threadId();
     println(origin + " [" + device + "] NCCL " + tag + " " + text);
   }

@@ -31,7 +31,7 @@ public final class Span {
 
   /** Has no effect unless the span is open. */
   public void end(boolean failed) {
-    Tracer open = Audience.hasCome() ? tracer : null;
+    Tracer open = TracingSwitch.hasCome() ? tracer : null;
     if (open != null) {
       tracer = null;
       open.end(this, failed);

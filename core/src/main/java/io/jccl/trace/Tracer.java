@@ -26,7 +26,7 @@ public final class Tracer implements AutoCloseable {
     nvtx = settings.get(Settings.NVTX) ? attachNvtx() : null;
     isAlwaysOn = file != null || nvtx != null;
     if (isAlwaysOn) {
-      Audience.admit();
+      TracingSwitch.admit();
     }
   }
 
@@ -41,7 +41,7 @@ public final class Tracer implements AutoCloseable {
 
   /** Whether anyone watches. A recording may begin at any time, so each call asks. */
   public boolean isOn() {
-    return (Audience.hasCome() && isAlwaysOn) || isRecorded();
+    return (TracingSwitch.hasCome() && isAlwaysOn) || isRecorded();
   }
 
   /** {@link FlightRecorder#isInitialized} reads a field, and loads none of JFR's machinery. */
@@ -51,7 +51,7 @@ public final class Tracer implements AutoCloseable {
 
   /** Opens a span. Only the rank's user does this, but any thread may end it. */
   public void begin(Span span) {
-    Audience.admit();
+    TracingSwitch.admit();
     span.tracer = this;
     if (isRecorded()) {
       span.event = span.event == null ? new CallEvent() : span.event;

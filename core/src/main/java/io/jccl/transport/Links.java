@@ -3,7 +3,7 @@ package io.jccl.transport;
 import io.jccl.control.Peers;
 import io.jccl.net.Switchboard.Line;
 import io.jccl.net.Switchboard.Side;
-import io.jccl.settings.Subsystem;
+import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
 import java.util.HashMap;
 import java.util.Map;
@@ -60,7 +60,7 @@ public final class Links implements AutoCloseable {
 
   private Link open(Line line, Protocol protocol) {
     if (peers.isNeighbour(line.peer())) {
-      log.setUp(Subsystem.SHM, heading(line) + " via SHM/direct");
+      log.setUp(LogSubsystem.SHM, heading(line) + " via SHM/direct");
       return new MemoryLink(peers.neighbours(), peers.layout().seatOf(line.peer()), line.lane());
     }
     return trunk.open(line, protocol, way -> logWay(line, way));
@@ -68,7 +68,7 @@ public final class Links implements AutoCloseable {
 
   private void logWay(Line line, String way) {
     String role = receives(line) ? " [receive]" : " [send]";
-    log.setUp(Subsystem.NET, heading(line) + role + " via NET/" + way);
+    log.setUp(LogSubsystem.NET, heading(line) + role + " via NET/" + way);
   }
 
   private String heading(Line line) {

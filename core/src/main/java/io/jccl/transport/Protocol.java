@@ -2,7 +2,7 @@ package io.jccl.transport;
 
 import io.jccl.call.Kind;
 import io.jccl.memory.HostBuffer;
-import io.jccl.settings.Selection;
+import io.jccl.settings.AlgoProtoFilter;
 import io.jccl.settings.Settings;
 import java.util.EnumSet;
 import java.util.Optional;
@@ -17,9 +17,9 @@ public final class Protocol {
   private boolean inPlace;
 
   public Protocol(Settings settings, Kind carried) {
-    Optional<Selection> selection = settings.find(Settings.PROTO);
+    Optional<AlgoProtoFilter> filter = settings.find(Settings.PROTO);
     for (Kind kind : Kind.values()) {
-      if (selection.isPresent() && !selection.get().allows(kind.toString(), "Simple")) {
+      if (filter.isPresent() && !filter.get().allows(kind.toString(), "Simple")) {
         copied.add(kind);
       }
     }

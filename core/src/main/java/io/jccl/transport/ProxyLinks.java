@@ -8,7 +8,7 @@ import io.jccl.control.Peers;
 import io.jccl.net.Switchboard.Line;
 import io.jccl.net.Switchboard.Side;
 import io.jccl.rdma.GpuDirect;
-import io.jccl.settings.Subsystem;
+import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
 import java.util.HashMap;
 import java.util.Map;
@@ -56,7 +56,7 @@ public final class ProxyLinks implements AutoCloseable {
 
   private void logWay(int peer, int lane, boolean sends, String way) {
     log.setUp(
-        Subsystem.NET,
+        LogSubsystem.NET,
         "Channel %02d/0 : %d[-1] -> %d[-1] [%s] via NET/%s"
             .formatted(
                 lane, sends ? rank : peer, sends ? peer : rank, sends ? "send" : "receive", way));

@@ -30,7 +30,10 @@ class ConfFileTest {
         "NCCL_DEBUG=INFO\rNCCL_SOCKET_IFNAME==eth0\r",
         "\n\n  NCCL_DEBUG = INFO \t\n\n\tNCCL_SOCKET_IFNAME==eth0\u00A0\n",
         "#!/bin/sh\nexport NCCL_DEBUG=\"INFO\"\nexport NCCL_SOCKET_IFNAME='=eth0' # the fast one",
-        "# NCCL_DEBUG=WARN\nnccl_debug=INFO # NCCL_DEBUG=WARN\nNCCL_SOCKET_IFNAME==eth0\nNCCL_DEBUG=TRACE",
+        "# NCCL_DEBUG=WARN\n"
+            + "nccl_debug=INFO # NCCL_DEBUG=WARN\n"
+            + "NCCL_SOCKET_IFNAME==eth0\n"
+            + "NCCL_DEBUG=TRACE",
         "me@node:~$ cat ~/.nccl.conf\nNCCL_DEBUG=INFO\nFI_PROVIDER=efa\nNCCL_SOCKET_IFNAME==eth0",
         "Our NCCL settings\n$ export NCCL_DEBUG=INFO\nme@node:~$ NCCL_SOCKET_IFNAME==eth0"
       })
@@ -117,14 +120,14 @@ class ConfFileTest {
     Path system = Files.writeString(home.resolve("system"), "NCCL_C=s\nNCCL_D=s");
     Map<String, String> environment =
         Map.of("HOME", home.toString(), "NCCL_A", "e", "NCCL_B", "e", "NCCL_E", "");
-    assertThat(Sources.gather(Map.of("NCCL_A", "p"), environment, system, warnings))
+    assertThat(SettingSources.gather(Map.of("NCCL_A", "p"), environment, system, warnings))
         .isEqualTo(
             Map.of(
-                "NCCL_A", new Given("p", Given.PROGRAM),
-                "NCCL_B", new Given("e", Given.ENVIRONMENT),
-                "NCCL_C", new Given("u", user + ":2"),
-                "NCCL_D", new Given("s", system + ":2"),
-                "NCCL_E", new Given("", Given.ENVIRONMENT)));
+                "NCCL_A", new RawValue("p", RawValue.PROGRAM),
+                "NCCL_B", new RawValue("e", RawValue.ENVIRONMENT),
+                "NCCL_C", new RawValue("u", user + ":2"),
+                "NCCL_D", new RawValue("s", system + ":2"),
+                "NCCL_E", new RawValue("", RawValue.ENVIRONMENT)));
   }
 
   @Test
@@ -133,7 +136,7 @@ class ConfFileTest {
     Path named = Files.writeString(home.resolve("named"), "NCCL_B=named");
     Path system = Files.writeString(home.resolve("system"), "NCCL_C=system");
     Map<String, String> environment = Map.of("HOME", "" + home, "NCCL_CONF_FILE", "" + named);
-    assertThat(Sources.gather(Map.of(), environment, system, warnings))
+    assertThat(SettingSources.gather(Map.of(), environment, system, warnings))
         .containsOnlyKeys("NCCL_B", "NCCL_C", "NCCL_CONF_FILE");
   }
 
@@ -146,10 +149,10 @@ class ConfFileTest {
   }
 
   private Map<String, String> read(Path file) {
-    Map<String, Given> all = new TreeMap<>();
+    Map<String, RawValue> all = new TreeMap<>();
     ConfFile.read(file.toString(), all, warnings);
     Map<String, String> texts = new TreeMap<>();
-    all.forEach((name, given) -> texts.put(name, given.text()));
+    all.forEach((name, raw) -> texts.put(name, raw.text()));
     return texts;
   }
 }

@@ -35,7 +35,7 @@ class SettingsTest {
     for (String text :
         List.of(setting.fallback(), "4096", "1", "1-2", "a:1", "ib", "ring", "ll", "af_inet")) {
       try {
-        return setting.parse(new Given(text, Given.PROGRAM));
+        return setting.parse(new RawValue(text, RawValue.PROGRAM));
       } catch (IllegalArgumentException e) {
         assertThat(e).hasMessageContaining(setting.name());
       }
@@ -100,7 +100,7 @@ class SettingsTest {
 
   @Test
   void laterEntriesOfASelectionReplaceEarlierOnes() {
-    Selection algo =
+    AlgoProtoFilter algo =
         with("NCCL_ALGO=ring, PAT;AllReduce:ring;allreduce:^ring;broadcast:tree;")
             .get(Settings.ALGO);
     assertThat(allowed(algo, "allGather")).containsExactly("Ring", "PAT");
@@ -109,21 +109,23 @@ class SettingsTest {
     assertThat(algo.names("allReduce")).isTrue();
     assertThat(algo.names("allGather")).isFalse();
     assertThat(allowed(with("NCCL_ALGO=reduce:tree").get(Settings.ALGO), "allReduce"))
-        .isEqualTo(Selection.ALGORITHMS);
+        .isEqualTo(AlgoProtoFilter.ALGORITHMS);
   }
 
-  private static List<String> allowed(Selection algo, String collective) {
-    return Selection.ALGORITHMS.stream().filter(name -> algo.allows(collective, name)).toList();
+  private static List<String> allowed(AlgoProtoFilter algo, String collective) {
+    return AlgoProtoFilter.ALGORITHMS.stream()
+        .filter(name -> algo.allows(collective, name))
+        .toList();
   }
 
   @Test
   void subsystemsAreListedOrExcluded() {
     assertThat(with("NCCL_DEBUG_SUBSYS=net,Graph").get(Settings.DEBUG_SUBSYS))
-        .containsExactlyInAnyOrder(Subsystem.NET, Subsystem.GRAPH);
+        .containsExactlyInAnyOrder(LogSubsystem.NET, LogSubsystem.GRAPH);
     assertThat(with("NCCL_DEBUG_SUBSYS=all").get(Settings.DEBUG_SUBSYS))
-        .containsExactly(Subsystem.values());
+        .containsExactly(LogSubsystem.values());
     assertThat(with("NCCL_DEBUG_SUBSYS=^INIT").get(Settings.DEBUG_SUBSYS))
-        .isEqualTo(EnumSet.complementOf(EnumSet.of(Subsystem.INIT)));
+        .isEqualTo(EnumSet.complementOf(EnumSet.of(LogSubsystem.INIT)));
   }
 
   @Test

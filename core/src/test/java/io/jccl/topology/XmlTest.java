@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.junit.jupiter.api.Named.named;
 
-import io.jccl.settings.Distance;
+import io.jccl.settings.PathType;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
@@ -62,8 +62,8 @@ class XmlTest {
             "SYS SYS SYS X SYS",
             "PIX PXB PHB SYS X");
     assertThat(machine.gpus().getLast().hub().cores()).isEqualTo("32-39");
-    assertThat(machine.distance("00000000:A0:00.0", "10:00.0")).contains(Distance.SYS);
-    assertThat(machine.distance("0000:99:00.0", "0000:10:00.0")).isEmpty();
+    assertThat(machine.pathType("00000000:A0:00.0", "10:00.0")).contains(PathType.SYS);
+    assertThat(machine.pathType("0000:99:00.0", "0000:10:00.0")).isEmpty();
     assertThat(machine.knowsNvLinks()).isFalse();
     assertThat(machine.ringBandwidth(machine.allGpus())).isEmpty();
   }
@@ -73,7 +73,8 @@ class XmlTest {
     Files.createDirectories(sys.resolve("class/net/left/device/infiniband/mlx5_0"));
     Files.createDirectories(sys.resolve("class/net/right/device/infiniband/mlx5_1"));
     String node =
-        "<cpu numaid='%1$d'><pci busid='0000:1%1$d:00.0'><nic><net name='mlx5_%1$d' speed='100000'/></nic></pci></cpu>";
+        "<cpu numaid='%1$d'><pci busid='0000:1%1$d:00.0'><nic><net name='mlx5_%1$d'"
+            + " speed='100000'/></nic></pci></cpu>";
     Topology machine =
         Topology.read("<system>" + node.formatted(0) + node.formatted(1) + "</system>");
     assertThat(Stream.of(0, 1, 2))

@@ -3,8 +3,8 @@ package io.jccl.trace;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.os.HostInfo;
+import io.jccl.settings.LogSubsystem;
 import io.jccl.settings.Settings;
-import io.jccl.settings.Subsystem;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -33,11 +33,11 @@ class LogTest {
     Path file = folder.resolve("log");
     Log log =
         new Log(settings(file, Map.of("NCCL_DEBUG", level, "NCCL_DEBUG_SUBSYS", subsystems)), 3);
-    for (Subsystem topic : Subsystem.values()) {
+    for (LogSubsystem topic : LogSubsystem.values()) {
       log.info(topic, topic.name());
     }
     log.warn("careful");
-    assertThat(Arrays.stream(Subsystem.values()).filter(log::logs).toList()).hasToString(topics);
+    assertThat(Arrays.stream(LogSubsystem.values()).filter(log::logs).toList()).hasToString(topics);
     assertThat(
             Files.readAllLines(file).stream()
                 .filter(line -> line.matches("\\S+:\\d+:\\d+ \\[3] NCCL INFO \\w+"))

@@ -67,7 +67,7 @@ record Options(Config config, boolean blocking) {
   /** A network's name beats the config's even if jccl has no such network. */
   private static boolean isOverridden(Setting<?> setting, Settings environment) {
     return setting == Settings.NET
-        ? environment.given(setting).isPresent()
+        ? environment.raw(setting).isPresent()
         : environment.isSet(setting);
   }
 

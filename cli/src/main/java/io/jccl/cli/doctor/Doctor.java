@@ -39,8 +39,7 @@ public final class Doctor {
   private Doctor(SettingChecks given) {
     settings = given.settings();
     cleared = given.cleared();
-    timeout =
-        settings.given(Settings.TIMEOUT).isPresent() ? settings.get(Settings.TIMEOUT) : TIMEOUT;
+    timeout = settings.raw(Settings.TIMEOUT).isPresent() ? settings.get(Settings.TIMEOUT) : TIMEOUT;
     GpuChecks cuda = GpuChecks.run();
     gpus = cuda.usable();
     checks.addAll(given.checks());

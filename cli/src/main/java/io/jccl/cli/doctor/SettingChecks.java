@@ -5,11 +5,11 @@ import static java.util.function.Predicate.not;
 import io.jccl.rdma.Ports;
 import io.jccl.schedule.TuningFile;
 import io.jccl.settings.Compression;
-import io.jccl.settings.Given;
-import io.jccl.settings.Level;
+import io.jccl.settings.LogLevel;
+import io.jccl.settings.RawValue;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
-import io.jccl.settings.Unsupported;
+import io.jccl.settings.UnsupportedSettings;
 import io.jccl.topology.Topology;
 import io.jccl.topology.TopologyFiles;
 import io.jccl.trace.Log;
@@ -43,7 +43,7 @@ final class SettingChecks {
           new Doubt<>(Settings.PROTO, _ -> true, FORCED),
           new Doubt<>(
               Settings.BUFFSIZE, bytes -> bytes < 64 << 10, "cuts long calls into tiny segments"),
-          new Doubt<>(Settings.DEBUG, Level.TRACE::equals, "logs every call, which slows it"),
+          new Doubt<>(Settings.DEBUG, LogLevel.TRACE::equals, "logs every call, which slows it"),
           new Doubt<>(
               Settings.COMPRESSION,
               not(Compression.NONE::equals),
@@ -104,7 +104,7 @@ final class SettingChecks {
     List<String> given =
         Settings.ALL.stream()
             .filter(not(LAUNCHERS::contains))
-            .flatMap(each -> written.given(each).map(value -> show(each, value)).stream())
+            .flatMap(each -> written.raw(each).map(value -> show(each, value)).stream())
             .toList();
     checks.add(
         Check.ok(ID, given.isEmpty() ? "all are at their defaults" : String.join(" ", given)));
@@ -129,15 +129,15 @@ final class SettingChecks {
 
   /** The settings that a job of this kind cannot honour. */
   static List<Check> unsupported(Settings settings, boolean spansMachines, boolean hasGpus) {
-    List<Unsupported> kinds = new ArrayList<>(List.of(Unsupported.EVERYWHERE));
+    List<UnsupportedSettings> kinds = new ArrayList<>(List.of(UnsupportedSettings.EVERYWHERE));
     if (hasGpus) {
-      kinds.add(Unsupported.ON_GPUS);
+      kinds.add(UnsupportedSettings.ON_GPUS);
     }
     if (spansMachines) {
-      kinds.add(Unsupported.BETWEEN_MACHINES);
+      kinds.add(UnsupportedSettings.BETWEEN_MACHINES);
     }
     if (spansMachines && Ports.veto(settings).isEmpty()) {
-      kinds.add(Unsupported.WITH_RDMA);
+      kinds.add(UnsupportedSettings.WITH_RDMA);
     }
     return kinds.stream()
         .flatMap(kind -> kind.warnings(settings).stream())
@@ -146,7 +146,7 @@ final class SettingChecks {
   }
 
   private void warn(Doubt<?> doubt) {
-    String value = show(doubt.setting(), settings.given(doubt.setting()).orElseThrow());
+    String value = show(doubt.setting(), settings.raw(doubt.setting()).orElseThrow());
     checks.add(Check.warning(ID, value + " " + doubt.price(), UNSET));
   }
 
@@ -176,8 +176,8 @@ final class SettingChecks {
     }
   }
 
-  private static String show(Setting<?> setting, Given given) {
-    String place = given.isFromFile() ? " (" + given.origin() + ")" : "";
-    return setting.name() + "=" + setting.shown(given.text()) + place;
+  private static String show(Setting<?> setting, RawValue raw) {
+    String place = raw.isFromFile() ? " (" + raw.origin() + ")" : "";
+    return setting.name() + "=" + setting.shown(raw.text()) + place;
   }
 }

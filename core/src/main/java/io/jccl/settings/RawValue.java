@@ -5,7 +5,7 @@ package io.jccl.settings;
  *
  * @param origin {@link #PROGRAM}, {@link #ENVIRONMENT}, or a file and line as {@code path:line}
  */
-public record Given(String text, String origin) {
+public record RawValue(String text, String origin) {
   public static final String PROGRAM = "Config";
   public static final String ENVIRONMENT = "environment";
 

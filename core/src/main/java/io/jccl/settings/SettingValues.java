@@ -11,33 +11,33 @@ import java.util.Optional;
 import java.util.SortedMap;
 
 /** The values that the {@link Settings} have for one rank. */
-public abstract sealed class Values permits Settings {
+public abstract sealed class SettingValues permits Settings {
   /** NCCL's limit, both for channels and for the sockets of a link. */
   private static final int WIDEST = 64;
 
   private final List<String> warnings = new ArrayList<>();
-  private final Map<Setting<?>, Substitute> substitutes = new HashMap<>();
-  private final SortedMap<String, Given> written;
+  private final Map<Setting<?>, FallbackValue> fallbacks = new HashMap<>();
+  private final SortedMap<String, RawValue> written;
   private final Path home;
 
-  Values(Map<String, String> environment, Map<String, String> overrides) {
-    written = Sources.gather(overrides, environment, Sources.SYSTEM_FILE, warnings);
-    home = Sources.home(environment);
+  SettingValues(Map<String, String> environment, Map<String, String> overrides) {
+    written = SettingSources.gather(overrides, environment, SettingSources.SYSTEM_FILE, warnings);
+    home = SettingSources.home(environment);
     for (Setting<?> setting : Settings.ALL) {
-      Given given = given(setting).orElse(null);
-      if (given != null && setting.name().startsWith("NCCL_")) {
-        substituteIfNeeded(setting, given);
+      RawValue raw = raw(setting).orElse(null);
+      if (raw != null && setting.name().startsWith("NCCL_")) {
+        substituteIfNeeded(setting, raw);
       }
     }
   }
 
-  private void substituteIfNeeded(Setting<?> setting, Given given) {
+  private void substituteIfNeeded(Setting<?> setting, RawValue raw) {
     try {
-      setting.parse(given);
+      setting.parse(raw);
     } catch (IllegalArgumentException e) {
-      Substitute substitute = Substitute.of(setting, given.text().strip()).orElse(null);
-      if (substitute != null) {
-        substitutes.put(setting, substitute);
+      FallbackValue fallback = FallbackValue.of(setting, raw.text().strip()).orElse(null);
+      if (fallback != null) {
+        fallbacks.put(setting, fallback);
         warnings.add(e.getMessage() + ". Using " + describeUsed(setting));
       }
     }
@@ -61,7 +61,7 @@ public abstract sealed class Values permits Settings {
       throw new IllegalArgumentException(name + " is not a setting; expected one of " + names);
     }
     if (setting.isPresent() && !value.isBlank()) {
-      setting.get().parse(new Given(value, Given.PROGRAM));
+      setting.get().parse(new RawValue(value, RawValue.PROGRAM));
     }
   }
 
@@ -72,21 +72,21 @@ public abstract sealed class Values permits Settings {
 
   /** The value of a setting, unless it has neither a value nor a fallback. */
   public <T> Optional<T> find(Setting<T> setting) {
-    Substitute substitute = substitutes.get(setting);
-    if (substitute != null && substitute.value() != null) {
-      return Optional.of(setting.cast(substitute.value()));
+    FallbackValue fallback = fallbacks.get(setting);
+    if (fallback != null && fallback.value() != null) {
+      return Optional.of(setting.cast(fallback.value()));
     }
-    Given given =
+    RawValue raw =
         isSet(setting)
-            ? given(setting).orElseThrow()
-            : new Given(setting.fallback(), Given.PROGRAM);
-    return given.text().isEmpty() ? Optional.empty() : Optional.of(setting.parse(given));
+            ? raw(setting).orElseThrow()
+            : new RawValue(setting.fallback(), RawValue.PROGRAM);
+    return raw.text().isEmpty() ? Optional.empty() : Optional.of(setting.parse(raw));
   }
 
   /** Whether the user has given a setting a value, which was not dropped for the default. */
   public boolean isSet(Setting<?> setting) {
-    Substitute substitute = substitutes.get(setting);
-    return substitute == null ? given(setting).isPresent() : substitute.value() != null;
+    FallbackValue fallback = fallbacks.get(setting);
+    return fallback == null ? raw(setting).isPresent() : fallback.value() != null;
   }
 
   /** The value in force, as text; empty if there is none. */
@@ -95,13 +95,13 @@ public abstract sealed class Values permits Settings {
       return setting.fallback();
     }
     return isReplaced(setting)
-        ? requireNonNull(substitutes.get(setting)).text()
+        ? requireNonNull(fallbacks.get(setting)).text()
         : text(setting).orElseThrow().strip();
   }
 
   /** Whether something else is used in place of what the user wrote. */
   public boolean isReplaced(Setting<?> setting) {
-    return substitutes.containsKey(setting);
+    return fallbacks.containsKey(setting);
   }
 
   /**
@@ -113,25 +113,25 @@ public abstract sealed class Values permits Settings {
 
   /** Throws if what the user wrote for a setting is not understood, even if it was replaced. */
   public void check(Setting<?> setting) {
-    Given given = given(setting).orElse(null);
-    if (given != null) {
-      setting.parse(given);
+    RawValue raw = raw(setting).orElse(null);
+    if (raw != null) {
+      setting.parse(raw);
     }
   }
 
   /** What the user wrote for a setting, if anything, and where. */
-  public Optional<Given> given(Setting<?> setting) {
-    return given(setting.name());
+  public Optional<RawValue> raw(Setting<?> setting) {
+    return raw(setting.name());
   }
 
-  Optional<Given> given(String name) {
-    Given given = written.get(name);
-    return given == null || given.text().isBlank() ? Optional.empty() : Optional.of(given);
+  Optional<RawValue> raw(String name) {
+    RawValue raw = written.get(name);
+    return raw == null || raw.text().isBlank() ? Optional.empty() : Optional.of(raw);
   }
 
   /** What the user wrote for a setting, if anything. */
   public Optional<String> text(Setting<?> setting) {
-    return given(setting).map(Given::text);
+    return raw(setting).map(RawValue::text);
   }
 
   /** The {@code NCCL_} and {@code JCCL_} variables that are set but have no effect. */

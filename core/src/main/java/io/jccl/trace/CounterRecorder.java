@@ -11,7 +11,7 @@ import java.util.concurrent.atomic.AtomicLong;
  * <p>Two readings of the clock would slow the smallest call by a fifth. So the clock only runs for
  * a call that is long or has begun to wait, until somebody shows interest by reading the counters.
  */
-public final class Meter {
+public final class CounterRecorder {
   private static final long LONG_CALL_BYTES = 64 * 1024;
 
   private final AtomicLong calls = new AtomicLong();

@@ -1,10 +1,10 @@
 package io.jccl.settings;
 
 /** Says, in words for the user, which part of a value does not fit its syntax. */
-final class Misfit extends IllegalArgumentException {
+final class SettingSyntaxException extends IllegalArgumentException {
   private static final long serialVersionUID = 1;
 
-  Misfit(String reason) {
+  SettingSyntaxException(String reason) {
     super(reason);
   }
 }

@@ -4,8 +4,8 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** NCCL's way to write a list: words between commas, which a leading {@code ^} turns around. */
-record Words(boolean excluded, List<String> words) {
-  static Words parse(String text) {
+record CommaList(boolean excluded, List<String> words) {
+  static CommaList parse(String text) {
     String list = text.strip();
     boolean excluded = list.startsWith("^");
     List<String> words = new ArrayList<>();
@@ -15,9 +15,9 @@ record Words(boolean excluded, List<String> words) {
       }
     }
     if (words.isEmpty()) {
-      throw new Misfit("a list is empty");
+      throw new SettingSyntaxException("a list is empty");
     }
-    return new Words(excluded, List.copyOf(words));
+    return new CommaList(excluded, List.copyOf(words));
   }
 
   /** A list without the words that are not {@code known}; empty if it has no others. */
@@ -43,6 +43,6 @@ record Words(boolean excluded, List<String> words) {
         return name;
       }
     }
-    throw new Misfit("'" + word + "' is none of " + String.join(", ", known));
+    throw new SettingSyntaxException("'" + word + "' is none of " + String.join(", ", known));
   }
 }

@@ -4,7 +4,7 @@ import java.util.List;
 import java.util.stream.Stream;
 
 /** The topics that {@code NCCL_DEBUG_SUBSYS} chooses from. All of NCCL's, though some are mute. */
-public enum Subsystem {
+public enum LogSubsystem {
   INIT,
   BOOTSTRAP,
   ENV,
@@ -26,6 +26,6 @@ public enum Subsystem {
 
   /** The words that the setting takes. */
   static List<String> words() {
-    return Stream.concat(Stream.of(values()).map(Subsystem::name), Stream.of("ALL")).toList();
+    return Stream.concat(Stream.of(values()).map(LogSubsystem::name), Stream.of("ALL")).toList();
   }
 }

@@ -11,21 +11,21 @@ import java.util.TreeMap;
  * Gathers what the user wrote. The first of these that mentions a setting decides it, even by
  * leaving it empty: the program, the environment, the user's file, the system's file.
  */
-final class Sources {
+final class SettingSources {
   static final Path SYSTEM_FILE = Path.of("/etc/nccl.conf");
 
-  private Sources() {}
+  private SettingSources() {}
 
   /** Adds to {@code warnings} for each file or line that it passes over. */
-  static SortedMap<String, Given> gather(
+  static SortedMap<String, RawValue> gather(
       Map<String, String> program,
       Map<String, String> environment,
       Path systemFile,
       List<String> warnings) {
-    SortedMap<String, Given> all = new TreeMap<>();
-    add(program, Given.PROGRAM, all);
-    add(environment, Given.ENVIRONMENT, all);
-    Given named = all.get(Settings.CONF_FILE.name());
+    SortedMap<String, RawValue> all = new TreeMap<>();
+    add(program, RawValue.PROGRAM, all);
+    add(environment, RawValue.ENVIRONMENT, all);
+    RawValue named = all.get(Settings.CONF_FILE.name());
     if (named != null && !named.text().isBlank()) {
       ConfFile.read(named.text().strip(), all, warnings);
     } else {
@@ -40,15 +40,15 @@ final class Sources {
     return Path.of(home.isEmpty() ? System.getProperty("user.home") : home);
   }
 
-  private static void add(Map<String, String> values, String origin, Map<String, Given> all) {
+  private static void add(Map<String, String> values, String origin, Map<String, RawValue> all) {
     for (Map.Entry<String, String> value : values.entrySet()) {
       if (value.getKey().startsWith("NCCL_") || value.getKey().startsWith("JCCL_")) {
-        all.putIfAbsent(value.getKey(), new Given(value.getValue(), origin));
+        all.putIfAbsent(value.getKey(), new RawValue(value.getValue(), origin));
       }
     }
   }
 
-  private static void addIfThere(Path file, Map<String, Given> all, List<String> warnings) {
+  private static void addIfThere(Path file, Map<String, RawValue> all, List<String> warnings) {
     if (Files.exists(file)) {
       ConfFile.read(file.toString(), all, warnings);
     }

@@ -17,7 +17,7 @@ import java.util.regex.Pattern;
  * <p>One switch, and not a lambda for each setting: linking those would cost every launch some tens
  * of milliseconds, for settings that are mostly unset.
  */
-enum Syntax {
+enum ValueSyntax {
   TEXT("any text"),
   FILE("a file"),
   FOLDER("a folder"),
@@ -37,10 +37,12 @@ enum Syntax {
   PROTOCOLS("lists of LL, LL128 and Simple, as in ^LL128 or simple;allreduce:ll"),
   COMPRESSION("none or bf16"),
   DISTANCE(
-      "LOC, NVL, NVB, C2C, PIX, PXB, P2C, PXN, PHB or SYS, or a number from 0 for LOC to 4 for SYS"),
+      "LOC, NVL, NVB, C2C, PIX, PXB, P2C, PXN, PHB or SYS, or a number from 0 for LOC to 4 for"
+          + " SYS"),
   FABRIC("IB or Socket"),
   ADAPTERS(
-      "prefixes of names with optional ports, as in mlx5_0:1,mlx5_1; ^ before the list excludes, = matches whole names"),
+      "prefixes of names with optional ports, as in mlx5_0:1,mlx5_1; ^ before the list excludes, ="
+          + " matches whole names"),
   INDEX("a whole number from -1"),
   THREE_BITS("a whole number from 0 to 7"),
   FOUR_BITS("a whole number from 0 to 15"),
@@ -49,7 +51,7 @@ enum Syntax {
   /** What a value looks like, to follow the word "expected". */
   final String description;
 
-  Syntax(String description) {
+  ValueSyntax(String description) {
     this.description = description;
   }
 
@@ -66,15 +68,15 @@ enum Syntax {
       case PORT -> port(text);
       case PORT_RANGE -> portRange(text);
       case ADDRESS -> address(text);
-      case FAMILY -> Family.valueOf(text.toUpperCase(Locale.ROOT));
+      case FAMILY -> SocketFamily.valueOf(text.toUpperCase(Locale.ROOT));
       case INTERFACES -> InterfaceNames.parse(text, false);
-      case LEVEL -> Level.valueOf(text.toUpperCase(Locale.ROOT));
+      case LEVEL -> LogLevel.valueOf(text.toUpperCase(Locale.ROOT));
       case SUBSYSTEMS -> subsystems(text);
-      case ALGORITHMS -> new Selection(text, Selection.ALGORITHMS);
-      case PROTOCOLS -> new Selection(text, Selection.PROTOCOLS);
+      case ALGORITHMS -> new AlgoProtoFilter(text, AlgoProtoFilter.ALGORITHMS);
+      case PROTOCOLS -> new AlgoProtoFilter(text, AlgoProtoFilter.PROTOCOLS);
       case COMPRESSION -> Compression.valueOf(text.toUpperCase(Locale.ROOT));
-      case DISTANCE -> Distance.parse(text);
-      case FABRIC -> Fabric.valueOf(text.toUpperCase(Locale.ROOT));
+      case DISTANCE -> PathType.parse(text);
+      case FABRIC -> NetType.valueOf(text.toUpperCase(Locale.ROOT));
       case ADAPTERS -> new AdapterNames(InterfaceNames.parse(text, true));
       case INDEX -> number(text, -1, Integer.MAX_VALUE);
       case THREE_BITS -> number(text, 0, 7);
@@ -131,15 +133,15 @@ enum Syntax {
     return matcher;
   }
 
-  private static Set<Subsystem> subsystems(String text) {
-    List<String> known = Subsystem.words();
-    Words list = Words.parse(text);
-    EnumSet<Subsystem> listed = EnumSet.noneOf(Subsystem.class);
+  private static Set<LogSubsystem> subsystems(String text) {
+    List<String> known = LogSubsystem.words();
+    CommaList list = CommaList.parse(text);
+    EnumSet<LogSubsystem> listed = EnumSet.noneOf(LogSubsystem.class);
     for (String word : list.words()) {
       if (word.equalsIgnoreCase("ALL")) {
-        listed.addAll(EnumSet.allOf(Subsystem.class));
+        listed.addAll(EnumSet.allOf(LogSubsystem.class));
       } else {
-        listed.add(Subsystem.valueOf(Words.spelling(word, known)));
+        listed.add(LogSubsystem.valueOf(CommaList.spelling(word, known)));
       }
     }
     return list.excluded() ? EnumSet.complementOf(listed) : listed;

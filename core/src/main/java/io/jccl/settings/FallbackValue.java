@@ -14,8 +14,8 @@ import org.jspecify.annotations.Nullable;
  * @param value null if the setting counts as unset
  * @param text the value as a user would write it; empty if the setting counts as unset
  */
-record Substitute(@Nullable Object value, String text) {
-  private static final Substitute DEFAULT = new Substitute(null, "");
+record FallbackValue(@Nullable Object value, String text) {
+  private static final FallbackValue DEFAULT = new FallbackValue(null, "");
 
   /** NCCL's own mark for a number that is not set. */
   private static final int UNSET = -2;
@@ -28,8 +28,8 @@ record Substitute(@Nullable Object value, String text) {
       Pattern.compile("([\\w.-]+|\\[[\\w.:%-]+])(?::(?:(\\d{1,9}).*)?)?");
 
   /** Empty if NCCL fails with this text too, and nothing can stand in for it. */
-  static Optional<Substitute> of(Setting<?> setting, String text) {
-    Syntax syntax = setting.form();
+  static Optional<FallbackValue> of(Setting<?> setting, String text) {
+    ValueSyntax syntax = setting.form();
     return switch (syntax) {
       case ADDRESS -> address(text).map(address -> parsed(syntax, address));
       case INTERFACES -> Optional.of(names(InterfaceNames.repair(text, false), false));
@@ -38,22 +38,22 @@ record Substitute(@Nullable Object value, String text) {
     };
   }
 
-  private static Substitute parsed(Syntax syntax, String text) {
-    return text.isEmpty() ? DEFAULT : new Substitute(syntax.parse(text), text);
+  private static FallbackValue parsed(ValueSyntax syntax, String text) {
+    return text.isEmpty() ? DEFAULT : new FallbackValue(syntax.parse(text), text);
   }
 
-  private static Substitute names(InterfaceNames names, boolean areAdapters) {
+  private static FallbackValue names(InterfaceNames names, boolean areAdapters) {
     return names.entries().isEmpty()
         ? DEFAULT
-        : new Substitute(areAdapters ? new AdapterNames(names) : names, names.toString());
+        : new FallbackValue(areAdapters ? new AdapterNames(names) : names, names.toString());
   }
 
   /** The nearest text that fits the syntax; empty for the default. */
   private static String repair(Setting<?> setting, String text) {
     return switch (setting.form()) {
-      case SUBSYSTEMS -> Words.repair(text, Subsystem.words());
-      case ALGORITHMS -> Selection.repair(text, Selection.ALGORITHMS);
-      case PROTOCOLS -> Selection.repair(text, Selection.PROTOCOLS);
+      case SUBSYSTEMS -> CommaList.repair(text, LogSubsystem.words());
+      case ALGORITHMS -> AlgoProtoFilter.repair(text, AlgoProtoFilter.ALGORITHMS);
+      case PROTOCOLS -> AlgoProtoFilter.repair(text, AlgoProtoFilter.PROTOCOLS);
       default -> {
         OptionalLong number = leadingNumber(text);
         yield number.isPresent() ? repair(setting, number.getAsLong()) : "";
@@ -67,7 +67,7 @@ record Substitute(@Nullable Object value, String text) {
       case FROM_ZERO -> number < 0 ? negative(setting, number) : capped(number, Integer.MAX_VALUE);
       case FROM_ONE -> number < 1 ? "" : capped(number, Integer.MAX_VALUE);
       case THREE_BITS -> number < 0 ? "" : capped(number, 7);
-      case DISTANCE -> number < 0 ? "" : Distance.parse(capped(number, Byte.MAX_VALUE)).name();
+      case DISTANCE -> number < 0 ? "" : PathType.parse(capped(number, Byte.MAX_VALUE)).name();
       case BYTES, INDEX, FOUR_BITS, EIGHT_BITS -> ifFits(setting.form(), Long.toString(number));
       default -> "";
     };
@@ -91,7 +91,7 @@ record Substitute(@Nullable Object value, String text) {
     return Long.toString(Math.min(number, most));
   }
 
-  private static String ifFits(Syntax syntax, String text) {
+  private static String ifFits(ValueSyntax syntax, String text) {
     try {
       var _ = syntax.parse(text);
       return text;

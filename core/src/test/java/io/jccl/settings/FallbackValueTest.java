@@ -9,7 +9,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /** What is used in place of the values that NCCL runs with and jccl's syntax lacks. */
-class SubstituteTest {
+class FallbackValueTest {
   @ParameterizedTest
   @CsvSource(
       delimiter = '|',
@@ -128,8 +128,8 @@ class SubstituteTest {
     "NCCL_SOCKET_RCVBUF, 4096, -0x1"
   })
   void askingForWhatJcclDoesAnywayIsNoCauseToWarn(String name, String other, String same) {
-    assertThat(Unsupported.BETWEEN_MACHINES.warnings(with(name, other))).hasSize(1);
-    assertThat(Unsupported.BETWEEN_MACHINES.warnings(with(name, same))).isEmpty();
+    assertThat(UnsupportedSettings.BETWEEN_MACHINES.warnings(with(name, other))).hasSize(1);
+    assertThat(UnsupportedSettings.BETWEEN_MACHINES.warnings(with(name, same))).isEmpty();
   }
 
   private static Settings with(String name, String value) {

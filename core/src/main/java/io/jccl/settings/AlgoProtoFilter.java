@@ -15,7 +15,7 @@ import java.util.TreeSet;
  * and is then for all. A later entry replaces an earlier one. Case never matters, neither there nor
  * in the arguments here, and a collective goes by the name of its method.
  */
-public final class Selection {
+public final class AlgoProtoFilter {
   static final List<String> ALGORITHMS =
       List.of(
           "Ring",
@@ -47,19 +47,19 @@ public final class Selection {
   private final Set<String> general = new TreeSet<>(String.CASE_INSENSITIVE_ORDER);
   private final Map<String, Set<String>> named = new TreeMap<>(String.CASE_INSENSITIVE_ORDER);
 
-  Selection(String text, List<String> known) {
+  AlgoProtoFilter(String text, List<String> known) {
     general.addAll(known);
     String[] entries = text.split(";", -1);
     for (int i = 0; i < entries.length; i++) {
       int colon = entries[i].indexOf(':');
       if (colon >= 0) {
         Set<String> allowed = new TreeSet<>(String.CASE_INSENSITIVE_ORDER);
-        named.put(Words.spelling(entries[i].substring(0, colon).strip(), COLLECTIVES), allowed);
-        allowed.addAll(Words.parse(entries[i].substring(colon + 1)).among(known));
+        named.put(CommaList.spelling(entries[i].substring(0, colon).strip(), COLLECTIVES), allowed);
+        allowed.addAll(CommaList.parse(entries[i].substring(colon + 1)).among(known));
       } else if (i == 0) {
-        general.retainAll(Words.parse(entries[i]).among(known));
+        general.retainAll(CommaList.parse(entries[i]).among(known));
       } else if (!entries[i].isBlank()) {
-        throw new Misfit("only the first entry may leave out its collective");
+        throw new SettingSyntaxException("only the first entry may leave out its collective");
       }
     }
   }
@@ -70,7 +70,7 @@ public final class Selection {
     for (String entry : text.split(";", -1)) {
       int colon = entry.indexOf(':');
       String collective = entry.substring(0, Math.max(colon, 0)).strip().toLowerCase(Locale.ROOT);
-      String list = Words.repair(entry.substring(colon + 1), known);
+      String list = CommaList.repair(entry.substring(colon + 1), known);
       if (list.isEmpty()) {
         continue;
       }

@@ -1,7 +1,7 @@
 package io.jccl.settings;
 
 /** The value of {@code NCCL_NET}: what joins machines. */
-public enum Fabric {
+public enum NetType {
   IB,
   SOCKET
 }

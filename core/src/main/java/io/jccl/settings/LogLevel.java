@@ -1,7 +1,7 @@
 package io.jccl.settings;
 
 /** The values of {@code NCCL_DEBUG}, quietest first. */
-public enum Level {
+public enum LogLevel {
   NONE,
   VERSION,
   WARN,

@@ -1,7 +1,7 @@
 package io.jccl.settings;
 
 /** The values of {@code NCCL_SOCKET_FAMILY}. */
-public enum Family {
+public enum SocketFamily {
   AF_INET,
   AF_INET6
 }

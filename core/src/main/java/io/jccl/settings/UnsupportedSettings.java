@@ -8,7 +8,7 @@ import java.util.OptionalLong;
  * The settings of NCCL that ask for something jccl does not have, by the jobs to which they matter.
  * Those that only tune NCCL's own code, or turn a feature off, are not listed.
  */
-public enum Unsupported {
+public enum UnsupportedSettings {
   /** Settings that matter to every job. */
   EVERYWHERE(
       new Row("NCCL_ENV_PLUGIN", "no plug-in supplies settings", "none"),
@@ -55,7 +55,7 @@ public enum Unsupported {
         "a rank's links take the nearest ports that NCCL_IB_HCA allows, in turn";
 
     boolean isHarmless(String text) {
-      OptionalLong number = Substitute.leadingNumber(text);
+      OptionalLong number = FallbackValue.leadingNumber(text);
       String value = number.isPresent() ? Long.toString(number.getAsLong()) : text;
       return List.of(harmless).stream().anyMatch(value::equalsIgnoreCase);
     }
@@ -64,7 +64,7 @@ public enum Unsupported {
   @SuppressWarnings("ImmutableEnumChecker") // The list is immutable.
   private final List<Row> rows;
 
-  Unsupported(Row... rows) {
+  UnsupportedSettings(Row... rows) {
     this.rows = List.of(rows);
   }
 
@@ -72,11 +72,11 @@ public enum Unsupported {
   public List<String> warnings(Settings settings) {
     List<String> warnings = new ArrayList<>();
     for (Row row : rows) {
-      Given given = settings.given(row.name).orElse(null);
-      if (given != null && !row.isHarmless(given.text().strip())) {
+      RawValue raw = settings.raw(row.name).orElse(null);
+      if (raw != null && !row.isHarmless(raw.text().strip())) {
         warnings.add(
             "%s=%s%s has no effect in jccl: %s"
-                .formatted(row.name, given.text(), given.place(), row.instead));
+                .formatted(row.name, raw.text(), raw.place(), row.instead));
       }
     }
     return warnings;

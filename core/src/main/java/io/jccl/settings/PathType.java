@@ -4,7 +4,7 @@ import java.util.List;
 import java.util.Locale;
 
 /** The kinds of path between two devices of a machine, by NCCL's names, nearest first. */
-public enum Distance {
+public enum PathType {
   /** The device itself. */
   LOC,
   /** NVLink, direct or switched. */
@@ -26,16 +26,16 @@ public enum Distance {
   /** Across NUMA nodes. */
   SYS;
 
-  static Distance parse(String text) {
+  static PathType parse(String text) {
     if (!text.matches("[0-9]+")) {
       return valueOf(text.toUpperCase(Locale.ROOT));
     }
-    List<Distance> numbered = List.of(LOC, PIX, PXB, PHB, SYS);
+    List<PathType> numbered = List.of(LOC, PIX, PXB, PHB, SYS);
     return numbered.get(Math.min(Integer.parseInt(text), numbered.size() - 1));
   }
 
   /** Whether this is no farther than a limit. */
-  public boolean isWithin(Distance limit) {
+  public boolean isWithin(PathType limit) {
     return compareTo(limit) <= 0;
   }
 }
