@@ -3,8 +3,8 @@ package io.jccl;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
-import io.jccl.call.Kind;
-import io.jccl.call.Op;
+import io.jccl.call.CallKind;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.reduce.Reference;
 import io.jccl.testing.Job;
 import io.jccl.testing.Machines;
@@ -63,9 +63,9 @@ class AcrossMachinesTest {
   static void everything(Communicator comm) {
     trials(comm, false, 0, 8, 1000, 9000, 300_000);
     new Trial(
-            Kind.ALL_REDUCE,
+            CallKind.ALL_REDUCE,
             DataType.INT64,
-            Op.SUM,
+            ReduceOpKind.SUM,
             1_200_001,
             0,
             comm.rank() == 0,
@@ -83,12 +83,12 @@ class AcrossMachinesTest {
   static void trials(Communicator comm, boolean inRankOrder, int... lengths) {
     SplittableRandom common = new SplittableRandom(comm.size());
     SplittableRandom own = new SplittableRandom(100 + comm.rank());
-    for (Kind kind : Trial.KINDS) {
+    for (CallKind kind : Trial.KINDS) {
       for (int bytes : lengths) {
         for (int variant = 0; variant < 3; variant++) {
           DataType type = DataType.values()[common.nextInt(DataType.values().length)];
-          Op op = Op.values()[common.nextInt(Op.values().length)];
-          op = type.isFloatingPoint() && !inRankOrder ? Op.MIN : op;
+          ReduceOpKind op = ReduceOpKind.values()[common.nextInt(ReduceOpKind.values().length)];
+          op = type.isFloatingPoint() && !inRankOrder ? ReduceOpKind.MIN : op;
           int count = bytes / type.byteSize() + (bytes > 40 ? common.nextInt(3) : 0);
           Memory memory = Memory.values()[own.nextInt(Memory.values().length)];
           int root = common.nextInt(comm.size());
@@ -102,14 +102,18 @@ class AcrossMachinesTest {
   /** Two ranks give a small number, and the others 0, or 1 to a product. */
   private static void floatsThatAnyOrderGetsRight(Communicator comm) {
     for (DataType type : DataType.values()) {
-      for (Op op : List.of(Op.SUM, Op.PROD, Op.AVG, Op.PRE_MUL_SUM)) {
+      for (ReduceOpKind op :
+          List.of(
+              ReduceOpKind.SUM, ReduceOpKind.PROD, ReduceOpKind.AVG, ReduceOpKind.PRE_MUL_SUM)) {
         List<byte[]> inputs =
             IntStream.range(0, comm.size())
                 .mapToObj(
                     rank ->
                         filled(
                             type,
-                            rank == 0 ? 4 : rank == comm.size() - 1 ? 2 : op == Op.PROD ? 1 : 0))
+                            rank == 0
+                                ? 4
+                                : rank == comm.size() - 1 ? 2 : op == ReduceOpKind.PROD ? 1 : 0))
                 .toList();
         double[] scalars =
             IntStream.range(0, comm.size()).mapToDouble(rank -> rank == 0 ? 2 : -1).toArray();
@@ -138,7 +142,7 @@ class AcrossMachinesTest {
     for (int i = 0; i < ones.length; i++) {
       ones[i] = (byte) (one >> (8 * (i % type.byteSize())));
     }
-    return Reference.reduce(type, Op.PRE_MUL_SUM, List.of(ones), new double[] {value});
+    return Reference.reduce(type, ReduceOpKind.PRE_MUL_SUM, List.of(ones), new double[] {value});
   }
 
   @ParameterizedTest
@@ -209,7 +213,15 @@ class AcrossMachinesTest {
           float[] loss = {1.001f};
           comm.allReduce(Buffer.of(loss), Buffer.of(loss), ReduceOp.AVG);
           assertThat(loss[0]).isCloseTo(1.001f, within(1e-6f));
-          new Trial(Kind.BROADCAST, DataType.FLOAT32, Op.SUM, count, 1, true, Memory.ARRAY, 1)
+          new Trial(
+                  CallKind.BROADCAST,
+                  DataType.FLOAT32,
+                  ReduceOpKind.SUM,
+                  count,
+                  1,
+                  true,
+                  Memory.ARRAY,
+                  1)
               .check(comm);
         });
     assertThat(results).hasSize(1);

@@ -6,8 +6,8 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
-import io.jccl.call.Kind;
-import io.jccl.call.Op;
+import io.jccl.call.CallKind;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.os.HostInfo;
 import io.jccl.testing.Job;
 import io.jccl.testing.Machines;
@@ -61,12 +61,12 @@ class CollectivesTest {
   private static void everyLength(Communicator comm) {
     SplittableRandom common = new SplittableRandom(1);
     SplittableRandom own = new SplittableRandom(100 + comm.rank());
-    for (Kind kind : Trial.KINDS) {
+    for (CallKind kind : Trial.KINDS) {
       for (int bytes : BYTES) {
         for (int variant = 0; variant < 4; variant++) {
           DataType type = DataType.values()[common.nextInt(DataType.values().length)];
           int count = bytes / type.byteSize() + (bytes > 40 ? common.nextInt(3) : 0);
-          Op op = Op.values()[common.nextInt(Op.values().length)];
+          ReduceOpKind op = ReduceOpKind.values()[common.nextInt(ReduceOpKind.values().length)];
           Memory[] kinds = Memory.values();
           Memory memory = variant < 2 ? Memory.ALLOCATED : kinds[own.nextInt(kinds.length)];
           boolean inPlace = variant < 2 ? variant == 1 : own.nextBoolean();
@@ -81,12 +81,28 @@ class CollectivesTest {
   private static void longCalls(Communicator comm) {
     if (comm.size() == 2) {
       for (int count : new int[] {(2 << 20) + 1, (2 << 20) + 999}) {
-        new Trial(Kind.ALL_TO_ALL, DataType.INT64, Op.SUM, count, 0, false, Memory.ALLOCATED, 5)
+        new Trial(
+                CallKind.ALL_TO_ALL,
+                DataType.INT64,
+                ReduceOpKind.SUM,
+                count,
+                0,
+                false,
+                Memory.ALLOCATED,
+                5)
             .check(comm);
       }
       for (Memory memory : List.of(Memory.ALLOCATED, Memory.CONFINED)) {
         boolean inPlace = comm.rank() == 0;
-        new Trial(Kind.ALL_REDUCE, DataType.INT64, Op.SUM, 270_001, 0, inPlace, memory, 4)
+        new Trial(
+                CallKind.ALL_REDUCE,
+                DataType.INT64,
+                ReduceOpKind.SUM,
+                270_001,
+                0,
+                inPlace,
+                memory,
+                4)
             .check(comm);
       }
     }
@@ -94,9 +110,9 @@ class CollectivesTest {
 
   static void everyTypeAndOp(Communicator comm) {
     for (DataType type : DataType.values()) {
-      for (Op op : Op.values()) {
-        new Trial(Kind.ALL_REDUCE, type, op, 1, 0, true, Memory.CONFINED, 1).check(comm);
-        new Trial(Kind.ALL_REDUCE, type, op, 333, 0, false, Memory.ARRAY, 2).check(comm);
+      for (ReduceOpKind op : ReduceOpKind.values()) {
+        new Trial(CallKind.ALL_REDUCE, type, op, 1, 0, true, Memory.CONFINED, 1).check(comm);
+        new Trial(CallKind.ALL_REDUCE, type, op, 333, 0, false, Memory.ARRAY, 2).check(comm);
       }
     }
   }
@@ -137,9 +153,10 @@ class CollectivesTest {
     Ranks.run(
         67,
         comm -> {
-          for (Kind kind : Trial.KINDS) {
-            int count = kind == Kind.ALL_REDUCE || kind == Kind.REDUCE ? 1001 : 9;
-            new Trial(kind, DataType.INT32, Op.SUM, count, 66, true, Memory.ARRAY, 3).check(comm);
+          for (CallKind kind : Trial.KINDS) {
+            int count = kind == CallKind.ALL_REDUCE || kind == CallKind.REDUCE ? 1001 : 9;
+            new Trial(kind, DataType.INT32, ReduceOpKind.SUM, count, 66, true, Memory.ARRAY, 3)
+                .check(comm);
           }
         });
   }

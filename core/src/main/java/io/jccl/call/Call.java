@@ -1,7 +1,7 @@
 package io.jccl.call;
 
 import io.jccl.DataType;
-import io.jccl.memory.View;
+import io.jccl.memory.AbstractBuffer;
 import io.jccl.trace.Span;
 import java.util.ArrayList;
 import java.util.List;
@@ -12,11 +12,11 @@ import org.jspecify.annotations.Nullable;
  * nothing: only the engine writes these fields, and nobody keeps a call after it has ended.
  */
 public final class Call {
-  public Kind kind = Kind.BARRIER;
+  public CallKind kind = CallKind.BARRIER;
   public DataType type = DataType.INT8;
-  public Op op = Op.SUM;
+  public ReduceOpKind op = ReduceOpKind.SUM;
 
-  /** This rank's factor for {@link Op#PRE_MUL_SUM}; otherwise 1. */
+  /** This rank's factor for {@link ReduceOpKind#PRE_MUL_SUM}; otherwise 1. */
   public double scalar = 1;
 
   /** The root of a collective (0 if it has none), or the peer of a transfer. */
@@ -26,15 +26,15 @@ public final class Call {
   public long count;
 
   /** Null where this rank does not use it. */
-  public @Nullable View send;
+  public @Nullable AbstractBuffer send;
 
   /** Null where this rank does not use it. */
-  public @Nullable View recv;
+  public @Nullable AbstractBuffer recv;
 
   /**
    * Of an uneven all-to-all: the buffer to send to each rank, then the one to receive from each.
    */
-  public final List<View> parts = new ArrayList<>();
+  public final List<AbstractBuffer> parts = new ArrayList<>();
 
   /** Whether {@link #send} and {@link #recv} overlap, in the one way that the kind allows. */
   public boolean inPlace;
@@ -46,7 +46,7 @@ public final class Call {
 
   public Timeout timeout = Timeout.IDLE;
 
-  /** The {@link Signature}, from the moment at which the call takes its place in the order. */
+  /** The {@link CallSignature}, from the moment at which the call takes its place in the order. */
   public long signature;
 
   /** Where the rank's diary has it. */
@@ -56,7 +56,7 @@ public final class Call {
   public final Span span = new Span();
 
   /** Starts to describe a new call. */
-  public void reset(Kind kind, DataType type, Op op, int peer) {
+  public void reset(CallKind kind, DataType type, ReduceOpKind op, int peer) {
     // Storing a reference in an old object costs G1 a fence, and most calls repeat the last one.
     if (this.kind != kind || this.type != type || this.op != op) {
       this.kind = kind;
@@ -83,7 +83,7 @@ public final class Call {
     int retained = 0;
     try {
       for (int all = bufferCount(); retained < all; retained++) {
-        View buffer = buffer(retained);
+        AbstractBuffer buffer = buffer(retained);
         if (buffer != null) {
           buffer.retain();
         }
@@ -101,25 +101,25 @@ public final class Call {
 
   private void release(int buffers) {
     for (int i = 0; i < buffers; i++) {
-      View buffer = buffer(i);
+      AbstractBuffer buffer = buffer(i);
       if (buffer != null) {
         buffer.release();
       }
     }
     send = null;
     recv = null;
-    if (kind == Kind.ALL_TO_ALL_UNEVEN) {
+    if (kind == CallKind.ALL_TO_ALL_UNEVEN) {
       parts.clear();
     }
   }
 
   /** How many {@link #buffer}s there are. */
   public int bufferCount() {
-    return kind == Kind.ALL_TO_ALL_UNEVEN ? 2 + parts.size() : 2;
+    return kind == CallKind.ALL_TO_ALL_UNEVEN ? 2 + parts.size() : 2;
   }
 
   /** All buffers in one sequence: {@link #send}, {@link #recv}, then the {@link #parts}. */
-  public @Nullable View buffer(int index) {
+  public @Nullable AbstractBuffer buffer(int index) {
     return index == 0 ? send : index == 1 ? recv : parts.get(index - 2);
   }
 
@@ -129,7 +129,7 @@ public final class Call {
 
   /** The bytes of this rank's longer buffer, or list of buffers. */
   public long longerBytes() {
-    return kind == Kind.ALL_TO_ALL_UNEVEN
+    return kind == CallKind.ALL_TO_ALL_UNEVEN
         ? Math.max(partsBytes(0), partsBytes(parts.size() / 2))
         : Math.max(send == null ? 0 : send.bytes(), recv == null ? 0 : recv.bytes());
   }
@@ -142,12 +142,12 @@ public final class Call {
     return bytes;
   }
 
-  public Note note() {
-    return new Note(signature, count, false);
+  public CallRecord callRecord() {
+    return new CallRecord(signature, count, false);
   }
 
   @Override
   public String toString() {
-    return note().toString();
+    return callRecord().toString();
   }
 }

@@ -2,7 +2,7 @@ package io.jccl.control;
 
 import io.jccl.MismatchException;
 import io.jccl.call.Call;
-import io.jccl.call.Signature;
+import io.jccl.call.CallSignature;
 import io.jccl.net.Failure;
 import io.jccl.net.Frame;
 import io.jccl.os.Errors;
@@ -216,16 +216,16 @@ public final class Board {
     long signature = RawMemory.getAcquire(entry);
     long count = RawMemory.getAcquire(entry + 8);
     boolean differs =
-        Signature.number(signature) == Signature.number(call.signature)
+        CallSignature.number(signature) == CallSignature.number(call.signature)
             && (signature != call.signature || count != call.count)
             && signature != 0
             && signature == RawMemory.getAcquire(entry);
     return differs
-        ? Signature.mismatch(caller, call.signature, call.count, rank, signature, count)
+        ? CallSignature.mismatch(caller, call.signature, call.count, rank, signature, count)
         : null;
   }
 
   private long gpuEntry(Call call) {
-    return address + GPU_CALLS + 16 * (Signature.number(call.signature) % GPU_CALLS_KEPT);
+    return address + GPU_CALLS + 16 * (CallSignature.number(call.signature) % GPU_CALLS_KEPT);
   }
 }

@@ -1,6 +1,6 @@
 package io.jccl.control;
 
-import io.jccl.call.Note;
+import io.jccl.call.CallRecord;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.control.Standing.State;
 import io.jccl.os.HostInfo;
@@ -98,7 +98,7 @@ final class Census {
   Standing standing(int rank) {
     Report report = report(rank);
     Wait stall = report == null ? null : report.stall();
-    Note last = report == null ? lastInCommon() : report.last();
+    CallRecord last = report == null ? lastInCommon() : report.last();
     return new Standing(
         rank,
         peers.host(rank),
@@ -122,9 +122,9 @@ final class Census {
   }
 
   /** A collective that is done here has been made by all ranks. */
-  private @Nullable Note lastInCommon() {
-    return peers.board().diary().notes().reversed().stream()
-        .filter(note -> note.done() && !note.kind().isTransfer())
+  private @Nullable CallRecord lastInCommon() {
+    return peers.board().diary().callRecords().reversed().stream()
+        .filter(callRecord -> callRecord.done() && !callRecord.kind().isTransfer())
         .findFirst()
         .orElse(null);
   }

@@ -2,8 +2,8 @@ package io.jccl.control;
 
 import io.jccl.JcclException;
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
-import io.jccl.call.Note;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallRecord;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -20,7 +20,7 @@ public final class Conduct {
   }
 
   /** Tells a waiting peer that this rank's transfer of some number threw before it was made. */
-  public synchronized void refuse(Kind kind, int peer, long number, Throwable reason) {
+  public synchronized void refuse(CallKind kind, int peer, long number, Throwable reason) {
     show(own.with(own.refusals().plus(kind, peer, number, reason.toString())));
   }
 
@@ -29,7 +29,7 @@ public final class Conduct {
    * have been used up of the sends to every peer and of the receives.
    */
   public synchronized void refuseAll(long collective, long sends, long receives, Throwable reason) {
-    Refusals refusals = own.refusals().plus(Kind.BARRIER, 0, collective, reason.toString());
+    Refusals refusals = own.refusals().plus(CallKind.BARRIER, 0, collective, reason.toString());
     show(own.with(refusals.withTransfers(sends, receives)));
   }
 
@@ -49,7 +49,7 @@ public final class Conduct {
   }
 
   /** Why a peer for which this rank has waited a while will not come, if its status says so. */
-  synchronized @Nullable JcclException verdict(int peer, Note call) {
+  synchronized @Nullable JcclException verdict(int peer, CallRecord call) {
     Refusals refusals = peers.status(peer).refusals();
     boolean refused = refusals.includeCounterpartOf(call, peers.rank());
     if (!refused && call.kind().isTransfer() && refusals.areAheadOf(own.refusals(), call)) {

@@ -3,7 +3,7 @@ package io.jccl.control;
 import static java.util.stream.Collectors.joining;
 
 import io.jccl.MismatchException;
-import io.jccl.call.Note;
+import io.jccl.call.CallRecord;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -23,7 +23,7 @@ final class Deadlock {
   private static final int MOST_SHOWN = 6;
 
   /** In one of its waits, a rank is blocked in a call that needs {@code peer}. */
-  private record Edge(int rank, long waitId, Note call, int peer) {
+  private record Edge(int rank, long waitId, CallRecord call, int peer) {
     @Override
     public String toString() {
       return "rank " + rank + " waits in " + call + " for rank " + peer;
@@ -70,7 +70,7 @@ final class Deadlock {
       if (wait == null) {
         continue;
       }
-      for (Note call : wait.blocking()) {
+      for (CallRecord call : wait.blocking()) {
         boolean isTransfer = call.kind().isTransfer();
         int peer = isTransfer ? call.peer() : self;
         Report other = leadsTo.containsKey(peer) ? null : blocked(census, peer);

@@ -1,7 +1,7 @@
 package io.jccl.control;
 
 import io.jccl.call.Call;
-import io.jccl.call.Note;
+import io.jccl.call.CallRecord;
 import io.jccl.os.RawMemory;
 import java.lang.invoke.VarHandle;
 import java.util.ArrayList;
@@ -62,29 +62,29 @@ public final class Diary {
   }
 
   /** The calls that are kept, oldest first. */
-  public List<Note> notes() {
+  public List<CallRecord> callRecords() {
     return lastNotes(KEPT);
   }
 
-  @Nullable Note last() {
-    List<Note> notes = lastNotes(1);
-    return notes.isEmpty() ? null : notes.getLast();
+  @Nullable CallRecord last() {
+    List<CallRecord> callRecords = lastNotes(1);
+    return callRecords.isEmpty() ? null : callRecords.getLast();
   }
 
-  private List<Note> lastNotes(int most) {
+  private List<CallRecord> lastNotes(int most) {
     long end = RawMemory.getAcquire(address + MADE);
     long start = Math.max(0, end - most);
-    List<Note> notes = new ArrayList<>();
+    List<CallRecord> callRecords = new ArrayList<>();
     for (long i = start; i < end; i++) {
       long line = line((int) (i % LINES));
       long signature = RawMemory.get(line + SIGNATURE);
-      notes.add(
-          new Note(
+      callRecords.add(
+          new CallRecord(
               signature, RawMemory.get(line + COUNT), RawMemory.get(line + DONE) == signature));
     }
     VarHandle.loadLoadFence();
     long overwritten = RawMemory.getAcquire(address + MADE) - KEPT - start;
-    return notes.subList(Math.clamp(overwritten, 0, notes.size()), notes.size());
+    return callRecords.subList(Math.clamp(overwritten, 0, callRecords.size()), callRecords.size());
   }
 
   private long line(int index) {

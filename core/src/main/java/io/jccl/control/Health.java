@@ -5,8 +5,8 @@ import io.jccl.JcclTimeoutException;
 import io.jccl.MismatchException;
 import io.jccl.RankFailedException;
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
-import io.jccl.call.Note;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallRecord;
 import io.jccl.call.Timeout;
 import io.jccl.net.Failure;
 import io.jccl.os.Errors;
@@ -218,11 +218,11 @@ public final class Health implements AutoCloseable {
   }
 
   /** The same for the watchdog, which knows a call by what its kernel has reported. */
-  public @Nullable JcclException diagnoseOnGpu(Note stalled, int peer, long stalledNanos) {
+  public @Nullable JcclException diagnoseOnGpu(CallRecord stalled, int peer, long stalledNanos) {
     Call call = new Call();
     call.kind = stalled.kind();
     call.signature = stalled.signature();
-    call.count = call.kind == Kind.ALL_TO_ALL_UNEVEN ? 0 : stalled.count(); // else of a part
+    call.count = call.kind == CallKind.ALL_TO_ALL_UNEVEN ? 0 : stalled.count(); // else of a part
     return examine(call, peer, stalledNanos);
   }
 
@@ -241,7 +241,7 @@ public final class Health implements AutoCloseable {
     trouble = trouble != null ? trouble : peers.abortBefore(peer, call, stalledNanos);
     return trouble != null || stalledNanos < SUSPICION_NANOS
         ? trouble
-        : conduct.verdict(peer, call.note());
+        : conduct.verdict(peer, call.callRecord());
   }
 
   /** Throws if this rank has failed, or fails and throws if any other is known to have. */

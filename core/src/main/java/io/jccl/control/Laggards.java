@@ -1,7 +1,7 @@
 package io.jccl.control;
 
-import io.jccl.call.Note;
-import io.jccl.call.Signature;
+import io.jccl.call.CallRecord;
+import io.jccl.call.CallSignature;
 import io.jccl.control.Standing.State;
 import java.util.ArrayDeque;
 import java.util.HashSet;
@@ -43,13 +43,13 @@ final class Laggards {
   }
 
   private void examine(Wait wait) {
-    Note call = wait.call();
+    CallRecord call = wait.call();
     boolean isTransfer = call.kind().isTransfer();
     if (!isTransfer && collectives.add(call.number())) {
       for (int rank = 0; rank < size; rank++) {
         Report report = census.report(rank);
         if (census.state(rank) == State.SILENT
-            || (report != null && Signature.precedes(report.collectives(), call.number()))) {
+            || (report != null && CallSignature.precedes(report.collectives(), call.number()))) {
           suspect(rank, true);
         }
       }

@@ -4,7 +4,7 @@ import static java.util.stream.Collectors.joining;
 
 import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
-import io.jccl.call.Note;
+import io.jccl.call.CallRecord;
 import io.jccl.call.Timeout;
 import io.jccl.call.TimeoutMessages;
 import io.jccl.trace.Log;
@@ -26,7 +26,7 @@ public final class Lateness {
   private final Timeout timeout;
   private final Supplier<@Nullable JcclException> peerFailure;
   private boolean retired; // guarded by this
-  private @Nullable Note warnedOf; // guarded by this
+  private @Nullable CallRecord warnedOf; // guarded by this
 
   /** With no time-out, long waits are normal, so only the first is reported. */
   private boolean warnedWithoutLimit; // guarded by this
@@ -66,7 +66,7 @@ public final class Lateness {
 
   /** Warns and then throws, when the time has come, of ranks for which a GPU's call waits. */
   public void check(
-      Note call, Timeout limit, List<Integer> awaited, long stalledNanos, WaitProbe probe) {
+      CallRecord call, Timeout limit, List<Integer> awaited, long stalledNanos, WaitProbe probe) {
     if (stalledNanos > limit.limit().toNanos()) {
       throw timedOut(call, limit, late(call, awaited), awaited, probe);
     }
@@ -77,12 +77,12 @@ public final class Lateness {
     }
   }
 
-  synchronized boolean mayWarnOf(Note call, Timeout limit) {
+  synchronized boolean mayWarnOf(CallRecord call, Timeout limit) {
     return limit.warns() && !call.equals(warnedOf) && (limit.isLimited() || !warnedWithoutLimit);
   }
 
   /** Along a ring, those who are awaited may themselves be waiting for one that is really late. */
-  private List<Standing> late(Note call, List<Integer> awaited) {
+  private List<Standing> late(CallRecord call, List<Integer> awaited) {
     Census census = new Census(peers);
     Polling.until(census::askAll);
     Wait wait = new Wait(0, call, awaited, true, List.of());
@@ -94,7 +94,8 @@ public final class Lateness {
   }
 
   /** Warns once of each call. {@code awaited} are named if no rank is {@code late}. */
-  synchronized void warn(Note call, Timeout limit, List<Standing> late, List<Integer> awaited) {
+  synchronized void warn(
+      CallRecord call, Timeout limit, List<Standing> late, List<Integer> awaited) {
     if (mayWarnOf(call, limit)) {
       warnedOf = call;
       warnedWithoutLimit |= !limit.isLimited();
@@ -110,7 +111,7 @@ public final class Lateness {
    * has failed during the census no longer waits, and so looks late itself.
    */
   JcclException timedOut(
-      Note call, Timeout limit, List<Standing> late, List<Integer> awaited, WaitProbe probe) {
+      CallRecord call, Timeout limit, List<Standing> late, List<Integer> awaited, WaitProbe probe) {
     JcclException earlier = peerFailure.get();
     return earlier != null
         ? earlier
@@ -118,7 +119,7 @@ public final class Lateness {
   }
 
   /** A peer's diary does not tell whether a call that it has put on a stream has started there. */
-  private static String advice(Note call) {
+  private static String advice(CallRecord call) {
     return call.onGpu() && call.kind().isTransfer()
         ? ". A call on a stream waits behind the earlier ones, so put an exchange in one group"
         : "";
@@ -134,7 +135,7 @@ public final class Lateness {
             + advice);
   }
 
-  private String subject(Note call) {
+  private String subject(CallRecord call) {
     return "rank " + peers.rank() + ", in " + call + ",";
   }
 

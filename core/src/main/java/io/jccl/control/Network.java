@@ -4,7 +4,7 @@ import io.jccl.JcclException;
 import io.jccl.MismatchException;
 import io.jccl.RankFailedException;
 import io.jccl.call.Call;
-import io.jccl.call.Signature;
+import io.jccl.call.CallSignature;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.net.Connection;
 import io.jccl.net.Failure;
@@ -293,9 +293,9 @@ public final class Network implements AutoCloseable {
     for (Map.Entry<Integer, Status> each : contacts.statuses().entrySet()) {
       Status other = each.getValue();
       if (other.signature() != 0
-          && Signature.number(other.signature()) == Signature.number(call.signature)
+          && CallSignature.number(other.signature()) == CallSignature.number(call.signature)
           && (other.signature() != call.signature || other.count() != call.count)) {
-        return Signature.mismatch(
+        return CallSignature.mismatch(
             rank, call.signature, call.count, each.getKey(), other.signature(), other.count());
       }
     }

@@ -3,7 +3,7 @@ package io.jccl.control;
 import io.jccl.JcclException;
 import io.jccl.RankFailedException;
 import io.jccl.call.Call;
-import io.jccl.call.Note;
+import io.jccl.call.CallRecord;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.net.Failure;
 import io.jccl.os.HostInfo;
@@ -112,7 +112,7 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
   }
 
   /** Whether a lower rank is known, without asking anyone, to have stalled in this collective. */
-  boolean knowsLowerRankIn(Note call) {
+  boolean knowsLowerRankIn(CallRecord call) {
     // Not for a few ranks, which can afford to find out whether that rank is still running.
     return network != null
         && rank >= FIRST_POLLERS
@@ -174,7 +174,7 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
       return null;
     }
     Report report = latestReport(peer);
-    boolean neverMade = report != null && report.failed() && report.owes(rank, call.note());
+    boolean neverMade = report != null && report.failed() && report.owes(rank, call.callRecord());
     return neverMade || stalledNanos > ABORT_IN_FLIGHT_NANOS ? departure(peer) : null;
   }
 

@@ -1,8 +1,8 @@
 package io.jccl.control;
 
-import io.jccl.call.Kind;
-import io.jccl.call.Note;
-import io.jccl.call.Signature;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallRecord;
+import io.jccl.call.CallSignature;
 import io.jccl.net.Frame;
 import java.io.DataInput;
 import java.io.DataOutput;
@@ -41,8 +41,8 @@ record Refusals(List<Range> ranges, long sends, long receives, String reason)
   }
 
   /** Adds a call, where {@code peer} only counts for a transfer. */
-  Refusals plus(Kind kind, int peer, long number, String reason) {
-    int sequence = kind.isTransfer() ? sequence(peer, kind == Kind.SEND) : COLLECTIVES;
+  Refusals plus(CallKind kind, int peer, long number, String reason) {
+    int sequence = kind.isTransfer() ? sequence(peer, kind == CallKind.SEND) : COLLECTIVES;
     List<Range> all = new ArrayList<>(ranges);
     long first = number;
     for (Range range : ranges) {
@@ -66,20 +66,20 @@ record Refusals(List<Range> ranges, long sends, long receives, String reason)
   }
 
   /** Whether these have put the other ends of a rank's transfers ahead of that rank's numbers. */
-  boolean areAheadOf(Refusals own, Note transfer) {
-    return transfer.kind() == Kind.RECV ? sends > own.receives : receives > own.sends;
+  boolean areAheadOf(Refusals own, CallRecord transfer) {
+    return transfer.kind() == CallKind.RECV ? sends > own.receives : receives > own.sends;
   }
 
   /** Whether the counterpart of a call of another rank is among them. */
-  boolean includeCounterpartOf(Note call, int caller) {
+  boolean includeCounterpartOf(CallRecord call, int caller) {
     int sequence =
-        call.kind().isTransfer() ? sequence(caller, call.kind() == Kind.RECV) : COLLECTIVES;
+        call.kind().isTransfer() ? sequence(caller, call.kind() == CallKind.RECV) : COLLECTIVES;
     return ranges.stream()
         .anyMatch(
             range ->
                 range.sequence == sequence
-                    && !Signature.precedes(call.number(), range.first)
-                    && !Signature.precedes(range.last, call.number()));
+                    && !CallSignature.precedes(call.number(), range.first)
+                    && !CallSignature.precedes(range.last, call.number()));
   }
 
   private static int sequence(int peer, boolean sends) {

@@ -1,8 +1,8 @@
 package io.jccl.control;
 
-import io.jccl.call.Kind;
-import io.jccl.call.Note;
-import io.jccl.call.Signature;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallRecord;
+import io.jccl.call.CallSignature;
 import io.jccl.control.TransferCounts.Latest;
 import io.jccl.control.TransferCounts.Row;
 import io.jccl.net.Frame;
@@ -29,7 +29,7 @@ record Report(
     long skipped,
     long collectives,
     List<Row> transfers,
-    @Nullable Note last,
+    @Nullable CallRecord last,
     @Nullable Wait stall,
     long waitedMillis,
     WaitChain chain)
@@ -40,16 +40,16 @@ record Report(
       new Report(false, false, 0, 0, List.of(), null, null, 0, WaitChain.EMPTY);
 
   /** Whether this rank is known not to have made its part of another rank's call. */
-  boolean owes(int caller, Note call) {
+  boolean owes(int caller, CallRecord call) {
     if (!call.kind().isTransfer()) {
-      return Signature.precedes(collectives, call.number());
+      return CallSignature.precedes(collectives, call.number());
     }
     Latest latest = counterparts(caller, call);
-    return latest != null && Signature.precedes(latest.made(), call.number());
+    return latest != null && CallSignature.precedes(latest.made(), call.number());
   }
 
   /** Whether it has made the other end of a transfer on the host for a GPU, or the reverse. */
-  boolean usedOtherMemoryFor(int caller, Note transfer) {
+  boolean usedOtherMemoryFor(int caller, CallRecord transfer) {
     Latest latest = counterparts(caller, transfer);
     if (latest == null || owes(caller, transfer)) {
       return false;
@@ -59,10 +59,10 @@ record Report(
   }
 
   /** Null if the rank has had more peers than it can count for. */
-  private @Nullable Latest counterparts(int caller, Note transfer) {
+  private @Nullable Latest counterparts(int caller, CallRecord transfer) {
     for (Row row : transfers) {
       if (row.peer() == caller) {
-        return transfer.kind() == Kind.RECV ? row.sends() : row.receives();
+        return transfer.kind() == CallKind.RECV ? row.sends() : row.receives();
       }
     }
     return transfers.size() < TransferCounts.MOST_PEERS ? Latest.NONE : null;
@@ -88,7 +88,7 @@ record Report(
         in.readLong(),
         in.readLong(),
         Frame.readList(in, Row::readFrom),
-        in.readBoolean() ? Note.readFrom(in) : null,
+        in.readBoolean() ? CallRecord.readFrom(in) : null,
         in.readBoolean() ? Wait.readFrom(in) : null,
         in.readLong(),
         WaitChain.readFrom(in));

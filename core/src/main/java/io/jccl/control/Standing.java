@@ -1,6 +1,6 @@
 package io.jccl.control;
 
-import io.jccl.call.Note;
+import io.jccl.call.CallRecord;
 import io.jccl.os.HostInfo;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -15,7 +15,7 @@ public record Standing(
     String host,
     long pid,
     State state,
-    @Nullable Note call,
+    @Nullable CallRecord call,
     long waitedMillis,
     List<Integer> awaited) {
   /** What a rank is doing. */

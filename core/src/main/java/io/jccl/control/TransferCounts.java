@@ -1,7 +1,7 @@
 package io.jccl.control;
 
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.net.Frame;
 import io.jccl.os.RawMemory;
 import java.io.DataInput;
@@ -75,7 +75,7 @@ public final class TransferCounts {
 
   public void note(long row, Call transfer, long number) {
     if (row >= 0) {
-      long direction = transfer.kind == Kind.SEND ? SENDS : RECEIVES;
+      long direction = transfer.kind == CallKind.SEND ? SENDS : RECEIVES;
       RawMemory.setRelease(row + direction + (transfer.onGpu ? ON_GPU : 0), number);
     }
   }

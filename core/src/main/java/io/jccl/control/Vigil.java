@@ -1,7 +1,7 @@
 package io.jccl.control;
 
 import io.jccl.JcclException;
-import io.jccl.call.Note;
+import io.jccl.call.CallRecord;
 import io.jccl.call.Timeout;
 import io.jccl.control.Standing.State;
 import java.util.List;
@@ -123,7 +123,7 @@ public final class Vigil {
     }
   }
 
-  private boolean hasLowerRankIn(Note call, Census taken) {
+  private boolean hasLowerRankIn(CallRecord call, Census taken) {
     return !call.kind().isTransfer()
         && IntStream.range(0, peers.rank())
             .mapToObj(taken::standing)

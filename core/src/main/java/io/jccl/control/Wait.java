@@ -1,6 +1,6 @@
 package io.jccl.control;
 
-import io.jccl.call.Note;
+import io.jccl.call.CallRecord;
 import io.jccl.net.Frame;
 import java.io.DataInput;
 import java.io.DataOutput;
@@ -16,7 +16,8 @@ import java.util.List;
  * @param attended whether a thread of the user waits too; if not, the user is busy elsewhere
  * @param blocking the unfinished calls in which the rank's user is blocked, and so makes no others
  */
-public record Wait(long id, Note call, List<Integer> awaited, boolean attended, List<Note> blocking)
+public record Wait(
+    long id, CallRecord call, List<Integer> awaited, boolean attended, List<CallRecord> blocking)
     implements Frame.Body {
 
   static final int MOST = 128;
@@ -33,15 +34,15 @@ public record Wait(long id, Note call, List<Integer> awaited, boolean attended, 
     call.writeTo(out);
     Frame.writeRanks(out, awaited);
     out.writeBoolean(attended);
-    Frame.writeList(out, blocking, note -> note::writeTo);
+    Frame.writeList(out, blocking, callRecord -> callRecord::writeTo);
   }
 
   static Wait readFrom(DataInput in) throws IOException {
     return new Wait(
         in.readLong(),
-        Note.readFrom(in),
+        CallRecord.readFrom(in),
         Frame.readRanks(in),
         in.readBoolean(),
-        Frame.readList(in, Note::readFrom));
+        Frame.readList(in, CallRecord::readFrom));
   }
 }

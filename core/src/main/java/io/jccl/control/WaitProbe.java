@@ -2,8 +2,8 @@ package io.jccl.control;
 
 import io.jccl.JcclException;
 import io.jccl.MismatchException;
-import io.jccl.call.Kind;
-import io.jccl.call.Note;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallRecord;
 import io.jccl.control.WaitGraph.Member;
 import io.jccl.os.HostInfo;
 import io.jccl.trace.Log;
@@ -98,7 +98,7 @@ public final class WaitProbe {
   }
 
   private @Nullable JcclException fault(Dependency wait, Report report) {
-    Note call = wait.call();
+    CallRecord call = wait.call();
     if (report.closing() && report.owes(peers.rank(), call)) {
       return peers.blame(
           wait.peer(), "is closing its communicator without having made the matching call");
@@ -119,9 +119,9 @@ public final class WaitProbe {
   }
 
   private long callKey(Dependency wait) {
-    Note call = wait.call();
-    int sender = call.kind() == Kind.SEND ? peers.rank() : wait.peer();
-    int receiver = call.kind() == Kind.SEND ? wait.peer() : peers.rank();
+    CallRecord call = wait.call();
+    int sender = call.kind() == CallKind.SEND ? peers.rank() : wait.peer();
+    int receiver = call.kind() == CallKind.SEND ? wait.peer() : peers.rank();
     long pair = call.kind().isTransfer() ? (long) sender << 16 | receiver : -1;
     return (pair << 32 | call.number()) * 31 + member.communicator().hashCode();
   }

@@ -1,7 +1,7 @@
 package io.jccl.cuda;
 
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.control.Health;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -99,7 +99,7 @@ final class CollectiveQueue {
 
   private boolean isDirect(Call call) {
     return station.wiring.isDirect()
-        && call.kind != Kind.ALL_TO_ALL_UNEVEN
+        && call.kind != CallKind.ALL_TO_ALL_UNEVEN
         && station.wiring.repertoire().plan(call) == null;
   }
 
@@ -109,7 +109,7 @@ final class CollectiveQueue {
       relay.launch(stream);
       request.set(call, ticket, ranks);
       direct.add(request, stream);
-    } else if (call.kind == Kind.ALL_TO_ALL_UNEVEN) {
+    } else if (call.kind == CallKind.ALL_TO_ALL_UNEVEN) {
       flush(stream, ticket != 0);
       relay.jobs.addUneven(call, ticket);
       relay.launch(stream);

@@ -2,8 +2,8 @@ package io.jccl.cuda;
 
 import io.jccl.JcclException;
 import io.jccl.call.Call;
-import io.jccl.call.Note;
-import io.jccl.call.Signature;
+import io.jccl.call.CallRecord;
+import io.jccl.call.CallSignature;
 import io.jccl.call.Timeout;
 import java.util.Arrays;
 import java.util.concurrent.atomic.AtomicLong;
@@ -146,7 +146,7 @@ final class Fuser {
       Request other = firsts[rank];
       if (other.signature != first.signature || other.count != first.count) {
         failAll(
-            Signature.mismatch(
+            CallSignature.mismatch(
                 0, first.signature, first.count, rank, other.signature, other.count));
         return false;
       }
@@ -169,7 +169,7 @@ final class Fuser {
     return first == null
         ? null
         : new Stall(
-            new Note(first.signature, first.count, false),
+            new CallRecord(first.signature, first.count, false),
             Timeout.ofNanos(first.timeoutNanos),
             first.ticket);
   }

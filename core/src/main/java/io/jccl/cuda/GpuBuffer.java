@@ -1,14 +1,14 @@
 package io.jccl.cuda;
 
 import io.jccl.DataType;
+import io.jccl.memory.AbstractBuffer;
 import io.jccl.memory.Allocation;
-import io.jccl.memory.View;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** A buffer in GPU memory. */
-final class GpuBuffer extends View {
+final class GpuBuffer extends AbstractBuffer {
   private final GpuDevice device;
 
   /** The last GPUs that were found to have access, so that a warm call need not ask CUDA. */
@@ -95,12 +95,12 @@ final class GpuBuffer extends View {
   }
 
   @Override
-  protected View part(long byteOffset, long count) {
+  protected AbstractBuffer part(long byteOffset, long count) {
     return new GpuBuffer(device, type(), count, start() + byteOffset, allocation(), false);
   }
 
   @Override
-  protected void copy(View source, View target) {
+  protected void copy(AbstractBuffer source, AbstractBuffer target) {
     if (!source.isOnGpu()) {
       device.memory().upload(source.segment(), target.start());
     } else if (!target.isOnGpu()) {
@@ -111,7 +111,7 @@ final class GpuBuffer extends View {
   }
 
   @Override
-  protected boolean sharesSpaceWith(View other) {
+  protected boolean sharesSpaceWith(AbstractBuffer other) {
     return other.isOnGpu(); // CUDA gives all GPUs of a process one address space
   }
 }

@@ -8,7 +8,7 @@ import io.jccl.DataType;
 import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.Operation;
-import io.jccl.memory.View;
+import io.jccl.memory.AbstractBuffer;
 import io.jccl.os.Errors;
 import java.util.Arrays;
 import java.util.List;
@@ -61,7 +61,7 @@ public final class GpuRank implements AutoCloseable {
   }
 
   /** Zeroed memory, which the view owns. */
-  public View allocate(DataType type, long count) {
+  public AbstractBuffer allocate(DataType type, long count) {
     station().releaseClosed();
     station().device.chores.catchUp();
     return GpuBuffer.allocating(station().device, type, count, station().wiring.loans() != null);
@@ -95,7 +95,7 @@ public final class GpuRank implements AutoCloseable {
   }
 
   /** Throws unless the user's argument {@code name} is on this rank's GPU, where peers reach it. */
-  public void checkBuffer(View buffer, String name) {
+  public void checkBuffer(AbstractBuffer buffer, String name) {
     GpuDevice device = station().device;
     if (!(buffer instanceof GpuBuffer ours && ours.device().equals(device))) {
       Object place = buffer instanceof GpuBuffer other ? other.device() : "the host";

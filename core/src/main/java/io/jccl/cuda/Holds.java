@@ -1,8 +1,8 @@
 package io.jccl.cuda;
 
 import io.jccl.call.Call;
+import io.jccl.memory.AbstractBuffer;
 import io.jccl.memory.Allocation;
-import io.jccl.memory.View;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.BiPredicate;
@@ -16,7 +16,7 @@ final class Holds {
 
   synchronized void hold(Call call, long ticket) {
     for (int i = 0; i < call.bufferCount(); i++) {
-      View buffer = call.buffer(i);
+      AbstractBuffer buffer = call.buffer(i);
       Allocation allocation = buffer == null ? null : buffer.allocation();
       if (buffer != null && allocation != null) {
         if (!held.contains(allocation)) {

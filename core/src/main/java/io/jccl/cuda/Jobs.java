@@ -3,9 +3,9 @@ package io.jccl.cuda;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
-import io.jccl.call.Signature;
-import io.jccl.memory.View;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallSignature;
+import io.jccl.memory.AbstractBuffer;
 import io.jccl.program.OneWay;
 import io.jccl.program.Program;
 import java.util.ArrayList;
@@ -57,8 +57,8 @@ final class Jobs {
   /** A job for each part, all of which must be in one launch with no other. */
   void addUneven(Call call, long ticket) {
     for (int peer = 0; peer < ranks; peer++) {
-      View send = call.parts.get(peer);
-      View recv = call.parts.get(ranks + peer);
+      AbstractBuffer send = call.parts.get(peer);
+      AbstractBuffer recv = call.parts.get(ranks + peer);
       if (peer == rank) {
         Job job = add(call, ticket, 0);
         job.request.setBuffers(send, recv, send.count(), send.bytes());
@@ -73,10 +73,10 @@ final class Jobs {
 
   void addTransfer(Call call, long ticket, int lane) {
     Job job = add(call, ticket, lane);
-    boolean sends = call.kind == Kind.SEND;
+    boolean sends = call.kind == CallKind.SEND;
     setOneWay(job, requireNonNull(sends ? call.send : call.recv), sends, End.TRANSFERS, call.peer);
     if (!sends) {
-      job.expected = Signature.sendInPlaceOf(call.signature, rank);
+      job.expected = CallSignature.sendInPlaceOf(call.signature, rank);
     }
   }
 
@@ -92,7 +92,7 @@ final class Jobs {
   }
 
   /** Both ends cut the data alike, though the receiver does not know of another process's loan. */
-  private void setOneWay(Job job, View data, boolean sends, int channel, int peer) {
+  private void setOneWay(Job job, AbstractBuffer data, boolean sends, int channel, int peer) {
     job.request.setBuffers(sends ? data : null, sends ? null : data, data.count(), data.bytes());
     boolean inPlace = peer == rank || (wiring.isDirect() && data.bytes() > LONGEST_COPIED);
     job.cut.whole(data.bytes(), inPlace ? Long.MAX_VALUE : wiring.floor().slotBytes(channel));
@@ -110,7 +110,7 @@ final class Jobs {
     job.strand = job.firstEnd + (job.sends() ? 1 : 0);
   }
 
-  private long loanOf(@Nullable View data) {
+  private long loanOf(@Nullable AbstractBuffer data) {
     return data == null ? 0 : requireNonNull(wiring.loans()).of(data);
   }
 }

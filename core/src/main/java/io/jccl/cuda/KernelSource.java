@@ -1,7 +1,7 @@
 package io.jccl.cuda;
 
 import io.jccl.DataType;
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.os.Errors;
 import io.jccl.program.Cell;
 import io.jccl.program.Place;
@@ -75,7 +75,7 @@ public final class KernelSource {
     }
     defineAll("ABORT_", AbortWord.State.values());
     defineAll("TYPE_", DataType.values());
-    defineAll("OP_", Op.values());
+    defineAll("OP_", ReduceOpKind.values());
     defineAll("ROLE_", Port.Role.values());
     defineAll("AREA_", Place.Area.values());
   }

@@ -2,7 +2,7 @@ package io.jccl.cuda;
 
 import static java.util.Objects.requireNonNull;
 
-import io.jccl.memory.View;
+import io.jccl.memory.AbstractBuffer;
 import io.jccl.os.MemoryFile;
 import java.util.Map;
 import java.util.NavigableMap;
@@ -45,7 +45,7 @@ record Lendable(Shareable memory) {
   }
 
   /** The allocation that holds a buffer, if one of these does. */
-  static @Nullable Lendable around(View buffer) {
+  static @Nullable Lendable around(AbstractBuffer buffer) {
     Map.Entry<Long, Lendable> below = ALL.floorEntry(buffer.start());
     boolean holds =
         below != null

@@ -3,7 +3,7 @@ package io.jccl.cuda;
 import io.jccl.JcclException;
 import io.jccl.control.Neighbours;
 import io.jccl.control.Parcel;
-import io.jccl.memory.View;
+import io.jccl.memory.AbstractBuffer;
 import io.jccl.rdma.Belongings;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
@@ -85,7 +85,7 @@ final class Loans {
   }
 
   /** How all neighbours know a buffer; 0 if they do not. */
-  long of(View buffer) {
+  long of(AbstractBuffer buffer) {
     Lendable memory = buffer.bytes() < shortest ? null : Lendable.around(buffer);
     if (memory == null) {
       return 0;

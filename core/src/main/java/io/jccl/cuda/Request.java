@@ -5,10 +5,10 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.jccl.DataType;
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
-import io.jccl.call.Op;
-import io.jccl.call.Signature;
-import io.jccl.memory.View;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallSignature;
+import io.jccl.call.ReduceOpKind;
+import io.jccl.memory.AbstractBuffer;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
@@ -57,16 +57,16 @@ final class Request {
 
   /** The ticket of the call with this signature, which is the next after {@code previous}. */
   static long ticketAfter(long previous, long signature) {
-    return previous + 1 + ((Signature.number(signature) - previous) & 0xffffffffL);
+    return previous + 1 + ((CallSignature.number(signature) - previous) & 0xffffffffL);
   }
 
   /** The ticket of the call with this signature, which is {@code latest} or came before it. */
   static long ticketUpTo(long latest, long signature) {
-    return latest - ((latest - 1 - Signature.number(signature)) & 0xffffffffL);
+    return latest - ((latest - 1 - CallSignature.number(signature)) & 0xffffffffL);
   }
 
   void set(Call call, long ticket, int ranks) {
-    Kind kind = call.kind;
+    CallKind kind = call.kind;
     this.ticket = ticket;
     signature = call.signature;
     setBuffers(call.send, call.recv, call.count, call.bytes());
@@ -84,7 +84,8 @@ final class Request {
     setArithmetic(call, ranks);
   }
 
-  void setBuffers(@Nullable View send, @Nullable View recv, long count, long bytes) {
+  void setBuffers(
+      @Nullable AbstractBuffer send, @Nullable AbstractBuffer recv, long count, long bytes) {
     this.send = send == null ? 0 : send.start();
     this.recv = recv == null ? 0 : recv.start();
     this.count = count;
@@ -99,16 +100,16 @@ final class Request {
             ? Interop.addressIn(call.scalar)
             : wide(call.type, call.scalar);
     divisor = 0;
-    if (!call.kind.reduces() || (ranks == 1 && call.op != Op.PRE_MUL_SUM)) {
+    if (!call.kind.reduces() || (ranks == 1 && call.op != ReduceOpKind.PRE_MUL_SUM)) {
       type = DataType.UINT8.ordinal(); // a copy, which leaves even NaNs as they are
-      op = Op.SUM.ordinal();
-    } else if (call.op == Op.AVG && !call.type.isFloatingPoint()) {
-      op = Op.SUM.ordinal();
+      op = ReduceOpKind.SUM.ordinal();
+    } else if (call.op == ReduceOpKind.AVG && !call.type.isFloatingPoint()) {
+      op = ReduceOpKind.SUM.ordinal();
       divisor = ranks;
-    } else if (call.op == Op.AVG) {
+    } else if (call.op == ReduceOpKind.AVG) {
       // Scaling by a power of two first is exact, and keeps the sum from overflowing.
       double power = Integer.highestOneBit(2 * ranks - 1);
-      op = Op.PRE_MUL_SUM.ordinal();
+      op = ReduceOpKind.PRE_MUL_SUM.ordinal();
       factor = wide(call.type, 1 / power);
       divisor = ranks == power ? 0 : wide(call.type, ranks / power);
     }

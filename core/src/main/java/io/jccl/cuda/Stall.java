@@ -1,6 +1,6 @@
 package io.jccl.cuda;
 
-import io.jccl.call.Note;
+import io.jccl.call.CallRecord;
 import io.jccl.call.Timeout;
 
 /**
@@ -8,4 +8,4 @@ import io.jccl.call.Timeout;
  *
  * @param moment tells it from other waits in the same call, or in other replays of it
  */
-record Stall(Note call, Timeout timeout, long moment) {}
+record Stall(CallRecord call, Timeout timeout, long moment) {}

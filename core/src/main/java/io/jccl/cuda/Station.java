@@ -7,7 +7,7 @@ import static io.jccl.cuda.Driver.cuStreamQuery;
 
 import io.jccl.JcclException;
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.control.Health;
 import io.jccl.memory.Allocation;
 import io.jccl.os.Errors;
@@ -74,7 +74,8 @@ final class Station {
   }
 
   Lane laneOf(Call call) {
-    return lane(call.kind.isTransfer() ? 1 + 2 * call.peer + (call.kind == Kind.SEND ? 1 : 0) : 0);
+    return lane(
+        call.kind.isTransfer() ? 1 + 2 * call.peer + (call.kind == CallKind.SEND ? 1 : 0) : 0);
   }
 
   Lane lane(int index) {
@@ -191,8 +192,8 @@ final class Station {
     if (!warnedOfHold && !isReleased() && hasHeld()) {
       warnedOfHold = true;
       Log.alert(
-          ("a call of rank %d on a GPU stream has failed. The work behind it waits until the program"
-                  + " gets the error or aborts, and after %d s CUDA fails. The error is: %s")
+          ("a call of rank %d on a GPU stream has failed. The work behind it waits until the"
+               + " program gets the error or aborts, and after %d s CUDA fails. The error is: %s")
               .formatted(wiring.rank(), AbortWord.HOLD_SECONDS, failure.getMessage()));
     }
   }

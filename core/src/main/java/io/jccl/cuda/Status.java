@@ -5,7 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.jccl.MismatchException;
-import io.jccl.call.Note;
+import io.jccl.call.CallRecord;
 import io.jccl.call.Timeout;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -77,7 +77,7 @@ final class Status {
   }
 
   /** The call that waits, or waited last. */
-  Note stalledCall() {
+  CallRecord stalledCall() {
     return callAt(STALLED_CALL);
   }
 
@@ -104,8 +104,8 @@ final class Status {
     return peer < 0 ? null : callAt(OWN_CALL).against(rank, callAt(PEER_CALL), peer);
   }
 
-  private Note callAt(int offset) {
-    return new Note(read(offset), read(offset + 8), false);
+  private CallRecord callAt(int offset) {
+    return new CallRecord(read(offset), read(offset + 8), false);
   }
 
   private long read(long offset) {

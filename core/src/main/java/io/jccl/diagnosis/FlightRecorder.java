@@ -67,7 +67,7 @@ public final class FlightRecorder implements AutoCloseable {
         "rank-" + peers.rank() + ".txt",
         heading(member(peers.rank()), now)
             .error(failure, blamed)
-            .calls(peers.board().diary().notes()));
+            .calls(peers.board().diary().callRecords()));
     for (Member other : blamed) {
       if (texts.size() <= MOST_WITNESSED && cannotSpeak(other.rank())) {
         texts.put(
@@ -75,7 +75,7 @@ public final class FlightRecorder implements AutoCloseable {
             heading(other, now)
                 .witness(peers.rank(), state(other.rank()))
                 .error(failure, blamed)
-                .calls(peers.boardOf(other.rank()).diary().notes()));
+                .calls(peers.boardOf(other.rank()).diary().callRecords()));
       }
     }
     return texts;

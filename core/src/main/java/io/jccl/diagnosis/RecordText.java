@@ -1,8 +1,8 @@
 package io.jccl.diagnosis;
 
 import io.jccl.JcclException;
-import io.jccl.call.Kind;
-import io.jccl.call.Note;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallRecord;
 import io.jccl.settings.Version;
 import java.time.LocalDateTime;
 import java.time.ZoneOffset;
@@ -51,33 +51,34 @@ public final class RecordText {
   }
 
   /** Ends the record with these calls, which are given from the oldest. */
-  String calls(List<Note> notes) {
-    line("calls", notes.size());
-    for (int i = notes.size() - 1; i >= 0; i--) {
-      call(notes.get(i));
+  String calls(List<CallRecord> callRecords) {
+    line("calls", callRecords.size());
+    for (int i = callRecords.size() - 1; i >= 0; i--) {
+      call(callRecords.get(i));
     }
     return text.append("end\n").toString();
   }
 
-  private void call(Note note) {
-    Kind kind = note.kind();
-    text.append("call ").append(kind).append(' ').append(note.number());
+  private void call(CallRecord callRecord) {
+    CallKind kind = callRecord.kind();
+    text.append("call ").append(kind).append(' ').append(callRecord.number());
     if (kind.isTransfer()) {
-      text.append(" peer=").append(note.peer());
+      text.append(" peer=").append(callRecord.peer());
     }
-    if (kind != Kind.BARRIER && kind != Kind.ALL_TO_ALL_UNEVEN) {
-      text.append(" count=").append(note.count());
+    if (kind != CallKind.BARRIER && kind != CallKind.ALL_TO_ALL_UNEVEN) {
+      text.append(" count=").append(callRecord.count());
     }
-    if (kind != Kind.BARRIER) {
-      text.append(" type=").append(note.type());
+    if (kind != CallKind.BARRIER) {
+      text.append(" type=").append(callRecord.type());
     }
     if (kind.reduces()) {
-      text.append(" op=").append(note.op());
+      text.append(" op=").append(callRecord.op());
     }
     if (kind.hasRoot()) {
-      text.append(" root=").append(note.peer());
+      text.append(" root=").append(callRecord.peer());
     }
-    text.append(note.onGpu() ? " memory=gpu" : "").append(note.done() ? " done\n" : " open\n");
+    text.append(callRecord.onGpu() ? " memory=gpu" : "")
+        .append(callRecord.done() ? " done\n" : " open\n");
   }
 
   private void line(String key, Object value) {

@@ -4,11 +4,11 @@ import static java.util.Objects.requireNonNull;
 
 import io.jccl.JcclException;
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
-import io.jccl.call.Note;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallRecord;
+import io.jccl.call.CallSignature;
 import io.jccl.call.Operation;
 import io.jccl.call.Operation.Progress;
-import io.jccl.call.Signature;
 import io.jccl.call.Timeout;
 import io.jccl.control.Dependency;
 import io.jccl.control.Diary;
@@ -107,7 +107,7 @@ final class Agenda {
   void noteDone(Call call) {
     diary.tick(call);
     if (!call.kind.isTransfer()) {
-      completed = Signature.number(call.signature);
+      completed = CallSignature.number(call.signature);
     }
   }
 
@@ -153,12 +153,12 @@ final class Agenda {
   }
 
   /** A batch's unfinished calls. */
-  List<Note> unfinished(Batch batch) {
-    List<Note> calls = new ArrayList<>();
+  List<CallRecord> unfinished(Batch batch) {
+    List<CallRecord> calls = new ArrayList<>();
     for (int i = 0; i < busyCount; i++) {
       for (Entry entry = busy[i].first; entry != null; entry = entry.next) {
         if (entry.batch.equals(batch)) {
-          calls.add(entry.call.note());
+          calls.add(entry.call.callRecord());
         }
       }
     }
@@ -178,7 +178,7 @@ final class Agenda {
               : IntStream.range(0, (lanes.length - TRANSFERS) / 2);
       peers
           .filter(peer -> operation != null && operation.awaits(peer))
-          .forEach(peer -> all.add(new Dependency(call.note(), peer, timeout)));
+          .forEach(peer -> all.add(new Dependency(call.callRecord(), peer, timeout)));
     }
     all.sort(Comparator.comparingInt(Dependency::peer));
     return all;
@@ -232,7 +232,7 @@ final class Agenda {
   private Lane laneOf(Call call) {
     int index = call.onGpu ? GPU : HOST;
     if (call.kind.isTransfer()) {
-      index = TRANSFERS + 2 * call.peer + (call.kind == Kind.SEND ? 0 : 1);
+      index = TRANSFERS + 2 * call.peer + (call.kind == CallKind.SEND ? 0 : 1);
     }
     Lane lane = lanes[index];
     if (lane == null) {

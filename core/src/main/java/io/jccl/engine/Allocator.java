@@ -4,10 +4,10 @@ import io.jccl.Buffer;
 import io.jccl.DataType;
 import io.jccl.control.Neighbours;
 import io.jccl.cuda.GpuRank;
+import io.jccl.memory.AbstractBuffer;
 import io.jccl.memory.Allocation;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
-import io.jccl.memory.View;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
@@ -26,8 +26,8 @@ final class Allocator implements AutoCloseable {
   }
 
   Buffer allocate(DataType type, long count) {
-    long bytes = View.bytesOf(type, count);
-    View buffer;
+    long bytes = AbstractBuffer.bytesOf(type, count);
+    AbstractBuffer buffer;
     if (gpu != null) {
       buffer = gpu.allocate(type, count);
     } else {

@@ -4,11 +4,11 @@ import io.jccl.Buffer;
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
-import io.jccl.call.Op;
+import io.jccl.call.CallKind;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.cuda.GpuRank;
 import io.jccl.cuda.Interop;
-import io.jccl.memory.View;
+import io.jccl.memory.AbstractBuffer;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -30,18 +30,23 @@ final class Arguments {
    * Any call but an uneven all-to-all. {@code peer} is 0 and {@code op} a sum where it has none.
    */
   void fill(
-      Call call, Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+      Call call,
+      CallKind kind,
+      @Nullable Buffer send,
+      @Nullable Buffer recv,
+      ReduceOp op,
+      int peer) {
     if (peer < 0 || peer >= size) {
       String name = kind.isTransfer() ? "peer" : "root";
       throw wrong(kind, name + " is " + peer + "; expected a rank from 0 to " + (size - 1));
     }
-    View input = kind.reads(rank == peer) ? input(kind, send, "send") : null;
-    View output = kind.writes(rank == peer) ? output(kind, recv, "recv") : null;
-    View either = input != null ? input : output;
+    AbstractBuffer input = kind.reads(rank == peer) ? input(kind, send, "send") : null;
+    AbstractBuffer output = kind.writes(rank == peer) ? output(kind, recv, "recv") : null;
+    AbstractBuffer either = input != null ? input : output;
     call.reset(
         kind,
         either == null ? DataType.INT8 : either.type(),
-        kind.reduces() ? op(kind, op) : Op.SUM,
+        kind.reduces() ? op(kind, op) : ReduceOpKind.SUM,
         peer);
     if (input != null && output != null) {
       fillPair(call, input, output);
@@ -49,7 +54,7 @@ final class Arguments {
       call.count = either.count();
       call.onGpu = either.isOnGpu();
     }
-    if (call.op == Op.PRE_MUL_SUM) {
+    if (call.op == ReduceOpKind.PRE_MUL_SUM) {
       fillScalar(call, op);
     }
     call.send = input;
@@ -57,13 +62,13 @@ final class Arguments {
   }
 
   void fillUneven(Call call, List<Buffer> send, List<Buffer> recv) {
-    Kind kind = Kind.ALL_TO_ALL_UNEVEN;
+    CallKind kind = CallKind.ALL_TO_ALL_UNEVEN;
     checkOneEach(send, "send");
     checkOneEach(recv, "recv");
-    List<View> parts = call.parts;
+    List<AbstractBuffer> parts = call.parts;
     parts.clear();
     for (int i = 0; i < 2 * size; i++) {
-      View part =
+      AbstractBuffer part =
           i < size
               ? input(kind, send.get(i), "a part of send")
               : output(kind, recv.get(i - size), "a part of recv");
@@ -87,12 +92,12 @@ final class Arguments {
           "%s is %s; expected %s, which this rank sends to itself"
               .formatted(name(size + rank), parts.get(size + rank), parts.get(rank)));
     }
-    call.reset(kind, parts.getFirst().type(), Op.SUM, 0);
+    call.reset(kind, parts.getFirst().type(), ReduceOpKind.SUM, 0);
     call.onGpu = parts.getFirst().isOnGpu();
   }
 
-  private void fillPair(Call call, View send, View recv) {
-    Kind kind = call.kind;
+  private void fillPair(Call call, AbstractBuffer send, AbstractBuffer recv) {
+    CallKind kind = call.kind;
     if (send.type() != recv.type()) {
       throw wrong(kind, "send is " + send + " and recv is " + recv + "; expected one type");
     }
@@ -100,10 +105,10 @@ final class Arguments {
       String name = send.isOnGpu() ? "send" : "recv";
       throw wrong(kind, "only " + name + " is in GPU memory; expected both buffers or neither");
     }
-    boolean gathers = kind == Kind.ALL_GATHER || kind == Kind.GATHER;
-    boolean scatters = kind == Kind.REDUCE_SCATTER || kind == Kind.SCATTER;
-    View whole = gathers ? recv : send;
-    View part = gathers ? send : recv;
+    boolean gathers = kind == CallKind.ALL_GATHER || kind == CallKind.GATHER;
+    boolean scatters = kind == CallKind.REDUCE_SCATTER || kind == CallKind.SCATTER;
+    AbstractBuffer whole = gathers ? recv : send;
+    AbstractBuffer part = gathers ? send : recv;
     int parts = gathers || scatters ? size : 1;
     if (whole.count() != part.count() * parts) {
       String expected = parts == 1 ? "the same length" : "%s to be %d times as long, %d elements";
@@ -116,11 +121,11 @@ final class Arguments {
               + "; expected "
               + expected.formatted(gathers ? "recv" : "send", parts, part.count() * parts));
     }
-    call.count = kind == Kind.ALL_TO_ALL ? share(send) : part.count();
+    call.count = kind == CallKind.ALL_TO_ALL ? share(send) : part.count();
     call.onGpu = send.isOnGpu();
     call.inPlace = send.overlaps(recv);
     long expectedOffset = parts == 1 ? 0 : rank * part.bytes();
-    if (call.inPlace && kind == Kind.ALL_TO_ALL) {
+    if (call.inPlace && kind == CallKind.ALL_TO_ALL) {
       throw wrong(kind, "send and recv overlap; expected separate memory: it is never in place");
     }
     if (call.inPlace && part.start() - whole.start() != expectedOffset) {
@@ -135,19 +140,19 @@ final class Arguments {
     }
   }
 
-  private long share(View send) {
+  private long share(AbstractBuffer send) {
     long share = send.count() / size;
     if (share * size != send.count()) {
-      throw wrong(Kind.ALL_TO_ALL, "send is " + send + "; expected a multiple of " + size);
+      throw wrong(CallKind.ALL_TO_ALL, "send is " + send + "; expected a multiple of " + size);
     }
     return share;
   }
 
-  private static Op op(Kind kind, @Nullable ReduceOp op) {
+  private static ReduceOpKind op(CallKind kind, @Nullable ReduceOp op) {
     if (op == null) {
       throw wrong(kind, "op is null; expected a ReduceOp");
     }
-    return Op.of(op);
+    return ReduceOpKind.of(op);
   }
 
   private static void fillScalar(Call call, ReduceOp op) {
@@ -162,8 +167,8 @@ final class Arguments {
     }
   }
 
-  private View input(Kind kind, @Nullable Buffer buffer, String name) {
-    View view = View.of(buffer, kind.isTransfer() ? "data" : name);
+  private AbstractBuffer input(CallKind kind, @Nullable Buffer buffer, String name) {
+    AbstractBuffer view = AbstractBuffer.of(buffer, kind.isTransfer() ? "data" : name);
     if (view.isOnGpu()) {
       if (gpu == null) {
         throw wrong(kind, name + " is in GPU memory; expected a Config with that device");
@@ -174,8 +179,8 @@ final class Arguments {
     return view;
   }
 
-  private View output(Kind kind, @Nullable Buffer buffer, String name) {
-    View view = input(kind, buffer, name);
+  private AbstractBuffer output(CallKind kind, @Nullable Buffer buffer, String name) {
+    AbstractBuffer view = input(kind, buffer, name);
     view.checkWritable(kind.isTransfer() ? "data" : name);
     return view;
   }
@@ -183,7 +188,7 @@ final class Arguments {
   private void checkOneEach(@Nullable List<Buffer> parts, String name) {
     if (parts == null || parts.size() != size) {
       String found = parts == null ? " is null" : " has " + parts.size() + " buffers";
-      throw wrong(Kind.ALL_TO_ALL_UNEVEN, name + found + "; expected " + size + ", one a rank");
+      throw wrong(CallKind.ALL_TO_ALL_UNEVEN, name + found + "; expected " + size + ", one a rank");
     }
   }
 
@@ -191,7 +196,7 @@ final class Arguments {
     return (part < size ? "send[" : "recv[") + part % size + "]";
   }
 
-  private static IllegalArgumentException wrong(Kind kind, String what) {
+  private static IllegalArgumentException wrong(CallKind kind, String what) {
     return new IllegalArgumentException(kind + ": " + what);
   }
 }

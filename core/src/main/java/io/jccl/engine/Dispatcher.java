@@ -5,7 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.jccl.CudaStream;
 import io.jccl.JcclException;
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.control.Board;
 import io.jccl.control.Health;
 import io.jccl.control.Peers;
@@ -126,7 +126,7 @@ final class Dispatcher {
     boolean hasCollectives = false;
     for (int i = 0; i < batch.size(); i++) {
       Call call = batch.call(i);
-      call.onGpu |= call.kind == Kind.BARRIER;
+      call.onGpu |= call.kind == CallKind.BARRIER;
       hasCollectives |= !call.kind.isTransfer();
       if (!call.onGpu) {
         throw new IllegalArgumentException(
@@ -244,9 +244,9 @@ final class Dispatcher {
     }
     if (call.onGpu) {
       onGpu.add(call);
-      if (call.kind == Kind.SEND) {
+      if (call.kind == CallKind.SEND) {
         health.checkReceiver(call.peer); // a short send waits for nobody, so it would not find out
-      } else if (call.kind != Kind.RECV) {
+      } else if (call.kind != CallKind.RECV) {
         board.noteGpuCall(call);
       }
     }
@@ -271,7 +271,7 @@ final class Dispatcher {
     for (int i = 0; i < batch.size(); i++) {
       Call call = batch.call(i);
       if (call.kind.isTransfer() && call.peer == rank) {
-        balance += call.kind == Kind.SEND ? 1 : -1;
+        balance += call.kind == CallKind.SEND ? 1 : -1;
       }
     }
     return balance;

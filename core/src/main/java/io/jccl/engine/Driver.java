@@ -240,7 +240,7 @@ final class Driver implements Vigil.Calls {
         dependencies().stream().filter(each -> each.timeout().equals(timeout)).toList();
     return new Wait(
         id,
-        urgent.isEmpty() ? agenda.mostUrgentCall().note() : urgent.getFirst().call(),
+        urgent.isEmpty() ? agenda.mostUrgentCall().callRecord() : urgent.getFirst().call(),
         urgent.stream().map(Dependency::peer).distinct().toList(),
         blocking != null || health.mayBeAwaited(),
         blocking == null ? List.of() : agenda.unfinished(blocking));

@@ -3,7 +3,7 @@ package io.jccl.engine;
 import io.jccl.Buffer;
 import io.jccl.Collectives;
 import io.jccl.ReduceOp;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.call.Timeout;
 import java.time.Duration;
 import java.util.List;
@@ -43,36 +43,36 @@ abstract class Front implements Collectives {
 
   /** Makes a call. {@code peer} is 0 and {@code op} a sum where the call has none. */
   abstract void make(
-      Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer);
+      CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer);
 
   @Override
   public final void allReduce(Buffer send, Buffer recv, ReduceOp op) {
-    make(Kind.ALL_REDUCE, send, recv, op, 0);
+    make(CallKind.ALL_REDUCE, send, recv, op, 0);
   }
 
   @Override
   public final void reduce(Buffer send, @Nullable Buffer recv, ReduceOp op, int root) {
-    make(Kind.REDUCE, send, recv, op, root);
+    make(CallKind.REDUCE, send, recv, op, root);
   }
 
   @Override
   public final void reduceScatter(Buffer send, Buffer recv, ReduceOp op) {
-    make(Kind.REDUCE_SCATTER, send, recv, op, 0);
+    make(CallKind.REDUCE_SCATTER, send, recv, op, 0);
   }
 
   @Override
   public final void broadcast(@Nullable Buffer send, Buffer recv, int root) {
-    make(Kind.BROADCAST, send, recv, ReduceOp.SUM, root);
+    make(CallKind.BROADCAST, send, recv, ReduceOp.SUM, root);
   }
 
   @Override
   public final void allGather(Buffer send, Buffer recv) {
-    make(Kind.ALL_GATHER, send, recv, ReduceOp.SUM, 0);
+    make(CallKind.ALL_GATHER, send, recv, ReduceOp.SUM, 0);
   }
 
   @Override
   public final void allToAll(Buffer send, Buffer recv) {
-    make(Kind.ALL_TO_ALL, send, recv, ReduceOp.SUM, 0);
+    make(CallKind.ALL_TO_ALL, send, recv, ReduceOp.SUM, 0);
   }
 
   @Override
@@ -82,26 +82,26 @@ abstract class Front implements Collectives {
 
   @Override
   public final void gather(Buffer send, @Nullable Buffer recv, int root) {
-    make(Kind.GATHER, send, recv, ReduceOp.SUM, root);
+    make(CallKind.GATHER, send, recv, ReduceOp.SUM, root);
   }
 
   @Override
   public final void scatter(@Nullable Buffer send, Buffer recv, int root) {
-    make(Kind.SCATTER, send, recv, ReduceOp.SUM, root);
+    make(CallKind.SCATTER, send, recv, ReduceOp.SUM, root);
   }
 
   @Override
   public final void barrier() {
-    make(Kind.BARRIER, null, null, ReduceOp.SUM, 0);
+    make(CallKind.BARRIER, null, null, ReduceOp.SUM, 0);
   }
 
   @Override
   public final void send(Buffer data, int peer) {
-    make(Kind.SEND, data, null, ReduceOp.SUM, peer);
+    make(CallKind.SEND, data, null, ReduceOp.SUM, peer);
   }
 
   @Override
   public final void recv(Buffer data, int peer) {
-    make(Kind.RECV, null, data, ReduceOp.SUM, peer);
+    make(CallKind.RECV, null, data, ReduceOp.SUM, peer);
   }
 }

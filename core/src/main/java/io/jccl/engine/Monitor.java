@@ -1,7 +1,7 @@
 package io.jccl.engine;
 
 import io.jccl.call.Call;
-import io.jccl.call.Signature;
+import io.jccl.call.CallSignature;
 import io.jccl.host.Site;
 import io.jccl.trace.CounterRecorder;
 import io.jccl.trace.Span;
@@ -32,7 +32,7 @@ final class Monitor implements AutoCloseable {
     span.method = call.kind.toString();
     span.way = way;
     span.signature = call.signature;
-    span.number = Signature.number(call.signature);
+    span.number = CallSignature.number(call.signature);
     span.count = call.count;
     span.bytes = call.longerBytes();
     span.peer = call.kind.isTransfer() || call.kind.hasRoot() ? call.peer : -1;

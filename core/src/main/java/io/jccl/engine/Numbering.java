@@ -1,8 +1,8 @@
 package io.jccl.engine;
 
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
-import io.jccl.call.Signature;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallSignature;
 import io.jccl.control.Conduct;
 import io.jccl.control.Diary;
 import io.jccl.control.Peers;
@@ -50,8 +50,8 @@ final class Numbering {
   void sign(Call call) {
     long number = next(call.kind, call.peer);
     call.signature =
-        Signature.withEpoch(
-            Signature.of(number, call.kind, call.type, call.op, call.peer, call.onGpu),
+        CallSignature.withEpoch(
+            CallSignature.of(number, call.kind, call.type, call.op, call.peer, call.onGpu),
             isWithItself(call) ? 0 : epoch);
     if (call.kind.isTransfer()) {
       if (rows[call.peer] == 0) {
@@ -67,7 +67,7 @@ final class Numbering {
    * exception may make the program skip any other call too, so every sequence loses a number.
    */
   void skip(RefusedCall call) {
-    Kind kind = call.kind();
+    CallKind kind = call.kind();
     if (kind == null) {
       epoch += UNKNOWN_WEIGHT;
     } else if (kind.isTransfer()) {
@@ -77,21 +77,21 @@ final class Numbering {
     conduct.refuseAll(++collectives, ++skippedSends, ++skippedReceives, call.reason());
   }
 
-  private void skipTransfer(Kind kind, int peer, Throwable reason) {
+  private void skipTransfer(CallKind kind, int peer, Throwable reason) {
     if (peer < 0 || peer >= rows.length) {
-      skippedSends += kind == Kind.SEND ? 1 : 0;
-      skippedReceives += kind == Kind.RECV ? 1 : 0;
+      skippedSends += kind == CallKind.SEND ? 1 : 0;
+      skippedReceives += kind == CallKind.RECV ? 1 : 0;
     } else if (peer != rank) {
       conduct.refuse(kind, peer, next(kind, peer), reason);
     }
   }
 
-  private long next(Kind kind, int peer) {
+  private long next(CallKind kind, int peer) {
     if (!kind.isTransfer()) {
       return ++collectives;
     }
-    long made = ++transfers[2 * peer + (kind == Kind.SEND ? 0 : 1)];
-    return peer == rank ? made : made + (kind == Kind.SEND ? skippedSends : skippedReceives);
+    long made = ++transfers[2 * peer + (kind == CallKind.SEND ? 0 : 1)];
+    return peer == rank ? made : made + (kind == CallKind.SEND ? skippedSends : skippedReceives);
   }
 
   /** Refusals do not count for such transfers, since the one rank concerned has seen them. */

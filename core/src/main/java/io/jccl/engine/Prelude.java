@@ -5,9 +5,9 @@ import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
 import io.jccl.ReduceOp;
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallSignature;
 import io.jccl.call.Operation;
-import io.jccl.call.Signature;
 import io.jccl.call.TimeoutMessages;
 import io.jccl.control.Health;
 import io.jccl.control.Peers;
@@ -43,8 +43,8 @@ final class Prelude implements Courier {
     long[] all = new long[peers.size() * words.length];
     Call call = new Call();
     new Arguments(peers.rank(), peers.size(), null)
-        .fill(call, Kind.ALL_GATHER, Buffer.of(words), Buffer.of(all), ReduceOp.SUM, 0);
-    call.signature = Signature.of(0, call.kind, call.type, call.op, 0, false);
+        .fill(call, CallKind.ALL_GATHER, Buffer.of(words), Buffer.of(all), ReduceOp.SUM, 0);
+    call.signature = CallSignature.of(0, call.kind, call.type, call.op, 0, false);
     Operation operation = host.of(call);
     operation.start(call);
     await(operation::awaits, () -> operation.poll() == Operation.Progress.DONE);

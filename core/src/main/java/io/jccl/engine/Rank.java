@@ -12,7 +12,7 @@ import io.jccl.JcclException;
 import io.jccl.ReduceOp;
 import io.jccl.UniqueId;
 import io.jccl.Work;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.call.Timeout;
 import io.jccl.control.Health;
 import io.jccl.control.Peers;
@@ -126,14 +126,14 @@ public final class Rank extends Front implements Communicator {
   }
 
   @Override
-  void make(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+  void make(CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
     make(null, timeout, kind, send, recv, op, peer);
   }
 
   private void make(
       @Nullable CudaStream stream,
       Timeout timeout,
-      Kind kind,
+      CallKind kind,
       @Nullable Buffer send,
       @Nullable Buffer recv,
       ReduceOp op,
@@ -244,7 +244,7 @@ public final class Rank extends Front implements Communicator {
    *
    * @param kind null if nothing is known of the call
    */
-  public void refuse(@Nullable Kind kind, int peer, Throwable reason) {
+  public void refuse(@Nullable CallKind kind, int peer, Throwable reason) {
     dispatcher.refuseLater(new RefusedCall(kind, peer, reason));
     if (turnstile.tryEnter() == null) {
       try {
@@ -469,7 +469,7 @@ public final class Rank extends Front implements Communicator {
     }
 
     @Override
-    void make(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+    void make(CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
       run(() -> recorder.add(foreground, timeout, kind, send, recv, op, peer));
     }
 
@@ -510,7 +510,7 @@ public final class Rank extends Front implements Communicator {
     }
 
     @Override
-    void make(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+    void make(CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
       Rank.this.make(stream, timeout, kind, send, recv, op, peer);
     }
 

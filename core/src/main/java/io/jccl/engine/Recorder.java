@@ -3,7 +3,7 @@ package io.jccl.engine;
 import io.jccl.Buffer;
 import io.jccl.Collectives;
 import io.jccl.ReduceOp;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.call.Timeout;
 import java.util.List;
 import java.util.function.Consumer;
@@ -27,7 +27,7 @@ final class Recorder {
   void add(
       Batch into,
       Timeout timeout,
-      Kind kind,
+      CallKind kind,
       @Nullable Buffer send,
       @Nullable Buffer recv,
       ReduceOp op,
@@ -46,7 +46,7 @@ final class Recorder {
       arguments.fillUneven(into.blank(), send, recv);
       into.keep(timeout);
     } catch (Throwable e) {
-      into.refuse(new RefusedCall(Kind.ALL_TO_ALL_UNEVEN, 0, e));
+      into.refuse(new RefusedCall(CallKind.ALL_TO_ALL_UNEVEN, 0, e));
       throw e;
     }
   }
@@ -96,7 +96,7 @@ final class Recorder {
     }
 
     @Override
-    void make(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+    void make(CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
       add(open(), timeout, kind, send, recv, op, peer);
     }
 

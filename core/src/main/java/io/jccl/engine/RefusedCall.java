@@ -1,6 +1,6 @@
 package io.jccl.engine;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -10,7 +10,7 @@ import org.jspecify.annotations.Nullable;
  * @param kind null for any number of calls of which nothing is known, such as the rest of a group
  * @param peer the peer of a transfer, which may be no rank at all
  */
-record RefusedCall(@Nullable Kind kind, int peer, Throwable reason) {
+record RefusedCall(@Nullable CallKind kind, int peer, Throwable reason) {
   static RefusedCall unknown(Throwable reason) {
     return new RefusedCall(null, 0, reason);
   }

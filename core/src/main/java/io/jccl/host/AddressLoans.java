@@ -3,7 +3,7 @@ package io.jccl.host;
 import static io.jccl.control.Neighbours.NO_TICKET;
 
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.control.Neighbours;
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.HostInfo;
@@ -74,7 +74,7 @@ final class AddressLoans {
   /** Only where both ranks read: a root has nothing else to do, so its stages come free. */
   private static boolean pays(Call call, long partBytes) {
     return partBytes >= LEAST_BYTES
-        && (call.kind == Kind.ALL_TO_ALL || call.kind == Kind.ALL_GATHER);
+        && (call.kind == CallKind.ALL_TO_ALL || call.kind == CallKind.ALL_GATHER);
   }
 
   /** Notes the peers' tickets of a round, or-ed together. */

@@ -1,6 +1,6 @@
 package io.jccl.host;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Algorithm;
 import io.jccl.schedule.Planner;
 import io.jccl.settings.Settings;
@@ -15,15 +15,15 @@ final class AlgoWarnings {
   private final String setting;
 
   // The collectives that are still to be warned of.
-  private final Set<Kind> limited = EnumSet.noneOf(Kind.class);
-  private final Set<Kind> leftNothing = EnumSet.noneOf(Kind.class);
+  private final Set<CallKind> limited = EnumSet.noneOf(CallKind.class);
+  private final Set<CallKind> leftNothing = EnumSet.noneOf(CallKind.class);
 
   AlgoWarnings(Site site) {
     Settings settings = site.settings();
     log = site.log();
     setting = Settings.ALGO.name() + "=" + settings.text(Settings.ALGO).orElse("");
     if (site.peers().rank() == 0) {
-      for (Kind kind : Kind.values()) {
+      for (CallKind kind : CallKind.values()) {
         List<Algorithm> listed = Planner.listed(settings, kind);
         if (!listed.equals(Algorithm.serving(kind))) {
           limited.add(kind);
@@ -36,14 +36,14 @@ final class AlgoWarnings {
   }
 
   /** Notes a call that runs one of its collective's own algorithms. */
-  void planned(Kind kind) {
+  void planned(CallKind kind) {
     if (leftNothing.remove(kind)) {
       warn(kind, "it allows none of " + Algorithm.serving(kind) + ", so any may be chosen");
     }
   }
 
   /** Notes a call that runs as an {@link OrderedReduction}. */
-  void ordered(Kind kind) {
+  void ordered(CallKind kind) {
     if (limited.remove(kind)) {
       warn(
           kind, "with JCCL_DETERMINISTIC=1, floats go by an allToAll and are folded in rank order");
@@ -52,7 +52,7 @@ final class AlgoWarnings {
     }
   }
 
-  private void warn(Kind kind, String reason) {
+  private void warn(CallKind kind, String reason) {
     log.warn(setting + " is ignored for " + kind + ": " + reason);
   }
 }

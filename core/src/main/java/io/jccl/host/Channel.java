@@ -1,6 +1,6 @@
 package io.jccl.host;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.call.Operation.Progress;
 import io.jccl.memory.Region;
 import io.jccl.schedule.Algorithm;
@@ -30,7 +30,7 @@ final class Channel implements AutoCloseable {
   private final Segment segment = new Segment();
   private final Workspace scratch = new Workspace(Region::local);
   private final @Nullable Program[] programs =
-      new Program[Kind.values().length * ALGORITHMS * ROOTS_KEPT];
+      new Program[CallKind.values().length * ALGORITHMS * ROOTS_KEPT];
   private Program program = new Program(0, 1, false, new Step[0]);
   private int step;
 
@@ -47,7 +47,7 @@ final class Channel implements AutoCloseable {
   }
 
   /** Takes up a schedule. The caller fills in the segment that this returns, and then begins. */
-  Segment load(Kind kind, Algorithm algorithm, int root) {
+  Segment load(CallKind kind, Algorithm algorithm, int root) {
     int index =
         (kind.ordinal() * ALGORITHMS + algorithm.ordinal()) * ROOTS_KEPT + root % ROOTS_KEPT;
     Program known = programs[index];

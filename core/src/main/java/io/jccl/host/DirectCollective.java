@@ -7,8 +7,8 @@ import static io.jccl.os.RawMemory.EVERYTHING;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.call.Call;
-import io.jccl.call.Op;
 import io.jccl.call.Operation;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.control.Health;
 import io.jccl.control.Neighbours;
 import io.jccl.control.Peers;
@@ -289,7 +289,9 @@ final class DirectCollective implements Operation, AutoCloseable {
     }
     for (int source = 0; source < size; source++) {
       double scalar =
-          source == rank || call.op != Op.PRE_MUL_SUM ? call.scalar : posts.scalar(source);
+          source == rank || call.op != ReduceOpKind.PRE_MUL_SUM
+              ? call.scalar
+              : posts.scalar(source);
       reducer.source(source, memoryOf(source), positionIn(source), scalar);
     }
     if (call.recv instanceof HostBuffer recv) {

@@ -1,16 +1,16 @@
 package io.jccl.host;
 
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.host.Channel.Crew;
-import io.jccl.memory.View;
+import io.jccl.memory.AbstractBuffer;
 import io.jccl.schedule.Plan;
 import io.jccl.schedule.Planner;
 import org.jspecify.annotations.Nullable;
 
 /** A schedule among all ranks, straight on the user's buffers. */
 final class FlatCollective extends Pipeline<Pipeline.Track> {
-  private Kind kind = Kind.BARRIER;
+  private CallKind kind = CallKind.BARRIER;
   private Plan plan;
 
   FlatCollective(Site site, Workshop shop, Planner planner) {
@@ -25,7 +25,7 @@ final class FlatCollective extends Pipeline<Pipeline.Track> {
 
   @Override
   public void start(Call call) {
-    kind = call.kind == Kind.ALL_TO_ALL_UNEVEN ? Kind.BARRIER : call.kind;
+    kind = call.kind == CallKind.ALL_TO_ALL_UNEVEN ? CallKind.BARRIER : call.kind;
     plan = choose(call, kind, bytesOf(call));
     cut(call, plan, plan.channels());
   }
@@ -36,8 +36,13 @@ final class FlatCollective extends Pipeline<Pipeline.Track> {
     segment.describe(call, call.type, call.op, call.inPlace);
     if (hasParts(kind)) {
       segment.cutIntoParts(track.bytes, null);
-      place(segment.input, call.send, track, kind == Kind.ALL_GATHER || kind == Kind.GATHER);
-      place(segment.output, call.recv, track, kind == Kind.REDUCE_SCATTER || kind == Kind.SCATTER);
+      place(
+          segment.input, call.send, track, kind == CallKind.ALL_GATHER || kind == CallKind.GATHER);
+      place(
+          segment.output,
+          call.recv,
+          track,
+          kind == CallKind.REDUCE_SCATTER || kind == CallKind.SCATTER);
     } else {
       segment.cutEvenly(track.bytes);
       segment.input.packed(call.send, track.at);
@@ -47,7 +52,8 @@ final class FlatCollective extends Pipeline<Pipeline.Track> {
     return true;
   }
 
-  private void place(Segment.Area area, @Nullable View buffer, Track track, boolean isOnePart) {
+  private void place(
+      Segment.Area area, @Nullable AbstractBuffer buffer, Track track, boolean isOnePart) {
     if (isOnePart) {
       area.single(buffer, track.at, shop.rank());
     } else {

@@ -3,7 +3,7 @@ package io.jccl.host;
 import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 import static java.util.Objects.requireNonNull;
 
-import io.jccl.call.Signature;
+import io.jccl.call.CallSignature;
 import io.jccl.host.Segment.Area;
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.RawMemory;
@@ -121,7 +121,7 @@ final class Flow {
       return false;
     }
     if (source.signature() != segment.signature || source.count() != segment.count) {
-      throw Signature.mismatch(
+      throw CallSignature.mismatch(
           shop.rank(), segment.signature, segment.count, peer, source.signature(), source.count());
     }
     return true;

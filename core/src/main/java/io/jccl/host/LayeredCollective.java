@@ -1,21 +1,21 @@
 package io.jccl.host;
 
-import static io.jccl.call.Kind.ALL_GATHER;
-import static io.jccl.call.Kind.BROADCAST;
-import static io.jccl.call.Kind.REDUCE;
-import static io.jccl.call.Kind.REDUCE_SCATTER;
+import static io.jccl.call.CallKind.ALL_GATHER;
+import static io.jccl.call.CallKind.BROADCAST;
+import static io.jccl.call.CallKind.REDUCE;
+import static io.jccl.call.CallKind.REDUCE_SCATTER;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.DataType;
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
-import io.jccl.call.Op;
+import io.jccl.call.CallKind;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.control.Layout;
 import io.jccl.control.Neighbours;
 import io.jccl.host.Channel.Crew;
+import io.jccl.memory.AbstractBuffer;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
-import io.jccl.memory.View;
 import io.jccl.reduce.Compressor;
 import io.jccl.reduce.Mean;
 import io.jccl.schedule.Cluster;
@@ -88,28 +88,30 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
     mostChannels = site.settings().channels(Integer.MAX_VALUE);
     mean = new Mean(size);
     parts = new Workspace(neighbours::allocate);
-    plan = planner.plan(Kind.BARRIER, 0);
+    plan = planner.plan(CallKind.BARRIER, 0);
   }
 
   /** Whether a call's data travels in another form, which takes a hold even on a machine of one. */
   boolean transforms(Call call) {
-    return call.op == Op.AVG || call.op == Op.PRE_MUL_SUM || compresses(call);
+    return call.op == ReduceOpKind.AVG || call.op == ReduceOpKind.PRE_MUL_SUM || compresses(call);
   }
 
   private boolean compresses(Call call) {
     return mayCompress
         && call.kind.reduces()
         && call.type == DataType.FLOAT32
-        && opBetweenMachines(call) == Op.SUM
+        && opBetweenMachines(call) == ReduceOpKind.SUM
         && bytesOf(call) >= Compression.LEAST_BYTES;
   }
 
-  private static Op opBetweenMachines(Call call) {
-    return call.op == Op.AVG || call.op == Op.PRE_MUL_SUM ? Op.SUM : call.op;
+  private static ReduceOpKind opBetweenMachines(Call call) {
+    return call.op == ReduceOpKind.AVG || call.op == ReduceOpKind.PRE_MUL_SUM
+        ? ReduceOpKind.SUM
+        : call.op;
   }
 
-  private static Kind kindOf(Call call) {
-    return call.kind == Kind.ALL_TO_ALL_UNEVEN ? Kind.BARRIER : call.kind;
+  private static CallKind kindOf(Call call) {
+    return call.kind == CallKind.ALL_TO_ALL_UNEVEN ? CallKind.BARRIER : call.kind;
   }
 
   @Override
@@ -135,7 +137,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
       case ALL_REDUCE, REDUCE -> reduceInto(hold, rail, call.send, rail.at);
       case REDUCE_SCATTER -> reduceInto(hold, rail, pack(rail), 0);
       case ALL_GATHER -> {
-        prepare(Kind.GATHER, rail.seat, call.send, hold);
+        prepare(CallKind.GATHER, rail.seat, call.send, hold);
         direct.start(inner, rail.bytes, rail.at, starts[machine] * rail.bytes);
       }
       default -> {
@@ -145,12 +147,13 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
     }
   }
 
-  private void reduceInto(@Nullable HostBuffer hold, Rail rail, @Nullable View data, long at) {
+  private void reduceInto(
+      @Nullable HostBuffer hold, Rail rail, @Nullable AbstractBuffer data, long at) {
     prepare(REDUCE, rail.seat, data, hold);
     inner.op = call.op;
     inner.scalar = call.scalar;
-    if (call.op == Op.AVG) {
-      inner.op = call.type.isFloatingPoint() ? Op.PRE_MUL_SUM : Op.SUM;
+    if (call.op == ReduceOpKind.AVG) {
+      inner.op = call.type.isFloatingPoint() ? ReduceOpKind.PRE_MUL_SUM : ReduceOpKind.SUM;
       inner.scalar = mean.scalar();
     }
     direct.start(inner, wholeBytes(rail), at, 0);
@@ -189,7 +192,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
     if (call.kind == REDUCE_SCATTER) {
       long at = starts[machine] * rail.bytes;
       restore(rail, at, neighbours.size() * rail.bytes);
-      prepare(Kind.SCATTER, rail.seat, hold, call.recv);
+      prepare(CallKind.SCATTER, rail.seat, hold, call.recv);
       direct.start(inner, rail.bytes, at, rail.at);
     } else if (call.kind == ALL_GATHER) {
       prepare(BROADCAST, rail.seat, hold, holds(rail) ? null : parts.atLeast(wholeBytes(rail)));
@@ -212,7 +215,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
           at / Float.BYTES,
           bytes / Float.BYTES);
     }
-    if (holds(rail) && call.op == Op.AVG) {
+    if (holds(rail) && call.op == ReduceOpKind.AVG) {
       mean.divide(call.type, hold(rail).memory(), at, bytes);
     }
   }
@@ -248,8 +251,9 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
     return all;
   }
 
-  private void prepare(Kind kind, int root, @Nullable View send, @Nullable View recv) {
-    inner.reset(kind, call.type, Op.SUM, root);
+  private void prepare(
+      CallKind kind, int root, @Nullable AbstractBuffer send, @Nullable AbstractBuffer recv) {
+    inner.reset(kind, call.type, ReduceOpKind.SUM, root);
     inner.signature = call.signature;
     inner.count = call.count;
     inner.send = send;

@@ -4,8 +4,8 @@ import static java.lang.foreign.ValueLayout.JAVA_DOUBLE_UNALIGNED;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
-import io.jccl.call.Op;
+import io.jccl.call.CallKind;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.host.Channel.Crew;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
@@ -43,13 +43,13 @@ final class OrderedReduction extends Pipeline<OrderedReduction.Fold> {
   OrderedReduction(Site site, Workshop shop, Planner planner) {
     super(site, shop, planner);
     reducer = new Reducer(size);
-    plan = planner.plan(Kind.BARRIER, 0);
+    plan = planner.plan(CallKind.BARRIER, 0);
   }
 
   /** Whether another order of reduction could give other bits. */
   boolean matters(Call call) {
-    boolean isOneStep = size == 2 && (call.op == Op.SUM || call.op == Op.PROD);
-    boolean selects = call.op == Op.MIN || call.op == Op.MAX;
+    boolean isOneStep = size == 2 && (call.op == ReduceOpKind.SUM || call.op == ReduceOpKind.PROD);
+    boolean selects = call.op == ReduceOpKind.MIN || call.op == ReduceOpKind.MAX;
     return call.kind.reduces() && call.type.isFloatingPoint() && !selects && !isOneStep;
   }
 
@@ -60,7 +60,7 @@ final class OrderedReduction extends Pipeline<OrderedReduction.Fold> {
 
   @Override
   public void start(Call call) {
-    plan = choose(call, Kind.ALL_TO_ALL, bytesOf(call));
+    plan = choose(call, CallKind.ALL_TO_ALL, bytesOf(call));
     cut(call, plan, plan.channels());
   }
 
@@ -79,7 +79,7 @@ final class OrderedReduction extends Pipeline<OrderedReduction.Fold> {
       }
     }
     fold.folded = false;
-    run(fold, Kind.ALL_TO_ALL, plan, block, fold.incoming.atLeast(size * block));
+    run(fold, CallKind.ALL_TO_ALL, plan, block, fold.incoming.atLeast(size * block));
     return true;
   }
 
@@ -91,27 +91,27 @@ final class OrderedReduction extends Pipeline<OrderedReduction.Fold> {
     }
     fold.folded = true;
     long share = shareBytes(fold);
-    if (call.kind == Kind.REDUCE_SCATTER) {
+    if (call.kind == CallKind.REDUCE_SCATTER) {
       fold(fold, (HostBuffer) requireNonNull(call.recv), fold.at);
       return Progress.DONE;
     }
     HostBuffer results = fold.outgoing.atLeast(0);
     fold(fold, results, shop.rank() * share);
-    Kind gather = call.kind == Kind.REDUCE ? Kind.GATHER : Kind.ALL_GATHER;
+    CallKind gather = call.kind == CallKind.REDUCE ? CallKind.GATHER : CallKind.ALL_GATHER;
     run(fold, gather, planner.plan(gather, bytesOf(call)), share, results);
     return Progress.MOVED;
   }
 
   @Override
   void finish(Fold fold) {
-    if (call.kind != Kind.REDUCE_SCATTER && call.recv instanceof HostBuffer recv) {
+    if (call.kind != CallKind.REDUCE_SCATTER && call.recv instanceof HostBuffer recv) {
       Bytes.copy(fold.outgoing.atLeast(0).memory(), 0, recv.memory(), fold.at, fold.bytes);
     }
   }
 
-  private void run(Fold fold, Kind kind, Plan how, long blockBytes, HostBuffer output) {
+  private void run(Fold fold, CallKind kind, Plan how, long blockBytes, HostBuffer output) {
     Segment segment = fold.channel.load(kind, how.algorithm(), kind.hasRoot() ? call.peer : 0);
-    segment.describe(call, call.type, Op.SUM, kind != Kind.ALL_TO_ALL);
+    segment.describe(call, call.type, ReduceOpKind.SUM, kind != CallKind.ALL_TO_ALL);
     segment.cutIntoParts(blockBytes, null);
     segment.input.packed(fold.outgoing.atLeast(0), 0);
     segment.output.packed(output, 0);
@@ -139,7 +139,7 @@ final class OrderedReduction extends Pipeline<OrderedReduction.Fold> {
 
   /** A share as it travels: followed by its rank's scalar, if the op has one. */
   private long blockBytes(Fold fold) {
-    return shareBytes(fold) + (call.op == Op.PRE_MUL_SUM ? Double.BYTES : 0);
+    return shareBytes(fold) + (call.op == ReduceOpKind.PRE_MUL_SUM ? Double.BYTES : 0);
   }
 
   @Override

@@ -1,7 +1,7 @@
 package io.jccl.host;
 
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.call.Operation;
 import io.jccl.schedule.Plan;
 import io.jccl.schedule.Planner;
@@ -88,8 +88,8 @@ abstract class Pipeline<T extends Pipeline.Track> implements Operation, AutoClos
   void finish(T track) {}
 
   /** Whether the call's larger buffer has a part for each rank. */
-  static boolean hasParts(Kind kind) {
-    return kind != Kind.ALL_REDUCE && kind != Kind.REDUCE && kind != Kind.BROADCAST;
+  static boolean hasParts(CallKind kind) {
+    return kind != CallKind.ALL_REDUCE && kind != CallKind.REDUCE && kind != CallKind.BROADCAST;
   }
 
   /** The bytes of a call's larger buffer. */
@@ -98,7 +98,7 @@ abstract class Pipeline<T extends Pipeline.Track> implements Operation, AutoClos
   }
 
   /** The plan for a call that crosses the network as this collective, with so many bytes. */
-  final Plan choose(Call call, Kind kind, long bytes) {
+  final Plan choose(Call call, CallKind kind, long bytes) {
     Plan plan = planner.plan(kind, bytes);
     if (log.logs(LogSubsystem.TUNING)) {
       String decider = planner.decider(kind, bytes);
@@ -201,7 +201,7 @@ abstract class Pipeline<T extends Pipeline.Track> implements Operation, AutoClos
     tracks.forEach(Track::close);
   }
 
-  private static String describeChoice(Kind kind, long bytes, Plan plan, String decider) {
+  private static String describeChoice(CallKind kind, long bytes, Plan plan, String decider) {
     String name = kind.toString();
     return "%s: %d Bytes -> Algo %s, %d channels, segments of %d Bytes, chosen by %s"
         .formatted(

@@ -1,8 +1,8 @@
 package io.jccl.host;
 
 import io.jccl.call.Call;
-import io.jccl.call.Op;
-import io.jccl.call.Signature;
+import io.jccl.call.CallSignature;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.control.Neighbours;
 import io.jccl.os.RawMemory;
 import io.jccl.wait.WakeupSignal;
@@ -98,14 +98,14 @@ final class Posts {
   }
 
   private static boolean isInline(Call call, long bytes) {
-    return bytes <= INLINE_BYTES && call.op != Op.PRE_MUL_SUM;
+    return bytes <= INLINE_BYTES && call.op != ReduceOpKind.PRE_MUL_SUM;
   }
 
   /** Posts this round. Without a ticket, any data is already in the {@link #outbox}. */
   void publish(Call call, long ticket, long offset) {
     long first = ticket != Neighbours.NO_TICKET ? offset : RawMemory.get(draft);
     long second =
-        call.op == Op.PRE_MUL_SUM
+        call.op == ReduceOpKind.PRE_MUL_SUM
             ? Double.doubleToRawLongBits(call.scalar)
             : RawMemory.get(draft + 8);
     long third = RawMemory.get(draft + 16);
@@ -163,7 +163,7 @@ final class Posts {
         long signature = RawMemory.get(header + SIGNATURE);
         long count = RawMemory.get(header + COUNT);
         if (signature != call.signature || count != call.count) {
-          throw Signature.mismatch(
+          throw CallSignature.mismatch(
               neighbours.rankAt(rank),
               call.signature,
               call.count,

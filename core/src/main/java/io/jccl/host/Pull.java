@@ -6,7 +6,7 @@ import static io.jccl.host.Pull.Part.WHOLE;
 import static io.jccl.host.Pull.Who.ALL;
 import static io.jccl.host.Pull.Who.ROOT;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -63,7 +63,7 @@ record Pull(Who readers, Who sources, Part from, Part into, boolean reduce, @Nul
   }
 
   /** The first row of a call. It follows from the signature alone, so all ranks choose alike. */
-  static Pull of(Kind kind, long bytes, int size) {
+  static Pull of(CallKind kind, long bytes, int size) {
     return switch (kind) {
       case ALL_REDUCE -> worthSharingOut(bytes, size) ? SHARED_ALL_REDUCE : ALL_REDUCE;
       case REDUCE -> size > 2 && worthSharingOut(bytes, size) ? SHARED_REDUCE : REDUCE;

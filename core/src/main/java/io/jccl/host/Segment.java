@@ -4,9 +4,9 @@ import static java.util.Objects.requireNonNull;
 
 import io.jccl.DataType;
 import io.jccl.call.Call;
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
+import io.jccl.memory.AbstractBuffer;
 import io.jccl.memory.HostBuffer;
-import io.jccl.memory.View;
 import io.jccl.schedule.Chunk;
 import org.jspecify.annotations.Nullable;
 
@@ -19,19 +19,19 @@ final class Segment {
     private long stride;
 
     /** Blocks that start at {@code at}, {@code stride} bytes apart. */
-    void spread(@Nullable View memory, long at, long stride) {
+    void spread(@Nullable AbstractBuffer memory, long at, long stride) {
       buffer = (HostBuffer) memory;
       base = at;
       this.stride = stride;
     }
 
     /** Blocks side by side. */
-    void packed(@Nullable View memory, long at) {
+    void packed(@Nullable AbstractBuffer memory, long at) {
       spread(memory, at, unit);
     }
 
     /** One block only. */
-    void single(@Nullable View memory, long at, int block) {
+    void single(@Nullable AbstractBuffer memory, long at, int block) {
       packed(memory, at - unitsBefore(block) * unit);
     }
 
@@ -57,7 +57,7 @@ final class Segment {
   long signature;
   long count;
   DataType type = DataType.INT8;
-  Op op = Op.SUM;
+  ReduceOpKind op = ReduceOpKind.SUM;
   boolean inPlace;
   int blocks;
 
@@ -66,7 +66,7 @@ final class Segment {
   private int @Nullable [] starts;
 
   /** Says whose segment it is, and what travels, which may not be the call's own type and op. */
-  void describe(Call call, DataType type, Op op, boolean inPlace) {
+  void describe(Call call, DataType type, ReduceOpKind op, boolean inPlace) {
     signature = call.signature;
     count = call.count;
     this.type = type;

@@ -4,9 +4,9 @@ import static java.util.Objects.requireNonNull;
 
 import io.jccl.MismatchException;
 import io.jccl.call.Call;
-import io.jccl.call.Note;
+import io.jccl.call.CallRecord;
+import io.jccl.call.CallSignature;
 import io.jccl.call.Operation;
-import io.jccl.call.Signature;
 import io.jccl.control.Health;
 import io.jccl.memory.HostBuffer;
 import org.jspecify.annotations.Nullable;
@@ -48,7 +48,7 @@ abstract class Transfer implements Operation {
     }
     own = call.signature;
     data = buffer;
-    signature = Signature.sendInPlaceOf(call.signature, sends ? peer : rank);
+    signature = CallSignature.sendInPlaceOf(call.signature, sends ? peer : rank);
     doneBytes = 0;
     headerPassed = false;
   }
@@ -73,13 +73,13 @@ abstract class Transfer implements Operation {
     if (sent == signature && count == buffer.count()) {
       return;
     }
-    Note call = new Note(own, buffer.count(), false);
+    CallRecord call = new CallRecord(own, buffer.count(), false);
     if (call.kind().isTransfer()) {
-      throw call.against(rank, new Note(sent, count, false), peer);
+      throw call.against(rank, new CallRecord(sent, count, false), peer);
     }
     throw new MismatchException(
         "ranks disagree: in its part of an allToAll, rank %d made %s, but rank %d made recv(%s). The two ends need the same type and length."
-            .formatted(peer, Signature.describe(sent, count), rank, buffer));
+            .formatted(peer, CallSignature.describe(sent, count), rank, buffer));
   }
 
   @Override

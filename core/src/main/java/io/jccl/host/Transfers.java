@@ -1,6 +1,6 @@
 package io.jccl.host;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.transport.Link;
 import io.jccl.transport.Links;
 import io.jccl.transport.Protocol;
@@ -31,7 +31,8 @@ final class Transfers {
   private Transfer make(int peer, boolean sends) {
     Links links = site.links();
     if (links != null && !site.peers().isNeighbour(peer)) {
-      Kind kind = lane == Links.PARTS ? Kind.ALL_TO_ALL_UNEVEN : sends ? Kind.SEND : Kind.RECV;
+      CallKind kind =
+          lane == Links.PARTS ? CallKind.ALL_TO_ALL_UNEVEN : sends ? CallKind.SEND : CallKind.RECV;
       Link link = links.oneWay(peer, lane, sends, new Protocol(site.settings(), kind));
       return new LinkTransfer(site, peer, link, sends);
     }

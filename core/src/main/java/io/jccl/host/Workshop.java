@@ -1,7 +1,7 @@
 package io.jccl.host;
 
 import io.jccl.DataType;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.reduce.Reducer;
@@ -22,7 +22,8 @@ record Workshop(int rank, Links links, Protocol protocol, HostBuffer landing, Re
   static Workshop of(int rank, Links links, Settings settings) {
     Region region = Region.local(Flow.SLICE_BYTES + 2L * Link.LINE_BYTES);
     HostBuffer landing = HostBuffer.owning(region, region.memory(), DataType.INT8);
-    return new Workshop(rank, links, new Protocol(settings, Kind.BARRIER), landing, new Reducer(2));
+    return new Workshop(
+        rank, links, new Protocol(settings, CallKind.BARRIER), landing, new Reducer(2));
   }
 
   Link link(int peer, int channel) {

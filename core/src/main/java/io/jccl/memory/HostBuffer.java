@@ -6,14 +6,14 @@ import java.util.concurrent.atomic.AtomicReference;
 import org.jspecify.annotations.Nullable;
 
 /** A buffer in host memory. All access goes through its segment, whose scope guards it. */
-public final class HostBuffer extends View {
+public final class HostBuffer extends AbstractBuffer {
   /** Never started, so it can reach exactly the segments that every thread can. */
   private static final Thread STRANGER = Thread.ofVirtual().unstarted(() -> {});
 
   private final MemorySegment segment;
   private final @Nullable Object array; // null if native, and if read-only, which hides it
   private final boolean confined;
-  private final AtomicReference<@Nullable Window> spareWindow = new AtomicReference<>();
+  private final AtomicReference<@Nullable ByteBufferView> spareWindow = new AtomicReference<>();
 
   private HostBuffer(
       MemorySegment segment, DataType type, @Nullable Allocation allocation, boolean owns) {
@@ -50,15 +50,15 @@ public final class HostBuffer extends View {
   /**
    * These bytes of native memory, for one thread, which hands them to {@link #keepWindow} after.
    */
-  public Window takeWindow(long at, int bytes) {
-    Window spare = spareWindow.getAndSet(null);
-    return (spare != null && spare.isAround(at) ? spare : Window.around(segment, at))
+  public ByteBufferView takeWindow(long at, int bytes) {
+    ByteBufferView spare = spareWindow.getAndSet(null);
+    return (spare != null && spare.isAround(at) ? spare : ByteBufferView.around(segment, at))
         .select(at, bytes);
   }
 
   /** Keeps a window for the next taker, so that a warm call allocates none. */
-  public void keepWindow(Window window) {
-    spareWindow.setRelease(window);
+  public void keepWindow(ByteBufferView view) {
+    spareWindow.setRelease(view);
   }
 
   /** Whether only one thread may touch the memory. */
@@ -113,18 +113,18 @@ public final class HostBuffer extends View {
   }
 
   @Override
-  protected View part(long byteOffset, long count) {
+  protected AbstractBuffer part(long byteOffset, long count) {
     MemorySegment part = segment.asSlice(byteOffset, count * type().byteSize());
     return new HostBuffer(part, type(), allocation(), false);
   }
 
   @Override
-  protected void copy(View source, View target) {
+  protected void copy(AbstractBuffer source, AbstractBuffer target) {
     target.segment().copyFrom(source.segment());
   }
 
   @Override
-  protected boolean sharesSpaceWith(View other) {
+  protected boolean sharesSpaceWith(AbstractBuffer other) {
     if (!(other instanceof HostBuffer that)) {
       return false;
     }

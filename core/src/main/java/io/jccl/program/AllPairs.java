@@ -3,7 +3,7 @@ package io.jccl.program;
 import static io.jccl.program.Place.Area.INPUT;
 import static io.jccl.program.Place.Area.OUTPUT;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.program.Port.Role;
 import java.util.ArrayList;
 import java.util.List;
@@ -21,14 +21,14 @@ final class AllPairs {
   /** A message out and one in for each peer must fit the ports of a step. */
   static final int MOST_RANKS = 32;
 
-  private final Kind kind;
+  private final CallKind kind;
   private final int size;
   private final int rank;
   private final int root;
   private final boolean lends;
 
   /** Whether a rank lends its input or copies it makes no difference to its peers' programs. */
-  AllPairs(Kind kind, int size, int rank, int root, boolean lends) {
+  AllPairs(CallKind kind, int size, int rank, int root, boolean lends) {
     this.kind = kind;
     this.size = size;
     this.rank = rank;

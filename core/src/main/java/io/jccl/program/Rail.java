@@ -4,7 +4,7 @@ import static io.jccl.program.Place.Area.INPUT;
 import static io.jccl.program.Place.Area.OUTPUT;
 import static io.jccl.program.Place.Area.SCRATCH;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.program.Port.Role;
 import io.jccl.schedule.Chunk;
 import io.jccl.schedule.Move;
@@ -21,7 +21,7 @@ final class Rail {
   /** More sends in one step would keep the first receiver waiting for the last. */
   private static final int MOST_PORTS = 8;
 
-  private final Kind kind;
+  private final CallKind kind;
   private final Schedule schedule;
   private final List<Integer> order;
   private final int number;
@@ -34,7 +34,7 @@ final class Rail {
    * @param order the ranks, by their places in the schedule
    * @param number which share of the data is this one's
    */
-  Rail(Kind kind, Schedule schedule, List<Integer> order, int number) {
+  Rail(CallKind kind, Schedule schedule, List<Integer> order, int number) {
     this.kind = kind;
     this.schedule = schedule;
     this.order = order;

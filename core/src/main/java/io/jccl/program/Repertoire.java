@@ -1,8 +1,8 @@
 package io.jccl.program;
 
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
-import io.jccl.call.Op;
+import io.jccl.call.CallKind;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.schedule.Algorithm;
 import io.jccl.schedule.Cluster;
 import io.jccl.schedule.Plan;
@@ -39,14 +39,14 @@ public final class Repertoire {
   private final Venue venue;
   private final Settings settings;
   private final Planner planner;
-  private final Set<Kind> alwaysScheduled = EnumSet.noneOf(Kind.class);
-  private final Set<Kind> ringedIfLarge = EnumSet.noneOf(Kind.class);
+  private final Set<CallKind> alwaysScheduled = EnumSet.noneOf(CallKind.class);
+  private final Set<CallKind> ringedIfLarge = EnumSet.noneOf(CallKind.class);
   private final List<Piece> pieces = new ArrayList<>();
 
   /** The last plan for a ring that the wiring asked for, and its call. */
   private @Nullable Plan ring;
 
-  private Kind ringKind = Kind.BARRIER;
+  private CallKind ringKind = CallKind.BARRIER;
   private long ringBytes;
 
   public Repertoire(int rank, Venue venue, Settings settings) {
@@ -61,7 +61,7 @@ public final class Repertoire {
           "JCCL_DETERMINISTIC is set for %d ranks with GPUs; expected at most %d"
               .formatted(size, AllPairs.MOST_RANKS));
     }
-    for (Kind kind : Kind.values()) {
+    for (CallKind kind : CallKind.values()) {
       if (size == 1 || Algorithm.serving(kind).isEmpty() || (isOrdered && kind.reduces())) {
         continue;
       }
@@ -74,15 +74,15 @@ public final class Repertoire {
     Optional<AlgoProtoFilter> filter = settings.find(Settings.ALGO);
     if (size > 1
         && filter.isPresent()
-        && !filter.get().allows(Kind.ALL_REDUCE.toString(), "NVLS")) {
-      Planner.warnIfIgnored(settings, Kind.ALL_REDUCE); // All pairs at once asks no planner.
+        && !filter.get().allows(CallKind.ALL_REDUCE.toString(), "NVLS")) {
+      Planner.warnIfIgnored(settings, CallKind.ALL_REDUCE); // All pairs at once asks no planner.
     }
   }
 
   /** A number that differs between two ranks if their settings give a call different programs. */
   public int fingerprint() {
     StringBuilder choices = new StringBuilder(ringedIfLarge.toString());
-    for (Kind kind : alwaysScheduled) {
+    for (CallKind kind : alwaysScheduled) {
       choices.append(kind).append(planner.candidates(kind));
     }
     if (hasSchedules()) {
@@ -92,7 +92,7 @@ public final class Repertoire {
   }
 
   /** All pairs at once is what NCCL calls NVLS, so a list that leaves that out asks for more. */
-  private static boolean isForced(Settings settings, Kind kind) {
+  private static boolean isForced(Settings settings, CallKind kind) {
     Optional<AlgoProtoFilter> filter = settings.find(Settings.ALGO);
     return filter.isPresent()
         && !filter.get().allows(kind.toString(), "NVLS")
@@ -128,10 +128,10 @@ public final class Repertoire {
   }
 
   private Program inPairs(Call call, boolean mayLend, Cut cut) {
-    Kind kind = call.kind;
+    CallKind kind = call.kind;
     boolean twice = !kind.hasParts() && size > 2 && call.bytes() >= LARGE_BYTES;
     // In one round, a sum in place would overwrite what peers are still reading.
-    boolean lends = mayLend && (twice || kind != Kind.ALL_REDUCE || !call.inPlace);
+    boolean lends = mayLend && (twice || kind != CallKind.ALL_REDUCE || !call.inPlace);
     long key = key(call, -1, 1, twice, lends);
     Piece piece = find(key);
     if (piece == null) {
@@ -152,8 +152,9 @@ public final class Repertoire {
     Algorithm algorithm = plan.algorithm();
     boolean isRing = algorithm == Algorithm.RING && !call.kind.hasRoot();
     int rails = isRing ? venue.rings().size() : algorithm == Algorithm.TREE ? plan.channels() : 1;
-    boolean divides = call.op == Op.AVG;
-    boolean scales = call.op == Op.PRE_MUL_SUM || (divides && call.type.isFloatingPoint());
+    boolean divides = call.op == ReduceOpKind.AVG;
+    boolean scales =
+        call.op == ReduceOpKind.PRE_MUL_SUM || (divides && call.type.isFloatingPoint());
     long key = key(call, algorithm.ordinal(), rails, scales, divides);
     Piece piece = find(key);
     if (piece == null) {

@@ -4,7 +4,7 @@ import static io.jccl.program.Place.Area.INPUT;
 import static io.jccl.program.Place.Area.OUTPUT;
 import static io.jccl.program.Place.Area.SCRATCH;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Algorithm;
 import io.jccl.schedule.Schedule;
 import java.util.ArrayList;
@@ -22,12 +22,12 @@ import java.util.stream.IntStream;
  * ranks in different orders, which run side by side, or the two trees, which take turns.
  */
 final class Scheduled {
-  private final Kind kind;
+  private final CallKind kind;
   private final Algorithm algorithm;
   private final List<List<Integer>> orders;
 
   /** {@code orders} has the ranks of each rail. Only those of a whole ring may differ. */
-  Scheduled(Kind kind, Algorithm algorithm, List<List<Integer>> orders) {
+  Scheduled(CallKind kind, Algorithm algorithm, List<List<Integer>> orders) {
     this.kind = kind;
     this.algorithm = algorithm;
     this.orders = orders;

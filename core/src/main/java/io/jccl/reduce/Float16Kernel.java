@@ -5,7 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
 import static jdk.incubator.vector.VectorOperators.GT;
 
 import io.jccl.DataType;
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
 import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandles;
 import jdk.incubator.vector.ShortVector;
@@ -28,7 +28,7 @@ final class Float16Kernel {
   private static final short NAN = (short) Format.of(DataType.FLOAT16).nan();
   private static final boolean FIRST = SHAPE.first();
   private static final boolean LAST = SHAPE.last();
-  private static final boolean MULTIPLIES = SHAPE.op() == Op.PROD;
+  private static final boolean MULTIPLIES = SHAPE.op() == ReduceOpKind.PROD;
   private static final boolean SCALES_A = SHAPE.scalesA();
   private static final boolean SCALES_B = SHAPE.scalesB();
   private static final float DIVISOR = (float) SHAPE.divisor();

@@ -5,7 +5,7 @@ import static jdk.incubator.vector.VectorOperators.GT;
 import static jdk.incubator.vector.VectorOperators.LSHL;
 import static jdk.incubator.vector.VectorOperators.LSHR;
 
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
 import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandles;
 import jdk.incubator.vector.FloatVector;
@@ -24,7 +24,7 @@ final class Float8Kernel {
   private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(Shape.OUT);
   private static final boolean FIRST = SHAPE.first();
   private static final boolean LAST = SHAPE.last();
-  private static final boolean MULTIPLIES = SHAPE.op() == Op.PROD;
+  private static final boolean MULTIPLIES = SHAPE.op() == ReduceOpKind.PROD;
   private static final boolean SCALES_A = SHAPE.scalesA();
   private static final boolean SCALES_B = SHAPE.scalesB();
   private static final float DIVISOR = (float) SHAPE.divisor();

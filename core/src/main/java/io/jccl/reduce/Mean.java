@@ -1,7 +1,7 @@
 package io.jccl.reduce;
 
 import io.jccl.DataType;
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
@@ -27,7 +27,7 @@ public final class Mean implements AutoCloseable {
 
   /** Turns sums into averages where they lie. */
   public void divide(DataType type, MemorySegment memory, long at, long bytes) {
-    Op op = type.isFloatingPoint() ? Op.PRE_MUL_SUM : Op.SUM;
+    ReduceOpKind op = type.isFloatingPoint() ? ReduceOpKind.PRE_MUL_SUM : ReduceOpKind.SUM;
     for (long done = 0; done < bytes; done += TILE_BYTES) {
       reducer.source(0, memory, at + done, 1);
       reducer.source(1, zeros, 0, -0.0); // which changes no sum, not even a zero's sign

@@ -1,7 +1,7 @@
 package io.jccl.reduce;
 
 import io.jccl.DataType;
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.trace.Log;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -21,7 +21,7 @@ public final class Reducer implements AutoCloseable {
   /** The most elements in one run of a kernel that needs no tile: it counts them in an int. */
   private static final int STRETCH = 1 << 24;
 
-  private static final int OPS = Op.values().length;
+  private static final int OPS = ReduceOpKind.values().length;
 
   /** For one type and op: 1 to 3 folds, first or not, last or not, and three operands' classes. */
   private static final int VARIANTS = 3 << 5;
@@ -81,7 +81,7 @@ public final class Reducer implements AutoCloseable {
    * Sets a rank's input for the next {@link #reduce} only.
    *
    * @param offset in bytes
-   * @param scalar that rank's factor in {@link Op#PRE_MUL_SUM}
+   * @param scalar that rank's factor in {@link ReduceOpKind#PRE_MUL_SUM}
    */
   public void source(int rank, MemorySegment memory, long offset, double scalar) {
     sources[rank].set(memory, offset, scalar);
@@ -91,8 +91,8 @@ public final class Reducer implements AutoCloseable {
    * Folds {@code count} elements of every source into {@code out}, from byte {@code offset} on. The
    * output may be exactly the same memory as a source.
    */
-  public void reduce(DataType type, Op op, MemorySegment out, long offset, long count) {
-    if (op == Op.AVG) {
+  public void reduce(DataType type, ReduceOpKind op, MemorySegment out, long offset, long count) {
+    if (op == ReduceOpKind.AVG) {
       for (Source source : sources) {
         source.scalar = averageScalar;
       }
@@ -123,7 +123,7 @@ public final class Reducer implements AutoCloseable {
     }
   }
 
-  private boolean isOnePass(DataType type, Op op, MemorySegment out, long count) {
+  private boolean isOnePass(DataType type, ReduceOpKind op, MemorySegment out, long count) {
     return sources.length == 2
         && (count <= Scratch.SUMS || (count <= STRETCH && !Shape.widens(type, op)))
         && !isForeign(sources[0].memory, type)
@@ -131,9 +131,10 @@ public final class Reducer implements AutoCloseable {
         && !isForeign(out, type);
   }
 
-  private void reduceInTiles(DataType type, Op op, MemorySegment out, long offset, long count) {
+  private void reduceInTiles(
+      DataType type, ReduceOpKind op, MemorySegment out, long offset, long count) {
     int size = type.byteSize();
-    if (sources.length == 1 && op != Op.PRE_MUL_SUM) {
+    if (sources.length == 1 && op != ReduceOpKind.PRE_MUL_SUM) {
       MemorySegment.copy(sources[0].memory, sources[0].offset, out, offset, count * size);
       return;
     }
@@ -143,7 +144,8 @@ public final class Reducer implements AutoCloseable {
     }
   }
 
-  private void reduceTile(DataType type, Op op, MemorySegment out, long offset, int count) {
+  private void reduceTile(
+      DataType type, ReduceOpKind op, MemorySegment out, long offset, int count) {
     int bytes = count * type.byteSize();
     Source a = readable(sources[0], type, tile, bytes);
     int from = 1;
@@ -172,9 +174,11 @@ public final class Reducer implements AutoCloseable {
    * and compiles the kernel again and again.
    */
   @SuppressWarnings("ReferenceEquality") // equal segments may differ in scope and length
-  private int endOfPass(DataType type, Op op, int from) {
+  private int endOfPass(DataType type, ReduceOpKind op, int from) {
     // A pass that divides takes one source only.
-    int limit = Math.min(from + Shape.mostFolds(type, op), sources.length - (op == Op.AVG ? 1 : 0));
+    int limit =
+        Math.min(
+            from + Shape.mostFolds(type, op), sources.length - (op == ReduceOpKind.AVG ? 1 : 0));
     int to = from + 1;
     while (to < limit
         && sources[to].memory == sources[from].memory
@@ -206,7 +210,7 @@ public final class Reducer implements AutoCloseable {
   /** Folds ranks {@code [from, to)}, which begin at {@code b}, into {@code a}. */
   private void run(
       DataType type,
-      Op op,
+      ReduceOpKind op,
       int from,
       int to,
       Source a,

@@ -6,7 +6,7 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 import static java.lang.foreign.ValueLayout.JAVA_SHORT_UNALIGNED;
 
 import io.jccl.DataType;
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
 import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandles;
 
@@ -17,7 +17,7 @@ final class ScalarKernel {
   private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(Shape.B);
   private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(Shape.OUT);
   private static final DataType TYPE = SHAPE.type();
-  private static final Op OP = SHAPE.op();
+  private static final ReduceOpKind OP = SHAPE.op();
   private static final int FOLDS = SHAPE.folds();
   private static final int SIZE = TYPE.byteSize();
   private static final int BITS = SIZE * Byte.SIZE;
@@ -25,7 +25,7 @@ final class ScalarKernel {
   private static final boolean FLOATS = TYPE.isFloatingPoint();
   private static final boolean UNSIGNED = SHAPE.isUnsigned();
   private static final boolean SELECTS = Shape.selects(OP);
-  private static final boolean SCALES = OP == Op.PRE_MUL_SUM;
+  private static final boolean SCALES = OP == ReduceOpKind.PRE_MUL_SUM;
   private static final boolean FIRST = SHAPE.first();
   private static final boolean READS_A = FIRST || !Shape.widens(TYPE, OP);
   private static final boolean WRITES_OUT = SHAPE.last();
@@ -112,7 +112,8 @@ final class ScalarKernel {
   }
 
   private static long foldIntegers(long x, double xScalar, long y, double yScalar) {
-    long result = OP == Op.PROD ? x * y : SCALES ? x * (long) xScalar + y * (long) yScalar : x + y;
+    long result =
+        OP == ReduceOpKind.PROD ? x * y : SCALES ? x * (long) xScalar + y * (long) yScalar : x + y;
     if (DIVISOR == 1) {
       return result;
     }
@@ -122,19 +123,20 @@ final class ScalarKernel {
   }
 
   private static long foldDoubles(double x, double xScalar, double y, double yScalar) {
-    double result = OP == Op.PROD ? x * y : SCALES ? x * xScalar + y * yScalar : x + y;
+    double result = OP == ReduceOpKind.PROD ? x * y : SCALES ? x * xScalar + y * yScalar : x + y;
     return Double.doubleToLongBits(result / DIVISOR);
   }
 
   private static float foldFloats(float x, float xScalar, float y, float yScalar) {
-    float result = OP == Op.PROD ? x * y : SCALES ? x * xScalar + y * yScalar : x + y;
+    float result = OP == ReduceOpKind.PROD ? x * y : SCALES ? x * xScalar + y * yScalar : x + y;
     return result / (float) DIVISOR;
   }
 
   private static long selectInteger(long x, long y) {
     // Sign extension keeps the unsigned order, and flipping the top bit makes it the signed one.
     long flip = UNSIGNED ? Long.MIN_VALUE : 0;
-    return (OP == Op.MAX ? Math.max(x ^ flip, y ^ flip) : Math.min(x ^ flip, y ^ flip)) ^ flip;
+    return (OP == ReduceOpKind.MAX ? Math.max(x ^ flip, y ^ flip) : Math.min(x ^ flip, y ^ flip))
+        ^ flip;
   }
 
   private static long selectFloat(long x, long y) {

@@ -5,7 +5,7 @@ import static jdk.incubator.vector.VectorOperators.AND;
 import static jdk.incubator.vector.VectorOperators.GT;
 import static jdk.incubator.vector.VectorOperators.LT;
 
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
 import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandles;
 import jdk.incubator.vector.Vector;
@@ -27,7 +27,7 @@ final class SelectKernel {
   private static final long MAGNITUDE = Format.of(SHAPE.type()).magnitude();
   private static final long INFINITY = Format.of(SHAPE.type()).infinity();
   private static final long NAN = Format.of(SHAPE.type()).nan();
-  private static final boolean MAX = SHAPE.op() == Op.MAX;
+  private static final boolean MAX = SHAPE.op() == ReduceOpKind.MAX;
 
   private SelectKernel() {}
 

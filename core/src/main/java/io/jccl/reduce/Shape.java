@@ -1,7 +1,7 @@
 package io.jccl.reduce;
 
 import io.jccl.DataType;
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
 import java.lang.foreign.MemorySegment;
 
 /**
@@ -15,23 +15,29 @@ import java.lang.foreign.MemorySegment;
  * @param arrays which of {@link #A}, {@link #B} and {@link #OUT} are arrays, not native memory
  */
 record Shape(
-    DataType type, Op op, int folds, boolean first, boolean last, double divisor, int arrays) {
+    DataType type,
+    ReduceOpKind op,
+    int folds,
+    boolean first,
+    boolean last,
+    double divisor,
+    int arrays) {
   static final int A = 1;
   static final int B = 2;
   static final int OUT = 4;
 
   /** The shape of the pass that folds ranks {@code [from, to)} into those before them. */
-  static Shape of(DataType type, Op op, int from, int to, int ranks, int arrays) {
-    Op fold = op;
+  static Shape of(DataType type, ReduceOpKind op, int from, int to, int ranks, int arrays) {
+    ReduceOpKind fold = op;
     double divisor = 1;
-    if (op == Op.AVG) {
-      fold = type.isFloatingPoint() ? Op.PRE_MUL_SUM : Op.SUM;
+    if (op == ReduceOpKind.AVG) {
+      fold = type.isFloatingPoint() ? ReduceOpKind.PRE_MUL_SUM : ReduceOpKind.SUM;
       if (to >= ranks) {
         divisor = type.isFloatingPoint() ? ranks * averageScalar(ranks) : ranks;
       }
     }
     // Passes that would do the same get the same shape, since each shape is a job for the JIT.
-    boolean first = from == 1 || !(widens(type, op) || fold == Op.PRE_MUL_SUM);
+    boolean first = from == 1 || !(widens(type, op) || fold == ReduceOpKind.PRE_MUL_SUM);
     boolean last = to >= ranks || !widens(type, op);
     return new Shape(type, fold, to - from, first, last, divisor, arrays);
   }
@@ -45,18 +51,18 @@ record Shape(
    * The most {@link #folds} that there is a template for. With three, eight float32 sources fold a
    * third faster than with one.
    */
-  static int mostFolds(DataType type, Op op) {
+  static int mostFolds(DataType type, ReduceOpKind op) {
     return type.isFloatingPoint() && (selects(op) || widens(type, op)) ? 1 : 3;
   }
 
   /** Whether the result so far is kept in float32 rather than in the elements' own type. */
-  static boolean widens(DataType type, Op op) {
+  static boolean widens(DataType type, ReduceOpKind op) {
     return type.byteSize() < Float.BYTES && type.isFloatingPoint() && !selects(op);
   }
 
   /** Whether the result is one of the inputs, so that floats can be handled as bits. */
-  static boolean selects(Op op) {
-    return op == Op.MIN || op == Op.MAX;
+  static boolean selects(ReduceOpKind op) {
+    return op == ReduceOpKind.MIN || op == ReduceOpKind.MAX;
   }
 
   /** A new array of the kind that holds {@code type}: the only kind that kernels take. */
@@ -87,7 +93,7 @@ record Shape(
   }
 
   boolean scalesB() {
-    return op == Op.PRE_MUL_SUM;
+    return op == ReduceOpKind.PRE_MUL_SUM;
   }
 
   boolean isUnsigned() {

@@ -1,7 +1,7 @@
 package io.jccl.reduce;
 
 import io.jccl.DataType;
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.wait.Threads;
 import java.nio.ByteOrder;
 import java.util.ArrayList;
@@ -62,7 +62,7 @@ final class WarmUp {
 
   private static void run() {
     try {
-      Pass.of(Shape.of(DataType.FLOAT32, Op.SUM, 1, 2, 2, 0)).ask();
+      Pass.of(Shape.of(DataType.FLOAT32, ReduceOpKind.SUM, 1, 2, 2, 0)).ask();
       for (Pass pass = next(); pass != null; pass = next()) {
         pass.race();
       }

@@ -1,16 +1,16 @@
 package io.jccl.schedule;
 
-import static io.jccl.call.Kind.ALL_GATHER;
-import static io.jccl.call.Kind.ALL_REDUCE;
-import static io.jccl.call.Kind.ALL_TO_ALL;
-import static io.jccl.call.Kind.BARRIER;
-import static io.jccl.call.Kind.BROADCAST;
-import static io.jccl.call.Kind.GATHER;
-import static io.jccl.call.Kind.REDUCE;
-import static io.jccl.call.Kind.REDUCE_SCATTER;
-import static io.jccl.call.Kind.SCATTER;
+import static io.jccl.call.CallKind.ALL_GATHER;
+import static io.jccl.call.CallKind.ALL_REDUCE;
+import static io.jccl.call.CallKind.ALL_TO_ALL;
+import static io.jccl.call.CallKind.BARRIER;
+import static io.jccl.call.CallKind.BROADCAST;
+import static io.jccl.call.CallKind.GATHER;
+import static io.jccl.call.CallKind.REDUCE;
+import static io.jccl.call.CallKind.REDUCE_SCATTER;
+import static io.jccl.call.CallKind.SCATTER;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Chunk.Area;
 import java.util.ArrayList;
 import java.util.List;
@@ -38,16 +38,16 @@ public enum Algorithm {
 
   private final int served;
 
-  Algorithm(Kind... kinds) {
+  Algorithm(CallKind... kinds) {
     int bits = 0;
-    for (Kind kind : kinds) {
+    for (CallKind kind : kinds) {
       bits |= bit(kind);
     }
     served = bits;
   }
 
   /** The algorithms that a collective has. */
-  public static List<Algorithm> serving(Kind kind) {
+  public static List<Algorithm> serving(CallKind kind) {
     List<Algorithm> serving = new ArrayList<>();
     for (Algorithm algorithm : values()) {
       if (algorithm.serves(kind)) {
@@ -57,7 +57,7 @@ public enum Algorithm {
     return serving;
   }
 
-  public boolean serves(Kind kind) {
+  public boolean serves(CallKind kind) {
     return (served & bit(kind)) != 0;
   }
 
@@ -67,7 +67,7 @@ public enum Algorithm {
    * @param root ignored if the collective has none
    * @param variant which of {@link #TREE}'s trees, 0 or 1; ignored by the others
    */
-  public Schedule schedule(Kind kind, int size, int rank, int root, int variant) {
+  public Schedule schedule(CallKind kind, int size, int rank, int root, int variant) {
     if (!serves(kind)) {
       throw new IllegalArgumentException(this + " has no schedule for " + kind);
     }
@@ -99,7 +99,7 @@ public enum Algorithm {
     return this == PAT ? name() : name().charAt(0) + name().substring(1).toLowerCase(Locale.ROOT);
   }
 
-  private static Schedule alone(Kind kind) {
+  private static Schedule alone(CallKind kind) {
     Steps steps = new Steps();
     if (kind != BARRIER) {
       steps.add(Move.copy(Area.INPUT.block(0), Area.OUTPUT.block(0)));
@@ -107,7 +107,7 @@ public enum Algorithm {
     return steps.build(1);
   }
 
-  private static int bit(Kind kind) {
+  private static int bit(CallKind kind) {
     return 1 << kind.ordinal();
   }
 }

@@ -5,7 +5,7 @@ import static io.jccl.schedule.Chunk.Area.OUTPUT;
 import static io.jccl.schedule.Chunk.Area.SCRATCH;
 import static io.jccl.schedule.Chunk.NOTHING;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Chunk.Area;
 
 /**
@@ -15,24 +15,24 @@ import io.jccl.schedule.Chunk.Area;
  */
 final class Binomial {
   private final Steps steps = new Steps();
-  private final Kind kind;
+  private final CallKind kind;
   private final Butterfly rounds;
   private final int size;
   private final int rank;
   private final int place;
   private final boolean hasParts;
 
-  Binomial(Kind kind, int size, int rank, int root) {
+  Binomial(CallKind kind, int size, int rank, int root) {
     this.kind = kind;
     this.rounds = new Butterfly(size, rank);
     this.size = size;
     this.rank = rank;
     place = rounds.over(root);
-    hasParts = kind == Kind.GATHER || kind == Kind.SCATTER;
+    hasParts = kind == CallKind.GATHER || kind == CallKind.SCATTER;
   }
 
   Schedule schedule() {
-    if (kind == Kind.REDUCE || kind == Kind.GATHER) {
+    if (kind == CallKind.REDUCE || kind == CallKind.GATHER) {
       towardsRoot();
     } else {
       awayFromRoot();
@@ -49,7 +49,7 @@ final class Binomial {
       steps.add(Move.send(out, above));
       steps.add(Move.receive(rounds.below(distance), in));
       // A rank with children has had its data since an earlier round.
-      if (distance == 1 && held != OUTPUT && kind != Kind.BARRIER) {
+      if (distance == 1 && held != OUTPUT && kind != CallKind.BARRIER) {
         steps.add(Move.copy(own(held), own(OUTPUT)));
       }
       steps.endStep();
@@ -93,7 +93,7 @@ final class Binomial {
   /** What passes between a member and its parent. */
   private Chunk subtree(Area area, int member, int memberPlace) {
     if (!hasParts) {
-      return kind == Kind.BARRIER ? NOTHING : area.block(0);
+      return kind == CallKind.BARRIER ? NOTHING : area.block(0);
     }
     int reach = Integer.lowestOneBit(memberPlace);
     return area.blocks(rounds.firstOfGroup(member, reach), Math.min(reach, size - memberPlace));

@@ -1,6 +1,6 @@
 package io.jccl.schedule;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import java.util.Collections;
 import java.util.SortedMap;
 import java.util.StringJoiner;
@@ -31,8 +31,8 @@ public record Cluster(SortedMap<Integer, Integer> machinesByRanks) {
   }
 
   /** The other collectives run their schedule among the machines. */
-  public static boolean runsAmongAllRanks(Kind kind) {
-    return kind == Kind.ALL_TO_ALL || kind == Kind.GATHER || kind == Kind.SCATTER;
+  public static boolean runsAmongAllRanks(CallKind kind) {
+    return kind == CallKind.ALL_TO_ALL || kind == CallKind.GATHER || kind == CallKind.SCATTER;
   }
 
   public int machines() {
@@ -48,7 +48,7 @@ public record Cluster(SortedMap<Integer, Integer> machinesByRanks) {
   }
 
   /** How many take part in a collective's schedule. */
-  public int scheduleSize(Kind kind) {
+  public int scheduleSize(CallKind kind) {
     return runsAmongAllRanks(kind) ? ranks() : machines();
   }
 
@@ -58,7 +58,7 @@ public record Cluster(SortedMap<Integer, Integer> machinesByRanks) {
   }
 
   /** How many sets of channels share a call's segments. */
-  int rails(Kind kind) {
+  int rails(CallKind kind) {
     return runsAmongAllRanks(kind) ? 1 : rails();
   }
 

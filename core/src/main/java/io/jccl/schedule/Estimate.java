@@ -1,15 +1,15 @@
 package io.jccl.schedule;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 
 /**
  * The time of an algorithm by a formula, so that choosing costs the same for any number of ranks. A
  * lap lasts as long as its longest chain of messages, or as its busiest link needs. A test holds
  * the formulas to what the {@link Simulator} finds in the real schedules.
  */
-record Estimate(Network network, Algorithm algorithm, Kind kind, int size, int ranksOnAMachine)
+record Estimate(Network network, Algorithm algorithm, CallKind kind, int size, int ranksOnAMachine)
     implements Plan.Lap {
-  Estimate(Network network, Algorithm algorithm, Kind kind, Cluster cluster) {
+  Estimate(Network network, Algorithm algorithm, CallKind kind, Cluster cluster) {
     this(
         network,
         algorithm,
@@ -34,7 +34,7 @@ record Estimate(Network network, Algorithm algorithm, Kind kind, int size, int r
   }
 
   private double ring(double block, int channels) {
-    int hops = (kind == Kind.ALL_REDUCE ? 2 : 1) * (size - 1);
+    int hops = (kind == CallKind.ALL_REDUCE ? 2 : 1) * (size - 1);
     double slices = Math.min(block, channels * Network.SLICE);
     double summed = summed((size - 1) * block);
     return Math.max(
@@ -47,7 +47,7 @@ record Estimate(Network network, Algorithm algorithm, Kind kind, int size, int r
   }
 
   private double tree(double bytes, double slices, int channels) {
-    boolean bothWays = kind == Kind.ALL_REDUCE;
+    boolean bothWays = kind == CallKind.ALL_REDUCE;
     int height = Math.min(size - 1, depth() + (channels > 1 ? 1 : 0));
     // An inner node has two children and a parent. In the other tree it has only the parent.
     double inOneTree = Math.min(3, size - 1) - (bothWays || size == 2 ? 0 : 1);
@@ -92,7 +92,7 @@ record Estimate(Network network, Algorithm algorithm, Kind kind, int size, int r
 
   private double star(double bytes, double slices) {
     double atRoot = Cluster.runsAmongAllRanks(kind) ? others(bytes) : (size - 1) * bytes;
-    double answers = kind == Kind.ALL_REDUCE ? (size - 1) * slices : 0;
+    double answers = kind == CallKind.ALL_REDUCE ? (size - 1) * slices : 0;
     return time(2, 2 * (size - 2), atRoot + answers, atRoot, summed(atRoot));
   }
 

@@ -2,7 +2,7 @@ package io.jccl.schedule;
 
 import static java.util.stream.Collectors.joining;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.settings.AlgoProtoFilter;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
@@ -45,7 +45,7 @@ public final class Planner {
   /** Only if it was made for this cluster: a split's schedules were not timed. */
   private final Optional<Tuning> measured;
 
-  private final Map<Kind, @Nullable Plan[]> plans = new EnumMap<>(Kind.class);
+  private final Map<CallKind, @Nullable Plan[]> plans = new EnumMap<>(CallKind.class);
 
   /** A planner for one communicator, and one thread at a time. */
   public Planner(Settings settings, Cluster cluster) {
@@ -68,7 +68,7 @@ public final class Planner {
    */
   public static void check(Settings settings, int[] ranksOnEachMachine) {
     if (settings.isSet(Settings.ALGO)) {
-      for (Kind kind : Kind.values()) {
+      for (CallKind kind : CallKind.values()) {
         if (settings.get(Settings.ALGO).names(kind.toString())) {
           warnIfIgnored(settings, kind);
         }
@@ -93,7 +93,7 @@ public final class Planner {
   }
 
   /** Those of a collective's algorithms that {@code NCCL_ALGO} does not rule out. */
-  public static List<Algorithm> listed(Settings settings, Kind kind) {
+  public static List<Algorithm> listed(Settings settings, CallKind kind) {
     List<Algorithm> listed = Algorithm.serving(kind);
     Optional<AlgoProtoFilter> filter = settings.find(Settings.ALGO);
     if (filter.isPresent()) {
@@ -103,7 +103,7 @@ public final class Planner {
   }
 
   /** The plan for a call whose larger buffer has this many bytes. */
-  public Plan plan(Kind kind, long bytes) {
+  public Plan plan(CallKind kind, long bytes) {
     @Nullable Plan[] known = plans.get(kind);
     if (known == null) {
       known = new Plan[Long.SIZE << FINE_BITS];
@@ -120,7 +120,7 @@ public final class Planner {
   }
 
   /** What decides a call's algorithm, in words for the log. */
-  public String decider(Kind kind, long bytes) {
+  public String decider(CallKind kind, long bytes) {
     if (allowed(settings, kind).size() == 1) {
       return Settings.ALGO.name();
     }
@@ -131,7 +131,7 @@ public final class Planner {
   }
 
   /** The plan that a call would have if an algorithm were forced. */
-  public Plan cut(Algorithm algorithm, Kind kind, long bytes) {
+  public Plan cut(Algorithm algorithm, CallKind kind, long bytes) {
     long largest = settings.find(Settings.BUFFSIZE).orElse(usualSegment(algorithm, kind));
     int channels = mostChannels(settings);
     // A call is only spread over channels for which it has no need if the user or the trees ask.
@@ -150,7 +150,7 @@ public final class Planner {
   }
 
   /** The algorithms that may be chosen for a collective; none if it runs no schedule. */
-  public List<Algorithm> candidates(Kind kind) {
+  public List<Algorithm> candidates(CallKind kind) {
     List<Algorithm> candidates = allowed(settings, kind);
     if (cluster.machines() > WIDEST_STAR
         && candidates.size() > 1
@@ -163,7 +163,7 @@ public final class Planner {
   /**
    * Trees and chains fill anew for each segment, and so want few. The others want a block a rank.
    */
-  private int usualSegment(Algorithm algorithm, Kind kind) {
+  private int usualSegment(Algorithm algorithm, CallKind kind) {
     if (algorithm == Algorithm.TREE || algorithm == Algorithm.STAR || kind.hasRoot()) {
       return LARGEST_SEGMENT_BYTES;
     }
@@ -173,13 +173,13 @@ public final class Planner {
     return (int) Math.min(LARGEST_SEGMENT_BYTES, blocks * block);
   }
 
-  private Optional<Algorithm> winner(Kind kind, long bytes) {
+  private Optional<Algorithm> winner(CallKind kind, long bytes) {
     return measured.isPresent()
         ? measured.get().winner(kind, bytes).filter(candidates(kind)::contains)
         : Optional.empty();
   }
 
-  private Plan choose(Kind kind, long bytes) {
+  private Plan choose(CallKind kind, long bytes) {
     warnIfIgnored(settings, kind);
     Optional<Algorithm> winner = winner(kind, bytes);
     if (winner.isPresent()) {
@@ -204,28 +204,28 @@ public final class Planner {
    * Warns if {@code NCCL_ALGO} is meant for a collective and leaves it nothing. The one warning
    * names all such collectives.
    */
-  public static void warnIfIgnored(Settings settings, Kind kind) {
+  public static void warnIfIgnored(Settings settings, CallKind kind) {
     if (isIgnored(settings, kind)) {
       Log.advise(
           "NCCL_ALGO=%s allows no algorithm that jccl has for %s. Using the fastest that it has"
               .formatted(
                   settings.used(Settings.ALGO),
-                  Stream.of(Kind.values())
+                  Stream.of(CallKind.values())
                       .filter(each -> isIgnored(settings, each))
-                      .map(Kind::toString)
+                      .map(CallKind::toString)
                       .collect(joining(", "))));
     }
   }
 
   /** In NCCL, a general list is only about the collectives that have a ring. */
-  private static boolean isIgnored(Settings settings, Kind kind) {
+  private static boolean isIgnored(Settings settings, CallKind kind) {
     return settings.isSet(Settings.ALGO)
         && listed(settings, kind).isEmpty()
         && (Algorithm.RING.serves(kind) || settings.get(Settings.ALGO).names(kind.toString()));
   }
 
   /** A list that has nothing for a collective leaves it free, so Tree breaks no gather. */
-  static List<Algorithm> allowed(Settings settings, Kind kind) {
+  static List<Algorithm> allowed(Settings settings, CallKind kind) {
     List<Algorithm> listed = listed(settings, kind);
     return listed.isEmpty() ? Algorithm.serving(kind) : listed;
   }

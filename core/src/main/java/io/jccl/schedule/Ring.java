@@ -4,7 +4,7 @@ import static io.jccl.schedule.Chunk.Area.INPUT;
 import static io.jccl.schedule.Chunk.Area.OUTPUT;
 import static io.jccl.schedule.Chunk.Area.SCRATCH;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Chunk.Area;
 import java.util.Arrays;
 
@@ -32,7 +32,7 @@ final class Ring {
     Arrays.fill(latest, Move.FREE);
   }
 
-  Schedule schedule(Kind kind) {
+  Schedule schedule(CallKind kind) {
     switch (kind) {
       case REDUCE_SCATTER -> reduceScatter(SCRATCH);
       case ALL_GATHER -> {

@@ -1,6 +1,6 @@
 package io.jccl.schedule;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.settings.Compression;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
@@ -36,7 +36,7 @@ public final class SharedSettings {
   public static List<Term> betweenMachines(Settings settings) {
     StringBuilder algorithms = new StringBuilder();
     if (settings.isSet(Settings.ALGO)) {
-      for (Kind kind : Kind.values()) {
+      for (CallKind kind : CallKind.values()) {
         List<Algorithm> allowed = Planner.allowed(settings, kind);
         algorithms.append(allowed.equals(Algorithm.serving(kind)) ? "" : kind + "" + allowed);
       }

@@ -1,6 +1,6 @@
 package io.jccl.schedule;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Move.Verb;
 import io.jccl.schedule.Traffic.Port;
 import java.util.ArrayList;
@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
  * keep in step, and messages that can be on a link together get equal shares of it.
  */
 public final class Simulator {
-  private final Kind kind;
+  private final CallKind kind;
   private final Cluster cluster;
 
   /** What the channels run, in turn. */
@@ -23,11 +23,11 @@ public final class Simulator {
   private @Nullable Run last;
   private double lastSeconds;
 
-  public Simulator(Algorithm algorithm, Kind kind, Cluster cluster) {
+  public Simulator(Algorithm algorithm, CallKind kind, Cluster cluster) {
     this(algorithm, kind, cluster, ranksDoAlike(algorithm, kind, cluster.scheduleSize(kind)));
   }
 
-  Simulator(Algorithm algorithm, Kind kind, Cluster cluster, boolean alike) {
+  Simulator(Algorithm algorithm, CallKind kind, Cluster cluster, boolean alike) {
     this.kind = kind;
     this.cluster = cluster;
     int size = cluster.scheduleSize(kind);
@@ -58,10 +58,10 @@ public final class Simulator {
     return lastSeconds;
   }
 
-  private static boolean ranksDoAlike(Algorithm algorithm, Kind kind, int size) {
+  private static boolean ranksDoAlike(Algorithm algorithm, CallKind kind, int size) {
     return switch (algorithm) {
       case RING -> !kind.hasRoot();
-      case DOUBLING -> kind == Kind.ALL_REDUCE ? Integer.bitCount(size) == 1 : !kind.hasRoot();
+      case DOUBLING -> kind == CallKind.ALL_REDUCE ? Integer.bitCount(size) == 1 : !kind.hasRoot();
       case HALVING, PAT, PAIRWISE -> true;
       case TREE, STAR -> false;
     };
@@ -72,7 +72,7 @@ public final class Simulator {
     if (cluster.mostRanksOnAMachine() == 1 || Cluster.runsAmongAllRanks(kind)) {
       return 0;
     }
-    return kind == Kind.ALL_REDUCE ? 1 : 0.5;
+    return kind == CallKind.ALL_REDUCE ? 1 : 0.5;
   }
 
   /** One segment on each channel. */

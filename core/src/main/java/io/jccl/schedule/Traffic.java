@@ -1,6 +1,6 @@
 package io.jccl.schedule;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
@@ -30,13 +30,17 @@ final class Traffic {
   final List<Port> out = new ArrayList<>();
   final List<Port> in = new ArrayList<>();
 
-  private final Kind kind;
+  private final CallKind kind;
   private final int size;
   private final int ranksOnAMachine;
   private final boolean alike;
 
   Traffic(
-      Kind kind, int size, int ranksOnAMachine, boolean alike, IntFunction<Schedule> schedules) {
+      CallKind kind,
+      int size,
+      int ranksOnAMachine,
+      boolean alike,
+      IntFunction<Schedule> schedules) {
     this.kind = kind;
     this.size = size;
     this.ranksOnAMachine = ranksOnAMachine;
@@ -88,7 +92,7 @@ final class Traffic {
   }
 
   private int crossing(int rank, int peer) {
-    if (kind == Kind.ALL_TO_ALL) {
+    if (kind == CallKind.ALL_TO_ALL) {
       return Cluster.leavingMachine(Math.floorMod(peer - rank, size), size, ranksOnAMachine);
     }
     return rank / ranksOnAMachine == peer / ranksOnAMachine ? 0 : 1;

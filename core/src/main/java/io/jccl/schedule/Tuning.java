@@ -1,13 +1,13 @@
 package io.jccl.schedule;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import java.util.List;
 import java.util.Optional;
 
 /** What {@code jccl tune} found out about a cluster. */
 public record Tuning(Cluster cluster, Network network, List<Winner> winners) {
   /** The algorithm that was fastest at one size. */
-  public record Winner(Kind kind, long bytes, Algorithm algorithm) {}
+  public record Winner(CallKind kind, long bytes, Algorithm algorithm) {}
 
   /** From here on a call is a run of like segments, so that the winner no longer changes. */
   private static final long STEADY_BYTES = 4 << 20;
@@ -16,7 +16,7 @@ public record Tuning(Cluster cluster, Network network, List<Winner> winners) {
   private static final int REACH = 2;
 
   /** The winner at the size that is nearest by ratio, unless the call is beyond all measured. */
-  Optional<Algorithm> winner(Kind kind, long bytes) {
+  Optional<Algorithm> winner(CallKind kind, long bytes) {
     Optional<Algorithm> nearest = Optional.empty();
     double least = Double.POSITIVE_INFINITY;
     boolean covered = false;

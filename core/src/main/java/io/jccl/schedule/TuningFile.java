@@ -2,7 +2,7 @@ package io.jccl.schedule;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Tuning.Winner;
 import io.jccl.settings.Settings;
 import java.io.FileInputStream;
@@ -86,7 +86,7 @@ public final class TuningFile {
   }
 
   /** A collective's name in the file, as in {@code NCCL_ALGO}. */
-  static String word(Kind kind) {
+  static String word(CallKind kind) {
     return kind.toString().toLowerCase(Locale.ROOT);
   }
 

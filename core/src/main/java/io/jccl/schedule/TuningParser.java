@@ -4,7 +4,7 @@ import static io.jccl.schedule.TuningFile.MICRO;
 import static io.jccl.schedule.TuningFile.TITLE;
 import static io.jccl.schedule.TuningFile.VERSION;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Tuning.Winner;
 import java.math.BigDecimal;
 import java.nio.file.Path;
@@ -114,7 +114,7 @@ final class TuningParser {
       return figures.put(match.group(1), figure.doubleValue()) == null;
     }
     if (match.usePattern(WINNER).matches()) {
-      for (Kind kind : Kind.values()) {
+      for (CallKind kind : CallKind.values()) {
         for (Algorithm algorithm : Algorithm.serving(kind)) {
           if (TuningFile.word(kind).equals(match.group(1))
               && algorithm.name().equalsIgnoreCase(match.group(3))) {

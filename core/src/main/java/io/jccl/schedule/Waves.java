@@ -6,7 +6,7 @@ import static io.jccl.schedule.Chunk.Area.SCRATCH;
 import static io.jccl.schedule.Chunk.NOTHING;
 import static io.jccl.schedule.Move.FREE;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 
 /**
  * Collectives on any tree, as waves that run up to its root or down from it. A rank relays a wave
@@ -24,8 +24,8 @@ final class Waves {
   }
 
   /** In a chain, a wave each way tells every rank of all others, so the two need not meet. */
-  Schedule alongChain(Kind kind) {
-    if (kind == Kind.BROADCAST) {
+  Schedule alongChain(CallKind kind) {
+    if (kind == CallKind.BROADCAST) {
       broadcast();
       up(NOTHING, NOTHING);
     } else {
@@ -36,7 +36,7 @@ final class Waves {
   }
 
   /** Where data goes only one way, an empty wave runs up and down beside it and never delays it. */
-  Schedule throughTree(Kind kind) {
+  Schedule throughTree(CallKind kind) {
     switch (kind) {
       case BROADCAST -> {
         broadcast();
@@ -52,21 +52,21 @@ final class Waves {
   }
 
   /** Every rank reports to the root, which answers once it has heard from all. */
-  Schedule aroundStar(Kind kind, int size, int rank) {
+  Schedule aroundStar(CallKind kind, int size, int rank) {
     switch (kind) {
       case ALL_REDUCE -> upAndDown(GIVEN, RESULT);
       case BARRIER -> upAndDown(NOTHING, NOTHING);
       case BROADCAST, SCATTER -> {
         up(NOTHING, NOTHING);
         steps.endStep();
-        if (kind == Kind.BROADCAST) {
+        if (kind == CallKind.BROADCAST) {
           broadcast();
         } else {
           scatter(rank);
         }
       }
       default -> {
-        if (kind == Kind.REDUCE) {
+        if (kind == CallKind.REDUCE) {
           reduce();
         } else {
           gather(rank);
@@ -75,7 +75,7 @@ final class Waves {
         down(NOTHING, FREE);
       }
     }
-    return steps.build(kind == Kind.GATHER || kind == Kind.SCATTER ? size : 1);
+    return steps.build(kind == CallKind.GATHER || kind == CallKind.SCATTER ? size : 1);
   }
 
   private void broadcast() {

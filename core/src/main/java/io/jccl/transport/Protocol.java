@@ -1,6 +1,6 @@
 package io.jccl.transport;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.memory.HostBuffer;
 import io.jccl.settings.AlgoProtoFilter;
 import io.jccl.settings.Settings;
@@ -13,12 +13,12 @@ import java.util.Set;
  * NCCL_PROTO} has it for the calls that they carry.
  */
 public final class Protocol {
-  private final Set<Kind> copied = EnumSet.noneOf(Kind.class);
+  private final Set<CallKind> copied = EnumSet.noneOf(CallKind.class);
   private boolean inPlace;
 
-  public Protocol(Settings settings, Kind carried) {
+  public Protocol(Settings settings, CallKind carried) {
     Optional<AlgoProtoFilter> filter = settings.find(Settings.PROTO);
-    for (Kind kind : Kind.values()) {
+    for (CallKind kind : CallKind.values()) {
       if (filter.isPresent() && !filter.get().allows(kind.toString(), "Simple")) {
         copied.add(kind);
       }
@@ -27,7 +27,7 @@ public final class Protocol {
   }
 
   /** For sockets that calls of several kinds use in turn. */
-  public void switchTo(Kind carried) {
+  public void switchTo(CallKind carried) {
     inPlace = !copied.contains(carried);
   }
 

@@ -2,7 +2,7 @@ package io.jccl.transport;
 
 import static java.util.Objects.requireNonNull;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.control.Network;
 import io.jccl.control.Peers;
 import io.jccl.net.Switchboard.Line;
@@ -31,7 +31,7 @@ public final class ProxyLinks implements AutoCloseable {
     rank = peers.rank();
     this.log = log;
     Network network = requireNonNull(peers.network());
-    protocol = new Protocol(network.settings(), Kind.SEND);
+    protocol = new Protocol(network.settings(), CallKind.SEND);
     int seat = peers.neighbours().seat();
     trunk = new Trunk(peers, Side.PROXY, log, gpuBusId, line -> seat + line.lane());
     network.tellNewsTo(this::wake);

@@ -4,8 +4,8 @@ import static java.nio.channels.SelectionKey.OP_READ;
 import static java.nio.channels.SelectionKey.OP_WRITE;
 
 import io.jccl.control.Network;
+import io.jccl.memory.ByteBufferView;
 import io.jccl.memory.HostBuffer;
-import io.jccl.memory.Window;
 import io.jccl.net.Connection;
 import io.jccl.net.Switchboard.Line;
 import java.io.EOFException;
@@ -63,9 +63,9 @@ final class TcpLink extends Link {
     }
     boolean inPlace = protocol.usesInPlace(from);
     if (inPlace && out.isEmpty()) {
-      Window window = from.takeWindow(at, bytes);
-      int sent = send(window.bytes());
-      from.keepWindow(window);
+      ByteBufferView view = from.takeWindow(at, bytes);
+      int sent = send(view.bytes());
+      from.keepWindow(view);
       return sent;
     }
     int held = out.length();
@@ -98,9 +98,9 @@ final class TcpLink extends Link {
       return in.take(into.memory(), at, bytes);
     }
     if (bytes >= BUFFER_BYTES && protocol.usesInPlace(into)) {
-      Window window = into.takeWindow(at, bytes);
-      int received = receive(window.bytes());
-      into.keepWindow(window);
+      ByteBufferView view = into.takeWindow(at, bytes);
+      int received = receive(view.bytes());
+      into.keepWindow(view);
       return received;
     }
     Pad pad = bytes < BUFFER_BYTES ? in : sockets.bounce(into.start() + at);

@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.jccl.Buffer;
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.reduce.Reference;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -45,7 +45,8 @@ class GpuArithmeticTest {
 
   /** The ranks' inputs, and what they must give. */
   @SuppressWarnings("ArrayRecordComponent") // cases are never compared
-  private record Case(DataType type, Op op, List<byte[]> inputs, double[] scalars, byte[] result) {}
+  private record Case(
+      DataType type, ReduceOpKind op, List<byte[]> inputs, double[] scalars, byte[] result) {}
 
   @ParameterizedTest
   @ValueSource(ints = {1, 2, 3, 4, 8})
@@ -53,7 +54,7 @@ class GpuArithmeticTest {
     try (Crew fused = new Crew(ranks, Way.PRIVATE_STREAM);
         Crew apart = new Crew(ranks, Way.EXPOSED_STREAM)) {
       for (DataType type : DataType.values()) {
-        for (Op op : Op.values()) {
+        for (ReduceOpKind op : ReduceOpKind.values()) {
           for (int bytes : new int[] {2008, 9016}) { // one-shot and two-shot
             Case sample = sample(type, op, ranks, bytes / type.byteSize());
             check(fused, sample, _ -> 0, random.nextBoolean());
@@ -81,7 +82,7 @@ class GpuArithmeticTest {
       }
     }
     try (Crew crew = new Crew(2, Way.PRIVATE_STREAM)) {
-      for (Op op : Op.values()) {
+      for (ReduceOpKind op : ReduceOpKind.values()) {
         check(crew, caseOf(type, op, List.of(inputs)), _ -> 0, false);
       }
     }
@@ -94,7 +95,7 @@ class GpuArithmeticTest {
     for (Way way : KERNEL_WAYS) {
       try (Crew crew = new Crew(3, way)) {
         for (int count : new int[] {0, 1, 2, 15, 17, 513, limit - 1, limit, limit + 1, 40_001}) {
-          Case sample = sample(type, Op.SUM, 3, count);
+          Case sample = sample(type, ReduceOpKind.SUM, 3, count);
           for (boolean inPlace : new boolean[] {false, true}) {
             check(crew, sample, _ -> 0, inPlace);
             check(crew, sample, _ -> 1, inPlace);
@@ -108,7 +109,7 @@ class GpuArithmeticTest {
   @ParameterizedTest
   @EnumSource
   void longInputs(Way way) {
-    Case sample = sample(DataType.INT32, Op.SUM, 3, 3_000_003);
+    Case sample = sample(DataType.INT32, ReduceOpKind.SUM, 3, 3_000_003);
     try (Crew crew = new Crew(3, way)) {
       check(crew, sample, _ -> 0, false);
       check(crew, sample, _ -> 3, true);
@@ -121,7 +122,7 @@ class GpuArithmeticTest {
   void theMostRanks(Way way) {
     try (Crew crew = new Crew(KernelSource.MAX_RANKS, way)) {
       for (int count : new int[] {5, 20_001}) {
-        check(crew, sample(DataType.FLOAT32, Op.AVG, crew.size(), count), _ -> 0, false);
+        check(crew, sample(DataType.FLOAT32, ReduceOpKind.AVG, crew.size(), count), _ -> 0, false);
       }
     }
   }
@@ -155,11 +156,11 @@ class GpuArithmeticTest {
     }
   }
 
-  private Case sample(DataType type, Op op, int ranks, int count) {
+  private Case sample(DataType type, ReduceOpKind op, int ranks, int count) {
     return caseOf(type, op, IntStream.range(0, ranks).mapToObj(_ -> input(type, count)).toList());
   }
 
-  private Case caseOf(DataType type, Op op, List<byte[]> inputs) {
+  private Case caseOf(DataType type, ReduceOpKind op, List<byte[]> inputs) {
     double[] scalars =
         random
             .doubles(inputs.size(), -300, 300)
@@ -190,7 +191,7 @@ class GpuArithmeticTest {
     return ByteBuffer.wrap(bytes).order(ByteOrder.nativeOrder());
   }
 
-  private static ReduceOp reduceOp(Op op, double scalar) {
+  private static ReduceOp reduceOp(ReduceOpKind op, double scalar) {
     return switch (op) {
       case SUM -> ReduceOp.SUM;
       case PROD -> ReduceOp.PROD;

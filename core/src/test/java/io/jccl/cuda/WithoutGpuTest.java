@@ -7,9 +7,9 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import io.jccl.CudaDevice;
 import io.jccl.DataType;
 import io.jccl.JcclException;
-import io.jccl.call.Kind;
-import io.jccl.call.Op;
-import io.jccl.call.Signature;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallSignature;
+import io.jccl.call.ReduceOpKind;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
@@ -96,7 +96,8 @@ class WithoutGpuTest {
   void ticketsGoOnRisingWhereCallNumbersWrap(long previous) {
     for (long hostCalls : new long[] {0, 1, 1000}) {
       long number = previous + hostCalls;
-      long signature = Signature.of(number, Kind.ALL_REDUCE, DataType.INT8, Op.SUM, 0, true);
+      long signature =
+          CallSignature.of(number, CallKind.ALL_REDUCE, DataType.INT8, ReduceOpKind.SUM, 0, true);
       assertThat(Request.ticketAfter(previous, signature)).isEqualTo(number + 1);
       assertThat(Request.ticketUpTo(number + 1, signature)).isEqualTo(number + 1);
       assertThat(Request.ticketUpTo(number + 50, signature)).isEqualTo(number + 1);

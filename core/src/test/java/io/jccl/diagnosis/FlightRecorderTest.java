@@ -11,8 +11,8 @@ import io.jccl.DataType;
 import io.jccl.JcclException;
 import io.jccl.ReduceOp;
 import io.jccl.Work;
-import io.jccl.call.Kind;
-import io.jccl.call.Op;
+import io.jccl.call.CallKind;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.settings.Settings;
 import io.jccl.settings.Version;
 import io.jccl.wait.Polling;
@@ -71,7 +71,7 @@ class FlightRecorderTest {
   /** Words may be added, but to change one changes the format. */
   @Test
   void wordsOfVersionOneStay() {
-    assertThat(Arrays.toString(Kind.values()) + Arrays.toString(Op.values()))
+    assertThat(Arrays.toString(CallKind.values()) + Arrays.toString(ReduceOpKind.values()))
         .isEqualTo(
             "[allReduce, reduce, reduceScatter, broadcast, allGather, allToAll, allToAll, gather,"
                 + " scatter, barrier, send, recv][SUM, PROD, MAX, MIN, AVG, PRE_MUL_SUM]");

@@ -9,8 +9,8 @@ import io.jccl.Communicator;
 import io.jccl.DataType;
 import io.jccl.JcclException;
 import io.jccl.Work;
-import io.jccl.call.Kind;
-import io.jccl.call.Op;
+import io.jccl.call.CallKind;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.os.HostInfo;
 import io.jccl.testing.Commands;
 import io.jccl.testing.Gcc;
@@ -102,21 +102,31 @@ class AddressLoansTest {
     everyLoan(comm, Memory.CONFINED);
     everyLoan(comm, comm.rank() == 0 ? Memory.UNALIGNED : Memory.ALLOCATED);
     int twoRounds = (2 << 20) + 1;
-    new Trial(Kind.ALL_TO_ALL, DataType.INT64, Op.SUM, twoRounds, 0, false, Memory.CONFINED, 1)
+    new Trial(
+            CallKind.ALL_TO_ALL,
+            DataType.INT64,
+            ReduceOpKind.SUM,
+            twoRounds,
+            0,
+            false,
+            Memory.CONFINED,
+            1)
         .check(comm);
   }
 
   static void arraysOnRankOne(Communicator comm) {
     Memory memory = comm.rank() == 0 ? Memory.CONFINED : Memory.ARRAY;
-    new Trial(Kind.ALL_TO_ALL, DataType.INT8, Op.SUM, 700_001, 0, false, memory, 1).check(comm);
+    new Trial(CallKind.ALL_TO_ALL, DataType.INT8, ReduceOpKind.SUM, 700_001, 0, false, memory, 1)
+        .check(comm);
     everyLoan(comm, memory);
   }
 
   private static void everyLoan(Communicator comm, Memory memory) {
-    for (Kind kind : List.of(Kind.ALL_GATHER, Kind.ALL_TO_ALL)) {
+    for (CallKind kind : List.of(CallKind.ALL_GATHER, CallKind.ALL_TO_ALL)) {
       for (int bytes : new int[] {700_001, 128 << 10, (128 << 10) - 1}) {
         for (boolean inPlace : List.of(true, false)) {
-          new Trial(kind, DataType.INT8, Op.SUM, bytes, 0, inPlace, memory, bytes).check(comm);
+          new Trial(kind, DataType.INT8, ReduceOpKind.SUM, bytes, 0, inPlace, memory, bytes)
+              .check(comm);
         }
       }
     }

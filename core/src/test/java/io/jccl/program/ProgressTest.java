@@ -4,8 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.DataType;
 import io.jccl.call.Call;
-import io.jccl.call.Kind;
-import io.jccl.call.Op;
+import io.jccl.call.CallKind;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.settings.Settings;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -47,10 +47,10 @@ class ProgressTest {
         Venue venue = new Venue(List.of(ring, ring.reversed()), spansMachines, true, SLOT_BYTES);
         List<Repertoire> ranks =
             ring.stream().map(r -> new Repertoire(r, venue, settings)).toList();
-        for (Kind kind : Kind.values()) {
-          if (!kind.isTransfer() && kind != Kind.ALL_TO_ALL_UNEVEN) {
+        for (CallKind kind : CallKind.values()) {
+          if (!kind.isTransfer() && kind != CallKind.ALL_TO_ALL_UNEVEN) {
             for (long count :
-                kind == Kind.BARRIER
+                kind == CallKind.BARRIER
                     ? new long[] {0}
                     : new long[] {0, 9, size > 16 ? 9_000 : 70_000}) {
               play(ranks, kind, count, !spansMachines);
@@ -61,10 +61,10 @@ class ProgressTest {
     }
   }
 
-  private static void play(List<Repertoire> ranks, Kind kind, long count, boolean someLend) {
+  private static void play(List<Repertoire> ranks, CallKind kind, long count, boolean someLend) {
     int size = ranks.size();
     Call call = new Call();
-    call.reset(kind, DataType.FLOAT32, Op.SUM, kind.hasRoot() ? size / 2 : 0);
+    call.reset(kind, DataType.FLOAT32, ReduceOpKind.SUM, kind.hasRoot() ? size / 2 : 0);
     call.count = count;
     List<Deque<Step>> left = new ArrayList<>();
     for (int rank = 0; rank < size; rank++) {

@@ -7,7 +7,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.jccl.DataType;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.rdma.Ends.Passage;
@@ -194,7 +194,7 @@ class ConduitTest {
   static void proxyRunsBesideTheHostAndIsWokenByItsOwnLinks() {
     for (String way : List.of("NCCL_NET=IB", "NCCL_IB_DISABLE=1")) {
       try (Ends ends = new Ends(way, way, GPU)) {
-        Protocol protocol = new Protocol(Ends.settings(way), Kind.SEND);
+        Protocol protocol = new Protocol(Ends.settings(way), CallKind.SEND);
         Ranks.threads(
             4,
             thread -> {

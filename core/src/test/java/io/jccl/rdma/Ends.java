@@ -2,7 +2,7 @@ package io.jccl.rdma;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.control.Applicant;
 import io.jccl.control.Meeting;
 import io.jccl.control.Patience;
@@ -80,11 +80,13 @@ final class Ends implements AutoCloseable {
     sender =
         gpuBusId != null
             ? proxies[0].oneWay(1, 0, true)
-            : links[0].oneWay(1, Links.TRANSFERS, true, new Protocol(settings.get(0), Kind.SEND));
+            : links[0].oneWay(
+                1, Links.TRANSFERS, true, new Protocol(settings.get(0), CallKind.SEND));
     receiver =
         gpuBusId != null
             ? proxies[1].oneWay(0, 0, false)
-            : links[1].oneWay(0, Links.TRANSFERS, false, new Protocol(settings.get(1), Kind.RECV));
+            : links[1].oneWay(
+                0, Links.TRANSFERS, false, new Protocol(settings.get(1), CallKind.RECV));
   }
 
   Ends(String settings) {

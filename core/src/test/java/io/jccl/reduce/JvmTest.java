@@ -4,7 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.DataType;
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -110,7 +110,7 @@ class JvmTest {
 
     private static void report(String when) throws InterruptedException {
       Probe.awaitWarmUp();
-      Pass pass = Pass.of(Shape.of(DataType.FLOAT32, Op.SUM, 1, 2, 2, 0));
+      Pass pass = Pass.of(Shape.of(DataType.FLOAT32, ReduceOpKind.SUM, 1, 2, 2, 0));
       System.out.println(when + (pass.hasAdopted() ? ": vector" : ": scalar"));
     }
   }

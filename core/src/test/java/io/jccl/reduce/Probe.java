@@ -2,7 +2,7 @@ package io.jccl.reduce;
 
 import com.sun.management.ThreadMXBean;
 import io.jccl.DataType;
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.reduce.Trial.Place;
 import java.io.IOException;
 import java.lang.foreign.Arena;
@@ -33,7 +33,7 @@ final class Probe {
   private final List<Pass> passes = new ArrayList<>();
   private final String name;
   private final DataType type;
-  private final Op op;
+  private final ReduceOpKind op;
   private final int ranks;
   private final Place place;
   private final Reducer reducer;
@@ -42,7 +42,7 @@ final class Probe {
     this.name = name;
     String[] parts = name.split(",", -1);
     type = DataType.valueOf(parts[0]);
-    op = Op.valueOf(parts[1]);
+    op = ReduceOpKind.valueOf(parts[1]);
     ranks = Integer.parseInt(parts[2]);
     place = Place.valueOf(parts[3]);
     reducer = new Reducer(ranks, this::pass);

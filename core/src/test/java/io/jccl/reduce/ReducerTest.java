@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.jccl.DataType;
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.reduce.Trial.Place;
 import java.io.IOException;
 import java.lang.foreign.Arena;
@@ -72,7 +72,7 @@ class ReducerTest {
   @ParameterizedTest
   @EnumSource
   void reducesAwkwardValuesWithEveryOpAndRankCount(DataType type) {
-    for (Op op : Op.values()) {
+    for (ReduceOpKind op : ReduceOpKind.values()) {
       for (int ranks : new int[] {1, 2, 3, 5, 8}) {
         checkAllKernels(ranks, Trial.awkward(type, op, ranks, 255, random), Place.ADDRESS);
       }
@@ -82,7 +82,7 @@ class ReducerTest {
   @ParameterizedTest
   @EnumSource(names = {"INT8", "UINT8", "FLOAT8_E4M3", "FLOAT8_E5M2", "FLOAT16", "BFLOAT16"})
   void reducesEveryValueOfTheSmallTypes(DataType type) {
-    for (Op op : Op.values()) {
+    for (ReduceOpKind op : ReduceOpKind.values()) {
       checkAllKernels(2, Trial.exhaustive(type, op, random), Place.NATIVE);
     }
   }
@@ -96,7 +96,7 @@ class ReducerTest {
       byte[][] inputs = Collections.nCopies(ranks, new byte[sums.length]).toArray(byte[][]::new);
       inputs[ranks - 1] = sums;
       try (Reducer reducer = reducer(ranks, Kernels.VECTOR)) {
-        new Trial(type, Op.AVG, List.of(inputs), random).check(reducer, Place.ADDRESS);
+        new Trial(type, ReduceOpKind.AVG, List.of(inputs), random).check(reducer, Place.ADDRESS);
       }
     }
   }
@@ -107,13 +107,16 @@ class ReducerTest {
     byte[] input = Trial.elements(type, 100, i -> i);
     double[] scalars = {Double.longBitsToDouble(-1), 1};
     checkAllKernels(
-        2, new Trial(type, Op.PRE_MUL_SUM, List.of(input, input), scalars, random), Place.NATIVE);
+        2,
+        new Trial(type, ReduceOpKind.PRE_MUL_SUM, List.of(input, input), scalars, random),
+        Place.NATIVE);
   }
 
   @Test
   void averagesBytesOverMoreRanksThanAByteCounts() {
     try (Reducer reducer = reducer(300, Kernels.SCALAR)) {
-      Trial.awkward(DataType.UINT8, Op.AVG, 300, 100, random).check(reducer, Place.ADDRESS);
+      Trial.awkward(DataType.UINT8, ReduceOpKind.AVG, 300, 100, random)
+          .check(reducer, Place.ADDRESS);
     }
   }
 
@@ -127,7 +130,7 @@ class ReducerTest {
     "FLOAT8_E4M3,SUM",
     "FLOAT32,MIN"
   })
-  void takesAnyLengthInAnyMemory(DataType type, Op op) {
+  void takesAnyLengthInAnyMemory(DataType type, ReduceOpKind op) {
     int[] counts = {
       0, 1, 2, 7, 8, 31, 33, 63, 64, 65, 129, 4096, 4097, 16_384 / type.byteSize() + 67
     };
@@ -164,7 +167,7 @@ class ReducerTest {
       mapped.asSlice(far).fill((byte) 4);
       reducer.source(0, mapped.asReadOnly(), 0, 0);
       reducer.source(1, mapped.asReadOnly(), far, 0);
-      reducer.reduce(DataType.INT8, Op.PROD, mapped, far, 100);
+      reducer.reduce(DataType.INT8, ReduceOpKind.PROD, mapped, far, 100);
       assertThat(mapped.asSlice(far).toArray(JAVA_BYTE)).containsOnly(12);
     }
   }
@@ -181,7 +184,7 @@ class ReducerTest {
       reducer.source(0, open, 0, 0);
       reducer.source(1, closed, 0, 0);
       assertThatIllegalStateException()
-          .isThrownBy(() -> reducer.reduce(DataType.FLOAT32, Op.SUM, open, 0, count));
+          .isThrownBy(() -> reducer.reduce(DataType.FLOAT32, ReduceOpKind.SUM, open, 0, count));
     }
   }
 
@@ -200,7 +203,7 @@ class ReducerTest {
     for (int rank = 0; rank < ranks; rank++) {
       reducer.source(rank, MemorySegment.ofArray(array), 0, 0);
     }
-    reducer.reduce(DataType.INT32, Op.SUM, MemorySegment.ofArray(array), 0, array.length);
+    reducer.reduce(DataType.INT32, ReduceOpKind.SUM, MemorySegment.ofArray(array), 0, array.length);
     return new WeakReference<>(array);
   }
 }

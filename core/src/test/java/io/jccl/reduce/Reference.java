@@ -1,7 +1,7 @@
 package io.jccl.reduce;
 
 import io.jccl.DataType;
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
 import java.math.BigInteger;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -26,8 +26,9 @@ public final class Reference {
    *
    * @param scalars one for each rank; read for {@code PRE_MUL_SUM} only
    */
-  public static byte[] reduce(DataType type, Op op, List<byte[]> inputs, double[] scalars) {
-    if (inputs.size() == 1 && op != Op.PRE_MUL_SUM) {
+  public static byte[] reduce(
+      DataType type, ReduceOpKind op, List<byte[]> inputs, double[] scalars) {
+    if (inputs.size() == 1 && op != ReduceOpKind.PRE_MUL_SUM) {
       return inputs.getFirst().clone();
     }
     List<ByteBuffer> ranks = inputs.stream().map(Reference::wrap).toList();
@@ -46,8 +47,8 @@ public final class Reference {
     return bytes;
   }
 
-  private static long integers(DataType type, Op op, long[] column, double[] scalars) {
-    long result = op == Op.PRE_MUL_SUM ? column[0] * (long) scalars[0] : column[0];
+  private static long integers(DataType type, ReduceOpKind op, long[] column, double[] scalars) {
+    long result = op == ReduceOpKind.PRE_MUL_SUM ? column[0] * (long) scalars[0] : column[0];
     for (int rank = 1; rank < column.length; rank++) {
       long x = column[rank];
       result =
@@ -59,7 +60,7 @@ public final class Reference {
             case MIN -> integer(type, result).min(integer(type, x)).longValue();
           };
     }
-    return op == Op.AVG
+    return op == ReduceOpKind.AVG
         ? integer(type, result).divide(BigInteger.valueOf(column.length)).longValue()
         : result;
   }
@@ -76,7 +77,7 @@ public final class Reference {
     };
   }
 
-  private static long floats(DataType type, Op op, long[] column, double[] scalars) {
+  private static long floats(DataType type, ReduceOpKind op, long[] column, double[] scalars) {
     int power = 1;
     while (power < column.length) {
       power *= 2;
@@ -84,18 +85,18 @@ public final class Reference {
     double result = 0;
     for (int rank = 0; rank < column.length; rank++) {
       double x = decode(type, column[rank]);
-      if (op == Op.AVG || op == Op.PRE_MUL_SUM) {
-        x = round(type, x * round(type, op == Op.AVG ? 1.0 / power : scalars[rank]));
+      if (op == ReduceOpKind.AVG || op == ReduceOpKind.PRE_MUL_SUM) {
+        x = round(type, x * round(type, op == ReduceOpKind.AVG ? 1.0 / power : scalars[rank]));
       }
       result = rank == 0 ? x : round(type, fold(op, result, x));
     }
-    if (op == Op.AVG) {
+    if (op == ReduceOpKind.AVG) {
       result = round(type, result / ((double) column.length / power));
     }
     return encode(type, result);
   }
 
-  private static double fold(Op op, double x, double y) {
+  private static double fold(ReduceOpKind op, double x, double y) {
     return switch (op) {
       case SUM, AVG, PRE_MUL_SUM -> x + y;
       case PROD -> x * y;

@@ -1,7 +1,7 @@
 package io.jccl.reduce;
 
 import io.jccl.DataType;
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
@@ -34,13 +34,13 @@ final class Trial {
   private static final MemorySegment EVERYTHING = MemorySegment.NULL.reinterpret(Long.MAX_VALUE);
 
   private final DataType type;
-  private final Op op;
+  private final ReduceOpKind op;
   private final List<byte[]> inputs;
   private final double[] scalars;
   private final byte[] expected;
   private final Random random;
 
-  Trial(DataType type, Op op, List<byte[]> inputs, Random random) {
+  Trial(DataType type, ReduceOpKind op, List<byte[]> inputs, Random random) {
     this(
         type,
         op,
@@ -49,7 +49,7 @@ final class Trial {
         random);
   }
 
-  Trial(DataType type, Op op, List<byte[]> inputs, double[] scalars, Random random) {
+  Trial(DataType type, ReduceOpKind op, List<byte[]> inputs, double[] scalars, Random random) {
     this.type = type;
     this.op = op;
     this.inputs = inputs;
@@ -63,7 +63,7 @@ final class Trial {
   }
 
   /** Extreme values, ordinary ones and random bits, mixed. */
-  static Trial awkward(DataType type, Op op, int ranks, int count, Random random) {
+  static Trial awkward(DataType type, ReduceOpKind op, int ranks, int count, Random random) {
     List<byte[]> inputs = new ArrayList<>();
     for (int rank = 0; rank < ranks; rank++) {
       inputs.add(elements(type, count, _ -> awkwardBits(type, random)));
@@ -72,7 +72,7 @@ final class Trial {
   }
 
   /** Every pair of 8-bit values, or every 16-bit value on each side of an awkward one. */
-  static Trial exhaustive(DataType type, Op op, Random random) {
+  static Trial exhaustive(DataType type, ReduceOpKind op, Random random) {
     int all = 1 << 16;
     if (type.byteSize() == 1) {
       return new Trial(

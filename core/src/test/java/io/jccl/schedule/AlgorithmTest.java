@@ -3,7 +3,7 @@ package io.jccl.schedule;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatCode;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Move.Verb;
 import java.util.Arrays;
 import java.util.List;
@@ -22,7 +22,7 @@ class AlgorithmTest {
     return Arrays.stream(Algorithm.values())
         .flatMap(
             algorithm ->
-                Arrays.stream(Kind.values())
+                Arrays.stream(CallKind.values())
                     .filter(algorithm::serves)
                     .map(kind -> Arguments.of(algorithm, kind)));
   }
@@ -34,7 +34,7 @@ class AlgorithmTest {
 
   @ParameterizedTest
   @MethodSource("served")
-  void keepsTheContract(Algorithm algorithm, Kind kind) {
+  void keepsTheContract(Algorithm algorithm, CallKind kind) {
     for (int size : sizes()) {
       IntStream roots =
           size <= 9 ? IntStream.range(0, size) : IntStream.of(0, 1, size * 5 / 8, size - 1);
@@ -49,7 +49,7 @@ class AlgorithmTest {
 
   @Test
   void theLogarithmicOnesKeepItAmongThousands() {
-    for (Kind kind : List.of(Kind.ALL_REDUCE, Kind.BROADCAST, Kind.REDUCE)) {
+    for (CallKind kind : List.of(CallKind.ALL_REDUCE, CallKind.BROADCAST, CallKind.REDUCE)) {
       prove(new Case(Algorithm.TREE, kind, 3001, 0, 0));
       prove(new Case(Algorithm.TREE, kind, 4096, 0, 1));
       prove(new Case(Algorithm.DOUBLING, kind, 3001, 0, 0));
@@ -80,7 +80,7 @@ class AlgorithmTest {
     assertThatCode(
             () -> {
               Proof.check(call, schedules, false);
-              if (call.kind() != Kind.ALL_TO_ALL) {
+              if (call.kind() != CallKind.ALL_TO_ALL) {
                 Proof.check(call, schedules, true);
               }
               if (call.algorithm() != Algorithm.STAR && call.algorithm() != Algorithm.PAIRWISE) {

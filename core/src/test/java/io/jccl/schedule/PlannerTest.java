@@ -1,11 +1,11 @@
 package io.jccl.schedule;
 
-import static io.jccl.call.Kind.ALL_GATHER;
-import static io.jccl.call.Kind.ALL_REDUCE;
-import static io.jccl.call.Kind.ALL_TO_ALL;
+import static io.jccl.call.CallKind.ALL_GATHER;
+import static io.jccl.call.CallKind.ALL_REDUCE;
+import static io.jccl.call.CallKind.ALL_TO_ALL;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Tuning.Winner;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
@@ -51,13 +51,13 @@ class PlannerTest {
         "ring;allreduce:^tree | BROADCAST | [Ring]",
         "alltoall:Pairwise | ALL_TO_ALL | [Pairwise]"
       })
-  void ncclAlgoLimitsTheChoice(String setting, Kind kind, String candidates) {
+  void ncclAlgoLimitsTheChoice(String setting, CallKind kind, String candidates) {
     assertThat(planner(Map.of("NCCL_ALGO", setting), 4).candidates(kind)).hasToString(candidates);
   }
 
   @Test
   void everyAlgorithmCanBeForcedByItsName() {
-    for (Kind kind : Kind.values()) {
+    for (CallKind kind : CallKind.values()) {
       for (Algorithm algorithm : Algorithm.serving(kind)) {
         assertThat(chosen(Map.of("NCCL_ALGO", kind + ":" + algorithm), 5, kind, MB))
             .isEqualTo(algorithm);
@@ -169,7 +169,7 @@ class PlannerTest {
     assertThat(treesOnly.decider(ALL_GATHER, 8)).isEqualTo("the default model");
   }
 
-  private static Algorithm chosen(Map<String, String> given, int size, Kind kind, long bytes) {
+  private static Algorithm chosen(Map<String, String> given, int size, CallKind kind, long bytes) {
     return planner(given, size).plan(kind, bytes).algorithm();
   }
 

@@ -1,6 +1,6 @@
 package io.jccl.schedule;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Chunk.Area;
 import io.jccl.schedule.Move.Verb;
 import java.util.ArrayDeque;
@@ -198,7 +198,7 @@ final class Proof {
               default -> terms.isSumOfAll(term, block);
             };
         require(right, "has a wrong result");
-        if (call.kind() == Kind.ALL_REDUCE) {
+        if (call.kind() == CallKind.ALL_REDUCE) {
           require(term == output(players.getFirst(), block), "gives ranks different bits");
         }
       }

@@ -5,7 +5,7 @@ import static io.jccl.schedule.Chunk.Area.OUTPUT;
 import static io.jccl.schedule.Chunk.Area.SCRATCH;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Move.Verb;
 import java.util.List;
 import java.util.function.IntFunction;
@@ -22,7 +22,7 @@ class ProofTest {
   void aLostAddend() {
     refuteMutant(
         "has a wrong result",
-        call(Algorithm.HALVING, Kind.ALL_REDUCE, 6),
+        call(Algorithm.HALVING, CallKind.ALL_REDUCE, 6),
         move -> move.verb() == Verb.REDUCE ? Move.receive(move.peer(), move.into()) : move);
   }
 
@@ -30,7 +30,7 @@ class ProofTest {
   void aRelayThatDoesNotWaitForItsData() {
     refuteMutant(
         "races within a step",
-        call(Algorithm.RING, Kind.ALL_GATHER, 4),
+        call(Algorithm.RING, CallKind.ALL_GATHER, 4),
         move -> move.following(Move.FREE));
   }
 
@@ -38,7 +38,7 @@ class ProofTest {
   void anOverwriteOfWhatIsBeingSentInPlace() {
     refuteMutant(
         "races within a step",
-        call(Algorithm.STAR, Kind.ALL_REDUCE, 3),
+        call(Algorithm.STAR, CallKind.ALL_REDUCE, 3),
         move -> move.verb() == Verb.RECEIVE ? move.following(Move.FREE) : move);
   }
 
@@ -46,7 +46,7 @@ class ProofTest {
   void anEmptyMessageThatDoesNotWait() {
     refuteMutant(
         "ends without having heard of all ranks",
-        call(Algorithm.TREE, Kind.BROADCAST, 5),
+        call(Algorithm.TREE, CallKind.BROADCAST, 5),
         move -> move.chunk().count() == 0 ? move.following(Move.FREE) : move);
   }
 
@@ -54,7 +54,7 @@ class ProofTest {
   void sumsInTheOutputOfARankThatHasNone() {
     refuteMutant(
         "uses a block that the call lacks",
-        call(Algorithm.RING, Kind.REDUCE, 3),
+        call(Algorithm.RING, CallKind.REDUCE, 3),
         move ->
             move.into().area() == SCRATCH ? Move.reduce(move.peer(), move.from(), RESULT) : move);
   }
@@ -63,7 +63,7 @@ class ProofTest {
   void aMessageOfAnotherLength() {
     refuteMutant(
         "pairs chunks of different lengths",
-        call(Algorithm.DOUBLING, Kind.BROADCAST, 2),
+        call(Algorithm.DOUBLING, CallKind.BROADCAST, 2),
         move -> move.verb() == Verb.SEND ? Move.send(Chunk.NOTHING, move.peer()) : move);
   }
 
@@ -97,7 +97,7 @@ class ProofTest {
         rank -> List.of(rank == 0 ? Move.send(GIVEN, 1) : Move.reduce(0, GIVEN, GIVEN)));
   }
 
-  private static Case call(Algorithm algorithm, Kind kind, int size) {
+  private static Case call(Algorithm algorithm, CallKind kind, int size) {
     return new Case(algorithm, kind, size, 0, 0);
   }
 
@@ -116,7 +116,7 @@ class ProofTest {
   }
 
   private static void refuteAllReduce(String fault, int size, IntFunction<List<Move>> onlyStep) {
-    Case call = call(Algorithm.DOUBLING, Kind.ALL_REDUCE, size);
+    Case call = call(Algorithm.DOUBLING, CallKind.ALL_REDUCE, size);
     List<Schedule> schedules =
         IntStream.range(0, size)
             .mapToObj(r -> new Schedule(1, List.of(onlyStep.apply(r))))

@@ -3,7 +3,7 @@ package io.jccl.schedule;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.settings.Settings;
 import java.util.Arrays;
 import java.util.List;
@@ -21,7 +21,8 @@ import org.junit.jupiter.params.provider.MethodSource;
 class SimulatorTest {
   static Stream<Arguments> served() {
     return Arrays.stream(Algorithm.values())
-        .flatMap(a -> Arrays.stream(Kind.values()).filter(a::serves).map(k -> Arguments.of(a, k)));
+        .flatMap(
+            a -> Arrays.stream(CallKind.values()).filter(a::serves).map(k -> Arguments.of(a, k)));
   }
 
   private static final double FREE = Double.POSITIVE_INFINITY;
@@ -47,7 +48,7 @@ class SimulatorTest {
     "STAR, GATHER, 50, 2",
     "PAIRWISE, ALL_TO_ALL, 16384, 1"
   })
-  void smallCallsTakeTheirHops(Algorithm algorithm, Kind kind, int size, int hops) {
+  void smallCallsTakeTheirHops(Algorithm algorithm, CallKind kind, int size, int hops) {
     assertThat(seconds(algorithm, kind, Cluster.even(size, 1), ONLY_LATENCY, 8)).isEqualTo(hops);
   }
 
@@ -65,7 +66,7 @@ class SimulatorTest {
     "PAIRWISE, ALL_TO_ALL, 2, 4, 2"
   })
   void largeCallsTakeTheirBytes(
-      Algorithm algorithm, Kind kind, int machines, int ranksOnEach, double copies) {
+      Algorithm algorithm, CallKind kind, int machines, int ranksOnEach, double copies) {
     assertThat(seconds(algorithm, kind, Cluster.even(machines, ranksOnEach), ONLY_BANDWIDTH, LARGE))
         .isCloseTo(copies * LARGE, withinPercentage(algorithm == Algorithm.TREE ? 12 : 4));
   }
@@ -73,14 +74,16 @@ class SimulatorTest {
   @ParameterizedTest
   @CsvSource({"1, 32", "2, 16", "8, 8"})
   void aMachinesRanksTakeTheirLapsSideBySide(int ranksOnEach, int laps) {
-    Simulator ring = new Simulator(Algorithm.RING, Kind.ALL_REDUCE, Cluster.even(4, ranksOnEach));
+    Simulator ring =
+        new Simulator(Algorithm.RING, CallKind.ALL_REDUCE, Cluster.even(4, ranksOnEach));
     Plan plan = new Plan(Algorithm.RING, 2, LARGE / 64);
     assertThat(ring.seconds(ONLY_LATENCY, plan, LARGE)).isEqualTo(6.0 * laps);
   }
 
   @ParameterizedTest
   @CsvSource({"ALL_REDUCE, 1, 0", "ALL_REDUCE, 2, 1", "ALL_REDUCE, 8, 1", "BROADCAST, 8, 0.5"})
-  void onAFreeNetworkACallTakesItsTimeInsideTheMachines(Kind kind, int ranksOnEach, double share) {
+  void onAFreeNetworkACallTakesItsTimeInsideTheMachines(
+      CallKind kind, int ranksOnEach, double share) {
     Network onlyInside = new Network(0, 0, FREE, 0, FREE, 1);
     assertThat(seconds(Algorithm.RING, kind, Cluster.even(4, ranksOnEach), onlyInside, LARGE))
         .isEqualTo(share * LARGE);
@@ -90,13 +93,14 @@ class SimulatorTest {
   void aBurstHidesLatencyButDoesNotRaiseTheRate() {
     Network shaped = new Network(100, 0, 1, 5000, FREE);
     Cluster pair = Cluster.even(2, 1);
-    assertThat(seconds(Algorithm.DOUBLING, Kind.ALL_REDUCE, pair, shaped, 64)).isEqualTo(100);
-    assertThat(seconds(Algorithm.DOUBLING, Kind.ALL_REDUCE, pair, shaped, 4096)).isEqualTo(4096);
+    assertThat(seconds(Algorithm.DOUBLING, CallKind.ALL_REDUCE, pair, shaped, 64)).isEqualTo(100);
+    assertThat(seconds(Algorithm.DOUBLING, CallKind.ALL_REDUCE, pair, shaped, 4096))
+        .isEqualTo(4096);
   }
 
   @ParameterizedTest
   @MethodSource("served")
-  void oneRankStandsForAllOnlyWhereTheyDoAlike(Algorithm algorithm, Kind kind) {
+  void oneRankStandsForAllOnlyWhereTheyDoAlike(Algorithm algorithm, CallKind kind) {
     for (int size : List.of(2, 7, 16)) {
       Cluster cluster = Cluster.even(size, 1);
       for (long bytes : sizes(kind)) {
@@ -111,10 +115,10 @@ class SimulatorTest {
 
   @ParameterizedTest
   @MethodSource("served")
-  void theFormulasFollowTheSchedules(Algorithm algorithm, Kind kind) {
+  void theFormulasFollowTheSchedules(Algorithm algorithm, CallKind kind) {
     Network far = new Network(1e-3, 5e-6, Network.GBIT, 0, 8e9);
     for (int size : List.of(2, 4, 8, 13, 64, 100)) {
-      Cluster cluster = Cluster.even(size, kind == Kind.ALL_TO_ALL ? 1 + size % 3 : 1);
+      Cluster cluster = Cluster.even(size, kind == CallKind.ALL_TO_ALL ? 1 + size % 3 : 1);
       Simulator simulator = new Simulator(algorithm, kind, cluster);
       for (Network network : List.of(Network.USUAL, far)) {
         for (long bytes : sizes(kind)) {
@@ -127,12 +131,12 @@ class SimulatorTest {
     }
   }
 
-  private static List<Long> sizes(Kind kind) {
-    return kind == Kind.BARRIER ? List.of(0L) : List.of(8L, 32L << 10, 1L << 20, 129L << 20);
+  private static List<Long> sizes(CallKind kind) {
+    return kind == CallKind.BARRIER ? List.of(0L) : List.of(8L, 32L << 10, 1L << 20, 129L << 20);
   }
 
   private static double seconds(
-      Algorithm algorithm, Kind kind, Cluster cluster, Network network, long bytes) {
+      Algorithm algorithm, CallKind kind, Cluster cluster, Network network, long bytes) {
     Plan plan = planner(cluster.scheduleSize(kind)).cut(algorithm, kind, bytes);
     return new Simulator(algorithm, kind, cluster).seconds(network, plan, bytes);
   }

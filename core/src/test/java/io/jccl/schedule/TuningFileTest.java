@@ -3,7 +3,7 @@ package io.jccl.schedule;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Tuning.Winner;
 import io.jccl.settings.Settings;
 import java.io.IOException;
@@ -43,11 +43,12 @@ class TuningFileTest {
             Cluster.of(new int[] {4, 1, 4}),
             new Network(12.3456e-6, 4e-6, 0.956 * Network.GBIT, 0, 8e9),
             List.of(
-                new Winner(Kind.ALL_REDUCE, 8, Algorithm.TREE),
-                new Winner(Kind.ALL_TO_ALL, 1024, Algorithm.DOUBLING)));
+                new Winner(CallKind.ALL_REDUCE, 8, Algorithm.TREE),
+                new Winner(CallKind.ALL_TO_ALL, 1024, Algorithm.DOUBLING)));
     assertThat(TuningFile.text(measured)).isEqualTo(TEXT);
     assertThat(TuningFile.text(TuningFile.read(save(TEXT)))).isEqualTo(TEXT);
-    assertThat(new Planner(loading(TEXT), measured.cluster()).plan(Kind.ALL_REDUCE, 8).algorithm())
+    assertThat(
+            new Planner(loading(TEXT), measured.cluster()).plan(CallKind.ALL_REDUCE, 8).algorithm())
         .isEqualTo(Algorithm.TREE);
   }
 

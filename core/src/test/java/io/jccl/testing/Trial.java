@@ -8,8 +8,8 @@ import io.jccl.Collectives;
 import io.jccl.Communicator;
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
-import io.jccl.call.Kind;
-import io.jccl.call.Op;
+import io.jccl.call.CallKind;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.reduce.Reference;
 import java.io.ByteArrayOutputStream;
 import java.lang.foreign.Arena;
@@ -27,25 +27,25 @@ import java.util.stream.IntStream;
  * @param memory this rank's kind of memory
  */
 public record Trial(
-    Kind kind,
+    CallKind kind,
     DataType type,
-    Op op,
+    ReduceOpKind op,
     int count,
     int root,
     boolean inPlace,
     Memory memory,
     long seed) {
 
-  public static final List<Kind> KINDS =
+  public static final List<CallKind> KINDS =
       List.of(
-          Kind.ALL_REDUCE,
-          Kind.REDUCE,
-          Kind.REDUCE_SCATTER,
-          Kind.BROADCAST,
-          Kind.ALL_GATHER,
-          Kind.ALL_TO_ALL,
-          Kind.GATHER,
-          Kind.SCATTER);
+          CallKind.ALL_REDUCE,
+          CallKind.REDUCE,
+          CallKind.REDUCE_SCATTER,
+          CallKind.BROADCAST,
+          CallKind.ALL_GATHER,
+          CallKind.ALL_TO_ALL,
+          CallKind.GATHER,
+          CallKind.SCATTER);
 
   /** Elements before and after each buffer, which no call may touch. */
   private static final int GUARD = 3;
@@ -55,7 +55,7 @@ public record Trial(
     int rank = comm.rank();
     int sendCount = count * (sendsParts() ? size : 1);
     int recvCount = count * (receivesParts() ? size : 1);
-    boolean shared = inPlace && kind != Kind.ALL_TO_ALL;
+    boolean shared = inPlace && kind != CallKind.ALL_TO_ALL;
     List<byte[]> inputs = IntStream.range(0, size).mapToObj(r -> bits(r, sendCount)).toList();
     try (Arena arena = Arena.ofConfined();
         Buffer first = guarded(comm, arena, shared ? Math.max(sendCount, recvCount) : sendCount);
@@ -84,7 +84,7 @@ public record Trial(
     }
   }
 
-  public static ReduceOp reduceOp(Op op, double scalar) {
+  public static ReduceOp reduceOp(ReduceOpKind op, double scalar) {
     return switch (op) {
       case SUM -> ReduceOp.SUM;
       case PROD -> ReduceOp.PROD;
@@ -129,11 +129,13 @@ public record Trial(
   }
 
   private boolean sendsParts() {
-    return kind == Kind.REDUCE_SCATTER || kind == Kind.SCATTER || kind == Kind.ALL_TO_ALL;
+    return kind == CallKind.REDUCE_SCATTER
+        || kind == CallKind.SCATTER
+        || kind == CallKind.ALL_TO_ALL;
   }
 
   private boolean receivesParts() {
-    return kind == Kind.ALL_GATHER || kind == Kind.GATHER || kind == Kind.ALL_TO_ALL;
+    return kind == CallKind.ALL_GATHER || kind == CallKind.GATHER || kind == CallKind.ALL_TO_ALL;
   }
 
   private static double scalar(int rank) {

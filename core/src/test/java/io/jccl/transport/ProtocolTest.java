@@ -3,7 +3,7 @@ package io.jccl.transport;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.DataType;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.memory.HostBuffer;
 import io.jccl.settings.Settings;
 import java.lang.foreign.Arena;
@@ -25,10 +25,10 @@ class ProtocolTest {
       String value, boolean sendIsInPlace, boolean allReduceIsInPlace) {
     Settings settings = Settings.unchecked(Map.of(), Map.of("NCCL_PROTO", value));
     HostBuffer data = HostBuffer.of(Arena.ofAuto().allocate(8), DataType.INT8);
-    Protocol ofTransfers = new Protocol(settings, Kind.SEND);
-    Protocol ofChannels = new Protocol(settings, Kind.BARRIER);
+    Protocol ofTransfers = new Protocol(settings, CallKind.SEND);
+    Protocol ofChannels = new Protocol(settings, CallKind.BARRIER);
 
-    ofChannels.switchTo(Kind.ALL_REDUCE);
+    ofChannels.switchTo(CallKind.ALL_REDUCE);
 
     assertThat(ofChannels.usesInPlace(data)).isEqualTo(allReduceIsInPlace);
     assertThat(ofTransfers.usesInPlace(data)).isEqualTo(sendIsInPlace);

@@ -8,7 +8,7 @@ import io.jccl.Communicator;
 import io.jccl.CudaStream;
 import io.jccl.ReduceOp;
 import io.jccl.Work;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.cuda.Interop;
 import io.jccl.os.Errors;
 import java.util.ArrayList;
@@ -50,13 +50,13 @@ final class Bundle implements Consumer<Collectives> {
     }
   }
 
-  void add(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+  void add(CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
     if (size == requests.size()) {
       requests.add(new Request());
     }
     requests.get(size++).set(kind, send, recv, op, peer);
     if (kind.isTransfer() && peer == requireNonNull(engine).rank()) {
-      unmatchedSelfSends += kind == Kind.SEND ? 1 : -1;
+      unmatchedSelfSends += kind == CallKind.SEND ? 1 : -1;
     }
   }
 

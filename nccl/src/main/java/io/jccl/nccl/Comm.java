@@ -5,7 +5,7 @@ import io.jccl.CudaDevice;
 import io.jccl.JcclException;
 import io.jccl.UniqueId;
 import io.jccl.Work;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.control.Health;
 import io.jccl.cuda.GpuRank;
 import io.jccl.engine.Rank;
@@ -145,7 +145,7 @@ final class Comm {
    *
    * @param kind null for a call that would have made several, such as a split
    */
-  void refuse(@Nullable Kind kind, int peer, Throwable reason) {
+  void refuse(@Nullable CallKind kind, int peer, Throwable reason) {
     if (engine instanceof Rank rank && stage == Stage.OPEN) {
       rank.refuse(kind, peer, reason);
     }

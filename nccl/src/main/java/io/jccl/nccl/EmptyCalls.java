@@ -2,9 +2,9 @@ package io.jccl.nccl;
 
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
-import io.jccl.call.Kind;
-import io.jccl.call.Op;
-import io.jccl.call.Signature;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallSignature;
+import io.jccl.call.ReduceOpKind;
 import java.util.HashMap;
 import java.util.Map;
 
@@ -18,12 +18,12 @@ import java.util.Map;
 final class EmptyCalls {
   private final Map<Long, Long> dropped = new HashMap<>();
 
-  void drop(Kind kind, DataType type, ReduceOp op, int root) {
+  void drop(CallKind kind, DataType type, ReduceOp op, int root) {
     dropped.merge(key(kind, type, op, root), 1L, Long::sum);
   }
 
   /** How many calls of a real collective's sort were dropped just before it. */
-  long takeBefore(Kind kind, DataType type, ReduceOp op, int root) {
+  long takeBefore(CallKind kind, DataType type, ReduceOp op, int root) {
     if (dropped.isEmpty()) {
       return 0;
     }
@@ -32,7 +32,7 @@ final class EmptyCalls {
     return alike;
   }
 
-  private static long key(Kind kind, DataType type, ReduceOp op, int root) {
-    return Signature.of(0, kind, type, Op.of(op), root, false);
+  private static long key(CallKind kind, DataType type, ReduceOp op, int root) {
+    return CallSignature.of(0, kind, type, ReduceOpKind.of(op), root, false);
   }
 }

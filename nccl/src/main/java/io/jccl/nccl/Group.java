@@ -8,8 +8,8 @@ import io.jccl.Buffer;
 import io.jccl.Communicator;
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
-import io.jccl.call.Kind;
-import io.jccl.memory.View;
+import io.jccl.call.CallKind;
+import io.jccl.memory.AbstractBuffer;
 import io.jccl.os.Errors;
 import java.util.ArrayList;
 import java.util.List;
@@ -49,7 +49,7 @@ final class Group {
   /** Checks a call and records it. {@code count} is that of one rank's part, as in NCCL. */
   void add(
       Comm comm,
-      Kind kind,
+      CallKind kind,
       long send,
       long recv,
       long count,
@@ -65,18 +65,19 @@ final class Group {
               .formatted(kind, kind.isTransfer() ? "peer" : "root", peer, size - 1));
     }
     ReduceOp op = comm.ops.find(opCode, type);
-    if (View.bytesOf(type, count) == 0 && !kind.isTransfer()) {
+    if (AbstractBuffer.bytesOf(type, count) == 0 && !kind.isTransfer()) {
       comm.emptyCalls.drop(kind, type, op, peer);
       return;
     }
     boolean isRoot = peer == engine.rank();
-    boolean scatters = kind == Kind.REDUCE_SCATTER || kind == Kind.SCATTER;
-    boolean gathers = kind == Kind.ALL_GATHER || kind == Kind.GATHER;
+    boolean scatters = kind == CallKind.REDUCE_SCATTER || kind == CallKind.SCATTER;
+    boolean gathers = kind == CallKind.ALL_GATHER || kind == CallKind.GATHER;
     long whole = Math.multiplyExact(count, size);
-    long sent = scatters || kind == Kind.ALL_TO_ALL ? whole : count;
-    long received = gathers || kind == Kind.ALL_TO_ALL ? whole : count;
-    View input = kind.reads(isRoot) ? comm.views.of(send, "sendbuff", type, sent) : null;
-    View output = kind.writes(isRoot) ? comm.views.of(recv, "recvbuff", type, received) : null;
+    long sent = scatters || kind == CallKind.ALL_TO_ALL ? whole : count;
+    long received = gathers || kind == CallKind.ALL_TO_ALL ? whole : count;
+    AbstractBuffer input = kind.reads(isRoot) ? comm.views.of(send, "sendbuff", type, sent) : null;
+    AbstractBuffer output =
+        kind.writes(isRoot) ? comm.views.of(recv, "recvbuff", type, received) : null;
     boolean onGpu = (input != null && input.isOnGpu()) || (output != null && output.isOnGpu());
     Bundle bundle = bundle(comm, engine, onGpu, stream);
     long empty = kind.isTransfer() ? 0 : comm.emptyCalls.takeBefore(kind, type, op, peer);
@@ -85,7 +86,7 @@ final class Group {
       bundle.add(kind, none, none, op, peer);
       addComparison(bundle, empty - 1, none);
     }
-    if (kind == Kind.ALL_TO_ALL && input != null && send == recv) {
+    if (kind == CallKind.ALL_TO_ALL && input != null && send == recv) {
       exchangeInPlace(bundle, input, count, engine);
     } else {
       bundle.add(kind, input, output, op, peer);
@@ -95,7 +96,8 @@ final class Group {
   /** Adds an empty call for each binary digit, so that ranks with different numbers mismatch. */
   private static void addComparison(Bundle bundle, long number, Buffer none) {
     for (long rest = number; rest > 0; rest /= 2) {
-      bundle.add(rest % 2 == 0 ? Kind.ALL_GATHER : Kind.ALL_TO_ALL, none, none, ReduceOp.SUM, 0);
+      bundle.add(
+          rest % 2 == 0 ? CallKind.ALL_GATHER : CallKind.ALL_TO_ALL, none, none, ReduceOp.SUM, 0);
     }
   }
 
@@ -104,8 +106,8 @@ final class Group {
     for (int peer = 0; peer < engine.size(); peer++) {
       if (peer != engine.rank()) {
         Buffer part = data.slice(peer * count, count);
-        bundle.add(Kind.SEND, part, null, ReduceOp.SUM, peer);
-        bundle.add(Kind.RECV, null, part, ReduceOp.SUM, peer);
+        bundle.add(CallKind.SEND, part, null, ReduceOp.SUM, peer);
+        bundle.add(CallKind.RECV, null, part, ReduceOp.SUM, peer);
       }
     }
   }

@@ -3,7 +3,7 @@ package io.jccl.nccl;
 import io.jccl.CudaDevice;
 import io.jccl.DataType;
 import io.jccl.cuda.Interop;
-import io.jccl.memory.View;
+import io.jccl.memory.AbstractBuffer;
 import java.lang.foreign.Arena;
 import java.util.Map;
 import java.util.NavigableMap;
@@ -24,7 +24,7 @@ final class Memory {
   private Memory() {}
 
   static long allocate(long bytes) {
-    if (View.bytesOf(DataType.INT8, bytes) == 0) {
+    if (AbstractBuffer.bytesOf(DataType.INT8, bytes) == 0) {
       return 0;
     }
     int device = Interop.currentDevice();

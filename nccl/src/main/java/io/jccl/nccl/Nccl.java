@@ -3,7 +3,7 @@ package io.jccl.nccl;
 import static io.jccl.nccl.Results.SUCCESS;
 
 import io.jccl.UniqueId;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.engine.ExitHook;
 import io.jccl.wait.Threads;
 import java.lang.foreign.Arena;
@@ -19,17 +19,17 @@ import java.util.stream.LongStream;
  */
 final class Nccl {
   /** In the order of the enum in calls.c. */
-  private static final Kind[] KINDS = {
-    Kind.ALL_REDUCE,
-    Kind.REDUCE,
-    Kind.REDUCE_SCATTER,
-    Kind.BROADCAST,
-    Kind.ALL_GATHER,
-    Kind.ALL_TO_ALL,
-    Kind.GATHER,
-    Kind.SCATTER,
-    Kind.SEND,
-    Kind.RECV
+  private static final CallKind[] KINDS = {
+    CallKind.ALL_REDUCE,
+    CallKind.REDUCE,
+    CallKind.REDUCE_SCATTER,
+    CallKind.BROADCAST,
+    CallKind.ALL_GATHER,
+    CallKind.ALL_TO_ALL,
+    CallKind.GATHER,
+    CallKind.SCATTER,
+    CallKind.SEND,
+    CallKind.RECV
   };
 
   private Nccl() {}

@@ -3,18 +3,18 @@ package io.jccl.nccl;
 import io.jccl.Buffer;
 import io.jccl.Collectives;
 import io.jccl.ReduceOp;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import org.jspecify.annotations.Nullable;
 
 /** One recorded call. It has the buffers that its kind uses on this rank. */
 final class Request {
-  private Kind kind = Kind.BARRIER;
+  private CallKind kind = CallKind.BARRIER;
   private @Nullable Buffer send;
   private @Nullable Buffer recv;
   private ReduceOp op = ReduceOp.SUM;
   private int peer;
 
-  void set(Kind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+  void set(CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
     this.kind = kind;
     this.send = send;
     this.recv = recv;

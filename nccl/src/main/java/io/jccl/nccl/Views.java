@@ -4,8 +4,8 @@ import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
 import io.jccl.cuda.Interop;
+import io.jccl.memory.AbstractBuffer;
 import io.jccl.memory.HostBuffer;
-import io.jccl.memory.View;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
@@ -20,7 +20,7 @@ final class Views {
   private static final int MOST_STREAMS = 256;
 
   private final @Nullable CudaDevice device;
-  private final @Nullable View[] views = new View[1 << SLOT_BITS];
+  private final @Nullable AbstractBuffer[] views = new AbstractBuffer[1 << SLOT_BITS];
   private final Map<Long, CudaStream> streams = new HashMap<>();
   private @Nullable CudaStream lastStream;
   private long lastHandle;
@@ -30,13 +30,13 @@ final class Views {
     this.device = device;
   }
 
-  View of(long address, String name, DataType type, long count) {
+  AbstractBuffer of(long address, String name, DataType type, long count) {
     if (frees != Memory.frees()) {
       frees = Memory.frees();
       Arrays.fill(views, null);
     }
     int slot = (int) (((address + count) * 0x9e3779b97f4a7c15L) >>> (Long.SIZE - SLOT_BITS));
-    View view = views[slot];
+    AbstractBuffer view = views[slot];
     boolean known =
         view != null && view.start() == address && view.count() == count && view.type() == type;
     // The GPU may have been given an address that the host has freed.
@@ -48,16 +48,17 @@ final class Views {
   }
 
   /** An empty transfer has no memory to go by, so it takes the GPU's way if there is one. */
-  private View make(long address, String name, DataType type, long count) {
+  private AbstractBuffer make(long address, String name, DataType type, long count) {
     int place = device == null ? -1 : count == 0 ? device.ordinal() : Memory.deviceOf(address);
     if (device == null || place < 0) {
-      return HostBuffer.of(Pointers.bytes(address, name, View.bytesOf(type, count)), type);
+      return HostBuffer.of(
+          Pointers.bytes(address, name, AbstractBuffer.bytesOf(type, count)), type);
     }
     if (place != device.ordinal()) {
       throw new IllegalArgumentException(
           "%s is on GPU %d; expected memory of %s, where comm is".formatted(name, place, device));
     }
-    return (View) Interop.view(device, address, type, count);
+    return (AbstractBuffer) Interop.view(device, address, type, count);
   }
 
   /** Null where there is no GPU. */

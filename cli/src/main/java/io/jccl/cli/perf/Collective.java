@@ -1,6 +1,6 @@
 package io.jccl.cli.perf;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 
 /** The tests of nccl-tests, by the names of its programs. */
 enum Collective {
@@ -44,16 +44,16 @@ enum Collective {
   }
 
   /** The call whose schedules a simulation follows. */
-  Kind scheduled() {
+  CallKind scheduled() {
     return switch (this) {
-      case ALL_REDUCE -> Kind.ALL_REDUCE;
-      case ALL_GATHER -> Kind.ALL_GATHER;
-      case REDUCE_SCATTER -> Kind.REDUCE_SCATTER;
-      case BROADCAST -> Kind.BROADCAST;
-      case REDUCE -> Kind.REDUCE;
-      case ALLTOALL -> Kind.ALL_TO_ALL;
-      case GATHER -> Kind.GATHER;
-      case SCATTER -> Kind.SCATTER;
+      case ALL_REDUCE -> CallKind.ALL_REDUCE;
+      case ALL_GATHER -> CallKind.ALL_GATHER;
+      case REDUCE_SCATTER -> CallKind.REDUCE_SCATTER;
+      case BROADCAST -> CallKind.BROADCAST;
+      case REDUCE -> CallKind.REDUCE;
+      case ALLTOALL -> CallKind.ALL_TO_ALL;
+      case GATHER -> CallKind.GATHER;
+      case SCATTER -> CallKind.SCATTER;
       case ALLTOALLV, SENDRECV, HYPERCUBE ->
           throw new IllegalArgumentException(
               "--simulate cannot apply: " + this + " is made of transfers, and has no schedule");

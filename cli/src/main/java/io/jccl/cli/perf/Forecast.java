@@ -1,6 +1,6 @@
 package io.jccl.cli.perf;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.cli.json.Json;
 import io.jccl.schedule.Algorithm;
 import io.jccl.schedule.Cluster;
@@ -26,7 +26,7 @@ public final class Forecast {
   private static final long LAST_CROSSING = 1L << 34;
 
   private final Collective collective;
-  private final Kind kind;
+  private final CallKind kind;
   private final Tuning described;
   private final Planner planner;
   private final Map<Algorithm, Simulator> simulators = new EnumMap<>(Algorithm.class);

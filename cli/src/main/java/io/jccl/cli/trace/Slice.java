@@ -1,7 +1,7 @@
 package io.jccl.cli.trace;
 
-import io.jccl.call.Kind;
-import io.jccl.call.Note;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallRecord;
 import io.jccl.trace.Span.Way;
 
 /**
@@ -11,7 +11,7 @@ import io.jccl.trace.Span.Way;
  */
 record Slice(
     TraceFile file,
-    Note note,
+    CallRecord note,
     long bytes,
     long thread,
     Way way,
@@ -35,9 +35,10 @@ record Slice(
 
   /** If so, all ranks had begun when it ended. A broadcast's root, say, may be done long before. */
   boolean hasHeardFromAll() {
-    Kind kind = note.kind();
+    CallKind kind = note.kind();
     boolean needsAll =
-        kind == Kind.BARRIER || (bytes > 0 && !kind.hasRoot() && kind != Kind.ALL_TO_ALL_UNEVEN);
+        kind == CallKind.BARRIER
+            || (bytes > 0 && !kind.hasRoot() && kind != CallKind.ALL_TO_ALL_UNEVEN);
     return needsAll && isCollective() && outcome == Outcome.DONE && !isEnqueued();
   }
 

@@ -3,7 +3,7 @@ package io.jccl.cli.trace;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.google.gson.stream.JsonWriter;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.cli.text.Printable;
 import io.jccl.cli.trace.Slice.Outcome;
 import io.jccl.trace.TraceHeader;
@@ -105,7 +105,7 @@ final class Timeline {
   }
 
   private void slice(Slice call, int thread, long start, long end) throws IOException {
-    Kind kind = call.note().kind();
+    CallKind kind = call.note().kind();
     String remark =
         call.outcome() != Outcome.DONE
             ? " (" + word(call.outcome()) + ")"

@@ -3,7 +3,7 @@ package io.jccl.cli.trace;
 import static io.jccl.trace.TraceFormat.WORD;
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
-import io.jccl.call.Note;
+import io.jccl.call.CallRecord;
 import io.jccl.cli.text.Printable;
 import io.jccl.cli.trace.Slice.Outcome;
 import io.jccl.trace.Span.Way;
@@ -107,7 +107,7 @@ final class TraceFile {
     try {
       return new Slice(
           this,
-          Note.readFrom(new DataInputStream(new ByteArrayInputStream(note))),
+          CallRecord.readFrom(new DataInputStream(new ByteArrayInputStream(note))),
           word(bytes, place, TraceFormat.CALL_BYTES),
           caller >>> 8,
           WAYS.get((int) (caller & 255)),

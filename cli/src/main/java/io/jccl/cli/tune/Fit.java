@@ -1,6 +1,6 @@
 package io.jccl.cli.tune;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Algorithm;
 import io.jccl.schedule.Cluster;
 import io.jccl.schedule.Network;
@@ -37,7 +37,8 @@ final class Fit {
   private final Heat largest;
 
   Fit(Cluster cluster, Planner planner, List<Heat> heats) {
-    List<Heat> allReduces = heats.stream().filter(heat -> heat.kind() == Kind.ALL_REDUCE).toList();
+    List<Heat> allReduces =
+        heats.stream().filter(heat -> heat.kind() == CallKind.ALL_REDUCE).toList();
     smallest = allReduces.getFirst();
     largest = allReduces.getLast();
     Map<Algorithm, Simulator> simulators = new EnumMap<>(Algorithm.class);
@@ -47,7 +48,7 @@ final class Fit {
               (algorithm, seconds) -> {
                 Simulator simulator =
                     simulators.computeIfAbsent(
-                        algorithm, _ -> new Simulator(algorithm, Kind.ALL_REDUCE, cluster));
+                        algorithm, _ -> new Simulator(algorithm, CallKind.ALL_REDUCE, cluster));
                 Plan plan = planner.cut(algorithm, heat.kind(), heat.bytes());
                 // Jobs run the winners. Losers often crowd a link, which is not modelled.
                 double weight = Math.pow(heat.best() / seconds, 4);

@@ -1,13 +1,13 @@
 package io.jccl.cli.tune;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Algorithm;
 import io.jccl.schedule.Tuning.Winner;
 import java.util.Collections;
 import java.util.Map;
 
 /** The measured seconds a call of each algorithm, for one collective and size. */
-record Heat(Kind kind, long bytes, Map<Algorithm, Double> seconds) {
+record Heat(CallKind kind, long bytes, Map<Algorithm, Double> seconds) {
   double best() {
     return Collections.min(seconds.values());
   }

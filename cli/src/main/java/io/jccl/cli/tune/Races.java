@@ -1,6 +1,6 @@
 package io.jccl.cli.tune;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.cli.perf.WarmUp;
 import io.jccl.schedule.Algorithm;
 import io.jccl.schedule.Planner;
@@ -37,18 +37,18 @@ final class Races {
    */
   private record Budget(double seconds, int turns, double turnSeconds) {
     /** All-reduce is most of what jobs do, and the model is fitted to it. */
-    static Budget of(Kind kind) {
-      return kind == Kind.ALL_REDUCE ? new Budget(8, 9, 0.015) : new Budget(1.5, 3, 0.006);
+    static Budget of(CallKind kind) {
+      return kind == CallKind.ALL_REDUCE ? new Budget(8, 9, 0.015) : new Budget(1.5, 3, 0.006);
     }
   }
 
   private final Track track;
-  private final Map<Kind, List<Algorithm>> rivals = new TreeMap<>(Comparator.reverseOrder());
+  private final Map<CallKind, List<Algorithm>> rivals = new TreeMap<>(Comparator.reverseOrder());
   private final List<Heat> heats = new ArrayList<>();
 
   Races(Track track, Planner planner) {
     this.track = track;
-    for (Kind kind : Kind.values()) {
+    for (CallKind kind : CallKind.values()) {
       if (!planner.candidates(kind).isEmpty()) {
         rivals.put(kind, planner.candidates(kind));
       }
@@ -61,7 +61,7 @@ final class Races {
   List<Heat> run() {
     warmUp();
     progress("timing large calls");
-    rivals.forEach((kind, all) -> sweep(kind, all, kind == Kind.BARRIER ? List.of() : LARGE));
+    rivals.forEach((kind, all) -> sweep(kind, all, kind == CallKind.BARRIER ? List.of() : LARGE));
     warmUp();
     progress("timing small calls");
     rivals.forEach((kind, all) -> sweep(kind, all, SMALL));
@@ -87,7 +87,7 @@ final class Races {
     LockSupport.parkNanos(Math.min(System.nanoTime() - start, 100_000_000));
   }
 
-  private void sweep(Kind kind, List<Algorithm> algorithms, List<Long> sizes) {
+  private void sweep(CallKind kind, List<Algorithm> algorithms, List<Long> sizes) {
     long start = System.nanoTime();
     Heat last = null;
     for (long bytes :
@@ -108,7 +108,7 @@ final class Races {
   }
 
   /** The algorithms take turns, so that a busy moment does not count against just one. */
-  private Heat heat(Kind kind, long bytes, List<Algorithm> algorithms, double secondsLeft) {
+  private Heat heat(CallKind kind, long bytes, List<Algorithm> algorithms, double secondsLeft) {
     Budget budget = Budget.of(kind);
     Map<Algorithm, Double> typical = new EnumMap<>(Algorithm.class);
     Map<Algorithm, List<Double>> times = new EnumMap<>(Algorithm.class);

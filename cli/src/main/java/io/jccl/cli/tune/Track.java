@@ -5,7 +5,7 @@ import io.jccl.Communicator;
 import io.jccl.Config;
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.engine.Rank;
 import io.jccl.schedule.Algorithm;
 import io.jccl.schedule.Cluster;
@@ -44,13 +44,13 @@ final class Track implements AutoCloseable {
   }
 
   /** The nearest size that the collective can have. */
-  long fit(Kind kind, long bytes) {
+  long fit(CallKind kind, long bytes) {
     long unit = (long) Float.BYTES * parts(kind);
-    return kind == Kind.BARRIER ? 0 : Math.max(1, bytes / unit) * unit;
+    return kind == CallKind.BARRIER ? 0 : Math.max(1, bytes / unit) * unit;
   }
 
   /** Makes calls in a row. Returns the seconds of one on the slowest rank, the same on all. */
-  double time(Algorithm algorithm, Kind kind, long bytes, int calls) {
+  double time(Algorithm algorithm, CallKind kind, long bytes, int calls) {
     Runnable call = call(communicator(algorithm), kind, bytes / Float.BYTES);
     all.barrier();
     long start = System.nanoTime();
@@ -72,7 +72,7 @@ final class Track implements AutoCloseable {
     forced.values().forEach(Communicator::close);
   }
 
-  private Runnable call(Communicator comm, Kind kind, long count) {
+  private Runnable call(Communicator comm, CallKind kind, long count) {
     Buffer given = send.slice(0, count);
     Buffer result = recv.slice(0, count);
     Buffer givenPart = send.slice(0, count / parts(kind));
@@ -91,8 +91,9 @@ final class Track implements AutoCloseable {
     };
   }
 
-  private int parts(Kind kind) {
-    boolean whole = kind == Kind.ALL_REDUCE || kind == Kind.REDUCE || kind == Kind.BROADCAST;
+  private int parts(CallKind kind) {
+    boolean whole =
+        kind == CallKind.ALL_REDUCE || kind == CallKind.REDUCE || kind == CallKind.BROADCAST;
     return whole ? 1 : all.size();
   }
 

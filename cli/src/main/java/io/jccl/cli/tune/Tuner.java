@@ -1,7 +1,7 @@
 package io.jccl.cli.tune;
 
 import io.jccl.DataType;
-import io.jccl.call.Op;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.reduce.Reducer;
 import io.jccl.schedule.Cluster;
 import io.jccl.schedule.Network;
@@ -74,7 +74,7 @@ public final class Tuner {
         long start = System.nanoTime();
         reducer.source(0, sum, 0, 1);
         reducer.source(1, addend, 0, 1);
-        reducer.reduce(DataType.FLOAT32, Op.SUM, sum, 0, REDUCED_BYTES / Float.BYTES);
+        reducer.reduce(DataType.FLOAT32, ReduceOpKind.SUM, sum, 0, REDUCED_BYTES / Float.BYTES);
         least = Math.min(least, System.nanoTime() - start);
       }
       return REDUCED_BYTES * 1e9 / (double) least;

@@ -3,9 +3,9 @@ package io.jccl.cli.trace;
 import static java.nio.ByteOrder.LITTLE_ENDIAN;
 
 import io.jccl.DataType;
-import io.jccl.call.Kind;
-import io.jccl.call.Op;
-import io.jccl.call.Signature;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallSignature;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.trace.Span.Way;
 import java.io.ByteArrayOutputStream;
 import java.io.DataOutputStream;
@@ -41,24 +41,24 @@ final class Story {
   }
 
   Story sum(double start, double end) {
-    return call(Kind.ALL_REDUCE, ++collectives, start, end, made + 1);
+    return call(CallKind.ALL_REDUCE, ++collectives, start, end, made + 1);
   }
 
   Story broadcast(double start, double end) {
-    return call(Kind.BROADCAST, ++collectives, start, end, made + 1);
+    return call(CallKind.BROADCAST, ++collectives, start, end, made + 1);
   }
 
   Story diesInSum(double start) {
-    return call(Kind.ALL_REDUCE, ++collectives, start, 0, 0);
+    return call(CallKind.ALL_REDUCE, ++collectives, start, 0, 0);
   }
 
   Story recv(double start, double end) {
-    return call(Kind.RECV, made + 1, start, end, made + 1);
+    return call(CallKind.RECV, made + 1, start, end, made + 1);
   }
 
-  private Story call(Kind kind, long number, double start, double end, long outcome) {
+  private Story call(CallKind kind, long number, double start, double end, long outcome) {
     file.position((int) (4096 + made % 65_536 * 64)).putLong(++made);
-    file.putLong(Signature.of(number, kind, DataType.FLOAT32, Op.SUM, 0, false));
+    file.putLong(CallSignature.of(number, kind, DataType.FLOAT32, ReduceOpKind.SUM, 0, false));
     file.putLong(10).putLong(40).putLong(1 << 8 | way.ordinal());
     file.putLong(read(start)).putLong(read(end)).putLong(outcome);
     return this;

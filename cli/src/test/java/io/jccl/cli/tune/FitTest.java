@@ -3,7 +3,7 @@ package io.jccl.cli.tune;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
-import io.jccl.call.Kind;
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Algorithm;
 import io.jccl.schedule.Cluster;
 import io.jccl.schedule.Network;
@@ -27,13 +27,13 @@ class FitTest {
     List<Heat> heats = new ArrayList<>();
     for (long bytes = 8; bytes <= 16 << 20; bytes *= 4) {
       Map<Algorithm, Double> seconds = new EnumMap<>(Algorithm.class);
-      for (Algorithm algorithm : planner.candidates(Kind.ALL_REDUCE)) {
-        Simulator simulator = new Simulator(algorithm, Kind.ALL_REDUCE, cluster);
+      for (Algorithm algorithm : planner.candidates(CallKind.ALL_REDUCE)) {
+        Simulator simulator = new Simulator(algorithm, CallKind.ALL_REDUCE, cluster);
         seconds.put(
             algorithm,
-            simulator.seconds(truth, planner.cut(algorithm, Kind.ALL_REDUCE, bytes), bytes));
+            simulator.seconds(truth, planner.cut(algorithm, CallKind.ALL_REDUCE, bytes), bytes));
       }
-      heats.add(new Heat(Kind.ALL_REDUCE, bytes, seconds));
+      heats.add(new Heat(CallKind.ALL_REDUCE, bytes, seconds));
     }
     Network found = new Fit(cluster, planner, heats).network(truth.reduction());
     assertThat(found.latency()).isCloseTo(truth.latency(), withinPercentage(10));

@@ -1,7 +1,7 @@
 package io.jccl.call;
 
 /** What a call does. */
-public enum Kind {
+public enum CallKind {
   ALL_REDUCE("allReduce"),
   REDUCE("reduce"),
   REDUCE_SCATTER("reduceScatter"),
@@ -17,7 +17,7 @@ public enum Kind {
 
   private final String method;
 
-  Kind(String method) {
+  CallKind(String method) {
     this.method = method;
   }
 

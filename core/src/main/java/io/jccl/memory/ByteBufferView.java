@@ -7,21 +7,21 @@ import java.nio.ByteBuffer;
  * A stretch of a native segment as a byte buffer, for I/O. Unlike a raw address, it keeps the
  * segment's arena from being closed under a system call.
  */
-public record Window(long start, ByteBuffer bytes) {
+public record ByteBufferView(long start, ByteBuffer bytes) {
   /** Windows start at multiples of this and overlap by half, since a buffer holds under 2 GB. */
   private static final long STRIDE = 1 << 30;
 
-  static Window around(MemorySegment segment, long at) {
+  static ByteBufferView around(MemorySegment segment, long at) {
     long start = at & -STRIDE;
     long length = Math.min(segment.byteSize() - start, STRIDE + STRIDE / 2);
-    return new Window(start, segment.asSlice(start, length).asByteBuffer());
+    return new ByteBufferView(start, segment.asSlice(start, length).asByteBuffer());
   }
 
   boolean isAround(long at) {
     return start == (at & -STRIDE);
   }
 
-  Window select(long at, int length) {
+  ByteBufferView select(long at, int length) {
     bytes.limit((int) (at - start) + length).position((int) (at - start));
     return this;
   }

@@ -5,7 +5,7 @@ import io.jccl.DataType;
 import org.jspecify.annotations.Nullable;
 
 /** What host and GPU buffers have in common: a typed range of memory, and its lifetime. */
-public abstract class View implements Buffer {
+public abstract class AbstractBuffer implements Buffer {
   private final DataType type;
   private final long count;
   private final long start;
@@ -20,7 +20,7 @@ public abstract class View implements Buffer {
    * @param allocation where the memory is from, if the library allocated it
    * @param owns whether closing this view closes the allocation
    */
-  protected View(
+  protected AbstractBuffer(
       DataType type, long count, long start, @Nullable Allocation allocation, boolean owns) {
     this.type = type;
     this.count = count;
@@ -30,8 +30,8 @@ public abstract class View implements Buffer {
   }
 
   /** The user's argument {@code name} as a view, which is open. */
-  public static View of(@Nullable Buffer buffer, String name) {
-    if (!(buffer instanceof View view)) {
+  public static AbstractBuffer of(@Nullable Buffer buffer, String name) {
+    if (!(buffer instanceof AbstractBuffer view)) {
       throw new IllegalArgumentException(
           name + " is " + buffer + "; expected a buffer from Buffer.of, allocate or wrap");
     }
@@ -52,13 +52,13 @@ public abstract class View implements Buffer {
   }
 
   /** A view that owns nothing, of elements that are known to lie inside this one. */
-  protected abstract View part(long byteOffset, long count);
+  protected abstract AbstractBuffer part(long byteOffset, long count);
 
   /** Copies to a view of the same type and length. Either of the two is this one. */
-  protected abstract void copy(View source, View target);
+  protected abstract void copy(AbstractBuffer source, AbstractBuffer target);
 
   /** Whether the two {@link #start}s count from the same point, as they do within one array. */
-  protected abstract boolean sharesSpaceWith(View other);
+  protected abstract boolean sharesSpaceWith(AbstractBuffer other);
 
   public abstract boolean isOnGpu();
 
@@ -85,7 +85,7 @@ public abstract class View implements Buffer {
     return allocation;
   }
 
-  public final boolean overlaps(View other) {
+  public final boolean overlaps(AbstractBuffer other) {
     return Math.max(start, other.start) < Math.min(start + bytes(), other.start + other.bytes())
         && sharesSpaceWith(other);
   }
@@ -103,7 +103,7 @@ public abstract class View implements Buffer {
   @Override
   public final void copyTo(Buffer target) {
     checkOpen("the source");
-    View to = of(target, "target");
+    AbstractBuffer to = of(target, "target");
     if (to.type != type || to.count != count) {
       throw new IllegalArgumentException("target is " + to + "; expected " + this);
     }

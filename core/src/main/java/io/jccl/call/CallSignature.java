@@ -10,17 +10,18 @@ import io.jccl.MismatchException;
  * <p>From the lowest bit: kind (4 bits), type (4), op (3), on a GPU (1), root (16), the lower 4
  * bits of the rank's {@linkplain #withEpoch epoch}, and the lower 32 bits of the call's number.
  */
-public final class Signature {
-  private static final Kind[] KINDS = Kind.values();
+public final class CallSignature {
+  private static final CallKind[] KINDS = CallKind.values();
   private static final DataType[] TYPES = DataType.values();
-  private static final Op[] OPS = Op.values();
+  private static final ReduceOpKind[] OPS = ReduceOpKind.values();
 
   private static final int EPOCH_SHIFT = 28;
   private static final long EPOCH_AND_NUMBER = -1L << EPOCH_SHIFT;
 
-  private Signature() {}
+  private CallSignature() {}
 
-  public static long of(long number, Kind kind, DataType type, Op op, int root, boolean onGpu) {
+  public static long of(
+      long number, CallKind kind, DataType type, ReduceOpKind op, int root, boolean onGpu) {
     return number << 32
         | (long) root << 12
         | (onGpu ? 1 << 11 : 0)
@@ -40,7 +41,7 @@ public final class Signature {
   /** The signature of a send to {@code receiver} that has the same place as another call. */
   public static long sendInPlaceOf(long signature, int receiver) {
     return (signature & EPOCH_AND_NUMBER)
-        | of(0, Kind.SEND, type(signature), Op.SUM, receiver, onGpu(signature));
+        | of(0, CallKind.SEND, type(signature), ReduceOpKind.SUM, receiver, onGpu(signature));
   }
 
   /** The call's place among the communicator's collectives or a pair's transfers, modulo 2^32. */
@@ -53,7 +54,7 @@ public final class Signature {
     return (int) (number - other) < 0;
   }
 
-  static Kind kind(long signature) {
+  static CallKind kind(long signature) {
     return KINDS[(int) (signature & 15)];
   }
 
@@ -61,7 +62,7 @@ public final class Signature {
     return TYPES[(int) (signature >> 4 & 15)];
   }
 
-  static Op op(long signature) {
+  static ReduceOpKind op(long signature) {
     return OPS[(int) (signature >> 8 & 7)];
   }
 
@@ -84,7 +85,7 @@ public final class Signature {
     if (isDamaged(signature)) {
       return "damaged";
     }
-    Kind kind = kind(signature);
+    CallKind kind = kind(signature);
     DataType type = type(signature);
     String elements =
         switch (kind) {
@@ -122,8 +123,9 @@ public final class Signature {
   static String rule(long signature, long otherSignature, String usual) {
     return ((signature ^ otherSignature) & EPOCH_AND_NUMBER) == 0
         ? usual
-        : "The ranks are out of step: their earlier calls differ, as when they have not had the same"
-            + " ones refused. A refused call keeps its place in the order, even if it is repeated.";
+        : "The ranks are out of step: their earlier calls differ, as when they have not had the"
+              + " same ones refused. A refused call keeps its place in the order, even if it is"
+              + " repeated.";
   }
 
   private static String side(int rank, long signature, long count, long otherSignature) {

@@ -3,7 +3,7 @@ package io.jccl.call;
 import io.jccl.ReduceOp;
 
 /** A {@link ReduceOp} without its scalar: the part on which ranks must agree. */
-public enum Op {
+public enum ReduceOpKind {
   SUM,
   PROD,
   MAX,
@@ -12,7 +12,7 @@ public enum Op {
   PRE_MUL_SUM;
 
   @SuppressWarnings("ReferenceEquality") // the named operations are singletons
-  public static Op of(ReduceOp op) {
+  public static ReduceOpKind of(ReduceOp op) {
     if (op == ReduceOp.SUM) {
       return SUM;
     } else if (op == ReduceOp.AVG) {
