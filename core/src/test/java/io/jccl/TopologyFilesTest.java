@@ -6,7 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 import io.jccl.testing.Machines;
 import io.jccl.testing.Ranks;
 import io.jccl.topology.GraphXml;
-import io.jccl.topology.Source;
+import io.jccl.topology.InputFile;
 import io.jccl.topology.Topology;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -27,7 +27,7 @@ class TopologyFilesTest {
     String dumps = "NCCL_TOPO_DUMP_FILE=%s NCCL_GRAPH_DUMP_FILE=%s".formatted(topo, graph);
     Machines.run(layout, dumps, Communicator::barrier);
     int gpus = Topology.read(topo).gpus().size();
-    assertThat(GraphXml.read(Source.of(graph)).graphs())
+    assertThat(GraphXml.read(InputFile.of(graph)).graphs())
         .hasSize(2)
         .allMatch(each -> each.channels().stream().allMatch(order -> order.size() == gpus));
 

@@ -4,8 +4,8 @@ import io.jccl.cli.run.Job;
 import io.jccl.cli.run.Restarts;
 import io.jccl.os.HostInfo;
 import io.jccl.settings.Settings;
-import io.jccl.topology.Binding;
-import io.jccl.topology.Numa;
+import io.jccl.topology.CpuBinding;
+import io.jccl.topology.NumaNodes;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
@@ -95,11 +95,11 @@ final class RunCommand implements Callable<Integer> {
     return Job.run(ranks, withOwnJava(command), restarts(), bindings());
   }
 
-  private IntFunction<Binding> bindings() {
+  private IntFunction<CpuBinding> bindings() {
     if (!bindNuma) {
-      return _ -> Binding.none();
+      return _ -> CpuBinding.none();
     }
-    Numa numa = Numa.of(Settings.of(Map.of()));
+    NumaNodes numa = NumaNodes.of(Settings.of(Map.of()));
     return rank -> numa.bind(rank, ranks);
   }
 

@@ -9,7 +9,7 @@ import io.jccl.cli.topo.NetworkPath;
 import io.jccl.cli.topo.TextReport;
 import io.jccl.settings.Settings;
 import io.jccl.topology.GraphXml;
-import io.jccl.topology.Source;
+import io.jccl.topology.InputFile;
 import io.jccl.topology.Topology;
 import io.jccl.topology.TopologyFiles;
 import java.io.IOException;
@@ -71,7 +71,7 @@ final class TopoCommand implements Runnable {
   @Override
   public void run() {
     checkDrawing();
-    Optional<GraphXml> given = Optional.ofNullable(graph).map(Source::of).map(GraphXml::read);
+    Optional<GraphXml> given = Optional.ofNullable(graph).map(InputFile::of).map(GraphXml::read);
     if (file == null) {
       Settings settings = Settings.of(Map.of());
       Optional<GraphXml> graphs = given.or(() -> TopologyFiles.graphs(settings));
@@ -80,7 +80,7 @@ final class TopoCommand implements Runnable {
       show(analysis.withNetwork(NetworkPath.of(settings)));
       return;
     }
-    Source source = source(file);
+    InputFile source = source(file);
     Optional<GraphXml> alone = GraphXml.find(source);
     if (alone.isEmpty()) {
       show(Analysis.of(source.name(), Topology.read(source), given, sizes));
@@ -104,11 +104,11 @@ final class TopoCommand implements Runnable {
     }
   }
 
-  private static Source source(Path file) {
+  private static InputFile source(Path file) {
     try {
       return file.equals(STANDARD_STREAM)
-          ? Source.of("standard input", System.in)
-          : Source.of(file);
+          ? InputFile.of("standard input", System.in)
+          : InputFile.of(file);
     } catch (IOException e) {
       throw new IllegalArgumentException("cannot read standard input (" + e.getMessage() + ")", e);
     }

@@ -7,7 +7,7 @@ import io.jccl.os.Errors;
 import io.jccl.program.Repertoire;
 import io.jccl.rdma.Belongings;
 import io.jccl.settings.LogSubsystem;
-import io.jccl.topology.Placement;
+import io.jccl.topology.RankPlacement;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.BiPredicate;
@@ -76,7 +76,7 @@ final class Electrician {
 
   @SuppressWarnings("try") // the binding puts host memory near the GPU
   Wiring connect() {
-    Placement placement = survey.placement;
+    RankPlacement placement = survey.placement;
     try (Showcase showcase = new Showcase(applicant, survey, courier, cleanup);
         var _ = placement == null ? null : placement.bind(layout.seatOf(rank))) {
       boolean takesOnGpu =

@@ -5,7 +5,7 @@ import io.jccl.program.Venue;
 import io.jccl.settings.PathType;
 import io.jccl.settings.Settings;
 import io.jccl.settings.UnsupportedSettings;
-import io.jccl.topology.Placement;
+import io.jccl.topology.RankPlacement;
 import io.jccl.topology.Topology;
 import io.jccl.topology.TopologyFiles;
 import io.jccl.trace.Log;
@@ -28,7 +28,7 @@ final class Survey {
   final List<Profile> profiles;
 
   /** Null if the machine's ranks all have one GPU, which leaves nothing to choose. */
-  final @Nullable Placement placement;
+  final @Nullable RankPlacement placement;
 
   private final Layout layout;
   private final List<long[]> findings;
@@ -47,7 +47,7 @@ final class Survey {
     List<Profile> near = layout.beside(rank).stream().map(profiles::get).toList();
     List<String> busIds = near.stream().map(Profile::busId).toList();
     if (busIds.stream().distinct().count() > 1) {
-      placement = Placement.of(settings, busIds, rank == 0, applicant.log());
+      placement = RankPlacement.of(settings, busIds, rank == 0, applicant.log());
     } else {
       placement = null;
       TopologyFiles.honour(settings, rank == 0);

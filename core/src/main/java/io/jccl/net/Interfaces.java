@@ -4,7 +4,7 @@ import io.jccl.os.Errors;
 import io.jccl.settings.InterfaceNames;
 import io.jccl.settings.Settings;
 import io.jccl.settings.SocketFamily;
-import io.jccl.topology.Numa;
+import io.jccl.topology.NumaNodes;
 import io.jccl.topology.Topology;
 import io.jccl.trace.Log;
 import java.math.BigInteger;
@@ -92,7 +92,7 @@ public final class Interfaces {
           .filter(other -> order.compare(first, other) == 0)
           .forEachOrdered(other -> alike.putIfAbsent(other.nic().name(), other.nic().address()));
     }
-    Optional<Integer> home = alike.size() > 1 ? Numa.of(settings).home() : Optional.empty();
+    Optional<Integer> home = alike.size() > 1 ? NumaNodes.of(settings).home() : Optional.empty();
     return home.map(n -> Topology.live(settings).nearestInterface(List.copyOf(alike.keySet()), n))
         .map(alike::get)
         .orElse(best);

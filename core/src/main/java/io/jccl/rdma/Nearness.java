@@ -23,7 +23,7 @@ final class Nearness {
     if (gpuBusId != null) {
       return nic.flatMap(found -> topology.pathType(gpuBusId, found.busId())).orElse(PathType.SYS);
     }
-    boolean near = nic.flatMap(found -> found.hub().numa()).filter(Nearness::runsOn).isPresent();
+    boolean near = nic.flatMap(found -> found.node().numa()).filter(Nearness::runsOn).isPresent();
     return near ? PathType.PHB : PathType.SYS;
   }
 

@@ -9,8 +9,8 @@ package io.jccl.topology;
  * @param switchLinks how many of its NVLinks lead to NVSwitches
  */
 public record Gpu(
-    int number, String busId, Hub hub, Pcie pcie, String model, int sm, int switchLinks)
-    implements Device {
+    int number, String busId, PcieNode node, PcieLink pcie, String model, int sm, int switchLinks)
+    implements PcieDevice {
   @Override
   public String label() {
     return "GPU" + number;

@@ -28,22 +28,22 @@ public final class GraphXml {
   public record Graph(
       int id, int pattern, double speed, String path, List<List<Integer>> channels) {}
 
-  private final Element root;
+  private final XmlElement root;
   private final List<Graph> graphs;
 
-  private GraphXml(Element root) {
+  private GraphXml(XmlElement root) {
     this.root = root;
     graphs = root.all("graph").stream().map(GraphXml::graph).toList();
   }
 
   /** Empty if the source is no graph file. */
-  public static Optional<GraphXml> find(Source source) {
-    return Xml.read(source, "graphs").map(GraphXml::new);
+  public static Optional<GraphXml> find(InputFile file) {
+    return Xml.read(file, "graphs").map(GraphXml::new);
   }
 
-  public static GraphXml read(Source source) {
-    return find(source)
-        .orElseThrow(() -> source.refusal("expected NCCL's graph XML, which starts with <graphs>"));
+  public static GraphXml read(InputFile file) {
+    return find(file)
+        .orElseThrow(() -> file.refusal("expected NCCL's graph XML, which starts with <graphs>"));
   }
 
   /** In the file's order. */
@@ -74,14 +74,14 @@ public final class GraphXml {
     }
     return orders.isEmpty() || gpus.isEmpty()
         ? Optional.empty()
-        : Optional.of(new Wires(topology, gpus).measure(orders, id == RINGS));
+        : Optional.of(new LinkGraph(topology, gpus).measure(orders, id == RINGS));
   }
 
-  private static Graph graph(Element graph) {
+  private static Graph graph(XmlElement graph) {
     graph.required("id");
     int id = graph.number("id", 0);
     List<List<Integer>> channels = new ArrayList<>();
-    for (Element channel : graph.all("channel")) {
+    for (XmlElement channel : graph.all("channel")) {
       List<Integer> order = channel.all("gpu").stream().map(GraphXml::dev).toList();
       Set<Integer> gpus = new HashSet<>(order);
       if ((id == RINGS || id == TREES)
@@ -108,7 +108,7 @@ public final class GraphXml {
   }
 
   /** Newer versions write it in hexadecimal, after {@code 0x}; older ones wrote it in decimal. */
-  private static int dev(Element gpu) {
+  private static int dev(XmlElement gpu) {
     String text = gpu.required("dev");
     if (text.matches("[a-fA-F]")) {
       return Integer.parseInt(text, 16);
@@ -120,8 +120,8 @@ public final class GraphXml {
   }
 
   /** The file that has NCCL, or jccl, use these channels. */
-  static String text(Topology topology, Paths paths) {
-    Element root = Element.root("graphs");
+  static String text(Topology topology, RingsAndTrees paths) {
+    XmlElement root = XmlElement.root("graphs");
     describe(
         root.add("graph").fill("id", RINGS).fill("pattern", RING_PATTERN), topology, paths.rings());
     describe(
@@ -131,7 +131,7 @@ public final class GraphXml {
     return Xml.text(root);
   }
 
-  private static void describe(Element graph, Topology topology, Channels channels) {
+  private static void describe(XmlElement graph, Topology topology, Channels channels) {
     List<List<Integer>> orders = channels.orders();
     double each = EFFICIENCY * channels.weight() / Math.max(1, orders.size());
     String speed = String.format(Locale.ROOT, "%.1f", each);
@@ -147,7 +147,7 @@ public final class GraphXml {
         .fill("typeinter", PathType.PIX)
         .fill("samechannels", orders.stream().distinct().count() == 1 ? 1 : 0);
     for (List<Integer> order : orders) {
-      Element channel = graph.add("channel");
+      XmlElement channel = graph.add("channel");
       for (int gpu : order) {
         int number = topology.gpus().get(gpu).number();
         channel.add("gpu").fill("dev", number < 10 ? number : "0x" + Integer.toHexString(number));

@@ -14,13 +14,13 @@ public record Nic(
     String label,
     String name,
     String busId,
-    Hub hub,
-    Pcie pcie,
+    PcieNode node,
+    PcieLink pcie,
     int port,
     int megabits,
     String state,
     boolean virtual)
-    implements Device {
+    implements PcieDevice {
   public boolean isRdma() {
     return port > 0;
   }

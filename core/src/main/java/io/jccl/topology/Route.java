@@ -25,7 +25,7 @@ public record Route(Kind kind, int nvLinks) implements Comparable<Route> {
   }
 
   /** The path through the PCIe tree between two devices that are plugged into these hubs. */
-  static Route between(Hub a, Hub b) {
+  static Route between(PcieNode a, PcieNode b) {
     return of(
         switch (a.meet(b).kind()) {
           case MACHINE -> Kind.SYS;

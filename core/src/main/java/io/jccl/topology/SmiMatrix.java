@@ -57,15 +57,15 @@ final class SmiMatrix {
     }
   }
 
-  private final Source source;
+  private final InputFile file;
   private final Line header;
   private final List<String> labels;
   private final Map<String, Integer> columns = new HashMap<>();
   private final Map<Integer, Line> lines = new HashMap<>();
   private final Map<String, String> legend = new HashMap<>();
 
-  private SmiMatrix(Source source, Line header) {
-    this.source = source;
+  private SmiMatrix(InputFile file, Line header) {
+    this.file = file;
     this.header = header;
     labels = labels(header.words);
     for (String label : labels) {
@@ -74,13 +74,13 @@ final class SmiMatrix {
   }
 
   /** The first matrix of paths in the text, if it has anything like one. */
-  static Optional<Topology> read(Source source) {
-    List<Line> lines = lines(source);
+  static Optional<Topology> read(InputFile file) {
+    List<Line> lines = lines(file);
     List<SmiMatrix> matrices = new ArrayList<>();
     Map<String, SmiMatrix> open = new HashMap<>(); // the ranks of a job print at once
     for (Line line : lines) {
       if (isHeader(line.words)) {
-        matrices.add(new SmiMatrix(source, line));
+        matrices.add(new SmiMatrix(file, line));
         open.put(line.tag, matrices.getLast());
         open.put("", matrices.getLast()); // a logger tags only a message's first line
       } else if (open.containsKey(line.tag)) {
@@ -98,7 +98,7 @@ final class SmiMatrix {
     }
     if (!matrices.isEmpty()) {
       SmiMatrix first = matrices.getFirst();
-      throw source.refusal(
+      throw file.refusal(
           first.header.number,
           first.isOfStatus()
               ? "this is the peer-to-peer status of nvidia-smi topo -p2p, which says nothing of"
@@ -107,7 +107,7 @@ final class SmiMatrix {
     }
     for (Line line : lines) {
       if (afterFirstGpu(line.words).filter(CELL.asMatchPredicate()).isPresent()) {
-        throw source.refusal(line.number, "the matrix lacks its header, the line GPU0 GPU1 ...");
+        throw file.refusal(line.number, "the matrix lacks its header, the line GPU0 GPU1 ...");
       }
     }
     return Optional.empty();
@@ -139,13 +139,13 @@ final class SmiMatrix {
         .toList();
   }
 
-  private static List<Line> lines(Source source) {
+  private static List<Line> lines(InputFile file) {
     List<Line> lines = new ArrayList<>();
     int number = 0;
-    for (String text : source.text().split("\n", -1)) {
+    for (String text : file.text().split("\n", -1)) {
       number++;
       if (!text.isBlank() && text.length() <= LONGEST_LINE) {
-        Matcher tag = Source.RANK_TAG.matcher(text);
+        Matcher tag = InputFile.RANK_TAG.matcher(text);
         int start = tag.lookingAt() ? tag.end() : 0;
         lines.add(new Line(number, text.substring(0, start), text, words(text.substring(start))));
       }
@@ -185,11 +185,11 @@ final class SmiMatrix {
 
   private void checkHeader() {
     if (columns.size() < labels.size()) {
-      throw source.refusal(header.number, "the header names a device twice");
+      throw file.refusal(header.number, "the header names a device twice");
     }
     long gpus = labels.stream().filter(GPU.asMatchPredicate()).count();
     if (gpus > Topology.MOST_GPUS || labels.size() - gpus > Topology.MOST_NICS) {
-      throw source.refusal(
+      throw file.refusal(
           header.number,
           "there are over %d GPUs or %d NICs".formatted(Topology.MOST_GPUS, Topology.MOST_NICS));
     }
@@ -202,8 +202,7 @@ final class SmiMatrix {
     for (String label : labels) {
       Line line = lines.get(rows.size());
       if (line == null) {
-        throw source.refusal(
-            last, "the matrix is cut short: the row of " + label + " should follow");
+        throw file.refusal(last, "the matrix is cut short: the row of " + label + " should follow");
       }
       last = line.number;
       Row row = row(label, line, rows.size());
@@ -211,7 +210,7 @@ final class SmiMatrix {
         Route there = row.routes.get(column);
         Route back = rows.get(column).routes.get(rows.size());
         if (!there.equals(back)) {
-          throw source.refusal(
+          throw file.refusal(
               last,
               "the matrix is asymmetric: %1$s to %2$s is %3$s, but %2$s to %1$s is %4$s"
                   .formatted(label, labels.get(column), there, back));
@@ -227,7 +226,7 @@ final class SmiMatrix {
     List<String> rest = line.words.subList(cells.size(), line.words.size());
     if (cells.size() != labels.size()) {
       boolean strange = !rest.isEmpty() && rest.getFirst().matches("(?i)(?!N/A)[a-z].*");
-      throw source.refusal(
+      throw file.refusal(
           line.number,
           strange && cells.size() < labels.size()
               ? "'" + rest.getFirst() + "' is no path; expected NV#, PIX, PXB, PHB, NODE or SYS"
@@ -242,9 +241,9 @@ final class SmiMatrix {
     List<Route> routes = cells.stream().map(SmiMatrix::route).toList();
     Route self = Route.of(Route.Kind.X);
     if (routes.indexOf(self) != index || routes.lastIndexOf(self) != index) {
-      throw source.refusal(line.number, "the row of " + label + " needs one X, in its own column");
+      throw file.refusal(line.number, "the row of " + label + " needs one X, in its own column");
     }
-    String cores = rest.isEmpty() ? "" : Cores.list(Cores.parse(rest.getFirst()));
+    String cores = rest.isEmpty() ? "" : CpuSets.list(CpuSets.parse(rest.getFirst()));
     return new Row(label, legend.getOrDefault(upper(label), label), routes, cores, numa(rest));
   }
 
@@ -253,7 +252,7 @@ final class SmiMatrix {
    * has nodes, as on Grace, those follow the CPU's in the list. Any other list names no one node.
    */
   private static int numa(List<String> rest) {
-    BitSet nodes = Cores.parse(rest.size() > 1 ? rest.get(1) : "");
+    BitSet nodes = CpuSets.parse(rest.size() > 1 ? rest.get(1) : "");
     boolean hasOwnNode = rest.size() > 2 && rest.get(2).matches("\\d+");
     return nodes.cardinality() == 1 || hasOwnNode ? nodes.nextSetBit(0) : -1;
   }

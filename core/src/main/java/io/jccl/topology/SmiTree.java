@@ -21,11 +21,11 @@ final class SmiTree {
   private static final int MOST_IN_A_MESH = 6;
 
   private final List<Row> rows;
-  private final Hub[] hubs;
+  private final PcieNode[] nodes;
 
   private SmiTree(List<Row> rows) {
     this.rows = rows;
-    hubs = new Hub[rows.size()];
+    nodes = new PcieNode[rows.size()];
   }
 
   static Topology topology(List<Row> rows, List<String> notes) {
@@ -49,7 +49,7 @@ final class SmiTree {
   }
 
   private void numaNodes(List<Integer> all) {
-    Hub machine = Hub.machine();
+    PcieNode machine = PcieNode.machine();
     List<List<Integer>> linked = groups(all, (a, b) -> isWithin(a, b, Kind.NODE));
     for (List<List<Integer>> parts : groups(linked, this::shareCores)) {
       List<Integer> members = parts.stream().flatMap(List::stream).toList();
@@ -67,16 +67,16 @@ final class SmiTree {
   }
 
   /** Gives a hub of its own to each group whose farthest pair is of this kind, and so on down. */
-  private void place(List<Integer> members, Hub above, Kind kind) {
+  private void place(List<Integer> members, PcieNode above, Kind kind) {
     for (List<Integer> group : groups(members, (a, b) -> isWithin(a, b, kind))) {
       boolean needed =
           group.stream().anyMatch(a -> group.stream().anyMatch(b -> route(a, b).kind() == kind));
-      Hub.Kind type = kind == Kind.PHB ? Hub.Kind.HOST_BRIDGE : Hub.Kind.SWITCH;
-      Hub hub = needed ? above.child(type, "", Pcie.UNKNOWN) : above;
+      PcieNode.Kind type = kind == Kind.PHB ? PcieNode.Kind.HOST_BRIDGE : PcieNode.Kind.SWITCH;
+      PcieNode node = needed ? above.child(type, "", PcieLink.UNKNOWN) : above;
       if (kind == Kind.PIX) {
-        group.forEach(member -> hubs[member] = hub);
+        group.forEach(member -> nodes[member] = node);
       } else {
-        place(group, hub, kind == Kind.PHB ? Kind.PXB : Kind.PIX);
+        place(group, node, kind == Kind.PHB ? Kind.PXB : Kind.PIX);
       }
     }
   }
@@ -104,16 +104,17 @@ final class SmiTree {
     return rows.get(a).routes().get(b);
   }
 
-  private Device device(int index) {
+  private PcieDevice device(int index) {
     Row row = rows.get(index);
     if (!row.isGpu()) {
-      return new Nic(row.label(), row.name(), "", hubs[index], Pcie.UNKNOWN, 0, 0, "", false);
+      return new Nic(row.label(), row.name(), "", nodes[index], PcieLink.UNKNOWN, 0, 0, "", false);
     }
     IntSummaryStatistics links = nvLinks(row);
     boolean switched =
         links.getCount() > 1 && (links.getSum() > MOST_LINKS || links.getMax() > MOST_IN_A_MESH);
     int number = Integer.parseInt(row.label().substring("GPU".length()));
-    return new Gpu(number, "", hubs[index], Pcie.UNKNOWN, "", 0, switched ? links.getMax() : 0);
+    return new Gpu(
+        number, "", nodes[index], PcieLink.UNKNOWN, "", 0, switched ? links.getMax() : 0);
   }
 
   private static IntSummaryStatistics nvLinks(Row row) {

@@ -32,8 +32,8 @@ final class SystemXml {
           "net", List.of("nic"));
 
   /** Where a device was found: its {@code <pci>}, or the {@code <cpu>} if it has none. */
-  private record Slot(Element element, String busId, Hub hub, Pcie pcie) {
-    Optional<Element> gpu() {
+  private record Slot(XmlElement element, String busId, PcieNode hub, PcieLink pcie) {
+    Optional<XmlElement> gpu() {
       return element.first("gpu");
     }
 
@@ -41,15 +41,15 @@ final class SystemXml {
       return gpu().map(gpu -> gpu.number("dev", -1)).orElse(-1);
     }
 
-    List<Element> nvLinks() {
+    List<XmlElement> nvLinks() {
       return gpu().map(gpu -> gpu.all("nvlink")).orElse(List.of());
     }
   }
 
   /** A {@code <net>}, or the {@code <pci>} of a NIC that has none. */
-  private record Port(Element element, Slot slot) {}
+  private record Port(XmlElement element, Slot slot) {}
 
-  private final Hub machine = Hub.machine();
+  private final PcieNode machine = PcieNode.machine();
   private final Map<String, Slot> gpus = new TreeMap<>();
   private final Map<String, Port> ports = new LinkedHashMap<>();
   private final Map<String, String> classes = new HashMap<>();
@@ -58,7 +58,7 @@ final class SystemXml {
 
   private SystemXml() {}
 
-  static Topology read(Element system) {
+  static Topology read(XmlElement system) {
     SystemXml reader = new SystemXml();
     reader.cpus(system.all("cpu"));
     reader.noteMisplaced(system);
@@ -66,8 +66,8 @@ final class SystemXml {
   }
 
   /** Files that were written by hand often have devices where NCCL passes them over in silence. */
-  private void noteMisplaced(Element parent) {
-    for (Element child : parent.children) {
+  private void noteMisplaced(XmlElement parent) {
+    for (XmlElement child : parent.children) {
       List<String> homes = PARENTS.getOrDefault(child.name, List.of(parent.name));
       if (homes.contains(parent.name)) {
         noteMisplaced(child);
@@ -80,7 +80,7 @@ final class SystemXml {
   }
 
   /** Machines that share NVLink switches are dumped together, with the same bus ids. */
-  private void cpus(List<Element> cpus) {
+  private void cpus(List<XmlElement> cpus) {
     List<String> hosts =
         cpus.stream()
             .map(cpu -> cpu.text("host_hash"))
@@ -90,24 +90,25 @@ final class SystemXml {
     if (hosts.size() > 1) {
       notes.add("The file describes " + hosts.size() + " machines; this is the first.");
     }
-    for (Element cpu : cpus) {
+    for (XmlElement cpu : cpus) {
       if (cpu.text("host_hash").isEmpty() || cpu.text("host_hash").equals(hosts.getFirst())) {
-        Hub node =
-            machine.numaNode(cpu.number("numaid", -1), Cores.listOfMask(cpu.text("affinity")));
-        nets(new Slot(cpu, "", node, Pcie.UNKNOWN));
+        PcieNode node =
+            machine.numaNode(cpu.number("numaid", -1), CpuSets.listOfMask(cpu.text("affinity")));
+        nets(new Slot(cpu, "", node, PcieLink.UNKNOWN));
         cpu.all("pci").forEach(pci -> pci(pci, node));
       }
     }
   }
 
-  private void pci(Element pci, Hub hub) {
+  private void pci(XmlElement pci, PcieNode hub) {
     String busId = BusId.normal(pci.required("busid"));
-    Pcie link =
-        new Pcie(Pcie.generation(pci.text("link_speed")), Math.max(0, pci.number("link_width", 0)));
+    PcieLink link =
+        new PcieLink(
+            PcieLink.generation(pci.text("link_speed")), Math.max(0, pci.number("link_width", 0)));
     Slot slot = new Slot(pci, busId, hub, link);
     String type = pci.text("class").toLowerCase(Locale.ROOT);
     classes.put(busId, type);
-    List<Element> below = pci.all("pci");
+    List<XmlElement> below = pci.all("pci");
     boolean hasNets = nets(slot);
     if (slot.gpu().isPresent() || type.startsWith(GPU_CLASS)) {
       if (gpus.put(busId, slot) != null) {
@@ -121,15 +122,15 @@ final class SystemXml {
     } else if (!hasNets && type.isEmpty() && below.isEmpty()) {
       unidentified.add(busId);
     }
-    Hub inner = hub.child(Hub.Kind.SWITCH, busId, link);
+    PcieNode inner = hub.child(PcieNode.Kind.SWITCH, busId, link);
     below.forEach(child -> pci(child, inner));
   }
 
   /** Whether there are any. */
   private boolean nets(Slot slot) {
-    List<Element> nets =
+    List<XmlElement> nets =
         slot.element.all("nic").stream().flatMap(nic -> nic.all("net").stream()).toList();
-    for (Element net : nets) {
+    for (XmlElement net : nets) {
       String name = net.text("name").isEmpty() ? slot.busId + net.text("dev") : net.text("name");
       port(name + ":" + net.number("port", 0), new Port(net, slot));
     }
@@ -140,7 +141,7 @@ final class SystemXml {
   private void port(String key, Port port) {
     Port earlier = ports.putIfAbsent(key, port);
     if (earlier != null && earlier.slot.busId.isEmpty() && !earlier.slot.equals(port.slot)) {
-      Slot nowhere = new Slot(port.slot.element, "", machine, Pcie.UNKNOWN);
+      Slot nowhere = new Slot(port.slot.element, "", machine, PcieLink.UNKNOWN);
       ports.put(key, port.slot.busId.isEmpty() ? new Port(port.element, nowhere) : port);
     }
     if (ports.size() > Topology.MOST_NICS) {
@@ -155,7 +156,7 @@ final class SystemXml {
     if (numbered) {
       slots.sort(comparing(Slot::dev));
     }
-    List<Device> devices = new ArrayList<>();
+    List<PcieDevice> devices = new ArrayList<>();
     for (Slot slot : slots) {
       devices.add(gpu(numbered ? slot.dev() : devices.size(), slot));
     }
@@ -180,7 +181,7 @@ final class SystemXml {
         routes[a][b] =
             links > 0
                 ? new Route(Route.Kind.NV, links)
-                : Route.between(devices.get(a).hub(), devices.get(b).hub());
+                : Route.between(devices.get(a).node(), devices.get(b).node());
         routes[b][a] = routes[a][b];
       }
     }
@@ -188,17 +189,17 @@ final class SystemXml {
   }
 
   private Gpu gpu(int number, Slot slot) {
-    Element gpu = slot.gpu().orElse(slot.element);
+    XmlElement gpu = slot.gpu().orElse(slot.element);
     int switched =
         slot.nvLinks().stream().filter(this::isToSwitch).mapToInt(SystemXml::count).sum();
     // A GPU that shares a module with its CPU keeps a narrow PCIe link, which carries no data.
-    Pcie link = gpu.first("c2c").isPresent() ? Pcie.UNKNOWN : slot.pcie;
+    PcieLink link = gpu.first("c2c").isPresent() ? PcieLink.UNKNOWN : slot.pcie;
     return new Gpu(
         number, slot.busId, slot.hub, link, gpu.text("model"), gpu.number("sm", 0), switched);
   }
 
   private static Nic nic(String label, Port port) {
-    Element net = port.element;
+    XmlElement net = port.element;
     Slot slot = port.slot;
     return new Nic(
         label,
@@ -212,7 +213,7 @@ final class SystemXml {
         slot.busId.isEmpty());
   }
 
-  private boolean isToSwitch(Element link) {
+  private boolean isToSwitch(XmlElement link) {
     String type = link.text("tclass");
     return NVSWITCH_CLASS.equals(type.isEmpty() ? classes.get(target(link)) : type);
   }
@@ -231,11 +232,11 @@ final class SystemXml {
         .sum();
   }
 
-  private static String target(Element link) {
+  private static String target(XmlElement link) {
     return BusId.normal(link.text("target"));
   }
 
-  private static int count(Element link) {
+  private static int count(XmlElement link) {
     int count = link.number("count", -1);
     if (count < 0 || count > 99) {
       throw link.misfit("count", "0 to 99");

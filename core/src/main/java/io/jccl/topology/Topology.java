@@ -21,7 +21,7 @@ public final class Topology {
   static final int MOST_GPUS = 64;
   static final int MOST_NICS = 512;
 
-  private final List<Device> devices;
+  private final List<PcieDevice> devices;
   private final List<Gpu> gpus;
   private final List<Nic> nics;
   private final Route[][] routes;
@@ -31,7 +31,7 @@ public final class Topology {
 
   /** The GPUs come first. */
   Topology(
-      List<Device> devices,
+      List<PcieDevice> devices,
       Route[][] routes,
       boolean knowsNvLinks,
       List<String> unidentified,
@@ -50,19 +50,19 @@ public final class Topology {
    * cannot be detected is left out; only a broken file throws.
    */
   public static Topology live(Settings settings) {
-    return Survey.of(settings).topology();
+    return LocalTopology.of(settings).topology();
   }
 
   public static Topology read(Path file) {
-    return read(Source.of(file));
+    return read(InputFile.of(file));
   }
 
   public static Topology read(String text) {
-    return read(new Source("topology", text));
+    return read(new InputFile("topology", text));
   }
 
   /** NCCL's topology XML, or the output of {@code nvidia-smi topo -m}. */
-  public static Topology read(Source source) {
+  public static Topology read(InputFile source) {
     return Xml.read(source, "system")
         .map(SystemXml::read)
         .or(() -> SmiMatrix.read(source))
@@ -83,7 +83,7 @@ public final class Topology {
   }
 
   /** The GPUs, and then the NICs. */
-  public List<Device> devices() {
+  public List<PcieDevice> devices() {
     return devices;
   }
 
@@ -144,7 +144,7 @@ public final class Topology {
             nic.megabits() >= least
                 && !nic.isDown()
                 && !nic.virtual()
-                && nic.hub().numa().equals(Optional.of(numaNode));
+                && nic.node().numa().equals(Optional.of(numaNode));
     return names.stream()
         .filter(name -> least > 0 && behind(name, sys).filter(isNearAndAsGood).isPresent())
         .findFirst()
@@ -161,7 +161,7 @@ public final class Topology {
 
   /** What the best rings through some GPUs carry, if there are two and their links are known. */
   public Optional<Bandwidth> ringBandwidth(List<Integer> members) {
-    return knowsNvLinks ? Search.rings(this, members).bandwidth() : Optional.empty();
+    return knowsNvLinks ? ChannelSearch.rings(this, members).bandwidth() : Optional.empty();
   }
 
   /** The indices of the {@link #gpus}. */

@@ -20,7 +20,7 @@ public final class TopologyFiles {
    */
   public static void honour(Settings settings, boolean isRankZero) {
     if (settings.raw(Settings.TOPO_FILE).isPresent()) {
-      var _ = Survey.given(settings);
+      var _ = LocalTopology.given(settings);
     }
     Optional<GraphXml> graphs = graphs(settings);
     if (isRankZero
@@ -35,23 +35,23 @@ public final class TopologyFiles {
   public static Optional<GraphXml> graphs(Settings settings) {
     return settings
         .find(Settings.GRAPH_FILE)
-        .flatMap(file -> ifUsable(Settings.GRAPH_FILE, () -> GraphXml.read(Source.of(file))));
+        .flatMap(file -> ifUsable(Settings.GRAPH_FILE, () -> GraphXml.read(InputFile.of(file))));
   }
 
   /** A job's paths: the file's if they fit its GPUs, and else the search's. */
-  static Paths paths(Topology topology, List<Integer> gpus, Optional<GraphXml> graphs) {
-    return ifUsable(Settings.GRAPH_FILE, () -> Paths.of(topology, gpus, graphs))
-        .orElseGet(() -> Paths.of(topology, gpus, Optional.empty()));
+  static RingsAndTrees paths(Topology topology, List<Integer> gpus, Optional<GraphXml> graphs) {
+    return ifUsable(Settings.GRAPH_FILE, () -> RingsAndTrees.of(topology, gpus, graphs))
+        .orElseGet(() -> RingsAndTrees.of(topology, gpus, Optional.empty()));
   }
 
   /**
    * What is made of a setting's file; empty, after a warning, if the file cannot be used. NCCL
-   * takes many files that jccl does not, so only {@link UnbalancedXml} stops a job.
+   * takes many files that jccl does not, so only {@link UnbalancedXmlException} stops a job.
    */
   static <T> Optional<T> ifUsable(Setting<Path> setting, Supplier<T> reader) {
     try {
       return Optional.of(reader.get());
-    } catch (UnbalancedXml e) {
+    } catch (UnbalancedXmlException e) {
       throw new IllegalArgumentException(setting.name() + ": " + e.getMessage(), e);
     } catch (IllegalArgumentException e) {
       Log.advise(setting.name() + " cannot be used: " + e.getMessage() + ". Going on without it");
@@ -60,15 +60,15 @@ public final class TopologyFiles {
   }
 
   /** Writes the dumps that the settings ask for, of this machine and these paths through it. */
-  public static void dump(Settings settings, Paths paths) {
-    Survey survey = Survey.of(settings);
+  public static void dump(Settings settings, RingsAndTrees paths) {
+    LocalTopology local = LocalTopology.of(settings);
     settings
         .find(Settings.TOPO_DUMP_FILE)
-        .ifPresent(file -> write(Settings.TOPO_DUMP_FILE, file, Xml.text(survey.system())));
+        .ifPresent(file -> write(Settings.TOPO_DUMP_FILE, file, Xml.text(local.system())));
     settings
         .find(Settings.GRAPH_DUMP_FILE)
         .ifPresent(
-            file -> write(Settings.GRAPH_DUMP_FILE, file, GraphXml.text(survey.topology(), paths)));
+            file -> write(Settings.GRAPH_DUMP_FILE, file, GraphXml.text(local.topology(), paths)));
   }
 
   /** As in NCCL, a dump that fails does not end the job. */

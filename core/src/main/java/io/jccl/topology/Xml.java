@@ -34,18 +34,18 @@ final class Xml {
   private Xml() {}
 
   /** The first element of this name, which must be of version 1. */
-  static Optional<Element> read(Source source, String root) {
-    if (!source.text().contains("<" + root)) {
+  static Optional<XmlElement> read(InputFile file, String root) {
+    if (!file.text().contains("<" + root)) {
       return Optional.empty();
     }
-    String untagged = ofFirstRank(source.text(), root);
+    String untagged = ofFirstRank(file.text(), root);
     String text = COMMENT.matcher(untagged).replaceAll(comment -> lineEnds(comment.group()));
     Matcher start = Pattern.compile("<" + root + "[\\s>/]").matcher(text);
     if (!start.find()) {
       return Optional.empty();
     }
-    Element element =
-        parse(source, lineEnds(text.substring(0, start.start())) + text.substring(start.start()));
+    XmlElement element =
+        parse(file, lineEnds(text.substring(0, start.start())) + text.substring(start.start()));
     if (element.number("version", 1) != 1) {
       throw element.misfit("version", "1");
     }
@@ -68,7 +68,7 @@ final class Xml {
   }
 
   private static String tag(String line) {
-    Matcher tag = Source.RANK_TAG.matcher(line);
+    Matcher tag = InputFile.RANK_TAG.matcher(line);
     return tag.lookingAt() ? tag.group() : "";
   }
 
@@ -76,31 +76,32 @@ final class Xml {
     return text.replaceAll("[^\n]+", "");
   }
 
-  private static Element parse(Source source, String text) {
+  private static XmlElement parse(InputFile file, String text) {
     XMLInputFactory factory = XMLInputFactory.newDefaultFactory();
     factory.setProperty(XMLInputFactory.SUPPORT_DTD, false);
     factory.setProperty(XMLInputFactory.IS_NAMESPACE_AWARE, false);
     try {
-      return tree(source, factory.createXMLStreamReader(new StringReader(text)));
+      return tree(file, factory.createXMLStreamReader(new StringReader(text)));
     } catch (XMLStreamException e) {
       String cause = String.valueOf(e.getMessage()).replaceFirst("(?s).*?Message: ", "");
       int line = e.getLocation() == null ? 0 : e.getLocation().getLineNumber();
       boolean ended = cause.contains("must start and end within") || cause.contains("Premature");
       IllegalArgumentException refusal =
-          source.refusal(line, ended ? "the XML is cut short" : "broken XML: " + cause);
+          file.refusal(line, ended ? "the XML is cut short" : "broken XML: " + cause);
       throw ended || cause.contains("matching end-tag")
-          ? new UnbalancedXml(String.valueOf(refusal.getMessage()))
+          ? new UnbalancedXmlException(String.valueOf(refusal.getMessage()))
           : refusal;
     }
   }
 
-  private static Element tree(Source source, XMLStreamReader in) throws XMLStreamException {
-    Deque<Element> open = new ArrayDeque<>();
+  private static XmlElement tree(InputFile file, XMLStreamReader in) throws XMLStreamException {
+    Deque<XmlElement> open = new ArrayDeque<>();
     int count = 0;
     while (true) {
       int event = in.next();
       if (event == XMLStreamConstants.START_ELEMENT) {
-        Element element = new Element(in.getLocalName(), source, in.getLocation().getLineNumber());
+        XmlElement element =
+            new XmlElement(in.getLocalName(), file, in.getLocation().getLineNumber());
         if (open.size() == DEEPEST) {
           throw element.refusal("elements are nested over " + DEEPEST + " deep");
         }
@@ -119,7 +120,7 @@ final class Xml {
         }
         open.addLast(element);
       } else if (event == XMLStreamConstants.END_ELEMENT) {
-        Element closed = open.removeLast();
+        XmlElement closed = open.removeLast();
         if (open.isEmpty()) {
           return closed;
         }
@@ -128,7 +129,7 @@ final class Xml {
   }
 
   /** With no declaration, which NCCL's parser does not take. */
-  static String text(Element root) {
+  static String text(XmlElement root) {
     StringWriter text = new StringWriter();
     try {
       XMLStreamWriter out = XMLOutputFactory.newDefaultFactory().createXMLStreamWriter(text);
@@ -141,7 +142,7 @@ final class Xml {
     return text.toString();
   }
 
-  private static void write(Element element, String margin, XMLStreamWriter out)
+  private static void write(XmlElement element, String margin, XMLStreamWriter out)
       throws XMLStreamException {
     if (element.children.isEmpty()) {
       out.writeEmptyElement(element.name);
@@ -151,7 +152,7 @@ final class Xml {
     for (Map.Entry<String, String> attribute : element.attributes.entrySet()) {
       out.writeAttribute(attribute.getKey(), attribute.getValue());
     }
-    for (Element child : element.children) {
+    for (XmlElement child : element.children) {
       out.writeCharacters(margin + "  ");
       write(child, margin + "  ", out);
     }

@@ -8,8 +8,8 @@ import io.jccl.net.Interfaces.Nic;
 import io.jccl.os.Affinity;
 import io.jccl.os.Nvml;
 import io.jccl.settings.Settings;
-import io.jccl.topology.Binding;
-import io.jccl.topology.Numa;
+import io.jccl.topology.CpuBinding;
+import io.jccl.topology.NumaNodes;
 import java.math.BigInteger;
 import java.net.InetAddress;
 import java.nio.file.Files;
@@ -50,13 +50,13 @@ class NearestInterfaceTest {
     Files.writeString(
         file,
         """
-      <system version="1">
-        <cpu numaid="90" affinity="%x"><pci busid="00a1:01:00.0">
-          <nic><net name="left" speed="25000"/></nic></pci></cpu>
-        <cpu numaid="91" affinity="%x"><pci busid="00a1:02:00.0">
-          <nic><net name="right" speed="%s"/></nic></pci></cpu>
-      </system>
-      """
+        <system version="1">
+          <cpu numaid="90" affinity="%x"><pci busid="00a1:01:00.0">
+            <nic><net name="left" speed="25000"/></nic></pci></cpu>
+          <cpu numaid="91" affinity="%x"><pci busid="00a1:02:00.0">
+            <nic><net name="right" speed="%s"/></nic></pci></cpu>
+        </system>
+        """
             .formatted(left, all.xor(left), speed));
     Settings settings =
         Settings.of(Map.of("NCCL_TOPO_FILE", "" + file, "NCCL_SOCKET_IFNAME", ifname));
@@ -67,7 +67,8 @@ class NearestInterfaceTest {
             .toList();
 
     int size = cores.cardinality();
-    try (Binding _ = node < 0 ? Binding.none() : Numa.of(settings).bind(node * (size - 1), size)) {
+    try (CpuBinding _ =
+        node < 0 ? CpuBinding.none() : NumaNodes.of(settings).bind(node * (size - 1), size)) {
       assertThat(Interfaces.nearest(address("10.0.0.1"), found, settings))
           .isEqualTo(address(offered));
     }

@@ -64,7 +64,7 @@ class SmiMatrixTest {
   @MethodSource("pastes")
   void howItWasPastedChangesNothing(String text) {
     Topology machine = Topology.read(text);
-    assertThat(Boards.rows(machine))
+    assertThat(TestTopologies.rows(machine))
         .containsExactly(
             "X NV2 SYS PIX SYS",
             "NV2 X SYS NODE SYS",
@@ -72,21 +72,21 @@ class SmiMatrixTest {
             "PIX NODE SYS X SYS",
             "SYS SYS PHB SYS X");
     assertThat(machine.gpus())
-        .map(gpu -> gpu.hub().numa().orElseThrow() + " " + gpu.hub().cores())
+        .map(gpu -> gpu.node().numa().orElseThrow() + " " + gpu.node().cores())
         .containsExactly("0 0-3,8-11", "0 0-3,8-11", "1 4-7");
     assertThat(machine.gpus())
         .flatMap(machine::nearestNics)
         .map(Nic::name)
         .containsExactly("mlx5_4", "mlx5_4", "mlx5_bond_0");
-    assertThat(machine.devices()).map(Device::label).startsWith("GPU0").endsWith("NIC1");
+    assertThat(machine.devices()).map(PcieDevice::label).startsWith("GPU0").endsWith("NIC1");
   }
 
   @Test
   void whatItDoesNotSayIsUnknown() {
     Topology machine = Topology.read("GPU0 CPU Affinity NUMA Affinity\nGPU0 X N/A N/A");
     Gpu gpu = machine.gpus().getFirst();
-    assertThat(gpu.hub().numa()).isEqualTo(Optional.empty());
-    assertThat(gpu.hub().cores()).isEmpty();
+    assertThat(gpu.node().numa()).isEqualTo(Optional.empty());
+    assertThat(gpu.node().cores()).isEmpty();
     assertThat(gpu.pcie().isKnown()).isFalse();
     assertThat(machine.ringBandwidth(machine.allGpus())).isEmpty();
   }
@@ -96,7 +96,7 @@ class SmiMatrixTest {
   void aListOfNodesNamesOneOnlyIfTheRestAreGpuMemory(String columns, Integer node) {
     Topology machine =
         Topology.read("GPU0 CPU Affinity NUMA Affinity GPU NUMA ID\nGPU0 X 0-71 " + columns);
-    assertThat(machine.gpus().getFirst().hub().numa()).isEqualTo(Optional.ofNullable(node));
+    assertThat(machine.gpus().getFirst().node().numa()).isEqualTo(Optional.ofNullable(node));
   }
 
   @ParameterizedTest
@@ -136,7 +136,7 @@ class SmiMatrixTest {
   @Test
   void limitsAreKept() {
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Topology.read(Boards.matrix(65, (_, _) -> 0)))
+        .isThrownBy(() -> Topology.read(TestTopologies.matrix(65, (_, _) -> 0)))
         .withMessageContaining("over 64 GPUs");
     assertThatIllegalArgumentException()
         .isThrownBy(() -> Topology.read(CLEAN + " ".repeat(4 << 20)))

@@ -54,14 +54,14 @@ class XmlTest {
   @MethodSource("pastes")
   void pathsFollowFromTheNesting(String text) {
     Topology machine = Topology.read(text);
-    assertThat(Boards.rows(machine))
+    assertThat(TestTopologies.rows(machine))
         .containsExactly(
             "X PXB PHB SYS PIX",
             "PXB X PHB SYS PXB",
             "PHB PHB X SYS PHB",
             "SYS SYS SYS X SYS",
             "PIX PXB PHB SYS X");
-    assertThat(machine.gpus().getLast().hub().cores()).isEqualTo("32-39");
+    assertThat(machine.gpus().getLast().node().cores()).isEqualTo("32-39");
     assertThat(machine.pathType("00000000:A0:00.0", "10:00.0")).contains(PathType.SYS);
     assertThat(machine.pathType("0000:99:00.0", "0000:10:00.0")).isEmpty();
     assertThat(machine.knowsNvLinks()).isFalse();
@@ -109,11 +109,11 @@ class XmlTest {
   @Test
   void linksToSwitchesJoinAllAndLinksToItselfNone() {
     String toItself =
-        Boards.xml(4, (_, _) -> 0)
+        TestTopologies.xml(4, (_, _) -> 0)
             .replaceAll("(busid=\"(.*?)\".*sm=\"70\">)", "$1<nvlink target=\"$2\" count=\"12\"/>");
-    assertThat(Boards.rows(Topology.read(toItself)).getFirst()).startsWith("X PHB SYS SYS");
+    assertThat(TestTopologies.rows(Topology.read(toItself)).getFirst()).startsWith("X PHB SYS SYS");
     Topology switched = Topology.read(toItself.replace(" count", " tclass=\"0x068000\" count"));
-    assertThat(Boards.rows(switched).getFirst()).startsWith("X NV12 NV12 NV12");
+    assertThat(TestTopologies.rows(switched).getFirst()).startsWith("X NV12 NV12 NV12");
     assertThat(switched.ringBandwidth(switched.allGpus()).orElseThrow().rate()).hasValue(300);
   }
 
@@ -165,7 +165,7 @@ class XmlTest {
         .isThrownBy(() -> Topology.read("<system>" + "<cpu/>".repeat(20_000)))
         .withMessageContaining("over 20000 elements");
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Topology.read(Boards.xml(66, (_, _) -> 0)))
+        .isThrownBy(() -> Topology.read(TestTopologies.xml(66, (_, _) -> 0)))
         .withMessageContaining("over 64 GPUs");
   }
 
@@ -178,14 +178,15 @@ class XmlTest {
 
   @Test
   void aDumpedGraphGivesTheSameChannels() {
-    Topology machine = Topology.read(Boards.xml(12, (a, b) -> Math.abs(a - b) % 10 == 1 ? 2 : 0));
-    Paths found = Paths.of(machine, machine.allGpus(), Optional.empty());
+    Topology machine =
+        Topology.read(TestTopologies.xml(12, (a, b) -> Math.abs(a - b) % 10 == 1 ? 2 : 0));
+    RingsAndTrees found = RingsAndTrees.of(machine, machine.allGpus(), Optional.empty());
     String text = GraphXml.text(machine, found);
     assertThat(text)
         .startsWith("<graphs version=\"1\">")
         .contains("nchannels=\"4\" speedintra=\"20.0\"", "typeintra=\"NVL\"", "dev=\"0xb\"");
-    Optional<GraphXml> file = GraphXml.find(new Source("graph", text));
-    assertThat(Paths.of(machine, machine.allGpus(), file)).isEqualTo(found);
+    Optional<GraphXml> file = GraphXml.find(new InputFile("graph", text));
+    assertThat(RingsAndTrees.of(machine, machine.allGpus(), file)).isEqualTo(found);
   }
 
   @ParameterizedTest
@@ -202,7 +203,7 @@ class XmlTest {
           """)
   void badGraphsNameTheLineAndCause(String graph, String cause) {
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> GraphXml.read(new Source("g", "<graphs>\n" + graph + "</graphs>")))
+        .isThrownBy(() -> GraphXml.read(new InputFile("g", "<graphs>\n" + graph + "</graphs>")))
         .withMessageStartingWith("g:2: ")
         .withMessageContaining(cause);
   }

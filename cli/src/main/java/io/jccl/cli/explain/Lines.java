@@ -1,7 +1,7 @@
 package io.jccl.cli.explain;
 
 import io.jccl.cli.text.Printable;
-import io.jccl.topology.Source;
+import io.jccl.topology.InputFile;
 import java.io.IOException;
 import java.util.Arrays;
 import java.util.function.Consumer;
@@ -92,7 +92,7 @@ public final class Lines {
     int end = length > 0 && line[length - 1] == ' ' ? length - 1 : length;
     String text = new String(line, 0, end);
     if (hasOtherCode) {
-      text = Source.withoutCodes(text).replaceAll(" {2,}", " ").strip();
+      text = InputFile.withoutCodes(text).replaceAll(" {2,}", " ").strip();
     }
     if (!text.isEmpty()) {
       taker.accept(new Line(file, number, text));

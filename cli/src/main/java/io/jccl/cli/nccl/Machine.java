@@ -84,7 +84,9 @@ final class Machine {
         .orElseGet(
             () ->
                 Reading.lacking(
-                    "the run uses the network, and the topology lacks the NICs' speeds. The file of NCCL_TOPO_DUMP_FILE has them, as does a log with NCCL_DEBUG_SUBSYS=INIT,NET."));
+                    "the run uses the network, and the topology lacks the NICs' speeds. The file of"
+                        + " NCCL_TOPO_DUMP_FILE has them, as does a log with"
+                        + " NCCL_DEBUG_SUBSYS=INIT,NET."));
   }
 
   /** By bus if both sides give it; else by CUDA's number, as if no GPU were hidden. */
@@ -132,7 +134,7 @@ final class Machine {
     return MODELS_BY_SM.entrySet().stream()
         .filter(names -> Pattern.compile("\\b(" + names.getValue() + ")\\b").matcher(model).find())
         .mapToDouble(
-            names -> new Gpu(0, "", any.hub(), any.pcie(), model, names.getKey(), 0).nvLinkRate())
+            names -> new Gpu(0, "", any.node(), any.pcie(), model, names.getKey(), 0).nvLinkRate())
         .min()
         .orElse(0);
   }

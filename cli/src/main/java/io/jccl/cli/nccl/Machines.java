@@ -2,7 +2,7 @@ package io.jccl.cli.nccl;
 
 import io.jccl.cli.explain.Finding;
 import io.jccl.cli.explain.Line;
-import io.jccl.topology.Source;
+import io.jccl.topology.InputFile;
 import io.jccl.topology.Topology;
 import java.util.ArrayList;
 import java.util.List;
@@ -67,7 +67,8 @@ final class Machines {
   void end() {
     if (first != null) {
       try {
-        machines.add(new Machine(Topology.read(new Source(first.file(), text.toString())), first));
+        machines.add(
+            new Machine(Topology.read(new InputFile(first.file(), text.toString())), first));
       } catch (IllegalArgumentException e) {
         complaints.accept(
             Finding.warning(
@@ -106,7 +107,9 @@ final class Machines {
   Machine.Reading silence() {
     return Machine.Reading.lacking(
         machines.isEmpty()
-            ? "the links are unknown. Add the output of nvidia-smi topo -m, the file of NCCL_TOPO_DUMP_FILE, or a log with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,GRAPH,NET."
+            ? "the links are unknown. Add the output of nvidia-smi topo -m, the file of"
+                  + " NCCL_TOPO_DUMP_FILE, or a log with NCCL_DEBUG=INFO"
+                  + " NCCL_DEBUG_SUBSYS=INIT,GRAPH,NET."
             : "there are several topologies. Give one, or put each in the file of its benchmark.");
   }
 

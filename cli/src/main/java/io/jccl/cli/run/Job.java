@@ -4,7 +4,7 @@ import io.jccl.launch.JobSecret;
 import io.jccl.launch.Lobby;
 import io.jccl.os.HostInfo;
 import io.jccl.settings.Settings;
-import io.jccl.topology.Binding;
+import io.jccl.topology.CpuBinding;
 import java.io.File;
 import java.io.IOException;
 import java.lang.ProcessBuilder.Redirect;
@@ -43,7 +43,7 @@ public final class Job {
   private final Restarts restarts;
 
   /** A process inherits the cores of the thread that starts it. */
-  private final IntFunction<Binding> bindings;
+  private final IntFunction<CpuBinding> bindings;
 
   /** Each rank's latest process. */
   private final List<Process> ranks = new ArrayList<>();
@@ -51,7 +51,7 @@ public final class Job {
   private final BlockingQueue<Process> ended = new LinkedBlockingQueue<>();
   private volatile boolean stopping;
 
-  private Job(int size, List<String> command, Restarts restarts, IntFunction<Binding> bindings) {
+  private Job(int size, List<String> command, Restarts restarts, IntFunction<CpuBinding> bindings) {
     this.restarts = restarts;
     this.bindings = bindings;
     String secret = JobSecret.fresh();
@@ -70,7 +70,7 @@ public final class Job {
    * not get over, or 0.
    */
   public static int run(
-      int size, List<String> command, Restarts restarts, IntFunction<Binding> bindings)
+      int size, List<String> command, Restarts restarts, IntFunction<CpuBinding> bindings)
       throws InterruptedException {
     Orphans.adopt();
     Job job = new Job(size, command, restarts, bindings);
@@ -110,7 +110,7 @@ public final class Job {
 
   private Process launch(int rank) {
     builder.environment().put(Settings.RANK.name(), Integer.toString(rank));
-    try (Binding _ = bindings.apply(rank)) {
+    try (CpuBinding _ = bindings.apply(rank)) {
       Process process = builder.start();
       // The first rank to fail is the cause. Each has a waiting thread of its own, since the
       // callbacks of onExit() share a pool, which could reorder them.

@@ -3,9 +3,9 @@ package io.jccl.cli.topo;
 import io.jccl.cli.text.Printable;
 import io.jccl.topology.Channels;
 import io.jccl.topology.Gpu;
+import io.jccl.topology.GpuSubsetSelector;
 import io.jccl.topology.GraphXml;
-import io.jccl.topology.Paths;
-import io.jccl.topology.Subsets;
+import io.jccl.topology.RingsAndTrees;
 import io.jccl.topology.Topology;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -21,7 +21,11 @@ import java.util.stream.IntStream;
  * @param network sentences on the path to other machines, of which a file says nothing
  */
 public record Analysis(
-    String name, Topology topology, Paths paths, List<Channels> best, List<String> network) {
+    String name,
+    Topology topology,
+    RingsAndTrees paths,
+    List<Channels> best,
+    List<String> network) {
   public static Analysis of(
       String name, Topology topology, Optional<GraphXml> graphs, List<Integer> wanted) {
     int gpus = topology.gpus().size();
@@ -38,8 +42,8 @@ public record Analysis(
     return new Analysis(
         Printable.of(name),
         topology,
-        Paths.of(topology, topology.allGpus(), graphs),
-        sizes.stream().distinct().map(new Subsets(topology)::best).toList(),
+        RingsAndTrees.of(topology, topology.allGpus(), graphs),
+        sizes.stream().distinct().map(new GpuSubsetSelector(topology)::best).toList(),
         List.of());
   }
 

@@ -76,8 +76,8 @@ public record JsonReport(
         known(gpu.model()),
         known(gpu.sm()),
         known(gpu.busId()),
-        gpu.hub().numa().orElse(null),
-        known(gpu.hub().cores()),
+        gpu.node().numa().orElse(null),
+        known(gpu.node().cores()),
         topology.nearestNics(gpu).stream().map(topology.nics()::indexOf).toList());
   }
 
@@ -86,7 +86,7 @@ public record JsonReport(
         nic.name(),
         nic.label(),
         known(nic.busId()),
-        nic.hub().numa().orElse(null),
+        nic.node().numa().orElse(null),
         known(nic.port()),
         known(nic.megabits()),
         known(nic.state()),

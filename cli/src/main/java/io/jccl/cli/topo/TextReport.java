@@ -7,9 +7,9 @@ import static io.jccl.cli.topo.Words.number;
 import io.jccl.cli.text.Printable;
 import io.jccl.topology.Bandwidth;
 import io.jccl.topology.Channels;
-import io.jccl.topology.Device;
 import io.jccl.topology.Gpu;
 import io.jccl.topology.Nic;
+import io.jccl.topology.PcieDevice;
 import io.jccl.topology.Route;
 import io.jccl.topology.Topology;
 import java.util.ArrayList;
@@ -59,7 +59,7 @@ public final class TextReport {
 
   /** Without virtual interfaces, of which a host of containers has dozens. */
   private Columns matrix() {
-    List<Device> devices = topology.devices();
+    List<PcieDevice> devices = topology.devices();
     List<Integer> shown =
         IntStream.range(0, devices.size())
             .filter(i -> !(devices.get(i) instanceof Nic nic && nic.virtual()))
@@ -83,7 +83,7 @@ public final class TextReport {
     for (Gpu gpu : topology.gpus()) {
       String model = gpu.model().isEmpty() && gpu.sm() > 0 ? "sm " + gpu.sm() : gpu.model();
       table.add(
-          gpu.label(), model, gpu.busId(), slot(gpu), numa(gpu), gpu.hub().cores(), nearest(gpu));
+          gpu.label(), model, gpu.busId(), slot(gpu), numa(gpu), gpu.node().cores(), nearest(gpu));
     }
     return table;
   }
@@ -93,7 +93,7 @@ public final class TextReport {
     if (nics.isEmpty()) {
       return "";
     }
-    List<Device> devices = topology.devices();
+    List<PcieDevice> devices = topology.devices();
     Route route = topology.route(devices.indexOf(gpu), devices.indexOf(nics.getFirst()));
     return join(nics.stream().map(Nic::name).distinct().toList(), " ") + " (" + route + ")";
   }
@@ -119,12 +119,12 @@ public final class TextReport {
     return table;
   }
 
-  private static String slot(Device device) {
+  private static String slot(PcieDevice device) {
     return device.pcie().isKnown() ? device.pcie().toString() : "";
   }
 
-  private static String numa(Device device) {
-    return device.hub().numa().map(String::valueOf).orElse("");
+  private static String numa(PcieDevice device) {
+    return device.node().numa().map(String::valueOf).orElse("");
   }
 
   private Columns findings() {

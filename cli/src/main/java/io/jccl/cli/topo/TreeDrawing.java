@@ -1,9 +1,9 @@
 package io.jccl.cli.topo;
 
-import io.jccl.topology.Device;
 import io.jccl.topology.Gpu;
-import io.jccl.topology.Hub;
 import io.jccl.topology.Nic;
+import io.jccl.topology.PcieDevice;
+import io.jccl.topology.PcieNode;
 import io.jccl.topology.Topology;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -20,7 +20,7 @@ final class TreeDrawing {
 
   private final Svg svg;
   private final double top;
-  private final List<Device> devices;
+  private final List<PcieDevice> devices;
   private final double deviceTop;
   private final Map<Gpu, Double> places = new HashMap<>();
   private int columns;
@@ -34,9 +34,9 @@ final class TreeDrawing {
         topology.devices().stream()
             .filter(device -> !(hasReal && device instanceof Nic nic && nic.virtual()))
             .toList();
-    deviceTop = level(devices.stream().mapToInt(d -> depth(d.hub())).max().orElse(0) + 1);
+    deviceTop = level(devices.stream().mapToInt(d -> depth(d.node())).max().orElse(0) + 1);
     if (!devices.isEmpty()) {
-      List<Double> nodes = branches(devices.getFirst().hub().lineage().getLast());
+      List<Double> nodes = branches(devices.getFirst().node().lineage().getLast());
       for (int i = 1; i < nodes.size(); i++) {
         svg.line("sys", nodes.get(i - 1), top + Svg.height(2) / 2, nodes.get(i));
       }
@@ -53,54 +53,54 @@ final class TreeDrawing {
   }
 
   /** Draws what is under a hub, and returns where each branch is. */
-  private List<Double> branches(Hub hub) {
+  private List<Double> branches(PcieNode node) {
     List<Double> branches = new ArrayList<>();
-    List<Hub> drawn = new ArrayList<>();
+    List<PcieNode> drawn = new ArrayList<>();
     List<Nic> nics = new ArrayList<>();
-    for (Device device : devices) {
-      List<Hub> lineage = device.hub().lineage();
-      int steps = lineage.indexOf(hub);
+    for (PcieDevice device : devices) {
+      List<PcieNode> lineage = device.node().lineage();
+      int steps = lineage.indexOf(node);
       if (steps > 0 && !drawn.contains(lineage.get(steps - 1))) {
         drawn.add(lineage.get(steps - 1));
         branches.add(hub(lineage.get(steps - 1)));
       } else if (steps == 0 && device instanceof Gpu gpu) {
-        places.put(gpu, leaf("gpu", hub, List.of(gpu.label())));
+        places.put(gpu, leaf("gpu", node, List.of(gpu.label())));
         branches.add(x(gpu));
       } else if (steps == 0 && device instanceof Nic nic) {
         nics.add(nic);
       }
     }
     if (!nics.isEmpty()) {
-      branches.add(leaf("nic", hub, names(nics)));
+      branches.add(leaf("nic", node, names(nics)));
     }
     return branches;
   }
 
-  private double hub(Hub hub) {
-    List<Double> branches = branches(hub);
+  private double hub(PcieNode node) {
+    List<Double> branches = branches(node);
     double x = (branches.getFirst() + branches.getLast()) / 2;
-    double y = level(depth(hub));
-    boolean isNode = hub.kind() == Hub.Kind.NUMA_NODE;
+    double y = level(depth(node));
+    boolean isNode = node.kind() == PcieNode.Kind.NUMA_NODE;
     double fork = y + ROW - 11;
     for (double branch : branches) {
       svg.elbow("pcie", x, y + 1, fork, branch, y + ROW);
     }
     if (isNode) {
       double width = Math.min(2 * BOX, branches.getLast() - branches.getFirst() + BOX);
-      String name = hub.id().isEmpty() ? "CPU" : "NUMA " + hub.id();
-      svg.box("numa", x, y, width, name, hub.cores().isEmpty() ? "cores ?" : hub.cores());
-    } else if (hub.kind() == Hub.Kind.SWITCH) {
-      svg.box("hub", x, y, BOX, "PCIe switch", hub.id().replaceFirst("^.{4}:", ""));
+      String name = node.id().isEmpty() ? "CPU" : "NUMA " + node.id();
+      svg.box("numa", x, y, width, name, node.cores().isEmpty() ? "cores ?" : node.cores());
+    } else if (node.kind() == PcieNode.Kind.SWITCH) {
+      svg.box("hub", x, y, BOX, "PCIe switch", node.id().replaceFirst("^.{4}:", ""));
     } else {
       svg.box("hub", x, y, BOX, "host", "bridge");
     }
     return x;
   }
 
-  private double leaf(String style, Hub above, List<String> lines) {
+  private double leaf(String style, PcieNode above, List<String> lines) {
     double x = Svg.MARGIN + BOX / 2 + COLUMN * columns++;
     double from =
-        above.kind() == Hub.Kind.MACHINE ? top + Svg.height(2) / 2 : level(depth(above) + 1);
+        above.kind() == PcieNode.Kind.MACHINE ? top + Svg.height(2) / 2 : level(depth(above) + 1);
     svg.elbow("pcie", x, from, deviceTop, x, deviceTop);
     svg.box(style, x, deviceTop, BOX, lines.toArray(String[]::new));
     return x;
@@ -117,8 +117,8 @@ final class TreeDrawing {
   }
 
   /** 0 for a NUMA node. */
-  private static int depth(Hub hub) {
-    return hub.lineage().size() - 2;
+  private static int depth(PcieNode node) {
+    return node.lineage().size() - 2;
   }
 
   private double level(int depth) {

@@ -18,7 +18,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /** Users' real files, which lie beside a checkout and are no part of it. */
-class SamplesTest {
+class SampleTopologiesTest {
   @ParameterizedTest
   @CsvSource(
       delimiter = '|',
@@ -77,7 +77,7 @@ class SamplesTest {
     "4gpu-hex-dev-graph.xml, 0:1 1:1 4:0 2:0 3:0, 10 SYS, 0 1 2 3"
   })
   void graphs(String file, String channels, String speed, String firstRing) {
-    List<GraphXml.Graph> graphs = GraphXml.read(Source.of(sample("graph-xml/" + file))).graphs();
+    List<GraphXml.Graph> graphs = GraphXml.read(InputFile.of(sample("graph-xml/" + file))).graphs();
     assertThat(graphs.stream().map(g -> g.id() + ":" + g.channels().size()).collect(joining(" ")))
         .isEqualTo(channels);
     GraphXml.Graph rings = graphs.getFirst();
@@ -90,11 +90,11 @@ class SamplesTest {
   void theCubeMeshGetsAsMuchAsNcclsOwnRings() {
     Topology mesh = Topology.read(sample("topo-xml/dump-v100-cube-mesh.xml"));
     Optional<GraphXml> nccl =
-        GraphXml.find(Source.of(sample("graph-xml/v100-cube-mesh-graph.xml")));
+        GraphXml.find(InputFile.of(sample("graph-xml/v100-cube-mesh-graph.xml")));
     for (Optional<GraphXml> given : List.of(nccl, Optional.<GraphXml>empty())) {
-      Channels rings = Paths.of(mesh, mesh.allGpus(), given).rings();
+      Channels rings = RingsAndTrees.of(mesh, mesh.allGpus(), given).rings();
       assertThat(rings.orders()).hasSize(6);
-      assertThat(SearchTest.linksWide(rings, (a, b) -> mesh.route(a, b).nvLinks(), true))
+      assertThat(ChannelSearchTest.linksWide(rings, (a, b) -> mesh.route(a, b).nvLinks(), true))
           .isEqualTo(6);
     }
   }

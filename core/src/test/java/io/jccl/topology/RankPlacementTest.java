@@ -14,19 +14,21 @@ import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-class PlacementTest {
-  private static final Topology MESH = Topology.read(Boards.xml(8, Boards.CUBE_MESH));
-  private static final Topology PAIRS = Topology.read(Boards.xml(8, Boards.BRIDGED_PAIRS));
+class RankPlacementTest {
+  private static final Topology MESH =
+      Topology.read(TestTopologies.xml(8, TestTopologies.CUBE_MESH));
+  private static final Topology PAIRS =
+      Topology.read(TestTopologies.xml(8, TestTopologies.BRIDGED_PAIRS));
 
   @Test
   void ringsOfRanksFollowTheLinksOfTheirGpus() {
     int[] gpus = {5, 0, 7, 2, 1, 6, 3, 4};
-    Placement placement = place(MESH, Map.of(), gpus);
+    RankPlacement placement = place(MESH, Map.of(), gpus);
     assertThat(placement.rings()).hasSize(6).allMatch(ring -> ring.getFirst() == 0);
     Channels rings = new Channels(placement.rings(), 0, Optional.empty());
     assertThat(
-            SearchTest.linksWide(
-                rings, (a, b) -> Boards.CUBE_MESH.applyAsInt(gpus[a], gpus[b]), true))
+            ChannelSearchTest.linksWide(
+                rings, (a, b) -> TestTopologies.CUBE_MESH.applyAsInt(gpus[a], gpus[b]), true))
         .isEqualTo(6);
   }
 
@@ -44,7 +46,7 @@ class PlacementTest {
 
   @Test
   void directOnlyWhereAllPairsAreAsGoodAsRings() {
-    Topology full = Topology.read(Boards.xml(4, (_, _) -> 2));
+    Topology full = Topology.read(TestTopologies.xml(4, (_, _) -> 2));
     assertThat(place(full, Map.of(), 0, 1, 2, 3).isDirect()).isTrue();
     assertThat(place(MESH, Map.of(), 0, 1, 2, 3, 4, 5, 6, 7).isDirect()).isFalse();
     assertThat(place(PAIRS, Map.of(), 0, 1, 2, 3).isDirect()).isFalse();
@@ -55,7 +57,7 @@ class PlacementTest {
 
   @Test
   void eachRankGetsTheCoresNextToItsGpu() {
-    Placement placement = place(MESH, Map.of(), 4, 0, 5, 1);
+    RankPlacement placement = place(MESH, Map.of(), 4, 0, 5, 1);
     assertThat(placement.cores(0)).isEqualTo("8-15");
     assertThat(placement.cores(1)).isEqualTo("0-7");
   }
@@ -77,8 +79,8 @@ class PlacementTest {
         .anyMatch(text -> text.contains(file + ":1: ") && text.contains("not all of [0, 4]"));
   }
 
-  private static Placement place(Topology machine, Map<String, String> settings, int... gpus) {
-    List<String> busIds = IntStream.of(gpus).mapToObj(Boards::busId).toList();
-    return new Placement(Settings.of(settings), machine, busIds);
+  private static RankPlacement place(Topology machine, Map<String, String> settings, int... gpus) {
+    List<String> busIds = IntStream.of(gpus).mapToObj(TestTopologies::busId).toList();
+    return new RankPlacement(Settings.of(settings), machine, busIds);
   }
 }

@@ -1,7 +1,7 @@
 package io.jccl.topology;
 
 /** A leaf of the PCIe tree. */
-public sealed interface Device permits Gpu, Nic {
+public sealed interface PcieDevice permits Gpu, Nic {
   /** Its heading in the matrix, such as {@code GPU0} or {@code NIC3}. */
   String label();
 
@@ -9,8 +9,8 @@ public sealed interface Device permits Gpu, Nic {
   String busId();
 
   /** What it is plugged into. */
-  Hub hub();
+  PcieNode node();
 
   /** Its link to that. */
-  Pcie pcie();
+  PcieLink pcie();
 }

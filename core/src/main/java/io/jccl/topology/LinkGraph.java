@@ -15,10 +15,10 @@ import java.util.stream.Stream;
  * The one-way links among some GPUs, and those that each hop from one to another takes. Here GPUs
  * go by their place in the list. A pair with NVLink uses nothing else, as CUDA's copies do.
  */
-final class Wires {
+final class LinkGraph {
   // For choosing among rings where a source gives no rates. They are never reported.
   private static final double USUAL_NVLINK = 25;
-  private static final double USUAL_PCIE = new Pcie(3, 16).rate();
+  private static final double USUAL_PCIE = new PcieLink(3, 16).rate();
 
   private enum Kind {
     BETWEEN_NODES,
@@ -39,7 +39,7 @@ final class Wires {
   private final Map<List<Object>, Integer> numbers = new HashMap<>();
   private final int[][][] hops;
 
-  Wires(Topology topology, List<Integer> gpus) {
+  LinkGraph(Topology topology, List<Integer> gpus) {
     this.topology = topology;
     this.gpus = gpus;
     hops = new int[size()][size()][];
@@ -193,27 +193,28 @@ final class Wires {
   }
 
   private int[] pcie(int a, int b) {
-    Hub top = gpu(a).hub().meet(gpu(b).hub());
+    PcieNode top = gpu(a).node().meet(gpu(b).node());
     List<Integer> path = climb(gpu(a), top, "up");
     path.addAll(climb(gpu(b), top, "down").reversed());
     return path.stream().mapToInt(Integer::intValue).toArray();
   }
 
-  private List<Integer> climb(Gpu gpu, Hub top, String way) {
+  private List<Integer> climb(Gpu gpu, PcieNode top, String way) {
     List<Integer> path = new ArrayList<>(List.of(number(gpu, way, slot(gpu.label(), gpu.pcie()))));
-    for (Hub hub : gpu.hub().lineage().stream().takeWhile(hub -> !hub.equals(top)).toList()) {
-      if (hub.kind() == Hub.Kind.SWITCH) {
-        path.add(number(hub, way, slot(hub.toString(), hub.uplink())));
-      } else if (hub.kind() == Hub.Kind.NUMA_NODE) {
+    for (PcieNode node :
+        gpu.node().lineage().stream().takeWhile(node -> !node.equals(top)).toList()) {
+      if (node.kind() == PcieNode.Kind.SWITCH) {
+        path.add(number(node, way, slot(node.toString(), node.uplink())));
+      } else if (node.kind() == PcieNode.Kind.NUMA_NODE) {
         // Nothing gives this rate. Room for two rings costs nothing if they turn out to share it.
         double rate = slot("", gpu.pcie()).rate;
-        path.add(number(hub, way, new Wire(hub.toString(), Kind.BETWEEN_NODES, 2, rate, false)));
+        path.add(number(node, way, new Wire(node.toString(), Kind.BETWEEN_NODES, 2, rate, false)));
       }
     }
     return path;
   }
 
-  private static Wire slot(String owner, Pcie link) {
+  private static Wire slot(String owner, PcieLink link) {
     double rate = link.isKnown() ? link.rate() : USUAL_PCIE;
     return new Wire("the " + link + " link of " + owner, Kind.PCIE, 1, rate, link.isKnown());
   }

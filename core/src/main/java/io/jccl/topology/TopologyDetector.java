@@ -16,39 +16,39 @@ import java.util.Set;
  * Adds what sysfs and NVML show to a {@code <system>}. As in NCCL, whatever that already says
  * stands: a cloud's file corrects the flat PCI tree of a virtual machine.
  */
-final class Detection {
+final class TopologyDetector {
   private static final String NVIDIA = "0x10de";
   private static final String COMPUTE_GPU_CLASS = "0x030200";
 
   private final Sysfs sys;
   private final List<Nvml.Gpu> gpus;
-  private final Element system;
-  private final Map<String, Element> functions = new HashMap<>();
-  private final Set<Element> found = new HashSet<>();
+  private final XmlElement system;
+  private final Map<String, XmlElement> functions = new HashMap<>();
+  private final Set<XmlElement> found = new HashSet<>();
   private int nets;
 
-  private Detection(Sysfs sys, List<Nvml.Gpu> gpus, Element system) {
+  private TopologyDetector(Sysfs sys, List<Nvml.Gpu> gpus, XmlElement system) {
     this.gpus = gpus;
     this.sys = sys;
     this.system = system;
     index(system);
   }
 
-  static void complete(Element system, Sysfs sys, List<Nvml.Gpu> gpus) {
-    Detection detection = new Detection(sys, gpus, system);
-    gpus.stream().limit(Topology.MOST_GPUS).forEach(detection::gpu);
+  static void complete(XmlElement system, Sysfs sys, List<Nvml.Gpu> gpus) {
+    TopologyDetector detector = new TopologyDetector(sys, gpus, system);
+    gpus.stream().limit(Topology.MOST_GPUS).forEach(detector::gpu);
     if (gpus.isEmpty()) {
-      detection.gpusWithoutDriver();
+      detector.gpusWithoutDriver();
     }
-    detection.rdmaPorts();
-    detection.interfaces();
+    detector.rdmaPorts();
+    detector.interfaces();
     if (!gpus.isEmpty()) {
-      detection.prune(system); // A container is given only some of the devices in the file.
+      detector.prune(system); // A container is given only some of the devices in the file.
     }
-    system.all("cpu").forEach(detection::describeCpu);
+    system.all("cpu").forEach(detector::describeCpu);
   }
 
-  private void index(Element element) {
+  private void index(XmlElement element) {
     if (element.name.equals("pci")) {
       functions.put(BusId.normal(element.text("busid")), element);
     }
@@ -56,9 +56,9 @@ final class Detection {
   }
 
   private void gpu(Nvml.Gpu seen) {
-    Element pci =
+    XmlElement pci =
         pci(seen.busId(), function(seen.busId()).pciLineage()).fill("class", COMPUTE_GPU_CLASS);
-    Element gpu = pci.first("gpu").orElseGet(() -> pci.add("gpu"));
+    XmlElement gpu = pci.first("gpu").orElseGet(() -> pci.add("gpu"));
     gpu.fill("dev", seen.index()).fill("sm", seen.sm()).fill("model", seen.model());
     if (gpu.all("nvlink").isEmpty()) {
       seen.links().stream()
@@ -116,10 +116,10 @@ final class Detection {
       return; // Virtual functions come in hundreds. The other half is left for a file.
     }
     List<Sysfs> lineage = device.at("device").pciLineage();
-    Element holder = lineage.isEmpty() ? cpu("-1") : pci(lineage.getFirst().name(), lineage);
+    XmlElement holder = lineage.isEmpty() ? cpu("-1") : pci(lineage.getFirst().name(), lineage);
     found.add(holder);
-    Element nic = holder.first("nic").orElseGet(() -> holder.add("nic"));
-    Element net =
+    XmlElement nic = holder.first("nic").orElseGet(() -> holder.add("nic"));
+    XmlElement net =
         nic.all("net").stream()
             .filter(old -> old.text("name").equals(device.name()))
             .filter(old -> old.text("port").isEmpty() || old.text("port").equals(port))
@@ -131,11 +131,11 @@ final class Detection {
   }
 
   /** The element of a device or switch, which is put under its own switch or CPU if it is new. */
-  private Element pci(String busId, List<Sysfs> lineage) {
-    Element pci = functions.get(busId);
+  private XmlElement pci(String busId, List<Sysfs> lineage) {
+    XmlElement pci = functions.get(busId);
     if (pci == null) {
       // A switch is two functions: the port that leads here, and the one that leads up.
-      Element parent =
+      XmlElement parent =
           lineage.size() > 2
               ? pci(lineage.get(2).name(), lineage.subList(2, lineage.size()))
               : cpu(function(busId).text("numa_node"));
@@ -165,7 +165,7 @@ final class Detection {
   }
 
   /** Linux says -1 where the firmware names no node, which on a machine of one node is that one. */
-  private Element cpu(String numaNode) {
+  private XmlElement cpu(String numaNode) {
     boolean named = numaNode.matches("\\d+");
     String id = named ? numaNode : sys.text("devices/system/node/online").equals("0") ? "0" : "-1";
     return system.all("cpu").stream()
@@ -174,13 +174,13 @@ final class Detection {
         .orElseGet(() -> system.add("cpu").fill("numaid", id));
   }
 
-  private void describeCpu(Element cpu) {
+  private void describeCpu(XmlElement cpu) {
     cpu.fill(
         "affinity", sys.text("devices/system/node/node" + cpu.number("numaid", -1) + "/cpumap"));
   }
 
   /** Cuts the branches in which nothing was found. Returns whether this is one. */
-  private boolean prune(Element element) {
+  private boolean prune(XmlElement element) {
     element.children.removeIf(child -> child.name.matches("cpu|pci") && prune(child));
     return !found.contains(element) && element.all("pci").isEmpty();
   }

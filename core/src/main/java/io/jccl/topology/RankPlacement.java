@@ -16,18 +16,18 @@ import java.util.stream.IntStream;
  * How the ranks of one machine should use its links. Ranks go by their place in the list of bus
  * ids. Those that see the same machine and settings get the same answer, without talking.
  */
-public final class Placement {
+public final class RankPlacement {
   /** Direct collectives take fewer steps than rings, which is worth this share of the bandwidth. */
   private static final double ENOUGH = 0.9;
 
   private final Topology topology;
   private final List<String> busIds;
   private final boolean ignoresAffinity;
-  private final Paths paths;
+  private final RingsAndTrees paths;
   private final List<List<Integer>> rings;
   private final boolean direct;
 
-  Placement(Settings settings, Topology topology, List<String> busIdOfEachRank) {
+  RankPlacement(Settings settings, Topology topology, List<String> busIdOfEachRank) {
     this.topology = topology;
     busIds = busIdOfEachRank.stream().map(BusId::normal).toList();
     ignoresAffinity = settings.get(Settings.IGNORE_CPU_AFFINITY);
@@ -35,7 +35,7 @@ public final class Placement {
         topology.allGpus().stream().filter(gpu -> busIds.contains(busId(gpu))).toList();
     paths = TopologyFiles.paths(topology, gpus, TopologyFiles.graphs(settings));
     int channels = settings.channels(paths.rings().orders().size());
-    rings = ofRanks(paths.rings(), channels).stream().map(Placement::fromRankZero).toList();
+    rings = ofRanks(paths.rings(), channels).stream().map(RankPlacement::fromRankZero).toList();
     direct = isDirect(gpus, settings.find(Settings.P2P_LEVEL).orElse(PathType.SYS));
   }
 
@@ -43,9 +43,9 @@ public final class Placement {
    * Places ranks, several of which may share a GPU. The caller that is or speaks for rank 0 also
    * logs the channels and writes the dumps.
    */
-  public static Placement of(
+  public static RankPlacement of(
       Settings settings, List<String> busIdOfEachRank, boolean isRankZero, Log log) {
-    Placement placement = new Placement(settings, Topology.live(settings), busIdOfEachRank);
+    RankPlacement placement = new RankPlacement(settings, Topology.live(settings), busIdOfEachRank);
     if (isRankZero) {
       TopologyFiles.dump(settings, placement.paths);
       placement.log(log);
@@ -69,12 +69,12 @@ public final class Placement {
 
   /** The cores nearest to a rank's GPU, as in {@code 0-19,40-59}; empty if unknown. */
   String cores(int rank) {
-    return hub(rank).map(Hub::cores).orElse("");
+    return node(rank).map(PcieNode::cores).orElse("");
   }
 
   /** Moves the calling thread next to a rank's GPU, until it closes the result. */
-  public Binding bind(int rank) {
-    return new Binding(Cores.parse(cores(rank)), ignoresAffinity);
+  public CpuBinding bind(int rank) {
+    return new CpuBinding(CpuSets.parse(cores(rank)), ignoresAffinity);
   }
 
   private boolean isDirect(List<Integer> gpus, PathType allowed) {
@@ -89,7 +89,7 @@ public final class Placement {
     // A CPU forwards many streams between its slots far worse than their rates suggest.
     return farthest.isWithin(allowed)
         && (gpus.size() == 2 || farthest.isWithin(PathType.PXB))
-        && new Wires(topology, gpus).allToAll() >= ENOUGH * paths.rings().weight();
+        && new LinkGraph(topology, gpus).allToAll() >= ENOUGH * paths.rings().weight();
   }
 
   /** Ranks of one GPU follow each other. Those on GPUs that were not detected come last. */
@@ -130,8 +130,8 @@ public final class Placement {
     }
   }
 
-  private Optional<Hub> hub(int rank) {
-    return topology.indexOf(busIds.get(rank)).map(device -> topology.devices().get(device).hub());
+  private Optional<PcieNode> node(int rank) {
+    return topology.indexOf(busIds.get(rank)).map(device -> topology.devices().get(device).node());
   }
 
   private String busId(int gpu) {

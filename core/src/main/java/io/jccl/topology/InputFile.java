@@ -9,13 +9,14 @@ import java.nio.file.Path;
 import java.util.regex.Pattern;
 
 /** A user's file, less what terminals and editors add, and its name for messages. */
-public final class Source {
+public final class InputFile {
   private static final int MOST_BYTES = 4 << 20;
 
   /** A terminal's codes. Pasted into a web page, those for colour lose or mangle their escape. */
   private static final Pattern NOISE =
       Pattern.compile(
-          "\\e\\[[0-9;?]{0,20}[A-Za-z]|\\e\\(B|\\e\\][^\\a\\e\\n]{0,500}(?:\\a|\\e\\\\)|[\uFEFF\u200B]"
+          "\\e\\[[0-9;?]{0,20}[A-Za-z]|\\e\\(B|\\e\\][^\\a\\e\\n"
+              + "]{0,500}(?:\\a|\\e\\\\)|[\uFEFF\u200B]"
               + "|(?:[\uFFFD\u241B]|\\^\\[|\\\\(?:e|033|x1[bB]|u001[bB]))?\\[[0-9;]{1,20}m");
 
   /** What {@code mpirun --tag-output}, {@code srun --label} and {@code pdsh} put before a line. */
@@ -26,7 +27,7 @@ public final class Source {
   private final String name;
   private final String text;
 
-  public Source(String name, String text) {
+  public InputFile(String name, String text) {
     this.name = name;
     if (text.length() > MOST_BYTES) {
       throw tooLarge(name);
@@ -37,7 +38,7 @@ public final class Source {
     this.text = withoutCodes(text).replace('\u00A0', ' ').replaceAll("\r+\n?", "\n");
   }
 
-  public static Source of(Path file) {
+  public static InputFile of(Path file) {
     try (InputStream in = new FileInputStream(file.toFile())) {
       return of(file.toString(), in);
     } catch (IOException e) {
@@ -45,12 +46,12 @@ public final class Source {
     }
   }
 
-  public static Source of(String name, InputStream in) throws IOException {
+  public static InputFile of(String name, InputStream in) throws IOException {
     byte[] bytes = in.readNBytes(MOST_BYTES + 1);
     if (bytes.length > MOST_BYTES) {
       throw tooLarge(name);
     }
-    return new Source(name, new String(bytes, UTF_8));
+    return new InputFile(name, new String(bytes, UTF_8));
   }
 
   /** Less a terminal's codes, whole or mangled. */

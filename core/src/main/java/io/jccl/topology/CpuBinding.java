@@ -7,17 +7,17 @@ import java.util.BitSet;
  * Holds the calling thread to some cores until it closes this. Memory that the thread first touches
  * meanwhile comes from their NUMA node, and threads that it starts stay on them.
  */
-public final class Binding implements AutoCloseable {
+public final class CpuBinding implements AutoCloseable {
   private final BitSet before;
   private final boolean bound;
 
   /** Changes nothing. */
-  public static Binding none() {
-    return new Binding(new BitSet(), false);
+  public static CpuBinding none() {
+    return new CpuBinding(new BitSet(), false);
   }
 
   /** Binds to those of the cores that the thread already has, unless it may leave these. */
-  Binding(BitSet near, boolean mayLeave) {
+  CpuBinding(BitSet near, boolean mayLeave) {
     before = near.isEmpty() ? near : Affinity.get();
     BitSet cores = (BitSet) near.clone();
     if (!mayLeave) {

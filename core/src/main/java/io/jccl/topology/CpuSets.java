@@ -5,10 +5,10 @@ import java.util.BitSet;
 import java.util.StringJoiner;
 
 /** Sets of cores, written as Linux's masks and lists. */
-final class Cores {
+final class CpuSets {
   private static final int MOST = 8192;
 
-  private Cores() {}
+  private CpuSets() {}
 
   /** The list for a mask such as {@code 000000ff,ffff0000}; empty for anything else. */
   static String listOfMask(String mask) {

@@ -6,7 +6,7 @@ import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /** An inner node of the PCIe tree. Two are equal only if they are the same. */
-public final class Hub {
+public final class PcieNode {
   /** From the root down. */
   public enum Kind {
     MACHINE,
@@ -15,13 +15,13 @@ public final class Hub {
     SWITCH
   }
 
-  private final @Nullable Hub parent;
+  private final @Nullable PcieNode parent;
   private final Kind kind;
   private final String id;
-  private final Pcie uplink;
+  private final PcieLink uplink;
   private final String cores;
 
-  private Hub(@Nullable Hub parent, Kind kind, String id, Pcie uplink, String cores) {
+  private PcieNode(@Nullable PcieNode parent, Kind kind, String id, PcieLink uplink, String cores) {
     this.parent = parent;
     this.kind = kind;
     this.id = id;
@@ -29,17 +29,18 @@ public final class Hub {
     this.cores = cores;
   }
 
-  static Hub machine() {
-    return new Hub(null, Kind.MACHINE, "", Pcie.UNKNOWN, "");
+  static PcieNode machine() {
+    return new PcieNode(null, Kind.MACHINE, "", PcieLink.UNKNOWN, "");
   }
 
   /** A NUMA node of this machine; its number is negative and its cores empty if unknown. */
-  Hub numaNode(int number, String cores) {
-    return new Hub(this, Kind.NUMA_NODE, number < 0 ? "" : "" + number, Pcie.UNKNOWN, cores);
+  PcieNode numaNode(int number, String cores) {
+    return new PcieNode(
+        this, Kind.NUMA_NODE, number < 0 ? "" : "" + number, PcieLink.UNKNOWN, cores);
   }
 
-  Hub child(Kind kind, String busId, Pcie uplink) {
-    return new Hub(this, kind, busId, uplink, cores);
+  PcieNode child(Kind kind, String busId, PcieLink uplink) {
+    return new PcieNode(this, kind, busId, uplink, cores);
   }
 
   public Kind kind() {
@@ -51,7 +52,7 @@ public final class Hub {
     return id;
   }
 
-  public Pcie uplink() {
+  public PcieLink uplink() {
     return uplink;
   }
 
@@ -63,23 +64,23 @@ public final class Hub {
   /** The number of the NUMA node that this is or belongs to. */
   public Optional<Integer> numa() {
     return lineage().stream()
-        .filter(hub -> hub.kind == Kind.NUMA_NODE && !hub.id.isEmpty())
-        .map(hub -> Integer.valueOf(hub.id))
+        .filter(node -> node.kind == Kind.NUMA_NODE && !node.id.isEmpty())
+        .map(node -> Integer.valueOf(node.id))
         .findFirst();
   }
 
   /** This hub and those above it, up to the machine. */
-  public List<Hub> lineage() {
-    List<Hub> hubs = new ArrayList<>();
-    for (Hub hub = this; hub != null; hub = hub.parent) {
-      hubs.add(hub);
+  public List<PcieNode> lineage() {
+    List<PcieNode> nodes = new ArrayList<>();
+    for (PcieNode node = this; node != null; node = node.parent) {
+      nodes.add(node);
     }
-    return hubs;
+    return nodes;
   }
 
   /** The lowest hub that this and another of its machine are both under. */
-  Hub meet(Hub other) {
-    List<Hub> common = lineage();
+  PcieNode meet(PcieNode other) {
+    List<PcieNode> common = lineage();
     common.retainAll(other.lineage());
     return common.getFirst();
   }

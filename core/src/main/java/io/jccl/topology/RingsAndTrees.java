@@ -4,13 +4,13 @@ import java.util.List;
 import java.util.Optional;
 
 /** The rings and trees through some GPUs of a machine. */
-public record Paths(Channels rings, Channels trees) {
+public record RingsAndTrees(Channels rings, Channels trees) {
   /** From a graph file as far as it goes, and otherwise from the search. */
-  public static Paths of(Topology topology, List<Integer> gpus, Optional<GraphXml> file) {
-    return new Paths(
+  public static RingsAndTrees of(Topology topology, List<Integer> gpus, Optional<GraphXml> file) {
+    return new RingsAndTrees(
         file.flatMap(given -> given.channels(GraphXml.RINGS, topology, gpus))
-            .orElseGet(() -> Search.rings(topology, gpus)),
+            .orElseGet(() -> ChannelSearch.rings(topology, gpus)),
         file.flatMap(given -> given.channels(GraphXml.TREES, topology, gpus))
-            .orElseGet(() -> Search.trees(topology, gpus)));
+            .orElseGet(() -> ChannelSearch.trees(topology, gpus)));
   }
 }

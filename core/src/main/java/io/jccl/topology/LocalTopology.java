@@ -9,58 +9,58 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
 /** This machine, as NCCL's XML and as the graph that is read from that. */
-record Survey(Element system, Topology topology) {
+record LocalTopology(XmlElement system, Topology topology) {
   /** Where NVIDIA's service for virtual machines leaves the true topology. */
   private static final Path USUAL_FILE = Path.of("/var/run/nvidia-topologyd/virtualTopology.xml");
 
   private static final Path SYSFS = Path.of("/sys");
 
-  private static final Map<Path, Survey> BY_FILE = new ConcurrentHashMap<>();
+  private static final Map<Path, LocalTopology> BY_FILE = new ConcurrentHashMap<>();
 
-  static Survey of(Settings settings) {
+  static LocalTopology of(Settings settings) {
     return BY_FILE.computeIfAbsent(
         file(settings),
         file ->
             TopologyFiles.ifUsable(Settings.TOPO_FILE, () -> of(file, SYSFS, Nvml.LIBRARY))
-                .orElseGet(() -> of(Element.root("system"), SYSFS, Nvml.LIBRARY)));
+                .orElseGet(() -> of(XmlElement.root("system"), SYSFS, Nvml.LIBRARY)));
   }
 
   /** What the user's file says, with nothing detected. */
-  static Element given(Settings settings) {
+  static XmlElement given(Settings settings) {
     return TopologyFiles.ifUsable(
             Settings.TOPO_FILE,
             () -> {
-              Element system = start(file(settings));
+              XmlElement system = start(file(settings));
               var _ = SystemXml.read(system);
               return system;
             })
-        .orElseGet(() -> Element.root("system"));
+        .orElseGet(() -> XmlElement.root("system"));
   }
 
   private static Path file(Settings settings) {
     return settings.find(Settings.TOPO_FILE).orElse(USUAL_FILE);
   }
 
-  static Survey of(Path file, Path sys, String nvml) {
+  static LocalTopology of(Path file, Path sys, String nvml) {
     return of(start(file), sys, nvml);
   }
 
-  private static Survey of(Element system, Path sys, String nvml) {
-    Detection.complete(system, new Sysfs(sys), Nvml.gpus(nvml));
-    return new Survey(system, SystemXml.read(system));
+  private static LocalTopology of(XmlElement system, Path sys, String nvml) {
+    TopologyDetector.complete(system, new Sysfs(sys), Nvml.gpus(nvml));
+    return new LocalTopology(system, SystemXml.read(system));
   }
 
   /**
    * A missing file is no error in NCCL, and images set the variable for containers that lack it.
    */
-  private static Element start(Path file) {
+  private static XmlElement start(Path file) {
     if (!Files.exists(file)) {
       if (!file.equals(USUAL_FILE)) {
         Log.advise("NCCL_TOPO_FILE names " + file + ", which does not exist; going on without it");
       }
-      return Element.root("system");
+      return XmlElement.root("system");
     }
-    Source source = Source.of(file);
+    InputFile source = InputFile.of(file);
     return Xml.read(source, "system")
         .orElseThrow(() -> source.refusal("expected XML that starts with <system>"));
   }

@@ -7,42 +7,42 @@ import java.util.Map;
 import java.util.Optional;
 
 /** An element of NCCL's XML files, which have attributes and no text. */
-final class Element {
+final class XmlElement {
   final String name;
   final Map<String, String> attributes = new LinkedHashMap<>();
-  final List<Element> children = new ArrayList<>();
+  final List<XmlElement> children = new ArrayList<>();
 
-  private final Source source;
+  private final InputFile file;
   private final int line;
 
-  Element(String name, Source source, int line) {
+  XmlElement(String name, InputFile file, int line) {
     this.name = name;
-    this.source = source;
+    this.file = file;
     this.line = line;
   }
 
   /** The root of a new file. */
-  static Element root(String name) {
-    return new Element(name, new Source("this machine", ""), 0).fill("version", 1);
+  static XmlElement root(String name) {
+    return new XmlElement(name, new InputFile("this machine", ""), 0).fill("version", 1);
   }
 
   /** A new last child. */
-  Element add(String childName) {
-    Element child = new Element(childName, source, 0);
+  XmlElement add(String childName) {
+    XmlElement child = new XmlElement(childName, file, 0);
     children.add(child);
     return child;
   }
 
-  List<Element> all(String childName) {
+  List<XmlElement> all(String childName) {
     return children.stream().filter(child -> child.name.equals(childName)).toList();
   }
 
-  Optional<Element> first(String childName) {
+  Optional<XmlElement> first(String childName) {
     return all(childName).stream().findFirst();
   }
 
   /** Sets an attribute, unless it has a value or the new one is empty. */
-  Element fill(String key, Object value) {
+  XmlElement fill(String key, Object value) {
     if (text(key).isEmpty() && !value.toString().isEmpty()) {
       attributes.put(key, value.toString());
     }
@@ -78,6 +78,6 @@ final class Element {
   }
 
   IllegalArgumentException refusal(String cause) {
-    return source.refusal(line, cause);
+    return file.refusal(line, cause);
   }
 }

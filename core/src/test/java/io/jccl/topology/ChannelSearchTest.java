@@ -13,19 +13,19 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-class SearchTest {
+class ChannelSearchTest {
   @Test
   void theCubeMeshHasSixRingsAndTreesHoweverItIsNumbered() {
     Random random = new Random(1);
     List<Integer> at = new ArrayList<>(IntStream.range(0, 8).boxed().toList());
     for (int trial = 0; trial < 20; trial++, Collections.shuffle(at, random)) {
-      IntBinaryOperator links = (a, b) -> Boards.CUBE_MESH.applyAsInt(at.get(a), at.get(b));
-      Topology mesh = Topology.read(Boards.xml(8, links));
-      Channels rings = Search.rings(mesh, mesh.allGpus());
+      IntBinaryOperator links = (a, b) -> TestTopologies.CUBE_MESH.applyAsInt(at.get(a), at.get(b));
+      Topology mesh = Topology.read(TestTopologies.xml(8, links));
+      Channels rings = ChannelSearch.rings(mesh, mesh.allGpus());
       assertThat(rings.orders()).as("numbered %s", at).hasSize(6);
       assertThat(linksWide(rings, links, true)).isEqualTo(6);
       assertThat(rings.bandwidth().orElseThrow().rate()).hasValue(150);
-      assertThat(linksWide(Search.trees(mesh, mesh.allGpus()), links, false)).isEqualTo(6);
+      assertThat(linksWide(ChannelSearch.trees(mesh, mesh.allGpus()), links, false)).isEqualTo(6);
     }
   }
 
@@ -45,18 +45,18 @@ class SearchTest {
         }
       }
       IntBinaryOperator links = (a, b) -> counts[a][b];
-      Topology machine = Topology.read(Boards.xml(gpus, links));
-      Channels rings = Search.rings(machine, machine.allGpus());
+      Topology machine = Topology.read(TestTopologies.xml(gpus, links));
+      Channels rings = ChannelSearch.rings(machine, machine.allGpus());
       assertThat(linksWide(rings, links, true)).isEqualTo(2 * planted);
       assertThat(rings.bandwidth().orElseThrow().nvLinks()).isEqualTo(2 * planted);
-      assertThat(Search.rings(machine, machine.allGpus())).isEqualTo(rings);
+      assertThat(ChannelSearch.rings(machine, machine.allGpus())).isEqualTo(rings);
     }
   }
 
   @ParameterizedTest
   @CsvSource({"2, 2, 2", "4, 2, 6", "4, 4, 12", "4, 6, 18", "8, 12, 12", "16, 6, 6", "64, 18, 18"})
   void fullWiringIsAsWideAsAGpusLinks(int gpus, int each, int wide) {
-    Topology machine = Topology.read(Boards.matrix(gpus, (_, _) -> each));
+    Topology machine = Topology.read(TestTopologies.matrix(gpus, (_, _) -> each));
     Bandwidth bandwidth = machine.ringBandwidth(machine.allGpus()).orElseThrow();
     assertThat(bandwidth.nvLinks()).isEqualTo(wide);
     assertThat(bandwidth.rate()).as("a matrix gives no rates").isEmpty();
@@ -65,8 +65,8 @@ class SearchTest {
   @ParameterizedTest
   @CsvSource({"1", "2", "3"})
   void bridgedPairsStayTogetherAndPcieIsTheLimit(int partner) {
-    Topology machine = Topology.read(Boards.xml(8, (a, b) -> (a ^ b) == partner ? 4 : 0));
-    Channels rings = Search.rings(machine, machine.allGpus());
+    Topology machine = Topology.read(TestTopologies.xml(8, (a, b) -> (a ^ b) == partner ? 4 : 0));
+    Channels rings = ChannelSearch.rings(machine, machine.allGpus());
     assertThat(rings.orders()).isNotEmpty();
     for (List<Integer> ring : rings.orders()) {
       for (int gpu : ring) {
@@ -84,21 +84,21 @@ class SearchTest {
   @ParameterizedTest
   @CsvSource({"2, GPU0 to GPU1 (SYS)", "4, GPU1 to GPU2 (SYS) and others like it"})
   void withoutRatesTheFarthestHopIsTheLimit(int gpus, String limit) {
-    Topology machine = Topology.read(Boards.matrix(gpus, (_, _) -> 0));
+    Topology machine = Topology.read(TestTopologies.matrix(gpus, (_, _) -> 0));
     assertThat(machine.ringBandwidth(machine.allGpus()).orElseThrow().limit()).isEqualTo(limit);
   }
 
   @Test
   void aPcieRingEntersEachNodeOnceAndNamesTheNarrowSlot() {
-    String narrow = "busid=\"" + Boards.busId(2) + "\" link_speed=\"8 GT/s\" link_width=\"";
+    String narrow = "busid=\"" + TestTopologies.busId(2) + "\" link_speed=\"8 GT/s\" link_width=\"";
     String crossed = // GPUs 0 and 3 on one node, 1 and 2 on the other
-        Boards.xml(4, (_, _) -> 0)
+        TestTopologies.xml(4, (_, _) -> 0)
             .replace("dev=\"1\"", "dev=\"x\"")
             .replace("dev=\"3\"", "dev=\"1\"")
             .replace("dev=\"x\"", "dev=\"3\"")
             .replace(narrow + "16", narrow + "4");
     Topology machine = Topology.read(crossed);
-    Channels rings = Search.rings(machine, machine.allGpus());
+    Channels rings = ChannelSearch.rings(machine, machine.allGpus());
     assertThat(rings.orders()).containsExactly(List.of(0, 3, 1, 2));
     assertThat(rings.bandwidth().orElseThrow().limit()).isEqualTo("the PCIe 3.0 x4 link of GPU2");
   }
@@ -106,15 +106,15 @@ class SearchTest {
   @ParameterizedTest
   @CsvSource({"2", "3", "4", "6"})
   void theBestGpusAreAsGoodAsAnySet(int count) {
-    Topology mesh = Topology.read(Boards.xml(8, Boards.CUBE_MESH));
+    Topology mesh = Topology.read(TestTopologies.xml(8, TestTopologies.CUBE_MESH));
     double best =
         IntStream.range(0, 256)
             .filter(set -> Integer.bitCount(set) == count)
             .mapToObj(set -> mesh.allGpus().stream().filter(gpu -> (set >> gpu & 1) > 0).toList())
-            .mapToDouble(gpus -> Search.rings(mesh, gpus).weight())
+            .mapToDouble(gpus -> ChannelSearch.rings(mesh, gpus).weight())
             .max()
             .orElseThrow();
-    Channels chosen = new Subsets(mesh).best(count);
+    Channels chosen = new GpuSubsetSelector(mesh).best(count);
     assertThat(chosen.orders().getFirst()).hasSize(count);
     assertThat(chosen.weight()).isCloseTo(best, within(1e-6));
   }

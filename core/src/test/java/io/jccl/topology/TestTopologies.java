@@ -7,7 +7,7 @@ import java.util.function.IntBinaryOperator;
 import java.util.stream.IntStream;
 
 /** Machines for tests, from the number of NVLinks between each two GPUs. */
-final class Boards {
+final class TestTopologies {
   /** Two fully linked fours, and a link from each GPU to its twin: six links a GPU. */
   static final IntBinaryOperator CUBE_MESH =
       (a, b) ->
@@ -21,7 +21,7 @@ final class Boards {
 
   static final IntBinaryOperator BRIDGED_PAIRS = (a, b) -> (a ^ b) == 1 ? 4 : 0;
 
-  private Boards() {}
+  private TestTopologies() {}
 
   /** As {@code nvidia-smi topo -m} prints it, with each half of the GPUs on a NUMA node. */
   static String matrix(int gpus, IntBinaryOperator links) {

@@ -14,10 +14,10 @@ import java.util.TreeMap;
  * This machine's NUMA nodes, for ranks that have no GPU to be near. Unlike a {@link Topology}, it
  * has those without devices too, and wakes no driver.
  */
-public final class Numa {
+public final class NumaNodes {
   private final SortedMap<Integer, BitSet> cores = new TreeMap<>();
 
-  Numa(Element given, Sysfs sys) {
+  NumaNodes(XmlElement given, Sysfs sys) {
     for (Sysfs node : sys.at("devices/system/node").list()) {
       if (node.name().matches("node\\d{1,4}")) {
         add(Integer.parseInt(node.name().substring("node".length())), node.text("cpumap"));
@@ -27,12 +27,12 @@ public final class Numa {
   }
 
   /** What {@code NCCL_TOPO_FILE} says of a node beats what Linux does. */
-  public static Numa of(Settings settings) {
-    return new Numa(Survey.given(settings), new Sysfs(Path.of("/sys")));
+  public static NumaNodes of(Settings settings) {
+    return new NumaNodes(LocalTopology.given(settings), new Sysfs(Path.of("/sys")));
   }
 
   private void add(int node, String mask) {
-    BitSet members = Cores.parse(Cores.listOfMask(mask));
+    BitSet members = CpuSets.parse(CpuSets.listOfMask(mask));
     if (node >= 0 && !members.isEmpty()) {
       cores.values().forEach(others -> others.andNot(members));
       cores.put(node, members);
@@ -57,8 +57,8 @@ public final class Numa {
   }
 
   /** Holds the calling thread to the node that a rank gets. */
-  public Binding bind(int rank, int size) {
-    return new Binding(share(rank, size, Affinity.get()), false);
+  public CpuBinding bind(int rank, int size) {
+    return new CpuBinding(share(rank, size, Affinity.get()), false);
   }
 
   /** The usable cores are dealt to the ranks in order, and each gets the node of its middle one. */

@@ -15,7 +15,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Looks at a made-up {@code /sys}, with a C library in the place of NVML. */
-class DetectionTest {
+class TopologyDetectorTest {
   private static final String SWITCH = "pci0000:10/0000:10:01.0/0000:11:00.0/";
   private static final String NO_NVML = "libnone.so";
 
@@ -45,11 +45,11 @@ class DetectionTest {
 
   @Test
   void sysfsAloneGivesTheTreeAndPorts() {
-    Topology machine = survey("<system/>", NO_NVML).topology();
-    assertThat(Boards.rows(machine).getFirst()).isEqualTo("X PIX PIX PIX SYS");
+    Topology machine = local("<system/>", NO_NVML).topology();
+    assertThat(TestTopologies.rows(machine).getFirst()).isEqualTo("X PIX PIX PIX SYS");
     assertThat(machine.knowsNvLinks()).isFalse();
     assertThat(machine.gpus())
-        .map(gpu -> gpu.pcie() + " " + gpu.hub().cores())
+        .map(gpu -> gpu.pcie() + " " + gpu.node().cores())
         .containsExactly("PCIe 4.0 x16 0-3", "PCIe 4.0 x8 0-3");
     assertThat(machine.nics())
         .map(nic -> nic.name() + ":" + nic.port() + " " + nic.megabits() + " " + nic.state())
@@ -59,10 +59,10 @@ class DetectionTest {
 
   @Test
   void nvmlAddsTheLinksThatAreUpAndADumpKeepsAll() throws Exception {
-    Survey survey = survey("<system/>", nvml());
+    LocalTopology local = local("<system/>", nvml());
     for (Topology machine :
-        new Topology[] {survey.topology(), Topology.read(Xml.text(survey.system()))}) {
-      assertThat(Boards.rows(machine).getFirst()).isEqualTo("X NV2 PIX PIX SYS");
+        new Topology[] {local.topology(), Topology.read(Xml.text(local.system()))}) {
+      assertThat(TestTopologies.rows(machine).getFirst()).isEqualTo("X NV2 PIX PIX SYS");
       assertThat(machine.gpus()).map(Gpu::model).containsExactly("Model 0", "Model 1");
       assertThat(machine.ringBandwidth(machine.allGpus()).orElseThrow().rate())
           .hasValue(2 * 14.0625);
@@ -77,33 +77,33 @@ class DetectionTest {
           <pci busid="0000:14:00.0" link_width="2"/><pci busid="0000:99:00.0" class="0x030200"/>
         </cpu></system>
         """;
-    assertThat(survey(file, nvml()).topology().gpus())
-        .map(gpu -> gpu.busId() + " " + gpu.pcie() + " " + gpu.hub().cores())
+    assertThat(local(file, nvml()).topology().gpus())
+        .map(gpu -> gpu.busId() + " " + gpu.pcie() + " " + gpu.node().cores())
         .containsExactly("0000:13:00.0 PCIe 4.0 x16 0-3", "0000:14:00.0 PCIe 4.0 x2 4-7");
   }
 
   @Test
   void aHiddenSysfsIsAnEmptyMachine() {
     Path none = sys.resolve("none");
-    assertThat(Survey.of(none, none, NO_NVML).topology().devices()).isEmpty();
+    assertThat(LocalTopology.of(none, none, NO_NVML).topology().devices()).isEmpty();
   }
 
   @Test
   void ranksFillTheNumaNodesAsTheirCoresAllow() {
-    Numa numa = new Numa(Element.root("system"), new Sysfs(sys));
+    NumaNodes numa = new NumaNodes(XmlElement.root("system"), new Sysfs(sys));
     assertThat(firstCores(numa, 4, "0-7")).containsExactly(0, 0, 4, 4);
     assertThat(firstCores(numa, 4, "3-6")).containsExactly(0, 4, 4, 4);
     assertThat(firstCores(numa, 3, "5")).containsExactly(4, 4, 4);
     assertThat(firstCores(numa, 2, "20")).containsExactly(20, 20);
   }
 
-  private static int[] firstCores(Numa numa, int size, String usable) {
-    BitSet cores = Cores.parse(usable);
+  private static int[] firstCores(NumaNodes numa, int size, String usable) {
+    BitSet cores = CpuSets.parse(usable);
     return IntStream.range(0, size).map(r -> numa.share(r, size, cores).nextSetBit(0)).toArray();
   }
 
-  private Survey survey(String file, String nvml) {
-    return Survey.of(write("given", "topo.xml=" + file).resolve("topo.xml"), sys, nvml);
+  private LocalTopology local(String file, String nvml) {
+    return LocalTopology.of(write("given", "topo.xml=" + file).resolve("topo.xml"), sys, nvml);
   }
 
   private String nvml() throws Exception {

@@ -14,7 +14,7 @@ import java.util.stream.IntStream;
  * worse. That untangles meshes, in which plain backtracking is stuck with its first rings. The seed
  * is fixed, and work is counted in steps and not in time, so all ranks find the same.
  */
-final class Packing {
+final class ChannelPacker {
   /** As many as NCCL has channels. */
   private static final int MOST = 64;
 
@@ -24,7 +24,7 @@ final class Packing {
   private static final int STEPS_FOR_ONE = 2_000;
   private static final int MOST_TAKEN_OUT = 4;
 
-  private final Wires wires;
+  private final LinkGraph graph;
   private final int size;
   private final boolean closed;
   private final int[] room;
@@ -38,16 +38,16 @@ final class Packing {
   private int steps;
   private int giveUpAt;
 
-  Packing(Wires wires, int[] room, boolean closed) {
-    this.wires = wires;
+  ChannelPacker(LinkGraph graph, int[] room, boolean closed) {
+    this.graph = graph;
     this.room = room;
     this.closed = closed;
-    size = wires.size();
+    size = graph.size();
     open = new long[size];
     costs = new int[size][size];
     for (int a = 0; a < size; a++) {
       for (int b = 0; b < size; b++) {
-        costs[a][b] = wires.route(a, b).cost();
+        costs[a][b] = graph.route(a, b).cost();
       }
     }
   }
@@ -60,7 +60,7 @@ final class Packing {
   private int exits(int gpu) {
     return IntStream.range(0, size)
         .filter(other -> other != gpu && fits(gpu, other))
-        .map(other -> wires.hop(gpu, other)[0])
+        .map(other -> graph.hop(gpu, other)[0])
         .distinct()
         .map(wire -> room[wire])
         .sum();
@@ -179,7 +179,7 @@ final class Packing {
   }
 
   private boolean fits(int from, int to) {
-    for (int wire : wires.hop(from, to)) {
+    for (int wire : graph.hop(from, to)) {
       if (room[wire] == 0) {
         return false;
       }
@@ -188,7 +188,7 @@ final class Packing {
   }
 
   private void occupy(int from, int to, int channels) {
-    for (int wire : wires.hop(from, to)) {
+    for (int wire : graph.hop(from, to)) {
       room[wire] -= channels;
     }
   }

@@ -12,7 +12,7 @@ import java.util.stream.IntStream;
  * Chooses the GPUs for a smaller job. Sets grow a GPU at a time, those whose pairs are linked best
  * are kept, and the ring search decides among the few best of them that differ.
  */
-public final class Subsets {
+public final class GpuSubsetSelector {
   /** More than eight GPUs have subsets of any size. */
   private static final int KEPT = 128;
 
@@ -32,14 +32,14 @@ public final class Subsets {
 
   private final List<List<Candidate>> bySize = new ArrayList<>();
 
-  public Subsets(Topology topology) {
+  public GpuSubsetSelector(Topology topology) {
     this.topology = topology;
-    Wires wires = new Wires(topology, topology.allGpus());
-    merits = new long[wires.size()][wires.size()];
-    for (int a = 0; a < wires.size(); a++) {
-      for (int b = 0; b < wires.size(); b++) {
-        double rate = Math.min(wires.capacity(a, b), wires.capacity(b, a));
-        merits[a][b] = Math.round(1000 * rate) - wires.route(a, b).cost();
+    LinkGraph graph = new LinkGraph(topology, topology.allGpus());
+    merits = new long[graph.size()][graph.size()];
+    for (int a = 0; a < graph.size(); a++) {
+      for (int b = 0; b < graph.size(); b++) {
+        double rate = Math.min(graph.capacity(a, b), graph.capacity(b, a));
+        merits[a][b] = Math.round(1000 * rate) - graph.route(a, b).cost();
       }
     }
     bySize.add(List.of(new Candidate(0, 0)));
@@ -54,7 +54,7 @@ public final class Subsets {
     return bySize.get(count).stream()
         .filter(candidate -> shapes.add(shape(candidate)))
         .limit(SEARCHED)
-        .map(candidate -> Search.rings(topology, candidate.members().boxed().toList()))
+        .map(candidate -> ChannelSearch.rings(topology, candidate.members().boxed().toList()))
         .reduce((first, later) -> later.weight() > first.weight() + 1e-6 ? later : first)
         .orElseThrow();
   }

@@ -1,0 +1,61 @@
+package io.jccl.topology;
+
+import java.util.Arrays;
+import java.util.List;
+import java.util.Optional;
+import java.util.stream.IntStream;
+
+/**
+ * Finds the rings or trees through some GPUs that carry the most together. If NVLink alone joins
+ * them, nothing else is used: a slower channel would hold up its share of every call.
+ */
+public final class ChannelSearch {
+  /** More channels must gain this much, since each costs blocks on the GPU. */
+  private static final double GAIN = 1.05;
+
+  private ChannelSearch() {}
+
+  /** Through the GPUs with these indices. */
+  public static Channels rings(Topology topology, List<Integer> gpus) {
+    return best(new LinkGraph(topology, gpus), true);
+  }
+
+  public static Channels trees(Topology topology, List<Integer> gpus) {
+    return best(new LinkGraph(topology, gpus), false);
+  }
+
+  private static Channels best(LinkGraph graph, boolean closed) {
+    List<Integer> all = IntStream.range(0, graph.size()).boxed().toList();
+    if (all.size() < 2) {
+      return graph.measure(all.isEmpty() ? List.of() : List.of(new int[1]), closed);
+    }
+    if (all.stream().allMatch(a -> all.stream().noneMatch(b -> graph.route(a, b).isNvLink()))) {
+      return nearestFirst(graph, closed); // It takes each link of the tree once, as any ring must.
+    }
+    return packed(graph, closed, true, Optional.empty())
+        .or(() -> packed(graph, closed, false, Optional.of(nearestFirst(graph, closed))))
+        .orElseThrow();
+  }
+
+  private static Channels nearestFirst(LinkGraph graph, boolean closed) {
+    int[] room = graph.room(1, false);
+    Arrays.fill(room, graph.size());
+    return graph.measure(new ChannelPacker(graph, room, closed).pack(1), closed);
+  }
+
+  private static Optional<Channels> packed(
+      LinkGraph graph, boolean closed, boolean nvLinkOnly, Optional<Channels> toBeat) {
+    Optional<Channels> best = toBeat;
+    for (double speed : graph.speeds(nvLinkOnly)) {
+      ChannelPacker packer = new ChannelPacker(graph, graph.room(speed, nvLinkOnly), closed);
+      double wanted = GAIN * best.map(Channels::weight).orElse(0.0);
+      int bound = packer.bound();
+      List<int[]> orders = bound * speed > wanted ? packer.pack(bound) : List.of();
+      if (!orders.isEmpty()) {
+        Channels found = graph.measure(orders, closed);
+        best = found.weight() > wanted ? Optional.of(found) : best;
+      }
+    }
+    return best;
+  }
+}
