@@ -3,7 +3,7 @@ package io.jccl.control;
 import io.jccl.net.Frame;
 import io.jccl.net.Place;
 import io.jccl.os.Errors;
-import io.jccl.schedule.SharedSettings.Term;
+import io.jccl.plan.SharedSettings.Term;
 import java.io.DataInput;
 import java.io.DataOutput;
 import java.io.IOException;

@@ -9,8 +9,8 @@ import io.jccl.control.Peers;
 import io.jccl.host.HostOperations;
 import io.jccl.net.Invitation;
 import io.jccl.net.Secret;
-import io.jccl.schedule.SharedSettings;
-import io.jccl.schedule.SharedSettings.Term;
+import io.jccl.plan.SharedSettings;
+import io.jccl.plan.SharedSettings.Term;
 import io.jccl.settings.Compression;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
@@ -45,7 +45,8 @@ record Membership(
     if (settings.get(Settings.DETERMINISTIC)
         && settings.get(Settings.COMPRESSION) != Compression.NONE) {
       throw new IllegalArgumentException(
-          "JCCL_COMPRESSION rounds between machines, so its bits depend on the layout; expected it or JCCL_DETERMINISTIC, not both");
+          "JCCL_COMPRESSION rounds between machines, so its bits depend on the layout; expected it"
+              + " or JCCL_DETERMINISTIC, not both");
     }
     return settings;
   }

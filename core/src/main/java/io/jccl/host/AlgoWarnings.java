@@ -1,8 +1,8 @@
 package io.jccl.host;
 
 import io.jccl.call.CallKind;
+import io.jccl.plan.Planner;
 import io.jccl.schedule.Algorithm;
-import io.jccl.schedule.Planner;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
 import java.util.EnumSet;

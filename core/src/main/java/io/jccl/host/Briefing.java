@@ -7,9 +7,9 @@ import io.jccl.control.Layout;
 import io.jccl.control.Peers;
 import io.jccl.net.Interfaces;
 import io.jccl.net.Interfaces.Nic;
+import io.jccl.plan.ClusterShape;
 import io.jccl.rdma.Ports;
-import io.jccl.schedule.Cluster;
-import io.jccl.schedule.Node;
+import io.jccl.schedule.TreeNode;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.settings.UnsupportedSettings;
 import io.jccl.trace.Log;
@@ -88,9 +88,9 @@ public final class Briefing {
   private static String tree(Peers peers, int variant) {
     Layout layout = peers.layout();
     int machine = layout.machineOf(peers.rank());
-    int seat = variant % Cluster.of(layout.seats()).rails();
+    int seat = variant % ClusterShape.of(layout.seats()).rails();
     int rail = layout.rankAt(machine, seat);
-    Node node = Node.inTree(layout.machines(), machine, 0, variant);
+    TreeNode node = TreeNode.inTree(layout.machines(), machine, 0, variant);
     boolean stands = peers.rank() == rail;
     String children =
         IntStream.range(0, 3)

@@ -4,7 +4,7 @@ import io.jccl.call.CallKind;
 import io.jccl.call.Operation.Progress;
 import io.jccl.memory.Region;
 import io.jccl.schedule.Algorithm;
-import io.jccl.schedule.Chunk.Area;
+import io.jccl.schedule.BlockRange.Area;
 import io.jccl.schedule.Schedule;
 import java.util.List;
 import java.util.function.IntUnaryOperator;

@@ -4,8 +4,8 @@ import io.jccl.call.Call;
 import io.jccl.call.CallKind;
 import io.jccl.host.Channel.Crew;
 import io.jccl.memory.AbstractBuffer;
-import io.jccl.schedule.Plan;
-import io.jccl.schedule.Planner;
+import io.jccl.plan.Plan;
+import io.jccl.plan.Planner;
 import org.jspecify.annotations.Nullable;
 
 /** A schedule among all ranks, straight on the user's buffers. */

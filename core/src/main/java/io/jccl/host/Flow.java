@@ -7,7 +7,7 @@ import io.jccl.call.CallSignature;
 import io.jccl.host.Segment.Area;
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.RawMemory;
-import io.jccl.schedule.Chunk;
+import io.jccl.schedule.BlockRange;
 import io.jccl.schedule.Move;
 import io.jccl.schedule.Move.Verb;
 import io.jccl.transport.Link;
@@ -28,8 +28,8 @@ final class Flow {
   private final Workshop shop;
   private final Segment segment;
   private final Verb verb;
-  private final Chunk from;
-  private final Chunk into;
+  private final BlockRange from;
+  private final BlockRange into;
   private final @Nullable Link link;
   private final @Nullable Flow leader;
 
@@ -59,7 +59,7 @@ final class Flow {
     this.segment = segment;
     verb = move.verb();
     from = verb == Verb.RECEIVE ? move.into() : move.from();
-    into = move.chunk();
+    into = move.range();
     this.peer = peer;
     this.link = link;
     this.leader = leader;
@@ -163,8 +163,8 @@ final class Flow {
   private boolean isOntoItself() {
     return segment.inPlace
         && from.first() == into.first()
-        && from.area() == Chunk.Area.INPUT
-        && into.area() == Chunk.Area.OUTPUT;
+        && from.area() == BlockRange.Area.INPUT
+        && into.area() == BlockRange.Area.OUTPUT;
   }
 
   /** Takes the data where the link has it, if it shows that, except for an element in two parts. */

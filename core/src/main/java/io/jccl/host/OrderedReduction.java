@@ -9,9 +9,9 @@ import io.jccl.call.ReduceOpKind;
 import io.jccl.host.Channel.Crew;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
+import io.jccl.plan.Plan;
+import io.jccl.plan.Planner;
 import io.jccl.reduce.Reducer;
-import io.jccl.schedule.Plan;
-import io.jccl.schedule.Planner;
 import java.lang.foreign.MemorySegment;
 
 /**

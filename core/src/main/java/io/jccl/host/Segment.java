@@ -7,7 +7,7 @@ import io.jccl.call.Call;
 import io.jccl.call.ReduceOpKind;
 import io.jccl.memory.AbstractBuffer;
 import io.jccl.memory.HostBuffer;
-import io.jccl.schedule.Chunk;
+import io.jccl.schedule.BlockRange;
 import org.jspecify.annotations.Nullable;
 
 /** The piece of a call on which a schedule is running: where its blocks lie, and what they hold. */
@@ -92,15 +92,15 @@ final class Segment {
     return totalBytes;
   }
 
-  Area area(Chunk chunk) {
-    return chunk.area() == Chunk.Area.INPUT
+  Area area(BlockRange range) {
+    return range.area() == BlockRange.Area.INPUT
         ? input
-        : chunk.area() == Chunk.Area.OUTPUT ? output : scratch;
+        : range.area() == BlockRange.Area.OUTPUT ? output : scratch;
   }
 
-  long bytesOf(Chunk chunk) {
-    int wrapped = Math.max(0, chunk.first() + chunk.count() - blocks);
-    return bytesOf(chunk.first(), chunk.count() - wrapped) + bytesOf(0, wrapped);
+  long bytesOf(BlockRange range) {
+    int wrapped = Math.max(0, range.first() + range.count() - blocks);
+    return bytesOf(range.first(), range.count() - wrapped) + bytesOf(0, wrapped);
   }
 
   long bytesOf(int first, int count) {

@@ -3,8 +3,8 @@ package io.jccl.host;
 import io.jccl.call.Call;
 import io.jccl.call.Operation;
 import io.jccl.control.Layout;
-import io.jccl.schedule.Cluster;
-import io.jccl.schedule.Planner;
+import io.jccl.plan.ClusterShape;
+import io.jccl.plan.Planner;
 import io.jccl.settings.Settings;
 import io.jccl.transport.Links;
 import org.jspecify.annotations.Nullable;
@@ -23,8 +23,8 @@ final class SpanningCollectives implements AutoCloseable {
     Layout layout = site.peers().layout();
     shop = Workshop.of(site.peers().rank(), links, settings);
     isFlat = layout.machines() == layout.size();
-    Planner planner = new Planner(settings, Cluster.of(layout.seats()));
-    Planner ofRanks = isFlat ? planner : new Planner(settings, Cluster.even(layout.size(), 1));
+    Planner planner = new Planner(settings, ClusterShape.of(layout.seats()));
+    Planner ofRanks = isFlat ? planner : new Planner(settings, ClusterShape.even(layout.size(), 1));
     flat = new FlatCollective(site, shop, planner);
     layered = new LayeredCollective(site, shop, planner, direct);
     ordered =

@@ -6,7 +6,7 @@ import static io.jccl.program.Place.Area.SCRATCH;
 
 import io.jccl.call.CallKind;
 import io.jccl.program.Port.Role;
-import io.jccl.schedule.Chunk;
+import io.jccl.schedule.BlockRange;
 import io.jccl.schedule.Move;
 import io.jccl.schedule.Move.Verb;
 import io.jccl.schedule.Schedule;
@@ -28,7 +28,7 @@ final class Rail {
   private final List<Step> steps = new ArrayList<>();
 
   /** What the last step has stored or sent. */
-  private Chunk inHand = Chunk.NOTHING;
+  private BlockRange inHand = BlockRange.NOTHING;
 
   /**
    * @param order the ranks, by their places in the schedule
@@ -47,47 +47,47 @@ final class Rail {
   }
 
   private void add(Move move) {
-    Chunk chunk = move.chunk();
+    BlockRange range = move.range();
     int peer = move.verb() == Verb.COPY ? -1 : order.get(move.peer());
-    if (move.verb() == Verb.SEND && joinsLast(chunk, peer)) {
+    if (move.verb() == Verb.SEND && joinsLast(range, peer)) {
       Step last = steps.getLast();
       last.cells.replaceAll(cell -> cell.alsoTo(last.extend(peer, Role.OUT)));
       return;
     }
-    Step step = new Step(chunk.count() == 0);
+    Step step = new Step(range.count() == 0);
     if (peer >= 0) {
       step.open(peer, move.verb() == Verb.SEND ? Role.OUT : Role.IN);
     }
-    for (int i = 0; i < chunk.count(); i++) {
+    for (int i = 0; i < range.count(); i++) {
       List<Place> sources =
           switch (move.verb()) {
             case SEND, COPY -> List.of(place(move.from(), i));
             case RECEIVE -> List.of(step.extend(peer, Role.IN));
             case REDUCE -> List.of(place(move.from(), i), step.extend(peer, Role.IN));
           };
-      Place target = move.verb() == Verb.SEND ? step.extend(peer, Role.OUT) : place(chunk, i);
-      int block = kind.hasParts() ? number : number * schedule.blocks() + blockOf(chunk, i);
+      Place target = move.verb() == Verb.SEND ? step.extend(peer, Role.OUT) : place(range, i);
+      int block = kind.hasParts() ? number : number * schedule.blocks() + blockOf(range, i);
       step.cells.add(new Cell(0, block, sources, List.of(target)));
     }
     steps.add(step);
-    inHand = chunk;
+    inHand = range;
   }
 
-  private boolean joinsLast(Chunk chunk, int peer) {
-    return chunk.count() > 0
-        && chunk.equals(inHand)
+  private boolean joinsLast(BlockRange range, int peer) {
+    return range.count() > 0
+        && range.equals(inHand)
         && steps.getLast().ports.size() < MOST_PORTS
         && steps.getLast().indexOf(peer, Role.OUT) < 0;
   }
 
-  private int blockOf(Chunk chunk, int index) {
-    return (chunk.first() + index) % schedule.blocks();
+  private int blockOf(BlockRange range, int index) {
+    return (range.first() + index) % schedule.blocks();
   }
 
-  private Place place(Chunk chunk, int index) {
-    int block = blockOf(chunk, index);
+  private Place place(BlockRange range, int index) {
+    int block = blockOf(range, index);
     int own = number * schedule.blocks() + block;
-    return switch (chunk.area()) {
+    return switch (range.area()) {
       case INPUT -> INPUT.block(!kind.hasParts() ? own : kind.scatters() ? order.get(block) : 0);
       case OUTPUT -> OUTPUT.block(!kind.hasParts() ? own : kind.gathers() ? order.get(block) : 0);
       case SCRATCH -> SCRATCH.block(own);

@@ -3,11 +3,11 @@ package io.jccl.program;
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
 import io.jccl.call.ReduceOpKind;
+import io.jccl.plan.ClusterShape;
+import io.jccl.plan.Plan;
+import io.jccl.plan.Planner;
+import io.jccl.plan.SharedSettings;
 import io.jccl.schedule.Algorithm;
-import io.jccl.schedule.Cluster;
-import io.jccl.schedule.Plan;
-import io.jccl.schedule.Planner;
-import io.jccl.schedule.SharedSettings;
 import io.jccl.settings.AlgoProtoFilter;
 import io.jccl.settings.Settings;
 import java.util.ArrayList;
@@ -54,7 +54,7 @@ public final class Repertoire {
     this.venue = venue;
     this.settings = settings;
     size = venue.size();
-    planner = new Planner(settings, Cluster.even(size, 1));
+    planner = new Planner(settings, ClusterShape.even(size, 1));
     boolean isOrdered = settings.get(Settings.DETERMINISTIC);
     if (isOrdered && size > AllPairs.MOST_RANKS) {
       throw new IllegalArgumentException(

@@ -11,7 +11,7 @@ import static io.jccl.call.CallKind.REDUCE_SCATTER;
 import static io.jccl.call.CallKind.SCATTER;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.Chunk.Area;
+import io.jccl.schedule.BlockRange.Area;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
@@ -78,18 +78,18 @@ public enum Algorithm {
     return switch (this) {
       case RING ->
           kind.hasRoot()
-              ? new Waves(Node.inChain(size, rank, top)).alongChain(kind)
-              : new Ring(size, rank).schedule(kind);
-      case TREE -> new Waves(Node.inTree(size, rank, top, variant)).throughTree(kind);
+              ? new TreeSchedules(TreeNode.inChain(size, rank, top)).alongChain(kind)
+              : new RingSchedules(size, rank).schedule(kind);
+      case TREE -> new TreeSchedules(TreeNode.inTree(size, rank, top, variant)).throughTree(kind);
       case DOUBLING ->
           switch (kind) {
-            case ALL_REDUCE -> Doubling.allReduce(size, rank);
-            case ALL_TO_ALL -> AllToAll.bruck(size, rank);
-            default -> new Binomial(kind, size, rank, top).schedule();
+            case ALL_REDUCE -> RecursiveDoubling.allReduce(size, rank);
+            case ALL_TO_ALL -> AllToAllSchedules.bruck(size, rank);
+            default -> new BinomialSchedules(kind, size, rank, top).schedule();
           };
-      case HALVING, PAT -> new Halving(size, rank).schedule(kind);
-      case STAR -> new Waves(Node.inStar(size, rank, top)).aroundStar(kind, size, rank);
-      case PAIRWISE -> AllToAll.pairwise(size, rank);
+      case HALVING, PAT -> new RecursiveHalving(size, rank).schedule(kind);
+      case STAR -> new TreeSchedules(TreeNode.inStar(size, rank, top)).aroundStar(kind, size, rank);
+      case PAIRWISE -> AllToAllSchedules.pairwise(size, rank);
     };
   }
 
@@ -100,11 +100,11 @@ public enum Algorithm {
   }
 
   private static Schedule alone(CallKind kind) {
-    Steps steps = new Steps();
+    ScheduleBuilder builder = new ScheduleBuilder();
     if (kind != BARRIER) {
-      steps.add(Move.copy(Area.INPUT.block(0), Area.OUTPUT.block(0)));
+      builder.add(Move.copy(Area.INPUT.block(0), Area.OUTPUT.block(0)));
     }
-    return steps.build(1);
+    return builder.build(1);
   }
 
   private static int bit(CallKind kind) {

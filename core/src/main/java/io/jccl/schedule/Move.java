@@ -13,7 +13,7 @@ package io.jccl.schedule;
  *     overtakes, nor starts or ends before; or {@link #FREE}. So a send can relay what is still
  *     arriving, and a reduction can overwrite what is still being sent.
  */
-public record Move(Verb verb, int peer, Chunk from, Chunk into, int follows) {
+public record Move(Verb verb, int peer, BlockRange from, BlockRange into, int follows) {
   /** What happens to the chunk. */
   public enum Verb {
     SEND,
@@ -24,19 +24,19 @@ public record Move(Verb verb, int peer, Chunk from, Chunk into, int follows) {
 
   public static final int FREE = -1;
 
-  public static Move send(Chunk from, int peer) {
-    return new Move(Verb.SEND, peer, from, Chunk.NOTHING, FREE);
+  public static Move send(BlockRange from, int peer) {
+    return new Move(Verb.SEND, peer, from, BlockRange.NOTHING, FREE);
   }
 
-  public static Move receive(int peer, Chunk into) {
-    return new Move(Verb.RECEIVE, peer, Chunk.NOTHING, into, FREE);
+  public static Move receive(int peer, BlockRange into) {
+    return new Move(Verb.RECEIVE, peer, BlockRange.NOTHING, into, FREE);
   }
 
-  public static Move reduce(int peer, Chunk with, Chunk into) {
+  public static Move reduce(int peer, BlockRange with, BlockRange into) {
     return new Move(Verb.REDUCE, peer, with, into, FREE);
   }
 
-  public static Move copy(Chunk from, Chunk into) {
+  public static Move copy(BlockRange from, BlockRange into) {
     return new Move(Verb.COPY, -1, from, into, FREE);
   }
 
@@ -45,7 +45,7 @@ public record Move(Verb verb, int peer, Chunk from, Chunk into, int follows) {
   }
 
   /** The chunk that gives the move its length. */
-  public Chunk chunk() {
+  public BlockRange range() {
     return verb == Verb.SEND ? from : into;
   }
 }

@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.jccl.Buffer;
 import io.jccl.Communicator;
 import io.jccl.ReduceOp;
-import io.jccl.schedule.Node;
+import io.jccl.schedule.TreeNode;
 import io.jccl.testing.Machines;
 import io.jccl.testing.Ranks;
 import java.io.IOException;
@@ -36,7 +36,7 @@ class ChoicesTest {
       int channel = hasSecondRail ? 0 : tree;
       int first = hasSecondRail ? 4 * tree : 0;
       for (int machine = 1; machine < 4; machine++) {
-        int parent = Node.inTree(4, machine, 0, tree).parent();
+        int parent = TreeNode.inTree(4, machine, 0, tree).parent();
         String link =
             "0%d/0 : %d[-1] -> %d[-1]".formatted(channel, first + machine, first + parent);
         assertThat(log).as(link).anyMatch(line -> line.contains(link));

@@ -7,7 +7,7 @@ import io.jccl.DataType;
 import io.jccl.MismatchException;
 import io.jccl.memory.HostBuffer;
 import io.jccl.reduce.Reducer;
-import io.jccl.schedule.Chunk;
+import io.jccl.schedule.BlockRange;
 import io.jccl.schedule.Move;
 import io.jccl.testing.Trickle;
 import io.jccl.transport.Link;
@@ -21,9 +21,10 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** Messages on a link that cuts them anywhere: in a header, an element or a trailer. */
 class FlowTest {
-  private static final Chunk INPUT = new Chunk(Chunk.Area.INPUT, 0, 1);
+  private static final BlockRange INPUT = new BlockRange(BlockRange.Area.INPUT, 0, 1);
   private static final Move SEND = Move.send(INPUT, 1);
-  private static final Move REDUCE = Move.reduce(1, INPUT, new Chunk(Chunk.Area.OUTPUT, 0, 1));
+  private static final Move REDUCE =
+      Move.reduce(1, INPUT, new BlockRange(BlockRange.Area.OUTPUT, 0, 1));
 
   /** Enough elements for a message to be padded. */
   private static final int LONG_COUNT = 8201;

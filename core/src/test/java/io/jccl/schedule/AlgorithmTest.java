@@ -39,9 +39,9 @@ class AlgorithmTest {
       IntStream roots =
           size <= 9 ? IntStream.range(0, size) : IntStream.of(0, 1, size * 5 / 8, size - 1);
       for (int root : kind.hasRoot() ? roots.toArray() : new int[] {0}) {
-        prove(new Case(algorithm, kind, size, root, 0));
+        prove(new ProofCase(algorithm, kind, size, root, 0));
         if (algorithm == Algorithm.TREE) {
-          prove(new Case(algorithm, kind, size, root, 1));
+          prove(new ProofCase(algorithm, kind, size, root, 1));
         }
       }
     }
@@ -50,9 +50,9 @@ class AlgorithmTest {
   @Test
   void theLogarithmicOnesKeepItAmongThousands() {
     for (CallKind kind : List.of(CallKind.ALL_REDUCE, CallKind.BROADCAST, CallKind.REDUCE)) {
-      prove(new Case(Algorithm.TREE, kind, 3001, 0, 0));
-      prove(new Case(Algorithm.TREE, kind, 4096, 0, 1));
-      prove(new Case(Algorithm.DOUBLING, kind, 3001, 0, 0));
+      prove(new ProofCase(Algorithm.TREE, kind, 3001, 0, 0));
+      prove(new ProofCase(Algorithm.TREE, kind, 4096, 0, 1));
+      prove(new ProofCase(Algorithm.DOUBLING, kind, 3001, 0, 0));
     }
   }
 
@@ -64,9 +64,9 @@ class AlgorithmTest {
       for (int rank = 0; rank < size; rank++) {
         int children = 0;
         for (int variant = 0; variant < 2; variant++) {
-          children += Node.inTree(size, rank, root, variant).children().size();
+          children += TreeNode.inTree(size, rank, root, variant).children().size();
           int depth = 0;
-          for (int at = rank; at != root; at = Node.inTree(size, at, root, variant).parent()) {
+          for (int at = rank; at != root; at = TreeNode.inTree(size, at, root, variant).parent()) {
             assertThat(++depth).isLessThanOrEqualTo(rounds + variant);
           }
         }
@@ -75,13 +75,13 @@ class AlgorithmTest {
     }
   }
 
-  private static void prove(Case call) {
+  private static void prove(ProofCase call) {
     List<Schedule> schedules = call.schedules();
     assertThatCode(
             () -> {
-              Proof.check(call, schedules, false);
+              ScheduleProof.check(call, schedules, false);
               if (call.kind() != CallKind.ALL_TO_ALL) {
-                Proof.check(call, schedules, true);
+                ScheduleProof.check(call, schedules, true);
               }
               if (call.algorithm() != Algorithm.STAR && call.algorithm() != Algorithm.PAIRWISE) {
                 requireSharedPeers(schedules);
@@ -98,7 +98,7 @@ class AlgorithmTest {
       for (List<Move> step : schedules.get(rank).steps()) {
         for (Move move : step) {
           int distance = Math.floorMod(move.peer() - rank, size);
-          Proof.require(
+          ScheduleProof.require(
               move.verb() == Verb.COPY
                   || Integer.bitCount(distance) == 1
                   || Integer.bitCount(size - distance) == 1,

@@ -2,8 +2,8 @@ package io.jccl.cli.doctor;
 
 import static java.util.function.Predicate.not;
 
+import io.jccl.plan.TuningFile;
 import io.jccl.rdma.Ports;
-import io.jccl.schedule.TuningFile;
 import io.jccl.settings.Compression;
 import io.jccl.settings.LogLevel;
 import io.jccl.settings.RawValue;

@@ -2,12 +2,12 @@ package io.jccl.cli.perf;
 
 import io.jccl.call.CallKind;
 import io.jccl.cli.json.Json;
+import io.jccl.cli.simulator.Simulator;
+import io.jccl.plan.ClusterShape;
+import io.jccl.plan.NetworkModel;
+import io.jccl.plan.Planner;
+import io.jccl.plan.Tuning;
 import io.jccl.schedule.Algorithm;
-import io.jccl.schedule.Cluster;
-import io.jccl.schedule.Network;
-import io.jccl.schedule.Planner;
-import io.jccl.schedule.Simulator;
-import io.jccl.schedule.Tuning;
 import io.jccl.settings.Compression;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
@@ -116,14 +116,16 @@ public final class Forecast {
   }
 
   private void printAssumptions() {
-    Network network = described.network();
+    NetworkModel network = described.network();
     System.out.printf(
         "# A prediction, not a measurement: %s on %s%n", collective, described.cluster());
     System.out.printf(
         "# Links of %.4g Gbit/s and %.4g us, and %.3g us at each end of a message%n",
-        network.bandwidth() / Network.GBIT, network.latency() * 1e6, network.perMessage() * 1e6);
+        network.bandwidth() / NetworkModel.GBIT,
+        network.latency() * 1e6,
+        network.perMessage() * 1e6);
     System.out.printf("# A thread adds or copies %s (--reduction)%n", rate(network.reduction()));
-    if (described.cluster().mostRanksOnAMachine() > 1 && !Cluster.runsAmongAllRanks(kind)) {
+    if (described.cluster().mostRanksOnAMachine() > 1 && !ClusterShape.runsAmongAllRanks(kind)) {
       System.out.printf(
           "# Inside a machine, ranks all-reduce %s, which limits all algorithms alike (--inside)%n",
           rate(network.inside()));
@@ -132,7 +134,8 @@ public final class Forecast {
   }
 
   private static String rate(double bytesASecond) {
-    return "%.4g Gbit/s = %.3g GB/s".formatted(bytesASecond / Network.GBIT, bytesASecond / 1e9);
+    return "%.4g Gbit/s = %.3g GB/s"
+        .formatted(bytesASecond / NetworkModel.GBIT, bytesASecond / 1e9);
   }
 
   private void printTable(List<Line> lines) {
@@ -169,10 +172,10 @@ public final class Forecast {
     all.put("collective", collective.toString());
     all.put("hosts", described.cluster().machines());
     all.put("ranks", described.cluster().ranks());
-    all.put("bandwidth_gbit", described.network().bandwidth() / Network.GBIT);
+    all.put("bandwidth_gbit", described.network().bandwidth() / NetworkModel.GBIT);
     all.put("latency_us", described.network().latency() * 1e6);
-    all.put("reduction_gbit", described.network().reduction() / Network.GBIT);
-    all.put("inside_gbit", described.network().inside() / Network.GBIT);
+    all.put("reduction_gbit", described.network().reduction() / NetworkModel.GBIT);
+    all.put("inside_gbit", described.network().inside() / NetworkModel.GBIT);
     all.put("results", lines.stream().map(this::json).toList());
     OptionalLong crossing = crossing();
     all.put("ring_beats_tree_from", crossing.isPresent() ? crossing.getAsLong() : null);

@@ -1,9 +1,9 @@
 package io.jccl.cli.perf;
 
-import io.jccl.schedule.Cluster;
-import io.jccl.schedule.Network;
-import io.jccl.schedule.Tuning;
-import io.jccl.schedule.TuningFile;
+import io.jccl.plan.ClusterShape;
+import io.jccl.plan.NetworkModel;
+import io.jccl.plan.Tuning;
+import io.jccl.plan.TuningFile;
 import io.jccl.settings.Settings;
 import java.math.BigDecimal;
 import java.nio.file.Path;
@@ -97,38 +97,40 @@ public final class Scenario {
   Tuning describe(Settings settings) {
     Optional<Tuning> measured =
         tuningFile != null ? Optional.of(TuningFile.read(tuningFile)) : TuningFile.of(settings);
-    Network known = measured.map(Tuning::network).orElse(Network.USUAL);
-    Network network =
-        new Network(
+    NetworkModel known = measured.map(Tuning::network).orElse(NetworkModel.USUAL);
+    NetworkModel network =
+        new NetworkModel(
             latency == null ? known.latency() : MICRO * figure("--latency", latency, "0"),
             known.perMessage(),
             rate("--bandwidth", bandwidth, known.bandwidth()),
             known.burst(),
             rate("--reduction", reduction, known.reduction()),
             rate("--inside", inside, known.inside()));
-    Cluster cluster = cluster(measured.map(Tuning::cluster));
+    ClusterShape cluster = cluster(measured.map(Tuning::cluster));
     return measured
         .filter(tuning -> tuning.cluster().equals(cluster) && tuning.network().equals(network))
         .orElse(new Tuning(cluster, network, List.of()));
   }
 
-  private Cluster cluster(Optional<Cluster> measured) {
+  private ClusterShape cluster(Optional<ClusterShape> measured) {
     if (hosts == null && measured.filter(cluster -> cluster.machines() > 1).isEmpty()) {
       throw new IllegalArgumentException(
           "--simulate needs --hosts, or a file that jccl tune made on several machines");
     }
     int machines = hosts != null ? hosts : measured.orElseThrow().machines();
     int each =
-        ranksPerHost != null ? ranksPerHost : measured.map(Cluster::mostRanksOnAMachine).orElse(1);
+        ranksPerHost != null
+            ? ranksPerHost
+            : measured.map(ClusterShape::mostRanksOnAMachine).orElse(1);
     Rules.within("--hosts", machines, 2, MOST_RANKS);
     Rules.within("--ranks-per-host", each, 1, MOST_RANKS / machines);
     return hosts == null && ranksPerHost == null
         ? measured.orElseThrow()
-        : Cluster.even(machines, each);
+        : ClusterShape.even(machines, each);
   }
 
   private static double rate(String flag, @Nullable BigDecimal gigabits, double otherwise) {
-    return gigabits == null ? otherwise : Network.GBIT * figure(flag, gigabits, "0.000001");
+    return gigabits == null ? otherwise : NetworkModel.GBIT * figure(flag, gigabits, "0.000001");
   }
 
   private static double figure(String flag, BigDecimal value, String least) {

@@ -1,8 +1,8 @@
 package io.jccl.cli.tune;
 
 import io.jccl.os.Errors;
-import io.jccl.schedule.Tuning;
-import io.jccl.schedule.TuningFile;
+import io.jccl.plan.Tuning;
+import io.jccl.plan.TuningFile;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

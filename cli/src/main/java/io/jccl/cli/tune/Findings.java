@@ -1,9 +1,9 @@
 package io.jccl.cli.tune;
 
 import io.jccl.cli.json.Json;
+import io.jccl.plan.NetworkModel;
+import io.jccl.plan.Tuning;
 import io.jccl.schedule.Algorithm;
-import io.jccl.schedule.Network;
-import io.jccl.schedule.Tuning;
 import java.nio.file.Path;
 import java.util.EnumMap;
 import java.util.LinkedHashMap;
@@ -30,11 +30,11 @@ record Findings(Tuning tuning, List<Heat> heats, double misfit) {
         micros(heat).forEach((algorithm, time) -> System.out.printf(" %s %.1f", algorithm, time));
         System.out.println();
       }
-      Network network = tuning.network();
+      NetworkModel network = tuning.network();
       System.out.printf(
           "# Model: links of %.4g Gbit/s and %.4g us, and %.3g us at each end of a message."
               + " It misses the faster all-reduces by about %.0f%%.%n",
-          network.bandwidth() / Network.GBIT,
+          network.bandwidth() / NetworkModel.GBIT,
           network.latency() * 1e6,
           network.perMessage() * 1e6,
           100 * misfit);
@@ -48,7 +48,7 @@ record Findings(Tuning tuning, List<Heat> heats, double misfit) {
     all.put("file", file.toAbsolutePath().toString());
     all.put("hosts", tuning.cluster().machines());
     all.put("ranks", tuning.cluster().ranks());
-    all.put("bandwidth_gbit", fitted ? tuning.network().bandwidth() / Network.GBIT : null);
+    all.put("bandwidth_gbit", fitted ? tuning.network().bandwidth() / NetworkModel.GBIT : null);
     all.put("latency_us", fitted ? tuning.network().latency() * 1e6 : null);
     all.put("results", heats.stream().map(Findings::json).toList());
     System.out.println(Json.text(all));

@@ -1,12 +1,12 @@
 package io.jccl.cli.tune;
 
 import io.jccl.call.CallKind;
+import io.jccl.cli.simulator.Simulator;
+import io.jccl.plan.ClusterShape;
+import io.jccl.plan.NetworkModel;
+import io.jccl.plan.Plan;
+import io.jccl.plan.Planner;
 import io.jccl.schedule.Algorithm;
-import io.jccl.schedule.Cluster;
-import io.jccl.schedule.Network;
-import io.jccl.schedule.Plan;
-import io.jccl.schedule.Planner;
-import io.jccl.schedule.Simulator;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -36,7 +36,7 @@ final class Fit {
   private final Heat smallest;
   private final Heat largest;
 
-  Fit(Cluster cluster, Planner planner, List<Heat> heats) {
+  Fit(ClusterShape cluster, Planner planner, List<Heat> heats) {
     List<Heat> allReduces =
         heats.stream().filter(heat -> heat.kind() == CallKind.ALL_REDUCE).toList();
     smallest = allReduces.getFirst();
@@ -58,11 +58,11 @@ final class Fit {
   }
 
   /** The best network with this rate of reduction, which a slow link would hide from a fit. */
-  Network network(double reduction) {
+  NetworkModel network(double reduction) {
     double hop = smallest.best() / 4;
     double rate = (double) largest.bytes() / largest.best();
     return DoubleStream.of(BURSTS)
-        .mapToObj(burst -> descend(new Network(hop, hop / 4, rate, burst, reduction)))
+        .mapToObj(burst -> descend(new NetworkModel(hop, hop / 4, rate, burst, reduction)))
         .min(Comparator.comparingDouble(this::error))
         .orElseThrow();
   }
@@ -71,7 +71,7 @@ final class Fit {
    * The mean logarithm of the ratio between predicted and measured time. Unlike a sum of squares,
    * it lets one disturbed measurement move the fit only a little.
    */
-  double error(Network network) {
+  double error(NetworkModel network) {
     double sum = 0;
     double weights = 0;
     for (Point point : points) {
@@ -84,12 +84,12 @@ final class Fit {
   }
 
   /** Scales one figure at a time, by coarse and fine factors in turn, wherever that helps. */
-  private Network descend(Network start) {
-    Network best = start;
+  private NetworkModel descend(NetworkModel start) {
+    NetworkModel best = start;
     double least = error(best);
     long deadline = System.nanoTime() + LONGEST_SEARCH.toNanos();
     for (int pass = 0; pass < PASSES && System.nanoTime() - deadline < 0; pass++) {
-      for (Network next : neighbours(best, FACTORS[pass % FACTORS.length])) {
+      for (NetworkModel next : neighbours(best, FACTORS[pass % FACTORS.length])) {
         double error = error(next);
         if (error < least) {
           best = next;
@@ -100,8 +100,8 @@ final class Fit {
     return best;
   }
 
-  private static List<Network> neighbours(Network from, double factor) {
-    List<Network> near = new ArrayList<>();
+  private static List<NetworkModel> neighbours(NetworkModel from, double factor) {
+    List<NetworkModel> near = new ArrayList<>();
     for (double by : new double[] {factor, 1 / factor}) {
       near.add(scaled(from, by, 1, 1));
       near.add(scaled(from, 1, by, 1));
@@ -115,8 +115,9 @@ final class Fit {
     return near;
   }
 
-  private static Network scaled(Network from, double latency, double perMessage, double bandwidth) {
-    return new Network(
+  private static NetworkModel scaled(
+      NetworkModel from, double latency, double perMessage, double bandwidth) {
+    return new NetworkModel(
         from.latency() * latency,
         Math.max(SYSTEM_CALL, from.perMessage() * perMessage),
         from.bandwidth() * bandwidth,

@@ -1,8 +1,8 @@
 package io.jccl.cli.tune;
 
 import io.jccl.call.CallKind;
+import io.jccl.plan.Tuning.Winner;
 import io.jccl.schedule.Algorithm;
-import io.jccl.schedule.Tuning.Winner;
 import java.util.Collections;
 import java.util.Map;
 

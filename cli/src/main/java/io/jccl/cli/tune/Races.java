@@ -2,8 +2,8 @@ package io.jccl.cli.tune;
 
 import io.jccl.call.CallKind;
 import io.jccl.cli.perf.WarmUp;
+import io.jccl.plan.Planner;
 import io.jccl.schedule.Algorithm;
-import io.jccl.schedule.Planner;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;

@@ -7,8 +7,8 @@ import io.jccl.DataType;
 import io.jccl.ReduceOp;
 import io.jccl.call.CallKind;
 import io.jccl.engine.Rank;
+import io.jccl.plan.ClusterShape;
 import io.jccl.schedule.Algorithm;
-import io.jccl.schedule.Cluster;
 import io.jccl.settings.Settings;
 import java.lang.foreign.Arena;
 import java.util.EnumMap;
@@ -39,8 +39,8 @@ final class Track implements AutoCloseable {
     return all;
   }
 
-  Cluster cluster() {
-    return Cluster.of(((Rank) all).ranksOnEachMachine());
+  ClusterShape cluster() {
+    return ClusterShape.of(((Rank) all).ranksOnEachMachine());
   }
 
   /** The nearest size that the collective can have. */

@@ -2,11 +2,11 @@ package io.jccl.cli.tune;
 
 import io.jccl.DataType;
 import io.jccl.call.ReduceOpKind;
+import io.jccl.plan.ClusterShape;
+import io.jccl.plan.NetworkModel;
+import io.jccl.plan.Planner;
+import io.jccl.plan.Tuning;
 import io.jccl.reduce.Reducer;
-import io.jccl.schedule.Cluster;
-import io.jccl.schedule.Network;
-import io.jccl.schedule.Planner;
-import io.jccl.schedule.Tuning;
 import io.jccl.settings.Settings;
 import java.io.PrintStream;
 import java.lang.foreign.Arena;
@@ -28,7 +28,7 @@ public final class Tuner {
     }
     Settings settings = Settings.of(Track.CLEARED);
     Destination destination = new Destination(output);
-    Cluster cluster;
+    ClusterShape cluster;
     List<Heat> heats;
     try (Track track = new Track()) {
       if (track.all().rank() == 0) {
@@ -53,12 +53,12 @@ public final class Tuner {
     }
   }
 
-  private static Findings conclude(Cluster cluster, List<Heat> heats, Settings settings) {
+  private static Findings conclude(ClusterShape cluster, List<Heat> heats, Settings settings) {
     if (heats.isEmpty()) {
-      return new Findings(new Tuning(cluster, Network.USUAL, List.of()), heats, 0);
+      return new Findings(new Tuning(cluster, NetworkModel.USUAL, List.of()), heats, 0);
     }
     Fit fit = new Fit(cluster, new Planner(settings, cluster), heats);
-    Network network = fit.network(reductionRate());
+    NetworkModel network = fit.network(reductionRate());
     Tuning tuning = new Tuning(cluster, network, heats.stream().map(Heat::winner).toList());
     return new Findings(tuning, heats, Math.expm1(fit.error(network)));
   }

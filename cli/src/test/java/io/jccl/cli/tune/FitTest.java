@@ -4,11 +4,11 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
 import io.jccl.call.CallKind;
+import io.jccl.cli.simulator.Simulator;
+import io.jccl.plan.ClusterShape;
+import io.jccl.plan.NetworkModel;
+import io.jccl.plan.Planner;
 import io.jccl.schedule.Algorithm;
-import io.jccl.schedule.Cluster;
-import io.jccl.schedule.Network;
-import io.jccl.schedule.Planner;
-import io.jccl.schedule.Simulator;
 import io.jccl.settings.Settings;
 import java.util.ArrayList;
 import java.util.EnumMap;
@@ -21,8 +21,9 @@ class FitTest {
   @ParameterizedTest
   @CsvSource({"1000, 20, 1, 0", "10, 5, 1, 131072", "3, 2, 40, 0"})
   void findsTheNetworkThatGaveTheTimes(double latency, double message, double gbit, double burst) {
-    Network truth = new Network(latency / 1e6, message / 1e6, gbit * Network.GBIT, burst, 9e9);
-    Cluster cluster = Cluster.even(8, 1);
+    NetworkModel truth =
+        new NetworkModel(latency / 1e6, message / 1e6, gbit * NetworkModel.GBIT, burst, 9e9);
+    ClusterShape cluster = ClusterShape.even(8, 1);
     Planner planner = new Planner(Settings.unchecked(Map.of(), Map.of()), cluster);
     List<Heat> heats = new ArrayList<>();
     for (long bytes = 8; bytes <= 16 << 20; bytes *= 4) {
@@ -35,7 +36,7 @@ class FitTest {
       }
       heats.add(new Heat(CallKind.ALL_REDUCE, bytes, seconds));
     }
-    Network found = new Fit(cluster, planner, heats).network(truth.reduction());
+    NetworkModel found = new Fit(cluster, planner, heats).network(truth.reduction());
     assertThat(found.latency()).isCloseTo(truth.latency(), withinPercentage(10));
     assertThat(found.perMessage()).isCloseTo(truth.perMessage(), withinPercentage(10));
     assertThat(found.bandwidth()).isCloseTo(truth.bandwidth(), withinPercentage(2));

@@ -1,15 +1,17 @@
-package io.jccl.schedule;
+package io.jccl.plan;
 
 import io.jccl.call.CallKind;
+import io.jccl.schedule.Algorithm;
 
 /**
  * The time of an algorithm by a formula, so that choosing costs the same for any number of ranks. A
  * lap lasts as long as its longest chain of messages, or as its busiest link needs. A test holds
- * the formulas to what the {@link Simulator} finds in the real schedules.
+ * the formulas to what the {@code Simulator} finds in the real schedules.
  */
-record Estimate(Network network, Algorithm algorithm, CallKind kind, int size, int ranksOnAMachine)
+public record CostModel(
+    NetworkModel network, Algorithm algorithm, CallKind kind, int size, int ranksOnAMachine)
     implements Plan.Lap {
-  Estimate(Network network, Algorithm algorithm, CallKind kind, Cluster cluster) {
+  public CostModel(NetworkModel network, Algorithm algorithm, CallKind kind, ClusterShape cluster) {
     this(
         network,
         algorithm,
@@ -21,7 +23,7 @@ record Estimate(Network network, Algorithm algorithm, CallKind kind, int size, i
   @Override
   public double seconds(int channels, double segmentBytes) {
     double bytes = channels * segmentBytes;
-    double slices = channels * Math.min(segmentBytes, Network.SLICE);
+    double slices = channels * Math.min(segmentBytes, NetworkModel.SLICE);
     return switch (algorithm) {
       case RING -> kind.hasRoot() ? chain(bytes, slices) : ring(bytes / size, channels);
       case TREE -> tree(bytes, slices, channels);
@@ -35,7 +37,7 @@ record Estimate(Network network, Algorithm algorithm, CallKind kind, int size, i
 
   private double ring(double block, int channels) {
     int hops = (kind == CallKind.ALL_REDUCE ? 2 : 1) * (size - 1);
-    double slices = Math.min(block, channels * Network.SLICE);
+    double slices = Math.min(block, channels * NetworkModel.SLICE);
     double summed = summed((size - 1) * block);
     return Math.max(
         time(hops, 0, (hops - 1) * slices + block, hops * block, summed),
@@ -80,7 +82,7 @@ record Estimate(Network network, Algorithm algorithm, CallKind kind, int size, i
       int blocksWithBit = size / (2 * bit) * bit + Math.max(0, size % (2 * bit) - bit);
       double message = bytes * blocksWithBit / size;
       packed += message;
-      sent += message * Cluster.leavingMachine(bit, size, ranksOnAMachine);
+      sent += message * ClusterShape.leavingMachine(bit, size, ranksOnAMachine);
     }
     return rounds(depth(), sent, bytes + 2 * packed);
   }
@@ -91,7 +93,7 @@ record Estimate(Network network, Algorithm algorithm, CallKind kind, int size, i
   }
 
   private double star(double bytes, double slices) {
-    double atRoot = Cluster.runsAmongAllRanks(kind) ? others(bytes) : (size - 1) * bytes;
+    double atRoot = ClusterShape.runsAmongAllRanks(kind) ? others(bytes) : (size - 1) * bytes;
     double answers = kind == CallKind.ALL_REDUCE ? (size - 1) * slices : 0;
     return time(2, 2 * (size - 2), atRoot + answers, atRoot, summed(atRoot));
   }

@@ -1,11 +1,12 @@
-package io.jccl.schedule;
+package io.jccl.plan;
 
-import static io.jccl.schedule.TuningFile.MICRO;
-import static io.jccl.schedule.TuningFile.TITLE;
-import static io.jccl.schedule.TuningFile.VERSION;
+import static io.jccl.plan.TuningFile.MICRO;
+import static io.jccl.plan.TuningFile.TITLE;
+import static io.jccl.plan.TuningFile.VERSION;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.Tuning.Winner;
+import io.jccl.plan.Tuning.Winner;
+import io.jccl.schedule.Algorithm;
 import java.math.BigDecimal;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -136,11 +137,11 @@ final class TuningParser {
     if (ranks == 0 || ranks > MOST_RANKS) {
       throw refusal("is damaged: its 'machines' lines give " + ranks + " ranks");
     }
-    Cluster cluster = new Cluster(machines);
-    Network network =
+    ClusterShape cluster = new ClusterShape(machines);
+    NetworkModel network =
         cluster.machines() == 1
-            ? Network.USUAL
-            : new Network(
+            ? NetworkModel.USUAL
+            : new NetworkModel(
                 figure("latency-us") * MICRO,
                 figure("message-us") * MICRO,
                 rate("bandwidth-gbit"),
@@ -153,7 +154,7 @@ final class TuningParser {
     if (figure(name) == 0) {
       throw refusal("is damaged: its " + name + " is 0");
     }
-    return figure(name) * Network.GBIT;
+    return figure(name) * NetworkModel.GBIT;
   }
 
   private double figure(String name) {

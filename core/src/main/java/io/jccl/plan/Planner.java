@@ -1,8 +1,9 @@
-package io.jccl.schedule;
+package io.jccl.plan;
 
 import static java.util.stream.Collectors.joining;
 
 import io.jccl.call.CallKind;
+import io.jccl.schedule.Algorithm;
 import io.jccl.settings.AlgoProtoFilter;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
@@ -37,8 +38,8 @@ public final class Planner {
   private static final int FINE_BITS = 2;
 
   private final Settings settings;
-  private final Cluster cluster;
-  private final Network network;
+  private final ClusterShape cluster;
+  private final NetworkModel network;
 
   private final boolean hasFile;
 
@@ -48,18 +49,18 @@ public final class Planner {
   private final Map<CallKind, @Nullable Plan[]> plans = new EnumMap<>(CallKind.class);
 
   /** A planner for one communicator, and one thread at a time. */
-  public Planner(Settings settings, Cluster cluster) {
+  public Planner(Settings settings, ClusterShape cluster) {
     this(settings, cluster, TuningFile.of(settings));
   }
 
   /** The same, with other knowledge of the cluster than {@code JCCL_TUNING_FILE}'s. */
-  public Planner(Settings settings, Cluster cluster, Optional<Tuning> tuning) {
+  public Planner(Settings settings, ClusterShape cluster, Optional<Tuning> tuning) {
     this.settings = settings;
     this.cluster = cluster;
     measured =
         tuning.isPresent() && tuning.get().cluster().equals(cluster) ? tuning : Optional.empty();
     hasFile = tuning.isPresent();
-    network = hasFile ? tuning.get().network() : Network.USUAL;
+    network = hasFile ? tuning.get().network() : NetworkModel.USUAL;
   }
 
   /**
@@ -75,14 +76,14 @@ public final class Planner {
       }
     }
     Optional<Tuning> tuning = TuningFile.of(settings);
-    if (tuning.isPresent() && !tuning.get().cluster().equals(Cluster.of(ranksOnEachMachine))) {
+    if (tuning.isPresent() && !tuning.get().cluster().equals(ClusterShape.of(ranksOnEachMachine))) {
       throw new IllegalArgumentException(
           "%s=%s is from another cluster: it is for %s, and this job has %s; run jccl tune here"
               .formatted(
                   Settings.TUNING_FILE.name(),
                   settings.get(Settings.TUNING_FILE),
                   tuning.get().cluster(),
-                  Cluster.of(ranksOnEachMachine)));
+                  ClusterShape.of(ranksOnEachMachine)));
     }
   }
 
@@ -137,7 +138,7 @@ public final class Planner {
     // A call is only spread over channels for which it has no need if the user or the trees ask.
     int ways = algorithm == Algorithm.TREE ? channels : fewestChannels(settings);
     long whole = roundUp(bytes);
-    long segment = Math.min(largest, Math.max(Network.SLICE, Math.ceilDiv(whole, ways)));
+    long segment = Math.min(largest, Math.max(NetworkModel.SLICE, Math.ceilDiv(whole, ways)));
     return new Plan(algorithm, Math.clamp(Math.ceilDiv(whole, segment), 1, channels), segment);
   }
 
@@ -154,7 +155,7 @@ public final class Planner {
     List<Algorithm> candidates = allowed(settings, kind);
     if (cluster.machines() > WIDEST_STAR
         && candidates.size() > 1
-        && !Cluster.runsAmongAllRanks(kind)) {
+        && !ClusterShape.runsAmongAllRanks(kind)) {
       candidates.remove(Algorithm.STAR);
     }
     return candidates;
@@ -190,8 +191,8 @@ public final class Planner {
     double least = Double.POSITIVE_INFINITY;
     for (Algorithm algorithm : candidates) {
       Plan plan = cut(algorithm, kind, bytes);
-      Estimate estimate = new Estimate(network, algorithm, kind, cluster);
-      double seconds = plan.seconds(bytes, cluster.rails(kind), estimate);
+      CostModel costModel = new CostModel(network, algorithm, kind, cluster);
+      double seconds = plan.seconds(bytes, cluster.rails(kind), costModel);
       if (seconds < least) {
         best = plan;
         least = seconds;

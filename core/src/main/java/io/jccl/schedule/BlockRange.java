@@ -7,22 +7,22 @@ package io.jccl.schedule;
  * the block with this rank's number, and the area has no other. In a call that is in place, input
  * and output blocks of the same number are the same memory.
  */
-public record Chunk(Area area, int first, int count) {
+public record BlockRange(Area area, int first, int count) {
   /** Where a rank keeps blocks. */
   public enum Area {
     INPUT,
     OUTPUT,
     SCRATCH;
 
-    Chunk block(int number) {
-      return new Chunk(this, number, 1);
+    BlockRange block(int number) {
+      return new BlockRange(this, number, 1);
     }
 
-    Chunk blocks(int first, int count) {
-      return new Chunk(this, first, count);
+    BlockRange blocks(int first, int count) {
+      return new BlockRange(this, first, count);
     }
   }
 
   /** No data: a message of this only tells that its sender has come so far. */
-  public static final Chunk NOTHING = new Chunk(Area.INPUT, 0, 0);
+  public static final BlockRange NOTHING = new BlockRange(Area.INPUT, 0, 0);
 }

@@ -1,9 +1,9 @@
-package io.jccl.schedule;
+package io.jccl.plan;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.Tuning.Winner;
+import io.jccl.plan.Tuning.Winner;
 import io.jccl.settings.Settings;
 import java.io.FileInputStream;
 import java.io.IOException;
@@ -97,12 +97,12 @@ public final class TuningFile {
         .machinesByRanks()
         .forEach((ranks, machines) -> lines.add("machines " + machines + " ranks " + ranks));
     if (tuning.cluster().machines() > 1) {
-      Network network = tuning.network();
+      NetworkModel network = tuning.network();
       lines.add("latency-us " + number(network.latency() / MICRO));
       lines.add("message-us " + number(network.perMessage() / MICRO));
-      lines.add("bandwidth-gbit " + number(network.bandwidth() / Network.GBIT));
+      lines.add("bandwidth-gbit " + number(network.bandwidth() / NetworkModel.GBIT));
       lines.add("burst-bytes " + number(network.burst()));
-      lines.add("reduction-gbit " + number(network.reduction() / Network.GBIT));
+      lines.add("reduction-gbit " + number(network.reduction() / NetworkModel.GBIT));
     }
     for (Winner winner : tuning.winners()) {
       lines.add("winner " + word(winner.kind()) + " " + winner.bytes() + " " + winner.algorithm());

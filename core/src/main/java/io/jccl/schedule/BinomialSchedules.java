@@ -1,20 +1,20 @@
 package io.jccl.schedule;
 
-import static io.jccl.schedule.Chunk.Area.INPUT;
-import static io.jccl.schedule.Chunk.Area.OUTPUT;
-import static io.jccl.schedule.Chunk.Area.SCRATCH;
-import static io.jccl.schedule.Chunk.NOTHING;
+import static io.jccl.schedule.BlockRange.Area.INPUT;
+import static io.jccl.schedule.BlockRange.Area.OUTPUT;
+import static io.jccl.schedule.BlockRange.Area.SCRATCH;
+import static io.jccl.schedule.BlockRange.NOTHING;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.Chunk.Area;
+import io.jccl.schedule.BlockRange.Area;
 
 /**
  * The collectives with a root, on a binomial tree, and the barrier. The tree's edges are among a
  * {@link Butterfly}'s. The others carry empty messages, so hearing of everyone takes no more
  * rounds.
  */
-final class Binomial {
-  private final Steps steps = new Steps();
+final class BinomialSchedules {
+  private final ScheduleBuilder builder = new ScheduleBuilder();
   private final CallKind kind;
   private final Butterfly rounds;
   private final int size;
@@ -22,7 +22,7 @@ final class Binomial {
   private final int place;
   private final boolean hasParts;
 
-  Binomial(CallKind kind, int size, int rank, int root) {
+  BinomialSchedules(CallKind kind, int size, int rank, int root) {
     this.kind = kind;
     this.rounds = new Butterfly(size, rank);
     this.size = size;
@@ -37,40 +37,40 @@ final class Binomial {
     } else {
       awayFromRoot();
     }
-    return steps.build(hasParts ? size : 1);
+    return builder.build(hasParts ? size : 1);
   }
 
   private void awayFromRoot() {
     Area held = place == 0 ? INPUT : hasParts && !isLeaf() ? SCRATCH : OUTPUT;
     for (int distance = rounds.widest(); distance > 0; distance /= 2) {
       int above = rounds.above(distance);
-      Chunk out = hasChild(distance) ? subtree(held, above, place + distance) : NOTHING;
-      Chunk in = hasParent(distance) ? subtree(held, rank, place) : NOTHING;
-      steps.add(Move.send(out, above));
-      steps.add(Move.receive(rounds.below(distance), in));
+      BlockRange out = hasChild(distance) ? subtree(held, above, place + distance) : NOTHING;
+      BlockRange in = hasParent(distance) ? subtree(held, rank, place) : NOTHING;
+      builder.add(Move.send(out, above));
+      builder.add(Move.receive(rounds.below(distance), in));
       // A rank with children has had its data since an earlier round.
       if (distance == 1 && held != OUTPUT && kind != CallKind.BARRIER) {
-        steps.add(Move.copy(own(held), own(OUTPUT)));
+        builder.add(Move.copy(own(held), own(OUTPUT)));
       }
-      steps.endStep();
+      builder.endStep();
     }
   }
 
   private void towardsRoot() {
     Area held = isLeaf() ? INPUT : place == 0 ? OUTPUT : SCRATCH;
     if (hasParts && !isLeaf()) {
-      steps.add(Move.copy(own(INPUT), own(held)));
+      builder.add(Move.copy(own(INPUT), own(held)));
     }
     for (int distance = 1; distance < size; distance *= 2) {
       int above = rounds.above(distance);
-      Chunk out = hasParent(distance) ? subtree(held, rank, place) : NOTHING;
-      Chunk in = hasChild(distance) ? subtree(held, above, place + distance) : NOTHING;
-      steps.add(Move.send(out, rounds.below(distance)));
-      steps.add(
+      BlockRange out = hasParent(distance) ? subtree(held, rank, place) : NOTHING;
+      BlockRange in = hasChild(distance) ? subtree(held, above, place + distance) : NOTHING;
+      builder.add(Move.send(out, rounds.below(distance)));
+      builder.add(
           hasChild(distance) && !hasParts
               ? Move.reduce(above, own(distance == 1 ? INPUT : held), in)
               : Move.receive(above, in));
-      steps.endStep();
+      builder.endStep();
     }
   }
 
@@ -86,12 +86,12 @@ final class Binomial {
     return Integer.lowestOneBit(place) == distance;
   }
 
-  private Chunk own(Area area) {
+  private BlockRange own(Area area) {
     return area.block(hasParts ? rank : 0);
   }
 
   /** What passes between a member and its parent. */
-  private Chunk subtree(Area area, int member, int memberPlace) {
+  private BlockRange subtree(Area area, int member, int memberPlace) {
     if (!hasParts) {
       return kind == CallKind.BARRIER ? NOTHING : area.block(0);
     }

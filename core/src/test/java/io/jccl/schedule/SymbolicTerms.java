@@ -10,7 +10,7 @@ import java.util.Map;
  * Symbolic contents of blocks, by number. Addition commutes but does not associate, so two terms
  * have the same number just if they would have the same bits.
  */
-final class Terms {
+final class SymbolicTerms {
   /** What a block holds before anything is written to it. */
   static final int UNDEFINED = -1;
 
@@ -23,7 +23,7 @@ final class Terms {
   private final Map<Pair, Integer> numbers = new HashMap<>();
   private final List<Sum> sums = new ArrayList<>();
 
-  Terms(int size, int blocks) {
+  SymbolicTerms(int size, int blocks) {
     this.blocks = blocks;
     inputs = size * blocks;
   }
@@ -38,8 +38,8 @@ final class Terms {
         _ -> {
           Sum first = sum(a);
           Sum second = sum(b);
-          Proof.require(first.block == second.block, "adds different blocks");
-          Proof.require(!first.ranks.intersects(second.ranks), "adds an input twice");
+          ScheduleProof.require(first.block == second.block, "adds different blocks");
+          ScheduleProof.require(!first.ranks.intersects(second.ranks), "adds an input twice");
           BitSet ranks = (BitSet) first.ranks.clone();
           ranks.or(second.ranks);
           sums.add(new Sum(first.block, ranks));

@@ -1,10 +1,11 @@
-package io.jccl.schedule;
+package io.jccl.plan;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.Tuning.Winner;
+import io.jccl.plan.Tuning.Winner;
+import io.jccl.schedule.Algorithm;
 import io.jccl.settings.Settings;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
@@ -40,8 +41,8 @@ class TuningFileTest {
   void writesAndReadsVersionOne() throws IOException {
     Tuning measured =
         new Tuning(
-            Cluster.of(new int[] {4, 1, 4}),
-            new Network(12.3456e-6, 4e-6, 0.956 * Network.GBIT, 0, 8e9),
+            ClusterShape.of(new int[] {4, 1, 4}),
+            new NetworkModel(12.3456e-6, 4e-6, 0.956 * NetworkModel.GBIT, 0, 8e9),
             List.of(
                 new Winner(CallKind.ALL_REDUCE, 8, Algorithm.TREE),
                 new Winner(CallKind.ALL_TO_ALL, 1024, Algorithm.DOUBLING)));
@@ -55,7 +56,7 @@ class TuningFileTest {
   @Test
   void aVanishingFigureCanBeReadBack() throws IOException {
     Tuning tuning =
-        new Tuning(Cluster.even(2, 1), new Network(1e-30, 1e-6, 1e3, 0, 1e9), List.of());
+        new Tuning(ClusterShape.even(2, 1), new NetworkModel(1e-30, 1e-6, 1e3, 0, 1e9), List.of());
     assertThat(TuningFile.read(save(TuningFile.text(tuning))).network().latency()).isZero();
   }
 

@@ -1,24 +1,24 @@
 package io.jccl.schedule;
 
-import static io.jccl.schedule.Chunk.Area.INPUT;
-import static io.jccl.schedule.Chunk.Area.OUTPUT;
-import static io.jccl.schedule.Chunk.Area.SCRATCH;
+import static io.jccl.schedule.BlockRange.Area.INPUT;
+import static io.jccl.schedule.BlockRange.Area.OUTPUT;
+import static io.jccl.schedule.BlockRange.Area.SCRATCH;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.Chunk.Area;
+import io.jccl.schedule.BlockRange.Area;
 
 /**
  * Recursive halving and doubling. In each round of a reduce-scatter a rank hands over half of the
  * blocks that it still sums, and an all-gather retraces those rounds. For any rank count this sends
  * as few bytes as a ring, in the rounds of a {@link Butterfly}.
  */
-final class Halving {
-  private final Steps steps = new Steps();
+final class RecursiveHalving {
+  private final ScheduleBuilder builder = new ScheduleBuilder();
   private final Butterfly rounds;
   private final int size;
   private final int rank;
 
-  Halving(int size, int rank) {
+  RecursiveHalving(int size, int rank) {
     this.rounds = new Butterfly(size, rank);
     this.size = size;
     this.rank = rank;
@@ -28,7 +28,7 @@ final class Halving {
     switch (kind) {
       case REDUCE_SCATTER -> reduceScatter(SCRATCH);
       case ALL_GATHER -> {
-        steps.add(Move.copy(INPUT.block(rank), OUTPUT.block(rank)));
+        builder.add(Move.copy(INPUT.block(rank), OUTPUT.block(rank)));
         allGather(INPUT);
       }
       default -> {
@@ -36,22 +36,22 @@ final class Halving {
         allGather(OUTPUT);
       }
     }
-    return steps.build(size);
+    return builder.build(size);
   }
 
   private void reduceScatter(Area sums) {
     Area soFar = INPUT;
     for (int distance = rounds.widest(); distance > 0; distance /= 2) {
       int above = rounds.above(distance);
-      steps.add(Move.send(share(soFar, above, distance), above));
-      Chunk kept = share(distance == 1 ? OUTPUT : sums, rank, distance);
-      steps.add(Move.reduce(rounds.below(distance), share(soFar, rank, distance), kept));
+      builder.add(Move.send(share(soFar, above, distance), above));
+      BlockRange kept = share(distance == 1 ? OUTPUT : sums, rank, distance);
+      builder.add(Move.reduce(rounds.below(distance), share(soFar, rank, distance), kept));
       int untouched = distance - kept.count();
       if (untouched > 0) {
         int first = (kept.first() + kept.count()) % size;
-        steps.add(Move.copy(INPUT.blocks(first, untouched), sums.blocks(first, untouched)));
+        builder.add(Move.copy(INPUT.blocks(first, untouched), sums.blocks(first, untouched)));
       }
-      steps.endStep();
+      builder.endStep();
       soFar = sums;
     }
   }
@@ -59,15 +59,15 @@ final class Halving {
   private void allGather(Area own) {
     for (int distance = 1; distance < size; distance *= 2) {
       int above = rounds.above(distance);
-      Chunk known = share(distance == 1 ? own : OUTPUT, rank, distance);
-      steps.add(Move.send(known, rounds.below(distance)));
-      steps.add(Move.receive(above, share(OUTPUT, above, distance)));
-      steps.endStep();
+      BlockRange known = share(distance == 1 ? own : OUTPUT, rank, distance);
+      builder.add(Move.send(known, rounds.below(distance)));
+      builder.add(Move.receive(above, share(OUTPUT, above, distance)));
+      builder.endStep();
     }
   }
 
   /** The blocks that a member sums in a round of a reduce-scatter, or sends in an all-gather. */
-  private Chunk share(Area area, int member, int distance) {
+  private BlockRange share(Area area, int member, int distance) {
     return area.blocks(rounds.firstOfGroup(member, distance), Math.min(distance, size - distance));
   }
 }

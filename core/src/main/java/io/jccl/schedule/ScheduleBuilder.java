@@ -4,7 +4,7 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** A {@link Schedule} in the making. */
-final class Steps {
+final class ScheduleBuilder {
   private final List<List<Move>> ended = new ArrayList<>();
   private final List<Move> current = new ArrayList<>();
 

@@ -1,4 +1,6 @@
-package io.jccl.schedule;
+package io.jccl.plan;
+
+import io.jccl.schedule.Algorithm;
 
 /**
  * How a call is run. It is cut into segments, which take turns on the channels. A channel has its
@@ -8,7 +10,7 @@ package io.jccl.schedule;
  */
 public record Plan(Algorithm algorithm, int channels, long segmentBytes) {
   /** Predicts the time of a lap: one segment on each of some channels, side by side. */
-  interface Lap {
+  public interface Lap {
     double seconds(int channels, double segmentBytes);
   }
 
@@ -17,7 +19,7 @@ public record Plan(Algorithm algorithm, int channels, long segmentBytes) {
    *
    * @param rails how many ranks of a machine have these channels
    */
-  double seconds(long bytes, int rails, Lap lap) {
+  public double seconds(long bytes, int rails, Lap lap) {
     int width = rails * channels;
     long lapBytes = width * segmentBytes;
     long full = Math.max(0, bytes - 1) / lapBytes;

@@ -1,10 +1,11 @@
-package io.jccl.schedule;
+package io.jccl.cli.simulator;
 
+import io.jccl.schedule.Move;
 import io.jccl.schedule.Move.Verb;
 import org.jspecify.annotations.Nullable;
 
 /** A move in a simulation: what it waits for, and when it was last found to happen. */
-final class Event {
+final class SimulatedMove {
   final int rank;
   final Move move;
 
@@ -19,13 +20,13 @@ final class Event {
   /** How many messages like this one share the machine's link; 0 if it stays in the machine. */
   int crossing;
 
-  @Nullable Event follows;
+  @Nullable SimulatedMove follows;
 
   /** The move before this one on its link, or the copy before this copy. */
-  @Nullable Event queuesBehind;
+  @Nullable SimulatedMove queuesBehind;
 
   /** The other end of its message. */
-  @Nullable Event partner;
+  @Nullable SimulatedMove partner;
 
   /** When its first slice is through. */
   double head;
@@ -33,7 +34,7 @@ final class Event {
   /** When its last slice is through. */
   double tail;
 
-  Event(int rank, Move move, double length) {
+  SimulatedMove(int rank, Move move, double length) {
     this.rank = rank;
     this.move = move;
     this.length = length;

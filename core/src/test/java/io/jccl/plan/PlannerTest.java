@@ -1,4 +1,4 @@
-package io.jccl.schedule;
+package io.jccl.plan;
 
 import static io.jccl.call.CallKind.ALL_GATHER;
 import static io.jccl.call.CallKind.ALL_REDUCE;
@@ -6,7 +6,8 @@ import static io.jccl.call.CallKind.ALL_TO_ALL;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.Tuning.Winner;
+import io.jccl.plan.Tuning.Winner;
+import io.jccl.schedule.Algorithm;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
 import java.util.ArrayList;
@@ -74,7 +75,7 @@ class PlannerTest {
             warnings::add,
             () -> {
               Planner.check(settings, new int[] {2});
-              return new Planner(settings, Cluster.even(4, 1)).plan(ALL_GATHER, MB);
+              return new Planner(settings, ClusterShape.even(4, 1)).plan(ALL_GATHER, MB);
             });
     assertThat(plan).isEqualTo(planner(Map.of(), 4).plan(ALL_GATHER, MB));
     assertThat(warnings)
@@ -102,8 +103,8 @@ class PlannerTest {
     assertThat(planner(Map.of(), 2).plan(ALL_REDUCE, 16 * MB))
         .isEqualTo(new Plan(Algorithm.RING, 2, MB / 2));
     assertThat(planner(Map.of(), 16).plan(ALL_REDUCE, 16 * MB).segmentBytes()).isEqualTo(4 * MB);
-    Cluster pair = Cluster.even(2, 1);
-    Tuning far = new Tuning(pair, new Network(1e-3, 3e-6, 1e9, 0, 8e9), List.of());
+    ClusterShape pair = ClusterShape.even(2, 1);
+    Tuning far = new Tuning(pair, new NetworkModel(1e-3, 3e-6, 1e9, 0, 8e9), List.of());
     assertThat(new Planner(settings(Map.of()), pair, Optional.of(far)).plan(ALL_REDUCE, 16 * MB))
         .extracting(Plan::segmentBytes)
         .isEqualTo(4 * MB);
@@ -135,32 +136,33 @@ class PlannerTest {
     Optional<Tuning> tuning =
         Optional.of(
             new Tuning(
-                Cluster.even(16, 2),
-                Network.USUAL,
+                ClusterShape.even(16, 2),
+                NetworkModel.USUAL,
                 List.of(
                     new Winner(ALL_REDUCE, 8, Algorithm.RING),
                     new Winner(ALL_REDUCE, 1024, Algorithm.TREE),
                     new Winner(ALL_TO_ALL, 16 * MB, Algorithm.DOUBLING))));
-    Planner machines = new Planner(settings(Map.of()), Cluster.even(16, 2), tuning);
+    Planner machines = new Planner(settings(Map.of()), ClusterShape.even(16, 2), tuning);
     assertThat(machines.plan(ALL_REDUCE, 64).algorithm()).isEqualTo(Algorithm.RING);
     assertThat(machines.plan(ALL_REDUCE, 128).algorithm()).isEqualTo(Algorithm.TREE);
     assertThat(machines.plan(ALL_REDUCE, 4096).algorithm()).isEqualTo(Algorithm.DOUBLING);
     assertThat(machines.plan(ALL_TO_ALL, 999 * MB).algorithm()).isEqualTo(Algorithm.DOUBLING);
     assertThat(
-            new Planner(settings(Map.of()), Cluster.even(16, 1), tuning)
+            new Planner(settings(Map.of()), ClusterShape.even(16, 1), tuning)
                 .plan(ALL_REDUCE, 8)
                 .algorithm())
         .isNotEqualTo(Algorithm.RING);
     Settings noRing = settings(Map.of("NCCL_ALGO", "^ring"));
-    assertThat(new Planner(noRing, Cluster.even(16, 2), tuning).plan(ALL_REDUCE, 8).algorithm())
+    assertThat(
+            new Planner(noRing, ClusterShape.even(16, 2), tuning).plan(ALL_REDUCE, 8).algorithm())
         .isEqualTo(Algorithm.DOUBLING);
   }
 
   @Test
   void saysWhatDecided() {
-    Cluster cluster = Cluster.even(4, 1);
+    ClusterShape cluster = ClusterShape.even(4, 1);
     Tuning tuning =
-        new Tuning(cluster, Network.USUAL, List.of(new Winner(ALL_REDUCE, 8, Algorithm.RING)));
+        new Tuning(cluster, NetworkModel.USUAL, List.of(new Winner(ALL_REDUCE, 8, Algorithm.RING)));
     Planner tuned = new Planner(settings(Map.of()), cluster, Optional.of(tuning));
     assertThat(tuned.decider(ALL_REDUCE, 8)).isEqualTo("the tuning file's measurements");
     assertThat(tuned.decider(ALL_REDUCE, MB)).isEqualTo("the tuning file's model");
@@ -174,7 +176,7 @@ class PlannerTest {
   }
 
   private static Planner planner(Map<String, String> given, int size) {
-    return new Planner(settings(given), Cluster.even(size, 1));
+    return new Planner(settings(given), ClusterShape.even(size, 1));
   }
 
   static Settings settings(Map<String, String> given) {

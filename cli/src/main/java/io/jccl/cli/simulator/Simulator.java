@@ -1,8 +1,12 @@
-package io.jccl.schedule;
+package io.jccl.cli.simulator;
 
 import io.jccl.call.CallKind;
+import io.jccl.cli.simulator.MessageGraph.Port;
+import io.jccl.plan.ClusterShape;
+import io.jccl.plan.NetworkModel;
+import io.jccl.plan.Plan;
+import io.jccl.schedule.Algorithm;
 import io.jccl.schedule.Move.Verb;
-import io.jccl.schedule.Traffic.Port;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
@@ -15,32 +19,32 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Simulator {
   private final CallKind kind;
-  private final Cluster cluster;
+  private final ClusterShape cluster;
 
   /** What the channels run, in turn. */
-  private final List<Traffic> variants = new ArrayList<>();
+  private final List<MessageGraph> variants = new ArrayList<>();
 
   private @Nullable Run last;
   private double lastSeconds;
 
-  public Simulator(Algorithm algorithm, CallKind kind, Cluster cluster) {
+  public Simulator(Algorithm algorithm, CallKind kind, ClusterShape cluster) {
     this(algorithm, kind, cluster, ranksDoAlike(algorithm, kind, cluster.scheduleSize(kind)));
   }
 
-  Simulator(Algorithm algorithm, CallKind kind, Cluster cluster, boolean alike) {
+  Simulator(Algorithm algorithm, CallKind kind, ClusterShape cluster, boolean alike) {
     this.kind = kind;
     this.cluster = cluster;
     int size = cluster.scheduleSize(kind);
-    int together = Cluster.runsAmongAllRanks(kind) ? cluster.mostRanksOnAMachine() : 1;
+    int together = ClusterShape.runsAmongAllRanks(kind) ? cluster.mostRanksOnAMachine() : 1;
     for (int variant : algorithm == Algorithm.TREE ? List.of(0, 1) : List.of(0)) {
       variants.add(
-          new Traffic(
+          new MessageGraph(
               kind, size, together, alike, r -> algorithm.schedule(kind, size, r, 0, variant)));
     }
   }
 
   /** The time of one in a row of calls, each with {@code bytes} in its larger buffer. */
-  public double seconds(Network network, Plan plan, long bytes) {
+  public double seconds(NetworkModel network, Plan plan, long bytes) {
     Plan.Lap lap = (channels, segment) -> timeOf(new Run(network, channels, segment));
     double between = plan.seconds(bytes, cluster.rails(kind), lap);
     // Inside the machines, only the first and the last segment are not hidden by the network.
@@ -69,7 +73,7 @@ public final class Simulator {
 
   /** The direct parts before and after the schedule, as a share of a direct all-reduce. */
   private double workInside() {
-    if (cluster.mostRanksOnAMachine() == 1 || Cluster.runsAmongAllRanks(kind)) {
+    if (cluster.mostRanksOnAMachine() == 1 || ClusterShape.runsAmongAllRanks(kind)) {
       return 0;
     }
     return kind == CallKind.ALL_REDUCE ? 1 : 0.5;
@@ -77,11 +81,11 @@ public final class Simulator {
 
   /** One segment on each channel. */
   private final class Run {
-    private final Network network;
+    private final NetworkModel network;
     private final int channels;
     private final double segment;
 
-    Run(Network network, int channels, double segment) {
+    Run(NetworkModel network, int channels, double segment) {
       this.network = network;
       this.channels = channels;
       this.segment = segment;
@@ -95,8 +99,8 @@ public final class Simulator {
 
     double seconds() {
       double seconds = 0;
-      for (Traffic traffic : variants.subList(0, Math.min(channels, variants.size()))) {
-        seconds = Math.max(seconds, longestChain(traffic));
+      for (MessageGraph graph : variants.subList(0, Math.min(channels, variants.size()))) {
+        seconds = Math.max(seconds, longestChain(graph));
       }
       // Bursts shorten a chain, but in the long run no link exceeds its rate.
       for (int rank = 0; rank < variants.getFirst().out.size(); rank++) {
@@ -106,11 +110,11 @@ public final class Simulator {
       return seconds;
     }
 
-    private double longestChain(Traffic traffic) {
-      double[] stepStart = new double[traffic.out.size()];
-      double[] end = new double[traffic.out.size()];
+    private double longestChain(MessageGraph graph) {
+      double[] stepStart = new double[graph.out.size()];
+      double[] end = new double[graph.out.size()];
       double latest = 0;
-      for (Event event : traffic.events) {
+      for (SimulatedMove event : graph.events) {
         if (event.opensStep) {
           stepStart[event.rank] = end[event.rank];
         }
@@ -121,7 +125,7 @@ public final class Simulator {
       return latest;
     }
 
-    private void time(Event event, double stepStart) {
+    private void time(SimulatedMove event, double stepStart) {
       double first = event.follows == null ? stepStart : event.follows.head;
       double last = event.follows == null ? stepStart : event.follows.tail;
       double free = event.queuesBehind == null ? stepStart : event.queuesBehind.tail;
@@ -129,11 +133,11 @@ public final class Simulator {
       double bytes = event.length * segment;
       if (event.sends()) {
         double start = Math.max(first + handling, free);
-        double slice = transit(event, Math.min(bytes, Network.SLICE));
+        double slice = transit(event, Math.min(bytes, NetworkModel.SLICE));
         event.head = start + slice;
         event.tail = Math.max(start + transit(event, bytes), last + handling + slice);
       } else if (event.receives()) {
-        Event send = Objects.requireNonNull(event.partner);
+        SimulatedMove send = Objects.requireNonNull(event.partner);
         double latency = send.crossing == 0 ? 0 : network.latency();
         event.head = Math.max(Math.max(first, free), send.head + latency) + handling;
         // What was sent early shared the link with the step before, and so gained nothing.
@@ -146,11 +150,11 @@ public final class Simulator {
     }
 
     /** The time in which bytes of a message pass the more crowded of its two ports. */
-    private double transit(Event send, double bytes) {
+    private double transit(SimulatedMove send, double bytes) {
       if (send.crossing == 0) {
         return work(bytes);
       }
-      Event receive = Objects.requireNonNull(send.partner);
+      SimulatedMove receive = Objects.requireNonNull(send.partner);
       int streams = Math.max(streams(send.rank, true), streams(receive.rank, false));
       return network.wire(streams * bytes) + (receive.move.verb() == Verb.REDUCE ? work(bytes) : 0);
     }
@@ -181,8 +185,8 @@ public final class Simulator {
     }
 
     private Port port(int variant, int rank, boolean out) {
-      Traffic traffic = variants.get(variant);
-      return (out ? traffic.out : traffic.in).get(rank);
+      MessageGraph graph = variants.get(variant);
+      return (out ? graph.out : graph.in).get(rank);
     }
   }
 }

@@ -1,11 +1,11 @@
 package io.jccl.schedule;
 
-import static io.jccl.schedule.Chunk.Area.INPUT;
-import static io.jccl.schedule.Chunk.Area.OUTPUT;
-import static io.jccl.schedule.Chunk.Area.SCRATCH;
+import static io.jccl.schedule.BlockRange.Area.INPUT;
+import static io.jccl.schedule.BlockRange.Area.OUTPUT;
+import static io.jccl.schedule.BlockRange.Area.SCRATCH;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.Chunk.Area;
+import io.jccl.schedule.BlockRange.Area;
 import java.util.Arrays;
 
 /**
@@ -13,8 +13,8 @@ import java.util.Arrays;
  * sends fewer bytes, but a lap takes a hop a rank. Block {@code b} is summed from rank {@code b +
  * 1} onwards, and is complete on rank {@code b}.
  */
-final class Ring {
-  private final Steps steps = new Steps();
+final class RingSchedules {
+  private final ScheduleBuilder builder = new ScheduleBuilder();
   private final int size;
   private final int rank;
   private final int next;
@@ -23,7 +23,7 @@ final class Ring {
   /** For each block, the move that last touched it, which the next one has to follow. */
   private final int[] latest;
 
-  Ring(int size, int rank) {
+  RingSchedules(int size, int rank) {
     this.size = size;
     this.rank = rank;
     next = behind(-1);
@@ -37,14 +37,14 @@ final class Ring {
       case REDUCE_SCATTER -> reduceScatter(SCRATCH);
       case ALL_GATHER -> {
         allGather(INPUT);
-        steps.add(Move.copy(INPUT.block(rank), OUTPUT.block(rank)));
+        builder.add(Move.copy(INPUT.block(rank), OUTPUT.block(rank)));
       }
       default -> {
         reduceScatter(OUTPUT);
         allGather(OUTPUT);
       }
     }
-    return steps.build(size);
+    return builder.build(size);
   }
 
   private void reduceScatter(Area sums) {
@@ -63,8 +63,8 @@ final class Ring {
   }
 
   private void add(Move move) {
-    int block = move.chunk().first();
-    latest[block] = steps.add(move.following(latest[block]));
+    int block = move.range().first();
+    latest[block] = builder.add(move.following(latest[block]));
   }
 
   private int behind(int places) {

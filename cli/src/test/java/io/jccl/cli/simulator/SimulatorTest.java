@@ -1,9 +1,15 @@
-package io.jccl.schedule;
+package io.jccl.cli.simulator;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
 import io.jccl.call.CallKind;
+import io.jccl.plan.ClusterShape;
+import io.jccl.plan.CostModel;
+import io.jccl.plan.NetworkModel;
+import io.jccl.plan.Plan;
+import io.jccl.plan.Planner;
+import io.jccl.schedule.Algorithm;
 import io.jccl.settings.Settings;
 import java.util.Arrays;
 import java.util.List;
@@ -28,10 +34,10 @@ class SimulatorTest {
   private static final double FREE = Double.POSITIVE_INFINITY;
 
   /** Here a time is a count of hops. */
-  private static final Network ONLY_LATENCY = new Network(1, 0, FREE, 0, FREE);
+  private static final NetworkModel ONLY_LATENCY = new NetworkModel(1, 0, FREE, 0, FREE);
 
   /** Here it is a count of bytes. */
-  private static final Network ONLY_BANDWIDTH = new Network(0, 0, 1, 0, FREE);
+  private static final NetworkModel ONLY_BANDWIDTH = new NetworkModel(0, 0, 1, 0, FREE);
 
   private static final long LARGE = 1 << 28;
 
@@ -49,7 +55,8 @@ class SimulatorTest {
     "PAIRWISE, ALL_TO_ALL, 16384, 1"
   })
   void smallCallsTakeTheirHops(Algorithm algorithm, CallKind kind, int size, int hops) {
-    assertThat(seconds(algorithm, kind, Cluster.even(size, 1), ONLY_LATENCY, 8)).isEqualTo(hops);
+    assertThat(seconds(algorithm, kind, ClusterShape.even(size, 1), ONLY_LATENCY, 8))
+        .isEqualTo(hops);
   }
 
   @ParameterizedTest
@@ -67,7 +74,9 @@ class SimulatorTest {
   })
   void largeCallsTakeTheirBytes(
       Algorithm algorithm, CallKind kind, int machines, int ranksOnEach, double copies) {
-    assertThat(seconds(algorithm, kind, Cluster.even(machines, ranksOnEach), ONLY_BANDWIDTH, LARGE))
+    assertThat(
+            seconds(
+                algorithm, kind, ClusterShape.even(machines, ranksOnEach), ONLY_BANDWIDTH, LARGE))
         .isCloseTo(copies * LARGE, withinPercentage(algorithm == Algorithm.TREE ? 12 : 4));
   }
 
@@ -75,7 +84,7 @@ class SimulatorTest {
   @CsvSource({"1, 32", "2, 16", "8, 8"})
   void aMachinesRanksTakeTheirLapsSideBySide(int ranksOnEach, int laps) {
     Simulator ring =
-        new Simulator(Algorithm.RING, CallKind.ALL_REDUCE, Cluster.even(4, ranksOnEach));
+        new Simulator(Algorithm.RING, CallKind.ALL_REDUCE, ClusterShape.even(4, ranksOnEach));
     Plan plan = new Plan(Algorithm.RING, 2, LARGE / 64);
     assertThat(ring.seconds(ONLY_LATENCY, plan, LARGE)).isEqualTo(6.0 * laps);
   }
@@ -84,15 +93,15 @@ class SimulatorTest {
   @CsvSource({"ALL_REDUCE, 1, 0", "ALL_REDUCE, 2, 1", "ALL_REDUCE, 8, 1", "BROADCAST, 8, 0.5"})
   void onAFreeNetworkACallTakesItsTimeInsideTheMachines(
       CallKind kind, int ranksOnEach, double share) {
-    Network onlyInside = new Network(0, 0, FREE, 0, FREE, 1);
-    assertThat(seconds(Algorithm.RING, kind, Cluster.even(4, ranksOnEach), onlyInside, LARGE))
+    NetworkModel onlyInside = new NetworkModel(0, 0, FREE, 0, FREE, 1);
+    assertThat(seconds(Algorithm.RING, kind, ClusterShape.even(4, ranksOnEach), onlyInside, LARGE))
         .isEqualTo(share * LARGE);
   }
 
   @Test
   void aBurstHidesLatencyButDoesNotRaiseTheRate() {
-    Network shaped = new Network(100, 0, 1, 5000, FREE);
-    Cluster pair = Cluster.even(2, 1);
+    NetworkModel shaped = new NetworkModel(100, 0, 1, 5000, FREE);
+    ClusterShape pair = ClusterShape.even(2, 1);
     assertThat(seconds(Algorithm.DOUBLING, CallKind.ALL_REDUCE, pair, shaped, 64)).isEqualTo(100);
     assertThat(seconds(Algorithm.DOUBLING, CallKind.ALL_REDUCE, pair, shaped, 4096))
         .isEqualTo(4096);
@@ -102,12 +111,13 @@ class SimulatorTest {
   @MethodSource("served")
   void oneRankStandsForAllOnlyWhereTheyDoAlike(Algorithm algorithm, CallKind kind) {
     for (int size : List.of(2, 7, 16)) {
-      Cluster cluster = Cluster.even(size, 1);
+      ClusterShape cluster = ClusterShape.even(size, 1);
       for (long bytes : sizes(kind)) {
         Plan plan = planner(size).cut(algorithm, kind, bytes);
-        assertThat(new Simulator(algorithm, kind, cluster).seconds(Network.USUAL, plan, bytes))
+        assertThat(new Simulator(algorithm, kind, cluster).seconds(NetworkModel.USUAL, plan, bytes))
             .isCloseTo(
-                new Simulator(algorithm, kind, cluster, false).seconds(Network.USUAL, plan, bytes),
+                new Simulator(algorithm, kind, cluster, false)
+                    .seconds(NetworkModel.USUAL, plan, bytes),
                 withinPercentage(0.001));
       }
     }
@@ -116,14 +126,15 @@ class SimulatorTest {
   @ParameterizedTest
   @MethodSource("served")
   void theFormulasFollowTheSchedules(Algorithm algorithm, CallKind kind) {
-    Network far = new Network(1e-3, 5e-6, Network.GBIT, 0, 8e9);
+    NetworkModel far = new NetworkModel(1e-3, 5e-6, NetworkModel.GBIT, 0, 8e9);
     for (int size : List.of(2, 4, 8, 13, 64, 100)) {
-      Cluster cluster = Cluster.even(size, kind == CallKind.ALL_TO_ALL ? 1 + size % 3 : 1);
+      ClusterShape cluster =
+          ClusterShape.even(size, kind == CallKind.ALL_TO_ALL ? 1 + size % 3 : 1);
       Simulator simulator = new Simulator(algorithm, kind, cluster);
-      for (Network network : List.of(Network.USUAL, far)) {
+      for (NetworkModel network : List.of(NetworkModel.USUAL, far)) {
         for (long bytes : sizes(kind)) {
           Plan plan = planner(size).cut(algorithm, kind, bytes);
-          assertThat(plan.seconds(bytes, 1, new Estimate(network, algorithm, kind, cluster)))
+          assertThat(plan.seconds(bytes, 1, new CostModel(network, algorithm, kind, cluster)))
               .as("%d ranks, %d bytes, %s", size, bytes, network)
               .isCloseTo(simulator.seconds(network, plan, bytes), withinPercentage(30));
         }
@@ -136,12 +147,12 @@ class SimulatorTest {
   }
 
   private static double seconds(
-      Algorithm algorithm, CallKind kind, Cluster cluster, Network network, long bytes) {
+      Algorithm algorithm, CallKind kind, ClusterShape cluster, NetworkModel network, long bytes) {
     Plan plan = planner(cluster.scheduleSize(kind)).cut(algorithm, kind, bytes);
     return new Simulator(algorithm, kind, cluster).seconds(network, plan, bytes);
   }
 
   private static Planner planner(int size) {
-    return new Planner(Settings.unchecked(Map.of(), Map.of()), Cluster.even(size, 1));
+    return new Planner(Settings.unchecked(Map.of(), Map.of()), ClusterShape.even(size, 1));
   }
 }

@@ -1,4 +1,4 @@
-package io.jccl.schedule;
+package io.jccl.plan;
 
 import io.jccl.call.CallKind;
 import java.util.Collections;
@@ -11,23 +11,23 @@ import java.util.TreeMap;
  *
  * @param machinesByRanks for each number of ranks, how many machines have it
  */
-public record Cluster(SortedMap<Integer, Integer> machinesByRanks) {
+public record ClusterShape(SortedMap<Integer, Integer> machinesByRanks) {
   private static final int MOST_RAILS = 4;
 
-  public Cluster {
+  public ClusterShape {
     machinesByRanks = Collections.unmodifiableSortedMap(new TreeMap<>(machinesByRanks));
   }
 
-  public static Cluster of(int[] ranksOnEachMachine) {
+  public static ClusterShape of(int[] ranksOnEachMachine) {
     SortedMap<Integer, Integer> counts = new TreeMap<>();
     for (int ranks : ranksOnEachMachine) {
       counts.merge(ranks, 1, Integer::sum);
     }
-    return new Cluster(counts);
+    return new ClusterShape(counts);
   }
 
-  public static Cluster even(int machines, int ranksOnEach) {
-    return new Cluster(new TreeMap<>(Collections.singletonMap(ranksOnEach, machines)));
+  public static ClusterShape even(int machines, int ranksOnEach) {
+    return new ClusterShape(new TreeMap<>(Collections.singletonMap(ranksOnEach, machines)));
   }
 
   /** The other collectives run their schedule among the machines. */
@@ -58,7 +58,7 @@ public record Cluster(SortedMap<Integer, Integer> machinesByRanks) {
   }
 
   /** How many sets of channels share a call's segments. */
-  int rails(CallKind kind) {
+  public int rails(CallKind kind) {
     return runsAmongAllRanks(kind) ? 1 : rails();
   }
 
@@ -75,7 +75,7 @@ public record Cluster(SortedMap<Integer, Integer> machinesByRanks) {
   }
 
   /** How many of a machine's ranks reach beyond it, if each sends a distance up. */
-  static int leavingMachine(int distance, int size, int ranksOnAMachine) {
+  public static int leavingMachine(int distance, int size, int ranksOnAMachine) {
     return Math.min(ranksOnAMachine, Math.min(distance, size - distance));
   }
 }

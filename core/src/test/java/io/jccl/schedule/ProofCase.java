@@ -1,12 +1,12 @@
 package io.jccl.schedule;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.Chunk.Area;
+import io.jccl.schedule.BlockRange.Area;
 import java.util.List;
 import java.util.stream.IntStream;
 
 /** A call for which schedules are proved, and what the API promises about its buffers. */
-record Case(Algorithm algorithm, CallKind kind, int size, int root, int variant) {
+record ProofCase(Algorithm algorithm, CallKind kind, int size, int root, int variant) {
   List<Schedule> schedules() {
     return IntStream.range(0, size)
         .mapToObj(rank -> algorithm.schedule(kind, size, rank, root, variant))

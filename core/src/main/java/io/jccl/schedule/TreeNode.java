@@ -9,7 +9,7 @@ import java.util.stream.IntStream;
  *
  * @param parent {@link #NONE} at the root
  */
-public record Node(int parent, List<Integer> children) {
+public record TreeNode(int parent, List<Integer> children) {
   public static final int NONE = -1;
 
   /**
@@ -19,13 +19,13 @@ public record Node(int parent, List<Integer> children) {
    *
    * @param variant which tree, 0 or 1
    */
-  public static Node inTree(int size, int rank, int root, int variant) {
+  public static TreeNode inTree(int size, int rank, int root, int variant) {
     // The second tree is the first, turned by one rank. That makes the root a leaf, at position 1,
     // from where it is moved to the top.
     int origin = root - variant;
     int position = Math.floorMod(rank - origin, size);
     if (variant == 1 && rank == root) {
-      return new Node(NONE, size == 1 ? List.of() : List.of(Math.floorMod(origin, size)));
+      return new TreeNode(NONE, size == 1 ? List.of() : List.of(Math.floorMod(origin, size)));
     }
     List<Integer> children = new ArrayList<>();
     for (int child : childrenOf(position, size)) {
@@ -35,22 +35,22 @@ public record Node(int parent, List<Integer> children) {
     }
     int top = variant == 0 ? NONE : root;
     int parent = position == 0 ? top : Math.floorMod(origin + parentOf(position, size), size);
-    return new Node(parent, List.copyOf(children));
+    return new TreeNode(parent, List.copyOf(children));
   }
 
   /** The place in a ring that is cut open before the root. */
-  static Node inChain(int size, int rank, int root) {
+  static TreeNode inChain(int size, int rank, int root) {
     int next = (rank + 1) % size;
-    return new Node(
+    return new TreeNode(
         rank == root ? NONE : Math.floorMod(rank - 1, size),
         next == root ? List.of() : List.of(next));
   }
 
   /** The place in a tree where all others are the root's children. */
-  static Node inStar(int size, int rank, int root) {
+  static TreeNode inStar(int size, int rank, int root) {
     return rank == root
-        ? new Node(NONE, IntStream.range(1, size).mapToObj(i -> (root + i) % size).toList())
-        : new Node(root, List.of());
+        ? new TreeNode(NONE, IntStream.range(1, size).mapToObj(i -> (root + i) % size).toList())
+        : new TreeNode(root, List.of());
   }
 
   boolean isRoot() {

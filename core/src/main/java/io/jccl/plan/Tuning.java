@@ -1,11 +1,12 @@
-package io.jccl.schedule;
+package io.jccl.plan;
 
 import io.jccl.call.CallKind;
+import io.jccl.schedule.Algorithm;
 import java.util.List;
 import java.util.Optional;
 
 /** What {@code jccl tune} found out about a cluster. */
-public record Tuning(Cluster cluster, Network network, List<Winner> winners) {
+public record Tuning(ClusterShape cluster, NetworkModel network, List<Winner> winners) {
   /** The algorithm that was fastest at one size. */
   public record Winner(CallKind kind, long bytes, Algorithm algorithm) {}
 

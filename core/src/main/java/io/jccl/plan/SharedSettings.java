@@ -1,6 +1,7 @@
-package io.jccl.schedule;
+package io.jccl.plan;
 
 import io.jccl.call.CallKind;
+import io.jccl.schedule.Algorithm;
 import io.jccl.settings.Compression;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;

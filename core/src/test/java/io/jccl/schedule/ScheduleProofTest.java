@@ -1,8 +1,8 @@
 package io.jccl.schedule;
 
-import static io.jccl.schedule.Chunk.Area.INPUT;
-import static io.jccl.schedule.Chunk.Area.OUTPUT;
-import static io.jccl.schedule.Chunk.Area.SCRATCH;
+import static io.jccl.schedule.BlockRange.Area.INPUT;
+import static io.jccl.schedule.BlockRange.Area.OUTPUT;
+import static io.jccl.schedule.BlockRange.Area.SCRATCH;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.jccl.call.CallKind;
@@ -14,9 +14,9 @@ import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 
 /** The proof fails for each kind of fault that it is meant to find. */
-class ProofTest {
-  private static final Chunk GIVEN = INPUT.block(0);
-  private static final Chunk RESULT = OUTPUT.block(0);
+class ScheduleProofTest {
+  private static final BlockRange GIVEN = INPUT.block(0);
+  private static final BlockRange RESULT = OUTPUT.block(0);
 
   @Test
   void aLostAddend() {
@@ -47,7 +47,7 @@ class ProofTest {
     refuteMutant(
         "ends without having heard of all ranks",
         call(Algorithm.TREE, CallKind.BROADCAST, 5),
-        move -> move.chunk().count() == 0 ? move.following(Move.FREE) : move);
+        move -> move.range().count() == 0 ? move.following(Move.FREE) : move);
   }
 
   @Test
@@ -64,7 +64,7 @@ class ProofTest {
     refuteMutant(
         "pairs chunks of different lengths",
         call(Algorithm.DOUBLING, CallKind.BROADCAST, 2),
-        move -> move.verb() == Verb.SEND ? Move.send(Chunk.NOTHING, move.peer()) : move);
+        move -> move.verb() == Verb.SEND ? Move.send(BlockRange.NOTHING, move.peer()) : move);
   }
 
   @Test
@@ -97,11 +97,11 @@ class ProofTest {
         rank -> List.of(rank == 0 ? Move.send(GIVEN, 1) : Move.reduce(0, GIVEN, GIVEN)));
   }
 
-  private static Case call(Algorithm algorithm, CallKind kind, int size) {
-    return new Case(algorithm, kind, size, 0, 0);
+  private static ProofCase call(Algorithm algorithm, CallKind kind, int size) {
+    return new ProofCase(algorithm, kind, size, 0, 0);
   }
 
-  private static void refuteMutant(String fault, Case call, UnaryOperator<Move> mutation) {
+  private static void refuteMutant(String fault, ProofCase call, UnaryOperator<Move> mutation) {
     List<Schedule> mutants =
         call.schedules().stream()
             .map(
@@ -112,15 +112,15 @@ class ProofTest {
                             .map(step -> step.stream().map(mutation).toList())
                             .toList()))
             .toList();
-    assertThatThrownBy(() -> Proof.check(call, mutants, true)).hasMessage(fault);
+    assertThatThrownBy(() -> ScheduleProof.check(call, mutants, true)).hasMessage(fault);
   }
 
   private static void refuteAllReduce(String fault, int size, IntFunction<List<Move>> onlyStep) {
-    Case call = call(Algorithm.DOUBLING, CallKind.ALL_REDUCE, size);
+    ProofCase call = call(Algorithm.DOUBLING, CallKind.ALL_REDUCE, size);
     List<Schedule> schedules =
         IntStream.range(0, size)
             .mapToObj(r -> new Schedule(1, List.of(onlyStep.apply(r))))
             .toList();
-    assertThatThrownBy(() -> Proof.check(call, schedules, false)).hasMessage(fault);
+    assertThatThrownBy(() -> ScheduleProof.check(call, schedules, false)).hasMessage(fault);
   }
 }

@@ -1,8 +1,8 @@
 package io.jccl.schedule;
 
-import static io.jccl.schedule.Proof.require;
+import static io.jccl.schedule.ScheduleProof.require;
 
-import io.jccl.schedule.Chunk.Area;
+import io.jccl.schedule.BlockRange.Area;
 import io.jccl.schedule.Move.Verb;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -10,23 +10,23 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 
-/** One rank's memory in a {@link Proof}: a term in each block that the call has. */
-final class Cells {
+/** One rank's memory in a {@link ScheduleProof}: a term in each block that the call has. */
+final class SymbolicMemory {
   private record Use(int move, int offset, boolean writes) {}
 
-  private final Case call;
+  private final ProofCase call;
   private final int rank;
   private final int blocks;
   private final boolean inPlace;
   private final int[] cells;
 
-  Cells(Case call, int rank, int blocks, boolean inPlace, Terms terms) {
+  SymbolicMemory(ProofCase call, int rank, int blocks, boolean inPlace, SymbolicTerms terms) {
     this.call = call;
     this.rank = rank;
     this.blocks = blocks;
     this.inPlace = inPlace;
     cells = new int[3 * blocks];
-    Arrays.fill(cells, Terms.UNDEFINED);
+    Arrays.fill(cells, SymbolicTerms.UNDEFINED);
     for (int block = 0; block < blocks; block++) {
       if (call.exists(rank, Area.INPUT, block)) {
         cells[block] = terms.input(rank, block);
@@ -34,15 +34,15 @@ final class Cells {
     }
   }
 
-  int read(Chunk chunk, int offset) {
-    int term = cells[cell(chunk, offset)];
-    require(term != Terms.UNDEFINED, "reads what was never written");
+  int read(BlockRange range, int offset) {
+    int term = cells[cell(range, offset)];
+    require(term != SymbolicTerms.UNDEFINED, "reads what was never written");
     return term;
   }
 
-  void write(Chunk chunk, int offset, int term) {
-    require(chunk.area() != Area.INPUT, "writes its input");
-    cells[cell(chunk, offset)] = term;
+  void write(BlockRange range, int offset, int term) {
+    require(range.area() != Area.INPUT, "writes its input");
+    cells[cell(range, offset)] = term;
   }
 
   /** Where two moves of a step use a block and one writes it, the later must follow the earlier. */
@@ -50,7 +50,7 @@ final class Cells {
     Map<Integer, List<Use>> uses = new HashMap<>();
     for (int index = 0; index < step.size(); index++) {
       Move move = step.get(index);
-      for (int offset = 0; offset < move.chunk().count(); offset++) {
+      for (int offset = 0; offset < move.range().count(); offset++) {
         int from = move.verb() == Verb.RECEIVE ? -1 : cell(move.from(), offset);
         int into = move.verb() == Verb.SEND ? -1 : cell(move.into(), offset);
         if (from == into && move.verb() == Verb.COPY) {
@@ -84,13 +84,13 @@ final class Cells {
     earlier.add(new Use(move, offset, writes));
   }
 
-  private int cell(Chunk chunk, int offset) {
+  private int cell(BlockRange range, int offset) {
     require(
-        chunk.first() >= 0 && chunk.first() < blocks && chunk.count() <= blocks,
+        range.first() >= 0 && range.first() < blocks && range.count() <= blocks,
         "names blocks out of range");
-    int block = (chunk.first() + offset) % blocks;
-    require(call.exists(rank, chunk.area(), block), "uses a block that the call lacks");
-    return switch (chunk.area()) {
+    int block = (range.first() + offset) % blocks;
+    require(call.exists(rank, range.area(), block), "uses a block that the call lacks");
+    return switch (range.area()) {
       case INPUT -> block;
       case OUTPUT -> inPlace ? block : blocks + block;
       case SCRATCH -> 2 * blocks + block;

@@ -1,6 +1,9 @@
-package io.jccl.schedule;
+package io.jccl.cli.simulator;
 
 import io.jccl.call.CallKind;
+import io.jccl.plan.ClusterShape;
+import io.jccl.schedule.Move;
+import io.jccl.schedule.Schedule;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
@@ -16,7 +19,7 @@ import java.util.function.IntFunction;
  * <p>A ring or a pairwise exchange of thousands has too many moves for that. But there all ranks do
  * alike, so one is enough: what it receives arrives just when its own sends do.
  */
-final class Traffic {
+final class MessageGraph {
   /** One direction of a rank's link. */
   static final class Port {
     /** The most messages that one step has on it at once. */
@@ -26,7 +29,7 @@ final class Traffic {
     double load;
   }
 
-  final List<Event> events = new ArrayList<>();
+  final List<SimulatedMove> events = new ArrayList<>();
   final List<Port> out = new ArrayList<>();
   final List<Port> in = new ArrayList<>();
 
@@ -35,7 +38,7 @@ final class Traffic {
   private final int ranksOnAMachine;
   private final boolean alike;
 
-  Traffic(
+  MessageGraph(
       CallKind kind,
       int size,
       int ranksOnAMachine,
@@ -45,7 +48,7 @@ final class Traffic {
     this.size = size;
     this.ranksOnAMachine = ranksOnAMachine;
     this.alike = alike;
-    List<Deque<Event>> ranks = new ArrayList<>();
+    List<Deque<SimulatedMove>> ranks = new ArrayList<>();
     for (int rank = 0; rank < (alike ? 1 : size); rank++) {
       out.add(new Port());
       in.add(new Port());
@@ -58,14 +61,14 @@ final class Traffic {
     order(ranks);
   }
 
-  private List<Event> eventsOf(int rank, List<Move> step, int blocks) {
+  private List<SimulatedMove> eventsOf(int rank, List<Move> step, int blocks) {
     record Way(boolean sends, int other) {}
-    List<Event> made = new ArrayList<>();
-    Map<Way, Event> lastOnLink = new HashMap<>();
+    List<SimulatedMove> made = new ArrayList<>();
+    Map<Way, SimulatedMove> lastOnLink = new HashMap<>();
     Map<Way, Integer> turns = new HashMap<>();
-    Map<Way, Event> streams = new HashMap<>();
+    Map<Way, SimulatedMove> streams = new HashMap<>();
     for (Move move : step) {
-      Event event = new Event(rank, move, (double) move.chunk().count() / blocks);
+      SimulatedMove event = new SimulatedMove(rank, move, (double) move.range().count() / blocks);
       Way link = new Way(event.sends(), move.peer());
       event.opensStep = made.isEmpty();
       event.follows = move.follows() == Move.FREE ? null : made.get(move.follows());
@@ -87,35 +90,35 @@ final class Traffic {
     return made;
   }
 
-  private Port port(Event event) {
+  private Port port(SimulatedMove event) {
     return (event.sends() ? out : in).get(event.rank);
   }
 
   private int crossing(int rank, int peer) {
     if (kind == CallKind.ALL_TO_ALL) {
-      return Cluster.leavingMachine(Math.floorMod(peer - rank, size), size, ranksOnAMachine);
+      return ClusterShape.leavingMachine(Math.floorMod(peer - rank, size), size, ranksOnAMachine);
     }
     return rank / ranksOnAMachine == peer / ranksOnAMachine ? 0 : 1;
   }
 
   /** Lets each rank go on until it needs a message that has not been sent yet. */
-  private void order(List<Deque<Event>> ranks) {
-    Map<Long, Deque<Event>> underWay = new HashMap<>();
-    Deque<Deque<Event>> awake = new ArrayDeque<>(ranks);
+  private void order(List<Deque<SimulatedMove>> ranks) {
+    Map<Long, Deque<SimulatedMove>> underWay = new HashMap<>();
+    Deque<Deque<SimulatedMove>> awake = new ArrayDeque<>(ranks);
     while (!awake.isEmpty()) {
-      Deque<Event> rank = awake.remove();
+      Deque<SimulatedMove> rank = awake.remove();
       while (!rank.isEmpty()) {
-        Event event = rank.element();
+        SimulatedMove event = rank.element();
         if (event.sends()) {
           long link = link(event.rank, event.move.peer());
           underWay.computeIfAbsent(link, _ -> new ArrayDeque<>(1)).add(event);
           awake.add(ranks.get(alike ? 0 : event.move.peer()));
         } else if (event.receives()) {
-          Deque<Event> sent = underWay.get(link(event.move.peer(), event.rank));
+          Deque<SimulatedMove> sent = underWay.get(link(event.move.peer(), event.rank));
           if (sent == null || sent.isEmpty()) {
             break;
           }
-          Event send = sent.remove();
+          SimulatedMove send = sent.remove();
           send.partner = event;
           event.partner = send;
         }

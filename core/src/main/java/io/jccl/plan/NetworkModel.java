@@ -1,4 +1,4 @@
-package io.jccl.schedule;
+package io.jccl.plan;
 
 /**
  * What predictions assume of a cluster: like machines, each with one link to a switch that never
@@ -12,7 +12,7 @@ package io.jccl.schedule;
  * @param inside how fast the ranks of a machine all-reduce among themselves. They share the work,
  *     so their number hardly matters. No choice depends on it: it is the same for all algorithms.
  */
-public record Network(
+public record NetworkModel(
     double latency,
     double perMessage,
     double bandwidth,
@@ -23,16 +23,16 @@ public record Network(
   public static final double GBIT = 1e9 / 8;
 
   /** The kernel's TCP on 10 Gbit/s Ethernet. A round guess, for where nothing was measured. */
-  public static final Network USUAL = new Network(50e-6, 3e-6, 10 * GBIT, 0, 8e9);
+  public static final NetworkModel USUAL = new NetworkModel(50e-6, 3e-6, 10 * GBIT, 0, 8e9);
 
   /** A relay passes a message on in slices of this many bytes. */
-  static final int SLICE = 64 << 10;
+  public static final int SLICE = 64 << 10;
 
   /** Two ranks all-reduce about 5 GB/s where a thread adds 8 GB/s. */
   private static final double INSIDE_SHARE = 5.0 / 8;
 
   /** A network whose machines are as fast inside as their threads suggest. */
-  public Network(
+  public NetworkModel(
       double latency, double perMessage, double bandwidth, double burst, double reduction) {
     this(latency, perMessage, bandwidth, burst, reduction, INSIDE_SHARE * reduction);
   }
@@ -43,7 +43,7 @@ public record Network(
   }
 
   /** The time that bytes take to enter a link that has had a pause. */
-  double wire(double bytes) {
+  public double wire(double bytes) {
     return Math.max(0, bytes - burst) / bandwidth;
   }
 }

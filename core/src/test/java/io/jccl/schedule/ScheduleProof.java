@@ -1,7 +1,7 @@
 package io.jccl.schedule;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.Chunk.Area;
+import io.jccl.schedule.BlockRange.Area;
 import io.jccl.schedule.Move.Verb;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -20,10 +20,10 @@ import org.jspecify.annotations.Nullable;
  * that order can go on, so there is no deadlock. As no step has a race, the order does not change
  * the result.
  */
-final class Proof {
-  private final Case call;
+final class ScheduleProof {
+  private final ProofCase call;
   private final int blocks;
-  private final Terms terms;
+  private final SymbolicTerms terms;
   private final List<Player> players = new ArrayList<>();
   private final Deque<Task> ready = new ArrayDeque<>();
 
@@ -62,34 +62,35 @@ final class Proof {
 
   private static final class Player {
     final int rank;
-    final Cells cells;
+    final SymbolicMemory memory;
     final Deque<List<Move>> steps;
     final List<Task> tasks = new ArrayList<>();
     final Map<Integer, Task> atLink = new HashMap<>();
     BitSet heard = new BitSet();
     int unfinished;
 
-    Player(int rank, Cells cells, Schedule schedule) {
+    Player(int rank, SymbolicMemory memory, Schedule schedule) {
       this.rank = rank;
-      this.cells = cells;
+      this.memory = memory;
       steps = new ArrayDeque<>(schedule.steps());
       heard.set(rank);
     }
   }
 
-  private Proof(Case call, List<Schedule> schedules, boolean inPlace) {
+  private ScheduleProof(ProofCase call, List<Schedule> schedules, boolean inPlace) {
     this.call = call;
     blocks = call.hasParts() ? call.size() : schedules.getFirst().blocks();
-    terms = new Terms(call.size(), blocks);
+    terms = new SymbolicTerms(call.size(), blocks);
     for (Schedule schedule : schedules) {
       require(schedule.blocks() == blocks, "cuts the data wrongly");
       int rank = players.size();
-      players.add(new Player(rank, new Cells(call, rank, blocks, inPlace, terms), schedule));
+      players.add(
+          new Player(rank, new SymbolicMemory(call, rank, blocks, inPlace, terms), schedule));
     }
   }
 
-  static void check(Case call, List<Schedule> schedules, boolean inPlace) {
-    Proof proof = new Proof(call, schedules, inPlace);
+  static void check(ProofCase call, List<Schedule> schedules, boolean inPlace) {
+    ScheduleProof proof = new ScheduleProof(call, schedules, inPlace);
     proof.players.forEach(proof::startStep);
     while (!proof.ready.isEmpty()) {
       proof.run(proof.ready.remove());
@@ -117,7 +118,7 @@ final class Proof {
       Task task = new Task(player, move);
       if (move.follows() != Move.FREE) {
         require(move.follows() < player.tasks.size(), "follows a later move");
-        requireSameLength(move.chunk(), step.get(move.follows()).chunk());
+        requireSameLength(move.range(), step.get(move.follows()).range());
         task.waitFor(player.tasks.get(move.follows()));
       }
       if (move.verb() != Verb.COPY) {
@@ -125,7 +126,7 @@ final class Proof {
       }
       player.tasks.add(task);
     }
-    player.cells.requireNoRace(step);
+    player.memory.requireNoRace(step);
     player.unfinished = step.size();
     player.tasks.stream().filter(task -> task.obstacles == 0).forEach(ready::add);
   }
@@ -158,13 +159,13 @@ final class Proof {
     if (move.verb() == Verb.REDUCE) {
       requireSameLength(move.from(), move.into());
     }
-    Cells cells = receiver.player.cells;
+    SymbolicMemory memory = receiver.player.memory;
     for (int offset = 0; offset < move.into().count(); offset++) {
-      int term = sender.player.cells.read(sender.move.from(), offset);
+      int term = sender.player.memory.read(sender.move.from(), offset);
       if (move.verb() == Verb.REDUCE) {
-        term = terms.add(term, cells.read(move.from(), offset));
+        term = terms.add(term, memory.read(move.from(), offset));
       }
-      cells.write(move.into(), offset, term);
+      memory.write(move.into(), offset, term);
     }
     receiver.heard = union(receiver.heard, sender.heard);
   }
@@ -180,7 +181,7 @@ final class Proof {
     }
   }
 
-  private void requireSameLength(Chunk a, Chunk b) {
+  private void requireSameLength(BlockRange a, BlockRange b) {
     require(
         a.count() == b.count() && (a.first() == b.first() || call.hasEqualBlocks()),
         "pairs chunks of different lengths");
@@ -207,7 +208,7 @@ final class Proof {
   }
 
   private static int output(Player player, int block) {
-    return player.cells.read(Area.OUTPUT.block(block), 0);
+    return player.memory.read(Area.OUTPUT.block(block), 0);
   }
 
   private static BitSet union(BitSet a, BitSet b) {

@@ -1,9 +1,9 @@
 package io.jccl.schedule;
 
-import static io.jccl.schedule.Chunk.Area.INPUT;
-import static io.jccl.schedule.Chunk.Area.OUTPUT;
-import static io.jccl.schedule.Chunk.Area.SCRATCH;
-import static io.jccl.schedule.Chunk.NOTHING;
+import static io.jccl.schedule.BlockRange.Area.INPUT;
+import static io.jccl.schedule.BlockRange.Area.OUTPUT;
+import static io.jccl.schedule.BlockRange.Area.SCRATCH;
+import static io.jccl.schedule.BlockRange.NOTHING;
 import static io.jccl.schedule.Move.FREE;
 
 import io.jccl.call.CallKind;
@@ -12,14 +12,14 @@ import io.jccl.call.CallKind;
  * Collectives on any tree, as waves that run up to its root or down from it. A rank relays a wave
  * while it still arrives. Going up, it adds its children's sums to its own input, in their order.
  */
-final class Waves {
-  private static final Chunk GIVEN = INPUT.block(0);
-  private static final Chunk RESULT = OUTPUT.block(0);
+final class TreeSchedules {
+  private static final BlockRange GIVEN = INPUT.block(0);
+  private static final BlockRange RESULT = OUTPUT.block(0);
 
-  private final Steps steps = new Steps();
-  private final Node node;
+  private final ScheduleBuilder builder = new ScheduleBuilder();
+  private final TreeNode node;
 
-  Waves(Node node) {
+  TreeSchedules(TreeNode node) {
     this.node = node;
   }
 
@@ -32,7 +32,7 @@ final class Waves {
       reduce();
       down(NOTHING, FREE);
     }
-    return steps.build(1);
+    return builder.build(1);
   }
 
   /** Where data goes only one way, an empty wave runs up and down beside it and never delays it. */
@@ -48,7 +48,7 @@ final class Waves {
       }
       default -> upAndDown(GIVEN, RESULT);
     }
-    return steps.build(1);
+    return builder.build(1);
   }
 
   /** Every rank reports to the root, which answers once it has heard from all. */
@@ -58,7 +58,7 @@ final class Waves {
       case BARRIER -> upAndDown(NOTHING, NOTHING);
       case BROADCAST, SCATTER -> {
         up(NOTHING, NOTHING);
-        steps.endStep();
+        builder.endStep();
         if (kind == CallKind.BROADCAST) {
           broadcast();
         } else {
@@ -71,17 +71,17 @@ final class Waves {
         } else {
           gather(rank);
         }
-        steps.endStep();
+        builder.endStep();
         down(NOTHING, FREE);
       }
     }
-    return steps.build(kind == CallKind.GATHER || kind == CallKind.SCATTER ? size : 1);
+    return builder.build(kind == CallKind.GATHER || kind == CallKind.SCATTER ? size : 1);
   }
 
   private void broadcast() {
     down(node.isRoot() ? GIVEN : RESULT, FREE);
     if (node.isRoot()) {
-      steps.add(Move.copy(GIVEN, RESULT));
+      builder.add(Move.copy(GIVEN, RESULT));
     }
   }
 
@@ -90,42 +90,42 @@ final class Waves {
   }
 
   private void scatter(int rank) {
-    node.children().forEach(child -> steps.add(Move.send(INPUT.block(child), child)));
-    steps.add(
+    node.children().forEach(child -> builder.add(Move.send(INPUT.block(child), child)));
+    builder.add(
         node.isRoot()
             ? Move.copy(INPUT.block(rank), OUTPUT.block(rank))
             : Move.receive(node.parent(), OUTPUT.block(rank)));
   }
 
   private void gather(int rank) {
-    node.children().forEach(child -> steps.add(Move.receive(child, OUTPUT.block(child))));
-    steps.add(
+    node.children().forEach(child -> builder.add(Move.receive(child, OUTPUT.block(child))));
+    builder.add(
         node.isRoot()
             ? Move.copy(INPUT.block(rank), OUTPUT.block(rank))
             : Move.send(INPUT.block(rank), node.parent()));
   }
 
-  private void upAndDown(Chunk own, Chunk result) {
+  private void upAndDown(BlockRange own, BlockRange result) {
     down(result, up(own, result));
   }
 
   /** Returns the index of the wave's last move. */
-  private int up(Chunk own, Chunk sum) {
+  private int up(BlockRange own, BlockRange sum) {
     int last = FREE;
-    Chunk soFar = own;
+    BlockRange soFar = own;
     for (int child : node.children()) {
       Move move = sum.count() == 0 ? Move.receive(child, sum) : Move.reduce(child, soFar, sum);
-      last = steps.add(move.following(last));
+      last = builder.add(move.following(last));
       soFar = sum;
     }
-    return node.isRoot() ? last : steps.add(Move.send(soFar, node.parent()).following(last));
+    return node.isRoot() ? last : builder.add(Move.send(soFar, node.parent()).following(last));
   }
 
-  private void down(Chunk data, int follows) {
+  private void down(BlockRange data, int follows) {
     int source =
-        node.isRoot() ? follows : steps.add(Move.receive(node.parent(), data).following(follows));
+        node.isRoot() ? follows : builder.add(Move.receive(node.parent(), data).following(follows));
     for (int child : node.children().reversed()) {
-      steps.add(Move.send(data, child).following(source));
+      builder.add(Move.send(data, child).following(source));
     }
   }
 }

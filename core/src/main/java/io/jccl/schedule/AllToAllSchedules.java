@@ -1,0 +1,66 @@
+package io.jccl.schedule;
+
+import static io.jccl.schedule.BlockRange.Area.INPUT;
+import static io.jccl.schedule.BlockRange.Area.OUTPUT;
+import static io.jccl.schedule.BlockRange.Area.SCRATCH;
+
+import java.util.ArrayList;
+import java.util.List;
+
+/** The two ways to give every rank a block of every other's. */
+final class AllToAllSchedules {
+  private AllToAllSchedules() {}
+
+  /** Each block goes straight to its rank. Ranks begin with different peers, to spread the load. */
+  static Schedule pairwise(int size, int rank) {
+    ScheduleBuilder builder = new ScheduleBuilder();
+    for (int distance = 1; distance < size; distance++) {
+      int to = (rank + distance) % size;
+      int from = Math.floorMod(rank - distance, size);
+      builder.add(Move.send(INPUT.block(to), to));
+      builder.add(Move.receive(from, OUTPUT.block(from)));
+    }
+    builder.add(Move.copy(INPUT.block(rank), OUTPUT.block(rank)));
+    return builder.build(size);
+  }
+
+  /**
+   * Bruck's algorithm. A block that has to go {@code d} ranks down makes one hop for each bit of
+   * {@code d}, and on each rank waits {@code d} blocks after that rank's own, which is where it
+   * belongs in the end. The blocks of a round are packed into one message.
+   */
+  static Schedule bruck(int size, int rank) {
+    ScheduleBuilder builder = new ScheduleBuilder();
+    for (int way = 0; way < size; way++) {
+      BlockRange given = INPUT.block(Math.floorMod(rank - way, size));
+      builder.add(Move.copy(given, OUTPUT.block((rank + way) % size)));
+    }
+    builder.endStep();
+    for (int distance = 1; distance < size; distance *= 2) {
+      List<BlockRange> runs = new ArrayList<>();
+      for (int way = distance; way < size; way += 2 * distance) {
+        runs.add(OUTPUT.blocks((rank + way) % size, Math.min(distance, size - way)));
+      }
+      hop(builder, runs, Math.floorMod(rank - distance, size), (rank + distance) % size);
+    }
+    return builder.build(size);
+  }
+
+  /** At most half of the blocks take part, so both messages fit in the scratch area. */
+  private static void hop(ScheduleBuilder builder, List<BlockRange> runs, int to, int from) {
+    int packed = 0;
+    for (BlockRange run : runs) {
+      builder.add(Move.copy(run, SCRATCH.blocks(packed, run.count())));
+      packed += run.count();
+    }
+    builder.endStep();
+    builder.add(Move.send(SCRATCH.blocks(0, packed), to));
+    builder.add(Move.receive(from, SCRATCH.blocks(packed, packed)));
+    builder.endStep();
+    for (BlockRange run : runs) {
+      builder.add(Move.copy(SCRATCH.blocks(packed, run.count()), run));
+      packed += run.count();
+    }
+    builder.endStep();
+  }
+}

@@ -1,0 +1,53 @@
+package io.jccl.schedule;
+
+import static io.jccl.schedule.BlockRange.Area.INPUT;
+import static io.jccl.schedule.BlockRange.Area.OUTPUT;
+import static io.jccl.schedule.BlockRange.Area.SCRATCH;
+
+/**
+ * All-reduce by recursive doubling: in each round, pairs swap their whole sums and both add the
+ * same two numbers. Ranks beyond the greatest power of two hand their input to a partner first, and
+ * get the result from it last.
+ */
+final class RecursiveDoubling {
+  private RecursiveDoubling() {}
+
+  static Schedule allReduce(int size, int rank) {
+    ScheduleBuilder builder = new ScheduleBuilder();
+    BlockRange sum = INPUT.block(0);
+    BlockRange result = OUTPUT.block(0);
+    int paired = Integer.highestOneBit(size);
+    int partner = rank ^ paired;
+    if (rank >= paired) {
+      builder.add(Move.send(sum, partner));
+      builder.endStep();
+      builder.add(Move.receive(partner, result));
+      return builder.build(1);
+    }
+    if (partner < size) {
+      sum = add(builder, partner, sum);
+    }
+    for (int distance = 1; distance < paired; distance *= 2) {
+      builder.add(Move.send(sum, rank ^ distance));
+      sum = add(builder, rank ^ distance, sum);
+    }
+    if (partner < size) {
+      builder.add(Move.send(sum, partner));
+    }
+    if (!sum.equals(result)) {
+      builder.add(Move.copy(sum, result));
+    }
+    return builder.build(1);
+  }
+
+  /**
+   * Sums alternate between two places. If each rank of a pair overwrote what it is sending, each
+   * could only read once the other had read.
+   */
+  private static BlockRange add(ScheduleBuilder builder, int peer, BlockRange sum) {
+    BlockRange next = (sum.area() == SCRATCH ? OUTPUT : SCRATCH).block(0);
+    builder.add(Move.reduce(peer, sum, next));
+    builder.endStep();
+    return next;
+  }
+}
