@@ -145,7 +145,7 @@ class ClusterInitTest {
   @Test
   void portScanNeitherBreaksNorJoinsInit() throws Exception {
     UniqueId id = UniqueId.create();
-    List<Socket> strangers = scan(Ids.invitation(id, Settings.of(Map.of())).addresses().getFirst());
+    List<Socket> strangers = scan(Ids.handle(id, Settings.of(Map.of())).addresses().getFirst());
     Ranks.threads(
         3,
         rank ->

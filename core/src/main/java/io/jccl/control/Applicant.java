@@ -1,6 +1,6 @@
 package io.jccl.control;
 
-import io.jccl.net.Invitation;
+import io.jccl.net.BootstrapHandle;
 import io.jccl.settings.Settings;
 import java.net.InetAddress;
 import java.util.List;
@@ -18,7 +18,7 @@ import org.jspecify.annotations.Nullable;
  * @param workspaceBytes what its board must hold, by the number of ranks on its machine
  */
 public record Applicant(
-    Invitation invitation,
+    BootstrapHandle handle,
     int rank,
     int size,
     long legacy,

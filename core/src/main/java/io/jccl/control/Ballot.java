@@ -1,7 +1,7 @@
 package io.jccl.control;
 
+import io.jccl.net.BootstrapHandle;
 import io.jccl.net.Frame;
-import io.jccl.net.Invitation;
 import java.io.DataInput;
 import java.io.DataOutput;
 import java.io.IOException;
@@ -42,7 +42,7 @@ record Ballot(
           .thenComparing(Ballot::stage);
 
   static final Ballot BLANK = idle(0, 0);
-  static final int MOST_BYTES = Invitation.MOST_RANKS / Byte.SIZE + 256;
+  static final int MOST_BYTES = BootstrapHandle.MOST_RANKS / Byte.SIZE + 256;
 
   static Ballot idle(int epoch, long decision) {
     return new Ballot(epoch, decision, Stage.IDLE, 0, Proposal.NOTHING, -1);

@@ -3,7 +3,7 @@ package io.jccl.control;
 import io.jccl.MismatchException;
 import io.jccl.call.Call;
 import io.jccl.call.CallSignature;
-import io.jccl.net.Failure;
+import io.jccl.net.FailureMessage;
 import io.jccl.net.Frame;
 import io.jccl.os.Errors;
 import io.jccl.os.RawMemory;
@@ -33,7 +33,7 @@ public final class Board {
   private static final int STATUS = TRANSFERS + TransferCounts.BYTES;
   private static final int CHAIN = STATUS + Notice.bytes(Status.MOST_BYTES);
   private static final int FAILURE = CHAIN + Notice.bytes(WaitChain.MOST_BYTES);
-  private static final int WAIT = FAILURE + Notice.bytes(Failure.MOST_BYTES);
+  private static final int WAIT = FAILURE + Notice.bytes(FailureMessage.MOST_BYTES);
   private static final int BALLOT = WAIT + Notice.bytes(Wait.MOST_BYTES);
   private static final int PAGE = 4096;
   private static final int WORKSPACE =
@@ -58,7 +58,7 @@ public final class Board {
     transfers = new TransferCounts(address + TRANSFERS);
     status = new Notice(address + STATUS, Status.MOST_BYTES);
     chain = new Notice(address + CHAIN, WaitChain.MOST_BYTES);
-    failure = new Notice(address + FAILURE, Failure.MOST_BYTES);
+    failure = new Notice(address + FAILURE, FailureMessage.MOST_BYTES);
     wait = new Notice(address + WAIT, Wait.MOST_BYTES);
     ballot = new Notice(address + BALLOT, Ballot.MOST_BYTES);
   }
@@ -107,7 +107,7 @@ public final class Board {
   }
 
   /** Shows, once and for good, that the rank has failed. */
-  void poison(Failure why) {
+  void poison(FailureMessage why) {
     failure.show(why.toBytes());
     RawMemory.setRelease(address + FAILED, 1);
   }
@@ -117,8 +117,8 @@ public final class Board {
   }
 
   /** Null if the rank is well. */
-  @Nullable Failure failure() {
-    return hasFailed() ? read(failure, Failure::readFrom) : null;
+  @Nullable FailureMessage failure() {
+    return hasFailed() ? read(failure, FailureMessage::readFrom) : null;
   }
 
   /** Has the board's rank look at its peers before its next call, and wakes it. Anyone may. */

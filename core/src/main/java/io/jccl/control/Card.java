@@ -1,7 +1,7 @@
 package io.jccl.control;
 
 import io.jccl.net.Frame;
-import io.jccl.net.Place;
+import io.jccl.net.ListenAddress;
 import io.jccl.os.Errors;
 import io.jccl.plan.SharedSettings.Term;
 import java.io.DataInput;
@@ -18,7 +18,12 @@ import java.util.List;
  * @param terms the settings that must be the same on all ranks, each an encoded {@link Term}
  */
 record Card(
-    int lowestNeighbour, Place place, String host, long pid, long legacy, List<String> terms)
+    int lowestNeighbour,
+    ListenAddress listenAddress,
+    String host,
+    long pid,
+    long legacy,
+    List<String> terms)
     implements Frame.Body {
 
   static List<Card> readAll(List<Frame> frames) {
@@ -64,7 +69,7 @@ record Card(
   @Override
   public void writeTo(DataOutput out) throws IOException {
     out.writeInt(lowestNeighbour);
-    place.writeTo(out);
+    listenAddress.writeTo(out);
     out.writeUTF(host);
     out.writeLong(pid);
     out.writeLong(legacy);
@@ -74,7 +79,7 @@ record Card(
   static Card readFrom(DataInput in) throws IOException {
     return new Card(
         in.readInt(),
-        Place.readFrom(in),
+        ListenAddress.readFrom(in),
         in.readUTF(),
         in.readLong(),
         in.readLong(),

@@ -4,7 +4,7 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.net.Connection;
-import io.jccl.net.Failure;
+import io.jccl.net.FailureMessage;
 import io.jccl.net.Frame;
 import io.jccl.net.Frame.Kind;
 import java.io.DataInput;
@@ -31,13 +31,13 @@ final class Contacts {
   /** What the connections cannot tell by themselves. */
   interface Listener {
     /** The failure that it is when a peer's connection ends without a goodbye. */
-    Failure death(int peer);
+    FailureMessage death(int peer);
 
     /** A peer's connection has ended before its first word. */
     void hungUp(int peer);
 
     /** The failure that it is when a peer's machine stops answering. */
-    Failure silence(int peer);
+    FailureMessage silence(int peer);
 
     /** Where this rank is. */
     Report report();
@@ -87,7 +87,7 @@ final class Contacts {
   private Ballot ballot = Ballot.BLANK; // guarded by this
   private Status own = Status.PLAIN; // guarded by this
   private boolean leaving; // guarded by this
-  private volatile @Nullable Failure failure;
+  private volatile @Nullable FailureMessage failure;
   private volatile int furthestPeer = -1;
 
   Contacts(Listener listener) {
@@ -233,7 +233,7 @@ final class Contacts {
           connection.post(new Frame(Kind.ANSWER, new Answer(in.readLong(), listener.report())));
       case ANSWER -> answers.put(peer, Answer.readFrom(in));
       case LAST_BALLOT -> publishGone(in.readUnsignedShort(), Ballot.readFrom(in));
-      case FAILURE -> spread(Failure.readFrom(in));
+      case FAILURE -> spread(FailureMessage.readFrom(in));
       case GOODBYE -> {
         noteGoodbye(peer);
         throw new EOFException(); // to hang up, which tells the peer that it has been heard
@@ -243,12 +243,12 @@ final class Contacts {
   }
 
   /** The first failure of any rank that is known here. */
-  @Nullable Failure failure() {
+  @Nullable FailureMessage failure() {
     return failure;
   }
 
   /** Tells all contacts at once, before a caller that catches nothing can end the process. */
-  synchronized void spread(Failure news) {
+  synchronized void spread(FailureMessage news) {
     if (failure == null) {
       failure = news;
       tellAll(new Frame(Kind.FAILURE, news));

@@ -8,7 +8,7 @@ import io.jccl.call.Call;
 import io.jccl.call.CallKind;
 import io.jccl.call.CallRecord;
 import io.jccl.call.Timeout;
-import io.jccl.net.Failure;
+import io.jccl.net.FailureMessage;
 import io.jccl.os.Errors;
 import io.jccl.trace.Log;
 import java.lang.invoke.VarHandle;
@@ -176,7 +176,7 @@ public final class Health implements AutoCloseable {
   }
 
   private void announce(JcclException cause) {
-    peers.announce(Failure.of(cause, peers.rank()));
+    peers.announce(FailureMessage.of(cause, peers.rank()));
     try {
       witness.accept(cause);
     } finally {

@@ -4,12 +4,12 @@ import static java.util.Objects.requireNonNull;
 
 import io.jccl.JcclTimeoutException;
 import io.jccl.RankFailedException;
-import io.jccl.net.Failure;
+import io.jccl.net.BootstrapHandle;
+import io.jccl.net.ConnectionManager;
+import io.jccl.net.FailureMessage;
 import io.jccl.net.Frame;
-import io.jccl.net.Interfaces;
-import io.jccl.net.Invitation;
+import io.jccl.net.InterfaceSelector;
 import io.jccl.net.Secret;
-import io.jccl.net.Switchboard;
 import io.jccl.net.Visit;
 import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
@@ -43,12 +43,12 @@ public final class Meeting implements AutoCloseable {
   private final Applicant self;
   private final Rendezvous rendezvous;
   private @Nullable Visit visit;
-  private @Nullable Switchboard switchboard;
+  private @Nullable ConnectionManager connectionManager;
   private @Nullable Network network;
 
   private Meeting(Applicant self, boolean alone) {
     this.self = self;
-    Secret secret = self.invitation().secret();
+    Secret secret = self.handle().secret();
     rendezvous =
         new Rendezvous(
             self.settings()
@@ -58,7 +58,7 @@ public final class Meeting implements AutoCloseable {
             self.rank(),
             self.size(),
             alone,
-            self.invitation().host() == Invitation.Host.NOBODY);
+            self.handle().host() == BootstrapHandle.Host.NOBODY);
   }
 
   /**
@@ -95,11 +95,13 @@ public final class Meeting implements AutoCloseable {
   }
 
   private @Nullable Peers meetAll(BooleanSupplier allAreThreads) {
-    if (self.invitation().host() == Invitation.Host.CREATOR) {
+    if (self.handle().host() == BootstrapHandle.Host.CREATOR) {
       root(); // now, so that the others hear of whatever goes wrong here
     }
     if (self.settings().find(Settings.SOCKET_IFNAME).isPresent()) {
-      var _ = Interfaces.usable(self.settings()); // a misspelt one is an error on one machine too
+      var _ =
+          InterfaceSelector.usable(
+              self.settings()); // a misspelt one is an error on one machine too
     }
     lookAround();
     List<Card> cards = rendezvous.isComplete() ? List.of() : gatherCards();
@@ -123,20 +125,20 @@ public final class Meeting implements AutoCloseable {
         visit.dismiss();
       }
     }
-    Visit.forget(self.invitation());
+    Visit.forget(self.handle());
     return asThreads ? null : seat(layout);
   }
 
   /** Starts to seek neighbours, and gives them a while to turn up if that should be everyone. */
   private void lookAround() {
-    boolean hasRoot = self.invitation().hasRoot();
+    boolean hasRoot = self.handle().hasRoot();
     if (!hasRoot && (!self.sharesMemory() || self.size() > MOST_NEIGHBOURS)) {
       throw Errors.usage("these ranks must talk by TCP, which needs a secret; set JCCL_SECRET");
     }
     if (self.size() <= MOST_NEIGHBOURS) {
       rendezvous.seek(IntStream.range(0, self.size()).boxed().toList());
       boolean hopeful = self.sharesMemory() && self.settings().find(Settings.HOSTID).isEmpty();
-      if (!hasRoot || (hopeful && self.invitation().isLocal())) {
+      if (!hasRoot || (hopeful && self.handle().isLocal())) {
         await(
             () ->
                 rendezvous.isComplete()
@@ -170,11 +172,12 @@ public final class Meeting implements AutoCloseable {
   }
 
   private Card card(int lowestNeighbour, @Nullable InetAddress proven) {
-    switchboard = new Switchboard(self.invitation(), self.rank(), self.size(), self.settings());
+    connectionManager =
+        new ConnectionManager(self.handle(), self.rank(), self.size(), self.settings());
     return new Card(
         lowestNeighbour,
-        switchboard
-            .place(self.proven() != null ? self.proven() : proven)
+        connectionManager
+            .listenAddress(self.proven() != null ? self.proven() : proven)
             .byNearestInterface(self.settings()),
         HostInfo.name(),
         HostInfo.PID,
@@ -184,7 +187,7 @@ public final class Meeting implements AutoCloseable {
 
   private Visit root() {
     if (visit == null) {
-      visit = new Visit(self.invitation(), self.rank(), self.size(), self.settings());
+      visit = new Visit(self.handle(), self.rank(), self.size(), self.settings());
     }
     return visit;
   }
@@ -199,7 +202,8 @@ public final class Meeting implements AutoCloseable {
 
   private void link(Layout layout, List<Card> cards) {
     rendezvous.seek(layout.beside(self.rank()));
-    network = new Network(self.rank(), layout, cards, requireNonNull(switchboard), self.settings());
+    network =
+        new Network(self.rank(), layout, cards, requireNonNull(connectionManager), self.settings());
     await(this::isLinked);
   }
 
@@ -239,7 +243,7 @@ public final class Meeting implements AutoCloseable {
     Peers peers = new Peers(self.rank(), layout, neighbours, network);
     if (network != null) {
       network = null;
-      switchboard = null;
+      connectionManager = null;
     }
     return peers;
   }
@@ -294,7 +298,7 @@ public final class Meeting implements AutoCloseable {
     if (network != null) {
       return network.obstacles(true);
     }
-    boolean barred = self.invitation().host() == Invitation.Host.NOBODY;
+    boolean barred = self.handle().host() == BootstrapHandle.Host.NOBODY;
     return visit != null
         ? visit.obstacle()
         : barred ? ". Without JCCL_SECRET, only this user's ranks on this machine can join" : "";
@@ -304,7 +308,7 @@ public final class Meeting implements AutoCloseable {
   private RuntimeException giveUp(RuntimeException cause) {
     rendezvous.stopListening(); // a rank that lacks descriptors needs this one to reach the root
     RuntimeException first = visit == null ? cause : visit.giveUp(cause);
-    Failure why = Failure.of(first, self.rank());
+    FailureMessage why = FailureMessage.of(first, self.rank());
     rendezvous.excuse(why);
     if (network != null) {
       network.announce(why);
@@ -316,7 +320,7 @@ public final class Meeting implements AutoCloseable {
   public void close() {
     try (rendezvous;
         Visit _ = visit;
-        Switchboard _ = switchboard;
+        ConnectionManager _ = connectionManager;
         Network _ = network) {
       // Closes whichever there are.
     }

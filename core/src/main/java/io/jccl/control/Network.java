@@ -7,10 +7,10 @@ import io.jccl.call.Call;
 import io.jccl.call.CallSignature;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.net.Connection;
-import io.jccl.net.Failure;
-import io.jccl.net.Switchboard;
-import io.jccl.net.Switchboard.Line;
-import io.jccl.net.Switchboard.Side;
+import io.jccl.net.ConnectionManager;
+import io.jccl.net.ConnectionManager.Line;
+import io.jccl.net.ConnectionManager.Side;
+import io.jccl.net.FailureMessage;
 import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
 import io.jccl.settings.Settings;
@@ -42,7 +42,7 @@ public final class Network implements AutoCloseable {
 
   private final int rank;
   private final List<Card> cards;
-  private final Switchboard switchboard;
+  private final ConnectionManager connectionManager;
   private final Settings settings;
   private final Contacts contacts = new Contacts(new Ears());
   private final List<Integer> founders = new ArrayList<>();
@@ -68,13 +68,18 @@ public final class Network implements AutoCloseable {
   private volatile @Nullable Board board;
 
   /** Takes over the switchboard, and starts to make the first contacts and monitor connections. */
-  Network(int rank, Layout layout, List<Card> cards, Switchboard switchboard, Settings settings) {
+  Network(
+      int rank,
+      Layout layout,
+      List<Card> cards,
+      ConnectionManager connectionManager,
+      Settings settings) {
     this.settings = settings;
     this.rank = rank;
     this.cards = cards;
-    this.switchboard = switchboard;
-    reachability = new Reachability(rank, cards, switchboard, contacts, this::cutOff);
-    switchboard.start(cards.stream().map(Card::place).toList(), new Ears());
+    this.connectionManager = connectionManager;
+    reachability = new Reachability(rank, cards, connectionManager, contacts, this::cutOff);
+    connectionManager.start(cards.stream().map(Card::listenAddress).toList(), new Ears());
     for (int bits = rank; bits != 0; bits &= bits - 1) {
       founders.add(rank ^ Integer.lowestOneBit(bits));
       inquire(founders.getLast());
@@ -113,23 +118,23 @@ public final class Network implements AutoCloseable {
 
   /** The address at which other ranks call this one first. */
   public InetAddress address() {
-    return cards.get(rank).place().addresses().getFirst();
+    return cards.get(rank).listenAddress().addresses().getFirst();
   }
 
   public void dial(Line line) {
-    switchboard.dial(line.peer(), line.lane());
+    connectionManager.dial(line.peer(), line.lane());
   }
 
   /** The line's socket, or null if it is not there yet; if it never will be, the peer is lost. */
   public @Nullable SocketChannel take(Line line) {
-    return has(line) ? switchboard.take(line) : null;
+    return has(line) ? connectionManager.take(line) : null;
   }
 
   /** The same, but leaves the socket where it is. */
   public boolean has(Line line) {
     String gone = unreachable.isEmpty() ? null : unreachable.get(line.peer());
     boolean hopeless = gone != null || (!line.dialed() && contacts.hasClosed(line.peer()));
-    boolean there = switchboard.has(line);
+    boolean there = connectionManager.has(line);
     if (!there && hopeless) {
       lose(line.peer(), gone != null ? gone : "has gone");
     }
@@ -141,9 +146,9 @@ public final class Network implements AutoCloseable {
     return settings;
   }
 
-  /** As {@link Switchboard#propose}. */
+  /** As {@link ConnectionManager#propose}. */
   public void propose(Line line) {
-    switchboard.propose(line);
+    connectionManager.propose(line);
   }
 
   /**
@@ -153,7 +158,7 @@ public final class Network implements AutoCloseable {
    */
   public void negotiateWith(Side side, BiConsumer<Line, Connection> negotiator, Runnable halt) {
     halts.add(halt);
-    switchboard.negotiateWith(side, negotiator);
+    connectionManager.negotiateWith(side, negotiator);
   }
 
   /** Wakes a second sleeper too, when a connection is made or lost, or a rank has failed. */
@@ -178,16 +183,17 @@ public final class Network implements AutoCloseable {
 
   /** The first failure of any rank that is known here, or what has broken the switchboard. */
   @Nullable JcclException failure() {
-    Failure failure = contacts.failure();
+    FailureMessage failure = contacts.failure();
     JcclException own = fault;
     return own == null && failure != null ? withPath(failure).exception() : own;
   }
 
-  private Failure withPath(Failure failure) {
+  private FailureMessage withPath(FailureMessage failure) {
     List<Integer> culprits = failure.culprits();
-    return culprits.isEmpty() || failure.sort() != Failure.Sort.RANK_FAILED
+    return culprits.isEmpty() || failure.sort() != FailureMessage.Sort.RANK_FAILED
         ? failure
-        : new Failure(failure.sort(), culprits, withPath(culprits.getFirst(), failure.text()));
+        : new FailureMessage(
+            failure.sort(), culprits, withPath(culprits.getFirst(), failure.text()));
   }
 
   /** Adds the way to a peer to what is said of it, unless that tells of a way already. */
@@ -282,7 +288,7 @@ public final class Network implements AutoCloseable {
     return contacts.answer(peer, question);
   }
 
-  void announce(Failure failure) {
+  void announce(FailureMessage failure) {
     halts.forEach(Runnable::run);
     contacts.spread(failure);
     echo.run();
@@ -302,9 +308,9 @@ public final class Network implements AutoCloseable {
     return null;
   }
 
-  /** As {@link Switchboard#obstacles}. */
+  /** As {@link ConnectionManager#obstacles}. */
   String obstacles(boolean withMonitors) {
-    return switchboard.obstacles(withMonitors);
+    return connectionManager.obstacles(withMonitors);
   }
 
   private String describe(int peer) {
@@ -319,7 +325,7 @@ public final class Network implements AutoCloseable {
   public void close() {
     beforeGoodbye.run();
     contacts.sayGoodbye();
-    switchboard.close();
+    connectionManager.close();
   }
 
   private void cutOff(int peer) {
@@ -335,7 +341,7 @@ public final class Network implements AutoCloseable {
     echo.run();
   }
 
-  private final class Ears implements Switchboard.Operator, Contacts.Listener {
+  private final class Ears implements ConnectionManager.Operator, Contacts.Listener {
     @Override
     public void contact(Line line, Connection connection, Selector selector) {
       vanished.remove(line.peer());
@@ -356,7 +362,8 @@ public final class Network implements AutoCloseable {
     public void unreachable(Line line, String account, boolean refused) {
       reachability.gaveUp(line);
       int peer = line.peer();
-      if (line.lane() != Switchboard.MONITOR) { // no call needs one, and the peer may have closed
+      if (line.lane()
+          != ConnectionManager.MONITOR) { // no call needs one, and the peer may have closed
         if (refused) {
           vanished.add(peer);
         }
@@ -390,19 +397,19 @@ public final class Network implements AutoCloseable {
 
     private void fail(JcclException cause) {
       fault = cause;
-      contacts.spread(Failure.of(cause, rank));
+      contacts.spread(FailureMessage.of(cause, rank));
       news();
     }
 
     @Override
-    public Failure silence(int peer) {
+    public FailureMessage silence(int peer) {
       String what = "does not answer rank " + rank + ": its machine or the network is down";
-      return Failure.of(blame(peer, what), rank);
+      return FailureMessage.of(blame(peer, what), rank);
     }
 
     @Override
-    public Failure death(int peer) {
-      return Failure.of(blame(peer, Peers.DEAD), rank);
+    public FailureMessage death(int peer) {
+      return FailureMessage.of(blame(peer, Peers.DEAD), rank);
     }
 
     @Override

@@ -6,9 +6,9 @@ import io.jccl.JcclException;
 import io.jccl.control.Neighbours.Presence;
 import io.jccl.memory.Region;
 import io.jccl.memory.RegionTable;
-import io.jccl.net.Failure;
+import io.jccl.net.FailureMessage;
 import io.jccl.net.Frame;
-import io.jccl.net.Wire;
+import io.jccl.net.HandshakeChannel;
 import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
 import io.jccl.os.MemoryFile;
@@ -41,7 +41,9 @@ final class Peer implements AutoCloseable {
     WITHDRAW,
     GOODBYE,
 
-    /** The sender gives up init. The key is the length of the {@link Failure} that follows. */
+    /**
+     * The sender gives up init. The key is the length of the {@link FailureMessage} that follows.
+     */
     EXCUSE,
 
     /** The key is the number of words that follow. */
@@ -80,7 +82,7 @@ final class Peer implements AutoCloseable {
   private final Consumer<Parcel> mailbox;
   private final RegionTable regions = new RegionTable();
   private volatile Presence presence = Presence.HERE;
-  private volatile @Nullable Failure excuse;
+  private volatile @Nullable FailureMessage excuse;
 
   /** What did not fit into the socket, as happens when the peer is stopped. Guarded by this. */
   private final Queue<Letter> unsent = new ArrayDeque<>();
@@ -108,7 +110,7 @@ final class Peer implements AutoCloseable {
 
   /** What it means that the peer, which is this {@code rank}, has left an init half done. */
   JcclException leftDuringInit(int rank, List<Integer> missing) {
-    Failure why = excuse;
+    FailureMessage why = excuse;
     return why != null
         ? why.exception()
         : Errors.diedDuringInit(rank, HostInfo.describe(rank, pid, HostInfo.name()), missing);
@@ -120,7 +122,7 @@ final class Peer implements AutoCloseable {
   }
 
   /** Tells the other end why this one gives up init, so that it blames the same rank. */
-  static void sendExcuse(UnixSocket socket, Failure why) {
+  static void sendExcuse(UnixSocket socket, FailureMessage why) {
     byte[] body = why.toBytes();
     ByteBuffer bytes = ByteBuffer.allocate(MESSAGE_BYTES + body.length);
     bytes.put((byte) Verb.EXCUSE.ordinal()).putLong(body.length).put(body);
@@ -224,8 +226,9 @@ final class Peer implements AutoCloseable {
     } else if (verb == Verb.GOODBYE) {
       depart(Presence.CLOSED);
     } else if (verb == Verb.EXCUSE) {
-      byte[] body = Wire.of(socket).receive(Math.clamp(key, 1, Failure.MOST_BYTES));
-      excuse = body == null ? null : Failure.readFrom(Frame.fieldsOf(body));
+      byte[] body =
+          HandshakeChannel.of(socket).receive(Math.clamp(key, 1, FailureMessage.MOST_BYTES));
+      excuse = body == null ? null : FailureMessage.readFrom(Frame.fieldsOf(body));
       depart(Presence.CLOSED);
     } else if (verb == Verb.PARCEL) {
       List<Long> words = readWords(key);
@@ -237,7 +240,7 @@ final class Peer implements AutoCloseable {
   /** They were sent in one piece with their message, so they are there. */
   private List<Long> readWords(long announced) throws IOException {
     int count = Math.clamp(announced, 1, Parcel.MOST_WORDS);
-    byte[] body = Wire.of(socket).receive(Long.BYTES * count);
+    byte[] body = HandshakeChannel.of(socket).receive(Long.BYTES * count);
     if (body == null) {
       throw new EOFException();
     }

@@ -5,7 +5,7 @@ import io.jccl.RankFailedException;
 import io.jccl.call.Call;
 import io.jccl.call.CallRecord;
 import io.jccl.control.Neighbours.Presence;
-import io.jccl.net.Failure;
+import io.jccl.net.FailureMessage;
 import io.jccl.os.HostInfo;
 import java.util.List;
 import java.util.stream.IntStream;
@@ -75,7 +75,7 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
   }
 
   /** Tells all ranks that this one has failed, and wakes them. */
-  void announce(Failure failure) {
+  void announce(FailureMessage failure) {
     board().poison(failure);
     signalNeighbours();
     if (network != null) {
@@ -143,7 +143,7 @@ public record Peers(int rank, Layout layout, Neighbours neighbours, @Nullable Ne
   @Nullable JcclException neighbourFailure() {
     // Boards first: a peer that failed and then exited has said why.
     for (int seat = 0; seat < neighbours.size(); seat++) {
-      Failure failed = seat == neighbours.seat() ? null : neighbours.board(seat).failure();
+      FailureMessage failed = seat == neighbours.seat() ? null : neighbours.board(seat).failure();
       if (failed != null) {
         return failed.exception();
       }

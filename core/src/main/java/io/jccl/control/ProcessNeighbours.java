@@ -8,7 +8,7 @@ import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.memory.RegionTable;
 import io.jccl.memory.SharedPool;
-import io.jccl.net.Failure;
+import io.jccl.net.FailureMessage;
 import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
 import io.jccl.os.UnixSocket;
@@ -88,7 +88,7 @@ final class ProcessNeighbours implements Neighbours {
       return neighbours;
     } catch (RuntimeException e) {
       if (neighbours != null) {
-        neighbours.excuse(Failure.of(e, rank));
+        neighbours.excuse(FailureMessage.of(e, rank));
         neighbours.close();
       }
       board.close();
@@ -97,7 +97,7 @@ final class ProcessNeighbours implements Neighbours {
   }
 
   /** Peers whose init is over look at the board. The others may not have it yet. */
-  private void excuse(Failure why) {
+  private void excuse(FailureMessage why) {
     boards[seat].poison(why);
     peers.forEach(peer -> Peer.sendExcuse(peer.socket(), why));
   }

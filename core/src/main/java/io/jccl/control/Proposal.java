@@ -1,7 +1,7 @@
 package io.jccl.control;
 
 import io.jccl.net.Frame;
-import io.jccl.net.Place;
+import io.jccl.net.ListenAddress;
 import java.io.DataInput;
 import java.io.DataOutput;
 import java.io.IOException;
@@ -17,7 +17,7 @@ import org.jspecify.annotations.Nullable;
  * @param members the ranks that go on; never changed
  * @param root where they meet, if they need a place for that
  */
-public record Proposal(long name, boolean grows, BitSet members, @Nullable Place root)
+public record Proposal(long name, boolean grows, BitSet members, @Nullable ListenAddress root)
     implements Frame.Body {
   /** That there be no successor this time. */
   public static final Proposal NOTHING = new Proposal(0, false, new BitSet(), null);
@@ -43,6 +43,6 @@ public record Proposal(long name, boolean grows, BitSet members, @Nullable Place
     byte[] bits = new byte[in.readChar()];
     in.readFully(bits);
     return new Proposal(
-        name, grows, BitSet.valueOf(bits), in.readBoolean() ? Place.readFrom(in) : null);
+        name, grows, BitSet.valueOf(bits), in.readBoolean() ? ListenAddress.readFrom(in) : null);
   }
 }

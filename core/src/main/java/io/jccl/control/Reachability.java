@@ -1,9 +1,9 @@
 package io.jccl.control;
 
 import io.jccl.net.Connection;
+import io.jccl.net.ConnectionManager;
+import io.jccl.net.ConnectionManager.Line;
 import io.jccl.net.KeepAlive;
-import io.jccl.net.Switchboard;
-import io.jccl.net.Switchboard.Line;
 import io.jccl.os.HostInfo;
 import io.jccl.os.ProcessIdentity;
 import java.nio.channels.Selector;
@@ -35,7 +35,7 @@ final class Reachability implements Monitors.Listener {
 
   private final int rank;
   private final List<Card> cards;
-  private final Switchboard switchboard;
+  private final ConnectionManager connectionManager;
   private final Contacts contacts;
   private final IntConsumer onSilence;
   private final Monitors monitors = new Monitors(this);
@@ -54,25 +54,26 @@ final class Reachability implements Monitors.Listener {
   Reachability(
       int rank,
       List<Card> cards,
-      Switchboard switchboard,
+      ConnectionManager connectionManager,
       Contacts contacts,
       IntConsumer onSilence) {
     this.rank = rank;
     this.cards = cards;
-    this.switchboard = switchboard;
+    this.connectionManager = connectionManager;
     this.contacts = contacts;
     this.onSilence = onSilence;
     for (int peer = 0; peer < cards.size(); peer++) {
       Card card = cards.get(peer);
       visible.set(
           peer,
-          !isInThisProcess(peer) && ProcessIdentity.isVisible(card.pid(), card.place().process()));
+          !isInThisProcess(peer)
+              && ProcessIdentity.isVisible(card.pid(), card.listenAddress().process()));
     }
   }
 
   private boolean isInThisProcess(int peer) {
     return cards.get(peer).pid() == HostInfo.PID
-        && cards.get(peer).place().process() == cards.get(rank).place().process();
+        && cards.get(peer).listenAddress().process() == cards.get(rank).listenAddress().process();
   }
 
   /** Makes contact with a peer, unless there has been one or an attempt at one. */
@@ -80,7 +81,7 @@ final class Reachability implements Monitors.Listener {
     if (!contacts.statuses().containsKey(peer)
         && !contacts.isGone(peer)
         && called.putIfAbsent(peer, System.nanoTime()) == null) {
-      switchboard.dial(peer, Switchboard.CONTROL);
+      connectionManager.dial(peer, ConnectionManager.CONTROL);
     }
   }
 
@@ -113,7 +114,7 @@ final class Reachability implements Monitors.Listener {
   /** Has the kernel find out if a peer's machine is silent, now or later. */
   void monitor(int peer) {
     if (!isInThisProcess(peer) && monitored.add(peer)) {
-      switchboard.dial(peer, Switchboard.MONITOR);
+      connectionManager.dial(peer, ConnectionManager.MONITOR);
     }
   }
 
@@ -129,7 +130,7 @@ final class Reachability implements Monitors.Listener {
       return Fate.REACHABLE;
     }
     Card card = cards.get(peer);
-    if (visible.get(peer) && ProcessIdentity.hasEnded(card.pid(), card.place().process())) {
+    if (visible.get(peer) && ProcessIdentity.hasEnded(card.pid(), card.listenAddress().process())) {
       Ballot last = monitors.lastBallot(peer);
       if (last == null) {
         return Fate.DEAD;
@@ -148,7 +149,7 @@ final class Reachability implements Monitors.Listener {
       if (connected) {
         monitor(peer);
       } else {
-        switchboard.dial(peer, Switchboard.CONTROL);
+        connectionManager.dial(peer, ConnectionManager.CONTROL);
       }
     }
   }
@@ -161,7 +162,7 @@ final class Reachability implements Monitors.Listener {
   /** Takes over a new control or monitor connection. */
   void add(Line line, Connection connection, Selector selector) {
     unanswering.remove(line.peer());
-    if (line.lane() == Switchboard.CONTROL) {
+    if (line.lane() == ConnectionManager.CONTROL) {
       contacts.add(line.peer(), connection, selector);
     } else if (line.dialed()) {
       monitors.follow(line.peer(), connection, selector);
@@ -172,7 +173,7 @@ final class Reachability implements Monitors.Listener {
 
   /** Notes that nothing has taken a dial for so long. */
   void unanswered(Line line, long nanos) {
-    if (line.lane() == Switchboard.MONITOR
+    if (line.lane() == ConnectionManager.MONITOR
         && nanos > KeepAlive.LIMIT.toNanos()
         && monitored.contains(line.peer())) {
       silent(line.peer()); // once for each dial, which may outlast the outage
@@ -186,7 +187,7 @@ final class Reachability implements Monitors.Listener {
     if (!line.carriesData()) {
       unanswering.put(line.peer(), System.nanoTime());
     }
-    if (line.lane() == Switchboard.MONITOR) {
+    if (line.lane() == ConnectionManager.MONITOR) {
       monitored.remove(line.peer());
     }
   }
@@ -200,6 +201,6 @@ final class Reachability implements Monitors.Listener {
 
   @Override
   public void reset(int peer) {
-    switchboard.dial(peer, Switchboard.MONITOR);
+    connectionManager.dial(peer, ConnectionManager.MONITOR);
   }
 }

@@ -1,10 +1,10 @@
 package io.jccl.control;
 
-import io.jccl.net.Failure;
+import io.jccl.net.FailureMessage;
 import io.jccl.net.Handshake;
+import io.jccl.net.HandshakeChannel;
 import io.jccl.net.Hello;
 import io.jccl.net.Secret;
-import io.jccl.net.Wire;
 import io.jccl.os.Errors;
 import io.jccl.os.UnixSocket;
 import io.jccl.wait.Polling;
@@ -138,7 +138,8 @@ final class Rendezvous implements AutoCloseable {
       if (peer < self.rank() && !members.containsKey(peer) && !dialed.containsKey(peer)) {
         UnixSocket socket = admissible(UnixSocket.connect(name(peer)));
         if (socket != null) {
-          dialed.put(peer, new Caller(socket, Handshake.dial(Wire.of(socket), secret, self)));
+          dialed.put(
+              peer, new Caller(socket, Handshake.dial(HandshakeChannel.of(socket), secret, self)));
         }
       }
     }
@@ -147,7 +148,8 @@ final class Rendezvous implements AutoCloseable {
   private void accept(UnixSocket open) {
     UnixSocket socket;
     for (int i = 0; i < MOST_STRANGERS && (socket = admissible(open.accept())) != null; i++) {
-      accepted.add(new Caller(socket, Handshake.answer(Wire.of(socket), _ -> secret, self)));
+      accepted.add(
+          new Caller(socket, Handshake.answer(HandshakeChannel.of(socket), _ -> secret, self)));
       if (accepted.size() > self.size() + MOST_STRANGERS) {
         accepted.removeFirst().socket.close();
       }
@@ -208,7 +210,7 @@ final class Rendezvous implements AutoCloseable {
   }
 
   /** Tells all who may take this rank for a member why it gives up. */
-  void excuse(Failure why) {
+  void excuse(FailureMessage why) {
     Stream.concat(unproved(), members.values().stream())
         .distinct()
         .forEach(socket -> Peer.sendExcuse(socket, why));

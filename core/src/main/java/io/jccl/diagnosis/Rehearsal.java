@@ -3,7 +3,7 @@ package io.jccl.diagnosis;
 import io.jccl.JcclException;
 import io.jccl.RankFailedException;
 import io.jccl.control.Health;
-import io.jccl.net.Failure;
+import io.jccl.net.FailureMessage;
 import io.jccl.net.Frame;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -23,15 +23,16 @@ public final class Rehearsal {
   /** Does nothing after the first time in a JVM. */
   public static void hold(int rank, FlightRecorder recorder) {
     if (!HELD.getAndSet(true)) {
-      Failure sent = Failure.of(new RankFailedException(List.of(rank), "a rehearsal"), rank);
+      FailureMessage sent =
+          FailureMessage.of(new RankFailedException(List.of(rank), "a rehearsal"), rank);
       JcclException thrown = Health.again(relay(sent).exception());
       recorder.texts(thrown);
     }
   }
 
-  private static Failure relay(Failure failure) {
+  private static FailureMessage relay(FailureMessage failure) {
     try {
-      return Failure.readFrom(new Frame(Frame.Kind.FAILURE, failure).fields());
+      return FailureMessage.readFrom(new Frame(Frame.Kind.FAILURE, failure).fields());
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }

@@ -8,8 +8,8 @@ import io.jccl.control.Health;
 import io.jccl.launch.Escort;
 import io.jccl.launch.Lobby;
 import io.jccl.launch.Ticket;
+import io.jccl.net.BootstrapHandle;
 import io.jccl.net.Ids;
-import io.jccl.net.Invitation;
 import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
@@ -59,7 +59,7 @@ final class Admission implements AutoCloseable {
       return Optional.empty();
     } finally {
       if (own != null) {
-        Ids.revoke(Ids.invitation(own, membership.settings()).secret());
+        Ids.revoke(Ids.handle(own, membership.settings()).secret());
       }
     }
   }
@@ -80,8 +80,8 @@ final class Admission implements AutoCloseable {
     for (int i = 0; i < escorts.size(); i++) {
       escorts.get(i).hand(new Ticket(size, membership.size() + i, id));
     }
-    Invitation invitation = Ids.invitation(id, membership.settings());
-    Rank grown = succession.grow(members, size, invitation, this::checkNewcomers);
+    BootstrapHandle handle = Ids.handle(id, membership.settings());
+    Rank grown = succession.grow(members, size, handle, this::checkNewcomers);
     escorts.forEach(Escort::welcome);
     return grown;
   }

@@ -10,8 +10,8 @@ import io.jccl.control.Neighbours;
 import io.jccl.control.Peers;
 import io.jccl.launch.JobSecret;
 import io.jccl.launch.Launch;
+import io.jccl.net.BootstrapHandle;
 import io.jccl.net.Ids;
-import io.jccl.net.Invitation;
 import io.jccl.net.Secret;
 import io.jccl.net.Visit;
 import io.jccl.os.Errors;
@@ -45,20 +45,20 @@ public final class Communicators {
     if (launch.isReplacement()) {
       return new Replacement(config, settings).join(launch.rank());
     }
-    return join(Membership.of(launch.invitation(), launch.size(), config, settings), launch.rank());
+    return join(Membership.of(launch.handle(), launch.size(), config, settings), launch.rank());
   }
 
   public static Communicator initRank(int size, UniqueId id, int rank, Config config) {
     OpenFiles.checkSpare();
     Settings settings = Membership.settingsOf(config);
-    return join(Membership.of(invitation(id, settings), size, config, settings), rank);
+    return join(Membership.of(handle(id, settings), size, config, settings), rank);
   }
 
-  static Invitation invitation(UniqueId id, Settings settings) {
+  static BootstrapHandle handle(UniqueId id, Settings settings) {
     if (id == null) {
       throw new IllegalArgumentException("id is null; expected the UniqueId that all ranks share");
     }
-    return Ids.invitation(id, settings);
+    return Ids.handle(id, settings);
   }
 
   public static List<Communicator> initAll(int size, Config config) {
@@ -80,12 +80,13 @@ public final class Communicators {
                     .anyMatch(r -> !Membership.sharesMemory(configs.get(r), settings.get(r)))
                 || settings.stream().map(each -> each.find(Settings.HOSTID)).distinct().count()
                     > 1);
-    Invitation invitation =
-        apart ? Ids.invite(settings.getFirst()) : Invitation.ofCreator(Secret.random(), List.of());
+    BootstrapHandle handle =
+        apart
+            ? Ids.invite(settings.getFirst())
+            : BootstrapHandle.ofCreator(Secret.random(), List.of());
     List<Membership> members =
         IntStream.range(0, size)
-            .mapToObj(
-                rank -> Membership.of(invitation, size, configs.get(rank), settings.get(rank)))
+            .mapToObj(rank -> Membership.of(handle, size, configs.get(rank), settings.get(rank)))
             .toList();
     return apart ? joinAtOnce(members) : Assembly.ofThreads(members);
   }
@@ -96,10 +97,10 @@ public final class Communicators {
 
   /** {@code checkParent} can end the waiting. */
   static Communicator join(Membership membership, int rank, Runnable checkParent) {
-    checkSize(membership.size(), Invitation.MOST_RANKS);
+    checkSize(membership.size(), BootstrapHandle.MOST_RANKS);
     membership.checkRank(rank);
     if (membership.size() == 1) {
-      Visit.forget(membership.invitation());
+      Visit.forget(membership.handle());
       return Assembly.ofThreads(List.of(membership)).getFirst();
     }
     try (Room.Seat seat = Room.enter(membership, rank)) {

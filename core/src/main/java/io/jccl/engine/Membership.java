@@ -7,7 +7,7 @@ import io.jccl.control.Network;
 import io.jccl.control.Patience;
 import io.jccl.control.Peers;
 import io.jccl.host.HostOperations;
-import io.jccl.net.Invitation;
+import io.jccl.net.BootstrapHandle;
 import io.jccl.net.Secret;
 import io.jccl.plan.SharedSettings;
 import io.jccl.plan.SharedSettings.Term;
@@ -27,7 +27,7 @@ import org.jspecify.annotations.Nullable;
  * @param proven the address at which the ranks of the parent reach this one
  */
 record Membership(
-    Invitation invitation,
+    BootstrapHandle handle,
     int size,
     List<Integer> parents,
     long legacy,
@@ -51,24 +51,21 @@ record Membership(
     return settings;
   }
 
-  static Membership of(Invitation invitation, int size, Config config, Settings settings) {
+  static Membership of(BootstrapHandle handle, int size, Config config, Settings settings) {
     Log log = new Log(settings, config.device().map(CudaDevice::ordinal).orElse(-1));
     log.settings(settings);
-    return new Membership(invitation, size, List.of(), -1, null, config, settings, log);
+    return new Membership(handle, size, List.of(), -1, null, config, settings, log);
   }
 
   /** The membership in a communicator of some of these ranks, which {@code purpose} sets apart. */
   Membership child(String purpose, List<Integer> members, long progress) {
-    Invitation inner =
-        new Invitation(
-            secret().derive(purpose),
-            invitation.label() + " " + purpose,
-            List.of(),
-            invitation.host());
+    BootstrapHandle inner =
+        new BootstrapHandle(
+            secret().derive(purpose), handle.label() + " " + purpose, List.of(), handle.host());
     return successor(inner, members.size(), members, progress);
   }
 
-  Membership successor(Invitation next, int ranks, List<Integer> members, long progress) {
+  Membership successor(BootstrapHandle next, int ranks, List<Integer> members, long progress) {
     return new Membership(next, ranks, members, progress, proven, config, settings, log);
   }
 
@@ -77,12 +74,11 @@ record Membership(
     Network network = peers.network();
     return network == null
         ? this
-        : new Membership(
-            invitation, size, parents, legacy, network.address(), config, settings, log);
+        : new Membership(handle, size, parents, legacy, network.address(), config, settings, log);
   }
 
   Secret secret() {
-    return invitation.secret();
+    return handle.secret();
   }
 
   /** GPUs reach each other without the host's shared memory. */
@@ -101,7 +97,7 @@ record Membership(
     log.info("comm %s rank %d nranks %d - Init START".formatted(name(), rank, size));
     Patience patience = new Patience(settings.get(Settings.TIMEOUT), checkParent);
     return new Applicant(
-        invitation,
+        handle,
         rank,
         size,
         legacy,

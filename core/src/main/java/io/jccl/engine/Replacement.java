@@ -54,7 +54,7 @@ final class Replacement {
 
   private @Nullable Communicator init(Ticket ticket, Escort escort) {
     Membership membership =
-        Membership.of(Ids.invitation(ticket.id(), settings), ticket.size(), config, settings);
+        Membership.of(Ids.handle(ticket.id(), settings), ticket.size(), config, settings);
     try {
       return Communicators.join(membership, ticket.rank(), () -> escort.check(Admission.HOST));
     } catch (JcclException e) {

@@ -6,10 +6,10 @@ import io.jccl.control.Council;
 import io.jccl.control.Meeting;
 import io.jccl.control.Peers;
 import io.jccl.control.Proposal;
+import io.jccl.net.BootstrapHandle;
+import io.jccl.net.BootstrapHandle.Host;
 import io.jccl.net.Ids;
-import io.jccl.net.Invitation;
-import io.jccl.net.Invitation.Host;
-import io.jccl.net.Place;
+import io.jccl.net.ListenAddress;
 import io.jccl.net.Secret;
 import io.jccl.os.Errors;
 import java.util.ArrayList;
@@ -67,7 +67,7 @@ final class Shrink implements Council.Matter, AutoCloseable {
   public Proposal draft(BitSet present) {
     checkGrowthIsCertain(present);
     long name = Proposal.freshName();
-    Place root = null;
+    ListenAddress root = null;
     if (Meeting.needsRoot(peers)) {
       served.add(secret(name));
       root = Ids.serve(served.getLast(), parent.proven(), parent.settings());
@@ -94,7 +94,7 @@ final class Shrink implements Council.Matter, AutoCloseable {
       return false;
     }
     List<Integer> members = proposal.members().stream().boxed().toList();
-    Membership child = parent.successor(invitation(proposal), members.size(), members, progress);
+    Membership child = parent.successor(handle(proposal), members.size(), members, progress);
     try {
       prepared.put(
           proposal.name(), (Rank) Communicators.join(child, members.indexOf(peers.rank()), check));
@@ -109,14 +109,14 @@ final class Shrink implements Council.Matter, AutoCloseable {
     }
   }
 
-  private Invitation invitation(Proposal proposal) {
+  private BootstrapHandle handle(Proposal proposal) {
     Secret secret = secret(proposal.name());
-    Place root = proposal.root();
+    ListenAddress root = proposal.root();
     if (root != null) {
-      return Invitation.ofCreator(secret, root.routes());
+      return BootstrapHandle.ofCreator(secret, root.routes());
     }
-    Host host = parent.invitation().host() == Host.NOBODY ? Host.NOBODY : Host.NEEDLESS;
-    return new Invitation(secret, secret.name("label"), List.of(), host);
+    Host host = parent.handle().host() == Host.NOBODY ? Host.NOBODY : Host.NEEDLESS;
+    return new BootstrapHandle(secret, secret.name("label"), List.of(), host);
   }
 
   private Secret secret(long name) {

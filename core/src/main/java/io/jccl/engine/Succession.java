@@ -6,7 +6,7 @@ import io.jccl.UniqueId;
 import io.jccl.control.Council;
 import io.jccl.control.Health;
 import io.jccl.control.Peers;
-import io.jccl.net.Invitation;
+import io.jccl.net.BootstrapHandle;
 import io.jccl.os.Errors;
 import java.util.BitSet;
 import java.util.List;
@@ -72,17 +72,17 @@ final class Succession {
   }
 
   Rank grow(Collectives calls, int size, UniqueId id) {
-    if (size < peers.size() || size > Invitation.MOST_RANKS) {
+    if (size < peers.size() || size > BootstrapHandle.MOST_RANKS) {
       throw new IllegalArgumentException(
           "size is %d; expected %d, the present size, to %d"
-              .formatted(size, peers.size(), Invitation.MOST_RANKS));
+              .formatted(size, peers.size(), BootstrapHandle.MOST_RANKS));
     }
-    return grow(calls, size, Communicators.invitation(id, membership.settings()), () -> {});
+    return grow(calls, size, Communicators.handle(id, membership.settings()), () -> {});
   }
 
-  Rank grow(Collectives calls, int size, Invitation invitation, Runnable checkNewcomers) {
+  Rank grow(Collectives calls, int size, BootstrapHandle handle, Runnable checkNewcomers) {
     Runnable checkCaller = callerFromNow();
-    Membership child = membership.successor(invitation, size, List.of(), settle(calls));
+    Membership child = membership.successor(handle, size, List.of(), settle(calls));
     health.check();
     return new Growth(peers, health).run(child, council, checkCaller, checkNewcomers);
   }

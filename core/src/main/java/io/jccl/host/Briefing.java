@@ -5,8 +5,8 @@ import static java.util.stream.Collectors.joining;
 
 import io.jccl.control.Layout;
 import io.jccl.control.Peers;
-import io.jccl.net.Interfaces;
-import io.jccl.net.Interfaces.Nic;
+import io.jccl.net.InterfaceSelector;
+import io.jccl.net.InterfaceSelector.Nic;
 import io.jccl.plan.ClusterShape;
 import io.jccl.rdma.Ports;
 import io.jccl.schedule.TreeNode;
@@ -52,7 +52,7 @@ public final class Briefing {
           LogSubsystem.GRAPH, "Collectives within a machine are direct, with no ring or tree");
     }
     if (layout.machines() > 1) {
-      List<Nic> nics = Interfaces.usable(site.settings());
+      List<Nic> nics = InterfaceSelector.usable(site.settings());
       String all =
           IntStream.range(0, nics.size())
               .mapToObj(i -> "[" + i + "]" + nics.get(i))

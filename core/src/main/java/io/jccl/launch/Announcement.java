@@ -2,7 +2,7 @@ package io.jccl.launch;
 
 import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
-import io.jccl.net.Interfaces;
+import io.jccl.net.InterfaceSelector;
 import io.jccl.net.Secret;
 import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
@@ -58,8 +58,8 @@ final class Announcement {
   /** Those that mean something on another machine; failing that, loopback. */
   private static String addresses(Settings settings) {
     List<String> addresses =
-        Interfaces.usable(settings).stream()
-            .map(Interfaces.Nic::address)
+        InterfaceSelector.usable(settings).stream()
+            .map(InterfaceSelector.Nic::address)
             .filter(address -> !address.isLoopbackAddress())
             .filter(address -> !(address instanceof Inet6Address && address.isLinkLocalAddress()))
             .map(address -> address.getHostAddress().replaceFirst("%.*", ""))

@@ -2,9 +2,9 @@ package io.jccl.launch;
 
 import io.jccl.RankFailedException;
 import io.jccl.net.Handshake;
+import io.jccl.net.HandshakeChannel;
 import io.jccl.net.Hello;
 import io.jccl.net.Secret;
-import io.jccl.net.Wire;
 import io.jccl.os.HostInfo;
 import io.jccl.os.UnixSocket;
 import io.jccl.wait.Polling;
@@ -33,21 +33,22 @@ public final class Escort implements AutoCloseable {
   private static final byte[] WELCOME = {1};
 
   private final UnixSocket socket;
-  private final Wire wire;
+  private final HandshakeChannel channel;
 
   private Escort(UnixSocket socket) {
     this.socket = socket;
-    this.wire = Wire.of(socket);
+    this.channel = HandshakeChannel.of(socket);
   }
 
   /** The host's end; null, with the socket closed, unless a replacement answers. */
   static @Nullable Escort offer(UnixSocket socket, Secret secret) {
-    return new Escort(socket).ifProved(Handshake.dial(Wire.of(socket), secret, HELLO));
+    return new Escort(socket).ifProved(Handshake.dial(HandshakeChannel.of(socket), secret, HELLO));
   }
 
   /** The replacement's end; null, with the socket closed, unless the caller is a host. */
   static @Nullable Escort accept(UnixSocket socket, Secret secret) {
-    return new Escort(socket).ifProved(Handshake.answer(Wire.of(socket), _ -> secret, HELLO));
+    return new Escort(socket)
+        .ifProved(Handshake.answer(HandshakeChannel.of(socket), _ -> secret, HELLO));
   }
 
   private @Nullable Escort ifProved(Handshake handshake) {
@@ -77,24 +78,24 @@ public final class Escort implements AutoCloseable {
 
   /** Null if the host hangs up or the deadline passes. */
   public @Nullable Ticket awaitTicket(long deadline) {
-    byte[] bytes = await(() -> wire.receive(Ticket.BYTES), deadline);
+    byte[] bytes = await(() -> channel.receive(Ticket.BYTES), deadline);
     return bytes == null ? null : Ticket.of(bytes);
   }
 
   /** Says that all members have the replacement, and gives it a moment to tell the launcher. */
   public void welcome() {
     send(WELCOME);
-    var _ = await(() -> wire.receive(1), soon()); // nothing comes but the end
+    var _ = await(() -> channel.receive(1), soon()); // nothing comes but the end
   }
 
   /** False if the host hangs up or the deadline passes. */
   public boolean awaitWelcome(long deadline) {
-    return await(() -> wire.receive(WELCOME.length), deadline) != null;
+    return await(() -> channel.receive(WELCOME.length), deadline) != null;
   }
 
   private void send(byte[] bytes) {
     try {
-      wire.send(bytes);
+      channel.send(bytes);
     } catch (IOException hungUp) {
       // The next look at the connection shows that.
     }

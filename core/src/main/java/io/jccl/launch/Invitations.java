@@ -1,7 +1,7 @@
 package io.jccl.launch;
 
-import io.jccl.net.Invitation;
-import io.jccl.net.Invitation.Host;
+import io.jccl.net.BootstrapHandle;
+import io.jccl.net.BootstrapHandle.Host;
 import io.jccl.net.Secret;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
@@ -23,7 +23,7 @@ final class Invitations {
 
   private Invitations() {}
 
-  static Invitation to(int communicator, String launcher, Venue venue, Settings settings) {
+  static BootstrapHandle to(int communicator, String launcher, Venue venue, Settings settings) {
     String label = launcher + " " + job(venue, settings) + " #" + communicator;
     List<InetSocketAddress> addresses = addresses(label, venue, settings);
     Optional<Secret> secret =
@@ -31,7 +31,7 @@ final class Invitations {
             ? Optional.of(venue.secret())
             : JobSecret.find(settings);
     if (secret.isPresent()) {
-      return new Invitation(secret.get().derive(label), label, addresses, Host.RANK_ZERO);
+      return new BootstrapHandle(secret.get().derive(label), label, addresses, Host.RANK_ZERO);
     }
     if (!venue.hosts().isEmpty() || settings.find(Settings.COMM_ID).isPresent()) {
       Log.advise(
@@ -39,7 +39,7 @@ final class Invitations {
               + JobSecret.file(settings)
               + " cannot be made");
     }
-    return new Invitation(Secret.of(label), label, addresses, Host.NOBODY);
+    return new BootstrapHandle(Secret.of(label), label, addresses, Host.NOBODY);
   }
 
   /** A job with no name goes by its address, which at least no other job has at the same time. */

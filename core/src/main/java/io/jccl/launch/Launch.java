@@ -1,7 +1,7 @@
 package io.jccl.launch;
 
-import io.jccl.net.Invitation;
-import io.jccl.net.Invitation.Host;
+import io.jccl.net.BootstrapHandle;
+import io.jccl.net.BootstrapHandle.Host;
 import io.jccl.net.Secret;
 import io.jccl.settings.Settings;
 import java.util.List;
@@ -15,7 +15,7 @@ import java.util.concurrent.atomic.AtomicInteger;
  * @param isReplacement whether the job has begun without it, so that its way is by the {@link
  *     Lobby}
  */
-public record Launch(Invitation invitation, int size, int rank, boolean isReplacement) {
+public record Launch(BootstrapHandle handle, int size, int rank, boolean isReplacement) {
   private static final AtomicInteger JOINED = new AtomicInteger();
 
   /** The place in the job's next communicator: each process's first meet, then their second. */
@@ -54,6 +54,6 @@ public record Launch(Invitation invitation, int size, int rank, boolean isReplac
 
   private static Launch alone() {
     return new Launch(
-        new Invitation(Secret.random(), "alone", List.of(), Host.NOBODY), 1, 0, false);
+        new BootstrapHandle(Secret.random(), "alone", List.of(), Host.NOBODY), 1, 0, false);
   }
 }

@@ -25,7 +25,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * A TCP connection that never waits, for a handshake and then {@link Frame}s. One thread a time.
  */
-public final class Connection implements Wire, AutoCloseable {
+public final class Connection implements HandshakeChannel, AutoCloseable {
   static final String HUNG_UP = "it hung up";
 
   /** A connection that times out reports the last ICMP error, if there was one. */

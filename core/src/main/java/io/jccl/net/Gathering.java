@@ -38,7 +38,7 @@ final class Gathering {
   private static final long PULSE_NANOS = 250_000_000;
 
   private final Secret secret;
-  private final Loop loop;
+  private final SelectorLoop loop;
   private final List<Connection> connections = new ArrayList<>();
   private final SortedMap<Integer, Connection> members = new TreeMap<>();
   private final SortedMap<Integer, Frame> cards = new TreeMap<>();
@@ -47,13 +47,13 @@ final class Gathering {
   private final CountDownLatch end = new CountDownLatch(1);
   private @Nullable Hello first;
   private @Nullable Visitor host;
-  private @Nullable Failure failure;
+  private @Nullable FailureMessage failure;
   private long failedAt;
   private long reportedAt;
   private boolean changed;
   private int round;
 
-  Gathering(Secret secret, Loop loop) {
+  Gathering(Secret secret, SelectorLoop loop) {
     this.secret = secret;
     this.loop = loop;
   }
@@ -85,7 +85,7 @@ final class Gathering {
         int rank = hello.rank();
         String name = names.getOrDefault(rank, "rank " + rank);
         told.set(rank); // nobody is to stay for its sake
-        fail(Failure.of(Errors.diedDuringInit(rank, name, missing()), rank));
+        fail(FailureMessage.of(Errors.diedDuringInit(rank, name, missing()), rank));
       }
     }
   }
@@ -99,7 +99,7 @@ final class Gathering {
     } else if (round == ROUNDS || frame.kind() == Kind.DISMISSED) {
       dismiss();
     } else if (frame.kind() == Kind.FAILURE) {
-      fail(Failure.readFrom(frame.fields()));
+      fail(FailureMessage.readFrom(frame.fields()));
     } else if (frame.kind() == Kind.CARD) {
       collect(hello, frame);
     } else if (frame.kind() == Kind.VISITOR) {
@@ -110,18 +110,20 @@ final class Gathering {
   }
 
   private void enrol(Hello hello, Connection connection) throws IOException {
-    if (hello.rank() < 0 || hello.rank() >= hello.size() || hello.size() > Invitation.MOST_RANKS) {
+    if (hello.rank() < 0
+        || hello.rank() >= hello.size()
+        || hello.size() > BootstrapHandle.MOST_RANKS) {
       throw new IOException("no such rank");
     }
     try {
-      Hello root = new Hello("", Invitation.ROOT, hello.size(), 0);
+      Hello root = new Hello("", BootstrapHandle.ROOT, hello.size(), 0);
       (first == null ? root : first).checkAgainst(hello);
       if (members.putIfAbsent(hello.rank(), connection) != null) {
         throw Errors.claimedTwice(hello.rank());
       }
       first = first == null ? hello : first;
     } catch (JcclException e) {
-      fail(Failure.of(e, hello.rank()));
+      fail(FailureMessage.of(e, hello.rank()));
     }
   }
 
@@ -153,20 +155,20 @@ final class Gathering {
   void lack(JcclException shortage) {
     if (failure == null && first != null && members.size() < first.size() && round == 0) {
       fail(
-          new Failure(
-              Failure.Sort.RANK_FAILED,
+          new FailureMessage(
+              FailureMessage.Sort.RANK_FAILED,
               host == null ? List.of() : List.of(host.rank()),
               "the process at which the ranks meet " + shortage.getMessage()));
     }
   }
 
-  private void fail(Failure why) {
+  private void fail(FailureMessage why) {
     failure = why;
     failedAt = System.nanoTime();
     members.forEach(this::tell);
     members.clear();
     cards.clear();
-    if (why.sort() == Failure.Sort.TIMEOUT) { // the ranks may try again
+    if (why.sort() == FailureMessage.Sort.TIMEOUT) { // the ranks may try again
       failure = null;
       first = null;
       host = null;
@@ -178,7 +180,7 @@ final class Gathering {
   private void tell(int rank, Connection connection) {
     if (failure != null) {
       connection.post(new Frame(Kind.FAILURE, failure));
-      told.set(Math.clamp(rank, 0, Invitation.MOST_RANKS));
+      told.set(Math.clamp(rank, 0, BootstrapHandle.MOST_RANKS));
     }
   }
 
@@ -226,7 +228,7 @@ final class Gathering {
   }
 
   private int size() {
-    return first == null ? Invitation.MOST_RANKS : first.size();
+    return first == null ? BootstrapHandle.MOST_RANKS : first.size();
   }
 
   private List<Integer> missing() {

@@ -31,7 +31,7 @@ public final class Handshake {
   private static final int PROOF_BYTES = 32;
   private static final SecureRandom RANDOM = new SecureRandom();
 
-  private final Wire wire;
+  private final HandshakeChannel channel;
   private final Function<String, @Nullable Secret> secrets;
   private final Hello self;
   private final boolean dialed;
@@ -40,22 +40,25 @@ public final class Handshake {
   private byte @Nullable [] other;
 
   private Handshake(
-      Wire wire, Function<String, @Nullable Secret> secrets, Hello self, boolean dialed) {
-    this.wire = wire;
+      HandshakeChannel channel,
+      Function<String, @Nullable Secret> secrets,
+      Hello self,
+      boolean dialed) {
+    this.channel = channel;
     this.secrets = secrets;
     this.self = self;
     this.dialed = dialed;
   }
 
   /** The end that made the connection. */
-  public static Handshake dial(Wire wire, Secret secret, Hello self) {
-    return new Handshake(wire, door -> door.equals(self.door()) ? secret : null, self, true);
+  public static Handshake dial(HandshakeChannel channel, Secret secret, Hello self) {
+    return new Handshake(channel, door -> door.equals(self.door()) ? secret : null, self, true);
   }
 
   /** The end that accepted it. {@code secrets} has one for each door that is served here. */
   public static Handshake answer(
-      Wire wire, Function<String, @Nullable Secret> secrets, Hello self) {
-    return new Handshake(wire, secrets, self, false);
+      HandshakeChannel channel, Function<String, @Nullable Secret> secrets, Hello self) {
+    return new Handshake(channel, secrets, self, false);
   }
 
   /** Whether the other end has named the right door. */
@@ -76,13 +79,13 @@ public final class Handshake {
     if (other == null && !hearHello()) {
       return null;
     }
-    byte[] proof = wire.receive(PROOF_BYTES);
+    byte[] proof = channel.receive(PROOF_BYTES);
     if (proof == null) {
       return null;
     }
     boolean proved = MessageDigest.isEqual(proof, proof(!dialed));
     if (!dialed) {
-      wire.send(proved ? proof(false) : new byte[PROOF_BYTES]);
+      channel.send(proved ? proof(false) : new byte[PROOF_BYTES]);
     }
     if (!proved) {
       throw new WrongSecretException();
@@ -91,7 +94,7 @@ public final class Handshake {
   }
 
   private boolean hearHello() throws IOException {
-    byte[] bytes = wire.receive(NONCE_BYTES + Hello.BYTES);
+    byte[] bytes = channel.receive(NONCE_BYTES + Hello.BYTES);
     if (bytes == null) {
       return false;
     }
@@ -102,7 +105,7 @@ public final class Handshake {
     }
     other = bytes;
     if (dialed) {
-      wire.send(proof(true));
+      channel.send(proof(true));
     } else {
       greet(self.at(door));
     }
@@ -113,7 +116,7 @@ public final class Handshake {
     byte[] nonce = new byte[NONCE_BYTES];
     RANDOM.nextBytes(nonce);
     own = hello.writeTo(ByteBuffer.allocate(NONCE_BYTES + Hello.BYTES).put(nonce)).array();
-    wire.send(own);
+    channel.send(own);
   }
 
   private static Hello helloIn(byte[] bytes) {

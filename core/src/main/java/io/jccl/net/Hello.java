@@ -11,7 +11,7 @@ import java.util.Arrays;
 /**
  * What opens a connection. Its layout never changes, so that any two versions can tell each other.
  *
- * @param door which listener of which communicator is meant, from {@link Invitation#door}
+ * @param door which listener of which communicator is meant, from {@link BootstrapHandle#door}
  * @param rank the speaker's
  * @param lane what the connection is for
  */

@@ -1,7 +1,7 @@
 package io.jccl.net;
 
 import io.jccl.UniqueId;
-import io.jccl.net.Invitation.Host;
+import io.jccl.net.BootstrapHandle.Host;
 import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
 import java.io.DataInput;
@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * What a {@link UniqueId} holds after its format's version: who hosts the meeting, the secret, and
- * the creator's {@link Place} if that is the host.
+ * the creator's {@link ListenAddress} if that is the host.
  */
 public final class Ids {
   private static final int AT_CREATOR = 0;
@@ -28,30 +28,31 @@ public final class Ids {
   /** The content of a new id, for whose ranks this process now listens. */
   public static byte[] create(Settings settings) {
     Secret secret = Secret.random();
-    Place place = Root.serveId(secret, null, settings);
+    ListenAddress listenAddress = Root.serveId(secret, null, settings);
     Frame.Body content =
         out -> {
           out.writeByte(AT_CREATOR);
           secret.writeTo(out);
-          place.writeTo(out);
+          listenAddress.writeTo(out);
         };
     return content.toBytes();
   }
 
   /** An invitation that needs no id, since it stays in this process, which now listens. */
-  public static Invitation invite(Settings settings) {
+  public static BootstrapHandle invite(Settings settings) {
     Secret secret = Secret.random();
-    return Invitation.ofCreator(secret, Root.serveId(secret, null, settings).routes());
+    return BootstrapHandle.ofCreator(secret, Root.serveId(secret, null, settings).routes());
   }
 
   /** Listens for the holders of a secret that needs no id, and says where they should call. */
-  public static Place serve(Secret secret, @Nullable InetAddress proven, Settings settings) {
+  public static ListenAddress serve(
+      Secret secret, @Nullable InetAddress proven, Settings settings) {
     return Root.serveId(secret, proven, settings);
   }
 
   /** Stops that, and waits for no rank that has yet to come. */
   public static void revoke(Secret secret) {
-    Root.dismissId(Invitation.ofCreator(secret, List.of()), 0);
+    Root.dismissId(BootstrapHandle.ofCreator(secret, List.of()), 0);
   }
 
   /** The content of the id that every process makes alike when {@code NCCL_COMM_ID} is set. */
@@ -64,19 +65,19 @@ public final class Ids {
     return content.toBytes();
   }
 
-  public static Invitation invitation(UniqueId id, Settings settings) {
+  public static BootstrapHandle handle(UniqueId id, Settings settings) {
     byte[] bytes = HexFormat.of().parseHex(id.toString());
-    return invitation(Arrays.copyOfRange(bytes, 1, bytes.length), settings);
+    return handle(Arrays.copyOfRange(bytes, 1, bytes.length), settings);
   }
 
   /** The invitation in an id's content. */
-  public static Invitation invitation(byte[] content, Settings settings) {
+  public static BootstrapHandle handle(byte[] content, Settings settings) {
     DataInput in = Frame.fieldsOf(content);
     try {
       int host = in.readByte();
       Secret secret = Secret.readFrom(in);
       if (host == AT_CREATOR) {
-        return Invitation.ofCreator(secret, Place.readFrom(in).routes());
+        return BootstrapHandle.ofCreator(secret, ListenAddress.readFrom(in).routes());
       }
       InetSocketAddress address =
           settings
@@ -84,7 +85,7 @@ public final class Ids {
               .orElseThrow(
                   () -> Errors.usage("the id was made with NCCL_COMM_ID; set that on all ranks"));
       String label = "port " + address.getPort();
-      return new Invitation(
+      return new BootstrapHandle(
           secret.derive(label),
           label,
           List.of(address),

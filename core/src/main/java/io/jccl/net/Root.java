@@ -25,77 +25,78 @@ final class Root {
   private static @Nullable Root ofIds; // guarded by LOCK
 
   private final Map<String, Gathering> gatherings = new ConcurrentHashMap<>();
-  private final Loop loop = new Loop("jccl-root", new Keeper());
-  private final Door door;
+  private final SelectorLoop loop = new SelectorLoop("jccl-root", new Keeper());
+  private final AuthenticatingListener listener;
   private boolean started; // guarded by LOCK
 
-  private Root(Door door) {
-    this.door = door;
+  private Root(AuthenticatingListener listener) {
+    this.listener = listener;
   }
 
   /** Starts to serve the holders of a new id's secret, and says where they should call. */
-  static Place serveId(Secret secret, @Nullable InetAddress proven, Settings settings) {
+  static ListenAddress serveId(Secret secret, @Nullable InetAddress proven, Settings settings) {
     synchronized (LOCK) {
       if (ofIds == null) {
-        ofIds = new Root(Door.open(settings));
+        ofIds = new Root(AuthenticatingListener.open(settings));
       }
-      ofIds.serve(Invitation.ofCreator(secret, List.of()));
-      return ofIds.door.place(proven);
+      ofIds.serve(BootstrapHandle.ofCreator(secret, List.of()));
+      return ofIds.listener.listenAddress(proven);
     }
   }
 
   /** Whether this process created the id, and still serves it. */
-  static boolean servesId(Invitation invitation) {
+  static boolean servesId(BootstrapHandle handle) {
     synchronized (LOCK) {
-      return ofIds != null && ofIds.gatherings.containsKey(invitation.door(Invitation.ROOT));
+      return ofIds != null && ofIds.gatherings.containsKey(handle.door(BootstrapHandle.ROOT));
     }
   }
 
   /** Ends the service of an id that this process created, if it did. */
-  static void dismissId(Invitation invitation, long lingerNanos) {
+  static void dismissId(BootstrapHandle handle, long lingerNanos) {
     Root root;
     synchronized (LOCK) {
       root = ofIds;
     }
     if (root != null) {
-      root.dismiss(invitation, lingerNanos);
+      root.dismiss(handle, lingerNanos);
     }
   }
 
   /** Listens where the invitation says that rank 0 does. */
-  static Root open(Invitation invitation, List<InetSocketAddress> addresses, Settings settings) {
-    Root root = new Root(Door.open(addresses, settings));
-    root.serve(invitation);
+  static Root open(BootstrapHandle handle, List<InetSocketAddress> addresses, Settings settings) {
+    Root root = new Root(AuthenticatingListener.open(addresses, settings));
+    root.serve(handle);
     return root;
   }
 
   /** How the process that runs this root reaches it. */
   List<InetSocketAddress> routes() {
-    return door.place(null).routes();
+    return listener.listenAddress(null).routes();
   }
 
   @Nullable String turnedAway() {
-    return door.turnedAway();
+    return listener.turnedAway();
   }
 
-  private void serve(Invitation invitation) {
+  private void serve(BootstrapHandle handle) {
     synchronized (LOCK) {
-      gatherings.put(invitation.door(Invitation.ROOT), new Gathering(invitation.secret(), loop));
+      gatherings.put(handle.door(BootstrapHandle.ROOT), new Gathering(handle.secret(), loop));
       if (!started) {
         started = true;
-        door.watch(loop.selector, this::secret, new Hello("", Invitation.ROOT, 0, 0), this::admit);
+        listener.watch(
+            loop.selector, this::secret, new Hello("", BootstrapHandle.ROOT, 0, 0), this::admit);
         loop.start();
       }
     }
   }
 
   /** Sends away whoever is still here, and returns when they have been told. */
-  void dismiss(Invitation invitation, long lingerNanos) {
-    Gathering gathering = gatherings.get(invitation.door(Invitation.ROOT));
+  void dismiss(BootstrapHandle handle, long lingerNanos) {
+    Gathering gathering = gatherings.get(handle.door(BootstrapHandle.ROOT));
     if (gathering != null) {
       loop.execute(gathering::dismiss);
       gathering.awaitEnd(lingerNanos);
-      retire(invitation.door(Invitation.ROOT));
+      retire(handle.door(BootstrapHandle.ROOT));
     }
     if (gatherings.isEmpty()) {
       loop.stop();
@@ -125,10 +126,10 @@ final class Root {
     }
   }
 
-  private final class Keeper implements Loop.Owner {
+  private final class Keeper implements SelectorLoop.Owner {
     @Override
     public long tick() {
-      JcclException shortage = door.pollShortage();
+      JcclException shortage = listener.pollShortage();
       boolean busy = shortage != null;
       for (Map.Entry<String, Gathering> entry : gatherings.entrySet()) {
         if (shortage != null) {

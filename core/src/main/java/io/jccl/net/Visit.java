@@ -2,9 +2,9 @@ package io.jccl.net;
 
 import io.jccl.JcclException;
 import io.jccl.RankFailedException;
+import io.jccl.net.BootstrapHandle.Host;
 import io.jccl.net.Frame.Kind;
 import io.jccl.net.Handshake.WrongSecretException;
-import io.jccl.net.Invitation.Host;
 import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
 import io.jccl.wait.Polling;
@@ -28,7 +28,7 @@ public final class Visit implements AutoCloseable {
 
   private static final String SAME_JOB = "; all ranks need the same JCCL_JOB and JCCL_SECRET";
 
-  private final Invitation invitation;
+  private final BootstrapHandle handle;
   private final Hello self;
   private final Visitor visitor;
   private final @Nullable Root root;
@@ -45,24 +45,25 @@ public final class Visit implements AutoCloseable {
   private boolean dismissed;
   private int rounds;
 
-  public Visit(Invitation invitation, int rank, int size, Settings settings) {
-    this.invitation = invitation;
-    self = new Hello(invitation.door(Invitation.ROOT), rank, size, 0);
-    boolean atRankZero = invitation.host() == Host.RANK_ZERO;
+  public Visit(BootstrapHandle handle, int rank, int size, Settings settings) {
+    this.handle = handle;
+    self = new Hello(handle.door(BootstrapHandle.ROOT), rank, size, 0);
+    boolean atRankZero = handle.host() == Host.RANK_ZERO;
     List<InetSocketAddress> routes =
-        atRankZero ? Door.confine(invitation.addresses(), settings) : invitation.addresses();
-    root = atRankZero && rank == 0 ? Root.open(invitation, routes, settings) : null;
-    visitor = Visitor.here(rank, root != null || Root.servesId(invitation));
+        atRankZero
+            ? AuthenticatingListener.confine(handle.addresses(), settings)
+            : handle.addresses();
+    root = atRankZero && rank == 0 ? Root.open(handle, routes, settings) : null;
+    visitor = Visitor.here(rank, root != null || Root.servesId(handle));
     host = atRankZero ? new Visitor(0, "rank 0", true) : visitor.hosts() ? visitor : null;
     dialer =
-        new Dialer(
-            root == null ? routes : root.routes(), invitation.secret(), self, FOR_EVER, null);
+        new Dialer(root == null ? routes : root.routes(), handle.secret(), self, FOR_EVER, null);
   }
 
   /** Ends the root's service for an invitation whose ranks have met, if it runs in this process. */
-  public static void forget(Invitation invitation) {
-    if (invitation.host() == Host.CREATOR) {
-      Root.dismissId(invitation, Root.LINGER_NANOS);
+  public static void forget(BootstrapHandle handle) {
+    if (handle.host() == Host.CREATOR) {
+      Root.dismissId(handle, Root.LINGER_NANOS);
     }
   }
 
@@ -144,7 +145,7 @@ public final class Visit implements AutoCloseable {
         case MISSING ->
             missing = ByteBuffer.wrap(frame.body()).asCharBuffer().chars().boxed().toList();
         case DISMISSED -> dismissed = true;
-        case FAILURE -> verdict = Failure.readFrom(frame.fields()).exception();
+        case FAILURE -> verdict = FailureMessage.readFrom(frame.fields()).exception();
         default -> throw frame.unexpected();
       }
       if (frame.kind() == Kind.CARD && isComplete()) {
@@ -182,8 +183,7 @@ public final class Visit implements AutoCloseable {
   /** The address by which this rank reached the root, or by which the others did if it is here. */
   public @Nullable InetAddress address() {
     if (root != null) {
-      return new InetSocketAddress(invitation.addresses().getFirst().getHostString(), 0)
-          .getAddress();
+      return new InetSocketAddress(handle.addresses().getFirst().getHostString(), 0).getAddress();
     }
     return connection == null ? null : connection.localAddress();
   }
@@ -191,7 +191,7 @@ public final class Visit implements AutoCloseable {
   /** The first of the ranks that the root is waiting for, or its own if it does not answer. */
   public List<Integer> missing() {
     if (isSilent()) {
-      return invitation.isLocal() ? List.of() : hostRank(); // neighbours know better
+      return handle.isLocal() ? List.of() : hostRank(); // neighbours know better
     }
     return isOver() ? List.of() : missing;
   }
@@ -228,9 +228,9 @@ public final class Visit implements AutoCloseable {
     if (verdict != null) {
       return verdict;
     }
-    Failure own = Failure.of(cause, self.rank());
+    FailureMessage own = FailureMessage.of(cause, self.rank());
     say(new Frame(Kind.FAILURE, own));
-    boolean pointless = connection == null && own.sort() == Failure.Sort.TIMEOUT;
+    boolean pointless = connection == null && own.sort() == FailureMessage.Sort.TIMEOUT;
     try {
       for (long start = System.nanoTime();
           !pointless && !dismissed && verdict == null && System.nanoTime() - start < FAREWELL_NANOS;
@@ -255,7 +255,7 @@ public final class Visit implements AutoCloseable {
   public void close() {
     dialer.close();
     if (root != null) {
-      root.dismiss(invitation, Root.LINGER_NANOS);
+      root.dismiss(handle, Root.LINGER_NANOS);
     }
     if (connection != null) {
       connection.close();

@@ -8,7 +8,7 @@ import io.jccl.control.Peers;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.net.Connection;
-import io.jccl.net.Switchboard.Line;
+import io.jccl.net.ConnectionManager.Line;
 import io.jccl.os.Errors;
 import io.jccl.os.RdmaDevice.Registration;
 import io.jccl.rdma.Negotiation.Agreed;

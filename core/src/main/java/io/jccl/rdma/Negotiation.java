@@ -4,9 +4,9 @@ import static java.util.Objects.requireNonNull;
 
 import io.jccl.JcclException;
 import io.jccl.net.Connection;
+import io.jccl.net.ConnectionManager.Line;
 import io.jccl.net.Frame;
 import io.jccl.net.Frame.Kind;
-import io.jccl.net.Switchboard.Line;
 import java.io.IOException;
 import java.util.function.Supplier;
 import java.util.function.UnaryOperator;

@@ -1,8 +1,8 @@
 package io.jccl.transport;
 
 import io.jccl.control.Peers;
-import io.jccl.net.Switchboard.Line;
-import io.jccl.net.Switchboard.Side;
+import io.jccl.net.ConnectionManager.Line;
+import io.jccl.net.ConnectionManager.Side;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
 import java.util.HashMap;

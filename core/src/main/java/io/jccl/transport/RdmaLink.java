@@ -4,7 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.jccl.control.Network;
 import io.jccl.memory.HostBuffer;
-import io.jccl.net.Switchboard.Line;
+import io.jccl.net.ConnectionManager.Line;
 import io.jccl.rdma.Adapters;
 import io.jccl.rdma.Conduit;
 import java.util.function.Consumer;

@@ -3,7 +3,7 @@ package io.jccl.transport;
 import io.jccl.control.Network;
 import io.jccl.memory.Region;
 import io.jccl.net.Connection;
-import io.jccl.net.Switchboard.Line;
+import io.jccl.net.ConnectionManager.Line;
 import io.jccl.os.Errors;
 import java.io.IOException;
 import java.lang.foreign.Arena;

@@ -7,7 +7,7 @@ import io.jccl.control.Network;
 import io.jccl.memory.ByteBufferView;
 import io.jccl.memory.HostBuffer;
 import io.jccl.net.Connection;
-import io.jccl.net.Switchboard.Line;
+import io.jccl.net.ConnectionManager.Line;
 import java.io.EOFException;
 import java.io.IOException;
 import java.nio.ByteBuffer;

@@ -4,8 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import io.jccl.control.Network;
 import io.jccl.control.Peers;
-import io.jccl.net.Switchboard.Line;
-import io.jccl.net.Switchboard.Side;
+import io.jccl.net.ConnectionManager.Line;
+import io.jccl.net.ConnectionManager.Side;
 import io.jccl.rdma.Adapters;
 import io.jccl.trace.Log;
 import java.util.function.Consumer;

@@ -4,8 +4,8 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.memory.Region;
+import io.jccl.net.BootstrapHandle;
 import io.jccl.net.Ids;
-import io.jccl.net.Invitation;
 import io.jccl.os.MemoryFile;
 import io.jccl.settings.Settings;
 import io.jccl.testing.Ranks;
@@ -63,15 +63,14 @@ class ParcelTest {
 
   private static List<Neighbours> meet() {
     Settings settings = Settings.of(Map.of());
-    Invitation invitation = Ids.invite(settings);
+    BootstrapHandle handle = Ids.invite(settings);
     Neighbours[] met = new Neighbours[2];
     Ranks.threads(
         2,
         rank -> {
           Patience patience = new Patience(Duration.ofSeconds(60), () -> {});
           Applicant self =
-              new Applicant(
-                  invitation, rank, 2, -1, null, settings, true, List::of, _ -> 0, patience);
+              new Applicant(handle, rank, 2, -1, null, settings, true, List::of, _ -> 0, patience);
           met[rank] = Meeting.attend(self, () -> false).neighbours();
         });
     return List.of(met);

@@ -7,12 +7,12 @@ import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
 import io.jccl.RankFailedException;
 import io.jccl.memory.Region;
-import io.jccl.net.Failure;
+import io.jccl.net.BootstrapHandle;
+import io.jccl.net.FailureMessage;
 import io.jccl.net.Handshake;
+import io.jccl.net.HandshakeChannel;
 import io.jccl.net.Hello;
-import io.jccl.net.Invitation;
 import io.jccl.net.Secret;
-import io.jccl.net.Wire;
 import io.jccl.os.UnixSocket;
 import io.jccl.settings.Settings;
 import io.jccl.settings.Version;
@@ -76,7 +76,9 @@ class RendezvousTest {
       }
       silent.join();
       for (UnixSocket socket : leaving.get().values()) {
-        Peer.sendExcuse(socket, new Failure(Failure.Sort.TIMEOUT, List.of(1), "rank 1 is silent"));
+        Peer.sendExcuse(
+            socket,
+            new FailureMessage(FailureMessage.Sort.TIMEOUT, List.of(1), "rank 1 is silent"));
         socket.close();
       }
       assertThatExceptionOfType(JcclException.class)
@@ -110,7 +112,8 @@ class RendezvousTest {
     CompletableFuture<?> zero = meet(0, 3);
     try (UnixSocket socket = dial()) {
       shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
-      Peer.sendExcuse(socket, new Failure(Failure.Sort.RANK_FAILED, List.of(1), "rank 1 died"));
+      Peer.sendExcuse(
+          socket, new FailureMessage(FailureMessage.Sort.RANK_FAILED, List.of(1), "rank 1 died"));
     }
     assertThat(failureOf(zero))
         .hasMessage("rank 1 died")
@@ -123,7 +126,8 @@ class RendezvousTest {
     CompletableFuture<?> zero = initWithoutRoot(Duration.ofSeconds(60));
     try (UnixSocket socket = dial()) {
       shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
-      Peer.sendExcuse(socket, new Failure(Failure.Sort.TIMEOUT, List.of(1), "rank 1 is silent"));
+      Peer.sendExcuse(
+          socket, new FailureMessage(FailureMessage.Sort.TIMEOUT, List.of(1), "rank 1 is silent"));
     }
     assertThat(failureOf(zero))
         .isInstanceOfSatisfying(
@@ -149,7 +153,8 @@ class RendezvousTest {
     try (Rendezvous zero = new Rendezvous(secret, 0, 3, false, true);
         UnixSocket socket = dial();
         Region board = Region.shared(4096)) {
-      Handshake two = Handshake.dial(Wire.of(socket), secret, new Hello("neighbour", 2, 3, 0));
+      Handshake two =
+          Handshake.dial(HandshakeChannel.of(socket), secret, new Hello("neighbour", 2, 3, 0));
       while (two.poll() == null) {
         zero.poll();
       }
@@ -173,7 +178,7 @@ class RendezvousTest {
   private Applicant rankZeroOfThree(Duration timeout) {
     InetSocketAddress nowhere = new InetSocketAddress(InetAddress.getLoopbackAddress(), 0);
     return new Applicant(
-        Invitation.ofCreator(secret, List.of(nowhere)),
+        BootstrapHandle.ofCreator(secret, List.of(nowhere)),
         0,
         3,
         -1,
@@ -215,7 +220,7 @@ class RendezvousTest {
   }
 
   private static Hello shake(UnixSocket socket, Secret secret, Hello hello) throws Exception {
-    Handshake handshake = Handshake.dial(Wire.of(socket), secret, hello);
+    Handshake handshake = Handshake.dial(HandshakeChannel.of(socket), secret, hello);
     Hello other;
     while ((other = handshake.poll()) == null) {
       Thread.sleep(1);

@@ -3,8 +3,8 @@ package io.jccl.launch;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
-import io.jccl.net.Invitation;
-import io.jccl.net.Invitation.Host;
+import io.jccl.net.BootstrapHandle;
+import io.jccl.net.BootstrapHandle.Host;
 import io.jccl.settings.Settings;
 import java.net.InetSocketAddress;
 import java.nio.file.Path;
@@ -23,7 +23,8 @@ class LaunchTest {
   private static final String OURS = "JCCL_RANK=1 JCCL_SIZE=2 JCCL_JOB=a ";
   private static final String TORCHRUN = "RANK=1 WORLD_SIZE=3 MASTER_ADDR=head MASTER_PORT=29500 ";
   private static final String MPIRUN =
-      "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=4 PMIX_NAMESPACE=a ";
+      "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=4 PMIX_NAMESPACE=a"
+          + " ";
   private static final String SRUN =
       "SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=5 SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_STEP_NODELIST=n ";
 
@@ -124,7 +125,7 @@ class LaunchTest {
   @Test
   void jobsAndAttemptsDifferInLabelAndSecret() {
     String local = TORCHRUN + "LOCAL_WORLD_SIZE=3 ";
-    List<Invitation> all =
+    List<BootstrapHandle> all =
         Stream.of(
                 OURS,
                 OURS + "JCCL_JOB=b",
@@ -144,27 +145,26 @@ class LaunchTest {
                 SRUN + "SLURM_JOB_ID=8",
                 SRUN + "SLURM_STEP_ID=1",
                 SRUN + "SLURM_RESTART_COUNT=1")
-            .map(variables -> launch(variables).invitation())
+            .map(variables -> launch(variables).handle())
             .toList();
-    assertThat(all).extracting(Invitation::label).doesNotHaveDuplicates();
+    assertThat(all).extracting(BootstrapHandle::label).doesNotHaveDuplicates();
     assertThat(all).extracting(LaunchTest::fingerprint).doesNotHaveDuplicates();
   }
 
   @Test
   void aProcesssCommunicatorsDifferToo() {
     AtomicInteger joined = new AtomicInteger();
-    Invitation first = launch(OURS, joined).invitation();
-    Invitation second = launch(OURS, joined).invitation();
+    BootstrapHandle first = launch(OURS, joined).handle();
+    BootstrapHandle second = launch(OURS, joined).handle();
     assertThat(second.label()).isNotEqualTo(first.label());
     assertThat(fingerprint(second)).isNotEqualTo(fingerprint(first));
-    assertThat(fingerprint(launch(OURS + "JCCL_RANK=0").invitation()))
-        .isEqualTo(fingerprint(first));
+    assertThat(fingerprint(launch(OURS + "JCCL_RANK=0").handle())).isEqualTo(fingerprint(first));
   }
 
   @Test
   void theLabelDoesNotDependOnTheSecret() {
-    Invitation right = launch(SRUN + "JCCL_SECRET=right").invitation();
-    Invitation wrong = launch(SRUN + "JCCL_SECRET=wrong").invitation();
+    BootstrapHandle right = launch(SRUN + "JCCL_SECRET=right").handle();
+    BootstrapHandle wrong = launch(SRUN + "JCCL_SECRET=wrong").handle();
     assertThat(wrong.label()).isEqualTo(right.label());
     assertThat(fingerprint(wrong)).isNotEqualTo(fingerprint(right));
     assertThat(right.host()).isEqualTo(Host.RANK_ZERO);
@@ -173,16 +173,16 @@ class LaunchTest {
 
   @Test
   void withNoSecretNobodyListens() {
-    assertThat(launch(MPIRUN + "HOME=" + home.resolve("missing")).invitation().host())
+    assertThat(launch(MPIRUN + "HOME=" + home.resolve("missing")).handle().host())
         .isEqualTo(Host.NOBODY);
   }
 
-  private static String fingerprint(Invitation invitation) {
-    return invitation.secret().name("test");
+  private static String fingerprint(BootstrapHandle handle) {
+    return handle.secret().name("test");
   }
 
   private List<InetSocketAddress> addresses(String variables) {
-    return launch(variables).invitation().addresses();
+    return launch(variables).handle().addresses();
   }
 
   private Launch launch(String variables) {

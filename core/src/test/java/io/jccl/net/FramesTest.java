@@ -19,7 +19,8 @@ import org.junit.jupiter.api.Test;
 
 /** The decoders of what comes over the network refuse what is damaged, and never crash or hang. */
 class FramesTest {
-  private static final Failure FAILURE = new Failure(Failure.Sort.TIMEOUT, List.of(3), "too late");
+  private static final FailureMessage FAILURE =
+      new FailureMessage(FailureMessage.Sort.TIMEOUT, List.of(3), "too late");
 
   /** Feeds bytes to a connection, and decodes all frames until that throws. Returns how many. */
   private static int framesIn(ServerSocketChannel listener, byte[] bytes) throws IOException {
@@ -65,22 +66,23 @@ class FramesTest {
 
   @Test
   void damagedBodiesAreRefused() throws Exception {
-    Place place =
-        new Place(
+    ListenAddress listenAddress =
+        new ListenAddress(
             1, 3, 2, List.of(InetAddress.ofLiteral("::1"), InetAddress.ofLiteral("10.0.0.1")));
-    assertThat(Place.readFrom(new Frame(Frame.Kind.CARD, place).fields())).isEqualTo(place);
-    assertThat(Failure.readFrom(new Frame(Frame.Kind.FAILURE, FAILURE).fields()))
+    assertThat(ListenAddress.readFrom(new Frame(Frame.Kind.CARD, listenAddress).fields()))
+        .isEqualTo(listenAddress);
+    assertThat(FailureMessage.readFrom(new Frame(Frame.Kind.FAILURE, FAILURE).fields()))
         .isEqualTo(FAILURE);
     SplittableRandom random = new SplittableRandom(2);
     for (int i = 0; i < 4000; i++) {
-      byte[] body = (i % 2 == 0 ? place : FAILURE).toBytes();
+      byte[] body = (i % 2 == 0 ? listenAddress : FAILURE).toBytes();
       body[random.nextInt(body.length)] = (byte) random.nextInt();
       Frame frame =
           new Frame(Frame.Kind.CARD, Arrays.copyOf(body, 1 + random.nextInt(body.length)));
       for (Throwable thrown :
           Arrays.asList(
-              catchThrowable(() -> Place.readFrom(frame.fields())),
-              catchThrowable(() -> Failure.readFrom(frame.fields())))) {
+              catchThrowable(() -> ListenAddress.readFrom(frame.fields())),
+              catchThrowable(() -> FailureMessage.readFrom(frame.fields())))) {
         assertThat(thrown == null || thrown instanceof IOException).as("%s", thrown).isTrue();
       }
     }
@@ -88,15 +90,11 @@ class FramesTest {
 
   @Test
   void rootNamesAnotherVersion() throws Exception {
-    Invitation invitation = Ids.invite(Settings.of(Map.of()));
-    Hello newer = new Hello(invitation.door(Invitation.ROOT), 1, 2, 0, "9.9");
+    BootstrapHandle handle = Ids.invite(Settings.of(Map.of()));
+    Hello newer = new Hello(handle.door(BootstrapHandle.ROOT), 1, 2, 0, "9.9");
     Dialer dialer =
         new Dialer(
-            invitation.addresses(),
-            invitation.secret(),
-            newer,
-            new Dialer.Retries(0, 0, 0, false),
-            null);
+            handle.addresses(), handle.secret(), newer, new Dialer.Retries(0, 0, 0, false), null);
     Connection connection;
     while ((connection = dialer.poll()) == null) {
       Thread.sleep(1);
@@ -107,16 +105,16 @@ class FramesTest {
       while ((answer = open.next()) == null) {
         Thread.sleep(1);
       }
-      assertThat(Failure.readFrom(answer.fields()).text())
+      assertThat(FailureMessage.readFrom(answer.fields()).text())
           .contains("same version", "rank 1 has 9.9");
     }
   }
 
   @Test
   void anotherJobsCallerIsSentAway() {
-    Invitation ours = Ids.invite(Settings.of(Map.of()));
-    Invitation theirs = Invitation.ofCreator(Secret.random(), ours.addresses());
-    Hello hello = new Hello(theirs.door(Invitation.ROOT), 0, 2, 0);
+    BootstrapHandle ours = Ids.invite(Settings.of(Map.of()));
+    BootstrapHandle theirs = BootstrapHandle.ofCreator(Secret.random(), ours.addresses());
+    Hello hello = new Hello(theirs.door(BootstrapHandle.ROOT), 0, 2, 0);
     Dialer dialer =
         new Dialer(
             theirs.addresses(), theirs.secret(), hello, new Dialer.Retries(0, 0, 0, false), null);

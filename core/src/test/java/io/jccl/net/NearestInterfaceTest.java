@@ -3,8 +3,8 @@ package io.jccl.net;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
-import io.jccl.net.Interfaces.Found;
-import io.jccl.net.Interfaces.Nic;
+import io.jccl.net.InterfaceSelector.Found;
+import io.jccl.net.InterfaceSelector.Nic;
 import io.jccl.os.Affinity;
 import io.jccl.os.Nvml;
 import io.jccl.settings.Settings;
@@ -69,7 +69,7 @@ class NearestInterfaceTest {
     int size = cores.cardinality();
     try (CpuBinding _ =
         node < 0 ? CpuBinding.none() : NumaNodes.of(settings).bind(node * (size - 1), size)) {
-      assertThat(Interfaces.nearest(address("10.0.0.1"), found, settings))
+      assertThat(InterfaceSelector.nearest(address("10.0.0.1"), found, settings))
           .isEqualTo(address(offered));
     }
     assertThat(Affinity.get()).isEqualTo(cores);

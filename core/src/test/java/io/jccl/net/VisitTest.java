@@ -31,7 +31,7 @@ class VisitTest {
       job.awaitOutput(0, "created");
       String pid = String.valueOf(job.process(0).pid());
       UniqueId id = UniqueId.parse(Files.readString(file));
-      try (Visit visit = visit(Ids.invitation(id, SETTINGS), 2, 3)) {
+      try (Visit visit = visit(Ids.handle(id, SETTINGS), 2, 3)) {
         pollUntil(visit, () -> visit.missing().equals(List.of(0)));
         new ProcessBuilder("sh", "-c", "kill -STOP " + pid).start().waitFor();
         pollUntil(visit, () -> visit.missing().equals(List.of(1)));
@@ -63,16 +63,16 @@ class VisitTest {
 
   @Test
   void rootDoesNotStayForARankThatHasDied() throws Exception {
-    Invitation invitation = Ids.invite(SETTINGS);
-    try (Visit zero = visit(invitation, 0, 2)) {
-      try (Visit one = visit(invitation, 1, 2)) {
+    BootstrapHandle handle = Ids.invite(SETTINGS);
+    try (Visit zero = visit(handle, 0, 2)) {
+      try (Visit one = visit(handle, 1, 2)) {
         pollUntil(one, () -> one.missing().equals(List.of(0)));
       }
       assertThatExceptionOfType(RankFailedException.class)
           .isThrownBy(() -> pollUntil(zero, () -> false))
           .withMessageContainingAll("rank 1 (pid ", "died during init");
     }
-    for (int tries = 0; Root.servesId(invitation); tries++) {
+    for (int tries = 0; Root.servesId(handle); tries++) {
       assertThat(tries).isLessThan(2_000);
       Thread.sleep(10);
     }
@@ -81,14 +81,15 @@ class VisitTest {
   @Test
   void rootThatHangsUpWithoutAWordIsCalledAgain() throws Exception {
     Secret secret = Secret.random();
-    Door door = Door.open(SETTINGS);
+    AuthenticatingListener listener = AuthenticatingListener.open(SETTINGS);
     AtomicInteger calls = new AtomicInteger();
     try (Selector selector = Selector.open();
-        Visit visit = visit(Invitation.ofCreator(secret, door.place(null).routes()), 0, 2)) {
-      door.watch(
+        Visit visit =
+            visit(BootstrapHandle.ofCreator(secret, listener.listenAddress(null).routes()), 0, 2)) {
+      listener.watch(
           selector,
           _ -> secret,
-          new Hello("", Invitation.ROOT, 0, 0),
+          new Hello("", BootstrapHandle.ROOT, 0, 0),
           (_, connection) -> {
             connection.close();
             calls.incrementAndGet();
@@ -103,15 +104,15 @@ class VisitTest {
 
   @Test
   void rankThatHasMetAllWithoutTheRootKeepsItsDiagnosis() throws Exception {
-    try (Visit visit = visit(Invitation.ofCreator(Secret.random(), List.of()), 0, 2)) {
+    try (Visit visit = visit(BootstrapHandle.ofCreator(Secret.random(), List.of()), 0, 2)) {
       visit.dismiss();
       Thread.sleep(1_100); // for which a root may be silent
       assertThat(visit.canNameMissing()).isTrue();
     }
   }
 
-  private static Visit visit(Invitation invitation, int rank, int size) {
-    Visit visit = new Visit(invitation, rank, size, SETTINGS);
+  private static Visit visit(BootstrapHandle handle, int rank, int size) {
+    Visit visit = new Visit(handle, rank, size, SETTINGS);
     visit.handIn(_ -> {});
     return visit;
   }

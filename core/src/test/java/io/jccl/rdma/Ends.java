@@ -8,8 +8,8 @@ import io.jccl.control.Meeting;
 import io.jccl.control.Patience;
 import io.jccl.control.Peers;
 import io.jccl.memory.HostBuffer;
+import io.jccl.net.BootstrapHandle;
 import io.jccl.net.Ids;
-import io.jccl.net.Invitation;
 import io.jccl.settings.Settings;
 import io.jccl.testing.Machines;
 import io.jccl.testing.Ranks;
@@ -63,14 +63,14 @@ final class Ends implements AutoCloseable {
   /** With a GPU, the link is one of the proxy's. */
   Ends(String senders, String receivers, String gpuBusId) {
     List<Settings> settings = List.of(settings(senders), settings(receivers));
-    Invitation invitation = Ids.invite(settings.getFirst());
+    BootstrapHandle handle = Ids.invite(settings.getFirst());
     Ranks.threads(
         2,
         rank -> {
           Settings own = settings.get(rank);
           Patience patience = new Patience(Duration.ofSeconds(60), () -> {});
           Applicant self =
-              new Applicant(invitation, rank, 2, -1, null, own, false, List::of, _ -> 0, patience);
+              new Applicant(handle, rank, 2, -1, null, own, false, List::of, _ -> 0, patience);
           peers[rank] = Meeting.attend(self, () -> false);
           links[rank] = new Links(peers[rank], new Log(own, -1));
           if (gpuBusId != null) {

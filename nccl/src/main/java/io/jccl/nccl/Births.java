@@ -9,8 +9,8 @@ import io.jccl.UniqueId;
 import io.jccl.control.Neighbours;
 import io.jccl.cuda.Interop;
 import io.jccl.engine.Exclusion;
+import io.jccl.net.BootstrapHandle;
 import io.jccl.net.Ids;
-import io.jccl.net.Invitation;
 import io.jccl.net.Visit;
 import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
@@ -33,7 +33,7 @@ final class Births {
 
   static Task initRank(long out, int size, int rank, int idCount, long ids, long config) {
     Pointers.setLong(out, "comm", 0);
-    checkRange("nranks", size, 1, Invitation.MOST_RANKS);
+    checkRange("nranks", size, 1, BootstrapHandle.MOST_RANKS);
     checkRange("rank", rank, 0, size - 1);
     checkRange("the number of ids", idCount, 1, size);
     List<UniqueId> given =
@@ -49,7 +49,7 @@ final class Births {
         () -> {
           // One meeting place serves any number of ranks, so nobody will come to the others.
           for (UniqueId spare : given.subList(1, given.size())) {
-            Visit.forget(Ids.invitation(spare, Settings.of(Map.of())));
+            Visit.forget(Ids.handle(spare, Settings.of(Map.of())));
           }
           return Practice.beside(
               options, () -> Communicator.initRank(size, given.getFirst(), rank, options.config()));
@@ -139,7 +139,7 @@ final class Births {
   static Task grow(Comm parent, int size, long id, int rank, long out, long config) {
     Pointers.setLong(out, "the new comm", 0);
     Communicator engine = parent.open();
-    checkRange("nranks", size, engine.size() + 1, Invitation.MOST_RANKS);
+    checkRange("nranks", size, engine.size() + 1, BootstrapHandle.MOST_RANKS);
     checkRange("a member's rank", rank, -1, -1);
     Options options = parent.options.child(config);
     UniqueId made = parent.takeGrowthId();

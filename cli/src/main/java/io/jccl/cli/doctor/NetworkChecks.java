@@ -3,8 +3,8 @@ package io.jccl.cli.doctor;
 import static java.util.stream.Collectors.joining;
 
 import io.jccl.JcclException;
-import io.jccl.net.Interfaces;
-import io.jccl.net.Interfaces.Nic;
+import io.jccl.net.InterfaceSelector;
+import io.jccl.net.InterfaceSelector.Nic;
 import io.jccl.settings.Settings;
 import java.io.IOException;
 import java.math.BigDecimal;
@@ -23,7 +23,7 @@ final class NetworkChecks {
   static Check interfaces(Settings settings) {
     List<Nic> nics;
     try {
-      nics = Interfaces.usable(settings);
+      nics = InterfaceSelector.usable(settings);
     } catch (JcclException e) {
       return Check.error(ID, e, "name one that is up in NCCL_SOCKET_IFNAME, or unset that");
     }

@@ -5,8 +5,8 @@ import static java.util.Objects.requireNonNull;
 import io.jccl.cli.doctor.Stopwatch.Timing;
 import io.jccl.control.Network;
 import io.jccl.control.Peers;
-import io.jccl.net.Interfaces;
-import io.jccl.net.Interfaces.Nic;
+import io.jccl.net.InterfaceSelector;
+import io.jccl.net.InterfaceSelector.Nic;
 import io.jccl.os.RdmaPort;
 import io.jccl.settings.Settings;
 import io.jccl.topology.Topology;
@@ -36,7 +36,7 @@ record Paths(
       return link(peer, Link.RDMA, port.map(RdmaPort::name), port.map(RdmaPort::megabits), timing);
     }
     Optional<String> nic =
-        Interfaces.usable(settings).stream()
+        InterfaceSelector.usable(settings).stream()
             .filter(each -> each.address().equals(network.address()))
             .map(Nic::name)
             .findFirst();

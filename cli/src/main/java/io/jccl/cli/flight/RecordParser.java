@@ -3,7 +3,7 @@ package io.jccl.cli.flight;
 import static java.util.stream.Collectors.joining;
 
 import io.jccl.cli.flight.FlightRecord.Heading;
-import io.jccl.net.Invitation;
+import io.jccl.net.BootstrapHandle;
 import java.time.DateTimeException;
 import java.time.Instant;
 import java.time.OffsetDateTime;
@@ -116,7 +116,7 @@ final class RecordParser {
       Origin origin = new Origin(Long.parseLong(value("pid")), value("host"));
       return match(RANK, value("rank"))
           .filter(rank -> number(rank, 1) < number(rank, 2))
-          .filter(rank -> number(rank, 2) <= Invitation.MOST_RANKS)
+          .filter(rank -> number(rank, 2) <= BootstrapHandle.MOST_RANKS)
           .filter(_ -> !value("communicator").isEmpty())
           .map(
               rank ->

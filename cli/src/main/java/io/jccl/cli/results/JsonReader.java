@@ -9,7 +9,7 @@ import io.jccl.cli.explain.Finding;
 import io.jccl.cli.explain.Line;
 import io.jccl.cli.explain.Lines;
 import io.jccl.cli.explain.Run.Point;
-import io.jccl.net.Invitation;
+import io.jccl.net.BootstrapHandle;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
@@ -28,7 +28,8 @@ public final class JsonReader {
           .create();
   private static final Pattern OPENING =
       Pattern.compile(
-          "\\{\\s?\"(\\w*version|\\w+_time|args|env|config|results|out_of_bounds|average_bus\\w+|errors)\" ?:");
+          "\\{\\s?\"(\\w*version|\\w+_time|args|env|config|results|out_of_bounds|average_bus\\w+|errors)\""
+              + " ?:");
   private static final Pattern POSITION = Pattern.compile(" at line (\\d+) .*", Pattern.DOTALL);
 
   private record Document(
@@ -175,7 +176,7 @@ public final class JsonReader {
       run.banner = run.first;
       run.maxBytes = document.config().maximumBytes();
       all(document.config().devices()).stream()
-          .filter(device -> device.rank() >= 0 && device.rank() < Invitation.MOST_RANKS)
+          .filter(device -> device.rank() >= 0 && device.rank() < BootstrapHandle.MOST_RANKS)
           .forEach(device -> shelf.add(run, seat(device), start));
     }
     List<Result> results = all(document.results());

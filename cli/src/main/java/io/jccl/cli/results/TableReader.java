@@ -1,7 +1,7 @@
 package io.jccl.cli.results;
 
 import io.jccl.cli.explain.Line;
-import io.jccl.net.Invitation;
+import io.jccl.net.BootstrapHandle;
 import java.util.List;
 import java.util.Optional;
 import java.util.regex.MatchResult;
@@ -140,7 +140,7 @@ public final class TableReader {
 
   private void seat(Line line, MatchResult found) {
     int rank = Integer.parseInt(found.group(1));
-    if (rank < Invitation.MOST_RANKS) {
+    if (rank < BootstrapHandle.MOST_RANKS) {
       Seat seat =
           new Seat(
               rank,

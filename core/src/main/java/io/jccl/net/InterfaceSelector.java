@@ -25,7 +25,7 @@ import java.util.Optional;
 import java.util.stream.Stream;
 
 /** Chooses the network interfaces at which other machines are likeliest to reach this one. */
-public final class Interfaces {
+public final class InterfaceSelector {
   /** The interfaces of containers and virtual machines, which seldom lead to another machine. */
   private static final List<String> INWARD = List.of("veth", "docker", "br-", "virbr");
 
@@ -72,7 +72,7 @@ public final class Interfaces {
     LOOPBACK
   }
 
-  private Interfaces() {}
+  private InterfaceSelector() {}
 
   /** One address for each interface that is up and allowed, best first. Throws if there is none. */
   public static List<Nic> usable(Settings settings) {
@@ -148,7 +148,7 @@ public final class Interfaces {
   private static Comparator<Found> order(Settings settings) {
     Optional<InterfaceNames> names = settings.find(Settings.SOCKET_IFNAME);
     List<InetAddress> root =
-        settings.find(Settings.COMM_ID).map(Interfaces::lookUp).orElse(List.of());
+        settings.find(Settings.COMM_ID).map(InterfaceSelector::lookUp).orElse(List.of());
     return Comparator.comparing((Found f) -> names.map(n -> n.place(f.nic().name())).orElse(0))
         .thenComparing(found -> promise(found, root))
         .thenComparing(Found::family);

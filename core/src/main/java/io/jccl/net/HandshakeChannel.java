@@ -6,14 +6,14 @@ import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
 /** What a {@link Handshake} needs of a connection. Neither method waits. */
-public interface Wire {
+public interface HandshakeChannel {
   void send(byte[] bytes) throws IOException;
 
   /** Exactly {@code length} bytes, or null if they have not all come. Reads nothing beyond. */
   byte @Nullable [] receive(int length) throws IOException;
 
-  static Wire of(UnixSocket socket) {
-    return new Wire() {
+  static HandshakeChannel of(UnixSocket socket) {
+    return new HandshakeChannel() {
       @Override
       public void send(byte[] bytes) throws IOException {
         if (!socket.send(bytes, null)) {

@@ -11,7 +11,7 @@ import java.util.List;
  * @param addresses where the ranks of different machines meet, to be tried in turn. Names may be
  *     unresolved, and are looked up again until they exist.
  */
-public record Invitation(
+public record BootstrapHandle(
     Secret secret, String label, List<InetSocketAddress> addresses, Host host) {
   /** Who listens at the addresses. */
   public enum Host {
@@ -33,8 +33,8 @@ public record Invitation(
   static final int ROOT = -1;
 
   /** The invitation of a secret that nobody chose, so that its hash can be the label. */
-  public static Invitation ofCreator(Secret secret, List<InetSocketAddress> addresses) {
-    return new Invitation(secret, secret.name("label"), addresses, Host.CREATOR);
+  public static BootstrapHandle ofCreator(Secret secret, List<InetSocketAddress> addresses) {
+    return new BootstrapHandle(secret, secret.name("label"), addresses, Host.CREATOR);
   }
 
   public boolean hasRoot() {
@@ -43,7 +43,7 @@ public record Invitation(
 
   /** Whether all ranks are known to be on this machine. */
   public boolean isLocal() {
-    return host != Host.CREATOR && addresses.stream().allMatch(Door::isLoopback);
+    return host != Host.CREATOR && addresses.stream().allMatch(AuthenticatingListener::isLoopback);
   }
 
   /** The name by which a caller asks for a rank's listener. */

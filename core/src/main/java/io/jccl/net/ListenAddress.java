@@ -13,13 +13,13 @@ import java.util.List;
 import java.util.stream.Stream;
 
 /**
- * Where a {@link Door} can be reached. It fits into a {@code UniqueId}.
+ * Where a {@link AuthenticatingListener} can be reached. It fits into a {@code UniqueId}.
  *
  * @param stack which network stack it is in, as {@link HostInfo#networkStack} tells them apart
  * @param process the {@link ProcessIdentity} of the process that listens
  * @param addresses the best first
  */
-public record Place(long stack, long process, int port, List<InetAddress> addresses)
+public record ListenAddress(long stack, long process, int port, List<InetAddress> addresses)
     implements Frame.Body {
   static final int MOST_ADDRESSES = 4;
 
@@ -35,9 +35,10 @@ public record Place(long stack, long process, int port, List<InetAddress> addres
   }
 
   /** The same, but led by an interface beside the calling thread's cores, if one is as good. */
-  public Place byNearestInterface(Settings settings) {
-    Stream<InetAddress> nearest = Stream.of(Interfaces.nearest(addresses.getFirst(), settings));
-    return new Place(
+  public ListenAddress byNearestInterface(Settings settings) {
+    Stream<InetAddress> nearest =
+        Stream.of(InterfaceSelector.nearest(addresses.getFirst(), settings));
+    return new ListenAddress(
         stack,
         process,
         port,
@@ -56,7 +57,7 @@ public record Place(long stack, long process, int port, List<InetAddress> addres
     }
   }
 
-  public static Place readFrom(DataInput in) throws IOException {
+  public static ListenAddress readFrom(DataInput in) throws IOException {
     long stack = in.readLong();
     long process = in.readLong();
     int port = in.readChar();
@@ -66,6 +67,6 @@ public record Place(long stack, long process, int port, List<InetAddress> addres
       in.readFully(address);
       addresses.add(InetAddress.getByAddress(address));
     }
-    return new Place(stack, process, port, addresses);
+    return new ListenAddress(stack, process, port, addresses);
   }
 }

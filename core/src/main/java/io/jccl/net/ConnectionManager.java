@@ -22,7 +22,7 @@ import org.jspecify.annotations.Nullable;
  * and monitor connections go to the {@link Operator}; those for data wait here until a link takes
  * them.
  */
-public final class Switchboard implements AutoCloseable {
+public final class ConnectionManager implements AutoCloseable {
   /** The lane of control connections. */
   public static final int CONTROL = -1;
 
@@ -77,21 +77,21 @@ public final class Switchboard implements AutoCloseable {
     }
   }
 
-  private final Invitation invitation;
+  private final BootstrapHandle handle;
   private final int rank;
   private final int size;
   private final Dialer.Retries retries;
-  private final Door door;
+  private final AuthenticatingListener listener;
   private final Map<Line, SocketChannel> ready = new ConcurrentHashMap<>();
   private final Map<Line, Dialer> dialers = new ConcurrentHashMap<>();
   private final Map<Integer, InetSocketAddress> provenRoutes = new HashMap<>();
   private final Map<Line, Connection> proposals = new HashMap<>(); // guarded by this
   private final Map<Side, BiConsumer<Line, Connection>> negotiators = new EnumMap<>(Side.class);
-  private List<Place> places = List.of();
-  private @Nullable Loop loop;
+  private List<ListenAddress> listenAddresses = List.of();
+  private @Nullable SelectorLoop loop;
 
-  public Switchboard(Invitation invitation, int rank, int size, Settings settings) {
-    this.invitation = invitation;
+  public ConnectionManager(BootstrapHandle handle, int rank, int size, Settings settings) {
+    this.handle = handle;
     this.rank = rank;
     this.size = size;
     retries =
@@ -100,23 +100,23 @@ public final class Switchboard implements AutoCloseable {
             settings.get(Settings.SOCKET_RETRY_SLEEP_MSEC),
             Long.MAX_VALUE,
             false);
-    door = Door.open(settings);
+    listener = AuthenticatingListener.open(settings);
   }
 
   /** Where other ranks should call; {@code proven} is an address that is known to lead out. */
-  public Place place(@Nullable InetAddress proven) {
-    return door.place(proven);
+  public ListenAddress listenAddress(@Nullable InetAddress proven) {
+    return listener.listenAddress(proven);
   }
 
   /** Starts to answer and to dial, now that all ranks' places are known. */
-  public void start(List<Place> places, Operator operator) {
-    this.places = places;
-    Loop made = new Loop("jccl-network-" + rank, new Clerk(operator));
+  public void start(List<ListenAddress> listenAddresses, Operator operator) {
+    this.listenAddresses = listenAddresses;
+    SelectorLoop made = new SelectorLoop("jccl-network-" + rank, new Clerk(operator));
     loop = made;
-    String name = invitation.door(rank);
-    door.watch(
+    String name = handle.door(rank);
+    listener.watch(
         made.selector,
-        asked -> asked.equals(name) ? invitation.secret() : null,
+        asked -> asked.equals(name) ? handle.secret() : null,
         new Hello(name, rank, size, 0),
         (hello, connection) -> {
           if (hello.rank() >= 0 && hello.rank() < size) {
@@ -130,7 +130,7 @@ public final class Switchboard implements AutoCloseable {
 
   /** Asks for a connection to a peer. Any thread may. */
   public void dial(int peer, int lane) {
-    Loop running = loop;
+    SelectorLoop running = loop;
     if (running != null) {
       running.execute(() -> dialers.computeIfAbsent(new Line(peer, lane, true), this::dialer));
     }
@@ -191,14 +191,14 @@ public final class Switchboard implements AutoCloseable {
   private Dialer dialer(Line line) {
     InetSocketAddress proven = provenRoutes.get(line.peer);
     return new Dialer(
-        proven != null ? List.of(proven) : places.get(line.peer).routes(),
-        invitation.secret(),
-        new Hello(invitation.door(line.peer), rank, size, line.lane),
+        proven != null ? List.of(proven) : listenAddresses.get(line.peer).routes(),
+        handle.secret(),
+        new Hello(handle.door(line.peer), rank, size, line.lane),
         retries,
         loop == null ? null : loop.selector);
   }
 
-  private void deliver(Line line, Connection connection, Operator operator, Loop running) {
+  private void deliver(Line line, Connection connection, Operator operator, SelectorLoop running) {
     if (!line.carriesData()) {
       operator.contact(line, connection, running.selector);
     } else if (line.lane >= RDMA) {
@@ -215,14 +215,14 @@ public final class Switchboard implements AutoCloseable {
     if (loop != null) {
       loop.stop();
     }
-    door.close();
+    listener.close();
     ready.values().forEach(Connection::closeQuietly);
     for (Side side : Side.values()) {
       negotiateWith(side, (_, connection) -> connection.close());
     }
   }
 
-  private final class Clerk implements Loop.Owner {
+  private final class Clerk implements SelectorLoop.Owner {
     private final Operator operator;
 
     Clerk(Operator operator) {
@@ -232,7 +232,7 @@ public final class Switchboard implements AutoCloseable {
     @Override
     public long tick() {
       dialers.entrySet().removeIf(each -> isOver(each.getKey(), each.getValue()));
-      JcclException shortage = door.pollShortage();
+      JcclException shortage = listener.pollShortage();
       if (shortage != null) {
         operator.lacks(shortage);
       }

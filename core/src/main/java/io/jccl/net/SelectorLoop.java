@@ -9,7 +9,7 @@ import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 
 /** A thread that serves sockets: it runs the attachment of each key that is ready. */
-final class Loop {
+final class SelectorLoop {
   /** What the thread works for. */
   interface Owner {
     /**
@@ -26,7 +26,7 @@ final class Loop {
   private final Thread thread;
   private volatile boolean stopping;
 
-  Loop(String name, Owner owner) {
+  SelectorLoop(String name, Owner owner) {
     selector = openSelector();
     thread = Threads.daemon(name, () -> run(owner));
   }

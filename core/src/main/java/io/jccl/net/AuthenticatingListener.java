@@ -2,7 +2,7 @@ package io.jccl.net;
 
 import io.jccl.JcclException;
 import io.jccl.net.Handshake.WrongSecretException;
-import io.jccl.net.Interfaces.Nic;
+import io.jccl.net.InterfaceSelector.Nic;
 import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
 import io.jccl.os.ProcessIdentity;
@@ -29,7 +29,7 @@ import org.jspecify.annotations.Nullable;
  * A TCP listener that lets only members through. It listens on all interfaces, so that ranks of its
  * own machine can use loopback, unless loopback is all that it may use.
  */
-final class Door implements AutoCloseable {
+final class AuthenticatingListener implements AutoCloseable {
   /** Unproved connections beyond this many push out the oldest. A member then dials again. */
   private static final int MOST_STRANGERS = 512;
 
@@ -52,13 +52,13 @@ final class Door implements AutoCloseable {
   private @Nullable JcclException shortage;
   private long pausedAt;
 
-  private Door(ServerSocketChannel listener, List<InetAddress> addresses) {
+  private AuthenticatingListener(ServerSocketChannel listener, List<InetAddress> addresses) {
     this.listener = listener;
     this.addresses = addresses;
   }
 
   /** Listens at any port that the settings allow. */
-  static Door open(Settings settings) {
+  static AuthenticatingListener open(Settings settings) {
     int[] ports =
         settings
             .find(Settings.PORT_RANGE)
@@ -69,8 +69,8 @@ final class Door implements AutoCloseable {
   }
 
   /** Listens at the first of these addresses' ports that is free. */
-  static Door open(List<InetSocketAddress> wanted, Settings settings) {
-    boolean local = wanted.stream().allMatch(Door::isLoopback);
+  static AuthenticatingListener open(List<InetSocketAddress> wanted, Settings settings) {
+    boolean local = wanted.stream().allMatch(AuthenticatingListener::isLoopback);
     return open(
         local ? List.of(loopbackOf(wanted.getFirst())) : usable(settings),
         wanted.stream().mapToInt(InetSocketAddress::getPort).distinct().toArray(),
@@ -80,7 +80,7 @@ final class Door implements AutoCloseable {
 
   /** Where rank 0 is: on loopback, whatever the launcher calls it, if no other way is allowed. */
   static List<InetSocketAddress> confine(List<InetSocketAddress> given, Settings settings) {
-    if (given.stream().allMatch(Door::isLoopback)) {
+    if (given.stream().allMatch(AuthenticatingListener::isLoopback)) {
       return given;
     }
     List<InetAddress> usable = usable(settings);
@@ -103,10 +103,11 @@ final class Door implements AutoCloseable {
   }
 
   private static List<InetAddress> usable(Settings settings) {
-    return Interfaces.usable(settings).stream().map(Nic::address).toList();
+    return InterfaceSelector.usable(settings).stream().map(Nic::address).toList();
   }
 
-  private static Door open(List<InetAddress> addresses, int[] ports, String ifTaken) {
+  private static AuthenticatingListener open(
+      List<InetAddress> addresses, int[] ports, String ifTaken) {
     boolean local = addresses.stream().allMatch(InetAddress::isLoopbackAddress);
     try {
       for (int port : ports) {
@@ -115,7 +116,7 @@ final class Door implements AutoCloseable {
           KeepAlive.configure(listener);
           listener.bind(new InetSocketAddress(local ? addresses.getFirst() : null, port), BACKLOG);
           listener.configureBlocking(false);
-          return new Door(listener, addresses);
+          return new AuthenticatingListener(listener, addresses);
         } catch (IOException e) {
           listener.close();
           if (!(e instanceof BindException) || port == 0) {
@@ -130,14 +131,17 @@ final class Door implements AutoCloseable {
   }
 
   /** Where to call. An address that is known to lead out, if it is allowed, comes first. */
-  Place place(@Nullable InetAddress proven) {
+  ListenAddress listenAddress(@Nullable InetAddress proven) {
     Stream<InetAddress> best =
         Stream.ofNullable(proven).filter(a -> addresses.contains(a) && !a.isLoopbackAddress());
-    return new Place(
+    return new ListenAddress(
         HostInfo.networkStack(),
         ProcessIdentity.own(),
         listener.socket().getLocalPort(),
-        Stream.concat(best, addresses.stream()).distinct().limit(Place.MOST_ADDRESSES).toList());
+        Stream.concat(best, addresses.stream())
+            .distinct()
+            .limit(ListenAddress.MOST_ADDRESSES)
+            .toList());
   }
 
   /** Has the selector's thread shake hands with callers, and pass on those who are members. */

@@ -4,8 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 
 import io.jccl.JcclException;
-import io.jccl.net.Interfaces.Found;
-import io.jccl.net.Interfaces.Nic;
+import io.jccl.net.InterfaceSelector.Found;
+import io.jccl.net.InterfaceSelector.Nic;
 import io.jccl.settings.Settings;
 import java.net.InetAddress;
 import java.util.List;
@@ -16,7 +16,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /** Ranks a described machine. Nothing is sent to its addresses. */
-class InterfacesTest {
+class InterfaceSelectorTest {
   private static final List<Found> MACHINE =
       Stream.of(
               "lo ::1 128",
@@ -34,7 +34,7 @@ class InterfacesTest {
               "eth01 10.0.4.1 23",
               "eth2 10.0.2.1 24 down",
               "ib0 10.9.0.1 16")
-          .map(InterfacesTest::found)
+          .map(InterfaceSelectorTest::found)
           .toList();
 
   @Test
@@ -111,13 +111,13 @@ class InterfacesTest {
 
   @Test
   void findsThisMachinesLoopback() {
-    assertThat(Interfaces.usable(Settings.of(Map.of("NCCL_SOCKET_IFNAME", "lo"))))
+    assertThat(InterfaceSelector.usable(Settings.of(Map.of("NCCL_SOCKET_IFNAME", "lo"))))
         .extracting(Nic::address)
         .containsExactly(InetAddress.ofLiteral("127.0.0.1"));
   }
 
   private static List<Nic> rank(Map<String, String> settings) {
-    return Interfaces.rank(
+    return InterfaceSelector.rank(
         MACHINE, Settings.unchecked(settings, Map.of("NCCL_CONF_FILE", "/dev/null")));
   }
 

@@ -11,7 +11,7 @@ import java.net.ProtocolException;
 import java.util.List;
 
 /** A rank's failure in the words in which its peers report it. */
-public record Failure(Sort sort, List<Integer> culprits, String text) implements Frame.Body {
+public record FailureMessage(Sort sort, List<Integer> culprits, String text) implements Frame.Body {
   /** The most that a body takes. */
   public static final int MOST_BYTES = 6400;
 
@@ -24,20 +24,21 @@ public record Failure(Sort sort, List<Integer> culprits, String text) implements
     RANK_FAILED
   }
 
-  public Failure {
+  public FailureMessage {
     culprits = List.copyOf(culprits.subList(0, Math.min(culprits.size(), MOST_CULPRITS)));
   }
 
   /**
    * What {@code rank} tells the others. One that it only passes on keeps its culprits and words.
    */
-  public static Failure of(Throwable cause, int rank) {
+  public static FailureMessage of(Throwable cause, int rank) {
     String text = Frame.cut(String.valueOf(cause.getMessage()));
     return switch (cause) {
-      case MismatchException _ -> new Failure(Sort.MISMATCH, List.of(), text);
-      case JcclTimeoutException late -> new Failure(Sort.TIMEOUT, late.ranks(), text);
-      case RankFailedException other -> new Failure(Sort.RANK_FAILED, other.ranks(), text);
-      default -> new Failure(Sort.RANK_FAILED, List.of(rank), "rank " + rank + " failed: " + text);
+      case MismatchException _ -> new FailureMessage(Sort.MISMATCH, List.of(), text);
+      case JcclTimeoutException late -> new FailureMessage(Sort.TIMEOUT, late.ranks(), text);
+      case RankFailedException other -> new FailureMessage(Sort.RANK_FAILED, other.ranks(), text);
+      default ->
+          new FailureMessage(Sort.RANK_FAILED, List.of(rank), "rank " + rank + " failed: " + text);
     };
   }
 
@@ -56,11 +57,11 @@ public record Failure(Sort sort, List<Integer> culprits, String text) implements
     out.writeUTF(text);
   }
 
-  public static Failure readFrom(DataInput in) throws IOException {
+  public static FailureMessage readFrom(DataInput in) throws IOException {
     int sort = in.readUnsignedByte();
     if (sort >= Sort.values().length) {
       throw new ProtocolException("a failure of sort " + sort);
     }
-    return new Failure(Sort.values()[sort], Frame.readRanks(in), Frame.cut(in.readUTF()));
+    return new FailureMessage(Sort.values()[sort], Frame.readRanks(in), Frame.cut(in.readUTF()));
   }
 }
