@@ -5,9 +5,9 @@ import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.util.Objects.requireNonNull;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.jccl.control.Neighbours;
 import io.jccl.engine.Rank;
 import io.jccl.memory.HostBuffer;
+import io.jccl.peers.LocalPeers;
 import io.jccl.testing.Job;
 import io.jccl.testing.Usage;
 import java.lang.foreign.MemorySegment;
@@ -109,8 +109,8 @@ class AllocateTest {
 
   /** Leaves {@code 2 * value + 1} in the buffer, which its peer reads with no copy. */
   private static void assertSums(Communicator comm, Buffer buffer, int value) {
-    Neighbours neighbours = ((Rank) comm).peers().neighbours();
-    assertThat(neighbours.lend((HostBuffer) buffer, 0)).isNotEqualTo(Neighbours.NO_TICKET);
+    LocalPeers localPeers = ((Rank) comm).peers().localPeers();
+    assertThat(localPeers.lend((HostBuffer) buffer, 0)).isNotEqualTo(LocalPeers.NO_TICKET);
     buffer.segment().setAtIndex(JAVA_INT, COUNT - 1, value + comm.rank());
     comm.allReduce(buffer, buffer, ReduceOp.SUM);
     if (comm.rank() == 0) {

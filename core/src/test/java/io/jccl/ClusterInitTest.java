@@ -4,8 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.jccl.bootstrap.UniqueIdCodec;
 import io.jccl.engine.Rank;
-import io.jccl.net.Ids;
 import io.jccl.settings.Settings;
 import io.jccl.testing.Job;
 import io.jccl.testing.Machines;
@@ -145,7 +145,8 @@ class ClusterInitTest {
   @Test
   void portScanNeitherBreaksNorJoinsInit() throws Exception {
     UniqueId id = UniqueId.create();
-    List<Socket> strangers = scan(Ids.handle(id, Settings.of(Map.of())).addresses().getFirst());
+    List<Socket> strangers =
+        scan(UniqueIdCodec.handle(id, Settings.of(Map.of())).addresses().getFirst());
     Ranks.threads(
         3,
         rank ->

@@ -4,8 +4,8 @@ import static java.util.Objects.requireNonNull;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
-import io.jccl.control.Neighbours.Presence;
 import io.jccl.engine.Rank;
+import io.jccl.peers.LocalPeers.Presence;
 import io.jccl.testing.Job;
 import io.jccl.wait.Polling;
 import java.io.FileInputStream;

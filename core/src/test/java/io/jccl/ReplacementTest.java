@@ -3,12 +3,12 @@ package io.jccl;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 
+import io.jccl.bootstrap.UniqueIdCodec;
 import io.jccl.launch.Doorbell;
 import io.jccl.launch.Escort;
 import io.jccl.launch.JobSecret;
 import io.jccl.launch.Lobby;
 import io.jccl.launch.Ticket;
-import io.jccl.net.Ids;
 import io.jccl.settings.Settings;
 import io.jccl.testing.Machines;
 import io.jccl.testing.Ranks;
@@ -75,7 +75,7 @@ class ReplacementTest {
       escorts = lobby.collect(1);
     }
     try (Escort escort = escorts.getFirst()) {
-      escort.hand(new Ticket(SIZE, 3, Ids.create(Settings.of(Map.of()))));
+      escort.hand(new Ticket(SIZE, 3, UniqueIdCodec.create(Settings.of(Map.of()))));
     }
     Ranks.run(3, config(""), ReplacementTest::fill);
     assertThat(newcomer.get()).isEqualTo(3);

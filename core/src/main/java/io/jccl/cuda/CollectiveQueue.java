@@ -2,7 +2,7 @@ package io.jccl.cuda;
 
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
-import io.jccl.control.Health;
+import io.jccl.health.FailureDetector;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -23,7 +23,7 @@ final class CollectiveQueue {
   final int place;
 
   final Lane lane;
-  final Health health;
+  final FailureDetector health;
 
   private final Station station;
   private final Fuser fuser;

@@ -2,8 +2,8 @@ package io.jccl.cuda;
 
 import static java.util.Objects.requireNonNull;
 
-import io.jccl.control.Layout;
 import io.jccl.os.Errors;
+import io.jccl.peers.RankLayout;
 import io.jccl.program.Repertoire;
 import io.jccl.rdma.Belongings;
 import io.jccl.settings.LogSubsystem;
@@ -30,7 +30,7 @@ final class Electrician {
   private final Belongings cleanup;
   private final int rank;
   private final int size;
-  private final Layout layout;
+  private final RankLayout layout;
   private final List<Integer> near;
   private final Survey survey;
   private final Floor floor;

@@ -1,6 +1,6 @@
 package io.jccl.cuda;
 
-import io.jccl.control.Layout;
+import io.jccl.peers.RankLayout;
 import io.jccl.program.Program;
 import java.util.Arrays;
 import java.util.IntSummaryStatistics;
@@ -21,7 +21,7 @@ record Floor(int seats, long collectiveSlot, long transferSlot) {
   private static final long SMALLEST_SLOT = 16 << 10;
   private static final long LARGEST_NETWORK_SLOT = 2 << 20;
 
-  static Floor of(Layout layout) {
+  static Floor of(RankLayout layout) {
     IntSummaryStatistics seats = Arrays.stream(layout.seats()).summaryStatistics();
     long near = Program.SLOTS * Math.max(1L, seats.getMax() - 1);
     long far = 4L * Program.SLOTS * (layout.size() - seats.getMin());

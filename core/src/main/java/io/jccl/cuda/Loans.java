@@ -1,9 +1,9 @@
 package io.jccl.cuda;
 
 import io.jccl.JcclException;
-import io.jccl.control.Neighbours;
-import io.jccl.control.Parcel;
 import io.jccl.memory.AbstractBuffer;
+import io.jccl.peers.LocalMessage;
+import io.jccl.peers.LocalPeers;
 import io.jccl.rdma.Belongings;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
@@ -36,7 +36,7 @@ final class Loans {
   private static final int ENTRIES = 256;
   private static final long PERIOD_MILLIS = 50;
 
-  private record Letter(int seat, Parcel parcel) {}
+  private record Letter(int seat, LocalMessage message) {}
 
   /** Memory of this rank's that has been offered. */
   private static final class Offer {
@@ -54,7 +54,7 @@ final class Loans {
   }
 
   private final GpuDevice device;
-  private final Neighbours neighbours;
+  private final LocalPeers localPeers;
   private final Log log;
   private final long shortest;
 
@@ -73,10 +73,10 @@ final class Loans {
   /** Data below {@code shortest} bytes are cheaper to copy than to wait for their readers. */
   Loans(Applicant applicant, long shortest, Belongings cleanup) {
     device = applicant.gpu();
-    neighbours = applicant.peers().neighbours();
+    localPeers = applicant.peers().localPeers();
     log = applicant.log();
     this.shortest = shortest;
-    tables = cleanup.own(Window.pooled(device, 8L * ENTRIES * neighbours.size()), Window::close);
+    tables = cleanup.own(Window.pooled(device, 8L * ENTRIES * localPeers.size()), Window::close);
     cleanup.add(this::free);
   }
 
@@ -96,8 +96,8 @@ final class Loans {
         : 0;
   }
 
-  void receive(int seat, Parcel parcel) {
-    letters.add(new Letter(seat, parcel));
+  void receive(int seat, LocalMessage message) {
+    letters.add(new Letter(seat, message));
     if (stopped) {
       discardLetters();
     }
@@ -141,38 +141,38 @@ final class Loans {
 
   private void tellAll(Offer offer, Mailbox.Topic topic) {
     Window window = offer.memory.window();
-    try (Parcel parcel =
-        topic.parcel(offer.memory.duplicateFile(), offer.entry, window.bytes, offer.id)) {
-      for (int seat = 0; seat < neighbours.size(); seat++) {
-        if (seat != neighbours.seat()) {
-          neighbours.send(seat, parcel);
+    try (LocalMessage message =
+        topic.message(offer.memory.duplicateFile(), offer.entry, window.bytes, offer.id)) {
+      for (int seat = 0; seat < localPeers.size(); seat++) {
+        if (seat != localPeers.seat()) {
+          localPeers.send(seat, message);
         }
       }
     }
   }
 
   private void read(Letter letter) {
-    try (Parcel parcel = letter.parcel) {
-      int entry = parcel.words().get(1).intValue();
+    try (LocalMessage message = letter.message) {
+      int entry = message.words().get(1).intValue();
       long place = tableOf(letter.seat) + 8L * entry;
-      long id = parcel.words().get(3);
-      Mailbox.Topic topic = Mailbox.Topic.of(parcel);
+      long id = message.words().get(3);
+      Mailbox.Topic topic = Mailbox.Topic.of(message);
       Offer own = entries[entry];
       if (topic == Mailbox.Topic.ACCEPTANCE && own != null && own.id == id) {
         noteTaker(own);
       } else if (topic == Mailbox.Topic.WITHDRAWAL) {
         Optional.ofNullable(borrowed.remove(place)).ifPresent(Window::close);
-      } else if (topic == Mailbox.Topic.OFFER && parcel.file() != null) {
-        Window window = Shareable.mapOnGpu(device, parcel.file(), parcel.words().get(2));
+      } else if (topic == Mailbox.Topic.OFFER && message.file() != null) {
+        Window window = Shareable.mapOnGpu(device, message.file(), message.words().get(2));
         borrowed.put(place, window);
         device.memory().upload(MemorySegment.ofArray(new long[] {window.address}), place);
-        neighbours.send(letter.seat, Mailbox.Topic.ACCEPTANCE.parcel(null, entry, 0, id));
+        localPeers.send(letter.seat, Mailbox.Topic.ACCEPTANCE.message(null, entry, 0, id));
       }
     }
   }
 
   private void noteTaker(Offer offer) {
-    if (++offer.takers == neighbours.size() - 1) {
+    if (++offer.takers == localPeers.size() - 1) {
       offer.isTaken = true;
       Window window = offer.memory.window();
       log.setUp(
@@ -184,7 +184,7 @@ final class Loans {
   /** Returns when the thread has ended. */
   void stop() {
     stopped = true;
-    letters.add(new Letter(0, Mailbox.Topic.ACCEPTANCE.parcel(null, 0, 0, 0)));
+    letters.add(new Letter(0, Mailbox.Topic.ACCEPTANCE.message(null, 0, 0, 0)));
     Threads.join(thread);
   }
 
@@ -196,7 +196,7 @@ final class Loans {
 
   private void discardLetters() {
     for (Letter letter = letters.poll(); letter != null; letter = letters.poll()) {
-      letter.parcel.close();
+      letter.message.close();
     }
   }
 }

@@ -1,7 +1,7 @@
 package io.jccl.cuda;
 
-import io.jccl.control.Parcel;
 import io.jccl.os.MemoryFile;
+import io.jccl.peers.LocalMessage;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.stream.LongStream;
@@ -17,31 +17,31 @@ final class Mailbox implements AutoCloseable {
     ACCEPTANCE,
     WITHDRAWAL;
 
-    static Topic of(Parcel parcel) {
-      return values()[parcel.words().getFirst().intValue()];
+    static Topic of(LocalMessage message) {
+      return values()[message.words().getFirst().intValue()];
     }
 
-    Parcel parcel(@Nullable MemoryFile file, long... words) {
-      return new Parcel(
+    LocalMessage message(@Nullable MemoryFile file, long... words) {
+      return new LocalMessage(
           LongStream.concat(LongStream.of(ordinal()), LongStream.of(words)).boxed().toList(), file);
     }
   }
 
   private record Key(int seat, Topic topic) {}
 
-  private final Map<Key, Parcel> windows = new HashMap<>(); // guarded by this
+  private final Map<Key, LocalMessage> windows = new HashMap<>(); // guarded by this
   private @Nullable Loans loans; // guarded by this
   private boolean closed; // guarded by this
 
-  synchronized void receive(int seat, Parcel parcel) {
-    Topic topic = Topic.of(parcel);
+  synchronized void receive(int seat, LocalMessage message) {
+    Topic topic = Topic.of(message);
     boolean isWindow = topic == Topic.GPU_WINDOW || topic == Topic.HOST_WINDOW;
     if (isWindow && !closed) {
-      windows.put(new Key(seat, topic), parcel);
+      windows.put(new Key(seat, topic), message);
     } else if (!isWindow && loans != null) {
-      loans.receive(seat, parcel);
+      loans.receive(seat, message);
     } else {
-      parcel.close();
+      message.close();
     }
   }
 
@@ -50,7 +50,7 @@ final class Mailbox implements AutoCloseable {
   }
 
   /** A window that has come, which stays this mailbox's. */
-  synchronized @Nullable Parcel find(int seat, Topic topic) {
+  synchronized @Nullable LocalMessage find(int seat, Topic topic) {
     return windows.get(new Key(seat, topic));
   }
 
@@ -58,7 +58,7 @@ final class Mailbox implements AutoCloseable {
   @Override
   public synchronized void close() {
     closed = true;
-    windows.values().forEach(Parcel::close);
+    windows.values().forEach(LocalMessage::close);
     windows.clear();
   }
 }

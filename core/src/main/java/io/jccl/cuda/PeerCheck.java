@@ -4,7 +4,7 @@ import static io.jccl.cuda.Driver.cuStreamSynchronize;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.jccl.JcclException;
-import io.jccl.control.Layout;
+import io.jccl.peers.RankLayout;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
 import java.lang.foreign.MemorySegment;
@@ -21,7 +21,7 @@ final class PeerCheck {
   final long[] windows;
 
   private final Applicant applicant;
-  private final Layout layout;
+  private final RankLayout layout;
   private final List<long[]> confirmed;
 
   PeerCheck(Applicant applicant, Survey survey, Showcase showcase, Floor floor, Courier courier) {

@@ -3,9 +3,9 @@ package io.jccl.cuda;
 import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
 import io.jccl.call.TimeoutMessages;
-import io.jccl.control.Health;
-import io.jccl.control.Peers;
+import io.jccl.health.FailureDetector;
 import io.jccl.os.Errors;
+import io.jccl.peers.Peers;
 import io.jccl.rdma.Belongings;
 import io.jccl.transport.ProxyLinks;
 import io.jccl.wait.Polling;
@@ -35,7 +35,7 @@ final class Proxy {
   /** How long a rank that aborts or exits waits for a peer to take its last messages. */
   private static final long LAST_SEND_NANOS = 1_000_000_000;
 
-  private final Health health;
+  private final FailureDetector health;
   private final int size;
   private final Floor floor;
   private final ProxyLinks links;

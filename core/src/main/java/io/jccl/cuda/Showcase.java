@@ -2,10 +2,10 @@ package io.jccl.cuda;
 
 import static java.util.Objects.requireNonNull;
 
-import io.jccl.control.Parcel;
-import io.jccl.control.Peers;
 import io.jccl.os.Errors;
 import io.jccl.os.MemoryFile;
+import io.jccl.peers.LocalMessage;
+import io.jccl.peers.Peers;
 import io.jccl.rdma.Belongings;
 import java.util.EnumMap;
 import java.util.List;
@@ -39,7 +39,7 @@ final class Showcase implements AutoCloseable {
     profiles = survey.profiles;
     hasStrangers = !strangers().isEmpty();
     if (hasStrangers) {
-      peers.neighbours().receiveParcels(mailbox::receive);
+      peers.localPeers().receiveParcels(mailbox::receive);
     }
   }
 
@@ -62,8 +62,8 @@ final class Showcase implements AutoCloseable {
     }
     ids.put(topic, courier.allGather(id)); // after which all are ready for parcels
     if (made != null && hasStrangers) {
-      Parcel parcel = topic.parcel(made.file(), made.window().bytes);
-      strangers().forEach(peer -> peers.neighbours().send(peers.layout().seatOf(peer), parcel));
+      LocalMessage message = topic.message(made.file(), made.window().bytes);
+      strangers().forEach(peer -> peers.localPeers().send(peers.layout().seatOf(peer), message));
     }
   }
 
@@ -101,11 +101,11 @@ final class Showcase implements AutoCloseable {
       }
       return window.address;
     }
-    Parcel parcel = requireNonNull(mailbox.find(peers.layout().seatOf(peer), topic));
-    MemoryFile file = requireNonNull(parcel.file());
+    LocalMessage message = requireNonNull(mailbox.find(peers.layout().seatOf(peer), topic));
+    MemoryFile file = requireNonNull(message.file());
     Window window =
         onGpu
-            ? Shareable.mapOnGpu(device, file, parcel.words().get(1))
+            ? Shareable.mapOnGpu(device, file, message.words().get(1))
             : Shareable.mapOnHost(device, file);
     return cleanup.own(window, Window::close).address;
   }

@@ -8,7 +8,7 @@ import static io.jccl.cuda.Driver.cuStreamQuery;
 import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
-import io.jccl.control.Health;
+import io.jccl.health.FailureDetector;
 import io.jccl.memory.Allocation;
 import io.jccl.os.Errors;
 import io.jccl.trace.Log;
@@ -34,7 +34,7 @@ final class Station {
   private static final long EXIT_NANOS = 500_000_000;
 
   final GpuDevice device;
-  final Health health;
+  final FailureDetector health;
   final Team team;
   final Wiring wiring;
   final StreamGuards guards;

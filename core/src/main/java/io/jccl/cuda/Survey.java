@@ -1,6 +1,6 @@
 package io.jccl.cuda;
 
-import io.jccl.control.Layout;
+import io.jccl.peers.RankLayout;
 import io.jccl.program.Venue;
 import io.jccl.settings.PathType;
 import io.jccl.settings.Settings;
@@ -30,7 +30,7 @@ final class Survey {
   /** Null if the machine's ranks all have one GPU, which leaves nothing to choose. */
   final @Nullable RankPlacement placement;
 
-  private final Layout layout;
+  private final RankLayout layout;
   private final List<long[]> findings;
 
   Survey(Applicant applicant, Courier courier) {

@@ -1,6 +1,6 @@
 package io.jccl.cuda;
 
-import io.jccl.control.WaitProbe;
+import io.jccl.health.WaitProbe;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 

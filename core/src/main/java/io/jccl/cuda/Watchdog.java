@@ -1,7 +1,7 @@
 package io.jccl.cuda;
 
 import io.jccl.JcclException;
-import io.jccl.control.Dependency;
+import io.jccl.health.WaitDependency;
 import io.jccl.os.Errors;
 import java.util.List;
 import java.util.Objects;
@@ -95,7 +95,7 @@ final class Watchdog {
     }
     station
         .health
-        .lateness()
+        .stallReporter()
         .check(
             stall.call(),
             stall.timeout(),
@@ -118,7 +118,10 @@ final class Watchdog {
   private static @Nullable JcclException probe(
       Lane lane, Stall stall, List<Integer> awaited, long waited) {
     return lane.suspicion.probe.look(
-        () -> awaited.stream().map(p -> new Dependency(stall.call(), p, stall.timeout())).toList(),
+        () ->
+            awaited.stream()
+                .map(p -> new WaitDependency(stall.call(), p, stall.timeout()))
+                .toList(),
         true,
         waited);
   }

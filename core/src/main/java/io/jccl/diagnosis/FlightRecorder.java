@@ -3,9 +3,9 @@ package io.jccl.diagnosis;
 import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
 import io.jccl.RankFailedException;
-import io.jccl.control.Peers;
 import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
+import io.jccl.peers.Peers;
 import io.jccl.settings.Settings;
 import io.jccl.wait.Threads;
 import java.time.Duration;
@@ -67,7 +67,7 @@ public final class FlightRecorder implements AutoCloseable {
         "rank-" + peers.rank() + ".txt",
         heading(member(peers.rank()), now)
             .error(failure, blamed)
-            .calls(peers.board().diary().callRecords()));
+            .calls(peers.sharedState().history().callRecords()));
     for (Member other : blamed) {
       if (texts.size() <= MOST_WITNESSED && cannotSpeak(other.rank())) {
         texts.put(
@@ -75,7 +75,7 @@ public final class FlightRecorder implements AutoCloseable {
             heading(other, now)
                 .witness(peers.rank(), state(other.rank()))
                 .error(failure, blamed)
-                .calls(peers.boardOf(other.rank()).diary().callRecords()));
+                .calls(peers.boardOf(other.rank()).history().callRecords()));
       }
     }
     return texts;

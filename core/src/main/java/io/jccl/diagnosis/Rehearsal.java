@@ -2,7 +2,7 @@ package io.jccl.diagnosis;
 
 import io.jccl.JcclException;
 import io.jccl.RankFailedException;
-import io.jccl.control.Health;
+import io.jccl.health.FailureDetector;
 import io.jccl.net.FailureMessage;
 import io.jccl.net.Frame;
 import java.io.IOException;
@@ -25,7 +25,7 @@ public final class Rehearsal {
     if (!HELD.getAndSet(true)) {
       FailureMessage sent =
           FailureMessage.of(new RankFailedException(List.of(rank), "a rehearsal"), rank);
-      JcclException thrown = Health.again(relay(sent).exception());
+      JcclException thrown = FailureDetector.again(relay(sent).exception());
       recorder.texts(thrown);
     }
   }

@@ -1,6 +1,6 @@
 package io.jccl.diagnosis;
 
-import io.jccl.control.Standing;
+import io.jccl.health.RankProgress;
 import io.jccl.net.Frame;
 import java.io.ByteArrayOutputStream;
 import java.io.DataInput;
@@ -17,7 +17,7 @@ import org.jspecify.annotations.Nullable;
  * words, since the command may be of another release than the job. The components are JSON keys.
  */
 public record Roster(String name, List<Roster.Entry> ranks) {
-  /** A {@link Standing}. */
+  /** A {@link RankProgress}. */
   public record Entry(
       int rank,
       String host,
@@ -27,15 +27,15 @@ public record Roster(String name, List<Roster.Entry> ranks) {
       long waitedMillis,
       List<Integer> awaited) {
 
-    private static Entry of(Standing standing) {
+    private static Entry of(RankProgress progress) {
       return new Entry(
-          standing.rank(),
-          standing.host(),
-          standing.pid(),
-          standing.state().name().toLowerCase(Locale.ROOT),
-          standing.call() == null ? null : standing.call().toString(),
-          standing.waitedMillis(),
-          standing.awaited());
+          progress.rank(),
+          progress.host(),
+          progress.pid(),
+          progress.state().name().toLowerCase(Locale.ROOT),
+          progress.call() == null ? null : progress.call().toString(),
+          progress.waitedMillis(),
+          progress.awaited());
     }
 
     private void writeTo(DataOutput out) throws IOException {
@@ -64,8 +64,8 @@ public record Roster(String name, List<Roster.Entry> ranks) {
     }
   }
 
-  static Roster of(String name, List<Standing> standings) {
-    return new Roster(name, standings.stream().map(Entry::of).toList());
+  static Roster of(String name, List<RankProgress> progresses) {
+    return new Roster(name, progresses.stream().map(Entry::of).toList());
   }
 
   static byte[] encode(List<Roster> all) throws IOException {

@@ -2,7 +2,7 @@ package io.jccl.diagnosis;
 
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
-import io.jccl.control.Lateness;
+import io.jccl.health.StallReporter;
 import io.jccl.os.HostInfo;
 import io.jccl.os.UnixSocket;
 import io.jccl.trace.Log;
@@ -42,15 +42,15 @@ public final class StatusDesk {
   /** A rank that can be asked, until this is closed. */
   public static final class Listing implements AutoCloseable {
     private final String communicator;
-    private final Lateness lateness;
+    private final StallReporter stallReporter;
 
-    private Listing(String communicator, Lateness lateness) {
+    private Listing(String communicator, StallReporter stallReporter) {
       this.communicator = communicator;
-      this.lateness = lateness;
+      this.stallReporter = stallReporter;
     }
 
     private Roster roster() {
-      return Roster.of(communicator, lateness.census());
+      return Roster.of(communicator, stallReporter.census());
     }
 
     @Override
@@ -64,13 +64,13 @@ public final class StatusDesk {
 
   private StatusDesk() {}
 
-  public static synchronized Listing list(String communicator, Lateness lateness) {
+  public static synchronized Listing list(String communicator, StallReporter stallReporter) {
     if (current == null && HostInfo.IS_LINUX) {
       StatusDesk desk = new StatusDesk();
       desk.thread.start();
       current = desk;
     }
-    Listing listing = new Listing(communicator, lateness);
+    Listing listing = new Listing(communicator, stallReporter);
     LISTINGS.add(listing);
     return listing;
   }

@@ -4,12 +4,12 @@ import io.jccl.Buffer;
 import io.jccl.Collectives;
 import io.jccl.Communicator;
 import io.jccl.JcclException;
-import io.jccl.control.Health;
+import io.jccl.bootstrap.UniqueIdCodec;
+import io.jccl.health.FailureDetector;
 import io.jccl.launch.Escort;
 import io.jccl.launch.Lobby;
 import io.jccl.launch.Ticket;
 import io.jccl.net.BootstrapHandle;
-import io.jccl.net.Ids;
 import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
@@ -27,12 +27,12 @@ final class Admission implements AutoCloseable {
   private final Collectives members;
   private final Membership membership;
   private final int rank;
-  private final Health health;
+  private final FailureDetector health;
 
   /** The host's, in the order of the newcomers' ranks. */
   private final List<Escort> escorts = new ArrayList<>();
 
-  Admission(Collectives members, Membership membership, int rank, Health health) {
+  Admission(Collectives members, Membership membership, int rank, FailureDetector health) {
     this.members = members;
     this.membership = membership;
     this.rank = rank;
@@ -44,7 +44,7 @@ final class Admission implements AutoCloseable {
     if (newcomers == 0) {
       return Optional.empty();
     }
-    byte[] own = rank == HOST ? Ids.create(membership.settings()) : null;
+    byte[] own = rank == HOST ? UniqueIdCodec.create(membership.settings()) : null;
     try {
       byte[] id = ByteArrays.broadcast(members, rank, own, HOST);
       return Optional.of(admit(newcomers, id, succession));
@@ -59,7 +59,7 @@ final class Admission implements AutoCloseable {
       return Optional.empty();
     } finally {
       if (own != null) {
-        Ids.revoke(Ids.handle(own, membership.settings()).secret());
+        UniqueIdCodec.revoke(UniqueIdCodec.handle(own, membership.settings()).secret());
       }
     }
   }
@@ -80,7 +80,7 @@ final class Admission implements AutoCloseable {
     for (int i = 0; i < escorts.size(); i++) {
       escorts.get(i).hand(new Ticket(size, membership.size() + i, id));
     }
-    BootstrapHandle handle = Ids.handle(id, membership.settings());
+    BootstrapHandle handle = UniqueIdCodec.handle(id, membership.settings());
     Rank grown = succession.grow(members, size, handle, this::checkNewcomers);
     escorts.forEach(Escort::welcome);
     return grown;

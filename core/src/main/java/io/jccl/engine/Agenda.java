@@ -10,9 +10,9 @@ import io.jccl.call.CallSignature;
 import io.jccl.call.Operation;
 import io.jccl.call.Operation.Progress;
 import io.jccl.call.Timeout;
-import io.jccl.control.Dependency;
-import io.jccl.control.Diary;
 import io.jccl.engine.Batch.Entry;
+import io.jccl.health.WaitDependency;
+import io.jccl.peers.state.CallHistory;
 import io.jccl.trace.CounterRecorder;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -49,7 +49,7 @@ final class Agenda {
   private static final int TRANSFERS = 2;
 
   private final Function<Call, Operation> operations;
-  private final Diary diary;
+  private final CallHistory history;
   private final CounterRecorder counters;
   private final @Nullable Lane[] lanes; // made on first use
   private final Lane[] busy;
@@ -58,9 +58,13 @@ final class Agenda {
   /** The number, modulo 2^32, of the last collective that is done. */
   private long completed;
 
-  Agenda(int size, Function<Call, Operation> operations, Diary diary, CounterRecorder counters) {
+  Agenda(
+      int size,
+      Function<Call, Operation> operations,
+      CallHistory history,
+      CounterRecorder counters) {
     this.counters = counters;
-    this.diary = diary;
+    this.history = history;
     this.operations = operations;
     lanes = new Lane[TRANSFERS + 2 * size];
 
@@ -105,7 +109,7 @@ final class Agenda {
   }
 
   void noteDone(Call call) {
-    diary.tick(call);
+    history.tick(call);
     if (!call.kind.isTransfer()) {
       completed = CallSignature.number(call.signature);
     }
@@ -166,8 +170,8 @@ final class Agenda {
   }
 
   /** Whom the first call of each lane waits for, in the order of the peers. */
-  List<Dependency> dependencies() {
-    List<Dependency> all = new ArrayList<>();
+  List<WaitDependency> dependencies() {
+    List<WaitDependency> all = new ArrayList<>();
     for (int i = 0; i < busyCount; i++) {
       Operation operation = busy[i].operation;
       Call call = requireNonNull(busy[i].first).call;
@@ -178,9 +182,9 @@ final class Agenda {
               : IntStream.range(0, (lanes.length - TRANSFERS) / 2);
       peers
           .filter(peer -> operation != null && operation.awaits(peer))
-          .forEach(peer -> all.add(new Dependency(call.callRecord(), peer, timeout)));
+          .forEach(peer -> all.add(new WaitDependency(call.callRecord(), peer, timeout)));
     }
-    all.sort(Comparator.comparingInt(Dependency::peer));
+    all.sort(Comparator.comparingInt(WaitDependency::peer));
     return all;
   }
 

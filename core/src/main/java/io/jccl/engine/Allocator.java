@@ -2,12 +2,12 @@ package io.jccl.engine;
 
 import io.jccl.Buffer;
 import io.jccl.DataType;
-import io.jccl.control.Neighbours;
 import io.jccl.cuda.GpuRank;
 import io.jccl.memory.AbstractBuffer;
 import io.jccl.memory.Allocation;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
+import io.jccl.peers.LocalPeers;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
@@ -15,13 +15,13 @@ import org.jspecify.annotations.Nullable;
 
 /** Allocates a rank's buffers, and frees those that the user has not. */
 final class Allocator implements AutoCloseable {
-  private final Neighbours neighbours;
+  private final LocalPeers localPeers;
   private final @Nullable GpuRank gpu;
   private final List<Allocation> allocations = new ArrayList<>();
   private int sweepAt = 16;
 
-  Allocator(Neighbours neighbours, @Nullable GpuRank gpu) {
-    this.neighbours = neighbours;
+  Allocator(LocalPeers localPeers, @Nullable GpuRank gpu) {
+    this.localPeers = localPeers;
     this.gpu = gpu;
   }
 
@@ -31,7 +31,7 @@ final class Allocator implements AutoCloseable {
     if (gpu != null) {
       buffer = gpu.allocate(type, count);
     } else {
-      Region region = neighbours.allocate(bytes);
+      Region region = localPeers.allocate(bytes);
       buffer = HostBuffer.owning(region, region.memory(), type);
     }
     if (allocations.size() == sweepAt) {

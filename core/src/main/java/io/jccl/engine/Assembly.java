@@ -3,15 +3,15 @@ package io.jccl.engine;
 import io.jccl.Communicator;
 import io.jccl.CudaDevice;
 import io.jccl.call.Timeout;
-import io.jccl.control.Health;
-import io.jccl.control.Layout;
-import io.jccl.control.Neighbours;
-import io.jccl.control.Peers;
-import io.jccl.control.ThreadNeighbours;
 import io.jccl.cuda.Applicant;
 import io.jccl.cuda.GpuRank;
+import io.jccl.health.FailureDetector;
 import io.jccl.host.HostOperations;
 import io.jccl.os.Errors;
+import io.jccl.peers.LocalPeers;
+import io.jccl.peers.Peers;
+import io.jccl.peers.RankLayout;
+import io.jccl.peers.ThreadPeers;
 import io.jccl.plan.Planner;
 import io.jccl.reduce.Reducer;
 import io.jccl.settings.Settings;
@@ -32,15 +32,15 @@ final class Assembly {
       throw new IllegalArgumentException(
           devices.size() + " of " + size + " ranks have a device; expected all or none");
     }
-    Layout layout = Layout.oneMachine(size);
+    RankLayout layout = RankLayout.oneMachine(size);
     members.forEach(member -> checkPlans(member, layout, members.getFirst().legacy()));
     honourFiles(members.getFirst(), 0, members.getFirst().legacy());
-    List<Neighbours> views =
-        ThreadNeighbours.create(layout.beside(0), HostOperations.workspaceBytes(size));
+    List<LocalPeers> views =
+        ThreadPeers.create(layout.beside(0), HostOperations.workspaceBytes(size));
     List<Peers> peers =
         IntStream.range(0, size).mapToObj(r -> new Peers(r, layout, views.get(r), null)).toList();
-    peers.forEach(each -> each.board().showLegacy(members.get(each.rank()).legacy()));
-    List<Health> health =
+    peers.forEach(each -> each.sharedState().showLegacy(members.get(each.rank()).legacy()));
+    List<FailureDetector> health =
         IntStream.range(0, size).mapToObj(r -> health(members.get(r), peers.get(r))).toList();
     List<GpuRank> gpus;
     try {
@@ -73,7 +73,7 @@ final class Assembly {
 
   /** One rank of a communicator that spans processes or machines. It takes over the peers. */
   static Communicator of(Membership membership, Peers peers) {
-    Health health = health(membership, peers);
+    FailureDetector health = health(membership, peers);
     Applicant applicant = applicant(membership, peers, health).orElse(null);
     Rank rank;
     try {
@@ -92,7 +92,8 @@ final class Assembly {
     return rank.open(applicant);
   }
 
-  private static Optional<Applicant> applicant(Membership member, Peers peers, Health health) {
+  private static Optional<Applicant> applicant(
+      Membership member, Peers peers, FailureDetector health) {
     return member
         .config()
         .device()
@@ -100,7 +101,7 @@ final class Assembly {
   }
 
   /** A tuning file is for the whole job, so the shape of what is made of it need not fit. */
-  private static void checkPlans(Membership membership, Layout layout, long firstLegacy) {
+  private static void checkPlans(Membership membership, RankLayout layout, long firstLegacy) {
     if (firstLegacy < 0) {
       Planner.check(membership.settings(), layout.seats());
     }
@@ -113,8 +114,8 @@ final class Assembly {
     }
   }
 
-  private static Health health(Membership membership, Peers peers) {
+  private static FailureDetector health(Membership membership, Peers peers) {
     Timeout timeout = Timeout.of(membership.settings().get(Settings.TIMEOUT));
-    return new Health(membership.name(), peers, timeout, membership.log());
+    return new FailureDetector(membership.name(), peers, timeout, membership.log());
   }
 }

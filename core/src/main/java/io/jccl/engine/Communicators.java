@@ -5,17 +5,17 @@ import static java.util.Objects.requireNonNull;
 import io.jccl.Communicator;
 import io.jccl.Config;
 import io.jccl.UniqueId;
-import io.jccl.control.Meeting;
-import io.jccl.control.Neighbours;
-import io.jccl.control.Peers;
+import io.jccl.bootstrap.Bootstrap;
+import io.jccl.bootstrap.BootstrapClient;
+import io.jccl.bootstrap.UniqueIdCodec;
 import io.jccl.launch.JobSecret;
 import io.jccl.launch.Launch;
 import io.jccl.net.BootstrapHandle;
-import io.jccl.net.Ids;
 import io.jccl.net.Secret;
-import io.jccl.net.Visit;
 import io.jccl.os.Errors;
 import io.jccl.os.OpenFiles;
+import io.jccl.peers.LocalPeers;
+import io.jccl.peers.Peers;
 import io.jccl.settings.Settings;
 import io.jccl.wait.Threads;
 import java.util.Collections;
@@ -34,8 +34,8 @@ public final class Communicators {
     OpenFiles.checkSpare();
     Settings settings = Settings.of(Map.of());
     return settings.find(Settings.COMM_ID).isPresent()
-        ? Ids.atCommId(JobSecret.bytes(settings))
-        : Ids.create(settings);
+        ? UniqueIdCodec.atCommId(JobSecret.bytes(settings))
+        : UniqueIdCodec.create(settings);
   }
 
   public static Communicator fromEnvironment(Config config) {
@@ -58,11 +58,11 @@ public final class Communicators {
     if (id == null) {
       throw new IllegalArgumentException("id is null; expected the UniqueId that all ranks share");
     }
-    return Ids.handle(id, settings);
+    return UniqueIdCodec.handle(id, settings);
   }
 
   public static List<Communicator> initAll(int size, Config config) {
-    checkSize(size, Neighbours.MOST_RANKS);
+    checkSize(size, LocalPeers.MOST_RANKS);
     return initAll(Collections.nCopies(size, config));
   }
 
@@ -72,7 +72,7 @@ public final class Communicators {
     }
     OpenFiles.checkSpare();
     int size = configs.size();
-    checkSize(size, Neighbours.MOST_RANKS);
+    checkSize(size, LocalPeers.MOST_RANKS);
     List<Settings> settings = configs.stream().map(Membership::settingsOf).toList();
     boolean apart =
         size > 1
@@ -82,7 +82,7 @@ public final class Communicators {
                     > 1);
     BootstrapHandle handle =
         apart
-            ? Ids.invite(settings.getFirst())
+            ? UniqueIdCodec.invite(settings.getFirst())
             : BootstrapHandle.ofCreator(Secret.random(), List.of());
     List<Membership> members =
         IntStream.range(0, size)
@@ -100,17 +100,17 @@ public final class Communicators {
     checkSize(membership.size(), BootstrapHandle.MOST_RANKS);
     membership.checkRank(rank);
     if (membership.size() == 1) {
-      Visit.forget(membership.handle());
+      BootstrapClient.forget(membership.handle());
       return Assembly.ofThreads(List.of(membership)).getFirst();
     }
     try (Room.Seat seat = Room.enter(membership, rank)) {
-      Peers peers = Meeting.attend(membership.apply(rank, checkParent), seat::areAllHere);
+      Peers peers = Bootstrap.attend(membership.apply(rank, checkParent), seat::areAllHere);
       if (peers == null) {
         return requireNonNull(seat.communicatorIfAllAreHere());
       }
       Communicator local;
       try {
-        local = peers.network() == null ? seat.communicatorIfAllAreHere() : null;
+        local = peers.remotePeers() == null ? seat.communicatorIfAllAreHere() : null;
       } catch (RuntimeException e) {
         peers.close();
         throw e;

@@ -6,16 +6,16 @@ import io.jccl.CudaStream;
 import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
-import io.jccl.control.Board;
-import io.jccl.control.Health;
-import io.jccl.control.Peers;
 import io.jccl.cuda.Courier;
 import io.jccl.cuda.GpuRank;
 import io.jccl.cuda.Group;
+import io.jccl.health.FailureDetector;
 import io.jccl.host.HostOperations;
 import io.jccl.host.Site;
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.Errors;
+import io.jccl.peers.Peers;
+import io.jccl.peers.state.SharedRankState;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
 import java.util.Queue;
@@ -28,8 +28,8 @@ import org.jspecify.annotations.Nullable;
  */
 final class Dispatcher {
   private final int rank;
-  private final Board board;
-  private final Health health;
+  private final SharedRankState sharedState;
+  private final FailureDetector health;
   private final Log log;
   private final HostOperations host;
   private final @Nullable GpuRank gpu;
@@ -51,23 +51,23 @@ final class Dispatcher {
   Dispatcher(Site site, @Nullable GpuRank gpu, Monitor monitor) {
     this.monitor = monitor;
     rank = site.peers().rank();
-    board = site.peers().board();
+    sharedState = site.peers().sharedState();
     health = site.health();
     log = site.log();
     this.gpu = gpu;
     host = new HostOperations(site);
-    numbering = new Numbering(site.peers(), health.conduct());
+    numbering = new Numbering(site.peers(), health.refusalTracker());
     agenda =
         new Agenda(
             site.peers().size(),
             call -> call.onGpu ? requireNonNull(gpu).completion(call) : host.of(call),
-            board.diary(),
+            sharedState.history(),
             monitor.counters);
     scheduler =
         new Scheduler(
             new Driver(agenda, site, monitor.counters, this::haltGpu),
             health,
-            board.wakeup(),
+            sharedState.wakeup(),
             rank);
   }
 
@@ -90,7 +90,7 @@ final class Dispatcher {
     start(batch, null);
     scheduler.run(batch);
     if (batch.failure != null) {
-      throw Health.again(batch.failure);
+      throw FailureDetector.again(batch.failure);
     }
   }
 
@@ -141,7 +141,7 @@ final class Dispatcher {
     checkStream(batch, stream);
     start(batch, stream);
     for (int i = 0; i < batch.size(); i++) {
-      board.diary().tick(batch.call(i)); // the rest is up to the stream
+      sharedState.history().tick(batch.call(i)); // the rest is up to the stream
     }
     batch.end(null);
   }
@@ -204,7 +204,7 @@ final class Dispatcher {
   /** Finishes pending work. */
   void close() {
     skipRefused();
-    board.showClosing();
+    sharedState.showClosing();
     scheduler.close();
     host.close();
   }
@@ -247,7 +247,7 @@ final class Dispatcher {
       if (call.kind == CallKind.SEND) {
         health.checkReceiver(call.peer); // a short send waits for nobody, so it would not find out
       } else if (call.kind != CallKind.RECV) {
-        board.noteGpuCall(call);
+        sharedState.noteGpuCall(call);
       }
     }
   }

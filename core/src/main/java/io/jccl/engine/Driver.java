@@ -5,13 +5,13 @@ import io.jccl.call.Call;
 import io.jccl.call.Operation;
 import io.jccl.call.Operation.Progress;
 import io.jccl.call.Timeout;
-import io.jccl.control.Dependency;
-import io.jccl.control.Health;
-import io.jccl.control.Neighbours;
-import io.jccl.control.Vigil;
-import io.jccl.control.Wait;
+import io.jccl.health.FailureDetector;
+import io.jccl.health.StallMonitor;
+import io.jccl.health.WaitDependency;
 import io.jccl.host.Site;
 import io.jccl.os.Errors;
+import io.jccl.peers.LocalPeers;
+import io.jccl.peers.state.StallInfo;
 import io.jccl.trace.CounterRecorder;
 import io.jccl.transport.Links;
 import io.jccl.transport.Sockets;
@@ -25,19 +25,19 @@ import org.jspecify.annotations.Nullable;
  * Polls a rank's agenda and does all of its waiting, on the caller's thread or the background one.
  * Whatever goes wrong fails the rank and ends all its calls.
  */
-final class Driver implements Vigil.Calls {
+final class Driver implements StallMonitor.Calls {
   static final BooleanSupplier NEVER = () -> false;
 
   /** A diagnosis looks at every rank, so with many of them it must be rare: this often for each. */
   private static final long DIAGNOSIS_NANOS_A_RANK = 200_000;
 
   private final Agenda agenda;
-  private final Health health;
-  private final Vigil vigil;
+  private final FailureDetector health;
+  private final StallMonitor stallMonitor;
   private final CounterRecorder counters;
   private final Runnable haltGpu;
   private final int size;
-  private final Neighbours neighbours;
+  private final LocalPeers localPeers;
   private final @Nullable Sockets sockets;
   private final WakeupSignal wakeup;
   private final Backoff backoff = new Backoff();
@@ -51,10 +51,10 @@ final class Driver implements Vigil.Calls {
     this.agenda = agenda;
     this.haltGpu = haltGpu;
     health = site.health();
-    vigil = new Vigil(site.peers(), health, this);
+    stallMonitor = new StallMonitor(site.peers(), health, this);
     size = site.peers().size();
-    neighbours = site.peers().neighbours();
-    wakeup = site.peers().board().wakeup();
+    localPeers = site.peers().localPeers();
+    wakeup = site.peers().sharedState().wakeup();
     Links links = site.links();
     sockets = links == null ? null : links.sockets();
   }
@@ -68,7 +68,7 @@ final class Driver implements Vigil.Calls {
   private void moved() {
     backoff.reset();
     counters.moved();
-    vigil.end();
+    stallMonitor.end();
   }
 
   /** Spins once, unless that no longer pays. A spin that lasts has time to read the clock. */
@@ -196,8 +196,8 @@ final class Driver implements Vigil.Calls {
   }
 
   private boolean awaitsNeighbour() {
-    for (int seat = 0; seat < neighbours.size(); seat++) {
-      if (agenda.awaiting(neighbours.rankAt(seat)) != null) {
+    for (int seat = 0; seat < localPeers.size(); seat++) {
+      if (agenda.awaiting(localPeers.rankAt(seat)) != null) {
         return true;
       }
     }
@@ -221,7 +221,7 @@ final class Driver implements Vigil.Calls {
     if (trouble == null && Thread.currentThread().isInterrupted()) {
       return Errors.interrupted();
     }
-    return trouble != null ? trouble : vigil.keep(stalledNanos);
+    return trouble != null ? trouble : stallMonitor.keep(stalledNanos);
   }
 
   @Override
@@ -230,18 +230,18 @@ final class Driver implements Vigil.Calls {
   }
 
   @Override
-  public List<Dependency> dependencies() {
+  public List<WaitDependency> dependencies() {
     return agenda.dependencies();
   }
 
   @Override
-  public Wait describe(long id, Timeout timeout) {
-    List<Dependency> urgent =
+  public StallInfo describe(long id, Timeout timeout) {
+    List<WaitDependency> urgent =
         dependencies().stream().filter(each -> each.timeout().equals(timeout)).toList();
-    return new Wait(
+    return new StallInfo(
         id,
         urgent.isEmpty() ? agenda.mostUrgentCall().callRecord() : urgent.getFirst().call(),
-        urgent.stream().map(Dependency::peer).distinct().toList(),
+        urgent.stream().map(WaitDependency::peer).distinct().toList(),
         blocking != null || health.mayBeAwaited(),
         blocking == null ? List.of() : agenda.unfinished(blocking));
   }
@@ -252,7 +252,7 @@ final class Driver implements Vigil.Calls {
     if (isThrownToUser) {
       health.markSeen(); // now, because the kernels to halt may be behind one that holds its stream
     }
-    vigil.end();
+    stallMonitor.end();
     counters.end(false);
     haltGpu.run();
     return failure;

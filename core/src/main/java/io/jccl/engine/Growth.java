@@ -2,11 +2,11 @@ package io.jccl.engine;
 
 import io.jccl.Communicator;
 import io.jccl.JcclException;
-import io.jccl.control.Council;
-import io.jccl.control.Health;
-import io.jccl.control.Peers;
-import io.jccl.control.Proposal;
+import io.jccl.consensus.ConsensusRunner;
+import io.jccl.health.FailureDetector;
 import io.jccl.os.Errors;
+import io.jccl.peers.Peers;
+import io.jccl.peers.state.MembershipProposal;
 import java.util.BitSet;
 import org.jspecify.annotations.Nullable;
 
@@ -15,19 +15,20 @@ import org.jspecify.annotations.Nullable;
  * parent. An init can succeed on some ranks and fail on others, and the members would then each
  * look for survivors in another communicator.
  */
-final class Growth implements Council.Matter {
+final class Growth implements ConsensusRunner.Matter {
   private final Peers peers;
-  private final Health health;
+  private final FailureDetector health;
   private @Nullable Rank grown;
-  private long supported = Proposal.NOTHING.name();
+  private long supported = MembershipProposal.NOTHING.name();
 
-  Growth(Peers peers, Health health) {
+  Growth(Peers peers, FailureDetector health) {
     this.peers = peers;
     this.health = health;
   }
 
   /** {@code checkNewcomers} throws if one is known not to come. */
-  Rank run(Membership child, Council council, Runnable checkCaller, Runnable checkNewcomers) {
+  Rank run(
+      Membership child, ConsensusRunner consensus, Runnable checkCaller, Runnable checkNewcomers) {
     Runnable checkRanks =
         () -> {
           health.checkAll();
@@ -41,11 +42,11 @@ final class Growth implements Council.Matter {
       setback = e;
     }
     try {
-      long name = council.decide(this, checkCaller);
-      if (name != Proposal.NOTHING.name() && name != supported) {
-        throw council.leftOut();
+      long name = consensus.decide(this, checkCaller);
+      if (name != MembershipProposal.NOTHING.name() && name != supported) {
+        throw consensus.leftOut();
       }
-      if (grown != null && name != Proposal.NOTHING.name()) {
+      if (grown != null && name != MembershipProposal.NOTHING.name()) {
         Rank result = grown;
         grown = null;
         return result;
@@ -63,14 +64,14 @@ final class Growth implements Council.Matter {
   }
 
   @Override
-  public Proposal draft(BitSet present) {
+  public MembershipProposal draft(BitSet present) {
     BitSet all = new BitSet();
     all.set(0, peers.size());
-    return new Proposal(Proposal.freshName(), true, all, null);
+    return new MembershipProposal(MembershipProposal.freshName(), true, all, null);
   }
 
   @Override
-  public boolean prepare(Proposal proposal, Runnable check) {
+  public boolean prepare(MembershipProposal proposal, Runnable check) {
     if (!proposal.grows() || grown == null) {
       return false;
     }

@@ -2,13 +2,13 @@ package io.jccl.engine;
 
 import io.jccl.Config;
 import io.jccl.CudaDevice;
-import io.jccl.control.Applicant;
-import io.jccl.control.Network;
-import io.jccl.control.Patience;
-import io.jccl.control.Peers;
+import io.jccl.bootstrap.BootstrapRequest;
+import io.jccl.bootstrap.InitDeadline;
 import io.jccl.host.HostOperations;
 import io.jccl.net.BootstrapHandle;
 import io.jccl.net.Secret;
+import io.jccl.peers.Peers;
+import io.jccl.peers.RemotePeers;
 import io.jccl.plan.SharedSettings;
 import io.jccl.plan.SharedSettings.Term;
 import io.jccl.settings.Compression;
@@ -71,10 +71,11 @@ record Membership(
 
   /** The same, once the ranks have met. */
   Membership among(Peers peers) {
-    Network network = peers.network();
-    return network == null
+    RemotePeers remotePeers = peers.remotePeers();
+    return remotePeers == null
         ? this
-        : new Membership(handle, size, parents, legacy, network.address(), config, settings, log);
+        : new Membership(
+            handle, size, parents, legacy, remotePeers.address(), config, settings, log);
   }
 
   Secret secret() {
@@ -93,10 +94,10 @@ record Membership(
   }
 
   /** Starts the clock of an init. {@code checkParent} can end its waiting. */
-  Applicant apply(int rank, Runnable checkParent) {
+  BootstrapRequest apply(int rank, Runnable checkParent) {
     log.info("comm %s rank %d nranks %d - Init START".formatted(name(), rank, size));
-    Patience patience = new Patience(settings.get(Settings.TIMEOUT), checkParent);
-    return new Applicant(
+    InitDeadline deadline = new InitDeadline(settings.get(Settings.TIMEOUT), checkParent);
+    return new BootstrapRequest(
         handle,
         rank,
         size,
@@ -106,7 +107,7 @@ record Membership(
         sharesMemory(),
         this::terms,
         HostOperations::workspaceBytes,
-        patience);
+        deadline);
   }
 
   private List<String> terms() {

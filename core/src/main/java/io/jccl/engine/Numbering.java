@@ -3,10 +3,10 @@ package io.jccl.engine;
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
 import io.jccl.call.CallSignature;
-import io.jccl.control.Conduct;
-import io.jccl.control.Diary;
-import io.jccl.control.Peers;
-import io.jccl.control.TransferCounts;
+import io.jccl.health.RefusalTracker;
+import io.jccl.peers.Peers;
+import io.jccl.peers.state.CallHistory;
+import io.jccl.peers.state.TransferCounts;
 
 /** Gives calls their place in the order, refused ones too, and shows it on the rank's board. */
 final class Numbering {
@@ -19,9 +19,9 @@ final class Numbering {
   private static final int UNKNOWN_WEIGHT = 7;
 
   private final int rank;
-  private final Diary diary;
+  private final CallHistory history;
   private final TransferCounts counts;
-  private final Conduct conduct;
+  private final RefusalTracker refusalTracker;
   private long collectives;
 
   /** For each peer, how many sends and then how many receives have been made or refused. */
@@ -38,11 +38,11 @@ final class Numbering {
 
   private long skippedReceives;
 
-  Numbering(Peers peers, Conduct conduct) {
-    this.conduct = conduct;
+  Numbering(Peers peers, RefusalTracker refusalTracker) {
+    this.refusalTracker = refusalTracker;
     rank = peers.rank();
-    diary = peers.board().diary();
-    counts = peers.board().transfers();
+    history = peers.sharedState().history();
+    counts = peers.sharedState().transfers();
     transfers = new long[2 * peers.size()];
     rows = new long[peers.size()];
   }
@@ -59,7 +59,7 @@ final class Numbering {
       }
       counts.note(rows[call.peer], call, number);
     }
-    diary.open(call, collectives);
+    history.open(call, collectives);
   }
 
   /**
@@ -74,7 +74,7 @@ final class Numbering {
       epoch += TRANSFER_WEIGHT;
       skipTransfer(kind, call.peer(), call.reason());
     }
-    conduct.refuseAll(++collectives, ++skippedSends, ++skippedReceives, call.reason());
+    refusalTracker.refuseAll(++collectives, ++skippedSends, ++skippedReceives, call.reason());
   }
 
   private void skipTransfer(CallKind kind, int peer, Throwable reason) {
@@ -82,7 +82,7 @@ final class Numbering {
       skippedSends += kind == CallKind.SEND ? 1 : 0;
       skippedReceives += kind == CallKind.RECV ? 1 : 0;
     } else if (peer != rank) {
-      conduct.refuse(kind, peer, next(kind, peer), reason);
+      refusalTracker.refuse(kind, peer, next(kind, peer), reason);
     }
   }
 

@@ -4,7 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.jccl.JcclException;
 import io.jccl.Work;
-import io.jccl.control.Health;
+import io.jccl.health.FailureDetector;
 import io.jccl.os.Errors;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
@@ -18,13 +18,13 @@ import org.jspecify.annotations.Nullable;
 /** The user's handle on a submitted batch. */
 final class Pending implements Work {
   private final CompletableFuture<@Nullable Void> outcome = new CompletableFuture<>();
-  private final Health health;
+  private final FailureDetector health;
   private final BackgroundWork all;
 
   /** Whether it has calls on the GPU, which may be queued behind a kernel that holds its stream. */
   private boolean usesGpu;
 
-  Pending(Health health, BackgroundWork all) {
+  Pending(FailureDetector health, BackgroundWork all) {
     this.health = health;
     this.all = all;
   }
@@ -70,7 +70,7 @@ final class Pending implements Work {
       return false;
     } catch (ExecutionException e) {
       health.markSeen();
-      throw Health.again((JcclException) requireNonNull(e.getCause()));
+      throw FailureDetector.again((JcclException) requireNonNull(e.getCause()));
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
       JcclException failure = health.fail(Errors.interrupted());

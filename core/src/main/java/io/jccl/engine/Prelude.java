@@ -9,11 +9,11 @@ import io.jccl.call.CallKind;
 import io.jccl.call.CallSignature;
 import io.jccl.call.Operation;
 import io.jccl.call.TimeoutMessages;
-import io.jccl.control.Health;
-import io.jccl.control.Peers;
 import io.jccl.cuda.Courier;
+import io.jccl.health.FailureDetector;
 import io.jccl.host.HostOperations;
 import io.jccl.os.Errors;
+import io.jccl.peers.Peers;
 import io.jccl.wait.Backoff;
 import io.jccl.wait.Polling;
 import java.util.Arrays;
@@ -29,10 +29,10 @@ import org.jspecify.annotations.Nullable;
  */
 final class Prelude implements Courier {
   private final Peers peers;
-  private final Health health;
+  private final FailureDetector health;
   private final HostOperations host;
 
-  Prelude(Peers peers, Health health, HostOperations host) {
+  Prelude(Peers peers, FailureDetector health, HostOperations host) {
     this.peers = peers;
     this.health = health;
     this.host = host;

@@ -14,16 +14,16 @@ import io.jccl.UniqueId;
 import io.jccl.Work;
 import io.jccl.call.CallKind;
 import io.jccl.call.Timeout;
-import io.jccl.control.Health;
-import io.jccl.control.Peers;
 import io.jccl.cuda.Applicant;
 import io.jccl.cuda.GpuRank;
 import io.jccl.diagnosis.FlightRecorder;
 import io.jccl.diagnosis.Rehearsal;
 import io.jccl.diagnosis.StatusDesk;
+import io.jccl.health.FailureDetector;
 import io.jccl.host.Briefing;
 import io.jccl.host.Site;
 import io.jccl.os.Errors;
+import io.jccl.peers.Peers;
 import io.jccl.trace.Log;
 import io.jccl.transport.Links;
 import java.util.List;
@@ -40,7 +40,7 @@ public final class Rank extends Front implements Communicator {
   private final Membership membership;
   private final Peers peers;
   private final @Nullable Links links;
-  private final Health health;
+  private final FailureDetector health;
   private final Log log;
   private final @Nullable GpuRank gpu;
   private final Turnstile turnstile = new Turnstile();
@@ -57,7 +57,7 @@ public final class Rank extends Front implements Communicator {
 
   private @Nullable CallView lastStream;
 
-  Rank(Membership membership, Peers peers, Health health, @Nullable GpuRank gpu) {
+  Rank(Membership membership, Peers peers, FailureDetector health, @Nullable GpuRank gpu) {
     super(Timeout.of(health.timeout()));
     this.membership = membership.among(peers);
     this.peers = peers;
@@ -65,17 +65,17 @@ public final class Rank extends Front implements Communicator {
     this.gpu = gpu;
     log = membership.log();
     recorder = new Recorder(new Arguments(rank(), size(), gpu), timeout, this::refuseUnknown);
-    links = peers.network() == null ? null : new Links(peers, log);
+    links = peers.remotePeers() == null ? null : new Links(peers, log);
     Site site = new Site(peers, links, health, membership.settings(), log);
     monitor = new Monitor(site, membership.name());
     dispatcher = new Dispatcher(site, gpu, monitor);
-    allocator = new Allocator(peers.neighbours(), gpu);
+    allocator = new Allocator(peers.localPeers(), gpu);
     succession = new Succession(this.membership, peers, health, dispatcher::progress);
     Briefing.give(site, membership.name());
     flight = new FlightRecorder(membership.name(), peers, membership.settings());
     health.whenFailed(flight::record);
     Rehearsal.hold(rank(), flight);
-    listing = StatusDesk.list(membership.name(), health.lateness());
+    listing = StatusDesk.list(membership.name(), health.stallReporter());
   }
 
   /** Ends the set-up, of which a GPU side that is not yet connected is the last part. */
@@ -410,7 +410,7 @@ public final class Rank extends Front implements Communicator {
   /** Tells the peers that the process is exiting, if this rank has done its part. */
   void beginExit() {
     if (!hasUnfinishedCalls() && (gpu == null || gpu.awaitSent())) {
-      health.conduct().beginExit();
+      health.refusalTracker().beginExit();
     }
   }
 
@@ -443,7 +443,7 @@ public final class Rank extends Front implements Communicator {
     JcclException unseen = unseenFailure();
     if (unseen != null) {
       health.markSeen();
-      throw Health.again(unseen);
+      throw FailureDetector.again(unseen);
     }
   }
 

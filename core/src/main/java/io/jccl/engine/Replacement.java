@@ -3,10 +3,10 @@ package io.jccl.engine;
 import io.jccl.Communicator;
 import io.jccl.Config;
 import io.jccl.JcclException;
+import io.jccl.bootstrap.UniqueIdCodec;
 import io.jccl.launch.Escort;
 import io.jccl.launch.Lobby;
 import io.jccl.launch.Ticket;
-import io.jccl.net.Ids;
 import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
 import org.jspecify.annotations.Nullable;
@@ -54,7 +54,7 @@ final class Replacement {
 
   private @Nullable Communicator init(Ticket ticket, Escort escort) {
     Membership membership =
-        Membership.of(Ids.handle(ticket.id(), settings), ticket.size(), config, settings);
+        Membership.of(UniqueIdCodec.handle(ticket.id(), settings), ticket.size(), config, settings);
     try {
       return Communicators.join(membership, ticket.rank(), () -> escort.check(Admission.HOST));
     } catch (JcclException e) {

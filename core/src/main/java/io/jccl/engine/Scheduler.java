@@ -1,6 +1,6 @@
 package io.jccl.engine;
 
-import io.jccl.control.Health;
+import io.jccl.health.FailureDetector;
 import io.jccl.wait.Polling;
 import io.jccl.wait.Threads;
 import io.jccl.wait.WakeupSignal;
@@ -18,7 +18,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class Scheduler {
   private final Driver driver;
-  private final Health health;
+  private final FailureDetector health;
   private final WakeupSignal wakeup;
   private final int rank;
   private final ReentrantLock wheel = new ReentrantLock();
@@ -27,7 +27,7 @@ final class Scheduler {
   private volatile boolean callerWaits;
   private volatile boolean stopping;
 
-  Scheduler(Driver driver, Health health, WakeupSignal wakeup, int rank) {
+  Scheduler(Driver driver, FailureDetector health, WakeupSignal wakeup, int rank) {
     this.health = health;
     this.driver = driver;
     this.wakeup = wakeup;

@@ -2,16 +2,16 @@ package io.jccl.engine;
 
 import io.jccl.Communicator;
 import io.jccl.JcclException;
-import io.jccl.control.Council;
-import io.jccl.control.Meeting;
-import io.jccl.control.Peers;
-import io.jccl.control.Proposal;
+import io.jccl.bootstrap.Bootstrap;
+import io.jccl.bootstrap.UniqueIdCodec;
+import io.jccl.consensus.ConsensusRunner;
 import io.jccl.net.BootstrapHandle;
 import io.jccl.net.BootstrapHandle.Host;
-import io.jccl.net.Ids;
 import io.jccl.net.ListenAddress;
 import io.jccl.net.Secret;
 import io.jccl.os.Errors;
+import io.jccl.peers.Peers;
+import io.jccl.peers.state.MembershipProposal;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.HashMap;
@@ -23,7 +23,7 @@ import org.jspecify.annotations.Nullable;
  * One rank's part in {@link Communicator#shrink}. The ranks that a leader proposes go through an
  * ordinary init, and start over if one of them fails in it.
  */
-final class Shrink implements Council.Matter, AutoCloseable {
+final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
   /** How many attempts may come to nothing, beyond one for each rank that could die. */
   private static final int SPARE_ATTEMPTS = 2;
 
@@ -43,18 +43,18 @@ final class Shrink implements Council.Matter, AutoCloseable {
     this.excluded = excluded;
   }
 
-  Rank run(Council council, Runnable checkCaller) {
+  Rank run(ConsensusRunner consensus, Runnable checkCaller) {
     for (int attempt = 0; attempt < peers.size() + SPARE_ATTEMPTS; attempt++) {
-      long name = council.decide(this, checkCaller);
-      if (name != Proposal.NOTHING.name()) {
+      long name = consensus.decide(this, checkCaller);
+      if (name != MembershipProposal.NOTHING.name()) {
         Rank chosen = prepared.remove(name);
         if (chosen == null) {
-          throw council.leftOut();
+          throw consensus.leftOut();
         }
         return chosen;
       }
     }
-    throw council.resign(
+    throw consensus.resign(
         setback != null ? setback : Errors.remote("the survivors could not make a communicator"));
   }
 
@@ -64,15 +64,15 @@ final class Shrink implements Council.Matter, AutoCloseable {
   }
 
   @Override
-  public Proposal draft(BitSet present) {
+  public MembershipProposal draft(BitSet present) {
     checkGrowthIsCertain(present);
-    long name = Proposal.freshName();
+    long name = MembershipProposal.freshName();
     ListenAddress root = null;
-    if (Meeting.needsRoot(peers)) {
+    if (Bootstrap.needsRoot(peers)) {
       served.add(secret(name));
-      root = Ids.serve(served.getLast(), parent.proven(), parent.settings());
+      root = UniqueIdCodec.serve(served.getLast(), parent.proven(), parent.settings());
     }
-    return new Proposal(name, false, present, root);
+    return new MembershipProposal(name, false, present, root);
   }
 
   /**
@@ -89,7 +89,7 @@ final class Shrink implements Council.Matter, AutoCloseable {
   }
 
   @Override
-  public boolean prepare(Proposal proposal, Runnable check) {
+  public boolean prepare(MembershipProposal proposal, Runnable check) {
     if (proposal.grows()) {
       return false;
     }
@@ -109,7 +109,7 @@ final class Shrink implements Council.Matter, AutoCloseable {
     }
   }
 
-  private BootstrapHandle handle(Proposal proposal) {
+  private BootstrapHandle handle(MembershipProposal proposal) {
     Secret secret = secret(proposal.name());
     ListenAddress root = proposal.root();
     if (root != null) {
@@ -126,7 +126,7 @@ final class Shrink implements Council.Matter, AutoCloseable {
   /** Drops all that was made for proposals that were not chosen. */
   @Override
   public void close() {
-    served.forEach(Ids::revoke);
+    served.forEach(UniqueIdCodec::revoke);
     prepared.values().forEach(Rank::close);
   }
 }

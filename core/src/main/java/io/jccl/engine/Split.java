@@ -6,11 +6,11 @@ import io.jccl.Communicator;
 import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
 import io.jccl.RankFailedException;
-import io.jccl.control.Health;
-import io.jccl.control.Layout;
-import io.jccl.control.Meeting;
-import io.jccl.control.Peers;
+import io.jccl.bootstrap.Bootstrap;
+import io.jccl.health.FailureDetector;
 import io.jccl.os.Errors;
+import io.jccl.peers.Peers;
+import io.jccl.peers.RankLayout;
 import io.jccl.wait.Polling;
 import java.security.SecureRandom;
 import java.util.Comparator;
@@ -19,7 +19,8 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** One rank's part in {@link Communicator#split}. The parent's collectives stand in for a root. */
-record Split(Collectives parent, Membership membership, Peers peers, Health health, long progress) {
+record Split(
+    Collectives parent, Membership membership, Peers peers, FailureDetector health, long progress) {
   private static final int COLOR = 0;
   private static final int KEY = 1;
   private static final int NONCE = 2;
@@ -54,7 +55,7 @@ record Split(Collectives parent, Membership membership, Peers peers, Health heal
       standBy();
       return null;
     }
-    Layout layout = peers.layout().select(child.parents());
+    RankLayout layout = peers.layout().select(child.parents());
     try (Room.Seat seat = Room.enter(child, rank)) {
       parent.barrier();
       if (layout.machines() == 1 && seat.areAllHere()) {
@@ -64,7 +65,7 @@ record Split(Collectives parent, Membership membership, Peers peers, Health heal
       long start = System.nanoTime();
       return Assembly.of(
           child,
-          Meeting.reconvene(
+          Bootstrap.reconvene(
               child.apply(rank, () -> watch(start)),
               layout,
               card -> ofMembers(share(card), child),
@@ -80,7 +81,9 @@ record Split(Collectives parent, Membership membership, Peers peers, Health heal
 
   private List<byte[]> share(byte[] card) {
     try {
-      return peers.network() == null ? List.of() : ByteArrays.allGather(parent, peers.size(), card);
+      return peers.remotePeers() == null
+          ? List.of()
+          : ByteArrays.allGather(parent, peers.size(), card);
     } catch (JcclException e) {
       throw inChildsTerms(e);
     }
@@ -92,7 +95,7 @@ record Split(Collectives parent, Membership membership, Peers peers, Health heal
 
   private void barrier() {
     try {
-      if (peers.network() != null) {
+      if (peers.remotePeers() != null) {
         parent.barrier();
       }
     } catch (JcclException e) {

@@ -3,11 +3,11 @@ package io.jccl.engine;
 import io.jccl.Collectives;
 import io.jccl.JcclException;
 import io.jccl.UniqueId;
-import io.jccl.control.Council;
-import io.jccl.control.Health;
-import io.jccl.control.Peers;
+import io.jccl.consensus.ConsensusRunner;
+import io.jccl.health.FailureDetector;
 import io.jccl.net.BootstrapHandle;
 import io.jccl.os.Errors;
+import io.jccl.peers.Peers;
 import java.util.BitSet;
 import java.util.List;
 import java.util.Optional;
@@ -19,9 +19,9 @@ import java.util.stream.IntStream;
 final class Succession {
   private final Membership membership;
   private final Peers peers;
-  private final Health health;
+  private final FailureDetector health;
   private final LongSupplier progress;
-  private final Council council;
+  private final ConsensusRunner consensus;
 
   /** Each rank's {@link Peers#legacy}; empty if there is no parent. */
   private final long[] legacies;
@@ -29,12 +29,12 @@ final class Succession {
   /** Counted, since only an abort that comes during a shrink ends it. */
   private final AtomicInteger aborts = new AtomicInteger();
 
-  Succession(Membership membership, Peers peers, Health health, LongSupplier progress) {
+  Succession(Membership membership, Peers peers, FailureDetector health, LongSupplier progress) {
     this.membership = membership;
     this.peers = peers;
     this.health = health;
     this.progress = progress;
-    council = new Council(peers, health);
+    consensus = new ConsensusRunner(peers, health);
     legacies =
         peers.legacy(0) < 0
             ? new long[0]
@@ -60,14 +60,14 @@ final class Succession {
   Rank shrink(Collectives calls) {
     Runnable checkCaller = callerFromNow();
     try (Shrink shrink = new Shrink(membership, peers, settle(calls), new BitSet())) {
-      return shrink.run(council, checkCaller);
+      return shrink.run(consensus, checkCaller);
     }
   }
 
   /** A shrink in which some ranks take no part. It makes no collective, so nothing fails by it. */
   Rank shrinkWithout(BitSet excluded) {
     try (Shrink shrink = new Shrink(membership, peers, progress.getAsLong(), excluded)) {
-      return shrink.run(council, callerFromNow());
+      return shrink.run(consensus, callerFromNow());
     }
   }
 
@@ -84,7 +84,7 @@ final class Succession {
     Runnable checkCaller = callerFromNow();
     Membership child = membership.successor(handle, size, List.of(), settle(calls));
     health.check();
-    return new Growth(peers, health).run(child, council, checkCaller, checkNewcomers);
+    return new Growth(peers, health).run(child, consensus, checkCaller, checkNewcomers);
   }
 
   Optional<Rank> admitReplacements(Collectives calls) {
@@ -100,7 +100,7 @@ final class Succession {
 
   /** Tells the newcomers that the members have decided against this communicator. */
   void dissolve() {
-    council.dissolve();
+    consensus.dissolve();
   }
 
   /**

@@ -1,13 +1,13 @@
 package io.jccl.host;
 
-import static io.jccl.control.Neighbours.NO_TICKET;
+import static io.jccl.peers.LocalPeers.NO_TICKET;
 
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
-import io.jccl.control.Neighbours;
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.HostInfo;
 import io.jccl.os.ProcessMemory;
+import io.jccl.peers.LocalPeers;
 import io.jccl.trace.Log;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
@@ -28,7 +28,7 @@ final class AddressLoans {
   /** Negative like a loan's ticket, so that nobody waits for shared memory to go with it. */
   private static final long READ_FAILED = -1;
 
-  private final Neighbours neighbours;
+  private final LocalPeers localPeers;
   private final Posts posts;
   private final Log log;
   private final int peer;
@@ -42,14 +42,14 @@ final class AddressLoans {
 
   AddressLoans(Site site, Posts posts) {
     this.posts = posts;
-    neighbours = site.peers().neighbours();
+    localPeers = site.peers().localPeers();
     log = site.log();
-    peer = 1 - neighbours.seat();
+    peer = 1 - localPeers.seat();
     usable =
         site.lends()
             && HostInfo.IS_LINUX
-            && neighbours.size() == 2
-            && neighbours.pid(peer) != HostInfo.PID;
+            && localPeers.size() == 2
+            && localPeers.pid(peer) != HostInfo.PID;
   }
 
   /** Whether a ticket is for such a loan; or, of several tickets or-ed together, whether any is. */
@@ -93,7 +93,7 @@ final class AddressLoans {
       kernel = new ProcessMemory();
     }
     // Only if the socket and the peer itself name the same process; in a sandbox they may not.
-    long pid = neighbours.pid(peer);
+    long pid = localPeers.pid(peer);
     boolean mayTry = usable && !readFailed && posts.ticket(peer) == -pid && to.isNative();
     readFailed = !(mayTry && kernel.read(pid, address, to, into, bytes));
   }
@@ -112,7 +112,7 @@ final class AddressLoans {
     boolean allRead = !readFailed && posts.ticket(peer) != READ_FAILED;
     if (readFailed) {
       log.info(
-          "cannot read rank " + neighbours.rankAt(peer) + " with process_vm_readv; using stages");
+          "cannot read rank " + localPeers.rankAt(peer) + " with process_vm_readv; using stages");
     }
     usable &= allRead;
     anyOut = false;

@@ -3,10 +3,10 @@ package io.jccl.host;
 import static java.util.Objects.requireNonNull;
 import static java.util.stream.Collectors.joining;
 
-import io.jccl.control.Layout;
-import io.jccl.control.Peers;
 import io.jccl.net.InterfaceSelector;
 import io.jccl.net.InterfaceSelector.Nic;
+import io.jccl.peers.Peers;
+import io.jccl.peers.RankLayout;
 import io.jccl.plan.ClusterShape;
 import io.jccl.rdma.Ports;
 import io.jccl.schedule.TreeNode;
@@ -36,18 +36,18 @@ public final class Briefing {
       return;
     }
     Peers peers = site.peers();
-    Layout layout = peers.layout();
+    RankLayout layout = peers.layout();
     int rank = peers.rank();
-    int seats = peers.neighbours().size();
+    int seats = peers.localPeers().size();
     log.info(
         "comm %s rank %d nRanks %d nNodes %d localRanks %d localRank %d MNNVL 0"
             .formatted(name, rank, layout.size(), layout.machines(), seats, layout.seatOf(rank)));
     if (seats > 1) {
-      int next = peers.neighbours().rankAt((layout.seatOf(rank) + 1) % seats);
+      int next = peers.localPeers().rankAt((layout.seatOf(rank) + 1) % seats);
       log.setUp(
           LogSubsystem.SHM,
           "Channel 00/0 : %d[-1] -> %d[-1] via %s"
-              .formatted(rank, next, peers.neighbours().transport()));
+              .formatted(rank, next, peers.localPeers().transport()));
       log.setUp(
           LogSubsystem.GRAPH, "Collectives within a machine are direct, with no ring or tree");
     }
@@ -67,7 +67,7 @@ public final class Briefing {
     }
   }
 
-  private static String ring(Layout layout) {
+  private static String ring(RankLayout layout) {
     return IntStream.range(0, layout.machines())
         .mapToObj(machine -> layout.beside(layout.rankAt(machine, 0)))
         .flatMap(List::stream)
@@ -77,7 +77,7 @@ public final class Briefing {
 
   /** The interface at which other ranks call this one first. */
   private static Nic best(Site site, List<Nic> nics) {
-    InetAddress address = requireNonNull(site.peers().network()).address();
+    InetAddress address = requireNonNull(site.peers().remotePeers()).address();
     return nics.stream()
         .filter(nic -> nic.address().equals(address))
         .findFirst()
@@ -86,7 +86,7 @@ public final class Briefing {
 
   /** As NCCL writes it: children, this rank, parent. One rail stands for its machine. */
   private static String tree(Peers peers, int variant) {
-    Layout layout = peers.layout();
+    RankLayout layout = peers.layout();
     int machine = layout.machineOf(peers.rank());
     int seat = variant % ClusterShape.of(layout.seats()).rails();
     int rail = layout.rankAt(machine, seat);

@@ -1,19 +1,19 @@
 package io.jccl.host;
 
-import static io.jccl.control.Neighbours.NO_TICKET;
 import static io.jccl.host.AddressLoans.isByAddress;
 import static io.jccl.host.Bytes.copy;
 import static io.jccl.os.RawMemory.EVERYTHING;
+import static io.jccl.peers.LocalPeers.NO_TICKET;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.call.Call;
 import io.jccl.call.Operation;
 import io.jccl.call.ReduceOpKind;
-import io.jccl.control.Health;
-import io.jccl.control.Neighbours;
-import io.jccl.control.Peers;
+import io.jccl.health.FailureDetector;
 import io.jccl.host.Pull.Part;
 import io.jccl.memory.HostBuffer;
+import io.jccl.peers.LocalPeers;
+import io.jccl.peers.Peers;
 import io.jccl.reduce.Reducer;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
@@ -44,8 +44,8 @@ final class DirectCollective implements Operation, AutoCloseable {
   private static final int CACHE_LINE = 64;
 
   private final Peers peers;
-  private final Neighbours neighbours;
-  private final Health health;
+  private final LocalPeers localPeers;
+  private final FailureDetector health;
   private final boolean lends;
   private final int rank; // like all ranks in this class, a seat
   private final int size;
@@ -71,12 +71,12 @@ final class DirectCollective implements Operation, AutoCloseable {
 
   DirectCollective(Site site) {
     peers = site.peers();
-    neighbours = peers.neighbours();
+    localPeers = peers.localPeers();
     health = site.health();
     lends = site.lends();
-    rank = neighbours.seat();
-    size = neighbours.size();
-    posts = new Posts(neighbours);
+    rank = localPeers.seat();
+    size = localPeers.size();
+    posts = new Posts(localPeers);
     addressLoans = new AddressLoans(site, posts);
     reducer = new Reducer(size);
     stageBytes = Posts.stageBytes(size);
@@ -164,8 +164,8 @@ final class DirectCollective implements Operation, AutoCloseable {
   private Progress finish() {
     if (hasLent) {
       hasLent = false;
-      neighbours.reclaim(0);
-      neighbours.reclaim(1);
+      localPeers.reclaim(0);
+      localPeers.reclaim(1);
     }
     return Progress.DONE;
   }
@@ -211,12 +211,12 @@ final class DirectCollective implements Operation, AutoCloseable {
   }
 
   private long lend(HostBuffer data) {
-    long ticket = neighbours.lend(data, posts.parity());
+    long ticket = localPeers.lend(data, posts.parity());
     return ticket != NO_TICKET ? ticket : addressLoans.lend(call, data, partBytes);
   }
 
   private long startOf(HostBuffer data, long ticket) {
-    return isByAddress(ticket) ? data.start() : neighbours.offsetOf(data);
+    return isByAddress(ticket) ? data.start() : localPeers.offsetOf(data);
   }
 
   private boolean isReadByOthers(int source) {
@@ -321,7 +321,7 @@ final class DirectCollective implements Operation, AutoCloseable {
       return requireNonNull(data()).memory();
     }
     long ticket = posts.ticket(source);
-    return ticket == NO_TICKET ? EVERYTHING : requireNonNull(neighbours.borrow(source, ticket));
+    return ticket == NO_TICKET ? EVERYTHING : requireNonNull(localPeers.borrow(source, ticket));
   }
 
   /** Where in {@link #memoryOf} the chunk for this rank lies. */
@@ -345,7 +345,7 @@ final class DirectCollective implements Operation, AutoCloseable {
 
   private boolean loanArrived(int peer) {
     long ticket = peer == rank ? NO_TICKET : posts.ticket(peer);
-    return ticket == NO_TICKET || isByAddress(ticket) || neighbours.borrow(peer, ticket) != null;
+    return ticket == NO_TICKET || isByAddress(ticket) || localPeers.borrow(peer, ticket) != null;
   }
 
   private long stagedBytes() {

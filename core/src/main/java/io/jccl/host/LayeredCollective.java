@@ -10,12 +10,12 @@ import io.jccl.DataType;
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
 import io.jccl.call.ReduceOpKind;
-import io.jccl.control.Layout;
-import io.jccl.control.Neighbours;
 import io.jccl.host.Channel.Crew;
 import io.jccl.memory.AbstractBuffer;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
+import io.jccl.peers.LocalPeers;
+import io.jccl.peers.RankLayout;
 import io.jccl.plan.ClusterShape;
 import io.jccl.plan.Plan;
 import io.jccl.plan.Planner;
@@ -42,10 +42,10 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
     final Workspace hold;
     final Workspace compressed = new Workspace(Region::local);
 
-    Rail(Channel channel, int seat, Neighbours neighbours) {
+    Rail(Channel channel, int seat, LocalPeers localPeers) {
       super(channel);
       this.seat = seat;
-      hold = new Workspace(neighbours::allocate);
+      hold = new Workspace(localPeers::allocate);
     }
 
     @Override
@@ -57,8 +57,8 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
   }
 
   private final DirectCollective direct;
-  private final Neighbours neighbours;
-  private final Layout layout;
+  private final LocalPeers localPeers;
+  private final RankLayout layout;
   private final int machine;
   private final int[] starts;
   private final int rails;
@@ -79,7 +79,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
   LayeredCollective(Site site, Workshop shop, Planner planner, DirectCollective direct) {
     super(site, shop, planner);
     this.direct = direct;
-    neighbours = site.peers().neighbours();
+    localPeers = site.peers().localPeers();
     layout = site.peers().layout();
     machine = layout.machineOf(shop.rank());
     starts = IntStream.rangeClosed(0, layout.machines()).map(layout::startOf).toArray();
@@ -87,7 +87,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
     mayCompress = site.settings().get(Settings.COMPRESSION) == Compression.BF16;
     mostChannels = site.settings().channels(Integer.MAX_VALUE);
     mean = new Mean(size);
-    parts = new Workspace(neighbours::allocate);
+    parts = new Workspace(localPeers::allocate);
     plan = planner.plan(CallKind.BARRIER, 0);
   }
 
@@ -118,7 +118,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
   Rail newTrack(int index) {
     int seat = index % rails;
     Crew crew = new Crew(layout.machines(), machine, other -> layout.rankAt(other, seat));
-    return new Rail(new Channel(shop, crew, index, rails), seat, neighbours);
+    return new Rail(new Channel(shop, crew, index, rails), seat, localPeers);
   }
 
   @Override
@@ -191,7 +191,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
     HostBuffer hold = holds(rail) ? hold(rail) : null;
     if (call.kind == REDUCE_SCATTER) {
       long at = starts[machine] * rail.bytes;
-      restore(rail, at, neighbours.size() * rail.bytes);
+      restore(rail, at, localPeers.size() * rail.bytes);
       prepare(CallKind.SCATTER, rail.seat, hold, call.recv);
       direct.start(inner, rail.bytes, at, rail.at);
     } else if (call.kind == ALL_GATHER) {
@@ -276,7 +276,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
   }
 
   private boolean holds(Rail rail) {
-    return rail.seat == neighbours.seat();
+    return rail.seat == localPeers.seat();
   }
 
   private HostBuffer hold(Rail rail) {

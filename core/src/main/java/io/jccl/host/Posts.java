@@ -3,8 +3,8 @@ package io.jccl.host;
 import io.jccl.call.Call;
 import io.jccl.call.CallSignature;
 import io.jccl.call.ReduceOpKind;
-import io.jccl.control.Neighbours;
 import io.jccl.os.RawMemory;
+import io.jccl.peers.LocalPeers;
 import io.jccl.wait.WakeupSignal;
 
 /**
@@ -30,7 +30,7 @@ final class Posts {
   /** Keeps the two slots' headers apart, even for a prefetcher that fetches lines in pairs. */
   private static final int SLOT_OVERHEAD = 128;
 
-  private final Neighbours neighbours;
+  private final LocalPeers localPeers;
   private final int rank;
   private final long[] workspaces;
   private final WakeupSignal[] wakeups;
@@ -47,14 +47,14 @@ final class Posts {
   /** The ranks below this one have posted this round. */
   private int arrived;
 
-  Posts(Neighbours neighbours) {
-    this.neighbours = neighbours;
-    rank = neighbours.seat();
-    workspaces = new long[neighbours.size()];
-    wakeups = new WakeupSignal[neighbours.size()];
+  Posts(LocalPeers localPeers) {
+    this.localPeers = localPeers;
+    rank = localPeers.seat();
+    workspaces = new long[localPeers.size()];
+    wakeups = new WakeupSignal[localPeers.size()];
     for (int peer = 0; peer < workspaces.length; peer++) {
-      workspaces[peer] = neighbours.board(peer).workspace();
-      wakeups[peer] = neighbours.board(peer).wakeup();
+      workspaces[peer] = localPeers.sharedState(peer).workspace();
+      wakeups[peer] = localPeers.sharedState(peer).wakeup();
     }
     slotBytes = SLOT_OVERHEAD + stageBytes(workspaces.length);
     draft = workspaces[rank] + 2 * slotBytes;
@@ -103,7 +103,7 @@ final class Posts {
 
   /** Posts this round. Without a ticket, any data is already in the {@link #outbox}. */
   void publish(Call call, long ticket, long offset) {
-    long first = ticket != Neighbours.NO_TICKET ? offset : RawMemory.get(draft);
+    long first = ticket != LocalPeers.NO_TICKET ? offset : RawMemory.get(draft);
     long second =
         call.op == ReduceOpKind.PRE_MUL_SUM
             ? Double.doubleToRawLongBits(call.scalar)
@@ -164,10 +164,10 @@ final class Posts {
         long count = RawMemory.get(header + COUNT);
         if (signature != call.signature || count != call.count) {
           throw CallSignature.mismatch(
-              neighbours.rankAt(rank),
+              localPeers.rankAt(rank),
               call.signature,
               call.count,
-              neighbours.rankAt(peer),
+              localPeers.rankAt(peer),
               signature,
               count);
         }

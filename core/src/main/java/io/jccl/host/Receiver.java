@@ -31,7 +31,7 @@ final class Receiver extends SlotTransfer {
   }
 
   private Progress readLoan(HostBuffer buffer, long slot) {
-    MemorySegment loan = neighbours.borrow(seat, RawMemory.get(slot + TICKET));
+    MemorySegment loan = localPeers.borrow(seat, RawMemory.get(slot + TICKET));
     if (loan == null) {
       return Progress.IDLE;
     }

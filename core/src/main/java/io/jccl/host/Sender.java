@@ -1,10 +1,10 @@
 package io.jccl.host;
 
-import static io.jccl.control.Neighbours.NO_TICKET;
+import static io.jccl.peers.LocalPeers.NO_TICKET;
 
-import io.jccl.control.Neighbours;
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.RawMemory;
+import io.jccl.peers.LocalPeers;
 import io.jccl.transport.Slots;
 
 /** The sending end of a {@link SlotTransfer}. */
@@ -18,7 +18,7 @@ final class Sender extends SlotTransfer {
 
   Sender(Site site, int peer, int lane) {
     super(site, peer, lane, true);
-    hook = Neighbours.hook(seat, lane);
+    hook = LocalPeers.hook(seat, lane);
     lends = site.lends();
   }
 
@@ -33,13 +33,13 @@ final class Sender extends SlotTransfer {
     }
     if (!headerPassed) {
       long ticket =
-          lends && buffer.bytes() >= LEAST_LOAN_BYTES ? neighbours.lend(buffer, hook) : NO_TICKET;
+          lends && buffer.bytes() >= LEAST_LOAN_BYTES ? localPeers.lend(buffer, hook) : NO_TICKET;
       lent = ticket != NO_TICKET;
       RawMemory.set(slot + SIGNATURE, signature());
       RawMemory.set(slot + COUNT, lent ? ~buffer.count() : buffer.count());
       if (lent) {
         RawMemory.set(slot + TICKET, ticket);
-        RawMemory.set(slot + OFFSET, neighbours.offsetOf(buffer));
+        RawMemory.set(slot + OFFSET, localPeers.offsetOf(buffer));
         slots.publish();
         return Progress.MOVED;
       }
@@ -52,7 +52,7 @@ final class Sender extends SlotTransfer {
 
   private Progress endLoan() {
     lent = false;
-    neighbours.reclaim(hook);
+    localPeers.reclaim(hook);
     return Progress.DONE;
   }
 }

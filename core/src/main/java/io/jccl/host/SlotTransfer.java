@@ -1,7 +1,7 @@
 package io.jccl.host;
 
-import io.jccl.control.Neighbours;
 import io.jccl.memory.HostBuffer;
+import io.jccl.peers.LocalPeers;
 import io.jccl.transport.Slots;
 
 /**
@@ -16,15 +16,15 @@ abstract class SlotTransfer extends Transfer {
   static final int OFFSET = 24;
   private static final int HEADER_BYTES = 16;
 
-  final Neighbours neighbours;
+  final LocalPeers localPeers;
   final int seat;
   final Slots slots;
 
   SlotTransfer(Site site, int peer, int lane, boolean sends) {
     super(site, peer, sends);
-    neighbours = site.peers().neighbours();
+    localPeers = site.peers().localPeers();
     seat = site.peers().layout().seatOf(peer);
-    slots = new Slots(neighbours, seat, lane);
+    slots = new Slots(localPeers, seat, lane);
   }
 
   /** How many bytes of the slot at hand are header. */

@@ -2,7 +2,7 @@ package io.jccl.host;
 
 import io.jccl.call.Call;
 import io.jccl.call.Operation;
-import io.jccl.control.Layout;
+import io.jccl.peers.RankLayout;
 import io.jccl.plan.ClusterShape;
 import io.jccl.plan.Planner;
 import io.jccl.settings.Settings;
@@ -20,7 +20,7 @@ final class SpanningCollectives implements AutoCloseable {
 
   SpanningCollectives(Site site, Links links, DirectCollective direct) {
     Settings settings = site.settings();
-    Layout layout = site.peers().layout();
+    RankLayout layout = site.peers().layout();
     shop = Workshop.of(site.peers().rank(), links, settings);
     isFlat = layout.machines() == layout.size();
     Planner planner = new Planner(settings, ClusterShape.of(layout.seats()));

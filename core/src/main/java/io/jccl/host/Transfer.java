@@ -7,7 +7,7 @@ import io.jccl.call.Call;
 import io.jccl.call.CallRecord;
 import io.jccl.call.CallSignature;
 import io.jccl.call.Operation;
-import io.jccl.control.Health;
+import io.jccl.health.FailureDetector;
 import io.jccl.memory.HostBuffer;
 import org.jspecify.annotations.Nullable;
 
@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  * header: its signature, which numbers the transfers of the pair, and its count.
  */
 abstract class Transfer implements Operation {
-  final Health health;
+  final FailureDetector health;
   private final int rank;
   private final int peer;
   private final boolean sends;

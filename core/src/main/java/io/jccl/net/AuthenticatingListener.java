@@ -29,7 +29,7 @@ import org.jspecify.annotations.Nullable;
  * A TCP listener that lets only members through. It listens on all interfaces, so that ranks of its
  * own machine can use loopback, unless loopback is all that it may use.
  */
-final class AuthenticatingListener implements AutoCloseable {
+public final class AuthenticatingListener implements AutoCloseable {
   /** Unproved connections beyond this many push out the oldest. A member then dials again. */
   private static final int MOST_STRANGERS = 512;
 
@@ -58,7 +58,7 @@ final class AuthenticatingListener implements AutoCloseable {
   }
 
   /** Listens at any port that the settings allow. */
-  static AuthenticatingListener open(Settings settings) {
+  public static AuthenticatingListener open(Settings settings) {
     int[] ports =
         settings
             .find(Settings.PORT_RANGE)
@@ -69,7 +69,7 @@ final class AuthenticatingListener implements AutoCloseable {
   }
 
   /** Listens at the first of these addresses' ports that is free. */
-  static AuthenticatingListener open(List<InetSocketAddress> wanted, Settings settings) {
+  public static AuthenticatingListener open(List<InetSocketAddress> wanted, Settings settings) {
     boolean local = wanted.stream().allMatch(AuthenticatingListener::isLoopback);
     return open(
         local ? List.of(loopbackOf(wanted.getFirst())) : usable(settings),
@@ -79,7 +79,7 @@ final class AuthenticatingListener implements AutoCloseable {
   }
 
   /** Where rank 0 is: on loopback, whatever the launcher calls it, if no other way is allowed. */
-  static List<InetSocketAddress> confine(List<InetSocketAddress> given, Settings settings) {
+  public static List<InetSocketAddress> confine(List<InetSocketAddress> given, Settings settings) {
     if (given.stream().allMatch(AuthenticatingListener::isLoopback)) {
       return given;
     }
@@ -131,7 +131,7 @@ final class AuthenticatingListener implements AutoCloseable {
   }
 
   /** Where to call. An address that is known to lead out, if it is allowed, comes first. */
-  ListenAddress listenAddress(@Nullable InetAddress proven) {
+  public ListenAddress listenAddress(@Nullable InetAddress proven) {
     Stream<InetAddress> best =
         Stream.ofNullable(proven).filter(a -> addresses.contains(a) && !a.isLoopbackAddress());
     return new ListenAddress(
@@ -145,7 +145,7 @@ final class AuthenticatingListener implements AutoCloseable {
   }
 
   /** Has the selector's thread shake hands with callers, and pass on those who are members. */
-  void watch(
+  public void watch(
       Selector selector,
       Function<String, @Nullable Secret> secrets,
       Hello self,
@@ -198,7 +198,7 @@ final class AuthenticatingListener implements AutoCloseable {
    * Why accepting has paused, if it has. The selector's thread must then ask again soon, which
    * resumes it when the pause is over.
    */
-  @Nullable JcclException pollShortage() {
+  public @Nullable JcclException pollShortage() {
     if (shortage != null && key != null && System.nanoTime() - pausedAt > PAUSE_NANOS) {
       shortage = null;
       key.interestOps(SelectionKey.OP_ACCEPT);
@@ -239,7 +239,7 @@ final class AuthenticatingListener implements AutoCloseable {
   }
 
   /** Why the last caller that was turned away was. */
-  @Nullable String turnedAway() {
+  public @Nullable String turnedAway() {
     return turnedAway;
   }
 

@@ -29,8 +29,8 @@ public record BootstrapHandle(
 
   public static final int MOST_RANKS = 1 << 16;
 
-  /** What stands for the {@link Root} where a rank's number is expected. */
-  static final int ROOT = -1;
+  /** What stands for the {@code BootstrapServer} where a rank's number is expected. */
+  public static final int ROOT = -1;
 
   /** The invitation of a secret that nobody chose, so that its hash can be the label. */
   public static BootstrapHandle ofCreator(Secret secret, List<InetSocketAddress> addresses) {
@@ -47,7 +47,7 @@ public record BootstrapHandle(
   }
 
   /** The name by which a caller asks for a rank's listener. */
-  String door(int rank) {
+  public String door(int rank) {
     return Secret.of(label).name("door " + rank);
   }
 }

@@ -26,7 +26,7 @@ import org.jspecify.annotations.Nullable;
  * A TCP connection that never waits, for a handshake and then {@link Frame}s. One thread a time.
  */
 public final class Connection implements HandshakeChannel, AutoCloseable {
-  static final String HUNG_UP = "it hung up";
+  public static final String HUNG_UP = "it hung up";
 
   /** A connection that times out reports the last ICMP error, if there was one. */
   private static final Pattern GIVEN_UP = Pattern.compile("timed out|No route|unreachable|refused");
@@ -95,7 +95,7 @@ public final class Connection implements HandshakeChannel, AutoCloseable {
   }
 
   /** This end's address. */
-  InetAddress localAddress() {
+  public InetAddress localAddress() {
     return channel.socket().getLocalAddress();
   }
 

@@ -17,7 +17,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
 /** Makes one proved connection, trying each route in turn and then all of them again. Polled. */
-final class Dialer implements AutoCloseable {
+public final class Dialer implements AutoCloseable {
   /**
    * How to go on when no route has worked.
    *
@@ -25,7 +25,7 @@ final class Dialer implements AutoCloseable {
    * @param pauseMillis how much longer to pause each time
    * @param expectsRefusal whether the listener may not be there yet; if not, it has gone
    */
-  record Retries(long times, long pauseMillis, long longestMillis, boolean expectsRefusal) {}
+  public record Retries(long times, long pauseMillis, long longestMillis, boolean expectsRefusal) {}
 
   /** How long a route may stay silent the first time; each retry allows as much again. */
   private static final long SILENCE_NANOS = 1_000_000_000;
@@ -58,7 +58,7 @@ final class Dialer implements AutoCloseable {
   private long since = System.nanoTime();
 
   /** A selector, if there is one, is woken whenever a poll would move. */
-  Dialer(
+  public Dialer(
       List<InetSocketAddress> routes,
       Secret secret,
       Hello self,
@@ -77,7 +77,7 @@ final class Dialer implements AutoCloseable {
    * @throws IOException when it gives up
    * @throws JcclException if this process has no socket to spare; it may be polled again
    */
-  @Nullable Connection poll() throws IOException {
+  public @Nullable Connection poll() throws IOException {
     while (System.nanoTime() - since >= 0) {
       try {
         return advance();
@@ -90,12 +90,12 @@ final class Dialer implements AutoCloseable {
   }
 
   /** The route that worked. */
-  InetSocketAddress route() {
+  public InetSocketAddress route() {
     return routes.get(route);
   }
 
   /** Who answered, once {@link #poll} has given the connection. */
-  Hello listener() {
+  public Hello listener() {
     return requireNonNull(listener);
   }
 
@@ -110,7 +110,7 @@ final class Dialer implements AutoCloseable {
   }
 
   /** What has come of each route so far. */
-  String account() {
+  public String account() {
     return routes.stream()
         .map(Dialer::name)
         .map(name -> name + " (" + reasons.getOrDefault(name, "no answer yet") + ")")
@@ -177,7 +177,7 @@ final class Dialer implements AutoCloseable {
     return found;
   }
 
-  static String name(InetSocketAddress address) {
+  public static String name(InetSocketAddress address) {
     String host = address.getHostString();
     return (host.contains(":") ? "[" + host + "]" : host) + ":" + address.getPort();
   }

@@ -143,7 +143,7 @@ public record Frame(Kind kind, byte[] body) {
     return new ProtocolException("an unexpected " + kind + " frame");
   }
 
-  byte[] encoded() {
+  public byte[] encoded() {
     ByteBuffer bytes = ByteBuffer.allocate(Head.BYTES + body.length);
     return bytes.put((byte) kind.ordinal()).putChar((char) body.length).put(body).array();
   }

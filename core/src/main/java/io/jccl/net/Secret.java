@@ -32,14 +32,14 @@ public final class Secret {
     return new Secret(key);
   }
 
-  static Secret readFrom(DataInput in) throws IOException {
+  public static Secret readFrom(DataInput in) throws IOException {
     byte[] key = new byte[BYTES];
     in.readFully(key);
     return new Secret(key);
   }
 
   /** For an id, which is a secret itself. */
-  void writeTo(DataOutput out) throws IOException {
+  public void writeTo(DataOutput out) throws IOException {
     out.write(key);
   }
 

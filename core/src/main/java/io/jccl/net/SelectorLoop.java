@@ -9,9 +9,9 @@ import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 
 /** A thread that serves sockets: it runs the attachment of each key that is ready. */
-final class SelectorLoop {
+public final class SelectorLoop {
   /** What the thread works for. */
-  interface Owner {
+  public interface Owner {
     /**
      * Runs after each wake-up. Returns the milliseconds until it must run again, or 0 for never.
      */
@@ -21,12 +21,12 @@ final class SelectorLoop {
     void broke(Throwable cause);
   }
 
-  final Selector selector;
+  public final Selector selector;
   private final Queue<Runnable> tasks = new ConcurrentLinkedQueue<>();
   private final Thread thread;
   private volatile boolean stopping;
 
-  SelectorLoop(String name, Owner owner) {
+  public SelectorLoop(String name, Owner owner) {
     selector = openSelector();
     thread = Threads.daemon(name, () -> run(owner));
   }
@@ -39,18 +39,18 @@ final class SelectorLoop {
     }
   }
 
-  void start() {
+  public void start() {
     thread.start();
   }
 
   /** Has the thread run a task, unless it has stopped. */
-  void execute(Runnable task) {
+  public void execute(Runnable task) {
     tasks.add(task);
     selector.wakeup();
   }
 
   /** Ends the thread, which closes all the sockets that it watches. Others wait for that. */
-  void stop() {
+  public void stop() {
     stopping = true;
     selector.wakeup();
     if (!Thread.currentThread().equals(thread)) {

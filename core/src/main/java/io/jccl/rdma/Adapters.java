@@ -3,14 +3,14 @@ package io.jccl.rdma;
 import static java.util.Objects.requireNonNull;
 import static java.util.stream.Collectors.joining;
 
-import io.jccl.control.Network;
-import io.jccl.control.Peers;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.net.Connection;
 import io.jccl.net.ConnectionManager.Line;
 import io.jccl.os.Errors;
 import io.jccl.os.RdmaDevice.Registration;
+import io.jccl.peers.Peers;
+import io.jccl.peers.RemotePeers;
 import io.jccl.rdma.Negotiation.Agreed;
 import io.jccl.rdma.Negotiation.HungUp;
 import io.jccl.rdma.Negotiation.Refused;
@@ -28,7 +28,7 @@ import org.jspecify.annotations.Nullable;
 /** The RDMA ports of one rank, which may have none, and its links through them. */
 public final class Adapters implements AutoCloseable {
   private final int rank;
-  private final Network network;
+  private final RemotePeers remotePeers;
   private final Settings settings;
   private final Log log;
   private final Warnings warnings;
@@ -59,8 +59,8 @@ public final class Adapters implements AutoCloseable {
   public Adapters(
       Peers peers, Log log, @Nullable String gpuBusId, ToIntFunction<Line> spread, Runnable wake) {
     rank = peers.rank();
-    network = requireNonNull(peers.network());
-    settings = network.settings();
+    remotePeers = requireNonNull(peers.remotePeers());
+    settings = remotePeers.settings();
     this.log = log;
     this.gpuBusId = gpuBusId;
     this.spread = spread;
@@ -145,10 +145,10 @@ public final class Adapters implements AutoCloseable {
     }
     use(cable);
     String place = cable.adapter.choice().place();
-    network.notePath(line.peer(), place);
+    remotePeers.notePath(line.peer(), place);
     return new Conduit(
         cable,
-        new Lifeline(network, negotiation.socket, cable.adapter, rank, line.peer()),
+        new Lifeline(remotePeers, negotiation.socket, cable.adapter, rank, line.peer()),
         warnings::warn,
         "IB/%d%s (%s)"
             .formatted(adapters.indexOf(cable.adapter), usesGpuMemory ? "/GDRDMA" : "", place));
@@ -158,14 +158,14 @@ public final class Adapters implements AutoCloseable {
   public boolean fallsBack(Line line) {
     Negotiation negotiation = negotiations.get(line);
     if (negotiation == null) {
-      boolean dialedPlainly = network.has(line);
+      boolean dialedPlainly = remotePeers.has(line);
       if (dialedPlainly) {
         warnings.fallBack("rank " + line.peer() + " has no RDMA port, or has turned RDMA off");
       }
       return dialedPlainly;
     }
     if (negotiation.outcome() instanceof HungUp) {
-      network.lose(line.peer(), "has closed its communicator or died");
+      remotePeers.lose(line.peer(), "has closed its communicator or died");
     } else if (negotiation.outcome() instanceof Refused(String reason)) {
       warnings.fallBack("an RDMA link was refused by " + reason);
       return true;

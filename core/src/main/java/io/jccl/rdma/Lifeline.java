@@ -1,7 +1,7 @@
 package io.jccl.rdma;
 
-import io.jccl.control.Network;
 import io.jccl.net.Connection;
+import io.jccl.peers.RemotePeers;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
@@ -13,7 +13,7 @@ final class Lifeline {
   /** The last completions may be slower than the news that the peer has closed. */
   private static final long STRAGGLER_NANOS = 100_000_000;
 
-  private final Network network;
+  private final RemotePeers remotePeers;
   private final Connection socket;
   private final Adapter adapter;
   private final int rank;
@@ -22,8 +22,8 @@ final class Lifeline {
   private long endedAt;
   private @Nullable String loss;
 
-  Lifeline(Network network, Connection socket, Adapter adapter, int rank, int peer) {
-    this.network = network;
+  Lifeline(RemotePeers remotePeers, Connection socket, Adapter adapter, int rank, int peer) {
+    this.remotePeers = remotePeers;
     this.socket = socket;
     this.adapter = adapter;
     this.rank = rank;
@@ -56,7 +56,7 @@ final class Lifeline {
   void report() {
     adapter.checkUp(rank, peer);
     if (loss != null) {
-      network.lose(peer, loss);
+      remotePeers.lose(peer, loss);
     }
   }
 }

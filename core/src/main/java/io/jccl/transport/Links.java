@@ -1,8 +1,8 @@
 package io.jccl.transport;
 
-import io.jccl.control.Peers;
 import io.jccl.net.ConnectionManager.Line;
 import io.jccl.net.ConnectionManager.Side;
+import io.jccl.peers.Peers;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
 import java.util.HashMap;
@@ -29,7 +29,7 @@ public final class Links implements AutoCloseable {
     this.peers = peers;
     this.log = log;
     trunk = new Trunk(peers, Side.HOST, log, null, this::spread);
-    peers.board().wakeup().echoTo(trunk.sockets::wake);
+    peers.sharedState().wakeup().echoTo(trunk.sockets::wake);
   }
 
   /**
@@ -37,7 +37,7 @@ public final class Links implements AutoCloseable {
    * of the same seat, which thus take the same rail.
    */
   private int spread(Line line) {
-    int seat = peers.neighbours().seat();
+    int seat = peers.localPeers().seat();
     return line.lane() < FIRST_CHANNEL ? seat : 2 * seat + line.lane() - FIRST_CHANNEL;
   }
 
@@ -61,7 +61,7 @@ public final class Links implements AutoCloseable {
   private Link open(Line line, Protocol protocol) {
     if (peers.isNeighbour(line.peer())) {
       log.setUp(LogSubsystem.SHM, heading(line) + " via SHM/direct");
-      return new MemoryLink(peers.neighbours(), peers.layout().seatOf(line.peer()), line.lane());
+      return new MemoryLink(peers.localPeers(), peers.layout().seatOf(line.peer()), line.lane());
     }
     return trunk.open(line, protocol, way -> logWay(line, way));
   }

@@ -2,9 +2,9 @@ package io.jccl.transport;
 
 import static io.jccl.os.RawMemory.EVERYTHING;
 
-import io.jccl.control.Neighbours;
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.RawMemory;
+import io.jccl.peers.LocalPeers;
 import java.lang.foreign.MemorySegment;
 
 /** A link to a neighbour, through {@link Slots} that each start with their data's length. */
@@ -16,9 +16,9 @@ final class MemoryLink extends Link {
   private int filled;
   private int consumed;
 
-  MemoryLink(Neighbours neighbours, int seat, int lane) {
-    out = new Slots(neighbours, seat, lane);
-    in = new Slots(neighbours, seat, lane);
+  MemoryLink(LocalPeers localPeers, int seat, int lane) {
+    out = new Slots(localPeers, seat, lane);
+    in = new Slots(localPeers, seat, lane);
   }
 
   @Override

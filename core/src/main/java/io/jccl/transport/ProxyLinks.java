@@ -3,10 +3,10 @@ package io.jccl.transport;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.call.CallKind;
-import io.jccl.control.Network;
-import io.jccl.control.Peers;
 import io.jccl.net.ConnectionManager.Line;
 import io.jccl.net.ConnectionManager.Side;
+import io.jccl.peers.Peers;
+import io.jccl.peers.RemotePeers;
 import io.jccl.rdma.GpuDirect;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
@@ -30,11 +30,11 @@ public final class ProxyLinks implements AutoCloseable {
   public ProxyLinks(Peers peers, Log log, @Nullable String gpuBusId) {
     rank = peers.rank();
     this.log = log;
-    Network network = requireNonNull(peers.network());
-    protocol = new Protocol(network.settings(), CallKind.SEND);
-    int seat = peers.neighbours().seat();
+    RemotePeers remotePeers = requireNonNull(peers.remotePeers());
+    protocol = new Protocol(remotePeers.settings(), CallKind.SEND);
+    int seat = peers.localPeers().seat();
     trunk = new Trunk(peers, Side.PROXY, log, gpuBusId, line -> seat + line.lane());
-    network.tellNewsTo(this::wake);
+    remotePeers.tellNewsTo(this::wake);
   }
 
   /** Whether there is any point in {@link #register}. */

@@ -2,9 +2,9 @@ package io.jccl.transport;
 
 import static java.util.Objects.requireNonNull;
 
-import io.jccl.control.Network;
 import io.jccl.memory.HostBuffer;
 import io.jccl.net.ConnectionManager.Line;
+import io.jccl.peers.RemotePeers;
 import io.jccl.rdma.Adapters;
 import io.jccl.rdma.Conduit;
 import java.util.function.Consumer;
@@ -27,7 +27,7 @@ final class RdmaLink extends Link {
   RdmaLink(
       Adapters adapters,
       Sockets sockets,
-      Network network,
+      RemotePeers remotePeers,
       Line line,
       Protocol protocol,
       Consumer<String> logWay) {
@@ -37,7 +37,7 @@ final class RdmaLink extends Link {
     this.protocol = protocol;
     this.logWay = logWay;
     if (line.dialed()) {
-      network.propose(line);
+      remotePeers.propose(line);
     }
   }
 

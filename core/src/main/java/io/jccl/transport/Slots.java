@@ -1,7 +1,7 @@
 package io.jccl.transport;
 
-import io.jccl.control.Neighbours;
 import io.jccl.os.RawMemory;
+import io.jccl.peers.LocalPeers;
 import io.jccl.wait.WakeupSignal;
 
 /**
@@ -23,7 +23,7 @@ public final class Slots {
   /** All of a rank's links on one lane together take no more than this. */
   private static final long BUDGET_BYTES = 8 << 20;
 
-  private final Neighbours neighbours;
+  private final LocalPeers localPeers;
   private final int peer;
   private final int lane;
   private final WakeupSignal peerBell;
@@ -37,12 +37,12 @@ public final class Slots {
   private long released;
 
   /** {@code peer} is a seat. */
-  public Slots(Neighbours neighbours, int peer, int lane) {
-    this.neighbours = neighbours;
+  public Slots(LocalPeers localPeers, int peer, int lane) {
+    this.localPeers = localPeers;
     this.peer = peer;
     this.lane = lane;
-    peerBell = neighbours.board(peer).wakeup();
-    stride = (int) Math.min(64 << 10, Long.highestOneBit(BUDGET_BYTES / SLOTS / neighbours.size()));
+    peerBell = localPeers.sharedState(peer).wakeup();
+    stride = (int) Math.min(64 << 10, Long.highestOneBit(BUDGET_BYTES / SLOTS / localPeers.size()));
   }
 
   public int slotBytes() {
@@ -52,7 +52,7 @@ public final class Slots {
   /** The address of the next free slot, to be filled. */
   public long claim() {
     if (base == 0) {
-      base = neighbours.openChannel(peer, lane, FIRST_SLOT + (long) SLOTS * stride);
+      base = localPeers.openChannel(peer, lane, FIRST_SLOT + (long) SLOTS * stride);
     }
     if (position - released == SLOTS) {
       released = RawMemory.getAcquire(base);
@@ -75,7 +75,7 @@ public final class Slots {
   /** The address of the oldest slot that has arrived. */
   public long peek() {
     if (base == 0) {
-      base = neighbours.findChannel(peer, lane);
+      base = localPeers.findChannel(peer, lane);
     }
     return base != 0 && RawMemory.getAcquire(slot()) == position + 1 ? slot() + DATA : NOT_YET;
   }

@@ -1,10 +1,10 @@
 package io.jccl.transport;
 
-import io.jccl.control.Network;
 import io.jccl.memory.Region;
 import io.jccl.net.Connection;
 import io.jccl.net.ConnectionManager.Line;
 import io.jccl.os.Errors;
+import io.jccl.peers.RemotePeers;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.nio.channels.Selector;
@@ -18,7 +18,7 @@ public final class Sockets implements AutoCloseable {
   /** As the log names it. */
   static final String WAY = "Socket/0";
 
-  private final Network network;
+  private final RemotePeers remotePeers;
   private final Arena arena = Arena.ofShared();
   private final Region bounceMemory = Region.local(BOUNCE_BYTES + Link.LINE_BYTES);
   private final Pad bounce = new Pad(bounceMemory.memory());
@@ -26,8 +26,8 @@ public final class Sockets implements AutoCloseable {
   private final Selector selector;
   private int sleeps;
 
-  Sockets(Network network) {
-    this.network = network;
+  Sockets(RemotePeers remotePeers) {
+    this.remotePeers = remotePeers;
     try {
       selector = Selector.open();
     } catch (IOException e) {
@@ -37,7 +37,7 @@ public final class Sockets implements AutoCloseable {
   }
 
   Link open(Line line, Protocol protocol) {
-    links.add(new TcpLink(this, network, line, protocol));
+    links.add(new TcpLink(this, remotePeers, line, protocol));
     return links.getLast();
   }
 

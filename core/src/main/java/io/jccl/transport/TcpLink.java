@@ -3,11 +3,11 @@ package io.jccl.transport;
 import static java.nio.channels.SelectionKey.OP_READ;
 import static java.nio.channels.SelectionKey.OP_WRITE;
 
-import io.jccl.control.Network;
 import io.jccl.memory.ByteBufferView;
 import io.jccl.memory.HostBuffer;
 import io.jccl.net.Connection;
 import io.jccl.net.ConnectionManager.Line;
+import io.jccl.peers.RemotePeers;
 import java.io.EOFException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -28,7 +28,7 @@ final class TcpLink extends Link {
   private static final int COMPANY_BYTES = 60 << 10;
 
   private final Sockets sockets;
-  private final Network network;
+  private final RemotePeers remotePeers;
   private final Line line;
   private final Protocol protocol;
   private final Pad out;
@@ -43,15 +43,15 @@ final class TcpLink extends Link {
   /** How much to copy for one write: little while the socket is full, since the rest is wasted. */
   private int appetite = COMPANY_BYTES;
 
-  TcpLink(Sockets sockets, Network network, Line line, Protocol protocol) {
+  TcpLink(Sockets sockets, RemotePeers remotePeers, Line line, Protocol protocol) {
     this.sockets = sockets;
-    this.network = network;
+    this.remotePeers = remotePeers;
     this.line = line;
     this.protocol = protocol;
     out = sockets.newPad(BUFFER_BYTES);
     in = sockets.newPad(BUFFER_BYTES);
     if (line.dialed()) {
-      network.dial(line);
+      remotePeers.dial(line);
     }
   }
 
@@ -134,14 +134,15 @@ final class TcpLink extends Link {
 
   private @Nullable SocketChannel connected() {
     if (socket == null) {
-      socket = network.take(line);
+      socket = remotePeers.take(line);
     }
     return ended ? null : socket;
   }
 
   private int end(IOException cause) {
     ended = true;
-    network.lose(line.peer(), "has closed its communicator or died (" + cause.getMessage() + ")");
+    remotePeers.lose(
+        line.peer(), "has closed its communicator or died (" + cause.getMessage() + ")");
     return 0;
   }
 

@@ -4,6 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
+import io.jccl.bootstrap.BootstrapClient;
+import io.jccl.bootstrap.UniqueIdCodec;
 import io.jccl.settings.Settings;
 import java.io.IOException;
 import java.net.InetAddress;
@@ -90,7 +92,7 @@ class FramesTest {
 
   @Test
   void rootNamesAnotherVersion() throws Exception {
-    BootstrapHandle handle = Ids.invite(Settings.of(Map.of()));
+    BootstrapHandle handle = UniqueIdCodec.invite(Settings.of(Map.of()));
     Hello newer = new Hello(handle.door(BootstrapHandle.ROOT), 1, 2, 0, "9.9");
     Dialer dialer =
         new Dialer(
@@ -112,7 +114,7 @@ class FramesTest {
 
   @Test
   void anotherJobsCallerIsSentAway() {
-    BootstrapHandle ours = Ids.invite(Settings.of(Map.of()));
+    BootstrapHandle ours = UniqueIdCodec.invite(Settings.of(Map.of()));
     BootstrapHandle theirs = BootstrapHandle.ofCreator(Secret.random(), ours.addresses());
     Hello hello = new Hello(theirs.door(BootstrapHandle.ROOT), 0, 2, 0);
     Dialer dialer =
@@ -125,6 +127,6 @@ class FramesTest {
               }
             })
         .hasMessageContaining("it hung up");
-    Visit.forget(ours);
+    BootstrapClient.forget(ours);
   }
 }

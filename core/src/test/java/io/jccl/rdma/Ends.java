@@ -2,14 +2,14 @@ package io.jccl.rdma;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.jccl.bootstrap.Bootstrap;
+import io.jccl.bootstrap.BootstrapRequest;
+import io.jccl.bootstrap.InitDeadline;
+import io.jccl.bootstrap.UniqueIdCodec;
 import io.jccl.call.CallKind;
-import io.jccl.control.Applicant;
-import io.jccl.control.Meeting;
-import io.jccl.control.Patience;
-import io.jccl.control.Peers;
 import io.jccl.memory.HostBuffer;
 import io.jccl.net.BootstrapHandle;
-import io.jccl.net.Ids;
+import io.jccl.peers.Peers;
 import io.jccl.settings.Settings;
 import io.jccl.testing.Machines;
 import io.jccl.testing.Ranks;
@@ -63,15 +63,16 @@ final class Ends implements AutoCloseable {
   /** With a GPU, the link is one of the proxy's. */
   Ends(String senders, String receivers, String gpuBusId) {
     List<Settings> settings = List.of(settings(senders), settings(receivers));
-    BootstrapHandle handle = Ids.invite(settings.getFirst());
+    BootstrapHandle handle = UniqueIdCodec.invite(settings.getFirst());
     Ranks.threads(
         2,
         rank -> {
           Settings own = settings.get(rank);
-          Patience patience = new Patience(Duration.ofSeconds(60), () -> {});
-          Applicant self =
-              new Applicant(handle, rank, 2, -1, null, own, false, List::of, _ -> 0, patience);
-          peers[rank] = Meeting.attend(self, () -> false);
+          InitDeadline deadline = new InitDeadline(Duration.ofSeconds(60), () -> {});
+          BootstrapRequest self =
+              new BootstrapRequest(
+                  handle, rank, 2, -1, null, own, false, List::of, _ -> 0, deadline);
+          peers[rank] = Bootstrap.attend(self, () -> false);
           links[rank] = new Links(peers[rank], new Log(own, -1));
           if (gpuBusId != null) {
             proxies[rank] = new ProxyLinks(peers[rank], new Log(own, -1), gpuBusId);

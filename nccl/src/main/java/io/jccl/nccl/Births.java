@@ -6,13 +6,13 @@ import static java.util.Objects.requireNonNull;
 import io.jccl.Communicator;
 import io.jccl.Config;
 import io.jccl.UniqueId;
-import io.jccl.control.Neighbours;
+import io.jccl.bootstrap.BootstrapClient;
+import io.jccl.bootstrap.UniqueIdCodec;
 import io.jccl.cuda.Interop;
 import io.jccl.engine.Exclusion;
 import io.jccl.net.BootstrapHandle;
-import io.jccl.net.Ids;
-import io.jccl.net.Visit;
 import io.jccl.os.Errors;
+import io.jccl.peers.LocalPeers;
 import io.jccl.settings.Settings;
 import java.util.ArrayList;
 import java.util.BitSet;
@@ -49,7 +49,7 @@ final class Births {
         () -> {
           // One meeting place serves any number of ranks, so nobody will come to the others.
           for (UniqueId spare : given.subList(1, given.size())) {
-            Visit.forget(Ids.handle(spare, Settings.of(Map.of())));
+            BootstrapClient.forget(UniqueIdCodec.handle(spare, Settings.of(Map.of())));
           }
           return Practice.beside(
               options, () -> Communicator.initRank(size, given.getFirst(), rank, options.config()));
@@ -58,7 +58,7 @@ final class Births {
 
   static void initAll(long out, int size, long devices) {
     Pointers.present(out, "comms");
-    checkRange("nranks", size, 1, Neighbours.MOST_RANKS);
+    checkRange("nranks", size, 1, LocalPeers.MOST_RANKS);
     int[] ordinals =
         devices == 0 ? IntStream.range(0, size).toArray() : Pointers.ints(devices, "devices", size);
     int gpus = Interop.deviceCount();

@@ -6,9 +6,9 @@ import io.jccl.JcclException;
 import io.jccl.UniqueId;
 import io.jccl.Work;
 import io.jccl.call.CallKind;
-import io.jccl.control.Health;
 import io.jccl.cuda.GpuRank;
 import io.jccl.engine.Rank;
+import io.jccl.health.FailureDetector;
 import io.jccl.os.Errors;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
@@ -186,7 +186,7 @@ final class Comm {
           made.close();
           JcclException failure = ((Rank) made).failure();
           if (failure != null) {
-            throw Health.again(failure);
+            throw FailureDetector.again(failure);
           }
         });
   }

@@ -4,9 +4,9 @@ import static org.openjdk.jcstress.annotations.Expect.ACCEPTABLE;
 import static org.openjdk.jcstress.annotations.Expect.FORBIDDEN;
 
 import io.jccl.call.Call;
-import io.jccl.control.Neighbours;
-import io.jccl.control.ThreadNeighbours;
 import io.jccl.os.RawMemory;
+import io.jccl.peers.LocalPeers;
+import io.jccl.peers.ThreadPeers;
 import io.jccl.stress.Race;
 import io.jccl.stress.Sleeper;
 import java.util.List;
@@ -34,14 +34,14 @@ public final class PostsStress {
     final Posts posts;
     final Sleeper sleeper;
 
-    Poster(Neighbours neighbours) {
-      peer = 1 - neighbours.seat();
-      posts = new Posts(neighbours);
-      sleeper = new Sleeper(neighbours.board(neighbours.seat()).wakeup());
+    Poster(LocalPeers localPeers) {
+      peer = 1 - localPeers.seat();
+      posts = new Posts(localPeers);
+      sleeper = new Sleeper(localPeers.sharedState(localPeers.seat()).wakeup());
     }
 
     static List<Poster> pair() {
-      List<Neighbours> ranks = ThreadNeighbours.create(List.of(0, 1), Posts.workspaceBytes(2));
+      List<LocalPeers> ranks = ThreadPeers.create(List.of(0, 1), Posts.workspaceBytes(2));
       return ranks.stream().map(Poster::new).toList();
     }
 
@@ -49,7 +49,7 @@ public final class PostsStress {
       posts.advance();
       call.signature = ++call.count;
       RawMemory.set(posts.outbox(call, bytes()) + bytes() - Long.BYTES, call.count);
-      posts.publish(call, Neighbours.NO_TICKET, 0);
+      posts.publish(call, LocalPeers.NO_TICKET, 0);
     }
 
     /** By how many rounds the peer's data is ahead. Throws if its header is of another round. */

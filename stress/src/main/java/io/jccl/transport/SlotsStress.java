@@ -4,9 +4,9 @@ import static io.jccl.transport.Slots.NOT_YET;
 import static org.openjdk.jcstress.annotations.Expect.ACCEPTABLE;
 import static org.openjdk.jcstress.annotations.Expect.FORBIDDEN;
 
-import io.jccl.control.Neighbours;
-import io.jccl.control.ThreadNeighbours;
 import io.jccl.os.RawMemory;
+import io.jccl.peers.LocalPeers;
+import io.jccl.peers.ThreadPeers;
 import io.jccl.stress.Race;
 import io.jccl.stress.Sleeper;
 import java.util.List;
@@ -26,7 +26,7 @@ public final class SlotsStress {
 
   /** Both ends of a FIFO of numbered messages, each with its number at both ends of its slot. */
   private static final class Fifo {
-    final List<Neighbours> ranks = ThreadNeighbours.create(List.of(0, 1), 0);
+    final List<LocalPeers> ranks = ThreadPeers.create(List.of(0, 1), 0);
     final Slots sender = new Slots(ranks.get(0), 1, 0);
     final Slots receiver = new Slots(ranks.get(1), 0, 0);
     final int lastWord = sender.slotBytes() - Long.BYTES;
@@ -55,7 +55,7 @@ public final class SlotsStress {
     }
 
     Sleeper sleeper(int seat) {
-      return new Sleeper(ranks.get(seat).board(seat).wakeup());
+      return new Sleeper(ranks.get(seat).sharedState(seat).wakeup());
     }
   }
 

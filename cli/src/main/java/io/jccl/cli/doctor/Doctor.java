@@ -5,10 +5,10 @@ import io.jccl.Config;
 import io.jccl.CudaDevice;
 import io.jccl.JcclException;
 import io.jccl.cli.text.Printable;
-import io.jccl.control.Layout;
 import io.jccl.cuda.Installation.Gpu;
 import io.jccl.engine.Rank;
 import io.jccl.os.HostInfo;
+import io.jccl.peers.RankLayout;
 import io.jccl.rdma.Ports;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
@@ -106,7 +106,7 @@ public final class Doctor {
   }
 
   private Optional<Report> examineJob(Rank comm, double waitedSeconds) {
-    Layout layout = comm.peers().layout();
+    RankLayout layout = comm.peers().layout();
     int seat = layout.seatOf(comm.rank());
     Post post = new Post(comm);
     String gpu = gpus.isEmpty() ? null : gpus.get(seat % gpus.size()).busId();

@@ -6,7 +6,7 @@ import static java.util.stream.Collectors.toList;
 import static java.util.stream.Collectors.toSet;
 
 import io.jccl.cli.text.Ranks;
-import io.jccl.control.Layout;
+import io.jccl.peers.RankLayout;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.TreeMap;
@@ -17,7 +17,7 @@ final class JobChecks {
 
   private JobChecks() {}
 
-  static List<Check> of(List<Member> members, Layout layout) {
+  static List<Check> of(List<Member> members, RankLayout layout) {
     List<Check> checks = new ArrayList<>();
     int machines = layout.machines();
     checks.add(

@@ -3,11 +3,11 @@ package io.jccl.cli.doctor;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.cli.doctor.Stopwatch.Timing;
-import io.jccl.control.Network;
-import io.jccl.control.Peers;
 import io.jccl.net.InterfaceSelector;
 import io.jccl.net.InterfaceSelector.Nic;
 import io.jccl.os.RdmaPort;
+import io.jccl.peers.Peers;
+import io.jccl.peers.RemotePeers;
 import io.jccl.settings.Settings;
 import io.jccl.topology.Topology;
 import java.util.List;
@@ -26,8 +26,8 @@ record Paths(
       return link(
           peer, onGpus ? route(peer) : Link.MEMORY, Optional.empty(), Optional.empty(), timing);
     }
-    Network network = requireNonNull(peers.network());
-    Optional<String> place = network.rdmaPlace(peer);
+    RemotePeers remotePeers = requireNonNull(peers.remotePeers());
+    Optional<String> place = remotePeers.rdmaPlace(peer);
     if (place.isPresent()) {
       Optional<RdmaPort> port =
           ports.stream()
@@ -37,7 +37,7 @@ record Paths(
     }
     Optional<String> nic =
         InterfaceSelector.usable(settings).stream()
-            .filter(each -> each.address().equals(network.address()))
+            .filter(each -> each.address().equals(remotePeers.address()))
             .map(Nic::name)
             .findFirst();
     return link(peer, Link.TCP, nic, nic.flatMap(NetworkChecks::megabits), timing);

@@ -1,6 +1,6 @@
 package io.jccl.cli.doctor;
 
-import io.jccl.control.Layout;
+import io.jccl.peers.RankLayout;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -23,7 +23,7 @@ final class Rota {
 
   private Rota() {}
 
-  static List<List<Pair>> rounds(Layout layout) {
+  static List<List<Pair>> rounds(RankLayout layout) {
     List<List<Pair>> rounds = new ArrayList<>();
     int[] seats = layout.seats();
     for (int machine = 0; machine < seats.length; machine++) {
@@ -47,7 +47,7 @@ final class Rota {
   }
 
   /** Like seats meet, since each may have an adapter of its own. */
-  private static void between(Layout layout, List<List<Pair>> rounds) {
+  private static void between(RankLayout layout, List<List<Pair>> rounds) {
     int[] seats = layout.seats();
     int turns = Math.min(MOST_SEATS, Arrays.stream(seats).max().orElseThrow());
     int partners = Math.min(MOST_PARTNERS, MOST_ROUNDS_BETWEEN / turns);

@@ -2,7 +2,7 @@ package io.jccl.cli.doctor;
 
 import io.jccl.Communicator;
 import io.jccl.cli.doctor.Rota.Pair;
-import io.jccl.control.Layout;
+import io.jccl.peers.RankLayout;
 import java.util.BitSet;
 import java.util.Comparator;
 import java.util.List;
@@ -18,7 +18,7 @@ final class Survey {
   private final Communicator comm;
   private final Post post;
   private final Paths paths;
-  private final Layout layout;
+  private final RankLayout layout;
   private final Stopwatch stopwatch;
 
   /** The ranks that have used a link within their machine, and those that have left it. */

@@ -4,13 +4,13 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.tuple;
 
 import io.jccl.cli.doctor.Check.Status;
-import io.jccl.control.Layout;
 import io.jccl.cuda.Installation;
 import io.jccl.cuda.Installation.Compiler;
 import io.jccl.cuda.Installation.Gpu;
 import io.jccl.cuda.Installation.Release;
 import io.jccl.os.RdmaPort;
 import io.jccl.os.RdmaPort.Gid;
+import io.jccl.peers.RankLayout;
 import io.jccl.rdma.Choice;
 import io.jccl.rdma.Ports;
 import io.jccl.settings.Settings;
@@ -154,7 +154,7 @@ class ChecksTest {
         IntStream.range(0, 4)
             .mapToObj(rank -> new Member(rank, "n" + rank, null, rank == 2 ? 0.3 : 20 + rank))
             .toList();
-    assertThat(troubles(JobChecks.of(members, new Layout(4, rank -> rank))))
+    assertThat(troubles(JobChecks.of(members, new RankLayout(4, rank -> rank))))
         .map(Check::text)
         .containsExactly("rank 2 (n2) came 21 s after the others");
   }

@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.cli.doctor.Check.Status;
 import io.jccl.cli.doctor.Rota.Pair;
-import io.jccl.control.Layout;
+import io.jccl.peers.RankLayout;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.BiFunction;
@@ -17,12 +17,12 @@ class LinksTest {
   @Test
   void aSmallJobHasEachPairTimedOnce() {
     for (int size = 1; size <= 16; size++) {
-      assertAllPairs(new Layout(size, rank -> rank));
-      assertAllPairs(Layout.oneMachine(Math.min(size, 8)));
+      assertAllPairs(new RankLayout(size, rank -> rank));
+      assertAllPairs(RankLayout.oneMachine(Math.min(size, 8)));
     }
   }
 
-  private static void assertAllPairs(Layout layout) {
+  private static void assertAllPairs(RankLayout layout) {
     assertThat(Rota.rounds(layout).stream().flatMap(List::stream))
         .map(pair -> ranks(pair).distinct().sorted().toList())
         .allMatch(ends -> ends.size() == 2)
@@ -33,7 +33,7 @@ class LinksTest {
   @Test
   void aLargeJobTakesNoLongerAndNoMachineIsInTwoPairsAtOnce() {
     for (int size : List.of(9, 20, 1001, 4096)) {
-      Layout layout = new Layout(size, rank -> rank / 8);
+      RankLayout layout = new RankLayout(size, rank -> rank / 8);
       List<List<Pair>> rounds = Rota.rounds(layout);
       assertThat(rounds.size()).isLessThanOrEqualTo(96);
       for (List<Pair> round : rounds) {

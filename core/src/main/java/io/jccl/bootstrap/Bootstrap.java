@@ -1,0 +1,340 @@
+package io.jccl.bootstrap;
+
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.JcclTimeoutException;
+import io.jccl.RankFailedException;
+import io.jccl.net.BootstrapHandle;
+import io.jccl.net.ConnectionManager;
+import io.jccl.net.FailureMessage;
+import io.jccl.net.Frame;
+import io.jccl.net.InterfaceSelector;
+import io.jccl.net.Secret;
+import io.jccl.os.Errors;
+import io.jccl.os.HostInfo;
+import io.jccl.peers.LocalPeers;
+import io.jccl.peers.PeerInfo;
+import io.jccl.peers.Peers;
+import io.jccl.peers.ProcessPeers;
+import io.jccl.peers.RankLayout;
+import io.jccl.peers.RemotePeers;
+import io.jccl.peers.ThreadPeers;
+import io.jccl.settings.Settings;
+import io.jccl.wait.Polling;
+import java.net.InetAddress;
+import java.util.List;
+import java.util.function.BooleanSupplier;
+import java.util.function.Function;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One rank's init. It looks for all others on its own machine, and if they turn up there, that is
+ * all. Meanwhile it goes through three rounds at the root: after the first, all ranks are
+ * listening, so each can tell its machine; the second shares {@link PeerInfo}s; the third says that
+ * all are linked.
+ */
+public final class Bootstrap implements AutoCloseable {
+  /** How long ranks that should all be on this machine look for each other without a port. */
+  private static final long HEAD_START_NANOS = 2_000_000_000;
+
+  /** Neighbours have a socket to each other, so more than this many act as several machines. */
+  private static final int MOST_NEIGHBOURS = 64;
+
+  /** How long the root's last answer may come after the news of a peer's failure. */
+  private static final long LAST_ANSWER_NANOS = 1_000_000_000;
+
+  private static final Frame.Body BLANK = _ -> {};
+
+  private final BootstrapRequest self;
+  private final LocalRendezvous rendezvous;
+  private @Nullable BootstrapClient client;
+  private @Nullable ConnectionManager connectionManager;
+  private @Nullable RemotePeers remotePeers;
+
+  private Bootstrap(BootstrapRequest self, boolean alone) {
+    this.self = self;
+    Secret secret = self.handle().secret();
+    rendezvous =
+        new LocalRendezvous(
+            self.settings()
+                .find(Settings.HOSTID)
+                .map(id -> secret.derive("host " + id))
+                .orElse(secret),
+            self.rank(),
+            self.size(),
+            alone,
+            self.handle().host() == BootstrapHandle.Host.NOBODY);
+  }
+
+  /**
+   * Meets the other holders of an invitation.
+   *
+   * @param allAreThreads whether all ranks are in this process; asked once all have come
+   * @return null if they are, and are so many that they should do without sockets
+   */
+  public static @Nullable Peers attend(BootstrapRequest self, BooleanSupplier allAreThreads) {
+    try (Bootstrap bootstrap = new Bootstrap(self, !self.sharesMemory() || !HostInfo.IS_LINUX)) {
+      try {
+        return bootstrap.meetAll(allAreThreads);
+      } catch (RuntimeException e) {
+        throw bootstrap.giveUp(e);
+      }
+    }
+  }
+
+  /** Whether some of these ranks would need a root to meet again. */
+  public static boolean needsRoot(Peers peers) {
+    return peers.remotePeers() != null || peers.size() > MOST_NEIGHBOURS || !HostInfo.IS_LINUX;
+  }
+
+  /** Meets ranks whose machines are known, and who have a way to {@code share} their cards. */
+  public static Peers reconvene(
+      BootstrapRequest self,
+      RankLayout layout,
+      Function<byte[], List<byte[]>> share,
+      Runnable barrier) {
+    try (Bootstrap bootstrap = new Bootstrap(self, layout.beside(self.rank()).size() == 1)) {
+      try {
+        return bootstrap.meetKnown(layout, share, barrier);
+      } catch (RuntimeException e) {
+        throw bootstrap.giveUp(e);
+      }
+    }
+  }
+
+  private @Nullable Peers meetAll(BooleanSupplier allAreThreads) {
+    if (self.handle().host() == BootstrapHandle.Host.CREATOR) {
+      root(); // now, so that the others hear of whatever goes wrong here
+    }
+    if (self.settings().find(Settings.SOCKET_IFNAME).isPresent()) {
+      var _ =
+          InterfaceSelector.usable(
+              self.settings()); // a misspelt one is an error on one machine too
+    }
+    lookAround();
+    List<PeerInfo> peerInfos = rendezvous.isComplete() ? List.of() : gatherCards();
+    RankLayout found =
+        new RankLayout(
+            self.size(), r -> peerInfos.isEmpty() ? 0 : peerInfos.get(r).lowestNeighbour());
+    boolean asThreads =
+        found.machines() == 1
+            && self.size() > MOST_NEIGHBOURS
+            && self.size() <= LocalPeers.MOST_RANKS
+            && allAreThreads.getAsBoolean();
+    RankLayout layout = found.limitedTo(MOST_NEIGHBOURS);
+    if (asThreads) {
+      round(BLANK, () -> false);
+    } else if (layout.machines() > 1) {
+      PeerInfo.checkTerms(peerInfos);
+      link(layout, peerInfos);
+      awaitAllLinked();
+    } else {
+      await(rendezvous::isComplete);
+      if (client != null) {
+        client.dismiss();
+      }
+    }
+    BootstrapClient.forget(self.handle());
+    return asThreads ? null : seat(layout);
+  }
+
+  /** Starts to seek neighbours, and gives them a while to turn up if that should be everyone. */
+  private void lookAround() {
+    boolean hasRoot = self.handle().hasRoot();
+    if (!hasRoot && (!self.sharesMemory() || self.size() > MOST_NEIGHBOURS)) {
+      throw Errors.usage("these ranks must talk by TCP, which needs a secret; set JCCL_SECRET");
+    }
+    if (self.size() <= MOST_NEIGHBOURS) {
+      rendezvous.seek(IntStream.range(0, self.size()).boxed().toList());
+      boolean hopeful = self.sharesMemory() && self.settings().find(Settings.HOSTID).isEmpty();
+      if (!hasRoot || (hopeful && self.handle().isLocal())) {
+        await(
+            () ->
+                rendezvous.isComplete()
+                    || (hasRoot && self.deadline().elapsedNanos() > HEAD_START_NANOS));
+      }
+    }
+  }
+
+  /** All ranks' cards; none if they have turned up on this machine meanwhile. */
+  private List<PeerInfo> gatherCards() {
+
+    if (round(BLANK, rendezvous::isComplete).isEmpty()) {
+      return List.of();
+    }
+    return PeerInfo.readAll(
+        round(peerInfo(rendezvous.lowestNeighbour(), root().address()), rendezvous::isComplete));
+  }
+
+  private Peers meetKnown(
+      RankLayout layout, Function<byte[], List<byte[]>> share, Runnable barrier) {
+    boolean spans = layout.machines() > 1;
+    rendezvous.seek(layout.beside(self.rank()));
+    List<byte[]> all = share.apply(spans ? peerInfo(0, null).toBytes() : new byte[0]);
+    if (spans) {
+      link(
+          layout,
+          PeerInfo.readAll(all.stream().map(card -> new Frame(Frame.Kind.CARD, card)).toList()));
+    }
+    await(rendezvous::isComplete);
+    barrier.run();
+    return seat(layout);
+  }
+
+  private PeerInfo peerInfo(int lowestNeighbour, @Nullable InetAddress proven) {
+    connectionManager =
+        new ConnectionManager(self.handle(), self.rank(), self.size(), self.settings());
+    return new PeerInfo(
+        lowestNeighbour,
+        connectionManager
+            .listenAddress(self.proven() != null ? self.proven() : proven)
+            .byNearestInterface(self.settings()),
+        HostInfo.name(),
+        HostInfo.PID,
+        self.legacy(),
+        self.terms().get());
+  }
+
+  private BootstrapClient root() {
+    if (client == null) {
+      client = new BootstrapClient(self.handle(), self.rank(), self.size(), self.settings());
+    }
+    return client;
+  }
+
+  /** What all ranks hand in; nothing if the round has become {@code moot}. */
+  private List<Frame> round(Frame.Body card, BooleanSupplier moot) {
+    BootstrapClient root = root();
+    root.handIn(card);
+    await(() -> moot.getAsBoolean() || root.isComplete());
+    return moot.getAsBoolean() ? List.of() : root.cards();
+  }
+
+  private void link(RankLayout layout, List<PeerInfo> peerInfos) {
+    rendezvous.seek(layout.beside(self.rank()));
+    remotePeers =
+        new RemotePeers(
+            self.rank(), layout, peerInfos, requireNonNull(connectionManager), self.settings());
+    await(this::isLinked);
+  }
+
+  /**
+   * The last round. A peer may finish its init and die before the root's answer gets here. This
+   * rank then still finishes its own, so that it has a communicator to shrink.
+   */
+  private void awaitAllLinked() {
+    try {
+      round(BLANK, () -> false);
+    } catch (RankFailedException e) {
+      BooleanSupplier answered =
+          () -> {
+            root().poll();
+            return root().isComplete();
+          };
+      if (!Polling.until(answered, LAST_ANSWER_NANOS)) {
+        throw e;
+      }
+    }
+  }
+
+  /** Shares memory with the neighbours, and hands over all that the rank keeps. */
+  private Peers seat(RankLayout layout) {
+    List<Integer> ranks = layout.beside(self.rank());
+    long bytes = self.workspaceBytes().applyAsLong(ranks.size());
+    LocalPeers localPeers =
+        ranks.size() == 1
+            ? ThreadPeers.create(ranks, bytes).getFirst()
+            : ProcessPeers.join(
+                self.rank(),
+                ranks,
+                rendezvous::takeSockets,
+                bytes,
+                self.legacy(),
+                missing -> self.deadline().check(missing, () -> "", true));
+    Peers peers = new Peers(self.rank(), layout, localPeers, remotePeers);
+    if (remotePeers != null) {
+      remotePeers = null;
+      connectionManager = null;
+    }
+    return peers;
+  }
+
+  /** Pauses for longer, the longer nobody has come. */
+  private void await(BooleanSupplier done) {
+    for (long since = System.nanoTime(); ; ) {
+      since = rendezvous.poll() ? System.nanoTime() : since;
+      if (client != null && rendezvous.memberHasMetAll()) {
+        client.dismiss(); // the root may have closed before this rank reached it
+      }
+      if (client != null && !done.getAsBoolean()) {
+        client.poll();
+      }
+      if (done.getAsBoolean()) {
+        return;
+      }
+      checkPatience();
+      rendezvous.pause(since);
+    }
+  }
+
+  private void checkPatience() {
+    try {
+      self.deadline().check(this::missing, this::obstacles, isLinked());
+    } catch (JcclTimeoutException e) {
+      throw client == null || client.canNameMissing()
+          ? e
+          : new JcclTimeoutException(List.of(), String.valueOf(e.getMessage()));
+    }
+  }
+
+  /** Whether this rank has done its part, and only waits for the others to do theirs. */
+  private boolean isLinked() {
+    return remotePeers != null && remotePeers.unlinked().isEmpty() && rendezvous.isComplete();
+  }
+
+  private List<Integer> missing() {
+    if (remotePeers != null && !isLinked()) {
+      List<Integer> unlinked = remotePeers.unlinked();
+      return unlinked.isEmpty() ? rendezvous.missing() : unlinked;
+    }
+    // The root's last word may be from before this rank handed in its own card.
+    List<Integer> atRoot =
+        client == null
+            ? List.of()
+            : client.missing().stream().filter(rank -> rank != self.rank()).toList();
+    return atRoot.isEmpty() ? rendezvous.missing() : atRoot;
+  }
+
+  private String obstacles() {
+    if (remotePeers != null) {
+      return remotePeers.obstacles(true);
+    }
+    boolean barred = self.handle().host() == BootstrapHandle.Host.NOBODY;
+    return client != null
+        ? client.obstacle()
+        : barred ? ". Without JCCL_SECRET, only this user's ranks on this machine can join" : "";
+  }
+
+  /** Tells the other ranks why. Returns what to throw, which may be what an earlier one said. */
+  private RuntimeException giveUp(RuntimeException cause) {
+    rendezvous.stopListening(); // a rank that lacks descriptors needs this one to reach the root
+    RuntimeException first = client == null ? cause : client.giveUp(cause);
+    FailureMessage why = FailureMessage.of(first, self.rank());
+    rendezvous.excuse(why);
+    if (remotePeers != null) {
+      remotePeers.announce(why);
+    }
+    return first;
+  }
+
+  @Override
+  public void close() {
+    try (rendezvous;
+        BootstrapClient _ = client;
+        ConnectionManager _ = connectionManager;
+        RemotePeers _ = remotePeers) {
+      // Closes whichever there are.
+    }
+  }
+}

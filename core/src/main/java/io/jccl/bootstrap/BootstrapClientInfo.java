@@ -1,0 +1,32 @@
+package io.jccl.bootstrap;
+
+import io.jccl.net.Frame;
+import io.jccl.os.HostInfo;
+import java.io.DataInput;
+import java.io.DataOutput;
+import java.io.IOException;
+
+/**
+ * How a rank introduces itself to the {@link BootstrapServer}, so that it can be named if it dies
+ * in init.
+ *
+ * @param name the rank as messages name it
+ * @param hosts whether the root runs in its process
+ */
+record BootstrapClientInfo(int rank, String name, boolean hosts) implements Frame.Body {
+  static BootstrapClientInfo here(int rank, boolean hosts) {
+    return new BootstrapClientInfo(
+        rank, HostInfo.describe(rank, HostInfo.PID, HostInfo.name()), hosts);
+  }
+
+  @Override
+  public void writeTo(DataOutput out) throws IOException {
+    out.writeChar(rank);
+    out.writeUTF(name);
+    out.writeBoolean(hosts);
+  }
+
+  static BootstrapClientInfo readFrom(DataInput in) throws IOException {
+    return new BootstrapClientInfo(in.readChar(), Frame.cut(in.readUTF()), in.readBoolean());
+  }
+}

@@ -1,0 +1,166 @@
+package io.jccl.bootstrap;
+
+import io.jccl.JcclException;
+import io.jccl.net.AuthenticatingListener;
+import io.jccl.net.BootstrapHandle;
+import io.jccl.net.Connection;
+import io.jccl.net.Hello;
+import io.jccl.net.ListenAddress;
+import io.jccl.net.Secret;
+import io.jccl.net.SelectorLoop;
+import io.jccl.settings.Settings;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The listener at which ranks of different machines first meet. It holds a {@link BootstrapSession}
+ * for each invitation that it has been told of, and ends with the last of them.
+ */
+final class BootstrapServer {
+  private static final long TICK_MILLIS = 100;
+
+  /** How long rank 0 stays for ranks that have not been told how the meeting ended. */
+  static final long LINGER_NANOS = 2_000_000_000L;
+
+  private static final Object LOCK = new Object();
+
+  /** Serves all ids that this process has created and that are yet to be used. */
+  private static @Nullable BootstrapServer ofIds; // guarded by LOCK
+
+  private final Map<String, BootstrapSession> sessions = new ConcurrentHashMap<>();
+  private final SelectorLoop loop = new SelectorLoop("jccl-root", new Keeper());
+  private final AuthenticatingListener listener;
+  private boolean started; // guarded by LOCK
+
+  private BootstrapServer(AuthenticatingListener listener) {
+    this.listener = listener;
+  }
+
+  /** Starts to serve the holders of a new id's secret, and says where they should call. */
+  static ListenAddress serveId(Secret secret, @Nullable InetAddress proven, Settings settings) {
+    synchronized (LOCK) {
+      if (ofIds == null) {
+        ofIds = new BootstrapServer(AuthenticatingListener.open(settings));
+      }
+      ofIds.serve(BootstrapHandle.ofCreator(secret, List.of()));
+      return ofIds.listener.listenAddress(proven);
+    }
+  }
+
+  /** Whether this process created the id, and still serves it. */
+  static boolean servesId(BootstrapHandle handle) {
+    synchronized (LOCK) {
+      return ofIds != null && ofIds.sessions.containsKey(handle.door(BootstrapHandle.ROOT));
+    }
+  }
+
+  /** Ends the service of an id that this process created, if it did. */
+  static void dismissId(BootstrapHandle handle, long lingerNanos) {
+    BootstrapServer server;
+    synchronized (LOCK) {
+      server = ofIds;
+    }
+    if (server != null) {
+      server.dismiss(handle, lingerNanos);
+    }
+  }
+
+  /** Listens where the invitation says that rank 0 does. */
+  static BootstrapServer open(
+      BootstrapHandle handle, List<InetSocketAddress> addresses, Settings settings) {
+    BootstrapServer server = new BootstrapServer(AuthenticatingListener.open(addresses, settings));
+    server.serve(handle);
+    return server;
+  }
+
+  /** How the process that runs this root reaches it. */
+  List<InetSocketAddress> routes() {
+    return listener.listenAddress(null).routes();
+  }
+
+  @Nullable String turnedAway() {
+    return listener.turnedAway();
+  }
+
+  private void serve(BootstrapHandle handle) {
+    synchronized (LOCK) {
+      sessions.put(handle.door(BootstrapHandle.ROOT), new BootstrapSession(handle.secret(), loop));
+      if (!started) {
+        started = true;
+        listener.watch(
+            loop.selector, this::secret, new Hello("", BootstrapHandle.ROOT, 0, 0), this::admit);
+        loop.start();
+      }
+    }
+  }
+
+  /** Sends away whoever is still here, and returns when they have been told. */
+  void dismiss(BootstrapHandle handle, long lingerNanos) {
+    BootstrapSession session = sessions.get(handle.door(BootstrapHandle.ROOT));
+    if (session != null) {
+      loop.execute(session::dismiss);
+      session.awaitEnd(lingerNanos);
+      retire(handle.door(BootstrapHandle.ROOT));
+    }
+    if (sessions.isEmpty()) {
+      loop.stop();
+    }
+  }
+
+  private void retire(String name) {
+    synchronized (LOCK) {
+      sessions.remove(name);
+      if (sessions.isEmpty() && equals(ofIds)) {
+        ofIds = null;
+      }
+    }
+  }
+
+  private @Nullable Secret secret(String name) {
+    BootstrapSession session = sessions.get(name);
+    return session == null ? null : session.secret();
+  }
+
+  private void admit(Hello hello, Connection connection) {
+    BootstrapSession session = sessions.get(hello.door());
+    if (session == null) {
+      connection.close();
+    } else {
+      session.admit(hello, connection);
+    }
+  }
+
+  private final class Keeper implements SelectorLoop.Owner {
+    @Override
+    public long tick() {
+      JcclException shortage = listener.pollShortage();
+      boolean busy = shortage != null;
+      for (Map.Entry<String, BootstrapSession> entry : sessions.entrySet()) {
+        if (shortage != null) {
+          entry.getValue().lack(shortage);
+        }
+        busy |= entry.getValue().isBusy();
+        if (entry.getValue().tick()) {
+          retire(entry.getKey());
+        }
+      }
+      synchronized (LOCK) {
+        if (sessions.isEmpty()) {
+          loop.stop();
+        }
+      }
+      return busy ? TICK_MILLIS : 0;
+    }
+
+    @Override
+    public void broke(Throwable cause) {
+      sessions
+          .keySet()
+          .forEach(BootstrapServer.this::retire); // the members see their connections end
+    }
+  }
+}

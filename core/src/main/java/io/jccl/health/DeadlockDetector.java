@@ -1,0 +1,115 @@
+package io.jccl.health;
+
+import static java.util.stream.Collectors.joining;
+
+import io.jccl.MismatchException;
+import io.jccl.call.CallRecord;
+import io.jccl.peers.Peers;
+import io.jccl.peers.state.ProgressReport;
+import io.jccl.peers.state.StallInfo;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Looks for a circle of blocked ranks, each of which needs a call that the next has not made.
+ *
+ * <p>The ranks' counts of their calls prove that, so a slow network or a slow rank is never taken
+ * for a deadlock. Only transfers are followed: where a circle has several collectives, the latest
+ * needs every rank that is blocked in or before an earlier one, which closes a shorter circle.
+ * Ranks answer at different times, so the same circle of the same waits must be seen twice.
+ */
+final class DeadlockDetector {
+  private static final long REST_NANOS = 500_000_000;
+  private static final int MOST_SHOWN = 6;
+
+  /** In one of its waits, a rank is blocked in a call that needs {@code peer}. */
+  private record Edge(int rank, long waitId, CallRecord call, int peer) {
+    @Override
+    public String toString() {
+      return "rank " + rank + " waits in " + call + " for rank " + peer;
+    }
+  }
+
+  private final Peers peers;
+  private @Nullable StatusPoll statusPoll;
+  private long restUntil = System.nanoTime() + REST_NANOS;
+  private List<Edge> seen = List.of();
+
+  DeadlockDetector(Peers peers) {
+    this.peers = peers;
+  }
+
+  /** The error, once it is certain that this rank is in such a circle. */
+  @Nullable MismatchException poll() {
+    if (System.nanoTime() - restUntil < 0) {
+      return null;
+    }
+    StatusPoll asked = statusPoll != null ? statusPoll : new StatusPoll(peers);
+    statusPoll = asked;
+    List<Edge> circle = search(asked);
+    if (!circle.isEmpty() && circle.equals(seen)) {
+      return mismatch(circle);
+    }
+    if (!circle.isEmpty() || asked.isOutOfTime()) {
+      seen = circle;
+      statusPoll = null;
+      restUntil = System.nanoTime() + REST_NANOS;
+    }
+    return null;
+  }
+
+  /** Goes breadth first, as far as the answers that have come allow. */
+  private List<Edge> search(StatusPoll statusPoll) {
+    int self = peers.rank();
+    Map<Integer, Edge> leadsTo = new HashMap<>();
+    List<Integer> reached = new ArrayList<>(List.of(self));
+    for (int i = 0; i < reached.size(); i++) {
+      int rank = reached.get(i);
+      ProgressReport report = blocked(statusPoll, rank);
+      StallInfo wait = report == null ? null : report.stall();
+      if (wait == null) {
+        continue;
+      }
+      for (CallRecord call : wait.blocking()) {
+        boolean isTransfer = call.kind().isTransfer();
+        int peer = isTransfer ? call.peer() : self;
+        ProgressReport other = leadsTo.containsKey(peer) ? null : blocked(statusPoll, peer);
+        if (other != null && other.owes(rank, call)) {
+          Edge edge = new Edge(rank, wait.id(), call, peer);
+          if (peer == self) {
+            return circleTo(edge, leadsTo);
+          }
+          leadsTo.put(peer, edge);
+          reached.add(peer);
+        }
+      }
+    }
+    return List.of();
+  }
+
+  /** A rank's report, if it has come and says that the rank's user is blocked. */
+  private static @Nullable ProgressReport blocked(StatusPoll statusPoll, int rank) {
+    ProgressReport answer = statusPoll.answer(rank);
+    StallInfo stall = answer == null ? null : answer.stall();
+    return stall == null || stall.blocking().isEmpty() ? null : answer;
+  }
+
+  private static List<Edge> circleTo(Edge last, Map<Integer, Edge> leadsTo) {
+    List<Edge> circle = new ArrayList<>();
+    for (Edge edge = last; edge != null; edge = leadsTo.get(edge.rank)) {
+      circle.add(edge);
+    }
+    return circle.reversed();
+  }
+
+  private static MismatchException mismatch(List<Edge> circle) {
+    return new MismatchException(
+        "ranks wait for each other: "
+            + circle.stream().limit(MOST_SHOWN).map(Edge::toString).collect(joining("; "))
+            + (circle.size() > MOST_SHOWN ? "; and so on, " + circle.size() + " in all" : "")
+            + ". Match each send with a recv, and make calls that must go on together in a group.");
+  }
+}

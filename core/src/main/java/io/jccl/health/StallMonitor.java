@@ -1,0 +1,164 @@
+package io.jccl.health;
+
+import io.jccl.JcclException;
+import io.jccl.call.CallRecord;
+import io.jccl.call.Timeout;
+import io.jccl.health.RankProgress.State;
+import io.jccl.peers.Peers;
+import io.jccl.peers.state.StallInfo;
+import java.util.List;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Keeps watch while none of a rank's calls moves: shows the {@link StallInfo}, looks for a
+ * deadlock, warns once, and at the time-out finds out whose fault it is. Only the driving thread
+ * uses this.
+ */
+public final class StallMonitor {
+  private static final long SHOW_NANOS = 500_000_000;
+
+  /** The rank's unfinished calls. */
+  public interface Calls {
+    Timeout shortestTimeout();
+
+    List<WaitDependency> dependencies();
+
+    /** The present wait of the calls that have this time-out. */
+    StallInfo describe(long id, Timeout timeout);
+  }
+
+  private final Peers peers;
+  private final FailureDetector health;
+  private final Calls calls;
+  private final WaitProbe probe;
+  private final long turnNanos;
+
+  private long waits;
+  private @Nullable Timeout timeout;
+  private @Nullable StallInfo stall;
+  private @Nullable DeadlockDetector deadlockDetector;
+  private @Nullable StatusPoll statusPoll;
+  private boolean warned;
+
+  public StallMonitor(Peers peers, FailureDetector health, Calls calls) {
+    this.peers = peers;
+    this.health = health;
+    this.calls = calls;
+    probe = health.newProbe();
+    int doublings = Integer.SIZE - Integer.numberOfLeadingZeros(peers.rank() / Peers.FIRST_POLLERS);
+    turnNanos = doublings * 2L * StatusPoll.ANSWER_NANOS;
+  }
+
+  /** Why there is no point in waiting any longer, if there is none. */
+  public @Nullable JcclException keep(long stalledNanos) {
+    Timeout limit = timeout != null ? timeout : calls.shortestTimeout();
+    timeout = limit;
+    if (stalledNanos < Math.min(SHOW_NANOS, limit.limit().toNanos() / 4)) {
+      return null;
+    }
+    peers.sharedState().showWaited(stalledNanos / 1_000_000);
+    StallInfo shown = stall != null && isCurrent(stall) ? stall : begin(limit);
+    JcclException proved = deadlockDetector == null ? null : deadlockDetector.poll();
+    if (proved == null) {
+      proved = probe.look(this::dependenciesOnHost, shown.attended(), stalledNanos);
+    }
+    if (proved != null) {
+      return proved;
+    }
+    long overdueNanos = stalledNanos - limit.limit().toNanos() - turnNanos;
+    if (!warned && stalledNanos > limit.warningAfter().toNanos() + turnNanos) {
+      warn(shown, limit, overdueNanos > 0);
+    }
+    return warned && overdueNanos > 0 ? timeOut(shown, limit, overdueNanos) : null;
+  }
+
+  /** The GPU's watchdog probes the others. */
+  private List<WaitDependency> dependenciesOnHost() {
+    return calls.dependencies().stream().filter(each -> !each.call().onGpu()).toList();
+  }
+
+  /** Notes that something has moved, or that the rank has failed. */
+  public void end() {
+    if (timeout != null) {
+      timeout = null;
+    }
+    if (stall != null) {
+      probe.end();
+      peers.sharedState().showWait(null);
+      stall = null;
+      deadlockDetector = null;
+      statusPoll = null;
+      warned = false;
+    }
+  }
+
+  /** A thread may have begun, or ceased, to await the background work. */
+  private boolean isCurrent(StallInfo shown) {
+    return !shown.blocking().isEmpty() || shown.attended() == health.mayBeAwaited();
+  }
+
+  private StallInfo begin(Timeout limit) {
+    StallInfo begun = calls.describe(++waits, limit);
+    stall = begun;
+    peers.sharedState().showWait(begun);
+    if (begun.blocking().stream().anyMatch(call -> call.kind().isTransfer())) {
+      deadlockDetector = new DeadlockDetector(peers);
+    }
+    return begun;
+  }
+
+  /** Of the ranks that wait in one collective, the lowest warns. */
+  private void warn(StallInfo shown, Timeout limit, boolean isOverdue) {
+    if (statusPoll == null
+        && (!health.stallReporter().mayWarnOf(shown.call(), limit)
+            || peers.knowsLowerRankIn(shown.call()))) {
+      warned = true;
+      return;
+    }
+    StatusPoll taken = statusPoll();
+    if (taken != null) {
+      if (!hasLowerRankIn(shown.call(), taken)) {
+        health.stallReporter().warn(shown.call(), limit, late(shown, taken), shown.awaited());
+      }
+      warned = true;
+      statusPoll = isOverdue ? taken : null; // after a short time-out, one census does for both
+    }
+  }
+
+  private boolean hasLowerRankIn(CallRecord call, StatusPoll taken) {
+    return !call.kind().isTransfer()
+        && IntStream.range(0, peers.rank())
+            .mapToObj(taken::progress)
+            .anyMatch(rank -> rank.state() == State.WAITING && call.equals(rank.call()));
+  }
+
+  private @Nullable JcclException timeOut(StallInfo shown, Timeout limit, long overdueNanos) {
+    StatusPoll taken = statusPoll();
+    if (taken == null) {
+      return null;
+    }
+    List<RankProgress> late = late(shown, taken);
+    // If all answer here, another rank may find one that it cannot reach, and gets the time to.
+    // So does one that has just failed, whose notice says why and is still on its way.
+    boolean defers =
+        peers.remotePeers() != null
+            && (late.isEmpty() || late.stream().anyMatch(rank -> rank.state() == State.FAILED));
+    return defers && overdueNanos < 2 * StatusPoll.ANSWER_NANOS
+        ? null
+        : health.stallReporter().timedOut(shown.call(), limit, late, shown.awaited(), probe);
+  }
+
+  /** The census of all ranks, once it is complete. */
+  private @Nullable StatusPoll statusPoll() {
+    StatusPoll asked = statusPoll != null ? statusPoll : new StatusPoll(peers);
+    statusPoll = asked;
+    return asked.askAll() ? asked : null;
+  }
+
+  private List<RankProgress> late(StallInfo shown, StatusPoll taken) {
+    return StragglerFinder.behind(shown, taken, peers.size()).stream()
+        .map(taken::progress)
+        .toList();
+  }
+}

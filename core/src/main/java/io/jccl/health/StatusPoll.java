@@ -1,0 +1,135 @@
+package io.jccl.health;
+
+import io.jccl.call.CallRecord;
+import io.jccl.health.RankProgress.State;
+import io.jccl.os.HostInfo;
+import io.jccl.peers.LocalPeers.Presence;
+import io.jccl.peers.Peers;
+import io.jccl.peers.RemotePeers;
+import io.jccl.peers.state.ProgressReport;
+import io.jccl.peers.state.StallInfo;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One round of asking ranks where they are. A neighbour's answer is its board, and a rank on
+ * another machine is sent a question. Polled.
+ */
+final class StatusPoll {
+  /** How long ranks have to answer, from the last question. */
+  static final long ANSWER_NANOS = 1_000_000_000;
+
+  private final Peers peers;
+  private final Map<Integer, ProgressReport> answers = new HashMap<>();
+
+  /** Of each waiting neighbour, how long it had waited when it was first looked at. */
+  private final Map<Integer, Long> pulses = new HashMap<>();
+
+  /** The number of the question that each rank of another machine was sent. */
+  private final Map<Integer, Long> questions = new HashMap<>();
+
+  private long lastAsked = System.nanoTime();
+
+  StatusPoll(Peers peers) {
+    this.peers = peers;
+  }
+
+  /** A rank's answer, or null for now. The first call asks it. */
+  @Nullable ProgressReport answer(int rank) {
+    ProgressReport answer = answers.get(rank);
+    if (answer == null) {
+      RemotePeers remotePeers = peers.remotePeers();
+      answer = remotePeers == null || peers.isNeighbour(rank) ? look(rank) : ask(remotePeers, rank);
+      if (answer != null) {
+        answers.put(rank, answer);
+      }
+    }
+    return answer;
+  }
+
+  /** A board stays as it was when its process stops, so a wait only counts if its clock runs. */
+  private @Nullable ProgressReport look(int rank) {
+    ProgressReport report = peers.boardOf(rank).report();
+    if (peers.pid(rank) == HostInfo.PID) {
+      return report;
+    }
+    if (report.stall() == null) {
+      return HostInfo.isStopped(peers.pid(rank)) ? null : report;
+    }
+    Long pulse = pulses.putIfAbsent(rank, report.waitedMillis());
+    if (pulse == null) {
+      lastAsked = System.nanoTime();
+    }
+    return pulse == null || pulse == report.waitedMillis() ? null : report;
+  }
+
+  private @Nullable ProgressReport ask(RemotePeers remotePeers, int rank) {
+    Long question = questions.get(rank);
+    if (question == null) {
+      questions.put(rank, remotePeers.ask(rank));
+      lastAsked = System.nanoTime();
+      return null;
+    }
+    return remotePeers.answer(rank, question);
+  }
+
+  boolean isOutOfTime() {
+    return System.nanoTime() - lastAsked > ANSWER_NANOS;
+  }
+
+  /** Asks all ranks. Returns whether there is nothing more to wait for. */
+  boolean askAll() {
+    boolean complete = true;
+    for (int rank = 0; rank < peers.size(); rank++) {
+      complete &= peers.presence(rank) != Presence.HERE || answer(rank) != null;
+    }
+    return complete || isOutOfTime();
+  }
+
+  /** What is known of a rank, even if it is no answer. */
+  @Nullable ProgressReport report(int rank) {
+    ProgressReport answer = answers.get(rank);
+    return answer == null && peers.isNeighbour(rank) ? peers.boardOf(rank).report() : answer;
+  }
+
+  List<RankProgress> progresses() {
+    return IntStream.range(0, peers.size()).mapToObj(this::progress).toList();
+  }
+
+  RankProgress progress(int rank) {
+    ProgressReport report = report(rank);
+    StallInfo stall = report == null ? null : report.stall();
+    CallRecord last = report == null ? lastInCommon() : report.last();
+    return new RankProgress(
+        rank,
+        peers.host(rank),
+        peers.pid(rank),
+        state(rank),
+        stall == null ? last : stall.call(),
+        report == null || stall == null ? 0 : report.waitedMillis(),
+        stall == null ? List.of() : stall.awaited());
+  }
+
+  State state(int rank) {
+    Presence presence = peers.presence(rank);
+    ProgressReport answer = answers.get(rank);
+    if (presence != Presence.HERE) {
+      return presence == Presence.DEAD ? State.DEAD : State.CLOSED;
+    }
+    if (answer == null) {
+      return State.SILENT;
+    }
+    return answer.failed() ? State.FAILED : answer.stall() == null ? State.WORKING : State.WAITING;
+  }
+
+  /** A collective that is done here has been made by all ranks. */
+  private @Nullable CallRecord lastInCommon() {
+    return peers.sharedState().history().callRecords().reversed().stream()
+        .filter(callRecord -> callRecord.done() && !callRecord.kind().isTransfer())
+        .findFirst()
+        .orElse(null);
+  }
+}

@@ -1,0 +1,74 @@
+package io.jccl.health;
+
+import io.jccl.call.CallRecord;
+import io.jccl.call.CallSignature;
+import io.jccl.health.RankProgress.State;
+import io.jccl.peers.state.ProgressReport;
+import io.jccl.peers.state.StallInfo;
+import java.util.ArrayDeque;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Queue;
+import java.util.Set;
+import java.util.SortedSet;
+import java.util.TreeSet;
+
+/**
+ * Finds in a complete {@link StatusPoll} the ranks that hold up a wait. It looks through those that
+ * are only waiting themselves, as a rank's neighbour in a ring is.
+ */
+final class StragglerFinder {
+  private final StatusPoll statusPoll;
+  private final int size;
+  private final Queue<StallInfo> stalls = new ArrayDeque<>();
+  private final Set<Integer> followed = new HashSet<>();
+  private final Set<Long> collectives = new HashSet<>();
+
+  /** Those that have not made a call that is needed, or do not answer. */
+  private final SortedSet<Integer> absent = new TreeSet<>();
+
+  /** Those that have made the collective, and yet are awaited in it. */
+  private final SortedSet<Integer> stuck = new TreeSet<>();
+
+  private StragglerFinder(StatusPoll statusPoll, int size) {
+    this.statusPoll = statusPoll;
+    this.size = size;
+  }
+
+  /** In ascending order; none if all that are involved are waiting. */
+  static List<Integer> behind(StallInfo own, StatusPoll statusPoll, int size) {
+    StragglerFinder search = new StragglerFinder(statusPoll, size);
+    for (StallInfo stall = own; stall != null; stall = search.stalls.poll()) {
+      search.examine(stall);
+    }
+    return List.copyOf(search.absent.isEmpty() ? search.stuck : search.absent);
+  }
+
+  private void examine(StallInfo stall) {
+    CallRecord call = stall.call();
+    boolean isTransfer = call.kind().isTransfer();
+    if (!isTransfer && collectives.add(call.number())) {
+      for (int rank = 0; rank < size; rank++) {
+        ProgressReport report = statusPoll.report(rank);
+        if (statusPoll.state(rank) == State.SILENT
+            || (report != null && CallSignature.precedes(report.collectives(), call.number()))) {
+          suspect(rank, true);
+        }
+      }
+    }
+    // This comes second, so that the background work of a rank that is absent is not followed.
+    stall.awaited().forEach(peer -> suspect(peer, isTransfer));
+  }
+
+  private void suspect(int rank, boolean owesCall) {
+    ProgressReport report = statusPoll.report(rank);
+    StallInfo stall = report == null ? null : report.stall();
+    if (stall == null
+        || statusPoll.state(rank) != State.WAITING
+        || (owesCall && !stall.attended())) {
+      (owesCall ? absent : stuck).add(rank);
+    } else if (!absent.contains(rank) && followed.add(rank)) {
+      stalls.add(stall);
+    }
+  }
+}

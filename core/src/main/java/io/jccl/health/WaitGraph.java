@@ -1,0 +1,84 @@
+package io.jccl.health;
+
+import io.jccl.peers.Peers;
+import io.jccl.peers.state.WaitChain;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.Map;
+import java.util.Set;
+import java.util.function.LongSupplier;
+
+/**
+ * This process's part of the graph of who waits for whom, across all of its communicators.
+ *
+ * <p>A rank that waits in one communicator makes no call in its others. So each {@link WaitProbe}
+ * hands in its {@link WaitChain}, and every rank that the wait holds up shows that on its board.
+ * Peers put their own waits in front of it. A chain that comes back to its start is a circle.
+ */
+public final class WaitGraph {
+  /**
+   * A rank of this process.
+   *
+   * @param caller gives the id of the thread that made its last call, or 0
+   */
+  public record Member(String communicator, Peers peers, LongSupplier caller) {}
+
+  private record Stalled(Member member, WaitChain chain) {}
+
+  // Guarded by the class.
+  private static final Map<Member, WaitChain> SHOWN = new HashMap<>();
+  private static final Map<WaitProbe, Stalled> WAITS = new HashMap<>();
+
+  private WaitGraph() {}
+
+  public static synchronized void add(Member member) {
+    SHOWN.put(member, WaitChain.EMPTY);
+  }
+
+  /** Comes before the rank's board is freed. */
+  public static synchronized void remove(Member member) {
+    SHOWN.remove(member);
+    if (WAITS.values().removeIf(wait -> wait.member.equals(member))) {
+      publish();
+    }
+  }
+
+  /** Sets the chain that starts with a probe's wait. An empty one withdraws it. */
+  static synchronized void update(WaitProbe probe, Member member, WaitChain chain) {
+    if (chain.length() == 0 || !SHOWN.containsKey(member)) {
+      WAITS.remove(probe);
+    } else {
+      WAITS.put(probe, new Stalled(member, chain));
+    }
+    publish();
+  }
+
+  private static void publish() {
+    Set<String> communicators = new HashSet<>();
+    boolean ranksAreThreads =
+        !SHOWN.keySet().stream().allMatch(member -> communicators.add(member.communicator));
+    SHOWN.replaceAll(
+        (member, shown) -> {
+          WaitChain longest =
+              WAITS.values().stream()
+                  .filter(wait -> holdsUp(wait.member, member, ranksAreThreads))
+                  .map(Stalled::chain)
+                  .max(Comparator.comparingInt(WaitChain::length))
+                  .orElse(WaitChain.EMPTY);
+          if (!longest.equals(shown)) {
+            member.peers.sharedState().show(longest);
+          }
+          return longest;
+        });
+  }
+
+  /** Where ranks are threads, a wait only holds up the other ranks of the same thread. */
+  private static boolean holdsUp(Member waiting, Member other, boolean ranksAreThreads) {
+    if (waiting.communicator.equals(other.communicator)) {
+      return waiting.equals(other);
+    }
+    long caller = other.caller.getAsLong();
+    return !ranksAreThreads || caller == 0 || caller == waiting.caller.getAsLong();
+  }
+}

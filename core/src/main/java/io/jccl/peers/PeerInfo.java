@@ -1,0 +1,88 @@
+package io.jccl.peers;
+
+import io.jccl.net.Frame;
+import io.jccl.net.ListenAddress;
+import io.jccl.os.Errors;
+import io.jccl.plan.SharedSettings.Term;
+import java.io.DataInput;
+import java.io.DataOutput;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * What the ranks of a communicator that spans machines tell each other at init.
+ *
+ * @param lowestNeighbour the lowest rank that shares this one's memory, which may be itself
+ * @param legacy as in {@link Peers#legacy}
+ * @param terms the settings that must be the same on all ranks, each an encoded {@link Term}
+ */
+public record PeerInfo(
+    int lowestNeighbour,
+    ListenAddress listenAddress,
+    String host,
+    long pid,
+    long legacy,
+    List<String> terms)
+    implements Frame.Body {
+
+  public static List<PeerInfo> readAll(List<Frame> frames) {
+    List<PeerInfo> peerInfos = new ArrayList<>();
+    try {
+      for (Frame frame : frames) {
+        peerInfos.add(readFrom(frame.fields()));
+      }
+    } catch (IOException e) {
+      throw Errors.system("understand what rank " + peerInfos.size() + " sent at init", e);
+    }
+    return peerInfos;
+  }
+
+  /** Throws, alike on all ranks, unless the terms of all have the same effects. */
+  public static void checkTerms(List<PeerInfo> peerInfos) {
+    PeerInfo first = peerInfos.getFirst();
+    for (int rank = 1; rank < peerInfos.size(); rank++) {
+      PeerInfo other = peerInfos.get(rank);
+      if (!first.terms.equals(other.terms) && !first.effects().equals(other.effects())) {
+        throw Errors.usage(
+            "these settings must be the same on all ranks, but rank 0 has %s and rank %d has %s"
+                .formatted(first.unlike(other), rank, other.unlike(first)));
+      }
+    }
+  }
+
+  private List<String> effects() {
+    return terms.stream().map(Term::decode).map(Term::effect).toList();
+  }
+
+  private String unlike(PeerInfo other) {
+    List<String> effects = other.effects();
+    List<String> own =
+        terms.stream()
+            .map(Term::decode)
+            .filter(term -> !effects.contains(term.effect()) && !term.written().isEmpty())
+            .map(Term::written)
+            .toList();
+    return own.isEmpty() ? "the default" : String.join(" ", own);
+  }
+
+  @Override
+  public void writeTo(DataOutput out) throws IOException {
+    out.writeInt(lowestNeighbour);
+    listenAddress.writeTo(out);
+    out.writeUTF(host);
+    out.writeLong(pid);
+    out.writeLong(legacy);
+    out.writeUTF(Frame.cut(String.join("\n", terms)));
+  }
+
+  static PeerInfo readFrom(DataInput in) throws IOException {
+    return new PeerInfo(
+        in.readInt(),
+        ListenAddress.readFrom(in),
+        in.readUTF(),
+        in.readLong(),
+        in.readLong(),
+        in.readUTF().lines().toList());
+  }
+}

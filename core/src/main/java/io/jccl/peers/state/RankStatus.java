@@ -1,0 +1,54 @@
+package io.jccl.peers.state;
+
+import io.jccl.net.Frame;
+import java.io.DataInput;
+import java.io.DataOutput;
+import java.io.IOException;
+
+/**
+ * What a rank shows to those who may be waiting for it.
+ *
+ * @param aborted whether it has aborted with no call under way, and so makes no more
+ * @param exiting whether its process is exiting in good order, so that its end is no death
+ * @param signature of the collective in which it last stalled, or 0
+ */
+public record RankStatus(
+    RefusedCalls refusals, boolean aborted, boolean exiting, long signature, long count)
+    implements Frame.Body {
+  public static final RankStatus PLAIN = new RankStatus(RefusedCalls.NONE, false, false, 0, 0);
+  static final int MOST_BYTES = RefusedCalls.MOST_BYTES + 24;
+
+  public RankStatus with(RefusedCalls refusals) {
+    return new RankStatus(refusals, aborted, exiting, signature, count);
+  }
+
+  public RankStatus abortedNow() {
+    return new RankStatus(refusals, true, exiting, signature, count);
+  }
+
+  public RankStatus exitingNow() {
+    return new RankStatus(refusals, aborted, true, signature, count);
+  }
+
+  public RankStatus stalledIn(long signature, long count) {
+    return new RankStatus(refusals, aborted, exiting, signature, count);
+  }
+
+  @Override
+  public void writeTo(DataOutput out) throws IOException {
+    refusals.writeTo(out);
+    out.writeBoolean(aborted);
+    out.writeBoolean(exiting);
+    out.writeLong(signature);
+    out.writeLong(count);
+  }
+
+  public static RankStatus readFrom(DataInput in) throws IOException {
+    return new RankStatus(
+        RefusedCalls.readFrom(in),
+        in.readBoolean(),
+        in.readBoolean(),
+        in.readLong(),
+        in.readLong());
+  }
+}

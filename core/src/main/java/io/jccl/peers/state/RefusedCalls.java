@@ -1,0 +1,101 @@
+package io.jccl.peers.state;
+
+import io.jccl.call.CallKind;
+import io.jccl.call.CallRecord;
+import io.jccl.call.CallSignature;
+import io.jccl.net.Frame;
+import java.io.DataInput;
+import java.io.DataOutput;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * The calls that a rank has refused. Each has used up its number, so a peer that made the call of
+ * that number will wait in vain.
+ *
+ * @param ranges the latest numbers that were used up
+ * @param sends how many numbers were used up of the sends to every peer
+ * @param receives the same for receives
+ * @param reason why the last call was refused
+ */
+public record RefusedCalls(List<Range> ranges, long sends, long receives, String reason)
+    implements Frame.Body {
+  static final RefusedCalls NONE = new RefusedCalls(List.of(), 0, 0, "");
+  static final int MOST_BYTES = 8000;
+  private static final int MOST_RANGES = 64;
+  private static final int COLLECTIVES = -1;
+
+  /** Consecutive numbers, of collectives or of the transfers of one peer and direction. */
+  record Range(int sequence, long first, long last) implements Frame.Body {
+    @Override
+    public void writeTo(DataOutput out) throws IOException {
+      out.writeInt(sequence);
+      out.writeLong(first);
+      out.writeLong(last);
+    }
+
+    static Range readFrom(DataInput in) throws IOException {
+      return new Range(in.readInt(), in.readLong(), in.readLong());
+    }
+  }
+
+  /** Adds a call, where {@code peer} only counts for a transfer. */
+  public RefusedCalls plus(CallKind kind, int peer, long number, String reason) {
+    int sequence = kind.isTransfer() ? sequence(peer, kind == CallKind.SEND) : COLLECTIVES;
+    List<Range> all = new ArrayList<>(ranges);
+    long first = number;
+    for (Range range : ranges) {
+      if (range.sequence == sequence && range.last + 1 == number) {
+        first = range.first;
+        all.remove(range);
+      }
+    }
+    all.add(new Range(sequence, first, number));
+    List<Range> latest = all.subList(Math.max(0, all.size() - MOST_RANGES), all.size());
+    return new RefusedCalls(List.copyOf(latest), sends, receives, Frame.cut(reason));
+  }
+
+  public RefusedCalls withTransfers(long sends, long receives) {
+    return new RefusedCalls(ranges, sends, receives, reason);
+  }
+
+  /** Rises with {@link #sends} and {@link #receives}. */
+  public long skipped() {
+    return sends + receives;
+  }
+
+  /** Whether these have put the other ends of a rank's transfers ahead of that rank's numbers. */
+  public boolean areAheadOf(RefusedCalls own, CallRecord transfer) {
+    return transfer.kind() == CallKind.RECV ? sends > own.receives : receives > own.sends;
+  }
+
+  /** Whether the counterpart of a call of another rank is among them. */
+  public boolean includeCounterpartOf(CallRecord call, int caller) {
+    int sequence =
+        call.kind().isTransfer() ? sequence(caller, call.kind() == CallKind.RECV) : COLLECTIVES;
+    return ranges.stream()
+        .anyMatch(
+            range ->
+                range.sequence == sequence
+                    && !CallSignature.precedes(call.number(), range.first)
+                    && !CallSignature.precedes(range.last, call.number()));
+  }
+
+  private static int sequence(int peer, boolean sends) {
+    return 2 * peer + (sends ? 0 : 1);
+  }
+
+  @Override
+  public void writeTo(DataOutput out) throws IOException {
+    Frame.writeList(out, ranges, range -> range);
+    out.writeLong(sends);
+    out.writeLong(receives);
+    out.writeUTF(reason);
+  }
+
+  static RefusedCalls readFrom(DataInput in) throws IOException {
+    return new RefusedCalls(
+        Frame.readList(in, Range::readFrom), in.readLong(), in.readLong(), in.readUTF());
+  }
+}

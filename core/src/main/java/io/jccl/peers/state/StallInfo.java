@@ -1,0 +1,48 @@
+package io.jccl.peers.state;
+
+import io.jccl.call.CallRecord;
+import io.jccl.net.Frame;
+import java.io.DataInput;
+import java.io.DataOutput;
+import java.io.IOException;
+import java.util.List;
+
+/**
+ * What a rank shows of a long wait. Each list is cut to {@link #MOST} items.
+ *
+ * @param id tells it from the rank's other waits
+ * @param call one of the calls that do not move
+ * @param awaited the peers that have to act next
+ * @param attended whether a thread of the user waits too; if not, the user is busy elsewhere
+ * @param blocking the unfinished calls in which the rank's user is blocked, and so makes no others
+ */
+public record StallInfo(
+    long id, CallRecord call, List<Integer> awaited, boolean attended, List<CallRecord> blocking)
+    implements Frame.Body {
+
+  static final int MOST = 128;
+  static final int MOST_BYTES = 2560;
+
+  public StallInfo {
+    awaited = awaited.stream().limit(MOST).toList();
+    blocking = blocking.stream().limit(MOST).toList();
+  }
+
+  @Override
+  public void writeTo(DataOutput out) throws IOException {
+    out.writeLong(id);
+    call.writeTo(out);
+    Frame.writeRanks(out, awaited);
+    out.writeBoolean(attended);
+    Frame.writeList(out, blocking, callRecord -> callRecord::writeTo);
+  }
+
+  static StallInfo readFrom(DataInput in) throws IOException {
+    return new StallInfo(
+        in.readLong(),
+        CallRecord.readFrom(in),
+        Frame.readRanks(in),
+        in.readBoolean(),
+        Frame.readList(in, CallRecord::readFrom));
+  }
+}

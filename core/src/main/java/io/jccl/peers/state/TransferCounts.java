@@ -1,0 +1,101 @@
+package io.jccl.peers.state;
+
+import io.jccl.call.Call;
+import io.jccl.call.CallKind;
+import io.jccl.net.Frame;
+import io.jccl.os.RawMemory;
+import java.io.DataInput;
+import java.io.DataOutput;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * The numbers of a rank's latest transfers, on its {@link SharedRankState}. They show a waiting
+ * peer whether the other end of its transfer has been made, and in which memory. The first {@link
+ * #MOST_PEERS} peers that the rank uses get a row each.
+ */
+public final class TransferCounts {
+  static final int MOST_PEERS = 128;
+
+  // The number of rows comes first. A row is a peer, then sends and receives, each host and GPU.
+  private static final int ROWS = 8;
+  private static final int SENDS = 8;
+  private static final int RECEIVES = 24;
+  private static final int ON_GPU = 8;
+  private static final int ROW_BYTES = 40;
+
+  static final int BYTES = ROWS + MOST_PEERS * ROW_BYTES;
+
+  /** The number of the last transfer in one direction that used each kind of memory, or 0. */
+  record Latest(long onHost, long onGpu) {
+    static final Latest NONE = new Latest(0, 0);
+
+    long made() {
+      return Math.max(onHost, onGpu);
+    }
+  }
+
+  /** The transfers to and from one peer. */
+  record Row(int peer, Latest sends, Latest receives) implements Frame.Body {
+    @Override
+    public void writeTo(DataOutput out) throws IOException {
+      out.writeChar(peer);
+      for (Latest latest : List.of(sends, receives)) {
+        out.writeLong(latest.onHost);
+        out.writeLong(latest.onGpu);
+      }
+    }
+
+    static Row readFrom(DataInput in) throws IOException {
+      return new Row(
+          in.readChar(),
+          new Latest(in.readLong(), in.readLong()),
+          new Latest(in.readLong(), in.readLong()));
+    }
+  }
+
+  private final long address;
+
+  TransferCounts(long address) {
+    this.address = address;
+  }
+
+  /** Returns the address of a new row for a peer, or -1 if there is no room. */
+  public long addRow(int peer) {
+    long rows = RawMemory.get(address);
+    if (rows == MOST_PEERS) {
+      return -1;
+    }
+    long row = address + ROWS + rows * ROW_BYTES;
+    RawMemory.set(row, peer);
+    RawMemory.setRelease(address, rows + 1);
+    return row;
+  }
+
+  public void note(long row, Call transfer, long number) {
+    if (row >= 0) {
+      long direction = transfer.kind == CallKind.SEND ? SENDS : RECEIVES;
+      RawMemory.setRelease(row + direction + (transfer.onGpu ? ON_GPU : 0), number);
+    }
+  }
+
+  List<Row> read() {
+    List<Row> rows = new ArrayList<>();
+    for (long i = 0, all = Math.min(RawMemory.getAcquire(address), MOST_PEERS); i < all; i++) {
+      long row = address + ROWS + i * ROW_BYTES;
+      rows.add(new Row((int) RawMemory.get(row), latestAt(row + SENDS), latestAt(row + RECEIVES)));
+    }
+    return rows;
+  }
+
+  /** Reads the two words as they were at one moment. */
+  private static Latest latestAt(long words) {
+    while (true) {
+      Latest latest = new Latest(RawMemory.getAcquire(words), RawMemory.getAcquire(words + ON_GPU));
+      if (RawMemory.getAcquire(words) == latest.onHost) {
+        return latest;
+      }
+    }
+  }
+}

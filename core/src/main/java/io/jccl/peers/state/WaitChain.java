@@ -1,0 +1,75 @@
+package io.jccl.peers.state;
+
+import io.jccl.net.Frame;
+import java.io.DataInput;
+import java.io.DataOutput;
+import java.io.IOException;
+import java.util.List;
+import java.util.stream.Stream;
+
+/**
+ * A path in the {@code WaitGraph}: a wait, then a wait that holds up the peer it is for, and so on.
+ *
+ * @param texts the first few waits in words
+ */
+public record WaitChain(List<Node> nodes, List<String> texts) implements Frame.Body {
+  public static final WaitChain EMPTY = new WaitChain(List.of(), List.of());
+  static final int MOST_BYTES = 4096;
+  private static final int MOST_NODES = 128;
+  private static final int MOST_TEXTS = 6;
+
+  /**
+   * One wait.
+   *
+   * @param call is the same for all ranks that wait in one collective or transfer
+   */
+  public record Node(long id, long call) implements Frame.Body {
+    @Override
+    public void writeTo(DataOutput out) throws IOException {
+      out.writeLong(id);
+      out.writeLong(call);
+    }
+  }
+
+  /** This chain with a wait in front. It ends where it would come round to that wait again. */
+  public WaitChain behind(Node first, String text) {
+    List<Node> all =
+        Stream.concat(Stream.of(first), nodes.stream().takeWhile(node -> node.id != first.id))
+            .limit(MOST_NODES)
+            .toList();
+    int described = Math.min(all.size(), MOST_TEXTS);
+    return new WaitChain(
+        all, Stream.concat(Stream.of(text), texts.stream()).limit(described).toList());
+  }
+
+  public boolean contains(long id) {
+    return nodes.stream().anyMatch(node -> node.id == id);
+  }
+
+  /** Ranks that all wait in the same call wait for the network, and not for each other. */
+  public boolean spansCalls() {
+    return nodes.stream().anyMatch(node -> node.call != nodes.getFirst().call);
+  }
+
+  public int length() {
+    return nodes.size();
+  }
+
+  @Override
+  public String toString() {
+    String rest = length() > texts.size() ? "; and so on, " + length() + " in all" : "";
+    return String.join("; ", texts) + rest;
+  }
+
+  @Override
+  public void writeTo(DataOutput out) throws IOException {
+    Frame.writeList(out, nodes, node -> node);
+    Frame.writeList(out, texts, text -> to -> to.writeUTF(text));
+  }
+
+  static WaitChain readFrom(DataInput in) throws IOException {
+    return new WaitChain(
+        Frame.readList(in, from -> new Node(from.readLong(), from.readLong())),
+        Frame.readList(in, DataInput::readUTF));
+  }
+}

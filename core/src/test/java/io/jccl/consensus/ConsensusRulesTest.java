@@ -1,0 +1,244 @@
+package io.jccl.consensus;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.peers.PeerLiveness;
+import io.jccl.peers.state.ConsensusState;
+import io.jccl.peers.state.ConsensusState.Stage;
+import io.jccl.peers.state.MembershipProposal;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.BitSet;
+import java.util.Collections;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Queue;
+import java.util.Set;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/**
+ * Runs the real rules through every order of steps and deaths. In a step, a rank may see any ballot
+ * that a peer has ever shown, may or may not have noticed a death, and may fail to prepare. A rank
+ * that closes after deciding is the same as one that dies, so ranks also come after all others have
+ * gone on and ended. On a faulty network, any peer may also be overdue or reset its connections,
+ * and a death may be proved without the dead rank's last ballot.
+ */
+class ConsensusRulesTest {
+  /** All that each rank has shown, and a bit for each that has died. */
+  private record World(List<List<ConsensusState>> shown, int dead) {
+    ConsensusState last(int rank) {
+      return shown.get(rank).getLast();
+    }
+
+    boolean isDead(int rank) {
+      return (dead >> rank & 1) != 0;
+    }
+
+    boolean isActive(int rank) {
+      return !isDead(rank) && last(rank).epoch() == 0 && last(rank).stage() != Stage.WITHDRAWN;
+    }
+
+    World showing(int rank, ConsensusState ballot) {
+      List<List<ConsensusState>> all = new ArrayList<>(shown);
+      all.set(rank, new ArrayList<>(shown.get(rank)));
+      all.get(rank).add(ballot);
+      return new World(all, dead);
+    }
+  }
+
+  /** A view whose answers are one path through a tree of choices. */
+  private static final class Oracle implements ConsensusRules.View {
+    private final World world;
+    private final int rank;
+    private final boolean suspects;
+    private final List<int[]> path = new ArrayList<>(); // each the choice, and the options
+    private final ConsensusState[] seen;
+    private final PeerLiveness[] livenesses;
+    private int depth;
+
+    Oracle(World world, int rank, boolean suspects) {
+      this.world = world;
+      this.rank = rank;
+      this.suspects = suspects;
+      seen = new ConsensusState[world.shown.size()];
+      livenesses = new PeerLiveness[seen.length];
+    }
+
+    private int choose(int options) {
+      if (depth == path.size()) {
+        path.add(new int[] {0, options});
+      }
+      return path.get(depth++)[0];
+    }
+
+    /** Goes to the next path. On the first, all answers are true and up to date. */
+    boolean advance() {
+      while (!path.isEmpty() && ++path.getLast()[0] == path.getLast()[1]) {
+        path.removeLast();
+      }
+      depth = 0;
+      Arrays.fill(seen, null);
+      Arrays.fill(livenesses, null);
+      return !path.isEmpty();
+    }
+
+    @Override
+    public PeerLiveness liveness(int peer) {
+      if (livenesses[peer] == null) {
+        List<PeerLiveness> options = new ArrayList<>();
+        if (world.isDead(peer)) {
+          options.addAll(
+              suspects
+                  ? List.of(PeerLiveness.GONE, PeerLiveness.DEAD)
+                  : List.of(PeerLiveness.GONE));
+        }
+        options.addAll(
+            suspects
+                ? List.of(PeerLiveness.REACHABLE, PeerLiveness.UNREACHABLE)
+                : List.of(PeerLiveness.REACHABLE));
+        livenesses[peer] = options.get(choose(options.size()));
+      }
+      return livenesses[peer];
+    }
+
+    @Override
+    public ConsensusState ballot(int peer) {
+      if (seen[peer] == null) {
+        List<ConsensusState> shown = world.shown.get(peer).reversed();
+        seen[peer] = shown.get(livenesses[peer] == PeerLiveness.GONE ? 0 : choose(shown.size()));
+      }
+      return seen[peer];
+    }
+
+    @Override
+    public boolean isOverdue(int peer) {
+      return suspects && choose(2) == 1;
+    }
+
+    @Override
+    public MembershipProposal draft(BitSet present) {
+      return new MembershipProposal(1 + rank, false, present, null);
+    }
+
+    @Override
+    public boolean prepare(MembershipProposal proposal) {
+      return choose(2) == 0;
+    }
+  }
+
+  @ParameterizedTest(name = "{0} ranks, {1} deaths, faulty network: {2}")
+  @CsvSource({"2, 1, true", "3, 2, false", "3, 2, true"})
+  void allDecideAlikeAndNoneWaitsForEver(int size, int deaths, boolean suspects) {
+    World start = new World(Collections.nCopies(size, List.of(ConsensusState.BLANK)), 0);
+    Set<World> known = new HashSet<>(List.of(start));
+    Set<Long> decisions = new HashSet<>();
+    for (Queue<World> open = new ArrayDeque<>(known); !open.isEmpty(); ) {
+      World world = open.remove();
+      decisions.addAll(check(world, suspects));
+      successors(world, deaths, suspects).stream().filter(known::add).forEach(open::add);
+    }
+    assertThat(decisions).as("the outcomes in %d states", known.size()).contains(0L, 1L, 2L);
+  }
+
+  /** Ranks 0 and 1 have accepted 0's proposal, and ranks 3 and 4 rank 2's, which may be chosen. */
+  @Test
+  void deadRanksThatFollowedALaterLeaderStillCount() {
+    ConsensusState first =
+        ConsensusState.BLANK.accepting(new MembershipProposal(1, false, new BitSet(), null));
+    ConsensusState later =
+        ConsensusState.BLANK
+            .followingNext()
+            .followingNext()
+            .accepting(new MembershipProposal(3, false, new BitSet(), null));
+    World world =
+        new World(Stream.of(first, first, later, later, later).map(List::of).toList(), 0b11000);
+    assertThat(steps(world, 0, true)).allMatch(step -> step.epoch() == 0);
+  }
+
+  private static Set<ConsensusState> steps(World world, int rank, boolean suspects) {
+    Set<ConsensusState> steps = new HashSet<>();
+    Oracle oracle = new Oracle(world, rank, suspects);
+    do {
+      steps.add(step(world, rank, oracle));
+    } while (oracle.advance());
+    return steps;
+  }
+
+  private static Set<World> successors(World world, int deaths, boolean suspects) {
+    Set<World> next = new HashSet<>();
+    for (int rank = 0; rank < world.shown.size(); rank++) {
+      if (Integer.bitCount(world.dead) < deaths) {
+        next.add(new World(world.shown, world.dead | 1 << rank));
+      }
+      if (world.isActive(rank)) {
+        Set<ConsensusState> steps = steps(world, rank, suspects);
+        steps.remove(world.last(rank));
+        for (ConsensusState step : steps) {
+          assertThat(ConsensusState.later(step, world.last(rank))).isSameAs(step);
+          next.add(world.showing(rank, step));
+        }
+      }
+    }
+    return next;
+  }
+
+  private static ConsensusState step(World world, int rank, Oracle oracle) {
+    ConsensusState own = world.last(rank);
+    return own.stage() == Stage.IDLE
+        ? own.at(Stage.PRESENT)
+        : new ConsensusRules(rank, world.shown.size(), oracle).next(own);
+  }
+
+  /** Returns what has been decided. */
+  private static Set<Long> check(World world, boolean suspects) {
+    Set<Long> decided = new HashSet<>();
+    List<Integer> ranks = IntStream.range(0, world.shown.size()).boxed().toList();
+    for (int rank : ranks) {
+      if (world.last(rank).epoch() > 0) {
+        decided.add(world.last(rank).decision());
+      }
+      require(suspects || world.last(rank).stage() != Stage.WITHDRAWN, "no quorum", world);
+    }
+    require(decided.size() <= 1, "two decisions", world);
+    decided.stream().filter(name -> name != 0).forEach(name -> checkChosen(world, name, suspects));
+    List<Integer> active = ranks.stream().filter(world::isActive).toList();
+    require(
+        suspects
+            || active.isEmpty()
+            || active.stream()
+                .anyMatch(r -> !step(world, r, new Oracle(world, r, false)).equals(world.last(r))),
+        "all wait",
+        world);
+    return decided;
+  }
+
+  private static void checkChosen(World world, long name, boolean suspects) {
+    int leader = (int) name - 1;
+    BitSet members =
+        world.shown.get(leader).stream()
+            .filter(ConsensusState::invites)
+            .filter(ballot -> ballot.leader() == leader)
+            .findFirst()
+            .orElseThrow()
+            .proposal()
+            .members();
+    for (int rank = 0; rank < world.shown.size(); rank++) {
+      boolean prepared =
+          world.shown.get(rank).stream()
+              .anyMatch(ballot -> ballot.leader() == leader && ballot.stage() == Stage.READY);
+      require(prepared == members.get(rank), "a member is not prepared", world);
+      require(members.get(rank) || suspects || world.isDead(rank), "a survivor is left out", world);
+    }
+  }
+
+  private static void require(boolean holds, String otherwise, World world) {
+    if (!holds) {
+      throw new AssertionError(otherwise + " in " + world);
+    }
+  }
+}

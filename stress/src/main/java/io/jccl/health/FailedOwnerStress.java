@@ -1,0 +1,81 @@
+package io.jccl.health;
+
+import static org.openjdk.jcstress.annotations.Expect.ACCEPTABLE;
+import static org.openjdk.jcstress.annotations.Expect.FORBIDDEN;
+
+import io.jccl.JcclException;
+import io.jccl.MismatchException;
+import io.jccl.call.Timeout;
+import io.jccl.os.RawMemory;
+import io.jccl.peers.LocalPeers;
+import io.jccl.peers.Peers;
+import io.jccl.peers.RankLayout;
+import io.jccl.peers.ThreadPeers;
+import io.jccl.settings.Settings;
+import io.jccl.stress.Race;
+import io.jccl.trace.Log;
+import java.lang.foreign.Arena;
+import java.util.List;
+import java.util.Map;
+import org.openjdk.jcstress.annotations.Actor;
+import org.openjdk.jcstress.annotations.JCStressTest;
+import org.openjdk.jcstress.annotations.Outcome;
+import org.openjdk.jcstress.annotations.State;
+import org.openjdk.jcstress.infra.results.L_Result;
+
+/**
+ * A lender fails and its caller reuses the buffer, while a peer is reading it. The reader must
+ * never accept what was written after the failure, and must get the failure whole.
+ */
+@JCStressTest
+@Outcome(id = "MismatchException: why", expect = ACCEPTABLE)
+@Outcome(expect = FORBIDDEN, desc = "A reused buffer was accepted, or the failure was torn.")
+@State
+public class FailedOwnerStress {
+  private static final long BUFFER = Arena.global().allocate(128, 128).address();
+  private static final long LENT = 0;
+  private static final long REUSED = 1;
+  private static final Log LOG = new Log(Settings.of(Map.of()), 0);
+
+  private final Race race = new Race();
+
+  /**
+   * Poison is for good, so each sample needs new boards: only while it runs, or they would pile up.
+   */
+  private List<LocalPeers> ranks = List.of();
+
+  @Actor
+  public void lender() {
+    ranks = ThreadPeers.create(List.of(0, 1), 0);
+    RawMemory.set(BUFFER, LENT);
+    race.start();
+    try (LocalPeers _ = ranks.get(0);
+        FailureDetector health = health(0)) {
+      health.fail(new MismatchException("why"));
+      RawMemory.set(BUFFER, REUSED);
+      race.finish();
+    }
+  }
+
+  @Actor
+  public void reader(L_Result result) {
+    race.start();
+    try (LocalPeers _ = ranks.get(1);
+        FailureDetector health = health(1)) {
+      long value;
+      do {
+        value = RawMemory.get(BUFFER);
+        health.checkLenders();
+      } while (value == LENT);
+      result.r1 = "accepted";
+    } catch (JcclException e) {
+      result.r1 = e.getClass().getSimpleName() + ": " + e.getMessage();
+    }
+    race.finish();
+  }
+
+  private FailureDetector health(int rank) {
+    Peers peers = new Peers(rank, RankLayout.oneMachine(2), ranks.get(rank), null);
+    return new FailureDetector("stress", peers, Timeout.IDLE, LOG);
+  }
+}
