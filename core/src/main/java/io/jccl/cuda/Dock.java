@@ -1,10 +1,10 @@
 package io.jccl.cuda;
 
 import io.jccl.DataType;
+import io.jccl.memory.CleanupStack;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.os.MemoryFile;
-import io.jccl.rdma.Belongings;
 import io.jccl.rdma.GpuDirect;
 import io.jccl.transport.ProxyLinks;
 import org.jspecify.annotations.Nullable;
@@ -17,7 +17,7 @@ import org.jspecify.annotations.Nullable;
  * @param memory how links do
  */
 record Dock(long address, HostBuffer memory) {
-  static Dock open(Applicant applicant, ProxyLinks links, long bytes, Belongings cleanup) {
+  static Dock open(Applicant applicant, ProxyLinks links, long bytes, CleanupStack cleanup) {
     Dock direct = links.mayUseGpuMemory() ? onGpu(applicant, links, bytes, cleanup) : null;
     if (direct != null) {
       return direct;
@@ -29,7 +29,7 @@ record Dock(long address, HostBuffer memory) {
   }
 
   private static @Nullable Dock onGpu(
-      Applicant applicant, ProxyLinks links, long bytes, Belongings cleanup) {
+      Applicant applicant, ProxyLinks links, long bytes, CleanupStack cleanup) {
     GpuDevice device = applicant.gpu();
     try (Shareable made = Shareable.onGpu(device, bytes)) {
       Window window = cleanup.own(made.window(), Window::close);

@@ -2,10 +2,10 @@ package io.jccl.cuda;
 
 import static java.util.Objects.requireNonNull;
 
+import io.jccl.memory.CleanupStack;
 import io.jccl.os.Errors;
 import io.jccl.peers.RankLayout;
 import io.jccl.program.Repertoire;
-import io.jccl.rdma.Belongings;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.topology.RankPlacement;
 import java.util.ArrayList;
@@ -27,7 +27,7 @@ final class Electrician {
   private final Applicant applicant;
   private final Courier courier;
   private final boolean areThreads;
-  private final Belongings cleanup;
+  private final CleanupStack cleanup;
   private final int rank;
   private final int size;
   private final RankLayout layout;
@@ -35,7 +35,7 @@ final class Electrician {
   private final Survey survey;
   private final Floor floor;
 
-  Electrician(Applicant applicant, Courier courier, boolean areThreads, Belongings cleanup) {
+  Electrician(Applicant applicant, Courier courier, boolean areThreads, CleanupStack cleanup) {
     this.applicant = applicant;
     this.courier = courier;
     this.areThreads = areThreads;

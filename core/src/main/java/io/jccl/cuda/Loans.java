@@ -2,9 +2,9 @@ package io.jccl.cuda;
 
 import io.jccl.JcclException;
 import io.jccl.memory.AbstractBuffer;
+import io.jccl.memory.CleanupStack;
 import io.jccl.peers.LocalMessage;
 import io.jccl.peers.LocalPeers;
-import io.jccl.rdma.Belongings;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
 import io.jccl.wait.Threads;
@@ -71,7 +71,7 @@ final class Loans {
   private final Map<Long, Window> borrowed = new HashMap<>();
 
   /** Data below {@code shortest} bytes are cheaper to copy than to wait for their readers. */
-  Loans(Applicant applicant, long shortest, Belongings cleanup) {
+  Loans(Applicant applicant, long shortest, CleanupStack cleanup) {
     device = applicant.gpu();
     localPeers = applicant.peers().localPeers();
     log = applicant.log();

@@ -2,8 +2,8 @@ package io.jccl.cuda;
 
 import static io.jccl.cuda.KernelSource.BOARD_BYTES;
 
+import io.jccl.memory.CleanupStack;
 import io.jccl.program.Repertoire;
-import io.jccl.rdma.Belongings;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
@@ -26,7 +26,7 @@ final class Premises implements AutoCloseable {
   /** A status for each lane, and then the abort word. */
   private final Window onHost;
 
-  Premises(GpuDevice device, Wiring wiring, Belongings cleanup) {
+  Premises(GpuDevice device, Wiring wiring, CleanupStack cleanup) {
     this.device = device;
     lanes = 1 + 2 * wiring.grids().ranks();
     endsBytes = (long) wiring.ends().size() * End.BYTES;

@@ -4,9 +4,9 @@ import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
 import io.jccl.call.TimeoutMessages;
 import io.jccl.health.FailureDetector;
+import io.jccl.memory.CleanupStack;
 import io.jccl.os.Errors;
 import io.jccl.peers.Peers;
-import io.jccl.rdma.Belongings;
 import io.jccl.transport.ProxyLinks;
 import io.jccl.wait.Polling;
 import io.jccl.wait.Threads;
@@ -58,7 +58,7 @@ final class Proxy {
   private volatile boolean isAsleep;
   private volatile boolean isStopping;
 
-  Proxy(Applicant applicant, Floor floor, Belongings cleanup) {
+  Proxy(Applicant applicant, Floor floor, CleanupStack cleanup) {
     this.floor = floor;
     Peers peers = applicant.peers();
     health = applicant.health();

@@ -4,9 +4,9 @@ import static io.jccl.cuda.KernelSource.THREADS;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
+import io.jccl.memory.CleanupStack;
 import io.jccl.program.OneWay;
 import io.jccl.program.Program;
-import io.jccl.rdma.Belongings;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -39,7 +39,7 @@ final class Shelf {
   private long usedOnGpu;
   private long usedOfPage;
 
-  Shelf(GpuDevice device, Belongings cleanup) {
+  Shelf(GpuDevice device, CleanupStack cleanup) {
     this.device = device;
     pad = new Launchpad(device, 24);
     onGpu = cleanup.own(Window.pooled(device, GPU_BYTES), Window::close);

@@ -2,11 +2,11 @@ package io.jccl.cuda;
 
 import static java.util.Objects.requireNonNull;
 
+import io.jccl.memory.CleanupStack;
 import io.jccl.os.Errors;
 import io.jccl.os.MemoryFile;
 import io.jccl.peers.LocalMessage;
 import io.jccl.peers.Peers;
-import io.jccl.rdma.Belongings;
 import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
@@ -26,12 +26,12 @@ final class Showcase implements AutoCloseable {
   private final Peers peers;
   private final List<Profile> profiles;
   private final Courier courier;
-  private final Belongings cleanup;
+  private final CleanupStack cleanup;
   private final boolean hasStrangers;
   private final Map<Mailbox.Topic, Long> own = new EnumMap<>(Mailbox.Topic.class);
   private final Map<Mailbox.Topic, List<long[]>> ids = new EnumMap<>(Mailbox.Topic.class);
 
-  Showcase(Applicant applicant, Survey survey, Courier courier, Belongings cleanup) {
+  Showcase(Applicant applicant, Survey survey, Courier courier, CleanupStack cleanup) {
     this.courier = courier;
     this.cleanup = cleanup;
     device = applicant.gpu();

@@ -1,6 +1,6 @@
 package io.jccl.cuda;
 
-import io.jccl.rdma.Belongings;
+import io.jccl.memory.CleanupStack;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -20,7 +20,7 @@ final class Team {
   final Claims claims;
   final List<Station> stations = new ArrayList<>();
 
-  private final Belongings cleanup;
+  private final CleanupStack cleanup;
   private final Rounds watchdog;
   private final Rounds caretaker;
   private final AtomicInteger open;
@@ -38,8 +38,8 @@ final class Team {
     return assemble(List.of(rank), cleanup -> List.of(prepare(rank, courier, false, cleanup)));
   }
 
-  private static Team assemble(List<Applicant> ranks, Function<Belongings, List<Lot>> lots) {
-    Belongings cleanup = new Belongings();
+  private static Team assemble(List<Applicant> ranks, Function<CleanupStack, List<Lot>> lots) {
+    CleanupStack cleanup = new CleanupStack();
     try {
       for (Applicant rank : ranks) {
         rank.gpu().chores.catchUp();
@@ -53,14 +53,14 @@ final class Team {
   }
 
   private static Lot prepare(
-      Applicant rank, Courier courier, boolean areThreads, Belongings cleanup) {
+      Applicant rank, Courier courier, boolean areThreads, CleanupStack cleanup) {
     Wiring wiring = new Electrician(rank, courier, areThreads, cleanup).connect();
     Premises premises = new Premises(rank.gpu(), wiring, cleanup);
     cleanup.add(premises::close);
     return new Lot(wiring, premises);
   }
 
-  private Team(List<Applicant> ranks, List<Lot> lots, Belongings cleanup) {
+  private Team(List<Applicant> ranks, List<Lot> lots, CleanupStack cleanup) {
     this.cleanup = cleanup;
     Wiring first = lots.getFirst().wiring;
     CollectiveQueue[] queues = new CollectiveQueue[ranks.size()];

@@ -14,7 +14,7 @@ import io.jccl.peers.LocalPeers;
 import io.jccl.peers.state.StallInfo;
 import io.jccl.trace.CounterRecorder;
 import io.jccl.transport.Links;
-import io.jccl.transport.Sockets;
+import io.jccl.transport.TcpSockets;
 import io.jccl.wait.Backoff;
 import io.jccl.wait.WakeupSignal;
 import java.util.List;
@@ -38,7 +38,7 @@ final class Driver implements StallMonitor.Calls {
   private final Runnable haltGpu;
   private final int size;
   private final LocalPeers localPeers;
-  private final @Nullable Sockets sockets;
+  private final @Nullable TcpSockets sockets;
   private final WakeupSignal wakeup;
   private final Backoff backoff = new Backoff();
   private long nextDiagnosis = System.nanoTime();

@@ -8,7 +8,7 @@ import io.jccl.net.InterfaceSelector.Nic;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RankLayout;
 import io.jccl.plan.ClusterShape;
-import io.jccl.rdma.Ports;
+import io.jccl.rdma.PortSelector;
 import io.jccl.schedule.TreeNode;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.settings.UnsupportedSettings;
@@ -28,7 +28,7 @@ public final class Briefing {
     Log log = site.log();
     if (site.peers().layout().machines() > 1) {
       Log.advise(UnsupportedSettings.BETWEEN_MACHINES, site.settings());
-      if (Ports.veto(site.settings()).isEmpty()) {
+      if (PortSelector.veto(site.settings()).isEmpty()) {
         Log.advise(UnsupportedSettings.WITH_RDMA, site.settings());
       }
     }

@@ -110,7 +110,7 @@ abstract class Pipeline<T extends Pipeline.Track> implements Operation, AutoClos
   /** Cuts a call as planned, for so many tracks. */
   final void cut(Call call, Plan plan, int mostTracks) {
     this.call = call;
-    shop.protocol().switchTo(call.kind);
+    shop.zeroCopy().switchTo(call.kind);
     long most = plan.segmentBytes() / (hasParts(call.kind) ? size : 1);
     stretch = most < CACHE_LINE ? Math.max(Long.BYTES, most & -Long.BYTES) : most & -CACHE_LINE;
     segments = Math.max(1, Math.ceilDiv(call.bytes(), stretch));

@@ -2,7 +2,7 @@ package io.jccl.host;
 
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.RawMemory;
-import io.jccl.transport.Slots;
+import io.jccl.transport.ShmFifo;
 import java.lang.foreign.MemorySegment;
 
 /** The receiving end of a {@link SlotTransfer}. */
@@ -13,8 +13,8 @@ final class Receiver extends SlotTransfer {
 
   @Override
   Progress advance(HostBuffer buffer) {
-    long slot = slots.peek();
-    if (slot == Slots.NOT_YET) {
+    long slot = fifo.peek();
+    if (slot == ShmFifo.NOT_YET) {
       return Progress.IDLE;
     }
     if (!headerPassed) {
@@ -26,7 +26,7 @@ final class Receiver extends SlotTransfer {
     }
     int piece = pieceBytes(buffer);
     Bytes.copy(RawMemory.EVERYTHING, slot + headerBytes(), buffer.memory(), doneBytes, piece);
-    slots.release();
+    fifo.release();
     return passed(buffer, piece);
   }
 
@@ -42,7 +42,7 @@ final class Receiver extends SlotTransfer {
       return Progress.MOVED;
     }
     health.checkLenders();
-    slots.release();
+    fifo.release();
     return Progress.DONE;
   }
 }

@@ -5,7 +5,7 @@ import static io.jccl.peers.LocalPeers.NO_TICKET;
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.RawMemory;
 import io.jccl.peers.LocalPeers;
-import io.jccl.transport.Slots;
+import io.jccl.transport.ShmFifo;
 
 /** The sending end of a {@link SlotTransfer}. */
 final class Sender extends SlotTransfer {
@@ -25,10 +25,10 @@ final class Sender extends SlotTransfer {
   @Override
   Progress advance(HostBuffer buffer) {
     if (lent) {
-      return slots.isDrained() ? endLoan() : Progress.IDLE;
+      return fifo.isDrained() ? endLoan() : Progress.IDLE;
     }
-    long slot = slots.claim();
-    if (slot == Slots.NOT_YET) {
+    long slot = fifo.claim();
+    if (slot == ShmFifo.NOT_YET) {
       return Progress.IDLE;
     }
     if (!headerPassed) {
@@ -40,13 +40,13 @@ final class Sender extends SlotTransfer {
       if (lent) {
         RawMemory.set(slot + TICKET, ticket);
         RawMemory.set(slot + OFFSET, localPeers.offsetOf(buffer));
-        slots.publish();
+        fifo.publish();
         return Progress.MOVED;
       }
     }
     int piece = pieceBytes(buffer);
     Bytes.copy(buffer.memory(), doneBytes, RawMemory.EVERYTHING, slot + headerBytes(), piece);
-    slots.publish();
+    fifo.publish();
     return passed(buffer, piece);
   }
 

@@ -2,7 +2,7 @@ package io.jccl.host;
 
 import io.jccl.memory.HostBuffer;
 import io.jccl.peers.LocalPeers;
-import io.jccl.transport.Slots;
+import io.jccl.transport.ShmFifo;
 
 /**
  * A transfer between neighbours. The data follows the header in the first slot, and goes on in
@@ -18,13 +18,13 @@ abstract class SlotTransfer extends Transfer {
 
   final LocalPeers localPeers;
   final int seat;
-  final Slots slots;
+  final ShmFifo fifo;
 
   SlotTransfer(Site site, int peer, int lane, boolean sends) {
     super(site, peer, sends);
     localPeers = site.peers().localPeers();
     seat = site.peers().layout().seatOf(peer);
-    slots = new Slots(localPeers, seat, lane);
+    fifo = new ShmFifo(localPeers, seat, lane);
   }
 
   /** How many bytes of the slot at hand are header. */
@@ -34,7 +34,7 @@ abstract class SlotTransfer extends Transfer {
 
   /** How many bytes of the slot at hand are data. */
   final int pieceBytes(HostBuffer buffer) {
-    return (int) Math.min(buffer.bytes() - doneBytes, slots.slotBytes() - headerBytes());
+    return (int) Math.min(buffer.bytes() - doneBytes, fifo.slotBytes() - headerBytes());
   }
 
   /** Notes that a piece has passed through a slot. */

@@ -3,7 +3,7 @@ package io.jccl.host;
 import io.jccl.call.CallKind;
 import io.jccl.transport.Link;
 import io.jccl.transport.Links;
-import io.jccl.transport.Protocol;
+import io.jccl.transport.ZeroCopyPolicy;
 import org.jspecify.annotations.Nullable;
 
 /** A rank's ends of the transfers of one lane, made on first use. */
@@ -33,7 +33,7 @@ final class Transfers {
     if (links != null && !site.peers().isNeighbour(peer)) {
       CallKind kind =
           lane == Links.PARTS ? CallKind.ALL_TO_ALL_UNEVEN : sends ? CallKind.SEND : CallKind.RECV;
-      Link link = links.oneWay(peer, lane, sends, new Protocol(site.settings(), kind));
+      Link link = links.oneWay(peer, lane, sends, new ZeroCopyPolicy(site.settings(), kind));
       return new LinkTransfer(site, peer, link, sends);
     }
     return sends ? new Sender(site, peer, lane) : new Receiver(site, peer, lane);

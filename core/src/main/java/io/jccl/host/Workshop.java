@@ -8,26 +8,26 @@ import io.jccl.reduce.Reducer;
 import io.jccl.settings.Settings;
 import io.jccl.transport.Link;
 import io.jccl.transport.Links;
-import io.jccl.transport.Protocol;
+import io.jccl.transport.ZeroCopyPolicy;
 
 /**
  * What all of a rank's channels share, since only one thread drives them.
  *
- * @param protocol that of the collective at hand
+ * @param zeroCopy that of the collective at hand
  * @param landing where a slice arrives that is to be reduced
  * @param pair reduces what has arrived with what is here
  */
-record Workshop(int rank, Links links, Protocol protocol, HostBuffer landing, Reducer pair)
+record Workshop(int rank, Links links, ZeroCopyPolicy zeroCopy, HostBuffer landing, Reducer pair)
     implements AutoCloseable {
   static Workshop of(int rank, Links links, Settings settings) {
     Region region = Region.local(Flow.SLICE_BYTES + 2L * Link.LINE_BYTES);
     HostBuffer landing = HostBuffer.owning(region, region.memory(), DataType.INT8);
     return new Workshop(
-        rank, links, new Protocol(settings, CallKind.BARRIER), landing, new Reducer(2));
+        rank, links, new ZeroCopyPolicy(settings, CallKind.BARRIER), landing, new Reducer(2));
   }
 
   Link link(int peer, int channel) {
-    return links.ofChannel(peer, channel, protocol);
+    return links.ofChannel(peer, channel, zeroCopy);
   }
 
   @Override

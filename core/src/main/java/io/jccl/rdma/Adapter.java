@@ -13,38 +13,38 @@ import org.jspecify.annotations.Nullable;
 /** A port that one rank has opened, and that has passed a trial. */
 final class Adapter implements AutoCloseable {
   final RdmaDevice device;
-  final Registry registry;
-  final Loopback loopback;
-  private final Choice choice;
+  final RegistrationCache registrations;
+  final LoopbackQueuePair loopback;
+  private final SelectedPort selected;
   private final Settings settings;
   private volatile @Nullable String outage;
 
-  Adapter(Choice choice, Settings settings) {
-    this.choice = choice;
+  Adapter(SelectedPort selected, Settings settings) {
+    this.selected = selected;
     this.settings = settings;
-    device = RdmaDevice.open(choice.port().device());
-    registry = new Registry(device);
+    device = RdmaDevice.open(selected.port().device());
+    registrations = new RegistrationCache(device);
     try {
-      RdmaPort port = choice.port();
-      QueuePair.Path path = pathTo(choice.gid(), port.lid(), port.mtu());
-      loopback = new Loopback(device, choice, path);
+      RdmaPort port = selected.port();
+      QueuePair.Path path = pathTo(selected.gid(), port.lid(), port.mtu());
+      loopback = new LoopbackQueuePair(device, selected, path);
     } catch (JcclException e) {
       device.close();
       throw e;
     }
   }
 
-  Choice choice() {
-    return choice;
+  SelectedPort selected() {
+    return selected;
   }
 
   QueuePair.Path pathTo(Gid peerGid, int peerLid, int peerMtu) {
     return new QueuePair.Path(
-        choice.gid().index(),
-        choice.port().needsGid() || peerGid.prefix() != choice.gid().prefix(),
+        selected.gid().index(),
+        selected.port().needsGid() || peerGid.prefix() != selected.gid().prefix(),
         peerGid,
         peerLid,
-        Math.min(choice.port().mtu(), peerMtu),
+        Math.min(selected.port().mtu(), peerMtu),
         settings.get(Settings.IB_SL),
         settings.get(Settings.IB_TC),
         settings.get(Settings.IB_TIMEOUT),
@@ -54,7 +54,7 @@ final class Adapter implements AutoCloseable {
   /** Follows a sign that the device has an event of that sort. */
   void takePortEvent() {
     PortEvent event = device.takePortEvent();
-    if (event != null && (event.port() == 0 || event.port() == choice.port().number())) {
+    if (event != null && (event.port() == 0 || event.port() == selected.port().number())) {
       outage = event.isUp() ? null : event.words();
     }
   }
@@ -69,7 +69,7 @@ final class Adapter implements AutoCloseable {
     if (words != null) {
       throw Errors.system(
           "%s has gone down (%s), so rank %d has lost its RDMA link to rank %d"
-              .formatted(choice.place(), words, rank, peer));
+              .formatted(selected.place(), words, rank, peer));
     }
   }
 
@@ -77,7 +77,7 @@ final class Adapter implements AutoCloseable {
   @Override
   public void close() {
     try (device;
-        registry) {
+        registrations) {
       loopback.close();
     }
   }

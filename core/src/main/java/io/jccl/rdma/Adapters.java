@@ -11,9 +11,9 @@ import io.jccl.os.Errors;
 import io.jccl.os.RdmaDevice.Registration;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
-import io.jccl.rdma.Negotiation.Agreed;
-import io.jccl.rdma.Negotiation.HungUp;
-import io.jccl.rdma.Negotiation.Refused;
+import io.jccl.rdma.RdmaHandshake.Agreed;
+import io.jccl.rdma.RdmaHandshake.HungUp;
+import io.jccl.rdma.RdmaHandshake.Refused;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
@@ -31,21 +31,21 @@ public final class Adapters implements AutoCloseable {
   private final RemotePeers remotePeers;
   private final Settings settings;
   private final Log log;
-  private final Warnings warnings;
+  private final RdmaWarnings warnings;
   private final @Nullable String gpuBusId;
   private final ToIntFunction<Line> spread;
   private final List<Adapter> adapters;
-  private final @Nullable Sentry sentry;
+  private final @Nullable RdmaEventThread eventThread;
 
   /** What peers are told if there are no adapters. */
   private final String excuse;
 
-  private final Map<Line, Negotiation> negotiations = new ConcurrentHashMap<>();
+  private final Map<Line, RdmaHandshake> handshakes = new ConcurrentHashMap<>();
 
   /** By peer. Finding out again that it cannot be reached would take seconds for each link. */
   private final Map<Integer, String> refusals = new ConcurrentHashMap<>();
 
-  private final List<Cable> inUse = new ArrayList<>(); // guarded by this
+  private final List<QueuePairGroup> inUse = new ArrayList<>(); // guarded by this
   private boolean usesGpuMemory;
   private boolean halted; // guarded by this
   private boolean closed; // guarded by this
@@ -64,12 +64,13 @@ public final class Adapters implements AutoCloseable {
     this.log = log;
     this.gpuBusId = gpuBusId;
     this.spread = spread;
-    warnings = new Warnings(log, Ports.isMandatory(settings));
-    Ports ports = Ports.of(settings, gpuBusId);
+    warnings = new RdmaWarnings(log, PortSelector.isMandatory(settings));
+    PortSelector ports = PortSelector.of(settings, gpuBusId);
     List<String> problems = new ArrayList<>(ports.problems());
     adapters = ports.open(settings, problems);
     String problem = String.join(". Also, ", problems);
-    excuse = Ports.veto(settings).orElse(problem.isEmpty() ? "it has no RDMA port" : problem);
+    excuse =
+        PortSelector.veto(settings).orElse(problem.isEmpty() ? "it has no RDMA port" : problem);
     logPorts(ports);
     if (!problems.isEmpty() && isOn()) {
       warnings.warn(problem + ". Going on with the other RDMA ports");
@@ -77,32 +78,32 @@ public final class Adapters implements AutoCloseable {
       warnings.fallBack(problem);
     }
     try {
-      sentry = isOn() ? new Sentry(rank, adapters, wake) : null;
+      eventThread = isOn() ? new RdmaEventThread(rank, adapters, wake) : null;
     } catch (RuntimeException e) {
       adapters.forEach(Adapter::close);
       throw e;
     }
   }
 
-  private void logPorts(Ports ports) {
-    if (!log.logsAnything() || Ports.veto(settings).isPresent()) {
+  private void logPorts(PortSelector ports) {
+    if (!log.logsAnything() || PortSelector.veto(settings).isPresent()) {
       return;
     }
     ports.all().forEach(port -> log.setUp(LogSubsystem.NET, "NET/IB : Found " + port));
     String used =
         IntStream.range(0, adapters.size())
-            .mapToObj(i -> "[" + i + "]" + describe(adapters.get(i).choice()))
+            .mapToObj(i -> "[" + i + "]" + describe(adapters.get(i).selected()))
             .collect(joining(" "));
     log.setUp(LogSubsystem.NET, isOn() ? "NET/IB : Using " + used : "NET/IB : No device found.");
   }
 
-  private static String describe(Choice choice) {
+  private static String describe(SelectedPort selected) {
     return "%s/%s (%s, GID %s)"
         .formatted(
-            choice.port().name(),
-            choice.port().isEthernet() ? "RoCE" : "IB",
-            choice.port().rate(),
-            choice.gid());
+            selected.port().name(),
+            selected.port().isEthernet() ? "RoCE" : "IB",
+            selected.port().rate(),
+            selected.gid());
   }
 
   public boolean isOn() {
@@ -111,79 +112,80 @@ public final class Adapters implements AutoCloseable {
 
   /** Takes over a socket on which either end has proposed RDMA for the line. */
   public synchronized void negotiate(Line line, Connection socket) {
-    if (closed || negotiations.containsKey(line)) {
+    if (closed || handshakes.containsKey(line)) {
       socket.close();
-    } else if (sentry == null) {
-      Negotiation.refuse(socket, "rank " + rank + ": " + excuse);
+    } else if (eventThread == null) {
+      RdmaHandshake.refuse(socket, "rank " + rank + ": " + excuse);
     } else {
-      Negotiation negotiation =
-          new Negotiation(
+      RdmaHandshake handshake =
+          new RdmaHandshake(
               line,
               socket,
               rank,
               () -> makeCable(line),
               reason -> refusals.computeIfAbsent(line.peer(), _ -> reason));
-      negotiations.put(line, negotiation);
-      sentry.add(negotiation);
+      handshakes.put(line, handshake);
+      eventThread.add(handshake);
     }
   }
 
-  private Cable makeCable(Line line) {
+  private QueuePairGroup makeCable(Line line) {
     String earlier = refusals.get(line.peer());
     if (earlier != null) {
       throw Errors.system(earlier);
     }
-    int pairs = Math.min(settings.get(Settings.IB_QPS_PER_CONNECTION), Cable.MOST_PAIRS);
-    return new Cable(adapters.get(spread.applyAsInt(line) % adapters.size()), pairs);
+    int pairs = Math.min(settings.get(Settings.IB_QPS_PER_CONNECTION), QueuePairGroup.MOST_PAIRS);
+    return new QueuePairGroup(adapters.get(spread.applyAsInt(line) % adapters.size()), pairs);
   }
 
   /** The line's conduit, once: null until it is made, and for good if it {@link #fallsBack}. */
-  public @Nullable Conduit conduit(Line line) {
-    Negotiation negotiation = negotiations.get(line);
-    if (negotiation == null || !(negotiation.outcome() instanceof Agreed(Cable cable))) {
+  public @Nullable RdmaStream stream(Line line) {
+    RdmaHandshake handshake = handshakes.get(line);
+    if (handshake == null || !(handshake.outcome() instanceof Agreed(QueuePairGroup queuePairs))) {
       return null;
     }
-    use(cable);
-    String place = cable.adapter.choice().place();
+    use(queuePairs);
+    String place = queuePairs.adapter.selected().place();
     remotePeers.notePath(line.peer(), place);
-    return new Conduit(
-        cable,
-        new Lifeline(remotePeers, negotiation.socket, cable.adapter, rank, line.peer()),
+    return new RdmaStream(
+        queuePairs,
+        new LivenessSocket(remotePeers, handshake.socket, queuePairs.adapter, rank, line.peer()),
         warnings::warn,
         "IB/%d%s (%s)"
-            .formatted(adapters.indexOf(cable.adapter), usesGpuMemory ? "/GDRDMA" : "", place));
+            .formatted(
+                adapters.indexOf(queuePairs.adapter), usesGpuMemory ? "/GDRDMA" : "", place));
   }
 
   /** Whether the line has to be a socket. Throws instead if RDMA is mandatory. */
   public boolean fallsBack(Line line) {
-    Negotiation negotiation = negotiations.get(line);
-    if (negotiation == null) {
+    RdmaHandshake handshake = handshakes.get(line);
+    if (handshake == null) {
       boolean dialedPlainly = remotePeers.has(line);
       if (dialedPlainly) {
         warnings.fallBack("rank " + line.peer() + " has no RDMA port, or has turned RDMA off");
       }
       return dialedPlainly;
     }
-    if (negotiation.outcome() instanceof HungUp) {
+    if (handshake.outcome() instanceof HungUp) {
       remotePeers.lose(line.peer(), "has closed its communicator or died");
-    } else if (negotiation.outcome() instanceof Refused(String reason)) {
+    } else if (handshake.outcome() instanceof Refused(String reason)) {
       warnings.fallBack("an RDMA link was refused by " + reason);
       return true;
     }
     return false;
   }
 
-  private synchronized void use(Cable cable) {
-    inUse.add(cable);
+  private synchronized void use(QueuePairGroup queuePairs) {
+    inUse.add(queuePairs);
     if (halted) {
-      cable.halt();
+      queuePairs.halt();
     }
   }
 
   /** Ends all grants and loans, since the failed call's buffers go back to its caller. */
   public synchronized void halt() {
     halted = true;
-    inUse.forEach(Cable::halt);
+    inUse.forEach(QueuePairGroup::halt);
   }
 
   public GpuDirect.Verdict register(GpuDirect.Range range) {
@@ -208,7 +210,7 @@ public final class Adapters implements AutoCloseable {
   }
 
   private Registration keysOf(HostBuffer gpu) {
-    return adapters.getFirst().registry.known((Region) requireNonNull(gpu.allocation()));
+    return adapters.getFirst().registrations.known((Region) requireNonNull(gpu.allocation()));
   }
 
   @Override
@@ -217,10 +219,10 @@ public final class Adapters implements AutoCloseable {
       closed = true;
       inUse.clear();
     }
-    if (sentry != null) {
-      sentry.close();
+    if (eventThread != null) {
+      eventThread.close();
     }
-    negotiations.values().forEach(Negotiation::close);
+    handshakes.values().forEach(RdmaHandshake::close);
     adapters.forEach(Adapter::close);
   }
 }

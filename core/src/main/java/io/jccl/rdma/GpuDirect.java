@@ -63,7 +63,7 @@ public final class GpuDirect {
       String way = "";
       for (Adapter adapter : adapters) {
         way = enter(adapter, region, range);
-        prove(adapter, adapter.registry.known(region), range);
+        prove(adapter, adapter.registrations.known(region), range);
       }
       HostBuffer memory = HostBuffer.owning(region, region.memory(), DataType.INT8);
       verdict = new Verdict(memory, "GPU Direct RDMA Enabled, by " + way);
@@ -84,11 +84,11 @@ public final class GpuDirect {
 
   private void checkDistance(Adapter adapter) {
     PathType limit = settings.get(Settings.NET_GDR_LEVEL);
-    PathType pathType = Nearness.of(adapter.choice().port(), settings, gpuBusId);
+    PathType pathType = PortDistance.of(adapter.selected().port(), settings, gpuBusId);
     if (limit == PathType.LOC || !pathType.isWithin(limit)) {
       throw Errors.system(
           "the path from the GPU to %s is %s, and NCCL_NET_GDR_LEVEL is %s"
-              .formatted(adapter.choice().place(), pathType, limit));
+              .formatted(adapter.selected().place(), pathType, limit));
     }
   }
 
@@ -97,7 +97,7 @@ public final class GpuDirect {
     String refusal = "there is no dma-buf";
     if (range.dmaBuf >= 0) {
       try {
-        adapter.registry.add(
+        adapter.registrations.add(
             region, adapter.device.registerGpu(range.address, range.bytes, range.dmaBuf));
         return "dma-buf";
       } catch (JcclException e) {
@@ -105,7 +105,7 @@ public final class GpuDirect {
       }
     }
     try {
-      adapter.registry.add(region, adapter.device.registerGpu(range.address, range.bytes, -1));
+      adapter.registrations.add(region, adapter.device.registerGpu(range.address, range.bytes, -1));
       return "peer memory";
     } catch (JcclException e) {
       throw Errors.system(
@@ -116,23 +116,23 @@ public final class GpuDirect {
 
   /** With an IOMMU or ACS in the way, registering succeeds and the data goes astray. */
   private static void prove(Adapter adapter, Registration keys, Range range) {
-    int bytes = (int) Math.min(range.bytes, Pattern.BYTES);
+    int bytes = (int) Math.min(range.bytes, ProbePattern.BYTES);
     MemorySegment host = adapter.loopback.bounce.memory().asSlice(0, bytes);
     for (long offset : new long[] {0, range.bytes - bytes}) {
-      MemorySegment outward = Pattern.of(System.nanoTime()).asSlice(0, bytes);
+      MemorySegment outward = ProbePattern.of(System.nanoTime()).asSlice(0, bytes);
       range.write.copy(offset, host.copyFrom(outward));
       host.fill((byte) 0);
       adapter.loopback.fetch(range.address + offset, keys, bytes);
       boolean wasRead = host.mismatch(outward) < 0;
 
-      MemorySegment inward = Pattern.of(~System.nanoTime()).asSlice(0, bytes);
+      MemorySegment inward = ProbePattern.of(~System.nanoTime()).asSlice(0, bytes);
       host.copyFrom(inward);
       adapter.loopback.store(range.address + offset, keys, bytes);
       range.read.copy(offset, host.fill((byte) 0));
       if (!wasRead || host.mismatch(inward) >= 0) {
         throw Errors.system(
             "a pattern that %s %s the GPU did not arrive intact; check PCIe ACS and the IOMMU"
-                .formatted(adapter.choice().place(), wasRead ? "wrote to" : "read from"));
+                .formatted(adapter.selected().place(), wasRead ? "wrote to" : "read from"));
       }
     }
   }

@@ -22,14 +22,14 @@ public final class Links implements AutoCloseable {
 
   private final Peers peers;
   private final Log log;
-  private final Trunk trunk;
+  private final LinkFactory factory;
   private final Map<Line, Link> links = new HashMap<>();
 
   public Links(Peers peers, Log log) {
     this.peers = peers;
     this.log = log;
-    trunk = new Trunk(peers, Side.HOST, log, null, this::spread);
-    peers.sharedState().wakeup().echoTo(trunk.sockets::wake);
+    factory = new LinkFactory(peers, Side.HOST, log, null, this::spread);
+    peers.sharedState().wakeup().echoTo(factory.sockets::wake);
   }
 
   /**
@@ -41,29 +41,29 @@ public final class Links implements AutoCloseable {
     return line.lane() < FIRST_CHANNEL ? seat : 2 * seat + line.lane() - FIRST_CHANNEL;
   }
 
-  public Sockets sockets() {
-    return trunk.sockets;
+  public TcpSockets sockets() {
+    return factory.sockets;
   }
 
   /**
    * A link that both ends use in the same calls. One socket lets data carry the acknowledgements.
    */
-  public Link ofChannel(int peer, int channel, Protocol protocol) {
+  public Link ofChannel(int peer, int channel, ZeroCopyPolicy zeroCopy) {
     Line line = new Line(peer, FIRST_CHANNEL + channel, peers.rank() > peer);
-    return links.computeIfAbsent(line, _ -> open(line, protocol));
+    return links.computeIfAbsent(line, _ -> open(line, zeroCopy));
   }
 
   /** A link for one way, which the sender makes, so that a short send need not wait for a call. */
-  public Link oneWay(int peer, int lane, boolean sends, Protocol protocol) {
-    return links.computeIfAbsent(new Line(peer, lane, sends), line -> open(line, protocol));
+  public Link oneWay(int peer, int lane, boolean sends, ZeroCopyPolicy zeroCopy) {
+    return links.computeIfAbsent(new Line(peer, lane, sends), line -> open(line, zeroCopy));
   }
 
-  private Link open(Line line, Protocol protocol) {
+  private Link open(Line line, ZeroCopyPolicy zeroCopy) {
     if (peers.isNeighbour(line.peer())) {
       log.setUp(LogSubsystem.SHM, heading(line) + " via SHM/direct");
-      return new MemoryLink(peers.localPeers(), peers.layout().seatOf(line.peer()), line.lane());
+      return new ShmLink(peers.localPeers(), peers.layout().seatOf(line.peer()), line.lane());
     }
-    return trunk.open(line, protocol, way -> logWay(line, way));
+    return factory.open(line, zeroCopy, way -> logWay(line, way));
   }
 
   private void logWay(Line line, String way) {
@@ -86,6 +86,6 @@ public final class Links implements AutoCloseable {
 
   @Override
   public void close() {
-    trunk.close();
+    factory.close();
   }
 }

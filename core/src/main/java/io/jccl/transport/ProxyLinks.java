@@ -22,8 +22,8 @@ import org.jspecify.annotations.Nullable;
 public final class ProxyLinks implements AutoCloseable {
   private final int rank;
   private final Log log;
-  private final Protocol protocol;
-  private final Trunk trunk;
+  private final ZeroCopyPolicy zeroCopy;
+  private final LinkFactory factory;
   private final Map<Line, Link> links = new HashMap<>();
 
   /** For a rank that has a network. It takes the RDMA ports nearest to the GPU. */
@@ -31,27 +31,27 @@ public final class ProxyLinks implements AutoCloseable {
     rank = peers.rank();
     this.log = log;
     RemotePeers remotePeers = requireNonNull(peers.remotePeers());
-    protocol = new Protocol(remotePeers.settings(), CallKind.SEND);
+    zeroCopy = new ZeroCopyPolicy(remotePeers.settings(), CallKind.SEND);
     int seat = peers.localPeers().seat();
-    trunk = new Trunk(peers, Side.PROXY, log, gpuBusId, line -> seat + line.lane());
+    factory = new LinkFactory(peers, Side.PROXY, log, gpuBusId, line -> seat + line.lane());
     remotePeers.tellNewsTo(this::wake);
   }
 
   /** Whether there is any point in {@link #register}. */
   public boolean mayUseGpuMemory() {
-    return trunk.adapters.isOn();
+    return factory.adapters.isOn();
   }
 
   /** Tries to make a range of the GPU's memory usable on all of these links. */
   public GpuDirect.Verdict register(GpuDirect.Range range) {
-    return trunk.adapters.register(range);
+    return factory.adapters.register(range);
   }
 
   /** A link for one way, made on first use. Each lane is a stream of its own. */
   public Link oneWay(int peer, int lane, boolean sends) {
     return links.computeIfAbsent(
         new Line(peer, Side.PROXY.firstLane + lane, sends),
-        line -> trunk.open(line, protocol, way -> logWay(peer, lane, sends, way)));
+        line -> factory.open(line, zeroCopy, way -> logWay(peer, lane, sends, way)));
   }
 
   private void logWay(int peer, int lane, boolean sends, String way) {
@@ -64,7 +64,7 @@ public final class ProxyLinks implements AutoCloseable {
 
   /** Comes before the last poll, so that a sleep waits only for what that poll lacked. */
   public void prepareToSleep() {
-    trunk.sockets.prepareToSleep();
+    factory.sockets.prepareToSleep();
   }
 
   /**
@@ -72,16 +72,16 @@ public final class ProxyLinks implements AutoCloseable {
    * {@code nanos}, which is positive, rounded up to a millisecond.
    */
   public void sleep(long nanos) {
-    trunk.sockets.sleep(nanos);
+    factory.sockets.sleep(nanos);
   }
 
   /** Ends this sleep or the next. Any thread may, even after {@link #close}. */
   public void wake() {
-    trunk.sockets.wake();
+    factory.sockets.wake();
   }
 
   @Override
   public void close() {
-    trunk.close();
+    factory.close();
   }
 }

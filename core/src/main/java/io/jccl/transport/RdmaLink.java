@@ -6,35 +6,35 @@ import io.jccl.memory.HostBuffer;
 import io.jccl.net.ConnectionManager.Line;
 import io.jccl.peers.RemotePeers;
 import io.jccl.rdma.Adapters;
-import io.jccl.rdma.Conduit;
+import io.jccl.rdma.RdmaStream;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A link of a rank that has RDMA. It is a {@link Conduit} if the two ends can make one, and else a
- * socket. Nothing moves until that is settled.
+ * A link of a rank that has RDMA. It is a {@link RdmaStream} if the two ends can make one, and else
+ * a socket. Nothing moves until that is settled.
  */
 final class RdmaLink extends Link {
   private final Adapters adapters;
-  private final Sockets sockets;
+  private final TcpSockets sockets;
   private final Line line;
-  private final Protocol protocol;
+  private final ZeroCopyPolicy zeroCopy;
   private final Consumer<String> logWay;
-  private @Nullable Conduit conduit;
+  private @Nullable RdmaStream stream;
   private @Nullable Link socket;
   private int sleeps;
 
   RdmaLink(
       Adapters adapters,
-      Sockets sockets,
+      TcpSockets sockets,
       RemotePeers remotePeers,
       Line line,
-      Protocol protocol,
+      ZeroCopyPolicy zeroCopy,
       Consumer<String> logWay) {
     this.adapters = adapters;
     this.sockets = sockets;
     this.line = line;
-    this.protocol = protocol;
+    this.zeroCopy = zeroCopy;
     this.logWay = logWay;
     if (line.dialed()) {
       remotePeers.propose(line);
@@ -43,9 +43,9 @@ final class RdmaLink extends Link {
 
   @Override
   public int write(HostBuffer from, long at, int bytes) {
-    Conduit open = conduit();
+    RdmaStream open = stream();
     if (open != null) {
-      return open.write(from, at, bytes, protocol.usesInPlace(from));
+      return open.write(from, at, bytes, zeroCopy.usesInPlace(from));
     }
     if (socket == null || !from.isOutOfReach()) {
       return socket == null ? 0 : socket.write(from, at, bytes);
@@ -58,17 +58,17 @@ final class RdmaLink extends Link {
 
   @Override
   public boolean flush() {
-    if (conduit == null) {
+    if (stream == null) {
       return socket == null || socket.flush();
     }
-    return requireNonNull(conduit()).flush();
+    return requireNonNull(stream()).flush();
   }
 
   @Override
   public int read(HostBuffer into, long at, int bytes) {
-    Conduit open = conduit();
+    RdmaStream open = stream();
     if (open != null) {
-      return open.read(into, at, bytes, protocol.usesInPlace(into));
+      return open.read(into, at, bytes, zeroCopy.usesInPlace(into));
     }
     if (socket == null || !into.isOutOfReach()) {
       return socket == null ? 0 : socket.read(into, at, bytes);
@@ -83,59 +83,59 @@ final class RdmaLink extends Link {
 
   @Override
   public int peek() {
-    Conduit open = conduit();
+    RdmaStream open = stream();
     return open == null ? -1 : open.peek();
   }
 
   @Override
   public long peeked() {
-    return requireNonNull(conduit).peeked();
+    return requireNonNull(stream).peeked();
   }
 
   @Override
   public void skip(int bytes) {
-    requireNonNull(conduit).skip(bytes);
+    requireNonNull(stream).skip(bytes);
   }
 
   /** A conduit aligns each chunk by itself. */
   @Override
   boolean hasTrailers() {
-    return conduit == null;
+    return stream == null;
   }
 
   @Override
   void beginWriting(long bytes) {
-    if (conduit != null) {
-      conduit.beginWriting(bytes);
+    if (stream != null) {
+      stream.beginWriting(bytes);
     }
   }
 
   @Override
   void beginReading(long bytes) {
-    if (conduit != null) {
-      conduit.beginReading(bytes);
+    if (stream != null) {
+      stream.beginReading(bytes);
     }
   }
 
   /** Only the links that the last poll before a sleep touches need to wake the rank. */
-  private @Nullable Conduit conduit() {
-    if (conduit == null && socket == null) {
+  private @Nullable RdmaStream stream() {
+    if (stream == null && socket == null) {
       settle();
     }
-    if (conduit != null && sleeps != sockets.sleeps()) {
+    if (stream != null && sleeps != sockets.sleeps()) {
       sleeps = sockets.sleeps();
-      conduit.prepareToSleep();
+      stream.prepareToSleep();
     }
-    return conduit;
+    return stream;
   }
 
   private void settle() {
-    conduit = adapters.conduit(line);
-    if (conduit != null) {
-      logWay.accept(conduit.toString());
+    stream = adapters.stream(line);
+    if (stream != null) {
+      logWay.accept(stream.toString());
     } else if (adapters.fallsBack(line)) {
-      logWay.accept(Sockets.WAY);
-      socket = sockets.open(line, protocol);
+      logWay.accept(TcpSockets.WAY);
+      socket = sockets.open(line, zeroCopy);
     }
   }
 }

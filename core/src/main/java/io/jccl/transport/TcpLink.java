@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * A link over one socket. Headers and short data pass through a small buffer each way, so that they
  * share a system call. Long data goes straight between the kernel and the user's memory, or for an
- * array, through the rank's one {@link Sockets#bounce} buffer.
+ * array, through the rank's one {@link TcpSockets#bounce} buffer.
  */
 final class TcpLink extends Link {
   private static final int BUFFER_BYTES = 8 << 10;
@@ -27,12 +27,12 @@ final class TcpLink extends Link {
   /** A packet of its own for a header costs more than copying this much to go with it. */
   private static final int COMPANY_BYTES = 60 << 10;
 
-  private final Sockets sockets;
+  private final TcpSockets sockets;
   private final RemotePeers remotePeers;
   private final Line line;
-  private final Protocol protocol;
-  private final Pad out;
-  private final Pad in;
+  private final ZeroCopyPolicy zeroCopy;
+  private final IoBuffer out;
+  private final IoBuffer in;
   private @Nullable SocketChannel socket;
   private @Nullable SelectionKey key;
   private boolean ended;
@@ -43,11 +43,11 @@ final class TcpLink extends Link {
   /** How much to copy for one write: little while the socket is full, since the rest is wasted. */
   private int appetite = COMPANY_BYTES;
 
-  TcpLink(Sockets sockets, RemotePeers remotePeers, Line line, Protocol protocol) {
+  TcpLink(TcpSockets sockets, RemotePeers remotePeers, Line line, ZeroCopyPolicy zeroCopy) {
     this.sockets = sockets;
     this.remotePeers = remotePeers;
     this.line = line;
-    this.protocol = protocol;
+    this.zeroCopy = zeroCopy;
     out = sockets.newPad(BUFFER_BYTES);
     in = sockets.newPad(BUFFER_BYTES);
     if (line.dialed()) {
@@ -61,7 +61,7 @@ final class TcpLink extends Link {
       out.append(from.memory(), at, bytes);
       return bytes;
     }
-    boolean inPlace = protocol.usesInPlace(from);
+    boolean inPlace = zeroCopy.usesInPlace(from);
     if (inPlace && out.isEmpty()) {
       ByteBufferView view = from.takeWindow(at, bytes);
       int sent = send(view.bytes());
@@ -69,7 +69,7 @@ final class TcpLink extends Link {
       return sent;
     }
     int held = out.length();
-    Pad bounce = sockets.bounce(from.start() + at - held);
+    IoBuffer bounce = sockets.bounce(from.start() + at - held);
     out.copyTo(bounce);
     int most =
         (inPlace ? Math.min(appetite, COMPANY_BYTES) : appetite)
@@ -78,7 +78,7 @@ final class TcpLink extends Link {
 
     bounce.append(from.memory(), at, piece);
     int sent = send(bounce.bytes());
-    appetite = sent < held + piece ? BUFFER_BYTES : Math.min(4 * appetite, Sockets.BOUNCE_BYTES);
+    appetite = sent < held + piece ? BUFFER_BYTES : Math.min(4 * appetite, TcpSockets.BOUNCE_BYTES);
     out.drop(Math.min(sent, held));
     return Math.max(0, sent - held);
   }
@@ -97,17 +97,17 @@ final class TcpLink extends Link {
     if (!in.isEmpty()) {
       return in.take(into.memory(), at, bytes);
     }
-    if (bytes >= BUFFER_BYTES && protocol.usesInPlace(into)) {
+    if (bytes >= BUFFER_BYTES && zeroCopy.usesInPlace(into)) {
       ByteBufferView view = into.takeWindow(at, bytes);
       int received = receive(view.bytes());
       into.keepWindow(view);
       return received;
     }
-    Pad pad = bytes < BUFFER_BYTES ? in : sockets.bounce(into.start() + at);
-    int start = pad.bytes().position();
-    receive(pad.bytes().limit(start + Math.clamp(bytes, BUFFER_BYTES, pad.room())));
-    pad.bytes().flip().position(start);
-    return pad.take(into.memory(), at, bytes);
+    IoBuffer buffer = bytes < BUFFER_BYTES ? in : sockets.bounce(into.start() + at);
+    int start = buffer.bytes().position();
+    receive(buffer.bytes().limit(start + Math.clamp(bytes, BUFFER_BYTES, buffer.room())));
+    buffer.bytes().flip().position(start);
+    return buffer.take(into.memory(), at, bytes);
   }
 
   private int send(ByteBuffer bytes) {

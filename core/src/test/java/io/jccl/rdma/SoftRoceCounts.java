@@ -1,7 +1,7 @@
 package io.jccl.rdma;
 
-import static io.jccl.rdma.ConduitTest.pinned;
-import static io.jccl.rdma.ConduitTest.systemCalls;
+import static io.jccl.rdma.RdmaStreamTest.pinned;
+import static io.jccl.rdma.RdmaStreamTest.systemCalls;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.memory.HostBuffer;
@@ -21,13 +21,13 @@ public final class SoftRoceCounts {
   }
 
   private static long callsFor(int bytes) throws Exception {
-    try (Ends ends = new Ends("NCCL_NET=IB");
+    try (ConnectedPair pair = new ConnectedPair("NCCL_NET=IB");
         HostBuffer from = pinned(bytes, 1);
         HostBuffer into = pinned(bytes, 2)) {
-      ends.transfer(from, into);
+      pair.transfer(from, into);
       long before = systemCalls("syscw");
       for (int i = 0; i < MESSAGES; i++) {
-        ends.transfer(from, into);
+        pair.transfer(from, into);
       }
       long calls = systemCalls("syscw") - before;
       assertThat(into.memory().mismatch(from.memory())).isEqualTo(-1);

@@ -9,7 +9,7 @@ import io.jccl.cuda.Installation.Gpu;
 import io.jccl.engine.Rank;
 import io.jccl.os.HostInfo;
 import io.jccl.peers.RankLayout;
-import io.jccl.rdma.Ports;
+import io.jccl.rdma.PortSelector;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
 import java.time.Duration;
@@ -34,7 +34,7 @@ public final class Doctor {
   private final Map<String, String> cleared;
   private final Duration timeout;
   private final List<Gpu> gpus;
-  private final Ports rdma;
+  private final PortSelector rdma;
 
   private Doctor(SettingChecks given) {
     settings = given.settings();
@@ -45,9 +45,10 @@ public final class Doctor {
     checks.addAll(given.checks());
     checks.addAll(cuda.checks());
     checks.add(NetworkChecks.interfaces(settings));
-    rdma = Ports.tried(settings);
+    rdma = PortSelector.tried(settings);
     checks.addAll(RdmaChecks.of(rdma, settings));
-    checks.addAll(Limits.here().checks(!rdma.all().isEmpty() && Ports.veto(settings).isEmpty()));
+    checks.addAll(
+        Limits.here().checks(!rdma.all().isEmpty() && PortSelector.veto(settings).isEmpty()));
     checks.add(Limits.sharedMemory());
   }
 

@@ -1,8 +1,8 @@
 package io.jccl.cli.doctor;
 
 import io.jccl.os.RdmaPort;
-import io.jccl.rdma.Choice;
-import io.jccl.rdma.Ports;
+import io.jccl.rdma.PortSelector;
+import io.jccl.rdma.SelectedPort;
 import io.jccl.settings.Settings;
 import java.util.ArrayList;
 import java.util.List;
@@ -14,11 +14,11 @@ final class RdmaChecks {
 
   private RdmaChecks() {}
 
-  static List<Check> of(Ports ports, Settings settings) {
+  static List<Check> of(PortSelector ports, Settings settings) {
     List<Check> checks = new ArrayList<>();
     for (RdmaPort port : ports.all()) {
       checks.add(
-          ports.chosen().stream().map(Choice::port).anyMatch(port::equals)
+          ports.chosen().stream().map(SelectedPort::port).anyMatch(port::equals)
               ? Check.ok(ID, port + " passed a test write, and is used")
               : Check.info(
                   ID, port + (port.isActive() ? " is not used for host memory" : " is not used")));
@@ -26,7 +26,7 @@ final class RdmaChecks {
     for (String problem : ports.problems()) {
       checks.add(judge(problem, ports, settings));
     }
-    Optional<String> veto = Ports.veto(settings);
+    Optional<String> veto = PortSelector.veto(settings);
     if (veto.isPresent() && ports.all().stream().anyMatch(RdmaPort::isActive)) {
       checks.add(
           Check.warning(ID, veto.get() + " makes machines talk by TCP", SettingChecks.UNSET));
@@ -35,11 +35,11 @@ final class RdmaChecks {
   }
 
   /** A problem's own words say how to mend it. */
-  private static Check judge(String problem, Ports ports, Settings settings) {
+  private static Check judge(String problem, PortSelector ports, Settings settings) {
     if (!ports.chosen().isEmpty()) {
       return Check.warning(ID, problem, "do so, or name only working ports in NCCL_IB_HCA");
     }
-    return Ports.isMandatory(settings)
+    return PortSelector.isMandatory(settings)
         ? Check.error(ID, problem, "do so, or unset NCCL_NET=IB to let machines talk by TCP")
         : Check.warning(ID, problem, "do so, or accept TCP between machines by NCCL_IB_DISABLE=1");
   }

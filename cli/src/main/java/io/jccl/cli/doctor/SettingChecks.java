@@ -3,7 +3,7 @@ package io.jccl.cli.doctor;
 import static java.util.function.Predicate.not;
 
 import io.jccl.plan.TuningFile;
-import io.jccl.rdma.Ports;
+import io.jccl.rdma.PortSelector;
 import io.jccl.settings.Compression;
 import io.jccl.settings.LogLevel;
 import io.jccl.settings.RawValue;
@@ -136,7 +136,7 @@ final class SettingChecks {
     if (spansMachines) {
       kinds.add(UnsupportedSettings.BETWEEN_MACHINES);
     }
-    if (spansMachines && Ports.veto(settings).isEmpty()) {
+    if (spansMachines && PortSelector.veto(settings).isEmpty()) {
       kinds.add(UnsupportedSettings.WITH_RDMA);
     }
     return kinds.stream()

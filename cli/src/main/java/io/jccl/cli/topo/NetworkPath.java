@@ -1,6 +1,6 @@
 package io.jccl.cli.topo;
 
-import io.jccl.rdma.Ports;
+import io.jccl.rdma.PortSelector;
 import io.jccl.settings.Settings;
 import java.util.List;
 import java.util.stream.Stream;
@@ -11,21 +11,23 @@ public final class NetworkPath {
 
   /** A sentence on the path, and one on each thing that is wrong with RDMA. */
   public static List<String> of(Settings settings) {
-    Ports ports = Ports.tried(settings);
+    PortSelector ports = PortSelector.tried(settings);
     return Stream.concat(
             Stream.of("Between machines: " + path(ports, settings) + "."),
             ports.problems().stream().map(problem -> "RDMA: " + problem + "."))
         .toList();
   }
 
-  private static String path(Ports ports, Settings settings) {
+  private static String path(PortSelector ports, Settings settings) {
     if (!ports.chosen().isEmpty()) {
       return "RDMA on " + Words.join(ports.chosen(), ", ");
     }
-    if (Ports.isMandatory(settings)) {
+    if (PortSelector.isMandatory(settings)) {
       return "no path, since NCCL_NET=IB rules out TCP";
     }
     return "TCP, since "
-        + Ports.veto(settings).map(veto -> veto + " is set").orElse("there is no usable RDMA port");
+        + PortSelector.veto(settings)
+            .map(veto -> veto + " is set")
+            .orElse("there is no usable RDMA port");
   }
 }

@@ -11,8 +11,8 @@ import io.jccl.cuda.Installation.Release;
 import io.jccl.os.RdmaPort;
 import io.jccl.os.RdmaPort.Gid;
 import io.jccl.peers.RankLayout;
-import io.jccl.rdma.Choice;
-import io.jccl.rdma.Ports;
+import io.jccl.rdma.PortSelector;
+import io.jccl.rdma.SelectedPort;
 import io.jccl.settings.Settings;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -135,15 +135,19 @@ class ChecksTest {
         new RdmaPort("mlx5_0", 1, "active", true, false, 200_000, 1, 5, false, List.of(gid));
     RdmaPort down = new RdmaPort("mlx5_1", 1, "down", false, true, 0, 0, 5, true, List.of());
     List<RdmaPort> all = List.of(up, down);
-    assertThat(rdma(new Ports(all, List.of(new Choice(up, gid)), List.of()), "NCCL_NET", ""))
+    assertThat(
+            rdma(
+                new PortSelector(all, List.of(new SelectedPort(up, gid)), List.of()),
+                "NCCL_NET",
+                ""))
         .map(Check::status, Check::text)
         .containsExactly(
             tuple(Status.OK, "mlx5_0:1 (InfiniBand, 200 Gb/s) passed a test write, and is used"),
             tuple(Status.INFO, "mlx5_1:1 (RoCE, down) is not used"));
-    assertThat(troubles(rdma(new Ports(all, List.of(), List.of()), "NCCL_IB_DISABLE", "1")))
+    assertThat(troubles(rdma(new PortSelector(all, List.of(), List.of()), "NCCL_IB_DISABLE", "1")))
         .map(Check::text)
         .containsExactly("NCCL_IB_DISABLE=1 makes machines talk by TCP");
-    Ports broken = new Ports(List.of(), List.of(), List.of("mlx5_0 does not open"));
+    PortSelector broken = new PortSelector(List.of(), List.of(), List.of("mlx5_0 does not open"));
     assertThat(rdma(broken, "NCCL_NET", "")).map(Check::status).containsExactly(Status.WARNING);
     assertThat(rdma(broken, "NCCL_NET", "IB")).map(Check::status).containsExactly(Status.ERROR);
   }
@@ -185,7 +189,7 @@ class ChecksTest {
             """);
   }
 
-  private List<Check> rdma(Ports ports, String name, String value) {
+  private List<Check> rdma(PortSelector ports, String name, String value) {
     return RdmaChecks.of(ports, Settings.unchecked(environment(name, value), Map.of()));
   }
 

@@ -9,14 +9,14 @@ import java.net.ProtocolException;
 import java.util.List;
 
 /**
- * What one end of a {@link Cable} must know of the other.
+ * What one end of a {@link QueuePairGroup} must know of the other.
  *
  * @param name its port and GID, for messages
  * @param nonce random: the two ends' together give the first packet's number and the pattern
  * @param address of its ring and mailbox, which {@code key} opens
  * @param pairs the numbers of its queue pairs
  */
-record Endpoint(
+record RdmaEndpoint(
     String name,
     boolean isEthernet,
     Gid gid,
@@ -42,9 +42,9 @@ record Endpoint(
     Frame.writeList(out, pairs, number -> to -> to.writeInt(number));
   }
 
-  static Endpoint readFrom(DataInput in) throws IOException {
-    Endpoint read =
-        new Endpoint(
+  static RdmaEndpoint readFrom(DataInput in) throws IOException {
+    RdmaEndpoint read =
+        new RdmaEndpoint(
             Frame.cut(in.readUTF()),
             in.readBoolean(),
             new Gid(0, 0, in.readLong(), in.readLong()),

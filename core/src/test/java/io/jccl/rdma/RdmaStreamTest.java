@@ -10,14 +10,14 @@ import io.jccl.DataType;
 import io.jccl.call.CallKind;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
-import io.jccl.rdma.Ends.Passage;
+import io.jccl.rdma.ConnectedPair.Passage;
 import io.jccl.rdma.FakeVerbs.Scene;
 import io.jccl.rdma.GpuDirect.Range;
 import io.jccl.rdma.GpuDirect.Verdict;
 import io.jccl.testing.Ranks;
 import io.jccl.transport.Link;
-import io.jccl.transport.Protocol;
 import io.jccl.transport.ProxyLinks;
+import io.jccl.transport.ZeroCopyPolicy;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Files;
@@ -34,7 +34,7 @@ import org.junit.jupiter.api.io.TempDir;
 /**
  * What one link costs, how it is paced, and how it reaches a GPU. docs/rdma.md has these counts.
  */
-class ConduitTest {
+class RdmaStreamTest {
   private static final int MB = 1 << 20;
   private static final String ANY_DISTANCE = "NCCL_NET_GDR_LEVEL=SYS";
   private static final String GPU = "0000:11:00.0";
@@ -58,9 +58,9 @@ class ConduitTest {
 
   /** Requests with data, of them inline, notes, and bytes read and written where they lie. */
   private static List<Long> costs(String settings, HostBuffer from, HostBuffer into) {
-    try (Ends ends = new Ends(settings)) {
+    try (ConnectedPair pair = new ConnectedPair(settings)) {
       FakeVerbs.watch(from.memory(), into.memory());
-      ends.transfer(from, into);
+      pair.transfer(from, into);
       assertThat(into.memory().mismatch(from.memory())).isEqualTo(-1);
       return Stream.of("data_requests", "inline_requests", "notes", "source_bytes", "target_bytes")
           .map(FakeVerbs::get)
@@ -81,14 +81,14 @@ class ConduitTest {
 
   @Scene
   static void linkRegistersAMegabyteAndABufferOnlyUntilItIsFreed() {
-    try (Ends ends = new Ends("NCCL_IB_QPS_PER_CONNECTION=4")) {
-      ends.transfer(array(MB, 1), array(MB, 2));
+    try (ConnectedPair pair = new ConnectedPair("NCCL_IB_QPS_PER_CONNECTION=4")) {
+      pair.transfer(array(MB, 1), array(MB, 2));
       assertThat(get("pairs_used")).isEqualTo(4);
       long ofLinks = get("registered_bytes");
       assertThat(ofLinks / 2).isBetween((long) MB, MB + 66_000L + 512);
       try (HostBuffer from = pinned(MB, 1)) {
-        ends.transfer(from, array(MB, 2));
-        ends.transfer((HostBuffer) from.slice(9, 9999), array(9999, 2));
+        pair.transfer(from, array(MB, 2));
+        pair.transfer((HostBuffer) from.slice(9, 9999), array(9999, 2));
         assertThat(get("registered_bytes")).isEqualTo(ofLinks + MB);
       }
       assertThat(get("registered_bytes")).isEqualTo(ofLinks);
@@ -97,15 +97,15 @@ class ConduitTest {
 
   @Scene
   static void messagesNeitherReadNorWriteADescriptor() throws Exception {
-    try (Ends ends = new Ends("")) {
+    try (ConnectedPair pair = new ConnectedPair("")) {
       HostBuffer from = pinned(100_000, 1);
       HostBuffer into = pinned(100_000, 2);
       for (int i = 0; i < 10; i++) {
-        ends.transfer(from, into);
+        pair.transfer(from, into);
       }
       long before = systemCalls("sysc");
       for (int i = 0; i < 1000; i++) {
-        ends.transfer(from, into);
+        pair.transfer(from, into);
       }
       assertThat(systemCalls("sysc") - before).as("those of counting them").isLessThan(20);
     }
@@ -121,46 +121,47 @@ class ConduitTest {
 
   @Scene
   static void senderStopsWhenTheSlotsOrTheRingAreFullAndGoesOnWithCredit() {
-    try (Ends ends = new Ends("")) {
-      ends.transfer(array(1, 0), array(1, 0));
+    try (ConnectedPair pair = new ConnectedPair("")) {
+      pair.transfer(array(1, 0), array(1, 0));
       int sent = 1;
-      Passage next = ends.send(array(8, sent));
+      Passage next = pair.send(array(8, sent));
       while (next.poll()) {
-        next = ends.send(array(8, ++sent));
+        next = pair.send(array(8, ++sent));
       }
-      assertThat(sent).isEqualTo(Cable.SLOTS);
+      assertThat(sent).isEqualTo(QueuePairGroup.SLOTS);
       for (int i = 1; i <= sent; i++) {
         HostBuffer got = array(8, 0);
-        assertThat(ends.receive(got).poll()).isTrue();
+        assertThat(pair.receive(got).poll()).isTrue();
         assertThat(got.memory().mismatch(array(8, i).memory())).isEqualTo(-1);
         assertThat(i != sent - 1 || next.poll()).isTrue();
       }
     }
-    try (Ends ends = new Ends("")) {
-      ends.transfer(array(1, 0), array(1, 0));
-      Passage out = ends.send(array(MB, 1));
+    try (ConnectedPair pair = new ConnectedPair("")) {
+      pair.transfer(array(1, 0), array(1, 0));
+      Passage out = pair.send(array(MB, 1));
       for (int i = 0; i < 100; i++) {
         assertThat(out.poll()).isFalse();
       }
-      assertThat(out.done).isBetween(Cable.RING_BYTES - 200L, (long) Cable.RING_BYTES);
+      assertThat(out.done)
+          .isBetween(QueuePairGroup.RING_BYTES - 200L, (long) QueuePairGroup.RING_BYTES);
       HostBuffer got = array(MB, 2);
-      ends.finish(out, ends.receive(got));
+      pair.finish(out, pair.receive(got));
       assertThat(got.memory().mismatch(array(MB, 1).memory())).isEqualTo(-1);
     }
   }
 
   @Scene
   static void lentBytesCountAsSentOnlyOnceTheyAreComplete() {
-    try (Ends ends = new Ends("")) {
-      ends.transfer(array(1, 0), array(1, 0));
+    try (ConnectedPair pair = new ConnectedPair("")) {
+      pair.transfer(array(1, 0), array(1, 0));
       set("frozen", 1);
-      Passage out = ends.send(pinned(9000, 1));
+      Passage out = pair.send(pinned(9000, 1));
       for (int i = 0; i < 100; i++) {
         assertThat(out.poll()).isFalse();
       }
       assertThat(out.done).isZero();
       set("frozen", 0);
-      ends.finish(out, ends.receive(array(9000, 2)));
+      pair.finish(out, pair.receive(array(9000, 2)));
     }
   }
 
@@ -173,15 +174,15 @@ class ConduitTest {
       int bytes = 1 + random.nextInt(1 << random.nextInt(20));
       messages.add(random.nextBoolean() ? array(bytes, i) : pinned(bytes, i));
     }
-    try (Ends ends = new Ends("NCCL_IB_QPS_PER_CONNECTION=5")) {
-      Passage out = ends.send(messages.getFirst());
+    try (ConnectedPair pair = new ConnectedPair("NCCL_IB_QPS_PER_CONNECTION=5")) {
+      Passage out = pair.send(messages.getFirst());
       int sent = 0;
       for (HostBuffer message : messages) {
         int bytes = (int) message.bytes();
         try (HostBuffer got = random.nextBoolean() ? array(bytes, -1) : pinned(bytes, -1)) {
-          for (Passage in = ends.receive(got); !in.poll(); Thread.yield()) {
+          for (Passage in = pair.receive(got); !in.poll(); Thread.yield()) {
             while (sent < messages.size() && out.poll() && ++sent < messages.size()) {
-              out = ends.send(messages.get(sent));
+              out = pair.send(messages.get(sent));
             }
           }
           assertThat(got.memory().mismatch(message.memory())).isEqualTo(-1);
@@ -193,18 +194,18 @@ class ConduitTest {
   @Scene
   static void proxyRunsBesideTheHostAndIsWokenByItsOwnLinks() {
     for (String way : List.of("NCCL_NET=IB", "NCCL_IB_DISABLE=1")) {
-      try (Ends ends = new Ends(way, way, GPU)) {
-        Protocol protocol = new Protocol(Ends.settings(way), CallKind.SEND);
+      try (ConnectedPair pair = new ConnectedPair(way, way, GPU)) {
+        ZeroCopyPolicy zeroCopy = new ZeroCopyPolicy(ConnectedPair.settings(way), CallKind.SEND);
         Ranks.threads(
             4,
             thread -> {
               int rank = thread % 2;
               boolean sends = rank == 0;
-              ProxyLinks proxy = thread < 2 ? ends.proxies[rank] : null;
+              ProxyLinks proxy = thread < 2 ? pair.proxies[rank] : null;
               Link link =
                   proxy != null
                       ? proxy.oneWay(1 - rank, 0, sends)
-                      : ends.links[rank].oneWay(1 - rank, 0, sends, protocol);
+                      : pair.links[rank].oneWay(1 - rank, 0, sends, zeroCopy);
               HostBuffer data = pinned(8 * MB, sends ? thread / 2 : -1);
               for (Passage passage = new Passage(link, sends, data); !passage.poll(); ) {
                 long done = passage.done;
@@ -219,8 +220,8 @@ class ConduitTest {
               }
               assertThat(data.memory().mismatch(array(8 * MB, thread / 2).memory())).isEqualTo(-1);
             });
-        CompletableFuture.runAsync(ends.proxies[0]::wake).join();
-        ends.proxies[0].sleep(Long.MAX_VALUE);
+        CompletableFuture.runAsync(pair.proxies[0]::wake).join();
+        pair.proxies[0].sleep(Long.MAX_VALUE);
       }
     }
   }
@@ -230,9 +231,9 @@ class ConduitTest {
   }
 
   /** The stand-in's GPU memory kills the process that touches it. */
-  private static Verdict register(Ends ends, int rank, int dmaBuf) {
+  private static Verdict register(ConnectedPair pair, int rank, int dmaBuf) {
     MemorySegment bytes = gpuBytes(rank);
-    return ends.proxies[rank].register(
+    return pair.proxies[rank].register(
         new Range(
             get("gpu_address") + 2L * MB * rank,
             bytes.byteSize(),
@@ -245,10 +246,10 @@ class ConduitTest {
   static void gpuMemoryTravelsWithoutTheCpu() {
     set("has_peer_memory", 1);
     set("delay_micros", 100);
-    try (Ends ends = new Ends(ANY_DISTANCE, ANY_DISTANCE, GPU)) {
-      Verdict sender = register(ends, 0, 5);
+    try (ConnectedPair pair = new ConnectedPair(ANY_DISTANCE, ANY_DISTANCE, GPU)) {
+      Verdict sender = register(pair, 0, 5);
       set("has_dma_buf", 1);
-      Verdict receiver = register(ends, 1, 5);
+      Verdict receiver = register(pair, 1, 5);
       assertThat(sender.account()).endsWith("Enabled, by peer memory");
       assertThat(receiver.account()).endsWith("Enabled, by dma-buf");
       assertThatIllegalStateException()
@@ -257,9 +258,9 @@ class ConduitTest {
         MemorySegment expected = array(bytes, 1).memory();
         gpuBytes(0).asSlice(3).copyFrom(expected);
         HostBuffer into = (HostBuffer) receiver.memory().slice(0, bytes);
-        ends.transfer((HostBuffer) sender.memory().slice(3, bytes), into);
+        pair.transfer((HostBuffer) sender.memory().slice(3, bytes), into);
         assertThat(gpuBytes(1).asSlice(0, bytes).mismatch(expected)).isEqualTo(-1);
-        ends.transfer(array(bytes, 2), into);
+        pair.transfer(array(bytes, 2), into);
         assertThat(gpuBytes(1).asSlice(0, bytes).mismatch(array(bytes, 2).memory())).isEqualTo(-1);
       }
     }
@@ -269,31 +270,31 @@ class ConduitTest {
   static void gpuMemoryAlsoReachesAPeerWithoutRdma() {
     set("has_dma_buf", 1);
     HostBuffer host = array(2 * MB, 1);
-    try (Ends ends = new Ends("NCCL_IB_DISABLE=1", ANY_DISTANCE, GPU)) {
-      ends.transfer(host, register(ends, 1, 5).memory());
+    try (ConnectedPair pair = new ConnectedPair("NCCL_IB_DISABLE=1", ANY_DISTANCE, GPU)) {
+      pair.transfer(host, register(pair, 1, 5).memory());
       assertThat(gpuBytes(1).mismatch(host.memory())).isEqualTo(-1);
     }
-    try (Ends ends = new Ends(ANY_DISTANCE, "NCCL_IB_DISABLE=1", GPU)) {
-      HostBuffer gpu = register(ends, 0, 5).memory();
+    try (ConnectedPair pair = new ConnectedPair(ANY_DISTANCE, "NCCL_IB_DISABLE=1", GPU)) {
+      HostBuffer gpu = register(pair, 0, 5).memory();
       gpuBytes(0).copyFrom(array(2 * MB, 2).memory());
-      ends.transfer(gpu, host);
+      pair.transfer(gpu, host);
       assertThat(gpuBytes(0).mismatch(host.memory())).isEqualTo(-1);
-      assertThat(register(ends, 1, 5).account()).contains("Disabled: the rank has no RDMA port");
+      assertThat(register(pair, 1, 5).account()).contains("Disabled: the rank has no RDMA port");
     }
   }
 
   @Scene
   static void gpuMemoryIsRefusedWithTheReason() {
-    try (Ends ends = new Ends("", ANY_DISTANCE, GPU)) {
-      ends.transfer(array(1, 0), array(1, 0));
+    try (ConnectedPair pair = new ConnectedPair("", ANY_DISTANCE, GPU)) {
+      pair.transfer(array(1, 0), array(1, 0));
       long registered = get("registered_bytes");
-      assertThat(register(ends, 1, 5).account())
+      assertThat(register(pair, 1, 5).account())
           .contains("ibv_reg_dmabuf_mr: Operation not supported", "nvidia-peermem", "pinned host");
       set("has_dma_buf", 1);
-      assertThat(register(ends, 0, 5).account())
+      assertThat(register(pair, 0, 5).account())
           .contains("to roce0 port 1 is SYS, and NCCL_NET_GDR_LEVEL is PXB");
       set("gpu_goes_astray", 1);
-      Verdict astray = register(ends, 1, 5);
+      Verdict astray = register(pair, 1, 5);
       assertThat(astray.memory()).isNull();
       assertThat(astray.account()).contains("did not arrive intact", "ACS");
       assertThat(get("registered_bytes")).isEqualTo(registered);

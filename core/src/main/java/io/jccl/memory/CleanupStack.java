@@ -1,11 +1,11 @@
-package io.jccl.rdma;
+package io.jccl.memory;
 
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.function.Consumer;
 
 /** Undoes the steps of a set-up in reverse order. Any thread may add a step. */
-public final class Belongings implements AutoCloseable {
+public final class CleanupStack implements AutoCloseable {
   private final Deque<Runnable> steps = new ArrayDeque<>(); // guarded by this
 
   public synchronized void add(Runnable step) {

@@ -13,17 +13,17 @@ import java.util.concurrent.ConcurrentLinkedQueue;
  * The thread that wakes a rank when an adapter has news. It also negotiates the rank's links, so
  * that a peer's short send need not wait for a call here.
  */
-final class Sentry implements AutoCloseable {
+final class RdmaEventThread implements AutoCloseable {
   private static final int NEGOTIATION_TICK_MILLIS = 1;
 
   private final List<Adapter> adapters;
   private final Runnable wake;
   private final Poll events;
-  private final Queue<Negotiation> negotiations = new ConcurrentLinkedQueue<>();
+  private final Queue<RdmaHandshake> handshakes = new ConcurrentLinkedQueue<>();
   private final Thread thread;
   private volatile boolean stopping;
 
-  Sentry(int rank, List<Adapter> adapters, Runnable wake) {
+  RdmaEventThread(int rank, List<Adapter> adapters, Runnable wake) {
     this.adapters = adapters;
     this.wake = wake;
     List<Integer> descriptors = new ArrayList<>();
@@ -36,19 +36,19 @@ final class Sentry implements AutoCloseable {
     thread.start();
   }
 
-  void add(Negotiation negotiation) {
-    negotiations.add(negotiation);
+  void add(RdmaHandshake handshake) {
+    handshakes.add(handshake);
     events.wake();
   }
 
   private void run() {
     while (!stopping) {
-      events.await(negotiations.isEmpty() ? -1 : NEGOTIATION_TICK_MILLIS);
+      events.await(handshakes.isEmpty() ? -1 : NEGOTIATION_TICK_MILLIS);
       boolean isNews = false;
       for (int i = 0; i < adapters.size(); i++) {
         isNews |= hear(adapters.get(i), 2 * i, 2 * i + 1);
       }
-      if (negotiations.removeIf(Sentry::isOver) || isNews) {
+      if (handshakes.removeIf(RdmaEventThread::isOver) || isNews) {
         WakeupSignal.fence();
         wake.run();
       }
@@ -72,9 +72,9 @@ final class Sentry implements AutoCloseable {
     }
   }
 
-  private static boolean isOver(Negotiation negotiation) {
-    negotiation.poll();
-    return negotiation.outcome() != null;
+  private static boolean isOver(RdmaHandshake handshake) {
+    handshake.poll();
+    return handshake.outcome() != null;
   }
 
   @Override

@@ -13,14 +13,14 @@ import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Two ranks make a {@link Cable} and prove it both ways, or agree to do without. They speak in
- * turn, the one that was dialed first, and either may refuse in its turn.
+ * Two ranks make a {@link QueuePairGroup} and prove it both ways, or agree to do without. They
+ * speak in turn, the one that was dialed first, and either may refuse in its turn.
  */
-final class Negotiation implements AutoCloseable {
+final class RdmaHandshake implements AutoCloseable {
   /** What has come of it. */
   sealed interface Outcome {}
 
-  record Agreed(Cable cable) implements Outcome {}
+  record Agreed(QueuePairGroup queuePairs) implements Outcome {}
 
   /** {@code reason} starts with the rank that gave it. */
   record Refused(String reason) implements Outcome {}
@@ -39,19 +39,19 @@ final class Negotiation implements AutoCloseable {
   final Connection socket;
   private final Line line;
   private final int rank;
-  private final Supplier<Cable> makeCable;
+  private final Supplier<QueuePairGroup> makeCable;
   private final UnaryOperator<String> firstReason;
   private Turn turn;
-  private @Nullable Cable cable;
+  private @Nullable QueuePairGroup queuePairs;
   private long patternSentAt;
   private volatile @Nullable Outcome outcome;
 
   /** {@code firstReason} is told of a refusal, and gives the first between these two ranks. */
-  Negotiation(
+  RdmaHandshake(
       Line line,
       Connection socket,
       int rank,
-      Supplier<Cable> makeCable,
+      Supplier<QueuePairGroup> makeCable,
       UnaryOperator<String> firstReason) {
     this.line = line;
     this.socket = socket;
@@ -72,8 +72,8 @@ final class Negotiation implements AutoCloseable {
       socket.flush();
       switch (turn) {
         case OPEN -> {
-          cable = makeCable.get();
-          say(cable.endpoint(), Turn.AWAIT_ENDPOINT);
+          queuePairs = makeCable.get();
+          say(queuePairs.endpoint(), Turn.AWAIT_ENDPOINT);
         }
         case SEND_PATTERN -> awaitAcknowledgement();
         default -> listen();
@@ -103,46 +103,46 @@ final class Negotiation implements AutoCloseable {
     } else if (frame.kind() != Kind.PROPOSAL) {
       throw frame.unexpected();
     } else if (turn == Turn.AWAIT_ENDPOINT) {
-      connect(Endpoint.readFrom(frame.fields()));
+      connect(RdmaEndpoint.readFrom(frame.fields()));
     } else if (turn == Turn.AWAIT_PATTERN) {
       checkPattern();
     } else {
-      outcome = new Agreed(cable());
+      outcome = new Agreed(queuePairs());
     }
   }
 
-  private void connect(Endpoint peer) {
-    cable = line.dialed() ? makeCable.get() : cable();
-    cable.connect(peer);
+  private void connect(RdmaEndpoint peer) {
+    queuePairs = line.dialed() ? makeCable.get() : queuePairs();
+    queuePairs.connect(peer);
     if (line.dialed()) {
-      say(cable.endpoint(), Turn.AWAIT_PATTERN);
+      say(queuePairs.endpoint(), Turn.AWAIT_PATTERN);
     } else {
       sendPattern();
     }
   }
 
   private void sendPattern() {
-    cable().sendPattern();
+    queuePairs().sendPattern();
     patternSentAt = System.nanoTime();
     turn = Turn.SEND_PATTERN;
   }
 
   private void awaitAcknowledgement() {
-    boolean late = System.nanoTime() - patternSentAt > Pattern.PATIENCE.toNanos();
-    if (cable().hasSentPattern()) {
+    boolean late = System.nanoTime() - patternSentAt > ProbePattern.PATIENCE.toNanos();
+    if (queuePairs().hasSentPattern()) {
       say(_ -> {}, line.dialed() ? Turn.AWAIT_VERDICT : Turn.AWAIT_PATTERN);
     } else if (late) {
-      throw cable().unreachable(Pattern.SILENCE);
+      throw queuePairs().unreachable(ProbePattern.SILENCE);
     }
   }
 
   private void checkPattern() {
-    cable().checkPattern();
+    queuePairs().checkPattern();
     if (line.dialed()) {
       sendPattern();
     } else {
       socket.post(new Frame(Kind.PROPOSAL));
-      outcome = new Agreed(cable());
+      outcome = new Agreed(queuePairs());
     }
   }
 
@@ -151,8 +151,8 @@ final class Negotiation implements AutoCloseable {
     turn = next;
   }
 
-  private Cable cable() {
-    return requireNonNull(cable);
+  private QueuePairGroup queuePairs() {
+    return requireNonNull(queuePairs);
   }
 
   private void giveUp(Outcome why) {
@@ -162,8 +162,8 @@ final class Negotiation implements AutoCloseable {
 
   @Override
   public void close() {
-    if (cable != null) {
-      cable.close();
+    if (queuePairs != null) {
+      queuePairs.close();
     }
     socket.close();
   }

@@ -12,11 +12,11 @@ import java.util.Set;
  * Whether some sockets send and receive long messages where they lie, or copy them, as {@code
  * NCCL_PROTO} has it for the calls that they carry.
  */
-public final class Protocol {
+public final class ZeroCopyPolicy {
   private final Set<CallKind> copied = EnumSet.noneOf(CallKind.class);
   private boolean inPlace;
 
-  public Protocol(Settings settings, CallKind carried) {
+  public ZeroCopyPolicy(Settings settings, CallKind carried) {
     Optional<AlgoProtoFilter> filter = settings.find(Settings.PROTO);
     for (CallKind kind : CallKind.values()) {
       if (filter.isPresent() && !filter.get().allows(kind.toString(), "Simple")) {

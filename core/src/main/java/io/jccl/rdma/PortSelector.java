@@ -26,7 +26,7 @@ import org.jspecify.annotations.Nullable;
  *
  * @param problems what is wrong, each with its fix; none if RDMA is absent and nobody asked for it
  */
-public record Ports(List<RdmaPort> all, List<Choice> chosen, List<String> problems) {
+public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<String> problems) {
   /** Routable addresses first. Every port has a link-local one, whether or not it is set up. */
   private static final Comparator<Gid> PREFERENCE =
       comparing((Gid gid) -> -gid.roce())
@@ -35,16 +35,16 @@ public record Ports(List<RdmaPort> all, List<Choice> chosen, List<String> proble
           .thenComparing(Gid::index);
 
   /** For a report: all ports, even if RDMA is off, and only those chosen that pass a trial. */
-  public static Ports tried(Settings settings) {
+  public static PortSelector tried(Settings settings) {
     List<String> problems = new ArrayList<>();
     if (veto(settings).isPresent()) {
-      return new Ports(list(problems, _ -> true), List.of(), of(settings, null).problems);
+      return new PortSelector(list(problems, _ -> true), List.of(), of(settings, null).problems);
     }
-    Ports found = of(settings, null);
+    PortSelector found = of(settings, null);
     problems.addAll(found.problems);
     List<Adapter> working = found.open(settings, problems);
     working.forEach(Adapter::close);
-    return new Ports(found.all, working.stream().map(Adapter::choice).toList(), problems);
+    return new PortSelector(found.all, working.stream().map(Adapter::selected).toList(), problems);
   }
 
   /** The setting that turns RDMA off, if one does. */
@@ -59,11 +59,11 @@ public record Ports(List<RdmaPort> all, List<Choice> chosen, List<String> proble
     return settings.find(Settings.NET).equals(Optional.of(NetType.IB));
   }
 
-  static Ports of(Settings settings, @Nullable String gpuBusId) {
+  static PortSelector of(Settings settings, @Nullable String gpuBusId) {
     Optional<String> veto = veto(settings);
     if (veto.isPresent()) {
       List<String> conflict = List.of(veto.get() + " turns RDMA off; unset it, or NCCL_NET");
-      return new Ports(List.of(), List.of(), isMandatory(settings) ? conflict : List.of());
+      return new PortSelector(List.of(), List.of(), isMandatory(settings) ? conflict : List.of());
     }
     List<String> problems = new ArrayList<>();
     Optional<AdapterNames> names = settings.find(Settings.IB_HCA);
@@ -75,7 +75,8 @@ public record Ports(List<RdmaPort> all, List<Choice> chosen, List<String> proble
     names.ifPresent(given -> checkNames(settings, given, all, problems));
     boolean named = names.isPresent() && !names.get().wanted().isEmpty();
     Map<RdmaPort, String> flaws = new LinkedHashMap<>();
-    List<Choice> usable = allowed.stream().flatMap(p -> use(p, settings, flaws).stream()).toList();
+    List<SelectedPort> usable =
+        allowed.stream().flatMap(p -> use(p, settings, flaws).stream()).toList();
     if (!usable.isEmpty()) {
       flaws.keySet().removeIf(port -> names.isEmpty() || isSpare(port, names.get(), usable));
     }
@@ -86,11 +87,11 @@ public record Ports(List<RdmaPort> all, List<Choice> chosen, List<String> proble
     if (usable.isEmpty() && problems.isEmpty() && isMandatory(settings)) {
       problems.add("no RDMA port can be used: " + inventory(all) + "; install or allow one");
     }
-    return new Ports(all, best(usable, named, settings, gpuBusId), problems);
+    return new PortSelector(all, best(usable, named, settings, gpuBusId), problems);
   }
 
   /** Whether each entry that asks for a port, such as a mere prefix, has another that works. */
-  private static boolean isSpare(RdmaPort port, AdapterNames names, List<Choice> usable) {
+  private static boolean isSpare(RdmaPort port, AdapterNames names, List<SelectedPort> usable) {
     return names.wanted().stream()
         .filter(entry -> names.matches(entry, port))
         .allMatch(entry -> usable.stream().anyMatch(each -> names.matches(entry, each.port())));
@@ -140,7 +141,7 @@ public record Ports(List<RdmaPort> all, List<Choice> chosen, List<String> proble
     return items.stream().map(String::valueOf).collect(joining(", "));
   }
 
-  private static Optional<Choice> use(
+  private static Optional<SelectedPort> use(
       RdmaPort port, Settings settings, Map<RdmaPort, String> flaws) {
     if (!port.isActive()) {
       flaws.put(
@@ -164,31 +165,31 @@ public record Ports(List<RdmaPort> all, List<Choice> chosen, List<String> proble
           "NCCL_IB_GID_INDEX=%d, but the GIDs of %s are %s; set one of these, or unset it"
               .formatted(index, port.name(), listed(port.gids())));
     }
-    return gid.map(found -> new Choice(port, found));
+    return gid.map(found -> new SelectedPort(port, found));
   }
 
   /** A slow port beside fast ones is for management, unless the user has {@code named} it. */
-  private static List<Choice> best(
-      List<Choice> usable, boolean named, Settings settings, @Nullable String gpuBusId) {
-    List<Choice> fastest = named ? usable : least(usable, each -> -each.port().megabits());
-    List<Choice> alike = least(fastest, each -> each.port().isEthernet());
+  private static List<SelectedPort> best(
+      List<SelectedPort> usable, boolean named, Settings settings, @Nullable String gpuBusId) {
+    List<SelectedPort> fastest = named ? usable : least(usable, each -> -each.port().megabits());
+    List<SelectedPort> alike = least(fastest, each -> each.port().isEthernet());
     return alike.size() < 2
         ? alike
-        : least(alike, each -> Nearness.of(each.port(), settings, gpuBusId));
+        : least(alike, each -> PortDistance.of(each.port(), settings, gpuBusId));
   }
 
-  private static <K extends Comparable<K>> List<Choice> least(
-      List<Choice> choices, Function<Choice, K> key) {
-    Optional<K> least = choices.stream().map(key).min(Comparator.naturalOrder());
-    return choices.stream().filter(each -> key.apply(each).equals(least.orElseThrow())).toList();
+  private static <K extends Comparable<K>> List<SelectedPort> least(
+      List<SelectedPort> selecteds, Function<SelectedPort, K> key) {
+    Optional<K> least = selecteds.stream().map(key).min(Comparator.naturalOrder());
+    return selecteds.stream().filter(each -> key.apply(each).equals(least.orElseThrow())).toList();
   }
 
   /** Opens the chosen ports, and adds to {@code failures} for those that do not work. */
   List<Adapter> open(Settings settings, List<String> failures) {
     List<Adapter> adapters = new ArrayList<>();
-    for (Choice choice : chosen) {
+    for (SelectedPort selected : chosen) {
       try {
-        adapters.add(new Adapter(choice, settings));
+        adapters.add(new Adapter(selected, settings));
       } catch (JcclException e) {
         failures.add(String.valueOf(e.getMessage()));
       }

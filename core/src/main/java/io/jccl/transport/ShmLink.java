@@ -7,24 +7,24 @@ import io.jccl.os.RawMemory;
 import io.jccl.peers.LocalPeers;
 import java.lang.foreign.MemorySegment;
 
-/** A link to a neighbour, through {@link Slots} that each start with their data's length. */
-final class MemoryLink extends Link {
+/** A link to a neighbour, through {@link ShmFifo} that each start with their data's length. */
+final class ShmLink extends Link {
   private static final int DATA = Long.BYTES;
 
-  private final Slots out;
-  private final Slots in;
+  private final ShmFifo out;
+  private final ShmFifo in;
   private int filled;
   private int consumed;
 
-  MemoryLink(LocalPeers localPeers, int seat, int lane) {
-    out = new Slots(localPeers, seat, lane);
-    in = new Slots(localPeers, seat, lane);
+  ShmLink(LocalPeers localPeers, int seat, int lane) {
+    out = new ShmFifo(localPeers, seat, lane);
+    in = new ShmFifo(localPeers, seat, lane);
   }
 
   @Override
   public int write(HostBuffer from, long at, int bytes) {
     long slot = out.claim();
-    if (slot == Slots.NOT_YET) {
+    if (slot == ShmFifo.NOT_YET) {
       return 0;
     }
     int room = out.slotBytes() - DATA - filled;
@@ -50,7 +50,7 @@ final class MemoryLink extends Link {
   @Override
   public int read(HostBuffer into, long at, int bytes) {
     long slot = in.peek();
-    if (slot == Slots.NOT_YET) {
+    if (slot == ShmFifo.NOT_YET) {
       return 0;
     }
     int left = (int) RawMemory.get(slot) - consumed;

@@ -13,15 +13,16 @@ import java.util.function.ToIntFunction;
 import org.jspecify.annotations.Nullable;
 
 /** The sockets and RDMA ports of one side of a rank. It shares no state with the other side's. */
-final class Trunk implements AutoCloseable {
-  final Sockets sockets;
+final class LinkFactory implements AutoCloseable {
+  final TcpSockets sockets;
   final Adapters adapters;
   private final RemotePeers remotePeers;
 
   /** {@code spread} is a number for each link, by which the links take the ports in turn. */
-  Trunk(Peers peers, Side side, Log log, @Nullable String gpuBusId, ToIntFunction<Line> spread) {
+  LinkFactory(
+      Peers peers, Side side, Log log, @Nullable String gpuBusId, ToIntFunction<Line> spread) {
     remotePeers = requireNonNull(peers.remotePeers());
-    sockets = new Sockets(remotePeers);
+    sockets = new TcpSockets(remotePeers);
     Runnable wake = side == Side.HOST ? peers.sharedState().wakeup()::ring : sockets::wake;
     try {
       adapters = new Adapters(peers, log, gpuBusId, spread, wake);
@@ -33,12 +34,12 @@ final class Trunk implements AutoCloseable {
   }
 
   /** {@code logWay} is told how the link goes, once that is settled. */
-  Link open(Line line, Protocol protocol, Consumer<String> logWay) {
+  Link open(Line line, ZeroCopyPolicy zeroCopy, Consumer<String> logWay) {
     if (adapters.isOn()) {
-      return new RdmaLink(adapters, sockets, remotePeers, line, protocol, logWay);
+      return new RdmaLink(adapters, sockets, remotePeers, line, zeroCopy, logWay);
     }
-    logWay.accept(Sockets.WAY);
-    return sockets.open(line, protocol);
+    logWay.accept(TcpSockets.WAY);
+    return sockets.open(line, zeroCopy);
   }
 
   @Override

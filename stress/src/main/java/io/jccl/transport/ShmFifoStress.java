@@ -1,6 +1,6 @@
 package io.jccl.transport;
 
-import static io.jccl.transport.Slots.NOT_YET;
+import static io.jccl.transport.ShmFifo.NOT_YET;
 import static org.openjdk.jcstress.annotations.Expect.ACCEPTABLE;
 import static org.openjdk.jcstress.annotations.Expect.FORBIDDEN;
 
@@ -21,14 +21,14 @@ import org.openjdk.jcstress.infra.results.L_Result;
  * The slot protocol. A test's samples all pass through one FIFO, so its slots are used again and
  * again.
  */
-public final class SlotsStress {
-  private SlotsStress() {}
+public final class ShmFifoStress {
+  private ShmFifoStress() {}
 
   /** Both ends of a FIFO of numbered messages, each with its number at both ends of its slot. */
   private static final class Fifo {
     final List<LocalPeers> ranks = ThreadPeers.create(List.of(0, 1), 0);
-    final Slots sender = new Slots(ranks.get(0), 1, 0);
-    final Slots receiver = new Slots(ranks.get(1), 0, 0);
+    final ShmFifo sender = new ShmFifo(ranks.get(0), 1, 0);
+    final ShmFifo receiver = new ShmFifo(ranks.get(1), 0, 0);
     final int lastWord = sender.slotBytes() - Long.BYTES;
     long sent;
     long received;

@@ -8,13 +8,13 @@ import io.jccl.trace.Log;
  * Tells the user of a rank's first trouble with RDMA, and of its first use of TCP instead. The
  * rest, often their echo, is only logged.
  */
-final class Warnings {
+final class RdmaWarnings {
   private final Log log;
   private final boolean isMandatory;
   private boolean hasWarned;
   private boolean hasFallenBack;
 
-  Warnings(Log log, boolean isMandatory) {
+  RdmaWarnings(Log log, boolean isMandatory) {
     this.log = log;
     this.isMandatory = isMandatory;
   }

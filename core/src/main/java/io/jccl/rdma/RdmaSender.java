@@ -1,7 +1,7 @@
 package io.jccl.rdma;
 
-import static io.jccl.rdma.Cable.RING_BYTES;
-import static io.jccl.rdma.Cable.SLOTS;
+import static io.jccl.rdma.QueuePairGroup.RING_BYTES;
+import static io.jccl.rdma.QueuePairGroup.SLOTS;
 
 import io.jccl.os.QueuePair;
 import io.jccl.os.RawMemory;
@@ -13,7 +13,7 @@ import java.lang.foreign.MemorySegment;
  * turn. A chunk's slot and its stretch of the ring are free again once the receiver has given
  * credit for it and the adapter has reported it complete.
  */
-final class Outbound {
+final class RdmaSender {
   /** From here on, saving the receiver's copy is worth asking it where the data should go. */
   private static final int LEAST_DIRECT_BYTES = 64 << 10;
 
@@ -23,8 +23,8 @@ final class Outbound {
     DIRECT
   }
 
-  private final Cable cable;
-  private final Inbound inbound;
+  private final QueuePairGroup queuePairs;
+  private final RdmaReceiver receiver;
 
   // By slot.
   private final int[] footprints = new int[SLOTS];
@@ -54,9 +54,9 @@ final class Outbound {
   private long grantsUsed;
   private int grantFilled;
 
-  Outbound(Cable cable, Inbound inbound) {
-    this.cable = cable;
-    this.inbound = inbound;
+  RdmaSender(QueuePairGroup queuePairs, RdmaReceiver receiver) {
+    this.queuePairs = queuePairs;
+    this.receiver = receiver;
   }
 
   /** A message of so many bytes follows, which are either all copied or all lent. */
@@ -69,7 +69,7 @@ final class Outbound {
   int copy(MemorySegment from, long at, int bytes) {
     int room = room();
     int piece = Math.min(bytes, room);
-    MemorySegment.copy(from, at, RawMemory.EVERYTHING, cable.out() + start + held, piece);
+    MemorySegment.copy(from, at, RawMemory.EVERYTHING, queuePairs.out() + start + held, piece);
     held += piece;
     if (piece == room) {
       flush();
@@ -80,7 +80,7 @@ final class Outbound {
   /** Has the adapter read these bytes where they lie. Returns how many it is done with. */
   int lend(long address, int bytes, Registration keys) {
     if (way == Way.MAY_ASK && hasSlot()) {
-      postToRing(Chunk.ASKING, 0, 0, keys);
+      postToRing(ImmediateData.ASKING, 0, 0, keys);
       way = Way.DIRECT;
     }
     while (lent < bytes && hasSlot() && lendChunk(address + lent, bytes - lent, keys)) {
@@ -93,20 +93,20 @@ final class Outbound {
   }
 
   private boolean lendChunk(long address, int offered, Registration keys) {
-    long grant = cable.in() + Grant.offset(grantsUsed);
+    long grant = queuePairs.in() + ClearToSend.offset(grantsUsed);
     boolean isGranted = way == Way.DIRECT && grantsUsed < grantsArrived;
-    if (isGranted && Grant.bytes(grant) == 0) {
+    if (isGranted && ClearToSend.bytes(grant) == 0) {
       grantsUsed++;
       way = Way.RING;
     }
-    int room = way == Way.RING ? room() : isGranted ? Grant.bytes(grant) - grantFilled : 0;
+    int room = way == Way.RING ? room() : isGranted ? ClearToSend.bytes(grant) - grantFilled : 0;
     int piece = Math.min(offered, room);
     boolean mayGrow = piece < room && piece < unlent && lent > 0;
     if (piece == 0 || mayGrow) {
       return false;
     }
     if (way == Way.RING) {
-      postToRing(Chunk.RING, address, piece, keys);
+      postToRing(ImmediateData.RING, address, piece, keys);
     } else {
       postToGrant(grant, address, piece, keys);
     }
@@ -118,7 +118,7 @@ final class Outbound {
   /** Posts what has been copied. Its slot was free when the first byte was. */
   void flush() {
     if (held > 0) {
-      postToRing(Chunk.RING, 0, 0, cable.keys);
+      postToRing(ImmediateData.RING, 0, 0, queuePairs.keys);
     }
   }
 
@@ -132,15 +132,16 @@ final class Outbound {
   }
 
   private int room() {
-    int most = Math.min(Chunk.MOST_BYTES, RING_BYTES - Math.max(start, ringUsed));
+    int most = Math.min(ImmediateData.MOST_BYTES, RING_BYTES - Math.max(start, ringUsed));
     return hasSlot() ? most - held : 0;
   }
 
   /** What is held and then a loan, in one request. */
   private void postToRing(int kind, long address, int loan, Registration keys) {
-    pair().gather(cable.out() + start, held, cable.keys);
+    pair().gather(queuePairs.out() + start, held, queuePairs.keys);
     pair().gather(address, loan, keys);
-    int footprint = post(kind, held + loan, loan, cable.peerIn() + start, cable.peerKey());
+    int footprint =
+        post(kind, held + loan, loan, queuePairs.peerIn() + start, queuePairs.peerKey());
     start = (start + footprint) % RING_BYTES;
     ringUsed += footprint;
     held = 0;
@@ -148,21 +149,21 @@ final class Outbound {
 
   private void postToGrant(long grant, long address, int loan, Registration keys) {
     pair().gather(address, loan, keys);
-    long target = Grant.address(grant) + grantFilled;
-    int key = Grant.key(grant);
+    long target = ClearToSend.address(grant) + grantFilled;
+    int key = ClearToSend.key(grant);
     grantFilled += loan;
-    if (grantFilled == Grant.bytes(grant)) {
+    if (grantFilled == ClearToSend.bytes(grant)) {
       grantFilled = 0;
       grantsUsed++;
     }
-    post(Chunk.DIRECT, loan, loan, target, key);
+    post(ImmediateData.DIRECT, loan, loan, target, key);
   }
 
   /** Returns the chunk's footprint. */
   private int post(int kind, int bytes, int loan, long target, int key) {
-    int word = Chunk.word(kind, bytes, inbound.takeCredits());
+    int word = ImmediateData.word(kind, bytes, receiver.takeCredits());
     int slot = (int) (posted % SLOTS);
-    footprints[slot] = Chunk.footprint(word);
+    footprints[slot] = ImmediateData.footprint(word);
     loans[slot] = loan;
     unfinished[slot] = true;
     pair().write(slot, target, key, word);
@@ -171,7 +172,7 @@ final class Outbound {
   }
 
   private QueuePair pair() {
-    return cable.pair((int) (posted % cable.width()));
+    return queuePairs.pair((int) (posted % queuePairs.width()));
   }
 
   /** Queue pairs may overtake each other, but the caller hears of its bytes in order. */

@@ -3,6 +3,7 @@ package io.jccl.rdma;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.JcclException;
+import io.jccl.memory.CleanupStack;
 import io.jccl.memory.Region;
 import io.jccl.os.CompletionQueue;
 import io.jccl.os.Errors;
@@ -21,7 +22,7 @@ import org.jspecify.annotations.Nullable;
  * <p>The memory has two sides, each a ring and then a mailbox. The peer writes to the first. The
  * second is where this end prepares what it writes to the same offset of the peer's first.
  */
-final class Cable implements AutoCloseable {
+final class QueuePairGroup implements AutoCloseable {
   static final int RING_BYTES = 512 << 10;
 
   /** The most chunks of one direction that are not yet used up. */
@@ -33,22 +34,22 @@ final class Cable implements AutoCloseable {
   /** NCCL's limit. */
   static final int MOST_PAIRS = 128;
 
-  private static final int SIDE_BYTES = RING_BYTES + Grant.MAILBOX_BYTES;
+  private static final int SIDE_BYTES = RING_BYTES + ClearToSend.MAILBOX_BYTES;
   private static final int SENDS = SLOTS + NOTES;
   private static final int ARRIVALS = SENDS + QueuePair.EXPECTED;
 
   final Adapter adapter;
   final Registration keys;
   final CompletionQueue queue;
-  private final Belongings own = new Belongings();
+  private final CleanupStack own = new CleanupStack();
   private final MemorySegment memory;
   private final int nonce = ThreadLocalRandom.current().nextInt();
   private final List<QueuePair> pairs = new ArrayList<>();
-  private @Nullable Endpoint peer;
+  private @Nullable RdmaEndpoint peer;
   private int width;
   private int proofs;
 
-  Cable(Adapter adapter, int pairCount) {
+  QueuePairGroup(Adapter adapter, int pairCount) {
     this.adapter = adapter;
     try {
       memory = own.own(Region.local(2L * SIDE_BYTES), Region::close).memory();
@@ -58,7 +59,7 @@ final class Cable implements AutoCloseable {
               Registration::close);
       int entries = pairCount * (SENDS + ARRIVALS);
       queue = own.own(new CompletionQueue(adapter.device, entries), CompletionQueue::close);
-      int port = adapter.choice().port().number();
+      int port = adapter.selected().port().number();
       for (int i = 0; i < pairCount; i++) {
         QueuePair pair = new QueuePair(adapter.device, port, queue, SENDS, ARRIVALS, ~i);
         pairs.add(own.own(pair, QueuePair::close));
@@ -69,13 +70,13 @@ final class Cable implements AutoCloseable {
     }
   }
 
-  Endpoint endpoint() {
-    Choice choice = adapter.choice();
-    RdmaPort port = choice.port();
-    return new Endpoint(
-        choice.toString(),
+  RdmaEndpoint endpoint() {
+    SelectedPort selected = adapter.selected();
+    RdmaPort port = selected.port();
+    return new RdmaEndpoint(
+        selected.toString(),
         port.isEthernet(),
-        choice.gid(),
+        selected.gid(),
         port.lid(),
         port.mtu(),
         nonce,
@@ -85,9 +86,9 @@ final class Cable implements AutoCloseable {
   }
 
   /** Uses as many queue pairs as both ends have. */
-  void connect(Endpoint other) {
+  void connect(RdmaEndpoint other) {
     peer = other;
-    if (other.isEthernet() != adapter.choice().port().isEthernet()) {
+    if (other.isEthernet() != adapter.selected().port().isEthernet()) {
       throw unreachable("they are on different kinds of network");
     }
     width = Math.min(pairs.size(), other.pairs().size());
@@ -107,9 +108,9 @@ final class Cable implements AutoCloseable {
   /** Writes a pattern through each queue pair, since each may take its own route. */
   void sendPattern() {
     for (int i = 0; i < width; i++) {
-      int at = i * Pattern.BYTES;
-      memory.asSlice(SIDE_BYTES + at).copyFrom(Pattern.of(nonce + (long) i));
-      pairs.get(i).gather(out() + at, Pattern.BYTES, keys);
+      int at = i * ProbePattern.BYTES;
+      memory.asSlice(SIDE_BYTES + at).copyFrom(ProbePattern.of(nonce + (long) i));
+      pairs.get(i).gather(out() + at, ProbePattern.BYTES, keys);
       pairs.get(i).write(0, peerIn() + at, peerKey());
     }
   }
@@ -126,8 +127,9 @@ final class Cable implements AutoCloseable {
 
   void checkPattern() {
     for (int i = 0; i < width; i++) {
-      MemorySegment expected = Pattern.of(requireNonNull(peer).nonce() + (long) i);
-      if (memory.asSlice((long) i * Pattern.BYTES, Pattern.BYTES).mismatch(expected) >= 0) {
+      MemorySegment expected = ProbePattern.of(requireNonNull(peer).nonce() + (long) i);
+      if (memory.asSlice((long) i * ProbePattern.BYTES, ProbePattern.BYTES).mismatch(expected)
+          >= 0) {
         throw unreachable("a pattern did not arrive intact");
       }
     }
@@ -136,7 +138,7 @@ final class Cable implements AutoCloseable {
   JcclException unreachable(@Nullable String why) {
     return Errors.system(
         "%s cannot reach %s: %s; choose ports of one network with NCCL_IB_HCA and NCCL_IB_GID_INDEX"
-            .formatted(adapter.choice(), requireNonNull(peer).name(), why));
+            .formatted(adapter.selected(), requireNonNull(peer).name(), why));
   }
 
   int width() {

@@ -9,7 +9,7 @@ import org.jspecify.annotations.Nullable;
  * Knows why a link may never move again. A queue pair does not notice that its peer has gone until
  * it sends, so the socket on which the link was set up stays open to tell.
  */
-final class Lifeline {
+final class LivenessSocket {
   /** The last completions may be slower than the news that the peer has closed. */
   private static final long STRAGGLER_NANOS = 100_000_000;
 
@@ -22,7 +22,7 @@ final class Lifeline {
   private long endedAt;
   private @Nullable String loss;
 
-  Lifeline(RemotePeers remotePeers, Connection socket, Adapter adapter, int rank, int peer) {
+  LivenessSocket(RemotePeers remotePeers, Connection socket, Adapter adapter, int rank, int peer) {
     this.remotePeers = remotePeers;
     this.socket = socket;
     this.adapter = adapter;
@@ -48,7 +48,7 @@ final class Lifeline {
     if (loss == null && status != null) {
       loss =
           "cannot be reached by RDMA from rank %d on %s: %s"
-              .formatted(rank, adapter.choice().place(), status);
+              .formatted(rank, adapter.selected().place(), status);
     }
   }
 

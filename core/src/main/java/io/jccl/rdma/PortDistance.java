@@ -12,8 +12,8 @@ import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /** How far a port is from a rank: from its GPU, or else from the cores that it may run on. */
-final class Nearness {
-  private Nearness() {}
+final class PortDistance {
+  private PortDistance() {}
 
   /** What is unknown counts as farthest. */
   static PathType of(RdmaPort port, Settings settings, @Nullable String gpuBusId) {
@@ -23,7 +23,8 @@ final class Nearness {
     if (gpuBusId != null) {
       return nic.flatMap(found -> topology.pathType(gpuBusId, found.busId())).orElse(PathType.SYS);
     }
-    boolean near = nic.flatMap(found -> found.node().numa()).filter(Nearness::runsOn).isPresent();
+    boolean near =
+        nic.flatMap(found -> found.node().numa()).filter(PortDistance::runsOn).isPresent();
     return near ? PathType.PHB : PathType.SYS;
   }
 

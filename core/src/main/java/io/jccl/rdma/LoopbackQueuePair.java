@@ -2,6 +2,7 @@ package io.jccl.rdma;
 
 import io.jccl.DataType;
 import io.jccl.JcclException;
+import io.jccl.memory.CleanupStack;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.os.CompletionQueue;
@@ -16,21 +17,21 @@ import org.jspecify.annotations.Nullable;
  * A queue pair that is connected to itself, by which an adapter copies within the machine. It
  * proves a port, and reaches a GPU's memory. Each copy is waited for, since it needs no peer.
  */
-final class Loopback implements AutoCloseable {
+final class LoopbackQueuePair implements AutoCloseable {
   private static final int BOUNCE_BYTES = 64 << 10;
   private static final int SPINS = 1000;
 
   /** Registered host memory, for one copy at a time. */
   final HostBuffer bounce;
 
-  private final Belongings own = new Belongings();
-  private final Choice choice;
+  private final CleanupStack own = new CleanupStack();
+  private final SelectedPort selected;
   private final Registration bounceKeys;
   private final CompletionQueue queue;
   private final QueuePair pair;
 
-  Loopback(RdmaDevice device, Choice choice, QueuePair.Path path) {
-    this.choice = choice;
+  LoopbackQueuePair(RdmaDevice device, SelectedPort selected, QueuePair.Path path) {
+    this.selected = selected;
     try {
       // The last word is where a read lands whose data is of no interest.
       Region region = own.own(Region.local(BOUNCE_BYTES + Long.BYTES), Region::close);
@@ -41,20 +42,26 @@ final class Loopback implements AutoCloseable {
               Registration::close);
       queue = own.own(new CompletionQueue(device, 2), CompletionQueue::close);
       pair =
-          own.own(new QueuePair(device, choice.port().number(), queue, 1, 1, 0), QueuePair::close);
+          own.own(
+              new QueuePair(device, selected.port().number(), queue, 1, 1, 0), QueuePair::close);
       pair.connect(path, pair.number(), 0);
       prove();
     } catch (JcclException e) {
       own.close();
-      throw Errors.system(choice + " does not work: " + e.getMessage());
+      throw Errors.system(selected + " does not work: " + e.getMessage());
     }
   }
 
   private void prove() {
-    MemorySegment pattern = Pattern.of(0);
+    MemorySegment pattern = ProbePattern.of(0);
     bounce.memory().copyFrom(pattern);
-    copy(bounce.start(), bounceKeys, bounce.start() + Pattern.BYTES, bounceKeys, Pattern.BYTES);
-    if (bounce.memory().asSlice(Pattern.BYTES, Pattern.BYTES).mismatch(pattern) >= 0) {
+    copy(
+        bounce.start(),
+        bounceKeys,
+        bounce.start() + ProbePattern.BYTES,
+        bounceKeys,
+        ProbePattern.BYTES);
+    if (bounce.memory().asSlice(ProbePattern.BYTES, ProbePattern.BYTES).mismatch(pattern) >= 0) {
       throw Errors.system("a pattern that it wrote did not arrive intact");
     }
   }
@@ -93,10 +100,10 @@ final class Loopback implements AutoCloseable {
   private void await() {
     long start = System.nanoTime();
     for (int polls = 0; !queue.next(); polls++) {
-      boolean late = System.nanoTime() - start > Pattern.PATIENCE.toNanos();
+      boolean late = System.nanoTime() - start > ProbePattern.PATIENCE.toNanos();
       if (pair.refusal() != null || late) {
         pair.halt();
-        throw failure(late ? Pattern.SILENCE : pair.refusal());
+        throw failure(late ? ProbePattern.SILENCE : pair.refusal());
       }
       if (polls > SPINS) {
         Thread.yield();
@@ -108,7 +115,7 @@ final class Loopback implements AutoCloseable {
   }
 
   private JcclException failure(@Nullable String status) {
-    return Errors.system("an RDMA copy through " + choice.place() + " failed: " + status);
+    return Errors.system("an RDMA copy through " + selected.place() + " failed: " + status);
   }
 
   @Override

@@ -12,7 +12,7 @@ import io.jccl.wait.WakeupSignal;
  * has the count of published slots just before its data, in the same cache line, which only the
  * sender writes. Both are release stores.
  */
-public final class Slots {
+public final class ShmFifo {
   /** What {@link #claim} and {@link #peek} return for "not yet". */
   public static final long NOT_YET = -1;
 
@@ -37,7 +37,7 @@ public final class Slots {
   private long released;
 
   /** {@code peer} is a seat. */
-  public Slots(LocalPeers localPeers, int peer, int lane) {
+  public ShmFifo(LocalPeers localPeers, int peer, int lane) {
     this.localPeers = localPeers;
     this.peer = peer;
     this.lane = lane;

@@ -1,17 +1,17 @@
 package io.jccl.rdma;
 
-import static io.jccl.rdma.Cable.RING_BYTES;
-import static io.jccl.rdma.Cable.SLOTS;
+import static io.jccl.rdma.QueuePairGroup.RING_BYTES;
+import static io.jccl.rdma.QueuePairGroup.SLOTS;
 
 import io.jccl.os.QueuePair;
 import io.jccl.os.RdmaDevice.Registration;
 
 /** The receiving half of a link. It puts chunks in order, and sends the notes that pace them. */
-final class Inbound {
+final class RdmaReceiver {
   /** The id of a note's work request. Those of chunks are their slots. */
   static final int NOTE = SLOTS;
 
-  private final Cable cable;
+  private final QueuePairGroup queuePairs;
 
   /** By slot, the word of the chunk that has arrived, or 0. */
   private final int[] words = new int[SLOTS];
@@ -35,9 +35,9 @@ final class Inbound {
   private int granted;
   private long grants;
 
-  Inbound(Cable cable) {
-    this.cable = cable;
-    arrivals = new long[cable.width()];
+  RdmaReceiver(QueuePairGroup queuePairs) {
+    this.queuePairs = queuePairs;
+    arrivals = new long[queuePairs.width()];
   }
 
   void begin(long bytes) {
@@ -54,27 +54,27 @@ final class Inbound {
 
   /** How many bytes of the oldest chunk are left; 0 if it has not arrived. */
   int available() {
-    while (oldest() != 0 && Chunk.bytes(oldest()) == 0) {
+    while (oldest() != 0 && ImmediateData.bytes(oldest()) == 0) {
       skip(0);
     }
-    return Chunk.bytes(oldest()) - taken;
+    return ImmediateData.bytes(oldest()) - taken;
   }
 
   /** Where they lie, unless the message {@link #isDirect}. */
   long address() {
-    return cable.in() + start + taken;
+    return queuePairs.in() + start + taken;
   }
 
   void skip(int bytes) {
     int word = oldest();
     taken += bytes;
-    if (taken == Chunk.bytes(word)) {
+    if (taken == ImmediateData.bytes(word)) {
       words[(int) (consumed++ % SLOTS)] = 0;
       taken = 0;
-      isAsked |= Chunk.kind(word) == Chunk.ASKING;
-      start = (start + Chunk.footprint(word)) % RING_BYTES;
+      isAsked |= ImmediateData.kind(word) == ImmediateData.ASKING;
+      start = (start + ImmediateData.footprint(word)) % RING_BYTES;
       owedChunks++;
-      owedBytes += Chunk.footprint(word);
+      owedBytes += ImmediateData.footprint(word);
     }
   }
 
@@ -108,9 +108,9 @@ final class Inbound {
     if (filled > 0) {
       skip(filled);
     }
-    for (int wanted = Math.min(bytes, filled + Grant.WINDOW_BYTES); granted < wanted; ) {
-      int piece = Math.min(wanted - granted, Chunk.MOST_BYTES);
-      boolean mayGrow = piece < Chunk.MOST_BYTES && piece < ungranted && granted > 0;
+    for (int wanted = Math.min(bytes, filled + ClearToSend.WINDOW_BYTES); granted < wanted; ) {
+      int piece = Math.min(wanted - granted, ImmediateData.MOST_BYTES);
+      boolean mayGrow = piece < ImmediateData.MOST_BYTES && piece < ungranted && granted > 0;
       if (mayGrow || !canNote()) {
         break;
       }
@@ -124,15 +124,15 @@ final class Inbound {
   }
 
   private void grant(long address, int key, int bytes) {
-    int offset = Grant.offset(grants++);
-    Grant.write(cable.out() + offset, address, key, bytes);
-    note(Chunk.GRANT, offset, Grant.BYTES);
+    int offset = ClearToSend.offset(grants++);
+    ClearToSend.write(queuePairs.out() + offset, address, key, bytes);
+    note(ImmediateData.GRANT, offset, ClearToSend.BYTES);
   }
 
   /** Gives credit by a note of its own, if no chunk has come along to carry it in time. */
   void repay() {
     if ((owedChunks >= SLOTS / 2 || owedBytes >= RING_BYTES / 2) && canNote()) {
-      note(Chunk.CREDIT, 0, 0);
+      note(ImmediateData.CREDIT, 0, 0);
     }
   }
 
@@ -145,14 +145,18 @@ final class Inbound {
   }
 
   private boolean canNote() {
-    return notesUnderWay < Cable.NOTES;
+    return notesUnderWay < QueuePairGroup.NOTES;
   }
 
   /** All take the first queue pair, which keeps grants in order. */
   private void note(int kind, int offset, int bytes) {
-    QueuePair pair = cable.pair(0);
-    pair.gather(cable.out() + offset, bytes, cable.keys);
-    pair.write(NOTE, cable.peerIn() + offset, cable.peerKey(), Chunk.word(kind, 0, takeCredits()));
+    QueuePair pair = queuePairs.pair(0);
+    pair.gather(queuePairs.out() + offset, bytes, queuePairs.keys);
+    pair.write(
+        NOTE,
+        queuePairs.peerIn() + offset,
+        queuePairs.peerKey(),
+        ImmediateData.word(kind, 0, takeCredits()));
     notesUnderWay++;
   }
 }

@@ -11,12 +11,12 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** The regions that one device knows: each from its first use until it is freed. */
-final class Registry implements AutoCloseable {
+final class RegistrationCache implements AutoCloseable {
   private final RdmaDevice device;
   private final Map<Region, Optional<Registration>> known = new ConcurrentHashMap<>();
   private final Consumer<Region> forget = this::forget;
 
-  Registry(RdmaDevice device) {
+  RegistrationCache(RdmaDevice device) {
     this.device = device;
   }
 

@@ -24,7 +24,7 @@ import org.junit.jupiter.api.TestFactory;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Failures on RDMA links. After each scene, nothing may be left registered. */
-class OutageTest {
+class LinkFailureTest {
   private static final int REMOTE_ACCESS_ERROR = 10;
   private static final String RDMA = "NCCL_NET=IB";
 

@@ -4,11 +4,11 @@ import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 
 /** Native memory that holds the bytes between its buffer's position and limit. */
-final class Pad {
+final class IoBuffer {
   private final MemorySegment memory;
   private final ByteBuffer bytes;
 
-  Pad(MemorySegment memory) {
+  IoBuffer(MemorySegment memory) {
     this.memory = memory;
     bytes = memory.asByteBuffer().limit(0);
   }
@@ -34,7 +34,7 @@ final class Pad {
     bytes.limit(bytes.limit() + length);
   }
 
-  void copyTo(Pad other) {
+  void copyTo(IoBuffer other) {
     other.append(memory, bytes.position(), length());
   }
 

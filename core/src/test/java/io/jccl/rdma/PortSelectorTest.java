@@ -1,6 +1,6 @@
 package io.jccl.rdma;
 
-import static io.jccl.rdma.Ends.settings;
+import static io.jccl.rdma.ConnectedPair.settings;
 import static io.jccl.rdma.FakeVerbs.get;
 import static io.jccl.rdma.FakeVerbs.install;
 import static java.nio.charset.StandardCharsets.UTF_8;
@@ -30,7 +30,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Which ports a rank takes, and what it says when it cannot have them. */
-class PortsTest {
+class PortSelectorTest {
   @TestFactory
   Stream<DynamicTest> onAStandInForVerbs(@TempDir Path folder) throws Exception {
     return FakeVerbs.play(getClass(), folder);
@@ -45,7 +45,7 @@ class PortsTest {
   }
 
   private static List<String> chosen(String settings, String gpu) {
-    Ports ports = Ports.of(settings(settings), gpu);
+    PortSelector ports = PortSelector.of(settings(settings), gpu);
     assertThat(ports.problems()).isEmpty();
     return ports.chosen().stream().map(each -> each.port().name()).toList();
   }
@@ -62,10 +62,10 @@ class PortsTest {
     install("roce0", "ib0", "shut0");
     assertThat(chosen("NCCL_IB_HCA=^shut NCCL_IB_GID_INDEX=3", null)).containsExactly("ib0:1");
     assertThat(chosen("NCCL_IB_HCA=ib", null)).as("ib0:2 is spare").containsExactly("ib0:1");
-    assertThat(Ports.tried(settings("NCCL_IB_DISABLE=1")).all())
+    assertThat(PortSelector.tried(settings("NCCL_IB_DISABLE=1")).all())
         .hasToString(
             "[ib0:1 (InfiniBand, 200 Gb/s), ib0:2 (InfiniBand, down), roce0:1 (RoCE, 100 Gb/s)]");
-    assertThat(Ports.tried(settings("NCCL_IB_HCA=roce")).chosen())
+    assertThat(PortSelector.tried(settings("NCCL_IB_HCA=roce")).chosen())
         .hasToString("[roce0:1 (RoCE, 100 Gb/s) with GID 3 (RoCE v2, 192.0.2.1)]");
   }
 
@@ -121,7 +121,7 @@ class PortsTest {
               List.of(
                   Machines.config("NCCL_HOSTID=a " + first),
                   Machines.config("NCCL_HOSTID=b " + second)));
-      Ranks.each(Thread.ofPlatform(), ranks, Ranks.closing(PortsTest::sum));
+      Ranks.each(Thread.ofPlatform(), ranks, Ranks.closing(PortSelectorTest::sum));
     } finally {
       System.setErr(usual);
     }

@@ -5,7 +5,7 @@ import java.time.Duration;
 import java.util.SplittableRandom;
 
 /** What is sent along a path before the path is trusted. */
-final class Pattern {
+final class ProbePattern {
   /** The largest packet, which a switch with a lower MTU would drop. */
   static final int BYTES = 4096;
 
@@ -14,7 +14,7 @@ final class Pattern {
 
   static final String SILENCE = "no answer in " + PATIENCE.toSeconds() + " s";
 
-  private Pattern() {}
+  private ProbePattern() {}
 
   static MemorySegment of(long seed) {
     byte[] bytes = new byte[BYTES];

@@ -16,13 +16,13 @@ import io.jccl.testing.Ranks;
 import io.jccl.trace.Log;
 import io.jccl.transport.Link;
 import io.jccl.transport.Links;
-import io.jccl.transport.Protocol;
 import io.jccl.transport.ProxyLinks;
+import io.jccl.transport.ZeroCopyPolicy;
 import java.time.Duration;
 import java.util.List;
 
 /** A link from rank 0 to rank 1. One thread drives both ends, so that counts are exact. */
-final class Ends implements AutoCloseable {
+final class ConnectedPair implements AutoCloseable {
   private static final int PIECE_BYTES = 256 << 10;
 
   final Links[] links = new Links[2];
@@ -61,7 +61,7 @@ final class Ends implements AutoCloseable {
   }
 
   /** With a GPU, the link is one of the proxy's. */
-  Ends(String senders, String receivers, String gpuBusId) {
+  ConnectedPair(String senders, String receivers, String gpuBusId) {
     List<Settings> settings = List.of(settings(senders), settings(receivers));
     BootstrapHandle handle = UniqueIdCodec.invite(settings.getFirst());
     Ranks.threads(
@@ -82,15 +82,15 @@ final class Ends implements AutoCloseable {
         gpuBusId != null
             ? proxies[0].oneWay(1, 0, true)
             : links[0].oneWay(
-                1, Links.TRANSFERS, true, new Protocol(settings.get(0), CallKind.SEND));
+                1, Links.TRANSFERS, true, new ZeroCopyPolicy(settings.get(0), CallKind.SEND));
     receiver =
         gpuBusId != null
             ? proxies[1].oneWay(0, 0, false)
             : links[1].oneWay(
-                0, Links.TRANSFERS, false, new Protocol(settings.get(1), CallKind.RECV));
+                0, Links.TRANSFERS, false, new ZeroCopyPolicy(settings.get(1), CallKind.RECV));
   }
 
-  Ends(String settings) {
+  ConnectedPair(String settings) {
     this(settings, settings, null);
   }
 

@@ -4,7 +4,7 @@ package io.jccl.rdma;
  * The word that comes with each write on a link: its kind, its length, and how many chunks from the
  * other side have been used up since that was last said.
  */
-final class Chunk {
+final class ImmediateData {
   static final int MOST_BYTES = 128 << 10;
 
   /** Data in the receiver's ring. */
@@ -25,7 +25,7 @@ final class Chunk {
   /** Each starts a cache line of the ring. */
   private static final int ALIGNMENT = 64;
 
-  private Chunk() {}
+  private ImmediateData() {}
 
   static int word(int kind, int bytes, int credits) {
     return kind << 28 | credits << 20 | bytes;

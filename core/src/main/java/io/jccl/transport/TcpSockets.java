@@ -12,7 +12,7 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** All of a rank's TCP links: what they share, and sleeping until one of them can move. */
-public final class Sockets implements AutoCloseable {
+public final class TcpSockets implements AutoCloseable {
   static final int BOUNCE_BYTES = 256 << 10;
 
   /** As the log names it. */
@@ -21,12 +21,12 @@ public final class Sockets implements AutoCloseable {
   private final RemotePeers remotePeers;
   private final Arena arena = Arena.ofShared();
   private final Region bounceMemory = Region.local(BOUNCE_BYTES + Link.LINE_BYTES);
-  private final Pad bounce = new Pad(bounceMemory.memory());
+  private final IoBuffer bounce = new IoBuffer(bounceMemory.memory());
   private final List<TcpLink> links = new ArrayList<>();
   private final Selector selector;
   private int sleeps;
 
-  Sockets(RemotePeers remotePeers) {
+  TcpSockets(RemotePeers remotePeers) {
     this.remotePeers = remotePeers;
     try {
       selector = Selector.open();
@@ -36,17 +36,17 @@ public final class Sockets implements AutoCloseable {
     }
   }
 
-  Link open(Line line, Protocol protocol) {
-    links.add(new TcpLink(this, remotePeers, line, protocol));
+  Link open(Line line, ZeroCopyPolicy zeroCopy) {
+    links.add(new TcpLink(this, remotePeers, line, zeroCopy));
     return links.getLast();
   }
 
-  Pad newPad(int bytes) {
-    return new Pad(arena.allocate(bytes, 64));
+  IoBuffer newPad(int bytes) {
+    return new IoBuffer(arena.allocate(bytes, 64));
   }
 
   /** Emptied for one system call, to start at the same place in a cache line as {@code address}. */
-  Pad bounce(long address) {
+  IoBuffer bounce(long address) {
     int start = (int) address & (Link.LINE_BYTES - 1);
     bounce.bytes().limit(start).position(start);
     return bounce;

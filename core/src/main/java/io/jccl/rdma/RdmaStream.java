@@ -13,73 +13,78 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A stream of bytes each way over a {@link Cable}, with the methods of a link and their rules.
+ * A stream of bytes each way over a {@link QueuePairGroup}, with the methods of a link and their
+ * rules.
  *
  * <p>Memory that the library allocated is registered and read by the adapter where it lies. Other
  * memory is copied through the ring. For a long message from registered memory the sender asks, and
  * a receiver whose buffer is registered too grants it that buffer, a window at a time.
  */
-public final class Conduit {
+public final class RdmaStream {
   /** Up to here a message rides in its work request, with its header. */
   private static final int MOST_INLINE_BYTES = QueuePair.INLINE_BYTES - 16;
 
-  private final Cable cable;
-  private final Lifeline lifeline;
+  private final QueuePairGroup queuePairs;
+  private final LivenessSocket livenessSocket;
   private final Consumer<String> warn;
   private final String name;
-  private final Inbound inbound;
-  private final Outbound outbound;
+  private final RdmaReceiver receiver;
+  private final RdmaSender sender;
 
   /** By queue pair, the writes that have arrived since room was last made for more. */
   private final int[] unreplaced;
 
   private boolean isShort;
 
-  Conduit(Cable cable, Lifeline lifeline, Consumer<String> warn, String name) {
-    this.cable = cable;
-    this.lifeline = lifeline;
+  RdmaStream(
+      QueuePairGroup queuePairs,
+      LivenessSocket livenessSocket,
+      Consumer<String> warn,
+      String name) {
+    this.queuePairs = queuePairs;
+    this.livenessSocket = livenessSocket;
     this.warn = warn;
     this.name = name;
-    inbound = new Inbound(cable);
-    outbound = new Outbound(cable, inbound);
-    unreplaced = new int[cable.width()];
+    receiver = new RdmaReceiver(queuePairs);
+    sender = new RdmaSender(queuePairs, receiver);
+    unreplaced = new int[queuePairs.width()];
   }
 
   public void beginWriting(long bytes) {
     isShort = bytes <= MOST_INLINE_BYTES;
-    outbound.begin(bytes);
+    sender.begin(bytes);
   }
 
   public void beginReading(long bytes) {
-    inbound.begin(bytes);
+    receiver.begin(bytes);
   }
 
   /** {@code inPlace} allows the adapter to use the buffer itself. */
   public int write(HostBuffer from, long at, int bytes, boolean inPlace) {
     Registration keys = keysOf(from, inPlace && !isShort);
-    int taken = keys == null ? outbound.copy(from.memory(), at, bytes) : 0;
+    int taken = keys == null ? sender.copy(from.memory(), at, bytes) : 0;
     if (taken > 0) {
       return taken;
     }
     poll();
     return orStall(
         keys == null
-            ? outbound.copy(from.memory(), at, bytes)
-            : outbound.lend(from.start() + at, bytes, keys));
+            ? sender.copy(from.memory(), at, bytes)
+            : sender.lend(from.start() + at, bytes, keys));
   }
 
   /** It waits for the peer's adapter, so that an error is that of the call which caused it. */
   public boolean flush() {
-    outbound.flush();
-    if (!outbound.isDelivered()) {
+    sender.flush();
+    if (!sender.isDelivered()) {
       poll();
     }
-    return orStall(outbound.isDelivered() ? 1 : 0) > 0;
+    return orStall(sender.isDelivered() ? 1 : 0) > 0;
   }
 
   public int read(HostBuffer into, long at, int bytes, boolean inPlace) {
     int available = arrivedFor(into, inPlace);
-    if (inbound.isDirect()) {
+    if (receiver.isDirect()) {
       return orStall(readInPlace(into, at, bytes));
     }
     int piece = Math.min(bytes, available);
@@ -88,9 +93,10 @@ public final class Conduit {
     }
     if (into.isOutOfReach()) {
       Registration keys = requireNonNull(keysOf(into, true));
-      cable.adapter.loopback.store(inbound.address(), cable.keys, into.start() + at, keys, piece);
+      queuePairs.adapter.loopback.store(
+          receiver.address(), queuePairs.keys, into.start() + at, keys, piece);
     } else {
-      MemorySegment.copy(RawMemory.EVERYTHING, inbound.address(), into.memory(), at, piece);
+      MemorySegment.copy(RawMemory.EVERYTHING, receiver.address(), into.memory(), at, piece);
     }
     skip(piece);
     return piece;
@@ -98,10 +104,10 @@ public final class Conduit {
 
   private int readInPlace(HostBuffer into, long at, int bytes) {
     Registration keys = requireNonNull(keysOf(into, true));
-    int filled = inbound.readInPlace(into.start() + at, bytes, keys);
-    inbound.repay();
+    int filled = receiver.readInPlace(into.start() + at, bytes, keys);
+    receiver.repay();
     if (filled > 0 && keys.isOnGpu()) {
-      cable.adapter.loopback.settle(into.start() + at + filled - 1, keys);
+      queuePairs.adapter.loopback.settle(into.start() + at + filled - 1, keys);
     }
     return filled;
   }
@@ -111,87 +117,87 @@ public final class Conduit {
   }
 
   public long peeked() {
-    return inbound.address();
+    return receiver.address();
   }
 
   public void skip(int bytes) {
-    inbound.skip(bytes);
-    inbound.repay();
+    receiver.skip(bytes);
+    receiver.repay();
   }
 
   /** How many bytes are there, after telling a sender that has asked where they should go. */
   private int arrivedFor(@Nullable HostBuffer into, boolean inPlace) {
-    int available = inbound.available();
+    int available = receiver.available();
     if (available == 0) {
       poll();
-      available = inbound.available();
+      available = receiver.available();
     }
-    if (inbound.isAsked()) {
-      inbound.answer(
+    if (receiver.isAsked()) {
+      receiver.answer(
           into != null
               && into.allocation() instanceof Region region
               && region.isOpenToAdapters()
               && keysOf(into, inPlace) != null);
     }
-    inbound.repay();
+    receiver.repay();
     return available;
   }
 
   private @Nullable Registration keysOf(HostBuffer buffer, boolean inPlace) {
     return buffer.allocation() instanceof Region region && (inPlace || region.isOnGpu())
-        ? cable.adapter.registry.find(region, warn)
+        ? queuePairs.adapter.registrations.find(region, warn)
         : null;
   }
 
   /** Has whatever happens from now on wake the link's thread. */
   public void prepareToSleep() {
-    cable.queue.arm();
+    queuePairs.queue.arm();
     poll();
-    lifeline.feel();
-    for (int pair = 0; pair < cable.width(); pair++) {
-      lifeline.noteFault(cable.pair(pair).refusal());
+    livenessSocket.feel();
+    for (int pair = 0; pair < queuePairs.width(); pair++) {
+      livenessSocket.noteFault(queuePairs.pair(pair).refusal());
     }
   }
 
   private void poll() {
-    CompletionQueue queue = cable.queue;
+    CompletionQueue queue = queuePairs.queue;
     while (queue.next()) {
       String error = queue.error();
       int id = (int) queue.id();
       if (error != null) {
-        lifeline.noteFault(error);
+        livenessSocket.noteFault(error);
       } else if (id < 0) {
         arrive(~id, queue.immediate());
-      } else if (id == Inbound.NOTE) {
-        inbound.noteCompleted();
+      } else if (id == RdmaReceiver.NOTE) {
+        receiver.noteCompleted();
       } else {
-        outbound.complete(id);
+        sender.complete(id);
       }
     }
     if (queue.isBroken()) {
-      lifeline.noteFault("its completion queue is broken");
+      livenessSocket.noteFault("its completion queue is broken");
     }
   }
 
   private void arrive(int pair, int word) {
     if (++unreplaced[pair] == QueuePair.EXPECTED) {
       unreplaced[pair] = 0;
-      cable.pair(pair).expect();
+      queuePairs.pair(pair).expect();
     }
-    outbound.credit(Chunk.credits(word));
-    if (Chunk.bytes(word) > Chunk.MOST_BYTES) {
-      lifeline.noteFault("a chunk of " + Chunk.bytes(word) + " bytes came");
-    } else if (Chunk.kind(word) == Chunk.GRANT) {
-      outbound.grantArrived();
-    } else if (Chunk.kind(word) != Chunk.CREDIT) {
-      inbound.arrive(pair, word);
+    sender.credit(ImmediateData.credits(word));
+    if (ImmediateData.bytes(word) > ImmediateData.MOST_BYTES) {
+      livenessSocket.noteFault("a chunk of " + ImmediateData.bytes(word) + " bytes came");
+    } else if (ImmediateData.kind(word) == ImmediateData.GRANT) {
+      sender.grantArrived();
+    } else if (ImmediateData.kind(word) != ImmediateData.CREDIT) {
+      receiver.arrive(pair, word);
     }
   }
 
   /** Trouble only counts once it holds a call up: what has arrived before it is good. */
   private int orStall(int moved) {
     if (moved == 0) {
-      lifeline.report();
+      livenessSocket.report();
     }
     return moved;
   }

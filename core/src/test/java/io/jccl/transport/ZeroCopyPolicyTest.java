@@ -13,7 +13,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 @Timeout(10)
-class ProtocolTest {
+class ZeroCopyPolicyTest {
   @ParameterizedTest
   @CsvSource({
     "'', true, true",
@@ -25,8 +25,8 @@ class ProtocolTest {
       String value, boolean sendIsInPlace, boolean allReduceIsInPlace) {
     Settings settings = Settings.unchecked(Map.of(), Map.of("NCCL_PROTO", value));
     HostBuffer data = HostBuffer.of(Arena.ofAuto().allocate(8), DataType.INT8);
-    Protocol ofTransfers = new Protocol(settings, CallKind.SEND);
-    Protocol ofChannels = new Protocol(settings, CallKind.BARRIER);
+    ZeroCopyPolicy ofTransfers = new ZeroCopyPolicy(settings, CallKind.SEND);
+    ZeroCopyPolicy ofChannels = new ZeroCopyPolicy(settings, CallKind.BARRIER);
 
     ofChannels.switchTo(CallKind.ALL_REDUCE);
 
