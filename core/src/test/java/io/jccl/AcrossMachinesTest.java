@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.within;
 
 import io.jccl.call.CallKind;
 import io.jccl.call.ReduceOpKind;
-import io.jccl.reduce.Reference;
+import io.jccl.reduce.ReferenceReducer;
 import io.jccl.testing.Job;
 import io.jccl.testing.Machines;
 import io.jccl.testing.Memory;
@@ -121,7 +121,7 @@ class AcrossMachinesTest {
         comm.allReduce(data, data, Trial.reduceOp(op, scalars[comm.rank()]));
         assertThat(data.segment().toArray(ValueLayout.JAVA_BYTE))
             .as("%s of %s", op, type)
-            .isEqualTo(Reference.reduce(type, op, inputs, scalars));
+            .isEqualTo(ReferenceReducer.reduce(type, op, inputs, scalars));
       }
     }
   }
@@ -142,7 +142,8 @@ class AcrossMachinesTest {
     for (int i = 0; i < ones.length; i++) {
       ones[i] = (byte) (one >> (8 * (i % type.byteSize())));
     }
-    return Reference.reduce(type, ReduceOpKind.PRE_MUL_SUM, List.of(ones), new double[] {value});
+    return ReferenceReducer.reduce(
+        type, ReduceOpKind.PRE_MUL_SUM, List.of(ones), new double[] {value});
   }
 
   @ParameterizedTest

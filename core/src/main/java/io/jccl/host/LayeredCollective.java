@@ -19,8 +19,8 @@ import io.jccl.peers.RankLayout;
 import io.jccl.plan.ClusterShape;
 import io.jccl.plan.Plan;
 import io.jccl.plan.Planner;
-import io.jccl.reduce.Compressor;
-import io.jccl.reduce.Mean;
+import io.jccl.reduce.Average;
+import io.jccl.reduce.BFloat16Codec;
 import io.jccl.settings.Compression;
 import io.jccl.settings.Settings;
 import java.lang.foreign.MemorySegment;
@@ -64,8 +64,8 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
   private final int rails;
   private final int mostChannels;
   private final boolean mayCompress;
-  private final Compressor compressor = new Compressor();
-  private final Mean mean;
+  private final BFloat16Codec codec = new BFloat16Codec();
+  private final Average mean;
 
   /** This rank's own copy of all parts of a segment, by position. */
   private final Workspace parts;
@@ -86,7 +86,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
     rails = ClusterShape.of(layout.seats()).rails();
     mayCompress = site.settings().get(Settings.COMPRESSION) == Compression.BF16;
     mostChannels = site.settings().channels(Integer.MAX_VALUE);
-    mean = new Mean(size);
+    mean = new Average(size);
     parts = new Workspace(localPeers::allocate);
     plan = planner.plan(CallKind.BARRIER, 0);
   }
@@ -169,7 +169,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
     long bytes = compresses ? rail.bytes / 2 : rail.bytes;
     if (compresses) {
       data = rail.compressed.atLeast(wholeBytes(rail) / 2);
-      compressor.narrow(hold(rail).memory(), data.memory(), wholeBytes(rail) / Float.BYTES);
+      codec.narrow(hold(rail).memory(), data.memory(), wholeBytes(rail) / Float.BYTES);
     }
     Segment segment =
         rail.channel.load(kindOf(call), plan.algorithm(), layout.machineOf(call.peer));
@@ -209,7 +209,7 @@ final class LayeredCollective extends Pipeline<LayeredCollective.Rail> {
   /** Turns what has crossed, in these bytes of the hold, into the call's result. */
   private void restore(Rail rail, long at, long bytes) {
     if (holds(rail) && compresses) {
-      compressor.widen(
+      codec.widen(
           rail.compressed.atLeast(0).memory(),
           hold(rail).memory(),
           at / Float.BYTES,

@@ -15,14 +15,15 @@ import jdk.incubator.vector.VectorOperators;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
- * The vector {@link Template} for sums and products of bfloat16. A 32-bit lane holds two elements:
- * a shift makes a float32 of the even one and a mask of the odd one, so nothing crosses lanes.
+ * The vector {@link KernelFactory} for sums and products of bfloat16. A 32-bit lane holds two
+ * elements: a shift makes a float32 of the even one and a mask of the odd one, so nothing crosses
+ * lanes.
  */
 final class BFloat16Kernel {
-  private static final Shape SHAPE = Template.shape(MethodHandles.lookup());
-  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(Shape.A);
-  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(Shape.B);
-  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(Shape.OUT);
+  private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(KernelSpec.A);
+  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(KernelSpec.B);
+  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(KernelSpec.OUT);
   private static final boolean FIRST = SHAPE.first();
   private static final boolean LAST = SHAPE.last();
   private static final VectorOperators.Binary OPERATOR = Vectors.operator(SHAPE);
@@ -32,13 +33,14 @@ final class BFloat16Kernel {
   private static final VectorSpecies<Short> SHORTS = ShortVector.SPECIES_PREFERRED;
   private static final VectorSpecies<Float> FLOATS = FloatVector.SPECIES_PREFERRED;
   private static final int ODD_PLANE = Scratch.SUMS / 2;
-  private static final short INFINITY = (short) Format.of(DataType.BFLOAT16).infinity();
-  private static final short NAN = (short) Format.of(DataType.BFLOAT16).nan();
+  private static final short INFINITY = (short) FloatFormat.of(DataType.BFLOAT16).infinity();
+  private static final short NAN = (short) FloatFormat.of(DataType.BFLOAT16).nan();
   private static final int TOP = 0xffff_0000;
 
   private BFloat16Kernel() {}
 
-  static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+  static void run(
+      ReduceInput a, ReduceInput b, MemorySegment out, long outAt, Scratch scratch, int count) {
     if (count == 0) {
       return;
     }

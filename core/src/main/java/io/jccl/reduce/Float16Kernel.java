@@ -12,20 +12,20 @@ import jdk.incubator.vector.ShortVector;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
- * The vector {@link Template} for sums and products of float16.
+ * The vector {@link KernelFactory} for sums and products of float16.
  *
  * <p>The Vector API cannot reach the processor's float16 conversions, but C2 vectorises a plain
  * loop that uses them, if it has no branch and cannot store to what it loads. So the result goes to
  * a char array, which no operand is, and its NaNs are put right on the way out.
  */
 final class Float16Kernel {
-  private static final Shape SHAPE = Template.shape(MethodHandles.lookup());
-  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(Shape.A);
-  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(Shape.B);
-  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(Shape.OUT);
+  private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(KernelSpec.A);
+  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(KernelSpec.B);
+  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(KernelSpec.OUT);
   private static final VectorSpecies<Short> SHORTS = ShortVector.SPECIES_PREFERRED;
-  private static final short INFINITY = (short) Format.of(DataType.FLOAT16).infinity();
-  private static final short NAN = (short) Format.of(DataType.FLOAT16).nan();
+  private static final short INFINITY = (short) FloatFormat.of(DataType.FLOAT16).infinity();
+  private static final short NAN = (short) FloatFormat.of(DataType.FLOAT16).nan();
   private static final boolean FIRST = SHAPE.first();
   private static final boolean LAST = SHAPE.last();
   private static final boolean MULTIPLIES = SHAPE.op() == ReduceOpKind.PROD;
@@ -35,7 +35,8 @@ final class Float16Kernel {
 
   private Float16Kernel() {}
 
-  static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+  static void run(
+      ReduceInput a, ReduceInput b, MemorySegment out, long outAt, Scratch scratch, int count) {
     if (count == 0) {
       return;
     }

@@ -22,7 +22,7 @@ record Float8(int dropped, int leastNormal, int greatest, int infinity, float[] 
   }
 
   private static Float8 create(DataType type, float leastNormal, float greatest) {
-    Format format = Format.of(type);
+    FloatFormat format = FloatFormat.of(type);
     int steps = 1 << format.fraction();
     float[] values = new float[256];
     for (int code = 0; code < 128; code++) {

@@ -14,14 +14,14 @@ import jdk.incubator.vector.VectorOperators;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
- * The vector {@link Template} for sums and products of 8-bit floats. A 32-bit lane holds four
+ * The vector {@link KernelFactory} for sums and products of 8-bit floats. A 32-bit lane holds four
  * elements, which take turns in it, so nothing crosses lanes.
  */
 final class Float8Kernel {
-  private static final Shape SHAPE = Template.shape(MethodHandles.lookup());
-  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(Shape.A);
-  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(Shape.B);
-  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(Shape.OUT);
+  private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(KernelSpec.A);
+  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(KernelSpec.B);
+  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(KernelSpec.OUT);
   private static final boolean FIRST = SHAPE.first();
   private static final boolean LAST = SHAPE.last();
   private static final boolean MULTIPLIES = SHAPE.op() == ReduceOpKind.PROD;
@@ -34,14 +34,15 @@ final class Float8Kernel {
   private static final int LEAST_NORMAL = Float8.of(SHAPE.type()).leastNormal();
   private static final int GREATEST = Float8.of(SHAPE.type()).greatest();
   private static final int INFINITY = Float8.of(SHAPE.type()).infinity();
-  private static final int NAN = (int) Format.of(SHAPE.type()).nan();
+  private static final int NAN = (int) FloatFormat.of(SHAPE.type()).nan();
   private static final int PLANES = 4;
   private static final int SIGN = 0x8000_0000;
   private static final int EXPONENT = 0x7f80_0000;
 
   private Float8Kernel() {}
 
-  static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+  static void run(
+      ReduceInput a, ReduceInput b, MemorySegment out, long outAt, Scratch scratch, int count) {
     if (count == 0) {
       return;
     }

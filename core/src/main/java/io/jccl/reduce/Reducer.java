@@ -11,9 +11,9 @@ import org.jspecify.annotations.Nullable;
 /**
  * Folds one input from each rank into an output, in rank order. One thread at a time may use it.
  *
- * <p>A {@link Pass} folds up to three more inputs into the result so far. Between passes that stays
- * in a tile that fits the first-level cache. Kernels take native memory and arrays of the elements'
- * own type; any other array is foreign, and is copied through a tile.
+ * <p>A {@link KernelSelector} folds up to three more inputs into the result so far. Between passes
+ * that stays in a tile that fits the first-level cache. Kernels take native memory and arrays of
+ * the elements' own type; any other array is foreign, and is copied through a tile.
  */
 public final class Reducer implements AutoCloseable {
   private static final int TILE_BYTES = Scratch.SUMS * Float.BYTES;
@@ -31,48 +31,48 @@ public final class Reducer implements AutoCloseable {
 
   static {
     for (DataType type : DataType.values()) {
-      ARRAYS[type.ordinal()] = Shape.newArray(type, 0).getClass();
+      ARRAYS[type.ordinal()] = KernelSpec.newArray(type, 0).getClass();
     }
   }
 
-  private final Function<Shape, Pass> kernels;
-  private final Source[] sources;
+  private final Function<KernelSpec, KernelSelector> kernels;
+  private final ReduceInput[] inputs;
   private final double averageScalar;
   private final Arena arena = Arena.ofShared();
-  private final Source tile = new Source();
-  private final Source spare = new Source();
+  private final ReduceInput tile = new ReduceInput();
+  private final ReduceInput spare = new ReduceInput();
 
   /** Made for the first pass, like {@link #passes}: most of a rank's reducers never run one. */
   private @Nullable Scratch scratch;
 
-  /** By type, op and variant, so that a warm call makes no {@link Shape}. */
-  private @Nullable Pass[] passes = {};
+  /** By type, op and variant, so that a warm call makes no {@link KernelSpec}. */
+  private @Nullable KernelSelector[] passes = {};
 
   /** A reducer for {@code sources} ranks. */
   public Reducer(int sources) {
-    this(sources, Pass::of);
+    this(sources, KernelSelector::of);
   }
 
-  Reducer(int sources, Function<Shape, Pass> kernels) {
+  Reducer(int sources, Function<KernelSpec, KernelSelector> kernels) {
     this.kernels = kernels;
-    this.sources = new Source[sources];
-    averageScalar = Shape.averageScalar(sources);
-    Source next = spare;
+    this.inputs = new ReduceInput[sources];
+    averageScalar = KernelSpec.averageScalar(sources);
+    ReduceInput next = spare;
     for (int rank = sources - 1; rank >= 0; rank--) {
-      this.sources[rank] = new Source();
-      this.sources[rank].next = next;
-      next = this.sources[rank];
+      this.inputs[rank] = new ReduceInput();
+      this.inputs[rank].next = next;
+      next = this.inputs[rank];
     }
     tile.memory = arena.allocate(TILE_BYTES, 64);
     spare.memory = arena.allocate(TILE_BYTES, 64);
-    WarmUp.retain();
+    KernelWarmUp.retain();
   }
 
   /** Starts compiling the commonest kernel in the background, and returns at once. */
   public static void warmUp() {
-    if (WarmUp.POSSIBLE) {
-      WarmUp.start();
-    } else if (!WarmUp.HAS_MODULE) {
+    if (KernelWarmUp.POSSIBLE) {
+      KernelWarmUp.start();
+    } else if (!KernelWarmUp.HAS_MODULE) {
       Log.advise("reductions run without SIMD: start Java with --add-modules jdk.incubator.vector");
     }
   }
@@ -84,7 +84,7 @@ public final class Reducer implements AutoCloseable {
    * @param scalar that rank's factor in {@link ReduceOpKind#PRE_MUL_SUM}
    */
   public void source(int rank, MemorySegment memory, long offset, double scalar) {
-    sources[rank].set(memory, offset, scalar);
+    inputs[rank].set(memory, offset, scalar);
   }
 
   /**
@@ -93,24 +93,24 @@ public final class Reducer implements AutoCloseable {
    */
   public void reduce(DataType type, ReduceOpKind op, MemorySegment out, long offset, long count) {
     if (op == ReduceOpKind.AVG) {
-      for (Source source : sources) {
-        source.scalar = averageScalar;
+      for (ReduceInput input : inputs) {
+        input.scalar = averageScalar;
       }
     }
     if (isOnePass(type, op, out, count)) {
       try {
-        run(type, op, 1, 2, sources[0], sources[1], out, offset, (int) count);
+        run(type, op, 1, 2, inputs[0], inputs[1], out, offset, (int) count);
       } finally {
-        sources[0].forget();
-        sources[1].forget();
+        inputs[0].forget();
+        inputs[1].forget();
       }
       return;
     }
     try {
       reduceInTiles(type, op, out, offset, count);
     } finally {
-      for (Source source : sources) {
-        source.forget();
+      for (ReduceInput input : inputs) {
+        input.forget();
       }
     }
   }
@@ -119,26 +119,26 @@ public final class Reducer implements AutoCloseable {
   public void close() {
     if (arena.scope().isAlive()) {
       arena.close();
-      WarmUp.release();
+      KernelWarmUp.release();
     }
   }
 
   private boolean isOnePass(DataType type, ReduceOpKind op, MemorySegment out, long count) {
-    return sources.length == 2
-        && (count <= Scratch.SUMS || (count <= STRETCH && !Shape.widens(type, op)))
-        && !isForeign(sources[0].memory, type)
-        && !isForeign(sources[1].memory, type)
+    return inputs.length == 2
+        && (count <= Scratch.SUMS || (count <= STRETCH && !KernelSpec.widens(type, op)))
+        && !isForeign(inputs[0].memory, type)
+        && !isForeign(inputs[1].memory, type)
         && !isForeign(out, type);
   }
 
   private void reduceInTiles(
       DataType type, ReduceOpKind op, MemorySegment out, long offset, long count) {
     int size = type.byteSize();
-    if (sources.length == 1 && op != ReduceOpKind.PRE_MUL_SUM) {
-      MemorySegment.copy(sources[0].memory, sources[0].offset, out, offset, count * size);
+    if (inputs.length == 1 && op != ReduceOpKind.PRE_MUL_SUM) {
+      MemorySegment.copy(inputs[0].memory, inputs[0].offset, out, offset, count * size);
       return;
     }
-    int step = Shape.widens(type, op) ? Scratch.SUMS : TILE_BYTES / size;
+    int step = KernelSpec.widens(type, op) ? Scratch.SUMS : TILE_BYTES / size;
     for (long done = 0; done < count; done += step) {
       reduceTile(type, op, out, offset + done * size, (int) Math.min(step, count - done));
     }
@@ -147,24 +147,24 @@ public final class Reducer implements AutoCloseable {
   private void reduceTile(
       DataType type, ReduceOpKind op, MemorySegment out, long offset, int count) {
     int bytes = count * type.byteSize();
-    Source a = readable(sources[0], type, tile, bytes);
+    ReduceInput a = readable(inputs[0], type, tile, bytes);
     int from = 1;
     do {
       int to = endOfPass(type, op, from);
-      Source b = sources.length == 1 ? nothing() : readable(sources[from], type, spare, bytes);
-      if (to >= sources.length && !isForeign(out, type)) {
+      ReduceInput b = inputs.length == 1 ? nothing() : readable(inputs[from], type, spare, bytes);
+      if (to >= inputs.length && !isForeign(out, type)) {
         run(type, op, from, to, a, b, out, offset, count);
       } else {
         run(type, op, from, to, a, b, tile.memory, 0, count);
       }
       a = tile;
       from = to;
-    } while (from < sources.length);
+    } while (from < inputs.length);
     if (isForeign(out, type)) {
       MemorySegment.copy(tile.memory, 0, out, offset, bytes);
     }
-    for (Source source : sources) {
-      source.offset += bytes;
+    for (ReduceInput input : inputs) {
+      input.offset += bytes;
     }
   }
 
@@ -178,28 +178,30 @@ public final class Reducer implements AutoCloseable {
     // A pass that divides takes one source only.
     int limit =
         Math.min(
-            from + Shape.mostFolds(type, op), sources.length - (op == ReduceOpKind.AVG ? 1 : 0));
+            from + KernelSpec.mostFolds(type, op),
+            inputs.length - (op == ReduceOpKind.AVG ? 1 : 0));
     int to = from + 1;
     while (to < limit
-        && sources[to].memory == sources[from].memory
-        && !isForeign(sources[to].memory, type)) {
+        && inputs[to].memory == inputs[from].memory
+        && !isForeign(inputs[to].memory, type)) {
       to++;
     }
     return to;
   }
 
   /** A second input for a lone rank: the spare tile's zeros times -0, which change no sum. */
-  private Source nothing() {
+  private ReduceInput nothing() {
     spare.scalar = -0.0;
     return spare;
   }
 
-  private static Source readable(Source source, DataType type, Source copy, int bytes) {
-    if (!isForeign(source.memory, type)) {
-      return source;
+  private static ReduceInput readable(
+      ReduceInput input, DataType type, ReduceInput copy, int bytes) {
+    if (!isForeign(input.memory, type)) {
+      return input;
     }
-    MemorySegment.copy(source.memory, source.offset, copy.memory, 0, bytes);
-    copy.scalar = source.scalar;
+    MemorySegment.copy(input.memory, input.offset, copy.memory, 0, bytes);
+    copy.scalar = input.scalar;
     return copy;
   }
 
@@ -213,27 +215,27 @@ public final class Reducer implements AutoCloseable {
       ReduceOpKind op,
       int from,
       int to,
-      Source a,
-      Source b,
+      ReduceInput a,
+      ReduceInput b,
       MemorySegment out,
       long offset,
       int count) {
     int arrays =
-        (NATIVE.isInstance(a.memory) ? 0 : Shape.A)
-            | (NATIVE.isInstance(b.memory) ? 0 : Shape.B)
-            | (NATIVE.isInstance(out) ? 0 : Shape.OUT);
+        (NATIVE.isInstance(a.memory) ? 0 : KernelSpec.A)
+            | (NATIVE.isInstance(b.memory) ? 0 : KernelSpec.B)
+            | (NATIVE.isInstance(out) ? 0 : KernelSpec.OUT);
     int variant =
-        (to - from - 1) << 5 | (from == 1 ? 16 : 0) | (to >= sources.length ? 8 : 0) | arrays;
+        (to - from - 1) << 5 | (from == 1 ? 16 : 0) | (to >= inputs.length ? 8 : 0) | arrays;
     int index = (type.ordinal() * OPS + op.ordinal()) * VARIANTS + variant;
     if (scratch == null) {
-      passes = new Pass[ARRAYS.length * OPS * VARIANTS];
+      passes = new KernelSelector[ARRAYS.length * OPS * VARIANTS];
       scratch = new Scratch();
     }
-    Pass pass = passes[index];
-    if (pass == null) {
-      pass = kernels.apply(Shape.of(type, op, from, to, sources.length, arrays));
-      passes[index] = pass;
+    KernelSelector selector = passes[index];
+    if (selector == null) {
+      selector = kernels.apply(KernelSpec.of(type, op, from, to, inputs.length, arrays));
+      passes[index] = selector;
     }
-    pass.run(a, b, out, offset, scratch, count);
+    selector.run(a, b, out, offset, scratch, count);
   }
 }

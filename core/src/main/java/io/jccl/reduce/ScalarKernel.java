@@ -10,12 +10,12 @@ import io.jccl.call.ReduceOpKind;
 import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandles;
 
-/** The scalar {@link Template}. An element travels as its bits, sign-extended to a long. */
+/** The scalar {@link KernelFactory}. An element travels as its bits, sign-extended to a long. */
 final class ScalarKernel {
-  private static final Shape SHAPE = Template.shape(MethodHandles.lookup());
-  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(Shape.A);
-  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(Shape.B);
-  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(Shape.OUT);
+  private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(KernelSpec.A);
+  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(KernelSpec.B);
+  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(KernelSpec.OUT);
   private static final DataType TYPE = SHAPE.type();
   private static final ReduceOpKind OP = SHAPE.op();
   private static final int FOLDS = SHAPE.folds();
@@ -24,28 +24,34 @@ final class ScalarKernel {
   private static final long MASK = -1L >>> -BITS;
   private static final boolean FLOATS = TYPE.isFloatingPoint();
   private static final boolean UNSIGNED = SHAPE.isUnsigned();
-  private static final boolean SELECTS = Shape.selects(OP);
+  private static final boolean SELECTS = KernelSpec.selects(OP);
   private static final boolean SCALES = OP == ReduceOpKind.PRE_MUL_SUM;
   private static final boolean FIRST = SHAPE.first();
-  private static final boolean READS_A = FIRST || !Shape.widens(TYPE, OP);
+  private static final boolean READS_A = FIRST || !KernelSpec.widens(TYPE, OP);
   private static final boolean WRITES_OUT = SHAPE.last();
   private static final int PLANES = TYPE == DataType.FLOAT16 ? 1 : Math.ceilDiv(Float.BYTES, SIZE);
   private static final double DIVISOR = SHAPE.divisor();
-  private static final Format FORMAT = Format.of(FLOATS ? TYPE : DataType.FLOAT64);
+  private static final FloatFormat FORMAT = FloatFormat.of(FLOATS ? TYPE : DataType.FLOAT64);
   private static final Float8 FLOAT8 = Float8.of(TYPE);
 
   private ScalarKernel() {}
 
   /** Does the elements in {@code [from, to)}, which are few. */
   static void finish(
-      Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int from, int to) {
+      ReduceInput a,
+      ReduceInput b,
+      MemorySegment out,
+      long outAt,
+      Scratch scratch,
+      int from,
+      int to) {
     // With != and a long, C2 sees no counted loop, whose set-up would cost 10 ns.
     for (long at = (long) from * SIZE; at != (long) to * SIZE; at += SIZE) {
       long x = READS_A ? load(A.cast(a.memory), a.offset + at) : 0;
-      Source source = b;
-      for (int k = 0; k < FOLDS; k++, source = source.next) {
-        long y = load(B.cast(source.memory), source.offset + at);
-        x = fold(x, FIRST && k == 0 ? a.scalar : 1, y, source.scalar, scratch, (int) at / SIZE);
+      ReduceInput input = b;
+      for (int k = 0; k < FOLDS; k++, input = input.next) {
+        long y = load(B.cast(input.memory), input.offset + at);
+        x = fold(x, FIRST && k == 0 ? a.scalar : 1, y, input.scalar, scratch, (int) at / SIZE);
       }
       if (WRITES_OUT) {
         store(OUT.cast(out), outAt + at, x);
@@ -57,18 +63,19 @@ final class ScalarKernel {
    * Does the first elements, a whole number of longs, in arrays. Until C2 has compiled them, a
    * segment's accessors take 200 ms a megabyte, and this code is there for just that time.
    */
-  static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+  static void run(
+      ReduceInput a, ReduceInput b, MemorySegment out, long outAt, Scratch scratch, int count) {
     long end = (long) count * SIZE;
     for (long at = 0; at < end; at += Scratch.WORDS * Long.BYTES) {
       int words = (int) Math.min((end - at) / Long.BYTES, Scratch.WORDS);
       if (READS_A) {
         MemorySegment.copy(a.memory, JAVA_LONG_UNALIGNED, a.offset + at, scratch.xWords, 0, words);
       }
-      Source source = b;
-      for (int k = 0; k < FOLDS; k++, source = source.next) {
+      ReduceInput input = b;
+      for (int k = 0; k < FOLDS; k++, input = input.next) {
         MemorySegment.copy(
-            source.memory, JAVA_LONG_UNALIGNED, source.offset + at, scratch.yWords, 0, words);
-        foldWords(scratch, FIRST && k == 0 ? a.scalar : 1, source.scalar, (int) at / SIZE, words);
+            input.memory, JAVA_LONG_UNALIGNED, input.offset + at, scratch.yWords, 0, words);
+        foldWords(scratch, FIRST && k == 0 ? a.scalar : 1, input.scalar, (int) at / SIZE, words);
       }
       if (WRITES_OUT) {
         MemorySegment.copy(scratch.xWords, 0, out, JAVA_LONG_UNALIGNED, outAt + at, words);

@@ -24,27 +24,27 @@ final class Vectors {
   private Vectors() {}
 
   /** The template for a pass. */
-  static Class<?> template(Shape shape) {
-    DataType type = shape.type();
+  static Class<?> template(KernelSpec spec) {
+    DataType type = spec.type();
     if (!type.isFloatingPoint()) {
-      return shape.divisor() == 1 ? LaneKernel.class : MeanKernel.class;
-    } else if (Shape.selects(shape.op())) {
-      return SelectKernel.class;
+      return spec.divisor() == 1 ? LanewiseKernel.class : IntegerAverageKernel.class;
+    } else if (KernelSpec.selects(spec.op())) {
+      return MinMaxKernel.class;
     }
     return switch (type) {
       case FLOAT16 -> Float16Kernel.class;
       case BFLOAT16 -> BFloat16Kernel.class;
       case FLOAT8_E4M3, FLOAT8_E5M2 -> Float8Kernel.class;
-      default -> LaneKernel.class;
+      default -> LanewiseKernel.class;
     };
   }
 
-  static VectorOperators.Binary operator(Shape shape) {
-    return switch (shape.op()) {
+  static VectorOperators.Binary operator(KernelSpec spec) {
+    return switch (spec.op()) {
       case SUM, AVG, PRE_MUL_SUM -> VectorOperators.ADD;
       case PROD -> VectorOperators.MUL;
-      case MAX -> shape.isUnsigned() ? VectorOperators.UMAX : VectorOperators.MAX;
-      case MIN -> shape.isUnsigned() ? VectorOperators.UMIN : VectorOperators.MIN;
+      case MAX -> spec.isUnsigned() ? VectorOperators.UMAX : VectorOperators.MAX;
+      case MIN -> spec.isUnsigned() ? VectorOperators.UMIN : VectorOperators.MIN;
     };
   }
 

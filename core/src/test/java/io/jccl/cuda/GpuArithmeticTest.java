@@ -6,7 +6,7 @@ import io.jccl.Buffer;
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
 import io.jccl.call.ReduceOpKind;
-import io.jccl.reduce.Reference;
+import io.jccl.reduce.ReferenceReducer;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.ArrayList;
@@ -166,7 +166,7 @@ class GpuArithmeticTest {
             .doubles(inputs.size(), -300, 300)
             .map(scalar -> type.isFloatingPoint() ? scalar / 100 : Math.rint(scalar))
             .toArray();
-    return new Case(type, op, inputs, scalars, Reference.reduce(type, op, inputs, scalars));
+    return new Case(type, op, inputs, scalars, ReferenceReducer.reduce(type, op, inputs, scalars));
   }
 
   /** Random bits. Those of the long floats would seldom be special, or near enough to round. */

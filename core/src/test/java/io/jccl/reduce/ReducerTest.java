@@ -6,7 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.jccl.DataType;
 import io.jccl.call.ReduceOpKind;
-import io.jccl.reduce.Trial.Place;
+import io.jccl.reduce.ReductionCase.Place;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -27,10 +27,11 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 
 /**
- * Each kernel against {@link Reference}, whether compiled or not. {@link JvmTest} compiles them.
+ * Each kernel against {@link ReferenceReducer}, whether compiled or not. {@link
+ * CompiledKernelsTest} compiles them.
  */
 class ReducerTest {
-  private static final Map<Shape, Pass> PASSES = new HashMap<>();
+  private static final Map<KernelSpec, KernelSelector> PASSES = new HashMap<>();
 
   private final Random random = new Random(1);
 
@@ -50,20 +51,20 @@ class ReducerTest {
   private Reducer reducer(int ranks, Kernels kernels) {
     return new Reducer(
         ranks,
-        shape -> {
-          Pass pass = PASSES.computeIfAbsent(shape, Pass::new);
+        spec -> {
+          KernelSelector selector = PASSES.computeIfAbsent(spec, KernelSelector::new);
           boolean vector =
               kernels == Kernels.MIXED ? random.nextBoolean() : kernels == Kernels.VECTOR;
-          pass.adopt(vector ? pass.vector() : pass.scalar);
-          return pass;
+          selector.adopt(vector ? selector.vector() : selector.scalar);
+          return selector;
         });
   }
 
-  private void checkAllKernels(int ranks, Trial trial, Place place) {
+  private void checkAllKernels(int ranks, ReductionCase testCase, Place place) {
     for (Kernels kernels : Kernels.values()) {
       if (kernels != Kernels.MIXED || ranks > 2) {
         try (Reducer reducer = reducer(ranks, kernels)) {
-          trial.check(reducer, place);
+          testCase.check(reducer, place);
         }
       }
     }
@@ -74,7 +75,7 @@ class ReducerTest {
   void reducesAwkwardValuesWithEveryOpAndRankCount(DataType type) {
     for (ReduceOpKind op : ReduceOpKind.values()) {
       for (int ranks : new int[] {1, 2, 3, 5, 8}) {
-        checkAllKernels(ranks, Trial.awkward(type, op, ranks, 255, random), Place.ADDRESS);
+        checkAllKernels(ranks, ReductionCase.awkward(type, op, ranks, 255, random), Place.ADDRESS);
       }
     }
   }
@@ -83,7 +84,7 @@ class ReducerTest {
   @EnumSource(names = {"INT8", "UINT8", "FLOAT8_E4M3", "FLOAT8_E5M2", "FLOAT16", "BFLOAT16"})
   void reducesEveryValueOfTheSmallTypes(DataType type) {
     for (ReduceOpKind op : ReduceOpKind.values()) {
-      checkAllKernels(2, Trial.exhaustive(type, op, random), Place.NATIVE);
+      checkAllKernels(2, ReductionCase.exhaustive(type, op, random), Place.NATIVE);
     }
   }
 
@@ -92,11 +93,12 @@ class ReducerTest {
   void dividesIntegersExactly(DataType type) {
     int count = 512;
     for (int ranks : new int[] {3, 6, 7, 11, 64, 65, 127}) {
-      byte[] sums = Trial.elements(type, count, i -> i < 256 ? i - 128 : random.nextLong());
+      byte[] sums = ReductionCase.elements(type, count, i -> i < 256 ? i - 128 : random.nextLong());
       byte[][] inputs = Collections.nCopies(ranks, new byte[sums.length]).toArray(byte[][]::new);
       inputs[ranks - 1] = sums;
       try (Reducer reducer = reducer(ranks, Kernels.VECTOR)) {
-        new Trial(type, ReduceOpKind.AVG, List.of(inputs), random).check(reducer, Place.ADDRESS);
+        new ReductionCase(type, ReduceOpKind.AVG, List.of(inputs), random)
+            .check(reducer, Place.ADDRESS);
       }
     }
   }
@@ -104,18 +106,18 @@ class ReducerTest {
   @ParameterizedTest
   @EnumSource(names = ".*FLOAT.*", mode = EnumSource.Mode.MATCH_ALL)
   void givesTheOneNaNForAnyNaNScalar(DataType type) {
-    byte[] input = Trial.elements(type, 100, i -> i);
+    byte[] input = ReductionCase.elements(type, 100, i -> i);
     double[] scalars = {Double.longBitsToDouble(-1), 1};
     checkAllKernels(
         2,
-        new Trial(type, ReduceOpKind.PRE_MUL_SUM, List.of(input, input), scalars, random),
+        new ReductionCase(type, ReduceOpKind.PRE_MUL_SUM, List.of(input, input), scalars, random),
         Place.NATIVE);
   }
 
   @Test
   void averagesBytesOverMoreRanksThanAByteCounts() {
     try (Reducer reducer = reducer(300, Kernels.SCALAR)) {
-      Trial.awkward(DataType.UINT8, ReduceOpKind.AVG, 300, 100, random)
+      ReductionCase.awkward(DataType.UINT8, ReduceOpKind.AVG, 300, 100, random)
           .check(reducer, Place.ADDRESS);
     }
   }
@@ -136,12 +138,12 @@ class ReducerTest {
     };
     for (int ranks : new int[] {1, 2, 5}) {
       for (int count : counts) {
-        Trial trial = Trial.awkward(type, op, ranks, count, random);
+        ReductionCase testCase = ReductionCase.awkward(type, op, ranks, count, random);
         for (Kernels kernels : List.of(Kernels.SCALAR, Kernels.VECTOR)) {
           List<Place> places =
               random.ints(ranks + 1, 0, 4).mapToObj(List.of(Place.values())::get).toList();
           try (Reducer reducer = reducer(ranks, kernels)) {
-            trial.check(reducer, places, random.nextInt(-1, ranks));
+            testCase.check(reducer, places, random.nextInt(-1, ranks));
           }
         }
       }

@@ -10,7 +10,7 @@ import io.jccl.DataType;
 import io.jccl.ReduceOp;
 import io.jccl.call.CallKind;
 import io.jccl.call.ReduceOpKind;
-import io.jccl.reduce.Reference;
+import io.jccl.reduce.ReferenceReducer;
 import java.io.ByteArrayOutputStream;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -118,7 +118,7 @@ public record Trial(
         inputs.stream().map(in -> Arrays.copyOfRange(in, from, from + length)).toList();
     if (kind.reduces()) {
       double[] scalars = IntStream.range(0, inputs.size()).mapToDouble(Trial::scalar).toArray();
-      return Reference.reduce(type, op, mine, scalars);
+      return ReferenceReducer.reduce(type, op, mine, scalars);
     }
     if (!receivesParts()) {
       return mine.get(root);

@@ -1,6 +1,6 @@
 package io.jccl.reduce;
 
-import io.jccl.reduce.Pass.Bulk;
+import io.jccl.reduce.KernelSelector.Bulk;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.concurrent.locks.LockSupport;
@@ -13,7 +13,7 @@ import java.util.concurrent.locks.LockSupport;
  * is taken after all. So the vector kernel must keep winning through every mix of confined and
  * other scopes, each at every length from one vector to beyond any unrolling.
  */
-final class Race {
+final class JitWarmUpProbe {
   /** Compiled by C2, the slowest kernel takes 1 ns a byte. Uncompiled ones take many times that. */
   private static final int COMPILED_NANOS_A_BYTE = 3;
 
@@ -41,19 +41,19 @@ final class Race {
     loadSubclasses(MemorySegment.Scope.class);
   }
 
-  private final Pass pass;
+  private final KernelSelector selector;
   private final int timed;
   private final MemorySegment confined;
   private final MemorySegment array;
-  private final Source a = new Source();
-  private final Source b = new Source();
+  private final ReduceInput a = new ReduceInput();
+  private final ReduceInput b = new ReduceInput();
   private final Scratch scratch = new Scratch();
 
-  private Race(Pass pass, Arena arena) {
-    this.pass = pass;
-    timed = TIMED_BYTES / pass.shape.type().byteSize();
+  private JitWarmUpProbe(KernelSelector selector, Arena arena) {
+    this.selector = selector;
+    timed = TIMED_BYTES / selector.spec.type().byteSize();
     confined = arena.allocate(2 * TIMED_BYTES);
-    array = Shape.newArray(pass.shape.type(), 2 * timed);
+    array = KernelSpec.newArray(selector.spec.type(), 2 * timed);
   }
 
   /** How a race ends. */
@@ -63,9 +63,9 @@ final class Race {
     CALLED_OFF
   }
 
-  static Outcome ofVector(Pass pass) {
+  static Outcome ofVector(KernelSelector selector) {
     try (Arena arena = Arena.ofConfined()) {
-      return new Race(pass, arena).run();
+      return new JitWarmUpProbe(selector, arena).run();
     }
   }
 
@@ -85,15 +85,15 @@ final class Race {
   private Outcome run() {
     // The scalar kernel goes first: ranks are using it, and the Vector API takes long to load.
     for (int call = 0; call < SCALAR_CALLS; call++) {
-      if (WarmUp.shouldStop()) {
+      if (KernelWarmUp.shouldStop()) {
         return Outcome.CALLED_OFF;
       }
-      time(pass.scalar, call / 4, call % 4 == 0 ? pass.scalar.step() : call % 4);
+      time(selector.scalar, call / 4, call % 4 == 0 ? selector.scalar.step() : call % 4);
     }
-    Bulk vector = pass.vector();
+    Bulk vector = selector.vector();
     int wins = 0;
     for (int round = 0; round < ROUNDS && wins < SCOPE_MIXES; round++) {
-      if (WarmUp.shouldStop()) {
+      if (KernelWarmUp.shouldStop()) {
         return Outcome.CALLED_OFF;
       }
       if (isCompiled(vector, round)) {
@@ -117,21 +117,21 @@ final class Race {
     for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) {
       time(vector, round + vectors, Math.min(vectors * vector.step(), timed));
     }
-    return time(vector, round, timed) < time(pass.scalar, round, timed);
+    return time(vector, round, timed) < time(selector.scalar, round, timed);
   }
 
   /** Times one call, whose {@code mix} picks the operands' scopes and alignment. */
   private long time(Bulk bulk, int mix, int count) {
     long offset = mix % 64;
-    a.set(memory(Shape.A, mix), offset, 1);
-    b.set(memory(Shape.B, mix), offset, 1);
+    a.set(memory(KernelSpec.A, mix), offset, 1);
+    b.set(memory(KernelSpec.B, mix), offset, 1);
     long start = System.nanoTime();
-    pass.run(bulk, a, b, memory(Shape.OUT, mix), offset, scratch, count);
+    selector.run(bulk, a, b, memory(KernelSpec.OUT, mix), offset, scratch, count);
     return System.nanoTime() - start;
   }
 
   private MemorySegment memory(int operand, int mix) {
-    if (pass.shape.isArray(operand)) {
+    if (selector.spec.isArray(operand)) {
       return array;
     }
     return (mix & operand) == 0 ? UNCONFINED : confined;

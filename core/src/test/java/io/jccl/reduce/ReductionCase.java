@@ -13,8 +13,10 @@ import java.util.Random;
 import java.util.function.IntToLongFunction;
 import java.util.stream.IntStream;
 
-/** One reduction's inputs, with what {@link Reference} makes of them. Needs no test library. */
-final class Trial {
+/**
+ * One reduction's inputs, with what {@link ReferenceReducer} makes of them. Needs no test library.
+ */
+final class ReductionCase {
   private static final int MARGIN = 80;
   private static final double[] WHOLE = {0, 1, -1, 3, -77, 200, 0x1p40 + 5, -0x1p63};
   private static final double[] REAL = {1, -1, 0.1, -3.3, 0.25, 1e-3, -0.0, 1e30, 7};
@@ -40,7 +42,7 @@ final class Trial {
   private final byte[] expected;
   private final Random random;
 
-  Trial(DataType type, ReduceOpKind op, List<byte[]> inputs, Random random) {
+  ReductionCase(DataType type, ReduceOpKind op, List<byte[]> inputs, Random random) {
     this(
         type,
         op,
@@ -49,13 +51,14 @@ final class Trial {
         random);
   }
 
-  Trial(DataType type, ReduceOpKind op, List<byte[]> inputs, double[] scalars, Random random) {
+  ReductionCase(
+      DataType type, ReduceOpKind op, List<byte[]> inputs, double[] scalars, Random random) {
     this.type = type;
     this.op = op;
     this.inputs = inputs;
     this.scalars = scalars;
     this.random = random;
-    expected = Reference.reduce(type, op, inputs, scalars);
+    expected = ReferenceReducer.reduce(type, op, inputs, scalars);
   }
 
   private static double[] pick(double[] choices, int count, Random random) {
@@ -63,29 +66,30 @@ final class Trial {
   }
 
   /** Extreme values, ordinary ones and random bits, mixed. */
-  static Trial awkward(DataType type, ReduceOpKind op, int ranks, int count, Random random) {
+  static ReductionCase awkward(
+      DataType type, ReduceOpKind op, int ranks, int count, Random random) {
     List<byte[]> inputs = new ArrayList<>();
     for (int rank = 0; rank < ranks; rank++) {
       inputs.add(elements(type, count, _ -> awkwardBits(type, random)));
     }
-    return new Trial(type, op, inputs, random);
+    return new ReductionCase(type, op, inputs, random);
   }
 
   /** Every pair of 8-bit values, or every 16-bit value on each side of an awkward one. */
-  static Trial exhaustive(DataType type, ReduceOpKind op, Random random) {
+  static ReductionCase exhaustive(DataType type, ReduceOpKind op, Random random) {
     int all = 1 << 16;
     if (type.byteSize() == 1) {
-      return new Trial(
+      return new ReductionCase(
           type, op, List.of(elements(type, all, i -> i), elements(type, all, i -> i >> 8)), random);
     }
     byte[] first = elements(type, 2 * all, i -> i < all ? i : awkwardBits(type, random));
     byte[] second = elements(type, 2 * all, i -> i < all ? awkwardBits(type, random) : i);
-    return new Trial(type, op, List.of(first, second), random);
+    return new ReductionCase(type, op, List.of(first, second), random);
   }
 
   static byte[] elements(DataType type, int count, IntToLongFunction bits) {
     ByteBuffer buffer = ByteBuffer.allocate(count * type.byteSize()).order(ByteOrder.nativeOrder());
-    IntStream.range(0, count).forEach(i -> Reference.put(type, buffer, bits.applyAsLong(i)));
+    IntStream.range(0, count).forEach(i -> ReferenceReducer.put(type, buffer, bits.applyAsLong(i)));
     return buffer.array();
   }
 
@@ -146,7 +150,7 @@ final class Trial {
       memory =
           switch (place) {
             case NATIVE, ADDRESS -> arena.allocate(bytes);
-            case ARRAY -> Shape.newArray(type, bytes / type.byteSize());
+            case ARRAY -> KernelSpec.newArray(type, bytes / type.byteSize());
             case FOREIGN ->
                 type.byteSize() == 1
                     ? MemorySegment.ofArray(new char[bytes / 2])

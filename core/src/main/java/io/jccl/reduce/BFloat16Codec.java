@@ -6,7 +6,7 @@ import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 import java.lang.foreign.MemorySegment;
 
 /** Between float32 and bfloat16. It goes through small arrays, whose plain loops C2 vectorises. */
-public final class Compressor {
+public final class BFloat16Codec {
   private static final int TILE = 2048;
   private static final int INFINITY = 0x7f800000;
   private static final int NAN = 0x7fc0;

@@ -13,25 +13,27 @@ import jdk.incubator.vector.VectorMask;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
- * The vector {@link Template} for the minimum and maximum of floats. Their bits compare as integers
- * do, except that the order of two negative numbers is reversed; so no format needs converting.
+ * The vector {@link KernelFactory} for the minimum and maximum of floats. Their bits compare as
+ * integers do, except that the order of two negative numbers is reversed; so no format needs
+ * converting.
  */
-final class SelectKernel {
-  private static final Shape SHAPE = Template.shape(MethodHandles.lookup());
-  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(Shape.A);
-  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(Shape.B);
-  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(Shape.OUT);
+final class MinMaxKernel {
+  private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(KernelSpec.A);
+  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(KernelSpec.B);
+  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(KernelSpec.OUT);
   private static final int SIZE = SHAPE.type().byteSize();
   private static final VectorSpecies<Number> LANES = Vectors.lanes(SHAPE.type());
   private static final VectorSpecies<Number> BITS = Vectors.integers(SIZE);
-  private static final long MAGNITUDE = Format.of(SHAPE.type()).magnitude();
-  private static final long INFINITY = Format.of(SHAPE.type()).infinity();
-  private static final long NAN = Format.of(SHAPE.type()).nan();
+  private static final long MAGNITUDE = FloatFormat.of(SHAPE.type()).magnitude();
+  private static final long INFINITY = FloatFormat.of(SHAPE.type()).infinity();
+  private static final long NAN = FloatFormat.of(SHAPE.type()).nan();
   private static final boolean MAX = SHAPE.op() == ReduceOpKind.MAX;
 
-  private SelectKernel() {}
+  private MinMaxKernel() {}
 
-  static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+  static void run(
+      ReduceInput a, ReduceInput b, MemorySegment out, long outAt, Scratch scratch, int count) {
     if (count == 0) {
       return;
     }

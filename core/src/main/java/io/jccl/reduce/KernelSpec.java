@@ -14,7 +14,7 @@ import java.lang.foreign.MemorySegment;
  * @param divisor 1, except in the last pass of an average
  * @param arrays which of {@link #A}, {@link #B} and {@link #OUT} are arrays, not native memory
  */
-record Shape(
+record KernelSpec(
     DataType type,
     ReduceOpKind op,
     int folds,
@@ -27,7 +27,7 @@ record Shape(
   static final int OUT = 4;
 
   /** The shape of the pass that folds ranks {@code [from, to)} into those before them. */
-  static Shape of(DataType type, ReduceOpKind op, int from, int to, int ranks, int arrays) {
+  static KernelSpec of(DataType type, ReduceOpKind op, int from, int to, int ranks, int arrays) {
     ReduceOpKind fold = op;
     double divisor = 1;
     if (op == ReduceOpKind.AVG) {
@@ -39,7 +39,7 @@ record Shape(
     // Passes that would do the same get the same shape, since each shape is a job for the JIT.
     boolean first = from == 1 || !(widens(type, op) || fold == ReduceOpKind.PRE_MUL_SUM);
     boolean last = to >= ranks || !widens(type, op);
-    return new Shape(type, fold, to - from, first, last, divisor, arrays);
+    return new KernelSpec(type, fold, to - from, first, last, divisor, arrays);
   }
 
   /** What an average of floats multiplies its inputs by: exact, and the sum cannot overflow. */

@@ -3,7 +3,7 @@ package io.jccl.reduce;
 import com.sun.management.ThreadMXBean;
 import io.jccl.DataType;
 import io.jccl.call.ReduceOpKind;
-import io.jccl.reduce.Trial.Place;
+import io.jccl.reduce.ReductionCase.Place;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -17,12 +17,12 @@ import java.util.List;
 import java.util.Random;
 
 /**
- * The child JVM of {@link JvmTest}. For each argument, such as {@code FLOAT32,SUM,2,NATIVE}, it
- * lets the warm-up finish and checks the results. Then it prints which kernels serve, and whether
- * they allocate on any scope at any length: one that falls back to the interpreter puts its vectors
- * on the heap.
+ * The child JVM of {@link CompiledKernelsTest}. For each argument, such as {@code
+ * FLOAT32,SUM,2,NATIVE}, it lets the warm-up finish and checks the results. Then it prints which
+ * kernels serve, and whether they allocate on any scope at any length: one that falls back to the
+ * interpreter puts its vectors on the heap.
  */
-final class Probe {
+final class CompiledKernelsMain {
   private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
   private static final int MOST = 40_000;
 
@@ -30,7 +30,7 @@ final class Probe {
   private static final int LINKING_CALLS = 10;
 
   private final Random random = new Random(2);
-  private final List<Pass> passes = new ArrayList<>();
+  private final List<KernelSelector> passes = new ArrayList<>();
   private final String name;
   private final DataType type;
   private final ReduceOpKind op;
@@ -38,28 +38,29 @@ final class Probe {
   private final Place place;
   private final Reducer reducer;
 
-  private Probe(String name) {
+  private CompiledKernelsMain(String name) {
     this.name = name;
     String[] parts = name.split(",", -1);
     type = DataType.valueOf(parts[0]);
     op = ReduceOpKind.valueOf(parts[1]);
     ranks = Integer.parseInt(parts[2]);
     place = Place.valueOf(parts[3]);
-    reducer = new Reducer(ranks, this::pass);
+    reducer = new Reducer(ranks, this::selector);
   }
 
   public static void main(String[] args) throws IOException, InterruptedException {
     Reducer.warmUp();
     Reducer.warmUp();
-    List<Probe> probes = List.of(args).stream().map(Probe::new).toList();
-    for (Probe probe : probes) {
-      probe.check();
+    List<CompiledKernelsMain> compiledKernelsMains =
+        List.of(args).stream().map(CompiledKernelsMain::new).toList();
+    for (CompiledKernelsMain compiledKernelsMain : compiledKernelsMains) {
+      compiledKernelsMain.check();
       awaitWarmUp();
-      probe.check();
+      compiledKernelsMain.check();
     }
     // Only now, so that loading the classes of other types and scopes can do its harm.
-    for (Probe probe : probes) {
-      probe.report();
+    for (CompiledKernelsMain compiledKernelsMain : compiledKernelsMains) {
+      compiledKernelsMain.report();
     }
   }
 
@@ -71,20 +72,20 @@ final class Probe {
     }
   }
 
-  private Pass pass(Shape shape) {
-    passes.add(Pass.of(shape));
+  private KernelSelector selector(KernelSpec spec) {
+    passes.add(KernelSelector.of(spec));
     return passes.getLast();
   }
 
   private void check() {
-    Trial.awkward(type, op, ranks, 5000, random).check(reducer, place);
+    ReductionCase.awkward(type, op, ranks, 5000, random).check(reducer, place);
     if (ranks == 2 && type.byteSize() < Float.BYTES) {
-      Trial.exhaustive(type, op, random).check(reducer, place);
+      ReductionCase.exhaustive(type, op, random).check(reducer, place);
     }
   }
 
   private void report() throws IOException {
-    boolean vector = passes.stream().allMatch(Pass::hasAdopted);
+    boolean vector = passes.stream().allMatch(KernelSelector::hasAdopted);
     int allocating = 0;
     try (Arena confined = Arena.ofConfined();
         Arena shared = Arena.ofShared()) {
@@ -109,7 +110,7 @@ final class Probe {
   private List<MemorySegment> memory(Arena confined, Arena shared) throws IOException {
     int bytes = MOST * type.byteSize();
     if (place == Place.ARRAY) {
-      return List.of(Shape.newArray(type, MOST));
+      return List.of(KernelSpec.newArray(type, MOST));
     } else if (place == Place.FOREIGN) {
       return List.of(MemorySegment.ofArray(new char[bytes / 2]));
     }

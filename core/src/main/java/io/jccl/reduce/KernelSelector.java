@@ -7,11 +7,12 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The kernels for one {@link Shape}, shared by all ranks in the JVM. One takes the bulk of a call:
- * the scalar kernel, until the vector one has won its {@link Race}. Scalar code finishes the rest.
+ * The kernels for one {@link KernelSpec}, shared by all ranks in the JVM. One takes the bulk of a
+ * call: the scalar kernel, until the vector one has won its {@link JitWarmUpProbe}. Scalar code
+ * finishes the rest.
  */
-final class Pass {
-  private static final Map<Shape, Pass> ALL = new ConcurrentHashMap<>();
+final class KernelSelector {
+  private static final Map<KernelSpec, KernelSelector> ALL = new ConcurrentHashMap<>();
 
   /** From this many elements on, the scalar kernel's copying to arrays pays. */
   private static final int SCALAR_STEP = 64;
@@ -19,7 +20,10 @@ final class Pass {
   /** Shorter calls ask for no vector kernel: it would not repay its compilation. */
   private static final int SHORT = 8;
 
-  /** What {@link MeanKernel} can divide bytes by. Among more ranks, one pass is not noticed. */
+  /**
+   * What {@link IntegerAverageKernel} can divide bytes by. Among more ranks, one pass is not
+   * noticed.
+   */
   private static final int MAX_DIVISOR = 127;
 
   /** How many more elements scalar code serves before a vector kernel that lost may try again. */
@@ -28,7 +32,7 @@ final class Pass {
   /** A kernel that takes any multiple of {@code step} elements, a power of two. */
   record Bulk(MethodHandle kernel, int step) {}
 
-  final Shape shape;
+  final KernelSpec spec;
   final Bulk scalar;
   private final MethodHandle finish;
   private final boolean vectorizable;
@@ -40,19 +44,20 @@ final class Pass {
 
   private volatile long askAt;
 
-  Pass(Shape shape) {
-    this.shape = shape;
-    Template template = new Template(ScalarKernel.class, shape);
+  KernelSelector(KernelSpec spec) {
+    this.spec = spec;
+    KernelFactory template = new KernelFactory(ScalarKernel.class, spec);
     scalar = new Bulk(template.run(), SCALAR_STEP);
     finish = template.finish();
-    vectorizable = WarmUp.POSSIBLE && shape.divisor() <= MAX_DIVISOR;
+    vectorizable = KernelWarmUp.POSSIBLE && spec.divisor() <= MAX_DIVISOR;
   }
 
-  static Pass of(Shape shape) {
-    return ALL.computeIfAbsent(shape, Pass::new);
+  static KernelSelector of(KernelSpec spec) {
+    return ALL.computeIfAbsent(spec, KernelSelector::new);
   }
 
-  void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+  void run(
+      ReduceInput a, ReduceInput b, MemorySegment out, long outAt, Scratch scratch, int count) {
     Bulk bulk = winner;
     if (bulk == null) {
       bulk = scalar;
@@ -67,7 +72,13 @@ final class Pass {
   }
 
   void run(
-      Bulk bulk, Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+      Bulk bulk,
+      ReduceInput a,
+      ReduceInput b,
+      MemorySegment out,
+      long outAt,
+      Scratch scratch,
+      int count) {
     int whole = count & -bulk.step();
     try {
       if (whole > 0 || count == 0) { // Race makes empty calls to have the kernel compiled
@@ -87,7 +98,7 @@ final class Pass {
   synchronized void ask() {
     if (askAt != Long.MAX_VALUE) {
       askAt = Long.MAX_VALUE;
-      WarmUp.add(this);
+      KernelWarmUp.add(this);
     }
   }
 
@@ -98,18 +109,18 @@ final class Pass {
   /** The vector kernel, compiled or not. For the warm-up thread, since making it takes long. */
   Bulk vector() {
     if (vector == null) {
-      MethodHandle kernel = new Template(Vectors.template(shape), shape).run();
-      vector = new Bulk(kernel, Vectors.BYTES / shape.type().byteSize());
+      MethodHandle kernel = new KernelFactory(Vectors.template(spec), spec).run();
+      vector = new Bulk(kernel, Vectors.BYTES / spec.type().byteSize());
     }
     return vector;
   }
 
   /** Adopts the vector kernel if it wins. */
   void race() {
-    switch (Race.ofVector(this)) {
+    switch (JitWarmUpProbe.ofVector(this)) {
       case WON -> adopt(vector());
       case LOST -> askAt = 2 * demand + RETRY; // the JIT may only have been busy
-      case CALLED_OFF -> WarmUp.add(this);
+      case CALLED_OFF -> KernelWarmUp.add(this);
     }
   }
 

@@ -13,13 +13,13 @@ import java.util.stream.IntStream;
  * What every reduction must give, bit for bit, worked out one element at a time from the
  * definitions. It shares no code and no trick with the kernels.
  */
-public final class Reference {
+public final class ReferenceReducer {
   private static final Small FLOAT16 = new Small(16, 10, 0x7bff, 0x7c00, 0x7c00, 0x7e00);
   private static final Small BFLOAT16 = new Small(16, 7, 0x7f7f, 0x7f80, 0x7f80, 0x7fc0);
   private static final Small E4M3 = new Small(8, 3, 0x7e, 0x7e, 0x7e, 0x7f);
   private static final Small E5M2 = new Small(8, 2, 0x7b, 0x7b, 0x7c, 0x7f);
 
-  private Reference() {}
+  private ReferenceReducer() {}
 
   /**
    * Reduces one input from each rank, in the machine's byte order.
@@ -31,7 +31,7 @@ public final class Reference {
     if (inputs.size() == 1 && op != ReduceOpKind.PRE_MUL_SUM) {
       return inputs.getFirst().clone();
     }
-    List<ByteBuffer> ranks = inputs.stream().map(Reference::wrap).toList();
+    List<ByteBuffer> ranks = inputs.stream().map(ReferenceReducer::wrap).toList();
     byte[] bytes = new byte[inputs.getFirst().length];
     ByteBuffer result = wrap(bytes);
     long[] column = new long[ranks.size()];

@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import java.lang.foreign.MemorySegment;
 import org.junit.jupiter.api.Test;
 
-class CompressorTest {
+class BFloat16CodecTest {
   @Test
   void roundsToNearestEvenAndKeepsNanAndInfinity() {
     int[] floats = {
@@ -20,9 +20,9 @@ class CompressorTest {
       0xffffffff
     };
     MemorySegment halves = MemorySegment.ofArray(new char[floats.length]);
-    Compressor compressor = new Compressor();
-    compressor.narrow(MemorySegment.ofArray(floats), halves, floats.length);
-    compressor.widen(halves, MemorySegment.ofArray(floats), 0, floats.length);
+    BFloat16Codec codec = new BFloat16Codec();
+    codec.narrow(MemorySegment.ofArray(floats), halves, floats.length);
+    codec.widen(halves, MemorySegment.ofArray(floats), 0, floats.length);
     assertThat(floats)
         .containsExactly(
             0x3f800000,

@@ -15,8 +15,10 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** The warm-up and its compiled kernels, in JVMs with other flags. See {@link Probe}. */
-class JvmTest {
+/**
+ * The warm-up and its compiled kernels, in JVMs with other flags. See {@link CompiledKernelsMain}.
+ */
+class CompiledKernelsTest {
   private static final String MAIN = "target/classes";
   private static final String TESTS = "target/test-classes";
   private static final String VECTORS = "--add-modules=jdk.incubator.vector";
@@ -65,7 +67,7 @@ class JvmTest {
             "--enable-native-access=io.jccl",
             "--module-path=" + MAIN,
             "--patch-module=io.jccl=" + TESTS,
-            "--module=io.jccl/" + Probe.class.getName());
+            "--module=io.jccl/" + CompiledKernelsMain.class.getName());
     List<String> cases = List.of(COMMONEST);
     assertThat(probe(flags, cases)).containsAll(served("vector", cases));
   }
@@ -109,9 +111,10 @@ class JvmTest {
     }
 
     private static void report(String when) throws InterruptedException {
-      Probe.awaitWarmUp();
-      Pass pass = Pass.of(Shape.of(DataType.FLOAT32, ReduceOpKind.SUM, 1, 2, 2, 0));
-      System.out.println(when + (pass.hasAdopted() ? ": vector" : ": scalar"));
+      CompiledKernelsMain.awaitWarmUp();
+      KernelSelector selector =
+          KernelSelector.of(KernelSpec.of(DataType.FLOAT32, ReduceOpKind.SUM, 1, 2, 2, 0));
+      System.out.println(when + (selector.hasAdopted() ? ": vector" : ": scalar"));
     }
   }
 
@@ -120,7 +123,7 @@ class JvmTest {
   }
 
   private static List<String> onClassPath(String... flags) {
-    return onClassPath(Probe.class, flags);
+    return onClassPath(CompiledKernelsMain.class, flags);
   }
 
   private static List<String> onClassPath(Class<?> main, String... flags) {

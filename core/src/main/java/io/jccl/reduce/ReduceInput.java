@@ -3,13 +3,13 @@ package io.jccl.reduce;
 import java.lang.foreign.MemorySegment;
 
 /** Where a pass reads an input, and the factor that a scaling pass applies to it. */
-final class Source {
+final class ReduceInput {
   MemorySegment memory = MemorySegment.NULL;
   long offset;
   double scalar;
 
   /** The next rank's, for a pass that folds several. */
-  Source next = this;
+  ReduceInput next = this;
 
   void set(MemorySegment memory, long offset, double scalar) {
     this.memory = memory;

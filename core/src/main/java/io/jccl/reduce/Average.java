@@ -9,20 +9,20 @@ import java.lang.foreign.MemorySegment;
  * An average in two halves, for sums that are made in between: floats are scaled by {@link #scalar}
  * before, and {@link #divide} follows.
  */
-public final class Mean implements AutoCloseable {
+public final class Average implements AutoCloseable {
   private static final int TILE_BYTES = 16 << 10;
 
   private final int ranks;
-  private final Reducer reducer = new Reducer(2, shape -> Pass.of(dividing(shape)));
+  private final Reducer reducer = new Reducer(2, spec -> KernelSelector.of(dividing(spec)));
   private final Arena arena = Arena.ofShared();
   private final MemorySegment zeros = arena.allocate(TILE_BYTES, 64);
 
-  public Mean(int ranks) {
+  public Average(int ranks) {
     this.ranks = ranks;
   }
 
   public double scalar() {
-    return Shape.averageScalar(ranks);
+    return KernelSpec.averageScalar(ranks);
   }
 
   /** Turns sums into averages where they lie. */
@@ -36,9 +36,9 @@ public final class Mean implements AutoCloseable {
     }
   }
 
-  private Shape dividing(Shape sum) {
+  private KernelSpec dividing(KernelSpec sum) {
     double divisor = sum.type().isFloatingPoint() ? ranks * scalar() : ranks;
-    return new Shape(sum.type(), sum.op(), 1, true, true, divisor, sum.arrays());
+    return new KernelSpec(sum.type(), sum.op(), 1, true, true, divisor, sum.arrays());
   }
 
   @Override

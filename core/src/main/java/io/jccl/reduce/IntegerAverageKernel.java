@@ -16,17 +16,17 @@ import jdk.incubator.vector.VectorMask;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
- * The vector {@link Template} for the last pass of an average of integers.
+ * The vector {@link KernelFactory} for the last pass of an average of integers.
  *
  * <p>Vectors have no integer division. So unless a shift will do, the sum's magnitude is multiplied
  * by the divisor's reciprocal, half a lane at a time. That falls short of the quotient by at most
  * three, which the remainder then shows.
  */
-final class MeanKernel {
-  private static final Shape SHAPE = Template.shape(MethodHandles.lookup());
-  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(Shape.A);
-  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(Shape.B);
-  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(Shape.OUT);
+final class IntegerAverageKernel {
+  private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(KernelSpec.A);
+  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(KernelSpec.B);
+  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(KernelSpec.OUT);
   private static final int SIZE = SHAPE.type().byteSize();
   private static final boolean SIGNED = !SHAPE.isUnsigned();
   private static final VectorSpecies<Number> LANES = Vectors.lanes(SHAPE.type());
@@ -45,9 +45,10 @@ final class MeanKernel {
   private static final long BY_HIGH = RECIPROCAL >>> HALF;
   private static final long BY_LOW = RECIPROCAL - (BY_HIGH << HALF);
 
-  private MeanKernel() {}
+  private IntegerAverageKernel() {}
 
-  static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+  static void run(
+      ReduceInput a, ReduceInput b, MemorySegment out, long outAt, Scratch scratch, int count) {
     if (count == 0) {
       return;
     }

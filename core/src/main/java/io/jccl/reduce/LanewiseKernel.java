@@ -10,13 +10,14 @@ import jdk.incubator.vector.VectorOperators;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
- * The vector {@link Template} for operations that the Vector API has for the elements' own type.
+ * The vector {@link KernelFactory} for operations that the Vector API has for the elements' own
+ * type.
  */
-final class LaneKernel {
-  private static final Shape SHAPE = Template.shape(MethodHandles.lookup());
-  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(Shape.A);
-  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(Shape.B);
-  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(Shape.OUT);
+final class LanewiseKernel {
+  private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(KernelSpec.A);
+  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(KernelSpec.B);
+  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(KernelSpec.OUT);
   private static final int FOLDS = SHAPE.folds();
   private static final int SIZE = SHAPE.type().byteSize();
   private static final boolean FLOATS = SHAPE.type().isFloatingPoint();
@@ -29,9 +30,10 @@ final class LaneKernel {
   private static final long NAN = bits(Double.NaN);
   private static final VectorOperators.Binary OPERATOR = Vectors.operator(SHAPE);
 
-  private LaneKernel() {}
+  private LanewiseKernel() {}
 
-  static void run(Source a, Source b, MemorySegment out, long outAt, Scratch scratch, int count) {
+  static void run(
+      ReduceInput a, ReduceInput b, MemorySegment out, long outAt, Scratch scratch, int count) {
     if (count == 0) {
       return;
     }

@@ -13,22 +13,22 @@ import org.jspecify.annotations.Nullable;
  * thousands of times slower. It lives only while it has work and some rank is open, and benchmarks
  * wait for it by name.
  */
-final class WarmUp {
+final class KernelWarmUp {
   static final boolean HAS_MODULE =
       ModuleLayer.boot().findModule("jdk.incubator.vector").isPresent();
 
   /** Kernels that pack several elements into a lane take the first to be the lowest. */
   static final boolean POSSIBLE = HAS_MODULE && ByteOrder.nativeOrder() == ByteOrder.LITTLE_ENDIAN;
 
-  private static final List<Pass> WAITING = new ArrayList<>();
+  private static final List<KernelSelector> WAITING = new ArrayList<>();
   private static boolean wanted;
   private static boolean running;
   private static volatile int users;
 
-  private WarmUp() {}
+  private KernelWarmUp() {}
 
-  static synchronized void add(Pass pass) {
-    WAITING.add(pass);
+  static synchronized void add(KernelSelector selector) {
+    WAITING.add(selector);
     start();
   }
 
@@ -55,19 +55,19 @@ final class WarmUp {
 
   private static synchronized void resume() {
     if (wanted && !running && !shouldStop()) {
-      Threads.daemon("jccl-warm-up", WarmUp::run).start();
+      Threads.daemon("jccl-warm-up", KernelWarmUp::run).start();
       running = true;
     }
   }
 
   private static void run() {
     try {
-      Pass.of(Shape.of(DataType.FLOAT32, ReduceOpKind.SUM, 1, 2, 2, 0)).ask();
-      for (Pass pass = next(); pass != null; pass = next()) {
-        pass.race();
+      KernelSelector.of(KernelSpec.of(DataType.FLOAT32, ReduceOpKind.SUM, 1, 2, 2, 0)).ask();
+      for (KernelSelector selector = next(); selector != null; selector = next()) {
+        selector.race();
       }
     } catch (RuntimeException | Error e) {
-      synchronized (WarmUp.class) {
+      synchronized (KernelWarmUp.class) {
         running = false;
       }
       throw e;
@@ -75,15 +75,15 @@ final class WarmUp {
   }
 
   /** The pass that is most in demand, so that a job's main reduction waits for no rare one. */
-  private static synchronized @Nullable Pass next() {
+  private static synchronized @Nullable KernelSelector next() {
     if (shouldStop()) {
       running = false;
       return null;
     }
-    Pass next = null;
-    for (Pass pass : WAITING) {
-      if (next == null || pass.demand() > next.demand()) {
-        next = pass;
+    KernelSelector next = null;
+    for (KernelSelector selector : WAITING) {
+      if (next == null || selector.demand() > next.demand()) {
+        next = selector;
       }
     }
     WAITING.remove(next);
