@@ -6,7 +6,6 @@ import io.jccl.call.Timeout;
 import io.jccl.cuda.Applicant;
 import io.jccl.cuda.GpuRank;
 import io.jccl.health.FailureDetector;
-import io.jccl.host.HostOperations;
 import io.jccl.os.Errors;
 import io.jccl.peers.LocalPeers;
 import io.jccl.peers.Peers;

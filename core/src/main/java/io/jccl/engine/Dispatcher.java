@@ -10,8 +10,7 @@ import io.jccl.cuda.Courier;
 import io.jccl.cuda.GpuRank;
 import io.jccl.cuda.Group;
 import io.jccl.health.FailureDetector;
-import io.jccl.host.HostOperations;
-import io.jccl.host.Site;
+import io.jccl.host.HostContext;
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.Errors;
 import io.jccl.peers.Peers;
@@ -48,24 +47,24 @@ final class Dispatcher {
   private volatile boolean hasRefused;
   private final BackgroundWork background = new BackgroundWork();
 
-  Dispatcher(Site site, @Nullable GpuRank gpu, Monitor monitor) {
+  Dispatcher(HostContext context, @Nullable GpuRank gpu, Monitor monitor) {
     this.monitor = monitor;
-    rank = site.peers().rank();
-    sharedState = site.peers().sharedState();
-    health = site.health();
-    log = site.log();
+    rank = context.peers().rank();
+    sharedState = context.peers().sharedState();
+    health = context.health();
+    log = context.log();
     this.gpu = gpu;
-    host = new HostOperations(site);
-    numbering = new Numbering(site.peers(), health.refusalTracker());
+    host = new HostOperations(context);
+    numbering = new Numbering(context.peers(), health.refusalTracker());
     agenda =
         new Agenda(
-            site.peers().size(),
+            context.peers().size(),
             call -> call.onGpu ? requireNonNull(gpu).completion(call) : host.of(call),
             sharedState.history(),
             monitor.counters);
     scheduler =
         new Scheduler(
-            new Driver(agenda, site, monitor.counters, this::haltGpu),
+            new Driver(agenda, context, monitor.counters, this::haltGpu),
             health,
             sharedState.wakeup(),
             rank);

@@ -8,7 +8,7 @@ import io.jccl.call.Timeout;
 import io.jccl.health.FailureDetector;
 import io.jccl.health.StallMonitor;
 import io.jccl.health.WaitDependency;
-import io.jccl.host.Site;
+import io.jccl.host.HostContext;
 import io.jccl.os.Errors;
 import io.jccl.peers.LocalPeers;
 import io.jccl.peers.state.StallInfo;
@@ -46,16 +46,16 @@ final class Driver implements StallMonitor.Calls {
   /** The batch that the rank's user is blocked in. */
   private @Nullable Batch blocking;
 
-  Driver(Agenda agenda, Site site, CounterRecorder counters, Runnable haltGpu) {
+  Driver(Agenda agenda, HostContext context, CounterRecorder counters, Runnable haltGpu) {
     this.counters = counters;
     this.agenda = agenda;
     this.haltGpu = haltGpu;
-    health = site.health();
-    stallMonitor = new StallMonitor(site.peers(), health, this);
-    size = site.peers().size();
-    localPeers = site.peers().localPeers();
-    wakeup = site.peers().sharedState().wakeup();
-    Links links = site.links();
+    health = context.health();
+    stallMonitor = new StallMonitor(context.peers(), health, this);
+    size = context.peers().size();
+    localPeers = context.peers().localPeers();
+    wakeup = context.peers().sharedState().wakeup();
+    Links links = context.links();
     sockets = links == null ? null : links.sockets();
   }
 

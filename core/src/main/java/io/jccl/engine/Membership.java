@@ -4,7 +4,6 @@ import io.jccl.Config;
 import io.jccl.CudaDevice;
 import io.jccl.bootstrap.BootstrapRequest;
 import io.jccl.bootstrap.InitDeadline;
-import io.jccl.host.HostOperations;
 import io.jccl.net.BootstrapHandle;
 import io.jccl.net.Secret;
 import io.jccl.peers.Peers;

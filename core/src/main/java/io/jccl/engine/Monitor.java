@@ -2,7 +2,7 @@ package io.jccl.engine;
 
 import io.jccl.call.Call;
 import io.jccl.call.CallSignature;
-import io.jccl.host.Site;
+import io.jccl.host.HostContext;
 import io.jccl.trace.CounterRecorder;
 import io.jccl.trace.Span;
 import io.jccl.trace.Span.Way;
@@ -13,8 +13,10 @@ final class Monitor implements AutoCloseable {
   final CounterRecorder counters = new CounterRecorder();
   private final Tracer tracer;
 
-  Monitor(Site site, String communicator) {
-    tracer = new Tracer(site.settings(), communicator, site.peers().rank(), site.peers().size());
+  Monitor(HostContext context, String communicator) {
+    tracer =
+        new Tracer(
+            context.settings(), communicator, context.peers().rank(), context.peers().size());
   }
 
   /** Notes a call that has just been signed. */

@@ -11,7 +11,6 @@ import io.jccl.call.Operation;
 import io.jccl.call.TimeoutMessages;
 import io.jccl.cuda.Courier;
 import io.jccl.health.FailureDetector;
-import io.jccl.host.HostOperations;
 import io.jccl.os.Errors;
 import io.jccl.peers.Peers;
 import io.jccl.wait.Backoff;

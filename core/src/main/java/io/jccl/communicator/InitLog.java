@@ -1,0 +1,108 @@
+package io.jccl.communicator;
+
+import static java.util.Objects.requireNonNull;
+import static java.util.stream.Collectors.joining;
+
+import io.jccl.host.HostContext;
+import io.jccl.net.InterfaceSelector;
+import io.jccl.net.InterfaceSelector.Nic;
+import io.jccl.peers.Peers;
+import io.jccl.peers.RankLayout;
+import io.jccl.plan.ClusterShape;
+import io.jccl.rdma.PortSelector;
+import io.jccl.schedule.TreeNode;
+import io.jccl.settings.LogSubsystem;
+import io.jccl.settings.UnsupportedSettings;
+import io.jccl.trace.Log;
+import java.net.InetAddress;
+import java.util.List;
+import java.util.stream.IntStream;
+
+/**
+ * The log's lines on interfaces, transports, rings and trees, in words that NCCL's users grep for.
+ */
+public final class InitLog {
+  private InitLog() {}
+
+  /** Logs how a new communicator is laid out, and warns of settings that this layout ignores. */
+  public static void give(HostContext context, String name) {
+    Log log = context.log();
+    if (context.peers().layout().machines() > 1) {
+      Log.advise(UnsupportedSettings.BETWEEN_MACHINES, context.settings());
+      if (PortSelector.veto(context.settings()).isEmpty()) {
+        Log.advise(UnsupportedSettings.WITH_RDMA, context.settings());
+      }
+    }
+    if (!log.logsAnything()) {
+      return;
+    }
+    Peers peers = context.peers();
+    RankLayout layout = peers.layout();
+    int rank = peers.rank();
+    int seats = peers.localPeers().size();
+    log.info(
+        "comm %s rank %d nRanks %d nNodes %d localRanks %d localRank %d MNNVL 0"
+            .formatted(name, rank, layout.size(), layout.machines(), seats, layout.seatOf(rank)));
+    if (seats > 1) {
+      int next = peers.localPeers().rankAt((layout.seatOf(rank) + 1) % seats);
+      log.setUp(
+          LogSubsystem.SHM,
+          "Channel 00/0 : %d[-1] -> %d[-1] via %s"
+              .formatted(rank, next, peers.localPeers().transport()));
+      log.setUp(
+          LogSubsystem.GRAPH, "Collectives within a machine are direct, with no ring or tree");
+    }
+    if (layout.machines() > 1) {
+      List<Nic> nics = InterfaceSelector.usable(context.settings());
+      String all =
+          IntStream.range(0, nics.size())
+              .mapToObj(i -> "[" + i + "]" + nics.get(i))
+              .collect(joining(" "));
+      log.setUp(LogSubsystem.BOOTSTRAP, "Bootstrap: Using " + best(context, nics));
+      log.setUp(LogSubsystem.NET, "NET/Socket : Using " + all);
+      log.setUp(LogSubsystem.NET, "Using network Socket");
+      if (rank == 0) {
+        log.setUp(LogSubsystem.GRAPH, "Channel 00/01 : " + ring(layout));
+      }
+      log.setUp(LogSubsystem.GRAPH, "Trees " + tree(peers, 0) + " " + tree(peers, 1));
+    }
+  }
+
+  private static String ring(RankLayout layout) {
+    return IntStream.range(0, layout.machines())
+        .mapToObj(machine -> layout.beside(layout.rankAt(machine, 0)))
+        .flatMap(List::stream)
+        .map(String::valueOf)
+        .collect(joining(" "));
+  }
+
+  /** The interface at which other ranks call this one first. */
+  private static Nic best(HostContext context, List<Nic> nics) {
+    InetAddress address = requireNonNull(context.peers().remotePeers()).address();
+    return nics.stream()
+        .filter(nic -> nic.address().equals(address))
+        .findFirst()
+        .orElse(nics.getFirst());
+  }
+
+  /** As NCCL writes it: children, this rank, parent. One rail stands for its machine. */
+  private static String tree(Peers peers, int variant) {
+    RankLayout layout = peers.layout();
+    int machine = layout.machineOf(peers.rank());
+    int seat = variant % ClusterShape.of(layout.seats()).rails();
+    int rail = layout.rankAt(machine, seat);
+    TreeNode node = TreeNode.inTree(layout.machines(), machine, 0, variant);
+    boolean stands = peers.rank() == rail;
+    String children =
+        IntStream.range(0, 3)
+            .map(
+                i ->
+                    stands && i < node.children().size()
+                        ? layout.rankAt(node.children().get(i), seat)
+                        : -1)
+            .mapToObj(String::valueOf)
+            .collect(joining("/"));
+    int parent = !stands ? rail : node.parent() < 0 ? -1 : layout.rankAt(node.parent(), seat);
+    return "[%d] %s->%d->%d".formatted(variant, children, peers.rank(), parent);
+  }
+}

@@ -1,0 +1,56 @@
+package io.jccl.engine;
+
+import io.jccl.call.Call;
+import io.jccl.call.Operation;
+import io.jccl.host.HostContext;
+import io.jccl.host.direct.DirectCollective;
+import io.jccl.host.direct.RoundBuffers;
+import io.jccl.host.internode.InterNodeCollectives;
+import io.jccl.host.p2p.AllToAllV;
+import io.jccl.host.p2p.Transfers;
+import io.jccl.transport.Links;
+import org.jspecify.annotations.Nullable;
+
+/** The operations that carry out one rank's calls on host memory. */
+public final class HostOperations implements AutoCloseable {
+  private final DirectCollective direct;
+  private final @Nullable InterNodeCollectives spanning;
+  private final AllToAllV uneven;
+  private final Transfers transfers;
+
+  public HostOperations(HostContext context) {
+    Links links = context.links();
+    direct = new DirectCollective(context);
+    spanning = links == null ? null : new InterNodeCollectives(context, links, direct);
+    transfers = new Transfers(context, Links.TRANSFERS);
+    uneven =
+        new AllToAllV(
+            spanning == null ? direct : spanning.barrier(),
+            new Transfers(context, Links.PARTS),
+            context.peers().rank(),
+            context.peers().size());
+  }
+
+  /** The size of the workspace that each rank's board needs, among so many neighbours. */
+  public static long workspaceBytes(int seats) {
+    return RoundBuffers.workspaceBytes(seats);
+  }
+
+  /** The operation for a call. All collectives must take turns, whichever operation they have. */
+  public Operation of(Call call) {
+    return switch (call.kind) {
+      case SEND -> transfers.end(call.peer, true);
+      case RECV -> transfers.end(call.peer, false);
+      case ALL_TO_ALL_UNEVEN -> uneven;
+      default -> spanning == null ? direct : spanning.of(call);
+    };
+  }
+
+  @Override
+  public void close() {
+    if (spanning != null) {
+      spanning.close();
+    }
+    direct.close();
+  }
+}

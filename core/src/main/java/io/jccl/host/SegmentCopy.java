@@ -1,0 +1,26 @@
+package io.jccl.host;
+
+import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
+import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
+
+import java.lang.foreign.MemorySegment;
+
+/** Copies between segments that do not overlap. */
+public final class SegmentCopy {
+  /** How much one poll copies, so that other operations get their turn. */
+  public static final long MOST_A_POLL = 8 << 20;
+
+  private SegmentCopy() {}
+
+  /** Copies nothing, and checks nothing, if {@code bytes} is 0. */
+  public static void copy(MemorySegment from, long at, MemorySegment to, long into, long bytes) {
+    // A lone number is the commonest small message, and a bulk copy takes 30 ns to get going.
+    if (bytes == Long.BYTES) {
+      to.set(JAVA_LONG_UNALIGNED, into, from.get(JAVA_LONG_UNALIGNED, at));
+    } else if (bytes == Integer.BYTES) {
+      to.set(JAVA_INT_UNALIGNED, into, from.get(JAVA_INT_UNALIGNED, at));
+    } else if (bytes > 0) {
+      MemorySegment.copy(from, at, to, into, bytes);
+    }
+  }
+}

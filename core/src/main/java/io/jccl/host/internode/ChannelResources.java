@@ -1,0 +1,39 @@
+package io.jccl.host.internode;
+
+import io.jccl.DataType;
+import io.jccl.call.CallKind;
+import io.jccl.memory.HostBuffer;
+import io.jccl.memory.Region;
+import io.jccl.reduce.Reducer;
+import io.jccl.settings.Settings;
+import io.jccl.transport.Link;
+import io.jccl.transport.Links;
+import io.jccl.transport.ZeroCopyPolicy;
+
+/**
+ * What all of a rank's channels share, since only one thread drives them.
+ *
+ * @param zeroCopy that of the collective at hand
+ * @param landing where a slice arrives that is to be reduced
+ * @param pair reduces what has arrived with what is here
+ */
+record ChannelResources(
+    int rank, Links links, ZeroCopyPolicy zeroCopy, HostBuffer landing, Reducer pair)
+    implements AutoCloseable {
+  static ChannelResources of(int rank, Links links, Settings settings) {
+    Region region = Region.local(ActiveMove.SLICE_BYTES + 2L * Link.LINE_BYTES);
+    HostBuffer landing = HostBuffer.owning(region, region.memory(), DataType.INT8);
+    return new ChannelResources(
+        rank, links, new ZeroCopyPolicy(settings, CallKind.BARRIER), landing, new Reducer(2));
+  }
+
+  Link link(int peer, int channel) {
+    return links.ofChannel(peer, channel, zeroCopy);
+  }
+
+  @Override
+  public void close() {
+    landing.close();
+    pair.close();
+  }
+}

@@ -1,0 +1,39 @@
+package io.jccl.host.internode;
+
+import io.jccl.DataType;
+import io.jccl.memory.HostBuffer;
+import io.jccl.memory.Region;
+import java.util.function.LongFunction;
+import org.jspecify.annotations.Nullable;
+
+/** Memory for one segment, which is allocated on first use and grows to the largest so far. */
+final class Workspace implements AutoCloseable {
+  private static final long LEAST_BYTES = 4096;
+
+  private final LongFunction<Region> allocate;
+  private @Nullable HostBuffer buffer;
+
+  Workspace(LongFunction<Region> allocate) {
+    this.allocate = allocate;
+  }
+
+  /** The memory, whose content is lost if it has to grow. */
+  HostBuffer atLeast(long bytes) {
+    HostBuffer present = buffer;
+    if (present == null || present.bytes() < bytes) {
+      close();
+      Region region = allocate.apply(Long.highestOneBit(2 * Math.max(bytes, LEAST_BYTES) - 1));
+      present = HostBuffer.owning(region, region.memory(), DataType.INT8);
+      buffer = present;
+    }
+    return present;
+  }
+
+  @Override
+  public void close() {
+    if (buffer != null) {
+      buffer.close();
+      buffer = null;
+    }
+  }
+}

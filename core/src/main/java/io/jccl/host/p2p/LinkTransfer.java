@@ -1,0 +1,51 @@
+package io.jccl.host.p2p;
+
+import io.jccl.host.HostContext;
+import io.jccl.memory.HostBuffer;
+import io.jccl.transport.Link;
+
+/** Either end of a transfer between machines, which is one message on a link. */
+final class LinkTransfer extends Transfer {
+  private static final int PIECE_BYTES = 1 << 20;
+
+  private final Link link;
+  private final boolean sends;
+
+  LinkTransfer(HostContext context, int peer, Link link, boolean sends) {
+    super(context, peer, sends);
+    this.link = link;
+    this.sends = sends;
+  }
+
+  @Override
+  Progress advance(HostBuffer buffer) {
+    boolean moved = !headerPassed && passHeader(buffer);
+    int piece = (int) Math.min(buffer.bytes() - doneBytes, PIECE_BYTES);
+    if (headerPassed && piece > 0) {
+      int passed =
+          sends ? link.write(buffer, doneBytes, piece) : link.read(buffer, doneBytes, piece);
+      doneBytes += passed;
+      moved |= passed > 0;
+    }
+    if (headerPassed && doneBytes == buffer.bytes() && passTrailer()) {
+      return Progress.DONE;
+    }
+    return moved ? Progress.MOVED : Progress.IDLE;
+  }
+
+  private boolean passTrailer() {
+    boolean passed = sends ? link.writeTrailer() : link.readTrailer();
+    return link.flush() && passed;
+  }
+
+  private boolean passHeader(HostBuffer buffer) {
+    headerPassed =
+        sends
+            ? link.writeHeader(signature(), buffer.count(), buffer.start(), buffer.bytes())
+            : link.readHeader(buffer.bytes());
+    if (headerPassed && !sends) {
+      verify(buffer, link.signature(), link.count());
+    }
+    return headerPassed;
+  }
+}

@@ -1,0 +1,51 @@
+package io.jccl.host.p2p;
+
+import io.jccl.host.HostContext;
+import io.jccl.host.SegmentCopy;
+import io.jccl.memory.HostBuffer;
+import io.jccl.os.RawMemory;
+import io.jccl.transport.ShmFifo;
+import java.lang.foreign.MemorySegment;
+
+/** The receiving end of a {@link ShmTransfer}. */
+final class ShmReceiver extends ShmTransfer {
+  ShmReceiver(HostContext context, int peer, int lane) {
+    super(context, peer, lane, false);
+  }
+
+  @Override
+  Progress advance(HostBuffer buffer) {
+    long slot = fifo.peek();
+    if (slot == ShmFifo.NOT_YET) {
+      return Progress.IDLE;
+    }
+    if (!headerPassed) {
+      long count = RawMemory.get(slot + COUNT);
+      verify(buffer, RawMemory.get(slot + SIGNATURE), count < 0 ? ~count : count);
+      if (count < 0) {
+        return readLoan(buffer, slot);
+      }
+    }
+    int piece = pieceBytes(buffer);
+    SegmentCopy.copy(RawMemory.EVERYTHING, slot + headerBytes(), buffer.memory(), doneBytes, piece);
+    fifo.release();
+    return passed(buffer, piece);
+  }
+
+  private Progress readLoan(HostBuffer buffer, long slot) {
+    MemorySegment loan = localPeers.borrow(seat, RawMemory.get(slot + TICKET));
+    if (loan == null) {
+      return Progress.IDLE;
+    }
+    long piece = Math.min(buffer.bytes() - doneBytes, SegmentCopy.MOST_A_POLL);
+    SegmentCopy.copy(
+        loan, RawMemory.get(slot + OFFSET) + doneBytes, buffer.memory(), doneBytes, piece);
+    doneBytes += piece;
+    if (doneBytes < buffer.bytes()) {
+      return Progress.MOVED;
+    }
+    health.checkLenders();
+    fifo.release();
+    return Progress.DONE;
+  }
+}

@@ -1,0 +1,90 @@
+package io.jccl.host.p2p;
+
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.MismatchException;
+import io.jccl.call.Call;
+import io.jccl.call.CallRecord;
+import io.jccl.call.CallSignature;
+import io.jccl.call.Operation;
+import io.jccl.health.FailureDetector;
+import io.jccl.host.HostContext;
+import io.jccl.memory.HostBuffer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One end of the transfers from one rank to another, on a lane of their own. Each opens with a
+ * header: its signature, which numbers the transfers of the pair, and its count.
+ */
+abstract class Transfer implements Operation {
+  final FailureDetector health;
+  private final int rank;
+  private final int peer;
+  private final boolean sends;
+  private @Nullable HostBuffer data;
+  private long own;
+
+  /** The one in the header. */
+  private long signature;
+
+  long doneBytes;
+  boolean headerPassed;
+
+  Transfer(HostContext context, int peer, boolean sends) {
+    health = context.health();
+    rank = context.peers().rank();
+    this.peer = peer;
+    this.sends = sends;
+  }
+
+  @Override
+  public final void start(Call call) {
+    start(call, (HostBuffer) requireNonNull(sends ? call.send : call.recv));
+  }
+
+  /** Takes up the transfer of one buffer, as a part of {@code call}. */
+  final void start(Call call, HostBuffer buffer) {
+    if (sends) {
+      health.checkReceiver(peer); // a short send waits for nobody, so it would never find out
+    }
+    own = call.signature;
+    data = buffer;
+    signature = CallSignature.sendInPlaceOf(call.signature, sends ? peer : rank);
+    doneBytes = 0;
+    headerPassed = false;
+  }
+
+  @Override
+  public final Progress poll() {
+    Progress progress = advance(requireNonNull(data));
+    if (progress == Progress.DONE) {
+      data = null;
+    }
+    return progress;
+  }
+
+  abstract Progress advance(HostBuffer buffer);
+
+  final long signature() {
+    return signature;
+  }
+
+  /** Throws unless a sender's header fits the buffer. */
+  final void verify(HostBuffer buffer, long sent, long count) {
+    if (sent == signature && count == buffer.count()) {
+      return;
+    }
+    CallRecord call = new CallRecord(own, buffer.count(), false);
+    if (call.kind().isTransfer()) {
+      throw call.against(rank, new CallRecord(sent, count, false), peer);
+    }
+    throw new MismatchException(
+        "ranks disagree: in its part of an allToAll, rank %d made %s, but rank %d made recv(%s). The two ends need the same type and length."
+            .formatted(peer, CallSignature.describe(sent, count), rank, buffer));
+  }
+
+  @Override
+  public final boolean awaits(int rank) {
+    return rank == peer;
+  }
+}

@@ -1,0 +1,187 @@
+package io.jccl.host.direct;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import io.jccl.Buffer;
+import io.jccl.Communicator;
+import io.jccl.DataType;
+import io.jccl.JcclException;
+import io.jccl.Work;
+import io.jccl.call.CallKind;
+import io.jccl.call.ReduceOpKind;
+import io.jccl.os.HostInfo;
+import io.jccl.testing.Commands;
+import io.jccl.testing.Gcc;
+import io.jccl.testing.Job;
+import io.jccl.testing.Memory;
+import io.jccl.testing.Trial;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
+import org.junit.jupiter.api.condition.OS;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Two processes get the same results whether or not the kernel will copy between them. */
+@EnabledOnOs(OS.LINUX)
+class CrossMemoryAttachTest {
+  private static final String GAVE_UP = "with process_vm_readv; using stages";
+  private static final List<String> FREE = List.of();
+
+  /** Runs a command, with a seccomp filter that gives the system call a {@code VERDICT}. */
+  private static final String REFUSER =
+      """
+      #include <errno.h>
+      #include <linux/filter.h>
+      #include <linux/seccomp.h>
+      #include <stddef.h>
+      #include <sys/prctl.h>
+      #include <sys/syscall.h>
+      #include <unistd.h>
+
+      int main(int count, char **words) {
+        struct sock_filter steps[] = {
+            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
+            BPF_STMT(BPF_RET | BPF_K, VERDICT),
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+        struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
+        return count < 2 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+               prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) || execvp(words[1], words + 1);
+      }
+      """;
+
+  @TempDir Path folder;
+
+  @Test
+  void theKernelCopiesWhereItMay() throws Exception {
+    Path yama = Path.of("/proc/sys/kernel/yama/ptrace_scope");
+    assumeTrue(
+        !Files.exists(yama) || Files.readAllLines(yama).equals(List.of("0")), "Yama forbids it");
+    assertThat(refusals("nativeMemory", FREE, FREE)).containsExactly(0L, 0L);
+  }
+
+  @Test
+  void aRankThatIsRefusedSaysSoOnce() throws Exception {
+    List<String> refused = List.of(refuser("SECCOMP_RET_ERRNO|EPERM"));
+    assertThat(refusals("nativeMemory", FREE, refused).get(1)).isEqualTo(1);
+  }
+
+  @Test
+  void aRankWithP2pDisabledNeverAsksTheKernel() throws Exception {
+    List<String> wary = List.of("NCCL_P2P_DISABLE=1", refuser("SECCOMP_RET_KILL_PROCESS"));
+    assertThat(refusals("nativeMemory", FREE, wary)).containsExactly(0L, 1L);
+  }
+
+  @Test
+  void aReaderWithAnArrayHasTheCallRepeated() throws Exception {
+    assertThat(refusals("arraysOnRankOne", FREE, FREE)).containsExactly(0L, 1L);
+  }
+
+  @Test
+  void ranksInSeparatePidNamespacesUseStages() throws Exception {
+    List<String> apart = List.of("unshare", "--map-root-user", "--pid", "--kill-child");
+    Process trial =
+        new ProcessBuilder(Stream.concat(apart.stream(), Stream.of("true")).toList()).start();
+    assumeTrue(trial.waitFor() == 0, "this user may not make namespaces");
+    assertThat(refusals("nativeMemory", apart, apart)).containsExactly(1L, 1L);
+  }
+
+  @Test
+  void anArenaClosedWhileLentFailsBothRanks() throws Exception {
+    Job.run(2, CrossMemoryAttachTest.class, "closeWhileLent");
+  }
+
+  static void nativeMemory(Communicator comm) {
+    everyLoan(comm, Memory.CONFINED);
+    everyLoan(comm, comm.rank() == 0 ? Memory.UNALIGNED : Memory.ALLOCATED);
+    int twoRounds = (2 << 20) + 1;
+    new Trial(
+            CallKind.ALL_TO_ALL,
+            DataType.INT64,
+            ReduceOpKind.SUM,
+            twoRounds,
+            0,
+            false,
+            Memory.CONFINED,
+            1)
+        .check(comm);
+  }
+
+  static void arraysOnRankOne(Communicator comm) {
+    Memory memory = comm.rank() == 0 ? Memory.CONFINED : Memory.ARRAY;
+    new Trial(CallKind.ALL_TO_ALL, DataType.INT8, ReduceOpKind.SUM, 700_001, 0, false, memory, 1)
+        .check(comm);
+    everyLoan(comm, memory);
+  }
+
+  private static void everyLoan(Communicator comm, Memory memory) {
+    for (CallKind kind : List.of(CallKind.ALL_GATHER, CallKind.ALL_TO_ALL)) {
+      for (int bytes : new int[] {700_001, 128 << 10, (128 << 10) - 1}) {
+        for (boolean inPlace : List.of(true, false)) {
+          new Trial(kind, DataType.INT8, ReduceOpKind.SUM, bytes, 0, inPlace, memory, bytes)
+              .check(comm);
+        }
+      }
+    }
+  }
+
+  /**
+   * Rank 1 posts and is stopped. Rank 0 does its own copying, and frees what rank 1 has yet to
+   * read.
+   */
+  static void closeWhileLent(Communicator comm) throws Exception {
+    long[] pids = new long[2];
+    comm.allGather(Buffer.of(new long[] {HostInfo.PID}), Buffer.of(pids));
+    Arena arena = Arena.ofShared();
+    // It stays readable after the arena, as freed memory often does.
+    MemorySegment memory = Arena.global().allocate(200_000).reinterpret(arena, null);
+    Buffer part = Buffer.of(memory, DataType.INT8);
+    Buffer all = comm.allocate(DataType.INT8, 400_000);
+    comm.allGather(part, all);
+    if (comm.rank() == 1) {
+      assertThatThrownBy(() -> comm.allGather(part, all)).isInstanceOf(JcclException.class);
+      return;
+    }
+    // Should a pause be too short, the call fails all the same, at an earlier check.
+    Thread.sleep(300);
+    Commands.run(List.of("sh", "-c", "kill -STOP " + pids[1]));
+    Work work = comm.submit(calls -> calls.allGather(part, all));
+    Thread.sleep(300);
+    arena.close();
+    Commands.run(List.of("sh", "-c", "kill -CONT " + pids[1]));
+    assertThatThrownBy(work::await)
+        .isInstanceOf(JcclException.class)
+        .hasMessageContaining("closed");
+  }
+
+  private String refuser(String verdict) throws Exception {
+    Path program = folder.resolve("refuser");
+    Gcc.compile(REFUSER, program, "-DVERDICT=" + verdict);
+    return program.toString();
+  }
+
+  /** Runs two ranks, each under its own words for {@code env}. Returns how often each gave up. */
+  private static List<Long> refusals(String method, List<String> zero, List<String> one)
+      throws Exception {
+    try (Job job =
+        Job.start(
+            2,
+            CrossMemoryAttachTest.class,
+            method,
+            rank ->
+                Stream.concat(
+                        Stream.of("env", "NCCL_DEBUG=INFO"), (rank == 0 ? zero : one).stream())
+                    .toList())) {
+      return Stream.of(job.succeeds(0), job.succeeds(1))
+          .map(printed -> printed.lines().filter(line -> line.contains(GAVE_UP)).count())
+          .toList();
+    }
+  }
+}

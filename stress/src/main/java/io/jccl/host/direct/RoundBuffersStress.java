@@ -1,0 +1,120 @@
+package io.jccl.host.direct;
+
+import static org.openjdk.jcstress.annotations.Expect.ACCEPTABLE;
+import static org.openjdk.jcstress.annotations.Expect.FORBIDDEN;
+
+import io.jccl.call.Call;
+import io.jccl.os.RawMemory;
+import io.jccl.peers.LocalPeers;
+import io.jccl.peers.ThreadPeers;
+import io.jccl.stress.Race;
+import io.jccl.stress.Sleeper;
+import java.util.List;
+import org.openjdk.jcstress.annotations.Actor;
+import org.openjdk.jcstress.annotations.JCStressTest;
+import org.openjdk.jcstress.annotations.Outcome;
+import org.openjdk.jcstress.annotations.State;
+import org.openjdk.jcstress.infra.results.JJ_Result;
+import org.openjdk.jcstress.infra.results.LL_Result;
+
+/**
+ * The flag protocol. A sample is one round between two ranks that last for the whole test, so their
+ * slots are used again and again, with no acknowledgement.
+ */
+public final class RoundBuffersStress {
+  private RoundBuffersStress() {}
+
+  /** A rank whose signature, count and data are all the number of the round. */
+  private static final class Poster {
+    /** Data that is inline and data that is staged, so that each slot gets both. */
+    private static final long[] BYTES = {32, 32, 256, 256};
+
+    private final Call call = new Call();
+    private final int peer;
+    final RoundBuffers roundBuffers;
+    final Sleeper sleeper;
+
+    Poster(LocalPeers localPeers) {
+      peer = 1 - localPeers.seat();
+      roundBuffers = new RoundBuffers(localPeers);
+      sleeper = new Sleeper(localPeers.sharedState(localPeers.seat()).wakeup());
+    }
+
+    static List<Poster> pair() {
+      List<LocalPeers> ranks = ThreadPeers.create(List.of(0, 1), RoundBuffers.workspaceBytes(2));
+      return ranks.stream().map(Poster::new).toList();
+    }
+
+    void post() {
+      roundBuffers.advance();
+      call.signature = ++call.count;
+      RawMemory.set(roundBuffers.outbox(call, bytes()) + bytes() - Long.BYTES, call.count);
+      roundBuffers.publish(call, LocalPeers.NO_TICKET, 0);
+    }
+
+    /** By how many rounds the peer's data is ahead. Throws if its header is of another round. */
+    long read() {
+      Race.spinUntil(roundBuffers::allArrived);
+      roundBuffers.prefetchNextHeader(call, bytes());
+      roundBuffers.verify(call);
+      return RawMemory.get(roundBuffers.staged(peer, call, bytes()) + bytes() - Long.BYTES)
+          - call.count;
+    }
+
+    private long bytes() {
+      return BYTES[(int) (call.count % BYTES.length)];
+    }
+  }
+
+  @JCStressTest
+  @Outcome(id = "0, 0", expect = ACCEPTABLE)
+  @Outcome(expect = FORBIDDEN, desc = "Negative: read too early. Positive: overwritten too early.")
+  @State
+  public static class PostsArriveWhole {
+    private static final List<Poster> RANKS = Poster.pair();
+
+    @Actor
+    public void first(JJ_Result result) {
+      result.r1 = round(RANKS.get(0));
+    }
+
+    @Actor
+    public void second(JJ_Result result) {
+      result.r2 = round(RANKS.get(1));
+    }
+
+    private static long round(Poster rank) {
+      rank.post();
+      return rank.read();
+    }
+  }
+
+  /**
+   * Only a rank that finds itself last rings, so two that post at once must not both keep quiet.
+   */
+  @JCStressTest
+  @Outcome(id = "SAW_WORK, SAW_WORK|SAW_WORK, WOKEN|WOKEN, SAW_WORK", expect = ACCEPTABLE)
+  @Outcome(expect = FORBIDDEN, desc = "A rank sleeps although all have posted.")
+  @State
+  public static class LastPostWakesAll {
+    private static final List<Poster> RANKS = Poster.pair();
+
+    private final Race race = new Race();
+
+    @Actor
+    public void first(LL_Result result) {
+      result.r1 = round(RANKS.get(0));
+    }
+
+    @Actor
+    public void second(LL_Result result) {
+      result.r2 = round(RANKS.get(1));
+    }
+
+    private Sleeper.Fate round(Poster rank) {
+      race.start();
+      rank.post();
+      return rank.sleeper.doze(rank.roundBuffers::allArrived, race);
+    }
+  }
+}
