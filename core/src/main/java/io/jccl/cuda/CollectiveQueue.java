@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Decides how each of a rank's collectives is launched: with those of its peers by the {@link
- * Fuser}, by a direct kernel of its own, or as a program.
+ * FusedLauncher}, by a direct kernel of its own, or as a program.
  *
  * <p>The rank's own thread launches only once the fuser has launched its calls, so never both do.
  */
@@ -22,28 +22,32 @@ final class CollectiveQueue {
   /** Among the ranks of the team. */
   final int place;
 
-  final Lane lane;
+  final OrderedCallQueue lane;
   final FailureDetector health;
 
-  private final Station station;
-  private final Fuser fuser;
+  private final GpuScheduler scheduler;
+  private final FusedLauncher fusedLauncher;
   private final DirectLauncher direct;
-  private final RelayLauncher relay;
+  private final ProgramLauncher relay;
   private final long ownStream;
   private final int ranks;
-  private final Request request = new Request();
+  private final KernelCallArgs request = new KernelCallArgs();
 
   CollectiveQueue(
-      Station station, int place, DirectLauncher direct, RelayLauncher relay, long ownStream) {
-    this.station = station;
+      GpuScheduler scheduler,
+      int place,
+      DirectLauncher direct,
+      ProgramLauncher relay,
+      long ownStream) {
+    this.scheduler = scheduler;
     this.place = place;
     this.direct = direct;
     this.relay = relay;
     this.ownStream = ownStream;
-    lane = station.lanes.getFirst();
-    health = station.health;
-    fuser = station.team.fuser;
-    ranks = station.wiring.grids().ranks();
+    lane = scheduler.queues.getFirst();
+    health = scheduler.health;
+    fusedLauncher = scheduler.gpuGroup.fusedLauncher;
+    ranks = scheduler.connections.gridSizer().ranks();
   }
 
   /** With an exposed stream, the calls are on it when this returns. */
@@ -79,18 +83,18 @@ final class CollectiveQueue {
 
   private boolean offer(Call call) {
     if (!isDirect(call)
-        || Interop.isInMemory(call.scalar)
-        || !fuser.wants(this, lane.ticketOf(call))) {
+        || NcclInterop.isInMemory(call.scalar)
+        || !fusedLauncher.wants(this, lane.ticketOf(call))) {
       return false;
     }
-    fuser.take(this, call, lane.admit(call));
+    fusedLauncher.take(this, call, lane.admit(call));
     return true;
   }
 
   /** Has all earlier calls launched, and peers launch these apart. Returns the last ticket. */
   private long goApart(List<Call> calls) {
     long last = lane.ticketOf(calls.getLast());
-    fuser.separateThrough(last);
+    fusedLauncher.separateThrough(last);
     if (!lane.awaitLaunch(lane.enqueued())) {
       health.check();
     }
@@ -98,9 +102,9 @@ final class CollectiveQueue {
   }
 
   private boolean isDirect(Call call) {
-    return station.wiring.isDirect()
+    return scheduler.connections.isDirect()
         && call.kind != CallKind.ALL_TO_ALL_UNEVEN
-        && station.wiring.repertoire().plan(call) == null;
+        && scheduler.connections.gpuPlanner().plan(call) == null;
   }
 
   /** Neighbouring calls of the same sort share a launch. */
@@ -111,11 +115,11 @@ final class CollectiveQueue {
       direct.add(request, stream);
     } else if (call.kind == CallKind.ALL_TO_ALL_UNEVEN) {
       flush(stream, ticket != 0);
-      relay.jobs.addUneven(call, ticket);
+      relay.workList.addUneven(call, ticket);
       relay.launch(stream);
     } else {
       direct.flush(stream, ticket != 0);
-      relay.jobs.addCollective(call, ticket);
+      relay.workList.addCollective(call, ticket);
     }
   }
 
@@ -130,7 +134,7 @@ final class CollectiveQueue {
   }
 
   /** For the fuser: launches this rank's part of a call, on its own stream. */
-  void launchNow(Request waiting) {
+  void launchNow(KernelCallArgs waiting) {
     lane.moveTo(-ownStream, ownStream);
     direct.add(waiting, ownStream);
     direct.flush(ownStream, true);
@@ -138,7 +142,7 @@ final class CollectiveQueue {
   }
 
   /** For the fuser: launches one kernel for all ranks, on this one's own stream. */
-  void launchFused(Request[] requests, CollectiveQueue[] all) {
+  void launchFused(KernelCallArgs[] requests, CollectiveQueue[] all) {
     for (CollectiveQueue queue : all) {
       queue.lane.moveTo(FUSED, ownStream);
     }
@@ -150,11 +154,11 @@ final class CollectiveQueue {
 
   /** Makes later work on a stream wait for a call that was not launched there. */
   void precede(long ticket, GpuStream stream) {
-    fuser.separateThrough(ticket);
+    fusedLauncher.separateThrough(ticket);
     lane.noteUse(stream, ticket);
     lane.awaitLaunch(ticket);
     if (!lane.hasSucceeded(ticket)) {
-      station.guards.launch(lane, ticket, stream.peekHandle());
+      scheduler.guards.launch(lane, ticket, stream.peekHandle());
     }
   }
 }

@@ -11,53 +11,60 @@ final class DirectLauncher {
   private static final int CALLS = 16;
 
   private final Kernels kernels;
-  private final Grids grids;
-  private final Launchpad pad;
+  private final GridSizer gridSizer;
+  private final KernelLauncher pad;
 
   /** How many small calls are in the argument, and wait for {@link #flush}. */
   private int gathered;
 
-  DirectLauncher(GpuDevice device, Kernels kernels, Grids grids, long board) {
+  DirectLauncher(GpuDevice device, Kernels kernels, GridSizer gridSizer, long board) {
     this.kernels = kernels;
-    this.grids = grids;
-    pad = new Launchpad(device, CALLS + ONE_SHOT_CALLS * Request.CALL_BYTES);
+    this.gridSizer = gridSizer;
+    pad = new KernelLauncher(device, CALLS + ONE_SHOT_CALLS * KernelCallArgs.CALL_BYTES);
     pad.argument.set(JAVA_LONG, 0, board);
   }
 
   /** Launches this rank's part of a call, or if it is small, keeps it for a launch with others. */
-  void add(Request request, long stream) {
+  void add(KernelCallArgs request, long stream) {
     boolean isSmall = request.inputBytes <= ONE_SHOT_BYTES;
     boolean early = request.ticket != 0;
     if (!isSmall || gathered == ONE_SHOT_CALLS) {
       flush(stream, early);
     }
-    request.writeCall(pad.argument, CALLS + (long) gathered * Request.CALL_BYTES);
+    request.writeCall(pad.argument, CALLS + (long) gathered * KernelCallArgs.CALL_BYTES);
     if (isSmall) {
       gathered++;
       return;
     }
-    if (grids.isGated(request.workBytes)) {
-      pad.launch(kernels.gate(), 1, Grids.WARP, stream, early);
+    if (gridSizer.isGated(request.workBytes)) {
+      pad.launch(kernels.gate(), 1, GridSizer.WARP, stream, early);
     }
-    pad.launch(kernels.twoShot(), grids.twoShot(request.workBytes), grids.threads(), stream, early);
+    pad.launch(
+        kernels.twoShot(),
+        gridSizer.twoShot(request.workBytes),
+        gridSizer.threads(),
+        stream,
+        early);
   }
 
   void flush(long stream, boolean early) {
     if (gathered > 0) {
       pad.argument.set(JAVA_LONG, COUNT, gathered);
       gathered = 0;
-      pad.launch(kernels.oneShot(), 1, grids.threads(), stream, early);
+      pad.launch(kernels.oneShot(), 1, gridSizer.threads(), stream, early);
     }
   }
 
   /** Launches the matching requests of all ranks as one kernel. */
-  void launchFused(Request[] requests, long stream) {
+  void launchFused(KernelCallArgs[] requests, long stream) {
     pad.argument.set(JAVA_LONG, COUNT, requests.length);
     requests[0].writeCall(pad.argument, CALLS);
     for (int rank = 0; rank < requests.length; rank++) {
       requests[rank].writeBuffers(
-          pad.argument, CALLS + Request.CALL_BYTES + (long) rank * Request.BUFFERS_BYTES);
+          pad.argument,
+          CALLS + KernelCallArgs.CALL_BYTES + (long) rank * KernelCallArgs.BUFFERS_BYTES);
     }
-    pad.launch(kernels.fused(), grids.fused(requests[0].workBytes), grids.threads(), stream, true);
+    pad.launch(
+        kernels.fused(), gridSizer.fused(requests[0].workBytes), gridSizer.threads(), stream, true);
   }
 }

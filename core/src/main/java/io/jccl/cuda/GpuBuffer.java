@@ -28,10 +28,10 @@ final class GpuBuffer extends AbstractBuffer {
   /** Zeroed memory, which other processes can map if it {@code isForLoans} and long enough. */
   static GpuBuffer allocating(GpuDevice device, DataType type, long count, boolean isForLoans) {
     long bytes = bytesOf(type, count);
-    Window memory =
-        isForLoans && bytes >= Loans.SHORTEST_ALLOCATION
-            ? Lendable.allocate(device, bytes)
-            : Window.pooled(device, bytes);
+    DeviceRegion memory =
+        isForLoans && bytes >= IpcRegistry.SHORTEST_ALLOCATION
+            ? ExportableAllocation.allocate(device, bytes)
+            : DeviceRegion.pooled(device, bytes);
     return new GpuBuffer(device, type, count, memory.address, memory, true);
   }
 
@@ -65,7 +65,7 @@ final class GpuBuffer extends AbstractBuffer {
     if (allocation() != null
         || bytes() == 0
         || admitted.equals(gpus)
-        || Lendable.around(this) != null) {
+        || ExportableAllocation.around(this) != null) {
       return null;
     }
     for (GpuDevice gpu : gpus) {

@@ -1,20 +1,20 @@
 package io.jccl.cuda;
 
-import static io.jccl.cuda.Driver.cuCtxEnablePeerAccess;
-import static io.jccl.cuda.Driver.cuCtxPopCurrent_v2;
-import static io.jccl.cuda.Driver.cuCtxPushCurrent_v2;
-import static io.jccl.cuda.Driver.cuDeviceCanAccessPeer;
-import static io.jccl.cuda.Driver.cuDeviceGet;
-import static io.jccl.cuda.Driver.cuDeviceGetAttribute;
-import static io.jccl.cuda.Driver.cuDeviceGetCount;
-import static io.jccl.cuda.Driver.cuDeviceGetPCIBusId;
-import static io.jccl.cuda.Driver.cuDeviceGetUuid_v2;
-import static io.jccl.cuda.Driver.cuDevicePrimaryCtxRetain;
-import static io.jccl.cuda.Driver.cuStreamCreate;
-import static io.jccl.cuda.Driver.cuStreamDestroy_v2;
-import static io.jccl.cuda.Driver.cuStreamGetCtx;
-import static io.jccl.cuda.Driver.cuStreamWaitValue64_v2;
-import static io.jccl.cuda.Driver.cuThreadExchangeStreamCaptureMode;
+import static io.jccl.cuda.CudaDriver.cuCtxEnablePeerAccess;
+import static io.jccl.cuda.CudaDriver.cuCtxPopCurrent_v2;
+import static io.jccl.cuda.CudaDriver.cuCtxPushCurrent_v2;
+import static io.jccl.cuda.CudaDriver.cuDeviceCanAccessPeer;
+import static io.jccl.cuda.CudaDriver.cuDeviceGet;
+import static io.jccl.cuda.CudaDriver.cuDeviceGetAttribute;
+import static io.jccl.cuda.CudaDriver.cuDeviceGetCount;
+import static io.jccl.cuda.CudaDriver.cuDeviceGetPCIBusId;
+import static io.jccl.cuda.CudaDriver.cuDeviceGetUuid_v2;
+import static io.jccl.cuda.CudaDriver.cuDevicePrimaryCtxRetain;
+import static io.jccl.cuda.CudaDriver.cuStreamCreate;
+import static io.jccl.cuda.CudaDriver.cuStreamDestroy_v2;
+import static io.jccl.cuda.CudaDriver.cuStreamGetCtx;
+import static io.jccl.cuda.CudaDriver.cuStreamWaitValue64_v2;
+import static io.jccl.cuda.CudaDriver.cuThreadExchangeStreamCaptureMode;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
@@ -51,21 +51,22 @@ public final class GpuDevice implements CudaDevice {
   private static final Map<Integer, GpuDevice> OPENED = new HashMap<>(); // guarded by the class
 
   /** The ranks on this GPU that are open. */
-  final Set<Station> stations = ConcurrentHashMap.newKeySet();
+  final Set<GpuScheduler> schedulers = ConcurrentHashMap.newKeySet();
 
-  final Chores chores = new Chores(() -> stations.stream().noneMatch(Station::isBusy));
+  final DeferredCleanup deferredCleanup =
+      new DeferredCleanup(() -> schedulers.stream().noneMatch(GpuScheduler::isBusy));
 
   private final int ordinal;
   private final long handle;
   private final long context;
-  private final Turns turns = new Turns();
+  private final LaunchLock launchLock = new LaunchLock();
   private final GpuMemory memory;
   private @Nullable Kernels kernels; // guarded by this
 
   private GpuDevice(int ordinal) {
     this.ordinal = ordinal;
     this.handle = handle(ordinal);
-    this.context = Driver.output(out -> cuDevicePrimaryCtxRetain.call(out, handle, 0));
+    this.context = CudaDriver.output(out -> cuDevicePrimaryCtxRetain.call(out, handle, 0));
     reserveStreams();
     this.memory = new GpuMemory(this);
   }
@@ -81,22 +82,22 @@ public final class GpuDevice implements CudaDevice {
   }
 
   static int count() {
-    Driver.start();
-    return (int) Driver.output(out -> cuDeviceGetCount.call(out, 0, 0));
+    CudaDriver.start();
+    return (int) CudaDriver.output(out -> cuDeviceGetCount.call(out, 0, 0));
   }
 
   private static long handle(int ordinal) {
-    return Driver.output(out -> cuDeviceGet.call(out, ordinal, 0));
+    return CudaDriver.output(out -> cuDeviceGet.call(out, ordinal, 0));
   }
 
   /** Whether one GPU can reach the memory of another. Opens neither. */
   static boolean reaches(int ordinal, int peer) {
-    return Driver.output(out -> cuDeviceCanAccessPeer.call(out, handle(ordinal), handle(peer)))
+    return CudaDriver.output(out -> cuDeviceCanAccessPeer.call(out, handle(ordinal), handle(peer)))
         != 0;
   }
 
   /** The text that a function of the driver gives of a GPU, which it does not open. */
-  static String text(Driver function, int ordinal) {
+  static String text(CudaDriver function, int ordinal) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment text = arena.allocate(LONGEST_TEXT + 1);
       function.call(text.address(), LONGEST_TEXT, handle(ordinal));
@@ -137,7 +138,8 @@ public final class GpuDevice implements CudaDevice {
   public CudaStream wrapStream(long stream) {
     // Handles above CUDA's three special ones are pointers, which the driver follows blindly.
     boolean plausible = stream >= 0 && (stream <= 2 || (stream >= 1 << 16 && stream % 8 == 0));
-    if (!plausible || Driver.output(out -> invoke(cuStreamGetCtx, stream, out, 0, 0)) != context) {
+    if (!plausible
+        || CudaDriver.output(out -> invoke(cuStreamGetCtx, stream, out, 0, 0)) != context) {
       throw new IllegalArgumentException(
           "handle is 0x%x; expected a stream in the primary context of %s".formatted(stream, this));
     }
@@ -148,11 +150,11 @@ public final class GpuDevice implements CudaDevice {
    * Calls the driver in this GPU's context, and returns the status. The call is exempt from the
    * rule by which it would fail, and spoil the graph, while some thread is capturing one.
    */
-  int invoke(Driver function, long... arguments) {
+  int invoke(CudaDriver function, long... arguments) {
     try (Arena arena = Arena.ofConfined()) {
       long mode = arena.allocateFrom(JAVA_INT, CAPTURE_MODE_RELAXED).address();
       int status = cuCtxPushCurrent_v2.invoke(context, 0, 0, 0);
-      if (status == Driver.SUCCESS) {
+      if (status == CudaDriver.SUCCESS) {
         cuThreadExchangeStreamCaptureMode.invoke(mode, 0, 0, 0);
         status = function.invoke(arguments);
         cuThreadExchangeStreamCaptureMode.invoke(mode, 0, 0, 0);
@@ -163,9 +165,9 @@ public final class GpuDevice implements CudaDevice {
   }
 
   /** Nothing between the push and the pop can move a virtual thread to another carrier. */
-  private int invokeInContext(Driver function, long a, long b, long c, long d) {
+  private int invokeInContext(CudaDriver function, long a, long b, long c, long d) {
     int status = cuCtxPushCurrent_v2.invoke(context, 0, 0, 0);
-    if (status == Driver.SUCCESS) {
+    if (status == CudaDriver.SUCCESS) {
       status = function.invoke(a, b, c, d);
       cuCtxPopCurrent_v2.invoke(POPPED, 0, 0, 0);
     }
@@ -177,25 +179,27 @@ public final class GpuDevice implements CudaDevice {
    * the default ones can tell the driver its context, so it is first tried without: pushing one
    * made small calls of 8 threads a fifth slower.
    */
-  int invokeOn(long stream, Driver function, long a, long b, long c) {
-    return stream > GpuStream.PER_THREAD && function.invoke(a, b, c, 0) == Driver.SUCCESS
-        ? Driver.SUCCESS
+  int invokeOn(long stream, CudaDriver function, long a, long b, long c) {
+    return stream > GpuStream.PER_THREAD && function.invoke(a, b, c, 0) == CudaDriver.SUCCESS
+        ? CudaDriver.SUCCESS
         : invokeInContext(function, a, b, c, 0);
   }
 
   /** Like {@link #invoke}, but throws if the call fails. */
-  void call(Driver function, long... arguments) {
+  void call(CudaDriver function, long... arguments) {
     function.check(invoke(function, arguments));
   }
 
-  /** Like {@link #call}, to put work on a stream that may have been quiet. See {@link Turns}. */
-  void callInTurn(Driver function, long a, long b, long c, long d) {
-    boolean hasTurn = turns.begin();
+  /**
+   * Like {@link #call}, to put work on a stream that may have been quiet. See {@link LaunchLock}.
+   */
+  void callInTurn(CudaDriver function, long a, long b, long c, long d) {
+    boolean hasTurn = launchLock.begin();
     try {
       function.check(invokeInContext(function, a, b, c, d));
     } finally {
       if (hasTurn) {
-        turns.end();
+        launchLock.end();
       }
     }
   }
@@ -217,7 +221,7 @@ public final class GpuDevice implements CudaDevice {
   }
 
   long createStream() {
-    return Driver.output(out -> call(cuStreamCreate, out, STREAM_NON_BLOCKING, 0, 0));
+    return CudaDriver.output(out -> call(cuStreamCreate, out, STREAM_NON_BLOCKING, 0, 0));
   }
 
   /** Does not wait. It fails only in a broken context, where nothing is left to give back. */
@@ -235,7 +239,7 @@ public final class GpuDevice implements CudaDevice {
       return;
     }
     int status = invoke(cuCtxEnablePeerAccess, peer.context, 0, 0, 0);
-    if (status != Driver.PEER_ACCESS_ALREADY_ENABLED) {
+    if (status != CudaDriver.PEER_ACCESS_ALREADY_ENABLED) {
       cuCtxEnablePeerAccess.check(status);
     }
     peer.memory.shareWith(this);
@@ -265,7 +269,7 @@ public final class GpuDevice implements CudaDevice {
   }
 
   int attribute(int which) {
-    return (int) Driver.output(out -> cuDeviceGetAttribute.call(out, which, handle));
+    return (int) CudaDriver.output(out -> cuDeviceGetAttribute.call(out, which, handle));
   }
 
   @Override

@@ -1,16 +1,17 @@
 package io.jccl.cuda;
 
-import static io.jccl.cuda.Driver.cuMemAllocFromPoolAsync;
-import static io.jccl.cuda.Driver.cuMemFreeAsync;
-import static io.jccl.cuda.Driver.cuMemPoolCreate;
-import static io.jccl.cuda.Driver.cuMemPoolSetAccess;
-import static io.jccl.cuda.Driver.cuMemcpyAsync;
-import static io.jccl.cuda.Driver.cuMemsetD8Async;
-import static io.jccl.cuda.Driver.cuPointerGetAttribute;
-import static io.jccl.cuda.Driver.cuStreamSynchronize;
+import static io.jccl.cuda.CudaDriver.cuMemAllocFromPoolAsync;
+import static io.jccl.cuda.CudaDriver.cuMemFreeAsync;
+import static io.jccl.cuda.CudaDriver.cuMemPoolCreate;
+import static io.jccl.cuda.CudaDriver.cuMemPoolSetAccess;
+import static io.jccl.cuda.CudaDriver.cuMemcpyAsync;
+import static io.jccl.cuda.CudaDriver.cuMemsetD8Async;
+import static io.jccl.cuda.CudaDriver.cuPointerGetAttribute;
+import static io.jccl.cuda.CudaDriver.cuStreamSynchronize;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 
 import io.jccl.os.Errors;
+import io.jccl.wait.PeriodicThread;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
@@ -45,7 +46,7 @@ final class GpuMemory {
       int[] start = {ALLOCATION_PINNED, 0, LOCATION_DEVICE, device.ordinal()};
       long properties =
           arena.allocateFrom(JAVA_INT, Arrays.copyOf(start, POOL_PROPERTIES_INTS)).address();
-      this.pool = Driver.output(out -> device.call(cuMemPoolCreate, out, properties, 0, 0));
+      this.pool = CudaDriver.output(out -> device.call(cuMemPoolCreate, out, properties, 0, 0));
     }
     this.scratch = allocate(1);
   }
@@ -66,7 +67,7 @@ final class GpuMemory {
   /** The address of zeroed memory. */
   long allocate(long bytes) {
     long size = Math.max(bytes, 1);
-    long address = Driver.output(out -> take(out, size));
+    long address = CudaDriver.output(out -> take(out, size));
     try {
       clear(address, size);
       return address;
@@ -81,9 +82,9 @@ final class GpuMemory {
   }
 
   /** Calls a function that takes so many bytes of the GPU's memory. */
-  void claim(long bytes, Driver function, long... arguments) {
+  void claim(long bytes, CudaDriver function, long... arguments) {
     int status = device.invoke(function, arguments);
-    if (status == Driver.OUT_OF_MEMORY) {
+    if (status == CudaDriver.OUT_OF_MEMORY) {
       throw Errors.cuda(device + " is out of memory: " + bytes + " bytes were asked for");
     }
     function.check(status);
@@ -98,7 +99,7 @@ final class GpuMemory {
   void free(long address) {
     device.invoke(cuMemFreeAsync, address, stream, 0, 0);
     // The pool can reuse it now, but only returns it to the system when a stream is synchronised.
-    if (!Rounds.isCurrentThread()) {
+    if (!PeriodicThread.isCurrentThread()) {
       device.invoke(cuStreamSynchronize, stream, 0, 0, 0);
     }
   }
@@ -114,11 +115,13 @@ final class GpuMemory {
   /** The ordinal of the GPU on which an address lies; -1 for the host's memory. */
   static int ordinalOf(long address) {
     long type =
-        Driver.output(out -> cuPointerGetAttribute.invoke(out, POINTER_MEMORY_TYPE, address, 0));
+        CudaDriver.output(
+            out -> cuPointerGetAttribute.invoke(out, POINTER_MEMORY_TYPE, address, 0));
     return type != MEMORY_TYPE_DEVICE
         ? -1
         : (int)
-            Driver.output(out -> cuPointerGetAttribute.call(out, POINTER_DEVICE_ORDINAL, address));
+            CudaDriver.output(
+                out -> cuPointerGetAttribute.call(out, POINTER_DEVICE_ORDINAL, address));
   }
 
   /** Whether this GPU's kernels may read and write an address, on whichever GPU it lies. */
@@ -128,7 +131,7 @@ final class GpuMemory {
 
   /** Zero for a pointer that CUDA does not know. */
   private long attribute(int which, long address) {
-    return Driver.output(out -> device.invoke(cuPointerGetAttribute, out, which, address, 0));
+    return CudaDriver.output(out -> device.invoke(cuPointerGetAttribute, out, which, address, 0));
   }
 
   void upload(MemorySegment source, long target) {

@@ -22,31 +22,31 @@ public final class GpuRank implements AutoCloseable {
   /** The value that ends all waits of kernels, and lets go of their streams. */
   public static final long ABORT = AbortWord.State.RELEASED.ordinal();
 
-  private @Nullable Station station;
+  private @Nullable GpuScheduler scheduler;
 
   /** What {@link #checkReady} last found of its stream. */
   private boolean isCapturing;
 
   /** Sets up all ranks of a communicator of threads. Frees everything if it throws. */
-  public static List<GpuRank> connectThreads(List<Applicant> ranks) {
+  public static List<GpuRank> connectThreads(List<GpuInitContext> ranks) {
     checkSize(ranks.size(), "ranks of one process", MAX_RANKS);
-    return Team.ofThreads(ranks).stations.stream().map(GpuRank::of).toList();
+    return InProcessGpuGroup.ofThreads(ranks).schedulers.stream().map(GpuRank::of).toList();
   }
 
-  private static GpuRank of(Station station) {
+  private static GpuRank of(GpuScheduler scheduler) {
     GpuRank rank = new GpuRank();
-    rank.station = station;
+    rank.scheduler = scheduler;
     return rank;
   }
 
   /** Sets up a rank whose peers do the same elsewhere. Frees everything if it throws. */
-  public void connect(Applicant rank, Courier courier) {
+  public void connect(GpuInitContext rank, BootstrapExchange exchange) {
     checkSize(rank.peers().size(), "ranks", MOST_RANKS);
     checkSize(
         Arrays.stream(rank.peers().layout().seats()).max().orElseThrow(),
         "ranks of one machine",
         Long.SIZE);
-    station = Team.ofOne(rank, courier).stations.getFirst();
+    scheduler = InProcessGpuGroup.ofOne(rank, exchange).schedulers.getFirst();
   }
 
   private static void checkSize(int size, String what, int most) {
@@ -56,20 +56,21 @@ public final class GpuRank implements AutoCloseable {
     }
   }
 
-  private Station station() {
-    return requireNonNull(station);
+  private GpuScheduler scheduler() {
+    return requireNonNull(scheduler);
   }
 
   /** Zeroed memory, which the view owns. */
   public AbstractBuffer allocate(DataType type, long count) {
-    station().releaseClosed();
-    station().device.chores.catchUp();
-    return GpuBuffer.allocating(station().device, type, count, station().wiring.loans() != null);
+    scheduler().releaseClosed();
+    scheduler().device.deferredCleanup.catchUp();
+    return GpuBuffer.allocating(
+        scheduler().device, type, count, scheduler().connections.ipcRegistry() != null);
   }
 
   /** Throws unless the stream is an open one of this rank's GPU. */
   public void checkStream(CudaStream stream) {
-    GpuDevice device = station().device;
+    GpuDevice device = scheduler().device;
     if (!(stream instanceof GpuStream ours) || !ours.device().equals(device)) {
       throw new IllegalArgumentException(
           "stream is %s; expected one from newStream or wrapStream of %s"
@@ -86,8 +87,9 @@ public final class GpuRank implements AutoCloseable {
     GpuStream ours = (GpuStream) stream;
     isCapturing = ours.isCapturing();
     if (hasCollectives && !isCapturing) {
-      CollectiveQueue queue = station().collectives;
-      String reason = station().team.claims.clash(queue.place, ours, queue.lane.enqueued() + 1);
+      CollectiveQueue queue = scheduler().collectives;
+      String reason =
+          scheduler().gpuGroup.streamConflicts.clash(queue.place, ours, queue.lane.enqueued() + 1);
       if (reason != null) {
         throw new IllegalArgumentException(reason);
       }
@@ -96,13 +98,13 @@ public final class GpuRank implements AutoCloseable {
 
   /** Throws unless the user's argument {@code name} is on this rank's GPU, where peers reach it. */
   public void checkBuffer(AbstractBuffer buffer, String name) {
-    GpuDevice device = station().device;
+    GpuDevice device = scheduler().device;
     if (!(buffer instanceof GpuBuffer ours && ours.device().equals(device))) {
       Object place = buffer instanceof GpuBuffer other ? other.device() : "the host";
       throw new IllegalArgumentException(
           "%s (%s) is on %s; expected memory of %s".formatted(name, buffer, place, device));
     }
-    List<GpuDevice> readers = station().wiring.gpus();
+    List<GpuDevice> readers = scheduler().connections.gpus();
     GpuDevice barred = readers.size() > 1 ? ours.firstWithoutAccess(readers) : null;
     if (barred != null) {
       throw new IllegalArgumentException(
@@ -116,23 +118,23 @@ public final class GpuRank implements AutoCloseable {
    * Starts calls after the earlier ones of their lanes, on a checked stream or on the rank's own,
    * and empties the group. If this throws the rank has failed: its peers cannot do without them.
    */
-  public void enqueue(Group group, @Nullable CudaStream stream) {
+  public void enqueue(GpuCallGroup group, @Nullable CudaStream stream) {
     try {
       if (!(stream instanceof GpuStream ours)) {
         noteOffStream(group.collectives);
         noteOffStream(group.transfers);
-        station().enqueue(group, null);
+        scheduler().enqueue(group, null);
       } else if (isCapturing) {
-        station().capture(group, ours.peekHandle());
-        ours.noteCapture(station());
+        scheduler().capture(group, ours.peekHandle());
+        ours.noteCapture(scheduler());
       } else {
         claim(ours, group.collectives);
-        station().enqueueOn(ours, group);
+        scheduler().enqueueOn(ours, group);
       }
     } catch (JcclException e) {
-      throw station().health.fail(e);
+      throw scheduler().health.fail(e);
     } catch (IllegalStateException closedMeanwhile) {
-      throw station().health.fail(Errors.usage(String.valueOf(closedMeanwhile.getMessage())));
+      throw scheduler().health.fail(Errors.usage(String.valueOf(closedMeanwhile.getMessage())));
     } finally {
       group.clear();
     }
@@ -140,7 +142,7 @@ public final class GpuRank implements AutoCloseable {
 
   private void noteOffStream(List<Call> calls) {
     for (int i = 0; i < calls.size(); i++) {
-      Lane lane = station().laneOf(calls.get(i));
+      OrderedCallQueue lane = scheduler().laneOf(calls.get(i));
       lane.lastOffStream = lane.ticketOf(calls.get(i));
     }
   }
@@ -149,10 +151,11 @@ public final class GpuRank implements AutoCloseable {
     if (collectives.isEmpty()) {
       return;
     }
-    CollectiveQueue queue = station().collectives;
-    Claims claims = station().team.claims;
-    claims.claim(queue.place, stream, queue.lane.ticketOf(collectives.getLast()));
-    String reason = claims.clash(queue.place, stream, queue.lane.ticketOf(collectives.getFirst()));
+    CollectiveQueue queue = scheduler().collectives;
+    StreamConflictDetector streamConflicts = scheduler().gpuGroup.streamConflicts;
+    streamConflicts.claim(queue.place, stream, queue.lane.ticketOf(collectives.getLast()));
+    String reason =
+        streamConflicts.clash(queue.place, stream, queue.lane.ticketOf(collectives.getFirst()));
     if (reason != null) {
       throw Errors.usage(reason);
     }
@@ -160,7 +163,7 @@ public final class GpuRank implements AutoCloseable {
 
   /** The number of a collective up to which all that went to the GPU have succeeded. */
   public long succeeded() {
-    Lane lane = station().collectives.lane;
+    OrderedCallQueue lane = scheduler().collectives.lane;
     long finished = lane.status.finished();
     long ticket = lane.hasSucceeded(finished) ? finished : lane.status.failed() - 1;
     return ticket - 1; // a call's ticket is one more than its number
@@ -168,17 +171,17 @@ public final class GpuRank implements AutoCloseable {
 
   /** Whether a call is queued, is running or has failed. Any thread may ask. */
   public boolean hasUnfinishedWork() {
-    return station != null && station().hasUnfinishedCalls();
+    return scheduler != null && scheduler().hasUnfinishedCalls();
   }
 
   /** After a failure: whether a call has not succeeded, or what it sent has not left. */
   public boolean hasLostWork() {
-    return station != null && (hasUnfinishedWork() || !awaitSent());
+    return scheduler != null && (hasUnfinishedWork() || !awaitSent());
   }
 
   /** Gives what finished calls have sent a moment to leave the machine. Returns whether it has. */
   public boolean awaitSent() {
-    return station().wiring.hasSentAll();
+    return scheduler().connections.hasSentAll();
   }
 
   /**
@@ -186,12 +189,12 @@ public final class GpuRank implements AutoCloseable {
    * addresses aborts the rank's kernels.
    */
   public long[] prepareForExit() {
-    return station().isClosed() ? new long[0] : station().prepareForExit();
+    return scheduler().isClosed() ? new long[0] : scheduler().prepareForExit();
   }
 
   /** Follows an enqueued call to its end; one of each lane at a time. */
   public Operation completion(Call call) {
-    return station().laneOf(call).completion;
+    return scheduler().laneOf(call).completion;
   }
 
   /**
@@ -199,15 +202,15 @@ public final class GpuRank implements AutoCloseable {
    * more. For a call on a stream, the stream says when.
    */
   public void halt() {
-    station().lanes.forEach(lane -> lane.await(lane.lastOffStream));
+    scheduler().queues.forEach(lane -> lane.await(lane.lastOffStream));
   }
 
   /** Waits for this rank's calls to finish or fail, then frees what it has. */
   @Override
   public void close() {
-    if (station != null && !station.isClosed()) {
-      station.close();
-      station.team.leave();
+    if (scheduler != null && !scheduler.isClosed()) {
+      scheduler.close();
+      scheduler.gpuGroup.leave();
     }
   }
 }

@@ -1,8 +1,8 @@
 package io.jccl.cuda;
 
-import static io.jccl.cuda.Driver.cuStreamGetId;
-import static io.jccl.cuda.Driver.cuStreamIsCapturing;
-import static io.jccl.cuda.Driver.cuStreamSynchronize;
+import static io.jccl.cuda.CudaDriver.cuStreamGetId;
+import static io.jccl.cuda.CudaDriver.cuStreamIsCapturing;
+import static io.jccl.cuda.CudaDriver.cuStreamSynchronize;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
@@ -20,9 +20,9 @@ import org.jspecify.annotations.Nullable;
  * A stream, and which ranks have enqueued on it.
  *
  * <p>A new stream is <i>private</i>: while nobody has its handle, it holds nothing but one rank's
- * calls. Nothing can tell where those run, so they may wait on the host for the {@link Fuser}. Once
- * the handle is taken, or a second rank's calls must queue behind them, the stream is
- * <i>exposed</i> for good, and each call is launched on it at once.
+ * calls. Nothing can tell where those run, so they may wait on the host for the {@link
+ * FusedLauncher}. Once the handle is taken, or a second rank's calls must queue behind them, the
+ * stream is <i>exposed</i> for good, and each call is launched on it at once.
  */
 final class GpuStream implements CudaStream {
   private static final int NOT_CAPTURING = 0;
@@ -31,7 +31,7 @@ final class GpuStream implements CudaStream {
   static final long PER_THREAD = 2;
 
   /** A rank's latest call on this stream. */
-  private record Use(Lane lane, long ticket) {}
+  private record Use(OrderedCallQueue queue, long ticket) {}
 
   private final GpuDevice device;
   private final long handle;
@@ -47,9 +47,9 @@ final class GpuStream implements CudaStream {
   private final MemorySegment answers = Arena.ofAuto().allocate(JAVA_LONG, 2);
 
   // Guarded by this.
-  private final Tickets<Lane> users = new Tickets<>();
-  private final Set<Station> captured = new HashSet<>();
-  private @Nullable Station lastUser;
+  private final LastSequenceMap<OrderedCallQueue> users = new LastSequenceMap<>();
+  private final Set<GpuScheduler> captured = new HashSet<>();
+  private @Nullable GpuScheduler lastUser;
   private volatile boolean exposed;
 
   GpuStream(GpuDevice device, long handle, boolean owns) {
@@ -96,7 +96,7 @@ final class GpuStream implements CudaStream {
   }
 
   private long fetchId() {
-    return Driver.output(out -> device.call(cuStreamGetId, handle, out));
+    return CudaDriver.output(out -> device.call(cuStreamGetId, handle, out));
   }
 
   /** Whether a launch would be recorded in a graph. Throws if it would spoil another's. */
@@ -105,11 +105,11 @@ final class GpuStream implements CudaStream {
       return false;
     }
     int result = device.invokeOn(handle, cuStreamIsCapturing, handle, answers.address(), 0);
-    if (result == Driver.STREAM_CAPTURE_IMPLICIT) {
+    if (result == CudaDriver.STREAM_CAPTURE_IMPLICIT) {
       throw new IllegalArgumentException(
           this + " waits for a stream that is capturing a CUDA graph; expected that stream");
     }
-    boolean captures = result == Driver.SUCCESS && answers.get(JAVA_INT, 0) != NOT_CAPTURING;
+    boolean captures = result == CudaDriver.SUCCESS && answers.get(JAVA_INT, 0) != NOT_CAPTURING;
     if (!captures && !owns && handle > PER_THREAD) {
       renewId();
     }
@@ -121,7 +121,7 @@ final class GpuStream implements CudaStream {
     Long known = id;
     if (known != null
         && device.invokeOn(handle, cuStreamGetId, handle, answers.address() + 8, 0)
-            == Driver.SUCCESS
+            == CudaDriver.SUCCESS
         && known != answers.get(JAVA_LONG, 8)) {
       id = null;
     }
@@ -129,7 +129,7 @@ final class GpuStream implements CudaStream {
 
   /** Makes later work on this stream wait for what is on another now. */
   void follow(GpuStream earlier) {
-    try (Event event = new Event(earlier.device)) {
+    try (CudaEvent event = new CudaEvent(earlier.device)) {
       event.record(earlier.handle());
       event.holdUp(device, handle());
     }
@@ -140,26 +140,26 @@ final class GpuStream implements CudaStream {
     return handle;
   }
 
-  synchronized void enqueue(Station station, Group group) {
+  synchronized void enqueue(GpuScheduler scheduler, GpuCallGroup group) {
     checkOpen();
-    Lane lane = station.collectives.lane;
-    passTo(station);
-    if (!exposed && !users.contains(lane)) {
-      users.removeIf((user, ticket) -> user.station.isClosed() || user.hasSucceeded(ticket));
+    OrderedCallQueue queue = scheduler.collectives.lane;
+    passTo(scheduler);
+    if (!exposed && !users.contains(queue)) {
+      users.removeIf((user, ticket) -> user.scheduler.isClosed() || user.hasSucceeded(ticket));
     }
-    if (!group.transfers.isEmpty() || !(users.isEmpty() || users.contains(lane))) {
+    if (!group.transfers.isEmpty() || !(users.isEmpty() || users.contains(queue))) {
       expose();
     }
-    station.enqueue(group, exposed ? this : null);
+    scheduler.enqueue(group, exposed ? this : null);
     if (!group.collectives.isEmpty()) {
-      noteUse(lane);
+      noteUse(queue);
     }
     for (int i = 0; i < group.transfers.size(); i++) {
-      noteUse(station.laneOf(group.transfers.get(i)));
+      noteUse(scheduler.laneOf(group.transfers.get(i)));
     }
   }
 
-  private void passTo(Station user) {
+  private void passTo(GpuScheduler user) {
     if (!user.equals(lastUser)) {
       lastUser = user;
       forgetSeenFailures();
@@ -168,20 +168,20 @@ final class GpuStream implements CudaStream {
 
   /** The stream has passed to another communicator, as after a shrink, which is not to blame. */
   synchronized void forgetSeenFailures() {
-    users.removeIf((user, _) -> user.station.health.isSeen());
+    users.removeIf((user, _) -> user.scheduler.health.isSeen());
     captured.removeIf(user -> user.health.isSeen());
-    for (Station station : device.stations) {
-      if (exposed && station.health.isSeen()) {
-        station.lanes.forEach(lane -> lane.noteUse(this, 0));
+    for (GpuScheduler scheduler : device.schedulers) {
+      if (exposed && scheduler.health.isSeen()) {
+        scheduler.queues.forEach(queue -> queue.noteUse(this, 0));
       }
     }
   }
 
-  private void noteUse(Lane lane) {
-    if (!users.contains(lane)) {
-      users.removeIf((user, _) -> user.station.isClosed());
+  private void noteUse(OrderedCallQueue queue) {
+    if (!users.contains(queue)) {
+      users.removeIf((user, _) -> user.scheduler.isClosed());
     }
-    users.put(lane, lane.enqueued());
+    users.put(queue, queue.enqueued());
   }
 
   @Override
@@ -194,36 +194,36 @@ final class GpuStream implements CudaStream {
   private void expose() {
     if (!exposed) {
       device.memory().touchOn(handle);
-      users.forEach((lane, ticket) -> lane.station.collectives.precede(ticket, this));
+      users.forEach((queue, ticket) -> queue.scheduler.collectives.precede(ticket, this));
       exposed = true;
     }
   }
 
   /** Notes that a graph of a rank's calls is likely to be replayed here. */
-  synchronized void noteCapture(Station station) {
-    passTo(station);
-    captured.removeIf(Station::isClosed);
-    captured.add(station);
+  synchronized void noteCapture(GpuScheduler scheduler) {
+    passTo(scheduler);
+    captured.removeIf(GpuScheduler::isClosed);
+    captured.add(scheduler);
   }
 
   @Override
   public void synchronize() {
     List<Use> uses = new ArrayList<>();
-    List<Station> replaying;
+    List<GpuScheduler> replaying;
     synchronized (this) {
       checkOpen();
-      users.forEach((lane, ticket) -> uses.add(new Use(lane, ticket)));
+      users.forEach((queue, ticket) -> uses.add(new Use(queue, ticket)));
       replaying = List.copyOf(captured);
       // The failure of a rank that has closed is thrown this once more.
-      users.removeIf((lane, _) -> lane.station.isClosed());
-      captured.removeIf(Station::isClosed);
+      users.removeIf((queue, _) -> queue.scheduler.isClosed());
+      captured.removeIf(GpuScheduler::isClosed);
       lifetime.tryRetain();
     }
     try {
-      for (Station station : device.stations) { // other wrappers
-        station.lanes.forEach(lane -> uses.add(new Use(lane, lane.latestOn(this))));
+      for (GpuScheduler scheduler : device.schedulers) { // other wrappers
+        scheduler.queues.forEach(queue -> uses.add(new Use(queue, queue.latestOn(this))));
       }
-      uses.removeIf(use -> use.lane.hasSucceeded(use.ticket));
+      uses.removeIf(use -> use.queue.hasSucceeded(use.ticket));
       await(uses, replaying);
     } finally {
       lifetime.release();
@@ -231,24 +231,24 @@ final class GpuStream implements CudaStream {
   }
 
   /** A rank that fails meanwhile lets go of its streams, so its failure must then be thrown. */
-  private void await(List<Use> uses, List<Station> replaying) {
-    List<Station> awaited = new ArrayList<>(replaying);
-    uses.forEach(use -> awaited.add(use.lane.station));
-    awaited.forEach(station -> station.health.countAwaiters(1));
+  private void await(List<Use> uses, List<GpuScheduler> replaying) {
+    List<GpuScheduler> awaited = new ArrayList<>(replaying);
+    uses.forEach(use -> awaited.add(use.queue.scheduler));
+    awaited.forEach(scheduler -> scheduler.health.countAwaiters(1));
     try {
       // The driver would burn a core for as long as a peer is late.
-      uses.forEach(use -> use.lane.await(use.ticket));
+      uses.forEach(use -> use.queue.await(use.ticket));
       device.call(cuStreamSynchronize, handle, 0, 0, 0);
     } finally {
-      awaited.forEach(station -> station.health.countAwaiters(-1));
+      awaited.forEach(scheduler -> scheduler.health.countAwaiters(-1));
     }
-    awaited.forEach(Station::throwIfReleasedUntold);
+    awaited.forEach(GpuScheduler::throwIfReleasedUntold);
     for (Use use : uses) {
-      if (!use.lane.hasSucceeded(use.ticket)) {
-        use.lane.station.throwFailure();
+      if (!use.queue.hasSucceeded(use.ticket)) {
+        use.queue.scheduler.throwFailure();
       }
     }
-    replaying.stream().filter(Station::hasUnfinishedCalls).forEach(Station::throwFailure);
+    replaying.stream().filter(GpuScheduler::hasUnfinishedCalls).forEach(GpuScheduler::throwFailure);
   }
 
   @Override

@@ -3,10 +3,10 @@ package io.jccl.cuda;
 import io.jccl.DataType;
 import io.jccl.call.ReduceOpKind;
 import io.jccl.os.Errors;
-import io.jccl.program.Cell;
-import io.jccl.program.Place;
-import io.jccl.program.Port;
+import io.jccl.program.FifoAccess;
+import io.jccl.program.Operand;
 import io.jccl.program.Program;
+import io.jccl.program.ReduceCopy;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.charset.StandardCharsets;
@@ -60,24 +60,24 @@ public final class KernelSource {
     define("ONE_SHOT_CALLS", ONE_SHOT_CALLS);
     define("INLINE_JOBS", INLINE_JOBS);
     define("MAX_WORKERS", MAX_WORKERS);
-    define("STATUS_BYTES", Status.BYTES);
-    define("BOX_BYTES", Box.BYTES);
-    define("END_BYTES", End.BYTES);
-    define("JOB_BYTES", Job.BYTES);
-    define("LOAN_SHIFT", Loans.SHIFT);
+    define("STATUS_BYTES", KernelStatus.BYTES);
+    define("BOX_BYTES", FifoControlBlock.BYTES);
+    define("END_BYTES", FifoEndpoint.BYTES);
+    define("JOB_BYTES", KernelWork.BYTES);
+    define("LOAN_SHIFT", IpcRegistry.SHIFT);
     define("SLOTS", Program.SLOTS);
     define("LAPS_IN_A_WAVE", Program.LAPS_IN_A_WAVE);
     define("HOLD_SECONDS", AbortWord.HOLD_SECONDS);
-    define("MODE_SCALES", Cell.SCALES);
-    define("MODE_DIVIDES", Cell.DIVIDES);
-    for (Request.Form form : Request.Form.values()) {
+    define("MODE_SCALES", ReduceCopy.SCALES);
+    define("MODE_DIVIDES", ReduceCopy.DIVIDES);
+    for (KernelCallArgs.Form form : KernelCallArgs.Form.values()) {
       define("FORM_" + form, form.bitIf(true));
     }
     defineAll("ABORT_", AbortWord.State.values());
     defineAll("TYPE_", DataType.values());
     defineAll("OP_", ReduceOpKind.values());
-    defineAll("ROLE_", Port.Role.values());
-    defineAll("AREA_", Place.Area.values());
+    defineAll("ROLE_", FifoAccess.Role.values());
+    defineAll("AREA_", Operand.Area.values());
   }
 
   byte[] compile(Nvrtc compiler) {

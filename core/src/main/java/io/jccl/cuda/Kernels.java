@@ -1,7 +1,7 @@
 package io.jccl.cuda;
 
-import static io.jccl.cuda.Driver.cuModuleGetFunction;
-import static io.jccl.cuda.Driver.cuModuleLoadData;
+import static io.jccl.cuda.CudaDriver.cuModuleGetFunction;
+import static io.jccl.cuda.CudaDriver.cuModuleLoadData;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import io.jccl.JcclException;
@@ -22,7 +22,7 @@ record Kernels(
     long guard,
     long probe) {
   static Kernels load(GpuDevice device, Settings settings) {
-    int cuda = Driver.majorVersion();
+    int cuda = CudaDriver.majorVersion();
     KernelSource source = new KernelSource(device.architecture());
     Path folder =
         settings
@@ -33,7 +33,7 @@ record Kernels(
             folder, "cuda" + cuda + "-" + source.digest(), () -> source.compile(compiler(cuda)));
     try (Arena arena = Arena.ofConfined()) {
       long address = arena.allocateFrom(JAVA_BYTE, image).address();
-      long module = Driver.output(out -> device.call(cuModuleLoadData, out, address, 0, 0));
+      long module = CudaDriver.output(out -> device.call(cuModuleLoadData, out, address, 0, 0));
       return new Kernels(
           function(device, module, "oneShot"),
           function(device, module, "twoShot"),
@@ -51,13 +51,13 @@ record Kernels(
   private static long function(GpuDevice device, long module, String name) {
     try (Arena arena = Arena.ofConfined()) {
       long text = arena.allocateFrom(name).address();
-      return Driver.output(out -> device.call(cuModuleGetFunction, out, module, text, 0));
+      return CudaDriver.output(out -> device.call(cuModuleGetFunction, out, module, text, 0));
     }
   }
 
   private static Nvrtc compiler(int cuda) {
-    Installation found = Installation.find().orElseThrow();
-    Installation.Release nvrtc = found.nvrtc().orElseThrow(Kernels::noCompiler).release();
+    CudaInstallation found = CudaInstallation.find().orElseThrow();
+    CudaInstallation.Release nvrtc = found.nvrtc().orElseThrow(Kernels::noCompiler).release();
     if (nvrtc.major() > cuda) {
       throw Errors.cuda(
           ("NVRTC is of CUDA %s, but the driver only runs CUDA %s; update the driver, or install"

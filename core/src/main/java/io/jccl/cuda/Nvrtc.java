@@ -31,10 +31,10 @@ final class Nvrtc {
 
   /** The newest NVRTC whose output a driver of this major version can load. */
   static Optional<Nvrtc> find(int driverMajor) {
-    List<Path> folders = LibraryFolders.of(System.getenv());
+    List<Path> folders = CudaLibraryLocator.of(System.getenv());
     for (int major = Math.min(driverMajor, NEWEST_MAJOR); major >= OLDEST_MAJOR; major--) {
       String name = "libnvrtc.so." + major;
-      Optional<SymbolLookup> found = Native.library(name);
+      Optional<SymbolLookup> found = NativeCalls.library(name);
       for (Path folder : folders) {
         found = found.or(() -> loadFrom(folder, name));
       }
@@ -47,11 +47,11 @@ final class Nvrtc {
 
   /** NVRTC opens its built-ins by name, which outside the loader's path only works once loaded. */
   private static Optional<SymbolLookup> loadFrom(Path folder, String name) {
-    Optional<SymbolLookup> found = Native.library(folder.resolve(name).toString());
+    Optional<SymbolLookup> found = NativeCalls.library(folder.resolve(name).toString());
     if (found.isPresent()) {
       try (DirectoryStream<Path> files =
           Files.newDirectoryStream(folder, "libnvrtc-builtins.so.*")) {
-        files.forEach(file -> Native.library(file.toString()));
+        files.forEach(file -> NativeCalls.library(file.toString()));
       } catch (IOException e) {
         return Optional.empty();
       }
@@ -61,7 +61,7 @@ final class Nvrtc {
 
   /** Whether it compiles for a compute capability, such as 90. */
   boolean knows(int architecture) {
-    int count = (int) Driver.output(out -> call("nvrtcGetNumSupportedArchs", out));
+    int count = (int) CudaDriver.output(out -> call("nvrtcGetNumSupportedArchs", out));
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment known = arena.allocate(ValueLayout.JAVA_INT, count);
       call("nvrtcGetSupportedArchs", known.address());
@@ -99,7 +99,7 @@ final class Nvrtc {
   private byte[] fetch(String getter, long program) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment bytes =
-          arena.allocate(Driver.output(size -> call(getter + "Size", program, size)));
+          arena.allocate(CudaDriver.output(size -> call(getter + "Size", program, size)));
       call(getter, program, bytes.address());
       return bytes.toArray(JAVA_BYTE);
     }
@@ -124,6 +124,6 @@ final class Nvrtc {
 
   private int invoke(String name, long... arguments) {
     long[] all = Arrays.copyOf(arguments, 6);
-    return Native.call(function(name), all[0], all[1], all[2], all[3], all[4], all[5]);
+    return NativeCalls.call(function(name), all[0], all[1], all[2], all[3], all[4], all[5]);
   }
 }

@@ -18,7 +18,7 @@ final class StreamGuards {
   private final AbortWord abortWord;
 
   /** For each kernel, the word in which it says that it has ended. Guarded by this. */
-  private final List<Window> running = new ArrayList<>();
+  private final List<DeviceRegion> running = new ArrayList<>();
 
   private boolean closed; // guarded by this
 
@@ -29,8 +29,8 @@ final class StreamGuards {
   }
 
   /** Makes later work on a stream wait for a call, and holds it if the call fails. */
-  void launch(Lane lane, long ticket, long stream) {
-    Window hasEnded = Pinned.take(device, Long.BYTES);
+  void launch(OrderedCallQueue queue, long ticket, long stream) {
+    DeviceRegion hasEnded = PinnedMemoryPool.take(device, Long.BYTES);
     synchronized (this) {
       if (closed) {
         hasEnded.close();
@@ -39,9 +39,9 @@ final class StreamGuards {
       running.add(hasEnded);
     }
     try {
-      lane.delay(stream, Math.min(ticket, lane.launched()));
-      Launchpad pad = new Launchpad(device, ARGUMENT_BYTES);
-      long[] fields = {lane.status.address(), abortWord.address(), ticket, hasEnded.address};
+      queue.delay(stream, Math.min(ticket, queue.launched()));
+      KernelLauncher pad = new KernelLauncher(device, ARGUMENT_BYTES);
+      long[] fields = {queue.status.address(), abortWord.address(), ticket, hasEnded.address};
       for (int i = 0; i < fields.length; i++) {
         pad.argument.setAtIndex(JAVA_LONG, i, fields[i]);
       }

@@ -14,27 +14,27 @@ final class TransferQueue implements AutoCloseable {
   /** A stream of ours, and the calls that may still be on it. */
   private static final class Track {
     final long stream;
-    final Tickets<Lane> calls = new Tickets<>();
+    final LastSequenceMap<OrderedCallQueue> calls = new LastSequenceMap<>();
 
     Track(long stream) {
       this.stream = stream;
     }
 
     /** Whether nothing but calls of this lane, if any, can be on it. */
-    boolean isClearFor(@Nullable Lane own) {
+    boolean isClearFor(@Nullable OrderedCallQueue own) {
       return calls.allMatch(own, (lane, ticket) -> lane.status.finished() >= ticket);
     }
   }
 
-  private final Station station;
-  private final RelayLauncher relay;
+  private final GpuScheduler scheduler;
+  private final ProgramLauncher relay;
   private final List<Track> tracks = new ArrayList<>();
   private final List<Call> idle = new ArrayList<>();
   private final List<Call> behind = new ArrayList<>();
   private final List<Call> single = new ArrayList<>();
 
-  TransferQueue(Station station, RelayLauncher relay) {
-    this.station = station;
+  TransferQueue(GpuScheduler scheduler, ProgramLauncher relay) {
+    this.scheduler = scheduler;
     this.relay = relay;
   }
 
@@ -43,7 +43,7 @@ final class TransferQueue implements AutoCloseable {
     idle.clear();
     behind.clear();
     for (int i = 0; i < calls.size(); i++) {
-      Lane lane = station.laneOf(calls.get(i));
+      OrderedCallQueue lane = scheduler.laneOf(calls.get(i));
       // A lane may fall idle meanwhile, but its calls must keep their order.
       (lane.isBusy() || isBehind(lane) ? behind : idle).add(calls.get(i));
     }
@@ -51,33 +51,33 @@ final class TransferQueue implements AutoCloseable {
     for (int i = 0; i < behind.size(); i++) {
       single.clear();
       single.add(behind.get(i));
-      launchOnTrack(single, station.laneOf(behind.get(i)));
+      launchOnTrack(single, scheduler.laneOf(behind.get(i)));
     }
   }
 
-  private boolean isBehind(Lane lane) {
+  private boolean isBehind(OrderedCallQueue lane) {
     for (int i = behind.size() - 1; i >= 0; i--) {
-      if (station.laneOf(behind.get(i)).equals(lane)) {
+      if (scheduler.laneOf(behind.get(i)).equals(lane)) {
         return true;
       }
     }
     return false;
   }
 
-  private void launchOnTrack(List<Call> calls, @Nullable Lane busy) {
+  private void launchOnTrack(List<Call> calls, @Nullable OrderedCallQueue busy) {
     if (calls.isEmpty()) {
       return;
     }
     Track track = trackFor(busy);
     launch(calls, -track.stream, track.stream);
     for (int i = 0; i < calls.size(); i++) {
-      Lane lane = station.laneOf(calls.get(i));
+      OrderedCallQueue lane = scheduler.laneOf(calls.get(i));
       track.calls.put(lane, lane.enqueued());
     }
   }
 
   /** A busy lane stays where it is, if it is alone there. */
-  private Track trackFor(@Nullable Lane busy) {
+  private Track trackFor(@Nullable OrderedCallQueue busy) {
     Track clear = null;
     for (int i = tracks.size() - 1; i >= 0; i--) {
       Track track = tracks.get(i);
@@ -89,7 +89,7 @@ final class TransferQueue implements AutoCloseable {
       }
     }
     if (clear == null) {
-      clear = new Track(station.device.createStream());
+      clear = new Track(scheduler.device.createStream());
       tracks.add(clear);
     }
     return clear;
@@ -99,33 +99,33 @@ final class TransferQueue implements AutoCloseable {
   void enqueue(List<Call> calls, GpuStream stream, long handle) {
     launch(calls, stream.id(), handle);
     for (int i = 0; i < calls.size(); i++) {
-      Lane lane = station.laneOf(calls.get(i));
+      OrderedCallQueue lane = scheduler.laneOf(calls.get(i));
       lane.noteUse(stream, lane.enqueued());
     }
   }
 
   /** Records calls in the graph that a stream is capturing. */
   void capture(List<Call> calls, long stream) {
-    calls.forEach(call -> relay.jobs.addTransfer(call, 0, station.laneOf(call).index));
+    calls.forEach(call -> relay.workList.addTransfer(call, 0, scheduler.laneOf(call).index));
     relay.launch(stream);
   }
 
   private void launch(List<Call> calls, long queue, long stream) {
     for (int i = 0; i < calls.size(); i++) {
       Call call = calls.get(i);
-      Lane lane = station.laneOf(call);
+      OrderedCallQueue lane = scheduler.laneOf(call);
       lane.moveTo(queue, stream);
-      relay.jobs.addTransfer(call, lane.admit(call), lane.index);
+      relay.workList.addTransfer(call, lane.admit(call), lane.index);
     }
     relay.launch(stream);
     for (int i = 0; i < calls.size(); i++) {
-      Lane lane = station.laneOf(calls.get(i));
+      OrderedCallQueue lane = scheduler.laneOf(calls.get(i));
       lane.noteLaunch(lane.enqueued());
     }
   }
 
   @Override
   public void close() {
-    tracks.forEach(track -> station.device.destroyStream(track.stream));
+    tracks.forEach(track -> scheduler.device.destroyStream(track.stream));
   }
 }

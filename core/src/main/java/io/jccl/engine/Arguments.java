@@ -7,7 +7,7 @@ import io.jccl.call.Call;
 import io.jccl.call.CallKind;
 import io.jccl.call.ReduceOpKind;
 import io.jccl.cuda.GpuRank;
-import io.jccl.cuda.Interop;
+import io.jccl.cuda.NcclInterop;
 import io.jccl.memory.AbstractBuffer;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -157,7 +157,7 @@ final class Arguments {
 
   private static void fillScalar(Call call, ReduceOp op) {
     call.scalar = op.scalar();
-    if (Interop.isInMemory(call.scalar)) {
+    if (NcclInterop.isInMemory(call.scalar)) {
       if (!call.onGpu) {
         throw wrong(call.kind, "op has its scalar in GPU memory; expected buffers there too");
       }

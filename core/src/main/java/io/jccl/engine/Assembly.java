@@ -3,7 +3,7 @@ package io.jccl.engine;
 import io.jccl.Communicator;
 import io.jccl.CudaDevice;
 import io.jccl.call.Timeout;
-import io.jccl.cuda.Applicant;
+import io.jccl.cuda.GpuInitContext;
 import io.jccl.cuda.GpuRank;
 import io.jccl.health.FailureDetector;
 import io.jccl.os.Errors;
@@ -43,12 +43,12 @@ final class Assembly {
         IntStream.range(0, size).mapToObj(r -> health(members.get(r), peers.get(r))).toList();
     List<GpuRank> gpus;
     try {
-      List<Applicant> applicants =
+      List<GpuInitContext> contexts =
           IntStream.range(0, size)
               .boxed()
-              .flatMap(r -> applicant(members.get(r), peers.get(r), health.get(r)).stream())
+              .flatMap(r -> context(members.get(r), peers.get(r), health.get(r)).stream())
               .toList();
-      gpus = devices.isEmpty() ? List.of() : GpuRank.connectThreads(applicants);
+      gpus = devices.isEmpty() ? List.of() : GpuRank.connectThreads(contexts);
     } catch (RuntimeException e) {
       peers.forEach(Peers::close);
       throw e;
@@ -73,30 +73,30 @@ final class Assembly {
   /** One rank of a communicator that spans processes or machines. It takes over the peers. */
   static Communicator of(Membership membership, Peers peers) {
     FailureDetector health = health(membership, peers);
-    Applicant applicant = applicant(membership, peers, health).orElse(null);
+    GpuInitContext context = context(membership, peers, health).orElse(null);
     Rank rank;
     try {
       checkPlans(membership, peers.layout(), peers.legacy(0));
       honourFiles(membership, peers.rank(), peers.legacy(0));
-      rank = new Rank(membership, peers, health, applicant == null ? null : new GpuRank());
+      rank = new Rank(membership, peers, health, context == null ? null : new GpuRank());
     } catch (RuntimeException e) {
       try (peers) {
         health.fail(Errors.usage(String.valueOf(e.getMessage()))); // which tells the others
       }
       throw e;
     }
-    if (applicant == null) {
+    if (context == null) {
       Reducer.warmUp();
     }
-    return rank.open(applicant);
+    return rank.open(context);
   }
 
-  private static Optional<Applicant> applicant(
+  private static Optional<GpuInitContext> context(
       Membership member, Peers peers, FailureDetector health) {
     return member
         .config()
         .device()
-        .map(device -> new Applicant(device, peers, health, member.settings(), member.log()));
+        .map(device -> new GpuInitContext(device, peers, health, member.settings(), member.log()));
   }
 
   /** A tuning file is for the whole job, so the shape of what is made of it need not fit. */

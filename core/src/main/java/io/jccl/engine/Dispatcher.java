@@ -6,9 +6,9 @@ import io.jccl.CudaStream;
 import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
-import io.jccl.cuda.Courier;
+import io.jccl.cuda.BootstrapExchange;
+import io.jccl.cuda.GpuCallGroup;
 import io.jccl.cuda.GpuRank;
-import io.jccl.cuda.Group;
 import io.jccl.health.FailureDetector;
 import io.jccl.host.HostContext;
 import io.jccl.memory.HostBuffer;
@@ -36,7 +36,7 @@ final class Dispatcher {
   private final Numbering numbering;
   private final Agenda agenda;
   private final Monitor monitor;
-  private final Group onGpu = new Group();
+  private final GpuCallGroup onGpu = new GpuCallGroup();
 
   /** Sends to this rank itself, less its receives from itself. */
   private long unmatchedSelfSends;
@@ -146,7 +146,7 @@ final class Dispatcher {
   }
 
   /** For what ranks tell each other before their first call. */
-  Courier courier(Peers peers) {
+  BootstrapExchange exchange(Peers peers) {
     return new Prelude(peers, health, host);
   }
 

@@ -9,7 +9,7 @@ import io.jccl.call.CallKind;
 import io.jccl.call.CallSignature;
 import io.jccl.call.Operation;
 import io.jccl.call.TimeoutMessages;
-import io.jccl.cuda.Courier;
+import io.jccl.cuda.BootstrapExchange;
 import io.jccl.health.FailureDetector;
 import io.jccl.os.Errors;
 import io.jccl.peers.Peers;
@@ -26,7 +26,7 @@ import org.jspecify.annotations.Nullable;
  * Collectives on the host that come before a rank's first call. They all have the number 0 and are
  * in no diary, so that the user's calls count from 1.
  */
-final class Prelude implements Courier {
+final class Prelude implements BootstrapExchange {
   private final Peers peers;
   private final FailureDetector health;
   private final HostOperations host;

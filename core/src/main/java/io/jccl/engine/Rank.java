@@ -15,7 +15,7 @@ import io.jccl.Work;
 import io.jccl.call.CallKind;
 import io.jccl.call.Timeout;
 import io.jccl.communicator.InitLog;
-import io.jccl.cuda.Applicant;
+import io.jccl.cuda.GpuInitContext;
 import io.jccl.cuda.GpuRank;
 import io.jccl.diagnosis.FlightRecorder;
 import io.jccl.diagnosis.Rehearsal;
@@ -79,10 +79,10 @@ public final class Rank extends Front implements Communicator {
   }
 
   /** Ends the set-up, of which a GPU side that is not yet connected is the last part. */
-  Rank open(@Nullable Applicant unconnected) {
+  Rank open(@Nullable GpuInitContext unconnected) {
     if (unconnected != null) {
       try {
-        requireNonNull(gpu).connect(unconnected, dispatcher.courier(peers));
+        requireNonNull(gpu).connect(unconnected, dispatcher.exchange(peers));
       } catch (RuntimeException e) {
         // The others wait for this rank, and must be told.
         health.fail(

@@ -1,13 +1,13 @@
 package io.jccl.program;
 
-import io.jccl.program.Port.Role;
+import io.jccl.program.FifoAccess.Role;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * What one rank's kernel does in a call, as data. The call's bytes are {@linkplain Cut cut} into
- * laps, and the kernel goes through the steps for a <i>wave</i> of a few laps at a time.
+ * What one rank's kernel does in a call, as data. The call's bytes are {@linkplain ChunkLayout cut}
+ * into laps, and the kernel goes through the steps for a <i>wave</i> of a few laps at a time.
  *
  * <p>A FIFO holds two waves, so a rank can send one while its peer is still at the last.
  */
@@ -18,14 +18,14 @@ public final class Program {
   /** The words that come before the first step. */
   private static final int PREAMBLE = 2;
 
-  private final List<Step> steps;
+  private final List<ProgramStep> steps;
   private final int[] starts;
   private final int[] words;
 
   /** Adds a step that waits for the borrowers, if any step lends. */
-  Program(List<Step> given) {
+  Program(List<ProgramStep> given) {
     steps = new ArrayList<>(given);
-    Step drain = new Step(true);
+    ProgramStep drain = new ProgramStep(true);
     given.stream()
         .flatMap(step -> step.ports.stream())
         .filter(port -> port.role() == Role.LEND)
@@ -44,7 +44,7 @@ public final class Program {
   }
 
   /** Not to be changed. */
-  public List<Step> steps() {
+  public List<ProgramStep> steps() {
     return steps;
   }
 
@@ -62,28 +62,28 @@ public final class Program {
     return steps.stream()
         .flatMap(step -> step.cells.stream())
         .flatMap(cell -> cell.targets().stream())
-        .filter(place -> place.area() == Place.Area.SCRATCH)
-        .mapToInt(place -> place.index() + 1)
+        .filter(operand -> operand.area() == Operand.Area.SCRATCH)
+        .mapToInt(operand -> operand.index() + 1)
         .max()
         .orElse(0);
   }
 
-  private static int[] encode(Step step) {
+  private static int[] encode(ProgramStep step) {
     IntStream.Builder out = IntStream.builder();
     out.add(0).add(step.isOnce() ? 1 : 0).add(step.ports.size()).add(step.cells.size());
     step.ports.forEach(
         port -> out.add(port.end() << 2 | port.role().ordinal()).add(port.argument()));
-    for (Cell cell : step.cells) {
+    for (ReduceCopy cell : step.cells) {
       out.add(cell.mode()).add(cell.block()).add(cell.sources().size()).add(cell.targets().size());
-      cell.sources().forEach(place -> out.add(encode(place)));
-      cell.targets().forEach(place -> out.add(encode(place)));
+      cell.sources().forEach(operand -> out.add(encode(operand)));
+      cell.targets().forEach(operand -> out.add(encode(operand)));
     }
     int[] words = out.build().toArray();
     words[0] = words.length;
     return words;
   }
 
-  private static int encode(Place place) {
-    return place.index() << 8 | place.port() << 2 | place.area().ordinal();
+  private static int encode(Operand operand) {
+    return operand.index() << 8 | operand.port() << 2 | operand.area().ordinal();
   }
 }

@@ -23,7 +23,8 @@ import org.junit.jupiter.params.provider.ValueSource;
 /** Every kernel gives the reference's bits, and writes nothing but its output. */
 @ExtendWith(NeedsGpu.class)
 class GpuArithmeticTest {
-  private static final List<Way> KERNEL_WAYS = List.of(Way.PRIVATE_STREAM, Way.EXPOSED_STREAM);
+  private static final List<CallMode> KERNEL_WAYS =
+      List.of(CallMode.PRIVATE_STREAM, CallMode.EXPOSED_STREAM);
   private static final int MARGIN = 32;
 
   private static final double[] SPECIAL = {
@@ -51,8 +52,8 @@ class GpuArithmeticTest {
   @ParameterizedTest
   @ValueSource(ints = {1, 2, 3, 4, 8})
   void everyTypeAndOp(int ranks) {
-    try (Crew fused = new Crew(ranks, Way.PRIVATE_STREAM);
-        Crew apart = new Crew(ranks, Way.EXPOSED_STREAM)) {
+    try (GpuRanks fused = new GpuRanks(ranks, CallMode.PRIVATE_STREAM);
+        GpuRanks apart = new GpuRanks(ranks, CallMode.EXPOSED_STREAM)) {
       for (DataType type : DataType.values()) {
         for (ReduceOpKind op : ReduceOpKind.values()) {
           for (int bytes : new int[] {2008, 9016}) { // one-shot and two-shot
@@ -81,7 +82,7 @@ class GpuArithmeticTest {
         second.putShort((short) (i + random.nextInt(2048)));
       }
     }
-    try (Crew crew = new Crew(2, Way.PRIVATE_STREAM)) {
+    try (GpuRanks crew = new GpuRanks(2, CallMode.PRIVATE_STREAM)) {
       for (ReduceOpKind op : ReduceOpKind.values()) {
         check(crew, caseOf(type, op, List.of(inputs)), _ -> 0, false);
       }
@@ -92,8 +93,8 @@ class GpuArithmeticTest {
   @EnumSource(names = {"UINT8", "BFLOAT16", "FLOAT32", "INT64"})
   void anyCountAndAlignment(DataType type) {
     int limit = KernelSource.ONE_SHOT_BYTES / type.byteSize();
-    for (Way way : KERNEL_WAYS) {
-      try (Crew crew = new Crew(3, way)) {
+    for (CallMode mode : KERNEL_WAYS) {
+      try (GpuRanks crew = new GpuRanks(3, mode)) {
         for (int count : new int[] {0, 1, 2, 15, 17, 513, limit - 1, limit, limit + 1, 40_001}) {
           Case sample = sample(type, ReduceOpKind.SUM, 3, count);
           for (boolean inPlace : new boolean[] {false, true}) {
@@ -108,9 +109,9 @@ class GpuArithmeticTest {
 
   @ParameterizedTest
   @EnumSource
-  void longInputs(Way way) {
+  void longInputs(CallMode mode) {
     Case sample = sample(DataType.INT32, ReduceOpKind.SUM, 3, 3_000_003);
-    try (Crew crew = new Crew(3, way)) {
+    try (GpuRanks crew = new GpuRanks(3, mode)) {
       check(crew, sample, _ -> 0, false);
       check(crew, sample, _ -> 3, true);
       check(crew, sample, rank -> rank, false);
@@ -119,8 +120,8 @@ class GpuArithmeticTest {
 
   @ParameterizedTest
   @EnumSource
-  void theMostRanks(Way way) {
-    try (Crew crew = new Crew(KernelSource.MAX_RANKS, way)) {
+  void theMostRanks(CallMode mode) {
+    try (GpuRanks crew = new GpuRanks(KernelSource.MAX_RANKS, mode)) {
       for (int count : new int[] {5, 20_001}) {
         check(crew, sample(DataType.FLOAT32, ReduceOpKind.AVG, crew.size(), count), _ -> 0, false);
       }
@@ -128,7 +129,7 @@ class GpuArithmeticTest {
   }
 
   /** Runs a case on buffers that start {@code offsets} elements after an aligned address. */
-  private void check(Crew crew, Case sample, IntUnaryOperator offsets, boolean inPlace) {
+  private void check(GpuRanks crew, Case sample, IntUnaryOperator offsets, boolean inPlace) {
     int size = sample.type.byteSize();
     int count = sample.result.length / size;
     List<Buffer> rooms = new ArrayList<>();
@@ -140,7 +141,7 @@ class GpuArithmeticTest {
       Arrays.fill(image, (byte) 0x5a);
       System.arraycopy(sample.inputs.get(rank), 0, image, sendAt * size, count * size);
       Buffer room = crew.rank(rank).allocate(sample.type, image.length / size);
-      Crew.write(image, room);
+      GpuRanks.write(image, room);
       rooms.add(room);
       System.arraycopy(sample.result, 0, image, recvAt * size, count * size);
       expected.add(image);
@@ -149,7 +150,7 @@ class GpuArithmeticTest {
     }
     for (int rank = 0; rank < crew.size(); rank++) {
       crew.finish(rank);
-      assertThat(Arrays.mismatch(Crew.bytes(rooms.get(rank)), expected.get(rank)))
+      assertThat(Arrays.mismatch(GpuRanks.bytes(rooms.get(rank)), expected.get(rank)))
           .as("first wrong byte of %s of %d x %s on rank %d", sample.op, count, sample.type, rank)
           .isEqualTo(-1);
       rooms.get(rank).close();

@@ -45,7 +45,7 @@ class GpuCollectivesTest {
     "aa,NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1"
   })
   void everyCall(String layout, String settings) {
-    Drill.run(layout, settings, drill -> drill.everything(0, 1, 777, LONG));
+    HostComparison.run(layout, settings, comparison -> comparison.everything(0, 1, 777, LONG));
   }
 
   @ParameterizedTest(name = "{0} {1}")
@@ -57,11 +57,11 @@ class GpuCollectivesTest {
     "aab,JCCL_DETERMINISTIC=1"
   })
   void theSameAlgorithmGivesTheHostsBits(String layout, String settings) {
-    Drill.run(
+    HostComparison.run(
         layout,
         settings,
-        drill -> {
-          drill.rounding = true;
+        comparison -> {
+          comparison.rounding = true;
           List<ReduceOp> ops =
               List.of(
                   ReduceOp.SUM,
@@ -72,10 +72,10 @@ class GpuCollectivesTest {
                   ReduceOp.preMulSum(3));
           for (DataType type : DataType.values()) {
             for (ReduceOp op : ops) {
-              drill.type = type;
-              drill.op = op;
+              comparison.type = type;
+              comparison.op = op;
               if (!NeedsGpu.isEmulated() || (type.ordinal() + ops.indexOf(op)) % 4 == 0) {
-                drill.reductions(NeedsGpu.isEmulated() ? 1501 : 150_001);
+                comparison.reductions(NeedsGpu.isEmulated() ? 1501 : 150_001);
               }
             }
           }
@@ -85,15 +85,15 @@ class GpuCollectivesTest {
   @ParameterizedTest
   @ValueSource(strings = {"", "NCCL_P2P_DISABLE=1"})
   void aLongGroupOfSmallCalls(String settings) {
-    Drill.run(
+    HostComparison.run(
         "aa",
         settings,
-        drill -> {
+        comparison -> {
           for (int way = 0; way < 6; way++) {
             if (way == 3) {
-              drill.transfers(1); // which exposes the stream
+              comparison.transfers(1); // which exposes the stream
             }
-            drill.compare(
+            comparison.compare(
                 "40 sums",
                 (on, b) ->
                     on.group(
@@ -109,7 +109,7 @@ class GpuCollectivesTest {
 
   @Test
   void transfersThatWaitBehindEachOtherAreACircle() {
-    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM, Duration.ofSeconds(4))) {
+    try (GpuRanks crew = new GpuRanks(2, CallMode.EXPOSED_STREAM, Duration.ofSeconds(4))) {
       List<Buffer> data = crew.numbered(100_000);
       List<String> warnings = new CopyOnWriteArrayList<>();
       for (int rank = 0; rank < 2; rank++) {
@@ -127,7 +127,7 @@ class GpuCollectivesTest {
   @Test
   void receivesThatWaitLeaveRoomForTheirSenders() {
     int count = NeedsGpu.isEmulated() ? 50_000 : 1_000_000;
-    try (Crew crew = new Crew(4, Way.SUBMIT)) {
+    try (GpuRanks crew = new GpuRanks(4, CallMode.SUBMIT)) {
       List<Buffer> out = crew.numbered(count);
       List<Buffer> in = new ArrayList<>();
       List<Work> pending = new ArrayList<>();
@@ -143,7 +143,7 @@ class GpuCollectivesTest {
         int rank = (i + 1 + i / 4) % 4;
         crew.rank(rank).send(out.get(rank), i % 4);
         pending.get(i).await();
-        assertThat(Crew.distinctInts(in.get(i))).containsExactly(rank + 1);
+        assertThat(GpuRanks.distinctInts(in.get(i))).containsExactly(rank + 1);
       }
     }
   }
@@ -155,7 +155,7 @@ class GpuCollectivesTest {
         Communicator.initAll(
             layout
                 .chars()
-                .mapToObj(host -> Drill.config(0, "NCCL_HOSTID=" + (char) host))
+                .mapToObj(host -> HostComparison.config(0, "NCCL_HOSTID=" + (char) host))
                 .toList());
     Ranks.each(
         Thread.ofPlatform(),
@@ -173,7 +173,7 @@ class GpuCollectivesTest {
               comm.send(out, peer);
               first.await();
               second.await();
-              assertThat(Crew.distinctInts(in)).containsExactly(15);
+              assertThat(GpuRanks.distinctInts(in)).containsExactly(15);
             }));
   }
 }

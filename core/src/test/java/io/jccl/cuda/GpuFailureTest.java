@@ -2,7 +2,7 @@ package io.jccl.cuda;
 
 import static io.jccl.ReduceOp.MAX;
 import static io.jccl.ReduceOp.SUM;
-import static io.jccl.cuda.Crew.distinctInts;
+import static io.jccl.cuda.GpuRanks.distinctInts;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
@@ -33,10 +33,10 @@ class GpuFailureTest {
 
   @AfterEach
   void theGpuStillWorksAndNoThreadIsLeft() {
-    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
-      List<Buffer> data = crew.numbered(10);
-      crew.forEachRank(rank -> crew.startSum(rank, data.get(rank)));
-      crew.finish(0);
+    try (GpuRanks ranks = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
+      List<Buffer> data = ranks.numbered(10);
+      ranks.forEachRank(rank -> ranks.startSum(rank, data.get(rank)));
+      ranks.finish(0);
       assertThat(distinctInts(data.get(0))).containsExactly(3);
     }
     assertThat(Thread.getAllStackTraces().keySet())
@@ -45,14 +45,14 @@ class GpuFailureTest {
 
   @ParameterizedTest
   @EnumSource
-  void unequalCountsFailEveryRankAndTouchNothing(Way way) {
+  void unequalCountsFailEveryRankAndTouchNothing(CallMode mode) {
     int[][] pairs = {{1000, 1001}, {0, 1}, {10, 100_000}, {3_000_000, 10}, {3_000_000, 100_000}};
     for (int[] counts : pairs) {
-      try (Crew crew = new Crew(3, way)) {
-        List<Buffer> data = crew.numbered(Math.max(counts[0], counts[1]));
-        crew.forEachRank(rank -> crew.startSum(rank, data.get(rank).slice(0, counts[rank / 2])));
+      try (GpuRanks ranks = new GpuRanks(3, mode)) {
+        List<Buffer> data = ranks.numbered(Math.max(counts[0], counts[1]));
+        ranks.forEachRank(rank -> ranks.startSum(rank, data.get(rank).slice(0, counts[rank / 2])));
         for (int rank = 0; rank < 3; rank++) {
-          assertFails(crew, rank, MismatchException.class, counts[0] + " x", counts[1] + " x");
+          assertFails(ranks, rank, MismatchException.class, counts[0] + " x", counts[1] + " x");
           assertThat(distinctInts(data.get(rank))).containsExactly(rank + 1);
         }
       }
@@ -61,38 +61,38 @@ class GpuFailureTest {
 
   @ParameterizedTest
   @EnumSource
-  void unequalOpsFailEveryRank(Way way) {
-    try (Crew crew = new Crew(2, way)) {
-      List<Buffer> data = crew.numbered(10);
-      crew.startSum(0, data.get(0));
-      crew.start(1, c -> c.allReduce(data.get(1), data.get(1), MAX));
-      crew.forEachRank(rank -> assertFails(crew, rank, MismatchException.class, "SUM", "MAX"));
+  void unequalOpsFailEveryRank(CallMode mode) {
+    try (GpuRanks ranks = new GpuRanks(2, mode)) {
+      List<Buffer> data = ranks.numbered(10);
+      ranks.startSum(0, data.get(0));
+      ranks.start(1, c -> c.allReduce(data.get(1), data.get(1), MAX));
+      ranks.forEachRank(rank -> assertFails(ranks, rank, MismatchException.class, "SUM", "MAX"));
     }
   }
 
   @Test
   void aHostCallAgainstAGpuCallIsAMismatch() {
-    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
-      crew.startSum(0, crew.filled(0, 10, 1));
+    try (GpuRanks ranks = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
+      ranks.startSum(0, ranks.filled(0, 10, 1));
       Buffer host = Buffer.of(new int[10]);
-      assertThatThrownBy(() -> crew.rank(1).allReduce(host, host, SUM))
+      assertThatThrownBy(() -> ranks.rank(1).allReduce(host, host, SUM))
           .isInstanceOf(MismatchException.class);
-      assertFails(crew, 0, MismatchException.class, "on a GPU");
+      assertFails(ranks, 0, MismatchException.class, "on a GPU");
     }
   }
 
   @ParameterizedTest
   @EnumSource
-  void abortEndsAllCallsHereAndOnPeers(Way way) {
+  void abortEndsAllCallsHereAndOnPeers(CallMode mode) {
     for (int count : COUNTS) {
-      try (Crew crew = new Crew(3, way)) {
-        List<Buffer> data = crew.numbered(count);
+      try (GpuRanks ranks = new GpuRanks(3, mode)) {
+        List<Buffer> data = ranks.numbered(count);
         for (int call = 0; call < 40; call++) {
-          crew.startSum(call % 2, data.get(call % 2));
+          ranks.startSum(call % 2, data.get(call % 2));
         }
-        crew.rank(1).abort();
-        assertFails(crew, 1, JcclException.class, "aborted");
-        assertFails(crew, 0, RankFailedException.class, "rank 1");
+        ranks.rank(1).abort();
+        assertFails(ranks, 1, JcclException.class, "aborted");
+        assertFails(ranks, 0, RankFailedException.class, "rank 1");
         assertThat(distinctInts(data.get(0))).containsExactly(1);
       }
     }
@@ -100,21 +100,21 @@ class GpuFailureTest {
 
   @ParameterizedTest
   @EnumSource
-  void abortInFullFlowEndsEveryRank(Way way) {
+  void abortInFullFlowEndsEveryRank(CallMode mode) {
     for (int count : COUNTS) {
-      try (Crew crew = new Crew(4, way)) {
-        List<Buffer> data = crew.numbered(count);
-        crew.inThreads(
+      try (GpuRanks ranks = new GpuRanks(4, mode)) {
+        List<Buffer> data = ranks.numbered(count);
+        ranks.inThreads(
             Thread.ofPlatform(),
             rank ->
                 assertThatThrownBy(
                         () -> {
                           for (int call = 1; call < 1_000_000; call++) {
-                            crew.startSum(rank, data.get(rank));
+                            ranks.startSum(rank, data.get(rank));
                             if (call % 50 == 0) {
-                              crew.finish(rank);
+                              ranks.finish(rank);
                             } else if (call == 175 && rank == 2) {
-                              crew.rank(rank).abort();
+                              ranks.rank(rank).abort();
                             }
                           }
                         })
@@ -126,40 +126,40 @@ class GpuFailureTest {
 
   @ParameterizedTest
   @EnumSource
-  void aTimeOutNamesTheRankThatIsLate(Way way) {
-    try (Crew crew = new Crew(3, way, Duration.ofMillis(400))) {
-      List<Buffer> data = crew.numbered(100_000);
-      crew.startSum(0, data.get(0));
-      crew.startSum(1, data.get(1));
+  void aTimeOutNamesTheRankThatIsLate(CallMode mode) {
+    try (GpuRanks ranks = new GpuRanks(3, mode, Duration.ofMillis(400))) {
+      List<Buffer> data = ranks.numbered(100_000);
+      ranks.startSum(0, data.get(0));
+      ranks.startSum(1, data.get(1));
       // Whichever rank times out first fails the other.
-      assertThatThrownBy(() -> crew.finish(0))
+      assertThatThrownBy(() -> ranks.finish(0))
           .isInstanceOfAny(JcclTimeoutException.class, RankFailedException.class)
           .hasMessageContainingAll("allReduce(100000 x INT32", "rank 2");
-      assertThatThrownBy(() -> crew.finish(1)).isInstanceOf(JcclException.class);
+      assertThatThrownBy(() -> ranks.finish(1)).isInstanceOf(JcclException.class);
     }
   }
 
   @ParameterizedTest
   @EnumSource
-  void survivorsShrinkAndKeepTheirBuffers(Way way) {
-    try (Crew crew = new Crew(3, way)) {
-      List<Buffer> sums = crew.numbered(100_000);
-      crew.forEachRank(rank -> crew.startSum(rank, sums.get(rank)));
-      crew.forEachRank(crew::finish);
-      crew.startSum(0, crew.filled(0, 100_000, 1));
-      crew.rank(1).abort();
-      crew.rank(1).close();
-      assertFails(crew, 0, RankFailedException.class, "rank 1", "aborted");
-      crew.inThreads(
+  void survivorsShrinkAndKeepTheirBuffers(CallMode mode) {
+    try (GpuRanks ranks = new GpuRanks(3, mode)) {
+      List<Buffer> sums = ranks.numbered(100_000);
+      ranks.forEachRank(rank -> ranks.startSum(rank, sums.get(rank)));
+      ranks.forEachRank(ranks::finish);
+      ranks.startSum(0, ranks.filled(0, 100_000, 1));
+      ranks.rank(1).abort();
+      ranks.rank(1).close();
+      assertFails(ranks, 0, RankFailedException.class, "rank 1", "aborted");
+      ranks.inThreads(
           Thread.ofPlatform(),
           rank -> {
             if (rank != 1) {
-              try (Communicator rest = crew.rank(rank).shrink()) {
-                crew.rank(rank).close();
+              try (Communicator rest = ranks.rank(rank).shrink()) {
+                ranks.rank(rank).close();
                 assertThat(List.of(rest.parentProgress(0), rest.parentProgress(1)))
                     .containsOnly(1L);
                 rest.allReduce(sums.get(rank), sums.get(rank), SUM);
-                assertThat(distinctInts(sums.get(rank))).containsExactly(2 * crew.total());
+                assertThat(distinctInts(sums.get(rank))).containsExactly(2 * ranks.total());
               }
             }
           });
@@ -168,113 +168,114 @@ class GpuFailureTest {
 
   @ParameterizedTest
   @EnumSource
-  void aPeerThatClosesEarlyIsNamed(Way way) {
-    try (Crew crew = new Crew(2, way)) {
-      crew.startSum(0, crew.filled(0, 100_000, 1));
-      crew.rank(1).close();
-      assertFails(crew, 0, RankFailedException.class, "rank 1", "closed");
+  void aPeerThatClosesEarlyIsNamed(CallMode mode) {
+    try (GpuRanks ranks = new GpuRanks(2, mode)) {
+      ranks.startSum(0, ranks.filled(0, 100_000, 1));
+      ranks.rank(1).close();
+      assertFails(ranks, 0, RankFailedException.class, "rank 1", "closed");
     }
   }
 
   @ParameterizedTest
   @EnumSource
-  void aPeerThatClosesAfterItsCallDoesNoHarm(Way way) {
-    try (Crew crew = new Crew(2, way)) {
-      List<Buffer> data = crew.numbered(3_000_000);
-      crew.forEachRank(rank -> crew.startSum(rank, data.get(rank)));
-      crew.rank(1).close();
-      crew.finish(0);
+  void aPeerThatClosesAfterItsCallDoesNoHarm(CallMode mode) {
+    try (GpuRanks ranks = new GpuRanks(2, mode)) {
+      List<Buffer> data = ranks.numbered(3_000_000);
+      ranks.forEachRank(rank -> ranks.startSum(rank, data.get(rank)));
+      ranks.rank(1).close();
+      ranks.finish(0);
       assertThat(distinctInts(data.get(0))).containsExactly(3);
     }
   }
 
   @Test
   void aPeerWhoseCallWasRefusedIsNamed() {
-    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
-      List<Buffer> data = crew.numbered(10);
-      crew.startSum(0, data.get(0));
+    try (GpuRanks ranks = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
+      List<Buffer> data = ranks.numbered(10);
+      ranks.startSum(0, data.get(0));
       assertThatIllegalArgumentException()
-          .isThrownBy(() -> crew.rank(1).allReduce(data.get(1), data.get(1).slice(0, 5), SUM));
-      assertFails(crew, 0, RankFailedException.class, "rank 1", "did not make its call");
+          .isThrownBy(() -> ranks.rank(1).allReduce(data.get(1), data.get(1).slice(0, 5), SUM));
+      assertFails(ranks, 0, RankFailedException.class, "rank 1", "did not make its call");
     }
   }
 
   @Test
   void aPeerWhoseStreamWasRefusedIsNamed() {
-    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
-      crew.startSum(0, crew.filled(0, 10, 1));
-      crew.stream(1).close();
-      assertThatIllegalArgumentException().isThrownBy(() -> crew.rank(1).on(crew.stream(1)));
-      assertFails(crew, 0, RankFailedException.class, "rank 1", "did not make its call");
+    try (GpuRanks ranks = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
+      ranks.startSum(0, ranks.filled(0, 10, 1));
+      ranks.stream(1).close();
+      assertThatIllegalArgumentException().isThrownBy(() -> ranks.rank(1).on(ranks.stream(1)));
+      assertFails(ranks, 0, RankFailedException.class, "rank 1", "did not make its call");
     }
   }
 
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   void aCallThatFailsEndsOnlyAfterItsKernel(boolean submitted) {
-    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM);
-        Barrier barrier = new Barrier()) {
-      List<Buffer> data = crew.numbered(100_000);
-      barrier.block(crew.stream(0));
-      crew.startSum(0, data.get(0)); // keeps the next call's kernel queued
-      crew.startSum(1, data.get(1));
-      crew.startSum(1, data.get(1));
+    try (GpuRanks ranks = new GpuRanks(2, CallMode.EXPOSED_STREAM);
+        StreamBlocker blocker = new StreamBlocker()) {
+      List<Buffer> data = ranks.numbered(100_000);
+      blocker.block(ranks.stream(0));
+      ranks.startSum(0, data.get(0)); // keeps the next call's kernel queued
+      ranks.startSum(1, data.get(1));
+      ranks.startSum(1, data.get(1));
       CompletableFuture<Void> call =
           submitted
-              ? crew.rank(0)
+              ? ranks
+                  .rank(0)
                   .submit(c -> c.allReduce(data.get(0), data.get(0), SUM))
                   .toCompletableFuture()
               : CompletableFuture.runAsync(
-                  () -> crew.rank(0).allReduce(data.get(0), data.get(0), SUM));
+                  () -> ranks.rank(0).allReduce(data.get(0), data.get(0), SUM));
       assertThatThrownBy(() -> call.get(200, MILLISECONDS)).isInstanceOf(TimeoutException.class);
-      crew.rank(0).abort();
+      ranks.rank(0).abort();
       assertThatThrownBy(() -> call.get(200, MILLISECONDS)).isInstanceOf(TimeoutException.class);
-      barrier.lift();
+      blocker.lift();
       assertThatThrownBy(call::join).hasMessageContaining("aborted");
-      assertThatThrownBy(crew.rank(1)::check).hasMessageContaining("aborted");
+      assertThatThrownBy(ranks.rank(1)::check).hasMessageContaining("aborted");
     }
   }
 
   @ParameterizedTest
   @EnumSource
-  void aRankThatIsFarAheadStillTimesOut(Way way) {
-    try (Crew crew = new Crew(3, way, Duration.ofMillis(400))) {
-      List<Buffer> data = crew.numbered(10);
-      crew.stream(0).handle();
+  void aRankThatIsFarAheadStillTimesOut(CallMode mode) {
+    try (GpuRanks ranks = new GpuRanks(3, mode, Duration.ofMillis(400))) {
+      List<Buffer> data = ranks.numbered(10);
+      ranks.stream(0).handle();
       assertThatThrownBy(
               () -> {
                 for (int call = 0; call < 3000; call++) {
-                  crew.startSum(1, data.get(1));
+                  ranks.startSum(1, data.get(1));
                 }
                 for (int call = 0; call < 3000; call++) {
-                  crew.rank(0).on(crew.stream(0)).allReduce(data.get(0), data.get(0), SUM);
+                  ranks.rank(0).on(ranks.stream(0)).allReduce(data.get(0), data.get(0), SUM);
                 }
-                crew.stream(0).synchronize();
+                ranks.stream(0).synchronize();
               })
           .isInstanceOf(JcclException.class)
           .hasMessageContaining("allReduce(10 x INT32");
-      assertThatThrownBy(crew.rank(1)::check).isInstanceOf(JcclException.class);
+      assertThatThrownBy(ranks.rank(1)::check).isInstanceOf(JcclException.class);
     }
   }
 
   @ParameterizedTest
   @EnumSource(names = {"PRIVATE_STREAM", "EXPOSED_STREAM"})
-  void everyWrapperOfAStreamThrowsItsFailure(Way way) {
-    try (Crew crew = new Crew(2, way)) {
-      crew.startSum(0, crew.filled(0, 10, 1));
-      CudaStream wrapper = crew.device.wrapStream(crew.stream(0).handle());
-      crew.rank(1).abort();
+  void everyWrapperOfAStreamThrowsItsFailure(CallMode mode) {
+    try (GpuRanks ranks = new GpuRanks(2, mode)) {
+      ranks.startSum(0, ranks.filled(0, 10, 1));
+      CudaStream wrapper = ranks.device.wrapStream(ranks.stream(0).handle());
+      ranks.rank(1).abort();
       assertThatThrownBy(wrapper::synchronize).isInstanceOf(RankFailedException.class);
-      crew.stream(1).synchronize(); // it had no part in that
+      ranks.stream(1).synchronize(); // it had no part in that
     }
   }
 
   @Test
   void anInterruptEndsSynchronize() {
-    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
-      crew.startSum(0, crew.filled(0, 10, 1));
+    try (GpuRanks ranks = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
+      ranks.startSum(0, ranks.filled(0, 10, 1));
       Thread.currentThread().interrupt();
-      assertFails(crew, 0, JcclException.class, "interrupted");
+      assertFails(ranks, 0, JcclException.class, "interrupted");
       assertThat(Thread.interrupted()).isTrue();
     }
   }
@@ -282,12 +283,12 @@ class GpuFailureTest {
   @Test
   void ranksCannotShareAStream() {
     for (boolean isDefault : List.of(false, true)) {
-      try (Crew crew = new Crew(2, Way.PRIVATE_STREAM)) {
-        List<Buffer> data = crew.numbered(10);
-        CudaStream shared = isDefault ? crew.device.wrapStream(0) : crew.stream(0);
-        crew.rank(0).on(shared).allReduce(data.get(0), data.get(0), SUM);
+      try (GpuRanks ranks = new GpuRanks(2, CallMode.PRIVATE_STREAM)) {
+        List<Buffer> data = ranks.numbered(10);
+        CudaStream shared = isDefault ? ranks.device.wrapStream(0) : ranks.stream(0);
+        ranks.rank(0).on(shared).allReduce(data.get(0), data.get(0), SUM);
         assertThatIllegalArgumentException()
-            .isThrownBy(() -> crew.rank(1).on(shared).allReduce(data.get(1), data.get(1), SUM))
+            .isThrownBy(() -> ranks.rank(1).on(shared).allReduce(data.get(1), data.get(1), SUM))
             .withMessageContaining("a stream for each rank");
         assertThatThrownBy(shared::synchronize).hasMessageContaining("a stream for each rank");
       }
@@ -301,8 +302,8 @@ class GpuFailureTest {
         .isTrue();
   }
 
-  private static void assertFails(Crew crew, int rank, Class<?> kind, String... words) {
-    assertThatThrownBy(() -> crew.finish(rank)).isInstanceOf(kind).hasMessageContainingAll(words);
-    assertThatThrownBy(crew.rank(rank)::check).isInstanceOf(kind);
+  private static void assertFails(GpuRanks ranks, int rank, Class<?> kind, String... words) {
+    assertThatThrownBy(() -> ranks.finish(rank)).isInstanceOf(kind).hasMessageContainingAll(words);
+    assertThatThrownBy(ranks.rank(rank)::check).isInstanceOf(kind);
   }
 }

@@ -37,9 +37,9 @@ class GpuGraphTest {
       try {
         calls.run();
       } finally {
-        graph = Driver.output(out -> cuda("cuStreamEndCapture", stream, out));
+        graph = CudaDriver.output(out -> cuda("cuStreamEndCapture", stream, out));
       }
-      long executable = Driver.output(out -> cuda("cuGraphInstantiateWithFlags", out, graph));
+      long executable = CudaDriver.output(out -> cuda("cuGraphInstantiateWithFlags", out, graph));
       cuda("cuGraphDestroy", graph, 0);
       return new Graph(stream, executable);
     }
@@ -55,15 +55,15 @@ class GpuGraphTest {
   }
 
   private static void cuda(String function, long a, long b) {
-    MemorySegment address = Native.library("libcuda.so.1").orElseThrow().findOrThrow(function);
-    assertThat(Native.call(address, a, b, 0, 0, 0, 0)).as(function).isZero();
+    MemorySegment address = NativeCalls.library("libcuda.so.1").orElseThrow().findOrThrow(function);
+    assertThat(NativeCalls.call(address, a, b, 0, 0, 0, 0)).as(function).isZero();
   }
 
   /** As a program that uses CUDA itself has it. */
   private static void makeContextCurrent() {
     cuda(
         "cuCtxSetCurrent",
-        Driver.output(out -> Driver.cuDevicePrimaryCtxRetain.call(out, 0, 0)),
+        CudaDriver.output(out -> CudaDriver.cuDevicePrimaryCtxRetain.call(out, 0, 0)),
         0);
   }
 
@@ -73,7 +73,8 @@ class GpuGraphTest {
     List<Config> configs =
         layout
             .chars()
-            .mapToObj(host -> Drill.config(0, "NCCL_HOSTID=" + (char) host + " " + settings))
+            .mapToObj(
+                host -> HostComparison.config(0, "NCCL_HOSTID=" + (char) host + " " + settings))
             .toList();
     Ranks.each(
         Thread.ofPlatform(), Communicator.initAll(configs), Ranks.closing(GpuGraphTest::replay));
@@ -85,7 +86,7 @@ class GpuGraphTest {
   }
 
   static void joinAndReplay() {
-    try (Communicator comm = Communicator.fromEnvironment(Drill.config(0, ""))) {
+    try (Communicator comm = Communicator.fromEnvironment(HostComparison.config(0, ""))) {
       replay(comm);
     }
   }
@@ -121,7 +122,7 @@ class GpuGraphTest {
           graph.launch();
           graph.launch();
           stream.synchronize();
-          assertThat(Crew.distinctInts(parts)).containsExactly(round * size * size);
+          assertThat(GpuRanks.distinctInts(parts)).containsExactly(round * size * size);
         }
         comm.barrier();
       }
@@ -131,7 +132,7 @@ class GpuGraphTest {
   @Test
   void aReplayThatWaitsInVainEnds() {
     makeContextCurrent();
-    try (Crew job = new Crew(2, Way.EXPOSED_STREAM, Duration.ofMillis(500))) {
+    try (GpuRanks job = new GpuRanks(2, CallMode.EXPOSED_STREAM, Duration.ofMillis(500))) {
       Buffer data = job.filled(0, 10, 1);
       try (Graph graph = Graph.capture(job.stream(0), () -> job.startSum(0, data))) {
         graph.launch();

@@ -3,7 +3,7 @@ package io.jccl.cuda;
 import static io.jccl.DataType.INT32;
 import static io.jccl.ReduceOp.SUM;
 import static io.jccl.ReduceOp.preMulSum;
-import static io.jccl.cuda.Crew.distinctInts;
+import static io.jccl.cuda.GpuRanks.distinctInts;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
@@ -29,36 +29,36 @@ class GpuMemoryTest {
   void copiesGoEveryWayAndMayOverlap() {
     int count = 2_500_000;
     int[] values = IntStream.range(0, count).toArray();
-    try (Crew crew = new Crew(1, Way.SUBMIT)) {
-      Buffer first = crew.rank(0).allocate(INT32, count);
-      Buffer second = crew.rank(0).allocate(INT32, count + 1);
+    try (GpuRanks ranks = new GpuRanks(1, CallMode.SUBMIT)) {
+      Buffer first = ranks.rank(0).allocate(INT32, count);
+      Buffer second = ranks.rank(0).allocate(INT32, count + 1);
       Buffer.of(values).copyTo(first);
       first.copyTo(second.slice(0, count));
       second.slice(0, count).copyTo(second.slice(1, count));
       int[] back = new int[count];
-      crew.device.wrap(second.address() + 4, INT32, count).copyTo(Buffer.of(back));
+      ranks.device.wrap(second.address() + 4, INT32, count).copyTo(Buffer.of(back));
       assertThat(Arrays.mismatch(back, values)).isEqualTo(-1);
     }
   }
 
   @Test
   void reusedMemoryIsZeroed() {
-    try (Crew crew = new Crew(1, Way.SUBMIT)) {
-      crew.filled(0, 1000, 7).close();
-      assertThat(distinctInts(crew.rank(0).allocate(INT32, 1000))).containsExactly(0);
+    try (GpuRanks ranks = new GpuRanks(1, CallMode.SUBMIT)) {
+      ranks.filled(0, 1000, 7).close();
+      assertThat(distinctInts(ranks.rank(0).allocate(INT32, 1000))).containsExactly(0);
     }
   }
 
   @ParameterizedTest
   @EnumSource
-  void aBufferClosedInFlightOutlivesItsCall(Way way) {
-    try (Crew crew = new Crew(2, way)) {
-      List<Buffer> data = crew.numbered(3_000_000);
-      crew.startSum(0, data.get(0));
+  void aBufferClosedInFlightOutlivesItsCall(CallMode mode) {
+    try (GpuRanks ranks = new GpuRanks(2, mode)) {
+      List<Buffer> data = ranks.numbered(3_000_000);
+      ranks.startSum(0, data.get(0));
       data.get(0).close();
-      Buffer successor = crew.filled(0, 3_000_000, 100);
-      crew.startSum(1, data.get(1));
-      crew.forEachRank(crew::finish);
+      Buffer successor = ranks.filled(0, 3_000_000, 100);
+      ranks.startSum(1, data.get(1));
+      ranks.forEachRank(ranks::finish);
       assertThat(distinctInts(data.get(1))).containsExactly(3);
       assertThat(distinctInts(successor)).containsExactly(100);
     }
@@ -66,13 +66,13 @@ class GpuMemoryTest {
 
   @Test
   void closedMemoryIsFreed() {
-    try (Crew crew = new Crew(1, Way.EXPOSED_STREAM)) {
+    try (GpuRanks ranks = new GpuRanks(1, CallMode.EXPOSED_STREAM)) {
       for (int gigabytes = 0; gigabytes < 300; gigabytes++) { // more than any GPU has
-        try (Buffer buffer = crew.rank(0).allocate(INT32, 1 << 28)) {
+        try (Buffer buffer = ranks.rank(0).allocate(INT32, 1 << 28)) {
           assertThat(distinctInts(buffer.slice(0, 4))).containsExactly(0);
-          crew.startSum(0, buffer.slice(0, 4));
+          ranks.startSum(0, buffer.slice(0, 4));
         }
-        crew.finish(0);
+        ranks.finish(0);
       }
     }
   }
@@ -80,45 +80,45 @@ class GpuMemoryTest {
   @Test
   void offsetsPassFourGigabytes() {
     long count = (1L << 30) + 1000;
-    try (Crew crew = new Crew(1, Way.EXPOSED_STREAM)) {
-      Buffer data = crew.rank(0).allocate(INT32, count);
-      crew.filled(0, 10, 3).copyTo(data.slice(count - 10, 10));
-      crew.rank(0).allReduce(data, data, preMulSum(2));
+    try (GpuRanks ranks = new GpuRanks(1, CallMode.EXPOSED_STREAM)) {
+      Buffer data = ranks.rank(0).allocate(INT32, count);
+      ranks.filled(0, 10, 3).copyTo(data.slice(count - 10, 10));
+      ranks.rank(0).allReduce(data, data, preMulSum(2));
       assertThat(distinctInts(data.slice(count - 20, 20))).containsExactly(0, 6);
     }
   }
 
   @Test
   void runningOutOfMemoryDoesNoHarm() {
-    try (Crew crew = new Crew(1, Way.SUBMIT)) {
-      assertThatThrownBy(() -> crew.rank(0).allocate(INT32, 1L << 42))
+    try (GpuRanks ranks = new GpuRanks(1, CallMode.SUBMIT)) {
+      assertThatThrownBy(() -> ranks.rank(0).allocate(INT32, 1L << 42))
           .isInstanceOf(JcclException.class)
           .hasMessageContaining("out of memory");
-      assertThat(distinctInts(crew.filled(0, 10, 1))).containsExactly(1);
+      assertThat(distinctInts(ranks.filled(0, 10, 1))).containsExactly(1);
     }
   }
 
   @Test
   void wrapRefusesWhatIsNotMemoryOfTheGpu() {
-    try (Crew crew = new Crew(1, Way.SUBMIT);
+    try (GpuRanks ranks = new GpuRanks(1, CallMode.SUBMIT);
         Arena arena = Arena.ofConfined()) {
-      long address = crew.filled(0, 10, 1).address();
+      long address = ranks.filled(0, 10, 1).address();
       for (long wrong : new long[] {0, arena.allocate(40, 8).address(), address + 1}) {
         assertThatIllegalArgumentException()
-            .isThrownBy(() -> crew.device.wrap(wrong, INT32, 10))
+            .isThrownBy(() -> ranks.device.wrap(wrong, INT32, 10))
             .withMessageContaining(Long.toHexString(wrong));
       }
       assertThatIllegalArgumentException()
-          .isThrownBy(() -> crew.device.wrap(address, INT32, 1 << 28));
+          .isThrownBy(() -> ranks.device.wrap(address, INT32, 1 << 28));
     }
   }
 
   @Test
   void wrappedMemoryIsCheckedForAccess() {
-    try (Crew crew = new Crew(1, Way.SUBMIT)) {
-      Buffer data = crew.filled(0, 10, 1);
-      List<GpuDevice> gpus = List.of((GpuDevice) crew.device);
-      GpuBuffer wrapped = (GpuBuffer) crew.device.wrap(data.address(), INT32, 10);
+    try (GpuRanks ranks = new GpuRanks(1, CallMode.SUBMIT)) {
+      Buffer data = ranks.filled(0, 10, 1);
+      List<GpuDevice> gpus = List.of((GpuDevice) ranks.device);
+      GpuBuffer wrapped = (GpuBuffer) ranks.device.wrap(data.address(), INT32, 10);
       assertThat(wrapped.firstWithoutAccess(gpus)).isNull();
       assertThat(gpus.getFirst().memory().canUse(4096)).isFalse();
     }
@@ -130,20 +130,20 @@ class GpuMemoryTest {
     assertThatIllegalArgumentException().isThrownBy(() -> CudaDevice.of(4096));
     assertThatIllegalArgumentException().isThrownBy(() -> CudaDevice.of(0).wrapStream(77));
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> new Crew(33, Way.SUBMIT))
+        .isThrownBy(() -> new GpuRanks(33, CallMode.SUBMIT))
         .withMessageContaining("at most 32");
-    try (Crew crew = new Crew(1, Way.SUBMIT)) {
-      Buffer data = crew.filled(0, 10, 1);
+    try (GpuRanks ranks = new GpuRanks(1, CallMode.SUBMIT)) {
+      Buffer data = ranks.filled(0, 10, 1);
       assertThatIllegalStateException().isThrownBy(data::segment);
       assertThatIllegalArgumentException()
-          .isThrownBy(() -> crew.rank(0).allReduce(data, Buffer.of(new int[10]), SUM));
-      CudaStream closed = crew.device.newStream();
+          .isThrownBy(() -> ranks.rank(0).allReduce(data, Buffer.of(new int[10]), SUM));
+      CudaStream closed = ranks.device.newStream();
       closed.close();
-      assertThatIllegalArgumentException().isThrownBy(() -> crew.rank(0).on(closed));
-      assertThatIllegalArgumentException().isThrownBy(() -> crew.rank(0).on(null));
+      assertThatIllegalArgumentException().isThrownBy(() -> ranks.rank(0).on(closed));
+      assertThatIllegalArgumentException().isThrownBy(() -> ranks.rank(0).on(null));
       assertThatIllegalStateException().isThrownBy(closed::synchronize);
       data.close();
-      assertThatIllegalStateException().isThrownBy(() -> crew.rank(0).allReduce(data, data, SUM));
+      assertThatIllegalStateException().isThrownBy(() -> ranks.rank(0).allReduce(data, data, SUM));
     }
   }
 }

@@ -1,7 +1,7 @@
 package io.jccl.cuda;
 
 import static io.jccl.ReduceOp.SUM;
-import static io.jccl.cuda.Crew.distinctInts;
+import static io.jccl.cuda.GpuRanks.distinctInts;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -34,7 +34,7 @@ class GpuOrderTest {
   private static final int[] COUNTS = {100, 100_000, NeedsGpu.isEmulated() ? 300_000 : 3_000_000};
 
   /** What {@code calls} sums in place make of the crew's numbered buffers. */
-  private static int afterSums(Crew crew, int calls) {
+  private static int afterSums(GpuRanks crew, int calls) {
     int value = crew.total();
     for (int call = 1; call < calls; call++) {
       value *= crew.size();
@@ -44,9 +44,9 @@ class GpuOrderTest {
 
   @ParameterizedTest
   @EnumSource
-  void oneThreadMayRunEachRankFarAheadOfTheNext(Way way) {
+  void oneThreadMayRunEachRankFarAheadOfTheNext(CallMode mode) {
     for (int ranks : new int[] {3, 8, 17}) {
-      try (Crew crew = new Crew(ranks, way)) {
+      try (GpuRanks crew = new GpuRanks(ranks, mode)) {
         for (int count : COUNTS) {
           List<Buffer> data = crew.numbered(count);
           for (int rank = 0; rank < ranks; rank++) {
@@ -67,7 +67,7 @@ class GpuOrderTest {
   @ValueSource(booleans = {false, true})
   void eachRankMayChangeItsWayFromCallToCall(boolean virtual) {
     int calls = NeedsGpu.isEmulated() ? 200 : 600;
-    try (Crew crew = new Crew(5, Way.PRIVATE_STREAM)) {
+    try (GpuRanks crew = new GpuRanks(5, CallMode.PRIVATE_STREAM)) {
       List<Buffer> data = crew.numbered(COUNTS[2]);
       crew.inThreads(
           virtual ? Thread.ofVirtual() : Thread.ofPlatform(),
@@ -101,9 +101,9 @@ class GpuOrderTest {
 
   @ParameterizedTest
   @EnumSource(names = {"PRIVATE_STREAM", "SUBMIT"})
-  void aRankMayBeFurtherAheadThanCudasQueueIsLong(Way way) {
+  void aRankMayBeFurtherAheadThanCudasQueueIsLong(CallMode mode) {
     int calls = NeedsGpu.isEmulated() ? 1200 : 3000;
-    try (Crew crew = new Crew(3, way);
+    try (GpuRanks crew = new GpuRanks(3, mode);
         CudaStream exposed = crew.device.newStream()) {
       List<Buffer> data = crew.numbered(10);
       exposed.handle();
@@ -128,7 +128,7 @@ class GpuOrderTest {
 
   @Test
   void aNewStreamIsNotTakenForTheOneWhoseHandleItHas() {
-    try (Crew crew = new Crew(2, Way.PRIVATE_STREAM)) {
+    try (GpuRanks crew = new GpuRanks(2, CallMode.PRIVATE_STREAM)) {
       List<Buffer> data = crew.numbered(10);
       crew.startSum(0, data.get(0));
       long handle = ((GpuStream) crew.stream(0)).peekHandle();
@@ -150,10 +150,10 @@ class GpuOrderTest {
 
   @Test
   void aCallerSleepsWhileItsKernelIsQueued() throws InterruptedException {
-    try (Crew crew = new Crew(1, Way.EXPOSED_STREAM);
-        Barrier barrier = new Barrier()) {
+    try (GpuRanks crew = new GpuRanks(1, CallMode.EXPOSED_STREAM);
+        StreamBlocker blocker = new StreamBlocker()) {
       Buffer data = crew.filled(0, 10, 1);
-      barrier.block(crew.stream(0));
+      blocker.block(crew.stream(0));
       crew.startSum(0, data);
       Thread caller = Thread.ofPlatform().start(() -> crew.finish(0));
       boolean sleeps = false;
@@ -162,7 +162,7 @@ class GpuOrderTest {
         sleeps = caller.getState() == Thread.State.TIMED_WAITING;
       }
       assertThat(sleeps).isTrue();
-      barrier.lift();
+      blocker.lift();
       caller.join();
     }
   }
@@ -170,7 +170,7 @@ class GpuOrderTest {
   @Test
   void ranksThatStartAtTheSameInstantDoNotBlockEachOther() {
     for (int round = 0; round < 30; round++) {
-      try (Crew crew = new Crew(8, Way.SUBMIT)) {
+      try (GpuRanks crew = new GpuRanks(8, CallMode.SUBMIT)) {
         List<Buffer> data = crew.numbered(100);
         AtomicInteger ready = new AtomicInteger();
         crew.inThreads(
@@ -195,9 +195,9 @@ class GpuOrderTest {
 
   @ParameterizedTest
   @EnumSource
-  void threadsMayRaceThroughManyShortCalls(Way way) {
+  void threadsMayRaceThroughManyShortCalls(CallMode mode) {
     int calls = NeedsGpu.isEmulated() ? 2000 : 10_000;
-    try (Crew crew = new Crew(3, way)) {
+    try (GpuRanks crew = new GpuRanks(3, mode)) {
       List<Buffer> data = crew.numbered(3000);
       crew.inThreads(
           Thread.ofPlatform(),
@@ -215,13 +215,13 @@ class GpuOrderTest {
 
   @Test
   void theThreadIsLeftWithoutAContext() {
-    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
+    try (GpuRanks crew = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
       crew.inThreads(
           Thread.ofPlatform(),
           rank -> {
             crew.startSum(rank, crew.filled(rank, 10, 1));
             crew.finish(rank);
-            assertThat(Driver.output(out -> Driver.cuCtxPopCurrent_v2.invoke(out, 0, 0, 0)))
+            assertThat(CudaDriver.output(out -> CudaDriver.cuCtxPopCurrent_v2.invoke(out, 0, 0, 0)))
                 .isZero();
           });
     }
@@ -229,7 +229,7 @@ class GpuOrderTest {
 
   @Test
   void workOnTheHandleFollowsCallsMadeBeforeItWasTaken() {
-    try (Crew crew = new Crew(2, Way.PRIVATE_STREAM)) {
+    try (GpuRanks crew = new GpuRanks(2, CallMode.PRIVATE_STREAM)) {
       List<Buffer> data = crew.numbered(1000);
       Buffer copy = crew.filled(0, 1000, -1);
       crew.startSum(0, data.get(0));
@@ -242,7 +242,7 @@ class GpuOrderTest {
 
   @Test
   void aCallRunsBetweenTheUsersOwnWork() {
-    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
+    try (GpuRanks crew = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
       for (int count : COUNTS) {
         List<Buffer> inputs = crew.numbered(count);
         List<Buffer> data = List.of(crew.filled(0, count, 0), crew.filled(1, count, 0));
@@ -258,16 +258,21 @@ class GpuOrderTest {
   }
 
   /** Stands for a user's kernel. */
-  private static void copyOn(Crew crew, int rank, Buffer source, Buffer target) {
+  private static void copyOn(GpuRanks crew, int rank, Buffer source, Buffer target) {
     long stream = crew.stream(rank).handle();
     ((GpuDevice) crew.device)
-        .call(Driver.cuMemcpyAsync, target.address(), source.address(), 4 * source.count(), stream);
+        .call(
+            CudaDriver.cuMemcpyAsync,
+            target.address(),
+            source.address(),
+            4 * source.count(),
+            stream);
   }
 
   @Test
   void communicatorsThatShareAStreamKeepItsOrder() {
-    try (Crew first = new Crew(2, Way.PRIVATE_STREAM);
-        Crew second = new Crew(1, Way.PRIVATE_STREAM)) {
+    try (GpuRanks first = new GpuRanks(2, CallMode.PRIVATE_STREAM);
+        GpuRanks second = new GpuRanks(1, CallMode.PRIVATE_STREAM)) {
       List<Buffer> data = first.numbered(1000);
       first.startSum(0, data.get(0));
       second.rank(0).on(first.stream(0)).allReduce(data.get(0), data.get(0), ReduceOp.preMulSum(5));
@@ -280,7 +285,7 @@ class GpuOrderTest {
 
   @Test
   void oneRankMayUseTheDefaultStream() {
-    try (Crew crew = new Crew(2, Way.PRIVATE_STREAM)) {
+    try (GpuRanks crew = new GpuRanks(2, CallMode.PRIVATE_STREAM)) {
       List<Buffer> data = crew.numbered(1000);
       CudaStream legacy = crew.device.wrapStream(0);
       crew.rank(0).on(legacy).allReduce(data.get(0), data.get(0), SUM);
@@ -292,11 +297,11 @@ class GpuOrderTest {
 
   @Test
   void makingStreamsAndCommunicatorsWaitsForNoKernel() {
-    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
+    try (GpuRanks crew = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
       List<Buffer> data = crew.numbered(1000);
       crew.startSum(0, data.get(0));
       Stream.generate(crew.device::newStream).limit(200).toList().forEach(CudaStream::close);
-      new Crew(4, Way.SUBMIT).close();
+      new GpuRanks(4, CallMode.SUBMIT).close();
       crew.startSum(1, data.get(1));
       crew.finish(0);
       assertThat(distinctInts(data.get(0))).containsExactly(3);
@@ -305,7 +310,7 @@ class GpuOrderTest {
 
   @Test
   void splitKeepsTheGpu() {
-    try (Crew crew = new Crew(4, Way.SUBMIT)) {
+    try (GpuRanks crew = new GpuRanks(4, CallMode.SUBMIT)) {
       List<Buffer> data = crew.numbered(5000);
       crew.inThreads(
           Thread.ofPlatform(),
@@ -321,9 +326,9 @@ class GpuOrderTest {
 
   @ParameterizedTest
   @EnumSource(names = {"PRIVATE_STREAM", "EXPOSED_STREAM"})
-  void aWarmEnqueueAllocatesNothing(Way way) {
+  void aWarmEnqueueAllocatesNothing(CallMode mode) {
     ThreadMXBean threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
-    try (Crew crew = new Crew(2, way)) {
+    try (GpuRanks crew = new GpuRanks(2, mode)) {
       List<Buffer> data = crew.numbered(4);
       Collectives[] ranks = {crew.rank(0).on(crew.stream(0)), crew.rank(1).on(crew.stream(1))};
       long allocated = -1;

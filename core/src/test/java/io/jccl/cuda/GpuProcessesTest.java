@@ -43,11 +43,11 @@ class GpuProcessesTest {
 
   /** Each rank has a GPU of its own, if there are enough. */
   private static CudaDevice device() {
-    return CudaDevice.of(ownRank() % Interop.deviceCount());
+    return CudaDevice.of(ownRank() % NcclInterop.deviceCount());
   }
 
   private static Communicator join(String settings) {
-    return Communicator.fromEnvironment(Drill.config(device().ordinal(), settings));
+    return Communicator.fromEnvironment(HostComparison.config(device().ordinal(), settings));
   }
 
   private static Job start(String layout, String settings, String method) throws IOException {
@@ -77,8 +77,8 @@ class GpuProcessesTest {
 
   static void drill() {
     try (Communicator comm = join("");
-        Drill drill = new Drill(comm, device())) {
-      drill.everything(1, NeedsGpu.isEmulated() ? 70_001 : 5_000_011);
+        HostComparison comparison = new HostComparison(comm, device())) {
+      comparison.everything(1, NeedsGpu.isEmulated() ? 70_001 : 5_000_011);
     }
   }
 
@@ -95,26 +95,28 @@ class GpuProcessesTest {
 
   static void sumOnce() {
     try (Communicator comm = join("");
-        Drill drill = new Drill(comm, device())) {
-      drill.reductions(1000);
+        HostComparison comparison = new HostComparison(comm, device())) {
+      comparison.reductions(1000);
     }
   }
 
   @Test
   void threadsOnSeveralGpus() throws Exception {
-    assumeTrue(NeedsGpu.isEmulated() || Interop.deviceCount() > 1, "this machine has one GPU");
+    assumeTrue(NeedsGpu.isEmulated() || NcclInterop.deviceCount() > 1, "this machine has one GPU");
     Job.runAlone(Map.of("EMULATOR_DEVICES", "2"), getClass(), "drillThreads");
   }
 
   static void drillThreads() {
-    List<Config> configs = IntStream.of(0, 1, 1).mapToObj(gpu -> Drill.config(gpu, "")).toList();
+    List<Config> configs =
+        IntStream.of(0, 1, 1).mapToObj(gpu -> HostComparison.config(gpu, "")).toList();
     Ranks.each(
         Thread.ofPlatform(),
         Communicator.initAll(configs),
         Ranks.closing(
             comm -> {
-              try (Drill drill = new Drill(comm, configs.get(comm.rank()).device().orElseThrow())) {
-                drill.everything(3, 70_001);
+              try (HostComparison comparison =
+                  new HostComparison(comm, configs.get(comm.rank()).device().orElseThrow())) {
+                comparison.everything(3, 70_001);
               }
             }));
   }
@@ -135,7 +137,7 @@ class GpuProcessesTest {
   }
 
   static void meetOldDriver() {
-    assertThatThrownBy(() -> Communicator.initAll(1, Drill.config(0, "")))
+    assertThatThrownBy(() -> Communicator.initAll(1, HostComparison.config(0, "")))
         .hasMessageContainingAll("CUDA 13", "CUDA 12", "update the driver");
   }
 
@@ -160,13 +162,13 @@ class GpuProcessesTest {
             Buffer.of(IntStream.generate(() -> base + comm.rank()).limit(count).toArray())
                 .copyTo(out);
             comm.allReduce(out, in, SUM);
-            assertThat(Crew.distinctInts(in)).containsExactly(2 * base + 1);
+            assertThat(GpuRanks.distinctInts(in)).containsExactly(2 * base + 1);
             comm.group(
                 calls -> {
                   calls.send(out, peer);
                   calls.recv(in, peer);
                 });
-            assertThat(Crew.distinctInts(in)).containsExactly(base + peer);
+            assertThat(GpuRanks.distinctInts(in)).containsExactly(base + peer);
             Thread.sleep(100);
           }
         }
@@ -203,8 +205,8 @@ class GpuProcessesTest {
           .isInstanceOfSatisfying(
               RankFailedException.class, e -> assertThat(e.ranks()).containsExactly(1));
       try (Communicator rest = comm.shrink();
-          Drill drill = new Drill(rest, device())) {
-        drill.reductions(1000);
+          HostComparison comparison = new HostComparison(rest, device())) {
+        comparison.reductions(1000);
       }
     }
   }
@@ -236,7 +238,7 @@ class GpuProcessesTest {
         comm.send(bulk, 0);
         comm.send(token, 1);
       }
-      assertThat(Crew.distinctInts(token)).containsExactly(9);
+      assertThat(GpuRanks.distinctInts(token)).containsExactly(9);
     }
   }
 

@@ -43,7 +43,8 @@ class GpuRdmaTest {
   private static List<Communicator> open(String first, String second) {
     return Communicator.initAll(
         List.of(
-            Drill.config(0, "NCCL_HOSTID=a " + first), Drill.config(0, "NCCL_HOSTID=b " + second)));
+            HostComparison.config(0, "NCCL_HOSTID=a " + first),
+            HostComparison.config(0, "NCCL_HOSTID=b " + second)));
   }
 
   /** Makes short and long calls of all kinds, and returns the first rank's log. */
@@ -55,8 +56,8 @@ class GpuRdmaTest {
         open(first + " NCCL_DEBUG=INFO NCCL_DEBUG_FILE=" + log, second),
         Ranks.closing(
             comm -> {
-              try (Drill drill = new Drill(comm, CudaDevice.of(0))) {
-                drill.everything(1, 70_001);
+              try (HostComparison comparison = new HostComparison(comm, CudaDevice.of(0))) {
+                comparison.everything(1, 70_001);
               }
             }));
     return Files.readString(log);
@@ -127,8 +128,8 @@ class GpuRdmaTest {
                   .isInstanceOf(JcclException.class)
                   .hasMessageContaining(words);
               try (Communicator rest = comm.shrink();
-                  Drill drill = new Drill(rest, CudaDevice.of(0))) {
-                drill.reductions(10);
+                  HostComparison comparison = new HostComparison(rest, CudaDevice.of(0))) {
+                comparison.reductions(10);
               }
             }));
   }

@@ -1,7 +1,7 @@
 package io.jccl.cuda;
 
 import static io.jccl.ReduceOp.SUM;
-import static io.jccl.cuda.Crew.distinctInts;
+import static io.jccl.cuda.GpuRanks.distinctInts;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -39,7 +39,7 @@ class GpuStreamFailureTest {
 
   /** Asks CUDA, as a program does that never looks at its communicator. */
   private static int query(long stream) {
-    return GpuDevice.open(0).invoke(Driver.cuStreamQuery, stream);
+    return GpuDevice.open(0).invoke(CudaDriver.cuStreamQuery, stream);
   }
 
   /** Runs an action, and waits for the warning that a stream is held. Returns its text. */
@@ -63,7 +63,8 @@ class GpuStreamFailureTest {
     return Communicator.initAll(
         layout
             .chars()
-            .mapToObj(host -> Drill.config(0, "NCCL_HOSTID=" + (char) host + " " + settings))
+            .mapToObj(
+                host -> HostComparison.config(0, "NCCL_HOSTID=" + (char) host + " " + settings))
             .toList());
   }
 
@@ -86,14 +87,14 @@ class GpuStreamFailureTest {
       long handle = stream.handle();
       Buffer data = comm.allocate(DataType.INT32, count);
       Runnable sum = () -> comm.on(stream).allReduce(data, data, SUM);
-      try (Replay graph = call.equals("replay") ? new Replay(stream, sum) : null) {
+      try (GraphExec graph = call.equals("replay") ? new GraphExec(stream, sum) : null) {
         switch (call) {
           case "replay" -> graph.launch();
           case "recv" -> comm.on(stream).recv(data, 1);
           default -> sum.run();
         }
         assertThat(awaitHold(ranks.get(1)::close)).contains("rank 1", "closed");
-        assertThat(query(handle)).isEqualTo(Driver.NOT_READY);
+        assertThat(query(handle)).isEqualTo(CudaDriver.NOT_READY);
         Runnable tell =
             Map.<String, Runnable>of(
                     "check", comm::check,
@@ -105,8 +106,8 @@ class GpuStreamFailureTest {
                 .get(how);
         assertThat(catchThrowable(tell::run) instanceof RankFailedException)
             .isEqualTo(!how.equals("abort"));
-        Polling.until(() -> query(handle) != Driver.NOT_READY);
-        assertThat(query(handle)).isEqualTo(Driver.SUCCESS);
+        Polling.until(() -> query(handle) != CudaDriver.NOT_READY);
+        assertThat(query(handle)).isEqualTo(CudaDriver.SUCCESS);
       }
     }
   }
@@ -114,7 +115,7 @@ class GpuStreamFailureTest {
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   void aStreamThatIsExposedAfterItsCallIsHeldToo(boolean afterTheFailure) {
-    try (Crew crew = new Crew(2, Way.PRIVATE_STREAM)) {
+    try (GpuRanks crew = new GpuRanks(2, CallMode.PRIVATE_STREAM)) {
       crew.startSum(0, crew.filled(0, 10, 1));
       awaitHold(
           () -> {
@@ -125,20 +126,20 @@ class GpuStreamFailureTest {
             crew.stream(0).handle();
             crew.rank(1).close();
           });
-      assertThat(query(crew.stream(0).handle())).isEqualTo(Driver.NOT_READY);
+      assertThat(query(crew.stream(0).handle())).isEqualTo(CudaDriver.NOT_READY);
       assertThatThrownBy(() -> crew.finish(0)).isInstanceOf(RankFailedException.class);
     }
   }
 
   @Test
   void aFutureThatNobodyLooksAtLetsGoOfNoStream() {
-    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
+    try (GpuRanks crew = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
       Work idle = crew.rank(0).submit(calls -> calls.recv(Buffer.of(new int[1]), 1));
       var future = idle.toCompletableFuture();
       crew.startSum(0, crew.filled(0, 10, 1));
       awaitHold(crew.rank(1)::close);
       Polling.until(future::isDone);
-      assertThat(query(crew.stream(0).handle())).isEqualTo(Driver.NOT_READY);
+      assertThat(query(crew.stream(0).handle())).isEqualTo(CudaDriver.NOT_READY);
       assertThatThrownBy(crew.rank(0)::close).isInstanceOf(RankFailedException.class);
     }
   }
@@ -146,7 +147,7 @@ class GpuStreamFailureTest {
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   void submittedWorkBehindAHeldStreamEndsOnceItIsAwaited(boolean polls) {
-    try (Crew crew = new Crew(2, Way.EXPOSED_STREAM)) {
+    try (GpuRanks crew = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
       Buffer data = crew.filled(0, 10, 1);
       crew.startSum(0, data);
       Work work = crew.rank(0).submit(calls -> calls.allReduce(data, data, SUM));
@@ -158,8 +159,8 @@ class GpuStreamFailureTest {
 
   @ParameterizedTest
   @EnumSource
-  void closeReportsWhatFailedWhileItWaited(Way way) {
-    try (Crew crew = new Crew(2, way)) {
+  void closeReportsWhatFailedWhileItWaited(CallMode mode) {
+    try (GpuRanks crew = new GpuRanks(2, mode)) {
       crew.startSum(0, crew.filled(0, 10, 1));
       crew.rank(1).close();
       assertThatThrownBy(crew.rank(0)::close).isInstanceOf(RankFailedException.class);
@@ -168,23 +169,23 @@ class GpuStreamFailureTest {
 
   @Test
   void oneCommunicatorClosesWhileAnotherHoldsItsStream() {
-    try (Crew first = new Crew(2, Way.EXPOSED_STREAM);
-        Crew second = new Crew(2, Way.EXPOSED_STREAM)) {
+    try (GpuRanks first = new GpuRanks(2, CallMode.EXPOSED_STREAM);
+        GpuRanks second = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
       Buffer data = second.filled(0, 10, 1);
       first.startSum(0, first.filled(0, 10, 1));
       second.rank(0).on(first.stream(0)).allReduce(data, data, SUM);
       awaitHold(first.rank(1)::close);
       second.rank(0).abort();
       second.rank(0).close();
-      assertThat(query(first.stream(0).handle())).isEqualTo(Driver.NOT_READY);
+      assertThat(query(first.stream(0).handle())).isEqualTo(CudaDriver.NOT_READY);
       assertThatThrownBy(() -> first.finish(0)).isInstanceOf(RankFailedException.class);
     }
   }
 
   @ParameterizedTest
   @EnumSource(names = {"PRIVATE_STREAM", "EXPOSED_STREAM"})
-  void aStreamGoesOnWithTheSuccessorWhileTheParentIsOpen(Way way) {
-    try (Crew crew = new Crew(2, way)) {
+  void aStreamGoesOnWithTheSuccessorWhileTheParentIsOpen(CallMode mode) {
+    try (GpuRanks crew = new GpuRanks(2, mode)) {
       Buffer data = crew.filled(0, 10, 7);
       crew.startSum(0, data);
       crew.rank(1).close();
@@ -208,7 +209,7 @@ class GpuStreamFailureTest {
   }
 
   static void neverAsk() {
-    Crew crew = new Crew(2, Way.EXPOSED_STREAM);
+    GpuRanks crew = new GpuRanks(2, CallMode.EXPOSED_STREAM);
     crew.startSum(0, crew.filled(0, 10, 1));
     long start = System.nanoTime();
     crew.rank(1).close();
@@ -217,23 +218,23 @@ class GpuStreamFailureTest {
   }
 
   static void replayAfterClosing() {
-    Crew crew = new Crew(2, Way.EXPOSED_STREAM);
+    GpuRanks crew = new GpuRanks(2, CallMode.EXPOSED_STREAM);
     Buffer data = crew.filled(0, 10, 1);
-    Replay graph = new Replay(crew.stream(0), () -> crew.startSum(0, data));
+    GraphExec graph = new GraphExec(crew.stream(0), () -> crew.startSum(0, data));
     crew.forEachRank(rank -> crew.rank(rank).close());
     graph.launch();
     printCudaError(crew.stream(0).handle());
   }
 
   private static void printCudaError(long stream) {
-    Polling.until(() -> query(stream) != Driver.NOT_READY);
-    IO.println(Driver.cuStreamQuery.error(query(stream)).getMessage());
+    Polling.until(() -> query(stream) != CudaDriver.NOT_READY);
+    IO.println(CudaDriver.cuStreamQuery.error(query(stream)).getMessage());
   }
 
   @ParameterizedTest
   @EnumSource
-  void aCallThatOneRankSkipsFailsBoth(Way way) {
-    try (Crew crew = new Crew(2, way)) {
+  void aCallThatOneRankSkipsFailsBoth(CallMode mode) {
+    try (GpuRanks crew = new GpuRanks(2, mode)) {
       List<Buffer> data = crew.numbered(10);
       crew.startSum(0, data.get(0));
       assertThatIllegalArgumentException()
@@ -278,8 +279,8 @@ class GpuStreamFailureTest {
 
   @ParameterizedTest
   @EnumSource
-  void aCallHasItsOwnTimeOut(Way way) throws Exception {
-    try (Crew crew = new Crew(2, way, Duration.ofMillis(300))) {
+  void aCallHasItsOwnTimeOut(CallMode mode) throws Exception {
+    try (GpuRanks crew = new GpuRanks(2, mode, Duration.ofMillis(300))) {
       List<Buffer> data = crew.numbered(10);
       crew.start(0, calls -> calls.withoutTimeout().allReduce(data.get(0), data.get(0), SUM));
       Thread.sleep(800);
@@ -305,7 +306,7 @@ class GpuStreamFailureTest {
             comm -> {
               Buffer data = comm.allocate(DataType.INT32, 100);
               if (comm.rank() == 2) {
-                Crew.write(new byte[] {7, 0, 0, 0}, data.slice(0, 1));
+                GpuRanks.write(new byte[] {7, 0, 0, 0}, data.slice(0, 1));
                 comm.send(data, 0);
                 comm.abort();
               } else if (comm.rank() == 0) {

@@ -10,7 +10,9 @@ import org.junit.jupiter.api.extension.ExtensionContext;
 public final class NeedsGpu implements ExecutionCondition {
   /** Whether the driver is the one of {@code emulator/}, which runs kernels on the CPU. */
   static boolean isEmulated() {
-    return Native.library("libcuda.so.1").flatMap(cuda -> cuda.find("jcclEmulator")).isPresent();
+    return NativeCalls.library("libcuda.so.1")
+        .flatMap(cuda -> cuda.find("jcclEmulator"))
+        .isPresent();
   }
 
   @Override

@@ -29,7 +29,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 class WithoutGpuTest {
   @Test
   void aMissingDriverSaysWhatToInstallEveryTime() {
-    assumeTrue(Native.library("libcuda.so.1").isEmpty(), "this machine has a GPU driver");
+    assumeTrue(NativeCalls.library("libcuda.so.1").isEmpty(), "this machine has a GPU driver");
     for (int attempt = 0; attempt < 2; attempt++) {
       assertThatThrownBy(() -> CudaDevice.of(0))
           .isInstanceOf(JcclException.class)
@@ -61,7 +61,8 @@ class WithoutGpuTest {
   void nvrtcIsLookedForWhereCondaAndPipPutIt(@TempDir Path prefix) throws IOException {
     Files.createDirectories(prefix.resolve("lib/python3.13"));
     assertThat(
-            LibraryFolders.of(Map.of("CUDA_HOME", "/opt/cuda", "CONDA_PREFIX", prefix.toString())))
+            CudaLibraryLocator.of(
+                Map.of("CUDA_HOME", "/opt/cuda", "CONDA_PREFIX", prefix.toString())))
         .containsSubsequence(
             Path.of("/opt/cuda/lib64"),
             prefix.resolve("lib"),
@@ -98,9 +99,9 @@ class WithoutGpuTest {
       long number = previous + hostCalls;
       long signature =
           CallSignature.of(number, CallKind.ALL_REDUCE, DataType.INT8, ReduceOpKind.SUM, 0, true);
-      assertThat(Request.ticketAfter(previous, signature)).isEqualTo(number + 1);
-      assertThat(Request.ticketUpTo(number + 1, signature)).isEqualTo(number + 1);
-      assertThat(Request.ticketUpTo(number + 50, signature)).isEqualTo(number + 1);
+      assertThat(KernelCallArgs.ticketAfter(previous, signature)).isEqualTo(number + 1);
+      assertThat(KernelCallArgs.ticketUpTo(number + 1, signature)).isEqualTo(number + 1);
+      assertThat(KernelCallArgs.ticketUpTo(number + 50, signature)).isEqualTo(number + 1);
     }
   }
 }

@@ -8,7 +8,7 @@ import io.jccl.Config;
 import io.jccl.UniqueId;
 import io.jccl.bootstrap.BootstrapClient;
 import io.jccl.bootstrap.UniqueIdCodec;
-import io.jccl.cuda.Interop;
+import io.jccl.cuda.NcclInterop;
 import io.jccl.engine.Exclusion;
 import io.jccl.net.BootstrapHandle;
 import io.jccl.os.Errors;
@@ -41,7 +41,7 @@ final class Births {
             .mapToObj(i -> Pointers.id(ids + (long) i * Pointers.ID_BYTES))
             .distinct()
             .toList();
-    Options options = Options.read(config, Interop.currentDevice());
+    Options options = Options.read(config, NcclInterop.currentDevice());
     return Task.making(
         null,
         options,
@@ -61,7 +61,7 @@ final class Births {
     checkRange("nranks", size, 1, LocalPeers.MOST_RANKS);
     int[] ordinals =
         devices == 0 ? IntStream.range(0, size).toArray() : Pointers.ints(devices, "devices", size);
-    int gpus = Interop.deviceCount();
+    int gpus = NcclInterop.deviceCount();
     List<Options> options = new ArrayList<>();
     for (int ordinal : ordinals) {
       checkRange("a device", ordinal, 0, gpus == 0 ? Integer.MAX_VALUE : gpus - 1);

@@ -9,7 +9,7 @@ import io.jccl.CudaStream;
 import io.jccl.ReduceOp;
 import io.jccl.Work;
 import io.jccl.call.CallKind;
-import io.jccl.cuda.Interop;
+import io.jccl.cuda.NcclInterop;
 import io.jccl.os.Errors;
 import java.util.ArrayList;
 import java.util.List;
@@ -66,14 +66,14 @@ final class Bundle implements Consumer<Collectives> {
       throw Errors.usage("a send to this rank itself needs its receive in the same group");
     }
     for (int i = onGpu ? 1 : 0; i < streams.size(); i++) {
-      boolean captured = Interop.isCapturing(streams.get(i));
-      if (onGpu && captured != Interop.isCapturing(streams.getFirst())) {
+      boolean captured = NcclInterop.isCapturing(streams.get(i));
+      if (onGpu && captured != NcclInterop.isCapturing(streams.getFirst())) {
         throw Errors.usage(
             "a group has streams that are capturing a graph, and others that are not");
       } else if (!onGpu && captured) {
         throw Errors.usage("a call on host memory cannot be captured in a CUDA graph");
       } else if (!onGpu) {
-        Interop.await(streams.get(i));
+        NcclInterop.await(streams.get(i));
       }
     }
   }
@@ -112,7 +112,7 @@ final class Bundle implements Consumer<Collectives> {
     CudaStream first = streams.getFirst();
     try {
       for (int i = 1; i < streams.size(); i++) {
-        Interop.follow(first, streams.get(i));
+        NcclInterop.follow(first, streams.get(i));
       }
     } catch (RuntimeException e) {
       refuse(e);
@@ -120,7 +120,7 @@ final class Bundle implements Consumer<Collectives> {
     }
     makeAll(requireNonNull(engine).on(first));
     for (int i = 1; i < streams.size(); i++) {
-      Interop.follow(streams.get(i), first);
+      NcclInterop.follow(streams.get(i), first);
     }
   }
 

@@ -2,7 +2,7 @@ package io.jccl.nccl;
 
 import io.jccl.CudaDevice;
 import io.jccl.DataType;
-import io.jccl.cuda.Interop;
+import io.jccl.cuda.NcclInterop;
 import io.jccl.memory.AbstractBuffer;
 import java.lang.foreign.Arena;
 import java.util.Map;
@@ -27,7 +27,7 @@ final class Memory {
     if (AbstractBuffer.bytesOf(DataType.INT8, bytes) == 0) {
       return 0;
     }
-    int device = Interop.currentDevice();
+    int device = NcclInterop.currentDevice();
     if (device >= 0) {
       return allocate(CudaDevice.of(device), bytes);
     }
@@ -38,7 +38,7 @@ final class Memory {
   }
 
   static long allocate(CudaDevice device, long bytes) {
-    long address = Interop.allocate(device, bytes);
+    long address = NcclInterop.allocate(device, bytes);
     ON_GPU.put(address, new Block(address + bytes, device.ordinal()));
     return address;
   }
@@ -49,7 +49,7 @@ final class Memory {
     Arena arena = ON_HOST.remove(address);
     if (arena != null) {
       arena.close();
-    } else if (!Interop.free(address)) {
+    } else if (!NcclInterop.free(address)) {
       throw new IllegalArgumentException(
           "0x%x is not from ncclMemAlloc, or was freed before".formatted(address));
     }
@@ -60,7 +60,7 @@ final class Memory {
     Map.Entry<Long, Block> below = ON_GPU.floorEntry(address);
     return below != null && address < below.getValue().end
         ? below.getValue().device
-        : Interop.deviceOf(address);
+        : NcclInterop.deviceOf(address);
   }
 
   /** When this changes, a view that was kept may be of memory that is gone. */

@@ -2,7 +2,7 @@ package io.jccl.nccl;
 
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
-import io.jccl.cuda.Interop;
+import io.jccl.cuda.NcclInterop;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -38,7 +38,7 @@ final class Ops {
     if (residence == SCALAR_HOST_IMMEDIATE) {
       op = always(op.get());
     } else if (hasGpu && Memory.deviceOf(scalar) >= 0) {
-      op = always(Interop.preMulSumAt(scalar));
+      op = always(NcclInterop.preMulSumAt(scalar));
     }
     int code = BUILT_IN.length + (CREATED.getAndIncrement() & (Integer.MAX_VALUE >> 1));
     created.put(code, new Scaled(type, op));

@@ -3,7 +3,7 @@ package io.jccl.nccl;
 import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
-import io.jccl.cuda.Interop;
+import io.jccl.cuda.NcclInterop;
 import io.jccl.memory.AbstractBuffer;
 import io.jccl.memory.HostBuffer;
 import java.util.Arrays;
@@ -58,7 +58,7 @@ final class Views {
       throw new IllegalArgumentException(
           "%s is on GPU %d; expected memory of %s, where comm is".formatted(name, place, device));
     }
-    return (AbstractBuffer) Interop.view(device, address, type, count);
+    return (AbstractBuffer) NcclInterop.view(device, address, type, count);
   }
 
   /** Null where there is no GPU. */

@@ -5,7 +5,7 @@ import io.jccl.Config;
 import io.jccl.CudaDevice;
 import io.jccl.JcclException;
 import io.jccl.cli.text.Printable;
-import io.jccl.cuda.Installation.Gpu;
+import io.jccl.cuda.CudaInstallation.Gpu;
 import io.jccl.engine.Rank;
 import io.jccl.os.HostInfo;
 import io.jccl.peers.RankLayout;

@@ -3,10 +3,10 @@ package io.jccl.cli.doctor;
 import static java.util.stream.Collectors.joining;
 
 import io.jccl.JcclException;
-import io.jccl.cuda.Installation;
-import io.jccl.cuda.Installation.Compiler;
-import io.jccl.cuda.Installation.Gpu;
-import io.jccl.cuda.Installation.Release;
+import io.jccl.cuda.CudaInstallation;
+import io.jccl.cuda.CudaInstallation.Compiler;
+import io.jccl.cuda.CudaInstallation.Gpu;
+import io.jccl.cuda.CudaInstallation.Release;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -20,7 +20,7 @@ import java.util.List;
 record GpuChecks(List<Check> checks, List<Gpu> usable) {
   static GpuChecks run() {
     try {
-      return Installation.find().map(GpuChecks::of).orElseGet(() -> only(noDriver()));
+      return CudaInstallation.find().map(GpuChecks::of).orElseGet(() -> only(noDriver()));
     } catch (JcclException e) {
       String text = String.valueOf(e.getMessage());
       return only(
@@ -28,7 +28,8 @@ record GpuChecks(List<Check> checks, List<Gpu> usable) {
               ? Check.warning(
                   "driver",
                   "the GPU driver is there, but shows no GPU; host memory works",
-                  "check CUDA_VISIBLE_DEVICES, and ask for GPUs: docker run --gpus all, srun --gpus")
+                  "check CUDA_VISIBLE_DEVICES, and ask for GPUs: docker run --gpus all, srun"
+                      + " --gpus")
               : Check.error(
                   "driver",
                   text,
@@ -50,7 +51,7 @@ record GpuChecks(List<Check> checks, List<Gpu> usable) {
         : Check.info("driver", "no GPU driver (libcuda.so.1); host memory works");
   }
 
-  static GpuChecks of(Installation cuda) {
+  static GpuChecks of(CudaInstallation cuda) {
     List<Check> checks = new ArrayList<>();
     checks.add(Check.ok("driver", "runs CUDA up to " + cuda.driver()));
     checks.add(
@@ -60,8 +61,8 @@ record GpuChecks(List<Check> checks, List<Gpu> usable) {
                 () ->
                     Check.error(
                         "nvrtc",
-                        "not found on the library path, in a conda or Python environment, or under CUDA_HOME, CUDA_PATH or"
-                            + " /usr/local/cuda",
+                        "not found on the library path, in a conda or Python environment, or under"
+                            + " CUDA_HOME, CUDA_PATH or /usr/local/cuda",
                         install(cuda.driver()))));
     for (Gpu gpu : cuda.gpus()) {
       checks.add(

@@ -7,7 +7,7 @@ import io.jccl.Collectives;
 import io.jccl.Communicator;
 import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
-import io.jccl.cuda.Replay;
+import io.jccl.cuda.GraphExec;
 import java.util.Arrays;
 import java.util.Optional;
 import java.util.stream.IntStream;
@@ -51,8 +51,8 @@ final class Lane implements AutoCloseable {
   }
 
   /** Captures calls in a graph, in place of running them. Only on a GPU. */
-  Replay capture(Runnable calls) {
-    return new Replay(requireNonNull(stream), calls);
+  GraphExec capture(Runnable calls) {
+    return new GraphExec(requireNonNull(stream), calls);
   }
 
   /** Throws if a graph's call has failed, which {@link #finish} cannot know. */

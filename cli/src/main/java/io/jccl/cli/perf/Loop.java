@@ -1,7 +1,7 @@
 package io.jccl.cli.perf;
 
 import io.jccl.Collectives;
-import io.jccl.cuda.Replay;
+import io.jccl.cuda.GraphExec;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
 
@@ -80,7 +80,7 @@ final class Loop {
   /** The barriers keep the making and freeing of a graph apart from peers' waiting kernels. */
   private Times replay(Runnable calls, long callsInGraph, int launches) {
     lane.barrier();
-    try (Replay graph = lane.capture(calls)) {
+    try (GraphExec graph = lane.capture(calls)) {
       lane.barrier();
       long start = System.nanoTime();
       for (int i = 0; i < launches; i++) {

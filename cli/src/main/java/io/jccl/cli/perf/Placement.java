@@ -6,8 +6,8 @@ import io.jccl.Communicator;
 import io.jccl.Config;
 import io.jccl.CudaDevice;
 import io.jccl.JcclException;
-import io.jccl.cuda.Interop;
 import io.jccl.cuda.KernelSource;
+import io.jccl.cuda.NcclInterop;
 import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
 import java.util.Collections;
@@ -85,7 +85,7 @@ record Placement(List<CudaDevice> gpus, BufferKind buffers, String reason) {
   private static Placement tryGpus(Options options, List<String> hosts, int process) {
     int members = options.ranksPerProcess();
     int first = members * Collections.frequency(hosts.subList(0, process), hosts.get(process));
-    int count = Math.max(1, Interop.deviceCount()); // With none, opening the first says why.
+    int count = Math.max(1, NcclInterop.deviceCount()); // With none, opening the first says why.
     try {
       List<CudaDevice> gpus =
           IntStream.range(first, first + members).mapToObj(i -> CudaDevice.of(i % count)).toList();

@@ -4,10 +4,10 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.tuple;
 
 import io.jccl.cli.doctor.Check.Status;
-import io.jccl.cuda.Installation;
-import io.jccl.cuda.Installation.Compiler;
-import io.jccl.cuda.Installation.Gpu;
-import io.jccl.cuda.Installation.Release;
+import io.jccl.cuda.CudaInstallation;
+import io.jccl.cuda.CudaInstallation.Compiler;
+import io.jccl.cuda.CudaInstallation.Gpu;
+import io.jccl.cuda.CudaInstallation.Release;
 import io.jccl.os.RdmaPort;
 import io.jccl.os.RdmaPort.Gid;
 import io.jccl.peers.RankLayout;
@@ -117,13 +117,13 @@ class ChecksTest {
         IntStream.range(0, 4).mapToObj(i -> new Gpu(i, "A40", "bus" + i, List.of(i ^ 1))).toList();
     Release driver = new Release(12, 2);
     Compiler newer = new Compiler(new Release(12, 9), "libnvrtc.so.12");
-    GpuChecks fine = GpuChecks.of(new Installation(driver, Optional.of(newer), pairs));
+    GpuChecks fine = GpuChecks.of(new CudaInstallation(driver, Optional.of(newer), pairs));
     assertThat(troubles(fine.checks()))
         .singleElement()
         .asString()
         .contains("GPU 0 reaches only [1]", "GPU 3 reaches only [2]");
     assertThat(fine.usable()).hasSize(4);
-    GpuChecks bare = GpuChecks.of(new Installation(driver, Optional.empty(), pairs));
+    GpuChecks bare = GpuChecks.of(new CudaInstallation(driver, Optional.empty(), pairs));
     assertThat(troubles(bare.checks()).getFirst().fix()).contains("cuda-nvrtc=12");
     assertThat(bare.usable()).isEmpty();
   }

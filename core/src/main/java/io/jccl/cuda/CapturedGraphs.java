@@ -1,0 +1,135 @@
+package io.jccl.cuda;
+
+import static io.jccl.cuda.CudaDriver.cuGraphRetainUserObject;
+import static io.jccl.cuda.CudaDriver.cuStreamGetCaptureInfo_v2;
+import static io.jccl.cuda.CudaDriver.cuUserObjectCreate;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.call.Call;
+import io.jccl.memory.Allocation;
+import java.lang.foreign.Arena;
+import java.lang.foreign.Linker;
+import java.lang.foreign.MemorySegment;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The CUDA graphs that have captured one rank's calls. What their kernels use must last as long as
+ * they do, even beyond the rank's closing. Only the rank's caller captures.
+ */
+final class CapturedGraphs implements AutoCloseable {
+  private static final int NO_DESTRUCTOR_SYNC = 1;
+  private static final int MOVE_REFERENCE = 1;
+  private static final int SEMAPHORE_BYTES = 64;
+
+  /**
+   * A graph, and the graphs made of it. CUDA posts the semaphore once all are gone: it does so on a
+   * thread of its own, perhaps as the process exits, which is no place for Java code.
+   */
+  private record Graph(long capture, MemorySegment semaphore, BufferRetainer retainer) {
+    boolean isGone() {
+      return CudaDriver.output(out -> libc("sem_getvalue", semaphore.address(), out)) > 0;
+    }
+  }
+
+  /** Graphs that may exist, of all ranks, so that no semaphore is collected before it is posted. */
+  private static final Set<Graph> EXPECTED = ConcurrentHashMap.newKeySet();
+
+  private final GpuDevice device;
+  private final List<Graph> alive = new CopyOnWriteArrayList<>();
+
+  /** For each lane, the end of its last call in the graph that is being captured. */
+  private final Map<OrderedCallQueue, CudaEvent> ends = new HashMap<>();
+
+  private final Set<OrderedCallQueue> used = new HashSet<>();
+  private @Nullable Graph current;
+
+  CapturedGraphs(GpuDevice device) {
+    this.device = device;
+  }
+
+  /** Comes before calls are captured: they follow the earlier ones of their lanes in the graph. */
+  void begin(long stream, Map<OrderedCallQueue, List<Call>> calls) {
+    Graph graph = graphOn(stream);
+    if (!graph.equals(current)) {
+      used.clear();
+      current = graph;
+    }
+    calls.forEach(
+        (queue, own) -> {
+          own.forEach(call -> graph.retainer.hold(call, 0));
+          if (used.contains(queue)) {
+            requireNonNull(ends.get(queue)).holdUp(device, stream);
+          }
+        });
+  }
+
+  void end(long stream, Set<OrderedCallQueue> queues) {
+    queues.forEach(queue -> ends.computeIfAbsent(queue, _ -> new CudaEvent(device)).record(stream));
+    used.addAll(queues);
+  }
+
+  /** Takes over memory that the graph which is being captured reads. */
+  void keep(Allocation memory) {
+    requireNonNull(current).retainer.adopt(memory, 0);
+  }
+
+  private Graph graphOn(long stream) {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment answers = arena.allocate(JAVA_LONG, 3); // the status, the id and the graph
+      long at = answers.address();
+      device.call(cuStreamGetCaptureInfo_v2, stream, at, at + 8, at + 16);
+      long capture = answers.getAtIndex(JAVA_LONG, 1);
+      return alive.stream()
+          .filter(graph -> graph.capture == capture)
+          .findAny()
+          .orElseGet(() -> watch(capture, answers.getAtIndex(JAVA_LONG, 2)));
+    }
+  }
+
+  private Graph watch(long capture, long handle) {
+    Graph graph =
+        new Graph(capture, Arena.ofAuto().allocate(SEMAPHORE_BYTES, 8), new BufferRetainer());
+    long semaphore = graph.semaphore.address();
+    libc("sem_init", semaphore, 0);
+    long post = Linker.nativeLinker().defaultLookup().findOrThrow("sem_post").address();
+    long object =
+        CudaDriver.output(
+            out -> device.call(cuUserObjectCreate, out, semaphore, post, 1, NO_DESTRUCTOR_SYNC));
+    device.call(cuGraphRetainUserObject, handle, object, 1, MOVE_REFERENCE);
+    EXPECTED.add(graph);
+    alive.add(graph);
+    return graph;
+  }
+
+  private static void libc(String function, long a, long b) {
+    NativeCalls.call(Linker.nativeLinker().defaultLookup().findOrThrow(function), a, b, 0, 0, 0, 0);
+  }
+
+  /** Lets go of what graphs held that no longer exist. */
+  void sweep() {
+    for (Graph graph : List.copyOf(alive)) {
+      if (graph.isGone() && alive.remove(graph)) {
+        EXPECTED.remove(graph);
+        graph.retainer.releaseAll();
+      }
+    }
+  }
+
+  /** Whether a kernel may start that the host knows nothing of. */
+  boolean mayRun() {
+    return !alive.isEmpty();
+  }
+
+  @Override
+  public void close() {
+    ends.values().forEach(CudaEvent::close);
+  }
+}

@@ -1,0 +1,183 @@
+package io.jccl.cuda;
+
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import io.jccl.JcclException;
+import io.jccl.os.Errors;
+import java.lang.foreign.Arena;
+import java.lang.foreign.Linker;
+import java.lang.foreign.MemorySegment;
+import java.lang.foreign.SymbolLookup;
+import java.util.Arrays;
+import java.util.function.LongConsumer;
+
+/**
+ * The functions of the CUDA driver, by their names in {@code libcuda}.
+ *
+ * <p>Absent on purpose: {@code cuMemFree} and {@code cuMemFreeHost}. Both wait for every running
+ * kernel and meanwhile block other threads' launches, for which those kernels may be waiting.
+ */
+enum CudaDriver {
+  cuInit,
+  cuDriverGetVersion,
+  cuGetErrorName,
+  cuDeviceGet,
+  cuDeviceGetCount,
+  cuDeviceGetAttribute,
+  cuDeviceGetName,
+  cuDeviceGetPCIBusId,
+  cuDeviceGetUuid_v2,
+  cuDeviceCanAccessPeer,
+  cuDevicePrimaryCtxRetain,
+  cuCtxPushCurrent_v2,
+  cuCtxPopCurrent_v2,
+  cuCtxGetDevice,
+  cuCtxEnablePeerAccess,
+  cuPointerGetAttribute,
+  cuMemPoolCreate,
+  cuMemPoolSetAccess,
+  cuMemAllocFromPoolAsync,
+  cuMemFreeAsync,
+  cuMemHostAlloc,
+  cuMemHostRegister_v2,
+  cuMemHostUnregister,
+  cuMemGetAllocationGranularity,
+  cuMemCreate,
+  cuMemRelease,
+  cuMemAddressReserve,
+  cuMemAddressFree,
+  cuMemMap,
+  cuMemUnmap,
+  cuMemSetAccess,
+  cuMemExportToShareableHandle,
+  cuMemImportFromShareableHandle,
+  cuMemGetHandleForAddressRange,
+  cuMemsetD8Async,
+  cuMemcpyAsync,
+  cuStreamCreate,
+  cuStreamDestroy_v2,
+  cuStreamGetCtx,
+  cuStreamGetId,
+  cuStreamIsCapturing,
+  cuStreamGetCaptureInfo_v2,
+  cuStreamQuery,
+  cuStreamSynchronize,
+  cuStreamWaitValue64_v2,
+  cuStreamWaitEvent,
+  cuEventCreate,
+  cuEventRecord,
+  cuEventDestroy_v2,
+  cuUserObjectCreate,
+  cuGraphRetainUserObject,
+  cuThreadExchangeStreamCaptureMode,
+  cuStreamBeginCapture_v2,
+  cuStreamEndCapture,
+  cuGraphInstantiateWithFlags,
+  cuGraphLaunch,
+  cuGraphDestroy,
+  cuGraphExecDestroy,
+  cuModuleLoadData,
+  cuModuleGetFunction,
+  cuLaunchKernelEx;
+
+  static final int SUCCESS = 0;
+  static final int OUT_OF_MEMORY = 2;
+  static final int NOT_READY = 600;
+  static final int PEER_ACCESS_ALREADY_ENABLED = 704;
+  static final int STREAM_CAPTURE_IMPLICIT = 906;
+
+  private static final String INSTALL = "install NVIDIA's driver for CUDA 12 or later";
+  private static boolean started; // guarded by the class
+
+  @SuppressWarnings("ImmutableEnumChecker") // set by start, before any use
+  private MemorySegment address = MemorySegment.NULL;
+
+  /** Loads and initialises the driver, unless that has been done. */
+  static synchronized void start() {
+    if (started) {
+      return;
+    }
+    SymbolLookup library =
+        NativeCalls.library("libcuda.so.1")
+            .orElseThrow(
+                () -> Errors.cuda("no GPU driver: libcuda.so.1 was not found; " + INSTALL));
+    for (CudaDriver function : values()) {
+      function.address =
+          library
+              .find(function.name())
+              .orElseThrow(() -> Errors.cuda("the GPU driver lacks " + function + "; " + INSTALL));
+    }
+    askForAllQueues();
+    int status = cuInit.invoke(0, 0, 0, 0);
+    if (status != SUCCESS) {
+      throw Errors.cuda(
+          "no usable GPU: cuInit gave %s; check nvidia-smi and CUDA_VISIBLE_DEVICES, or %s"
+              .formatted(nameOf(status), INSTALL));
+    }
+    started = true;
+  }
+
+  /**
+   * A stream with work behind a waiting kernel holds one of the GPU's queues, of which there are 8
+   * unless this variable gives more. With none left, the kernel that it waits for cannot start.
+   */
+  private static void askForAllQueues() {
+    MemorySegment setenv = Linker.nativeLinker().defaultLookup().findOrThrow("setenv");
+    try (Arena arena = Arena.ofConfined()) {
+      long name = arena.allocateFrom("CUDA_DEVICE_MAX_CONNECTIONS").address();
+      long overwrite = 0;
+      NativeCalls.call(setenv, name, arena.allocateFrom("32").address(), overwrite, 0, 0, 0);
+    }
+  }
+
+  /** The newest CUDA that the driver runs, such as 12040. */
+  static int version() {
+    return (int) output(version -> cuDriverGetVersion.call(version, 0, 0));
+  }
+
+  static int majorVersion() {
+    return version() / 1000;
+  }
+
+  /** What a call stores through the pointer that it is given: 4 or 8 bytes. */
+  static long output(LongConsumer call) {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment word = arena.allocate(JAVA_LONG);
+      call.accept(word.address());
+      return word.get(JAVA_LONG, 0);
+    }
+  }
+
+  /** Returns the {@code CUresult}. */
+  int invoke(long a, long b, long c, long d) {
+    return NativeCalls.call(address, a, b, c, d, 0, 0);
+  }
+
+  /** For up to six arguments, off the path of a call. */
+  int invoke(long[] arguments) {
+    long[] all = Arrays.copyOf(arguments, 6);
+    return NativeCalls.call(address, all[0], all[1], all[2], all[3], all[4], all[5]);
+  }
+
+  /** Calls a function that needs no context, and throws if it fails. */
+  void call(long a, long b, long c) {
+    check(invoke(a, b, c, 0));
+  }
+
+  void check(int status) {
+    if (status != SUCCESS) {
+      throw error(status);
+    }
+  }
+
+  JcclException error(int status) {
+    return Errors.cuda("CUDA failed: " + this + " gave " + nameOf(status));
+  }
+
+  private static String nameOf(int status) {
+    long name = output(out -> cuGetErrorName.invoke(status, out, 0, 0));
+    return name == 0
+        ? "error " + status
+        : MemorySegment.ofAddress(name).reinterpret(Integer.MAX_VALUE).getString(0);
+  }
+}

@@ -1,0 +1,34 @@
+package io.jccl.cuda;
+
+import io.jccl.call.Call;
+import io.jccl.call.Operation;
+
+/** Tells when a call that is already enqueued has finished. */
+final class GpuCompletion implements Operation {
+  private final OrderedCallQueue queue;
+  private long ticket;
+
+  GpuCompletion(OrderedCallQueue queue) {
+    this.queue = queue;
+  }
+
+  @Override
+  public void start(Call call) {
+    ticket = KernelCallArgs.ticketUpTo(queue.enqueued(), call.signature);
+  }
+
+  @Override
+  public Progress poll() {
+    if (queue.hasSucceeded(ticket)) {
+      return Progress.DONE;
+    }
+    queue.scheduler.health.check();
+    queue.scheduler.gpuGroup.fusedLauncher.catchUp();
+    return Progress.IDLE;
+  }
+
+  @Override
+  public boolean awaits(int rank) {
+    return queue.stallTracker.awaited().contains(rank);
+  }
+}

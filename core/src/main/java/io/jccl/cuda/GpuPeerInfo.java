@@ -1,0 +1,88 @@
+package io.jccl.cuda;
+
+import static io.jccl.cuda.KernelSource.THREADS;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.jccl.settings.Setting;
+import io.jccl.settings.Settings;
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+import java.util.UUID;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+
+/**
+ * What a rank tells all others of its GPU and its settings.
+ *
+ * @param process tells processes apart, which ids do not across containers
+ * @param ordinal of the GPU, as its process knows it
+ */
+record GpuPeerInfo(
+    long process,
+    UUID gpu,
+    String busId,
+    int ordinal,
+    int multiprocessors,
+    int threads,
+    int fewestBlocks,
+    int mostBlocks) {
+  private static final long THIS_PROCESS = UUID.randomUUID().getLeastSignificantBits();
+  private static final int BUS_ID_BYTES = 16;
+
+  static GpuPeerInfo of(GpuDevice device, Settings settings) {
+    return new GpuPeerInfo(
+        THIS_PROCESS,
+        device.uuid(),
+        device.busId(),
+        device.ordinal(),
+        device.multiprocessors(),
+        settings.find(Settings.NTHREADS).orElse(THREADS),
+        given(settings, Settings.MIN_CTAS, Settings.MIN_NCHANNELS, Settings.MIN_NRINGS)
+            .max()
+            .orElse(1),
+        given(settings, Settings.MAX_CTAS, Settings.MAX_NCHANNELS, Settings.MAX_NRINGS)
+            .min()
+            .orElse(Integer.MAX_VALUE));
+  }
+
+  /** To NCCL, a channel is a block. */
+  private static IntStream given(
+      Settings settings, Setting<Integer> a, Setting<Integer> b, Setting<Integer> c) {
+    return Stream.of(a, b, c)
+        .flatMap(each -> settings.find(each).stream())
+        .mapToInt(n -> Math.max(n, 1));
+  }
+
+  boolean isInThisProcess() {
+    return process == THIS_PROCESS;
+  }
+
+  long[] words() {
+    ByteBuffer bus = ByteBuffer.wrap(Arrays.copyOf(busId.getBytes(UTF_8), BUS_ID_BYTES));
+    return new long[] {
+      process,
+      gpu.getMostSignificantBits(),
+      gpu.getLeastSignificantBits(),
+      bus.getLong(),
+      bus.getLong(),
+      ordinal,
+      multiprocessors,
+      threads,
+      fewestBlocks,
+      mostBlocks
+    };
+  }
+
+  static GpuPeerInfo from(long[] words) {
+    byte[] bus = ByteBuffer.allocate(BUS_ID_BYTES).putLong(words[3]).putLong(words[4]).array();
+    return new GpuPeerInfo(
+        words[0],
+        new UUID(words[1], words[2]),
+        new String(bus, UTF_8).trim(),
+        (int) words[5],
+        (int) words[6],
+        (int) words[7],
+        (int) words[8],
+        (int) words[9]);
+  }
+}

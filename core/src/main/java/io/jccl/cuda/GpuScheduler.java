@@ -1,0 +1,309 @@
+package io.jccl.cuda;
+
+import static io.jccl.cuda.AbortWord.State.CLOSED;
+import static io.jccl.cuda.AbortWord.State.FAILED;
+import static io.jccl.cuda.AbortWord.State.RELEASED;
+import static io.jccl.cuda.CudaDriver.cuStreamQuery;
+
+import io.jccl.JcclException;
+import io.jccl.call.Call;
+import io.jccl.call.CallKind;
+import io.jccl.health.FailureDetector;
+import io.jccl.memory.Allocation;
+import io.jccl.os.Errors;
+import io.jccl.trace.Log;
+import io.jccl.wait.Polling;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.BooleanSupplier;
+import java.util.stream.Collectors;
+import java.util.stream.LongStream;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/** One rank's lanes, and the ways in which calls get onto them. */
+final class GpuScheduler {
+  /**
+   * How long a failed rank's close waits for kernels, which may be queued behind those of others.
+   */
+  private static final long CLOSING_NANOS = 1_000_000_000;
+
+  /** How long calls that need the proxy thread have to finish when the process exits. */
+  private static final long EXIT_NANOS = 500_000_000;
+
+  final GpuDevice device;
+  final FailureDetector health;
+  final InProcessGpuGroup gpuGroup;
+  final GpuConnections connections;
+  final StreamGuards guards;
+  final CapturedGraphs graphs;
+  final CollectiveQueue collectives;
+
+  /** Those that have been used, starting with that of collectives. */
+  final List<OrderedCallQueue> queues = new CopyOnWriteArrayList<>();
+
+  private final @Nullable OrderedCallQueue[] lanesByIndex;
+  private final DeviceCommMemory commMemory;
+  private final TransferQueue transfers;
+  private final SideStreams sideStreams;
+  private final long ownStream;
+  private volatile boolean lost;
+  private volatile boolean closed;
+  private final AtomicBoolean isEnqueuing = new AtomicBoolean();
+  private boolean warnedOfHold; // guarded by this
+
+  GpuScheduler(
+      GpuInitContext rank,
+      InProcessGpuGroup gpuGroup,
+      int place,
+      GpuConnections connections,
+      DeviceCommMemory commMemory) {
+    this.gpuGroup = gpuGroup;
+    this.connections = connections;
+    this.commMemory = commMemory;
+    device = rank.gpu();
+    health = rank.health();
+    lanesByIndex = new OrderedCallQueue[1 + 2 * connections.gridSizer().ranks()];
+    queue(0);
+    graphs = new CapturedGraphs(device);
+    sideStreams = new SideStreams(device);
+    Kernels kernels = device.kernels(rank.settings());
+    guards = new StreamGuards(device, kernels, commMemory.abortWord);
+    ProgramLauncher relay = new ProgramLauncher(this, kernels, connections, commMemory);
+    DirectLauncher direct =
+        new DirectLauncher(device, kernels, connections.gridSizer(), commMemory.board());
+    transfers = new TransferQueue(this, relay);
+    ownStream = device.createStream();
+    collectives = new CollectiveQueue(this, place, direct, relay, ownStream);
+  }
+
+  OrderedCallQueue laneOf(Call call) {
+    return queue(
+        call.kind.isTransfer() ? 1 + 2 * call.peer + (call.kind == CallKind.SEND ? 1 : 0) : 0);
+  }
+
+  OrderedCallQueue queue(int index) {
+    OrderedCallQueue queue = lanesByIndex[index];
+    if (queue == null) {
+      queue = new OrderedCallQueue(this, index, commMemory.status(index));
+      lanesByIndex[index] = queue;
+      queues.add(queue);
+    }
+    return queue;
+  }
+
+  /**
+   * Puts calls on a user's stream. That blocks if CUDA's queue has filled up behind a kernel that
+   * holds it, so a failure meanwhile lets go of the streams and is thrown here.
+   */
+  void enqueueOn(GpuStream stream, GpuCallGroup group) {
+    isEnqueuing.setRelease(true);
+    try {
+      stream.enqueue(this, group);
+    } finally {
+      isEnqueuing.set(false);
+    }
+    throwIfReleasedUntold();
+  }
+
+  /** Puts calls on an exposed stream, or else on streams of our own. */
+  void enqueue(GpuCallGroup group, @Nullable GpuStream exposed) {
+    if (exposed != null) {
+      group.holdStream();
+    }
+    if (group.transfers.isEmpty()) {
+      collectives.enqueue(group.collectives, exposed);
+    } else if (exposed == null) {
+      transfers.enqueueOffStream(group.transfers);
+      collectives.enqueue(group.collectives, null);
+    } else if (group.collectives.isEmpty()) {
+      transfers.enqueue(group.transfers, exposed, exposed.peekHandle());
+    } else {
+      transfers.enqueue(group.transfers, exposed, sideStreams.fork(exposed.peekHandle()));
+      collectives.enqueue(group.collectives, exposed);
+      sideStreams.join(exposed.peekHandle());
+    }
+    connections.rouseProxy();
+  }
+
+  /** Records calls in the graph that a stream is capturing. */
+  void capture(GpuCallGroup group, long stream) {
+    group.holdStream();
+    Map<OrderedCallQueue, List<Call>> byLane =
+        Stream.concat(group.collectives.stream(), group.transfers.stream())
+            .collect(Collectors.groupingBy(this::laneOf));
+    graphs.begin(stream, byLane);
+    boolean isMixed = !group.transfers.isEmpty() && !group.collectives.isEmpty();
+    transfers.capture(group.transfers, isMixed ? sideStreams.fork(stream) : stream);
+    collectives.capture(group.collectives, stream);
+    if (isMixed) {
+      sideStreams.join(stream);
+    }
+    graphs.end(stream, byLane.keySet());
+    connections.rouseProxy();
+  }
+
+  /** Takes over memory that a call reads; one with no ticket is in a graph. */
+  void keep(Allocation memory, int lane, long ticket) {
+    if (ticket == 0) {
+      graphs.keep(memory);
+    } else {
+      queue(lane).retainer.adopt(memory, ticket);
+    }
+  }
+
+  /** Frees closed memory that no call uses any more. */
+  void releaseClosed() {
+    queues.forEach(queue -> queue.retainer.releaseClosed(queue.status.finished()));
+    graphs.sweep();
+  }
+
+  /** Whether a kernel of this rank is known to be queued or running. */
+  boolean isBusy() {
+    for (int i = 0; i < queues.size(); i++) {
+      OrderedCallQueue queue = queues.get(i);
+      if (queue.isBusy() || (queue.status.looked() != 0 && queue.status.failed() == 0 && !lost)) {
+        return true;
+      }
+    }
+    return !lost && guards.isBusy();
+  }
+
+  /** Whether a call has been enqueued or replayed, and has not succeeded so far. */
+  boolean hasUnfinishedCalls() {
+    return queues.stream()
+        .anyMatch(
+            queue ->
+                !queue.hasSucceeded(queue.enqueued())
+                    || queue.status.failed() != 0
+                    || queue.status.looked() != 0);
+  }
+
+  /**
+   * After a failure: makes the rank's kernels give up waiting, and wakes its streams. Those stay
+   * held until the program has been told, or has a thread waiting that is about to be.
+   */
+  synchronized void abortKernels() {
+    if (!closed) {
+      boolean isTold = health.isSeen() || health.isAwaited() || (isEnqueuing.get() && hasHeld());
+      commMemory.abortWord.raiseTo(isTold ? RELEASED : FAILED);
+      connections.ringBells();
+    }
+  }
+
+  /** Prints a failure once, if it holds a stream. The program may never ask for it. */
+  synchronized void warnOfHold(JcclException failure) {
+    if (!warnedOfHold && !isReleased() && hasHeld()) {
+      warnedOfHold = true;
+      Log.alert(
+          ("a call of rank %d on a GPU stream has failed. The work behind it waits until the"
+               + " program gets the error or aborts, and after %d s CUDA fails. The error is: %s")
+              .formatted(connections.rank(), AbortWord.HOLD_SECONDS, failure.getMessage()));
+    }
+  }
+
+  private boolean hasHeld() {
+    return queues.stream().anyMatch(queue -> queue.status.hasHeld());
+  }
+
+  /** Tells the program of the rank's failure, if there is one. */
+  void throwFailure() {
+    health.markSeen();
+    health.check();
+  }
+
+  /** Follows a wait for whose sake streams may have been let go, and keeps that promise. */
+  void throwIfReleasedUntold() {
+    if (health.failure() != null && isReleased() && !health.isSeen()) {
+      throwFailure();
+    }
+  }
+
+  private synchronized boolean isReleased() {
+    return closed || commMemory.abortWord.get() == RELEASED;
+  }
+
+  /**
+   * Prepares for the end of all Java threads. Returns the words that end this rank's waits and
+   * holds, once they are set to RELEASED.
+   */
+  long[] prepareForExit() {
+    if (connections.proxy() != null
+        && !Polling.until(() -> !hasUnfinishedCalls() || health.failure() != null, EXIT_NANOS)) {
+      health.fail(Errors.usage("the process has exited before its calls between machines ended"));
+    }
+    if (health.failure() != null) {
+      abortKernels();
+    }
+    return LongStream.concat(LongStream.of(commMemory.abortWord.address()), connections.bells())
+        .toArray();
+  }
+
+  /**
+   * Fails the rank if some kernel, ours or not, has faulted: CUDA then runs nothing more on this
+   * GPU.
+   */
+  void checkContext() {
+    int result = device.invoke(cuStreamQuery, ownStream);
+    if (result != CudaDriver.SUCCESS && result != CudaDriver.NOT_READY) {
+      health.fail(cuStreamQuery.error(result));
+      lost = true;
+    }
+  }
+
+  boolean isLost() {
+    return lost;
+  }
+
+  boolean isClosed() {
+    return closed;
+  }
+
+  /** Runs an action that needs what closing frees, and keeps the rank open meanwhile. */
+  synchronized void unlessClosed(Runnable action) {
+    if (!closed) {
+      action.run();
+    }
+  }
+
+  /**
+   * Waits for the rank's calls to finish or fail, and for what they have sent to leave. A kernel
+   * that has yet to start after that keeps its memory until it has ended.
+   */
+  void close() {
+    queues.forEach(queue -> queue.await(queue.enqueued(), false));
+    guards.close();
+    Polling.until(() -> !isBusy() || health.failure() != null); // a replay may be waiting
+    connections.stop();
+    if (health.failure() != null) {
+      abortKernels();
+      BooleanSupplier haveEnded =
+          () ->
+              queues.stream().allMatch(queue -> queue.hasEnded(queue.enqueued()))
+                  && !guards.isBusy();
+      boolean _ = Polling.until(haveEnded, CLOSING_NANOS);
+    }
+    synchronized (this) {
+      boolean isTold = health.isSeen() || (health.failure() != null && hasUnfinishedCalls());
+      if (!isTold && graphs.mayRun()) {
+        commMemory.abortWord.raiseTo(CLOSED); // nobody is left to end the waits of a replay
+        connections.ringBells();
+      }
+      closed = true;
+    }
+    device.schedulers.remove(this);
+    device.deferredCleanup.when(
+        () -> !isBusy(), () -> queues.forEach(queue -> queue.retainer.releaseAll()));
+  }
+
+  /** Once no kernel of the team can run any more. */
+  void free() {
+    queues.forEach(queue -> queue.status.detach());
+    transfers.close();
+    sideStreams.close();
+    graphs.close();
+    device.destroyStream(ownStream);
+  }
+}

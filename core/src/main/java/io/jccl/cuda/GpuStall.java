@@ -1,0 +1,11 @@
+package io.jccl.cuda;
+
+import io.jccl.call.CallRecord;
+import io.jccl.call.Timeout;
+
+/**
+ * A wait of a rank for its peers, on the host or in a kernel.
+ *
+ * @param moment tells it from other waits in the same call, or in other replays of it
+ */
+record GpuStall(CallRecord call, Timeout timeout, long moment) {}

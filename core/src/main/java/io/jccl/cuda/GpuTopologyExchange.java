@@ -1,0 +1,121 @@
+package io.jccl.cuda;
+
+import io.jccl.peers.RankLayout;
+import io.jccl.program.GpuTopology;
+import io.jccl.settings.PathType;
+import io.jccl.settings.Settings;
+import io.jccl.settings.UnsupportedSettings;
+import io.jccl.topology.RankPlacement;
+import io.jccl.topology.Topology;
+import io.jccl.topology.TopologyFiles;
+import io.jccl.trace.Log;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Optional;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/** What ranks agree on before they share any memory: who may reach whom, and the rings. */
+final class GpuTopologyExchange {
+  private static final int MOST_RINGS = 12;
+
+  // The words that a rank tells the others.
+  private static final int REACHES = 0; // a bit for each seat of its machine
+  private static final int IS_MESH = 1;
+  private static final int RING_COUNT = 2;
+  private static final int POSITIONS = 3; // its place in each of its machine's rings
+
+  final List<GpuPeerInfo> peerInfos;
+
+  /** Null if the machine's ranks all have one GPU, which leaves nothing to choose. */
+  final @Nullable RankPlacement placement;
+
+  private final RankLayout layout;
+  private final List<long[]> findings;
+
+  GpuTopologyExchange(GpuInitContext context, BootstrapExchange exchange) {
+    Settings settings = context.settings();
+    int rank = context.peers().rank();
+    layout = context.peers().layout();
+    if (layout.size() > 1) {
+      Log.advise(UnsupportedSettings.ON_GPUS, settings);
+    }
+    peerInfos =
+        exchange.allGather(GpuPeerInfo.of(context.gpu(), settings).words()).stream()
+            .map(GpuPeerInfo::from)
+            .toList();
+    List<GpuPeerInfo> near = layout.beside(rank).stream().map(peerInfos::get).toList();
+    List<String> busIds = near.stream().map(GpuPeerInfo::busId).toList();
+    if (busIds.stream().distinct().count() > 1) {
+      placement = RankPlacement.of(settings, busIds, rank == 0, context.log());
+    } else {
+      placement = null;
+      TopologyFiles.honour(settings, rank == 0);
+    }
+    long[] words = new long[POSITIONS + MOST_RINGS];
+    for (int seat = 0; seat < near.size(); seat++) {
+      words[REACHES] |= mayReach(context, peerInfos.get(rank), near.get(seat)) ? 1L << seat : 0;
+    }
+    words[IS_MESH] = placement == null || placement.isDirect() ? 1 : 0;
+    List<List<Integer>> rings = placement == null ? List.of() : placement.rings();
+    words[RING_COUNT] = Math.clamp(rings.size(), 1, MOST_RINGS);
+    for (int ring = 0; ring < Math.min(rings.size(), MOST_RINGS); ring++) {
+      words[POSITIONS + ring] = rings.get(ring).indexOf(layout.seatOf(rank));
+    }
+    findings = exchange.allGather(words);
+  }
+
+  private static boolean mayReach(GpuInitContext context, GpuPeerInfo own, GpuPeerInfo peer) {
+    Settings settings = context.settings();
+    Optional<PathType> level = settings.find(Settings.P2P_LEVEL);
+    if (settings.get(Settings.P2P_DISABLE) || level.equals(Optional.of(PathType.LOC))) {
+      return false;
+    }
+    if (own.gpu().equals(peer.gpu())) {
+      return true;
+    }
+    boolean isNearEnough =
+        level.isEmpty()
+            || Topology.live(settings)
+                .pathType(own.busId(), peer.busId())
+                .orElse(PathType.SYS)
+                .isWithin(level.get());
+    return isNearEnough && (!peer.isInThisProcess() || context.gpu().isReachedBy(peer.ordinal()));
+  }
+
+  /** Whether two ranks of one machine are to try each other's GPU memory. */
+  boolean mayMeet(int one, int other) {
+    return one == other || (reaches(one, other) && reaches(other, one));
+  }
+
+  private boolean reaches(int rank, int peer) {
+    return (findings.get(rank)[REACHES] >> layout.seatOf(peer) & 1) != 0;
+  }
+
+  /** Whether another process has a rank on this one's GPU, so that its kernels should not spin. */
+  boolean sleeps(int rank) {
+    GpuPeerInfo own = peerInfos.get(rank);
+    return peerInfos.stream()
+        .anyMatch(peer -> peer.gpu().equals(own.gpu()) && peer.process() != own.process());
+  }
+
+  GpuTopology topology(long slotBytes) {
+    long count = findings.stream().mapToLong(words -> words[RING_COUNT]).min().orElseThrow();
+    List<List<Integer>> rings = IntStream.range(0, (int) count).mapToObj(this::ring).toList();
+    return new GpuTopology(
+        rings.stream().distinct().count() == 1 ? rings.subList(0, 1) : rings,
+        layout.machines() > 1,
+        findings.stream().allMatch(words -> words[IS_MESH] != 0),
+        slotBytes);
+  }
+
+  /** Through each machine in turn, by that machine's own ring. */
+  private List<Integer> ring(int index) {
+    return IntStream.range(0, layout.size())
+        .boxed()
+        .sorted(
+            Comparator.comparingInt(layout::machineOf)
+                .thenComparingLong(rank -> findings.get(rank)[POSITIONS + index]))
+        .toList();
+  }
+}

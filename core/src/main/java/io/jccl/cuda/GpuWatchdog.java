@@ -1,0 +1,164 @@
+package io.jccl.cuda;
+
+import io.jccl.JcclException;
+import io.jccl.health.WaitDependency;
+import io.jccl.os.Errors;
+import java.util.List;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The thread that ends the waits of one team's enqueued calls, for which no caller is watching. It
+ * fails a rank whose peers will not come, and releases the kernels of a rank that has failed. It
+ * never calls the driver, whose lock may be held by a thread that waits for those kernels.
+ */
+final class GpuWatchdog {
+  private static final long BUSY_PERIOD_NANOS = 5_000_000;
+  private static final long IDLE_PERIOD_NANOS = 25_000_000;
+
+  /** What a rank of another machine sent before it left may be on the way for this long. */
+  static final long IN_FLIGHT_NANOS = 250_000_000;
+
+  private final InProcessGpuGroup gpuGroup;
+
+  GpuWatchdog(InProcessGpuGroup gpuGroup) {
+    this.gpuGroup = gpuGroup;
+  }
+
+  /** Looks at all ranks once. Returns how long to wait before the next time. */
+  long patrol() {
+    boolean busy = false;
+    for (GpuScheduler scheduler : gpuGroup.schedulers) {
+      scheduler.unlessClosed(() -> tend(scheduler));
+      OrderedCallQueue queue = scheduler.collectives.lane;
+      busy |=
+          scheduler.isBusy()
+              || (scheduler.health.failure() == null && queue.launched() < queue.enqueued());
+    }
+    return busy ? BUSY_PERIOD_NANOS : IDLE_PERIOD_NANOS;
+  }
+
+  private void tend(GpuScheduler scheduler) {
+    try {
+      for (OrderedCallQueue queue : scheduler.queues) {
+        if (scheduler.health.failure() == null) {
+          judge(scheduler, queue);
+        }
+      }
+    } catch (JcclException e) {
+      scheduler.health.fail(e);
+    }
+    JcclException failure = scheduler.health.failure();
+    if (failure != null) {
+      scheduler.abortKernels();
+      scheduler.warnOfHold(failure);
+      scheduler.queues.forEach(queue -> queue.stallTracker.probe.end());
+    }
+  }
+
+  private void judge(GpuScheduler scheduler, OrderedCallQueue queue) {
+    KernelStatus status = queue.status;
+    JcclException mismatch = status.mismatch(scheduler.connections.rank());
+    if (mismatch != null) {
+      gpuGroup.schedulers.forEach(each -> each.health.fail(mismatch));
+      return;
+    }
+    boolean gaveUp = status.failed() != 0;
+    long looked = status.looked();
+    boolean onGpu = gaveUp || looked != 0;
+    GpuStall stall =
+        onGpu
+            ? new GpuStall(status.stalledCall(), status.timeout(), status.resumed())
+            : stallOnHost(queue);
+    List<Integer> awaited =
+        stall == null ? List.of() : onGpu ? status.awaited().boxed().toList() : missing(stall);
+    long waited = queue.stallTracker.observe(stall, awaited);
+    if (stall == null) {
+      return;
+    }
+    JcclException trouble = trouble(scheduler, stall, awaited, gaveUp ? Long.MAX_VALUE : waited);
+    if (trouble == null) {
+      trouble = gaveUp ? departure(scheduler) : probe(queue, stall, awaited, waited);
+    }
+    if (trouble != null) {
+      if (onGpu && !gaveUp && !queue.stallTracker.convicts(looked)) {
+        scheduler.connections.ringBells(); // so that a sleeping stream looks again
+      } else if (onGpu
+          || awaited.equals(missing(stall))) { // else one made its call, and then closed
+        throw trouble;
+      }
+    } else if (gaveUp && hasFailingLane(scheduler, queue)) {
+      return;
+    }
+    if (gaveUp && looked == 0) { // it did not run out of time, but was told to stop
+      throw Errors.remote(
+          "the kernel of a peer of rank " + scheduler.connections.rank() + " has failed");
+    }
+    scheduler
+        .health
+        .stallReporter()
+        .check(
+            stall.call(),
+            stall.timeout(),
+            awaited,
+            gaveUp ? Long.MAX_VALUE : waited,
+            queue.stallTracker.probe);
+  }
+
+  /** A replay on a rank that has left ends its peers' kernels too, whomever they wait for. */
+  private @Nullable JcclException departure(GpuScheduler scheduler) {
+    return gpuGroup.schedulers.stream()
+        .filter(peer -> !peer.equals(scheduler))
+        .map(peer -> scheduler.health.absence(peer.connections.rank()))
+        .filter(Objects::nonNull)
+        .findFirst()
+        .orElse(null);
+  }
+
+  /** Nothing shows whether a thread waits for a stream, so that is assumed. */
+  private static @Nullable JcclException probe(
+      OrderedCallQueue queue, GpuStall stall, List<Integer> awaited, long waited) {
+    return queue.stallTracker.probe.look(
+        () ->
+            awaited.stream()
+                .map(p -> new WaitDependency(stall.call(), p, stall.timeout()))
+                .toList(),
+        true,
+        waited);
+  }
+
+  /** Whether the cause is another lane's to tell: one failure ends the kernels of all. */
+  private static boolean hasFailingLane(GpuScheduler scheduler, OrderedCallQueue queue) {
+    return queue.status.looked() == 0
+        && scheduler.queues.stream().anyMatch(other -> other.status.looked() != 0);
+  }
+
+  /** Null if the rank is idle or at work, or its call is queued behind the user's own kernels. */
+  private @Nullable GpuStall stallOnHost(OrderedCallQueue queue) {
+    return queue.index != 0 || queue.isBusy()
+        ? null
+        : gpuGroup.fusedLauncher.stall(queue.scheduler.collectives);
+  }
+
+  /** The threads that have not come to a call which waits on the host. */
+  private List<Integer> missing(GpuStall stall) {
+    return gpuGroup.schedulers.stream()
+        .map(peer -> peer.collectives)
+        .filter(peer -> peer.lane.enqueued() < stall.moment())
+        .map(peer -> peer.place)
+        .toList();
+  }
+
+  private static @Nullable JcclException trouble(
+      GpuScheduler scheduler, GpuStall stall, List<Integer> awaited, long waited) {
+    JcclException trouble = scheduler.health.peerFailure(waited);
+    for (int i = 0; trouble == null && i < awaited.size(); i++) {
+      int peer = awaited.get(i);
+      if (!scheduler.connections.isRemote(peer) || waited > IN_FLIGHT_NANOS) {
+        trouble = scheduler.health.diagnoseOnGpu(stall.call(), peer, waited);
+        trouble = trouble != null ? trouble : scheduler.connections.breakage(peer);
+      }
+    }
+    return trouble;
+  }
+}

@@ -1,0 +1,39 @@
+package io.jccl.cuda;
+
+import static io.jccl.cuda.CudaDriver.cuGraphDestroy;
+import static io.jccl.cuda.CudaDriver.cuGraphExecDestroy;
+import static io.jccl.cuda.CudaDriver.cuGraphInstantiateWithFlags;
+import static io.jccl.cuda.CudaDriver.cuGraphLaunch;
+import static io.jccl.cuda.CudaDriver.cuStreamBeginCapture_v2;
+import static io.jccl.cuda.CudaDriver.cuStreamEndCapture;
+
+import io.jccl.CudaStream;
+
+/** Calls that a stream has captured in a CUDA graph, to be launched there: {@code jccl perf -G}. */
+public final class GraphExec implements AutoCloseable {
+  private static final int CAPTURE_BY_THIS_THREAD = 1;
+
+  private final GpuDevice device;
+  private final long stream;
+  private final long executable;
+
+  /** Captures what {@code calls} enqueues on a stream, and runs none of it. */
+  public GraphExec(CudaStream on, Runnable calls) {
+    device = ((GpuStream) on).device();
+    stream = on.handle();
+    device.call(cuStreamBeginCapture_v2, stream, CAPTURE_BY_THIS_THREAD);
+    calls.run();
+    long graph = CudaDriver.output(out -> device.call(cuStreamEndCapture, stream, out));
+    executable = CudaDriver.output(out -> device.call(cuGraphInstantiateWithFlags, out, graph));
+    device.call(cuGraphDestroy, graph);
+  }
+
+  public void launch() {
+    device.call(cuGraphLaunch, executable, stream);
+  }
+
+  @Override
+  public void close() {
+    device.call(cuGraphExecDestroy, executable);
+  }
+}

@@ -1,0 +1,73 @@
+package io.jccl.cuda;
+
+import io.jccl.os.Errors;
+import io.jccl.wait.Threads;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.Phaser;
+import java.util.function.BiFunction;
+import java.util.function.BooleanSupplier;
+import org.jspecify.annotations.Nullable;
+
+/** The couriers of ranks that are set up together, each on a thread of its own. */
+final class InProcessExchange {
+  private final Phaser rounds;
+  private final long[][] gathered;
+  private volatile @Nullable RuntimeException failure;
+
+  InProcessExchange(int size) {
+    rounds = new Phaser(size);
+    gathered = new long[size][];
+  }
+
+  /** Runs a task for each rank. If one throws, the others stop, and then this throws the same. */
+  <T> List<T> runAll(BiFunction<Integer, BootstrapExchange, T> task) {
+    List<CompletableFuture<T>> outcomes =
+        Threads.allAtOnce(gathered.length, rank -> "jccl-init-" + rank, rank -> run(rank, task));
+    try {
+      CompletableFuture.allOf(outcomes.toArray(CompletableFuture[]::new)).join();
+    } catch (CompletionException e) {
+      throw failure != null ? failure : Errors.internal("init broke off", e);
+    }
+    return outcomes.stream().map(CompletableFuture::join).toList();
+  }
+
+  private <T> T run(int rank, BiFunction<Integer, BootstrapExchange, T> task) {
+    try {
+      return task.apply(rank, courierOf(rank));
+    } catch (RuntimeException | Error e) {
+      synchronized (this) {
+        if (!rounds.isTerminated() && e instanceof RuntimeException first) {
+          failure = first;
+        }
+        rounds.forceTermination();
+      }
+      throw e;
+    }
+  }
+
+  private BootstrapExchange courierOf(int rank) {
+    return new BootstrapExchange() {
+      @Override
+      public List<long[]> allGather(long... words) {
+        gathered[rank] = words;
+        meet();
+        List<long[]> all = List.of(gathered);
+        meet();
+        return all;
+      }
+
+      @Override
+      public void await(int peer, BooleanSupplier isDone) {
+        throw new IllegalStateException("threads have nothing to send to each other");
+      }
+    };
+  }
+
+  private void meet() {
+    if (rounds.arriveAndAwaitAdvance() < 0) {
+      throw Errors.usage("another rank could not be set up");
+    }
+  }
+}

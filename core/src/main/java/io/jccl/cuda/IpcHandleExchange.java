@@ -1,0 +1,123 @@
+package io.jccl.cuda;
+
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.memory.CleanupStack;
+import io.jccl.os.Errors;
+import io.jccl.os.MemoryFile;
+import io.jccl.peers.LocalMessage;
+import io.jccl.peers.Peers;
+import java.util.EnumMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicLong;
+
+/** Gets the windows of one machine's ranks into each other's hands, while they are being set up. */
+final class IpcHandleExchange implements AutoCloseable {
+  private static final AtomicLong IDS = new AtomicLong();
+
+  /** What the ranks of this process are showing, by id. */
+  private static final Map<Long, IpcMemory> SHOWN = new ConcurrentHashMap<>();
+
+  final IpcMessageRouter router = new IpcMessageRouter();
+
+  private final GpuDevice device;
+  private final Peers peers;
+  private final List<GpuPeerInfo> peerInfos;
+  private final BootstrapExchange exchange;
+  private final CleanupStack cleanup;
+  private final boolean hasStrangers;
+  private final Map<IpcMessageRouter.Topic, Long> own = new EnumMap<>(IpcMessageRouter.Topic.class);
+  private final Map<IpcMessageRouter.Topic, List<long[]>> ids =
+      new EnumMap<>(IpcMessageRouter.Topic.class);
+
+  IpcHandleExchange(
+      GpuInitContext context,
+      GpuTopologyExchange topology,
+      BootstrapExchange exchange,
+      CleanupStack cleanup) {
+    this.exchange = exchange;
+    this.cleanup = cleanup;
+    device = context.gpu();
+    peers = context.peers();
+    peerInfos = topology.peerInfos;
+    hasStrangers = !strangers().isEmpty();
+    if (hasStrangers) {
+      peers.localPeers().receiveParcels(router::receive);
+    }
+  }
+
+  /** This machine's ranks in other processes. */
+  List<Integer> strangers() {
+    return peers.layout().beside(peers.rank()).stream()
+        .filter(peer -> !peerInfos.get(peer).isInThisProcess())
+        .toList();
+  }
+
+  /** Makes this rank's window, unless it is to have no bytes. All ranks do so together. */
+  void show(IpcMessageRouter.Topic topic, long bytes) {
+    long id = 0;
+    IpcMemory made = bytes == 0 ? null : make(topic, bytes);
+    if (made != null) {
+      cleanup.own(made.region(), DeviceRegion::close);
+      id = IDS.incrementAndGet();
+      own.put(topic, id);
+      SHOWN.put(id, made);
+    }
+    ids.put(topic, exchange.allGather(id)); // after which all are ready for parcels
+    if (made != null && hasStrangers) {
+      LocalMessage message = topic.message(made.file(), made.region().bytes);
+      strangers().forEach(peer -> peers.localPeers().send(peers.layout().seatOf(peer), message));
+    }
+  }
+
+  private IpcMemory make(IpcMessageRouter.Topic topic, long bytes) {
+    if (topic == IpcMessageRouter.Topic.GPU_WINDOW) {
+      return hasStrangers
+          ? IpcMemory.onGpu(device, bytes)
+          : new IpcMemory(DeviceRegion.pooled(device, bytes), null);
+    }
+    return hasStrangers
+        ? IpcMemory.onHost(device, bytes)
+        : new IpcMemory(PinnedMemoryPool.take(device, bytes), null);
+  }
+
+  /** Waits until a peer's window can be opened. */
+  void await(IpcMessageRouter.Topic topic, int peer) {
+    if (!peerInfos.get(peer).isInThisProcess()) {
+      exchange.await(peer, () -> router.find(peers.layout().seatOf(peer), topic) != null);
+    }
+  }
+
+  /** The address at which this rank's kernels find a window that has been awaited. */
+  long open(IpcMessageRouter.Topic topic, int peer) {
+    boolean onGpu = topic == IpcMessageRouter.Topic.GPU_WINDOW;
+    if (peerInfos.get(peer).isInThisProcess()) {
+      IpcMemory shown = SHOWN.get(requireNonNull(ids.get(topic)).get(peer)[0]);
+      if (shown == null) {
+        throw Errors.usage("rank " + peer + " could not be set up");
+      }
+      DeviceRegion region = cleanup.own(shown.region().share(), DeviceRegion::close);
+      if (onGpu && hasStrangers) {
+        IpcMemory.admit(device, device.ordinal(), region);
+      } else if (onGpu) {
+        device.reach(GpuDevice.open(peerInfos.get(peer).ordinal()));
+      }
+      return region.address;
+    }
+    LocalMessage message = requireNonNull(router.find(peers.layout().seatOf(peer), topic));
+    MemoryFile file = requireNonNull(message.file());
+    DeviceRegion region =
+        onGpu
+            ? IpcMemory.mapOnGpu(device, file, message.words().get(1))
+            : IpcMemory.mapOnHost(device, file);
+    return cleanup.own(region, DeviceRegion::close).address;
+  }
+
+  @Override
+  public void close() {
+    own.values().forEach(id -> SHOWN.remove(id).close());
+    router.close();
+  }
+}

@@ -1,0 +1,172 @@
+package io.jccl.cuda;
+
+import static io.jccl.cuda.CudaDriver.cuMemAddressFree;
+import static io.jccl.cuda.CudaDriver.cuMemAddressReserve;
+import static io.jccl.cuda.CudaDriver.cuMemCreate;
+import static io.jccl.cuda.CudaDriver.cuMemExportToShareableHandle;
+import static io.jccl.cuda.CudaDriver.cuMemGetAllocationGranularity;
+import static io.jccl.cuda.CudaDriver.cuMemGetHandleForAddressRange;
+import static io.jccl.cuda.CudaDriver.cuMemHostRegister_v2;
+import static io.jccl.cuda.CudaDriver.cuMemHostUnregister;
+import static io.jccl.cuda.CudaDriver.cuMemImportFromShareableHandle;
+import static io.jccl.cuda.CudaDriver.cuMemMap;
+import static io.jccl.cuda.CudaDriver.cuMemRelease;
+import static io.jccl.cuda.CudaDriver.cuMemSetAccess;
+import static io.jccl.cuda.CudaDriver.cuMemUnmap;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+
+import io.jccl.os.MemoryFile;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Zeroed memory that other processes can map. Closing this gives up the file, not the window.
+ *
+ * @param file null if only this process is to use it
+ */
+record IpcMemory(DeviceRegion region, @Nullable MemoryFile file) implements AutoCloseable {
+  private static final int HANDLE_IS_DESCRIPTOR = 1;
+  private static final int RANGE_IS_DMA_BUF = 1;
+
+  private static final int RDMA_WITH_VIRTUAL_MEMORY = 110;
+
+  static IpcMemory onGpu(GpuDevice device, long leastBytes) {
+    try (Arena arena = Arena.ofConfined()) {
+      long properties = properties(device, arena);
+      long grain =
+          CudaDriver.output(out -> device.call(cuMemGetAllocationGranularity, out, properties));
+      long bytes = Math.ceilDiv(leastBytes, grain) * grain;
+      long handle =
+          CudaDriver.output(
+              out -> device.memory().claim(leastBytes, cuMemCreate, out, bytes, properties));
+      try {
+        return export(device, handle, map(device, handle, bytes));
+      } finally {
+        device.invoke(cuMemRelease, handle); // the mapping and the file keep the memory
+      }
+    }
+  }
+
+  /** A {@code CUmemAllocationProp}. */
+  private static long properties(GpuDevice device, Arena arena) {
+    int[] fields = new int[8];
+    fields[0] = GpuMemory.ALLOCATION_PINNED;
+    fields[1] = HANDLE_IS_DESCRIPTOR;
+    fields[2] = GpuMemory.LOCATION_DEVICE;
+    fields[3] = device.ordinal();
+    fields[6] = device.attribute(RDMA_WITH_VIRTUAL_MEMORY) << 8;
+    return arena.allocateFrom(JAVA_INT, fields).address();
+  }
+
+  private static IpcMemory export(GpuDevice device, long handle, DeviceRegion region) {
+    try {
+      device.memory().clear(region.address, region.bytes);
+      long descriptor =
+          CudaDriver.output(
+              out -> device.call(cuMemExportToShareableHandle, out, handle, HANDLE_IS_DESCRIPTOR));
+      return new IpcMemory(region, MemoryFile.adopt((int) descriptor));
+    } catch (RuntimeException e) {
+      region.close();
+      throw e;
+    }
+  }
+
+  /** Maps what {@link #onGpu} has made in another process. */
+  static DeviceRegion mapOnGpu(GpuDevice device, MemoryFile file, long bytes) {
+    long handle =
+        CudaDriver.output(
+            out ->
+                device.call(
+                    cuMemImportFromShareableHandle, out, file.descriptor(), HANDLE_IS_DESCRIPTOR));
+    try {
+      return map(device, handle, bytes);
+    } finally {
+      device.invoke(cuMemRelease, handle);
+    }
+  }
+
+  private static DeviceRegion map(GpuDevice device, long handle, long bytes) {
+    long address = CudaDriver.output(out -> device.call(cuMemAddressReserve, out, bytes));
+    Runnable unmap =
+        () -> {
+          device.invoke(cuMemUnmap, address, bytes);
+          device.invoke(cuMemAddressFree, address, bytes);
+        };
+    DeviceRegion region =
+        new DeviceRegion(address, bytes, () -> device.deferredCleanup.whenIdle(unmap));
+    try {
+      device.call(cuMemMap, address, bytes, 0, handle);
+      admit(device, device.ordinal(), region);
+      return region;
+    } catch (RuntimeException e) {
+      region.close();
+      throw e;
+    }
+  }
+
+  /** Lets the GPU with this ordinal read and write a window from {@link #onGpu}. */
+  static void admit(GpuDevice device, int ordinal, DeviceRegion region) {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment access =
+          arena.allocateFrom(
+              JAVA_INT, GpuMemory.LOCATION_DEVICE, ordinal, GpuMemory.ACCESS_READ_WRITE);
+      device.call(cuMemSetAccess, region.address, region.bytes, access.address(), 1);
+    }
+  }
+
+  /** What a network adapter needs to reach a window from {@link #onGpu}, if CUDA can give it. */
+  static @Nullable MemoryFile dmaBuf(GpuDevice device, DeviceRegion region) {
+    try (Arena arena = Arena.ofConfined()) {
+      MemorySegment out = arena.allocate(JAVA_INT);
+      int status =
+          device.invoke(
+              cuMemGetHandleForAddressRange,
+              out.address(),
+              region.address,
+              region.bytes,
+              RANGE_IS_DMA_BUF);
+      return status == CudaDriver.SUCCESS ? MemoryFile.adopt(out.get(JAVA_INT, 0)) : null;
+    }
+  }
+
+  static IpcMemory onHost(GpuDevice device, long bytes) {
+    MemoryFile file = MemoryFile.create(bytes);
+    try {
+      return new IpcMemory(mapOnHost(device, file), file);
+    } catch (RuntimeException e) {
+      file.close();
+      throw e;
+    }
+  }
+
+  /** Maps and pins what {@link #onHost} has made. */
+  static DeviceRegion mapOnHost(GpuDevice device, MemoryFile file) {
+    Arena arena = Arena.ofShared();
+    try {
+      MemorySegment memory = file.map(arena, true);
+      device.call(
+          cuMemHostRegister_v2,
+          memory.address(),
+          memory.byteSize(),
+          PinnedMemoryPool.PORTABLE_AND_MAPPED);
+      Runnable unmap =
+          () -> {
+            device.invoke(cuMemHostUnregister, memory.address());
+            arena.close();
+          };
+      return new DeviceRegion(
+          memory.address(), memory.byteSize(), () -> device.deferredCleanup.whenIdle(unmap));
+    } catch (RuntimeException e) {
+      arena.close();
+      throw e;
+    }
+  }
+
+  @Override
+  public void close() {
+    if (file != null) {
+      file.close();
+    }
+  }
+}

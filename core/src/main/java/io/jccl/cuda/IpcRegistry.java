@@ -1,0 +1,205 @@
+package io.jccl.cuda;
+
+import io.jccl.JcclException;
+import io.jccl.memory.AbstractBuffer;
+import io.jccl.memory.CleanupStack;
+import io.jccl.peers.LocalMessage;
+import io.jccl.peers.LocalPeers;
+import io.jccl.settings.LogSubsystem;
+import io.jccl.trace.Log;
+import io.jccl.wait.Threads;
+import java.lang.foreign.MemorySegment;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.Optional;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Lets the processes of one machine read each other's {@link ExportableAllocation} memory in place.
+ *
+ * <p>The first call on such memory has it offered to all neighbours, and copies its data through
+ * the slots as any other does. Once all have mapped it, calls only send its entry and an offset. So
+ * no call waits for a mapping: those are made and undone by a thread of their own.
+ */
+final class IpcRegistry {
+  /** An entry, from 1 to 255, is the top byte of a loan. */
+  static final int SHIFT = 56;
+
+  static final long SHORTEST_ALLOCATION = 1 << 20;
+
+  private static final int ENTRIES = 256;
+  private static final long PERIOD_MILLIS = 50;
+
+  private record Letter(int seat, LocalMessage message) {}
+
+  /** Memory of this rank's that has been offered. */
+  private static final class Offer {
+    private static final AtomicLong IDS = new AtomicLong();
+
+    final long id = IDS.incrementAndGet();
+    final ExportableAllocation memory;
+    volatile int entry;
+    volatile boolean isTaken;
+    int takers;
+
+    Offer(ExportableAllocation memory) {
+      this.memory = memory;
+    }
+  }
+
+  private final GpuDevice device;
+  private final LocalPeers localPeers;
+  private final Log log;
+  private final long shortest;
+
+  /** For each seat, where this process has mapped each of its entries. */
+  private final DeviceRegion tables;
+
+  private final Map<ExportableAllocation, Offer> offers = new ConcurrentHashMap<>();
+  private final BlockingQueue<Letter> letters = new LinkedBlockingQueue<>();
+  private final Thread thread = Threads.daemon("jccl-gpu-loans", this::run);
+  private volatile boolean stopped;
+
+  // For the thread.
+  private final @Nullable Offer[] entries = new Offer[ENTRIES];
+  private final Map<Long, DeviceRegion> borrowed = new HashMap<>();
+
+  /** Data below {@code shortest} bytes are cheaper to copy than to wait for their readers. */
+  IpcRegistry(GpuInitContext context, long shortest, CleanupStack cleanup) {
+    device = context.gpu();
+    localPeers = context.peers().localPeers();
+    log = context.log();
+    this.shortest = shortest;
+    tables =
+        cleanup.own(
+            DeviceRegion.pooled(device, 8L * ENTRIES * localPeers.size()), DeviceRegion::close);
+    cleanup.add(this::free);
+  }
+
+  long tableOf(int seat) {
+    return tables.address + 8L * ENTRIES * seat;
+  }
+
+  /** How all neighbours know a buffer; 0 if they do not. */
+  long of(AbstractBuffer buffer) {
+    ExportableAllocation memory =
+        buffer.bytes() < shortest ? null : ExportableAllocation.around(buffer);
+    if (memory == null) {
+      return 0;
+    }
+    Offer offer = offers.computeIfAbsent(memory, Offer::new);
+    return offer.isTaken
+        ? (long) offer.entry << SHIFT | (buffer.start() - memory.region().address)
+        : 0;
+  }
+
+  void receive(int seat, LocalMessage message) {
+    letters.add(new Letter(seat, message));
+    if (stopped) {
+      discardLetters();
+    }
+  }
+
+  void start() {
+    thread.start();
+  }
+
+  private void run() {
+    while (!stopped) {
+      try {
+        Letter letter = letters.poll(PERIOD_MILLIS, TimeUnit.MILLISECONDS);
+        if (letter != null) {
+          read(letter);
+        }
+        offers.values().forEach(this::tend);
+        device.deferredCleanup.catchUp();
+      } catch (JcclException | InterruptedException e) {
+        // What a neighbour has not mapped is copied. If it has gone, the watchdog says so.
+      }
+    }
+  }
+
+  private void tend(Offer offer) {
+    if (offer.memory.region().isClosed()) {
+      offers.remove(offer.memory);
+      if (offer.entry != 0) {
+        entries[offer.entry] = null;
+        tellAll(offer, IpcMessageRouter.Topic.WITHDRAWAL);
+      }
+    } else if (offer.entry == 0) {
+      int free = Arrays.asList(entries).subList(1, ENTRIES).indexOf(null) + 1;
+      if (free != 0) {
+        entries[free] = offer;
+        offer.entry = free;
+        tellAll(offer, IpcMessageRouter.Topic.OFFER);
+      }
+    }
+  }
+
+  private void tellAll(Offer offer, IpcMessageRouter.Topic topic) {
+    DeviceRegion region = offer.memory.region();
+    try (LocalMessage message =
+        topic.message(offer.memory.duplicateFile(), offer.entry, region.bytes, offer.id)) {
+      for (int seat = 0; seat < localPeers.size(); seat++) {
+        if (seat != localPeers.seat()) {
+          localPeers.send(seat, message);
+        }
+      }
+    }
+  }
+
+  private void read(Letter letter) {
+    try (LocalMessage message = letter.message) {
+      int entry = message.words().get(1).intValue();
+      long place = tableOf(letter.seat) + 8L * entry;
+      long id = message.words().get(3);
+      IpcMessageRouter.Topic topic = IpcMessageRouter.Topic.of(message);
+      Offer own = entries[entry];
+      if (topic == IpcMessageRouter.Topic.ACCEPTANCE && own != null && own.id == id) {
+        noteTaker(own);
+      } else if (topic == IpcMessageRouter.Topic.WITHDRAWAL) {
+        Optional.ofNullable(borrowed.remove(place)).ifPresent(DeviceRegion::close);
+      } else if (topic == IpcMessageRouter.Topic.OFFER && message.file() != null) {
+        DeviceRegion region = IpcMemory.mapOnGpu(device, message.file(), message.words().get(2));
+        borrowed.put(place, region);
+        device.memory().upload(MemorySegment.ofArray(new long[] {region.address}), place);
+        localPeers.send(letter.seat, IpcMessageRouter.Topic.ACCEPTANCE.message(null, entry, 0, id));
+      }
+    }
+  }
+
+  private void noteTaker(Offer offer) {
+    if (++offer.takers == localPeers.size() - 1) {
+      offer.isTaken = true;
+      DeviceRegion region = offer.memory.region();
+      log.setUp(
+          LogSubsystem.P2P,
+          "peers read the %d bytes at 0x%x in place".formatted(region.bytes, region.address));
+    }
+  }
+
+  /** Returns when the thread has ended. */
+  void stop() {
+    stopped = true;
+    letters.add(new Letter(0, IpcMessageRouter.Topic.ACCEPTANCE.message(null, 0, 0, 0)));
+    Threads.join(thread);
+  }
+
+  private void free() {
+    stop();
+    discardLetters();
+    borrowed.values().forEach(DeviceRegion::close);
+  }
+
+  private void discardLetters() {
+    for (Letter letter = letters.poll(); letter != null; letter = letters.poll()) {
+      letter.message.close();
+    }
+  }
+}

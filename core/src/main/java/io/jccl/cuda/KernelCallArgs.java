@@ -1,0 +1,147 @@
+package io.jccl.cuda;
+
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import io.jccl.DataType;
+import io.jccl.call.Call;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallSignature;
+import io.jccl.call.ReduceOpKind;
+import io.jccl.memory.AbstractBuffer;
+import java.lang.foreign.MemorySegment;
+import org.jspecify.annotations.Nullable;
+
+/** One rank's call, in the kernels' terms. Reused, so that a warm rank allocates nothing. */
+final class KernelCallArgs {
+  /** The sizes of {@code Call} and {@code Buffers} in the kernels. */
+  static final int CALL_BYTES = 88;
+
+  static final int BUFFERS_BYTES = 24;
+
+  /** The bits of {@code Call::form}: all that a direct kernel knows of a kind of call. */
+  enum Form {
+    TO_ROOT,
+    FROM_ROOT,
+    SCATTERS,
+    GATHERS,
+    FACTOR_IN_MEMORY,
+    HOLDS_STREAM;
+
+    int bitIf(boolean holds) {
+      return holds ? 1 << ordinal() : 0;
+    }
+  }
+
+  /** The call's number plus one, in 64 bits: the same on all ranks, and rising. */
+  long ticket;
+
+  long signature;
+  long count;
+  long bytes;
+  long timeoutNanos;
+
+  /** How long a rank's input is, and how many bytes all ranks' threads step through together. */
+  long inputBytes;
+
+  long workBytes;
+
+  private int type;
+  private int op;
+  private int root;
+  private int form;
+  private long factor;
+  private long divisor;
+  private long send;
+  private long recv;
+
+  /** The ticket of the call with this signature, which is the next after {@code previous}. */
+  static long ticketAfter(long previous, long signature) {
+    return previous + 1 + ((CallSignature.number(signature) - previous) & 0xffffffffL);
+  }
+
+  /** The ticket of the call with this signature, which is {@code latest} or came before it. */
+  static long ticketUpTo(long latest, long signature) {
+    return latest - ((latest - 1 - CallSignature.number(signature)) & 0xffffffffL);
+  }
+
+  void set(Call call, long ticket, int ranks) {
+    CallKind kind = call.kind;
+    this.ticket = ticket;
+    signature = call.signature;
+    setBuffers(call.send, call.recv, call.count, call.bytes());
+    inputBytes = kind.scatters() ? bytes * ranks : bytes;
+    workBytes = kind.gathers() ? inputBytes * ranks : inputBytes;
+    root = call.peer;
+    form =
+        Form.TO_ROOT.bitIf(kind.hasRoot() && !kind.writes(false))
+            | Form.FROM_ROOT.bitIf(kind.hasRoot() && !kind.reads(false))
+            | Form.SCATTERS.bitIf(kind.scatters())
+            | Form.GATHERS.bitIf(kind.gathers())
+            | Form.FACTOR_IN_MEMORY.bitIf(NcclInterop.isInMemory(call.scalar))
+            | Form.HOLDS_STREAM.bitIf(call.holdsStream);
+    timeoutNanos = call.timeout.toNanos();
+    setArithmetic(call, ranks);
+  }
+
+  void setBuffers(
+      @Nullable AbstractBuffer send, @Nullable AbstractBuffer recv, long count, long bytes) {
+    this.send = send == null ? 0 : send.start();
+    this.recv = recv == null ? 0 : recv.start();
+    this.count = count;
+    this.bytes = bytes;
+  }
+
+  private void setArithmetic(Call call, int ranks) {
+    type = call.type.ordinal();
+    op = call.op.ordinal();
+    factor =
+        NcclInterop.isInMemory(call.scalar)
+            ? NcclInterop.addressIn(call.scalar)
+            : wide(call.type, call.scalar);
+    divisor = 0;
+    if (!call.kind.reduces() || (ranks == 1 && call.op != ReduceOpKind.PRE_MUL_SUM)) {
+      type = DataType.UINT8.ordinal(); // a copy, which leaves even NaNs as they are
+      op = ReduceOpKind.SUM.ordinal();
+    } else if (call.op == ReduceOpKind.AVG && !call.type.isFloatingPoint()) {
+      op = ReduceOpKind.SUM.ordinal();
+      divisor = ranks;
+    } else if (call.op == ReduceOpKind.AVG) {
+      // Scaling by a power of two first is exact, and keeps the sum from overflowing.
+      double power = Integer.highestOneBit(2 * ranks - 1);
+      op = ReduceOpKind.PRE_MUL_SUM.ordinal();
+      factor = wide(call.type, 1 / power);
+      divisor = ranks == power ? 0 : wide(call.type, ranks / power);
+    }
+  }
+
+  /** The bits of a number in the type in which elements are folded. */
+  private static long wide(DataType type, double number) {
+    if (!type.isFloatingPoint()) {
+      return (long) number;
+    }
+    return type == DataType.FLOAT64
+        ? Double.doubleToRawLongBits(number)
+        : Integer.toUnsignedLong(Float.floatToRawIntBits((float) number));
+  }
+
+  void writeCall(MemorySegment to, long at) {
+    to.set(JAVA_LONG, at, ticket);
+    to.set(JAVA_LONG, at + 8, signature);
+    to.set(JAVA_LONG, at + 16, count);
+    to.set(JAVA_LONG, at + 24, bytes);
+    to.set(JAVA_INT, at + 32, type);
+    to.set(JAVA_INT, at + 36, op);
+    to.set(JAVA_LONG, at + 40, divisor);
+    to.set(JAVA_INT, at + 48, root);
+    to.set(JAVA_INT, at + 52, form);
+    to.set(JAVA_LONG, at + 56, timeoutNanos);
+    writeBuffers(to, at + CALL_BYTES - BUFFERS_BYTES);
+  }
+
+  void writeBuffers(MemorySegment to, long at) {
+    to.set(JAVA_LONG, at, send);
+    to.set(JAVA_LONG, at + 8, recv);
+    to.set(JAVA_LONG, at + 16, factor);
+  }
+}

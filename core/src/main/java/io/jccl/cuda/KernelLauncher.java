@@ -1,0 +1,70 @@
+package io.jccl.cuda;
+
+import static io.jccl.cuda.CudaDriver.cuLaunchKernelEx;
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+
+/** Launches kernels that take one argument, a struct. One thread at a time uses it. */
+final class KernelLauncher {
+  // CUlaunchConfig: the grid's and the block's three sizes, the stream, and attributes.
+  private static final int CONFIG_BYTES = 56;
+  private static final int GRID_X = 0;
+  private static final int BLOCK_X = 12;
+  private static final int STREAM = 32;
+  private static final int ATTRIBUTES = 40;
+  private static final int ATTRIBUTE_COUNT = 48;
+
+  // CUlaunchAttribute: an id, and a value at 8.
+  private static final int ATTRIBUTE_BYTES = 72;
+  private static final int PROGRAMMATIC_STREAM_SERIALIZATION = 6;
+  private static final int FIRST_ARCHITECTURE_TO_START_EARLY = 90;
+
+  /**
+   * Too short a pause for the stream's hardware queue to be given away: that takes many launches.
+   */
+  private static final long QUIET_NANOS = 100_000;
+
+  /** For the caller to fill in. A launch copies it. */
+  final MemorySegment argument;
+
+  private final GpuDevice device;
+  private final boolean canStartEarly;
+  private final MemorySegment config;
+  private final MemorySegment arguments;
+  private final MemorySegment earlyStart;
+  private long lastStream = -1;
+  private long lastNanos;
+
+  KernelLauncher(GpuDevice device, long argumentBytes) {
+    this.device = device;
+    canStartEarly = device.architecture() >= FIRST_ARCHITECTURE_TO_START_EARLY;
+    Arena arena = Arena.ofAuto();
+    config = arena.allocate(CONFIG_BYTES, 64);
+    MemorySegment.copy(new int[] {1, 1, 1, 1, 1, 1}, 0, config, JAVA_INT, GRID_X, 6);
+    argument = arena.allocate(argumentBytes, 64);
+    arguments = arena.allocateFrom(JAVA_LONG, argument.address());
+    earlyStart = arena.allocate(ATTRIBUTE_BYTES, 8);
+    earlyStart.set(JAVA_INT, 0, PROGRAMMATIC_STREAM_SERIALIZATION);
+    earlyStart.set(JAVA_INT, 8, 1);
+    config.set(JAVA_LONG, ATTRIBUTES, earlyStart.address());
+  }
+
+  /** A kernel may start {@code early} if it calls {@code awaitKernelAhead}, of {@code ptx.cuh}. */
+  void launch(long kernel, int blocks, int threads, long stream, boolean early) {
+    config.set(JAVA_INT, GRID_X, blocks);
+    config.set(JAVA_INT, BLOCK_X, threads);
+    config.set(JAVA_LONG, STREAM, stream);
+    config.set(JAVA_INT, ATTRIBUTE_COUNT, early && canStartEarly ? 1 : 0);
+    if (stream == lastStream && System.nanoTime() - lastNanos < QUIET_NANOS) {
+      cuLaunchKernelEx.check(
+          device.invokeOn(stream, cuLaunchKernelEx, config.address(), kernel, arguments.address()));
+    } else {
+      device.callInTurn(cuLaunchKernelEx, config.address(), kernel, arguments.address(), 0);
+    }
+    lastStream = stream;
+    lastNanos = System.nanoTime();
+  }
+}

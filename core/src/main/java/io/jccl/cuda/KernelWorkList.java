@@ -1,0 +1,123 @@
+package io.jccl.cuda;
+
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.call.Call;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallSignature;
+import io.jccl.memory.AbstractBuffer;
+import io.jccl.program.Program;
+import io.jccl.program.SendRecvPrograms;
+import java.util.ArrayList;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Turns one rank's calls into the jobs of its next launch. Only the rank's caller uses it. */
+final class KernelWorkList {
+  /** Between threads a longer transfer is read where it lies, and so waits for its receiver. */
+  static final int LONGEST_COPIED = 64 << 10;
+
+  private final GpuConnections connections;
+  private final ProgramStore programStore;
+  private final int rank;
+  private final int ranks;
+  private final List<KernelWork> pool = new ArrayList<>();
+  private int size;
+
+  KernelWorkList(GpuConnections connections, ProgramStore programStore) {
+    this.connections = connections;
+    this.programStore = programStore;
+    rank = connections.rank();
+    ranks = connections.gridSizer().ranks();
+  }
+
+  int size() {
+    return size;
+  }
+
+  KernelWork get(int index) {
+    return pool.get(index);
+  }
+
+  void clear() {
+    size = 0;
+  }
+
+  /** Any collective but an uneven all-to-all. */
+  void addCollective(Call call, long ticket) {
+    KernelWork work = add(call, ticket, 0);
+    work.loan = connections.lendsToAll() ? loanOf(call.send) : 0;
+    work.program = connections.gpuPlanner().prepare(call, work.loan != 0, work.chunkLayout);
+    work.programAddress = programStore.addressOf(work.program, connections::prepareFor);
+    work.firstEnd = 0;
+    work.peer = -1;
+    work.strand = 0;
+  }
+
+  /** A job for each part, all of which must be in one launch with no other. */
+  void addUneven(Call call, long ticket) {
+    for (int peer = 0; peer < ranks; peer++) {
+      AbstractBuffer send = call.parts.get(peer);
+      AbstractBuffer recv = call.parts.get(ranks + peer);
+      if (peer == rank) {
+        KernelWork work = add(call, ticket, 0);
+        work.request.setBuffers(send, recv, send.count(), send.bytes());
+        work.chunkLayout.whole(send.bytes(), Long.MAX_VALUE);
+        aim(work, SendRecvPrograms.COPY, FifoEndpoint.COLLECTIVES, peer);
+      } else {
+        setOneWay(add(call, ticket, 0), send, true, FifoEndpoint.COLLECTIVES, peer);
+        setOneWay(add(call, ticket, 0), recv, false, FifoEndpoint.COLLECTIVES, peer);
+      }
+    }
+  }
+
+  void addTransfer(Call call, long ticket, int lane) {
+    KernelWork work = add(call, ticket, lane);
+    boolean sends = call.kind == CallKind.SEND;
+    setOneWay(
+        work,
+        requireNonNull(sends ? call.send : call.recv),
+        sends,
+        FifoEndpoint.TRANSFERS,
+        call.peer);
+    if (!sends) {
+      work.expected = CallSignature.sendInPlaceOf(call.signature, rank);
+    }
+  }
+
+  private KernelWork add(Call call, long ticket, int lane) {
+    if (size == pool.size()) {
+      pool.add(new KernelWork());
+    }
+    KernelWork work = pool.get(size++);
+    work.request.set(call, ticket, ranks);
+    work.expected = call.signature;
+    work.lane = lane;
+    return work;
+  }
+
+  /** Both ends cut the data alike, though the receiver does not know of another process's loan. */
+  private void setOneWay(
+      KernelWork work, AbstractBuffer data, boolean sends, int channel, int peer) {
+    work.request.setBuffers(sends ? data : null, sends ? null : data, data.count(), data.bytes());
+    boolean inPlace = peer == rank || (connections.isDirect() && data.bytes() > LONGEST_COPIED);
+    work.chunkLayout.whole(
+        data.bytes(), inPlace ? Long.MAX_VALUE : connections.fifoLayout().slotBytes(channel));
+    work.loan = inPlace ? data.start() : sends && connections.lendsTo(peer) ? loanOf(data) : 0;
+    Program sender = inPlace || work.loan != 0 ? SendRecvPrograms.LEND : SendRecvPrograms.SEND;
+    aim(work, sends ? sender : SendRecvPrograms.RECEIVE, channel, peer);
+    connections.prepare(work.strand);
+  }
+
+  private void aim(KernelWork work, Program program, int channel, int peer) {
+    work.program = program;
+    work.programAddress = programStore.addressOf(program, _ -> {});
+    work.peer = peer;
+    work.firstEnd = FifoEndpoint.index(channel, peer, ranks);
+    work.strand = work.firstEnd + (work.sends() ? 1 : 0);
+  }
+
+  private long loanOf(@Nullable AbstractBuffer data) {
+    return data == null ? 0 : requireNonNull(connections.ipcRegistry()).of(data);
+  }
+}

@@ -1,0 +1,50 @@
+package io.jccl.cuda;
+
+import java.util.HashMap;
+import java.util.Map;
+import java.util.function.BiPredicate;
+import java.util.function.ObjLongConsumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The ticket of the latest call for each key. Updating a key allocates nothing. Not thread-safe.
+ */
+final class LastSequenceMap<K> {
+  private final Map<K, long[]> latest = new HashMap<>();
+
+  boolean contains(K key) {
+    return latest.containsKey(key);
+  }
+
+  boolean isEmpty() {
+    return latest.isEmpty();
+  }
+
+  /** Zero if there is none. */
+  long get(K key) {
+    long[] ticket = latest.get(key);
+    return ticket == null ? 0 : ticket[0];
+  }
+
+  void put(K key, long ticket) {
+    latest.computeIfAbsent(key, _ -> new long[1])[0] = ticket;
+  }
+
+  void forEach(ObjLongConsumer<K> action) {
+    latest.forEach((key, ticket) -> action.accept(key, ticket[0]));
+  }
+
+  /** Whether the test holds for every key but one. */
+  boolean allMatch(@Nullable K except, BiPredicate<K, Long> test) {
+    for (Map.Entry<K, long[]> entry : latest.entrySet()) {
+      if (!entry.getKey().equals(except) && !test.test(entry.getKey(), entry.getValue()[0])) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  void removeIf(BiPredicate<K, Long> test) {
+    latest.entrySet().removeIf(entry -> test.test(entry.getKey(), entry.getValue()[0]));
+  }
+}

@@ -1,0 +1,59 @@
+package io.jccl.cuda;
+
+import io.jccl.DataType;
+import io.jccl.memory.CleanupStack;
+import io.jccl.memory.HostBuffer;
+import io.jccl.memory.Region;
+import io.jccl.os.MemoryFile;
+import io.jccl.rdma.GpuDirect;
+import io.jccl.transport.ProxyLinks;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The slots through which one rank's kernels and the network trade data: on the GPU if the rank's
+ * adapters can reach them there, and otherwise in pinned host memory.
+ *
+ * @param address where kernels find them
+ * @param memory how links do
+ */
+record NetBuffers(long address, HostBuffer memory) {
+  static NetBuffers open(
+      GpuInitContext context, ProxyLinks links, long bytes, CleanupStack cleanup) {
+    NetBuffers direct = links.mayUseGpuMemory() ? onGpu(context, links, bytes, cleanup) : null;
+    if (direct != null) {
+      return direct;
+    }
+    DeviceRegion window =
+        cleanup.own(PinnedMemoryPool.take(context.gpu(), bytes), DeviceRegion::close);
+    Region region = Region.pinned(window.address, bytes);
+    cleanup.add(region::close);
+    return new NetBuffers(
+        window.address, HostBuffer.owning(region, region.memory(), DataType.INT8));
+  }
+
+  private static @Nullable NetBuffers onGpu(
+      GpuInitContext context, ProxyLinks links, long bytes, CleanupStack cleanup) {
+    GpuDevice device = context.gpu();
+    try (IpcMemory made = IpcMemory.onGpu(device, bytes)) {
+      DeviceRegion window = cleanup.own(made.region(), DeviceRegion::close);
+      GpuDirect.Verdict verdict;
+      try (MemoryFile dmaBuf = IpcMemory.dmaBuf(device, window)) {
+        verdict =
+            links.register(
+                new GpuDirect.Range(
+                    window.address,
+                    window.bytes,
+                    dmaBuf == null ? -1 : dmaBuf.descriptor(),
+                    (offset, host) -> device.memory().upload(host, window.address + offset),
+                    (offset, host) -> device.memory().download(window.address + offset, host)));
+      }
+      HostBuffer memory = verdict.memory();
+      if (memory == null) {
+        window.close();
+        return null;
+      }
+      cleanup.add(memory::close);
+      return new NetBuffers(window.address, memory);
+    }
+  }
+}

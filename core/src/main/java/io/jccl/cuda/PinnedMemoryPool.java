@@ -1,0 +1,56 @@
+package io.jccl.cuda;
+
+import static io.jccl.cuda.CudaDriver.cuMemHostAlloc;
+import static java.util.Objects.requireNonNull;
+
+import java.util.Deque;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedDeque;
+import java.util.stream.LongStream;
+
+/**
+ * Host memory that every GPU reaches, at the same address. Freeing it would wait for every kernel,
+ * so it is kept for reuse instead.
+ */
+final class PinnedMemoryPool {
+  static final int PORTABLE_AND_MAPPED = 3;
+  private static final long SMALLEST = 4096;
+  private static final long SLAB_BYTES = 256 << 10;
+
+  /**
+   * Addresses, by their size. No lock guards them: the watchdog gives memory back, and must not
+   * wait for a thread that is in the driver.
+   */
+  private static final Map<Long, Deque<Long>> SPARE = new ConcurrentHashMap<>();
+
+  private PinnedMemoryPool() {}
+
+  /** Zeroed memory. */
+  static DeviceRegion take(GpuDevice device, long bytes) {
+    long step = Math.max(SMALLEST, Long.highestOneBit(bytes) / 4);
+    long size = Math.ceilDiv(Math.max(bytes, 1), step) * step;
+    long address = find(device, size);
+    DeviceRegion region = new DeviceRegion(address, size, () -> giveBack(address, size));
+    region.segment().fill((byte) 0);
+    return region;
+  }
+
+  private static long find(GpuDevice device, long size) {
+    Deque<Long> spare = SPARE.computeIfAbsent(size, _ -> new ConcurrentLinkedDeque<>());
+    Long address = spare.poll();
+    if (address != null) {
+      return address;
+    }
+    long pieces = Math.max(1, SLAB_BYTES / size);
+    long slab =
+        CudaDriver.output(
+            out -> device.call(cuMemHostAlloc, out, pieces * size, PORTABLE_AND_MAPPED));
+    LongStream.range(1, pieces).forEach(i -> spare.add(slab + i * size));
+    return slab;
+  }
+
+  private static void giveBack(long address, long size) {
+    requireNonNull(SPARE.get(size)).add(address);
+  }
+}

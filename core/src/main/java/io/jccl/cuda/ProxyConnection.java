@@ -1,0 +1,121 @@
+package io.jccl.cuda;
+
+import io.jccl.DataType;
+import io.jccl.memory.HostBuffer;
+import io.jccl.os.Errors;
+import io.jccl.os.RawMemory;
+import io.jccl.program.Program;
+import io.jccl.transport.Link;
+import java.lang.foreign.Arena;
+
+/**
+ * Stands in for a rank of another machine at one end of a FIFO, and moves its messages over a link:
+ * each header as the kernel wrote it, which tells the length, then the data as a message of the
+ * link. Only the proxy's thread uses it.
+ */
+final class ProxyConnection {
+  final int peer;
+  final boolean sends;
+
+  private final Link link;
+  private final FifoControlBlock kernels;
+  private final FifoControlBlock own;
+  private final long slotBytes;
+  private final HostBuffer slots;
+  private final long firstSlot;
+  private final HostBuffer header =
+      HostBuffer.of(Arena.ofAuto().allocate(FifoControlBlock.HEADER_BYTES, 8), DataType.INT8);
+
+  /** The message that is under way, and how many of its bytes, header first, have passed. */
+  private long number = 1;
+
+  private long done;
+  private boolean isOpen;
+  private boolean isFlushed = true;
+
+  ProxyConnection(FifoEndpoint endpoint, boolean sends, Link link, NetBuffers netBuffers) {
+    this.sends = sends;
+    this.link = link;
+    slots = netBuffers.memory();
+    firstSlot = endpoint.slots() - netBuffers.address();
+    peer = endpoint.peer();
+    kernels = new FifoControlBlock(endpoint.near());
+    own = new FifoControlBlock(endpoint.far());
+    slotBytes = endpoint.slotBytes();
+  }
+
+  /** Whether all that kernels have sent has been handed to the network. */
+  boolean isDrained() {
+    return !sends || (isFlushed && !own.hasArrived(number));
+  }
+
+  /** Returns whether anything moved. */
+  boolean poll() {
+    long numberBefore = number;
+    long doneBefore = done;
+    if (sends) {
+      send();
+    } else {
+      receive();
+    }
+    return number != numberBefore || done != doneBefore;
+  }
+
+  private void send() {
+    while (own.hasArrived(number)) {
+      isFlushed = false;
+      for (int at = 0; done == 0 && at < FifoControlBlock.HEADER_BYTES; at += 8) {
+        RawMemory.set(header.start() + at, RawMemory.get(own.header(number) + at));
+      }
+      if (!move()) {
+        return;
+      }
+      kernels.release(number++);
+    }
+    isFlushed = isFlushed || link.flush();
+  }
+
+  private void receive() {
+    while (number - own.released() <= Program.SLOTS && move()) {
+      kernels.deliver(number++, header.start());
+    }
+  }
+
+  /** Returns whether the message has now passed whole. */
+  private boolean move() {
+    if (done < FifoControlBlock.HEADER_BYTES) {
+      done += pass(header, done, FifoControlBlock.HEADER_BYTES - done);
+      if (done < FifoControlBlock.HEADER_BYTES) {
+        return false;
+      }
+    }
+    long bytes = RawMemory.get(header.start() + FifoControlBlock.LENGTH);
+    if (bytes < 0 || bytes > slotBytes || RawMemory.get(header.start()) != number) {
+      throw Errors.system("a message between this rank's GPU and rank " + peer + " is damaged");
+    }
+    if (!moveData(firstSlot + number % Program.SLOTS * slotBytes, bytes)) {
+      return false;
+    }
+    done = 0;
+    isOpen = false;
+    return true;
+  }
+
+  /** A link that knows a message's length can have an adapter write it straight into the slot. */
+  private boolean moveData(long slot, long bytes) {
+    if (!isOpen) {
+      isOpen = sends ? link.writeHeader(0, 0, slots.start() + slot, bytes) : link.readHeader(bytes);
+    }
+    long at = done - FifoControlBlock.HEADER_BYTES;
+    if (isOpen && at < bytes) {
+      done += pass(slots, slot + at, bytes - at);
+    }
+    return isOpen
+        && done == FifoControlBlock.HEADER_BYTES + bytes
+        && (sends ? link.writeTrailer() : link.readTrailer());
+  }
+
+  private int pass(HostBuffer memory, long at, long bytes) {
+    return sends ? link.write(memory, at, (int) bytes) : link.read(memory, at, (int) bytes);
+  }
+}

@@ -1,0 +1,263 @@
+package io.jccl.cuda;
+
+import io.jccl.JcclException;
+import io.jccl.JcclTimeoutException;
+import io.jccl.call.TimeoutMessages;
+import io.jccl.health.FailureDetector;
+import io.jccl.memory.CleanupStack;
+import io.jccl.os.Errors;
+import io.jccl.peers.Peers;
+import io.jccl.transport.ProxyLinks;
+import io.jccl.wait.Polling;
+import io.jccl.wait.Threads;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.BooleanSupplier;
+import java.util.stream.LongStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The thread that carries one rank's GPU messages to and from the ranks of other machines. It never
+ * calls the driver, whose lock may be held by a thread that waits for a kernel that waits for it.
+ */
+final class ProxyThread {
+  /** Kernels cannot wake it, so while one may run it polls: without a pause for this long. */
+  private static final long EAGER_NANOS = 20_000_000;
+
+  private static final long NAP_NANOS = 1_000_000;
+  private static final long IDLE_NANOS = 100_000_000;
+
+  /** How long a rank that aborts or exits waits for a peer to take its last messages. */
+  private static final long LAST_SEND_NANOS = 1_000_000_000;
+
+  private final FailureDetector health;
+  private final int size;
+  private final FifoLayout fifoLayout;
+  private final ProxyLinks links;
+
+  /** For each rank, its place among those of other machines; or -1. */
+  private final int[] places;
+
+  /** For each of those and each channel, the kernels' box and the pumps'. */
+  private final DeviceRegion boxes;
+
+  private final NetBuffers netBuffers;
+  private final boolean[] opened; // for the rank's caller
+  private final Queue<Integer> toOpen = new ConcurrentLinkedQueue<>();
+  private final Map<Integer, JcclException> broken = new ConcurrentHashMap<>();
+  private final List<ProxyConnection> connections = new ArrayList<>(); // for the thread
+  private @Nullable Thread thread;
+  private volatile boolean hasUnsent;
+  private final AtomicLong passes = new AtomicLong();
+  private volatile boolean hasEnded;
+  private volatile boolean isAsleep;
+  private volatile boolean isStopping;
+
+  ProxyThread(GpuInitContext context, FifoLayout fifoLayout, CleanupStack cleanup) {
+    this.fifoLayout = fifoLayout;
+    Peers peers = context.peers();
+    health = context.health();
+    size = peers.size();
+    places = new int[size];
+    int remote = 0;
+    for (int peer = 0; peer < size; peer++) {
+      places[peer] = peers.isNeighbour(peer) ? -1 : remote++;
+    }
+    opened = new boolean[4 * size];
+    boxes =
+        cleanup.own(
+            PinnedMemoryPool.take(context.gpu(), 4L * remote * FifoControlBlock.BYTES),
+            DeviceRegion::close);
+    links = new ProxyLinks(peers, context.log(), context.gpu().busId());
+    try {
+      netBuffers =
+          NetBuffers.open(context, links, 2L * remote * fifoLayout.bytesForAPeer(), cleanup);
+    } finally {
+      cleanup.add(this::stop);
+    }
+  }
+
+  boolean serves(int peer) {
+    return places[peer] >= 0;
+  }
+
+  /** The kernels' receiving and sending end. */
+  List<FifoEndpoint> endpoints(int channel, int peer) {
+    long near = boxes.address + (4L * places[peer] + 2L * channel) * FifoControlBlock.BYTES;
+    long slots =
+        netBuffers.address()
+            + 2L * places[peer] * fifoLayout.bytesForAPeer()
+            + fifoLayout.startOf(channel);
+    return LongStream.of(slots, slots + fifoLayout.bytesForAPeer())
+        .mapToObj(
+            start ->
+                new FifoEndpoint(
+                    near,
+                    near + FifoControlBlock.BYTES,
+                    start,
+                    fifoLayout.slotBytes(channel),
+                    0,
+                    near,
+                    0,
+                    peer,
+                    true,
+                    true))
+        .toList();
+  }
+
+  /** Connects an end on its first use, if it leads to another machine. */
+  void open(int end) {
+    if (!opened[end] && serves(end / 2 % size)) {
+      opened[end] = true;
+      toOpen.add(end);
+    }
+  }
+
+  void rouse() {
+    if (isAsleep) {
+      links.wake();
+    }
+  }
+
+  @Nullable JcclException breakage(int peer) {
+    return broken.get(peer);
+  }
+
+  void start(BooleanSupplier kernelsMayRun) {
+    thread = Threads.daemon("jccl-gpu-proxy", () -> run(kernelsMayRun));
+    thread.start();
+  }
+
+  private void run(BooleanSupplier kernelsMayRun) {
+    try {
+      long movedAt = System.nanoTime();
+      boolean wasBusy = false;
+      while (goesOn(movedAt)) {
+        boolean isBusy = kernelsMayRun.getAsBoolean() || hasUnsent;
+        if (poll() || (isBusy && !wasBusy)) {
+          movedAt = System.nanoTime();
+        } else if (System.nanoTime() - movedAt < (isBusy ? EAGER_NANOS : NAP_NANOS)) {
+          Thread.yield();
+        } else if (sleep(kernelsMayRun)) {
+          movedAt = System.nanoTime();
+        } else if (System.nanoTime() - movedAt > GpuWatchdog.IN_FLIGHT_NANOS) {
+          checkReceivers(System.nanoTime() - movedAt);
+        }
+        wasBusy = isBusy;
+      }
+    } catch (RuntimeException | Error e) {
+      health.fail(e instanceof JcclException known ? known : Errors.internal("the proxy broke", e));
+    } finally {
+      hasEnded = true;
+    }
+  }
+
+  /** A rank that aborts after it has done its part still delivers that, as long as data moves. */
+  private boolean goesOn(long movedAt) {
+    // These are read first: a kernel may send its last message just before they change.
+    boolean stops = isStopping;
+    boolean hasFailed = health.failure() != null;
+    hasUnsent = !isDrained();
+    passes.incrementAndGet();
+    if (!hasFailed) {
+      return hasUnsent || !stops;
+    }
+    return hasUnsent && health.hasLeft() && System.nanoTime() - movedAt < LAST_SEND_NANOS;
+  }
+
+  /** Whether all that the kernels had sent before this call has left. It waits a second at most. */
+  boolean hasSentAll() {
+    long before = passes.get();
+    BooleanSupplier isOver =
+        () -> {
+          rouse();
+          return hasEnded || (passes.get() - before > 1 && !hasUnsent);
+        };
+    return Polling.until(isOver, LAST_SEND_NANOS) && !hasUnsent;
+  }
+
+  /** Returns whether something moved instead. */
+  private boolean sleep(BooleanSupplier kernelsMayRun) {
+    isAsleep = true;
+    links.prepareToSleep();
+    boolean moved = poll();
+    if (!moved) {
+      links.sleep(
+          isStopping || kernelsMayRun.getAsBoolean() || !isDrained() ? NAP_NANOS : IDLE_NANOS);
+    }
+    isAsleep = false;
+    return moved;
+  }
+
+  /** The kernel that sent a message may have ended, so the watchdog does not see this wait. */
+  private void checkReceivers(long stalledNanos) {
+    for (ProxyConnection connection : connections) {
+      if (!connection.isDrained()) {
+        health.checkReceiver(connection.peer);
+        JcclException linkLost = health.absence(connection.peer);
+        if (linkLost != null) {
+          throw linkLost;
+        }
+        if (isStopping && stalledNanos > health.timeout().toNanos()) {
+          List<Integer> late = List.of(connection.peer);
+          throw new JcclTimeoutException(
+              late, TimeoutMessages.overrun("closing", late, health.timeout()));
+        }
+      }
+    }
+  }
+
+  private boolean poll() {
+    for (Integer end = toOpen.poll(); end != null; end = toOpen.poll()) {
+      connections.add(pumpFor(end));
+    }
+    boolean moved = false;
+    for (int i = connections.size() - 1; i >= 0; i--) {
+      ProxyConnection connection = connections.get(i);
+      try {
+        moved |= connection.poll();
+      } catch (JcclException e) {
+        if (connection.sends) {
+          throw e;
+        }
+        broken.putIfAbsent(connection.peer, e); // no matter, unless a kernel comes to wait for more
+        connections.remove(i);
+      }
+    }
+    return moved;
+  }
+
+  private ProxyConnection pumpFor(int index) {
+    int channel = index / 2 / size;
+    int peer = index / 2 % size;
+    boolean sends = index % 2 == 1;
+    FifoEndpoint endpoint = endpoints(channel, peer).get(index % 2);
+    return new ProxyConnection(endpoint, sends, links.oneWay(peer, channel, sends), netBuffers);
+  }
+
+  private boolean isDrained() {
+    for (int i = 0; i < connections.size(); i++) {
+      if (!connections.get(i).isDrained()) {
+        return false;
+      }
+    }
+    return toOpen.isEmpty();
+  }
+
+  /** Returns when all that was sent has left, or the rank has failed. */
+  void stop() {
+    if (!isStopping) {
+      isStopping = true;
+      links.wake();
+      if (thread != null) {
+        Threads.join(thread);
+      }
+      links.close();
+    }
+  }
+}

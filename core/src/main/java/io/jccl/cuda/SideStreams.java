@@ -1,0 +1,46 @@
+package io.jccl.cuda;
+
+import static java.util.Objects.requireNonNull;
+
+import java.util.HashMap;
+import java.util.Map;
+
+/**
+ * Lets the transfers of a group run beside its collectives, as they do on the host: on a side
+ * stream, which leaves the user's and joins it again. Only the rank's caller uses it.
+ */
+final class SideStreams implements AutoCloseable {
+  private record Side(long stream, CudaEvent event) {}
+
+  private final GpuDevice device;
+
+  /** By the handle of the user's stream, so that groups on different streams stay independent. */
+  private final Map<Long, Side> sides = new HashMap<>();
+
+  SideStreams(GpuDevice device) {
+    this.device = device;
+  }
+
+  /** The side stream, which now follows what is on the user's. */
+  long fork(long stream) {
+    Side side =
+        sides.computeIfAbsent(stream, _ -> new Side(device.createStream(), new CudaEvent(device)));
+    side.event.record(stream);
+    side.event.holdUp(device, side.stream);
+    return side.stream;
+  }
+
+  void join(long stream) {
+    Side side = requireNonNull(sides.get(stream));
+    side.event.record(side.stream);
+    side.event.holdUp(device, stream);
+  }
+
+  @Override
+  public void close() {
+    for (Side side : sides.values()) {
+      side.event.close();
+      device.destroyStream(side.stream);
+    }
+  }
+}

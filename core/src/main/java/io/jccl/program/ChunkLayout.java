@@ -1,0 +1,106 @@
+package io.jccl.program;
+
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import java.lang.foreign.MemorySegment;
+
+/**
+ * Where the bytes of a program's blocks lie, and how many of them pass in a lap. Reused, so that a
+ * warm rank allocates nothing.
+ *
+ * <p>A buffer is cut into <i>rows</i>, which are the segments of a call on the host, and each row
+ * into blocks. So an element is in the same block as on the host, and is summed in the same order.
+ * If the buffers have a part for each rank, it is each part that is cut, and a place's index says
+ * which part.
+ */
+public final class ChunkLayout {
+  public static final int BYTES = 64;
+
+  private static final int CACHE_LINE = 64;
+  private static final int VECTOR = 16;
+
+  /** From one row to the next. */
+  long period;
+
+  /** From one block of a row to the next. */
+  long unit;
+
+  long lastUnit;
+  long lastRow;
+
+  /** From one part to the next, or 0 if there are none. */
+  long partBytes;
+
+  /** The bytes of the first block, which is the longest, in all rows together. */
+  long length;
+
+  private long lapBytes;
+  private long laps;
+
+  /** Cuts each row evenly, the last one too. */
+  void intoBlocks(long bytes, long rowBytes, int blocks) {
+    long rest = intoRows(bytes, Math.min(bytes, rowBytes));
+    unit = evenly(period, blocks);
+    lastUnit = evenly(rest, blocks);
+    length = lastRow * unit + Math.min(lastUnit, rest);
+  }
+
+  /** Deals pieces of one length out to the blocks. */
+  void intoPieces(long bytes, long pieceBytes, int blocks) {
+    long rest = intoRows(bytes, pieceBytes * blocks);
+    unit = pieceBytes;
+    lastUnit = pieceBytes;
+    length = lastRow * unit + Math.min(lastUnit, rest);
+  }
+
+  /** Cuts each part of so many bytes evenly. */
+  void intoParts(long bytes, int blocks) {
+    intoBlocks(bytes, bytes, blocks);
+    partBytes = bytes;
+  }
+
+  /** One block, such as a transfer has, with at most so many bytes in a lap. */
+  public void whole(long bytes, long mostInALap) {
+    intoParts(bytes, 1);
+    pace(mostInALap);
+  }
+
+  /** Makes the laps about equal, and none longer than this. */
+  void pace(long most) {
+    long even = Math.ceilDiv(length, Math.max(1, Math.ceilDiv(length, most & -VECTOR)));
+    lapBytes = Math.clamp((even + 2 * CACHE_LINE - 1) & -(2 * CACHE_LINE), VECTOR, most & -VECTOR);
+    laps = Math.max(1, Math.ceilDiv(length, lapBytes));
+  }
+
+  public long lapBytes() {
+    return lapBytes;
+  }
+
+  public long laps() {
+    return laps;
+  }
+
+  /** Writes {@code ChunkLayout} of {@code program.cuh}. */
+  public void writeTo(MemorySegment to, long at) {
+    to.set(JAVA_LONG, at, period);
+    to.set(JAVA_LONG, at + 8, unit);
+    to.set(JAVA_LONG, at + 16, lastUnit);
+    to.set(JAVA_LONG, at + 24, lastRow);
+    to.set(JAVA_LONG, at + 32, partBytes);
+    to.set(JAVA_LONG, at + 40, length);
+    to.set(JAVA_LONG, at + 48, lapBytes);
+    to.set(JAVA_LONG, at + 56, laps);
+  }
+
+  /** Returns the bytes of the last row. */
+  private long intoRows(long bytes, long rowBytes) {
+    period = rowBytes;
+    lastRow = bytes == 0 ? 0 : (bytes - 1) / rowBytes;
+    partBytes = 0;
+    return bytes - lastRow * rowBytes;
+  }
+
+  private static long evenly(long bytes, int blocks) {
+    return (Math.ceilDiv(bytes, blocks) + CACHE_LINE - 1) & -CACHE_LINE;
+  }
+}

@@ -1,0 +1,202 @@
+package io.jccl.program;
+
+import io.jccl.call.Call;
+import io.jccl.call.CallKind;
+import io.jccl.call.ReduceOpKind;
+import io.jccl.plan.ClusterShape;
+import io.jccl.plan.Plan;
+import io.jccl.plan.Planner;
+import io.jccl.plan.SharedSettings;
+import io.jccl.schedule.Algorithm;
+import io.jccl.settings.AlgoProtoFilter;
+import io.jccl.settings.Settings;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.EnumSet;
+import java.util.List;
+import java.util.Optional;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Chooses how a collective runs on the GPU, and keeps one rank's programs. A choice depends on the
+ * call's signature and count alone, so all ranks make the same. One thread at a time uses it.
+ */
+public final class GpuPlanner {
+  /** What a rank needs for the sums that a schedule has under way. */
+  public static final int SCRATCH_BYTES = 16 << 20;
+
+  /** From here on, the bytes that a second round or a ring saves are worth more than its hops. */
+  private static final int LARGE_BYTES = 256 << 10;
+
+  private static final int CACHE_LINE = 64;
+
+  /** A program, with the numbers that its {@link ChunkLayout} needs. */
+  private record Piece(long key, Program program, int blocks, int widest) {}
+
+  private final int rank;
+  private final int size;
+  private final GpuTopology topology;
+  private final Settings settings;
+  private final Planner planner;
+  private final Set<CallKind> alwaysScheduled = EnumSet.noneOf(CallKind.class);
+  private final Set<CallKind> ringedIfLarge = EnumSet.noneOf(CallKind.class);
+  private final List<Piece> pieces = new ArrayList<>();
+
+  /** The last plan for a ring that the wiring asked for, and its call. */
+  private @Nullable Plan ring;
+
+  private CallKind ringKind = CallKind.BARRIER;
+  private long ringBytes;
+
+  public GpuPlanner(int rank, GpuTopology topology, Settings settings) {
+    this.rank = rank;
+    this.topology = topology;
+    this.settings = settings;
+    size = topology.size();
+    planner = new Planner(settings, ClusterShape.even(size, 1));
+    boolean isOrdered = settings.get(Settings.DETERMINISTIC);
+    if (isOrdered && size > AllPairsPrograms.MOST_RANKS) {
+      throw new IllegalArgumentException(
+          "JCCL_DETERMINISTIC is set for %d ranks with GPUs; expected at most %d"
+              .formatted(size, AllPairsPrograms.MOST_RANKS));
+    }
+    for (CallKind kind : CallKind.values()) {
+      if (size == 1 || Algorithm.serving(kind).isEmpty() || (isOrdered && kind.reduces())) {
+        continue;
+      }
+      if (topology.spansMachines()
+          || size > AllPairsPrograms.MOST_RANKS
+          || isForced(settings, kind)) {
+        alwaysScheduled.add(kind);
+      } else if (!topology.isMesh() && Planner.listed(settings, kind).contains(Algorithm.RING)) {
+        ringedIfLarge.add(kind);
+      }
+    }
+    Optional<AlgoProtoFilter> filter = settings.find(Settings.ALGO);
+    if (size > 1
+        && filter.isPresent()
+        && !filter.get().allows(CallKind.ALL_REDUCE.toString(), "NVLS")) {
+      Planner.warnIfIgnored(settings, CallKind.ALL_REDUCE); // All pairs at once asks no planner.
+    }
+  }
+
+  /** A number that differs between two ranks if their settings give a call different programs. */
+  public int fingerprint() {
+    StringBuilder choices = new StringBuilder(ringedIfLarge.toString());
+    for (CallKind kind : alwaysScheduled) {
+      choices.append(kind).append(planner.candidates(kind));
+    }
+    if (hasSchedules()) {
+      SharedSettings.ofPlans(settings).forEach(term -> choices.append(term.effect()));
+    }
+    return choices.toString().hashCode();
+  }
+
+  /** All pairs at once is what NCCL calls NVLS, so a list that leaves that out asks for more. */
+  private static boolean isForced(Settings settings, CallKind kind) {
+    Optional<AlgoProtoFilter> filter = settings.find(Settings.ALGO);
+    return filter.isPresent()
+        && !filter.get().allows(kind.toString(), "NVLS")
+        && !Planner.listed(settings, kind).isEmpty();
+  }
+
+  /** Whether any call may run a schedule. */
+  public boolean hasSchedules() {
+    return !alwaysScheduled.isEmpty() || !ringedIfLarge.isEmpty();
+  }
+
+  /** The schedule that a call runs; null if its ranks meet in pairs, or directly. */
+  public @Nullable Plan plan(Call call) {
+    long bytes = call.bytes() * (call.kind.hasParts() ? size : 1);
+    if (alwaysScheduled.contains(call.kind)) {
+      return planner.plan(call.kind, bytes);
+    }
+    if (bytes < LARGE_BYTES || !ringedIfLarge.contains(call.kind)) {
+      return null;
+    }
+    if (ring == null || call.kind != ringKind || bytes != ringBytes) {
+      ring = planner.cut(Algorithm.RING, call.kind, bytes);
+      ringKind = call.kind;
+      ringBytes = bytes;
+    }
+    return ring;
+  }
+
+  /** A call's program, for which this also cuts its data. */
+  public Program prepare(Call call, boolean mayLend, ChunkLayout chunkLayout) {
+    Plan plan = plan(call);
+    return plan == null ? inPairs(call, mayLend, chunkLayout) : scheduled(call, plan, chunkLayout);
+  }
+
+  private Program inPairs(Call call, boolean mayLend, ChunkLayout chunkLayout) {
+    CallKind kind = call.kind;
+    boolean twice = !kind.hasParts() && size > 2 && call.bytes() >= LARGE_BYTES;
+    // In one round, a sum in place would overwrite what peers are still reading.
+    boolean lends = mayLend && (twice || kind != CallKind.ALL_REDUCE || !call.inPlace);
+    long key = key(call, -1, 1, twice, lends);
+    Piece piece = find(key);
+    if (piece == null) {
+      AllPairsPrograms pairs = new AllPairsPrograms(kind, size, rank, call.peer, lends);
+      piece = new Piece(key, twice ? pairs.twoShot() : pairs.oneShot(), twice ? size : 1, 1);
+      pieces.add(piece);
+    }
+    if (twice) {
+      chunkLayout.intoBlocks(call.bytes(), call.bytes(), size);
+    } else {
+      chunkLayout.intoParts(call.bytes(), 1);
+    }
+    chunkLayout.pace(topology.slotBytes());
+    return piece.program;
+  }
+
+  private Program scheduled(Call call, Plan plan, ChunkLayout chunkLayout) {
+    Algorithm algorithm = plan.algorithm();
+    boolean isRing = algorithm == Algorithm.RING && !call.kind.hasRoot();
+    int rails =
+        isRing ? topology.rings().size() : algorithm == Algorithm.TREE ? plan.channels() : 1;
+    boolean divides = call.op == ReduceOpKind.AVG;
+    boolean scales =
+        call.op == ReduceOpKind.PRE_MUL_SUM || (divides && call.type.isFloatingPoint());
+    long key = key(call, algorithm.ordinal(), rails, scales, divides);
+    Piece piece = find(key);
+    if (piece == null) {
+      List<List<Integer>> orders =
+          isRing ? topology.rings() : Collections.nCopies(rails, topology.rings().getFirst());
+      ScheduleCompiler scheduled = new ScheduleCompiler(call.kind, algorithm, orders);
+      int blocks = scheduled.schedule(0, rank, call.peer).blocks();
+      Program program = scheduled.program(rank, call.peer, scales, divides);
+      piece = new Piece(key, program, blocks * rails, scheduled.widest(blocks));
+      pieces.add(piece);
+    }
+    long segment = Math.max(CACHE_LINE, plan.segmentBytes() & -CACHE_LINE);
+    if (call.kind.hasParts()) {
+      chunkLayout.intoParts(call.bytes(), rails);
+    } else if (algorithm == Algorithm.TREE) {
+      chunkLayout.intoPieces(call.bytes(), segment, rails);
+    } else {
+      chunkLayout.intoBlocks(call.bytes(), segment * rails, piece.blocks);
+    }
+    long scratch = SCRATCH_BYTES / Program.LAPS_IN_A_WAVE / (piece.widest + 1);
+    chunkLayout.pace(Math.min(topology.slotBytes() / piece.widest, scratch));
+    return piece.program;
+  }
+
+  private static long key(Call call, int algorithm, int rails, boolean one, boolean other) {
+    return (long) call.peer << 32
+        | (long) rails << 12
+        | (algorithm + 1) << 8
+        | call.kind.ordinal() << 2
+        | (one ? 2 : 0)
+        | (other ? 1 : 0);
+  }
+
+  private @Nullable Piece find(long key) {
+    for (int i = pieces.size() - 1; i >= 0; i--) {
+      if (pieces.get(i).key == key) {
+        return pieces.get(i);
+      }
+    }
+    return null;
+  }
+}

@@ -1,0 +1,44 @@
+package io.jccl.program;
+
+import static io.jccl.program.Operand.Area.INPUT;
+import static io.jccl.program.Operand.Area.OUTPUT;
+
+import io.jccl.program.FifoAccess.Role;
+import java.util.List;
+
+/** The programs that move one buffer. They know their peer as rank 0: a job says who that is. */
+public final class SendRecvPrograms {
+  public static final Program SEND = send();
+  public static final Program LEND = lend();
+  public static final Program RECEIVE = receive();
+
+  /** From the input to the output. */
+  public static final Program COPY = copy();
+
+  private SendRecvPrograms() {}
+
+  private static Program send() {
+    ProgramStep step = new ProgramStep(false);
+    return of(step, INPUT.block(0), step.extend(0, Role.OUT));
+  }
+
+  private static Program lend() {
+    ProgramStep step = new ProgramStep(false);
+    step.open(0, Role.LEND);
+    return new Program(List.of(step));
+  }
+
+  private static Program receive() {
+    ProgramStep step = new ProgramStep(false);
+    return of(step, step.extend(0, Role.IN), OUTPUT.block(0));
+  }
+
+  private static Program copy() {
+    return of(new ProgramStep(false), INPUT.block(0), OUTPUT.block(0));
+  }
+
+  private static Program of(ProgramStep step, Operand source, Operand target) {
+    step.cells.add(ReduceCopy.copy(0, source, target));
+    return new Program(List.of(step));
+  }
+}

@@ -1,0 +1,131 @@
+package io.jccl.cuda;
+
+import io.jccl.Buffer;
+import io.jccl.Collectives;
+import io.jccl.Communicator;
+import io.jccl.Config;
+import io.jccl.CudaDevice;
+import io.jccl.CudaStream;
+import io.jccl.DataType;
+import io.jccl.ReduceOp;
+import io.jccl.Work;
+import java.lang.foreign.MemorySegment;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Consumer;
+import java.util.function.IntConsumer;
+import java.util.stream.IntStream;
+
+/** Ranks on GPU 0, each with a stream, which the test's thread can drive alone. */
+final class GpuRanks implements AutoCloseable {
+  final CudaDevice device = CudaDevice.of(0);
+  private final List<Communicator> ranks;
+  private final List<CudaStream> streams = new ArrayList<>();
+  private final CallMode mode;
+  private final Work[] submitted;
+
+  GpuRanks(int size, CallMode mode) {
+    this(size, mode, Duration.ofSeconds(10));
+  }
+
+  GpuRanks(int size, CallMode mode, Duration timeout) {
+    this.mode = mode;
+    Config config = Config.builder().device(device).timeout(timeout).build();
+    ranks = Communicator.initAll(Collections.nCopies(size, config));
+    submitted = new Work[size];
+    for (int rank = 0; rank < size; rank++) {
+      streams.add(device.newStream());
+      if (mode.of(rank) == CallMode.EXPOSED_STREAM) {
+        streams.getLast().handle();
+      }
+    }
+  }
+
+  int size() {
+    return ranks.size();
+  }
+
+  Communicator rank(int rank) {
+    return ranks.get(rank);
+  }
+
+  CudaStream stream(int rank) {
+    return streams.get(rank);
+  }
+
+  void start(int rank, Consumer<Collectives> calls) {
+    if (mode.of(rank) == CallMode.SUBMIT) {
+      submitted[rank] = rank(rank).submit(calls);
+    } else {
+      calls.accept(rank(rank).on(stream(rank)));
+    }
+  }
+
+  void startSum(int rank, Buffer data) {
+    start(rank, calls -> calls.allReduce(data, data, ReduceOp.SUM));
+  }
+
+  void finish(int rank) {
+    if (mode.of(rank) == CallMode.SUBMIT) {
+      submitted[rank].await();
+    } else {
+      stream(rank).synchronize();
+    }
+  }
+
+  void forEachRank(IntConsumer action) {
+    IntStream.range(0, size()).forEach(action);
+  }
+
+  /** Runs the action for each rank on a thread of its own. */
+  void inThreads(Thread.Builder threads, IntConsumer action) {
+    IntStream.range(0, size())
+        .mapToObj(rank -> CompletableFuture.runAsync(() -> action.accept(rank), threads::start))
+        .toList()
+        .forEach(CompletableFuture::join);
+  }
+
+  Buffer filled(int rank, int count, int value) {
+    int[] values = new int[count];
+    Arrays.fill(values, value);
+    Buffer buffer = rank(rank).allocate(DataType.INT32, count);
+    Buffer.of(values).copyTo(buffer);
+    return buffer;
+  }
+
+  /** A buffer on each rank, filled with the rank's number plus one. */
+  List<Buffer> numbered(int count) {
+    return IntStream.range(0, size()).mapToObj(rank -> filled(rank, count, rank + 1)).toList();
+  }
+
+  /** What a sum of {@link #numbered} buffers gives. */
+  int total() {
+    return size() * (size() + 1) / 2;
+  }
+
+  static int[] distinctInts(Buffer buffer) {
+    int[] values = new int[(int) buffer.count()];
+    buffer.copyTo(Buffer.of(values));
+    return Arrays.stream(values).distinct().toArray();
+  }
+
+  static byte[] bytes(Buffer buffer) {
+    byte[] bytes = new byte[(int) buffer.count() * buffer.type().byteSize()];
+    buffer.copyTo(Buffer.of(MemorySegment.ofArray(bytes), buffer.type()));
+    return bytes;
+  }
+
+  static void write(byte[] bytes, Buffer buffer) {
+    Buffer.of(MemorySegment.ofArray(bytes), buffer.type()).copyTo(buffer);
+  }
+
+  @Override
+  public void close() {
+    ranks.forEach(Communicator::close);
+    streams.forEach(CudaStream::close);
+  }
+}

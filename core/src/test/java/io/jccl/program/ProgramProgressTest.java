@@ -1,0 +1,113 @@
+package io.jccl.program;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.DataType;
+import io.jccl.call.Call;
+import io.jccl.call.CallKind;
+import io.jccl.call.ReduceOpKind;
+import io.jccl.settings.Settings;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Plays all ranks' programs as the relay kernel would, over FIFOs that hold only so much. */
+@Timeout(60)
+class ProgramProgressTest {
+  private static final int SLOT_BYTES = 16 << 10;
+
+  /** One rank's steps, in the order of the kernel's waves and laps. */
+  private static Deque<ProgramStep> turns(Program program, long laps) {
+    Deque<ProgramStep> turns = new ArrayDeque<>();
+    for (long first = 0; first < laps; first += Program.LAPS_IN_A_WAVE) {
+      for (ProgramStep step : program.steps()) {
+        for (long lap = first; lap < Math.min(first + Program.LAPS_IN_A_WAVE, laps); lap++) {
+          if (!step.isOnce() || lap == laps - 1) {
+            turns.add(step);
+          }
+        }
+      }
+    }
+    return turns;
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"", "Ring", "Tree", "^Ring,Tree"})
+  void allRanksEndAndLeaveNoMessageBehind(String algorithms) {
+    Settings settings = Settings.of(Map.of("NCCL_ALGO", algorithms));
+    for (int size : new int[] {2, 3, 6, 8, 13, 33}) {
+      for (boolean spansMachines : new boolean[] {false, true}) {
+        List<Integer> ring = IntStream.range(0, size).boxed().toList();
+        GpuTopology topology =
+            new GpuTopology(List.of(ring, ring.reversed()), spansMachines, true, SLOT_BYTES);
+        List<GpuPlanner> ranks =
+            ring.stream().map(r -> new GpuPlanner(r, topology, settings)).toList();
+        for (CallKind kind : CallKind.values()) {
+          if (!kind.isTransfer() && kind != CallKind.ALL_TO_ALL_UNEVEN) {
+            for (long count :
+                kind == CallKind.BARRIER
+                    ? new long[] {0}
+                    : new long[] {0, 9, size > 16 ? 9_000 : 70_000}) {
+              play(ranks, kind, count, !spansMachines);
+            }
+          }
+        }
+      }
+    }
+  }
+
+  private static void play(List<GpuPlanner> ranks, CallKind kind, long count, boolean someLend) {
+    int size = ranks.size();
+    Call call = new Call();
+    call.reset(kind, DataType.FLOAT32, ReduceOpKind.SUM, kind.hasRoot() ? size / 2 : 0);
+    call.count = count;
+    List<Deque<ProgramStep>> left = new ArrayList<>();
+    for (int rank = 0; rank < size; rank++) {
+      ChunkLayout chunkLayout = new ChunkLayout();
+      Program program =
+          ranks.get(rank).prepare(call, someLend && count > 0 && rank % 2 == 0, chunkLayout);
+      left.add(turns(program, chunkLayout.laps()));
+    }
+    int[][] unread = new int[size][size];
+    for (boolean moved = true; moved; ) {
+      moved = false;
+      for (int rank = 0; rank < size; rank++) {
+        while (!left.get(rank).isEmpty() && take(left.get(rank).peek(), rank, unread)) {
+          left.get(rank).remove();
+          moved = true;
+        }
+      }
+    }
+    String what = kind + " of " + count + " on " + size + " ranks";
+    assertThat(left).as(what).allMatch(Deque::isEmpty);
+    assertThat(unread).as(what).isDeepEqualTo(new int[size][size]);
+  }
+
+  private static boolean take(ProgramStep step, int rank, int[][] unread) {
+    for (FifoAccess port : step.ports()) {
+      boolean isReady =
+          switch (port.role()) {
+            case IN -> unread[port.peer()][rank] > 0;
+            case OUT, LEND -> unread[rank][port.peer()] < Program.SLOTS;
+            case DRAIN -> unread[rank][port.peer()] == 0;
+          };
+      if (!isReady) {
+        return false;
+      }
+    }
+    for (FifoAccess port : step.ports()) {
+      if (port.role() == FifoAccess.Role.IN) {
+        unread[port.peer()][rank]--;
+      } else if (port.role() != FifoAccess.Role.DRAIN) {
+        unread[rank][port.peer()]++;
+      }
+    }
+    return true;
+  }
+}
