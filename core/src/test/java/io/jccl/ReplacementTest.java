@@ -4,11 +4,11 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 
 import io.jccl.bootstrap.UniqueIdCodec;
-import io.jccl.launch.Doorbell;
-import io.jccl.launch.Escort;
 import io.jccl.launch.JobSecret;
-import io.jccl.launch.Lobby;
-import io.jccl.launch.Ticket;
+import io.jccl.launch.JoinToken;
+import io.jccl.launch.LauncherSignal;
+import io.jccl.launch.ReplacementConnection;
+import io.jccl.launch.ReplacementQueue;
 import io.jccl.settings.Settings;
 import io.jccl.testing.Machines;
 import io.jccl.testing.Ranks;
@@ -33,13 +33,13 @@ class ReplacementTest {
 
   private final String job = UUID.randomUUID().toString();
   private final String secret = JobSecret.fresh();
-  private final Lobby lobby = new Lobby(job, secret, SIZE);
+  private final ReplacementQueue queue = new ReplacementQueue(job, secret, SIZE);
 
   @ParameterizedTest
   @ValueSource(strings = {"", TCP})
   void survivorsTakeInWhoeverIsReadyAndTheLauncherHears(String settings) throws Exception {
-    try (Doorbell goingOn = lobby.goingOn().listen();
-        Doorbell admitted = lobby.admitted(1).listen()) {
+    try (LauncherSignal goingOn = queue.goingOn().listen();
+        LauncherSignal admitted = queue.admitted(1).listen()) {
       Ranks.run(2, config(settings), comm -> assertThat(comm.admitReplacements()).isNull());
       assertThat(goingOn.hasRung()).isTrue();
       assertThat(admitted.hasRung()).isFalse();
@@ -57,8 +57,8 @@ class ReplacementTest {
     Future<Integer> next =
         background(
             () -> {
-              try (Escort escort = lobby.await(1, deadline())) {
-                assertThat(escort.awaitTicket(deadline())).isNotNull();
+              try (ReplacementConnection connection = queue.await(1, deadline())) {
+                assertThat(connection.awaitTicket(deadline())).isNotNull();
               }
               return replace(1, settings).get();
             });
@@ -69,13 +69,13 @@ class ReplacementTest {
   @Test
   void replacementWhoseHostDiesWaitsForTheNext() throws Exception {
     Future<Integer> newcomer = replace(1, "");
-    List<Escort> escorts = List.of();
-    while (escorts.isEmpty()) {
+    List<ReplacementConnection> connections = List.of();
+    while (connections.isEmpty()) {
       Thread.sleep(1);
-      escorts = lobby.collect(1);
+      connections = queue.collect(1);
     }
-    try (Escort escort = escorts.getFirst()) {
-      escort.hand(new Ticket(SIZE, 3, UniqueIdCodec.create(Settings.of(Map.of()))));
+    try (ReplacementConnection connection = connections.getFirst()) {
+      connection.hand(new JoinToken(SIZE, 3, UniqueIdCodec.create(Settings.of(Map.of()))));
     }
     Ranks.run(3, config(""), ReplacementTest::fill);
     assertThat(newcomer.get()).isEqualTo(3);

@@ -9,7 +9,7 @@ import io.jccl.Config;
 import io.jccl.JcclException;
 import io.jccl.cli.Jccl.Result;
 import io.jccl.cli.status.Inquiry;
-import io.jccl.diagnosis.Roster;
+import io.jccl.diagnosis.StatusResponse;
 import java.nio.file.Path;
 import java.util.List;
 import org.junit.jupiter.api.Test;
@@ -80,13 +80,13 @@ class DiagnosisTest {
   }
 
   /** One of the two communicators, once all three ranks wait. */
-  private static Roster awaitHang(Process job) throws InterruptedException {
+  private static StatusResponse awaitHang(Process job) throws InterruptedException {
     while (true) {
       assertThat(job.isAlive()).isTrue();
-      List<Roster> all = Inquiry.ask(List.of(job.pid())).communicators();
+      List<StatusResponse> all = Inquiry.ask(List.of(job.pid())).communicators();
       if (all.size() == 2
           && all.stream()
-                  .flatMap(roster -> roster.ranks().stream())
+                  .flatMap(response -> response.ranks().stream())
                   .filter(entry -> entry.state().equals("waiting"))
                   .count()
               == 3) {

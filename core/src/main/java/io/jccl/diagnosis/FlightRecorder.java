@@ -41,7 +41,8 @@ public final class FlightRecorder implements AutoCloseable {
   /** Runs on the failing thread, while the boards are valid. */
   public void record(JcclException failure) {
     Map<String, String> texts = texts(failure);
-    RecordFolder folder = new RecordFolder(settings, communicator, Errors.isAbort(failure));
+    FlightRecordDirectory folder =
+        new FlightRecordDirectory(settings, communicator, Errors.isAbort(failure));
     try {
       Threads.join(start("jccl-recorder", () -> folder.store(texts, startedMillis)), PATIENCE);
       if (folder.needsSweeping()) {
@@ -58,17 +59,17 @@ public final class FlightRecorder implements AutoCloseable {
 
   Map<String, String> texts(JcclException failure) {
     long now = System.currentTimeMillis();
-    List<Member> blamed = new ArrayList<>();
+    List<RankProcess> blamed = new ArrayList<>();
     for (int rank : blamedBy(failure)) {
-      blamed.add(member(rank));
+      blamed.add(process(rank));
     }
     Map<String, String> texts = new LinkedHashMap<>();
     texts.put(
         "rank-" + peers.rank() + ".txt",
-        heading(member(peers.rank()), now)
+        heading(process(peers.rank()), now)
             .error(failure, blamed)
             .calls(peers.sharedState().history().callRecords()));
-    for (Member other : blamed) {
+    for (RankProcess other : blamed) {
       if (texts.size() <= MOST_WITNESSED && cannotSpeak(other.rank())) {
         texts.put(
             "rank-" + other.rank() + ".seen.txt",
@@ -88,12 +89,12 @@ public final class FlightRecorder implements AutoCloseable {
     return failure instanceof JcclTimeoutException late ? late.ranks() : List.of();
   }
 
-  private RecordText heading(Member subject, long nowMillis) {
-    return new RecordText(communicator, peers.size(), subject, startedMillis, nowMillis);
+  private FlightRecordFormatter heading(RankProcess subject, long nowMillis) {
+    return new FlightRecordFormatter(communicator, peers.size(), subject, startedMillis, nowMillis);
   }
 
-  private Member member(int rank) {
-    return new Member(rank, peers.host(rank), peers.pid(rank));
+  private RankProcess process(int rank) {
+    return new RankProcess(rank, peers.host(rank), peers.pid(rank));
   }
 
   /** A neighbour that has failed writes its own record. */

@@ -6,9 +6,9 @@ import io.jccl.Communicator;
 import io.jccl.JcclException;
 import io.jccl.bootstrap.UniqueIdCodec;
 import io.jccl.health.FailureDetector;
-import io.jccl.launch.Escort;
-import io.jccl.launch.Lobby;
-import io.jccl.launch.Ticket;
+import io.jccl.launch.JoinToken;
+import io.jccl.launch.ReplacementConnection;
+import io.jccl.launch.ReplacementQueue;
 import io.jccl.net.BootstrapHandle;
 import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
@@ -19,7 +19,7 @@ import java.util.Optional;
 
 /**
  * A member's part in {@link Communicator#admitReplacements}. Rank 0 is the host: it fetches whoever
- * waits in the {@link Lobby}, and the members grow by that many.
+ * waits in the {@link ReplacementQueue}, and the members grow by that many.
  */
 final class Admission implements AutoCloseable {
   static final int HOST = 0;
@@ -30,7 +30,7 @@ final class Admission implements AutoCloseable {
   private final FailureDetector health;
 
   /** The host's, in the order of the newcomers' ranks. */
-  private final List<Escort> escorts = new ArrayList<>();
+  private final List<ReplacementConnection> connections = new ArrayList<>();
 
   Admission(Collectives members, Membership membership, int rank, FailureDetector health) {
     this.members = members;
@@ -66,34 +66,36 @@ final class Admission implements AutoCloseable {
 
   private int countNewcomers() {
     int vacancies = membership.settings().find(Settings.SIZE).orElse(0) - membership.size();
-    Optional<Lobby> lobby =
-        rank == HOST && vacancies > 0 ? Lobby.of(membership.settings()) : Optional.empty();
-    lobby.ifPresent(open -> escorts.addAll(open.collect(vacancies)));
-    int[] count = {escorts.size()};
+    Optional<ReplacementQueue> queue =
+        rank == HOST && vacancies > 0
+            ? ReplacementQueue.of(membership.settings())
+            : Optional.empty();
+    queue.ifPresent(open -> connections.addAll(open.collect(vacancies)));
+    int[] count = {connections.size()};
     members.broadcast(Buffer.of(count), Buffer.of(count), HOST);
-    lobby.ifPresent(open -> open.goingOn().ring());
+    queue.ifPresent(open -> open.goingOn().ring());
     return count[0];
   }
 
   private Rank admit(int newcomers, byte[] id, Succession succession) {
     int size = membership.size() + newcomers;
-    for (int i = 0; i < escorts.size(); i++) {
-      escorts.get(i).hand(new Ticket(size, membership.size() + i, id));
+    for (int i = 0; i < connections.size(); i++) {
+      connections.get(i).hand(new JoinToken(size, membership.size() + i, id));
     }
     BootstrapHandle handle = UniqueIdCodec.handle(id, membership.settings());
     Rank grown = succession.grow(members, size, handle, this::checkNewcomers);
-    escorts.forEach(Escort::welcome);
+    connections.forEach(ReplacementConnection::welcome);
     return grown;
   }
 
   private void checkNewcomers() {
-    for (int i = 0; i < escorts.size(); i++) {
-      escorts.get(i).check(membership.size() + i);
+    for (int i = 0; i < connections.size(); i++) {
+      connections.get(i).check(membership.size() + i);
     }
   }
 
   @Override
   public void close() {
-    escorts.forEach(Escort::close);
+    connections.forEach(ReplacementConnection::close);
   }
 }

@@ -9,7 +9,7 @@ import io.jccl.bootstrap.Bootstrap;
 import io.jccl.bootstrap.BootstrapClient;
 import io.jccl.bootstrap.UniqueIdCodec;
 import io.jccl.launch.JobSecret;
-import io.jccl.launch.Launch;
+import io.jccl.launch.LaunchInfo;
 import io.jccl.net.BootstrapHandle;
 import io.jccl.net.Secret;
 import io.jccl.os.Errors;
@@ -41,7 +41,7 @@ public final class Communicators {
   public static Communicator fromEnvironment(Config config) {
     OpenFiles.checkSpare();
     Settings settings = Membership.settingsOf(config);
-    Launch launch = Launch.next(settings);
+    LaunchInfo launch = LaunchInfo.next(settings);
     if (launch.isReplacement()) {
       return new Replacement(config, settings).join(launch.rank());
     }

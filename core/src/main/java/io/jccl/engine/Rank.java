@@ -17,9 +17,9 @@ import io.jccl.call.Timeout;
 import io.jccl.communicator.InitLog;
 import io.jccl.cuda.GpuInitContext;
 import io.jccl.cuda.GpuRank;
+import io.jccl.diagnosis.FailurePathWarmUp;
 import io.jccl.diagnosis.FlightRecorder;
-import io.jccl.diagnosis.Rehearsal;
-import io.jccl.diagnosis.StatusDesk;
+import io.jccl.diagnosis.StatusServer;
 import io.jccl.health.FailureDetector;
 import io.jccl.host.HostContext;
 import io.jccl.os.Errors;
@@ -50,7 +50,7 @@ public final class Rank extends Front implements Communicator {
   private final Allocator allocator;
   private final Succession succession;
   private final FlightRecorder flight;
-  private final StatusDesk.Listing listing;
+  private final StatusServer.Listing listing;
 
   /** The batch of every call but {@link #submit}'s. */
   private final Batch foreground = new Batch(null);
@@ -74,8 +74,8 @@ public final class Rank extends Front implements Communicator {
     InitLog.give(context, membership.name());
     flight = new FlightRecorder(membership.name(), peers, membership.settings());
     health.whenFailed(flight::record);
-    Rehearsal.hold(rank(), flight);
-    listing = StatusDesk.list(membership.name(), health.stallReporter());
+    FailurePathWarmUp.hold(rank(), flight);
+    listing = StatusServer.list(membership.name(), health.stallReporter());
   }
 
   /** Ends the set-up, of which a GPU side that is not yet connected is the last part. */

@@ -4,9 +4,9 @@ import io.jccl.Communicator;
 import io.jccl.Config;
 import io.jccl.JcclException;
 import io.jccl.bootstrap.UniqueIdCodec;
-import io.jccl.launch.Escort;
-import io.jccl.launch.Lobby;
-import io.jccl.launch.Ticket;
+import io.jccl.launch.JoinToken;
+import io.jccl.launch.ReplacementConnection;
+import io.jccl.launch.ReplacementQueue;
 import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
 import org.jspecify.annotations.Nullable;
@@ -27,38 +27,38 @@ final class Replacement {
   }
 
   Communicator join(int seat) {
-    Lobby lobby =
-        Lobby.of(settings)
+    ReplacementQueue queue =
+        ReplacementQueue.of(settings)
             .orElseThrow(
                 () -> Errors.usage("JCCL_REPLACEMENT is set, but not by jccl run --restart"));
     while (true) {
-      try (Escort escort = lobby.await(seat, deadline)) {
-        Communicator joined = follow(escort);
+      try (ReplacementConnection connection = queue.await(seat, deadline)) {
+        Communicator joined = follow(connection);
         if (joined != null) {
-          lobby.admitted(settings.get(Settings.REPLACEMENT)).ring();
+          queue.admitted(settings.get(Settings.REPLACEMENT)).ring();
           return joined;
         }
       }
     }
   }
 
-  private @Nullable Communicator follow(Escort escort) {
-    Ticket ticket = escort.awaitTicket(deadline);
-    Communicator joined = ticket == null ? null : init(ticket, escort);
-    if (joined == null || escort.awaitWelcome(deadline)) {
+  private @Nullable Communicator follow(ReplacementConnection connection) {
+    JoinToken token = connection.awaitTicket(deadline);
+    Communicator joined = token == null ? null : init(token, connection);
+    if (joined == null || connection.awaitWelcome(deadline)) {
       return joined;
     }
     joined.close();
     return null;
   }
 
-  private @Nullable Communicator init(Ticket ticket, Escort escort) {
+  private @Nullable Communicator init(JoinToken token, ReplacementConnection connection) {
     Membership membership =
-        Membership.of(UniqueIdCodec.handle(ticket.id(), settings), ticket.size(), config, settings);
+        Membership.of(UniqueIdCodec.handle(token.id(), settings), token.size(), config, settings);
     try {
-      return Communicators.join(membership, ticket.rank(), () -> escort.check(Admission.HOST));
+      return Communicators.join(membership, token.rank(), () -> connection.check(Admission.HOST));
     } catch (JcclException e) {
-      if (Errors.isRemote(e) || escort.isBroken()) {
+      if (Errors.isRemote(e) || connection.isBroken()) {
         return null;
       }
       throw e;

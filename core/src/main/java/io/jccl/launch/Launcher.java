@@ -12,73 +12,75 @@ import java.util.Optional;
 enum Launcher {
   JCCL_RUN("jccl run", "JCCL_RANK", "JCCL_SIZE", "") {
     @Override
-    Venue venue(Variables variables, int size, int rank) {
-      Settings settings = variables.settings();
+    RendezvousInfo rendezvous(LauncherEnvironment environment, int size, int rank) {
+      Settings settings = environment.settings();
       if (settings.find(Settings.JOB).isEmpty()
           && settings.find(Settings.SECRET).isEmpty()
-          && !variables.hasCommId()) {
+          && !environment.hasCommId()) {
         throw new IllegalArgumentException(
             "JCCL_JOB is unset, so nothing tells these ranks from another job's;"
                 + " expected a name for this one, as jccl run sets it");
       }
-      return new Venue("");
+      return new RendezvousInfo("");
     }
   },
 
   TORCHRUN("torchrun", "RANK", "WORLD_SIZE", "MASTER_ADDR MASTER_PORT") {
     @Override
-    Venue venue(Variables variables, int size, int rank) {
-      String host = variables.text("MASTER_ADDR");
-      String job = variables.join("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT");
-      if (!variables.is("LOCAL_WORLD_SIZE", size)) {
+    RendezvousInfo rendezvous(LauncherEnvironment environment, int size, int rank) {
+      String host = environment.text("MASTER_ADDR");
+      String job = environment.join("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT");
+      if (!environment.is("LOCAL_WORLD_SIZE", size)) {
         // Each machine counts only the restarts that it caused, so the counts cannot be compared.
-        return new Venue(job, host);
+        return new RendezvousInfo(job, host);
       }
       // The run's id is "none" unless the user gave one, but its folder is new each time.
-      String folder = variables.text("TORCHELASTIC_ERROR_FILE").replaceFirst("/\\d+/[^/]*$", "");
-      return new Venue(job + " " + variables.text("TORCHELASTIC_RESTART_COUNT") + " " + folder);
+      String folder = environment.text("TORCHELASTIC_ERROR_FILE").replaceFirst("/\\d+/[^/]*$", "");
+      return new RendezvousInfo(
+          job + " " + environment.text("TORCHELASTIC_RESTART_COUNT") + " " + folder);
     }
   },
 
   OPEN_MPI("mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE") {
     @Override
-    Venue venue(Variables variables, int size, int rank) {
-      if (variables.is("OMPI_COMM_WORLD_LOCAL_SIZE", size) || variables.hasCommId()) {
+    RendezvousInfo rendezvous(LauncherEnvironment environment, int size, int rank) {
+      if (environment.is("OMPI_COMM_WORLD_LOCAL_SIZE", size) || environment.hasCommId()) {
         // In version 4 the namespace is a short hash, so mpirun's own address helps it out.
-        return new Venue(variables.join("PMIX_NAMESPACE", "OMPI_MCA_orte_hnp_uri"));
+        return new RendezvousInfo(environment.join("PMIX_NAMESPACE", "OMPI_MCA_orte_hnp_uri"));
       }
-      return Announcement.through(Pmix::broadcast, rank, variables.settings());
+      return LauncherStoreExchange.through(Pmix::broadcast, rank, environment.settings());
     }
   },
 
   /** MPICH's Hydra, and srun with {@code --mpi=pmi2}. */
   PMI("mpiexec", "PMI_RANK", "PMI_SIZE", "PMI_FD") {
     @Override
-    boolean hasLeftTraces(Variables variables) {
+    boolean hasLeftTraces(LauncherEnvironment environment) {
       // With --mpi=cray_shasta, srun repeats its numbers under these names, but offers no store.
       boolean echoesSlurm =
-          !variables.has("PMI_FD")
-              && variables.text(rankName).equals(variables.text(SLURM.rankName))
-              && variables.text(sizeName).equals(variables.text(SLURM.sizeName));
-      return (super.hasLeftTraces(variables) && !echoesSlurm) || variables.has("PMI_PORT");
+          !environment.has("PMI_FD")
+              && environment.text(rankName).equals(environment.text(SLURM.rankName))
+              && environment.text(sizeName).equals(environment.text(SLURM.sizeName));
+      return (super.hasLeftTraces(environment) && !echoesSlurm) || environment.has("PMI_PORT");
     }
 
     // The store serves a rank once, so wherever it can be it is left to MPI or to a later program.
     @Override
-    Venue venue(Variables variables, int size, int rank) {
+    RendezvousInfo rendezvous(LauncherEnvironment environment, int size, int rank) {
       Optional<Long> proxy =
-          variables.is("MPI_LOCALNRANKS", size)
+          environment.is("MPI_LOCALNRANKS", size)
               ? ParentProcesses.pidOf("pmi_proxy")
               : Optional.empty();
       if (proxy.isPresent()) {
-        return new Venue("proxy " + proxy.get());
+        return new RendezvousInfo("proxy " + proxy.get());
       }
-      boolean isSlurmAlone = variables.has("PMI_JOBID") && variables.is("SLURM_STEP_NUM_NODES", 1);
-      if (isSlurmAlone || variables.hasCommId()) {
-        return new Venue(variables.text("PMI_JOBID"));
+      boolean isSlurmAlone =
+          environment.has("PMI_JOBID") && environment.is("SLURM_STEP_NUM_NODES", 1);
+      if (isSlurmAlone || environment.hasCommId()) {
+        return new RendezvousInfo(environment.text("PMI_JOBID"));
       }
-      Pmi store = new Pmi(variables.number("PMI_FD", 0));
-      return Announcement.through(store::broadcast, rank, variables.settings());
+      PmiClient store = new PmiClient(environment.number("PMI_FD", 0));
+      return LauncherStoreExchange.through(store::broadcast, rank, environment.settings());
     }
   },
 
@@ -89,29 +91,29 @@ enum Launcher {
       "SLURM_JOB_ID SLURM_STEP_ID SLURM_STEP_NODELIST") {
     /** A batch script has a rank and a task count too, but it is no step, and runs only once. */
     @Override
-    boolean hasLeftTraces(Variables variables) {
-      return variables.has(sizeName) || variables.has("SLURM_STEP_ID");
+    boolean hasLeftTraces(LauncherEnvironment environment) {
+      return environment.has(sizeName) || environment.has("SLURM_STEP_ID");
     }
 
     @Override
-    Venue venue(Variables variables, int size, int rank) {
-      String job = variables.join("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT");
-      if (variables.is("SLURM_STEP_NUM_NODES", 1) || variables.hasCommId()) {
-        return new Venue(job);
+    RendezvousInfo rendezvous(LauncherEnvironment environment, int size, int rank) {
+      String job = environment.join("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT");
+      if (environment.is("SLURM_STEP_NUM_NODES", 1) || environment.hasCommId()) {
+        return new RendezvousInfo(job);
       }
       // Ranges may come more than once in a name: rack[1-2]n[01-04,07],spare begins with rack1n01.
       String host =
-          variables
+          environment
               .text("SLURM_STEP_NODELIST")
               .replaceAll("\\[(\\w+)[^]]*]", "$1")
               .replaceFirst(",.*", "");
-      if (rank == 0 && variables.has("SLURM_NODEID") && !variables.is("SLURM_NODEID", 0)) {
+      if (rank == 0 && environment.has("SLURM_NODEID") && !environment.is("SLURM_NODEID", 0)) {
         throw new IllegalArgumentException(
             "the other ranks expect rank 0 on the step's first node, "
                 + host
                 + "; give srun --mpi=pmi2, or set NCCL_COMM_ID to rank 0's host:port");
       }
-      return new Venue(job, host);
+      return new RendezvousInfo(job, host);
     }
   };
 
@@ -135,10 +137,10 @@ enum Launcher {
   }
 
   /** Whether this process seems to run under this launcher, however far out. */
-  boolean hasLeftTraces(Variables variables) {
-    return variables.has(rankName) || variables.has(sizeName);
+  boolean hasLeftTraces(LauncherEnvironment environment) {
+    return environment.has(rankName) || environment.has(sizeName);
   }
 
   /** Where the ranks meet. May wait for them all. */
-  abstract Venue venue(Variables variables, int size, int rank);
+  abstract RendezvousInfo rendezvous(LauncherEnvironment environment, int size, int rank);
 }

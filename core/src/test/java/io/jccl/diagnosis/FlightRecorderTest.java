@@ -105,7 +105,7 @@ class FlightRecorderTest {
         Files.createFile(Files.createDirectory(folder.resolve("saved")).resolve("rank-0.txt"));
     Files.createSymbolicLink(root.resolve("jccl-a"), saved.getParent()).toFile().setLastModified(1);
     Files.createFile(root.resolve("jccl-b")).toFile().setLastModified(1);
-    RecordFolder records = atHome(folder);
+    FlightRecordDirectory records = atHome(folder);
     records.store(Map.of("rank-0.txt", "text"), 0);
     assertThat(records.needsSweeping()).isTrue();
     records.sweep();
@@ -174,8 +174,8 @@ class FlightRecorderTest {
     assertThat(home).doesNotExist();
   }
 
-  private static RecordFolder atHome(Path home) {
-    return new RecordFolder(
+  private static FlightRecordDirectory atHome(Path home) {
+    return new FlightRecordDirectory(
         Settings.unchecked(Map.of("HOME", "" + home), Map.of()), "jccl-abc", false);
   }
 

@@ -2,7 +2,7 @@ package io.jccl.launch;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.jccl.launch.Site.Result;
+import io.jccl.launch.LauncherCluster.Result;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;
@@ -34,18 +34,18 @@ class LaunchersTest {
   private static final String TWICE = "sh -c \"$MEMBER >/dev/null && $MEMBER\"";
 
   @TempDir static Path folder;
-  private static Site site;
+  private static LauncherCluster cluster;
 
   @BeforeAll
   static void start() throws IOException {
-    site = new Site(folder);
-    site.startSlurm();
+    cluster = new LauncherCluster(folder);
+    cluster.startSlurm();
   }
 
   @AfterAll
   static void stop() throws IOException {
-    if (site != null) {
-      site.close();
+    if (cluster != null) {
+      cluster.close();
     }
   }
 
@@ -140,10 +140,12 @@ class LaunchersTest {
   }
 
   private static void joins(int size, String line) throws Exception {
-    Result result = site.run(line);
+    Result result = cluster.run(line);
     int sum = (1 << size) - 1;
     List<String> reports =
-        IntStream.range(0, size).mapToObj(rank -> Member.report(rank, size, sum, sum)).toList();
+        IntStream.range(0, size)
+            .mapToObj(rank -> LaunchedRank.report(rank, size, sum, sum))
+            .toList();
     assertThat(result.output().lines().filter(each -> each.startsWith("member ")))
         .as(result.output())
         .containsExactlyInAnyOrderElementsOf(reports);
@@ -151,7 +153,7 @@ class LaunchersTest {
   }
 
   private static void fails(String line, String cause) throws Exception {
-    Result result = site.run(line);
+    Result result = cluster.run(line);
     assertThat(result.output()).contains(cause);
     assertThat(result.status()).isNotZero();
   }

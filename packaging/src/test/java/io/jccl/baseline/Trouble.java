@@ -2,7 +2,7 @@ package io.jccl.baseline;
 
 import io.jccl.Buffer;
 import io.jccl.Communicator;
-import io.jccl.diagnosis.StatusLine;
+import io.jccl.diagnosis.StatusProtocol;
 
 /** Two ranks with something for {@code jccl trace} or {@code jccl status} to report. */
 final class Trouble {
@@ -14,7 +14,7 @@ final class Trouble {
   static void main(String[] args) throws Exception {
     try (Communicator comm = Communicator.fromEnvironment()) {
       long[] pid = {ProcessHandle.current().pid()};
-      while (StatusLine.findAll().stream().noneMatch(line -> line.pid() == pid[0])) {
+      while (StatusProtocol.findAll().stream().noneMatch(line -> line.pid() == pid[0])) {
         Thread.sleep(10); // it is opened in the background
       }
       comm.broadcast(Buffer.of(pid), Buffer.of(pid), 1);

@@ -4,7 +4,7 @@ import io.jccl.cli.explain.Explanation;
 import io.jccl.cli.explain.Finding;
 import io.jccl.cli.explain.Line;
 import io.jccl.cli.explain.Reader;
-import io.jccl.diagnosis.RecordText;
+import io.jccl.diagnosis.FlightRecordFormatter;
 import io.jccl.settings.Version;
 import java.util.ArrayList;
 import java.util.LinkedHashSet;
@@ -52,13 +52,13 @@ public final class FlightReader implements Reader {
   }
 
   private void begin(int version) {
-    if (version <= RecordText.VERSION) {
+    if (version <= FlightRecordFormatter.VERSION) {
       parser = new RecordParser(store);
       return;
     }
     String text =
         "%s has a flight record of version %d, and jccl %s reads up to version %d; use a newer jccl"
-            .formatted(file, version, Version.TEXT, RecordText.VERSION);
+            .formatted(file, version, Version.TEXT, FlightRecordFormatter.VERSION);
     complaints.add(Finding.warning("record-too-new", store.keep(text)));
   }
 

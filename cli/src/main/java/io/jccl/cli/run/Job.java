@@ -1,7 +1,7 @@
 package io.jccl.cli.run;
 
 import io.jccl.launch.JobSecret;
-import io.jccl.launch.Lobby;
+import io.jccl.launch.ReplacementQueue;
 import io.jccl.os.HostInfo;
 import io.jccl.settings.Settings;
 import io.jccl.topology.CpuBinding;
@@ -55,7 +55,7 @@ public final class Job {
     this.restarts = restarts;
     this.bindings = bindings;
     String secret = JobSecret.fresh();
-    roster = new Roster(size, new Lobby(name, secret, size));
+    roster = new Roster(size, new ReplacementQueue(name, secret, size));
     builder = new ProcessBuilder(command).inheritIO();
     Map<String, String> environment = builder.environment();
     restoreLocale(environment);

@@ -1,7 +1,7 @@
 package io.jccl.cli.run;
 
-import io.jccl.launch.Doorbell;
-import io.jccl.launch.Lobby;
+import io.jccl.launch.LauncherSignal;
+import io.jccl.launch.ReplacementQueue;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
@@ -16,24 +16,24 @@ import java.util.stream.IntStream;
  * has members. A replacement is none until the survivors have admitted it.
  */
 final class Roster {
-  private final Lobby lobby;
+  private final ReplacementQueue queue;
   private final Set<Integer> members = new HashSet<>();
 
   /** By rank, the bell that each replacement rings when it has been admitted. */
-  private final Map<Integer, Doorbell> replaced = new HashMap<>();
+  private final Map<Integer, LauncherSignal> replaced = new HashMap<>();
 
   /** The exit statuses by rank, oldest first. */
   private final SequencedMap<Integer, Integer> failures = new LinkedHashMap<>();
 
   /** Has listened since the last member was replaced. */
-  private Doorbell goingOn;
+  private LauncherSignal goingOn;
 
   private int replacements;
 
-  Roster(int size, Lobby lobby) {
-    this.lobby = lobby;
+  Roster(int size, ReplacementQueue queue) {
+    this.queue = queue;
     IntStream.range(0, size).forEach(members::add);
-    goingOn = lobby.goingOn();
+    goingOn = queue.goingOn();
   }
 
   /** The ranks that are at work. */
@@ -54,11 +54,11 @@ final class Roster {
     }
     boolean wasMember = members().contains(rank);
     members.remove(rank);
-    Optional.ofNullable(replaced.remove(rank)).ifPresent(Doorbell::close);
+    Optional.ofNullable(replaced.remove(rank)).ifPresent(LauncherSignal::close);
     if (status != 0 && wasMember) {
       failures.putIfAbsent(rank, status);
       goingOn.close(); // what it has heard says nothing of this failure
-      goingOn = lobby.goingOn();
+      goingOn = queue.goingOn();
     }
   }
 
@@ -75,7 +75,7 @@ final class Roster {
   /** Takes note of a replacement that is about to start, and returns its number. */
   int expect(int rank) {
     goingOn.listen();
-    replaced.put(rank, lobby.admitted(++replacements).listen());
+    replaced.put(rank, queue.admitted(++replacements).listen());
     return replacements;
   }
 

@@ -8,8 +8,8 @@ import static java.util.stream.Collectors.toCollection;
 import static java.util.stream.Collectors.toList;
 
 import io.jccl.cli.text.Ranks;
-import io.jccl.diagnosis.Roster;
-import io.jccl.diagnosis.Roster.Entry;
+import io.jccl.diagnosis.StatusResponse;
+import io.jccl.diagnosis.StatusResponse.Entry;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -23,7 +23,7 @@ import java.util.stream.IntStream;
  *
  * @param all the rosters of all communicators, since a rank may be waiting in another
  */
-record Chart(Roster roster, List<Roster> all) {
+record Chart(StatusResponse roster, List<StatusResponse> all) {
   private static final List<String> HEADINGS =
       List.of("RANK", "HOST", "PID", "STATE", "WAITED", "FOR", "CALL");
 
@@ -82,7 +82,7 @@ record Chart(Roster roster, List<Roster> all) {
 
   /** Ranks that are threads of one process cannot be followed into another communicator. */
   private String excuse(Entry holdout) {
-    for (Roster other : all) {
+    for (StatusResponse other : all) {
       List<Entry> there =
           other.ranks().stream()
               .filter(entry -> entry.pid() == holdout.pid() && entry.host().equals(holdout.host()))

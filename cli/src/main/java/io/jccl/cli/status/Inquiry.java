@@ -2,8 +2,8 @@ package io.jccl.cli.status;
 
 import io.jccl.JcclException;
 import io.jccl.cli.status.Overview.Unanswered;
-import io.jccl.diagnosis.Roster;
-import io.jccl.diagnosis.StatusLine;
+import io.jccl.diagnosis.StatusProtocol;
+import io.jccl.diagnosis.StatusResponse;
 import io.jccl.os.UnixSocket;
 import java.io.EOFException;
 import java.io.IOException;
@@ -26,8 +26,8 @@ public final class Inquiry {
   /** Two jobs with the same secret and name have the same communicators' names. */
   private record Identity(String name, long firstPid) {}
 
-  private final Map<UnixSocket, StatusLine> pending = new LinkedHashMap<>();
-  private final Map<Identity, Roster> rosters = new LinkedHashMap<>();
+  private final Map<UnixSocket, StatusProtocol> pending = new LinkedHashMap<>();
+  private final Map<Identity, StatusResponse> responses = new LinkedHashMap<>();
   private final List<Unanswered> unanswered = new ArrayList<>();
 
   private Inquiry() {}
@@ -36,7 +36,7 @@ public final class Inquiry {
   public static Overview ask(List<Long> pids) {
     Set<Long> family = withDescendants(pids);
     Inquiry inquiry = new Inquiry();
-    StatusLine.findAll().stream()
+    StatusProtocol.findAll().stream()
         .filter(line -> pids.isEmpty() || family.contains(line.pid()))
         .forEach(inquiry::ask);
     inquiry.listen();
@@ -52,7 +52,7 @@ public final class Inquiry {
     return family;
   }
 
-  private void ask(StatusLine line) {
+  private void ask(StatusProtocol line) {
     UnixSocket socket = line.ask();
     if (socket == null) {
       unanswered.add(new Unanswered(line.pid(), "cannot be asked; it may be stopped or gone"));
@@ -76,7 +76,7 @@ public final class Inquiry {
   private void hear(UnixSocket socket) {
     long pid = pending.remove(socket).pid();
     try (socket) {
-      StatusLine.readAnswer(socket).forEach(this::keep);
+      StatusProtocol.readAnswer(socket).forEach(this::keep);
     } catch (EOFException e) {
       unanswered.add(new Unanswered(pid, "broke off its answer"));
     } catch (IOException | JcclException e) {
@@ -85,18 +85,19 @@ public final class Inquiry {
   }
 
   /** Of several accounts of one communicator, the one that reached the most ranks. */
-  private void keep(Roster roster) {
-    rosters.merge(
-        new Identity(roster.name(), roster.ranks().isEmpty() ? 0 : roster.ranks().getFirst().pid()),
-        roster,
+  private void keep(StatusResponse response) {
+    responses.merge(
+        new Identity(
+            response.name(), response.ranks().isEmpty() ? 0 : response.ranks().getFirst().pid()),
+        response,
         BinaryOperator.minBy(Comparator.comparingLong(Inquiry::silentRanks)));
   }
 
-  private static long silentRanks(Roster roster) {
-    return roster.ranks().stream().filter(entry -> entry.state().equals("silent")).count();
+  private static long silentRanks(StatusResponse response) {
+    return response.ranks().stream().filter(entry -> entry.state().equals("silent")).count();
   }
 
   private Overview overview() {
-    return new Overview(List.copyOf(rosters.values()), unanswered);
+    return new Overview(List.copyOf(responses.values()), unanswered);
   }
 }

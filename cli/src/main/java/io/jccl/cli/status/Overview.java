@@ -3,12 +3,12 @@ package io.jccl.cli.status;
 import static java.util.stream.Collectors.joining;
 
 import io.jccl.cli.text.Printable;
-import io.jccl.diagnosis.Roster;
-import io.jccl.diagnosis.Roster.Entry;
+import io.jccl.diagnosis.StatusResponse;
+import io.jccl.diagnosis.StatusResponse.Entry;
 import java.util.List;
 
 /** What the processes that were asked have said, made printable. The components are JSON keys. */
-public record Overview(List<Roster> communicators, List<Unanswered> unanswered) {
+public record Overview(List<StatusResponse> communicators, List<Unanswered> unanswered) {
   /** A process that was asked in vain. */
   public record Unanswered(long pid, String reason) {}
 
@@ -16,9 +16,9 @@ public record Overview(List<Roster> communicators, List<Unanswered> unanswered) 
     communicators = communicators.stream().map(Overview::printable).toList();
   }
 
-  private static Roster printable(Roster roster) {
-    return new Roster(
-        Printable.of(roster.name()), roster.ranks().stream().map(Overview::printable).toList());
+  private static StatusResponse printable(StatusResponse response) {
+    return new StatusResponse(
+        Printable.of(response.name()), response.ranks().stream().map(Overview::printable).toList());
   }
 
   private static Entry printable(Entry entry) {
@@ -35,7 +35,7 @@ public record Overview(List<Roster> communicators, List<Unanswered> unanswered) 
   public void print() {
     System.out.print(
         communicators.stream()
-            .map(roster -> new Chart(roster, communicators).toString())
+            .map(response -> new Chart(response, communicators).toString())
             .collect(joining("\n")));
     for (Unanswered process : unanswered) {
       System.err.println("jccl status: process " + process.pid() + " " + process.reason());

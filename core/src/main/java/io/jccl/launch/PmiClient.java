@@ -10,10 +10,10 @@ import org.jspecify.annotations.Nullable;
  * The store of a launcher that speaks version 1 of PMI's wire protocol: MPICH's Hydra, or {@code
  * srun --mpi=pmi2}. Each question and answer is a line of {@code name=value} words.
  */
-final class Pmi {
+final class PmiClient {
   private final InheritedSocket socket;
 
-  Pmi(int descriptor) {
+  PmiClient(int descriptor) {
     socket = new InheritedSocket(descriptor, "talk to the launcher on PMI_FD=" + descriptor);
   }
 

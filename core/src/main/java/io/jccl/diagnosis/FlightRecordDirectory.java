@@ -25,7 +25,7 @@ import java.util.regex.Pattern;
  * The folder with one communicator's flight records. Ranks on many machines may share it, and need
  * no lock, since each file has one writer. It uses {@code java.io}, which every JVM has loaded.
  */
-final class RecordFolder {
+final class FlightRecordDirectory {
   private static final String DEFAULT_ROOT = ".local/state/jccl/flight";
   private static final String FOLDER_NAME = "jccl-[0-9a-f]+";
   private static final String FILE_NAME = "rank-\\d+(\\.seen)?\\.txt";
@@ -58,7 +58,7 @@ final class RecordFolder {
   /** How many communicators the root held once this rank had added one; 0 if another rank did. */
   private volatile int found;
 
-  RecordFolder(Settings settings, String communicator, boolean silent) {
+  FlightRecordDirectory(Settings settings, String communicator, boolean silent) {
     this.silent = silent;
     home = settings.home().toFile();
     isDefault = settings.find(Settings.FLIGHT_DIR).isEmpty();
@@ -164,7 +164,7 @@ final class RecordFolder {
 
   /** A folder that holds anything else stays. */
   private static void remove(File folder) {
-    list(folder, FILE_NAME).stream().filter(RecordFolder::isRecord).forEach(File::delete);
+    list(folder, FILE_NAME).stream().filter(FlightRecordDirectory::isRecord).forEach(File::delete);
     folder.delete();
   }
 
@@ -174,8 +174,8 @@ final class RecordFolder {
       return false;
     }
     try (InputStream in = new FileInputStream(file)) {
-      return RecordText.TITLE.startsWith(
-          new String(in.readNBytes(RecordText.TITLE.length()), UTF_8));
+      return FlightRecordFormatter.TITLE.startsWith(
+          new String(in.readNBytes(FlightRecordFormatter.TITLE.length()), UTF_8));
     } catch (IOException e) {
       return false;
     }

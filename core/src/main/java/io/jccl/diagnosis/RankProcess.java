@@ -1,4 +1,4 @@
 package io.jccl.diagnosis;
 
 /** A rank and its process. */
-record Member(int rank, String host, long pid) {}
+record RankProcess(int rank, String host, long pid) {}

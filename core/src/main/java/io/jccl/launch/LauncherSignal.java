@@ -8,14 +8,14 @@ import org.jspecify.annotations.Nullable;
  * One bit of news for {@code jccl run}. It is a socket at which a ring waits until the launcher
  * looks, so neither side needs a thread or leaves a file.
  */
-public final class Doorbell implements AutoCloseable {
+public final class LauncherSignal implements AutoCloseable {
   private static final int BACKLOG = 16;
 
   private final String name;
   private @Nullable UnixSocket listener;
   private boolean rung;
 
-  Doorbell(String name) {
+  LauncherSignal(String name) {
     this.name = name;
   }
 
@@ -27,7 +27,7 @@ public final class Doorbell implements AutoCloseable {
   }
 
   /** Hears the rings from now on, until it is closed. */
-  public Doorbell listen() {
+  public LauncherSignal listen() {
     if (listener == null && (listener = UnixSocket.listen(name, BACKLOG)) == null) {
       throw Errors.system("cannot listen for the ranks: another process has the socket " + name);
     }

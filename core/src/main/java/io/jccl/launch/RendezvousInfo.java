@@ -12,12 +12,12 @@ import org.jspecify.annotations.Nullable;
  *     {@code NCCL_COMM_ID} says it
  * @param secret one that came through the launcher's store
  */
-record Venue(String job, List<String> hosts, @Nullable Secret secret) {
-  Venue(String job) {
+record RendezvousInfo(String job, List<String> hosts, @Nullable Secret secret) {
+  RendezvousInfo(String job) {
     this(job, List.of(), null);
   }
 
-  Venue(String job, String host) {
+  RendezvousInfo(String job, String host) {
     this(job, List.of(host), null);
   }
 }

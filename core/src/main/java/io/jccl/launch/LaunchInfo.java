@@ -13,19 +13,19 @@ import java.util.concurrent.atomic.AtomicInteger;
  * This process's place in a job, as its launcher described it.
  *
  * @param isReplacement whether the job has begun without it, so that its way is by the {@link
- *     Lobby}
+ *     ReplacementQueue}
  */
-public record Launch(BootstrapHandle handle, int size, int rank, boolean isReplacement) {
+public record LaunchInfo(BootstrapHandle handle, int size, int rank, boolean isReplacement) {
   private static final AtomicInteger JOINED = new AtomicInteger();
 
   /** The place in the job's next communicator: each process's first meet, then their second. */
-  public static Launch next(Settings settings) {
+  public static LaunchInfo next(Settings settings) {
     return of(System.getenv(), settings, JOINED);
   }
 
-  static Launch of(Map<String, String> environment, Settings settings, AtomicInteger joined) {
-    Variables variables = new Variables(environment, settings);
-    Optional<Launcher> innermost = Nesting.innermost(variables);
+  static LaunchInfo of(Map<String, String> environment, Settings settings, AtomicInteger joined) {
+    LauncherEnvironment variables = new LauncherEnvironment(environment, settings);
+    Optional<Launcher> innermost = LauncherDetector.innermost(variables);
     if (innermost.isEmpty()) {
       return alone();
     }
@@ -44,16 +44,16 @@ public record Launch(BootstrapHandle handle, int size, int rank, boolean isRepla
     if (size == 1) {
       return alone();
     }
-    Venue venue = launcher.venue(variables, size, rank);
-    return new Launch(
-        Invitations.to(joined.getAndIncrement(), launcher.command, venue, settings),
+    RendezvousInfo rendezvous = launcher.rendezvous(variables, size, rank);
+    return new LaunchInfo(
+        BootstrapHandles.to(joined.getAndIncrement(), launcher.command, rendezvous, settings),
         size,
         rank,
         launcher == Launcher.JCCL_RUN && settings.find(Settings.REPLACEMENT).isPresent());
   }
 
-  private static Launch alone() {
-    return new Launch(
+  private static LaunchInfo alone() {
+    return new LaunchInfo(
         new BootstrapHandle(Secret.random(), "alone", List.of(), Host.NOBODY), 1, 0, false);
   }
 }

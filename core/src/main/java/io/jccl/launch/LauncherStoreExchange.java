@@ -23,7 +23,7 @@ import org.jspecify.annotations.Nullable;
  * <p>That happens once a process, since a store may serve no second visit. It happens on a thread
  * of its own, since a store's barrier has no time-out and takes no interrupt.
  */
-final class Announcement {
+final class LauncherStoreExchange {
   /** Waits for all ranks, and gives each the text that rank 0 brought. The others bring null. */
   interface Store {
     String broadcast(String key, @Nullable String text);
@@ -37,12 +37,12 @@ final class Announcement {
 
   private static @Nullable Future<String> heard;
 
-  private Announcement() {}
+  private LauncherStoreExchange() {}
 
-  static Venue through(Store store, int rank, Settings settings) {
+  static RendezvousInfo through(Store store, int rank, Settings settings) {
     List<String> words = List.of(await(start(store, rank, settings), settings).split(",", -1));
     Secret secret = Secret.of(words.getFirst());
-    return new Venue(secret.name("job"), words.subList(1, words.size()), secret);
+    return new RendezvousInfo(secret.name("job"), words.subList(1, words.size()), secret);
   }
 
   private static synchronized Future<String> start(Store store, int rank, Settings settings) {

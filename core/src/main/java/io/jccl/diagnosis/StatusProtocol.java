@@ -23,12 +23,12 @@ import org.jspecify.annotations.Nullable;
  * it.
  *
  * <p>To connect is to ask. The answer is one byte, its version, and a memory file that holds the
- * {@link Roster} of each communicator. So the job reads nothing from a caller and never waits for
- * one. Each end has the kernel tell it that the other is the same user.
+ * {@link StatusResponse} of each communicator. So the job reads nothing from a caller and never
+ * waits for one. Each end has the kernel tell it that the other is the same user.
  *
  * @param pid as the process's own namespace numbers it
  */
-public record StatusLine(String name, long pid) {
+public record StatusProtocol(String name, long pid) {
   private static final byte VERSION = 1;
   private static final long MOST_BYTES = 64 << 20;
 
@@ -42,12 +42,12 @@ public record StatusLine(String name, long pid) {
   }
 
   /** Those that claim to be this user's, in this network namespace. */
-  public static List<StatusLine> findAll() {
+  public static List<StatusProtocol> findAll() {
     try {
       return Pattern.compile(" @(" + prefix() + "(\\d{1,9})-[0-9a-f]{1,16})\n")
           .matcher(Files.readString(Path.of("/proc/net/unix"), ISO_8859_1))
           .results()
-          .map(found -> new StatusLine(found.group(1), Long.parseLong(found.group(2))))
+          .map(found -> new StatusProtocol(found.group(1), Long.parseLong(found.group(2))))
           .distinct()
           .toList();
     } catch (IOException e) {
@@ -65,8 +65,8 @@ public record StatusLine(String name, long pid) {
     return null;
   }
 
-  static void answer(List<UnixSocket> callers, List<Roster> all) throws IOException {
-    byte[] bytes = Roster.encode(all);
+  static void answer(List<UnixSocket> callers, List<StatusResponse> all) throws IOException {
+    byte[] bytes = StatusResponse.encode(all);
     try (MemoryFile file = MemoryFile.create(bytes.length);
         Arena arena = Arena.ofConfined()) {
       file.map(arena, true).copyFrom(MemorySegment.ofArray(bytes));
@@ -81,7 +81,7 @@ public record StatusLine(String name, long pid) {
   }
 
   /** What has come on a socket that can be read. */
-  public static List<Roster> readAnswer(UnixSocket socket) throws IOException {
+  public static List<StatusResponse> readAnswer(UnixSocket socket) throws IOException {
     UnixSocket.Message message = socket.receive(1);
     if (message != null) {
       message.checkFile();
@@ -95,7 +95,7 @@ public record StatusLine(String name, long pid) {
       if (answer.byteSize() > MOST_BYTES) {
         throw new ProtocolException("answers with over " + (MOST_BYTES >> 20) + " MB");
       }
-      return Roster.decode(answer.toArray(JAVA_BYTE));
+      return StatusResponse.decode(answer.toArray(JAVA_BYTE));
     }
   }
 }

@@ -15,7 +15,7 @@ import java.util.concurrent.TimeUnit;
  * Two hosts made of network namespaces, on which real launchers run. Those listen on every address
  * they find, so even a job on one machine runs here.
  */
-final class Site implements AutoCloseable {
+final class LauncherCluster implements AutoCloseable {
   private static final Path ROOT = Path.of(System.getProperty("jccl.root"));
   private static final Path SCRIPTS = ROOT.resolve("core/src/test/resources/io/jccl/launch");
   private static final String HOSTS = ROOT.resolve("bench/hosts").toString();
@@ -26,7 +26,7 @@ final class Site implements AutoCloseable {
   private final Map<String, String> environment = new HashMap<>();
   private final List<Process> services = new ArrayList<>();
 
-  Site(Path folder) throws IOException {
+  LauncherCluster(Path folder) throws IOException {
     this.folder = folder;
     environment.put("PATH", System.getenv("PATH"));
     environment.put("HOME", folder.toString());
@@ -38,7 +38,9 @@ final class Site implements AutoCloseable {
     environment.put("HOSTS_ID", serve(HOSTS, "up", "2"));
   }
 
-  /** A script that runs {@link Member}, so that no launcher has to pass on Java's arguments. */
+  /**
+   * A script that runs {@link LaunchedRank}, so that no launcher has to pass on Java's arguments.
+   */
   private Path member() throws IOException {
     String text =
         """
@@ -49,7 +51,7 @@ final class Site implements AutoCloseable {
             .formatted(
                 System.getProperty("java.home"),
                 System.getProperty("java.class.path"),
-                Member.class.getName());
+                LaunchedRank.class.getName());
     Path script = Files.writeString(folder.resolve("member"), text);
     assertThat(script.toFile().setExecutable(true)).isTrue();
     return script;

@@ -8,7 +8,7 @@ import java.util.Map;
 import java.util.StringJoiner;
 
 /** The environment variables that launchers set. An empty one counts as unset. */
-record Variables(Map<String, String> environment, Settings settings) {
+record LauncherEnvironment(Map<String, String> environment, Settings settings) {
   /** A variable's value, or the empty text. Ours may also come from a {@code Config} or a file. */
   String text(String name) {
     for (Setting<?> setting : List.of(Settings.RANK, Settings.SIZE)) {

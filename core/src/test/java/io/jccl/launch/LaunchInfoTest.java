@@ -19,7 +19,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /** What follows from described environments. Nothing is looked up or dialled. */
-class LaunchTest {
+class LaunchInfoTest {
   private static final String OURS = "JCCL_RANK=1 JCCL_SIZE=2 JCCL_JOB=a ";
   private static final String TORCHRUN = "RANK=1 WORLD_SIZE=3 MASTER_ADDR=head MASTER_PORT=29500 ";
   private static final String MPIRUN =
@@ -39,7 +39,9 @@ class LaunchTest {
     "RANK= WORLD_SIZE="
   })
   void withNoLauncherAProcessIsAlone(String variables) {
-    assertThat(launch(variables)).extracting(Launch::rank, Launch::size).containsExactly(0, 1);
+    assertThat(launch(variables))
+        .extracting(LaunchInfo::rank, LaunchInfo::size)
+        .containsExactly(0, 1);
     assertThat(home).isEmptyDirectory();
   }
 
@@ -148,7 +150,7 @@ class LaunchTest {
             .map(variables -> launch(variables).handle())
             .toList();
     assertThat(all).extracting(BootstrapHandle::label).doesNotHaveDuplicates();
-    assertThat(all).extracting(LaunchTest::fingerprint).doesNotHaveDuplicates();
+    assertThat(all).extracting(LaunchInfoTest::fingerprint).doesNotHaveDuplicates();
   }
 
   @Test
@@ -185,17 +187,17 @@ class LaunchTest {
     return launch(variables).handle().addresses();
   }
 
-  private Launch launch(String variables) {
+  private LaunchInfo launch(String variables) {
     return launch(variables, new AtomicInteger());
   }
 
   /** Later definitions replace earlier ones. */
-  private Launch launch(String variables, AtomicInteger joined) {
+  private LaunchInfo launch(String variables, AtomicInteger joined) {
     Map<String, String> environment = new HashMap<>(Map.of("HOME", home.toString()));
     for (String definition : variables.split(" ", -1)) {
       String[] parts = definition.split("=", 2);
       environment.put(parts[0], parts[parts.length - 1]);
     }
-    return Launch.of(environment, Settings.unchecked(environment, Map.of()), joined);
+    return LaunchInfo.of(environment, Settings.unchecked(environment, Map.of()), joined);
   }
 }

@@ -9,7 +9,7 @@ import java.util.Arrays;
  * @param id the content of that communicator's id, which is a secret
  */
 @SuppressWarnings("ArrayRecordComponent")
-public record Ticket(int size, int rank, byte[] id) {
+public record JoinToken(int size, int rank, byte[] id) {
   private static final int ID_AT = 2 * Integer.BYTES;
   static final int BYTES = ID_AT + 128;
 
@@ -17,8 +17,8 @@ public record Ticket(int size, int rank, byte[] id) {
     return ByteBuffer.allocate(BYTES).putInt(size).putInt(rank).put(id).array();
   }
 
-  static Ticket of(byte[] bytes) {
+  static JoinToken of(byte[] bytes) {
     ByteBuffer fields = ByteBuffer.wrap(bytes);
-    return new Ticket(fields.getInt(), fields.getInt(), Arrays.copyOfRange(bytes, ID_AT, BYTES));
+    return new JoinToken(fields.getInt(), fields.getInt(), Arrays.copyOfRange(bytes, ID_AT, BYTES));
   }
 }

@@ -17,14 +17,15 @@ import java.util.List;
  *
  * <p>This runs once, in cold code, while a caller waits for its exception. Hence no formatter.
  */
-public final class RecordText {
+public final class FlightRecordFormatter {
   public static final int VERSION = 1;
 
   static final String TITLE = "jccl flight record";
 
   private final StringBuilder text = new StringBuilder();
 
-  RecordText(String communicator, int size, Member subject, long startedMillis, long nowMillis) {
+  FlightRecordFormatter(
+      String communicator, int size, RankProcess subject, long startedMillis, long nowMillis) {
     line(TITLE, VERSION);
     line("communicator", communicator);
     line("rank", subject.rank() + " of " + size);
@@ -36,15 +37,15 @@ public final class RecordText {
   }
 
   /** Says that a neighbour wrote this record, and how it found the subject. */
-  RecordText witness(int rank, String state) {
+  FlightRecordFormatter witness(int rank, String state) {
     line("witness", rank + " state=" + state);
     return this;
   }
 
-  RecordText error(JcclException error, List<Member> blamed) {
+  FlightRecordFormatter error(JcclException error, List<RankProcess> blamed) {
     line("error", error.getClass().getSimpleName());
-    for (Member member : blamed) {
-      line("blames", member.rank() + " pid=" + member.pid() + " host=" + member.host());
+    for (RankProcess process : blamed) {
+      line("blames", process.rank() + " pid=" + process.pid() + " host=" + process.host());
     }
     line("text", String.valueOf(error.getMessage()).replace('\n', ' ').replace('\r', ' '));
     return this;

@@ -13,7 +13,7 @@ import java.util.Optional;
 import java.util.Random;
 
 /** Works out, alike on every rank, the invitation to one of a job's communicators. */
-final class Invitations {
+final class BootstrapHandles {
   // Below the ports of torchrun, of Kubernetes' nodes and of outgoing connections.
   private static final int LOWEST_PORT = 20_000;
   private static final int PORTS = 7000;
@@ -21,19 +21,20 @@ final class Invitations {
   /** How many ports rank 0 may try, in case one is taken. */
   private static final int TRIES = 4;
 
-  private Invitations() {}
+  private BootstrapHandles() {}
 
-  static BootstrapHandle to(int communicator, String launcher, Venue venue, Settings settings) {
-    String label = launcher + " " + job(venue, settings) + " #" + communicator;
-    List<InetSocketAddress> addresses = addresses(label, venue, settings);
+  static BootstrapHandle to(
+      int communicator, String launcher, RendezvousInfo rendezvous, Settings settings) {
+    String label = launcher + " " + job(rendezvous, settings) + " #" + communicator;
+    List<InetSocketAddress> addresses = addresses(label, rendezvous, settings);
     Optional<Secret> secret =
-        venue.secret() != null && settings.find(Settings.SECRET).isEmpty()
-            ? Optional.of(venue.secret())
+        rendezvous.secret() != null && settings.find(Settings.SECRET).isEmpty()
+            ? Optional.of(rendezvous.secret())
             : JobSecret.find(settings);
     if (secret.isPresent()) {
       return new BootstrapHandle(secret.get().derive(label), label, addresses, Host.RANK_ZERO);
     }
-    if (!venue.hosts().isEmpty() || settings.find(Settings.COMM_ID).isPresent()) {
+    if (!rendezvous.hosts().isEmpty() || settings.find(Settings.COMM_ID).isPresent()) {
       Log.advise(
           "ranks on other machines cannot join: JCCL_SECRET is unset, and "
               + JobSecret.file(settings)
@@ -43,25 +44,26 @@ final class Invitations {
   }
 
   /** A job with no name goes by its address, which at least no other job has at the same time. */
-  private static String job(Venue venue, Settings settings) {
-    String job = (venue.job() + " " + settings.find(Settings.JOB).orElse("")).strip();
+  private static String job(RendezvousInfo rendezvous, Settings settings) {
+    String job = (rendezvous.job() + " " + settings.find(Settings.JOB).orElse("")).strip();
     Optional<InetSocketAddress> address = settings.find(Settings.COMM_ID);
     return job.isEmpty() && address.isPresent()
         ? address.get().getHostString() + ":" + address.get().getPort()
         : job;
   }
 
-  private static List<InetSocketAddress> addresses(String label, Venue venue, Settings settings) {
+  private static List<InetSocketAddress> addresses(
+      String label, RendezvousInfo rendezvous, Settings settings) {
     Optional<InetSocketAddress> given = settings.find(Settings.COMM_ID);
     if (given.isPresent()) {
       return List.of(given.get());
     }
     List<InetSocketAddress> addresses = new ArrayList<>();
     for (int port : ports(label, settings)) {
-      if (venue.hosts().isEmpty()) {
+      if (rendezvous.hosts().isEmpty()) {
         addresses.add(new InetSocketAddress(InetAddress.getLoopbackAddress(), port));
       }
-      for (String host : venue.hosts()) {
+      for (String host : rendezvous.hosts()) {
         addresses.add(InetSocketAddress.createUnresolved(host, port));
       }
     }

@@ -19,10 +19,10 @@ import java.util.concurrent.CountDownLatch;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The thread that answers {@code jccl status} on a {@link StatusLine}. A process has one, from its
- * first communicator's start to its last one's close.
+ * The thread that answers {@code jccl status} on a {@link StatusProtocol}. A process has one, from
+ * its first communicator's start to its last one's close.
  */
-public final class StatusDesk {
+public final class StatusServer {
   /** A socket is the first native call of a job of threads, and so must not be part of its init. */
   private static final long OPENING_MILLIS = 250;
 
@@ -33,7 +33,7 @@ public final class StatusDesk {
   /** Like {@link #current}, guarded by the class. */
   private static final Set<Listing> LISTINGS = new LinkedHashSet<>();
 
-  private static @Nullable StatusDesk current;
+  private static @Nullable StatusServer current;
 
   private final Thread thread = Threads.daemon("jccl-status", this::serve);
   private final CountDownLatch closing = new CountDownLatch(1);
@@ -49,24 +49,24 @@ public final class StatusDesk {
       this.stallReporter = stallReporter;
     }
 
-    private Roster roster() {
-      return Roster.of(communicator, stallReporter.census());
+    private StatusResponse response() {
+      return StatusResponse.of(communicator, stallReporter.census());
     }
 
     @Override
     public void close() {
-      StatusDesk unneeded = remove(this);
+      StatusServer unneeded = remove(this);
       if (unneeded != null) {
         unneeded.close();
       }
     }
   }
 
-  private StatusDesk() {}
+  private StatusServer() {}
 
   public static synchronized Listing list(String communicator, StallReporter stallReporter) {
     if (current == null && HostInfo.IS_LINUX) {
-      StatusDesk desk = new StatusDesk();
+      StatusServer desk = new StatusServer();
       desk.thread.start();
       current = desk;
     }
@@ -76,9 +76,9 @@ public final class StatusDesk {
   }
 
   /** Returns the desk if that was its last listing. */
-  private static synchronized @Nullable StatusDesk remove(Listing listing) {
+  private static synchronized @Nullable StatusServer remove(Listing listing) {
     LISTINGS.remove(listing);
-    StatusDesk unneeded = LISTINGS.isEmpty() ? current : null;
+    StatusServer unneeded = LISTINGS.isEmpty() ? current : null;
     if (unneeded != null) {
       current = null;
     }
@@ -127,7 +127,7 @@ public final class StatusDesk {
 
   private synchronized @Nullable UnixSocket open() {
     if (listener == null) {
-      listener = UnixSocket.listen(StatusLine.freshName(), MOST_CALLERS);
+      listener = UnixSocket.listen(StatusProtocol.freshName(), MOST_CALLERS);
     }
     return listener;
   }
@@ -149,7 +149,7 @@ public final class StatusDesk {
       }
       List<UnixSocket> members = callers.stream().filter(UnixSocket::isOfThisUser).toList();
       if (!members.isEmpty()) {
-        StatusLine.answer(members, takeRosters());
+        StatusProtocol.answer(members, takeRosters());
       }
     } finally {
       callers.forEach(UnixSocket::close);
@@ -157,11 +157,12 @@ public final class StatusDesk {
   }
 
   /** All at once, since each waits a second for a rank that is stopped. */
-  private static List<Roster> takeRosters() {
+  private static List<StatusResponse> takeRosters() {
     List<Listing> asked = spokesmen();
-    return Threads.allAtOnce(asked.size(), _ -> "jccl-census", i -> asked.get(i).roster()).stream()
+    return Threads.allAtOnce(asked.size(), _ -> "jccl-census", i -> asked.get(i).response())
+        .stream()
         .map(CompletableFuture::join)
-        .filter(roster -> !roster.ranks().isEmpty())
+        .filter(response -> !response.ranks().isEmpty())
         .toList();
   }
 

@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  * Where all ranks of a communicator are, as one of them tells {@code jccl status}. It travels in
  * words, since the command may be of another release than the job. The components are JSON keys.
  */
-public record Roster(String name, List<Roster.Entry> ranks) {
+public record StatusResponse(String name, List<StatusResponse.Entry> ranks) {
   /** A {@link RankProgress}. */
   public record Entry(
       int rank,
@@ -64,18 +64,18 @@ public record Roster(String name, List<Roster.Entry> ranks) {
     }
   }
 
-  static Roster of(String name, List<RankProgress> progresses) {
-    return new Roster(name, progresses.stream().map(Entry::of).toList());
+  static StatusResponse of(String name, List<RankProgress> progresses) {
+    return new StatusResponse(name, progresses.stream().map(Entry::of).toList());
   }
 
-  static byte[] encode(List<Roster> all) throws IOException {
+  static byte[] encode(List<StatusResponse> all) throws IOException {
     ByteArrayOutputStream bytes = new ByteArrayOutputStream();
     DataOutput out = new DataOutputStream(bytes);
     out.writeInt(all.size());
-    for (Roster roster : all) {
-      out.writeUTF(roster.name);
-      out.writeInt(roster.ranks.size());
-      for (Entry entry : roster.ranks) {
+    for (StatusResponse response : all) {
+      out.writeUTF(response.name);
+      out.writeInt(response.ranks.size());
+      for (Entry entry : response.ranks) {
         entry.writeTo(out);
       }
     }
@@ -83,15 +83,15 @@ public record Roster(String name, List<Roster.Entry> ranks) {
   }
 
   /** Allocates for what it has read, and never for what a count announces. */
-  static List<Roster> decode(byte[] bytes) throws IOException {
+  static List<StatusResponse> decode(byte[] bytes) throws IOException {
     DataInput in = Frame.fieldsOf(bytes);
-    List<Roster> all = new ArrayList<>();
+    List<StatusResponse> all = new ArrayList<>();
     for (int left = in.readInt(); left > 0; left--) {
-      Roster roster = new Roster(in.readUTF(), new ArrayList<>());
-      for (int size = in.readInt(); roster.ranks.size() < size; ) {
-        roster.ranks.add(Entry.readFrom(in, roster.ranks.size()));
+      StatusResponse response = new StatusResponse(in.readUTF(), new ArrayList<>());
+      for (int size = in.readInt(); response.ranks.size() < size; ) {
+        response.ranks.add(Entry.readFrom(in, response.ranks.size()));
       }
-      all.add(roster);
+      all.add(response);
     }
     return all;
   }

@@ -8,8 +8,8 @@ import io.jccl.ReduceOp;
 import java.time.Duration;
 
 /** The program that the launchers start. It joins twice: as it comes, and with TCP forced. */
-final class Member {
-  private Member() {}
+final class LaunchedRank {
+  private LaunchedRank() {}
 
   /** The argument, if any, is the time-out in seconds. */
   public static void main(String[] arguments) {

@@ -15,23 +15,23 @@ import java.util.Map;
 import org.junit.jupiter.api.Test;
 
 /** Each test asks its own process only. */
-class StatusDeskTest {
+class StatusServerTest {
   @Test
   void oneSocketServesAllCommunicatorsUntilTheLastCloses() throws Exception {
-    Job.runAlone(Map.of(), StatusDeskTest.class, "openAskAndClose");
+    Job.runAlone(Map.of(), StatusServerTest.class, "openAskAndClose");
   }
 
   static void openAskAndClose() throws Exception {
     List<Communicator> three = Communicator.initAll(3);
     Communicator one = Communicator.initAll(1).getFirst();
-    StatusLine line = awaitOwnLine();
+    StatusProtocol line = awaitOwnLine();
     line.ask().close();
     try (UnixSocket silent = line.ask()) {
-      assertThat(ask(line)).map(roster -> roster.ranks().size()).containsExactly(3, 1);
+      assertThat(ask(line)).map(response -> response.ranks().size()).containsExactly(3, 1);
       one.close();
       three.getFirst().close();
       assertThat(ask(line).getFirst().ranks())
-          .map(Roster.Entry::state)
+          .map(StatusResponse.Entry::state)
           .containsExactly("closed", "working", "working");
     }
     three.forEach(Communicator::close);
@@ -52,7 +52,7 @@ class StatusDeskTest {
 
   @Test
   void anotherUserIsNotBelieved() throws Exception {
-    StatusLine line = new StatusLine("jccl-test-" + HostInfo.PID, HostInfo.PID);
+    StatusProtocol line = new StatusProtocol("jccl-test-" + HostInfo.PID, HostInfo.PID);
     Process impostor =
         asNobody("s.bind(name); s.listen(); print(flush=True); input()", line.name());
     try {
@@ -66,7 +66,7 @@ class StatusDeskTest {
   @Test
   void countThatLiesEndsWithTheBytes() {
     byte[] bytes = ByteBuffer.allocate(10).putInt(1).putShort((short) 0).putInt(1 << 30).array();
-    assertThatThrownBy(() -> Roster.decode(bytes)).isInstanceOf(EOFException.class);
+    assertThatThrownBy(() -> StatusResponse.decode(bytes)).isInstanceOf(EOFException.class);
   }
 
   private static Process asNobody(String python, String name) throws Exception {
@@ -77,21 +77,21 @@ class StatusDeskTest {
     return new ProcessBuilder("python3", "-c", prelude + python, name).start();
   }
 
-  private static List<Roster> ask(StatusLine line) throws Exception {
+  private static List<StatusResponse> ask(StatusProtocol line) throws Exception {
     try (UnixSocket socket = line.ask()) {
       UnixSocket.awaitReadable(List.of(socket), 60_000);
-      return StatusLine.readAnswer(socket);
+      return StatusProtocol.readAnswer(socket);
     }
   }
 
-  private static StatusLine awaitOwnLine() throws InterruptedException {
+  private static StatusProtocol awaitOwnLine() throws InterruptedException {
     while (ownLines().isEmpty()) {
       Thread.sleep(10);
     }
     return ownLines().getFirst();
   }
 
-  private static List<StatusLine> ownLines() {
-    return StatusLine.findAll().stream().filter(line -> line.pid() == HostInfo.PID).toList();
+  private static List<StatusProtocol> ownLines() {
+    return StatusProtocol.findAll().stream().filter(line -> line.pid() == HostInfo.PID).toList();
   }
 }

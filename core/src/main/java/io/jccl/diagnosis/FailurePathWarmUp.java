@@ -15,10 +15,10 @@ import java.util.concurrent.atomic.AtomicBoolean;
  * has never run, and loading and linking it took half of the time from a kill to its exception in
  * the benchmark's case {@code failure}.
  */
-public final class Rehearsal {
+public final class FailurePathWarmUp {
   private static final AtomicBoolean HELD = new AtomicBoolean();
 
-  private Rehearsal() {}
+  private FailurePathWarmUp() {}
 
   /** Does nothing after the first time in a JVM. */
   public static void hold(int rank, FlightRecorder recorder) {

@@ -13,14 +13,15 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The connection by which a host leads a replacement from the {@link Lobby} into a communicator.
- * Both ends prove the job's secret, and must be of one user, since an id travels here in the clear.
+ * The connection by which a host leads a replacement from the {@link ReplacementQueue} into a
+ * communicator. Both ends prove the job's secret, and must be of one user, since an id travels here
+ * in the clear.
  *
- * <p>The host sends a {@link Ticket}, both sides go through init, and the host sends a welcome. An
- * end that hangs up before that has died or given up. Init alone could not tell that of a rank that
- * has yet to arrive, and would wait for it until the time-out.
+ * <p>The host sends a {@link JoinToken}, both sides go through init, and the host sends a welcome.
+ * An end that hangs up before that has died or given up. Init alone could not tell that of a rank
+ * that has yet to arrive, and would wait for it until the time-out.
  */
-public final class Escort implements AutoCloseable {
+public final class ReplacementConnection implements AutoCloseable {
   /** One try at something that takes the other end. Null means not yet. */
   private interface Attempt<T> {
     @Nullable T poll() throws IOException;
@@ -35,23 +36,24 @@ public final class Escort implements AutoCloseable {
   private final UnixSocket socket;
   private final HandshakeChannel channel;
 
-  private Escort(UnixSocket socket) {
+  private ReplacementConnection(UnixSocket socket) {
     this.socket = socket;
     this.channel = HandshakeChannel.of(socket);
   }
 
   /** The host's end; null, with the socket closed, unless a replacement answers. */
-  static @Nullable Escort offer(UnixSocket socket, Secret secret) {
-    return new Escort(socket).ifProved(Handshake.dial(HandshakeChannel.of(socket), secret, HELLO));
+  static @Nullable ReplacementConnection offer(UnixSocket socket, Secret secret) {
+    return new ReplacementConnection(socket)
+        .ifProved(Handshake.dial(HandshakeChannel.of(socket), secret, HELLO));
   }
 
   /** The replacement's end; null, with the socket closed, unless the caller is a host. */
-  static @Nullable Escort accept(UnixSocket socket, Secret secret) {
-    return new Escort(socket)
+  static @Nullable ReplacementConnection accept(UnixSocket socket, Secret secret) {
+    return new ReplacementConnection(socket)
         .ifProved(Handshake.answer(HandshakeChannel.of(socket), _ -> secret, HELLO));
   }
 
-  private @Nullable Escort ifProved(Handshake handshake) {
+  private @Nullable ReplacementConnection ifProved(Handshake handshake) {
     if (socket.isOfThisUser() && await(handshake::poll, soon()) != null) {
       return this;
     }
@@ -72,14 +74,14 @@ public final class Escort implements AutoCloseable {
     return !UnixSocket.hungUp(List.of(socket)).isEmpty();
   }
 
-  public void hand(Ticket ticket) {
-    send(ticket.toBytes());
+  public void hand(JoinToken token) {
+    send(token.toBytes());
   }
 
   /** Null if the host hangs up or the deadline passes. */
-  public @Nullable Ticket awaitTicket(long deadline) {
-    byte[] bytes = await(() -> channel.receive(Ticket.BYTES), deadline);
-    return bytes == null ? null : Ticket.of(bytes);
+  public @Nullable JoinToken awaitTicket(long deadline) {
+    byte[] bytes = await(() -> channel.receive(JoinToken.BYTES), deadline);
+    return bytes == null ? null : JoinToken.of(bytes);
   }
 
   /** Says that all members have the replacement, and gives it a moment to tell the launcher. */
