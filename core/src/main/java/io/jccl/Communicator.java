@@ -1,6 +1,6 @@
 package io.jccl;
 
-import io.jccl.engine.Communicators;
+import io.jccl.communicator.CommunicatorFactory;
 import java.util.List;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -42,7 +42,7 @@ public interface Communicator extends Collectives, AutoCloseable {
    * @return this process's rank
    */
   static Communicator fromEnvironment(Config config) {
-    return Communicators.fromEnvironment(config);
+    return CommunicatorFactory.fromEnvironment(config);
   }
 
   /**
@@ -67,7 +67,7 @@ public interface Communicator extends Collectives, AutoCloseable {
    * @return this rank
    */
   static Communicator initRank(int size, UniqueId id, int rank, Config config) {
-    return Communicators.initRank(size, id, rank, config);
+    return CommunicatorFactory.initRank(size, id, rank, config);
   }
 
   /**
@@ -89,7 +89,7 @@ public interface Communicator extends Collectives, AutoCloseable {
    * @return the ranks, in order
    */
   static List<Communicator> initAll(int size, Config config) {
-    return Communicators.initAll(size, config);
+    return CommunicatorFactory.initAll(size, config);
   }
 
   /**
@@ -99,7 +99,7 @@ public interface Communicator extends Collectives, AutoCloseable {
    * @return the ranks, in order
    */
   static List<Communicator> initAll(List<Config> ranks) {
-    return Communicators.initAll(ranks);
+    return CommunicatorFactory.initAll(ranks);
   }
 
   /** {@return this rank's number, from 0} */

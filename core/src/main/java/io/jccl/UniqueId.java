@@ -1,6 +1,6 @@
 package io.jccl;
 
-import io.jccl.engine.Communicators;
+import io.jccl.communicator.CommunicatorFactory;
 import java.io.InvalidObjectException;
 import java.io.Serializable;
 import java.nio.ByteBuffer;
@@ -40,7 +40,7 @@ public final class UniqueId implements Serializable {
    * @return the id
    */
   public static UniqueId create() {
-    ByteBuffer bytes = ByteBuffer.allocate(BYTES).put(FORMAT).put(Communicators.newId());
+    ByteBuffer bytes = ByteBuffer.allocate(BYTES).put(FORMAT).put(CommunicatorFactory.newId());
     return new UniqueId(withChecksum(bytes.array()));
   }
 

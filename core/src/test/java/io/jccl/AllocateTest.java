@@ -5,7 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.util.Objects.requireNonNull;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.jccl.engine.Rank;
+import io.jccl.communicator.CommunicatorImpl;
 import io.jccl.memory.HostBuffer;
 import io.jccl.peers.LocalPeers;
 import io.jccl.testing.Job;
@@ -109,7 +109,7 @@ class AllocateTest {
 
   /** Leaves {@code 2 * value + 1} in the buffer, which its peer reads with no copy. */
   private static void assertSums(Communicator comm, Buffer buffer, int value) {
-    LocalPeers localPeers = ((Rank) comm).peers().localPeers();
+    LocalPeers localPeers = ((CommunicatorImpl) comm).peers().localPeers();
     assertThat(localPeers.lend((HostBuffer) buffer, 0)).isNotEqualTo(LocalPeers.NO_TICKET);
     buffer.segment().setAtIndex(JAVA_INT, COUNT - 1, value + comm.rank());
     comm.allReduce(buffer, buffer, ReduceOp.SUM);

@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.jccl.bootstrap.UniqueIdCodec;
-import io.jccl.engine.Rank;
+import io.jccl.communicator.CommunicatorImpl;
 import io.jccl.settings.Settings;
 import io.jccl.testing.Job;
 import io.jccl.testing.Machines;
@@ -276,7 +276,7 @@ class ClusterInitTest {
         rank -> {
           try (Communicator comm =
               Communicator.initRank(67, id, rank, Machines.config(rank == 1 ? APART : ""))) {
-            assertThat(((Rank) comm).ranksOnEachMachine()).containsExactly(33, 1, 33);
+            assertThat(((CommunicatorImpl) comm).ranksOnEachMachine()).containsExactly(33, 1, 33);
             sumsToSize(comm);
           }
         });

@@ -4,7 +4,7 @@ import static java.util.Objects.requireNonNull;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
-import io.jccl.engine.Rank;
+import io.jccl.communicator.CommunicatorImpl;
 import io.jccl.peers.LocalPeers.Presence;
 import io.jccl.testing.Job;
 import io.jccl.wait.Polling;
@@ -67,7 +67,7 @@ class OutOfDescriptorsTest {
         failAndRecover(control, comm, 1, each -> each.broadcast(data, data, 0));
         if (comm.rank() == 1) {
           // The fault has not stopped this rank from watching its peer.
-          Polling.until(() -> ((Rank) comm).peers().presence(0) == Presence.CLOSED);
+          Polling.until(() -> ((CommunicatorImpl) comm).peers().presence(0) == Presence.CLOSED);
         }
       }
     }
@@ -76,12 +76,13 @@ class OutOfDescriptorsTest {
   /** Tests load classes from folders, which takes a descriptor. From the jar it takes none. */
   private static void loadClasses() throws Exception {
     assertThat(catchThrowable(List.of()::getFirst)).isNotNull();
-    Path root = Path.of(Rank.class.getProtectionDomain().getCodeSource().getLocation().toURI());
+    Path root =
+        Path.of(CommunicatorImpl.class.getProtectionDomain().getCodeSource().getLocation().toURI());
     try (Stream<Path> files = Files.walk(root)) {
       for (Path file : files.toList()) {
         String name = root.relativize(file).toString().replace('/', '.');
         if (name.matches("io\\.jccl\\.(?!cuda|reduce).*\\.class")) {
-          Class.forName(name.replace(".class", ""), false, Rank.class.getClassLoader());
+          Class.forName(name.replace(".class", ""), false, CommunicatorImpl.class.getClassLoader());
         }
       }
     }

@@ -25,17 +25,17 @@ import org.jspecify.annotations.Nullable;
  * Gives a rank's recorded calls their place in the order, and sets them going in one of three ways.
  * Each way may still refuse the batch, by throwing before any call has started.
  */
-final class Dispatcher {
+public final class Dispatcher {
   private final int rank;
   private final SharedRankState sharedState;
   private final FailureDetector health;
   private final Log log;
   private final HostOperations host;
   private final @Nullable GpuRank gpu;
-  private final Scheduler scheduler;
-  private final Numbering numbering;
-  private final Agenda agenda;
-  private final Monitor monitor;
+  private final ProgressThread progressThread;
+  private final CallSequencer sequencer;
+  private final PendingCalls pendingCalls;
+  private final CallInstrumentation instrumentation;
   private final GpuCallGroup onGpu = new GpuCallGroup();
 
   /** Sends to this rank itself, less its receives from itself. */
@@ -47,31 +47,32 @@ final class Dispatcher {
   private volatile boolean hasRefused;
   private final BackgroundWork background = new BackgroundWork();
 
-  Dispatcher(HostContext context, @Nullable GpuRank gpu, Monitor monitor) {
-    this.monitor = monitor;
+  public Dispatcher(
+      HostContext context, @Nullable GpuRank gpu, CallInstrumentation instrumentation) {
+    this.instrumentation = instrumentation;
     rank = context.peers().rank();
     sharedState = context.peers().sharedState();
     health = context.health();
     log = context.log();
     this.gpu = gpu;
     host = new HostOperations(context);
-    numbering = new Numbering(context.peers(), health.refusalTracker());
-    agenda =
-        new Agenda(
+    sequencer = new CallSequencer(context.peers(), health.refusalTracker());
+    pendingCalls =
+        new PendingCalls(
             context.peers().size(),
             call -> call.onGpu ? requireNonNull(gpu).completion(call) : host.of(call),
             sharedState.history(),
-            monitor.counters);
-    scheduler =
-        new Scheduler(
-            new Driver(agenda, context, monitor.counters, this::haltGpu),
+            instrumentation.counters);
+    progressThread =
+        new ProgressThread(
+            new ProgressEngine(pendingCalls, context, instrumentation.counters, this::haltGpu),
             health,
             sharedState.wakeup(),
             rank);
   }
 
   /** Refuses a batch in which this rank would wait for itself for ever. */
-  private void checkBlocking(Batch batch) {
+  private void checkBlocking(CallBatch batch) {
     long own = selfSends(batch);
     if (own != 0 && Long.signum(unmatchedSelfSends + own) == Long.signum(own)) {
       throw new IllegalArgumentException(
@@ -81,20 +82,20 @@ final class Dispatcher {
   }
 
   /** Runs the batch on this thread. */
-  void run(Batch batch) {
+  public void run(CallBatch batch) {
     checkBlocking(batch);
     if (Thread.currentThread().isInterrupted()) {
       abandon(batch, Errors.interrupted());
     }
     start(batch, null);
-    scheduler.run(batch);
+    progressThread.run(batch);
     if (batch.failure != null) {
       throw FailureDetector.again(batch.failure);
     }
   }
 
   /** Refuses a batch whose buffers the background thread could not touch. */
-  private static void checkBackground(Batch batch) {
+  private static void checkBackground(CallBatch batch) {
     for (int i = 0; i < batch.size(); i++) {
       Call call = batch.call(i);
       for (int b = 0; b < call.bufferCount(); b++) {
@@ -108,20 +109,20 @@ final class Dispatcher {
   }
 
   /** An empty batch for {@link #submit}. */
-  Batch newBackgroundBatch() {
-    return new Batch(new Pending(health, background));
+  public CallBatch newBackgroundBatch() {
+    return new CallBatch(new WorkImpl(health, background));
   }
 
-  void submit(Batch batch) {
+  public void submit(CallBatch batch) {
     checkBackground(batch);
-    scheduler.hire(); // which may throw, so before the calls take their place in the order
+    progressThread.hire(); // which may throw, so before the calls take their place in the order
     requireNonNull(batch.work).begin(batch.usesGpu());
     start(batch, null);
-    scheduler.submit(batch);
+    progressThread.submit(batch);
   }
 
   /** Refuses a batch that cannot go on a stream. */
-  private void checkStream(Batch batch, CudaStream stream) {
+  private void checkStream(CallBatch batch, CudaStream stream) {
     boolean hasCollectives = false;
     for (int i = 0; i < batch.size(); i++) {
       Call call = batch.call(i);
@@ -136,7 +137,7 @@ final class Dispatcher {
     requireNonNull(gpu).checkReady(stream, hasCollectives);
   }
 
-  void enqueue(Batch batch, CudaStream stream) {
+  public void enqueue(CallBatch batch, CudaStream stream) {
     checkStream(batch, stream);
     start(batch, stream);
     for (int i = 0; i < batch.size(); i++) {
@@ -146,36 +147,36 @@ final class Dispatcher {
   }
 
   /** For what ranks tell each other before their first call. */
-  BootstrapExchange exchange(Peers peers) {
-    return new Prelude(peers, health, host);
+  public BootstrapExchange exchange(Peers peers) {
+    return new HostBootstrapExchange(peers, health, host);
   }
 
   /** How many collectives are done. If the rank has failed, its calls have ended by then. */
-  long progress() {
+  public long progress() {
     if (health.failure() != null) {
       health.markSeen(); // only a program that is recovering gets any further
-      scheduler.close();
+      progressThread.close();
     }
-    return Math.max(numbering.widen(agenda.completed()), gpu == null ? 0 : gpu.succeeded());
+    return Math.max(sequencer.widen(pendingCalls.completed()), gpu == null ? 0 : gpu.succeeded());
   }
 
   /** The number of the last collective that was made or refused. */
-  long collectives() {
-    return numbering.collectives();
+  public long collectives() {
+    return sequencer.collectives();
   }
 
   /** Whether submitted or enqueued calls are under way. Any thread may ask. */
-  boolean hasUnfinishedWork() {
+  public boolean hasUnfinishedWork() {
     return background.isUnfinished() || (gpu != null && gpu.hasUnfinishedWork());
   }
 
   /** Whether, after the rank has failed, any submitted or enqueued call has not succeeded. */
-  boolean hasLostWork() {
+  public boolean hasLostWork() {
     return background.isLost() || (gpu != null && gpu.hasLostWork());
   }
 
   /** Gives up a batch that has thrown. Its calls take their numbers, unless the rank has failed. */
-  void refuse(Batch batch, Throwable reason) {
+  public void refuse(CallBatch batch, Throwable reason) {
     batch.refuseFrom(0, reason);
     batch.gaps.forEach(gap -> refuseLater(gap.call()));
     batch.gaps.clear();
@@ -183,7 +184,7 @@ final class Dispatcher {
   }
 
   /** Has a refused call take its number before the next call does. Any thread may call this. */
-  void refuseLater(RefusedCall call) {
+  public void refuseLater(RefusedCall call) {
     if (health.failure() == null) {
       refused.add(call);
       hasRefused = true;
@@ -191,25 +192,25 @@ final class Dispatcher {
   }
 
   /** Numbers what {@link #refuseLater} was given. */
-  void skipRefused() {
+  public void skipRefused() {
     if (hasRefused) {
       hasRefused = false;
       for (RefusedCall call; (call = refused.poll()) != null; ) {
-        numbering.skip(call);
+        sequencer.skip(call);
       }
     }
   }
 
   /** Finishes pending work. */
-  void close() {
+  public void close() {
     skipRefused();
     sharedState.showClosing();
-    scheduler.close();
+    progressThread.close();
     host.close();
   }
 
   /** Numbers the calls. Those on the GPU are launched at once, which keeps their order. */
-  private void start(Batch batch, @Nullable CudaStream stream) {
+  private void start(CallBatch batch, @Nullable CudaStream stream) {
     try {
       skipRefused();
       unmatchedSelfSends += selfSends(batch);
@@ -229,15 +230,15 @@ final class Dispatcher {
   }
 
   /** Numbers the calls that were refused just before the batch's call at some position. */
-  private void skipGaps(Batch batch, int position) {
+  private void skipGaps(CallBatch batch, int position) {
     while (!batch.gaps.isEmpty() && batch.gaps.getFirst().position() == position) {
-      numbering.skip(batch.gaps.removeFirst().call());
+      sequencer.skip(batch.gaps.removeFirst().call());
     }
   }
 
-  private void number(Batch batch, Call call, boolean onStream) {
-    numbering.sign(call);
-    monitor.made(batch, call, onStream);
+  private void number(CallBatch batch, Call call, boolean onStream) {
+    sequencer.sign(call);
+    instrumentation.made(batch, call, onStream);
     if (log.logs(LogSubsystem.COLL)) {
       log.info(LogSubsystem.COLL, "rank " + rank + ": " + call);
     }
@@ -251,7 +252,7 @@ final class Dispatcher {
     }
   }
 
-  private void abandon(Batch batch, JcclException cause) {
+  private void abandon(CallBatch batch, JcclException cause) {
     JcclException failure = health.fail(cause);
     health.markSeen();
     haltGpu();
@@ -265,7 +266,7 @@ final class Dispatcher {
     }
   }
 
-  private long selfSends(Batch batch) {
+  private long selfSends(CallBatch batch) {
     long balance = 0;
     for (int i = 0; i < batch.size(); i++) {
       Call call = batch.call(i);

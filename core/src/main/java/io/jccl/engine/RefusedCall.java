@@ -10,8 +10,8 @@ import org.jspecify.annotations.Nullable;
  * @param kind null for any number of calls of which nothing is known, such as the rest of a group
  * @param peer the peer of a transfer, which may be no rank at all
  */
-record RefusedCall(@Nullable CallKind kind, int peer, Throwable reason) {
-  static RefusedCall unknown(Throwable reason) {
+public record RefusedCall(@Nullable CallKind kind, int peer, Throwable reason) {
+  public static RefusedCall unknown(Throwable reason) {
     return new RefusedCall(null, 0, reason);
   }
 }

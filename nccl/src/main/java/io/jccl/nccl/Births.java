@@ -8,8 +8,8 @@ import io.jccl.Config;
 import io.jccl.UniqueId;
 import io.jccl.bootstrap.BootstrapClient;
 import io.jccl.bootstrap.UniqueIdCodec;
+import io.jccl.communicator.NcclShrink;
 import io.jccl.cuda.NcclInterop;
-import io.jccl.engine.Exclusion;
 import io.jccl.net.BootstrapHandle;
 import io.jccl.os.Errors;
 import io.jccl.peers.LocalPeers;
@@ -124,7 +124,7 @@ final class Births {
 
   /** The program has worked out everyone's new rank, so nobody else may be missing. */
   private static Communicator without(Communicator engine, BitSet excluded) {
-    Communicator rest = Exclusion.shrink(engine, excluded);
+    Communicator rest = NcclShrink.shrink(engine, excluded);
     BitSet missing = new BitSet();
     missing.set(0, engine.size());
     missing.andNot(excluded);

@@ -6,8 +6,8 @@ import io.jccl.JcclException;
 import io.jccl.UniqueId;
 import io.jccl.Work;
 import io.jccl.call.CallKind;
+import io.jccl.communicator.CommunicatorImpl;
 import io.jccl.cuda.GpuRank;
-import io.jccl.engine.Rank;
 import io.jccl.health.FailureDetector;
 import io.jccl.os.Errors;
 import java.util.stream.LongStream;
@@ -88,7 +88,9 @@ final class Comm {
     if (failure != null) {
       return Results.report(failure);
     }
-    if (stage == Stage.FINALIZED && made instanceof Rank rank && rank.failure() != null) {
+    if (stage == Stage.FINALIZED
+        && made instanceof CommunicatorImpl rank
+        && rank.failure() != null) {
       return Results.report(rank.failure());
     }
     try {
@@ -146,7 +148,7 @@ final class Comm {
    * @param kind null for a call that would have made several, such as a split
    */
   void refuse(@Nullable CallKind kind, int peer, Throwable reason) {
-    if (engine instanceof Rank rank && stage == Stage.OPEN) {
+    if (engine instanceof CommunicatorImpl rank && stage == Stage.OPEN) {
       rank.refuse(kind, peer, reason);
     }
   }
@@ -184,7 +186,7 @@ final class Comm {
         () -> {
           stage = Stage.FINALIZED;
           made.close();
-          JcclException failure = ((Rank) made).failure();
+          JcclException failure = ((CommunicatorImpl) made).failure();
           if (failure != null) {
             throw FailureDetector.again(failure);
           }
@@ -226,7 +228,7 @@ final class Comm {
 
   /** Describes this communicator for calls that come after the JVM has stopped: see exit.c. */
   LongStream lateCallRecord() {
-    Rank rank = (Rank) engine;
+    CommunicatorImpl rank = (CommunicatorImpl) engine;
     GpuRank gpu = rank == null ? null : rank.gpu();
     long[] words = gpu == null ? new long[0] : gpu.prepareForExit();
     JcclException unseen = rank == null ? null : rank.unseenFailure();

@@ -4,7 +4,7 @@ import static io.jccl.nccl.Results.SUCCESS;
 
 import io.jccl.UniqueId;
 import io.jccl.call.CallKind;
-import io.jccl.engine.ExitHook;
+import io.jccl.communicator.ExitHook;
 import io.jccl.wait.Threads;
 import java.lang.foreign.Arena;
 import java.lang.foreign.ValueLayout;

@@ -5,8 +5,8 @@ import io.jccl.Config;
 import io.jccl.CudaDevice;
 import io.jccl.JcclException;
 import io.jccl.cli.text.Printable;
+import io.jccl.communicator.CommunicatorImpl;
 import io.jccl.cuda.CudaInstallation.Gpu;
-import io.jccl.engine.Rank;
 import io.jccl.os.HostInfo;
 import io.jccl.peers.RankLayout;
 import io.jccl.rdma.PortSelector;
@@ -72,10 +72,10 @@ public final class Doctor {
   private Optional<Report> join() {
     long start = System.nanoTime();
     try (Communicator comm = Communicator.fromEnvironment(config().build())) {
-      boolean spans = ((Rank) comm).peers().layout().machines() > 1;
+      boolean spans = ((CommunicatorImpl) comm).peers().layout().machines() > 1;
       checks.addAll(SettingChecks.unsupported(settings, spans, !gpus.isEmpty()));
       if (comm.size() > 1) {
-        return examineJob((Rank) comm, (System.nanoTime() - start) / 1e9);
+        return examineJob((CommunicatorImpl) comm, (System.nanoTime() - start) / 1e9);
       }
       sumAmongThreads();
     } catch (IllegalArgumentException e) {
@@ -106,7 +106,7 @@ public final class Doctor {
     }
   }
 
-  private Optional<Report> examineJob(Rank comm, double waitedSeconds) {
+  private Optional<Report> examineJob(CommunicatorImpl comm, double waitedSeconds) {
     RankLayout layout = comm.peers().layout();
     int seat = layout.seatOf(comm.rank());
     Post post = new Post(comm);
@@ -134,9 +134,9 @@ public final class Doctor {
             links));
   }
 
-  private Check exerciseGpus(Rank comm, List<Member> members, int seat) {
+  private Check exerciseGpus(CommunicatorImpl comm, List<Member> members, int seat) {
     try (Communicator onGpus = Communicator.fromEnvironment(onGpu(seat))) {
-      return exercise((Rank) onGpus, members, true);
+      return exercise((CommunicatorImpl) onGpus, members, true);
     } catch (JcclException | IllegalArgumentException e) {
       return Sum.failed(who(comm, true), e);
     }
@@ -155,7 +155,7 @@ public final class Doctor {
         .toList();
   }
 
-  private Check exercise(Rank comm, List<Member> members, boolean onGpus) {
+  private Check exercise(CommunicatorImpl comm, List<Member> members, boolean onGpus) {
     links.addAll(
         new Survey(comm, new Paths(comm.peers(), settings, rdma.all(), members, onGpus)).run());
     return Sum.check(List.of(comm), who(comm, onGpus));

@@ -12,7 +12,8 @@ import io.jccl.settings.Settings;
 record Rounding(int machines) {
   static Rounding of(Settings settings, Communicator comm) {
     boolean isWanted = settings.get(Settings.COMPRESSION) == Compression.BF16;
-    return new Rounding(isWanted ? ((io.jccl.engine.Rank) comm).ranksOnEachMachine().length : 1);
+    return new Rounding(
+        isWanted ? ((io.jccl.communicator.CommunicatorImpl) comm).ranksOnEachMachine().length : 1);
   }
 
   boolean isOn() {

@@ -6,7 +6,7 @@ import io.jccl.Config;
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
 import io.jccl.call.CallKind;
-import io.jccl.engine.Rank;
+import io.jccl.communicator.CommunicatorImpl;
 import io.jccl.plan.ClusterShape;
 import io.jccl.schedule.Algorithm;
 import io.jccl.settings.Settings;
@@ -40,7 +40,7 @@ final class Track implements AutoCloseable {
   }
 
   ClusterShape cluster() {
-    return ClusterShape.of(((Rank) all).ranksOnEachMachine());
+    return ClusterShape.of(((CommunicatorImpl) all).ranksOnEachMachine());
   }
 
   /** The nearest size that the collective can have. */

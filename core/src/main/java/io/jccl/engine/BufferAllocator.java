@@ -14,18 +14,18 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** Allocates a rank's buffers, and frees those that the user has not. */
-final class Allocator implements AutoCloseable {
+public final class BufferAllocator implements AutoCloseable {
   private final LocalPeers localPeers;
   private final @Nullable GpuRank gpu;
   private final List<Allocation> allocations = new ArrayList<>();
   private int sweepAt = 16;
 
-  Allocator(LocalPeers localPeers, @Nullable GpuRank gpu) {
+  public BufferAllocator(LocalPeers localPeers, @Nullable GpuRank gpu) {
     this.localPeers = localPeers;
     this.gpu = gpu;
   }
 
-  Buffer allocate(DataType type, long count) {
+  public Buffer allocate(DataType type, long count) {
     long bytes = AbstractBuffer.bytesOf(type, count);
     AbstractBuffer buffer;
     if (gpu != null) {
@@ -43,7 +43,7 @@ final class Allocator implements AutoCloseable {
   }
 
   /** Takes over the duty to free what another has allocated. */
-  void inherit(Allocator parent) {
+  public void inherit(BufferAllocator parent) {
     allocations.addAll(parent.allocations);
     sweepAt += parent.allocations.size();
     parent.allocations.clear();

@@ -1,4 +1,4 @@
-package io.jccl.engine;
+package io.jccl.communicator;
 
 import io.jccl.Buffer;
 import io.jccl.Collectives;
@@ -7,6 +7,7 @@ import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
 import io.jccl.RankFailedException;
 import io.jccl.bootstrap.Bootstrap;
+import io.jccl.engine.ByteArrayCollectives;
 import io.jccl.health.FailureDetector;
 import io.jccl.os.Errors;
 import io.jccl.peers.Peers;
@@ -20,7 +21,7 @@ import org.jspecify.annotations.Nullable;
 
 /** One rank's part in {@link Communicator#split}. The parent's collectives stand in for a root. */
 record Split(
-    Collectives parent, Membership membership, Peers peers, FailureDetector health, long progress) {
+    Collectives parent, RankInitParams params, Peers peers, FailureDetector health, long progress) {
   private static final int COLOR = 0;
   private static final int KEY = 1;
   private static final int NONCE = 2;
@@ -41,14 +42,14 @@ record Split(
             .sorted(Comparator.comparingLong(rank -> wishes[WISH * rank + KEY]))
             .toList();
     try {
-      return join(membership.child("split " + wishes[NONCE] + " " + color, members, progress));
+      return join(params.child("split " + wishes[NONCE] + " " + color, members, progress));
     } catch (JcclException e) {
       health.check();
       throw health.fail(inParentsTerms(e, members)); // the others may be waiting for this rank
     }
   }
 
-  private @Nullable Communicator join(Membership child) {
+  private @Nullable Communicator join(RankInitParams child) {
     int rank = child.parents().indexOf(peers.rank());
     if (rank < 0) {
       parent.barrier();
@@ -56,14 +57,14 @@ record Split(
       return null;
     }
     RankLayout layout = peers.layout().select(child.parents());
-    try (Room.Seat seat = Room.enter(child, rank)) {
+    try (InProcessRendezvous.Seat seat = InProcessRendezvous.enter(child, rank)) {
       parent.barrier();
       if (layout.machines() == 1 && seat.areAllHere()) {
         standBy();
         return seat.communicatorIfAllAreHere();
       }
       long start = System.nanoTime();
-      return Assembly.of(
+      return CommunicatorAssembler.of(
           child,
           Bootstrap.reconvene(
               child.apply(rank, () -> watch(start)),
@@ -83,13 +84,13 @@ record Split(
     try {
       return peers.remotePeers() == null
           ? List.of()
-          : ByteArrays.allGather(parent, peers.size(), card);
+          : ByteArrayCollectives.allGather(parent, peers.size(), card);
     } catch (JcclException e) {
       throw inChildsTerms(e);
     }
   }
 
-  private static List<byte[]> ofMembers(List<byte[]> cards, Membership child) {
+  private static List<byte[]> ofMembers(List<byte[]> cards, RankInitParams child) {
     return cards.isEmpty() ? cards : child.parents().stream().map(cards::get).toList();
   }
 

@@ -1,10 +1,11 @@
-package io.jccl.engine;
+package io.jccl.communicator;
 
 import io.jccl.Buffer;
 import io.jccl.Collectives;
 import io.jccl.Communicator;
 import io.jccl.JcclException;
 import io.jccl.bootstrap.UniqueIdCodec;
+import io.jccl.engine.ByteArrayCollectives;
 import io.jccl.health.FailureDetector;
 import io.jccl.launch.JoinToken;
 import io.jccl.launch.ReplacementConnection;
@@ -21,33 +22,33 @@ import java.util.Optional;
  * A member's part in {@link Communicator#admitReplacements}. Rank 0 is the host: it fetches whoever
  * waits in the {@link ReplacementQueue}, and the members grow by that many.
  */
-final class Admission implements AutoCloseable {
+final class AdmitReplacements implements AutoCloseable {
   static final int HOST = 0;
 
   private final Collectives members;
-  private final Membership membership;
+  private final RankInitParams params;
   private final int rank;
   private final FailureDetector health;
 
   /** The host's, in the order of the newcomers' ranks. */
   private final List<ReplacementConnection> connections = new ArrayList<>();
 
-  Admission(Collectives members, Membership membership, int rank, FailureDetector health) {
+  AdmitReplacements(Collectives members, RankInitParams params, int rank, FailureDetector health) {
     this.members = members;
-    this.membership = membership;
+    this.params = params;
     this.rank = rank;
     this.health = health;
   }
 
-  Optional<Rank> run(Succession succession) {
+  Optional<CommunicatorImpl> run(Reconfiguration reconfiguration) {
     int newcomers = countNewcomers();
     if (newcomers == 0) {
       return Optional.empty();
     }
-    byte[] own = rank == HOST ? UniqueIdCodec.create(membership.settings()) : null;
+    byte[] own = rank == HOST ? UniqueIdCodec.create(params.settings()) : null;
     try {
-      byte[] id = ByteArrays.broadcast(members, rank, own, HOST);
-      return Optional.of(admit(newcomers, id, succession));
+      byte[] id = ByteArrayCollectives.broadcast(members, rank, own, HOST);
+      return Optional.of(admit(newcomers, id, reconfiguration));
     } catch (JcclException e) {
       health.checkAll();
       if (!Errors.isRemote(e)) {
@@ -59,17 +60,15 @@ final class Admission implements AutoCloseable {
       return Optional.empty();
     } finally {
       if (own != null) {
-        UniqueIdCodec.revoke(UniqueIdCodec.handle(own, membership.settings()).secret());
+        UniqueIdCodec.revoke(UniqueIdCodec.handle(own, params.settings()).secret());
       }
     }
   }
 
   private int countNewcomers() {
-    int vacancies = membership.settings().find(Settings.SIZE).orElse(0) - membership.size();
+    int vacancies = params.settings().find(Settings.SIZE).orElse(0) - params.size();
     Optional<ReplacementQueue> queue =
-        rank == HOST && vacancies > 0
-            ? ReplacementQueue.of(membership.settings())
-            : Optional.empty();
+        rank == HOST && vacancies > 0 ? ReplacementQueue.of(params.settings()) : Optional.empty();
     queue.ifPresent(open -> connections.addAll(open.collect(vacancies)));
     int[] count = {connections.size()};
     members.broadcast(Buffer.of(count), Buffer.of(count), HOST);
@@ -77,20 +76,20 @@ final class Admission implements AutoCloseable {
     return count[0];
   }
 
-  private Rank admit(int newcomers, byte[] id, Succession succession) {
-    int size = membership.size() + newcomers;
+  private CommunicatorImpl admit(int newcomers, byte[] id, Reconfiguration reconfiguration) {
+    int size = params.size() + newcomers;
     for (int i = 0; i < connections.size(); i++) {
-      connections.get(i).hand(new JoinToken(size, membership.size() + i, id));
+      connections.get(i).hand(new JoinToken(size, params.size() + i, id));
     }
-    BootstrapHandle handle = UniqueIdCodec.handle(id, membership.settings());
-    Rank grown = succession.grow(members, size, handle, this::checkNewcomers);
+    BootstrapHandle handle = UniqueIdCodec.handle(id, params.settings());
+    CommunicatorImpl grown = reconfiguration.grow(members, size, handle, this::checkNewcomers);
     connections.forEach(ReplacementConnection::welcome);
     return grown;
   }
 
   private void checkNewcomers() {
     for (int i = 0; i < connections.size(); i++) {
-      connections.get(i).check(membership.size() + i);
+      connections.get(i).check(params.size() + i);
     }
   }
 

@@ -9,7 +9,7 @@ import io.jccl.peers.state.CallHistory;
 import io.jccl.peers.state.TransferCounts;
 
 /** Gives calls their place in the order, refused ones too, and shows it on the rank's board. */
-final class Numbering {
+final class CallSequencer {
   /**
    * What a refused transfer and a refusal of unknown calls add to the epoch; a collective adds 0.
    * Modulo 16, these cannot make up for each other until ranks differ in four refusals each.
@@ -38,7 +38,7 @@ final class Numbering {
 
   private long skippedReceives;
 
-  Numbering(Peers peers, RefusalTracker refusalTracker) {
+  CallSequencer(Peers peers, RefusalTracker refusalTracker) {
     this.refusalTracker = refusalTracker;
     rank = peers.rank();
     history = peers.sharedState().history();

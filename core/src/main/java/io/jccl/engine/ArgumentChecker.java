@@ -15,12 +15,12 @@ import org.jspecify.annotations.Nullable;
 /**
  * Checks the arguments of one rank's calls and writes them into a {@link Call}. Touches no data.
  */
-final class Arguments {
+public final class ArgumentChecker {
   private final int rank;
   private final int size;
   private final @Nullable GpuRank gpu;
 
-  Arguments(int rank, int size, @Nullable GpuRank gpu) {
+  public ArgumentChecker(int rank, int size, @Nullable GpuRank gpu) {
     this.rank = rank;
     this.size = size;
     this.gpu = gpu;

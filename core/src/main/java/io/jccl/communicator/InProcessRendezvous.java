@@ -1,4 +1,4 @@
-package io.jccl.engine;
+package io.jccl.communicator;
 
 import io.jccl.Communicator;
 import java.util.ArrayList;
@@ -14,63 +14,63 @@ import org.jspecify.annotations.Nullable;
  * seat, and passes some barrier with the others. If the room is full after that, the first to look
  * makes all the ranks at once, as {@code initAll} does.
  */
-final class Room {
-  private static final Map<String, Room> OPEN = new HashMap<>(); // guarded by itself
+final class InProcessRendezvous {
+  private static final Map<String, InProcessRendezvous> OPEN = new HashMap<>(); // guarded by itself
 
   private final String name;
-  private final SortedMap<Integer, Membership> seated = new TreeMap<>(); // guarded by OPEN
+  private final SortedMap<Integer, RankInitParams> seated = new TreeMap<>(); // guarded by OPEN
   private @Nullable List<Communicator> ranks; // guarded by this
   private @Nullable RuntimeException failure; // guarded by this
 
-  private Room(String name) {
+  private InProcessRendezvous(String name) {
     this.name = name;
   }
 
-  static Seat enter(Membership membership, int rank) {
-    String name = membership.secret().name("room for " + membership.size());
+  static Seat enter(RankInitParams params, int rank) {
+    String name = params.secret().name("room for " + params.size());
     synchronized (OPEN) {
-      Room room = OPEN.computeIfAbsent(name, Room::new);
-      room.seated.putIfAbsent(rank, membership); // the rendezvous reports a rank claimed twice
-      return room.new Seat(membership, rank);
+      InProcessRendezvous rendezvous = OPEN.computeIfAbsent(name, InProcessRendezvous::new);
+      rendezvous.seated.putIfAbsent(rank, params); // the rendezvous reports a rank claimed twice
+      return rendezvous.new Seat(params, rank);
     }
   }
 
   /** One rank's place. Closing it leaves the room. */
   final class Seat implements AutoCloseable {
-    private final Membership membership;
+    private final RankInitParams params;
     private final int rank;
     private boolean served;
 
-    private Seat(Membership membership, int rank) {
-      this.membership = membership;
+    private Seat(RankInitParams params, int rank) {
+      this.params = params;
       this.rank = rank;
     }
 
     boolean areAllHere() {
-      synchronized (Room.this) {
+      synchronized (InProcessRendezvous.this) {
         synchronized (OPEN) {
-          return ranks != null || failure != null || seated.size() == membership.size();
+          return ranks != null || failure != null || seated.size() == params.size();
         }
       }
     }
 
     /** This seat's communicator, or null if some ranks are in other processes. */
     @Nullable Communicator communicatorIfAllAreHere() {
-      synchronized (Room.this) {
+      synchronized (InProcessRendezvous.this) {
         if (failure != null) {
           throw failure;
         }
         if (ranks == null) {
-          List<Membership> all;
+          List<RankInitParams> all;
           synchronized (OPEN) {
-            if (seated.size() < membership.size()) {
+            if (seated.size() < params.size()) {
               return null;
             }
             all = new ArrayList<>(seated.values());
-            OPEN.remove(name, Room.this); // the id is free for another communicator
+            OPEN.remove(name, InProcessRendezvous.this); // the id is free for another communicator
           }
           try {
-            ranks = Assembly.ofThreads(all);
+            ranks = CommunicatorAssembler.ofThreads(all);
           } catch (RuntimeException e) {
             failure = e;
             throw e;
@@ -84,16 +84,16 @@ final class Room {
     @Override
     @SuppressWarnings("ReferenceEquality")
     public void close() {
-      synchronized (Room.this) {
+      synchronized (InProcessRendezvous.this) {
         if (ranks != null && !served) {
           ranks.get(rank).close(); // which tells the others not to wait for it
         }
         synchronized (OPEN) {
-          if (seated.get(rank) == membership) {
+          if (seated.get(rank) == params) {
             seated.remove(rank);
           }
           if (seated.isEmpty()) {
-            OPEN.remove(name, Room.this);
+            OPEN.remove(name, InProcessRendezvous.this);
           }
         }
       }

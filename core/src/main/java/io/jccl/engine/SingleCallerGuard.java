@@ -5,7 +5,7 @@ import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 
 /** Lets one thread at a time into a communicator, and none after it has been closed. */
-final class Turnstile {
+public final class SingleCallerGuard {
   private static final long NOBODY = 0;
   private static final long CLOSED = -1;
 
@@ -13,21 +13,21 @@ final class Turnstile {
   private final AtomicLong inside = new AtomicLong(NOBODY);
 
   /** Lets this thread in and returns null, or returns why it cannot come in. */
-  @Nullable IllegalStateException tryEnter() {
+  public @Nullable IllegalStateException tryEnter() {
     long other = inside.compareAndExchange(NOBODY, self());
     return other == NOBODY ? null : refusal(other);
   }
 
-  boolean isOccupied() {
+  public boolean isOccupied() {
     return inside.get() > NOBODY;
   }
 
-  void leave() {
+  public void leave() {
     inside.setRelease(NOBODY);
   }
 
   /** Throws if the communicator is closed. */
-  void checkOpen() {
+  public void checkOpen() {
     if (inside.get() == CLOSED) {
       throw refusal(CLOSED);
     }
@@ -39,7 +39,7 @@ final class Turnstile {
    * @param failed whether the communicator has failed, so that a thread inside is on its way out
    * @return false if it was shut already
    */
-  boolean close(boolean failed) {
+  public boolean close(boolean failed) {
     for (long other, start = System.nanoTime();
         (other = inside.compareAndExchange(NOBODY, CLOSED)) != NOBODY;
         Polling.pause(start)) {

@@ -26,12 +26,12 @@ import org.jspecify.annotations.Nullable;
  * Collectives on the host that come before a rank's first call. They all have the number 0 and are
  * in no diary, so that the user's calls count from 1.
  */
-final class Prelude implements BootstrapExchange {
+final class HostBootstrapExchange implements BootstrapExchange {
   private final Peers peers;
   private final FailureDetector health;
   private final HostOperations host;
 
-  Prelude(Peers peers, FailureDetector health, HostOperations host) {
+  HostBootstrapExchange(Peers peers, FailureDetector health, HostOperations host) {
     this.peers = peers;
     this.health = health;
     this.host = host;
@@ -41,7 +41,7 @@ final class Prelude implements BootstrapExchange {
   public List<long[]> allGather(long... words) {
     long[] all = new long[peers.size() * words.length];
     Call call = new Call();
-    new Arguments(peers.rank(), peers.size(), null)
+    new ArgumentChecker(peers.rank(), peers.size(), null)
         .fill(call, CallKind.ALL_GATHER, Buffer.of(words), Buffer.of(all), ReduceOp.SUM, 0);
     call.signature = CallSignature.of(0, call.kind, call.type, call.op, 0, false);
     Operation operation = host.of(call);

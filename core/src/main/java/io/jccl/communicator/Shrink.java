@@ -1,4 +1,4 @@
-package io.jccl.engine;
+package io.jccl.communicator;
 
 import io.jccl.Communicator;
 import io.jccl.JcclException;
@@ -27,27 +27,27 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
   /** How many attempts may come to nothing, beyond one for each rank that could die. */
   private static final int SPARE_ATTEMPTS = 2;
 
-  private final Membership parent;
+  private final RankInitParams parent;
   private final Peers peers;
   private final long progress;
   private final BitSet excluded;
-  private final Map<Long, Rank> prepared = new HashMap<>();
+  private final Map<Long, CommunicatorImpl> prepared = new HashMap<>();
   private final List<Secret> served = new ArrayList<>();
   private @Nullable JcclException setback;
   private int ownFailures;
 
-  Shrink(Membership parent, Peers peers, long progress, BitSet excluded) {
+  Shrink(RankInitParams parent, Peers peers, long progress, BitSet excluded) {
     this.parent = parent;
     this.peers = peers;
     this.progress = progress;
     this.excluded = excluded;
   }
 
-  Rank run(ConsensusRunner consensus, Runnable checkCaller) {
+  CommunicatorImpl run(ConsensusRunner consensus, Runnable checkCaller) {
     for (int attempt = 0; attempt < peers.size() + SPARE_ATTEMPTS; attempt++) {
       long name = consensus.decide(this, checkCaller);
       if (name != MembershipProposal.NOTHING.name()) {
-        Rank chosen = prepared.remove(name);
+        CommunicatorImpl chosen = prepared.remove(name);
         if (chosen == null) {
           throw consensus.leftOut();
         }
@@ -94,10 +94,11 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
       return false;
     }
     List<Integer> members = proposal.members().stream().boxed().toList();
-    Membership child = parent.successor(handle(proposal), members.size(), members, progress);
+    RankInitParams child = parent.successor(handle(proposal), members.size(), members, progress);
     try {
       prepared.put(
-          proposal.name(), (Rank) Communicators.join(child, members.indexOf(peers.rank()), check));
+          proposal.name(),
+          (CommunicatorImpl) CommunicatorFactory.join(child, members.indexOf(peers.rank()), check));
       return true;
     } catch (JcclException e) {
       // A rank that lacks something, such as descriptors, would spoil every attempt for all.
@@ -127,6 +128,6 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
   @Override
   public void close() {
     served.forEach(UniqueIdCodec::revoke);
-    prepared.values().forEach(Rank::close);
+    prepared.values().forEach(CommunicatorImpl::close);
   }
 }

@@ -7,13 +7,13 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** Collectives on bytes whose length only their owner knows: the lengths go first. */
-final class ByteArrays {
+public final class ByteArrayCollectives {
   /** Up to here, one all-gather with padding is better than a broadcast from each rank. */
   private static final long MOST_PADDED_BYTES = 8 << 20;
 
-  private ByteArrays() {}
+  private ByteArrayCollectives() {}
 
-  static byte[] broadcast(Collectives comm, int rank, byte @Nullable [] data, int root) {
+  public static byte[] broadcast(Collectives comm, int rank, byte @Nullable [] data, int root) {
     int[] length = new int[1];
     // Checked inside a group, so that the peers hear of a refusal.
     comm.group(
@@ -26,7 +26,7 @@ final class ByteArrays {
     return copy;
   }
 
-  static List<byte[]> allGather(Collectives comm, int size, byte[] data) {
+  public static List<byte[]> allGather(Collectives comm, int size, byte[] data) {
     int[] lengths = new int[size];
     comm.group(
         calls -> calls.allGather(Buffer.of(new int[] {checked(data).length}), Buffer.of(lengths)));

@@ -25,13 +25,13 @@ import org.jspecify.annotations.Nullable;
  * Polls a rank's agenda and does all of its waiting, on the caller's thread or the background one.
  * Whatever goes wrong fails the rank and ends all its calls.
  */
-final class Driver implements StallMonitor.Calls {
+final class ProgressEngine implements StallMonitor.Calls {
   static final BooleanSupplier NEVER = () -> false;
 
   /** A diagnosis looks at every rank, so with many of them it must be rare: this often for each. */
   private static final long DIAGNOSIS_NANOS_A_RANK = 200_000;
 
-  private final Agenda agenda;
+  private final PendingCalls pendingCalls;
   private final FailureDetector health;
   private final StallMonitor stallMonitor;
   private final CounterRecorder counters;
@@ -44,11 +44,12 @@ final class Driver implements StallMonitor.Calls {
   private long nextDiagnosis = System.nanoTime();
 
   /** The batch that the rank's user is blocked in. */
-  private @Nullable Batch blocking;
+  private @Nullable CallBatch blocking;
 
-  Driver(Agenda agenda, HostContext context, CounterRecorder counters, Runnable haltGpu) {
+  ProgressEngine(
+      PendingCalls pendingCalls, HostContext context, CounterRecorder counters, Runnable haltGpu) {
     this.counters = counters;
-    this.agenda = agenda;
+    this.pendingCalls = pendingCalls;
     this.haltGpu = haltGpu;
     health = context.health();
     stallMonitor = new StallMonitor(context.peers(), health, this);
@@ -59,9 +60,9 @@ final class Driver implements StallMonitor.Calls {
     sockets = links == null ? null : links.sockets();
   }
 
-  void add(Batch batch) {
+  void add(CallBatch batch) {
     counters.begin(batch.bytes);
-    agenda.add(batch);
+    pendingCalls.add(batch);
     moved();
   }
 
@@ -80,8 +81,8 @@ final class Driver implements StallMonitor.Calls {
   }
 
   /** Returns when the batch has ended, well or not. */
-  void finish(Batch batch) {
-    if (batch.size() == 1 && agenda.isEmpty()) {
+  void finish(CallBatch batch) {
+    if (batch.size() == 1 && pendingCalls.isEmpty()) {
       sprint(batch);
     } else {
       add(batch);
@@ -99,10 +100,10 @@ final class Driver implements StallMonitor.Calls {
    * Polls a lone call for as long as spinning pays, and only then puts it on the agenda, whose
    * bookkeeping would be a third of a small collective's time.
    */
-  private void sprint(Batch batch) {
+  private void sprint(CallBatch batch) {
     counters.begin(batch.bytes);
     try {
-      Operation operation = agenda.start(batch.call(0));
+      Operation operation = pendingCalls.start(batch.call(0));
       backoff.reset();
       for (Progress progress; (progress = operation.poll()) != Progress.DONE; ) {
         if (progress == Progress.MOVED) {
@@ -110,19 +111,19 @@ final class Driver implements StallMonitor.Calls {
           backoff.reset();
           counters.moved();
         } else if (!spin()) {
-          agenda.resume(batch, operation);
+          pendingCalls.resume(batch, operation);
           return;
         }
       }
-      agenda.noteDone(batch.call(0));
-      agenda.succeed(batch);
+      pendingCalls.noteDone(batch.call(0));
+      pendingCalls.succeed(batch);
     } catch (Throwable e) {
       batch.end(fail(e, true));
     }
   }
 
   /** Ends a blocking batch that has not started, if the rank has failed. Returns whether it has. */
-  boolean endIfFailed(Batch batch) {
+  boolean endIfFailed(CallBatch batch) {
     JcclException failure = health.failure();
     if (failure != null) {
       batch.end(fail(failure, true));
@@ -131,7 +132,7 @@ final class Driver implements StallMonitor.Calls {
   }
 
   boolean isIdle() {
-    return agenda.isEmpty();
+    return pendingCalls.isEmpty();
   }
 
   /**
@@ -143,13 +144,13 @@ final class Driver implements StallMonitor.Calls {
   void step(BooleanSupplier summoned) {
     try {
       health.check();
-      if (agenda.poll()) {
+      if (pendingCalls.poll()) {
         moved();
       } else if (!spin()) {
         pause(summoned);
       }
     } catch (Throwable e) {
-      agenda.fail(fail(e, blocking != null));
+      pendingCalls.fail(fail(e, blocking != null));
     }
   }
 
@@ -170,7 +171,7 @@ final class Driver implements StallMonitor.Calls {
       sockets.prepareToSleep();
     }
     try {
-      if (agenda.poll()) {
+      if (pendingCalls.poll()) {
         moved();
       } else if (trouble != null) {
         throw trouble;
@@ -197,7 +198,7 @@ final class Driver implements StallMonitor.Calls {
 
   private boolean awaitsNeighbour() {
     for (int seat = 0; seat < localPeers.size(); seat++) {
-      if (agenda.awaiting(localPeers.rankAt(seat)) != null) {
+      if (pendingCalls.awaiting(localPeers.rankAt(seat)) != null) {
         return true;
       }
     }
@@ -213,7 +214,7 @@ final class Driver implements StallMonitor.Calls {
     nextDiagnosis = now + size * DIAGNOSIS_NANOS_A_RANK;
     JcclException trouble = health.peerFailure(stalledNanos);
     for (int peer = 0; trouble == null && peer < size; peer++) {
-      Call call = agenda.awaiting(peer);
+      Call call = pendingCalls.awaiting(peer);
       if (call != null) {
         trouble = health.diagnose(call, peer, stalledNanos);
       }
@@ -226,12 +227,12 @@ final class Driver implements StallMonitor.Calls {
 
   @Override
   public Timeout shortestTimeout() {
-    return agenda.shortestTimeout();
+    return pendingCalls.shortestTimeout();
   }
 
   @Override
   public List<WaitDependency> dependencies() {
-    return agenda.dependencies();
+    return pendingCalls.dependencies();
   }
 
   @Override
@@ -240,10 +241,10 @@ final class Driver implements StallMonitor.Calls {
         dependencies().stream().filter(each -> each.timeout().equals(timeout)).toList();
     return new StallInfo(
         id,
-        urgent.isEmpty() ? agenda.mostUrgentCall().callRecord() : urgent.getFirst().call(),
+        urgent.isEmpty() ? pendingCalls.mostUrgentCall().callRecord() : urgent.getFirst().call(),
         urgent.stream().map(WaitDependency::peer).distinct().toList(),
         blocking != null || health.mayBeAwaited(),
-        blocking == null ? List.of() : agenda.unfinished(blocking));
+        blocking == null ? List.of() : pendingCalls.unfinished(blocking));
   }
 
   /** Comes before a failed batch ends, which gives its buffers back to the caller. */

@@ -1,9 +1,10 @@
-package io.jccl.engine;
+package io.jccl.communicator;
 
 import io.jccl.Config;
 import io.jccl.CudaDevice;
 import io.jccl.bootstrap.BootstrapRequest;
 import io.jccl.bootstrap.InitDeadline;
+import io.jccl.engine.HostOperations;
 import io.jccl.net.BootstrapHandle;
 import io.jccl.net.Secret;
 import io.jccl.peers.Peers;
@@ -25,7 +26,7 @@ import org.jspecify.annotations.Nullable;
  * @param legacy how many collectives this rank had completed in the parent; -1 if it had none
  * @param proven the address at which the ranks of the parent reach this one
  */
-record Membership(
+record RankInitParams(
     BootstrapHandle handle,
     int size,
     List<Integer> parents,
@@ -50,30 +51,30 @@ record Membership(
     return settings;
   }
 
-  static Membership of(BootstrapHandle handle, int size, Config config, Settings settings) {
+  static RankInitParams of(BootstrapHandle handle, int size, Config config, Settings settings) {
     Log log = new Log(settings, config.device().map(CudaDevice::ordinal).orElse(-1));
     log.settings(settings);
-    return new Membership(handle, size, List.of(), -1, null, config, settings, log);
+    return new RankInitParams(handle, size, List.of(), -1, null, config, settings, log);
   }
 
   /** The membership in a communicator of some of these ranks, which {@code purpose} sets apart. */
-  Membership child(String purpose, List<Integer> members, long progress) {
+  RankInitParams child(String purpose, List<Integer> members, long progress) {
     BootstrapHandle inner =
         new BootstrapHandle(
             secret().derive(purpose), handle.label() + " " + purpose, List.of(), handle.host());
     return successor(inner, members.size(), members, progress);
   }
 
-  Membership successor(BootstrapHandle next, int ranks, List<Integer> members, long progress) {
-    return new Membership(next, ranks, members, progress, proven, config, settings, log);
+  RankInitParams successor(BootstrapHandle next, int ranks, List<Integer> members, long progress) {
+    return new RankInitParams(next, ranks, members, progress, proven, config, settings, log);
   }
 
   /** The same, once the ranks have met. */
-  Membership among(Peers peers) {
+  RankInitParams among(Peers peers) {
     RemotePeers remotePeers = peers.remotePeers();
     return remotePeers == null
         ? this
-        : new Membership(
+        : new RankInitParams(
             handle, size, parents, legacy, remotePeers.address(), config, settings, log);
   }
 

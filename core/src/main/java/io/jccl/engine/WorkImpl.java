@@ -16,7 +16,7 @@ import java.util.function.IntConsumer;
 import org.jspecify.annotations.Nullable;
 
 /** The user's handle on a submitted batch. */
-final class Pending implements Work {
+final class WorkImpl implements Work {
   private final CompletableFuture<@Nullable Void> outcome = new CompletableFuture<>();
   private final FailureDetector health;
   private final BackgroundWork all;
@@ -24,7 +24,7 @@ final class Pending implements Work {
   /** Whether it has calls on the GPU, which may be queued behind a kernel that holds its stream. */
   private boolean usesGpu;
 
-  Pending(FailureDetector health, BackgroundWork all) {
+  WorkImpl(FailureDetector health, BackgroundWork all) {
     this.health = health;
     this.all = all;
   }

@@ -16,38 +16,39 @@ import org.jspecify.annotations.Nullable;
  * be the only one that can touch its buffers, and moves background work along with it. In between,
  * a background thread drives what was submitted. Only the rank's one user calls these methods.
  */
-final class Scheduler {
-  private final Driver driver;
+final class ProgressThread {
+  private final ProgressEngine progressEngine;
   private final FailureDetector health;
   private final WakeupSignal wakeup;
   private final int rank;
   private final ReentrantLock wheel = new ReentrantLock();
-  private final Queue<Batch> submitted = new ConcurrentLinkedQueue<>();
+  private final Queue<CallBatch> submitted = new ConcurrentLinkedQueue<>();
   private @Nullable Thread background;
   private volatile boolean callerWaits;
   private volatile boolean stopping;
 
-  Scheduler(Driver driver, FailureDetector health, WakeupSignal wakeup, int rank) {
+  ProgressThread(
+      ProgressEngine progressEngine, FailureDetector health, WakeupSignal wakeup, int rank) {
     this.health = health;
-    this.driver = driver;
+    this.progressEngine = progressEngine;
     this.wakeup = wakeup;
     this.rank = rank;
   }
 
   /** Returns when the batch has ended, well or not. */
-  void run(Batch batch) {
+  void run(CallBatch batch) {
     if (background == null) {
-      driver.finish(batch);
+      progressEngine.finish(batch);
       return;
     }
     takeWheel();
     boolean workRemains = true;
     try {
       admitSubmitted();
-      if (!driver.endIfFailed(batch)) {
-        driver.finish(batch);
+      if (!progressEngine.endIfFailed(batch)) {
+        progressEngine.finish(batch);
       }
-      workRemains = !driver.isIdle();
+      workRemains = !progressEngine.isIdle();
     } finally {
       wheel.unlock();
       if (workRemains) {
@@ -65,7 +66,7 @@ final class Scheduler {
     }
   }
 
-  void submit(Batch batch) {
+  void submit(CallBatch batch) {
     submitted.add(batch);
     summon();
     LockSupport.unpark(background);
@@ -81,8 +82,8 @@ final class Scheduler {
     LockSupport.unpark(background);
     Threads.join(background);
     admitSubmitted();
-    while (!driver.isIdle()) {
-      driver.step(Driver.NEVER);
+    while (!progressEngine.isIdle()) {
+      progressEngine.step(ProgressEngine.NEVER);
     }
   }
 
@@ -104,8 +105,8 @@ final class Scheduler {
   }
 
   private void admitSubmitted() {
-    for (Batch batch; (batch = submitted.poll()) != null; ) {
-      driver.add(batch);
+    for (CallBatch batch; (batch = submitted.poll()) != null; ) {
+      progressEngine.add(batch);
     }
   }
 
@@ -115,8 +116,8 @@ final class Scheduler {
       if (!callerWaits && wheel.tryLock()) {
         try {
           admitSubmitted();
-          while (!driver.isIdle() && !callerWaits && !stopping) {
-            driver.step(summoned);
+          while (!progressEngine.isIdle() && !callerWaits && !stopping) {
+            progressEngine.step(summoned);
             admitSubmitted();
           }
         } finally {

@@ -10,16 +10,16 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** Funnels the API's calls into one method, for whatever blocks on, records or enqueues them. */
-abstract class Front implements Collectives {
+public abstract class AbstractCollectives implements Collectives {
   /** That of all calls made through this. */
-  final Timeout timeout;
+  public final Timeout timeout;
 
-  Front(Timeout timeout) {
+  public AbstractCollectives(Timeout timeout) {
     this.timeout = timeout;
   }
 
   /** The same calls with another time-out. */
-  abstract Collectives limitedTo(Timeout timeout);
+  public abstract Collectives limitedTo(Timeout timeout);
 
   @Override
   public final Collectives withTimeout(Duration limit) {
@@ -39,10 +39,10 @@ abstract class Front implements Collectives {
   }
 
   /** Notes that the caller will not get to make a call, of which nothing is known. */
-  abstract void refuseUnknown(Throwable reason);
+  public abstract void refuseUnknown(Throwable reason);
 
   /** Makes a call. {@code peer} is 0 and {@code op} a sum where the call has none. */
-  abstract void make(
+  public abstract void make(
       CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer);
 
   @Override

@@ -1,4 +1,4 @@
-package io.jccl.engine;
+package io.jccl.communicator;
 
 import io.jccl.Collectives;
 import io.jccl.JcclException;
@@ -16,8 +16,8 @@ import java.util.function.LongSupplier;
 import java.util.stream.IntStream;
 
 /** Where a communicator came from, and the way to the one that takes its place. */
-final class Succession {
-  private final Membership membership;
+final class Reconfiguration {
+  private final RankInitParams params;
   private final Peers peers;
   private final FailureDetector health;
   private final LongSupplier progress;
@@ -29,8 +29,9 @@ final class Succession {
   /** Counted, since only an abort that comes during a shrink ends it. */
   private final AtomicInteger aborts = new AtomicInteger();
 
-  Succession(Membership membership, Peers peers, FailureDetector health, LongSupplier progress) {
-    this.membership = membership;
+  Reconfiguration(
+      RankInitParams params, Peers peers, FailureDetector health, LongSupplier progress) {
+    this.params = params;
     this.peers = peers;
     this.health = health;
     this.progress = progress;
@@ -45,7 +46,7 @@ final class Succession {
     if (parentProgress(rank) < 0) {
       return -1;
     }
-    return membership.parents().isEmpty() ? rank : membership.parents().get(rank);
+    return params.parents().isEmpty() ? rank : params.parents().get(rank);
   }
 
   long parentProgress(int rank) {
@@ -53,42 +54,43 @@ final class Succession {
       throw new IllegalStateException(
           "this communicator has no parent; expected one from split, shrink or grow");
     }
-    membership.checkRank(rank);
+    params.checkRank(rank);
     return legacies[rank];
   }
 
-  Rank shrink(Collectives calls) {
+  CommunicatorImpl shrink(Collectives calls) {
     Runnable checkCaller = callerFromNow();
-    try (Shrink shrink = new Shrink(membership, peers, settle(calls), new BitSet())) {
+    try (Shrink shrink = new Shrink(params, peers, settle(calls), new BitSet())) {
       return shrink.run(consensus, checkCaller);
     }
   }
 
   /** A shrink in which some ranks take no part. It makes no collective, so nothing fails by it. */
-  Rank shrinkWithout(BitSet excluded) {
-    try (Shrink shrink = new Shrink(membership, peers, progress.getAsLong(), excluded)) {
+  CommunicatorImpl shrinkWithout(BitSet excluded) {
+    try (Shrink shrink = new Shrink(params, peers, progress.getAsLong(), excluded)) {
       return shrink.run(consensus, callerFromNow());
     }
   }
 
-  Rank grow(Collectives calls, int size, UniqueId id) {
+  CommunicatorImpl grow(Collectives calls, int size, UniqueId id) {
     if (size < peers.size() || size > BootstrapHandle.MOST_RANKS) {
       throw new IllegalArgumentException(
           "size is %d; expected %d, the present size, to %d"
               .formatted(size, peers.size(), BootstrapHandle.MOST_RANKS));
     }
-    return grow(calls, size, Communicators.handle(id, membership.settings()), () -> {});
+    return grow(calls, size, CommunicatorFactory.handle(id, params.settings()), () -> {});
   }
 
-  Rank grow(Collectives calls, int size, BootstrapHandle handle, Runnable checkNewcomers) {
+  CommunicatorImpl grow(
+      Collectives calls, int size, BootstrapHandle handle, Runnable checkNewcomers) {
     Runnable checkCaller = callerFromNow();
-    Membership child = membership.successor(handle, size, List.of(), settle(calls));
+    RankInitParams child = params.successor(handle, size, List.of(), settle(calls));
     health.check();
-    return new Growth(peers, health).run(child, consensus, checkCaller, checkNewcomers);
+    return new Grow(peers, health).run(child, consensus, checkCaller, checkNewcomers);
   }
 
-  Optional<Rank> admitReplacements(Collectives calls) {
-    try (Admission admission = new Admission(calls, membership, peers.rank(), health)) {
+  Optional<CommunicatorImpl> admitReplacements(Collectives calls) {
+    try (AdmitReplacements admission = new AdmitReplacements(calls, params, peers.rank(), health)) {
       return admission.run(this);
     }
   }

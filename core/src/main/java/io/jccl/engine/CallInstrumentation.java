@@ -9,18 +9,18 @@ import io.jccl.trace.Span.Way;
 import io.jccl.trace.Tracer;
 
 /** Counts the calls that a rank makes and, if anyone watches, opens a span for each. */
-final class Monitor implements AutoCloseable {
-  final CounterRecorder counters = new CounterRecorder();
+public final class CallInstrumentation implements AutoCloseable {
+  public final CounterRecorder counters = new CounterRecorder();
   private final Tracer tracer;
 
-  Monitor(HostContext context, String communicator) {
+  public CallInstrumentation(HostContext context, String communicator) {
     tracer =
         new Tracer(
             context.settings(), communicator, context.peers().rank(), context.peers().size());
   }
 
   /** Notes a call that has just been signed. */
-  void made(Batch batch, Call call, boolean onStream) {
+  void made(CallBatch batch, Call call, boolean onStream) {
     long bytes = call.longerBytes();
     batch.bytes += bytes;
     counters.count(bytes);

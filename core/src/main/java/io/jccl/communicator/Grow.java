@@ -1,4 +1,4 @@
-package io.jccl.engine;
+package io.jccl.communicator;
 
 import io.jccl.Communicator;
 import io.jccl.JcclException;
@@ -15,20 +15,23 @@ import org.jspecify.annotations.Nullable;
  * parent. An init can succeed on some ranks and fail on others, and the members would then each
  * look for survivors in another communicator.
  */
-final class Growth implements ConsensusRunner.Matter {
+final class Grow implements ConsensusRunner.Matter {
   private final Peers peers;
   private final FailureDetector health;
-  private @Nullable Rank grown;
+  private @Nullable CommunicatorImpl grown;
   private long supported = MembershipProposal.NOTHING.name();
 
-  Growth(Peers peers, FailureDetector health) {
+  Grow(Peers peers, FailureDetector health) {
     this.peers = peers;
     this.health = health;
   }
 
   /** {@code checkNewcomers} throws if one is known not to come. */
-  Rank run(
-      Membership child, ConsensusRunner consensus, Runnable checkCaller, Runnable checkNewcomers) {
+  CommunicatorImpl run(
+      RankInitParams child,
+      ConsensusRunner consensus,
+      Runnable checkCaller,
+      Runnable checkNewcomers) {
     Runnable checkRanks =
         () -> {
           health.checkAll();
@@ -36,7 +39,7 @@ final class Growth implements ConsensusRunner.Matter {
         };
     JcclException setback = null;
     try {
-      grown = (Rank) Communicators.join(child, peers.rank(), checkRanks);
+      grown = (CommunicatorImpl) CommunicatorFactory.join(child, peers.rank(), checkRanks);
     } catch (JcclException e) {
       health.checkAll(); // without this rank's support, nobody can decide to grow
       setback = e;
@@ -47,12 +50,12 @@ final class Growth implements ConsensusRunner.Matter {
         throw consensus.leftOut();
       }
       if (grown != null && name != MembershipProposal.NOTHING.name()) {
-        Rank result = grown;
+        CommunicatorImpl result = grown;
         grown = null;
         return result;
       }
       if (grown != null) {
-        grown.succession().dissolve();
+        grown.reconfiguration().dissolve();
       }
     } finally {
       if (grown != null) {

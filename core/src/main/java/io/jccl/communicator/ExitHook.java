@@ -1,4 +1,4 @@
-package io.jccl.engine;
+package io.jccl.communicator;
 
 import java.util.HashSet;
 import java.util.List;
@@ -10,14 +10,14 @@ import org.jspecify.annotations.Nullable;
  * as they would a {@code close}, and not as a death. The ranks stay usable for other hooks.
  */
 public final class ExitHook {
-  private static final Set<Rank> OPEN = new HashSet<>(); // guarded by the class
+  private static final Set<CommunicatorImpl> OPEN = new HashSet<>(); // guarded by the class
 
   /** It is registered only while a rank is open, so that it pins no class loader. */
   private static @Nullable Thread hook; // guarded by the class
 
   private ExitHook() {}
 
-  static synchronized void add(Rank rank) {
+  static synchronized void add(CommunicatorImpl rank) {
     OPEN.add(rank);
     if (hook == null) {
       Thread thread = new Thread(null, ExitHook::runUnlessKilled, "jccl-exit", 0, false);
@@ -26,7 +26,7 @@ public final class ExitHook {
     }
   }
 
-  static synchronized void remove(Rank rank) {
+  static synchronized void remove(CommunicatorImpl rank) {
     Thread thread = hook;
     if (OPEN.remove(rank) && OPEN.isEmpty() && thread != null) {
       hook = null;
@@ -52,10 +52,10 @@ public final class ExitHook {
 
   /** For {@code libnccl.so.2}, whose JVM runs no hooks. */
   public static void run() {
-    List<Rank> ranks;
+    List<CommunicatorImpl> ranks;
     synchronized (ExitHook.class) {
       ranks = List.copyOf(OPEN);
     }
-    ranks.forEach(Rank::beginExit);
+    ranks.forEach(CommunicatorImpl::beginExit);
   }
 }

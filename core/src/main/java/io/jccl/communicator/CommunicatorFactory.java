@@ -1,4 +1,4 @@
-package io.jccl.engine;
+package io.jccl.communicator;
 
 import static java.util.Objects.requireNonNull;
 
@@ -26,8 +26,8 @@ import java.util.concurrent.CompletionException;
 import java.util.stream.IntStream;
 
 /** Brings ranks together, for the factories of {@link Communicator} and {@link UniqueId}. */
-public final class Communicators {
-  private Communicators() {}
+public final class CommunicatorFactory {
+  private CommunicatorFactory() {}
 
   /** What a new id holds. */
   public static byte[] newId() {
@@ -40,18 +40,18 @@ public final class Communicators {
 
   public static Communicator fromEnvironment(Config config) {
     OpenFiles.checkSpare();
-    Settings settings = Membership.settingsOf(config);
+    Settings settings = RankInitParams.settingsOf(config);
     LaunchInfo launch = LaunchInfo.next(settings);
     if (launch.isReplacement()) {
-      return new Replacement(config, settings).join(launch.rank());
+      return new ReplacementJoin(config, settings).join(launch.rank());
     }
-    return join(Membership.of(launch.handle(), launch.size(), config, settings), launch.rank());
+    return join(RankInitParams.of(launch.handle(), launch.size(), config, settings), launch.rank());
   }
 
   public static Communicator initRank(int size, UniqueId id, int rank, Config config) {
     OpenFiles.checkSpare();
-    Settings settings = Membership.settingsOf(config);
-    return join(Membership.of(handle(id, settings), size, config, settings), rank);
+    Settings settings = RankInitParams.settingsOf(config);
+    return join(RankInitParams.of(handle(id, settings), size, config, settings), rank);
   }
 
   static BootstrapHandle handle(UniqueId id, Settings settings) {
@@ -73,38 +73,39 @@ public final class Communicators {
     OpenFiles.checkSpare();
     int size = configs.size();
     checkSize(size, LocalPeers.MOST_RANKS);
-    List<Settings> settings = configs.stream().map(Membership::settingsOf).toList();
+    List<Settings> settings = configs.stream().map(RankInitParams::settingsOf).toList();
     boolean apart =
         size > 1
             && (IntStream.range(0, size)
-                    .anyMatch(r -> !Membership.sharesMemory(configs.get(r), settings.get(r)))
+                    .anyMatch(r -> !RankInitParams.sharesMemory(configs.get(r), settings.get(r)))
                 || settings.stream().map(each -> each.find(Settings.HOSTID)).distinct().count()
                     > 1);
     BootstrapHandle handle =
         apart
             ? UniqueIdCodec.invite(settings.getFirst())
             : BootstrapHandle.ofCreator(Secret.random(), List.of());
-    List<Membership> members =
+    List<RankInitParams> members =
         IntStream.range(0, size)
-            .mapToObj(rank -> Membership.of(handle, size, configs.get(rank), settings.get(rank)))
+            .mapToObj(
+                rank -> RankInitParams.of(handle, size, configs.get(rank), settings.get(rank)))
             .toList();
-    return apart ? joinAtOnce(members) : Assembly.ofThreads(members);
+    return apart ? joinAtOnce(members) : CommunicatorAssembler.ofThreads(members);
   }
 
-  private static Communicator join(Membership membership, int rank) {
-    return join(membership, rank, () -> {});
+  private static Communicator join(RankInitParams params, int rank) {
+    return join(params, rank, () -> {});
   }
 
   /** {@code checkParent} can end the waiting. */
-  static Communicator join(Membership membership, int rank, Runnable checkParent) {
-    checkSize(membership.size(), BootstrapHandle.MOST_RANKS);
-    membership.checkRank(rank);
-    if (membership.size() == 1) {
-      BootstrapClient.forget(membership.handle());
-      return Assembly.ofThreads(List.of(membership)).getFirst();
+  static Communicator join(RankInitParams params, int rank, Runnable checkParent) {
+    checkSize(params.size(), BootstrapHandle.MOST_RANKS);
+    params.checkRank(rank);
+    if (params.size() == 1) {
+      BootstrapClient.forget(params.handle());
+      return CommunicatorAssembler.ofThreads(List.of(params)).getFirst();
     }
-    try (Room.Seat seat = Room.enter(membership, rank)) {
-      Peers peers = Bootstrap.attend(membership.apply(rank, checkParent), seat::areAllHere);
+    try (InProcessRendezvous.Seat seat = InProcessRendezvous.enter(params, rank)) {
+      Peers peers = Bootstrap.attend(params.apply(rank, checkParent), seat::areAllHere);
       if (peers == null) {
         return requireNonNull(seat.communicatorIfAllAreHere());
       }
@@ -116,7 +117,7 @@ public final class Communicators {
         throw e;
       }
       if (local == null) {
-        return Assembly.of(membership, peers);
+        return CommunicatorAssembler.of(params, peers);
       }
       peers.close();
       return local;
@@ -124,7 +125,7 @@ public final class Communicators {
   }
 
   /** Ranks of this process that are to act as several machines. Each needs a thread to meet. */
-  private static List<Communicator> joinAtOnce(List<Membership> members) {
+  private static List<Communicator> joinAtOnce(List<RankInitParams> members) {
     List<CompletableFuture<Communicator>> ranks =
         Threads.allAtOnce(
             members.size(), rank -> "jccl-init-" + rank, rank -> join(members.get(rank), rank));

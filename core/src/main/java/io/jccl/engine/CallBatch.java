@@ -12,14 +12,14 @@ import org.jspecify.annotations.Nullable;
  * Calls that start together and end together: a group, or a single call. It keeps their buffers
  * from being freed meanwhile, and can be filled again once it has ended.
  */
-final class Batch {
+public final class CallBatch {
   /** A call, with what the agenda needs to queue it. */
   static final class Entry {
     final Call call = new Call();
-    final Batch batch;
+    final CallBatch batch;
     @Nullable Entry next;
 
-    Entry(Batch batch) {
+    Entry(CallBatch batch) {
       this.batch = batch;
     }
   }
@@ -28,7 +28,7 @@ final class Batch {
   record Gap(int position, RefusedCall call) {}
 
   /** How background work reports its end; null if the caller waits. */
-  final @Nullable Pending work;
+  public final @Nullable WorkImpl work;
 
   /** In the order of their positions. */
   final List<Gap> gaps = new ArrayList<>();
@@ -45,7 +45,7 @@ final class Batch {
   /** Why it ended, if not well. */
   @Nullable JcclException failure;
 
-  Batch(@Nullable Pending work) {
+  public CallBatch(@Nullable WorkImpl work) {
     this.work = work;
   }
 
@@ -89,7 +89,7 @@ final class Batch {
   }
 
   /** Notes a call that was refused after those that have been kept. */
-  void refuse(RefusedCall call) {
+  public void refuse(RefusedCall call) {
     gaps.add(new Gap(size, call));
   }
 

@@ -1,4 +1,4 @@
-package io.jccl.engine;
+package io.jccl.communicator;
 
 import io.jccl.Communicator;
 import io.jccl.Config;
@@ -12,15 +12,15 @@ import io.jccl.settings.Settings;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The init of a process that replaces a rank: the other side of an {@link Admission}. If another
- * rank spoils one, it goes back to the lobby and waits for the next.
+ * The init of a process that replaces a rank: the other side of an {@link AdmitReplacements}. If
+ * another rank spoils one, it goes back to the lobby and waits for the next.
  */
-final class Replacement {
+final class ReplacementJoin {
   private final Config config;
   private final Settings settings;
   private final long deadline;
 
-  Replacement(Config config, Settings settings) {
+  ReplacementJoin(Config config, Settings settings) {
     this.config = config;
     this.settings = settings;
     deadline = System.nanoTime() + settings.get(Settings.TIMEOUT).toNanos();
@@ -53,10 +53,12 @@ final class Replacement {
   }
 
   private @Nullable Communicator init(JoinToken token, ReplacementConnection connection) {
-    Membership membership =
-        Membership.of(UniqueIdCodec.handle(token.id(), settings), token.size(), config, settings);
+    RankInitParams params =
+        RankInitParams.of(
+            UniqueIdCodec.handle(token.id(), settings), token.size(), config, settings);
     try {
-      return Communicators.join(membership, token.rank(), () -> connection.check(Admission.HOST));
+      return CommunicatorFactory.join(
+          params, token.rank(), () -> connection.check(AdmitReplacements.HOST));
     } catch (JcclException e) {
       if (Errors.isRemote(e) || connection.isBroken()) {
         return null;

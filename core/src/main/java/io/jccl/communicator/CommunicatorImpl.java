@@ -1,4 +1,4 @@
-package io.jccl.engine;
+package io.jccl.communicator;
 
 import static java.util.Objects.requireNonNull;
 
@@ -14,12 +14,21 @@ import io.jccl.UniqueId;
 import io.jccl.Work;
 import io.jccl.call.CallKind;
 import io.jccl.call.Timeout;
-import io.jccl.communicator.InitLog;
 import io.jccl.cuda.GpuInitContext;
 import io.jccl.cuda.GpuRank;
 import io.jccl.diagnosis.FailurePathWarmUp;
 import io.jccl.diagnosis.FlightRecorder;
 import io.jccl.diagnosis.StatusServer;
+import io.jccl.engine.AbstractCollectives;
+import io.jccl.engine.ArgumentChecker;
+import io.jccl.engine.BufferAllocator;
+import io.jccl.engine.ByteArrayCollectives;
+import io.jccl.engine.CallBatch;
+import io.jccl.engine.CallInstrumentation;
+import io.jccl.engine.CallRecorder;
+import io.jccl.engine.Dispatcher;
+import io.jccl.engine.RefusedCall;
+import io.jccl.engine.SingleCallerGuard;
 import io.jccl.health.FailureDetector;
 import io.jccl.host.HostContext;
 import io.jccl.os.Errors;
@@ -36,50 +45,52 @@ import org.jspecify.annotations.Nullable;
  * The communicator. Every call takes the same way: through the turnstile, into a batch, and to the
  * dispatcher. A call that throws before it has started is refused, and still takes its number.
  */
-public final class Rank extends Front implements Communicator {
-  private final Membership membership;
+public final class CommunicatorImpl extends AbstractCollectives implements Communicator {
+  private final RankInitParams params;
   private final Peers peers;
   private final @Nullable Links links;
   private final FailureDetector health;
   private final Log log;
   private final @Nullable GpuRank gpu;
-  private final Turnstile turnstile = new Turnstile();
-  private final Recorder recorder;
-  private final Monitor monitor;
+  private final SingleCallerGuard guard = new SingleCallerGuard();
+  private final CallRecorder recorder;
+  private final CallInstrumentation instrumentation;
   private final Dispatcher dispatcher;
-  private final Allocator allocator;
-  private final Succession succession;
+  private final BufferAllocator allocator;
+  private final Reconfiguration reconfiguration;
   private final FlightRecorder flight;
   private final StatusServer.Listing listing;
 
   /** The batch of every call but {@link #submit}'s. */
-  private final Batch foreground = new Batch(null);
+  private final CallBatch foreground = new CallBatch(null);
 
   private @Nullable CallView lastStream;
 
-  Rank(Membership membership, Peers peers, FailureDetector health, @Nullable GpuRank gpu) {
+  CommunicatorImpl(
+      RankInitParams params, Peers peers, FailureDetector health, @Nullable GpuRank gpu) {
     super(Timeout.of(health.timeout()));
-    this.membership = membership.among(peers);
+    this.params = params.among(peers);
     this.peers = peers;
     this.health = health;
     this.gpu = gpu;
-    log = membership.log();
-    recorder = new Recorder(new Arguments(rank(), size(), gpu), timeout, this::refuseUnknown);
+    log = params.log();
+    recorder =
+        new CallRecorder(new ArgumentChecker(rank(), size(), gpu), timeout, this::refuseUnknown);
     links = peers.remotePeers() == null ? null : new Links(peers, log);
-    HostContext context = new HostContext(peers, links, health, membership.settings(), log);
-    monitor = new Monitor(context, membership.name());
-    dispatcher = new Dispatcher(context, gpu, monitor);
-    allocator = new Allocator(peers.localPeers(), gpu);
-    succession = new Succession(this.membership, peers, health, dispatcher::progress);
-    InitLog.give(context, membership.name());
-    flight = new FlightRecorder(membership.name(), peers, membership.settings());
+    HostContext context = new HostContext(peers, links, health, params.settings(), log);
+    instrumentation = new CallInstrumentation(context, params.name());
+    dispatcher = new Dispatcher(context, gpu, instrumentation);
+    allocator = new BufferAllocator(peers.localPeers(), gpu);
+    reconfiguration = new Reconfiguration(this.params, peers, health, dispatcher::progress);
+    InitLog.give(context, params.name());
+    flight = new FlightRecorder(params.name(), peers, params.settings());
     health.whenFailed(flight::record);
     FailurePathWarmUp.hold(rank(), flight);
-    listing = StatusServer.list(membership.name(), health.stallReporter());
+    listing = StatusServer.list(params.name(), health.stallReporter());
   }
 
   /** Ends the set-up, of which a GPU side that is not yet connected is the last part. */
-  Rank open(@Nullable GpuInitContext unconnected) {
+  CommunicatorImpl open(@Nullable GpuInitContext unconnected) {
     if (unconnected != null) {
       try {
         requireNonNull(gpu).connect(unconnected, dispatcher.exchange(peers));
@@ -121,12 +132,13 @@ public final class Rank extends Front implements Communicator {
   }
 
   @Override
-  Collectives limitedTo(Timeout other) {
+  public Collectives limitedTo(Timeout other) {
     return new CallView(null, other);
   }
 
   @Override
-  void make(CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+  public void make(
+      CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
     make(null, timeout, kind, send, recv, op, peer);
   }
 
@@ -147,7 +159,7 @@ public final class Rank extends Front implements Communicator {
       giveUp(foreground, e);
       throw e;
     } finally {
-      turnstile.leave();
+      guard.leave();
     }
   }
 
@@ -168,7 +180,7 @@ public final class Rank extends Front implements Communicator {
       giveUp(foreground, e);
       throw e;
     } finally {
-      turnstile.leave();
+      guard.leave();
     }
   }
 
@@ -187,13 +199,13 @@ public final class Rank extends Front implements Communicator {
       giveUp(foreground, e);
       throw e;
     } finally {
-      turnstile.leave();
+      guard.leave();
     }
   }
 
   @Override
   public Work submit(Consumer<Collectives> calls) {
-    Batch batch = dispatcher.newBackgroundBatch();
+    CallBatch batch = dispatcher.newBackgroundBatch();
     enter();
     try {
       health.beginCall();
@@ -204,7 +216,7 @@ public final class Rank extends Front implements Communicator {
       giveUp(batch, e);
       throw e;
     } finally {
-      turnstile.leave();
+      guard.leave();
     }
   }
 
@@ -218,16 +230,16 @@ public final class Rank extends Front implements Communicator {
 
   /** Passes the turnstile for a call, which is refused if another is inside. */
   private void enter() {
-    IllegalStateException refusal = turnstile.tryEnter();
+    IllegalStateException refusal = guard.tryEnter();
     if (refusal != null) {
-      turnstile.checkOpen();
+      guard.checkOpen();
       dispatcher.refuseLater(RefusedCall.unknown(refusal));
       throw refusal;
     }
   }
 
   /** Follows whatever a call throws: the rank's failure, or else a refusal. */
-  private void giveUp(Batch batch, Throwable thrown) {
+  private void giveUp(CallBatch batch, Throwable thrown) {
     if (thrown instanceof JcclException) {
       health.markSeen();
     }
@@ -235,7 +247,7 @@ public final class Rank extends Front implements Communicator {
   }
 
   @Override
-  void refuseUnknown(Throwable reason) {
+  public void refuseUnknown(Throwable reason) {
     refuse(null, 0, reason);
   }
 
@@ -246,18 +258,18 @@ public final class Rank extends Front implements Communicator {
    */
   public void refuse(@Nullable CallKind kind, int peer, Throwable reason) {
     dispatcher.refuseLater(new RefusedCall(kind, peer, reason));
-    if (turnstile.tryEnter() == null) {
+    if (guard.tryEnter() == null) {
       try {
         dispatcher.skipRefused();
       } finally {
-        turnstile.leave();
+        guard.leave();
       }
     }
   }
 
   @Override
   public Collectives on(CudaStream stream) {
-    turnstile.checkOpen();
+    guard.checkOpen();
     try {
       if (gpu == null) {
         throw new IllegalArgumentException(
@@ -279,25 +291,25 @@ public final class Rank extends Front implements Communicator {
   /** This involves no peer, so it has no place among the calls. */
   @Override
   public Buffer allocate(DataType type, long count) {
-    IllegalStateException refusal = turnstile.tryEnter();
+    IllegalStateException refusal = guard.tryEnter();
     if (refusal != null) {
       throw refusal;
     }
     try {
       return allocator.allocate(type, count);
     } finally {
-      turnstile.leave();
+      guard.leave();
     }
   }
 
   @Override
   public byte[] broadcastBytes(byte @Nullable [] data, int root) {
-    return inside(calls -> ByteArrays.broadcast(calls, rank(), data, root));
+    return inside(calls -> ByteArrayCollectives.broadcast(calls, rank(), data, root));
   }
 
   @Override
   public List<byte[]> allGatherBytes(byte[] data) {
-    return inside(calls -> ByteArrays.allGather(calls, size(), data));
+    return inside(calls -> ByteArrayCollectives.allGather(calls, size(), data));
   }
 
   @Override
@@ -305,33 +317,33 @@ public final class Rank extends Front implements Communicator {
     return inside(
             calls ->
                 Optional.ofNullable(
-                    new Split(calls, membership, peers, health, dispatcher.progress())
-                        .run(color, key)))
+                    new Split(calls, params, peers, health, dispatcher.progress()).run(color, key)))
         .orElse(null);
   }
 
   @Override
   public Communicator shrink() {
-    return inside(calls -> bequeath(succession.shrink(calls)));
+    return inside(calls -> bequeath(reconfiguration.shrink(calls)));
   }
 
   @Override
   public Communicator grow(int size, UniqueId id) {
-    return inside(calls -> bequeath(succession.grow(calls, size, id)), true);
+    return inside(calls -> bequeath(reconfiguration.grow(calls, size, id)), true);
   }
 
   @Override
   public @Nullable Communicator admitReplacements() {
-    return inside(calls -> succession.admitReplacements(calls).map(this::bequeath)).orElse(null);
+    return inside(calls -> reconfiguration.admitReplacements(calls).map(this::bequeath))
+        .orElse(null);
   }
 
-  private Rank bequeath(Rank successor) {
+  private CommunicatorImpl bequeath(CommunicatorImpl successor) {
     successor.allocator.inherit(allocator);
     return successor;
   }
 
-  Succession succession() {
-    return succession;
+  Reconfiguration reconfiguration() {
+    return reconfiguration;
   }
 
   private <T> T inside(Function<Collectives, T> work) {
@@ -355,23 +367,23 @@ public final class Rank extends Front implements Communicator {
       giveUp(foreground, e);
       throw e;
     } finally {
-      turnstile.leave();
+      guard.leave();
     }
   }
 
   @Override
   public int parentRank(int rank) {
-    return succession.parentRank(rank);
+    return reconfiguration.parentRank(rank);
   }
 
   @Override
   public long parentProgress(int rank) {
-    return succession.parentProgress(rank);
+    return reconfiguration.parentProgress(rank);
   }
 
   @Override
   public void check() {
-    turnstile.checkOpen();
+    guard.checkOpen();
     try {
       health.checkAll();
     } catch (JcclException e) {
@@ -398,12 +410,12 @@ public final class Rank extends Front implements Communicator {
 
   @Override
   public Counters counters() {
-    return monitor.counters.read();
+    return instrumentation.counters.read();
   }
 
   @Override
   public void abort() {
-    succession.callOff();
+    reconfiguration.callOff();
     health.abort(Errors.aborted(), this::hasUnfinishedCalls);
   }
 
@@ -415,23 +427,23 @@ public final class Rank extends Front implements Communicator {
   }
 
   private boolean hasUnfinishedCalls() {
-    return turnstile.isOccupied() || dispatcher.hasUnfinishedWork();
+    return guard.isOccupied() || dispatcher.hasUnfinishedWork();
   }
 
   @Override
   public void close() {
     boolean failed = health.failure() != null;
     if (failed) {
-      succession.callOff();
+      reconfiguration.callOff();
     }
-    if (!turnstile.close(failed)) {
+    if (!guard.close(failed)) {
       return;
     }
     ExitHook.remove(this);
     health.countAwaiters(1);
     try (flight;
         listing;
-        monitor;
+        instrumentation;
         peers;
         links;
         health;
@@ -449,27 +461,28 @@ public final class Rank extends Front implements Communicator {
 
   @Override
   public String toString() {
-    return "comm " + membership.name() + " rank " + rank() + " nranks " + size();
+    return "comm " + params.name() + " rank " + rank() + " nranks " + size();
   }
 
   /** Blocking calls for a thread that has already passed the turnstile. */
-  private final class Inside extends Front {
+  private final class Inside extends AbstractCollectives {
     Inside(Timeout timeout) {
       super(timeout);
     }
 
     @Override
-    Collectives limitedTo(Timeout other) {
+    public Collectives limitedTo(Timeout other) {
       return new Inside(other);
     }
 
     @Override
-    void refuseUnknown(Throwable reason) {
-      Rank.this.refuseUnknown(reason);
+    public void refuseUnknown(Throwable reason) {
+      CommunicatorImpl.this.refuseUnknown(reason);
     }
 
     @Override
-    void make(CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+    public void make(
+        CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
       run(() -> recorder.add(foreground, timeout, kind, send, recv, op, peer));
     }
 
@@ -491,7 +504,7 @@ public final class Rank extends Front implements Communicator {
   }
 
   /** The same calls, with another time-out or only enqueued on a stream. */
-  private final class CallView extends Front {
+  private final class CallView extends AbstractCollectives {
     final @Nullable CudaStream stream;
 
     CallView(@Nullable CudaStream stream, Timeout timeout) {
@@ -500,28 +513,29 @@ public final class Rank extends Front implements Communicator {
     }
 
     @Override
-    Collectives limitedTo(Timeout other) {
+    public Collectives limitedTo(Timeout other) {
       return new CallView(stream, other);
     }
 
     @Override
-    void refuseUnknown(Throwable reason) {
-      Rank.this.refuseUnknown(reason);
+    public void refuseUnknown(Throwable reason) {
+      CommunicatorImpl.this.refuseUnknown(reason);
     }
 
     @Override
-    void make(CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
-      Rank.this.make(stream, timeout, kind, send, recv, op, peer);
+    public void make(
+        CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+      CommunicatorImpl.this.make(stream, timeout, kind, send, recv, op, peer);
     }
 
     @Override
     public void allToAll(List<Buffer> send, List<Buffer> recv) {
-      Rank.this.allToAll(stream, timeout, send, recv);
+      CommunicatorImpl.this.allToAll(stream, timeout, send, recv);
     }
 
     @Override
     public void group(Consumer<Collectives> calls) {
-      Rank.this.group(stream, timeout, calls);
+      CommunicatorImpl.this.group(stream, timeout, calls);
     }
   }
 }

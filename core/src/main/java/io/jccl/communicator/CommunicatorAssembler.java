@@ -1,10 +1,11 @@
-package io.jccl.engine;
+package io.jccl.communicator;
 
 import io.jccl.Communicator;
 import io.jccl.CudaDevice;
 import io.jccl.call.Timeout;
 import io.jccl.cuda.GpuInitContext;
 import io.jccl.cuda.GpuRank;
+import io.jccl.engine.HostOperations;
 import io.jccl.health.FailureDetector;
 import io.jccl.os.Errors;
 import io.jccl.peers.LocalPeers;
@@ -20,11 +21,11 @@ import java.util.Optional;
 import java.util.stream.IntStream;
 
 /** Puts the parts of ranks together, once they have met. */
-final class Assembly {
-  private Assembly() {}
+final class CommunicatorAssembler {
+  private CommunicatorAssembler() {}
 
   /** All ranks of a communicator within this process. */
-  static List<Communicator> ofThreads(List<Membership> members) {
+  static List<Communicator> ofThreads(List<RankInitParams> members) {
     int size = members.size();
     List<CudaDevice> devices = members.stream().flatMap(m -> m.config().device().stream()).toList();
     if (!devices.isEmpty() && devices.size() < size) {
@@ -57,7 +58,7 @@ final class Assembly {
         IntStream.range(0, size)
             .<Communicator>mapToObj(
                 r ->
-                    new Rank(
+                    new CommunicatorImpl(
                             members.get(r),
                             peers.get(r),
                             health.get(r),
@@ -71,14 +72,14 @@ final class Assembly {
   }
 
   /** One rank of a communicator that spans processes or machines. It takes over the peers. */
-  static Communicator of(Membership membership, Peers peers) {
-    FailureDetector health = health(membership, peers);
-    GpuInitContext context = context(membership, peers, health).orElse(null);
-    Rank rank;
+  static Communicator of(RankInitParams params, Peers peers) {
+    FailureDetector health = health(params, peers);
+    GpuInitContext context = context(params, peers, health).orElse(null);
+    CommunicatorImpl rank;
     try {
-      checkPlans(membership, peers.layout(), peers.legacy(0));
-      honourFiles(membership, peers.rank(), peers.legacy(0));
-      rank = new Rank(membership, peers, health, context == null ? null : new GpuRank());
+      checkPlans(params, peers.layout(), peers.legacy(0));
+      honourFiles(params, peers.rank(), peers.legacy(0));
+      rank = new CommunicatorImpl(params, peers, health, context == null ? null : new GpuRank());
     } catch (RuntimeException e) {
       try (peers) {
         health.fail(Errors.usage(String.valueOf(e.getMessage()))); // which tells the others
@@ -92,7 +93,7 @@ final class Assembly {
   }
 
   private static Optional<GpuInitContext> context(
-      Membership member, Peers peers, FailureDetector health) {
+      RankInitParams member, Peers peers, FailureDetector health) {
     return member
         .config()
         .device()
@@ -100,21 +101,21 @@ final class Assembly {
   }
 
   /** A tuning file is for the whole job, so the shape of what is made of it need not fit. */
-  private static void checkPlans(Membership membership, RankLayout layout, long firstLegacy) {
+  private static void checkPlans(RankInitParams params, RankLayout layout, long firstLegacy) {
     if (firstLegacy < 0) {
-      Planner.check(membership.settings(), layout.seats());
+      Planner.check(params.settings(), layout.seats());
     }
   }
 
   /** Ranks with a GPU do this as they are placed, and a child's parent has done it. */
-  private static void honourFiles(Membership membership, int rank, long firstLegacy) {
-    if (firstLegacy < 0 && membership.config().device().isEmpty()) {
-      TopologyFiles.honour(membership.settings(), rank == 0);
+  private static void honourFiles(RankInitParams params, int rank, long firstLegacy) {
+    if (firstLegacy < 0 && params.config().device().isEmpty()) {
+      TopologyFiles.honour(params.settings(), rank == 0);
     }
   }
 
-  private static FailureDetector health(Membership membership, Peers peers) {
-    Timeout timeout = Timeout.of(membership.settings().get(Settings.TIMEOUT));
-    return new FailureDetector(membership.name(), peers, timeout, membership.log());
+  private static FailureDetector health(RankInitParams params, Peers peers) {
+    Timeout timeout = Timeout.of(params.settings().get(Settings.TIMEOUT));
+    return new FailureDetector(params.name(), peers, timeout, params.log());
   }
 }

@@ -10,22 +10,22 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** Checks calls and adds them to a batch. One that throws is noted there as refused. */
-final class Recorder {
-  private final Arguments arguments;
+public final class CallRecorder {
+  private final ArgumentChecker checker;
   private final Consumer<Throwable> refuseUnknown;
   private final GroupCalls usual;
-  private @Nullable Batch batch;
+  private @Nullable CallBatch batch;
   private @Nullable Thread thread;
 
   /** {@code refuseUnknown} takes the calls that are made outside a group's function. */
-  Recorder(Arguments arguments, Timeout usual, Consumer<Throwable> refuseUnknown) {
-    this.arguments = arguments;
+  public CallRecorder(ArgumentChecker checker, Timeout usual, Consumer<Throwable> refuseUnknown) {
+    this.checker = checker;
     this.refuseUnknown = refuseUnknown;
     this.usual = new GroupCalls(usual);
   }
 
-  void add(
-      Batch into,
+  public void add(
+      CallBatch into,
       Timeout timeout,
       CallKind kind,
       @Nullable Buffer send,
@@ -33,7 +33,7 @@ final class Recorder {
       ReduceOp op,
       int peer) {
     try {
-      arguments.fill(into.blank(), kind, send, recv, op, peer);
+      checker.fill(into.blank(), kind, send, recv, op, peer);
       into.keep(timeout);
     } catch (Throwable e) {
       into.refuse(new RefusedCall(kind, peer, e));
@@ -41,9 +41,9 @@ final class Recorder {
     }
   }
 
-  void addUneven(Batch into, Timeout timeout, List<Buffer> send, List<Buffer> recv) {
+  public void addUneven(CallBatch into, Timeout timeout, List<Buffer> send, List<Buffer> recv) {
     try {
-      arguments.fillUneven(into.blank(), send, recv);
+      checker.fillUneven(into.blank(), send, recv);
       into.keep(timeout);
     } catch (Throwable e) {
       into.refuse(new RefusedCall(CallKind.ALL_TO_ALL_UNEVEN, 0, e));
@@ -52,7 +52,7 @@ final class Recorder {
   }
 
   /** Runs the user's function. If that throws, all of its calls are refused. */
-  void addGroup(Batch into, Timeout timeout, Consumer<Collectives> calls) {
+  public void addGroup(CallBatch into, Timeout timeout, Consumer<Collectives> calls) {
     batch = into;
     thread = Thread.currentThread();
     try {
@@ -67,8 +67,8 @@ final class Recorder {
     return Thread.currentThread().equals(thread);
   }
 
-  private Batch open() {
-    Batch open = batch;
+  private CallBatch open() {
+    CallBatch open = batch;
     if (open == null || !isRecording()) {
       IllegalStateException reason =
           new IllegalStateException(
@@ -80,23 +80,24 @@ final class Recorder {
   }
 
   /** What a group's function is handed. */
-  private final class GroupCalls extends Front {
+  private final class GroupCalls extends AbstractCollectives {
     GroupCalls(Timeout timeout) {
       super(timeout);
     }
 
     @Override
-    Collectives limitedTo(Timeout other) {
+    public Collectives limitedTo(Timeout other) {
       return other.equals(timeout) ? this : new GroupCalls(other);
     }
 
     @Override
-    void refuseUnknown(Throwable reason) {
+    public void refuseUnknown(Throwable reason) {
       open().refuse(RefusedCall.unknown(reason));
     }
 
     @Override
-    void make(CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
+    public void make(
+        CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
       add(open(), timeout, kind, send, recv, op, peer);
     }
 
@@ -107,7 +108,7 @@ final class Recorder {
 
     @Override
     public void group(Consumer<Collectives> calls) {
-      Batch open = open();
+      CallBatch open = open();
       int before = open.size();
       try {
         if (calls == null) {

@@ -10,7 +10,7 @@ import io.jccl.call.CallSignature;
 import io.jccl.call.Operation;
 import io.jccl.call.Operation.Progress;
 import io.jccl.call.Timeout;
-import io.jccl.engine.Batch.Entry;
+import io.jccl.engine.CallBatch.Entry;
 import io.jccl.health.WaitDependency;
 import io.jccl.peers.state.CallHistory;
 import io.jccl.trace.CounterRecorder;
@@ -26,7 +26,7 @@ import org.jspecify.annotations.Nullable;
  * and one for each peer and direction of transfers. Calls of a lane run in order, and lanes side by
  * side. Only the thread that is driving uses this.
  */
-final class Agenda {
+final class PendingCalls {
   private static final class Lane {
     @Nullable Entry first;
     @Nullable Entry last;
@@ -58,7 +58,7 @@ final class Agenda {
   /** The number, modulo 2^32, of the last collective that is done. */
   private long completed;
 
-  Agenda(
+  PendingCalls(
       int size,
       Function<Call, Operation> operations,
       CallHistory history,
@@ -75,7 +75,7 @@ final class Agenda {
     return busyCount == 0;
   }
 
-  void add(Batch batch) {
+  void add(CallBatch batch) {
     batch.unfinished = batch.size();
     for (int i = 0; i < batch.size(); i++) {
       Entry entry = batch.entry(i);
@@ -96,7 +96,7 @@ final class Agenda {
   }
 
   /** Adds a batch of one call, which {@link #start} has handed to its operation. */
-  void resume(Batch batch, Operation operation) {
+  void resume(CallBatch batch, Operation operation) {
     add(batch);
     laneOf(batch.call(0)).operation = operation;
   }
@@ -120,7 +120,7 @@ final class Agenda {
   }
 
   /** Ends a batch whose calls are all done. */
-  void succeed(Batch batch) {
+  void succeed(CallBatch batch) {
     counters.end(!isEmpty());
     batch.end(null);
   }
@@ -157,7 +157,7 @@ final class Agenda {
   }
 
   /** A batch's unfinished calls. */
-  List<CallRecord> unfinished(Batch batch) {
+  List<CallRecord> unfinished(CallBatch batch) {
     List<CallRecord> calls = new ArrayList<>();
     for (int i = 0; i < busyCount; i++) {
       for (Entry entry = busy[i].first; entry != null; entry = entry.next) {
