@@ -6,11 +6,11 @@ import static org.assertj.core.api.Assertions.within;
 import io.jccl.call.CallKind;
 import io.jccl.call.ReduceOpKind;
 import io.jccl.reduce.ReferenceReducer;
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Memory;
-import io.jccl.testing.Ranks;
-import io.jccl.testing.Trial;
+import io.jccl.testing.CollectiveCase;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.MemoryKind;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.lang.foreign.MemorySegment;
 import java.lang.foreign.ValueLayout;
 import java.util.Arrays;
@@ -31,8 +31,8 @@ class AcrossMachinesTest {
   @ParameterizedTest
   @ValueSource(strings = {"ab", "abcde", "aab", "abab", "abacbaa"})
   void everyLayout(String layout) {
-    Machines.run(layout, AcrossMachinesTest::everything);
-    Machines.run(layout, SMALL_SEGMENTS, comm -> trials(comm, false, 9000, 70_000));
+    LoopbackMachines.run(layout, AcrossMachinesTest::everything);
+    LoopbackMachines.run(layout, SMALL_SEGMENTS, comm -> trials(comm, false, 9000, 70_000));
   }
 
   @ParameterizedTest
@@ -40,19 +40,19 @@ class AcrossMachinesTest {
   void everyAlgorithm(String names) {
     String settings = SMALL_SEGMENTS + " NCCL_MIN_NCHANNELS=3 NCCL_ALGO=" + names;
     for (String layout : List.of("abcdef", "abcab")) {
-      Machines.run(layout, settings, comm -> trials(comm, false, 0, 8, 50_000));
+      LoopbackMachines.run(layout, settings, comm -> trials(comm, false, 0, 8, 50_000));
     }
   }
 
   @Test
   void copyingProtocol() {
-    Machines.run("abc", "NCCL_PROTO=LL", comm -> trials(comm, false, 300_000));
+    LoopbackMachines.run("abc", "NCCL_PROTO=LL", comm -> trials(comm, false, 300_000));
   }
 
   @Test
   void amongProcesses() throws Exception {
-    try (Job job =
-        Job.start(
+    try (ProcessRanks job =
+        ProcessRanks.start(
             3, getClass(), "everything", rank -> List.of("env", "NCCL_HOSTID=h" + rank % 2))) {
       for (int rank = 0; rank < 3; rank++) {
         job.succeeds(rank);
@@ -62,14 +62,14 @@ class AcrossMachinesTest {
 
   static void everything(Communicator comm) {
     trials(comm, false, 0, 8, 1000, 9000, 300_000);
-    new Trial(
+    new CollectiveCase(
             CallKind.ALL_REDUCE,
             DataType.INT64,
             ReduceOpKind.SUM,
             1_200_001,
             0,
             comm.rank() == 0,
-            Memory.CONFINED,
+            MemoryKind.CONFINED,
             4)
         .check(comm);
     floatsThatAnyOrderGetsRight(comm);
@@ -83,16 +83,17 @@ class AcrossMachinesTest {
   static void trials(Communicator comm, boolean inRankOrder, int... lengths) {
     SplittableRandom common = new SplittableRandom(comm.size());
     SplittableRandom own = new SplittableRandom(100 + comm.rank());
-    for (CallKind kind : Trial.KINDS) {
+    for (CallKind kind : CollectiveCase.KINDS) {
       for (int bytes : lengths) {
         for (int variant = 0; variant < 3; variant++) {
           DataType type = DataType.values()[common.nextInt(DataType.values().length)];
           ReduceOpKind op = ReduceOpKind.values()[common.nextInt(ReduceOpKind.values().length)];
           op = type.isFloatingPoint() && !inRankOrder ? ReduceOpKind.MIN : op;
           int count = bytes / type.byteSize() + (bytes > 40 ? common.nextInt(3) : 0);
-          Memory memory = Memory.values()[own.nextInt(Memory.values().length)];
+          MemoryKind memory = MemoryKind.values()[own.nextInt(MemoryKind.values().length)];
           int root = common.nextInt(comm.size());
-          new Trial(kind, type, op, count, root, own.nextBoolean(), memory, common.nextLong())
+          new CollectiveCase(
+                  kind, type, op, count, root, own.nextBoolean(), memory, common.nextLong())
               .check(comm);
         }
       }
@@ -118,7 +119,7 @@ class AcrossMachinesTest {
         double[] scalars =
             IntStream.range(0, comm.size()).mapToDouble(rank -> rank == 0 ? 2 : -1).toArray();
         Buffer data = Buffer.of(MemorySegment.ofArray(inputs.get(comm.rank()).clone()), type);
-        comm.allReduce(data, data, Trial.reduceOp(op, scalars[comm.rank()]));
+        comm.allReduce(data, data, CollectiveCase.reduceOp(op, scalars[comm.rank()]));
         assertThat(data.segment().toArray(ValueLayout.JAVA_BYTE))
             .as("%s of %s", op, type)
             .isEqualTo(ReferenceReducer.reduce(type, op, inputs, scalars));
@@ -149,7 +150,7 @@ class AcrossMachinesTest {
   @ParameterizedTest
   @ValueSource(strings = {"ab", "abc", "abab", "abacb"})
   void deterministicModeHasTheBitsOfOneMachine(String layout) {
-    Machines.run(
+    LoopbackMachines.run(
         layout,
         "JCCL_DETERMINISTIC=1 " + SMALL_SEGMENTS,
         comm -> {
@@ -163,7 +164,7 @@ class AcrossMachinesTest {
   void sumsAreTheSameOnAllRanksAndInEveryRunWhoeverIsLate(String layout, String algorithm) {
     float[] terms = {1e8f, 1, -1e8f, 1};
     Set<String> results = ConcurrentHashMap.newKeySet();
-    Machines.run(
+    LoopbackMachines.run(
         layout,
         SMALL_SEGMENTS + " NCCL_ALGO=" + algorithm,
         comm -> {
@@ -189,7 +190,7 @@ class AcrossMachinesTest {
             .mapToObj(r -> new SplittableRandom(r).doubles(count, -1, 1).toArray())
             .toList();
     Set<String> results = ConcurrentHashMap.newKeySet();
-    Machines.run(
+    LoopbackMachines.run(
         layout,
         "JCCL_COMPRESSION=bf16 " + SMALL_SEGMENTS,
         comm -> {
@@ -214,14 +215,14 @@ class AcrossMachinesTest {
           float[] loss = {1.001f};
           comm.allReduce(Buffer.of(loss), Buffer.of(loss), ReduceOp.AVG);
           assertThat(loss[0]).isCloseTo(1.001f, within(1e-6f));
-          new Trial(
+          new CollectiveCase(
                   CallKind.BROADCAST,
                   DataType.FLOAT32,
                   ReduceOpKind.SUM,
                   count,
                   1,
                   true,
-                  Memory.ARRAY,
+                  MemoryKind.ARRAY,
                   1)
               .check(comm);
         });
@@ -231,12 +232,12 @@ class AcrossMachinesTest {
   @ParameterizedTest
   @ValueSource(strings = {"abcd", "aabb", "abab"})
   void splitKeepsTheMachines(String layout) {
-    Machines.run(layout, InitTest::splits);
+    LoopbackMachines.run(layout, InitTest::splits);
   }
 
   @Test
   void oneThreadDrivesAllRanksAndVirtualThreadsCanBeRanks() {
-    List<Communicator> comms = Machines.open("abb", "");
+    List<Communicator> comms = LoopbackMachines.open("abb", "");
     int[][] data = {{1}, {2}, {3}};
     comms.stream()
         .map(
@@ -248,6 +249,7 @@ class AcrossMachinesTest {
         .toList()
         .forEach(Work::await);
     assertThat(data).isDeepEqualTo(new int[][] {{6}, {6}, {6}});
-    Ranks.each(Thread.ofVirtual(), comms, Ranks.closing(comm -> trials(comm, false, 8)));
+    ThreadRanks.each(
+        Thread.ofVirtual(), comms, ThreadRanks.closing(comm -> trials(comm, false, 8)));
   }
 }

@@ -8,8 +8,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.jccl.communicator.CommunicatorImpl;
 import io.jccl.memory.HostBuffer;
 import io.jccl.peers.LocalPeers;
-import io.jccl.testing.Job;
-import io.jccl.testing.Usage;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ResourceUsage;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
@@ -27,7 +27,7 @@ class AllocateTest {
 
   @Test
   void buffersShareDescriptorsAndMappingsButNoBytes() throws Exception {
-    Job.run(2, AllocateTest.class, "everyUse");
+    ProcessRanks.run(2, AllocateTest.class, "everyUse");
   }
 
   static void everyUse(Communicator comm) throws Exception {
@@ -40,15 +40,16 @@ class AllocateTest {
   @Test
   void limitOnFileSizeBoundsOnlyEachBuffer() throws Exception {
     List<String> limited = List.of("sh", "-c", "ulimit -f 8192 && exec \"$@\"", "sh");
-    try (Job job = Job.start(2, AllocateTest.class, "manyBuffers", _ -> limited)) {
+    try (ProcessRanks job =
+        ProcessRanks.start(2, AllocateTest.class, "manyBuffers", _ -> limited)) {
       job.succeeds(0);
       job.succeeds(1);
     }
   }
 
   static void manyBuffers(Communicator comm) throws Exception {
-    long descriptors = Usage.descriptors();
-    long mappings = Usage.mappings();
+    long descriptors = ResourceUsage.descriptors();
+    long mappings = ResourceUsage.mappings();
     List<Buffer> buffers = new ArrayList<>();
     for (int i = 0; i < 600; i++) {
       buffers.add(comm.allocate(DataType.INT32, COUNT));
@@ -57,8 +58,8 @@ class AllocateTest {
     for (int i = 0; i < buffers.size(); i++) {
       assertThat(last(buffers.get(i))).isEqualTo(2 * i + 1);
     }
-    assertThat(Usage.descriptors() - descriptors).isLessThan(30);
-    assertThat(Usage.mappings() - mappings).isLessThan(200);
+    assertThat(ResourceUsage.descriptors() - descriptors).isLessThan(30);
+    assertThat(ResourceUsage.mappings() - mappings).isLessThan(200);
     buffers.forEach(Buffer::close);
   }
 
@@ -84,15 +85,15 @@ class AllocateTest {
 
   /** Other buffers keep the file open meanwhile. */
   private static void freedMemoryGoesBack(Communicator comm) throws Exception {
-    long before = Usage.resident("RssShmem");
+    long before = ResourceUsage.resident("RssShmem");
     try (Buffer large = comm.allocate(DataType.INT8, 32 << 20)) {
       large.segment().fill((byte) 1);
       comm.allReduce(large, large, ReduceOp.SUM);
       assertThat(large.segment().get(JAVA_BYTE, 0)).isEqualTo((byte) 2);
-      assertThat(Usage.resident("RssShmem") - before).isGreaterThan(30 << 20);
+      assertThat(ResourceUsage.resident("RssShmem") - before).isGreaterThan(30 << 20);
     }
     comm.barrier();
-    assertThat(Usage.resident("RssShmem") - before).isLessThan(4 << 20);
+    assertThat(ResourceUsage.resident("RssShmem") - before).isLessThan(4 << 20);
   }
 
   private static void otherCommunicators(Communicator comm) {

@@ -6,8 +6,8 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.jccl.testing.Job;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
@@ -22,7 +22,7 @@ import org.junit.jupiter.api.Test;
 
 /** Groups, {@code submit} and {@link Work}. Most tests drive both ranks from one thread. */
 class BackgroundTest {
-  private final List<Communicator> comms = Communicator.initAll(2, Ranks.CONFIG);
+  private final List<Communicator> comms = Communicator.initAll(2, ThreadRanks.CONFIG);
   private final Communicator zero = comms.get(0);
   private final Communicator one = comms.get(1);
 
@@ -50,7 +50,7 @@ class BackgroundTest {
 
   @Test
   void blockingCallsTakeTheirPlaceBehindSubmittedOnes() {
-    Ranks.run(
+    ThreadRanks.run(
         3,
         comm -> {
           try (Arena arena = Arena.ofConfined()) {
@@ -102,7 +102,7 @@ class BackgroundTest {
   void secondThreadIsRefused() {
     zero.group(
         _ ->
-            Ranks.threads(
+            ThreadRanks.threads(
                 1,
                 _ ->
                     assertThatIllegalStateException()
@@ -187,10 +187,10 @@ class BackgroundTest {
 
   @Test
   void millionCallsUnderGarbageCollection() throws Exception {
-    Job.run(2, BackgroundTest.class, "flood");
+    ProcessRanks.run(2, BackgroundTest.class, "flood");
   }
 
-  @Job.FullSpeed
+  @ProcessRanks.FullSpeed
   @SuppressWarnings("ModifiedButNotUsed") // the garbage is only there to be collected
   static void flood(Communicator comm) {
     @SuppressWarnings("ArrayRecordComponent")

@@ -6,8 +6,8 @@ import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ThreadRanks;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
@@ -94,7 +94,7 @@ class BadInputTest {
   @ParameterizedTest
   @MethodSource("mistakes")
   void mistakeOnAllRanksLeavesDataAndCommunicatorAsTheyWere(Mistake mistake) {
-    Ranks.run(
+    ThreadRanks.run(
         2,
         comm -> {
           int[] data = IntStream.range(0, 16).toArray();
@@ -112,7 +112,7 @@ class BadInputTest {
   @ValueSource(strings = {"aa", "ab"})
   void peerOfARefusedCallIsToldWhy(String layout) {
     CountDownLatch told = new CountDownLatch(1);
-    Machines.run(
+    LoopbackMachines.run(
         layout,
         comm -> {
           if (comm.rank() == 0) {
@@ -134,7 +134,7 @@ class BadInputTest {
   @ParameterizedTest
   @ValueSource(strings = {"aa", "ab"})
   void refusedTransferOfOneRankFailsAPeerInACollective(String layout) {
-    Machines.run(
+    LoopbackMachines.run(
         layout,
         comm -> {
           if (comm.rank() == 0) {
@@ -150,7 +150,7 @@ class BadInputTest {
 
   @Test
   void mistakeThatAllMadeIsNoFailureHoweverLateARankIs() {
-    Ranks.run(
+    ThreadRanks.run(
         2,
         comm -> {
           assertThatIllegalArgumentException().isThrownBy(() -> comm.send(ints(1), 9));
@@ -190,7 +190,7 @@ class BadInputTest {
   void memoryOfAnotherThreadIsRefused() {
     try (Arena arena = Arena.ofConfined()) {
       Buffer confined = Buffer.of(arena.allocate(4), DataType.INT32);
-      Ranks.run(
+      ThreadRanks.run(
           1,
           comm ->
               assertThatIllegalArgumentException()

@@ -7,9 +7,9 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.jccl.bootstrap.UniqueIdCodec;
 import io.jccl.communicator.CommunicatorImpl;
 import io.jccl.settings.Settings;
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
@@ -54,13 +54,13 @@ class ClusterInitTest {
   /** Every rank's init fails, with all these words. */
   private static void allFail(int size, IntFunction<String> settings, String... words) {
     UniqueId id = UniqueId.create();
-    Ranks.threads(
+    ThreadRanks.threads(
         size,
         rank ->
             assertThatThrownBy(
                     () ->
                         Communicator.initRank(
-                            size, id, rank, Machines.config(APART + settings.apply(rank))))
+                            size, id, rank, LoopbackMachines.config(APART + settings.apply(rank))))
                 .isInstanceOf(JcclException.class)
                 .hasMessageContainingAll(words));
   }
@@ -84,20 +84,20 @@ class ClusterInitTest {
   @Test
   void compressionAndDeterminismExcludeEachOther() {
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Machines.open("ab", "JCCL_COMPRESSION=bf16 JCCL_DETERMINISTIC=1"))
+        .isThrownBy(() -> LoopbackMachines.open("ab", "JCCL_COMPRESSION=bf16 JCCL_DETERMINISTIC=1"))
         .withMessageContaining("not both");
   }
 
   @Test
   void timeOutNamesTheMissingRanks() {
     UniqueId id = UniqueId.create();
-    Ranks.threads(
+    ThreadRanks.threads(
         2,
         rank ->
             assertThatThrownBy(
                     () ->
                         Communicator.initRank(
-                            4, id, 2 * rank, Machines.config(APART + "JCCL_TIMEOUT=2")))
+                            4, id, 2 * rank, LoopbackMachines.config(APART + "JCCL_TIMEOUT=2")))
                 .isInstanceOf(JcclTimeoutException.class)
                 .hasMessageContaining("ranks [1, 3]"));
   }
@@ -107,13 +107,13 @@ class ClusterInitTest {
     for (String words : List.of("same size", "two callers claim rank 1")) {
       UniqueId id = UniqueId.create();
       boolean sizes = words.equals("same size");
-      Ranks.threads(
+      ThreadRanks.threads(
           2,
           i ->
               assertThatThrownBy(
                       () ->
                           Communicator.initRank(
-                              sizes ? 2 + i : 3, id, sizes ? i : 1, Machines.config(APART)))
+                              sizes ? 2 + i : 3, id, sizes ? i : 1, LoopbackMachines.config(APART)))
                   .hasMessageContaining(words));
     }
   }
@@ -124,11 +124,11 @@ class ClusterInitTest {
     String range = "JCCL_PORT_RANGE=" + low + "-" + (low + 3);
     UniqueId id = UniqueId.create();
     try (ServerSocket _ = new ServerSocket(low + 1, 1, InetAddress.getLoopbackAddress())) {
-      Ranks.threads(
+      ThreadRanks.threads(
           3,
           rank -> {
             try (Communicator comm =
-                Communicator.initRank(3, id, rank, Machines.config(APART + range))) {
+                Communicator.initRank(3, id, rank, LoopbackMachines.config(APART + range))) {
               if (rank == 0) {
                 allFail(2, _ -> range, range);
                 for (int port : new int[] {low, low + 2, low + 3}) {
@@ -147,11 +147,11 @@ class ClusterInitTest {
     UniqueId id = UniqueId.create();
     List<Socket> strangers =
         scan(UniqueIdCodec.handle(id, Settings.of(Map.of())).addresses().getFirst());
-    Ranks.threads(
+    ThreadRanks.threads(
         3,
         rank ->
-            Ranks.closing(ClusterInitTest::sumsToSize)
-                .run(Communicator.initRank(3, id, rank, Machines.config(APART))));
+            ThreadRanks.closing(ClusterInitTest::sumsToSize)
+                .run(Communicator.initRank(3, id, rank, LoopbackMachines.config(APART))));
     strangers.forEach(ClusterInitTest::close);
   }
 
@@ -179,8 +179,8 @@ class ClusterInitTest {
   @Test
   void wrongSecretIsNamed() throws Exception {
     String address = "NCCL_COMM_ID=127.0.0.1:" + freePorts(1);
-    try (Job job =
-        Job.start(
+    try (ProcessRanks job =
+        ProcessRanks.start(
             2,
             getClass(),
             "printFailure",
@@ -200,7 +200,7 @@ class ClusterInitTest {
   void withCommIdEveryProcessMakesTheSameId() throws Exception {
     List<String> prefix =
         List.of("env", "NCCL_COMM_ID=localhost:" + freePorts(1), "NCCL_SHM_DISABLE=1");
-    try (Job job = Job.start(2, getClass(), "joinByOwnId", _ -> prefix)) {
+    try (ProcessRanks job = ProcessRanks.start(2, getClass(), "joinByOwnId", _ -> prefix)) {
       job.succeeds(0);
       job.succeeds(1);
     }
@@ -209,7 +209,7 @@ class ClusterInitTest {
   static void joinByOwnId() throws Exception {
     int rank = Integer.parseInt(System.getenv("JCCL_RANK"));
     for (int again = 0; again < 3; again++) {
-      Ranks.closing(ClusterInitTest::sumsToSize)
+      ThreadRanks.closing(ClusterInitTest::sumsToSize)
           .run(Communicator.initRank(2, UniqueId.create(), rank));
     }
   }
@@ -224,7 +224,7 @@ class ClusterInitTest {
                 "NCCL_DEBUG_SUBSYS=ALL",
                 "NCCL_ALGO=ring",
                 "NCCL_HOSTID=h" + rank % 2);
-    try (Job job = Job.start(3, getClass(), "sumsToSize", prefix)) {
+    try (ProcessRanks job = ProcessRanks.start(3, getClass(), "sumsToSize", prefix)) {
       assertThat(job.succeeds(0))
           .contains(
               "Bootstrap: Using lo:127.0.0.1",
@@ -242,16 +242,16 @@ class ClusterInitTest {
 
   @Test
   void manyMachinesNeedFewSocketsEachAndLeaveNothingBehind() throws Exception {
-    Job.runAlone(Map.of(), getClass(), "manyMachines");
+    ProcessRanks.runAlone(Map.of(), getClass(), "manyMachines");
   }
 
   static void manyMachines() throws Exception {
     int size = 256;
-    List<Communicator> comms = Communicator.initAll(size, Machines.config(APART));
-    Ranks.each(Thread.ofPlatform(), comms, ClusterInitTest::sumsToSize);
+    List<Communicator> comms = Communicator.initAll(size, LoopbackMachines.config(APART));
+    ThreadRanks.each(Thread.ofPlatform(), comms, ClusterInitTest::sumsToSize);
     // Eight doublings; a rank that waits long also makes contact with whom it waits for.
     assertThat(sockets()).isBetween(size * 8L, size * (1 + 4 * 8L));
-    Ranks.each(Thread.ofPlatform(), comms, Communicator::close);
+    ThreadRanks.each(Thread.ofPlatform(), comms, Communicator::close);
     assertThat(sockets()).isLessThanOrEqualTo(1); // the JDK keeps one, to close others with
     assertThat(Thread.getAllStackTraces().keySet())
         .map(Thread::getName)
@@ -261,21 +261,22 @@ class ClusterInitTest {
   @Test
   void manyThreadsJoinByIdWithoutASocketForEachPair() {
     UniqueId id = UniqueId.create();
-    Ranks.threads(
+    ThreadRanks.threads(
         256,
         rank ->
-            Ranks.closing(ClusterInitTest::sumsToSize)
-                .run(Communicator.initRank(256, id, rank, Ranks.CONFIG)));
+            ThreadRanks.closing(ClusterInitTest::sumsToSize)
+                .run(Communicator.initRank(256, id, rank, ThreadRanks.CONFIG)));
   }
 
   @Test
   void crowdedMachineActsAsSeveral() {
     UniqueId id = UniqueId.create();
-    Ranks.threads(
+    ThreadRanks.threads(
         67,
         rank -> {
           try (Communicator comm =
-              Communicator.initRank(67, id, rank, Machines.config(rank == 1 ? APART : ""))) {
+              Communicator.initRank(
+                  67, id, rank, LoopbackMachines.config(rank == 1 ? APART : ""))) {
             assertThat(((CommunicatorImpl) comm).ranksOnEachMachine()).containsExactly(33, 1, 33);
             sumsToSize(comm);
           }
@@ -284,7 +285,7 @@ class ClusterInitTest {
 
   private static long sockets() throws IOException {
     try (Stream<Path> links = Files.list(Path.of("/proc/self/fd"))) {
-      return links.filter(link -> GoodGuestTest.target(link).startsWith("socket:")).count();
+      return links.filter(link -> ResourceUsageTest.target(link).startsWith("socket:")).count();
     }
   }
 }

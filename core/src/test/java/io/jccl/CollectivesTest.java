@@ -9,11 +9,11 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import io.jccl.call.CallKind;
 import io.jccl.call.ReduceOpKind;
 import io.jccl.os.HostInfo;
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Memory;
-import io.jccl.testing.Ranks;
-import io.jccl.testing.Trial;
+import io.jccl.testing.CollectiveCase;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.MemoryKind;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -39,16 +39,16 @@ class CollectivesTest {
   @ParameterizedTest
   @ValueSource(ints = {1, 2, 3, 5, 8})
   void amongThreads(int size) {
-    Ranks.run(size, CollectivesTest::everything);
+    ThreadRanks.run(size, CollectivesTest::everything);
   }
 
   @ParameterizedTest
   @ValueSource(ints = {2, 3})
   void amongProcesses(int size) throws Exception {
-    Job.run(size, CollectivesTest.class, "everything");
+    ProcessRanks.run(size, CollectivesTest.class, "everything");
   }
 
-  @Job.FullSpeed
+  @ProcessRanks.FullSpeed
   static void everything(Communicator comm) {
     everyLength(comm);
     longCalls(comm);
@@ -61,17 +61,18 @@ class CollectivesTest {
   private static void everyLength(Communicator comm) {
     SplittableRandom common = new SplittableRandom(1);
     SplittableRandom own = new SplittableRandom(100 + comm.rank());
-    for (CallKind kind : Trial.KINDS) {
+    for (CallKind kind : CollectiveCase.KINDS) {
       for (int bytes : BYTES) {
         for (int variant = 0; variant < 4; variant++) {
           DataType type = DataType.values()[common.nextInt(DataType.values().length)];
           int count = bytes / type.byteSize() + (bytes > 40 ? common.nextInt(3) : 0);
           ReduceOpKind op = ReduceOpKind.values()[common.nextInt(ReduceOpKind.values().length)];
-          Memory[] kinds = Memory.values();
-          Memory memory = variant < 2 ? Memory.ALLOCATED : kinds[own.nextInt(kinds.length)];
+          MemoryKind[] kinds = MemoryKind.values();
+          MemoryKind memory = variant < 2 ? MemoryKind.ALLOCATED : kinds[own.nextInt(kinds.length)];
           boolean inPlace = variant < 2 ? variant == 1 : own.nextBoolean();
           int root = common.nextInt(comm.size());
-          new Trial(kind, type, op, count, root, inPlace, memory, common.nextLong()).check(comm);
+          new CollectiveCase(kind, type, op, count, root, inPlace, memory, common.nextLong())
+              .check(comm);
         }
       }
     }
@@ -81,20 +82,20 @@ class CollectivesTest {
   private static void longCalls(Communicator comm) {
     if (comm.size() == 2) {
       for (int count : new int[] {(2 << 20) + 1, (2 << 20) + 999}) {
-        new Trial(
+        new CollectiveCase(
                 CallKind.ALL_TO_ALL,
                 DataType.INT64,
                 ReduceOpKind.SUM,
                 count,
                 0,
                 false,
-                Memory.ALLOCATED,
+                MemoryKind.ALLOCATED,
                 5)
             .check(comm);
       }
-      for (Memory memory : List.of(Memory.ALLOCATED, Memory.CONFINED)) {
+      for (MemoryKind memory : List.of(MemoryKind.ALLOCATED, MemoryKind.CONFINED)) {
         boolean inPlace = comm.rank() == 0;
-        new Trial(
+        new CollectiveCase(
                 CallKind.ALL_REDUCE,
                 DataType.INT64,
                 ReduceOpKind.SUM,
@@ -111,8 +112,10 @@ class CollectivesTest {
   static void everyTypeAndOp(Communicator comm) {
     for (DataType type : DataType.values()) {
       for (ReduceOpKind op : ReduceOpKind.values()) {
-        new Trial(CallKind.ALL_REDUCE, type, op, 1, 0, true, Memory.CONFINED, 1).check(comm);
-        new Trial(CallKind.ALL_REDUCE, type, op, 333, 0, false, Memory.ARRAY, 2).check(comm);
+        new CollectiveCase(CallKind.ALL_REDUCE, type, op, 1, 0, true, MemoryKind.CONFINED, 1)
+            .check(comm);
+        new CollectiveCase(CallKind.ALL_REDUCE, type, op, 333, 0, false, MemoryKind.ARRAY, 2)
+            .check(comm);
       }
     }
   }
@@ -150,12 +153,13 @@ class CollectivesTest {
 
   @Test
   void manyRanksOnFewCores() {
-    Ranks.run(
+    ThreadRanks.run(
         67,
         comm -> {
-          for (CallKind kind : Trial.KINDS) {
+          for (CallKind kind : CollectiveCase.KINDS) {
             int count = kind == CallKind.ALL_REDUCE || kind == CallKind.REDUCE ? 1001 : 9;
-            new Trial(kind, DataType.INT32, ReduceOpKind.SUM, count, 66, true, Memory.ARRAY, 3)
+            new CollectiveCase(
+                    kind, DataType.INT32, ReduceOpKind.SUM, count, 66, true, MemoryKind.ARRAY, 3)
                 .check(comm);
           }
         });
@@ -163,22 +167,22 @@ class CollectivesTest {
 
   @Test
   void mostRanksThatAMachineTakes() {
-    List<Communicator> comms = Communicator.initAll(1024, Ranks.CONFIG);
+    List<Communicator> comms = Communicator.initAll(1024, ThreadRanks.CONFIG);
     assertThat(comms).map(Communicator::rank).isEqualTo(IntStream.range(0, 1024).boxed().toList());
     comms.forEach(Communicator::close);
   }
 
   @Test
   void withoutPeerAccessEverythingIsStaged() {
-    Ranks.run(3, Machines.config("NCCL_P2P_DISABLE=1"), CollectivesTest::everyLength);
+    ThreadRanks.run(3, LoopbackMachines.config("NCCL_P2P_DISABLE=1"), CollectivesTest::everyLength);
   }
 
   @Test
   void virtualThreadsAsRanks() {
-    Ranks.each(
+    ThreadRanks.each(
         Thread.ofVirtual(),
-        Communicator.initAll(9, Ranks.CONFIG),
-        Ranks.closing(
+        Communicator.initAll(9, ThreadRanks.CONFIG),
+        ThreadRanks.closing(
             comm -> {
               Thread.sleep(5L * comm.rank());
               everyTypeAndOp(comm);
@@ -188,7 +192,7 @@ class CollectivesTest {
   @Test
   void barrierHoldsEveryRankUntilTheLastHasCome() {
     AtomicInteger arrivals = new AtomicInteger();
-    Ranks.run(
+    ThreadRanks.run(
         4,
         comm -> {
           for (int round = 1; round <= 200; round++) {
@@ -202,7 +206,7 @@ class CollectivesTest {
   @Test
   void sumsRunInRankOrderWhateverTheLength() {
     float[] terms = {1e8f, 1, -1e8f, 1};
-    Ranks.run(
+    ThreadRanks.run(
         4,
         comm -> {
           for (int length : new int[] {1, 200_000}) {
@@ -216,7 +220,7 @@ class CollectivesTest {
 
   @Test
   void readOnlyInputsAndMappedFilesWork(@TempDir Path folder) {
-    Ranks.run(
+    ThreadRanks.run(
         2,
         comm -> {
           try (Arena arena = Arena.ofShared()) {
@@ -242,7 +246,7 @@ class CollectivesTest {
   void lengthsPastTwoGigabytes() {
     long count = (1L << 31) + 5;
     assumeTrue(HostInfo.availableMemory() > 3 * count, "needs 6 GB of free memory");
-    Ranks.run(
+    ThreadRanks.run(
         2,
         comm -> {
           try (Arena arena = Arena.ofConfined()) {

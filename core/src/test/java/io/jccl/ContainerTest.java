@@ -6,8 +6,8 @@ import static org.assertj.core.api.Assertions.assertThatIOException;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.jccl.os.HostInfo;
-import io.jccl.testing.Job;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -42,7 +42,8 @@ class ContainerTest {
     Process trial =
         new ProcessBuilder(Stream.concat(CONTAINER.stream(), Stream.of("true")).toList()).start();
     assumeTrue(trial.waitFor() == 0, "this user may not make namespaces");
-    try (Job job = Job.start(2, ContainerTest.class, "confined", _ -> CONTAINER)) {
+    try (ProcessRanks job =
+        ProcessRanks.start(2, ContainerTest.class, "confined", _ -> CONTAINER)) {
       job.succeeds(0);
       job.succeeds(1);
     }
@@ -55,8 +56,8 @@ class ContainerTest {
     Path peersMemory = Path.of("/proc/" + pids[1 - processes.rank()] + "/mem");
     assertThatIOException().isThrownBy(() -> Files.newInputStream(peersMemory).close());
 
-    UniqueId id = Ranks.sharedId(processes, 0);
-    Ranks.threads(
+    UniqueId id = ThreadRanks.sharedId(processes, 0);
+    ThreadRanks.threads(
         RANKS_A_PROCESS,
         thread -> {
           int rank = RANKS_A_PROCESS * processes.rank() + thread;

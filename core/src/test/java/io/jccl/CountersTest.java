@@ -4,8 +4,8 @@ import static java.time.Duration.ZERO;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ThreadRanks;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -19,7 +19,7 @@ class CountersTest {
 
   @Test
   void everyCallCountsWithItsLongerBuffer() {
-    Ranks.run(
+    ThreadRanks.run(
         2,
         comm -> {
           assertThat(comm.counters()).isEqualTo(new Counters(0, 0, ZERO, ZERO));
@@ -46,7 +46,7 @@ class CountersTest {
   @ParameterizedTest
   @ValueSource(strings = {"aa", "ab"})
   void anotherThreadSeesAWaitGrowAndTheClockStopsWithTheCall(String layout) throws Exception {
-    List<Communicator> ranks = Machines.open(layout, "");
+    List<Communicator> ranks = LoopbackMachines.open(layout, "");
     try (Communicator early = ranks.get(0);
         Communicator late = ranks.get(1)) {
       long start = System.nanoTime();

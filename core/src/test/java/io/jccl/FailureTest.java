@@ -5,9 +5,9 @@ import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
@@ -65,18 +65,19 @@ class FailureTest {
   @ParameterizedTest
   @MethodSource("differences")
   void everyRankSeesBothCallsOfAMismatch(Difference difference) {
-    Ranks.run(3, comm -> mismatch(comm, difference));
+    ThreadRanks.run(3, comm -> mismatch(comm, difference));
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"abc", "aab", "aba"})
   void mismatchesAmongMachines(String layout) {
-    differences().forEach(difference -> Machines.run(layout, comm -> mismatch(comm, difference)));
+    differences()
+        .forEach(difference -> LoopbackMachines.run(layout, comm -> mismatch(comm, difference)));
   }
 
   @Test
   void mismatchesAmongProcesses() throws Exception {
-    Job.run(3, FailureTest.class, "allMismatches");
+    ProcessRanks.run(3, FailureTest.class, "allMismatches");
   }
 
   static void allMismatches() {
@@ -98,7 +99,7 @@ class FailureTest {
   @ParameterizedTest
   @ValueSource(ints = {0, 1000, 100_000})
   void transferOfAnotherLengthIsAMismatch(int count) {
-    Ranks.run(
+    ThreadRanks.run(
         2,
         comm ->
             assertThatExceptionOfType(MismatchException.class)
@@ -124,8 +125,8 @@ class FailureTest {
     "waitForTransfer,aba"
   })
   void survivorsNameAKilledRank(String method, String layout) throws Exception {
-    try (Job job =
-        Job.start(
+    try (ProcessRanks job =
+        ProcessRanks.start(
             3,
             FailureTest.class,
             method,
@@ -166,9 +167,9 @@ class FailureTest {
 
   @Test
   void peerThatClosesIsAnErrorOnlyForThoseWhoNeedIt() throws Exception {
-    Ranks.run(3, FailureTest::rankTwoLeaves);
-    Machines.run("abc", FailureTest::rankTwoLeaves);
-    Job.run(3, FailureTest.class, "rankTwoLeaves");
+    ThreadRanks.run(3, FailureTest::rankTwoLeaves);
+    LoopbackMachines.run("abc", FailureTest::rankTwoLeaves);
+    ProcessRanks.run(3, FailureTest.class, "rankTwoLeaves");
   }
 
   static void rankTwoLeaves(Communicator comm) throws Exception {
@@ -202,7 +203,7 @@ class FailureTest {
   @ValueSource(strings = {"aaa", "abc"})
   void timeOutNamesTheCallAndWhoIsMissing(String layout) {
     CountDownLatch over = new CountDownLatch(2);
-    Machines.run(
+    LoopbackMachines.run(
         layout,
         "JCCL_TIMEOUT=2",
         comm -> {
@@ -221,8 +222,8 @@ class FailureTest {
   @ParameterizedTest
   @ValueSource(strings = {"aaa", "abc", "aba"})
   void abortEndsTheWaitHereAndOnPeers(String layout) {
-    List<Communicator> comms = Machines.open(layout, "");
-    Ranks.threads(
+    List<Communicator> comms = LoopbackMachines.open(layout, "");
+    ThreadRanks.threads(
         3,
         rank -> {
           if (rank == 2) {
@@ -241,7 +242,7 @@ class FailureTest {
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   void interruptAbortsThrowsAndKeepsTheFlag(boolean inBackground) {
-    List<Communicator> comms = Communicator.initAll(2, Ranks.CONFIG);
+    List<Communicator> comms = Communicator.initAll(2, ThreadRanks.CONFIG);
     try (Communicator comm = comms.get(0);
         Communicator peer = comms.get(1)) {
       Runnable wait = inBackground ? comm.submit(Collectives::barrier)::await : comm::barrier;
@@ -261,7 +262,7 @@ class FailureTest {
 
   @Test
   void readerOfAnAbortedRanksBufferDoesNotSucceed() throws Exception {
-    List<Communicator> comms = Communicator.initAll(2, Ranks.CONFIG);
+    List<Communicator> comms = Communicator.initAll(2, ThreadRanks.CONFIG);
     try (Communicator lender = comms.get(0);
         Communicator reader = comms.get(1)) {
       Work lending = lender.submit(calls -> calls.send(ints(100_000), 1));
@@ -274,7 +275,7 @@ class FailureTest {
 
   @Test
   void readerInACollectiveDoesNotSucceedOnceTheLenderHasAborted() throws Exception {
-    List<Communicator> comms = Communicator.initAll(2, Ranks.CONFIG);
+    List<Communicator> comms = Communicator.initAll(2, ThreadRanks.CONFIG);
     try (Communicator lender = comms.get(0);
         Communicator reader = comms.get(1)) {
       int[] data = new int[100_000];
@@ -289,9 +290,9 @@ class FailureTest {
   @ParameterizedTest
   @ValueSource(strings = {"aa", "ab"})
   void ranksThatCloseWithTransfersThatNeverMatchDoNotWaitForEachOther(String layout) {
-    Ranks.each(
+    ThreadRanks.each(
         Thread.ofPlatform(),
-        Machines.open(layout, "JCCL_TIMEOUT=600"),
+        LoopbackMachines.open(layout, "JCCL_TIMEOUT=600"),
         comm -> {
           Work receive = comm.submit(calls -> calls.recv(ints(1), 1 - comm.rank()));
           assertThatThrownBy(comm::close)
@@ -303,8 +304,8 @@ class FailureTest {
 
   @Test
   void closeIsRefusedForAllOfASplit() {
-    List<Communicator> comms = Communicator.initAll(2, Ranks.CONFIG);
-    Ranks.threads(
+    List<Communicator> comms = Communicator.initAll(2, ThreadRanks.CONFIG);
+    ThreadRanks.threads(
         3,
         thread -> {
           if (thread < 2) {

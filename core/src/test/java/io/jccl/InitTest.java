@@ -6,8 +6,8 @@ import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
-import io.jccl.testing.Job;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;
 import java.io.ObjectInputStream;
@@ -34,12 +34,12 @@ class InitTest {
   @Test
   void threadsJoinByIdInAnyOrderAndCanUseItAgain() {
     UniqueId id = UniqueId.create();
-    Ranks.threads(
+    ThreadRanks.threads(
         4,
         rank -> {
           for (int again = 0; again < 5; again++) {
             Thread.sleep((rank * 7L + again * 3L) % 10);
-            try (Communicator comm = Communicator.initRank(4, id, rank, Ranks.CONFIG)) {
+            try (Communicator comm = Communicator.initRank(4, id, rank, ThreadRanks.CONFIG)) {
               assertThat(gather(comm, rank + 1)).containsExactly(1, 2, 3, 4);
             }
           }
@@ -48,12 +48,12 @@ class InitTest {
 
   @Test
   void severalThreadsOfSeveralProcessesJoinById() throws Exception {
-    Job.run(2, InitTest.class, "twoRanksEach");
+    ProcessRanks.run(2, InitTest.class, "twoRanksEach");
   }
 
   static void twoRanksEach(Communicator processes) {
-    UniqueId id = Ranks.sharedId(processes, 1);
-    Ranks.threads(
+    UniqueId id = ThreadRanks.sharedId(processes, 1);
+    ThreadRanks.threads(
         2,
         thread -> {
           try (Communicator comm = Communicator.initRank(4, id, 2 * processes.rank() + thread)) {
@@ -65,7 +65,7 @@ class InitTest {
 
   @Test
   void splitAmongThreads() {
-    Ranks.run(4, InitTest::splits);
+    ThreadRanks.run(4, InitTest::splits);
   }
 
   /** Among 4 ranks. */
@@ -101,11 +101,11 @@ class InitTest {
   @Test
   void ranksThatGiveDifferentSizesAreTold() {
     UniqueId id = UniqueId.create();
-    Ranks.threads(
+    ThreadRanks.threads(
         2,
         rank ->
             assertThatExceptionOfType(JcclException.class)
-                .isThrownBy(() -> Communicator.initRank(2 + rank, id, rank, Ranks.CONFIG))
+                .isThrownBy(() -> Communicator.initRank(2 + rank, id, rank, ThreadRanks.CONFIG))
                 .withMessageContainingAll("same size", "rank 0 has 2", "rank 1 has 3"));
   }
 
@@ -113,7 +113,7 @@ class InitTest {
   void rankClaimedTwiceIsAnError() {
     UniqueId id = UniqueId.create();
     List<String> messages = new CopyOnWriteArrayList<>();
-    Ranks.threads(
+    ThreadRanks.threads(
         2,
         _ ->
             assertThatExceptionOfType(JcclException.class)
@@ -187,7 +187,7 @@ class InitTest {
   }
 
   private static String fromEnvironment(Map<String, String> environment) throws Exception {
-    return Job.runAlone(environment, InitTest.class, "printRank");
+    return ProcessRanks.runAlone(environment, InitTest.class, "printRank");
   }
 
   static void printRank() {

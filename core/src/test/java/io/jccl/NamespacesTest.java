@@ -3,10 +3,10 @@ package io.jccl;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
-import io.jccl.testing.Hosts;
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.NamespaceHosts;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -21,10 +21,10 @@ class NamespacesTest {
   private static final String IPV4 = "NCCL_COMM_ID=10.77.0.1:7000";
 
   /** {@code layout} has each rank's host. Returns what each rank printed. */
-  private static List<String> run(Hosts hosts, String layout, String method, String... settings)
-      throws Exception {
-    try (Job job =
-        Job.start(
+  private static List<String> run(
+      NamespaceHosts hosts, String layout, String method, String... settings) throws Exception {
+    try (ProcessRanks job =
+        ProcessRanks.start(
             layout.length(),
             NamespacesTest.class,
             method,
@@ -58,20 +58,20 @@ class NamespacesTest {
 
   static void everything(Communicator comm) {
     AcrossMachinesTest.trials(comm, false, 8, 100_000);
-    TransfersTest.everything(comm);
+    SendRecvTest.everything(comm);
     InitTest.splits(comm);
   }
 
   @Test
   void everythingWorksOnSlowAndDelayedLinks() throws Exception {
-    try (Hosts hosts = new Hosts("-r 500 -d 500 3")) {
+    try (NamespaceHosts hosts = new NamespaceHosts("-r 500 -d 500 3")) {
       run(hosts, "0120", "everything", IPV4);
     }
   }
 
   @Test
   void overIpv6() throws Exception {
-    try (Hosts hosts = new Hosts("2")) {
+    try (NamespaceHosts hosts = new NamespaceHosts("2")) {
       assertThat(
               run(
                   hosts,
@@ -86,7 +86,7 @@ class NamespacesTest {
 
   @Test
   void moreRanksAHostSendNoMoreBytesAndCompressionHalvesThem() throws Exception {
-    try (Hosts hosts = new Hosts("2")) {
+    try (NamespaceHosts hosts = new NamespaceHosts("2")) {
       long one = bytesSent(hosts, "01", IPV4);
       assertThat(one).isBetween(4L * COUNT, 5L * COUNT);
       assertThat(bytesSent(hosts, "0101", IPV4)).isLessThan(one * 105 / 100);
@@ -94,7 +94,8 @@ class NamespacesTest {
     }
   }
 
-  private static long bytesSent(Hosts hosts, String layout, String... settings) throws Exception {
+  private static long bytesSent(NamespaceHosts hosts, String layout, String... settings)
+      throws Exception {
     String counter = "awk '/eth0/ {print $10}' /proc/net/dev";
     long before = Long.parseLong(hosts.run(0, counter).strip());
     run(hosts, layout, "sum", settings);
@@ -103,7 +104,7 @@ class NamespacesTest {
 
   @Test
   void hostsWithOneNameThatMeansLoopbackAndWithStrayInterfacesFindEachOther() throws Exception {
-    try (Hosts hosts = new Hosts("2")) {
+    try (NamespaceHosts hosts = new NamespaceHosts("2")) {
       for (int host = 0; host < 2; host++) {
         hosts.run(host, "hostname localhost");
         // The same addresses on both hosts, as with Docker; ib0 ranks first, and leads nowhere.
@@ -120,7 +121,7 @@ class NamespacesTest {
 
   @Test
   void idFromAnotherHostIsTriedAtEachOfItsAddresses(@TempDir Path folder) throws Exception {
-    try (Hosts hosts = new Hosts("2")) {
+    try (NamespaceHosts hosts = new NamespaceHosts("2")) {
       addInterface(hosts, 0, "ib0", "10.99.0.1/24");
       run(hosts, "01", "joinById", "ID_FILE=" + folder.resolve("id"));
     }
@@ -143,7 +144,7 @@ class NamespacesTest {
   }
 
   /** One that is up, and leads nowhere. */
-  private static void addInterface(Hosts hosts, int host, String name, String address)
+  private static void addInterface(NamespaceHosts hosts, int host, String name, String address)
       throws Exception {
     hosts.run(
         host,
@@ -153,7 +154,7 @@ class NamespacesTest {
 
   @Test
   void onlyTheMajorityGoesOnAfterAPartitionThatOutlastsTcp() throws Exception {
-    try (Hosts hosts = new Hosts("2")) {
+    try (NamespaceHosts hosts = new NamespaceHosts("2")) {
       for (int host = 0; host < 2; host++) {
         hosts.run(host, "echo 1 >/proc/sys/net/ipv4/tcp_retries2");
       }
@@ -166,9 +167,9 @@ class NamespacesTest {
   }
 
   static void outliveAPartition(Communicator world) throws Exception {
-    UniqueId id = Ranks.sharedId(world, 0);
+    UniqueId id = ThreadRanks.sharedId(world, 0);
     try (Communicator comm =
-        Communicator.initRank(3, id, world.rank(), Machines.config("JCCL_TIMEOUT=3"))) {
+        Communicator.initRank(3, id, world.rank(), LoopbackMachines.config("JCCL_TIMEOUT=3"))) {
       comm.barrier();
       world.close();
       if (comm.rank() == 2) {
@@ -186,7 +187,7 @@ class NamespacesTest {
 
   @Test
   void addressesThatLeadNowhereAreListed() throws Exception {
-    try (Hosts hosts = new Hosts("2")) {
+    try (NamespaceHosts hosts = new NamespaceHosts("2")) {
       addInterface(hosts, 0, "lonely0", "10.90.0.1/24");
       addInterface(hosts, 1, "lonely0", "10.91.0.1/24");
 

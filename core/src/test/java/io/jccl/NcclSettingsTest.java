@@ -2,9 +2,9 @@ package io.jccl;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -60,11 +60,13 @@ class NcclSettingsTest {
   void valuesThatComeToTheSameAreNoConflict() {
     List<Config> ranks =
         List.of(
-            Machines.config("NCCL_HOSTID=a"),
-            Machines.config("NCCL_HOSTID=b NCCL_MIN_NCHANNELS=0 NCCL_MAX_NRINGS=8"),
-            Machines.config("NCCL_HOSTID=c NCCL_ALGO=^NVLS NCCL_SOCKET_NTHREADS=1"));
-    Ranks.each(
-        Thread.ofPlatform(), Communicator.initAll(ranks), Ranks.closing(NcclSettingsTest::sum));
+            LoopbackMachines.config("NCCL_HOSTID=a"),
+            LoopbackMachines.config("NCCL_HOSTID=b NCCL_MIN_NCHANNELS=0 NCCL_MAX_NRINGS=8"),
+            LoopbackMachines.config("NCCL_HOSTID=c NCCL_ALGO=^NVLS NCCL_SOCKET_NTHREADS=1"));
+    ThreadRanks.each(
+        Thread.ofPlatform(),
+        Communicator.initAll(ranks),
+        ThreadRanks.closing(NcclSettingsTest::sum));
   }
 
   private static void assertNamedOnce(List<String> warnings, List<String> settings) {
@@ -85,7 +87,8 @@ class NcclSettingsTest {
           return words;
         };
     List<List<String>> warnings = new ArrayList<>();
-    try (Job job = Job.start(2, NcclSettingsTest.class, "sumOnTwoCommunicators", prefix)) {
+    try (ProcessRanks job =
+        ProcessRanks.start(2, NcclSettingsTest.class, "sumOnTwoCommunicators", prefix)) {
       for (int rank = 0; rank < 2; rank++) {
         warnings.add(
             job.succeeds(rank).lines().filter(l -> l.matches("jccl: warning: .*NCCL_.*")).toList());

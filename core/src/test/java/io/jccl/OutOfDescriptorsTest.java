@@ -6,7 +6,7 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.jccl.communicator.CommunicatorImpl;
 import io.jccl.peers.LocalPeers.Presence;
-import io.jccl.testing.Job;
+import io.jccl.testing.ProcessRanks;
 import io.jccl.wait.Polling;
 import java.io.FileInputStream;
 import java.io.IOException;
@@ -44,7 +44,8 @@ class OutOfDescriptorsTest {
 
   @Test
   void bothRanksAreToldWhyAndGoOnOnceItHasPassed() throws Exception {
-    try (Job job = Job.start(2, OutOfDescriptorsTest.class, "runOut", _ -> LIMITED)) {
+    try (ProcessRanks job =
+        ProcessRanks.start(2, OutOfDescriptorsTest.class, "runOut", _ -> LIMITED)) {
       job.succeeds(0);
       job.succeeds(1);
     }
@@ -109,7 +110,8 @@ class OutOfDescriptorsTest {
 
   @Test
   void firstInitSaysSoAndCanBeRepeated() throws Exception {
-    try (Job job = Job.start(1, OutOfDescriptorsTest.class, "startWithNone", _ -> LIMITED)) {
+    try (ProcessRanks job =
+        ProcessRanks.start(1, OutOfDescriptorsTest.class, "startWithNone", _ -> LIMITED)) {
       job.succeeds(0);
     }
   }

@@ -6,8 +6,8 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
 import static org.junit.jupiter.api.Assumptions.assumeFalse;
 
-import io.jccl.testing.Hosts;
-import io.jccl.testing.Job;
+import io.jccl.testing.NamespaceHosts;
+import io.jccl.testing.ProcessRanks;
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.io.InputStream;
@@ -29,9 +29,10 @@ class PartitionTest {
   private static final String NO_TIMEOUT = "JCCL_TIMEOUT=none";
 
   /** {@code layout} has each rank's host; {@code words} go before each rank's command. */
-  private static Job start(Hosts hosts, String layout, String... words) throws Exception {
+  private static ProcessRanks start(NamespaceHosts hosts, String layout, String... words)
+      throws Exception {
     return startAndAwait(
-        Job.start(
+        ProcessRanks.start(
             layout.length(),
             PartitionTest.class,
             "recoverWhenTold",
@@ -45,7 +46,7 @@ class PartitionTest {
         layout.length());
   }
 
-  private static Job startAndAwait(Job job, int size) throws Exception {
+  private static ProcessRanks startAndAwait(ProcessRanks job, int size) throws Exception {
     try {
       for (int rank = 0; rank < size; rank++) {
         job.awaitOutput(rank, "ready");
@@ -81,7 +82,7 @@ class PartitionTest {
   }
 
   /** Lets these ranks go on, and returns what each has printed by its end. */
-  private static List<String> finish(Job job, int... ranks) throws Exception {
+  private static List<String> finish(ProcessRanks job, int... ranks) throws Exception {
     for (int rank : ranks) {
       job.process(rank).getOutputStream().close();
     }
@@ -93,7 +94,8 @@ class PartitionTest {
   }
 
   /** Treats all TCP between a host and the others in this way, but for resets. */
-  private static void raiseFirewall(Hosts hosts, String verdict, int... where) throws Exception {
+  private static void raiseFirewall(NamespaceHosts hosts, String verdict, int... where)
+      throws Exception {
     assumeFalse(hosts.run(0, "command -v nft || true").isBlank(), "needs nftables");
     for (int host : where) {
       hosts.run(
@@ -103,14 +105,14 @@ class PartitionTest {
     }
   }
 
-  private static void kill(Job job, int rank) throws InterruptedException {
+  private static void kill(ProcessRanks job, int rank) throws InterruptedException {
     job.process(rank).destroyForcibly().waitFor();
   }
 
   @Test
   void firewallThatResetsLetsOnlyTheMajorityGoOn() throws Exception {
-    try (Hosts hosts = new Hosts("2");
-        Job job = start(hosts, "011")) {
+    try (NamespaceHosts hosts = new NamespaceHosts("2");
+        ProcessRanks job = start(hosts, "011")) {
       raiseFirewall(hosts, RESET, 0, 1);
       assertThat(finish(job, 0, 1, 2))
           .satisfiesExactly(
@@ -123,8 +125,8 @@ class PartitionTest {
   /** The hosts share a kernel, so the late rank can see that the other processes have ended. */
   @Test
   void rankThatComesAfterTheOthersHaveEndedIsOut() throws Exception {
-    try (Hosts hosts = new Hosts("2");
-        Job job = start(hosts, "011")) {
+    try (NamespaceHosts hosts = new NamespaceHosts("2");
+        ProcessRanks job = start(hosts, "011")) {
       raiseFirewall(hosts, RESET, 0, 1);
       assertThat(finish(job, 1, 2)).allMatch(text -> text.contains("went on as [1, 2]"));
       hosts.run(0, "nft flush ruleset");
@@ -138,8 +140,9 @@ class PartitionTest {
   @CsvSource({"01, false, is out", "011, true, went on as [0]", "0111, false, 'went on as [0, 3]'"})
   void deathOnAnotherMachineNeedsAWitnessThere(String layout, boolean witnessLeaves, String outcome)
       throws Exception {
-    try (Hosts hosts = new Hosts("2");
-        Job job = start(hosts, layout, "unshare", "--pid", "--kill-child", "--mount-proc")) {
+    try (NamespaceHosts hosts = new NamespaceHosts("2");
+        ProcessRanks job =
+            start(hosts, layout, "unshare", "--pid", "--kill-child", "--mount-proc")) {
       int last = layout.length() - 1;
       for (int rank = 1; rank < Math.max(last, 2); rank++) {
         job.process(rank).children().forEach(ProcessHandle::destroyForcibly);
@@ -157,9 +160,9 @@ class PartitionTest {
   @ParameterizedTest
   @ValueSource(ints = {2, 3})
   void lastRankOfOneKernelOutlivesTheOthersOverTcp(int size) throws Exception {
-    try (Job job =
+    try (ProcessRanks job =
         startAndAwait(
-            Job.start(
+            ProcessRanks.start(
                 size,
                 PartitionTest.class,
                 "recoverWhenTold",
@@ -175,8 +178,8 @@ class PartitionTest {
   /** Rank 1 is stopped for longer than it takes to find that rank 2's machine is silent. */
   @Test
   void silentMachineIsFoundAndAStoppedRankIsNot() throws Exception {
-    try (Hosts hosts = new Hosts("3");
-        Job job = start(hosts, "012")) {
+    try (NamespaceHosts hosts = new NamespaceHosts("3");
+        ProcessRanks job = start(hosts, "012")) {
       hosts.run(1, "kill -STOP " + job.process(1).pid());
       job.process(0).getOutputStream().close();
       Thread.sleep(12_000); // more than keep-alive's idle time, so rank 1 would be found first
@@ -190,8 +193,8 @@ class PartitionTest {
   @ParameterizedTest
   @ValueSource(strings = {"lackDescriptorsBriefly", "lackDescriptorsForGood"})
   void lackOfDescriptorsIsNamedAndTheJobGoesOn(String method) throws Exception {
-    try (Job job =
-        Job.start(
+    try (ProcessRanks job =
+        ProcessRanks.start(
             3,
             PartitionTest.class,
             method,

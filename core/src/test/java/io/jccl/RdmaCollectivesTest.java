@@ -4,8 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.rdma.FakeVerbs;
 import io.jccl.rdma.FakeVerbs.Scene;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ThreadRanks;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.stream.Stream;
@@ -25,8 +25,8 @@ class RdmaCollectivesTest {
   @Scene
   static void everyCallWithDelayedCompletions() {
     FakeVerbs.set("delay_micros", 300);
-    Machines.run("abc", RDMA, AcrossMachinesTest::everything);
-    Machines.run("ab", RDMA, TransfersTest::everything);
+    LoopbackMachines.run("abc", RDMA, AcrossMachinesTest::everything);
+    LoopbackMachines.run("ab", RDMA, SendRecvTest::everything);
     assertThat(FakeVerbs.get("notes")).isPositive();
   }
 
@@ -36,7 +36,8 @@ class RdmaCollectivesTest {
     FakeVerbs.set("delay_micros", 300);
     FakeVerbs.set("most_inline", 48);
     String settings = RDMA + "NCCL_IB_QPS_PER_CONNECTION=3 NCCL_MIN_NCHANNELS=2";
-    Machines.run("abab", settings, comm -> AcrossMachinesTest.trials(comm, false, 100, 600_000));
+    LoopbackMachines.run(
+        "abab", settings, comm -> AcrossMachinesTest.trials(comm, false, 100, 600_000));
   }
 
   /** These reduce into the very bytes that they have just sent. */
@@ -44,7 +45,7 @@ class RdmaCollectivesTest {
   static void algorithmsThatOverwriteWhatIsStillOnItsWay() {
     FakeVerbs.set("delay_micros", 500);
     for (String algorithm : new String[] {"Doubling", "Tree"}) {
-      Machines.run(
+      LoopbackMachines.run(
           "abc",
           RDMA + "NCCL_ALGO=" + algorithm,
           comm -> AcrossMachinesTest.trials(comm, false, 300_000));
@@ -54,22 +55,23 @@ class RdmaCollectivesTest {
   @Scene
   static void splitsHaveLinksOfTheirOwn() throws Exception {
     FakeVerbs.install("ib0");
-    Machines.run("abab", RDMA, InitTest::splits);
+    LoopbackMachines.run("abab", RDMA, InitTest::splits);
     assertThat(FakeVerbs.get("last_is_global")).as("by LID within a subnet").isZero();
   }
 
   /** What the adapters read from rank 0's input and write to rank 1's output, in its halves. */
   private static List<Double> halvesInPlace(Usage usage) {
     int half = 1 << 20;
-    List<Communicator> ranks = Machines.open("ab", RDMA + "NCCL_ALGO=Ring");
+    List<Communicator> ranks = LoopbackMachines.open("ab", RDMA + "NCCL_ALGO=Ring");
     List<Buffer> inputs = ranks.stream().map(c -> c.allocate(DataType.INT8, 2L * half)).toList();
     List<Buffer> outputs = ranks.stream().map(c -> c.allocate(DataType.INT8, 2L * half)).toList();
     assertThat(inputs).allMatch(input -> input.address() % 4096 == 0, "on pages of its own");
     FakeVerbs.watch(inputs.get(0).segment(), outputs.get(1).segment());
-    Ranks.each(
+    ThreadRanks.each(
         Thread.ofPlatform(),
         ranks,
-        Ranks.closing(comm -> usage.call(comm, inputs.get(comm.rank()), outputs.get(comm.rank()))));
+        ThreadRanks.closing(
+            comm -> usage.call(comm, inputs.get(comm.rank()), outputs.get(comm.rank()))));
     return Stream.of("source_bytes", "target_bytes")
         .map(count -> (double) FakeVerbs.get(count) / half)
         .toList();
@@ -98,6 +100,6 @@ class RdmaCollectivesTest {
 
   @Scene
   static void warmCallsAllocateNothing() {
-    Machines.run("ab", RDMA, GoodGuestTest::allocateNothing);
+    LoopbackMachines.run("ab", RDMA, ResourceUsageTest::allocateNothing);
   }
 }

@@ -9,9 +9,9 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.lang.foreign.ValueLayout;
 import java.time.Duration;
 import java.util.List;
@@ -34,7 +34,7 @@ class RecoveryTest {
   @ParameterizedTest
   @CsvSource({"aaaa, 0", "aaaa, 2", "abcd, 0", "abcd, 3", "abab, 1", "aaab, 3"})
   void survivorsOfAnAbortGoOnInTheirOldOrderWithTheirBuffers(String layout, int leaver) {
-    Machines.run(
+    LoopbackMachines.run(
         layout,
         comm -> {
           Buffer kept = comm.allocate(DataType.INT32, 10_000);
@@ -57,7 +57,7 @@ class RecoveryTest {
   @ParameterizedTest
   @ValueSource(strings = {"a", "aaa", "aba"})
   void healthyCommunicatorShrinksToACopyAgainAndAgain(String layout) {
-    Machines.run(
+    LoopbackMachines.run(
         layout,
         comm -> {
           for (int i = 0; i < 3; i++) {
@@ -73,7 +73,7 @@ class RecoveryTest {
   @ParameterizedTest
   @ValueSource(strings = {"aaa", "abc"})
   void progressIsWhatEachRankHadCompleted(String layout) {
-    Machines.run(
+    LoopbackMachines.run(
         layout,
         comm -> {
           long completed = 0;
@@ -100,7 +100,7 @@ class RecoveryTest {
   @ValueSource(strings = {"aaa", "abc"})
   void rankThatATimeOutNamedIsLeftOutAndToldSo(String layout) {
     CountDownLatch over = new CountDownLatch(2);
-    Machines.run(
+    LoopbackMachines.run(
         layout,
         "JCCL_TIMEOUT=1",
         comm -> {
@@ -130,13 +130,13 @@ class RecoveryTest {
             IntStream.range(0, 5)
                 .mapToObj(
                     rank ->
-                        Machines.config(
+                        LoopbackMachines.config(
                             "NCCL_HOSTID=" + rank + " JCCL_TIMEOUT=" + (rank < 2 ? "none" : "2")))
                 .toList());
-    Ranks.each(
+    ThreadRanks.each(
         Thread.ofPlatform(),
         ranks,
-        Ranks.closing(
+        ThreadRanks.closing(
             comm -> {
               if (comm.rank() >= 2) {
                 comm.shrink().close();
@@ -153,7 +153,7 @@ class RecoveryTest {
   @Test
   void absentLeadersAreWaitedForTogether() {
     CountDownLatch over = new CountDownLatch(7);
-    Machines.run(
+    LoopbackMachines.run(
         "aaaaaaaaaaaaa",
         "JCCL_TIMEOUT=2",
         comm -> {
@@ -178,7 +178,7 @@ class RecoveryTest {
 
   @Test
   void minorityDoesNotGoOnAlone() {
-    List<Communicator> ranks = Machines.open("aa", "JCCL_TIMEOUT=0.1");
+    List<Communicator> ranks = LoopbackMachines.open("aa", "JCCL_TIMEOUT=0.1");
     try (Communicator comm = ranks.get(0);
         Communicator _ = ranks.get(1)) {
       assertThatThrownBy(comm::shrink)
@@ -190,7 +190,7 @@ class RecoveryTest {
 
   @Test
   void abortEndsAShrinkThatWaits() throws Exception {
-    List<Communicator> ranks = Machines.open("aa", "");
+    List<Communicator> ranks = LoopbackMachines.open("aa", "");
     try (Communicator comm = ranks.get(0);
         Communicator _ = ranks.get(1)) {
       comm.abort();
@@ -206,8 +206,8 @@ class RecoveryTest {
   @ParameterizedTest
   @ValueSource(strings = {"aaaa", "abab"})
   void secondRankDiesWhileTheOthersShrink(String layout) throws Exception {
-    try (Job job =
-        Job.start(
+    try (ProcessRanks job =
+        ProcessRanks.start(
             4,
             RecoveryTest.class,
             "outliveTwo",
@@ -249,12 +249,12 @@ class RecoveryTest {
   @ParameterizedTest
   @ValueSource(strings = {"aaaa", "abcd", "aabb"})
   void membersKeepTheirRanksAndNewcomersKnowWhoIsNew(String layout) {
-    List<Communicator> members = Machines.open(layout.substring(0, 2), "");
+    List<Communicator> members = LoopbackMachines.open(layout.substring(0, 2), "");
     UniqueId id = UniqueId.create();
-    Ranks.threads(
+    ThreadRanks.threads(
         4,
         rank -> {
-          Config own = Machines.config("NCCL_HOSTID=" + layout.charAt(rank));
+          Config own = LoopbackMachines.config("NCCL_HOSTID=" + layout.charAt(rank));
           try (Communicator old = rank < 2 ? members.get(rank) : null;
               Communicator all =
                   rank < 2 ? old.grow(4, id) : Communicator.initRank(4, id, rank, own)) {
@@ -268,9 +268,9 @@ class RecoveryTest {
   /** The newcomers cannot tell this from a member that has gone on in its old communicator. */
   @Test
   void newcomersThatHaveMadeNoCollectiveDoNotGoOnWithoutAMember() {
-    Communicator member = Machines.open("a", "").getFirst();
+    Communicator member = LoopbackMachines.open("a", "").getFirst();
     UniqueId id = UniqueId.create();
-    Ranks.threads(
+    ThreadRanks.threads(
         3,
         rank -> {
           if (rank == 0) {
@@ -280,7 +280,7 @@ class RecoveryTest {
             return;
           }
           try (Communicator all =
-              Communicator.initRank(3, id, rank, Machines.config("NCCL_HOSTID=" + rank))) {
+              Communicator.initRank(3, id, rank, LoopbackMachines.config("NCCL_HOSTID=" + rank))) {
             assertThatThrownBy(all::shrink).hasMessageContaining("only newcomers are left");
           }
         });
@@ -289,7 +289,7 @@ class RecoveryTest {
   @Test
   void growthThatFailsLeavesTheMembersAsTheyWere() {
     UniqueId id = UniqueId.create();
-    Machines.run(
+    LoopbackMachines.run(
         "aa",
         "JCCL_TIMEOUT=2",
         comm -> {

@@ -10,8 +10,8 @@ import io.jccl.launch.LauncherSignal;
 import io.jccl.launch.ReplacementConnection;
 import io.jccl.launch.ReplacementQueue;
 import io.jccl.settings.Settings;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ThreadRanks;
 import java.util.List;
 import java.util.Map;
 import java.util.UUID;
@@ -40,12 +40,12 @@ class ReplacementTest {
   void survivorsTakeInWhoeverIsReadyAndTheLauncherHears(String settings) throws Exception {
     try (LauncherSignal goingOn = queue.goingOn().listen();
         LauncherSignal admitted = queue.admitted(1).listen()) {
-      Ranks.run(2, config(settings), comm -> assertThat(comm.admitReplacements()).isNull());
+      ThreadRanks.run(2, config(settings), comm -> assertThat(comm.admitReplacements()).isNull());
       assertThat(goingOn.hasRung()).isTrue();
       assertThat(admitted.hasRung()).isFalse();
 
       List<Future<Integer>> newcomers = List.of(replace(0, settings), replace(2, settings));
-      Ranks.run(2, config(settings), comm -> assertThat(fill(comm)).isEqualTo(comm.rank()));
+      ThreadRanks.run(2, config(settings), comm -> assertThat(fill(comm)).isEqualTo(comm.rank()));
       assertThat(List.of(newcomers.get(0).get(), newcomers.get(1).get())).contains(2, 3);
       assertThat(admitted.hasRung()).isTrue();
     }
@@ -62,7 +62,7 @@ class ReplacementTest {
               }
               return replace(1, settings).get();
             });
-    Ranks.run(3, config(settings), ReplacementTest::fill);
+    ThreadRanks.run(3, config(settings), ReplacementTest::fill);
     assertThat(next.get()).isEqualTo(3);
   }
 
@@ -77,7 +77,7 @@ class ReplacementTest {
     try (ReplacementConnection connection = connections.getFirst()) {
       connection.hand(new JoinToken(SIZE, 3, UniqueIdCodec.create(Settings.of(Map.of()))));
     }
-    Ranks.run(3, config(""), ReplacementTest::fill);
+    ThreadRanks.run(3, config(""), ReplacementTest::fill);
     assertThat(newcomer.get()).isEqualTo(3);
   }
 
@@ -123,7 +123,7 @@ class ReplacementTest {
   }
 
   private Config config(String settings) {
-    return Machines.config(
+    return LoopbackMachines.config(
         "JCCL_JOB=%s JCCL_SECRET=%s JCCL_SIZE=%d %s".formatted(job, secret, SIZE, settings));
   }
 

@@ -8,9 +8,9 @@ import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.jccl.testing.Commands;
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.FutureTask;
@@ -57,9 +57,9 @@ final class SoftRoceFailures {
   }
 
   private static void badSettingsAreExplained() {
-    assertThatThrownBy(() -> Machines.open("ab", RDMA + "NCCL_IB_HCA=mlx5_0"))
+    assertThatThrownBy(() -> LoopbackMachines.open("ab", RDMA + "NCCL_IB_HCA=mlx5_0"))
         .hasMessageContainingAll("names mlx5_0", "this machine has rxe0:1 (RoCE, ");
-    assertThatThrownBy(() -> Machines.open("ab", RDMA + "NCCL_IB_GID_INDEX=7"))
+    assertThatThrownBy(() -> LoopbackMachines.open("ab", RDMA + "NCCL_IB_GID_INDEX=7"))
         .hasMessageContainingAll("NCCL_IB_GID_INDEX=7", "1 (RoCE v2, 192.0.2.1)");
   }
 
@@ -67,20 +67,22 @@ final class SoftRoceFailures {
   private static void lowLimitIsExplained() throws Exception {
     List<String> limited =
         List.of("prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock");
-    try (Job job = Job.start(1, SoftRoceFailures.class, "sumOnce", _ -> limited)) {
+    try (ProcessRanks job =
+        ProcessRanks.start(1, SoftRoceFailures.class, "sumOnce", _ -> limited)) {
       assertThat(job.succeeds(0))
           .containsOnlyOnce("jccl: warning:")
           .contains("ulimit -l is 64 KB", "ulimit -l unlimited", "Using TCP");
     }
   }
 
-  @Job.FullSpeed
+  @ProcessRanks.FullSpeed
   static void sumOnce() {
-    Machines.run("ab", ClusterInitTest::sumsToSize);
+    LoopbackMachines.run("ab", ClusterInitTest::sumsToSize);
   }
 
   private static Communicator join(int size, UniqueId id, int rank) {
-    return Communicator.initRank(size, id, rank, Machines.config(RDMA + "NCCL_HOSTID=" + rank));
+    return Communicator.initRank(
+        size, id, rank, LoopbackMachines.config(RDMA + "NCCL_HOSTID=" + rank));
   }
 
   /** To spare JVMs, one victim has a rank in each activity, and the survivors are threads. */
@@ -88,7 +90,8 @@ final class SoftRoceFailures {
     List<UniqueId> ids = Stream.of(Activity.values()).map(_ -> UniqueId.create()).toList();
     List<String> environment = new ArrayList<>(List.of("env", "SIZE=" + size));
     Stream.of(Activity.values()).forEach(a -> environment.add(a + "=" + ids.get(a.ordinal())));
-    try (Job job = Job.start(1, SoftRoceFailures.class, "victim", _ -> environment)) {
+    try (ProcessRanks job =
+        ProcessRanks.start(1, SoftRoceFailures.class, "victim", _ -> environment)) {
       Semaphore underWay = new Semaphore(0);
       List<FutureTask<Void>> survivors = new ArrayList<>();
       for (Activity activity : Activity.values()) {
@@ -109,7 +112,7 @@ final class SoftRoceFailures {
 
   static void victim() {
     int size = Integer.parseInt(System.getenv("SIZE"));
-    Ranks.each(
+    ThreadRanks.each(
         Thread.ofPlatform(),
         List.of(Activity.values()),
         each ->
@@ -139,7 +142,7 @@ final class SoftRoceFailures {
               return Commands.run(List.of("ip", "link", "set", "roce0", "down"));
             });
     Thread.ofPlatform().daemon().start(unplug);
-    Machines.run(
+    LoopbackMachines.run(
         "abc",
         comm -> {
           assertThatThrownBy(() -> Activity.SUM_ALLOCATED.pursue(comm, underWay::release))
@@ -151,7 +154,7 @@ final class SoftRoceFailures {
             sumsToSize(rest);
           }
         });
-    assertThatThrownBy(() -> Machines.open("ab", RDMA))
+    assertThatThrownBy(() -> LoopbackMachines.open("ab", RDMA))
         .hasMessageContainingAll("the state of rxe0:1 is \"down\"", "its interface is up");
   }
 }

@@ -4,8 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.rdma.SoftRoceCounts;
 import io.jccl.testing.Commands;
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ProcessRanks;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
@@ -44,7 +44,7 @@ class SoftRoceSuite {
             System.getProperty("jccl.root") + "/rdma/soft-roce-run",
             "env",
             "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC");
-    try (Job job = Job.start(1, test, method, _ -> guest)) {
+    try (ProcessRanks job = ProcessRanks.start(1, test, method, _ -> guest)) {
       job.process(0).waitFor(); // the guest has a time-out of its own
       System.out.print(job.succeeds(0));
     }
@@ -61,25 +61,31 @@ class SoftRoceSuite {
     String settings = RDMA + "NCCL_IB_QPS_PER_CONNECTION=2 NCCL_IB_SL=1 NCCL_IB_TC=96";
     scene(
         "neighbours and two queue pairs",
-        () -> Machines.run("aba", settings, c -> AcrossMachinesTest.trials(c, false, 70_000)));
+        () ->
+            LoopbackMachines.run(
+                "aba", settings, c -> AcrossMachinesTest.trials(c, false, 70_000)));
   }
 
   private static void collectives(String layout) throws Throwable {
-    scene("collectives", () -> Machines.run(layout, RDMA, AcrossMachinesTest::everything));
-    scene("transfers", () -> Machines.run(layout, RDMA, TransfersTest::everything));
+    scene("collectives", () -> LoopbackMachines.run(layout, RDMA, AcrossMachinesTest::everything));
+    scene("transfers", () -> LoopbackMachines.run(layout, RDMA, SendRecvTest::everything));
     scene(
         "every type and op",
-        () -> Machines.run(layout, RDMA + "JCCL_DETERMINISTIC=1", CollectivesTest::everyTypeAndOp));
+        () ->
+            LoopbackMachines.run(
+                layout, RDMA + "JCCL_DETERMINISTIC=1", CollectivesTest::everyTypeAndOp));
     for (String algorithm : List.of("Ring", "Tree", "Doubling", "Halving,PAT", "Star,Pairwise")) {
       String settings = RDMA + "NCCL_BUFFSIZE=16384 NCCL_ALGO=" + algorithm;
       scene(
           algorithm,
-          () -> Machines.run(layout, settings, c -> AcrossMachinesTest.trials(c, false, 20_000)));
+          () ->
+              LoopbackMachines.run(
+                  layout, settings, c -> AcrossMachinesTest.trials(c, false, 20_000)));
     }
   }
 
   private static void linkPinsAMegabyteAtEachEnd() throws Exception {
-    List<Communicator> ranks = Machines.open("ab", RDMA);
+    List<Communicator> ranks = LoopbackMachines.open("ab", RDMA);
     long ofPorts = pinnedKilobytes();
     ranks.get(0).send(Buffer.of(new int[1]), 1);
     ranks.get(1).recv(Buffer.of(new int[1]), 0);

@@ -4,8 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowableOfType;
 
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ThreadRanks;
 import io.jccl.trace.Log;
 import java.time.Duration;
 import java.util.List;
@@ -41,7 +41,7 @@ class TimeoutTest {
   @ParameterizedTest
   @ValueSource(strings = {"call", "group", "submit"})
   void aShorterTimeOutEndsItsCallEvenBesideAnIdleOne(String how) {
-    List<Communicator> comms = Communicator.initAll(3, Ranks.CONFIG);
+    List<Communicator> comms = Communicator.initAll(3, ThreadRanks.CONFIG);
     Communicator comm = comms.getFirst();
     Work idle = comm.submit(calls -> calls.withoutTimeout().recv(ints(), 1));
     Consumer<Collectives> receive = calls -> calls.recv(ints(), 2);
@@ -61,7 +61,7 @@ class TimeoutTest {
 
   @Test
   void aWaitWithoutLimitEndsWhenItsPeerLeaves() {
-    Machines.run(
+    LoopbackMachines.run(
         "ab",
         "JCCL_TIMEOUT=none",
         comm -> {
@@ -73,12 +73,13 @@ class TimeoutTest {
   }
 
   /** Runs ranks, and returns the warnings of long waits that they printed. */
-  static List<String> warningsOf(String layout, String settings, Ranks.Body<Communicator> body) {
+  static List<String> warningsOf(
+      String layout, String settings, ThreadRanks.Body<Communicator> body) {
     List<String> warnings = new CopyOnWriteArrayList<>();
     return Log.overhear(
         warnings::add,
         () -> {
-          Machines.run(layout, settings, body);
+          LoopbackMachines.run(layout, settings, body);
           return warnings.stream().filter(text -> text.contains(" wait")).toList();
         });
   }

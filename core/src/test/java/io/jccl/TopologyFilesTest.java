@@ -3,8 +3,8 @@ package io.jccl;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ThreadRanks;
 import io.jccl.topology.GraphXml;
 import io.jccl.topology.InputFile;
 import io.jccl.topology.Topology;
@@ -25,16 +25,16 @@ class TopologyFilesTest {
     Path topo = folder.resolve("topo.xml");
     Path graph = folder.resolve("graph.xml");
     String dumps = "NCCL_TOPO_DUMP_FILE=%s NCCL_GRAPH_DUMP_FILE=%s".formatted(topo, graph);
-    Machines.run(layout, dumps, Communicator::barrier);
+    LoopbackMachines.run(layout, dumps, Communicator::barrier);
     int gpus = Topology.read(topo).gpus().size();
     assertThat(GraphXml.read(InputFile.of(graph)).graphs())
         .hasSize(2)
         .allMatch(each -> each.channels().stream().allMatch(order -> order.size() == gpus));
 
     String given = "NCCL_TOPO_FILE=%s NCCL_GRAPH_FILE=%s".formatted(topo, graph);
-    Machines.run(layout, given, Communicator::barrier);
+    LoopbackMachines.run(layout, given, Communicator::barrier);
 
-    Machines.run(
+    LoopbackMachines.run(
         layout,
         dumps,
         comm -> {
@@ -52,16 +52,17 @@ class TopologyFilesTest {
     String root = setting.contains("TOPO") ? "system" : "graphs";
     Path file = Files.writeString(folder.resolve("f.xml"), "<" + root + ">\n<cpu>\n</pci>");
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Communicator.initAll(2, Machines.config(setting + "=" + file)))
+        .isThrownBy(() -> Communicator.initAll(2, LoopbackMachines.config(setting + "=" + file)))
         .withMessageContaining(file + ":3: broken XML");
   }
 
   @Test
   void aMissingTopologyAndAFailedDumpEndNothing() {
     Path nowhere = folder.resolve("no/such.xml");
-    Ranks.run(
+    ThreadRanks.run(
         2,
-        Machines.config("NCCL_TOPO_FILE=%s NCCL_TOPO_DUMP_FILE=%s".formatted(nowhere, nowhere)),
+        LoopbackMachines.config(
+            "NCCL_TOPO_FILE=%s NCCL_TOPO_DUMP_FILE=%s".formatted(nowhere, nowhere)),
         comm -> assertThat(comm.allGatherBytes(new byte[1])).hasSize(2));
   }
 }

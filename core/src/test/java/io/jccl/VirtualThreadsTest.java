@@ -3,8 +3,8 @@ package io.jccl;
 import static java.util.Objects.requireNonNull;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.jccl.testing.Job;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -22,7 +22,8 @@ class VirtualThreadsTest {
   @ValueSource(ints = {1, 2})
   void noWaitStarvesASleeper(int carriers) throws Exception {
     String option = "-Djdk.virtualThreadScheduler.parallelism=" + carriers;
-    assertThat(Job.runAlone(Map.of("JAVA_TOOL_OPTIONS", option), getClass(), "withSleepers"))
+    assertThat(
+            ProcessRanks.runAlone(Map.of("JAVA_TOOL_OPTIONS", option), getClass(), "withSleepers"))
         .contains("all ended");
   }
 
@@ -31,7 +32,7 @@ class VirtualThreadsTest {
       Config config = Config.builder().set("NCCL_SHM_DISABLE", tcp).build();
       UniqueId first = UniqueId.create();
       UniqueId second = UniqueId.create();
-      Ranks.each(
+      ThreadRanks.each(
           Thread.ofVirtual(),
           IntStream.range(0, SIZE).boxed().toList(),
           rank -> live(rank, first, second, config));

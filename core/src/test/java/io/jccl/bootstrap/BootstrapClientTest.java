@@ -13,8 +13,8 @@ import io.jccl.net.Connection;
 import io.jccl.net.Hello;
 import io.jccl.net.Secret;
 import io.jccl.settings.Settings;
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ProcessRanks;
 import java.nio.channels.Selector;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -32,7 +32,8 @@ class BootstrapClientTest {
   @Test
   void creatorThatStopsAndThenDiesIsNamed(@TempDir Path folder) throws Exception {
     Path file = folder.resolve("id");
-    try (Job job = Job.start(1, getClass(), "createAndJoin", _ -> List.of("env", "ID=" + file))) {
+    try (ProcessRanks job =
+        ProcessRanks.start(1, getClass(), "createAndJoin", _ -> List.of("env", "ID=" + file))) {
       job.awaitOutput(0, "created");
       String pid = String.valueOf(job.process(0).pid());
       UniqueId id = UniqueId.parse(Files.readString(file));
@@ -53,7 +54,7 @@ class BootstrapClientTest {
     UniqueId id = UniqueId.create();
     Files.writeString(Path.of(System.getenv("ID")), id.toString());
     System.out.println("created");
-    Communicator.initRank(3, id, 1, Machines.config("NCCL_HOSTID=a")).close();
+    Communicator.initRank(3, id, 1, LoopbackMachines.config("NCCL_HOSTID=a")).close();
   }
 
   @Test
@@ -61,7 +62,8 @@ class BootstrapClientTest {
     UniqueId id = UniqueId.create();
     Communicator.initRank(1, id, 0).close();
     assertThatExceptionOfType(JcclTimeoutException.class)
-        .isThrownBy(() -> Communicator.initRank(3, id, 1, Machines.config("JCCL_TIMEOUT=0.8")))
+        .isThrownBy(
+            () -> Communicator.initRank(3, id, 1, LoopbackMachines.config("JCCL_TIMEOUT=0.8")))
         .withMessageContaining("could not meet")
         .satisfies(e -> assertThat(e.ranks()).isEmpty());
   }

@@ -11,7 +11,7 @@ import io.jccl.DataType;
 import io.jccl.JcclTimeoutException;
 import io.jccl.ReduceOp;
 import io.jccl.Work;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.ThreadRanks;
 import io.jccl.trace.Log;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -157,10 +157,10 @@ class GpuCollectivesTest {
                 .chars()
                 .mapToObj(host -> HostComparison.config(0, "NCCL_HOSTID=" + (char) host))
                 .toList());
-    Ranks.each(
+    ThreadRanks.each(
         Thread.ofPlatform(),
         ranks,
-        Ranks.closing(
+        ThreadRanks.closing(
             comm -> {
               int peer = 1 - comm.rank();
               Buffer out = comm.allocate(DataType.INT32, 40_000);

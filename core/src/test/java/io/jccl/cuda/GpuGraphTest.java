@@ -12,8 +12,8 @@ import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
 import io.jccl.JcclTimeoutException;
-import io.jccl.testing.Job;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.List;
@@ -76,13 +76,15 @@ class GpuGraphTest {
             .mapToObj(
                 host -> HostComparison.config(0, "NCCL_HOSTID=" + (char) host + " " + settings))
             .toList();
-    Ranks.each(
-        Thread.ofPlatform(), Communicator.initAll(configs), Ranks.closing(GpuGraphTest::replay));
+    ThreadRanks.each(
+        Thread.ofPlatform(),
+        Communicator.initAll(configs),
+        ThreadRanks.closing(GpuGraphTest::replay));
   }
 
   @Test
   void processesReplay() throws Exception {
-    Job.run(2, getClass(), "joinAndReplay");
+    ProcessRanks.run(2, getClass(), "joinAndReplay");
   }
 
   static void joinAndReplay() {

@@ -15,8 +15,8 @@ import io.jccl.DataType;
 import io.jccl.JcclTimeoutException;
 import io.jccl.MismatchException;
 import io.jccl.RankFailedException;
-import io.jccl.testing.Job;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -50,8 +50,9 @@ class GpuProcessesTest {
     return Communicator.fromEnvironment(HostComparison.config(device().ordinal(), settings));
   }
 
-  private static Job start(String layout, String settings, String method) throws IOException {
-    return Job.start(
+  private static ProcessRanks start(String layout, String settings, String method)
+      throws IOException {
+    return ProcessRanks.start(
         layout.length(),
         GpuProcessesTest.class,
         method,
@@ -103,16 +104,16 @@ class GpuProcessesTest {
   @Test
   void threadsOnSeveralGpus() throws Exception {
     assumeTrue(NeedsGpu.isEmulated() || NcclInterop.deviceCount() > 1, "this machine has one GPU");
-    Job.runAlone(Map.of("EMULATOR_DEVICES", "2"), getClass(), "drillThreads");
+    ProcessRanks.runAlone(Map.of("EMULATOR_DEVICES", "2"), getClass(), "drillThreads");
   }
 
   static void drillThreads() {
     List<Config> configs =
         IntStream.of(0, 1, 1).mapToObj(gpu -> HostComparison.config(gpu, "")).toList();
-    Ranks.each(
+    ThreadRanks.each(
         Thread.ofPlatform(),
         Communicator.initAll(configs),
-        Ranks.closing(
+        ThreadRanks.closing(
             comm -> {
               try (HostComparison comparison =
                   new HostComparison(comm, configs.get(comm.rank()).device().orElseThrow())) {
@@ -124,7 +125,7 @@ class GpuProcessesTest {
   @Test
   void anOldDriverIsNamedWithBothVersions(@TempDir Path cache) throws Exception {
     assumeTrue(NeedsGpu.isEmulated(), "only the emulator can be made to fail so");
-    Job.runAlone(
+    ProcessRanks.runAlone(
         Map.of(
             "EMULATOR_DRIVER_VERSION",
             "12040",

@@ -12,7 +12,7 @@ import io.jccl.DataType;
 import io.jccl.JcclException;
 import io.jccl.rdma.FakeVerbs;
 import io.jccl.rdma.FakeVerbs.Scene;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.ThreadRanks;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -51,10 +51,10 @@ class GpuRdmaTest {
   private static String drill(String first, String second) throws IOException {
     Path log = Files.createTempFile(Path.of(System.getenv("SYSFS_PATH")), "log", "");
     FakeVerbs.set("delay_micros", 200);
-    Ranks.each(
+    ThreadRanks.each(
         Thread.ofPlatform(),
         open(first + " NCCL_DEBUG=INFO NCCL_DEBUG_FILE=" + log, second),
-        Ranks.closing(
+        ThreadRanks.closing(
             comm -> {
               try (HostComparison comparison = new HostComparison(comm, CudaDevice.of(0))) {
                 comparison.everything(1, 70_001);
@@ -97,10 +97,10 @@ class GpuRdmaTest {
     for (String way : List.of(PINNED, DIRECT)) {
       List<Communicator> ranks = open(way, way);
       FakeVerbs.clearCounts();
-      Ranks.each(
+      ThreadRanks.each(
           Thread.ofPlatform(),
           ranks,
-          Ranks.closing(comm -> transfer(comm, comm.allocate(DataType.INT8, 1 << 20))));
+          ThreadRanks.closing(comm -> transfer(comm, comm.allocate(DataType.INT8, 1 << 20))));
       assertThat(FakeVerbs.get("granted_requests")).as("chunks of 128 KB").isEqualTo(8);
     }
   }
@@ -108,10 +108,10 @@ class GpuRdmaTest {
   /** After trouble between two calls, both ranks fail with these words, and then go on. */
   private static void survive(Runnable trouble, String words) {
     CyclicBarrier idle = new CyclicBarrier(2, trouble);
-    Ranks.each(
+    ThreadRanks.each(
         Thread.ofPlatform(),
         open(DIRECT, DIRECT),
-        Ranks.closing(
+        ThreadRanks.closing(
             comm -> {
               Buffer data = comm.allocate(DataType.INT32, 10);
               comm.allReduce(data, data, SUM);

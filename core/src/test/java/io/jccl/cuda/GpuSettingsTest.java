@@ -7,7 +7,7 @@ import io.jccl.Communicator;
 import io.jccl.Config;
 import io.jccl.CudaDevice;
 import io.jccl.JcclException;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.ThreadRanks;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
@@ -26,10 +26,10 @@ class GpuSettingsTest {
 
   @Test
   void aSettingThatChangesNoProgramIsNoConflict() {
-    Ranks.each(
+    ThreadRanks.each(
         Thread.ofPlatform(),
         open("NCCL_BUFFSIZE", "65536"),
-        Ranks.closing(comm -> assertThat(comm.allGatherBytes(new byte[1])).hasSize(2)));
+        ThreadRanks.closing(comm -> assertThat(comm.allGatherBytes(new byte[1])).hasSize(2)));
   }
 
   private static List<Communicator> open(String name, String valueOfRankOne) {

@@ -17,8 +17,8 @@ import io.jccl.JcclTimeoutException;
 import io.jccl.MismatchException;
 import io.jccl.RankFailedException;
 import io.jccl.Work;
-import io.jccl.testing.Job;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import io.jccl.trace.Log;
 import io.jccl.wait.Polling;
 import java.time.Duration;
@@ -200,11 +200,11 @@ class GpuStreamFailureTest {
 
   @Test
   void cudaFailsIfNobodyIsTold() throws Exception {
-    Ranks.each(
+    ThreadRanks.each(
         Thread.ofPlatform(),
         List.of("neverAsk", "replayAfterClosing"),
         method ->
-            assertThat(Job.runAlone(Map.of(), GpuStreamFailureTest.class, method))
+            assertThat(ProcessRanks.runAlone(Map.of(), GpuStreamFailureTest.class, method))
                 .contains("CUDA_ERROR_LAUNCH_FAILED"));
   }
 
@@ -253,10 +253,10 @@ class GpuStreamFailureTest {
   @ParameterizedTest
   @CsvSource({"aa,true,1", "aa,false,1", "ab,true,1", "ab,false,100000"})
   void aHostTransferAgainstAGpuOneIsAMismatch(String layout, boolean sendsFromGpu, int count) {
-    Ranks.each(
+    ThreadRanks.each(
         Thread.ofPlatform(),
         open(layout, "JCCL_TIMEOUT=none"),
-        Ranks.closing(
+        ThreadRanks.closing(
             comm -> {
               boolean sends = comm.rank() == 0;
               Buffer data =
@@ -299,10 +299,10 @@ class GpuStreamFailureTest {
   @ParameterizedTest
   @ValueSource(strings = {"aaa", "abc"})
   void whatARankSentBeforeItAbortedStillArrives(String layout) {
-    Ranks.each(
+    ThreadRanks.each(
         Thread.ofPlatform(),
         open(layout, ""),
-        Ranks.closing(
+        ThreadRanks.closing(
             comm -> {
               Buffer data = comm.allocate(DataType.INT32, 100);
               if (comm.rank() == 2) {

@@ -17,8 +17,8 @@ import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ThreadRanks;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
@@ -65,7 +65,7 @@ final class HostComparison implements AutoCloseable {
 
   static Config config(int ordinal, String settings) {
     Config.Builder config = Config.builder().device(CudaDevice.of(ordinal));
-    Machines.config(settings).settings().forEach(config::set);
+    LoopbackMachines.config(settings).settings().forEach(config::set);
     return config.build();
   }
 
@@ -76,7 +76,7 @@ final class HostComparison implements AutoCloseable {
             .chars()
             .mapToObj(host -> config(0, "NCCL_HOSTID=" + (char) host + " " + settings))
             .toList();
-    Ranks.each(
+    ThreadRanks.each(
         Thread.ofPlatform(),
         Communicator.initAll(configs),
         comm -> {

@@ -7,7 +7,7 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import io.jccl.Communicator;
 import io.jccl.os.HostInfo;
 import io.jccl.os.UnixSocket;
-import io.jccl.testing.Job;
+import io.jccl.testing.ProcessRanks;
 import java.io.EOFException;
 import java.nio.ByteBuffer;
 import java.util.List;
@@ -18,7 +18,7 @@ import org.junit.jupiter.api.Test;
 class StatusServerTest {
   @Test
   void oneSocketServesAllCommunicatorsUntilTheLastCloses() throws Exception {
-    Job.runAlone(Map.of(), StatusServerTest.class, "openAskAndClose");
+    ProcessRanks.runAlone(Map.of(), StatusServerTest.class, "openAskAndClose");
   }
 
   static void openAskAndClose() throws Exception {

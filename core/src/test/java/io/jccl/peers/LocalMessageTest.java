@@ -11,7 +11,7 @@ import io.jccl.memory.Region;
 import io.jccl.net.BootstrapHandle;
 import io.jccl.os.MemoryFile;
 import io.jccl.settings.Settings;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.ThreadRanks;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -70,7 +70,7 @@ class LocalMessageTest {
     Settings settings = Settings.of(Map.of());
     BootstrapHandle handle = UniqueIdCodec.invite(settings);
     LocalPeers[] met = new LocalPeers[2];
-    Ranks.threads(
+    ThreadRanks.threads(
         2,
         rank -> {
           InitDeadline deadline = new InitDeadline(Duration.ofSeconds(60), () -> {});

@@ -11,8 +11,8 @@ import io.jccl.memory.HostBuffer;
 import io.jccl.net.BootstrapHandle;
 import io.jccl.peers.Peers;
 import io.jccl.settings.Settings;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ThreadRanks;
 import io.jccl.trace.Log;
 import io.jccl.transport.Link;
 import io.jccl.transport.Links;
@@ -64,7 +64,7 @@ final class ConnectedPair implements AutoCloseable {
   ConnectedPair(String senders, String receivers, String gpuBusId) {
     List<Settings> settings = List.of(settings(senders), settings(receivers));
     BootstrapHandle handle = UniqueIdCodec.invite(settings.getFirst());
-    Ranks.threads(
+    ThreadRanks.threads(
         2,
         rank -> {
           Settings own = settings.get(rank);
@@ -95,7 +95,7 @@ final class ConnectedPair implements AutoCloseable {
   }
 
   static Settings settings(String text) {
-    return Settings.of(Machines.config(text).settings());
+    return Settings.of(LoopbackMachines.config(text).settings());
   }
 
   Passage send(HostBuffer data) {
@@ -120,7 +120,7 @@ final class ConnectedPair implements AutoCloseable {
 
   @Override
   public void close() {
-    Ranks.threads(
+    ThreadRanks.threads(
         2,
         rank -> {
           try (Peers _ = peers[rank];

@@ -6,7 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.os.RawMemory;
 import io.jccl.testing.Gcc;
-import io.jccl.testing.Job;
+import io.jccl.testing.ProcessRanks;
 import java.io.InputStream;
 import java.lang.annotation.Retention;
 import java.lang.annotation.RetentionPolicy;
@@ -49,7 +49,7 @@ public final class FakeVerbs {
     }
     String inherited = System.getenv("LD_LIBRARY_PATH");
     String printed =
-        Job.runAlone(
+        ProcessRanks.runAlone(
             Map.of(
                 "LD_LIBRARY_PATH",
                 inherited == null ? folder.toString() : folder + ":" + inherited,
@@ -79,7 +79,7 @@ public final class FakeVerbs {
         .toList();
   }
 
-  @Job.FullSpeed
+  @ProcessRanks.FullSpeed
   static void playHere() throws Exception {
     for (Method scene : scenes(Class.forName(System.getenv("SCENES")))) {
       reset();

@@ -14,8 +14,8 @@ import io.jccl.RankFailedException;
 import io.jccl.ReduceOp;
 import io.jccl.Work;
 import io.jccl.rdma.FakeVerbs.Scene;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ThreadRanks;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.stream.Stream;
@@ -41,7 +41,7 @@ class LinkFailureTest {
 
   /** All three ranks fail with these words once rank 0 has caused trouble, and then go on. */
   private static void survive(String settings, Runnable trouble, String... words) {
-    Machines.run(
+    LoopbackMachines.run(
         "abc",
         settings,
         comm -> {
@@ -90,7 +90,7 @@ class LinkFailureTest {
 
   /** Two ranks with a link for transfers from 0 to 1. */
   private static List<Communicator> connected() {
-    List<Communicator> ranks = Machines.open("ab", RDMA);
+    List<Communicator> ranks = LoopbackMachines.open("ab", RDMA);
     ranks.get(0).send(Buffer.of(new int[1]), 1);
     ranks.get(1).recv(Buffer.of(new int[1]), 0);
     return ranks;
@@ -98,7 +98,7 @@ class LinkFailureTest {
 
   @Scene
   static void shortSendNeedsNoCallAndOutlivesItsSender() {
-    List<Communicator> ranks = Machines.open("ab", RDMA);
+    List<Communicator> ranks = LoopbackMachines.open("ab", RDMA);
     ranks.get(0).send(Buffer.of(new int[] {42}), 1);
     ranks.get(0).close();
     try (Communicator receiver = ranks.get(1)) {
@@ -130,7 +130,7 @@ class LinkFailureTest {
     assertThatThrownBy(send::await).isInstanceOf(RankFailedException.class);
     Thread.sleep(100);
     assertThat(get("target_bytes")).isEqualTo(written);
-    Ranks.each(Thread.ofPlatform(), ranks, Communicator::close);
+    ThreadRanks.each(Thread.ofPlatform(), ranks, Communicator::close);
   }
 
   @Scene
@@ -143,6 +143,6 @@ class LinkFailureTest {
     ranks.get(0).send(Buffer.of(new int[1]), 1);
     receive.await();
     assertThat(get("events")).isPositive();
-    Ranks.each(Thread.ofPlatform(), ranks, Communicator::close);
+    ThreadRanks.each(Thread.ofPlatform(), ranks, Communicator::close);
   }
 }

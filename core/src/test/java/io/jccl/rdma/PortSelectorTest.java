@@ -14,8 +14,8 @@ import io.jccl.Config;
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
 import io.jccl.rdma.FakeVerbs.Scene;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ThreadRanks;
 import java.io.ByteArrayOutputStream;
 import java.io.PrintStream;
 import java.lang.foreign.MemorySegment;
@@ -119,9 +119,9 @@ class PortSelectorTest {
       List<Communicator> ranks =
           Communicator.initAll(
               List.of(
-                  Machines.config("NCCL_HOSTID=a " + first),
-                  Machines.config("NCCL_HOSTID=b " + second)));
-      Ranks.each(Thread.ofPlatform(), ranks, Ranks.closing(PortSelectorTest::sum));
+                  LoopbackMachines.config("NCCL_HOSTID=a " + first),
+                  LoopbackMachines.config("NCCL_HOSTID=b " + second)));
+      ThreadRanks.each(Thread.ofPlatform(), ranks, ThreadRanks.closing(PortSelectorTest::sum));
     } finally {
       System.setErr(usual);
     }

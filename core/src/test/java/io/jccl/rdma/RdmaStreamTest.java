@@ -14,7 +14,7 @@ import io.jccl.rdma.ConnectedPair.Passage;
 import io.jccl.rdma.FakeVerbs.Scene;
 import io.jccl.rdma.GpuDirect.Range;
 import io.jccl.rdma.GpuDirect.Verdict;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.ThreadRanks;
 import io.jccl.transport.Link;
 import io.jccl.transport.ProxyLinks;
 import io.jccl.transport.ZeroCopyPolicy;
@@ -196,7 +196,7 @@ class RdmaStreamTest {
     for (String way : List.of("NCCL_NET=IB", "NCCL_IB_DISABLE=1")) {
       try (ConnectedPair pair = new ConnectedPair(way, way, GPU)) {
         ZeroCopyPolicy zeroCopy = new ZeroCopyPolicy(ConnectedPair.settings(way), CallKind.SEND);
-        Ranks.threads(
+        ThreadRanks.threads(
             4,
             thread -> {
               int rank = thread % 2;

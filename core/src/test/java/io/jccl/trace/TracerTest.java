@@ -11,8 +11,8 @@ import io.jccl.Communicator;
 import io.jccl.JcclException;
 import io.jccl.ReduceOp;
 import io.jccl.Work;
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ProcessRanks;
 import java.lang.management.ManagementFactory;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -39,7 +39,8 @@ class TracerTest {
             .start();
     assertThat(gcc.waitFor()).isZero();
     String printed =
-        Job.runAlone(Map.of("NVTX_INJECTION64_PATH", tool), TracerTest.class, "callUnderNvtx");
+        ProcessRanks.runAlone(
+            Map.of("NVTX_INJECTION64_PATH", tool), TracerTest.class, "callUnderNvtx");
     assertThat(printed.lines().filter(line -> line.matches("(start|end) .*")))
         .containsExactly(
             "start jccl 101 allReduce 40",
@@ -53,7 +54,7 @@ class TracerTest {
   /** The first communicator has not asked for ranges. */
   static void callUnderNvtx() {
     for (String setting : List.of("JCCL_NVTX=0", "JCCL_NVTX=1")) {
-      try (Communicator comm = Machines.open("a", setting).getFirst()) {
+      try (Communicator comm = LoopbackMachines.open("a", setting).getFirst()) {
         callThreeWays(comm);
       }
     }
@@ -72,14 +73,14 @@ class TracerTest {
   void aToolOrFolderThatDoesNotWorkCostsOnlyAWarning() throws Exception {
     Map<String, String> environment =
         Map.of("NVTX_INJECTION64_PATH", "libm.so.6", "JCCL_TRACE_DIR", "/dev/null/traces");
-    assertThat(Job.runAlone(environment, TracerTest.class, "callUnderNvtx"))
+    assertThat(ProcessRanks.runAlone(environment, TracerTest.class, "callUnderNvtx"))
         .contains("JCCL_NVTX has no effect: libm.so.6 has no InitializeInjectionNvtx2")
         .contains("/dev/null/traces");
   }
 
   @Test
   void aRecordingThatBeginsLaterHasTheCalls() throws Exception {
-    Job.runAlone(Map.of("RECORDING", folder + "/calls.jfr"), TracerTest.class, "record");
+    ProcessRanks.runAlone(Map.of("RECORDING", folder + "/calls.jfr"), TracerTest.class, "record");
     assertThat(RecordingFile.readAllEvents(folder.resolve("calls.jfr")))
         .filteredOn(event -> event.getEventType().getName().equals("io.jccl.Call"))
         .map(
@@ -110,12 +111,12 @@ class TracerTest {
   @Test
   void jfrIsNeitherLoadedNorNeeded() throws Exception {
     Map<String, String> logged = Map.of("JDK_JAVA_OPTIONS", "-Xlog:class+load");
-    assertThat(Job.runAlone(logged, Unrecorded.class, "call"))
+    assertThat(ProcessRanks.runAlone(logged, Unrecorded.class, "call"))
         .contains("io.jccl.trace.Tracer ")
         .doesNotContain("jdk.jfr.internal", "CallEvent");
     Map<String, String> limited =
         Map.of("JDK_JAVA_OPTIONS", "--limit-modules java.base", "JCCL_TRACE_DIR", "" + folder);
-    Job.runAlone(limited, Unrecorded.class, "call");
+    ProcessRanks.runAlone(limited, Unrecorded.class, "call");
   }
 
   /** Unlike the class around it, this one loads without JFR. */
@@ -130,7 +131,7 @@ class TracerTest {
   void tracingToAFileAllocatesNothingAndTheFileDoesNotGrow() throws Exception {
     ThreadMXBean threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
     long allocated = 1;
-    try (Communicator comm = Machines.open("a", "JCCL_TRACE_DIR=" + folder).getFirst()) {
+    try (Communicator comm = LoopbackMachines.open("a", "JCCL_TRACE_DIR=" + folder).getFirst()) {
       for (int attempt = 0; attempt < 20 && allocated > 0; attempt++) {
         long before = threads.getCurrentThreadAllocatedBytes();
         for (int i = 0; i <= TraceFormat.LINES; i++) {

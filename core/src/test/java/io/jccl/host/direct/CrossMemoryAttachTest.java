@@ -12,11 +12,11 @@ import io.jccl.Work;
 import io.jccl.call.CallKind;
 import io.jccl.call.ReduceOpKind;
 import io.jccl.os.HostInfo;
+import io.jccl.testing.CollectiveCase;
 import io.jccl.testing.Commands;
 import io.jccl.testing.Gcc;
-import io.jccl.testing.Job;
-import io.jccl.testing.Memory;
-import io.jccl.testing.Trial;
+import io.jccl.testing.MemoryKind;
+import io.jccl.testing.ProcessRanks;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Files;
@@ -95,37 +95,39 @@ class CrossMemoryAttachTest {
 
   @Test
   void anArenaClosedWhileLentFailsBothRanks() throws Exception {
-    Job.run(2, CrossMemoryAttachTest.class, "closeWhileLent");
+    ProcessRanks.run(2, CrossMemoryAttachTest.class, "closeWhileLent");
   }
 
   static void nativeMemory(Communicator comm) {
-    everyLoan(comm, Memory.CONFINED);
-    everyLoan(comm, comm.rank() == 0 ? Memory.UNALIGNED : Memory.ALLOCATED);
+    everyLoan(comm, MemoryKind.CONFINED);
+    everyLoan(comm, comm.rank() == 0 ? MemoryKind.UNALIGNED : MemoryKind.ALLOCATED);
     int twoRounds = (2 << 20) + 1;
-    new Trial(
+    new CollectiveCase(
             CallKind.ALL_TO_ALL,
             DataType.INT64,
             ReduceOpKind.SUM,
             twoRounds,
             0,
             false,
-            Memory.CONFINED,
+            MemoryKind.CONFINED,
             1)
         .check(comm);
   }
 
   static void arraysOnRankOne(Communicator comm) {
-    Memory memory = comm.rank() == 0 ? Memory.CONFINED : Memory.ARRAY;
-    new Trial(CallKind.ALL_TO_ALL, DataType.INT8, ReduceOpKind.SUM, 700_001, 0, false, memory, 1)
+    MemoryKind memory = comm.rank() == 0 ? MemoryKind.CONFINED : MemoryKind.ARRAY;
+    new CollectiveCase(
+            CallKind.ALL_TO_ALL, DataType.INT8, ReduceOpKind.SUM, 700_001, 0, false, memory, 1)
         .check(comm);
     everyLoan(comm, memory);
   }
 
-  private static void everyLoan(Communicator comm, Memory memory) {
+  private static void everyLoan(Communicator comm, MemoryKind memory) {
     for (CallKind kind : List.of(CallKind.ALL_GATHER, CallKind.ALL_TO_ALL)) {
       for (int bytes : new int[] {700_001, 128 << 10, (128 << 10) - 1}) {
         for (boolean inPlace : List.of(true, false)) {
-          new Trial(kind, DataType.INT8, ReduceOpKind.SUM, bytes, 0, inPlace, memory, bytes)
+          new CollectiveCase(
+                  kind, DataType.INT8, ReduceOpKind.SUM, bytes, 0, inPlace, memory, bytes)
               .check(comm);
         }
       }
@@ -170,8 +172,8 @@ class CrossMemoryAttachTest {
   /** Runs two ranks, each under its own words for {@code env}. Returns how often each gave up. */
   private static List<Long> refusals(String method, List<String> zero, List<String> one)
       throws Exception {
-    try (Job job =
-        Job.start(
+    try (ProcessRanks job =
+        ProcessRanks.start(
             2,
             CrossMemoryAttachTest.class,
             method,

@@ -9,7 +9,7 @@ import io.jccl.memory.HostBuffer;
 import io.jccl.reduce.Reducer;
 import io.jccl.schedule.BlockRange;
 import io.jccl.schedule.Move;
-import io.jccl.testing.Trickle;
+import io.jccl.testing.PartialWriteLink;
 import io.jccl.transport.Link;
 import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
@@ -45,7 +45,7 @@ class ActiveMoveTest {
   @ParameterizedTest
   @ValueSource(ints = {0, 1, 16, 17, 63})
   void sumsAreRightWhereverTheSendersDataStarts(int offset) {
-    Trickle link = new Trickle(1 << 18, offset);
+    PartialWriteLink link = new PartialWriteLink(1 << 18, offset);
     for (int count : new int[] {LONG_COUNT, 0, 3, LONG_COUNT}) {
       long[] theirs = new SplittableRandom(count).longs(count).toArray();
       long[] sums = new SplittableRandom(offset).longs(count).toArray();
@@ -80,7 +80,7 @@ class ActiveMoveTest {
     for (int length = 0; length < 200; length++) {
       byte[] noise = new byte[length];
       random.nextBytes(noise);
-      Trickle link = new Trickle(length, length);
+      PartialWriteLink link = new PartialWriteLink(length, length);
       while (link.written() < length) {
         link.write(bytes(noise), link.written(), length - (int) link.written());
       }

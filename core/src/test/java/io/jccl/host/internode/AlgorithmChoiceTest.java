@@ -6,8 +6,8 @@ import io.jccl.Buffer;
 import io.jccl.Communicator;
 import io.jccl.ReduceOp;
 import io.jccl.schedule.TreeNode;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ThreadRanks;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -75,10 +75,10 @@ class AlgorithmChoiceTest {
     comm.allReduce(data, data, ReduceOp.SUM);
   }
 
-  private List<String> log(String layout, String settings, Ranks.Body<Communicator> body)
+  private List<String> log(String layout, String settings, ThreadRanks.Body<Communicator> body)
       throws IOException {
     Path file = folder.resolve("log");
-    Machines.run(layout, settings + " NCCL_DEBUG_FILE=" + file, body);
+    LoopbackMachines.run(layout, settings + " NCCL_DEBUG_FILE=" + file, body);
     return Files.readAllLines(file);
   }
 }

@@ -24,7 +24,7 @@ import java.util.stream.Stream;
  * Runs ranks as real processes. Each calls a static method of a test class, which takes either its
  * communicator or nothing.
  */
-public final class Job implements AutoCloseable {
+public final class ProcessRanks implements AutoCloseable {
   /**
    * Marks a rank's method that needs C2 and the vector module, or counts warnings, since the lack
    * of that module is one. Others do without: compiling would take most of a short process's time.
@@ -37,7 +37,7 @@ public final class Job implements AutoCloseable {
 
   /** Runs all ranks to their end, which must be a good one. Returns what each printed. */
   public static List<String> run(int size, Class<?> test, String method) throws Exception {
-    try (Job job = start(size, test, method)) {
+    try (ProcessRanks job = start(size, test, method)) {
       List<String> printed = new ArrayList<>();
       for (int rank = 0; rank < size; rank++) {
         printed.add(job.succeeds(rank));
@@ -49,20 +49,20 @@ public final class Job implements AutoCloseable {
   /** Runs one process with these environment variables. Returns what it printed. */
   public static String runAlone(Map<String, String> environment, Class<?> test, String method)
       throws Exception {
-    try (Job job = new Job()) {
+    try (ProcessRanks job = new ProcessRanks()) {
       job.add(List.of(), environment, test, method);
       return job.succeeds(0);
     }
   }
 
-  public static Job start(int size, Class<?> test, String method) throws IOException {
+  public static ProcessRanks start(int size, Class<?> test, String method) throws IOException {
     return start(size, test, method, _ -> List.of());
   }
 
   /** Puts some words before each rank's command, such as {@code env NAME=value}. */
-  public static Job start(int size, Class<?> test, String method, IntFunction<List<String>> prefix)
-      throws IOException {
-    Job job = new Job();
+  public static ProcessRanks start(
+      int size, Class<?> test, String method, IntFunction<List<String>> prefix) throws IOException {
+    ProcessRanks job = new ProcessRanks();
     Map<String, String> environment = new HashMap<>();
     environment.put("JCCL_SIZE", "" + size);
     environment.put("JCCL_SECRET", JobSecret.fresh());
@@ -85,7 +85,7 @@ public final class Job implements AutoCloseable {
                 "-Xmx512m",
                 "-cp",
                 System.getProperty("java.class.path"),
-                Job.class.getName(),
+                ProcessRanks.class.getName(),
                 test.getName(),
                 method)
             .redirectErrorStream(true)

@@ -3,11 +3,11 @@ package io.jccl;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.sun.management.ThreadMXBean;
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Memory;
-import io.jccl.testing.Ranks;
-import io.jccl.testing.Usage;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.MemoryKind;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ResourceUsage;
+import io.jccl.testing.ThreadRanks;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.management.ManagementFactory;
@@ -21,19 +21,19 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
 /** What the library takes from its host: heap, processor time, memory, descriptors and threads. */
-class GoodGuestTest {
+class ResourceUsageTest {
   private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
 
   @Test
   void warmBlockingCallsAllocateNothing() throws Exception {
-    Ranks.run(2, GoodGuestTest::allocateNothing);
-    Machines.run("ab", GoodGuestTest::allocateNothing);
-    Job.run(2, GoodGuestTest.class, "allocateNothing");
+    ThreadRanks.run(2, ResourceUsageTest::allocateNothing);
+    LoopbackMachines.run("ab", ResourceUsageTest::allocateNothing);
+    ProcessRanks.run(2, ResourceUsageTest.class, "allocateNothing");
   }
 
-  @Job.FullSpeed
+  @ProcessRanks.FullSpeed
   static void allocateNothing(Communicator comm) {
-    for (Memory memory : List.of(Memory.ARRAY, Memory.CONFINED, Memory.ALLOCATED)) {
+    for (MemoryKind memory : List.of(MemoryKind.ARRAY, MemoryKind.CONFINED, MemoryKind.ALLOCATED)) {
       for (int count : new int[] {2, 70_000}) {
         try (Arena arena = Arena.ofConfined()) {
           Runnable calls =
@@ -59,10 +59,10 @@ class GoodGuestTest {
 
   @Test
   void onlyTheFirstCallOnANewBufferAllocates() throws Exception {
-    Job.run(2, GoodGuestTest.class, "useNewBuffersTwice");
+    ProcessRanks.run(2, ResourceUsageTest.class, "useNewBuffersTwice");
   }
 
-  @Job.FullSpeed
+  @ProcessRanks.FullSpeed
   static void useNewBuffersTwice(Communicator comm) {
     long[] bytes = {1};
     for (int attempt = 0; attempt < 200 && bytes[0] > 0; attempt++) {
@@ -103,7 +103,7 @@ class GoodGuestTest {
 
   @Test
   void rankThatWaitsForALateOneSleeps() throws Exception {
-    Job.run(2, GoodGuestTest.class, "waitForLateRank");
+    ProcessRanks.run(2, ResourceUsageTest.class, "waitForLateRank");
   }
 
   /** Spinning would use the whole wait. This counts processor time, which load does not inflate. */
@@ -118,7 +118,7 @@ class GoodGuestTest {
 
   @Test
   void closingLeavesNothingBehind() throws Exception {
-    Job.run(3, GoodGuestTest.class, "openAndClose");
+    ProcessRanks.run(3, ResourceUsageTest.class, "openAndClose");
   }
 
   static void openAndClose() throws Exception {
@@ -156,27 +156,27 @@ class GoodGuestTest {
   void closedCommunicatorsGiveTheirMemoryBack() throws Exception {
     // A heap that is all resident from the start, so that only native memory can grow.
     String heap = "-Xms48m -Xmn16m -XX:+AlwaysPreTouch";
-    Job.runAlone(Map.of("JAVA_TOOL_OPTIONS", heap), GoodGuestTest.class, "manyLives");
+    ProcessRanks.runAlone(Map.of("JAVA_TOOL_OPTIONS", heap), ResourceUsageTest.class, "manyLives");
   }
 
   static void manyLives() throws Exception {
     for (int i = 0; i < 4; i++) {
       live(i, 1000);
     }
-    long memory = Usage.resident("Rss");
-    long descriptors = Usage.descriptors();
+    long memory = ResourceUsage.resident("Rss");
+    long descriptors = ResourceUsage.descriptors();
     for (int i = 0; i < 8; i++) {
       live(i, 4_000_000);
     }
-    assertThat(Usage.resident("Rss") - memory).isLessThan(30 << 20);
-    assertThat(Usage.descriptors() - descriptors).isLessThan(3);
+    assertThat(ResourceUsage.resident("Rss") - memory).isLessThan(30 << 20);
+    assertThat(ResourceUsage.descriptors() - descriptors).isLessThan(3);
   }
 
   /** In turn by memory and by TCP, and with and without a failure. */
   private static void live(int turn, int count) {
-    Ranks.run(
+    ThreadRanks.run(
         4,
-        Machines.config("NCCL_SHM_DISABLE=" + turn % 2),
+        LoopbackMachines.config("NCCL_SHM_DISABLE=" + turn % 2),
         comm -> {
           Buffer data = comm.allocate(DataType.FLOAT32, count);
           try {
@@ -192,7 +192,7 @@ class GoodGuestTest {
 
   @Test
   void freedBuffersAreUnmappedByPeersToo() throws Exception {
-    Job.run(2, GoodGuestTest.class, "allocateAndFree");
+    ProcessRanks.run(2, ResourceUsageTest.class, "allocateAndFree");
   }
 
   static void allocateAndFree(Communicator comm) throws Exception {
@@ -219,7 +219,7 @@ class GoodGuestTest {
 
   private static List<String> descriptors() throws IOException {
     try (Stream<Path> links = Files.list(Path.of("/proc/self/fd"))) {
-      return links.map(GoodGuestTest::target).toList();
+      return links.map(ResourceUsageTest::target).toList();
     }
   }
 

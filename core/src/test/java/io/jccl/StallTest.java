@@ -5,9 +5,9 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
 import static org.assertj.core.api.Assertions.catchThrowableOfType;
 
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
@@ -16,7 +16,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Ranks that are late, stopped, or waiting for each other. */
-class LatenessTest {
+class StallTest {
   private static Buffer ints(int count) {
     return Buffer.of(new int[count]);
   }
@@ -26,8 +26,8 @@ class LatenessTest {
   }
 
   /** Runs the same program on one machine and on several, at once since it mostly waits. */
-  private static void onEach(List<String> layouts, Ranks.Body<String> body) {
-    Ranks.each(Thread.ofPlatform(), layouts, body);
+  private static void onEach(List<String> layouts, ThreadRanks.Body<String> body) {
+    ThreadRanks.each(Thread.ofPlatform(), layouts, body);
   }
 
   @Test
@@ -36,7 +36,7 @@ class LatenessTest {
         List.of("aaaaaa", "abcdef", "aabbcc"),
         layout -> {
           CountDownLatch over = new CountDownLatch(4);
-          Machines.run(
+          LoopbackMachines.run(
               layout,
               "JCCL_TIMEOUT=3 NCCL_ALGO=Ring",
               comm -> {
@@ -72,7 +72,7 @@ class LatenessTest {
   @Test
   void workInTheBackgroundDoesNotExcuseARank() {
     CountDownLatch over = new CountDownLatch(2);
-    Machines.run(
+    LoopbackMachines.run(
         "aaa",
         "JCCL_TIMEOUT=2",
         comm -> {
@@ -94,7 +94,7 @@ class LatenessTest {
   @Test
   void lateRanksBackgroundReceiveDoesNotMakeItsSenderLate() {
     CountDownLatch over = new CountDownLatch(1);
-    Machines.run(
+    LoopbackMachines.run(
         "aaa",
         "",
         comm -> {
@@ -122,10 +122,10 @@ class LatenessTest {
     onEach(
         List.of("aaa", "abc"),
         layout -> {
-          try (Job job =
-              Job.start(
+          try (ProcessRanks job =
+              ProcessRanks.start(
                   3,
-                  LatenessTest.class,
+                  StallTest.class,
                   "outliveAStop",
                   rank -> List.of("env", "NCCL_HOSTID=" + layout.charAt(rank)))) {
             job.awaitOutput(1, "ready");
@@ -146,8 +146,8 @@ class LatenessTest {
   }
 
   static void outliveAStop(Communicator world) throws Exception {
-    UniqueId id = Ranks.sharedId(world, 0);
-    Config hasty = Machines.config("JCCL_TIMEOUT=3");
+    UniqueId id = ThreadRanks.sharedId(world, 0);
+    Config hasty = LoopbackMachines.config("JCCL_TIMEOUT=3");
     try (Communicator comm = Communicator.initRank(3, id, world.rank(), hasty)) {
       sum(comm, 1);
       if (comm.rank() == 1) {
@@ -168,7 +168,7 @@ class LatenessTest {
     onEach(
         List.of("aaaa", "abcd", "abba"),
         layout ->
-            Machines.run(
+            LoopbackMachines.run(
                 layout,
                 comm -> {
                   int next = (comm.rank() + 1) % 3;
@@ -196,7 +196,7 @@ class LatenessTest {
     onEach(
         List.of("aaaa", "abcd"),
         layout ->
-            Machines.run(
+            LoopbackMachines.run(
                 layout,
                 comm -> {
                   // Rank 0 is slow at the head of a chain, and all listen for the last rank.

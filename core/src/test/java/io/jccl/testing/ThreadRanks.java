@@ -13,7 +13,7 @@ import java.util.concurrent.FutureTask;
 import java.util.stream.IntStream;
 
 /** Runs ranks as threads of the test's own process. */
-public final class Ranks {
+public final class ThreadRanks {
   /** Long enough for a busy machine, and short enough to fail a test that would hang. */
   public static final Config CONFIG = Config.builder().timeout(Duration.ofSeconds(60)).build();
 
@@ -22,7 +22,7 @@ public final class Ranks {
     void run(T argument) throws Exception;
   }
 
-  private Ranks() {}
+  private ThreadRanks() {}
 
   /** Gives each rank of a new communicator a thread, and closes it when its body ends. */
   public static void run(int size, Body<Communicator> body) {

@@ -7,7 +7,7 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** A cluster of network namespaces, from {@code bench/hosts}. Skips the test without root. */
-public final class Hosts implements AutoCloseable {
+public final class NamespaceHosts implements AutoCloseable {
   private static final String SCRIPT = System.getProperty("jccl.root") + "/bench/hosts";
   private static final int UNAVAILABLE = 77;
 
@@ -15,7 +15,7 @@ public final class Hosts implements AutoCloseable {
   private final String id;
 
   /** Takes the script's options, and the number of hosts. */
-  public Hosts(String arguments) throws Exception {
+  public NamespaceHosts(String arguments) throws Exception {
     cluster =
         new ProcessBuilder("sh", "-c", "exec \"$0\" up " + arguments, SCRIPT)
             .redirectErrorStream(true)

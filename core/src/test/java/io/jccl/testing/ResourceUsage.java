@@ -6,8 +6,8 @@ import java.nio.file.Path;
 import java.util.stream.Stream;
 
 /** What this process holds, as Linux counts it. */
-public final class Usage {
-  private Usage() {}
+public final class ResourceUsage {
+  private ResourceUsage() {}
 
   public static long descriptors() throws IOException {
     try (Stream<Path> all = Files.list(Path.of("/proc/self/fd"))) {

@@ -4,9 +4,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.jccl.os.HostInfo;
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -22,7 +22,7 @@ import org.junit.jupiter.api.TestFactory;
  * A process is killed while its peers make or close a communicator. To spare JVMs, one victim has a
  * rank in every scene, and the survivors are threads of the test.
  */
-class DeathTest {
+class DeathDuringInitAndCloseTest {
   private static final int VICTIM = 1;
   private static final List<Integer> SURVIVORS = List.of(0, 2);
 
@@ -38,12 +38,12 @@ class DeathTest {
 
   private record Scene(Moment moment, String settings) {
     UniqueId share(Communicator processes) {
-      return Ranks.sharedId(processes, moment == Moment.INIT_OF_ITS_OWN_ID ? VICTIM : 0);
+      return ThreadRanks.sharedId(processes, moment == Moment.INIT_OF_ITS_OWN_ID ? VICTIM : 0);
     }
 
     /** Plays one rank's part, which only the victim's death ends. */
     void play(UniqueId id, int rank, Runnable ready) {
-      Config config = Machines.config(settings);
+      Config config = LoopbackMachines.config(settings);
       if (moment == Moment.INIT || moment == Moment.INIT_OF_ITS_OWN_ID) {
         ready.run();
         Communicator.initRank(4, id, rank, config).close(); // rank 3 never comes
@@ -75,8 +75,10 @@ class DeathTest {
   @TestFactory
   Stream<DynamicTest> everySurvivorNamesTheRankItsHostAndItsPid() throws Exception {
     UniqueId id = UniqueId.create();
-    try (Job job = Job.start(1, DeathTest.class, "victim", _ -> List.of("env", "ID=" + id));
-        Communicator processes = Communicator.initRank(2, id, 0, Ranks.CONFIG)) {
+    try (ProcessRanks job =
+            ProcessRanks.start(
+                1, DeathDuringInitAndCloseTest.class, "victim", _ -> List.of("env", "ID=" + id));
+        Communicator processes = Communicator.initRank(2, id, 0, ThreadRanks.CONFIG)) {
       List<Outcome> outcomes = start(processes, SURVIVORS);
       Thread.sleep(TO_MEET);
       String culprit = "(pid " + job.process(0).destroyForcibly().pid() + " on " + HostInfo.name();

@@ -8,15 +8,15 @@ import java.util.List;
  * Runs ranks as threads that act as several machines, joined by TCP on loopback. A layout has a
  * letter for each rank, which names its machine: {@code "abab"}.
  */
-public final class Machines {
-  private Machines() {}
+public final class LoopbackMachines {
+  private LoopbackMachines() {}
 
-  public static void run(String layout, Ranks.Body<Communicator> body) {
+  public static void run(String layout, ThreadRanks.Body<Communicator> body) {
     run(layout, "", body);
   }
 
-  public static void run(String layout, String settings, Ranks.Body<Communicator> body) {
-    Ranks.each(Thread.ofPlatform(), open(layout, settings), Ranks.closing(body));
+  public static void run(String layout, String settings, ThreadRanks.Body<Communicator> body) {
+    ThreadRanks.each(Thread.ofPlatform(), open(layout, settings), ThreadRanks.closing(body));
   }
 
   public static List<Communicator> open(String layout, String settings) {

@@ -7,7 +7,7 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
 /** The kinds of host memory that a buffer can view. */
-public enum Memory {
+public enum MemoryKind {
   ARRAY,
   BYTE_ARRAY,
   CONFINED,

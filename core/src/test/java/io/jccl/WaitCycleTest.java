@@ -3,9 +3,9 @@ package io.jccl;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import io.jccl.trace.Log;
 import java.util.ArrayList;
 import java.util.List;
@@ -16,7 +16,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Ranks that wait for each other in a way that another thread might yet end. */
-class CircleTest {
+class WaitCycleTest {
   private static final String CIRCLE = "ranks wait for each other in a circle";
 
   @ParameterizedTest
@@ -34,13 +34,13 @@ class CircleTest {
     Log.overhear(
         listener,
         () -> {
-          Machines.run(
+          LoopbackMachines.run(
               layout,
               comm -> {
                 int rank = comm.rank();
                 Buffer own = Buffer.of(received).slice(rank, 1);
                 Work work = comm.submit(calls -> calls.recv(own, (rank + 1) % 3));
-                Ranks.threads(
+                ThreadRanks.threads(
                     2,
                     thread -> {
                       if (thread == 0) {
@@ -59,10 +59,10 @@ class CircleTest {
   @ParameterizedTest
   @ValueSource(strings = {"aaa", "abc"})
   void threeProcessesInThreeCommunicatorsAreShown(String layout) throws Exception {
-    try (Job job =
-        Job.start(
+    try (ProcessRanks job =
+        ProcessRanks.start(
             3,
-            CircleTest.class,
+            WaitCycleTest.class,
             "waitInPairs",
             rank -> List.of("env", "NCCL_HOSTID=" + layout.charAt(rank)))) {
       for (int rank = 0; rank < 3; rank++) {

@@ -26,14 +26,14 @@ import java.util.stream.IntStream;
  * @param count the elements of the shorter buffer, or of one part of an all-to-all
  * @param memory this rank's kind of memory
  */
-public record Trial(
+public record CollectiveCase(
     CallKind kind,
     DataType type,
     ReduceOpKind op,
     int count,
     int root,
     boolean inPlace,
-    Memory memory,
+    MemoryKind memory,
     long seed) {
 
   public static final List<CallKind> KINDS =
@@ -117,7 +117,8 @@ public record Trial(
     List<byte[]> mine =
         inputs.stream().map(in -> Arrays.copyOfRange(in, from, from + length)).toList();
     if (kind.reduces()) {
-      double[] scalars = IntStream.range(0, inputs.size()).mapToDouble(Trial::scalar).toArray();
+      double[] scalars =
+          IntStream.range(0, inputs.size()).mapToDouble(CollectiveCase::scalar).toArray();
       return ReferenceReducer.reduce(type, op, mine, scalars);
     }
     if (!receivesParts()) {

@@ -4,10 +4,10 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Memory;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.MemoryKind;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import java.lang.foreign.Arena;
 import java.util.Collections;
 import java.util.List;
@@ -16,22 +16,22 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-class TransfersTest {
+class SendRecvTest {
   @ParameterizedTest
   @ValueSource(ints = {1, 2, 5})
   void amongThreads(int size) {
-    Ranks.run(size, TransfersTest::everything);
+    ThreadRanks.run(size, SendRecvTest::everything);
   }
 
   @Test
   void amongProcesses() throws Exception {
-    Job.run(3, TransfersTest.class, "everything");
+    ProcessRanks.run(3, SendRecvTest.class, "everything");
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"ab", "abab"})
   void amongMachines(String layout) {
-    Machines.run(layout, TransfersTest::everything);
+    LoopbackMachines.run(layout, SendRecvTest::everything);
   }
 
   static void everything(Communicator comm) {
@@ -44,7 +44,7 @@ class TransfersTest {
     int next = (comm.rank() + 1) % comm.size();
     int previous = (comm.rank() + comm.size() - 1) % comm.size();
     for (int bytes : new int[] {0, 1, 16_384, 65_456, 65_457, 1_300_001}) {
-      for (Memory memory : Memory.values()) {
+      for (MemoryKind memory : MemoryKind.values()) {
         try (Arena arena = Arena.ofConfined();
             Buffer out = memory.make(comm, arena, DataType.INT8, bytes);
             Buffer in = memory.make(comm, arena, DataType.INT8, bytes)) {
@@ -89,8 +89,8 @@ class TransfersTest {
   @ParameterizedTest
   @ValueSource(strings = {"NCCL_SHM_DISABLE=0", "NCCL_SHM_DISABLE=1"})
   void whatWasSentArrivesAfterTheSenderHasClosed(String setting) throws Exception {
-    try (Job job =
-        Job.start(2, TransfersTest.class, "sendAndLeave", _ -> List.of("env", setting))) {
+    try (ProcessRanks job =
+        ProcessRanks.start(2, SendRecvTest.class, "sendAndLeave", _ -> List.of("env", setting))) {
       job.succeeds(0);
       job.process(1).getOutputStream().close();
       job.succeeds(1);

@@ -6,8 +6,8 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ThreadRanks;
 import java.lang.foreign.Arena;
 import java.time.Duration;
 import java.util.List;
@@ -21,7 +21,7 @@ import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** A rank that catches a refused call and moves on never pairs its later calls with wrong ones. */
-class RefusalTest {
+class RefusedCallTest {
   private static final List<String> LAYOUTS = List.of("aa", "ab");
 
   /** A way in which a call is refused. */
@@ -74,7 +74,7 @@ class RefusalTest {
   @MethodSource("refusals")
   void collectiveThatOneRankSkipsFailsBoth(Refusal refusal) {
     for (String layout : LAYOUTS) {
-      Machines.run(
+      LoopbackMachines.run(
           layout,
           comm -> {
             sum(comm, 1);
@@ -91,7 +91,7 @@ class RefusalTest {
   @MethodSource("refusals")
   void whatAllRefuseAlikeLeavesThemInStep(Refusal refusal) {
     for (String layout : LAYOUTS) {
-      Machines.run(
+      LoopbackMachines.run(
           layout,
           comm -> {
             for (int step = 0; step < 20; step++) {
@@ -107,7 +107,7 @@ class RefusalTest {
   @ParameterizedTest
   @ValueSource(ints = {16, 256})
   void noNumberOfRefusalsComesRoundToNone(int refusals) {
-    Ranks.run(
+    ThreadRanks.run(
         2,
         comm -> {
           for (int i = 0; i < refusals * comm.rank(); i++) {
@@ -125,7 +125,7 @@ class RefusalTest {
         List.of("0", "1", "2", "00", "01", "02", "11", "12", "22", "000", "012", "111", "222");
     for (String first : histories) {
       for (String second : histories.subList(0, histories.indexOf(first))) {
-        Ranks.run(
+        ThreadRanks.run(
             2,
             comm -> {
               for (char sort : (comm.rank() == 0 ? first : second).toCharArray()) {
@@ -140,7 +140,7 @@ class RefusalTest {
 
   @Test
   void aRefusalThatIsCaughtInsideAGroupKeepsItsPlace() {
-    Ranks.run(
+    ThreadRanks.run(
         2,
         comm ->
             assertOutOfStep(
@@ -157,7 +157,7 @@ class RefusalTest {
   @ParameterizedTest
   @CsvSource({"aa,0,1", "ab,0,1", "aa,1,0", "ab,1,0", "aa,0,9", "ab,1,9"})
   void transferThatOneEndSkipsNeverDeliversAnother(String layout, int refuser, int peer) {
-    Machines.run(
+    LoopbackMachines.run(
         layout,
         comm ->
             assertOutOfStep(
@@ -184,7 +184,7 @@ class RefusalTest {
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   void sendsThatAllRefuseDoNotShiftTheirReceives(boolean peerIsNoRank) {
-    Ranks.run(
+    ThreadRanks.run(
         2,
         comm -> {
           int peer = peerIsNoRank ? 9 : 1 - comm.rank();
@@ -197,7 +197,7 @@ class RefusalTest {
   @ValueSource(strings = {"aa", "ab"})
   void aPeerThatWaitsForASendWithNoPeerIsTold(String layout) {
     CountDownLatch told = new CountDownLatch(1);
-    Machines.run(
+    LoopbackMachines.run(
         layout,
         comm -> {
           if (comm.rank() == 0) {
@@ -213,7 +213,7 @@ class RefusalTest {
 
   @Test
   void aTransferThatBothEndsRefuseLeavesAJobOfTwoInStep() {
-    Ranks.run(
+    ThreadRanks.run(
         2,
         comm -> {
           assertThatIllegalArgumentException()
@@ -228,7 +228,7 @@ class RefusalTest {
   void aReceiveThatTheExceptionSkipsIsNeverDeliveredLater(Refusal refusal) {
     for (String layout : List.of("aaa", "abc")) {
       CountDownLatch ended = new CountDownLatch(1);
-      Machines.run(
+      LoopbackMachines.run(
           layout,
           comm -> {
             if (comm.rank() == 0) {
@@ -251,7 +251,7 @@ class RefusalTest {
 
   @Test
   void aCollectiveThatTheExceptionOfATransferSkipsIsMissed() {
-    Machines.run(
+    LoopbackMachines.run(
         "aab",
         comm -> {
           if (comm.rank() < 2) {

@@ -4,7 +4,7 @@ import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.jccl.testing.Job;
+import io.jccl.testing.ProcessRanks;
 import java.io.IOException;
 import java.io.InputStream;
 import java.net.ConnectException;
@@ -20,14 +20,15 @@ import org.junit.jupiter.params.provider.ValueSource;
 /**
  * All ranks but the last die as soon as they have a communicator over TCP, and that one goes on.
  */
-class EarlyDeathTest {
+class DeathAfterInitTest {
   private static final InetAddress LOOPBACK = InetAddress.getLoopbackAddress();
   private static final String OVER_TCP = "NCCL_SHM_DISABLE=1";
 
   @ParameterizedTest
   @ValueSource(strings = {"dieAfterInit", "dieAfterSplit"})
   void deathsAreProvedFromTheFirstMoment(String method) throws Exception {
-    try (Job job = Job.start(4, EarlyDeathTest.class, method, _ -> List.of("env", OVER_TCP))) {
+    try (ProcessRanks job =
+        ProcessRanks.start(4, DeathAfterInitTest.class, method, _ -> List.of("env", OVER_TCP))) {
       assertThat(job.succeeds(3)).contains("went on as rank 3, 1 in all");
     }
   }
@@ -36,10 +37,10 @@ class EarlyDeathTest {
   void initEndsWellIfTheNewsOfADeathOvertakesTheRootsLastAnswer() throws Exception {
     int rootPort = ClusterInitTest.freePorts(1);
     try (ServerSocket relay = new ServerSocket(0, 1, LOOPBACK);
-        Job job =
-            Job.start(
+        ProcessRanks job =
+            ProcessRanks.start(
                 2,
-                EarlyDeathTest.class,
+                DeathAfterInitTest.class,
                 "dieAfterInit",
                 rank ->
                     List.of(

@@ -5,9 +5,9 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
 import static org.assertj.core.api.Assertions.catchThrowableOfType;
 
-import io.jccl.testing.Job;
-import io.jccl.testing.Machines;
-import io.jccl.testing.Ranks;
+import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.ThreadRanks;
 import io.jccl.wait.Polling;
 import java.time.Duration;
 import java.util.List;
@@ -18,11 +18,11 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** What a rank's peers see when it dies, exits or aborts, and what its own close reports. */
-class LeavingTest {
+class PeerExitTest {
   @ParameterizedTest
   @CsvSource({"aa,true", "ab,true", "aa,false"})
   void checkReportsAKilledPeerWithNoCallPending(String layout, boolean forcibly) throws Exception {
-    try (Job job = start(layout, "checkUntilFailure")) {
+    try (ProcessRanks job = start(layout, "checkUntilFailure")) {
       job.awaitOutput(0, "ready");
       job.awaitOutput(1, "ready");
       if (forcibly) {
@@ -46,7 +46,7 @@ class LeavingTest {
   @CsvSource({"aa,broadcast", "ab,broadcast", "aa,submit", "aa,recv", "ab,recv"})
   void callThatBeginsAfterAPeersFailureFails(String layout, String call) {
     CountDownLatch failed = new CountDownLatch(1);
-    Machines.run(
+    LoopbackMachines.run(
         layout,
         comm -> {
           Consumer<Collectives> broadcast = calls -> calls.broadcast(ints(), ints(), 0);
@@ -73,7 +73,7 @@ class LeavingTest {
   @CsvSource({"aaa,exit", "abc,exit", "aaa,abort", "abc,abort", "aba,abortAndExit"})
   void rankThatHasDoneItsPartFailsOnlyThoseWhoNeedIt(String layout, String method)
       throws Exception {
-    try (Job job = start(layout, method)) {
+    try (ProcessRanks job = start(layout, method)) {
       for (int rank = 0; rank < 2; rank++) {
         assertThat(job.succeeds(rank)).containsPattern("\\[2] rank 2 .*" + method.substring(0, 4));
       }
@@ -129,7 +129,7 @@ class LeavingTest {
   @ParameterizedTest
   @ValueSource(strings = {"aa", "ab"})
   void shortSendToARankThatHasAbortedFails(String layout) throws Exception {
-    List<Communicator> comms = Machines.open(layout, "");
+    List<Communicator> comms = LoopbackMachines.open(layout, "");
     try (Communicator comm = comms.get(0);
         Communicator peer = comms.get(1)) {
       peer.abort();
@@ -141,7 +141,7 @@ class LeavingTest {
   @ParameterizedTest
   @ValueSource(strings = {"ignore", "poll", "await", "future", "check", "call", "abort"})
   void closeReportsFailedWorkUnlessItWasSeen(String how) {
-    List<Communicator> comms = Communicator.initAll(2, Ranks.CONFIG);
+    List<Communicator> comms = Communicator.initAll(2, ThreadRanks.CONFIG);
     Communicator comm = comms.get(0);
     Work work = comm.submit(Collectives::barrier);
     comms.get(1).close();
@@ -160,10 +160,10 @@ class LeavingTest {
     assertThatThrownBy(comm::check).hasMessageContaining("the communicator is closed");
   }
 
-  private static Job start(String layout, String method) throws Exception {
-    return Job.start(
+  private static ProcessRanks start(String layout, String method) throws Exception {
+    return ProcessRanks.start(
         layout.length(),
-        LeavingTest.class,
+        PeerExitTest.class,
         method,
         rank -> List.of("env", "NCCL_HOSTID=" + layout.charAt(rank)));
   }

@@ -6,7 +6,7 @@ import java.lang.foreign.MemorySegment;
 import java.util.SplittableRandom;
 
 /** A link to itself that passes a few bytes at a time, or none, as a socket may but seldom does. */
-public final class Trickle extends Link {
+public final class PartialWriteLink extends Link {
   private static final int MOST_BYTES = 20;
 
   private final MemorySegment wire;
@@ -14,7 +14,7 @@ public final class Trickle extends Link {
   private long written;
   private long consumed;
 
-  public Trickle(int capacity, long seed) {
+  public PartialWriteLink(int capacity, long seed) {
     wire = MemorySegment.ofArray(new byte[capacity]);
     random = new SplittableRandom(seed);
   }
