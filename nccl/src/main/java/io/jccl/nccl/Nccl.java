@@ -1,6 +1,6 @@
 package io.jccl.nccl;
 
-import static io.jccl.nccl.Results.SUCCESS;
+import static io.jccl.nccl.ResultCodes.SUCCESS;
 
 import io.jccl.UniqueId;
 import io.jccl.call.CallKind;
@@ -35,7 +35,7 @@ final class Nccl {
   private Nccl() {}
 
   static void start(long lastError, int bytes) {
-    Results.keepLastErrorAt(lastError, bytes);
+    ResultCodes.keepLastErrorAt(lastError, bytes);
     // A JVM's first native link is slow, and init does other slow things before it needs one.
     Threads.daemon("jccl-nccl-start", Nccl::linkLibc).start();
   }
@@ -50,7 +50,7 @@ final class Nccl {
 
   /** Ends every call that waits for a peer, since the process is exiting. */
   static void cutOff() {
-    Handles.all().forEach(Comm::interrupt);
+    CommHandles.all().forEach(NcclComm::interrupt);
   }
 
   /** Comes before {@link #halt}. Returns the address of the records that exit.c reads. */
@@ -58,7 +58,7 @@ final class Nccl {
     if (status == 0) {
       ExitHook.run();
     }
-    LongStream records = Handles.all().stream().flatMapToLong(Comm::lateCallRecord);
+    LongStream records = CommHandles.all().stream().flatMapToLong(NcclComm::lateCallRecord);
     long[] words = LongStream.concat(records, LongStream.of(0)).toArray();
     return Arena.global().allocateFrom(ValueLayout.JAVA_LONG, words).address();
   }
@@ -69,7 +69,7 @@ final class Nccl {
   }
 
   static int report(Throwable thrown) {
-    return Results.report(thrown);
+    return ResultCodes.report(thrown);
   }
 
   static int move(
@@ -83,10 +83,10 @@ final class Nccl {
       int peer,
       long handle,
       long stream) {
-    Comm comm = Handles.find(handle);
-    Group group = Group.ofThisThread();
+    NcclComm comm = CommHandles.find(handle);
+    NcclGroup group = NcclGroup.ofThisThread();
     try {
-      group.add(comm, KINDS[kind], send, recv, count, Types.of(type), op, peer, stream);
+      group.add(comm, KINDS[kind], send, recv, count, NcclDataTypes.of(type), op, peer, stream);
     } catch (RuntimeException | Error e) {
       comm.refuse(KINDS[kind], peer, e);
       throw e;
@@ -95,24 +95,25 @@ final class Nccl {
   }
 
   static int launchGroup() {
-    return Group.ofThisThread().launch();
+    return NcclGroup.ofThisThread().launch();
   }
 
   static int discardGroup() {
-    Group.ofThisThread().discard();
+    NcclGroup.ofThisThread().discard();
     return SUCCESS;
   }
 
-  private static int run(boolean grouped, Task task) {
-    Group group = Group.ofThisThread();
+  private static int run(boolean grouped, AsyncCommTask task) {
+    NcclGroup group = NcclGroup.ofThisThread();
     group.add(task);
     return grouped ? SUCCESS : group.launch();
   }
 
   /** Runs a task that makes collectives, and so has a place among its parent's calls. */
-  private static int runOnParent(boolean grouped, long handle, Function<Comm, Task> checked) {
-    Comm parent = Handles.find(handle);
-    Task task;
+  private static int runOnParent(
+      boolean grouped, long handle, Function<NcclComm, AsyncCommTask> checked) {
+    NcclComm parent = CommHandles.find(handle);
+    AsyncCommTask task;
     try {
       task = checked.apply(parent);
     } catch (RuntimeException e) {
@@ -129,53 +130,57 @@ final class Nccl {
 
   static int initRank(
       boolean grouped, long out, int size, int rank, int idCount, long ids, long config) {
-    return run(grouped, Births.initRank(out, size, rank, idCount, ids, config));
+    return run(grouped, CommCreation.initRank(out, size, rank, idCount, ids, config));
   }
 
   static int initAll(long out, int size, long devices) {
-    Births.initAll(out, size, devices);
+    CommCreation.initAll(out, size, devices);
     return SUCCESS;
   }
 
   static int split(boolean grouped, long handle, int color, int key, long out, long config) {
-    return runOnParent(grouped, handle, parent -> Births.split(parent, color, key, out, config));
+    return runOnParent(
+        grouped, handle, parent -> CommCreation.split(parent, color, key, out, config));
   }
 
   static int shrink(
       boolean grouped, long handle, long excluded, int count, long out, long config, int flags) {
-    return run(grouped, Births.shrink(Handles.find(handle), excluded, count, out, config, flags));
+    return run(
+        grouped,
+        CommCreation.shrink(CommHandles.find(handle), excluded, count, out, config, flags));
   }
 
   static int growthId(long handle, long id) {
-    Pointers.setId(Pointers.present(id, "id"), Handles.find(handle).newGrowthId());
+    Pointers.setId(Pointers.present(id, "id"), CommHandles.find(handle).newGrowthId());
     return SUCCESS;
   }
 
   static int grow(
       boolean grouped, long handle, int size, long id, int rank, long out, long config) {
-    return runOnParent(grouped, handle, parent -> Births.grow(parent, size, id, rank, out, config));
+    return runOnParent(
+        grouped, handle, parent -> CommCreation.grow(parent, size, id, rank, out, config));
   }
 
   static int revoke(long handle, int flags) {
     if (flags != 0) {
       throw new IllegalArgumentException("flags is " + flags + "; expected NCCL_REVOKE_DEFAULT");
     }
-    Handles.find(handle).revoke();
+    CommHandles.find(handle).revoke();
     return SUCCESS;
   }
 
   static int finish(boolean grouped, long handle) {
-    return run(grouped, Handles.find(handle).finish());
+    return run(grouped, CommHandles.find(handle).finish());
   }
 
   static int destroy(long handle) {
-    return Handles.find(handle).destroy();
+    return CommHandles.find(handle).destroy();
   }
 
   static int abort(boolean grouped, long handle) {
-    Comm comm = Handles.find(handle);
+    NcclComm comm = CommHandles.find(handle);
     if (grouped) {
-      Group.ofThisThread().abort(comm);
+      NcclGroup.ofThisThread().abort(comm);
     } else {
       comm.beginAbort();
       comm.finishAbort();
@@ -184,60 +189,61 @@ final class Nccl {
   }
 
   static int asyncError(long handle, long state) {
-    Pointers.setInt(state, "state", Handles.find(handle).state());
+    Pointers.setInt(state, "state", CommHandles.find(handle).state());
     return SUCCESS;
   }
 
   static int size(long handle, long size) {
-    Pointers.setInt(size, "nranks", Handles.find(handle).made().size());
+    Pointers.setInt(size, "nranks", CommHandles.find(handle).made().size());
     return SUCCESS;
   }
 
   static int rank(long handle, long rank) {
-    Pointers.setInt(rank, "rank", Handles.find(handle).made().rank());
+    Pointers.setInt(rank, "rank", CommHandles.find(handle).made().rank());
     return SUCCESS;
   }
 
   static int device(long handle, long device) {
-    Pointers.setInt(device, "device", Handles.find(handle).ordinal());
+    Pointers.setInt(device, "device", CommHandles.find(handle).ordinal());
     return SUCCESS;
   }
 
   static int allocate(long out, long bytes) {
     Pointers.setLong(out, "memory", 0);
-    Pointers.setLong(out, "memory", Memory.allocate(bytes));
+    Pointers.setLong(out, "memory", NcclMemory.allocate(bytes));
     return SUCCESS;
   }
 
   static int free(long address) {
-    Memory.free(address);
+    NcclMemory.free(address);
     return SUCCESS;
   }
 
   static int register(long handle, long address, long bytes, long out, int flags) {
     Pointers.present(out, "handle");
-    Pointers.setLong(out, "handle", Handles.find(handle).registry.add(address, bytes, flags));
+    Pointers.setLong(out, "handle", CommHandles.find(handle).registered.add(address, bytes, flags));
     return SUCCESS;
   }
 
   static int deregister(long handle, long registration) {
-    Handles.find(handle).registry.remove(registration);
+    CommHandles.find(handle).registered.remove(registration);
     return SUCCESS;
   }
 
   static int registered(long handle, long registration, long out) {
-    Pointers.setLong(out, "memory", Handles.find(handle).registry.address(registration));
+    Pointers.setLong(out, "memory", CommHandles.find(handle).registered.address(registration));
     return SUCCESS;
   }
 
   static int createOp(long out, long scalar, int type, int residence, long handle) {
     Pointers.present(out, "op");
-    Pointers.setInt(out, "op", Handles.find(handle).ops.create(scalar, Types.of(type), residence));
+    Pointers.setInt(
+        out, "op", CommHandles.find(handle).ops.create(scalar, NcclDataTypes.of(type), residence));
     return SUCCESS;
   }
 
   static int destroyOp(int op, long handle) {
-    Handles.find(handle).ops.destroy(op);
+    CommHandles.find(handle).ops.destroy(op);
     return SUCCESS;
   }
 }

@@ -9,7 +9,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Supplier;
 
 /** {@code ncclRedOp_t}: the built-in operations, and those created for one communicator. */
-final class Ops {
+final class NcclReduceOps {
   private static final ReduceOp[] BUILT_IN = {
     ReduceOp.SUM, ReduceOp.PROD, ReduceOp.MAX, ReduceOp.MIN, ReduceOp.AVG
   };
@@ -25,7 +25,7 @@ final class Ops {
   private final Map<Integer, Scaled> created = new ConcurrentHashMap<>();
   private final boolean hasGpu;
 
-  Ops(boolean hasGpu) {
+  NcclReduceOps(boolean hasGpu) {
     this.hasGpu = hasGpu;
   }
 
@@ -34,10 +34,10 @@ final class Ops {
       throw new IllegalArgumentException("residence is " + residence + "; expected 0 or 1");
     }
     Pointers.present(scalar, "scalar");
-    Supplier<ReduceOp> op = () -> ReduceOp.preMulSum(Scalars.read(scalar, type));
+    Supplier<ReduceOp> op = () -> ReduceOp.preMulSum(PreMulSumScalars.read(scalar, type));
     if (residence == SCALAR_HOST_IMMEDIATE) {
       op = always(op.get());
-    } else if (hasGpu && Memory.deviceOf(scalar) >= 0) {
+    } else if (hasGpu && NcclMemory.deviceOf(scalar) >= 0) {
       op = always(NcclInterop.preMulSumAt(scalar));
     }
     int code = BUILT_IN.length + (CREATED.getAndIncrement() & (Integer.MAX_VALUE >> 1));

@@ -15,7 +15,7 @@ import org.jspecify.annotations.Nullable;
  * Turns one communicator's pointers and stream handles into the API's objects. It keeps the latest,
  * since programs repeat their calls and making one asks CUDA. For one thread at a time.
  */
-final class Views {
+final class PointerCache {
   private static final int SLOT_BITS = 8;
   private static final int MOST_STREAMS = 256;
 
@@ -26,13 +26,13 @@ final class Views {
   private long lastHandle;
   private long frees;
 
-  Views(@Nullable CudaDevice device) {
+  PointerCache(@Nullable CudaDevice device) {
     this.device = device;
   }
 
   AbstractBuffer of(long address, String name, DataType type, long count) {
-    if (frees != Memory.frees()) {
-      frees = Memory.frees();
+    if (frees != NcclMemory.frees()) {
+      frees = NcclMemory.frees();
       Arrays.fill(views, null);
     }
     int slot = (int) (((address + count) * 0x9e3779b97f4a7c15L) >>> (Long.SIZE - SLOT_BITS));
@@ -49,7 +49,7 @@ final class Views {
 
   /** An empty transfer has no memory to go by, so it takes the GPU's way if there is one. */
   private AbstractBuffer make(long address, String name, DataType type, long count) {
-    int place = device == null ? -1 : count == 0 ? device.ordinal() : Memory.deviceOf(address);
+    int place = device == null ? -1 : count == 0 ? device.ordinal() : NcclMemory.deviceOf(address);
     if (device == null || place < 0) {
       return HostBuffer.of(
           Pointers.bytes(address, name, AbstractBuffer.bytesOf(type, count)), type);

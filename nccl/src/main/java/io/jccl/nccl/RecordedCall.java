@@ -7,7 +7,7 @@ import io.jccl.call.CallKind;
 import org.jspecify.annotations.Nullable;
 
 /** One recorded call. It has the buffers that its kind uses on this rank. */
-final class Request {
+final class RecordedCall {
   private CallKind kind = CallKind.BARRIER;
   private @Nullable Buffer send;
   private @Nullable Buffer recv;
@@ -22,7 +22,7 @@ final class Request {
     this.peer = peer;
   }
 
-  void refuse(Comm comm, Throwable reason) {
+  void refuse(NcclComm comm, Throwable reason) {
     comm.refuse(kind, peer, reason);
   }
 

@@ -12,7 +12,7 @@ import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.concurrent.atomic.AtomicLong;
 
 /** {@code ncclMemAlloc} and {@code ncclMemFree}. */
-final class Memory {
+final class NcclMemory {
   private static final int PAGE_BYTES = 4096;
 
   private record Block(long end, int device) {}
@@ -21,7 +21,7 @@ final class Memory {
   private static final Map<Long, Arena> ON_HOST = new ConcurrentHashMap<>();
   private static final AtomicLong FREES = new AtomicLong();
 
-  private Memory() {}
+  private NcclMemory() {}
 
   static long allocate(long bytes) {
     if (AbstractBuffer.bytesOf(DataType.INT8, bytes) == 0) {

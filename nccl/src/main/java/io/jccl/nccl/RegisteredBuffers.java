@@ -8,7 +8,7 @@ import java.util.concurrent.atomic.AtomicLong;
  * The buffers and windows that a program has registered with one communicator. How peers reach
  * memory depends only on who allocated it, so this merely keeps the handles right.
  */
-final class Registry {
+final class RegisteredBuffers {
   private static final int WINDOW_FLAGS = 3;
   private static final AtomicLong HANDLES = new AtomicLong();
 

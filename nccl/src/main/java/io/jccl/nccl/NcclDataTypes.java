@@ -3,11 +3,11 @@ package io.jccl.nccl;
 import io.jccl.DataType;
 
 /** {@code ncclDataType_t}. */
-final class Types {
+final class NcclDataTypes {
   /** These are declared in NCCL's order. */
   private static final DataType[] ALL = DataType.values();
 
-  private Types() {}
+  private NcclDataTypes() {}
 
   static DataType of(int code) {
     if (code < 0 || code >= ALL.length) {

@@ -12,12 +12,12 @@ import java.util.jar.JarFile;
  * The start of a typical program, which the build and an installed {@code jccl exec} run so that
  * the JVM can archive its classes. That takes a third off a first init.
  */
-final class Rehearsal {
+final class CdsTrainingRun {
   private static final int RANKS = 2;
   private static final int ALL_REDUCE = 0;
   private static final int FLOAT32 = 7;
 
-  private Rehearsal() {}
+  private CdsTrainingRun() {}
 
   static void main() throws IOException, ClassNotFoundException {
     loadAllClasses();
@@ -45,7 +45,7 @@ final class Rehearsal {
           String name = entry.getName();
           if (name.endsWith(".class") && !name.endsWith("-info.class")) {
             name = name.substring(0, name.lastIndexOf('.')).replace('/', '.');
-            Class.forName(name, false, Rehearsal.class.getClassLoader());
+            Class.forName(name, false, CdsTrainingRun.class.getClassLoader());
           }
         }
       }

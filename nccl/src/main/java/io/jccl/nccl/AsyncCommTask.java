@@ -10,37 +10,37 @@ import org.jspecify.annotations.Nullable;
  * thread of its own, so that a group can hold several, a non-blocking call can return, and an abort
  * can interrupt it.
  */
-final class Task {
+final class AsyncCommTask {
   /** The communicator whose mode decides whether the caller waits. */
-  private final Comm subject;
+  private final NcclComm subject;
 
   private final @Nullable Child child;
   private final Runnable work;
   private final Thread thread = Threads.daemon("jccl-nccl-task", this::run);
-  private volatile @Nullable Task previous;
+  private volatile @Nullable AsyncCommTask previous;
   private volatile @Nullable Throwable failure;
   private volatile boolean done;
   private volatile boolean collected;
 
   /** A communicator to be made, and where the program keeps its handle. */
-  private record Child(Comm comm, long out) {}
+  private record Child(NcclComm comm, long out) {}
 
-  private Task(Comm subject, @Nullable Child child, Runnable work) {
+  private AsyncCommTask(NcclComm subject, @Nullable Child child, Runnable work) {
     this.subject = subject;
     this.child = child;
     this.work = work;
   }
 
-  static Task on(Comm subject, Runnable work) {
-    return new Task(subject, null, work);
+  static AsyncCommTask on(NcclComm subject, Runnable work) {
+    return new AsyncCommTask(subject, null, work);
   }
 
   /** A task that makes a communicator, whose handle is stored at once. */
-  static Task making(
-      @Nullable Comm parent, Options options, long out, Supplier<Communicator> maker) {
-    Comm comm = Handles.open(options);
+  static AsyncCommTask making(
+      @Nullable NcclComm parent, CommConfig config, long out, Supplier<Communicator> maker) {
+    NcclComm comm = CommHandles.open(config);
     Pointers.setLong(out, "comm", comm.handle);
-    return new Task(
+    return new AsyncCommTask(
         parent == null ? comm : parent, new Child(comm, out), () -> comm.adopt(maker.get()));
   }
 
@@ -59,7 +59,7 @@ final class Task {
 
   private void run() {
     try {
-      Task before = previous;
+      AsyncCommTask before = previous;
       if (before != null) {
         before.join(); // a group may split one communicator twice
       }
@@ -74,7 +74,7 @@ final class Task {
 
   /** Whether the call that started this waits for it, and returns its failure. */
   boolean isAwaited() {
-    return subject.options.blocking();
+    return subject.config.blocking();
   }
 
   boolean isDone() {
@@ -111,7 +111,7 @@ final class Task {
 
   private void discard() {
     if (child != null) {
-      Handles.remove(child.comm);
+      CommHandles.remove(child.comm);
       Pointers.setLong(child.out, "comm", 0);
     }
   }

@@ -1,7 +1,7 @@
 package io.jccl.nccl;
 
-import static io.jccl.nccl.Results.IN_PROGRESS;
-import static io.jccl.nccl.Results.SUCCESS;
+import static io.jccl.nccl.ResultCodes.IN_PROGRESS;
+import static io.jccl.nccl.ResultCodes.SUCCESS;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.Buffer;
@@ -19,36 +19,36 @@ import org.jspecify.annotations.Nullable;
  * The calls that one thread has made and not yet launched, for any communicators. A call outside
  * {@code ncclGroupStart} is a group of one. Once warm, this allocates nothing.
  */
-final class Group {
-  private static final ThreadLocal<Group> OF_THREADS = ThreadLocal.withInitial(Group::new);
+final class NcclGroup {
+  private static final ThreadLocal<NcclGroup> OF_THREADS = ThreadLocal.withInitial(NcclGroup::new);
 
   /** Those from {@link #used} on are spare. */
-  private final List<Bundle> bundles = new ArrayList<>();
+  private final List<CommGroupCalls> commCallses = new ArrayList<>();
 
-  private final List<Task> tasks = new ArrayList<>();
-  private final List<Comm> aborting = new ArrayList<>();
+  private final List<AsyncCommTask> tasks = new ArrayList<>();
+  private final List<NcclComm> aborting = new ArrayList<>();
   private int used;
 
   /** The first failure of a launch. The rest goes on, since other ranks may be waiting for it. */
   private @Nullable Throwable failure;
 
-  static Group ofThisThread() {
+  static NcclGroup ofThisThread() {
     return OF_THREADS.get();
   }
 
-  void add(Task task) {
+  void add(AsyncCommTask task) {
     tasks.add(task);
   }
 
   /** Aborts a communicator now, and frees it when the group ends, even if that fails. */
-  void abort(Comm comm) {
+  void abort(NcclComm comm) {
     comm.beginAbort();
     aborting.add(comm);
   }
 
   /** Checks a call and records it. {@code count} is that of one rank's part, as in NCCL. */
   void add(
-      Comm comm,
+      NcclComm comm,
       CallKind kind,
       long send,
       long recv,
@@ -75,68 +75,70 @@ final class Group {
     long whole = Math.multiplyExact(count, size);
     long sent = scatters || kind == CallKind.ALL_TO_ALL ? whole : count;
     long received = gathers || kind == CallKind.ALL_TO_ALL ? whole : count;
-    AbstractBuffer input = kind.reads(isRoot) ? comm.views.of(send, "sendbuff", type, sent) : null;
+    AbstractBuffer input = kind.reads(isRoot) ? comm.cache.of(send, "sendbuff", type, sent) : null;
     AbstractBuffer output =
-        kind.writes(isRoot) ? comm.views.of(recv, "recvbuff", type, received) : null;
+        kind.writes(isRoot) ? comm.cache.of(recv, "recvbuff", type, received) : null;
     boolean onGpu = (input != null && input.isOnGpu()) || (output != null && output.isOnGpu());
-    Bundle bundle = bundle(comm, engine, onGpu, stream);
+    CommGroupCalls commCalls = commCalls(comm, engine, onGpu, stream);
     long empty = kind.isTransfer() ? 0 : comm.emptyCalls.takeBefore(kind, type, op, peer);
     if (empty > 0) {
       Buffer none = requireNonNull(input != null ? input : output).slice(0, 0);
-      bundle.add(kind, none, none, op, peer);
-      addComparison(bundle, empty - 1, none);
+      commCalls.add(kind, none, none, op, peer);
+      addComparison(commCalls, empty - 1, none);
     }
     if (kind == CallKind.ALL_TO_ALL && input != null && send == recv) {
-      exchangeInPlace(bundle, input, count, engine);
+      exchangeInPlace(commCalls, input, count, engine);
     } else {
-      bundle.add(kind, input, output, op, peer);
+      commCalls.add(kind, input, output, op, peer);
     }
   }
 
   /** Adds an empty call for each binary digit, so that ranks with different numbers mismatch. */
-  private static void addComparison(Bundle bundle, long number, Buffer none) {
+  private static void addComparison(CommGroupCalls commCalls, long number, Buffer none) {
     for (long rest = number; rest > 0; rest /= 2) {
-      bundle.add(
+      commCalls.add(
           rest % 2 == 0 ? CallKind.ALL_GATHER : CallKind.ALL_TO_ALL, none, none, ReduceOp.SUM, 0);
     }
   }
 
   /** NCCL runs this as sends and receives, with no defined result, and nccl-tests times it. */
-  private static void exchangeInPlace(Bundle bundle, Buffer data, long count, Communicator engine) {
+  private static void exchangeInPlace(
+      CommGroupCalls commCalls, Buffer data, long count, Communicator engine) {
     for (int peer = 0; peer < engine.size(); peer++) {
       if (peer != engine.rank()) {
         Buffer part = data.slice(peer * count, count);
-        bundle.add(CallKind.SEND, part, null, ReduceOp.SUM, peer);
-        bundle.add(CallKind.RECV, null, part, ReduceOp.SUM, peer);
+        commCalls.add(CallKind.SEND, part, null, ReduceOp.SUM, peer);
+        commCalls.add(CallKind.RECV, null, part, ReduceOp.SUM, peer);
       }
     }
   }
 
-  private Bundle bundle(Comm comm, Communicator engine, boolean onGpu, long streamHandle) {
-    var stream = comm.views.stream(streamHandle);
+  private CommGroupCalls commCalls(
+      NcclComm comm, Communicator engine, boolean onGpu, long streamHandle) {
+    var stream = comm.cache.stream(streamHandle);
     int at = used - 1;
-    while (at >= 0 && !bundles.get(at).isFor(comm, onGpu)) {
+    while (at >= 0 && !commCallses.get(at).isFor(comm, onGpu)) {
       at--;
     }
     if (at < 0) {
-      if (used == bundles.size()) {
-        bundles.add(new Bundle());
+      if (used == commCallses.size()) {
+        commCallses.add(new CommGroupCalls());
       }
       at = used++;
-      bundles.get(at).begin(comm, engine, onGpu);
+      commCallses.get(at).begin(comm, engine, onGpu);
     }
-    Bundle bundle = bundles.get(at);
+    CommGroupCalls commCalls = commCallses.get(at);
     if (stream != null) {
-      bundle.use(stream);
+      commCalls.use(stream);
     }
-    return bundle;
+    return commCalls;
   }
 
   /** Starts everything, and waits for what the program must not be left to wait for. */
   int launch() {
     try {
       for (int i = 0; i < used; i++) {
-        bundles.get(i).prepare();
+        commCallses.get(i).prepare();
       }
     } catch (RuntimeException e) {
       discard();
@@ -145,7 +147,7 @@ final class Group {
     try {
       boolean inProgress = moveData();
       inProgress |= runTasks();
-      return failure != null ? Results.report(failure) : inProgress ? IN_PROGRESS : SUCCESS;
+      return failure != null ? ResultCodes.report(failure) : inProgress ? IN_PROGRESS : SUCCESS;
     } finally {
       clear();
     }
@@ -156,21 +158,21 @@ final class Group {
    * blocks runs on this thread. Returns whether any is left in progress.
    */
   private boolean moveData() {
-    Bundle last = null;
+    CommGroupCalls last = null;
     boolean inProgress = false;
     for (int i = 0; i < used; i++) {
-      last = bundles.get(i).blocks() ? bundles.get(i) : last;
+      last = commCallses.get(i).blocks() ? commCallses.get(i) : last;
     }
     for (int i = 0; i < used; i++) {
       try {
-        inProgress |= !bundles.get(i).equals(last) && bundles.get(i).start();
+        inProgress |= !commCallses.get(i).equals(last) && commCallses.get(i).start();
       } catch (RuntimeException e) {
         note(e);
       }
     }
     for (int i = used - 1; last != null && i >= 0; i--) {
       try {
-        bundles.get(i).finish(bundles.get(i).equals(last));
+        commCallses.get(i).finish(commCallses.get(i).equals(last));
       } catch (RuntimeException e) {
         note(e);
       }
@@ -182,9 +184,9 @@ final class Group {
     if (tasks.isEmpty()) {
       return false;
     }
-    tasks.forEach(Task::start);
-    tasks.stream().filter(Task::isAwaited).forEach(task -> note(task.await()));
-    return !tasks.stream().allMatch(Task::isAwaited);
+    tasks.forEach(AsyncCommTask::start);
+    tasks.stream().filter(AsyncCommTask::isAwaited).forEach(task -> note(task.await()));
+    return !tasks.stream().allMatch(AsyncCommTask::isAwaited);
   }
 
   private void note(@Nullable Throwable thrown) {
@@ -194,7 +196,7 @@ final class Group {
   void discard() {
     RuntimeException reason = Errors.usage("its group was discarded, after an error in one call");
     for (int i = 0; i < used; i++) {
-      bundles.get(i).refuse(reason);
+      commCallses.get(i).refuse(reason);
     }
     tasks.forEach(task -> task.refuse(reason));
     clear();
@@ -202,7 +204,7 @@ final class Group {
 
   private void clear() {
     while (used > 0) {
-      bundles.get(--used).clear();
+      commCallses.get(--used).clear();
     }
     tasks.clear();
     failure = null;

@@ -20,7 +20,7 @@ import org.jspecify.annotations.Nullable;
  * <p>No init returns before this has ended: it allocates and frees, which could spoil the program's
  * capture of a graph, or wait for its kernels.
  */
-final class Practice {
+final class JitWarmUp {
   /** HotSpot's last tier begins at 15,000 calls of a method. */
   private static final int MOST_ROUNDS = 1000;
 
@@ -43,10 +43,10 @@ final class Practice {
   private static @Nullable Thread thread; // guarded by the class
   private static volatile boolean isAwaited;
 
-  private Practice() {}
+  private JitWarmUp() {}
 
-  static <T> T beside(Options options, Supplier<T> init) {
-    Thread practice = options.config().device().map(Practice::startOnce).orElse(null);
+  static <T> T beside(CommConfig options, Supplier<T> init) {
+    Thread practice = options.config().device().map(JitWarmUp::startOnce).orElse(null);
     try {
       return init.get();
     } finally {
@@ -68,12 +68,12 @@ final class Practice {
   private static void run(CudaDevice device) {
     Config.Builder config = Config.builder().device(device);
     HUSHED.forEach(setting -> config.set(setting.name(), ""));
-    Comm comm = Handles.open(new Options(config.build(), true));
+    NcclComm comm = CommHandles.open(new CommConfig(config.build(), true));
     long memory = 0;
     try (CudaStream stream = device.newStream();
-        Communicator alone = Communicator.initAll(1, comm.options.config()).getFirst()) {
+        Communicator alone = Communicator.initAll(1, comm.config.config()).getFirst()) {
       comm.adopt(alone);
-      memory = Memory.allocate(device, BYTES);
+      memory = NcclMemory.allocate(device, BYTES);
       long start = System.nanoTime();
       for (int round = 0; round < MOST_ROUNDS && !isOver(round, start); round++) {
         enqueue(comm, memory + round * 1024L, stream.handle());
@@ -82,9 +82,9 @@ final class Practice {
     } catch (JcclException | IllegalArgumentException e) {
       // The init meets the same trouble and reports it, or else can do without practice.
     } finally {
-      Handles.remove(comm);
+      CommHandles.remove(comm);
       if (memory != 0) {
-        Memory.free(memory);
+        NcclMemory.free(memory);
       }
     }
   }
@@ -94,7 +94,7 @@ final class Practice {
   }
 
   /** Short and long, in place and not, alone and in a group: the JIT drops what it has not seen. */
-  private static void enqueue(Comm comm, long send, long stream) {
+  private static void enqueue(NcclComm comm, long send, long stream) {
     for (int call = 0; call < CALLS_IN_A_ROUND; call++) {
       boolean grouped = call % 3 == 0;
       int kind = call % 5 == 0 ? ALL_GATHER : ALL_REDUCE;

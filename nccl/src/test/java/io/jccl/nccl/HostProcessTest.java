@@ -15,7 +15,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 
 /** Signals, forks and exits of C and Python programs are as they would be without a JVM. */
 @EnabledOnOs(OS.LINUX)
-class GuestTest {
+class HostProcessTest {
   private static final String PYTHON = ROOT.resolve("nccl/src/test/python/guest.py").toString();
 
   @ParameterizedTest

@@ -6,8 +6,8 @@ import io.jccl.DataType;
 import java.lang.foreign.MemorySegment;
 
 /** The factor of a pre-multiplied sum: C has it in the elements' type, and the API as a double. */
-final class Scalars {
-  private Scalars() {}
+final class PreMulSumScalars {
+  private PreMulSumScalars() {}
 
   static double read(long address, DataType type) {
     MemorySegment word = MemorySegment.ofArray(new long[1]); // little-endian, as CUDA's hosts are

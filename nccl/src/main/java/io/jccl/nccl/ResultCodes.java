@@ -11,7 +11,7 @@ import java.util.Arrays;
 import java.util.Map;
 
 /** Turns exceptions into NCCL's result codes and the text of {@code ncclGetLastError}. */
-final class Results {
+final class ResultCodes {
   static final int SUCCESS = 0;
   static final int IN_PROGRESS = 7;
 
@@ -24,7 +24,7 @@ final class Results {
   private static long lastError;
   private static int capacity;
 
-  private Results() {}
+  private ResultCodes() {}
 
   static synchronized void keepLastErrorAt(long address, int bytes) {
     lastError = address;

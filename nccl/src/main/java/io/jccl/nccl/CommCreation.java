@@ -23,15 +23,15 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The calls that make communicators. Each checks its arguments and copies what they point to at
- * once, and leaves the waiting to a {@link Task}.
+ * once, and leaves the waiting to a {@link AsyncCommTask}.
  */
-final class Births {
+final class CommCreation {
   private static final int NO_COLOR = -1;
   private static final int SHRINK_ABORT = 1;
 
-  private Births() {}
+  private CommCreation() {}
 
-  static Task initRank(long out, int size, int rank, int idCount, long ids, long config) {
+  static AsyncCommTask initRank(long out, int size, int rank, int idCount, long ids, long config) {
     Pointers.setLong(out, "comm", 0);
     checkRange("nranks", size, 1, BootstrapHandle.MOST_RANKS);
     checkRange("rank", rank, 0, size - 1);
@@ -41,8 +41,8 @@ final class Births {
             .mapToObj(i -> Pointers.id(ids + (long) i * Pointers.ID_BYTES))
             .distinct()
             .toList();
-    Options options = Options.read(config, NcclInterop.currentDevice());
-    return Task.making(
+    CommConfig options = CommConfig.read(config, NcclInterop.currentDevice());
+    return AsyncCommTask.making(
         null,
         options,
         out,
@@ -51,7 +51,7 @@ final class Births {
           for (UniqueId spare : given.subList(1, given.size())) {
             BootstrapClient.forget(UniqueIdCodec.handle(spare, Settings.of(Map.of())));
           }
-          return Practice.beside(
+          return JitWarmUp.beside(
               options, () -> Communicator.initRank(size, given.getFirst(), rank, options.config()));
         });
   }
@@ -62,30 +62,30 @@ final class Births {
     int[] ordinals =
         devices == 0 ? IntStream.range(0, size).toArray() : Pointers.ints(devices, "devices", size);
     int gpus = NcclInterop.deviceCount();
-    List<Options> options = new ArrayList<>();
+    List<CommConfig> options = new ArrayList<>();
     for (int ordinal : ordinals) {
       checkRange("a device", ordinal, 0, gpus == 0 ? Integer.MAX_VALUE : gpus - 1);
-      options.add(Options.read(0, gpus == 0 ? -1 : ordinal));
+      options.add(CommConfig.read(0, gpus == 0 ? -1 : ordinal));
     }
-    List<Config> configs = options.stream().map(Options::config).toList();
+    List<Config> configs = options.stream().map(CommConfig::config).toList();
     List<Communicator> ranks =
-        Practice.beside(options.getFirst(), () -> Communicator.initAll(configs));
+        JitWarmUp.beside(options.getFirst(), () -> Communicator.initAll(configs));
     for (int rank = 0; rank < size; rank++) {
-      Comm comm = Handles.open(options.get(rank));
+      NcclComm comm = CommHandles.open(options.get(rank));
       comm.adopt(ranks.get(rank));
       Pointers.setLong(out + (long) rank * Long.BYTES, "comms", comm.handle);
     }
   }
 
-  static Task split(Comm parent, int color, int key, long out, long config) {
+  static AsyncCommTask split(NcclComm parent, int color, int key, long out, long config) {
     Pointers.setLong(out, "the new comm", 0);
     Communicator engine = parent.settled();
     checkRange("color", color, NO_COLOR, Integer.MAX_VALUE);
-    Options options = parent.options.child(config);
+    CommConfig options = parent.config.child(config);
     boolean revoked = parent.isRevoked();
     return color == NO_COLOR
-        ? Task.on(parent, () -> split(engine, revoked, color, key))
-        : Task.making(
+        ? AsyncCommTask.on(parent, () -> split(engine, revoked, color, key))
+        : AsyncCommTask.making(
             parent, options, out, () -> requireNonNull(split(engine, revoked, color, key)));
   }
 
@@ -100,7 +100,8 @@ final class Births {
     }
   }
 
-  static Task shrink(Comm parent, long list, int count, long out, long config, int flags) {
+  static AsyncCommTask shrink(
+      NcclComm parent, long list, int count, long out, long config, int flags) {
     Pointers.setLong(out, "the new comm", 0);
     checkRange("flags", flags, 0, SHRINK_ABORT);
     Communicator engine = flags == SHRINK_ABORT ? parent.made() : parent.settled();
@@ -114,12 +115,12 @@ final class Births {
       throw new IllegalArgumentException(
           "rank " + engine.rank() + " is excluded; expected only the ranks that stay to call");
     }
-    Options options = parent.options.child(config);
+    CommConfig options = parent.config.child(config);
     if (flags == SHRINK_ABORT) {
       parent.interrupt();
       parent.awaitQuiet();
     }
-    return Task.making(parent, options, out, () -> without(engine, excluded));
+    return AsyncCommTask.making(parent, options, out, () -> without(engine, excluded));
   }
 
   /** The program has worked out everyone's new rank, so nobody else may be missing. */
@@ -136,15 +137,16 @@ final class Births {
     return rest;
   }
 
-  static Task grow(Comm parent, int size, long id, int rank, long out, long config) {
+  static AsyncCommTask grow(NcclComm parent, int size, long id, int rank, long out, long config) {
     Pointers.setLong(out, "the new comm", 0);
     Communicator engine = parent.open();
     checkRange("nranks", size, engine.size() + 1, BootstrapHandle.MOST_RANKS);
     checkRange("a member's rank", rank, -1, -1);
-    Options options = parent.options.child(config);
+    CommConfig options = parent.config.child(config);
     UniqueId made = parent.takeGrowthId();
     UniqueId known = id == 0 ? made : Pointers.id(id);
-    return Task.making(parent, options, out, () -> engine.grow(size, share(engine, known)));
+    return AsyncCommTask.making(
+        parent, options, out, () -> engine.grow(size, share(engine, known)));
   }
 
   /** Only one member needs to have the id. */

@@ -15,7 +15,7 @@ import java.util.Map;
 /**
  * How a communicator is set up: an {@code ncclConfig_t}, which the environment beats, and a GPU.
  */
-record Options(Config config, boolean blocking) {
+record CommConfig(Config config, boolean blocking) {
   private static final int MAGIC = 0xcafebeef;
   private static final int UNSET = Integer.MIN_VALUE;
 
@@ -46,7 +46,7 @@ record Options(Config config, boolean blocking) {
   };
 
   /** For a rank on a GPU, or with -1 on none. {@code address} may be NULL. */
-  static Options read(long address, int device) {
+  static CommConfig read(long address, int device) {
     Settings environment = Settings.of(Map.of());
     Map<Setting<?>, String> wishes = new HashMap<>();
     wishes.put(Settings.TIMEOUT, "none"); // as in NCCL: frameworks have time-outs of their own
@@ -61,7 +61,8 @@ record Options(Config config, boolean blocking) {
     if (device >= 0) {
       config.device(CudaDevice.of(device));
     }
-    return new Options(config.build(), environment.find(Settings.COMM_BLOCKING).orElse(blocking));
+    return new CommConfig(
+        config.build(), environment.find(Settings.COMM_BLOCKING).orElse(blocking));
   }
 
   /** A network's name beats the config's even if jccl has no such network. */
@@ -78,8 +79,8 @@ record Options(Config config, boolean blocking) {
   }
 
   /** For a communicator that is made from this one, whose settings it keeps. */
-  Options child(long address) {
-    return address == 0 ? this : new Options(config, read(address, -1).blocking);
+  CommConfig child(long address) {
+    return address == 0 ? this : new CommConfig(config, read(address, -1).blocking);
   }
 
   private static MemorySegment structure(long address) {

@@ -17,12 +17,12 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The calls of a {@link Group} that are for one communicator and one kind of memory, and so make
- * one group of the Java API. It is filled again after {@link #clear}.
+ * The calls of a {@link NcclGroup} that are for one communicator and one kind of memory, and so
+ * make one group of the Java API. It is filled again after {@link #clear}.
  */
-final class Bundle implements Consumer<Collectives> {
+final class CommGroupCalls implements Consumer<Collectives> {
   /** Those from {@link #size} on are spare. */
-  private final List<Request> requests = new ArrayList<>();
+  private final List<RecordedCall> requests = new ArrayList<>();
 
   /** Empty where there is no GPU. */
   private final List<CudaStream> streams = new ArrayList<>();
@@ -30,17 +30,17 @@ final class Bundle implements Consumer<Collectives> {
   private int size;
   private int unmatchedSelfSends;
   private boolean onGpu;
-  private @Nullable Comm comm;
+  private @Nullable NcclComm comm;
   private @Nullable Communicator engine;
   private @Nullable Work work;
 
-  void begin(Comm comm, Communicator engine, boolean onGpu) {
+  void begin(NcclComm comm, Communicator engine, boolean onGpu) {
     this.comm = comm;
     this.engine = engine;
     this.onGpu = onGpu;
   }
 
-  boolean isFor(Comm other, boolean gpu) {
+  boolean isFor(NcclComm other, boolean gpu) {
     return other.equals(comm) && gpu == onGpu;
   }
 
@@ -52,7 +52,7 @@ final class Bundle implements Consumer<Collectives> {
 
   void add(CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
     if (size == requests.size()) {
-      requests.add(new Request());
+      requests.add(new RecordedCall());
     }
     requests.get(size++).set(kind, send, recv, op, peer);
     if (kind.isTransfer() && peer == requireNonNull(engine).rank()) {
@@ -80,7 +80,7 @@ final class Bundle implements Consumer<Collectives> {
 
   /** Whether the launch must wait for these calls. */
   boolean blocks() {
-    return !onGpu && requireNonNull(comm).options.blocking();
+    return !onGpu && requireNonNull(comm).config.blocking();
   }
 
   /** Never waits. Returns whether the program must poll for the end. */

@@ -17,7 +17,7 @@ import org.jspecify.annotations.Nullable;
  * What an {@code ncclComm_t} stands for. Unlike a {@link Communicator}, it exists while its init is
  * still running and after it was finalized. Any thread may ask for its state, or abort it.
  */
-final class Comm {
+final class NcclComm {
   private enum Stage {
     OPEN,
     REVOKED,
@@ -25,11 +25,11 @@ final class Comm {
   }
 
   final long handle;
-  final Options options;
-  final Views views;
-  final Ops ops;
+  final CommConfig config;
+  final PointerCache cache;
+  final NcclReduceOps ops;
   final EmptyCalls emptyCalls = new EmptyCalls();
-  final Registry registry = new Registry();
+  final RegisteredBuffers registered = new RegisteredBuffers();
 
   private volatile Stage stage = Stage.OPEN;
 
@@ -37,22 +37,22 @@ final class Comm {
   private volatile @Nullable Communicator engine;
 
   /** The latest task that concerns this communicator. */
-  private volatile @Nullable Task task;
+  private volatile @Nullable AsyncCommTask task;
 
   /** The latest calls on host memory, if this communicator does not block. */
   private volatile @Nullable Work work;
 
   private volatile @Nullable UniqueId growthId;
 
-  Comm(long handle, Options options) {
+  NcclComm(long handle, CommConfig config) {
     this.handle = handle;
-    this.options = options;
-    views = new Views(options.config().device().orElse(null));
-    ops = new Ops(options.config().device().isPresent());
+    this.config = config;
+    cache = new PointerCache(config.config().device().orElse(null));
+    ops = new NcclReduceOps(config.config().device().isPresent());
   }
 
   int ordinal() {
-    return options.config().device().map(CudaDevice::ordinal).orElse(-1);
+    return config.config().device().map(CudaDevice::ordinal).orElse(-1);
   }
 
   void adopt(Communicator made) {
@@ -60,8 +60,8 @@ final class Comm {
   }
 
   /** Makes this communicator wait for a task. Returns the one that it waited for before. */
-  @Nullable Task follow(Task next) {
-    Task previous = task;
+  @Nullable AsyncCommTask follow(AsyncCommTask next) {
+    AsyncCommTask previous = task;
     task = next;
     return previous;
   }
@@ -71,7 +71,7 @@ final class Comm {
   }
 
   private boolean isBusy() {
-    Task latest = task;
+    AsyncCommTask latest = task;
     Work moving = work;
     return (latest != null && !latest.isDone()) || (moving != null && !moving.isDone());
   }
@@ -79,19 +79,19 @@ final class Comm {
   /** The answer of {@code ncclCommGetAsyncError}. */
   int state() {
     // Another thread's blocking call, such as a split, leaves a communicator that blocks ready.
-    if (isBusy() && (!options.blocking() || engine == null)) {
-      return Results.IN_PROGRESS;
+    if (isBusy() && (!config.blocking() || engine == null)) {
+      return ResultCodes.IN_PROGRESS;
     }
-    Task latest = task;
+    AsyncCommTask latest = task;
     Communicator made = engine;
     Throwable failure = latest == null || latest.isAwaited() ? null : latest.collectFailure();
     if (failure != null) {
-      return Results.report(failure);
+      return ResultCodes.report(failure);
     }
     if (stage == Stage.FINALIZED
         && made instanceof CommunicatorImpl rank
         && rank.failure() != null) {
-      return Results.report(rank.failure());
+      return ResultCodes.report(rank.failure());
     }
     try {
       if (made != null && stage == Stage.OPEN) {
@@ -99,10 +99,10 @@ final class Comm {
       }
     } catch (JcclException | IllegalStateException e) {
       if (stage == Stage.OPEN) { // or else another thread has just revoked or finalized it
-        return Results.report(e);
+        return ResultCodes.report(e);
       }
     }
-    return Results.SUCCESS;
+    return ResultCodes.SUCCESS;
   }
 
   /** The communicator, which may have failed or been closed, once nothing is in progress. */
@@ -176,12 +176,12 @@ final class Comm {
     awaitQuiet();
   }
 
-  Task finish() {
+  AsyncCommTask finish() {
     if (stage == Stage.FINALIZED) {
       throw new IllegalArgumentException("comm was finalized before; expected an open one");
     }
     Communicator made = open();
-    return Task.on(
+    return AsyncCommTask.on(
         this,
         () -> {
           stage = Stage.FINALIZED;
@@ -197,23 +197,23 @@ final class Comm {
   int destroy() {
     checkIdle();
     Communicator made = engine;
-    Task latest = task;
+    AsyncCommTask latest = task;
     try {
       if (made != null) {
         made.close();
       }
     } catch (JcclException unseen) {
-      Handles.remove(this);
+      CommHandles.remove(this);
       throw unseen;
     }
-    Handles.remove(this);
+    CommHandles.remove(this);
     Throwable unseen = made == null || latest == null ? null : latest.uncollectedFailure();
-    return unseen == null ? Results.SUCCESS : Results.report(unseen);
+    return unseen == null ? ResultCodes.SUCCESS : ResultCodes.report(unseen);
   }
 
   /** Ends all waiting at once, so that the other aborts of a group need not wait for this one. */
   void beginAbort() {
-    Handles.remove(this);
+    CommHandles.remove(this);
     interrupt();
   }
 
@@ -232,7 +232,7 @@ final class Comm {
     GpuRank gpu = rank == null ? null : rank.gpu();
     long[] words = gpu == null ? new long[0] : gpu.prepareForExit();
     JcclException unseen = rank == null ? null : rank.unseenFailure();
-    long result = unseen == null ? Results.SUCCESS : Results.report(unseen);
+    long result = unseen == null ? ResultCodes.SUCCESS : ResultCodes.report(unseen);
     return LongStream.concat(
         LongStream.of(handle, result, GpuRank.ABORT, words.length), LongStream.of(words));
   }
@@ -243,14 +243,14 @@ final class Comm {
     if (made != null) {
       made.abort();
     }
-    Task latest = task;
+    AsyncCommTask latest = task;
     if (latest != null) {
       latest.interrupt();
     }
   }
 
   void awaitQuiet() {
-    Task latest = task;
+    AsyncCommTask latest = task;
     if (latest != null) {
       latest.join();
     }
