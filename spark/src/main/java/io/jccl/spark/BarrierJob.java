@@ -26,18 +26,18 @@ final class BarrierJob<T, R extends @Nullable Object> {
   }
 
   List<R> run() {
-    try (Witness witness = Witness.of(barrier)) {
+    try (FailureListener listener = FailureListener.of(barrier)) {
       try {
-        Slots.await(data, () -> true);
+        TaskSlots.await(data, () -> true);
         return await(submit()).stream().sorted(comparing(Tuple2::_1)).map(Tuple2::_2).toList();
       } catch (ExecutionException e) {
         Throwable verdict = requireNonNullElse(e.getCause(), e);
-        throw failed(witness.cause().orElse(verdict), verdict);
+        throw failed(listener.cause().orElse(verdict), verdict);
       }
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
       throw new JcclException(
-          Codes.INVALID_USAGE, "the thread was interrupted, which cancels the job");
+          ResultCodes.INVALID_USAGE, "the thread was interrupted, which cancels the job");
     }
   }
 
@@ -57,7 +57,7 @@ final class BarrierJob<T, R extends @Nullable Object> {
         try {
           return job.get(1, SECONDS);
         } catch (TimeoutException _) {
-          Slots.await(data, () -> !job.isDone());
+          TaskSlots.await(data, () -> !job.isDone());
         }
       }
     } finally {
@@ -66,7 +66,8 @@ final class BarrierJob<T, R extends @Nullable Object> {
   }
 
   private static JcclException failed(Throwable cause, Throwable verdict) {
-    JcclException failure = new JcclException(Codes.REMOTE_ERROR, "the Spark job failed: " + cause);
+    JcclException failure =
+        new JcclException(ResultCodes.REMOTE_ERROR, "the Spark job failed: " + cause);
     failure.initCause(cause);
     if (!verdict.equals(cause)) {
       failure.addSuppressed(verdict);

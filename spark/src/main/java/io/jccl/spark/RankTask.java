@@ -23,7 +23,7 @@ record RankTask<T, R extends @Nullable Object>(
 
   R run(Iterator<T> rows) throws Exception {
     BarrierTaskContext task = BarrierTaskContext.get();
-    try (KillSwitch kill = KillSwitch.of(task)) {
+    try (TaskKillWatcher kill = TaskKillWatcher.of(task)) {
       try (Communicator comm = join(task)) {
         kill.cover(comm);
         return call(comm, rows);
@@ -70,6 +70,7 @@ record RankTask<T, R extends @Nullable Object>(
   private static boolean isAnothersFault(Throwable failure) {
     return Stream.iterate(failure, Objects::nonNull, Throwable::getCause)
         .limit(MOST_CAUSES)
-        .anyMatch(cause -> cause instanceof JcclException e && e.code() == Codes.REMOTE_ERROR);
+        .anyMatch(
+            cause -> cause instanceof JcclException e && e.code() == ResultCodes.REMOTE_ERROR);
   }
 }

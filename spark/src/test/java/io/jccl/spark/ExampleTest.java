@@ -1,8 +1,8 @@
 package io.jccl.spark;
 
-import static io.jccl.spark.Shared.CLUSTER;
-import static io.jccl.spark.Shared.JARS;
-import static io.jccl.spark.Shared.ROOT;
+import static io.jccl.spark.SharedCluster.CLUSTER;
+import static io.jccl.spark.SharedCluster.JARS;
+import static io.jccl.spark.SharedCluster.ROOT;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 

@@ -1,8 +1,8 @@
 package io.jccl.spark;
 
 import static io.jccl.spark.RanksTest.total;
-import static io.jccl.spark.Shared.SPARK;
-import static io.jccl.spark.Shared.pair;
+import static io.jccl.spark.SharedCluster.SPARK;
+import static io.jccl.spark.SharedCluster.pair;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatNoException;
@@ -31,11 +31,11 @@ import org.junit.jupiter.api.io.TempDir;
 class FailureTest {
   private static final Duration FOR_EVER = Duration.ofHours(1);
 
-  private Signals mail;
+  private FileSignals mail;
 
   @BeforeEach
   void makeSignals(@TempDir Path folder) {
-    mail = new Signals(folder.toString());
+    mail = new FileSignals(folder.toString());
   }
 
   @Test
@@ -77,8 +77,8 @@ class FailureTest {
 
   @Test
   void theRetryWorksInTheSameExecutorsAndARankThatLingersIsRefused() throws Exception {
-    Signals signals = mail;
-    List<Long> executors = Shared.CLUSTER.executors().map(ProcessHandle::pid).toList();
+    FileSignals signals = mail;
+    List<Long> executors = SharedCluster.CLUSTER.executors().map(ProcessHandle::pid).toList();
 
     List<Integer> totals =
         SparkRanks.of(pair())
@@ -94,10 +94,10 @@ class FailureTest {
 
     assertThat(totals).containsExactly(3, 3);
     assertThat(signals.await("old rank")).contains("io.jccl.");
-    assertThat(Shared.CLUSTER.executors().map(ProcessHandle::pid)).containsAll(executors);
+    assertThat(SharedCluster.CLUSTER.executors().map(ProcessHandle::pid)).containsAll(executors);
   }
 
-  private static void failOrLinger(Communicator comm, Signals signals) throws IOException {
+  private static void failOrLinger(Communicator comm, FileSignals signals) throws IOException {
     if (comm.rank() == 1) {
       signals.await("retry 0");
       Throwable refusal = catchThrowable(() -> total(comm, List.of(1000).iterator()));
@@ -123,7 +123,7 @@ class FailureTest {
 
   @Test
   void aKilledExecutorEndsItsPeerAndTheRetryUsesItsReplacement() throws Exception {
-    Signals signals = mail;
+    FileSignals signals = mail;
     RankFunction<Integer, Integer> function =
         (comm, rows) -> {
           if (attempt() == 0) {
@@ -148,8 +148,8 @@ class FailureTest {
 
     assertThat(totals.get()).containsExactly(3, 3);
     assertThat(signals.await("blamed")).isEqualTo("[0]");
-    Slots.await(
-        SPARK.parallelize(List.of(), Shared.SLOTS).rdd(), () -> true); // for the other tests
+    TaskSlots.await(
+        SPARK.parallelize(List.of(), SharedCluster.SLOTS).rdd(), () -> true); // for the other tests
   }
 
   @Test
@@ -183,7 +183,7 @@ class FailureTest {
 
   /** One sleeps, and the other waits for it in a communicator of their own making. */
   private void runStuckRanks() {
-    Signals signals = mail;
+    FileSignals signals = mail;
     SparkRanks.of(pair())
         .run(
             (comm, rows) -> {
@@ -205,14 +205,14 @@ class FailureTest {
   @Test
   void tooFewSlotsIsAClearError() {
     String patience = "spark.scheduler.maxRegisteredResourcesWaitingTime";
-    JavaRDD<Integer> five = SPARK.parallelize(List.of(1), Shared.SLOTS + 1);
+    JavaRDD<Integer> five = SPARK.parallelize(List.of(1), SharedCluster.SLOTS + 1);
     SPARK.sc().conf().set(patience, "200ms");
     try {
       assertThatExceptionOfType(JcclException.class)
           .isThrownBy(() -> SparkRanks.of(five).run(RanksTest::total))
           .withMessageContainingAll("5 partitions", "4 task slots", "repartition(4)", patience);
       // A job that was cancelled meanwhile has a cause of its own.
-      assertThatNoException().isThrownBy(() -> Slots.await(five.rdd(), () -> false));
+      assertThatNoException().isThrownBy(() -> TaskSlots.await(five.rdd(), () -> false));
     } finally {
       SPARK.sc().conf().remove(patience);
     }

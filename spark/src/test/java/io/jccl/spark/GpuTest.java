@@ -1,6 +1,6 @@
 package io.jccl.spark;
 
-import static io.jccl.spark.Shared.CLUSTER;
+import static io.jccl.spark.SharedCluster.CLUSTER;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
@@ -20,19 +20,20 @@ import org.junit.jupiter.api.io.TempDir;
 
 /** An application whose two executors each get one of the worker's GPUs, which are emulated. */
 class GpuTest {
-  private static final Path EMULATOR = Shared.ROOT.resolve("emulator/target");
+  private static final Path EMULATOR = SharedCluster.ROOT.resolve("emulator/target");
 
   @Test
   @Timeout(300)
   void ranksSumOnTheGpusThatSparkAssigned(@TempDir Path scratch) throws Exception {
     assumeTrue(Files.exists(EMULATOR.resolve("built")), "needs make emulator");
     String jar = scratch.resolve("tests.jar").toString();
-    ExampleTest.run("jar", "-cf", jar, "-C", Shared.ROOT + "/spark/target/test-classes", ".");
+    ExampleTest.run(
+        "jar", "-cf", jar, "-C", SharedCluster.ROOT + "/spark/target/test-classes", ".");
 
     Process driver =
         CLUSTER.submit(
             "gpu",
-            "--jars=" + Shared.JARS,
+            "--jars=" + SharedCluster.JARS,
             "--conf=spark.executor.resource.gpu.amount=1",
             "--conf=spark.task.resource.gpu.amount=1",
             "--conf=spark.executor.extraLibraryPath=" + EMULATOR,

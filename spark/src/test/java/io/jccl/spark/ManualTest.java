@@ -1,6 +1,6 @@
 package io.jccl.spark;
 
-import static io.jccl.spark.Shared.SNIPPETS;
+import static io.jccl.spark.SharedCluster.SNIPPETS;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import java.io.IOException;
@@ -31,7 +31,8 @@ class ManualTest {
         """;
     ExampleTest.run("javac", "-proc:none", write("InJava.java", frame, "java"));
 
-    assertThat(call("InJava", JavaSparkContext.class, Shared.SPARK)).isEqualTo(List.of(10L, 10L));
+    assertThat(call("InJava", JavaSparkContext.class, SharedCluster.SPARK))
+        .isEqualTo(List.of(10L, 10L));
   }
 
   @Test
@@ -46,14 +47,15 @@ class ManualTest {
     String[] arguments = {"-usejavacp", "-d", SNIPPETS.toString(), source};
     assertThat(scala.tools.nsc.Main.process(arguments)).isTrue();
 
-    SparkSession session = SparkSession.builder().sparkContext(Shared.SPARK.sc()).getOrCreate();
+    SparkSession session =
+        SparkSession.builder().sparkContext(SharedCluster.SPARK.sc()).getOrCreate();
     assertThat(call("InScala", SparkSession.class, session)).isEqualTo(List.of(10L, 10L));
   }
 
   private static String write(String file, String frame, String language) throws IOException {
     Matcher snippet =
         Pattern.compile("(?s)```" + language + "\n(.*?)```")
-            .matcher(Files.readString(Shared.ROOT.resolve("docs/spark.md")));
+            .matcher(Files.readString(SharedCluster.ROOT.resolve("docs/spark.md")));
     assertThat(snippet.find()).isTrue();
     Path source = Files.writeString(SNIPPETS.resolve(file), frame.formatted(snippet.group(1)));
     return source.toString();

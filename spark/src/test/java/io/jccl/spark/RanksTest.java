@@ -1,7 +1,7 @@
 package io.jccl.spark;
 
-import static io.jccl.spark.Shared.SPARK;
-import static io.jccl.spark.Shared.pair;
+import static io.jccl.spark.SharedCluster.SPARK;
+import static io.jccl.spark.SharedCluster.pair;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
@@ -39,14 +39,14 @@ class RanksTest {
                 });
 
     assertThat(processes).hasSize(2).doesNotHaveDuplicates();
-    assertThat(Files.readString(Shared.CLUSTER.log))
+    assertThat(Files.readString(SharedCluster.CLUSTER.log))
         .contains("global sync")
         .doesNotContainPattern("\\p{XDigit}{128}");
   }
 
   @Test
   void emptyPartitionsTakePartAndResultsComeInRankOrder() {
-    JavaRDD<Integer> sparse = SPARK.parallelize(List.of(7), Shared.SLOTS);
+    JavaRDD<Integer> sparse = SPARK.parallelize(List.of(7), SharedCluster.SLOTS);
 
     List<String> results =
         SparkRanks.of(sparse)
@@ -64,7 +64,7 @@ class RanksTest {
 
   @Test
   void settingsReachTheRanks() throws Exception {
-    Path log = Shared.CLUSTER.log.resolveSibling("jccl.log");
+    Path log = SharedCluster.CLUSTER.log.resolveSibling("jccl.log");
     Config tcp =
         Config.builder()
             .set("NCCL_SHM_DISABLE", "1")

@@ -35,7 +35,7 @@ final class SumTimer {
   }
 
   static void main(String[] args) throws IOException, InterruptedException {
-    try (Cluster cluster = new Cluster(Path.of(args[0]), "warn");
+    try (LocalSparkCluster cluster = new LocalSparkCluster(Path.of(args[0]), "warn");
         JavaSparkContext spark = new JavaSparkContext(tuned(cluster.conf("sum", 1)))) {
       for (String line; (line = IO.readln()) != null; ) {
         String[] words = line.split(" ", -1);

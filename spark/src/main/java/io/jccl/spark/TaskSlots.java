@@ -11,11 +11,11 @@ import org.apache.spark.resource.ResourceProfile;
  * Whether Spark can run a task for each partition at once. Left to itself, it takes ten minutes to
  * refuse a new stage, and lets a retried one wait for ever.
  */
-final class Slots {
+final class TaskSlots {
   private static final String PATIENCE = "spark.scheduler.maxRegisteredResourcesWaitingTime";
   private static final Duration PAUSE = Duration.ofMillis(50);
 
-  private Slots() {}
+  private TaskSlots() {}
 
   /** Waits for executors that are still starting, or being replaced, while they are needed. */
   static void await(RDD<?> data, BooleanSupplier needed) throws InterruptedException {
@@ -43,7 +43,7 @@ final class Slots {
 
   private static JcclException tooFew(int ranks, int slots, long millis) {
     return new JcclException(
-        Codes.INVALID_USAGE,
+        ResultCodes.INVALID_USAGE,
         "%d partitions must run at once, and Spark has %d task slots; ".formatted(ranks, slots)
             + (slots == 0 ? "" : "use repartition(%d), or ".formatted(slots))
             + "give the application more cores"

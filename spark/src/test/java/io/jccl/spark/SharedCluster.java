@@ -12,7 +12,7 @@ import org.apache.spark.api.java.JavaSparkContext;
  * The one cluster of all tests, and an application on it with two executors of two slots each. They
  * end with the JVM, and leave their log in target/.
  */
-final class Shared {
+final class SharedCluster {
   static final int SLOTS = 4;
   static final Path ROOT = Path.of(System.getProperty("jccl.root"));
   static final String JARS =
@@ -21,14 +21,14 @@ final class Shared {
   /** On the executors' class path. */
   static final Path SNIPPETS;
 
-  static final Cluster CLUSTER;
+  static final LocalSparkCluster CLUSTER;
   static final JavaSparkContext SPARK;
 
   static {
     try {
       Path home = Files.createTempDirectory(ROOT.resolve("spark/target"), "cluster");
       SNIPPETS = Files.createDirectory(home.resolve("snippets"));
-      CLUSTER = new Cluster(home, "info");
+      CLUSTER = new LocalSparkCluster(home, "info");
     } catch (IOException | InterruptedException e) {
       throw new IllegalStateException(e);
     }
@@ -40,7 +40,7 @@ final class Shared {
                 .set("spark.stage.maxConsecutiveAttempts", "2"));
   }
 
-  private Shared() {}
+  private SharedCluster() {}
 
   /** Two partitions, which Spark deals to both executors. */
   static JavaRDD<Integer> pair() {

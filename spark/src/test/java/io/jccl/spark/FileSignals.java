@@ -6,7 +6,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 
 /** Messages between a test and its tasks, as files in a folder. */
-record Signals(String folder) implements Serializable {
+record FileSignals(String folder) implements Serializable {
   void send(String name, Object value) throws IOException {
     Path draft = Files.writeString(Path.of(folder, name + ".draft"), value.toString());
     Files.move(draft, Path.of(folder, name));

@@ -9,16 +9,16 @@ import org.jspecify.annotations.Nullable;
  * Makes Spark's kill take effect. By itself that only sets a flag, which no wait looks at, and a
  * task that stays holds the slot that the next attempt needs.
  */
-final class KillSwitch implements TaskInterruptListener, AutoCloseable {
+final class TaskKillWatcher implements TaskInterruptListener, AutoCloseable {
   private final Thread thread = Thread.currentThread();
   private @Nullable Communicator comm; // guarded by this
   private boolean closed; // guarded by this
 
-  private KillSwitch() {}
+  private TaskKillWatcher() {}
 
   /** For the current thread. */
-  static KillSwitch of(TaskContext task) {
-    KillSwitch kill = new KillSwitch();
+  static TaskKillWatcher of(TaskContext task) {
+    TaskKillWatcher kill = new TaskKillWatcher();
     task.addTaskInterruptListener(kill);
     return kill;
   }

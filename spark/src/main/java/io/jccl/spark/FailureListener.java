@@ -18,7 +18,7 @@ import org.apache.spark.scheduler.StageInfo;
 import org.jspecify.annotations.Nullable;
 
 /** Keeps the exception that failed a barrier stage, of which Spark passes on only the text. */
-final class Witness extends SparkListener implements AutoCloseable {
+final class FailureListener extends SparkListener implements AutoCloseable {
   /** Events arrive after the fact, and a busy driver drops some. */
   private static final long PATIENCE_SECONDS = 5;
 
@@ -31,15 +31,15 @@ final class Witness extends SparkListener implements AutoCloseable {
   private int job = -1;
   private @Nullable StageInfo attempt;
 
-  private Witness(RDD<?> barrier) {
+  private FailureListener(RDD<?> barrier) {
     spark = barrier.context();
     rdd = barrier.id();
   }
 
-  static Witness of(RDD<?> barrier) {
-    Witness witness = new Witness(barrier);
-    witness.spark.addSparkListener(witness);
-    return witness;
+  static FailureListener of(RDD<?> barrier) {
+    FailureListener listener = new FailureListener(barrier);
+    listener.spark.addSparkListener(listener);
+    return listener;
   }
 
   /** For a job that has failed: what the first task to fail in the last attempt threw. */

@@ -17,7 +17,7 @@ import org.apache.spark.SparkConf;
 import org.apache.spark.launcher.JavaModuleOptions;
 
 /** A standalone master and a worker on loopback, from a Spark home that is made of Maven's jars. */
-final class Cluster implements AutoCloseable {
+final class LocalSparkCluster implements AutoCloseable {
   /** For JVMs whose speed is not measured. */
   static final String QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC";
 
@@ -31,7 +31,7 @@ final class Cluster implements AutoCloseable {
   private final String url;
 
   /** Must come before this JVM's first use of Spark, which reads the logging's configuration. */
-  Cluster(Path home, String logLevel) throws IOException, InterruptedException {
+  LocalSparkCluster(Path home, String logLevel) throws IOException, InterruptedException {
     this.home = home;
     log = Files.createFile(home.resolve("spark.log"));
     Runtime.getRuntime().addShutdownHook(new Thread(this::close));
@@ -95,23 +95,23 @@ final class Cluster implements AutoCloseable {
 
   private void install(String logLevel) throws IOException {
     Path jars = Files.createDirectory(home.resolve("jars"));
-    for (Path jar : classPath().filter(Cluster::isSparks).map(Path::of).toList()) {
+    for (Path jar : classPath().filter(LocalSparkCluster::isSparks).map(Path::of).toList()) {
       Files.createSymbolicLink(jars.resolve(jar.getFileName()), jar);
     }
     Path logging = Files.createDirectory(home.resolve("conf")).resolve("log4j2.properties");
     Files.writeString(
         logging,
         """
-      rootLogger.level = %s
-      rootLogger.appenderRef.file.ref = file
-      appender.file.type = File
-      appender.file.name = file
-      appender.file.fileName = %s
-      appender.file.layout.type = PatternLayout
-      appender.file.layout.pattern = %%d{HH:mm:ss.SSS} %%p %%c{1}: %%m%%n%%ex
-      logger.deploy.name = org.apache.spark.deploy
-      logger.deploy.level = info
-      """
+        rootLogger.level = %s
+        rootLogger.appenderRef.file.ref = file
+        appender.file.type = File
+        appender.file.name = file
+        appender.file.fileName = %s
+        appender.file.layout.type = PatternLayout
+        appender.file.layout.pattern = %%d{HH:mm:ss.SSS} %%p %%c{1}: %%m%%n%%ex
+        logger.deploy.name = org.apache.spark.deploy
+        logger.deploy.level = info
+        """
             .formatted(logLevel, log));
     System.setProperty("log4j2.configurationFile", logging.toString());
   }
