@@ -1,9 +1,9 @@
 package io.jccl.cli;
 
-import io.jccl.cli.perf.Benchmark;
-import io.jccl.cli.perf.Forecast;
-import io.jccl.cli.perf.Options;
-import io.jccl.cli.perf.Scenario;
+import io.jccl.cli.perf.PerfOptions;
+import io.jccl.cli.perf.PerfRun;
+import io.jccl.cli.perf.SimulationOptions;
+import io.jccl.cli.perf.SimulationReport;
 import java.util.concurrent.Callable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
@@ -31,8 +31,8 @@ import picocli.CommandLine.Spec;
       "  jccl perf all_reduce -b 8 -e 1G -f 4 --simulate --hosts 64 --bandwidth 25"
     })
 final class PerfCommand implements Callable<Integer> {
-  @Mixin Options options = new Options();
-  @Mixin Scenario scenario = new Scenario();
+  @Mixin PerfOptions options = new PerfOptions();
+  @Mixin SimulationOptions simulationOptions = new SimulationOptions();
 
   @SuppressWarnings("NullAway.Init")
   @Spec
@@ -41,12 +41,12 @@ final class PerfCommand implements Callable<Integer> {
   @Override
   public Integer call() throws InterruptedException {
     ParseResult parsed = spec.commandLine().getParseResult();
-    scenario.check(parsed);
-    if (scenario.isWanted()) {
-      Forecast.print(options, scenario);
+    simulationOptions.check(parsed);
+    if (simulationOptions.isWanted()) {
+      SimulationReport.print(options, simulationOptions);
       return ExitCode.OK;
     }
-    boolean right = Benchmark.run(options, parsed.originalArgs());
+    boolean right = PerfRun.run(options, parsed.originalArgs());
     return right ? ExitCode.OK : ExitCode.SOFTWARE;
   }
 }

@@ -21,7 +21,7 @@ enum BufferKind {
     this.meaning = meaning;
   }
 
-  Buffer allocate(Type type, long count, Communicator comm, Arena arena) {
+  Buffer allocate(PerfType type, long count, Communicator comm, Arena arena) {
     return switch (this) {
       case PLAIN -> Buffer.of(arena.allocate(count * type.bytes(), PAGE_BYTES), type.dataType);
       case SHARED -> comm.allocate(type.dataType, count);
@@ -30,7 +30,7 @@ enum BufferKind {
   }
 
   /** The kind of array that a program would keep this type in. */
-  private static MemorySegment array(Type type, int count) {
+  private static MemorySegment array(PerfType type, int count) {
     return switch (type) {
       case INT8, UINT8, F8E4M3, F8E5M2 -> MemorySegment.ofArray(new byte[count]);
       case HALF, BFLOAT16 -> MemorySegment.ofArray(new short[count]);
@@ -43,6 +43,6 @@ enum BufferKind {
 
   @Override
   public String toString() {
-    return Syntax.word(this);
+    return FlagConverters.word(this);
   }
 }

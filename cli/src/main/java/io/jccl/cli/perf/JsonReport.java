@@ -17,20 +17,20 @@ import org.jspecify.annotations.Nullable;
  * that the same scripts read both: truth values and the root are strings. A failure may be reported
  * from another thread while rows still arrive.
  */
-final class JsonReport implements Report {
+final class JsonReport implements PerfReport {
   private static final int FORMAT = 3;
 
-  private final Options options;
+  private final PerfOptions options;
   private final Consumer<String> destination;
   private final Map<String, Object> document = new LinkedHashMap<>();
   private final Map<String, Object> config = new LinkedHashMap<>();
   private final List<Object> results = new ArrayList<>();
 
-  JsonReport(Options options, List<String> arguments, Consumer<String> destination) {
+  JsonReport(PerfOptions options, List<String> arguments, Consumer<String> destination) {
     this.options = options;
     this.destination = destination;
     document.put("version", FORMAT);
-    document.put("start_time", Report.now());
+    document.put("start_time", PerfReport.now());
     document.put("args", Stream.concat(Stream.of("jccl"), arguments.stream()).toList());
     document.put("env", environment());
     document.put("nccl_version", 0);
@@ -54,7 +54,8 @@ final class JsonReport implements Report {
   }
 
   @Override
-  public synchronized void begin(Placement placement, Rounding rounding, List<Seat> seats) {
+  public synchronized void begin(
+      DevicePlacement placement, CompressionRounding rounding, List<RankInfo> rankInfos) {
     config.put("nthreads", options.threads);
     config.put("ngpus", options.gpus);
     config.put("minimum_bytes", options.minBytes);
@@ -75,24 +76,24 @@ final class JsonReport implements Report {
     config.put("parallel_init", String.valueOf(options.parallelInit == 1));
     config.put("device", placement.deviceName());
     config.put("buffers", placement.buffers().toString());
-    config.put("devices", seats.stream().map(JsonReport::device).toList());
+    config.put("devices", rankInfos.stream().map(JsonReport::device).toList());
   }
 
-  private static Map<String, Object> device(Seat seat) {
+  private static Map<String, Object> device(RankInfo rankInfo) {
     Map<String, Object> device = new LinkedHashMap<>();
-    device.put("rank", seat.rank());
+    device.put("rank", rankInfo.rank());
     device.put("group", 0);
-    device.put("pid", seat.pid());
-    device.put("hostname", seat.host());
-    device.put("device", seat.device());
-    device.put("device_hex", seat.bus());
-    device.put("device_info", seat.model());
+    device.put("pid", rankInfo.pid());
+    device.put("hostname", rankInfo.host());
+    device.put("device", rankInfo.device());
+    device.put("device_hex", rankInfo.bus());
+    device.put("device_info", rankInfo.model());
     return device;
   }
 
   @Override
-  public synchronized void add(Row row) {
-    Series series = row.shape().series();
+  public synchronized void add(ResultRow row) {
+    SweepConfig series = row.shape().series();
     Map<String, Object> result = new LinkedHashMap<>();
     result.put("size", row.shape().bytes());
     result.put("count", row.shape().count());
@@ -106,30 +107,30 @@ final class JsonReport implements Report {
     results.add(result);
   }
 
-  private void putHalf(Map<String, Object> result, String key, Row.Half half) {
+  private void putHalf(Map<String, Object> result, String key, ResultRow.Half half) {
     Map<String, @Nullable Object> figures = new LinkedHashMap<>();
     figures.put(options.cpuTime == 1 ? "cpu_time" : "time", half.micros());
     figures.put("alg_bw", half.algBw());
     figures.put("bus_bw", half.busBw());
     figures.put("nwrong", half.wrong().isPresent() ? half.wrong().getAsLong() : null);
     result.put(key, figures);
-    half.spread().ifPresent(spread -> result.put(key + "_per_iter", figures(spread)));
+    half.spread().ifPresent(stats -> result.put(key + "_per_iter", figures(stats)));
   }
 
-  private Map<String, Object> figures(Spread spread) {
+  private Map<String, Object> figures(IterationStats stats) {
     Map<String, Object> figures = new LinkedHashMap<>();
     figures.put("skipped_iterations", options.skippedIterations);
-    figures.put("min_us", spread.min());
-    figures.put("max_us", spread.max());
-    figures.put("avg_us", spread.mean());
-    figures.put("p50_us", spread.median());
-    figures.put("p95_us", spread.percentile(95));
-    figures.put("p99_us", spread.percentile(99));
-    figures.put("stdev_us", spread.deviation());
-    figures.put("cv_pct", spread.deviationPercent());
-    figures.put("times_us", spread.times);
-    if (spread.byProcess.length > 1) {
-      figures.put("per_process_max_times_us", spread.byProcess);
+    figures.put("min_us", stats.min());
+    figures.put("max_us", stats.max());
+    figures.put("avg_us", stats.mean());
+    figures.put("p50_us", stats.median());
+    figures.put("p95_us", stats.percentile(95));
+    figures.put("p99_us", stats.percentile(99));
+    figures.put("stdev_us", stats.deviation());
+    figures.put("cv_pct", stats.deviationPercent());
+    figures.put("times_us", stats.times);
+    if (stats.byProcess.length > 1) {
+      figures.put("per_process_max_times_us", stats.byProcess);
     }
     return figures;
   }
@@ -148,7 +149,7 @@ final class JsonReport implements Report {
 
   private void write(String error) {
     document.put("errors", List.of(error));
-    document.put("end_time", Report.now());
+    document.put("end_time", PerfReport.now());
     destination.accept(Json.text(document));
   }
 

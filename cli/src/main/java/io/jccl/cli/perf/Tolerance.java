@@ -3,24 +3,24 @@ package io.jccl.cli.perf;
 import io.jccl.Buffer;
 import java.util.stream.IntStream;
 
-/** The results that a compressed sum may have, at each phase of a {@link Pattern}. */
+/** The results that a compressed sum may have, at each phase of a {@link RepeatingPattern}. */
 final class Tolerance {
   /** The bound grows with a sum's terms. With hundreds of them, any result would pass. */
   static final int MOST_TERMS = 8;
 
   private static final int CHUNK = 1 << 15;
 
-  private final Series series;
+  private final SweepConfig series;
   private final double bound;
-  private final double[] exact = new double[Pattern.PERIOD];
-  private final double[] margins = new double[Pattern.PERIOD];
+  private final double[] exact = new double[RepeatingPattern.PERIOD];
+  private final double[] margins = new double[RepeatingPattern.PERIOD];
 
-  Tolerance(Series series, Rounding rounding) {
+  Tolerance(SweepConfig series, CompressionRounding rounding) {
     this.series = series;
     bound = rounding.bound(MOST_TERMS);
   }
 
-  void expect(int phase, Sample sample) {
+  void expect(int phase, ReductionSample sample) {
     exact[phase] = valueOf(sample.result());
     margins[phase] = bound * magnitude(sample);
   }
@@ -32,7 +32,7 @@ final class Tolerance {
       int count = (int) Math.min(CHUNK, actual.count() - at);
       actual.slice(at, count).copyTo(Buffer.of(chunk).slice(0, count));
       for (int i = 0; i < count; i++) {
-        int index = (int) ((phase + at + i) % Pattern.PERIOD);
+        int index = (int) ((phase + at + i) % RepeatingPattern.PERIOD);
         wrong += Math.abs(chunk[i] - exact[index]) <= margins[index] ? 0 : 1;
       }
     }
@@ -40,13 +40,13 @@ final class Tolerance {
   }
 
   /** The result that a sample would have if no term were negative. */
-  private double magnitude(Sample sample) {
+  private double magnitude(ReductionSample sample) {
     double sum =
         IntStream.range(0, series.ranks())
             .mapToDouble(
                 rank -> Math.abs(valueOf(sample.inputs()[rank])) * series.op().scalar(rank))
             .sum();
-    return series.op() == Op.AVG ? sum / series.ranks() : sum;
+    return series.op() == PerfOp.AVG ? sum / series.ranks() : sum;
   }
 
   private static double valueOf(long bits) {

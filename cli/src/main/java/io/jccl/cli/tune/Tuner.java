@@ -26,24 +26,24 @@ public final class Tuner {
     if (json) {
       System.setOut(System.err); // NCCL_DEBUG's lines would spoil the document.
     }
-    Settings settings = Settings.of(Track.CLEARED);
-    Destination destination = new Destination(output);
+    Settings settings = Settings.of(AlgorithmTimer.CLEARED);
+    OutputFile destination = new OutputFile(output);
     ClusterShape cluster;
-    List<Heat> heats;
-    try (Track track = new Track()) {
-      if (track.all().rank() == 0) {
+    List<AlgorithmTimes> timeses;
+    try (AlgorithmTimer timer = new AlgorithmTimer()) {
+      if (timer.all().rank() == 0) {
         destination.check();
       }
-      cluster = track.cluster();
-      heats =
+      cluster = timer.cluster();
+      timeses =
           cluster.machines() == 1
               ? List.of()
-              : new Races(track, new Planner(settings, cluster)).run();
-      if (track.all().rank() != 0) {
+              : new AlgorithmSweep(timer, new Planner(settings, cluster)).run();
+      if (timer.all().rank() != 0) {
         return;
       }
     }
-    Findings findings = conclude(cluster, heats, settings);
+    TuneReport findings = conclude(cluster, timeses, settings);
     destination.write(findings.tuning());
     System.setOut(out);
     if (json) {
@@ -53,14 +53,16 @@ public final class Tuner {
     }
   }
 
-  private static Findings conclude(ClusterShape cluster, List<Heat> heats, Settings settings) {
-    if (heats.isEmpty()) {
-      return new Findings(new Tuning(cluster, NetworkModel.USUAL, List.of()), heats, 0);
+  private static TuneReport conclude(
+      ClusterShape cluster, List<AlgorithmTimes> timeses, Settings settings) {
+    if (timeses.isEmpty()) {
+      return new TuneReport(new Tuning(cluster, NetworkModel.USUAL, List.of()), timeses, 0);
     }
-    Fit fit = new Fit(cluster, new Planner(settings, cluster), heats);
+    NetworkModelFit fit = new NetworkModelFit(cluster, new Planner(settings, cluster), timeses);
     NetworkModel network = fit.network(reductionRate());
-    Tuning tuning = new Tuning(cluster, network, heats.stream().map(Heat::winner).toList());
-    return new Findings(tuning, heats, Math.expm1(fit.error(network)));
+    Tuning tuning =
+        new Tuning(cluster, network, timeses.stream().map(AlgorithmTimes::winner).toList());
+    return new TuneReport(tuning, timeses, Math.expm1(fit.error(network)));
   }
 
   /** The bytes a second that this thread adds to a sum, at best. */

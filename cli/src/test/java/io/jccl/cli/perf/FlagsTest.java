@@ -27,7 +27,8 @@ class FlagsTest {
           -b 1e15 -e 1e15 -f 2000000000 | [1000000000000000]
           """)
   void stepsThroughSizes(String flags, String sizes) {
-    assertThat(Trial.parse("all_reduce " + flags).sizes().boxed().toList()).hasToString(sizes);
+    assertThat(InProcessRun.parse("all_reduce " + flags).sizes().boxed().toList())
+        .hasToString(sizes);
   }
 
   /** 1000 bytes of float on 4 ranks, worked out from nccl-tests' rules. */
@@ -48,27 +49,29 @@ class FlagsTest {
   void followsTheFormulas(
       String collective, long size, long count, long counted, double factor, String op, int root)
       throws Exception {
-    Row row = Trial.run(collective + " -b 1000 -e 1000 -g 4 -n 2").rows.getFirst();
+    ResultRow row = InProcessRun.run(collective + " -b 1000 -e 1000 -g 4 -n 2").rows.getFirst();
     assertThat(row.shape().bytes()).isEqualTo(size);
     assertThat(row.shape().count()).isEqualTo(count);
     assertThat(row.shape().series().opLabel()).isEqualTo(op);
     assertThat(row.shape().series().root()).isEqualTo(root);
-    Row.Half half = row.outOfPlace();
+    ResultRow.Half half = row.outOfPlace();
     assertThat(half.algBw() * half.micros() * 1e3).isCloseTo((double) counted, within(1e-6));
     assertThat(half.busBw() / half.algBw()).isCloseTo(factor, within(1e-9));
   }
 
   @Test
   void alltoallvSendsMoreToFartherRanks() {
-    Shape shape = Shape.of(new Series(Collective.ALLTOALLV, Type.INT8, Op.SUM, -1, 4), 1024);
+    CallCounts counts =
+        CallCounts.of(
+            new SweepConfig(PerfCollective.ALLTOALLV, PerfType.INT8, PerfOp.SUM, -1, 4), 1024);
     long[] fromRankOne = {
-      shape.unevenCount(1, 0),
-      shape.unevenCount(1, 1),
-      shape.unevenCount(1, 2),
-      shape.unevenCount(1, 3)
+      counts.unevenCount(1, 0),
+      counts.unevenCount(1, 1),
+      counts.unevenCount(1, 2),
+      counts.unevenCount(1, 3)
     };
     assertThat(fromRankOne).containsExactly(512, 0, 160, 336);
-    assertThat(shape.bytes()).isEqualTo(1008);
+    assertThat(counts.bytes()).isEqualTo(1008);
   }
 
   @ParameterizedTest
@@ -80,11 +83,11 @@ class FlagsTest {
         "alltoallv -m 2 -G 0 -R 0 -x 0 -D 0 -V 16 -M 0 -y 0 -o sum -r 0"
       })
   void modesGiveRightResults(String arguments) throws Exception {
-    Trial trial = Trial.run(arguments + " -g 2 -b 1K -e 256K -f 256 -n 3");
-    assertThat(trial.rows)
+    InProcessRun run = InProcessRun.run(arguments + " -g 2 -b 1K -e 256K -f 256 -n 3");
+    assertThat(run.rows)
         .isNotEmpty()
         .allSatisfy(row -> assertThat(row.outOfPlace().wrong()).hasValue(0));
-    assertThat(trial.passed).isTrue();
+    assertThat(run.passed).isTrue();
   }
 
   @Test
@@ -98,7 +101,7 @@ class FlagsTest {
 
   private static Map<String, Integer> countCalls(String flags) throws InterruptedException {
     Map<String, Integer> calls = new ConcurrentHashMap<>();
-    Trial.run(
+    InProcessRun.run(
         "all_reduce -b 8 -e 8 " + flags,
         real ->
             (Communicator)
@@ -114,11 +117,11 @@ class FlagsTest {
 
   @Test
   void theSpreadTakesTheSlowestRankAndSkips() {
-    Spread spread = new Spread(new double[][] {{9, 1, 4}, {1, 2, 1}, {1, 1, 1}, {1, 1, 3}}, 2, 1);
-    assertThat(spread.times).containsExactly(9e6, 2e6, 4e6);
-    assertThat(spread.byProcess[1]).containsExactly(1e6, 1e6, 3e6);
-    assertThat(
-            new double[] {spread.min(), spread.percentile(99), spread.mean(), spread.deviation()})
+    IterationStats stats =
+        new IterationStats(new double[][] {{9, 1, 4}, {1, 2, 1}, {1, 1, 1}, {1, 1, 3}}, 2, 1);
+    assertThat(stats.times).containsExactly(9e6, 2e6, 4e6);
+    assertThat(stats.byProcess[1]).containsExactly(1e6, 1e6, 3e6);
+    assertThat(new double[] {stats.min(), stats.percentile(99), stats.mean(), stats.deviation()})
         .containsExactly(2e6, 4e6, 3e6, 1e6);
   }
 
@@ -132,7 +135,7 @@ class FlagsTest {
     "1234567, 6, ' 1e+06'"
   })
   void numbersKeepTheirColumns(double value, int width, String text) {
-    assertThat(Table.fit(value, width)).isEqualTo(text);
+    assertThat(TableReport.fit(value, width)).isEqualTo(text);
   }
 
   @ParameterizedTest
@@ -173,16 +176,16 @@ class FlagsTest {
   void refusesByName(String arguments, String message) {
     assertThatThrownBy(
             () -> {
-              Options options = Trial.parse(arguments);
-              Rules.checkRanks(options, options.ranksPerProcess());
-              Trial.place(options);
+              PerfOptions options = InProcessRun.parse(arguments);
+              OptionValidator.checkRanks(options, options.ranksPerProcess());
+              InProcessRun.place(options);
             })
         .hasMessageContaining(message);
   }
 
   @Test
   void moreRanksThanGpusTakeRunOnTheCpu() {
-    Placement placement = Trial.place(Trial.parse("all_reduce -t 3 -g 11"));
+    DevicePlacement placement = InProcessRun.place(InProcessRun.parse("all_reduce -t 3 -g 11"));
     assertThat(placement.onGpu()).isFalse();
     assertThat(placement.reason()).isEqualTo("at most 32 ranks of a process run on GPUs");
   }

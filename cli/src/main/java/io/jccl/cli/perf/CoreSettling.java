@@ -1,0 +1,33 @@
+package io.jccl.cli.perf;
+
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
+import java.time.Duration;
+
+/**
+ * Untimed calls just before a timed loop, until every rank has a core to itself. Printing a row or
+ * compiling a method often leaves two ranks on one core, and Linux takes longer to part them than a
+ * small size takes to time: on 2 cores, 8 bytes then read 3.5 µs in place of 0.4.
+ */
+final class CoreSettling {
+  private static final Duration LIMIT = Duration.ofMillis(100);
+  private static final double SHARE_OF_A_CORE = 0.9;
+  private static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
+
+  private CoreSettling() {}
+
+  static void await(CallLauncher launcher, TimedLoop loop, int callsPerLook) {
+    boolean possible =
+        !launcher.isOnGpu() && launcher.ranks() <= Runtime.getRuntime().availableProcessors();
+    long deadline = System.nanoTime() + LIMIT.toNanos();
+    boolean unsettled;
+    do {
+      long start = System.nanoTime();
+      long used = THREADS.getCurrentThreadCpuTime();
+      loop.repeatFirst(callsPerLook);
+      used = THREADS.getCurrentThreadCpuTime() - used;
+      long end = System.nanoTime();
+      unsettled = possible && used < SHARE_OF_A_CORE * (end - start) && end - deadline < 0;
+    } while (launcher.onAnyRank(unsettled));
+  }
+}

@@ -1,0 +1,134 @@
+package io.jccl.cli.perf;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.jccl.Communicator;
+import io.jccl.Config;
+import io.jccl.CudaDevice;
+import io.jccl.JcclException;
+import io.jccl.cuda.KernelSource;
+import io.jccl.cuda.NcclInterop;
+import io.jccl.os.Errors;
+import io.jccl.os.HostInfo;
+import java.util.Collections;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.stream.IntStream;
+
+/**
+ * Where the test runs.
+ *
+ * @param gpus one for each rank of this process; none for the CPU
+ * @param reason why, for the header
+ */
+record DevicePlacement(List<CudaDevice> gpus, BufferKind buffers, String reason) {
+  /** The values of {@code --device}. */
+  enum Wish {
+    AUTO,
+    CPU,
+    CUDA
+  }
+
+  /** All processes call this, and come to the same kind of place. */
+  static DevicePlacement choose(PerfOptions options, Communicator processes) {
+    DevicePlacement placement = find(options, processes);
+    OptionValidator.refuseIf(
+        options.graphLaunches > 0 && !placement.onGpu(),
+        "-G (--cudagraph)",
+        "the test runs on the CPU (" + placement.reason + ")");
+    OptionValidator.refuseIf(
+        options.defaultStream == 1
+            && placement.gpus.stream().distinct().count() < options.ranksPerProcess(),
+        "-y (--stream_null)",
+        placement.onGpu()
+            ? "ranks that share a GPU would wait for each other on its default stream"
+            : "the CPU has no streams");
+    OptionValidator.refuseIf(
+        options.perIteration == 1 && placement.onGpu() && options.blocking == 0,
+        "-I (--per_iter_timing)",
+        "iterations are timed on the host, so a GPU needs -z 1, 2 or 3");
+    return placement;
+  }
+
+  private static DevicePlacement find(PerfOptions options, Communicator processes) {
+    if (options.device == Wish.CPU) {
+      return onCpu(options, "as asked");
+    }
+    Optional<String> obstacle = obstacleToGpu(options);
+    if (obstacle.isPresent()) {
+      OptionValidator.refuseIf(options.device == Wish.CUDA, "--device cuda", obstacle.get());
+      return onCpu(options, obstacle.get());
+    }
+    List<String> hosts = share(HostInfo.name(), processes);
+    DevicePlacement own = tryGpus(options, hosts, processes.rank());
+    List<String> troubles = share(own.onGpu() ? "" : own.reason, processes);
+    for (int process = 0; process < troubles.size(); process++) {
+      if (!troubles.get(process).isEmpty()) {
+        String trouble = (process == 0 ? "" : "process " + process + ": ") + troubles.get(process);
+        if (options.device == Wish.CUDA) {
+          throw Errors.cuda(trouble);
+        }
+        return onCpu(options, trouble);
+      }
+    }
+    return own;
+  }
+
+  private static List<String> share(String own, Communicator processes) {
+    return processes.allGatherBytes(own.getBytes(UTF_8)).stream()
+        .map(bytes -> new String(bytes, UTF_8))
+        .toList();
+  }
+
+  /** As in nccl-tests, a machine's ranks take its GPUs in order. Here they then go round. */
+  private static DevicePlacement tryGpus(PerfOptions options, List<String> hosts, int process) {
+    int members = options.ranksPerProcess();
+    int first = members * Collections.frequency(hosts.subList(0, process), hosts.get(process));
+    int count = Math.max(1, NcclInterop.deviceCount()); // With none, opening the first says why.
+    try {
+      List<CudaDevice> gpus =
+          IntStream.range(first, first + members).mapToObj(i -> CudaDevice.of(i % count)).toList();
+      tryOut(gpus);
+      boolean shared = members * Collections.frequency(hosts, hosts.get(process)) > count;
+      String reason = shared ? "more ranks than visible GPUs" : "a GPU for each rank";
+      return new DevicePlacement(gpus, BufferKind.SHARED, reason);
+    } catch (JcclException noCuda) {
+      return onCpu(options, String.valueOf(noCuda.getMessage()).replaceAll("\\s+", " "));
+    }
+  }
+
+  private static Optional<String> obstacleToGpu(PerfOptions options) {
+    if (options.ranksPerProcess() > KernelSource.MAX_RANKS) {
+      return Optional.of("at most " + KernelSource.MAX_RANKS + " ranks of a process run on GPUs");
+    }
+    if (options.buffers != null && options.buffers != BufferKind.SHARED) {
+      return Optional.of("--buffers " + options.buffers + " is host memory");
+    }
+    return Optional.empty();
+  }
+
+  /** Throws if the kernels cannot be compiled. */
+  private static void tryOut(List<CudaDevice> gpus) {
+    List<Config> ranks =
+        gpus.stream().distinct().map(gpu -> Config.builder().device(gpu).build()).toList();
+    Communicator.initAll(ranks).forEach(Communicator::close);
+  }
+
+  private static DevicePlacement onCpu(PerfOptions options, String reason) {
+    return new DevicePlacement(
+        List.of(), Objects.requireNonNullElse(options.buffers, BufferKind.PLAIN), reason);
+  }
+
+  boolean onGpu() {
+    return !gpus.isEmpty();
+  }
+
+  String deviceName() {
+    return FlagConverters.word(onGpu() ? Wish.CUDA : Wish.CPU);
+  }
+
+  Optional<CudaDevice> gpuOf(int rank) {
+    return onGpu() ? Optional.of(gpus.get(rank % gpus.size())) : Optional.empty();
+  }
+}

@@ -1,0 +1,106 @@
+package io.jccl.cli.perf;
+
+import java.math.BigDecimal;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Locale;
+import java.util.Optional;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import picocli.CommandLine.ITypeConverter;
+import picocli.CommandLine.TypeConversionException;
+
+/** How the values of flags are written. An enum's constants are written in lower case. */
+final class FlagConverters {
+  private FlagConverters() {}
+
+  /** Bytes, perhaps fractional, with K, M or G for powers of 1024. */
+  static final class Size implements ITypeConverter<Long> {
+    private static final Pattern FORM =
+        Pattern.compile("(?i)((?:\\d+\\.?\\d*|\\.\\d+)(?:E[+-]?\\d{1,2})?) ?(?:([KMG])(?:i?B)?)?");
+
+    /** A petabyte: more than any memory, and little enough that sums of sizes fit a long. */
+    private static final BigDecimal GREATEST = BigDecimal.valueOf(1L << 50);
+
+    @Override
+    public Long convert(String text) {
+      Matcher size = FORM.matcher(text);
+      if (!size.matches()) {
+        throw new TypeConversionException(
+            "'" + text + "' is not a size; expected bytes, such as 512, 64K, 1.5M or 2G");
+      }
+      String unit = size.group(2);
+      int power = unit == null ? 0 : 1 + "KMG".indexOf(unit.toUpperCase(Locale.ROOT));
+      BigDecimal bytes =
+          new BigDecimal(size.group(1)).multiply(BigDecimal.valueOf(1024).pow(power));
+      if (bytes.compareTo(GREATEST) > 0) {
+        throw new TypeConversionException("'" + text + "' is too large; expected at most 1048576G");
+      }
+      return bytes.longValue();
+    }
+  }
+
+  static final class Root implements ITypeConverter<Integer> {
+    @Override
+    public Integer convert(String text) {
+      if (!text.matches("all|-1|\\d{1,9}")) {
+        throw new TypeConversionException(
+            "'" + text + "' is not a root; expected a rank, -1 or all");
+      }
+      return text.equals("all") ? PerfOptions.EVERY_ROOT : Integer.parseInt(text);
+    }
+  }
+
+  static final class CollectiveName implements ITypeConverter<PerfCollective> {
+    @Override
+    public PerfCollective convert(String text) {
+      return one(text.replaceFirst("_perf$", ""), PerfCollective.values());
+    }
+  }
+
+  static final class DeviceName implements ITypeConverter<DevicePlacement.Wish> {
+    @Override
+    public DevicePlacement.Wish convert(String text) {
+      return one(text, DevicePlacement.Wish.values());
+    }
+  }
+
+  static final class BufferKindName implements ITypeConverter<BufferKind> {
+    @Override
+    public BufferKind convert(String text) {
+      return one(text, BufferKind.values());
+    }
+  }
+
+  /** The constant that a flag names, or all of them for the word "all". */
+  static <E extends Enum<E>> List<E> oneOrAll(String flag, String text, E[] choices) {
+    if (text.equals("all")) {
+      return List.of(choices);
+    }
+    return List.of(
+        find(text, choices)
+            .orElseThrow(
+                () ->
+                    new IllegalArgumentException(flag + ": " + unknown(text, choices) + ", all")));
+  }
+
+  static String word(Enum<?> constant) {
+    return constant.name().toLowerCase(Locale.ROOT);
+  }
+
+  private static <E extends Enum<E>> E one(String text, E[] choices) {
+    return find(text, choices)
+        .orElseThrow(() -> new TypeConversionException(unknown(text, choices)));
+  }
+
+  private static <E extends Enum<E>> Optional<E> find(String text, E[] choices) {
+    return Arrays.stream(choices).filter(choice -> word(choice).equals(text)).findFirst();
+  }
+
+  private static String unknown(String text, Enum<?>[] choices) {
+    String words =
+        Arrays.stream(choices).map(FlagConverters::word).collect(Collectors.joining(", "));
+    return "'" + text + "' is unknown; expected one of " + words;
+  }
+}

@@ -1,0 +1,94 @@
+package io.jccl.cli.perf;
+
+import static java.nio.charset.StandardCharsets.US_ASCII;
+
+import io.jccl.Communicator;
+import io.jccl.Config;
+import io.jccl.UniqueId;
+import java.time.Duration;
+import java.util.List;
+import java.util.Queue;
+import java.util.concurrent.CompletionService;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.ExecutorCompletionService;
+import java.util.function.IntFunction;
+import java.util.function.Predicate;
+import java.util.stream.IntStream;
+
+/** The ranks of this process, each on a thread of its own. */
+final class LocalRanks {
+  private final PerfOptions options;
+  private final DevicePlacement placement;
+  private final Communicator processes;
+  private final int members;
+
+  /** {@code processes} has one rank for each process of the test. */
+  LocalRanks(PerfOptions options, DevicePlacement placement, Communicator processes) {
+    this.options = options;
+    this.placement = placement;
+    this.processes = processes;
+    this.members = options.ranksPerProcess();
+  }
+
+  static Config.Builder config(PerfOptions options) {
+    Config.Builder config = Config.builder();
+    return options.timeoutSeconds == 0
+        ? config
+        : config.timeout(Duration.ofSeconds(options.timeoutSeconds));
+  }
+
+  /** Runs a test on every rank and returns whether all passed, or throws the first failure. */
+  boolean run(Predicate<Communicator> test) throws InterruptedException {
+    IntFunction<Communicator> join = wayToJoin();
+    Queue<Communicator> joined = new ConcurrentLinkedQueue<>();
+    CompletionService<Boolean> threads =
+        new ExecutorCompletionService<>(Thread.ofPlatform().name("perf-rank-", 0).daemon()::start);
+    for (int i = 0; i < members; i++) {
+      int member = i;
+      var _ =
+          threads.submit(
+              () -> {
+                Communicator comm = join.apply(member);
+                joined.add(comm);
+                boolean passed = test.test(comm);
+                // A rank that throws stays open, or its peers would report its leaving before it
+                // had reported the cause.
+                comm.close();
+                return passed;
+              });
+    }
+    try {
+      boolean passed = true;
+      for (int i = 0; i < members; i++) {
+        passed &= threads.take().get();
+      }
+      return passed;
+    } catch (ExecutionException e) {
+      joined.forEach(Communicator::abort);
+      throw e.getCause() instanceof RuntimeException cause ? cause : new IllegalStateException(e);
+    }
+  }
+
+  /** How a member's thread gets its communicator. */
+  private IntFunction<Communicator> wayToJoin() {
+    if (processes.size() > 1 && members == 1 && !placement.onGpu()) {
+      return _ -> processes;
+    }
+    List<Config> configs = IntStream.range(0, members).mapToObj(this::configOf).toList();
+    if (processes.size() == 1 && options.parallelInit == 0) {
+      return Communicator.initAll(configs)::get;
+    }
+    byte[] own = processes.rank() == 0 ? UniqueId.create().toString().getBytes(US_ASCII) : null;
+    UniqueId id = UniqueId.parse(new String(processes.broadcastBytes(own, 0), US_ASCII));
+    int first = processes.rank() * members;
+    int ranks = processes.size() * members;
+    return member -> Communicator.initRank(ranks, id, first + member, configs.get(member));
+  }
+
+  private Config configOf(int member) {
+    Config.Builder config = config(options);
+    placement.gpuOf(member).ifPresent(config::device);
+    return config.build();
+  }
+}

@@ -1,0 +1,77 @@
+package io.jccl.cli.perf;
+
+import io.jccl.call.CallKind;
+
+/** The tests of nccl-tests, by the names of its programs. */
+enum PerfCollective {
+  ALL_REDUCE,
+  ALL_GATHER,
+  REDUCE_SCATTER,
+  BROADCAST,
+  REDUCE,
+  ALLTOALL,
+  ALLTOALLV,
+  GATHER,
+  SCATTER,
+  SENDRECV,
+  HYPERCUBE;
+
+  boolean reduces() {
+    return this == ALL_REDUCE || this == REDUCE_SCATTER || this == REDUCE;
+  }
+
+  boolean hasRoot() {
+    return this == BROADCAST || this == REDUCE || this == GATHER || this == SCATTER;
+  }
+
+  boolean hasInPlaceForm() {
+    return this != ALLTOALL && this != ALLTOALLV && this != SENDRECV;
+  }
+
+  /** Whether the input is one rank's part of an output. */
+  boolean joinsParts() {
+    return this == ALL_GATHER || this == GATHER || this == HYPERCUBE;
+  }
+
+  /** Whether the output is one rank's part of an input. */
+  boolean dealsParts() {
+    return this == REDUCE_SCATTER || this == SCATTER;
+  }
+
+  /** Whether a size is shared out among the ranks. */
+  boolean hasParts() {
+    return joinsParts() || dealsParts() || this == ALLTOALL || this == ALLTOALLV;
+  }
+
+  /** The call whose schedules a simulation follows. */
+  CallKind scheduled() {
+    return switch (this) {
+      case ALL_REDUCE -> CallKind.ALL_REDUCE;
+      case ALL_GATHER -> CallKind.ALL_GATHER;
+      case REDUCE_SCATTER -> CallKind.REDUCE_SCATTER;
+      case BROADCAST -> CallKind.BROADCAST;
+      case REDUCE -> CallKind.REDUCE;
+      case ALLTOALL -> CallKind.ALL_TO_ALL;
+      case GATHER -> CallKind.GATHER;
+      case SCATTER -> CallKind.SCATTER;
+      case ALLTOALLV, SENDRECV, HYPERCUBE ->
+          throw new IllegalArgumentException(
+              "--simulate cannot apply: " + this + " is made of transfers, and has no schedule");
+    };
+  }
+
+  /** Bus bandwidth over algorithm bandwidth. */
+  double busFactor(int ranks) {
+    return switch (this) {
+      case ALL_REDUCE -> 2.0 * (ranks - 1) / ranks;
+      case ALL_GATHER, REDUCE_SCATTER, ALLTOALL, ALLTOALLV, GATHER, SCATTER ->
+          (ranks - 1.0) / ranks;
+      case BROADCAST, REDUCE, SENDRECV, HYPERCUBE -> 1;
+    };
+  }
+
+  @Override
+  public String toString() {
+    return FlagConverters.word(this);
+  }
+}

@@ -1,0 +1,89 @@
+package io.jccl.cli.perf;
+
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.random.RandomGenerator;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+
+/**
+ * One element of a reduction, as bits: what each rank puts in and what must come out. The result is
+ * worked out here in {@code long} and {@code double}, with nothing from the library.
+ *
+ * <p>Integers are random and wrap, so order cannot matter. Floats are chosen so that every partial
+ * result, in any order, is exact in the type itself; only a mean is rounded, by its last division.
+ */
+@SuppressWarnings("ArrayRecordComponent") // never compared
+record ReductionSample(long[] inputs, long result) {
+  static ReductionSample draw(PerfType type, PerfOp op, int ranks, RandomGenerator random) {
+    return draw(type, op, ranks, ranks, random);
+  }
+
+  /** The same, where at most so many terms of a sum of floats are not 0. */
+  static ReductionSample draw(
+      PerfType type, PerfOp op, int ranks, int mostTerms, RandomGenerator random) {
+    if (!type.dataType.isFloatingPoint()) {
+      // Odd factors, or a long product would wrap to 0.
+      long odd = op == PerfOp.PROD ? 1 : 0;
+      long[] inputs = random.longs(ranks).map(bits -> type.wrap(bits | odd)).toArray();
+      return new ReductionSample(inputs, reduce(type, op, inputs));
+    }
+    long limit = type.wholeLimit();
+    double[] inputs =
+        switch (op) {
+          case SUM, AVG, MULSUM -> terms(limit, ranks, mostTerms, random);
+          case PROD -> factors(ranks, random);
+          case MAX, MIN -> random.longs(ranks, -limit, limit + 1).asDoubleStream().toArray();
+        };
+    return new ReductionSample(
+        Arrays.stream(inputs).mapToLong(type::encode).toArray(), type.encode(reduce(op, inputs)));
+  }
+
+  /**
+   * Whole numbers whose magnitudes, even doubled, add up to no more than {@code limit}. Where that
+   * leaves no room for all ranks, they take turns from element to element and the rest give 0.
+   */
+  private static double[] terms(long limit, int ranks, int most, RandomGenerator random) {
+    int givers = (int) Math.min(Math.min(ranks, most), limit / 4);
+    int first = random.nextInt(ranks);
+    double[] terms = new double[ranks];
+    for (int i = 0; i < givers; i++) {
+      long magnitude = 1 + random.nextLong(limit / 2 / givers);
+      terms[(first + i) % ranks] = (double) (random.nextBoolean() ? magnitude : -magnitude);
+    }
+    return terms;
+  }
+
+  /** A sign from every rank, with a 3, a 2 and a half dealt among them. */
+  private static double[] factors(int ranks, RandomGenerator random) {
+    double[] factors = random.ints(ranks, 0, 2).mapToDouble(bit -> 2.0 * bit - 1).toArray();
+    for (double factor : new double[] {3, 2, 0.5}) {
+      factors[random.nextInt(ranks)] *= factor;
+    }
+    return factors;
+  }
+
+  private static long reduce(PerfType type, PerfOp op, long[] inputs) {
+    Comparator<Long> order = type.isUnsigned() ? Long::compareUnsigned : Long::compare;
+    long sum =
+        type.wrap(IntStream.range(0, inputs.length).mapToLong(r -> inputs[r] * op.scalar(r)).sum());
+    return switch (op) {
+      case SUM, MULSUM -> sum;
+      case AVG -> type.isUnsigned() ? Long.divideUnsigned(sum, inputs.length) : sum / inputs.length;
+      case PROD -> type.wrap(LongStream.of(inputs).reduce(1, (a, b) -> a * b));
+      case MAX -> LongStream.of(inputs).boxed().max(order).orElseThrow();
+      case MIN -> LongStream.of(inputs).boxed().min(order).orElseThrow();
+    };
+  }
+
+  private static double reduce(PerfOp op, double[] inputs) {
+    return switch (op) {
+      case SUM, MULSUM ->
+          IntStream.range(0, inputs.length).mapToDouble(r -> inputs[r] * op.scalar(r)).sum();
+      case AVG -> Arrays.stream(inputs).sum() / inputs.length;
+      case PROD -> Arrays.stream(inputs).reduce(1, (a, b) -> a * b);
+      case MAX -> Arrays.stream(inputs).max().orElseThrow();
+      case MIN -> Arrays.stream(inputs).min().orElseThrow();
+    };
+  }
+}

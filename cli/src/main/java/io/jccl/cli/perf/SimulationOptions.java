@@ -1,0 +1,143 @@
+package io.jccl.cli.perf;
+
+import io.jccl.plan.ClusterShape;
+import io.jccl.plan.NetworkModel;
+import io.jccl.plan.Tuning;
+import io.jccl.plan.TuningFile;
+import io.jccl.settings.Settings;
+import java.math.BigDecimal;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Model.OptionSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.ParseResult;
+
+/** The flags of {@code jccl perf} that describe a cluster to simulate. */
+public final class SimulationOptions {
+  private static final int MOST_RANKS = 16384;
+  private static final double MICRO = 1e-6;
+
+  private static final Set<String> OWN =
+      Set.of(
+          "--hosts",
+          "--ranks-per-host",
+          "--bandwidth",
+          "--latency",
+          "--reduction",
+          "--inside",
+          "--tuning-file");
+  private static final Set<String> SHARED =
+      Set.of("--simulate", "--minbytes", "--maxbytes", "--stepbytes", "--stepfactor", "--json");
+
+  @Option(
+      names = "--simulate",
+      description = "Run nothing: predict each algorithm's time on the cluster described below.")
+  boolean simulate;
+
+  @Option(names = "--hosts", paramLabel = "N", description = "Its machines.")
+  @Nullable Integer hosts;
+
+  @Option(names = "--ranks-per-host", paramLabel = "N", description = "The ranks on each (1).")
+  @Nullable Integer ranksPerHost;
+
+  @Option(
+      names = "--bandwidth",
+      paramLabel = "GBIT",
+      description = "The Gbit/s that a machine's link carries each way (10).")
+  @Nullable BigDecimal bandwidth;
+
+  @Option(
+      names = "--latency",
+      paramLabel = "MICROS",
+      description = "The microseconds from one machine to another, one way (50).")
+  @Nullable BigDecimal latency;
+
+  @Option(
+      names = "--reduction",
+      paramLabel = "GBIT",
+      description = "The Gbit/s that one thread adds or copies (64).")
+  @Nullable BigDecimal reduction;
+
+  @Option(
+      names = "--inside",
+      paramLabel = "GBIT",
+      description = "The Gbit/s at which a machine's ranks all-reduce among themselves (40).")
+  @Nullable BigDecimal inside;
+
+  @Option(
+      names = "--tuning-file",
+      paramLabel = "FILE",
+      description = "Take the defaults of these six from jccl tune's file (JCCL_TUNING_FILE).")
+  @Nullable Path tuningFile;
+
+  public boolean isWanted() {
+    return simulate;
+  }
+
+  /** Refuses a simulation's flags in a real run, and a real run's in a simulation. */
+  public void check(ParseResult parsed) {
+    for (OptionSpec option : parsed.matchedOptions()) {
+      String name = option.longestName();
+      if (OWN.contains(name)) {
+        OptionValidator.refuseIf(!simulate, name, "it needs --simulate");
+      } else if (!SHARED.contains(name)) {
+        OptionValidator.refuseIf(
+            simulate && !Objects.equals(option.getValue(), option.initialValue()),
+            option.shortestName(),
+            "--simulate takes only sizes, --json and the flags that describe a cluster");
+      }
+    }
+  }
+
+  /** The cluster as described. Measured winners only hold for the one that was measured. */
+  Tuning describe(Settings settings) {
+    Optional<Tuning> measured =
+        tuningFile != null ? Optional.of(TuningFile.read(tuningFile)) : TuningFile.of(settings);
+    NetworkModel known = measured.map(Tuning::network).orElse(NetworkModel.USUAL);
+    NetworkModel network =
+        new NetworkModel(
+            latency == null ? known.latency() : MICRO * figure("--latency", latency, "0"),
+            known.perMessage(),
+            rate("--bandwidth", bandwidth, known.bandwidth()),
+            known.burst(),
+            rate("--reduction", reduction, known.reduction()),
+            rate("--inside", inside, known.inside()));
+    ClusterShape cluster = cluster(measured.map(Tuning::cluster));
+    return measured
+        .filter(tuning -> tuning.cluster().equals(cluster) && tuning.network().equals(network))
+        .orElse(new Tuning(cluster, network, List.of()));
+  }
+
+  private ClusterShape cluster(Optional<ClusterShape> measured) {
+    if (hosts == null && measured.filter(cluster -> cluster.machines() > 1).isEmpty()) {
+      throw new IllegalArgumentException(
+          "--simulate needs --hosts, or a file that jccl tune made on several machines");
+    }
+    int machines = hosts != null ? hosts : measured.orElseThrow().machines();
+    int each =
+        ranksPerHost != null
+            ? ranksPerHost
+            : measured.map(ClusterShape::mostRanksOnAMachine).orElse(1);
+    OptionValidator.within("--hosts", machines, 2, MOST_RANKS);
+    OptionValidator.within("--ranks-per-host", each, 1, MOST_RANKS / machines);
+    return hosts == null && ranksPerHost == null
+        ? measured.orElseThrow()
+        : ClusterShape.even(machines, each);
+  }
+
+  private static double rate(String flag, @Nullable BigDecimal gigabits, double otherwise) {
+    return gigabits == null ? otherwise : NetworkModel.GBIT * figure(flag, gigabits, "0.000001");
+  }
+
+  private static double figure(String flag, BigDecimal value, String least) {
+    if (value.compareTo(new BigDecimal(least)) < 0 || value.doubleValue() > 1e9) {
+      throw new IllegalArgumentException(
+          flag + " is " + value + "; expected " + least + " to 1000000000");
+    }
+    return value.doubleValue();
+  }
+}

@@ -1,0 +1,113 @@
+package io.jccl.cli.perf;
+
+import java.util.Arrays;
+import java.util.DoubleSummaryStatistics;
+import java.util.Optional;
+import java.util.OptionalLong;
+
+/** One rank's part in measuring a series. All ranks do the same, and get the same rows. */
+final class SizeSweep {
+  private final PerfOptions options;
+  private final CallLauncher launcher;
+  private final TestBuffers buffers;
+  private final SweepConfig series;
+  private final ResultChecker checker;
+  private int failedChecks;
+
+  SizeSweep(
+      PerfOptions options,
+      CallLauncher launcher,
+      TestBuffers buffers,
+      SweepConfig series,
+      CompressionRounding rounding) {
+    this.options = options;
+    this.launcher = launcher;
+    this.buffers = buffers;
+    this.series = series;
+    this.checker = new ResultChecker(series, launcher.rank(), rounding);
+    checker.fillWithInput(buffers.send());
+    checker.fillWithInput(buffers.recv());
+    launcher.barrier();
+  }
+
+  /** The checks that found wrong values so far: each rank's counts as one. */
+  int failedChecks() {
+    return failedChecks;
+  }
+
+  TimedLoop loop(long bytes, boolean inPlace) {
+    boolean canBe = series.collective().hasInPlaceForm();
+    return new TimedLoop(
+        options, launcher, buffers, CallCounts.of(series, bytes), inPlace && canBe);
+  }
+
+  /** Runs the code of {@link #measure}, often enough for the JVM to compile it. */
+  void practise(long bytes) {
+    for (boolean inPlace : new boolean[] {false, true}) {
+      TimedLoop loop = loop(bytes, inPlace);
+      int many = Math.max(1, JitWarmUp.callsAt(bytes) / options.callsPerIteration);
+      loop.time(options.graphLaunches > 0 ? 1 : many);
+      countWrong(loop, Math.min(1, options.checks));
+    }
+  }
+
+  ResultRow measure(long bytes) {
+    int inPlaceChecks = series.collective().hasInPlaceForm() ? options.checks : 0;
+    return new ResultRow(
+        CallCounts.of(series, bytes),
+        measure(bytes, false, options.checks),
+        measure(bytes, true, inPlaceChecks));
+  }
+
+  private ResultRow.Half measure(long bytes, boolean inPlace, int checks) {
+    TimedLoop loop = loop(bytes, inPlace);
+    if (options.warmUpCalls > 0 && bytes <= JitWarmUp.GREATEST_BYTES) {
+      CoreSettling.await(launcher, loop, JitWarmUp.callsAt(bytes));
+    }
+    TimedLoop.Times times = loop.time(options.iterations);
+    double seconds = overRanks(times.finishing());
+    double shown = options.cpuTime == 1 ? times.making() : seconds;
+    Optional<IterationStats> stats =
+        options.perIteration == 0
+            ? Optional.empty()
+            : Optional.of(
+                new IterationStats(
+                    launcher.share(times.iterations()),
+                    options.ranksPerProcess(),
+                    options.skippedIterations));
+    // A coarse clock can miss a tiny call altogether.
+    double algBw = seconds == 0 ? 0 : CallCounts.of(series, bytes).countedBytes() / 1e9 / seconds;
+    double busBw = algBw * series.collective().busFactor(series.ranks());
+    OptionalLong wrong =
+        checks == 0 ? OptionalLong.empty() : OptionalLong.of(countWrong(loop, checks));
+    return new ResultRow.Half(shown * 1e6, algBw, busBw, wrong, stats);
+  }
+
+  private double overRanks(double own) {
+    double[] all = launcher.shareOne(own);
+    DoubleSummaryStatistics summary = Arrays.stream(all).summaryStatistics();
+    return switch (options.average) {
+      case 0 -> all[0];
+      case 1 -> summary.getAverage();
+      case 2 -> summary.getMin();
+      default -> summary.getMax();
+    };
+  }
+
+  /** Checks calls until one goes wrong, and returns its wrong elements on all ranks. */
+  private long countWrong(TimedLoop loop, int checks) {
+    for (int i = 0; i < checks; i++) {
+      checker.prepare(loop.first());
+      launcher
+          .barrier(); // A copy to a GPU can wait for a peer's kernel, which would wait for ours.
+      loop.runFirst();
+      double[] wrong = launcher.shareOne((double) checker.countWrong(loop.first()));
+      long ranksWrong = Arrays.stream(wrong).filter(count -> count > 0).count();
+      if (ranksWrong > 0) {
+        failedChecks += (int) ranksWrong;
+        return (long) Arrays.stream(wrong).sum();
+      }
+    }
+    return 0;
+  }
+}

@@ -1,0 +1,89 @@
+package io.jccl.cli.perf;
+
+import com.sun.management.OperatingSystemMXBean;
+import io.jccl.Buffer;
+import io.jccl.Communicator;
+import io.jccl.JcclException;
+import io.jccl.os.Errors;
+import io.jccl.os.HostInfo;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.lang.foreign.Arena;
+import java.lang.management.ManagementFactory;
+import java.nio.file.Files;
+import java.nio.file.Path;
+
+/** One rank's two buffers for one type, each long enough for the greatest size. */
+record TestBuffers(Buffer send, Buffer recv, Arena arena) implements AutoCloseable {
+  private static final double MEGABYTE = 1 << 20;
+
+  /** The elements in each buffer. */
+  static long capacity(PerfOptions options, PerfType type) {
+    return options.maxBytes / type.bytes() + options.unalign;
+  }
+
+  static TestBuffers allocate(
+      PerfOptions options, PerfType type, BufferKind kind, Communicator comm) {
+    long count = capacity(options, type);
+    Arena arena = Arena.ofShared();
+    try {
+      return new TestBuffers(
+          kind.allocate(type, count, comm, arena), kind.allocate(type, count, comm, arena), arena);
+    } catch (OutOfMemoryError e) {
+      throw tooLittle(
+          options, options.ranksPerProcess(), "this JVM may use", Runtime.getRuntime().maxMemory());
+    }
+  }
+
+  /** Fails before anything is allocated, since Linux answers overcommitment by killing. */
+  static void checkHostHasRoom(PerfOptions options, int ranks) {
+    long room =
+        ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getTotalMemorySize();
+    if (HostInfo.IS_LINUX) {
+      room = Math.min(room, availableOnLinux());
+    }
+    if (bytesNeeded(options, ranks) > room) {
+      throw tooLittle(options, ranks, "this machine has room for", room);
+    }
+  }
+
+  /** The JDK's "free" memory leaves out the page cache, which the kernel gives up when asked. */
+  private static long availableOnLinux() {
+    try {
+      return Files.readAllLines(Path.of("/proc/meminfo")).stream()
+          .filter(line -> line.startsWith("MemAvailable:"))
+          .mapToLong(line -> 1024 * Long.parseLong(line.replaceAll("\\D", "")))
+          .findFirst()
+          .orElseThrow();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  private static double bytesNeeded(PerfOptions options, int ranks) {
+    long each =
+        options.types().stream()
+            .mapToLong(type -> capacity(options, type) * type.bytes())
+            .max()
+            .orElseThrow();
+    return 2.0 * ranks * each;
+  }
+
+  private static JcclException tooLittle(PerfOptions options, int ranks, String holder, long room) {
+    return Errors.system(
+        "too little memory: two buffers for each of %d ranks take %.0f MB, and %s %.0f MB; lower -e (--maxbytes), which is %d"
+            .formatted(
+                ranks,
+                bytesNeeded(options, ranks) / MEGABYTE,
+                holder,
+                room / MEGABYTE,
+                options.maxBytes));
+  }
+
+  @Override
+  public void close() {
+    send.close();
+    recv.close();
+    arena.close();
+  }
+}

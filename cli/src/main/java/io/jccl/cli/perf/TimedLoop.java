@@ -1,0 +1,163 @@
+package io.jccl.cli.perf;
+
+import io.jccl.Collectives;
+import io.jccl.cuda.GraphExec;
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
+
+/** The timed loop, at one size and in place or not. */
+final class TimedLoop {
+  /** Bounds the objects made beforehand, where a great many windows would fit. */
+  private static final int MOST_WINDOWS = 1024;
+
+  /** Seconds for each call: until all were made, until all were done, and in each iteration. */
+  @SuppressWarnings("ArrayRecordComponent") // never compared
+  record Times(double making, double finishing, double[] iterations) {}
+
+  private final PerfOptions options;
+  private final CallLauncher launcher;
+
+  /** As in nccl-tests, each call takes the next window of the buffers, to be fair to caches. */
+  private final PreparedCall[] windows;
+
+  private final Consumer<Collectives> group = this::addCalls;
+  private int next;
+
+  TimedLoop(
+      PerfOptions options,
+      CallLauncher launcher,
+      TestBuffers buffers,
+      CallCounts counts,
+      boolean inPlace) {
+    this.options = options;
+    this.launcher = launcher;
+    long room = buffers.recv().count() - options.unalign;
+    long fit = counts.span() == 0 ? 1 : room / counts.span();
+    long calls = (long) options.iterations * options.callsPerIteration;
+    windows = new PreparedCall[Math.clamp(Math.min(fit, calls), 1, MOST_WINDOWS)];
+    for (int i = 0; i < windows.length; i++) {
+      long start = options.unalign + i * counts.span();
+      windows[i] = new PreparedCall(counts, launcher.rank(), buffers, start, inPlace);
+    }
+  }
+
+  PreparedCall first() {
+    return windows[0];
+  }
+
+  /** Makes some calls, untimed, and waits for them. */
+  void rehearse(int calls) {
+    next = 0;
+    for (int i = 0; i < calls; i++) {
+      nextWindow().run(launcher.calls());
+    }
+    launcher.finish();
+  }
+
+  /** The same on the first window alone, which leaves the others as cold as they were. */
+  void repeatFirst(int calls) {
+    for (int i = 0; i < calls; i++) {
+      first().run(launcher.calls());
+    }
+    launcher.finish();
+  }
+
+  /** Makes one call on the first window, in the way that is timed, and waits for it. */
+  void runFirst() {
+    if (options.graphLaunches > 0) {
+      replay(() -> first().run(launcher.calls()), 1, 1);
+    } else {
+      repeatFirst(1);
+    }
+  }
+
+  Times time(int iterations) {
+    rehearse(1);
+    next = 0;
+    return options.graphLaunches > 0 ? timeGraph(iterations) : timeCalls(iterations);
+  }
+
+  private Times timeGraph(int iterations) {
+    Runnable all = () -> IntStream.range(0, iterations).forEach(_ -> iterate());
+    return replay(all, (long) iterations * options.callsPerIteration, options.graphLaunches);
+  }
+
+  /** The barriers keep the making and freeing of a graph apart from peers' waiting kernels. */
+  private Times replay(Runnable calls, long callsInGraph, int launches) {
+    launcher.barrier();
+    try (GraphExec graph = launcher.capture(calls)) {
+      launcher.barrier();
+      long start = System.nanoTime();
+      for (int i = 0; i < launches; i++) {
+        graph.launch();
+      }
+      long made = System.nanoTime();
+      launcher.finish();
+      long finished = System.nanoTime();
+      launcher.check();
+      launcher.barrier();
+      double secondsPerCall = 1e-9 / callsInGraph / launches;
+      return new Times(
+          (made - start) * secondsPerCall, (finished - start) * secondsPerCall, new double[0]);
+    }
+  }
+
+  private Times timeCalls(int iterations) {
+    double[] each = new double[options.perIteration == 1 ? iterations : 0];
+    double secondsPerCall = 1e-9 / options.callsPerIteration;
+    launcher.barrier();
+    long untimed = 0;
+    long start = System.nanoTime();
+    long mark = start;
+    for (int i = 0; i < iterations; i++) {
+      iterate();
+      // Reading the clock costs a tenth of a small call, so it is read only when it must be.
+      if (each.length > 0 || options.blocking == 3) {
+        long end = System.nanoTime();
+        if (each.length > 0) {
+          each[i] = (end - mark) * secondsPerCall;
+        }
+        mark = options.blocking == 3 ? afterBarrier() : end;
+        untimed += mark - end;
+      }
+    }
+    long made = System.nanoTime();
+    launcher.finish();
+    long finished = System.nanoTime();
+    return new Times(
+        (made - start - untimed) * secondsPerCall / iterations,
+        (finished - start - untimed) * secondsPerCall / iterations,
+        each);
+  }
+
+  private void iterate() {
+    if (options.callsPerIteration == 1) {
+      nextWindow().run(launcher.calls());
+    } else {
+      launcher.calls().group(group);
+    }
+    if (options.blocking != 0) {
+      launcher.finish();
+    }
+    if (options.blocking == 1) {
+      launcher.barrier();
+    }
+  }
+
+  private long afterBarrier() {
+    launcher.barrier();
+    return System.nanoTime();
+  }
+
+  private void addCalls(Collectives calls) {
+    for (int i = 0; i < options.callsPerIteration; i++) {
+      nextWindow().addTo(calls);
+    }
+  }
+
+  private PreparedCall nextWindow() {
+    PreparedCall window = windows[next];
+    next = next + 1 == windows.length ? 0 : next + 1;
+    return window;
+  }
+}

@@ -1,0 +1,71 @@
+package io.jccl.cli.tune;
+
+import io.jccl.cli.json.Json;
+import io.jccl.plan.NetworkModel;
+import io.jccl.plan.Tuning;
+import io.jccl.schedule.Algorithm;
+import java.nio.file.Path;
+import java.util.EnumMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * What {@code jccl tune} prints.
+ *
+ * @param misfit the share by which the model typically misses the faster all-reduces
+ */
+record TuneReport(Tuning tuning, List<AlgorithmTimes> heats, double misfit) {
+  void printTable(Path file) {
+    System.out.println("# " + tuning.cluster());
+    if (heats.isEmpty()) {
+      System.out.println(
+          "# Ranks of one machine share memory and run no algorithm, so none was timed.");
+      System.out.println("# With NCCL_SHM_DISABLE=1, each is a machine of its own.");
+    } else {
+      System.out.printf("# %-14s %9s  %-9s %s%n", "collective", "size (B)", "winner", "times (us)");
+      for (AlgorithmTimes times : heats) {
+        System.out.printf(
+            "  %-14s %9d  %-9s", times.kind(), times.bytes(), times.winner().algorithm());
+        micros(times).forEach((algorithm, time) -> System.out.printf(" %s %.1f", algorithm, time));
+        System.out.println();
+      }
+      NetworkModel network = tuning.network();
+      System.out.printf(
+          "# Model: links of %.4g Gbit/s and %.4g us, and %.3g us at each end of a message."
+              + " It misses the faster all-reduces by about %.0f%%.%n",
+          network.bandwidth() / NetworkModel.GBIT,
+          network.latency() * 1e6,
+          network.perMessage() * 1e6,
+          100 * misfit);
+    }
+    System.out.println("# Give every rank JCCL_TUNING_FILE=" + file.toAbsolutePath());
+  }
+
+  void printJson(Path file) {
+    boolean fitted = !heats.isEmpty();
+    Map<String, Object> all = new LinkedHashMap<>();
+    all.put("file", file.toAbsolutePath().toString());
+    all.put("hosts", tuning.cluster().machines());
+    all.put("ranks", tuning.cluster().ranks());
+    all.put("bandwidth_gbit", fitted ? tuning.network().bandwidth() / NetworkModel.GBIT : null);
+    all.put("latency_us", fitted ? tuning.network().latency() * 1e6 : null);
+    all.put("results", heats.stream().map(TuneReport::json).toList());
+    System.out.println(Json.text(all));
+  }
+
+  private static Map<String, Object> json(AlgorithmTimes times) {
+    Map<String, Object> result = new LinkedHashMap<>();
+    result.put("collective", times.kind().toString());
+    result.put("size", times.bytes());
+    result.put("chosen", times.winner().algorithm().toString());
+    result.put("algorithms", micros(times));
+    return result;
+  }
+
+  private static Map<Algorithm, Double> micros(AlgorithmTimes times) {
+    Map<Algorithm, Double> micros = new EnumMap<>(times.seconds());
+    micros.replaceAll((_, seconds) -> seconds * 1e6);
+    return micros;
+  }
+}

@@ -1,0 +1,72 @@
+package io.jccl.cli.perf;
+
+import io.jccl.Communicator;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.UnaryOperator;
+import picocli.CommandLine;
+
+/** A test run in this process, which keeps what is reported. */
+final class InProcessRun implements PerfReport {
+  final List<ResultRow> rows = new ArrayList<>();
+  int failedChecks;
+  boolean passed;
+
+  static PerfOptions parse(String arguments) {
+    PerfOptions options = CommandLine.populateCommand(new PerfOptions(), arguments.split(" +"));
+    OptionValidator.check(options);
+    return options;
+  }
+
+  static DevicePlacement place(PerfOptions options) {
+    try (Communicator alone = Communicator.initAll(1).getFirst()) {
+      return DevicePlacement.choose(options, alone);
+    }
+  }
+
+  static InProcessRun run(String arguments) throws InterruptedException {
+    return run(arguments, UnaryOperator.identity());
+  }
+
+  /** A run in which each rank's communicator passes through {@code tamper}. */
+  static InProcessRun run(String arguments, UnaryOperator<Communicator> tamper)
+      throws InterruptedException {
+    return run(arguments, new CompressionRounding(1), tamper);
+  }
+
+  static InProcessRun run(
+      String arguments, CompressionRounding rounding, UnaryOperator<Communicator> tamper)
+      throws InterruptedException {
+    PerfOptions options = parse(arguments + " -w 0 --device cpu");
+    DevicePlacement placement = place(options);
+    InProcessRun trial = new InProcessRun();
+    try (Communicator alone = Communicator.initAll(1).getFirst()) {
+      trial.passed =
+          new LocalRanks(options, placement, alone)
+              .run(
+                  comm ->
+                      new PerfRank(
+                              options,
+                              placement,
+                              rounding,
+                              tamper.apply(comm),
+                              comm.rank() == 0 ? List.of(trial) : List.of())
+                          .run());
+    }
+    return trial;
+  }
+
+  @Override
+  public void begin(
+      DevicePlacement placement, CompressionRounding rounding, List<RankInfo> rankInfos) {}
+
+  @Override
+  public void add(ResultRow row) {
+    rows.add(row);
+  }
+
+  @Override
+  public void end(int failedChecks, double meanBusBw) {
+    this.failedChecks = failedChecks;
+  }
+}
