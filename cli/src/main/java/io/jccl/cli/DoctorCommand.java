@@ -1,7 +1,7 @@
 package io.jccl.cli;
 
 import io.jccl.cli.doctor.Doctor;
-import io.jccl.cli.doctor.Report;
+import io.jccl.cli.doctor.DoctorReport;
 import io.jccl.cli.json.Json;
 import java.io.PrintStream;
 import java.util.Optional;
@@ -31,8 +31,8 @@ final class DoctorCommand implements Callable<Integer> {
   public Integer call() {
     PrintStream out = System.out;
     System.setOut(System.err); // NCCL_DEBUG's lines would spoil the report.
-    Optional<Report> report = Doctor.examine();
+    Optional<DoctorReport> report = Doctor.examine();
     report.ifPresent(own -> out.println(json ? Json.text(own) : own));
-    return report.filter(Report::hasErrors).isPresent() ? ExitCode.SOFTWARE : ExitCode.OK;
+    return report.filter(DoctorReport::hasErrors).isPresent() ? ExitCode.SOFTWARE : ExitCode.OK;
   }
 }

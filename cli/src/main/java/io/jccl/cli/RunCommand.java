@@ -1,7 +1,7 @@
 package io.jccl.cli;
 
-import io.jccl.cli.run.Job;
-import io.jccl.cli.run.Restarts;
+import io.jccl.cli.run.LocalJob;
+import io.jccl.cli.run.RestartPolicy;
 import io.jccl.os.HostInfo;
 import io.jccl.settings.Settings;
 import io.jccl.topology.CpuBinding;
@@ -92,7 +92,7 @@ final class RunCommand implements Callable<Integer> {
             "the argument '" + argument + "' cannot be passed on as it is; expected UTF-8");
       }
     }
-    return Job.run(ranks, withOwnJava(command), restarts(), bindings());
+    return LocalJob.run(ranks, withOwnJava(command), restarts(), bindings());
   }
 
   private IntFunction<CpuBinding> bindings() {
@@ -103,7 +103,7 @@ final class RunCommand implements Callable<Integer> {
     return rank -> numa.bind(rank, ranks);
   }
 
-  private Restarts restarts() {
+  private RestartPolicy restarts() {
     if (!restart && mostRestarts.isPresent()) {
       throw new IllegalArgumentException("--max-restarts needs --restart");
     }
@@ -114,7 +114,7 @@ final class RunCommand implements Callable<Integer> {
     if (most < 0) {
       throw new IllegalArgumentException("--max-restarts is " + most + "; expected 0 or more");
     }
-    return new Restarts(restart, most);
+    return new RestartPolicy(restart, most);
   }
 
   private static List<String> withOwnJava(List<String> command) {

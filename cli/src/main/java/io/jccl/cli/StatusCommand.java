@@ -1,8 +1,8 @@
 package io.jccl.cli;
 
 import io.jccl.cli.json.Json;
-import io.jccl.cli.status.Inquiry;
-import io.jccl.cli.status.Overview;
+import io.jccl.cli.status.StatusQuery;
+import io.jccl.cli.status.StatusReport;
 import java.util.List;
 import java.util.concurrent.Callable;
 import picocli.CommandLine.Command;
@@ -30,16 +30,16 @@ final class StatusCommand implements Callable<Integer> {
 
   @Override
   public Integer call() {
-    Overview overview = Inquiry.ask(pids.stream().map(StatusCommand::pid).toList());
+    StatusReport report = StatusQuery.ask(pids.stream().map(StatusCommand::pid).toList());
     if (json) {
-      System.out.println(Json.text(overview));
+      System.out.println(Json.text(report));
     } else {
-      overview.print();
+      report.print();
     }
-    if (!overview.communicators().isEmpty()) {
+    if (!report.communicators().isEmpty()) {
       return ExitCode.OK;
     }
-    if (overview.unanswered().isEmpty()) {
+    if (report.unanswered().isEmpty()) {
       String whose = pids.isEmpty() ? "on this machine" : "among " + pids + " and their children";
       System.err.println(
           "jccl status: no process of this user "

@@ -1,12 +1,12 @@
 package io.jccl.cli;
 
 import io.jccl.cli.json.Json;
-import io.jccl.cli.topo.Analysis;
-import io.jccl.cli.topo.Drawing;
 import io.jccl.cli.topo.GraphReport;
 import io.jccl.cli.topo.JsonReport;
 import io.jccl.cli.topo.NetworkPath;
 import io.jccl.cli.topo.TextReport;
+import io.jccl.cli.topo.TopologyAnalysis;
+import io.jccl.cli.topo.TopologyDrawing;
 import io.jccl.settings.Settings;
 import io.jccl.topology.GraphXml;
 import io.jccl.topology.InputFile;
@@ -75,7 +75,8 @@ final class TopoCommand implements Runnable {
     if (file == null) {
       Settings settings = Settings.of(Map.of());
       Optional<GraphXml> graphs = given.or(() -> TopologyFiles.graphs(settings));
-      Analysis analysis = Analysis.of("This machine", Topology.live(settings), graphs, sizes);
+      TopologyAnalysis analysis =
+          TopologyAnalysis.of("This machine", Topology.live(settings), graphs, sizes);
       TopologyFiles.dump(settings, analysis.paths());
       show(analysis.withNetwork(NetworkPath.of(settings)));
       return;
@@ -83,7 +84,7 @@ final class TopoCommand implements Runnable {
     InputFile source = source(file);
     Optional<GraphXml> alone = GraphXml.find(source);
     if (alone.isEmpty()) {
-      show(Analysis.of(source.name(), Topology.read(source), given, sizes));
+      show(TopologyAnalysis.of(source.name(), Topology.read(source), given, sizes));
     } else if (svg != null || graph != null || !sizes.isEmpty()) {
       throw new IllegalArgumentException(
           "a graph file has no wiring; give the topology as FILE, and this after --graph");
@@ -114,14 +115,14 @@ final class TopoCommand implements Runnable {
     }
   }
 
-  private void show(Analysis analysis) {
+  private void show(TopologyAnalysis analysis) {
     if (STANDARD_STREAM.equals(svg)) {
-      System.out.print(Drawing.of(analysis));
+      System.out.print(TopologyDrawing.of(analysis));
       return;
     }
     if (svg != null) {
       try {
-        Files.writeString(svg, Drawing.of(analysis));
+        Files.writeString(svg, TopologyDrawing.of(analysis));
       } catch (IOException e) {
         throw new IllegalArgumentException("cannot write " + svg + " (" + e + ")", e);
       }

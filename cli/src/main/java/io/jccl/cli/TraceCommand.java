@@ -1,7 +1,7 @@
 package io.jccl.cli;
 
 import io.jccl.cli.json.Json;
-import io.jccl.cli.trace.Summary;
+import io.jccl.cli.trace.TraceSummary;
 import io.jccl.settings.Settings;
 import java.nio.file.Path;
 import java.util.List;
@@ -40,7 +40,8 @@ final class TraceCommand implements Runnable {
 
   @Override
   public void run() {
-    Summary summary = Summary.merge(paths.isEmpty() ? List.of(usualFolder()) : paths, output);
+    TraceSummary summary =
+        TraceSummary.merge(paths.isEmpty() ? List.of(usualFolder()) : paths, output);
     if (json) {
       System.out.println(Json.text(summary));
     } else {

@@ -8,7 +8,7 @@ import io.jccl.Communicator;
 import io.jccl.Config;
 import io.jccl.JcclException;
 import io.jccl.cli.Jccl.Result;
-import io.jccl.cli.status.Inquiry;
+import io.jccl.cli.status.StatusQuery;
 import io.jccl.diagnosis.StatusResponse;
 import java.nio.file.Path;
 import java.util.List;
@@ -83,7 +83,7 @@ class DiagnosisTest {
   private static StatusResponse awaitHang(Process job) throws InterruptedException {
     while (true) {
       assertThat(job.isAlive()).isTrue();
-      List<StatusResponse> all = Inquiry.ask(List.of(job.pid())).communicators();
+      List<StatusResponse> all = StatusQuery.ask(List.of(job.pid())).communicators();
       if (all.size() == 2
           && all.stream()
                   .flatMap(response -> response.ranks().stream())

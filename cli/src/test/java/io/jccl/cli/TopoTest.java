@@ -5,9 +5,9 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
-import io.jccl.cli.topo.Analysis;
 import io.jccl.cli.topo.NetworkPath;
 import io.jccl.cli.topo.TextReport;
+import io.jccl.cli.topo.TopologyAnalysis;
 import io.jccl.os.Affinity;
 import io.jccl.settings.Settings;
 import io.jccl.topology.Topology;
@@ -191,6 +191,6 @@ class TopoTest {
   }
 
   private static String report(String file) {
-    return TextReport.of(Analysis.of("", Topology.read(file), Optional.empty(), List.of()));
+    return TextReport.of(TopologyAnalysis.of("", Topology.read(file), Optional.empty(), List.of()));
   }
 }

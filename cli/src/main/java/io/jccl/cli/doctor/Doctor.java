@@ -29,7 +29,7 @@ public final class Doctor {
   private static final Duration TIMEOUT = Duration.ofSeconds(60);
 
   private final List<Check> checks = new ArrayList<>(JavaChecks.run());
-  private final List<Link> links = new ArrayList<>();
+  private final List<LinkMeasurement> links = new ArrayList<>();
   private final Settings settings;
   private final Map<String, String> cleared;
   private final Duration timeout;
@@ -48,12 +48,13 @@ public final class Doctor {
     rdma = PortSelector.tried(settings);
     checks.addAll(RdmaChecks.of(rdma, settings));
     checks.addAll(
-        Limits.here().checks(!rdma.all().isEmpty() && PortSelector.veto(settings).isEmpty()));
-    checks.add(Limits.sharedMemory());
+        ResourceLimits.here()
+            .checks(!rdma.all().isEmpty() && PortSelector.veto(settings).isEmpty()));
+    checks.add(ResourceLimits.sharedMemory());
   }
 
   /** Rank 0 reports for all. If the job breaks, each rank reports for itself. */
-  public static Optional<Report> examine() {
+  public static Optional<DoctorReport> examine() {
     SettingChecks given;
     try {
       given = new SettingChecks(System.getenv());
@@ -64,12 +65,12 @@ public final class Doctor {
     return new Doctor(given).join();
   }
 
-  private static Optional<Report> alone(List<Check> checks) {
+  private static Optional<DoctorReport> alone(List<Check> checks) {
     return Optional.of(
-        Report.of(List.of(Printable.of(HostInfo.name())), List.of(checks), List.of()));
+        DoctorReport.of(List.of(Printable.of(HostInfo.name())), List.of(checks), List.of()));
   }
 
-  private Optional<Report> join() {
+  private Optional<DoctorReport> join() {
     long start = System.nanoTime();
     try (Communicator comm = Communicator.fromEnvironment(config().build())) {
       boolean spans = ((CommunicatorImpl) comm).peers().layout().machines() > 1;
@@ -93,52 +94,55 @@ public final class Doctor {
 
   private void sumAmongThreads() {
     Config host = config().build();
-    checks.add(Sum.amongThreads(List.of(host, host), "2 threads, on host memory"));
+    checks.add(AllReduceCheck.amongThreads(List.of(host, host), "2 threads, on host memory"));
     if (!gpus.isEmpty()) {
       int ranks = Math.max(2, gpus.size());
       String who = ranks + " threads, on " + (gpus.size() == 1 ? "one GPU" : "a GPU each");
       try {
         List<Config> configs = IntStream.range(0, ranks).mapToObj(this::onGpu).toList();
-        checks.addAll(withWarnings(() -> Sum.amongThreads(configs, who)));
+        checks.addAll(withWarnings(() -> AllReduceCheck.amongThreads(configs, who)));
       } catch (JcclException noContext) {
-        checks.add(Sum.failed(who, noContext));
+        checks.add(AllReduceCheck.failed(who, noContext));
       }
     }
   }
 
-  private Optional<Report> examineJob(CommunicatorImpl comm, double waitedSeconds) {
+  private Optional<DoctorReport> examineJob(CommunicatorImpl comm, double waitedSeconds) {
     RankLayout layout = comm.peers().layout();
     int seat = layout.seatOf(comm.rank());
-    Post post = new Post(comm);
+    RecordExchange exchange = new RecordExchange(comm);
     String gpu = gpus.isEmpty() ? null : gpus.get(seat % gpus.size()).busId();
-    List<Member> members =
-        post.toAll(new Member(comm.rank(), HostInfo.name(), gpu, waitedSeconds), Member.class);
+    List<RankInfo> members =
+        exchange.toAll(
+            new RankInfo(comm.rank(), HostInfo.name(), gpu, waitedSeconds), RankInfo.class);
     checks.add(exercise(comm, members, false));
     if (members.stream().allMatch(member -> member.gpu() != null)) {
       checks.addAll(withWarnings(() -> exerciseGpus(comm, members, seat)));
     } else if (gpu != null) {
-      checks.add(Check.info(Sum.ID, "not tried on GPUs, since other ranks have none that works"));
+      checks.add(
+          Check.info(
+              AllReduceCheck.ID, "not tried on GPUs, since other ranks have none that works"));
     }
-    List<Check[]> byRank = post.toFirst(checks.toArray(Check[]::new), Check[].class);
+    List<Check[]> byRank = exchange.toFirst(checks.toArray(Check[]::new), Check[].class);
     if (comm.rank() != 0) {
       return Optional.empty();
     }
     List<Check> common = new ArrayList<>(JobChecks.of(members, layout));
     common.addAll(LinkChecks.of(links, members));
     return Optional.of(
-        Report.of(
-            members.stream().map(Member::host).toList(),
+        DoctorReport.of(
+            members.stream().map(RankInfo::host).toList(),
             byRank.stream()
                 .map(own -> Stream.concat(Stream.of(own), common.stream()).toList())
                 .toList(),
             links));
   }
 
-  private Check exerciseGpus(CommunicatorImpl comm, List<Member> members, int seat) {
+  private Check exerciseGpus(CommunicatorImpl comm, List<RankInfo> members, int seat) {
     try (Communicator onGpus = Communicator.fromEnvironment(onGpu(seat))) {
       return exercise((CommunicatorImpl) onGpus, members, true);
     } catch (JcclException | IllegalArgumentException e) {
-      return Sum.failed(who(comm, true), e);
+      return AllReduceCheck.failed(who(comm, true), e);
     }
   }
 
@@ -155,10 +159,12 @@ public final class Doctor {
         .toList();
   }
 
-  private Check exercise(CommunicatorImpl comm, List<Member> members, boolean onGpus) {
+  private Check exercise(CommunicatorImpl comm, List<RankInfo> members, boolean onGpus) {
     links.addAll(
-        new Survey(comm, new Paths(comm.peers(), settings, rdma.all(), members, onGpus)).run());
-    return Sum.check(List.of(comm), who(comm, onGpus));
+        new LinkBenchmark(
+                comm, new TransportDetector(comm.peers(), settings, rdma.all(), members, onGpus))
+            .run());
+    return AllReduceCheck.check(List.of(comm), who(comm, onGpus));
   }
 
   private static String who(Communicator comm, boolean onGpus) {

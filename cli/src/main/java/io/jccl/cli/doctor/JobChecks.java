@@ -5,7 +5,7 @@ import static java.util.stream.Collectors.mapping;
 import static java.util.stream.Collectors.toList;
 import static java.util.stream.Collectors.toSet;
 
-import io.jccl.cli.text.Ranks;
+import io.jccl.cli.text.RankNames;
 import io.jccl.peers.RankLayout;
 import java.util.ArrayList;
 import java.util.List;
@@ -17,7 +17,7 @@ final class JobChecks {
 
   private JobChecks() {}
 
-  static List<Check> of(List<Member> members, RankLayout layout) {
+  static List<Check> of(List<RankInfo> members, RankLayout layout) {
     List<Check> checks = new ArrayList<>();
     int machines = layout.machines();
     checks.add(
@@ -25,13 +25,13 @@ final class JobChecks {
             "job",
             "%s on %d %s"
                 .formatted(
-                    Ranks.count(members.size()),
+                    RankNames.count(members.size()),
                     machines,
                     machines == 1 ? "machine" : "machines")));
     members.stream()
         .collect(
             groupingBy(
-                Member::host,
+                RankInfo::host,
                 TreeMap::new,
                 mapping(member -> layout.machineOf(member.rank()), toSet())))
         .forEach(
@@ -53,13 +53,16 @@ final class JobChecks {
   }
 
   /** Init ends for all at once, so whoever waited less came later. No clocks need agree. */
-  private static List<Check> late(List<Member> members) {
+  private static List<Check> late(List<RankInfo> members) {
     double usual =
-        members.stream().mapToDouble(Member::waitedSeconds).sorted().toArray()[members.size() / 2];
+        members.stream()
+            .mapToDouble(RankInfo::waitedSeconds)
+            .sorted()
+            .toArray()[members.size() / 2];
     List<Check> checks = new ArrayList<>();
     members.stream()
         .filter(member -> usual - member.waitedSeconds() >= LATE_SECONDS)
-        .collect(groupingBy(Member::host, TreeMap::new, toList()))
+        .collect(groupingBy(RankInfo::host, TreeMap::new, toList()))
         .forEach(
             (host, late) ->
                 checks.add(
@@ -67,7 +70,7 @@ final class JobChecks {
                         "late-rank",
                         "%s (%s) came %.0f s after the others"
                             .formatted(
-                                Ranks.name(late.stream().map(Member::rank).toList()),
+                                RankNames.name(late.stream().map(RankInfo::rank).toList()),
                                 host,
                                 usual - late.getFirst().waitedSeconds()),
                         "on %s, check the load, the file system that holds Java, and nvidia-smi -pm 1"

@@ -4,7 +4,7 @@ import static java.util.Comparator.comparingDouble;
 import static java.util.stream.Collectors.groupingBy;
 import static java.util.stream.Collectors.toList;
 
-import io.jccl.cli.text.Ranks;
+import io.jccl.cli.text.RankNames;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashSet;
@@ -22,50 +22,55 @@ final class LinkChecks {
   private static final int MOST_NAMED = 16;
   private static final int MOST_SPREAD = 4;
 
-  private final List<Member> members;
-  private final Standards standards;
-  private final Set<Link> slow;
+  private final List<RankInfo> members;
+  private final LinkExpectations expectations;
+  private final Set<LinkMeasurement> slow;
   private final List<Check> checks = new ArrayList<>();
 
-  private LinkChecks(List<Link> links, List<Member> members) {
+  private LinkChecks(List<LinkMeasurement> links, List<RankInfo> members) {
     this.members = members;
-    standards = new Standards(links);
-    slow = new HashSet<>(standards.slow());
+    expectations = new LinkExpectations(links);
+    slow = new HashSet<>(expectations.slow());
   }
 
-  static List<Check> of(List<Link> links, List<Member> members) {
+  static List<Check> of(List<LinkMeasurement> links, List<RankInfo> members) {
     LinkChecks judge = new LinkChecks(links, members);
-    Map<String, List<Link>> byPath = by(links, Link::path);
+    Map<String, List<LinkMeasurement>> byPath = by(links, LinkMeasurement::path);
     byPath.forEach(judge::sumUp);
     byPath.values().forEach(judge::blame);
     return judge.checks;
   }
 
-  private void sumUp(String path, List<Link> links) {
+  private void sumUp(String path, List<LinkMeasurement> links) {
     List<String> ports =
-        links.stream().map(Link::port).filter(Objects::nonNull).distinct().sorted().toList();
+        links.stream()
+            .map(LinkMeasurement::port)
+            .filter(Objects::nonNull)
+            .distinct()
+            .sorted()
+            .toList();
     String text =
         "%d by %s%s: %s GB/s, %s us"
             .formatted(
                 links.size(),
                 path,
                 ports.isEmpty() ? "" : " on " + String.join(", ", ports),
-                range(links, Link::gigabytesPerSecond),
-                range(links, Link::latencyMicros));
+                range(links, LinkMeasurement::gigabytesPerSecond),
+                range(links, LinkMeasurement::latencyMicros));
     boolean fine = links.stream().noneMatch(slow::contains);
     checks.add(fine ? Check.ok("links", text) : Check.info("links", text));
   }
 
-  private void blame(List<Link> links) {
+  private void blame(List<LinkMeasurement> links) {
     List<Check> warnings = new ArrayList<>();
-    Set<Link> explained = new HashSet<>();
+    Set<LinkMeasurement> explained = new HashSet<>();
     // If all are slow, that singles out nobody.
     if (!slow.containsAll(links)) {
-      Map<Integer, List<Link>> sent = by(links, Link::from);
-      Map<Integer, List<Link>> received = by(links, Link::to);
+      Map<Integer, List<LinkMeasurement>> sent = by(links, LinkMeasurement::from);
+      Map<Integer, List<LinkMeasurement>> received = by(links, LinkMeasurement::to);
       for (int rank : sent.keySet()) {
-        List<Link> out = ifAllSlow(sent.getOrDefault(rank, List.of()));
-        List<Link> in = ifAllSlow(received.getOrDefault(rank, List.of()));
+        List<LinkMeasurement> out = ifAllSlow(sent.getOrDefault(rank, List.of()));
+        List<LinkMeasurement> in = ifAllSlow(received.getOrDefault(rank, List.of()));
         if (!out.isEmpty() || !in.isEmpty()) {
           warnings.add(ofRank(rank, out, in));
           explained.addAll(out);
@@ -75,7 +80,7 @@ final class LinkChecks {
     }
     links.stream()
         .filter(link -> slow.contains(link) && !explained.contains(link))
-        .sorted(comparingDouble(Link::gigabytesPerSecond))
+        .sorted(comparingDouble(LinkMeasurement::gigabytesPerSecond))
         .forEach(link -> warnings.add(ofLink(link)));
     checks.addAll(warnings.subList(0, Math.min(MOST_NAMED, warnings.size())));
     if (warnings.size() > MOST_NAMED) {
@@ -87,15 +92,16 @@ final class LinkChecks {
   /**
    * One slow link could be the fault of either end, and one far slower than the rest is its own.
    */
-  private List<Link> ifAllSlow(List<Link> links) {
-    var rates = links.stream().mapToDouble(Link::gigabytesPerSecond).summaryStatistics();
+  private List<LinkMeasurement> ifAllSlow(List<LinkMeasurement> links) {
+    var rates = links.stream().mapToDouble(LinkMeasurement::gigabytesPerSecond).summaryStatistics();
     boolean alike = rates.getMax() <= MOST_SPREAD * rates.getMin();
     return links.size() > 1 && alike && slow.containsAll(links) ? links : List.of();
   }
 
-  private Check ofRank(int rank, List<Link> out, List<Link> in) {
-    List<Link> links = out.isEmpty() ? in : out;
-    Link best = Collections.max(links, comparingDouble(Link::gigabytesPerSecond));
+  private Check ofRank(int rank, List<LinkMeasurement> out, List<LinkMeasurement> in) {
+    List<LinkMeasurement> links = out.isEmpty() ? in : out;
+    LinkMeasurement best =
+        Collections.max(links, comparingDouble(LinkMeasurement::gigabytesPerSecond));
     return Check.warning(
         SLOW,
         "every link %s %s by %s is slow (timed with %s): at best %s"
@@ -103,12 +109,15 @@ final class LinkChecks {
                 out.isEmpty() ? "to" : in.isEmpty() ? "from" : "to and from",
                 members.get(rank),
                 best.path(),
-                Ranks.name(links.stream().map(out.isEmpty() ? Link::from : Link::to).toList()),
-                standards.shortfall(best).orElseThrow()),
+                RankNames.name(
+                    links.stream()
+                        .map(out.isEmpty() ? LinkMeasurement::from : LinkMeasurement::to)
+                        .toList()),
+                expectations.shortfall(best).orElseThrow()),
         "on " + members.get(rank).host() + ", " + advice(best));
   }
 
-  private Check ofLink(Link link) {
+  private Check ofLink(LinkMeasurement link) {
     return Check.warning(
         SLOW,
         "%s to %s by %s%s: %s"
@@ -117,29 +126,31 @@ final class LinkChecks {
                 members.get(link.to()),
                 link.path(),
                 link.port() == null ? "" : " on " + link.port(),
-                standards.shortfall(link).orElseThrow()),
+                expectations.shortfall(link).orElseThrow()),
         "at both ends, " + advice(link));
   }
 
-  private static String advice(Link link) {
-    if (link.path().endsWith(Link.TCP)) {
+  private static String advice(LinkMeasurement link) {
+    if (link.path().endsWith(LinkMeasurement.TCP)) {
       return "check the interface's rate and errors (ethtool, ip -s link), its cable and switch"
           + " port, traffic shaping (tc qdisc) and other jobs";
-    } else if (link.path().endsWith(Link.RDMA)) {
+    } else if (link.path().endsWith(LinkMeasurement.RDMA)) {
       return "check the port's rate and errors (ibstat, rdma statistic), its cable, and the width"
           + " of the adapter's PCIe link (lspci -vv)";
     }
-    return link.path().startsWith(Link.GPU)
+    return link.path().startsWith(LinkMeasurement.GPU)
         ? "check nvidia-smi nvlink -s, the width of the PCIe link (nvidia-smi -q), and other jobs"
         : "look for other jobs, a CPU quota, and ranks that are bound to the same core";
   }
 
-  private static String range(List<Link> links, ToDoubleFunction<Link> figure) {
+  private static String range(
+      List<LinkMeasurement> links, ToDoubleFunction<LinkMeasurement> figure) {
     var figures = links.stream().mapToDouble(figure).summaryStatistics();
-    return Figures.of(figures.getMin()) + " to " + Figures.of(figures.getMax());
+    return MeasurementFormat.of(figures.getMin()) + " to " + MeasurementFormat.of(figures.getMax());
   }
 
-  private static <K> Map<K, List<Link>> by(List<Link> links, Function<Link, K> key) {
+  private static <K> Map<K, List<LinkMeasurement>> by(
+      List<LinkMeasurement> links, Function<LinkMeasurement, K> key) {
     return links.stream().collect(groupingBy(key, TreeMap::new, toList()));
   }
 }

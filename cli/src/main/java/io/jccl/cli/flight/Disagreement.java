@@ -4,7 +4,7 @@ import static java.util.Comparator.comparing;
 import static java.util.stream.Collectors.joining;
 
 import io.jccl.cli.flight.Call.Series;
-import io.jccl.cli.text.Ranks;
+import io.jccl.cli.text.RankNames;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
@@ -51,7 +51,7 @@ final class Disagreement {
     return callers.entrySet().stream()
         .sorted(comparing(side -> side.getValue().size()))
         .limit(MOST_SIDES)
-        .map(side -> Ranks.name(side.getValue()) + " made " + side.getKey())
+        .map(side -> RankNames.name(side.getValue()) + " made " + side.getKey())
         .collect(joining("; ", "", callers.size() > MOST_SIDES ? "; and so on." : "."));
   }
 

@@ -5,7 +5,7 @@ import static java.util.stream.Collectors.groupingBy;
 
 import io.jccl.cli.explain.Run;
 import io.jccl.cli.flight.FlightRecord.Heading;
-import io.jccl.cli.text.Ranks;
+import io.jccl.cli.text.RankNames;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
@@ -114,7 +114,7 @@ final class Flight {
   BitSet ranksWithoutRecord() {
     BitSet recorded = new BitSet();
     records.keySet().forEach(recorded::set);
-    return Ranks.others(recorded, size());
+    return RankNames.others(recorded, size());
   }
 
   /** The earliest first, as far as the machines' clocks agree. */
@@ -159,7 +159,7 @@ final class Flight {
   Run run() {
     String title =
         "Communicator %s of %s failed at %s; there are records of %d."
-            .formatted(name(), Ranks.count(size()), failed, records.size());
+            .formatted(name(), RankNames.count(size()), failed, records.size());
     return new Run(title, size());
   }
 }

@@ -3,7 +3,7 @@ package io.jccl.cli.flight;
 import static java.util.stream.Collectors.joining;
 
 import io.jccl.cli.explain.Finding;
-import io.jccl.cli.text.Ranks;
+import io.jccl.cli.text.RankNames;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.HashSet;
@@ -128,7 +128,7 @@ final class Inquest {
             .limit(MOST_SUSPECTS)
             .map(rank -> suspect(rank).whereabouts())
             .collect(joining(" "));
-    return Finding.error(id, label + Ranks.name(ranks) + " " + deed + ". " + whereabouts);
+    return Finding.error(id, label + RankNames.name(ranks) + " " + deed + ". " + whereabouts);
   }
 
   private Suspect suspect(int rank) {
@@ -159,13 +159,13 @@ final class Inquest {
     if (!missing.isEmpty()) {
       String text =
           "there is no record of %s. A rank writes one when it learns of the failure, on its own machine."
-              .formatted(Ranks.name(missing));
+              .formatted(RankNames.name(missing));
       gaps.add(Finding.warning("record-missing", label + text));
     }
     List<Integer> cut =
         flight.records().stream().filter(r -> !r.isWhole()).map(FlightRecord::rank).toList();
     if (!cut.isEmpty()) {
-      String text = "lines are missing or damaged in the record of " + Ranks.name(cut) + ".";
+      String text = "lines are missing or damaged in the record of " + RankNames.name(cut) + ".";
       gaps.add(Finding.warning("record-cut-short", label + text));
     }
     return gaps;

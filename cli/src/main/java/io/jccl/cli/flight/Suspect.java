@@ -3,7 +3,7 @@ package io.jccl.cli.flight;
 import static java.util.Comparator.comparing;
 import static java.util.stream.Collectors.joining;
 
-import io.jccl.cli.text.Ranks;
+import io.jccl.cli.text.RankNames;
 import java.util.List;
 import java.util.Optional;
 import java.util.function.BiPredicate;
@@ -93,8 +93,8 @@ record Suspect(int rank, Flight flight, Processes processes) {
                       .map(Claim::caller)
                       .toList();
               return first.isMissed()
-                  ? "It never arrived for " + first.call() + " of " + Ranks.name(callers)
-                  : "Meanwhile " + Ranks.name(callers) + " waited in " + first.call();
+                  ? "It never arrived for " + first.call() + " of " + RankNames.name(callers)
+                  : "Meanwhile " + RankNames.name(callers) + " waited in " + first.call();
             });
   }
 

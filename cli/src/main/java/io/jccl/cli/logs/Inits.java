@@ -4,7 +4,7 @@ import io.jccl.cli.explain.Finding;
 import io.jccl.cli.explain.Finding.Severity;
 import io.jccl.cli.explain.Line;
 import io.jccl.cli.logs.Message.Origin;
-import io.jccl.cli.text.Ranks;
+import io.jccl.cli.text.RankNames;
 import java.util.BitSet;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -130,13 +130,13 @@ final class Inits {
     if (open.size() > torn) {
       return Optional.of(begun(severity));
     }
-    BitSet missing = Ranks.others(ready, size);
+    BitSet missing = RankNames.others(ready, size);
     if (ready.isEmpty() || missing.cardinality() <= torn || unready.size() <= torn) {
       return Optional.empty();
     }
     String text =
         "Init finished on %s of %d, but is not seen to on %s."
-            .formatted(Ranks.name(ready), size, Ranks.name(missing));
+            .formatted(RankNames.name(ready), size, RankNames.name(missing));
     return Optional.of(finding(severity, text, List.copyOf(unready.values())));
   }
 
@@ -145,10 +145,10 @@ final class Inits {
     List<Start> starts = open.values().stream().filter(start -> start.size() == ranks).toList();
     String text =
         "Init began and never finished on %s of %d."
-            .formatted(Ranks.name(starts.stream().map(Start::rank).toList()), ranks);
-    BitSet absent = Ranks.others(seen, size);
+            .formatted(RankNames.name(starts.stream().map(Start::rank).toList()), ranks);
+    BitSet absent = RankNames.others(seen, size);
     if (ranks == size && !absent.isEmpty()) {
-      text += " Nothing here shows %s to begin it.".formatted(Ranks.name(absent));
+      text += " Nothing here shows %s to begin it.".formatted(RankNames.name(absent));
     }
     return finding(severity, text, starts.stream().map(Start::line).toList());
   }
@@ -157,7 +157,9 @@ final class Inits {
     return Finding.of("init-unfinished", severity, text)
         .citing(lines.stream().limit(MOST_CITED).toList())
         .explained(
-            "Init waits for all ranks. One never came, died, or cannot be reached; or the log was cut.",
-            "Look at any rank that did not begin, and at the last lines of those that did not finish. Check the world size, NCCL_SOCKET_IFNAME and the firewall.");
+            "Init waits for all ranks. One never came, died, or cannot be reached; or the log was"
+                + " cut.",
+            "Look at any rank that did not begin, and at the last lines of those that did not"
+                + " finish. Check the world size, NCCL_SOCKET_IFNAME and the firewall.");
   }
 }

@@ -14,7 +14,7 @@ import io.jccl.cli.results.Comparer;
 import io.jccl.cli.results.Review;
 import io.jccl.cli.results.Seat;
 import io.jccl.cli.results.Verdict;
-import io.jccl.cli.text.Ranks;
+import io.jccl.cli.text.RankNames;
 import io.jccl.cli.text.Units;
 import java.util.ArrayList;
 import java.util.List;
@@ -87,7 +87,7 @@ record Job(Optional<Benchmark> benchmark, Log log) {
     parts.add(benchmark.map(run -> run.collective().orElse("benchmark")).orElse("log"));
     long hosts = benchmark.filter(Benchmark::listsAllRanks).map(Benchmark::hosts).orElse(0L);
     parts.add(
-        ranks.map(Ranks::count).orElse("ranks unknown")
+        ranks.map(RankNames::count).orElse("ranks unknown")
             + (hosts > 0 ? " on " + Units.count(hosts, "host") : ""));
     seats().stream()
         .map(Seat::model)

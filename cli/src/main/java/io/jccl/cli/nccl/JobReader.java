@@ -13,7 +13,7 @@ import io.jccl.cli.results.Comparer;
 import io.jccl.cli.results.JsonReader;
 import io.jccl.cli.results.Shelf;
 import io.jccl.cli.results.TableReader;
-import io.jccl.cli.text.Ranks;
+import io.jccl.cli.text.RankNames;
 import io.jccl.cli.text.Units;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -124,7 +124,7 @@ public final class JobReader implements Reader {
     List<Finding> named = new ArrayList<>();
     runs.forEach(
         (finding, numbers) -> {
-          String which = Ranks.name(numbers).replace("rank", "Run");
+          String which = RankNames.name(numbers).replace("rank", "Run");
           named.add(finding.saying(which + ": " + finding.text()));
         });
     if (named.size() <= MOST_ALIKE) {

@@ -43,23 +43,23 @@ public record GraphReport(
   }
 
   public String text(String name) {
-    Columns table = new Columns();
+    TextColumns table = new TextColumns();
     for (Graph graph : graphs) {
       int id = graph.id();
       String algorithm = id >= 0 && id < ALGORITHMS.size() ? " (" + ALGORITHMS.get(id) + ")" : "";
-      String channels = Words.count(graph.channels().size(), "channel");
-      String speed = graph.speed() > 0 ? " of " + Words.number(graph.speed()) + " GB/s" : "";
+      String channels = Phrases.count(graph.channels().size(), "channel");
+      String speed = graph.speed() > 0 ? " of " + Phrases.number(graph.speed()) + " GB/s" : "";
       List<String> lines = new ArrayList<>();
       lines.add(graph.channels().isEmpty() ? channels : channels + speed + " " + graph.path());
-      Words.tally(graph.channels())
-          .forEach((order, times) -> lines.add(Words.order(order, " ", times)));
+      Phrases.tally(graph.channels())
+          .forEach((order, times) -> lines.add(Phrases.order(order, " ", times)));
       table.add("Graph " + id + algorithm, lines);
     }
     return "%s: %s through %s\n\n%s"
         .formatted(
             Printable.of(name),
-            Words.count(graphs.size(), "graph"),
-            Words.count(gpus.size(), "GPU"),
+            Phrases.count(graphs.size(), "graph"),
+            Phrases.count(gpus.size(), "GPU"),
             table);
   }
 }

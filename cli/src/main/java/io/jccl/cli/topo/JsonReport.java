@@ -49,7 +49,7 @@ public record JsonReport(
 
   record Choice(List<Integer> gpus, @Nullable Rate bandwidth) {}
 
-  public static JsonReport of(Analysis analysis) {
+  public static JsonReport of(TopologyAnalysis analysis) {
     Topology topology = analysis.topology();
     List<Integer> all = IntStream.range(0, topology.devices().size()).boxed().toList();
     return new JsonReport(
@@ -65,7 +65,7 @@ public record JsonReport(
         analysis.paths().trees().orders(),
         rate(analysis.paths().rings(), topology),
         analysis.best().stream()
-            .map(best -> new Choice(Analysis.members(best), rate(best, topology)))
+            .map(best -> new Choice(TopologyAnalysis.members(best), rate(best, topology)))
             .toList(),
         analysis.notes());
   }
@@ -100,7 +100,7 @@ public record JsonReport(
     }
     Bandwidth b = bandwidth.get();
     Double rate =
-        b.rate().isPresent() ? Double.valueOf(Words.number(b.rate().getAsDouble())) : null;
+        b.rate().isPresent() ? Double.valueOf(Phrases.number(b.rate().getAsDouble())) : null;
     return new Rate(rate, b.nvLinks(), b.farthest().toString(), b.limit());
   }
 

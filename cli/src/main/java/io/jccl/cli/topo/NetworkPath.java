@@ -20,7 +20,7 @@ public final class NetworkPath {
 
   private static String path(PortSelector ports, Settings settings) {
     if (!ports.chosen().isEmpty()) {
-      return "RDMA on " + Words.join(ports.chosen(), ", ");
+      return "RDMA on " + Phrases.join(ports.chosen(), ", ");
     }
     if (PortSelector.isMandatory(settings)) {
       return "no path, since NCCL_NET=IB rules out TCP";

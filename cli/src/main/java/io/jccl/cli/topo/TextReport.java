@@ -1,8 +1,8 @@
 package io.jccl.cli.topo;
 
-import static io.jccl.cli.topo.Words.count;
-import static io.jccl.cli.topo.Words.join;
-import static io.jccl.cli.topo.Words.number;
+import static io.jccl.cli.topo.Phrases.count;
+import static io.jccl.cli.topo.Phrases.join;
+import static io.jccl.cli.topo.Phrases.number;
 
 import io.jccl.cli.text.Printable;
 import io.jccl.topology.Bandwidth;
@@ -23,21 +23,21 @@ public final class TextReport {
 
   private static final int MOST_ORDERS = 8;
 
-  private final Analysis analysis;
+  private final TopologyAnalysis analysis;
   private final Topology topology;
 
-  private TextReport(Analysis analysis) {
+  private TextReport(TopologyAnalysis analysis) {
     this.analysis = analysis;
     topology = analysis.topology();
   }
 
-  public static String of(Analysis analysis) {
+  public static String of(TopologyAnalysis analysis) {
     return new TextReport(analysis).text();
   }
 
   private String text() {
     List<Object> parts = new ArrayList<>();
-    parts.add(analysis.name() + ": " + Words.inventory(topology));
+    parts.add(analysis.name() + ": " + Phrases.inventory(topology));
     if (!topology.gpus().isEmpty()) {
       parts.add(matrix());
       parts.add(gpus());
@@ -58,14 +58,14 @@ public final class TextReport {
   }
 
   /** Without virtual interfaces, of which a host of containers has dozens. */
-  private Columns matrix() {
+  private TextColumns matrix() {
     List<PcieDevice> devices = topology.devices();
     List<Integer> shown =
         IntStream.range(0, devices.size())
             .filter(i -> !(devices.get(i) instanceof Nic nic && nic.virtual()))
             .boxed()
             .toList();
-    Columns matrix = new Columns();
+    TextColumns matrix = new TextColumns();
     List<String> header = new ArrayList<>(List.of(""));
     shown.forEach(column -> header.add(devices.get(column).label()));
     matrix.add(header);
@@ -77,8 +77,8 @@ public final class TextReport {
     return matrix;
   }
 
-  private Columns gpus() {
-    Columns table = new Columns();
+  private TextColumns gpus() {
+    TextColumns table = new TextColumns();
     table.add("", "Model", "Bus id", "Slot", "NUMA", "Cores", "Nearest NICs");
     for (Gpu gpu : topology.gpus()) {
       String model = gpu.model().isEmpty() && gpu.sm() > 0 ? "sm " + gpu.sm() : gpu.model();
@@ -102,8 +102,8 @@ public final class TextReport {
     return !nic.name().equals(nic.label()) || !nic.busId().isEmpty() || nic.virtual();
   }
 
-  private Columns nics() {
-    Columns table = new Columns();
+  private TextColumns nics() {
+    TextColumns table = new TextColumns();
     table.add("", "Name", "RDMA port", "Rate", "State", "Bus id", "Slot", "NUMA");
     for (Nic nic : topology.nics()) {
       table.add(
@@ -127,9 +127,9 @@ public final class TextReport {
     return device.node().numa().map(String::valueOf).orElse("");
   }
 
-  private Columns findings() {
-    Columns table = new Columns();
-    Wiring wiring = analysis.wiring();
+  private TextColumns findings() {
+    TextColumns table = new TextColumns();
+    GpuConnectivity wiring = analysis.wiring();
     table.add("Wiring", wiring.kind() + ": " + wiring.meaning());
     List<String> pairs = new ArrayList<>();
     wiring.pairs().forEach((route, count) -> pairs.add(count + " " + route));
@@ -142,9 +142,9 @@ public final class TextReport {
     table.add("Bandwidth", expectation(bandwidth));
     table.add("Weakest link", bandwidth.limit() + analysis.proviso());
     for (Channels best : analysis.best()) {
-      List<Integer> gpus = analysis.numbers(Analysis.members(best));
+      List<Integer> gpus = analysis.numbers(TopologyAnalysis.members(best));
       String rate =
-          best.bandwidth().map(b -> " (" + Words.rate(b) + analysis.proviso() + ")").orElse("");
+          best.bandwidth().map(b -> " (" + Phrases.rate(b) + analysis.proviso() + ")").orElse("");
       table.add("Best " + count(gpus.size(), "GPU"), join(gpus, ",") + rate);
     }
     return table;
@@ -152,8 +152,9 @@ public final class TextReport {
 
   private List<String> orders(Channels channels, String between) {
     List<String> lines = new ArrayList<>();
-    Words.tally(channels.orders())
-        .forEach((order, times) -> lines.add(Words.order(analysis.numbers(order), between, times)));
+    Phrases.tally(channels.orders())
+        .forEach(
+            (order, times) -> lines.add(Phrases.order(analysis.numbers(order), between, times)));
     if (lines.size() > MOST_ORDERS) {
       lines.subList(MOST_ORDERS, lines.size()).clear();
       lines.add("and more, which --json lists");
@@ -165,18 +166,19 @@ public final class TextReport {
     List<String> lines = new ArrayList<>();
     boolean nvLink = bandwidth.nvLinks() > 0;
     if (!topology.knowsNvLinks()) {
-      lines.add("unknown, since NVLink may join the GPUs; without it, " + Words.rate(bandwidth));
+      lines.add("unknown, since NVLink may join the GPUs; without it, " + Phrases.rate(bandwidth));
     } else if (bandwidth.rate().isPresent()) {
       String healthy = number(HEALTHY * bandwidth.rate().getAsDouble());
       lines.add(
-          Words.rate(bandwidth)
+          Phrases.rate(bandwidth)
               + " one way; "
               + (nvLink
                   ? "expect a bus bandwidth of " + healthy + " GB/s or more for large calls"
                   : "the bus bandwidth of large calls stays below that"));
     } else if (nvLink) {
       lines.add(
-          Words.rate(bandwidth) + "; the GB/s are unknown, since the rate of a link is not given");
+          Phrases.rate(bandwidth)
+              + "; the GB/s are unknown, since the rate of a link is not given");
       lines.add(
           "One way, that is %s GB/s with the links of V100 to H100, and %s with those of B200."
               .formatted(

@@ -5,7 +5,7 @@ import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
 import io.jccl.call.CallRecord;
 import io.jccl.cli.text.Printable;
-import io.jccl.cli.trace.Slice.Outcome;
+import io.jccl.cli.trace.TracedCall.Outcome;
 import io.jccl.trace.Span.Way;
 import io.jccl.trace.TraceFormat;
 import io.jccl.trace.TraceHeader;
@@ -30,7 +30,7 @@ final class TraceFile {
 
   private final Path path;
   private final TraceHeader header;
-  private final List<Slice> calls = new ArrayList<>();
+  private final List<TracedCall> calls = new ArrayList<>();
   private long made;
 
   TraceFile(Path path) {
@@ -66,7 +66,7 @@ final class TraceFile {
   }
 
   /** In the order in which they were made. */
-  List<Slice> calls() {
+  List<TracedCall> calls() {
     return calls;
   }
 
@@ -87,12 +87,12 @@ final class TraceFile {
     for (long back = Math.min(made, Math.min(most, TraceFormat.LINES)) - 1; back >= 0; back--) {
       // Otherwise the rank was writing the line when it died, or when it was read.
       if (word(bytes, made - back, TraceFormat.PLACE) == made - back) {
-        calls.add(slice(bytes, made - back));
+        calls.add(call(bytes, made - back));
       }
     }
   }
 
-  private Slice slice(MemorySegment bytes, long place) {
+  private TracedCall call(MemorySegment bytes, long place) {
     long start = word(bytes, place, TraceFormat.START);
     long ending = word(bytes, place, TraceFormat.OUTCOME);
     Outcome outcome =
@@ -105,7 +105,7 @@ final class TraceFile {
             .putLong(word(bytes, place, TraceFormat.COUNT))
             .array();
     try {
-      return new Slice(
+      return new TracedCall(
           this,
           CallRecord.readFrom(new DataInputStream(new ByteArrayInputStream(note))),
           word(bytes, place, TraceFormat.CALL_BYTES),

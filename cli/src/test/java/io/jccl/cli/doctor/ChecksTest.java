@@ -87,14 +87,15 @@ class ChecksTest {
 
   @Test
   void tightLimitsAreNamed() {
-    Limits tight = new Limits(64, 2, 256 << 20, 256, 64 << 10);
+    ResourceLimits tight = new ResourceLimits(64, 2, 256 << 20, 256, 64 << 10);
     assertThat(troubles(tight.checks(false)))
         .map(Check::id)
         .containsExactly("memory", "open-files");
     assertThat(tight.checks(true).getFirst().text()).contains("2 of 64 cores");
     assertThat("" + troubles(tight.checks(true)).getLast())
         .contains("64 KB", "ulimit -l unlimited");
-    assertThat(troubles(new Limits(8, 8, 1L << 36, 1024, Limits.NONE).checks(true))).isEmpty();
+    assertThat(troubles(new ResourceLimits(8, 8, 1L << 36, 1024, ResourceLimits.NONE).checks(true)))
+        .isEmpty();
   }
 
   @Test
@@ -154,9 +155,9 @@ class ChecksTest {
 
   @Test
   void aRankThatHardlyWaitedAtInitCameLate() {
-    List<Member> members =
+    List<RankInfo> members =
         IntStream.range(0, 4)
-            .mapToObj(rank -> new Member(rank, "n" + rank, null, rank == 2 ? 0.3 : 20 + rank))
+            .mapToObj(rank -> new RankInfo(rank, "n" + rank, null, rank == 2 ? 0.3 : 20 + rank))
             .toList();
     assertThat(troubles(JobChecks.of(members, new RankLayout(4, rank -> rank))))
         .map(Check::text)
@@ -165,16 +166,16 @@ class ChecksTest {
 
   @Test
   void aWrongSumIsFound() {
-    assertThat(Sum.fault(new int[] {3, 6, 9}, 3)).isEmpty();
-    assertThat(Sum.fault(new int[] {3, 6, 8}, 3)).contains("element 2 of 3 is 8, not 9");
+    assertThat(AllReduceCheck.fault(new int[] {3, 6, 9}, 3)).isEmpty();
+    assertThat(AllReduceCheck.fault(new int[] {3, 6, 8}, 3)).contains("element 2 of 3 is 8, not 9");
   }
 
   @Test
   void whatOnlySomeRanksFindSaysWhich() {
     Check all = Check.ok("java", "fine");
     Check some = Check.error("nvrtc", "not \033found", "install it");
-    Report report =
-        Report.of(
+    DoctorReport report =
+        DoctorReport.of(
             List.of("a", "b", "b"),
             List.of(List.of(all), List.of(some, all), List.of(all, some)),
             List.of());

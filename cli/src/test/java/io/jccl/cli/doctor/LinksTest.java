@@ -3,7 +3,7 @@ package io.jccl.cli.doctor;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.cli.doctor.Check.Status;
-import io.jccl.cli.doctor.Rota.Pair;
+import io.jccl.cli.doctor.PairSchedule.Pair;
 import io.jccl.peers.RankLayout;
 import java.util.ArrayList;
 import java.util.List;
@@ -23,7 +23,7 @@ class LinksTest {
   }
 
   private static void assertAllPairs(RankLayout layout) {
-    assertThat(Rota.rounds(layout).stream().flatMap(List::stream))
+    assertThat(PairSchedule.rounds(layout).stream().flatMap(List::stream))
         .map(pair -> ranks(pair).distinct().sorted().toList())
         .allMatch(ends -> ends.size() == 2)
         .doesNotHaveDuplicates()
@@ -34,7 +34,7 @@ class LinksTest {
   void aLargeJobTakesNoLongerAndNoMachineIsInTwoPairsAtOnce() {
     for (int size : List.of(9, 20, 1001, 4096)) {
       RankLayout layout = new RankLayout(size, rank -> rank / 8);
-      List<List<Pair>> rounds = Rota.rounds(layout);
+      List<List<Pair>> rounds = PairSchedule.rounds(layout);
       assertThat(rounds.size()).isLessThanOrEqualTo(96);
       for (List<Pair> round : rounds) {
         assertThat(round.stream().flatMap(pair -> ranks(pair).map(layout::machineOf).distinct()))
@@ -54,7 +54,7 @@ class LinksTest {
 
   @Test
   void ranksThatTakeTurnsOnAGpuAreNotJudged() {
-    assertThat(warnings(2, (a, b) -> gpu(a, b, Link.SHARED, 1 + 9 * a))).isEmpty();
+    assertThat(warnings(2, (a, b) -> gpu(a, b, LinkMeasurement.SHARED, 1 + 9 * a))).isEmpty();
     assertThat(warnings(2, (a, b) -> gpu(a, b, "NV4", 1 + 9 * a))).hasSize(1);
   }
 
@@ -63,7 +63,10 @@ class LinksTest {
     // One socket gets a tenth to a fifth of a port of 100 Gb/s.
     assertThat(
             warnings(
-                4, (a, b) -> new Link(a, b, Link.TCP, "eth0", 12.5, 20 + 30 * a, 1.2 + b / 3.0)))
+                4,
+                (a, b) ->
+                    new LinkMeasurement(
+                        a, b, LinkMeasurement.TCP, "eth0", 12.5, 20 + 30 * a, 1.2 + b / 3.0)))
         .isEmpty();
   }
 
@@ -106,30 +109,31 @@ class LinksTest {
 
   @Test
   void gpusThatAreBridgedInPairsAreJudgedForEachPair() {
-    BiFunction<Integer, Integer, Link> healthy =
+    BiFunction<Integer, Integer, LinkMeasurement> healthy =
         (a, b) -> a / 2 == b / 2 ? gpu(a, b, "NV4", 90) : gpu(a, b, "PHB", 11);
     assertThat(warnings(4, healthy)).isEmpty();
     assertThat(warnings(4, (a, b) -> a == 2 && b == 3 ? gpu(a, b, "NV4", 20) : healthy.apply(a, b)))
         .containsExactly("rank 2 (n2) to rank 3 (n3) by GPU, NV4: 20 GB/s, where others reach 90");
   }
 
-  private static Link rdma(int from, int to, double micros, double rate) {
-    return new Link(from, to, Link.RDMA, "mlx5_0:1", 25.0, micros, rate);
+  private static LinkMeasurement rdma(int from, int to, double micros, double rate) {
+    return new LinkMeasurement(from, to, LinkMeasurement.RDMA, "mlx5_0:1", 25.0, micros, rate);
   }
 
-  private static Link gpu(int from, int to, String route, double rate) {
-    return new Link(from, to, Link.GPU + route, null, null, 10, rate);
+  private static LinkMeasurement gpu(int from, int to, String route, double rate) {
+    return new LinkMeasurement(from, to, LinkMeasurement.GPU + route, null, null, 10, rate);
   }
 
-  private static List<String> warnings(int size, BiFunction<Integer, Integer, Link> timing) {
-    List<Link> links = new ArrayList<>();
+  private static List<String> warnings(
+      int size, BiFunction<Integer, Integer, LinkMeasurement> timing) {
+    List<LinkMeasurement> links = new ArrayList<>();
     for (int pair = 0; pair < size * size; pair++) {
       if (pair / size != pair % size) {
         links.add(timing.apply(pair / size, pair % size));
       }
     }
-    List<Member> members =
-        IntStream.range(0, size).mapToObj(rank -> new Member(rank, "n" + rank, null, 0)).toList();
+    List<RankInfo> members =
+        IntStream.range(0, size).mapToObj(rank -> new RankInfo(rank, "n" + rank, null, 0)).toList();
     return LinkChecks.of(links, members).stream()
         .filter(check -> check.status() == Status.WARNING)
         .map(Check::text)

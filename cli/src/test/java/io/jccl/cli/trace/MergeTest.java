@@ -8,8 +8,8 @@ import static org.assertj.core.api.Assertions.within;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
-import io.jccl.cli.trace.Summary.Rank;
-import io.jccl.cli.trace.Summary.Straggler;
+import io.jccl.cli.trace.TraceSummary.Rank;
+import io.jccl.cli.trace.TraceSummary.Straggler;
 import io.jccl.trace.Span.Way;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -30,28 +30,28 @@ class MergeTest {
   @ParameterizedTest
   @EnumSource
   void aRankThatComesLateIsNamed(Way way) throws IOException {
-    Summary summary = merge(3, (story, rank) -> lateSteps(story, way, rank == 1));
+    TraceSummary summary = merge(3, (trace, rank) -> lateSteps(trace, way, rank == 1));
     assertThat(summary.stragglers())
         .map(Straggler::rank, Straggler::lateMillis, Straggler::onStreams)
         .containsExactly(tuple(1, 10 * 60.0, way == Way.ENQUEUED));
   }
 
-  private static void lateSteps(Story story, Way way, boolean isLate) {
-    story.way = way;
+  private static void lateSteps(SyntheticTrace trace, Way way, boolean isLate) {
+    trace.way = way;
     for (int step = 0; step < 10; step++) {
       double start = 100 * step + (isLate ? 90 : 30);
-      story.sum(start, way == Way.ENQUEUED ? start + 0.01 : 100 * step + 100);
+      trace.sum(start, way == Way.ENQUEUED ? start + 0.01 : 100 * step + 100);
     }
   }
 
   @Test
   void ranksThatAreLateByTurnsHaveNoStraggler() throws IOException {
-    Summary summary =
+    TraceSummary summary =
         merge(
             3,
-            (story, rank) -> {
+            (trace, rank) -> {
               for (int step = 0; step < 9; step++) {
-                story.sum(100 * step + (step % 3 == rank ? 90 : 30), 100 * step + 100);
+                trace.sum(100 * step + (step % 3 == rank ? 90 : 30), 100 * step + 100);
               }
             });
     assertThat(summary.stragglers()).isEmpty();
@@ -61,14 +61,14 @@ class MergeTest {
   @ParameterizedTest
   @EnumSource(names = {"BLOCKING", "SUBMITTED"})
   void aRankBehindASlowLinkIsNotBlamed(Way way) throws IOException {
-    Summary summary =
+    TraceSummary summary =
         merge(
             3,
-            (story, rank) -> {
-              story.way = way;
+            (trace, rank) -> {
+              trace.way = way;
               for (int step = 0, free = 0; step < 10; step++) {
                 int end = 100 * step + (rank == 2 ? 100 : 20);
-                story.sum(free + 1, end);
+                trace.sum(free + 1, end);
                 free = end;
               }
             });
@@ -78,23 +78,23 @@ class MergeTest {
 
   @Test
   void norIsOneThatWaitedForATransfer() throws IOException {
-    Summary summary =
-        merge(2, (story, rank) -> (rank == 0 ? story : story.recv(1, 99)).sum(1 + 99 * rank, 101));
+    TraceSummary summary =
+        merge(2, (trace, rank) -> (rank == 0 ? trace : trace.recv(1, 99)).sum(1 + 99 * rank, 101));
     assertThat(summary.stragglers()).isEmpty();
     assertThat(ranks(summary).get(1).lateMillis()).isEqualTo(2);
   }
 
   @Test
   void aRootThatIsDoneBeforeALateRankBeginsDoesNotSetItsClock() throws IOException {
-    Summary summary =
+    TraceSummary summary =
         merge(
             2,
-            (story, rank) -> {
-              story.clock = "boot " + rank;
-              story.sum(0, 0.1);
+            (trace, rank) -> {
+              trace.clock = "boot " + rank;
+              trace.sum(0, 0.1);
               for (int step = 0; step < 10; step++) {
                 double start = 100 * step + (rank == 1 ? 90 : 30);
-                story.broadcast(start, start + 0.1);
+                trace.broadcast(start, start + 0.1);
               }
             });
     assertThat(summary.clockErrorMillis()).isLessThan(0.2);
@@ -106,15 +106,15 @@ class MergeTest {
   /** Rank 1's clock is an hour ahead and gains 10 ms in the run, and its calendar is wrong too. */
   @Test
   void clocksThatDifferAndDriftAreAligned() throws IOException {
-    Summary summary =
+    TraceSummary summary =
         merge(
             2,
-            (story, rank) -> {
-              story.clock = "boot " + rank;
-              story.calendarNanos = rank * 7_000_000_000L;
-              story.reading = nanos -> nanos + rank * (3_600_000_000_000L + nanos / 10_000);
+            (trace, rank) -> {
+              trace.clock = "boot " + rank;
+              trace.calendarNanos = rank * 7_000_000_000L;
+              trace.reading = nanos -> nanos + rank * (3_600_000_000_000L + nanos / 10_000);
               for (int step = 0; step < 2000; step++) {
-                story.sum(50 * step + 49.9, 50 * step + 50);
+                trace.sum(50 * step + 49.9, 50 * step + 50);
               }
             });
     assertThat(summary.stragglers()).isEmpty();
@@ -128,13 +128,13 @@ class MergeTest {
 
   @Test
   void aWrongCalendarMakesNoStraggler() throws IOException {
-    Summary summary =
+    TraceSummary summary =
         merge(
             2,
-            (story, rank) -> {
-              story.clock = "boot " + rank;
-              story.calendarNanos = rank * 80_000_000L;
-              lateSteps(story, Way.ENQUEUED, false);
+            (trace, rank) -> {
+              trace.clock = "boot " + rank;
+              trace.calendarNanos = rank * 80_000_000L;
+              lateSteps(trace, Way.ENQUEUED, false);
             });
     assertThat(summary.clockErrorMillis()).isNull();
     assertThat(summary.communicators().getFirst().collectives()).isZero();
@@ -143,9 +143,9 @@ class MergeTest {
 
   @Test
   void aDeadRankAndAMissingFileShow() throws IOException {
-    new Story(0, 3).sum(1, 2).sum(3, 9).save(folder);
-    new Story(2, 3).sum(1, 2).diesInSum(4).save(folder);
-    Summary summary = merge();
+    new SyntheticTrace(0, 3).sum(1, 2).sum(3, 9).save(folder);
+    new SyntheticTrace(2, 3).sum(1, 2).diesInSum(4).save(folder);
+    TraceSummary summary = merge();
     assertThat(summary.communicators().getFirst().missing()).containsExactly(1);
     assertThat(ranks(summary).get(1).stoppedIn()).startsWith("collective #2, allReduce");
     assertThat(slices().getLast().get("name").getAsString()).isEqualTo("allReduce (unfinished)");
@@ -154,11 +154,11 @@ class MergeTest {
 
   @Test
   void aLongRunKeepsItsLastCalls() throws IOException {
-    Story story = new Story(0, 1);
+    SyntheticTrace trace = new SyntheticTrace(0, 1);
     for (int call = 0; call < 70_000; call++) {
-      story.sum(call, call + 0.5);
+      trace.sum(call, call + 0.5);
     }
-    TraceFile file = new TraceFile(story.save(folder));
+    TraceFile file = new TraceFile(trace.save(folder));
     file.load(Integer.MAX_VALUE);
     assertThat(file.made()).isEqualTo(70_000);
     assertThat(file.calls().size()).isEqualTo(65_536);
@@ -167,19 +167,19 @@ class MergeTest {
 
   @Test
   void callsThatOverlapGetRowsOfTheirOwn() throws IOException {
-    merge(1, (story, _) -> story.recv(1, 5).sum(2, 6).sum(5, 7));
+    merge(1, (trace, _) -> trace.recv(1, 5).sum(2, 6).sum(5, 7));
     assertThat(slices()).map(slice -> slice.get("tid").getAsInt()).containsExactly(1, 2, 1);
   }
 
   @Test
   void anEarlierJobIsLeftOutAndNamesStayText() throws IOException {
-    new Story(0, 1).sum(1, 2).save(folder);
-    Story later = new Story(0, 1);
+    new SyntheticTrace(0, 1).sum(1, 2).save(folder);
+    SyntheticTrace later = new SyntheticTrace(0, 1);
     later.communicator = "later";
     later.host = "\033[2J\"";
     later.calendarNanos = 1;
     later.save(folder);
-    Summary summary = merge();
+    TraceSummary summary = merge();
     assertThat(summary.filesLeftOut()).isEqualTo(1);
     assertThat(ranks(summary)).map(Rank::host).containsExactly("?[2J\"");
     assertThat(slices()).isEmpty();
@@ -188,7 +188,7 @@ class MergeTest {
   @Test
   void badFilesAreNamedAndNothingElseIsReplaced() throws IOException {
     assertRefused("has no trace files");
-    Path file = new Story(0, 1).sum(1, 2).save(folder);
+    Path file = new SyntheticTrace(0, 1).sum(1, 2).save(folder);
     byte[] whole = Files.readAllBytes(file);
     Files.writeString(timeline(), "notes");
     assertRefused("is no timeline");
@@ -209,8 +209,8 @@ class MergeTest {
 
   @Test
   void damageIsReadOrRefusedButNeverCrashes() throws IOException {
-    new Story(0, 2).sum(1, 2).sum(3, 4).save(folder);
-    Path file = new Story(1, 2).sum(1, 2).sum(3, 4).save(folder);
+    new SyntheticTrace(0, 2).sum(1, 2).sum(3, 4).save(folder);
+    Path file = new SyntheticTrace(1, 2).sum(1, 2).sum(3, 4).save(folder);
     byte[] whole = Files.readAllBytes(file);
     SplittableRandom random = new SplittableRandom(1);
     int refused = 0;
@@ -232,24 +232,24 @@ class MergeTest {
     assertThatIllegalArgumentException().isThrownBy(this::merge).withMessageContaining(words);
   }
 
-  private Summary merge(int size, ObjIntConsumer<Story> tell) throws IOException {
+  private TraceSummary merge(int size, ObjIntConsumer<SyntheticTrace> tell) throws IOException {
     for (int rank = 0; rank < size; rank++) {
-      Story story = new Story(rank, size);
-      tell.accept(story, rank);
-      story.save(folder);
+      SyntheticTrace trace = new SyntheticTrace(rank, size);
+      tell.accept(trace, rank);
+      trace.save(folder);
     }
     return merge();
   }
 
-  private Summary merge() {
-    return Summary.merge(List.of(folder), timeline());
+  private TraceSummary merge() {
+    return TraceSummary.merge(List.of(folder), timeline());
   }
 
   private Path timeline() {
     return folder.resolve("timeline.json");
   }
 
-  private static List<Rank> ranks(Summary summary) {
+  private static List<Rank> ranks(TraceSummary summary) {
     return summary.communicators().getFirst().ranks();
   }
 

@@ -1,0 +1,94 @@
+package io.jccl.cli.doctor;
+
+import io.jccl.Buffer;
+import io.jccl.Communicator;
+import io.jccl.Config;
+import io.jccl.DataType;
+import io.jccl.JcclException;
+import io.jccl.ReduceOp;
+import io.jccl.Work;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+
+/** A real all-reduce, with every element checked. */
+final class AllReduceCheck {
+  static final String ID = "all-reduce";
+  static final String FIX =
+      "put any error above right first; then run again with NCCL_DEBUG=INFO, which logs each step";
+
+  /** One call for the short path, and one of about a megabyte that ends within a vector. */
+  private static final List<Integer> COUNTS = List.of(3, (1 << 18) + 3);
+
+  /** Small enough for sums to be exact, and prime, so that a misplaced chunk shows. */
+  private static final int PERIOD = 251;
+
+  private AllReduceCheck() {}
+
+  /** Among ranks in this process, which {@code who} describes. */
+  static Check amongThreads(List<Config> configs, String who) {
+    List<Communicator> ranks = new ArrayList<>();
+    try {
+      ranks.addAll(Communicator.initAll(configs));
+      return check(ranks, who);
+    } catch (JcclException | IllegalArgumentException e) {
+      ranks.forEach(Communicator::abort);
+      return failed(who, e);
+    } finally {
+      ranks.forEach(Communicator::close);
+    }
+  }
+
+  static Check failed(String who, RuntimeException cause) {
+    return Check.error(ID, "failed among " + who + ": " + cause.getMessage(), FIX);
+  }
+
+  /** Drives this process's ranks of a communicator. Throws if a call fails. */
+  static Check check(List<Communicator> ranks, String who) {
+    List<String> faults = COUNTS.stream().flatMap(count -> fault(ranks, count).stream()).toList();
+    return faults.isEmpty()
+        ? Check.ok(ID, "right among " + who)
+        : Check.error(
+            ID,
+            "wrong among " + who + ": " + faults.getFirst(),
+            "try NCCL_P2P_DISABLE=1, then NCCL_IB_DISABLE=1; if one helps, turn off the IOMMU and"
+                + " PCIe ACS, and otherwise test this machine's memory");
+  }
+
+  /** Integers, since JCCL_COMPRESSION would round floats. */
+  private static Optional<String> fault(List<Communicator> ranks, int count) {
+    List<Buffer> buffers = new ArrayList<>();
+    int[] values = new int[count];
+    for (Communicator comm : ranks) {
+      for (int i = 0; i < count; i++) {
+        values[i] = i % PERIOD + comm.rank();
+      }
+      buffers.add(comm.allocate(DataType.INT32, count));
+      Buffer.of(values).copyTo(buffers.getLast());
+    }
+    List<Work> calls = new ArrayList<>();
+    for (Buffer buffer : buffers) {
+      calls.add(ranks.get(calls.size()).submit(c -> c.allReduce(buffer, buffer, ReduceOp.SUM)));
+    }
+    calls.forEach(Work::await);
+    for (Buffer buffer : buffers) {
+      buffer.copyTo(Buffer.of(values));
+      Optional<String> fault = fault(values, ranks.getFirst().size());
+      if (fault.isPresent()) {
+        return fault;
+      }
+    }
+    return Optional.empty();
+  }
+
+  static Optional<String> fault(int[] sums, int size) {
+    for (int i = 0; i < sums.length; i++) {
+      int right = (int) ((long) size * (i % PERIOD) + size * (size - 1L) / 2);
+      if (sums[i] != right) {
+        return Optional.of(
+            "element %d of %d is %d, not %d".formatted(i, sums.length, sums[i], right));
+      }
+    }
+    return Optional.empty();
+  }
+}

@@ -1,0 +1,88 @@
+package io.jccl.cli.doctor;
+
+import io.jccl.Communicator;
+import io.jccl.cli.doctor.PairSchedule.Pair;
+import io.jccl.peers.RankLayout;
+import java.util.BitSet;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.stream.Stream;
+
+/** Times the links of a communicator, and those that seem slow again while all others rest. */
+final class LinkBenchmark {
+  private static final int MOST_RETIMED = 32;
+  private static final int MORE_CHANCES = 2;
+
+  private final Communicator comm;
+  private final RecordExchange exchange;
+  private final TransportDetector paths;
+  private final RankLayout layout;
+  private final LinkTimer timer;
+
+  /** The ranks that have used a link within their machine, and those that have left it. */
+  private final BitSet warmWithin = new BitSet();
+
+  private final BitSet warmBetween = new BitSet();
+
+  /** From this rank, by peer. */
+  private final Map<Integer, LinkMeasurement> links = new TreeMap<>();
+
+  LinkBenchmark(Communicator comm, TransportDetector paths) {
+    this.comm = comm;
+    this.paths = paths;
+    exchange = new RecordExchange(comm);
+    layout = paths.peers().layout();
+    timer = new LinkTimer(comm);
+  }
+
+  /** All links on rank 0, and none on the others. */
+  List<LinkMeasurement> run() {
+    for (List<Pair> round : PairSchedule.rounds(layout)) {
+      comm.barrier();
+      for (Pair pair : round) {
+        time(pair.one(), pair.other());
+        time(pair.other(), pair.one());
+      }
+    }
+    for (int chance = 0; chance < MORE_CHANCES; chance++) {
+      retime();
+    }
+    return gather();
+  }
+
+  private void retime() {
+    Pair[] suspects =
+        new LinkExpectations(gather())
+            .slow().stream()
+                .sorted(Comparator.comparingDouble(LinkMeasurement::gigabytesPerSecond))
+                .limit(MOST_RETIMED)
+                .map(link -> new Pair(link.from(), link.to()))
+                .toArray(Pair[]::new);
+    for (Pair suspect : exchange.fromFirst(suspects, Pair[].class)) {
+      comm.barrier();
+      time(suspect.one(), suspect.other());
+    }
+  }
+
+  private void time(int from, int to) {
+    BitSet warm = layout.areNeighbours(from, to) ? warmWithin : warmBetween;
+    if (comm.rank() == from) {
+      boolean cold = !warm.get(from) || !warm.get(to);
+      links.merge(to, paths.link(to, timer.time(to, cold)), LinkMeasurement::best);
+    } else if (comm.rank() == to) {
+      timer.serve(from);
+    }
+    warm.set(from);
+    warm.set(to);
+  }
+
+  private List<LinkMeasurement> gather() {
+    return exchange
+        .toFirst(links.values().toArray(LinkMeasurement[]::new), LinkMeasurement[].class)
+        .stream()
+        .flatMap(Stream::of)
+        .toList();
+  }
+}

@@ -1,0 +1,92 @@
+package io.jccl.cli.doctor;
+
+import static java.util.Objects.requireNonNull;
+import static java.util.stream.Collectors.collectingAndThen;
+import static java.util.stream.Collectors.groupingBy;
+import static java.util.stream.Collectors.toList;
+
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+
+/**
+ * What a link should reach: about as much as the good ones of its path, and a fair share of its
+ * port's rate. "Good" is the better quartile, since one bad machine of three spoils most links.
+ */
+final class LinkExpectations {
+  /** RDMA is steady, and a cable that has lost half its lanes should show. */
+  private static final double LEAST_SHARE_BY_RDMA = 0.6;
+
+  /** Elsewhere a processor copies, and where it sits can halve the rate. */
+  private static final double LEAST_SHARE = 1 / 3.0;
+
+  private static final double LEAST_SHARE_OF_PORT = 0.5;
+
+  /** One socket fills no fast port, but even on a busy machine it carries this much. */
+  private static final double SOCKET_GIGABYTES_PER_SECOND = 0.125;
+
+  private static final double MOST_LATENCY_FACTOR = 10;
+
+  /** Less than this is explained by a farther rack, or by code that is not yet compiled. */
+  private static final double LEAST_EXCESS_MICROS = 200;
+
+  private record Good(double gigabytesPerSecond, double latencyMicros) {
+    static Good among(List<LinkMeasurement> links) {
+      int quarter = links.size() / 4;
+      return new Good(
+          links.stream()
+              .mapToDouble(LinkMeasurement::gigabytesPerSecond)
+              .sorted()
+              .toArray()[links.size() - 1 - quarter],
+          links.stream().mapToDouble(LinkMeasurement::latencyMicros).sorted().toArray()[quarter]);
+    }
+  }
+
+  private final List<LinkMeasurement> links;
+  private final Map<String, Good> byPath;
+
+  LinkExpectations(List<LinkMeasurement> links) {
+    this.links = links;
+    byPath =
+        links.stream()
+            .collect(groupingBy(LinkMeasurement::path, collectingAndThen(toList(), Good::among)));
+  }
+
+  List<LinkMeasurement> slow() {
+    return links.stream().filter(link -> shortfall(link).isPresent()).toList();
+  }
+
+  /** How a link falls short, in words, if it does. */
+  Optional<String> shortfall(LinkMeasurement link) {
+    if (link.path().endsWith(LinkMeasurement.UNKNOWN)
+        || link.path().endsWith(LinkMeasurement.SHARED)) {
+      return Optional.empty();
+    }
+    Good good = requireNonNull(byPath.get(link.path()));
+    double rate = link.gigabytesPerSecond();
+    double share = link.path().endsWith(LinkMeasurement.RDMA) ? LEAST_SHARE_BY_RDMA : LEAST_SHARE;
+    if (link.latencyMicros() > MOST_LATENCY_FACTOR * good.latencyMicros()
+        && link.latencyMicros() > LEAST_EXCESS_MICROS + good.latencyMicros()) {
+      return Optional.of(
+          "a latency of %s us, where others have %s"
+              .formatted(
+                  MeasurementFormat.of(link.latencyMicros()),
+                  MeasurementFormat.of(good.latencyMicros())));
+    }
+    if (rate < share * good.gigabytesPerSecond()) {
+      return Optional.of(
+          "%s GB/s, where others reach %s"
+              .formatted(
+                  MeasurementFormat.of(rate), MeasurementFormat.of(good.gigabytesPerSecond())));
+    }
+    Double port = link.portGigabytesPerSecond();
+    boolean isExcused =
+        link.path().endsWith(LinkMeasurement.TCP) && rate >= SOCKET_GIGABYTES_PER_SECOND;
+    if (port != null && rate < LEAST_SHARE_OF_PORT * port && !isExcused) {
+      return Optional.of(
+          "%s GB/s, on a port that runs at %s"
+              .formatted(MeasurementFormat.of(rate), MeasurementFormat.of(port)));
+    }
+    return Optional.empty();
+  }
+}

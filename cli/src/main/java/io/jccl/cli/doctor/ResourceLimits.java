@@ -1,0 +1,130 @@
+package io.jccl.cli.doctor;
+
+import com.sun.management.OperatingSystemMXBean;
+import io.jccl.JcclException;
+import io.jccl.os.Affinity;
+import io.jccl.os.HostInfo;
+import io.jccl.os.MemoryFile;
+import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.management.ManagementFactory;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.stream.Stream;
+
+/**
+ * What the kernel, a container and the launcher allow this process.
+ *
+ * @param cores how many it may run on
+ * @param quota how many of them it may keep busy
+ */
+record ResourceLimits(int cores, int quota, long memoryBytes, long openFiles, long lockedBytes) {
+  static final long NONE = Long.MAX_VALUE;
+
+  private static final long LEAST_MEMORY_BYTES = 512L << 20;
+  private static final long FEWEST_FILES = 1024;
+
+  /** A link locks a few megabytes, and so does each buffer that it sends in place. */
+  private static final long LEAST_LOCKED_BYTES = 1L << 30;
+
+  /** The JVM's own figures follow the limits of a container. */
+  static ResourceLimits here() {
+    int quota = Runtime.getRuntime().availableProcessors();
+    return new ResourceLimits(
+        Math.max(quota, Affinity.get().cardinality()),
+        quota,
+        ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getTotalMemorySize(),
+        soft("Max open files"),
+        soft("Max locked memory"));
+  }
+
+  private static long soft(String name) {
+    try (Stream<String> lines = Files.lines(Path.of("/proc/self/limits"))) {
+      return lines
+          .filter(line -> line.startsWith(name))
+          .map(line -> line.substring(name.length()).strip().split(" ", 2)[0])
+          .filter(limit -> !limit.equals("unlimited"))
+          .mapToLong(Long::parseLong)
+          .findFirst()
+          .orElse(NONE);
+    } catch (IOException notLinux) {
+      return NONE;
+    }
+  }
+
+  List<Check> checks(boolean usesRdma) {
+    return List.of(checkCores(), checkMemory(), checkFiles(), checkLocking(usesRdma));
+  }
+
+  private Check checkCores() {
+    if (quota < cores) {
+      return Check.info(
+          "cores",
+          "a quota allows %d of %d cores; with more ranks than that, all pause whenever it runs out"
+              .formatted(quota, cores));
+    }
+    return cores > 1
+        ? Check.ok("cores", cores + " cores")
+        : Check.info(
+            "cores",
+            "1 core, which a rank shares with Java's compiler and collector; if the machine has"
+                + " more, use mpirun --bind-to none or srun --cpus-per-task");
+  }
+
+  private Check checkMemory() {
+    String text = size(memoryBytes) + " of memory";
+    return memoryBytes >= LEAST_MEMORY_BYTES
+        ? Check.ok("memory", text)
+        : Check.warning(
+            "memory",
+            "only " + text + " for all heaps and shared buffers",
+            "raise the limit: docker run --memory, srun --mem, or the pod's limits.memory");
+  }
+
+  private Check checkFiles() {
+    return openFiles >= FEWEST_FILES
+        ? Check.ok("open-files", openFiles == NONE ? "no limit" : "up to " + openFiles)
+        : Check.warning(
+            "open-files",
+            "only " + openFiles + " files may be open, and each peer takes several",
+            "ulimit -n 65536, or docker run --ulimit nofile=65536");
+  }
+
+  private Check checkLocking(boolean usesRdma) {
+    String text = lockedBytes == NONE ? "no limit" : size(lockedBytes) + " may be locked";
+    if (lockedBytes >= LEAST_LOCKED_BYTES) {
+      return Check.ok("memory-lock", text);
+    }
+    return !usesRdma
+        ? Check.ok("memory-lock", text + ", which only matters to RDMA")
+        : Check.warning(
+            "memory-lock",
+            "only " + text + ", and RDMA locks all memory that it uses",
+            "ulimit -l unlimited, docker run --ulimit memlock=-1, or LimitMEMLOCK=infinity in the"
+                + " launcher's systemd unit");
+  }
+
+  /** Makes some shared memory the way a rank does. */
+  static Check sharedMemory() {
+    if (!HostInfo.IS_LINUX) {
+      return Check.info("shared-memory", "off Linux, processes talk by TCP");
+    }
+    try (MemoryFile file = MemoryFile.create(1 << 20);
+        Arena arena = Arena.ofConfined()) {
+      file.map(arena, true).fill((byte) 1);
+      return Check.ok("shared-memory", "memfd works, so the size of /dev/shm does not matter");
+    } catch (JcclException e) {
+      return Check.error(
+          "shared-memory",
+          e,
+          "allow memfd_create in the container's seccomp profile, and raise ulimit -f and -v");
+    }
+  }
+
+  private static String size(long bytes) {
+    return bytes >= 10L << 30
+        ? (bytes >> 30) + " GB"
+        : bytes >= 1 << 20 ? (bytes >> 20) + " MB" : (bytes >> 10) + " KB";
+  }
+}

@@ -1,0 +1,252 @@
+package io.jccl.cli.run;
+
+import io.jccl.launch.JobSecret;
+import io.jccl.launch.ReplacementQueue;
+import io.jccl.os.HostInfo;
+import io.jccl.settings.Settings;
+import io.jccl.topology.CpuBinding;
+import java.io.File;
+import java.io.IOException;
+import java.lang.ProcessBuilder.Redirect;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+import java.util.UUID;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.IntFunction;
+
+/** The processes of one {@code jccl run}: starts the ranks, waits for them and leaves none. */
+public final class LocalJob {
+  /** How long the other ranks get to notice a failure and print their own error. */
+  private static final Duration TO_REPORT = Duration.ofSeconds(2);
+
+  /** How long a process gets to obey SIGTERM, and then to vanish after SIGKILL. */
+  private static final Duration TO_END = Duration.ofSeconds(2);
+
+  private static final Duration BETWEEN_LOOKS = Duration.ofMillis(10);
+  private static final Duration BETWEEN_CHECKS = Duration.ofSeconds(1);
+  private static final int CHECKS_PER_REAP = 10;
+
+  /** The status of a process that SIGKILL has ended. */
+  private static final int KILLED = 128 + 9;
+
+  private final String name = UUID.randomUUID().toString();
+  private final LauncherWatchdog watchdog =
+      LauncherWatchdog.start(Settings.JOB.name() + "=" + name);
+  private final ProcessBuilder builder;
+  private final RankTracker tracker;
+  private final RestartPolicy restarts;
+
+  /** A process inherits the cores of the thread that starts it. */
+  private final IntFunction<CpuBinding> bindings;
+
+  /** Each rank's latest process. */
+  private final List<Process> ranks = new ArrayList<>();
+
+  private final BlockingQueue<Process> ended = new LinkedBlockingQueue<>();
+  private volatile boolean stopping;
+
+  private LocalJob(
+      int size, List<String> command, RestartPolicy restarts, IntFunction<CpuBinding> bindings) {
+    this.restarts = restarts;
+    this.bindings = bindings;
+    String secret = JobSecret.fresh();
+    tracker = new RankTracker(size, new ReplacementQueue(name, secret, size));
+    builder = new ProcessBuilder(command).inheritIO();
+    Map<String, String> environment = builder.environment();
+    restoreLocale(environment);
+    environment.put(Settings.SIZE.name(), Integer.toString(size));
+    environment.put(Settings.JOB.name(), name);
+    environment.put(Settings.SECRET.name(), secret);
+    environment.remove(Settings.REPLACEMENT.name()); // that of an outer job
+  }
+
+  /**
+   * Runs a command as {@code size} ranks. Returns the status of the first failure that the job did
+   * not get over, or 0.
+   */
+  public static int run(
+      int size, List<String> command, RestartPolicy restarts, IntFunction<CpuBinding> bindings)
+      throws InterruptedException {
+    Subreaper.adopt();
+    LocalJob job = new LocalJob(size, command, restarts, bindings);
+    Runtime.getRuntime().addShutdownHook(new Thread(job::stop)); // Ctrl-C, SIGTERM and SIGHUP
+    try {
+      job.start(size);
+      return job.await();
+    } finally {
+      job.stop();
+    }
+  }
+
+  private synchronized void start(int size) {
+    for (int rank = 0; rank < size && !stopping; rank++) {
+      ranks.add(launch(rank));
+      watchdog.watch(ranks);
+    }
+  }
+
+  private synchronized void replace(int rank) {
+    if (!stopping) {
+      int number = tracker.expect(rank);
+      builder.environment().put(Settings.REPLACEMENT.name(), Integer.toString(number));
+      ranks.set(rank, launch(rank));
+      watchdog.watch(ranks);
+      report(rank, "starts as replacement %d of at most %d".formatted(number, restarts.most()));
+    }
+  }
+
+  /** bin/jccl changes LC_ALL for this JVM, to read UTF-8 arguments. Ranks get the user's value. */
+  private static void restoreLocale(Map<String, String> environment) {
+    String users = System.getProperty("jccl.LC_ALL");
+    if (users != null) {
+      environment.compute("LC_ALL", (_, _) -> users.isEmpty() ? null : users);
+    }
+  }
+
+  private Process launch(int rank) {
+    builder.environment().put(Settings.RANK.name(), Integer.toString(rank));
+    try (CpuBinding _ = bindings.apply(rank)) {
+      Process process = builder.start();
+      // The first rank to fail is the cause. Each has a waiting thread of its own, since the
+      // callbacks of onExit() share a pool, which could reorder them.
+      Thread.ofPlatform().daemon().start(() -> announceEnd(process));
+      // Only the first process of rank 0 reads the launcher's input.
+      builder.redirectInput(Redirect.from(new File("/dev/null")));
+      return process;
+    } catch (IOException e) {
+      throw new IllegalArgumentException(e.getMessage(), e);
+    }
+  }
+
+  private void announceEnd(Process rank) {
+    try {
+      rank.waitFor();
+      ended.add(rank);
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+    }
+  }
+
+  private int await() throws InterruptedException {
+    while (!tracker.members().isEmpty()) {
+      Optional<Process> next = nextToEnd();
+      if (next.isEmpty()) {
+        killStopped();
+        return tracker.statusOr(restarts.isOn() ? 0 : KILLED);
+      }
+      int rank = ranks.indexOf(next.get());
+      int status = next.get().exitValue();
+      tracker.ended(rank, status);
+      if (status != 0) {
+        report(rank, "failed with " + describe(status));
+      }
+      if (restarts.onlyShrinks()) {
+        if (status == 0) {
+          tracker.forgetFailures();
+        }
+      } else if (status != 0) {
+        if (tracker.members().isEmpty() || tracker.replacements() == restarts.most()) {
+          letSurvivorsReport();
+          killStopped();
+          return tracker.statusOr(status);
+        }
+        replace(rank);
+      }
+    }
+    return tracker.statusOr(0);
+  }
+
+  /** Empty if none will: some ranks have ended, and the rest stay stopped. */
+  private Optional<Process> nextToEnd() throws InterruptedException {
+    for (long check = 1; ; check++) {
+      boolean wereStopped = onlyStoppedAreLeft();
+      Process rank = ended.poll(BETWEEN_CHECKS.toSeconds(), TimeUnit.SECONDS);
+      if (rank != null) {
+        watchdog.watch(ranks);
+        return Optional.of(rank);
+      }
+      if (wereStopped && onlyStoppedAreLeft()) {
+        System.err.println("jccl run: only stopped ranks are left");
+        return Optional.empty();
+      }
+      if (check % CHECKS_PER_REAP == 0) {
+        Subreaper.reap(ranks);
+      }
+    }
+  }
+
+  private boolean onlyStoppedAreLeft() {
+    Set<Integer> left = tracker.members();
+    return left.size() < ranks.size() && left.stream().allMatch(this::isStopped);
+  }
+
+  private boolean isStopped(int rank) {
+    return HostInfo.isStopped(ranks.get(rank).pid());
+  }
+
+  /** A stopped process would not obey SIGTERM. */
+  private void killStopped() {
+    for (int rank : tracker.members().stream().filter(this::isStopped).sorted().toList()) {
+      report(rank, "was stopped by a signal or a debugger, and is killed");
+      ranks.get(rank).destroyForcibly();
+    }
+  }
+
+  private void report(int rank, String news) {
+    if (!stopping) {
+      System.err.println("jccl run: rank " + rank + " (pid " + ranks.get(rank).pid() + ") " + news);
+    }
+  }
+
+  private static String describe(int status) {
+    boolean signalled = status > 128 && status <= 128 + 64;
+    return "status " + status + (signalled ? " (signal " + (status - 128) + ")" : "");
+  }
+
+  private void letSurvivorsReport() throws InterruptedException {
+    long deadline = System.nanoTime() + TO_REPORT.toNanos();
+    for (int rank : tracker.members()) {
+      ranks.get(rank).waitFor(deadline - System.nanoTime(), TimeUnit.NANOSECONDS);
+    }
+  }
+
+  private synchronized void stop() {
+    if (stopping) {
+      return;
+    }
+    stopping = true;
+    // Off Linux, a process whose parent ends is no longer found: keep this first list.
+    List<ProcessHandle> asked = remaining();
+    asked.forEach(ProcessHandle::destroy);
+    long deadline = System.nanoTime() + TO_END.toNanos();
+    while (!remaining().isEmpty() && pauseBefore(deadline)) {}
+
+    asked.forEach(ProcessHandle::destroyForcibly);
+    deadline = System.nanoTime() + TO_END.toNanos();
+    List<ProcessHandle> left;
+    do {
+      left = remaining();
+      left.forEach(ProcessHandle::destroyForcibly);
+    } while (!left.isEmpty() && pauseBefore(deadline));
+    left.forEach(process -> System.err.println("jccl run: pid " + process.pid() + " will not end"));
+    watchdog.dismiss();
+  }
+
+  /** Every process of the job that is still there. */
+  private List<ProcessHandle> remaining() {
+    Subreaper.reap(ranks);
+    return ProcessHandle.current().descendants().filter(process -> !watchdog.is(process)).toList();
+  }
+
+  private static boolean pauseBefore(long deadline) {
+    LockSupport.parkNanos(BETWEEN_LOOKS.toNanos());
+    return System.nanoTime() - deadline < 0;
+  }
+}

@@ -1,0 +1,68 @@
+package io.jccl.cli.run;
+
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
+
+import io.jccl.os.Errors;
+import io.jccl.os.HostInfo;
+import java.lang.foreign.Arena;
+import java.lang.foreign.FunctionDescriptor;
+import java.lang.foreign.Linker;
+import java.lang.invoke.MethodHandle;
+import java.util.List;
+
+/**
+ * Processes that outlive their parent. On Linux the launcher adopts them in place of init, so that
+ * whatever a rank starts stays among the launcher's descendants.
+ */
+final class Subreaper {
+  private static final int PR_SET_CHILD_SUBREAPER = 36;
+  private static final int WNOHANG = 1;
+  private static final int RLIMIT_LOCKS = 10;
+  private static final long RLIM_INFINITY = -1;
+
+  /** All calls fit this shape, and each new shape would cost start-up tens of milliseconds. */
+  private static final FunctionDescriptor SHAPE =
+      FunctionDescriptor.of(JAVA_INT, JAVA_INT, JAVA_LONG, JAVA_INT);
+
+  private Subreaper() {}
+
+  /** Makes this process the parent of its descendants' orphans from now on. */
+  static void adopt() {
+    if (HostInfo.IS_LINUX) {
+      call("prctl", PR_SET_CHILD_SUBREAPER, 1, 0);
+    }
+  }
+
+  /**
+   * Marks this process and all that it starts from now on, also those that clear their environment.
+   * The mark is the limit on file locks, which Linux hands down and shows but does not enforce.
+   */
+  static void mark(long number) {
+    if (HostInfo.IS_LINUX) {
+      try (Arena arena = Arena.ofConfined()) {
+        long limits = arena.allocateFrom(JAVA_LONG, number, RLIM_INFINITY).address();
+        call("setrlimit", RLIMIT_LOCKS, limits, 0);
+      }
+    }
+  }
+
+  /** Removes the zombies of adopted processes. The JDK collects the ranks, with their status. */
+  static void reap(List<Process> ranks) {
+    ProcessHandle.current()
+        .children()
+        .filter(child -> ranks.stream().noneMatch(rank -> rank.pid() == child.pid()))
+        .forEach(child -> call("waitpid", (int) child.pid(), 0, WNOHANG));
+  }
+
+  private static void call(String function, int first, long second, int third) {
+    Linker linker = Linker.nativeLinker();
+    MethodHandle handle =
+        linker.downcallHandle(linker.defaultLookup().findOrThrow(function), SHAPE);
+    try {
+      int _ = (int) handle.invokeExact(first, second, third);
+    } catch (Throwable e) {
+      throw Errors.internal("cannot call " + function, e);
+    }
+  }
+}

@@ -1,0 +1,45 @@
+package io.jccl.cli.status;
+
+import static java.util.stream.Collectors.joining;
+
+import io.jccl.cli.text.Printable;
+import io.jccl.diagnosis.StatusResponse;
+import io.jccl.diagnosis.StatusResponse.Entry;
+import java.util.List;
+
+/** What the processes that were asked have said, made printable. The components are JSON keys. */
+public record StatusReport(List<StatusResponse> communicators, List<Unanswered> unanswered) {
+  /** A process that was asked in vain. */
+  public record Unanswered(long pid, String reason) {}
+
+  public StatusReport {
+    communicators = communicators.stream().map(StatusReport::printable).toList();
+  }
+
+  private static StatusResponse printable(StatusResponse response) {
+    return new StatusResponse(
+        Printable.of(response.name()),
+        response.ranks().stream().map(StatusReport::printable).toList());
+  }
+
+  private static Entry printable(Entry entry) {
+    return new Entry(
+        entry.rank(),
+        Printable.of(entry.host()),
+        entry.pid(),
+        Printable.of(entry.state()),
+        entry.call() == null ? null : Printable.of(entry.call()),
+        entry.waitedMillis(),
+        entry.awaited());
+  }
+
+  public void print() {
+    System.out.print(
+        communicators.stream()
+            .map(response -> new StatusTable(response, communicators).toString())
+            .collect(joining("\n")));
+    for (Unanswered process : unanswered) {
+      System.err.println("jccl status: process " + process.pid() + " " + process.reason());
+    }
+  }
+}

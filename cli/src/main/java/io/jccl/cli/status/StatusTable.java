@@ -1,0 +1,100 @@
+package io.jccl.cli.status;
+
+import static java.util.Objects.requireNonNullElse;
+import static java.util.stream.Collectors.groupingBy;
+import static java.util.stream.Collectors.joining;
+import static java.util.stream.Collectors.mapping;
+import static java.util.stream.Collectors.toCollection;
+import static java.util.stream.Collectors.toList;
+
+import io.jccl.cli.text.RankNames;
+import io.jccl.diagnosis.StatusResponse;
+import io.jccl.diagnosis.StatusResponse.Entry;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeSet;
+import java.util.stream.IntStream;
+
+/**
+ * A roster for people: a row for each rank, and below them who holds up the others.
+ *
+ * @param all the rosters of all communicators, since a rank may be waiting in another
+ */
+record StatusTable(StatusResponse roster, List<StatusResponse> all) {
+  private static final List<String> HEADINGS =
+      List.of("RANK", "HOST", "PID", "STATE", "WAITED", "FOR", "CALL");
+
+  @Override
+  public String toString() {
+    List<List<String>> rows = new ArrayList<>(List.of(HEADINGS));
+    roster.ranks().forEach(entry -> rows.add(row(entry)));
+    return "Communicator %s of %s%n%s%s%n"
+        .formatted(roster.name(), RankNames.count(roster.ranks().size()), table(rows), verdict());
+  }
+
+  private static List<String> row(Entry entry) {
+    return List.of(
+        "" + entry.rank(),
+        entry.host(),
+        "" + entry.pid(),
+        entry.state(),
+        isWaiting(entry) ? "%.1f s".formatted(entry.waitedMillis() / 1000.0) : "-",
+        entry.awaited().isEmpty() ? "-" : RankNames.name(entry.awaited()),
+        requireNonNullElse(entry.call(), "-"));
+  }
+
+  private static String table(List<List<String>> rows) {
+    String format =
+        IntStream.range(0, HEADINGS.size() - 1)
+            .map(column -> rows.stream().mapToInt(row -> row.get(column).length()).max().orElse(1))
+            .mapToObj(width -> "%-" + width + "s  ")
+            .collect(joining("", "  ", "%s%n"));
+    return rows.stream().map(row -> format.formatted(row.toArray())).collect(joining());
+  }
+
+  /** Those who hold things up are waited for, and wait for nobody themselves. */
+  private String verdict() {
+    List<Entry> ranks = roster.ranks();
+    List<Entry> waiting = ranks.stream().filter(StatusTable::isWaiting).toList();
+    if (waiting.isEmpty()) {
+      return "No rank is waiting.";
+    }
+    Set<Integer> awaited =
+        waiting.stream()
+            .flatMap(entry -> entry.awaited().stream())
+            .collect(toCollection(TreeSet::new));
+    Map<String, List<Integer>> holdouts =
+        ranks.stream()
+            .filter(entry -> !isWaiting(entry) && awaited.contains(entry.rank()))
+            .collect(groupingBy(this::excuse, LinkedHashMap::new, mapping(Entry::rank, toList())));
+    if (holdouts.isEmpty()) {
+      return awaited.isEmpty()
+          ? "It is not known for whom the ranks wait."
+          : "Waiting for each other: " + RankNames.name(awaited) + ".";
+    }
+    return holdouts.entrySet().stream()
+        .map(state -> RankNames.name(state.getValue()) + " (" + state.getKey() + ")")
+        .collect(joining(" and ", "Held up by ", "."));
+  }
+
+  /** Ranks that are threads of one process cannot be followed into another communicator. */
+  private String excuse(Entry holdout) {
+    for (StatusResponse other : all) {
+      List<Entry> there =
+          other.ranks().stream()
+              .filter(entry -> entry.pid() == holdout.pid() && entry.host().equals(holdout.host()))
+              .toList();
+      if (holdout.state().equals("working") && there.size() == 1 && isWaiting(there.getFirst())) {
+        return "waiting in " + other.name();
+      }
+    }
+    return holdout.state();
+  }
+
+  private static boolean isWaiting(Entry entry) {
+    return entry.state().equals("waiting");
+  }
+}

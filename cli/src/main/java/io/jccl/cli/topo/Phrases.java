@@ -1,0 +1,69 @@
+package io.jccl.cli.topo;
+
+import static java.util.stream.Collectors.counting;
+import static java.util.stream.Collectors.groupingBy;
+import static java.util.stream.Collectors.joining;
+
+import io.jccl.topology.Bandwidth;
+import io.jccl.topology.Nic;
+import io.jccl.topology.Topology;
+import java.math.BigDecimal;
+import java.math.RoundingMode;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/** Phrases that the text and the drawing share. */
+final class Phrases {
+  private Phrases() {}
+
+  static String count(long count, String noun) {
+    return count == 0 ? "no " + noun : count + " " + noun + (count == 1 ? "" : "s");
+  }
+
+  /** To one decimal at most. */
+  static String number(double value) {
+    BigDecimal rounded = BigDecimal.valueOf(value).setScale(1, RoundingMode.HALF_UP);
+    return rounded.stripTrailingZeros().toPlainString();
+  }
+
+  static String join(List<?> items, String between) {
+    return items.stream().map(String::valueOf).collect(joining(between));
+  }
+
+  static String order(List<Integer> gpus, String between, long times) {
+    return join(gpus, between) + (times > 1 ? "  x" + times : "");
+  }
+
+  /** How often each order occurs. */
+  static Map<List<Integer>, Long> tally(List<List<Integer>> orders) {
+    return orders.stream().collect(groupingBy(order -> order, LinkedHashMap::new, counting()));
+  }
+
+  /** As in {@code 8 GPUs, 4 NICs with 8 ports}. */
+  static String inventory(Topology topology) {
+    if (topology.devices().isEmpty() && !topology.unidentified().isEmpty()) {
+      return count(topology.unidentified().size(), "PCI device") + " of unknown kind";
+    }
+    List<Nic> nics = topology.nics();
+    long cards =
+        nics.stream().map(nic -> nic.busId().isEmpty() ? nic : nic.busId()).distinct().count();
+    long others = nics.stream().filter(Nic::virtual).count();
+    return count(topology.gpus().size(), "GPU")
+        + ", "
+        + count(cards, "NIC")
+        + (cards < nics.size() ? " with " + nics.size() + " ports" : "")
+        + (others > 0 ? " (" + others + " virtual or not on PCI)" : "");
+  }
+
+  /** GB/s if known, and otherwise what is. */
+  static String rate(Bandwidth bandwidth) {
+    if (bandwidth.rate().isPresent()) {
+      return number(bandwidth.rate().getAsDouble()) + " GB/s";
+    }
+    double links = bandwidth.nvLinks();
+    return links > 0
+        ? number(links) + (links == 1 ? " NVLink" : " NVLinks") + " wide"
+        : "PCIe, at worst " + bandwidth.farthest();
+  }
+}

@@ -1,0 +1,106 @@
+package io.jccl.cli.topo;
+
+import io.jccl.cli.text.Printable;
+import io.jccl.topology.Channels;
+import io.jccl.topology.Gpu;
+import io.jccl.topology.GpuSubsetSelector;
+import io.jccl.topology.GraphXml;
+import io.jccl.topology.RingsAndTrees;
+import io.jccl.topology.Topology;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.Function;
+import java.util.stream.IntStream;
+
+/**
+ * What {@code jccl topo} finds out, before it is put into words, JSON or a drawing.
+ *
+ * @param best the rings through the best GPUs for each smaller job
+ * @param network sentences on the path to other machines, of which a file says nothing
+ */
+public record TopologyAnalysis(
+    String name,
+    Topology topology,
+    RingsAndTrees paths,
+    List<Channels> best,
+    List<String> network) {
+  public static TopologyAnalysis of(
+      String name, Topology topology, Optional<GraphXml> graphs, List<Integer> wanted) {
+    int gpus = topology.gpus().size();
+    for (int size : wanted) {
+      if (size < 1 || size > gpus) {
+        throw new IllegalArgumentException(
+            "cannot choose " + size + " of " + Phrases.count(gpus, "GPU"));
+      }
+    }
+    List<Integer> sizes =
+        wanted.isEmpty()
+            ? IntStream.iterate(2, k -> k < gpus, k -> 2 * k).boxed().toList()
+            : wanted;
+    return new TopologyAnalysis(
+        Printable.of(name),
+        topology,
+        RingsAndTrees.of(topology, topology.allGpus(), graphs),
+        sizes.stream().distinct().map(new GpuSubsetSelector(topology)::best).toList(),
+        List.of());
+  }
+
+  public TopologyAnalysis withNetwork(List<String> sentences) {
+    return new TopologyAnalysis(name, topology, paths, best, sentences);
+  }
+
+  GpuConnectivity wiring() {
+    return GpuConnectivity.of(topology);
+  }
+
+  /** What must follow any figure that leaves out links of which the source is silent. */
+  String proviso() {
+    return topology.knowsNvLinks() ? "" : ", if there is no NVLink";
+  }
+
+  /** The network, what was odd about the source, and the GPUs that are linked worse than others. */
+  List<String> notes() {
+    List<String> notes = new ArrayList<>(network);
+    notes.addAll(topology.notes());
+    if (!topology.unidentified().isEmpty()) {
+      notes.add(
+          "The file places "
+              + Phrases.count(topology.unidentified().size(), "PCI device")
+              + " without saying what they are, so the numbers of GPUs and NICs are unknown: "
+              + String.join(" ", topology.unidentified()));
+    }
+    List<Gpu> gpus = topology.gpus();
+    lagging(gpus, gpu -> gpu.switchLinks() + " NVLinks to the switches", Gpu::switchLinks, notes);
+    lagging(
+        gpus.stream().filter(gpu -> gpu.pcie().isKnown()).toList(),
+        gpu -> gpu.pcie().toString(),
+        gpu -> gpu.pcie().rate(),
+        notes);
+    return notes;
+  }
+
+  private static <T extends Comparable<T>> void lagging(
+      List<Gpu> gpus, Function<Gpu, String> words, Function<Gpu, T> measure, List<String> notes) {
+    Comparator<Gpu> order = Comparator.comparing(measure);
+    for (Gpu gpu : gpus) {
+      Gpu best = gpus.stream().max(order).orElseThrow();
+      if (order.compare(gpu, best) < 0) {
+        notes.add(
+            "%s has %s, where %s has %s."
+                .formatted(gpu.label(), words.apply(gpu), best.label(), words.apply(best)));
+      }
+    }
+  }
+
+  /** The GPUs' own numbers, for their indices. */
+  List<Integer> numbers(List<Integer> gpus) {
+    return gpus.stream().map(gpu -> topology.gpus().get(gpu).number()).toList();
+  }
+
+  /** The indices of the GPUs that some rings go through, in rising order. */
+  static List<Integer> members(Channels rings) {
+    return rings.orders().getFirst().stream().sorted().toList();
+  }
+}

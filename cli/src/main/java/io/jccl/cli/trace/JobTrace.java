@@ -1,0 +1,103 @@
+package io.jccl.cli.trace;
+
+import static java.util.Comparator.comparing;
+import static java.util.stream.Collectors.groupingBy;
+
+import io.jccl.cli.text.Printable;
+import io.jccl.trace.TraceFormat;
+import io.jccl.trace.TraceHeader;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.file.FileVisitOption;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Deque;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
+
+/**
+ * The traces of one job, which is all the communicators that are tied together by processes.
+ *
+ * @param teams oldest first
+ * @param filesLeftOut how many files belong to earlier jobs
+ */
+record JobTrace(List<CommunicatorTrace> teams, int filesLeftOut) {
+  /** Of all ranks together. More would not fit a browser's memory. */
+  private static final int MOST_CALLS = 1 << 20;
+
+  private static final int DEEPEST_FOLDER = 4;
+
+  /** The latest job that the files, and those in the folders, belong to. */
+  static JobTrace read(List<Path> paths) {
+    List<TraceFile> all =
+        paths.stream()
+            .flatMap(path -> find(path).stream())
+            .map(Path::normalize)
+            .distinct()
+            .map(TraceFile::new)
+            .toList();
+    Map<String, List<TraceFile>> byTeam = all.stream().collect(groupingBy(JobTrace::teamOf));
+    Map<String, List<TraceFile>> byProcess =
+        all.stream().collect(groupingBy(file -> file.header().process()));
+    List<List<TraceFile>> teams = new ArrayList<>();
+    Deque<TraceFile> reached =
+        new ArrayDeque<>(List.of(Collections.max(all, comparing(JobTrace::opened))));
+    while (!reached.isEmpty()) {
+      List<TraceFile> team = byTeam.remove(teamOf(reached.pop()));
+      if (team != null) {
+        teams.add(team);
+        for (TraceFile member : team) {
+          List<TraceFile> siblings = byProcess.remove(member.header().process());
+          reached.addAll(siblings == null ? List.of() : siblings);
+        }
+      }
+    }
+    List<TraceFile> files = teams.stream().flatMap(List::stream).toList();
+    files.forEach(file -> file.load(Math.ceilDiv(MOST_CALLS, files.size())));
+    return new JobTrace(
+        teams.stream()
+            .map(CommunicatorTrace::of)
+            .sorted(comparing(communicator -> opened(communicator.ranks().getFirst())))
+            .toList(),
+        all.size() - files.size());
+  }
+
+  List<TraceFile> files() {
+    return teams.stream().flatMap(communicator -> communicator.ranks().stream()).toList();
+  }
+
+  private static String teamOf(TraceFile file) {
+    TraceHeader header = file.header();
+    return header.communicator() + " of " + header.size();
+  }
+
+  private static long opened(TraceFile file) {
+    return file.header().openedEpochNanos();
+  }
+
+  private static List<Path> find(Path path) {
+    if (!Files.isDirectory(path)) {
+      return List.of(path);
+    }
+    String folder = Printable.of(path.toString());
+    try (Stream<Path> inside = Files.walk(path, DEEPEST_FOLDER, FileVisitOption.FOLLOW_LINKS)) {
+      List<Path> files =
+          inside
+              .filter(file -> file.toString().endsWith(TraceFormat.SUFFIX))
+              .filter(Files::isRegularFile)
+              .sorted()
+              .toList();
+      if (files.isEmpty()) {
+        throw new IllegalArgumentException(
+            folder + " has no trace files; run the job with JCCL_TRACE_DIR set to it");
+      }
+      return files;
+    } catch (IOException | UncheckedIOException e) {
+      throw new IllegalArgumentException("cannot read all of " + folder, e);
+    }
+  }
+}

@@ -1,0 +1,87 @@
+package io.jccl.cli.trace;
+
+import static java.nio.ByteOrder.LITTLE_ENDIAN;
+
+import io.jccl.DataType;
+import io.jccl.call.CallKind;
+import io.jccl.call.CallSignature;
+import io.jccl.call.ReduceOpKind;
+import io.jccl.trace.Span.Way;
+import java.io.ByteArrayOutputStream;
+import java.io.DataOutputStream;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.function.LongUnaryOperator;
+
+/**
+ * Writes the trace of a rank that never ran, from times in true milliseconds. It spells version 1
+ * of the format out, so that a change to the product's constants shows.
+ */
+final class SyntheticTrace {
+  String communicator = "world";
+  String host = "node";
+  String clock = "boot";
+  long calendarNanos;
+  Way way = Way.BLOCKING;
+
+  /** From true nanoseconds to this rank's. */
+  LongUnaryOperator reading = nanos -> nanos;
+
+  private final ByteBuffer file = ByteBuffer.allocate(4096 + 65_536 * 64).order(LITTLE_ENDIAN);
+  private final int rank;
+  private final int size;
+  private long made;
+  private long collectives;
+
+  SyntheticTrace(int rank, int size) {
+    this.rank = rank;
+    this.size = size;
+  }
+
+  SyntheticTrace sum(double start, double end) {
+    return call(CallKind.ALL_REDUCE, ++collectives, start, end, made + 1);
+  }
+
+  SyntheticTrace broadcast(double start, double end) {
+    return call(CallKind.BROADCAST, ++collectives, start, end, made + 1);
+  }
+
+  SyntheticTrace diesInSum(double start) {
+    return call(CallKind.ALL_REDUCE, ++collectives, start, 0, 0);
+  }
+
+  SyntheticTrace recv(double start, double end) {
+    return call(CallKind.RECV, made + 1, start, end, made + 1);
+  }
+
+  private SyntheticTrace call(CallKind kind, long number, double start, double end, long outcome) {
+    file.position((int) (4096 + made % 65_536 * 64)).putLong(++made);
+    file.putLong(CallSignature.of(number, kind, DataType.FLOAT32, ReduceOpKind.SUM, 0, false));
+    file.putLong(10).putLong(40).putLong(1 << 8 | way.ordinal());
+    file.putLong(read(start)).putLong(read(end)).putLong(outcome);
+    return this;
+  }
+
+  private long read(double millis) {
+    return reading.applyAsLong(Math.round(millis * 1e6));
+  }
+
+  Path save(Path folder) throws IOException {
+    ByteArrayOutputStream header = new ByteArrayOutputStream();
+    DataOutputStream out = new DataOutputStream(header);
+    out.writeBytes("jccl trace 1\n");
+    out.writeUTF(communicator);
+    out.writeInt(rank);
+    out.writeInt(size);
+    out.writeUTF(host);
+    out.writeLong(100 + rank);
+    out.writeUTF(communicator + " process " + rank);
+    out.writeUTF(clock);
+    out.writeLong(read(0));
+    out.writeLong(calendarNanos);
+    file.put(0, header.toByteArray());
+    return Files.write(folder.resolve(communicator + "-rank-" + rank + ".trace"), file.array());
+  }
+}
