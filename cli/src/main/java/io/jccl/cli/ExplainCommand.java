@@ -1,12 +1,12 @@
 package io.jccl.cli;
 
 import io.jccl.cli.explain.Explanation;
-import io.jccl.cli.explain.Input;
-import io.jccl.cli.explain.Printout;
+import io.jccl.cli.explain.InputFiles;
+import io.jccl.cli.explain.TextReport;
 import io.jccl.cli.flight.FlightReader;
 import io.jccl.cli.json.Json;
 import io.jccl.cli.nccl.JobReader;
-import io.jccl.cli.page.Page;
+import io.jccl.cli.page.HtmlReport;
 import java.io.Console;
 import java.io.FileOutputStream;
 import java.io.IOException;
@@ -35,8 +35,8 @@ final class ExplainCommand implements Runnable {
   @Parameters(
       paramLabel = "FILE|FOLDER",
       description =
-          "The output or JSON of nccl-tests or jccl perf, NCCL's or jccl's logs, flight records, and"
-              + " a topology to judge by; - or none is standard input.")
+          "The output or JSON of nccl-tests or jccl perf, NCCL's or jccl's logs, flight records,"
+              + " and a topology to judge by; - or none is standard input.")
   List<Path> paths = List.of();
 
   @Option(names = "--json", description = "Print JSON.")
@@ -55,14 +55,15 @@ final class ExplainCommand implements Runnable {
       throw new IllegalArgumentException(
           "--html would overwrite " + html + ", which is not a page; name one such as report.html");
     }
-    Explanation explanation = Input.explain(input(), List.of(new JobReader(), new FlightReader()));
+    Explanation explanation =
+        InputFiles.explain(input(), List.of(new JobReader(), new FlightReader()));
     if (html != null) {
-      write(Page.of(explanation), html);
+      write(HtmlReport.of(explanation), html);
     }
     if (json) {
       System.out.println(Json.text(explanation));
     } else {
-      Printout.print(explanation, System.out);
+      TextReport.print(explanation, System.out);
     }
   }
 
@@ -75,7 +76,7 @@ final class ExplainCommand implements Runnable {
     if (console != null && console.isTerminal()) {
       System.err.println("Reading standard input; paste the text, and end it with Ctrl-D.");
     }
-    return List.of(Input.STANDARD_INPUT);
+    return List.of(InputFiles.STANDARD_INPUT);
   }
 
   private static void write(String page, Path file) {

@@ -8,7 +8,7 @@ import java.util.Optional;
 import java.util.stream.Stream;
 
 /** What some input shows, the gravest finding first. The components are JSON keys. */
-public record Explanation(List<Run> runs, List<Finding> findings) {
+public record Explanation(List<RunSummary> runs, List<Finding> findings) {
   public Explanation {
     findings = findings.stream().sorted(comparing(Finding::severity)).toList();
   }

@@ -2,8 +2,8 @@ package io.jccl.cli.flight;
 
 import io.jccl.cli.explain.Explanation;
 import io.jccl.cli.explain.Finding;
+import io.jccl.cli.explain.InputReader;
 import io.jccl.cli.explain.Line;
-import io.jccl.cli.explain.Reader;
 import io.jccl.diagnosis.FlightRecordFormatter;
 import io.jccl.settings.Version;
 import java.util.ArrayList;
@@ -15,11 +15,11 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /** Finds flight records in text, however many there are and whatever surrounds them. */
-public final class FlightReader implements Reader {
+public final class FlightReader implements InputReader {
   /** It may follow a prompt, a byte order mark, or a record that was cut in mid-line. */
   private static final Pattern FIRST_LINE = Pattern.compile("jccl flight record (\\d{1,9})");
 
-  private final Store store = new Store();
+  private final RecordStore store = new RecordStore();
   private final Set<Finding> complaints = new LinkedHashSet<>();
   private @Nullable RecordParser parser;
   private String file = "";
@@ -76,11 +76,12 @@ public final class FlightReader implements Reader {
 
   @Override
   public Explanation explain() {
-    List<Flight> flights = Flight.merge(store.records());
-    Processes processes = new Processes(flights);
+    List<CommunicatorRecords> recordses = CommunicatorRecords.merge(store.records());
+    ProcessIndex processes = new ProcessIndex(recordses);
     List<Finding> findings = new ArrayList<>();
-    flights.forEach(flight -> findings.addAll(new Inquest(flight, processes).findings()));
+    recordses.forEach(
+        records -> findings.addAll(new FailureAnalysis(records, processes).findings()));
     findings.addAll(complaints);
-    return new Explanation(flights.stream().map(Flight::run).toList(), findings);
+    return new Explanation(recordses.stream().map(CommunicatorRecords::run).toList(), findings);
   }
 }

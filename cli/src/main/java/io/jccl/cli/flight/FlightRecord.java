@@ -2,7 +2,7 @@ package io.jccl.cli.flight;
 
 import static java.util.stream.Collectors.toMap;
 
-import io.jccl.cli.flight.Call.Series;
+import io.jccl.cli.flight.RecordedCall.Series;
 import java.time.Instant;
 import java.util.List;
 import java.util.Map;
@@ -20,27 +20,32 @@ import org.jspecify.annotations.Nullable;
 record FlightRecord(
     Heading heading,
     @Nullable String seenAs,
-    @Nullable Failure failure,
-    List<Call> calls,
+    @Nullable RecordedFailure failure,
+    List<RecordedCall> calls,
     Map<Series, Long> reach,
     boolean isWhole) {
 
   /** Whose record it is, and when that rank's communicator began and failed. */
   record Heading(
-      String communicator, int rank, int size, Origin origin, Instant started, Instant written) {}
+      String communicator,
+      int rank,
+      int size,
+      RankProcess origin,
+      Instant started,
+      Instant written) {}
 
   FlightRecord(
       Heading heading,
       @Nullable String seenAs,
-      @Nullable Failure failure,
-      List<Call> calls,
+      @Nullable RecordedFailure failure,
+      List<RecordedCall> calls,
       boolean isWhole) {
     this(
         heading,
         seenAs,
         failure,
         calls,
-        calls.stream().collect(toMap(Call::series, Call::number, Math::max)),
+        calls.stream().collect(toMap(RecordedCall::series, RecordedCall::number, Math::max)),
         isWhole);
   }
 
@@ -49,12 +54,12 @@ record FlightRecord(
   }
 
   /** The calls that had not finished, the earliest first. */
-  List<Call> openCalls() {
-    return calls.reversed().stream().filter(Call::isOpen).toList();
+  List<RecordedCall> openCalls() {
+    return calls.reversed().stream().filter(RecordedCall::isOpen).toList();
   }
 
   /** Whether this rank had surely not begun its part in another's call. */
-  boolean hasMissed(Call call, int caller) {
+  boolean hasMissed(RecordedCall call, int caller) {
     Long reached = reach.get(call.counterpart(caller));
     return reached == null ? isWhole : reached < call.number();
   }

@@ -41,16 +41,16 @@ final class RecordParser {
       Set.of("communicator rank host pid started written witness error text calls".split(" "));
 
   private final Map<String, String> values = new HashMap<>();
-  private final SortedMap<Integer, Origin> blamed = new TreeMap<>();
-  private final List<Call> calls = new ArrayList<>();
-  private final Store store;
+  private final SortedMap<Integer, RankProcess> blamed = new TreeMap<>();
+  private final List<RecordedCall> calls = new ArrayList<>();
+  private final RecordStore store;
 
   /** The latest line, which counts once another shows that it was not cut. */
   private String held = "";
 
   private boolean hasEnd;
 
-  RecordParser(Store store) {
+  RecordParser(RecordStore store) {
     this.store = store;
   }
 
@@ -83,17 +83,17 @@ final class RecordParser {
   }
 
   private void blame(MatchResult blame) {
-    blamed.put(number(blame, 1), new Origin(Long.parseLong(blame.group(2)), blame.group(3)));
+    blamed.put(number(blame, 1), new RankProcess(Long.parseLong(blame.group(2)), blame.group(3)));
   }
 
-  private static Optional<Call> call(String text) {
+  private static Optional<RecordedCall> call(String text) {
     return match(CALL, text)
         .map(
             call ->
-                new Call(
+                new RecordedCall(
                     call.group(1),
                     Long.parseLong(call.group(2)),
-                    call.group(3) == null ? Call.ALL : number(call, 3),
+                    call.group(3) == null ? RecordedCall.ALL : number(call, 3),
                     arguments(call.group(4)),
                     call.group(5).equals("open")));
   }
@@ -113,7 +113,7 @@ final class RecordParser {
 
   private Optional<Heading> heading() {
     try {
-      Origin origin = new Origin(Long.parseLong(value("pid")), value("host"));
+      RankProcess origin = new RankProcess(Long.parseLong(value("pid")), value("host"));
       return match(RANK, value("rank"))
           .filter(rank -> number(rank, 1) < number(rank, 2))
           .filter(rank -> number(rank, 2) <= BootstrapHandle.MOST_RANKS)
@@ -135,10 +135,10 @@ final class RecordParser {
   private FlightRecord recordOf(Heading heading) {
     Optional<MatchResult> witness = match(WITNESS, value("witness"));
     int writer = witness.map(line -> number(line, 1)).orElse(heading.rank());
-    Failure failure =
+    RecordedFailure failure =
         value("error").isEmpty()
             ? null
-            : new Failure(writer, heading.written(), value("error"), blamed, value("text"));
+            : new RecordedFailure(writer, heading.written(), value("error"), blamed, value("text"));
     boolean isWhole = hasEnd && value("calls").equals("" + calls.size());
     String seenAs = witness.map(line -> line.group(2)).orElse(null);
     return new FlightRecord(heading, seenAs, failure, calls, isWhole);

@@ -4,14 +4,14 @@ import static java.util.Comparator.comparingDouble;
 
 import io.jccl.cli.explain.Explanation;
 import io.jccl.cli.explain.Finding;
+import io.jccl.cli.explain.InputReader;
 import io.jccl.cli.explain.Line;
-import io.jccl.cli.explain.Reader;
-import io.jccl.cli.explain.Run;
-import io.jccl.cli.logs.Log;
-import io.jccl.cli.results.Benchmark;
-import io.jccl.cli.results.Comparer;
+import io.jccl.cli.explain.RunSummary;
+import io.jccl.cli.logs.JobLog;
+import io.jccl.cli.results.BenchmarkComparer;
+import io.jccl.cli.results.BenchmarkRun;
+import io.jccl.cli.results.BenchmarkStore;
 import io.jccl.cli.results.JsonReader;
-import io.jccl.cli.results.Shelf;
 import io.jccl.cli.results.TableReader;
 import io.jccl.cli.text.RankNames;
 import io.jccl.cli.text.Units;
@@ -28,20 +28,20 @@ import org.jspecify.annotations.Nullable;
  * Reads benchmarks, logs and topologies, and sorts them into jobs. A log line belongs to the
  * benchmark above it, or else to the first in its file.
  */
-public final class JobReader implements Reader {
+public final class JobReader implements InputReader {
   private static final int MOST_ALIKE = 5;
 
-  private final List<Job> jobs = new ArrayList<>();
+  private final List<JobOutput> jobs = new ArrayList<>();
   private final List<Finding> complaints = new ArrayList<>();
-  private final Shelf shelf = new Shelf(this::begin);
-  private final Machines machines = new Machines(this::complain);
-  private final JsonReader json = new JsonReader(shelf, this::complain);
-  private TableReader tables = new TableReader(shelf);
-  private Log log = new Log();
+  private final BenchmarkStore store = new BenchmarkStore(this::begin);
+  private final TopologyFinder finder = new TopologyFinder(this::complain);
+  private final JsonReader json = new JsonReader(store, this::complain);
+  private TableReader tables = new TableReader(store);
+  private JobLog log = new JobLog();
   private boolean hasBenchmark;
 
   /** The latest log that had a file to itself. */
-  private @Nullable Log loneLog;
+  private @Nullable JobLog loneLog;
 
   @Override
   public String kind() {
@@ -50,14 +50,14 @@ public final class JobReader implements Reader {
 
   @Override
   public boolean read(Line line) {
-    boolean isOther = json.read(line) || machines.read(line) || tables.read(line);
+    boolean isOther = json.read(line) || finder.read(line) || tables.read(line);
     return log.read(line) || isOther;
   }
 
-  private void begin(Benchmark benchmark) {
-    log = hasBenchmark ? new Log() : log;
+  private void begin(BenchmarkRun benchmark) {
+    log = hasBenchmark ? new JobLog() : log;
     hasBenchmark = true;
-    jobs.add(new Job(Optional.of(benchmark), log));
+    jobs.add(new JobOutput(Optional.of(benchmark), log));
   }
 
   private void complain(Finding complaint) {
@@ -70,28 +70,28 @@ public final class JobReader implements Reader {
   public void endFile() {
     tables.end();
     json.end();
-    machines.end();
+    finder.end();
     if (!hasBenchmark && log.first().isPresent() && (loneLog == null || !loneLog.absorb(log))) {
-      if (jobs.size() >= 2 * Shelf.MOST_RUNS) {
+      if (jobs.size() >= 2 * BenchmarkStore.MOST_RUNS) {
         throw new IllegalArgumentException(
             "the files are of over " + jobs.size() + " jobs; give fewer");
       }
       loneLog = log;
-      jobs.add(new Job(Optional.empty(), log));
+      jobs.add(new JobOutput(Optional.empty(), log));
     }
-    tables = new TableReader(shelf);
-    log = new Log();
+    tables = new TableReader(store);
+    log = new JobLog();
     hasBenchmark = false;
   }
 
   @Override
   public Explanation explain() {
-    List<Job> all = jobs.stream().filter(job -> !joinsItsBenchmark(job)).toList();
-    Comparer comparer = new Comparer();
-    List<Run> runs = new ArrayList<>();
+    List<JobOutput> all = jobs.stream().filter(job -> !joinsItsBenchmark(job)).toList();
+    BenchmarkComparer comparer = new BenchmarkComparer();
+    List<RunSummary> runs = new ArrayList<>();
     Map<List<Object>, Map<Integer, Finding>> alike = new LinkedHashMap<>();
-    for (Job job : all) {
-      Explanation one = job.explain(runs.size() + 1, machines, comparer);
+    for (JobOutput job : all) {
+      Explanation one = job.explain(runs.size() + 1, finder, comparer);
       runs.addAll(one.runs());
       for (Finding finding : one.findings()) {
         alike
@@ -104,15 +104,15 @@ public final class JobReader implements Reader {
         .values()
         .forEach(byRun -> findings.addAll(all.size() > 1 ? named(byRun) : byRun.values()));
     findings.addAll(complaints);
-    shelf.complaint().ifPresent(findings::add);
+    store.complaint().ifPresent(findings::add);
     fastest(runs).ifPresent(findings::add);
     if (runs.isEmpty()) {
-      machines.idleness().ifPresent(findings::add);
+      finder.idleness().ifPresent(findings::add);
     }
     return new Explanation(runs, findings);
   }
 
-  private boolean joinsItsBenchmark(Job job) {
+  private boolean joinsItsBenchmark(JobOutput job) {
     return job.benchmark().isEmpty()
         && jobs.stream().anyMatch(other -> other.owns(job.log()) && other.log().absorb(job.log()));
   }
@@ -137,19 +137,19 @@ public final class JobReader implements Reader {
     return named.subList(0, MOST_ALIKE);
   }
 
-  private static Optional<Finding> fastest(List<Run> runs) {
-    List<Run> measured = runs.stream().filter(run -> run.rows() > 0).toList();
+  private static Optional<Finding> fastest(List<RunSummary> runs) {
+    List<RunSummary> measured = runs.stream().filter(run -> run.rows() > 0).toList();
     if (measured.size() < 2) {
       return Optional.empty();
     }
-    Run best = Collections.max(measured, comparingDouble(JobReader::peak));
+    RunSummary best = Collections.max(measured, comparingDouble(JobReader::peak));
     String text =
         "Of %d benchmarks, run %d has the highest peak, %s."
             .formatted(measured.size(), runs.indexOf(best) + 1, Units.rate(peak(best)));
     return Optional.of(Finding.info("comparison", text));
   }
 
-  private static double peak(Run run) {
+  private static double peak(RunSummary run) {
     return Objects.requireNonNull(run.peakBusbw());
   }
 }

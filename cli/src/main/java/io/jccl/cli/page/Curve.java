@@ -1,8 +1,8 @@
 package io.jccl.cli.page;
 
-import io.jccl.cli.explain.Run;
-import io.jccl.cli.explain.Run.Point;
-import io.jccl.cli.explain.Run.Rating;
+import io.jccl.cli.explain.RunSummary;
+import io.jccl.cli.explain.RunSummary.Point;
+import io.jccl.cli.explain.RunSummary.Rating;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
@@ -15,10 +15,10 @@ import org.jspecify.annotations.Nullable;
  * @param points from the smallest
  */
 record Curve(int first, int last, List<Point> points, @Nullable Rating links) {
-  static List<Curve> of(List<Run> runs) {
+  static List<Curve> of(List<RunSummary> runs) {
     List<Curve> curves = new ArrayList<>();
     for (int number = 1; number <= runs.size(); number++) {
-      Run run = runs.get(number - 1);
+      RunSummary run = runs.get(number - 1);
       List<Point> points = run.benchmark() == null ? List.of() : run.benchmark().points();
       if (points.size() == 1
           && !curves.isEmpty()
@@ -33,7 +33,7 @@ record Curve(int first, int last, List<Point> points, @Nullable Rating links) {
     return curves;
   }
 
-  private boolean goesOnWith(int number, List<Run> runs, Point next) {
+  private boolean goesOnWith(int number, List<RunSummary> runs, Point next) {
     return number == last + 1
         && points.size() == number - first
         && Objects.equals(runs.get(last - 1).ranks(), runs.get(last).ranks())

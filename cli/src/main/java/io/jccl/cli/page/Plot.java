@@ -2,8 +2,8 @@ package io.jccl.cli.page;
 
 import static java.util.stream.Collectors.joining;
 
-import io.jccl.cli.explain.Run.Point;
-import io.jccl.cli.explain.Run.Rating;
+import io.jccl.cli.explain.RunSummary.Point;
+import io.jccl.cli.explain.RunSummary.Rating;
 import io.jccl.cli.text.Units;
 import java.util.DoubleSummaryStatistics;
 import java.util.List;
@@ -22,13 +22,13 @@ final class Plot {
   /** More would hide the line. */
   private static final int MOST_DOTS = 100;
 
-  private final Markup page;
+  private final HtmlBuilder page;
   private final List<Curve> curves;
   private final ToDoubleFunction<Point> value;
   private final Axis across;
   private final Axis up;
 
-  private Plot(Markup page, List<Curve> curves, ToDoubleFunction<Point> value, Axis up) {
+  private Plot(HtmlBuilder page, List<Curve> curves, ToDoubleFunction<Point> value, Axis up) {
     this.page = page;
     this.curves = curves;
     this.value = value;
@@ -38,7 +38,7 @@ final class Plot {
   }
 
   /** With the range that is expected of the links, if all runs that know theirs agree. */
-  static void bandwidth(Markup page, List<Curve> curves) {
+  static void bandwidth(HtmlBuilder page, List<Curve> curves) {
     List<Rating> known = curves.stream().map(Curve::links).filter(Objects::nonNull).toList();
     List<Rating> bands =
         known.stream().map(Rating::healthyFrom).distinct().count() == 1
@@ -54,7 +54,7 @@ final class Plot {
     plot.close();
   }
 
-  static void time(Markup page, List<Curve> curves) {
+  static void time(HtmlBuilder page, List<Curve> curves) {
     DoubleSummaryStatistics times = range(curves, Point::micros);
     Plot plot =
         new Plot(page, curves, Point::micros, Axis.logarithmic(times.getMin(), times.getMax(), 10));

@@ -7,8 +7,8 @@ import com.google.gson.JsonParseException;
 import com.google.gson.annotations.SerializedName;
 import io.jccl.cli.explain.Finding;
 import io.jccl.cli.explain.Line;
-import io.jccl.cli.explain.Lines;
-import io.jccl.cli.explain.Run.Point;
+import io.jccl.cli.explain.LineSplitter;
+import io.jccl.cli.explain.RunSummary.Point;
 import io.jccl.net.BootstrapHandle;
 import java.util.ArrayList;
 import java.util.List;
@@ -73,7 +73,7 @@ public final class JsonReader {
   private record Average(
       @SerializedName(value = "bandwidth", alternate = "bandwidith") @Nullable String bandwidth) {}
 
-  private final Shelf shelf;
+  private final BenchmarkStore store;
   private final Consumer<Finding> complaints;
   private final StringBuilder text = new StringBuilder();
 
@@ -88,8 +88,8 @@ public final class JsonReader {
   private int depth;
   private boolean isOurs;
 
-  public JsonReader(Shelf shelf, Consumer<Finding> complaints) {
-    this.shelf = shelf;
+  public JsonReader(BenchmarkStore store, Consumer<Finding> complaints) {
+    this.store = store;
     this.complaints = complaints;
   }
 
@@ -113,7 +113,7 @@ public final class JsonReader {
       }
     }
     append(line);
-    if (depth <= 0 || text.length() > Lines.LONGEST) {
+    if (depth <= 0 || text.length() > LineSplitter.LONGEST) {
       end();
     }
     return isOurs;
@@ -121,7 +121,7 @@ public final class JsonReader {
 
   private void append(Line line) {
     String more = line.text();
-    text.repeat('\n', Math.clamp(line.line() - lastLine, 0, Lines.LONGEST)).append(more);
+    text.repeat('\n', Math.clamp(line.line() - lastLine, 0, LineSplitter.LONGEST)).append(more);
     lastLine = line.line();
     isOurs |= more.contains("\"nccl_version\"") || more.contains("\"bus_bw\"");
     if (more.startsWith("\"size\"")) {
@@ -141,7 +141,7 @@ public final class JsonReader {
 
   /** Follows the file's last line. */
   public void end() {
-    if (first != null && isOurs && !shelf.isFull()) {
+    if (first != null && isOurs && !store.isFull()) {
       try {
         take(GSON.fromJson(text.toString(), Document.class), first);
       } catch (JsonParseException e) {
@@ -158,8 +158,8 @@ public final class JsonReader {
     Matcher position = POSITION.matcher(message);
     long line = start.line() + (position.find() ? Long.parseLong(position.group(1)) - 1 : 0);
     String cause =
-        text.length() > Lines.LONGEST
-            ? "is over " + (Lines.LONGEST >> 20) + " MB long"
+        text.length() > LineSplitter.LONGEST
+            ? "is over " + (LineSplitter.LONGEST >> 20) + " MB long"
             : depth > 0 && line == lastLine
                 ? "is cut short, as when a test dies"
                 : "is broken (" + start.with(position.replaceFirst("")).quoted().text() + ")";
@@ -169,22 +169,22 @@ public final class JsonReader {
   }
 
   private void take(Document document, Line start) {
-    Benchmark run = shelf.begin(start.with("{"));
-    run.collective = Launch.collectiveIn(String.join(" ", all(document.args())));
+    BenchmarkRun run = store.begin(start.with("{"));
+    run.collective = LaunchEvidence.collectiveIn(String.join(" ", all(document.args())));
     run.tool = document.jcclVersion() == null ? null : "jccl " + brief(document.jcclVersion());
     if (document.config() != null) {
       run.banner = run.first;
       run.maxBytes = document.config().maximumBytes();
       all(document.config().devices()).stream()
           .filter(device -> device.rank() >= 0 && device.rank() < BootstrapHandle.MOST_RANKS)
-          .forEach(device -> shelf.add(run, seat(device), start));
+          .forEach(device -> store.add(run, seat(device), start));
     }
     List<Result> results = all(document.results());
     for (int i = 0; i < results.size(); i++) {
       long line = resultLines.size() == results.size() ? resultLines.get(i) : start.line();
       Row row = row(results.get(i), start.file(), line);
       if (row.bytes() >= 0 && row.halves().findAny().isPresent()) {
-        shelf.add(run, row);
+        store.add(run, row);
       }
     }
     if (document.outOfBounds() != null && document.outOfBounds().count() > 0) {
@@ -200,8 +200,8 @@ public final class JsonReader {
         .forEach(error -> run.stalled = start.with(error).quoted());
   }
 
-  private static Seat seat(Device d) {
-    return new Seat(
+  private static ListedRank seat(Device d) {
+    return new ListedRank(
         d.rank(),
         d.group(),
         d.pid(),

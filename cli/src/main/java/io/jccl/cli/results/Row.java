@@ -1,7 +1,7 @@
 package io.jccl.cli.results;
 
 import io.jccl.cli.explain.Line;
-import io.jccl.cli.explain.Run.Point;
+import io.jccl.cli.explain.RunSummary.Point;
 import java.util.Objects;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -42,7 +42,7 @@ record Row(
 
   /** A cell's number. C prints "nan" and "inf", which are NaN here. */
   static double number(String cell) {
-    double value = Cells.isNumber(cell) ? Double.parseDouble(cell) : Double.NaN;
+    double value = RowParser.isNumber(cell) ? Double.parseDouble(cell) : Double.NaN;
     return Double.isFinite(value) ? value : Double.NaN;
   }
 
@@ -53,7 +53,7 @@ record Row(
 
   /** The greater of a row's error so far and a half's. */
   static @Nullable Double worse(@Nullable Double error, @Nullable String cell) {
-    if (cell == null || cell.equals(Cells.UNKNOWN)) {
+    if (cell == null || cell.equals(RowParser.UNKNOWN)) {
       return error;
     }
     return Math.max(error == null ? 0 : error, number(cell));

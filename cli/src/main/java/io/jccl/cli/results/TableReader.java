@@ -25,23 +25,23 @@ public final class TableReader {
   private static final Pattern VERDICT = Pattern.compile("Out of bounds values ?: ?(\\d+)");
   private static final Pattern AVERAGE = Pattern.compile("Avg bus bandwidth ?: ?(\\S*)");
 
-  private final Shelf shelf;
-  private final Launch launch = new Launch();
-  private @Nullable Benchmark run;
-  private @Nullable Columns columns;
-  private @Nullable Cells open;
+  private final BenchmarkStore store;
+  private final LaunchEvidence launch = new LaunchEvidence();
+  private @Nullable BenchmarkRun run;
+  private @Nullable ColumnLayout columns;
+  private @Nullable RowParser open;
   private @Nullable String nextTool;
 
-  public TableReader(Shelf shelf) {
-    this.shelf = shelf;
+  public TableReader(BenchmarkStore store) {
+    this.store = store;
   }
 
   /** True if the line is part of a run. */
   public boolean read(Line line) {
-    if (shelf.isFull()) {
+    if (store.isFull()) {
       return false;
     }
-    Cells begun = Cells.begin(line);
+    RowParser begun = RowParser.begin(line);
     if (begun != null) {
       closeRow();
       open = begun;
@@ -61,7 +61,7 @@ public final class TableReader {
   }
 
   private void closeRow() {
-    Cells cells = open;
+    RowParser cells = open;
     open = null;
     if (cells != null) {
       Optional<Row> row = cells.row(columns);
@@ -73,15 +73,15 @@ public final class TableReader {
   }
 
   private void add(Row row) {
-    Benchmark current = run;
+    BenchmarkRun current = run;
     if (current == null || (current.hasEnded && !launch.isRunning()) || startsOver(current, row)) {
       current = begin(row.line());
     }
-    shelf.add(current, row);
+    store.add(current, row);
   }
 
   /** With its banner, a run is known to end only at its footer, and may repeat its sizes. */
-  private static boolean startsOver(Benchmark run, Row row) {
+  private static boolean startsOver(BenchmarkRun run, Row row) {
     return run.banner == null
         && !run.rows.isEmpty()
         && row.bytes() < run.rows.getLast().bytes()
@@ -97,7 +97,7 @@ public final class TableReader {
     if (text.contains("Test ") && text.contains(" failure ")) {
       launch.fail();
     }
-    Optional<Columns> heads = Columns.named(text);
+    Optional<ColumnLayout> heads = ColumnLayout.named(text);
     heads.ifPresent(named -> heads(line, named));
     return heads.isPresent()
         || on(line, "nThread ", BANNER, this::banner)
@@ -122,7 +122,7 @@ public final class TableReader {
 
   private void banner(Line line, MatchResult found) {
     Line banner = line.with(line.text().substring(found.start())).quoted();
-    Benchmark current = run;
+    BenchmarkRun current = run;
     if (current == null
         || !current.rows.isEmpty()
         || !launch.isRunning()
@@ -141,8 +141,8 @@ public final class TableReader {
   private void seat(Line line, MatchResult found) {
     int rank = Integer.parseInt(found.group(1));
     if (rank < BootstrapHandle.MOST_RANKS) {
-      Seat seat =
-          new Seat(
+      ListedRank seat =
+          new ListedRank(
               rank,
               found.group(2) == null ? 0 : Integer.parseInt(found.group(2)),
               found.group(3) == null ? 0 : Long.parseLong(found.group(3)),
@@ -150,18 +150,18 @@ public final class TableReader {
               Integer.parseInt(found.group(5)),
               found.group(6),
               found.group(7));
-      shelf.add(beforeRows(line), seat, line);
+      store.add(beforeRows(line), seat, line);
     }
   }
 
-  private void heads(Line line, Columns named) {
+  private void heads(Line line, ColumnLayout named) {
     closeRow();
     beforeRows(line).heads = line.quoted();
     columns = named;
   }
 
   /** The run of a line that comes before a run's rows. */
-  private Benchmark beforeRows(Line line) {
+  private BenchmarkRun beforeRows(Line line) {
     return run != null && (run.rows.isEmpty() || launch.overlaps()) ? run : begin(line);
   }
 
@@ -172,7 +172,7 @@ public final class TableReader {
   }
 
   private void footer(Line line, MatchResult found) {
-    Benchmark current = run == null ? begin(line) : run;
+    BenchmarkRun current = run == null ? begin(line) : run;
     double average = Row.number(found.group(1));
     current.averageBusbw = Double.isNaN(average) ? null : average;
     launch.finish(current, line);
@@ -180,8 +180,8 @@ public final class TableReader {
     current.stalled = null;
   }
 
-  private Benchmark begin(Line line) {
-    Benchmark next = shelf.begin(line);
+  private BenchmarkRun begin(Line line) {
+    BenchmarkRun next = store.begin(line);
     next.tool = nextTool;
     nextTool = null;
     launch.describe(next);

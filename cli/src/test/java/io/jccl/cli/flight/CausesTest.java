@@ -8,7 +8,7 @@ import io.jccl.Config;
 import io.jccl.JcclException;
 import io.jccl.ReduceOp;
 import io.jccl.cli.explain.Finding;
-import io.jccl.cli.explain.Input;
+import io.jccl.cli.explain.InputFiles;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -143,7 +143,7 @@ class CausesTest {
   }
 
   private List<Finding> findings() {
-    return Input.explain(List.of(folder), List.of(new FlightReader())).findings();
+    return InputFiles.explain(List.of(folder), List.of(new FlightReader())).findings();
   }
 
   private void delete(String names) throws Exception {

@@ -7,8 +7,8 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 
 import io.jccl.cli.explain.Explanation;
 import io.jccl.cli.explain.Finding;
-import io.jccl.cli.explain.Input;
-import io.jccl.cli.explain.Lines;
+import io.jccl.cli.explain.InputFiles;
+import io.jccl.cli.explain.LineSplitter;
 import java.io.IOException;
 import java.io.RandomAccessFile;
 import java.io.StringReader;
@@ -235,13 +235,13 @@ class FilesTest {
   }
 
   private static Explanation explain(Path... paths) {
-    return Input.explain(List.of(paths), List.of(new FlightReader()));
+    return InputFiles.explain(List.of(paths), List.of(new FlightReader()));
   }
 
   private static Explanation explain(String text) {
     FlightReader reader = new FlightReader();
     try {
-      Lines.read("pasted", new StringReader(text), reader::read);
+      LineSplitter.read("pasted", new StringReader(text), reader::read);
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }

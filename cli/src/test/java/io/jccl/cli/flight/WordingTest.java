@@ -15,7 +15,7 @@ import java.util.List;
 import java.util.TreeMap;
 import org.junit.jupiter.api.Test;
 
-/** The library's real exceptions say what {@link Failure} looks for. */
+/** The library's real exceptions say what {@link RecordedFailure} looks for. */
 class WordingTest {
   private static final Config HASTY = Config.builder().timeout(Duration.ofMillis(300)).build();
 
@@ -33,7 +33,7 @@ class WordingTest {
   @Test
   void lateRank() {
     List<Communicator> ranks = Communicator.initAll(2, HASTY);
-    Failure failure = failure(ranks.getFirst()::barrier);
+    RecordedFailure failure = failure(ranks.getFirst()::barrier);
     ranks.forEach(Communicator::close);
     assertThat(List.of(failure.isTimeout(), failure.foundLate(1), failure.foundIdle(1)))
         .as("%s", failure)
@@ -45,7 +45,7 @@ class WordingTest {
   void deadlock() throws Exception {
     List<Communicator> ranks = Communicator.initAll(2);
     Thread other = Thread.ofPlatform().start(() -> failure(ranks.get(1)::barrier));
-    Failure failure = failure(() -> ranks.getFirst().recv(Buffer.of(new int[1]), 1));
+    RecordedFailure failure = failure(() -> ranks.getFirst().recv(Buffer.of(new int[1]), 1));
     other.join();
     ranks.forEach(Communicator::close);
     assertThat(failure.isDeadlock()).as("%s", failure).isTrue();
@@ -73,21 +73,21 @@ class WordingTest {
       assertThat(victim.inputReader().readLine()).isEqualTo("joined");
       assertThat(new ProcessBuilder("sh", "-c", "kill -STOP " + victim.pid()).start().waitFor())
           .isZero();
-      Failure stopped = failure(hasty::barrier);
+      RecordedFailure stopped = failure(hasty::barrier);
       assertThat(stopped.foundSilent(1)).as("%s", stopped).isTrue();
       assertThat(stopped.tellsOfDeath()).isFalse();
 
       victim.destroyForcibly().waitFor();
-      Failure died = failure(patient::barrier);
+      RecordedFailure died = failure(patient::barrier);
       assertThat(died.isSecondHand() && died.tellsOfDeath()).as("%s", died).isTrue();
     } finally {
       victim.destroyForcibly();
     }
   }
 
-  private static Failure failure(Runnable call) {
+  private static RecordedFailure failure(Runnable call) {
     JcclException thrown = catchThrowableOfType(JcclException.class, call::run);
-    return new Failure(
+    return new RecordedFailure(
         0, Instant.EPOCH, thrown.getClass().getSimpleName(), new TreeMap<>(), thrown.getMessage());
   }
 }

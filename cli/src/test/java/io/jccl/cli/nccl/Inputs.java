@@ -4,7 +4,7 @@ import static java.util.stream.Collectors.joining;
 
 import io.jccl.cli.explain.Explanation;
 import io.jccl.cli.explain.Finding;
-import io.jccl.cli.explain.Lines;
+import io.jccl.cli.explain.LineSplitter;
 import java.io.IOException;
 import java.io.StringReader;
 import java.io.UncheckedIOException;
@@ -15,7 +15,8 @@ import java.util.stream.IntStream;
 /** Makes up what nccl-tests and NCCL print, and explains it. */
 public final class Inputs {
   static final String BANNER =
-      "# nThread 1 nGpus 1 minBytes 1048576 maxBytes 268435456 step: 4(factor) warmup iters: 5 iters: 20 validation: 1\n";
+      "# nThread 1 nGpus 1 minBytes 1048576 maxBytes 268435456 step: 4(factor) warmup iters: 5"
+          + " iters: 20 validation: 1\n";
   static final String HEADS =
       """
       #                                         out-of-place                    in-place
@@ -81,7 +82,7 @@ public final class Inputs {
     JobReader reader = new JobReader();
     for (int i = 0; i < files.length; i++) {
       try {
-        Lines.read("" + (i + 1), new StringReader(files[i]), reader::read);
+        LineSplitter.read("" + (i + 1), new StringReader(files[i]), reader::read);
       } catch (IOException e) {
         throw new UncheckedIOException(e);
       }

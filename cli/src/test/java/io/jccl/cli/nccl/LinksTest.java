@@ -7,7 +7,7 @@ import static io.jccl.cli.nccl.Inputs.info;
 import static io.jccl.cli.nccl.Inputs.table;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.jccl.cli.explain.Run.Rating;
+import io.jccl.cli.explain.RunSummary.Rating;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 
@@ -84,15 +84,18 @@ class LinksTest {
         info(
             "a",
             0,
-            "NET/IB: [0] mlx5_0:uverbs0:1/IB provider=Mlx5 speed=200000 context=0x1 pciPath=/sys ar=1",
-            "NET/IB: [1] mlx5_1:uverbs1:1/IB provider=Mlx5 speed=400000 context=0x2 pciPath=/sys ar=1",
+            "NET/IB: [0] mlx5_0:uverbs0:1/IB provider=Mlx5 speed=200000 context=0x1 pciPath=/sys"
+                + " ar=1",
+            "NET/IB: [1] mlx5_1:uverbs1:1/IB provider=Mlx5 speed=400000 context=0x2 pciPath=/sys"
+                + " ar=1",
             "Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/1/GDRDMA");
     assertThat(rating(nics + onTwoHosts(flat(20))).share()).isEqualTo(0.4);
     String plan =
         info(
             "a",
             0,
-            "Pattern 4, crossNic 0, nChannels 4, bw 20.000000/10.000000, type NVL/PIX, sameChannels 1");
+            "Pattern 4, crossNic 0, nChannels 4, bw 20.000000/10.000000, type NVL/PIX, sameChannels"
+                + " 1");
     assertThat(rating(plan + flat(20)).rate()).isEqualTo(80);
     assertThat(rating(plan + onTwoHosts(flat(20))).rate()).isEqualTo(40);
   }

@@ -12,7 +12,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.cli.explain.Finding;
 import io.jccl.cli.explain.Line;
-import io.jccl.cli.explain.Run;
+import io.jccl.cli.explain.RunSummary;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -137,7 +137,8 @@ class LogsTest {
         .containsExactly("other-warning");
     assertThat(
             faults(
-                "jccl: warning: a communicator failed; for its flight records, run: jccl explain x"))
+                "jccl: warning: a communicator failed; for its flight records, run: jccl explain"
+                    + " x"))
         .containsExactly("rank-failed");
   }
 
@@ -189,7 +190,7 @@ class LogsTest {
     String[] ranks = {
       init("a", 0, 2, "START"), init("a", 1, 2, "START"), init("c", 0, 2, "COMPLETE")
     };
-    assertThat(explain(ranks).runs()).map(Run::ranks).containsExactly(2, 2);
+    assertThat(explain(ranks).runs()).map(RunSummary::ranks).containsExactly(2, 2);
     assertThat(finding("init-unfinished", ranks).text())
         .startsWith("Run 1: ")
         .contains("ranks 0, 1");
@@ -213,7 +214,7 @@ class LogsTest {
     String evil = "\033]0;x\007\u009b2J\u202e";
     String log =
         info("a", 0, "Using network " + evil) + warn(evil) + table(1).replace("NVIDIA", evil);
-    Run run = explain(log).runs().getFirst();
+    RunSummary run = explain(log).runs().getFirst();
     Finding finding = finding("other-warning", log);
     assertThat(List.of(run.title(), run.log().toString(), finding.evidence().toString()))
         .allSatisfy(text -> assertThat(text).contains("?2J?").matches("\\p{Print}*"));

@@ -17,8 +17,8 @@ import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
 import io.jccl.cli.explain.Finding.Severity;
 import io.jccl.cli.explain.Line;
-import io.jccl.cli.explain.Run;
-import io.jccl.cli.explain.Run.Point;
+import io.jccl.cli.explain.RunSummary;
+import io.jccl.cli.explain.RunSummary.Point;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -52,7 +52,7 @@ class ResultsTest {
           """)
   void everyLayoutWithAndWithoutItsHeads(String heads, String row) {
     for (String text : List.of("# " + heads + "\n" + row, row)) {
-      Run run = explain(text).runs().getFirst();
+      RunSummary run = explain(text).runs().getFirst();
       assertThat(run.benchmark().outOfPlacePeak()).isEqualTo(new Point(4096, 1500, 3));
       assertThat(run.peakBusbw()).isEqualTo(row.contains("3.10") ? 3.1 : 3.0);
       assertThat(run.ranks()).isNull();
@@ -68,7 +68,7 @@ class ResultsTest {
 
   @Test
   void healthyRun() {
-    Run run = explain("$ ./build/all_reduce_perf -g 2\n" + HEALTHY).runs().getFirst();
+    RunSummary run = explain("$ ./build/all_reduce_perf -g 2\n" + HEALTHY).runs().getFirst();
     assertThat(run.title()).startsWith("Run 1: all_reduce, 2 ranks on 1 host, NVIDIA A100");
     assertThat(run.facts())
         .containsEntry("Latency", "104.9 µs at 1 MiB")
@@ -86,7 +86,7 @@ class ResultsTest {
         HEALTHY
             .replace("-1  ", "-1" + log + "  ")
             .replaceAll("(\\.\\d\\d +0)  ", "$1" + log + "  ");
-    Run clean = explain(HEALTHY).runs().getFirst();
+    RunSummary clean = explain(HEALTHY).runs().getFirst();
     assertThat(
             List.of(
                 "\uFEFF" + HEALTHY.replace("\n", "\r\n"),
@@ -134,7 +134,9 @@ class ResultsTest {
   void tableCutAnywhereInventsNothing() {
     for (int length = 0; length < HEALTHY.length(); length++) {
       String cut = HEALTHY.substring(0, length);
-      assertThat(explain(cut).runs()).map(Run::peakBusbw).isSubsetOf(null, 10.0, 20.0, 30.0, 32.0);
+      assertThat(explain(cut).runs())
+          .map(RunSummary::peakBusbw)
+          .isSubsetOf(null, 10.0, 20.0, 30.0, 32.0);
       assertThat(faults(cut)).isSubsetOf("run-unfinished");
     }
     String hung = BANNER + HEADS + rows(10, 20) + "    16777216   4194304   float   sum   -1";
@@ -196,7 +198,7 @@ class ResultsTest {
 
   @Test
   void runsOfOneCollectiveAreCompared() {
-    List<Run> runs =
+    List<RunSummary> runs =
         explain("all_reduce_perf\n" + HEALTHY, "reduce_perf\n" + HEALTHY + table(5, 40, 30, 32, 31))
             .runs();
     assertThat(runs.get(1).comparison()).isNull();
@@ -209,7 +211,7 @@ class ResultsTest {
   void jsonOnOneLineOrMany() {
     for (String text :
         List.of(JSON, "$ cat a.json\n" + JSON.replace("{\"", "{\n\"").replace(",\"", ",\n\""))) {
-      Run run = explain(text).runs().getFirst();
+      RunSummary run = explain(text).runs().getFirst();
       assertThat(run.title()).contains("all_gather, 2 ranks");
       assertThat(run.benchmark().points())
           .containsExactly(new Point(8, 9.5, 0.5), new Point(16, 10, 0.75));
@@ -228,7 +230,7 @@ class ResultsTest {
       JsonObject reordered = new JsonObject();
       reordered.add(key, whole.get(key));
       reordered.asMap().putAll(whole.asMap());
-      assertThat(explain("" + reordered).runs()).as(key).map(Run::rows).containsExactly(2);
+      assertThat(explain("" + reordered).runs()).as(key).map(RunSummary::rows).containsExactly(2);
     }
   }
 

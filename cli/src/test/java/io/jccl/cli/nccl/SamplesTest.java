@@ -4,8 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.jccl.cli.explain.Explanation;
-import io.jccl.cli.explain.Input;
-import io.jccl.cli.explain.Run;
+import io.jccl.cli.explain.InputFiles;
+import io.jccl.cli.explain.RunSummary;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
@@ -33,9 +33,9 @@ class SamplesTest {
       String name, int runs, int ranks, int rows, Double peak, Double average, String fault) {
     assumeTrue(Files.isDirectory(SAMPLES), "skipped: there is no ../shared/samples");
     Explanation explanation =
-        Input.explain(List.of(SAMPLES.resolve(name + ".txt")), List.of(new JobReader()));
+        InputFiles.explain(List.of(SAMPLES.resolve(name + ".txt")), List.of(new JobReader()));
     assertThat(explanation.runs()).hasSize(runs);
-    Run last = explanation.runs().getLast();
+    RunSummary last = explanation.runs().getLast();
     assertThat(last)
         .extracting("ranks", "rows", "peakBusbw", "benchmark.averageBusbw")
         .containsExactly(ranks, rows, peak, average);

@@ -1,0 +1,104 @@
+package io.jccl.cli.explain;
+
+import io.jccl.cli.text.Printable;
+import io.jccl.topology.InputFile;
+import java.io.IOException;
+import java.util.Arrays;
+import java.util.function.Consumer;
+
+/** Cuts a stream into lines, and undoes what terminals, editors and web pages did to them. */
+public final class LineSplitter {
+  /** In characters. nccl-tests writes all its JSON on one line. */
+  public static final int LONGEST = 16 << 20;
+
+  private static final char ESCAPE = '\033';
+  private static final char BYTE_ORDER_MARK = '\uFEFF';
+
+  private final String file;
+  private final Consumer<Line> taker;
+  private char[] line = new char[256];
+  private int length;
+  private long number = 1;
+  private char previous;
+  private long lineFeeds;
+  private boolean isInColourCode;
+  private boolean hasOtherCode;
+
+  private LineSplitter(String file, Consumer<Line> taker) {
+    this.file = file;
+    this.taker = taker;
+  }
+
+  /** Gives {@code taker} each line that is not blank. */
+  public static void read(String file, java.io.Reader in, Consumer<Line> taker) throws IOException {
+    LineSplitter splitter = new LineSplitter(file, taker);
+    char[] buffer = new char[1 << 14];
+    for (int count = in.read(buffer); count >= 0; count = in.read(buffer)) {
+      for (int i = 0; i < count; i++) {
+        splitter.take(buffer[i]);
+      }
+    }
+    splitter.emit();
+  }
+
+  private void take(char c) {
+    if (c == '\n' || c == '\r') {
+      emit();
+      // Among line feeds, a lone carriage return is a progress bar's, and grep -n counts no line.
+      lineFeeds += c == '\n' ? 1 : 0;
+      number = lineFeeds > 0 ? lineFeeds + 1 : number + 1;
+    } else if (isInColourCode) {
+      isInColourCode = c < '@';
+    } else if (c == '[' && previous == ESCAPE && length > 0) {
+      isInColourCode = true;
+      length--;
+    } else if (c == ' ' || c == '\t' || (c > '~' && Character.isSpaceChar(c))) {
+      if (length > 0 && line[length - 1] != ' ') {
+        append(' ');
+      }
+    } else if (c != BYTE_ORDER_MARK) {
+      hasOtherCode |= previous == ESCAPE || (c == 'm' && endsLikeColourCode());
+      append(c);
+    }
+    previous = c;
+  }
+
+  /** It spares most lines a pattern. */
+  private boolean endsLikeColourCode() {
+    int at = length - 1;
+    while (at > 0 && (line[at] == ';' || (line[at] >= '0' && line[at] <= '9'))) {
+      at--;
+    }
+    return at < length - 1 && line[at] == '[';
+  }
+
+  private void append(char c) {
+    if (length == line.length) {
+      grow();
+    }
+    line[length++] = c;
+  }
+
+  private void grow() {
+    if (length >= LONGEST) {
+      throw new IllegalArgumentException(
+          "%s:%d: the line is over %d MB long; expected text"
+              .formatted(Printable.of(file), number, LONGEST >> 20));
+    }
+    line = Arrays.copyOf(line, 2 * length);
+  }
+
+  private void emit() {
+    int end = length > 0 && line[length - 1] == ' ' ? length - 1 : length;
+    String text = new String(line, 0, end);
+    if (hasOtherCode) {
+      text = InputFile.withoutCodes(text).replaceAll(" {2,}", " ").strip();
+    }
+    if (!text.isEmpty()) {
+      taker.accept(new Line(file, number, text));
+    }
+    hasOtherCode = false;
+    length = 0;
+    isInColourCode = false;
+  }
+}

@@ -1,0 +1,47 @@
+package io.jccl.cli.flight;
+
+/**
+ * A call in a flight record.
+ *
+ * @param peer the other end of a send or receive; {@link #ALL} for a collective
+ * @param arguments all else on which ranks must agree, as in {@code 10 x INT32, SUM}
+ */
+record RecordedCall(String kind, long number, int peer, String arguments, boolean isOpen) {
+  static final int ALL = -1;
+
+  /** Calls that are numbered together: all collectives, or one direction with one peer. */
+  record Series(String name, int peer) {
+    static final Series COLLECTIVES = new Series("collective", ALL);
+  }
+
+  boolean isCollective() {
+    return peer == ALL;
+  }
+
+  boolean involves(int rank) {
+    return isCollective() || peer == rank;
+  }
+
+  Series series() {
+    return isCollective() ? Series.COLLECTIVES : new Series(kind, peer);
+  }
+
+  /** Where another rank has its part in this call of {@code caller}, under the same number. */
+  Series counterpart(int caller) {
+    return isCollective() ? series() : new Series(kind.equals("send") ? "recv" : "send", caller);
+  }
+
+  /** As in {@code reduce(10 x INT32, SUM, root 2)}. */
+  String signature() {
+    return kind + "(" + arguments + ")";
+  }
+
+  @Override
+  public String toString() {
+    if (isCollective()) {
+      return "collective #" + number + ", " + signature();
+    }
+    String direction = kind.equals("send") ? "to" : "from";
+    return "%s #%d %s rank %d (%s)".formatted(kind, number, direction, peer, arguments);
+  }
+}

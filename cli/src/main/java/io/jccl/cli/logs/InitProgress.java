@@ -1,0 +1,165 @@
+package io.jccl.cli.logs;
+
+import io.jccl.cli.explain.Finding;
+import io.jccl.cli.explain.Finding.Severity;
+import io.jccl.cli.explain.Line;
+import io.jccl.cli.logs.LogMessage.Origin;
+import io.jccl.cli.text.RankNames;
+import java.util.BitSet;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+
+/** Which ranks began and finished init. NCCL logs the beginning since 2.18. */
+final class InitProgress {
+  private static final int MOST_RANKS = 1 << 18;
+  private static final int MOST_OPEN = 20_000;
+  private static final int MOST_CITED = 3;
+  private static final Pattern RANK =
+      Pattern.compile("comm (\\S{1,80} rank (\\d{1,6})) n[rR]anks (\\d{1,6}) ");
+
+  private record Start(int rank, int size, Line line) {}
+
+  /** By communicator and rank. */
+  private final Map<String, Start> open = new LinkedHashMap<>();
+
+  /** The processes that have begun to set up, and have no rank that finished. */
+  private final Map<String, Line> unready = new LinkedHashMap<>();
+
+  /** Of the largest communicator, as are the next two. 0 if unknown. */
+  private int size;
+
+  private final BitSet seen = new BitSet();
+  private final BitSet ready = new BitSet();
+
+  /** Of any communicator. */
+  private final BitSet finished = new BitSet();
+
+  private boolean hasTwins;
+
+  /** Ends of init that cannot be told whose they are. */
+  private int torn;
+
+  void read(LogMessage message) {
+    String text = message.text();
+    boolean starts = text.contains("Init START");
+    boolean finishes = text.contains("Init COMPLETE");
+    if (!starts && !finishes && !text.contains("Destroy COMPLETE") && !text.contains(" nNodes ")) {
+      return;
+    }
+    Matcher found = RANK.matcher(text);
+    if (!found.find()) {
+      torn += finishes ? 1 : 0;
+      return;
+    }
+    int rank = Integer.parseInt(found.group(2));
+    int ranks = Integer.parseInt(found.group(3));
+    if (rank >= ranks || ranks > MOST_RANKS) {
+      return;
+    }
+    see(rank, ranks);
+    if (starts && open.size() < MOST_OPEN) {
+      open.computeIfAbsent(found.group(1), _ -> new Start(rank, ranks, message.quoted()));
+    } else if (text.contains(" COMPLETE")) {
+      open.remove(found.group(1));
+      message.origin().map(Origin::process).ifPresent(unready::remove);
+      hasTwins |= finishes && finished.get(rank);
+      finished.set(rank);
+      if (ranks == size) {
+        ready.set(rank);
+      }
+    }
+  }
+
+  /** Takes note of a rank of a communicator. */
+  void see(int rank, int ranks) {
+    widen(ranks);
+    if (ranks == size) {
+      seen.set(rank);
+    }
+  }
+
+  private void widen(int ranks) {
+    if (ranks > size) {
+      size = ranks;
+      seen.clear();
+      ready.clear();
+    }
+  }
+
+  /** Takes note of a message that a process logs early in its first init. */
+  void setUp(Origin origin, LogMessage message) {
+    if (unready.size() < MOST_OPEN) {
+      unready.computeIfAbsent(origin.process(), _ -> message.quoted());
+    }
+  }
+
+  /** Whether both may be parts of one job. */
+  boolean fits(InitProgress other) {
+    return size == 0 || other.size == 0 || (size == other.size && !seen.intersects(other.seen));
+  }
+
+  void add(InitProgress other) {
+    widen(other.size);
+    seen.or(other.seen);
+    ready.or(other.ready);
+    open.putAll(other.open);
+    unready.putAll(other.unready);
+    hasTwins |= other.hasTwins;
+    torn += other.torn;
+  }
+
+  Optional<Integer> size() {
+    return Optional.of(size).filter(known -> known > 0);
+  }
+
+  int ready() {
+    return ready.cardinality();
+  }
+
+  /** Whether a rank finished twice, as it may if this is the log of several jobs. */
+  boolean hasTwins() {
+    return hasTwins;
+  }
+
+  /** The ranks that are seen not to finish. Those of which nothing is logged may well have. */
+  Optional<Finding> unfinished(Severity severity) {
+    if (open.size() > torn) {
+      return Optional.of(begun(severity));
+    }
+    BitSet missing = RankNames.others(ready, size);
+    if (ready.isEmpty() || missing.cardinality() <= torn || unready.size() <= torn) {
+      return Optional.empty();
+    }
+    String text =
+        "Init finished on %s of %d, but is not seen to on %s."
+            .formatted(RankNames.name(ready), size, RankNames.name(missing));
+    return Optional.of(finding(severity, text, List.copyOf(unready.values())));
+  }
+
+  private Finding begun(Severity severity) {
+    int ranks = open.values().iterator().next().size();
+    List<Start> starts = open.values().stream().filter(start -> start.size() == ranks).toList();
+    String text =
+        "Init began and never finished on %s of %d."
+            .formatted(RankNames.name(starts.stream().map(Start::rank).toList()), ranks);
+    BitSet absent = RankNames.others(seen, size);
+    if (ranks == size && !absent.isEmpty()) {
+      text += " Nothing here shows %s to begin it.".formatted(RankNames.name(absent));
+    }
+    return finding(severity, text, starts.stream().map(Start::line).toList());
+  }
+
+  private static Finding finding(Severity severity, String text, List<Line> lines) {
+    return Finding.of("init-unfinished", severity, text)
+        .citing(lines.stream().limit(MOST_CITED).toList())
+        .explained(
+            "Init waits for all ranks. One never came, died, or cannot be reached; or the log was"
+                + " cut.",
+            "Look at any rank that did not begin, and at the last lines of those that did not"
+                + " finish. Check the world size, NCCL_SOCKET_IFNAME and the firewall.");
+  }
+}

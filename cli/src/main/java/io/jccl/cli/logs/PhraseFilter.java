@@ -1,0 +1,45 @@
+package io.jccl.cli.logs;
+
+import java.util.BitSet;
+import java.util.stream.Stream;
+
+/**
+ * Tells in one pass that a text holds none of some phrases, as most lines of a long log do not. It
+ * looks up a hash of each eight characters among those of the phrases' beginnings.
+ */
+final class PhraseFilter {
+  private static final int HASH_BITS = 18;
+
+  private final BitSet beginnings = new BitSet(1 << HASH_BITS);
+
+  /** Each phrase has at least eight characters. */
+  PhraseFilter(Stream<String> phrases) {
+    phrases.forEach(
+        phrase -> {
+          long window = 0;
+          for (int i = 0; i < Long.BYTES; i++) {
+            window = slid(window, phrase.charAt(i));
+          }
+          beginnings.set(hash(window));
+        });
+  }
+
+  boolean mayHoldAny(String text) {
+    long window = 0;
+    for (int i = 0; i < text.length(); i++) {
+      window = slid(window, text.charAt(i));
+      if (beginnings.get(hash(window))) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  private static long slid(long window, char next) {
+    return (window << Byte.SIZE) | (next & 0xff);
+  }
+
+  private static int hash(long window) {
+    return (int) ((window * 0x9e3779b97f4a7c15L) >>> (Long.SIZE - HASH_BITS));
+  }
+}

@@ -1,0 +1,161 @@
+package io.jccl.cli.nccl;
+
+import static java.util.Comparator.comparingDouble;
+
+import io.jccl.cli.explain.Line;
+import io.jccl.cli.explain.LinkCapacity;
+import io.jccl.cli.explain.LinkCapacity.Kind;
+import io.jccl.cli.results.BenchmarkRun;
+import io.jccl.cli.results.ListedRank;
+import io.jccl.cli.text.Units;
+import io.jccl.topology.Bandwidth;
+import io.jccl.topology.Gpu;
+import io.jccl.topology.Nic;
+import io.jccl.topology.Topology;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import java.util.function.BiPredicate;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+
+/** A topology in the input, which is taken to be that of each machine of a run. */
+final class MachineTopology {
+  /** The links of a run or, if they are unknown, a sentence on what is missing. */
+  record Reading(Optional<LinkCapacity> links, String gap) {
+    static Reading of(LinkCapacity links) {
+      return new Reading(Optional.of(links), "");
+    }
+
+    static Reading lacking(String gap) {
+      return new Reading(Optional.empty(), gap);
+    }
+  }
+
+  /** A matrix counts NVLinks, and the benchmark's name for the GPU tells their generation. */
+  private static final Map<Integer, String> MODELS_BY_SM =
+      Map.of(
+          60, "G?P100",
+          70, "G?V100S?",
+          80, "A100|A800|A30",
+          86, "A40|A[456][05]00|3090",
+          90, "G?H[12]00|H800|H20",
+          100, "G?B[123]00");
+
+  private final Topology topology;
+  private final Line first;
+  private final Map<List<Integer>, Optional<Bandwidth>> rings = new HashMap<>();
+
+  MachineTopology(Topology topology, Line first) {
+    this.topology = topology;
+    this.first = first;
+  }
+
+  Line first() {
+    return first;
+  }
+
+  /** {@code nics} are those that a log shows in use. */
+  Reading read(BenchmarkRun run, boolean isAcross, Optional<LinkCapacity> nics) {
+    if (!run.listsAllRanks()) {
+      return Reading.lacking(
+          "the benchmark's list of devices is missing or has gaps, so its GPUs are unknown.");
+    }
+    List<ListedRank> all = run.seats();
+    List<ListedRank> ranks =
+        all.stream().filter(s -> s.host().equals(all.getFirst().host())).toList();
+    List<Integer> gpus = gpusOf(ranks);
+    if (gpus.size() < ranks.size()) {
+      return Reading.lacking(
+          "the benchmark's %s on a host cannot be found among the topology's %d."
+              .formatted(Units.count(ranks.size(), "GPU"), topology.gpus().size()));
+    }
+    Reading inside = inside(gpus, ranks.getFirst().model());
+    if (!isAcross) {
+      return inside;
+    }
+    return nics.or(() -> network(gpus))
+        .flatMap(
+            net ->
+                Stream.concat(Stream.of(net), inside.links().stream())
+                    .min(comparingDouble(LinkCapacity::rate)))
+        .map(Reading::of)
+        .orElseGet(
+            () ->
+                Reading.lacking(
+                    "the run uses the network, and the topology lacks the NICs' speeds. The file of"
+                        + " NCCL_TOPO_DUMP_FILE has them, as does a log with"
+                        + " NCCL_DEBUG_SUBSYS=INIT,NET."));
+  }
+
+  /** By bus if both sides give it; else by CUDA's number, as if no GPU were hidden. */
+  private List<Integer> gpusOf(List<ListedRank> ranks) {
+    if (ranks.size() == topology.gpus().size()) {
+      return topology.allGpus();
+    }
+    List<Integer> byBus = match(ranks, MachineTopology::isOnBus);
+    return byBus.size() == ranks.size()
+        ? byBus
+        : match(ranks, (rank, gpu) -> rank.device() == gpu.number());
+  }
+
+  private List<Integer> match(List<ListedRank> ranks, BiPredicate<ListedRank, Gpu> same) {
+    return topology.allGpus().stream()
+        .filter(i -> ranks.stream().anyMatch(rank -> same.test(rank, topology.gpus().get(i))))
+        .toList();
+  }
+
+  private static boolean isOnBus(ListedRank rank, Gpu gpu) {
+    String bus = rank.bus().toLowerCase(Locale.ROOT);
+    return bus.startsWith("0x")
+        ? gpu.busId().contains(":" + bus.substring(2) + ":")
+        : gpu.busId().startsWith(bus + ".");
+  }
+
+  private Reading inside(List<Integer> gpus, String model) {
+    Optional<Bandwidth> found = rings.computeIfAbsent(gpus, topology::ringBandwidth);
+    if (found.isEmpty()) {
+      return Reading.lacking("the topology does not say whether there are NVLinks.");
+    }
+    Bandwidth ring = found.get();
+    double rate =
+        ring.rate().orElse(ring.nvLinks() * nvLinkRate(topology.gpus().getFirst(), model));
+    Kind kind = ring.farthest().isNvLink() ? Kind.NVLINK : Kind.PCIE;
+    return rate > 0
+        ? Reading.of(new LinkCapacity(kind, rate, "limited by " + ring.limit(), first))
+        : Reading.lacking(
+            "the limiting link is %s, whose rate the topology does not give. The file of NCCL_TOPO_DUMP_FILE does."
+                .formatted(ring.limit()));
+  }
+
+  /** 0 if the model is unknown. */
+  private static double nvLinkRate(Gpu any, String model) {
+    return MODELS_BY_SM.entrySet().stream()
+        .filter(names -> Pattern.compile("\\b(" + names.getValue() + ")\\b").matcher(model).find())
+        .mapToDouble(
+            names -> new Gpu(0, "", any.node(), any.pcie(), model, names.getKey(), 0).nvLinkRate())
+        .min()
+        .orElse(0);
+  }
+
+  /** The NICs nearest to these GPUs, as far as the GPUs' own slots can feed them. */
+  private Optional<LinkCapacity> network(List<Integer> indices) {
+    List<Gpu> gpus = indices.stream().map(topology.gpus()::get).toList();
+    List<Nic> nics =
+        gpus.stream().flatMap(gpu -> topology.nearestNics(gpu).stream()).distinct().toList();
+    if (nics.isEmpty() || nics.stream().anyMatch(nic -> nic.megabits() <= 0 || nic.virtual())) {
+      return Optional.empty();
+    }
+    LinkCapacity ports = LinkCapacity.ofNics(nics.stream().map(Nic::megabits).toList(), first);
+    double slots =
+        gpus.stream()
+            .mapToDouble(gpu -> gpu.pcie().isKnown() ? gpu.pcie().rate() : ports.rate())
+            .sum();
+    return Optional.of(
+        slots < ports.rate()
+            ? new LinkCapacity(Kind.NETWORK, slots, "limited by the GPUs' PCIe slots", first)
+            : ports);
+  }
+}

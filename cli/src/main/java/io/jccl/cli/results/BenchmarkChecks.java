@@ -1,0 +1,120 @@
+package io.jccl.cli.results;
+
+import static java.util.Comparator.comparingDouble;
+
+import io.jccl.cli.explain.Finding;
+import io.jccl.cli.explain.Line;
+import io.jccl.cli.text.Units;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.stream.Stream;
+
+/** What is amiss in a benchmark, whatever its links are. */
+public final class BenchmarkChecks {
+  private static final int MOST_CITED = 3;
+
+  private BenchmarkChecks() {}
+
+  public static List<Finding> of(BenchmarkRun run) {
+    return Stream.of(
+            wrongValues(run),
+            unjoined(run),
+            unfinished(run),
+            unreadable(run),
+            BandwidthDip.in(run),
+            loneRank(run),
+            shared(run))
+        .flatMap(Optional::stream)
+        .toList();
+  }
+
+  private static Optional<Finding> wrongValues(BenchmarkRun run) {
+    List<Row> wrong = run.rows.stream().filter(Row::isWrong).toList();
+    if (wrong.isEmpty() && run.failedCheck == null) {
+      return Optional.empty();
+    }
+    String text =
+        wrong.isEmpty()
+            ? "The test's check found wrong values."
+            : "Values were wrong in %s, first at %s."
+                .formatted(Units.count(wrong.size(), "row"), Units.bytes(wrong.getFirst().bytes()));
+    Stream<Row> cited =
+        wrong.isEmpty()
+            ? run.rows.stream()
+                .filter(row -> errorOf(row) > 0)
+                .max(comparingDouble(BenchmarkChecks::errorOf))
+                .stream()
+            : wrong.stream().limit(MOST_CITED);
+    return Optional.of(
+        Finding.error("wrong-values", text)
+            .citing(
+                Stream.concat(cited.map(Row::line), Stream.ofNullable(run.failedCheck)).toList())
+            .explained(
+                "Data is damaged on its way: by peer-to-peer copies through an IOMMU or ACS, by"
+                    + " GPUDirect RDMA, or by a failing GPU, link or memory.",
+                "Do not train on this set-up. Repeat with NCCL_P2P_DISABLE=1, then with"
+                    + " NCCL_NET_GDR_LEVEL=LOC, to see which path it is, and look for Xid errors in"
+                    + " dmesg."));
+  }
+
+  private static double errorOf(Row row) {
+    return Objects.requireNonNullElse(row.error(), 0.0);
+  }
+
+  private static Optional<Finding> unjoined(BenchmarkRun run) {
+    if (run.unjoined.isEmpty()) {
+      return Optional.empty();
+    }
+    return Optional.of(
+        Finding.warning(
+                "unjoined",
+                "Several processes each ran a test of their own, so nothing was measured between"
+                    + " them.")
+            .citing(run.unjoined)
+            .explained(
+                "nccl-tests was built without MPI, or with another MPI than the launcher's.",
+                "Build it with make clean && make MPI=1 MPI_HOME=…, and start it with that MPI's"
+                    + " mpirun, or with srun --mpi=pmix. A joined run lists each rank once."));
+  }
+
+  /** A paste that lacks only the footer is not worth a word. */
+  private static Optional<Finding> unfinished(BenchmarkRun run) {
+    long largest = run.rows.stream().mapToLong(Row::bytes).max().orElse(0);
+    boolean isShort = run.banner != null && largest <= run.maxBytes / 2;
+    if (run.hasEnded || !(isShort || run.stalled != null)) {
+      return Optional.empty();
+    }
+    String where = run.rows.isEmpty() ? "before its first row" : "after " + Units.bytes(largest);
+    Line last = run.rows.isEmpty() ? run.first : run.rows.getLast().line();
+    return Optional.of(
+        Finding.warning("run-unfinished", "The test's output stops " + where + ".")
+            .citing(List.of(Objects.requireNonNullElse(run.stalled, last)))
+            .explained(
+                "The test hung or died there, or the rest was not saved.",
+                "Run it again with NCCL_DEBUG=INFO, and give the output of all ranks, standard"
+                    + " error too."));
+  }
+
+  private static Optional<Finding> unreadable(BenchmarkRun run) {
+    String text =
+        "No row of this table can be read. Expected them as the test prints them, with blanks"
+            + " between the cells and decimal points.";
+    return Optional.ofNullable(run.heads)
+        .filter(_ -> run.hasEnded && run.rows.isEmpty())
+        .map(heads -> Finding.warning("unreadable-table", text).citing(List.of(heads)));
+  }
+
+  private static Optional<Finding> loneRank(BenchmarkRun run) {
+    String text =
+        "With one rank no data crosses a link, and most collectives show a bus bandwidth of 0. Use"
+            + " -g, or mpirun and a build with MPI=1.";
+    return Optional.of(Finding.info("one-rank", text))
+        .filter(_ -> run.ranks().orElse(0) == 1 && run.unjoined.isEmpty());
+  }
+
+  private static Optional<Finding> shared(BenchmarkRun run) {
+    String text = "Ranks share a GPU and take turns on it, so the figures say little about links.";
+    return Optional.of(Finding.info("shared-gpu", text)).filter(_ -> run.sharesGpus());
+  }
+}

@@ -1,0 +1,65 @@
+package io.jccl.cli.results;
+
+import io.jccl.cli.explain.Finding;
+import io.jccl.cli.explain.Line;
+import java.util.List;
+import java.util.Optional;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/** Takes benchmarks from their readers, until it has as many as a small heap holds. */
+public final class BenchmarkStore {
+  public static final int MOST_RUNS = 1000;
+
+  /** Those of devices too. */
+  private static final int MOST_ROWS = 100_000;
+
+  private final Consumer<BenchmarkRun> taker;
+  private int runs;
+  private int rows;
+  private @Nullable Line overflow;
+
+  /** {@code taker} gets each benchmark as it begins. */
+  public BenchmarkStore(Consumer<BenchmarkRun> taker) {
+    this.taker = taker;
+  }
+
+  BenchmarkRun begin(Line line) {
+    BenchmarkRun benchmark = new BenchmarkRun(line);
+    if (fits(line, ++runs <= MOST_RUNS)) {
+      taker.accept(benchmark);
+    }
+    return benchmark;
+  }
+
+  void add(BenchmarkRun benchmark, Row row) {
+    if (fits(row.line(), ++rows <= MOST_ROWS)) {
+      benchmark.rows.add(row);
+    }
+  }
+
+  void add(BenchmarkRun benchmark, ListedRank rank, Line line) {
+    if (fits(line, ++rows <= MOST_ROWS)) {
+      benchmark.seats.put(rank.rank(), rank);
+    }
+  }
+
+  private boolean fits(Line line, boolean hasRoom) {
+    if (!hasRoom && overflow == null) {
+      overflow = line.quoted();
+    }
+    return overflow == null;
+  }
+
+  boolean isFull() {
+    return overflow != null;
+  }
+
+  public Optional<Finding> complaint() {
+    String text =
+        "Results are left out from this line on: the limits are %,d runs and %,d rows."
+            .formatted(MOST_RUNS, MOST_ROWS);
+    return Optional.ofNullable(overflow)
+        .map(line -> Finding.warning("too-many-results", text).citing(List.of(line)));
+  }
+}

@@ -1,0 +1,36 @@
+package io.jccl.cli.results;
+
+import java.util.List;
+import java.util.Optional;
+
+/**
+ * The layout of each half of a row, which begins with the time, algbw and busbw.
+ *
+ * @param error the index of the check's result
+ * @param microsPerUnit of the time
+ */
+record ColumnLayout(int width, int error, int microsPerUnit) {
+  private static final List<String> ERROR_HEADS = List.of("#wrong", "wrong", "error", "res");
+
+  /** The columns that a line of heads names, if it is one. */
+  static Optional<ColumnLayout> named(String text) {
+    if (!text.contains("time algbw busbw")) {
+      return Optional.empty();
+    }
+    List<String> heads = List.of(text.substring(text.indexOf("algbw")).split(" ", 40));
+    int error = ERROR_HEADS.stream().mapToInt(heads::indexOf).max().orElseThrow() + 1;
+    int second = heads.lastIndexOf("algbw");
+    if (error == 0) {
+      return Optional.empty();
+    }
+    // Until 2019 the heads were "bytes N type", and the times in milliseconds.
+    int unit = text.contains("bytes N type") ? 1000 : 1;
+    return Optional.of(new ColumnLayout(Math.max(second, error + 1), error, unit));
+  }
+
+  /** For a row that was pasted without its heads. Only milliseconds had three decimals. */
+  static ColumnLayout of(List<String> figures) {
+    int unit = figures.getFirst().matches("\\d+\\.\\d{3}") ? 1000 : 1;
+    return new ColumnLayout(figures.size() >= 16 ? 8 : 4, 3, unit);
+  }
+}

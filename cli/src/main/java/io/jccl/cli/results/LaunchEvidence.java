@@ -1,0 +1,112 @@
+package io.jccl.cli.results;
+
+import io.jccl.cli.explain.Line;
+import java.util.List;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * How the tests of one file were started. In a joined run one process prints, so whatever shows
+ * that several did shows that they never met.
+ */
+final class LaunchEvidence {
+  private static final Pattern TEST =
+      Pattern.compile(
+          "(?<![a-z])(all_reduce|all_gather|reduce_scatter|alltoallv?|broadcast|reduce|gather"
+              + "|scatter|sendrecv|hypercube)(?=_perf)|(?<=jccl perf )[a-z_]{1,20}");
+  private static final Pattern SEVERAL_PROCESSES =
+      Pattern.compile("\\b(mpirun|mpiexec|srun)\\b.* (-np?|-N|--ntasks)[ =]?([2-9]|[1-9]\\d)");
+
+  /** The tags of {@code mpirun --tag-output} and {@code srun --label}, past the first process. */
+  private static final Pattern LATER_PROCESS =
+      Pattern.compile(",[1-9]\\d*\\]<stdout>|^0*[1-9]\\d*: ");
+
+  private @Nullable String collective;
+  private @Nullable Line command;
+  private @Nullable Line commandOfRun;
+  private @Nullable BenchmarkRun previous;
+  private @Nullable Line lastFooter;
+
+  /** How many tests have printed their banner and not their footer. */
+  private int running;
+
+  /** The collective that a command line or a program's name tells. */
+  static @Nullable String collectiveIn(String text) {
+    Matcher test = TEST.matcher(text);
+    return test.find() ? test.group() : null;
+  }
+
+  /** Takes note of a command, or of the line that names the test. */
+  void read(Line line) {
+    String text = line.text();
+    if ((text.contains("_perf") || text.contains("jccl perf ")) && !text.contains("concluded")) {
+      Matcher test = TEST.matcher(text);
+      if (test.find()) {
+        collective = test.group();
+        if (SEVERAL_PROCESSES.matcher(text).region(0, test.start()).find()) {
+          command = line.quoted();
+        }
+      }
+    }
+  }
+
+  /** Tells a run that begins here what came before it. */
+  void describe(BenchmarkRun run) {
+    run.collective = collective;
+    collective = null;
+    commandOfRun = command;
+    command = null;
+  }
+
+  void start(BenchmarkRun run, Line banner) {
+    running++;
+    collective = null;
+    if (LATER_PROCESS.matcher(banner.text()).find()) {
+      run.unjoined = List.of(banner.quoted());
+    }
+  }
+
+  void fail() {
+    running = 0;
+  }
+
+  void finish(BenchmarkRun run, Line footer) {
+    running = Math.max(0, running - 1);
+    if (run.banner != null && run.unjoined.isEmpty()) {
+      if (run.hasEnded && lastFooter != null) {
+        run.unjoined = List.of(lastFooter, footer.quoted());
+      } else if (commandOfRun != null && isOneProcess(run)) {
+        run.unjoined = List.of(commandOfRun, run.banner);
+      } else if (previous != null && previous.banner != null && areLoneTwins(previous, run)) {
+        run.unjoined = List.of(previous.banner, run.banner);
+      }
+    }
+    previous = run;
+    lastFooter = footer.quoted();
+  }
+
+  private static boolean isOneProcess(BenchmarkRun run) {
+    return run.hosts() == 1
+        && run.seats().stream().map(ListedRank::pid).distinct().count() == 1
+        && run.seats().getFirst().pid() != 0
+        && run.seats.firstKey() == 0;
+  }
+
+  /** A launcher may hold back each process's output until that ends. */
+  private static boolean areLoneTwins(BenchmarkRun one, BenchmarkRun other) {
+    return one.ranks().orElse(0) == 1
+        && other.ranks().orElse(0) == 1
+        && one.maxBytes == other.maxBytes
+        && one.collective().equals(other.collective())
+        && !one.seats().equals(other.seats());
+  }
+
+  boolean isRunning() {
+    return running > 0;
+  }
+
+  boolean overlaps() {
+    return running > 1;
+  }
+}

@@ -1,0 +1,171 @@
+package io.jccl.cli.results;
+
+import io.jccl.cli.explain.Line;
+import io.jccl.cli.explain.RunSummary.Point;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A row of a table as it arrives. nccl-tests prints it in three pieces, the key and two halves, and
+ * a log line may come after each. Which key columns it has is told from the row, since the heads
+ * name some that rows leave blank.
+ */
+final class RowParser {
+  static final String UNKNOWN = "N/A";
+
+  private static final int LONGEST = 600;
+  private static final int LEAST_HALF = 4;
+  private static final Pattern KEY =
+      Pattern.compile(
+          "(?<![\\w.])(\\d{1,18}) \\d{1,18}"
+              + " (u?int\\d{0,2}|char|half|b?float\\d{0,2}|double|fp?8_?e\\dm\\d)(?:"
+              + " (sum|prod|max|min|avg|mulsum|none))?");
+  private static final Pattern NUMBER =
+      Pattern.compile("-?\\d{1,18}(\\.\\d{0,30})?([eE][+-]?\\d{1,3})?");
+  private static final Pattern WORD_CELL = Pattern.compile("N/A|-?(nan|inf)");
+
+  private final long bytes;
+  private final String type;
+  private final String op;
+  private final Line key;
+
+  /** How many words a launcher puts before each line. */
+  private final int prefixWords;
+
+  /** A launcher's tag, such as {@code [0]}, which it may repeat before each piece of a line. */
+  private final @Nullable String tag;
+
+  private final List<String> cells = new ArrayList<>();
+
+  private RowParser(Line line, Matcher found) {
+    bytes = Long.parseLong(found.group(1));
+    type = found.group(2);
+    op = found.group(3) == null ? "" : found.group(3);
+    key = line.with(found.group());
+    prefixWords = (int) line.text().chars().limit(found.start()).filter(c -> c == ' ').count();
+    String prefix = line.text().substring(0, found.start()).strip();
+    String last = prefix.substring(prefix.lastIndexOf(' ') + 1);
+    tag = last.endsWith("]") || last.endsWith(":") ? last : null;
+  }
+
+  /** The row that begins in this line, if one does. */
+  static @Nullable RowParser begin(Line line) {
+    String text = line.text();
+    int length = Math.min(text.length(), LONGEST);
+    Matcher found = hasTwoNumbers(text, length) ? KEY.matcher(text).region(0, length) : null;
+    if (found == null || !found.find()) {
+      return null;
+    }
+    RowParser row = new RowParser(line, found);
+    String rest = row.untagged(text.substring(found.end(), length));
+    if (rest.startsWith(" ")) {
+      row.take(rest.substring(1));
+    }
+    return row;
+  }
+
+  private String untagged(String text) {
+    return tag == null ? text : text.replace(tag, " ").replaceAll(" +", " ").stripTrailing();
+  }
+
+  /** Whether a word follows a number that follows a digit. It spares most lines the pattern. */
+  private static boolean hasTwoNumbers(String text, int length) {
+    for (int gap = text.indexOf(' '); gap > 0 && gap < length; gap = text.indexOf(' ', gap + 1)) {
+      if (isDigit(text, gap - 1) && isDigit(text, gap + 1)) {
+        int end = gap + 1;
+        while (isDigit(text, end)) {
+          end++;
+        }
+        if (text.startsWith(" ", end) && !isDigit(text, end + 1)) {
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
+  private static boolean isDigit(String text, int index) {
+    return index < text.length() && text.charAt(index) >= '0' && text.charAt(index) <= '9';
+  }
+
+  static boolean isNumber(String cell) {
+    return NUMBER.matcher(cell).matches();
+  }
+
+  /** Takes the next piece of the row, if this line is one. */
+  boolean resume(String text) {
+    int start = 0;
+    for (int word = 0; word <= prefixWords + 1; word++) {
+      int end = text.indexOf(' ', start);
+      if (isDigit(text, start) && isDigit(text, end + 1)) {
+        String rest = untagged(text.substring(start, Math.min(text.length(), start + LONGEST)));
+        String[] words = rest.split(" ", LEAST_HALF);
+        if (words.length == LEAST_HALF && isNumber(words[0]) && isRate(words[1], words[2])) {
+          take(rest);
+          return true;
+        }
+      }
+      start = end + 1;
+    }
+    return false;
+  }
+
+  private static boolean isRate(String... cells) {
+    return List.of(cells).stream()
+        .allMatch(c -> isNumber(c) && c.contains(".") && !c.contains("e"));
+  }
+
+  private void take(String text) {
+    for (String word : text.split(" ", -1)) {
+      if (!isNumber(word) && !WORD_CELL.matcher(word).matches()) {
+        // A log line begins with its host's name, which hides where the cell before it ends.
+        int count = cells.size();
+        if (count >= 3 && isRate(cells.get(count - 2), cells.get(count - 1))) {
+          cells.add(UNKNOWN);
+        }
+        return;
+      }
+      cells.add(word);
+    }
+  }
+
+  /** The cells after the root. A time may look like a root, but a check never like a bandwidth. */
+  private List<String> figures() {
+    boolean hasRoot =
+        cells.size() >= LEAST_HALF && !cells.getFirst().contains(".") && isRate(cells.get(3));
+    return cells.subList(hasRoot ? 1 : 0, cells.size());
+  }
+
+  boolean isWhole(@Nullable ColumnLayout heads) {
+    return figures().size() >= 2 * (heads == null ? LEAST_HALF : heads.width());
+  }
+
+  Line line() {
+    return key.with(key.text() + " " + String.join(" ", cells));
+  }
+
+  /** The row, unless it has no whole half. */
+  Optional<Row> row(@Nullable ColumnLayout heads) {
+    List<String> figures = figures();
+    if (figures.size() < LEAST_HALF) {
+      return Optional.empty();
+    }
+    ColumnLayout columns = heads == null ? ColumnLayout.of(figures) : heads;
+    @Nullable Point[] halves = new Point[2];
+    Double error = null;
+    for (int half = 0; half < 2; half++) {
+      int at = half * columns.width();
+      if (at + columns.error() < figures.size()) {
+        double micros = Row.number(figures.get(at)) * columns.microsPerUnit();
+        halves[half] = Row.half(bytes, micros, Row.number(figures.get(at + 2)));
+        error = Row.worse(error, figures.get(at + columns.error()));
+      }
+    }
+    return Optional.of(new Row(line(), bytes, type, op, halves[0], halves[1], error))
+        .filter(row -> row.halves().findAny().isPresent());
+  }
+}
