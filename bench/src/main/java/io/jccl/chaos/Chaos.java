@@ -37,22 +37,23 @@ final class Chaos {
       System.exit(2);
     }
     long first = Long.parseLong(args[1]);
-    List<Plan> plans =
-        LongStream.range(first, first + Long.parseLong(args[2])).mapToObj(Plan::of).toList();
+    List<RunPlan> plans =
+        LongStream.range(first, first + Long.parseLong(args[2])).mapToObj(RunPlan::of).toList();
     Duration timeout = Duration.ofSeconds(Long.parseLong(args[3]));
     Path scratch = Files.createTempDirectory("jccl-chaos");
     Chaos chaos = new Chaos(plans.size() == 1);
-    try (Campaign campaign = new Campaign(Path.of(args[0]), scratch, timeout, chaos::count)) {
-      Runtime.getRuntime().addShutdownHook(new Thread(campaign::close));
-      campaign.perform(plans);
+    try (RunScheduler runScheduler =
+        new RunScheduler(Path.of(args[0]), scratch, timeout, chaos::count)) {
+      Runtime.getRuntime().addShutdownHook(new Thread(runScheduler::close));
+      runScheduler.perform(plans);
     }
     System.exit(chaos.sumUp(scratch) ? 0 : 1);
   }
 
-  private synchronized void count(Run.Result result) {
+  private synchronized void count(ChaosRun.Result result) {
     faults.merge(result.plan().fault().kind(), 1, Integer::sum);
-    gpuRuns += result.plan().memory() == Memory.HOST ? 0 : 1;
-    lateReturns += result.plan().sequel() instanceof Plan.Sequel.LateReturn ? 1 : 0;
+    gpuRuns += result.plan().memory() == MemoryKind.HOST ? 0 : 1;
+    lateReturns += result.plan().sequel() instanceof RunPlan.Sequel.LateReturn ? 1 : 0;
     if (!result.complaints().isEmpty()) {
       failed.add(result.plan().seed());
       System.out.println("FAILED " + result);

@@ -68,19 +68,19 @@ record Fault(Kind kind, int victim, Moment moment, int step, int delayMicros) {
     }
   }
 
-  static Fault draw(Dice dice, int size) {
+  static Fault draw(SeededRandom random, int size) {
     Kind kind =
-        dice.pick(
+        random.pick(
             Arrays.stream(Kind.values())
                 .flatMap(each -> Collections.nCopies(each.share, each).stream())
                 .toList());
-    Moment moment = dice.oneIn(3) ? Moment.CALL : dice.pick(kind.moments());
+    Moment moment = random.oneIn(3) ? Moment.CALL : random.pick(kind.moments());
     return new Fault(
         kind,
-        dice.below(size),
+        random.below(size),
         moment,
-        moment == Moment.INIT ? 0 : dice.between(0, LAST_STEP),
-        dice.spread(moment.micros / 100, moment.micros));
+        moment == Moment.INIT ? 0 : random.between(0, LAST_STEP),
+        random.spread(moment.micros / 100, moment.micros));
   }
 
   /** Whether only a time-out may show it. A rank that is lost in init may never have come. */

@@ -7,7 +7,7 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /** A cluster from {@code bench/hosts}, in which a host can be cut off. One run at a time. */
-final class Namespaces implements Site {
+final class Namespaces implements TestEnvironment {
   /** Answers every TCP packet that enters or leaves a host with a reset. */
   private static final String FIREWALL =
       "nft add table inet wall ;"
@@ -19,13 +19,13 @@ final class Namespaces implements Site {
   private final Path script;
   private final Process cluster;
   private final String id;
-  private final List<Crew> crews;
+  private final List<WorkerPool> pools;
 
   /** Throws the script's excuse if it cannot make the cluster, as without root. */
   Namespaces(Path script, Path scratch) throws IOException {
     this.script = script;
     cluster =
-        new ProcessBuilder(script.toString(), "up", String.valueOf(Plan.MOST_MACHINES))
+        new ProcessBuilder(script.toString(), "up", String.valueOf(RunPlan.MOST_MACHINES))
             .redirectErrorStream(true)
             .start();
     id = String.valueOf(cluster.inputReader().readLine());
@@ -33,15 +33,15 @@ final class Namespaces implements Site {
       cluster.destroyForcibly().onExit().join();
       throw new IOException(id);
     }
-    crews =
-        IntStream.range(0, Plan.MOST_MACHINES)
-            .mapToObj(machine -> new Crew(entrance("host" + machine), "eth0", scratch))
+    pools =
+        IntStream.range(0, RunPlan.MOST_MACHINES)
+            .mapToObj(machine -> new WorkerPool(entrance("host" + machine), "eth0", scratch))
             .toList();
   }
 
   @Override
-  public Crew crewOf(int machine) {
-    return crews.get(machine);
+  public WorkerPool crewOf(int machine) {
+    return pools.get(machine);
   }
 
   @Override
@@ -52,7 +52,7 @@ final class Namespaces implements Site {
       return;
     }
     run("switch", "ip link set port" + machine + (cutOff ? " nomaster" : " master switch"));
-    for (int host = 0; !cutOff && host < crews.size(); host++) {
+    for (int host = 0; !cutOff && host < pools.size(); host++) {
       run("host" + host, "ip neighbour flush all"); // or the next run finds it still unreachable
     }
   }
@@ -83,7 +83,7 @@ final class Namespaces implements Site {
 
   @Override
   public void close() {
-    crews.forEach(Crew::close);
+    pools.forEach(WorkerPool::close);
     cluster.destroyForcibly().onExit().join();
   }
 }

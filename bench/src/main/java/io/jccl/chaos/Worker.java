@@ -8,7 +8,7 @@ import io.jccl.DataType;
 import io.jccl.ReduceOp;
 import io.jccl.UniqueId;
 import io.jccl.Work;
-import io.jccl.chaos.Event.Kind;
+import io.jccl.chaos.RankEvent.Kind;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
@@ -34,30 +34,33 @@ final class Worker {
     if (args.length > 0) {
       warmUp(() -> Config.builder().device(CudaDevice.of(0)));
     }
-    Holdings atRest = Holdings.now();
+    HeldResources atRest = HeldResources.now();
     for (String order; (order = announceReady()) != null; ) {
       String[] words = order.split(" ", -1);
-      play(Plan.of(Long.parseLong(words[0])), Integer.parseInt(words[1]), Duration.parse(words[2]));
-      atRest.gains(GRACE).forEach(item -> new Event(Kind.LEAKED, item).report());
+      play(
+          RunPlan.of(Long.parseLong(words[0])),
+          Integer.parseInt(words[1]),
+          Duration.parse(words[2]));
+      atRest.gains(GRACE).forEach(item -> new RankEvent(Kind.LEAKED, item).report());
     }
   }
 
   private static String announceReady() {
-    new Event(Kind.READY, "").report();
+    new RankEvent(Kind.READY, "").report();
     return IO.readln();
   }
 
-  private static void play(Plan plan, int rank, Duration timeout) {
+  private static void play(RunPlan plan, int rank, Duration timeout) {
     if (rank == plan.creator()) {
-      new Event(Kind.ID, UniqueId.create().toString()).report();
+      new RankEvent(Kind.ID, UniqueId.create().toString()).report();
     }
     UniqueId id = UniqueId.parse(IO.readln());
-    try (Part part = new Part(plan, rank, id)) {
-      part.play(plan.config(rank, timeout));
-      new Event(Kind.SETTLED, "").report();
+    try (RankRun rankRun = new RankRun(plan, rank, id)) {
+      rankRun.play(plan.config(rank, timeout));
+      new RankEvent(Kind.SETTLED, "").report();
       IO.readln();
     } catch (RuntimeException | Error e) {
-      new Event(Kind.BROKE, e.toString()).report();
+      new RankEvent(Kind.BROKE, e.toString()).report();
       throw e;
     }
   }

@@ -22,36 +22,40 @@ class ChaosTest {
 
   @Test
   void survivorsNameTheVictimAndCarryOn(@TempDir Path scratch) throws Exception {
-    List<Plan> plans =
+    List<RunPlan> plans =
         List.of(
             first(Kind.KILL, Moment.INIT, plan -> plan.layout().equals("aaa")),
-            first(Kind.KILL, Moment.CALL, plan -> plan.sequel() instanceof Plan.Sequel.Death),
+            first(Kind.KILL, Moment.CALL, plan -> plan.sequel() instanceof RunPlan.Sequel.Death),
             first(Kind.KILL, Moment.CLOSE, plan -> plan.layout().equals("aab")),
             first(Kind.STOP, Moment.CALL, plan -> plan.layout().equals("aba")),
             first(Kind.STOP, Moment.SPLIT, plan -> plan.layout().equals("aaa")),
             first(Kind.ABORT, Moment.SPLIT, plan -> plan.layout().equals("abb")),
             first(Kind.INTERRUPT, Moment.CALL, plan -> plan.layout().equals("aaa")),
             first(Kind.PARTITION, Moment.CALL, plan -> plan.layout().equals("abc")),
-            first(Kind.RESET, Moment.CALL, plan -> plan.sequel() instanceof Plan.Sequel.LateReturn),
+            first(
+                Kind.RESET,
+                Moment.CALL,
+                plan -> plan.sequel() instanceof RunPlan.Sequel.LateReturn),
             first(Kind.REFUSAL, Moment.CALL, plan -> plan.layout().equals("aab")),
-            first(Kind.KILL, Moment.CALL, Memory.GPU_ON_STREAMS, plan -> true),
+            first(Kind.KILL, Moment.CALL, MemoryKind.GPU_ON_STREAMS, plan -> true),
             first(Kind.MISMATCH, Moment.CALL, plan -> plan.layout().equals("abc")));
-    List<Run.Result> results = new CopyOnWriteArrayList<>();
-    try (Campaign campaign = new Campaign(ROOT, scratch, TIMEOUT, results::add)) {
-      campaign.perform(plans);
+    List<ChaosRun.Result> results = new CopyOnWriteArrayList<>();
+    try (RunScheduler runScheduler = new RunScheduler(ROOT, scratch, TIMEOUT, results::add)) {
+      runScheduler.perform(plans);
     }
     assertThat(results).hasSizeGreaterThanOrEqualTo(plans.size() - 3); // some need root or g++
     assertThat(results).filteredOn(result -> !result.complaints().isEmpty()).isEmpty();
     assertThat(ProcessHandle.current().descendants()).isEmpty();
   }
 
-  private static Plan first(Kind kind, Moment moment, Predicate<Plan> fits) {
-    return first(kind, moment, Memory.HOST, fits);
+  private static RunPlan first(Kind kind, Moment moment, Predicate<RunPlan> fits) {
+    return first(kind, moment, MemoryKind.HOST, fits);
   }
 
-  private static Plan first(Kind kind, Moment moment, Memory memory, Predicate<Plan> fits) {
+  private static RunPlan first(
+      Kind kind, Moment moment, MemoryKind memory, Predicate<RunPlan> fits) {
     return LongStream.range(1, 100_000)
-        .mapToObj(Plan::of)
+        .mapToObj(RunPlan::of)
         .filter(plan -> plan.fault().kind() == kind && plan.fault().moment() == moment)
         .filter(fits.and(plan -> plan.size() == 3 && plan.memory() == memory))
         .findFirst()

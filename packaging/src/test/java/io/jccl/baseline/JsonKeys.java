@@ -18,7 +18,7 @@ final class JsonKeys {
   /** Keys below this one are data. */
   private static final String TIMES = "algorithms";
 
-  private static final String TROUBLE = "jccl run -n 2 java " + Trouble.class.getName() + " ";
+  private static final String TROUBLE = "jccl run -n 2 java " + FaultyJob.class.getName() + " ";
 
   private record Sample(String command, String script) {}
 

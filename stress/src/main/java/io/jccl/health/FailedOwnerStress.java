@@ -12,7 +12,7 @@ import io.jccl.peers.Peers;
 import io.jccl.peers.RankLayout;
 import io.jccl.peers.ThreadPeers;
 import io.jccl.settings.Settings;
-import io.jccl.stress.Race;
+import io.jccl.stress.ActorAligner;
 import io.jccl.trace.Log;
 import java.lang.foreign.Arena;
 import java.util.List;
@@ -37,7 +37,7 @@ public class FailedOwnerStress {
   private static final long REUSED = 1;
   private static final Log LOG = new Log(Settings.of(Map.of()), 0);
 
-  private final Race race = new Race();
+  private final ActorAligner aligner = new ActorAligner();
 
   /**
    * Poison is for good, so each sample needs new boards: only while it runs, or they would pile up.
@@ -48,18 +48,18 @@ public class FailedOwnerStress {
   public void lender() {
     ranks = ThreadPeers.create(List.of(0, 1), 0);
     RawMemory.set(BUFFER, LENT);
-    race.start();
+    aligner.start();
     try (LocalPeers _ = ranks.get(0);
         FailureDetector health = health(0)) {
       health.fail(new MismatchException("why"));
       RawMemory.set(BUFFER, REUSED);
-      race.finish();
+      aligner.finish();
     }
   }
 
   @Actor
   public void reader(L_Result result) {
-    race.start();
+    aligner.start();
     try (LocalPeers _ = ranks.get(1);
         FailureDetector health = health(1)) {
       long value;
@@ -71,7 +71,7 @@ public class FailedOwnerStress {
     } catch (JcclException e) {
       result.r1 = e.getClass().getSimpleName() + ": " + e.getMessage();
     }
-    race.finish();
+    aligner.finish();
   }
 
   private FailureDetector health(int rank) {

@@ -7,8 +7,8 @@ import static org.openjdk.jcstress.annotations.Expect.FORBIDDEN;
 import io.jccl.os.RawMemory;
 import io.jccl.peers.LocalPeers;
 import io.jccl.peers.ThreadPeers;
-import io.jccl.stress.Race;
-import io.jccl.stress.Sleeper;
+import io.jccl.stress.ActorAligner;
+import io.jccl.stress.SleepProbe;
 import java.util.List;
 import org.openjdk.jcstress.annotations.Actor;
 import org.openjdk.jcstress.annotations.JCStressTest;
@@ -42,7 +42,7 @@ public final class ShmFifoStress {
     }
 
     void send() {
-      Race.spinUntil(this::hasRoom);
+      ActorAligner.spinUntil(this::hasRoom);
       long slot = sender.claim();
       RawMemory.set(slot, ++sent);
       RawMemory.set(slot + lastWord, sent);
@@ -50,12 +50,12 @@ public final class ShmFifoStress {
     }
 
     void discard() {
-      Race.spinUntil(this::hasMessage);
+      ActorAligner.spinUntil(this::hasMessage);
       receiver.release();
     }
 
-    Sleeper sleeper(int seat) {
-      return new Sleeper(ranks.get(seat).sharedState(seat).wakeup());
+    SleepProbe sleeper(int seat) {
+      return new SleepProbe(ranks.get(seat).sharedState(seat).wakeup());
     }
   }
 
@@ -74,7 +74,7 @@ public final class ShmFifoStress {
 
     @Actor
     public void receiver(JJ_Result result) {
-      Race.spinUntil(FIFO::hasMessage);
+      ActorAligner.spinUntil(FIFO::hasMessage);
       long slot = FIFO.receiver.peek();
       result.r1 = RawMemory.get(slot) - ++FIFO.received;
       result.r2 = RawMemory.get(slot + FIFO.lastWord) - FIFO.received;
@@ -88,21 +88,21 @@ public final class ShmFifoStress {
   @State
   public static class MessageWakesReceiver {
     private static final Fifo FIFO = new Fifo();
-    private static final Sleeper RECEIVER = FIFO.sleeper(1);
+    private static final SleepProbe RECEIVER = FIFO.sleeper(1);
 
-    private final Race race = new Race();
+    private final ActorAligner aligner = new ActorAligner();
 
     @Actor
     public void sender() {
-      race.start();
+      aligner.start();
       FIFO.send();
-      race.finish();
+      aligner.finish();
     }
 
     @Actor
     public void receiver(L_Result result) {
-      race.start();
-      result.r1 = RECEIVER.doze(FIFO::hasMessage, race);
+      aligner.start();
+      result.r1 = RECEIVER.doze(FIFO::hasMessage, aligner);
       FIFO.discard();
     }
   }
@@ -113,24 +113,24 @@ public final class ShmFifoStress {
   @State
   public static class RoomWakesSender {
     private static final Fifo FIFO = new Fifo();
-    private static final Sleeper SENDER = FIFO.sleeper(0);
+    private static final SleepProbe SENDER = FIFO.sleeper(0);
 
-    private final Race race = new Race();
+    private final ActorAligner aligner = new ActorAligner();
 
     @Actor
     public void sender(L_Result result) {
       while (FIFO.hasRoom()) {
         FIFO.send();
       }
-      race.start();
-      result.r1 = SENDER.doze(FIFO::hasRoom, race);
+      aligner.start();
+      result.r1 = SENDER.doze(FIFO::hasRoom, aligner);
     }
 
     @Actor
     public void receiver() {
-      race.start();
+      aligner.start();
       FIFO.discard();
-      race.finish();
+      aligner.finish();
     }
   }
 }

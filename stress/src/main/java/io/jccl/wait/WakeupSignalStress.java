@@ -4,8 +4,8 @@ import static org.openjdk.jcstress.annotations.Expect.ACCEPTABLE;
 import static org.openjdk.jcstress.annotations.Expect.FORBIDDEN;
 
 import io.jccl.os.RawMemory;
-import io.jccl.stress.Race;
-import io.jccl.stress.Sleeper;
+import io.jccl.stress.ActorAligner;
+import io.jccl.stress.SleepProbe;
 import java.lang.foreign.Arena;
 import org.openjdk.jcstress.annotations.Actor;
 import org.openjdk.jcstress.annotations.JCStressTest;
@@ -22,23 +22,23 @@ public class WakeupSignalStress {
   private static final long WORK = Arena.global().allocate(128, 128).address();
   private static final WakeupSignal BELL =
       new WakeupSignal(Arena.global().allocate(WakeupSignal.BYTES, 128).address());
-  private static final Sleeper SLEEPER = new Sleeper(BELL);
+  private static final SleepProbe SLEEPER = new SleepProbe(BELL);
 
-  private final Race race = new Race();
+  private final ActorAligner aligner = new ActorAligner();
 
   @Actor
   public void waker() {
-    race.start();
+    aligner.start();
     RawMemory.setRelease(WORK, 1);
     WakeupSignal.fence();
     BELL.ring();
-    race.finish();
+    aligner.finish();
   }
 
   @Actor
   public void sleeper(L_Result result) {
-    race.start();
-    result.r1 = SLEEPER.doze(() -> RawMemory.getAcquire(WORK) == 1, race);
+    aligner.start();
+    result.r1 = SLEEPER.doze(() -> RawMemory.getAcquire(WORK) == 1, aligner);
     RawMemory.set(WORK, 0);
   }
 }

@@ -7,8 +7,8 @@ import io.jccl.call.Call;
 import io.jccl.os.RawMemory;
 import io.jccl.peers.LocalPeers;
 import io.jccl.peers.ThreadPeers;
-import io.jccl.stress.Race;
-import io.jccl.stress.Sleeper;
+import io.jccl.stress.ActorAligner;
+import io.jccl.stress.SleepProbe;
 import java.util.List;
 import org.openjdk.jcstress.annotations.Actor;
 import org.openjdk.jcstress.annotations.JCStressTest;
@@ -32,12 +32,12 @@ public final class RoundBuffersStress {
     private final Call call = new Call();
     private final int peer;
     final RoundBuffers roundBuffers;
-    final Sleeper sleeper;
+    final SleepProbe sleeper;
 
     Poster(LocalPeers localPeers) {
       peer = 1 - localPeers.seat();
       roundBuffers = new RoundBuffers(localPeers);
-      sleeper = new Sleeper(localPeers.sharedState(localPeers.seat()).wakeup());
+      sleeper = new SleepProbe(localPeers.sharedState(localPeers.seat()).wakeup());
     }
 
     static List<Poster> pair() {
@@ -54,7 +54,7 @@ public final class RoundBuffersStress {
 
     /** By how many rounds the peer's data is ahead. Throws if its header is of another round. */
     long read() {
-      Race.spinUntil(roundBuffers::allArrived);
+      ActorAligner.spinUntil(roundBuffers::allArrived);
       roundBuffers.prefetchNextHeader(call, bytes());
       roundBuffers.verify(call);
       return RawMemory.get(roundBuffers.staged(peer, call, bytes()) + bytes() - Long.BYTES)
@@ -99,7 +99,7 @@ public final class RoundBuffersStress {
   public static class LastPostWakesAll {
     private static final List<Poster> RANKS = Poster.pair();
 
-    private final Race race = new Race();
+    private final ActorAligner aligner = new ActorAligner();
 
     @Actor
     public void first(LL_Result result) {
@@ -111,10 +111,10 @@ public final class RoundBuffersStress {
       result.r2 = round(RANKS.get(1));
     }
 
-    private Sleeper.Fate round(Poster rank) {
-      race.start();
+    private SleepProbe.Fate round(Poster rank) {
+      aligner.start();
       rank.post();
-      return rank.sleeper.doze(rank.roundBuffers::allArrived, race);
+      return rank.sleeper.doze(rank.roundBuffers::allArrived, aligner);
     }
   }
 }

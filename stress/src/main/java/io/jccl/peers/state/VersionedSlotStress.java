@@ -3,7 +3,7 @@ package io.jccl.peers.state;
 import static org.openjdk.jcstress.annotations.Expect.ACCEPTABLE;
 import static org.openjdk.jcstress.annotations.Expect.FORBIDDEN;
 
-import io.jccl.stress.Race;
+import io.jccl.stress.ActorAligner;
 import java.lang.foreign.Arena;
 import java.util.Arrays;
 import org.openjdk.jcstress.annotations.Actor;
@@ -26,23 +26,23 @@ public class VersionedSlotStress {
   /** They differ in length and in every byte. */
   private static final byte[][] EDITIONS = {edition(0), edition(100), edition(250), edition(70)};
 
-  private final Race race = new Race();
+  private final ActorAligner aligner = new ActorAligner();
 
   @Actor
   public void writer() {
     NOTICE.show(EDITIONS[0]);
-    race.start();
+    aligner.start();
     for (int edition = 1; edition < EDITIONS.length; edition++) {
       NOTICE.show(EDITIONS[edition]);
     }
-    race.finish();
+    aligner.finish();
   }
 
   @Actor
   public void reader(I_Result result) {
-    race.start();
+    aligner.start();
     byte[] read = NOTICE.read();
-    race.finish();
+    aligner.finish();
     result.r1 = -1;
     for (int edition = 0; edition < EDITIONS.length; edition++) {
       if (Arrays.equals(read, EDITIONS[edition])) {

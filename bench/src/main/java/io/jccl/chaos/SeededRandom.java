@@ -4,16 +4,16 @@ import java.util.List;
 import java.util.SplittableRandom;
 
 /** Random choices that every process makes alike. */
-final class Dice {
+final class SeededRandom {
   private final SplittableRandom random;
 
-  Dice(long seed) {
+  SeededRandom(long seed) {
     random = new SplittableRandom(seed);
   }
 
   /** Dice for one step of a program, which do not depend on how often others were thrown. */
-  static Dice forStep(long seed, int step) {
-    return new Dice(new SplittableRandom(seed).nextLong() + step);
+  static SeededRandom forStep(long seed, int step) {
+    return new SeededRandom(new SplittableRandom(seed).nextLong() + step);
   }
 
   int below(int limit) {

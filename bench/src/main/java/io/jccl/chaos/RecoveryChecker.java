@@ -3,23 +3,23 @@ package io.jccl.chaos;
 import static java.util.stream.Collectors.groupingBy;
 import static java.util.stream.Collectors.toSet;
 
-import io.jccl.chaos.Event.Kind;
-import io.jccl.chaos.Transcript.Line;
+import io.jccl.chaos.EventLog.Line;
+import io.jccl.chaos.RankEvent.Kind;
 import java.util.List;
 import java.util.stream.Stream;
 
 /** Judges shrink: one outcome for all, which a majority must reach and a minority must not. */
-record Recovery(Plan plan, Transcript transcript) {
+record RecoveryChecker(RunPlan plan, EventLog log) {
   Stream<String> complaints() {
     return Stream.concat(disagreements(), plan.ranks().stream().flatMap(this::complaints));
   }
 
   private Stream<String> disagreements() {
-    return transcript
+    return log
         .lines()
         .map(Line::event)
         .filter(event -> event.kind() == Kind.SHRUNK)
-        .collect(groupingBy(Event::place, toSet()))
+        .collect(groupingBy(RankEvent::place, toSet()))
         .values()
         .stream()
         .filter(outcomes -> outcomes.size() > 1)
@@ -28,11 +28,10 @@ record Recovery(Plan plan, Transcript transcript) {
 
   private Stream<String> complaints(int rank) {
     List<Integer> members =
-        transcript
-            .of(rank)
+        log.of(rank)
             .filter(event -> event.kind() == Kind.RECOVERED)
             .findFirst()
-            .map(Event::ranks)
+            .map(RankEvent::ranks)
             .orElse(List.of());
     List<Integer> due = plan.ranks().stream().filter(other -> isDue(other, rank)).toList();
     long gone = plan.ranks().stream().filter(this::hasDroppedOut).count();
@@ -82,19 +81,18 @@ record Recovery(Plan plan, Transcript transcript) {
 
   /** Killed, or it has closed or failed its init. */
   private boolean isGone(int rank) {
-    return plan.kills(rank) || !transcript.has(rank, Kind.SHRINKING);
+    return plan.kills(rank) || !log.has(rank, Kind.SHRINKING);
   }
 
   /** A rank whose shrink has failed no longer counts either, for those who can hear of that. */
   private boolean hasDroppedOut(int rank) {
     boolean mayBeHeard = !plan.fault().kind().cutsOff() || plan.endsEarly(rank);
-    return isGone(rank) || (transcript.has(rank, Kind.STRANDED) && mayBeHeard);
+    return isGone(rank) || (log.has(rank, Kind.STRANDED) && mayBeHeard);
   }
 
   /** Shrink gives a rank that a time-out has named only a moment. */
   private boolean wasLate(int rank, int witness) {
-    return transcript
-        .lines()
+    return log.lines()
         .filter(line -> !plan.separates(line.rank(), witness))
         .map(Line::event)
         .anyMatch(event -> event.kind() == Kind.TIMED_OUT && event.ranks().contains(rank));

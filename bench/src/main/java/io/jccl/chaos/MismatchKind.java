@@ -4,11 +4,11 @@ import io.jccl.Buffer;
 import io.jccl.Communicator;
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
-import io.jccl.chaos.Call.Kind;
+import io.jccl.chaos.PlannedCall.Kind;
 import java.util.List;
 
 /** The ways in which one rank's call can fail to fit the others'. */
-enum Clash {
+enum MismatchKind {
   KIND(Kind.ALL_REDUCE, Kind.REDUCE, Kind.BROADCAST, Kind.ALL_GATHER, Kind.SCATTER, Kind.BARRIER),
   COUNT(Kind.ALL_REDUCE, Kind.REDUCE_SCATTER, Kind.BROADCAST, Kind.GATHER, Kind.ALL_TO_ALL),
   TYPE(Kind.ALL_REDUCE, Kind.REDUCE, Kind.ALL_GATHER, Kind.SCATTER, Kind.ALL_TO_ALL),
@@ -22,43 +22,45 @@ enum Clash {
   @SuppressWarnings("ImmutableEnumChecker") // List.of
   private final List<Kind> kinds;
 
-  Clash(Kind... kinds) {
+  MismatchKind(Kind... kinds) {
     this.kinds = List.of(kinds);
   }
 
   /** Makes this rank's side of the clash, and reports it if a call that cannot succeed does. */
-  void provoke(Communicator comm, int victim, Dice dice) {
+  void provoke(Communicator comm, int victim, SeededRandom random) {
     int size = comm.size();
     int next = (victim + 1) % size;
-    int count = dice.spread(1, 100_000);
-    int root = this == TRANSFER ? victim : dice.below(size);
-    Call usual = new Call(dice.pick(kinds), DataType.INT32, ReduceOp.SUM, count, root, size, 0);
-    Call call = comm.rank() == victim ? vary(usual, dice) : usual;
+    int count = random.spread(1, 100_000);
+    int root = this == TRANSFER ? victim : random.below(size);
+    PlannedCall usual =
+        new PlannedCall(random.pick(kinds), DataType.INT32, ReduceOp.SUM, count, root, size, 0);
+    PlannedCall call = comm.rank() == victim ? vary(usual, random) : usual;
     if (this == CYCLE && comm.rank() == victim) {
       comm.recv(Buffer.of(new int[count]), next);
     } else {
       call.make(comm, comm.rank(), blank(call, call.sendCount()), blank(call, call.recvCount()));
     }
     if (this != TRANSFER || comm.rank() == next) {
-      new Event(Event.Kind.WRONG, "success in spite of a clash of " + this + ": " + call).report();
+      new RankEvent(RankEvent.Kind.WRONG, "success in spite of a clash of " + this + ": " + call)
+          .report();
     }
   }
 
-  private Call vary(Call call, Dice dice) {
+  private PlannedCall vary(PlannedCall call, SeededRandom random) {
     int count = call.count();
-    return new Call(
+    return new PlannedCall(
         this == KIND
-            ? kinds.get(dice.other(kinds.indexOf(call.kind()), kinds.size()))
+            ? kinds.get(random.other(kinds.indexOf(call.kind()), kinds.size()))
             : call.kind(),
         this == TYPE ? DataType.FLOAT32 : call.type(),
         this == OP ? ReduceOp.MAX : call.op(),
-        this == COUNT || this == TRANSFER ? count + dice.spread(1, 100_000) : count,
-        this == ROOT ? dice.other(call.root(), call.size()) : call.root(),
+        this == COUNT || this == TRANSFER ? count + random.spread(1, 100_000) : count,
+        this == ROOT ? random.other(call.root(), call.size()) : call.root(),
         call.size(),
         call.salt());
   }
 
-  private static Buffer blank(Call call, int count) {
+  private static Buffer blank(PlannedCall call, int count) {
     return call.type() == DataType.INT32 ? Buffer.of(new int[count]) : Buffer.of(new float[count]);
   }
 }

@@ -10,14 +10,14 @@ import java.util.concurrent.locks.LockSupport;
  * Deals a rank the blows that the plan has for it. It sits in the victim's own process, from where
  * it can hit a moment that lasts microseconds.
  */
-final class Saboteur {
-  private final Plan plan;
+final class FaultInjector {
+  private final RunPlan plan;
   private final int rank;
   private final Thread player = Thread.currentThread();
   private final CompletableFuture<Communicator> world = new CompletableFuture<>();
   private CompletableFuture<?> blow = CompletableFuture.completedFuture(null);
 
-  Saboteur(Plan plan, int rank) {
+  FaultInjector(RunPlan plan, int rank) {
     this.plan = plan;
     this.rank = rank;
   }
@@ -36,7 +36,7 @@ final class Saboteur {
   }
 
   void reachShrink() {
-    if (plan.sequel() instanceof Plan.Sequel.Death(int victim, int micros) && victim == rank) {
+    if (plan.sequel() instanceof RunPlan.Sequel.Death(int victim, int micros) && victim == rank) {
       light(Kind.KILL, micros);
     }
   }
@@ -51,7 +51,7 @@ final class Saboteur {
     Runnable fuse =
         () -> {
           LockSupport.parkNanos(delayMicros * 1000L);
-          new Event(Event.Kind.STRUCK, kind.name()).report();
+          new RankEvent(RankEvent.Kind.STRUCK, kind.name()).report();
           strike(kind);
         };
     blow = CompletableFuture.runAsync(fuse, Thread.ofPlatform().name("saboteur")::start);

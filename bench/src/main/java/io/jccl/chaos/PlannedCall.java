@@ -15,7 +15,7 @@ import java.util.stream.IntStream;
  * @param root the root; for a shift, also the distance
  * @param salt sets this call's values apart from those that earlier calls have left behind
  */
-record Call(Kind kind, DataType type, ReduceOp op, int count, int root, int size, int salt) {
+record PlannedCall(Kind kind, DataType type, ReduceOp op, int count, int root, int size, int salt) {
   /** What an element of the output holds if the call is not to write it. */
   static final int UNTOUCHED = -1;
 
@@ -42,17 +42,17 @@ record Call(Kind kind, DataType type, ReduceOp op, int count, int root, int size
     PASS
   }
 
-  static Call draw(Dice dice, int size, boolean large) {
-    Kind kind = dice.pick(List.of(Kind.values()));
-    int count = large ? dice.spread(MOST_LARGE / 10, MOST_LARGE) : dice.spread(1, MOST_SMALL);
-    return new Call(
+  static PlannedCall draw(SeededRandom random, int size, boolean large) {
+    Kind kind = random.pick(List.of(Kind.values()));
+    int count = large ? random.spread(MOST_LARGE / 10, MOST_LARGE) : random.spread(1, MOST_SMALL);
+    return new PlannedCall(
         kind == Kind.PASS && size == 1 ? Kind.SHIFT : kind,
-        dice.pick(TYPES),
-        dice.pick(List.of(ReduceOp.SUM, ReduceOp.MAX)),
-        dice.oneIn(30) ? 0 : Math.ceilDiv(count, size),
-        dice.below(size),
+        random.pick(TYPES),
+        random.pick(List.of(ReduceOp.SUM, ReduceOp.MAX)),
+        random.oneIn(30) ? 0 : Math.ceilDiv(count, size),
+        random.below(size),
         size,
-        dice.below(Integer.MAX_VALUE));
+        random.below(Integer.MAX_VALUE));
   }
 
   int sendCount() {

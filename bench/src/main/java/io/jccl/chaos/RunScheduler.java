@@ -21,7 +21,7 @@ import java.util.function.Predicate;
  * Performs many runs, several at a time. Those that keep the processors busy share few lanes, so
  * that they do not starve those that sit out a short time-out in theirs.
  */
-final class Campaign implements AutoCloseable {
+final class RunScheduler implements AutoCloseable {
   private static final int BUSY_LANES = 3;
   private static final int WAITING_LANES = 3;
   private static final int CLUSTERS = 2;
@@ -29,29 +29,29 @@ final class Campaign implements AutoCloseable {
   private final Path root;
   private final Path scratch;
   private final Duration timeout;
-  private final Consumer<Run.Result> results;
-  private final List<Site> sites = new CopyOnWriteArrayList<>();
+  private final Consumer<ChaosRun.Result> results;
+  private final List<TestEnvironment> environments = new CopyOnWriteArrayList<>();
 
   /**
    * @param root the project's folder, with the script for clusters and the GPU emulator
    * @param timeout JCCL_TIMEOUT, for the runs that need one
    * @param results hears of each run as it ends, on any thread
    */
-  Campaign(Path root, Path scratch, Duration timeout, Consumer<Run.Result> results) {
+  RunScheduler(Path root, Path scratch, Duration timeout, Consumer<ChaosRun.Result> results) {
     this.root = root;
     this.scratch = scratch;
     this.timeout = timeout;
     this.results = results;
   }
 
-  void perform(List<Plan> plans) throws IOException, InterruptedException, ExecutionException {
-    Predicate<Plan> cuts = plan -> plan.fault().kind().cutsOff();
-    Predicate<Plan> onGpu = plan -> plan.memory() != Memory.HOST;
-    Predicate<Plan> plain = cuts.or(onGpu).negate();
-    Queue<Plan> busy = queue(plans, plain.and(plan -> !plan.needsTimeout()));
-    Queue<Plan> waiting = queue(plans, plain.and(Plan::needsTimeout));
-    Site loopback = new Site.Loopback(scratch);
-    sites.add(loopback);
+  void perform(List<RunPlan> plans) throws IOException, InterruptedException, ExecutionException {
+    Predicate<RunPlan> cuts = plan -> plan.fault().kind().cutsOff();
+    Predicate<RunPlan> onGpu = plan -> plan.memory() != MemoryKind.HOST;
+    Predicate<RunPlan> plain = cuts.or(onGpu).negate();
+    Queue<RunPlan> busy = queue(plans, plain.and(plan -> !plan.needsTimeout()));
+    Queue<RunPlan> waiting = queue(plans, plain.and(RunPlan::needsTimeout));
+    TestEnvironment loopback = new TestEnvironment.Loopback(scratch);
+    environments.add(loopback);
     List<Callable<Void>> lanes = new ArrayList<>();
     for (int i = 0; i < BUSY_LANES + WAITING_LANES; i++) {
       lanes.add(lane(i < BUSY_LANES ? busy : waiting, loopback));
@@ -65,12 +65,12 @@ final class Campaign implements AutoCloseable {
     }
   }
 
-  private List<Callable<Void>> clusterLanes(Queue<Plan> plans) throws InterruptedException {
+  private List<Callable<Void>> clusterLanes(Queue<RunPlan> plans) throws InterruptedException {
     List<Callable<Void>> lanes = new ArrayList<>();
     try {
       while (lanes.size() < Math.min(CLUSTERS, plans.size())) {
         Namespaces cluster = new Namespaces(root.resolve("bench/hosts"), scratch);
-        sites.add(cluster);
+        environments.add(cluster);
         lanes.add(lane(plans, cluster));
         if (!cluster.hasFirewall()
             && plans.removeIf(plan -> plan.fault().kind() == Fault.Kind.RESET)) {
@@ -83,7 +83,7 @@ final class Campaign implements AutoCloseable {
     return lanes;
   }
 
-  private List<Callable<Void>> gpuLanes(Queue<Plan> plans) throws IOException {
+  private List<Callable<Void>> gpuLanes(Queue<RunPlan> plans) throws IOException {
     Path emulator = root.resolve("emulator/target").toAbsolutePath();
     if (plans.isEmpty()) {
       return List.of();
@@ -92,18 +92,18 @@ final class Campaign implements AutoCloseable {
       System.err.printf("Skipping %d runs on the GPU: run make emulator first%n", plans.size());
       return List.of();
     }
-    sites.add(new Site.Loopback(Crew.withGpu(emulator, scratch)));
-    return List.of(lane(plans, sites.getLast()));
+    environments.add(new TestEnvironment.Loopback(WorkerPool.withGpu(emulator, scratch)));
+    return List.of(lane(plans, environments.getLast()));
   }
 
-  private static Queue<Plan> queue(List<Plan> plans, Predicate<Plan> belongs) {
+  private static Queue<RunPlan> queue(List<RunPlan> plans, Predicate<RunPlan> belongs) {
     return new ConcurrentLinkedQueue<>(plans.stream().filter(belongs).toList());
   }
 
-  private Callable<Void> lane(Queue<Plan> plans, Site site) {
+  private Callable<Void> lane(Queue<RunPlan> plans, TestEnvironment environment) {
     return () -> {
-      for (Plan plan; (plan = plans.poll()) != null; ) {
-        results.accept(new Run(plan, site, timeout).perform());
+      for (RunPlan plan; (plan = plans.poll()) != null; ) {
+        results.accept(new ChaosRun(plan, environment, timeout).perform());
       }
       return null;
     };
@@ -112,6 +112,6 @@ final class Campaign implements AutoCloseable {
   /** Ends all workers. Any thread may call this. */
   @Override
   public void close() {
-    sites.forEach(Site::close);
+    environments.forEach(TestEnvironment::close);
   }
 }

@@ -1,14 +1,14 @@
 package io.jccl.chaos;
 
 /** Where a run's buffers are. The GPU is the emulator's. */
-enum Memory {
+enum MemoryKind {
   HOST("host memory"),
   GPU("GPU memory"),
   GPU_ON_STREAMS("GPU memory on streams");
 
   private final String words;
 
-  Memory(String words) {
+  MemoryKind(String words) {
     this.words = words;
   }
 

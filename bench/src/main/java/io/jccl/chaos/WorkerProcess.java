@@ -1,19 +1,19 @@
 package io.jccl.chaos;
 
-import io.jccl.chaos.Event.Kind;
+import io.jccl.chaos.RankEvent.Kind;
 import java.io.IOException;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
 import java.util.function.Consumer;
 
 /** A {@link Worker}'s process, as its starter sees it. */
-final class Hand implements AutoCloseable {
+final class WorkerProcess implements AutoCloseable {
   private final Process process;
   private final PrintStream input;
-  private Consumer<Event> listener;
+  private Consumer<RankEvent> listener;
 
   /** Starts the process. */
-  Hand(ProcessBuilder worker, Consumer<Event> listener) throws IOException {
+  WorkerProcess(ProcessBuilder worker, Consumer<RankEvent> listener) throws IOException {
     this.listener = listener;
     process = worker.redirectErrorStream(true).start();
     input = new PrintStream(process.getOutputStream(), true, StandardCharsets.UTF_8);
@@ -21,9 +21,9 @@ final class Hand implements AutoCloseable {
   }
 
   /** Gives a worker that has finished one run to the next, which hears that it is ready. */
-  synchronized void reportTo(Consumer<Event> next) {
+  synchronized void reportTo(Consumer<RankEvent> next) {
     listener = next;
-    next.accept(new Event(Kind.READY, ""));
+    next.accept(new RankEvent(Kind.READY, ""));
   }
 
   void tell(String line) {
@@ -39,11 +39,11 @@ final class Hand implements AutoCloseable {
   }
 
   private void listen() {
-    process.inputReader().lines().map(Event::parse).forEach(this::pass);
-    pass(new Event(Kind.EXITED, String.valueOf(process.onExit().join().exitValue())));
+    process.inputReader().lines().map(RankEvent::parse).forEach(this::pass);
+    pass(new RankEvent(Kind.EXITED, String.valueOf(process.onExit().join().exitValue())));
   }
 
-  private synchronized void pass(Event event) {
+  private synchronized void pass(RankEvent event) {
     listener.accept(event);
   }
 

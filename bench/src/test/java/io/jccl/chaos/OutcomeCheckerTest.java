@@ -10,7 +10,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /** The judge passes a flawless run, and fails it for any one flaw. Rank 2 is always the victim. */
-class JudgeTest {
+class OutcomeCheckerTest {
   private static final String SURVIVORS =
       """
       0 @SHRINKING (world) [] .
@@ -126,11 +126,11 @@ class JudgeTest {
 
   private static List<String> judge(Kind kind, String run) {
     Fault fault = new Fault(kind, 2, Moment.CALL, 0, 0);
-    Transcript transcript = new Transcript();
+    EventLog log = new EventLog();
     run.lines()
-        .map(line -> new Transcript.Line(0, line.charAt(0) - '0', Event.parse(line.substring(2))))
-        .forEach(transcript::add);
-    return Judge.complaints(
-        new Plan(0, "aab", 0, fault, new Plan.Sequel.None(), Memory.HOST), transcript);
+        .map(line -> new EventLog.Line(0, line.charAt(0) - '0', RankEvent.parse(line.substring(2))))
+        .forEach(log::add);
+    return OutcomeChecker.complaints(
+        new RunPlan(0, "aab", 0, fault, new RunPlan.Sequel.None(), MemoryKind.HOST), log);
   }
 }

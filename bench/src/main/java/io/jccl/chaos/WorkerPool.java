@@ -16,21 +16,21 @@ import java.util.function.Consumer;
 /**
  * The workers of one machine. They outlive their runs, since starting one costs more than a run.
  */
-final class Crew implements AutoCloseable {
+final class WorkerPool implements AutoCloseable {
   private static final List<String> LIGHT_JVM =
       List.of("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xms32m");
 
   private static final int COMPILE_MINUTES = 5;
 
   private final ProcessBuilder worker;
-  private final Set<Hand> all = new HashSet<>();
-  private final Deque<Hand> idle = new ArrayDeque<>();
+  private final Set<WorkerProcess> all = new HashSet<>();
+  private final Deque<WorkerProcess> idle = new ArrayDeque<>();
 
   /**
    * @param entrance what to put before a command for it to run on the machine
    * @param scratch takes the files that workers write
    */
-  Crew(List<String> entrance, String networkInterface, Path scratch) {
+  WorkerPool(List<String> entrance, String networkInterface, Path scratch) {
     List<String> command = new ArrayList<>(entrance);
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
     command.addAll(LIGHT_JVM);
@@ -43,34 +43,34 @@ final class Crew implements AutoCloseable {
   }
 
   /** Workers on this machine whose GPU is the emulator that has been built in a folder. */
-  static Crew withGpu(Path emulator, Path scratch) throws IOException {
-    Crew crew = new Crew(List.of(), "lo", scratch);
-    crew.worker.command().add("gpu");
-    crew.worker.environment().put("LD_LIBRARY_PATH", emulator.toString());
-    crew.worker.environment().put("JCCL_CACHE_DIR", emulator.resolve("cache/jccl").toString());
-    crew.worker.environment().remove("CUDA_VISIBLE_DEVICES");
-    crew.startFirstWorker();
-    return crew;
+  static WorkerPool withGpu(Path emulator, Path scratch) throws IOException {
+    WorkerPool pool = new WorkerPool(List.of(), "lo", scratch);
+    pool.worker.command().add("gpu");
+    pool.worker.environment().put("LD_LIBRARY_PATH", emulator.toString());
+    pool.worker.environment().put("JCCL_CACHE_DIR", emulator.resolve("cache/jccl").toString());
+    pool.worker.environment().remove("CUDA_VISIBLE_DEVICES");
+    pool.startFirstWorker();
+    return pool;
   }
 
   /** The first worker may have to compile the kernels, which takes longer than a run allows. */
   private void startFirstWorker() throws IOException {
     CompletableFuture<Boolean> ready = new CompletableFuture<>();
-    Hand first =
+    WorkerProcess first =
         hire(
             event -> {
-              if (event.kind() == Event.Kind.READY || event.kind() == Event.Kind.EXITED) {
-                ready.complete(event.kind() == Event.Kind.READY);
+              if (event.kind() == RankEvent.Kind.READY || event.kind() == RankEvent.Kind.EXITED) {
+                ready.complete(event.kind() == RankEvent.Kind.READY);
               }
             });
     release(first, ready.completeOnTimeout(false, COMPILE_MINUTES, MINUTES).join());
   }
 
   /** A worker, who will tell the listener when it is ready. */
-  synchronized Hand hire(Consumer<Event> listener) throws IOException {
-    Hand hand = idle.poll();
+  synchronized WorkerProcess hire(Consumer<RankEvent> listener) throws IOException {
+    WorkerProcess hand = idle.poll();
     if (hand == null) {
-      hand = new Hand(worker, listener);
+      hand = new WorkerProcess(worker, listener);
       all.add(hand);
     } else {
       hand.reportTo(listener);
@@ -79,7 +79,7 @@ final class Crew implements AutoCloseable {
   }
 
   /** Takes a worker back. One that is not {@code sound} must not spoil another run. */
-  synchronized void release(Hand hand, boolean sound) {
+  synchronized void release(WorkerProcess hand, boolean sound) {
     if (sound && hand.isAlive()) {
       idle.push(hand);
     } else {
@@ -90,6 +90,6 @@ final class Crew implements AutoCloseable {
 
   @Override
   public synchronized void close() {
-    all.forEach(Hand::close);
+    all.forEach(WorkerProcess::close);
   }
 }

@@ -1,14 +1,14 @@
 package io.jccl.chaos;
 
-import io.jccl.chaos.Event.Kind;
+import io.jccl.chaos.RankEvent.Kind;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
 import java.util.stream.Stream;
 
 /** What the ranks of a run have reported, in the order in which it was heard. */
-final class Transcript {
-  record Line(long millis, int rank, Event event) {}
+final class EventLog {
+  record Line(long millis, int rank, RankEvent event) {}
 
   private final List<Line> lines = new ArrayList<>();
 
@@ -20,7 +20,7 @@ final class Transcript {
     return lines.stream();
   }
 
-  Stream<Event> of(int rank) {
+  Stream<RankEvent> of(int rank) {
     return lines().filter(line -> line.rank == rank).map(Line::event);
   }
 
@@ -29,7 +29,7 @@ final class Transcript {
   }
 
   /** The exception that ended a rank's init or program. */
-  Optional<Event> firstException(int rank) {
+  Optional<RankEvent> firstException(int rank) {
     return of(rank).filter(event -> event.kind().isException()).findFirst();
   }
 

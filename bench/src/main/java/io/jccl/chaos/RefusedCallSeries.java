@@ -4,30 +4,30 @@ import io.jccl.Buffer;
 import io.jccl.Communicator;
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
-import io.jccl.chaos.Call.Kind;
+import io.jccl.chaos.PlannedCall.Kind;
 import java.util.List;
 
 /**
  * A series of calls that differ only in their values. The victim gives the first a wrong argument,
  * catches the exception and goes on, so each of its calls would fit the others' previous one.
  */
-final class Refusal {
+final class RefusedCallSeries {
   private static final int CALLS = 4;
   private static final List<Kind> KINDS =
       List.of(Kind.ALL_REDUCE, Kind.ALL_GATHER, Kind.BROADCAST, Kind.REDUCE, Kind.SHIFT);
 
-  private Refusal() {}
+  private RefusedCallSeries() {}
 
   /** Makes this rank's side of the series. Each call that returns is checked. */
-  static void provoke(Communicator comm, Memory memory, int victim, Dice dice) {
-    Kind kind = dice.pick(KINDS);
+  static void provoke(Communicator comm, MemoryKind memory, int victim, SeededRandom random) {
+    Kind kind = random.pick(KINDS);
     int size = comm.size();
-    int count = dice.spread(1, 8_000);
-    int root = dice.between(kind == Kind.SHIFT ? 1 : 0, size - 1);
+    int count = random.spread(1, 8_000);
+    int root = random.between(kind == Kind.SHIFT ? 1 : 0, size - 1);
     for (int i = 0; i < CALLS; i++) {
-      int salt = dice.below(Integer.MAX_VALUE);
-      try (Batch batch = new Batch(comm, memory, dice)) {
-        batch.add(new Call(kind, DataType.INT32, ReduceOp.SUM, count, root, size, salt));
+      int salt = random.below(Integer.MAX_VALUE);
+      try (PreparedCalls batch = new PreparedCalls(comm, memory, random)) {
+        batch.add(new PlannedCall(kind, DataType.INT32, ReduceOp.SUM, count, root, size, salt));
         if (i == 0 && comm.rank() == victim) {
           makeWrongly(comm, kind, count);
         } else {
@@ -49,9 +49,10 @@ final class Refusal {
         case REDUCE -> comm.reduce(data, data, ReduceOp.SUM, noRank);
         default -> comm.send(data, noRank);
       }
-      new Event(Event.Kind.WRONG, "success in spite of a wrong argument to " + kind).report();
+      new RankEvent(RankEvent.Kind.WRONG, "success in spite of a wrong argument to " + kind)
+          .report();
     } catch (IllegalArgumentException e) {
-      new Event(Event.Kind.REFUSED, String.valueOf(e.getMessage())).report();
+      new RankEvent(RankEvent.Kind.REFUSED, String.valueOf(e.getMessage())).report();
     }
   }
 }

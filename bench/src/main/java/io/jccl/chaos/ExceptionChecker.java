@@ -1,20 +1,19 @@
 package io.jccl.chaos;
 
-import io.jccl.chaos.Event.Kind;
 import io.jccl.chaos.Fault.Moment;
+import io.jccl.chaos.RankEvent.Kind;
 import java.util.stream.Stream;
 
 /** Judges exceptions: each must be of the class that fits the fault, and name only the guilty. */
-record Blame(Plan plan, Transcript transcript) {
+record ExceptionChecker(RunPlan plan, EventLog log) {
   Stream<String> complaints() {
-    return transcript
-        .lines()
+    return log.lines()
         .filter(line -> line.event().kind().isException() && !isFair(line.rank(), line.event()))
         .map(line -> "rank " + line.rank() + " got a wrong diagnosis: " + line.event());
   }
 
-  private boolean isFair(int rank, Event exception) {
-    boolean afterShrink = exception.place().startsWith(Team.SHRUNK);
+  private boolean isFair(int rank, RankEvent exception) {
+    boolean afterShrink = exception.place().startsWith(NamedCommunicator.SHRUNK);
     if (afterShrink) {
       return exception.kind() == Kind.RANK_FAILED
           && !exception.ranks().isEmpty()
@@ -29,12 +28,12 @@ record Blame(Plan plan, Transcript transcript) {
     };
   }
 
-  private boolean namesRefuser(Event mismatch) {
+  private boolean namesRefuser(RankEvent mismatch) {
     return plan.fault().kind() == Fault.Kind.REFUSAL
         && mismatch.text().matches("(?i).*rank " + plan.fault().victim() + "\\b.*");
   }
 
-  private boolean isGuilty(int named, int accuser, Event exception) {
+  private boolean isGuilty(int named, int accuser, RankEvent exception) {
     boolean isLost = plan.kills(named) || hasGivenUp(named);
     if (exception.kind() == Kind.RANK_FAILED) {
       return isLost
@@ -67,7 +66,7 @@ record Blame(Plan plan, Transcript transcript) {
   }
 
   private boolean failedInInit(int rank) {
-    return plan.fault().moment() == Moment.INIT && !transcript.has(rank, Kind.SHRINKING);
+    return plan.fault().moment() == Moment.INIT && !log.has(rank, Kind.SHRINKING);
   }
 
   private boolean hasGivenUp(int rank) {
@@ -85,9 +84,8 @@ record Blame(Plan plan, Transcript transcript) {
   /**
    * A rank that meets the fault in one communicator is late in its others, and then aborts them.
    */
-  private boolean wasHeldUpElsewhere(int named, Event exception) {
-    return transcript
-        .firstException(named)
+  private boolean wasHeldUpElsewhere(int named, RankEvent exception) {
+    return log.firstException(named)
         .filter(own -> !own.place().equals(exception.place()))
         .isPresent();
   }

@@ -5,8 +5,8 @@ import java.nio.file.Path;
 import java.util.List;
 
 /** Where runs take place. */
-interface Site extends AutoCloseable {
-  Crew crewOf(int machine);
+interface TestEnvironment extends AutoCloseable {
+  WorkerPool crewOf(int machine);
 
   /** Starts or stops a fault that {@link Fault.Kind#cutsOff cuts off} a machine. */
   void setCutOff(int machine, Fault.Kind how, boolean cutOff)
@@ -16,14 +16,14 @@ interface Site extends AutoCloseable {
   void close();
 
   /** This machine, on which ranks only claim to be on several. It takes any number of runs. */
-  record Loopback(Crew crew) implements Site {
+  record Loopback(WorkerPool pool) implements TestEnvironment {
     Loopback(Path scratch) {
-      this(new Crew(List.of(), "lo", scratch));
+      this(new WorkerPool(List.of(), "lo", scratch));
     }
 
     @Override
-    public Crew crewOf(int machine) {
-      return crew;
+    public WorkerPool crewOf(int machine) {
+      return pool;
     }
 
     @Override
@@ -33,7 +33,7 @@ interface Site extends AutoCloseable {
 
     @Override
     public void close() {
-      crew.close();
+      pool.close();
     }
   }
 }

@@ -5,11 +5,11 @@ import io.jccl.Communicator;
 import io.jccl.diagnosis.StatusProtocol;
 
 /** Two ranks with something for {@code jccl trace} or {@code jccl status} to report. */
-final class Trouble {
+final class FaultyJob {
   /** Stops a process, and asks about it and the shell's parent. */
   private static final String ASK = "kill -STOP $0; jccl status --json $0 $PPID; kill -CONT $0";
 
-  private Trouble() {}
+  private FaultyJob() {}
 
   static void main(String[] args) throws Exception {
     try (Communicator comm = Communicator.fromEnvironment()) {

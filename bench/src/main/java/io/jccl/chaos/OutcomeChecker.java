@@ -1,38 +1,38 @@
 package io.jccl.chaos;
 
-import io.jccl.chaos.Event.Kind;
-import io.jccl.chaos.Transcript.Line;
+import io.jccl.chaos.EventLog.Line;
+import io.jccl.chaos.RankEvent.Kind;
 import java.util.List;
 import java.util.stream.Stream;
 
 /** Holds a run's transcript against what the library promises. */
-final class Judge {
-  private Judge() {}
+final class OutcomeChecker {
+  private OutcomeChecker() {}
 
   /** One sentence for each promise that was broken. */
-  static List<String> complaints(Plan plan, Transcript transcript) {
-    List<String> accidents = transcript.lines().flatMap(line -> accident(plan, line)).toList();
+  static List<String> complaints(RunPlan plan, EventLog log) {
+    List<String> accidents = log.lines().flatMap(line -> accident(plan, line)).toList();
     if (!accidents.isEmpty()) {
       return accidents; // the rest may be cut short
     }
-    if (!wasStruckInTime(transcript)) {
+    if (!wasStruckInTime(log)) {
       return List.of("the run failed before its fault; a loaded machine needs a longer TIMEOUT");
     }
     return Stream.concat(
-            new Blame(plan, transcript).complaints(), new Recovery(plan, transcript).complaints())
+            new ExceptionChecker(plan, log).complaints(),
+            new RecoveryChecker(plan, log).complaints())
         .toList();
   }
 
-  private static boolean wasStruckInTime(Transcript transcript) {
-    return transcript
-        .lines()
+  private static boolean wasStruckInTime(EventLog log) {
+    return log.lines()
         .map(line -> line.event().kind())
         .takeWhile(kind -> kind != Kind.TIMED_OUT)
         .anyMatch(kind -> kind == Kind.STRUCK);
   }
 
   /** What is wrong whatever the fault was. */
-  private static Stream<String> accident(Plan plan, Line line) {
+  private static Stream<String> accident(RunPlan plan, Line line) {
     String rank = "rank " + line.rank();
     String text = line.event().text();
     boolean wasKilled =

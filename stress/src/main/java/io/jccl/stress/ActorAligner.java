@@ -8,7 +8,7 @@ import java.util.function.BooleanSupplier;
  * Makes two actors collide. jcstress only starts them together on a run of samples, in which the
  * quicker one soon leaves the other behind.
  */
-public final class Race {
+public final class ActorAligner {
   /** Enough for either actor to be ahead by a few trips of a cache line. */
   private static final int MOST_SPINS = 32;
 

@@ -11,7 +11,7 @@ import org.jspecify.annotations.Nullable;
  * One rank's side of a random program, on the world and on the latest communicator that was split
  * from it. It goes on until the fault ends it, unless that is to come in close.
  */
-final class Program implements AutoCloseable {
+final class RandomProgram implements AutoCloseable {
   /** How a step makes its calls. Blocking ones go on beside those that it has submitted. */
   private enum Form {
     ALONE,
@@ -22,17 +22,17 @@ final class Program implements AutoCloseable {
   /** A rank with a negative color sits out the steps of the split. */
   private static final List<Integer> COLORS = List.of(-1, 0, 0, 0, 1, 1);
 
-  private final Plan plan;
-  private final Team world;
-  private final Saboteur saboteur;
-  private @Nullable Team child;
-  private Team current;
+  private final RunPlan plan;
+  private final NamedCommunicator world;
+  private final FaultInjector injector;
+  private @Nullable NamedCommunicator child;
+  private NamedCommunicator current;
   private int step;
 
-  Program(Plan plan, Team world, Saboteur saboteur) {
+  RandomProgram(RunPlan plan, NamedCommunicator world, FaultInjector injector) {
     this.plan = plan;
     this.world = world;
-    this.saboteur = saboteur;
+    this.injector = injector;
     current = world;
   }
 
@@ -40,7 +40,7 @@ final class Program implements AutoCloseable {
   boolean run() {
     try {
       for (; !plan.fault().comesAt(Moment.CLOSE, step); step++) {
-        takeStep(Dice.forStep(plan.seed(), step));
+        takeStep(SeededRandom.forStep(plan.seed(), step));
       }
       return true;
     } catch (JcclException e) {
@@ -53,48 +53,48 @@ final class Program implements AutoCloseable {
     }
   }
 
-  private void takeStep(Dice dice) {
+  private void takeStep(SeededRandom random) {
     Fault fault = plan.fault();
     boolean fateful = fault.comesAt(Moment.CALL, step);
     current = world;
     if (fateful && fault.kind() == Fault.Kind.MISMATCH) {
-      saboteur.reach(Moment.CALL, step);
-      dice.pick(List.of(Clash.values())).provoke(world.comm(), fault.victim(), dice);
+      injector.reach(Moment.CALL, step);
+      random.pick(List.of(MismatchKind.values())).provoke(world.comm(), fault.victim(), random);
     } else if (fateful && fault.kind() == Fault.Kind.REFUSAL) {
-      saboteur.reach(Moment.CALL, step);
-      Refusal.provoke(world.comm(), plan.memory(), fault.victim(), dice);
-    } else if (fault.comesAt(Moment.SPLIT, step) || (!fateful && dice.oneIn(16))) {
-      split(dice);
-    } else if (!fateful && dice.oneIn(3)) {
+      injector.reach(Moment.CALL, step);
+      RefusedCallSeries.provoke(world.comm(), plan.memory(), fault.victim(), random);
+    } else if (fault.comesAt(Moment.SPLIT, step) || (!fateful && random.oneIn(16))) {
+      split(random);
+    } else if (!fateful && random.oneIn(3)) {
       if (child != null) {
         current = child;
-        communicate(dice, dice.oneIn(60));
+        communicate(random, random.oneIn(60));
       }
     } else {
-      communicate(dice, dice.oneIn(fateful ? 2 : 60));
+      communicate(random, random.oneIn(fateful ? 2 : 60));
     }
   }
 
-  private void split(Dice dice) {
-    List<Integer> colors = plan.ranks().stream().map(_ -> dice.pick(COLORS)).toList();
-    List<Integer> keys = plan.ranks().stream().map(_ -> dice.below(3)).toList();
+  private void split(SeededRandom random) {
+    List<Integer> colors = plan.ranks().stream().map(_ -> random.pick(COLORS)).toList();
+    List<Integer> keys = plan.ranks().stream().map(_ -> random.below(3)).toList();
     int color = colors.get(world.comm().rank());
     close();
-    saboteur.reach(Moment.SPLIT, step);
+    injector.reach(Moment.SPLIT, step);
     Communicator made = world.comm().split(color, keys.get(world.comm().rank()));
     child = made == null ? null : world.child("color " + color + " of step " + step, made);
   }
 
-  private void communicate(Dice dice, boolean large) {
+  private void communicate(SeededRandom random, boolean large) {
     Communicator comm = current.comm();
-    Form form = dice.pick(List.of(Form.values()));
-    try (Batch batch = new Batch(comm, plan.memory(), dice);
-        Batch beside = new Batch(comm, plan.memory(), dice)) {
-      batch.add(Call.draw(dice, comm.size(), large && plan.memory() == Memory.HOST));
-      for (int more = form == Form.ALONE ? 0 : dice.between(1, 3); more > 0; more--) {
-        (form == Form.GROUP ? batch : beside).add(Call.draw(dice, comm.size(), false));
+    Form form = random.pick(List.of(Form.values()));
+    try (PreparedCalls batch = new PreparedCalls(comm, plan.memory(), random);
+        PreparedCalls beside = new PreparedCalls(comm, plan.memory(), random)) {
+      batch.add(PlannedCall.draw(random, comm.size(), large && plan.memory() == MemoryKind.HOST));
+      for (int more = form == Form.ALONE ? 0 : random.between(1, 3); more > 0; more--) {
+        (form == Form.GROUP ? batch : beside).add(PlannedCall.draw(random, comm.size(), false));
       }
-      saboteur.reach(Moment.CALL, step);
+      injector.reach(Moment.CALL, step);
       switch (form) {
         case ALONE -> batch.perform(batch::make);
         case GROUP -> batch.perform(calls -> calls.group(batch::make));

@@ -9,13 +9,14 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * All that a seed decides, but for the steps of the {@link Program}.
+ * All that a seed decides, but for the steps of the {@link RandomProgram}.
  *
  * @param layout a letter for each rank, which names its machine
  * @param creator the rank that creates the id
  * @param sequel what happens while the survivors shrink
  */
-record Plan(long seed, String layout, int creator, Fault fault, Sequel sequel, Memory memory) {
+record RunPlan(
+    long seed, String layout, int creator, Fault fault, Sequel sequel, MemoryKind memory) {
   /** Machines of a partition's layout, each of which takes a network namespace. */
   static final int MOST_MACHINES = 5;
 
@@ -44,38 +45,38 @@ record Plan(long seed, String layout, int creator, Fault fault, Sequel sequel, M
     record Death(int rank, int delayMicros) implements Sequel {}
   }
 
-  static Plan of(long seed) {
-    Dice dice = new Dice(seed);
+  static RunPlan of(long seed) {
+    SeededRandom random = new SeededRandom(seed);
     while (true) {
-      String layout = dice.pick(dice.pick(List.of(MEMORY, TCP, BOTH)));
+      String layout = random.pick(random.pick(List.of(MEMORY, TCP, BOTH)));
       int size = layout.length();
-      Fault fault = Fault.draw(dice, size);
+      Fault fault = Fault.draw(random, size);
       if (!fault.kind().cutsOff() || !MEMORY.contains(layout)) {
-        int creator = dice.below(size);
-        return new Plan(
-            seed, layout, creator, fault, sequel(dice, fault, size), memory(dice, fault, size));
+        int creator = random.below(size);
+        return new RunPlan(
+            seed, layout, creator, fault, sequel(random, fault, size), memory(random, fault, size));
       }
     }
   }
 
-  private static Memory memory(Dice dice, Fault fault, int size) {
+  private static MemoryKind memory(SeededRandom random, Fault fault, int size) {
     boolean fits = size <= MOST_GPU_RANKS && !fault.kind().cutsOff() && !fault.needsTimeout();
-    return fits && dice.oneIn(RUNS_PER_GPU_RUN)
-        ? dice.pick(List.of(Memory.GPU, Memory.GPU_ON_STREAMS))
-        : Memory.HOST;
+    return fits && random.oneIn(RUNS_PER_GPU_RUN)
+        ? random.pick(List.of(MemoryKind.GPU, MemoryKind.GPU_ON_STREAMS))
+        : MemoryKind.HOST;
   }
 
-  private static Sequel sequel(Dice dice, Fault fault, int size) {
+  private static Sequel sequel(SeededRandom random, Fault fault, int size) {
     boolean allWillShrink = fault.moment() == Moment.CALL || fault.moment() == Moment.SPLIT;
     boolean separates = fault.kind().cutsOff() || fault.kind() == Kind.STOP;
-    if (allWillShrink && separates && dice.oneIn(3)) {
+    if (allWillShrink && separates && random.oneIn(3)) {
       return new Sequel.LateReturn();
     }
-    if (allWillShrink && size > 2 && !fault.kind().cutsOff() && dice.oneIn(4)) {
-      return new Sequel.Death(dice.other(fault.victim(), size), dice.spread(200, 60_000));
+    if (allWillShrink && size > 2 && !fault.kind().cutsOff() && random.oneIn(4)) {
+      return new Sequel.Death(random.other(fault.victim(), size), random.spread(200, 60_000));
     }
     boolean mayLeave = fault.kind() != Kind.KILL && !separates;
-    return mayLeave && dice.oneIn(3) ? new Sequel.VictimLeaves() : new Sequel.None();
+    return mayLeave && random.oneIn(3) ? new Sequel.VictimLeaves() : new Sequel.None();
   }
 
   int size() {
@@ -131,7 +132,7 @@ record Plan(long seed, String layout, int creator, Fault fault, Sequel sequel, M
     if (!MEMORY.contains(layout)) {
       config.set("NCCL_HOSTID", layout.substring(rank, rank + 1));
     }
-    if (memory != Memory.HOST) {
+    if (memory != MemoryKind.HOST) {
       config.device(CudaDevice.of(0));
     }
     return (needsTimeout() ? config.timeout(timeout) : config).build();

@@ -13,7 +13,7 @@ import java.util.regex.Pattern;
  * @param place the communicator that it is about, if any
  * @param ranks the ranks that it names, as the first communicator numbers them
  */
-record Event(Kind kind, String place, List<Integer> ranks, String text) {
+record RankEvent(Kind kind, String place, List<Integer> ranks, String text) {
   private static final Pattern LINE = Pattern.compile("@([A-Z_]+) \\((.*?)\\) \\[(.*?)] (.*)");
 
   enum Kind {
@@ -62,21 +62,21 @@ record Event(Kind kind, String place, List<Integer> ranks, String text) {
     }
   }
 
-  Event(Kind kind, String text) {
+  RankEvent(Kind kind, String text) {
     this(kind, "", List.of(), text);
   }
 
-  static Event parse(String line) {
+  static RankEvent parse(String line) {
     Matcher parts = LINE.matcher(line);
     if (!parts.matches()) {
-      return new Event(Kind.OUTPUT, line);
+      return new RankEvent(Kind.OUTPUT, line);
     }
     List<Integer> ranks =
         Arrays.stream(parts.group(3).split(" "))
             .filter(word -> !word.isEmpty())
             .map(Integer::valueOf)
             .toList();
-    return new Event(Kind.valueOf(parts.group(1)), parts.group(2), ranks, parts.group(4));
+    return new RankEvent(Kind.valueOf(parts.group(1)), parts.group(2), ranks, parts.group(4));
   }
 
   /** Sends this from a worker to whoever started it. */

@@ -2,8 +2,8 @@ package io.jccl.chaos;
 
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
-import io.jccl.chaos.Event.Kind;
-import io.jccl.chaos.Transcript.Line;
+import io.jccl.chaos.EventLog.Line;
+import io.jccl.chaos.RankEvent.Kind;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -14,7 +14,7 @@ import java.util.function.IntPredicate;
 import java.util.stream.Stream;
 
 /** Takes workers through one plan, and does what a victim cannot do to itself. */
-final class Run {
+final class ChaosRun {
   /** For JVMs to start, many at once and on a loaded machine. */
   private static final Duration START = Duration.ofSeconds(100);
 
@@ -28,50 +28,50 @@ final class Run {
   private static final long DUMP_MILLIS = 2_000;
 
   /** How a run went. It has passed if there are no complaints. */
-  record Result(Plan plan, List<String> complaints, Transcript transcript) {
+  record Result(RunPlan plan, List<String> complaints, EventLog log) {
     @Override
     public String toString() {
-      return plan + "\n" + String.join("\n", complaints).indent(2) + transcript;
+      return plan + "\n" + String.join("\n", complaints).indent(2) + log;
     }
   }
 
-  private final Plan plan;
-  private final Site site;
+  private final RunPlan plan;
+  private final TestEnvironment environment;
   private final Duration timeout;
   private final long start = System.nanoTime();
-  private final List<Hand> hands = new ArrayList<>();
+  private final List<WorkerProcess> workers = new ArrayList<>();
   private final BlockingQueue<Line> heard = new LinkedBlockingQueue<>();
-  private final Transcript transcript = new Transcript();
+  private final EventLog log = new EventLog();
 
   /** Each rank's latest step through the protocol: ready, settled, ready again; or exited. */
   private final Kind[] states;
 
   private boolean cut;
 
-  Run(Plan plan, Site site, Duration timeout) {
+  ChaosRun(RunPlan plan, TestEnvironment environment, Duration timeout) {
     this.plan = plan;
-    this.site = site;
+    this.environment = environment;
     this.timeout = timeout;
     states = new Kind[plan.size()];
   }
 
   Result perform() throws IOException, InterruptedException {
     for (int rank : plan.ranks()) {
-      hands.add(crewOf(rank).hire(event -> heard.add(new Line(millis(), rank, event))));
+      workers.add(crewOf(rank).hire(event -> heard.add(new Line(millis(), rank, event))));
     }
     conduct();
-    List<String> complaints = Judge.complaints(plan, transcript);
-    plan.ranks().forEach(rank -> crewOf(rank).release(hands.get(rank), complaints.isEmpty()));
+    List<String> complaints = OutcomeChecker.complaints(plan, log);
+    plan.ranks().forEach(rank -> crewOf(rank).release(workers.get(rank), complaints.isEmpty()));
     setCutOff(false);
-    return new Result(plan, complaints, transcript);
+    return new Result(plan, complaints, log);
   }
 
   private void conduct() throws IOException, InterruptedException {
     if (!await(_ -> true, Kind.READY, START)) {
       return;
     }
-    plan.ranks().forEach(rank -> hands.get(rank).tell(plan.seed() + " " + rank + " " + timeout));
-    if (plan.sequel() instanceof Plan.Sequel.LateReturn) {
+    plan.ranks().forEach(rank -> workers.get(rank).tell(plan.seed() + " " + rank + " " + timeout));
+    if (plan.sequel() instanceof RunPlan.Sequel.LateReturn) {
       if (!playOut(plan::endsEarly)) {
         return;
       }
@@ -85,23 +85,23 @@ final class Run {
     if (!await(ranks, Kind.SETTLED, SLACK.plus(timeout.multipliedBy(MOST_TIMEOUTS)))) {
       return false;
     }
-    handsOf(ranks).forEach(hand -> hand.tell("close"));
+    handsOf(ranks).forEach(worker -> worker.tell("close"));
     return await(ranks, Kind.READY, SLACK);
   }
 
   private void letLateRanksReturn() throws IOException, InterruptedException {
-    handsOf(plan::endsEarly).forEach(Hand::close);
+    handsOf(plan::endsEarly).forEach(WorkerProcess::close);
     setCutOff(false);
-    handsOf(plan::returnsLate).forEach(hand -> hand.tell("return"));
+    handsOf(plan::returnsLate).forEach(worker -> worker.tell("return"));
   }
 
-  private Stream<Hand> handsOf(IntPredicate ranks) {
-    return plan.ranks().stream().filter(ranks::test).map(hands::get);
+  private Stream<WorkerProcess> handsOf(IntPredicate ranks) {
+    return plan.ranks().stream().filter(ranks::test).map(workers::get);
   }
 
   private void setCutOff(boolean cutOff) throws IOException, InterruptedException {
     if (cut != cutOff) {
-      site.setCutOff(plan.machineOf(plan.fault().victim()), plan.fault().kind(), cutOff);
+      environment.setCutOff(plan.machineOf(plan.fault().victim()), plan.fault().kind(), cutOff);
       cut = cutOff;
     }
   }
@@ -134,15 +134,15 @@ final class Run {
     int victim = plan.fault().victim();
     if (plan.fault().kind() == Fault.Kind.STOP
         && plan.ranks().stream().allMatch(rank -> rank == victim || isThrough.test(rank))) {
-      hands.get(victim).signal(Signal.CONT);
+      workers.get(victim).signal(Signal.CONT);
     }
   }
 
   private void giveUp(IntPredicate hangs) throws IOException, InterruptedException {
     for (int rank : plan.ranks()) {
       if (hangs.test(rank)) {
-        transcript.add(new Line(millis(), rank, new Event(Kind.HUNG, "")));
-        hands.get(rank).signal(Signal.QUIT);
+        log.add(new Line(millis(), rank, new RankEvent(Kind.HUNG, "")));
+        workers.get(rank).signal(Signal.QUIT);
       }
     }
     for (long end = millis() + DUMP_MILLIS; millis() < end; ) {
@@ -157,13 +157,13 @@ final class Run {
     }
     Kind kind = line.event().kind();
     if (kind == Kind.ID) {
-      hands.forEach(hand -> hand.tell(line.event().text()));
+      workers.forEach(worker -> worker.tell(line.event().text()));
       return;
     }
     if (kind == Kind.EXITED && plan.endsEarly(line.rank()) && states[line.rank()] == Kind.READY) {
       return; // this run has ended it
     }
-    transcript.add(line);
+    log.add(line);
     if (kind == Kind.READY || kind == Kind.SETTLED || kind == Kind.EXITED) {
       states[line.rank()] = kind;
     } else if (kind == Kind.STRUCK && plan.fault().kind().cutsOff()) {
@@ -171,8 +171,8 @@ final class Run {
     }
   }
 
-  private Crew crewOf(int rank) {
-    return site.crewOf(plan.machineOf(rank));
+  private WorkerPool crewOf(int rank) {
+    return environment.crewOf(plan.machineOf(rank));
   }
 
   private long millis() {

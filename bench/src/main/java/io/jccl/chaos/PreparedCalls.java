@@ -20,29 +20,29 @@ import java.util.function.Consumer;
 import java.util.function.IntUnaryOperator;
 
 /** Some calls with their buffers on one rank, ready to be made and then checked. */
-final class Batch implements AutoCloseable {
-  private record Entry(Call call, Buffer send, Buffer recv) {}
+final class PreparedCalls implements AutoCloseable {
+  private record Entry(PlannedCall call, Buffer send, Buffer recv) {}
 
   private final Communicator comm;
-  private final Memory memory;
-  private final Dice dice;
+  private final MemoryKind memory;
+  private final SeededRandom random;
   private final Arena arena = Arena.ofShared();
   private final List<Entry> entries = new ArrayList<>();
 
   /** All ranks must throw the same {@code dice}, so that they allocate alike. */
-  Batch(Communicator comm, Memory memory, Dice dice) {
+  PreparedCalls(Communicator comm, MemoryKind memory, SeededRandom random) {
     this.comm = comm;
     this.memory = memory;
-    this.dice = dice;
+    this.random = random;
   }
 
-  void add(Call call) {
-    boolean allocated = dice.oneIn(3) || memory != Memory.HOST;
-    boolean inPlace = dice.oneIn(2) && call.mayBeInPlace();
+  void add(PlannedCall call) {
+    boolean allocated = random.oneIn(3) || memory != MemoryKind.HOST;
+    boolean inPlace = random.oneIn(2) && call.mayBeInPlace();
     Buffer send = buffer(call.type(), call.sendCount(), allocated);
     Buffer recv = inPlace ? send : buffer(call.type(), call.recvCount(), allocated);
     entries.add(new Entry(call, send, recv));
-    write(recv, _ -> Call.UNTOUCHED);
+    write(recv, _ -> PlannedCall.UNTOUCHED);
     write(send, call.input(comm.rank()));
   }
 
@@ -52,7 +52,7 @@ final class Batch implements AutoCloseable {
 
   /** Has {@code calls} made, on a stream if the run uses those, and {@link #finish}es them. */
   void perform(Consumer<Collectives> calls) {
-    if (memory != Memory.GPU_ON_STREAMS) {
+    if (memory != MemoryKind.GPU_ON_STREAMS) {
       finish(() -> calls.accept(comm));
       return;
     }
@@ -82,7 +82,8 @@ final class Batch implements AutoCloseable {
     entries.stream().filter(entry -> !entry.send.equals(entry.recv)).forEach(e -> spoil(e.send));
     for (Entry entry : entries) {
       flaw(onHost(entry.recv), entry.call.output(comm.rank()))
-          .ifPresent(flaw -> new Event(Event.Kind.WRONG, flaw + " after " + entry.call).report());
+          .ifPresent(
+              flaw -> new RankEvent(RankEvent.Kind.WRONG, flaw + " after " + entry.call).report());
     }
   }
 
@@ -127,14 +128,14 @@ final class Batch implements AutoCloseable {
   private void change(Buffer buffer, Consumer<MemorySegment> writer) {
     Buffer host = onHost(buffer);
     writer.accept(host.segment());
-    if (memory != Memory.HOST) {
+    if (memory != MemoryKind.HOST) {
       host.copyTo(buffer);
     }
   }
 
   /** The buffer itself, or a copy if it is on the GPU. */
   private Buffer onHost(Buffer buffer) {
-    if (memory == Memory.HOST) {
+    if (memory == MemoryKind.HOST) {
       return buffer;
     }
     Buffer copy = nativeBuffer(buffer.type(), buffer.count());
@@ -151,7 +152,7 @@ final class Batch implements AutoCloseable {
     if (allocated) {
       return comm.allocate(type, count);
     }
-    if ((dice.below(3) + comm.rank()) % 3 == 0) {
+    if ((random.below(3) + comm.rank()) % 3 == 0) {
       return nativeBuffer(type, count);
     }
     return switch (type) {

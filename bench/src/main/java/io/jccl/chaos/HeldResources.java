@@ -9,23 +9,23 @@ import java.util.List;
 import java.util.stream.Stream;
 
 /** The descriptors, shared mappings, threads and child processes that this process has. */
-record Holdings(List<String> items) {
+record HeldResources(List<String> items) {
   private static final Duration PAUSE = Duration.ofMillis(10);
 
-  static Holdings now() throws IOException {
+  static HeldResources now() throws IOException {
     List<String> items = new ArrayList<>();
     try (Stream<Path> links = Files.list(Path.of("/proc/self/fd"))) {
       links
-          .flatMap(Holdings::target)
+          .flatMap(HeldResources::target)
           .filter(target -> !target.matches("/proc/.*|/sys/.*|.*\\.jar")) // ours, and the JVM's
           .forEach(target -> items.add("descriptor " + target));
     }
     Files.readAllLines(Path.of("/proc/self/maps")).stream()
-        .filter(Holdings::isShared)
+        .filter(HeldResources::isShared)
         .forEach(line -> items.add("mapping " + line));
     Thread.getAllStackTraces().keySet().forEach(thread -> items.add("thread " + thread.getName()));
     ProcessHandle.current().children().forEach(child -> items.add("process " + child.pid()));
-    return new Holdings(items);
+    return new HeldResources(items);
   }
 
   /** What the process has gained since this was taken, and still has after a while. */

@@ -16,23 +16,27 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 /** A worker notices what it is to report to the judge. */
-class WitnessTest {
+class WorkerReportsTest {
   @Test
   void oneWrongElementShows() {
-    Call call = new Call(Call.Kind.ALL_REDUCE, DataType.INT32, ReduceOp.SUM, 100, 0, 2, 7);
+    PlannedCall call =
+        new PlannedCall(PlannedCall.Kind.ALL_REDUCE, DataType.INT32, ReduceOp.SUM, 100, 0, 2, 7);
     int[] sums =
         IntStream.range(0, call.count())
             .map(i -> call.input(0).applyAsInt(i) + call.input(1).applyAsInt(i))
             .toArray();
-    assertThat(Batch.flaw(Buffer.of(sums), call.output(0))).isEmpty();
+    assertThat(PreparedCalls.flaw(Buffer.of(sums), call.output(0))).isEmpty();
     sums[99]++;
-    assertThat(Batch.flaw(Buffer.of(sums), call.output(0))).get().asString().contains("element 99");
+    assertThat(PreparedCalls.flaw(Buffer.of(sums), call.output(0)))
+        .get()
+        .asString()
+        .contains("element 99");
   }
 
   @Test
   void whatIsLeftOpenShows(@TempDir Path folder) throws Exception {
     Path path = Files.write(folder.resolve("forgotten"), new byte[1]);
-    Holdings before = Holdings.now();
+    HeldResources before = HeldResources.now();
     Process child = new ProcessBuilder("cat").start();
     Thread.ofPlatform().name("forgotten").start(() -> child.onExit().join());
     try (FileChannel file = FileChannel.open(path, StandardOpenOption.READ);

@@ -5,7 +5,7 @@ import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
 import io.jccl.MismatchException;
 import io.jccl.RankFailedException;
-import io.jccl.chaos.Event.Kind;
+import io.jccl.chaos.RankEvent.Kind;
 import java.util.List;
 import java.util.stream.IntStream;
 
@@ -14,7 +14,7 @@ import java.util.stream.IntStream;
  *
  * @param members its ranks, as the first communicator numbers them
  */
-record Team(String name, Communicator comm, List<Integer> members) {
+record NamedCommunicator(String name, Communicator comm, List<Integer> members) {
   /** The name of the first communicator. */
   static final String WORLD = "world";
 
@@ -22,24 +22,26 @@ record Team(String name, Communicator comm, List<Integer> members) {
   static final String SHRUNK = "shrunk ";
 
   /** The team of a communicator that was made from this one. */
-  Team child(String childName, Communicator child) {
-    return new Team(
+  NamedCommunicator child(String childName, Communicator child) {
+    return new NamedCommunicator(
         childName,
         child,
         IntStream.range(0, child.size()).map(child::parentRank).mapToObj(members::get).toList());
   }
 
-  Event describe(JcclException failure) {
+  RankEvent describe(JcclException failure) {
     return describe(failure, name, members);
   }
 
-  static Event describe(JcclException failure, String name, List<Integer> members) {
+  static RankEvent describe(JcclException failure, String name, List<Integer> members) {
     String text = String.valueOf(failure.getMessage());
     return switch (failure) {
-      case RankFailedException e -> new Event(Kind.RANK_FAILED, name, of(e.ranks(), members), text);
-      case JcclTimeoutException e -> new Event(Kind.TIMED_OUT, name, of(e.ranks(), members), text);
-      case MismatchException _ -> new Event(Kind.MISMATCH, name, List.of(), text);
-      default -> new Event(Kind.ERROR, name, List.of(), text);
+      case RankFailedException e ->
+          new RankEvent(Kind.RANK_FAILED, name, of(e.ranks(), members), text);
+      case JcclTimeoutException e ->
+          new RankEvent(Kind.TIMED_OUT, name, of(e.ranks(), members), text);
+      case MismatchException _ -> new RankEvent(Kind.MISMATCH, name, List.of(), text);
+      default -> new RankEvent(Kind.ERROR, name, List.of(), text);
     };
   }
 
