@@ -11,7 +11,7 @@ test:: emulator
 	python3 -m unittest discover -s bench
 	$(MVN) verify
 
-# Needs 2 idle cores. For example: make stress ARGS='-t Bell -time 5000 -v'.
+# Needs 2 idle cores. For example: make stress ARGS='-t WakeupSignal -time 5000 -v'.
 stress:
 	rm -rf stress/target
 	$(MVN) -q -Pstress -pl stress -am -Dmaven.test.skip -Djcstress.args="$(ARGS)" verify

@@ -22,7 +22,7 @@ nccl/target/jccl-nccl.jsa: nccl/target/jccl-nccl.jar core/target/jccl.jar
 	-CUDA_VISIBLE_DEVICES= NCCL_SOCKET_IFNAME=lo "$(NCCL_JDK)/bin/java" -XX:ArchiveClassesAtExit=$@ \
 	  -XX:+UseSerialGC -Xmx1g -Xlog:disable --add-modules=jdk.incubator.vector \
 	  --enable-native-access=ALL-UNNAMED -cp "$(CURDIR)/$<:$(CURDIR)/$(word 2,$^)" \
-	  io.jccl.nccl.Rehearsal 2>$@.log
+	  io.jccl.nccl.CdsTrainingRun 2>$@.log
 
 nccl/target/include/nccl.h: $(NCCL_HEADER)
 	install -D -m 644 $< $@

@@ -8,6 +8,7 @@ import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption;
 import java.lang.foreign.Linker;
+import java.nio.file.Path;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 
@@ -16,17 +17,26 @@ class ArchitectureTest {
   /** From the top. A part may import those after it, and the API's types. */
   private static final List<String> PARTS =
       List.of(
+              "communicator",
               "engine",
               "launch",
               "diagnosis",
               "cuda",
               "program",
+              "host.internode",
+              "host.p2p",
+              "host.direct",
               "host",
               "reduce",
               "transport",
               "rdma",
-              "control",
+              "bootstrap",
+              "consensus",
+              "health",
+              "peers",
+              "peers.state",
               "net",
+              "plan",
               "schedule",
               "topology",
               "call",
@@ -49,6 +59,26 @@ class ArchitectureTest {
     assertThat(
             CLASSES.stream().map(JavaClass::getPackageName).filter(name -> !name.equals("io.jccl")))
         .hasSameElementsAs(PARTS);
+  }
+
+  @Test
+  void everyPackageStatesItsJob() {
+    Path sources = Path.of(System.getProperty("jccl.root"), "core/src/main/java");
+    for (String part : PARTS) {
+      assertThat(sources.resolve(part.replace('.', '/') + "/package-info.java"))
+          .content()
+          .startsWith("/**");
+    }
+  }
+
+  @Test
+  void noTwoClassesHaveTheSameSimpleName() {
+    assertThat(
+            CLASSES.stream()
+                .filter(JavaClass::isTopLevelClass)
+                .map(JavaClass::getSimpleName)
+                .filter(name -> !name.equals("package-info")))
+        .doesNotHaveDuplicates();
   }
 
   @Test

@@ -67,7 +67,7 @@ class InstallTest {
     command.environment().put("_JAVA_OPTIONS", "-Xlog:class+load:file=" + classes);
     Programs.succeed(command);
     assumeTrue(Files.exists(Path.of(System.getProperty("java.home"), "lib/server/classes.jsa")));
-    assertThat(classes).content().contains("io.jccl.nccl.Group source: shared objects file");
+    assertThat(classes).content().contains("io.jccl.nccl.NcclGroup source: shared objects file");
   }
 
   @Test

@@ -1,0 +1,2 @@
+/** Describes one call: its arguments, its signature and its time-out. */
+package io.jccl.call;

@@ -1,0 +1,2 @@
+/** Runs calls on GPU memory, through the CUDA driver and kernels that NVRTC compiles. */
+package io.jccl.cuda;

@@ -1,0 +1,2 @@
+/** Writes flight records, and answers {@code jccl status}. */
+package io.jccl.diagnosis;

@@ -1,0 +1,2 @@
+/** Runs collectives on host memory across machines, by executing schedules over links. */
+package io.jccl.host.internode;

@@ -1,0 +1,2 @@
+/** Runs sends and receives on host memory. */
+package io.jccl.host.p2p;

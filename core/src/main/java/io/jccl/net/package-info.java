@@ -1,0 +1,2 @@
+/** Makes and accepts authenticated TCP connections, and frames the messages on them. */
+package io.jccl.net;

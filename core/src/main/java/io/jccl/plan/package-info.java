@@ -1,0 +1,4 @@
+/**
+ * Chooses the algorithm, channels and segment size of a call, from a cost model or a tuning file.
+ */
+package io.jccl.plan;

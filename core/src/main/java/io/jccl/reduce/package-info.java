@@ -1,0 +1,2 @@
+/** Reduces several inputs into one output on the CPU, with scalar and SIMD kernels. */
+package io.jccl.reduce;

@@ -1,0 +1,2 @@
+/** Defines and parses the settings, in one table. */
+package io.jccl.settings;

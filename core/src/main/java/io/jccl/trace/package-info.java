@@ -1,0 +1,2 @@
+/** Writes the log, the counters and the traces. */
+package io.jccl.trace;

@@ -1,0 +1,2 @@
+/** Carries ordered messages between two ranks, over TCP, RDMA or shared memory. */
+package io.jccl.transport;

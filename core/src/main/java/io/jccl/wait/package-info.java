@@ -1,0 +1,2 @@
+/** Implements spinning, sleeping and waking, and starts the library's threads. */
+package io.jccl.wait;
