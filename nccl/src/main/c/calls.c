@@ -1,14 +1,14 @@
-/* NCCL's functions, each handed to its method in io.jccl.nccl.Nccl. Only the nesting of groups is
- * kept here, so that opening one costs no call into Java. */
+/* Defines NCCL's functions, each of which calls its method in io.jccl.nccl.Nccl. Only the nesting
+ * of groups is tracked here, so that ncclGroupStart needs no call into Java. */
 #include "internal.h"
 
 static _Thread_local struct {
   int depth;
   bool has_calls;
-  ncclResult_t error; /* of the first call that was refused */
+  ncclResult_t error; /* the result of the first call that failed */
 } group;
 
-static ncclResult_t note_in_group(ncclResult_t result) {
+static ncclResult_t record_in_group(ncclResult_t result) {
   if (group.depth > 0) {
     group.has_calls = true;
     if (group.error == ncclSuccess) group.error = result;
@@ -16,13 +16,15 @@ static ncclResult_t note_in_group(ncclResult_t result) {
   return result;
 }
 
-/* A call that an open group holds back. Its method is first told whether there is one. */
+/* Makes a call that an open group defers. The Java method's first argument says whether a group is
+ * open. */
 #define GROUPED(name, parameters, ...) \
-  note_in_group(JAVA(name, "Z" parameters, group.depth > 0, __VA_ARGS__))
+  record_in_group(JAVA(name, "Z" parameters, group.depth > 0, __VA_ARGS__))
 
-/* Exit handlers and destructors may let go of what ends with the process anyway. */
-static ncclResult_t unless_exiting(ncclResult_t result) {
-  return jvm_has_ended() ? ncclSuccess : result;
+/* Exit handlers and destructors may free resources after the JVM has stopped. Such calls succeed,
+ * since the resources end with the process anyway. */
+static ncclResult_t ignore_error_at_exit(ncclResult_t result) {
+  return jvm_has_stopped() ? ncclSuccess : result;
 }
 
 #define DEFINE(name, parameters, result)             \
@@ -85,7 +87,8 @@ DEFINE(ncclCommShrink,
         int flags),
        GROUPED("shrink", "JJIJJI", comm, excluded, nexcluded, child, config, flags));
 
-DEFINE(ncclCommGetUniqueId, (ncclComm_t comm, ncclUniqueId *id), JAVA("growthId", "JJ", comm, id));
+DEFINE(ncclCommGetUniqueId, (ncclComm_t comm, ncclUniqueId *id),
+       JAVA("getGrowId", "JJ", comm, id));
 
 DEFINE(ncclCommGrow,
        (ncclComm_t comm, int nranks, const ncclUniqueId *id, int rank, ncclComm_t *child,
@@ -95,23 +98,25 @@ DEFINE(ncclCommGrow,
 
 DEFINE(ncclCommRevoke, (ncclComm_t comm, int flags), JAVA("revoke", "JI", comm, flags));
 
-/* Once the JVM has stopped, these stay out of the group, whose end would fail. */
-#define UNLESS_ENDED(call, late_call)                                    \
+/* Once the JVM has stopped, exit_call replaces these calls. They are then not recorded in an open
+ * group, because ncclGroupEnd would fail. */
+#define UNLESS_STOPPED(call, exit_call)                                  \
   ({                                                                     \
-    ncclResult_t result = jvm_has_ended() ? ncclSuccess : (call);        \
-    jvm_has_ended() ? (late_call) : result;                              \
+    ncclResult_t result = jvm_has_stopped() ? ncclSuccess : (call);      \
+    jvm_has_stopped() ? (exit_call) : result;                            \
   })
 DEFINE(ncclCommFinalize, (ncclComm_t comm),
-       UNLESS_ENDED(GROUPED("finish", "J", comm), exit_close(comm)));
+       UNLESS_STOPPED(GROUPED("finalizeComm", "J", comm), exit_close(comm)));
 DEFINE(ncclCommDestroy, (ncclComm_t comm),
-       comm == NULL ? ncclSuccess : UNLESS_ENDED(JAVA("destroy", "J", comm), exit_close(comm)));
+       comm == NULL ? ncclSuccess : UNLESS_STOPPED(JAVA("destroy", "J", comm), exit_close(comm)));
 DEFINE(ncclCommAbort, (ncclComm_t comm),
-       comm == NULL ? ncclSuccess : UNLESS_ENDED(GROUPED("abort", "J", comm), exit_abort(comm)));
+       comm == NULL ? ncclSuccess : UNLESS_STOPPED(GROUPED("abort", "J", comm), exit_abort(comm)));
 
-/* A watchdog thread that is still asking at exit must not take that for a failure. */
+/* After the JVM has stopped, this reports success, so that a watchdog thread that still polls
+ * during exit does not see a failure. */
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state) {
   ncclResult_t result = JAVA("asyncError", "JJ", comm, state);
-  if (!jvm_has_ended() || state == NULL) return result;
+  if (!jvm_has_stopped() || state == NULL) return result;
   return *state = ncclSuccess;
 }
 WITH_ALIAS(ncclCommGetAsyncError);
@@ -127,13 +132,13 @@ DEFINE(ncclCommCuDevice, (const ncclComm_t comm, int *device), JAVA("device", "J
 DEFINE(ncclMemAlloc, (void **memory, size_t bytes), JAVA("allocate", "JJ", memory, bytes));
 
 DEFINE(ncclMemFree, (void *memory),
-       memory == NULL ? ncclSuccess : unless_exiting(JAVA("free", "J", memory)));
+       memory == NULL ? ncclSuccess : ignore_error_at_exit(JAVA("free", "J", memory)));
 
 DEFINE(ncclCommRegister, (const ncclComm_t comm, void *memory, size_t bytes, void **handle),
        JAVA("register", "JJJJI", comm, memory, bytes, handle, NCCL_WIN_DEFAULT));
 
 DEFINE(ncclCommDeregister, (const ncclComm_t comm, void *handle),
-       unless_exiting(JAVA("deregister", "JJ", comm, handle)));
+       ignore_error_at_exit(JAVA("deregister", "JJ", comm, handle)));
 
 DEFINE(ncclCommWindowRegister,
        (ncclComm_t comm, void *memory, size_t bytes, ncclWindow_t *window, int flags),
@@ -143,7 +148,7 @@ DEFINE(ncclCommWindowDeregister, (ncclComm_t comm, ncclWindow_t window),
        ncclCommDeregister(comm, window));
 
 DEFINE(ncclWinGetUserPtr, (ncclComm_t comm, ncclWindow_t window, void **memory),
-       JAVA("registered", "JJJ", comm, window, memory));
+       JAVA("registeredAddress", "JJJ", comm, window, memory));
 
 DEFINE(ncclRedOpCreatePreMulSum,
        (ncclRedOp_t *op, void *scalar, ncclDataType_t type, ncclScalarResidence_t residence,
@@ -151,51 +156,52 @@ DEFINE(ncclRedOpCreatePreMulSum,
        JAVA("createOp", "JJIIJ", op, scalar, type, residence, comm));
 
 DEFINE(ncclRedOpDestroy, (ncclRedOp_t op, ncclComm_t comm),
-       unless_exiting(JAVA("destroyOp", "IJ", op, comm)));
+       ignore_error_at_exit(JAVA("destroyOp", "IJ", op, comm)));
 
-/* ---- Moving data ---- */
+/* ---- Collectives, sends and receives ---- */
 
-/* In the order of Nccl.KINDS. */
+/* The order must match Nccl.KINDS. */
 enum { ALL_REDUCE, REDUCE, REDUCE_SCATTER, BROADCAST, ALL_GATHER, ALL_TO_ALL, GATHER, SCATTER,
        SEND, RECV };
 
-static ncclResult_t move(int kind, const void *send, void *recv, size_t count, ncclDataType_t type,
-                         ncclRedOp_t op, int peer, ncclComm_t comm, cudaStream_t stream) {
-  return GROUPED("move", "IJJJIIIJJ", kind, send, recv, count, type, op, peer, comm, stream);
+static ncclResult_t enqueue(int kind, const void *send, void *recv, size_t count,
+                            ncclDataType_t type, ncclRedOp_t op, int peer, ncclComm_t comm,
+                            cudaStream_t stream) {
+  return GROUPED("enqueue", "IJJJIIIJJ", kind, send, recv, count, type, op, peer, comm, stream);
 }
 
 #define BUFFERS const void *send, void *recv, size_t count, ncclDataType_t type
-#define PLACE ncclComm_t comm, cudaStream_t stream
+#define COMM_AND_STREAM ncclComm_t comm, cudaStream_t stream
 
-DEFINE(ncclAllReduce, (BUFFERS, ncclRedOp_t op, PLACE),
-       move(ALL_REDUCE, send, recv, count, type, op, 0, comm, stream));
+DEFINE(ncclAllReduce, (BUFFERS, ncclRedOp_t op, COMM_AND_STREAM),
+       enqueue(ALL_REDUCE, send, recv, count, type, op, 0, comm, stream));
 
-DEFINE(ncclReduce, (BUFFERS, ncclRedOp_t op, int root, PLACE),
-       move(REDUCE, send, recv, count, type, op, root, comm, stream));
+DEFINE(ncclReduce, (BUFFERS, ncclRedOp_t op, int root, COMM_AND_STREAM),
+       enqueue(REDUCE, send, recv, count, type, op, root, comm, stream));
 
-DEFINE(ncclReduceScatter, (BUFFERS, ncclRedOp_t op, PLACE),
-       move(REDUCE_SCATTER, send, recv, count, type, op, 0, comm, stream));
+DEFINE(ncclReduceScatter, (BUFFERS, ncclRedOp_t op, COMM_AND_STREAM),
+       enqueue(REDUCE_SCATTER, send, recv, count, type, op, 0, comm, stream));
 
-DEFINE(ncclBroadcast, (BUFFERS, int root, PLACE),
-       move(BROADCAST, send, recv, count, type, ncclSum, root, comm, stream));
+DEFINE(ncclBroadcast, (BUFFERS, int root, COMM_AND_STREAM),
+       enqueue(BROADCAST, send, recv, count, type, ncclSum, root, comm, stream));
 
-DEFINE(ncclBcast, (void *data, size_t count, ncclDataType_t type, int root, PLACE),
-       move(BROADCAST, data, data, count, type, ncclSum, root, comm, stream));
+DEFINE(ncclBcast, (void *data, size_t count, ncclDataType_t type, int root, COMM_AND_STREAM),
+       enqueue(BROADCAST, data, data, count, type, ncclSum, root, comm, stream));
 
-DEFINE(ncclAllGather, (BUFFERS, PLACE),
-       move(ALL_GATHER, send, recv, count, type, ncclSum, 0, comm, stream));
+DEFINE(ncclAllGather, (BUFFERS, COMM_AND_STREAM),
+       enqueue(ALL_GATHER, send, recv, count, type, ncclSum, 0, comm, stream));
 
-DEFINE(ncclAlltoAll, (BUFFERS, PLACE),
-       move(ALL_TO_ALL, send, recv, count, type, ncclSum, 0, comm, stream));
+DEFINE(ncclAlltoAll, (BUFFERS, COMM_AND_STREAM),
+       enqueue(ALL_TO_ALL, send, recv, count, type, ncclSum, 0, comm, stream));
 
-DEFINE(ncclGather, (BUFFERS, int root, PLACE),
-       move(GATHER, send, recv, count, type, ncclSum, root, comm, stream));
+DEFINE(ncclGather, (BUFFERS, int root, COMM_AND_STREAM),
+       enqueue(GATHER, send, recv, count, type, ncclSum, root, comm, stream));
 
-DEFINE(ncclScatter, (BUFFERS, int root, PLACE),
-       move(SCATTER, send, recv, count, type, ncclSum, root, comm, stream));
+DEFINE(ncclScatter, (BUFFERS, int root, COMM_AND_STREAM),
+       enqueue(SCATTER, send, recv, count, type, ncclSum, root, comm, stream));
 
-DEFINE(ncclSend, (const void *data, size_t count, ncclDataType_t type, int peer, PLACE),
-       move(SEND, data, NULL, count, type, ncclSum, peer, comm, stream));
+DEFINE(ncclSend, (const void *data, size_t count, ncclDataType_t type, int peer, COMM_AND_STREAM),
+       enqueue(SEND, data, NULL, count, type, ncclSum, peer, comm, stream));
 
-DEFINE(ncclRecv, (void *data, size_t count, ncclDataType_t type, int peer, PLACE),
-       move(RECV, NULL, data, count, type, ncclSum, peer, comm, stream));
+DEFINE(ncclRecv, (void *data, size_t count, ncclDataType_t type, int peer, COMM_AND_STREAM),
+       enqueue(RECV, NULL, data, count, type, ncclSum, peer, comm, stream));

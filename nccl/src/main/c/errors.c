@@ -1,4 +1,4 @@
-/* What a program may ask without a JVM. */
+/* The version and error functions, which a program can call without starting the JVM. */
 #include <stdarg.h>
 #include <stdio.h>
 

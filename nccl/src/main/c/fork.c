@@ -1,5 +1,6 @@
-/* Closes a forked child's copies of the library's TCP sockets. A child cannot use the library, and
- * its copies would keep the connections open, and so hide its parent's death from other machines. */
+/* Closes a forked child's copies of the library's TCP sockets. The child cannot use the library,
+ * and its copies would keep the connections open and hide the parent's death from other
+ * machines. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -12,8 +13,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Java hides a socket's descriptor, so the library's are known by their unusual keep-alive timers.
- * These are the values of io.jccl.net.KeepAlive. */
+/* Java hides a socket's descriptor, so the library's sockets are recognized by their unusual
+ * keep-alive settings. These values must match io.jccl.net.KeepAlive. */
 enum { IDLE_SECONDS = 11, INTERVAL_SECONDS = 2, PROBES = 11 };
 
 static bool has_option(int descriptor, int option, int expected) {
@@ -31,20 +32,20 @@ static void close_if_ours(int descriptor) {
 }
 
 /* Returns -1 for "." and "..". */
-static int descriptor_named(const char *name) {
+static int parse_descriptor(const char *name) {
   int number = 0;
   for (; *name >= '0' && *name <= '9'; name++) number = 10 * number + (*name - '0');
   return *name == 0 ? number : -1;
 }
 
-/* The child of a threaded process may not allocate, which rules out opendir. */
-static void close_listed(int folder) {
+/* Uses getdents64, because opendir allocates, which the child of a threaded process must not do. */
+static void close_listed_sockets(int folder) {
   _Alignas(struct dirent64) char entries[4096];
   for (long length; (length = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
-    for (long at = 0; at < length;) {
-      struct dirent64 *entry = (struct dirent64 *)(entries + at);
-      close_if_ours(descriptor_named(entry->d_name));
-      at += entry->d_reclen;
+    for (long offset = 0; offset < length;) {
+      struct dirent64 *entry = (struct dirent64 *)(entries + offset);
+      close_if_ours(parse_descriptor(entry->d_name));
+      offset += entry->d_reclen;
     }
   }
 }
@@ -54,14 +55,16 @@ static void close_sockets(void) {
   int folder = open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   struct rlimit limit;
   if (folder >= 0) {
-    close_listed(folder);
+    close_listed_sockets(folder);
     close(folder);
   } else if (errno == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    for (rlim_t descriptor = 0; descriptor < limit.rlim_cur; descriptor++) close_if_ours(descriptor);
+    for (rlim_t descriptor = 0; descriptor < limit.rlim_cur; descriptor++) {
+      close_if_ours(descriptor);
+    }
   }
   errno = saved;
 }
 
-__attribute__((constructor)) static void watch_forks(void) {
+__attribute__((constructor)) static void register_fork_handler(void) {
   pthread_atfork(NULL, NULL, close_sockets);
 }

@@ -1,4 +1,4 @@
-/* What the library's C files share. exports.map keeps it from the outside. */
+/* Declarations that the library's C files share. exports.map keeps them from being exported. */
 #ifndef JCCL_INTERNAL_H
 #define JCCL_INTERNAL_H
 
@@ -6,14 +6,16 @@
 #include <nccl.h>
 #include <stdbool.h>
 
-/* Profilers wrap a call, and reach the real one by its name with a p in front. */
+/* Exports a function under a second name with the prefix p, as in MPI's profiling interface. A
+ * profiler wraps the first name and calls the second. */
 #define WITH_ALIAS(name) extern __typeof__(name) p##name __attribute__((alias(#name)))
 
 /* ---- errors.c ---- */
 
 enum { LAST_ERROR_BYTES = 4096 };
 
-/* Java writes here too. The last byte stays 0, so a reader needs no lock. */
+/* The text of ncclGetLastError, which Java also writes. The last byte stays 0, so a reader needs no
+ * lock. */
 extern char last_error[LAST_ERROR_BYTES];
 
 /* Sets the last error, and returns the code. */
@@ -21,14 +23,15 @@ ncclResult_t fail(ncclResult_t code, const char *format, ...) __attribute__((for
 
 /* ---- exit.c ---- */
 
-/* Takes what Nccl.prepareExit has returned. */
-void exit_keep_comms(void *records);
+/* Stores the communicator records that Nccl.prepareExit has returned. */
+void exit_set_records(void *records);
 
-/* Once the JVM has stopped, these stand in for ncclCommAbort, and for Finalize and Destroy. */
+/* Once the JVM has stopped, exit_abort replaces ncclCommAbort, and exit_close replaces
+ * ncclCommFinalize and ncclCommDestroy. */
 ncclResult_t exit_abort(ncclComm_t handle);
 ncclResult_t exit_close(ncclComm_t handle);
 
-/* ---- install.c ---- */
+/* ---- paths.c ---- */
 
 enum { PATH_BYTES = 3 * 4096 };
 
@@ -36,30 +39,35 @@ enum { PATH_BYTES = 3 * 4096 };
 bool find_class_path(char path[PATH_BYTES]);
 bool find_jvm(char path[PATH_BYTES]);
 
-/* The archive of classes, if there is one. A JVM passes over one that does not fit. */
-bool find_archive(char path[PATH_BYTES]);
+/* Finds the class data sharing archive, and returns whether it exists. The JVM ignores an archive
+ * that does not match it. */
+bool find_cds_archive(char path[PATH_BYTES]);
 
 /* ---- signals.c ---- */
 
 void signals_before_jvm(void);
 void signals_after_jvm(void);
 
-/* The option that the JVM must start with, after signals_before_jvm. */
+/* Returns an option that the JVM must start with. Call this after signals_before_jvm. */
 char *signals_jvm_option(void);
 
-/* Has SIGPIPE no longer end the process, for a JDK whose writes to sockets raise it. */
-void signals_drop_sigpipe(void);
+/* Keeps SIGPIPE from ending the process. This is the fallback for a JDK whose socket writes cannot
+ * be replaced, and so raise that signal. */
+void signals_ignore_sigpipe(void);
 
-/* Gives the JVM back the signals that the program has taken from it. Cheap. */
-void signals_reclaim(void);
+/* Reinstalls the JVM's fault handlers if the program has replaced them. This is cheap enough for
+ * every call. */
+void signals_reinstall(void);
 
-/* Ends the process by the fault that the program's handler has just reported, if there is one. */
-void signals_finish_fault(void);
+/* Ends the process with the fault signal that was last forwarded to the program's handler, if there
+ * is one. */
+void signals_reraise_fault(void);
 
 /* ---- sockets.c ---- */
 
-/* Comes after the JVM's start, and before signals_after_jvm. */
-void sockets_adapt(JNIEnv *env);
+/* Replaces the JDK's native socket methods. Call this after the JVM has started, and before
+ * signals_after_jvm. */
+void sockets_patch_jdk(JNIEnv *env);
 
 /* ---- jvm.c ---- */
 
@@ -70,7 +78,8 @@ struct method {
   _Atomic(jmethodID) id;
 };
 
-/* Calls it, after starting the JVM if need be. A pointer or a size_t is passed for a J. */
+/* Calls a method, and first starts the JVM if necessary. A J (long) parameter takes a pointer or a
+ * size_t. */
 ncclResult_t call_java(struct method *method, ...);
 
 #define JAVA(name, parameters, ...)                                  \
@@ -79,7 +88,7 @@ ncclResult_t call_java(struct method *method, ...);
     call_java(&method, ##__VA_ARGS__);                               \
   })
 
-/* Whether the process is exiting, and the JVM has been stopped. */
-bool jvm_has_ended(void);
+/* Returns whether the process is exiting and the JVM has been stopped. */
+bool jvm_has_stopped(void);
 
 #endif

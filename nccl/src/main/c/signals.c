@@ -1,10 +1,11 @@
-/* Shares the signals of faults between the JVM, which makes them on purpose, and the program.
+/* Shares the fault signals between the program and the JVM, which causes faults on purpose.
  *
- * The JVM sees a fault first, and passes on those that are not its own to the handler that it
- * found. That is forward(), so that a crash of the program looks as it would without a JVM.
+ * The JVM sees a fault first, and passes one that it did not cause to the handler that was
+ * installed before it. That handler is forward(), which makes a crash of the program look as it
+ * would without a JVM.
  *
- * SIGPIPE and SIGXFSZ, which the JVM would drop, are the program's alone once the JVM has started.
- * sockets.c keeps jccl from raising SIGPIPE. */
+ * The JVM would ignore SIGPIPE and SIGXFSZ, so the program's actions for them are restored once the
+ * JVM has started. sockets.c keeps jccl from raising SIGPIPE. */
 #include <dlfcn.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -16,41 +17,43 @@
 
 static struct fault {
   int signal;
-  struct sigaction first; /* the program's, from before the JVM */
+  struct sigaction original; /* the program's action from before the JVM started */
   struct sigaction jvm;
-  struct sigaction late; /* the program's, if it took the signal from the JVM */
-  atomic_bool has_late;
+  struct sigaction replacement; /* the program's action, if it has replaced the JVM's */
+  atomic_bool has_replacement;
 } faults[] = {{.signal = SIGSEGV}, {.signal = SIGBUS}, {.signal = SIGFPE}, {.signal = SIGILL}};
 
 #define EACH_FAULT(f) (struct fault *f = faults; f < faults + sizeof faults / sizeof *f; f++)
 
-/* The signals of a write that fails. */
+/* The signals that a failed write raises. */
 static struct write_signal {
   int signal;
-  struct sigaction program; /* from before the JVM */
+  struct sigaction program; /* the program's action from before the JVM started */
 } write_signals[] = {{.signal = SIGPIPE}, {.signal = SIGXFSZ}};
 
 #define EACH_WRITE_SIGNAL(w) (struct write_signal *w = write_signals; w < write_signals + 2; w++)
 
-static bool drops_sigpipe;
+static bool ignores_sigpipe;
 
-/* The JVM uses SIGUSR2 only for profilers, and batch systems send it to programs. */
-static struct sigaction user_signal;
-static bool has_begun; /* false if no JVM was found */
+/* The program keeps SIGUSR2: batch systems send it to programs, and the JVM uses it only for
+ * profilers. */
+static struct sigaction program_sigusr2;
+static bool has_saved_actions; /* false if no JVM was found */
 
-/* With libjsig preloaded, the program cannot take a signal from the JVM. */
+/* With libjsig preloaded, the program cannot replace the JVM's handlers. */
 static bool has_libjsig;
 
 static atomic_int last_forwarded;
 
-/* By system call, which libjsig cannot intercept. All zeros are the default action. */
-static void die_by(int signal) {
+/* Restores the default action and raises the signal. It uses the raw system call, which libjsig
+ * cannot intercept. A structure of zeros means the default action. */
+static void die_by_signal(int signal) {
   long default_action[8] = {0};
   syscall(SYS_rt_sigaction, signal, default_action, NULL, sizeof(long));
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, signal);
-  pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+  sigset_t mask;
+  sigemptyset(&mask);
+  sigaddset(&mask, signal);
+  pthread_sigmask(SIG_UNBLOCK, &mask, NULL);
   raise(signal);
 }
 
@@ -58,12 +61,14 @@ static void forward(int signal, siginfo_t *info, void *context) {
   struct fault *fault = faults;
   while (fault->signal != signal) fault++;
   last_forwarded = signal;
-  /* A late handler runs once: it passes the fault back to the JVM, which it found installed. */
-  struct sigaction *to = atomic_exchange(&fault->has_late, false) ? &fault->late : &fault->first;
-  struct sigaction action = *to;
-  if (action.sa_flags & SA_RESETHAND) to->sa_handler = SIG_DFL;
+  /* A replacement handler runs only once, since it passes the fault on to the handler that it
+   * replaced, which is the JVM's. */
+  struct sigaction *target =
+      atomic_exchange(&fault->has_replacement, false) ? &fault->replacement : &fault->original;
+  struct sigaction action = *target;
+  if (action.sa_flags & SA_RESETHAND) target->sa_handler = SIG_DFL;
   if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
-    die_by(signal);
+    die_by_signal(signal);
   } else if (action.sa_flags & SA_SIGINFO) {
     action.sa_sigaction(signal, info, context);
   } else {
@@ -71,40 +76,42 @@ static void forward(int signal, siginfo_t *info, void *context) {
   }
 }
 
-void signals_finish_fault(void) {
-  if (last_forwarded != 0) die_by(last_forwarded);
+void signals_reraise_fault(void) {
+  if (last_forwarded != 0) die_by_signal(last_forwarded);
 }
 
 static void do_nothing(int signal) { (void)signal; }
 
-/* While the JVM starts, a handler stands in for the default action or for an ignore. Otherwise the
- * JVM would install its own, even with the option below. */
-static void stand_in(const struct write_signal *write) {
+/* While the JVM starts, a handler that has the same effect replaces SIG_DFL or SIG_IGN. Otherwise
+ * the JVM would install its own handler, even with signals_jvm_option. */
+static void install_placeholder(const struct write_signal *write) {
   void (*handler)(int) = write->program.sa_handler;
   if (handler != SIG_DFL && handler != SIG_IGN) return;
-  struct sigaction same = {.sa_handler = handler == SIG_DFL ? die_by : do_nothing,
-                           .sa_flags = SA_RESTART};
-  sigaction(write->signal, &same, NULL);
+  struct sigaction placeholder = {.sa_handler = handler == SIG_DFL ? die_by_signal : do_nothing,
+                                  .sa_flags = SA_RESTART};
+  sigaction(write->signal, &placeholder, NULL);
 }
 
-/* Leaves alone an action that another thread of the program has set meanwhile. */
-static void give_back(const struct write_signal *write) {
-  struct sigaction now, action = write->program;
-  sigaction(write->signal, NULL, &now);
-  if (write->signal == SIGPIPE && drops_sigpipe && action.sa_handler == SIG_DFL) {
+/* Restores the program's action, unless another thread of the program has set a new one
+ * meanwhile. */
+static void restore_action(const struct write_signal *write) {
+  struct sigaction current, action = write->program;
+  sigaction(write->signal, NULL, &current);
+  if (write->signal == SIGPIPE && ignores_sigpipe && action.sa_handler == SIG_DFL) {
     action.sa_handler = do_nothing;
     action.sa_flags = SA_RESTART;
   }
-  if (now.sa_handler == die_by || now.sa_handler == do_nothing ||
-      now.sa_handler == faults[0].jvm.sa_handler) {
+  if (current.sa_handler == die_by_signal || current.sa_handler == do_nothing ||
+      current.sa_handler == faults[0].jvm.sa_handler) {
     sigaction(write->signal, &action, NULL);
   }
 }
 
-void signals_drop_sigpipe(void) { drops_sigpipe = true; }
+void signals_ignore_sigpipe(void) { ignores_sigpipe = true; }
 
-/* libjsig keeps for the JVM every signal that the JVM sets, so the JVM must not set these two. With
- * this option it sets none that has a handler. So faults have none until the JVM has started. */
+/* libjsig reserves every signal that the JVM sets a handler for, so the JVM must not set one for
+ * SIGPIPE or SIGXFSZ. With this option it skips all signals that already have a handler. The fault
+ * signals therefore get no handler until the JVM has started. */
 char *signals_jvm_option(void) {
   return has_libjsig ? "-XX:+AllowUserSignalHandlers" : "-XX:-AllowUserSignalHandlers";
 }
@@ -113,26 +120,26 @@ static const struct sigaction FORWARD = {.sa_sigaction = forward,
                                          .sa_flags = SA_SIGINFO | SA_NODEFER};
 
 void signals_before_jvm(void) {
-  has_begun = true;
+  has_saved_actions = true;
   has_libjsig = dlsym(RTLD_DEFAULT, "JVM_begin_signal_setting") != NULL;
-  sigaction(SIGUSR2, NULL, &user_signal);
+  sigaction(SIGUSR2, NULL, &program_sigusr2);
   struct sigaction none = {.sa_handler = SIG_DFL};
-  for EACH_FAULT(fault) sigaction(fault->signal, has_libjsig ? &none : &FORWARD, &fault->first);
+  for EACH_FAULT(fault) sigaction(fault->signal, has_libjsig ? &none : &FORWARD, &fault->original);
   for EACH_WRITE_SIGNAL(write) {
     sigaction(write->signal, NULL, &write->program);
-    stand_in(write);
+    install_placeholder(write);
   }
 }
 
 void signals_after_jvm(void) {
-  if (!has_begun) return;
-  sigaction(SIGUSR2, &user_signal, NULL);
+  if (!has_saved_actions) return;
+  sigaction(SIGUSR2, &program_sigusr2, NULL);
   for EACH_FAULT(fault) sigaction(fault->signal, has_libjsig ? &FORWARD : NULL, &fault->jvm);
-  for EACH_WRITE_SIGNAL(write) give_back(write);
+  for EACH_WRITE_SIGNAL(write) restore_action(write);
 }
 
-/* Looks once in each tick of the coarse clock, which is a few milliseconds. */
-void signals_reclaim(void) {
+/* Checks at most once per tick of the coarse clock, which is a few milliseconds. */
+void signals_reinstall(void) {
   static atomic_long last_tick;
   if (has_libjsig) return;
   struct timespec now;
@@ -142,8 +149,8 @@ void signals_reclaim(void) {
     struct sigaction found;
     sigaction(fault->signal, &fault->jvm, &found);
     if (found.sa_handler != fault->jvm.sa_handler) {
-      fault->late = found;
-      fault->has_late = true;
+      fault->replacement = found;
+      fault->has_replacement = true;
     }
   }
 }

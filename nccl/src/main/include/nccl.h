@@ -1,7 +1,9 @@
-/* NCCL's C interface, as jccl's libnccl.so.2 serves it. docs/from-nccl.md lists what differs.
+/* NCCL's C interface, as jccl's libnccl.so.2 implements it. docs/from-nccl.md lists the
+ * differences.
  *
- * Buffers lie in GPU or in host memory. A call on GPU memory is only enqueued on its stream; one on
- * host memory is complete when it, or its outermost ncclGroupEnd, returns ncclSuccess. */
+ * Buffers may be in GPU memory or in host memory. A call on GPU memory is only enqueued on its
+ * stream. A call on host memory is complete when it, or its outermost ncclGroupEnd, returns
+ * ncclSuccess. */
 #ifndef NCCL_H_
 #define NCCL_H_
 
@@ -9,7 +11,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Programs count on these to come with this header, but those on host memory need no CUDA. */
+/* Programs expect this header to include CUDA's headers. They are optional, since a program that
+ * uses only host memory needs no CUDA. */
 #if defined(__has_include) && __has_include(<cuda_runtime.h>)
 #include <cuda_runtime.h>
 #include <cuda_bf16.h>
@@ -52,14 +55,14 @@ typedef enum {
 typedef struct ncclComm *ncclComm_t;
 #define NCCL_COMM_NULL NULL
 
-/* These three never start the JVM. The last error is the process's, whatever comm is. */
+/* These three never start the JVM. The last error is per process, and comm is ignored. */
 ncclResult_t ncclGetVersion(int *version);
 const char *ncclGetErrorString(ncclResult_t result);
 const char *ncclGetLastError(ncclComm_t comm);
 
 /* ---- Communicators ---- */
 
-/* A secret: whoever has it can join. */
+/* The id is a secret: whoever has it can join the communicator. */
 #define NCCL_UNIQUE_ID_BYTES 128
 typedef struct {
   char internal[NCCL_UNIQUE_ID_BYTES];
@@ -78,7 +81,7 @@ typedef struct {
   size_t size;
   unsigned int magic;
   unsigned int version;
-  int blocking; /* 0: what would wait returns ncclInProgress; poll ncclCommGetAsyncError */
+  int blocking; /* 0: calls return ncclInProgress instead of waiting; poll ncclCommGetAsyncError */
   int cgaClusterSize;
   int minCTAs;         /* NCCL_MIN_CTAS */
   int maxCTAs;         /* NCCL_MAX_CTAS */
@@ -103,8 +106,8 @@ typedef struct {
    INT_MIN, NULL, INT_MIN, INT_MIN, NULL, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN,        \
    INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN}
 
-/* One process makes the id and hands it to all ranks. Each joins on its thread's current GPU, if
- * there is one. A thread that makes several ranks does so in a group. */
+/* One process creates the id and passes it to all ranks. Each rank joins on its thread's current
+ * GPU, if there is one. A thread that creates several ranks must do so in a group. */
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id);
 ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId id, int rank);
 ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId id, int rank,
@@ -112,36 +115,37 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId i
 ncclResult_t ncclCommInitRankScalable(ncclComm_t *comm, int nranks, int rank, int nids,
                                       ncclUniqueId *ids, ncclConfig_t *config);
 
-/* All ranks in this process, on the listed GPUs, or with NULL on GPUs 0 to nranks - 1. */
+/* Creates all ranks in this process, on the listed GPUs. NULL means GPUs 0 to nranks - 1. */
 ncclResult_t ncclCommInitAll(ncclComm_t *comms, int nranks, const int *devices);
 
-/* Every rank calls this. Those of one color form a communicator, ordered by key. */
+/* Every rank calls this. Ranks with the same color form a communicator, ordered by key. */
 #define NCCL_SPLIT_NOCOLOR (-1)
 ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t *child,
                            ncclConfig_t *config);
 
-/* Only the ranks that stay call this. NCCL_SHRINK_ABORT first ends the parent's work. */
+/* Only the remaining ranks call this. NCCL_SHRINK_ABORT first aborts the parent's pending calls. */
 #define NCCL_SHRINK_DEFAULT 0
 #define NCCL_SHRINK_ABORT 1
 ncclResult_t ncclCommShrink(ncclComm_t comm, int *excluded, int nexcluded, ncclComm_t *child,
                             ncclConfig_t *config, int flags);
 
-/* One member gets an id for the newcomers, who pass it with a NULL comm and their rank. Members
- * pass rank -1, and need no id. */
+/* One existing rank gets an id for the joining ranks, which pass it with a NULL comm and their new
+ * rank. Existing ranks pass rank -1, and need no id. */
 ncclResult_t ncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId *id);
 ncclResult_t ncclCommGrow(ncclComm_t comm, int nranks, const ncclUniqueId *id, int rank,
                           ncclComm_t *child, ncclConfig_t *config);
 
-/* Ends all work, but leaves a communicator that can be split, shrunk and destroyed. */
+/* Aborts all pending calls. The communicator can still be split, shrunk and destroyed. */
 #define NCCL_REVOKE_DEFAULT 0
 ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags);
 
-/* Finalize waits for all work; destroy does so too, and frees; abort ends the work, and frees. */
+/* ncclCommFinalize waits for all pending calls. ncclCommDestroy waits too, and then frees the
+ * communicator. ncclCommAbort aborts the pending calls, and frees it. */
 ncclResult_t ncclCommFinalize(ncclComm_t comm);
 ncclResult_t ncclCommDestroy(ncclComm_t comm);
 ncclResult_t ncclCommAbort(ncclComm_t comm);
 
-/* Any thread may ask these. The device is -1 where there is no GPU. */
+/* Any thread may call these. The device is -1 if there is no GPU. */
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state);
 ncclResult_t ncclCommCount(const ncclComm_t comm, int *nranks);
 ncclResult_t ncclCommUserRank(const ncclComm_t comm, int *rank);
@@ -149,7 +153,8 @@ ncclResult_t ncclCommCuDevice(const ncclComm_t comm, int *device);
 
 /* ---- Memory ---- */
 
-/* Memory of the current GPU that peers read in place. Where there is no GPU, host memory. */
+/* Allocates memory on the current GPU that peers can read in place (zero-copy). Without a GPU, it
+ * allocates host memory. */
 ncclResult_t ncclMemAlloc(void **memory, size_t bytes);
 ncclResult_t ncclMemFree(void *memory);
 
@@ -159,7 +164,7 @@ typedef struct ncclWindow_vidmem *ncclWindow_t;
 #define NCCL_WIN_STRICT_ORDERING 2
 #define NCCL_WIN_REQUIRED_ALIGNMENT 4096
 
-/* Registration is recorded, and changes no call's path. */
+/* A registration is only recorded. It does not change how any call moves its data. */
 ncclResult_t ncclCommRegister(const ncclComm_t comm, void *memory, size_t bytes, void **handle);
 ncclResult_t ncclCommDeregister(const ncclComm_t comm, void *handle);
 ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void *memory, size_t bytes,
@@ -190,7 +195,7 @@ typedef enum {
   ncclDouble = ncclFloat64
 } ncclDataType_t;
 
-/* Created operations lie between the last two. */
+/* Operations from ncclRedOpCreatePreMulSum have values between ncclNumOps and ncclMaxRedOp. */
 typedef enum {
   ncclSum,
   ncclProd,
@@ -201,16 +206,18 @@ typedef enum {
   ncclMaxRedOp = INT_MAX
 } ncclRedOp_t;
 
-/* A scalar is read when a reduction runs, or copied when the operation is created. */
+/* A device scalar is read when a reduction runs. A host-immediate scalar is copied when the
+ * operation is created. */
 typedef enum { ncclScalarDevice, ncclScalarHostImmediate } ncclScalarResidence_t;
 
-/* A sum, for one communicator and type, that first multiplies this rank's elements by a scalar. */
+/* Creates a sum that first multiplies this rank's elements by a scalar. The operation is valid for
+ * one communicator and one type. */
 ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t *op, void *scalar, ncclDataType_t type,
                                       ncclScalarResidence_t residence, ncclComm_t comm);
 ncclResult_t ncclRedOpDestroy(ncclRedOp_t op, ncclComm_t comm);
 
-/* ---- Moving data ----
- * A count is in elements. Where a buffer holds one part for each rank, it is that of one part. */
+/* ---- Collectives, sends and receives ----
+ * A count is in elements. Where a buffer holds one part for each rank, it counts one part. */
 
 ncclResult_t ncclAllReduce(const void *send, void *recv, size_t count, ncclDataType_t type,
                            ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream);
@@ -235,8 +242,8 @@ ncclResult_t ncclSend(const void *data, size_t count, ncclDataType_t type, int p
 ncclResult_t ncclRecv(void *data, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
                       cudaStream_t stream);
 
-/* A thread's calls between these start together, at the outermost end. If one was refused, that
- * end returns its error again and starts none. */
+/* The calls that a thread makes between these two start together, at the outermost ncclGroupEnd. If
+ * one call was refused, that ncclGroupEnd returns the same error and starts none of them. */
 ncclResult_t ncclGroupStart(void);
 ncclResult_t ncclGroupEnd(void);
 
@@ -250,7 +257,7 @@ typedef struct {
 #define NCCL_SIM_INFO_INITIALIZER \
   {sizeof(ncclSimInfo_t), 0x74685283, NCCL_VERSION_CODE, NCCL_UNDEF_FLOAT}
 
-/* Ends a group and starts none of it. There is no estimate: it returns ncclInvalidUsage. */
+/* Ends a group without starting its calls. jccl gives no estimate, and returns ncclInvalidUsage. */
 ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t *info);
 
 #ifdef __cplusplus

@@ -1,11 +1,14 @@
-/* Failures that a program might not ask for, and aborts that have to work wherever they are made. */
+/* Scenarios for failures that the program has not polled for, and for aborts in groups and exit
+ * handlers. */
 #include <signal.h>
 
 #include "check.h"
 
 enum { NOT_READY = 600 };
 
-static int query(cudaStream_t stream) { return ((int (*)())driver("cuStreamQuery"))(stream); }
+static int query_stream(cudaStream_t stream) {
+  return ((int (*)())cuda_function("cuStreamQuery"))(stream);
+}
 
 static ncclResult_t sum(int *data, ncclComm_t comm, cudaStream_t stream) {
   return ncclAllReduce(data, data, 1, ncclInt, ncclSum, comm, stream);
@@ -14,45 +17,45 @@ static ncclResult_t sum(int *data, ncclComm_t comm, cudaStream_t stream) {
 /* Rank 1 is killed while rank 0 has a call on its stream. Returns that stream. */
 static cudaStream_t lose_peer(int rank, ncclComm_t *comm, ncclUniqueId id) {
   OK(ncclCommInitRank(comm, 2, id, rank));
-  check_member(*comm, rank, 2);
+  check_comm(*comm, rank, 2);
   if (rank == 1) {
     sleep(1);
     raise(SIGKILL);
   }
   cudaStream_t stream = new_stream();
-  ncclResult_t result = sum(numbers(1, 1), *comm, stream);
+  ncclResult_t result = sum(new_sequence(1, 1), *comm, stream);
   if (result != ncclSuccess) exit(result == ncclRemoteError ? 0 : 1); /* this rank was slow */
   return stream;
 }
 
-static void finalize_unseen(int rank, int size, ncclUniqueId id) {
+static void finalize_after_unseen_failure(int rank, int size, ncclUniqueId id) {
   (void)size;
   ncclComm_t comm;
   lose_peer(rank, &comm, id);
   RETURNS(ncclRemoteError, ncclCommFinalize(comm));
-  SAYS("rank 1");
-  RETURNS(ncclRemoteError, settle(comm));
+  LAST_ERROR_HAS("rank 1");
+  RETURNS(ncclRemoteError, await_ready(comm));
   OK(ncclCommDestroy(comm));
 }
 
-SCENARIO(finalize_reports) { in_processes(2, finalize_unseen); }
+SCENARIO(finalize_reports) { in_processes(2, finalize_after_unseen_failure); }
 
-static void destroy_unseen(int rank, int size, ncclUniqueId id) {
+static void destroy_after_unseen_failure(int rank, int size, ncclUniqueId id) {
   ncclComm_t comm;
   cudaStream_t stream = lose_peer(rank, &comm, id);
   sleep(3);
-  CHECK(query(stream) == NOT_READY);
+  CHECK(query_stream(stream) == NOT_READY);
   RETURNS(ncclRemoteError, ncclCommDestroy(comm));
   CUDA(cuStreamSynchronize, stream);
   RETURNS(ncclInvalidArgument, ncclCommCount(comm, &size));
 }
 
-SCENARIO(destroy_reports) { in_processes(2, destroy_unseen); }
+SCENARIO(destroy_reports) { in_processes(2, destroy_after_unseen_failure); }
 
 static void poll_idle(int rank, int size, ncclUniqueId id) {
   ncclComm_t comm;
   OK(ncclCommInitRank(&comm, size, id, rank));
-  check_member(comm, rank, size);
+  check_comm(comm, rank, size);
   if (rank == 1) {
     sleep(1);
     raise(SIGKILL);
@@ -63,25 +66,25 @@ static void poll_idle(int rank, int size, ncclUniqueId id) {
 
 SCENARIO(idle_death) { in_processes(2, poll_idle); }
 
-/* Rank 2 aborts on its way out, as PyTorch does, and rank 3 just exits. */
-static void leave_early(int rank, int size, ncclUniqueId id) {
+/* Rank 2 aborts before it exits, as PyTorch does, and rank 3 just exits. */
+static void exit_early(int rank, int size, ncclUniqueId id) {
   ncclComm_t comm;
-  int *data = numbers(1, rank);
+  int *data = new_sequence(1, rank);
   cudaStream_t stream = new_stream();
   OK(ncclCommInitRank(&comm, size, id, rank));
-  check_member(comm, rank, size);
+  check_comm(comm, rank, size);
   if (rank == 2) OK(ncclCommAbort(comm));
   if (rank >= 2) return;
   if (rank == 1) sleep(2);
   OK(rank == 1 ? ncclSend(data, 1, ncclInt, 0, comm, stream)
                : ncclRecv(data, 1, ncclInt, 1, comm, stream));
-  CHECK(holds(data, 1, 1, 0, stream));
-  OK(settle(comm));
+  CHECK(has_sequence(data, 1, 1, 0, stream));
+  OK(await_ready(comm));
   OK(ncclCommFinalize(comm));
   OK(ncclCommDestroy(comm));
 }
 
-SCENARIO(early_leavers) { in_processes(4, leave_early); }
+SCENARIO(early_exits) { in_processes(4, exit_early); }
 
 /* Rank 1 has a wrong type in one step, alone or in a group, and goes on to the next step. */
 static void skip_a_step(int rank, int size, ncclUniqueId id) {
@@ -108,26 +111,28 @@ static void skip_a_step(int rank, int size, ncclUniqueId id) {
 SCENARIO(skipped_step) { in_threads(2, skip_a_step); }
 
 static void skip_batches(int batches, ncclComm_t comm, cudaStream_t stream) {
-  for (int i = 0; i < batches; i++) OK(ncclAllReduce(NULL, NULL, 0, ncclInt, ncclSum, comm, stream));
+  for (int i = 0; i < batches; i++) {
+    OK(ncclAllReduce(NULL, NULL, 0, ncclInt, ncclSum, comm, stream));
+  }
 }
 
-/* First both ranks have as many empty batches, and then rank 0 has more. */
+/* First both ranks skip the same number of empty batches, and then rank 0 skips more. */
 static void have_empty_batches(int rank, int size, ncclUniqueId id) {
   static const int batches[][2] = {{1, 0}, {17, 1}, {7, 6}};
   ncclComm_t world, comm;
   cudaStream_t stream = new_stream();
   OK(ncclCommInitRank(&world, size, id, rank));
   for (int i = 0; i < 3; i++) {
-    int *data = numbers(1, 1);
+    int *data = new_sequence(1, 1);
     OK(ncclCommSplit(world, 0, rank, &comm, NULL));
     skip_batches(batches[i][0], comm, stream);
     OK(sum(data, comm, stream));
-    CHECK(holds(data, 1, 2, 0, stream));
+    CHECK(has_sequence(data, 1, 2, 0, stream));
     skip_batches(batches[i][rank], comm, stream);
     ncclResult_t result = sum(data, comm, stream);
     CHECK(result == ncclInvalidUsage || (on_gpu && result == ncclSuccess));
     RETURNS(ncclInvalidUsage, await_failure(comm));
-    SAYS("(0 x INT32");
+    LAST_ERROR_HAS("(0 x INT32");
     OK(ncclCommDestroy(comm));
   }
   OK(ncclCommDestroy(world));
@@ -139,7 +144,7 @@ SCENARIO(empty_batch) { in_threads(2, have_empty_batches); }
 SCENARIO(grouped_aborts) {
   ncclComm_t comms[2][2];
   cudaStream_t stream = new_stream();
-  int *data = numbers(1, 1);
+  int *data = new_sequence(1, 1);
   for (int i = 0; i < 2; i++) OK(ncclCommInitAll(comms[i], 2, (int[]){0, 0}));
   for (int i = 0; i < 2; i++) OK(sum(data, comms[i][0], stream));
   OK(ncclGroupStart());
@@ -149,44 +154,44 @@ SCENARIO(grouped_aborts) {
   for (int i = 0; i < 2; i++) OK(ncclCommAbort(comms[i][1]));
 }
 
-static ncclComm_t late_comm;
-static cudaStream_t late_stream;
+static ncclComm_t exit_comm;
+static cudaStream_t exit_stream;
 
-static void abort_late(void) {
-  RETURNS(NOT_READY, query(late_stream));
-  OK(ncclCommAbort(late_comm));
-  CUDA(cuStreamSynchronize, late_stream);
+static void abort_and_check_stream(void) {
+  RETURNS(NOT_READY, query_stream(exit_stream));
+  OK(ncclCommAbort(exit_comm));
+  CUDA(cuStreamSynchronize, exit_stream);
   _exit(0);
 }
 
 static void exit_with_a_kernel_waiting(void) {
   ncclComm_t comms[2];
   OK(ncclCommInitAll(comms, 2, (int[]){0, 0}));
-  late_comm = comms[0];
-  OK(sum(numbers(1, 1), late_comm, late_stream));
+  exit_comm = comms[0];
+  OK(sum(new_sequence(1, 1), exit_comm, exit_stream));
   exit(3);
 }
 
-/* The handler is registered before the JVM starts, and so runs after that has stopped. */
+/* The exit handler is registered before the JVM starts, so it runs after the JVM has stopped. */
 SCENARIO(abort_at_exit) {
-  late_stream = new_stream();
-  atexit(abort_late);
+  exit_stream = new_stream();
+  atexit(abort_and_check_stream);
   exit_with_a_kernel_waiting();
 }
 
-static void abort_last(void) {
-  OK(ncclCommAbort(late_comm));
+static void abort_only(void) {
+  OK(ncclCommAbort(exit_comm));
   _exit(0);
 }
 
-/* This one also runs after the driver's own exit handler. */
+/* This exit handler also runs after the CUDA driver's own. */
 SCENARIO(abort_after_the_driver) {
-  atexit(abort_last);
-  late_stream = new_stream();
+  atexit(abort_only);
+  exit_stream = new_stream();
   exit_with_a_kernel_waiting();
 }
 
-static void wait_for_an_idle_leader(int rank, int size, ncclUniqueId id) {
+static void wait_for_an_idle_root(int rank, int size, ncclUniqueId id) {
   ncclComm_t comm;
   OK(ncclCommInitRank(&comm, size, id, rank));
   int data = rank == 0 ? 42 : 0;
@@ -196,4 +201,4 @@ static void wait_for_an_idle_leader(int rank, int size, ncclUniqueId id) {
   OK(ncclCommDestroy(comm));
 }
 
-SCENARIO(idle_leader) { in_threads(2, wait_for_an_idle_leader); }
+SCENARIO(idle_root) { in_threads(2, wait_for_an_idle_root); }

@@ -1,12 +1,12 @@
-/* What only a GPU has: the order of streams, and graphs. */
+/* Scenarios that need a GPU: stream ordering and CUDA graphs. */
 #include "check.h"
 
 enum { SIZE = 2, COUNT = 1001, CAPTURE_GLOBAL = 0, DEVICE_MAP = 2, AT_LEAST = 0 };
 
-static void end_capture(cudaStream_t stream, void **replayable) {
+static void end_capture(cudaStream_t stream, void **graph_exec) {
   void *graph;
   CUDA(cuStreamEndCapture, stream, &graph);
-  CUDA(cuGraphInstantiateWithFlags, replayable, graph, 0L);
+  CUDA(cuGraphInstantiateWithFlags, graph_exec, graph, 0L);
   CUDA(cuGraphDestroy, graph);
 }
 
@@ -14,7 +14,8 @@ static void end_capture(cudaStream_t stream, void **replayable) {
 static void replay(int rank, int size, ncclUniqueId id) {
   ncclComm_t comm;
   void *graph;
-  int *sums = numbers(COUNT, 0), *own = numbers(COUNT, rank), *other = numbers(COUNT, -1);
+  int *sums = new_sequence(COUNT, 0), *own = new_sequence(COUNT, rank);
+  int *other = new_sequence(COUNT, -1);
   cudaStream_t stream = new_stream();
   OK(ncclCommInitRank(&comm, size, id, rank));
   CUDA(cuStreamBeginCapture_v2, stream, CAPTURE_GLOBAL);
@@ -24,12 +25,12 @@ static void replay(int rank, int size, ncclUniqueId id) {
   OK(ncclRecv(other, COUNT, ncclInt, 1 - rank, comm, stream));
   OK(ncclGroupEnd());
   end_capture(stream, &graph);
-  CHECK(holds(sums, COUNT, 0, 1, stream));
+  CHECK(has_sequence(sums, COUNT, 0, 1, stream));
   for (int round = 1; round <= 3; round++) {
     CUDA(cuGraphLaunch, graph, stream);
-    CHECK(holds(sums, COUNT, 0, 1 << round, stream));
-    CHECK(holds(other, COUNT, 1 - rank, 1, stream));
-    check_member(comm, rank, size);
+    CHECK(has_sequence(sums, COUNT, 0, 1 << round, stream));
+    CHECK(has_sequence(other, COUNT, 1 - rank, 1, stream));
+    check_comm(comm, rank, size);
   }
   CUDA(cuGraphExecDestroy, graph);
   OK(ncclCommDestroy(comm));
@@ -38,7 +39,7 @@ static void replay(int rank, int size, ncclUniqueId id) {
 static void refuse_to_capture(void) {
   ncclComm_t comm;
   void *graph;
-  int *data = numbers(2, 0), on_host = 0;
+  int *data = new_sequence(2, 0), on_host = 0;
   cudaStream_t captured = new_stream(), plain = new_stream();
   OK(ncclCommInitAll(&comm, 1, NULL));
   CUDA(cuStreamBeginCapture_v2, captured, CAPTURE_GLOBAL);
@@ -46,11 +47,11 @@ static void refuse_to_capture(void) {
   OK(ncclBcast(data, 1, ncclInt, 0, comm, captured));
   OK(ncclBcast(data + 1, 1, ncclInt, 0, comm, plain));
   RETURNS(ncclInvalidUsage, ncclGroupEnd());
-  SAYS("capturing");
+  LAST_ERROR_HAS("capturing");
   RETURNS(ncclInvalidUsage, ncclBcast(&on_host, 1, ncclInt, 0, comm, captured));
-  SAYS("host memory");
+  LAST_ERROR_HAS("host memory");
   end_capture(captured, &graph);
-  check_member(comm, 0, 1);
+  check_comm(comm, 0, 1);
 }
 
 SCENARIO(graphs) {
@@ -58,8 +59,8 @@ SCENARIO(graphs) {
   refuse_to_capture();
 }
 
-/* Holds a stream until the returned word is set. */
-static volatile int *hold(cudaStream_t stream) {
+/* Blocks a stream until the returned word is set. */
+static volatile int *block_stream(cudaStream_t stream) {
   void *word, *mapped;
   CUDA(cuMemHostAlloc, &word, sizeof(int), DEVICE_MAP);
   *(int *)word = 0;
@@ -68,52 +69,53 @@ static volatile int *hold(cudaStream_t stream) {
   return word;
 }
 
-/* A group on two streams starts after both, and both go on after it, whichever was held up. */
+/* A group on two streams starts after the earlier work of both, and both wait for the group,
+ * whichever stream was blocked. */
 static void span_streams(ncclComm_t comm) {
   cudaStream_t streams[2] = {new_stream(), new_stream()};
-  for (int held = 0; held < 2; held++) {
-    int *in = numbers(COUNT, 5), *out[2] = {numbers(COUNT, -1), numbers(COUNT, -1)};
-    volatile int *gate = hold(streams[held]);
-    CUDA(cuMemsetD8Async, in, 0, COUNT * sizeof *in, streams[held]);
+  for (int blocked = 0; blocked < 2; blocked++) {
+    int *in = new_sequence(COUNT, 5), *out[2] = {new_sequence(COUNT, -1), new_sequence(COUNT, -1)};
+    volatile int *flag = block_stream(streams[blocked]);
+    CUDA(cuMemsetD8Async, in, 0, COUNT * sizeof *in, streams[blocked]);
     OK(ncclGroupStart());
     for (int s = 0; s < 2; s++) OK(ncclAllGather(in, out[s], COUNT, ncclInt, comm, streams[s]));
     OK(ncclGroupEnd());
     usleep(20000);
-    CHECK(((int (*)())driver("cuStreamQuery"))(streams[1 - held]) != 0);
-    *gate = 1;
-    for (int s = 0; s < 2; s++) CHECK(holds(out[s], COUNT, 0, 0, streams[1 - held]));
+    CHECK(((int (*)())cuda_function("cuStreamQuery"))(streams[1 - blocked]) != 0);
+    *flag = 1;
+    for (int s = 0; s < 2; s++) CHECK(has_sequence(out[s], COUNT, 0, 0, streams[1 - blocked]));
   }
 }
 
 static void use_streams(int rank, int size, ncclUniqueId id) {
-  ncclComm_t comm, alone;
-  int *data = numbers(COUNT, 0), on_host = rank + 1, device;
+  ncclComm_t comm, single_rank;
+  int *data = new_sequence(COUNT, 0), on_host = rank + 1, device;
   OK(ncclCommInitRank(&comm, size, id, rank));
   OK(ncclCommCuDevice(comm, &device));
   CHECK(device == 0);
 
-  /* The default stream, by both of its names, and the thread's own. */
+  /* Handles 0 and 1 are the legacy default stream, and 2 is the per-thread default stream. */
   for (long stream = 0; stream <= 2; stream++) {
     OK(ncclAllReduce(data, data, COUNT, ncclInt, ncclSum, comm, (cudaStream_t)stream));
-    CHECK(holds(data, COUNT, 0, 2 << stream, (cudaStream_t)stream));
+    CHECK(has_sequence(data, COUNT, 0, 2 << stream, (cudaStream_t)stream));
   }
   OK(ncclGroupStart());
   OK(ncclAllReduce(&on_host, &on_host, 1, ncclInt, ncclSum, comm, NULL));
   OK(ncclAllReduce(data, data, COUNT, ncclInt, ncclSum, comm, NULL));
   OK(ncclGroupEnd());
-  CHECK(on_host == 3 && holds(data, COUNT, 0, 16, NULL));
+  CHECK(on_host == 3 && has_sequence(data, COUNT, 0, 16, NULL));
 
   /* A new stream may get the handle of one that was destroyed. */
   for (int round = 0; round < 3; round++) {
     cudaStream_t stream = new_stream();
     OK(ncclAllReduce(data, data, COUNT, ncclInt, ncclSum, comm, stream));
-    CHECK(holds(data, COUNT, 0, 32 << round, stream));
+    CHECK(has_sequence(data, COUNT, 0, 32 << round, stream));
     CUDA(cuStreamDestroy_v2, stream);
   }
 
-  OK(ncclCommSplit(comm, rank, 0, &alone, NULL));
-  if (rank == 0) span_streams(alone);
-  OK(ncclCommDestroy(alone));
+  OK(ncclCommSplit(comm, rank, 0, &single_rank, NULL));
+  if (rank == 0) span_streams(single_rank);
+  OK(ncclCommDestroy(single_rank));
   OK(ncclCommDestroy(comm));
 }
 

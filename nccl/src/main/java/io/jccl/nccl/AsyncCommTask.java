@@ -6,12 +6,12 @@ import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A step in a communicator's life that waits for peers, such as an init or a split. It runs on a
- * thread of its own, so that a group can hold several, a non-blocking call can return, and an abort
+ * Runs a life-cycle operation that waits for peers, such as an init or a split. Each task has its
+ * own thread, so that a group can run several at once, a non-blocking call can return, and an abort
  * can interrupt it.
  */
 final class AsyncCommTask {
-  /** The communicator whose mode decides whether the caller waits. */
+  /** The communicator whose blocking mode decides whether the caller waits. */
   private final NcclComm subject;
 
   private final @Nullable Child child;
@@ -22,7 +22,7 @@ final class AsyncCommTask {
   private volatile boolean done;
   private volatile boolean collected;
 
-  /** A communicator to be made, and where the program keeps its handle. */
+  /** The communicator that the task creates, and the address where the program keeps its handle. */
   private record Child(NcclComm comm, long out) {}
 
   private AsyncCommTask(NcclComm subject, @Nullable Child child, Runnable work) {
@@ -35,7 +35,7 @@ final class AsyncCommTask {
     return new AsyncCommTask(subject, null, work);
   }
 
-  /** A task that makes a communicator, whose handle is stored at once. */
+  /** Returns a task that creates a communicator. The handle is stored at {@code out} at once. */
   static AsyncCommTask making(
       @Nullable NcclComm parent, CommConfig config, long out, Supplier<Communicator> maker) {
     NcclComm comm = CommHandles.open(config);
@@ -72,7 +72,7 @@ final class AsyncCommTask {
     }
   }
 
-  /** Whether the call that started this waits for it, and returns its failure. */
+  /** Whether the NCCL call that started this task waits for it and returns its failure. */
   boolean isAwaited() {
     return subject.config.blocking();
   }
@@ -81,7 +81,7 @@ final class AsyncCommTask {
     return done;
   }
 
-  /** The failure, if there is one, for a caller that passes it to the program. */
+  /** Returns the failure, if any, and marks it as reported to the program. */
   @Nullable Throwable collectFailure() {
     Throwable known = failure;
     if (known != null) {
@@ -94,7 +94,9 @@ final class AsyncCommTask {
     return collected ? null : failure;
   }
 
-  /** Returns the failure, if there is one, after which the program has no new communicator. */
+  /**
+   * Waits for the task and returns its failure, if any. A failure discards the new communicator.
+   */
   @Nullable Throwable await() {
     join();
     if (failure != null) {
@@ -103,7 +105,10 @@ final class AsyncCommTask {
     return collectFailure();
   }
 
-  /** Gives up a task that has not started, and for which its subject's peers may be waiting. */
+  /**
+   * Drops a task that has not started, as a refused call, since the owner's peers may be waiting
+   * for it.
+   */
   void refuse(Throwable reason) {
     subject.refuse(null, 0, reason);
     discard();

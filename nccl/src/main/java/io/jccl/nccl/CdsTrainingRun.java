@@ -9,8 +9,9 @@ import java.util.jar.JarEntry;
 import java.util.jar.JarFile;
 
 /**
- * The start of a typical program, which the build and an installed {@code jccl exec} run so that
- * the JVM can archive its classes. That takes a third off a first init.
+ * Imitates the start of a typical program, so that the JVM can write a class data sharing (CDS)
+ * archive. The build and an installed {@code jccl exec} run it. The archive shortens the first init
+ * by a third.
  */
 final class CdsTrainingRun {
   private static final int RANKS = 2;
@@ -37,7 +38,10 @@ final class CdsTrainingRun {
     System.exit(Nccl.launchGroup());
   }
 
-  /** These ranks are threads without a GPU, so they would not reach what most programs need. */
+  /**
+   * Loads every class, because this run's ranks are threads without a GPU and would miss classes
+   * that most programs need.
+   */
   private static void loadAllClasses() throws IOException, ClassNotFoundException {
     for (String path : System.getProperty("java.class.path").split(":", -1)) {
       try (JarFile jar = new JarFile(path)) {

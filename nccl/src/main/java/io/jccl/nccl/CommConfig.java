@@ -13,20 +13,23 @@ import java.util.HashMap;
 import java.util.Map;
 
 /**
- * How a communicator is set up: an {@code ncclConfig_t}, which the environment beats, and a GPU.
+ * A communicator's configuration: the values of an {@code ncclConfig_t}, which environment
+ * variables override, and its GPU.
  */
 record CommConfig(Config config, boolean blocking) {
   private static final int MAGIC = 0xcafebeef;
   private static final int UNSET = Integer.MIN_VALUE;
 
-  /** The size of the first release's structure, which ends after {@code blocking}. */
+  /** The size of the oldest version of the structure, which ends after {@code blocking}. */
   private static final int LEAST_BYTES = 24;
 
   private static final int MAGIC_AT = 8;
   private static final int VERSION_AT = 12;
   private static final int NET_NAME_AT = 32;
 
-  /** An integer of the structure: where it lies, since which version, and its range. */
+  /**
+   * An integer field of the structure: its offset, the NCCL version that added it, and its range.
+   */
   private record Field(String name, int offset, int since, int least, int most) {}
 
   private static final Field BLOCKING = new Field("blocking", 16, 0, 0, 1);
@@ -35,7 +38,7 @@ record CommConfig(Config config, boolean blocking) {
   private static final Field TRAFFIC_CLASS =
       new Field("trafficClass", 44, 22600, UNSET, Integer.MAX_VALUE);
 
-  /** These change nothing here, but a value that NCCL refuses is a mistake all the same. */
+  /** These fields have no effect in jccl, but a value that NCCL rejects is still rejected. */
   private static final Field[] ONLY_CHECKED = {
     new Field("cgaClusterSize", 20, 21700, 0, Integer.MAX_VALUE),
     new Field("splitShare", 40, 21800, 0, 1),
@@ -45,7 +48,7 @@ record CommConfig(Config config, boolean blocking) {
     new Field("nvlinkCentricSched", 76, 22800, 0, 1)
   };
 
-  /** For a rank on a GPU, or with -1 on none. {@code address} may be NULL. */
+  /** Reads the structure at {@code address}, which may be NULL. {@code device} is -1 for no GPU. */
   static CommConfig read(long address, int device) {
     Settings environment = Settings.of(Map.of());
     Map<Setting<?>, String> wishes = new HashMap<>();
@@ -65,20 +68,25 @@ record CommConfig(Config config, boolean blocking) {
         config.build(), environment.find(Settings.COMM_BLOCKING).orElse(blocking));
   }
 
-  /** A network's name beats the config's even if jccl has no such network. */
+  /** {@code NCCL_NET} overrides the config even if it names a network that jccl does not have. */
   private static boolean isOverridden(Setting<?> setting, Settings environment) {
     return setting == Settings.NET
         ? environment.raw(setting).isPresent()
         : environment.isSet(setting);
   }
 
-  /** A field is treated as its variable is: a value that jccl lacks is replaced, with a warning. */
+  /**
+   * Treats a field like its environment variable: a value that jccl does not support is replaced,
+   * with a warning.
+   */
   private static String usable(Setting<?> setting, String value) {
     Settings wished = Settings.of(Map.of(setting.name(), value));
     return wished.isSet(setting) ? wished.used(setting) : "";
   }
 
-  /** For a communicator that is made from this one, whose settings it keeps. */
+  /**
+   * Returns the configuration of a derived communicator, which inherits all but the blocking mode.
+   */
   CommConfig child(long address) {
     return address == 0 ? this : new CommConfig(config, read(address, -1).blocking);
   }
@@ -95,7 +103,10 @@ record CommConfig(Config config, boolean blocking) {
     return Pointers.bytes(address, "config", size);
   }
 
-  /** Returns whether the communicator blocks. */
+  /**
+   * Validates the structure, collects the settings that it requests, and returns whether the
+   * communicator is blocking.
+   */
   private static boolean parse(MemorySegment config, Map<Setting<?>, String> wishes) {
     for (Field field : ONLY_CHECKED) {
       get(config, field);

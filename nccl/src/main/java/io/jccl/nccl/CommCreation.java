@@ -22,8 +22,8 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The calls that make communicators. Each checks its arguments and copies what they point to at
- * once, and leaves the waiting to a {@link AsyncCommTask}.
+ * Implements the calls that create communicators. Each checks its arguments and copies what they
+ * point to at once. All but {@link #initAll} leave the waiting to an {@link AsyncCommTask}.
  */
 final class CommCreation {
   private static final int NO_COLOR = -1;
@@ -47,7 +47,8 @@ final class CommCreation {
         options,
         out,
         () -> {
-          // One meeting place serves any number of ranks, so nobody will come to the others.
+          // One bootstrap server handles any number of ranks, so those of the other ids are not
+          // needed.
           for (UniqueId spare : given.subList(1, given.size())) {
             BootstrapClient.forget(UniqueIdCodec.handle(spare, Settings.of(Map.of())));
           }
@@ -89,7 +90,10 @@ final class CommCreation {
             parent, options, out, () -> requireNonNull(split(engine, revoked, color, key)));
   }
 
-  /** A split takes collectives, so the ranks of a revoked communicator first make a working one. */
+  /**
+   * A split runs collectives, so the ranks of a revoked communicator first shrink it into a working
+   * one.
+   */
   private static @Nullable Communicator split(
       Communicator engine, boolean revoked, int color, int key) {
     if (!revoked) {
@@ -123,7 +127,10 @@ final class CommCreation {
     return AsyncCommTask.making(parent, options, out, () -> without(engine, excluded));
   }
 
-  /** The program has worked out everyone's new rank, so nobody else may be missing. */
+  /**
+   * Shrinks, and fails if a rank is missing that was not excluded, because the program has already
+   * computed every new rank.
+   */
   private static Communicator without(Communicator engine, BitSet excluded) {
     Communicator rest = NcclShrink.shrink(engine, excluded);
     BitSet missing = new BitSet();
@@ -149,7 +156,7 @@ final class CommCreation {
         parent, options, out, () -> engine.grow(size, share(engine, known)));
   }
 
-  /** Only one member needs to have the id. */
+  /** Distributes the id for a grow, since only one existing rank needs to have it. */
   private static UniqueId share(Communicator members, @Nullable UniqueId known) {
     for (byte[] text :
         members.allGatherBytes(known == null ? new byte[0] : known.toString().getBytes(UTF_8))) {

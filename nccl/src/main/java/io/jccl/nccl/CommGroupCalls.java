@@ -17,14 +17,14 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The calls of a {@link NcclGroup} that are for one communicator and one kind of memory, and so
- * make one group of the Java API. It is filled again after {@link #clear}.
+ * Collects those calls of an {@link NcclGroup} that share a communicator and a kind of memory (host
+ * or GPU), and runs them as one group of the Java API. An instance is reused after {@link #clear}.
  */
 final class CommGroupCalls implements Consumer<Collectives> {
-  /** Those from {@link #size} on are spare. */
+  /** The entries from {@link #size} on are unused, and kept for reuse. */
   private final List<RecordedCall> requests = new ArrayList<>();
 
-  /** Empty where there is no GPU. */
+  /** The streams that the calls named. The list is empty if there is no GPU. */
   private final List<CudaStream> streams = new ArrayList<>();
 
   private int size;
@@ -60,7 +60,10 @@ final class CommGroupCalls implements Consumer<Collectives> {
     }
   }
 
-  /** Checks what only the whole group shows. Host memory then waits for its turn in the streams. */
+  /**
+   * Makes the checks that need the whole group. For host memory, it then waits for the earlier work
+   * on the streams.
+   */
   void prepare() {
     if (unmatchedSelfSends != 0) {
       throw Errors.usage("a send to this rank itself needs its receive in the same group");
@@ -83,7 +86,9 @@ final class CommGroupCalls implements Consumer<Collectives> {
     return !onGpu && requireNonNull(comm).config.blocking();
   }
 
-  /** Never waits. Returns whether the program must poll for the end. */
+  /**
+   * Starts the calls without waiting. Returns whether the program must poll for their completion.
+   */
   boolean start() {
     if (onGpu) {
       enqueue();
@@ -98,7 +103,10 @@ final class CommGroupCalls implements Consumer<Collectives> {
     return true;
   }
 
-  /** Waits for what {@link #start} began, or makes the calls {@code here} instead. */
+  /**
+   * Waits for the calls that {@link #start} began, or runs them on this thread if they were not
+   * started.
+   */
   void finish(boolean here) {
     if (here) {
       makeAll(requireNonNull(engine));
@@ -107,7 +115,10 @@ final class CommGroupCalls implements Consumer<Collectives> {
     }
   }
 
-  /** On several streams, the calls come after all of them and before all of them. */
+  /**
+   * Enqueues the calls on the first stream. They wait for earlier work on all streams, and later
+   * work on all streams waits for them.
+   */
   private void enqueue() {
     CudaStream first = streams.getFirst();
     try {

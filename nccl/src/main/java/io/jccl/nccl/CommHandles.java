@@ -6,13 +6,14 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The communicators that the program holds. An {@code ncclComm_t} is a serial number above a slot
- * of this table. It is never followed and never given out twice, so a stale one is only an error.
+ * The table of the communicators that the program holds. An {@code ncclComm_t} has a serial number
+ * in its high bits and a table slot in its low bits. A handle is never dereferenced and never
+ * reused, so a stale one only causes an error.
  */
 final class CommHandles {
   private static final int SLOT_BITS = 24;
 
-  /** Replaced, never changed. */
+  /** The table is copied on write, so readers need no lock. */
   private static volatile @Nullable NcclComm[] table = new NcclComm[0];
 
   private static long serial; // guarded by the class

@@ -9,11 +9,13 @@ import java.util.HashMap;
 import java.util.Map;
 
 /**
- * The collectives with a count of 0 that a communicator has dropped since its last real one.
+ * Counts the collectives with a count of 0 that a communicator has dropped since its last non-empty
+ * one.
  *
- * <p>NCCL drops them, so some ranks may not make them at all. But a peer may also have had elements
- * in its call, which would then be paired with this rank's next one. That can only go unnoticed if
- * the two are alike, so in that case the ranks compare how many they have dropped.
+ * <p>NCCL drops empty collectives, so some ranks may not make them at all. But a peer may instead
+ * have passed a count above 0, and its call would then be paired with this rank's next one. That
+ * can only go unnoticed if the two calls have the same kind, type, op and root, so in that case the
+ * ranks compare how many calls they have dropped.
  */
 final class EmptyCalls {
   private final Map<Long, Long> dropped = new HashMap<>();
@@ -22,7 +24,10 @@ final class EmptyCalls {
     dropped.merge(key(kind, type, op, root), 1L, Long::sum);
   }
 
-  /** How many calls of a real collective's sort were dropped just before it. */
+  /**
+   * Returns how many dropped calls match the non-empty collective that follows them, and resets all
+   * counts.
+   */
   long takeBefore(CallKind kind, DataType type, ReduceOp op, int root) {
     if (dropped.isEmpty()) {
       return 0;

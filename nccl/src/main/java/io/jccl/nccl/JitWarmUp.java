@@ -13,18 +13,21 @@ import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Calls on a communicator of one rank, made beside a process's first init on a GPU so that the JIT
- * compiles their path. Interpreted, a call takes 40 times as long to enqueue, and a short program
- * such as nccl-tests would time little else.
+ * Makes calls on a single-rank communicator during a process's first init on a GPU, so that the JIT
+ * compiles their code path. An interpreted call takes 40 times as long to enqueue, and a short
+ * program such as nccl-tests would measure little else.
  *
- * <p>No init returns before this has ended: it allocates and frees, which could spoil the program's
- * capture of a graph, or wait for its kernels.
+ * <p>No init returns before the warm-up has ended. The warm-up allocates and frees GPU memory,
+ * which could break the program's graph capture or wait for its kernels.
  */
 final class JitWarmUp {
-  /** HotSpot's last tier begins at 15,000 calls of a method. */
+  /** Enough rounds for HotSpot's top tier, which begins at 15,000 calls of a method. */
   private static final int MOST_ROUNDS = 1000;
 
-  /** If the init ends sooner: calls to reach the first tier, and time for it to be compiled. */
+  /**
+   * If the init ends sooner, the warm-up still makes enough calls to reach the first JIT tier, and
+   * leaves it time to compile.
+   */
   private static final int LEAST_ROUNDS = 24;
 
   private static final long LEAST_NANOS = 80_000_000;
@@ -35,7 +38,9 @@ final class JitWarmUp {
   private static final int ALL_GATHER = 4;
   private static final int FLOAT32 = 7;
 
-  /** These would show the user a communicator that is not theirs. */
+  /**
+   * These settings are cleared, since their output would show the user the warm-up's communicator.
+   */
   private static final List<Setting<?>> HUSHED =
       List.of(
           Settings.DEBUG, Settings.TRACE_DIR, Settings.TOPO_DUMP_FILE, Settings.GRAPH_DUMP_FILE);
@@ -59,7 +64,7 @@ final class JitWarmUp {
 
   private static synchronized Thread startOnce(CudaDevice device) {
     if (thread == null) {
-      thread = Threads.daemon("jccl-nccl-practice", () -> run(device));
+      thread = Threads.daemon("jccl-nccl-warm-up", () -> run(device));
       thread.start();
     }
     return thread;
@@ -80,7 +85,7 @@ final class JitWarmUp {
         stream.synchronize();
       }
     } catch (JcclException | IllegalArgumentException e) {
-      // The init meets the same trouble and reports it, or else can do without practice.
+      // The init hits the same problem and reports it, or else works without the warm-up.
     } finally {
       CommHandles.remove(comm);
       if (memory != 0) {
@@ -93,7 +98,10 @@ final class JitWarmUp {
     return isAwaited && rounds >= LEAST_ROUNDS && System.nanoTime() - start > LEAST_NANOS;
   }
 
-  /** Short and long, in place and not, alone and in a group: the JIT drops what it has not seen. */
+  /**
+   * Mixes short and long, in-place and out-of-place, single and grouped calls, because the JIT
+   * leaves out branches that it has not seen.
+   */
   private static void enqueue(NcclComm comm, long send, long stream) {
     for (int call = 0; call < CALLS_IN_A_ROUND; call++) {
       boolean grouped = call % 3 == 0;

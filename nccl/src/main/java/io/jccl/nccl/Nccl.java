@@ -12,13 +12,14 @@ import java.util.function.Function;
 import java.util.stream.LongStream;
 
 /**
- * What the C library calls, by name. Parameters come as in {@code nccl.h}, pointers as addresses. A
- * method returns a result code or throws, and C hands what it throws to {@link #report}.
+ * The entry points that the C library looks up by name. Parameters are as in {@code nccl.h}, with
+ * pointers as addresses. A method returns a result code or throws, and C passes the exception to
+ * {@link #report}.
  *
- * <p>{@code grouped} says that the thread has a group open, which then holds the call back.
+ * <p>{@code grouped} means that the thread has an open group, which defers the call.
  */
 final class Nccl {
-  /** In the order of the enum in calls.c. */
+  /** The order must match the enum in calls.c. */
   private static final CallKind[] KINDS = {
     CallKind.ALL_REDUCE,
     CallKind.REDUCE,
@@ -36,7 +37,7 @@ final class Nccl {
 
   static void start(long lastError, int bytes) {
     ResultCodes.keepLastErrorAt(lastError, bytes);
-    // A JVM's first native link is slow, and init does other slow things before it needs one.
+    // A JVM's first native link is slow, so it runs in parallel with the other slow parts of init.
     Threads.daemon("jccl-nccl-start", Nccl::linkLibc).start();
   }
 
@@ -48,12 +49,14 @@ final class Nccl {
     }
   }
 
-  /** Ends every call that waits for a peer, since the process is exiting. */
+  /** Aborts every call that waits for a peer, because the process is exiting. */
   static void cutOff() {
     CommHandles.all().forEach(NcclComm::interrupt);
   }
 
-  /** Comes before {@link #halt}. Returns the address of the records that exit.c reads. */
+  /**
+   * Runs before {@link #halt}. Returns the address of the communicator records that exit.c reads.
+   */
   static long prepareExit(int status) {
     if (status == 0) {
       ExitHook.run();
@@ -63,7 +66,7 @@ final class Nccl {
     return Arena.global().allocateFrom(ValueLayout.JAVA_LONG, words).address();
   }
 
-  /** Stops all Java threads. The C library keeps the process from ending with them. */
+  /** Stops all Java threads. The C library's exit hook keeps the JVM from ending the process. */
   static void halt() {
     Runtime.getRuntime().halt(0);
   }
@@ -109,7 +112,10 @@ final class Nccl {
     return grouped ? SUCCESS : group.launch();
   }
 
-  /** Runs a task that makes collectives, and so has a place among its parent's calls. */
+  /**
+   * Runs a task that makes collectives on its parent. If its arguments are bad, it counts as a
+   * refused call of the parent.
+   */
   private static int runOnParent(
       boolean grouped, long handle, Function<NcclComm, AsyncCommTask> checked) {
     NcclComm parent = CommHandles.find(handle);

@@ -14,8 +14,8 @@ import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What an {@code ncclComm_t} stands for. Unlike a {@link Communicator}, it exists while its init is
- * still running and after it was finalized. Any thread may ask for its state, or abort it.
+ * The state behind an {@code ncclComm_t}. Unlike a {@link Communicator}, it exists while its init
+ * is still running and after it has been finalized. Any thread may query its state or abort it.
  */
 final class NcclComm {
   private enum Stage {
@@ -39,7 +39,7 @@ final class NcclComm {
   /** The latest task that concerns this communicator. */
   private volatile @Nullable AsyncCommTask task;
 
-  /** The latest calls on host memory, if this communicator does not block. */
+  /** The latest calls on host memory, if this communicator is non-blocking. */
   private volatile @Nullable Work work;
 
   private volatile @Nullable UniqueId growthId;
@@ -59,7 +59,7 @@ final class NcclComm {
     engine = made;
   }
 
-  /** Makes this communicator wait for a task. Returns the one that it waited for before. */
+  /** Records a task as this communicator's latest, and returns the previous one. */
   @Nullable AsyncCommTask follow(AsyncCommTask next) {
     AsyncCommTask previous = task;
     task = next;
@@ -76,9 +76,9 @@ final class NcclComm {
     return (latest != null && !latest.isDone()) || (moving != null && !moving.isDone());
   }
 
-  /** The answer of {@code ncclCommGetAsyncError}. */
+  /** Returns the result for {@code ncclCommGetAsyncError}. */
   int state() {
-    // Another thread's blocking call, such as a split, leaves a communicator that blocks ready.
+    // A blocking communicator reports ready even while another thread is in a call such as a split.
     if (isBusy() && (!config.blocking() || engine == null)) {
       return ResultCodes.IN_PROGRESS;
     }
@@ -98,20 +98,23 @@ final class NcclComm {
         made.check();
       }
     } catch (JcclException | IllegalStateException e) {
-      if (stage == Stage.OPEN) { // or else another thread has just revoked or finalized it
+      if (stage == Stage.OPEN) { // otherwise another thread has just revoked or finalized it
         return ResultCodes.report(e);
       }
     }
     return ResultCodes.SUCCESS;
   }
 
-  /** The communicator, which may have failed or been closed, once nothing is in progress. */
+  /**
+   * Returns the communicator, which may have failed or been closed. Throws if an operation is in
+   * progress.
+   */
   Communicator settled() {
     checkIdle();
     return made();
   }
 
-  /** The communicator, whatever is in progress on it. */
+  /** Returns the communicator, even while an operation is in progress on it. */
   Communicator made() {
     Communicator made = engine;
     if (made == null) {
@@ -128,7 +131,7 @@ final class NcclComm {
     }
   }
 
-  /** The communicator, to move data with. */
+  /** Returns the communicator if it is idle, and neither revoked nor finalized. */
   Communicator open() {
     Communicator made = settled();
     if (stage != Stage.OPEN) {
@@ -143,9 +146,9 @@ final class NcclComm {
   }
 
   /**
-   * Gives a call that was not made its place in the order, as the Java API does.
+   * Uses up the sequence number of a refused call, as the Java API does.
    *
-   * @param kind null for a call that would have made several, such as a split
+   * @param kind null for an operation that would have made several calls, such as a split
    */
   void refuse(@Nullable CallKind kind, int peer, Throwable reason) {
     if (engine instanceof CommunicatorImpl rank && stage == Stage.OPEN) {
@@ -160,7 +163,10 @@ final class NcclComm {
     return id;
   }
 
-  /** The id that {@link #newGrowthId} made last, which serves once. */
+  /**
+   * Returns the id that {@link #newGrowthId} created last, and forgets it, since an id works only
+   * once.
+   */
   @Nullable UniqueId takeGrowthId() {
     UniqueId id = growthId;
     growthId = null;
@@ -211,7 +217,10 @@ final class NcclComm {
     return unseen == null ? ResultCodes.SUCCESS : ResultCodes.report(unseen);
   }
 
-  /** Ends all waiting at once, so that the other aborts of a group need not wait for this one. */
+  /**
+   * Interrupts all operations without waiting, so that the other aborts of a group are not held up
+   * by this one.
+   */
   void beginAbort() {
     CommHandles.remove(this);
     interrupt();
@@ -226,7 +235,7 @@ final class NcclComm {
     }
   }
 
-  /** Describes this communicator for calls that come after the JVM has stopped: see exit.c. */
+  /** Returns the record that exit.c uses for calls that come after the JVM has stopped. */
   LongStream lateCallRecord() {
     CommunicatorImpl rank = (CommunicatorImpl) engine;
     GpuRank gpu = rank == null ? null : rank.gpu();
@@ -237,7 +246,7 @@ final class NcclComm {
         LongStream.of(handle, result, GpuRank.ABORT, words.length), LongStream.of(words));
   }
 
-  /** Makes whatever is in progress fail, and does not wait for that. */
+  /** Makes all operations in progress fail, without waiting for them to end. */
   void interrupt() {
     Communicator made = engine;
     if (made != null) {

@@ -2,9 +2,9 @@ package io.jccl.nccl;
 
 import io.jccl.DataType;
 
-/** {@code ncclDataType_t}. */
+/** Converts an {@code ncclDataType_t} to a {@link DataType}. */
 final class NcclDataTypes {
-  /** These are declared in NCCL's order. */
+  /** {@link DataType} declares its constants in NCCL's order. */
   private static final DataType[] ALL = DataType.values();
 
   private NcclDataTypes() {}

@@ -16,20 +16,23 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The calls that one thread has made and not yet launched, for any communicators. A call outside
- * {@code ncclGroupStart} is a group of one. Once warm, this allocates nothing.
+ * Collects and launches one thread's pending calls, on any communicators. A call outside {@code
+ * ncclGroupStart} is a group of one. Once warm, a group allocates nothing.
  */
 final class NcclGroup {
   private static final ThreadLocal<NcclGroup> OF_THREADS = ThreadLocal.withInitial(NcclGroup::new);
 
-  /** Those from {@link #used} on are spare. */
+  /** The entries from {@link #used} on are unused, and kept for reuse. */
   private final List<CommGroupCalls> commCallses = new ArrayList<>();
 
   private final List<AsyncCommTask> tasks = new ArrayList<>();
   private final List<NcclComm> aborting = new ArrayList<>();
   private int used;
 
-  /** The first failure of a launch. The rest goes on, since other ranks may be waiting for it. */
+  /**
+   * The first failure of a launch. The remaining calls still run, since other ranks may be waiting
+   * for them.
+   */
   private @Nullable Throwable failure;
 
   static NcclGroup ofThisThread() {
@@ -40,13 +43,13 @@ final class NcclGroup {
     tasks.add(task);
   }
 
-  /** Aborts a communicator now, and frees it when the group ends, even if that fails. */
+  /** Aborts a communicator now, and frees it when the group ends, even if the group fails. */
   void abort(NcclComm comm) {
     comm.beginAbort();
     aborting.add(comm);
   }
 
-  /** Checks a call and records it. {@code count} is that of one rank's part, as in NCCL. */
+  /** Checks a call and records it. As in NCCL, {@code count} is the length of one rank's part. */
   void add(
       NcclComm comm,
       CallKind kind,
@@ -93,7 +96,10 @@ final class NcclGroup {
     }
   }
 
-  /** Adds an empty call for each binary digit, so that ranks with different numbers mismatch. */
+  /**
+   * Encodes a number as one empty call per binary digit, so that ranks with different numbers get a
+   * mismatch.
+   */
   private static void addComparison(CommGroupCalls commCalls, long number, Buffer none) {
     for (long rest = number; rest > 0; rest /= 2) {
       commCalls.add(
@@ -101,7 +107,10 @@ final class NcclGroup {
     }
   }
 
-  /** NCCL runs this as sends and receives, with no defined result, and nccl-tests times it. */
+  /**
+   * Adds an in-place all-to-all as sends and receives, as NCCL does. Its result is undefined, but
+   * nccl-tests times it.
+   */
   private static void exchangeInPlace(
       CommGroupCalls commCalls, Buffer data, long count, Communicator engine) {
     for (int peer = 0; peer < engine.size(); peer++) {
@@ -134,7 +143,9 @@ final class NcclGroup {
     return commCalls;
   }
 
-  /** Starts everything, and waits for what the program must not be left to wait for. */
+  /**
+   * Starts all calls and tasks, and waits for the host calls and tasks of blocking communicators.
+   */
   int launch() {
     try {
       for (int i = 0; i < used; i++) {
@@ -154,8 +165,9 @@ final class NcclGroup {
   }
 
   /**
-   * The bundles may be waiting for each other, so all but one go to the background. The last that
-   * blocks runs on this thread. Returns whether any is left in progress.
+   * Runs the calls, and returns whether any is left in progress. The calls of different
+   * communicators may wait for each other, so only the last blocking set runs on this thread, and
+   * all others are first started in the background.
    */
   private boolean moveData() {
     CommGroupCalls last = null;

@@ -11,7 +11,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.concurrent.atomic.AtomicLong;
 
-/** {@code ncclMemAlloc} and {@code ncclMemFree}. */
+/** Implements {@code ncclMemAlloc} and {@code ncclMemFree}. */
 final class NcclMemory {
   private static final int PAGE_BYTES = 4096;
 
@@ -55,7 +55,10 @@ final class NcclMemory {
     }
   }
 
-  /** The GPU on which any address lies, or -1. Only for others' memory does this ask CUDA. */
+  /**
+   * Returns the GPU that an address belongs to, or -1. It asks CUDA only about addresses outside
+   * this class's GPU allocations.
+   */
   static int deviceOf(long address) {
     Map.Entry<Long, Block> below = ON_GPU.floorEntry(address);
     return below != null && address < below.getValue().end
@@ -63,7 +66,9 @@ final class NcclMemory {
         : NcclInterop.deviceOf(address);
   }
 
-  /** When this changes, a view that was kept may be of memory that is gone. */
+  /**
+   * Returns the number of frees so far. When it changes, a cached view may refer to freed memory.
+   */
   static long frees() {
     return FREES.get();
   }

@@ -8,7 +8,10 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Supplier;
 
-/** {@code ncclRedOp_t}: the built-in operations, and those created for one communicator. */
+/**
+ * Resolves an {@code ncclRedOp_t}: a built-in operation, or one that was created for this
+ * communicator.
+ */
 final class NcclReduceOps {
   private static final ReduceOp[] BUILT_IN = {
     ReduceOp.SUM, ReduceOp.PROD, ReduceOp.MAX, ReduceOp.MIN, ReduceOp.AVG
@@ -17,7 +20,7 @@ final class NcclReduceOps {
   private static final int SCALAR_DEVICE = 0;
   private static final int SCALAR_HOST_IMMEDIATE = 1;
 
-  /** Counted across communicators, so that one does not take another's for its own. */
+  /** All communicators share this counter, so that none accepts another's operation. */
   private static final AtomicInteger CREATED = new AtomicInteger();
 
   private record Scaled(DataType type, Supplier<ReduceOp> op) {}

@@ -12,8 +12,9 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Turns one communicator's pointers and stream handles into the API's objects. It keeps the latest,
- * since programs repeat their calls and making one asks CUDA. For one thread at a time.
+ * Converts one communicator's pointers and stream handles into the Java API's buffers and streams.
+ * It caches recent ones, because programs repeat their calls and a conversion has to query CUDA.
+ * Only one thread at a time may use it.
  */
 final class PointerCache {
   private static final int SLOT_BITS = 8;
@@ -39,7 +40,8 @@ final class PointerCache {
     AbstractBuffer view = views[slot];
     boolean known =
         view != null && view.start() == address && view.count() == count && view.type() == type;
-    // The GPU may have been given an address that the host has freed.
+    // Host views are not reused if there is a GPU, which may since have been given the freed
+    // address.
     if (view == null || !known || (!view.isOnGpu() && device != null)) {
       view = make(count == 0 ? 0 : Pointers.present(address, name), name, type, count);
       views[slot] = view;
@@ -47,7 +49,7 @@ final class PointerCache {
     return view;
   }
 
-  /** An empty transfer has no memory to go by, so it takes the GPU's way if there is one. */
+  /** An empty transfer has no memory to classify, so it takes the GPU path if there is a GPU. */
   private AbstractBuffer make(long address, String name, DataType type, long count) {
     int place = device == null ? -1 : count == 0 ? device.ordinal() : NcclMemory.deviceOf(address);
     if (device == null || place < 0) {
@@ -61,7 +63,7 @@ final class PointerCache {
     return (AbstractBuffer) NcclInterop.view(device, address, type, count);
   }
 
-  /** Null where there is no GPU. */
+  /** Returns null if there is no GPU. */
   @Nullable CudaStream stream(long handle) {
     if (device != null && (lastStream == null || handle != lastHandle)) {
       if (streams.size() == MOST_STREAMS) {

@@ -9,7 +9,10 @@ import io.jccl.os.RawMemory;
 import java.lang.foreign.MemorySegment;
 import java.util.HexFormat;
 
-/** Reads and writes through a C program's pointers. {@code name} is the parameter, for errors. */
+/**
+ * Reads and writes through a C program's pointers. {@code name} is the C parameter's name, for
+ * error messages.
+ */
 final class Pointers {
   static final int ID_BYTES = 128;
 

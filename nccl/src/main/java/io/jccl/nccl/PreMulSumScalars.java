@@ -5,7 +5,10 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import io.jccl.DataType;
 import java.lang.foreign.MemorySegment;
 
-/** The factor of a pre-multiplied sum: C has it in the elements' type, and the API as a double. */
+/**
+ * Converts the scalar of a pre-multiplied sum from the element type, as C has it, to the double
+ * that the Java API takes.
+ */
 final class PreMulSumScalars {
   private PreMulSumScalars() {}
 
@@ -23,10 +26,10 @@ final class PreMulSumScalars {
           case FLOAT32 -> Float.intBitsToFloat((int) bits);
           case FLOAT64 -> Double.longBitsToDouble(bits);
         };
-    return Double.isNaN(value) ? Double.NaN : value; // another NaN could be taken for an address
+    return Double.isNaN(value) ? Double.NaN : value; // other NaNs can encode a GPU address
   }
 
-  /** Products wrap around, so it does not matter whether the bits have a sign. */
+  /** Integer products wrap around, so it does not matter whether the bits are signed. */
   private static double whole(long bits) {
     if (bits < -(1L << 53) || bits > 1L << 53) {
       throw new IllegalArgumentException(
@@ -36,7 +39,9 @@ final class PreMulSumScalars {
     return (double) bits;
   }
 
-  /** As a float16, the same exponent and fraction are worth 256 times less. */
+  /**
+   * Read as a float16, the same exponent and fraction bits give a value that is 256 times smaller.
+   */
   private static float e4m3(int bits) {
     int magnitude = bits & 0x7f;
     return magnitude == 0x7f

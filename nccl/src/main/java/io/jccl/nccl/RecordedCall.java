@@ -6,7 +6,9 @@ import io.jccl.ReduceOp;
 import io.jccl.call.CallKind;
 import org.jspecify.annotations.Nullable;
 
-/** One recorded call. It has the buffers that its kind uses on this rank. */
+/**
+ * One call that a group has deferred. It holds only the buffers that its kind uses on this rank.
+ */
 final class RecordedCall {
   private CallKind kind = CallKind.BARRIER;
   private @Nullable Buffer send;
@@ -26,7 +28,7 @@ final class RecordedCall {
     comm.refuse(kind, peer, reason);
   }
 
-  @SuppressWarnings("NullAway") // which buffers are there follows from the kind
+  @SuppressWarnings("NullAway") // the kind determines which buffers are non-null
   void make(Collectives calls) {
     switch (kind) {
       case ALL_REDUCE -> calls.allReduce(send, recv, op);

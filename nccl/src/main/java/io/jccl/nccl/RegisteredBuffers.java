@@ -5,8 +5,8 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
 
 /**
- * The buffers and windows that a program has registered with one communicator. How peers reach
- * memory depends only on who allocated it, so this merely keeps the handles right.
+ * Tracks the buffers and windows that a program has registered with one communicator. How peers
+ * access memory depends only on who allocated it, so this class only issues and validates handles.
  */
 final class RegisteredBuffers {
   private static final int WINDOW_FLAGS = 3;

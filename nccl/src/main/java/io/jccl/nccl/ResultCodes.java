@@ -51,7 +51,10 @@ final class ResultCodes {
     return code;
   }
 
-  /** Returns whether the text is new: a watchdog asks for the same failure again and again. */
+  /**
+   * Stores the text, and returns whether it is new. A watchdog polls the same failure repeatedly,
+   * which should be logged only once.
+   */
   private static synchronized boolean remember(String text) {
     byte[] bytes = text.getBytes(UTF_8);
     byte[] terminated = new byte[Math.min(bytes.length + 1, capacity)];

@@ -7,7 +7,7 @@ import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** NCCL's calls, made from C. The scenarios check their own results. */
+/** Runs the C scenarios that make NCCL's calls. The scenarios check their own results. */
 @EnabledOnOs(OS.LINUX)
 class CallsTest {
   @ParameterizedTest
@@ -17,7 +17,7 @@ class CallsTest {
         "threads",
         "processes",
         "one_thread",
-        "own_memory",
+        "mem_alloc",
         "split",
         "shrink",
         "death",
@@ -27,8 +27,8 @@ class CallsTest {
         "non_blocking",
         "watchdog",
         "mismatch",
-        "mistakes",
-        "refusal"
+        "bad_arguments",
+        "refused_call"
       })
   void onHostMemory(String scenario) throws Exception {
     Programs.succeed(Programs.linked(SCENARIOS, scenario));
@@ -41,13 +41,13 @@ class CallsTest {
         "threads",
         "processes",
         "one_thread",
-        "own_memory",
+        "mem_alloc",
         "split",
         "death",
         "non_blocking",
         "watchdog",
         "mismatch",
-        "mistakes",
+        "bad_arguments",
         "graphs",
         "streams"
       })

@@ -10,7 +10,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 /** Runs the scenarios of failures.c. */
 class FailuresTest {
   @ParameterizedTest
-  @ValueSource(strings = {"idle_death", "early_leavers", "skipped_step", "empty_batch"})
+  @ValueSource(strings = {"idle_death", "early_exits", "skipped_step", "empty_batch"})
   void onHostMemory(String scenario) throws Exception {
     Programs.succeed(Programs.linked(SCENARIOS, scenario));
   }
@@ -20,7 +20,7 @@ class FailuresTest {
       strings = {
         "finalize_reports",
         "destroy_reports",
-        "early_leavers",
+        "early_exits",
         "empty_batch",
         "grouped_aborts",
         "abort_at_exit",
@@ -32,7 +32,7 @@ class FailuresTest {
 
   @Test
   void thereIsNoTimeOutUnlessOneIsSet() throws Exception {
-    ProcessBuilder command = Programs.linked(SCENARIOS, "idle_leader");
+    ProcessBuilder command = Programs.linked(SCENARIOS, "idle_root");
     command.environment().remove("JCCL_TIMEOUT");
     Programs.Result result = Programs.run(command);
     assertThat(result.status()).as(result.err()).isZero();

@@ -13,24 +13,27 @@ import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** Signals, forks and exits of C and Python programs are as they would be without a JVM. */
+/**
+ * Checks that signals, forks and exits of C and Python programs behave as they would without a JVM.
+ */
 @EnabledOnOs(OS.LINUX)
 class HostProcessTest {
-  private static final String PYTHON = ROOT.resolve("nccl/src/test/python/guest.py").toString();
+  private static final String PYTHON =
+      ROOT.resolve("nccl/src/test/python/host_process.py").toString();
 
   @ParameterizedTest
   @CsvSource({
-    "no_jvm_yet,   0,   ''",
-    "untouched,    0,   ''",
-    "forks,        0,   ''",
-    "death_with_child,         0, ''",
-    "death_with_child_in_init, 0, ''",
-    "death_in_pid_namespace,   0, ''",
-    "busy_exit,    42,  cleaned up",
-    "blocked_exit, 42,  joined",
-    "strict_exit,  42,  ''",
-    "crash,        139, ''",
-    "late_handler, 77,  survived"
+    "no_jvm_yet,               0,   ''",
+    "process_state_unchanged,  0,   ''",
+    "forks,                    0,   ''",
+    "death_with_child,         0,   ''",
+    "death_with_child_in_init, 0,   ''",
+    "death_in_pid_namespace,   0,   ''",
+    "busy_exit,                42,  cleaned up",
+    "blocked_exit,             42,  joined",
+    "exit_status_kept,         42,  ''",
+    "crash,                    139, ''",
+    "late_handler,             77,  survived"
   })
   void inC(String scenario, int status, String out) throws Exception {
     ProcessBuilder command = Programs.linked(SCENARIOS, scenario);
@@ -62,7 +65,7 @@ class HostProcessTest {
   @ParameterizedTest
   @CsvSource({
     "interrupt,          0,   interrupted, ''",
-    "loaders,            0,   45,          ''",
+    "forked_pool,        0,   45,          ''",
     "early_faulthandler, 139, survived,    in string_at",
     "late_faulthandler,  139, survived,    in string_at"
   })
@@ -76,7 +79,7 @@ class HostProcessTest {
   @Test
   void aJvmThatCannotStartIsAnErrorCode() throws Exception {
     for (String options : new String[] {"-XX:NoSuchFlag", "--add-modules=no.such.module"}) {
-      ProcessBuilder command = Programs.linked(SCENARIOS, "no_start");
+      ProcessBuilder command = Programs.linked(SCENARIOS, "jvm_start_fails");
       command.environment().put("JAVA_TOOL_OPTIONS", options);
       assertThat(Programs.succeed(command)).contains("the JVM could not start");
     }

@@ -19,7 +19,10 @@ import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 
-/** How programs come by the library: {@code jccl exec}, a package's layout, and linking. */
+/**
+ * Tests the ways in which programs get the library: {@code jccl exec}, a package's layout, and
+ * linking.
+ */
 @EnabledOnOs(OS.LINUX)
 class InstallTest {
   @TempDir Path folder;
@@ -75,7 +78,7 @@ class InstallTest {
     Path home = install();
     Path search = home.resolve("bin/java-home");
     Files.writeString(search, Files.readString(search).replace("least=25", "least=9999"));
-    ProcessBuilder command = Programs.command(SCENARIOS, "no_start");
+    ProcessBuilder command = Programs.command(SCENARIOS, "jvm_start_fails");
     command.environment().put("LD_LIBRARY_PATH", home.resolve("lib").toString());
     Result result = Programs.run(command);
     assertThat(result.status()).isZero();

@@ -16,7 +16,10 @@ final class Programs {
   static final Path TARGET = ROOT.resolve("nccl/target");
   static final String JCCL = ROOT.resolve("bin/jccl").toString();
 
-  /** The program of src/test/c, which names no folder to find its library in. */
+  /**
+   * The program that is built from src/test/c. It has no rpath, so each test chooses where it finds
+   * the library.
+   */
   static final String SCENARIOS = TARGET.resolve("scenarios").toString();
 
   private static final Path EMULATOR = ROOT.resolve("emulator/target");
@@ -27,10 +30,10 @@ final class Programs {
 
   private Programs() {}
 
-  /** A command that sees no GPU. */
+  /** Returns a command that sees no GPU. The first call builds the scenarios. */
   static synchronized ProcessBuilder command(String... words) throws Exception {
     if (!built) {
-      // Under a lock, since the tests run in several JVMs.
+      // The build takes a file lock, since the tests run in several JVMs.
       var make =
           new ProcessBuilder(
               "flock", TARGET.toString(), "make", "-f", "nccl/rules.mk", "nccl/target/scenarios");
@@ -44,7 +47,7 @@ final class Programs {
     return command;
   }
 
-  /** A command that finds the library on its path, with nothing preloaded. */
+  /** Returns a command that finds the library on LD_LIBRARY_PATH, with nothing preloaded. */
   static ProcessBuilder linked(String... words) throws Exception {
     ProcessBuilder command = command(words);
     command
@@ -53,7 +56,7 @@ final class Programs {
     return command;
   }
 
-  /** A linked command that sees this machine's GPU, or else the emulator's. */
+  /** Returns a {@link #linked} command that sees this machine's GPU, or else the emulator's. */
   static ProcessBuilder withGpu(String... words) throws Exception {
     ProcessBuilder command = linked(words);
     Map<String, String> environment = command.environment();
@@ -83,7 +86,7 @@ final class Programs {
     }
   }
 
-  /** Returns the output. */
+  /** Runs a command that must exit with 0, and returns its output. */
   static String succeed(ProcessBuilder command) throws IOException, InterruptedException {
     Result result = run(command);
     assertThat(result.status()).as(result.err()).isZero();

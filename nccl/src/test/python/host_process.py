@@ -1,4 +1,4 @@
-"""A Python program beside the JVM. Its argument names the scenario; it prints what it saw."""
+"""A Python host for the embedded JVM. It runs the scenario that its argument names."""
 
 import ctypes
 import faulthandler
@@ -13,7 +13,7 @@ comm = ctypes.c_void_p()
 INT32, SUM = 2, 0
 
 
-def work(calls: int) -> None:
+def make_calls(calls: int) -> None:
     """Every other call is refused, so that Java also allocates and throws."""
     data = ctypes.c_int(1)
     pointer = ctypes.byref(data)
@@ -24,45 +24,45 @@ def work(calls: int) -> None:
         assert result == 4 * (i % 2)
 
 
-def begin() -> None:
+def init_single_rank() -> None:
     assert nccl.ncclCommInitAll(ctypes.byref(comm), 1, None) == 0
 
 
 def interrupt() -> None:
-    # A build that runs in the background has SIGINT ignored, and hands that down.
+    # A build that runs in the background has SIGINT ignored, and its children inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    begin()
+    init_single_rank()
     try:
         os.kill(os.getpid(), signal.SIGINT)
         time.sleep(10)
     except KeyboardInterrupt:
-        work(2)
+        make_calls(2)
         print("interrupted")
 
 
 def crash() -> None:
-    work(40_000)
+    make_calls(40_000)
     print("survived", flush=True)
     ctypes.string_at(8)
 
 
 def early_faulthandler() -> None:
     faulthandler.enable()
-    begin()
+    init_single_rank()
     crash()
 
 
 def late_faulthandler() -> None:
-    begin()
+    init_single_rank()
     faulthandler.enable()
     crash()
 
 
-def loaders() -> None:
-    begin()
+def forked_pool() -> None:
+    init_single_rank()
     with multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1) as pool:
         total = sum(pool.map(abs, range(10), chunksize=1))
-    work(2)
+    make_calls(2)
     print(total)
 
 

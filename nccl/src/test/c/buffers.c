@@ -1,10 +1,11 @@
+/* Creates and checks the scenarios' buffers and streams, on the host or on the GPU. */
 #include <dlfcn.h>
 
 #include "check.h"
 
 bool on_gpu;
 
-void *driver(const char *name) {
+void *cuda_function(const char *name) {
   static _Thread_local void *library;
   if (library == NULL) {
     CHECK((library = dlopen("libcuda.so.1", RTLD_NOW)) != NULL);
@@ -28,7 +29,7 @@ cudaStream_t new_stream(void) {
 void upload(void *to, const void *from, size_t bytes) {
   if (on_gpu) {
     CUDA(cuMemcpyHtoD_v2, to, from, bytes);
-    CUDA(cuStreamSynchronize, NULL); /* the copy may only have been staged */
+    CUDA(cuStreamSynchronize, NULL); /* the copy may not have reached the GPU yet */
   } else {
     memcpy(to, from, bytes);
   }
@@ -43,7 +44,7 @@ void download(void *to, const void *from, size_t bytes, cudaStream_t stream) {
   }
 }
 
-int *numbers(size_t count, int first) {
+int *new_sequence(size_t count, int first) {
   int *values = malloc(count * sizeof *values), *memory;
   for (size_t i = 0; i < count; i++) values[i] = first + i;
   if (!on_gpu) return values;
@@ -53,23 +54,23 @@ int *numbers(size_t count, int first) {
   return memory;
 }
 
-bool holds(const int *memory, size_t count, int first, int step, cudaStream_t stream) {
+bool has_sequence(const int *memory, size_t count, int first, int step, cudaStream_t stream) {
   int *values = malloc(count * sizeof *values);
   download(values, memory, count * sizeof *values, stream);
-  size_t right = 0;
-  while (right < count && values[right] == first + (int)right * step) right++;
-  if (right < count) fprintf(stderr, "element %zu is %d\n", right, values[right]);
+  size_t matching = 0;
+  while (matching < count && values[matching] == first + (int)matching * step) matching++;
+  if (matching < count) fprintf(stderr, "element %zu is %d\n", matching, values[matching]);
   free(values);
-  return right == count;
+  return matching == count;
 }
 
-void check_member(ncclComm_t comm, int rank, int size) {
-  int found, *data = numbers(8, 1);
+void check_comm(ncclComm_t comm, int rank, int size) {
+  int found, *data = new_sequence(8, 1);
   cudaStream_t stream = new_stream();
   OK(ncclCommUserRank(comm, &found));
   CHECK(found == rank);
   OK(ncclCommCount(comm, &found));
   CHECK(found == size);
   OK(ncclAllReduce(data, data, 8, ncclInt, ncclSum, comm, stream));
-  CHECK(holds(data, 8, size, size, stream));
+  CHECK(has_sequence(data, 8, size, size, stream));
 }

@@ -1,4 +1,4 @@
-/* The JVM leaves the process as the program expects it. */
+/* Scenarios that check that the embedded JVM does not change how the host process behaves. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <locale.h>
@@ -16,14 +16,14 @@
 #include "check.h"
 
 static ncclComm_t comm;
-static volatile int *volatile nowhere;
+static volatile int *volatile null_pointer;
 
-static void begin(void) {
+static void init_single_rank(void) {
   OK(ncclCommInitAll(&comm, 1, NULL));
-  check_member(comm, 0, 1);
+  check_comm(comm, 0, 1);
 }
 
-/* Java makes faults of its own as it runs and compiles, and collects garbage. */
+/* Makes calls, so that the JVM compiles, collects garbage and causes faults of its own. */
 static void keep_java_busy(int calls) {
   for (int i = 0, data; i < calls; i++) {
     ncclBcast(&data, 1, ncclInt, i % 2, comm, NULL);
@@ -33,25 +33,26 @@ static void keep_java_busy(int calls) {
 SCENARIO(no_jvm_yet) {
   int version;
   OK(ncclGetVersion(&version));
-  CHECK(version == NCCL_VERSION_CODE && version == NCCL_VERSION(NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH));
+  CHECK(version == NCCL_VERSION_CODE &&
+        version == NCCL_VERSION(NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH));
   CHECK(strcmp(ncclGetErrorString(ncclSuccess), "no error") == 0);
   CHECK(strcmp(ncclGetLastError(NULL), "") == 0);
   OK(ncclGroupStart());
   OK(ncclGroupEnd());
   CHECK(dlopen("libjvm.so", RTLD_LAZY | RTLD_NOLOAD) == NULL);
-  begin();
+  init_single_rank();
   CHECK(dlopen("libjvm.so", RTLD_LAZY | RTLD_NOLOAD) != NULL);
 }
 
-static int descend(int kilobytes) {
+static int use_stack(int kilobytes) {
   volatile char frame[1024] = {1};
-  return kilobytes == 0 ? 0 : descend(kilobytes - 1) + frame[0];
+  return kilobytes == 0 ? 0 : use_stack(kilobytes - 1) + frame[0];
 }
 
-SCENARIO(untouched) {
+SCENARIO(process_state_unchanged) {
   struct sigaction action;
   struct rlimit stack;
-  begin();
+  init_single_rank();
   CHECK(strcmp(setlocale(LC_ALL, NULL), "C") == 0);
   for (int *s = (int[]){SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD, 0}; *s; s++) {
     sigaction(*s, NULL, &action);
@@ -59,38 +60,38 @@ SCENARIO(untouched) {
   }
   getrlimit(RLIMIT_STACK, &stack);
   int depth = (stack.rlim_cur > 8 << 20 ? 8 << 20 : stack.rlim_cur) / 1024 * 3 / 4;
-  CHECK(descend(depth) == depth);
+  CHECK(use_stack(depth) == depth);
 }
 
 SCENARIO(crash) {
-  begin();
-  *nowhere = 0;
+  init_single_rank();
+  *null_pointer = 0;
 }
 
 static void on_fault(int signal) { _exit(signal == SIGSEGV ? 77 : 1); }
 
 /* Exits with 77: the handler sees the program's fault and none of the JVM's. */
 SCENARIO(late_handler) {
-  begin();
+  init_single_rank();
   sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_fault}, NULL);
   usleep(20000);
   keep_java_busy(100000);
   puts("survived");
   fflush(stdout);
-  *nowhere = 0;
+  *null_pointer = 0;
 }
 
 SCENARIO(forks) {
-  begin();
+  init_single_rank();
   for (int i = 0, status; i < 20; i++) {
     if (fork() == 0) {
       RETURNS(ncclInvalidUsage, ncclCommCount(comm, &status));
-      SAYS("forked");
+      LAST_ERROR_HAS("forked");
       exit(0);
     }
     CHECK(wait(&status) > 0 && status == 0);
   }
-  check_member(comm, 0, 1);
+  check_comm(comm, 0, 1);
 }
 
 static pthread_t watchdog;
@@ -98,7 +99,7 @@ static volatile bool stop;
 
 static void *watch(void *unused) {
   while (!stop) {
-    OK(settle(comm));
+    OK(await_ready(comm));
     keep_java_busy(10);
   }
   return unused;
@@ -115,10 +116,11 @@ static void clean_up(void) {
   puts("cleaned up");
 }
 
-/* Exits with 42, through a handler that runs after the JVM's end, as a static destructor does. */
+/* Exits with 42, through a handler that runs after the JVM has stopped, as a static destructor
+ * does. */
 SCENARIO(busy_exit) {
   atexit(clean_up);
-  begin();
+  init_single_rank();
   CHECK(pthread_create(&watchdog, NULL, watch, NULL) == 0);
   usleep(100000);
   exit(42);
@@ -143,7 +145,7 @@ static void abort_and_join(void) {
   puts("joined");
 }
 
-/* Exits with 42, though a late handler joins threads that wait for a peer who never comes. */
+/* Exits with 42, although an exit handler joins threads that wait for a peer that never arrives. */
 SCENARIO(blocked_exit) {
   ncclComm_t comms[2];
   ncclUniqueId id;
@@ -151,26 +153,27 @@ SCENARIO(blocked_exit) {
   OK(ncclCommInitAll(comms, 2, NULL));
   OK(ncclGetUniqueId(&id));
   comm = comms[0];
-  CHECK(pthread_create(&waiters[0], NULL, wait_in_call, numbers(1, 0)) == 0);
+  CHECK(pthread_create(&waiters[0], NULL, wait_in_call, new_sequence(1, 0)) == 0);
   CHECK(pthread_create(&waiters[1], NULL, wait_in_init, &id) == 0);
   usleep(500000);
   exit(42);
 }
 
-static void *fail_loudly(void *data) {
+static void *exit_on_error(void *data) {
   OK(ncclAllReduce(data, data, 1, ncclInt, ncclSum, comm, NULL));
   return NULL;
 }
 
-static void linger(void) { usleep(100000); }
+static void delay_exit(void) { usleep(100000); }
 
-/* Exits with 42: a thread that takes any error for fatal does not get in first with its status. */
-SCENARIO(strict_exit) {
+/* Exits with 42. A thread that treats any error as fatal must not exit first with its own
+ * status. */
+SCENARIO(exit_status_kept) {
   ncclComm_t comms[2];
-  atexit(linger);
+  atexit(delay_exit);
   OK(ncclCommInitAll(comms, 2, NULL));
   comm = comms[0];
-  CHECK(pthread_create(&waiters[0], NULL, fail_loudly, numbers(1, 0)) == 0);
+  CHECK(pthread_create(&waiters[0], NULL, exit_on_error, new_sequence(1, 0)) == 0);
   usleep(500000);
   exit(42);
 }
@@ -179,7 +182,7 @@ static volatile sig_atomic_t caught;
 
 static void count_signal(int signal) { caught += signal != 0; }
 
-/* Like signal(), about which libjsig prints a warning. */
+/* Replaces signal(), for which libjsig prints a warning. */
 static sighandler_t set_action(int signal, sighandler_t handler) {
   struct sigaction old;
   CHECK(sigaction(signal, &(struct sigaction){.sa_handler = handler}, &old) == 0);
@@ -187,25 +190,25 @@ static sighandler_t set_action(int signal, sighandler_t handler) {
 }
 
 static void write_to_closed_pipe(void) {
-  int ends[2];
-  CHECK(pipe(ends) == 0 && close(ends[0]) == 0);
-  CHECK(write(ends[1], "x", 1) == -1 && errno == EPIPE);
+  int pipe_fds[2];
+  CHECK(pipe(pipe_fds) == 0 && close(pipe_fds[0]) == 0);
+  CHECK(write(pipe_fds[1], "x", 1) == -1 && errno == EPIPE);
 }
 
 /* Ends by SIGPIPE. */
 SCENARIO(pipe_default) {
   set_action(SIGPIPE, SIG_DFL);
-  begin();
+  init_single_rank();
   write_to_closed_pipe();
 }
 
-/* Ends by SIGXFSZ, after each other action that SIGPIPE can have. */
+/* Ends by SIGXFSZ, after checking SIGPIPE both when it is ignored and when it has a handler. */
 SCENARIO(write_signals) {
   set_action(SIGPIPE, SIG_IGN);
   set_action(SIGXFSZ, SIG_DFL);
-  begin();
+  init_single_rank();
   write_to_closed_pipe();
-  CHECK(system("kill -PIPE $$") == 0); /* a child inherits an ignore */
+  CHECK(system("kill -PIPE $$") == 0); /* a child inherits SIG_IGN */
   CHECK(set_action(SIGPIPE, count_signal) == SIG_IGN);
   keep_java_busy(10);
   write_to_closed_pipe();
@@ -220,9 +223,9 @@ SCENARIO(write_signals) {
 /* Shuts down the sending side of every TCP connection, so that jccl's next write gets EPIPE. */
 static void write_to_shut_socket(int rank, int size, ncclUniqueId id) {
   int data = 0;
-  ncclComm_t own;
-  OK(ncclCommInitRank(&own, size, id, rank));
-  OK(ncclAllReduce(&data, &data, 1, ncclInt, ncclSum, own, NULL));
+  ncclComm_t tcp_comm;
+  OK(ncclCommInitRank(&tcp_comm, size, id, rank));
+  OK(ncclAllReduce(&data, &data, 1, ncclInt, ncclSum, tcp_comm, NULL));
   for (int socket = 3, protocol; rank == 0 && socket < 256; socket++) {
     socklen_t bytes = sizeof protocol;
     if (getsockopt(socket, SOL_SOCKET, SO_PROTOCOL, &protocol, &bytes) == 0 &&
@@ -230,11 +233,11 @@ static void write_to_shut_socket(int rank, int size, ncclUniqueId id) {
       shutdown(socket, SHUT_WR);
     }
   }
-  CHECK(ncclAllReduce(&data, &data, 1, ncclInt, ncclSum, own, NULL) != ncclSuccess);
-  OK(ncclCommAbort(own));
+  CHECK(ncclAllReduce(&data, &data, 1, ncclInt, ncclSum, tcp_comm, NULL) != ncclSuccess);
+  OK(ncclCommAbort(tcp_comm));
 }
 
-/* A handler from before the JVM sees the program's SIGPIPE, and none of jccl's. */
+/* A handler that was installed before the JVM sees the program's SIGPIPE, and none from jccl. */
 SCENARIO(pipe_handler) {
   set_action(SIGPIPE, count_signal);
   setenv("NCCL_SHM_DISABLE", "1", true);
@@ -250,16 +253,16 @@ SCENARIO(own_epipe) {
   in_processes(2, write_to_shut_socket);
 }
 
-static int lifeline[2];
+static int test_end_pipe[2];
 
 static _Noreturn void await_end_of_test(void) {
-  close(lifeline[1]);
-  poll(&(struct pollfd){.fd = lifeline[0], .events = POLLIN}, 1, 60000);
+  close(test_end_pipe[1]);
+  poll(&(struct pollfd){.fd = test_end_pipe[0], .events = POLLIN}, 1, 60000);
   _exit(0);
 }
 
-/* Dies, and leaves a child that has all its descriptors until the test's own process has ended.
- * The system call runs no fork handler. */
+/* Kills this process, but leaves a child that holds all its descriptors until the test's own
+ * process has ended. The raw clone system call runs no fork handlers. */
 static void *die_with_child(void *unused) {
   if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0) await_end_of_test();
   raise(SIGKILL);
@@ -272,16 +275,16 @@ static void outlive_peer(int rank, int size, ncclUniqueId id) {
   OK(ncclAllReduce(&data, &data, 1, ncclInt, ncclSum, comm, NULL));
   if (rank == 1) die_with_child(NULL);
   RETURNS(ncclRemoteError, ncclAllReduce(&data, &data, 1, ncclInt, ncclSum, comm, NULL));
-  SAYS("died");
+  LAST_ERROR_HAS("died");
 }
 
 SCENARIO(death_with_child) {
-  CHECK(pipe(lifeline) == 0);
+  CHECK(pipe(test_end_pipe) == 0);
   in_processes(2, outlive_peer);
 }
 
-/* Where this user may not make a pid namespace, the rank stays in the test's. */
-static void outlive_peer_elsewhere(int rank, int size, ncclUniqueId id) {
+/* If this user may not create a pid namespace, the rank stays in the test's namespace. */
+static void outlive_peer_in_pid_namespace(int rank, int size, ncclUniqueId id) {
   if (rank == 1 && unshare(CLONE_NEWPID) == 0) {
     if (fork() != 0) _exit(0);
     if (fork() != 0) await_end_of_test(); /* the end of pid 1 would kill the rank's child too */
@@ -290,15 +293,15 @@ static void outlive_peer_elsewhere(int rank, int size, ncclUniqueId id) {
 }
 
 SCENARIO(death_in_pid_namespace) {
-  CHECK(pipe(lifeline) == 0);
-  in_processes(2, outlive_peer_elsewhere);
+  CHECK(pipe(test_end_pipe) == 0);
+  in_processes(2, outlive_peer_in_pid_namespace);
 }
 
 static bool has_local_connection(void) {
   for (int socket = 3; socket < 256; socket++) {
     struct sockaddr_un peer;
     socklen_t bytes = sizeof peer;
-    /* An abstract name, which only the listener of rank 0 has here. */
+    /* In this test, only rank 0's listener has an abstract socket name. */
     if (getpeername(socket, (struct sockaddr *)&peer, &bytes) == 0 && peer.sun_family == AF_UNIX &&
         bytes > sizeof peer.sun_family && peer.sun_path[0] == 0) {
       return true;
@@ -307,26 +310,26 @@ static bool has_local_connection(void) {
   return false;
 }
 
-static void *die_once_met(void *unused) {
+static void *die_once_connected(void *unused) {
   while (!has_local_connection()) usleep(10000);
-  sleep(2); /* for the handshake */
+  sleep(2); /* lets the handshake finish */
   return die_with_child(unused);
 }
 
-/* Rank 2 never comes. */
+/* Rank 2 never joins. */
 static void outlive_peer_in_init(int rank, int size, ncclUniqueId id) {
   pthread_t killer;
-  if (rank == 1) CHECK(pthread_create(&killer, NULL, die_once_met, NULL) == 0);
+  if (rank == 1) CHECK(pthread_create(&killer, NULL, die_once_connected, NULL) == 0);
   RETURNS(ncclRemoteError, ncclCommInitRank(&comm, size + 1, id, rank));
-  SAYS("died during init");
+  LAST_ERROR_HAS("died during init");
 }
 
 SCENARIO(death_with_child_in_init) {
-  CHECK(pipe(lifeline) == 0);
+  CHECK(pipe(test_end_pipe) == 0);
   in_processes(2, outlive_peer_in_init);
 }
 
-SCENARIO(no_start) {
+SCENARIO(jvm_start_fails) {
   ncclUniqueId id;
   signal(SIGUSR2, on_fault);
   RETURNS(ncclSystemError, ncclGetUniqueId(&id));

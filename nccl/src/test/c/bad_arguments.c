@@ -1,8 +1,9 @@
-/* Bad input gets NCCL's code and a text that names it, and leaves the communicator usable. */
+/* Scenarios for bad arguments. Each gets NCCL's result code and a message that names it, and leaves
+ * the communicator usable. */
 #include "check.h"
 
-#define REFUSED(text, call) (RETURNS(ncclInvalidArgument, call), SAYS(text))
-#define MISUSED(text, call) (RETURNS(ncclInvalidUsage, call), SAYS(text))
+#define REFUSED(text, call) (RETURNS(ncclInvalidArgument, call), LAST_ERROR_HAS(text))
+#define MISUSED(text, call) (RETURNS(ncclInvalidUsage, call), LAST_ERROR_HAS(text))
 
 ncclResult_t ncclDevCommCreate(ncclComm_t comm, void *requirements, void *out);
 
@@ -32,7 +33,7 @@ static void bad_inits(void) {
   REFUSED("maxCTAs is 0", WITH(maxCTAs = 0));
   REFUSED("splitShare", WITH(splitShare = 5));
   CHECK(comm == NULL);
-  OK(WITH(size = 24, config.maxCTAs = 0)); /* an old program's, which ends before that field */
+  OK(WITH(size = 24, config.maxCTAs = 0)); /* an old program's config ends before maxCTAs */
   OK(ncclCommDestroy(comm));
   OK(ncclGetUniqueId(&id));
   OK(WITH(netName = "Pigeon", config.trafficClass = 256)); /* NCCL may have such a plug-in */
@@ -94,13 +95,13 @@ static void bad_groups(ncclComm_t comm, int *data) {
   OK(ncclBroadcast(data, data + 1, 1, ncclInt, 0, comm, NULL));
   MISUSED("discarded", ncclGroupSimulateEnd(&info));
   MISUSED("ncclGroupStart", ncclGroupEnd());
-  check_member(comm, 0, 1);
-  CHECK(holds(data, 4, 0, 1, NULL));
+  check_comm(comm, 0, 1);
+  CHECK(has_sequence(data, 4, 0, 1, NULL));
 }
 
-SCENARIO(mistakes) {
+SCENARIO(bad_arguments) {
   ncclComm_t comm, other;
-  int *data = numbers(4, 0), size;
+  int *data = new_sequence(4, 0), size;
   bad_inits();
   OK(ncclCommInitAll(&comm, 1, NULL));
   OK(ncclCommInitAll(&other, 1, NULL));
@@ -111,7 +112,7 @@ SCENARIO(mistakes) {
   REFUSED("finalized", ncclCommFinalize(comm));
   MISUSED("finalized", ncclBcast(data, 1, ncclInt, 0, comm, NULL));
   OK(ncclCommDestroy(comm));
-  OK(ncclCommInitAll(&other, 1, NULL)); /* takes its place, and must not answer to its handle */
+  OK(ncclCommInitAll(&other, 1, NULL)); /* reuses the slot, but the old handle must stay invalid */
   REFUSED("destroyed", ncclCommDestroy(comm));
   REFUSED("destroyed", ncclCommAbort(comm));
   REFUSED("destroyed", ncclCommCount(comm, &size));
@@ -124,19 +125,19 @@ SCENARIO(mistakes) {
 
 /* A peer does not wait until the time-out for a call that was refused. */
 static void refuse_one(int rank, int size, ncclUniqueId id) {
-  static volatile bool heard;
+  static volatile bool has_peer_failed;
   ncclComm_t comm;
   int data = 0;
   OK(ncclCommInitRank(&comm, size, id, rank));
   if (rank == 0) {
     RETURNS(ncclRemoteError, ncclAllReduce(&data, &data, 1, ncclInt, ncclSum, comm, NULL));
-    SAYS("did not make its call");
-    heard = true;
+    LAST_ERROR_HAS("did not make its call");
+    has_peer_failed = true;
   } else {
     RETURNS(ncclInvalidArgument, ncclAllReduce(&data, &data, 1, 99, ncclSum, comm, NULL));
   }
-  while (!heard) usleep(1000);
+  while (!has_peer_failed) usleep(1000);
   OK(ncclCommDestroy(comm));
 }
 
-SCENARIO(refusal) { in_threads(2, refuse_one); }
+SCENARIO(refused_call) { in_threads(2, refuse_one); }

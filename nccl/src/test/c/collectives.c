@@ -1,4 +1,4 @@
-/* Calls that move data, alone and in groups. */
+/* Scenarios for collectives, sends and receives, alone and in groups. */
 #include "check.h"
 
 enum { PART = 1001, BASE = 100000 };
@@ -6,35 +6,39 @@ enum { PART = 1001, BASE = 100000 };
 /* Rank r's element i is BASE * r + i. */
 static void every_collective(ncclComm_t comm, int rank, int size) {
   cudaStream_t stream = new_stream();
-  int *in = numbers(size * PART, BASE * rank), *out = numbers(size * PART, -1);
-  int *own = numbers(size * PART, BASE * rank);
+  int *in = new_sequence(size * PART, BASE * rank), *out = new_sequence(size * PART, -1);
+  int *in_place = new_sequence(size * PART, BASE * rank);
   int last = size - 1, total = BASE * size * last / 2;
 
   OK(ncclAllReduce(in, out, PART, ncclInt, ncclSum, comm, stream));
-  CHECK(holds(out, PART, total, size, stream));
+  CHECK(has_sequence(out, PART, total, size, stream));
   OK(ncclAllReduce(in, out, PART, ncclInt, ncclMax, comm, stream));
-  CHECK(holds(out, PART, BASE * last, 1, stream));
+  CHECK(has_sequence(out, PART, BASE * last, 1, stream));
   OK(ncclAllReduce(in, out, PART, ncclInt, ncclMin, comm, stream));
-  CHECK(holds(out, PART, 0, 1, stream));
+  CHECK(has_sequence(out, PART, 0, 1, stream));
   OK(ncclAllReduce(in, out, PART, ncclInt, ncclAvg, comm, stream));
-  CHECK(holds(out, PART, total / size, 1, stream));
+  CHECK(has_sequence(out, PART, total / size, 1, stream));
   OK(ncclReduce(in, rank == last ? out : NULL, PART, ncclInt, ncclSum, last, comm, stream));
-  CHECK(rank != last || holds(out, PART, total, size, stream));
+  CHECK(rank != last || has_sequence(out, PART, total, size, stream));
   OK(ncclReduceScatter(in, out, PART, ncclInt, ncclSum, comm, stream));
-  CHECK(holds(out, PART, total + size * rank * PART, size, stream));
+  CHECK(has_sequence(out, PART, total + size * rank * PART, size, stream));
   OK(ncclBroadcast(rank == last ? in : NULL, out, PART, ncclInt, last, comm, stream));
-  CHECK(holds(out, PART, BASE * last, 1, stream));
+  CHECK(has_sequence(out, PART, BASE * last, 1, stream));
   OK(ncclScatter(rank == 0 ? in : NULL, out, PART, ncclInt, 0, comm, stream));
-  CHECK(holds(out, PART, rank * PART, 1, stream));
+  CHECK(has_sequence(out, PART, rank * PART, 1, stream));
   OK(ncclGather(in, rank == 0 ? out : NULL, PART, ncclInt, 0, comm, stream));
-  for (int r = 0; rank == 0 && r < size; r++) CHECK(holds(out + r * PART, PART, BASE * r, 1, stream));
+  for (int r = 0; rank == 0 && r < size; r++) {
+    CHECK(has_sequence(out + r * PART, PART, BASE * r, 1, stream));
+  }
   OK(ncclAlltoAll(in, out, PART, ncclInt, comm, stream));
   for (int r = 0; r < size; r++) {
-    CHECK(holds(out + r * PART, PART, BASE * r + rank * PART, 1, stream));
+    CHECK(has_sequence(out + r * PART, PART, BASE * r + rank * PART, 1, stream));
   }
-  OK(ncclAllGather(own + rank * PART, own, PART, ncclInt, comm, stream));
-  for (int r = 0; r < size; r++) CHECK(holds(own + r * PART, PART, (BASE + PART) * r, 1, stream));
-  OK(ncclAlltoAll(out, out, PART, ncclInt, comm, stream)); /* has no defined result */
+  OK(ncclAllGather(in_place + rank * PART, in_place, PART, ncclInt, comm, stream));
+  for (int r = 0; r < size; r++) {
+    CHECK(has_sequence(in_place + r * PART, PART, (BASE + PART) * r, 1, stream));
+  }
+  OK(ncclAlltoAll(out, out, PART, ncclInt, comm, stream)); /* in place: the result is undefined */
 
   int previous = (rank + last) % size;
   OK(ncclGroupStart());
@@ -43,18 +47,18 @@ static void every_collective(ncclComm_t comm, int rank, int size) {
   OK(ncclRecv(out, PART, ncclInt, previous, comm, stream));
   OK(ncclRecv(NULL, 0, ncclInt, previous, comm, stream));
   OK(ncclGroupEnd());
-  CHECK(holds(out, PART, BASE * previous, 1, stream));
-  OK(ncclGroupStart()); /* has no defined result either, and nccl-tests times it too */
+  CHECK(has_sequence(out, PART, BASE * previous, 1, stream));
+  OK(ncclGroupStart()); /* the result is undefined here too, but nccl-tests times both cases */
   OK(ncclSend(out, PART, ncclInt, (rank + 1) % size, comm, stream));
   OK(ncclRecv(out, PART, ncclInt, previous, comm, stream));
   OK(ncclGroupEnd());
 
   if (rank == 0) OK(ncclAllReduce(NULL, NULL, 0, ncclInt, ncclSum, comm, stream)); /* is dropped */
   OK(ncclBcast(in, PART, ncclInt, 0, comm, stream));
-  CHECK(holds(in, PART, 0, 1, stream));
+  CHECK(has_sequence(in, PART, 0, 1, stream));
 }
 
-/* 1, 2 and 3 in each type. */
+/* The bit patterns of 1, 2 and 3 in each type. */
 static const struct {
   size_t bytes;
   uint64_t one, two, three;
@@ -73,19 +77,19 @@ static const struct {
     [ncclFloat8e5m2] = {1, 0x3c, 0x40, 0x42},
 };
 
-/* Two ranks work out 1 * 1 + 2 * 1, with a scalar of either residence. */
+/* Two ranks compute 1 * 1 + 2 * 1 as a pre-multiplied sum, with a scalar of either residence. */
 static void every_type(int rank, int size, ncclUniqueId id) {
   ncclComm_t comm;
   OK(ncclCommInitRank(&comm, size, id, rank));
   cudaStream_t stream = new_stream();
-  int *data = numbers(2, 0), *scalar = numbers(2, 0);
+  int *data = new_sequence(2, 0), *scalar = new_sequence(2, 0);
   for (ncclDataType_t type = 0; type < ncclNumTypes; type++) {
     for (ncclScalarResidence_t residence = 0; residence < 2; residence++) {
       uint64_t factor = rank == 0 ? TYPES[type].one : TYPES[type].two, result = 0;
       ncclRedOp_t op;
-      void *where = residence == ncclScalarDevice ? (void *)scalar : &factor;
-      OK(ncclRedOpCreatePreMulSum(&op, where, type, residence, comm));
-      upload(scalar, &factor, sizeof factor); /* too late for a copy, and in time for a read */
+      void *scalar_address = residence == ncclScalarDevice ? (void *)scalar : &factor;
+      OK(ncclRedOpCreatePreMulSum(&op, scalar_address, type, residence, comm));
+      upload(scalar, &factor, sizeof factor); /* a device scalar is read only when the call runs */
       upload(data, &TYPES[type].one, sizeof result);
       factor = 0;
       OK(ncclGroupStart());
@@ -101,23 +105,24 @@ static void every_type(int rank, int size, ncclUniqueId id) {
 
 SCENARIO(types) { in_threads(2, every_type); }
 
-static void join_and_move(int rank, int size, ncclUniqueId id) {
+static void run_collectives(int rank, int size, ncclUniqueId id) {
   ncclComm_t comm;
   OK(ncclCommInitRank(&comm, size, id, rank));
   every_collective(comm, rank, size);
   OK(ncclCommFinalize(comm));
-  OK(settle(comm));
+  OK(await_ready(comm));
   OK(ncclCommDestroy(comm));
 }
 
 SCENARIO(threads) {
-  in_threads(1, join_and_move);
-  in_threads(3, join_and_move);
+  in_threads(1, run_collectives);
+  in_threads(3, run_collectives);
 }
 
-SCENARIO(processes) { in_processes(2, join_and_move); }
+SCENARIO(processes) { in_processes(2, run_collectives); }
 
-/* One thread makes and drives three ranks of two communicators, in nested groups. */
+/* One thread creates three ranks of two communicators, and makes all their calls in nested
+ * groups. */
 SCENARIO(one_thread) {
   enum { SIZE = 3 };
   ncclComm_t first[SIZE], second[SIZE];
@@ -130,7 +135,9 @@ SCENARIO(one_thread) {
   for (int r = 0; r < SIZE; r++) OK(ncclCommInitRank(&second[r], SIZE, id, r));
   OK(ncclGroupEnd());
   for (int r = 0; r < SIZE; r++) {
-    sums[r] = numbers(PART, r), maxima[r] = numbers(PART, r), copies[r] = numbers(PART, r);
+    sums[r] = new_sequence(PART, r);
+    maxima[r] = new_sequence(PART, r);
+    copies[r] = new_sequence(PART, r);
     streams[r][0] = new_stream(), streams[r][1] = new_stream();
   }
 
@@ -141,14 +148,14 @@ SCENARIO(one_thread) {
     OK(ncclAllReduce(maxima[r], maxima[r], PART, ncclInt, ncclMax, second[r], streams[r][0]));
     OK(ncclBcast(copies[r], PART, ncclInt, 1, first[r], streams[r][1]));
     OK(ncclGroupEnd());
-    CHECK(holds(sums[r], PART, r, 1, streams[r][0]));
+    CHECK(has_sequence(sums[r], PART, r, 1, streams[r][0]));
   }
   OK(ncclGroupEnd());
 
   for (int r = 0; r < SIZE; r++) {
-    CHECK(holds(copies[r], PART, 1, 1, streams[r][1]));
-    CHECK(holds(sums[r], PART, 3, SIZE, streams[r][0]));
-    CHECK(holds(maxima[r], PART, 2, 1, streams[r][0]));
+    CHECK(has_sequence(copies[r], PART, 1, 1, streams[r][1]));
+    CHECK(has_sequence(sums[r], PART, 3, SIZE, streams[r][0]));
+    CHECK(has_sequence(maxima[r], PART, 2, 1, streams[r][0]));
   }
   for (int r = 0; r < SIZE; r++) {
     OK(ncclCommDestroy(first[r]));
@@ -156,8 +163,8 @@ SCENARIO(one_thread) {
   }
 }
 
-/* An address that was freed may come back, and must then stand for the new memory. */
-static void use_own_memory(int rank, int size, ncclUniqueId id) {
+/* A freed address may be allocated again, and must then refer to the new memory. */
+static void use_mem_alloc(int rank, int size, ncclUniqueId id) {
   ncclComm_t comm;
   OK(ncclCommInitRank(&comm, size, id, rank));
   cudaStream_t stream = new_stream();
@@ -174,7 +181,7 @@ static void use_own_memory(int rank, int size, ncclUniqueId id) {
     CHECK(found == memory);
     upload(memory, values, sizeof values);
     OK(ncclAllReduce(memory, memory, PART, ncclInt, ncclSum, comm, stream));
-    CHECK(holds(memory, PART, size * round, size, stream));
+    CHECK(has_sequence(memory, PART, size * round, size, stream));
     OK(ncclCommWindowDeregister(comm, window));
     OK(ncclCommDeregister(comm, handle));
     RETURNS(ncclInvalidUsage, ncclCommDeregister(comm, handle));
@@ -184,4 +191,4 @@ static void use_own_memory(int rank, int size, ncclUniqueId id) {
   OK(ncclCommDestroy(comm));
 }
 
-SCENARIO(own_memory) { in_processes(2, use_own_memory); }
+SCENARIO(mem_alloc) { in_processes(2, use_mem_alloc); }
