@@ -6,18 +6,21 @@ import java.util.Optional;
 import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 
-/** Turns Spark's address of a GPU into CUDA's ordinal. */
+/** Converts the address of the GPU that Spark assigned into a CUDA device ordinal. */
 final class AssignedGpu {
   private AssignedGpu() {}
 
-  /** The first, if the task has several. */
+  /** Returns the task's GPU, or the first one if it has several. */
   static Optional<CudaDevice> of(TaskContext task) {
     return Optional.ofNullable(task.resourcesJMap().get("gpu"))
         .flatMap(gpus -> List.of(gpus.addresses()).stream().findFirst())
         .map(address -> CudaDevice.of(ordinal(address, System.getenv("CUDA_VISIBLE_DEVICES"))));
   }
 
-  /** Discovery scripts ask nvidia-smi, which shows all GPUs, while CUDA counts the visible ones. */
+  /**
+   * Discovery scripts use nvidia-smi, which numbers all GPUs, while CUDA numbers only the visible
+   * ones.
+   */
   static int ordinal(String address, @Nullable String visible) {
     int position = visible == null ? -1 : List.of(visible.strip().split(" *, *")).indexOf(address);
     if (position >= 0) {

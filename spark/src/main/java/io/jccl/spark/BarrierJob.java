@@ -15,7 +15,7 @@ import org.apache.spark.rdd.RDD;
 import org.jspecify.annotations.Nullable;
 import scala.Tuple2;
 
-/** The driver's side of {@link SparkRanks#run}. */
+/** Runs the job of {@link SparkRanks#run} from the Spark driver. */
 final class BarrierJob<T, R extends @Nullable Object> {
   private final RDD<T> data;
   private final RDD<Tuple2<Integer, R>> barrier;
@@ -42,8 +42,8 @@ final class BarrierJob<T, R extends @Nullable Object> {
   }
 
   /**
-   * Spark retries no barrier stage that ends a job, so a shuffle follows. One task reads it, so
-   * that all results are of one attempt.
+   * Spark does not retry a barrier stage that is the last of its job, so a shuffle follows it. A
+   * single task reads the shuffle, so that all results come from one attempt.
    */
   private Future<List<Tuple2<Integer, R>>> submit() {
     return JavaPairRDD.fromJavaRDD(barrier.toJavaRDD())

@@ -17,9 +17,14 @@ import org.apache.spark.scheduler.SparkListenerTaskEnd;
 import org.apache.spark.scheduler.StageInfo;
 import org.jspecify.annotations.Nullable;
 
-/** Keeps the exception that failed a barrier stage, of which Spark passes on only the text. */
+/**
+ * Captures the exception that failed a barrier stage, since Spark itself passes on only its text.
+ */
 final class FailureListener extends SparkListener implements AutoCloseable {
-  /** Events arrive after the fact, and a busy driver drops some. */
+  /**
+   * How long to wait for the job's end event. Events arrive late, and a busy Spark driver drops
+   * some.
+   */
   private static final long PATIENCE_SECONDS = 5;
 
   private final SparkContext spark;
@@ -42,7 +47,10 @@ final class FailureListener extends SparkListener implements AutoCloseable {
     return listener;
   }
 
-  /** For a job that has failed: what the first task to fail in the last attempt threw. */
+  /**
+   * Returns the exception of the first task that failed in the last attempt. Call this after the
+   * job has failed.
+   */
   Optional<Throwable> cause() throws InterruptedException {
     boolean _ = jobEnd.await(PATIENCE_SECONDS, SECONDS);
     return Optional.ofNullable(cause);
@@ -69,7 +77,7 @@ final class FailureListener extends SparkListener implements AutoCloseable {
         && end.stageId() == attempt.stageId()
         && end.stageAttemptId() == attempt.attemptNumber()
         && !(end.reason() instanceof Success$ || end.reason() instanceof TaskKilled)) {
-      attempt = null; // whatever fails later is an effect
+      attempt = null; // later failures are only consequences of this one
       if (end.reason() instanceof ExceptionFailure failure && failure.exception().isDefined()) {
         cause = failure.exception().get();
       }

@@ -13,10 +13,13 @@ import java.util.stream.Stream;
 import org.apache.spark.BarrierTaskContext;
 import org.jspecify.annotations.Nullable;
 
-/** One rank's life in an executor. */
+/** Runs one rank in an executor: it joins the communicator, calls the function, and closes. */
 record RankTask<T, R extends @Nullable Object>(
     RankFunction<T, R> function, Map<String, String> settings) implements Serializable {
-  /** How long Spark gets to hear from the rank at fault, before its peers report as well. */
+  /**
+   * How long a rank delays reporting a peer's failure, so that Spark hears from the rank at fault
+   * first.
+   */
   private static final Duration DEFERENCE = Duration.ofSeconds(5);
 
   private static final int MOST_CAUSES = 32;
@@ -29,7 +32,8 @@ record RankTask<T, R extends @Nullable Object>(
         return call(comm, rows);
       } catch (Exception e) {
         if (isAnothersFault(e)) {
-          Thread.sleep(DEFERENCE); // Spark's kill ends this, and it then counts no failure here
+          // Spark's kill interrupts this sleep, and Spark then counts no failure for this task.
+          Thread.sleep(DEFERENCE);
         }
         throw e;
       }
@@ -40,12 +44,12 @@ record RankTask<T, R extends @Nullable Object>(
     try {
       return function.call(comm, rows);
     } catch (Throwable e) {
-      comm.abort(); // or closing would wait for pending work
+      comm.abort(); // otherwise close would wait for pending work
       throw e;
     }
   }
 
-  /** Each attempt has a new id, so a rank that lingers from an earlier one cannot get in. */
+  /** Each attempt has a new id, so a rank that is left over from an earlier attempt cannot join. */
   private Communicator join(BarrierTaskContext task) {
     Config.Builder config = Config.builder();
     settings.forEach(config::set);
@@ -61,12 +65,15 @@ record RankTask<T, R extends @Nullable Object>(
       task.allGather(id.toString());
       return id;
     } catch (Throwable e) {
-      Communicator.initRank(1, id, 0).close(); // the executor listens until the id has been used
+      Communicator.initRank(1, id, 0).close(); // uses the id up, which closes its listener
       throw e;
     }
   }
 
-  /** A {@code shrink} or {@code grow} that a peer has spoilt has the code, but names no rank. */
+  /**
+   * Tests the result code, because a {@code shrink} or {@code grow} that fails because of a peer
+   * has that code but names no rank.
+   */
   private static boolean isAnothersFault(Throwable failure) {
     return Stream.iterate(failure, Objects::nonNull, Throwable::getCause)
         .limit(MOST_CAUSES)

@@ -13,7 +13,7 @@ import scala.collection.Iterator;
 import scala.jdk.javaapi.CollectionConverters;
 import scala.reflect.ClassTag;
 
-/** The barrier stage. Each partition is one rank's number and result. */
+/** The RDD of the barrier stage. Each partition holds one rank and its result. */
 final class ResultsRdd<T, R extends @Nullable Object> extends RDD<Tuple2<Integer, R>> {
   private static final long serialVersionUID = 1;
 
@@ -49,14 +49,17 @@ final class ResultsRdd<T, R extends @Nullable Object> extends RDD<Tuple2<Integer
 
   /**
    * Makes Spark retry all partitions. It would otherwise keep those that succeed just after another
-   * has failed, and the rest would wait for them for ever.
+   * has failed, and the retried ones would wait for them forever.
    */
   @Override
   public Enumeration.Value getOutputDeterministicLevel() {
     return DeterministicLevel.INDETERMINATE();
   }
 
-  /** Scala has no checked exceptions, and the driver is to get this one unwrapped. */
+  /**
+   * Throws a checked exception undeclared. Scala has no checked exceptions, and the Spark driver
+   * should get this one unwrapped.
+   */
   @SuppressWarnings({"unchecked", "TypeParameterUnusedInFormals"})
   private static <E extends Exception> E asItIs(Exception e) throws E {
     throw (E) e;

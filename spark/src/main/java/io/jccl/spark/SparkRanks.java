@@ -13,7 +13,7 @@ import org.apache.spark.sql.Dataset;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The partitions of an RDD or Dataset, as the ranks of a communicator. Immutable.
+ * Runs the partitions of an RDD or Dataset as the ranks of a communicator. Instances are immutable.
  *
  * {@snippet :
  * List<Long> totals = SparkRanks.of(data).run((comm, rows) -> {
@@ -36,10 +36,10 @@ public final class SparkRanks<T> {
   }
 
   /**
-   * Takes each partition for a rank.
+   * Makes each partition a rank.
    *
    * @param <T> the type of the rows
-   * @param data has at most as many partitions as Spark can run tasks at once
+   * @param data the partitions, at most as many as Spark can run tasks at once
    * @return the ranks
    */
   public static <T> SparkRanks<T> of(RDD<T> data) {
@@ -71,7 +71,7 @@ public final class SparkRanks<T> {
   /**
    * Configures every rank. What is not set here comes from the executors' environment.
    *
-   * @param config has no device, since Spark assigns those
+   * @param config a configuration without a device, since Spark assigns the devices
    * @return the same partitions, with this configuration in place of any earlier one
    */
   public SparkRanks<T> with(Config config) {
@@ -85,7 +85,7 @@ public final class SparkRanks<T> {
   /**
    * Runs a function on all partitions at once, in a barrier stage, and waits for it. If one task
    * fails, all end, and Spark tries the stage again as it would any other. An interrupt cancels the
-   * job, throws, and keeps the flag.
+   * job and makes this method throw, with the thread's interrupt flag still set.
    *
    * @param <R> the type of the results
    * @param function what each rank does
@@ -98,7 +98,8 @@ public final class SparkRanks<T> {
   }
 
   /**
-   * {@return in a {@link RankFunction}, the GPU that Spark assigned, which its communicator has}
+   * {@return the GPU that Spark assigned to the current task} Call this in a {@link RankFunction},
+   * whose communicator uses the same GPU.
    */
   public static Optional<CudaDevice> device() {
     TaskContext task = TaskContext.get();

@@ -6,8 +6,9 @@ import org.apache.spark.util.TaskInterruptListener;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Makes Spark's kill take effect. By itself that only sets a flag, which no wait looks at, and a
- * task that stays holds the slot that the next attempt needs.
+ * Aborts the communicator and interrupts the thread when Spark kills a task. The kill by itself
+ * only sets a flag that no wait checks, and a task that keeps running holds a slot that the next
+ * attempt needs.
  */
 final class TaskKillWatcher implements TaskInterruptListener, AutoCloseable {
   private final Thread thread = Thread.currentThread();
@@ -16,14 +17,17 @@ final class TaskKillWatcher implements TaskInterruptListener, AutoCloseable {
 
   private TaskKillWatcher() {}
 
-  /** For the current thread. */
+  /** Returns a watcher for the task that runs on the current thread. */
   static TaskKillWatcher of(TaskContext task) {
     TaskKillWatcher kill = new TaskKillWatcher();
     task.addTaskInterruptListener(kill);
     return kill;
   }
 
-  /** From now on peers hear of a kill at once, even while this rank computes. */
+  /**
+   * Sets the communicator to abort, so that peers learn of a kill at once, even while this rank
+   * computes.
+   */
   synchronized void cover(Communicator comm) {
     this.comm = comm;
   }
@@ -38,7 +42,7 @@ final class TaskKillWatcher implements TaskInterruptListener, AutoCloseable {
     }
   }
 
-  /** The thread goes back to Spark as it came. */
+  /** Stops watching and clears the interrupt flag, since Spark reuses the thread. */
   @Override
   public synchronized void close() {
     closed = true;

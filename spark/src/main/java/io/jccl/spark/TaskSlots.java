@@ -8,8 +8,8 @@ import org.apache.spark.rdd.RDD;
 import org.apache.spark.resource.ResourceProfile;
 
 /**
- * Whether Spark can run a task for each partition at once. Left to itself, it takes ten minutes to
- * refuse a new stage, and lets a retried one wait for ever.
+ * Checks that Spark can run one task per partition at the same time. Spark itself takes ten minutes
+ * to reject a new stage that does not fit, and lets a retried stage wait forever.
  */
 final class TaskSlots {
   private static final String PATIENCE = "spark.scheduler.maxRegisteredResourcesWaitingTime";
@@ -17,7 +17,9 @@ final class TaskSlots {
 
   private TaskSlots() {}
 
-  /** Waits for executors that are still starting, or being replaced, while they are needed. */
+  /**
+   * Waits for executors that are still starting or being replaced, as long as {@code needed} holds.
+   */
   static void await(RDD<?> data, BooleanSupplier needed) throws InterruptedException {
     SparkContext spark = data.context();
     long millis = spark.isLocal() ? 0 : spark.getConf().getTimeAsMs(PATIENCE, "30s");
@@ -49,6 +51,7 @@ final class TaskSlots {
             + "give the application more cores"
             + (millis == 0
                 ? ""
-                : ". Too few came in %d ms, which %s sets".formatted(millis, PATIENCE)));
+                : ". Too few executors started within %d ms, which %s sets"
+                    .formatted(millis, PATIENCE)));
   }
 }

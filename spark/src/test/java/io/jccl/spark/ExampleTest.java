@@ -17,7 +17,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 
-/** The example is tested here, and not in its own module, so that it shares the cluster. */
+/** Tests the Spark example. The test is in this module so that it can share the cluster. */
 class ExampleTest {
   @TempDir private Path scratch;
 

@@ -27,7 +27,10 @@ import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** The time-out of these tests is far below JCCL_TIMEOUT, so no wait here ends by that. */
+/**
+ * Tests failures and retries. The tests' time-out is far below JCCL_TIMEOUT, so no wait here can
+ * end by JCCL_TIMEOUT.
+ */
 class FailureTest {
   private static final Duration FOR_EVER = Duration.ofHours(1);
 
@@ -49,7 +52,7 @@ class FailureTest {
           } else if (comm.rank() == 1) {
             throw new JcclException(6, "another member failed to grow");
           } else if (comm.rank() == 3) {
-            Thread.sleep(FOR_EVER); // in a slot that the retry needs
+            Thread.sleep(FOR_EVER); // occupies a slot that the retry needs
           }
           return total(comm, rows);
         };
@@ -114,7 +117,7 @@ class FailureTest {
           if (attempt() == 0 && comm.rank() == 0) {
             throw new IOException("after the last call");
           }
-          Thread.sleep(2L * comm.rank()); // to end between that failure and Spark's kill
+          Thread.sleep(2L * comm.rank()); // ends between that failure and Spark's kill
           return attempt();
         };
 
@@ -181,7 +184,7 @@ class FailureTest {
     awaitBoth("ended");
   }
 
-  /** One sleeps, and the other waits for it in a communicator of their own making. */
+  /** One rank sleeps, and the other waits for it in a communicator that they have split off. */
   private void runStuckRanks() {
     FileSignals signals = mail;
     SparkRanks.of(pair())
@@ -211,7 +214,7 @@ class FailureTest {
       assertThatExceptionOfType(JcclException.class)
           .isThrownBy(() -> SparkRanks.of(five).run(RanksTest::total))
           .withMessageContainingAll("5 partitions", "4 task slots", "repartition(4)", patience);
-      // A job that was cancelled meanwhile has a cause of its own.
+      // A job that was cancelled meanwhile has its own cause, so the wait must not throw.
       assertThatNoException().isThrownBy(() -> TaskSlots.await(five.rdd(), () -> false));
     } finally {
       SPARK.sc().conf().remove(patience);

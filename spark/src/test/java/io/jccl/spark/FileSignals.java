@@ -5,14 +5,14 @@ import java.io.Serializable;
 import java.nio.file.Files;
 import java.nio.file.Path;
 
-/** Messages between a test and its tasks, as files in a folder. */
+/** Passes messages between a test and its tasks, as files in a folder. */
 record FileSignals(String folder) implements Serializable {
   void send(String name, Object value) throws IOException {
     Path draft = Files.writeString(Path.of(folder, name + ".draft"), value.toString());
     Files.move(draft, Path.of(folder, name));
   }
 
-  /** Deaf to interrupts, like a task that computes. */
+  /** Waits for a message and ignores interrupts, like a task that computes. */
   String await(String name) throws IOException {
     while (Files.notExists(Path.of(folder, name))) {
       try {

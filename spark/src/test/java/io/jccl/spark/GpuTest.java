@@ -18,7 +18,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 
-/** An application whose two executors each get one of the worker's GPUs, which are emulated. */
+/** Runs an application whose two executors each get one of the worker's emulated GPUs. */
 class GpuTest {
   private static final Path EMULATOR = SharedCluster.ROOT.resolve("emulator/target");
 

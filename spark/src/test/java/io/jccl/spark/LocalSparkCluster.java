@@ -16,21 +16,24 @@ import java.util.stream.Stream;
 import org.apache.spark.SparkConf;
 import org.apache.spark.launcher.JavaModuleOptions;
 
-/** A standalone master and a worker on loopback, from a Spark home that is made of Maven's jars. */
+/**
+ * Runs a standalone Spark master and a worker on loopback, from a Spark home that is assembled from
+ * Maven's jars.
+ */
 final class LocalSparkCluster implements AutoCloseable {
-  /** For JVMs whose speed is not measured. */
+  /** Options that shorten start-up, for JVMs whose speed is not measured. */
   static final String QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC";
 
   private static final String LOOPBACK = "127.0.0.1";
 
-  /** Where every Spark process logs. */
+  /** The file that every Spark process logs to. */
   final Path log;
 
   private final Path home;
   private final List<Process> processes = new CopyOnWriteArrayList<>();
   private final String url;
 
-  /** Must come before this JVM's first use of Spark, which reads the logging's configuration. */
+  /** Must run before this JVM first uses Spark, which then reads the logging configuration. */
   LocalSparkCluster(Path home, String logLevel) throws IOException, InterruptedException {
     this.home = home;
     log = Files.createFile(home.resolve("spark.log"));
@@ -44,7 +47,10 @@ final class LocalSparkCluster implements AutoCloseable {
     start("worker", "worker.Worker", worker.toArray(String[]::new));
   }
 
-  /** For an application with two executors, which get the classes of jccl and of the tests. */
+  /**
+   * Returns the configuration of an application with two executors, which get the classes of jccl
+   * and of the tests.
+   */
   SparkConf conf(String name, int coresEach) {
     return bareConf(name, coresEach)
         .set(
@@ -52,7 +58,7 @@ final class LocalSparkCluster implements AutoCloseable {
             classPath().filter(entry -> !isSparks(entry)).collect(joining(File.pathSeparator)));
   }
 
-  /** Starts spark-submit, with no jccl but what the arguments name. */
+  /** Starts spark-submit. Its class path has no jccl jars except those that the arguments name. */
   Process submit(String name, String... arguments) throws IOException {
     List<String> words = new ArrayList<>();
     for (var setting : bareConf(name, 1).getAll()) {
@@ -116,7 +122,10 @@ final class LocalSparkCluster implements AutoCloseable {
     System.setProperty("log4j2.configurationFile", logging.toString());
   }
 
-  /** The worker's settings. Spark only deals out the addresses, and never looks for the GPUs. */
+  /**
+   * Writes the worker's GPU settings. Spark only assigns the addresses, and never checks that the
+   * GPUs exist.
+   */
   private Path offerGpus() throws IOException {
     Path gpus =
         Files.writeString(

@@ -18,7 +18,7 @@ import org.apache.spark.api.java.JavaRDD;
 import org.junit.jupiter.api.Test;
 
 class RanksTest {
-  /** The sum of all ranks' rows. */
+  /** Returns the sum of all ranks' rows. */
   static int total(Communicator comm, Iterator<Integer> rows) {
     int[] sum = {0};
     rows.forEachRemaining(row -> sum[0] += row);

@@ -9,8 +9,8 @@ import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
 
 /**
- * The one cluster of all tests, and an application on it with two executors of two slots each. They
- * end with the JVM, and leave their log in target/.
+ * The cluster that all tests share, and an application on it with two executors of two slots each.
+ * Both end with the JVM, and leave their log in target/.
  */
 final class SharedCluster {
   static final int SLOTS = 4;
@@ -18,7 +18,7 @@ final class SharedCluster {
   static final String JARS =
       ROOT + "/core/target/jccl.jar," + ROOT + "/spark/target/jccl-spark.jar";
 
-  /** On the executors' class path. */
+  /** The folder for the manual's compiled snippets, which is on the executors' class path. */
   static final Path SNIPPETS;
 
   static final LocalSparkCluster CLUSTER;
@@ -42,7 +42,7 @@ final class SharedCluster {
 
   private SharedCluster() {}
 
-  /** Two partitions, which Spark deals to both executors. */
+  /** Returns two partitions, which Spark assigns to different executors. */
   static JavaRDD<Integer> pair() {
     return SPARK.parallelize(List.of(1, 2), 2);
   }
