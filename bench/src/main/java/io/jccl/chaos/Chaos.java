@@ -33,7 +33,7 @@ final class Chaos {
   static void main(String[] args) throws IOException, InterruptedException, ExecutionException {
     if (args.length != 4
         || !Stream.of(args).skip(1).allMatch(arg -> arg.matches("[1-9]\\d{0,8}"))) {
-      System.err.println(USAGE + "; the numbers are whole, and from 1");
+      System.err.println(USAGE + "; the numbers must be positive integers");
       System.exit(2);
     }
     long first = Long.parseLong(args[1]);
@@ -65,7 +65,7 @@ final class Chaos {
     }
   }
 
-  /** Returns whether all is well. */
+  /** Prints the summary, and returns whether all runs passed and no process is left. */
   private synchronized boolean sumUp(Path scratch) throws IOException {
     System.out.printf(
         "%s %s; %d with a late return, %d on the GPU emulator%n",

@@ -13,21 +13,27 @@ import java.util.concurrent.LinkedBlockingQueue;
 import java.util.function.IntPredicate;
 import java.util.stream.Stream;
 
-/** Takes workers through one plan, and does what a victim cannot do to itself. */
+/**
+ * Coordinates the workers through one plan. It also does what a victim cannot do to itself: it cuts
+ * the network, and resumes a stopped process.
+ */
 final class ChaosRun {
-  /** For JVMs to start, many at once and on a loaded machine. */
+  /** The time limit for JVMs to start, many at once and on a loaded machine. */
   private static final Duration START = Duration.ofSeconds(100);
 
-  /** What a run may take beyond the time-outs that it has to sit through. */
+  /** The time that a run may take in addition to the time-outs that it has to wait for. */
   private static final Duration SLACK = Duration.ofSeconds(30);
 
-  /** One in the program, and in shrink two for each rank that could lead it and is cut off. */
+  /**
+   * A run waits for at most one time-out in the program, and in shrink for two per cut-off rank
+   * that could be the leader.
+   */
   private static final int MOST_TIMEOUTS = 9;
 
   private static final long POLL_MILLIS = 100;
   private static final long DUMP_MILLIS = 2_000;
 
-  /** How a run went. It has passed if there are no complaints. */
+  /** The outcome of a run. The run has passed if there are no violations. */
   record Result(RunPlan plan, List<String> complaints, EventLog log) {
     @Override
     public String toString() {
@@ -43,7 +49,7 @@ final class ChaosRun {
   private final BlockingQueue<Line> heard = new LinkedBlockingQueue<>();
   private final EventLog log = new EventLog();
 
-  /** Each rank's latest step through the protocol: ready, settled, ready again; or exited. */
+  /** Each rank's latest protocol state: READY, then FINISHED, then READY again, or EXITED. */
   private final Kind[] states;
 
   private boolean cut;
@@ -80,7 +86,7 @@ final class ChaosRun {
     playOut(rank -> !plan.endsEarly(rank));
   }
 
-  /** Waits for some ranks to settle and then to close. Returns whether they have. */
+  /** Waits for some ranks to finish and then to close. Returns whether they did. */
   private boolean playOut(IntPredicate ranks) throws IOException, InterruptedException {
     if (!await(ranks, Kind.SETTLED, SLACK.plus(timeout.multipliedBy(MOST_TIMEOUTS)))) {
       return false;
@@ -106,7 +112,10 @@ final class ChaosRun {
     }
   }
 
-  /** Returns false if ranks hang, or if one has broken off and the others would. */
+  /**
+   * Waits for some ranks to reach a state. Returns false if they hang, or if a rank has exited
+   * unexpectedly, which could make the others hang.
+   */
   private boolean await(IntPredicate ranks, Kind state, Duration patience)
       throws IOException, InterruptedException {
     long limit = millis() + patience.toMillis();
@@ -129,7 +138,10 @@ final class ChaosRun {
     return true;
   }
 
-  /** A stopped rank goes on once the others are through. It may not have stopped yet, so repeat. */
+  /**
+   * Resumes a stopped victim once the other ranks are done. The signal is repeated, since the
+   * victim may not have stopped yet.
+   */
   private void wakeVictim(IntPredicate isThrough) {
     int victim = plan.fault().victim();
     if (plan.fault().kind() == Fault.Kind.STOP
@@ -161,7 +173,7 @@ final class ChaosRun {
       return;
     }
     if (kind == Kind.EXITED && plan.endsEarly(line.rank()) && states[line.rank()] == Kind.READY) {
-      return; // this run has ended it
+      return; // this run has killed the process on purpose
     }
     log.add(line);
     if (kind == Kind.READY || kind == Kind.SETTLED || kind == Kind.EXITED) {

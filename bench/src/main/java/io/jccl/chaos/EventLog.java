@@ -6,7 +6,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.stream.Stream;
 
-/** What the ranks of a run have reported, in the order in which it was heard. */
+/** The events that the ranks of a run have reported, in order of arrival. */
 final class EventLog {
   record Line(long millis, int rank, RankEvent event) {}
 
@@ -28,7 +28,7 @@ final class EventLog {
     return of(rank).anyMatch(event -> event.kind() == kind);
   }
 
-  /** The exception that ended a rank's init or program. */
+  /** Returns the exception that ended a rank's init or program. */
   Optional<RankEvent> firstException(int rank) {
     return of(rank).filter(event -> event.kind().isException()).findFirst();
   }

@@ -4,7 +4,10 @@ import io.jccl.chaos.Fault.Moment;
 import io.jccl.chaos.RankEvent.Kind;
 import java.util.stream.Stream;
 
-/** Judges exceptions: each must be of the class that fits the fault, and name only the guilty. */
+/**
+ * Checks a run's exceptions: each must have the class that fits the fault, and name only ranks that
+ * are at fault.
+ */
 record ExceptionChecker(RunPlan plan, EventLog log) {
   Stream<String> complaints() {
     return log.lines()
@@ -48,8 +51,9 @@ record ExceptionChecker(RunPlan plan, EventLog log) {
   }
 
   /**
-   * An id does not tell which rank has created it, and that one may not get to say so. If it was
-   * only stopped, it wakes to the same error as the others.
+   * An init error may name no rank if the id's creator is lost: the id does not tell which rank
+   * created it, and the creator may have had no chance to say so. A creator that was only stopped
+   * gets the same error as the others when it resumes.
    */
   private boolean hasLostTheCreatorInInit(int rank) {
     return failedInInit(rank)
@@ -58,7 +62,10 @@ record ExceptionChecker(RunPlan plan, EventLog log) {
             || plan.separates(rank, plan.creator()));
   }
 
-  /** A rank that is cut off from where the ranks meet leaves init, which its own side may see. */
+  /**
+   * A rank that is cut off from the bootstrap server fails its init, so ranks on its own side of
+   * the partition may name it too.
+   */
   private boolean isBehindTheCut(int named, int accuser) {
     return plan.fault().kind().cutsOff()
         && (plan.separates(named, accuser)
@@ -73,7 +80,9 @@ record ExceptionChecker(RunPlan plan, EventLog log) {
     return plan.hits(Fault.Kind.ABORT, rank) || plan.hits(Fault.Kind.INTERRUPT, rank);
   }
 
-  /** A rank that was stopped has itself to blame, unless it wakes to an init that all have left. */
+  /**
+   * A stopped rank must name itself too, unless it resumes in an init that all others have left.
+   */
   private boolean isSilent(int named, int accuser) {
     return plan.fault().kind() == Fault.Kind.STOP
         ? named == plan.fault().victim()
@@ -82,7 +91,8 @@ record ExceptionChecker(RunPlan plan, EventLog log) {
   }
 
   /**
-   * A rank that meets the fault in one communicator is late in its others, and then aborts them.
+   * A rank that hits the fault in one communicator is late in its other communicators, and then
+   * aborts them.
    */
   private boolean wasHeldUpElsewhere(int named, RankEvent exception) {
     return log.firstException(named)

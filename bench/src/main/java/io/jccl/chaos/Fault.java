@@ -6,15 +6,18 @@ import java.util.List;
 import java.util.Locale;
 
 /**
- * What befalls which rank, and when.
+ * A planned fault: its kind, the rank that it hits, and when.
  *
- * @param step the step of the program at which the moment comes
- * @param delayMicros from the victim's entering that moment to the blow, which may so land later
+ * @param step the step of the program at which the phase begins
+ * @param delayMicros the delay from the victim's entering the phase to the fault, which may
+ *     therefore hit a later phase
  */
 record Fault(Kind kind, int victim, Moment moment, int step, int delayMicros) {
   private static final int LAST_STEP = 20;
 
-  /** The faults, each with its share of a hundred runs. Those that take a time-out are rarer. */
+  /**
+   * The kinds of fault, each with its percentage of the runs. Those that need a time-out are rarer.
+   */
   enum Kind {
     KILL(33),
     STOP(11),
@@ -22,7 +25,7 @@ record Fault(Kind kind, int victim, Moment moment, int step, int delayMicros) {
     INTERRUPT(6),
     /** The victim's machine is cut off, and its packets are dropped. */
     PARTITION(6),
-    /** The same by a firewall that resets every connection. */
+    /** The victim's machine is cut off by a firewall that resets every connection. */
     RESET(7),
     MISMATCH(14),
     /** The victim catches the exception of a wrong argument, and goes on with its next call. */
@@ -34,12 +37,12 @@ record Fault(Kind kind, int victim, Moment moment, int step, int delayMicros) {
       this.share = share;
     }
 
-    /** Whether peers notice nothing but silence. */
+    /** Whether peers notice only that the victim does not answer. */
     boolean isSilent() {
       return this == STOP || this == PARTITION;
     }
 
-    /** Whether it cuts a machine off from the others. */
+    /** Whether the fault cuts a machine off from the others. */
     boolean cutsOff() {
       return this == PARTITION || this == RESET;
     }
@@ -54,7 +57,7 @@ record Fault(Kind kind, int victim, Moment moment, int step, int delayMicros) {
     }
   }
 
-  /** What the victim is doing, and about how long that may take. */
+  /** What the victim is doing when the fault is armed, and roughly how long that takes. */
   enum Moment {
     INIT(40_000),
     CALL(10_000),
@@ -83,7 +86,10 @@ record Fault(Kind kind, int victim, Moment moment, int step, int delayMicros) {
         random.spread(moment.micros / 100, moment.micros));
   }
 
-  /** Whether only a time-out may show it. A rank that is lost in init may never have come. */
+  /**
+   * Whether it may take a time-out to detect the fault. A rank that is lost in init may never have
+   * connected.
+   */
   boolean needsTimeout() {
     return kind.isSilent() || moment == Moment.INIT;
   }

@@ -7,8 +7,8 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.locks.LockSupport;
 
 /**
- * Deals a rank the blows that the plan has for it. It sits in the victim's own process, from where
- * it can hit a moment that lasts microseconds.
+ * Injects the faults that the plan has for one rank. It runs in the victim's own process, so that
+ * it can hit a phase that lasts only microseconds.
  */
 final class FaultInjector {
   private final RunPlan plan;
@@ -22,12 +22,12 @@ final class FaultInjector {
     this.rank = rank;
   }
 
-  /** Names the communicator to abort. */
+  /** Sets the communicator that an ABORT fault aborts. */
   void aimAt(Communicator comm) {
     world.complete(comm);
   }
 
-  /** Lights the fuse, if this is the victim and its moment. */
+  /** Schedules the fault, if this rank is the victim and this is the planned phase and step. */
   void reach(Moment moment, int step) {
     Fault fault = plan.fault();
     if (fault.victim() == rank && fault.comesAt(moment, step)) {
@@ -41,7 +41,7 @@ final class FaultInjector {
     }
   }
 
-  /** Waits until a fuse that was lit has burnt down, and forgets an interrupt. */
+  /** Waits until a scheduled fault has been injected, and clears the interrupt flag. */
   void await() {
     blow.join();
     var _ = Thread.interrupted();
@@ -54,7 +54,7 @@ final class FaultInjector {
           new RankEvent(RankEvent.Kind.STRUCK, kind.name()).report();
           strike(kind);
         };
-    blow = CompletableFuture.runAsync(fuse, Thread.ofPlatform().name("saboteur")::start);
+    blow = CompletableFuture.runAsync(fuse, Thread.ofPlatform().name("fault-injector")::start);
   }
 
   private void strike(Kind kind) {
@@ -63,7 +63,7 @@ final class FaultInjector {
       case STOP -> Signal.STOP.sendTo(ProcessHandle.current());
       case ABORT -> world.join().abort();
       case INTERRUPT -> player.interrupt();
-      case PARTITION, RESET -> {} // the run cuts the wire
+      case PARTITION, RESET -> {} // ChaosRun cuts the network
       case MISMATCH, REFUSAL -> {} // the program makes the wrong call
     }
   }

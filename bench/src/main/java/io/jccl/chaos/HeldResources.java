@@ -8,7 +8,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
 
-/** The descriptors, shared mappings, threads and child processes that this process has. */
+/** A snapshot of this process's descriptors, shared mappings, threads and child processes. */
 record HeldResources(List<String> items) {
   private static final Duration PAUSE = Duration.ofMillis(10);
 
@@ -17,7 +17,8 @@ record HeldResources(List<String> items) {
     try (Stream<Path> links = Files.list(Path.of("/proc/self/fd"))) {
       links
           .flatMap(HeldResources::target)
-          .filter(target -> !target.matches("/proc/.*|/sys/.*|.*\\.jar")) // ours, and the JVM's
+          .filter(
+              target -> !target.matches("/proc/.*|/sys/.*|.*\\.jar")) // this scan's, and the JVM's
           .forEach(target -> items.add("descriptor " + target));
     }
     Files.readAllLines(Path.of("/proc/self/maps")).stream()
@@ -28,7 +29,10 @@ record HeldResources(List<String> items) {
     return new HeldResources(items);
   }
 
-  /** What the process has gained since this was taken, and still has after a while. */
+  /**
+   * Returns what the process has acquired since this snapshot and has not released within the
+   * time-out.
+   */
   List<String> gains(Duration patience) throws IOException, InterruptedException {
     for (long start = System.nanoTime(); ; Thread.sleep(PAUSE)) {
       List<String> gains = new ArrayList<>(now().items);

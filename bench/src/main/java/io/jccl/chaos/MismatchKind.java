@@ -7,16 +7,16 @@ import io.jccl.ReduceOp;
 import io.jccl.chaos.PlannedCall.Kind;
 import java.util.List;
 
-/** The ways in which one rank's call can fail to fit the others'. */
+/** The ways in which the victim's call can differ from the other ranks' calls. */
 enum MismatchKind {
   KIND(Kind.ALL_REDUCE, Kind.REDUCE, Kind.BROADCAST, Kind.ALL_GATHER, Kind.SCATTER, Kind.BARRIER),
   COUNT(Kind.ALL_REDUCE, Kind.REDUCE_SCATTER, Kind.BROADCAST, Kind.GATHER, Kind.ALL_TO_ALL),
   TYPE(Kind.ALL_REDUCE, Kind.REDUCE, Kind.ALL_GATHER, Kind.SCATTER, Kind.ALL_TO_ALL),
   OP(Kind.ALL_REDUCE, Kind.REDUCE, Kind.REDUCE_SCATTER),
   ROOT(Kind.REDUCE, Kind.BROADCAST, Kind.GATHER, Kind.SCATTER),
-  /** It sends more than the next rank receives. */
+  /** The victim sends more than the next rank receives. */
   TRANSFER(Kind.PASS),
-  /** It waits to receive from a rank that is in a collective. */
+  /** The victim waits to receive from a rank that is in a collective. */
   CYCLE(Kind.ALL_REDUCE, Kind.BARRIER);
 
   @SuppressWarnings("ImmutableEnumChecker") // List.of
@@ -26,7 +26,10 @@ enum MismatchKind {
     this.kinds = List.of(kinds);
   }
 
-  /** Makes this rank's side of the clash, and reports it if a call that cannot succeed does. */
+  /**
+   * Makes this rank's call of the mismatch, and reports an error if a call returns that should have
+   * failed.
+   */
   void provoke(Communicator comm, int victim, SeededRandom random) {
     int size = comm.size();
     int next = (victim + 1) % size;
@@ -41,7 +44,7 @@ enum MismatchKind {
       call.make(comm, comm.rank(), blank(call, call.sendCount()), blank(call, call.recvCount()));
     }
     if (this != TRANSFER || comm.rank() == next) {
-      new RankEvent(RankEvent.Kind.WRONG, "success in spite of a clash of " + this + ": " + call)
+      new RankEvent(RankEvent.Kind.WRONG, "success in spite of a mismatch of " + this + ": " + call)
           .report();
     }
   }

@@ -12,16 +12,16 @@ import java.util.stream.IntStream;
 /**
  * A communicator, with a name that all its members share.
  *
- * @param members its ranks, as the first communicator numbers them
+ * @param members its ranks, as ranks of the world communicator
  */
 record NamedCommunicator(String name, Communicator comm, List<Integer> members) {
   /** The name of the first communicator. */
   static final String WORLD = "world";
 
-  /** Begins the name of one that shrink has made. */
+  /** The prefix of the name of a communicator that shrink has created. */
   static final String SHRUNK = "shrunk ";
 
-  /** The team of a communicator that was made from this one. */
+  /** Wraps a communicator that was derived from this one. */
   NamedCommunicator child(String childName, Communicator child) {
     return new NamedCommunicator(
         childName,

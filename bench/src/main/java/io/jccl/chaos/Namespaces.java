@@ -6,7 +6,10 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
 
-/** A cluster from {@code bench/hosts}, in which a host can be cut off. One run at a time. */
+/**
+ * A cluster of network namespaces from {@code bench/hosts}, in which a host can be cut off. It
+ * serves one run at a time.
+ */
 final class Namespaces implements TestEnvironment {
   /** Answers every TCP packet that enters or leaves a host with a reset. */
   private static final String FIREWALL =
@@ -21,7 +24,10 @@ final class Namespaces implements TestEnvironment {
   private final String id;
   private final List<WorkerPool> pools;
 
-  /** Throws the script's excuse if it cannot make the cluster, as without root. */
+  /**
+   * Throws with the script's error message if the cluster cannot be created, for example without
+   * root.
+   */
   Namespaces(Path script, Path scratch) throws IOException {
     this.script = script;
     cluster =
@@ -53,11 +59,11 @@ final class Namespaces implements TestEnvironment {
     }
     run("switch", "ip link set port" + machine + (cutOff ? " nomaster" : " master switch"));
     for (int host = 0; !cutOff && host < pools.size(); host++) {
-      run("host" + host, "ip neighbour flush all"); // or the next run finds it still unreachable
+      run("host" + host, "ip neighbour flush all"); // or the next run could not reach the host
     }
   }
 
-  /** Whether {@code nft} is installed, without which no firewall can reset. */
+  /** Whether {@code nft} is installed, which the RESET fault needs. */
   boolean hasFirewall() throws InterruptedException {
     try {
       run("host0", "nft list tables");

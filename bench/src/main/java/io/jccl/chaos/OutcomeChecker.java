@@ -5,15 +5,15 @@ import io.jccl.chaos.RankEvent.Kind;
 import java.util.List;
 import java.util.stream.Stream;
 
-/** Holds a run's transcript against what the library promises. */
+/** Checks a run's event log against the library's guarantees. */
 final class OutcomeChecker {
   private OutcomeChecker() {}
 
-  /** One sentence for each promise that was broken. */
+  /** Returns one sentence for each guarantee that was violated. */
   static List<String> complaints(RunPlan plan, EventLog log) {
     List<String> accidents = log.lines().flatMap(line -> accident(plan, line)).toList();
     if (!accidents.isEmpty()) {
-      return accidents; // the rest may be cut short
+      return accidents; // the log may be incomplete, so the other checks are skipped
     }
     if (!wasStruckInTime(log)) {
       return List.of("the run failed before its fault; a loaded machine needs a longer TIMEOUT");
@@ -31,7 +31,7 @@ final class OutcomeChecker {
         .anyMatch(kind -> kind == Kind.STRUCK);
   }
 
-  /** What is wrong whatever the fault was. */
+  /** Describes an event that is an error whatever the fault was. */
   private static Stream<String> accident(RunPlan plan, Line line) {
     String rank = "rank " + line.rank();
     String text = line.event().text();
@@ -44,7 +44,8 @@ final class OutcomeChecker {
           case BROKE -> rank + " threw " + text;
           case LEAKED -> rank + " left behind " + text;
           case EXITED -> wasKilled ? null : rank + " crashed with status " + text;
-          case OUTPUT -> text.startsWith("Exception in thread") ? rank + " lost a thread" : null;
+          case OUTPUT ->
+              text.startsWith("Exception in thread") ? rank + " had an uncaught exception" : null;
           default -> null;
         });
   }

@@ -9,14 +9,15 @@ import java.util.function.IntUnaryOperator;
 import java.util.stream.IntStream;
 
 /**
- * One call of a program among {@code size} ranks, and the values that go in and must come out.
+ * One call of a program among {@code size} ranks, with its input values and expected output values.
  *
- * @param count the elements of a buffer, or of a part if the buffer has one for each rank
- * @param root the root; for a shift, also the distance
- * @param salt sets this call's values apart from those that earlier calls have left behind
+ * @param count the number of elements in a buffer, or in one part if the buffer has a part for each
+ *     rank
+ * @param root the root, or the distance of a shift
+ * @param salt makes this call's values differ from those that earlier calls have left behind
  */
 record PlannedCall(Kind kind, DataType type, ReduceOp op, int count, int root, int size, int salt) {
-  /** What an element of the output holds if the call is not to write it. */
+  /** The value of an output element that the call must not write. */
   static final int UNTOUCHED = -1;
 
   static final List<DataType> TYPES =
@@ -36,9 +37,9 @@ record PlannedCall(Kind kind, DataType type, ReduceOp op, int count, int root, i
     ALL_TO_ALL,
     UNEVEN_ALL_TO_ALL,
     BARRIER,
-    /** Every rank sends to the one that is some distance ahead. */
+    /** Every rank sends to the rank that is a fixed distance ahead. */
     SHIFT,
-    /** The root alone sends, to the next rank. */
+    /** Only the root sends, to the next rank. */
     PASS
   }
 
@@ -101,12 +102,15 @@ record PlannedCall(Kind kind, DataType type, ReduceOp op, int count, int root, i
     }
   }
 
-  /** A rank's input, by index: 16 bits of a hash, whose sums every type holds exactly. */
+  /**
+   * Returns a rank's input by index. The values are 16-bit hashes, whose sums every type holds
+   * exactly.
+   */
   IntUnaryOperator input(int rank) {
     return i -> input(rank, i);
   }
 
-  /** What a rank's output must be, by index. */
+  /** Returns a rank's expected output by index. */
   IntUnaryOperator output(int rank) {
     return switch (kind) {
       case ALL_REDUCE -> this::reduced;

@@ -19,7 +19,7 @@ import java.util.Optional;
 import java.util.function.Consumer;
 import java.util.function.IntUnaryOperator;
 
-/** Some calls with their buffers on one rank, ready to be made and then checked. */
+/** A batch of calls with their buffers on one rank. It makes the calls and checks their outputs. */
 final class PreparedCalls implements AutoCloseable {
   private record Entry(PlannedCall call, Buffer send, Buffer recv) {}
 
@@ -29,7 +29,9 @@ final class PreparedCalls implements AutoCloseable {
   private final Arena arena = Arena.ofShared();
   private final List<Entry> entries = new ArrayList<>();
 
-  /** All ranks must throw the same {@code dice}, so that they allocate alike. */
+  /**
+   * All ranks must pass a {@code random} in the same state, so that they make the same allocations.
+   */
   PreparedCalls(Communicator comm, MemoryKind memory, SeededRandom random) {
     this.comm = comm;
     this.memory = memory;
@@ -50,7 +52,7 @@ final class PreparedCalls implements AutoCloseable {
     entries.forEach(entry -> entry.call.make(calls, comm.rank(), entry.send, entry.recv));
   }
 
-  /** Has {@code calls} made, on a stream if the run uses those, and {@link #finish}es them. */
+  /** Runs {@code calls} through {@link #finish}, on a stream if the run uses streams. */
   void perform(Consumer<Collectives> calls) {
     if (memory != MemoryKind.GPU_ON_STREAMS) {
       finish(() -> calls.accept(comm));
@@ -69,8 +71,8 @@ final class PreparedCalls implements AutoCloseable {
   }
 
   /**
-   * Runs what makes or awaits the calls, and checks their outputs. The inputs are overwritten at
-   * once, after a failure too: a peer that still reads them must not take that for data.
+   * Runs code that makes or awaits the calls, and checks their outputs. The inputs are overwritten
+   * at once, even after a failure, to catch a peer that still reads them and returns them as data.
    */
   void finish(Runnable calls) {
     try {
@@ -133,7 +135,7 @@ final class PreparedCalls implements AutoCloseable {
     }
   }
 
-  /** The buffer itself, or a copy if it is on the GPU. */
+  /** Returns the buffer itself, or a host copy if it is on the GPU. */
   private Buffer onHost(Buffer buffer) {
     if (memory == MemoryKind.HOST) {
       return buffer;
@@ -147,7 +149,7 @@ final class PreparedCalls implements AutoCloseable {
     return Buffer.of(arena.allocate(count * type.byteSize(), Long.BYTES), type);
   }
 
-  /** Ranks mix heap and native memory in one call. */
+  /** Creates a buffer, such that the ranks mix heap and native memory in one call. */
   private Buffer buffer(DataType type, int count, boolean allocated) {
     if (allocated) {
       return comm.allocate(type, count);
@@ -163,7 +165,7 @@ final class PreparedCalls implements AutoCloseable {
     };
   }
 
-  /** Some buffers are left for the communicator to free. */
+  /** Closes only the send buffers, and leaves the others for the communicator to free. */
   @Override
   public void close() {
     entries.forEach(entry -> entry.send.close());

@@ -8,18 +8,21 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One rank's side of a random program, on the world and on the latest communicator that was split
- * from it. It goes on until the fault ends it, unless that is to come in close.
+ * Runs one rank's side of a random program, on the world communicator and on the latest one that
+ * was split from it. The program runs until the fault ends it, or until the step at which a fault
+ * is planned for close.
  */
 final class RandomProgram implements AutoCloseable {
-  /** How a step makes its calls. Blocking ones go on beside those that it has submitted. */
+  /**
+   * How a step makes its calls. SUBMITTED also makes blocking calls while the submitted one runs.
+   */
   private enum Form {
     ALONE,
     GROUP,
     SUBMITTED
   }
 
-  /** A rank with a negative color sits out the steps of the split. */
+  /** A rank with a negative color skips the steps that use the split communicator. */
   private static final List<Integer> COLORS = List.of(-1, 0, 0, 0, 1, 1);
 
   private final RunPlan plan;
@@ -36,7 +39,10 @@ final class RandomProgram implements AutoCloseable {
     current = world;
   }
 
-  /** Returns whether it came to its end. If not, it has reported why and aborted everything. */
+  /**
+   * Returns whether the program reached its end. If not, it has reported the exception and aborted
+   * its communicators.
+   */
   boolean run() {
     try {
       for (; !plan.fault().comesAt(Moment.CLOSE, step); step++) {
@@ -110,7 +116,7 @@ final class RandomProgram implements AutoCloseable {
     }
   }
 
-  /** Closes what was split off. */
+  /** Closes the split communicator. */
   @Override
   public void close() {
     if (child != null) {

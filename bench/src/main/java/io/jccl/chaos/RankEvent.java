@@ -8,16 +8,16 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 /**
- * One thing that happened to a rank, which travels as a line of its worker's output.
+ * An event of one rank, which its worker prints as a line of output.
  *
- * @param place the communicator that it is about, if any
- * @param ranks the ranks that it names, as the first communicator numbers them
+ * @param place the name of the communicator that the event concerns, if any
+ * @param ranks the ranks that the event names, as ranks of the world communicator
  */
 record RankEvent(Kind kind, String place, List<Integer> ranks, String text) {
   private static final Pattern LINE = Pattern.compile("@([A-Z_]+) \\((.*?)\\) \\[(.*?)] (.*)");
 
   enum Kind {
-    /** The worker can take a run. */
+    /** The worker is ready for a run. */
     READY,
     /** The text is the id that this rank has created. */
     ID,
@@ -34,7 +34,7 @@ record RankEvent(Kind kind, String place, List<Integer> ranks, String text) {
 
     /** The rank is about to call shrink. */
     SHRINKING,
-    /** Shrink has returned these members. The text is their progress. */
+    /** Shrink has returned these members. The text lists their {@code parentProgress}. */
     SHRUNK,
     /** Shrink has thrown. */
     STRANDED,
@@ -47,12 +47,12 @@ record RankEvent(Kind kind, String place, List<Integer> ranks, String text) {
     WRONG,
     /** Something other than a JcclException was thrown. */
     BROKE,
-    /** Something is left after all was closed. */
+    /** A resource is still held after everything was closed. */
     LEAKED,
 
     /** The process has ended. The text is its exit status. */
     EXITED,
-    /** The run's time was up before this rank had done its part. */
+    /** The run's time limit passed before this rank had finished. */
     HUNG,
     /** Any other line that the process has printed. */
     OUTPUT;
@@ -79,7 +79,7 @@ record RankEvent(Kind kind, String place, List<Integer> ranks, String text) {
     return new RankEvent(Kind.valueOf(parts.group(1)), parts.group(2), ranks, parts.group(4));
   }
 
-  /** Sends this from a worker to whoever started it. */
+  /** Sends this event from a worker to the process that started it. */
   void report() {
     String numbers = ranks.stream().map(String::valueOf).collect(joining(" "));
     System.out.println("@%s (%s) [%s] %s".formatted(kind, place, numbers, text.replace('\n', ' ')));

@@ -13,7 +13,7 @@ import java.util.Deque;
 import java.util.List;
 import java.util.stream.IntStream;
 
-/** One rank's part in a run: init, the program, and recovery from the fault. */
+/** Runs one rank through a run: init, the program, and recovery from the fault. */
 final class RankRun implements AutoCloseable {
   private final RunPlan plan;
   private final int rank;
@@ -29,7 +29,10 @@ final class RankRun implements AutoCloseable {
     injector = new FaultInjector(plan, rank);
   }
 
-  /** Leaves open what peers may still need, so that a rank that comes late finds them there. */
+  /**
+   * Runs the rank. Communicators that peers may still need stay open, so that a late rank can still
+   * reach them.
+   */
   void play(Config config) {
     try {
       injector.reach(Moment.INIT, 0);
@@ -62,7 +65,7 @@ final class RankRun implements AutoCloseable {
     injector.await();
   }
 
-  /** Shrinks until an all-reduce succeeds among ranks that are all to stay alive. */
+  /** Shrinks until an all-reduce succeeds among ranks that the plan does not kill. */
   private void recover(NamedCommunicator failed, int generation) {
     new RankEvent(Kind.SHRINKING, failed.name(), List.of(), "").report();
     try {

@@ -8,7 +8,10 @@ import io.jccl.chaos.RankEvent.Kind;
 import java.util.List;
 import java.util.stream.Stream;
 
-/** Judges shrink: one outcome for all, which a majority must reach and a minority must not. */
+/**
+ * Checks the outcome of shrink: all survivors must agree, a majority must continue, and a minority
+ * must not.
+ */
 record RecoveryChecker(RunPlan plan, EventLog log) {
   Stream<String> complaints() {
     return Stream.concat(disagreements(), plan.ranks().stream().flatMap(this::complaints));
@@ -56,8 +59,9 @@ record RecoveryChecker(RunPlan plan, EventLog log) {
   }
 
   /**
-   * Whether one rank is sure to learn that another is gone, with its last ballot: as its local
-   * peer, or over a connection from init. A killed rank may not have been monitored at once.
+   * Whether one rank is sure to learn that another is gone, along with its last consensus state: as
+   * its local peer, or over a connection from init. A rank that is killed at step 0 may not have
+   * been monitored yet.
    */
   private boolean seesGo(int witness, int other) {
     boolean isContact =
@@ -71,7 +75,7 @@ record RecoveryChecker(RunPlan plan, EventLog log) {
     return 2L * ranks.size() > plan.size() - gone;
   }
 
-  /** Whether a rank must be among the survivors that {@code witness} finds. */
+  /** Whether a rank must be among the survivors that {@code observer} finds. */
   private boolean isDue(int rank, int witness) {
     return !isGone(rank)
         && !plan.hits(Fault.Kind.STOP, rank)
@@ -79,18 +83,20 @@ record RecoveryChecker(RunPlan plan, EventLog log) {
         && !wasLate(rank, witness);
   }
 
-  /** Killed, or it has closed or failed its init. */
+  /** Whether a rank was killed, has closed, or has failed its init. */
   private boolean isGone(int rank) {
     return plan.kills(rank) || !log.has(rank, Kind.SHRINKING);
   }
 
-  /** A rank whose shrink has failed no longer counts either, for those who can hear of that. */
+  /**
+   * A rank whose shrink has failed also leaves the quorum, if the others can learn of that failure.
+   */
   private boolean hasDroppedOut(int rank) {
     boolean mayBeHeard = !plan.fault().kind().cutsOff() || plan.endsEarly(rank);
     return isGone(rank) || (log.has(rank, Kind.STRANDED) && mayBeHeard);
   }
 
-  /** Shrink gives a rank that a time-out has named only a moment. */
+  /** Whether a time-out has named the rank, in which case shrink waits for it only briefly. */
   private boolean wasLate(int rank, int witness) {
     return log.lines()
         .filter(line -> !plan.separates(line.rank(), witness))

@@ -8,8 +8,9 @@ import io.jccl.chaos.PlannedCall.Kind;
 import java.util.List;
 
 /**
- * A series of calls that differ only in their values. The victim gives the first a wrong argument,
- * catches the exception and goes on, so each of its calls would fit the others' previous one.
+ * Makes a series of calls that differ only in their values. The victim passes a wrong argument to
+ * the first, catches the exception and continues, so each of its later calls could be paired with
+ * the other ranks' previous call.
  */
 final class RefusedCallSeries {
   private static final int CALLS = 4;

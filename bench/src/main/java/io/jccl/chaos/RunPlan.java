@@ -9,7 +9,7 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * All that a seed decides, but for the steps of the {@link RandomProgram}.
+ * Everything that a seed decides, except for the steps of the {@link RandomProgram}.
  *
  * @param layout a letter for each rank, which names its machine
  * @param creator the rank that creates the id
@@ -17,7 +17,7 @@ import java.util.stream.IntStream;
  */
 record RunPlan(
     long seed, String layout, int creator, Fault fault, Sequel sequel, MemoryKind memory) {
-  /** Machines of a partition's layout, each of which takes a network namespace. */
+  /** The largest number of machines in a layout. In a partition, each takes a network namespace. */
   static final int MOST_MACHINES = 5;
 
   /** The emulator is slow, so few runs use it, and only small ones that need no time-out. */
@@ -41,7 +41,7 @@ record RunPlan(
     /** The ranks that are stopped or cut off shrink only when all other processes have ended. */
     record LateReturn() implements Sequel {}
 
-    /** Another rank is killed, so long after it has called {@code shrink}. */
+    /** Another rank is killed, {@code delayMicros} after it has called {@code shrink}. */
     record Death(int rank, int delayMicros) implements Sequel {}
   }
 
@@ -103,7 +103,10 @@ record RunPlan(
     return hits(Kind.KILL, rank) || killsInShrink(rank);
   }
 
-  /** Whether the fault leaves two ranks deaf to each other. A partition cuts off a machine. */
+  /**
+   * Whether the fault keeps two ranks from reaching each other. A partition cuts off a whole
+   * machine.
+   */
   boolean separates(int rank, int other) {
     return isCutOff(rank) != isCutOff(other);
   }
@@ -143,8 +146,8 @@ record RunPlan(
     String then =
         switch (sequel) {
           case Sequel.None _ -> "";
-          case Sequel.VictimLeaves _ -> "; it then leaves";
-          case Sequel.LateReturn _ -> "; it returns after the others have ended";
+          case Sequel.VictimLeaves _ -> "; the victim then leaves";
+          case Sequel.LateReturn _ -> "; the victim returns after the others have ended";
           case Sequel.Death(int rank, int micros) ->
               "; kill of rank %d, %d us into shrink".formatted(rank, micros);
         };

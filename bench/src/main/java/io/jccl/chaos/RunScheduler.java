@@ -18,8 +18,8 @@ import java.util.function.Consumer;
 import java.util.function.Predicate;
 
 /**
- * Performs many runs, several at a time. Those that keep the processors busy share few lanes, so
- * that they do not starve those that sit out a short time-out in theirs.
+ * Executes many runs, several at a time. CPU-bound runs share a few threads, so that they do not
+ * starve the runs that wait for a short time-out on other threads.
  */
 final class RunScheduler implements AutoCloseable {
   private static final int BUSY_LANES = 3;
@@ -35,7 +35,7 @@ final class RunScheduler implements AutoCloseable {
   /**
    * @param root the project's folder, with the script for clusters and the GPU emulator
    * @param timeout JCCL_TIMEOUT, for the runs that need one
-   * @param results hears of each run as it ends, on any thread
+   * @param results receives each run's result as the run ends, on any thread
    */
   RunScheduler(Path root, Path scratch, Duration timeout, Consumer<ChaosRun.Result> results) {
     this.root = root;
@@ -74,7 +74,7 @@ final class RunScheduler implements AutoCloseable {
         lanes.add(lane(plans, cluster));
         if (!cluster.hasFirewall()
             && plans.removeIf(plan -> plan.fault().kind() == Fault.Kind.RESET)) {
-          System.err.println("Skipping the firewalls that reset: they need nftables");
+          System.err.println("Skipping the runs with connection resets: they need nftables");
         }
       }
     } catch (IOException e) {

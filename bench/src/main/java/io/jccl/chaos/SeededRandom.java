@@ -3,7 +3,7 @@ package io.jccl.chaos;
 import java.util.List;
 import java.util.SplittableRandom;
 
-/** Random choices that every process makes alike. */
+/** Makes random choices that are the same in every process with the same seed. */
 final class SeededRandom {
   private final SplittableRandom random;
 
@@ -11,7 +11,10 @@ final class SeededRandom {
     random = new SplittableRandom(seed);
   }
 
-  /** Dice for one step of a program, which do not depend on how often others were thrown. */
+  /**
+   * Returns a generator for one step of a program, which does not depend on how many numbers other
+   * steps have drawn.
+   */
   static SeededRandom forStep(long seed, int step) {
     return new SeededRandom(new SplittableRandom(seed).nextLong() + step);
   }
@@ -20,12 +23,12 @@ final class SeededRandom {
     return random.nextInt(limit);
   }
 
-  /** From {@code least} to {@code most}, both included. */
+  /** Returns a number from {@code min} to {@code max}, inclusive. */
   int between(int least, int most) {
     return random.nextInt(least, most + 1);
   }
 
-  /** Like {@link #between}, but every order of magnitude is as likely. */
+  /** Like {@link #between}, but every order of magnitude is equally likely. */
   int spread(int least, int most) {
     return (int) Math.round(least * Math.pow((double) most / least, random.nextDouble()));
   }
@@ -34,7 +37,7 @@ final class SeededRandom {
     return below(times) == 0;
   }
 
-  /** A rank of {@code size} that is not {@code rank}. */
+  /** Returns a rank below {@code size} other than {@code rank}. */
   int other(int rank, int size) {
     return (rank + between(1, size - 1)) % size;
   }

@@ -6,9 +6,9 @@ import java.lang.foreign.FunctionDescriptor;
 import java.lang.foreign.Linker;
 import java.lang.invoke.MethodHandle;
 
-/** Linux's signals, without the milliseconds that it takes to start kill(1). */
+/** Sends Linux signals through libc, which saves the milliseconds that starting kill(1) takes. */
 enum Signal {
-  /** Has a JVM print its threads. */
+  /** Makes a JVM print a thread dump. */
   QUIT(3),
   KILL(9),
   CONT(18),
@@ -26,7 +26,7 @@ enum Signal {
     this.number = number;
   }
 
-  /** The exit status of a process that this has ended. */
+  /** Returns the exit status of a process that this signal has killed. */
   int exitStatus() {
     return 128 + number;
   }

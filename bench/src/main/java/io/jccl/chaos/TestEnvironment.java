@@ -4,7 +4,7 @@ import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;
 
-/** Where runs take place. */
+/** The machines that runs execute on. */
 interface TestEnvironment extends AutoCloseable {
   WorkerPool crewOf(int machine);
 
@@ -15,7 +15,10 @@ interface TestEnvironment extends AutoCloseable {
   @Override
   void close();
 
-  /** This machine, on which ranks only claim to be on several. It takes any number of runs. */
+  /**
+   * This machine alone, on which ranks only pretend to be on several. It serves any number of runs
+   * at once.
+   */
   record Loopback(WorkerPool pool) implements TestEnvironment {
     Loopback(Path scratch) {
       this(new WorkerPool(List.of(), "lo", scratch));

@@ -16,13 +16,14 @@ import java.util.function.Supplier;
 import java.util.stream.Stream;
 
 /**
- * A process that plays a rank in one run after another, until it is killed or its input ends.
+ * A process that acts as a rank in one run after another, until it is killed or its input ends.
  *
- * <p>It reads three lines for each run: the seed, the rank and the time-out; the id; and any line,
- * once all ranks have settled. A rank that returns late reads one more, before it shrinks.
+ * <p>It reads three lines for each run. The first has the seed, the rank and the time-out, and the
+ * second has the id. The third comes once all ranks have finished, and makes it close. A rank that
+ * returns late reads one more line before it shrinks.
  */
 final class Worker {
-  /** For threads that have been told to end. */
+  /** How long threads that have been told to stop may take before they count as leaked. */
   private static final Duration GRACE = Duration.ofSeconds(5);
 
   private Worker() {}
@@ -66,8 +67,8 @@ final class Worker {
   }
 
   /**
-   * Loads the library, so that a short time-out is not spent on that, and has the JDK open what it
-   * keeps for good.
+   * Loads the library, so that a short time-out is not spent on that. It also makes the JDK open
+   * the resources that it keeps permanently, which would otherwise look like leaks.
    */
   private static void warmUp(Supplier<Config.Builder> config) {
     List<Communicator> ranks =

@@ -14,7 +14,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 
 /**
- * The workers of one machine. They outlive their runs, since starting one costs more than a run.
+ * The worker processes of one machine. They are reused, since starting one takes longer than a run.
  */
 final class WorkerPool implements AutoCloseable {
   private static final List<String> LIGHT_JVM =
@@ -27,8 +27,8 @@ final class WorkerPool implements AutoCloseable {
   private final Deque<WorkerProcess> idle = new ArrayDeque<>();
 
   /**
-   * @param entrance what to put before a command for it to run on the machine
-   * @param scratch takes the files that workers write
+   * @param entrance the words that make a command run on the machine
+   * @param scratch the folder for the files that workers write
    */
   WorkerPool(List<String> entrance, String networkInterface, Path scratch) {
     List<String> command = new ArrayList<>(entrance);
@@ -42,7 +42,9 @@ final class WorkerPool implements AutoCloseable {
     worker.environment().put("JCCL_FLIGHT_DIR", scratch.toString());
   }
 
-  /** Workers on this machine whose GPU is the emulator that has been built in a folder. */
+  /**
+   * Returns a pool on this machine whose workers use the GPU emulator that was built in a folder.
+   */
   static WorkerPool withGpu(Path emulator, Path scratch) throws IOException {
     WorkerPool pool = new WorkerPool(List.of(), "lo", scratch);
     pool.worker.command().add("gpu");
@@ -66,7 +68,7 @@ final class WorkerPool implements AutoCloseable {
     release(first, ready.completeOnTimeout(false, COMPILE_MINUTES, MINUTES).join());
   }
 
-  /** A worker, who will tell the listener when it is ready. */
+  /** Returns an idle or new worker, which tells the listener when it is ready. */
   synchronized WorkerProcess hire(Consumer<RankEvent> listener) throws IOException {
     WorkerProcess hand = idle.poll();
     if (hand == null) {
@@ -78,7 +80,10 @@ final class WorkerPool implements AutoCloseable {
     return hand;
   }
 
-  /** Takes a worker back. One that is not {@code sound} must not spoil another run. */
+  /**
+   * Takes a worker back. One that is not {@code reusable} is killed, so that it cannot affect
+   * another run.
+   */
   synchronized void release(WorkerProcess hand, boolean sound) {
     if (sound && hand.isAlive()) {
       idle.push(hand);

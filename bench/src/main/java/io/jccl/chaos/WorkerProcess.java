@@ -6,7 +6,7 @@ import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
 import java.util.function.Consumer;
 
-/** A {@link Worker}'s process, as its starter sees it. */
+/** Starts and controls the process of a {@link Worker}. */
 final class WorkerProcess implements AutoCloseable {
   private final Process process;
   private final PrintStream input;
@@ -20,7 +20,9 @@ final class WorkerProcess implements AutoCloseable {
     Thread.ofPlatform().daemon().name("worker " + process.pid()).start(this::listen);
   }
 
-  /** Gives a worker that has finished one run to the next, which hears that it is ready. */
+  /**
+   * Passes a worker that has finished a run to the next run's listener, which gets a READY event.
+   */
   synchronized void reportTo(Consumer<RankEvent> next) {
     listener = next;
     next.accept(new RankEvent(Kind.READY, ""));

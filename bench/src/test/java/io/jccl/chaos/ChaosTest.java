@@ -13,7 +13,7 @@ import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** A slice of {@code make chaos}, with every fault and every moment. */
+/** Runs a slice of {@code make chaos}, with every kind of fault and every phase. */
 class ChaosTest {
   private static final Path ROOT = Path.of(System.getProperty("jccl.root"));
 

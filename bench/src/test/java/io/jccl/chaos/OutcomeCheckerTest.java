@@ -9,7 +9,9 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** The judge passes a flawless run, and fails it for any one flaw. Rank 2 is always the victim. */
+/**
+ * The checker passes a correct run, and fails it for any single error. Rank 2 is always the victim.
+ */
 class OutcomeCheckerTest {
   private static final String SURVIVORS =
       """
@@ -23,7 +25,7 @@ class OutcomeCheckerTest {
 
   private static final String KILL =
       """
-      2 @STRUCK () [] KILL
+      2 @INJECTED () [] KILL
       2 @EXITED () [] 137
       0 @RANK_FAILED (world) [2] died
       1 @RANK_FAILED (world) [2] died
@@ -32,11 +34,11 @@ class OutcomeCheckerTest {
 
   private static final String SILENCE =
       """
-      2 @STRUCK () [] .
+      2 @INJECTED () [] .
       0 @TIMED_OUT (world) [2] late
       1 @TIMED_OUT (world) [2] late
       2 @SHRINKING (world) [] .
-      2 @STRANDED (world) [] left out
+      2 @SHRINK_FAILED (world) [] left out
       """
           + SURVIVORS;
 
@@ -54,9 +56,9 @@ class OutcomeCheckerTest {
           """
           1 @HUNG () [] .                      | rank 1 hangs
           1 @WRONG () [] element 3             | rank 1 got a wrong result
-          1 @BROKE () [] NullPointerException  | rank 1 threw
+          1 @THREW () [] NullPointerException  | rank 1 threw
           1 @LEAKED () [] thread jccl-root     | rank 1 left behind
-          1 Exception in thread "jccl-watcher" | rank 1 lost a thread
+          1 Exception in thread "jccl-watcher" | rank 1 had an uncaught exception
           1 @EXITED () [] 137                  | rank 1 crashed
           2 @EXITED () [] 134                  | rank 2 crashed
           1 @RANK_FAILED (world) [0] died      | rank 1 got a wrong diagnosis
@@ -97,14 +99,14 @@ class OutcomeCheckerTest {
 
   @Test
   void refusalIsBlamedOnTheRefuser() {
-    String run = "2 @STRUCK () [] .\n0 @MISMATCH (world) [] rank 2 skipped a call\n" + SURVIVORS;
+    String run = "2 @INJECTED () [] .\n0 @MISMATCH (world) [] rank 2 skipped a call\n" + SURVIVORS;
     assertThat(judge(Kind.REFUSAL, run)).isEmpty();
     assertThat(judge(Kind.REFUSAL, run.replace("rank 2", "rank 1"))).hasSize(1);
   }
 
   @Test
   void everySurvivorMustRecover() {
-    assertThat(judge(Kind.KILL, KILL.replace("1 @RECOVERED", "1 @STRANDED")))
+    assertThat(judge(Kind.KILL, KILL.replace("1 @RECOVERED", "1 @SHRINK_FAILED")))
         .containsExactly("rank 1 should have gone on with [0, 1], not []");
   }
 

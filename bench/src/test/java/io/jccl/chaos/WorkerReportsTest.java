@@ -15,7 +15,7 @@ import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** A worker notices what it is to report to the judge. */
+/** A worker detects the wrong values and leaks that it must report. */
 class WorkerReportsTest {
   @Test
   void oneWrongElementShows() {
