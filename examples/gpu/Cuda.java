@@ -17,7 +17,10 @@ import java.util.Map;
 import java.util.function.LongConsumer;
 import java.util.stream.LongStream;
 
-/** Just enough of CUDA on GPU 0, for one thread. A real program has a binding or a framework. */
+/**
+ * A minimal binding to CUDA on GPU 0, for one thread. A real program would use a full binding or a
+ * framework.
+ */
 final class Cuda {
   private static final int NON_BLOCKING = 1;
   private static final int NO_TIMING = 2;
@@ -47,7 +50,7 @@ final class Cuda {
     return result(out -> call("cuStreamCreate", out, NON_BLOCKING));
   }
 
-  /** Makes later work on one stream wait for what is on another now. */
+  /** Makes later work on one stream wait for the work that is enqueued on another now. */
   void follow(long later, long earlier) {
     call("cuEventRecord", event, earlier);
     call("cuStreamWaitEvent", later, event, 0);
@@ -64,7 +67,9 @@ final class Cuda {
     return result(out -> call("cuModuleGetFunction", out, module, text(kernel)));
   }
 
-  /** Enqueues a kernel whose parameters are all 8 bytes wide, on at least that many threads. */
+  /**
+   * Enqueues a kernel whose parameters are all 8 bytes wide, on at least {@code threads} threads.
+   */
   void launch(long kernel, long stream, long threads, long... arguments) {
     long blocks = Math.ceilDiv(threads, THREADS_IN_BLOCK);
     long pointers = words(LongStream.of(arguments).map(this::words).toArray());
@@ -83,7 +88,7 @@ final class Cuda {
     return arena.allocateFrom(JAVA_LONG, words).address();
   }
 
-  /** What a call stores through the pointer that it is given. */
+  /** Returns the value that a call stores through its output pointer. */
   private long result(LongConsumer call) {
     MemorySegment word = arena.allocate(JAVA_LONG);
     call.accept(word.address());

@@ -11,15 +11,15 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * A backward pass, in which the program's own kernel computes one layer's gradients while jccl sums
- * those of the layer before. One thread drives two ranks on GPU 0, since calls only enqueue. The
- * argument is the number of elements in a layer.
+ * Runs a backward pass, in which the program's own kernel computes one layer's gradients while jccl
+ * sums those of the layer before. One thread makes the calls of two ranks on GPU 0, which works
+ * because calls only enqueue. The argument is the number of elements in a layer.
  */
 public final class Overlap {
   private static final int RANKS = 2;
   private static final int LAYERS = 8;
 
-  /** Stands for real work. Integers make the sums exact. */
+  /** A stand-in for real work. Integers make the sums exact. */
   private static final String KERNEL =
       """
       extern "C" __global__ void backward(int *gradients, long count, long seed) {
@@ -30,7 +30,7 @@ public final class Overlap {
       }
       """;
 
-  /** The memory and the streams are the program's own, and jccl only views them. */
+  /** The program owns the memory and the streams, and jccl only wraps them. */
   private record Rank(Communicator comm, long gradients, CudaStream compute, CudaStream reduce) {}
 
   private final CudaDevice gpu = CudaDevice.of(0);
@@ -67,7 +67,7 @@ public final class Overlap {
         int seed = (step * LAYERS + layer) * RANKS + rank.comm.rank();
         cuda.launch(backward, rank.compute.handle(), count, address(rank, layer), count, seed);
 
-        // On a stream of its own, the sum waits for this layer's kernel but holds up no other.
+        // On its own stream, the sum waits for this layer's kernel but does not delay later ones.
         CudaStream stream = overlap ? rank.reduce : rank.compute;
         cuda.follow(stream.handle(), rank.compute.handle());
         Buffer gradients = gradients(rank, layer);

@@ -1,4 +1,4 @@
-"""A psum across the processes of one machine, each with one device.
+"""Runs a psum across the processes of one machine, each with one device.
 
 jccl run -n 2 jccl exec python psum.py
 """
@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--port", type=int, default=29517, help="of JAX's coordinator")
+parser.add_argument("--port", type=int, default=29517, help="the port of JAX's coordinator")
 parser.add_argument("--gpus", type=int, default=1, help="how many GPUs the ranks are spread over")
 options = parser.parse_args()
 rank, size = int(os.environ["JCCL_RANK"]), int(os.environ["JCCL_SIZE"])

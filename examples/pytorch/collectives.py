@@ -17,7 +17,7 @@ last, previous, following = size - 1, (rank - 1) % size, (rank + 1) % size
 
 
 def data(owner: int) -> torch.Tensor:
-    """One row for each rank, of whole numbers that are small enough to add exactly."""
+    """Returns one row for each rank, of integers that are small enough to add exactly."""
     return (torch.arange(size * PART, device=device).reshape(size, PART) % 11 + owner).float()
 
 
@@ -27,13 +27,13 @@ def check(name: str, found: object, expected: object) -> None:
         print(name, "ok", flush=True)
 
 
-mine, everyones = data(rank), torch.stack([data(owner) for owner in ranks])
+mine, all_data = data(rank), torch.stack([data(owner) for owner in ranks])
 
 
 def reductions() -> None:
     results = {
-        dist.ReduceOp.SUM: everyones.sum(0),
-        dist.ReduceOp.PRODUCT: everyones.prod(0),
+        dist.ReduceOp.SUM: all_data.sum(0),
+        dist.ReduceOp.PRODUCT: all_data.prod(0),
         dist.ReduceOp.MIN: data(0),
         dist.ReduceOp.MAX: data(last),
     }
@@ -42,38 +42,38 @@ def reductions() -> None:
         check(f"all_reduce {op.name}", out, expected)
     for dtype in torch.uint8, torch.int32, torch.int64, torch.half, torch.bfloat16, torch.double:
         dist.all_reduce(out := mine.to(dtype), async_op=True).wait()
-        check(f"all_reduce {dtype}", out, everyones.sum(0).to(dtype))
+        check(f"all_reduce {dtype}", out, all_data.sum(0).to(dtype))
     dist.reduce(out := data(rank), dst=0)
     if rank == 0:
-        check("reduce", out, everyones.sum(0))
+        check("reduce", out, all_data.sum(0))
     dist.reduce_scatter(out := torch.empty_like(mine[0]), list(mine))
-    check("reduce_scatter", out, everyones.sum(0)[rank])
+    check("reduce_scatter", out, all_data.sum(0)[rank])
     dist.reduce_scatter_tensor(out := torch.empty_like(mine[0]), mine.flatten())
-    check("reduce_scatter_tensor", out, everyones.sum(0)[rank])
+    check("reduce_scatter_tensor", out, all_data.sum(0)[rank])
 
 
 def copies() -> None:
     dist.broadcast(out := data(rank), src=last)
     check("broadcast", out, data(last))
-    dist.all_gather(parts := list(torch.empty_like(everyones)), mine)
-    check("all_gather", parts, list(everyones))
-    dist.all_gather_into_tensor(out := torch.empty_like(everyones).flatten(), mine.flatten())
-    check("all_gather_into_tensor", out, everyones.flatten())
-    parts = list(torch.empty_like(everyones))
+    dist.all_gather(parts := list(torch.empty_like(all_data)), mine)
+    check("all_gather", parts, list(all_data))
+    dist.all_gather_into_tensor(out := torch.empty_like(all_data).flatten(), mine.flatten())
+    check("all_gather_into_tensor", out, all_data.flatten())
+    parts = list(torch.empty_like(all_data))
     dist.gather(mine, parts if rank == 0 else None, dst=0)
     if rank == 0:
-        check("gather", parts, list(everyones))
+        check("gather", parts, list(all_data))
     dist.scatter(out := torch.empty_like(mine[0]), list(mine) if rank == last else None, src=last)
     check("scatter", out, data(last)[rank])
     dist.all_to_all_single(out := torch.empty_like(mine), mine)
-    check("all_to_all_single", out, everyones[:, rank])
+    check("all_to_all_single", out, all_data[:, rank])
     dist.all_to_all(parts := list(torch.empty_like(mine)), list(mine))
-    check("all_to_all", parts, list(everyones[:, rank]))
+    check("all_to_all", parts, list(all_data[:, rank]))
 
     # Rank r gets r elements from everyone, so rank 0 gets none.
     out = mine.new_empty(rank * size)
     dist.all_to_all_single(out, torch.cat([mine[r, :r] for r in ranks]), [rank] * size, list(ranks))
-    check("all_to_all_single, uneven", out, everyones[:, rank, :rank].flatten())
+    check("all_to_all_single, uneven", out, all_data[:, rank, :rank].flatten())
 
     dist.all_gather_object(objects := [None] * size, {"rank": rank})
     check("all_gather_object", objects, [{"rank": r} for r in ranks])
@@ -97,22 +97,22 @@ def groups() -> None:
         group = dist.new_group(members)
         if rank in members:
             dist.all_reduce(out := data(rank), group=group)
-            check(f"new_group {members}", out, everyones[members].sum(0))
+            check(f"new_group {members}", out, all_data[members].sum(0))
     dist.barrier()
 
 
 def gpu_only() -> None:
     dist.all_reduce(out := mine * size, dist.ReduceOp.AVG)
-    check("all_reduce AVG", out, everyones.sum(0))
+    check("all_reduce AVG", out, all_data.sum(0))
     for factor in 2.0, torch.tensor([2.0], device=device):
         dist.all_reduce(out := data(rank), dist._make_nccl_premul_sum(factor))
-        check(f"all_reduce, times a {type(factor).__name__}", out, 2 * everyones.sum(0))
+        check(f"all_reduce, times a {type(factor).__name__}", out, 2 * all_data.sum(0))
     graph, out = torch.cuda.CUDAGraph(), data(rank)
     with torch.cuda.graph(graph):
         dist.all_reduce(out)
     graph.replay()
     graph.replay()
-    check("all_reduce in a CUDA graph", out, size * everyones.sum(0))
+    check("all_reduce in a CUDA graph", out, size * all_data.sum(0))
 
 
 reductions()

@@ -1,4 +1,4 @@
-"""What the examples share. Nothing in them knows of jccl: `jccl exec` alone puts it in."""
+"""Helpers for the examples. None of them refers to jccl: `jccl exec` loads it in NCCL's place."""
 
 import argparse
 import os
@@ -17,7 +17,7 @@ def flags(description: str | None) -> argparse.ArgumentParser:
 
 
 def join(options: argparse.Namespace, init_method: str = "env://") -> torch.device:
-    """Joins the other ranks. If there are fewer GPUs than ranks, they share."""
+    """Joins the other ranks. If there are fewer GPUs than ranks, the ranks share GPUs."""
     device = torch.device("cpu")
     if options.backend == "nccl":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())

@@ -5,7 +5,7 @@ import java.util.List;
 import java.util.stream.IntStream;
 import training.Images;
 
-/** One picture, and the batch that it belongs to. */
+/** One image, and the batch that it belongs to. */
 final class Sample implements Serializable {
   private static final long serialVersionUID = 1;
 
@@ -21,7 +21,7 @@ final class Sample implements Serializable {
     pixels = images.pixels(index);
   }
 
-  /** One of several equal parts of the pictures. */
+  /** Returns one of several equal parts of the images. */
   static List<Sample> share(Images images, int part, int parts) {
     return IntStream.range(images.count() * part / parts, images.count() * (part + 1) / parts)
         .mapToObj(index -> new Sample(images, index))

@@ -6,7 +6,7 @@ import static training.Images.PIXELS;
 import java.util.Arrays;
 import java.util.List;
 
-/** Softmax regression, which knows nothing of Spark or of ranks. */
+/** Implements softmax regression, independently of Spark and of ranks. */
 final class Softmax {
   /** A class has a weight for each pixel, and then its bias. */
   private static final int ROW = PIXELS + 1;
@@ -20,7 +20,7 @@ final class Softmax {
     return new double[WEIGHTS];
   }
 
-  /** The gradient of no samples. Its last element counts those that are added. */
+  /** Returns a zero gradient. Its last element counts the samples that are added to it. */
   static double[] newGradient() {
     return new double[WEIGHTS + 1];
   }
@@ -38,7 +38,7 @@ final class Softmax {
     return gradient;
   }
 
-  /** One step of descent, at a rate that falls to zero. */
+  /** Takes one step of gradient descent, with a learning rate that decays to zero. */
   static void descend(double[] weights, double[] gradient, int step, int steps) {
     double rate = FIRST_RATE * (steps - step) / steps / gradient[WEIGHTS];
     Arrays.setAll(weights, i -> weights[i] - rate * gradient[i]);

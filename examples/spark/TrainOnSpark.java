@@ -52,7 +52,7 @@ public final class TrainOnSpark {
     }
   }
 
-  /** Each executor reads its own share, before either way is timed. */
+  /** Makes each executor read its own share, before either method is timed. */
   private static JavaRDD<Sample> load(JavaSparkContext spark, String folder) {
     JavaRDD<Sample> samples =
         spark

@@ -6,7 +6,7 @@ import java.util.List;
 import java.util.Random;
 import java.util.stream.IntStream;
 
-/** Which images each step learns from. That depends on the step alone, so all ranks agree. */
+/** Chooses the images of each step. The choice depends only on the step, so all ranks agree. */
 final class Batches {
   static final int SIZE = 100;
 

@@ -8,7 +8,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.zip.GZIPInputStream;
 
-/** Labelled pictures of clothes, from Fashion-MNIST's files. */
+/** Labelled images of clothes, from Fashion-MNIST's files. */
 public final class Images {
   static final int SIDE = 28;
   public static final int PIXELS = SIDE * SIDE;
@@ -38,7 +38,7 @@ public final class Images {
     return labels.get(image);
   }
 
-  /** Each pixel's brightness, from 0 to 1. */
+  /** Returns each pixel's brightness, from 0 to 1. */
   public float[] pixels(int image) {
     float[] values = new float[PIXELS];
     for (int i = 0; i < PIXELS; i++) {

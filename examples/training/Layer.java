@@ -4,7 +4,7 @@ import java.nio.FloatBuffer;
 import java.util.Arrays;
 import java.util.Random;
 
-/** A fully connected layer, with or without a ReLU after it. It knows nothing of ranks. */
+/** A fully connected layer, with or without a ReLU after it. It does not depend on ranks. */
 final class Layer {
   private static final float MOMENTUM = 0.9f;
 
@@ -47,7 +47,10 @@ final class Layer {
     return output;
   }
 
-  /** Adds one example to the gradient. Its error is the loss's slope at the weighted sums. */
+  /**
+   * Adds one example to the gradient. {@code error} is the loss's derivative with respect to the
+   * weighted sums.
+   */
   void addToGradient(float[] input, float[] error) {
     for (int i = 0; i < inputs; i++) {
       addScaled(input[i], error, 0, gradient, i * outputs);
@@ -55,7 +58,7 @@ final class Layer {
     addScaled(1, error, 0, gradient, inputs * outputs);
   }
 
-  /** The error of the layer before, whose ReLU made this input. */
+  /** Returns the error of the previous layer, whose ReLU produced this input. */
   float[] backward(float[] input, float[] error) {
     float[] earlier = new float[inputs];
     for (int i = 0; i < inputs; i++) {
@@ -77,7 +80,7 @@ final class Layer {
     Arrays.fill(gradient, 0);
   }
 
-  /** How many bytes {@link #save} writes. */
+  /** Returns how many bytes {@link #save} writes. */
   int savedBytes() {
     return 2 * weights.length * Float.BYTES;
   }
@@ -86,7 +89,7 @@ final class Layer {
     saved.put(weights).put(velocity);
   }
 
-  /** Goes on from what was saved, and forgets the gradient of a step that broke off. */
+  /** Restores the saved state, and clears the gradient of a step that failed. */
   void load(FloatBuffer saved) {
     saved.get(weights).get(velocity);
     Arrays.fill(gradient, 0);

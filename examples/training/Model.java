@@ -6,7 +6,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
 
-/** All that training changes, and so all that a rank needs to take over from another. */
+/** The state that training changes, which is all that a rank needs to take over from another. */
 final class Model {
   final Network network = new Network();
 
@@ -21,7 +21,7 @@ final class Model {
     return losses.size();
   }
 
-  /** Ends a step whose gradient is complete. */
+  /** Applies the complete gradient of a step, and records its loss. */
   void advance(float rate, double loss) {
     network.layers.forEach(layer -> layer.descend(rate));
     losses.add((float) loss);

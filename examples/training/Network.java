@@ -4,7 +4,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Consumer;
 
-/** A classifier with two hidden layers and a cross-entropy loss. It knows nothing of ranks. */
+/** A classifier with two hidden layers and a cross-entropy loss. It does not depend on ranks. */
 final class Network {
   final List<Layer> layers =
       List.of(
@@ -20,7 +20,7 @@ final class Network {
    * Computes the gradient of the summed loss of some images, from the last layer to the first.
    *
    * @param onGradient is given each layer as soon as its gradient is complete
-   * @return that loss
+   * @return the summed loss
    */
   double backpropagate(Images images, List<Integer> chosen, Consumer<Layer> onGradient) {
     List<List<float[]>> activations = new ArrayList<>();
@@ -47,7 +47,7 @@ final class Network {
     return loss;
   }
 
-  /** Each layer's input, and then the classes' scores. */
+  /** Returns each layer's input, followed by the classes' scores. */
   private List<float[]> activations(float[] pixels) {
     List<float[]> activations = new ArrayList<>(List.of(pixels));
     for (Layer layer : layers) {

@@ -2,7 +2,7 @@ package training;
 
 import java.nio.file.Path;
 
-/** The command line. */
+/** The command-line options. */
 public record Options(Path data, int steps) {
   static Options parse(String[] args) {
     return parse(args, 1200);

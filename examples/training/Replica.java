@@ -31,11 +31,13 @@ final class Replica {
     for (int rank = 1; rank < steps.length; rank++) {
       leader = steps[rank] > steps[leader] ? rank : leader;
     }
-    // Through a copy, since a call that fails leaves its output undefined.
+    // The broadcast goes through a copy, since a call that fails leaves its output undefined.
     model.load(comm.broadcastBytes(model.save(), leader));
   }
 
-  /** Learns from a batch that all ranks divide among them. If that fails, the model is as it was. */
+  /**
+   * Trains on a batch that all ranks divide among them. If the step fails, the model is unchanged.
+   */
   void step(Images images, List<Integer> batch, float rate) {
     List<Work> buckets = new ArrayList<>();
     double loss =
@@ -43,17 +45,17 @@ final class Replica {
             images,
             ownShare(batch),
             layer -> {
-              // This layer's gradient travels while the earlier layers' are computed.
+              // This layer's gradient is summed while those of earlier layers are computed.
               Buffer bucket = Buffer.of(layer.gradient);
               buckets.add(comm.submit(calls -> calls.allReduce(bucket, bucket, ReduceOp.SUM)));
             });
     buckets.forEach(Work::await);
-    // Shares may differ in size, so the sums are divided by the images and not by the ranks.
+    // Shares may differ in size, so the sums are divided by the batch size, not the rank count.
     double meanLoss = sum(loss) / batch.size();
     model.advance(rate / batch.size(), meanLoss);
   }
 
-  /** The fraction of the images that the network classifies rightly. */
+  /** Returns the fraction of the images that the network classifies correctly. */
   double accuracy(Images images) {
     long right =
         ownShare(IntStream.range(0, images.count()).boxed().toList()).stream()

@@ -5,7 +5,7 @@ import java.io.PrintStream;
 import java.util.List;
 import java.util.Locale;
 
-/** What is printed while one set of ranks trains. */
+/** Prints the progress and results while one set of ranks trains. */
 final class Report {
   private static final int STEPS_A_LINE = 20;
 
@@ -39,7 +39,7 @@ final class Report {
     }
   }
 
-  /** Prints the mean loss of each tenth of the run, and how it ended. */
+  /** Prints the mean loss of each tenth of the run, and the final results. */
   void results(double accuracy, int ranks) {
     progress.println();
     int span = Math.ceilDiv(steps, 10);

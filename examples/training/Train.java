@@ -7,8 +7,8 @@ import java.util.Optional;
 import java.util.Random;
 
 /**
- * Trains a small network on Fashion-MNIST, with each batch divided among the ranks. It goes on when
- * a rank dies, and takes in the replacement.
+ * Trains a small network on Fashion-MNIST, with each batch divided among the ranks. It continues
+ * when a rank dies, and admits the replacement.
  *
  * <pre>
  * bin/jccl run -n 2 --restart java -cp "$(bin/jccl classpath)" examples/training/Train.java
@@ -49,7 +49,9 @@ final class Train {
     }
   }
 
-  /** Trains to the end, or until ranks go or come. Then it returns their new communicator. */
+  /**
+   * Trains to the end, or until ranks leave or join. In that case it returns the new communicator.
+   */
   private Optional<Communicator> trainWith(Communicator comm) {
     Report report = new Report(model, steps, comm.rank() == 0);
     try {

@@ -10,7 +10,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 
-/** An example that is running, started with the command that the manual gives. */
+/** A running example, started with the command that the manual gives. */
 final class Launch implements AutoCloseable {
   private static final String COMMAND =
       """
@@ -22,7 +22,10 @@ final class Launch implements AutoCloseable {
   private final Path err;
   private final Process launcher;
 
-  /** With {@code settings} such as {@code NAME=value}, and {@code options} such as {@code -n 2}. */
+  /**
+   * Starts an example with {@code settings} such as {@code NAME=value}, and launcher {@code
+   * options} such as {@code -n 2}.
+   */
   Launch(Path scratch, List<String> settings, String options, String source, String... flags)
       throws IOException {
     List<String> command = new ArrayList<>(List.of("sh", "-c", COMMAND, "sh", options, source));
@@ -46,7 +49,7 @@ final class Launch implements AutoCloseable {
     }
   }
 
-  /** As {@code kill -9} does. */
+  /** Kills a rank's process, as {@code kill -9} does. */
   void kill(int rank) throws IOException {
     for (ProcessHandle child : launcher.children().toList()) {
       String environment = Files.readString(Path.of("/proc/" + child.pid(), "environ"), ISO_8859_1);

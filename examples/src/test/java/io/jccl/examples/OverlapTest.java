@@ -33,7 +33,10 @@ class OverlapTest {
     return List.of("LD_LIBRARY_PATH=" + emulator, "JCCL_CACHE_DIR=" + emulator + "/cache/jccl");
   }
 
-  /** What the example's kernel makes in a step, for 8 layers of 2 ranks. */
+  /**
+   * Returns the sum of the values that the example's kernel produces in a step, for 8 layers of 2
+   * ranks.
+   */
   private static long total(int step) {
     long total = 0;
     for (int seed = 16 * step; seed < 16 * (step + 1); seed++) {

@@ -4,14 +4,14 @@ import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;
 
-/** What an example did. */
+/** The exit status and output of an example. */
 record Run(int status, String out, String err) {
   static Run of(Path scratch, int ranks, String source, String... flags)
       throws IOException, InterruptedException {
     return of(scratch, List.of(), ranks, source, flags);
   }
 
-  /** With {@code settings} such as {@code NAME=value}. */
+  /** Runs an example with {@code settings} such as {@code NAME=value}. */
   static Run of(Path scratch, List<String> settings, int ranks, String source, String... flags)
       throws IOException, InterruptedException {
     try (Launch launch = new Launch(scratch, settings, "-n " + ranks, source, flags)) {

@@ -62,7 +62,7 @@ class TrainTest {
   private Run trainAndKillRankZero() throws Exception {
     assumeData();
     try (Launch launch = new Launch(scratch, List.of(), "-n 2 --restart", SOURCE)) {
-      launch.awaitProgress("step 120 of"); // so that the first loss printed is that of any run
+      launch.awaitProgress("step 120 of"); // the kill must not affect the first printed loss
       launch.kill(0);
       return succeeded(launch.finish());
     }
