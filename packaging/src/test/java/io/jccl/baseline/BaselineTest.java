@@ -14,7 +14,10 @@ import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Holds what is public to the files in packaging/baseline, where each line is one promise. */
+/**
+ * Compares the public interfaces with the files in packaging/baseline, where each line is one
+ * compatibility promise.
+ */
 class BaselineTest {
   private static final String HEADER = "# jccl baseline 1, as `make baseline` records it";
 
@@ -56,10 +59,10 @@ class BaselineTest {
     }
     List<String> recorded = Files.readAllLines(file);
     assertThat(without(recorded, now))
-        .as("promises in %s that this change breaks; keep them beside what is new", name)
+        .as("promises in %s that this change breaks; keep them alongside the additions", name)
         .isEmpty();
     assertThat(without(now, recorded))
-        .as("new in %s; if it is to stay for ever, run `make baseline`", name)
+        .as("new in %s; to promise it permanently, run `make baseline`", name)
         .isEmpty();
   }
 

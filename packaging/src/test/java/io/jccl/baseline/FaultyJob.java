@@ -4,9 +4,15 @@ import io.jccl.Buffer;
 import io.jccl.Communicator;
 import io.jccl.diagnosis.StatusProtocol;
 
-/** Two ranks with something for {@code jccl trace} or {@code jccl status} to report. */
+/**
+ * Runs two ranks, one of which is late or stopped, so that {@code jccl trace} or {@code jccl
+ * status} has something to report.
+ */
 final class FaultyJob {
-  /** Stops a process, and asks about it and the shell's parent. */
+  /**
+   * A script that stops a process, and queries the status of that process and of the shell's
+   * parent.
+   */
   private static final String ASK = "kill -STOP $0; jccl status --json $0 $PPID; kill -CONT $0";
 
   private FaultyJob() {}
@@ -15,7 +21,7 @@ final class FaultyJob {
     try (Communicator comm = Communicator.fromEnvironment()) {
       long[] pid = {ProcessHandle.current().pid()};
       while (StatusProtocol.findAll().stream().noneMatch(line -> line.pid() == pid[0])) {
-        Thread.sleep(10); // it is opened in the background
+        Thread.sleep(10); // the status server starts in the background
       }
       comm.broadcast(Buffer.of(pid), Buffer.of(pid), 1);
       if (comm.rank() == 0 && args[0].equals("stopped")) {

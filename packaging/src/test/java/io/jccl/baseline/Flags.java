@@ -11,7 +11,9 @@ import picocli.CommandLine.Model.ArgSpec;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Model.OptionSpec;
 
-/** Each command, its flags and parameters, how many values they take, and their listed values. */
+/**
+ * Lists each command, its flags and parameters, how many values they take, and their listed values.
+ */
 final class Flags {
   private Flags() {}
 

@@ -18,7 +18,10 @@ import java.util.Set;
 import java.util.spi.ToolProvider;
 import java.util.stream.Stream;
 
-/** A jar's module, and each public type and member of its exported packages, as javap has them. */
+/**
+ * Lists a jar's module, and each public type and member of its exported packages, as javap prints
+ * them.
+ */
 final class JavaApi {
   private JavaApi() {}
 

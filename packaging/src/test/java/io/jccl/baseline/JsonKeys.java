@@ -13,9 +13,12 @@ import java.util.List;
 import java.util.stream.Stream;
 import picocli.CommandLine.Model.CommandSpec;
 
-/** The path of each key that the commands print, from runs that are alike on every machine. */
+/**
+ * Lists the path of each JSON key that the commands print, from runs that give the same keys on
+ * every machine.
+ */
 final class JsonKeys {
-  /** Keys below this one are data. */
+  /** The keys under this key are data, and not part of the format. */
   private static final String TIMES = "algorithms";
 
   private static final String TROUBLE = "jccl run -n 2 java " + FaultyJob.class.getName() + " ";

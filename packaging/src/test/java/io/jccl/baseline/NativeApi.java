@@ -9,7 +9,7 @@ import java.util.regex.Pattern;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
-/** The symbols of libnccl.so.2, and its header's prototypes, enumerators and fields. */
+/** Lists the symbols of libnccl.so.2, and its header's prototypes, enumerators and fields. */
 final class NativeApi {
   private static final Pattern PROTOTYPE = Pattern.compile("(?<=; )[\\w *]+nccl\\w+\\([^;]*\\)");
   private static final Pattern TYPE =
@@ -28,7 +28,7 @@ final class NativeApi {
         .flatMap(Function.identity());
   }
 
-  /** The names of parameters promise nothing. */
+  /** Drops the parameter names, which are not part of the interface. */
   private static String function(MatchResult prototype) {
     return "function " + prototype.group().replaceAll("( |(?<=\\*))\\w+(?=[,)])", "");
   }

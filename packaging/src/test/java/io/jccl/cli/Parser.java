@@ -2,7 +2,7 @@ package io.jccl.cli;
 
 import picocli.CommandLine;
 
-/** Lends the command's own parser to the tests of other packages. */
+/** Makes the command's own parser available to the tests of other packages. */
 public final class Parser {
   private Parser() {}
 

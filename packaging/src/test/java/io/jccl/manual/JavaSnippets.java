@@ -18,7 +18,7 @@ import java.util.stream.Stream;
 final class JavaSnippets {
   private JavaSnippets() {}
 
-  /** Statements go into this method, and may use the fields without declaring them. */
+  /** Wraps statements in a method, where they may use the class's fields without declaring them. */
   private static String framed(String statements) {
     return """
       import io.jccl.*;
@@ -61,7 +61,10 @@ final class JavaSnippets {
     assertThat(status).as("%s", messages).isZero();
   }
 
-  /** The examples have tests that run them. A line of "..." stands for any number of theirs. */
+  /**
+   * Whether the text is quoted from an example, which has its own test. A line of "..." matches any
+   * number of lines.
+   */
   private static boolean isExcerpt(String text) throws IOException {
     Pattern excerpt =
         Pattern.compile(

@@ -17,11 +17,11 @@ import org.xml.sax.InputSource;
 import org.yaml.snakeyaml.Yaml;
 
 /**
- * Puts every block of code in README.md and docs/ through the compiler of its language, and runs
- * those that are fenced as {@code sh run}.
+ * Checks every code block in README.md and docs/ with the compiler or parser of its language, and
+ * runs those that are fenced as {@code sh run}.
  */
 class ManualTest {
-  /** Its Java and Scala need Spark, and jccl-spark's tests run them. */
+  /** This page's Java and Scala need Spark, so jccl-spark's tests run them. */
   private static final String SPARK = "docs/spark.md";
 
   @TempDir private Path scratch;

@@ -21,7 +21,7 @@ import org.commonmark.node.Node;
 import org.commonmark.node.Text;
 import org.commonmark.parser.Parser;
 
-/** A page of the manual, which is named by its path from the checkout. */
+/** A page of the manual, named by its path relative to the checkout. */
 record Page(String name) {
   static Stream<Page> all() throws IOException {
     try (Stream<Path> files = Files.walk(ROOT.resolve("docs"))) {
@@ -45,7 +45,9 @@ record Page(String name) {
                 });
   }
 
-  /** The links and pictures that should lead to a file or heading of the checkout, and do not. */
+  /**
+   * Returns the links and images that should lead to a file or heading of the checkout, but do not.
+   */
   Stream<String> brokenLinks() {
     return nodes()
         .flatMap(
@@ -65,7 +67,7 @@ record Page(String name) {
         && (parts.length == 1 || new Page(file.toString()).anchors().anyMatch(parts[1]::equals));
   }
 
-  /** As GitHub makes them of the headings. */
+  /** Returns the anchors that GitHub derives from the headings. */
   private Stream<String> anchors() {
     return nodes()
         .filter(Heading.class::isInstance)

@@ -16,8 +16,8 @@ import java.util.regex.MatchResult;
 import java.util.regex.Pattern;
 
 /**
- * The manual's commands. Many need a cluster, so they can be checked without running them: bash
- * reads them, and then jccl's own parsers read what is meant for jccl.
+ * Checks the manual's shell commands. Many need a cluster, so they can be checked without running
+ * them: bash checks the syntax, and jccl's own parsers check jccl's arguments and settings.
  */
 final class ShellSnippets {
   private static final Pattern SUBSTITUTION = Pattern.compile("[$<]\\(([^()]*)\\)");
@@ -37,7 +37,7 @@ final class ShellSnippets {
     }
   }
 
-  /** In a folder that looks like the checkout, and is the home folder too. */
+  /** Runs a script in a folder that looks like the checkout and is also the home folder. */
   static void run(String script, Path scratch) {
     new Shell(scratch)
         .firstOnPath(ROOT.resolve("bin"))
@@ -80,7 +80,10 @@ final class ShellSnippets {
     }
   }
 
-  /** NCCL has settings that we do not, and the manual may show them. */
+  /**
+   * Only JCCL_ names must be known, since the manual may show NCCL settings that jccl does not
+   * have.
+   */
   private static void checkSetting(String name, String value) {
     if (name.startsWith("JCCL_")) {
       assertThat(Settings.ALL).map(Setting::name).contains(name);

@@ -9,7 +9,7 @@ public record Snippet(String page, String language, String text) {
     return Page.all().flatMap(Page::snippets);
   }
 
-  /** The text of a page's first snippet in a language. */
+  /** Returns the text of a page's first snippet in a language. */
   public static String first(String page, String language) {
     return new Page(page)
         .snippets()
@@ -19,7 +19,7 @@ public record Snippet(String page, String language, String text) {
         .text;
   }
 
-  /** A page's first command that starts in this way. */
+  /** Returns a page's first command that begins with {@code prefix}. */
   public static String line(String page, String start) {
     return new Page(page)
         .snippets()
@@ -29,7 +29,7 @@ public record Snippet(String page, String language, String text) {
         .orElseThrow(() -> new AssertionError(page + " has no command " + start));
   }
 
-  /** With those that a backslash continues joined. */
+  /** Returns the lines, with backslash continuations joined. */
   Stream<String> lines() {
     return text.replace("\\\n", " ").lines();
   }

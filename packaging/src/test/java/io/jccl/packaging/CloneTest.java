@@ -19,7 +19,7 @@ import org.junit.jupiter.api.TestMethodOrder;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 
-/** A stranger's first steps, in a clone of the last commit. */
+/** Follows a new user's first steps, in a clone of the last commit. */
 @Timeout(400)
 @TestMethodOrder(OrderAnnotation.class)
 class CloneTest {
@@ -37,7 +37,7 @@ class CloneTest {
     shell.run("git clone -q --depth 1 \"file://$ROOT\" jccl");
   }
 
-  /** JUnit would warn of each link. */
+  /** Deletes the symbolic links, because JUnit would warn about each one. */
   @AfterAll
   static void returnWhatWasBorrowed() {
     new Shell(folder).run("find . -type l -delete");
@@ -78,7 +78,10 @@ class CloneTest {
     return Snippet.line(PAGE, start);
   }
 
-  /** The first program, as the class {@code app.Main} of the manual's module. */
+  /**
+   * Writes a Maven project with {@code First.java} as the class {@code app.Main} of the manual's
+   * module.
+   */
   private static void writeProject(Path project) throws IOException {
     Path sources = Files.createDirectories(project.resolve("src/main/java/app"));
     Files.writeString(project.resolve("pom.xml"), pom(Snippet.first(PAGE, "xml")));
@@ -109,7 +112,10 @@ class CloneTest {
     return shell.run("jar -tf repository/io/jccl/%s/*/*-%s.jar".formatted(artifact, classifier));
   }
 
-  /** A local repository that downloads nothing anew, and keeps io.jccl out of the user's. */
+  /**
+   * Creates a local Maven repository that links to everything in the user's except io.jccl. Nothing
+   * is downloaded again, and the test installs no jccl in the user's repository.
+   */
   private static void borrowAllButOurs(Path theirs, Path ours) throws IOException {
     Files.createDirectories(ours.resolve("io/jccl"));
     try (Stream<Path> top = Files.list(theirs);

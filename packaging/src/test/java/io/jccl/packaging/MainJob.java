@@ -2,11 +2,11 @@ package io.jccl.packaging;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-/** What every way of getting jccl must be able to do. */
+/** Checks the output of the two programs that must work however jccl was installed. */
 final class MainJob {
   private MainJob() {}
 
-  /** Of {@code examples/First.java} on two ranks. */
+  /** Checks the output of {@code examples/First.java} on two ranks. */
   static void assertSums(String output) {
     assertThat(output.lines())
         .containsExactlyInAnyOrder(

@@ -17,7 +17,9 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** Each package is made, installed by its own tool into a folder of the test's, and used there. */
+/**
+ * Builds each package, installs it with its own tool into a temporary folder, and uses it there.
+ */
 @EnabledOnOs(OS.LINUX)
 class PackagesTest {
   /** With -o, make never rebuilds the jars under the tests that are running. */
@@ -144,7 +146,10 @@ class PackagesTest {
     assertThat(folder.resolve(file)).hasContent("mine");
   }
 
-  /** Java and C programs run, and no folder that a loader or compiler searches has an NCCL. */
+  /**
+   * Checks that Java and C programs run, and that no NCCL file is in a folder that a loader or
+   * compiler searches.
+   */
   private void assertWorks(Path prefix) throws IOException {
     shell.firstOnPath(prefix.resolve("bin")).set("AT", prefix);
     assertThat(shell.run("jccl classpath")).isEqualTo(prefix + "/lib/jccl/jars/jccl.jar\n");
@@ -160,7 +165,7 @@ class PackagesTest {
         .allMatch(file -> file.startsWith("./lib/jccl/"));
   }
 
-  /** A script that prints what the Tab key would offer. */
+  /** Returns a script that prints the completions that the Tab key would offer. */
   private static String completing(String line) {
     return """
         set +e; source "$AT/share/bash-completion/completions/jccl"

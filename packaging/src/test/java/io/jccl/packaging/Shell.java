@@ -9,11 +9,17 @@ import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.Map;
 
-/** A user's bash in one folder. {@code $ROOT} is the checkout, and java is the tests' own. */
+/**
+ * Runs bash scripts in one folder, as a user would. {@code $ROOT} is the checkout, and {@code java}
+ * is the JDK that runs the tests.
+ */
 public final class Shell {
   public static final Path ROOT = Path.of(System.getProperty("jccl.root"));
 
-  /** The user's settings, and what `make test PREFIX=…` would hand down. */
+  /**
+   * The variables that are removed from the environment: the user's settings, and those that `make
+   * test PREFIX=…` would pass down.
+   */
   private static final String FOREIGN =
       "[NJ]CCL_(?!SOCKET_IFNAME|FLIGHT_DIR).*|MAKE.*|MFLAGS|PREFIX|DESTDIR|AS_NCCL|PACKAGES";
 
@@ -41,7 +47,7 @@ public final class Shell {
     return attempt("command -v " + command).status() == 0;
   }
 
-  /** The output of a script in which every command must succeed. */
+  /** Runs a script in which every command must succeed, and returns its output. */
   public String run(String script) {
     Result result = attempt(script);
     assertThat(result.status()).as("%s%n%s%s", script, result.out(), result.err()).isZero();
