@@ -26,7 +26,7 @@ class TopologyFilesTest {
     Path graph = folder.resolve("graph.xml");
     String dumps = "NCCL_TOPO_DUMP_FILE=%s NCCL_GRAPH_DUMP_FILE=%s".formatted(topo, graph);
     LoopbackMachines.run(layout, dumps, Communicator::barrier);
-    int gpus = Topology.read(topo).gpus().size();
+    int gpus = Topology.fromXml(InputFile.of(topo)).orElseThrow().gpus().size();
     assertThat(GraphXml.read(InputFile.of(graph)).graphs())
         .hasSize(2)
         .allMatch(each -> each.channels().stream().allMatch(order -> order.size() == gpus));

@@ -7,6 +7,7 @@ import io.jccl.cli.topo.NetworkPath;
 import io.jccl.cli.topo.TextReport;
 import io.jccl.cli.topo.TopologyAnalysis;
 import io.jccl.cli.topo.TopologyDrawing;
+import io.jccl.cli.topo.TopologyReader;
 import io.jccl.settings.Settings;
 import io.jccl.topology.GraphXml;
 import io.jccl.topology.InputFile;
@@ -84,7 +85,7 @@ final class TopoCommand implements Runnable {
     InputFile source = source(file);
     Optional<GraphXml> alone = GraphXml.find(source);
     if (alone.isEmpty()) {
-      show(TopologyAnalysis.of(source.name(), Topology.read(source), given, sizes));
+      show(TopologyAnalysis.of(source.name(), TopologyReader.read(source), given, sizes));
     } else if (svg != null || graph != null || !sizes.isEmpty()) {
       throw new IllegalArgumentException(
           "a graph file has no wiring; give the topology as FILE, and this after --graph");

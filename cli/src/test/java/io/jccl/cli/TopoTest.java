@@ -8,8 +8,10 @@ import com.google.gson.JsonParser;
 import io.jccl.cli.topo.NetworkPath;
 import io.jccl.cli.topo.TextReport;
 import io.jccl.cli.topo.TopologyAnalysis;
+import io.jccl.cli.topo.TopologyReader;
 import io.jccl.os.Affinity;
 import io.jccl.settings.Settings;
+import io.jccl.topology.InputFile;
 import io.jccl.topology.Topology;
 import java.math.BigInteger;
 import java.nio.file.Files;
@@ -191,6 +193,7 @@ class TopoTest {
   }
 
   private static String report(String file) {
-    return TextReport.of(TopologyAnalysis.of("", Topology.read(file), Optional.empty(), List.of()));
+    Topology topology = TopologyReader.read(new InputFile("topology", file));
+    return TextReport.of(TopologyAnalysis.of("", topology, Optional.empty(), List.of()));
   }
 }

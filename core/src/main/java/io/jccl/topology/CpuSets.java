@@ -5,7 +5,7 @@ import java.util.BitSet;
 import java.util.StringJoiner;
 
 /** Sets of cores, written as Linux's masks and lists. */
-final class CpuSets {
+public final class CpuSets {
   private static final int MOST = 8192;
 
   private CpuSets() {}
@@ -25,7 +25,7 @@ final class CpuSets {
   }
 
   /** As in {@code 0-19,40-59}. */
-  static String list(BitSet cores) {
+  public static String list(BitSet cores) {
     StringJoiner list = new StringJoiner(",");
     for (int first = cores.nextSetBit(0); first >= 0; ) {
       int end = cores.nextClearBit(first);
@@ -36,7 +36,7 @@ final class CpuSets {
   }
 
   /** The cores of a list; none for anything else. */
-  static BitSet parse(String list) {
+  public static BitSet parse(String list) {
     BitSet cores = new BitSet();
     for (String range : list.split(",", -1)) {
       if (!range.matches("\\d{1,4}(-\\d{1,4})?")) {

@@ -20,7 +20,7 @@ public final class InputFile {
               + "|(?:[\uFFFD\u241B]|\\^\\[|\\\\(?:e|033|x1[bB]|u001[bB]))?\\[[0-9;]{1,20}m");
 
   /** What {@code mpirun --tag-output}, {@code srun --label} and {@code pdsh} put before a line. */
-  static final Pattern RANK_TAG =
+  public static final Pattern RANK_TAG =
       Pattern.compile(
           "(?mi)^ {0,8}(?:\\[[^\\]\\n]{1,80}\\]<std(?:out|err)>:|(?!NIC\\d)[\\w.-]{1,80}:(?=\\s))");
 
@@ -64,16 +64,16 @@ public final class InputFile {
   }
 
   /** With lines that end in a line feed. */
-  String text() {
+  public String text() {
     return text;
   }
 
-  IllegalArgumentException refusal(String cause) {
+  public IllegalArgumentException refusal(String cause) {
     return refusal(0, cause);
   }
 
   /** The cause may quote the file, so it is cut short and kept from driving a terminal. */
-  IllegalArgumentException refusal(int line, String cause) {
+  public IllegalArgumentException refusal(int line, String cause) {
     String brief = cause.length() > 400 ? cause.substring(0, 400) + "..." : cause;
     String message = name + (line > 0 ? ":" + line : "") + ": " + brief;
     return new IllegalArgumentException(message.replaceAll("[\\p{Cc}\\p{Cf}]", "?"));

@@ -15,7 +15,7 @@ import java.util.stream.Stream;
  * The one-way links among some GPUs, and those that each hop from one to another takes. Here GPUs
  * go by their place in the list. A pair with NVLink uses nothing else, as CUDA's copies do.
  */
-final class LinkGraph {
+public final class LinkGraph {
   // For choosing among rings where a source gives no rates. They are never reported.
   private static final double USUAL_NVLINK = 25;
   private static final double USUAL_PCIE = new PcieLink(3, 16).rate();
@@ -39,7 +39,7 @@ final class LinkGraph {
   private final Map<List<Object>, Integer> numbers = new HashMap<>();
   private final int[][][] hops;
 
-  LinkGraph(Topology topology, List<Integer> gpus) {
+  public LinkGraph(Topology topology, List<Integer> gpus) {
     this.topology = topology;
     this.gpus = gpus;
     hops = new int[size()][size()][];
@@ -64,7 +64,7 @@ final class LinkGraph {
   }
 
   /** As a {@link Channels#weight}, what a hop carries when it is alone. */
-  double capacity(int a, int b) {
+  public double capacity(int a, int b) {
     return Arrays.stream(hop(a, b)).mapToDouble(wire -> wires.get(wire).capacity()).min().orElse(0);
   }
 

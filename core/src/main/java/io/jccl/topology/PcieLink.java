@@ -6,7 +6,7 @@ import java.util.regex.Pattern;
 
 /** A PCIe link. Its generation or width is 0 if unknown. */
 public record PcieLink(int generation, int width) {
-  static final PcieLink UNKNOWN = new PcieLink(0, 0);
+  public static final PcieLink UNKNOWN = new PcieLink(0, 0);
 
   /** Of a lane, in gigatransfers a second, by generation. */
   private static final List<Double> SPEEDS = List.of(0.0, 2.5, 5.0, 8.0, 16.0, 32.0, 64.0, 128.0);

@@ -29,17 +29,17 @@ public final class PcieNode {
     this.cores = cores;
   }
 
-  static PcieNode machine() {
+  public static PcieNode machine() {
     return new PcieNode(null, Kind.MACHINE, "", PcieLink.UNKNOWN, "");
   }
 
   /** A NUMA node of this machine; its number is negative and its cores empty if unknown. */
-  PcieNode numaNode(int number, String cores) {
+  public PcieNode numaNode(int number, String cores) {
     return new PcieNode(
         this, Kind.NUMA_NODE, number < 0 ? "" : "" + number, PcieLink.UNKNOWN, cores);
   }
 
-  PcieNode child(Kind kind, String busId, PcieLink uplink) {
+  public PcieNode child(Kind kind, String busId, PcieLink uplink) {
     return new PcieNode(this, kind, busId, uplink, cores);
   }
 

@@ -54,7 +54,7 @@ public record Route(Kind kind, int nvLinks) implements Comparable<Route> {
   /**
    * Breaks ties in bandwidth. Any PCIe hop costs more than NVLink, and each kind twice the last.
    */
-  int cost() {
+  public int cost() {
     return kind.compareTo(Kind.NV) <= 0 ? 0 : 1 << kind.ordinal();
   }
 

@@ -1,13 +1,11 @@
 package io.jccl.topology;
 
-import static java.util.Comparator.comparing;
 
 import io.jccl.settings.PathType;
 import io.jccl.settings.Settings;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
-import java.util.function.Function;
 import java.util.function.Predicate;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
@@ -18,8 +16,8 @@ import java.util.stream.Stream;
  * the line and the cause.
  */
 public final class Topology {
-  static final int MOST_GPUS = 64;
-  static final int MOST_NICS = 512;
+  public static final int MOST_GPUS = 64;
+  public static final int MOST_NICS = 512;
 
   private final List<PcieDevice> devices;
   private final List<Gpu> gpus;
@@ -30,7 +28,7 @@ public final class Topology {
   private final List<String> notes;
 
   /** The GPUs come first. */
-  Topology(
+  public Topology(
       List<PcieDevice> devices,
       Route[][] routes,
       boolean knowsNvLinks,
@@ -53,33 +51,9 @@ public final class Topology {
     return LocalTopology.of(settings).topology();
   }
 
-  public static Topology read(Path file) {
-    return read(InputFile.of(file));
-  }
-
-  public static Topology read(String text) {
-    return read(new InputFile("topology", text));
-  }
-
-  /** NCCL's topology XML, or the output of {@code nvidia-smi topo -m}. */
-  public static Topology read(InputFile source) {
-    return Xml.read(source, "system")
-        .map(SystemXml::read)
-        .or(() -> SmiMatrix.read(source))
-        .orElseThrow(
-            () ->
-                source.refusal(
-                    (source.text().isBlank() ? "it is empty" : "no topology is in it")
-                        + "; expected NCCL's topology XML, which starts with <system>, or the"
-                        + " output of nvidia-smi topo -m"));
-  }
-
-  /** Whether a text, or a single line, has the start of either format. It parses nothing. */
-  public static boolean isIn(String text) {
-    return text.contains("<system version=")
-        || text.lines()
-            .filter(line -> line.contains("GPU0"))
-            .anyMatch(line -> SmiMatrix.isHeader(line.substring(line.indexOf("GPU0"))));
+  /** Parses NCCL's topology XML. Returns empty if the file has no {@code <system>} element. */
+  public static Optional<Topology> fromXml(InputFile file) {
+    return Xml.read(file, "system").map(SystemXml::read);
   }
 
   /** The GPUs, and then the NICs. */
@@ -120,15 +94,6 @@ public final class Topology {
     return indexOf(busIdA).flatMap(a -> indexOf(busIdB).map(b -> routes[a][b].pathType()));
   }
 
-  /** The NICs that are equally nearest to a GPU, fastest first; for an unknown GPU, all. */
-  public List<Nic> nearestNics(String gpuBusId) {
-    return indexOf(gpuBusId).map(this::nearestTo).orElseGet(() -> nearest(_ -> 0));
-  }
-
-  public List<Nic> nearestNics(Gpu gpu) {
-    return nearestTo(gpus.indexOf(gpu));
-  }
-
   /**
    * Of interfaces that promise alike, one on a NUMA node that is known to be as fast as the first;
    * or else the first.
@@ -159,11 +124,6 @@ public final class Topology {
         .findFirst();
   }
 
-  /** What the best rings through some GPUs carry, if there are two and their links are known. */
-  public Optional<Bandwidth> ringBandwidth(List<Integer> members) {
-    return knowsNvLinks ? ChannelSearch.rings(this, members).bandwidth() : Optional.empty();
-  }
-
   /** The indices of the {@link #gpus}. */
   public List<Integer> allGpus() {
     return IntStream.range(0, gpus.size()).boxed().toList();
@@ -175,28 +135,5 @@ public final class Topology {
         .filter(i -> !normal.isEmpty() && devices.get(i).busId().equals(normal))
         .boxed()
         .findFirst();
-  }
-
-  private List<Nic> nearestTo(int device) {
-    return nearest(nic -> routes[device][nic]);
-  }
-
-  /** None is down. RDMA beats an interface, and a real one a virtual one, however far it is. */
-  private <D extends Comparable<D>> List<Nic> nearest(Function<Integer, D> distance) {
-    List<Integer> up =
-        IntStream.range(gpus.size(), devices.size()).filter(i -> !nic(i).isDown()).boxed().toList();
-    var order =
-        comparing((Integer i) -> nic(i).virtual())
-            .thenComparing(i -> !nic(i).isRdma())
-            .thenComparing(distance);
-    return up.stream().min(order).stream()
-        .flatMap(best -> up.stream().filter(i -> order.compare(i, best) == 0))
-        .map(this::nic)
-        .sorted(comparing(nic -> -nic.megabits()))
-        .toList();
-  }
-
-  private Nic nic(int device) {
-    return nics.get(device - gpus.size());
   }
 }

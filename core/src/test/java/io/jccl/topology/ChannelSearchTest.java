@@ -20,7 +20,7 @@ class ChannelSearchTest {
     List<Integer> at = new ArrayList<>(IntStream.range(0, 8).boxed().toList());
     for (int trial = 0; trial < 20; trial++, Collections.shuffle(at, random)) {
       IntBinaryOperator links = (a, b) -> TestTopologies.CUBE_MESH.applyAsInt(at.get(a), at.get(b));
-      Topology mesh = Topology.read(TestTopologies.xml(8, links));
+      Topology mesh = TestTopologies.read(TestTopologies.xml(8, links));
       Channels rings = ChannelSearch.rings(mesh, mesh.allGpus());
       assertThat(rings.orders()).as("numbered %s", at).hasSize(6);
       assertThat(linksWide(rings, links, true)).isEqualTo(6);
@@ -45,7 +45,7 @@ class ChannelSearchTest {
         }
       }
       IntBinaryOperator links = (a, b) -> counts[a][b];
-      Topology machine = Topology.read(TestTopologies.xml(gpus, links));
+      Topology machine = TestTopologies.read(TestTopologies.xml(gpus, links));
       Channels rings = ChannelSearch.rings(machine, machine.allGpus());
       assertThat(linksWide(rings, links, true)).isEqualTo(2 * planted);
       assertThat(rings.bandwidth().orElseThrow().nvLinks()).isEqualTo(2 * planted);
@@ -54,18 +54,10 @@ class ChannelSearchTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"2, 2, 2", "4, 2, 6", "4, 4, 12", "4, 6, 18", "8, 12, 12", "16, 6, 6", "64, 18, 18"})
-  void fullWiringIsAsWideAsAGpusLinks(int gpus, int each, int wide) {
-    Topology machine = Topology.read(TestTopologies.matrix(gpus, (_, _) -> each));
-    Bandwidth bandwidth = machine.ringBandwidth(machine.allGpus()).orElseThrow();
-    assertThat(bandwidth.nvLinks()).isEqualTo(wide);
-    assertThat(bandwidth.rate()).as("a matrix gives no rates").isEmpty();
-  }
-
-  @ParameterizedTest
   @CsvSource({"1", "2", "3"})
   void bridgedPairsStayTogetherAndPcieIsTheLimit(int partner) {
-    Topology machine = Topology.read(TestTopologies.xml(8, (a, b) -> (a ^ b) == partner ? 4 : 0));
+    Topology machine =
+        TestTopologies.read(TestTopologies.xml(8, (a, b) -> (a ^ b) == partner ? 4 : 0));
     Channels rings = ChannelSearch.rings(machine, machine.allGpus());
     assertThat(rings.orders()).isNotEmpty();
     for (List<Integer> ring : rings.orders()) {
@@ -81,13 +73,6 @@ class ChannelSearchTest {
     assertThat(bandwidth.limit()).contains("PCIe 3.0 x16").endsWith("and others like it");
   }
 
-  @ParameterizedTest
-  @CsvSource({"2, GPU0 to GPU1 (SYS)", "4, GPU1 to GPU2 (SYS) and others like it"})
-  void withoutRatesTheFarthestHopIsTheLimit(int gpus, String limit) {
-    Topology machine = Topology.read(TestTopologies.matrix(gpus, (_, _) -> 0));
-    assertThat(machine.ringBandwidth(machine.allGpus()).orElseThrow().limit()).isEqualTo(limit);
-  }
-
   @Test
   void aPcieRingEntersEachNodeOnceAndNamesTheNarrowSlot() {
     String narrow = "busid=\"" + TestTopologies.busId(2) + "\" link_speed=\"8 GT/s\" link_width=\"";
@@ -97,26 +82,10 @@ class ChannelSearchTest {
             .replace("dev=\"3\"", "dev=\"1\"")
             .replace("dev=\"x\"", "dev=\"3\"")
             .replace(narrow + "16", narrow + "4");
-    Topology machine = Topology.read(crossed);
+    Topology machine = TestTopologies.read(crossed);
     Channels rings = ChannelSearch.rings(machine, machine.allGpus());
     assertThat(rings.orders()).containsExactly(List.of(0, 3, 1, 2));
     assertThat(rings.bandwidth().orElseThrow().limit()).isEqualTo("the PCIe 3.0 x4 link of GPU2");
-  }
-
-  @ParameterizedTest
-  @CsvSource({"2", "3", "4", "6"})
-  void theBestGpusAreAsGoodAsAnySet(int count) {
-    Topology mesh = Topology.read(TestTopologies.xml(8, TestTopologies.CUBE_MESH));
-    double best =
-        IntStream.range(0, 256)
-            .filter(set -> Integer.bitCount(set) == count)
-            .mapToObj(set -> mesh.allGpus().stream().filter(gpu -> (set >> gpu & 1) > 0).toList())
-            .mapToDouble(gpus -> ChannelSearch.rings(mesh, gpus).weight())
-            .max()
-            .orElseThrow();
-    Channels chosen = new GpuSubsetSelector(mesh).best(count);
-    assertThat(chosen.orders().getFirst()).hasSize(count);
-    assertThat(chosen.weight()).isCloseTo(best, within(1e-6));
   }
 
   /** How many NVLinks' worth the channels carry, counted anew; 0 if a hop has none. */

@@ -16,9 +16,9 @@ import org.junit.jupiter.api.io.TempDir;
 
 class RankPlacementTest {
   private static final Topology MESH =
-      Topology.read(TestTopologies.xml(8, TestTopologies.CUBE_MESH));
+      TestTopologies.read(TestTopologies.xml(8, TestTopologies.CUBE_MESH));
   private static final Topology PAIRS =
-      Topology.read(TestTopologies.xml(8, TestTopologies.BRIDGED_PAIRS));
+      TestTopologies.read(TestTopologies.xml(8, TestTopologies.BRIDGED_PAIRS));
 
   @Test
   void ringsOfRanksFollowTheLinksOfTheirGpus() {
@@ -46,7 +46,7 @@ class RankPlacementTest {
 
   @Test
   void directOnlyWhereAllPairsAreAsGoodAsRings() {
-    Topology full = Topology.read(TestTopologies.xml(4, (_, _) -> 2));
+    Topology full = TestTopologies.read(TestTopologies.xml(4, (_, _) -> 2));
     assertThat(place(full, Map.of(), 0, 1, 2, 3).isDirect()).isTrue();
     assertThat(place(MESH, Map.of(), 0, 1, 2, 3, 4, 5, 6, 7).isDirect()).isFalse();
     assertThat(place(PAIRS, Map.of(), 0, 1, 2, 3).isDirect()).isFalse();

@@ -23,24 +23,11 @@ final class TestTopologies {
 
   private TestTopologies() {}
 
-  /** As {@code nvidia-smi topo -m} prints it, with each half of the GPUs on a NUMA node. */
-  static String matrix(int gpus, IntBinaryOperator links) {
-    StringBuilder text = new StringBuilder();
-    IntStream.range(0, gpus).forEach(gpu -> text.append("\tGPU" + gpu));
-    text.append("\tCPU Affinity\tNUMA Affinity\n");
-    for (int a = 0; a < gpus; a++) {
-      text.append("GPU" + a);
-      for (int b = 0; b < gpus; b++) {
-        int count = a == b ? 0 : links.applyAsInt(a, b);
-        String pcie = 2 * a / gpus == 2 * b / gpus ? "NODE" : "SYS";
-        text.append("\t" + (a == b ? " X " : count > 0 ? "NV" + count : pcie));
-      }
-      text.append(2 * a < gpus ? "\t0-7\t0\n" : "\t8-15\t1\n");
-    }
-    return text.toString();
+  static Topology read(String xml) {
+    return Topology.fromXml(new InputFile("topology", xml)).orElseThrow();
   }
 
-  /** The same as a dump of V100s, with a NIC of two ports on each node. */
+  /** NCCL's XML for V100s, with half of the GPUs and a two-port NIC on each of two NUMA nodes. */
   static String xml(int gpus, IntBinaryOperator links) {
     StringBuilder text = new StringBuilder("<system version=\"1\">\n");
     for (int node = 0; node < 2; node++) {

@@ -54,17 +54,17 @@ class TopologyDetectorTest {
     assertThat(machine.nics())
         .map(nic -> nic.name() + ":" + nic.port() + " " + nic.megabits() + " " + nic.state())
         .containsExactly("mlx5_0:1 200000 ACTIVE", "mlx5_0:2 2500 DOWN", "eth0:0 0 UP");
-    assertThat(machine.nearestNics("0000:13:00.0")).containsExactly(machine.nics().getFirst());
   }
 
   @Test
   void nvmlAddsTheLinksThatAreUpAndADumpKeepsAll() throws Exception {
     LocalTopology local = local("<system/>", nvml());
     for (Topology machine :
-        new Topology[] {local.topology(), Topology.read(Xml.text(local.system()))}) {
+        new Topology[] {local.topology(), TestTopologies.read(Xml.text(local.system()))}) {
       assertThat(TestTopologies.rows(machine).getFirst()).isEqualTo("X NV2 PIX PIX SYS");
       assertThat(machine.gpus()).map(Gpu::model).containsExactly("Model 0", "Model 1");
-      assertThat(machine.ringBandwidth(machine.allGpus()).orElseThrow().rate())
+      assertThat(machine.knowsNvLinks()).isTrue();
+      assertThat(ChannelSearch.rings(machine, machine.allGpus()).bandwidth().orElseThrow().rate())
           .hasValue(2 * 14.0625);
     }
   }

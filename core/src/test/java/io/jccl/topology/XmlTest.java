@@ -53,7 +53,7 @@ class XmlTest {
   @ParameterizedTest
   @MethodSource("pastes")
   void pathsFollowFromTheNesting(String text) {
-    Topology machine = Topology.read(text);
+    Topology machine = TestTopologies.read(text);
     assertThat(TestTopologies.rows(machine))
         .containsExactly(
             "X PXB PHB SYS PIX",
@@ -65,7 +65,6 @@ class XmlTest {
     assertThat(machine.pathType("00000000:A0:00.0", "10:00.0")).contains(PathType.SYS);
     assertThat(machine.pathType("0000:99:00.0", "0000:10:00.0")).isEmpty();
     assertThat(machine.knowsNvLinks()).isFalse();
-    assertThat(machine.ringBandwidth(machine.allGpus())).isEmpty();
   }
 
   @Test
@@ -76,7 +75,7 @@ class XmlTest {
         "<cpu numaid='%1$d'><pci busid='0000:1%1$d:00.0'><nic><net name='mlx5_%1$d'"
             + " speed='100000'/></nic></pci></cpu>";
     Topology machine =
-        Topology.read("<system>" + node.formatted(0) + node.formatted(1) + "</system>");
+        TestTopologies.read("<system>" + node.formatted(0) + node.formatted(1) + "</system>");
     assertThat(Stream.of(0, 1, 2))
         .map(home -> machine.nearestInterface(List.of("left", "right"), home, new Sysfs(sys)))
         .containsExactly("left", "right", "left");
@@ -85,14 +84,15 @@ class XmlTest {
   @Test
   void twoFilesThatAreMixedWithoutTagsAreRefused() {
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Topology.read(CLOUD.replaceAll("(?m)^.+", "$0\n$0")))
+        .isThrownBy(() -> TestTopologies.read(CLOUD.replaceAll("(?m)^.+", "$0\n$0")))
         .withMessageContaining(":2: a second <system> begins");
   }
 
   @Test
   void elementsInTheWrongPlaceAreNamed() {
     Topology machine =
-        Topology.read("<system><gpu dev='0'/><cpu><gpu dev='1'/><net name='a'/></cpu></system>");
+        TestTopologies.read(
+            "<system><gpu dev='0'/><cpu><gpu dev='1'/><net name='a'/></cpu></system>");
     assertThat(machine.devices()).isEmpty();
     assertThat(machine.notes())
         .map(note -> note.replaceFirst(";.*", ""))
@@ -101,7 +101,7 @@ class XmlTest {
 
   @Test
   void devicesWithoutAClassAreNotGuessed() {
-    Topology machine = Topology.read(CLOUD.replaceAll(" class=\"\\w+\"", ""));
+    Topology machine = TestTopologies.read(CLOUD.replaceAll(" class=\"\\w+\"", ""));
     assertThat(machine.devices()).isEmpty();
     assertThat(machine.unidentified()).hasSize(5);
   }
@@ -111,18 +111,20 @@ class XmlTest {
     String toItself =
         TestTopologies.xml(4, (_, _) -> 0)
             .replaceAll("(busid=\"(.*?)\".*sm=\"70\">)", "$1<nvlink target=\"$2\" count=\"12\"/>");
-    assertThat(TestTopologies.rows(Topology.read(toItself)).getFirst()).startsWith("X PHB SYS SYS");
-    Topology switched = Topology.read(toItself.replace(" count", " tclass=\"0x068000\" count"));
+    assertThat(TestTopologies.rows(TestTopologies.read(toItself)).getFirst())
+        .startsWith("X PHB SYS SYS");
+    Topology switched =
+        TestTopologies.read(toItself.replace(" count", " tclass=\"0x068000\" count"));
     assertThat(TestTopologies.rows(switched).getFirst()).startsWith("X NV12 NV12 NV12");
-    assertThat(switched.ringBandwidth(switched.allGpus()).orElseThrow().rate()).hasValue(300);
+    assertThat(ChannelSearch.rings(switched, switched.allGpus()).bandwidth().orElseThrow().rate())
+        .hasValue(300);
   }
 
   @Test
-  void aRealNicBeatsBridgesThatClaimMore() {
+  void aBridgeUnderEveryCpuIsListedOnce() {
     String bridge = "<nic><net name=\"br0\" speed=\"10000\"/></nic></cpu>";
-    Topology machine = Topology.read(CLOUD.replace("</cpu>", bridge));
+    Topology machine = TestTopologies.read(CLOUD.replace("</cpu>", bridge));
     assertThat(machine.nics()).map(Nic::name).containsExactly("NIC0", "br0");
-    assertThat(machine.nearestNics("0000:a0:00.0")).map(Nic::name).containsExactly("NIC0");
   }
 
   @ParameterizedTest
@@ -137,11 +139,10 @@ class XmlTest {
           <system>~<cpu numaid='one'/></system>             | :2: <cpu> has numaid="one"
           <system><cpu>~<pci/></cpu></system>               | :2: <pci> has no busid
           <system><cpu><pci busid='1' class='0x03'/>~<pci busid='1' class='0x03'/></cpu></system> | :2: a second GPU
-          <html><body/></html>                              | : no topology is in it
           """)
   void badInputNamesTheLineAndCause(String lines, String message) {
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Topology.read(lines.replace('~', '\n')))
+        .isThrownBy(() -> TestTopologies.read(lines.replace('~', '\n')))
         .withMessageStartingWith("topology" + message);
   }
 
@@ -151,7 +152,7 @@ class XmlTest {
     for (String entity : List.of("SYSTEM \"" + other.toUri() + "\"", "\"<cpu/>\"")) {
       String text = "<!DOCTYPE system [<!ENTITY e " + entity + ">]>\n<system>&e;</system>";
       assertThatIllegalArgumentException()
-          .isThrownBy(() -> Topology.read(text))
+          .isThrownBy(() -> TestTopologies.read(text))
           .withMessageContainingAll(":2: broken XML", "not declared");
     }
   }
@@ -159,27 +160,27 @@ class XmlTest {
   @Test
   void limitsAreKept() {
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Topology.read("<system>" + "<pci>".repeat(100_000)))
+        .isThrownBy(() -> TestTopologies.read("<system>" + "<pci>".repeat(100_000)))
         .withMessageContaining("over 32 deep");
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Topology.read("<system>" + "<cpu/>".repeat(20_000)))
+        .isThrownBy(() -> TestTopologies.read("<system>" + "<cpu/>".repeat(20_000)))
         .withMessageContaining("over 20000 elements");
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Topology.read(TestTopologies.xml(66, (_, _) -> 0)))
+        .isThrownBy(() -> TestTopologies.read(TestTopologies.xml(66, (_, _) -> 0)))
         .withMessageContaining("over 64 GPUs");
   }
 
   @Test
   void messagesCannotDriveATerminal() {
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Topology.read("<system><cpu numaid='a&#x9b;2J&#10;b'/></system>"))
+        .isThrownBy(() -> TestTopologies.read("<system><cpu numaid='a&#x9b;2J&#10;b'/></system>"))
         .withMessageContaining("a?2J?b");
   }
 
   @Test
   void aDumpedGraphGivesTheSameChannels() {
     Topology machine =
-        Topology.read(TestTopologies.xml(12, (a, b) -> Math.abs(a - b) % 10 == 1 ? 2 : 0));
+        TestTopologies.read(TestTopologies.xml(12, (a, b) -> Math.abs(a - b) % 10 == 1 ? 2 : 0));
     RingsAndTrees found = RingsAndTrees.of(machine, machine.allGpus(), Optional.empty());
     String text = GraphXml.text(machine, found);
     assertThat(text)

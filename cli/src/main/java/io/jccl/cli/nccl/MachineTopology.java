@@ -8,6 +8,7 @@ import io.jccl.cli.explain.LinkCapacity.Kind;
 import io.jccl.cli.results.BenchmarkRun;
 import io.jccl.cli.results.ListedRank;
 import io.jccl.cli.text.Units;
+import io.jccl.cli.topo.TopologyQueries;
 import io.jccl.topology.Bandwidth;
 import io.jccl.topology.Gpu;
 import io.jccl.topology.Nic;
@@ -115,7 +116,8 @@ final class MachineTopology {
   }
 
   private Reading inside(List<Integer> gpus, String model) {
-    Optional<Bandwidth> found = rings.computeIfAbsent(gpus, topology::ringBandwidth);
+    Optional<Bandwidth> found =
+        rings.computeIfAbsent(gpus, _ -> TopologyQueries.ringBandwidth(topology, gpus));
     if (found.isEmpty()) {
       return Reading.lacking("the topology does not say whether there are NVLinks.");
     }
@@ -144,7 +146,10 @@ final class MachineTopology {
   private Optional<LinkCapacity> network(List<Integer> indices) {
     List<Gpu> gpus = indices.stream().map(topology.gpus()::get).toList();
     List<Nic> nics =
-        gpus.stream().flatMap(gpu -> topology.nearestNics(gpu).stream()).distinct().toList();
+        gpus.stream()
+            .flatMap(gpu -> TopologyQueries.nearestNics(topology, gpu).stream())
+            .distinct()
+            .toList();
     if (nics.isEmpty() || nics.stream().anyMatch(nic -> nic.megabits() <= 0 || nic.virtual())) {
       return Optional.empty();
     }

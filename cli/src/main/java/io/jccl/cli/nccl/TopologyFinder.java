@@ -2,8 +2,8 @@ package io.jccl.cli.nccl;
 
 import io.jccl.cli.explain.Finding;
 import io.jccl.cli.explain.Line;
+import io.jccl.cli.topo.TopologyReader;
 import io.jccl.topology.InputFile;
-import io.jccl.topology.Topology;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
@@ -42,7 +42,9 @@ final class TopologyFinder {
     // The ranks of a job print at once, and the first one's topology is picked from among them.
     boolean opens =
         ((opensXml && openRoots == 0)
-                || (first == null && more.contains("GPU0") && Topology.isIn(more)))
+                || (first == null
+                    && more.contains("GPU0")
+                    && TopologyReader.containsTopology(more)))
             && begun < MOST;
     if (opens) {
       end();
@@ -69,7 +71,7 @@ final class TopologyFinder {
       try {
         machines.add(
             new MachineTopology(
-                Topology.read(new InputFile(first.file(), text.toString())), first));
+                TopologyReader.read(new InputFile(first.file(), text.toString())), first));
       } catch (IllegalArgumentException e) {
         complaints.accept(
             Finding.warning(
@@ -110,8 +112,8 @@ final class TopologyFinder {
     return MachineTopology.Reading.lacking(
         machines.isEmpty()
             ? "the links are unknown. Add the output of nvidia-smi topo -m, the file of"
-                  + " NCCL_TOPO_DUMP_FILE, or a log with NCCL_DEBUG=INFO"
-                  + " NCCL_DEBUG_SUBSYS=INIT,GRAPH,NET."
+                + " NCCL_TOPO_DUMP_FILE, or a log with NCCL_DEBUG=INFO"
+                + " NCCL_DEBUG_SUBSYS=INIT,GRAPH,NET."
             : "there are several topologies. Give one, or put each in the file of its benchmark.");
   }
 

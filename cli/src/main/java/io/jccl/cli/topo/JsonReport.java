@@ -51,15 +51,12 @@ public record JsonReport(
 
   public static JsonReport of(TopologyAnalysis analysis) {
     Topology topology = analysis.topology();
-    List<Integer> all = IntStream.range(0, topology.devices().size()).boxed().toList();
     return new JsonReport(
         VERSION,
         topology.gpus().stream().map(gpu -> entry(gpu, topology)).toList(),
         topology.nics().stream().map(JsonReport::entry).toList(),
         topology.unidentified(),
-        all.stream()
-            .map(a -> all.stream().map(b -> topology.route(a, b).toString()).toList())
-            .toList(),
+        routeNames(topology),
         analysis.wiring().kind(),
         analysis.paths().rings().orders(),
         analysis.paths().trees().orders(),
@@ -70,6 +67,13 @@ public record JsonReport(
         analysis.notes());
   }
 
+  static List<List<String>> routeNames(Topology topology) {
+    List<Integer> all = IntStream.range(0, topology.devices().size()).boxed().toList();
+    return all.stream()
+        .map(a -> all.stream().map(b -> topology.route(a, b).toString()).toList())
+        .toList();
+  }
+
   private static GpuEntry entry(Gpu gpu, Topology topology) {
     return new GpuEntry(
         gpu.label(),
@@ -78,7 +82,7 @@ public record JsonReport(
         known(gpu.busId()),
         gpu.node().numa().orElse(null),
         known(gpu.node().cores()),
-        topology.nearestNics(gpu).stream().map(topology.nics()::indexOf).toList());
+        TopologyQueries.nearestNics(topology, gpu).stream().map(topology.nics()::indexOf).toList());
   }
 
   private static NicEntry entry(Nic nic) {

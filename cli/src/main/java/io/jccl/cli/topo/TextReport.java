@@ -89,7 +89,7 @@ public final class TextReport {
   }
 
   private String nearest(Gpu gpu) {
-    List<Nic> nics = topology.nearestNics(gpu);
+    List<Nic> nics = TopologyQueries.nearestNics(topology, gpu);
     if (nics.isEmpty()) {
       return "";
     }

@@ -3,7 +3,6 @@ package io.jccl.cli.topo;
 import io.jccl.cli.text.Printable;
 import io.jccl.topology.Channels;
 import io.jccl.topology.Gpu;
-import io.jccl.topology.GpuSubsetSelector;
 import io.jccl.topology.GraphXml;
 import io.jccl.topology.RingsAndTrees;
 import io.jccl.topology.Topology;

@@ -1,5 +1,9 @@
-package io.jccl.topology;
+package io.jccl.cli.topo;
 
+import io.jccl.topology.CpuSets;
+import io.jccl.topology.InputFile;
+import io.jccl.topology.Route;
+import io.jccl.topology.Topology;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.BitSet;
@@ -239,7 +243,7 @@ final class SmiMatrix {
                   + " (if lines were wrapped, save the output straight to a file)");
     }
     List<Route> routes = cells.stream().map(SmiMatrix::route).toList();
-    Route self = Route.of(Route.Kind.X);
+    Route self = new Route(Route.Kind.X, 0);
     if (routes.indexOf(self) != index || routes.lastIndexOf(self) != index) {
       throw file.refusal(line.number, "the row of " + label + " needs one X, in its own column");
     }
@@ -262,7 +266,7 @@ final class SmiMatrix {
     String name = upper(cell).replace("SOC", "SYS");
     return name.startsWith("NV")
         ? new Route(Route.Kind.NV, Integer.parseInt(name.substring(2)))
-        : Route.of(Route.Kind.valueOf(name));
+        : new Route(Route.Kind.valueOf(name), 0);
   }
 
   private static String upper(String word) {

@@ -1,9 +1,13 @@
-package io.jccl.topology;
+package io.jccl.cli.topo;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.junit.jupiter.api.Named.named;
 
+import io.jccl.topology.Gpu;
+import io.jccl.topology.Nic;
+import io.jccl.topology.PcieDevice;
+import io.jccl.topology.Topology;
 import java.util.Locale;
 import java.util.Optional;
 import java.util.stream.Stream;
@@ -63,8 +67,9 @@ class SmiMatrixTest {
   @ParameterizedTest
   @MethodSource("pastes")
   void howItWasPastedChangesNothing(String text) {
-    Topology machine = Topology.read(text);
-    assertThat(TestTopologies.rows(machine))
+    Topology machine = TestMatrices.read(text);
+    assertThat(JsonReport.routeNames(machine))
+        .map(row -> String.join(" ", row))
         .containsExactly(
             "X NV2 SYS PIX SYS",
             "NV2 X SYS NODE SYS",
@@ -75,7 +80,7 @@ class SmiMatrixTest {
         .map(gpu -> gpu.node().numa().orElseThrow() + " " + gpu.node().cores())
         .containsExactly("0 0-3,8-11", "0 0-3,8-11", "1 4-7");
     assertThat(machine.gpus())
-        .flatMap(machine::nearestNics)
+        .flatMap(gpu -> TopologyQueries.nearestNics(machine, gpu))
         .map(Nic::name)
         .containsExactly("mlx5_4", "mlx5_4", "mlx5_bond_0");
     assertThat(machine.devices()).map(PcieDevice::label).startsWith("GPU0").endsWith("NIC1");
@@ -83,19 +88,19 @@ class SmiMatrixTest {
 
   @Test
   void whatItDoesNotSayIsUnknown() {
-    Topology machine = Topology.read("GPU0 CPU Affinity NUMA Affinity\nGPU0 X N/A N/A");
+    Topology machine = TestMatrices.read("GPU0 CPU Affinity NUMA Affinity\nGPU0 X N/A N/A");
     Gpu gpu = machine.gpus().getFirst();
     assertThat(gpu.node().numa()).isEqualTo(Optional.empty());
     assertThat(gpu.node().cores()).isEmpty();
     assertThat(gpu.pcie().isKnown()).isFalse();
-    assertThat(machine.ringBandwidth(machine.allGpus())).isEmpty();
+    assertThat(TopologyQueries.ringBandwidth(machine, machine.allGpus())).isEmpty();
   }
 
   @ParameterizedTest
   @CsvSource({"1 N/A, 1", "0-1 N/A,", "'1,19-25 18', 1", "N/A 2,"})
   void aListOfNodesNamesOneOnlyIfTheRestAreGpuMemory(String columns, Integer node) {
     Topology machine =
-        Topology.read("GPU0 CPU Affinity NUMA Affinity GPU NUMA ID\nGPU0 X 0-71 " + columns);
+        TestMatrices.read("GPU0 CPU Affinity NUMA Affinity GPU NUMA ID\nGPU0 X 0-71 " + columns);
     assertThat(machine.gpus().getFirst().node().numa()).isEqualTo(Optional.ofNullable(node));
   }
 
@@ -121,25 +126,32 @@ class SmiMatrixTest {
           """)
   void badInputNamesTheLineAndCause(String lines, String message) {
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Topology.read(lines.replace('/', '\n')))
+        .isThrownBy(() -> TestMatrices.read(lines.replace('/', '\n')))
         .withMessageStartingWith("topology" + message);
+  }
+
+  @Test
+  void otherXmlIsNeitherFormat() {
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> TestMatrices.read("<html><body/></html>"))
+        .withMessageStartingWith("topology: no topology is in it");
   }
 
   @Test
   void aMatrixThatIsCutAnywhereIsRefused() {
     for (int end = 0; end < CLEAN.indexOf(" X\n") + 2; end++) {
       String start = CLEAN.substring(0, end);
-      assertThatIllegalArgumentException().as(start).isThrownBy(() -> Topology.read(start));
+      assertThatIllegalArgumentException().as(start).isThrownBy(() -> TestMatrices.read(start));
     }
   }
 
   @Test
   void limitsAreKept() {
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Topology.read(TestTopologies.matrix(65, (_, _) -> 0)))
+        .isThrownBy(() -> TestMatrices.read(TestMatrices.matrix(65, (_, _) -> 0)))
         .withMessageContaining("over 64 GPUs");
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Topology.read(CLEAN + " ".repeat(4 << 20)))
+        .isThrownBy(() -> TestMatrices.read(CLEAN + " ".repeat(4 << 20)))
         .withMessageContaining("over 4 MB");
   }
 }

@@ -1,16 +1,16 @@
-package io.jccl.topology;
+package io.jccl.cli.topo;
 
 import static java.util.stream.Collectors.counting;
 import static java.util.stream.Collectors.groupingBy;
-import static java.util.stream.Collectors.joining;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import io.jccl.topology.InputFile;
+import io.jccl.topology.Nic;
+import io.jccl.topology.Topology;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.List;
-import java.util.Optional;
 import java.util.TreeMap;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
@@ -39,7 +39,7 @@ class SampleTopologiesTest {
           smi-topo/2gpu-nv2-no-legend.txt     | 2 | 0  | {NV2=1}                   | GPU0 GPU1 NV2
           """)
   void devicesAndPaths(String file, int gpus, int nics, String pairs, String paths) {
-    Topology machine = Topology.read(sample(file));
+    Topology machine = TopologyReader.read(sample(file));
     assertThat(machine.gpus()).hasSize(gpus);
     assertThat(machine.nics()).hasSize(nics);
     assertThat(
@@ -64,48 +64,19 @@ class SampleTopologiesTest {
     "topo-xml/dump-4090-virtual-nics.xml, 0, enp34s0f0"
   })
   void nearestNics(String file, int gpu, String names) {
-    Topology machine = Topology.read(sample(file));
-    assertThat(machine.nearestNics(machine.gpus().get(gpu)))
+    Topology machine = TopologyReader.read(sample(file));
+    assertThat(TopologyQueries.nearestNics(machine, machine.gpus().get(gpu)))
         .map(Nic::name)
         .containsExactly(names.split(" ", -1));
   }
 
-  @ParameterizedTest
-  @CsvSource({
-    "v100-cube-mesh-graph.xml, 0:6 1:6 2:6, 22 NVL, 0 3 2 1 5 6 7 4",
-    "azure-ncv4-graph.xml, 0:2 1:4 2:4, 12 SYS, 0 1 2 3",
-    "4gpu-hex-dev-graph.xml, 0:1 1:1 4:0 2:0 3:0, 10 SYS, 0 1 2 3"
-  })
-  void graphs(String file, String channels, String speed, String firstRing) {
-    List<GraphXml.Graph> graphs = GraphXml.read(InputFile.of(sample("graph-xml/" + file))).graphs();
-    assertThat(graphs.stream().map(g -> g.id() + ":" + g.channels().size()).collect(joining(" ")))
-        .isEqualTo(channels);
-    GraphXml.Graph rings = graphs.getFirst();
-    assertThat((int) rings.speed() + " " + rings.path()).isEqualTo(speed);
-    assertThat(rings.channels().getFirst().stream().map(String::valueOf).collect(joining(" ")))
-        .isEqualTo(firstRing);
-  }
-
-  @Test
-  void theCubeMeshGetsAsMuchAsNcclsOwnRings() {
-    Topology mesh = Topology.read(sample("topo-xml/dump-v100-cube-mesh.xml"));
-    Optional<GraphXml> nccl =
-        GraphXml.find(InputFile.of(sample("graph-xml/v100-cube-mesh-graph.xml")));
-    for (Optional<GraphXml> given : List.of(nccl, Optional.<GraphXml>empty())) {
-      Channels rings = RingsAndTrees.of(mesh, mesh.allGpus(), given).rings();
-      assertThat(rings.orders()).hasSize(6);
-      assertThat(ChannelSearchTest.linksWide(rings, (a, b) -> mesh.route(a, b).nvLinks(), true))
-          .isEqualTo(6);
-    }
-  }
-
   @Test
   void partialAndWrongFiles() {
-    Topology partial = Topology.read(sample("topo-xml/aws-g5.xml"));
+    Topology partial = TopologyReader.read(sample("topo-xml/aws-g5.xml"));
     assertThat(partial.devices()).isEmpty();
     assertThat(partial.unidentified()).hasSize(9);
     assertThatIllegalArgumentException()
-        .isThrownBy(() -> Topology.read(sample("smi-topo/p2p-matrix-not-topo-m.txt")))
+        .isThrownBy(() -> TopologyReader.read(sample("smi-topo/p2p-matrix-not-topo-m.txt")))
         .withMessageContaining("topo -p2p");
   }
 
@@ -122,9 +93,9 @@ class SampleTopologiesTest {
         .orElseThrow();
   }
 
-  private static Path sample(String name) {
+  private static InputFile sample(String name) {
     Path file = Path.of(System.getProperty("jccl.root"), "../shared/samples", name);
     assumeTrue(Files.exists(file), "skipped: there is no ../shared/samples");
-    return file;
+    return InputFile.of(file);
   }
 }

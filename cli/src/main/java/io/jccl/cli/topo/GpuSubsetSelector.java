@@ -1,5 +1,9 @@
-package io.jccl.topology;
+package io.jccl.cli.topo;
 
+import io.jccl.topology.ChannelSearch;
+import io.jccl.topology.Channels;
+import io.jccl.topology.LinkGraph;
+import io.jccl.topology.Topology;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Comparator;
@@ -12,7 +16,7 @@ import java.util.stream.IntStream;
  * Chooses the GPUs for a smaller job. Sets grow a GPU at a time, those whose pairs are linked best
  * are kept, and the ring search decides among the few best of them that differ.
  */
-public final class GpuSubsetSelector {
+final class GpuSubsetSelector {
   /** More than eight GPUs have subsets of any size. */
   private static final int KEPT = 128;
 
@@ -32,21 +36,22 @@ public final class GpuSubsetSelector {
 
   private final List<List<Candidate>> bySize = new ArrayList<>();
 
-  public GpuSubsetSelector(Topology topology) {
+  GpuSubsetSelector(Topology topology) {
     this.topology = topology;
     LinkGraph graph = new LinkGraph(topology, topology.allGpus());
-    merits = new long[graph.size()][graph.size()];
-    for (int a = 0; a < graph.size(); a++) {
-      for (int b = 0; b < graph.size(); b++) {
+    int gpus = topology.gpus().size();
+    merits = new long[gpus][gpus];
+    for (int a = 0; a < gpus; a++) {
+      for (int b = 0; b < gpus; b++) {
         double rate = Math.min(graph.capacity(a, b), graph.capacity(b, a));
-        merits[a][b] = Math.round(1000 * rate) - graph.route(a, b).cost();
+        merits[a][b] = Math.round(1000 * rate) - topology.route(a, b).cost();
       }
     }
     bySize.add(List.of(new Candidate(0, 0)));
   }
 
   /** The rings through the best so many GPUs, of which the machine has at least that many. */
-  public Channels best(int count) {
+  Channels best(int count) {
     while (bySize.size() <= count) {
       bySize.add(grown(bySize.getLast()));
     }

@@ -1,7 +1,14 @@
-package io.jccl.topology;
+package io.jccl.cli.topo;
 
+import io.jccl.cli.topo.SmiMatrix.Row;
+import io.jccl.topology.Gpu;
+import io.jccl.topology.Nic;
+import io.jccl.topology.PcieDevice;
+import io.jccl.topology.PcieLink;
+import io.jccl.topology.PcieNode;
+import io.jccl.topology.Route;
 import io.jccl.topology.Route.Kind;
-import io.jccl.topology.SmiMatrix.Row;
+import io.jccl.topology.Topology;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.IntSummaryStatistics;
