@@ -7,10 +7,13 @@ import io.jccl.trace.Log;
 import io.jccl.transport.Links;
 import org.jspecify.annotations.Nullable;
 
-/** What all of a rank's operations work with. It has links only if it has a network. */
+/**
+ * The state that all host operations of a rank use. {@code links} is null unless the rank uses the
+ * network.
+ */
 public record HostContext(
     Peers peers, @Nullable Links links, FailureDetector health, Settings settings, Log log) {
-  /** Whether neighbours may read this rank's buffers where they lie. */
+  /** Whether local peers may read this rank's buffers in place. */
   public boolean lends() {
     return !settings.get(Settings.P2P_DISABLE);
   }

@@ -7,14 +7,14 @@ import java.lang.foreign.MemorySegment;
 
 /** Copies between segments that do not overlap. */
 public final class SegmentCopy {
-  /** How much one poll copies, so that other operations get their turn. */
+  /** The most that one poll copies, so that other operations get their turn. */
   public static final long MOST_A_POLL = 8 << 20;
 
   private SegmentCopy() {}
 
-  /** Copies nothing, and checks nothing, if {@code bytes} is 0. */
+  /** Copies {@code bytes}. If that is 0, it does not even check the segments. */
   public static void copy(MemorySegment from, long at, MemorySegment to, long into, long bytes) {
-    // A lone number is the commonest small message, and a bulk copy takes 30 ns to get going.
+    // A single number is the most common small message, and a bulk copy takes 30 ns to start.
     if (bytes == Long.BYTES) {
       to.set(JAVA_LONG_UNALIGNED, into, from.get(JAVA_LONG_UNALIGNED, at));
     } else if (bytes == Integer.BYTES) {

@@ -1,2 +1,5 @@
-/** Holds what the three kinds of operation on host memory share. */
+/**
+ * Holds what direct collectives, inter-node collectives and point-to-point transfers on host memory
+ * share.
+ */
 package io.jccl.host;

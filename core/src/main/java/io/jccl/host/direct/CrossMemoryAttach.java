@@ -14,19 +14,20 @@ import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Loans of ordinary native memory between two processes: the lender posts an address, and the
- * kernel copies from there, which saves the copy into a stage. The ticket is minus the lender's
- * pid. Among more ranks a stage has several readers, and such loans have not been shown to gain.
+ * Lets two processes read each other's ordinary native memory through Linux's cross-memory attach
+ * ({@code process_vm_readv}). The owner posts an address and the kernel copies from there, which
+ * saves the copy into a staging buffer. The handle is the owner's pid, negated. With more than two
+ * ranks a staging buffer has several readers, and this method has not been shown to be faster.
  *
- * <p>The kernel may refuse any read. So a call with such loans has a round of <i>receipts</i>
- * before its closing round. If one says that a read failed, both ranks repeat the call with stages,
- * and keep to stages from then on.
+ * <p>The kernel may refuse any read, so a call that uses this class has a round of acknowledgements
+ * before its closing round. If one of them reports a failed read, both ranks repeat the call with
+ * staging buffers, and use staging buffers from then on.
  */
 final class CrossMemoryAttach {
-  /** Below this, stages take as little as half the time on cores that share a cache. */
+  /** Below this size, staging takes as little as half the time on cores that share a cache. */
   private static final long LEAST_BYTES = 128 << 10;
 
-  /** Negative like a loan's ticket, so that nobody waits for shared memory to go with it. */
+  /** Negative like a by-address handle, so that the peer does not wait for shared memory to map. */
   private static final long READ_FAILED = -1;
 
   private final LocalPeers localPeers;
@@ -36,7 +37,7 @@ final class CrossMemoryAttach {
   private @Nullable ProcessMemory kernel;
   private boolean usable;
 
-  // Of the current call.
+  // The state of the current call.
   private boolean anyOut;
   private boolean readFailed;
   private @Nullable MemorySegment lent;
@@ -53,17 +54,24 @@ final class CrossMemoryAttach {
             && localPeers.pid(peer) != HostInfo.PID;
   }
 
-  /** Whether a ticket is for such a loan; or, of several tickets or-ed together, whether any is. */
+  /**
+   * Whether a handle exposes memory by address. For several handles or-ed together, whether any of
+   * them does.
+   */
   static boolean isByAddress(long ticket) {
     return ticket < 0;
   }
 
-  /** A ticket for the call's input, which is read in parts of so many bytes; or none. */
+  /**
+   * Exposes the call's input, which the peer reads in parts of {@code partBytes}. Returns the
+   * handle, or {@code NO_HANDLE} if the input is not exposed.
+   */
   long lend(Call call, HostBuffer data, long partBytes) {
     if (!usable || !pays(call, partBytes) || !data.memory().isNative()) {
       return NO_TICKET;
     }
-    // The kernel cannot copy into an array, and the peer's output is probably like this rank's.
+    // The kernel cannot copy into a Java array. If this rank's output is one, the peer's probably
+    // is too.
     if (call.recv instanceof HostBuffer recv && !recv.memory().isNative()) {
       return NO_TICKET;
     }
@@ -72,48 +80,58 @@ final class CrossMemoryAttach {
     return -HostInfo.PID;
   }
 
-  /** Only where both ranks read: a root has nothing else to do, so its stages come free. */
+  /**
+   * Cross-memory attach only gains where both ranks read. A root has nothing else to do, so staging
+   * costs it no time.
+   */
   private static boolean pays(Call call, long partBytes) {
     return partBytes >= LEAST_BYTES
         && (call.kind == CallKind.ALL_TO_ALL || call.kind == CallKind.ALL_GATHER);
   }
 
-  /** Notes the peers' tickets of a round, or-ed together. */
+  /** Records the peers' handles of a round, or-ed together. */
   void note(long tickets) {
     anyOut |= isByAddress(tickets);
   }
 
-  /** Whether the call needs a round of receipts. Both ranks get the same answer. */
+  /** Whether the call needs a round of acknowledgements. Both ranks get the same answer. */
   boolean areOut() {
     return anyOut;
   }
 
-  /** Reads from what the peer has lent. If that fails, the {@link #receipt} says so. */
+  /** Reads from the peer's exposed memory. The {@link #receipt} reports a failure. */
   void read(long address, MemorySegment to, long into, long bytes) {
     if (kernel == null) {
       kernel = new ProcessMemory();
     }
-    // Only if the socket and the peer itself name the same process; in a sandbox they may not.
+    // Read only if the control socket and the peer's handle give the same pid. In a sandbox they
+    // may differ.
     long pid = localPeers.pid(peer);
     boolean mayTry = usable && !readFailed && roundBuffers.ticket(peer) == -pid && to.isNative();
     readFailed = !(mayTry && kernel.read(pid, address, to, into, bytes));
   }
 
-  /** What this rank posts for a ticket in a round without data. */
+  /** Returns the acknowledgement, which this rank posts as its handle in a round without data. */
   long receipt() {
     return readFailed ? READ_FAILED : NO_TICKET;
   }
 
-  /** Ends the loans, once both receipts are in. Returns whether all was read. */
+  /**
+   * Releases the exposed memory once both acknowledgements have arrived. Returns whether every read
+   * succeeded.
+   */
   boolean settle() {
-    // Before the closing round, so that no peer succeeds with what it read from freed memory.
+    // Check before the closing round, so that the peer cannot succeed with data that it read from
+    // freed memory.
     if (lent != null && !lent.scope().isAlive()) {
       throw new IllegalStateException("Already closed");
     }
     boolean allRead = !readFailed && roundBuffers.ticket(peer) != READ_FAILED;
     if (readFailed) {
       log.info(
-          "cannot read rank " + localPeers.rankAt(peer) + " with process_vm_readv; using stages");
+          "cannot read rank "
+              + localPeers.rankAt(peer)
+              + " with process_vm_readv; using staging buffers");
     }
     usable &= allRead;
     anyOut = false;

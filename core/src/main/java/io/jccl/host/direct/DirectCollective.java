@@ -20,25 +20,27 @@ import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Every collective among ranks that can read each other's memory.
+ * Runs any collective among ranks that can read each other's memory.
  *
- * <p>Buffers are cut into <i>parts</i> by rank, and all parts are worked through together, one
- * <i>chunk</i> of each at a time. For each chunk and each {@link DirectPattern}, there is one
- * round: a rank posts, waits for all posts, and pulls. To post, it either <i>lends</i> its buffer,
- * which is then read where it lies, or <i>stages</i> a copy of the chunk. That choice is each
- * rank's own. If anyone has lent in the last round, a closing round tells them when their buffer is
- * theirs again. Memory that is not shared may yet be lent, by {@link CrossMemoryAttach}.
+ * <p>Buffers are cut into one <i>part</i> per rank, and all parts are processed together, one
+ * <i>chunk</i> of each at a time. Each chunk takes one round per {@link DirectPattern}: a rank
+ * posts a header, waits for all other headers, and reads from its peers. Before it posts, each rank
+ * decides for itself whether to <i>expose</i> its buffer, which peers then read in place, or to
+ * copy the chunk into its staging buffer. If any rank has exposed its buffer in the last round, a
+ * closing round tells it when the peers have finished reading. Memory that is not shared can still
+ * be exposed through {@link CrossMemoryAttach}.
  *
- * <p>Reductions add in rank order, so the bits depend on neither the rows nor the chunks.
+ * <p>Reductions add in rank order, so the bits of a result depend on neither the patterns nor the
+ * chunk size.
  */
-@SuppressWarnings("ReferenceEquality") // rows are singletons
+@SuppressWarnings("ReferenceEquality") // patterns are singletons
 public final class DirectCollective implements Operation, AutoCloseable {
-  /** Where staging comes to cost as much as the closing round that a loan needs, 0.15 µs. */
+  /** The size at which staging costs as much as the closing round that zero-copy needs, 0.15 µs. */
   private static final long LEAST_LOAN_BYTES = 2048;
 
   /**
-   * What one round reads when no stage bounds it. With AVX-512, the JVM copies from 2.5 MB up
-   * without first reading what it overwrites.
+   * The most that one round reads when no staging buffer limits it. With AVX-512, the JVM copies
+   * 2.5 MB or more without first reading what it overwrites.
    */
   private static final long UNSTAGED_BYTES = 32 << 20;
 
@@ -48,7 +50,7 @@ public final class DirectCollective implements Operation, AutoCloseable {
   private final LocalPeers localPeers;
   private final FailureDetector health;
   private final boolean lends;
-  private final int rank; // like all ranks in this class, a seat
+  private final int rank; // all ranks in this class are local ranks
   private final int size;
   private final RoundBuffers roundBuffers;
   private final CrossMemoryAttach cma;
@@ -62,7 +64,7 @@ public final class DirectCollective implements Operation, AutoCloseable {
   private long sendAt;
   private long recvAt;
   private long partBytes;
-  private long totalBytes; // all parts together; where a length is shared out, the last run short
+  private long totalBytes; // of all parts; the last parts are shorter if one buffer was cut up
   private long chunkBytes;
   private long doneBytes; // of each part
   private boolean posted;
@@ -89,12 +91,15 @@ public final class DirectCollective implements Operation, AutoCloseable {
     start(call, call.bytes(), 0, 0);
   }
 
-  /** Takes up a call for {@code bytes} in place of its count, so far into its two buffers. */
+  /**
+   * Starts a call on {@code bytes} instead of its own count, at the given byte offsets in its two
+   * buffers.
+   */
   public void start(Call call, long bytes, long sendAt, long recvAt) {
     this.sendAt = sendAt;
     this.recvAt = recvAt;
     DirectPattern first = DirectPattern.of(call.kind, bytes, size);
-    if (this.call != call || firstRow != first) { // for the reason that Call.reset gives
+    if (this.call != call || firstRow != first) { // a needless store would cost a G1 fence
       this.call = call;
       firstRow = first;
       row = first;
@@ -153,7 +158,10 @@ public final class DirectCollective implements Operation, AutoCloseable {
     return closing ? Progress.MOVED : finish();
   }
 
-  /** Goes on to the closing round proper, or back to the start. */
+  /**
+   * Handles the acknowledgements: continues with the closing round, or restarts the call if a read
+   * failed.
+   */
   private Progress takeReceipts() {
     if (!cma.settle()) {
       rewind();
@@ -180,7 +188,7 @@ public final class DirectCollective implements Operation, AutoCloseable {
     return !roundBuffers.hasArrived(seat) || (roundBuffers.allArrived() && !loanArrived(seat));
   }
 
-  /** Moves on to the next row or chunk, if there is one. */
+  /** Moves on to the next pattern or chunk. Returns false if there is none. */
   private boolean nextRound() {
     DirectPattern then = row.then();
     if (then != null) {
@@ -226,7 +234,10 @@ public final class DirectCollective implements Operation, AutoCloseable {
     return row.sources().includes(source, call.peer) && !isOnlyReader;
   }
 
-  /** All ranks get the same answer, since they all see the same posts. */
+  /**
+   * Whether every source exposes its buffer. All ranks get the same answer, since they all see the
+   * same headers.
+   */
   private boolean nobodyStages() {
     for (int source = 0; source < size; source++) {
       if (isReadByOthers(source)
@@ -237,7 +248,10 @@ public final class DirectCollective implements Operation, AutoCloseable {
     return true;
   }
 
-  /** This rank's data in this row: null if it is no source, or has reduced into its stage. */
+  /**
+   * Returns this rank's data for the current pattern; null if the rank is not a source, or has
+   * reduced into its staging buffer.
+   */
   private @Nullable HostBuffer data() {
     return (HostBuffer) (row.from() == Part.SOURCES ? call.recv : call.send);
   }
@@ -278,7 +292,7 @@ public final class DirectCollective implements Operation, AutoCloseable {
     } else if (row.sources() == DirectPattern.Who.ROOT) {
       copyFrom(call.peer);
     } else {
-      // Starting at different ranks spreads the reads, and this rank's own data needs no wait.
+      // Each rank starts with itself, which spreads the reads over the sources and needs no wait.
       for (int step = 0, source = rank; step < size; step++, source++) {
         copyFrom(source < size ? source : source - size);
       }
@@ -319,7 +333,7 @@ public final class DirectCollective implements Operation, AutoCloseable {
     }
   }
 
-  /** The memory in which this rank reads a source's data. */
+  /** Returns the memory in which this rank reads a source's data. */
   private MemorySegment memoryOf(int source) {
     if (source == rank) {
       return requireNonNull(data()).memory();
@@ -328,7 +342,7 @@ public final class DirectCollective implements Operation, AutoCloseable {
     return ticket == NO_TICKET ? EVERYTHING : requireNonNull(localPeers.borrow(source, ticket));
   }
 
-  /** Where in {@link #memoryOf} the chunk for this rank lies. */
+  /** Returns the offset in {@link #memoryOf} of the chunk that this rank reads. */
   private long positionIn(int source) {
     if (source != rank && roundBuffers.ticket(source) == NO_TICKET) {
       long share = row.from() == Part.READERS ? rank * chunkBytes : 0;
@@ -356,12 +370,12 @@ public final class DirectCollective implements Operation, AutoCloseable {
     return row.from() == Part.READERS ? chunkBytes * size : chunkBytes;
   }
 
-  /** Where the current chunk of a part starts. */
+  /** Returns the offset of a part's current chunk. */
   private long offsetOf(int part) {
     return part * partBytes + doneBytes;
   }
 
-  /** How long the current chunk of a part is. */
+  /** Returns the length of a part's current chunk. */
   private long lengthOf(int part) {
     return Math.max(0, Math.min(chunkBytes, totalBytes - offsetOf(part)));
   }

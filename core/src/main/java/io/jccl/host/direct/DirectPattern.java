@@ -10,10 +10,11 @@ import io.jccl.call.CallKind;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A row of a direct collective: each reader takes part {@code from} of each source's data into part
- * {@code into} of its own output, copying or reducing. Every collective is one row or two.
+ * Describes who reads what in one round of a direct collective. Each reader copies or reduces part
+ * {@code from} of each source's data into part {@code into} of its own output. Every collective
+ * consists of one or two patterns.
  *
- * @param then the second row, whose sources offer what they have just reduced
+ * @param then the second pattern, whose sources offer what they have just reduced; or null
  */
 record DirectPattern(
     Who readers, Who sources, Part from, Part into, boolean reduce, @Nullable DirectPattern then) {
@@ -26,7 +27,10 @@ record DirectPattern(
     }
   }
 
-  /** A whole buffer, or the one of its equal parts that has the reader's or the source's rank. */
+  /**
+   * Selects the whole buffer, or the one of its equal parts whose index is the reader's or the
+   * source's rank.
+   */
   enum Part {
     WHOLE,
     READERS,
@@ -38,12 +42,13 @@ record DirectPattern(
   }
 
   /**
-   * Two ranks move as much between their cores either way, so sharing out only wins where it saves
-   * reading from DRAM: by 10% at 16 MB, while it loses 15% at 1 MB.
+   * The largest all-reduce that two ranks do in one phase. They move the same data between their
+   * cores either way, so two phases only win where they save reads from DRAM: they are 10% faster
+   * at 16 MB, but 15% slower at 1 MB.
    */
   private static final long PAIR_WHOLE_BYTES = 2 << 20;
 
-  /** What a rank reads from its peers in about the time of a round among them. */
+  /** The bytes that a rank reads from its peers in about the time of one round. */
   private static final long PEERS_WHOLE_BYTES = 16 << 10;
 
   private static final DirectPattern ALL_REDUCE =
@@ -65,13 +70,19 @@ record DirectPattern(
   private static final DirectPattern SHARED_ALL_REDUCE = sharedOut(ALL);
   private static final DirectPattern SHARED_REDUCE = sharedOut(ROOT);
 
-  /** Each rank reduces one part, and then {@code readers} gather the parts. */
+  /**
+   * Returns a reduction in two phases: each rank reduces one part, and then {@code readers} gather
+   * the parts.
+   */
   private static DirectPattern sharedOut(Who readers) {
     DirectPattern gather = new DirectPattern(readers, ALL, SOURCES, SOURCES, false, null);
     return new DirectPattern(ALL, ALL, READERS, READERS, true, gather);
   }
 
-  /** The first row of a call. It follows from the signature alone, so all ranks choose alike. */
+  /**
+   * Returns the first pattern of a call. It depends only on the signature, so all ranks choose the
+   * same.
+   */
   static DirectPattern of(CallKind kind, long bytes, int size) {
     return switch (kind) {
       case ALL_REDUCE -> worthSharingOut(bytes, size) ? SHARED_ALL_REDUCE : ALL_REDUCE;
@@ -81,12 +92,12 @@ record DirectPattern(
       case ALL_GATHER -> ALL_GATHER;
       case GATHER -> GATHER;
       case SCATTER -> SCATTER;
-      case ALL_TO_ALL, ALL_TO_ALL_UNEVEN, BARRIER -> ALL_TO_ALL; // the last two with no data
+      case ALL_TO_ALL, ALL_TO_ALL_UNEVEN, BARRIER -> ALL_TO_ALL; // the last two have no data
       case SEND, RECV -> throw new AssertionError(kind);
     };
   }
 
-  /** Whether reading all inputs whole would cost more than the second round that avoids it. */
+  /** Whether reading every input in full would cost more than the second round that avoids it. */
   private static boolean worthSharingOut(long bytes, int size) {
     return size == 2 ? bytes > PAIR_WHOLE_BYTES : bytes * (size - 1) > PEERS_WHOLE_BYTES;
   }

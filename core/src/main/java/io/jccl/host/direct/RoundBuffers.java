@@ -8,12 +8,13 @@ import io.jccl.peers.LocalPeers;
 import io.jccl.wait.WakeupSignal;
 
 /**
- * The rounds of direct collectives. In each, every rank posts a header and perhaps some data in its
- * own workspace, and waits for all other ranks' posts.
+ * Holds the headers and staging buffers through which direct collectives synchronize. In each
+ * round, every rank posts a header, and perhaps some data, in its own shared workspace, and then
+ * waits for the headers of all other ranks.
  *
- * <p>Rounds use two slots in turn. A rank that has seen everyone's post for this round knows that
- * they have all finished reading the last one, so its other slot is free: no acknowledgement is
- * needed. The round number is a release store, and the last of a post.
+ * <p>Rounds alternate between two slots. A rank that has seen every header of this round knows that
+ * all peers have finished reading the previous round, so its other slot is free without an
+ * acknowledgement. The round number is written last, with a release store.
  */
 public final class RoundBuffers {
   private static final int ROUND = 0;
@@ -24,7 +25,10 @@ public final class RoundBuffers {
   private static final int SCALAR = 40;
   private static final int STAGE = 64;
 
-  /** Data this short takes the place of offset and scalar, and arrives in the flag's cache line. */
+  /**
+   * Data up to this size replaces the offset and the scalar in the header, and so arrives in the
+   * same cache line as the round number.
+   */
   private static final int INLINE_BYTES = STAGE - OFFSET;
 
   /** Keeps the two slots' headers apart, even for a prefetcher that fetches lines in pairs. */
@@ -36,7 +40,10 @@ public final class RoundBuffers {
   private final WakeupSignal[] wakeups;
   private final long slotBytes;
 
-  /** Where inline data waits for its header, in a line that no peer reads. */
+  /**
+   * The address at which inline data is kept until the header is posted. No peer reads that cache
+   * line.
+   */
   private final long draft;
 
   private long round;
@@ -44,7 +51,7 @@ public final class RoundBuffers {
   /** The offset of this round's slot in every workspace. */
   private long slot;
 
-  /** The ranks below this one have posted this round. */
+  /** All local ranks below this one have posted their header for this round. */
   private int arrived;
 
   RoundBuffers(LocalPeers localPeers) {
@@ -60,39 +67,47 @@ public final class RoundBuffers {
     draft = workspaces[rank] + 2 * slotBytes;
   }
 
-  /** The size of each rank's workspace. */
+  /** Returns the size of each rank's workspace. */
   public static long workspaceBytes(int size) {
     return 2 * (SLOT_OVERHEAD + stageBytes(size)) + SLOT_OVERHEAD;
   }
 
-  /** How much data a post can hold: little enough to stay in cache, and a share for each reader. */
+  /**
+   * Returns the size of a staging buffer: small enough to stay in the cache, but with room for a
+   * share for each reader.
+   */
   static long stageBytes(int size) {
     return Math.clamp(size * (32L << 10), 256 << 10, 1 << 20);
   }
 
-  /** Moves on to the next round, which is yet to be posted. */
+  /** Moves on to the next round, without posting its header. */
   void advance() {
     round++;
     slot = slotBytes - slot;
     arrived = 0;
   }
 
-  /** Which of the two slots this round uses. */
+  /** Returns which of the two slots this round uses. */
   int parity() {
     return (int) (round & 1);
   }
 
-  /** Where this rank puts the data that it stages for this round, {@code bytes} in all. */
+  /**
+   * Returns the address at which this rank stages its data for this round, {@code bytes} in all.
+   */
   long outbox(Call call, long bytes) {
     return isInline(call, bytes) ? draft : workspaces[rank] + slot + STAGE;
   }
 
-  /** Like {@link #outbox}, for the next round. Free once all have posted this round. */
+  /**
+   * Like {@link #outbox}, for the next round. That buffer is free once all ranks have posted this
+   * round's header.
+   */
   long nextOutbox(Call call, long bytes) {
     return isInline(call, bytes) ? draft : workspaces[rank] + (slotBytes - slot) + STAGE;
   }
 
-  /** Where a peer's staged data lies. */
+  /** Returns the address of a peer's staged data. */
   long staged(int peer, Call call, long bytes) {
     return workspaces[peer] + slot + (isInline(call, bytes) ? OFFSET : STAGE);
   }
@@ -101,7 +116,10 @@ public final class RoundBuffers {
     return bytes <= INLINE_BYTES && call.op != ReduceOpKind.PRE_MUL_SUM;
   }
 
-  /** Posts this round. Without a ticket, any data is already in the {@link #outbox}. */
+  /**
+   * Posts this round's header. If there is no handle, any data must already be at the {@link
+   * #outbox}.
+   */
   void publish(Call call, long ticket, long offset) {
     long first = ticket != LocalPeers.NO_TICKET ? offset : RawMemory.get(draft);
     long second =
@@ -110,7 +128,8 @@ public final class RoundBuffers {
             : RawMemory.get(draft + 8);
     long third = RawMemory.get(draft + 16);
     long fourth = RawMemory.get(draft + 24);
-    // In one burst: between any two stores, a peer that is polling could take the line away.
+    // Write the header in one burst: between any two stores, a polling peer could take the cache
+    // line away.
     long header = workspaces[rank] + slot;
     RawMemory.set(header + SIGNATURE, call.signature);
     RawMemory.set(header + COUNT, call.count);
@@ -120,9 +139,10 @@ public final class RoundBuffers {
     RawMemory.set(header + SCALAR + 8, third);
     RawMemory.set(header + SCALAR + 16, fourth);
     RawMemory.setRelease(header + ROUND, round);
-    allArrived(); // these loads travel while the store does; after the fence they would follow it
+    allArrived(); // these loads overlap with the store; after the fence they would wait for it
     WakeupSignal.fence();
-    // Only the last post lets anyone go on, and after the fences, whoever was last can tell.
+    // Only the last header lets any rank continue. Thanks to the fences, the rank that posted last
+    // sees all the others, so it wakes them.
     if (allArrived()) {
       for (WakeupSignal wakeup : wakeups) {
         wakeup.ring();
@@ -137,16 +157,19 @@ public final class RoundBuffers {
     return arrived == workspaces.length;
   }
 
-  /** Never reads this rank's own line, which a peer's read may have taken from this core. */
+  /**
+   * Whether a rank has posted this round's header. This rank's own header is never read, since a
+   * peer's read may have taken its cache line from this core.
+   */
   boolean hasArrived(int peer) {
     return peer == rank || RawMemory.getAcquire(workspaces[peer] + slot + ROUND) >= round;
   }
 
   /**
    * Writes a dummy signature, which {@link #publish} overwrites, to the next round's header. Once
-   * all have posted this round, peers read only the round number there. The cache line then comes
-   * back from the peer's core while this rank is still working, and not when it posts. That only
-   * pays where the data is in the same line, and has only been timed for two ranks.
+   * all ranks have posted this round's header, peers read only the round number there. The write
+   * fetches the cache line back from the peer's core while this rank is still working, instead of
+   * when it posts. This only gains where the data is inline, and has only been timed for two ranks.
    */
   void prefetchNextHeader(Call call, long bytes) {
     if (workspaces.length == 2 && isInline(call, bytes)) {
@@ -154,7 +177,7 @@ public final class RoundBuffers {
     }
   }
 
-  /** Throws unless all peers are in the same call. Returns their tickets, or-ed together. */
+  /** Throws unless all peers are in the same call. Returns their handles, or-ed together. */
   long verify(Call call) {
     long tickets = 0;
     for (int peer = 0; peer < workspaces.length; peer++) {

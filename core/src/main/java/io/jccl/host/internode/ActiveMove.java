@@ -15,9 +15,14 @@ import io.jccl.transport.Link;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
-/** A {@link Move} under way. Each poll carries a slice, out of a <i>run</i> of adjacent blocks. */
+/**
+ * Executes one {@link Move}. Each poll transfers one slice of a <i>run</i> of contiguous blocks.
+ */
 final class ActiveMove {
-  /** The most that one poll carries: it is still in the cache when it is reduced or relayed. */
+  /**
+   * The most that one poll transfers, so that the data is still in the cache when it is reduced or
+   * relayed.
+   */
   static final int SLICE_BYTES = 256 << 10;
 
   /** The rank at the other end. */
@@ -44,7 +49,7 @@ final class ActiveMove {
   private long fromAt;
   private long intoAt;
 
-  /** The first bytes of an element whose others have not arrived. */
+  /** The first bytes of an element whose remaining bytes have not arrived. */
   private long fragment;
 
   private int fragmentBytes;
@@ -79,12 +84,12 @@ final class ActiveMove {
     return ended;
   }
 
-  /** Whether the last poll was held up by the peer. */
+  /** Whether the last poll had to wait for the peer. */
   boolean isWaiting() {
     return waiting;
   }
 
-  /** Returns whether anything moved. */
+  /** Returns whether the move made progress. */
   boolean poll() {
     waiting = false;
     boolean moved = !started && (leader == null || leader.started) && start();
@@ -128,7 +133,7 @@ final class ActiveMove {
     return true;
   }
 
-  /** Moves on to the next run that is not empty, if this one is used up and there is another. */
+  /** Moves on to the next non-empty run, if the current one is used up and there is another. */
   private void takeRun() {
     while (runLeft == 0 && done < length) {
       Area source = segment.area(from);
@@ -144,7 +149,7 @@ final class ActiveMove {
     }
   }
 
-  /** Returns how many bytes have passed the link. */
+  /** Transfers up to {@code bytes}, and returns how many it did. */
   private int carry(int bytes) {
     HostBuffer source = segment.area(from).buffer();
     HostBuffer target = segment.area(into).buffer();
@@ -168,7 +173,10 @@ final class ActiveMove {
         && into.area() == BlockRange.Area.OUTPUT;
   }
 
-  /** Takes the data where the link has it, if it shows that, except for an element in two parts. */
+  /**
+   * Reduces straight out of the link's buffer if the link has one that can be read in place.
+   * Otherwise, and for an element that arrives in two pieces, the data is copied first.
+   */
   private int reduce(MemorySegment with, MemorySegment target, int bytes) {
     Link source = requireNonNull(link);
     int lying = source.peek();
@@ -188,7 +196,7 @@ final class ActiveMove {
   private int reduceCopy(MemorySegment with, MemorySegment target, int bytes) {
     HostBuffer landing = shop.landing();
     Link source = requireNonNull(link);
-    long at = (source.phase() + done) % Link.LINE_BYTES; // for the reason that Link gives
+    long at = (source.phase() + done) % Link.LINE_BYTES; // the sender's alignment; see Link
     landing.memory().set(JAVA_LONG_UNALIGNED, at, fragment);
     int received = source.read(landing, at + fragmentBytes, bytes - fragmentBytes);
 

@@ -10,12 +10,13 @@ import java.util.EnumSet;
 import java.util.List;
 import java.util.Set;
 
-/** Has rank 0 warn when a call does not follow {@code NCCL_ALGO}, once for each collective. */
+/** Warns on rank 0 when a call does not follow {@code NCCL_ALGO}, once per collective. */
 final class AlgoWarnings {
   private final Log log;
   private final String setting;
 
-  // The collectives that are still to be warned of.
+  // The collectives that have not had their warning yet: those for which the setting excludes some
+  // algorithms, and those for which it excludes all.
   private final Set<CallKind> limited = EnumSet.noneOf(CallKind.class);
   private final Set<CallKind> leftNothing = EnumSet.noneOf(CallKind.class);
 
@@ -36,20 +37,21 @@ final class AlgoWarnings {
     }
   }
 
-  /** Notes a call that runs one of its collective's own algorithms. */
+  /** Warns if the setting excludes every algorithm of a collective that is about to run. */
   void planned(CallKind kind) {
     if (leftNothing.remove(kind)) {
       warn(kind, "it allows none of " + Algorithm.serving(kind) + ", so any may be chosen");
     }
   }
 
-  /** Notes a call that runs as an {@link DeterministicReduction}. */
+  /** Warns if the setting restricts a collective that runs as a {@link DeterministicReduction}. */
   void ordered(CallKind kind) {
     if (limited.remove(kind)) {
       warn(
-          kind, "with JCCL_DETERMINISTIC=1, floats go by an allToAll and are folded in rank order");
+          kind,
+          "with JCCL_DETERMINISTIC=1, floats are sent by an allToAll and reduced in rank order");
       Log.advise(
-          setting + " has no effect on reductions of floats: JCCL_DETERMINISTIC=1 decides those");
+          setting + " has no effect on reductions of floats: JCCL_DETERMINISTIC=1 overrides it");
     }
   }
 

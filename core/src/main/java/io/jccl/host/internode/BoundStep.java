@@ -11,13 +11,13 @@ import java.util.function.IntUnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A step of a schedule, bound to one channel's links. Its flows stand in queues, one a link and
- * way.
+ * Runs one step of a schedule on one channel's links. Its moves wait in queues, one per link and
+ * direction.
  */
 final class BoundStep {
   private static final class Queue {
     final ActiveMove first;
-    final @Nullable Link outlet; // null unless its flows send
+    final @Nullable Link outlet; // null unless the queue's moves are sends
     ActiveMove last;
     @Nullable ActiveMove current;
     boolean flushed;
@@ -33,7 +33,7 @@ final class BoundStep {
   private final Queue[] queues;
   private boolean done;
 
-  /** {@code rankOf} turns the schedule's numbers into the communicator's. */
+  /** Binds the moves to links. {@code rankOf} maps the schedule's ranks to the communicator's. */
   BoundStep(
       List<Move> moves,
       ChannelResources shop,
@@ -71,7 +71,7 @@ final class BoundStep {
     }
   }
 
-  /** Returns whether anything moved. */
+  /** Returns whether any move made progress. */
   boolean poll() {
     boolean moved = false;
     done = true;
@@ -90,7 +90,7 @@ final class BoundStep {
     return moved;
   }
 
-  /** Whether the last poll finished it. */
+  /** Whether the last poll finished the step. */
   boolean isDone() {
     return done;
   }

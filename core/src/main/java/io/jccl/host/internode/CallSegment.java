@@ -10,27 +10,30 @@ import io.jccl.memory.HostBuffer;
 import io.jccl.schedule.BlockRange;
 import org.jspecify.annotations.Nullable;
 
-/** The piece of a call on which a schedule is running: where its blocks lie, and what they hold. */
+/**
+ * Describes the segment of a call on which a schedule is running: the location and the type of its
+ * blocks.
+ */
 final class CallSegment {
-  /** Where one area's blocks lie. */
+  /** Locates the blocks of the input, the output or the scratch area. */
   final class Area {
     private @Nullable HostBuffer buffer;
     private long base;
     private long stride;
 
-    /** Blocks that start at {@code at}, {@code stride} bytes apart. */
+    /** Places the first block at offset {@code at}, and the others {@code stride} bytes apart. */
     void spread(@Nullable AbstractBuffer memory, long at, long stride) {
       buffer = (HostBuffer) memory;
       base = at;
       this.stride = stride;
     }
 
-    /** Blocks side by side. */
+    /** Places the blocks contiguously, from offset {@code at}. */
     void packed(@Nullable AbstractBuffer memory, long at) {
       spread(memory, at, unit);
     }
 
-    /** One block only. */
+    /** Places one block at offset {@code at}. The area has no other blocks. */
     void single(@Nullable AbstractBuffer memory, long at, int block) {
       packed(memory, at - unitsBefore(block) * unit);
     }
@@ -43,7 +46,7 @@ final class CallSegment {
       return base + unitsBefore(block) * stride;
     }
 
-    /** How many blocks, from this one on, lie side by side. */
+    /** Returns how many blocks are contiguous, starting with this one. */
     int runFrom(int block) {
       return stride == unit ? blocks - block : 1;
     }
@@ -65,7 +68,10 @@ final class CallSegment {
   private long totalBytes;
   private int @Nullable [] starts;
 
-  /** Says whose segment it is, and what travels, which may not be the call's own type and op. */
+  /**
+   * Sets the call that the segment belongs to, and the type and op on the wire, which may differ
+   * from the call's own.
+   */
   void describe(Call call, DataType type, ReduceOpKind op, boolean inPlace) {
     signature = call.signature;
     count = call.count;
@@ -74,14 +80,17 @@ final class CallSegment {
     this.inPlace = inPlace;
   }
 
-  /** Cuts so many bytes into equal blocks, of which the last may run short. */
+  /** Cuts {@code bytes} into equal blocks, of which the last may be shorter. */
   void cutEvenly(long bytes) {
     unit = (Math.ceilDiv(bytes, blocks) + CACHE_LINE - 1) & -CACHE_LINE;
     totalBytes = bytes;
     starts = null;
   }
 
-  /** Makes each block a part of so many bytes, or several: as many as {@code starts} leaves it. */
+  /**
+   * Makes each block one part of {@code partBytes}. If {@code starts} is given, block {@code b}
+   * consists of the parts from {@code starts[b]} up to {@code starts[b + 1]} instead.
+   */
   void cutIntoParts(long partBytes, int @Nullable [] starts) {
     this.starts = starts;
     unit = partBytes;
@@ -108,7 +117,7 @@ final class CallSegment {
         - Math.min(unitsBefore(first) * unit, totalBytes);
   }
 
-  /** Leaves the user's buffers to the garbage collector. */
+  /** Drops the references to the user's buffers, so that they can be garbage-collected. */
   void forget() {
     input.buffer = null;
     output.buffer = null;

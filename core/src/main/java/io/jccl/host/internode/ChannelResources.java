@@ -11,11 +11,12 @@ import io.jccl.transport.Links;
 import io.jccl.transport.ZeroCopyPolicy;
 
 /**
- * What all of a rank's channels share, since only one thread drives them.
+ * The resources that all channels of a rank share. They can, because one thread at a time
+ * progresses them.
  *
- * @param zeroCopy that of the collective at hand
- * @param landing where a slice arrives that is to be reduced
- * @param pair reduces what has arrived with what is here
+ * @param zeroCopy the policy for the current collective
+ * @param landing receives a slice that is to be reduced
+ * @param pair reduces received data with local data
  */
 record ChannelResources(
     int rank, Links links, ZeroCopyPolicy zeroCopy, HostBuffer landing, Reducer pair)

@@ -17,11 +17,12 @@ import io.jccl.reduce.Reducer;
 import java.lang.foreign.MemorySegment;
 
 /**
- * A reduction across machines with the very bits of a direct one. An all-to-all brings each rank
- * one share of every input, it folds those in rank order, and the results are gathered.
+ * Runs a reduction across machines so that it gives exactly the bits of a direct one. An all-to-all
+ * brings each rank one share of every input, each rank reduces its shares in rank order, and the
+ * results are gathered.
  */
 final class DeterministicReduction extends PipelinedCollective<DeterministicReduction.Fold> {
-  /** A track, with the shares that it sends and those that it receives. */
+  /** A slot with buffers for the shares that it sends and receives. */
   static final class Fold extends Track {
     final Workspace outgoing = new Workspace(Region::local);
     final Workspace incoming = new Workspace(Region::local);
@@ -48,7 +49,7 @@ final class DeterministicReduction extends PipelinedCollective<DeterministicRedu
     plan = planner.plan(CallKind.BARRIER, 0);
   }
 
-  /** Whether another order of reduction could give other bits. */
+  /** Whether another order of reduction could give different bits. */
   boolean matters(Call call) {
     boolean isOneStep = size == 2 && (call.op == ReduceOpKind.SUM || call.op == ReduceOpKind.PROD);
     boolean selects = call.op == ReduceOpKind.MIN || call.op == ReduceOpKind.MAX;
@@ -134,13 +135,18 @@ final class DeterministicReduction extends PipelinedCollective<DeterministicRedu
     }
   }
 
-  /** What each rank folds of a segment. Shares that run past its end are padded. */
+  /**
+   * Returns how much of a segment each rank reduces. Shares that extend past the segment's end are
+   * padded.
+   */
   private long shareBytes(Fold fold) {
     int each = call.type.byteSize();
     return hasParts(call.kind) ? fold.bytes : Math.ceilDiv(fold.bytes / each, size) * each;
   }
 
-  /** A share as it travels: followed by its rank's scalar, if the op has one. */
+  /**
+   * Returns the size of a share on the wire, where its rank's scalar follows it if the op has one.
+   */
   private long blockBytes(Fold fold) {
     return shareBytes(fold) + (call.op == ReduceOpKind.PRE_MUL_SUM ? Double.BYTES : 0);
   }

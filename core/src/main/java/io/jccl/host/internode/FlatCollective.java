@@ -9,7 +9,7 @@ import io.jccl.plan.Plan;
 import io.jccl.plan.Planner;
 import org.jspecify.annotations.Nullable;
 
-/** A schedule among all ranks, straight on the user's buffers. */
+/** Runs a schedule among all ranks, directly on the user's buffers. */
 final class FlatCollective extends PipelinedCollective<PipelinedCollective.Track> {
   private CallKind kind = CallKind.BARRIER;
   private Plan plan;

@@ -31,15 +31,17 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Direct collectives inside each machine, and a schedule between the machines.
+ * Runs a collective in two levels: direct collectives within each machine, and a schedule between
+ * the machines.
  *
- * <p>A segment is reduced or gathered into the <i>hold</i> of one rank of each machine. Those ranks
- * run the schedule in their holds, and then hand the result round. So the network carries as much
- * as if each machine had one rank. The first few seats share this work: each is a <i>rail</i>.
- * Parts lie in a hold by position, which puts those of one machine side by side.
+ * <p>Each segment is reduced or gathered into the staging buffer of one rank per machine, its
+ * <i>leader</i>. The leaders run the schedule on their staging buffers, and then distribute the
+ * result to their local peers. So the network carries as much as if each machine had one rank. The
+ * first few local ranks take turns as the leader. In a staging buffer, the parts are ordered by
+ * their ranks' positions in the layout, so that those of one machine are contiguous.
  */
 final class HierarchicalCollective extends PipelinedCollective<HierarchicalCollective.Rail> {
-  /** A track that one seat of each machine runs. */
+  /** A slot whose exchange is run by the same local rank on every machine. */
   static final class Rail extends Track {
     final int seat;
     final Workspace hold;
@@ -70,10 +72,10 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
   private final BFloat16Codec codec = new BFloat16Codec();
   private final Average mean;
 
-  /** This rank's own copy of all parts of a segment, by position. */
+  /** This rank's own copy of all parts of a segment, ordered by position. */
   private final Workspace parts;
 
-  /** The direct collective at hand. It bears the signature of the whole call. */
+  /** The current direct collective. It carries the signature of the whole call. */
   private final Call inner = new Call();
 
   private Plan plan;
@@ -95,7 +97,10 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
     plan = planner.plan(CallKind.BARRIER, 0);
   }
 
-  /** Whether a call's data travels in another form, which takes a hold even on a machine of one. */
+  /**
+   * Whether a call's data is scaled or compressed for the exchange. That needs a staging buffer
+   * even on a machine with one rank.
+   */
   boolean transforms(Call call) {
     return call.op == ReduceOpKind.AVG || call.op == ReduceOpKind.PRE_MUL_SUM || compresses(call);
   }
@@ -129,7 +134,7 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
   public void start(Call call) {
     compresses = compresses(call);
     plan = choose(call, kindOf(call), bytesOf(call) / (compresses ? 2 : 1));
-    // More segments in flight keep the network busy while some are being converted.
+    // More segments in flight keep the network busy while others are being converted.
     int channels = compresses ? Math.min(2 * plan.channels(), mostChannels) : plan.channels();
     cut(call, plan, channels * rails);
   }
@@ -210,7 +215,10 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
     }
   }
 
-  /** Turns what has crossed, in these bytes of the hold, into the call's result. */
+  /**
+   * Turns the exchanged data in this range of the staging buffer into the call's result:
+   * decompresses it, and divides an average.
+   */
   private void restore(Rail rail, long at, long bytes) {
     if (holds(rail) && compresses) {
       codec.widen(

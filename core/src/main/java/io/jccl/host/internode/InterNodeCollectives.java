@@ -12,8 +12,8 @@ import io.jccl.transport.Links;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Chooses, from a call's signature alone, which {@link PipelinedCollective} takes it across
- * machines.
+ * Chooses which {@link PipelinedCollective} runs a call across machines. The choice depends only on
+ * the call's signature.
  */
 public final class InterNodeCollectives implements AutoCloseable {
   private final ChannelResources shop;
@@ -50,7 +50,7 @@ public final class InterNodeCollectives implements AutoCloseable {
     }
     warnings.planned(call.kind);
     return switch (call.kind) {
-      case ALL_TO_ALL, GATHER, SCATTER -> flat; // no hierarchy could save them a byte
+      case ALL_TO_ALL, GATHER, SCATTER -> flat; // a hierarchy would send no fewer bytes
       default -> isFlat && !layered.transforms(call) ? flat : layered;
     };
   }
@@ -61,7 +61,7 @@ public final class InterNodeCollectives implements AutoCloseable {
         flat;
         layered;
         ordered) {
-      // Closes them all.
+      // The try statement closes each of them, even if one throws.
     }
   }
 }

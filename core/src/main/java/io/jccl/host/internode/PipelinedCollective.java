@@ -13,20 +13,21 @@ import java.util.List;
 import java.util.Locale;
 
 /**
- * A collective that spans machines. It is cut into segments, each the same <i>stretch</i> of every
- * part. A segment is <i>opened</i> within the machine, <i>crosses</i> the network on a track, and
- * is <i>closed</i> within the machine. Segments take the tracks in turn, and cross side by side.
+ * Runs a collective across machines as a pipeline of segments. A segment covers the same byte range
+ * of every part of the call, and passes through three phases: a <i>prologue</i> within the machine,
+ * an <i>exchange</i> over the network, and an <i>epilogue</i> within the machine. Segments take the
+ * pipeline's slots in turn, and the exchanges of different slots overlap.
  *
- * <p>All ranks open and close in the same order, whatever the timing: as many openings as there are
- * tracks, and then a closing and an opening in turn.
+ * <p>All ranks run prologues and epilogues in the same order, whatever the timing: first one
+ * prologue per slot, and then alternately an epilogue and a prologue.
  */
 abstract class PipelinedCollective<T extends PipelinedCollective.Track>
     implements Operation, AutoCloseable {
-  /** What one segment at a time needs. */
+  /** The executor and the state of one segment in flight. */
   static class Track implements AutoCloseable {
     final ScheduleExecutor executor;
 
-    /** Where the segment's stretch starts in each part, and its length. */
+    /** The offset of the segment in each part. The next field is its length there. */
     long at;
 
     long bytes;
@@ -57,7 +58,7 @@ abstract class PipelinedCollective<T extends PipelinedCollective.Track>
   private long opened;
   private long closed;
 
-  /** Whether an opening or a closing is under way. */
+  /** Whether a prologue or an epilogue is in progress. */
   private boolean busy;
 
   PipelinedCollective(HostContext context, ChannelResources shop, Planner planner) {
@@ -69,24 +70,24 @@ abstract class PipelinedCollective<T extends PipelinedCollective.Track>
 
   abstract T newTrack(int index);
 
-  /** Starts to open a segment, which {@link #pollLocal} finishes. */
+  /** Starts a segment's prologue, which {@link #pollLocal} finishes. */
   void startOpening(T track) {}
 
-  /** Starts to close a segment, which {@link #pollLocal} finishes. */
+  /** Starts a segment's epilogue, which {@link #pollLocal} finishes. */
   void startClosing(T track) {}
 
   Progress pollLocal() {
     return Progress.DONE;
   }
 
-  /** Starts an opened segment on its way. Returns false if that is another rank's job. */
+  /** Starts a segment's exchange. Returns false if another local rank runs it. */
   abstract boolean startCrossing(T track);
 
   Progress pollCrossing(T track) {
     return track.executor.poll();
   }
 
-  /** Follows a segment's closing. */
+  /** Runs after a segment's epilogue. */
   void finish(T track) {}
 
   /** Whether the call's larger buffer has a part for each rank. */
@@ -94,12 +95,15 @@ abstract class PipelinedCollective<T extends PipelinedCollective.Track>
     return kind != CallKind.ALL_REDUCE && kind != CallKind.REDUCE && kind != CallKind.BROADCAST;
   }
 
-  /** The bytes of a call's larger buffer. */
+  /** Returns the size of a call's larger buffer. */
   final long bytesOf(Call call) {
     return call.bytes() * (hasParts(call.kind) ? size : 1);
   }
 
-  /** The plan for a call that crosses the network as this collective, with so many bytes. */
+  /**
+   * Returns the plan for a call whose exchange is a collective of this kind and size, and logs the
+   * choice.
+   */
   final Plan choose(Call call, CallKind kind, long bytes) {
     Plan plan = planner.plan(kind, bytes);
     if (log.logs(LogSubsystem.TUNING)) {
@@ -109,7 +113,7 @@ abstract class PipelinedCollective<T extends PipelinedCollective.Track>
     return plan;
   }
 
-  /** Cuts a call as planned, for so many tracks. */
+  /** Cuts a call into segments as planned, and sets up at most {@code maxSlots} slots for them. */
   final void cut(Call call, Plan plan, int mostTracks) {
     this.call = call;
     shop.zeroCopy().switchTo(call.kind);
@@ -179,7 +183,7 @@ abstract class PipelinedCollective<T extends PipelinedCollective.Track>
     return progress != Progress.IDLE;
   }
 
-  /** Whether an opening or a closing cannot go on until {@code rank} acts. */
+  /** Whether the prologue or epilogue in progress is waiting for {@code rank}. */
   boolean awaitsLocally(int rank) {
     return false;
   }

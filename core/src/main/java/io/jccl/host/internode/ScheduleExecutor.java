@@ -10,14 +10,20 @@ import java.util.List;
 import java.util.function.IntUnaryOperator;
 import org.jspecify.annotations.Nullable;
 
-/** Runs schedules on the CPU, one segment at a time, over links of its own. */
+/**
+ * Runs the schedules of one channel on the CPU, one segment at a time, over the channel's own
+ * links.
+ */
 final class ScheduleExecutor implements AutoCloseable {
-  /** For how many roots of each collective and algorithm the steps are kept. */
+  /** The number of roots for which a bound schedule is cached, per collective and algorithm. */
   private static final int ROOTS_KEPT = 16;
 
   private static final int ALGORITHMS = Algorithm.values().length;
 
-  /** Who runs the schedules: their number, this one's among them, and each one's rank. */
+  /**
+   * The ranks that run the schedules: how many they are, this rank's index among them, and the
+   * communicator rank for each index.
+   */
   record Crew(int size, int self, IntUnaryOperator rankOf) {}
 
   @SuppressWarnings("ArrayRecordComponent")
@@ -35,9 +41,10 @@ final class ScheduleExecutor implements AutoCloseable {
   private int step;
 
   /**
-   * The channel of a pipeline's track. Tracks take the two trees in turn, whichever rank runs them.
+   * Creates the executor for one slot of a pipeline. Slots alternate between the two trees,
+   * whichever rank runs them.
    *
-   * @param rails how many ranks of a machine share the tracks
+   * @param rails how many ranks of a machine share the slots
    */
   ScheduleExecutor(ChannelResources shop, Crew crew, int track, int rails) {
     this.shop = shop;
@@ -46,7 +53,9 @@ final class ScheduleExecutor implements AutoCloseable {
     tree = track % 2;
   }
 
-  /** Takes up a schedule. The caller fills in the segment that this returns, and then begins. */
+  /**
+   * Selects a schedule. The caller fills in the returned segment, and then calls {@link #begin}.
+   */
   CallSegment load(CallKind kind, Algorithm algorithm, int root) {
     int index =
         (kind.ordinal() * ALGORITHMS + algorithm.ordinal()) * ROOTS_KEPT + root % ROOTS_KEPT;

@@ -6,7 +6,9 @@ import io.jccl.memory.Region;
 import java.util.function.LongFunction;
 import org.jspecify.annotations.Nullable;
 
-/** Memory for one segment, which is allocated on first use and grows to the largest so far. */
+/**
+ * A buffer for one segment. It is allocated on first use, and grows to the largest size requested.
+ */
 final class Workspace implements AutoCloseable {
   private static final long LEAST_BYTES = 4096;
 
@@ -17,7 +19,7 @@ final class Workspace implements AutoCloseable {
     this.allocate = allocate;
   }
 
-  /** The memory, whose content is lost if it has to grow. */
+  /** Returns the buffer, with at least this size. Its content is lost if it has to grow. */
   HostBuffer atLeast(long bytes) {
     HostBuffer present = buffer;
     if (present == null || present.bytes() < bytes) {

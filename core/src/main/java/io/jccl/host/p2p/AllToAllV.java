@@ -8,9 +8,9 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * An all-to-all whose lengths only each pair of ranks knows. It is an empty collective that checks
- * the signature, a transfer for each pair, and another empty collective, so that a pair that
- * disagrees fails every rank.
+ * Runs an all-to-all whose lengths only each pair of ranks knows, like {@code MPI_Alltoallv}. It
+ * has three phases: an empty collective that checks the signature, a transfer for each pair, and
+ * another empty collective. The last one makes every rank fail if any pair disagrees.
  */
 public final class AllToAllV implements Operation {
   private enum Phase {
@@ -27,7 +27,7 @@ public final class AllToAllV implements Operation {
   private Call call = new Call();
   private Phase phase = Phase.OPENING;
 
-  /** How much of its part for itself this rank has copied. */
+  /** How many bytes this rank has copied of the part that it sends to itself. */
   private long ownBytes;
 
   public AllToAllV(Operation barrier, Transfers transfers, int rank, int size) {

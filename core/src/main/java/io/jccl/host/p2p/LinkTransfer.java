@@ -4,7 +4,7 @@ import io.jccl.host.HostContext;
 import io.jccl.memory.HostBuffer;
 import io.jccl.transport.Link;
 
-/** Either end of a transfer between machines, which is one message on a link. */
+/** Either end of a transfer between machines. Each transfer is one message on a link. */
 final class LinkTransfer extends Transfer {
   private static final int PIECE_BYTES = 1 << 20;
 

@@ -11,7 +11,10 @@ import io.jccl.transport.ShmFifo;
 
 /** The sending end of a {@link ShmTransfer}. */
 final class ShmSender extends ShmTransfer {
-  /** Below this, a copy that lets the sender go on is better than a loan that makes it wait. */
+  /**
+   * Below this size, a copy that lets the sender continue is better than zero-copy, which makes it
+   * wait for the receiver.
+   */
   private static final long LEAST_LOAN_BYTES = 16 << 10;
 
   private final int hook;

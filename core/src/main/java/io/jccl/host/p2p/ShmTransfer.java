@@ -6,9 +6,12 @@ import io.jccl.peers.LocalPeers;
 import io.jccl.transport.ShmFifo;
 
 /**
- * A transfer between neighbours. The data follows the header in the first slot, and goes on in
- * further ones. Or the sender lends its buffer: then the count is complemented, a ticket and an
- * offset follow, and the receiver releases the slot when it has read the buffer where it lies.
+ * One end of a transfer between local peers, through a FIFO in shared memory. The data follows the
+ * header in the first slot, and continues in further slots.
+ *
+ * <p>For zero-copy, the sender exposes its buffer instead. The header then has the complement of
+ * the count, followed by a handle and an offset, and the receiver releases the slot once it has
+ * read the buffer in place.
  */
 abstract class ShmTransfer extends Transfer {
   static final int SIGNATURE = 0;
@@ -28,17 +31,17 @@ abstract class ShmTransfer extends Transfer {
     fifo = new ShmFifo(localPeers, seat, lane);
   }
 
-  /** How many bytes of the slot at hand are header. */
+  /** Returns the number of header bytes in the current slot. */
   final int headerBytes() {
     return headerPassed ? 0 : HEADER_BYTES;
   }
 
-  /** How many bytes of the slot at hand are data. */
+  /** Returns the number of data bytes in the current slot. */
   final int pieceBytes(HostBuffer buffer) {
     return (int) Math.min(buffer.bytes() - doneBytes, fifo.slotBytes() - headerBytes());
   }
 
-  /** Notes that a piece has passed through a slot. */
+  /** Records that {@code piece} bytes have passed through a slot. */
   final Progress passed(HostBuffer buffer, int piece) {
     headerPassed = true;
     doneBytes += piece;

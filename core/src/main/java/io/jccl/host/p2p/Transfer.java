@@ -13,8 +13,9 @@ import io.jccl.memory.HostBuffer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One end of the transfers from one rank to another, on a lane of their own. Each opens with a
- * header: its signature, which numbers the transfers of the pair, and its count.
+ * The sending or receiving end of the transfers from one rank to another on one queue. Each
+ * transfer starts with a header of two words: its signature, which includes the pair's sequence
+ * number, and its count.
  */
 abstract class Transfer implements Operation {
   final FailureDetector health;
@@ -24,7 +25,7 @@ abstract class Transfer implements Operation {
   private @Nullable HostBuffer data;
   private long own;
 
-  /** The one in the header. */
+  /** The signature in the header, which is that of the send at both ends. */
   private long signature;
 
   long doneBytes;
@@ -42,10 +43,10 @@ abstract class Transfer implements Operation {
     start(call, (HostBuffer) requireNonNull(sends ? call.send : call.recv));
   }
 
-  /** Takes up the transfer of one buffer, as a part of {@code call}. */
+  /** Starts the transfer of one buffer, as a part of {@code call}. */
   final void start(Call call, HostBuffer buffer) {
     if (sends) {
-      health.checkReceiver(peer); // a short send waits for nobody, so it would never find out
+      health.checkReceiver(peer); // a short send never waits, so nothing else would check the peer
     }
     own = call.signature;
     data = buffer;
@@ -69,7 +70,7 @@ abstract class Transfer implements Operation {
     return signature;
   }
 
-  /** Throws unless a sender's header fits the buffer. */
+  /** Throws unless the sender's header matches this call and buffer. */
   final void verify(HostBuffer buffer, long sent, long count) {
     if (sent == signature && count == buffer.count()) {
       return;

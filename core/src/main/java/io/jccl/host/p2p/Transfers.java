@@ -7,7 +7,7 @@ import io.jccl.transport.Links;
 import io.jccl.transport.ZeroCopyPolicy;
 import org.jspecify.annotations.Nullable;
 
-/** A rank's ends of the transfers of one lane, made on first use. */
+/** Holds a rank's transfer endpoints for one queue, and creates each on first use. */
 public final class Transfers {
   private final HostContext context;
   private final int lane;

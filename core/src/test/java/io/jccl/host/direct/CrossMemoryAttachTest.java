@@ -28,13 +28,16 @@ import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Two processes get the same results whether or not the kernel will copy between them. */
+/** Checks that two processes get the same results whether or not the kernel copies between them. */
 @EnabledOnOs(OS.LINUX)
 class CrossMemoryAttachTest {
-  private static final String GAVE_UP = "with process_vm_readv; using stages";
+  private static final String GAVE_UP = "with process_vm_readv; using staging buffers";
   private static final List<String> FREE = List.of();
 
-  /** Runs a command, with a seccomp filter that gives the system call a {@code VERDICT}. */
+  /**
+   * A program that runs a command under a seccomp filter, which answers {@code process_vm_readv}
+   * with {@code VERDICT}.
+   */
   private static final String REFUSER =
       """
       #include <errno.h>
@@ -95,7 +98,7 @@ class CrossMemoryAttachTest {
 
   @Test
   void anArenaClosedWhileLentFailsBothRanks() throws Exception {
-    ProcessRanks.run(2, CrossMemoryAttachTest.class, "closeWhileLent");
+    ProcessRanks.run(2, CrossMemoryAttachTest.class, "closeWhileExposed");
   }
 
   static void nativeMemory(Communicator comm) {
@@ -135,14 +138,14 @@ class CrossMemoryAttachTest {
   }
 
   /**
-   * Rank 1 posts and is stopped. Rank 0 does its own copying, and frees what rank 1 has yet to
-   * read.
+   * Rank 1 posts its header and is stopped. Rank 0 finishes its own reads, and frees the memory
+   * that rank 1 has yet to read.
    */
   static void closeWhileLent(Communicator comm) throws Exception {
     long[] pids = new long[2];
     comm.allGather(Buffer.of(new long[] {HostInfo.PID}), Buffer.of(pids));
     Arena arena = Arena.ofShared();
-    // It stays readable after the arena, as freed memory often does.
+    // This memory stays readable after its arena is closed, as freed memory often does.
     MemorySegment memory = Arena.global().allocate(200_000).reinterpret(arena, null);
     Buffer part = Buffer.of(memory, DataType.INT8);
     Buffer all = comm.allocate(DataType.INT8, 400_000);
@@ -151,7 +154,7 @@ class CrossMemoryAttachTest {
       assertThatThrownBy(() -> comm.allGather(part, all)).isInstanceOf(JcclException.class);
       return;
     }
-    // Should a pause be too short, the call fails all the same, at an earlier check.
+    // If a sleep is too short, the call still fails, at an earlier check.
     Thread.sleep(300);
     Commands.run(List.of("sh", "-c", "kill -STOP " + pids[1]));
     Work work = comm.submit(calls -> calls.allGather(part, all));
@@ -169,7 +172,10 @@ class CrossMemoryAttachTest {
     return program.toString();
   }
 
-  /** Runs two ranks, each under its own words for {@code env}. Returns how often each gave up. */
+  /**
+   * Runs two ranks, each with its own arguments to {@code env}. Returns how often each fell back to
+   * staging buffers.
+   */
   private static List<Long> refusals(String method, List<String> zero, List<String> one)
       throws Exception {
     try (ProcessRanks job =

@@ -19,7 +19,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Messages on a link that cuts them anywhere: in a header, an element or a trailer. */
+/** Tests moves on a link that splits messages anywhere: in a header, an element or a trailer. */
 class ActiveMoveTest {
   private static final BlockRange INPUT = new BlockRange(BlockRange.Area.INPUT, 0, 1);
   private static final Move SEND = Move.send(INPUT, 1);
@@ -106,7 +106,7 @@ class ActiveMoveTest {
     }
   }
 
-  /** A move on all of {@code data}, in place. */
+  /** Returns a move on all of {@code data}, in place. */
   private ActiveMove activeMove(Move move, Link link, MemorySegment data) {
     HostBuffer buffer = HostBuffer.of(data, DataType.INT64);
     CallSegment segment = new CallSegment();

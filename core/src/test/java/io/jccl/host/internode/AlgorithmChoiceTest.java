@@ -18,7 +18,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** The way that calls take between machines, as the log tells it. */
+/** Checks in the log which algorithms and links calls use between machines. */
 @Timeout(60)
 class AlgorithmChoiceTest {
   @TempDir Path folder;

@@ -18,15 +18,15 @@ import org.openjdk.jcstress.infra.results.JJ_Result;
 import org.openjdk.jcstress.infra.results.LL_Result;
 
 /**
- * The flag protocol. A sample is one round between two ranks that last for the whole test, so their
- * slots are used again and again, with no acknowledgement.
+ * Races the header protocol of {@link RoundBuffers}. A sample is one round between two ranks that
+ * live for the whole test, so their slots are reused many times without an acknowledgement.
  */
 public final class RoundBuffersStress {
   private RoundBuffersStress() {}
 
-  /** A rank whose signature, count and data are all the number of the round. */
+  /** A rank whose signature, count and data all equal the round number. */
   private static final class Poster {
-    /** Data that is inline and data that is staged, so that each slot gets both. */
+    /** Sizes of inline and of staged data, in an order that gives each slot both. */
     private static final long[] BYTES = {32, 32, 256, 256};
 
     private final Call call = new Call();
@@ -52,7 +52,10 @@ public final class RoundBuffersStress {
       roundBuffers.publish(call, LocalPeers.NO_TICKET, 0);
     }
 
-    /** By how many rounds the peer's data is ahead. Throws if its header is of another round. */
+    /**
+     * Returns by how many rounds the peer's data is ahead. Throws if the peer's header belongs to
+     * another round.
+     */
     long read() {
       ActorAligner.spinUntil(roundBuffers::allArrived);
       roundBuffers.prefetchNextHeader(call, bytes());
@@ -90,7 +93,8 @@ public final class RoundBuffersStress {
   }
 
   /**
-   * Only a rank that finds itself last rings, so two that post at once must not both keep quiet.
+   * Only a rank that sees all other headers signals its peers, so of two ranks that post at once,
+   * at least one must see the other.
    */
   @JCStressTest
   @Outcome(id = "SAW_WORK, SAW_WORK|SAW_WORK, WOKEN|WOKEN, SAW_WORK", expect = ACCEPTABLE)
