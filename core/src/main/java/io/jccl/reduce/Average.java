@@ -6,8 +6,8 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
 /**
- * An average in two halves, for sums that are made in between: floats are scaled by {@link #scalar}
- * before, and {@link #divide} follows.
+ * Computes an average in two steps, around a sum that is made elsewhere: floats are scaled by
+ * {@link #scalar} before the sum, and {@link #divide} is called after it.
  */
 public final class Average implements AutoCloseable {
   private static final int TILE_BYTES = 16 << 10;
@@ -25,12 +25,12 @@ public final class Average implements AutoCloseable {
     return KernelSpec.averageScalar(ranks);
   }
 
-  /** Turns sums into averages where they lie. */
+  /** Turns sums into averages in place. */
   public void divide(DataType type, MemorySegment memory, long at, long bytes) {
     ReduceOpKind op = type.isFloatingPoint() ? ReduceOpKind.PRE_MUL_SUM : ReduceOpKind.SUM;
     for (long done = 0; done < bytes; done += TILE_BYTES) {
       reducer.source(0, memory, at + done, 1);
-      reducer.source(1, zeros, 0, -0.0); // which changes no sum, not even a zero's sign
+      reducer.source(1, zeros, 0, -0.0); // adding -0 changes nothing, not even a zero's sign
       reducer.reduce(
           type, op, memory, at + done, Math.min(TILE_BYTES, bytes - done) / type.byteSize());
     }

@@ -5,7 +5,10 @@ import static java.lang.foreign.ValueLayout.JAVA_INT_UNALIGNED;
 
 import java.lang.foreign.MemorySegment;
 
-/** Between float32 and bfloat16. It goes through small arrays, whose plain loops C2 vectorises. */
+/**
+ * Converts between float32 and bfloat16. It copies through small arrays, because C2 vectorises
+ * plain loops over those.
+ */
 public final class BFloat16Codec {
   private static final int TILE = 2048;
   private static final int INFINITY = 0x7f800000;
@@ -14,7 +17,7 @@ public final class BFloat16Codec {
   private final int[] wide = new int[TILE];
   private final char[] narrow = new char[TILE];
 
-  /** Rounds the first {@code count} floats to nearest even. */
+  /** Rounds the first {@code count} floats to bfloat16, to nearest even. */
   public void narrow(MemorySegment floats, MemorySegment halves, long count) {
     for (long done = 0; done < count; done += TILE) {
       int length = (int) Math.min(TILE, count - done);
@@ -24,7 +27,7 @@ public final class BFloat16Codec {
     }
   }
 
-  /** Widens {@code count} elements, from number {@code first} on in both segments. */
+  /** Widens {@code count} elements to float32, starting at index {@code first} in both segments. */
   public void widen(MemorySegment halves, MemorySegment floats, long first, long count) {
     for (long at = first; at < first + count; at += TILE) {
       int length = (int) Math.min(TILE, first + count - at);

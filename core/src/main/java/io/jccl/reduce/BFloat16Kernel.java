@@ -15,9 +15,9 @@ import jdk.incubator.vector.VectorOperators;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
- * The vector {@link KernelFactory} for sums and products of bfloat16. A 32-bit lane holds two
- * elements: a shift makes a float32 of the even one and a mask of the odd one, so nothing crosses
- * lanes.
+ * The vector kernel template for sums and products of bfloat16; see {@link KernelFactory}. A 32-bit
+ * lane holds two elements. A shift turns the even one into a float32 and a mask the odd one, so no
+ * data crosses lanes.
  */
 final class BFloat16Kernel {
   private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
@@ -79,7 +79,8 @@ final class BFloat16Kernel {
       }
       even = DIVISOR == 1 ? even : even.div(DIVISOR);
       odd = DIVISOR == 1 ? odd : odd.div(DIVISOR);
-      // Rounding to nearest even leaves a NaN a NaN: none has a bit set in its lower half.
+      // Round to nearest even. A NaN stays a NaN, because none here has a bit set in its lower
+      // half.
       IntVector low = even.reinterpretAsInts();
       IntVector high = odd.reinterpretAsInts();
       low = low.add(0x7fff).add(low.lanewise(LSHR, 16).and(1)).lanewise(LSHR, 16);

@@ -12,11 +12,12 @@ import jdk.incubator.vector.ShortVector;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
- * The vector {@link KernelFactory} for sums and products of float16.
+ * The vector kernel template for sums and products of float16; see {@link KernelFactory}.
  *
- * <p>The Vector API cannot reach the processor's float16 conversions, but C2 vectorises a plain
- * loop that uses them, if it has no branch and cannot store to what it loads. So the result goes to
- * a char array, which no operand is, and its NaNs are put right on the way out.
+ * <p>The Vector API cannot use the processor's float16 conversions. C2 does vectorise a plain loop
+ * that uses them, if the loop has no branch and its stores cannot alias its loads. So the result
+ * goes to a char array, which no operand can be, and its NaNs are made canonical as it is copied to
+ * the output.
  */
 final class Float16Kernel {
   private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());

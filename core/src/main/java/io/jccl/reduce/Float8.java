@@ -3,14 +3,14 @@ package io.jccl.reduce;
 import io.jccl.DataType;
 
 /**
- * Converts an 8-bit float to and from float32. A record, because the JIT trusts its fields to be
- * constant.
+ * Converts an 8-bit float to and from float32. This is a record because the JIT treats a record's
+ * fields as constants.
  *
  * @param dropped how many more fraction bits a float32 has
- * @param leastNormal the least normal value, as float32 bits
- * @param greatest the greatest finite value, as float32 bits
+ * @param leastNormal the smallest normal value, as float32 bits
+ * @param greatest the largest finite value, as float32 bits
  * @param infinity the code that an infinity becomes
- * @param values what each code stands for
+ * @param values the value of each code
  */
 @SuppressWarnings("ArrayRecordComponent")
 record Float8(int dropped, int leastNormal, int greatest, int infinity, float[] values) {
@@ -47,8 +47,9 @@ record Float8(int dropped, int leastNormal, int greatest, int infinity, float[] 
   }
 
   /**
-   * Rounds a number, not NaN, by adding a power of two so large that its last bit is worth one step
-   * of this format at the value's exponent. The sum's low bits then count the steps.
+   * Rounds a value, which must not be NaN. It adds a power of two so large that the sum's last bit
+   * is worth one step of this format at the value's exponent. The sum's low bits then count the
+   * steps.
    */
   byte narrow(float value) {
     int sign = (Float.floatToRawIntBits(value) >>> 24) & 0x80;

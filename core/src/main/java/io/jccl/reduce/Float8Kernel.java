@@ -14,8 +14,8 @@ import jdk.incubator.vector.VectorOperators;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
- * The vector {@link KernelFactory} for sums and products of 8-bit floats. A 32-bit lane holds four
- * elements, which take turns in it, so nothing crosses lanes.
+ * The vector kernel template for sums and products of 8-bit floats; see {@link KernelFactory}. A
+ * 32-bit lane holds four elements, which are widened one after the other, so no data crosses lanes.
  */
 final class Float8Kernel {
   private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
@@ -75,7 +75,7 @@ final class Float8Kernel {
           result.intoArray(sums, index);
           continue;
         }
-        // Float8.narrow in lanes. As a method it would come too late for C2 to inline.
+        // This is Float8.narrow on vectors. As a method, it would come too late for C2 to inline.
         IntVector bits = (DIVISOR == 1 ? result : result.div(DIVISOR)).reinterpretAsInts();
         IntVector size = bits.and(~SIGN);
         IntVector finite = size.min(GREATEST);
@@ -99,9 +99,9 @@ final class Float8Kernel {
   }
 
   /**
-   * The value of each lane's low byte. It is read as a normal number, which overstates a subnormal
-   * one by half of its distance from the least normal. Multiplying a float32 subnormal would be
-   * shorter, but Intel's processors do that in microcode.
+   * Converts each lane's low byte to float32. The byte is first read as a normal number, which
+   * overstates a subnormal one by half of its distance from the least normal, and then corrected.
+   * Multiplying a float32 subnormal would be shorter, but Intel's processors do that in microcode.
    */
   private static FloatVector widen(IntVector codes) {
     IntVector normal = codes.and(0x7f).lanewise(LSHL, DROPPED).add(LEAST_NORMAL - (1 << 23));

@@ -3,11 +3,11 @@ package io.jccl.reduce;
 import io.jccl.DataType;
 
 /**
- * The bits of a floating-point type, for code that handles them as an integer.
+ * The bit layout of a floating-point type, for code that handles its values as integers.
  *
  * @param fraction how many bits follow the exponent
  * @param infinity the greatest magnitude that is not NaN, which in E4M3 is finite
- * @param nan the one pattern of a NaN result
+ * @param nan the canonical NaN, which is the only one that a reduction produces
  */
 record FloatFormat(int bits, int fraction, long infinity, long nan) {
   static FloatFormat of(DataType type) {
@@ -22,7 +22,7 @@ record FloatFormat(int bits, int fraction, long infinity, long nan) {
     };
   }
 
-  /** All bits but the sign. */
+  /** Returns a mask of all bits but the sign. */
   long magnitude() {
     return (1L << (bits - 1)) - 1;
   }

@@ -16,11 +16,12 @@ import jdk.incubator.vector.VectorMask;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
- * The vector {@link KernelFactory} for the last pass of an average of integers.
+ * The vector kernel template for the last pass of an average of integers; see {@link
+ * KernelFactory}.
  *
- * <p>Vectors have no integer division. So unless a shift will do, the sum's magnitude is multiplied
- * by the divisor's reciprocal, half a lane at a time. That falls short of the quotient by at most
- * three, which the remainder then shows.
+ * <p>Vectors have no integer division. So unless the divisor is a power of two, the sum's magnitude
+ * is multiplied by the divisor's reciprocal, half a lane at a time. The product is at most three
+ * less than the quotient, and the remainder gives the correction.
  */
 final class IntegerAverageKernel {
   private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
@@ -31,7 +32,10 @@ final class IntegerAverageKernel {
   private static final boolean SIGNED = !SHAPE.isUnsigned();
   private static final VectorSpecies<Number> LANES = Vectors.lanes(SHAPE.type());
 
-  /** x86 multiplies and shifts no bytes. They go in pairs, as no step carries out of a byte. */
+  /**
+   * x86 cannot multiply or shift byte lanes, so bytes are handled in pairs. No step carries from
+   * one byte into the next.
+   */
   private static final VectorSpecies<Number> WORK = Vectors.integers(Math.max(SIZE, Short.BYTES));
 
   private static final long DIVISOR = (long) SHAPE.divisor();

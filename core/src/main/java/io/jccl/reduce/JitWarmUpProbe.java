@@ -6,27 +6,31 @@ import java.lang.foreign.MemorySegment;
 import java.util.concurrent.locks.LockSupport;
 
 /**
- * Exercises the two kernels of a pass until the JIT has compiled them, which shows only in their
- * speed.
+ * Runs the scalar and the vector kernel of a pass until the JIT has compiled them, which can only
+ * be told from their speed.
  *
- * <p>C2 leaves out each path that it has not seen taken, and drops back to the interpreter if one
- * is taken after all. So the vector kernel must keep winning through every mix of confined and
- * other scopes, each at every length from one vector to beyond any unrolling.
+ * <p>C2 leaves out each path that it has not seen taken, and falls back to the interpreter if one
+ * is taken later. So the vector kernel must stay the faster one through every mix of confined and
+ * other scopes, each at every length from one vector to more than any unrolled loop holds.
  */
 final class JitWarmUpProbe {
-  /** Compiled by C2, the slowest kernel takes 1 ns a byte. Uncompiled ones take many times that. */
+  /**
+   * The threshold for a compiled kernel. Compiled by C2, the slowest kernel takes 1 ns per byte,
+   * and an uncompiled one takes many times that.
+   */
   private static final int COMPILED_NANOS_A_BYTE = 3;
 
-  /** Enough for C2 to take up both of the scalar kernel's loops. */
+  /** Enough calls for C2 to compile both loops of the scalar kernel. */
   private static final int SCALAR_CALLS = 6000;
 
   /**
-   * C2 takes up a method after 5,000 calls. Most are empty: real work makes the Vector API's
-   * fallback code hot as well, and compiling that doubled the warm-up.
+   * The empty calls per round. C2 compiles a method after 5,000 calls. Most calls are empty because
+   * real work makes the Vector API's fallback code hot as well, and compiling that doubles the
+   * warm-up time.
    */
   private static final int EMPTY_CALLS = 256;
 
-  /** Rounds without a pause, which make those 5,000 calls. */
+  /** The first rounds, which run without a pause and together make the 5,000 calls. */
   private static final int EAGER_ROUNDS = 24;
 
   private static final int ROUNDS = 500;
@@ -56,7 +60,7 @@ final class JitWarmUpProbe {
     array = KernelSpec.newArray(selector.spec.type(), 2 * timed);
   }
 
-  /** How a race ends. */
+  /** Whether the vector kernel proved faster than the scalar one, or the probe was cancelled. */
   enum Outcome {
     WON,
     LOST,
@@ -70,9 +74,9 @@ final class JitWarmUpProbe {
   }
 
   /**
-   * C2 takes a class for final until a subclass is loaded, and then throws its code away: the first
-   * mapped file in the JVM would undo every kernel. Asking a sealed class for its subclasses loads
-   * them.
+   * Loads all subclasses of a sealed class, by asking for them. C2 treats a class as final until a
+   * subclass is loaded, and then discards the code that relied on it. Without this, the first
+   * mapped file in the JVM would deoptimize every kernel.
    */
   private static void loadSubclasses(Class<?> type) {
     if (type.isSealed()) {
@@ -83,7 +87,7 @@ final class JitWarmUpProbe {
   }
 
   private Outcome run() {
-    // The scalar kernel goes first: ranks are using it, and the Vector API takes long to load.
+    // Warm up the scalar kernel first: ranks are using it, and the Vector API is slow to load.
     for (int call = 0; call < SCALAR_CALLS; call++) {
       if (KernelWarmUp.shouldStop()) {
         return Outcome.CALLED_OFF;
@@ -120,7 +124,7 @@ final class JitWarmUpProbe {
     return time(vector, round, timed) < time(selector.scalar, round, timed);
   }
 
-  /** Times one call, whose {@code mix} picks the operands' scopes and alignment. */
+  /** Times one call. {@code mix} selects the operands' scopes and alignment. */
   private long time(Bulk bulk, int mix, int count) {
     long offset = mix % 64;
     a.set(memory(KernelSpec.A, mix), offset, 1);

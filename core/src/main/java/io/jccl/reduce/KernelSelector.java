@@ -7,26 +7,29 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The kernels for one {@link KernelSpec}, shared by all ranks in the JVM. One takes the bulk of a
- * call: the scalar kernel, until the vector one has won its {@link JitWarmUpProbe}. Scalar code
- * finishes the rest.
+ * Holds the kernels for one {@link KernelSpec}, and selects the one to run. All ranks in the JVM
+ * share it. The scalar kernel does the bulk of each call until a {@link JitWarmUpProbe} has found
+ * the vector kernel faster. Scalar code always does the remaining elements.
  */
 final class KernelSelector {
   private static final Map<KernelSpec, KernelSelector> ALL = new ConcurrentHashMap<>();
 
-  /** From this many elements on, the scalar kernel's copying to arrays pays. */
+  /** From this many elements on, the scalar kernel gains by copying to arrays. */
   private static final int SCALAR_STEP = 64;
 
-  /** Shorter calls ask for no vector kernel: it would not repay its compilation. */
+  /** Shorter calls do not request a vector kernel, since it would not repay its compilation. */
   private static final int SHORT = 8;
 
   /**
-   * What {@link IntegerAverageKernel} can divide bytes by. Among more ranks, one pass is not
-   * noticed.
+   * The largest divisor that {@link IntegerAverageKernel} supports for bytes. With more ranks than
+   * this, one scalar pass among so many hardly matters.
    */
   private static final int MAX_DIVISOR = 127;
 
-  /** How many more elements scalar code serves before a vector kernel that lost may try again. */
+  /**
+   * How many more elements scalar code must reduce before a vector kernel that was too slow is
+   * probed again.
+   */
   private static final long RETRY = 1L << 32;
 
   /** A kernel that takes any multiple of {@code step} elements, a power of two. */
@@ -39,7 +42,10 @@ final class KernelSelector {
   private @Nullable Bulk vector;
   private volatile @Nullable Bulk winner;
 
-  /** The elements that scalar code has served. Ranks may lose each other's counts: it is a hint. */
+  /**
+   * The number of elements that scalar code has reduced. It is only a hint, so updates by different
+   * ranks may race.
+   */
   private long demand;
 
   private volatile long askAt;
@@ -81,7 +87,7 @@ final class KernelSelector {
       int count) {
     int whole = count & -bulk.step();
     try {
-      if (whole > 0 || count == 0) { // Race makes empty calls to have the kernel compiled
+      if (whole > 0 || count == 0) { // the warm-up makes empty calls to get the kernel compiled
         bulk.kernel().invokeExact(a, b, out, outAt, scratch, whole);
       }
       if (whole < count) {
@@ -94,7 +100,7 @@ final class KernelSelector {
     }
   }
 
-  /** Asks for the vector kernel, unless that has been done. */
+  /** Requests the warm-up of the vector kernel, unless it has been requested already. */
   synchronized void ask() {
     if (askAt != Long.MAX_VALUE) {
       askAt = Long.MAX_VALUE;
@@ -106,7 +112,10 @@ final class KernelSelector {
     return demand;
   }
 
-  /** The vector kernel, compiled or not. For the warm-up thread, since making it takes long. */
+  /**
+   * Returns the vector kernel, compiled or not. Creating it is slow, so this is for the warm-up
+   * thread.
+   */
   Bulk vector() {
     if (vector == null) {
       MethodHandle kernel = new KernelFactory(Vectors.template(spec), spec).run();
@@ -115,7 +124,7 @@ final class KernelSelector {
     return vector;
   }
 
-  /** Adopts the vector kernel if it wins. */
+  /** Warms up the vector kernel, and adopts it if it is faster than the scalar one. */
   void race() {
     switch (JitWarmUpProbe.ofVector(this)) {
       case WON -> adopt(vector());
@@ -124,7 +133,7 @@ final class KernelSelector {
     }
   }
 
-  /** Gives the bulk of every call to {@code bulk}, for good. */
+  /** Makes {@code bulk} the kernel for the bulk of all further calls. */
   void adopt(Bulk bulk) {
     winner = bulk;
   }

@@ -5,11 +5,13 @@ import io.jccl.call.ReduceOpKind;
 import java.lang.foreign.MemorySegment;
 
 /**
- * All that is constant in one pass, {@code out = (a op b) / divisor}.
+ * The constants for which a kernel is specialized. They describe one pass, {@code out = (a op b) /
+ * divisor}.
  *
- * @param op never {@code AVG}, which is a sum, scaled for floats, with a divisor
- * @param folds how many sources are folded into {@code a}: {@code b} and the next in its segment
- * @param first false if {@code a} is the result so far and must be read differently for that
+ * @param op never {@code AVG}, which becomes a sum (a scaled one for floats) with a divisor
+ * @param folds how many inputs are reduced into {@code a}: {@code b}, and those that follow it in
+ *     the same segment
+ * @param first false if {@code a} is a partial result, and must therefore be read differently
  * @param last false if the result goes to {@link Scratch#sums} rather than to {@code out}
  * @param divisor 1, except in the last pass of an average
  * @param arrays which of {@link #A}, {@link #B} and {@link #OUT} are arrays, not native memory
@@ -26,7 +28,10 @@ record KernelSpec(
   static final int B = 2;
   static final int OUT = 4;
 
-  /** The shape of the pass that folds ranks {@code [from, to)} into those before them. */
+  /**
+   * Returns the spec of the pass that reduces ranks {@code [from, to)} into the result of the ranks
+   * before them.
+   */
   static KernelSpec of(DataType type, ReduceOpKind op, int from, int to, int ranks, int arrays) {
     ReduceOpKind fold = op;
     double divisor = 1;
@@ -36,26 +41,29 @@ record KernelSpec(
         divisor = type.isFloatingPoint() ? ranks * averageScalar(ranks) : ranks;
       }
     }
-    // Passes that would do the same get the same shape, since each shape is a job for the JIT.
+    // Equivalent passes get the same spec, since the JIT has to compile a kernel for each spec.
     boolean first = from == 1 || !(widens(type, op) || fold == ReduceOpKind.PRE_MUL_SUM);
     boolean last = to >= ranks || !widens(type, op);
     return new KernelSpec(type, fold, to - from, first, last, divisor, arrays);
   }
 
-  /** What an average of floats multiplies its inputs by: exact, and the sum cannot overflow. */
+  /**
+   * Returns the factor by which an average of floats scales its inputs. It is a power of two, so
+   * the scaling is exact, and small enough that the sum cannot overflow.
+   */
   static double averageScalar(int ranks) {
     return 1.0 / Long.highestOneBit(2L * ranks - 1);
   }
 
   /**
-   * The most {@link #folds} that there is a template for. With three, eight float32 sources fold a
-   * third faster than with one.
+   * Returns the most {@link #folds} that a template supports. With three, eight float32 inputs are
+   * reduced a third faster than with one.
    */
   static int mostFolds(DataType type, ReduceOpKind op) {
     return type.isFloatingPoint() && (selects(op) || widens(type, op)) ? 1 : 3;
   }
 
-  /** Whether the result so far is kept in float32 rather than in the elements' own type. */
+  /** Whether the partial result is kept in float32 rather than in the elements' own type. */
   static boolean widens(DataType type, ReduceOpKind op) {
     return type.byteSize() < Float.BYTES && type.isFloatingPoint() && !selects(op);
   }
@@ -65,7 +73,7 @@ record KernelSpec(
     return op == ReduceOpKind.MIN || op == ReduceOpKind.MAX;
   }
 
-  /** A new array of the kind that holds {@code type}: the only kind that kernels take. */
+  /** Returns a new array of the Java type that holds {@code type}. Kernels take no other arrays. */
   static MemorySegment newArray(DataType type, int count) {
     return switch (type) {
       case INT8, UINT8, FLOAT8_E4M3, FLOAT8_E5M2 -> MemorySegment.ofArray(new byte[count]);
@@ -82,7 +90,8 @@ record KernelSpec(
   }
 
   /**
-   * The JDK's class for an operand's segment. Its class for mapped files extends the native one.
+   * Returns the JDK's class for an operand's segment. The class for mapped files extends the one
+   * for native memory.
    */
   Class<? extends MemorySegment> segmentClass(int operand) {
     return (isArray(operand) ? newArray(type, 0) : MemorySegment.NULL).getClass();

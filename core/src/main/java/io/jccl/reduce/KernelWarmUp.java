@@ -9,15 +9,18 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The thread that gets vector kernels compiled before any rank runs them: uncompiled, they are
- * thousands of times slower. It lives only while it has work and some rank is open, and benchmarks
- * wait for it by name.
+ * Runs the thread that gets vector kernels compiled before any rank uses them, since they are
+ * thousands of times slower uncompiled. The thread lives only while it has work and some rank is
+ * open. Benchmarks find it by its name and wait for it.
  */
 final class KernelWarmUp {
   static final boolean HAS_MODULE =
       ModuleLayer.boot().findModule("jdk.incubator.vector").isPresent();
 
-  /** Kernels that pack several elements into a lane take the first to be the lowest. */
+  /**
+   * Whether vector kernels can be used. Those that pack several elements into a lane need
+   * little-endian order.
+   */
   static final boolean POSSIBLE = HAS_MODULE && ByteOrder.nativeOrder() == ByteOrder.LITTLE_ENDIAN;
 
   private static final List<KernelSelector> WAITING = new ArrayList<>();
@@ -32,13 +35,13 @@ final class KernelWarmUp {
     start();
   }
 
-  /** Asks for the thread, which sees to the float32 sum of native memory whether asked or not. */
+  /** Requests the thread, which always warms up at least the float32 sum on native memory. */
   static synchronized void start() {
     wanted = true;
     resume();
   }
 
-  /** Counts a rank that has opened. Work that the last one left behind goes on. */
+  /** Counts a rank that has opened, and resumes any work that stopped when the last rank closed. */
   static synchronized void retain() {
     users = users + 1;
     resume();
@@ -48,7 +51,7 @@ final class KernelWarmUp {
     users = users - 1;
   }
 
-  /** Whether the thread should leave its work for the next rank that opens. */
+  /** Whether no rank is open, so that the thread should leave its work until one is. */
   static boolean shouldStop() {
     return users == 0;
   }
@@ -74,7 +77,10 @@ final class KernelWarmUp {
     }
   }
 
-  /** The pass that is most in demand, so that a job's main reduction waits for no rare one. */
+  /**
+   * Takes the pass with the highest demand, so that a job's main reduction does not wait for a rare
+   * one. Returns null when the thread should end.
+   */
   private static synchronized @Nullable KernelSelector next() {
     if (shouldStop()) {
       running = false;

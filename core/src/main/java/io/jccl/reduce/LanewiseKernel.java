@@ -10,8 +10,8 @@ import jdk.incubator.vector.VectorOperators;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
- * The vector {@link KernelFactory} for operations that the Vector API has for the elements' own
- * type.
+ * The vector kernel template for operations that the Vector API has for the elements' own type; see
+ * {@link KernelFactory}.
  */
 final class LanewiseKernel {
   private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
@@ -54,7 +54,8 @@ final class LanewiseKernel {
     Vector<Number> wScalar = BITS.broadcast(wBits).reinterpretShape(LANES, 0);
     Vector<Number> divisor = BITS.broadcast(DIVISOR).reinterpretShape(LANES, 0);
     Vector<Number> nan = BITS.broadcast(NAN).reinterpretShape(LANES, 0);
-    // A long counter from 0 gets the best addressing: an int from elsewhere ran at half the speed.
+    // A long counter that starts at 0 gets the best addressing mode. An int counter with another
+    // start runs at half the speed.
     for (long at = 0; at < (long) count * SIZE; at += Vectors.BYTES) {
       Vector<Number> x = LANES.fromMemorySegment(xs, xAt + at, ORDER);
       Vector<Number> y = LANES.fromMemorySegment(ys, yAt + at, ORDER);
@@ -74,7 +75,10 @@ final class LanewiseKernel {
     }
   }
 
-  /** The bits of {@code value} as one element: only those can be broadcast to any type of lane. */
+  /**
+   * Returns the bits of {@code value} as one element. Unlike a value, bits can be broadcast to any
+   * type of lane.
+   */
   private static long bits(double value) {
     if (FLOATS) {
       return SIZE == Float.BYTES

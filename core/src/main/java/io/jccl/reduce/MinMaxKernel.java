@@ -13,9 +13,9 @@ import jdk.incubator.vector.VectorMask;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
- * The vector {@link KernelFactory} for the minimum and maximum of floats. Their bits compare as
- * integers do, except that the order of two negative numbers is reversed; so no format needs
- * converting.
+ * The vector kernel template for the minimum and maximum of floats; see {@link KernelFactory}. The
+ * bits of floats compare like integers, except that the order of two negative numbers is reversed,
+ * so no format needs converting.
  */
 final class MinMaxKernel {
   private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());

@@ -9,21 +9,28 @@ import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Folds one input from each rank into an output, in rank order. One thread at a time may use it.
+ * Reduces one input from each rank into an output, in rank order. One thread at a time may use it.
  *
- * <p>A {@link KernelSelector} folds up to three more inputs into the result so far. Between passes
- * that stays in a tile that fits the first-level cache. Kernels take native memory and arrays of
- * the elements' own type; any other array is foreign, and is copied through a tile.
+ * <p>Each <i>pass</i> runs a {@link KernelSelector} that reduces up to three more inputs into the
+ * partial result. Between passes, that result stays in a tile that fits the first-level cache.
+ * Kernels take native memory and arrays of the elements' own type. Any other array is called
+ * foreign, and is copied through a tile.
  */
 public final class Reducer implements AutoCloseable {
   private static final int TILE_BYTES = Scratch.SUMS * Float.BYTES;
 
-  /** The most elements in one run of a kernel that needs no tile: it counts them in an int. */
+  /**
+   * The most elements that a kernel is given at once when no tile is needed. Kernels count in an
+   * int.
+   */
   private static final int STRETCH = 1 << 24;
 
   private static final int OPS = ReduceOpKind.values().length;
 
-  /** For one type and op: 1 to 3 folds, first or not, last or not, and three operands' classes. */
+  /**
+   * The kernels per type and op: 1 to 3 inputs per pass, first pass or not, last pass or not, and
+   * array or native memory for each of three operands.
+   */
   private static final int VARIANTS = 3 << 5;
 
   private static final Class<?> NATIVE = MemorySegment.NULL.getClass();
@@ -42,13 +49,15 @@ public final class Reducer implements AutoCloseable {
   private final ReduceInput tile = new ReduceInput();
   private final ReduceInput spare = new ReduceInput();
 
-  /** Made for the first pass, like {@link #passes}: most of a rank's reducers never run one. */
+  /**
+   * Created on the first pass, like {@link #passes}, since most of a rank's reducers never run one.
+   */
   private @Nullable Scratch scratch;
 
-  /** By type, op and variant, so that a warm call makes no {@link KernelSpec}. */
+  /** The kernels by type, op and variant, so that a warm call allocates no {@link KernelSpec}. */
   private @Nullable KernelSelector[] passes = {};
 
-  /** A reducer for {@code sources} ranks. */
+  /** Creates a reducer for {@code sources} ranks. */
   public Reducer(int sources) {
     this(sources, KernelSelector::of);
   }
@@ -68,7 +77,7 @@ public final class Reducer implements AutoCloseable {
     KernelWarmUp.retain();
   }
 
-  /** Starts compiling the commonest kernel in the background, and returns at once. */
+  /** Starts compiling the most common kernel in the background, and returns at once. */
   public static void warmUp() {
     if (KernelWarmUp.POSSIBLE) {
       KernelWarmUp.start();
@@ -88,8 +97,8 @@ public final class Reducer implements AutoCloseable {
   }
 
   /**
-   * Folds {@code count} elements of every source into {@code out}, from byte {@code offset} on. The
-   * output may be exactly the same memory as a source.
+   * Reduces {@code count} elements of every input into {@code out}, starting at byte {@code
+   * offset}. The output may be exactly the same memory as an input.
    */
   public void reduce(DataType type, ReduceOpKind op, MemorySegment out, long offset, long count) {
     if (op == ReduceOpKind.AVG) {
@@ -169,13 +178,13 @@ public final class Reducer implements AutoCloseable {
   }
 
   /**
-   * The rank after those that one pass can take. They must lie in one segment, as shared memory
-   * does. C2 lifts three segments' owner checks out of a loop; given a fourth, it guesses wrong,
-   * and compiles the kernel again and again.
+   * Returns the end, exclusive, of the ranks that one pass can take. Their inputs must be in one
+   * segment, as those in shared memory are. C2 hoists the owner checks of three segments out of a
+   * loop. With a fourth it speculates wrongly, and recompiles the kernel again and again.
    */
   @SuppressWarnings("ReferenceEquality") // equal segments may differ in scope and length
   private int endOfPass(DataType type, ReduceOpKind op, int from) {
-    // A pass that divides takes one source only.
+    // A pass that divides takes only one input.
     int limit =
         Math.min(
             from + KernelSpec.mostFolds(type, op),
@@ -189,7 +198,9 @@ public final class Reducer implements AutoCloseable {
     return to;
   }
 
-  /** A second input for a lone rank: the spare tile's zeros times -0, which change no sum. */
+  /**
+   * Returns a second input for a single rank: the spare tile's zeros times -0, which change no sum.
+   */
   private ReduceInput nothing() {
     spare.scalar = -0.0;
     return spare;
@@ -209,7 +220,10 @@ public final class Reducer implements AutoCloseable {
     return !NATIVE.isInstance(memory) && memory.getClass() != ARRAYS[type.ordinal()];
   }
 
-  /** Folds ranks {@code [from, to)}, which begin at {@code b}, into {@code a}. */
+  /**
+   * Runs one pass, which reduces {@code a} with the inputs of ranks {@code [from, to)}. The first
+   * of those is {@code b}.
+   */
   private void run(
       DataType type,
       ReduceOpKind op,

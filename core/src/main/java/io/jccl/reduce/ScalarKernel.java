@@ -10,7 +10,10 @@ import io.jccl.call.ReduceOpKind;
 import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandles;
 
-/** The scalar {@link KernelFactory}. An element travels as its bits, sign-extended to a long. */
+/**
+ * The scalar kernel template; see {@link KernelFactory}. It handles an element as its bits,
+ * sign-extended to a long.
+ */
 final class ScalarKernel {
   private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
   private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(KernelSpec.A);
@@ -36,7 +39,7 @@ final class ScalarKernel {
 
   private ScalarKernel() {}
 
-  /** Does the elements in {@code [from, to)}, which are few. */
+  /** Reduces the few elements in {@code [from, to)} that are left after the bulk of a call. */
   static void finish(
       ReduceInput a,
       ReduceInput b,
@@ -45,7 +48,8 @@ final class ScalarKernel {
       Scratch scratch,
       int from,
       int to) {
-    // With != and a long, C2 sees no counted loop, whose set-up would cost 10 ns.
+    // With != and a long counter, C2 does not make this a counted loop, whose set-up would cost 10
+    // ns.
     for (long at = (long) from * SIZE; at != (long) to * SIZE; at += SIZE) {
       long x = READS_A ? load(A.cast(a.memory), a.offset + at) : 0;
       ReduceInput input = b;
@@ -60,8 +64,9 @@ final class ScalarKernel {
   }
 
   /**
-   * Does the first elements, a whole number of longs, in arrays. Until C2 has compiled them, a
-   * segment's accessors take 200 ms a megabyte, and this code is there for just that time.
+   * Reduces the first {@code count} elements, which fill a whole number of longs, by copying them
+   * to arrays. This code mainly runs before C2 has compiled anything, and until then a segment's
+   * accessors take 200 ms per megabyte.
    */
   static void run(
       ReduceInput a, ReduceInput b, MemorySegment out, long outAt, Scratch scratch, int count) {
@@ -157,7 +162,7 @@ final class ScalarKernel {
     return (bits & FORMAT.magnitude()) > FORMAT.infinity();
   }
 
-  /** Turns a float's sign and magnitude into an integer of the same order, and back. */
+  /** Maps a float's sign and magnitude to an integer with the same order. It is its own inverse. */
   private static long ordered(long bits) {
     return bits ^ ((bits >> 63) & FORMAT.magnitude());
   }

@@ -7,13 +7,15 @@ import jdk.incubator.vector.VectorShape;
 import jdk.incubator.vector.VectorSpecies;
 
 /**
- * What the vector templates share. Like them, it loads only if the Vector API's module is there.
+ * Holds what the vector templates share. Like them, this class is loaded only if the Vector API's
+ * module is present.
  */
 final class Vectors {
   static final ByteOrder ORDER = ByteOrder.nativeOrder();
   static final int BYTES = VectorShape.preferredShape().vectorBitSize() / Byte.SIZE;
 
-  // Made together, because loading one type's classes throws away what C2 compiled for another's.
+  // These are created together, because loading one type's classes discards the code that C2
+  // compiled for another type.
   private static final VectorSpecies<Number> BYTE = preferred(byte.class);
   private static final VectorSpecies<Number> SHORT = preferred(short.class);
   private static final VectorSpecies<Number> INT = preferred(int.class);
@@ -23,7 +25,7 @@ final class Vectors {
 
   private Vectors() {}
 
-  /** The template for a pass. */
+  /** Returns the vector template for a pass. */
   static Class<?> template(KernelSpec spec) {
     DataType type = spec.type();
     if (!type.isFloatingPoint()) {
@@ -49,8 +51,8 @@ final class Vectors {
   }
 
   /**
-   * The lanes to load and store {@code type} as, which are those of its array: an array read as
-   * other lanes than its own is 80 times slower.
+   * Returns the species with which {@code type} is loaded and stored. It matches the type's Java
+   * array, because reading an array with another lane type is 80 times slower.
    */
   static VectorSpecies<Number> lanes(DataType type) {
     return switch (type) {

@@ -19,14 +19,14 @@ import java.util.Random;
 /**
  * The child JVM of {@link CompiledKernelsTest}. For each argument, such as {@code
  * FLOAT32,SUM,2,NATIVE}, it lets the warm-up finish and checks the results. Then it prints which
- * kernels serve, and whether they allocate on any scope at any length: one that falls back to the
- * interpreter puts its vectors on the heap.
+ * kernels are selected, and whether they allocate for any scope or length. A kernel that falls back
+ * to the interpreter allocates its vectors on the heap.
  */
 final class CompiledKernelsMain {
   private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
   private static final int MOST = 40_000;
 
-  /** A few calls allocate for the JVM itself, as it links a path or hands a method to the JIT. */
+  /** The JVM itself allocates in a few calls, when it links a path or hands a method to the JIT. */
   private static final int LINKING_CALLS = 10;
 
   private final Random random = new Random(2);
@@ -58,7 +58,8 @@ final class CompiledKernelsMain {
       awaitWarmUp();
       compiledKernelsMain.check();
     }
-    // Only now, so that loading the classes of other types and scopes can do its harm.
+    // Report last, so that any deoptimization from loading the classes of other types and scopes
+    // has happened.
     for (CompiledKernelsMain compiledKernelsMain : compiledKernelsMains) {
       compiledKernelsMain.report();
     }

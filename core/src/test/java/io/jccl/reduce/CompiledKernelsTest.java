@@ -16,7 +16,8 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 /**
- * The warm-up and its compiled kernels, in JVMs with other flags. See {@link CompiledKernelsMain}.
+ * Tests the warm-up and its compiled kernels, in child JVMs with various flags. See {@link
+ * CompiledKernelsMain}.
  */
 class CompiledKernelsTest {
   private static final String MAIN = "target/classes";
@@ -97,7 +98,10 @@ class CompiledKernelsTest {
     assertThat(probe(flags, List.of())).containsSubsequence("closed: scalar", "open: vector");
   }
 
-  /** Prints which kernel serves once the thread has ended: with no rank open, then with one. */
+  /**
+   * Prints which kernel is selected once the warm-up thread has ended: first with no rank open,
+   * then with one.
+   */
   static final class Reopening {
     private Reopening() {}
 

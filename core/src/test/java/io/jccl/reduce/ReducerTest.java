@@ -27,19 +27,19 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 
 /**
- * Each kernel against {@link ReferenceReducer}, whether compiled or not. {@link
- * CompiledKernelsTest} compiles them.
+ * Checks each kernel against {@link ReferenceReducer}, whether the JIT has compiled it or not.
+ * {@link CompiledKernelsTest} covers the compiled ones.
  */
 class ReducerTest {
   private static final Map<KernelSpec, KernelSelector> PASSES = new HashMap<>();
 
   private final Random random = new Random(1);
 
-  /** Which kernel takes the bulk of each pass. */
+  /** Which kernel does the bulk of each pass. */
   enum Kernels {
     SCALAR,
     VECTOR,
-    /** As while the warm-up has done only some of a reduction's passes. */
+    /** Either one at random, as when the warm-up has finished only some of a reduction's passes. */
     MIXED
   }
 

@@ -14,7 +14,8 @@ import java.util.function.IntToLongFunction;
 import java.util.stream.IntStream;
 
 /**
- * One reduction's inputs, with what {@link ReferenceReducer} makes of them. Needs no test library.
+ * Holds the inputs of one reduction and the result that {@link ReferenceReducer} expects. It needs
+ * no test library.
  */
 final class ReductionCase {
   private static final int MARGIN = 80;
@@ -25,7 +26,7 @@ final class ReductionCase {
   enum Place {
     /** A native segment of its own. */
     NATIVE,
-    /** Native memory behind one segment for all, with addresses as offsets. */
+    /** Native memory in one segment that all operands share, with addresses as offsets. */
     ADDRESS,
     /** An array of the elements' type. */
     ARRAY,
@@ -65,7 +66,7 @@ final class ReductionCase {
     return random.ints(count, 0, choices.length).mapToDouble(i -> choices[i]).toArray();
   }
 
-  /** Extreme values, ordinary ones and random bits, mixed. */
+  /** Returns a case that mixes extreme values, ordinary ones and random bits. */
   static ReductionCase awkward(
       DataType type, ReduceOpKind op, int ranks, int count, Random random) {
     List<byte[]> inputs = new ArrayList<>();
@@ -75,7 +76,10 @@ final class ReductionCase {
     return new ReductionCase(type, op, inputs, random);
   }
 
-  /** Every pair of 8-bit values, or every 16-bit value on each side of an awkward one. */
+  /**
+   * Returns a case with every pair of 8-bit values, or with every 16-bit value on each side of an
+   * edge case.
+   */
   static ReductionCase exhaustive(DataType type, ReduceOpKind op, Random random) {
     int all = 1 << 16;
     if (type.byteSize() == 1) {
@@ -98,8 +102,7 @@ final class ReductionCase {
     long size =
         switch (random.nextInt(6)) {
           case 0 -> random.nextInt(5) - 2; // zero, subnormals, the extreme integers, NaN
-          case 1 ->
-              (-1L << random.nextInt(bits)) + random.nextInt(3) - 1; // infinity and its neighbours
+          case 1 -> (-1L << random.nextInt(bits)) + random.nextInt(3) - 1; // around infinity
           case 2, 3 ->
               (1L << (bits - 2)) + (random.nextLong() >> (Long.SIZE + 4 - bits)); // about 2
           default -> random.nextLong();
@@ -115,7 +118,7 @@ final class ReductionCase {
   /**
    * Checks the result, and that no other byte changes. Operands get random alignments.
    *
-   * @param places for each rank and then the output
+   * @param places the kind of memory for each rank's input, and then for the output
    * @param inPlace the rank whose input is the output, or -1
    */
   void check(Reducer reducer, List<Place> places, int inPlace) {

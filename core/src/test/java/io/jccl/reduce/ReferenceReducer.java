@@ -10,8 +10,8 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * What every reduction must give, bit for bit, worked out one element at a time from the
- * definitions. It shares no code and no trick with the kernels.
+ * Computes the exact bits that every reduction must give, one element at a time from the
+ * definitions. It shares no code and no optimization with the kernels.
  */
 public final class ReferenceReducer {
   private static final Small FLOAT16 = new Small(16, 10, 0x7bff, 0x7c00, 0x7c00, 0x7e00);
@@ -65,7 +65,7 @@ public final class ReferenceReducer {
         : result;
   }
 
-  /** The number that the low bits of {@code bits} stand for. */
+  /** Returns the number that the low bits of {@code bits} represent. */
   private static BigInteger integer(DataType type, long bits) {
     return switch (type) {
       case INT8 -> BigInteger.valueOf((byte) bits);
@@ -105,7 +105,10 @@ public final class ReferenceReducer {
     };
   }
 
-  /** A double has over twice a float's digits, so this gives what float arithmetic would. */
+  /**
+   * Rounds to the type's arithmetic. A double has over twice a float's digits, so the result is
+   * what float arithmetic would give.
+   */
   private static double round(DataType type, double value) {
     return type == DataType.FLOAT64 ? value : (float) value;
   }
@@ -158,7 +161,10 @@ public final class ReferenceReducer {
     }
   }
 
-  /** A float of 8 or 16 bits, as a sorted list of its values: rounding is a search in it. */
+  /**
+   * A float format of 8 or 16 bits, held as a sorted list of its values. Rounding is a search in
+   * that list.
+   */
   private static final class Small {
     private final int sign;
     private final int greatest;
@@ -167,7 +173,8 @@ public final class ReferenceReducer {
     private final double[] values;
 
     /**
-     * Takes the codes of the greatest finite value, and of what overflow, infinity and NaN give.
+     * Takes the codes of the largest finite value, and of the results for overflow, infinity and
+     * NaN.
      */
     Small(int bits, int fraction, int greatest, int overflow, int infinity, int nan) {
       this.sign = 1 << (bits - 1);
