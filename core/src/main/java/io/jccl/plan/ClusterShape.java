@@ -7,9 +7,10 @@ import java.util.StringJoiner;
 import java.util.TreeMap;
 
 /**
- * The shape of a job. The order of its machines is left out, since launchers vary it.
+ * Says how many machines a job has, and how many ranks are on each. The order of the machines is
+ * left out, since launchers vary it.
  *
- * @param machinesByRanks for each number of ranks, how many machines have it
+ * @param machinesByRanks for each number of ranks, how many machines have that many
  */
 public record ClusterShape(SortedMap<Integer, Integer> machinesByRanks) {
   private static final int MOST_RAILS = 4;
@@ -30,7 +31,9 @@ public record ClusterShape(SortedMap<Integer, Integer> machinesByRanks) {
     return new ClusterShape(new TreeMap<>(Collections.singletonMap(ranksOnEach, machines)));
   }
 
-  /** The other collectives run their schedule among the machines. */
+  /**
+   * Whether a collective's schedule runs among all ranks, rather than among one rank per machine.
+   */
   public static boolean runsAmongAllRanks(CallKind kind) {
     return kind == CallKind.ALL_TO_ALL || kind == CallKind.GATHER || kind == CallKind.SCATTER;
   }
@@ -47,17 +50,23 @@ public record ClusterShape(SortedMap<Integer, Integer> machinesByRanks) {
     return machinesByRanks.lastKey();
   }
 
-  /** How many take part in a collective's schedule. */
+  /** Returns the number of participants in a collective's schedule. */
   public int scheduleSize(CallKind kind) {
     return runsAmongAllRanks(kind) ? ranks() : machines();
   }
 
-  /** How many ranks of each machine run schedules among the machines, on channels of their own. */
+  /**
+   * Returns how many ranks of each machine are leaders, which run schedules between the machines on
+   * their own channels.
+   */
   public int rails() {
     return Math.min(MOST_RAILS, machinesByRanks.firstKey());
   }
 
-  /** How many sets of channels share a call's segments. */
+  /**
+   * Returns how many sets of channels share a call's segments: one per leader, or one if the
+   * schedule runs among all ranks.
+   */
   public int rails(CallKind kind) {
     return runsAmongAllRanks(kind) ? 1 : rails();
   }
@@ -74,7 +83,10 @@ public record ClusterShape(SortedMap<Integer, Integer> machinesByRanks) {
     return number + " " + noun + (number == 1 ? "" : "s");
   }
 
-  /** How many of a machine's ranks reach beyond it, if each sends a distance up. */
+  /**
+   * Returns how many ranks of a machine send to another machine, if every rank sends to the rank
+   * {@code distance} above it.
+   */
   public static int leavingMachine(int distance, int size, int ranksOnAMachine) {
     return Math.min(ranksOnAMachine, Math.min(distance, size - distance));
   }

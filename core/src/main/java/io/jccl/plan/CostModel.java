@@ -4,9 +4,10 @@ import io.jccl.call.CallKind;
 import io.jccl.schedule.Algorithm;
 
 /**
- * The time of an algorithm by a formula, so that choosing costs the same for any number of ranks. A
- * lap lasts as long as its longest chain of messages, or as its busiest link needs. A test holds
- * the formulas to what the {@code Simulator} finds in the real schedules.
+ * Predicts the time of an algorithm by a formula, so that choosing one costs the same for any
+ * number of ranks. A batch of segments takes as long as its longest chain of messages, or as its
+ * busiest link needs. A test compares the formulas with what the {@code Simulator} finds in the
+ * real schedules.
  */
 public record CostModel(
     NetworkModel network, Algorithm algorithm, CallKind kind, int size, int ranksOnAMachine)
@@ -63,7 +64,8 @@ public record CostModel(
   private double doubling(double bytes) {
     return switch (kind) {
       case ALL_REDUCE -> {
-        // Few extra ranks lengthen the longest chain by one hop; only many do so at both ends.
+        // A few ranks beyond the power of two add one hop to the longest chain. Only many of them
+        // add a hop at both ends.
         int paired = Integer.highestOneBit(size);
         int hops = size - paired > paired / 2 ? depth() + 1 : depth();
         int steps = size == paired ? depth() : depth() + 1;
@@ -103,12 +105,12 @@ public record CostModel(
   }
 
   /**
-   * Adds up a chain of messages.
+   * Returns the time of a chain of messages, or that of the busiest link if it is longer.
    *
-   * @param queued other messages that the chain's threads handle first
+   * @param queued the number of other messages that the chain's threads handle first
    * @param chained the bytes that the chain waits for, one after the other
-   * @param busiest the bytes that the busiest link carries one way
-   * @param worked the bytes that the chain waits to have added or copied
+   * @param busiest the bytes that the busiest link carries in one direction
+   * @param worked the bytes that must be added or copied along the chain
    */
   private double time(int hops, int queued, double chained, double busiest, double worked) {
     double chain =
@@ -122,7 +124,7 @@ public record CostModel(
     return Integer.SIZE - Integer.numberOfLeadingZeros(size - 1);
   }
 
-  /** All blocks but a rank's own. */
+  /** Returns the size of all blocks but a rank's own. */
   private double others(double bytes) {
     return bytes * (size - 1) / size;
   }

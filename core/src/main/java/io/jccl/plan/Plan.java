@@ -3,21 +3,21 @@ package io.jccl.plan;
 import io.jccl.schedule.Algorithm;
 
 /**
- * How a call is run. It is cut into segments, which take turns on the channels. A channel has its
- * own links, and runs a whole schedule for one segment at a time.
+ * Says how a call is run. The call is cut into segments, which take turns on the channels. A
+ * channel has its own links, and runs a whole schedule for one segment at a time.
  *
- * @param segmentBytes the most that all blocks of a segment hold together
+ * @param segmentBytes the maximum size of a segment, over all of its blocks
  */
 public record Plan(Algorithm algorithm, int channels, long segmentBytes) {
-  /** Predicts the time of a lap: one segment on each of some channels, side by side. */
+  /** Predicts the time of a batch of segments that run concurrently, one on each channel. */
   public interface Lap {
     double seconds(int channels, double segmentBytes);
   }
 
   /**
-   * The time of a call, as that of its full laps and of one for the rest.
+   * Returns the time of a call: that of its full batches, plus one batch for the remainder.
    *
-   * @param rails how many ranks of a machine have these channels
+   * @param rails how many ranks of a machine each have their own set of channels
    */
   public double seconds(long bytes, int rails, Lap lap) {
     int width = rails * channels;

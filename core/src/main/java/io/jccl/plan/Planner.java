@@ -15,12 +15,15 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Chooses how to run a call: of the algorithms that the settings allow, the one that {@code jccl
- * tune} found fastest, or else the one with the least predicted time. Nothing here depends on the
- * machine, so all ranks choose alike.
+ * Chooses how to run a call. Of the algorithms that the settings allow, it takes the one that
+ * {@code jccl tune} found fastest, or else the one with the lowest predicted time. Nothing here
+ * depends on the local machine, so all ranks choose the same.
  */
 public final class Planner {
-  /** Beyond this, a star's root would hold too many connections for what the star saves. */
+  /**
+   * With more machines than this, a star's root would need too many connections for the time that
+   * the star saves.
+   */
   private static final int WIDEST_STAR = 8;
 
   private static final int LARGEST_SEGMENT_BYTES = 4 << 20;
@@ -28,10 +31,10 @@ public final class Planner {
   /** Two ranks on loopback are faster with blocks of this size, which stay in the cache. */
   private static final int CACHED_BLOCK_BYTES = 256 << 10;
 
-  /** Beside a block that takes as long as this many hops, they cost little. */
+  /** A block should take as long to send as this many hops, so that the hops add little to it. */
   private static final int HOPS_IN_A_BLOCK = 4;
 
-  /** One keeps the link busy while the other waits between two segments. */
+  /** With two channels, one keeps the link busy while the other waits between two segments. */
   private static final int USUAL_CHANNELS = 2;
 
   /** Calls share a plan if their sizes agree in this many bits after the leading one. */
@@ -43,17 +46,20 @@ public final class Planner {
 
   private final boolean hasFile;
 
-  /** Only if it was made for this cluster: a split's schedules were not timed. */
+  /**
+   * The tuning, but only if it was made for this cluster shape. The schedules of a split
+   * communicator were not timed.
+   */
   private final Optional<Tuning> measured;
 
   private final Map<CallKind, @Nullable Plan[]> plans = new EnumMap<>(CallKind.class);
 
-  /** A planner for one communicator, and one thread at a time. */
+  /** Creates a planner for one communicator. One thread at a time may use it. */
   public Planner(Settings settings, ClusterShape cluster) {
     this(settings, cluster, TuningFile.of(settings));
   }
 
-  /** The same, with other knowledge of the cluster than {@code JCCL_TUNING_FILE}'s. */
+  /** Creates a planner that uses the given tuning instead of {@code JCCL_TUNING_FILE}. */
   public Planner(Settings settings, ClusterShape cluster, Optional<Tuning> tuning) {
     this.settings = settings;
     this.cluster = cluster;
@@ -64,8 +70,8 @@ public final class Planner {
   }
 
   /**
-   * Throws unless any tuning file was made for this job. Warns if {@code NCCL_ALGO} has an entry
-   * for a collective that leaves it nothing.
+   * Throws if there is a tuning file and it was made for another cluster shape. Warns if {@code
+   * NCCL_ALGO} has an entry for a collective that excludes all of its algorithms.
    */
   public static void check(Settings settings, int[] ranksOnEachMachine) {
     if (settings.isSet(Settings.ALGO)) {
@@ -87,13 +93,13 @@ public final class Planner {
     }
   }
 
-  /** A short text that is the same on two ranks just if they loaded the same tuning. */
+  /** Returns a short text that is equal on two ranks if and only if they loaded the same tuning. */
   public static String fingerprint(Settings settings) {
     Optional<Tuning> tuning = TuningFile.of(settings);
     return tuning.isPresent() ? "checksum " + TuningFile.checksum(tuning.get()) : "none";
   }
 
-  /** Those of a collective's algorithms that {@code NCCL_ALGO} does not rule out. */
+  /** Returns the algorithms of a collective that {@code NCCL_ALGO} does not exclude. */
   public static List<Algorithm> listed(Settings settings, CallKind kind) {
     List<Algorithm> listed = Algorithm.serving(kind);
     Optional<AlgoProtoFilter> filter = settings.find(Settings.ALGO);
@@ -103,7 +109,7 @@ public final class Planner {
     return listed;
   }
 
-  /** The plan for a call whose larger buffer has this many bytes. */
+  /** Returns the plan for a call whose larger buffer has this many bytes. */
   public Plan plan(CallKind kind, long bytes) {
     @Nullable Plan[] known = plans.get(kind);
     if (known == null) {
@@ -120,7 +126,7 @@ public final class Planner {
     return plan;
   }
 
-  /** What decides a call's algorithm, in words for the log. */
+  /** Returns what decides a call's algorithm, in words for the log. */
   public String decider(CallKind kind, long bytes) {
     if (allowed(settings, kind).size() == 1) {
       return Settings.ALGO.name();
@@ -131,11 +137,12 @@ public final class Planner {
     return hasFile ? "the tuning file's model" : "the default model";
   }
 
-  /** The plan that a call would have if an algorithm were forced. */
+  /** Returns the plan that a call would have if an algorithm were forced. */
   public Plan cut(Algorithm algorithm, CallKind kind, long bytes) {
     long largest = settings.find(Settings.BUFFSIZE).orElse(usualSegment(algorithm, kind));
     int channels = mostChannels(settings);
-    // A call is only spread over channels for which it has no need if the user or the trees ask.
+    // A call only uses more channels than its segments need if the user asks for them, or for the
+    // two trees.
     int ways = algorithm == Algorithm.TREE ? channels : fewestChannels(settings);
     long whole = roundUp(bytes);
     long segment = Math.min(largest, Math.max(NetworkModel.SLICE, Math.ceilDiv(whole, ways)));
@@ -150,7 +157,7 @@ public final class Planner {
     return settings.channels(Math.max(settings.sockets(1), USUAL_CHANNELS));
   }
 
-  /** The algorithms that may be chosen for a collective; none if it runs no schedule. */
+  /** Returns the algorithms that may be chosen for a collective; none if it runs no schedule. */
   public List<Algorithm> candidates(CallKind kind) {
     List<Algorithm> candidates = allowed(settings, kind);
     if (cluster.machines() > WIDEST_STAR
@@ -162,7 +169,8 @@ public final class Planner {
   }
 
   /**
-   * Trees and chains fill anew for each segment, and so want few. The others want a block a rank.
+   * Returns the default segment size. The pipeline of a tree or chain has to fill again for each
+   * segment, so those get the largest size. The other algorithms get one block per rank.
    */
   private int usualSegment(Algorithm algorithm, CallKind kind) {
     if (algorithm == Algorithm.TREE || algorithm == Algorithm.STAR || kind.hasRoot()) {
@@ -202,8 +210,8 @@ public final class Planner {
   }
 
   /**
-   * Warns if {@code NCCL_ALGO} is meant for a collective and leaves it nothing. The one warning
-   * names all such collectives.
+   * Warns if {@code NCCL_ALGO} applies to a collective and excludes all of its algorithms. One
+   * warning names all such collectives.
    */
   public static void warnIfIgnored(Settings settings, CallKind kind) {
     if (isIgnored(settings, kind)) {
@@ -218,20 +226,25 @@ public final class Planner {
     }
   }
 
-  /** In NCCL, a general list is only about the collectives that have a ring. */
+  /**
+   * As in NCCL, a list that names no collective only applies to the collectives that have a ring.
+   */
   private static boolean isIgnored(Settings settings, CallKind kind) {
     return settings.isSet(Settings.ALGO)
         && listed(settings, kind).isEmpty()
         && (Algorithm.RING.serves(kind) || settings.get(Settings.ALGO).names(kind.toString()));
   }
 
-  /** A list that has nothing for a collective leaves it free, so Tree breaks no gather. */
+  /**
+   * Returns the listed algorithms, or all if the list has none for the collective. So {@code
+   * NCCL_ALGO=Tree} does not break gather.
+   */
   static List<Algorithm> allowed(Settings settings, CallKind kind) {
     List<Algorithm> listed = listed(settings, kind);
     return listed.isEmpty() ? Algorithm.serving(kind) : listed;
   }
 
-  /** The greatest size that shares a call's plan. */
+  /** Returns the largest size that shares a call's plan. */
   private static long roundUp(long bytes) {
     long unit = 1L << coarseBits(bytes);
     return Math.ceilDiv(bytes, unit) * unit;

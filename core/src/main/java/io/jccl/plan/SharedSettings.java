@@ -9,20 +9,22 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * The settings that decide what a schedule sends, and on which all ranks must therefore agree.
- * Ranks compare effects, so that two spellings of the same thing are no conflict.
+ * Lists the settings that decide what a schedule sends, and on which all ranks must therefore
+ * agree. Ranks compare the effects of the settings, so that two spellings of the same thing do not
+ * conflict.
  */
 public final class SharedSettings {
   private SharedSettings() {}
 
   /**
-   * One thing to agree on.
+   * One value on which ranks must agree.
    *
-   * @param effect the same on two ranks just if they agree
-   * @param written the user's settings behind it, as {@code NAME=value}; empty if there are none
+   * @param effect a text that is equal on two ranks if and only if they agree
+   * @param written the user's settings that cause the effect, as {@code NAME=value}; empty if there
+   *     are none
    */
   public record Term(String effect, String written) {
-    /** As one line. */
+    /** Returns both texts as one line. */
     public String encoded() {
       return effect + "\t" + written.replaceAll("\\s", " ");
     }
@@ -33,7 +35,7 @@ public final class SharedSettings {
     }
   }
 
-  /** What ranks of different machines must agree on. */
+  /** Returns the values on which ranks of different machines must agree. */
   public static List<Term> betweenMachines(Settings settings) {
     StringBuilder algorithms = new StringBuilder();
     if (settings.isSet(Settings.ALGO)) {
@@ -49,7 +51,7 @@ public final class SharedSettings {
     return terms;
   }
 
-  /** What decides a plan, besides the algorithms that are allowed. */
+  /** Returns the values that decide a plan, apart from the allowed algorithms. */
   public static List<Term> ofPlans(Settings settings) {
     int usual = Planner.mostChannels(settings);
     boolean compresses = settings.get(Settings.COMPRESSION) != Compression.NONE;

@@ -5,18 +5,21 @@ import io.jccl.schedule.Algorithm;
 import java.util.List;
 import java.util.Optional;
 
-/** What {@code jccl tune} found out about a cluster. */
+/** The measurements that {@code jccl tune} made on a cluster. */
 public record Tuning(ClusterShape cluster, NetworkModel network, List<Winner> winners) {
   /** The algorithm that was fastest at one size. */
   public record Winner(CallKind kind, long bytes, Algorithm algorithm) {}
 
-  /** From here on a call is a run of like segments, so that the winner no longer changes. */
+  /** From this size on, a call is a series of equal segments, so the winner no longer changes. */
   private static final long STEADY_BYTES = 4 << 20;
 
-  /** Below that, a measurement says nothing of calls that are this many times larger. */
+  /** A measurement below that size only applies to calls up to this many times as large. */
   private static final int REACH = 2;
 
-  /** The winner at the size that is nearest by ratio, unless the call is beyond all measured. */
+  /**
+   * Returns the winner at the measured size that is nearest by ratio; empty if no measurement
+   * applies to so large a call.
+   */
   Optional<Algorithm> winner(CallKind kind, long bytes) {
     Optional<Algorithm> nearest = Optional.empty();
     double least = Double.POSITIVE_INFINITY;

@@ -22,8 +22,9 @@ import java.util.WeakHashMap;
 import java.util.zip.CRC32;
 
 /**
- * A {@link Tuning} as lines of text. The checksum at the end is of what the lines mean, so it
- * survives any editor, and still shows a changed digit or a lost line.
+ * Reads and writes a {@link Tuning} as lines of text. The checksum at the end covers the parsed
+ * content, so it survives an editor's changes to spacing, but still reveals a changed digit or a
+ * lost line.
  */
 public final class TuningFile {
   static final String TITLE = "jccl-tuning";
@@ -33,12 +34,15 @@ public final class TuningFile {
   private static final int MOST_BYTES = 1 << 20;
   private static final MathContext DIGITS = new MathContext(4);
 
-  /** A communicator and its children keep what it read, even if the file is replaced meanwhile. */
+  /**
+   * The loaded files. A communicator and its children keep the content that it read, even if the
+   * file is replaced later.
+   */
   private static final Map<Settings, Tuning> LOADED = new WeakHashMap<>();
 
   private TuningFile() {}
 
-  /** The content of {@code JCCL_TUNING_FILE}, if that is set. */
+  /** Returns the content of {@code JCCL_TUNING_FILE}, if that is set. */
   public static synchronized Optional<Tuning> of(Settings settings) {
     Optional<Path> file = settings.find(Settings.TUNING_FILE);
     if (file.isEmpty()) {
@@ -52,7 +56,10 @@ public final class TuningFile {
     return new TuningParser(file).parse(content(file));
   }
 
-  /** Whether a file holds nothing but, perhaps, a tuning: even a damaged one, of any version. */
+  /**
+   * Whether a file may be overwritten: it is blank, or a tuning file of any version, even a damaged
+   * one.
+   */
   public static boolean mayReplace(Path file) {
     if (!Files.isRegularFile(file)) {
       return false;
@@ -69,7 +76,7 @@ public final class TuningFile {
       throw new IllegalArgumentException("cannot read the tuning file " + e.getMessage(), e);
     }
     if (bytes.length > MOST_BYTES) {
-      throw new IllegalArgumentException(file + " is over 1 MB, and so is no tuning file");
+      throw new IllegalArgumentException(file + " is over 1 MB, and so is not a tuning file");
     }
     return new String(bytes, UTF_8);
   }
@@ -85,7 +92,7 @@ public final class TuningFile {
     return "%08x".formatted(sum.getValue());
   }
 
-  /** A collective's name in the file, as in {@code NCCL_ALGO}. */
+  /** Returns a collective's name in the file, which is the same as in {@code NCCL_ALGO}. */
   static String word(CallKind kind) {
     return kind.toString().toLowerCase(Locale.ROOT);
   }
@@ -110,7 +117,7 @@ public final class TuningFile {
     return lines;
   }
 
-  /** As much of a figure as is written, and as the checksum covers. */
+  /** Rounds a value to the digits that are written, and that the checksum covers. */
   static BigDecimal rounded(BigDecimal figure) {
     return figure.round(DIGITS).setScale(9, RoundingMode.HALF_UP).stripTrailingZeros();
   }

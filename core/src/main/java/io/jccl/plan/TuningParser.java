@@ -21,7 +21,10 @@ import java.util.TreeMap;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
-/** Reads one {@link TuningFile}. Case, spacing, comments and other text around it do not count. */
+/**
+ * Parses one {@link TuningFile}. It ignores case, spacing, comments, and unrelated text before the
+ * title or after the checksum.
+ */
 final class TuningParser {
   private static final Pattern HEAD = Pattern.compile(TITLE + " (\\d{1,9})");
   private static final Pattern MACHINES =
@@ -86,7 +89,7 @@ final class TuningParser {
     return line.split("#", 2)[0].replaceAll("[\\h\uFEFF]+", " ").strip().toLowerCase(Locale.ROOT);
   }
 
-  /** The index of the title's line. */
+  /** Returns the index of the title line. */
   private int head(List<String> lines) {
     for (int i = 0; i < lines.size(); i++) {
       Matcher head = HEAD.matcher(lines.get(i));
@@ -103,14 +106,15 @@ final class TuningParser {
         "is not from jccl tune, or is damaged: it has no line '" + TITLE + " " + VERSION + "'");
   }
 
-  /** Returns whether the line makes sense. */
+  /** Parses one line, and returns whether it is valid and gives a new value. */
   private boolean take(String line) {
     Matcher match = MACHINES.matcher(line);
     if (match.matches()) {
       return machines.put(Integer.valueOf(match.group(2)), Integer.valueOf(match.group(1))) == null;
     }
     if (match.usePattern(FIGURE).matches()) {
-      // Ranks compare checksums, so digits that those leave out must not sway a choice.
+      // Ranks compare checksums, so digits that the checksum does not cover must not affect a
+      // choice.
       BigDecimal figure = TuningFile.rounded(new BigDecimal(match.group(2)));
       return figures.put(match.group(1), figure.doubleValue()) == null;
     }

@@ -17,23 +17,29 @@ import java.util.List;
 import java.util.Locale;
 
 /**
- * The ways to run a collective among ranks that have only links. But for {@link #STAR} and {@link
- * #PAIRWISE}, all of them talk only to ranks a power of two away, and so share their connections.
+ * The algorithms for a collective among ranks that communicate by messages on links. Except for
+ * {@link #STAR} and {@link #PAIRWISE}, they only use peers that are a power of two away, and so
+ * share their connections.
  */
 public enum Algorithm {
-  /** The fewest bytes, and a hop for each rank. With a root, the ring is cut into a chain. */
+  /**
+   * Sends the fewest bytes, but takes a hop per rank. With a root, the ring is cut into a chain.
+   */
   RING(ALL_REDUCE, REDUCE_SCATTER, ALL_GATHER, BROADCAST, REDUCE),
-  /** Two binary trees, for alternate channels. */
+  /** A double binary tree, whose two trees are used by alternate channels. */
   TREE(ALL_REDUCE, BROADCAST, REDUCE),
-  /** A round for each doubling of the ranks, at the price of more bytes. */
+  /** Takes one round for each doubling of the ranks, at the price of more bytes. */
   DOUBLING(ALL_REDUCE, BROADCAST, REDUCE, GATHER, SCATTER, ALL_TO_ALL, BARRIER),
   /** A reduce-scatter by recursive halving, and an all-gather by recursive doubling. */
   HALVING(ALL_REDUCE),
-  /** Either half of {@link #HALVING}, by the name of NCCL's logarithmic algorithm for them. */
+  /**
+   * Either half of {@link #HALVING}, under the name of NCCL's logarithmic algorithm for these
+   * collectives.
+   */
   PAT(REDUCE_SCATTER, ALL_GATHER),
-  /** Two hops: from every rank to the root, and back. */
+  /** Takes two hops: from every rank to the root, and back. */
   STAR(ALL_REDUCE, BROADCAST, REDUCE, GATHER, SCATTER, BARRIER),
-  /** One hop: from every rank to every other. */
+  /** Takes one hop: from every rank to every other. */
   PAIRWISE(ALL_TO_ALL);
 
   private final int served;
@@ -46,7 +52,7 @@ public enum Algorithm {
     served = bits;
   }
 
-  /** The algorithms that a collective has. */
+  /** Returns the algorithms that support a collective. */
   public static List<Algorithm> serving(CallKind kind) {
     List<Algorithm> serving = new ArrayList<>();
     for (Algorithm algorithm : values()) {
@@ -93,7 +99,7 @@ public enum Algorithm {
     };
   }
 
-  /** The name as NCCL would spell it. */
+  /** Returns the name as NCCL would spell it. */
   @Override
   public String toString() {
     return this == PAT ? name() : name().charAt(0) + name().substring(1).toLowerCase(Locale.ROOT);

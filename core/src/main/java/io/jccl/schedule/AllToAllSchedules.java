@@ -7,11 +7,13 @@ import static io.jccl.schedule.BlockRange.Area.SCRATCH;
 import java.util.ArrayList;
 import java.util.List;
 
-/** The two ways to give every rank a block of every other's. */
+/** Builds the all-to-all schedules: pairwise exchange and Bruck's algorithm. */
 final class AllToAllSchedules {
   private AllToAllSchedules() {}
 
-  /** Each block goes straight to its rank. Ranks begin with different peers, to spread the load. */
+  /**
+   * Sends each block straight to its rank. Ranks begin with different peers, to spread the load.
+   */
   static Schedule pairwise(int size, int rank) {
     ScheduleBuilder builder = new ScheduleBuilder();
     for (int distance = 1; distance < size; distance++) {
@@ -25,9 +27,10 @@ final class AllToAllSchedules {
   }
 
   /**
-   * Bruck's algorithm. A block that has to go {@code d} ranks down makes one hop for each bit of
-   * {@code d}, and on each rank waits {@code d} blocks after that rank's own, which is where it
-   * belongs in the end. The blocks of a round are packed into one message.
+   * Builds Bruck's algorithm. A block that has to travel {@code d} ranks down makes one hop for
+   * each set bit of {@code d}. On every rank it is stored {@code d} blocks after that rank's own
+   * block, which at its destination is its final position. The blocks of a round are packed into
+   * one message.
    */
   static Schedule bruck(int size, int rank) {
     ScheduleBuilder builder = new ScheduleBuilder();
@@ -46,7 +49,9 @@ final class AllToAllSchedules {
     return builder.build(size);
   }
 
-  /** At most half of the blocks take part, so both messages fit in the scratch area. */
+  /**
+   * Adds one round. At most half of the blocks take part, so both messages fit in the scratch area.
+   */
   private static void hop(ScheduleBuilder builder, List<BlockRange> runs, int to, int from) {
     int packed = 0;
     for (BlockRange run : runs) {

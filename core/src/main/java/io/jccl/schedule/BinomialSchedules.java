@@ -9,9 +9,9 @@ import io.jccl.call.CallKind;
 import io.jccl.schedule.BlockRange.Area;
 
 /**
- * The collectives with a root, on a binomial tree, and the barrier. The tree's edges are among a
- * {@link Butterfly}'s. The others carry empty messages, so hearing of everyone takes no more
- * rounds.
+ * Builds the rooted collectives on a binomial tree, and the barrier. The tree's edges are a subset
+ * of a {@link Butterfly}'s. The butterfly's other edges carry empty messages, so that every rank
+ * hears from all others without any extra round.
  */
 final class BinomialSchedules {
   private final ScheduleBuilder builder = new ScheduleBuilder();
@@ -48,7 +48,7 @@ final class BinomialSchedules {
       BlockRange in = hasParent(distance) ? subtree(held, rank, place) : NOTHING;
       builder.add(Move.send(out, above));
       builder.add(Move.receive(rounds.below(distance), in));
-      // A rank with children has had its data since an earlier round.
+      // A rank with children has received its data in an earlier round, so it can copy now.
       if (distance == 1 && held != OUTPUT && kind != CallKind.BARRIER) {
         builder.add(Move.copy(own(held), own(OUTPUT)));
       }
@@ -90,7 +90,7 @@ final class BinomialSchedules {
     return area.block(hasParts ? rank : 0);
   }
 
-  /** What passes between a member and its parent. */
+  /** Returns the blocks that pass between a rank and its parent. */
   private BlockRange subtree(Area area, int member, int memberPlace) {
     if (!hasParts) {
       return kind == CallKind.BARRIER ? NOTHING : area.block(0);

@@ -1,14 +1,15 @@
 package io.jccl.schedule;
 
 /**
- * Consecutive blocks of one of a rank's three areas. After a schedule's last block comes its first.
+ * A range of consecutive blocks in a rank's input, output or scratch area. A range wraps around
+ * from the schedule's last block to its first.
  *
- * <p>All areas number their blocks alike. Where a call's input or output is a single part, it is
- * the block with this rank's number, and the area has no other. In a call that is in place, input
- * and output blocks of the same number are the same memory.
+ * <p>All areas number their blocks alike. Where a call's input or output is a single part, that
+ * part is the block with this rank's number, and the area has no other. In an in-place call, input
+ * and output blocks with the same number are the same memory.
  */
 public record BlockRange(Area area, int first, int count) {
-  /** Where a rank keeps blocks. */
+  /** The buffers in which a rank keeps blocks. */
   public enum Area {
     INPUT,
     OUTPUT,
@@ -23,6 +24,6 @@ public record BlockRange(Area area, int first, int count) {
     }
   }
 
-  /** No data: a message of this only tells that its sender has come so far. */
+  /** The empty range. An empty message only says that its sender has reached this point. */
   public static final BlockRange NOTHING = new BlockRange(Area.INPUT, 0, 0);
 }

@@ -1,14 +1,16 @@
 package io.jccl.schedule;
 
 /**
- * Who meets whom in a round for each power of two below the rank count: a rank sends that distance
- * one way, and receives from the other. After all rounds, in any order, it has heard of everyone.
+ * Gives a rank's peers in a logarithmic exchange, which has one round for each power of two below
+ * the rank count. In a round, a rank sends to the rank at that distance on one side, and receives
+ * from the other side. After all rounds, in any order, it has heard directly or indirectly from
+ * every rank.
  *
- * <p>If the count is itself a power of two, ranks meet in pairs instead. That needs half of the
- * connections, and a reply carries TCP's acknowledgement.
+ * <p>If the rank count is itself a power of two, ranks exchange in pairs instead. That needs half
+ * as many connections, and TCP's acknowledgement travels with the reply.
  */
 record Butterfly(int size, int rank) {
-  /** The distance of the widest round. */
+  /** Returns the largest distance of any round. */
   int widest() {
     return Integer.highestOneBit(size - 1);
   }
@@ -21,12 +23,15 @@ record Butterfly(int size, int rank) {
     return inPairs() ? rank ^ distance : Math.floorMod(rank - distance, size);
   }
 
-  /** How far this rank is above another. */
+  /** Returns the distance from another rank up to this one. */
   int over(int other) {
     return inPairs() ? rank ^ other : Math.floorMod(rank - other, size);
   }
 
-  /** The first of the consecutive ranks that a member reaches in the rounds below a distance. */
+  /**
+   * Returns the first of the consecutive ranks that a rank reaches in the rounds below {@code
+   * distance}.
+   */
   int firstOfGroup(int member, int distance) {
     return inPairs() ? member & -distance : member;
   }

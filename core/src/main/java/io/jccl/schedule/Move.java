@@ -1,20 +1,21 @@
 package io.jccl.schedule;
 
 /**
- * A chunk on its way: out to a peer, in from one, or within this rank.
+ * One send, receive, receive-and-reduce or local copy of a range of blocks.
  *
- * <p>The moves of a step go on together, byte by byte. Those that use the same link in the same
- * direction take turns, in the order of the step, and each is one message.
+ * <p>The moves of a step progress concurrently, byte by byte. Those that use the same link in the
+ * same direction run one after the other, in the order of the step, and each is one message.
  *
  * @param peer the other end; unused in a copy
  * @param from what is sent or copied, or what a reduction combines with the data that arrives
  * @param into where the data goes; unused in a send
- * @param follows the index of an earlier move of the step, of the same length, which this one never
- *     overtakes, nor starts or ends before; or {@link #FREE}. So a send can relay what is still
- *     arriving, and a reduction can overwrite what is still being sent.
+ * @param follows the index of an earlier move of the step that has the same length, or {@link
+ *     #FREE}. This move never overtakes that one, and neither starts nor ends before it. So a send
+ *     can relay data that is still arriving, and a reduction can overwrite a buffer that is still
+ *     being sent.
  */
 public record Move(Verb verb, int peer, BlockRange from, BlockRange into, int follows) {
-  /** What happens to the chunk. */
+  /** What a move does with its blocks. */
   public enum Verb {
     SEND,
     RECEIVE,
@@ -44,7 +45,7 @@ public record Move(Verb verb, int peer, BlockRange from, BlockRange into, int fo
     return new Move(verb, peer, from, into, index);
   }
 
-  /** The chunk that gives the move its length. */
+  /** Returns the range that determines the move's length. */
   public BlockRange range() {
     return verb == Verb.SEND ? from : into;
   }

@@ -5,9 +5,9 @@ import static io.jccl.schedule.BlockRange.Area.OUTPUT;
 import static io.jccl.schedule.BlockRange.Area.SCRATCH;
 
 /**
- * All-reduce by recursive doubling: in each round, pairs swap their whole sums and both add the
- * same two numbers. Ranks beyond the greatest power of two hand their input to a partner first, and
- * get the result from it last.
+ * Builds an all-reduce by recursive doubling. In each round, pairs of ranks exchange their whole
+ * partial sums, and both add the same two numbers. Ranks beyond the largest power of two first send
+ * their input to a partner, and receive the result from it at the end.
  */
 final class RecursiveDoubling {
   private RecursiveDoubling() {}
@@ -41,8 +41,9 @@ final class RecursiveDoubling {
   }
 
   /**
-   * Sums alternate between two places. If each rank of a pair overwrote what it is sending, each
-   * could only read once the other had read.
+   * Adds a move that reduces a peer's sum with this rank's, and returns where the result is. Sums
+   * alternate between two areas: if both ranks of a pair overwrote what they are sending, each
+   * could only receive after the other had, which is a deadlock.
    */
   private static BlockRange add(ScheduleBuilder builder, int peer, BlockRange sum) {
     BlockRange next = (sum.area() == SCRATCH ? OUTPUT : SCRATCH).block(0);

@@ -8,9 +8,10 @@ import io.jccl.call.CallKind;
 import io.jccl.schedule.BlockRange.Area;
 
 /**
- * Recursive halving and doubling. In each round of a reduce-scatter a rank hands over half of the
- * blocks that it still sums, and an all-gather retraces those rounds. For any rank count this sends
- * as few bytes as a ring, in the rounds of a {@link Butterfly}.
+ * Builds the schedules of recursive halving and doubling. In each round of a reduce-scatter, a rank
+ * sends away half of the blocks that it is still summing. An all-gather runs those rounds in
+ * reverse. For any rank count, this sends as few bytes as a ring, in the rounds of a {@link
+ * Butterfly}.
  */
 final class RecursiveHalving {
   private final ScheduleBuilder builder = new ScheduleBuilder();
@@ -66,7 +67,10 @@ final class RecursiveHalving {
     }
   }
 
-  /** The blocks that a member sums in a round of a reduce-scatter, or sends in an all-gather. */
+  /**
+   * Returns the blocks that a rank sums in one round of a reduce-scatter, or sends in one round of
+   * an all-gather.
+   */
   private BlockRange share(Area area, int member, int distance) {
     return area.blocks(rounds.firstOfGroup(member, distance), Math.min(distance, size - distance));
   }

@@ -9,9 +9,10 @@ import io.jccl.schedule.BlockRange.Area;
 import java.util.Arrays;
 
 /**
- * Every block travels round the ranks in rising order, relayed while it still arrives. No algorithm
- * sends fewer bytes, but a lap takes a hop a rank. Block {@code b} is summed from rank {@code b +
- * 1} onwards, and is complete on rank {@code b}.
+ * Builds the ring schedules. Every block travels around the ranks in ascending order, and is
+ * relayed while it is still arriving. No algorithm sends fewer bytes, but a trip around the ring
+ * takes one hop per rank. Block {@code b} is summed from rank {@code b + 1} onwards, and is
+ * complete on rank {@code b}.
  */
 final class RingSchedules {
   private final ScheduleBuilder builder = new ScheduleBuilder();
@@ -20,7 +21,7 @@ final class RingSchedules {
   private final int next;
   private final int previous;
 
-  /** For each block, the move that last touched it, which the next one has to follow. */
+  /** For each block, the last move that used it, which the next such move has to follow. */
   private final int[] latest;
 
   RingSchedules(int size, int rank) {

@@ -3,18 +3,18 @@ package io.jccl.schedule;
 import java.util.ArrayList;
 import java.util.List;
 
-/** A {@link Schedule} in the making. */
+/** Builds a {@link Schedule}, move by move. */
 final class ScheduleBuilder {
   private final List<List<Move>> ended = new ArrayList<>();
   private final List<Move> current = new ArrayList<>();
 
-  /** Adds a move to the current step, and returns its index for others to follow. */
+  /** Adds a move to the current step, and returns its index, by which later moves can follow it. */
   int add(Move move) {
     current.add(move);
     return current.size() - 1;
   }
 
-  /** Makes all further moves wait for those so far. */
+  /** Ends the current step, so that all further moves wait for the moves added so far. */
   void endStep() {
     if (!current.isEmpty()) {
       ended.add(List.copyOf(current));

@@ -5,7 +5,7 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * A rank's place in a tree of all ranks.
+ * A rank's parent and children in a tree of all ranks.
  *
  * @param parent {@link #NONE} at the root
  */
@@ -13,15 +13,15 @@ public record TreeNode(int parent, List<Integer> children) {
   public static final int NONE = -1;
 
   /**
-   * The place in one of two binary trees. Leaves of one are the inner nodes of the other, so with
-   * half of the data in each, every link is about as busy as in a ring. In both, the root has one
-   * child, and neighbours are a power of two apart.
+   * Returns a rank's node in one tree of a double binary tree. The leaves of one tree are the inner
+   * nodes of the other, so with half of the data in each, every link is about as busy as in a ring.
+   * In both trees the root has one child, and a parent and its child are a power of two apart.
    *
    * @param variant which tree, 0 or 1
    */
   public static TreeNode inTree(int size, int rank, int root, int variant) {
-    // The second tree is the first, turned by one rank. That makes the root a leaf, at position 1,
-    // from where it is moved to the top.
+    // The second tree is the first one rotated by one rank. That makes the root a leaf at position
+    // 1, from where it is moved to the top.
     int origin = root - variant;
     int position = Math.floorMod(rank - origin, size);
     if (variant == 1 && rank == root) {
@@ -38,7 +38,7 @@ public record TreeNode(int parent, List<Integer> children) {
     return new TreeNode(parent, List.copyOf(children));
   }
 
-  /** The place in a ring that is cut open before the root. */
+  /** Returns a rank's node in a chain, which is a ring that is cut open before the root. */
   static TreeNode inChain(int size, int rank, int root) {
     int next = (rank + 1) % size;
     return new TreeNode(
@@ -46,7 +46,7 @@ public record TreeNode(int parent, List<Integer> children) {
         next == root ? List.of() : List.of(next));
   }
 
-  /** The place in a tree where all others are the root's children. */
+  /** Returns a rank's node in a star, where all other ranks are children of the root. */
   static TreeNode inStar(int size, int rank, int root) {
     return rank == root
         ? new TreeNode(NONE, IntStream.range(1, size).mapToObj(i -> (root + i) % size).toList())
@@ -57,14 +57,14 @@ public record TreeNode(int parent, List<Integer> children) {
     return parent == NONE;
   }
 
-  /** Positions are numbered from left to right, so the lowest set bit of one gives its height. */
+  /** Positions are numbered from left to right, so a position's lowest set bit gives its height. */
   private static int parentOf(int position, int size) {
     int reach = Integer.lowestOneBit(position);
     boolean isLeftChild = (position & 2 * reach) == 0 && position + reach < size;
     return isLeftChild ? position + reach : position - reach;
   }
 
-  /** The lower subtree comes first, as its sum is ready sooner. */
+  /** The shallower subtree comes first, because its sum is ready sooner. */
   private static List<Integer> childrenOf(int position, int size) {
     List<Integer> children = new ArrayList<>();
     int left = Integer.lowestOneBit(position) / 2;

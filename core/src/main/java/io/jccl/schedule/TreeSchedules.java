@@ -9,8 +9,9 @@ import static io.jccl.schedule.Move.FREE;
 import io.jccl.call.CallKind;
 
 /**
- * Collectives on any tree, as waves that run up to its root or down from it. A rank relays a wave
- * while it still arrives. Going up, it adds its children's sums to its own input, in their order.
+ * Builds collectives on any tree, from passes that run up to its root or down from it. A rank
+ * relays data while it is still arriving. On the way up, it adds its children's sums to its own
+ * input, in the order of the children.
  */
 final class TreeSchedules {
   private static final BlockRange GIVEN = INPUT.block(0);
@@ -23,7 +24,10 @@ final class TreeSchedules {
     this.node = node;
   }
 
-  /** In a chain, a wave each way tells every rank of all others, so the two need not meet. */
+  /**
+   * Builds a broadcast or reduce on a chain. One pass in each direction lets every rank hear from
+   * all others, so neither pass has to wait for the other.
+   */
   Schedule alongChain(CallKind kind) {
     if (kind == CallKind.BROADCAST) {
       broadcast();
@@ -35,7 +39,10 @@ final class TreeSchedules {
     return builder.build(1);
   }
 
-  /** Where data goes only one way, an empty wave runs up and down beside it and never delays it. */
+  /**
+   * Builds a collective on a binary tree. Where the data goes in only one direction, empty messages
+   * travel up and down beside it, and never delay it.
+   */
   Schedule throughTree(CallKind kind) {
     switch (kind) {
       case BROADCAST -> {
@@ -51,7 +58,10 @@ final class TreeSchedules {
     return builder.build(1);
   }
 
-  /** Every rank reports to the root, which answers once it has heard from all. */
+  /**
+   * Builds a collective on a star. Every rank sends to the root, which answers once it has heard
+   * from all.
+   */
   Schedule aroundStar(CallKind kind, int size, int rank) {
     switch (kind) {
       case ALL_REDUCE -> upAndDown(GIVEN, RESULT);
@@ -109,7 +119,7 @@ final class TreeSchedules {
     down(result, up(own, result));
   }
 
-  /** Returns the index of the wave's last move. */
+  /** Adds the pass towards the root, and returns the index of its last move. */
   private int up(BlockRange own, BlockRange sum) {
     int last = FREE;
     BlockRange soFar = own;

@@ -93,7 +93,7 @@ class PlannerTest {
       assertThat(plan.segmentBytes()).isBetween(1L, 4 * MB);
       assertThat(plan.channels()).isBetween(1, bytes <= plan.segmentBytes() ? 1 : 2);
       assertThat(planner.plan(ALL_REDUCE, bytes)).isSameAs(plan);
-      // Ranks that made other calls before must still agree.
+      // A planner without earlier calls must give the same plan, or ranks could disagree.
       assertThat(planner(Map.of(), 6).plan(ALL_REDUCE, bytes)).isEqualTo(plan);
     }
   }

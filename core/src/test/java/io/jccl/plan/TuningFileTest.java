@@ -18,7 +18,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 class TuningFileTest {
-  /** As version 1 was first written. Users keep such files. */
+  /** A file in format version 1. Users keep such files, so it must stay readable. */
   private static final String TEXT =
       """
       # Measured by jccl tune on 1 machine of 1 rank and 2 machines of 4 ranks. Load it with JCCL_TUNING_FILE.

@@ -15,7 +15,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** Proves every schedule, on symbols. */
+/** Proves every schedule by symbolic execution. */
 @Timeout(120)
 class AlgorithmTest {
   static Stream<Arguments> served() {
@@ -91,7 +91,10 @@ class AlgorithmTest {
         .doesNotThrowAnyException();
   }
 
-  /** Which leaves a rank two peers for each doubling of the ranks, in all algorithms together. */
+  /**
+   * Checks that every peer is a power of two away. Over all algorithms together, that gives a rank
+   * two peers for each doubling of the ranks.
+   */
   private static void requireSharedPeers(List<Schedule> schedules) {
     int size = schedules.size();
     for (int rank = 0; rank < size; rank++) {

@@ -5,7 +5,7 @@ import io.jccl.schedule.BlockRange.Area;
 import java.util.List;
 import java.util.stream.IntStream;
 
-/** A call for which schedules are proved, and what the API promises about its buffers. */
+/** A call whose schedules are to be proved, with what the API promises about its buffers. */
 record ProofCase(Algorithm algorithm, CallKind kind, int size, int root, int variant) {
   List<Schedule> schedules() {
     return IntStream.range(0, size)
@@ -17,7 +17,10 @@ record ProofCase(Algorithm algorithm, CallKind kind, int size, int root, int var
     return hasEqualBlocks() || kind == CallKind.ALL_GATHER || kind == CallKind.REDUCE_SCATTER;
   }
 
-  /** Otherwise only blocks of the same number are known to have the same length. */
+  /**
+   * Whether all blocks have the same length. Otherwise that is only known of blocks with the same
+   * number.
+   */
   boolean hasEqualBlocks() {
     return kind == CallKind.ALL_TO_ALL || kind == CallKind.GATHER || kind == CallKind.SCATTER;
   }

@@ -13,12 +13,12 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Runs all ranks' schedules on symbols, and throws if they break their contract.
+ * Runs the schedules of all ranks on symbols, and throws if they break their contract.
  *
- * <p>Links buffer nothing and relay nothing early: a message passes in one piece, once both ends
- * are at it. If all moves end in some order here, then in any real run the first unfinished move of
- * that order can go on, so there is no deadlock. As no step has a race, the order does not change
- * the result.
+ * <p>Links here buffer nothing and relay nothing early: a message passes in one piece, once both
+ * ends have reached it. If all moves end in some order here, then in any real run the first
+ * unfinished move of that order can progress, so there is no deadlock. Since no step has a race,
+ * the order does not change the result.
  */
 final class ScheduleProof {
   private final ProofCase call;
@@ -27,7 +27,7 @@ final class ScheduleProof {
   private final List<Player> players = new ArrayList<>();
   private final Deque<Task> ready = new ArrayDeque<>();
 
-  /** A move of a current step. */
+  /** A move of a rank's current step. */
   private static final class Task {
     final Player player;
     final Move move;
@@ -50,7 +50,7 @@ final class ScheduleProof {
       }
     }
 
-    /** The link, and which way it is used. */
+    /** Returns a key for the move's link and direction. */
     int lane() {
       return lane(move.peer(), move.verb() == Verb.SEND);
     }
@@ -184,7 +184,7 @@ final class ScheduleProof {
   private void requireSameLength(BlockRange a, BlockRange b) {
     require(
         a.count() == b.count() && (a.first() == b.first() || call.hasEqualBlocks()),
-        "pairs chunks of different lengths");
+        "pairs ranges of different lengths");
   }
 
   private void requireResult(Player player) {

@@ -13,7 +13,7 @@ import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 
-/** The proof fails for each kind of fault that it is meant to find. */
+/** Checks that the proof fails for each kind of fault that it is meant to find. */
 class ScheduleProofTest {
   private static final BlockRange GIVEN = INPUT.block(0);
   private static final BlockRange RESULT = OUTPUT.block(0);
@@ -62,7 +62,7 @@ class ScheduleProofTest {
   @Test
   void aMessageOfAnotherLength() {
     refuteMutant(
-        "pairs chunks of different lengths",
+        "pairs ranges of different lengths",
         call(Algorithm.DOUBLING, CallKind.BROADCAST, 2),
         move -> move.verb() == Verb.SEND ? Move.send(BlockRange.NOTHING, move.peer()) : move);
   }

@@ -10,7 +10,9 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 
-/** One rank's memory in a {@link ScheduleProof}: a term in each block that the call has. */
+/**
+ * One rank's memory in a {@link ScheduleProof}. It holds a term for each block that the call has.
+ */
 final class SymbolicMemory {
   private record Use(int move, int offset, boolean writes) {}
 
@@ -45,7 +47,10 @@ final class SymbolicMemory {
     cells[cell(range, offset)] = term;
   }
 
-  /** Where two moves of a step use a block and one writes it, the later must follow the earlier. */
+  /**
+   * Checks that if two moves of a step use a block and one writes it, the later move follows the
+   * earlier.
+   */
   void requireNoRace(List<Move> step) {
     Map<Integer, List<Use>> uses = new HashMap<>();
     for (int index = 0; index < step.size(); index++) {
@@ -77,7 +82,7 @@ final class SymbolicMemory {
         require(ancestor == other.move && offset == other.offset, "races within a step");
       }
     }
-    // Whatever follows a write also follows all that the write followed.
+    // A move that follows this write also follows all the earlier uses, so they can be dropped.
     if (writes) {
       earlier.clear();
     }

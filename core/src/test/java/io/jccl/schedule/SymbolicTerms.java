@@ -7,8 +7,8 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * Symbolic contents of blocks, by number. Addition commutes but does not associate, so two terms
- * have the same number just if they would have the same bits.
+ * Numbers the symbolic contents of blocks. Addition is commutative but not associative, so two
+ * terms have the same number if and only if they would have the same bits.
  */
 final class SymbolicTerms {
   /** What a block holds before anything is written to it. */

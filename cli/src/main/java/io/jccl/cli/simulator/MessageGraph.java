@@ -13,19 +13,20 @@ import java.util.Map;
 import java.util.function.IntFunction;
 
 /**
- * All ranks' schedules for one segment, as events in an order in which each comes after all that it
- * waits for, and the load that they put on each rank's link.
+ * Holds the moves of all ranks for one segment, in dependency order, and the load that they put on
+ * each rank's link.
  *
- * <p>A ring or a pairwise exchange of thousands has too many moves for that. But there all ranks do
- * alike, so one is enough: what it receives arrives just when its own sends do.
+ * <p>A ring or a pairwise exchange among thousands of ranks has too many moves to list. But those
+ * schedules are symmetric, so one rank is enough: each message that it receives arrives just when
+ * its own matching send does.
  */
 final class MessageGraph {
   /** One direction of a rank's link. */
   static final class Port {
-    /** The most messages that one step has on it at once. */
+    /** The most messages that one step has on the port at once. */
     int streams;
 
-    /** All that it carries, in segments. */
+    /** The total that the port carries, in segments. */
     double load;
   }
 
@@ -101,7 +102,7 @@ final class MessageGraph {
     return rank / ranksOnAMachine == peer / ranksOnAMachine ? 0 : 1;
   }
 
-  /** Lets each rank go on until it needs a message that has not been sent yet. */
+  /** Sorts the moves, by running each rank until it needs a message that has not been sent yet. */
   private void order(List<Deque<SimulatedMove>> ranks) {
     Map<Long, Deque<SimulatedMove>> underWay = new HashMap<>();
     Deque<Deque<SimulatedMove>> awake = new ArrayDeque<>(ranks);

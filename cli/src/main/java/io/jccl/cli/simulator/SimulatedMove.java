@@ -4,34 +4,36 @@ import io.jccl.schedule.Move;
 import io.jccl.schedule.Move.Verb;
 import org.jspecify.annotations.Nullable;
 
-/** A move in a simulation: what it waits for, and when it was last found to happen. */
+/** A move in a simulation, with what it waits for and its most recently computed times. */
 final class SimulatedMove {
   final int rank;
   final Move move;
 
-  /** Its length, as a share of the segment. */
+  /** The move's length, as a fraction of the segment. */
   final double length;
 
   boolean opensStep;
 
-  /** Its place, from 1, among the links that the thread has to serve at the same moment. */
+  /**
+   * The move's position, from 1, among the links that the thread has to serve at the same moment.
+   */
   int turn;
 
-  /** How many messages like this one share the machine's link; 0 if it stays in the machine. */
+  /** How many such messages share the machine's link; 0 if the message stays within the machine. */
   int crossing;
 
   @Nullable SimulatedMove follows;
 
-  /** The move before this one on its link, or the copy before this copy. */
+  /** The previous move on the same link, or for a copy the previous copy. */
   @Nullable SimulatedMove queuesBehind;
 
-  /** The other end of its message. */
+  /** The move at the other end of the message. */
   @Nullable SimulatedMove partner;
 
-  /** When its first slice is through. */
+  /** The time at which the first slice is done. */
   double head;
 
-  /** When its last slice is through. */
+  /** The time at which the last slice is done. */
   double tail;
 
   SimulatedMove(int rank, Move move, double length) {

@@ -13,15 +13,18 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Predicts the time of one algorithm by following every message of its real schedules. It works out
- * when a message's first and last slices pass, so the cost does not grow with the bytes. Channels
- * keep in step, and messages that can be on a link together get equal shares of it.
+ * Predicts the time of one algorithm by following every message of its real schedules. It computes
+ * only when a message's first and last slices pass, so its cost does not grow with the message
+ * size. It assumes that channels run in lockstep, and that messages that can be on a link at the
+ * same time share it equally.
  */
 public final class Simulator {
   private final CallKind kind;
   private final ClusterShape cluster;
 
-  /** What the channels run, in turn. */
+  /**
+   * The message graphs that the channels use in turn: two for the double tree, and otherwise one.
+   */
   private final List<MessageGraph> variants = new ArrayList<>();
 
   private @Nullable Run last;
@@ -43,17 +46,21 @@ public final class Simulator {
     }
   }
 
-  /** The time of one in a row of calls, each with {@code bytes} in its larger buffer. */
+  /**
+   * Returns the time of one call in a series of calls, each with {@code bytes} in its larger
+   * buffer.
+   */
   public double seconds(NetworkModel network, Plan plan, long bytes) {
     Plan.Lap lap = (channels, segment) -> timeOf(new Run(network, channels, segment));
     double between = plan.seconds(bytes, cluster.rails(kind), lap);
-    // Inside the machines, only the first and the last segment are not hidden by the network.
+    // The work within the machines overlaps with the network, except for the first and the last
+    // segment.
     double inside = workInside() / network.inside();
     double exposed = (double) Math.min(bytes, plan.segmentBytes());
     return Math.max(between + inside * exposed, inside * (double) bytes);
   }
 
-  /** All large calls are made of the same lap. */
+  /** Caches the last batch's time, since all large calls consist of the same batch. */
   private double timeOf(Run run) {
     if (last == null || !last.isLike(run)) {
       last = run;
@@ -71,7 +78,10 @@ public final class Simulator {
     };
   }
 
-  /** The direct parts before and after the schedule, as a share of a direct all-reduce. */
+  /**
+   * Returns the work of the direct collectives before and after the schedule, as a fraction of a
+   * direct all-reduce.
+   */
   private double workInside() {
     if (cluster.mostRanksOnAMachine() == 1 || ClusterShape.runsAmongAllRanks(kind)) {
       return 0;
@@ -79,7 +89,7 @@ public final class Simulator {
     return kind == CallKind.ALL_REDUCE ? 1 : 0.5;
   }
 
-  /** One segment on each channel. */
+  /** A batch of segments, one on each channel. */
   private final class Run {
     private final NetworkModel network;
     private final int channels;
@@ -140,7 +150,7 @@ public final class Simulator {
         SimulatedMove send = Objects.requireNonNull(event.partner);
         double latency = send.crossing == 0 ? 0 : network.latency();
         event.head = Math.max(Math.max(first, free), send.head + latency) + handling;
-        // What was sent early shared the link with the step before, and so gained nothing.
+        // Data that was sent early shared the link with the previous step, and so gained no time.
         double arrived = Math.max(send.tail + latency, stepStart + transit(send, bytes));
         event.tail = Math.max(event.head, Math.max(last, arrived) + handling);
       } else {
@@ -149,7 +159,9 @@ public final class Simulator {
       }
     }
 
-    /** The time in which bytes of a message pass the more crowded of its two ports. */
+    /**
+     * Returns the time that {@code bytes} of a message take to pass the busier of its two ports.
+     */
     private double transit(SimulatedMove send, double bytes) {
       if (send.crossing == 0) {
         return work(bytes);
@@ -159,7 +171,10 @@ public final class Simulator {
       return network.wire(streams * bytes) + (receive.move.verb() == Verb.REDUCE ? work(bytes) : 0);
     }
 
-    /** A thread works for all channels of its rail. */
+    /**
+     * Returns the time to add or copy {@code bytes} on each channel. One thread serves all channels
+     * of a leader.
+     */
     private double work(double bytes) {
       return Math.ceilDiv(channels, cluster.rails(kind)) * bytes / network.reduction();
     }

@@ -22,7 +22,9 @@ import org.junit.jupiter.params.provider.Arguments;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** The simulator against textbook costs, and the planner's formulas against the simulator. */
+/**
+ * Checks the simulator against textbook costs, and the planner's formulas against the simulator.
+ */
 @Timeout(120)
 class SimulatorTest {
   static Stream<Arguments> served() {
@@ -33,10 +35,10 @@ class SimulatorTest {
 
   private static final double FREE = Double.POSITIVE_INFINITY;
 
-  /** Here a time is a count of hops. */
+  /** In this model, a time equals the number of hops. */
   private static final NetworkModel ONLY_LATENCY = new NetworkModel(1, 0, FREE, 0, FREE);
 
-  /** Here it is a count of bytes. */
+  /** In this model, a time equals the number of bytes. */
   private static final NetworkModel ONLY_BANDWIDTH = new NetworkModel(0, 0, 1, 0, FREE);
 
   private static final long LARGE = 1 << 28;
