@@ -11,13 +11,13 @@ public record AdapterNames(InterfaceNames list) {
     return list.allows(entry -> matches(entry, device, port));
   }
 
-  /** Whether any port of a device may be. */
+  /** Whether any port of a device may be used. */
   public boolean mayAllow(String device) {
     return list.allows(
         entry -> entry.excluded() ? matches(entry, device, 0) : matchesDevice(entry, device));
   }
 
-  /** The entries that ask for ports, rather than exclude them. */
+  /** Returns the entries that include ports, rather than exclude them. */
   public List<Entry> wanted() {
     return list.wanted();
   }

@@ -9,11 +9,12 @@ import java.util.TreeMap;
 import java.util.TreeSet;
 
 /**
- * The value of {@code NCCL_ALGO} or {@code NCCL_PROTO}: the names that each collective may use.
+ * The value of {@code NCCL_ALGO} or {@code NCCL_PROTO}: the algorithms or protocols that each
+ * collective may use.
  *
- * <p>It is written {@code [collective:][^]a,b;...}. The first entry may leave the collective out,
- * and is then for all. A later entry replaces an earlier one. Case never matters, neither there nor
- * in the arguments here, and a collective goes by the name of its method.
+ * <p>The syntax is {@code [collective:][^]a,b;...}. The first entry may leave out the collective,
+ * and then applies to all. A later entry replaces an earlier one. A collective is named like its
+ * method. Case is ignored, both in the value and in the arguments of this class's methods.
  */
 public final class AlgoProtoFilter {
   static final List<String> ALGORITHMS =
@@ -64,7 +65,7 @@ public final class AlgoProtoFilter {
     }
   }
 
-  /** The entries and names that make sense, of a text that the constructor refuses. */
+  /** Returns only the valid entries and names of a text that the constructor rejects. */
   static String repair(String text, List<String> known) {
     List<String> kept = new ArrayList<>();
     for (String entry : text.split(";", -1)) {

@@ -3,7 +3,7 @@ package io.jccl.settings;
 import java.util.ArrayList;
 import java.util.List;
 
-/** NCCL's way to write a list: words between commas, which a leading {@code ^} turns around. */
+/** A list in NCCL's syntax: comma-separated words. A leading {@code ^} means all but these. */
 record CommaList(boolean excluded, List<String> words) {
   static CommaList parse(String text) {
     String list = text.strip();
@@ -20,7 +20,7 @@ record CommaList(boolean excluded, List<String> words) {
     return new CommaList(excluded, List.copyOf(words));
   }
 
-  /** A list without the words that are not {@code known}; empty if it has no others. */
+  /** Returns the list without the words that are not {@code known}; empty if no word remains. */
   static String repair(String text, List<String> known) {
     List<String> kept = new ArrayList<>();
     boolean excluded = text.strip().startsWith("^");
@@ -30,13 +30,13 @@ record CommaList(boolean excluded, List<String> words) {
     return kept.isEmpty() ? "" : (excluded ? "^" : "") + String.join(",", kept);
   }
 
-  /** Those of the {@code known} names that the list leaves, in their order and spelling. */
+  /** Returns the {@code known} names that the list selects, in their own order and spelling. */
   List<String> among(List<String> known) {
     List<String> listed = words.stream().map(word -> spelling(word, known)).toList();
     return known.stream().filter(name -> listed.contains(name) != excluded).toList();
   }
 
-  /** The one of the {@code known} names that a word, in any case, stands for. */
+  /** Returns the {@code known} name that equals a word, ignoring case. Throws if there is none. */
   static String spelling(String word, List<String> known) {
     for (String name : known) {
       if (name.equalsIgnoreCase(word)) {

@@ -5,6 +5,9 @@ public enum Compression {
   NONE,
   BF16;
 
-  /** Shorter calls gain no time from compression, and are often counts and losses. */
+  /**
+   * The smallest call that is compressed. Smaller calls gain no time, and often hold counts or
+   * losses.
+   */
   public static final long LEAST_BYTES = 4096;
 }

@@ -13,36 +13,45 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 /**
- * Reads one of NCCL's configuration files: lines of {@code NAME=value}. People paste these from
- * shells, so a line may also look as it would there.
+ * Reads one of NCCL's configuration files, which have lines of {@code NAME=value}. Users paste
+ * these from shells, so shell syntax such as {@code export} and quotes is accepted too.
  *
- * <p>NCCL runs whatever the file holds, so a flaw is a warning. It is an error only in a line that
- * has a {@code JCCL_} name. No message quotes a line, which may hold the secret.
+ * <p>NCCL runs whatever the file contains, so a malformed line is only a warning, unless it has a
+ * {@code JCCL_} name. No message quotes a line, since the line may hold the secret.
  */
 final class ConfFile {
   private static final int MOST_BYTES = 1 << 20;
   private static final int LONGEST_LINE = 4096;
 
-  /** Perhaps a prompt, perhaps {@code export}, the name, and the rest. */
+  /**
+   * Matches an optional prompt, an optional {@code export}, the name, and the text after the equals
+   * sign.
+   */
   private static final Pattern DEFINITION =
       Pattern.compile("(?i)(?:[^\\s=]*[$#>%]\\s+)?(?:export\\s+)?([NJ]CCL_\\w+)\\s*=(.*)");
 
-  /** In double quotes, in single quotes, or bare. As in a shell, a comment comes after a blank. */
+  /**
+   * Matches a value in double quotes, in single quotes, or bare. As in a shell, a comment must
+   * follow a blank.
+   */
   private static final Pattern VALUE =
       Pattern.compile("(?:\\s*\"([^\"]*)\"\\s*|\\s*'([^']*)'\\s*|(?!\\s*[\"'])(.*?))(?:\\s#.*)?$");
 
-  /** Taken as part of a bare value, it would be lost, and shown wherever the value is. */
+  /**
+   * Finds a second definition in a bare value. As part of the value it would have no effect, and
+   * would be printed wherever the value is.
+   */
   private static final Pattern SECOND_DEFINITION =
       Pattern.compile("(?i)\\S\\s+\\w+=|[\\s;&,][NJ]CCL_\\w+=");
 
-  /** What sets a line that was meant as a definition apart from a title or another program's. */
+  /** Tells a line that was meant as a definition from a title or another program's setting. */
   private static final Pattern ATTEMPT =
       Pattern.compile("^(?:export\\s+)?[NJ]CCL_\\w|\\b[NJ]CCL_\\w+\\s*=");
 
   private static final Pattern OUR_NAME = Pattern.compile("JCCL_|(?i:jccl_\\w+\\s*=)");
   private static final Pattern NAME = Pattern.compile("NCCL_[A-Z0-9_]+");
 
-  /** A definition and the first word of its value, in a line that is not clear as a whole. */
+  /** Matches a name and the first word of its value, in a line that cannot be parsed as a whole. */
   private static final Pattern FIRST_WORD =
       Pattern.compile(
           "(?i)\\b(NCCL_\\w+)\\s*=[\\s\"']*+(?!NCCL_\\w+=)((?:(?![;&,]NCCL_\\w+=)[^\\s\"'])*+)");
@@ -55,7 +64,10 @@ final class ConfFile {
     this.warnings = warnings;
   }
 
-  /** Adds the file's settings that {@code all} lacks. So, as in NCCL, the first definition wins. */
+  /**
+   * Adds the file's settings that {@code all} does not have yet. So, as in NCCL, the first
+   * definition wins.
+   */
   static void read(String file, Map<String, RawValue> all, List<String> warnings) {
     ConfFile reader = new ConfFile(all, warnings);
     List<String> lines = reader.text(file).lines().toList();
@@ -93,7 +105,10 @@ final class ConfFile {
     }
   }
 
-  /** Dropping the line instead could drop the exclusion of an interface. */
+  /**
+   * Takes what it can from a malformed line. Dropping the line could lose the exclusion of an
+   * interface.
+   */
   private void salvage(String line, String place) {
     List<String> names = new ArrayList<>();
     for (Matcher word = FIRST_WORD.matcher(line.split("\\s#", 2)[0]); word.find(); ) {

@@ -8,8 +8,8 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What is used in place of a value of an {@code NCCL_} setting that does not fit its syntax. NCCL
- * runs with nearly any value, and images and job scripts rely on that.
+ * The replacement for a value of an {@code NCCL_} setting that does not fit its syntax. NCCL runs
+ * with nearly any value, and container images and job scripts rely on that.
  *
  * @param value null if the setting counts as unset
  * @param text the value as a user would write it; empty if the setting counts as unset
@@ -17,17 +17,20 @@ import org.jspecify.annotations.Nullable;
 record FallbackValue(@Nullable Object value, String text) {
   private static final FallbackValue DEFAULT = new FallbackValue(null, "");
 
-  /** NCCL's own mark for a number that is not set. */
+  /** The value by which NCCL marks a number as unset. */
   private static final int UNSET = -2;
 
-  /** What C's {@code strtoll} reads: a sign, and hexadecimal, octal or decimal digits. */
+  /** Matches what C's {@code strtoll} reads: a sign, and hexadecimal, octal or decimal digits. */
   private static final Pattern NUMBER =
       Pattern.compile("([+-]?)(?:0[xX](\\p{XDigit}+)|(0[0-7]*)|(\\d+))");
 
   private static final Pattern ADDRESS =
       Pattern.compile("([\\w.-]+|\\[[\\w.:%-]+])(?::(?:(\\d{1,9}).*)?)?");
 
-  /** Empty if NCCL fails with this text too, and nothing can stand in for it. */
+  /**
+   * Returns the replacement for a text; empty if there is none, because NCCL fails with this text
+   * too.
+   */
   static Optional<FallbackValue> of(Setting<?> setting, String text) {
     ValueSyntax syntax = setting.form();
     return switch (syntax) {
@@ -48,7 +51,7 @@ record FallbackValue(@Nullable Object value, String text) {
         : new FallbackValue(areAdapters ? new AdapterNames(names) : names, names.toString());
   }
 
-  /** The nearest text that fits the syntax; empty for the default. */
+  /** Returns the nearest text that fits the syntax; empty for the default. */
   private static String repair(Setting<?> setting, String text) {
     return switch (setting.form()) {
       case SUBSYSTEMS -> CommaList.repair(text, LogSubsystem.words());
@@ -73,7 +76,7 @@ record FallbackValue(@Nullable Object value, String text) {
     };
   }
 
-  /** NCCL tests two of the switches for any number but 0, and the others for 1. */
+  /** NCCL treats any non-zero number as true for two of the flags, but only 1 for the others. */
   private static String onOrOff(Setting<?> setting, long number) {
     boolean takesAny = setting == Settings.IB_DISABLE || setting == Settings.IGNORE_CPU_AFFINITY;
     return number == 0 ? "0" : number == 1 || takesAny ? "1" : "";
@@ -100,7 +103,10 @@ record FallbackValue(@Nullable Object value, String text) {
     }
   }
 
-  /** As in NCCL, what follows the number is ignored, and a number beyond 64 bits is none. */
+  /**
+   * Returns the number at the start of a text. As in NCCL, whatever follows it is ignored, and a
+   * number that does not fit into 64 bits does not count.
+   */
   static OptionalLong leadingNumber(String text) {
     Matcher parts = NUMBER.matcher(text);
     if (!parts.lookingAt()) {
@@ -114,7 +120,10 @@ record FallbackValue(@Nullable Object value, String text) {
         : OptionalLong.empty();
   }
 
-  /** NCCL keeps the low 16 bits of the port, and takes a missing port for -1. */
+  /**
+   * Repairs an address as NCCL does, which keeps the low 16 bits of the port and reads a missing
+   * port as -1.
+   */
   private static Optional<String> address(String text) {
     Matcher parts = ADDRESS.matcher(text);
     if (!parts.matches()) {

@@ -10,7 +10,7 @@ import java.util.regex.Pattern;
 
 /** The value of {@code NCCL_SOCKET_IFNAME}: {@code [^][=]a,b}. */
 public record InterfaceNames(List<Entry> entries) {
-  /** One name of the list, with the marks that apply to it. */
+  /** One name of the list, with the {@code ^} and {@code =} marks that apply to it. */
   public record Entry(boolean excluded, boolean exact, String name) {
     boolean matches(String candidate) {
       return exact ? candidate.equals(name) : candidate.startsWith(name);
@@ -21,26 +21,27 @@ public record InterfaceNames(List<Entry> entries) {
     }
   }
 
-  /** Marks, a name, and perhaps a port. */
+  /** Matches the marks, a name and an optional port, in a list that is not well formed. */
   private static final Pattern LOOSE_ENTRY =
       Pattern.compile("([=^\\s]*)([^,;:\\s]*)(?:(:\\d{1,3})(?!\\d))?[^,;\\s]*");
 
-  /** Only adapters have ports. */
+  /** Parses a list. {@code hasPorts} is for lists of RDMA adapters, whose names may have a port. */
   static InterfaceNames parse(String text, boolean hasPorts) {
     boolean excluded = text.startsWith("^");
     boolean exact = text.startsWith("=", excluded ? 1 : 0);
     CommaList list = CommaList.parse(text.substring((excluded ? 1 : 0) + (exact ? 1 : 0)));
-    // NCCL takes ^docker,^lo to exclude an interface called ^lo, which is never what was meant.
+    // NCCL reads ^docker,^lo as excluding an interface named ^lo, which is never what the user
+    // meant.
     if (list.excluded() || list.words().stream().anyMatch(word -> word.matches("[=^].*"))) {
       throw new SettingSyntaxException(
           "^ and = come once, in this order, and are for the whole list");
     }
     List<Entry> entries = new ArrayList<>();
     for (String word : list.words()) {
-      // After the port, NCCL takes a rail and a plane, which have no effect here.
+      // After the port, NCCL accepts a rail and a plane, which have no effect here.
       if (!word.matches(hasPorts ? "[^:;\\s]+(:[0-9]{0,3}(:-?[0-9]*){0,2})?" : "[^:;\\s]+")) {
         throw new SettingSyntaxException(
-            "'" + word + "' is no name" + (hasPorts ? ", or name:port" : ""));
+            "'" + word + "' is not a name" + (hasPorts ? " or name:port" : ""));
       }
       entries.add(new Entry(excluded, exact, word));
     }
@@ -48,8 +49,9 @@ public record InterfaceNames(List<Entry> entries) {
   }
 
   /**
-   * Reads a list that {@link #parse} refuses. The first entry's marks are for all entries, and a
-   * later one's are for itself. So whatever the user has marked with {@code ^} stays excluded.
+   * Parses a list that {@link #parse} rejects. The first entry's marks apply to all entries, and a
+   * later entry's marks only to that entry. So whatever the user has marked with {@code ^} stays
+   * excluded.
    */
   static InterfaceNames repair(String text, boolean hasPorts) {
     List<Entry> entries = new ArrayList<>();
@@ -70,18 +72,18 @@ public record InterfaceNames(List<Entry> entries) {
     return allows(entry -> entry.matches(name));
   }
 
-  /** Whether no excluding entry matches, and a wanted one does if there are any. */
+  /** Whether no excluding entry matches, and an including entry does match if the list has any. */
   boolean allows(Predicate<Entry> matches) {
     return entries.stream().filter(Entry::excluded).noneMatch(matches)
         && (wanted().isEmpty() || wanted().stream().anyMatch(matches));
   }
 
-  /** The entries that ask for something, rather than exclude it. */
+  /** Returns the entries that include names, rather than exclude them. */
   List<Entry> wanted() {
     return entries.stream().filter(entry -> !entry.excluded).toList();
   }
 
-  /** The index of the first entry that matches an interface, or the list's length. */
+  /** Returns the index of the first entry that matches an interface, or else the list's length. */
   public int place(String name) {
     int place = 0;
     while (place < entries.size() && !entries.get(place).matches(name)) {
@@ -90,7 +92,10 @@ public record InterfaceNames(List<Entry> entries) {
     return place;
   }
 
-  /** In NCCL's syntax if all entries have the same marks, and else with each entry's own. */
+  /**
+   * Returns the list in NCCL's syntax if all entries have the same marks, and otherwise with marks
+   * on each entry.
+   */
   @Override
   public String toString() {
     return entries.stream().map(Entry::marks).distinct().count() == 1

@@ -3,7 +3,10 @@ package io.jccl.settings;
 import java.util.List;
 import java.util.stream.Stream;
 
-/** The topics that {@code NCCL_DEBUG_SUBSYS} chooses from. All of NCCL's, though some are mute. */
+/**
+ * The subsystems that {@code NCCL_DEBUG_SUBSYS} chooses from. All of NCCL's are accepted, though
+ * jccl logs nothing under some.
+ */
 public enum LogSubsystem {
   INIT,
   BOOTSTRAP,
@@ -24,7 +27,7 @@ public enum LogSubsystem {
   RAS,
   DESTROY;
 
-  /** The words that the setting takes. */
+  /** Returns the words that the setting accepts. */
   static List<String> words() {
     return Stream.concat(Stream.of(values()).map(LogSubsystem::name), Stream.of("ALL")).toList();
   }

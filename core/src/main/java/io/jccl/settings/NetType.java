@@ -1,6 +1,6 @@
 package io.jccl.settings;
 
-/** The value of {@code NCCL_NET}: what joins machines. */
+/** The values of {@code NCCL_NET}, which selects the transport between machines. */
 public enum NetType {
   IB,
   SOCKET

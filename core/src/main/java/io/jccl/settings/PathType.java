@@ -34,7 +34,7 @@ public enum PathType {
     return numbered.get(Math.min(Integer.parseInt(text), numbered.size() - 1));
   }
 
-  /** Whether this is no farther than a limit. */
+  /** Whether this path is no longer than a limit. */
   public boolean isWithin(PathType limit) {
     return compareTo(limit) <= 0;
   }

@@ -1,7 +1,7 @@
 package io.jccl.settings;
 
 /**
- * What a user wrote for a setting.
+ * The text that a user wrote for a setting, and where.
  *
  * @param origin {@link #PROGRAM}, {@link #ENVIRONMENT}, or a file and line as {@code path:line}
  */
@@ -13,7 +13,10 @@ public record RawValue(String text, String origin) {
     return !origin.equals(PROGRAM) && !origin.equals(ENVIRONMENT);
   }
 
-  /** The file and line, to follow the value in a message; empty if it is from no file. */
+  /**
+   * Returns the file and line, to follow the value in a message; empty if the value is not from a
+   * file.
+   */
   String place() {
     return isFromFile() ? " in " + origin : "";
   }

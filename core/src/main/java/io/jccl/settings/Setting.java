@@ -1,6 +1,6 @@
 package io.jccl.settings;
 
-/** One row of the table in {@link Settings}, whose values are of type {@code T}. */
+/** Defines one of the {@link Settings}, whose values have the type {@code T}. */
 public final class Setting<T> {
   private final String name;
   private final String fallback;
@@ -14,27 +14,30 @@ public final class Setting<T> {
     this.meaning = meaning;
   }
 
-  /** The environment variable. */
+  /** Returns the name of the environment variable. */
   public String name() {
     return name;
   }
 
-  /** The text that stands in when it is unset or empty; empty for "no value". */
+  /**
+   * Returns the default, which is used when the setting is unset or empty. It is empty if there is
+   * no default.
+   */
   public String fallback() {
     return fallback;
   }
 
-  /** What a value looks like. */
+  /** Returns a description of the valid values. */
   public String syntax() {
     return syntax.description;
   }
 
-  /** A sentence for {@code jccl env} and the manual. */
+  /** Returns the description for {@code jccl env} and the manual. */
   public String meaning() {
     return meaning;
   }
 
-  /** A value as it may be printed. */
+  /** Returns a value as it may be printed, which hides the secret. */
   public String shown(String text) {
     return this == Settings.SECRET && !text.isEmpty() ? "<secret>" : text;
   }
@@ -43,7 +46,7 @@ public final class Setting<T> {
     return syntax;
   }
 
-  /** Understands a value, or throws an error that names the setting and what it takes. */
+  /** Parses a value, or throws an error that names the setting and its valid values. */
   T parse(RawValue raw) {
     try {
       return cast(syntax.parse(raw.text().strip()));
@@ -55,7 +58,7 @@ public final class Setting<T> {
     }
   }
 
-  @SuppressWarnings("unchecked") // SettingsTest holds each row's syntax to its type.
+  @SuppressWarnings("unchecked") // SettingsTest checks each setting's syntax against its type.
   T cast(Object value) {
     return (T) value;
   }

@@ -8,15 +8,19 @@ import java.util.SortedMap;
 import java.util.TreeMap;
 
 /**
- * Gathers what the user wrote. The first of these that mentions a setting decides it, even by
- * leaving it empty: the program, the environment, the user's file, the system's file.
+ * Collects the settings that the user wrote. The first source that mentions a setting decides it,
+ * even with an empty value. The order is: the program, the environment, the user's file, the
+ * system's file.
  */
 final class SettingSources {
   static final Path SYSTEM_FILE = Path.of("/etc/nccl.conf");
 
   private SettingSources() {}
 
-  /** Adds to {@code warnings} for each file or line that it passes over. */
+  /**
+   * Returns the raw values by name, and adds to {@code warnings} for each file or line that it
+   * skips.
+   */
   static SortedMap<String, RawValue> gather(
       Map<String, String> program,
       Map<String, String> environment,

@@ -1,6 +1,6 @@
 package io.jccl.settings;
 
-/** Says, in words for the user, which part of a value does not fit its syntax. */
+/** Tells the user which part of a value does not fit its syntax. */
 final class SettingSyntaxException extends IllegalArgumentException {
   private static final long serialVersionUID = 1;
 

@@ -10,7 +10,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.SortedMap;
 
-/** The values that the {@link Settings} have for one rank. */
+/** Holds the values of the {@link Settings} for one rank. */
 public abstract sealed class SettingValues permits Settings {
   /** NCCL's limit, both for channels and for the sockets of a link. */
   private static final int WIDEST = 64;
@@ -45,12 +45,15 @@ public abstract sealed class SettingValues permits Settings {
 
   private String describeUsed(Setting<?> setting) {
     if (setting == Settings.NET) {
-      return "RDMA where it works and else TCP, since jccl loads no network plug-in";
+      return "RDMA where it works and otherwise TCP, since jccl loads no network plug-in";
     }
     return used(setting).isEmpty() ? "the default" : setting.name() + "=" + used(setting);
   }
 
-  /** Throws unless a program may set this. NCCL's names pass even where they have no effect. */
+  /**
+   * Throws unless a program may set this name to this value. Any {@code NCCL_} name is accepted,
+   * even one that has no effect.
+   */
   public static void validate(String name, String value) {
     if (name == null || value == null) {
       throw new IllegalArgumentException("a setting needs a name and a value: " + name + "=null");
@@ -65,12 +68,12 @@ public abstract sealed class SettingValues permits Settings {
     }
   }
 
-  /** The value of a setting that has a fallback. */
+  /** Returns the value of a setting that has a default. */
   public <T> T get(Setting<T> setting) {
     return find(setting).orElseThrow();
   }
 
-  /** The value of a setting, unless it has neither a value nor a fallback. */
+  /** Returns the value of a setting; empty if it is unset and has no default. */
   public <T> Optional<T> find(Setting<T> setting) {
     FallbackValue fallback = fallbacks.get(setting);
     if (fallback != null && fallback.value() != null) {
@@ -83,13 +86,13 @@ public abstract sealed class SettingValues permits Settings {
     return raw.text().isEmpty() ? Optional.empty() : Optional.of(setting.parse(raw));
   }
 
-  /** Whether the user has given a setting a value, which was not dropped for the default. */
+  /** Whether the user has given a setting a value that was not replaced by the default. */
   public boolean isSet(Setting<?> setting) {
     FallbackValue fallback = fallbacks.get(setting);
     return fallback == null ? raw(setting).isPresent() : fallback.value() != null;
   }
 
-  /** The value in force, as text; empty if there is none. */
+  /** Returns the value in effect, as text; empty if there is none. */
   public String used(Setting<?> setting) {
     if (!isSet(setting)) {
       return setting.fallback();
@@ -99,13 +102,13 @@ public abstract sealed class SettingValues permits Settings {
         : text(setting).orElseThrow().strip();
   }
 
-  /** Whether something else is used in place of what the user wrote. */
+  /** Whether a {@link FallbackValue} is used instead of what the user wrote. */
   public boolean isReplaced(Setting<?> setting) {
     return fallbacks.containsKey(setting);
   }
 
   /**
-   * A sentence for each value that was replaced, and for each file or line that was passed over.
+   * Returns a warning for each value that was replaced, and for each file or line that was skipped.
    */
   public List<String> warnings() {
     return List.copyOf(warnings);
@@ -119,7 +122,7 @@ public abstract sealed class SettingValues permits Settings {
     }
   }
 
-  /** What the user wrote for a setting, if anything, and where. */
+  /** Returns what the user wrote for a setting, if anything, and where. */
   public Optional<RawValue> raw(Setting<?> setting) {
     return raw(setting.name());
   }
@@ -129,12 +132,12 @@ public abstract sealed class SettingValues permits Settings {
     return raw == null || raw.text().isBlank() ? Optional.empty() : Optional.of(raw);
   }
 
-  /** What the user wrote for a setting, if anything. */
+  /** Returns what the user wrote for a setting, if anything. */
   public Optional<String> text(Setting<?> setting) {
     return raw(setting).map(RawValue::text);
   }
 
-  /** The {@code NCCL_} and {@code JCCL_} variables that are set but have no effect. */
+  /** Returns the {@code NCCL_} and {@code JCCL_} variables that are set but have no effect. */
   public List<String> withoutEffect() {
     List<String> names = new ArrayList<>();
     for (String name : written.keySet()) {
@@ -145,14 +148,16 @@ public abstract sealed class SettingValues permits Settings {
     return names;
   }
 
-  /** The number of channels nearest to {@code wanted} that the user's limits allow. */
+  /** Returns the number of channels nearest to {@code wanted} that the user's limits allow. */
   public int channels(int wanted) {
     int least = find(Settings.MIN_NCHANNELS).orElse(find(Settings.MIN_NRINGS).orElse(1));
     int most = find(Settings.MAX_NCHANNELS).orElse(find(Settings.MAX_NRINGS).orElse(WIDEST));
     return Math.clamp(Math.min(Math.max(wanted, least), most), 1, WIDEST);
   }
 
-  /** The number of sockets that the user wants a link to have, or else {@code usual}. */
+  /**
+   * Returns the number of sockets per link that the user asked for, or else {@code defaultCount}.
+   */
   public int sockets(int usual) {
     Optional<Integer> threads = find(Settings.SOCKET_NTHREADS);
     Optional<Integer> each = find(Settings.NSOCKS_PERTHREAD);
@@ -161,7 +166,7 @@ public abstract sealed class SettingValues permits Settings {
         : Math.clamp((long) threads.orElse(1) * each.orElse(1), 1, WIDEST);
   }
 
-  /** The user's home folder. */
+  /** Returns the user's home folder. */
   public Path home() {
     return home;
   }

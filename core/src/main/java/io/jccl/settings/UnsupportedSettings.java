@@ -5,29 +5,31 @@ import java.util.List;
 import java.util.OptionalLong;
 
 /**
- * The settings of NCCL that ask for something jccl does not have, by the jobs to which they matter.
- * Those that only tune NCCL's own code, or turn a feature off, are not listed.
+ * Lists NCCL's settings that ask for a feature that jccl does not have, grouped by the jobs to
+ * which they matter. Settings that only tune NCCL's own code, or turn a feature off, are not
+ * listed.
  */
 public enum UnsupportedSettings {
   /** Settings that matter to every job. */
   EVERYWHERE(
-      new Row("NCCL_ENV_PLUGIN", "no plug-in supplies settings", "none"),
+      new Row("NCCL_ENV_PLUGIN", "settings are not read from a plug-in", "none"),
       new Row("NCCL_PROFILER_PLUGIN", "no profiler is loaded; see JCCL_TRACE_DIR", "none")),
 
   /** Settings that matter to a job of several ranks with GPUs. */
   ON_GPUS(
-      new Row("NCCL_NVLS_ENABLE", "the GPUs reduce, and not the NVSwitches", "0", "2"),
-      new Row("NCCL_LAUNCH_ORDER_IMPLICIT", "only streams order the communicators' kernels", "0")),
+      new Row("NCCL_NVLS_ENABLE", "reductions run on the GPUs, not on NVSwitches", "0", "2"),
+      new Row("NCCL_LAUNCH_ORDER_IMPLICIT", "kernels are ordered only by their streams", "0")),
 
   /** Settings that matter to a job between machines. */
   BETWEEN_MACHINES(
-      new Row("NCCL_NET_PLUGIN", "machines talk by RDMA where it works, and else by TCP", "none"),
+      new Row("NCCL_NET_PLUGIN", "jccl uses RDMA where it works, and otherwise TCP", "none"),
       new Row("NCCL_TUNER_PLUGIN", "jccl chooses the algorithms; see JCCL_TUNING_FILE", "none"),
-      new Row("NCCL_MNNVL_ENABLE", "machines talk by the network, and not by NVLink", "0", "2"),
-      new Row("NCCL_COLLNET_ENABLE", "the ranks reduce, and not the switches", "0"),
-      new Row("NCCL_OOB_NET_ENABLE", "the ranks meet by TCP; see NCCL_SOCKET_IFNAME", "0"),
-      new Row("NCCL_SOCKET_RCVBUF", "the system sizes the sockets' buffers", "-1"),
-      new Row("NCCL_SOCKET_SNDBUF", "the system sizes the sockets' buffers", "-1")),
+      new Row(
+          "NCCL_MNNVL_ENABLE", "traffic between machines uses the network, not NVLink", "0", "2"),
+      new Row("NCCL_COLLNET_ENABLE", "reductions run on the ranks, not in the switches", "0"),
+      new Row("NCCL_OOB_NET_ENABLE", "the bootstrap uses TCP; see NCCL_SOCKET_IFNAME", "0"),
+      new Row("NCCL_SOCKET_RCVBUF", "the kernel sets the socket buffer sizes", "-1"),
+      new Row("NCCL_SOCKET_SNDBUF", "the kernel sets the socket buffer sizes", "-1")),
 
   /** Settings that matter to a job between machines, unless it has turned RDMA off. */
   WITH_RDMA(
@@ -46,8 +48,11 @@ public enum UnsupportedSettings {
       new Row("NCCL_DMABUF_ENABLE", "GPU memory is registered as a dma-buf if possible", "1"),
       new Row("NCCL_IBVERBS_LIB", "libibverbs.so.1 is loaded from the library path"));
 
-  /** {@code harmless} are the values that ask for what jccl does anyway. */
-  @SuppressWarnings("ArrayRecordComponent") // Rows are never compared or changed.
+  /**
+   * One unsupported setting. {@code instead} says what jccl does, and {@code harmless} are the
+   * values that ask for just that.
+   */
+  @SuppressWarnings("ArrayRecordComponent") // Instances are never compared or changed.
   private record Row(String name, String instead, String... harmless) {
     static final String BEST_GID =
         "a RoCE port uses NCCL_IB_GID_INDEX, or else its best GID, RoCE v2 and IPv4 first";
@@ -68,7 +73,10 @@ public enum UnsupportedSettings {
     this.rows = List.of(rows);
   }
 
-  /** A sentence for each of these settings that the user has set to something jccl does not do. */
+  /**
+   * Returns a warning for each of these settings whose value asks for something that jccl does not
+   * do.
+   */
   public List<String> warnings(Settings settings) {
     List<String> warnings = new ArrayList<>();
     for (Row row : rows) {

@@ -12,10 +12,10 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 /**
- * The ways in which values are written.
+ * The syntaxes of setting values, with their parsers.
  *
- * <p>One switch, and not a lambda for each setting: linking those would cost every launch some tens
- * of milliseconds, for settings that are mostly unset.
+ * <p>The parsers are one switch rather than a lambda per setting. Linking the lambdas would cost
+ * every launch tens of milliseconds, for settings that are mostly unset.
  */
 enum ValueSyntax {
   TEXT("any text"),
@@ -48,14 +48,14 @@ enum ValueSyntax {
   FOUR_BITS("a whole number from 0 to 15"),
   EIGHT_BITS("a whole number from 0 to 255");
 
-  /** What a value looks like, to follow the word "expected". */
+  /** Describes a valid value. In messages it follows the word "expected". */
   final String description;
 
   ValueSyntax(String description) {
     this.description = description;
   }
 
-  /** Throws {@link IllegalArgumentException} for text that it cannot understand. */
+  /** Parses a value, or throws {@link IllegalArgumentException}. */
   Object parse(String text) {
     return switch (this) {
       case TEXT -> text;
@@ -85,7 +85,10 @@ enum ValueSyntax {
     };
   }
 
-  /** As in C, and so in NCCL, 0x10 is 16 and 010 is 8. Unlike there, nothing may follow. */
+  /**
+   * Parses an integer. As in C, and so in NCCL, 0x10 is 16 and 010 is 8. Unlike there, no text may
+   * follow.
+   */
   private static int number(String text, int least, int most) {
     return within(Integer.decode(text), least, most);
   }

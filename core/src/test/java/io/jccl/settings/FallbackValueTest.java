@@ -8,7 +8,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** What is used in place of the values that NCCL runs with and jccl's syntax lacks. */
+/** Tests the replacements for values that NCCL runs with, but that do not fit jccl's syntax. */
 class FallbackValueTest {
   @ParameterizedTest
   @CsvSource(
