@@ -9,7 +9,10 @@ import jdk.jfr.Label;
 import jdk.jfr.Name;
 import jdk.jfr.Threshold;
 
-/** A call in a JFR recording. Loading this class loads JFR, so {@link Tracer} puts that off. */
+/**
+ * The JFR event for a call. Loading this class loads JFR, so {@link Tracer} only does so once JFR
+ * is initialized.
+ */
 @Name("io.jccl.Call")
 @Label("Call")
 @Category("jccl")
@@ -29,7 +32,7 @@ final class CallEvent extends Event {
   private String method = "";
 
   @Label("Number")
-  @Description("Its place among the collectives, or among the transfers of one peer and direction")
+  @Description("Sequence number among collectives, or among transfers of one peer and direction")
   private long number;
 
   @Label("Bytes")

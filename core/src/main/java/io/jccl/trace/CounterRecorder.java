@@ -5,11 +5,11 @@ import java.time.Duration;
 import java.util.concurrent.atomic.AtomicLong;
 
 /**
- * Keeps a rank's {@link Counters}. The rank's user counts, the thread that drives it keeps the
- * time, and anyone reads.
+ * Maintains a rank's {@link Counters}. The calling thread counts calls, the thread that progresses
+ * them records the times, and any thread may read.
  *
- * <p>Two readings of the clock would slow the smallest call by a fifth. So the clock only runs for
- * a call that is long or has begun to wait, until somebody shows interest by reading the counters.
+ * <p>Two clock reads would slow the smallest call by a fifth. So until the counters are first read,
+ * only calls that are large or have begun to wait are timed.
  */
 public final class CounterRecorder {
   private static final long LONG_CALL_BYTES = 64 * 1024;
@@ -29,14 +29,17 @@ public final class CounterRecorder {
     add(bytes, callBytes);
   }
 
-  /** Notes that calls with so many bytes in all get under way. */
+  /** Records the start of a batch of calls with this many bytes in all. */
   public void begin(long batchBytes) {
     if (batchBytes >= fewestBytesTimed) {
       lap();
     }
   }
 
-  /** Notes that nothing has moved since the last such note, or that a wait begins. */
+  /**
+   * Records that a wait begins, or that there has been no progress since the last call of this
+   * method.
+   */
   public void idle() {
     lap();
     waiting = true;
@@ -47,7 +50,7 @@ public final class CounterRecorder {
     waiting = false;
   }
 
-  /** Notes that calls have ended, and whether others are still under way. */
+  /** Records that calls have ended, and whether others are still in progress. */
   public void end(boolean workRemains) {
     if (running) {
       waiting = false;
@@ -58,7 +61,7 @@ public final class CounterRecorder {
 
   public Counters read() {
     fewestBytesTimed = 0;
-    Duration waited = Duration.ofNanos(waitingNanos.get()); // first, so that it is not the greater
+    Duration waited = Duration.ofNanos(waitingNanos.get()); // read first, so it cannot exceed busy
     return new Counters(calls.get(), bytes.get(), Duration.ofNanos(busyNanos.get()), waited);
   }
 
@@ -72,7 +75,7 @@ public final class CounterRecorder {
     lastLap = now;
   }
 
-  /** Each counter has one writer at a time, which needs no atomic instruction. */
+  /** Each counter has one writer at a time, so no atomic instruction is needed. */
   private static void add(AtomicLong counter, long amount) {
     counter.setRelease(counter.getPlain() + amount);
   }

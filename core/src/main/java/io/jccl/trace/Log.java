@@ -16,7 +16,10 @@ import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
-/** The log that {@code NCCL_DEBUG} turns on, in NCCL's line format so that the usual greps work. */
+/**
+ * Writes the log that {@code NCCL_DEBUG} turns on. It uses NCCL's line format, so that the usual
+ * greps work.
+ */
 public final class Log {
   private static final AtomicBoolean VERSION_PRINTED = new AtomicBoolean();
   private static final Set<String> ADVICE_GIVEN = ConcurrentHashMap.newKeySet();
@@ -27,7 +30,7 @@ public final class Log {
   private final @Nullable LogFile file;
   private final int device;
 
-  /** A log for one rank; {@code device} is its GPU's ordinal, or -1. */
+  /** Creates a log for one rank. {@code device} is its GPU's ordinal, or -1. */
   public Log(Settings settings, int device) {
     this.level = settings.get(Settings.DEBUG);
     this.device = device;
@@ -46,27 +49,32 @@ public final class Log {
     }
   }
 
-  /** Tells the user, once and whatever the level, of something that only they can put right. */
+  /** Warns of something that only the user can fix, once per process and whatever the log level. */
   public static void advise(String text) {
     if (ADVICE_GIVEN.add(text)) {
       alert(text);
     }
   }
 
-  /** Warns, once, of each of these settings that the user has set and jccl cannot honour. */
+  /**
+   * Warns, once each, of those of these settings that the user has set and jccl does not support.
+   */
   public static void advise(UnsupportedSettings kind, Settings settings) {
     for (String warning : kind.warnings(settings)) {
       advise(warning);
     }
   }
 
-  /** Tells the user, whatever the level, of trouble that is building up. */
+  /** Prints a warning on standard error, whatever the log level, and passes it to the listeners. */
   public static void alert(String text) {
     System.err.println("jccl: warning: " + text);
     LISTENERS.forEach(listener -> listener.accept(text));
   }
 
-  /** Runs an action, and meanwhile tells a listener of what any thread warns the user of. */
+  /**
+   * Runs an action. While it runs, the listener gets the warnings that any thread prints for the
+   * user.
+   */
   public static <T> T overhear(Consumer<String> listener, Supplier<T> action) {
     LISTENERS.add(listener);
     try {
@@ -76,7 +84,7 @@ public final class Log {
     }
   }
 
-  /** Logs the settings that the user gave, and warns of those that are ours but misspelt. */
+  /** Logs the settings that the user gave, and warns of unknown {@code JCCL_} names. */
   public void settings(Settings settings) {
     if (logs(LogSubsystem.ENV)) {
       for (Setting<?> setting : Settings.ALL) {
@@ -95,7 +103,9 @@ public final class Log {
     }
   }
 
-  /** NCCL says "environment" of its files too, and that is what people search for. */
+  /**
+   * NCCL says "set by environment" for values from its files too, and users search for that phrase.
+   */
   private static String describe(Settings settings, Setting<?> setting, RawValue raw) {
     String origin = raw.isFromFile() ? RawValue.ENVIRONMENT : raw.origin();
     String place = raw.isFromFile() ? " (" + raw.origin() + ")" : "";
@@ -115,12 +125,15 @@ public final class Log {
     }
   }
 
-  /** Logs a line about set-up. */
+  /** Logs a line about initialization. */
   public void info(String text) {
     info(LogSubsystem.INIT, text);
   }
 
-  /** Logs a line about set-up that also belongs to another topic. */
+  /**
+   * Logs a line about initialization, which is shown if either {@code INIT} or the given subsystem
+   * is enabled.
+   */
   public void setUp(LogSubsystem topic, String text) {
     info(logs(topic) ? topic : LogSubsystem.INIT, text);
   }
@@ -135,7 +148,10 @@ public final class Log {
     return !subsystems.isEmpty();
   }
 
-  /** Whether a topic is logged. On a hot path, ask first: building the text allocates. */
+  /**
+   * Whether a subsystem is logged. On a hot path, check this first, because building the text
+   * allocates.
+   */
   public boolean logs(LogSubsystem subsystem) {
     return subsystems.contains(subsystem);
   }

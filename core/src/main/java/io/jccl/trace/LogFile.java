@@ -11,8 +11,9 @@ import java.util.Optional;
 import java.util.Set;
 
 /**
- * The file that {@code NCCL_DEBUG_FILE} names. A process empties it once, and then opens it for
- * each line: so nothing stays open after {@code close}, and processes that share it tear no lines.
+ * Writes to the file that {@code NCCL_DEBUG_FILE} names. A process truncates the file once, and
+ * then reopens it to append each line. So nothing stays open after a communicator is closed, and
+ * lines from processes that share the file do not mix.
  */
 final class LogFile {
   private static final Set<String> EMPTIED = new HashSet<>();
@@ -24,7 +25,8 @@ final class LogFile {
   }
 
   /**
-   * Empty, after a warning, if the file cannot be written. NCCL then logs to standard output too.
+   * Opens the file. If it cannot be written, warns and returns empty; the log then goes to standard
+   * output, as NCCL's does.
    */
   static Optional<LogFile> open(String pattern) {
     String[] parts = pattern.split("%%", -1);
@@ -34,7 +36,7 @@ final class LogFile {
     String path = String.join("%", parts);
     synchronized (EMPTIED) {
       try {
-        // Emptying /dev/stderr would cut short the file that it was redirected to.
+        // Truncating /dev/stderr would truncate the file that it is redirected to.
         new FileOutputStream(path, EMPTIED.contains(path) || path.startsWith("/dev/std")).close();
         EMPTIED.add(path);
         return Optional.of(new LogFile(path));

@@ -2,13 +2,15 @@ package io.jccl.trace;
 
 import org.jspecify.annotations.Nullable;
 
-/** One call, from when it is made until it ends, as a {@link Tracer} sees it. Spans are reused. */
+/**
+ * The time from the start of one call to its end, as a {@link Tracer} records it. Spans are reused.
+ */
 public final class Span {
-  /** How a call was made. Trace files hold the ordinals. */
+  /** How a call was issued. Trace files hold the ordinals. */
   public enum Way {
     BLOCKING,
     SUBMITTED,
-    /** On a GPU stream. The span ends when the stream has the call. */
+    /** On a GPU stream. The span ends once the call is enqueued. */
     ENQUEUED
   }
 
@@ -29,7 +31,7 @@ public final class Span {
   long range;
   @Nullable CallEvent event;
 
-  /** Has no effect unless the span is open. */
+  /** Ends the span. Has no effect unless the span is open. */
   public void end(boolean failed) {
     Tracer open = TracingSwitch.hasCome() ? tracer : null;
     if (open != null) {

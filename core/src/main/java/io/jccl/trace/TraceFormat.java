@@ -4,8 +4,8 @@ import java.lang.foreign.ValueLayout;
 import java.nio.ByteOrder;
 
 /**
- * A trace file: a line of text with the version, a {@link TraceHeader}, and from {@link #RING} a
- * ring of lines, one for each of the rank's last calls.
+ * Defines the layout of a trace file: a line of text with the version, a {@link TraceHeader}, and
+ * from offset {@link #RING} a ring buffer with one record for each of the rank's last calls.
  */
 public final class TraceFormat {
   public static final String SUFFIX = ".trace";
@@ -19,25 +19,30 @@ public final class TraceFormat {
   public static final int LINE_BYTES = 64;
   public static final int BYTES = RING + LINES * LINE_BYTES;
 
-  /** The call's place among all of the rank's, from 1; or 0 while the line is being written. */
+  /**
+   * The call's number among all calls of the rank, from 1; or 0 while the record is being written.
+   */
   public static final int PLACE = 0;
 
   public static final int SIGNATURE = 8;
   public static final int COUNT = 16;
   public static final int CALL_BYTES = 24;
 
-  /** The id of the thread that made the call, times 256, plus the ordinal of the way. */
+  /** The id of the calling thread times 256, plus the ordinal of the call's issue mode. */
   public static final int CALLER = 32;
 
   public static final int START = 40;
   public static final int END = 48;
 
-  /** The place if the call succeeded, its negative if it failed, and otherwise anything else. */
+  /**
+   * The call's number if it succeeded, and the negated number if it failed. Any other value means
+   * that it has not ended.
+   */
   public static final int OUTCOME = 56;
 
   private TraceFormat() {}
 
-  /** Where the call with this place has its line. */
+  /** Returns the file offset of the record for the call with this number. */
   public static long line(long place) {
     return RING + (place - 1) % LINES * LINE_BYTES;
   }

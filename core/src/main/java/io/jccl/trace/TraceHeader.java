@@ -11,12 +11,12 @@ import java.time.temporal.ChronoUnit;
 import java.util.UUID;
 
 /**
- * Whose calls a trace file holds.
+ * Identifies the rank, process and clock of a trace file.
  *
- * @param process tells processes apart, which their ids do not in containers or over time
- * @param clock alike for processes whose {@link System#nanoTime} is the same
+ * @param process a unique id of the process, since pids repeat across containers and over time
+ * @param clock a text that is equal for processes that share the same {@link System#nanoTime}
  * @param openedNanos when the rank joined, by that clock
- * @param openedEpochNanos the same moment by the machine's calendar
+ * @param openedEpochNanos the same moment by the machine's wall clock
  */
 public record TraceHeader(
     String communicator,
@@ -43,7 +43,10 @@ public record TraceHeader(
         ChronoUnit.NANOS.between(Instant.EPOCH, Instant.now()));
   }
 
-  /** The monotonic clock counts from the boot, plus the offset of a time namespace. */
+  /**
+   * Identifies the monotonic clock, which counts from the boot, plus the offset of a time
+   * namespace.
+   */
   private static String clockName() {
     try {
       Path offsets = Path.of("/proc/self/timens_offsets");

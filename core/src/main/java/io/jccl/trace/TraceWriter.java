@@ -18,8 +18,8 @@ import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Writes a rank's calls to a mapped file. That takes no system call, and whatever ends the process,
- * the kernel still has every line, even that of the call in which it died.
+ * Writes a rank's calls to a memory-mapped file. That takes no system call, and however the process
+ * ends, the kernel still has every record, even that of the call in which it died.
  */
 final class TraceWriter implements AutoCloseable {
   private final Arena arena = Arena.ofShared();
@@ -30,14 +30,17 @@ final class TraceWriter implements AutoCloseable {
     file = channel.map(FileChannel.MapMode.READ_WRITE, 0, TraceFormat.BYTES, arena);
   }
 
-  /** Warns and returns null if it cannot: a job is worth more than its trace. */
+  /**
+   * Opens a trace file. If that fails, it warns and returns null, so that the job continues without
+   * a trace.
+   */
   static @Nullable TraceWriter open(Path folder, TraceHeader header) {
     Path path =
         folder.resolve(header.communicator() + "-rank-" + header.rank() + TraceFormat.SUFFIX);
     try {
       Files.createDirectories(folder);
       Files.deleteIfExists(path); // an earlier run may have had the same name
-      // Every byte is written now, since a store to a hole on a full disk would be fatal.
+      // Write every byte now, since a store to a sparse page on a full disk would be fatal.
       Files.write(path, blank(header), StandardOpenOption.CREATE_NEW);
       try (FileChannel channel = FileChannel.open(path, READ, WRITE)) {
         return new TraceWriter(channel);
@@ -61,7 +64,7 @@ final class TraceWriter implements AutoCloseable {
     return Arrays.copyOf(bytes.toByteArray(), TraceFormat.BYTES);
   }
 
-  /** Returns the call's place. */
+  /** Records the start of a call, and returns the call's number in the file. */
   long begin(Span span) {
     long line = TraceFormat.line(++made);
     file.set(WORD, line + TraceFormat.PLACE, 0);
@@ -79,7 +82,7 @@ final class TraceWriter implements AutoCloseable {
     return made;
   }
 
-  /** Notes a call's end, unless later calls have pushed it out. */
+  /** Records the end of a call, unless later calls have overwritten its record. */
   void end(long place, boolean failed) {
     long line = TraceFormat.line(place);
     if (file.get(WORD, line + TraceFormat.PLACE) == place) {

@@ -5,7 +5,9 @@ import io.jccl.settings.Settings;
 import jdk.jfr.FlightRecorder;
 import org.jspecify.annotations.Nullable;
 
-/** Shows a rank's calls to whoever watches: a trace file, an NVTX tool, a JFR recording. */
+/**
+ * Reports a rank's calls to a trace file, an NVTX tool and a JFR recording, whichever are active.
+ */
 public final class Tracer implements AutoCloseable {
   private static final boolean HAS_JFR = ModuleLayer.boot().findModule("jdk.jfr").isPresent();
 
@@ -39,17 +41,22 @@ public final class Tracer implements AutoCloseable {
     }
   }
 
-  /** Whether anyone watches. A recording may begin at any time, so each call asks. */
+  /** Whether calls are traced. A JFR recording may begin at any time, so every call checks this. */
   public boolean isOn() {
     return (TracingSwitch.hasCome() && isAlwaysOn) || isRecorded();
   }
 
-  /** {@link FlightRecorder#isInitialized} reads a field, and loads none of JFR's machinery. */
+  /**
+   * {@link FlightRecorder#isInitialized} only reads a field, and so does not load the rest of JFR.
+   */
   private static boolean isRecorded() {
     return HAS_JFR && FlightRecorder.isInitialized() && CallEvent.isRecorded();
   }
 
-  /** Opens a span. Only the rank's user does this, but any thread may end it. */
+  /**
+   * Opens a span. Only the thread that calls the communicator does this, but any thread may end the
+   * span.
+   */
   public void begin(Span span) {
     TracingSwitch.admit();
     span.tracer = this;

@@ -3,8 +3,9 @@ package io.jccl.trace;
 import java.lang.invoke.SwitchPoint;
 
 /**
- * Whether any call of this process may have been traced. Until then the JIT folds the question, and
- * with it the hooks behind it. docs/tracing.md has what is left of their cost.
+ * Says whether any call of this process may have been traced. Until one is, the JIT treats the
+ * answer as the constant false, and removes the tracing hooks behind it. docs/tracing.md gives
+ * their remaining cost.
  */
 final class TracingSwitch {
   private static final SwitchPoint NOBODY = new SwitchPoint();

@@ -24,7 +24,9 @@ import jdk.jfr.consumer.RecordingFile;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** What NVTX tools and JFR see of calls. The command line's tests read the trace files. */
+/**
+ * Tests what NVTX tools and JFR see of calls. The tests of the command line cover the trace files.
+ */
 class TracerTest {
   @TempDir Path folder;
 
@@ -51,7 +53,7 @@ class TracerTest {
             "end jccl 103");
   }
 
-  /** The first communicator has not asked for ranges. */
+  /** Makes calls on two communicators, of which only the second has NVTX ranges turned on. */
   static void callUnderNvtx() {
     for (String setting : List.of("JCCL_NVTX=0", "JCCL_NVTX=1")) {
       try (Communicator comm = LoopbackMachines.open("a", setting).getFirst()) {
@@ -119,7 +121,7 @@ class TracerTest {
     ProcessRanks.runAlone(limited, Unrecorded.class, "call");
   }
 
-  /** Unlike the class around it, this one loads without JFR. */
+  /** Unlike the enclosing class, this one loads without JFR. */
   static final class Unrecorded {
     static void call(Communicator comm) {
       comm.barrier();

@@ -1,4 +1,4 @@
-// Stands in for a profiler: it attaches as NVTX's injection libraries do, and prints each range.
+// A mock profiler. It attaches as NVTX's injection libraries do, and prints each range.
 #include <inttypes.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -12,8 +12,8 @@ struct callbacks {
 
 struct versions {
   size_t bytes;
-  uint32_t programs, reserved;
-  void (*tell)(uint32_t tools);
+  uint32_t api_version, reserved;
+  void (*set_tool_version)(uint32_t version);
 };
 
 struct attributes {
@@ -30,9 +30,9 @@ static const char *create_domain(const char *name) { return name; }
 
 static uint64_t start_range(const char *domain, const struct attributes *range) {
   uint64_t id = ++last_range;
-  int sound = range->version == 3 && range->bytes == sizeof *range && range->payload_type == 1 &&
+  int valid = range->version == 3 && range->bytes == sizeof *range && range->payload_type == 1 &&
               range->message_type == 1;
-  printf("start %s %" PRIu64 " %s %" PRIu64 "\n", domain, id, sound ? range->message : "unsound",
+  printf("start %s %" PRIu64 " %s %" PRIu64 "\n", domain, id, valid ? range->message : "invalid",
          range->payload);
   fflush(stdout);
   return id;
@@ -49,10 +49,10 @@ int InitializeInjectionNvtx2(const void *(*exported)(uint32_t id)) {
   function **table;
   unsigned entries;
   if (callbacks->bytes != sizeof *callbacks || versions->bytes != sizeof *versions ||
-      versions->programs != 3 || exported(2) || callbacks->module_table(99, &table, &entries)) {
+      versions->api_version != 3 || exported(2) || callbacks->module_table(99, &table, &entries)) {
     return 0;
   }
-  versions->tell(3);
+  versions->set_tool_version(3);
   for (int module = 1; module <= 6; module++) {
     if (!callbacks->module_table(module, &table, &entries) || table[entries]) return 0;
     for (unsigned entry = 1; entry < entries; entry++) *table[entry] = NULL;
