@@ -5,7 +5,7 @@ import io.jccl.Communicator;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
-/** Where the buffers under test come from. */
+/** The kinds of memory that the test buffers can be in. */
 enum BufferKind {
   PLAIN("native segments"),
   SHARED("from Communicator.allocate"),
@@ -29,7 +29,7 @@ enum BufferKind {
     };
   }
 
-  /** The kind of array that a program would keep this type in. */
+  /** Allocates the kind of Java array that a program would use for this type. */
   private static MemorySegment array(PerfType type, int count) {
     return switch (type) {
       case INT8, UINT8, F8E4M3, F8E5M2 -> MemorySegment.ofArray(new byte[count]);

@@ -3,13 +3,14 @@ package io.jccl.cli.perf;
 import java.util.stream.IntStream;
 
 /**
- * The lengths of a call, in elements, by nccl-tests' rules.
+ * The element counts of a call, computed as in nccl-tests.
  *
- * @param count the table's count: one rank's part if the collective has parts, else the whole
- * @param span the length of the longer buffer
+ * @param count the table's count column: the count per rank if the collective splits its buffer
+ *     among the ranks, and otherwise the whole count
+ * @param span the element count of the longer buffer
  */
 record CallCounts(SweepConfig series, long count, long span) {
-  /** Parts are rounded down to a multiple of this. */
+  /** Each rank's part is rounded down to a multiple of this many bytes. */
   private static final int PART_BYTES = 16;
 
   static CallCounts of(SweepConfig series, long bytes) {
@@ -32,19 +33,22 @@ record CallCounts(SweepConfig series, long count, long span) {
     return series.collective().dealsParts() ? count : span;
   }
 
-  /** The table's size. */
+  /** Returns the value of the table's size column. */
   long bytes() {
     return span * series.type().bytes();
   }
 
-  /** The bytes that algorithm bandwidth counts. */
+  /** Returns the number of bytes from which algorithm bandwidth is computed. */
   long countedBytes() {
     return series.collective() == PerfCollective.HYPERCUBE
         ? bytes() - count * series.type().bytes()
         : bytes();
   }
 
-  /** What one rank sends another in alltoallv: in proportion to how far round the ring it is. */
+  /**
+   * Returns the count that one rank sends to another in alltoallv. It is proportional to their
+   * distance around the ring of ranks.
+   */
   long unevenCount(int from, int to) {
     int ranks = series.ranks();
     if (ranks == 1) {
@@ -55,7 +59,9 @@ record CallCounts(SweepConfig series, long count, long span) {
     return roundedPart(series, Math.floorMod(to - from, ranks) * allBytes / allDistances);
   }
 
-  /** Where that part starts in the sender's buffer. */
+  /**
+   * Returns the offset, in the sender's buffer, of the part that it sends to a rank in alltoallv.
+   */
   long unevenStart(int from, int to) {
     return IntStream.range(0, to).mapToLong(earlier -> unevenCount(from, earlier)).sum();
   }

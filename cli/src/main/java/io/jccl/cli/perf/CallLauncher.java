@@ -13,7 +13,7 @@ import java.util.Optional;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** One rank's way of making calls: on the CPU they block, on a GPU they go to a stream. */
+/** Issues one rank's calls. On the CPU they block, and on a GPU they are enqueued on a stream. */
 final class CallLauncher implements AutoCloseable {
   private final Communicator comm;
   private final @Nullable CudaStream stream;
@@ -38,24 +38,24 @@ final class CallLauncher implements AutoCloseable {
     return stream != null;
   }
 
-  /** Takes the calls under test. */
+  /** Returns the object on which the benchmarked calls are made. */
   Collectives calls() {
     return calls;
   }
 
-  /** Waits until those calls are done. */
+  /** Waits until the benchmarked calls have completed. */
   void finish() {
     if (stream != null) {
       stream.synchronize();
     }
   }
 
-  /** Captures calls in a graph, in place of running them. Only on a GPU. */
+  /** Captures calls in a CUDA graph instead of running them. This needs a GPU. */
   GraphExec capture(Runnable calls) {
     return new GraphExec(requireNonNull(stream), calls);
   }
 
-  /** Throws if a graph's call has failed, which {@link #finish} cannot know. */
+  /** Throws if a call in a graph has failed, which {@link #finish} cannot detect. */
   void check() {
     comm.check();
   }
@@ -64,7 +64,9 @@ final class CallLauncher implements AutoCloseable {
     comm.barrier();
   }
 
-  /** Every rank's figures, on every rank. Not a reduction: those are on trial. */
+  /**
+   * Returns every rank's values on every rank. It avoids reductions, because those are under test.
+   */
   double[][] share(double... own) {
     double[] all = new double[Math.multiplyExact(own.length, comm.size())];
     comm.allGather(Buffer.of(own), Buffer.of(all));
@@ -73,12 +75,15 @@ final class CallLauncher implements AutoCloseable {
         .toArray(double[][]::new);
   }
 
-  /** One figure from every rank. */
+  /** Returns one value from each rank. */
   double[] shareOne(double own) {
     return Arrays.stream(share(own)).mapToDouble(figures -> figures[0]).toArray();
   }
 
-  /** Ranks must make the same calls, so they vote on whatever depends on a clock. */
+  /**
+   * Returns whether any rank passed true. All ranks must make the same calls, so they use this to
+   * agree on decisions that depend on a clock.
+   */
   boolean onAnyRank(boolean here) {
     byte[] votes = new byte[comm.size()];
     comm.allGather(Buffer.of(new byte[] {(byte) (here ? 1 : 0)}), Buffer.of(votes));

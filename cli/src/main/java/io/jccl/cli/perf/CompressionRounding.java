@@ -5,9 +5,10 @@ import io.jccl.settings.Compression;
 import io.jccl.settings.Settings;
 
 /**
- * What {@code JCCL_COMPRESSION} may do to a test's results.
+ * Describes the rounding error that {@code JCCL_COMPRESSION} may add to a test's results.
  *
- * @param machines those between which sums are compressed; 1 if none are
+ * @param machines the number of machines between which sums are compressed, or 1 without
+ *     compression
  */
 record CompressionRounding(int machines) {
   static CompressionRounding of(Settings settings, Communicator comm) {
@@ -20,7 +21,10 @@ record CompressionRounding(int machines) {
     return machines > 1;
   }
 
-  /** Whether the series' calls are compressed, from {@link Compression#LEAST_BYTES} up. */
+  /**
+   * Returns whether a sweep's calls are compressed at sizes of {@link Compression#LEAST_BYTES} or
+   * more.
+   */
   boolean affects(SweepConfig series) {
     return isOn()
         && series.collective().reduces()
@@ -29,10 +33,10 @@ record CompressionRounding(int machines) {
   }
 
   /**
-   * The documented bound on a sum's error, as a share of its terms' magnitudes. A machine that adds
-   * only zeros rounds nothing.
+   * Returns the documented bound on a sum's error, as a fraction of the sum of its terms'
+   * magnitudes. A machine that only adds zeros causes no rounding.
    *
-   * @param terms how many of them may not be zero
+   * @param terms the maximum number of non-zero terms
    */
   double bound(int terms) {
     return Math.pow(1 + 0x1p-8, Math.min(machines, terms)) - 1;

@@ -5,9 +5,10 @@ import java.lang.management.ThreadMXBean;
 import java.time.Duration;
 
 /**
- * Untimed calls just before a timed loop, until every rank has a core to itself. Printing a row or
- * compiling a method often leaves two ranks on one core, and Linux takes longer to part them than a
- * small size takes to time: on 2 cores, 8 bytes then read 3.5 µs in place of 0.4.
+ * Makes untimed calls just before a timed loop, until every rank has a core to itself. Printing a
+ * row or compiling a method often leaves two ranks on one core, and Linux takes longer to migrate
+ * one of them than a small size takes to measure. On 2 cores, 8 bytes would then measure 3.5 µs
+ * instead of 0.4 µs.
  */
 final class CoreSettling {
   private static final Duration LIMIT = Duration.ofMillis(100);

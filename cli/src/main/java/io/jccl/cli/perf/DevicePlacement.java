@@ -17,10 +17,10 @@ import java.util.Optional;
 import java.util.stream.IntStream;
 
 /**
- * Where the test runs.
+ * Whether the test runs on the CPU or on GPUs, and with which kind of buffers.
  *
- * @param gpus one for each rank of this process; none for the CPU
- * @param reason why, for the header
+ * @param gpus the GPU of each rank of this process, or an empty list for the CPU
+ * @param reason why this placement was chosen, for the table's header
  */
 record DevicePlacement(List<CudaDevice> gpus, BufferKind buffers, String reason) {
   /** The values of {@code --device}. */
@@ -30,7 +30,10 @@ record DevicePlacement(List<CudaDevice> gpus, BufferKind buffers, String reason)
     CUDA
   }
 
-  /** All processes call this, and come to the same kind of place. */
+  /**
+   * Chooses the placement. All processes must call this, and either all get GPUs or all get the
+   * CPU.
+   */
   static DevicePlacement choose(PerfOptions options, Communicator processes) {
     DevicePlacement placement = find(options, processes);
     OptionValidator.refuseIf(
@@ -53,7 +56,7 @@ record DevicePlacement(List<CudaDevice> gpus, BufferKind buffers, String reason)
 
   private static DevicePlacement find(PerfOptions options, Communicator processes) {
     if (options.device == Wish.CPU) {
-      return onCpu(options, "as asked");
+      return onCpu(options, "as requested");
     }
     Optional<String> obstacle = obstacleToGpu(options);
     if (obstacle.isPresent()) {
@@ -81,11 +84,16 @@ record DevicePlacement(List<CudaDevice> gpus, BufferKind buffers, String reason)
         .toList();
   }
 
-  /** As in nccl-tests, a machine's ranks take its GPUs in order. Here they then go round. */
+  /**
+   * Assigns GPUs to this process's ranks, or falls back to the CPU. As in nccl-tests, a machine's
+   * ranks take its GPUs in order. Unlike there, the assignment wraps around if there are more ranks
+   * than GPUs.
+   */
   private static DevicePlacement tryGpus(PerfOptions options, List<String> hosts, int process) {
     int members = options.ranksPerProcess();
     int first = members * Collections.frequency(hosts.subList(0, process), hosts.get(process));
-    int count = Math.max(1, NcclInterop.deviceCount()); // With none, opening the first says why.
+    // If there is no GPU, opening GPU 0 throws an exception that gives the reason.
+    int count = Math.max(1, NcclInterop.deviceCount());
     try {
       List<CudaDevice> gpus =
           IntStream.range(first, first + members).mapToObj(i -> CudaDevice.of(i % count)).toList();

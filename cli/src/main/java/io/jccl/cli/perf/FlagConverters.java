@@ -11,16 +11,16 @@ import java.util.stream.Collectors;
 import picocli.CommandLine.ITypeConverter;
 import picocli.CommandLine.TypeConversionException;
 
-/** How the values of flags are written. An enum's constants are written in lower case. */
+/** Parses the values of flags. Enum constants are written in lower case. */
 final class FlagConverters {
   private FlagConverters() {}
 
-  /** Bytes, perhaps fractional, with K, M or G for powers of 1024. */
+  /** Parses a size in bytes. It may be fractional, and may end in K, M or G for powers of 1024. */
   static final class Size implements ITypeConverter<Long> {
     private static final Pattern FORM =
         Pattern.compile("(?i)((?:\\d+\\.?\\d*|\\.\\d+)(?:E[+-]?\\d{1,2})?) ?(?:([KMG])(?:i?B)?)?");
 
-    /** A petabyte: more than any memory, and little enough that sums of sizes fit a long. */
+    /** One petabyte. It exceeds any memory, and sums of such sizes still fit in a long. */
     private static final BigDecimal GREATEST = BigDecimal.valueOf(1L << 50);
 
     @Override
@@ -73,7 +73,7 @@ final class FlagConverters {
     }
   }
 
-  /** The constant that a flag names, or all of them for the word "all". */
+  /** Returns the constant that a flag names, or all constants for the word "all". */
   static <E extends Enum<E>> List<E> oneOrAll(String flag, String text, E[] choices) {
     if (text.equals("all")) {
       return List.of(choices);

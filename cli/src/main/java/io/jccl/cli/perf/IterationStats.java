@@ -3,12 +3,15 @@ package io.jccl.cli.perf;
 import java.util.Arrays;
 import java.util.stream.IntStream;
 
-/** The times of single iterations, for {@code -I}, in microseconds. The slowest rank counts. */
+/**
+ * The statistics of per-iteration times for {@code -I}, in microseconds. The time of an iteration
+ * is that of its slowest rank.
+ */
 final class IterationStats {
   final double[][] byProcess;
   final double[] times;
 
-  /** Without the skipped ones. */
+  /** The sorted times, without the iterations that {@code -K} skips. */
   private final double[] sorted;
 
   IterationStats(double[][] secondsByRank, int ranksPerProcess, int skipped) {
@@ -40,12 +43,12 @@ final class IterationStats {
     return Arrays.stream(sorted).average().orElseThrow();
   }
 
-  /** Of an even number, the upper of the middle two. */
+  /** Returns the median. For an even count, this is the larger of the two middle times. */
   double median() {
     return sorted[sorted.length / 2];
   }
 
-  /** By nearest rank. */
+  /** Returns a percentile by the nearest-rank method. */
   double percentile(int percent) {
     return sorted[Math.ceilDiv(sorted.length * percent, 100) - 1];
   }

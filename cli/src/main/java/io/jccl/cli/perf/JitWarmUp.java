@@ -6,16 +6,22 @@ import java.time.Duration;
 import java.util.function.Predicate;
 
 /**
- * The untimed calls before a sweep. Until the JVM has compiled the code that a call runs, small
- * sizes read a hundred times too slow, so calls go on until its compilers fall quiet.
+ * Makes the untimed calls before a sweep. Until the JIT has compiled a call's code, small sizes
+ * measure about a hundred times too slow, so the calls continue until the JIT is idle.
  */
 public final class JitWarmUp {
   static final Duration LIMIT = Duration.ofSeconds(3);
 
-  /** Larger calls run no other code, and only make a round longer. */
+  /**
+   * The largest size to warm up. Larger calls run the same code, and would only make a round
+   * longer.
+   */
   static final long GREATEST_BYTES = 2 << 20;
 
-  /** Compiling is over when a round of calls adds no more than this to the compilers' time. */
+  /**
+   * The JIT counts as idle when a round of calls adds at most this much to the total compilation
+   * time.
+   */
   private static final long QUIET_MILLIS = 40;
 
   private static final Duration ROUND = Duration.ofMillis(200);
@@ -38,9 +44,10 @@ public final class JitWarmUp {
   }
 
   /**
-   * Repeats some calls, equally often on all ranks.
+   * Repeats {@code calls} until the JIT is idle on all ranks or {@code limit} has passed. All ranks
+   * make the same number of repetitions.
    *
-   * @param onAnyRank tells every rank whether any of them passed true
+   * @param onAnyRank a collective that returns whether any rank passed true
    */
   public static void untilCompiled(Runnable calls, Predicate<Boolean> onAnyRank, Duration limit) {
     long deadline = System.nanoTime() + limit.toNanos();
@@ -55,7 +62,7 @@ public final class JitWarmUp {
     } while (onAnyRank.test(compiling && System.nanoTime() - deadline < 0));
   }
 
-  /** How many calls of a size take about a millisecond. */
+  /** Returns how many calls of this size take about a millisecond. */
   static int callsAt(long bytes) {
     return Math.clamp(GREATEST_BYTES / Math.max(bytes, 1), 1, MOST_CALLS);
   }

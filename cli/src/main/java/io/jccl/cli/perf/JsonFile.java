@@ -6,11 +6,17 @@ import java.nio.file.FileAlreadyExistsException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 
-/** The file of {@code -J}. It is created before the test, so that a bad name wastes no run. */
+/**
+ * Creates and writes the output file of {@code -J}. The file is created before the test, so that a
+ * bad name does not waste a run.
+ */
 final class JsonFile {
   private JsonFile() {}
 
-  /** Creates the file or, if it exists, the first free one of NAME.0, NAME.1 and so on. */
+  /**
+   * Creates the file. If it already exists, creates the first unused one of NAME.0, NAME.1 and so
+   * on.
+   */
   static Path create(Path wanted) {
     Path file = wanted;
     for (int suffix = 0; ; suffix++) {

@@ -13,9 +13,10 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The document of {@code -J} and {@code --json}. It has nccl-tests' keys and its odd types too, so
- * that the same scripts read both: truth values and the root are strings. A failure may be reported
- * from another thread while rows still arrive.
+ * Builds the JSON output of {@code -J} and {@code --json}. It has the keys and value types of
+ * nccl-tests, so that the same scripts can read both: booleans and the root are strings. The
+ * methods are synchronized, because another thread may report a failure while rows are still being
+ * added.
  */
 final class JsonReport implements PerfReport {
   private static final int FORMAT = 3;
@@ -39,7 +40,10 @@ final class JsonReport implements PerfReport {
     document.put("results", results);
   }
 
-  /** Only the library's variables: results get passed around, and environments hold secrets. */
+  /**
+   * Lists only the NCCL_ and JCCL_ variables, because result files get shared and other variables
+   * may hold secrets.
+   */
   private static List<String> environment() {
     Settings settings = Settings.of(Map.of());
     Stream<String> known =

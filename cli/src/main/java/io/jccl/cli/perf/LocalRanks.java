@@ -16,14 +16,14 @@ import java.util.function.IntFunction;
 import java.util.function.Predicate;
 import java.util.stream.IntStream;
 
-/** The ranks of this process, each on a thread of its own. */
+/** Runs the ranks of this process, each on its own thread. */
 final class LocalRanks {
   private final PerfOptions options;
   private final DevicePlacement placement;
   private final Communicator processes;
   private final int members;
 
-  /** {@code processes} has one rank for each process of the test. */
+  /** The communicator {@code processes} has one rank for each process of the test. */
   LocalRanks(PerfOptions options, DevicePlacement placement, Communicator processes) {
     this.options = options;
     this.placement = placement;
@@ -52,8 +52,8 @@ final class LocalRanks {
                 Communicator comm = join.apply(member);
                 joined.add(comm);
                 boolean passed = test.test(comm);
-                // A rank that throws stays open, or its peers would report its leaving before it
-                // had reported the cause.
+                // A rank that throws is not closed here. Otherwise its peers would report that it
+                // had left before it reported the real cause.
                 comm.close();
                 return passed;
               });
@@ -70,7 +70,10 @@ final class LocalRanks {
     }
   }
 
-  /** How a member's thread gets its communicator. */
+  /**
+   * Returns the function that gives each rank's thread its communicator, from the rank's index in
+   * this process.
+   */
   private IntFunction<Communicator> wayToJoin() {
     if (processes.size() > 1 && members == 1 && !placement.onGpu()) {
       return _ -> processes;

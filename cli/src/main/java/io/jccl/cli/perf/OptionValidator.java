@@ -2,18 +2,21 @@ package io.jccl.cli.perf;
 
 import java.util.List;
 
-/** Which command lines make sense. A broken rule is an {@link IllegalArgumentException}. */
+/**
+ * Validates the options of {@code jccl perf}. Invalid options throw {@link
+ * IllegalArgumentException}.
+ */
 final class OptionValidator {
   private static final int MOST_RANKS_PER_PROCESS = 1024;
 
-  /** Bounds what is kept for each call of a group, and for each iteration of -I or -G. */
+  /** Limits the counts that cost memory: the calls in a group, and the iterations with -I or -G. */
   private static final int MOST_KEPT = 1_000_000;
 
   private static final int ANY = Integer.MAX_VALUE;
 
   private OptionValidator() {}
 
-  /** The rules that hold whatever the number of ranks. */
+  /** Runs the checks that do not depend on the number of ranks. */
   static void check(PerfOptions o) {
     checkRanges(o);
     checkApplicable(o);
@@ -33,7 +36,7 @@ final class OptionValidator {
       if (o.buffers == BufferKind.ARRAY
           && TestBuffers.capacity(o, type) > BufferKind.LONGEST_ARRAY) {
         throw new IllegalArgumentException(
-            "-e (--maxbytes) is %d, but an array holds at most %d elements of %s; use other --buffers"
+            "-e (--maxbytes) is %d, but an array holds at most %d elements of %s; choose another kind of --buffers"
                 .formatted(o.maxBytes, BufferKind.LONGEST_ARRAY, type));
       }
     }
@@ -84,7 +87,7 @@ final class OptionValidator {
     refuseIf(
         o.graphLaunches > 0 && (o.blocking != 0 || o.perIteration == 1),
         "-G (--cudagraph)",
-        "-z and -I wait for each iteration, and a graph holds them all");
+        "-z and -I wait for each iteration, but a graph contains all iterations");
     refuseIf(
         o.graphLaunches > 0 && o.defaultStream == 1,
         "-G (--cudagraph)",
@@ -93,25 +96,25 @@ final class OptionValidator {
         o.register != 0,
         "-R (--local_register)",
         "jccl registers no buffers; --buffers shared gives memory that peers read in place");
-    refuseIf(o.ctaPolicy != 0, "-x (--cta_policy)", "jccl has one policy for its kernels' blocks");
+    refuseIf(o.ctaPolicy != 0, "-x (--cta_policy)", "jccl has only one CTA policy");
     refuseIf(o.deviceImplementation != 0, "-D (--device_implementation)", noDeviceApi);
     refuseIf(o.deviceCtas != 16, "-V (--device_cta_count)", noDeviceApi);
     refuseIf(o.memoryReport != 0, "-M (--memory)", "jccl does not measure the GPU memory in use");
     refuseIf(
         !o.ops().equals(List.of(PerfOp.SUM)) && !o.collective.reduces(),
         "-o (--op)",
-        o.collective + " reduces nothing");
+        o.collective + " is not a reduction");
     refuseIf(o.root != 0 && !o.collective.hasRoot(), "-r (--root)", o.collective + " has no root");
     refuseIf(
         o.callsPerIteration > 1 && o.collective == PerfCollective.HYPERCUBE,
         "-m (--agg_iters)",
-        "each step of hypercube needs the one before, so they cannot share a group");
+        "each step of hypercube depends on the previous step, so the steps cannot be in one group");
     refuseIf(
         o.skippedIterations > 0 && o.perIteration == 0, "-K (--per_iter_skip)", "it needs -I 1");
     refuseIf(
         o.cycles == 0 && (o.json || o.jsonFile != null),
         "-N (--run_cycles) 0",
-        "JSON is written when the run ends");
+        "JSON is written at the end of the run, and this run never ends");
   }
 
   static void within(String flag, int value, int least, int most) {

@@ -2,7 +2,7 @@ package io.jccl.cli.perf;
 
 import io.jccl.call.CallKind;
 
-/** The tests of nccl-tests, by the names of its programs. */
+/** The collectives that nccl-tests benchmarks, named after its programs. */
 enum PerfCollective {
   ALL_REDUCE,
   ALL_GATHER,
@@ -28,22 +28,22 @@ enum PerfCollective {
     return this != ALLTOALL && this != ALLTOALLV && this != SENDRECV;
   }
 
-  /** Whether the input is one rank's part of an output. */
+  /** Returns whether each rank's input is one part of the output. */
   boolean joinsParts() {
     return this == ALL_GATHER || this == GATHER || this == HYPERCUBE;
   }
 
-  /** Whether the output is one rank's part of an input. */
+  /** Returns whether each rank's output is one part of the input. */
   boolean dealsParts() {
     return this == REDUCE_SCATTER || this == SCATTER;
   }
 
-  /** Whether a size is shared out among the ranks. */
+  /** Returns whether the size is divided into one part per rank. */
   boolean hasParts() {
     return joinsParts() || dealsParts() || this == ALLTOALL || this == ALLTOALLV;
   }
 
-  /** The call whose schedules a simulation follows. */
+  /** Returns the kind of call whose schedules {@code --simulate} uses. */
   CallKind scheduled() {
     return switch (this) {
       case ALL_REDUCE -> CallKind.ALL_REDUCE;
@@ -56,11 +56,13 @@ enum PerfCollective {
       case SCATTER -> CallKind.SCATTER;
       case ALLTOALLV, SENDRECV, HYPERCUBE ->
           throw new IllegalArgumentException(
-              "--simulate cannot apply: " + this + " is made of transfers, and has no schedule");
+              "--simulate cannot apply: "
+                  + this
+                  + " consists of sends and receives, and has no schedule");
     };
   }
 
-  /** Bus bandwidth over algorithm bandwidth. */
+  /** Returns the ratio of bus bandwidth to algorithm bandwidth. */
   double busFactor(int ranks) {
     return switch (this) {
       case ALL_REDUCE -> 2.0 * (ranks - 1) / ranks;

@@ -2,7 +2,7 @@ package io.jccl.cli.perf;
 
 import io.jccl.ReduceOp;
 
-/** The reductions, by nccl-tests' names and in its order. */
+/** The reduction operations, with the names and in the order of nccl-tests. */
 enum PerfOp {
   SUM,
   PROD,
@@ -15,7 +15,7 @@ enum PerfOp {
     return this == SUM || this == AVG || this == MULSUM;
   }
 
-  /** What a rank's elements are multiplied by before they are combined. */
+  /** Returns the factor by which a rank's elements are multiplied before the reduction. */
   int scalar(int rank) {
     return this == MULSUM ? 1 + rank % 2 : 1;
   }

@@ -9,7 +9,7 @@ import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
 
-/** The command line of {@code jccl perf}. Names and defaults are nccl-tests'. */
+/** The options of {@code jccl perf}. Their names and defaults are those of nccl-tests. */
 public final class PerfOptions {
   static final int EVERY_ROOT = -1;
 
@@ -17,182 +17,192 @@ public final class PerfOptions {
       paramLabel = "COLLECTIVE",
       converter = FlagConverters.CollectiveName.class,
       description =
-          "all_reduce, all_gather, reduce_scatter, broadcast, reduce, alltoall, alltoallv, gather,"
-              + " scatter, sendrecv or hypercube; _perf may follow.")
+          "One of all_reduce, all_gather, reduce_scatter, broadcast, reduce, alltoall, alltoallv,"
+              + " gather, scatter, sendrecv or hypercube. The suffix _perf is allowed.")
   PerfCollective collective = PerfCollective.ALL_REDUCE;
 
   @Option(
       names = {"-t", "--nthreads"},
       paramLabel = "N",
-      description = "Threads in each process (1).")
+      description = "Threads per process. Default: 1.")
   int threads = 1;
 
   @Option(
       names = {"-g", "--ngpus"},
       paramLabel = "N",
-      description = "Ranks for each thread (1); every rank then runs on a thread of its own.")
+      description = "Ranks per thread of -t; jccl runs each of them on its own thread. Default: 1.")
   int gpus = 1;
 
   @Option(
       names = {"-b", "--minbytes"},
       paramLabel = "SIZE",
       converter = FlagConverters.Size.class,
-      description = "The first size (32M).")
+      description = "Smallest size. Default: 32M.")
   long minBytes = 32 << 20;
 
   @Option(
       names = {"-e", "--maxbytes"},
       paramLabel = "SIZE",
       converter = FlagConverters.Size.class,
-      description = "The greatest size (32M).")
+      description = "Largest size. Default: 32M.")
   long maxBytes = 32 << 20;
 
   @Option(
       names = {"-i", "--stepbytes"},
       paramLabel = "SIZE",
       converter = FlagConverters.Size.class,
-      description = "Add this to get the next size (1M).")
+      description = "Increment from one size to the next. Default: 1M.")
   long stepBytes = 1 << 20;
 
   @Option(
       names = {"-f", "--stepfactor"},
       paramLabel = "N",
-      description = "If over 1, multiply by this instead (1).")
+      description = "Factor from one size to the next; if above 1, it overrides -i. Default: 1.")
   int stepFactor = 1;
 
   @Option(
       names = {"-n", "--iters"},
       paramLabel = "N",
-      description = "Timed iterations (20).")
+      description = "Timed iterations per size. Default: 20.")
   int iterations = 20;
 
   @Option(
       names = {"-m", "--agg_iters"},
       paramLabel = "N",
-      description = "Calls in each iteration, made as one group (1).")
+      description = "Calls per iteration, issued as one group. Default: 1.")
   int callsPerIteration = 1;
 
   @Option(
       names = {"-w", "--warmup_iters"},
       paramLabel = "N",
-      description = "Untimed calls at each size (1). 0 also skips the JVM's warm-up.")
+      description = "Untimed warm-up calls per size; 0 also skips the JIT warm-up. Default: 1.")
   int warmUpCalls = 1;
 
   @Option(
       names = {"-N", "--run_cycles"},
       paramLabel = "N",
-      description = "Passes over the sizes (1); 0 goes on for ever.")
+      description = "Number of passes over the sizes; 0 repeats forever. Default: 1.")
   int cycles = 1;
 
   @Option(
       names = {"-d", "--datatype"},
       paramLabel = "TYPE",
       description =
-          "int8, uint8, int32, uint32, int64, uint64, half, float, double, bfloat16, f8e4m3, f8e5m2"
-              + " or all (float).")
+          "Data type: int8, uint8, int32, uint32, int64, uint64, half, float, double, bfloat16,"
+              + " f8e4m3, f8e5m2 or all. Default: float.")
   String type = "float";
 
   @Option(
       names = {"-o", "--op"},
       paramLabel = "OP",
-      description = "sum, prod, max, min, avg, mulsum or all (sum).")
+      description = "Reduction: sum, prod, max, min, avg, mulsum or all. Default: sum.")
   String op = "sum";
 
   @Option(
       names = {"-r", "--root"},
       paramLabel = "RANK",
       converter = FlagConverters.Root.class,
-      description = "The root (0); -1 or all for each in turn.")
+      description = "Root rank; -1 or all tests every rank as the root. Default: 0.")
   int root;
 
   @Option(
       names = {"-c", "--check"},
       paramLabel = "N",
-      description = "Checked calls at each size (1).")
+      description = "Calls per size whose results are checked. Default: 1.")
   int checks = 1;
 
   @Option(
       names = {"-z", "--blocking"},
       paramLabel = "0-3",
       description =
-          "After each iteration: 0 go on, 1 wait and barrier, 2 wait, 3 wait and an untimed barrier"
-              + " (0).")
+          "What follows each iteration: 0 nothing, 1 a wait for completion and a barrier, 2 only"
+              + " the wait, 3 the wait and an untimed barrier. Default: 0.")
   int blocking;
 
   @Option(
       names = {"-a", "--average"},
       paramLabel = "0-3",
-      description = "Whose time is shown: 0 rank 0's, 1 the mean, 2 the least, 3 the greatest (1).")
+      description =
+          "Which time to report: 0 that of rank 0, 1 the mean over all ranks, 2 the minimum, 3 the"
+              + " maximum. Default: 1.")
   int average = 1;
 
   @Option(
       names = {"-p", "--parallel_init"},
       paramLabel = "0|1",
-      description = "1: each thread calls initRank, in place of one initAll (0).")
+      description = "If 1, each thread calls initRank, instead of one call to initAll. Default: 0.")
   int parallelInit;
 
   @Option(
       names = {"-y", "--stream_null"},
       paramLabel = "0|1",
-      description = "1: use the GPU's default stream (0).")
+      description = "If 1, use the GPU's default stream. Default: 0.")
   int defaultStream;
 
   @Option(
       names = {"-T", "--timeout"},
       paramLabel = "SECONDS",
-      description = "Fail a call that waits this long (0: as JCCL_TIMEOUT says).")
+      description = "Fail a call that waits this long; 0 uses JCCL_TIMEOUT. Default: 0.")
   int timeoutSeconds;
 
   @Option(
       names = {"-G", "--cudagraph"},
       paramLabel = "N",
-      description = "Capture the iterations in a CUDA graph, and time N launches of it (0).")
+      description =
+          "Capture the iterations in a CUDA graph, and time N launches of it. Default: 0 (no"
+              + " graph).")
   int graphLaunches;
 
   @Option(
       names = {"-C", "--report_cputime"},
       paramLabel = "0|1",
-      description = "1: show the time taken to make the calls, not to finish them (0).")
+      description =
+          "If 1, report the CPU time to issue the calls, not the time to complete them. Default:"
+              + " 0.")
   int cpuTime;
 
   @Option(
       names = {"-S", "--report_timestamps"},
       paramLabel = "0|1",
-      description = "1: end each row with the time of day (0).")
+      description = "If 1, add a timestamp to each row. Default: 0.")
   int timestamps;
 
   @Option(
       names = {"-u", "--unalign"},
       paramLabel = "N",
-      description = "Start the buffers this many elements late (0).")
+      description = "Misalign the buffers by N elements. Default: 0.")
   int unalign;
 
   @Option(
       names = {"-I", "--per_iter_timing"},
       paramLabel = "0|1",
-      description = "1: time each iteration, and show their spread (0).")
+      description = "If 1, time each iteration and report statistics of those times. Default: 0.")
   int perIteration;
 
   @Option(
       names = {"-K", "--per_iter_skip"},
       paramLabel = "N",
-      description = "Leave the first N iterations out of that spread (0).")
+      description = "Exclude the first N iterations from the statistics of -I. Default: 0.")
   int skippedIterations;
 
   @Option(
       names = {"-J", "--output_file"},
       paramLabel = "FILE.json",
-      description = "Also write the results as JSON. A file that exists is kept.")
+      description =
+          "Also write the results to this file as JSON. If the file exists, a number is appended to"
+              + " the name.")
   @Nullable Path jsonFile;
 
-  @Option(names = "--json", description = "Print that JSON in place of the table.")
+  @Option(names = "--json", description = "Print the results as JSON instead of a table.")
   boolean json;
 
   @Option(
       names = "--device",
       paramLabel = "WHERE",
       converter = FlagConverters.DeviceName.class,
-      description = "auto, cpu or cuda (auto: a GPU if it can run the test).")
+      description =
+          "Where to run: cpu, cuda or auto, which uses GPUs if they can run the test. Default:"
+              + " auto.")
   DevicePlacement.Wish device = DevicePlacement.Wish.AUTO;
 
   @Option(
@@ -200,10 +210,11 @@ public final class PerfOptions {
       paramLabel = "KIND",
       converter = FlagConverters.BufferKindName.class,
       description =
-          "plain (native segments), shared (from allocate) or array (plain; on a GPU, shared).")
+          "Kind of memory: plain (native memory segments), shared (from Communicator.allocate) or"
+              + " array (Java arrays). Default: plain on the CPU, shared on a GPU.")
   @Nullable BufferKind buffers;
 
-  // Flags of nccl-tests that are known only to be refused by name.
+  // These flags of nccl-tests are not supported. They are parsed only to give a specific error.
 
   @Option(
       names = {"-R", "--local_register"},
@@ -246,7 +257,7 @@ public final class PerfOptions {
     return FlagConverters.oneOrAll("-o (--op)", op, PerfOp.values());
   }
 
-  /** The sweeps to make with one type, in the order of the table. */
+  /** Returns the sweeps to run for one type, in the order of the table. */
   List<SweepConfig> series(PerfType type, int ranks) {
     int[] roots =
         collective.hasRoot() && root == EVERY_ROOT
@@ -261,14 +272,16 @@ public final class PerfOptions {
     return series;
   }
 
-  /** The sizes of one sweep, in bytes. */
+  /** Returns the sizes of one sweep, in bytes. */
   LongStream sizes() {
     return stepFactor > 1
         ? sizesTimes(stepFactor)
         : LongStream.iterate(minBytes, size -> size <= maxBytes, size -> size + stepBytes);
   }
 
-  /** Sizes over the same range that grow by a factor. After 0 comes 1. */
+  /**
+   * Returns sizes from the smallest to the largest that grow by a factor. Size 0 is followed by 1.
+   */
   LongStream sizesTimes(int factor) {
     return LongStream.iterate(
         minBytes,

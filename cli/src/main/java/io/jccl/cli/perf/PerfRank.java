@@ -4,7 +4,7 @@ import io.jccl.Communicator;
 import java.util.DoubleSummaryStatistics;
 import java.util.List;
 
-/** The whole test on one rank: every type, operation, root and size in turn. */
+/** Runs the whole benchmark on one rank: every type, operation, root and size. */
 final class PerfRank {
   private final PerfOptions options;
   private final DevicePlacement placement;
@@ -27,7 +27,7 @@ final class PerfRank {
     this.reports = reports;
   }
 
-  /** Returns whether every value that was checked, on any rank, was right. */
+  /** Returns whether all checked values were correct on all ranks. */
   boolean run() {
     List<RankInfo> rankInfos = RankInfo.gather(comm, placement);
     if (!placement.onGpu()) {
@@ -35,7 +35,7 @@ final class PerfRank {
       TestBuffers.checkHostHasRoom(
           options,
           (int) rankInfos.stream().filter(rankInfo -> rankInfo.host().equals(host)).count());
-      comm.barrier(); // Or one rank's buffers would count against another's look.
+      comm.barrier(); // No rank may allocate its buffers until all have read the free memory.
     }
     reports.forEach(report -> report.begin(placement, rounding, rankInfos));
     try (CallLauncher launcher =

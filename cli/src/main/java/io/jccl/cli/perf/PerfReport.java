@@ -6,7 +6,7 @@ import java.time.ZoneId;
 import java.time.format.DateTimeFormatter;
 import java.util.List;
 
-/** A form in which rank 0 gives the results. */
+/** An output format in which rank 0 reports the results. */
 interface PerfReport {
   void begin(DevicePlacement placement, CompressionRounding rounding, List<RankInfo> rankInfos);
 
@@ -14,10 +14,13 @@ interface PerfReport {
 
   void end(int failedChecks, double meanBusBw);
 
-  /** Takes the place of {@link #end}, at any point. The command itself prints the failure. */
+  /**
+   * Is called instead of {@link #end} if the run fails, which can happen at any point. The command
+   * itself prints the error.
+   */
   default void fail(JcclException failure) {}
 
-  /** The time of day, as all reports write it. */
+  /** Returns the current date and time in the format that all reports use. */
   static String now() {
     return LocalDateTime.now(ZoneId.systemDefault())
         .format(DateTimeFormatter.ofPattern("yyyy-MM-dd HH:mm:ss"));

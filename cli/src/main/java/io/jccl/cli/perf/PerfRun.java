@@ -10,17 +10,19 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 
-/** One run of {@code jccl perf}, as one of its processes sees it. */
+/** Runs {@code jccl perf} in one of its processes. */
 public final class PerfRun {
   private PerfRun() {}
 
-  /** Runs the test and reports it. Returns whether every value that was checked was right. */
+  /**
+   * Runs the benchmark and reports the results. Returns whether all checked values were correct.
+   */
   public static boolean run(PerfOptions options, List<String> arguments)
       throws InterruptedException {
     OptionValidator.check(options);
     PrintStream out = System.out;
     if (options.json) {
-      System.setOut(System.err); // NCCL_DEBUG's lines would spoil the document.
+      System.setOut(System.err); // Keep NCCL_DEBUG output out of the JSON.
     }
     try (Communicator processes =
         Communicator.fromEnvironment(LocalRanks.config(options).build())) {

@@ -2,7 +2,7 @@ package io.jccl.cli.perf;
 
 import io.jccl.DataType;
 
-/** The element types, by nccl-tests' names and in its order. */
+/** The element types, with the names and in the order of nccl-tests. */
 enum PerfType {
   INT8(DataType.INT8, 0),
   UINT8(DataType.UINT8, 0),
@@ -33,24 +33,28 @@ enum PerfType {
     return this == UINT8 || this == UINT32 || this == UINT64;
   }
 
-  /** What is left of an integer in this type's width, extended as its sign requires. */
+  /** Truncates an integer to this type's width, and then sign-extends or zero-extends it. */
   long wrap(long value) {
     int unused = Long.SIZE - Byte.SIZE * bytes();
     return isUnsigned() ? (value << unused) >>> unused : (value << unused) >> unused;
   }
 
-  /** Up to this, a floating-point type holds every whole number. */
+  /** Returns the limit up to which this floating-point type represents every integer exactly. */
   long wholeLimit() {
     return 2L << fractionBits;
   }
 
-  /** The bits of the float nearest to a value in this type's range, with ties to even. */
+  /**
+   * Returns the bits of the nearest value of this floating-point type, with ties to even. The value
+   * must be in the type's range.
+   */
   long encode(double value) {
     int signBit = Byte.SIZE * bytes() - 1;
     int leastExponent = 2 - (1 << (signBit - fractionBits - 1));
     int exponent = Math.max(Math.getExponent(value), leastExponent);
     long significand = (long) Math.rint(Math.scalb(Math.abs(value), fractionBits - exponent));
-    // Added, so that the leading one and any carry from rounding raise the exponent field.
+    // The significand is added rather than ORed in, so that its leading one and any carry from
+    // rounding increment the exponent field.
     long magnitude = ((long) (exponent - leastExponent) << fractionBits) + significand;
     return value < 0 ? (1L << signBit) | magnitude : magnitude;
   }

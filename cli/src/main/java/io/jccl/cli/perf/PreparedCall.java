@@ -7,11 +7,12 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
 
-/**
- * One rank's side of one call, with its buffers cut beforehand so that timing sees only the call.
- */
+/** One rank's call, with its buffers sliced in advance so that only the call itself is timed. */
 final class PreparedCall {
-  /** A stretch of the output, which must come from {@code source}'s input at {@code from}. */
+  /**
+   * A range of the output that must come from the input of rank {@code source}, starting at element
+   * {@code from}.
+   */
   record Piece(Buffer output, int source, long from) {}
 
   private final CallCounts counts;
@@ -26,7 +27,7 @@ final class PreparedCall {
   private final List<Buffer> unevenSend = new ArrayList<>();
   private final List<Buffer> unevenRecv = new ArrayList<>();
 
-  /** A call on the stretch of {@code memory} that begins at element {@code start}. */
+  /** Prepares a call on the range of {@code buffers} that begins at element {@code start}. */
   PreparedCall(CallCounts counts, int rank, TestBuffers buffers, long start, boolean inPlace) {
     this.counts = counts;
     this.collective = counts.series().collective();
@@ -67,7 +68,7 @@ final class PreparedCall {
     return send;
   }
 
-  /** Makes the call on its own. */
+  /** Makes the call outside any enclosing group. */
   void run(Collectives calls) {
     if (collective == PerfCollective.SENDRECV) {
       calls.group(this::addTo);
@@ -76,7 +77,7 @@ final class PreparedCall {
     }
   }
 
-  /** Makes the call as one of a group. */
+  /** Makes the call as part of the caller's group. */
   void addTo(Collectives calls) {
     switch (collective) {
       case ALL_REDUCE -> calls.allReduce(send, recv, op);
@@ -96,9 +97,12 @@ final class PreparedCall {
     }
   }
 
-  /** An all-gather made of transfers: at each step, ranks one bit apart swap all that they have. */
+  /**
+   * Runs an all-gather built from sends and receives. In each step, two ranks that differ in one
+   * bit exchange all the parts that they have.
+   */
   private void gatherOverHypercube(Collectives calls) {
-    if (!inPlace) { // Unlike copyTo, this takes its turn on a stream.
+    if (!inPlace) { // Unlike copyTo, a send to self is ordered on the stream.
       calls.group(
           copy -> {
             copy.send(send, rank);
@@ -117,7 +121,10 @@ final class PreparedCall {
     }
   }
 
-  /** What the call must leave on this rank. A reduction's source is all ranks, given as 0. */
+  /**
+   * Returns the ranges that the call must write on this rank. A reduction's output comes from all
+   * ranks, and its source is given as 0.
+   */
   List<Piece> pieces() {
     long ownPart = rank * counts.count();
     return switch (collective) {

@@ -7,11 +7,11 @@ import io.jccl.CudaDevice;
 import io.jccl.os.HostInfo;
 import java.util.List;
 
-/** Where a rank runs: a line of the header. {@code bus} is "cpu" or "cuda". */
+/** Where a rank runs, as listed in the table's header. {@code bus} is "cpu" or "cuda". */
 record RankInfo(int rank, long pid, String host, int device, String bus, String model) {
   private static final String SEPARATOR = "\0";
 
-  /** Every rank's seat, on every rank. */
+  /** Returns the information of all ranks on every rank. */
   static List<RankInfo> gather(Communicator comm, DevicePlacement placement) {
     int rank = comm.rank();
     RankInfo own =

@@ -7,23 +7,24 @@ import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 
 /**
- * One element of a reduction, as bits: what each rank puts in and what must come out. The result is
- * worked out here in {@code long} and {@code double}, with nothing from the library.
+ * One element of a reduction, as raw bits: each rank's input and the expected result. The result is
+ * computed here in {@code long} and {@code double}, independently of the library.
  *
- * <p>Integers are random and wrap, so order cannot matter. Floats are chosen so that every partial
- * result, in any order, is exact in the type itself; only a mean is rounded, by its last division.
+ * <p>Integers are random and wrap around, so the order of the reduction cannot matter. Floats are
+ * chosen so that every partial result, in any order, is exact in the element type. Only an average
+ * is rounded, by its final division.
  */
-@SuppressWarnings("ArrayRecordComponent") // never compared
+@SuppressWarnings("ArrayRecordComponent") // Instances are never compared.
 record ReductionSample(long[] inputs, long result) {
   static ReductionSample draw(PerfType type, PerfOp op, int ranks, RandomGenerator random) {
     return draw(type, op, ranks, ranks, random);
   }
 
-  /** The same, where at most so many terms of a sum of floats are not 0. */
+  /** Draws a sample in which a floating-point sum has at most {@code maxTerms} non-zero terms. */
   static ReductionSample draw(
       PerfType type, PerfOp op, int ranks, int mostTerms, RandomGenerator random) {
     if (!type.dataType.isFloatingPoint()) {
-      // Odd factors, or a long product would wrap to 0.
+      // The factors are odd, because a product of many even factors would wrap around to 0.
       long odd = op == PerfOp.PROD ? 1 : 0;
       long[] inputs = random.longs(ranks).map(bits -> type.wrap(bits | odd)).toArray();
       return new ReductionSample(inputs, reduce(type, op, inputs));
@@ -40,8 +41,9 @@ record ReductionSample(long[] inputs, long result) {
   }
 
   /**
-   * Whole numbers whose magnitudes, even doubled, add up to no more than {@code limit}. Where that
-   * leaves no room for all ranks, they take turns from element to element and the rest give 0.
+   * Returns integers whose magnitudes, even when doubled, add up to at most {@code limit}. If that
+   * or {@code maxTerms} does not allow a term for every rank, a random range of ranks contributes
+   * and the others get 0.
    */
   private static double[] terms(long limit, int ranks, int most, RandomGenerator random) {
     int givers = (int) Math.min(Math.min(ranks, most), limit / 4);
@@ -54,7 +56,7 @@ record ReductionSample(long[] inputs, long result) {
     return terms;
   }
 
-  /** A sign from every rank, with a 3, a 2 and a half dealt among them. */
+  /** Returns 1 or -1 for each rank, with the factors 3, 2 and 0.5 multiplied into random ranks. */
   private static double[] factors(int ranks, RandomGenerator random) {
     double[] factors = random.ints(ranks, 0, 2).mapToDouble(bit -> 2.0 * bit - 1).toArray();
     for (double factor : new double[] {3, 2, 0.5}) {

@@ -7,20 +7,28 @@ import java.nio.ByteOrder;
 import java.util.Arrays;
 
 /**
- * An endless sequence of elements that repeats, so that buffers of any size, on a GPU too, are
- * filled and compared by bulk copies. A <i>phase</i> is an index into the sequence.
+ * An endless periodic sequence of elements. Because it repeats, host and GPU buffers of any size
+ * can be filled and compared with bulk copies. A <i>phase</i> is an index into the sequence.
  */
 final class RepeatingPattern {
-  /** A prime, so that data misplaced by any usual chunk or part no longer matches. */
+  /**
+   * The period is prime, so that data that is shifted by any usual chunk or part size does not
+   * match.
+   */
   static final int PERIOD = 1021;
 
-  /** The elements moved at a time: whole periods, and few enough to stay in the cache. */
+  /**
+   * The number of elements that are copied at a time: a whole number of periods that fits in the
+   * cache.
+   */
   private static final int CHUNK = 32 * PERIOD;
 
   private final PerfType type;
   private final byte[] bytes;
 
-  /** The sequence with these {@link #PERIOD} elements, given as their bits. */
+  /**
+   * Creates the sequence that repeats these {@link #PERIOD} elements, which are given as raw bits.
+   */
   RepeatingPattern(PerfType type, long[] period) {
     this.type = type;
     ByteBuffer elements =
@@ -47,7 +55,7 @@ final class RepeatingPattern {
     }
   }
 
-  /** How many of a buffer's elements differ from the sequence, in any bit. */
+  /** Returns how many of a buffer's elements differ from the sequence in any bit. */
   long countWrong(Buffer actual, long phase) {
     byte[] chunk = new byte[(int) Math.min(CHUNK, actual.count()) * type.bytes()];
     long wrong = 0;

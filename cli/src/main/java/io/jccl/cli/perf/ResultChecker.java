@@ -6,12 +6,15 @@ import java.util.Arrays;
 import java.util.SplittableRandom;
 import org.jspecify.annotations.Nullable;
 
-/** One rank's test data for a series: what it puts into a call, and what must come out. */
+/** Writes one rank's inputs for a sweep, and checks its outputs. */
 final class ResultChecker {
-  /** The same on all ranks, which is how each knows the others' inputs. */
+  /** All ranks use the same seed, so that each can compute the inputs of the others. */
   private static final long SEED = 1;
 
-  /** Where data is only copied, all ranks take random bits from one pattern, this far apart. */
+  /**
+   * In collectives that only copy data, all ranks read one random pattern, and consecutive ranks
+   * start this many elements apart.
+   */
   private static final int RANK_PHASE = 389;
 
   private final int rank;
@@ -21,7 +24,10 @@ final class ResultChecker {
   private final RepeatingPattern poison;
   private final @Nullable Tolerance tolerance;
 
-  /** Shifts the data of each checked call, so that what an earlier call left behind is wrong. */
+  /**
+   * The number of checked calls so far. It shifts each call's data, so that stale output of an
+   * earlier call is detected.
+   */
   private long round;
 
   ResultChecker(SweepConfig series, int rank, CompressionRounding rounding) {
@@ -56,7 +62,10 @@ final class ResultChecker {
     input.fill(buffer, phase(rank, 0));
   }
 
-  /** Makes every output wrong, then writes new input: in place, over some of that. */
+  /**
+   * Fills the outputs with wrong values, and then writes new input. For an in-place call, the input
+   * overwrites some of those values.
+   */
   void prepare(PreparedCall call) {
     round++;
     for (PreparedCall.Piece piece : call.pieces()) {
@@ -65,7 +74,9 @@ final class ResultChecker {
     fillWithInput(call.input());
   }
 
-  /** The wrong elements that the call last prepared has left on this rank. */
+  /**
+   * Returns the number of wrong elements in this rank's output of the call that was prepared last.
+   */
   long countWrong(PreparedCall call) {
     long wrong = 0;
     for (PreparedCall.Piece piece : call.pieces()) {

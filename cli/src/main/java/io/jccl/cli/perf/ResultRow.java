@@ -6,9 +6,10 @@ import java.util.OptionalLong;
 /** The results at one size. */
 record ResultRow(CallCounts shape, Half outOfPlace, Half inPlace) {
   /**
-   * The out-of-place or the in-place half of a row. Bandwidths are in 10^9 bytes a second.
+   * The out-of-place or the in-place measurement of a row. Bandwidths are in 10^9 bytes per second.
    *
-   * @param wrong the wrong elements on all ranks, if they were checked
+   * @param wrong the number of wrong elements on all ranks, or empty if the results were not
+   *     checked
    */
   record Half(
       double micros,

@@ -35,50 +35,58 @@ public final class SimulationOptions {
 
   @Option(
       names = "--simulate",
-      description = "Run nothing: predict each algorithm's time on the cluster described below.")
+      description =
+          "Instead of running the collective, predict each algorithm's time on the cluster that the"
+              + " following flags describe.")
   boolean simulate;
 
-  @Option(names = "--hosts", paramLabel = "N", description = "Its machines.")
+  @Option(names = "--hosts", paramLabel = "N", description = "Number of simulated machines.")
   @Nullable Integer hosts;
 
-  @Option(names = "--ranks-per-host", paramLabel = "N", description = "The ranks on each (1).")
+  @Option(
+      names = "--ranks-per-host",
+      paramLabel = "N",
+      description = "Ranks per simulated machine. Default: 1.")
   @Nullable Integer ranksPerHost;
 
   @Option(
       names = "--bandwidth",
       paramLabel = "GBIT",
-      description = "The Gbit/s that a machine's link carries each way (10).")
+      description =
+          "Bandwidth of a machine's network link in each direction, in Gbit/s. Default: 10.")
   @Nullable BigDecimal bandwidth;
 
   @Option(
       names = "--latency",
       paramLabel = "MICROS",
-      description = "The microseconds from one machine to another, one way (50).")
+      description = "One-way latency between machines, in microseconds. Default: 50.")
   @Nullable BigDecimal latency;
 
   @Option(
       names = "--reduction",
       paramLabel = "GBIT",
-      description = "The Gbit/s that one thread adds or copies (64).")
+      description = "Rate at which one thread reduces or copies data, in Gbit/s. Default: 64.")
   @Nullable BigDecimal reduction;
 
   @Option(
       names = "--inside",
       paramLabel = "GBIT",
-      description = "The Gbit/s at which a machine's ranks all-reduce among themselves (40).")
+      description = "Rate of an all-reduce among the ranks of one machine, in Gbit/s. Default: 40.")
   @Nullable BigDecimal inside;
 
   @Option(
       names = "--tuning-file",
       paramLabel = "FILE",
-      description = "Take the defaults of these six from jccl tune's file (JCCL_TUNING_FILE).")
+      description =
+          "A file from jccl tune that provides the defaults for the six flags above. Default:"
+              + " JCCL_TUNING_FILE.")
   @Nullable Path tuningFile;
 
   public boolean isWanted() {
     return simulate;
   }
 
-  /** Refuses a simulation's flags in a real run, and a real run's in a simulation. */
+  /** Rejects simulation flags in a real run, and flags for a real run in a simulation. */
   public void check(ParseResult parsed) {
     for (OptionSpec option : parsed.matchedOptions()) {
       String name = option.longestName();
@@ -93,7 +101,10 @@ public final class SimulationOptions {
     }
   }
 
-  /** The cluster as described. Measured winners only hold for the one that was measured. */
+  /**
+   * Returns the cluster and network that the flags describe. A tuning file's measured winners are
+   * kept only if both are the same as in that file.
+   */
   Tuning describe(Settings settings) {
     Optional<Tuning> measured =
         tuningFile != null ? Optional.of(TuningFile.read(tuningFile)) : TuningFile.of(settings);

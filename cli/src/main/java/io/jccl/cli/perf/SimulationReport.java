@@ -18,11 +18,17 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalLong;
 
-/** {@code jccl perf --simulate}: the predicted time of each algorithm, at each size. */
+/**
+ * Prints the output of {@code jccl perf --simulate}: the predicted time of each algorithm at each
+ * size.
+ */
 public final class SimulationReport {
   private static final int MOST_SIZES = 1024;
 
-  /** Larger calls are only more of the same segments. */
+  /**
+   * The largest size at which the crossover is sought. Larger calls only add more segments of the
+   * same size.
+   */
   private static final long LAST_CROSSING = 1L << 34;
 
   private final PerfCollective collective;
@@ -90,7 +96,10 @@ public final class SimulationReport {
     return simulators.containsKey(Algorithm.RING) && simulators.containsKey(Algorithm.TREE);
   }
 
-  /** The size from which on the ring is no slower than the trees, to within a sixteenth. */
+  /**
+   * Returns the size from which Ring is at least as fast as Tree, to within a sixteenth, or empty
+   * if there is none.
+   */
   private OptionalLong crossing() {
     if (!hasRingAndTree() || !ringWins(LAST_CROSSING)) {
       return OptionalLong.empty();
@@ -121,11 +130,12 @@ public final class SimulationReport {
     System.out.printf(
         "# A prediction, not a measurement: %s on %s%n", collective, described.cluster());
     System.out.printf(
-        "# Links of %.4g Gbit/s and %.4g us, and %.3g us at each end of a message%n",
+        "# Links of %.4g Gbit/s and %.4g us latency, plus %.3g us per message at each end%n",
         network.bandwidth() / NetworkModel.GBIT,
         network.latency() * 1e6,
         network.perMessage() * 1e6);
-    System.out.printf("# A thread adds or copies %s (--reduction)%n", rate(network.reduction()));
+    System.out.printf(
+        "# One thread reduces or copies %s (--reduction)%n", rate(network.reduction()));
     if (described.cluster().mostRanksOnAMachine() > 1 && !ClusterShape.runsAmongAllRanks(kind)) {
       System.out.printf(
           "# Inside a machine, ranks all-reduce %s, which limits all algorithms alike (--inside)%n",
@@ -164,7 +174,7 @@ public final class SimulationReport {
         ? "Ring and Tree do not cross: Ring is at least as fast at every size."
         : "Ring and Tree cross at about "
             + crossing.getAsLong()
-            + " B: from there Ring is no slower.";
+            + " B: from that size on, Ring is at least as fast.";
   }
 
   private void printJson(List<Line> lines) {

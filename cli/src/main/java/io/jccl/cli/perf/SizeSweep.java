@@ -5,7 +5,10 @@ import java.util.DoubleSummaryStatistics;
 import java.util.Optional;
 import java.util.OptionalLong;
 
-/** One rank's part in measuring a series. All ranks do the same, and get the same rows. */
+/**
+ * Measures one sweep over the sizes on one rank. All ranks make the same calls and get the same
+ * rows.
+ */
 final class SizeSweep {
   private final PerfOptions options;
   private final CallLauncher launcher;
@@ -30,7 +33,10 @@ final class SizeSweep {
     launcher.barrier();
   }
 
-  /** The checks that found wrong values so far: each rank's counts as one. */
+  /**
+   * Returns the number of failed checks so far. A check counts once for each rank that saw wrong
+   * values.
+   */
   int failedChecks() {
     return failedChecks;
   }
@@ -41,7 +47,7 @@ final class SizeSweep {
         options, launcher, buffers, CallCounts.of(series, bytes), inPlace && canBe);
   }
 
-  /** Runs the code of {@link #measure}, often enough for the JVM to compile it. */
+  /** Runs the same code as {@link #measure}, often enough for the JIT to compile it. */
   void practise(long bytes) {
     for (boolean inPlace : new boolean[] {false, true}) {
       TimedLoop loop = loop(bytes, inPlace);
@@ -75,7 +81,7 @@ final class SizeSweep {
                     launcher.share(times.iterations()),
                     options.ranksPerProcess(),
                     options.skippedIterations));
-    // A coarse clock can miss a tiny call altogether.
+    // A coarse clock can measure a tiny call as 0.
     double algBw = seconds == 0 ? 0 : CallCounts.of(series, bytes).countedBytes() / 1e9 / seconds;
     double busBw = algBw * series.collective().busFactor(series.ranks());
     OptionalLong wrong =
@@ -94,12 +100,16 @@ final class SizeSweep {
     };
   }
 
-  /** Checks calls until one goes wrong, and returns its wrong elements on all ranks. */
+  /**
+   * Checks up to {@code checks} calls. Returns the number of wrong elements on all ranks in the
+   * first call that has any, or 0.
+   */
   private long countWrong(TimedLoop loop, int checks) {
     for (int i = 0; i < checks; i++) {
       checker.prepare(loop.first());
-      launcher
-          .barrier(); // A copy to a GPU can wait for a peer's kernel, which would wait for ours.
+      // All ranks must finish writing their inputs first. A copy to a GPU can wait for a peer's
+      // kernel, which in turn would wait for this rank's kernel.
+      launcher.barrier();
       loop.runFirst();
       double[] wrong = launcher.shareOne((double) checker.countWrong(loop.first()));
       long ranksWrong = Arrays.stream(wrong).filter(count -> count > 0).count();

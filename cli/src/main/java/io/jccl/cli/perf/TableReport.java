@@ -8,7 +8,10 @@ import java.math.BigDecimal;
 import java.math.MathContext;
 import java.util.List;
 
-/** The text that nccl-tests prints, column for column. Lines of our own are comments too. */
+/**
+ * Prints the results in the table format of nccl-tests, column for column. The lines that jccl adds
+ * start with "#", like the other header lines.
+ */
 final class TableReport implements PerfReport {
   private static final String KEY = "%12s  %12s  %8s  %6s  %6s";
   private static final String HALF = "  %7s  %6s  %6s  %6s";
@@ -72,7 +75,7 @@ final class TableReport implements PerfReport {
     }
     if (options.perIteration == 1) {
       comment(
-          "Per-Iteration Report: the slowest rank's clock; the first %d skipped",
+          "Per-Iteration Report: times of the slowest rank; the first %d iterations are skipped",
           options.skippedIterations);
     }
     if (options.parallelInit == 1) {
@@ -84,15 +87,15 @@ final class TableReport implements PerfReport {
     comment("Device: %s (%s)", placement.deviceName(), placement.reason());
     comment("Buffers: %s (%s)", placement.buffers(), placement.buffers().meaning);
     if (options.warmUpCalls == 0) {
-      comment("JVM warm-up: none (-w 0), so times include the JVM's compiling");
+      comment("JVM warm-up: none (-w 0), so the times include JIT compilation");
     } else {
       comment(
-          "JVM warm-up: untimed calls until its compilers are quiet, for up to %d s a sweep",
+          "JVM warm-up: untimed calls until the JIT is idle, for up to %d s per sweep",
           JitWarmUp.LIMIT.toSeconds());
     }
     if (!options.collective.hasInPlaceForm()) {
       comment(
-          "In place: %s has no such form, so those columns are a second out-of-place run",
+          "In place: %s has no in-place form, so those columns are a second out-of-place run",
           options.collective);
     }
   }
@@ -147,7 +150,7 @@ final class TableReport implements PerfReport {
   private static String cells(ResultRow.Half half) {
     String figures =
         "  " + fit(half.micros(), 7) + "  " + fit(half.algBw(), 6) + "  " + fit(half.busBw(), 6);
-    // nccl-tests sets N/A one place to the left.
+    // nccl-tests prints N/A one character further left than a number.
     String wrong =
         half.wrong().isPresent() ? "  %6d".formatted(half.wrong().getAsLong()) : "    N/A";
     return figures + wrong + half.spread().map(TableReport::cells).orElse("");
@@ -158,7 +161,7 @@ final class TableReport implements PerfReport {
         fit(s.min(), 7), fit(s.max(), 7), fit(s.percentile(99), 7), fit(s.deviationPercent(), 7));
   }
 
-  /** A number in exactly this width: with two decimals, or as many as there is room for. */
+  /** Formats a number in exactly this width, with two decimals or as many as fit. */
   static String fit(double value, int width) {
     for (int decimals = 2; decimals >= 0; decimals--) {
       String text = ("%" + width + "." + decimals + "f").formatted(value);

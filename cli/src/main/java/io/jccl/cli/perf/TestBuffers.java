@@ -13,11 +13,11 @@ import java.lang.management.ManagementFactory;
 import java.nio.file.Files;
 import java.nio.file.Path;
 
-/** One rank's two buffers for one type, each long enough for the greatest size. */
+/** One rank's send and receive buffers for one type, each large enough for the largest size. */
 record TestBuffers(Buffer send, Buffer recv, Arena arena) implements AutoCloseable {
   private static final double MEGABYTE = 1 << 20;
 
-  /** The elements in each buffer. */
+  /** Returns the number of elements in each buffer. */
   static long capacity(PerfOptions options, PerfType type) {
     return options.maxBytes / type.bytes() + options.unalign;
   }
@@ -35,7 +35,10 @@ record TestBuffers(Buffer send, Buffer recv, Arena arena) implements AutoCloseab
     }
   }
 
-  /** Fails before anything is allocated, since Linux answers overcommitment by killing. */
+  /**
+   * Throws if the machine lacks the memory for all its ranks' buffers. This must be checked before
+   * allocating, because Linux overcommits memory and then kills the process.
+   */
   static void checkHostHasRoom(PerfOptions options, int ranks) {
     long room =
         ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getTotalMemorySize();
@@ -47,7 +50,10 @@ record TestBuffers(Buffer send, Buffer recv, Arena arena) implements AutoCloseab
     }
   }
 
-  /** The JDK's "free" memory leaves out the page cache, which the kernel gives up when asked. */
+  /**
+   * Returns MemAvailable. The JDK's "free" memory excludes the page cache, which the kernel can
+   * reclaim.
+   */
   private static long availableOnLinux() {
     try {
       return Files.readAllLines(Path.of("/proc/meminfo")).stream()

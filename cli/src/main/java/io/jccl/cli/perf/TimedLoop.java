@@ -5,19 +5,28 @@ import io.jccl.cuda.GraphExec;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
 
-/** The timed loop, at one size and in place or not. */
+/** Runs the timed loop for one size, either in place or out of place. */
 final class TimedLoop {
-  /** Bounds the objects made beforehand, where a great many windows would fit. */
+  /** Limits the number of prepared calls when very many windows would fit in the buffers. */
   private static final int MOST_WINDOWS = 1024;
 
-  /** Seconds for each call: until all were made, until all were done, and in each iteration. */
-  @SuppressWarnings("ArrayRecordComponent") // never compared
+  /**
+   * Times in seconds per call.
+   *
+   * @param making the mean time until the calls were issued
+   * @param finishing the mean time until the calls were complete
+   * @param iterations the time in each iteration, with {@code -I} only
+   */
+  @SuppressWarnings("ArrayRecordComponent") // Instances are never compared.
   record Times(double making, double finishing, double[] iterations) {}
 
   private final PerfOptions options;
   private final CallLauncher launcher;
 
-  /** As in nccl-tests, each call takes the next window of the buffers, to be fair to caches. */
+  /**
+   * A prepared call for each window, that is, each consecutive range of the buffers. As in
+   * nccl-tests, each call uses the next window, so that the data is not always in the cache.
+   */
   private final PreparedCall[] windows;
 
   private final Consumer<Collectives> group = this::addCalls;
@@ -45,7 +54,7 @@ final class TimedLoop {
     return windows[0];
   }
 
-  /** Makes some calls, untimed, and waits for them. */
+  /** Makes untimed calls on successive windows, and waits for them. */
   void rehearse(int calls) {
     next = 0;
     for (int i = 0; i < calls; i++) {
@@ -54,7 +63,10 @@ final class TimedLoop {
     launcher.finish();
   }
 
-  /** The same on the first window alone, which leaves the others as cold as they were. */
+  /**
+   * Makes untimed calls on the first window only, and waits for them. The other windows are not
+   * brought into the cache.
+   */
   void repeatFirst(int calls) {
     for (int i = 0; i < calls; i++) {
       first().run(launcher.calls());
@@ -62,7 +74,10 @@ final class TimedLoop {
     launcher.finish();
   }
 
-  /** Makes one call on the first window, in the way that is timed, and waits for it. */
+  /**
+   * Makes one call on the first window and waits for it. Like the timed calls, it goes through a
+   * graph with {@code -G}.
+   */
   void runFirst() {
     if (options.graphLaunches > 0) {
       replay(() -> first().run(launcher.calls()), 1, 1);
@@ -82,7 +97,10 @@ final class TimedLoop {
     return replay(all, (long) iterations * options.callsPerIteration, options.graphLaunches);
   }
 
-  /** The barriers keep the making and freeing of a graph apart from peers' waiting kernels. */
+  /**
+   * Captures calls in a graph and times its launches. The barriers ensure that no peer's kernel is
+   * waiting while this rank creates or destroys the graph.
+   */
   private Times replay(Runnable calls, long callsInGraph, int launches) {
     launcher.barrier();
     try (GraphExec graph = launcher.capture(calls)) {
@@ -111,7 +129,7 @@ final class TimedLoop {
     long mark = start;
     for (int i = 0; i < iterations; i++) {
       iterate();
-      // Reading the clock costs a tenth of a small call, so it is read only when it must be.
+      // Reading the clock costs a tenth of a small call, so it is read only when needed.
       if (each.length > 0 || options.blocking == 3) {
         long end = System.nanoTime();
         if (each.length > 0) {

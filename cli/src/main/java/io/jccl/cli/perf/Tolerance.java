@@ -3,9 +3,15 @@ package io.jccl.cli.perf;
 import io.jccl.Buffer;
 import java.util.stream.IntStream;
 
-/** The results that a compressed sum may have, at each phase of a {@link RepeatingPattern}. */
+/**
+ * Checks the results of compressed sums against an error margin for each phase of a {@link
+ * RepeatingPattern}.
+ */
 final class Tolerance {
-  /** The bound grows with a sum's terms. With hundreds of them, any result would pass. */
+  /**
+   * The maximum number of non-zero terms in a sum. The error bound grows with the number of terms,
+   * and with hundreds of them any result would pass.
+   */
   static final int MOST_TERMS = 8;
 
   private static final int CHUNK = 1 << 15;
@@ -39,7 +45,9 @@ final class Tolerance {
     return wrong;
   }
 
-  /** The result that a sample would have if no term were negative. */
+  /**
+   * Returns the result that a sample would have if every term were replaced by its absolute value.
+   */
   private double magnitude(ReductionSample sample) {
     double sum =
         IntStream.range(0, series.ranks())

@@ -15,8 +15,8 @@ import java.util.TreeMap;
 import java.util.concurrent.locks.LockSupport;
 
 /**
- * Times the algorithms against each other, at rising sizes, for as long as a budget lasts. All
- * ranks see the same times, and so take the same turns.
+ * Measures the candidate algorithms at increasing sizes until a time budget runs out. All ranks see
+ * the same times, and so they make the same decisions.
  */
 final class AlgorithmSweep {
   private static final long KB = 1 << 10;
@@ -27,17 +27,24 @@ final class AlgorithmSweep {
 
   private static final Duration WARM_UP = Duration.ofSeconds(5);
 
-  /** An algorithm that takes this many times the best, after three turns, gets no more. */
+  /**
+   * After three trials, an algorithm that takes more than this multiple of the best time is not
+   * measured again.
+   */
   private static final double BEATEN = 1.5;
 
   /**
-   * How much care a collective gets.
+   * The measurement budget of one collective.
    *
-   * @param seconds for the small sizes, and again for the large ones
-   * @param turnSeconds the least for one algorithm's row of calls
+   * @param seconds the time for the small sizes, and again for the large sizes
+   * @param turns the maximum number of trials of each algorithm at one size
+   * @param turnSeconds the minimum duration of a trial, which is a run of calls with one algorithm
    */
   private record Budget(double seconds, int turns, double turnSeconds) {
-    /** All-reduce is most of what jobs do, and the model is fitted to it. */
+    /**
+     * All-reduce gets the largest budget, because jobs use it most and the network model is fitted
+     * to it.
+     */
     static Budget of(CallKind kind) {
       return kind == CallKind.ALL_REDUCE ? new Budget(8, 9, 0.015) : new Budget(1.5, 3, 0.006);
     }
@@ -57,7 +64,8 @@ final class AlgorithmSweep {
   }
 
   /**
-   * Early times suffer from code that is not yet compiled, so small calls and all-reduce go last.
+   * Runs the sweep. Small calls and all-reduce are measured last, because early measurements suffer
+   * from code that the JIT has not yet compiled.
    */
   List<AlgorithmTimes> run() {
     warmUp();
@@ -84,7 +92,7 @@ final class AlgorithmSweep {
             timer.time(algorithm, kind, timer.fit(kind, 32 * KB), 1);
           }
         });
-    // Where ranks fill all cores, the compilers get one only while the ranks rest.
+    // If the ranks occupy all cores, the JIT only gets to run while they pause.
     LockSupport.parkNanos(Math.min(System.nanoTime() - start, 100_000_000));
   }
 
@@ -102,19 +110,26 @@ final class AlgorithmSweep {
     }
   }
 
-  /** A bound for one call of every algorithm, from a smaller size. Under 8 KB, size is little. */
+  /**
+   * Returns an upper bound on the time for one call of every algorithm, extrapolated from a smaller
+   * size. Below 8 KB, the size hardly affects the time.
+   */
   private static double atMost(AlgorithmTimes smaller, long bytes) {
     double growth = (double) Math.max(bytes, 8 * KB) / (double) Math.max(smaller.bytes(), 8 * KB);
     return growth * sum(smaller.seconds());
   }
 
-  /** The algorithms take turns, so that a busy moment does not count against just one. */
+  /**
+   * Measures all algorithms at one size. Their trials are interleaved, so that a burst of other
+   * load does not count against only one algorithm.
+   */
   private AlgorithmTimes heat(
       CallKind kind, long bytes, List<Algorithm> algorithms, double secondsLeft) {
     Budget budget = Budget.of(kind);
     Map<Algorithm, Double> typical = new EnumMap<>(Algorithm.class);
     Map<Algorithm, List<Double>> times = new EnumMap<>(Algorithm.class);
-    // The first call may have to connect, and only tells how many calls make a turn.
+    // The first call may include connection set-up, so its time is only used to choose the number
+    // and length of the trials.
     algorithms.forEach(algorithm -> typical.put(algorithm, timer.time(algorithm, kind, bytes, 1)));
     int turns = Math.clamp((long) (secondsLeft / sum(typical) / 3), 1, budget.turns());
     for (int turn = 0; turn < turns; turn++) {

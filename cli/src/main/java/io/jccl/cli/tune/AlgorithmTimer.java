@@ -14,13 +14,17 @@ import java.lang.foreign.Arena;
 import java.util.EnumMap;
 import java.util.Map;
 
-/** One rank's means to time any algorithm: a communicator that is forced to each. */
+/**
+ * Times algorithms on one rank. Each algorithm has its own communicator, on which NCCL_ALGO forces
+ * it.
+ */
 final class AlgorithmTimer implements AutoCloseable {
   static final long GREATEST_BYTES = 16 << 20;
 
   /**
-   * The job's settings that are cleared. The tuning file may be the one to be replaced. Compression
-   * and a fixed order change the size or the collective that a call is planned as.
+   * The user's settings that are cleared while tuning. The tuning file may be the one that is about
+   * to be replaced. Compression and deterministic reduction change the size or the collective for
+   * which a call is planned.
    */
   static final Map<String, String> CLEARED =
       Map.of(
@@ -34,7 +38,7 @@ final class AlgorithmTimer implements AutoCloseable {
   private final Buffer send = buffer();
   private final Buffer recv = buffer();
 
-  /** For what the ranks tell each other. */
+  /** Returns the communicator on which the ranks synchronize and exchange times. */
   Communicator all() {
     return all;
   }
@@ -43,13 +47,16 @@ final class AlgorithmTimer implements AutoCloseable {
     return ClusterShape.of(((CommunicatorImpl) all).ranksOnEachMachine());
   }
 
-  /** The nearest size that the collective can have. */
+  /** Rounds a size to one that is valid for the collective. */
   long fit(CallKind kind, long bytes) {
     long unit = (long) Float.BYTES * parts(kind);
     return kind == CallKind.BARRIER ? 0 : Math.max(1, bytes / unit) * unit;
   }
 
-  /** Makes calls in a row. Returns the seconds of one on the slowest rank, the same on all. */
+  /**
+   * Makes consecutive calls. Returns the seconds per call on the slowest rank; all ranks get the
+   * same value.
+   */
   double time(Algorithm algorithm, CallKind kind, long bytes, int calls) {
     Runnable call = call(communicator(algorithm), kind, bytes / Float.BYTES);
     all.barrier();
@@ -60,7 +67,7 @@ final class AlgorithmTimer implements AutoCloseable {
     return greatest((System.nanoTime() - start) / 1e9 / calls);
   }
 
-  /** The greatest of all ranks' values. */
+  /** Returns the maximum of all ranks' values. */
   double greatest(double own) {
     double[] value = {own};
     all.allReduce(Buffer.of(value), Buffer.of(value), ReduceOp.MAX);

@@ -6,7 +6,7 @@ import io.jccl.schedule.Algorithm;
 import java.util.Collections;
 import java.util.Map;
 
-/** The measured seconds a call of each algorithm, for one collective and size. */
+/** Each algorithm's measured seconds per call, for one collective and size. */
 record AlgorithmTimes(CallKind kind, long bytes, Map<Algorithm, Double> seconds) {
   double best() {
     return Collections.min(seconds.values());

@@ -15,19 +15,31 @@ import java.util.List;
 import java.util.Map;
 import java.util.stream.DoubleStream;
 
-/** Finds the network on which the simulator comes nearest to the measured all-reduces, by ratio. */
+/**
+ * Fits a network model to the measured all-reduce times, by minimizing the relative error of the
+ * simulator's predictions.
+ */
 final class NetworkModelFit {
   private static final double[] BURSTS = {0, 32 << 10, 64 << 10, 128 << 10, 256 << 10, 1 << 20};
   private static final double[] FACTORS = {2, 2, 1.4, 1.2, 1.1, 1.05, 1.02, 1.01};
   private static final int PASSES = 8 * FACTORS.length;
 
-  /** For each burst. It is only reached where hundreds of machines slow the simulator down. */
+  /**
+   * The time limit of the search for each burst size. It is only reached when hundreds of machines
+   * make the simulator slow.
+   */
   private static final Duration LONGEST_SEARCH = Duration.ofSeconds(2);
 
-  /** Rounds off the error near zero, where a search along single figures would get stuck. */
+  /**
+   * Smooths the error function near zero, where a search that changes one parameter at a time would
+   * get stuck.
+   */
   private static final double NOISE = 0.03;
 
-  /** A few ranks hardly show a message's cost, but taking it for free would mislead at scale. */
+  /**
+   * The lower limit on the cost per message, about one system call. A few ranks barely reveal that
+   * cost, but a value of zero would give wrong predictions at scale.
+   */
   private static final double SYSTEM_CALL = 1e-6;
 
   private record Point(Simulator simulator, Plan plan, long bytes, double seconds, double weight) {}
@@ -51,14 +63,18 @@ final class NetworkModelFit {
                     simulators.computeIfAbsent(
                         algorithm, _ -> new Simulator(algorithm, CallKind.ALL_REDUCE, cluster));
                 Plan plan = planner.cut(algorithm, times.kind(), times.bytes());
-                // Jobs run the winners. Losers often crowd a link, which is not modelled.
+                // The fastest algorithms weigh most, because jobs run them. The slower ones often
+                // congest a link, which the simulator does not model.
                 double weight = Math.pow(times.best() / seconds, 4);
                 points.add(new Point(simulator, plan, times.bytes(), seconds, weight));
               });
     }
   }
 
-  /** The best network with this rate of reduction, which a slow link would hide from a fit. */
+  /**
+   * Returns the model that fits best. The reduction rate is given rather than fitted, because a
+   * slow link would hide it.
+   */
   NetworkModel network(double reduction) {
     double hop = smallest.best() / 4;
     double rate = (double) largest.bytes() / largest.best();
@@ -69,8 +85,8 @@ final class NetworkModelFit {
   }
 
   /**
-   * The mean logarithm of the ratio between predicted and measured time. Unlike a sum of squares,
-   * it lets one disturbed measurement move the fit only a little.
+   * Returns the weighted mean of the absolute log ratio of predicted to measured time. Unlike with
+   * a sum of squares, one outlier moves the fit only a little.
    */
   double error(NetworkModel network) {
     double sum = 0;
@@ -84,7 +100,10 @@ final class NetworkModelFit {
     return sum / weights;
   }
 
-  /** Scales one figure at a time, by coarse and fine factors in turn, wherever that helps. */
+  /**
+   * Runs a coordinate descent: scales one parameter at a time by factors from coarse to fine, and
+   * keeps each change that lowers the error.
+   */
   private NetworkModel descend(NetworkModel start) {
     NetworkModel best = start;
     double least = error(best);
@@ -107,7 +126,8 @@ final class NetworkModelFit {
       near.add(scaled(from, by, 1, 1));
       near.add(scaled(from, 1, by, 1));
       near.add(scaled(from, 1, 1, by));
-      // A hop's whole time is known far better than its split, so that is tried on its own.
+      // The total time of a hop is far better determined than its split into latency and cost per
+      // message. So also try another split with the same total.
       double shifted = 2 * from.perMessage() * (1 - by) / from.latency();
       if (shifted > -1) {
         near.add(scaled(from, 1 + shifted, by, 1));

@@ -8,13 +8,18 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
 
-/** The file of {@code -o}. */
+/** Checks and writes the tuning file that {@code -o} names. */
 record OutputFile(Path file) {
-  /** Throws now what would otherwise spoil the measurements later, or lose a user's file. */
+  /**
+   * Throws if the file cannot be written, or if it exists and is not a tuning file. Checking before
+   * the measurements avoids losing them, or a user's file.
+   */
   void check() {
     if (Files.exists(file) && !TuningFile.mayReplace(file)) {
       throw new IllegalArgumentException(
-          "-o (--output) is " + file + ", which exists and is no tuning file; it is left alone");
+          "-o (--output) is "
+              + file
+              + ", which exists and is not a tuning file; it was not overwritten");
     }
     try {
       Files.delete(Files.createFile(draft()));
@@ -24,7 +29,9 @@ record OutputFile(Path file) {
     }
   }
 
-  /** A job that starts meanwhile reads the old file or the new one, never a part. */
+  /**
+   * Replaces the file atomically, so that a job that starts meanwhile never reads a partial file.
+   */
   void write(Tuning tuning) {
     try {
       Files.writeString(draft(), TuningFile.text(tuning));

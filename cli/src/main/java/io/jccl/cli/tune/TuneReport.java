@@ -11,17 +11,17 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * What {@code jccl tune} prints.
+ * The report that {@code jccl tune} prints.
  *
- * @param misfit the share by which the model typically misses the faster all-reduces
+ * @param misfit the model's typical relative error for the faster all-reduce algorithms
  */
 record TuneReport(Tuning tuning, List<AlgorithmTimes> heats, double misfit) {
   void printTable(Path file) {
     System.out.println("# " + tuning.cluster());
     if (heats.isEmpty()) {
       System.out.println(
-          "# Ranks of one machine share memory and run no algorithm, so none was timed.");
-      System.out.println("# With NCCL_SHM_DISABLE=1, each is a machine of its own.");
+          "# Ranks of one machine share memory and use no network algorithm, so none was timed.");
+      System.out.println("# With NCCL_SHM_DISABLE=1, each rank counts as a separate machine.");
     } else {
       System.out.printf("# %-14s %9s  %-9s %s%n", "collective", "size (B)", "winner", "times (us)");
       for (AlgorithmTimes times : heats) {
@@ -32,14 +32,15 @@ record TuneReport(Tuning tuning, List<AlgorithmTimes> heats, double misfit) {
       }
       NetworkModel network = tuning.network();
       System.out.printf(
-          "# Model: links of %.4g Gbit/s and %.4g us, and %.3g us at each end of a message."
-              + " It misses the faster all-reduces by about %.0f%%.%n",
+          "# Model: links of %.4g Gbit/s and %.4g us latency, plus %.3g us per message at each end."
+              + " Its error for the faster all-reduce algorithms is about %.0f%%.%n",
           network.bandwidth() / NetworkModel.GBIT,
           network.latency() * 1e6,
           network.perMessage() * 1e6,
           100 * misfit);
     }
-    System.out.println("# Give every rank JCCL_TUNING_FILE=" + file.toAbsolutePath());
+    System.out.println(
+        "# To use this file, set on every rank: JCCL_TUNING_FILE=" + file.toAbsolutePath());
   }
 
   void printJson(Path file) {

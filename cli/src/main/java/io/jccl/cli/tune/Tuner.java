@@ -14,7 +14,7 @@ import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.util.List;
 
-/** One run of {@code jccl tune}, as one of its ranks sees it. */
+/** Runs {@code jccl tune} on one rank. */
 public final class Tuner {
   private static final int REDUCED_BYTES = 4 << 20;
   private static final int REDUCTIONS = 20;
@@ -24,7 +24,7 @@ public final class Tuner {
   public static void run(Path output, boolean json) {
     PrintStream out = System.out;
     if (json) {
-      System.setOut(System.err); // NCCL_DEBUG's lines would spoil the document.
+      System.setOut(System.err); // Keep NCCL_DEBUG output out of the JSON.
     }
     Settings settings = Settings.of(AlgorithmTimer.CLEARED);
     OutputFile destination = new OutputFile(output);
@@ -65,7 +65,9 @@ public final class Tuner {
     return new TuneReport(tuning, timeses, Math.expm1(fit.error(network)));
   }
 
-  /** The bytes a second that this thread adds to a sum, at best. */
+  /**
+   * Measures the peak rate, in bytes per second, at which this thread adds one buffer to another.
+   */
   private static double reductionRate() {
     try (Arena arena = Arena.ofShared();
         Reducer reducer = new Reducer(2)) {

@@ -31,7 +31,10 @@ class FlagsTest {
         .hasToString(sizes);
   }
 
-  /** 1000 bytes of float on 4 ranks, worked out from nccl-tests' rules. */
+  /**
+   * The expected values are for 1000 bytes of float on 4 ranks, and follow the formulas of
+   * nccl-tests.
+   */
   @ParameterizedTest
   @CsvSource({
     "all_reduce,     1000, 250, 1000, 1.5,  sum,  -1",

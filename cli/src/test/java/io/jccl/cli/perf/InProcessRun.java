@@ -6,7 +6,7 @@ import java.util.List;
 import java.util.function.UnaryOperator;
 import picocli.CommandLine;
 
-/** A test run in this process, which keeps what is reported. */
+/** Runs the benchmark in this process, and records what it reports. */
 final class InProcessRun implements PerfReport {
   final List<ResultRow> rows = new ArrayList<>();
   int failedChecks;
@@ -28,7 +28,7 @@ final class InProcessRun implements PerfReport {
     return run(arguments, UnaryOperator.identity());
   }
 
-  /** A run in which each rank's communicator passes through {@code tamper}. */
+  /** Runs the benchmark with each rank's communicator wrapped by {@code wrapper}. */
   static InProcessRun run(String arguments, UnaryOperator<Communicator> tamper)
       throws InterruptedException {
     return run(arguments, new CompressionRounding(1), tamper);

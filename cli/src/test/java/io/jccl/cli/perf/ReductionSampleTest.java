@@ -65,7 +65,8 @@ class ReductionSampleTest {
     }
     Map<Long, Double> halves = new HashMap<>();
     for (long twice = -2 * type.wholeLimit(); twice <= 2 * type.wholeLimit(); twice++) {
-      // Whole numbers are exact here, so they take a code from a half that was rounded to it.
+      // Integers are exact in this range, so an integer replaces a half-integer that was rounded to
+      // the same bits.
       halves.merge(type.encode(twice / 2.0), twice / 2.0, (a, b) -> a == Math.rint(a) ? a : b);
     }
     return halves::get;

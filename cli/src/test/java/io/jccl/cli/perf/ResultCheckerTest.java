@@ -19,7 +19,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 
-/** The result check passes the library, and fails a library that is broken on purpose. */
+/** Tests that the result check accepts the real library, and rejects deliberately broken calls. */
 class ResultCheckerTest {
   private interface AllReduce {
     void run(Communicator real, Buffer send, Buffer recv, ReduceOp op);

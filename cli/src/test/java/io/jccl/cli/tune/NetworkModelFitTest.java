@@ -42,7 +42,7 @@ class NetworkModelFitTest {
     assertThat(found.bandwidth()).isCloseTo(truth.bandwidth(), withinPercentage(2));
     assertThat(found.burst()).isEqualTo(burst);
 
-    timeses.get(8).seconds().replaceAll((_, seconds) -> 2 * seconds); // a busy moment
+    timeses.get(8).seconds().replaceAll((_, seconds) -> 2 * seconds); // This size is an outlier.
     assertThat(
             new NetworkModelFit(cluster, planner, timeses).network(truth.reduction()).bandwidth())
         .isCloseTo(truth.bandwidth(), withinPercentage(10));
