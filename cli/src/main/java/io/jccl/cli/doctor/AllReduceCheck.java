@@ -11,21 +11,30 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
 
-/** A real all-reduce, with every element checked. */
+/** Runs a real all-reduce and verifies every element. */
 final class AllReduceCheck {
   static final String ID = "all-reduce";
   static final String FIX =
-      "put any error above right first; then run again with NCCL_DEBUG=INFO, which logs each step";
+      "fix any errors above first; then run again with NCCL_DEBUG=INFO, which logs each step";
 
-  /** One call for the short path, and one of about a megabyte that ends within a vector. */
+  /**
+   * One count takes the path for small calls. The other is about a megabyte, and is not a multiple
+   * of the SIMD vector length.
+   */
   private static final List<Integer> COUNTS = List.of(3, (1 << 18) + 3);
 
-  /** Small enough for sums to be exact, and prime, so that a misplaced chunk shows. */
+  /**
+   * The period of the input values. It is small enough for exact sums, and prime so that a
+   * misplaced chunk is detected.
+   */
   private static final int PERIOD = 251;
 
   private AllReduceCheck() {}
 
-  /** Among ranks in this process, which {@code who} describes. */
+  /**
+   * Runs the check on ranks that are threads of this process. {@code description} describes them in
+   * the report.
+   */
   static Check amongThreads(List<Config> configs, String who) {
     List<Communicator> ranks = new ArrayList<>();
     try {
@@ -40,22 +49,25 @@ final class AllReduceCheck {
   }
 
   static Check failed(String who, RuntimeException cause) {
-    return Check.error(ID, "failed among " + who + ": " + cause.getMessage(), FIX);
+    return Check.error(ID, "failed across " + who + ": " + cause.getMessage(), FIX);
   }
 
-  /** Drives this process's ranks of a communicator. Throws if a call fails. */
+  /** Runs the check on this process's ranks of a communicator. Throws if a call fails. */
   static Check check(List<Communicator> ranks, String who) {
     List<String> faults = COUNTS.stream().flatMap(count -> fault(ranks, count).stream()).toList();
     return faults.isEmpty()
-        ? Check.ok(ID, "right among " + who)
+        ? Check.ok(ID, "correct across " + who)
         : Check.error(
             ID,
-            "wrong among " + who + ": " + faults.getFirst(),
+            "wrong result across " + who + ": " + faults.getFirst(),
             "try NCCL_P2P_DISABLE=1, then NCCL_IB_DISABLE=1; if one helps, turn off the IOMMU and"
                 + " PCIe ACS, and otherwise test this machine's memory");
   }
 
-  /** Integers, since JCCL_COMPRESSION would round floats. */
+  /**
+   * Runs one all-reduce and describes its first wrong element, if any. It sums integers, because
+   * JCCL_COMPRESSION would round floats.
+   */
   private static Optional<String> fault(List<Communicator> ranks, int count) {
     List<Buffer> buffers = new ArrayList<>();
     int[] values = new int[count];

@@ -6,10 +6,10 @@ import java.util.Locale;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One thing that was looked at.
+ * The result of one check.
  *
- * @param id its topic, which scripts look for
- * @param fix what to do about it; every warning and error has one
+ * @param id the topic of the check, which scripts match on
+ * @param fix how to fix the problem; every warning and error has one
  */
 record Check(String id, Status status, String text, @Nullable String fix) {
   enum Status {
@@ -20,7 +20,7 @@ record Check(String id, Status status, String text, @Nullable String fix) {
     /** Jobs run, but may be slow. */
     @SerializedName("warning")
     WARNING,
-    /** Jobs, or all those on GPUs, would fail. */
+    /** All jobs, or all GPU jobs, would fail. */
     @SerializedName("error")
     ERROR;
 

@@ -23,9 +23,12 @@ import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
-/** One run of {@code jccl doctor}, as one of its ranks sees it. */
+/** Runs the checks of {@code jccl doctor} on one rank. */
 public final class Doctor {
-  /** Unless the user has set one. Nobody waits ten minutes to hear that a rank is missing. */
+  /**
+   * The time-out if JCCL_TIMEOUT is not set. The usual ten minutes are too long to wait for the
+   * news that a rank is missing.
+   */
   private static final Duration TIMEOUT = Duration.ofSeconds(60);
 
   private final List<Check> checks = new ArrayList<>(JavaChecks.run());
@@ -53,13 +56,16 @@ public final class Doctor {
     checks.add(ResourceLimits.sharedMemory());
   }
 
-  /** Rank 0 reports for all. If the job breaks, each rank reports for itself. */
+  /**
+   * Runs all checks. Rank 0 returns the report for the whole job, and the other ranks return empty.
+   * If the job fails, each rank returns its own report.
+   */
   public static Optional<DoctorReport> examine() {
     SettingChecks given;
     try {
       given = new SettingChecks(System.getenv());
     } catch (IllegalArgumentException e) {
-      String fix = "correct the file, or move it away; no other check can be made until then";
+      String fix = "correct or remove the file; no other check can run until then";
       return alone(List.of(Check.error("settings", e, fix)));
     }
     return new Doctor(given).join();
@@ -80,14 +86,14 @@ public final class Doctor {
       }
       sumAmongThreads();
     } catch (IllegalArgumentException e) {
-      checks.add(Check.error("job", e, "correct what it names, in the job's script or launcher"));
+      checks.add(Check.error("job", e, "correct this in the job's script or launcher"));
     } catch (JcclException e) {
       checks.add(
           Check.error(
               "job",
               e,
-              "put any other error right first; start jccl doctor on every rank; and between"
-                  + " machines, open the firewall to JCCL_PORT and JCCL_PORT_RANGE"));
+              "fix any other errors first; start jccl doctor on every rank; and between machines,"
+                  + " open the firewall to JCCL_PORT and JCCL_PORT_RANGE"));
     }
     return alone(checks);
   }
@@ -120,8 +126,7 @@ public final class Doctor {
       checks.addAll(withWarnings(() -> exerciseGpus(comm, members, seat)));
     } else if (gpu != null) {
       checks.add(
-          Check.info(
-              AllReduceCheck.ID, "not tried on GPUs, since other ranks have none that works"));
+          Check.info(AllReduceCheck.ID, "not run on GPUs, because some ranks have no working GPU"));
     }
     List<Check[]> byRank = exchange.toFirst(checks.toArray(Check[]::new), Check[].class);
     if (comm.rank() != 0) {
@@ -146,14 +151,17 @@ public final class Doctor {
     }
   }
 
-  /** Some faults show only when GPUs are used, as do writes that an IOMMU swallows. */
+  /**
+   * Runs the GPU all-reduce, and reports the warnings that it logs as checks. Some faults only
+   * appear when GPUs are used, such as peer writes that an IOMMU drops.
+   */
   private static List<Check> withWarnings(Supplier<Check> sumOnGpus) {
     Set<String> warnings = new ConcurrentSkipListSet<>();
     Check sum = Log.overhear(warnings::add, sumOnGpus);
     if (sum.isError()) {
-      return List.of(sum); // They are its echoes.
+      return List.of(sum); // The warnings would only repeat the error.
     }
-    String fix = "do as it says; a job on these GPUs would warn of the same";
+    String fix = "follow the warning's advice; a job on these GPUs would log the same warning";
     return Stream.concat(
             warnings.stream().map(text -> Check.warning("gpu-use", text, fix)), Stream.of(sum))
         .toList();
@@ -171,12 +179,18 @@ public final class Doctor {
     return comm.size() + " ranks, on " + (onGpus ? "GPUs" : "host memory");
   }
 
-  /** Ranks that fail on the GPU must be back before the others give up waiting on the host. */
+  /**
+   * Returns the config of a GPU rank. Its time-out is halved, so that a rank that fails on the GPU
+   * returns before the other ranks time out on the host communicator.
+   */
   private Config onGpu(int seat) {
     return config().timeout(timeout.dividedBy(2)).device(CudaDevice.of(seat % gpus.size())).build();
   }
 
-  /** Leaves no trace, which {@code jccl trace} would take for the user's latest job. */
+  /**
+   * Returns the base config. Tracing is off, because {@code jccl trace} would mistake this run for
+   * the user's latest job.
+   */
   private Config.Builder config() {
     Config.Builder config = Config.builder();
     cleared.forEach(config::set);

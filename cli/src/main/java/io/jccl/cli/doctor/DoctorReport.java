@@ -11,12 +11,13 @@ import java.util.StringJoiner;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What {@code jccl doctor} prints. The components of the records here are JSON keys.
+ * The report that {@code jccl doctor} prints. The components of this record and its nested records
+ * are JSON keys.
  *
- * @param hosts each rank's; only this one's if it reports alone
+ * @param hosts the host of each rank, or only this rank's host if it reports alone
  */
 public record DoctorReport(List<String> hosts, List<Finding> checks, List<LinkMeasurement> links) {
-  /** The order of the checks. */
+  /** The ids of the checks, in the order in which they are printed. */
   private static final List<String> IDS =
       List.of(
           ("java cores memory open-files memory-lock shared-memory driver nvrtc gpus peer-access"
@@ -26,11 +27,11 @@ public record DoctorReport(List<String> hosts, List<Finding> checks, List<LinkMe
   private static final String ROW = "%-8s %-14s %s";
   private static final int MOST_HOSTS_NAMED = 3;
 
-  /** A {@link Check}, and the ranks for which it came out that way. */
+  /** A {@link Check} and the ranks that had this result. */
   record Finding(
       String id, Status status, String text, @Nullable String fix, List<Integer> ranks) {}
 
-  /** From each rank's checks. Those that came out alike are shown once. */
+  /** Builds the report from each rank's checks. Identical results are merged into one finding. */
   static DoctorReport of(
       List<String> hosts, List<List<Check>> byRank, List<LinkMeasurement> links) {
     Map<Check, List<Integer>> merged = new LinkedHashMap<>();

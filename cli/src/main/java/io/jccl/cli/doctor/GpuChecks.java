@@ -13,9 +13,9 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * The driver, NVRTC, the GPUs, and peer access between each two of them.
+ * Checks the CUDA driver, NVRTC, the GPUs, and peer access between each pair of GPUs.
  *
- * @param usable the GPUs, unless a check has failed
+ * @param usable the GPUs, or an empty list if any check is an error
  */
 record GpuChecks(List<Check> checks, List<Gpu> usable) {
   static GpuChecks run() {
@@ -27,14 +27,14 @@ record GpuChecks(List<Check> checks, List<Gpu> usable) {
           text.contains("CUDA_ERROR_NO_DEVICE")
               ? Check.warning(
                   "driver",
-                  "the GPU driver is there, but shows no GPU; host memory works",
+                  "the GPU driver is installed, but reports no GPU; host memory works",
                   "check CUDA_VISIBLE_DEVICES, and ask for GPUs: docker run --gpus all, srun"
                       + " --gpus")
               : Check.error(
                   "driver",
                   text,
-                  "if nvidia-smi fails too, reinstall the driver and reboot; otherwise take CUDA's"
-                      + " stubs and compat folders off LD_LIBRARY_PATH"));
+                  "if nvidia-smi fails too, reinstall the driver and reboot; otherwise remove"
+                      + " CUDA's stubs and compat folders from LD_LIBRARY_PATH"));
     }
   }
 
@@ -53,7 +53,7 @@ record GpuChecks(List<Check> checks, List<Gpu> usable) {
 
   static GpuChecks of(CudaInstallation cuda) {
     List<Check> checks = new ArrayList<>();
-    checks.add(Check.ok("driver", "runs CUDA up to " + cuda.driver()));
+    checks.add(Check.ok("driver", "supports CUDA up to " + cuda.driver()));
     checks.add(
         cuda.nvrtc()
             .map(nvrtc -> nvrtc(nvrtc, cuda.driver()))
@@ -75,14 +75,17 @@ record GpuChecks(List<Check> checks, List<Gpu> usable) {
         checks, checks.stream().anyMatch(Check::isError) ? List.of() : cuda.gpus());
   }
 
-  /** A driver loads what any NVRTC of its own major version makes, or of an older one. */
+  /**
+   * Checks the NVRTC version. A driver can load code from any NVRTC of the same or an older major
+   * version.
+   */
   private static Check nvrtc(Compiler nvrtc, Release driver) {
     String text = nvrtc.release() + " in " + nvrtc.file();
     return nvrtc.release().major() <= driver.major()
         ? Check.ok("nvrtc", text)
         : Check.error(
             "nvrtc",
-            text + " is too new for a driver that runs CUDA up to " + driver,
+            text + " is too new for a driver that supports CUDA up to " + driver,
             "update the driver, or " + install(driver));
   }
 
@@ -108,6 +111,7 @@ record GpuChecks(List<Check> checks, List<Gpu> usable) {
     return Check.warning(
         "peer-access",
         lacks,
-        "choose GPUs that reach each other with CUDA_VISIBLE_DEVICES; jccl topo shows the wiring");
+        "choose GPUs that reach each other with CUDA_VISIBLE_DEVICES; jccl topo shows how they are"
+            + " connected");
   }
 }

@@ -14,7 +14,7 @@ import java.util.Optional;
 import java.util.Properties;
 import java.util.stream.Stream;
 
-/** The JDK, and the flags that the environment gives every JVM. */
+/** Checks the JDK, and the flags that the environment adds to every JVM. */
 final class JavaChecks {
   private static final String ID = "java";
   private static final int OLDEST = 25;
@@ -50,7 +50,7 @@ final class JavaChecks {
     }
     Optional<Integer> bytes = option("MaxVectorSize").map(Integer::valueOf);
     if (bytes.isEmpty()) {
-      return Check.info(ID, "this JVM does not tell how wide its vectors are");
+      return Check.info(ID, "this JVM does not report its vector width");
     }
     String text = "reductions use vectors of " + 8 * bytes.get() + " bits";
     return bytes.get() >= NARROWEST_VECTOR_BYTES
@@ -67,7 +67,10 @@ final class JavaChecks {
     }
   }
 
-  /** What is wrong with the {@code java} that a launcher would start, if its JDK says so. */
+  /**
+   * Returns a message if the {@code java} on the PATH, which a launcher would start, is too old
+   * according to its JDK's release file.
+   */
   static Optional<String> javaOnPath(String path) {
     return Stream.of(path.split(File.pathSeparator))
         .map(folder -> Path.of(folder, "java"))

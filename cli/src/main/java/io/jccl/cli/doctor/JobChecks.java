@@ -11,7 +11,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.TreeMap;
 
-/** What only shows when the ranks are compared. */
+/** Runs the checks that compare ranks: their layout on machines, and when they joined. */
 final class JobChecks {
   private static final double LATE_SECONDS = 5;
 
@@ -47,12 +47,15 @@ final class JobChecks {
   private static Check apart(String host, int parts) {
     return Check.info(
         "job",
-        ("the ranks on %s count as %d machines, and so share no memory; that needs one network"
-                + " namespace, one NCCL_HOSTID, and NCCL_SHM_DISABLE unset")
+        ("the ranks on %s count as %d machines, and so share no memory; to share memory they need"
+                + " the same network namespace, the same NCCL_HOSTID, and NCCL_SHM_DISABLE unset")
             .formatted(host, parts));
   }
 
-  /** Init ends for all at once, so whoever waited less came later. No clocks need agree. */
+  /**
+   * Warns about ranks that joined late. Init finishes on all ranks at once, so a rank that waited
+   * less arrived later. This needs no synchronized clocks.
+   */
   private static List<Check> late(List<RankInfo> members) {
     double usual =
         members.stream()
@@ -68,7 +71,7 @@ final class JobChecks {
                 checks.add(
                     Check.warning(
                         "late-rank",
-                        "%s (%s) came %.0f s after the others"
+                        "%s (%s) joined %.0f s after the others"
                             .formatted(
                                 RankNames.name(late.stream().map(RankInfo::rank).toList()),
                                 host,

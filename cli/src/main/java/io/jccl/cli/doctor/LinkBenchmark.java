@@ -10,7 +10,10 @@ import java.util.Map;
 import java.util.TreeMap;
 import java.util.stream.Stream;
 
-/** Times the links of a communicator, and those that seem slow again while all others rest. */
+/**
+ * Measures the links of a communicator. Links that seem slow are measured again while all other
+ * ranks are idle.
+ */
 final class LinkBenchmark {
   private static final int MOST_RETIMED = 32;
   private static final int MORE_CHANCES = 2;
@@ -21,12 +24,15 @@ final class LinkBenchmark {
   private final RankLayout layout;
   private final LinkTimer timer;
 
-  /** The ranks that have used a link within their machine, and those that have left it. */
+  /**
+   * The ranks that have already used a link within their machine. The next set is the same for
+   * links between machines.
+   */
   private final BitSet warmWithin = new BitSet();
 
   private final BitSet warmBetween = new BitSet();
 
-  /** From this rank, by peer. */
+  /** The measurements of the links from this rank, by peer. */
   private final Map<Integer, LinkMeasurement> links = new TreeMap<>();
 
   LinkBenchmark(Communicator comm, TransportDetector paths) {
@@ -37,7 +43,7 @@ final class LinkBenchmark {
     timer = new LinkTimer(comm);
   }
 
-  /** All links on rank 0, and none on the others. */
+  /** Returns all measurements on rank 0, and an empty list on the other ranks. */
   List<LinkMeasurement> run() {
     for (List<Pair> round : PairSchedule.rounds(layout)) {
       comm.barrier();

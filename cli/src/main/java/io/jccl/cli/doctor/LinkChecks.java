@@ -16,7 +16,10 @@ import java.util.TreeMap;
 import java.util.function.Function;
 import java.util.function.ToDoubleFunction;
 
-/** Sums up the links of each path, and names the slow ones or the rank that they have in common. */
+/**
+ * Summarizes the links of each transport path, and reports the slow links or the rank that they
+ * have in common.
+ */
 final class LinkChecks {
   private static final String SLOW = "slow-link";
   private static final int MOST_NAMED = 16;
@@ -64,7 +67,7 @@ final class LinkChecks {
   private void blame(List<LinkMeasurement> links) {
     List<Check> warnings = new ArrayList<>();
     Set<LinkMeasurement> explained = new HashSet<>();
-    // If all are slow, that singles out nobody.
+    // If all links are slow, no single rank is to blame.
     if (!slow.containsAll(links)) {
       Map<Integer, List<LinkMeasurement>> sent = by(links, LinkMeasurement::from);
       Map<Integer, List<LinkMeasurement>> received = by(links, LinkMeasurement::to);
@@ -90,7 +93,9 @@ final class LinkChecks {
   }
 
   /**
-   * One slow link could be the fault of either end, and one far slower than the rest is its own.
+   * Returns a rank's links if there are several and all are about equally slow, and otherwise an
+   * empty list. A single slow link could be the fault of either end, and a link that is far slower
+   * than the others has a fault of its own.
    */
   private List<LinkMeasurement> ifAllSlow(List<LinkMeasurement> links) {
     var rates = links.stream().mapToDouble(LinkMeasurement::gigabytesPerSecond).summaryStatistics();

@@ -10,24 +10,36 @@ import java.util.Map;
 import java.util.Optional;
 
 /**
- * What a link should reach: about as much as the good ones of its path, and a fair share of its
- * port's rate. "Good" is the better quartile, since one bad machine of three spoils most links.
+ * Decides whether a link is slow. A link should perform about as well as a baseline for its
+ * transport path, and reach a fair share of its port's rate. The baseline is the better quartile,
+ * because one bad machine out of three already slows most links.
  */
 final class LinkExpectations {
-  /** RDMA is steady, and a cable that has lost half its lanes should show. */
+  /**
+   * RDMA bandwidth is steady, so the threshold can be high enough to detect a cable that has lost
+   * half its lanes.
+   */
   private static final double LEAST_SHARE_BY_RDMA = 0.6;
 
-  /** Elsewhere a processor copies, and where it sits can halve the rate. */
+  /**
+   * On other paths a processor copies the data, and its placement alone can halve the bandwidth.
+   */
   private static final double LEAST_SHARE = 1 / 3.0;
 
   private static final double LEAST_SHARE_OF_PORT = 0.5;
 
-  /** One socket fills no fast port, but even on a busy machine it carries this much. */
+  /**
+   * A TCP link that reaches this bandwidth is not compared with its port. One socket cannot
+   * saturate a fast port, but it reaches this much even on a busy machine.
+   */
   private static final double SOCKET_GIGABYTES_PER_SECOND = 0.125;
 
   private static final double MOST_LATENCY_FACTOR = 10;
 
-  /** Less than this is explained by a farther rack, or by code that is not yet compiled. */
+  /**
+   * A smaller excess latency can come from a more distant rack, or from code that the JIT has not
+   * yet compiled.
+   */
   private static final double LEAST_EXCESS_MICROS = 200;
 
   private record Good(double gigabytesPerSecond, double latencyMicros) {
@@ -56,7 +68,7 @@ final class LinkExpectations {
     return links.stream().filter(link -> shortfall(link).isPresent()).toList();
   }
 
-  /** How a link falls short, in words, if it does. */
+  /** Describes why a link counts as slow, or returns empty if it does not. */
   Optional<String> shortfall(LinkMeasurement link) {
     if (link.path().endsWith(LinkMeasurement.UNKNOWN)
         || link.path().endsWith(LinkMeasurement.SHARED)) {

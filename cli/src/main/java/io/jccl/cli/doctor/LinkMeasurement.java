@@ -3,11 +3,11 @@ package io.jccl.cli.doctor;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One direction between two ranks, as it was timed. The components are JSON keys.
+ * The measurement of one direction between two ranks. The components are JSON keys.
  *
- * @param path such as {@code TCP}; only links of one path are compared
- * @param port the sender's interface or RDMA port
- * @param portGigabytesPerSecond the rate at which that runs
+ * @param path the transport, such as {@code TCP}; only links with the same path are compared
+ * @param port the sender's network interface or RDMA port
+ * @param portGigabytesPerSecond the line rate of that port
  */
 record LinkMeasurement(
     int from,
@@ -22,13 +22,13 @@ record LinkMeasurement(
   static final String RDMA = "RDMA";
   static final String UNKNOWN = "unknown wiring";
 
-  /** Two ranks on one GPU, whose turns on it set the time. */
+  /** The path between two ranks that share a GPU. Their timing depends on the GPU's time slices. */
   static final String SHARED = "shared";
 
-  /** Before the path of a link between GPUs. */
+  /** The prefix of the path of a link between GPUs. */
   static final String GPU = "GPU, ";
 
-  /** This link, with the better figures of two timings. */
+  /** Returns this link with the lower latency and the higher bandwidth of two measurements. */
   LinkMeasurement best(LinkMeasurement again) {
     return new LinkMeasurement(
         from,

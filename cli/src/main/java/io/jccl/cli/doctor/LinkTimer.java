@@ -5,20 +5,27 @@ import io.jccl.Communicator;
 import io.jccl.DataType;
 
 /**
- * Times one direction of a link. The sender orders so many trips of so many bytes, and the receiver
- * answers each with a few. The quickest trip counts, since other work can only add to one.
+ * Measures one direction of a link. The sender announces a message size and a number of round
+ * trips, and the receiver answers each message with a short reply. The fastest round trip counts,
+ * because interference can only add time.
  */
 final class LinkTimer {
   private static final int ANSWER_BYTES = 8;
   private static final int FEWEST_BYTES = 64 << 10;
   private static final int MOST_BYTES = 16 << 20;
 
-  /** A trip this long tells the rate, so a slow link costs no more time than a fast one. */
+  /**
+   * Messages stop growing once a round trip takes this long. That is enough to measure the
+   * bandwidth, and keeps a slow link from taking much longer to measure than a fast one.
+   */
   private static final long TELLING_NANOS = 10_000_000;
 
   private static final long PING_NANOS = 10_000_000;
 
-  /** Time for both ends to compile the code of a transfer. */
+  /**
+   * How long the first latency test lasts, so that the JIT can compile the transfer code at both
+   * ends.
+   */
   private static final long FIRST_PING_NANOS = 300_000_000;
 
   record Timing(double latencyMicros, double gigabytesPerSecond) {}
@@ -28,7 +35,10 @@ final class LinkTimer {
   private final Buffer answer;
   private final int[] order = new int[2];
 
-  /** All ranks make one together. Its memory is on the GPU, if the communicator has one. */
+  /**
+   * All ranks must call this constructor together. The buffer is in GPU memory if the communicator
+   * has a GPU.
+   */
   LinkTimer(Communicator comm) {
     this.comm = comm;
     memory = comm.allocate(DataType.INT8, MOST_BYTES);
@@ -36,12 +46,12 @@ final class LinkTimer {
   }
 
   /**
-   * Times the way to a peer that {@link #serve}s.
+   * Measures the link to a peer, which must be in {@link #serve}.
    *
-   * @param cold whether either end has yet to use such a link
+   * @param cold whether either end has not yet used a link of this kind
    */
   Timing time(int peer, boolean cold) {
-    long ping = quickest(peer, ANSWER_BYTES, 2); // which makes the link
+    long ping = quickest(peer, ANSWER_BYTES, 2); // This also connects the link.
     long deadline = System.nanoTime() + (cold ? FIRST_PING_NANOS : PING_NANOS);
     do {
       ping = Math.min(ping, quickest(peer, ANSWER_BYTES, 16));
@@ -55,7 +65,7 @@ final class LinkTimer {
     return new Timing(ping / 2e3, (double) bytes / trip);
   }
 
-  /** Answers a peer until it has its {@link #time}. */
+  /** Replies to a peer's messages until its call to {@link #time} is finished. */
   void serve(int peer) {
     do {
       comm.recv(Buffer.of(order), peer);

@@ -3,11 +3,11 @@ package io.jccl.cli.doctor;
 import java.math.BigDecimal;
 import java.math.MathContext;
 
-/** Prints measurements. */
+/** Formats measured values. */
 final class MeasurementFormat {
   private MeasurementFormat() {}
 
-  /** To three digits. */
+  /** Rounds a value to three significant digits. */
   static String of(double value) {
     return BigDecimal.valueOf(value).round(new MathContext(3)).stripTrailingZeros().toPlainString();
   }

@@ -13,7 +13,7 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
 
-/** The interfaces by which other machines would reach this one. */
+/** Checks the network interfaces through which other machines would reach this one. */
 final class NetworkChecks {
   private static final String ID = "interfaces";
   private static final int MOST_SHOWN = 8;
@@ -25,7 +25,7 @@ final class NetworkChecks {
     try {
       nics = InterfaceSelector.usable(settings);
     } catch (JcclException e) {
-      return Check.error(ID, e, "name one that is up in NCCL_SOCKET_IFNAME, or unset that");
+      return Check.error(ID, e, "set NCCL_SOCKET_IFNAME to an interface that is up, or unset it");
     }
     String names = nics.stream().limit(MOST_SHOWN).map(NetworkChecks::show).collect(joining(", "));
     if (nics.stream().allMatch(nic -> nic.address().isLoopbackAddress())) {
@@ -43,7 +43,7 @@ final class NetworkChecks {
             .orElse("");
   }
 
-  /** The rate that an interface has agreed with its switch. Most virtual ones have none. */
+  /** Returns an interface's negotiated speed in Mbit/s. Most virtual interfaces report none. */
   static Optional<Integer> megabits(String name) {
     try {
       String speed = Files.readString(Path.of("/sys/class/net", name, "speed"));

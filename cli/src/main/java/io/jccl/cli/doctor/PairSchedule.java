@@ -7,12 +7,13 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * Which pairs of ranks time their link, and when. In a round no machine is in two pairs, so each
- * has its memory and its adapters to itself. A small job has all pairs timed; a large one takes no
- * longer, and still has each machine timed against several others.
+ * Schedules in rounds the pairs of ranks that measure their link. A machine is in at most one pair
+ * in a round, so the pair has that machine's memory and NICs to itself. In a small job all pairs
+ * are measured. In a large job the number of rounds is capped, but each machine is still measured
+ * against several others.
  */
 final class PairSchedule {
-  /** All pairs of eight ranks, or a ring of thirty-two. */
+  /** Enough for all pairs of 8 ranks, or for all adjacent pairs of 32 ranks. */
   private static final int MOST_ROUNDS_WITHIN = 32;
 
   private static final int MOST_ROUNDS_BETWEEN = 64;
@@ -37,7 +38,7 @@ final class PairSchedule {
     return rounds;
   }
 
-  /** Pairs of seats, the nearest first. */
+  /** Returns pairs of local ranks, the closest ranks first. */
   private static List<Pair> within(int seats) {
     return IntStream.range(1, seats)
         .boxed()
@@ -46,7 +47,10 @@ final class PairSchedule {
         .toList();
   }
 
-  /** Like seats meet, since each may have an adapter of its own. */
+  /**
+   * Adds the rounds between machines. Equal local ranks are paired, because each local rank may
+   * have its own NIC.
+   */
   private static void between(RankLayout layout, List<List<Pair>> rounds) {
     int[] seats = layout.seats();
     int turns = Math.min(MOST_SEATS, Arrays.stream(seats).max().orElseThrow());
@@ -67,7 +71,10 @@ final class PairSchedule {
     }
   }
 
-  /** A tournament seats an odd number in a circle, and any machine that is left in its middle. */
+  /**
+   * Machines are paired by the circle method for round-robin tournaments. Returns the odd number of
+   * machines on the circle. If the total is even, the last machine stays at the centre.
+   */
   private static int circle(int machines) {
     return (machines - 1) | 1;
   }

@@ -4,10 +4,10 @@ import io.jccl.cli.text.Printable;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What the ranks tell each other first.
+ * The information that ranks exchange before the job's checks.
  *
- * @param gpu the bus id of the one that it would use
- * @param waitedSeconds how long it waited for the others to join
+ * @param gpu the bus id of the GPU that the rank would use
+ * @param waitedSeconds how long the rank waited in init for the others to join
  */
 record RankInfo(int rank, String host, @Nullable String gpu, double waitedSeconds) {
   RankInfo {

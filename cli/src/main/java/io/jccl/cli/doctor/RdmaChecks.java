@@ -8,7 +8,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
 
-/** The RDMA ports, their rates, and whether a job would use them. */
+/** Reports the RDMA ports, their rates, and whether a job would use them. */
 final class RdmaChecks {
   private static final String ID = "rdma";
 
@@ -29,18 +29,30 @@ final class RdmaChecks {
     Optional<String> veto = PortSelector.veto(settings);
     if (veto.isPresent() && ports.all().stream().anyMatch(RdmaPort::isActive)) {
       checks.add(
-          Check.warning(ID, veto.get() + " makes machines talk by TCP", SettingChecks.UNSET));
+          Check.warning(ID, veto.get() + " forces TCP between machines", SettingChecks.UNSET));
     }
-    return checks.isEmpty() ? List.of(Check.info(ID, "no port; machines talk by TCP")) : checks;
+    return checks.isEmpty()
+        ? List.of(Check.info(ID, "no RDMA port; machines communicate over TCP"))
+        : checks;
   }
 
-  /** A problem's own words say how to mend it. */
+  /**
+   * Turns a port's problem into a warning or an error. The problem's text already says how to fix
+   * it.
+   */
   private static Check judge(String problem, PortSelector ports, Settings settings) {
     if (!ports.chosen().isEmpty()) {
-      return Check.warning(ID, problem, "do so, or name only working ports in NCCL_IB_HCA");
+      return Check.warning(
+          ID, problem, "fix the problem above, or list only working ports in NCCL_IB_HCA");
     }
     return PortSelector.isMandatory(settings)
-        ? Check.error(ID, problem, "do so, or unset NCCL_NET=IB to let machines talk by TCP")
-        : Check.warning(ID, problem, "do so, or accept TCP between machines by NCCL_IB_DISABLE=1");
+        ? Check.error(
+            ID,
+            problem,
+            "fix the problem above, or unset NCCL_NET=IB to allow TCP between machines")
+        : Check.warning(
+            ID,
+            problem,
+            "fix the problem above, or set NCCL_IB_DISABLE=1 to use TCP between machines");
   }
 }

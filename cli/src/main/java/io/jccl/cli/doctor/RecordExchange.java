@@ -10,7 +10,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.stream.IntStream;
 
-/** Carries records between ranks. Each method is a collective. */
+/** Exchanges records between ranks, as JSON. Each method is a collective. */
 record RecordExchange(Communicator comm) {
   private static final Gson GSON = new Gson();
 
@@ -24,7 +24,7 @@ record RecordExchange(Communicator comm) {
     return GSON.fromJson(new String(comm.broadcastBytes(pack(own), 0), UTF_8), type);
   }
 
-  /** Each rank's value on rank 0, and nothing on the others. */
+  /** Returns every rank's value on rank 0, and an empty list on the other ranks. */
   <T> List<T> toFirst(T own, Class<T> type) {
     byte[] bytes = pack(own);
     int[] longest = {bytes.length};

@@ -14,10 +14,10 @@ import java.util.List;
 import java.util.stream.Stream;
 
 /**
- * What the kernel, a container and the launcher allow this process.
+ * The limits that the kernel, a container and the launcher put on this process.
  *
- * @param cores how many it may run on
- * @param quota how many of them it may keep busy
+ * @param cores the number of cores that the process may run on
+ * @param quota the number of cores that its CPU quota lets it keep busy
  */
 record ResourceLimits(int cores, int quota, long memoryBytes, long openFiles, long lockedBytes) {
   static final long NONE = Long.MAX_VALUE;
@@ -25,10 +25,13 @@ record ResourceLimits(int cores, int quota, long memoryBytes, long openFiles, lo
   private static final long LEAST_MEMORY_BYTES = 512L << 20;
   private static final long FEWEST_FILES = 1024;
 
-  /** A link locks a few megabytes, and so does each buffer that it sends in place. */
+  /** An RDMA link locks a few megabytes, and each buffer that it sends zero-copy is locked too. */
   private static final long LEAST_LOCKED_BYTES = 1L << 30;
 
-  /** The JVM's own figures follow the limits of a container. */
+  /**
+   * Reads this process's limits. The JVM's values for processors and memory already reflect a
+   * container's limits.
+   */
   static ResourceLimits here() {
     int quota = Runtime.getRuntime().availableProcessors();
     return new ResourceLimits(
@@ -61,15 +64,15 @@ record ResourceLimits(int cores, int quota, long memoryBytes, long openFiles, lo
     if (quota < cores) {
       return Check.info(
           "cores",
-          "a quota allows %d of %d cores; with more ranks than that, all pause whenever it runs out"
+          "a CPU quota allows %d of %d cores; with more ranks than that, all ranks pause whenever the quota is used up"
               .formatted(quota, cores));
     }
     return cores > 1
         ? Check.ok("cores", cores + " cores")
         : Check.info(
             "cores",
-            "1 core, which a rank shares with Java's compiler and collector; if the machine has"
-                + " more, use mpirun --bind-to none or srun --cpus-per-task");
+            "1 core, which a rank shares with Java's compiler and garbage collector; if the machine"
+                + " has more, use mpirun --bind-to none or srun --cpus-per-task");
   }
 
   private Check checkMemory() {
@@ -105,10 +108,11 @@ record ResourceLimits(int cores, int quota, long memoryBytes, long openFiles, lo
                 + " launcher's systemd unit");
   }
 
-  /** Makes some shared memory the way a rank does. */
+  /** Checks that shared memory can be created and mapped in the way that a rank does it. */
   static Check sharedMemory() {
     if (!HostInfo.IS_LINUX) {
-      return Check.info("shared-memory", "off Linux, processes talk by TCP");
+      return Check.info(
+          "shared-memory", "this system is not Linux, so processes communicate over TCP");
     }
     try (MemoryFile file = MemoryFile.create(1 << 20);
         Arena arena = Arena.ofConfined()) {

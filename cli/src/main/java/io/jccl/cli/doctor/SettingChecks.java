@@ -21,14 +21,16 @@ import java.util.Map;
 import java.util.function.Function;
 import java.util.function.Predicate;
 
-/** Settings that are not understood, have no effect, or are likely to be left over from a hunt. */
+/**
+ * Checks for settings that are invalid, have no effect, or are probably left over from debugging.
+ */
 final class SettingChecks {
-  static final String UNSET = "unset it, unless that is meant";
+  static final String UNSET = "unset it, unless this is intended";
 
   private static final String ID = "settings";
-  private static final String FORCED = "rules out what may be faster at some sizes";
+  private static final String FORCED = "excludes choices that may be faster at some sizes";
 
-  /** A value that works, but at a price. */
+  /** A rule that warns about values of a setting that work but have a drawback. */
   private record Doubt<T>(Setting<T> setting, Predicate<T> applies, String price) {
     boolean isRaisedBy(Settings settings) {
       return settings.isSet(setting) && applies.test(settings.get(setting));
@@ -42,8 +44,11 @@ final class SettingChecks {
           new Doubt<>(Settings.ALGO, _ -> true, FORCED),
           new Doubt<>(Settings.PROTO, _ -> true, FORCED),
           new Doubt<>(
-              Settings.BUFFSIZE, bytes -> bytes < 64 << 10, "cuts long calls into tiny segments"),
-          new Doubt<>(Settings.DEBUG, LogLevel.TRACE::equals, "logs every call, which slows it"),
+              Settings.BUFFSIZE,
+              bytes -> bytes < 64 << 10,
+              "splits large calls into tiny segments"),
+          new Doubt<>(
+              Settings.DEBUG, LogLevel.TRACE::equals, "logs every call, which slows calls down"),
           new Doubt<>(
               Settings.COMPRESSION,
               not(Compression.NONE::equals),
@@ -55,16 +60,16 @@ final class SettingChecks {
           new Doubt<>(
               Settings.IB_TIMEOUT,
               power -> power > 0 && power < 14,
-              "lets a moment's congestion fail an RDMA link"));
+              "lets brief congestion fail an RDMA link"));
 
-  /** Those that name a file, and how a job reads it. */
+  /** The settings that name a file, each with the function through which a job reads that file. */
   private static final Map<Setting<?>, Function<Settings, ?>> READERS =
       Map.of(
           Settings.TOPO_FILE, Topology::live,
           Settings.GRAPH_FILE, TopologyFiles::graphs,
           Settings.TUNING_FILE, TuningFile::of);
 
-  /** Those that a launcher sets, which tell nothing. */
+  /** The settings that a launcher sets. They are not worth listing in the report. */
   private static final List<Setting<?>> LAUNCHERS =
       List.of(Settings.RANK, Settings.SIZE, Settings.JOB, Settings.SECRET);
 
@@ -73,7 +78,7 @@ final class SettingChecks {
   private final List<Check> checks = new ArrayList<>();
   private final Settings settings;
 
-  /** Throws if a file of settings cannot be read. */
+  /** Runs the checks. Throws if a configuration file cannot be read. */
   SettingChecks(Map<String, String> environment) {
     this.environment = environment;
     Settings written = Settings.unchecked(environment, Map.of());
@@ -86,12 +91,12 @@ final class SettingChecks {
     cuda();
   }
 
-  /** The user's, without those that are not understood. */
+  /** Returns the user's settings, without the invalid ones. */
   Settings settings() {
     return settings;
   }
 
-  /** Overrides that get a rank past the values that are not understood. */
+  /** Returns overrides that clear the invalid settings, so that a rank can still start. */
   Map<String, String> cleared() {
     return cleared;
   }
@@ -117,17 +122,17 @@ final class SettingChecks {
         var _ = Log.overhear(this::warnOf, () -> READERS.get(setting).apply(written));
       }
     } catch (IllegalArgumentException e) {
-      String fix = "correct or unset " + setting.name() + "; the other checks go on without it";
+      String fix = "correct or unset " + setting.name() + "; the other checks ignore it";
       checks.add(Check.error(ID, e, fix));
       cleared.put(setting.name(), "");
     }
   }
 
   private void warnOf(String text) {
-    checks.add(Check.warning(ID, text, "correct it or unset it; a job would warn of the same"));
+    checks.add(Check.warning(ID, text, "correct or unset it; a job would log the same warning"));
   }
 
-  /** The settings that a job of this kind cannot honour. */
+  /** Warns about the settings that are set but that a job of this kind does not support. */
   static List<Check> unsupported(Settings settings, boolean spansMachines, boolean hasGpus) {
     List<UnsupportedSettings> kinds = new ArrayList<>(List.of(UnsupportedSettings.EVERYWHERE));
     if (hasGpus) {
@@ -141,7 +146,7 @@ final class SettingChecks {
     }
     return kinds.stream()
         .flatMap(kind -> kind.warnings(settings).stream())
-        .map(text -> Check.warning(ID, text, "unset it, if the job can do without"))
+        .map(text -> Check.warning(ID, text, "unset it, if the job does not need it"))
         .toList();
   }
 
@@ -150,12 +155,17 @@ final class SettingChecks {
     checks.add(Check.warning(ID, value + " " + doubt.price(), UNSET));
   }
 
-  /** Names only: a misspelt JCCL_SECRET still holds the secret. */
+  /**
+   * Reports the variables that have no effect. Values are not printed, because a misspelt
+   * JCCL_SECRET still holds the secret.
+   */
   private void strangers() {
     List<String> nccls = new ArrayList<>();
     for (String name : settings.withoutEffect()) {
       if (name.startsWith("JCCL_")) {
-        checks.add(Check.warning(ID, name + " is not a setting", "look its name up in jccl env"));
+        checks.add(
+            Check.warning(
+                ID, name + " is not a setting", "check the spelling; jccl env lists all settings"));
       } else {
         nccls.add(name);
       }
@@ -171,7 +181,7 @@ final class SettingChecks {
           Check.warning(
               ID,
               "CUDA_LAUNCH_BLOCKING=1 makes each launch wait for its kernel, which waits for the"
-                  + " other ranks; a thread that drives several of them stalls",
+                  + " other ranks; a thread that makes calls for several ranks will hang",
               "unset it"));
     }
   }

@@ -15,9 +15,9 @@ import java.util.Optional;
 import java.util.stream.IntStream;
 
 /**
- * Tells by which path this rank has reached a peer.
+ * Finds the transport path that this rank used to reach a peer.
  *
- * @param onGpus whether the data was in the members' GPUs
+ * @param onGpus whether the data was in GPU memory
  */
 record TransportDetector(
     Peers peers, Settings settings, List<RdmaPort> ports, List<RankInfo> members, boolean onGpus) {
@@ -64,7 +64,10 @@ record TransportDetector(
         timing.gigabytesPerSecond());
   }
 
-  /** As {@code nvidia-smi} labels it, so that a bridged pair sets no standard for PCIe. */
+  /**
+   * Returns the path between two GPUs as {@code nvidia-smi} labels it, so that links over PCIe are
+   * not compared with a pair that has an NVLink bridge.
+   */
   private String route(int peer) {
     String own = requireNonNull(members.get(peers.rank()).gpu());
     String other = requireNonNull(members.get(peer).gpu());

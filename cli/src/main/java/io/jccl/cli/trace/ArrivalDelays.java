@@ -4,14 +4,18 @@ import java.util.Arrays;
 import java.util.List;
 
 /**
- * How late each rank of a team came to its collectives: after the median rank, and by its own
- * fault. One that was held up inside an earlier call, by a peer or a link, is excused for that.
+ * Computes how late each rank of a communicator arrived at its collectives, relative to the median
+ * rank. Only a rank's own delay counts: time that it spent inside earlier calls, held up by a peer
+ * or a link, does not.
  */
 final class ArrivalDelays {
   private static final long LEAST_NANOS = 10_000_000;
   private static final double LEAST_SHARE = 0.1;
 
-  /** Ranks that are late by turns have no straggler among them. */
+  /**
+   * A straggler's delay must be at least this multiple of the median delay. If all ranks are late
+   * in turn, none is a straggler.
+   */
   private static final int LEAST_FACTOR = 3;
 
   private final long[] nanos;
@@ -45,12 +49,15 @@ final class ArrivalDelays {
     sortedNanos = Arrays.stream(nanos).sorted().toArray();
   }
 
-  /** How many collectives could be compared. */
+  /** Returns the number of collectives that could be compared. */
   int compared() {
     return meetings.size();
   }
 
-  /** Here and below, the index is into the team's ranks. */
+  /**
+   * Returns a rank's total delay. In all methods, the index refers to {@link
+   * CommunicatorTrace#ranks}.
+   */
   long nanos(int index) {
     return nanos[index];
   }
@@ -59,12 +66,15 @@ final class ArrivalDelays {
     return timesLast[index];
   }
 
-  /** Whether most were on streams, where a rank that is late may still be ahead of its GPU. */
+  /**
+   * Returns whether most of a rank's collectives were enqueued on streams. A rank that enqueues
+   * late may still be ahead of its GPU.
+   */
   boolean isOnStreams(int index) {
     return 2 * meetings.stream().filter(each -> each.get(index).isEnqueued()).count() > compared();
   }
 
-  /** Of the time from the first collective to the last. */
+  /** Returns a rank's delay as a fraction of the time from the first collective to the last. */
   double share(int index) {
     return (double) nanos[index] / spanNanos;
   }

@@ -11,8 +11,9 @@ import java.util.NavigableMap;
 import java.util.TreeMap;
 
 /**
- * When each thread may have been held up by calls, of any communicator. A submitted transfer does
- * not count, since it may be pending all along with nobody waiting for it.
+ * Records the intervals in which each thread may have been blocked in a call of any communicator.
+ * Submitted sends and receives are ignored, because they can stay pending while no thread waits for
+ * them.
  */
 final class BlockedIntervals {
   private record Caller(String process, long thread) {
@@ -21,7 +22,10 @@ final class BlockedIntervals {
     }
   }
 
-  /** A stretch inside calls, and how long all earlier ones took. */
+  /**
+   * An interval that a thread spent inside calls, and the total length of all its earlier
+   * intervals.
+   */
   private record Stretch(long start, long end, long before) {}
 
   private final Map<Caller, NavigableMap<Long, Stretch>> threads = new HashMap<>();
@@ -40,7 +44,7 @@ final class BlockedIntervals {
     long end = Long.MIN_VALUE;
     long total = 0;
     for (TracedCall call : calls) {
-      long start = Math.max(end, call.start()); // the calls of a group overlap
+      long start = Math.max(end, call.start()); // The calls of a group overlap.
       if (call.end() > start) {
         end = call.end();
         stretches.put(start, new Stretch(start, end, total));
@@ -50,7 +54,10 @@ final class BlockedIntervals {
     return stretches;
   }
 
-  /** How long the thread that made a call had been outside all calls, since an earlier time. */
+  /**
+   * Returns how long a call's thread was outside all calls between {@code since} and the start of
+   * that call.
+   */
   long freeBefore(TracedCall call, long since) {
     NavigableMap<Long, Stretch> stretches = threads.getOrDefault(new Caller(call), new TreeMap<>());
     return call.start() - since - (until(stretches, call.start()) - until(stretches, since));

@@ -21,8 +21,8 @@ import java.util.PriorityQueue;
 import java.util.stream.LongStream;
 
 /**
- * Writes a job in Chrome's trace format, which Perfetto opens. A communicator is shown as a process
- * and a rank as a thread, or as several where its calls overlap.
+ * Writes a job's timeline in Chrome's trace format, which Perfetto opens. A communicator appears as
+ * a process. A rank appears as a thread, or as several threads if its calls overlap.
  */
 final class ChromeTraceWriter {
   private static final String BEGINNING = "{\"jccl\":";
@@ -50,7 +50,9 @@ final class ChromeTraceWriter {
     try {
       if (Files.isRegularFile(file) && !isTimeline(file)) {
         throw new IllegalArgumentException(
-            "-o (--output) is " + file + ", which exists and is no timeline; it is left alone");
+            "-o (--output) is "
+                + file
+                + ", which exists and is not a timeline; it was not overwritten");
       }
       try (JsonWriter out = new JsonWriter(Files.newBufferedWriter(file))) {
         out.beginObject().name("jccl").value(VERSION).name("displayTimeUnit").value("ns");
@@ -81,7 +83,10 @@ final class ChromeTraceWriter {
     }
   }
 
-  /** Slices of one thread must not overlap, so each goes in the first row that is free. */
+  /**
+   * Writes one rank's calls. The slices of one thread must not overlap, so each call goes in the
+   * first free row.
+   */
   private void rank(TraceHeader header, List<TracedCall> calls) throws IOException {
     PriorityQueue<Busy> busy = new PriorityQueue<>(Comparator.comparingLong(Busy::until));
     BitSet taken = new BitSet();

@@ -12,13 +12,16 @@ import java.util.Optional;
 import java.util.OptionalLong;
 
 /**
- * Puts all machines' times on one scale: nanoseconds since the job's first rank joined. A clock is
- * set by the collectives that it shares with one that is set already, or else by the calendar.
+ * Converts the times of all machines to one time base: nanoseconds since the job's first rank
+ * joined. A clock is aligned through the collectives that it shares with an aligned clock, or by
+ * wall-clock time if it shares none.
  */
 final class ClockAlignment {
   private final Map<String, ClockOffset> offsets = new HashMap<>();
 
-  /** For each clock, the one by which it was set in the end. */
+  /**
+   * For each clock, the reference clock to which it was aligned, directly or through other clocks.
+   */
   private final Map<String, String> origins = new HashMap<>();
 
   ClockAlignment(JobTrace job) {
@@ -72,7 +75,10 @@ final class ClockAlignment {
     return call.end() + offset(call.clock()).at(call.end());
   }
 
-  /** Whether the times of some calls can be compared to better than a calendar's milliseconds. */
+  /**
+   * Returns whether these calls share a reference clock, so that comparing their times does not
+   * depend on wall clocks, which can be milliseconds apart.
+   */
   boolean agreeOn(List<TracedCall> calls) {
     return calls.stream().map(call -> origins.get(call.clock())).distinct().count() == 1;
   }
@@ -81,7 +87,10 @@ final class ClockAlignment {
     return offsets.size();
   }
 
-  /** How far any clock may be off the one that it was set by; empty if one is set by calendar. */
+  /**
+   * Returns the largest possible error of any clock relative to the clock that it was aligned to.
+   * It is empty if a clock was aligned by wall-clock time.
+   */
   OptionalLong error() {
     return offsets.values().stream().anyMatch(offset -> offset.error().isEmpty())
         ? OptionalLong.empty()

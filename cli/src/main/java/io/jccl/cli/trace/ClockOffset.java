@@ -10,18 +10,19 @@ import java.util.TreeMap;
 import java.util.function.ToLongFunction;
 
 /**
- * What must be added to one clock to get the timeline's. Clocks drift by milliseconds an hour, so
- * this is a line through knots.
+ * The offset that converts one clock's times to the timeline's. Clocks drift by milliseconds an
+ * hour, so the offset is interpolated linearly between knots.
  *
- * @param error how far off it may be; empty if nothing tells
+ * @param error the largest possible error in nanoseconds, or empty if it is unknown
  */
 record ClockOffset(NavigableMap<Long, Long> knots, OptionalLong error) {
   private static final int FEWEST_CLUES_A_KNOT = 16;
   private static final long FEWEST_NANOS_A_KNOT = 1_000_000_000;
 
   /**
-   * What one collective tells. No rank ends it before another has begun, which bounds the offset,
-   * and all end it at about the same time, which makes one value likely.
+   * The estimate of the offset from one collective. No rank finishes a collective before all have
+   * started it, which gives a lower and an upper bound. All ranks finish at about the same time,
+   * which gives the likely value.
    */
   record Clue(long time, long least, long likely, long most) {}
 

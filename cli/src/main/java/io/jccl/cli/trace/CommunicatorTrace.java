@@ -11,8 +11,9 @@ import java.util.TreeMap;
 /**
  * The traces of one communicator.
  *
- * @param ranks those that have a file, in order
- * @param meetings the collectives that all of them show, each with a slice for each
+ * @param ranks the trace files that were found, in rank order
+ * @param meetings the collectives that appear in all those files, each as a list with one call per
+ *     file
  */
 record CommunicatorTrace(List<TraceFile> ranks, List<List<TracedCall>> meetings) {
   static CommunicatorTrace of(List<TraceFile> files) {

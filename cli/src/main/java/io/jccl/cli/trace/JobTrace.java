@@ -20,18 +20,19 @@ import java.util.Map;
 import java.util.stream.Stream;
 
 /**
- * The traces of one job, which is all the communicators that are tied together by processes.
+ * The traces of one job. A job is a set of communicators that are connected through the processes
+ * that they share.
  *
- * @param teams oldest first
- * @param filesLeftOut how many files belong to earlier jobs
+ * @param teams the communicators, oldest first
+ * @param filesLeftOut the number of files that belong to earlier jobs
  */
 record JobTrace(List<CommunicatorTrace> teams, int filesLeftOut) {
-  /** Of all ranks together. More would not fit a browser's memory. */
+  /** The limit on the calls of all ranks together. More would not fit in a browser's memory. */
   private static final int MOST_CALLS = 1 << 20;
 
   private static final int DEEPEST_FOLDER = 4;
 
-  /** The latest job that the files, and those in the folders, belong to. */
+  /** Reads the latest job that is found in these files and folders. */
   static JobTrace read(List<Path> paths) {
     List<TraceFile> all =
         paths.stream()

@@ -22,7 +22,10 @@ import java.util.List;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
-/** The trace of one rank. Its header is read at once, and its calls only if they are wanted. */
+/**
+ * Reads the trace file of one rank. The header is read immediately, and the calls only by {@link
+ * #load}.
+ */
 final class TraceFile {
   private static final Pattern TITLE = Pattern.compile(TraceFormat.TITLE + "(\\d{1,9})\n");
   private static final int MOST_RANKS = 1 << 20;
@@ -38,7 +41,7 @@ final class TraceFile {
     byte[] start = read(TraceFormat.RING);
     Matcher title = TITLE.matcher(new String(start, ISO_8859_1));
     if (!title.lookingAt()) {
-      throw refusal("is no trace file; expected one that a job wrote in JCCL_TRACE_DIR");
+      throw refusal("is not a trace file; expected one that a job wrote in JCCL_TRACE_DIR");
     }
     if (Integer.parseInt(title.group(1)) != TraceFormat.VERSION) {
       throw refusal(
@@ -50,7 +53,7 @@ final class TraceFile {
       in.skipNBytes(title.end());
       header = TraceHeader.readFrom(in);
     } catch (IOException e) {
-      throw refusal("is cut short or damaged in its header");
+      throw refusal("has a truncated or damaged header");
     }
     if (header.rank() < 0 || header.rank() >= header.size() || header.size() > MOST_RANKS) {
       throw refusal("is damaged: it claims rank " + header.rank() + " of " + header.size());
@@ -65,27 +68,27 @@ final class TraceFile {
     return header;
   }
 
-  /** In the order in which they were made. */
+  /** Returns the loaded calls, in the order in which they were made. */
   List<TracedCall> calls() {
     return calls;
   }
 
-  /** How many calls the rank made, with those that are not kept. */
+  /** Returns how many calls the rank made, including those that were overwritten or not loaded. */
   long made() {
     return made;
   }
 
-  /** Reads the last calls. */
+  /** Loads up to {@code limit} of the latest calls. */
   void load(int most) {
     MemorySegment bytes = MemorySegment.ofArray(read(TraceFormat.BYTES + 1));
     if (bytes.byteSize() != TraceFormat.BYTES) {
-      throw refusal("is cut short or altered; expected " + TraceFormat.BYTES + " bytes");
+      throw refusal("is truncated or has been modified; expected " + TraceFormat.BYTES + " bytes");
     }
     for (int place = 1; place <= TraceFormat.LINES; place++) {
       made = Math.max(made, word(bytes, place, TraceFormat.PLACE));
     }
     for (long back = Math.min(made, Math.min(most, TraceFormat.LINES)) - 1; back >= 0; back--) {
-      // Otherwise the rank was writing the line when it died, or when it was read.
+      // An entry with another index was being written when the rank died or the file was read.
       if (word(bytes, made - back, TraceFormat.PLACE) == made - back) {
         calls.add(call(bytes, made - back));
       }

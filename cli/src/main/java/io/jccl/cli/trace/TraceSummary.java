@@ -17,9 +17,10 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What {@code jccl trace} reports. The components of all records here are JSON keys.
+ * The summary that {@code jccl trace} prints. The components of this record and its nested records
+ * are JSON keys.
  *
- * @param stragglers the worst first
+ * @param stragglers the stragglers, the longest delay first
  */
 public record TraceSummary(
     String timeline,
@@ -52,7 +53,7 @@ public record TraceSummary(
       double lateMillis,
       @Nullable String stoppedIn) {}
 
-  /** Reads the traces, and writes their timeline. */
+  /** Reads the traces, writes their timeline and returns the summary. */
   public static TraceSummary merge(List<Path> paths, Path timeline) {
     JobTrace job = JobTrace.read(paths);
     ClockAlignment clocks = new ClockAlignment(job);
@@ -115,34 +116,36 @@ public record TraceSummary(
   public void print() {
     communicators.forEach(TraceSummary::print);
     if (filesLeftOut > 0) {
-      System.out.printf("Left out: the files of earlier jobs, %d in all.%n", filesLeftOut);
+      System.out.printf("Files of earlier jobs that were ignored: %d.%n", filesLeftOut);
     }
     if (clockErrorMillis == null) {
       System.out.println(
-          "Some machines share no collective off streams, so their clocks are only as good as their"
-              + " calendars.");
+          "Some machines share no collective that can align their clocks (calls with a root or on"
+              + " GPU streams cannot), so their times rely on their wall clocks.");
     } else if (clocks > 1) {
       System.out.printf(
-          "The %d clocks are aligned by the collectives, at worst to %.3f ms.%n",
+          "The %d clocks are aligned by the collectives, to within %.3f ms.%n",
           clocks, clockErrorMillis);
     }
     for (Straggler late : stragglers) {
       System.out.printf(
-          "Straggler: %s of %s came %.1f ms late in all, %.0f%% of the time.%n",
+          "Straggler: %s of %s was %.1f ms late in total, %.0f%% of the traced time.%n",
           HostInfo.describe(late.rank, late.pid, late.host),
           late.communicator,
           late.lateMillis,
           100 * late.share);
       if (late.onStreams) {
         System.out.println(
-            "  It was late to enqueue, which holds up the others only if its GPU ran out of work.");
+            "  It enqueued its calls late, which delays the other ranks only if its GPU ran out of"
+                + " work.");
       }
     }
     if (communicators.stream().allMatch(each -> each.collectives == 0)) {
       System.out.println(
-          "No straggler can be told: no collective shows on all ranks by clocks that agree.");
+          "Cannot look for a straggler: no collective was traced on all ranks with aligned"
+              + " clocks.");
     } else if (stragglers.isEmpty()) {
-      System.out.println("No straggler: no rank that is shown held up the others.");
+      System.out.println("No straggler: none of the traced ranks held up the others.");
     }
     System.out.println("Open " + timeline + " in https://ui.perfetto.dev");
   }
@@ -176,7 +179,9 @@ public record TraceSummary(
     }
     if (!each.missing.isEmpty()) {
       System.out.println(
-          "  No file of " + RankNames.name(each.missing) + "; copy in all machines' files.");
+          "  No trace file for "
+              + RankNames.name(each.missing)
+              + "; collect the files from all machines.");
     }
   }
 }

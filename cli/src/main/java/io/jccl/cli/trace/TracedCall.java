@@ -5,9 +5,9 @@ import io.jccl.call.CallRecord;
 import io.jccl.trace.Span.Way;
 
 /**
- * One call of one rank. Its times are nanoseconds by that rank's clock.
+ * One call of one rank. Its times are nanoseconds on that rank's clock.
  *
- * @param end the same as the start if it is unfinished
+ * @param end the end time, which equals the start time if the call is unfinished
  */
 record TracedCall(
     TraceFile file,
@@ -28,12 +28,18 @@ record TracedCall(
     return !note.kind().isTransfer();
   }
 
-  /** If so, it ends when its stream has it, and tells nothing of the other ranks. */
+  /**
+   * Returns whether the call was enqueued on a stream. Such a call ends as soon as it is enqueued,
+   * so its end says nothing about the other ranks.
+   */
   boolean isEnqueued() {
     return way == Way.ENQUEUED;
   }
 
-  /** If so, all ranks had begun when it ended. A broadcast's root, say, may be done long before. */
+  /**
+   * Returns whether all ranks must have started this call before it ended. That is not true of a
+   * broadcast, for example, whose root may finish much earlier.
+   */
   boolean hasHeardFromAll() {
     CallKind kind = note.kind();
     boolean needsAll =

@@ -27,7 +27,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** What the doctor makes of machines that are not at hand. */
+/** Tests the checks of {@code jccl doctor} on made-up machines and settings. */
 class ChecksTest {
   @TempDir Path folder;
 
@@ -147,7 +147,7 @@ class ChecksTest {
             tuple(Status.INFO, "mlx5_1:1 (RoCE, down) is not used"));
     assertThat(troubles(rdma(new PortSelector(all, List.of(), List.of()), "NCCL_IB_DISABLE", "1")))
         .map(Check::text)
-        .containsExactly("NCCL_IB_DISABLE=1 makes machines talk by TCP");
+        .containsExactly("NCCL_IB_DISABLE=1 forces TCP between machines");
     PortSelector broken = new PortSelector(List.of(), List.of(), List.of("mlx5_0 does not open"));
     assertThat(rdma(broken, "NCCL_NET", "")).map(Check::status).containsExactly(Status.WARNING);
     assertThat(rdma(broken, "NCCL_NET", "IB")).map(Check::status).containsExactly(Status.ERROR);
@@ -161,7 +161,7 @@ class ChecksTest {
             .toList();
     assertThat(troubles(JobChecks.of(members, new RankLayout(4, rank -> rank))))
         .map(Check::text)
-        .containsExactly("rank 2 (n2) came 21 s after the others");
+        .containsExactly("rank 2 (n2) joined 21 s after the others");
   }
 
   @Test

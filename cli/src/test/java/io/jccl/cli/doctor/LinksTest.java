@@ -12,7 +12,7 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
-/** Which links are timed, and which are called slow. */
+/** Tests which links are measured, and which are reported as slow. */
 class LinksTest {
   @Test
   void aSmallJobHasEachPairTimedOnce() {
@@ -60,7 +60,7 @@ class LinksTest {
 
   @Test
   void aHealthySpreadGetsNoWarning() {
-    // One socket gets a tenth to a fifth of a port of 100 Gb/s.
+    // One socket reaches a tenth to a fifth of the rate of a 100 Gb/s port.
     assertThat(
             warnings(
                 4,

@@ -23,7 +23,7 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
-/** {@code jccl trace} on jobs whose true times are known. */
+/** Tests {@code jccl trace} on synthetic traces whose true times are known. */
 class MergeTest {
   @TempDir Path folder;
 
@@ -103,7 +103,10 @@ class MergeTest {
         .containsExactly(tuple(1, 10 * 60.0));
   }
 
-  /** Rank 1's clock is an hour ahead and gains 10 ms in the run, and its calendar is wrong too. */
+  /**
+   * Rank 1's monotonic clock is an hour ahead and gains 10 ms during the run, and its wall clock is
+   * wrong too.
+   */
   @Test
   void clocksThatDifferAndDriftAreAligned() throws IOException {
     TraceSummary summary =
@@ -191,20 +194,20 @@ class MergeTest {
     Path file = new SyntheticTrace(0, 1).sum(1, 2).save(folder);
     byte[] whole = Files.readAllBytes(file);
     Files.writeString(timeline(), "notes");
-    assertRefused("is no timeline");
+    assertRefused("is not a timeline");
     assertThat(timeline()).hasContent("notes");
     Files.delete(timeline());
     Path copy = Files.copy(file, folder.resolve("copy.trace"));
     assertRefused("are the same rank");
     Files.delete(copy);
     Files.write(file, Arrays.copyOf(whole, 5000));
-    assertRefused(file + " is cut short");
+    assertRefused(file + " is truncated");
     Files.write(file, Arrays.copyOf(whole, 20));
-    assertRefused(file + " is cut short or damaged in its header");
+    assertRefused(file + " has a truncated or damaged header");
     Files.writeString(file, "jccl trace 2\n");
     assertRefused("has version 2");
     Files.writeString(file, "");
-    assertRefused("is no trace file");
+    assertRefused("is not a trace file");
   }
 
   @Test

@@ -16,8 +16,8 @@ import java.nio.file.Path;
 import java.util.function.LongUnaryOperator;
 
 /**
- * Writes the trace of a rank that never ran, from times in true milliseconds. It spells version 1
- * of the format out, so that a change to the product's constants shows.
+ * Writes the trace file of an imaginary rank, from true times in milliseconds. It hard-codes
+ * version 1 of the format, so that a change to the product's constants fails the tests.
  */
 final class SyntheticTrace {
   String communicator = "world";
@@ -26,7 +26,7 @@ final class SyntheticTrace {
   long calendarNanos;
   Way way = Way.BLOCKING;
 
-  /** From true nanoseconds to this rank's. */
+  /** Converts true nanoseconds to a reading of this rank's clock. */
   LongUnaryOperator reading = nanos -> nanos;
 
   private final ByteBuffer file = ByteBuffer.allocate(4096 + 65_536 * 64).order(LITTLE_ENDIAN);
