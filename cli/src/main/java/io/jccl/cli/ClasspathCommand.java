@@ -8,7 +8,7 @@ import java.util.concurrent.Callable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
 
-/** {@code jccl classpath}. */
+/** Implements {@code jccl classpath}, which prints the path of the library's jar. */
 @Command(
     name = "classpath",
     description = "Print the path of the library's jar, for java -cp.",

@@ -8,10 +8,10 @@ import picocli.CommandLine.Command;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Spec;
 
-/** {@code jccl completion}. */
+/** Implements {@code jccl completion}, which prints a shell completion script. */
 @Command(
     name = "completion",
-    description = "Print the script that completes jccl's words in bash and zsh.",
+    description = "Print a tab-completion script for bash and zsh.",
     footerHeading = "%nExamples:%n",
     footer = "  source <(jccl completion)")
 final class CompletionCommand implements Runnable {

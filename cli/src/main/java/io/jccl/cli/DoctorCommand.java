@@ -10,12 +10,14 @@ import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.Option;
 
-/** {@code jccl doctor}. */
+/** Implements {@code jccl doctor}, which checks an installation and the links of a job. */
 @Command(
     name = "doctor",
     description = {
-      "Check Java, limits, GPUs, the network and the settings, and end with a real all-reduce.",
-      "Under a launcher, check every rank, time the links between them, and name a slow one."
+      "Check Java, resource limits, GPUs, the network and the settings, then run a test"
+          + " all-reduce.",
+      "Under a launcher, it checks every rank, measures the links between the ranks and reports"
+          + " slow links."
     },
     footerHeading = "%nExamples:%n",
     footer = {
@@ -24,13 +26,15 @@ import picocli.CommandLine.Option;
       "  srun -N 8 --ntasks-per-node 4 jccl doctor --json"
     })
 final class DoctorCommand implements Callable<Integer> {
-  @Option(names = "--json", description = "Print JSON, with every link that was timed.")
+  @Option(
+      names = "--json",
+      description = "Print the report as JSON, including every measured link.")
   boolean json;
 
   @Override
   public Integer call() {
     PrintStream out = System.out;
-    System.setOut(System.err); // NCCL_DEBUG's lines would spoil the report.
+    System.setOut(System.err); // Keep NCCL_DEBUG output out of the report.
     Optional<DoctorReport> report = Doctor.examine();
     report.ifPresent(own -> out.println(json ? Json.text(own) : own));
     return report.filter(DoctorReport::hasErrors).isPresent() ? ExitCode.SOFTWARE : ExitCode.OK;

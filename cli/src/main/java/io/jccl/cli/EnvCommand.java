@@ -14,17 +14,17 @@ import picocli.CommandLine.Command;
 import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.Option;
 
-/** {@code jccl env}. */
+/** Implements {@code jccl env}, which lists the settings and reports invalid values. */
 @Command(
     name = "env",
-    description = "List the settings: value, origin and meaning.",
+    description = "List each setting with its value, its source and its meaning.",
     footerHeading = "%nExamples:%n",
     footer = {"  jccl env", "  JCCL_TIMEOUT=30 jccl env --json"})
 final class EnvCommand implements Callable<Integer> {
-  @Option(names = "--json", description = "Print JSON.")
+  @Option(names = "--json", description = "Print the list as JSON.")
   boolean json;
 
-  /** The components of both records are JSON keys. */
+  /** The whole output. The components of this record and of its entries are JSON keys. */
   private record Listing(List<Entry> settings, List<String> withoutEffect, List<String> warnings) {}
 
   private record Entry(
@@ -92,7 +92,7 @@ final class EnvCommand implements Callable<Integer> {
       System.out.printf("    %s%n    Takes %s.%n", entry.meaning(), entry.syntax());
     }
     if (!listing.withoutEffect().isEmpty()) {
-      // Names only: a misspelt JCCL_SECRET still holds the secret.
+      // Values are not printed, because a misspelt JCCL_SECRET still holds the secret.
       System.out.println("\nSet, but without effect in jccl:");
       listing.withoutEffect().forEach(name -> System.out.println("    " + name));
     }

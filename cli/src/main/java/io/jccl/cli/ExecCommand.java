@@ -7,16 +7,18 @@ import picocli.CommandLine.Command;
 import picocli.CommandLine.Parameters;
 
 /**
- * The help and the mistakes of {@code jccl exec}. A program that exists never gets here: {@code
- * bin/jccl} turns into it, which a JVM cannot do.
+ * Provides the help and the usage errors of {@code jccl exec}. If the program exists, this class is
+ * never reached: {@code bin/jccl} replaces itself with the program by {@code exec}, which a JVM
+ * cannot do.
  */
 @Command(
     name = "exec",
     description = {
       "Run a program with jccl as its libnccl.so.2.",
-      "The program and its children load jccl's library in place of their own NCCL. A process"
-          + " starts a JVM when it first makes an id, a communicator or an allocation. Signals and"
-          + " the exit status are the program's own."
+      "The program and its children load jccl's library instead of their own NCCL. A process starts"
+          + " a JVM when it first creates a unique id or a communicator, or allocates memory"
+          + " through NCCL. The program receives signals directly, and its exit status is the exit"
+          + " status of this command."
     },
     footerHeading = "%nExamples:%n",
     footer = {

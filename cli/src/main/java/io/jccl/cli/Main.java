@@ -13,7 +13,10 @@ import picocli.CommandLine.ParseResult;
 import picocli.CommandLine.ScopeType;
 import picocli.CommandLine.UnmatchedArgumentException;
 
-/** The {@code jccl} command: chooses a subcommand, and turns its failure into an exit status. */
+/**
+ * The entry point of the {@code jccl} command. It runs a subcommand and maps failures to exit
+ * statuses.
+ */
 @Command(
     name = "jccl",
     description = "Collective communication for the JVM, on host and GPU memory.",
@@ -24,7 +27,7 @@ import picocli.CommandLine.UnmatchedArgumentException;
       "  jccl run -n 2 java -cp \"$(jccl classpath)\" Train.java",
       "  jccl perf --help",
       "",
-      "Exit status: 0 fine, 1 the work failed, 2 wrong usage or unreadable input."
+      "Exit status: 0 success, 1 failure, 2 usage error or unreadable input."
     })
 public final class Main {
   @Option(
@@ -40,14 +43,15 @@ public final class Main {
   private Main() {}
 
   public static void main(String[] args) {
-    Locale.setDefault(Locale.ROOT); // Scripts read our numbers.
+    Locale.setDefault(Locale.ROOT); // Scripts parse the numbers in the output.
     System.exit(parserFor(args).execute(args));
   }
 
   static CommandLine parserFor(String... args) {
     CommandLine jccl = new CommandLine(new Main());
     jccl.getCommandSpec().version("jccl " + Version.TEXT);
-    // Reading a command's flags takes time, and every rank waits for `run`: it reads only its own.
+    // Registering a subcommand takes time, and every rank waits for the launcher to start. So `run`
+    // skips the other subcommands.
     if (args.length == 0 || !args[0].equals("run")) {
       jccl.addSubcommand(new PerfCommand())
           .addSubcommand(new TuneCommand())
@@ -79,7 +83,10 @@ public final class Main {
     return ExitCode.USAGE;
   }
 
-  /** Anything but a wrong argument or a reported failure is our bug, and keeps its stack trace. */
+  /**
+   * Prints an invalid argument or a {@link JcclException} as a message, and returns its exit
+   * status. Any other exception is a bug in jccl, and is rethrown with its stack trace.
+   */
   private static int explain(Exception failure, CommandLine command, ParseResult parsed)
       throws Exception {
     int status =

@@ -5,11 +5,11 @@ import picocli.CommandLine;
 import picocli.CommandLine.ITypeConverter;
 import picocli.CommandLine.TypeConversionException;
 
-/** Reads the numbers of all flags, and refuses a bad one in words that are not Java's. */
+/** Parses the values of numeric flags, with error messages that mention no Java types. */
 final class Numbers {
   private Numbers() {}
 
-  /** For all commands that {@code jccl} has by now. */
+  /** Registers the converters with the subcommands that have been added so far. */
   static void teach(CommandLine jccl) {
     jccl.registerConverter(int.class, new Whole())
         .registerConverter(Integer.class, new Whole())

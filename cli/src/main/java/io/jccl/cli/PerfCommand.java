@@ -12,13 +12,13 @@ import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.ParseResult;
 import picocli.CommandLine.Spec;
 
-/** {@code jccl perf}. */
+/** Implements {@code jccl perf}, which benchmarks a collective or simulates it on a cluster. */
 @Command(
     name = "perf",
     description = {
-      "Time a collective and check its results, as nccl-tests does.",
-      "There are processes x -t x -g ranks; for several processes use jccl run. A SIZE is in bytes,"
-          + " or has K, M or G after it."
+      "Benchmark a collective and check its results, as nccl-tests does.",
+      "The number of ranks per process is -t times -g. To start several processes, use jccl run or"
+          + " another launcher. A SIZE is a number of bytes, with an optional suffix K, M or G."
     },
     abbreviateSynopsis = true,
     sortOptions = false,

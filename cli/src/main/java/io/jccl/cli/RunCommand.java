@@ -17,14 +17,15 @@ import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
 
-/** {@code jccl run}. */
+/** Implements {@code jccl run}, the launcher for jobs on one machine. */
 @Command(
     name = "run",
     description = {
       "Run a command as N ranks on this machine.",
-      "Each rank gets JCCL_RANK, JCCL_SIZE, JCCL_JOB and JCCL_SECRET, for fromEnvironment()."
-          + " Standard input goes to rank 0. When a rank fails, the others are stopped and its"
-          + " status is the exit status, unless --restart replaces it. No process is left behind."
+      "Each rank gets JCCL_RANK, JCCL_SIZE, JCCL_JOB and JCCL_SECRET, which"
+          + " Communicator.fromEnvironment() reads. Standard input goes to rank 0. Without"
+          + " --restart, when a rank fails, jccl run terminates the other ranks and exits with the"
+          + " failed rank's status. No process of the job is left running."
     },
     footerHeading = "%nExamples:%n",
     footer = {
@@ -34,12 +35,12 @@ import picocli.CommandLine.Parameters;
       "  jccl run -n 3 sh -c 'echo rank $JCCL_RANK of $JCCL_SIZE'"
     })
 final class RunCommand implements Callable<Integer> {
-  /** Far more than a machine has cores, and few enough that a slip does not swamp it. */
+  /** Far more than a machine has cores, but low enough that a typo in -n does not overload it. */
   private static final int MOST_RANKS = 1024;
 
   private static final int USUAL_RESTARTS = 10;
 
-  /** What Java makes of bytes in an argument that it cannot decode. */
+  /** The character that Java substitutes for bytes of an argument that it cannot decode. */
   private static final char UNDECODED = 0xfffd;
 
   @Option(
@@ -52,16 +53,17 @@ final class RunCommand implements Callable<Integer> {
   @Option(
       names = "--restart",
       description =
-          "Replace a rank that fails, and let the others go on. They take the replacement in with"
-              + " shrink() and admitReplacements().")
+          "Start a replacement for a rank that fails, and keep the other ranks running. They must"
+              + " call shrink() and then admitReplacements() to add the replacement.")
   boolean restart;
 
   @Option(
       names = "--max-restarts",
       paramLabel = "COUNT",
       description =
-          "With --restart: after this many replacements, a failure ends the job. With 0, none"
-              + " does: the survivors shrink() and go on. Default: "
+          "With --restart, the maximum number of replacements; the next failure ends the job. With"
+              + " 0, failed ranks are not replaced and do not end the job: the other ranks call"
+              + " shrink() and continue. Default: "
               + USUAL_RESTARTS
               + ".")
   Optional<Integer> mostRestarts = Optional.empty();
@@ -69,16 +71,16 @@ final class RunCommand implements Callable<Integer> {
   @Option(
       names = "--bind-numa",
       description =
-          "Hold each rank to one NUMA node, so that its memory and NIC are near. For ranks without"
-              + " a GPU.")
+          "Bind each rank to one NUMA node, close to its memory and NIC. Meant for ranks that use"
+              + " no GPU.")
   boolean bindNuma;
 
   @Parameters(
       arity = "1..*",
       paramLabel = "COMMAND",
       description =
-          "A program and its arguments, passed on as they are. The bare word java means jccl's own"
-              + " JDK, with the flags that the library needs.")
+          "The program and its arguments, which are passed unchanged. If the program is 'java' with"
+              + " no path, jccl's own JDK is used, with the flags that the library needs.")
   List<String> command = new ArrayList<>();
 
   @Override
@@ -89,7 +91,7 @@ final class RunCommand implements Callable<Integer> {
     for (String argument : command) {
       if (argument.indexOf(UNDECODED) >= 0) {
         throw new IllegalArgumentException(
-            "the argument '" + argument + "' cannot be passed on as it is; expected UTF-8");
+            "the argument '" + argument + "' cannot be passed unchanged; expected UTF-8");
       }
     }
     return LocalJob.run(ranks, withOwnJava(command), restarts(), bindings());

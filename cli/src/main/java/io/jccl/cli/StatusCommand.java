@@ -10,22 +10,22 @@ import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
 
-/** {@code jccl status}. */
+/** Implements {@code jccl status}, which shows the state of each rank of the running jobs. */
 @Command(
     name = "status",
     description = {
-      "Ask live jobs where each rank is, and who waits for whom.",
-      "Run it as the job's user, on a machine that has one of its ranks."
+      "Show what each rank of a running job is doing, and which ranks it is waiting for.",
+      "Run it as the user who started the job, on a machine that runs one of its ranks."
     },
     footerHeading = "%nExamples:%n",
     footer = {"  jccl status", "  jccl status --json 41872"})
 final class StatusCommand implements Callable<Integer> {
   @Parameters(
       paramLabel = "PID",
-      description = "Ask only these processes and those that they started: a rank, or a launcher.")
+      description = "Query only these processes (ranks or launchers) and their descendants.")
   List<String> pids = List.of();
 
-  @Option(names = "--json", description = "Print JSON.")
+  @Option(names = "--json", description = "Print the status as JSON.")
   boolean json;
 
   @Override
@@ -42,14 +42,15 @@ final class StatusCommand implements Callable<Integer> {
     if (report.unanswered().isEmpty()) {
       String whose = pids.isEmpty() ? "on this machine" : "among " + pids + " and their children";
       System.err.println(
-          "jccl status: no process of this user "
-              + whose
-              + " has a communicator that is past init");
+          "jccl status: no process of this user " + whose + " has an initialized communicator");
     }
     return ExitCode.SOFTWARE;
   }
 
-  /** No converter, whose complaint picocli would turn into "unmatched argument". */
+  /**
+   * Parses a pid. This is not a picocli converter, because picocli would replace the error message
+   * with "unmatched argument".
+   */
   private static long pid(String text) {
     if (!text.matches("\\d{1,18}")) {
       throw new IllegalArgumentException(

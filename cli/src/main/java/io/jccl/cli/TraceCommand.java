@@ -10,12 +10,12 @@ import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
 
-/** {@code jccl trace}. */
+/** Implements {@code jccl trace}, which merges a job's traces and finds stragglers. */
 @Command(
     name = "trace",
     description = {
-      "Merge a job's traces into one timeline for Perfetto, and name the straggler.",
-      "A job writes traces if JCCL_TRACE_DIR names a folder."
+      "Merge a job's traces into one timeline for Perfetto, and report stragglers.",
+      "To make a job write traces, set JCCL_TRACE_DIR to a folder."
     },
     footerHeading = "%nExamples:%n",
     footer = {
@@ -26,13 +26,15 @@ import picocli.CommandLine.Parameters;
 final class TraceCommand implements Runnable {
   @Parameters(
       paramLabel = "FILE|FOLDER",
-      description = "Trace files, or folders of them (JCCL_TRACE_DIR).")
+      description = "Trace files, or folders that contain them. Default: JCCL_TRACE_DIR.")
   List<Path> paths = List.of();
 
   @Option(
       names = {"-o", "--output"},
       paramLabel = "FILE",
-      description = "Where the timeline goes (jccl-trace.json). Only a timeline is replaced.")
+      description =
+          "The timeline file to write. An existing file is overwritten only if it is a timeline."
+              + " Default: jccl-trace.json.")
   Path output = Path.of("jccl-trace.json");
 
   @Option(names = "--json", description = "Print the summary as JSON.")

@@ -5,11 +5,11 @@ import java.nio.file.Path;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 
-/** {@code jccl tune}. */
+/** Implements {@code jccl tune}, which measures the algorithms and writes a tuning file. */
 @Command(
     name = "tune",
     description = {
-      "Time the algorithms on this cluster, and write a file for JCCL_TUNING_FILE.",
+      "Measure the algorithms on this cluster, and write a file for JCCL_TUNING_FILE.",
       "Start it on every rank, as you would start the job."
     },
     footerHeading = "%nExamples:%n",
@@ -21,7 +21,9 @@ final class TuneCommand implements Runnable {
   @Option(
       names = {"-o", "--output"},
       paramLabel = "FILE",
-      description = "Where rank 0 writes (jccl-tuning.txt). Only a tuning file is replaced.")
+      description =
+          "The tuning file that rank 0 writes. An existing file is overwritten only if it is a"
+              + " tuning file. Default: jccl-tuning.txt.")
   Path output = Path.of("jccl-tuning.txt");
 
   @Option(names = "--json", description = "Print the measurements as JSON.")

@@ -15,9 +15,15 @@ import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** {@code status} and {@code explain} on a real job, which is asked by its launcher's pid alone. */
+/**
+ * Tests {@code status} and {@code explain} on a real job, which is selected only by its launcher's
+ * pid.
+ */
 class DiagnosisTest {
-  /** Rank 2 waits in one communicator, and the others in another. Rank 0 has its own machine. */
+  /**
+   * A job that hangs: rank 2 waits in one communicator, and the other ranks in another. Rank 0
+   * counts as a separate machine.
+   */
   static final class Stuck {
     public static void main(String[] arguments) {
       String machine = System.getenv("JCCL_RANK").equals("0") ? "a" : "b";
@@ -26,7 +32,7 @@ class DiagnosisTest {
           Communicator copy = world.split(0, 0)) {
         (world.rank() == 2 ? copy : world).barrier();
       } catch (JcclException intended) {
-        // The records tell of it.
+        // The test finds the failure in the flight records.
       }
     }
   }
@@ -79,7 +85,10 @@ class DiagnosisTest {
     }
   }
 
-  /** One of the two communicators, once all three ranks wait. */
+  /**
+   * Waits until all three ranks are waiting, and returns the status of one of the two
+   * communicators.
+   */
   private static StatusResponse awaitHang(Process job) throws InterruptedException {
     while (true) {
       assertThat(job.isAlive()).isTrue();

@@ -12,7 +12,7 @@ import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** {@code jccl doctor}, in real processes. */
+/** Tests {@code jccl doctor} in real processes. */
 class DoctorTest {
   private static final Path EMULATOR = Jccl.ROOT.resolve("emulator/target");
 
@@ -33,7 +33,7 @@ class DoctorTest {
         .containsPattern("error +settings +JCCL_NVTX=yes is not understood.*\n +Fix: ")
         .containsPattern("error +interfaces .*eth9.*lo:127.0.0.1.*\n +Fix: ")
         .containsPattern("warning +java +the optimising compiler is off.*\n +Fix: ")
-        .containsPattern("ok +all-reduce +right among 2 threads, on host memory");
+        .containsPattern("ok +all-reduce +correct across 2 threads, on host memory");
   }
 
   @Test
@@ -52,7 +52,7 @@ class DoctorTest {
         .allMatch(link -> link.getAsJsonObject().get("gigabytesPerSecond").getAsDouble() > 0);
     assertThat(report.getAsJsonArray("checks").asList().getLast())
         .hasToString(
-            "{\"id\":\"all-reduce\",\"status\":\"ok\",\"text\":\"right among 2 ranks, on host"
+            "{\"id\":\"all-reduce\",\"status\":\"ok\",\"text\":\"correct across 2 ranks, on host"
                 + " memory\",\"fix\":null,\"ranks\":[0,1]}");
     assertThat(folder).isEmptyDirectory();
   }
@@ -72,11 +72,11 @@ class DoctorTest {
     Result result = onEmulator("doctor", "EMULATOR_DEVICES=2");
     assertThat(result.status()).as(result.out()).isZero();
     assertThat(result.out())
-        .containsPattern("ok +driver +runs CUDA up to 12.8")
+        .containsPattern("ok +driver +supports CUDA up to 12.8")
         .containsPattern("ok +nvrtc +12.8 in .*/libnvrtc.so.12")
         .containsPattern("ok +gpus +GPU 1: .+ at [0-9a-fA-F:.]+\n")
         .containsPattern("ok +peer-access")
-        .containsPattern("ok +all-reduce +right among 2 threads, on a GPU each")
+        .containsPattern("ok +all-reduce +correct across 2 threads, on a GPU each")
         .doesNotContain("gpu-use");
   }
 
@@ -88,7 +88,7 @@ class DoctorTest {
     assertThat(result.status()).as(result.out() + result.err()).isZero();
     assertThat(result.out())
         .containsPattern("ok +links +2 by GPU, shared: [\\d.]+ to ")
-        .containsPattern("ok +all-reduce +right among 2 ranks, on GPUs")
+        .containsPattern("ok +all-reduce +correct across 2 ranks, on GPUs")
         .contains("NCCL_SOCKET_IFNAME leaves only lo")
         .doesNotContain("gpu-use");
   }

@@ -12,7 +12,7 @@ import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** {@code jccl perf} on this machine's GPU, or else on the emulator's. */
+/** Tests {@code jccl perf} on this machine's GPU, or on the emulator if there is none. */
 @Timeout(240)
 class GpuPerfTest {
   private static final String SMALL = " -b 64 -e 64K -f 1024 -w 0 -n 2";

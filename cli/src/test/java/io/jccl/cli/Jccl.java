@@ -10,7 +10,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 
-/** Runs the real command in a real process. */
+/** Runs {@code bin/jccl} in a separate process. */
 final class Jccl {
   static final Path ROOT = Path.of(System.getProperty("jccl.root"));
   static final String COMMAND = ROOT.resolve("bin/jccl").toString();
@@ -31,7 +31,7 @@ final class Jccl {
     return builder;
   }
 
-  /** The command for arguments that blanks divide. */
+  /** Builds the command from space-separated arguments. */
   static ProcessBuilder line(String arguments) {
     return command(arguments.split(" "));
   }
@@ -44,7 +44,7 @@ final class Jccl {
     return finish(command.start());
   }
 
-  /** Waits for the process, and for all others that hold its output open. */
+  /** Waits for the process, and for any other process that keeps its output open. */
   static Result finish(Process process) throws Exception {
     try {
       process.getOutputStream().close();

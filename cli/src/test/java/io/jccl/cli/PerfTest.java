@@ -141,7 +141,10 @@ class PerfTest {
     return result.out().lines().filter(line -> !line.isEmpty() && !line.startsWith("#")).toList();
   }
 
-  /** The keys of each object, by the key under which it, or its list, stands. */
+  /**
+   * Collects the keys of each JSON object, under the key of that object or of the array that
+   * contains it.
+   */
   private static void collectKeys(String name, JsonElement value, Map<String, Set<String>> keys) {
     if (value.isJsonArray()) {
       value.getAsJsonArray().forEach(element -> collectKeys(name, element, keys));
@@ -151,7 +154,10 @@ class PerfTest {
     }
   }
 
-  /** The same from the manual's table, in which alternatives stand in brackets. */
+  /**
+   * Reads the same map of keys from the manual's table, ignoring the alternative keys in
+   * parentheses.
+   */
   private static Map<String, Set<String>> documentedKeys() throws IOException {
     Map<String, Set<String>> keys = new TreeMap<>();
     Files.readAllLines(MANUAL).stream()

@@ -15,7 +15,10 @@ import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 
-/** {@code jccl run} when ranks die. Each run also waits for whatever holds its output open. */
+/**
+ * Tests {@code jccl run} when ranks die. Each run also waits for every process that keeps its
+ * output open, so a leaked process is noticed.
+ */
 @EnabledOnOs(OS.LINUX)
 class RestartTest {
   @Test
@@ -113,7 +116,7 @@ class RestartTest {
     Thread.sleep(Long.MAX_VALUE);
   }
 
-  /** Rank 1 dies, and rank 0 is not prepared for that. */
+  /** A job in which rank 1 dies, and rank 0 does not handle the failure. */
   static final class Fragile {
     private Fragile() {}
 
@@ -128,7 +131,7 @@ class RestartTest {
     }
   }
 
-  /** Ranks 0 and 1 die, and the job ends when it has two replacements. */
+  /** A job in which ranks 0 and 1 die. It finishes once both replacements have joined. */
   static final class Sturdy {
     private static final boolean IS_REPLACEMENT = System.getenv("JCCL_REPLACEMENT") != null;
 

@@ -20,7 +20,10 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 class RunTest {
-  /** Prints four pids: itself, a child, a child with no environment, an orphan in a new session. */
+  /**
+   * A script that prints four pids: its own, a child's, that of a child with no environment, and
+   * that of an orphan in a new session.
+   */
   private static final String FAMILY =
       """
       echo $$
@@ -119,7 +122,7 @@ class RunTest {
   @CsvSource({"TERM, 143", "INT, 130", "KILL, 137"})
   void leavesNothingWhenTheLauncherIsSignalled(String signal, int status) throws Exception {
     ProcessBuilder command = shell(2, FAMILY + "wait");
-    // A build that runs in the background has SIGINT ignored, and hands that down.
+    // A build that runs in the background ignores SIGINT, and its children inherit that.
     command.command().addAll(0, List.of("env", "--default-signal=INT"));
     Process launcher = startFamily(command, 8);
     new ProcessBuilder("sh", "-c", "kill -" + signal + " " + launcher.pid()).start().waitFor();
@@ -153,7 +156,10 @@ class RunTest {
     return launcher;
   }
 
-  /** A zombie, which has no command, has ended: a container's init may never collect it. */
+  /**
+   * Asserts that all the processes exit. A zombie, which has no executable, counts as exited,
+   * because a container's init may never reap it.
+   */
   private void assertFamilyEnds() throws InterruptedException {
     for (int look = 0; look < 1000 && family.stream().anyMatch(RunTest::runs); look++) {
       Thread.sleep(10);

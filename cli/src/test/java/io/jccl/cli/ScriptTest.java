@@ -19,7 +19,10 @@ import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 
-/** bin/jccl and bin/java-home, in a fresh checkout whose "Maven" copies the real jars. */
+/**
+ * Tests bin/jccl and bin/java-home in a fresh checkout, with a fake Maven that copies the real
+ * jars.
+ */
 @EnabledOnOs(OS.LINUX)
 class ScriptTest {
   private static final String MAVEN_BUT_FOR_THE_STAMP =
@@ -108,7 +111,8 @@ class ScriptTest {
   void theClassArchiveFitsTheJars() throws Exception {
     assumeTrue(System.getProperty("java.vm.info").contains("sharing"), "this JDK has no archive");
     ProcessBuilder command = Jccl.line("--version");
-    command.environment().put("JDK_JAVA_OPTIONS", "-Xshare:on"); // A misfit is then fatal.
+    // With -Xshare:on, an archive that does not match the jars is a fatal error.
+    command.environment().put("JDK_JAVA_OPTIONS", "-Xshare:on");
     assertThat(Jccl.run(command).status()).isZero();
   }
 

@@ -13,11 +13,14 @@ import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** A slow link and a late rank, which {@code doctor} and {@code trace} must name. */
+/** Tests that {@code doctor} reports a slow link, and that {@code trace} reports a late rank. */
 class SlowJobTest {
   private static final int UNAVAILABLE = 77;
 
-  /** Starts its arguments on three hosts with clocks of their own, where 0 to 2 is slow. */
+  /**
+   * A script that runs its arguments on three simulated hosts with different clocks. The link from
+   * host 0 to host 2 is slow.
+   */
   private static final String CLUSTER =
       """
       bench/hosts on host0 tc -batch - <<END || exit 77
@@ -37,7 +40,7 @@ class SlowJobTest {
 
   @TempDir Path folder;
 
-  /** Rank 1 takes long over each step. */
+  /** A training loop in which rank 1 is slow in every step. */
   static final class Training {
     public static void main(String[] arguments) throws InterruptedException {
       try (Communicator comm = Communicator.fromEnvironment()) {
@@ -57,7 +60,7 @@ class SlowJobTest {
         .containsPattern(
             "warning +slow-link +rank 0 \\(host0\\) to rank 2 \\(host2\\) by TCP on eth0: 0.00\\d+ GB/s.*"
                 + "\n +Fix: .*tc qdisc")
-        .containsPattern("ok +all-reduce +right among 3 ranks");
+        .containsPattern("ok +all-reduce +correct across 3 ranks");
   }
 
   @Test

@@ -67,7 +67,7 @@ class TuneTest {
   @Test
   void oneMachineHasNothingToTimeAndReplacesADamagedFile() throws Exception {
     String file = Files.writeString(folder.resolve("old.txt"), "jccl-tuning 1\nmach").toString();
-    // Any of these would fail an init that heeded them.
+    // Each of these values would make init fail if tune did not ignore it.
     Map<String, String> ignored =
         Map.of(LOAD, file, "JCCL_COMPRESSION", "unheeded", "JCCL_DETERMINISTIC", "unheeded");
     Result tuned = onTwoRanks("tune -o " + file, ignored);
@@ -82,7 +82,7 @@ class TuneTest {
     Path file = Files.writeString(folder.resolve("notes.txt"), "mine\n");
     Result result = Jccl.run("tune -o " + file);
     assertThat(result.status()).isEqualTo(2);
-    assertThat(result.err()).contains("is no tuning file");
+    assertThat(result.err()).contains("is not a tuning file");
     assertThat(file).hasContent("mine");
   }
 

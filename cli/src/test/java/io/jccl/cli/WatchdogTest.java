@@ -8,7 +8,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 
-/** What is left of a job when its launcher gets {@code kill -9}. */
+/** Tests that the watchdog kills a job whose launcher gets {@code kill -9}. */
 @EnabledOnOs(OS.LINUX)
 class WatchdogTest {
   @Test
@@ -17,7 +17,7 @@ class WatchdogTest {
     Process launcher = Jccl.command("run", "-n", "1", "sh", "-c", script).start();
     long pid = Long.parseLong(launcher.inputReader().readLine());
     ProcessHandle orphan = ProcessHandle.of(pid).orElseThrow();
-    Path program = Path.of("/proc/" + pid + "/exe"); // which a zombie no longer has
+    Path program = Path.of("/proc/" + pid + "/exe"); // A zombie has no such link.
     try {
       launcher.destroyForcibly().waitFor();
       for (int look = 0; look < 3000 && Files.exists(program); look++) {

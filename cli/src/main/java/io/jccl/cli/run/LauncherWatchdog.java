@@ -10,7 +10,10 @@ import java.lang.ProcessBuilder.Redirect;
 import java.security.SecureRandom;
 import java.util.List;
 
-/** A small process that ends the job if the launcher is killed and cannot: see watchdog.sh. */
+/**
+ * Controls a small shell process (watchdog.sh) that kills the job if the launcher itself is killed
+ * before it can clean up.
+ */
 final class LauncherWatchdog {
   private final Process process;
   private final PrintWriter input;
@@ -21,8 +24,9 @@ final class LauncherWatchdog {
   }
 
   /**
-   * Starts one for the job whose processes have {@code mark}, as NAME=VALUE, in their environment.
-   * It also {@linkplain Subreaper#mark marks} the processes that the launcher starts after it.
+   * Starts a watchdog for the job whose processes have {@code jobVariable}, given as NAME=VALUE, in
+   * their environment. It also {@linkplain Subreaper#mark marks} every process that the launcher
+   * starts from now on.
    */
   static LauncherWatchdog start(String mark) {
     try (InputStream script = LauncherWatchdog.class.getResourceAsStream("watchdog.sh")) {
@@ -42,7 +46,10 @@ final class LauncherWatchdog {
     }
   }
 
-  /** Says which ranks are alive now. The pid of one that has ended may go to a stranger. */
+  /**
+   * Sends the watchdog the pids of the ranks that are alive. The pid of a rank that has exited must
+   * be dropped, because an unrelated process may reuse it.
+   */
   void watch(List<Process> ranks) {
     for (Process rank : ranks) {
       if (rank.isAlive()) {
@@ -56,7 +63,7 @@ final class LauncherWatchdog {
     return other.pid() == process.pid();
   }
 
-  /** Ends the watchdog, once the launcher has ended the job itself. */
+  /** Kills the watchdog. Call this after the launcher has terminated the job itself. */
   void dismiss() {
     process.destroyForcibly().onExit().join();
   }

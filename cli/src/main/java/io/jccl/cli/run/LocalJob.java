@@ -21,19 +21,22 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.IntFunction;
 
-/** The processes of one {@code jccl run}: starts the ranks, waits for them and leaves none. */
+/**
+ * Runs the processes of one {@code jccl run}: starts the ranks, waits for them, and terminates
+ * every process that remains.
+ */
 public final class LocalJob {
   /** How long the other ranks get to notice a failure and print their own error. */
   private static final Duration TO_REPORT = Duration.ofSeconds(2);
 
-  /** How long a process gets to obey SIGTERM, and then to vanish after SIGKILL. */
+  /** How long a process gets to exit after SIGTERM, and again after SIGKILL. */
   private static final Duration TO_END = Duration.ofSeconds(2);
 
   private static final Duration BETWEEN_LOOKS = Duration.ofMillis(10);
   private static final Duration BETWEEN_CHECKS = Duration.ofSeconds(1);
   private static final int CHECKS_PER_REAP = 10;
 
-  /** The status of a process that SIGKILL has ended. */
+  /** The exit status of a process that was killed by SIGKILL. */
   private static final int KILLED = 128 + 9;
 
   private final String name = UUID.randomUUID().toString();
@@ -43,10 +46,13 @@ public final class LocalJob {
   private final RankTracker tracker;
   private final RestartPolicy restarts;
 
-  /** A process inherits the cores of the thread that starts it. */
+  /**
+   * Binds the calling thread to a rank's CPUs. A process inherits the CPU affinity of the thread
+   * that starts it.
+   */
   private final IntFunction<CpuBinding> bindings;
 
-  /** Each rank's latest process. */
+  /** The latest process of each rank. */
   private final List<Process> ranks = new ArrayList<>();
 
   private final BlockingQueue<Process> ended = new LinkedBlockingQueue<>();
@@ -64,19 +70,20 @@ public final class LocalJob {
     environment.put(Settings.SIZE.name(), Integer.toString(size));
     environment.put(Settings.JOB.name(), name);
     environment.put(Settings.SECRET.name(), secret);
-    environment.remove(Settings.REPLACEMENT.name()); // that of an outer job
+    environment.remove(Settings.REPLACEMENT.name()); // It may come from an outer job.
   }
 
   /**
-   * Runs a command as {@code size} ranks. Returns the status of the first failure that the job did
-   * not get over, or 0.
+   * Runs a command as {@code size} ranks. Returns the exit status of the first failure that the job
+   * did not recover from, or 0.
    */
   public static int run(
       int size, List<String> command, RestartPolicy restarts, IntFunction<CpuBinding> bindings)
       throws InterruptedException {
     Subreaper.adopt();
     LocalJob job = new LocalJob(size, command, restarts, bindings);
-    Runtime.getRuntime().addShutdownHook(new Thread(job::stop)); // Ctrl-C, SIGTERM and SIGHUP
+    // The hook runs on Ctrl-C, SIGTERM and SIGHUP.
+    Runtime.getRuntime().addShutdownHook(new Thread(job::stop));
     try {
       job.start(size);
       return job.await();
@@ -102,7 +109,10 @@ public final class LocalJob {
     }
   }
 
-  /** bin/jccl changes LC_ALL for this JVM, to read UTF-8 arguments. Ranks get the user's value. */
+  /**
+   * Gives the ranks the user's LC_ALL. bin/jccl overrides it so that this JVM reads its arguments
+   * as UTF-8.
+   */
   private static void restoreLocale(Map<String, String> environment) {
     String users = System.getProperty("jccl.LC_ALL");
     if (users != null) {
@@ -114,8 +124,8 @@ public final class LocalJob {
     builder.environment().put(Settings.RANK.name(), Integer.toString(rank));
     try (CpuBinding _ = bindings.apply(rank)) {
       Process process = builder.start();
-      // The first rank to fail is the cause. Each has a waiting thread of its own, since the
-      // callbacks of onExit() share a pool, which could reorder them.
+      // The order of exits matters, because the first rank to fail is the cause. Each process gets
+      // its own waiting thread: onExit() callbacks share a pool, which could reorder them.
       Thread.ofPlatform().daemon().start(() -> announceEnd(process));
       // Only the first process of rank 0 reads the launcher's input.
       builder.redirectInput(Redirect.from(new File("/dev/null")));
@@ -163,7 +173,10 @@ public final class LocalJob {
     return tracker.statusOr(0);
   }
 
-  /** Empty if none will: some ranks have ended, and the rest stay stopped. */
+  /**
+   * Waits for the next rank to exit. Returns empty if none will, because some ranks have exited and
+   * all others stay stopped by a signal or a debugger.
+   */
   private Optional<Process> nextToEnd() throws InterruptedException {
     for (long check = 1; ; check++) {
       boolean wereStopped = onlyStoppedAreLeft();
@@ -191,7 +204,7 @@ public final class LocalJob {
     return HostInfo.isStopped(ranks.get(rank).pid());
   }
 
-  /** A stopped process would not obey SIGTERM. */
+  /** Kills the stopped ranks with SIGKILL, because a stopped process does not handle SIGTERM. */
   private void killStopped() {
     for (int rank : tracker.members().stream().filter(this::isStopped).sorted().toList()) {
       report(rank, "was stopped by a signal or a debugger, and is killed");
@@ -222,7 +235,8 @@ public final class LocalJob {
       return;
     }
     stopping = true;
-    // Off Linux, a process whose parent ends is no longer found: keep this first list.
+    // Keep this list. On systems other than Linux, a process is no longer found once its parent has
+    // exited.
     List<ProcessHandle> asked = remaining();
     asked.forEach(ProcessHandle::destroy);
     long deadline = System.nanoTime() + TO_END.toNanos();
@@ -235,11 +249,12 @@ public final class LocalJob {
       left = remaining();
       left.forEach(ProcessHandle::destroyForcibly);
     } while (!left.isEmpty() && pauseBefore(deadline));
-    left.forEach(process -> System.err.println("jccl run: pid " + process.pid() + " will not end"));
+    left.forEach(
+        process -> System.err.println("jccl run: pid " + process.pid() + " survived SIGKILL"));
     watchdog.dismiss();
   }
 
-  /** Every process of the job that is still there. */
+  /** Returns every process of the job that still exists. */
   private List<ProcessHandle> remaining() {
     Subreaper.reap(ranks);
     return ProcessHandle.current().descendants().filter(process -> !watchdog.is(process)).toList();

@@ -12,20 +12,23 @@ import java.util.Set;
 import java.util.stream.IntStream;
 
 /**
- * Which ranks are at work, and which failures the job has not got over. A job lasts as long as it
- * has members. A replacement is none until the survivors have admitted it.
+ * Tracks the active ranks, and the failures that the job has not recovered from. The job runs as
+ * long as it has active ranks. A replacement becomes active only when the survivors admit it.
  */
 final class RankTracker {
   private final ReplacementQueue queue;
   private final Set<Integer> members = new HashSet<>();
 
-  /** By rank, the bell that each replacement rings when it has been admitted. */
+  /** For each replaced rank, the signal that its replacement sends once it has been admitted. */
   private final Map<Integer, LauncherSignal> replaced = new HashMap<>();
 
-  /** The exit statuses by rank, oldest first. */
+  /** The exit status of each failed rank, oldest failure first. */
   private final SequencedMap<Integer, Integer> failures = new LinkedHashMap<>();
 
-  /** Has listened since the last member was replaced. */
+  /**
+   * The signal that the survivors send when they continue after a failure. The launcher listens for
+   * it from the first replacement after the latest failure of an active rank.
+   */
   private LauncherSignal goingOn;
 
   private int replacements;
@@ -36,7 +39,7 @@ final class RankTracker {
     goingOn = queue.goingOn();
   }
 
-  /** The ranks that are at work. */
+  /** Returns the active ranks, including the replacements that have been admitted. */
   Set<Integer> members() {
     replaced.forEach(
         (rank, admitted) -> {
@@ -47,7 +50,7 @@ final class RankTracker {
     return Set.copyOf(members);
   }
 
-  /** Takes note of the end of a rank's process. */
+  /** Records that a rank's process has exited. */
   void ended(int rank, int status) {
     if (goingOn.hasRung()) {
       forgetFailures();
@@ -57,29 +60,32 @@ final class RankTracker {
     Optional.ofNullable(replaced.remove(rank)).ifPresent(LauncherSignal::close);
     if (status != 0 && wasMember) {
       failures.putIfAbsent(rank, status);
-      goingOn.close(); // what it has heard says nothing of this failure
+      goingOn.close(); // Earlier signals say nothing about this failure.
       goingOn = queue.goingOn();
     }
   }
 
-  /** Takes note that the survivors have got over all failures so far. */
+  /** Records that the survivors have recovered from all failures so far. */
   void forgetFailures() {
     failures.clear();
   }
 
-  /** How many replacements there have been. */
+  /** Returns the number of replacements that have been started. */
   int replacements() {
     return replacements;
   }
 
-  /** Takes note of a replacement that is about to start, and returns its number. */
+  /** Records a replacement that is about to start, and returns its number. */
   int expect(int rank) {
     goingOn.listen();
     replaced.put(rank, queue.admitted(++replacements).listen());
     return replacements;
   }
 
-  /** The status of the first failure that the survivors have not gone on from, if there is one. */
+  /**
+   * Returns the exit status of the first failure that the survivors have not recovered from, or
+   * {@code otherwise} if there is none.
+   */
   int statusOr(int otherwise) {
     return failures.isEmpty() ? otherwise : failures.firstEntry().getValue();
   }

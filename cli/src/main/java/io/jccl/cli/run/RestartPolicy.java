@@ -1,13 +1,13 @@
 package io.jccl.cli.run;
 
 /**
- * What a job does about ranks that fail.
+ * How a job handles failed ranks.
  *
- * @param isOn whether the program is meant to go on without them
- * @param most how many are replaced
+ * @param isOn whether the program is expected to continue after a rank fails
+ * @param most the maximum number of replacements
  */
 public record RestartPolicy(boolean isOn, int most) {
-  /** Whether the survivors go on by themselves, however many ranks fail. */
+  /** Returns whether the survivors continue without replacements, however many ranks fail. */
   boolean onlyShrinks() {
     return isOn && most == 0;
   }

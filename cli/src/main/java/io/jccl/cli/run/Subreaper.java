@@ -12,8 +12,9 @@ import java.lang.invoke.MethodHandle;
 import java.util.List;
 
 /**
- * Processes that outlive their parent. On Linux the launcher adopts them in place of init, so that
- * whatever a rank starts stays among the launcher's descendants.
+ * Keeps track of processes that outlive their parent. On Linux the launcher is a subreaper: it
+ * adopts orphans instead of init, so every process that a rank starts remains a descendant of the
+ * launcher.
  */
 final class Subreaper {
   private static final int PR_SET_CHILD_SUBREAPER = 36;
@@ -21,7 +22,10 @@ final class Subreaper {
   private static final int RLIMIT_LOCKS = 10;
   private static final long RLIM_INFINITY = -1;
 
-  /** All calls fit this shape, and each new shape would cost start-up tens of milliseconds. */
+  /**
+   * One descriptor serves all the calls, because each additional one would add tens of milliseconds
+   * to start-up.
+   */
   private static final FunctionDescriptor SHAPE =
       FunctionDescriptor.of(JAVA_INT, JAVA_INT, JAVA_LONG, JAVA_INT);
 
@@ -35,8 +39,9 @@ final class Subreaper {
   }
 
   /**
-   * Marks this process and all that it starts from now on, also those that clear their environment.
-   * The mark is the limit on file locks, which Linux hands down and shows but does not enforce.
+   * Marks this process and all its future descendants, even those that clear their environment. The
+   * mark is the value of RLIMIT_LOCKS, which children inherit, and which Linux shows in /proc but
+   * does not enforce.
    */
   static void mark(long number) {
     if (HostInfo.IS_LINUX) {
@@ -47,7 +52,10 @@ final class Subreaper {
     }
   }
 
-  /** Removes the zombies of adopted processes. The JDK collects the ranks, with their status. */
+  /**
+   * Reaps the zombies of adopted processes. The ranks are left to the JDK, which collects their
+   * exit status.
+   */
   static void reap(List<Process> ranks) {
     ProcessHandle.current()
         .children()

@@ -16,14 +16,20 @@ import java.util.Map;
 import java.util.Set;
 import java.util.function.BinaryOperator;
 
-/** Asks all of this user's processes at once, since any of them may be stopped. */
+/**
+ * Queries this user's processes for their status. All requests are sent before any response is
+ * awaited, because a process may be stopped and never respond.
+ */
 public final class StatusQuery {
-  /** A census takes up to a second, and may have to wait for one that is under way. */
+  /** A status poll takes up to a second, and may first have to wait for another poll to finish. */
   private static final long PATIENCE_NANOS = 3_000_000_000L;
 
   private static final int POLL_MILLIS = 100;
 
-  /** Two jobs with the same secret and name have the same communicators' names. */
+  /**
+   * Identifies a communicator. Its name is not enough, because two jobs with the same secret and
+   * job name give their communicators the same names.
+   */
   private record Identity(String name, long firstPid) {}
 
   private final Map<UnixSocket, StatusProtocol> pending = new LinkedHashMap<>();
@@ -32,7 +38,9 @@ public final class StatusQuery {
 
   private StatusQuery() {}
 
-  /** What these processes and their descendants say; with no pids, what all do. */
+  /**
+   * Queries the given processes and their descendants, or all processes if {@code pids} is empty.
+   */
   public static StatusReport ask(List<Long> pids) {
     Set<Long> family = withDescendants(pids);
     StatusQuery query = new StatusQuery();
@@ -55,7 +63,8 @@ public final class StatusQuery {
   private void ask(StatusProtocol line) {
     UnixSocket socket = line.ask();
     if (socket == null) {
-      unanswered.add(new Unanswered(line.pid(), "cannot be asked; it may be stopped or gone"));
+      unanswered.add(
+          new Unanswered(line.pid(), "cannot be reached; it may be stopped or have exited"));
     } else {
       pending.put(socket, line);
     }
@@ -78,13 +87,16 @@ public final class StatusQuery {
     try (socket) {
       StatusProtocol.readAnswer(socket).forEach(this::keep);
     } catch (EOFException e) {
-      unanswered.add(new Unanswered(pid, "broke off its answer"));
+      unanswered.add(new Unanswered(pid, "closed the connection before its answer was complete"));
     } catch (IOException | JcclException e) {
       unanswered.add(new Unanswered(pid, String.valueOf(e.getMessage())));
     }
   }
 
-  /** Of several accounts of one communicator, the one that reached the most ranks. */
+  /**
+   * Adds a response. Of several responses for one communicator, the one that reached the most ranks
+   * is kept.
+   */
   private void keep(StatusResponse response) {
     responses.merge(
         new Identity(

@@ -7,9 +7,12 @@ import io.jccl.diagnosis.StatusResponse;
 import io.jccl.diagnosis.StatusResponse.Entry;
 import java.util.List;
 
-/** What the processes that were asked have said, made printable. The components are JSON keys. */
+/**
+ * The responses of the queried processes, with unprintable characters replaced. The components are
+ * JSON keys.
+ */
 public record StatusReport(List<StatusResponse> communicators, List<Unanswered> unanswered) {
-  /** A process that was asked in vain. */
+  /** A process that gave no usable response. */
   public record Unanswered(long pid, String reason) {}
 
   public StatusReport {

@@ -19,9 +19,10 @@ import java.util.TreeSet;
 import java.util.stream.IntStream;
 
 /**
- * A roster for people: a row for each rank, and below them who holds up the others.
+ * Formats one communicator's status as a table with a row for each rank, followed by a line that
+ * names the ranks that hold up the others.
  *
- * @param all the rosters of all communicators, since a rank may be waiting in another
+ * @param all the responses for all communicators, because a rank may be waiting in another one
  */
 record StatusTable(StatusResponse roster, List<StatusResponse> all) {
   private static final List<String> HEADINGS =
@@ -55,7 +56,10 @@ record StatusTable(StatusResponse roster, List<StatusResponse> all) {
     return rows.stream().map(row -> format.formatted(row.toArray())).collect(joining());
   }
 
-  /** Those who hold things up are waited for, and wait for nobody themselves. */
+  /**
+   * Names the ranks that hold up the others: those that are waited for but are not waiting
+   * themselves.
+   */
   private String verdict() {
     List<Entry> ranks = roster.ranks();
     List<Entry> waiting = ranks.stream().filter(StatusTable::isWaiting).toList();
@@ -72,7 +76,7 @@ record StatusTable(StatusResponse roster, List<StatusResponse> all) {
             .collect(groupingBy(this::excuse, LinkedHashMap::new, mapping(Entry::rank, toList())));
     if (holdouts.isEmpty()) {
       return awaited.isEmpty()
-          ? "It is not known for whom the ranks wait."
+          ? "It is not known which ranks the waiting ranks are waiting for."
           : "Waiting for each other: " + RankNames.name(awaited) + ".";
     }
     return holdouts.entrySet().stream()
@@ -80,7 +84,11 @@ record StatusTable(StatusResponse roster, List<StatusResponse> all) {
         .collect(joining(" and ", "Held up by ", "."));
   }
 
-  /** Ranks that are threads of one process cannot be followed into another communicator. */
+  /**
+   * Returns a blocking rank's state, or names the other communicator in which it is waiting. Ranks
+   * are matched across communicators by pid and host, so ranks that are threads of one process
+   * cannot be matched.
+   */
   private String excuse(Entry holdout) {
     for (StatusResponse other : all) {
       List<Entry> there =
