@@ -3,13 +3,13 @@ package io.jccl.topology;
 import java.util.OptionalDouble;
 
 /**
- * What a set of rings carries together.
+ * The combined bandwidth of a set of rings.
  *
- * @param rate GB/s one way, if the rates of their links are known: the bus bandwidth that a ring
- *     all-reduce cannot pass. The links between NUMA nodes are left out, since nothing gives
- *     theirs.
- * @param nvLinks the same as a number of NVLinks, if they use nothing else; otherwise 0
- * @param limit the link that fills up first, in words
- * @param farthest the worst path between two neighbours
+ * @param rate GB/s in one direction, if the rates of the links are known. It bounds the bus
+ *     bandwidth of a ring all-reduce. Links between NUMA nodes are ignored, because no source gives
+ *     their rate.
+ * @param nvLinks the bandwidth as a number of NVLinks, or 0 if the rings also use other links
+ * @param limit a description of the link that saturates first
+ * @param farthest the worst path between two GPUs that are adjacent in a ring
  */
 public record Bandwidth(OptionalDouble rate, double nvLinks, String limit, Route farthest) {}

@@ -4,7 +4,7 @@ import java.util.Locale;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
-/** PCI addresses, which CUDA, NVML and Linux each spell in their own way. */
+/** Normalizes PCI addresses, which CUDA, NVML and Linux each format differently. */
 final class BusId {
   private static final Pattern FORM =
       Pattern.compile("(?:0{0,4}([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\\.[0-9a-f])");
@@ -15,7 +15,7 @@ final class BusId {
     return FORM.matcher(text).matches();
   }
 
-  /** As Linux spells it: {@code 0000:3b:00.0}. */
+  /** Returns the address in Linux's format, such as {@code 0000:3b:00.0}. */
   static String normal(String text) {
     String lower = text.strip().toLowerCase(Locale.ROOT);
     Matcher parts = FORM.matcher(lower);

@@ -7,15 +7,16 @@ import java.util.Random;
 import java.util.stream.IntStream;
 
 /**
- * Fits as many rings or chains as it can into wires that each have room for a few.
+ * Packs as many rings or chains as possible into links that can each carry only a few channels.
  *
- * <p>It first takes the nearest GPU at every hop, which is best for switches and trees. Then it
- * keeps taking out a few channels and fitting new ones at random, and keeps the result unless it is
- * worse. That untangles meshes, in which plain backtracking is stuck with its first rings. The seed
- * is fixed, and work is counted in steps and not in time, so all ranks find the same.
+ * <p>A greedy pass takes the nearest GPU at every hop, which is best for switches and PCIe trees. A
+ * local search then repeatedly removes a few channels, adds random new ones, and keeps the result
+ * unless it is worse. The local search solves NVLink meshes, where plain backtracking never revises
+ * its first rings. The seed is fixed and the budget counts steps, not time, so all ranks get the
+ * same result.
  */
 final class ChannelPacker {
-  /** As many as NCCL has channels. */
+  /** NCCL's limit on the number of channels. */
   private static final int MOST = 64;
 
   private static final int MOST_STEPS = 20_000;
@@ -30,7 +31,10 @@ final class ChannelPacker {
   private final int[] room;
   private final int[][] costs;
 
-  /** For each GPU, as bits, those to which there was room when the latest channel was begun. */
+  /**
+   * For each GPU, a bit mask of the GPUs that it could still reach when the search for the latest
+   * channel began.
+   */
   private final long[] open;
 
   private final Random random = new Random(1);
@@ -52,7 +56,10 @@ final class ChannelPacker {
     }
   }
 
-  /** No more rings fit than can leave the worst GPU. Chains are held to the same. */
+  /**
+   * Returns an upper bound on the number of rings: the outgoing capacity of the worst-connected
+   * GPU. The same bound is applied to chains.
+   */
   int bound() {
     return Math.min(MOST, IntStream.range(0, size).map(this::exits).min().orElseThrow());
   }
@@ -66,7 +73,7 @@ final class ChannelPacker {
         .sum();
   }
 
-  /** Up to so many channels, in the order of their GPUs; perhaps none. */
+  /** Returns up to {@code maxChannels} channels, possibly none, sorted by their GPU orders. */
   List<int[]> pack(int bound) {
     List<int[]> best = new ArrayList<>();
     fill(best, bound);
@@ -90,13 +97,17 @@ final class ChannelPacker {
     return best;
   }
 
-  /** Channels of NVLink alone are worth the longest search: one more adds a whole link. */
+  /** NVLink-only channels get the largest budget, because each further one adds a whole link. */
   private int budget(List<int[]> found) {
     int most = !found.isEmpty() && cost(found) == 0 ? MOST_STEPS_IN_A_MESH : MOST_STEPS;
     return Math.min(most, STEPS_FOR_A_PAIR * size * size);
   }
 
-  /** Drifting among equals finds room for more, but PCIe rings are better left in plain order. */
+  /**
+   * Decides between two results with equally many channels. An equally good NVLink-only result is
+   * accepted, because it may leave room for one more channel. A result that uses PCIe must be
+   * cheaper, so that PCIe rings keep their natural order.
+   */
   private boolean isKept(List<int[]> next, List<int[]> best, int bound) {
     return cost(next) < cost(best) || (cost(next) == 0 && next.size() < bound);
   }
@@ -114,7 +125,10 @@ final class ChannelPacker {
     }
   }
 
-  /** Completes an order and takes its room, or leaves the room as it was. */
+  /**
+   * Completes a partial order by backtracking, and reserves its links. On failure, the free
+   * capacity is unchanged.
+   */
   private boolean extend(int[] order, int length, long used) {
     int last = order[length - 1];
     steps++;
@@ -152,7 +166,7 @@ final class ChannelPacker {
     return bits;
   }
 
-  /** Whether a GPU that a ring has yet to visit has no way on. */
+  /** Whether a GPU that the ring has not yet visited has no possible successor left. */
   private boolean strandsAny(long used, int first) {
     for (int gpu = 0; gpu < size; gpu++) {
       if ((used >>> gpu & 1) == 0 && (open[gpu] & (~used | 1L << first)) == 0) {
@@ -162,7 +176,10 @@ final class ChannelPacker {
     return false;
   }
 
-  /** Among equals, a shuffle takes the GPU with the fewest ways on, before that has none. */
+  /**
+   * Returns the cheapest next GPU, or -1. The randomized search breaks ties in favour of the GPU
+   * with the fewest successors left, before that GPU becomes a dead end.
+   */
   private int nearest(int from, long excluded, long used) {
     int nearest = -1;
     int least = Integer.MAX_VALUE;

@@ -6,16 +6,19 @@ import java.util.Optional;
 import java.util.stream.IntStream;
 
 /**
- * Finds the rings or trees through some GPUs that carry the most together. If NVLink alone joins
- * them, nothing else is used: a slower channel would hold up its share of every call.
+ * Finds the rings or trees through a set of GPUs that have the highest total bandwidth. If NVLink
+ * alone connects the GPUs, no other link is used: a slower channel would delay its share of every
+ * call.
  */
 public final class ChannelSearch {
-  /** More channels must gain this much, since each costs blocks on the GPU. */
+  /**
+   * A result with more channels must be this much faster, because each channel costs thread blocks.
+   */
   private static final double GAIN = 1.05;
 
   private ChannelSearch() {}
 
-  /** Through the GPUs with these indices. */
+  /** Returns the best rings through the GPUs with these indices. */
   public static Channels rings(Topology topology, List<Integer> gpus) {
     return best(new LinkGraph(topology, gpus), true);
   }
@@ -30,7 +33,7 @@ public final class ChannelSearch {
       return graph.measure(all.isEmpty() ? List.of() : List.of(new int[1]), closed);
     }
     if (all.stream().allMatch(a -> all.stream().noneMatch(b -> graph.route(a, b).isNvLink()))) {
-      return nearestFirst(graph, closed); // It takes each link of the tree once, as any ring must.
+      return nearestFirst(graph, closed); // A greedy ring uses each PCIe link once: the minimum.
     }
     return packed(graph, closed, true, Optional.empty())
         .or(() -> packed(graph, closed, false, Optional.of(nearestFirst(graph, closed))))

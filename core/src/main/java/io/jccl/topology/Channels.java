@@ -4,11 +4,12 @@ import java.util.List;
 import java.util.Optional;
 
 /**
- * Rings or trees that work side by side. Within a machine a tree is a chain, as in NCCL: data is
- * reduced towards its first GPU and sent back.
+ * A set of rings or trees that run in parallel. Within a machine a tree is a chain, as in NCCL:
+ * data is reduced towards the first GPU and then sent back.
  *
- * @param orders indices of the topology's GPUs
- * @param weight their total GB/s with usual rates for the unknown ones: for choosing, not reporting
+ * @param orders for each channel, its GPUs as indices into the topology's list
+ * @param weight the total GB/s, with typical rates assumed for unknown links; it ranks results and
+ *     is not shown in reports
  * @param bandwidth empty for fewer than two GPUs
  */
 public record Channels(List<List<Integer>> orders, double weight, Optional<Bandwidth> bandwidth) {}

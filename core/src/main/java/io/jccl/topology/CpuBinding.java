@@ -4,19 +4,23 @@ import io.jccl.os.Affinity;
 import java.util.BitSet;
 
 /**
- * Holds the calling thread to some cores until it closes this. Memory that the thread first touches
- * meanwhile comes from their NUMA node, and threads that it starts stay on them.
+ * Binds the calling thread to a set of cores until it is closed. Memory that the thread first
+ * touches meanwhile comes from the NUMA node of those cores, and threads that it starts inherit the
+ * affinity.
  */
 public final class CpuBinding implements AutoCloseable {
   private final BitSet before;
   private final boolean bound;
 
-  /** Changes nothing. */
+  /** Returns a binding that leaves the affinity unchanged. */
   public static CpuBinding none() {
     return new CpuBinding(new BitSet(), false);
   }
 
-  /** Binds to those of the cores that the thread already has, unless it may leave these. */
+  /**
+   * Binds to the given cores. Unless {@code ignoreAffinity} is set, only cores in the thread's
+   * current affinity are used.
+   */
   CpuBinding(BitSet near, boolean mayLeave) {
     before = near.isEmpty() ? near : Affinity.get();
     BitSet cores = (BitSet) near.clone();

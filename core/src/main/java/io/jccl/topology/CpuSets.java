@@ -4,13 +4,13 @@ import java.math.BigInteger;
 import java.util.BitSet;
 import java.util.StringJoiner;
 
-/** Sets of cores, written as Linux's masks and lists. */
+/** Converts sets of cores to and from Linux's cpumask and cpulist formats. */
 public final class CpuSets {
   private static final int MOST = 8192;
 
   private CpuSets() {}
 
-  /** The list for a mask such as {@code 000000ff,ffff0000}; empty for anything else. */
+  /** Converts a mask such as {@code 000000ff,ffff0000} to a list, which is empty for a bad mask. */
   static String listOfMask(String mask) {
     String digits = mask.strip().replaceFirst("^0[xX]", "").replace(",", "");
     if (digits.length() > MOST / 4 || !digits.matches("\\p{XDigit}+")) {
@@ -24,7 +24,7 @@ public final class CpuSets {
     return list(cores);
   }
 
-  /** As in {@code 0-19,40-59}. */
+  /** Formats cores as a list, such as {@code 0-19,40-59}. */
   public static String list(BitSet cores) {
     StringJoiner list = new StringJoiner(",");
     for (int first = cores.nextSetBit(0); first >= 0; ) {
@@ -35,7 +35,7 @@ public final class CpuSets {
     return list.toString();
   }
 
-  /** The cores of a list; none for anything else. */
+  /** Parses a list of cores. A malformed list gives the empty set. */
   public static BitSet parse(String list) {
     BitSet cores = new BitSet();
     for (String range : list.split(",", -1)) {

@@ -1,9 +1,10 @@
 package io.jccl.topology;
 
 /**
- * A GPU.
+ * A GPU in a topology.
  *
- * @param number as {@code nvidia-smi} and NCCL's files count, whatever CUDA's order is
+ * @param number the index that {@code nvidia-smi} and NCCL's files use, which may differ from
+ *     CUDA's
  * @param model empty if unknown
  * @param sm 80 for compute capability 8.0; 0 if unknown
  * @param switchLinks how many of its NVLinks lead to NVSwitches
@@ -16,12 +17,12 @@ public record Gpu(
     return "GPU" + number;
   }
 
-  /** GB/s one way of each NVLink, by NVIDIA's data sheets; 0 if unknown. */
+  /** Returns the GB/s of one NVLink in one direction, from NVIDIA's data sheets; 0 if unknown. */
   public double nvLinkRate() {
     return nvLinkRate(sm);
   }
 
-  /** The same for any GPU of a compute capability. */
+  /** Returns the rate of one NVLink for a compute capability; 0 if unknown. */
   public static double nvLinkRate(int sm) {
     return switch (sm) {
       case 60 -> 20;

@@ -8,7 +8,7 @@ import java.util.Locale;
 import java.util.Optional;
 import java.util.Set;
 
-/** NCCL's graph file: for each algorithm, the order of the GPUs in each channel. */
+/** Reads and writes NCCL's graph file, which gives each algorithm's GPU order in each channel. */
 public final class GraphXml {
   public static final int RINGS = 0;
   public static final int TREES = 1;
@@ -16,14 +16,14 @@ public final class GraphXml {
   private static final int RING_PATTERN = 4;
   private static final int BALANCED_TREE_PATTERN = 1;
 
-  /** NCCL's speeds are what it expects to get, which is about this much of a link's rate. */
+  /** NCCL's speeds are expected throughput, which is about this fraction of a link's rate. */
   private static final double EFFICIENCY = 0.8;
 
   /**
    * The channels of one algorithm, as lists of {@link Gpu#number}s.
    *
    * @param speed GB/s of each channel within the machine
-   * @param path the farthest kind of path that they take there, by NCCL's name
+   * @param path NCCL's name for the worst path type that the channels use within the machine
    */
   public record Graph(
       int id, int pattern, double speed, String path, List<List<Integer>> channels) {}
@@ -36,7 +36,7 @@ public final class GraphXml {
     graphs = root.all("graph").stream().map(GraphXml::graph).toList();
   }
 
-  /** Empty if the source is no graph file. */
+  /** Parses a graph file. Returns empty if the file has no {@code <graphs>} element. */
   public static Optional<GraphXml> find(InputFile file) {
     return Xml.read(file, "graphs").map(GraphXml::new);
   }
@@ -46,12 +46,12 @@ public final class GraphXml {
         .orElseThrow(() -> file.refusal("expected NCCL's graph XML, which starts with <graphs>"));
   }
 
-  /** In the file's order. */
+  /** Returns the graphs in file order. */
   public List<Graph> graphs() {
     return graphs;
   }
 
-  /** The channels of the rings or trees; none if the file leaves them to the search. */
+  /** Returns the channels of the rings or trees, or none if the file leaves them to the search. */
   public List<List<Integer>> orders(int id) {
     return graphs.stream()
         .filter(g -> g.id == id)
@@ -61,7 +61,8 @@ public final class GraphXml {
   }
 
   /**
-   * The file's rings or trees through some GPUs. Others in it are passed over, as after a split.
+   * Returns the file's rings or trees, restricted to the given GPUs. The file may list more GPUs
+   * than the communicator has, as after a split.
    */
   Optional<Channels> channels(int id, Topology topology, List<Integer> gpus) {
     List<Integer> numbers = gpus.stream().map(gpu -> topology.gpus().get(gpu).number()).toList();
@@ -107,7 +108,10 @@ public final class GraphXml {
         channels);
   }
 
-  /** Newer versions write it in hexadecimal, after {@code 0x}; older ones wrote it in decimal. */
+  /**
+   * Parses a GPU's {@code dev}. Newer NCCL versions write it in hexadecimal after {@code 0x}, and
+   * older ones in decimal.
+   */
   private static int dev(XmlElement gpu) {
     String text = gpu.required("dev");
     if (text.matches("[a-fA-F]")) {
@@ -119,7 +123,7 @@ public final class GraphXml {
     return gpu.number("dev", 0);
   }
 
-  /** The file that has NCCL, or jccl, use these channels. */
+  /** Returns the text of a graph file that makes NCCL or jccl use these channels. */
   static String text(Topology topology, RingsAndTrees paths) {
     XmlElement root = XmlElement.root("graphs");
     describe(

@@ -8,18 +8,26 @@ import java.io.InputStream;
 import java.nio.file.Path;
 import java.util.regex.Pattern;
 
-/** A user's file, less what terminals and editors add, and its name for messages. */
+/**
+ * The text of a user's file, cleaned of terminal and editor artifacts, and its name for messages.
+ */
 public final class InputFile {
   private static final int MOST_BYTES = 4 << 20;
 
-  /** A terminal's codes. Pasted into a web page, those for colour lose or mangle their escape. */
+  /**
+   * Matches terminal escape codes and invisible characters. Colour codes that were pasted into a
+   * web page may have a missing or mangled escape character.
+   */
   private static final Pattern NOISE =
       Pattern.compile(
           "\\e\\[[0-9;?]{0,20}[A-Za-z]|\\e\\(B|\\e\\][^\\a\\e\\n"
               + "]{0,500}(?:\\a|\\e\\\\)|[\uFEFF\u200B]"
               + "|(?:[\uFFFD\u241B]|\\^\\[|\\\\(?:e|033|x1[bB]|u001[bB]))?\\[[0-9;]{1,20}m");
 
-  /** What {@code mpirun --tag-output}, {@code srun --label} and {@code pdsh} put before a line. */
+  /**
+   * The prefix that {@code mpirun --tag-output}, {@code srun --label} or {@code pdsh} puts on a
+   * line.
+   */
   public static final Pattern RANK_TAG =
       Pattern.compile(
           "(?mi)^ {0,8}(?:\\[[^\\]\\n]{1,80}\\]<std(?:out|err)>:|(?!NIC\\d)[\\w.-]{1,80}:(?=\\s))");
@@ -54,7 +62,7 @@ public final class InputFile {
     return new InputFile(name, new String(bytes, UTF_8));
   }
 
-  /** Less a terminal's codes, whole or mangled. */
+  /** Removes terminal escape codes, including mangled ones. */
   public static String withoutCodes(String text) {
     return NOISE.matcher(text).replaceAll("");
   }
@@ -63,7 +71,7 @@ public final class InputFile {
     return name;
   }
 
-  /** With lines that end in a line feed. */
+  /** Returns the cleaned text, in which every line ending is a line feed. */
   public String text() {
     return text;
   }
@@ -72,7 +80,10 @@ public final class InputFile {
     return refusal(0, cause);
   }
 
-  /** The cause may quote the file, so it is cut short and kept from driving a terminal. */
+  /**
+   * Returns an exception that names the file and line. The cause may quote the file, so it is
+   * truncated and its control characters are replaced.
+   */
   public IllegalArgumentException refusal(int line, String cause) {
     String brief = cause.length() > 400 ? cause.substring(0, 400) + "..." : cause;
     String message = name + (line > 0 ? ":" + line : "") + ": " + brief;

@@ -12,11 +12,12 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /**
- * The one-way links among some GPUs, and those that each hop from one to another takes. Here GPUs
- * go by their place in the list. A pair with NVLink uses nothing else, as CUDA's copies do.
+ * Models the directed links among a set of GPUs, and which links a hop between two GPUs uses. GPUs
+ * are identified by their position in the list given to the constructor. A pair with NVLink uses no
+ * other link, as is the case for CUDA's copies.
  */
 public final class LinkGraph {
-  // For choosing among rings where a source gives no rates. They are never reported.
+  // These rates rank rings when the source gives none. They never appear in a report.
   private static final double USUAL_NVLINK = 25;
   private static final double USUAL_PCIE = new PcieLink(3, 16).rate();
 
@@ -26,7 +27,10 @@ public final class LinkGraph {
     NVLINK
   }
 
-  /** Its rate is in GB/s, and is that of each of its lanes: NVLinks are bonded. */
+  /**
+   * One direction of a link. NVLinks are bonded, so a link has {@code width} of them, each with
+   * {@code rate} GB/s.
+   */
   private record Wire(String name, Kind kind, int lanes, double rate, boolean known) {
     double capacity() {
       return lanes * rate;
@@ -58,17 +62,17 @@ public final class LinkGraph {
     return topology.route(gpus.get(a), gpus.get(b));
   }
 
-  /** The wires from one GPU to another, in order. */
+  /** Returns the indices of the links from one GPU to another, in order. */
   int[] hop(int a, int b) {
     return hops[a][b];
   }
 
-  /** As a {@link Channels#weight}, what a hop carries when it is alone. */
+  /** Returns the bandwidth of a hop without contention, estimated like {@link Channels#weight}. */
   public double capacity(int a, int b) {
     return Arrays.stream(hop(a, b)).mapToDouble(wire -> wires.get(wire).capacity()).min().orElse(0);
   }
 
-  /** How many channels of a speed each wire has room for. */
+  /** Returns how many channels of the given speed each link can carry. */
   int[] room(double speed, boolean nvLinkOnly) {
     return wires.stream()
         .mapToInt(
@@ -76,7 +80,10 @@ public final class LinkGraph {
         .toArray();
   }
 
-  /** The speeds of a channel that fill some lane, alone or by halves, fastest first. */
+  /**
+   * Returns the channel speeds worth trying, fastest first: the rate of each single PCIe link or
+   * NVLink, and half of it.
+   */
   List<Double> speeds(boolean nvLinkOnly) {
     return wires.stream()
         .filter(wire -> !nvLinkOnly || wire.kind == Kind.NVLINK)
@@ -86,7 +93,7 @@ public final class LinkGraph {
         .toList();
   }
 
-  /** What these rings or chains carry, if each takes an equal share of the data. */
+  /** Computes the bandwidth of these rings or chains, if each takes an equal share of the data. */
   Channels measure(List<int[]> orders, boolean closed) {
     List<List<Integer>> named =
         orders.stream().map(order -> Arrays.stream(order).mapToObj(gpus::get).toList()).toList();
@@ -106,7 +113,10 @@ public final class LinkGraph {
     return new Channels(named, weight, Optional.of(bandwidth(orders.size(), load, pairs)));
   }
 
-  /** As a {@link Channels#weight}, what each GPU sends if all send to all others at once. */
+  /**
+   * Returns each GPU's send bandwidth when all GPUs send to all others at once, estimated like
+   * {@link Channels#weight}.
+   */
   double allToAll() {
     int[] load = new int[wires.size()];
     Arrays.stream(hops)
@@ -139,7 +149,7 @@ public final class LinkGraph {
         farthest);
   }
 
-  /** The names of the wires that are as wide and as loaded as one. */
+  /** Returns the names of the links that have the same capacity and load as the given one. */
   private Stream<String> alike(int one, int[] load) {
     return IntStream.range(one, load.length)
         .filter(wire -> load[wire] == load[one])
@@ -148,7 +158,10 @@ public final class LinkGraph {
         .map(Wire::name);
   }
 
-  /** A link that is no worse than others must not be taken for a faulty one. */
+  /**
+   * Mentions any ties, so that a link that is no worse than others is not mistaken for a faulty
+   * one.
+   */
   private static String blame(List<String> weakest) {
     return weakest.getFirst() + (weakest.size() > 1 ? " and others like it" : "");
   }
@@ -176,7 +189,7 @@ public final class LinkGraph {
     return new int[] {number(from, to, nvLinks(pair(a, b), from, route(a, b).nvLinks()))};
   }
 
-  /** The same both ways. */
+  /** Returns a name for the pair that is the same in both directions. */
   private String pair(int a, int b) {
     return "%s to %s (%s)"
         .formatted(gpu(Math.min(a, b)).label(), gpu(Math.max(a, b)).label(), route(a, b));
@@ -206,7 +219,8 @@ public final class LinkGraph {
       if (node.kind() == PcieNode.Kind.SWITCH) {
         path.add(number(node, way, slot(node.toString(), node.uplink())));
       } else if (node.kind() == PcieNode.Kind.NUMA_NODE) {
-        // Nothing gives this rate. Room for two rings costs nothing if they turn out to share it.
+        // No source gives this rate. Allowing two rings costs nothing, even if they turn out to
+        // share the link.
         double rate = slot("", gpu.pcie()).rate;
         path.add(number(node, way, new Wire(node.toString(), Kind.BETWEEN_NODES, 2, rate, false)));
       }
@@ -219,7 +233,10 @@ public final class LinkGraph {
     return new Wire("the " + link + " link of " + owner, Kind.PCIE, 1, rate, link.isKnown());
   }
 
-  /** The number of the wire that these two things name. */
+  /**
+   * Returns the index of the link that an owner and a direction identify, and adds the link if it
+   * is new.
+   */
   private int number(Object owner, Object way, Wire ifNew) {
     return numbers.computeIfAbsent(
         List.of(owner, way),

@@ -8,9 +8,9 @@ import java.nio.file.Path;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
-/** This machine, as NCCL's XML and as the graph that is read from that. */
+/** This machine's topology, both as NCCL's XML and as the graph that is parsed from the XML. */
 record LocalTopology(XmlElement system, Topology topology) {
-  /** Where NVIDIA's service for virtual machines leaves the true topology. */
+  /** Where nvidia-topologyd writes the physical topology for a virtual machine. */
   private static final Path USUAL_FILE = Path.of("/var/run/nvidia-topologyd/virtualTopology.xml");
 
   private static final Path SYSFS = Path.of("/sys");
@@ -25,7 +25,7 @@ record LocalTopology(XmlElement system, Topology topology) {
                 .orElseGet(() -> of(XmlElement.root("system"), SYSFS, Nvml.LIBRARY)));
   }
 
-  /** What the user's file says, with nothing detected. */
+  /** Returns the validated contents of the topology file alone, without detecting any hardware. */
   static XmlElement given(Settings settings) {
     return TopologyFiles.ifUsable(
             Settings.TOPO_FILE,
@@ -51,7 +51,8 @@ record LocalTopology(XmlElement system, Topology topology) {
   }
 
   /**
-   * A missing file is no error in NCCL, and images set the variable for containers that lack it.
+   * Reads the topology file. As in NCCL, a missing file is not an error, because images set the
+   * variable even for containers that lack the file.
    */
   private static XmlElement start(Path file) {
     if (!Files.exists(file)) {

@@ -3,12 +3,12 @@ package io.jccl.topology;
 /**
  * A port of an RDMA device, or a network interface.
  *
- * @param name such as {@code mlx5_0} or {@code eth0}; the label if the source gives none
- * @param port from 1 for RDMA; 0 for an interface, or if unknown
- * @param megabits a second; 0 if unknown
- * @param state as Linux has it, such as {@code ACTIVE}, {@code UP} or {@code DOWN}; empty if
+ * @param name such as {@code mlx5_0} or {@code eth0}; the label if the source gives no name
+ * @param port the RDMA port number, from 1; 0 for an interface, or if unknown
+ * @param megabits the speed in megabits per second; 0 if unknown
+ * @param state as Linux reports it, such as {@code ACTIVE}, {@code UP} or {@code DOWN}; empty if
  *     unknown
- * @param virtual whether it is on no PCI device, as a bridge or a tunnel is
+ * @param virtual whether it has no PCI device, like a bridge or a tunnel
  */
 public record Nic(
     String label,
@@ -25,7 +25,7 @@ public record Nic(
     return port > 0;
   }
 
-  /** Whether it is known to carry nothing. */
+  /** Whether the NIC is known to be down. An unknown state counts as up. */
   public boolean isDown() {
     return !state.matches("|ACTIVE|UP");
   }

@@ -11,8 +11,8 @@ import java.util.SortedMap;
 import java.util.TreeMap;
 
 /**
- * This machine's NUMA nodes, for ranks that have no GPU to be near. Unlike a {@link Topology}, it
- * has those without devices too, and wakes no driver.
+ * Lists this machine's NUMA nodes, to place ranks that have no GPU. Unlike a {@link Topology}, it
+ * includes nodes without devices, and does not initialize the NVIDIA driver.
  */
 public final class NumaNodes {
   private final SortedMap<Integer, BitSet> cores = new TreeMap<>();
@@ -26,7 +26,7 @@ public final class NumaNodes {
     given.all("cpu").forEach(cpu -> add(cpu.number("numaid", -1), cpu.text("affinity")));
   }
 
-  /** What {@code NCCL_TOPO_FILE} says of a node beats what Linux does. */
+  /** Reads the nodes from sysfs. A node's entry in {@code NCCL_TOPO_FILE} takes precedence. */
   public static NumaNodes of(Settings settings) {
     return new NumaNodes(LocalTopology.given(settings), new Sysfs(Path.of("/sys")));
   }
@@ -39,7 +39,7 @@ public final class NumaNodes {
     }
   }
 
-  /** The nodes on which the calling thread may run. */
+  /** Returns the nodes on which the calling thread may run. */
   public List<Integer> allowed() {
     BitSet usable = Affinity.get();
     return cores.entrySet().stream()
@@ -48,7 +48,7 @@ public final class NumaNodes {
         .toList();
   }
 
-  /** The node to which the calling thread is bound, if the machine has several. */
+  /** Returns the single node to which the calling thread is bound, if the machine has several. */
   public Optional<Integer> home() {
     List<Integer> allowed = allowed();
     return cores.size() > 1 && allowed.size() == 1
@@ -56,12 +56,15 @@ public final class NumaNodes {
         : Optional.empty();
   }
 
-  /** Holds the calling thread to the node that a rank gets. */
+  /** Binds the calling thread to the node that is assigned to a rank. */
   public CpuBinding bind(int rank, int size) {
     return new CpuBinding(share(rank, size, Affinity.get()), false);
   }
 
-  /** The usable cores are dealt to the ranks in order, and each gets the node of its middle one. */
+  /**
+   * Returns the cores of a rank's node. The usable cores are divided evenly among the ranks in
+   * order, and each rank gets the node that holds the middle core of its share.
+   */
   BitSet share(int rank, int size, BitSet usable) {
     List<BitSet> ofEachCore =
         cores.values().stream()

@@ -1,16 +1,16 @@
 package io.jccl.topology;
 
-/** A leaf of the PCIe tree. */
+/** A GPU or NIC, which is a leaf of the PCIe tree. */
 public sealed interface PcieDevice permits Gpu, Nic {
-  /** Its heading in the matrix, such as {@code GPU0} or {@code NIC3}. */
+  /** Returns the device's heading in the matrix, such as {@code GPU0} or {@code NIC3}. */
   String label();
 
-  /** As Linux spells it; empty if it has none, or the source does not say. */
+  /** Returns the PCI address in Linux's format; empty if the device has none or it is unknown. */
   String busId();
 
-  /** What it is plugged into. */
+  /** Returns the node of the PCIe tree that the device is plugged into. */
   PcieNode node();
 
-  /** Its link to that. */
+  /** Returns the link between the device and its {@link #node}. */
   PcieLink pcie();
 }

@@ -5,9 +5,9 @@ import java.util.List;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
-/** An inner node of the PCIe tree. Two are equal only if they are the same. */
+/** An inner node of the PCIe tree. Nodes are compared by identity. */
 public final class PcieNode {
-  /** From the root down. */
+  /** The levels of the tree, from the root down. */
   public enum Kind {
     MACHINE,
     NUMA_NODE,
@@ -33,7 +33,9 @@ public final class PcieNode {
     return new PcieNode(null, Kind.MACHINE, "", PcieLink.UNKNOWN, "");
   }
 
-  /** A NUMA node of this machine; its number is negative and its cores empty if unknown. */
+  /**
+   * Creates a NUMA node under this root. A negative number or an empty list of cores means unknown.
+   */
   public PcieNode numaNode(int number, String cores) {
     return new PcieNode(
         this, Kind.NUMA_NODE, number < 0 ? "" : "" + number, PcieLink.UNKNOWN, cores);
@@ -47,7 +49,7 @@ public final class PcieNode {
     return kind;
   }
 
-  /** A NUMA node's number or a switch's bus id; empty if unknown. */
+  /** Returns a NUMA node's number or a switch's bus id; empty if unknown. */
   public String id() {
     return id;
   }
@@ -56,12 +58,12 @@ public final class PcieNode {
     return uplink;
   }
 
-  /** The nearest cores, as in {@code 0-19,40-59}; empty if unknown. */
+  /** Returns the nearest cores, such as {@code 0-19,40-59}; empty if unknown. */
   public String cores() {
     return cores;
   }
 
-  /** The number of the NUMA node that this is or belongs to. */
+  /** Returns the number of the NUMA node that is, or lies above, this node. */
   public Optional<Integer> numa() {
     return lineage().stream()
         .filter(node -> node.kind == Kind.NUMA_NODE && !node.id.isEmpty())
@@ -69,7 +71,7 @@ public final class PcieNode {
         .findFirst();
   }
 
-  /** This hub and those above it, up to the machine. */
+  /** Returns this node and its ancestors, ending with the machine. */
   public List<PcieNode> lineage() {
     List<PcieNode> nodes = new ArrayList<>();
     for (PcieNode node = this; node != null; node = node.parent) {
@@ -78,7 +80,7 @@ public final class PcieNode {
     return nodes;
   }
 
-  /** The lowest hub that this and another of its machine are both under. */
+  /** Returns the lowest common ancestor of this node and another node of the same machine. */
   PcieNode meet(PcieNode other) {
     List<PcieNode> common = lineage();
     common.retainAll(other.lineage());

@@ -13,11 +13,15 @@ import java.util.Optional;
 import java.util.stream.IntStream;
 
 /**
- * How the ranks of one machine should use its links. Ranks go by their place in the list of bus
- * ids. Those that see the same machine and settings get the same answer, without talking.
+ * Decides the ring orders, the use of direct collectives and the CPU affinity for the ranks of one
+ * machine. A rank is identified by its position in the list of bus ids. Ranks that see the same
+ * topology and settings compute the same result without communicating.
  */
 public final class RankPlacement {
-  /** Direct collectives take fewer steps than rings, which is worth this share of the bandwidth. */
+  /**
+   * Direct collectives take fewer steps than rings, so they are preferred if they reach this
+   * fraction of the rings' bandwidth.
+   */
   private static final double ENOUGH = 0.9;
 
   private final Topology topology;
@@ -40,8 +44,8 @@ public final class RankPlacement {
   }
 
   /**
-   * Places ranks, several of which may share a GPU. The caller that is or speaks for rank 0 also
-   * logs the channels and writes the dumps.
+   * Places the ranks, several of which may share a GPU. If {@code isRankZero} is set, this also
+   * logs the channels and writes the dump files.
    */
   public static RankPlacement of(
       Settings settings, List<String> busIdOfEachRank, boolean isRankZero, Log log) {
@@ -57,22 +61,25 @@ public final class RankPlacement {
     return rings.size();
   }
 
-  /** For each channel, all ranks in the order of its ring, from rank 0. */
+  /** Returns each channel's ring, as a list of all ranks that starts at rank 0. */
   public List<List<Integer>> rings() {
     return rings;
   }
 
-  /** Whether all may read from all at once and lose nothing to rings. True if nothing is known. */
+  /**
+   * Whether every rank can read from all others at once about as fast as rings would move the data.
+   * It is true if the topology has no NVLink information.
+   */
   public boolean isDirect() {
     return direct;
   }
 
-  /** The cores nearest to a rank's GPU, as in {@code 0-19,40-59}; empty if unknown. */
+  /** Returns the cores nearest to a rank's GPU, such as {@code 0-19,40-59}; empty if unknown. */
   String cores(int rank) {
     return node(rank).map(PcieNode::cores).orElse("");
   }
 
-  /** Moves the calling thread next to a rank's GPU, until it closes the result. */
+  /** Binds the calling thread to the cores nearest to a rank's GPU, until the result is closed. */
   public CpuBinding bind(int rank) {
     return new CpuBinding(CpuSets.parse(cores(rank)), ignoresAffinity);
   }
@@ -86,13 +93,17 @@ public final class RankPlacement {
             .flatMap(a -> gpus.stream().map(b -> topology.route(a, b).pathType()))
             .max(PathType::compareTo)
             .orElseThrow();
-    // A CPU forwards many streams between its slots far worse than their rates suggest.
+    // A CPU forwards many concurrent streams between its PCIe slots far more slowly than the link
+    // rates suggest.
     return farthest.isWithin(allowed)
         && (gpus.size() == 2 || farthest.isWithin(PathType.PXB))
         && new LinkGraph(topology, gpus).allToAll() >= ENOUGH * paths.rings().weight();
   }
 
-  /** Ranks of one GPU follow each other. Those on GPUs that were not detected come last. */
+  /**
+   * Converts orders of GPUs to orders of ranks. Ranks that share a GPU are adjacent, and ranks
+   * whose GPU was not detected come last.
+   */
   private List<List<Integer>> ofRanks(Channels found, int channels) {
     List<List<Integer>> orders = new ArrayList<>();
     for (int channel = 0; channel < channels; channel++) {

@@ -5,7 +5,7 @@ import java.util.Optional;
 
 /** The rings and trees through some GPUs of a machine. */
 public record RingsAndTrees(Channels rings, Channels trees) {
-  /** From a graph file as far as it goes, and otherwise from the search. */
+  /** Takes the rings and the trees from the graph file, and searches for whichever it lacks. */
   public static RingsAndTrees of(Topology topology, List<Integer> gpus, Optional<GraphXml> file) {
     return new RingsAndTrees(
         file.flatMap(given -> given.channels(GraphXml.RINGS, topology, gpus))

@@ -3,9 +3,9 @@ package io.jccl.topology;
 import io.jccl.settings.PathType;
 import java.util.Comparator;
 
-/** The path between two devices: a cell of {@code nvidia-smi topo -m}. Nearer ones sort first. */
+/** The path between two devices: a cell of {@code nvidia-smi topo -m}. Nearer paths sort first. */
 public record Route(Kind kind, int nvLinks) implements Comparable<Route> {
-  /** By {@code nvidia-smi}'s names, nearest first. */
+  /** The path types under {@code nvidia-smi}'s names, nearest first. */
   public enum Kind {
     X,
     NV,
@@ -24,7 +24,9 @@ public record Route(Kind kind, int nvLinks) implements Comparable<Route> {
     return new Route(kind, 0);
   }
 
-  /** The path through the PCIe tree between two devices that are plugged into these hubs. */
+  /**
+   * Returns the path through the PCIe tree between two devices that are plugged into these nodes.
+   */
   static Route between(PcieNode a, PcieNode b) {
     return of(
         switch (a.meet(b).kind()) {
@@ -38,7 +40,7 @@ public record Route(Kind kind, int nvLinks) implements Comparable<Route> {
     return kind == Kind.NV;
   }
 
-  /** NCCL's name for it. */
+  /** Returns the corresponding path type of NCCL. */
   public PathType pathType() {
     return switch (kind) {
       case X -> PathType.LOC;
@@ -52,7 +54,8 @@ public record Route(Kind kind, int nvLinks) implements Comparable<Route> {
   }
 
   /**
-   * Breaks ties in bandwidth. Any PCIe hop costs more than NVLink, and each kind twice the last.
+   * Returns a cost that breaks ties in bandwidth. NVLink costs nothing, and each farther path type
+   * costs twice as much as the one before it.
    */
   public int cost() {
     return kind.compareTo(Kind.NV) <= 0 ? 0 : 1 << kind.ordinal();

@@ -11,7 +11,8 @@ import java.util.List;
 import java.util.stream.Stream;
 
 /**
- * A folder of Linux's {@code /sys}. Containers hide any part of it, so what is missing is empty.
+ * Reads a directory of Linux's {@code /sys}. A container may hide any part of sysfs, so a missing
+ * file or directory reads as empty.
  */
 record Sysfs(Path path) {
   Sysfs at(String name) {
@@ -34,7 +35,7 @@ record Sysfs(Path path) {
     }
   }
 
-  /** The number that a file starts with, as {@code 200 Gb/sec (4X HDR)} does; or 0. */
+  /** Returns the number that a file starts with, as in {@code 200 Gb/sec (4X HDR)}, or 0. */
   double number(String file) {
     String word = text(file).split(" ", 2)[0];
     return word.matches("\\d+(\\.\\d+)?") ? Double.parseDouble(word) : 0;
@@ -48,7 +49,7 @@ record Sysfs(Path path) {
     }
   }
 
-  /** The PCI functions on the way from a device up to its host bridge, its own first. */
+  /** Returns the PCI functions from this device up to its host bridge, the device's own first. */
   List<Sysfs> pciLineage() {
     List<Sysfs> functions = new ArrayList<>();
     try {

@@ -14,8 +14,9 @@ import java.util.Set;
 import java.util.TreeMap;
 
 /**
- * Makes a topology of NCCL's {@code <system>}. A dump has {@code <gpu>} and {@code <nic>} elements;
- * a cloud's file often knows devices only by their PCI class, or not at all.
+ * Builds a topology from the {@code <system>} element of NCCL's XML. A dump has {@code <gpu>} and
+ * {@code <nic>} elements. A cloud provider's file often identifies devices only by their PCI class,
+ * or not at all.
  */
 final class SystemXml {
   static final String GPU_CLASS = "0x03";
@@ -31,7 +32,7 @@ final class SystemXml {
           "nic", List.of("cpu", "pci"),
           "net", List.of("nic"));
 
-  /** Where a device was found: its {@code <pci>}, or the {@code <cpu>} if it has none. */
+  /** The position of a device: its {@code <pci>} element, or its {@code <cpu>} if it has none. */
   private record Slot(XmlElement element, String busId, PcieNode hub, PcieLink pcie) {
     Optional<XmlElement> gpu() {
       return element.first("gpu");
@@ -65,7 +66,10 @@ final class SystemXml {
     return reader.topology();
   }
 
-  /** Files that were written by hand often have devices where NCCL passes them over in silence. */
+  /**
+   * Adds a note for each misplaced element. Hand-written files often have devices in places where
+   * NCCL silently ignores them.
+   */
   private void noteMisplaced(XmlElement parent) {
     for (XmlElement child : parent.children) {
       List<String> homes = PARENTS.getOrDefault(child.name, List.of(parent.name));
@@ -79,7 +83,10 @@ final class SystemXml {
     }
   }
 
-  /** Machines that share NVLink switches are dumped together, with the same bus ids. */
+  /**
+   * Reads the NUMA nodes of the first machine only. Machines that share NVLink switches are dumped
+   * into one file, where their bus ids collide.
+   */
   private void cpus(List<XmlElement> cpus) {
     List<String> hosts =
         cpus.stream()
@@ -126,7 +133,7 @@ final class SystemXml {
     below.forEach(child -> pci(child, inner));
   }
 
-  /** Whether there are any. */
+  /** Adds the {@code <net>} ports of a slot, and returns whether it has any. */
   private boolean nets(Slot slot) {
     List<XmlElement> nets =
         slot.element.all("nic").stream().flatMap(nic -> nic.all("net").stream()).toList();
@@ -137,7 +144,10 @@ final class SystemXml {
     return !nets.isEmpty();
   }
 
-  /** Each rank lists virtual interfaces under its own CPU, so one that is repeated is near none. */
+  /**
+   * Adds a port. Each rank lists the virtual interfaces under its own CPU, so an interface that
+   * appears under several CPUs is attached to the root of the tree.
+   */
   private void port(String key, Port port) {
     Port earlier = ports.putIfAbsent(key, port);
     if (earlier != null && earlier.slot.busId.isEmpty() && !earlier.slot.equals(port.slot)) {
@@ -150,7 +160,7 @@ final class SystemXml {
   }
 
   private Topology topology() {
-    List<Slot> slots = new ArrayList<>(gpus.values()); // in bus order, which is nvidia-smi's
+    List<Slot> slots = new ArrayList<>(gpus.values()); // in bus order, as in nvidia-smi
     boolean numbered =
         slots.stream().map(Slot::dev).filter(dev -> dev >= 0).distinct().count() == slots.size();
     if (numbered) {
@@ -192,7 +202,7 @@ final class SystemXml {
     XmlElement gpu = slot.gpu().orElse(slot.element);
     int switched =
         slot.nvLinks().stream().filter(this::isToSwitch).mapToInt(SystemXml::count).sum();
-    // A GPU that shares a module with its CPU keeps a narrow PCIe link, which carries no data.
+    // A GPU with a C2C link to its CPU also has a narrow PCIe link, which carries no data.
     PcieLink link = gpu.first("c2c").isPresent() ? PcieLink.UNKNOWN : slot.pcie;
     return new Gpu(
         number, slot.busId, slot.hub, link, gpu.text("model"), gpu.number("sm", 0), switched);
@@ -218,7 +228,10 @@ final class SystemXml {
     return NVSWITCH_CLASS.equals(type.isEmpty() ? classes.get(target(link)) : type);
   }
 
-  /** One end's word is enough; where the two differ, the lesser holds. */
+  /**
+   * Counts the NVLinks between two GPUs. It is enough that one end lists them; if both do and
+   * disagree, the smaller count is used.
+   */
   private static int directLinks(Slot a, Slot b) {
     int there = linksTo(a, b);
     int back = linksTo(b, a);

@@ -1,6 +1,5 @@
 package io.jccl.topology;
 
-
 import io.jccl.settings.PathType;
 import io.jccl.settings.Settings;
 import java.nio.file.Path;
@@ -11,9 +10,9 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /**
- * A machine as a graph: GPUs and NICs at the leaves of a PCIe tree, and NVLinks among the GPUs. It
- * never changes. A file that cannot be understood is an {@link IllegalArgumentException} that gives
- * the line and the cause.
+ * An immutable graph of one machine: GPUs and NICs at the leaves of a PCIe tree, and NVLinks among
+ * the GPUs. Parsing a malformed file throws an {@link IllegalArgumentException} that gives the line
+ * and the cause.
  */
 public final class Topology {
   public static final int MOST_GPUS = 64;
@@ -27,7 +26,7 @@ public final class Topology {
   private final List<String> unidentified;
   private final List<String> notes;
 
-  /** The GPUs come first. */
+  /** Creates a topology from a list of devices in which the GPUs come first. */
   public Topology(
       List<PcieDevice> devices,
       Route[][] routes,
@@ -44,8 +43,9 @@ public final class Topology {
   }
 
   /**
-   * This machine, merged with {@code NCCL_TOPO_FILE}, and looked at once for the process. What
-   * cannot be detected is left out; only a broken file throws.
+   * Returns this machine's topology, merged with {@code NCCL_TOPO_FILE} and detected once per
+   * process. Whatever cannot be detected is left out. Only a file with truncated or unbalanced XML
+   * throws.
    */
   public static Topology live(Settings settings) {
     return LocalTopology.of(settings).topology();
@@ -56,7 +56,7 @@ public final class Topology {
     return Xml.read(file, "system").map(SystemXml::read);
   }
 
-  /** The GPUs, and then the NICs. */
+  /** Returns the GPUs, followed by the NICs. */
   public List<PcieDevice> devices() {
     return devices;
   }
@@ -69,34 +69,36 @@ public final class Topology {
     return nics;
   }
 
-  /** The path between two of the {@link #devices}. */
+  /** Returns the path between two {@link #devices}, given by index. */
   public Route route(int a, int b) {
     return routes[a][b];
   }
 
-  /** Whether the source tells of NVLinks. If not, there may be some that the routes lack. */
+  /**
+   * Whether the source describes NVLinks. If not, the machine may have some that the routes lack.
+   */
   public boolean knowsNvLinks() {
     return knowsNvLinks;
   }
 
-  /** The bus ids of devices that a file places without saying what they are. */
+  /** Returns the bus ids of devices that a file lists without saying what they are. */
   public List<String> unidentified() {
     return unidentified;
   }
 
-  /** Sentences on what was odd about the source. */
+  /** Returns remarks for the user on oddities of the source. */
   public List<String> notes() {
     return notes;
   }
 
-  /** The path between two GPUs or NICs, if both are known. */
+  /** Returns the path type between two GPUs or NICs, if both bus ids are known. */
   public Optional<PathType> pathType(String busIdA, String busIdB) {
     return indexOf(busIdA).flatMap(a -> indexOf(busIdB).map(b -> routes[a][b].pathType()));
   }
 
   /**
-   * Of interfaces that promise alike, one on a NUMA node that is known to be as fast as the first;
-   * or else the first.
+   * Chooses among interfaces that are otherwise equally suitable. Returns one that is on the NUMA
+   * node and is known to be at least as fast as the first in the list, or else the first.
    */
   public String nearestInterface(List<String> names, int numaNode) {
     return nearestInterface(names, numaNode, new Sysfs(Path.of("/sys")));
@@ -116,7 +118,10 @@ public final class Topology {
         .orElse(names.getFirst());
   }
 
-  /** An RDMA adapter is listed by its own name, and not by its interface's. */
+  /**
+   * Finds the NIC of an interface. The topology lists an RDMA adapter under its device name, not
+   * under the name of its interface.
+   */
   private Optional<Nic> behind(String interfaceName, Sysfs sys) {
     List<Sysfs> adapters = sys.at("class/net/" + interfaceName + "/device/infiniband").list();
     return Stream.concat(Stream.of(interfaceName), adapters.stream().map(Sysfs::name))
@@ -124,7 +129,7 @@ public final class Topology {
         .findFirst();
   }
 
-  /** The indices of the {@link #gpus}. */
+  /** Returns the indices of all {@link #gpus}. */
   public List<Integer> allGpus() {
     return IntStream.range(0, gpus.size()).boxed().toList();
   }

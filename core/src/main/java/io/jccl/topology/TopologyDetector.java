@@ -13,8 +13,9 @@ import java.util.Map;
 import java.util.Set;
 
 /**
- * Adds what sysfs and NVML show to a {@code <system>}. As in NCCL, whatever that already says
- * stands: a cloud's file corrects the flat PCI tree of a virtual machine.
+ * Adds the hardware that sysfs and NVML show to a {@code <system>} element. As in NCCL, what the
+ * element already says takes precedence, so a cloud provider's file can correct the flat PCI tree
+ * of a virtual machine.
  */
 final class TopologyDetector {
   private static final String NVIDIA = "0x10de";
@@ -43,7 +44,7 @@ final class TopologyDetector {
     detector.rdmaPorts();
     detector.interfaces();
     if (!gpus.isEmpty()) {
-      detector.prune(system); // A container is given only some of the devices in the file.
+      detector.prune(system); // A container gets only some of the devices in the file.
     }
     system.all("cpu").forEach(detector::describeCpu);
   }
@@ -72,7 +73,10 @@ final class TopologyDetector {
     }
   }
 
-  /** A far end that neither the driver nor sysfs knows is a switch, which a guest is not shown. */
+  /**
+   * Returns the PCI class of an NVLink's remote end. An end that neither NVML nor sysfs knows is
+   * assumed to be an NVSwitch, because a virtual machine does not see those.
+   */
   private String farClass(Nvml.Link link) {
     boolean isGpu = gpus.stream().anyMatch(gpu -> gpu.busId().equals(link.busId()));
     String listed = isGpu ? COMPUTE_GPU_CLASS : function(link.busId()).text("class");
@@ -101,7 +105,10 @@ final class TopologyDetector {
     }
   }
 
-  /** Those with hardware of their own: no bridge or tunnel, and no other name of an RDMA port. */
+  /**
+   * Adds the interfaces that have their own hardware. It skips bridges, tunnels and the interfaces
+   * of RDMA ports.
+   */
   private void interfaces() {
     for (Sysfs link : sys.at("class/net").list()) {
       if (link.at("device").exists() && link.at("device/infiniband").list().isEmpty()) {
@@ -113,7 +120,7 @@ final class TopologyDetector {
 
   private void net(Sysfs device, String port, double megabits, String state) {
     if (nets == Topology.MOST_NICS / 2) {
-      return; // Virtual functions come in hundreds. The other half is left for a file.
+      return; // There may be hundreds of VFs. Half of the limit is reserved for the file's NICs.
     }
     List<Sysfs> lineage = device.at("device").pciLineage();
     XmlElement holder = lineage.isEmpty() ? cpu("-1") : pci(lineage.getFirst().name(), lineage);
@@ -125,16 +132,19 @@ final class TopologyDetector {
             .filter(old -> old.text("port").isEmpty() || old.text("port").equals(port))
             .findFirst()
             .orElseGet(() -> nic.add("net"));
-    net.attributes.remove("state"); // which was true when the file was dumped
+    net.attributes.remove("state"); // The state in a dumped file is stale.
     net.fill("name", device.name()).fill("dev", nets++).fill("port", port).fill("state", state);
     net.fill("speed", megabits > 0 && megabits < 1e9 ? (int) megabits : "");
   }
 
-  /** The element of a device or switch, which is put under its own switch or CPU if it is new. */
+  /**
+   * Returns the {@code <pci>} element of a device or switch. A new element is added under its
+   * parent switch or CPU.
+   */
   private XmlElement pci(String busId, List<Sysfs> lineage) {
     XmlElement pci = functions.get(busId);
     if (pci == null) {
-      // A switch is two functions: the port that leads here, and the one that leads up.
+      // A switch appears as two PCI functions: its downstream port and its upstream port.
       XmlElement parent =
           lineage.size() > 2
               ? pci(lineage.get(2).name(), lineage.subList(2, lineage.size()))
@@ -154,7 +164,10 @@ final class TopologyDetector {
     return pci;
   }
 
-  /** Of the two ends of a link. Their current values are no use: an idle GPU slows its link. */
+  /**
+   * Returns the smaller of a sysfs attribute's values at the two ends of a link. Callers pass the
+   * maximum speed or width, because an idle GPU lowers the current one.
+   */
   private static String lesser(List<Sysfs> lineage, String file) {
     return lineage.stream()
         .limit(2)
@@ -164,7 +177,10 @@ final class TopologyDetector {
         .orElse("");
   }
 
-  /** Linux says -1 where the firmware names no node, which on a machine of one node is that one. */
+  /**
+   * Returns the {@code <cpu>} element of a NUMA node. Linux reports -1 if the firmware names no
+   * node, which on a single-node machine means node 0.
+   */
   private XmlElement cpu(String numaNode) {
     boolean named = numaNode.matches("\\d+");
     String id = named ? numaNode : sys.text("devices/system/node/online").equals("0") ? "0" : "-1";
@@ -179,7 +195,10 @@ final class TopologyDetector {
         "affinity", sys.text("devices/system/node/node" + cpu.number("numaid", -1) + "/cpumap"));
   }
 
-  /** Cuts the branches in which nothing was found. Returns whether this is one. */
+  /**
+   * Removes the subtrees in which no device was detected, and returns whether this element is such
+   * a subtree too.
+   */
   private boolean prune(XmlElement element) {
     element.children.removeIf(child -> child.name.matches("cpu|pci") && prune(child));
     return !found.contains(element) && element.all("pci").isEmpty();

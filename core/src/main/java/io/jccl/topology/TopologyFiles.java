@@ -10,13 +10,13 @@ import java.util.List;
 import java.util.Optional;
 import java.util.function.Supplier;
 
-/** {@code NCCL_TOPO_FILE}, {@code NCCL_GRAPH_FILE} and the two settings that dump them. */
+/** Handles {@code NCCL_TOPO_FILE}, {@code NCCL_GRAPH_FILE} and the two matching dump settings. */
 public final class TopologyFiles {
   private TopologyFiles() {}
 
   /**
-   * For a job without GPUs: checks the files that are given, and on rank 0 dumps the whole machine.
-   * With none of the four settings it does nothing.
+   * Applies the settings in a job without GPUs: validates the given files, and on rank 0 dumps the
+   * whole machine. It does nothing if none of the four settings is set.
    */
   public static void honour(Settings settings, boolean isRankZero) {
     if (settings.raw(Settings.TOPO_FILE).isPresent()) {
@@ -31,22 +31,25 @@ public final class TopologyFiles {
     }
   }
 
-  /** What {@code NCCL_GRAPH_FILE} names. */
+  /** Returns the parsed {@code NCCL_GRAPH_FILE}, if it is set and usable. */
   public static Optional<GraphXml> graphs(Settings settings) {
     return settings
         .find(Settings.GRAPH_FILE)
         .flatMap(file -> ifUsable(Settings.GRAPH_FILE, () -> GraphXml.read(InputFile.of(file))));
   }
 
-  /** A job's paths: the file's if they fit its GPUs, and else the search's. */
+  /**
+   * Returns the graph file's rings and trees if they cover the job's GPUs, and otherwise searches.
+   */
   static RingsAndTrees paths(Topology topology, List<Integer> gpus, Optional<GraphXml> graphs) {
     return ifUsable(Settings.GRAPH_FILE, () -> RingsAndTrees.of(topology, gpus, graphs))
         .orElseGet(() -> RingsAndTrees.of(topology, gpus, Optional.empty()));
   }
 
   /**
-   * What is made of a setting's file; empty, after a warning, if the file cannot be used. NCCL
-   * takes many files that jccl does not, so only {@link UnbalancedXmlException} stops a job.
+   * Runs the reader of a setting's file. If the file cannot be used, this logs a warning and
+   * returns empty. NCCL accepts many files that jccl does not, so only an {@link
+   * UnbalancedXmlException} stops a job.
    */
   static <T> Optional<T> ifUsable(Setting<Path> setting, Supplier<T> reader) {
     try {
@@ -59,7 +62,7 @@ public final class TopologyFiles {
     }
   }
 
-  /** Writes the dumps that the settings ask for, of this machine and these paths through it. */
+  /** Dumps this machine's topology and the given rings and trees, if the settings ask for it. */
   public static void dump(Settings settings, RingsAndTrees paths) {
     LocalTopology local = LocalTopology.of(settings);
     settings

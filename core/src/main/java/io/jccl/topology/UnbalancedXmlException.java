@@ -1,6 +1,6 @@
 package io.jccl.topology;
 
-/** XML that is cut short, or whose tags do not match. NCCL fails on such a file too. */
+/** Thrown for XML that is truncated or has mismatched tags. NCCL fails on such a file too. */
 final class UnbalancedXmlException extends IllegalArgumentException {
   private static final long serialVersionUID = 1;
 

@@ -21,19 +21,22 @@ import javax.xml.stream.XMLStreamReader;
 import javax.xml.stream.XMLStreamWriter;
 
 /**
- * Reads and writes NCCL's XML. The parser is shown the root element alone, so a prompt may come
- * before or after it, and no document type can make it fetch or expand anything.
+ * Reads and writes NCCL's XML. The parser sees only the root element, so a shell prompt may precede
+ * or follow it, and no DOCTYPE can make the parser fetch or expand entities.
  */
 final class Xml {
   private static final int DEEPEST = 32;
   private static final int MOST_ELEMENTS = 20_000;
 
-  /** NCCL takes comments that XML forbids, such as a rule of dashes. */
+  /**
+   * Comments are stripped before parsing, because NCCL accepts some that XML forbids, such as a row
+   * of dashes.
+   */
   private static final Pattern COMMENT = Pattern.compile("(?s)<!--.*?(?:-->|\\z)");
 
   private Xml() {}
 
-  /** The first element of this name, which must be of version 1. */
+  /** Parses the first element with the name {@code root}, whose version must be 1. */
   static Optional<XmlElement> read(InputFile file, String root) {
     if (!file.text().contains("<" + root)) {
       return Optional.empty();
@@ -52,7 +55,10 @@ final class Xml {
     return Optional.of(element);
   }
 
-  /** Ranks print at once. This blanks the lines of those that begin the element later. */
+  /**
+   * Untangles the output of ranks that printed concurrently. It strips the rank tags, and blanks
+   * the lines of every rank but the first to open the root element.
+   */
   private static String ofFirstRank(String text, String root) {
     Set<String> later =
         text.lines()
@@ -128,7 +134,7 @@ final class Xml {
     }
   }
 
-  /** With no declaration, which NCCL's parser does not take. */
+  /** Serializes an element without an XML declaration, which NCCL's parser rejects. */
   static String text(XmlElement root) {
     StringWriter text = new StringWriter();
     try {

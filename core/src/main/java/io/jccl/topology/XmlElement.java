@@ -21,12 +21,12 @@ final class XmlElement {
     this.line = line;
   }
 
-  /** The root of a new file. */
+  /** Creates the root element of a new file. */
   static XmlElement root(String name) {
     return new XmlElement(name, new InputFile("this machine", ""), 0).fill("version", 1);
   }
 
-  /** A new last child. */
+  /** Appends a new child and returns it. */
   XmlElement add(String childName) {
     XmlElement child = new XmlElement(childName, file, 0);
     children.add(child);
@@ -41,7 +41,7 @@ final class XmlElement {
     return all(childName).stream().findFirst();
   }
 
-  /** Sets an attribute, unless it has a value or the new one is empty. */
+  /** Sets an attribute, unless it already has a value or the new value is empty. */
   XmlElement fill(String key, Object value) {
     if (text(key).isEmpty() && !value.toString().isEmpty()) {
       attributes.put(key, value.toString());
@@ -49,7 +49,7 @@ final class XmlElement {
     return this;
   }
 
-  /** Empty if absent. */
+  /** Returns an attribute's value, or the empty string if it is absent. */
   String text(String key) {
     return attributes.getOrDefault(key, "").strip();
   }
@@ -61,7 +61,7 @@ final class XmlElement {
     return text(key);
   }
 
-  /** A whole number, decimal or after {@code 0x}. */
+  /** Returns an attribute as an integer, which is decimal, or hexadecimal after {@code 0x}. */
   int number(String key, int ifAbsent) {
     String text = text(key);
     if (text.isEmpty()) {

@@ -29,7 +29,10 @@ class ChannelSearchTest {
     }
   }
 
-  /** Links are laid along random rings both ways, so that many are known to fit. */
+  /**
+   * The test adds links along random rings in both directions, so twice that number of rings is
+   * known to fit.
+   */
   @ParameterizedTest
   @CsvSource({"5, 2", "6, 3", "8, 2", "8, 3", "12, 2", "16, 2", "16, 3"})
   void plantedRingsAreFound(int gpus, int planted) {
@@ -88,7 +91,7 @@ class ChannelSearchTest {
     assertThat(rings.bandwidth().orElseThrow().limit()).isEqualTo("the PCIe 3.0 x4 link of GPU2");
   }
 
-  /** How many NVLinks' worth the channels carry, counted anew; 0 if a hop has none. */
+  /** Independently computes the channels' bandwidth in NVLinks; 0 if a hop has no NVLink. */
   static double linksWide(Channels channels, IntBinaryOperator links, boolean closed) {
     int size = channels.orders().getFirst().size();
     int[][] load = new int[size][size];

@@ -12,7 +12,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** Users' real files, which lie beside a checkout and are no part of it. */
+/** Reads users' real graph files, which are kept next to the checkout and not in it. */
 class SampleGraphsTest {
   @ParameterizedTest
   @CsvSource({

@@ -6,9 +6,12 @@ import java.util.List;
 import java.util.function.IntBinaryOperator;
 import java.util.stream.IntStream;
 
-/** Machines for tests, from the number of NVLinks between each two GPUs. */
+/** Builds topologies for tests from the number of NVLinks between each pair of GPUs. */
 final class TestTopologies {
-  /** Two fully linked fours, and a link from each GPU to its twin: six links a GPU. */
+  /**
+   * Two fully connected groups of four, with each GPU also linked to its counterpart in the other
+   * group. Every GPU has six links.
+   */
   static final IntBinaryOperator CUBE_MESH =
       (a, b) ->
           switch (a ^ b) {
@@ -67,7 +70,7 @@ final class TestTopologies {
     return "0000:%02x:00.0".formatted(0x1a + gpu);
   }
 
-  /** The rows of a topology's matrix, as in {@code X NV2 SYS}. */
+  /** Returns the rows of a topology's matrix, such as {@code X NV2 SYS}. */
   static List<String> rows(Topology topology) {
     int size = topology.devices().size();
     return IntStream.range(0, size)

@@ -14,7 +14,7 @@ import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Looks at a made-up {@code /sys}, with a C library in the place of NVML. */
+/** Runs detection on a fake {@code /sys}, with a stub C library in place of NVML. */
 class TopologyDetectorTest {
   private static final String SWITCH = "pci0000:10/0000:10:01.0/0000:11:00.0/";
   private static final String NO_NVML = "libnone.so";
@@ -24,7 +24,7 @@ class TopologyDetectorTest {
   @BeforeEach
   void build() throws IOException {
     write("devices/system/node", "online=0-2", "node0/cpumap=0f", "node1/cpumap=f0");
-    write("devices/system/node", "node2/cpumap=00"); // memory alone
+    write("devices/system/node", "node2/cpumap=00"); // a node without cores
     pci("pci0000:10/0000:10:01.0", "0x060400", 0, 16);
     pci(SWITCH, "0x060400", 0, 16);
     pci(SWITCH + "0000:12:00.0", "0x060400", 0, 16);
@@ -136,7 +136,7 @@ class TopologyDetectorTest {
     return function;
   }
 
-  /** Writes files that are given as {@code name=text}, and returns their folder. */
+  /** Writes files that are given as {@code name=text}, and returns their directory. */
   private Path write(String folder, String... files) {
     try {
       for (String file : files) {

@@ -17,7 +17,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** NCCL's topology and graph files. */
+/** Tests the parsing of NCCL's topology and graph files. */
 class XmlTest {
   private static final String CLOUD =
       """

@@ -1,4 +1,4 @@
-// Stands in for NVML: two GPUs, on buses 0x13 and 0x14, with three NVLinks of which one is down.
+// A stub of NVML: two GPUs, on buses 0x13 and 0x14, with three NVLinks of which one is down.
 #include <stdio.h>
 #include <string.h>
 
@@ -25,8 +25,8 @@ int nvmlDeviceGetPciInfo_v3(const long *gpu, Pci *pci) {
   return pci->bus = *gpu, OK;
 }
 
-int nvmlDeviceGetName(const long *gpu, char *name, unsigned room) {
-  return snprintf(name, room, "Model %ld", gpu - buses), OK;
+int nvmlDeviceGetName(const long *gpu, char *name, unsigned length) {
+  return snprintf(name, length, "Model %ld", gpu - buses), OK;
 }
 
 int nvmlDeviceGetCudaComputeCapability(const long *gpu, int *major, int *minor) {
