@@ -20,7 +20,7 @@ import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
 
-/** {@code jccl explain}. */
+/** Implements {@code jccl explain}, which diagnoses benchmark results, logs and flight records. */
 @Command(
     name = "explain",
     description = "Say what benchmarks, logs and flight records show, and what to try.",
@@ -36,7 +36,8 @@ final class ExplainCommand implements Runnable {
       paramLabel = "FILE|FOLDER",
       description =
           "The output or JSON of nccl-tests or jccl perf, NCCL's or jccl's logs, flight records,"
-              + " and a topology to judge by; - or none is standard input.")
+              + " and a topology to rate bandwidth against. With - or no file, reads standard"
+              + " input.")
   List<Path> paths = List.of();
 
   @Option(names = "--json", description = "Print JSON.")
@@ -47,7 +48,8 @@ final class ExplainCommand implements Runnable {
 
   @Override
   public void run() {
-    // In `explain --html a.log b.log`, the name of the page was forgotten.
+    // In `explain --html a.log b.log`, the user forgot the page's name, and a.log must not be
+    // overwritten.
     if (html != null
         && Files.isRegularFile(html)
         && html.toFile().length() > 0

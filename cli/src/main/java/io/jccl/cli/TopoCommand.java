@@ -24,7 +24,7 @@ import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
 
-/** {@code jccl topo}. */
+/** Implements {@code jccl topo}, which describes a machine's GPUs, NICs, links and rings. */
 @Command(
     name = "topo",
     description = "Show how a machine's GPUs and NICs are wired, and the best rings through them.",
@@ -42,7 +42,7 @@ final class TopoCommand implements Runnable {
       arity = "0..1",
       description =
           "NCCL's topology or graph XML, or the output of nvidia-smi topo -m; - for standard"
-              + " input. Without it, this machine.")
+              + " input. The default is this machine.")
   @Nullable Path file;
 
   @Option(
@@ -55,7 +55,7 @@ final class TopoCommand implements Runnable {
   @Option(
       names = "--graph",
       paramLabel = "FILE",
-      description = "Judge the rings and trees in NCCL's graph XML, in place of a search.")
+      description = "Evaluate the rings and trees in NCCL's graph XML instead of searching.")
   @Nullable Path graph;
 
   @Option(
@@ -63,7 +63,7 @@ final class TopoCommand implements Runnable {
       paramLabel = "FILE",
       arity = "0..1",
       fallbackValue = "-",
-      description = "Draw it, into this file or else to standard output.")
+      description = "Draw the topology as SVG, to this file or else to standard output.")
   @Nullable Path svg;
 
   @Option(names = "--json", description = "Print JSON.")
@@ -88,14 +88,17 @@ final class TopoCommand implements Runnable {
       show(TopologyAnalysis.of(source.name(), TopologyReader.read(source), given, sizes));
     } else if (svg != null || graph != null || !sizes.isEmpty()) {
       throw new IllegalArgumentException(
-          "a graph file has no wiring; give the topology as FILE, and this after --graph");
+          "a graph file has no wiring; give the topology as FILE, and the graph after --graph");
     } else {
       GraphReport report = GraphReport.of(alone.get());
       System.out.println(json ? Json.text(report) : report.text(source.name()));
     }
   }
 
-  /** {@code --svg topo.xml} is an easy slip, and must not cost the user that file. */
+  /**
+   * Validates {@code --svg}. Typing {@code --svg topo.xml} is an easy mistake, and must not
+   * overwrite that file.
+   */
   private void checkDrawing() {
     if (STANDARD_STREAM.equals(svg) && json) {
       throw new IllegalArgumentException("with --json, --svg needs a file");

@@ -4,11 +4,13 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import java.nio.file.Path;
 
-/** A headless browser that can reach no host. */
+/** Runs a headless browser that cannot reach any host. */
 final class Chromium {
   private Chromium() {}
 
-  /** The page's document once its scripts have run. Without a browser, this skips the test. */
+  /**
+   * Returns the page's DOM after its scripts have run. Skips the test if Chromium is not installed.
+   */
   static String show(Path page) throws Exception {
     assumeTrue(
         Jccl.run(new ProcessBuilder("sh", "-c", "command -v chromium")).status() == 0,

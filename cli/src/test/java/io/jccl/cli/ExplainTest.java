@@ -15,9 +15,9 @@ import java.nio.file.Path;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** {@code jccl explain} as a command, and its page in a browser. */
+/** Tests {@code jccl explain} as a command, and its HTML report in a browser. */
 class ExplainTest {
-  /** Runs in the page, and leaves what the browser made of it as the title. */
+  /** A script that measures the rendered page, and reports the results in the page's title. */
   private static final String PROBE =
       """
       <script>
@@ -128,7 +128,8 @@ class ExplainTest {
     String html = Files.readString(page);
     assertThat(html).contains("default-src 'none'").doesNotContain("//", "url(", "<script");
 
-    // The page's policy would stop the probe, and would hide a failure to escape.
+    // The Content Security Policy is removed, because it would block the script and hide missing
+    // escapes.
     Files.writeString(page, html.replaceFirst("<meta http-equiv.*", "") + PROBE);
     assertThat(Chromium.show(page))
         .contains("<title>curves 4 dots 16 astray 0 foreign 0 quoted 3 overflow false</title>");

@@ -38,7 +38,7 @@ class TopoTest {
       NIC0: mlx5_0
       """;
 
-  /** Counts what a reader would see go wrong. */
+  /** A script that counts layout defects in the browser, and reports them in the page's title. */
   private static final String PROBE =
       """
       <script>

@@ -7,7 +7,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.stream.Stream;
 
-/** What some input shows, the gravest finding first. The components are JSON keys. */
+/** The runs and findings in some input, most severe finding first. The components are JSON keys. */
 public record Explanation(List<RunSummary> runs, List<Finding> findings) {
   public Explanation {
     findings = findings.stream().sorted(comparing(Finding::severity)).toList();
@@ -19,10 +19,10 @@ public record Explanation(List<RunSummary> runs, List<Finding> findings) {
         Stream.concat(findings.stream(), other.findings.stream()).toList());
   }
 
-  /** What to say if there is nothing to warn of. */
+  /** Returns the message to print if there are no errors or warnings. */
   public Optional<String> allClear() {
     return findings.stream().allMatch(finding -> finding.severity() == Severity.INFO)
-        ? Optional.of("There is nothing to warn of.")
+        ? Optional.of("There are no errors or warnings.")
         : Optional.empty();
   }
 }

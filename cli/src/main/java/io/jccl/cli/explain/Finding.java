@@ -7,11 +7,11 @@ import java.util.Locale;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One thing that the input shows. The components are JSON keys.
+ * One conclusion drawn from the input. The components are JSON keys.
  *
- * @param id what scripts look for, which never changes
- * @param cause what is likely to be behind it
- * @param advice what to try
+ * @param id a stable identifier for scripts
+ * @param cause the likely cause
+ * @param advice what the user should try
  */
 public record Finding(
     String id,
@@ -20,7 +20,7 @@ public record Finding(
     List<Line> evidence,
     @Nullable String cause,
     @Nullable String advice) {
-  /** From the gravest. */
+  /** The severities, most severe first. */
   public enum Severity {
     @SerializedName("error")
     ERROR,

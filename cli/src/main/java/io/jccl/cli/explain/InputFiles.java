@@ -17,11 +17,14 @@ import java.util.List;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** Shows the user's files and folders to the readers, a line at a time. */
+/** Streams the user's files and directories to the readers, a line at a time. */
 public final class InputFiles {
   public static final Path STANDARD_INPUT = Path.of("-");
 
-  /** Flight records lie in a folder for each communicator. */
+  /**
+   * Directories are searched two levels deep, because each communicator's flight records have their
+   * own directory.
+   */
   private static final int DEPTH = 2;
 
   private static final int MOST_NAMED = 5;
@@ -36,7 +39,7 @@ public final class InputFiles {
     this.readers = readers;
   }
 
-  /** What the files show. Throws if one cannot be read, or if they show nothing at all. */
+  /** Reads and explains the files. Throws if a file cannot be read, or if no run is found. */
   public static Explanation explain(List<Path> paths, List<InputReader> readers) {
     InputFiles input = new InputFiles(readers);
     List<Path> files = paths.stream().flatMap(path -> filesAt(path).stream()).toList();
@@ -92,7 +95,7 @@ public final class InputFiles {
     if (!strangers.isEmpty()) {
       String names = strangers.stream().limit(MOST_NAMED).collect(joining(", "));
       String rest = strangers.size() > MOST_NAMED ? " and more" : "";
-      String text = "nothing is understood in " + names + rest + "; " + expectation();
+      String text = "nothing was recognized in " + names + rest + "; " + expectation();
       all = all.and(new Explanation(List.of(), List.of(Finding.warning("unknown-input", text))));
     }
     if (all.runs().isEmpty()) {

@@ -1,14 +1,17 @@
 package io.jccl.cli.explain;
 
-/** Understands one kind of input. It is shown all files, and then says what they show together. */
+/**
+ * Parses one kind of input. A reader receives the lines of all files, and then explains them
+ * together.
+ */
 public interface InputReader {
-  /** What it reads, in the plural. */
+  /** Returns the kind of input as a plural phrase, for error messages. */
   String kind();
 
-  /** Takes in the next line. True if that is of this kind. */
+  /** Consumes the next line, and returns whether the reader recognized it. */
   boolean read(Line line);
 
-  /** Follows each file's last line. */
+  /** Called after the last line of each file. */
   void endFile();
 
   Explanation explain();

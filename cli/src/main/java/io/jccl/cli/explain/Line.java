@@ -5,18 +5,18 @@ import io.jccl.cli.text.Printable;
 /**
  * A line of the input, or a part of one. The components are JSON keys.
  *
- * @param line its number, from 1
- * @param text without colour codes, and with one space between words
+ * @param line the line number, from 1
+ * @param text the text without colour codes, and with one space between words
  */
 public record Line(String file, long line, String text) {
   private static final int LONGEST_QUOTE = 300;
 
-  /** Other text in the same place. */
+  /** Returns a line with the same file and number, and different text. */
   public Line with(String other) {
     return new Line(file, line, other);
   }
 
-  /** Short enough to keep, and safe to show. */
+  /** Returns a truncated copy without control characters, which is safe to keep and to print. */
   public Line quoted() {
     return quoted(LONGEST_QUOTE);
   }

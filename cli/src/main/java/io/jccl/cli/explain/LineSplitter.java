@@ -6,9 +6,15 @@ import java.io.IOException;
 import java.util.Arrays;
 import java.util.function.Consumer;
 
-/** Cuts a stream into lines, and undoes what terminals, editors and web pages did to them. */
+/**
+ * Splits a stream into lines, and removes the escape codes and extra white space that terminals,
+ * editors and web pages add.
+ */
 public final class LineSplitter {
-  /** In characters. nccl-tests writes all its JSON on one line. */
+  /**
+   * The longest line, in characters. It is large because nccl-tests writes all its JSON on one
+   * line.
+   */
   public static final int LONGEST = 16 << 20;
 
   private static final char ESCAPE = '\033';
@@ -29,7 +35,7 @@ public final class LineSplitter {
     this.taker = taker;
   }
 
-  /** Gives {@code taker} each line that is not blank. */
+  /** Passes each line that is not blank to {@code consumer}. */
   public static void read(String file, java.io.Reader in, Consumer<Line> taker) throws IOException {
     LineSplitter splitter = new LineSplitter(file, taker);
     char[] buffer = new char[1 << 14];
@@ -44,7 +50,8 @@ public final class LineSplitter {
   private void take(char c) {
     if (c == '\n' || c == '\r') {
       emit();
-      // Among line feeds, a lone carriage return is a progress bar's, and grep -n counts no line.
+      // Once the file has had a line feed, a lone carriage return is assumed to come from a
+      // progress bar. As in grep -n, it does not advance the line number.
       lineFeeds += c == '\n' ? 1 : 0;
       number = lineFeeds > 0 ? lineFeeds + 1 : number + 1;
     } else if (isInColourCode) {
@@ -63,7 +70,7 @@ public final class LineSplitter {
     previous = c;
   }
 
-  /** It spares most lines a pattern. */
+  /** A cheap test that lets most lines skip the regular expression for escape codes. */
   private boolean endsLikeColourCode() {
     int at = length - 1;
     while (at > 0 && (line[at] == ';' || (line[at] >= '0' && line[at] <= '9'))) {

@@ -4,21 +4,21 @@ import io.jccl.cli.text.Units;
 import java.util.List;
 
 /**
- * What a job's links can carry.
+ * The bandwidth that a job's links allow.
  *
- * @param rate of its rings together, one way, in GB/s
- * @param limit the link that sets the rate, in words
- * @param source where the input says so
+ * @param rate the total of the job's rings in one direction, in GB/s
+ * @param limit a description of the link that sets the rate
+ * @param source the line of the input that the rate is derived from
  */
 public record LinkCapacity(Kind kind, double rate, String limit, Line source) {
-  /** What the limiting link is. */
+  /** The type of the limiting link. */
   public enum Kind {
     NVLINK,
     PCIE,
     NETWORK
   }
 
-  /** The NICs of a machine, each with its megabits a second. */
+  /** Returns the capacity of a machine's NICs, given the speed of each in megabits per second. */
   public static LinkCapacity ofNics(List<Integer> megabits, Line source) {
     double gigabits = megabits.stream().mapToDouble(each -> each / 1e3).sum();
     String limit =

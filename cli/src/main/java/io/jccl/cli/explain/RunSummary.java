@@ -10,11 +10,11 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One set of ranks that the input tells of. The components, and those of the records in here, are
- * JSON keys; null is what the input does not say. Bandwidths are in GB/s.
+ * Summarizes one benchmark run, job log or communicator in the input. The components, including
+ * those of the nested records, are JSON keys, and null means unknown. Bandwidths are in GB/s.
  *
- * @param rows how many measurements it has
- * @param peakBusbw the best of them, out of place or in place
+ * @param rows the number of result rows
+ * @param peakBusbw the highest bus bandwidth, out of place or in place
  */
 public record RunSummary(
     String title,
@@ -46,11 +46,11 @@ public record RunSummary(
   }
 
   /**
-   * What a benchmark measured.
+   * The results of a benchmark.
    *
-   * @param latency the smallest size above zero
-   * @param checked whether it looked for wrong values
-   * @param points the best for each size above zero, from the smallest
+   * @param latency the measurement at the smallest size above zero
+   * @param checked whether the benchmark checked for wrong values
+   * @param points the fastest measurement of each size above zero, in ascending order of size
    */
   public record Figures(
       @Nullable Point latency,
@@ -61,12 +61,12 @@ public record RunSummary(
       List<Point> points) {}
 
   /**
-   * A peak beside what the links allow.
+   * Compares a peak bus bandwidth with the capacity of the links.
    *
    * @param limit the link that sets the rate
-   * @param rate one way
-   * @param healthyFrom the least that a healthy run reaches
-   * @param share the peak over the rate
+   * @param rate the capacity in one direction
+   * @param healthyFrom the lowest peak that counts as healthy
+   * @param share the peak divided by the rate
    */
   public record Rating(String limit, double rate, double healthyFrom, double share) {
     public Rating {
@@ -81,10 +81,10 @@ public record RunSummary(
   }
 
   /**
-   * Speeds as multiples of an earlier run's, at the sizes that both have.
+   * This run's speed relative to an earlier run, at the sizes that both measured.
    *
-   * @param run that run, from 1
-   * @param speed their geometric mean
+   * @param run the number of the earlier run, from 1
+   * @param speed the geometric mean of the ratios
    */
   public record Comparison(int run, int sizes, double speed, Ratio worst, Ratio best) {
     @Override
@@ -94,7 +94,7 @@ public record RunSummary(
     }
   }
 
-  /** One size of a comparison. */
+  /** The relative speed at one size of a comparison. */
   public record Ratio(long bytes, double speed) {
     @Override
     public String toString() {
@@ -103,11 +103,11 @@ public record RunSummary(
   }
 
   /**
-   * What a log says of how the ranks were connected.
+   * How the ranks were connected, according to a log.
    *
-   * @param network the one that was chosen, which carries data only between machines
-   * @param transports those through which data is seen to go
-   * @param ready how many ranks are seen to finish init
+   * @param network the selected network, which carries data only between machines
+   * @param transports the transports that the log shows in use
+   * @param ready how many ranks the log shows finishing init
    */
   public record Setup(
       @Nullable String version,
@@ -137,7 +137,7 @@ public record RunSummary(
     }
   }
 
-  /** What is known beyond the title, in words, by heading. */
+  /** Returns the details to print below the title, keyed by heading. */
   public Map<String, String> facts() {
     Map<String, String> facts = new LinkedHashMap<>();
     if (benchmark != null) {

@@ -6,9 +6,9 @@ import io.jccl.cli.text.Units;
 import java.io.PrintStream;
 import java.util.Optional;
 
-/** An explanation for the terminal. */
+/** Prints an explanation to the terminal. */
 public final class TextReport {
-  /** With more benchmarks, each gets a line of a table. */
+  /** With more benchmarks than this, each run gets only one line of a table. */
   private static final int MOST_IN_FULL = 6;
 
   private static final String ROW = "%5s  %22s  %13s  %6s  %14s  %s%n";

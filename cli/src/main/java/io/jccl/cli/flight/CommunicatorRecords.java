@@ -19,11 +19,15 @@ import java.util.Optional;
 import java.util.SortedMap;
 import java.util.TreeMap;
 
-/** The records of one communicator, with at most one for each rank. */
+/** The flight records of one communicator, with at most one for each rank. */
 final class CommunicatorRecords {
   private static final Duration CLOCK_SKEW = Duration.ofSeconds(10);
 
-  /** A neighbour saw a late rank as it was at the failure. The rank itself wrote once it came. */
+  /**
+   * Orders the records of one rank by usefulness. A complete record that a local peer wrote is
+   * best, because it shows a late rank as it was at the failure. The late rank writes its own
+   * record only after it arrives.
+   */
   private static final Comparator<FlightRecord> WORTH =
       comparing(FlightRecord::isWhole)
           .thenComparing(record -> record.isWhole() && record.seenAs() != null)
@@ -34,7 +38,7 @@ final class CommunicatorRecords {
   private final List<RecordedFailure> failures = new ArrayList<>();
   private Instant failed;
 
-  // These two are set once all records are in.
+  // These two fields are set after all records have been added.
   private Optional<RecordedFailure> firstFailure = Optional.empty();
   private Map<RankProcess, List<FlightRecord>> byOrigin = Map.of();
 
@@ -43,7 +47,7 @@ final class CommunicatorRecords {
     failed = first.written();
   }
 
-  /** Sorts records into their communicators, the one that failed first coming first. */
+  /** Groups records by communicator, and sorts the communicators by time of failure. */
   static List<CommunicatorRecords> merge(List<FlightRecord> records) {
     List<CommunicatorRecords> recordses = new ArrayList<>();
     Map<String, CommunicatorRecords> latest = new HashMap<>();
@@ -63,7 +67,10 @@ final class CommunicatorRecords {
     return recordses;
   }
 
-  /** A job that is run again with the same secret and name has the same communicators' names. */
+  /**
+   * Whether a record belongs to this communicator. The name is not enough: a job that is rerun with
+   * the same secret and job name gives its communicators the same names.
+   */
   private boolean admits(Heading heading) {
     FlightRecord twin = records.get(heading.rank());
     return heading.size() == size()
@@ -102,7 +109,7 @@ final class CommunicatorRecords {
     return failed;
   }
 
-  /** By rank. */
+  /** Returns the records in rank order. */
   Collection<FlightRecord> records() {
     return records.values();
   }
@@ -117,12 +124,15 @@ final class CommunicatorRecords {
     return RankNames.others(recorded, size());
   }
 
-  /** The earliest first, as far as the machines' clocks agree. */
+  /** Returns the failures in time order, as far as the machines' clocks agree. */
   List<RecordedFailure> failures() {
     return failures.stream().sorted(comparing(RecordedFailure::time)).toList();
   }
 
-  /** The earliest failure that tells anything, or the one that it only passed on. */
+  /**
+   * Returns the earliest failure that has details. If that only reports another rank's failure, the
+   * other rank's own failure is returned when it was recorded.
+   */
   Optional<RecordedFailure> firstFailure() {
     return firstFailure;
   }
@@ -140,7 +150,7 @@ final class CommunicatorRecords {
         .or(() -> earliest);
   }
 
-  /** A rank's process, by its record or by one that blames it. */
+  /** Returns a rank's process, from the rank's record or from a record that blames the rank. */
   Optional<RankProcess> originOf(int rank) {
     return recordOf(rank)
         .map(record -> record.heading().origin())
@@ -151,7 +161,7 @@ final class CommunicatorRecords {
                     .findFirst());
   }
 
-  /** The records of one process's ranks. */
+  /** Returns the records of one process's ranks. */
   List<FlightRecord> recordsFrom(RankProcess origin) {
     return byOrigin.getOrDefault(origin, List.of());
   }

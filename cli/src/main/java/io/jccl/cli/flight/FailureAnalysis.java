@@ -12,8 +12,8 @@ import java.util.Optional;
 import java.util.Set;
 
 /**
- * Works out why one communicator failed. The calls themselves are the best evidence; where too few
- * of them are left, the first error stands in.
+ * Determines why one communicator failed. The recorded calls are the best evidence. If too few of
+ * them are available, the first error is used instead.
  */
 final class FailureAnalysis {
   private static final int MOST_SUSPECTS = 4;
@@ -23,7 +23,7 @@ final class FailureAnalysis {
   private final ProcessIndex processes;
   private final WaitForGraph graph;
 
-  /** What each text begins with, so that those of several communicators can be told apart. */
+  /** The prefix of each finding, which names the communicator. */
   private final String label;
 
   FailureAnalysis(CommunicatorRecords records, ProcessIndex processes) {
@@ -58,7 +58,7 @@ final class FailureAnalysis {
     if (first.isSecondHand()) {
       return departure(first);
     }
-    // Receives that were submitted ahead of time form a circle too, and hold nobody up.
+    // Receives that were submitted in advance can form a cycle too, although they block no rank.
     Set<Integer> blamed = first.blamed().keySet();
     if (first.isTimeout() && !blamed.isEmpty() && blamed.stream().noneMatch(this::wasWaiting)) {
       return lateness(first);
@@ -78,14 +78,18 @@ final class FailureAnalysis {
         report.isDeadlock() ? "deadlock" : "call-mismatch", label + report(report));
   }
 
-  /** A program aborts its other communicators when one fails, which is no cause of anything. */
+  /**
+   * Reports a failure that began on the rank itself. It is only a warning if another communicator
+   * of the process had failed earlier, because programs then abort their remaining communicators.
+   */
   private Finding ownFailure(RecordedFailure failure) {
     SuspectRank suspect = suspect(failure.rank());
     String text = label + "rank " + failure.rank() + " failed (" + failure + ")";
     return suspect
         .earlierFailure()
         .map(
-            earlier -> Finding.warning("rank-failed", text + ", after " + earlier.name() + " had."))
+            earlier ->
+                Finding.warning("rank-failed", text + ", after " + earlier.name() + " had failed."))
         .orElseGet(() -> Finding.error("rank-failed", text + ". " + suspect.whereabouts()));
   }
 
@@ -98,7 +102,7 @@ final class FailureAnalysis {
               .formatted(report.rank(), report);
       return Finding.error("rank-failed", label + text);
     }
-    // Of a rank that was alone on its machine, only the exception's words tell.
+    // If the rank had no local peer, only the exception's message shows that it died.
     boolean died = suspect(blamed.getFirst()).wasSeen("dead") || report.tellsOfDeath();
     String otherwise = report.text().isEmpty() ? "died, failed or left" : "failed or left";
     return died ? accuse("rank-died", blamed, "died") : accuse("rank-failed", blamed, otherwise);
@@ -119,7 +123,7 @@ final class FailureAnalysis {
     }
     return late.stream().map(this::suspect).limit(MOST_SUSPECTS).allMatch(SuspectRank::wasSilent)
         ? accuse("rank-silent", late, "did not answer in time, being stopped or cut off")
-        : accuse("rank-late", late, "did not come in time");
+        : accuse("rank-late", late, "did not arrive in time");
   }
 
   private Finding accuse(String id, List<Integer> ranks, String deed) {
@@ -135,7 +139,10 @@ final class FailureAnalysis {
     return new SuspectRank(rank, records, processes);
   }
 
-  /** Errors that blame other ranks than the first does, as the far side of a partition's do. */
+  /**
+   * Reports errors that blame different ranks than the first error does, as happens on the other
+   * side of a network partition.
+   */
   private List<Finding> otherErrors(RecordedFailure first) {
     Set<Set<Integer>> told = new HashSet<>(List.of(Set.of(), culprits(first)));
     return records.failures().stream()

@@ -14,9 +14,12 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
-/** Finds flight records in text, however many there are and whatever surrounds them. */
+/** Finds and parses any number of flight records in a text, ignoring whatever surrounds them. */
 public final class FlightReader implements InputReader {
-  /** It may follow a prompt, a byte order mark, or a record that was cut in mid-line. */
+  /**
+   * The first line of a record. It may follow a prompt, a byte order mark, or a record that was
+   * truncated in mid-line.
+   */
   private static final Pattern FIRST_LINE = Pattern.compile("jccl flight record (\\d{1,9})");
 
   private final RecordStore store = new RecordStore();

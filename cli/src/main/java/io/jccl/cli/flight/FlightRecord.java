@@ -9,13 +9,14 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What is left of one rank's record.
+ * One rank's flight record, which may be incomplete.
  *
- * @param seenAs null if the rank wrote it; else a neighbour did, who found it in this state
- * @param failure the writer's; null if it was cut off
- * @param calls the latest first
- * @param reach the highest number in each series of those calls
- * @param isWhole false if it was cut short or has lost lines
+ * @param seenAs the state in which a local peer found the rank, if that peer wrote the record; null
+ *     if the rank wrote it itself
+ * @param failure the writer's exception; null if that part is missing
+ * @param calls the recorded calls, latest first
+ * @param reach the highest sequence number in each series of those calls
+ * @param isWhole false if the record is truncated or has lost lines
  */
 record FlightRecord(
     Heading heading,
@@ -25,7 +26,9 @@ record FlightRecord(
     Map<Series, Long> reach,
     boolean isWhole) {
 
-  /** Whose record it is, and when that rank's communicator began and failed. */
+  /**
+   * Identifies the record's rank, and says when its communicator was created and when it failed.
+   */
   record Heading(
       String communicator,
       int rank,
@@ -53,12 +56,12 @@ record FlightRecord(
     return heading.rank();
   }
 
-  /** The calls that had not finished, the earliest first. */
+  /** Returns the calls that had not finished, earliest first. */
   List<RecordedCall> openCalls() {
     return calls.reversed().stream().filter(RecordedCall::isOpen).toList();
   }
 
-  /** Whether this rank had surely not begun its part in another's call. */
+  /** Whether this rank had certainly not started the call that matches another rank's call. */
   boolean hasMissed(RecordedCall call, int caller) {
     Long reached = reach.get(call.counterpart(caller));
     return reached == null ? isWhole : reached < call.number();

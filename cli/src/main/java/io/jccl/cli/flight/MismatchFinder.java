@@ -14,16 +14,16 @@ import java.util.Optional;
 import java.util.SortedMap;
 import java.util.TreeMap;
 
-/** Looks for calls that belong together and differ. */
+/** Finds calls that should match across ranks but differ. */
 final class MismatchFinder {
   private static final int MOST_SIDES = 6;
 
-  /** Where a rank has its part in a transfer. */
+  /** Identifies one rank's side of a send and receive pair. */
   private record End(int rank, Series series, long number) {}
 
   private MismatchFinder() {}
 
-  /** The first such calls, in words. */
+  /** Describes the first mismatch, if there is one. */
   static Optional<String> in(CommunicatorRecords records) {
     return amongCollectives(records).or(() -> amongTransfers(records));
   }
@@ -46,7 +46,10 @@ final class MismatchFinder {
         .map(number -> "collective #" + number.getKey() + " differs: " + sides(number.getValue()));
   }
 
-  /** The fewest ranks first, since they are the likeliest to be wrong. */
+  /**
+   * Lists each variant of a call with its ranks. The smallest group comes first, because it is the
+   * most likely to be wrong.
+   */
   private static String sides(Map<String, List<Integer>> callers) {
     return callers.entrySet().stream()
         .sorted(comparing(side -> side.getValue().size()))
@@ -55,7 +58,10 @@ final class MismatchFinder {
         .collect(joining("; ", "", callers.size() > MOST_SIDES ? "; and so on." : "."));
   }
 
-  /** It is the receiver that notices, so its call is still open. */
+  /**
+   * Compares only pairs with an open call. The receiver detects a mismatch, so its call is still
+   * open.
+   */
   private static Optional<String> amongTransfers(CommunicatorRecords records) {
     Map<End, RecordedCall> open = new HashMap<>();
     for (FlightRecord record : records.records()) {

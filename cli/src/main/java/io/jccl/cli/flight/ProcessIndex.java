@@ -9,9 +9,12 @@ import java.util.NavigableMap;
 import java.util.TreeMap;
 import java.util.stream.Stream;
 
-/** The communicators in which each process had a rank. */
+/** Maps each process to the communicators in which it had a rank. */
 final class ProcessIndex {
-  /** It is the first failures of a process that explain its later ones. */
+  /**
+   * Only this many communicators are examined, because a process's earliest failures explain its
+   * later ones.
+   */
   private static final int MOST_LOOKED_AT = 64;
 
   private final Map<RankProcess, NavigableMap<Instant, List<CommunicatorRecords>>> byFailure =
@@ -28,9 +31,12 @@ final class ProcessIndex {
     }
   }
 
-  /** A process's others that were open along with this one, the first to fail coming first. */
+  /**
+   * Returns the process's other communicators that were open at the same time as this one, in order
+   * of failure.
+   */
   Stream<CommunicatorRecords> beside(CommunicatorRecords records, RankProcess origin) {
-    // The stream of a tail map's values would count them first.
+    // Streaming the values of a tail map would first count them, which takes linear time.
     NavigableMap<Instant, List<CommunicatorRecords>> own =
         byFailure.getOrDefault(origin, new TreeMap<>());
     return Stream.iterate(

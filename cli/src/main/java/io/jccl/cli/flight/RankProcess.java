@@ -1,6 +1,6 @@
 package io.jccl.cli.flight;
 
-/** The process that had a rank. */
+/** The process in which a rank ran. */
 record RankProcess(long pid, String host) {
   @Override
   public String toString() {

@@ -22,8 +22,8 @@ import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
 /**
- * Reads the lines that follow a record's first, in version 1 of the format, which docs/diagnosis.md
- * describes. It passes over lines and fields that it does not know.
+ * Parses a flight record after its first line, in version 1 of the format that docs/diagnosis.md
+ * describes. Unknown lines and fields are ignored.
  */
 final class RecordParser {
   private static final Pattern RANK = Pattern.compile("(\\d{1,7}) of (\\d{1,7})");
@@ -33,7 +33,10 @@ final class RecordParser {
   private static final Pattern CALL =
       Pattern.compile("(\\w+) (\\d{1,18})(?: peer=(\\d{1,7}))?((?: \\w+=\\w+){0,16}) (done|open)");
 
-  /** The last line of a record that was cut may have lost its tail. These lines would show it. */
+  /**
+   * The last line of a truncated record may be incomplete. Lines of these kinds are used anyway,
+   * because truncation makes them fail to parse.
+   */
   private static final Pattern SAFE_IF_CUT =
       Pattern.compile("(call|blames) .*|error \\w+Exception");
 
@@ -45,7 +48,9 @@ final class RecordParser {
   private final List<RecordedCall> calls = new ArrayList<>();
   private final RecordStore store;
 
-  /** The latest line, which counts once another shows that it was not cut. */
+  /**
+   * The latest line. It is parsed only when another line follows, which proves that it is complete.
+   */
   private String held = "";
 
   private boolean hasEnd;
@@ -62,7 +67,7 @@ final class RecordParser {
     }
   }
 
-  /** The record, unless too little is left to tell whose it is. */
+  /** Returns the record, or empty if too little of it is left to identify its rank. */
   Optional<FlightRecord> finish() {
     if (SAFE_IF_CUT.matcher(held).matches()) {
       take(held);

@@ -7,26 +7,31 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.function.Function;
 
-/** Holds the records, and refuses more than fit in a small heap. Sizes are generous estimates. */
+/**
+ * Holds the parsed records, and throws once they would overflow a small heap. The sizes are
+ * generous estimates.
+ */
 final class RecordStore {
-  /** Some 20,000 ranks that made the same calls, or 1,000 of which no two did. */
+  /**
+   * Enough for about 20,000 ranks that made the same calls, or 1,000 ranks whose calls all differ.
+   */
   private static final long MOST_BYTES = 160 << 20;
 
   private static final int TEXT_BYTES = 150;
   private static final int REFERENCE_BYTES = 8;
   private static final int SERIES_BYTES = 100;
 
-  /** With its place among those of the same number, when they are compared. */
+  /** The cost of a call, including its entry in the table that {@link MismatchFinder} builds. */
   private static final int CALL_BYTES = 400;
 
-  /** With its communicator and the findings on that. */
+  /** The cost of a record, including its communicator and the findings about it. */
   private static final int RECORD_BYTES = 3000;
 
   private final List<FlightRecord> records = new ArrayList<>();
   private final Map<String, Optional<RecordedCall>> calls = new HashMap<>();
   private long bytes;
 
-  /** Most ranks make the same calls, and share them here. */
+  /** Parses and interns a call, since most ranks make the same calls. */
   Optional<RecordedCall> call(String text, Function<String, Optional<RecordedCall>> parser) {
     spend(REFERENCE_BYTES);
     return calls.computeIfAbsent(

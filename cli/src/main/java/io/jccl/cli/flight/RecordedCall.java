@@ -3,13 +3,16 @@ package io.jccl.cli.flight;
 /**
  * A call in a flight record.
  *
- * @param peer the other end of a send or receive; {@link #ALL} for a collective
- * @param arguments all else on which ranks must agree, as in {@code 10 x INT32, SUM}
+ * @param peer the other rank of a send or receive; {@link #ALL} for a collective
+ * @param arguments the other arguments on which ranks must agree, as in {@code 10 x INT32, SUM}
  */
 record RecordedCall(String kind, long number, int peer, String arguments, boolean isOpen) {
   static final int ALL = -1;
 
-  /** Calls that are numbered together: all collectives, or one direction with one peer. */
+  /**
+   * The calls that share a sequence counter: all collectives, or the sends to or receives from one
+   * peer.
+   */
   record Series(String name, int peer) {
     static final Series COLLECTIVES = new Series("collective", ALL);
   }
@@ -26,12 +29,15 @@ record RecordedCall(String kind, long number, int peer, String arguments, boolea
     return isCollective() ? Series.COLLECTIVES : new Series(kind, peer);
   }
 
-  /** Where another rank has its part in this call of {@code caller}, under the same number. */
+  /**
+   * Returns the series in which another rank has the call that matches this call of {@code caller}.
+   * Matching calls have the same sequence number.
+   */
   Series counterpart(int caller) {
     return isCollective() ? series() : new Series(kind.equals("send") ? "recv" : "send", caller);
   }
 
-  /** As in {@code reduce(10 x INT32, SUM, root 2)}. */
+  /** Formats the call as in {@code reduce(10 x INT32, SUM, root 2)}. */
   String signature() {
     return kind + "(" + arguments + ")";
   }

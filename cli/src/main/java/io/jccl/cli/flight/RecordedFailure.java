@@ -6,11 +6,11 @@ import java.util.SortedMap;
 import java.util.regex.Pattern;
 
 /**
- * The exception that made a rank write a record. Only this class reads its text, and WordingTest
- * holds the phrases to what the library says.
+ * The exception that made a rank write a flight record. Only this class parses the exception's
+ * message, and WordingTest checks the phrases against the library's real messages.
  *
- * @param type its class
- * @param blamed the ranks that it names
+ * @param type the simple name of the exception's class
+ * @param blamed the ranks that the exception blames
  */
 record RecordedFailure(
     int rank, Instant time, String type, SortedMap<Integer, RankProcess> blamed, String text) {
@@ -26,17 +26,17 @@ record RecordedFailure(
     return type.equals("JcclTimeoutException");
   }
 
-  /** Whether it only reports that another rank died, left or failed. */
+  /** Whether the exception only reports that another rank died, left or failed. */
   boolean isSecondHand() {
     return type.equals("RankFailedException");
   }
 
-  /** Whether it began with this rank, as an abort or an error of the system does. */
+  /** Whether the failure originated on this rank, as an abort or a system error does. */
   boolean isOwn() {
     return !isMismatch() && !isTimeout() && !isSecondHand();
   }
 
-  /** Whether its record was cut before it could tell what it is about. */
+  /** Whether the record was truncated before the exception's message and blamed ranks. */
   boolean isBare() {
     return !isOwn() && blamed.isEmpty() && text.isEmpty();
   }
@@ -53,7 +53,7 @@ record RecordedFailure(
     return found(suspect, "has not arrived");
   }
 
-  /** Late, and with no call in the background either. */
+  /** Whether the message says that a rank was late and had no call running in the background. */
   boolean foundIdle(int suspect) {
     return found(suspect, "has not arrived;");
   }
@@ -62,7 +62,10 @@ record RecordedFailure(
     return accountOf(suspect).filter(account -> account.startsWith(beginning)).isPresent();
   }
 
-  /** What a time-out's census found a rank doing, as in {@code has not arrived; its last…}. */
+  /**
+   * Returns what a time-out's status poll found a rank doing, as in {@code has not arrived; its
+   * last…}.
+   */
   Optional<String> accountOf(int suspect) {
     return Pattern.compile("Rank " + suspect + " \\(pid [^)]*\\) (.+?)(?:\\. |$)")
         .matcher(text)

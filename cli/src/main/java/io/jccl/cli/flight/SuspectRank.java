@@ -9,9 +9,9 @@ import java.util.Optional;
 import java.util.function.BiPredicate;
 import java.util.stream.Stream;
 
-/** A rank with which a failure began, and what the records say of it. */
+/** Describes what the records show about a rank that is suspected of causing a failure. */
 record SuspectRank(int rank, CommunicatorRecords flight, ProcessIndex processes) {
-  /** Another rank's open call, in which this one has a part. */
+  /** Another rank's open call that involves the suspect. */
   private record Claim(int caller, RecordedCall call, boolean isMissed) {}
 
   boolean wasSeen(String state) {
@@ -19,8 +19,9 @@ record SuspectRank(int rank, CommunicatorRecords flight, ProcessIndex processes)
   }
 
   /**
-   * Whether it was stopped or cut off. Where the time-out's census does not tell, it was if it held
-   * up the others though it had begun its part in their calls.
+   * Whether the rank was stopped or unreachable. If the time-out's status poll does not say, the
+   * rank counts as silent if a local peer saw it stopped, or if it held up the other ranks although
+   * it had started all matching calls.
    */
   boolean wasSilent() {
     if (wasFound(RecordedFailure::foundSilent)) {
@@ -34,7 +35,8 @@ record SuspectRank(int rank, CommunicatorRecords flight, ProcessIndex processes)
   }
 
   /**
-   * Whether its record is one that it wrote after it had come too late, and so shows later calls.
+   * Whether the rank wrote its own record after arriving too late. Such a record shows calls made
+   * after the failure.
    */
   boolean cameLater() {
     return wasFound(RecordedFailure::foundIdle)
@@ -45,14 +47,14 @@ record SuspectRank(int rank, CommunicatorRecords flight, ProcessIndex processes)
     return flight.firstFailure().filter(first -> verdict.test(first, rank)).isPresent();
   }
 
-  /** Another communicator of its process, which had failed before this one. */
+  /** Returns another communicator of the rank's process that failed before this one. */
   Optional<CommunicatorRecords> earlierFailure() {
     return neighbouringFlights()
         .filter(other -> other.failed().isBefore(flight.failed()))
         .findFirst();
   }
 
-  /** Where it was, and where it was needed. */
+  /** Describes which call the rank was in, and which call the other ranks needed it for. */
   String whereabouts() {
     String who = "Rank " + rank + flight.originOf(rank).map(at -> " (" + at + ")").orElse("");
     return Stream.of(Optional.of(who + " " + position()), need(), engagement())
@@ -80,7 +82,10 @@ record SuspectRank(int rank, CommunicatorRecords flight, ProcessIndex processes)
         : "was in " + open.getFirst();
   }
 
-  /** The earliest call that it missed, or else the earliest in which the others were. */
+  /**
+   * Describes the earliest call that the rank missed, or else the earliest call in which other
+   * ranks waited for it.
+   */
   private Optional<String> need() {
     List<Claim> claims = claims();
     return claims.stream()
@@ -115,7 +120,10 @@ record SuspectRank(int rank, CommunicatorRecords flight, ProcessIndex processes)
         .toList();
   }
 
-  /** What its process did in another communicator. Threads cannot be told apart, so have none. */
+  /**
+   * Describes the call that the rank's process had open in another communicator. A communicator in
+   * which the process has several ranks is skipped, because records do not identify threads.
+   */
   private Optional<String> engagement() {
     for (CommunicatorRecords other : neighbouringFlights().toList()) {
       List<FlightRecord> there = other.recordsFrom(flight.originOf(rank).orElseThrow());
@@ -128,7 +136,7 @@ record SuspectRank(int rank, CommunicatorRecords flight, ProcessIndex processes)
     return Optional.empty();
   }
 
-  /** The other communicators in which its process had a rank at the time. */
+  /** Returns the other communicators in which the rank's process had a rank at the time. */
   private Stream<CommunicatorRecords> neighbouringFlights() {
     return flight.originOf(rank).stream().flatMap(origin -> processes.beside(flight, origin));
   }

@@ -13,8 +13,8 @@ import java.util.SequencedMap;
 import java.util.SortedMap;
 
 /**
- * A depth-first search for ranks that waited for each other. It strikes out whoever waits for none
- * of the rest, and so drops each rank and each call once.
+ * Finds a cycle of ranks that waited for each other, by depth-first search. A rank that waits for
+ * none of the remaining ranks is eliminated, so each rank and each call is discarded at most once.
  */
 final class WaitCycleFinder {
   private static final int MOST_SHOWN = 8;
@@ -26,7 +26,10 @@ final class WaitCycleFinder {
     }
   }
 
-  /** The ranks that are not struck out, with the calls that may yet lead to another of them. */
+  /**
+   * The ranks that are not yet eliminated, each with the calls that may still lead to another such
+   * rank.
+   */
   private final Map<Integer, Deque<RecordedCall>> stuck = new HashMap<>();
 
   private final Deque<FlightRecord> byProgress;
@@ -37,7 +40,10 @@ final class WaitCycleFinder {
     this.byProgress = new ArrayDeque<>(byProgress);
   }
 
-  /** A circle in words, from the lists that {@link WaitForGraph} keeps. */
+  /**
+   * Describes a cycle, if there is one. The arguments are the lists that {@link WaitForGraph}
+   * keeps.
+   */
   static Optional<String> among(
       SortedMap<Integer, List<RecordedCall>> waits, List<FlightRecord> byProgress) {
     WaitCycleFinder search = new WaitCycleFinder(waits, byProgress);
@@ -79,7 +85,7 @@ final class WaitCycleFinder {
     if (!call.isCollective()) {
       return Optional.of(call.peer()).filter(stuck::containsKey);
     }
-    // The caller is among them, so one is left.
+    // The calling rank is in both collections, so the queue never becomes empty.
     while (!stuck.containsKey(byProgress.getFirst().rank())) {
       byProgress.pop();
     }

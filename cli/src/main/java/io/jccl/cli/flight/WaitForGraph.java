@@ -10,17 +10,20 @@ import java.util.TreeMap;
 import java.util.stream.Stream;
 
 /**
- * Who waited for whom: a rank in an open call waits for all who had not begun their part in it.
- * With collectives there are quadratically many such pairs, so they are never listed. Whoever waits
- * in one waits for the rank that is furthest behind.
+ * Determines which rank waited for which. A rank in an open call waits for every rank that has not
+ * started the matching call. For collectives that is a quadratic number of edges, so they are never
+ * listed: a rank in a collective is treated as waiting for the rank that is furthest behind.
  */
 final class WaitForGraph {
   private final CommunicatorRecords records;
 
-  /** The ranks whose place in the collectives is known, the furthest behind first. */
+  /**
+   * The records that show a rank's progress in the collectives, the rank that is furthest behind
+   * first.
+   */
   private final List<FlightRecord> byProgress;
 
-  /** The open calls in which a rank waited, the earliest first. */
+  /** For each rank, the open calls in which it waited for another rank, earliest first. */
   private final SortedMap<Integer, List<RecordedCall>> waits = new TreeMap<>();
 
   WaitForGraph(CommunicatorRecords records) {
@@ -51,7 +54,7 @@ final class WaitForGraph {
     return waits.containsKey(rank);
   }
 
-  /** The ranks that were waited for, and that waited for nobody. */
+  /** Returns the ranks that others waited for, and that were not waiting themselves. */
   List<Integer> latecomers() {
     List<RecordedCall> calls = waits.values().stream().flatMap(List::stream).toList();
     Stream<Integer> behind =
@@ -71,7 +74,7 @@ final class WaitForGraph {
         .toList();
   }
 
-  /** Ranks that waited for each other in a circle, in words. */
+  /** Describes a cycle of ranks that waited for each other, if there is one. */
   Optional<String> circle() {
     return WaitCycleFinder.among(waits, byProgress);
   }

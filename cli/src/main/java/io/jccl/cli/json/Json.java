@@ -3,14 +3,14 @@ package io.jccl.cli.json;
 import com.google.gson.Gson;
 import com.google.gson.GsonBuilder;
 
-/** The one style of JSON that all commands print. */
+/** Serializes JSON in the style that all commands share. */
 public final class Json {
   private static final Gson GSON =
       new GsonBuilder().setPrettyPrinting().serializeNulls().disableHtmlEscaping().create();
 
   private Json() {}
 
-  /** The JSON text of records, maps, lists, arrays and plain values. */
+  /** Returns the JSON text of a record, map, list, array or plain value. */
   public static String text(Object value) {
     return GSON.toJson(value);
   }

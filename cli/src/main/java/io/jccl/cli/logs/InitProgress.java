@@ -13,7 +13,10 @@ import java.util.Optional;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
-/** Which ranks began and finished init. NCCL logs the beginning since 2.18. */
+/**
+ * Tracks which ranks started and finished init, according to a log. NCCL logs the start since
+ * version 2.18.
+ */
 final class InitProgress {
   private static final int MOST_RANKS = 1 << 18;
   private static final int MOST_OPEN = 20_000;
@@ -23,24 +26,27 @@ final class InitProgress {
 
   private record Start(int rank, int size, Line line) {}
 
-  /** By communicator and rank. */
+  /** The inits that started and have not finished, keyed by communicator and rank. */
   private final Map<String, Start> open = new LinkedHashMap<>();
 
-  /** The processes that have begun to set up, and have no rank that finished. */
+  /** The processes that started to set up and have no rank that finished init. */
   private final Map<String, Line> unready = new LinkedHashMap<>();
 
-  /** Of the largest communicator, as are the next two. 0 if unknown. */
+  /**
+   * The size of the largest communicator, or 0 if unknown. The next two sets hold ranks of that
+   * communicator.
+   */
   private int size;
 
   private final BitSet seen = new BitSet();
   private final BitSet ready = new BitSet();
 
-  /** Of any communicator. */
+  /** The ranks that finished init in any communicator. */
   private final BitSet finished = new BitSet();
 
   private boolean hasTwins;
 
-  /** Ends of init that cannot be told whose they are. */
+  /** The number of "Init COMPLETE" messages whose rank was lost to interleaved output. */
   private int torn;
 
   void read(LogMessage message) {
@@ -74,7 +80,7 @@ final class InitProgress {
     }
   }
 
-  /** Takes note of a rank of a communicator. */
+  /** Records that the log mentions a rank of a communicator with {@code ranks} ranks. */
   void see(int rank, int ranks) {
     widen(ranks);
     if (ranks == size) {
@@ -90,14 +96,14 @@ final class InitProgress {
     }
   }
 
-  /** Takes note of a message that a process logs early in its first init. */
+  /** Records a message that a process logs early in its first init. */
   void setUp(Origin origin, LogMessage message) {
     if (unready.size() < MOST_OPEN) {
       unready.computeIfAbsent(origin.process(), _ -> message.quoted());
     }
   }
 
-  /** Whether both may be parts of one job. */
+  /** Whether this log and the other may come from the same job. */
   boolean fits(InitProgress other) {
     return size == 0 || other.size == 0 || (size == other.size && !seen.intersects(other.seen));
   }
@@ -120,12 +126,15 @@ final class InitProgress {
     return ready.cardinality();
   }
 
-  /** Whether a rank finished twice, as it may if this is the log of several jobs. */
+  /** Whether a rank finished init twice, which suggests that the log covers several jobs. */
   boolean hasTwins() {
     return hasTwins;
   }
 
-  /** The ranks that are seen not to finish. Those of which nothing is logged may well have. */
+  /**
+   * Reports the ranks that started init and did not finish. A rank that logged nothing is no
+   * evidence, because it may have finished.
+   */
   Optional<Finding> unfinished(Severity severity) {
     if (open.size() > torn) {
       return Optional.of(begun(severity));
@@ -135,7 +144,7 @@ final class InitProgress {
       return Optional.empty();
     }
     String text =
-        "Init finished on %s of %d, but is not seen to on %s."
+        "Init finished on %s of %d, but the log does not show it finishing on %s."
             .formatted(RankNames.name(ready), size, RankNames.name(missing));
     return Optional.of(finding(severity, text, List.copyOf(unready.values())));
   }
@@ -148,7 +157,7 @@ final class InitProgress {
             .formatted(RankNames.name(starts.stream().map(Start::rank).toList()), ranks);
     BitSet absent = RankNames.others(seen, size);
     if (ranks == size && !absent.isEmpty()) {
-      text += " Nothing here shows %s to begin it.".formatted(RankNames.name(absent));
+      text += " The log does not show %s starting init.".formatted(RankNames.name(absent));
     }
     return finding(severity, text, starts.stream().map(Start::line).toList());
   }
@@ -157,7 +166,7 @@ final class InitProgress {
     return Finding.of("init-unfinished", severity, text)
         .citing(lines.stream().limit(MOST_CITED).toList())
         .explained(
-            "Init waits for all ranks. One never came, died, or cannot be reached; or the log was"
+            "Init waits for all ranks. One never started, died, or cannot be reached; or the log was"
                 + " cut.",
             "Look at any rank that did not begin, and at the last lines of those that did not"
                 + " finish. Check the world size, NCCL_SOCKET_IFNAME and the firewall.");

@@ -14,17 +14,17 @@ import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** What is kept of one job's log, which takes little memory however long the log is. */
+/** Summarizes one job's log in a bounded amount of memory, however long the log is. */
 public final class JobLog {
   private static final int MOST_PROCESSES = 1000;
   private static final Set<String> SETTINGS =
       Set.of(
           "NCCL_SOCKET_IFNAME", "NCCL_IB_DISABLE", "NCCL_IB_HCA", "NCCL_NET", "NCCL_NET_GDR_LEVEL");
 
-  /** A tree forks only between machines. */
+  /** Matches a tree node with two children, which occurs only in a job with several machines. */
   private static final Pattern FORK = Pattern.compile("(\\] \\d+/\\d+/)");
 
-  /** Warnings of a search for a network, which healthy jobs log too. */
+  /** Matches the warnings that NCCL logs while it probes for a network, even in healthy jobs. */
   private static final Pattern HARMLESS =
       Pattern.compile(
           "Failed to open libibverbs|Call to ibv_open_device|NET/IB : Unable to open device"
@@ -33,7 +33,7 @@ public final class JobLog {
   final InitProgress inits = new InitProgress();
   final LoggedNics nics = new LoggedNics();
 
-  /** In the order of their first messages. */
+  /** The known failures, in order of first appearance. */
   final Map<KnownFailure, MessageCount> knownFailures = new LinkedHashMap<>();
 
   final MessageCount otherWarnings = new MessageCount();
@@ -43,7 +43,10 @@ public final class JobLog {
   private int files;
   private @Nullable Line first;
 
-  /** True if the line is NCCL's or jccl's, or reports a failure of theirs. */
+  /**
+   * Consumes a line. Returns true if NCCL or jccl logged it, or if it reports one of their
+   * failures.
+   */
   public boolean read(Line line) {
     boolean isUnderstood = LogMessage.split(line, this::take);
     if (isUnderstood && first == null) {
@@ -72,7 +75,9 @@ public final class JobLog {
     return true;
   }
 
-  /** What the libraries print without a lead, and the tail of a torn line. */
+  /**
+   * Handles what NCCL and jccl print without the log prefix, and the tail of an interleaved line.
+   */
   private boolean takeForeign(LogMessage message) {
     String text = message.text();
     if (text.contains("jccl: warning: ")) {
@@ -122,7 +127,7 @@ public final class JobLog {
     }
   }
 
-  /** Where it begins; empty if no line was understood. */
+  /** Returns the position of the first recognized line; empty if there is none. */
   public Optional<Line> first() {
     return Optional.ofNullable(first);
   }
@@ -136,7 +141,8 @@ public final class JobLog {
   }
 
   /**
-   * Takes in another file's log if that may be of the same job, as those of NCCL_DEBUG_FILE are.
+   * Merges another file's log if it may be from the same job, as the files of NCCL_DEBUG_FILE are.
+   * Returns whether it did.
    */
   public boolean absorb(JobLog other) {
     if (!inits.fits(other.inits)) {
@@ -166,7 +172,7 @@ public final class JobLog {
     return setupMessages.getOrDefault(setupMessage, new MessageCount());
   }
 
-  /** The first line of each of these that there is. */
+  /** Returns the first logged line of each of these kinds that occurs. */
   List<Line> lines(SetupMessage... all) {
     return Stream.of(all)
         .flatMap(setupMessage -> count(setupMessage).lines().stream().limit(1))
@@ -177,7 +183,10 @@ public final class JobLog {
     return Optional.ofNullable(settings.get(name));
   }
 
-  /** A torn line may have put something before a host's name, or taken its beginning. */
+  /**
+   * Whether the log names several hosts. Names are compared by suffix, because interleaved output
+   * may add to or cut the start of a name.
+   */
   boolean hasSeveralHosts() {
     List<String> hosts = origins.values().stream().map(Origin::host).distinct().toList();
     return hosts.stream()

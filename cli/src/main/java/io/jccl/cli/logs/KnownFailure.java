@@ -8,8 +8,9 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A failure, known by its words in a WARN message or in a program's own report of it. The first
- * match counts. A wording is a phrase and then, after "…", a pattern that the text must have too.
+ * The failures that are recognized by their text, in a WARN message or in a program's own output.
+ * The first match wins. Each wording is a literal phrase, optionally followed by "…" and a regular
+ * expression that the text must also match.
  */
 enum KnownFailure {
   SHM_EXHAUSTED(
@@ -193,7 +194,10 @@ enum KnownFailure {
               .flatMap(knownFailure -> knownFailure.wordings.stream())
               .map(Wording::phrase));
 
-  /** How jccl logs a communicator's failure. Outside a WARN message, any program may print it. */
+  /**
+   * The start of the message with which jccl logs a communicator's failure. It counts only in a
+   * WARN message, because any program may print the same words.
+   */
   private static final Pattern RANK_REPORT = Pattern.compile("rank \\d+: ");
 
   final String summary;
@@ -229,7 +233,7 @@ enum KnownFailure {
     return name().toLowerCase(Locale.ROOT).replace('_', '-');
   }
 
-  /** Whether it is what ranks see after another has failed. */
+  /** Whether this failure is usually a consequence of another rank's failure. */
   boolean isAftermath() {
     return compareTo(PEER_CLOSED) >= 0;
   }

@@ -13,7 +13,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.regex.Pattern;
 
-/** What went wrong by a log, the likeliest cause first. */
+/** Derives findings from a job's log, the most likely cause first. */
 public final class LogDiagnosis {
   private static final Pattern SEGMENT = Pattern.compile("\\(size (\\d{1,18})\\)");
   private static final Pattern DRIVER = Pattern.compile("Version (\\d{4,6})");
@@ -26,7 +26,9 @@ public final class LogDiagnosis {
     this.log = log;
   }
 
-  /** {@code hasEnded} tells that the job is known to have run to its end. */
+  /**
+   * Returns the findings. {@code hasEnded} is true if the job is known to have run to completion.
+   */
   public static List<Finding> of(LoggedConnections connections, boolean hasEnded) {
     LogDiagnosis diagnosis = new LogDiagnosis(connections.log());
     diagnosis.failures();
@@ -60,7 +62,7 @@ public final class LogDiagnosis {
         .explained(knownFailure.cause, knownFailure.advice);
   }
 
-  /** As in {@code on host1, devices 0, 1}. */
+  /** Names the host and devices that logged the messages, as in {@code on host1 (devices 0, 1)}. */
   private static String where(MessageCount count) {
     List<Origin> origins = count.messages().stream().flatMap(m -> m.origin().stream()).toList();
     if (origins.isEmpty()) {
@@ -90,7 +92,7 @@ public final class LogDiagnosis {
     if (findings.isEmpty() && log.inits.ready() == 0) {
       oldDriver().ifPresent(findings::add);
     }
-    // After a failure, it is only a consequence.
+    // If another failure was found, an unfinished init is only its consequence.
     Optional<Finding> unfinished =
         log.inits.unfinished(findings.isEmpty() ? Severity.ERROR : Severity.INFO);
     unfinished.ifPresent(findings::add);
@@ -105,7 +107,10 @@ public final class LogDiagnosis {
     }
   }
 
-  /** Within a major version of CUDA, an older driver will do. */
+  /**
+   * Reports a CUDA driver whose major version is older than the build's. An older minor version is
+   * compatible.
+   */
   private Optional<Finding> oldDriver() {
     int driver = log.count(SetupMessage.DRIVER).find(DRIVER).map(Integer::valueOf).orElse(0) / 1000;
     int build = log.count(SetupMessage.VERSION).find(CUDA).map(Integer::valueOf).orElse(0);
@@ -123,7 +128,7 @@ public final class LogDiagnosis {
     MessageCount others = log.otherWarnings;
     if (others.count() > 0) {
       String text =
-          "The log has %s, of no kind that explain has advice on."
+          "The log has %s that jccl explain has no advice on."
               .formatted(Units.count(others.count(), "warning"));
       findings.add(
           Finding.of("other-warning", hasEnded ? Severity.INFO : Severity.WARNING, text)

@@ -8,10 +8,11 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 /**
- * What NCCL or jccl logged in one call, or a line that another program printed.
+ * One message that NCCL or jccl logged, or a line that another program printed.
  *
- * @param lead what came before the level, which ends with who logged it
- * @param isTorn whether another message follows in the same line, whose lead then ends the text
+ * @param lead the text before the level, which ends with the host, process and device
+ * @param isTorn whether another message follows on the same line, in which case the text ends with
+ *     that message's prefix
  */
 record LogMessage(Line line, String lead, Level level, String text, boolean isTorn) {
   enum Level {
@@ -20,9 +21,12 @@ record LogMessage(Line line, String lead, Level level, String text, boolean isTo
     FOREIGN
   }
 
-  /** Who logged a message. */
+  /** The host, process and device that logged a message. */
   record Origin(String host, long pid, int device) {
-    /** NCCL cuts a host's name at its first dot. */
+    /**
+     * Returns a key for the process. It uses the short host name, because NCCL cuts the name at the
+     * first dot.
+     */
     String process() {
       return host.split("\\.", 2)[0] + ":" + pid;
     }
@@ -34,7 +38,7 @@ record LogMessage(Line line, String lead, Level level, String text, boolean isTo
   private static final Pattern ORIGIN =
       Pattern.compile("(?<![\\w.-])([\\w.-]++):(\\d{1,9}):\\d++ \\[(-?\\d{1,4})\\] ");
 
-  /** Gives {@code taker} the messages of a line. True if it understood one. */
+  /** Passes each message of a line to {@code consumer}, and returns true if it recognized any. */
   static boolean split(Line line, Predicate<LogMessage> taker) {
     String all = line.text();
     int tag = nextTag(all, 0);
@@ -80,19 +84,19 @@ record LogMessage(Line line, String lead, Level level, String text, boolean isTo
     return Optional.ofNullable(last);
   }
 
-  /** The first group of a pattern in the text. */
+  /** Returns the first group of the pattern's first match in the text. */
   Optional<String> find(Pattern pattern) {
     Matcher matcher = pattern.matcher(text);
     return matcher.find() ? Optional.of(matcher.group(1)) : Optional.empty();
   }
 
-  /** As evidence, without a launcher's prefix. */
+  /** Returns the message as evidence for a finding, without any launcher's prefix. */
   Line quoted() {
     String who = lastOrigin().map(origin -> lead.substring(origin.start())).orElse("");
     return line.with(level == Level.FOREIGN ? text : who + "NCCL " + level + " " + text).quoted();
   }
 
-  /** Without the whole line, which may be long. */
+  /** Returns a copy that does not retain the whole input line, which may be long. */
   LogMessage kept() {
     return new LogMessage(line.with(""), lead, level, text, isTorn);
   }

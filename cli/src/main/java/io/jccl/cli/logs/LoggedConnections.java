@@ -14,9 +14,9 @@ import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
 /**
- * How a log shows the ranks to be connected.
+ * Determines from a log how the ranks were connected.
  *
- * @param hosts how many a benchmark's list of devices names; 0 if there is none
+ * @param hosts the number of hosts in the benchmark's device list; 0 if there is no list
  */
 public record LoggedConnections(JobLog log, long hosts) {
   private static final Pattern NODES = Pattern.compile("nNodes (\\d{1,6}) ");
@@ -36,7 +36,7 @@ public record LoggedConnections(JobLog log, long hosts) {
     return log.inits.size().or(() -> number(SetupMessage.CALL, CALL_RANKS));
   }
 
-  /** Empty if the log has only failures. */
+  /** Summarizes the job's setup; empty if the log says nothing about it. */
   public Optional<Setup> setup() {
     Setup setup =
         new Setup(
@@ -102,7 +102,10 @@ public record LoggedConnections(JobLog log, long hosts) {
     return transports;
   }
 
-  /** Whether data is seen to need the network. A job on one machine chooses one all the same. */
+  /**
+   * Whether the log shows that data crosses the network. A job on one machine selects a network
+   * too, so the selection proves nothing.
+   */
   public boolean usesNetwork() {
     return log.has(
             SetupMessage.VIA_SOCKET,
@@ -115,12 +118,14 @@ public record LoggedConnections(JobLog log, long hosts) {
             .orElse(hosts > 1 || (log.hasSeveralHosts() && !log.inits.hasTwins()));
   }
 
-  /** The NICs' rates, from the topic NET. */
+  /** Returns the capacity of the NICs in use, from the messages of the NET subsystem. */
   public Optional<LinkCapacity> nics() {
     return log.nics.links();
   }
 
-  /** The rate that NCCL itself expects of its rings, from the topic GRAPH. */
+  /**
+   * Returns NCCL's own estimate of its rings' bandwidth, from the messages of the GRAPH subsystem.
+   */
   public Optional<LinkCapacity> plan() {
     return log.count(SetupMessage.PLAN).messages().stream().findFirst().flatMap(this::plan);
   }
@@ -138,7 +143,7 @@ public record LoggedConnections(JobLog log, long hosts) {
     String limit =
         "NCCL's own estimate: %d x %s GB/s over %s"
             .formatted(rings, each, isAcross ? "the network" : plan.group(4));
-    // Where its search fails, NCCL falls back to a ring of 0.1 GB/s.
+    // If its graph search fails, NCCL falls back to a ring of 0.1 GB/s.
     return Optional.of(
             new LinkCapacity(
                 isAcross ? LinkCapacity.Kind.NETWORK : inside,
@@ -166,7 +171,7 @@ public record LoggedConnections(JobLog log, long hosts) {
     Optional<LogMessage> order =
         settingIs("NCCL_IB_DISABLE", "1").or(() -> settingIs("NCCL_NET", "Socket"));
     order.or(() -> log.setting("NCCL_IB_HCA")).ifPresent(setting -> evidence.add(setting.quoted()));
-    // jccl takes sockets without a word where it has no RDMA device.
+    // jccl silently uses sockets if there is no RDMA device.
     boolean isPlain = evidence.isEmpty() && log.isOnHostMemory();
     evidence.addAll(
         log.lines(
@@ -185,10 +190,10 @@ public record LoggedConnections(JobLog log, long hosts) {
                 order.isPresent()
                     ? "If the machines have RDMA, unset NCCL_IB_DISABLE and NCCL_NET."
                     : "If the machines have RDMA, see that ibv_devinfo shows an active port where"
-                          + " the job runs; a container needs /dev/infiniband and rdma-core, and a"
-                          + " cloud its network plugin. If not, name the fastest interface in"
-                          + " NCCL_SOCKET_IFNAME, and raise NCCL_SOCKET_NTHREADS and"
-                          + " NCCL_NSOCKS_PERTHREAD."));
+                        + " the job runs; a container needs /dev/infiniband and rdma-core, and a"
+                        + " cloud its network plugin. If not, name the fastest interface in"
+                        + " NCCL_SOCKET_IFNAME, and raise NCCL_SOCKET_NTHREADS and"
+                        + " NCCL_NSOCKS_PERTHREAD."));
   }
 
   private String whyNoRdma() {
@@ -213,7 +218,10 @@ public record LoggedConnections(JobLog log, long hosts) {
         .filter(set -> set.find(VALUE).filter(value::equalsIgnoreCase).isPresent());
   }
 
-  /** A plugin's network may have no GPUDirect to begin with. */
+  /**
+   * Reports that GPUDirect RDMA is unused. It is a warning only for IB, because a plugin's network
+   * may not support GPUDirect at all.
+   */
   private Optional<Finding> gpuDirectOff() {
     boolean isIb =
         log.has(SetupMessage.VIA_IB) || network().filter(name -> name.startsWith("IB")).isPresent();

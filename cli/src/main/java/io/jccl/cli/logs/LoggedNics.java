@@ -9,7 +9,7 @@ import java.util.Optional;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
-/** The RDMA ports of a machine, which the topic NET lists, and those that channels use. */
+/** Tracks the RDMA ports that the NET subsystem's messages list, and which of them channels use. */
 final class LoggedNics {
   private static final Pattern PORT = Pattern.compile("\\[(\\d{1,3})\\] .* speed=([1-9]\\d{0,6}) ");
   private static final Pattern USE = Pattern.compile("via NET/[^/]*/(\\d{1,3})");

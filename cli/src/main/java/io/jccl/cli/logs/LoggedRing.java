@@ -4,11 +4,14 @@ import java.util.BitSet;
 import java.util.Optional;
 import java.util.regex.Pattern;
 
-/** The first ring, which rank 0 logs. In a failed init it may be all that tells the job's size. */
+/**
+ * Derives the job's size from the first ring, which rank 0 logs. After a failed init, the log may
+ * have no other evidence of the size.
+ */
 final class LoggedRing {
   private static final Pattern RANKS = Pattern.compile("^Channel 00(?:/\\d+)? ?: ([\\d ]+)$");
 
-  /** Before 2.23, a longer ring is cut to this. */
+  /** NCCL before 2.23 logs only this many ranks of a longer ring. */
   private static final int CUT = 20;
 
   private LoggedRing() {}

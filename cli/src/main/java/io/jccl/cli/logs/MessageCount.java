@@ -6,7 +6,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.regex.Pattern;
 
-/** How many messages of one kind there are, and the first few. */
+/** Counts the messages of one kind, and keeps the first few. */
 final class MessageCount {
   private static final int MOST_KEPT = 4;
 
@@ -38,7 +38,10 @@ final class MessageCount {
     return first.stream().map(LogMessage::quoted).toList();
   }
 
-  /** The first group of a pattern, from a message whose end is sure. */
+  /**
+   * Returns the first group of a pattern, from the first matching message that is not interleaved
+   * with another.
+   */
   Optional<String> find(Pattern pattern) {
     return first.stream()
         .filter(message -> !message.isTorn())

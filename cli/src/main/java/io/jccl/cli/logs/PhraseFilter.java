@@ -4,15 +4,16 @@ import java.util.BitSet;
 import java.util.stream.Stream;
 
 /**
- * Tells in one pass that a text holds none of some phrases, as most lines of a long log do not. It
- * looks up a hash of each eight characters among those of the phrases' beginnings.
+ * Rules out in one pass that a text contains any of a set of phrases, which is the case for most
+ * lines of a long log. It hashes each window of eight characters, and looks the hash up among those
+ * of the phrases' first eight characters. False positives are possible.
  */
 final class PhraseFilter {
   private static final int HASH_BITS = 18;
 
   private final BitSet beginnings = new BitSet(1 << HASH_BITS);
 
-  /** Each phrase has at least eight characters. */
+  /** Each phrase must have at least eight characters. */
   PhraseFilter(Stream<String> phrases) {
     phrases.forEach(
         phrase -> {

@@ -3,7 +3,10 @@ package io.jccl.cli.logs;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
-/** An INFO message that is no fault alone, but says how a job is set up. The first match counts. */
+/**
+ * The log messages that describe a job's setup, and are not faults in themselves. The first match
+ * wins.
+ */
 enum SetupMessage {
   VIA_SOCKET("", " via NET/Socket"),
   VIA_GPU_DIRECT("", "/GDRDMA"),
@@ -37,7 +40,7 @@ enum SetupMessage {
   DRIVER("cudaDriverVersion ", ""),
   VERSION("NCCL version ", "");
 
-  /** Printed without the usual lead too. */
+  /** Matches the library's version, which is also printed without the log prefix. */
   static final Pattern LIBRARY =
       Pattern.compile(
           "((?:NCCL|RCCL|jccl) version \\d{1,3}\\.\\d{1,3}\\.\\d{1,3}(?:\\+cuda\\d\\d?\\.\\d)?)");

@@ -20,13 +20,13 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
 
-/** A benchmark with what it logged, or a log alone. */
+/** The output of one job: a benchmark with its log, or a log alone. */
 record JobOutput(Optional<BenchmarkRun> benchmark, JobLog log) {
   Line first() {
     return benchmark.map(BenchmarkRun::first).or(log::first).orElseThrow();
   }
 
-  /** Whether a log from another file is this benchmark's. */
+  /** Whether a log from another file was written by one of this benchmark's processes. */
   boolean owns(JobLog other) {
     return seats().stream().anyMatch(rank -> other.hasProcess(rank.pid(), rank.host()));
   }
@@ -65,7 +65,10 @@ record JobOutput(Optional<BenchmarkRun> benchmark, JobLog log) {
     return new Explanation(List.of(run), findings);
   }
 
-  /** By a topology if there is one that tells, else by the log; if by neither, it says why. */
+  /**
+   * Returns the capacity of the links, from a topology if possible and otherwise from the log. If
+   * neither gives it, this adds a finding that says what is missing.
+   */
   private Optional<LinkCapacity> links(
       BenchmarkRun run,
       LoggedConnections connections,
@@ -79,8 +82,7 @@ record JobOutput(Optional<BenchmarkRun> benchmark, JobLog log) {
     Optional<LinkCapacity> links = reading.links().or(() -> nics).or(connections::plan);
     if (links.isEmpty()) {
       findings.add(
-          Finding.info(
-                  "links-unknown", "Whether the bandwidth is good cannot be told: " + reading.gap())
+          Finding.info("links-unknown", "The bandwidth cannot be rated: " + reading.gap())
               .citing(machine.map(MachineTopology::first).stream().toList()));
     }
     return links;

@@ -25,8 +25,8 @@ import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Reads benchmarks, logs and topologies, and sorts them into jobs. A log line belongs to the
- * benchmark above it, or else to the first in its file.
+ * Reads benchmarks, logs and topologies, and groups them into jobs. A log line belongs to the
+ * benchmark above it, or else to the first benchmark in its file.
  */
 public final class JobReader implements InputReader {
   private static final int MOST_ALIKE = 5;
@@ -40,7 +40,7 @@ public final class JobReader implements InputReader {
   private JobLog log = new JobLog();
   private boolean hasBenchmark;
 
-  /** The latest log that had a file to itself. */
+  /** The latest log from a file without a benchmark. */
   private @Nullable JobLog loneLog;
 
   @Override
@@ -74,7 +74,7 @@ public final class JobReader implements InputReader {
     if (!hasBenchmark && log.first().isPresent() && (loneLog == null || !loneLog.absorb(log))) {
       if (jobs.size() >= 2 * BenchmarkStore.MOST_RUNS) {
         throw new IllegalArgumentException(
-            "the files are of over " + jobs.size() + " jobs; give fewer");
+            "the files hold over " + jobs.size() + " jobs; give fewer files");
       }
       loneLog = log;
       jobs.add(new JobOutput(Optional.empty(), log));
@@ -117,7 +117,7 @@ public final class JobReader implements InputReader {
         && jobs.stream().anyMatch(other -> other.owns(job.log()) && other.log().absorb(job.log()));
   }
 
-  /** Findings of one kind, each with its run. Those that say the same are said once. */
+  /** Prefixes findings of one kind with their run numbers, and merges identical ones. */
   private static List<Finding> named(Map<Integer, Finding> byRun) {
     Map<Finding, List<Integer>> runs = new LinkedHashMap<>();
     byRun.forEach((run, finding) -> runs.computeIfAbsent(finding, _ -> new ArrayList<>()).add(run));
@@ -132,7 +132,7 @@ public final class JobReader implements InputReader {
     }
     Finding last = named.get(MOST_ALIKE - 1);
     String rest =
-        " The like is found in " + Units.count(named.size() - MOST_ALIKE, "more run") + ".";
+        " Similar findings occur in " + Units.count(named.size() - MOST_ALIKE, "more run") + ".";
     named.set(MOST_ALIKE - 1, last.saying(last.text() + rest));
     return named.subList(0, MOST_ALIKE);
   }

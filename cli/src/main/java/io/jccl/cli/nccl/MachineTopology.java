@@ -22,9 +22,12 @@ import java.util.function.BiPredicate;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
-/** A topology in the input, which is taken to be that of each machine of a run. */
+/**
+ * Derives link capacities from a topology in the input, which is assumed to describe every machine
+ * of a run.
+ */
 final class MachineTopology {
-  /** The links of a run or, if they are unknown, a sentence on what is missing. */
+  /** The capacity of a run's links or, if it is unknown, a sentence on what is missing. */
   record Reading(Optional<LinkCapacity> links, String gap) {
     static Reading of(LinkCapacity links) {
       return new Reading(Optional.of(links), "");
@@ -35,7 +38,10 @@ final class MachineTopology {
     }
   }
 
-  /** A matrix counts NVLinks, and the benchmark's name for the GPU tells their generation. */
+  /**
+   * The GPU models of each compute capability. An nvidia-smi matrix only counts NVLinks, so their
+   * rate is derived from the model name in the benchmark's output.
+   */
   private static final Map<Integer, String> MODELS_BY_SM =
       Map.of(
           60, "G?P100",
@@ -58,7 +64,10 @@ final class MachineTopology {
     return first;
   }
 
-  /** {@code nics} are those that a log shows in use. */
+  /**
+   * Returns the capacity for a run. {@code nics} is the capacity of the NICs that the log shows in
+   * use.
+   */
   Reading read(BenchmarkRun run, boolean isAcross, Optional<LinkCapacity> nics) {
     if (!run.listsAllRanks()) {
       return Reading.lacking(
@@ -91,7 +100,10 @@ final class MachineTopology {
                         + " NCCL_DEBUG_SUBSYS=INIT,NET."));
   }
 
-  /** By bus if both sides give it; else by CUDA's number, as if no GPU were hidden. */
+  /**
+   * Finds the ranks' GPUs in the topology. It matches by bus id if both sides give one, and
+   * otherwise by CUDA device number, assuming that no GPU is hidden.
+   */
   private List<Integer> gpusOf(List<ListedRank> ranks) {
     if (ranks.size() == topology.gpus().size()) {
       return topology.allGpus();
@@ -132,7 +144,7 @@ final class MachineTopology {
                 .formatted(ring.limit()));
   }
 
-  /** 0 if the model is unknown. */
+  /** Returns the rate of one NVLink of a GPU model; 0 if the model is unknown. */
   private static double nvLinkRate(Gpu any, String model) {
     return MODELS_BY_SM.entrySet().stream()
         .filter(names -> Pattern.compile("\\b(" + names.getValue() + ")\\b").matcher(model).find())
@@ -142,7 +154,9 @@ final class MachineTopology {
         .orElse(0);
   }
 
-  /** The NICs nearest to these GPUs, as far as the GPUs' own slots can feed them. */
+  /**
+   * Returns the capacity of the NICs nearest to these GPUs, capped by that of the GPUs' PCIe links.
+   */
   private Optional<LinkCapacity> network(List<Integer> indices) {
     List<Gpu> gpus = indices.stream().map(topology.gpus()::get).toList();
     List<Nic> nics =

@@ -12,12 +12,14 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
-/** Finds topologies among the lines: NCCL's XML, or the matrix of {@code nvidia-smi topo -m}. */
+/** Finds topologies in the input: NCCL's XML, or the matrix of {@code nvidia-smi topo -m}. */
 final class TopologyFinder {
-  /** More are each rank's copy, or cannot be told apart anyway. */
+  /**
+   * Further topologies are ignored. They are per-rank copies, or cannot be matched to runs anyway.
+   */
   private static final int MOST = 32;
 
-  /** A matrix and its legend, with room for lines of others in between. */
+  /** Enough lines for a matrix and its legend, with other output in between. */
   private static final int MATRIX_LINES = 700;
 
   private static final int MOST_CHARACTERS = 4 << 20;
@@ -35,11 +37,12 @@ final class TopologyFinder {
     this.complaints = complaints;
   }
 
-  /** True if the line begins a topology. */
+  /** Consumes a line, and returns true if it starts a topology. */
   boolean read(Line line) {
     String more = line.text();
     boolean opensXml = more.contains("<system version=");
-    // The ranks of a job print at once, and the first one's topology is picked from among them.
+    // The ranks of a job print concurrently. Their lines are collected together, and the parser
+    // picks out the first rank's topology.
     boolean opens =
         ((opensXml && openRoots == 0)
                 || (first == null
@@ -65,7 +68,7 @@ final class TopologyFinder {
     return opens;
   }
 
-  /** Follows a topology's last line, or a file's. */
+  /** Parses the collected text. It is called after the last line of a topology or of a file. */
   void end() {
     if (first != null) {
       try {
@@ -83,7 +86,7 @@ final class TopologyFinder {
     text.setLength(0);
   }
 
-  /** The message with its line counted from the start of the file. */
+  /** Rewrites the line number in a parser's message to count from the start of the file. */
   private static String renumbered(String message, Line first) {
     Matcher place = Pattern.compile(Pattern.quote(first.file()) + ":(\\d+)").matcher(message);
     return place.lookingAt()
@@ -94,7 +97,10 @@ final class TopologyFinder {
         : message;
   }
 
-  /** A run's: the nearest above it in its own file, or the first below, or the only one given. */
+  /**
+   * Returns a run's topology: the nearest one above the run in its file, or else the first one
+   * below. If the file has none, the input's only topology is used.
+   */
   Optional<MachineTopology> of(Line run) {
     List<MachineTopology> own =
         machines.stream().filter(m -> m.first().file().equals(run.file())).toList();
@@ -107,7 +113,7 @@ final class TopologyFinder {
         .or(() -> Optional.of(own.getFirst()));
   }
 
-  /** What is known of a run that has no topology. */
+  /** Returns the reason why a run has no topology. */
   MachineTopology.Reading silence() {
     return MachineTopology.Reading.lacking(
         machines.isEmpty()
@@ -117,9 +123,9 @@ final class TopologyFinder {
             : "there are several topologies. Give one, or put each in the file of its benchmark.");
   }
 
-  /** What to say if there is no run. */
+  /** Returns the warning for input that has a topology but no run. */
   Optional<Finding> idleness() {
-    String text = " is a topology, with no benchmark to judge by it; jccl topo describes it";
+    String text = " is a topology, but there is no benchmark to rate; jccl topo describes it";
     return machines.stream()
         .findFirst()
         .map(m -> Finding.warning("unknown-input", m.first().file() + text));

@@ -3,11 +3,11 @@ package io.jccl.cli.page;
 import java.util.List;
 import java.util.stream.DoubleStream;
 
-/** A scale from its first tick to {@code end}. */
+/** A plot axis that runs from its first tick to {@code end}. */
 record Axis(List<Double> ticks, double end, boolean isLogarithmic) {
   private static final int MOST_STEPS = 6;
 
-  /** From 0, in steps of 1, 2 or 5 times a power of ten. */
+  /** Returns an axis from 0, with steps of 1, 2 or 5 times a power of ten. */
   static Axis linear(double most) {
     double least = Math.max(most, 0.01 * MOST_STEPS) / MOST_STEPS;
     double power = Math.pow(10, Math.floor(Math.log10(least)));
@@ -24,7 +24,7 @@ record Axis(List<Double> ticks, double end, boolean isLogarithmic) {
         false);
   }
 
-  /** With ticks at powers of {@code base}. */
+  /** Returns a logarithmic axis with ticks at powers of {@code base}. */
   static Axis logarithmic(double least, double most, double base) {
     double low = Math.floor(Math.log(least) / Math.log(base) + 1e-9);
     double span = Math.max(1, Math.ceil(Math.log(most) / Math.log(base) - 1e-9) - low);
@@ -37,7 +37,7 @@ record Axis(List<Double> ticks, double end, boolean isLogarithmic) {
         true);
   }
 
-  /** How far along a value lies, from 0 to 1. */
+  /** Returns a value's position on the axis, from 0 to 1. */
   double share(double value) {
     double start = scaled(ticks.getFirst());
     return (scaled(value) - start) / (scaled(end) - start);

@@ -9,10 +9,11 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What is drawn as one line: a run, or runs of one size each, as a script's loop makes them.
+ * One line in a plot: a run, or consecutive runs of one size each, such as a script's loop
+ * produces.
  *
- * @param first the number of its first run
- * @param points from the smallest
+ * @param first the number of the first run
+ * @param points the measurements, in ascending order of size
  */
 record Curve(int first, int last, List<Point> points, @Nullable Rating links) {
   static List<Curve> of(List<RunSummary> runs) {

@@ -3,11 +3,11 @@ package io.jccl.cli.page;
 import java.util.Locale;
 import java.util.stream.Stream;
 
-/** HTML that grows. Whatever is filled into a template stays text. */
+/** Builds HTML from templates, escaping every value that is inserted. */
 final class HtmlBuilder {
   private final StringBuilder html = new StringBuilder();
 
-  /** Adds a template of ours, as for {@link String#format}. */
+  /** Appends a trusted template in the syntax of {@link String#format}, with its values escaped. */
   @SuppressWarnings("AnnotateFormatMethod")
   void add(String template, Object... values) {
     Object[] safe = Stream.of(values).map(v -> v instanceof Number ? v : escaped("" + v)).toArray();

@@ -5,9 +5,9 @@ import io.jccl.cli.explain.Finding;
 import io.jccl.cli.explain.RunSummary;
 import java.util.List;
 
-/** An explanation as one page, which has no script and fetches nothing. */
+/** Renders an explanation as a self-contained HTML page without scripts. */
 public final class HtmlReport {
-  /** As many as the style sheet has colours. */
+  /** The style sheet has this many colours. */
   private static final int MOST_CURVES = 8;
 
   private static final String HEAD =

@@ -12,14 +12,14 @@ import java.util.Objects;
 import java.util.function.DoubleFunction;
 import java.util.function.ToDoubleFunction;
 
-/** Curves over the size, as SVG. The page's style sheet colours them. */
+/** Plots curves against the message size, as SVG. The page's style sheet colours them. */
 final class Plot {
   private static final int LEFT = 58;
   private static final int RIGHT = 470;
   private static final int TOP = 12;
   private static final int BOTTOM = 262;
 
-  /** More would hide the line. */
+  /** A curve with more points gets no dots, because they would hide the line. */
   private static final int MOST_DOTS = 100;
 
   private final HtmlBuilder page;
@@ -37,7 +37,10 @@ final class Plot {
     across = Axis.logarithmic(sizes.getMin(), sizes.getMax(), 2);
   }
 
-  /** With the range that is expected of the links, if all runs that know theirs agree. */
+  /**
+   * Plots the bus bandwidth. The healthy range is shaded if all runs with known links have the same
+   * one.
+   */
   static void bandwidth(HtmlBuilder page, List<Curve> curves) {
     List<Rating> known = curves.stream().map(Curve::links).filter(Objects::nonNull).toList();
     List<Rating> bands =

@@ -16,18 +16,24 @@ import java.util.Optional;
 import java.util.TreeMap;
 import java.util.function.BinaryOperator;
 
-/** A row that is much slower than a smaller one. */
+/** A row whose bus bandwidth is much lower than that of a smaller size. */
 record BandwidthDip(Row before, Row row) {
-  /** A change of protocol costs a healthy run up to a quarter. */
+  /**
+   * A dip falls below this fraction of the earlier bandwidth. A change of protocol costs a healthy
+   * run up to a quarter.
+   */
   private static final double DEEP = 0.65;
 
-  /** Below this share of the peak, times are mostly latency and its jitter. */
+  /** Below this fraction of the peak, times are dominated by latency and its jitter. */
   private static final double MATTERS = 0.05;
 
-  /** In GB/s; two decimals are too few below it. */
+  /**
+   * The lowest bandwidth that is compared, in GB/s. Below it, the two printed decimals are too
+   * coarse.
+   */
   private static final double LEGIBLE = 0.1;
 
-  /** The deepest, in words. */
+  /** Reports the run's deepest dip, if it has any. */
   static Optional<Finding> in(BenchmarkRun run) {
     double floor = Math.max(LEGIBLE, MATTERS * run.peak().map(Point::busbw).orElse(0.0));
     List<BandwidthDip> dips = new ArrayList<>();

@@ -8,11 +8,11 @@ import io.jccl.cli.explain.RunSummary.Rating;
 import java.util.List;
 import java.util.Set;
 
-/** Whether a benchmark's peak is good for its links. */
+/** Rates a benchmark's peak bus bandwidth against the capacity of its links. */
 public record BandwidthRating(BenchmarkRun run, Point peak, LinkCapacity links) {
   private static final double BOTTLENECK = 0.5;
 
-  /** A curve that gains more than this from its last doubling has not reached its peak. */
+  /** A run whose last doubling of the size gains this factor or more has not reached its peak. */
   private static final double CLIMBING = 1.15;
 
   private static final long LARGE = 128 << 20;
@@ -53,8 +53,8 @@ public record BandwidthRating(BenchmarkRun run, Point peak, LinkCapacity links) 
     if (!followsRings()) {
       return Finding.info("bandwidth-unjudged", text)
           .explained(
-              "The rate is that of rings, which this collective is not known to use.",
-              "Judge the links with all_reduce.");
+              "The rate assumes rings, and this collective is not known to use them.",
+              "Measure the links with all_reduce.");
     }
     Finding low = Finding.warning("bandwidth-low", text + " Under 50% points to a bottleneck.");
     return switch (links.kind()) {

@@ -10,7 +10,7 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.stream.Stream;
 
-/** What is amiss in a benchmark, whatever its links are. */
+/** Finds the problems of a benchmark run that do not depend on the capacity of its links. */
 public final class BenchmarkChecks {
   private static final int MOST_CITED = 3;
 
@@ -78,7 +78,7 @@ public final class BenchmarkChecks {
                     + " mpirun, or with srun --mpi=pmix. A joined run lists each rank once."));
   }
 
-  /** A paste that lacks only the footer is not worth a word. */
+  /** Reports output that stops early. Pasted output that lacks only the footer is not reported. */
   private static Optional<Finding> unfinished(BenchmarkRun run) {
     long largest = run.rows.stream().mapToLong(Row::bytes).max().orElse(0);
     boolean isShort = run.banner != null && largest <= run.maxBytes / 2;
@@ -98,8 +98,8 @@ public final class BenchmarkChecks {
 
   private static Optional<Finding> unreadable(BenchmarkRun run) {
     String text =
-        "No row of this table can be read. Expected them as the test prints them, with blanks"
-            + " between the cells and decimal points.";
+        "No row of this table can be read. Expected rows as the test prints them, with decimal"
+            + " points, and with spaces between the cells.";
     return Optional.ofNullable(run.heads)
         .filter(_ -> run.hasEnded && run.rows.isEmpty())
         .map(heads -> Finding.warning("unreadable-table", text).citing(List.of(heads)));

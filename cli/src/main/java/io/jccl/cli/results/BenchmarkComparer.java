@@ -11,13 +11,16 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 
-/** Compares each benchmark with the first that may be of the same collective, and shares a size. */
+/**
+ * Compares each benchmark with the first earlier one that may be of the same collective and has a
+ * size in common with it.
+ */
 public final class BenchmarkComparer {
   private record Base(int number, BenchmarkRun run, Map<Long, Double> micros) {}
 
   private final List<Base> bases = new ArrayList<>();
 
-  /** Takes the runs in their order. */
+  /** Compares the next run. Runs must be passed in order. */
   public Optional<Comparison> next(int number, BenchmarkRun run) {
     List<Point> points = run.points();
     if (points.isEmpty()) {

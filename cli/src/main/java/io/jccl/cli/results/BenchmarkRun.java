@@ -22,28 +22,28 @@ public final class BenchmarkRun {
   final SortedMap<Integer, ListedRank> seats = new TreeMap<>();
   final List<Row> rows = new ArrayList<>();
 
-  /** As in {@code all_reduce}. */
+  /** The collective's name, such as {@code all_reduce}. */
   @Nullable String collective;
 
   @Nullable String tool;
   @Nullable Double averageBusbw;
 
-  /** The line of settings, if the run's beginning is in the input. */
+  /** The line with the test's parameters, if the input includes the start of the run. */
   @Nullable Line banner;
 
-  /** The table's heads, if they are in the input. */
+  /** The table's header line, if the input includes it. */
   @Nullable Line heads;
 
   long maxBytes;
   boolean hasEnded;
 
-  /** The test's verdict, if that is that values were wrong. */
+  /** The test's summary line, if it reports wrong values. */
   @Nullable Line failedCheck;
 
-  /** The last row, if it never got its figures. */
+  /** The last row, if its results were never printed. */
   @Nullable Line stalled;
 
-  /** Lines which show that several processes each ran a test of their own. */
+  /** The evidence that several processes each ran a separate test. */
   List<Line> unjoined = List.of();
 
   BenchmarkRun(Line first) {
@@ -78,12 +78,12 @@ public final class BenchmarkRun {
     return seats.isEmpty() ? Optional.empty() : Optional.of(seats.lastKey() + 1);
   }
 
-  /** False if the list of devices is missing, or was shortened for a paste. */
+  /** Returns false if the device list is missing, or was shortened before pasting. */
   public boolean listsAllRanks() {
     return ranks().orElse(-1) == seats.size();
   }
 
-  /** How many hosts the list of devices names. */
+  /** Returns the number of hosts in the device list. */
   public long hosts() {
     return seats.values().stream().map(ListedRank::host).distinct().count();
   }
@@ -92,7 +92,10 @@ public final class BenchmarkRun {
     return seats.values().stream().anyMatch(rank -> rank.bus().equals("cpu"));
   }
 
-  /** Old versions print the bus alone, which in a virtual machine may be 0 for all. */
+  /**
+   * Whether two ranks use the same GPU. Bus 0x00 is ignored: old versions print only the bus
+   * number, which may be 0 for every GPU of a virtual machine.
+   */
   boolean sharesGpus() {
     List<List<Object>> gpus =
         seats.values().stream()
@@ -102,7 +105,7 @@ public final class BenchmarkRun {
     return gpus.stream().distinct().count() < gpus.size();
   }
 
-  /** Whether its figures depend on the links between all of its GPUs. */
+  /** Whether the results depend on the links between all GPUs of the run. */
   public boolean measuresLinks() {
     return !isOnHostMemory()
         && !sharesGpus()
@@ -115,7 +118,7 @@ public final class BenchmarkRun {
     return best(rows.stream().flatMap(Row::halves));
   }
 
-  /** The best of each size above zero, from the smallest. */
+  /** Returns the fastest measurement of each size above zero, in ascending order of size. */
   List<Point> points() {
     SortedMap<Long, Point> points = new TreeMap<>();
     rows.stream()
@@ -125,7 +128,7 @@ public final class BenchmarkRun {
     return List.copyOf(points.values());
   }
 
-  /** Empty without rows. */
+  /** Summarizes the results; empty if there are no rows. */
   public Optional<Figures> figures() {
     if (rows.isEmpty()) {
       return Optional.empty();

@@ -7,11 +7,11 @@ import java.util.Optional;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
-/** Takes benchmarks from their readers, until it has as many as a small heap holds. */
+/** Collects benchmarks from the readers, up to limits that fit a small heap. */
 public final class BenchmarkStore {
   public static final int MOST_RUNS = 1000;
 
-  /** Those of devices too. */
+  /** The limit on rows, which counts the entries of device lists too. */
   private static final int MOST_ROWS = 100_000;
 
   private final Consumer<BenchmarkRun> taker;
@@ -19,7 +19,7 @@ public final class BenchmarkStore {
   private int rows;
   private @Nullable Line overflow;
 
-  /** {@code taker} gets each benchmark as it begins. */
+  /** Creates a store that passes each benchmark to {@code consumer} as it begins. */
   public BenchmarkStore(Consumer<BenchmarkRun> taker) {
     this.taker = taker;
   }

@@ -4,15 +4,15 @@ import java.util.List;
 import java.util.Optional;
 
 /**
- * The layout of each half of a row, which begins with the time, algbw and busbw.
+ * The columns of a row's out-of-place or in-place half, which starts with time, algbw and busbw.
  *
- * @param error the index of the check's result
- * @param microsPerUnit of the time
+ * @param error the index of the column with the result of the check
+ * @param microsPerUnit the microseconds per unit of the time column
  */
 record ColumnLayout(int width, int error, int microsPerUnit) {
   private static final List<String> ERROR_HEADS = List.of("#wrong", "wrong", "error", "res");
 
-  /** The columns that a line of heads names, if it is one. */
+  /** Parses a table's header line. Returns empty for any other line. */
   static Optional<ColumnLayout> named(String text) {
     if (!text.contains("time algbw busbw")) {
       return Optional.empty();
@@ -23,12 +23,15 @@ record ColumnLayout(int width, int error, int microsPerUnit) {
     if (error == 0) {
       return Optional.empty();
     }
-    // Until 2019 the heads were "bytes N type", and the times in milliseconds.
+    // Until 2019 the header began with "bytes N type", and times were in milliseconds.
     int unit = text.contains("bytes N type") ? 1000 : 1;
     return Optional.of(new ColumnLayout(Math.max(second, error + 1), error, unit));
   }
 
-  /** For a row that was pasted without its heads. Only milliseconds had three decimals. */
+  /**
+   * Guesses the layout of a row that was pasted without its header. Only times in milliseconds had
+   * three decimals.
+   */
   static ColumnLayout of(List<String> figures) {
     int unit = figures.getFirst().matches("\\d+\\.\\d{3}") ? 1000 : 1;
     return new ColumnLayout(figures.size() >= 16 ? 8 : 4, 3, unit);

@@ -19,7 +19,7 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Finds the documents of nccl-tests' {@code -J} and of {@code jccl perf} among one file's lines.
+ * Finds and parses the JSON documents of nccl-tests' {@code -J} and of {@code jccl perf} in a file.
  */
 public final class JsonReader {
   private static final Gson GSON =
@@ -60,7 +60,7 @@ public final class JsonReader {
       @Nullable Half outOfPlace,
       @Nullable Half inPlace) {}
 
-  /** Strings, since a number may be "nan". */
+  /** The out-of-place or in-place result. The fields are strings, because a number may be "nan". */
   private record Half(
       @Nullable String time,
       @Nullable String cpuTime,
@@ -69,7 +69,10 @@ public final class JsonReader {
 
   private record Verdict(long count) {}
 
-  /** The first versions misspell both keys. */
+  /**
+   * The average bus bandwidth. Early versions of nccl-tests misspell both its outer and its inner
+   * key.
+   */
   private record Average(
       @SerializedName(value = "bandwidth", alternate = "bandwidith") @Nullable String bandwidth) {}
 
@@ -77,10 +80,10 @@ public final class JsonReader {
   private final Consumer<Finding> complaints;
   private final StringBuilder text = new StringBuilder();
 
-  /** Where each result begins, if they are on lines of their own. */
+  /** The line on which each result starts, if the results are on separate lines. */
   private final List<Long> resultLines = new ArrayList<>();
 
-  /** A lone brace, which may open a document. */
+  /** The previous line if it was a lone opening brace, which may start a document. */
   private @Nullable Line brace;
 
   private @Nullable Line first;
@@ -93,7 +96,7 @@ public final class JsonReader {
     this.complaints = complaints;
   }
 
-  /** True if the line is part of a document. */
+  /** Consumes a line, and returns true if it is part of a benchmark's document. */
   public boolean read(Line line) {
     if (first == null) {
       Line opener = brace == null ? line : brace;
@@ -139,7 +142,7 @@ public final class JsonReader {
     }
   }
 
-  /** Follows the file's last line. */
+  /** Parses the collected text. It is called after the last line of a document or of a file. */
   public void end() {
     if (first != null && isOurs && !store.isFull()) {
       try {

@@ -7,8 +7,9 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * How the tests of one file were started. In a joined run one process prints, so whatever shows
- * that several did shows that they never met.
+ * Tracks how the tests in one file were launched, to detect processes that never joined one job. In
+ * a joined run only one process prints, so any sign that several printed shows that they ran
+ * separately.
  */
 final class LaunchEvidence {
   private static final Pattern TEST =
@@ -18,7 +19,10 @@ final class LaunchEvidence {
   private static final Pattern SEVERAL_PROCESSES =
       Pattern.compile("\\b(mpirun|mpiexec|srun)\\b.* (-np?|-N|--ntasks)[ =]?([2-9]|[1-9]\\d)");
 
-  /** The tags of {@code mpirun --tag-output} and {@code srun --label}, past the first process. */
+  /**
+   * Matches the tag of {@code mpirun --tag-output} or {@code srun --label} for any process but the
+   * first.
+   */
   private static final Pattern LATER_PROCESS =
       Pattern.compile(",[1-9]\\d*\\]<stdout>|^0*[1-9]\\d*: ");
 
@@ -28,16 +32,16 @@ final class LaunchEvidence {
   private @Nullable BenchmarkRun previous;
   private @Nullable Line lastFooter;
 
-  /** How many tests have printed their banner and not their footer. */
+  /** The number of tests that have printed their banner but not yet their footer. */
   private int running;
 
-  /** The collective that a command line or a program's name tells. */
+  /** Returns the collective that a command line or a program's name implies, or null. */
   static @Nullable String collectiveIn(String text) {
     Matcher test = TEST.matcher(text);
     return test.find() ? test.group() : null;
   }
 
-  /** Takes note of a command, or of the line that names the test. */
+  /** Records a launch command, or the line that names the test. */
   void read(Line line) {
     String text = line.text();
     if ((text.contains("_perf") || text.contains("jccl perf ")) && !text.contains("concluded")) {
@@ -51,7 +55,7 @@ final class LaunchEvidence {
     }
   }
 
-  /** Tells a run that begins here what came before it. */
+  /** Attributes the preceding command and test name to a run that starts here. */
   void describe(BenchmarkRun run) {
     run.collective = collective;
     collective = null;
@@ -93,7 +97,10 @@ final class LaunchEvidence {
         && run.seats.firstKey() == 0;
   }
 
-  /** A launcher may hold back each process's output until that ends. */
+  /**
+   * Whether two consecutive single-rank runs look like processes of one launch. They need not
+   * overlap, because a launcher may buffer each process's output until it exits.
+   */
   private static boolean areLoneTwins(BenchmarkRun one, BenchmarkRun other) {
     return one.ranks().orElse(0) == 1
         && other.ranks().orElse(0) == 1

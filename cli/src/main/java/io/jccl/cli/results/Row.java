@@ -7,7 +7,7 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One size of a benchmark, with at least one half.
+ * The results for one size of a benchmark: out of place, in place or both.
  *
  * @param op empty if there is no reduction
  * @param error a count of wrong values or, in old versions, the largest difference; null if the
@@ -30,28 +30,31 @@ record Row(
     return Stream.of(outOfPlace, inPlace).filter(Objects::nonNull);
   }
 
-  /** Rows of the same series differ in size alone. */
+  /** Returns a key that is equal for rows that differ only in size. */
   String series() {
     return type + " " + op;
   }
 
-  /** A smaller difference may be rounding, which only the test's own verdict can tell. */
+  /**
+   * Whether the row had wrong values. An error below 1 may be rounding, which only the test's own
+   * summary can decide.
+   */
   boolean isWrong() {
     return error != null && (error >= 1 || error.isNaN());
   }
 
-  /** A cell's number. C prints "nan" and "inf", which are NaN here. */
+  /** Parses a cell. Anything but a finite number, such as C's "nan" and "inf", gives NaN. */
   static double number(String cell) {
     double value = RowParser.isNumber(cell) ? Double.parseDouble(cell) : Double.NaN;
     return Double.isFinite(value) ? value : Double.NaN;
   }
 
-  /** Null unless both are numbers. */
+  /** Returns a measurement, or null if the time or the bandwidth is NaN or negative. */
   static @Nullable Point half(long bytes, double micros, double busbw) {
     return micros >= 0 && busbw >= 0 ? new Point(bytes, micros, busbw) : null;
   }
 
-  /** The greater of a row's error so far and a half's. */
+  /** Returns the greater of a row's error so far and the error in a cell. */
   static @Nullable Double worse(@Nullable Double error, @Nullable String cell) {
     if (cell == null || cell.equals(RowParser.UNKNOWN)) {
       return error;

@@ -10,9 +10,9 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A row of a table as it arrives. nccl-tests prints it in three pieces, the key and two halves, and
- * a log line may come after each. Which key columns it has is told from the row, since the heads
- * name some that rows leave blank.
+ * Assembles one table row from its pieces. nccl-tests prints a row in three pieces (the key
+ * columns, the out-of-place half and the in-place half), and a log line may follow each. The key
+ * columns are inferred from the row, because the header names some that rows leave blank.
  */
 final class RowParser {
   static final String UNKNOWN = "N/A";
@@ -33,7 +33,7 @@ final class RowParser {
   private final String op;
   private final Line key;
 
-  /** How many words a launcher puts before each line. */
+  /** The number of words that a launcher puts before each line. */
   private final int prefixWords;
 
   /** A launcher's tag, such as {@code [0]}, which it may repeat before each piece of a line. */
@@ -52,7 +52,7 @@ final class RowParser {
     tag = last.endsWith("]") || last.endsWith(":") ? last : null;
   }
 
-  /** The row that begins in this line, if one does. */
+  /** Returns a parser for the row that starts on this line, or null if none does. */
   static @Nullable RowParser begin(Line line) {
     String text = line.text();
     int length = Math.min(text.length(), LONGEST);
@@ -72,7 +72,10 @@ final class RowParser {
     return tag == null ? text : text.replace(tag, " ").replaceAll(" +", " ").stripTrailing();
   }
 
-  /** Whether a word follows a number that follows a digit. It spares most lines the pattern. */
+  /**
+   * Whether the text has a digit, a space, a number, and then a word. This cheap test lets most
+   * lines skip the regular expression.
+   */
   private static boolean hasTwoNumbers(String text, int length) {
     for (int gap = text.indexOf(' '); gap > 0 && gap < length; gap = text.indexOf(' ', gap + 1)) {
       if (isDigit(text, gap - 1) && isDigit(text, gap + 1)) {
@@ -96,7 +99,7 @@ final class RowParser {
     return NUMBER.matcher(cell).matches();
   }
 
-  /** Takes the next piece of the row, if this line is one. */
+  /** Consumes the next piece of the row, and returns false if this line is not one. */
   boolean resume(String text) {
     int start = 0;
     for (int word = 0; word <= prefixWords + 1; word++) {
@@ -122,7 +125,8 @@ final class RowParser {
   private void take(String text) {
     for (String word : text.split(" ", -1)) {
       if (!isNumber(word) && !WORD_CELL.matcher(word).matches()) {
-        // A log line begins with its host's name, which hides where the cell before it ends.
+        // A log line starts with a host name, which merges with the preceding cell and makes it
+        // unreadable.
         int count = cells.size();
         if (count >= 3 && isRate(cells.get(count - 2), cells.get(count - 1))) {
           cells.add(UNKNOWN);
@@ -133,7 +137,11 @@ final class RowParser {
     }
   }
 
-  /** The cells after the root. A time may look like a root, but a check never like a bandwidth. */
+  /**
+   * Returns the cells after the root column, if there is one. A time can look like a root, so the
+   * fourth cell decides: it is a bandwidth if there is a root, and otherwise the check's result,
+   * which never looks like one.
+   */
   private List<String> figures() {
     boolean hasRoot =
         cells.size() >= LEAST_HALF && !cells.getFirst().contains(".") && isRate(cells.get(3));
@@ -148,7 +156,7 @@ final class RowParser {
     return key.with(key.text() + " " + String.join(" ", cells));
   }
 
-  /** The row, unless it has no whole half. */
+  /** Returns the row, or empty if neither half is complete. */
   Optional<Row> row(@Nullable ColumnLayout heads) {
     List<String> figures = figures();
     if (figures.size() < LEAST_HALF) {

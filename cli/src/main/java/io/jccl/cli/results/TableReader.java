@@ -10,8 +10,8 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Finds what nccl-tests prints in the lines of one file. Any part of a run may be missing, and
- * anything may come before a line's text, or between lines.
+ * Parses the text output of nccl-tests in one file. Any part of a run may be missing, lines may
+ * have any prefix, and other output may come between them.
  */
 public final class TableReader {
   private static final int LONGEST = 2000;
@@ -36,7 +36,7 @@ public final class TableReader {
     this.store = store;
   }
 
-  /** True if the line is part of a run. */
+  /** Consumes a line, and returns true if it is part of a run. */
   public boolean read(Line line) {
     if (store.isFull()) {
       return false;
@@ -55,7 +55,7 @@ public final class TableReader {
     return isRow;
   }
 
-  /** Follows the file's last line. */
+  /** Called after the file's last line. */
   public void end() {
     closeRow();
   }
@@ -80,7 +80,10 @@ public final class TableReader {
     store.add(current, row);
   }
 
-  /** With its banner, a run is known to end only at its footer, and may repeat its sizes. */
+  /**
+   * Whether a drop in size starts a new run. That applies only to a run without a banner: a run
+   * with one ends at its footer, and may repeat its sizes.
+   */
   private static boolean startsOver(BenchmarkRun run, Row row) {
     return run.banner == null
         && !run.rows.isEmpty()
@@ -160,7 +163,7 @@ public final class TableReader {
     columns = named;
   }
 
-  /** The run of a line that comes before a run's rows. */
+  /** Returns the run that a device or header line belongs to, and starts a new run if needed. */
   private BenchmarkRun beforeRows(Line line) {
     return run != null && (run.rows.isEmpty() || launch.overlaps()) ? run : begin(line);
   }

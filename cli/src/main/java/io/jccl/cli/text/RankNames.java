@@ -5,13 +5,13 @@ import java.util.BitSet;
 import java.util.Collection;
 import java.util.List;
 
-/** Names a set of ranks in few words. */
+/** Formats a set of ranks compactly. */
 public final class RankNames {
   private static final int MOST_STRETCHES = 12;
 
   private RankNames() {}
 
-  /** As in {@code rank 2} or {@code ranks 0, 1, 3-7}. */
+  /** Formats ranks as in {@code rank 2} or {@code ranks 0, 1, 3-7}. */
   public static String name(Collection<Integer> ranks) {
     BitSet set = new BitSet();
     ranks.forEach(set::set);
@@ -31,7 +31,7 @@ public final class RankNames {
     return noun + String.join(", ", stretches) + (left == 0 ? "" : " and " + left + " more");
   }
 
-  /** The ranks of a communicator that are not among {@code ranks}. */
+  /** Returns the ranks of a communicator that are not in {@code ranks}. */
   public static BitSet others(BitSet ranks, int size) {
     BitSet others = new BitSet();
     others.set(0, size);
@@ -39,7 +39,7 @@ public final class RankNames {
     return others;
   }
 
-  /** As in {@code 4 ranks}. */
+  /** Formats a count as in {@code 4 ranks}. */
   public static String count(int ranks) {
     return Units.count(ranks, "rank");
   }

@@ -4,13 +4,13 @@ import java.math.BigDecimal;
 import java.math.RoundingMode;
 import java.util.List;
 
-/** Numbers as people read them. */
+/** Formats sizes, rates, times and counts for people to read. */
 public final class Units {
   private static final List<String> BYTES = List.of("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB");
 
   private Units() {}
 
-  /** With at most two decimals. */
+  /** Formats a number with at most two decimals. */
   public static String number(double value) {
     return BigDecimal.valueOf(value)
         .setScale(2, RoundingMode.HALF_UP)
@@ -33,12 +33,15 @@ public final class Units {
         : micros < 1e6 ? number(micros / 1e3) + " ms" : number(micros / 1e6) + " s";
   }
 
-  /** Rounded down, so that it never seems to reach a mark that it misses. */
+  /**
+   * Formats a fraction as a percentage. It rounds down, so that a value just under a threshold does
+   * not appear to reach it.
+   */
   public static String percent(double share) {
     return (long) (share * 100 + 1e-9) + "%";
   }
 
-  /** As in {@code 4 ranks}. */
+  /** Formats a count with its noun, as in {@code 4 ranks}. */
   public static String count(long count, String noun) {
     return count + " " + noun + (count == 1 ? "" : "s");
   }

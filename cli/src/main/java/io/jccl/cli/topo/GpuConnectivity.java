@@ -8,10 +8,10 @@ import java.util.Map;
 import java.util.TreeMap;
 
 /**
- * How the GPUs are joined, judged pair by pair.
+ * Classifies how the GPUs are connected, from the path of each pair.
  *
  * @param kind full, ring, hybrid, PCIe only, unknown, or none for fewer than two GPUs
- * @param pairs how many pairs take each kind of path, nearest first
+ * @param pairs how many pairs have each kind of path, nearest first
  */
 record GpuConnectivity(String kind, String meaning, Map<Route, Integer> pairs) {
   static GpuConnectivity of(Topology topology) {
@@ -27,7 +27,7 @@ record GpuConnectivity(String kind, String meaning, Map<Route, Integer> pairs) {
       return new GpuConnectivity(topology.unidentified().isEmpty() ? "none" : "unknown", "", pairs);
     } else if (!topology.knowsNvLinks()) {
       return new GpuConnectivity(
-          "unknown", "nothing is said of NVLink, so only PCIe is shown", pairs);
+          "unknown", "there is no NVLink information, so only PCIe is shown", pairs);
     } else if (degree == 0) {
       return new GpuConnectivity("PCIe only", "no pair has NVLink", pairs);
     } else if (degree == gpus.size() - 1) {
@@ -43,7 +43,7 @@ record GpuConnectivity(String kind, String meaning, Map<Route, Integer> pairs) {
     return new GpuConnectivity("hybrid", "some pairs have NVLink, and the others PCIe", pairs);
   }
 
-  /** The GPUs to which one has NVLink. */
+  /** Returns the GPUs that have NVLink to the given one. */
   static List<Integer> peers(Topology topology, int gpu) {
     return topology.allGpus().stream().filter(b -> topology.route(gpu, b).isNvLink()).toList();
   }

@@ -13,16 +13,17 @@ import java.util.Set;
 import java.util.stream.IntStream;
 
 /**
- * Chooses the GPUs for a smaller job. Sets grow a GPU at a time, those whose pairs are linked best
- * are kept, and the ring search decides among the few best of them that differ.
+ * Chooses the best GPUs for a job that needs fewer than the machine has. A beam search grows sets
+ * one GPU at a time, and keeps those whose pairs are linked best. The ring search then decides
+ * among the top few sets that are wired differently.
  */
 final class GpuSubsetSelector {
-  /** More than eight GPUs have subsets of any size. */
+  /** The number of sets kept per size. It is large enough to keep every subset of eight GPUs. */
   private static final int KEPT = 128;
 
   private static final int SEARCHED = 6;
 
-  /** Of a set of GPUs, as bits. */
+  /** A set of GPUs as a bit mask, with the sum of the scores of its pairs. */
   private record Candidate(long gpus, long merit) {
     IntStream members() {
       return IntStream.range(0, Long.SIZE).filter(gpu -> (gpus >>> gpu & 1) != 0);
@@ -31,7 +32,7 @@ final class GpuSubsetSelector {
 
   private final Topology topology;
 
-  /** Of each pair: its rate, and among equal rates its nearness. */
+  /** The score of each pair of GPUs: its bandwidth, with the path's cost breaking ties. */
   private final long[][] merits;
 
   private final List<List<Candidate>> bySize = new ArrayList<>();
@@ -50,7 +51,7 @@ final class GpuSubsetSelector {
     bySize.add(List.of(new Candidate(0, 0)));
   }
 
-  /** The rings through the best so many GPUs, of which the machine has at least that many. */
+  /** Returns the rings through the best {@code count} GPUs. The machine must have that many. */
   Channels best(int count) {
     while (bySize.size() <= count) {
       bySize.add(grown(bySize.getLast()));
@@ -82,7 +83,7 @@ final class GpuSubsetSelector {
         .toList();
   }
 
-  /** The same for sets that are wired alike. */
+  /** Returns a key that is equal for sets that are wired alike. */
   private List<Long> shape(Candidate set) {
     int[] members = set.members().toArray();
     return set.members().mapToObj(gpu -> merit(gpu, members)).sorted().toList();

@@ -7,7 +7,10 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 
-/** A graph file by itself, which names GPUs and their orders but has no wiring. Also its JSON. */
+/**
+ * The report on a graph file alone, which gives GPU orders but no links. The components are JSON
+ * keys.
+ */
 public record GraphReport(
     int version,
     List<Map<String, String>> gpus,
@@ -17,7 +20,7 @@ public record GraphReport(
     List<List<Integer>> trees,
     List<Graph> graphs) {
 
-  /** By id. */
+  /** The names of NCCL's algorithms, indexed by graph id. */
   private static final List<String> ALGORITHMS =
       List.of("ring", "tree", "CollNet chain", "NVLS", "CollNet direct");
 

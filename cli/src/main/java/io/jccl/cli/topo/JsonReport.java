@@ -10,7 +10,7 @@ import java.util.Optional;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** The JSON of an analysis. What is unknown is null, and devices go by their index. */
+/** The JSON form of an analysis. Unknown values are null, and devices are given by index. */
 public record JsonReport(
     int version,
     List<GpuEntry> gpus,

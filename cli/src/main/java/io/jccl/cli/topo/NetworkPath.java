@@ -5,11 +5,11 @@ import io.jccl.settings.Settings;
 import java.util.List;
 import java.util.stream.Stream;
 
-/** How a job that is started here would reach other machines. */
+/** Describes how a job that is started on this machine would reach other machines. */
 public final class NetworkPath {
   private NetworkPath() {}
 
-  /** A sentence on the path, and one on each thing that is wrong with RDMA. */
+  /** Returns one sentence on the transport, and one for each problem with RDMA. */
   public static List<String> of(Settings settings) {
     PortSelector ports = PortSelector.tried(settings);
     return Stream.concat(

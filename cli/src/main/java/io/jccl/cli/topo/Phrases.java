@@ -13,7 +13,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
-/** Phrases that the text and the drawing share. */
+/** Formats the phrases that the text report and the drawing share. */
 final class Phrases {
   private Phrases() {}
 
@@ -21,7 +21,7 @@ final class Phrases {
     return count == 0 ? "no " + noun : count + " " + noun + (count == 1 ? "" : "s");
   }
 
-  /** To one decimal at most. */
+  /** Formats a number with at most one decimal. */
   static String number(double value) {
     BigDecimal rounded = BigDecimal.valueOf(value).setScale(1, RoundingMode.HALF_UP);
     return rounded.stripTrailingZeros().toPlainString();
@@ -35,12 +35,12 @@ final class Phrases {
     return join(gpus, between) + (times > 1 ? "  x" + times : "");
   }
 
-  /** How often each order occurs. */
+  /** Counts how often each order occurs. */
   static Map<List<Integer>, Long> tally(List<List<Integer>> orders) {
     return orders.stream().collect(groupingBy(order -> order, LinkedHashMap::new, counting()));
   }
 
-  /** As in {@code 8 GPUs, 4 NICs with 8 ports}. */
+  /** Summarizes the devices, as in {@code 8 GPUs, 4 NICs with 8 ports}. */
   static String inventory(Topology topology) {
     if (topology.devices().isEmpty() && !topology.unidentified().isEmpty()) {
       return count(topology.unidentified().size(), "PCI device") + " of unknown kind";
@@ -56,7 +56,10 @@ final class Phrases {
         + (others > 0 ? " (" + others + " virtual or not on PCI)" : "");
   }
 
-  /** GB/s if known, and otherwise what is. */
+  /**
+   * Formats a bandwidth in GB/s if that is known, and otherwise as a number of NVLinks or the worst
+   * PCIe path.
+   */
   static String rate(Bandwidth bandwidth) {
     if (bandwidth.rate().isPresent()) {
       return number(bandwidth.rate().getAsDouble()) + " GB/s";

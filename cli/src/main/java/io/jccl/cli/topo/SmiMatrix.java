@@ -16,8 +16,9 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 /**
- * Finds and checks the output of {@code nvidia-smi topo -m}. It goes by words and not by columns,
- * since pasting turns tabs into anything, and it passes over whatever is no part of the matrix.
+ * Finds and validates the output of {@code nvidia-smi topo -m} in a text. It splits lines into
+ * words and ignores column positions, because pasting mangles tabs. Lines that are not part of the
+ * matrix are skipped.
  */
 final class SmiMatrix {
   private static final int LONGEST_LINE = 16_384;
@@ -25,18 +26,24 @@ final class SmiMatrix {
   private static final Pattern CELL =
       Pattern.compile("(?i)X|NV[1-9]\\d?|C2C|PIX|PXB|PHB|NODE|SYS|SOC");
 
-  /** The cells of {@code topo -p2p}. */
+  /** Matches the cells of {@code nvidia-smi topo -p2p}. */
   private static final Pattern STATUS = Pattern.compile("(?i)OK|[CGT]?NS|DR|U");
 
   private static final Pattern GAP = Pattern.compile("[\\s|;\"`*]+");
 
-  /** Commas belong to lists of cores, unless one follows a cell. Then lists are in quotes. */
+  /**
+   * Detects CSV. Commas normally occur only in lists of cores; a comma after a cell means that
+   * commas are separators, and that the lists are quoted.
+   */
   private static final Pattern COMMA_AFTER_CELL =
       Pattern.compile("(?i)\\b(?:GPU\\d{1,4}|" + CELL.pattern() + ")[ \"]{0,4},");
 
   private static final Pattern QUOTED_OR_COMMA = Pattern.compile("(\"[^\"]*\"?)|,");
 
-  /** A terminal drops the tab that falls on its right edge, and two words become one. */
+  /**
+   * Matches a word that has merged with the next, because a terminal drops a tab that falls on its
+   * right edge.
+   */
   private static final Pattern BEFORE_LOST_TAB =
       Pattern.compile(
           "\\b(?:(?:GPU|NIC)\\d{1,4}(?=GPU\\d|NIC\\d|CPU\\b)"
@@ -46,7 +53,7 @@ final class SmiMatrix {
   private static final Pattern LEGEND =
       Pattern.compile("(?i)\\b(NIC\\d{1,4}) ?:\\s{0,16}([\\w.:-]+)");
 
-  /** A device's row. Its cores are empty, and its NUMA node is negative, if unknown. */
+  /** A device's row. If unknown, {@code cores} is empty and {@code numa} is negative. */
   record Row(String label, String name, List<Route> routes, String cores, int numa) {
     boolean isGpu() {
       return GPU.matcher(label).matches();
@@ -77,11 +84,11 @@ final class SmiMatrix {
     }
   }
 
-  /** The first matrix of paths in the text, if it has anything like one. */
+  /** Parses the first matrix of paths in the file. Returns empty if nothing resembles a matrix. */
   static Optional<Topology> read(InputFile file) {
     List<Line> lines = lines(file);
     List<SmiMatrix> matrices = new ArrayList<>();
-    Map<String, SmiMatrix> open = new HashMap<>(); // the ranks of a job print at once
+    Map<String, SmiMatrix> open = new HashMap<>(); // by rank tag: output interleaves
     for (Line line : lines) {
       if (isHeader(line.words)) {
         matrices.add(new SmiMatrix(file, line));
@@ -167,7 +174,8 @@ final class SmiMatrix {
   private void take(Line line) {
     for (int i = 0; i + 1 < line.words.size(); i++) {
       Integer row = columns.get(upper(line.words.get(i)));
-      // Behind a prefix, it takes two cells to tell a row from a log's words on a GPU.
+      // After a prefix, two cells are required, so that a log message that mentions a GPU is not
+      // mistaken for a row.
       int telling = i == 0 ? 1 : Math.min(2, labels.size());
       if (row != null && line.hasCells(i + 1, telling)) {
         List<String> cells = line.words.subList(i + 1, line.words.size());
@@ -233,7 +241,7 @@ final class SmiMatrix {
       throw file.refusal(
           line.number,
           strange && cells.size() < labels.size()
-              ? "'" + rest.getFirst() + "' is no path; expected NV#, PIX, PXB, PHB, NODE or SYS"
+              ? "'" + rest.getFirst() + "' is not a path; expected NV#, PIX, PXB, PHB, NODE or SYS"
               : "the row of %s %s: it has %d paths, and the header %d devices"
                       .formatted(
                           label,
@@ -252,8 +260,9 @@ final class SmiMatrix {
   }
 
   /**
-   * From the columns after the paths: cores, NUMA nodes and the GPU's own node. Where GPUs' memory
-   * has nodes, as on Grace, those follow the CPU's in the list. Any other list names no one node.
+   * Returns a row's NUMA node, or -1. The columns after the paths are the cores, the NUMA nodes and
+   * the GPU's own node. If GPU memory has NUMA nodes, as on Grace, they follow the CPU's node in
+   * the list. Any other list of several nodes is ambiguous.
    */
   private static int numa(List<String> rest) {
     BitSet nodes = CpuSets.parse(rest.size() > 1 ? rest.get(1) : "");
@@ -261,7 +270,7 @@ final class SmiMatrix {
     return nodes.cardinality() == 1 || hasOwnNode ? nodes.nextSetBit(0) : -1;
   }
 
-  /** Drivers before 2018 said SOC for SYS. */
+  /** Parses a cell. NVIDIA drivers before 2018 printed SOC for SYS. */
   private static Route route(String cell) {
     String name = upper(cell).replace("SOC", "SYS");
     return name.startsWith("NV")

@@ -17,14 +17,21 @@ import java.util.function.BiPredicate;
 import java.util.stream.IntStream;
 
 /**
- * Works out the PCIe tree and the NVSwitches behind a matrix of paths. NVLink hides the PCIe path
- * of a pair, so such GPUs share a hub only if a third device or their cores show it.
+ * Infers the PCIe tree and the NVSwitches from a matrix of paths. The matrix hides the PCIe path of
+ * a pair that has NVLink, so such GPUs share a parent node only if a third device or their CPU
+ * affinity shows it.
  */
 final class SmiTree {
-  /** No GPU has more NVLinks, so a row that adds up to more counts the same ones again. */
+  /**
+   * No GPU has more NVLinks. A row with a larger sum counts the same links for several peers, so
+   * they lead to a switch.
+   */
   private static final int MOST_LINKS = 18;
 
-  /** Boards that join three or more GPUs without a switch give a pair no more than this. */
+  /**
+   * The most NVLinks that a pair has on a baseboard that connects three or more GPUs without a
+   * switch.
+   */
   private static final int MOST_IN_A_MESH = 6;
 
   private final List<Row> rows;
@@ -45,8 +52,8 @@ final class SmiTree {
     tree.numaNodes(order);
     if (rows.stream().map(SmiTree::nvLinks).anyMatch(SmiTree::isAmbiguous)) {
       notes.add(
-          "NV6 is taken for direct links, as on H100 boards. If these are V100s on NVSwitches,"
-              + " each has 6 links in all.");
+          "NV6 is assumed to mean direct links, as on H100 boards. If these are V100s on"
+              + " NVSwitches, each has 6 links in all.");
     }
     Route[][] routes =
         order.stream()
@@ -73,7 +80,10 @@ final class SmiTree {
             .allMatch(a -> others.stream().allMatch(b -> route(a, b).kind() != Kind.SYS));
   }
 
-  /** Gives a hub of its own to each group whose farthest pair is of this kind, and so on down. */
+  /**
+   * Groups the devices that are within {@code kind} of each other, adds a tree node for each group
+   * that has a pair at exactly that distance, and recurses with the next nearer path type.
+   */
   private void place(List<Integer> members, PcieNode above, Kind kind) {
     for (List<Integer> group : groups(members, (a, b) -> isWithin(a, b, kind))) {
       boolean needed =
@@ -88,7 +98,7 @@ final class SmiTree {
     }
   }
 
-  /** The connected parts, each led by its first member. */
+  /** Returns the connected components, each starting with its earliest member. */
   private static <T> List<List<T>> groups(List<T> members, BiPredicate<T, T> joined) {
     List<List<T>> groups = new ArrayList<>();
     List<T> left = new ArrayList<>(members);

@@ -6,11 +6,11 @@ import javax.xml.stream.XMLOutputFactory;
 import javax.xml.stream.XMLStreamException;
 import javax.xml.stream.XMLStreamWriter;
 
-/** Boxes, lines and text, which stays text. The page grows to hold them. */
+/** Builds an SVG image from boxes, lines and escaped text. The canvas grows to hold them. */
 final class Svg {
   static final int MARGIN = 20;
 
-  /** The font has a fixed width, so that a text's is known without it. */
+  /** The font is monospaced, so the width of a text can be computed without font metrics. */
   static final double LETTER = 7.3;
 
   private static final String STYLE =
@@ -36,7 +36,7 @@ final class Svg {
   private double right;
   private double bottom;
 
-  /** A box around lines of text, by the middle of its top edge. */
+  /** Draws a box around lines of text. The point (x, y) is the middle of its top edge. */
   void box(String style, double x, double y, double width, String... texts) {
     double height = height(texts.length);
     shapes.write("<g>");
@@ -54,7 +54,9 @@ final class Svg {
     return 13 + 15 * lines;
   }
 
-  /** By the left end of its base line, unless the style centres it. */
+  /**
+   * Draws text. The point (x, y) is the left end of its baseline, or the middle in a centred style.
+   */
   void text(String style, double x, double y, String text) {
     shapes.write("<text class=\"%s\" x=\"%.1f\" y=\"%.1f\">".formatted(style, x, y));
     try {
@@ -68,7 +70,10 @@ final class Svg {
     cover(x + LETTER * text.length() / (style.matches("centred|count") ? 2 : 1), y);
   }
 
-  /** Down or up to a level, along it, and on to the end. Lines lie under all else. */
+  /**
+   * Draws a line that runs vertically to {@code level}, horizontally to {@code endX}, and
+   * vertically to {@code endY}. Lines are drawn beneath all other shapes.
+   */
   void elbow(String style, double x, double y, double level, double endX, double endY) {
     lines.write(
         "<path class=\"%s\" d=\"M%.1f %.1fV%.1fH%.1fV%.1f\"/>\n"

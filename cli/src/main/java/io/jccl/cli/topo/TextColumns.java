@@ -4,7 +4,7 @@ import io.jccl.cli.text.Printable;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Rows of words, set in columns. What they hold stays text. */
+/** Aligns rows of cells in columns. Control characters in the cells are replaced. */
 final class TextColumns {
   private final List<List<String>> rows = new ArrayList<>();
 
@@ -16,14 +16,14 @@ final class TextColumns {
     rows.add(cells.stream().map(Printable::of).toList());
   }
 
-  /** Rows of two cells, with the first only in the first row. */
+  /** Adds a row for each line, with the title in the first column of the first row. */
   void add(String title, List<String> lines) {
     for (int i = 0; i < lines.size(); i++) {
       add(i == 0 ? title : "", lines.get(i));
     }
   }
 
-  /** A column that is empty below its heading is left out. */
+  /** Formats the table, leaving out any column that is empty below its heading. */
   @Override
   public String toString() {
     int[] widths = new int[rows.stream().mapToInt(List::size).max().orElse(0)];

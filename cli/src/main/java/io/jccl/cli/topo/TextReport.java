@@ -16,9 +16,9 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
 
-/** An analysis for the terminal. */
+/** Formats a topology analysis for the terminal. */
 public final class TextReport {
-  /** The share of NVLink's rate from which a large all-reduce counts as healthy. */
+  /** The fraction of the NVLink bandwidth that a healthy large all-reduce reaches. */
   private static final double HEALTHY = 0.8;
 
   private static final int MOST_ORDERS = 8;
@@ -57,7 +57,7 @@ public final class TextReport {
     return join(parts, "\n\n");
   }
 
-  /** Without virtual interfaces, of which a host of containers has dozens. */
+  /** Formats the matrix without virtual interfaces, of which a container host has dozens. */
   private TextColumns matrix() {
     List<PcieDevice> devices = topology.devices();
     List<Integer> shown =

@@ -14,10 +14,10 @@ import java.util.function.Function;
 import java.util.stream.IntStream;
 
 /**
- * What {@code jccl topo} finds out, before it is put into words, JSON or a drawing.
+ * The results of {@code jccl topo}, before they are formatted as text, JSON or a drawing.
  *
- * @param best the rings through the best GPUs for each smaller job
- * @param network sentences on the path to other machines, of which a file says nothing
+ * @param best for each smaller job size, the rings through the best GPUs
+ * @param network sentences on the path to other machines; empty if the topology came from a file
  */
 public record TopologyAnalysis(
     String name,
@@ -54,18 +54,21 @@ public record TopologyAnalysis(
     return GpuConnectivity.of(topology);
   }
 
-  /** What must follow any figure that leaves out links of which the source is silent. */
+  /** Returns the caveat to append to a figure if the source has no NVLink information. */
   String proviso() {
     return topology.knowsNvLinks() ? "" : ", if there is no NVLink";
   }
 
-  /** The network, what was odd about the source, and the GPUs that are linked worse than others. */
+  /**
+   * Returns notes on the network, on oddities of the source, and on GPUs with worse links than
+   * others.
+   */
   List<String> notes() {
     List<String> notes = new ArrayList<>(network);
     notes.addAll(topology.notes());
     if (!topology.unidentified().isEmpty()) {
       notes.add(
-          "The file places "
+          "The file lists "
               + Phrases.count(topology.unidentified().size(), "PCI device")
               + " without saying what they are, so the numbers of GPUs and NICs are unknown: "
               + String.join(" ", topology.unidentified()));
@@ -93,12 +96,12 @@ public record TopologyAnalysis(
     }
   }
 
-  /** The GPUs' own numbers, for their indices. */
+  /** Converts indices into the topology's list of GPUs to the GPUs' numbers. */
   List<Integer> numbers(List<Integer> gpus) {
     return gpus.stream().map(gpu -> topology.gpus().get(gpu).number()).toList();
   }
 
-  /** The indices of the GPUs that some rings go through, in rising order. */
+  /** Returns the indices of the GPUs in the rings, in ascending order. */
   static List<Integer> members(Channels rings) {
     return rings.orders().getFirst().stream().sorted().toList();
   }

@@ -10,12 +10,12 @@ import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
 
-/** An analysis as SVG: the PCIe tree, the NVLinks under it, and the rings. */
+/** Draws an analysis as SVG: the PCIe tree, the NVLinks below it, and the rings. */
 public final class TopologyDrawing {
   private static final int LINE = 18;
   private static final int MOST_RINGS = 12;
 
-  /** A direct NVLink, by the places at which it leaves two boxes. */
+  /** A direct NVLink connection, with the x coordinates at which it leaves the two GPUs' boxes. */
   private record Bridge(double left, double right, Route route) {}
 
   private final TopologyAnalysis analysis;
@@ -67,7 +67,9 @@ public final class TopologyDrawing {
     svg.box("gpu", (span.getMin() + span.getMax()) / 2, y, width, "NVSwitches");
   }
 
-  /** Each takes the highest level that is free along its way, the shortest first. */
+  /**
+   * Draws the direct NVLinks, shortest first, each on the highest level where it overlaps no other.
+   */
   private void bridges(TreeDrawing tree) {
     List<Bridge> bridges = new ArrayList<>();
     for (int a : topology.allGpus()) {
@@ -99,7 +101,10 @@ public final class TopologyDrawing {
     }
   }
 
-  /** Where a GPU's link to a peer leaves its box: on the peer's side, and outermost if nearest. */
+  /**
+   * Returns the x coordinate at which a link leaves a GPU's box. It is on the peer's side, and the
+   * nearest peer's link is outermost.
+   */
   private double socket(TreeDrawing tree, int from, int to) {
     double x = tree.x(gpu(from));
     List<Integer> peers =
@@ -127,7 +132,7 @@ public final class TopologyDrawing {
     }
   }
 
-  /** In a row, with its first GPU again at the end. */
+  /** Draws a ring as a row of boxes, with its first GPU repeated at the end. */
   private void ring(List<Integer> order, long times) {
     double y = svg.bottom() + 8;
     double step = 58;

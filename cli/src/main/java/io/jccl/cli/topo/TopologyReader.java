@@ -14,7 +14,7 @@ public final class TopologyReader {
         .orElseThrow(
             () ->
                 file.refusal(
-                    (file.text().isBlank() ? "it is empty" : "no topology is in it")
+                    (file.text().isBlank() ? "it is empty" : "it contains no topology")
                         + "; expected NCCL's topology XML, which starts with <system>, or the"
                         + " output of nvidia-smi topo -m"));
   }

@@ -25,7 +25,7 @@ final class TreeDrawing {
   private final Map<Gpu, Double> places = new HashMap<>();
   private int columns;
 
-  /** Virtual interfaces are left out, unless there are no others. */
+  /** Draws the tree. Virtual interfaces are left out, unless there are no other NICs. */
   TreeDrawing(Svg svg, Topology topology, double top) {
     this.svg = svg;
     this.top = top;
@@ -43,7 +43,7 @@ final class TreeDrawing {
     }
   }
 
-  /** The middle of a GPU's box. */
+  /** Returns the x coordinate of the middle of a GPU's box. */
   double x(Gpu gpu) {
     return places.getOrDefault(gpu, 0.0);
   }
@@ -52,7 +52,7 @@ final class TreeDrawing {
     return deviceTop + Svg.height(1);
   }
 
-  /** Draws what is under a hub, and returns where each branch is. */
+  /** Draws the children of a node, and returns their x coordinates. */
   private List<Double> branches(PcieNode node) {
     List<Double> branches = new ArrayList<>();
     List<PcieNode> drawn = new ArrayList<>();
@@ -116,7 +116,7 @@ final class TreeDrawing {
     return names;
   }
 
-  /** 0 for a NUMA node. */
+  /** Returns a node's depth, which is 0 for a NUMA node. */
   private static int depth(PcieNode node) {
     return node.lineage().size() - 2;
   }

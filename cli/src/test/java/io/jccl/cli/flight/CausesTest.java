@@ -91,7 +91,7 @@ class CausesTest {
         });
     assertCause(
         "rank-late",
-        "rank 1 did not come",
+        "rank 1 did not arrive",
         "had made no call",
         "never arrived for collective #1, broadcast(2 x INT32, root 0) of ranks 0, 2.");
 
@@ -111,7 +111,7 @@ class CausesTest {
             comm.barrier();
           }
         });
-    assertCause("rank-late", "rank 2 did not come");
+    assertCause("rank-late", "rank 2 did not arrive");
   }
 
   @Test
@@ -127,9 +127,9 @@ class CausesTest {
             }
             comm.barrier();
           });
-      Thread.sleep(2); // records tell the time in milliseconds
+      Thread.sleep(2); // Records have millisecond timestamps.
       var _ = other.submit(calls -> calls.recv(Buffer.of(new int[1]), 0));
-      other.abort(); // it has to end a call to leave a record
+      other.abort(); // An abort leaves a record only if it ends a call.
     }
     assertCause("rank-failed", "rank 1 failed (JcclException: the communicator was aborted).");
     assertThat(findings().get(1).severity()).isEqualTo(Finding.Severity.WARNING);
@@ -154,7 +154,9 @@ class CausesTest {
     }
   }
 
-  /** Closes no rank before all have ended. */
+  /**
+   * Runs the body on every rank, and closes the communicators only after all threads have ended.
+   */
   private void fail(int size, String timeout, Consumer<Communicator> body) throws Exception {
     List<Communicator> ranks = Communicator.initAll(size, config(timeout));
     List<Thread> threads = new ArrayList<>();
@@ -166,7 +168,7 @@ class CausesTest {
                     try {
                       body.accept(comm);
                     } catch (JcclException intended) {
-                      // The records tell of it.
+                      // The flight records describe the failure.
                     }
                   }));
     }

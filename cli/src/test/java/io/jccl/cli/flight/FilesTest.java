@@ -23,9 +23,12 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Records as they come to hand. All begin with those of a job whose rank 2 was killed. */
+/**
+ * Tests pasted, truncated and oversized flight records. All inputs derive from the records of a job
+ * whose rank 2 was killed.
+ */
 class FilesTest {
-  /** Written by jccl 0.1.0. Every release must read these, so never change them. */
+  /** Records that jccl 0.1.0 wrote. Every release must read them, so never change them. */
   private static final Path VERSION_1 =
       Path.of(
           System.getProperty("jccl.root"), "cli/src/test/resources/io/jccl/cli/flight/version-1");
@@ -129,7 +132,7 @@ class FilesTest {
         .doesNotContain("was in");
   }
 
-  /** Rank 0's record, had it waited in vain for rank 2. */
+  /** Returns rank 0's record, edited as if it had timed out waiting for rank 2. */
   private String timedOut(String account) {
     String text =
         "text rank 0 waited. Rank 2 (pid 25964 on vm) %s; its last call was collective #3, barrier()"
@@ -152,7 +155,7 @@ class FilesTest {
     assertThat(explain(all).runs()).hasSize(10_000);
   }
 
-  /** Each rank but the last receives from the next, or is a call ahead of it. */
+  /** Every rank but the last receives from the next rank, or is one collective ahead of it. */
   @Test
   @Timeout(60)
   void longChainsOfWaits() {
@@ -161,7 +164,7 @@ class FilesTest {
             causeInChain(rank -> "recv 1 peer=" + (rank + 1) + " open", "recv 1 peer=19998 open"))
         .contains("[deadlock]", ": rank 19998 waited for rank 19999 in recv #1", circle);
     assertThat(causeInChain(rank -> "barrier " + (20_000 - rank) + " open", "barrier 1 done"))
-        .contains("[rank-late]", "rank 19999 did not come", "#2, barrier() of rank 19998.");
+        .contains("[rank-late]", "rank 19999 did not arrive", "#2, barrier() of rank 19998.");
   }
 
   private String causeInChain(IntFunction<String> calls, String lastCall) {

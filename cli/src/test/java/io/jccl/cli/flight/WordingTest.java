@@ -15,11 +15,14 @@ import java.util.List;
 import java.util.TreeMap;
 import org.junit.jupiter.api.Test;
 
-/** The library's real exceptions say what {@link RecordedFailure} looks for. */
+/**
+ * Checks that the library's real exceptions have the phrases that {@link RecordedFailure} looks
+ * for.
+ */
 class WordingTest {
   private static final Config HASTY = Config.builder().timeout(Duration.ofMillis(300)).build();
 
-  /** Joins two communicators as rank 1, and waits for its fate. */
+  /** Joins two communicators as rank 1, and waits to be stopped and killed. */
   static final class Victim {
     public static void main(String[] ids) throws Exception {
       try (Communicator first = Communicator.initRank(2, UniqueId.parse(ids[0]), 1);

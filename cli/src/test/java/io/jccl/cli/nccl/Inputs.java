@@ -12,7 +12,7 @@ import java.util.List;
 import java.util.function.IntFunction;
 import java.util.stream.IntStream;
 
-/** Makes up what nccl-tests and NCCL print, and explains it. */
+/** Generates output of nccl-tests and NCCL, and runs the readers on it. */
 public final class Inputs {
   static final String BANNER =
       "# nThread 1 nGpus 1 minBytes 1048576 maxBytes 268435456 step: 4(factor) warmup iters: 5"
@@ -27,7 +27,7 @@ public final class Inputs {
 
   private Inputs() {}
 
-  /** A run of two ranks on one machine, with these bandwidths from 1 MiB in steps of 4. */
+  /** Returns a run of two ranks on one machine, with these bandwidths at 1 MiB, 4 MiB and so on. */
   public static String table(double... busbw) {
     return BANNER + seats("a", "a") + HEADS + rows(busbw) + FOOTER;
   }
@@ -52,7 +52,7 @@ public final class Inputs {
         });
   }
 
-  /** INFO messages of a rank, whose process is that of {@link #seats}. */
+  /** Returns INFO messages of a rank, with the pid that {@link #seats} gives that rank. */
   public static String info(String host, int rank, String... messages) {
     return each(
         messages.length,
@@ -77,7 +77,7 @@ public final class Inputs {
     return IntStream.range(0, count).mapToObj(part).collect(joining());
   }
 
-  /** The files are named 1, 2 and so on. */
+  /** Explains the texts as files that are named 1, 2 and so on. */
   static Explanation explain(String... files) {
     JobReader reader = new JobReader();
     for (int i = 0; i < files.length; i++) {
@@ -91,7 +91,7 @@ public final class Inputs {
     return reader.explain();
   }
 
-  /** The ids of errors and warnings. */
+  /** Returns the ids of the errors and warnings. */
   static List<String> faults(Explanation explanation) {
     return explanation.findings().stream()
         .filter(finding -> finding.severity() != Finding.Severity.INFO)

@@ -11,7 +11,7 @@ import io.jccl.cli.explain.RunSummary.Rating;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 
-/** Is this bandwidth good? */
+/** Tests how a benchmark's bandwidth is rated against its links. */
 class LinksTest {
   /** Two pairs with 4 NVLinks each, which on an A100 carry 100 GB/s. */
   private static final String PAIRS =

@@ -18,7 +18,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** Logs, in the wordings of NCCL from 2.3 to 2.30. */
+/** Tests the diagnosis of logs, in the wordings of NCCL 2.3 to 2.30. */
 class LogsTest {
   private static final String SOCKETS =
       info("a", 0, "NET/IB : No device found.", "Using network Socket");
@@ -168,12 +168,12 @@ class LogsTest {
   void ranksThatNeverFinishInit() {
     String begun = each(3, rank -> init("a", rank, 4, "START"));
     assertThat(finding("init-unfinished", begun).text())
-        .contains("on ranks 0-2 of 4.", "rank 3 to begin");
+        .contains("on ranks 0-2 of 4.", "rank 3 starting init");
     assertThat(finding("init-unfinished", begun + init("a", 0, 4, "COMPLETE")).text())
         .contains("on ranks 1, 2 of 4.");
     String old = each(2, rank -> info("a", rank, "Using network IB")) + init("a", 0, 2, "COMPLETE");
     assertThat(finding("init-unfinished", old).toString())
-        .contains("error", "not seen to on rank 1", "1:2: a:101");
+        .contains("error", "does not show it finishing on rank 1", "1:2: a:101");
   }
 
   @Test

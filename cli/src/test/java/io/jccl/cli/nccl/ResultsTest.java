@@ -24,7 +24,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** Tables and JSON of nccl-tests. */
+/** Tests the parsing of nccl-tests' tables and JSON. */
 class ResultsTest {
   private static final String HEALTHY = table(10, 20, 30, 32, 31);
   private static final String JSON =
@@ -116,7 +116,7 @@ class ResultsTest {
             });
   }
 
-  /** As a launcher leaves it that tags whatever is flushed. */
+  /** Returns the table as printed under a launcher that tags every flushed piece of a line. */
   private static String tagged(String tag) {
     return HEALTHY.replaceAll("(?m)^|(?<=sum {6}-1|\\.\\d\\d {6}0)(?= )", tag);
   }

@@ -13,11 +13,11 @@ import java.util.stream.Stream;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** Users' real files, which are not part of the project. */
+/** Explains users' real files, which are kept next to the checkout and not in it. */
 class SamplesTest {
   private static final Path SAMPLES = Path.of(System.getProperty("jccl.root"), "../shared/samples");
 
-  /** The figures are those of the last run. */
+  /** The expected figures are those of each file's last run. */
   @ParameterizedTest
   @CsvSource({
     "nccl-tests/allreduce-a100-error-column, 1, 8, 34, 235.26, 68.4048,",

@@ -17,7 +17,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** Users' real files, which lie beside a checkout and are no part of it. */
+/** Reads users' real topology files, which are kept next to the checkout and not in it. */
 class SampleTopologiesTest {
   @ParameterizedTest
   @CsvSource(
@@ -80,7 +80,7 @@ class SampleTopologiesTest {
         .withMessageContaining("topo -p2p");
   }
 
-  /** By its label, its name or a part of its bus id. */
+  /** Finds a device by its label, its name or a part of its bus id. */
   private static int find(Topology machine, String word) {
     return machine.devices().stream()
         .filter(

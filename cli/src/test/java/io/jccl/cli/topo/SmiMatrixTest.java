@@ -115,13 +115,13 @@ class SmiMatrixTest {
           GPU0 GPU1/GPU0 X NV1/GPU1 NV1         | :3: the row of GPU1 is cut short
           GPU0 GPU1/GPU0 X NV1 SYS/GPU1 NV1 X   | :2: the row of GPU0 is too long
           GPU0 GPU1/GPU0 X NV1/GPU1 NV2 X       | :3: the matrix is asymmetric: GPU1 to GPU0 is NV2
-          GPU0 GPU1/GPU0 X XGMI/GPU1 XGMI X     | :2: 'XGMI' is no path
+          GPU0 GPU1/GPU0 X XGMI/GPU1 XGMI X     | :2: 'XGMI' is not a path
           GPU0 GPU1/GPU0 NV1 X/GPU1 X NV1       | :2: the row of GPU0 needs one X
           GPU0 GPU0/GPU0 X NV1                  | :1: the header names a device twice
           $ tail/GPU0 X NV1/GPU1 NV1 X          | :2: the matrix lacks its header
           GPU0 GPU1/GPU0 X OK/GPU1 OK X         | :1: this is the peer-to-peer status
           GPU0 GPU1/GPU0 X CNS/GPU1 CNS X       | :1: this is the peer-to-peer status
-          host:1:1 [0] NCCL INFO Init COMPLETE  | : no topology is in it
+          host:1:1 [0] NCCL INFO Init COMPLETE  | : it contains no topology
           //                                    | : it is empty
           """)
   void badInputNamesTheLineAndCause(String lines, String message) {
@@ -134,7 +134,7 @@ class SmiMatrixTest {
   void otherXmlIsNeitherFormat() {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> TestMatrices.read("<html><body/></html>"))
-        .withMessageStartingWith("topology: no topology is in it");
+        .withMessageStartingWith("topology: it contains no topology");
   }
 
   @Test

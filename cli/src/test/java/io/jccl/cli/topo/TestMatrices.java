@@ -13,7 +13,10 @@ final class TestMatrices {
     return TopologyReader.read(new InputFile("topology", text));
   }
 
-  /** As {@code nvidia-smi topo -m} prints it, with each half of the GPUs on a NUMA node. */
+  /**
+   * Returns a matrix as {@code nvidia-smi topo -m} prints it, with half of the GPUs on each of two
+   * NUMA nodes.
+   */
   static String matrix(int gpus, IntBinaryOperator links) {
     StringBuilder text = new StringBuilder();
     IntStream.range(0, gpus).forEach(gpu -> text.append("\tGPU" + gpu));
