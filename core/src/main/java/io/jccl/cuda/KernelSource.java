@@ -19,35 +19,44 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.TreeMap;
 
-/** The kernels' text and the constants that they share with this package, for one kind of GPU. */
+/** The kernels' source for one GPU architecture, with the constants that they share with Java. */
 public final class KernelSource {
-  /** One lane of a warp watches each rank. */
+  /** The most ranks of a direct collective, in which one lane of a warp polls each rank. */
   public static final int MAX_RANKS = 32;
 
   static final int THREADS = 512;
   static final int BLOCKS_PER_SM = 2;
 
-  /** The longest input of a one-shot call: one step of a block. */
+  /** The largest input of a one-shot call, which is 16 bytes for each thread of a block. */
   static final int ONE_SHOT_BYTES = 16 * THREADS;
 
   static final int BOARD_BYTES = 32 << 10;
 
-  /** How many small calls, or jobs, fit in the arguments of one launch. */
+  /** The number of small calls, and of work items, that fit in the argument of one launch. */
   static final int ONE_SHOT_CALLS = 16;
 
   static final int INLINE_JOBS = 4;
 
-  /** The most blocks that share a job. */
+  /** The most thread blocks that share a work item. */
   static final int MAX_WORKERS = 128;
 
   private static final List<String> HEADERS =
-      List.of("ptx", "numbers", "reduce", "board", "meeting", "direct", "fifo", "program", "relay");
+      List.of(
+          "ptx",
+          "numbers",
+          "reduce",
+          "device_comm",
+          "peer_barrier",
+          "direct",
+          "fifo",
+          "program",
+          "run_program");
 
   private final String main = resource("kernels.cu");
   private final Map<String, String> headers = new TreeMap<>();
   private final List<String> options = new ArrayList<>();
 
-  /** For a GPU of this compute capability, such as 90. */
+  /** Prepares the source for a GPU of this compute capability, such as 90. */
   KernelSource(int architecture) {
     HEADERS.forEach(name -> headers.put(name + ".cuh", resource(name + ".cuh")));
     options.add("--gpu-architecture=sm_" + architecture);
@@ -56,22 +65,22 @@ public final class KernelSource {
     define("THREADS", THREADS);
     define("BLOCKS_PER_SM", BLOCKS_PER_SM);
     define("ONE_SHOT_BYTES", ONE_SHOT_BYTES);
-    define("BOARD_BYTES", BOARD_BYTES);
+    define("DEVICE_COMM_BYTES", BOARD_BYTES);
     define("ONE_SHOT_CALLS", ONE_SHOT_CALLS);
-    define("INLINE_JOBS", INLINE_JOBS);
-    define("MAX_WORKERS", MAX_WORKERS);
+    define("INLINE_WORK_ITEMS", INLINE_JOBS);
+    define("MAX_THREAD_BLOCKS", MAX_WORKERS);
     define("STATUS_BYTES", KernelStatus.BYTES);
-    define("BOX_BYTES", FifoControlBlock.BYTES);
-    define("END_BYTES", FifoEndpoint.BYTES);
-    define("JOB_BYTES", KernelWork.BYTES);
-    define("LOAN_SHIFT", IpcRegistry.SHIFT);
+    define("CONTROL_BLOCK_BYTES", FifoControlBlock.BYTES);
+    define("ENDPOINT_BYTES", FifoEndpoint.BYTES);
+    define("WORK_BYTES", KernelWork.BYTES);
+    define("HANDLE_SHIFT", IpcRegistry.SHIFT);
     define("SLOTS", Program.SLOTS);
-    define("LAPS_IN_A_WAVE", Program.LAPS_IN_A_WAVE);
+    define("CHUNKS_PER_BATCH", Program.LAPS_IN_A_WAVE);
     define("HOLD_SECONDS", AbortWord.HOLD_SECONDS);
     define("MODE_SCALES", ReduceCopy.SCALES);
     define("MODE_DIVIDES", ReduceCopy.DIVIDES);
     for (KernelCallArgs.Form form : KernelCallArgs.Form.values()) {
-      define("FORM_" + form, form.bitIf(true));
+      define("FLAG_" + form, form.bitIf(true));
     }
     defineAll("ABORT_", AbortWord.State.values());
     defineAll("TYPE_", DataType.values());
@@ -84,7 +93,7 @@ public final class KernelSource {
     return compiler.compile(main, headers, options);
   }
 
-  /** Differs whenever the text or the options do. */
+  /** Returns a hash of the source and the compiler options. */
   String digest() {
     try {
       byte[] all = (main + headers + options).getBytes(StandardCharsets.UTF_8);

@@ -10,7 +10,7 @@ import io.jccl.settings.Settings;
 import java.lang.foreign.Arena;
 import java.nio.file.Path;
 
-/** The {@code CUfunction}s of {@code kernels.cu} on one GPU. They stay loaded for good. */
+/** The {@code CUfunction} handles of {@code kernels.cu} on one GPU. They are never unloaded. */
 record Kernels(
     long oneShot,
     long twoShot,
@@ -37,17 +37,17 @@ record Kernels(
       return new Kernels(
           function(device, module, "oneShot"),
           function(device, module, "twoShot"),
-          function(device, module, "gate"),
+          function(device, module, "waitForPeers"),
           function(device, module, "fused"),
-          function(device, module, "relay"),
-          function(device, module, "doze"),
-          function(device, module, "shelve"),
+          function(device, module, "runProgram"),
+          function(device, module, "armStreamWait"),
+          function(device, module, "copyProgram"),
           function(device, module, "guard"),
           function(device, module, "probe"));
     }
   }
 
-  /** Asking for a function also loads it, so that its first launch need not. */
+  /** Looks up a kernel. The lookup also loads it, so its first launch does not have to. */
   private static long function(GpuDevice device, long module, String name) {
     try (Arena arena = Arena.ofConfined()) {
       long text = arena.allocateFrom(name).address();

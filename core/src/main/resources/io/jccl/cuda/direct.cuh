@@ -1,58 +1,58 @@
-// Collectives among threads, which reach each other's buffers where they lie.
+// Direct collectives among ranks that are threads, which access each other's buffers in place.
 //
 //   oneShot  Each rank stages its input, then makes its own output from everyone's: one wait.
 //   twoShot  All ranks share the work on all buffers: two waits, and each byte is read and written
 //            once, which is the least possible.
-//   fused    The work of all ranks of one GPU in one launch, after they have met on the host.
+//   fused    One launch does the work of all ranks of a GPU, once all have made the call.
 //
-// All three add in rank order, and so give the same bits.
+// All three reduce in rank order, and so give the same bits.
 #pragma once
-#include "meeting.cuh"
+#include "peer_barrier.cuh"
 
 template <int CALLS>
-struct Launch {
-  Board* board;
+struct DirectLaunch {
+  DeviceComm* comm;
   u64 count;
-  Call calls[CALLS];
+  KernelCallArgs calls[CALLS];
 };
 
 struct FusedLaunch {
-  Board* board;
+  DeviceComm* comm;
   u64 count;
-  Call call;
+  KernelCallArgs call;
   Buffers buffers[MAX_RANKS];
 };
 
-// Consecutive ranks.
+// A range of consecutive ranks.
 struct Ranks {
   int first;
   int count;
 };
 
-// Does one warp's share of filling the outputs of some ranks. The work is cut into cells, one for
-// each pair of a part of the inputs and a part of the outputs, and warps take the cells in turn.
-__forceinline__ void fill(const Call& call, const Buffers* all, int ranks, Ranks outputs, u32 warp,
-                          u32 warps) {
-  if (call.form & FORM_TO_ROOT) {
+// Does one warp's share of filling the outputs of some ranks. The work is divided into operations,
+// one for each pair of an input part and an output part, and warps take them round-robin.
+__forceinline__ void fillOutputs(const KernelCallArgs& call, const Buffers* all, int ranks,
+                                 Ranks outputs, u32 warp, u32 warps) {
+  if (call.flags & FLAG_TO_ROOT) {
     if (u32(call.root - outputs.first) >= u32(outputs.count)) return;
     outputs = {call.root, 1};
   }
-  Ranks inputs = call.form & FORM_FROM_ROOT ? Ranks{call.root, 1} : Ranks{0, ranks};
-  bool scatters = call.form & FORM_SCATTERS;
-  bool gathers = call.form & FORM_GATHERS;
+  Ranks inputs = call.flags & FLAG_FROM_ROOT ? Ranks{call.root, 1} : Ranks{0, ranks};
+  bool scatters = call.flags & FLAG_SCATTERS;
+  bool gathers = call.flags & FLAG_GATHERS;
   u32 columns = scatters ? outputs.count : 1;
-  u32 cells = columns * (gathers ? ranks : 1);
+  u32 operations = columns * (gathers ? ranks : 1);
 #pragma unroll 1
-  for (u32 cell = warp % cells; cell < cells; cell += warps) {
-    int to = outputs.first + cell % columns;
-    int from = inputs.first + cell / columns;
-    u32 sharers = warps < cells ? 1 : (warps - cell + cells - 1) / cells;
-    perform({call.arithmetic,
-             call.bytes,
-             {all + from, gathers ? 1 : inputs.count, scatters ? to * call.bytes : 0},
-             {all + to, scatters ? 1 : outputs.count, gathers ? from * call.bytes : 0},
-             warp / cells * 32 + threadIdx.x % 32,
-             sharers * 32});
+  for (u32 operation = warp % operations; operation < operations; operation += warps) {
+    int to = outputs.first + operation % columns;
+    int from = inputs.first + operation / columns;
+    u32 sharers = warps < operations ? 1 : (warps - operation + operations - 1) / operations;
+    reduceCopy({call.arithmetic,
+                call.bytes,
+                {all + from, gathers ? 1 : inputs.count, scatters ? to * call.bytes : 0},
+                {all + to, scatters ? 1 : outputs.count, gathers ? from * call.bytes : 0},
+                warp / operations * 32 + threadIdx.x % 32,
+                sharers * 32});
   }
 }
 
@@ -74,97 +74,97 @@ void stage(const char* source, char* target, u32 bytes) {
 }
 
 // One block runs the small calls of a group, one after another.
-KERNEL oneShot(const __grid_constant__ Launch<ONE_SHOT_CALLS> launch) {
+KERNEL oneShot(const __grid_constant__ DirectLaunch<ONE_SHOT_CALLS> launch) {
   __shared__ Buffers all[MAX_RANKS];
-  int rank = launch.board->rank;
-  int ranks = launch.board->ranks;
+  int rank = launch.comm->rank;
+  int ranks = launch.comm->ranks;
   awaitKernelAhead();
 #pragma unroll 1
   for (u32 i = 0; i < launch.count; i++) {
-    const Call& call = launch.calls[i];
-    Meeting meeting(launch.board, call);
+    const KernelCallArgs& call = launch.calls[i];
+    PeerBarrier barrier(launch.comm, call);
     Buffers own = call.ownBuffers();
 
     // The copy lets this rank go on without waiting for its readers. After a failure they may lag.
-    char* staged = meeting.stagingArea() + u64(own.send) % 16;
-    if (meeting.wasSound() && own.send != nullptr) {
-      stage(own.send, staged, call.bytes * (call.form & FORM_SCATTERS ? ranks : 1));
+    char* staged = barrier.stagingArea() + u64(own.send) % 16;
+    if (barrier.wasHealthy() && own.send != nullptr) {
+      stage(own.send, staged, call.bytes * (call.flags & FLAG_SCATTERS ? ranks : 1));
     }
-    bool sound = __syncthreads_and(meeting.wasSound());
+    bool healthy = __syncthreads_and(barrier.wasHealthy());
 
     own.send = staged;
-    bool opened = __syncthreads_or(inFirstWarp() && meeting.open(own, all, sound));
+    bool entered = __syncthreads_or(inFirstWarp() && barrier.enter(own, all, healthy));
     if (i + 1 == launch.count) startKernelBehind();
-    if (opened) fill(call, all, ranks, {rank, 1}, threadIdx.x / 32, blockDim.x / 32);
+    if (entered) fillOutputs(call, all, ranks, {rank, 1}, threadIdx.x / 32, blockDim.x / 32);
     __syncthreads();
     if (inFirstWarp()) {
-      meeting.advance();
-      meeting.fence();
-      if (!opened) meeting.leave(false);  // a peer that made a longer call waits for this
-      meeting.end(opened);
+      barrier.advance();
+      barrier.fence();
+      if (!entered) barrier.leave(false);  // A peer that made a longer call waits for this.
+      barrier.end(entered);
     }
     if (i + 1 < launch.count) __syncthreads();
   }
 }
 
 // All ranks launch the same number of blocks, of the same size.
-KERNEL twoShot(const __grid_constant__ Launch<1> launch) {
+KERNEL twoShot(const __grid_constant__ DirectLaunch<1> launch) {
   __shared__ Buffers all[MAX_RANKS];
-  const Call& call = launch.calls[0];
-  int ranks = launch.board->ranks;
-  u32 warp = (blockIdx.x * blockDim.x + threadIdx.x) / 32 * ranks + launch.board->rank;
-  bool spansGpus = launch.board->spansGpus;
+  const KernelCallArgs& call = launch.calls[0];
+  int ranks = launch.comm->ranks;
+  u32 warp = (blockIdx.x * blockDim.x + threadIdx.x) / 32 * ranks + launch.comm->rank;
+  bool spansGpus = launch.comm->spansGpus;
   awaitKernelAhead();
-  Meeting meeting(launch.board, call);
+  PeerBarrier barrier(launch.comm, call);
 
-  bool opened =
-      __syncthreads_or(inFirstWarp() && meeting.open(call.ownBuffers(), all, meeting.wasSound()));
-  if (opened) {
+  bool entered = __syncthreads_or(inFirstWarp() &&
+                                  barrier.enter(call.ownBuffers(), all, barrier.wasHealthy()));
+  if (entered) {
     startKernelBehind();
-    fill(call, all, ranks, {0, ranks}, warp, gridDim.x * (blockDim.x / 32) * ranks);
+    fillOutputs(call, all, ranks, {0, ranks}, warp, gridDim.x * (blockDim.x / 32) * ranks);
   }
   __syncthreads();
-  if (inFirstWarp() && isLastBlock(launch.board, spansGpus)) {
-    meeting.advance();
-    meeting.leave(opened);
-    meeting.end(!meeting.hasFailed());
+  if (inFirstWarp() && isLastBlock(launch.comm, spansGpus)) {
+    barrier.advance();
+    barrier.leave(entered);
+    barrier.end(!barrier.hasFailed());
   }
 }
 
 // Does the waiting of a large twoShot, just before it, in one warp. Blocks that waited on every
 // multiprocessor could keep out the very kernel that produces a peer's input.
-KERNEL gate(const __grid_constant__ Launch<1> launch) {
+KERNEL waitForPeers(const __grid_constant__ DirectLaunch<1> launch) {
   __shared__ Buffers all[MAX_RANKS];
-  const Call& call = launch.calls[0];
+  const KernelCallArgs& call = launch.calls[0];
   awaitKernelAhead();
-  Meeting meeting(launch.board, call);
-  if (meeting.open(call.ownBuffers(), all, meeting.wasSound())) meeting.markPosted();
+  PeerBarrier barrier(launch.comm, call);
+  if (barrier.enter(call.ownBuffers(), all, barrier.wasHealthy())) barrier.markPosted();
 }
 
-// Runs on rank 0's board, on a stream that has waited for all calls that were launched apart.
+// Runs on rank 0's device comm, on a stream that has waited for all separately launched calls.
 KERNEL fused(const __grid_constant__ FusedLaunch launch) {
   __shared__ Buffers all[MAX_RANKS];
-  __shared__ volatile Status* statuses[MAX_RANKS];
-  const Call& call = launch.call;
-  Board* board = launch.board;
+  __shared__ volatile KernelStatus* statuses[MAX_RANKS];
+  const KernelCallArgs& call = launch.call;
+  DeviceComm* comm = launch.comm;
   int ranks = launch.count;
   if (threadIdx.x < ranks) {
     all[threadIdx.x] = launch.buffers[threadIdx.x];
-    statuses[threadIdx.x] = board->peers[threadIdx.x]->statuses;
+    statuses[threadIdx.x] = comm->peers[threadIdx.x]->statuses;
   }
-  bool sound = __syncthreads_and(threadIdx.x != 0 || !board->failed);
+  bool healthy = __syncthreads_and(threadIdx.x != 0 || !comm->failed);
   awaitKernelAhead();
   startKernelBehind();
 
   u32 warp = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
-  if (sound) {
-    fill(call, all, ranks, {0, ranks}, warp, gridDim.x * (blockDim.x / 32));
+  if (healthy) {
+    fillOutputs(call, all, ranks, {0, ranks}, warp, gridDim.x * (blockDim.x / 32));
   } else if (threadIdx.x < ranks) {
     // Each block reports for itself, since the last may have looked before the failure.
-    noteFailure(statuses[threadIdx.x], call.ticket);
+    recordFailure(statuses[threadIdx.x], call.sequence);
   }
   __syncthreads();
-  if (inFirstWarp() && isLastBlock(board, false) && threadIdx.x < ranks) {
-    statuses[threadIdx.x]->finished = call.ticket;
+  if (inFirstWarp() && isLastBlock(comm, false) && threadIdx.x < ranks) {
+    statuses[threadIdx.x]->finished = call.sequence;
   }
 }

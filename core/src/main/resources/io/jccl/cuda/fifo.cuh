@@ -1,95 +1,100 @@
-// Messages in order from one rank to another, through SLOTS slots in the receiver's memory. They
-// are numbered from 1, and all workers of a job share each: the last to be done with it passes it
-// on. The other end is a kernel, or the host's proxy for a rank of another machine (Pump.java).
+// A FIFO carries messages in order from one rank to another, through SLOTS slots in the receiver's
+// memory. Messages are numbered from 1. All thread blocks of a work item share each message, and
+// the last to be done with it passes it on. The other endpoint is a kernel, or the host's proxy for
+// a rank of another machine (ProxyConnection.java).
 #pragma once
-#include "board.cuh"
+#include "device_comm.cuh"
 
-struct alignas(64) Header {
+struct alignas(64) FifoHeader {
   u64 number;  // written last, after a fence
   u64 signature;
   u64 count;
   u64 factor;
   u64 bytes;
-  u64 loan;  // where the data lies, if not in the slot: an entry of End::loans, and an offset
+  // For data that are not in the slot: an entry of FifoEndpoint::mappings, and an offset.
+  u64 handle;
 };
 
-// Lets a stream wait without a kernel. Its owner's doze kernel writes `wanted` and lowers `rung`.
-// The other end raises it once it has got that far, and so does the host after a failure.
-struct Bell {
+// Lets a stream wait without a kernel. The owner's armStreamWait kernel writes `wanted` and clears
+// `signaled`. The other endpoint sets it on reaching that message, and so does the host after a
+// failure.
+struct StreamWaitFlag {
   u64 wanted;
-  u64 rung;
+  u64 signaled;
 };
 
-// What a rank polls, of the two FIFOs that it shares with a peer. Box.java has the same layout.
-struct alignas(BOX_BYTES) Box {
-  Header headers[SLOTS];  // written by the peer
-  u64 released;           // written by the peer: how many of our messages it is done with
-  u64 revoked;            // written by the peer: it has given up, and takes back what it has lent
-  Bell arrival;
-  Bell room;
-  u32 readers;  // how many of our workers are reading what the peer has lent
+// The words that a rank polls for the two FIFOs that it shares with a peer. FifoControlBlock.java
+// has the same layout.
+struct alignas(CONTROL_BLOCK_BYTES) FifoControlBlock {
+  FifoHeader headers[SLOTS];  // written by the peer
+  u64 released;               // written by the peer: how many of our messages it is done with
+  u64 revoked;                // written by the peer: it has failed, and revokes its exposed memory
+  StreamWaitFlag arrival;
+  StreamWaitFlag slotFree;
+  u32 readers;  // how many of our thread blocks are reading the peer's exposed memory
 };
 
-// One end of a FIFO, in the memory of its rank's GPU.
-struct alignas(64) End {
-  // Written once, by Premises.java.
-  volatile Box* near;
-  volatile Box* far;
+// One endpoint of a FIFO, in the memory of its rank's GPU.
+struct alignas(64) FifoEndpoint {
+  // Written once, by DeviceCommMemory.java.
+  volatile FifoControlBlock* local;
+  volatile FifoControlBlock* remote;
   char* slots;
   u64 slotBytes;
-  const volatile u64* loans;  // where this process has the memory that the peer lends; may be null
-  volatile Box* ownBells;     // in host memory, if this rank sleeps
-  volatile Box* farBells;     // null unless the peer does
+  const volatile u64* mappings;  // where this process maps the peer's exposed memory; may be null
+  volatile FifoControlBlock* ownWaitFlags;   // in host memory, in stream-wait mode
+  volatile FifoControlBlock* peerWaitFlags;  // null unless the peer is in that mode
   int peer;
-  u16 isFar;    // whether fences must reach beyond this GPU
-  u16 mirrors;  // whether `near` is in host memory
+  u16 systemScope;  // whether fences must reach beyond this GPU
+  u16 isOnHost;     // whether `local` is in host memory
 
   // Written by this rank's kernels.
-  volatile u64 passed;
+  volatile u64 completed;
   u32 arrivals[SLOTS];
-  volatile u64 reached[MAX_WORKERS];  // of a worker that has sat out some jobs, less than passed
+  // Less than `completed` for a thread block that has sat out some work items.
+  volatile u64 reached[MAX_THREAD_BLOCKS];
 
-  // Reads of one word of host memory take turns, at over a microsecond each. So only the first
-  // worker reads a box there, and tells the others here.
-  volatile Header mirror[SLOTS];
+  // Reads of one word of host memory are serialised, at over a microsecond each. So only the first
+  // thread block reads a control block there, and mirrors it here for the others.
+  volatile FifoHeader mirror[SLOTS];
 };
-static_assert(sizeof(End) == END_BYTES, "the host lays ends out differently");
+static_assert(sizeof(FifoEndpoint) == ENDPOINT_BYTES, "Java has another size for an endpoint");
 
-// One worker's use of an end for one message. A single thread holds it.
-class Port {
+// One thread block's access to an endpoint for one message. A single thread holds it.
+class FifoCursor {
  public:
   u64 factor;  // the sender's
 
-  Port() = default;
-  Port(End* end, int role, u32 worker)
+  FifoCursor() = default;
+  FifoCursor(FifoEndpoint* end, int role, u32 threadBlock)
       : factor(0),
         end(end),
-        near(end->near),
-        far(end->far),
+        local(end->local),
+        remote(end->remote),
         role(role),
-        worker(worker),
-        number(max(end->passed, end->reached[worker]) + 1),
+        threadBlock(threadBlock),
+        number(max(end->completed, end->reached[threadBlock]) + 1),
         slot(end->slots + number % SLOTS * end->slotBytes),
-        isFar(end->isFar),
-        isMirrored(end->mirrors),
-        farBells(end->farBells),
-        isBorrowing(false),
+        systemScope(end->systemScope),
+        isMirrored(end->isOnHost),
+        peerWaitFlags(end->peerWaitFlags),
+        isZeroCopy(false),
         peer(end->peer) {}
 
   bool receives() const { return role == ROLE_IN; }
 
-  // Whether this message, and so many after it, can be taken up.
+  // Whether this message, and `further` messages after it, can be processed.
   bool isReady(u32 further = 0) const {
-    volatile Header& own = near->headers[(number + further) % SLOTS];
-    volatile u64* count = receives() ? &own.number : &near->released;
-    if (isTold()) count = &end->mirror[receives() ? number % SLOTS : 0].number;
-    return i64(acquire(count, isFar && !isTold())) >= i64(wanted(further));
+    volatile FifoHeader& own = local->headers[(number + further) % SLOTS];
+    volatile u64* count = receives() ? &own.number : &local->released;
+    if (readsMirror()) count = &end->mirror[receives() ? number % SLOTS : 0].number;
+    return i64(acquire(count, systemScope && !readsMirror())) >= i64(wanted(further));
   }
 
-  // Follows the wait: passes on what has been read in host memory.
-  void tellOthers(u64 signature, u64 count) const {
-    if (!isMirrored || worker != 0) return;
-    volatile Header& copy = end->mirror[receives() ? number % SLOTS : 0];
+  // Follows the wait: mirrors what has been read in host memory.
+  void updateMirror(u64 signature, u64 count) const {
+    if (!isMirrored || threadBlock != 0) return;
+    volatile FifoHeader& copy = end->mirror[receives() ? number % SLOTS : 0];
     copy.signature = signature;
     copy.count = count;
     copy.factor = factor;
@@ -97,86 +102,94 @@ class Port {
     if (i64(copy.number) < i64(wanted(0))) copy.number = wanted(0);
   }
 
-  // Has the bell rung when isReady(further) holds, which this returns.
-  bool arm(u32 further, bool ringsAtOnce) const {
-    volatile Bell& bell = receives() ? end->ownBells->arrival : end->ownBells->room;
-    bell.rung = 0;
-    bell.wanted = wanted(further);
+  // Has the wait flag signaled when isReady(further) holds, which this returns.
+  bool arm(u32 further, bool signalsAtOnce) const {
+    volatile StreamWaitFlag& waitFlag =
+        receives() ? end->ownWaitFlags->arrival : end->ownWaitFlags->slotFree;
+    waitFlag.signaled = 0;
+    waitFlag.wanted = wanted(further);
     __threadfence_system();
-    bool ready = ringsAtOnce || isReady(further);
-    if (ready) bell.rung = 1;
+    bool ready = signalsAtOnce || isReady(further);
+    if (ready) waitFlag.signaled = 1;
     return ready;
   }
 
-  void fence() const { fenceFor(isFar); }
+  void fence() const { fenceFor(systemScope); }
 
-  volatile Header& header() const {
-    return (!receives() ? far->headers : isTold() ? end->mirror : near->headers)[number % SLOTS];
+  volatile FifoHeader& header() const {
+    return (!receives()     ? remote->headers
+            : readsMirror() ? end->mirror
+                            : local->headers)[number % SLOTS];
   }
 
-  // Follows the header to lent memory. False if its owner has taken that back.
-  bool borrow(u64 loan) {
-    isBorrowing = true;
-    atomicAdd((u32*)&near->readers, 1u);
+  // Follows the header to exposed memory. False if its owner has revoked that.
+  bool beginZeroCopy(u64 handle) {
+    isZeroCopy = true;
+    atomicAdd((u32*)&local->readers, 1u);
     fence();
-    u64 entry = loan >> LOAN_SHIFT;
-    slot = (char*)((entry == 0 ? 0 : end->loans[entry]) + (loan - (entry << LOAN_SHIFT)));
-    return !near->revoked;
+    u64 entry = handle >> HANDLE_SHIFT;
+    slot = (char*)((entry == 0 ? 0 : end->mappings[entry]) + (handle - (entry << HANDLE_SHIFT)));
+    return !local->revoked;
   }
 
-  // Follows this worker's last use of the message's data, well or not.
-  void letGo(u32 workers) const {
-    release(isFar && (workers == 1 || isBorrowing));  // else the last worker's fence reaches that far
-    if (isBorrowing) atomicAdd((u32*)&near->readers, ~0u);
+  // Follows this thread block's last use of the message's data, successful or not.
+  void finishAccess(u32 threadBlocks) const {
+    // With several thread blocks and a slot, the fence of the last block has system scope instead.
+    release(systemScope && (threadBlocks == 1 || isZeroCopy));
+    if (isZeroCopy) atomicAdd((u32*)&local->readers, ~0u);
   }
 
-  // Follows letGo. The last worker hands the message to its receiver, or the slot to its sender.
-  void pass(u32 workers) const {
+  // Follows finishAccess. The last thread block hands the message to its receiver, or the slot to
+  // its sender.
+  void complete(u32 threadBlocks) const {
     if (role == ROLE_DRAIN) return;
-    end->reached[worker] = number;
-    if (workers > 1) {
-      if (atomicInc(&end->arrivals[number % SLOTS], workers - 1) != workers - 1) return;
-      release(isFar);
+    end->reached[threadBlock] = number;
+    if (threadBlocks > 1) {
+      if (atomicInc(&end->arrivals[number % SLOTS], threadBlocks - 1) != threadBlocks - 1) return;
+      release(systemScope);
     }
-    end->passed = number;
-    (receives() ? far->released : header().number) = number;
-    if (farBells != nullptr) {
+    end->completed = number;
+    (receives() ? remote->released : header().number) = number;
+    if (peerWaitFlags != nullptr) {
       __threadfence_system();
-      volatile Bell& bell = receives() ? farBells->room : farBells->arrival;
-      if (i64(bell.wanted) <= i64(number)) bell.rung = 1;
+      volatile StreamWaitFlag& waitFlag =
+          receives() ? peerWaitFlags->slotFree : peerWaitFlags->arrival;
+      if (i64(waitFlag.wanted) <= i64(number)) waitFlag.signaled = 1;
     }
   }
 
-  // Either the peer's workers see this, or hasReaders sees them.
+  // Either the peer's thread blocks see this, or hasReaders sees them.
   void revoke() const {
-    far->revoked = 1;
+    remote->revoked = 1;
     fence();
   }
 
-  bool hasReaders() const { return far->readers != 0; }
+  bool hasReaders() const { return remote->readers != 0; }
 
   char* data() const { return slot; }
 
   int peerRank() const { return peer; }
 
  private:
-  End* end;
-  volatile Box* near;
-  volatile Box* far;
+  FifoEndpoint* end;
+  volatile FifoControlBlock* local;
+  volatile FifoControlBlock* remote;
   int role;
-  u32 worker;
+  u32 threadBlock;
   u64 number;
   char* slot;
-  bool isFar;
+  bool systemScope;
   bool isMirrored;
-  volatile Box* farBells;
-  bool isBorrowing;
+  volatile FifoControlBlock* peerWaitFlags;
+  bool isZeroCopy;
   int peer;
 
-  bool isTold() const { return isMirrored && worker != 0; }
+  bool readsMirror() const { return isMirrored && threadBlock != 0; }
 
   // The message that must have arrived, or have been released. It may be below 1.
   u64 wanted(u32 further) const {
-    return receives() ? number + further : role == ROLE_DRAIN ? number - 1 : number + further - SLOTS;
+    return receives()           ? number + further
+           : role == ROLE_DRAIN ? number - 1
+                                : number + further - SLOTS;
   }
 };

@@ -1,41 +1,45 @@
-// All of jccl's kernels are one module, loaded before any of them runs. Loading another later would
-// wait for kernels that may be waiting for us. So types and ops are chosen at run time.
+// All of jccl's kernels are in one module, which is loaded before any of them runs. Loading another
+// module later would wait for running kernels, which may be waiting for this thread. So types and
+// ops are chosen at run time.
 #include "direct.cuh"
-#include "relay.cuh"
+#include "run_program.cuh"
 
-struct Shelving {
+struct CopyProgramArgs {
   u32* target;
   const u32* source;
   u64 words;
 };
 
-// Brings a program from host memory. A copy engine might have to wait for another rank's stream.
-KERNEL shelve(const __grid_constant__ Shelving copy) {
+// Copies a program from host memory. A copy engine is not used, because it might have to wait for
+// another rank's stream.
+KERNEL copyProgram(const __grid_constant__ CopyProgramArgs copy) {
   loadWords(copy.target, copy.source, copy.words);
 }
 
-struct Guard {
-  volatile Status* status;
+struct GuardArgs {
+  volatile KernelStatus* status;
   const volatile u64* abort;
-  u64 ticket;
+  u64 sequence;
   volatile u64* hasEnded;
 };
 
-// Holds a stream in place of a call that ran elsewhere, or never ran, unless that has succeeded.
-KERNEL guard(const __grid_constant__ Guard guard) {
-  bool hasFinished = guard.status->finished >= guard.ticket;
+// Holds a stream on behalf of a call that ran on another stream, or never ran, unless that call has
+// succeeded.
+KERNEL guard(const __grid_constant__ GuardArgs guard) {
+  bool hasFinished = guard.status->finished >= guard.sequence;
   u64 failed = guard.status->failed;
-  if (!hasFinished || (failed != 0 && failed <= guard.ticket)) holdStream(guard.status, guard.abort);
+  if (!hasFinished || (failed != 0 && failed <= guard.sequence))
+    holdStream(guard.status, guard.abort);
   *guard.hasEnded = true;
 }
 
-struct Probe {
+struct ProbeArgs {
   u64* target;
   u64 word;
 };
 
-// Writes to memory that a peer has shared, which then looks whether the word has arrived.
-KERNEL probe(const __grid_constant__ Probe probe) {
+// Writes a word to memory that a peer has shared. The peer then checks whether it has arrived.
+KERNEL probe(const __grid_constant__ ProbeArgs probe) {
   *probe.target = probe.word;
   __threadfence_system();
 }

@@ -1,5 +1,5 @@
-// The element types. Each says how an element is Stored, the Wide type in which elements are
-// folded, and how to get from one to the other. The results equal the host's bit for bit.
+// The element types. Each defines how an element is Stored, the Wide type in which elements are
+// reduced, and the conversions between the two. The results equal the host's bit for bit.
 #pragma once
 #include "ptx.cuh"
 
@@ -29,7 +29,7 @@ struct Integer {
   static Wide divide(Wide sum, u64 divisor) { return Wide(Stored(sum)) / Wide(divisor); }
 };
 
-// The GPU's min and max skip NaN and put -0 below +0, as ours must.
+// The GPU's min and max ignore NaN and put -0 below +0, as jccl's must.
 template <class Number>
 struct Floating {
   typedef Number Wide;
@@ -91,7 +91,7 @@ u8 toFloat8(float x) {
 struct Float8E4M3 : Floating<float> {
   typedef u8 Stored;
   static float widen(u8 x) {
-    // Moved into a half, whose exponent's bias is greater by 8.
+    // The bits are moved into a half, whose exponent bias is greater by 8.
     u16 half = (x & 0x7f) == 0x7f ? 0x7e00 : (x & 0x80) << 8 | (x & 0x7f) << 7;
     return Float16::widen(half) * 256;
   }

@@ -1,31 +1,32 @@
-// All that the kernels say in PTX.
+// All of the kernels' inline PTX. The emulator replaces this file.
 #pragma once
 
-// The GPU's clock.
+// Returns the GPU's clock in nanoseconds.
 unsigned long long now() {
   unsigned long long nanos;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanos));
   return nanos;
 }
 
-// From sm_90 on, a kernel is started before the one ahead of it in its stream has ended, which
-// hides the delay of a launch. It calls this before it touches what that one may write.
+// Waits for the previous kernel of the stream. From sm_90 on, a kernel can start before that one
+// has ended, which hides the launch latency. It must call this before it touches memory that the
+// previous kernel may write.
 void awaitKernelAhead() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
-// Lets the stream's next kernel start early. Its blocks take up multiprocessors while they wait for
-// this one to end, and could keep a peer's kernel from starting. So this is only called once this
-// kernel no longer waits for that.
+// Lets the stream's next kernel start early. Its blocks occupy multiprocessors while they wait for
+// this kernel to end, and could keep a peer's kernel from starting. So call this only when this
+// kernel no longer waits for a peer's kernel to start.
 void startKernelBehind() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
-// Reads a flag, and with it what its writer had written before. Cheaper than a fence.
+// Reads a flag with acquire semantics, which is cheaper than a fence.
 unsigned long long acquire(const volatile unsigned long long* flag, bool beyondThisGpu) {
   unsigned long long value;
   if (beyondThisGpu) {
@@ -36,7 +37,8 @@ unsigned long long acquire(const volatile unsigned long long* flag, bool beyondT
   return value;
 }
 
-// Comes before the store of a flag. Unlike __threadfence, it does not order later loads after it.
+// Orders earlier accesses before the store of a flag. Unlike __threadfence, it does not order later
+// loads after that store.
 void release(bool beyondThisGpu) {
   if (beyondThisGpu) {
     asm volatile("fence.acq_rel.sys;" ::: "memory");
@@ -45,7 +47,7 @@ void release(bool beyondThisGpu) {
   }
 }
 
-// These tell the compiler where a pointer leads, which saves a look at each access.
+// These tell the compiler a pointer's address space, which saves a check at each access.
 template <class T>
 __forceinline__ T* inShared(T* pointer) {
   __builtin_assume(__isShared(pointer));

@@ -1,9 +1,9 @@
-// Folds several sources in order and stores the result in several targets, in one pass. The thread
-// that reads an element also writes it, so a target may be a source.
+// Reduces several sources in order and stores the result in several targets, in one pass. The
+// thread that reads an element also writes it, so a target may also be a source.
 #pragma once
 #include "numbers.cuh"
 
-// One rank's side of a call.
+// One rank's buffers and factor for a call.
 struct Buffers {
   const char* send;
   char* recv;
@@ -16,8 +16,8 @@ struct Arithmetic {
   u64 divisor;  // the bits of a Wide number, or 0 for none
 };
 
-// The same place in the buffers of several ranks.
-struct Side {
+// The same offset in the buffers of several ranks.
+struct BufferSet {
   const Buffers* buffers;  // in shared memory
   int count;
   u64 offset;
@@ -27,17 +27,17 @@ struct Side {
   u64 factor(int i) const { return inShared(buffers)[i].factor; }
 };
 
-// What one of several threads is to do.
+// A reduce-copy, and the index of this thread among the threads that share it.
 struct Task {
   Arithmetic arithmetic;
   u64 bytes;
-  Side from;
-  Side to;
+  BufferSet from;
+  BufferSet to;
   u32 thread;
   u32 threads;
 };
 
-// What a thread moves with one instruction.
+// The elements that a thread loads or stores with one instruction.
 template <class Element, int LANES>
 struct alignas(sizeof(Element) * LANES) Pack {
   Element lanes[LANES];
@@ -64,7 +64,7 @@ void combine(int op, typename T::Wide (&total)[N], const typename T::Stored* nex
 #undef EACH_LANE
 }
 
-// Memory reaches its speed only with several loads in flight. On an H100, 4 was no faster.
+// Memory reaches its full bandwidth only with several loads in flight. On an H100, 4 was no faster.
 constexpr int BATCH = 2;
 
 // Reduces the bytes from begin to end, in packs of LANES elements and BATCH sources at a time.
@@ -80,7 +80,8 @@ __forceinline__ void reducePacks(const Task& task, u64 begin, u64 end) {
     for (int i = 0; i < LANES; i++) total[i] = T::identity(op);
 #pragma unroll 1
     for (int first = 0; first < task.from.count; first += BATCH) {
-      P batch[BATCH] = {};  // or its registers count as taken from the kernel's start, and spill
+      // Without the initialiser, its registers count as live from the kernel's start, and spill.
+      P batch[BATCH] = {};
 #pragma unroll
       for (int s = 0; s < BATCH; s++) {
         if (first + s < task.from.count) batch[s] = *(const P*)(task.from.source(first + s) + at);
@@ -104,7 +105,7 @@ __forceinline__ void reducePacks(const Task& task, u64 begin, u64 end) {
   }
 }
 
-// The plain sum of two sources, which is what a ring's few blocks do, with more loads in flight.
+// Sums exactly two sources, with more loads in flight, because a ring does this with few blocks.
 // Returns how far it has got from begin towards end.
 template <class T>
 __noinline__ u64 addPairs(const Task task, u64 begin, u64 end) {
@@ -139,8 +140,9 @@ __noinline__ u64 addPairs(const Task task, u64 begin, u64 end) {
   return begin;
 }
 
-// Takes 16 bytes at a time from done to end, and single elements before begin and after end.
-// Inlined, the loops of all types would spill registers, and take twice as long to compile.
+// Reduces 16 bytes at a time from done to end, and single elements before begin and after end. If
+// this were inlined, the loops of all types would spill registers, and take twice as long to
+// compile.
 template <class T>
 __noinline__ void reduceAs(const Task task, u64 begin, u64 end, u64 done) {
   reducePacks<T, 16 / sizeof(typename T::Stored)>(task, done, end);
@@ -150,7 +152,7 @@ __noinline__ void reduceAs(const Task task, u64 begin, u64 end, u64 done) {
   }
 }
 
-// Copies the bytes from begin to end, with several loads in flight. A copy in place is left out.
+// Copies the bytes from begin to end, with several loads in flight. A copy in place is skipped.
 template <class Unit>
 __forceinline__ void copyUnits(const Task& task, u64 begin, u64 end) {
   constexpr int HELD = 4;
@@ -175,7 +177,7 @@ __forceinline__ void copyUnits(const Task& task, u64 begin, u64 end) {
   }
 }
 
-// The bits in which the buffers' addresses differ.
+// Returns the bits in which the buffers' addresses differ.
 u64 differences(const Task& task) {
   u64 first = u64(task.from.source(0));
   u64 bits = 0;
@@ -202,13 +204,13 @@ __noinline__ void copy(const Task task, u64 differing, u64 begin, u64 end) {
   }
 }
 
-// One source with nothing to scale or divide is copied, which leaves even NaNs as they are.
+// One source with nothing to scale or divide is copied, which leaves even NaNs unchanged.
 bool onlyCopies(const Task& task) {
   return task.from.count == 1 && task.arithmetic.op != OP_PRE_MUL_SUM &&
          task.arithmetic.divisor == 0;
 }
 
-__forceinline__ void perform(const Task& task) {
+__forceinline__ void reduceCopy(const Task& task) {
   u64 differing = differences(task);
   u64 begin = min(-u64(task.from.source(0)) % 16, task.bytes);
   u64 end = begin + (task.bytes - begin) / 16 * 16;
@@ -240,7 +242,7 @@ __forceinline__ void perform(const Task& task) {
   }
 }
 
-// The bits of the Wide number for an element in memory.
+// Loads an element, and returns the bits of its Wide number.
 u64 factorAt(int type, const void* element) {
   switch (type) {
     case TYPE_INT8:

@@ -25,7 +25,7 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** What can be checked on any machine. */
+/** Tests the parts of the GPU code that need no GPU. */
 class WithoutGpuTest {
   @Test
   void aMissingDriverSaysWhatToInstallEveryTime() {
@@ -54,7 +54,7 @@ class WithoutGpuTest {
             image ->
                 assertThat(new String(image, StandardCharsets.ISO_8859_1))
                     .startsWith("\177ELF")
-                    .contains(".text.oneShot", ".text.twoShot", ".text.fused", ".text.relay"));
+                    .contains(".text.oneShot", ".text.twoShot", ".text.fused", ".text.runProgram"));
   }
 
   @Test
