@@ -3,19 +3,21 @@ package io.jccl.cuda;
 import io.jccl.os.RawMemory;
 import java.lang.invoke.VarHandle;
 
-/** The word in pinned host memory by which the host ends the waits of one rank's kernels. */
+/** A word in pinned host memory that the host sets to end the waits of one rank's kernels. */
 record AbortWord(long address) {
-  /** How long a failed call holds its stream, before its kernel fails the CUDA context. */
+  /** How long a failed call holds its stream before its kernel traps and fails the CUDA context. */
   static final int HOLD_SECONDS = 30;
 
-  /** The word holds the ordinal, which only rises. */
+  /** The word holds the ordinal of a state, and never decreases. */
   enum State {
     RUNNING,
-    /** Kernels give up waiting. One that fails on a user's stream then holds that stream. */
+    /** Kernels stop waiting. A kernel that fails on a user's stream then holds that stream. */
     FAILED,
-    /** The program knows of the failure, so kernels hold no stream. */
+    /** The program knows of the failure, so kernels release their streams. */
     RELEASED,
-    /** The rank has closed. A replay that fails has nobody to tell, and fails the CUDA context. */
+    /**
+     * The rank has closed. A graph replay that fails cannot report it, and fails the CUDA context.
+     */
     CLOSED
   }
 

@@ -4,17 +4,20 @@ import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Sorts the jobs of one launch into strands, and shares its blocks out among them. */
+/**
+ * Groups the work items of one launch into chains, and divides the launch's thread blocks among the
+ * chains. The items of a chain run in order, and different chains run concurrently.
+ */
 final class BlockAssignment {
   private final GridSizer gridSizer;
 
-  /** The first job of each strand, in the kernel's order, and after them all others. */
+  /** The first item of each chain. The kernel's array has these first, and then all other items. */
   private final List<KernelWork> heads = new ArrayList<>();
 
   private final List<KernelWork> rest = new ArrayList<>();
   private final List<KernelWork> tails = new ArrayList<>();
 
-  /** By a job's strand: its place among the heads, plus one. */
+  /** For each chain, its index in {@code chainHeads} plus one, or 0 if the chain is empty. */
   private final int[] places;
 
   private final long[] longestLaps;
@@ -62,7 +65,10 @@ final class BlockAssignment {
     return false;
   }
 
-  /** Gives each job its workers, of which there is {@code room} for so many. Returns the most. */
+  /**
+   * Gives each work item its thread blocks, out of the number that is available. Returns the most
+   * blocks that any item got.
+   */
   int share(int room) {
     int busy = 0;
     for (int i = 0; i < count(); i++) {
@@ -86,7 +92,8 @@ final class BlockAssignment {
   void writeTo(MemorySegment to, long at) {
     for (int i = 0; i < jobCount(); i++) {
       KernelWork work = work(i);
-      work.next += work.next == 0 ? 0 : count() - 1; // it has counted from the first of the rest
+      // Until now, next has counted from the first successor.
+      work.next += work.next == 0 ? 0 : count() - 1;
       work.writeTo(to, at + (long) i * KernelWork.BYTES);
     }
   }

@@ -3,11 +3,14 @@ package io.jccl.cuda;
 import java.util.List;
 import java.util.function.BooleanSupplier;
 
-/** How ranks talk while they set up their GPU side. Both calls throw if a rank fails or is late. */
+/**
+ * Exchanges data among ranks while they set up their GPU state. Both methods throw if a rank fails
+ * or is late.
+ */
 public interface BootstrapExchange {
-  /** The words of each rank, all of which give equally many. */
+  /** Returns the words of every rank. All ranks must pass the same number of words. */
   List<long[]> allGather(long... words);
 
-  /** Waits for something that a peer is about to do. */
+  /** Waits until a condition holds, which a peer is about to bring about. */
   void await(int peer, BooleanSupplier isDone);
 }

@@ -8,8 +8,8 @@ import java.util.List;
 import java.util.function.BiPredicate;
 
 /**
- * Keeps the memory of one rank's calls alive, though its buffer be closed meanwhile. A call only
- * ends once its peers are done with its buffers, so this covers their kernels too.
+ * Keeps the memory of one rank's calls allocated, even if the user closes a buffer meanwhile. A
+ * call only ends once its peers are done with its buffers, so this protects the peers' kernels too.
  */
 final class BufferRetainer {
   private final LastSequenceMap<Allocation> held = new LastSequenceMap<>(); // guarded by this
@@ -27,14 +27,17 @@ final class BufferRetainer {
     }
   }
 
-  /** Takes over memory that serves one call. */
+  /** Takes ownership of memory that serves only one call. */
   synchronized void adopt(Allocation allocation, long ticket) {
     allocation.tryRetain();
     allocation.close();
     held.put(allocation, ticket);
   }
 
-  /** Lets go of closed memory whose last call has finished. Open memory is likely to come again. */
+  /**
+   * Releases closed memory whose last call has finished. Open memory stays retained, because it is
+   * likely to be used again.
+   */
   void releaseClosed(long finished) {
     releaseIf((allocation, ticket) -> allocation.isClosed() && ticket <= finished);
   }
@@ -49,6 +52,6 @@ final class BufferRetainer {
       held.removeIf(
           (allocation, last) -> unused.test(allocation, last) && released.add(allocation));
     }
-    released.forEach(Allocation::release); // outside the lock: freeing is slow
+    released.forEach(Allocation::release); // Freeing is slow, so it runs outside the lock.
   }
 }

@@ -21,8 +21,9 @@ import java.util.concurrent.CopyOnWriteArrayList;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The CUDA graphs that have captured one rank's calls. What their kernels use must last as long as
- * they do, even beyond the rank's closing. Only the rank's caller captures.
+ * Tracks the CUDA graphs that have captured one rank's calls. The memory that their kernels use
+ * must live as long as the graphs do, even after the rank has closed. Only the rank's calling
+ * thread captures.
  */
 final class CapturedGraphs implements AutoCloseable {
   private static final int NO_DESTRUCTOR_SYNC = 1;
@@ -30,8 +31,9 @@ final class CapturedGraphs implements AutoCloseable {
   private static final int SEMAPHORE_BYTES = 64;
 
   /**
-   * A graph, and the graphs made of it. CUDA posts the semaphore once all are gone: it does so on a
-   * thread of its own, perhaps as the process exits, which is no place for Java code.
+   * A graph, with its clones and executables. CUDA posts the semaphore once all are destroyed. A
+   * Java callback would be unsafe, because CUDA runs it on its own thread, possibly during process
+   * exit.
    */
   private record Graph(long capture, MemorySegment semaphore, BufferRetainer retainer) {
     boolean isGone() {
@@ -39,13 +41,16 @@ final class CapturedGraphs implements AutoCloseable {
     }
   }
 
-  /** Graphs that may exist, of all ranks, so that no semaphore is collected before it is posted. */
+  /**
+   * The live graphs of all ranks. The set keeps a semaphore from being garbage-collected before
+   * CUDA posts it.
+   */
   private static final Set<Graph> EXPECTED = ConcurrentHashMap.newKeySet();
 
   private final GpuDevice device;
   private final List<Graph> alive = new CopyOnWriteArrayList<>();
 
-  /** For each lane, the end of its last call in the graph that is being captured. */
+  /** For each call queue, an event that follows its last call in the graph being captured. */
   private final Map<OrderedCallQueue, CudaEvent> ends = new HashMap<>();
 
   private final Set<OrderedCallQueue> used = new HashSet<>();
@@ -55,7 +60,10 @@ final class CapturedGraphs implements AutoCloseable {
     this.device = device;
   }
 
-  /** Comes before calls are captured: they follow the earlier ones of their lanes in the graph. */
+  /**
+   * Prepares to capture calls: retains their buffers, and orders them after the earlier calls of
+   * their queues in the same graph.
+   */
   void begin(long stream, Map<OrderedCallQueue, List<Call>> calls) {
     Graph graph = graphOn(stream);
     if (!graph.equals(current)) {
@@ -76,14 +84,14 @@ final class CapturedGraphs implements AutoCloseable {
     used.addAll(queues);
   }
 
-  /** Takes over memory that the graph which is being captured reads. */
+  /** Takes ownership of memory that the graph being captured reads. */
   void keep(Allocation memory) {
     requireNonNull(current).retainer.adopt(memory, 0);
   }
 
   private Graph graphOn(long stream) {
     try (Arena arena = Arena.ofConfined()) {
-      MemorySegment answers = arena.allocate(JAVA_LONG, 3); // the status, the id and the graph
+      MemorySegment answers = arena.allocate(JAVA_LONG, 3); // status, id and graph
       long at = answers.address();
       device.call(cuStreamGetCaptureInfo_v2, stream, at, at + 8, at + 16);
       long capture = answers.getAtIndex(JAVA_LONG, 1);
@@ -113,7 +121,7 @@ final class CapturedGraphs implements AutoCloseable {
     NativeCalls.call(Linker.nativeLinker().defaultLookup().findOrThrow(function), a, b, 0, 0, 0, 0);
   }
 
-  /** Lets go of what graphs held that no longer exist. */
+  /** Releases the memory that destroyed graphs have retained. */
   void sweep() {
     for (Graph graph : List.copyOf(alive)) {
       if (graph.isGone() && alive.remove(graph)) {
@@ -123,7 +131,7 @@ final class CapturedGraphs implements AutoCloseable {
     }
   }
 
-  /** Whether a kernel may start that the host knows nothing of. */
+  /** Whether a graph still exists, so that a kernel may start without the host's knowledge. */
   boolean mayRun() {
     return !alive.isEmpty();
   }

@@ -7,19 +7,20 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Decides how each of a rank's collectives is launched: with those of its peers by the {@link
- * FusedLauncher}, by a direct kernel of its own, or as a program.
+ * Decides how each of a rank's collectives is launched: together with its peers' calls by the
+ * {@link FusedLauncher}, as a direct kernel of its own, or as a program.
  *
- * <p>The rank's own thread launches only once the fuser has launched its calls, so never both do.
+ * <p>The rank's own thread launches a call only after the fused launcher has launched all of the
+ * rank's earlier calls, so the two never launch at the same time.
  */
 final class CollectiveQueue {
   /** CUDA's queue takes about 1,000 launches, and a direct call makes up to three. */
   private static final int MOST_AHEAD = 256;
 
-  /** In place of a stream's id. */
+  /** Takes the place of a stream's id for fused launches. */
   private static final long FUSED = -1;
 
-  /** Among the ranks of the team. */
+  /** This rank's index in its {@link InProcessGpuGroup}. */
   final int place;
 
   final OrderedCallQueue lane;
@@ -50,7 +51,9 @@ final class CollectiveQueue {
     ranks = scheduler.connections.gridSizer().ranks();
   }
 
-  /** With an exposed stream, the calls are on it when this returns. */
+  /**
+   * Enqueues collectives. If an exposed stream is given, they are on it when this method returns.
+   */
   void enqueue(List<Call> calls, @Nullable GpuStream exposed) {
     int first = 0;
     while (exposed == null && first < calls.size() && offer(calls.get(first))) {
@@ -72,7 +75,10 @@ final class CollectiveQueue {
     lane.noteLaunch(last);
   }
 
-  /** Records calls in the graph that a stream is capturing. The host never hears of their end. */
+  /**
+   * Records calls in the graph that a stream is capturing. They get sequence number 0, so their
+   * kernels do not report completion to the host.
+   */
   void capture(List<Call> calls, long stream) {
     if (!calls.isEmpty()) {
       goApart(calls);
@@ -91,7 +97,10 @@ final class CollectiveQueue {
     return true;
   }
 
-  /** Has all earlier calls launched, and peers launch these apart. Returns the last ticket. */
+  /**
+   * Makes all ranks launch these calls separately, and waits until this rank's earlier calls are
+   * launched. Returns the sequence number of the last call.
+   */
   private long goApart(List<Call> calls) {
     long last = lane.ticketOf(calls.getLast());
     fusedLauncher.separateThrough(last);
@@ -107,7 +116,7 @@ final class CollectiveQueue {
         && scheduler.connections.gpuPlanner().plan(call) == null;
   }
 
-  /** Neighbouring calls of the same sort share a launch. */
+  /** Adds a call to the next launch. Consecutive calls for the same launcher share a launch. */
   private void add(Call call, long ticket, long stream) {
     if (isDirect(call)) {
       relay.launch(stream);
@@ -128,12 +137,12 @@ final class CollectiveQueue {
     relay.launch(stream);
   }
 
-  /** Whether a launch on this rank's own stream would not block. */
+  /** Whether CUDA's queue has room, so that a launch on this rank's own stream would not block. */
   boolean hasRoom() {
     return lane.launched() - lane.status.finished() < MOST_AHEAD;
   }
 
-  /** For the fuser: launches this rank's part of a call, on its own stream. */
+  /** Launches this rank's part of a call on its own stream. The fused launcher calls this. */
   void launchNow(KernelCallArgs waiting) {
     lane.moveTo(-ownStream, ownStream);
     direct.add(waiting, ownStream);
@@ -141,7 +150,7 @@ final class CollectiveQueue {
     lane.noteLaunch(waiting.ticket);
   }
 
-  /** For the fuser: launches one kernel for all ranks, on this one's own stream. */
+  /** Launches one kernel for all ranks on this rank's own stream. The fused launcher calls this. */
   void launchFused(KernelCallArgs[] requests, CollectiveQueue[] all) {
     for (CollectiveQueue queue : all) {
       queue.lane.moveTo(FUSED, ownStream);
@@ -152,7 +161,7 @@ final class CollectiveQueue {
     }
   }
 
-  /** Makes later work on a stream wait for a call that was not launched there. */
+  /** Makes later work on a stream wait for a call that was not launched on that stream. */
   void precede(long ticket, GpuStream stream) {
     fusedLauncher.separateThrough(ticket);
     lane.noteUse(stream, ticket);

@@ -15,11 +15,16 @@ import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Lays the FIFOs from one rank to all others, while they do the same. Slots lie on the receiver's
- * GPU if the sender reaches that, and else in host memory, as do the bells of a rank that sleeps.
+ * Sets up the FIFOs between one rank and all its peers, while the peers do the same. A FIFO's slots
+ * are in the receiver's GPU memory if the sender can access it, and otherwise in host memory. The
+ * wait flags of a rank in stream-wait mode are in host memory too.
  */
 final class ConnectionSetup {
-  /** From here on a loan pays: its wait for the readers is short, or else a turn on the GPU. */
+  /**
+   * The smallest buffer that peers read in place. The sender must then wait for its readers. That
+   * is cheap on separate GPUs, but costs a time slice when processes share one, hence the second,
+   * larger limit.
+   */
   private static final long SHORTEST_LOAN = 256 << 10;
 
   private static final long SHORTEST_LOAN_IN_TURNS = 32 << 20;
@@ -56,15 +61,18 @@ final class ConnectionSetup {
     fifoLayout = isPlain ? roomy.shrunk() : roomy;
   }
 
-  /** Kernels that ran different programs for one call would hang, or mix up its data. */
+  /**
+   * Throws if the ranks' settings select different programs, whose kernels would hang or corrupt a
+   * call's data.
+   */
   private void checkSamePrograms(GpuPlanner gpuPlanner) {
     List<long[]> all = exchange.allGather(gpuPlanner.fingerprint());
     for (int peer = 1; peer < size; peer++) {
       if (all.get(peer)[0] != all.getFirst()[0]) {
         throw Errors.usage(
             ("these settings must be the same on all ranks with GPUs, but one differs between rank"
-                 + " 0 and rank %d: NCCL_ALGO, NCCL_BUFFSIZE, the limits on channels and sockets,"
-                 + " JCCL_DETERMINISTIC and JCCL_TUNING_FILE")
+                    + " 0 and rank %d: NCCL_ALGO, NCCL_BUFFSIZE, the limits on channels and sockets,"
+                    + " JCCL_DETERMINISTIC and JCCL_TUNING_FILE")
                 .formatted(peer));
       }
     }
@@ -78,7 +86,7 @@ final class ConnectionSetup {
     return near.stream().allMatch(one -> near.stream().allMatch(other -> test.test(one, other)));
   }
 
-  @SuppressWarnings("try") // the binding puts host memory near the GPU
+  @SuppressWarnings("try") // the CPU binding puts host memory near the GPU
   GpuConnections connect() {
     RankPlacement placement = topology.placement;
     try (IpcHandleExchange handleExchange =
@@ -103,7 +111,7 @@ final class ConnectionSetup {
         }
       }
       near.stream().filter(peer -> peer != rank).forEach(peer -> logWay(peer, check));
-      exchange.allGather(0); // all have opened what this rank shows
+      exchange.allGather(0); // Barrier: all peers have mapped this rank's regions.
       boolean isDirect = areThreads && allMeet;
       List<GpuDevice> gpus =
           isDirect
@@ -126,7 +134,10 @@ final class ConnectionSetup {
     }
   }
 
-  /** Loans are for a machine on which each rank is a process. */
+  /**
+   * Creates the registry for zero-copy between processes. Returns null unless the machine has
+   * several ranks and each is in a process of its own.
+   */
   private @Nullable IpcRegistry ipcRegistry(IpcHandleExchange handleExchange) {
     long processes =
         near.stream().map(peer -> topology.peerInfos.get(peer).process()).distinct().count();
@@ -139,7 +150,10 @@ final class ConnectionSetup {
     return ipcRegistry;
   }
 
-  /** By seat: the address of that rank's window on the host, if this rank needs it. */
+  /**
+   * Publishes this rank's FIFO region in host memory. Returns the address of each local rank's
+   * region, or 0 where this rank does not need it.
+   */
   private long[] showOnHost(IpcHandleExchange handleExchange, PeerAccessProbe check) {
     boolean stages = near.stream().anyMatch(peer -> !check.meet(rank, peer));
     handleExchange.show(

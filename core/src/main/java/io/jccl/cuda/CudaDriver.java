@@ -12,10 +12,11 @@ import java.util.Arrays;
 import java.util.function.LongConsumer;
 
 /**
- * The functions of the CUDA driver, by their names in {@code libcuda}.
+ * The functions of the CUDA driver API, under their names in {@code libcuda}.
  *
- * <p>Absent on purpose: {@code cuMemFree} and {@code cuMemFreeHost}. Both wait for every running
- * kernel and meanwhile block other threads' launches, for which those kernels may be waiting.
+ * <p>{@code cuMemFree} and {@code cuMemFreeHost} are left out on purpose. Both wait for every
+ * running kernel and meanwhile block other threads' launches, for which those kernels may be
+ * waiting.
  */
 enum CudaDriver {
   cuInit,
@@ -92,7 +93,7 @@ enum CudaDriver {
   @SuppressWarnings("ImmutableEnumChecker") // set by start, before any use
   private MemorySegment address = MemorySegment.NULL;
 
-  /** Loads and initialises the driver, unless that has been done. */
+  /** Loads and initialises the driver on the first call. */
   static synchronized void start() {
     if (started) {
       return;
@@ -118,8 +119,9 @@ enum CudaDriver {
   }
 
   /**
-   * A stream with work behind a waiting kernel holds one of the GPU's queues, of which there are 8
-   * unless this variable gives more. With none left, the kernel that it waits for cannot start.
+   * Asks for 32 hardware queues instead of the default 8, unless the user has set the variable. A
+   * stream with work behind a waiting kernel occupies a queue. If no queue is left, the kernel that
+   * it waits for cannot start.
    */
   private static void askForAllQueues() {
     MemorySegment setenv = Linker.nativeLinker().defaultLookup().findOrThrow("setenv");
@@ -130,7 +132,7 @@ enum CudaDriver {
     }
   }
 
-  /** The newest CUDA that the driver runs, such as 12040. */
+  /** Returns the newest CUDA version that the driver supports, such as 12040. */
   static int version() {
     return (int) output(version -> cuDriverGetVersion.call(version, 0, 0));
   }
@@ -139,7 +141,7 @@ enum CudaDriver {
     return version() / 1000;
   }
 
-  /** What a call stores through the pointer that it is given: 4 or 8 bytes. */
+  /** Runs a call that has an output pointer, and returns the 4 or 8 bytes that it stores there. */
   static long output(LongConsumer call) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment word = arena.allocate(JAVA_LONG);
@@ -148,12 +150,14 @@ enum CudaDriver {
     }
   }
 
-  /** Returns the {@code CUresult}. */
+  /** Calls the function, and returns its {@code CUresult}. */
   int invoke(long a, long b, long c, long d) {
     return NativeCalls.call(address, a, b, c, d, 0, 0);
   }
 
-  /** For up to six arguments, off the path of a call. */
+  /**
+   * Calls the function with up to six arguments. This overload allocates, so hot paths avoid it.
+   */
   int invoke(long[] arguments) {
     long[] all = Arrays.copyOf(arguments, 6);
     return NativeCalls.call(address, all[0], all[1], all[2], all[3], all[4], all[5]);

@@ -5,7 +5,7 @@ import static io.jccl.cuda.CudaDriver.cuEventDestroy_v2;
 import static io.jccl.cuda.CudaDriver.cuEventRecord;
 import static io.jccl.cuda.CudaDriver.cuStreamWaitEvent;
 
-/** A CUDA event, which orders streams, in a graph too. */
+/** A CUDA event, which orders streams both in eager mode and in a graph. */
 final class CudaEvent implements AutoCloseable {
   private static final int DISABLE_TIMING = 2;
 
@@ -21,7 +21,7 @@ final class CudaEvent implements AutoCloseable {
     device.callInTurn(cuEventRecord, handle, stream, 0, 0);
   }
 
-  /** Makes later work on a stream wait for what was recorded last. */
+  /** Makes later work on a stream wait for the event's latest record. */
   void holdUp(GpuDevice owner, long stream) {
     owner.callInTurn(cuStreamWaitEvent, stream, handle, 0, 0);
   }

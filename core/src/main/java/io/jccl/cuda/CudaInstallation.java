@@ -13,11 +13,12 @@ import java.util.Optional;
 import java.util.stream.IntStream;
 
 /**
- * What CUDA is like on this machine, for {@code jccl doctor}. Finding out makes no context.
+ * Describes this machine's CUDA installation for {@code jccl doctor}. Detection creates no context.
  *
- * @param driver the newest CUDA that the driver runs
- * @param nvrtc the one that compiles the kernels; failing that, one that is too new for the driver
- * @param gpus by ordinal
+ * @param driver the newest CUDA version that the driver supports
+ * @param nvrtc the NVRTC that would compile the kernels or, if there is none, one that is too new
+ *     for the driver
+ * @param gpus the GPUs, by ordinal
  */
 public record CudaInstallation(Release driver, Optional<Compiler> nvrtc, List<Gpu> gpus) {
   /** A version of CUDA. */
@@ -28,13 +29,16 @@ public record CudaInstallation(Release driver, Optional<Compiler> nvrtc, List<Gp
     }
   }
 
-  /** An NVRTC, and the file that it was loaded from. */
+  /** An NVRTC library's version, and the file that it was loaded from. */
   public record Compiler(Release release, String file) {}
 
-  /** A GPU, and the ordinals of the others whose memory it can reach. */
+  /** A GPU, and the ordinals of the other GPUs whose memory it can access. */
   public record Gpu(int ordinal, String name, String busId, List<Integer> peers) {}
 
-  /** Empty if there is no driver. Throws if there is one that does not start. */
+  /**
+   * Detects the installation. Returns empty if there is no driver, and throws if the driver does
+   * not start.
+   */
   public static Optional<CudaInstallation> find() {
     return NativeCalls.library("libcuda.so.1").map(_ -> survey());
   }
@@ -66,7 +70,8 @@ public record CudaInstallation(Release driver, Optional<Compiler> nvrtc, List<Gp
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment major = arena.allocate(JAVA_INT);
       MemorySegment minor = arena.allocate(JAVA_INT);
-      MemorySegment info = arena.allocate(ADDRESS, 4); // a Dl_info, which begins with the file
+      // A Dl_info; its first field is the file name.
+      MemorySegment info = arena.allocate(ADDRESS, 4);
       NativeCalls.call(nvrtcVersion, major.address(), minor.address(), 0, 0, 0, 0);
       boolean placed =
           NativeCalls.call(dladdr, nvrtcVersion.address(), info.address(), 0, 0, 0, 0) != 0;

@@ -6,11 +6,11 @@ import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
-/** Where the CUDA toolkit, conda and pip put NVIDIA's libraries. */
+/** Lists the folders in which the CUDA toolkit, conda and pip install NVIDIA's libraries. */
 final class CudaLibraryLocator {
   private CudaLibraryLocator() {}
 
-  /** The folders to look in, best first, for a process with this environment. */
+  /** Returns the folders to search, best first, for a process with this environment. */
   static List<Path> of(Map<String, String> environment) {
     List<Path> folders = new ArrayList<>();
     addToolkit(folders, environment.get("CUDA_HOME"));

@@ -7,11 +7,12 @@ import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.function.BooleanSupplier;
 
 /**
- * Clean-up that has to wait. Unmapping memory can wait for every kernel on the GPU, and meanwhile
- * block the launch that one of them needs, so it waits a while for none of ours to be there.
+ * Postpones clean-up until it is safe. Unmapping memory can wait for every kernel on the GPU, and
+ * meanwhile block a launch that one of those kernels waits for. So it is put off, for a limited
+ * time, until none of jccl's kernels is on the GPU.
  */
 final class DeferredCleanup {
-  /** On a GPU that is never idle, closed memory must not pile up. */
+  /** The longest delay, so that closed memory does not pile up on a GPU that is never idle. */
   private static final long PATIENCE_NANOS = 2_000_000_000;
 
   private record Chore(BooleanSupplier isDue, Runnable work) {}
@@ -23,7 +24,10 @@ final class DeferredCleanup {
     this.isIdle = isIdle;
   }
 
-  /** Runs work now or in a later {@link #catchUp}, when no kernel of ours is on the GPU. */
+  /**
+   * Runs work now or in a later {@link #catchUp}, once no jccl kernel is on the GPU or the longest
+   * delay has passed.
+   */
   void whenIdle(Runnable work) {
     long since = System.nanoTime();
     when(() -> isIdle.getAsBoolean() || System.nanoTime() - since > PATIENCE_NANOS, work);
@@ -36,7 +40,7 @@ final class DeferredCleanup {
 
   void catchUp() {
     if (PeriodicThread.isCurrentThread()) {
-      return; // a kernel that we do not know of may be waiting for it
+      return; // A kernel that we do not know of may be waiting for this periodic thread.
     }
     for (Chore chore : List.copyOf(waiting)) {
       if (chore.isDue.getAsBoolean() && waiting.remove(chore)) {

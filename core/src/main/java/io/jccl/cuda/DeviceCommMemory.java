@@ -9,7 +9,10 @@ import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.stream.LongStream;
 
-/** What one rank's kernels keep in memory: its board, the ends of its FIFOs, and its statuses. */
+/**
+ * Owns the memory in which one rank's kernels keep their state: the device comm, the FIFO endpoints
+ * and the status of each call queue.
+ */
 final class DeviceCommMemory implements AutoCloseable {
   private static final int MUSTER_BYTES = 8;
 
@@ -20,10 +23,10 @@ final class DeviceCommMemory implements AutoCloseable {
   private final int lanes;
   private final long endsBytes;
 
-  /** The board, the ends, the musters and the scratch memory. */
+  /** Holds the device comm, the endpoints, the grid barriers and the scratch memory. */
   private final DeviceRegion onGpu;
 
-  /** A status for each lane, and then the abort word. */
+  /** Holds a status for each call queue, followed by the abort word. */
   private final DeviceRegion onHost;
 
   DeviceCommMemory(GpuDevice device, GpuConnections connections, CleanupStack cleanup) {
@@ -46,7 +49,9 @@ final class DeviceCommMemory implements AutoCloseable {
     return onGpu.address;
   }
 
-  /** Writes the first fields of {@code Board} in {@code board.cuh}, and the ends. */
+  /**
+   * Writes the first fields of {@code DeviceComm} in {@code device_comm.cuh}, and the endpoints.
+   */
   void furnish(GpuConnections connections, List<Long> boardsOfThreads) {
     LongStream.Builder fields =
         LongStream.builder()

@@ -4,7 +4,9 @@ import io.jccl.memory.Allocation;
 import io.jccl.os.Errors;
 import java.lang.foreign.MemorySegment;
 
-/** A range of memory that kernels reach, on a GPU or on the host. It lasts while it is retained. */
+/**
+ * A range of GPU or host memory that kernels can access. It stays allocated while it is retained.
+ */
 final class DeviceRegion extends Allocation {
   final long address;
   final long bytes;
@@ -16,18 +18,18 @@ final class DeviceRegion extends Allocation {
     this.undo = undo;
   }
 
-  /** Zeroed memory on a GPU, for this process alone. */
+  /** Allocates zeroed GPU memory that only this process can use. */
   static DeviceRegion pooled(GpuDevice device, long bytes) {
     long address = device.memory().allocate(bytes);
     return new DeviceRegion(address, bytes, () -> device.memory().free(address));
   }
 
-  /** Of memory on the host. */
+  /** Returns the region as a segment. Only a region in host memory may be accessed this way. */
   MemorySegment segment() {
     return MemorySegment.ofAddress(address).reinterpret(bytes);
   }
 
-  /** The same memory, for another owner to close. */
+  /** Returns another reference to the same memory, which its new owner must close. */
   DeviceRegion share() {
     if (!tryRetain()) {
       throw Errors.usage("a rank of this process closed while its peers were still connecting");

@@ -4,9 +4,10 @@ import static io.jccl.cuda.KernelSource.ONE_SHOT_BYTES;
 import static io.jccl.cuda.KernelSource.ONE_SHOT_CALLS;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
-/** Launches the kernels of {@code direct.cuh} on one rank's board. One thread at a time uses it. */
+/** Launches the kernels of {@code direct.cuh} on one rank's device comm. It is not thread-safe. */
 final class DirectLauncher {
-  // Launch and FusedLaunch: the board, a count, then calls, or one call and all ranks' buffers.
+  // Offsets in DirectLaunch and FusedLaunch. Both hold the device comm and a count, followed by
+  // several calls, or by one call and all ranks' buffers.
   private static final int COUNT = 8;
   private static final int CALLS = 16;
 
@@ -14,7 +15,7 @@ final class DirectLauncher {
   private final GridSizer gridSizer;
   private final KernelLauncher pad;
 
-  /** How many small calls are in the argument, and wait for {@link #flush}. */
+  /** The number of small calls that are in the kernel's argument and wait for {@link #flush}. */
   private int gathered;
 
   DirectLauncher(GpuDevice device, Kernels kernels, GridSizer gridSizer, long board) {
@@ -24,7 +25,9 @@ final class DirectLauncher {
     pad.argument.set(JAVA_LONG, 0, board);
   }
 
-  /** Launches this rank's part of a call, or if it is small, keeps it for a launch with others. */
+  /**
+   * Launches this rank's part of a call. A small call is kept for a launch together with others.
+   */
   void add(KernelCallArgs request, long stream) {
     boolean isSmall = request.inputBytes <= ONE_SHOT_BYTES;
     boolean early = request.ticket != 0;
@@ -55,7 +58,7 @@ final class DirectLauncher {
     }
   }
 
-  /** Launches the matching requests of all ranks as one kernel. */
+  /** Launches the matching calls of all ranks as one kernel. */
   void launchFused(KernelCallArgs[] requests, long stream) {
     pad.argument.set(JAVA_LONG, COUNT, requests.length);
     requests[0].writeCall(pad.argument, CALLS);

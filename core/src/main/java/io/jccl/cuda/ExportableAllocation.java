@@ -11,13 +11,15 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * GPU memory that other processes can map. It is known by its address, since a call may name it
- * through a pointer, and on a communicator that is younger than it is.
+ * GPU memory that other processes can map. Allocations are looked up by address, because a call may
+ * refer to one through a raw pointer, and on a communicator that was created after it.
  */
 record ExportableAllocation(IpcMemory memory) {
   private static final NavigableMap<Long, ExportableAllocation> ALL = new ConcurrentSkipListMap<>();
 
-  /** Zeroed memory, which every GPU of this process that can reach it may use. */
+  /**
+   * Allocates zeroed memory, and grants access to each GPU of this process that has peer access.
+   */
   static DeviceRegion allocate(GpuDevice device, long bytes) {
     IpcMemory memory = IpcMemory.onGpu(device, bytes);
     DeviceRegion mapped = memory.region();
@@ -44,7 +46,7 @@ record ExportableAllocation(IpcMemory memory) {
     return region;
   }
 
-  /** The allocation that holds a buffer, if one of these does. */
+  /** Returns the exportable allocation that contains a buffer, or null. */
   static @Nullable ExportableAllocation around(AbstractBuffer buffer) {
     Map.Entry<Long, ExportableAllocation> below = ALL.floorEntry(buffer.start());
     boolean holds =
@@ -57,7 +59,7 @@ record ExportableAllocation(IpcMemory memory) {
     return memory.region();
   }
 
-  /** Another descriptor for the memory; null if that has been freed. */
+  /** Duplicates the memory's file descriptor. Returns null if the memory has been freed. */
   @Nullable MemoryFile duplicateFile() {
     synchronized (memory) {
       return region().isClosed() ? null : requireNonNull(memory.file()).duplicate();

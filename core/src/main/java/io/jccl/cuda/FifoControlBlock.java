@@ -4,15 +4,18 @@ import io.jccl.os.RawMemory;
 import io.jccl.program.Program;
 import java.lang.invoke.VarHandle;
 
-/** The host's view of a {@code FifoControlBlock} of {@code fifo.cuh} that lies in pinned memory. */
+/**
+ * The host's view of a {@code FifoControlBlock} of {@code fifo.cuh} in pinned memory. It holds the
+ * message headers, release count and wait flags for the two FIFOs between a rank and one peer.
+ */
 final class FifoControlBlock {
   static final int BYTES = 512;
   static final int HEADER_BYTES = 64;
 
-  /** Where a header has the length of its data. */
+  /** The offset of the data's length in a header. */
   static final int LENGTH = 32;
 
-  /** A word that kernels leave alone, for the test of peer access. */
+  /** The offset of a word that the FIFO does not use, which {@link PeerAccessProbe} writes. */
   static final int SPARE = 384;
 
   private static final int RELEASED = 256;
@@ -34,7 +37,7 @@ final class FifoControlBlock {
     return RawMemory.getAcquire(header(number)) >= number;
   }
 
-  /** Tells the box's owner of a message whose data are in place. */
+  /** Publishes the header of a message whose data are already in its slot. */
   void deliver(long number, long header) {
     for (int at = 8; at <= LENGTH; at += 8) {
       RawMemory.set(header(number) + at, RawMemory.get(header + at));
@@ -47,7 +50,7 @@ final class FifoControlBlock {
     return RawMemory.getAcquire(address + RELEASED);
   }
 
-  /** Tells the box's owner that the slot of its message is free. */
+  /** Tells the control block's owner that the slot of one of its messages is free again. */
   void release(long number) {
     RawMemory.setRelease(address + RELEASED, number);
     ringAt(ROOM, number);
@@ -60,7 +63,10 @@ final class FifoControlBlock {
     }
   }
 
-  /** The word that rises when a message has arrived, or else when there is room for one. */
+  /**
+   * Returns the address of the flag that is set when a message arrives or, for a sender, when a
+   * slot becomes free.
+   */
   long bell(boolean receives) {
     return address + (receives ? ARRIVAL : ROOM) + RUNG;
   }

@@ -7,16 +7,17 @@ import static java.lang.foreign.ValueLayout.JAVA_SHORT;
 import java.lang.foreign.MemorySegment;
 
 /**
- * One end of a FIFO: the first fields of {@code FifoEndpoint} in {@code fifo.cuh}. A rank has four
- * for each peer: in and out, for collectives and for transfers.
+ * One endpoint of a FIFO: the first fields of {@code FifoEndpoint} in {@code fifo.cuh}. A rank has
+ * four for each peer: receiving and sending, for collectives and for transfers.
  *
- * @param near the box that this rank polls
- * @param far the one that the other end polls
- * @param loans the table of what the peer has lent, or 0
- * @param ownBells the box in host memory whose bells wake this rank, or 0 if it never sleeps
- * @param farBells the same for the other end
- * @param isFar whether the other end is beyond this GPU
- * @param isOnHost whether the boxes are
+ * @param near the control block that this rank polls
+ * @param far the control block that the other endpoint polls
+ * @param loans the table of addresses at which the peer's exposed memory is mapped, or 0
+ * @param ownBells the control block in host memory whose wait flags wake this rank's streams, or 0
+ *     if they never wait on one
+ * @param farBells the same for the other endpoint
+ * @param isFar whether the other endpoint is outside this GPU, so that fences need system scope
+ * @param isOnHost whether the control blocks are in host memory
  */
 record FifoEndpoint(
     long near,
@@ -31,12 +32,14 @@ record FifoEndpoint(
     boolean isOnHost) {
   static final int BYTES = 1408;
 
-  /** The channels: what travels through a FIFO. */
+  /** The channels, which say what kind of call a FIFO carries. */
   static final int COLLECTIVES = 0;
 
   static final int TRANSFERS = 1;
 
-  /** The index of the receiving end for a channel and peer. The sending end is the next. */
+  /**
+   * Returns the index of the receiving endpoint for a channel and peer. The sending one is next.
+   */
   static int index(int channel, int peer, int size) {
     return 2 * (channel * size + peer);
   }

@@ -6,16 +6,17 @@ import java.util.Arrays;
 import java.util.IntSummaryStatistics;
 
 /**
- * Where things lie in a rank's window, which is the same for all ranks and on the GPU as on the
- * host: a box for each seat of the machine and channel, then slots for what each other seat sends.
+ * The layout of a rank's FIFO region, which is the same for all ranks, and in GPU and host memory.
+ * The region has a control block for each local rank and channel, followed by the slots for the
+ * messages from each other local rank.
  *
- * @param seats the most ranks that a machine has
+ * @param seats the largest number of ranks on one machine
  */
 record FifoLayout(int seats, long collectiveSlot, long transferSlot) {
   private static final long FOR_COLLECTIVES = 32 << 20;
   private static final long FOR_TRANSFERS = 16 << 20;
 
-  /** Of pinned memory, for both ways and both channels, to all ranks of other machines. */
+  /** The pinned memory for both directions and both channels, to all ranks of other machines. */
   private static final long FOR_NETWORK = 128 << 20;
 
   private static final long SMALLEST_SLOT = 16 << 10;
@@ -32,7 +33,7 @@ record FifoLayout(int seats, long collectiveSlot, long transferSlot) {
         slot(Math.min(FOR_TRANSFERS / near, most)));
   }
 
-  /** For threads that read all but short messages where they lie. */
+  /** Returns a layout with small slots, for threads that read all but short messages in place. */
   FifoLayout shrunk() {
     return new FifoLayout(seats, KernelWorkList.LONGEST_COPIED, KernelWorkList.LONGEST_COPIED);
   }
@@ -45,12 +46,12 @@ record FifoLayout(int seats, long collectiveSlot, long transferSlot) {
     return channel == FifoEndpoint.COLLECTIVES ? collectiveSlot : transferSlot;
   }
 
-  /** The slots of both channels, for one way. */
+  /** Returns the size of the slots of both channels, for one direction. */
   long bytesForAPeer() {
     return Program.SLOTS * (collectiveSlot + transferSlot);
   }
 
-  /** Where, in those, a channel's begin. */
+  /** Returns the offset of a channel's slots within one peer's slots. */
   long startOf(int channel) {
     return channel == FifoEndpoint.COLLECTIVES ? 0 : Program.SLOTS * collectiveSlot;
   }

@@ -10,17 +10,20 @@ import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Lets ranks that all share one GPU meet on the host. A call that is on no exposed stream waits
- * here, and the last rank to make it launches one kernel for all. That saves all launches but one,
- * which are what a small call costs, and no kernel waits.
+ * Launches one kernel for the matching calls of all ranks, if they are threads that share one GPU.
+ * A call that is not on an exposed stream waits here on the host, and the last rank to make it
+ * launches the kernel. Launches are the main cost of a small call, so this saves all but one, and
+ * no kernel has to wait for a peer.
  *
- * <p>Once any rank has launched a call <i>apart</i>, all must, for that call and those before it.
+ * <p>Once any rank has launched a call <i>separately</i>, all ranks must do so, for that call and
+ * all earlier ones.
  *
- * <p>Ranks add to their backlogs without a lock and look for work afterwards. Whoever takes from
- * them holds this object's lock, and removes a request only after its launch. A launch into a full
- * queue blocks, and emptying the queue may take a peer's launch, which needs the lock. So calls
- * that go apart are <i>held back</i> while their rank has no {@linkplain CollectiveQueue#hasRoom
- * room}. A fused launch may block, since all that it waits for has been launched.
+ * <p>Ranks add to their pending queues without a lock, and then look for calls to launch. A thread
+ * that takes from the queues holds this object's lock, and removes a call only after its launch. A
+ * launch into a full CUDA queue blocks, and draining that queue may take a peer's launch, which
+ * needs the lock. So separate launches are <i>deferred</i> while their rank has no {@linkplain
+ * CollectiveQueue#hasRoom room}. A fused launch may block, because everything that it waits for has
+ * been launched.
  */
 final class FusedLauncher {
   private final CollectiveQueue[] queues;
@@ -29,7 +32,7 @@ final class FusedLauncher {
   private final AtomicLong apartThrough;
   private volatile boolean holdsBack;
 
-  /** For these queues, which the caller fills in before the first call. */
+  /** Creates a launcher for an array of queues, which the caller fills in before the first call. */
   FusedLauncher(CollectiveQueue[] queues, boolean fuses) {
     this.queues = queues;
     pendings = new PendingCallQueue[queues.length];
@@ -38,7 +41,10 @@ final class FusedLauncher {
     apartThrough = new AtomicLong(fuses ? 0 : Long.MAX_VALUE);
   }
 
-  /** Whether it takes a call over. If not, the rank must launch it apart, and can do so now. */
+  /**
+   * Whether this launcher takes a call over. If not, the rank must launch the call separately, and
+   * can do so now.
+   */
   boolean wants(CollectiveQueue queue, long ticket) {
     return ticket > apartThrough.get() || pendings[queue.place].first() != null || !queue.hasRoom();
   }
@@ -54,7 +60,10 @@ final class FusedLauncher {
     }
   }
 
-  /** Has all ranks launch their calls up to this ticket apart: now, if they have made them. */
+  /**
+   * Makes all ranks launch their calls up to this sequence number separately. Calls that are
+   * already pending are launched now.
+   */
   void separateThrough(long ticket) {
     if (ticket > apartThrough.get()) {
       apartThrough.accumulateAndGet(ticket, Math::max);
@@ -64,7 +73,9 @@ final class FusedLauncher {
     }
   }
 
-  /** Launches what was held back and now has room. Whoever waits for a call keeps calling this. */
+  /**
+   * Launches deferred calls that now have room. A thread that waits for a call keeps calling this.
+   */
   void catchUp() {
     if (holdsBack) {
       try {
@@ -92,7 +103,10 @@ final class FusedLauncher {
     }
   }
 
-  /** Goes call by call, so that a rank's later kernels fill no queue before its peers' earlier. */
+  /**
+   * Launches one call of each rank in turn, so that a rank's later kernels cannot fill a hardware
+   * queue ahead of its peers' earlier ones.
+   */
   private synchronized void launchApart() {
     boolean launched;
     boolean held;
@@ -114,10 +128,13 @@ final class FusedLauncher {
       }
     } while (launched);
     holdsBack = held;
-    launchFused(); // what was behind those calls may be complete
+    launchFused(); // All ranks may have made the calls that come next.
   }
 
-  /** Nothing is launched for a rank that has failed: its caller may have its buffers back. */
+  /**
+   * Returns a rank's first pending call, or null if the rank has failed, because its caller may
+   * already be reusing the buffers.
+   */
   private @Nullable KernelCallArgs firstOf(CollectiveQueue queue) {
     return queue.health.failure() == null ? pendings[queue.place].first() : null;
   }
@@ -130,7 +147,7 @@ final class FusedLauncher {
       }
       firsts[queue.place] = first;
     }
-    // Read last: a rank that launched a call apart had raised it before it added its next one.
+    // Read this last: a rank that launched a call separately raised it before adding its next call.
     long apart = apartThrough.get();
     for (KernelCallArgs first : firsts) {
       if (first.ticket <= apart) {
@@ -161,8 +178,8 @@ final class FusedLauncher {
   }
 
   /**
-   * The call in which a rank waits here, if it does. It takes no lock, so it may mix up two calls,
-   * but not those of a rank that goes on waiting.
+   * Returns the call in which a rank waits here, or null. This takes no lock, so it may mix the
+   * fields of two calls, but not for a rank that keeps waiting.
    */
   @Nullable GpuStall stall(CollectiveQueue queue) {
     KernelCallArgs first = pendings[queue.place].first();
@@ -174,7 +191,7 @@ final class FusedLauncher {
             first.ticket);
   }
 
-  /** Forgets the waiting calls of a rank that has failed, after any launch that is under way. */
+  /** Drops the pending calls of a failed rank, after any launch that is in progress. */
   synchronized void drop(CollectiveQueue queue) {
     while (pendings[queue.place].first() != null) {
       pendings[queue.place].removeFirst();

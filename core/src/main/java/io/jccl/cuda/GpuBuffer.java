@@ -11,7 +11,7 @@ import org.jspecify.annotations.Nullable;
 final class GpuBuffer extends AbstractBuffer {
   private final GpuDevice device;
 
-  /** The last GPUs that were found to have access, so that a warm call need not ask CUDA. */
+  /** The GPUs that last proved to have access, cached so that a warm call need not ask CUDA. */
   private volatile List<GpuDevice> admitted = List.of();
 
   private GpuBuffer(
@@ -25,7 +25,10 @@ final class GpuBuffer extends AbstractBuffer {
     this.device = device;
   }
 
-  /** Zeroed memory, which other processes can map if it {@code isForLoans} and long enough. */
+  /**
+   * Allocates zeroed memory. Other processes can map it if it {@code isExportable} and large
+   * enough.
+   */
   static GpuBuffer allocating(GpuDevice device, DataType type, long count, boolean isForLoans) {
     long bytes = bytesOf(type, count);
     DeviceRegion memory =
@@ -35,7 +38,7 @@ final class GpuBuffer extends AbstractBuffer {
     return new GpuBuffer(device, type, count, memory.address, memory, true);
   }
 
-  /** Takes the caller's word that the memory is there. */
+  /** Wraps an address without asking CUDA whether the memory exists. */
   static GpuBuffer trusting(GpuDevice device, long address, DataType type, long count) {
     if (bytesOf(type, count) > 0 && address % type.byteSize() != 0) {
       throw new IllegalArgumentException(
@@ -60,7 +63,10 @@ final class GpuBuffer extends AbstractBuffer {
     return device;
   }
 
-  /** Wrapped memory from a pool or from {@code cuMemMap} is closed to other GPUs by default. */
+  /**
+   * Returns the first GPU that cannot access this buffer, or null. By default, other GPUs have no
+   * access to wrapped memory that comes from a pool or from {@code cuMemMap}.
+   */
   @Nullable GpuDevice firstWithoutAccess(List<GpuDevice> gpus) {
     if (allocation() != null
         || bytes() == 0

@@ -4,12 +4,12 @@ import io.jccl.call.Call;
 import java.util.ArrayList;
 import java.util.List;
 
-/** The GPU calls that a rank makes at once. Reused, and only by the rank's caller. */
+/** The GPU calls that a rank makes as one group. The rank's calling thread reuses one instance. */
 public final class GpuCallGroup {
   final List<Call> collectives = new ArrayList<>();
   final List<Call> transfers = new ArrayList<>();
 
-  /** Adds a call that has its signature. */
+  /** Adds a call, whose signature must already be set. */
   public void add(Call call) {
     (call.kind.isTransfer() ? transfers : collectives).add(call);
   }
@@ -18,7 +18,10 @@ public final class GpuCallGroup {
     return collectives.isEmpty() && transfers.isEmpty();
   }
 
-  /** Marks the calls as being on a stream on which other code may enqueue work. */
+  /**
+   * Marks the calls as running on a stream on which other code may enqueue work, so that their
+   * kernels hold the stream if they fail.
+   */
   void holdStream() {
     for (int i = 0; i < collectives.size(); i++) {
       collectives.get(i).holdsStream = true;

@@ -3,7 +3,7 @@ package io.jccl.cuda;
 import io.jccl.call.Call;
 import io.jccl.call.Operation;
 
-/** Tells when a call that is already enqueued has finished. */
+/** Polls for the completion of a call that is already enqueued. */
 final class GpuCompletion implements Operation {
   private final OrderedCallQueue queue;
   private long ticket;

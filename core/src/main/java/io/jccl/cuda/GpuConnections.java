@@ -11,13 +11,14 @@ import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * How one rank's kernels reach its peers.
+ * The connections through which one rank's kernels reach its peers.
  *
- * @param endpoints by {@link FifoEndpoint#index}
- * @param isDirect whether all ranks are threads that reach each other's buffers
- * @param gpus those whose kernels use this rank's buffers through plain pointers
- * @param sleeps whether its streams wait for bells, and so leave the GPU to another process
- * @param proxy null if all ranks are on this machine
+ * @param endpoints the FIFO endpoints, by {@link FifoEndpoint#index}
+ * @param isDirect whether all ranks are threads that can access each other's buffers
+ * @param gpus the GPUs whose kernels use this rank's buffers through plain pointers
+ * @param sleeps whether the rank waits with stream operations instead of spinning kernels, which
+ *     leaves the GPU to another process
+ * @param proxy the proxy thread, or null if all ranks are on this machine
  */
 record GpuConnections(
     int rank,
@@ -31,7 +32,7 @@ record GpuConnections(
     @Nullable IpcRegistry ipcRegistry,
     @Nullable ProxyThread proxy) {
 
-  /** Starts the threads that serve it. */
+  /** Starts the IPC thread and the proxy thread, if the rank has them. */
   void start(BooleanSupplier kernelsMayRun) {
     if (ipcRegistry != null) {
       ipcRegistry.start();
@@ -41,7 +42,7 @@ record GpuConnections(
     }
   }
 
-  /** Returns when what was sent has left, and the threads have ended. */
+  /** Stops the threads. Returns when all sent messages have left and the threads have ended. */
   void stop() {
     if (ipcRegistry != null) {
       ipcRegistry.stop();
@@ -51,7 +52,7 @@ record GpuConnections(
     }
   }
 
-  /** Whether all that this rank's kernels have sent has left the machine. */
+  /** Whether everything that this rank's kernels have sent has left the machine. */
   boolean hasSentAll() {
     return proxy == null || proxy.hasSentAll();
   }
@@ -68,7 +69,7 @@ record GpuConnections(
     return ipcRegistry != null && proxy == null;
   }
 
-  /** Comes before a kernel uses an end. */
+  /** Has the proxy connect an endpoint, if needed. Call this before a kernel uses the endpoint. */
   void prepare(int end) {
     if (proxy != null) {
       proxy.open(end);
@@ -79,29 +80,33 @@ record GpuConnections(
     collective.steps().forEach(step -> step.ports().forEach(port -> prepare(port.end())));
   }
 
-  /** Follows a launch. */
+  /** Wakes the proxy thread. Call this after a launch. */
   void rouseProxy() {
     if (proxy != null) {
       proxy.rouse();
     }
   }
 
-  /** Why nothing more can pass between this rank and a peer, if that is so. */
+  /** Returns the error that broke the network link from a peer, or null. */
   @Nullable JcclException breakage(int peer) {
     return proxy == null ? null : proxy.breakage(peer);
   }
 
-  /** The word for which a stream of a rank that sleeps can wait. */
+  /**
+   * Returns the address of the flag on which a stream waits for an endpoint in stream-wait mode.
+   */
   long bell(int end) {
     return new FifoControlBlock(endpoints.get(end).ownBells()).bell(end % 2 == 0);
   }
 
-  /** All words for which this rank's streams may wait. */
+  /** Returns the addresses of all flags on which this rank's streams may wait. */
   LongStream bells() {
     return IntStream.range(0, sleeps ? endpoints.size() : 0).mapToLong(this::bell);
   }
 
-  /** Ends its streams' sleep early, which leaves the waiting to their next kernels. */
+  /**
+   * Ends all stream waits of this rank early. The next kernel on each stream then waits instead.
+   */
   void ringBells() {
     bells().forEach(bell -> RawMemory.setRelease(bell, 1));
   }

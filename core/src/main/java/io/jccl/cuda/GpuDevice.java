@@ -34,7 +34,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
-/** A GPU and its primary context. There is one object for each, which lives as long as the JVM. */
+/** A GPU and its primary context. Each GPU has one instance, which lives as long as the JVM. */
 public final class GpuDevice implements CudaDevice {
   private static final int MULTIPROCESSOR_COUNT = 16;
   private static final int COMPUTE_CAPABILITY_MAJOR = 75;
@@ -45,12 +45,12 @@ public final class GpuDevice implements CudaDevice {
   private static final int RESERVED_STREAMS = 256;
   private static final int LONGEST_TEXT = 256;
 
-  /** Receives the context that is popped, which nobody reads. */
+  /** The output word for {@code cuCtxPopCurrent}, which is never read. */
   private static final long POPPED = Arena.global().allocate(8, 8).address();
 
   private static final Map<Integer, GpuDevice> OPENED = new HashMap<>(); // guarded by the class
 
-  /** The ranks on this GPU that are open. */
+  /** The schedulers of the open ranks on this GPU. */
   final Set<GpuScheduler> schedulers = ConcurrentHashMap.newKeySet();
 
   final DeferredCleanup deferredCleanup =
@@ -90,13 +90,13 @@ public final class GpuDevice implements CudaDevice {
     return CudaDriver.output(out -> cuDeviceGet.call(out, ordinal, 0));
   }
 
-  /** Whether one GPU can reach the memory of another. Opens neither. */
+  /** Whether one GPU can access the memory of another. This opens neither GPU. */
   static boolean reaches(int ordinal, int peer) {
     return CudaDriver.output(out -> cuDeviceCanAccessPeer.call(out, handle(ordinal), handle(peer)))
         != 0;
   }
 
-  /** The text that a function of the driver gives of a GPU, which it does not open. */
+  /** Returns the string that a driver function gives for a GPU, without opening the GPU. */
   static String text(CudaDriver function, int ordinal) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment text = arena.allocate(LONGEST_TEXT + 1);
@@ -112,7 +112,9 @@ public final class GpuDevice implements CudaDevice {
     throw new IllegalArgumentException("device is " + device + "; expected CudaDevice.of(ordinal)");
   }
 
-  /** The driver waits for all kernels when it enlarges its table of streams. Have it do so now. */
+  /**
+   * Makes the driver enlarge its stream table now, because doing so later waits for all kernels.
+   */
   private void reserveStreams() {
     for (long stream : LongStream.generate(this::createStream).limit(RESERVED_STREAMS).toArray()) {
       destroyStream(stream);
@@ -136,7 +138,7 @@ public final class GpuDevice implements CudaDevice {
 
   @Override
   public CudaStream wrapStream(long stream) {
-    // Handles above CUDA's three special ones are pointers, which the driver follows blindly.
+    // Handles above CUDA's three special values are pointers, which the driver does not validate.
     boolean plausible = stream >= 0 && (stream <= 2 || (stream >= 1 << 16 && stream % 8 == 0));
     if (!plausible
         || CudaDriver.output(out -> invoke(cuStreamGetCtx, stream, out, 0, 0)) != context) {
@@ -147,8 +149,8 @@ public final class GpuDevice implements CudaDevice {
   }
 
   /**
-   * Calls the driver in this GPU's context, and returns the status. The call is exempt from the
-   * rule by which it would fail, and spoil the graph, while some thread is capturing one.
+   * Calls the driver in this GPU's context, and returns the status. The call runs in relaxed
+   * capture mode, so it neither fails nor invalidates the graph if some thread is capturing one.
    */
   int invoke(CudaDriver function, long... arguments) {
     try (Arena arena = Arena.ofConfined()) {
@@ -164,7 +166,10 @@ public final class GpuDevice implements CudaDevice {
     }
   }
 
-  /** Nothing between the push and the pop can move a virtual thread to another carrier. */
+  /**
+   * Calls the driver in this GPU's context. Nothing between the push and the pop can move a virtual
+   * thread to another carrier.
+   */
   private int invokeInContext(CudaDriver function, long a, long b, long c, long d) {
     int status = cuCtxPushCurrent_v2.invoke(context, 0, 0, 0);
     if (status == CudaDriver.SUCCESS) {
@@ -175,9 +180,9 @@ public final class GpuDevice implements CudaDevice {
   }
 
   /**
-   * Like {@link #invoke}, for a call about a stream that does nothing if it fails. Any stream but
-   * the default ones can tell the driver its context, so it is first tried without: pushing one
-   * made small calls of 8 threads a fifth slower.
+   * Like {@link #invoke}, for a call on a stream that has no effect if it fails. The driver can
+   * find the context from any stream but the default ones, so the call is first tried without
+   * pushing it. Pushing the context made small calls of 8 threads a fifth slower.
    */
   int invokeOn(long stream, CudaDriver function, long a, long b, long c) {
     return stream > GpuStream.PER_THREAD && function.invoke(a, b, c, 0) == CudaDriver.SUCCESS
@@ -191,7 +196,8 @@ public final class GpuDevice implements CudaDevice {
   }
 
   /**
-   * Like {@link #call}, to put work on a stream that may have been quiet. See {@link LaunchLock}.
+   * Like {@link #call}, but under the {@link LaunchLock}, for putting work on a stream that may
+   * have been idle.
    */
   void callInTurn(CudaDriver function, long a, long b, long c, long d) {
     boolean hasTurn = launchLock.begin();
@@ -204,7 +210,7 @@ public final class GpuDevice implements CudaDevice {
     }
   }
 
-  /** Makes later work on a stream wait until a word has risen to this value. */
+  /** Makes later work on a stream wait until a 64-bit word is at least this value. */
   void holdUp(long stream, long address, long value) {
     callInTurn(cuStreamWaitValue64_v2, stream, address, value, WAIT_UNTIL_AT_LEAST);
   }
@@ -224,7 +230,10 @@ public final class GpuDevice implements CudaDevice {
     return CudaDriver.output(out -> call(cuStreamCreate, out, STREAM_NON_BLOCKING, 0, 0));
   }
 
-  /** Does not wait. It fails only in a broken context, where nothing is left to give back. */
+  /**
+   * Destroys a stream without waiting. This fails only in a broken context, where nothing is left
+   * to free.
+   */
   void destroyStream(long stream) {
     invoke(cuStreamDestroy_v2, stream, 0, 0, 0);
   }
@@ -233,7 +242,7 @@ public final class GpuDevice implements CudaDevice {
     return reaches(peerOrdinal, ordinal);
   }
 
-  /** Lets this GPU's kernels read and write the memory of one that it can reach. */
+  /** Lets this GPU's kernels read and write the memory of a GPU to which it has peer access. */
   void reach(GpuDevice peer) {
     if (equals(peer)) {
       return;
@@ -245,7 +254,10 @@ public final class GpuDevice implements CudaDevice {
     peer.memory.shareWith(this);
   }
 
-  /** The same in every process, whatever {@code CUDA_VISIBLE_DEVICES} makes of the ordinals. */
+  /**
+   * Returns the UUID, which is the same in every process, whatever {@code CUDA_VISIBLE_DEVICES}
+   * does to the ordinals.
+   */
   UUID uuid() {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment bytes = arena.allocate(JAVA_LONG, 2);
@@ -254,7 +266,7 @@ public final class GpuDevice implements CudaDevice {
     }
   }
 
-  /** Such as {@code 0000:3b:00.0}. */
+  /** Returns the PCI bus id, such as {@code 0000:3b:00.0}. */
   String busId() {
     return text(cuDeviceGetPCIBusId, ordinal).toLowerCase(Locale.ROOT);
   }
@@ -263,7 +275,7 @@ public final class GpuDevice implements CudaDevice {
     return attribute(MULTIPROCESSOR_COUNT);
   }
 
-  /** The compute capability, such as 90. */
+  /** Returns the compute capability, such as 90. */
   int architecture() {
     return 10 * attribute(COMPUTE_CAPABILITY_MAJOR) + attribute(COMPUTE_CAPABILITY_MINOR);
   }

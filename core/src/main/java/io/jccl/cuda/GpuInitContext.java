@@ -6,7 +6,7 @@ import io.jccl.peers.Peers;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
 
-/** A rank whose GPU side is yet to be set up. */
+/** The inputs for setting up one rank's GPU state. */
 public record GpuInitContext(
     CudaDevice device, Peers peers, FailureDetector health, Settings settings, Log log) {
   GpuDevice gpu() {

@@ -17,8 +17,9 @@ import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 
 /**
- * Allocates, frees and copies one GPU's memory through a pool and a stream that no kernel uses. It
- * waits for a kernel only if that stream has to share a hardware queue with the kernel's.
+ * Allocates, frees and copies one GPU's memory, through a pool and a stream that no kernel uses. An
+ * operation waits for a kernel only if that stream has to share a hardware queue with the kernel's
+ * stream.
  */
 final class GpuMemory {
   static final int ALLOCATION_PINNED = 1;
@@ -31,7 +32,10 @@ final class GpuMemory {
   private static final int POINTER_ACCESS_FLAGS = 16;
   private static final int MEMORY_TYPE_DEVICE = 2;
 
-  /** Host memory passes through a native chunk, since an array moves and an arena may close. */
+  /**
+   * Host data are copied through a native buffer of this size, because the garbage collector can
+   * move an array and an arena may close.
+   */
   private static final long CHUNK_BYTES = 4 << 20;
 
   private final GpuDevice device;
@@ -51,7 +55,10 @@ final class GpuMemory {
     this.scratch = allocate(1);
   }
 
-  /** Gives a stream its hardware queue, before its user's own launches race for one. */
+  /**
+   * Puts a small operation on a stream, so that it gets its hardware queue before the user's own
+   * launches race for one.
+   */
   void touchOn(long otherStream) {
     device.callInTurn(cuMemsetD8Async, scratch, 0, 1, otherStream);
   }
@@ -64,7 +71,7 @@ final class GpuMemory {
     }
   }
 
-  /** The address of zeroed memory. */
+  /** Allocates zeroed memory, and returns its address. */
   long allocate(long bytes) {
     long size = Math.max(bytes, 1);
     long address = CudaDriver.output(out -> take(out, size));
@@ -81,7 +88,7 @@ final class GpuMemory {
     claim(bytes, cuMemAllocFromPoolAsync, out, bytes, pool, stream);
   }
 
-  /** Calls a function that takes so many bytes of the GPU's memory. */
+  /** Calls a driver function that allocates {@code bytes} of GPU memory, and throws if it fails. */
   void claim(long bytes, CudaDriver function, long... arguments) {
     int status = device.invoke(function, arguments);
     if (status == CudaDriver.OUT_OF_MEMORY) {
@@ -95,16 +102,20 @@ final class GpuMemory {
     finish();
   }
 
-  /** Frees memory that no kernel uses. It fails only in a broken context, which has lost it. */
+  /**
+   * Frees memory that no kernel uses. This fails only in a broken context, where the memory is
+   * already lost.
+   */
   void free(long address) {
     device.invoke(cuMemFreeAsync, address, stream, 0, 0);
-    // The pool can reuse it now, but only returns it to the system when a stream is synchronised.
+    // The pool can reuse the memory now, but returns it to the system only when a stream is
+    // synchronised.
     if (!PeriodicThread.isCurrentThread()) {
       device.invoke(cuStreamSynchronize, stream, 0, 0, 0);
     }
   }
 
-  /** Whether the bytes lie in one allocation on this GPU. */
+  /** Whether the range is within one allocation on this GPU. */
   boolean holds(long address, long bytes) {
     return attribute(POINTER_MEMORY_TYPE, address) == MEMORY_TYPE_DEVICE
         && attribute(POINTER_DEVICE_ORDINAL, address) == device.ordinal()
@@ -112,7 +123,7 @@ final class GpuMemory {
             == attribute(POINTER_RANGE_START, address + bytes - 1);
   }
 
-  /** The ordinal of the GPU on which an address lies; -1 for the host's memory. */
+  /** Returns the ordinal of the GPU that holds an address, or -1 for host memory. */
   static int ordinalOf(long address) {
     long type =
         CudaDriver.output(
@@ -124,12 +135,12 @@ final class GpuMemory {
                 out -> cuPointerGetAttribute.call(out, POINTER_DEVICE_ORDINAL, address));
   }
 
-  /** Whether this GPU's kernels may read and write an address, on whichever GPU it lies. */
+  /** Whether this GPU's kernels may read and write an address, whichever GPU holds it. */
   boolean canUse(long address) {
     return attribute(POINTER_ACCESS_FLAGS, address) == ACCESS_READ_WRITE;
   }
 
-  /** Zero for a pointer that CUDA does not know. */
+  /** Returns an attribute of a pointer, or 0 if CUDA does not know the pointer. */
   private long attribute(int which, long address) {
     return CudaDriver.output(out -> device.invoke(cuPointerGetAttribute, out, which, address, 0));
   }

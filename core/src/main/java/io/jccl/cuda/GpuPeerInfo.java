@@ -12,10 +12,10 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /**
- * What a rank tells all others of its GPU and its settings.
+ * The information about its GPU and settings that each rank sends to all others at init.
  *
- * @param process tells processes apart, which ids do not across containers
- * @param ordinal of the GPU, as its process knows it
+ * @param process a random id of the process, because process ids are not unique across containers
+ * @param ordinal the GPU's ordinal in that process
  */
 record GpuPeerInfo(
     long process,
@@ -45,7 +45,10 @@ record GpuPeerInfo(
             .orElse(Integer.MAX_VALUE));
   }
 
-  /** To NCCL, a channel is a block. */
+  /**
+   * Returns the values of those settings that are set. NCCL runs one thread block for each channel,
+   * so its channel limits count as block limits.
+   */
   private static IntStream given(
       Settings settings, Setting<Integer> a, Setting<Integer> b, Setting<Integer> c) {
     return Stream.of(a, b, c)

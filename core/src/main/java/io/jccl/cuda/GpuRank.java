@@ -14,20 +14,23 @@ import java.util.Arrays;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** The GPU side of one rank. Once it is connected, no method but {@code close} waits for a peer. */
+/**
+ * The GPU part of one rank, through which the engine runs calls on GPU memory. Once it is
+ * connected, no method but {@code close} waits for a peer.
+ */
 public final class GpuRank implements AutoCloseable {
-  /** Each rank keeps slots for every other. */
+  /** The number of ranks is limited because each rank keeps FIFO slots for every other. */
   private static final int MOST_RANKS = 1024;
 
-  /** The value that ends all waits of kernels, and lets go of their streams. */
+  /** The value of the abort word that ends all waits of kernels and releases their streams. */
   public static final long ABORT = AbortWord.State.RELEASED.ordinal();
 
   private @Nullable GpuScheduler scheduler;
 
-  /** What {@link #checkReady} last found of its stream. */
+  /** Whether the stream was capturing when {@link #checkReady} last checked it. */
   private boolean isCapturing;
 
-  /** Sets up all ranks of a communicator of threads. Frees everything if it throws. */
+  /** Sets up all ranks of a communicator whose ranks are threads. Frees everything if it throws. */
   public static List<GpuRank> connectThreads(List<GpuInitContext> ranks) {
     checkSize(ranks.size(), "ranks of one process", MAX_RANKS);
     return InProcessGpuGroup.ofThreads(ranks).schedulers.stream().map(GpuRank::of).toList();
@@ -39,7 +42,7 @@ public final class GpuRank implements AutoCloseable {
     return rank;
   }
 
-  /** Sets up a rank whose peers do the same elsewhere. Frees everything if it throws. */
+  /** Sets up one rank, while its peers do the same elsewhere. Frees everything if it throws. */
   public void connect(GpuInitContext rank, BootstrapExchange exchange) {
     checkSize(rank.peers().size(), "ranks", MOST_RANKS);
     checkSize(
@@ -60,7 +63,7 @@ public final class GpuRank implements AutoCloseable {
     return requireNonNull(scheduler);
   }
 
-  /** Zeroed memory, which the view owns. */
+  /** Allocates zeroed GPU memory, which the returned buffer owns. */
   public AbstractBuffer allocate(DataType type, long count) {
     scheduler().releaseClosed();
     scheduler().device.deferredCleanup.catchUp();
@@ -68,7 +71,7 @@ public final class GpuRank implements AutoCloseable {
         scheduler().device, type, count, scheduler().connections.ipcRegistry() != null);
   }
 
-  /** Throws unless the stream is an open one of this rank's GPU. */
+  /** Throws unless the stream is open and belongs to this rank's GPU. */
   public void checkStream(CudaStream stream) {
     GpuDevice device = scheduler().device;
     if (!(stream instanceof GpuStream ours) || !ours.device().equals(device)) {
@@ -81,7 +84,7 @@ public final class GpuRank implements AutoCloseable {
     }
   }
 
-  /** Throws unless this rank's next calls can go on the stream. It comes before each enqueuing. */
+  /** Throws unless this rank's next calls can go on the stream. Call this before each enqueue. */
   public void checkReady(CudaStream stream, boolean hasCollectives) {
     checkStream(stream);
     GpuStream ours = (GpuStream) stream;
@@ -96,7 +99,10 @@ public final class GpuRank implements AutoCloseable {
     }
   }
 
-  /** Throws unless the user's argument {@code name} is on this rank's GPU, where peers reach it. */
+  /**
+   * Throws unless the user's argument {@code name} is memory of this rank's GPU that its peers can
+   * access.
+   */
   public void checkBuffer(AbstractBuffer buffer, String name) {
     GpuDevice device = scheduler().device;
     if (!(buffer instanceof GpuBuffer ours && ours.device().equals(device))) {
@@ -115,8 +121,9 @@ public final class GpuRank implements AutoCloseable {
   }
 
   /**
-   * Starts calls after the earlier ones of their lanes, on a checked stream or on the rank's own,
-   * and empties the group. If this throws the rank has failed: its peers cannot do without them.
+   * Starts calls after the earlier calls of their queues, on a checked stream or on the rank's own
+   * streams, and empties the group. If this throws, the rank has failed, because its peers depend
+   * on these calls.
    */
   public void enqueue(GpuCallGroup group, @Nullable CudaStream stream) {
     try {
@@ -161,51 +168,60 @@ public final class GpuRank implements AutoCloseable {
     }
   }
 
-  /** The number of a collective up to which all that went to the GPU have succeeded. */
+  /** Returns the highest call number up to which all collectives on the GPU have succeeded. */
   public long succeeded() {
     OrderedCallQueue lane = scheduler().collectives.lane;
     long finished = lane.status.finished();
     long ticket = lane.hasSucceeded(finished) ? finished : lane.status.failed() - 1;
-    return ticket - 1; // a call's ticket is one more than its number
+    return ticket - 1; // A GPU sequence number is the call's number plus one.
   }
 
-  /** Whether a call is queued, is running or has failed. Any thread may ask. */
+  /** Whether a call is queued, is running or has failed. Any thread may call this. */
   public boolean hasUnfinishedWork() {
     return scheduler != null && scheduler().hasUnfinishedCalls();
   }
 
-  /** After a failure: whether a call has not succeeded, or what it sent has not left. */
+  /**
+   * After a failure, returns whether a call has not succeeded, or data that it sent have not left
+   * the machine.
+   */
   public boolean hasLostWork() {
     return scheduler != null && (hasUnfinishedWork() || !awaitSent());
   }
 
-  /** Gives what finished calls have sent a moment to leave the machine. Returns whether it has. */
+  /**
+   * Waits briefly for the data that finished calls have sent to leave the machine. Returns whether
+   * they have left.
+   */
   public boolean awaitSent() {
     return scheduler().connections.hasSentAll();
   }
 
   /**
-   * For a process whose JVM is about to stop. Storing {@link #ABORT} at each of the returned
-   * addresses aborts the rank's kernels.
+   * Prepares for the JVM to stop. Storing {@link #ABORT} at each of the returned addresses aborts
+   * the rank's kernels.
    */
   public long[] prepareForExit() {
     return scheduler().isClosed() ? new long[0] : scheduler().prepareForExit();
   }
 
-  /** Follows an enqueued call to its end; one of each lane at a time. */
+  /**
+   * Returns the operation that polls an enqueued call until it ends. Each queue has one such
+   * operation, which serves one call at a time.
+   */
   public Operation completion(Call call) {
     return scheduler().laneOf(call).completion;
   }
 
   /**
-   * After a failure: returns when no kernel uses the buffers of a blocking or submitted call any
-   * more. For a call on a stream, the stream says when.
+   * After a failure, waits until no kernel uses the buffers of a blocking or submitted call. For a
+   * call on a user's stream, the user synchronises that stream instead.
    */
   public void halt() {
     scheduler().queues.forEach(lane -> lane.await(lane.lastOffStream));
   }
 
-  /** Waits for this rank's calls to finish or fail, then frees what it has. */
+  /** Waits for this rank's calls to finish or fail, and then frees its resources. */
   @Override
   public void close() {
     if (scheduler != null && !scheduler.isClosed()) {

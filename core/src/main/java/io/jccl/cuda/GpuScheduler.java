@@ -23,14 +23,15 @@ import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** One rank's lanes, and the ways in which calls get onto them. */
+/** Owns one rank's call queues, and routes each call to its queue and launcher. */
 final class GpuScheduler {
   /**
-   * How long a failed rank's close waits for kernels, which may be queued behind those of others.
+   * How long closing a failed rank waits for its kernels, which may be queued behind other ranks'
+   * kernels.
    */
   private static final long CLOSING_NANOS = 1_000_000_000;
 
-  /** How long calls that need the proxy thread have to finish when the process exits. */
+  /** How long calls that need the proxy thread may take to finish when the process exits. */
   private static final long EXIT_NANOS = 500_000_000;
 
   final GpuDevice device;
@@ -41,7 +42,7 @@ final class GpuScheduler {
   final CapturedGraphs graphs;
   final CollectiveQueue collectives;
 
-  /** Those that have been used, starting with that of collectives. */
+  /** The call queues that have been used. The first is the queue of collectives. */
   final List<OrderedCallQueue> queues = new CopyOnWriteArrayList<>();
 
   private final @Nullable OrderedCallQueue[] lanesByIndex;
@@ -95,8 +96,8 @@ final class GpuScheduler {
   }
 
   /**
-   * Puts calls on a user's stream. That blocks if CUDA's queue has filled up behind a kernel that
-   * holds it, so a failure meanwhile lets go of the streams and is thrown here.
+   * Puts calls on a user's stream. This blocks if CUDA's queue has filled up behind a kernel that
+   * holds the stream. So a failure during this method releases the streams, and is thrown here.
    */
   void enqueueOn(GpuStream stream, GpuCallGroup group) {
     isEnqueuing.setRelease(true);
@@ -108,7 +109,7 @@ final class GpuScheduler {
     throwIfReleasedUntold();
   }
 
-  /** Puts calls on an exposed stream, or else on streams of our own. */
+  /** Puts calls on an exposed stream or, if that is null, on the rank's own streams. */
   void enqueue(GpuCallGroup group, @Nullable GpuStream exposed) {
     if (exposed != null) {
       group.holdStream();
@@ -145,7 +146,10 @@ final class GpuScheduler {
     connections.rouseProxy();
   }
 
-  /** Takes over memory that a call reads; one with no ticket is in a graph. */
+  /**
+   * Takes ownership of memory that a call reads. Sequence number 0 means that the call is being
+   * captured in a graph.
+   */
   void keep(Allocation memory, int lane, long ticket) {
     if (ticket == 0) {
       graphs.keep(memory);
@@ -171,7 +175,7 @@ final class GpuScheduler {
     return !lost && guards.isBusy();
   }
 
-  /** Whether a call has been enqueued or replayed, and has not succeeded so far. */
+  /** Whether a call has been enqueued or replayed, and has not yet succeeded. */
   boolean hasUnfinishedCalls() {
     return queues.stream()
         .anyMatch(
@@ -182,8 +186,9 @@ final class GpuScheduler {
   }
 
   /**
-   * After a failure: makes the rank's kernels give up waiting, and wakes its streams. Those stay
-   * held until the program has been told, or has a thread waiting that is about to be.
+   * After a failure, makes the rank's kernels stop waiting, and ends its stream waits. The streams
+   * stay held until the program has seen the failure, or has a waiting thread that is about to see
+   * it.
    */
   synchronized void abortKernels() {
     if (!closed) {
@@ -193,13 +198,13 @@ final class GpuScheduler {
     }
   }
 
-  /** Prints a failure once, if it holds a stream. The program may never ask for it. */
+  /** Logs a failure once if it holds a stream, because the program may never check for errors. */
   synchronized void warnOfHold(JcclException failure) {
     if (!warnedOfHold && !isReleased() && hasHeld()) {
       warnedOfHold = true;
       Log.alert(
           ("a call of rank %d on a GPU stream has failed. The work behind it waits until the"
-               + " program gets the error or aborts, and after %d s CUDA fails. The error is: %s")
+                  + " program gets the error or aborts, and after %d s CUDA fails. The error is: %s")
               .formatted(connections.rank(), AbortWord.HOLD_SECONDS, failure.getMessage()));
     }
   }
@@ -208,13 +213,16 @@ final class GpuScheduler {
     return queues.stream().anyMatch(queue -> queue.status.hasHeld());
   }
 
-  /** Tells the program of the rank's failure, if there is one. */
+  /** Throws the rank's failure, if there is one, and marks it as seen by the program. */
   void throwFailure() {
     health.markSeen();
     health.check();
   }
 
-  /** Follows a wait for whose sake streams may have been let go, and keeps that promise. */
+  /**
+   * Throws the failure if streams were released before the program saw it. Call this after any wait
+   * that lets {@link #abortKernels} release them.
+   */
   void throwIfReleasedUntold() {
     if (health.failure() != null && isReleased() && !health.isSeen()) {
       throwFailure();
@@ -226,8 +234,8 @@ final class GpuScheduler {
   }
 
   /**
-   * Prepares for the end of all Java threads. Returns the words that end this rank's waits and
-   * holds, once they are set to RELEASED.
+   * Prepares for all Java threads to stop. Returns the addresses of the words that end this rank's
+   * waits and release its streams when they are set to {@code RELEASED}.
    */
   long[] prepareForExit() {
     if (connections.proxy() != null
@@ -242,8 +250,8 @@ final class GpuScheduler {
   }
 
   /**
-   * Fails the rank if some kernel, ours or not, has faulted: CUDA then runs nothing more on this
-   * GPU.
+   * Fails the rank if any kernel, even a user's, has faulted, because CUDA then runs nothing more
+   * in this context.
    */
   void checkContext() {
     int result = device.invoke(cuStreamQuery, ownStream);
@@ -261,7 +269,7 @@ final class GpuScheduler {
     return closed;
   }
 
-  /** Runs an action that needs what closing frees, and keeps the rank open meanwhile. */
+  /** Runs an action unless the rank has closed, and keeps the rank from closing meanwhile. */
   synchronized void unlessClosed(Runnable action) {
     if (!closed) {
       action.run();
@@ -269,13 +277,14 @@ final class GpuScheduler {
   }
 
   /**
-   * Waits for the rank's calls to finish or fail, and for what they have sent to leave. A kernel
-   * that has yet to start after that keeps its memory until it has ended.
+   * Waits for the rank's calls to finish or fail, and for their messages to leave the machine. A
+   * kernel that has still not started by then keeps its memory until it has ended.
    */
   void close() {
     queues.forEach(queue -> queue.await(queue.enqueued(), false));
     guards.close();
-    Polling.until(() -> !isBusy() || health.failure() != null); // a replay may be waiting
+    // A graph replay may still be waiting.
+    Polling.until(() -> !isBusy() || health.failure() != null);
     connections.stop();
     if (health.failure() != null) {
       abortKernels();
@@ -288,7 +297,7 @@ final class GpuScheduler {
     synchronized (this) {
       boolean isTold = health.isSeen() || (health.failure() != null && hasUnfinishedCalls());
       if (!isTold && graphs.mayRun()) {
-        commMemory.abortWord.raiseTo(CLOSED); // nobody is left to end the waits of a replay
+        commMemory.abortWord.raiseTo(CLOSED); // No watchdog is left to end a replay's waits.
         connections.ringBells();
       }
       closed = true;
@@ -298,7 +307,7 @@ final class GpuScheduler {
         () -> !isBusy(), () -> queues.forEach(queue -> queue.retainer.releaseAll()));
   }
 
-  /** Once no kernel of the team can run any more. */
+  /** Frees the streams and events. Call this once no kernel of the group can run any more. */
   void free() {
     queues.forEach(queue -> queue.status.detach());
     transfers.close();

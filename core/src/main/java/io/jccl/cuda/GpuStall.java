@@ -4,8 +4,8 @@ import io.jccl.call.CallRecord;
 import io.jccl.call.Timeout;
 
 /**
- * A wait of a rank for its peers, on the host or in a kernel.
+ * One wait of a rank for its peers, on the host or in a kernel.
  *
- * @param moment tells it from other waits in the same call, or in other replays of it
+ * @param moment distinguishes this wait from others in the same call, or in other replays of it
  */
 record GpuStall(CallRecord call, Timeout timeout, long moment) {}

@@ -17,20 +17,21 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A stream, and which ranks have enqueued on it.
+ * A CUDA stream that tracks which ranks have enqueued calls on it.
  *
- * <p>A new stream is <i>private</i>: while nobody has its handle, it holds nothing but one rank's
- * calls. Nothing can tell where those run, so they may wait on the host for the {@link
- * FusedLauncher}. Once the handle is taken, or a second rank's calls must queue behind them, the
- * stream is <i>exposed</i> for good, and each call is launched on it at once.
+ * <p>A new stream is <i>private</i>: as long as nobody has its handle, it carries only one rank's
+ * calls. Nobody can observe where those calls run, so they may wait on the host for the {@link
+ * FusedLauncher}. Once the handle is taken, a transfer is enqueued, or a second rank's calls must
+ * queue behind them, the stream is permanently <i>exposed</i>, and each call is launched on it at
+ * once.
  */
 final class GpuStream implements CudaStream {
   private static final int NOT_CAPTURING = 0;
 
-  /** A different stream on each thread. */
+  /** CUDA's per-thread default stream. This handle means a different stream on each thread. */
   static final long PER_THREAD = 2;
 
-  /** A rank's latest call on this stream. */
+  /** The latest call of one queue on this stream. */
   private record Use(OrderedCallQueue queue, long ticket) {}
 
   private final GpuDevice device;
@@ -38,8 +39,9 @@ final class GpuStream implements CudaStream {
   private final Allocation lifetime;
 
   /**
-   * CUDA's id, which no later stream gets, unlike the handle. Boxed once, since it is a key, and
-   * fetched late for a wrapped stream, which does not tell it while capturing.
+   * CUDA's id of the stream, which unlike the handle is never reused. It is boxed once, because it
+   * serves as a map key. A wrapped stream fetches it lazily, because CUDA refuses the query during
+   * a capture.
    */
   private volatile @Nullable Long id;
 
@@ -78,7 +80,7 @@ final class GpuStream implements CudaStream {
     return lifetime.isClosed();
   }
 
-  /** Whether work on the two is certain to run in one order. */
+  /** Whether both objects are certain to be the same CUDA stream. */
   boolean isSameAs(@Nullable GpuStream other) {
     return other != null
         && device.equals(other.device)
@@ -99,7 +101,10 @@ final class GpuStream implements CudaStream {
     return CudaDriver.output(out -> device.call(cuStreamGetId, handle, out));
   }
 
-  /** Whether a launch would be recorded in a graph. Throws if it would spoil another's. */
+  /**
+   * Whether a launch would be recorded in a graph. Throws if a launch would invalidate another
+   * stream's capture.
+   */
   boolean isCapturing() {
     if (!exposed) {
       return false;
@@ -116,7 +121,10 @@ final class GpuStream implements CudaStream {
     return captures;
   }
 
-  /** The owner may have destroyed the stream, and been given its handle again for another. */
+  /**
+   * Drops the cached id if it is stale. The owner may have destroyed the stream and received the
+   * same handle for a new one.
+   */
   private void renewId() {
     Long known = id;
     if (known != null
@@ -127,7 +135,7 @@ final class GpuStream implements CudaStream {
     }
   }
 
-  /** Makes later work on this stream wait for what is on another now. */
+  /** Makes later work on this stream wait for the work that is on another stream now. */
   void follow(GpuStream earlier) {
     try (CudaEvent event = new CudaEvent(earlier.device)) {
       event.record(earlier.handle());
@@ -135,7 +143,7 @@ final class GpuStream implements CudaStream {
     }
   }
 
-  /** The handle, without exposing the stream. */
+  /** Returns the handle without exposing the stream. */
   long peekHandle() {
     return handle;
   }
@@ -166,7 +174,10 @@ final class GpuStream implements CudaStream {
     }
   }
 
-  /** The stream has passed to another communicator, as after a shrink, which is not to blame. */
+  /**
+   * Forgets failed ranks whose failure the program has seen. Another communicator is taking over
+   * the stream, as after a shrink, and must not get the old errors.
+   */
   synchronized void forgetSeenFailures() {
     users.removeIf((user, _) -> user.scheduler.health.isSeen());
     captured.removeIf(user -> user.health.isSeen());
@@ -199,7 +210,7 @@ final class GpuStream implements CudaStream {
     }
   }
 
-  /** Notes that a graph of a rank's calls is likely to be replayed here. */
+  /** Records that a graph with a rank's calls is likely to be replayed on this stream. */
   synchronized void noteCapture(GpuScheduler scheduler) {
     passTo(scheduler);
     captured.removeIf(GpuScheduler::isClosed);
@@ -214,13 +225,13 @@ final class GpuStream implements CudaStream {
       checkOpen();
       users.forEach((queue, ticket) -> uses.add(new Use(queue, ticket)));
       replaying = List.copyOf(captured);
-      // The failure of a rank that has closed is thrown this once more.
+      // A closed rank's failure is thrown by this call, but not by later ones.
       users.removeIf((queue, _) -> queue.scheduler.isClosed());
       captured.removeIf(GpuScheduler::isClosed);
       lifetime.tryRetain();
     }
     try {
-      for (GpuScheduler scheduler : device.schedulers) { // other wrappers
+      for (GpuScheduler scheduler : device.schedulers) { // Include other wrappers of this stream.
         scheduler.queues.forEach(queue -> uses.add(new Use(queue, queue.latestOn(this))));
       }
       uses.removeIf(use -> use.queue.hasSucceeded(use.ticket));
@@ -230,13 +241,16 @@ final class GpuStream implements CudaStream {
     }
   }
 
-  /** A rank that fails meanwhile lets go of its streams, so its failure must then be thrown. */
+  /**
+   * Waits for the stream. A rank that fails meanwhile releases its streams, so this method must
+   * then throw the failure.
+   */
   private void await(List<Use> uses, List<GpuScheduler> replaying) {
     List<GpuScheduler> awaited = new ArrayList<>(replaying);
     uses.forEach(use -> awaited.add(use.queue.scheduler));
     awaited.forEach(scheduler -> scheduler.health.countAwaiters(1));
     try {
-      // The driver would burn a core for as long as a peer is late.
+      // Wait here first, because the driver would spin on a core for as long as a peer is late.
       uses.forEach(use -> use.queue.await(use.ticket));
       device.call(cuStreamSynchronize, handle, 0, 0, 0);
     } finally {

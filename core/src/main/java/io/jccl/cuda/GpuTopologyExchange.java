@@ -15,19 +15,22 @@ import java.util.Optional;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** What ranks agree on before they share any memory: who may reach whom, and the rings. */
+/**
+ * Exchanges what ranks must agree on before they share any memory: which GPUs may access each
+ * other, and the rings.
+ */
 final class GpuTopologyExchange {
   private static final int MOST_RINGS = 12;
 
-  // The words that a rank tells the others.
-  private static final int REACHES = 0; // a bit for each seat of its machine
+  // Indexes into the words that each rank sends to the others.
+  private static final int REACHES = 0; // a bit for each local rank
   private static final int IS_MESH = 1;
   private static final int RING_COUNT = 2;
-  private static final int POSITIONS = 3; // its place in each of its machine's rings
+  private static final int POSITIONS = 3; // the rank's position in each ring of its machine
 
   final List<GpuPeerInfo> peerInfos;
 
-  /** Null if the machine's ranks all have one GPU, which leaves nothing to choose. */
+  /** Null if all ranks of the machine share one GPU, which leaves nothing to choose. */
   final @Nullable RankPlacement placement;
 
   private final RankLayout layout;
@@ -83,7 +86,7 @@ final class GpuTopologyExchange {
     return isNearEnough && (!peer.isInThisProcess() || context.gpu().isReachedBy(peer.ordinal()));
   }
 
-  /** Whether two ranks of one machine are to try each other's GPU memory. */
+  /** Whether two ranks of one machine should try to access each other's GPU memory. */
   boolean mayMeet(int one, int other) {
     return one == other || (reaches(one, other) && reaches(other, one));
   }
@@ -92,7 +95,10 @@ final class GpuTopologyExchange {
     return (findings.get(rank)[REACHES] >> layout.seatOf(peer) & 1) != 0;
   }
 
-  /** Whether another process has a rank on this one's GPU, so that its kernels should not spin. */
+  /**
+   * Whether a rank shares its GPU with a rank of another process. It then waits with stream
+   * operations, because a spinning kernel would use up the time slice.
+   */
   boolean sleeps(int rank) {
     GpuPeerInfo own = peerInfos.get(rank);
     return peerInfos.stream()
@@ -109,7 +115,7 @@ final class GpuTopologyExchange {
         slotBytes);
   }
 
-  /** Through each machine in turn, by that machine's own ring. */
+  /** Returns a ring that visits each machine in turn, in the order of that machine's own ring. */
   private List<Integer> ring(int index) {
     return IntStream.range(0, layout.size())
         .boxed()

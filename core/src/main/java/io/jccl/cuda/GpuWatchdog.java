@@ -8,15 +8,16 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The thread that ends the waits of one team's enqueued calls, for which no caller is watching. It
- * fails a rank whose peers will not come, and releases the kernels of a rank that has failed. It
- * never calls the driver, whose lock may be held by a thread that waits for those kernels.
+ * Watches the enqueued calls of one {@link InProcessGpuGroup} from a periodic thread, because no
+ * caller may be waiting for them. It fails a rank whose peers will never arrive, and aborts the
+ * kernels of a rank that has failed. It never calls the CUDA driver, whose lock may be held by a
+ * thread that waits for those kernels.
  */
 final class GpuWatchdog {
   private static final long BUSY_PERIOD_NANOS = 5_000_000;
   private static final long IDLE_PERIOD_NANOS = 25_000_000;
 
-  /** What a rank of another machine sent before it left may be on the way for this long. */
+  /** How long a message that a remote rank sent before it left may still be in flight. */
   static final long IN_FLIGHT_NANOS = 250_000_000;
 
   private final InProcessGpuGroup gpuGroup;
@@ -25,7 +26,7 @@ final class GpuWatchdog {
     this.gpuGroup = gpuGroup;
   }
 
-  /** Looks at all ranks once. Returns how long to wait before the next time. */
+  /** Checks all ranks once. Returns the nanoseconds to wait before the next scan. */
   long patrol() {
     boolean busy = false;
     for (GpuScheduler scheduler : gpuGroup.schedulers) {
@@ -82,15 +83,17 @@ final class GpuWatchdog {
     }
     if (trouble != null) {
       if (onGpu && !gaveUp && !queue.stallTracker.convicts(looked)) {
-        scheduler.connections.ringBells(); // so that a sleeping stream looks again
+        // Wake a waiting stream, so that its kernel reports again.
+        scheduler.connections.ringBells();
       } else if (onGpu
-          || awaited.equals(missing(stall))) { // else one made its call, and then closed
+          // If the missing ranks have changed, one of them made its call and only then closed.
+          || awaited.equals(missing(stall))) {
         throw trouble;
       }
     } else if (gaveUp && hasFailingLane(scheduler, queue)) {
       return;
     }
-    if (gaveUp && looked == 0) { // it did not run out of time, but was told to stop
+    if (gaveUp && looked == 0) { // The kernel did not time out, but was told to stop.
       throw Errors.remote(
           "the kernel of a peer of rank " + scheduler.connections.rank() + " has failed");
     }
@@ -105,7 +108,10 @@ final class GpuWatchdog {
             queue.stallTracker.probe);
   }
 
-  /** A replay on a rank that has left ends its peers' kernels too, whomever they wait for. */
+  /**
+   * Returns the failure for a rank of this group that has left, or null. A graph replay on such a
+   * rank ends its peers' kernels too, whichever rank they wait for.
+   */
   private @Nullable JcclException departure(GpuScheduler scheduler) {
     return gpuGroup.schedulers.stream()
         .filter(peer -> !peer.equals(scheduler))
@@ -115,7 +121,10 @@ final class GpuWatchdog {
         .orElse(null);
   }
 
-  /** Nothing shows whether a thread waits for a stream, so that is assumed. */
+  /**
+   * Runs the wait probe. There is no way to tell whether a thread waits for the stream, so this
+   * assumes that one does.
+   */
   private static @Nullable JcclException probe(
       OrderedCallQueue queue, GpuStall stall, List<Integer> awaited, long waited) {
     return queue.stallTracker.probe.look(
@@ -127,20 +136,25 @@ final class GpuWatchdog {
         waited);
   }
 
-  /** Whether the cause is another lane's to tell: one failure ends the kernels of all. */
+  /**
+   * Whether another queue will report the cause, since one failure ends the kernels of all queues.
+   */
   private static boolean hasFailingLane(GpuScheduler scheduler, OrderedCallQueue queue) {
     return queue.status.looked() == 0
         && scheduler.queues.stream().anyMatch(other -> other.status.looked() != 0);
   }
 
-  /** Null if the rank is idle or at work, or its call is queued behind the user's own kernels. */
+  /**
+   * Returns the call that waits in the fused launcher. Returns null if the rank is idle or running
+   * a kernel, or if its call is queued behind the user's own kernels.
+   */
   private @Nullable GpuStall stallOnHost(OrderedCallQueue queue) {
     return queue.index != 0 || queue.isBusy()
         ? null
         : gpuGroup.fusedLauncher.stall(queue.scheduler.collectives);
   }
 
-  /** The threads that have not come to a call which waits on the host. */
+  /** Returns the ranks that have not yet made a call that waits on the host. */
   private List<Integer> missing(GpuStall stall) {
     return gpuGroup.schedulers.stream()
         .map(peer -> peer.collectives)

@@ -9,7 +9,10 @@ import static io.jccl.cuda.CudaDriver.cuStreamEndCapture;
 
 import io.jccl.CudaStream;
 
-/** Calls that a stream has captured in a CUDA graph, to be launched there: {@code jccl perf -G}. */
+/**
+ * An executable CUDA graph of calls captured on a stream, for {@code jccl perf -G}. It is launched
+ * on the same stream.
+ */
 public final class GraphExec implements AutoCloseable {
   private static final int CAPTURE_BY_THIS_THREAD = 1;
 
@@ -17,7 +20,7 @@ public final class GraphExec implements AutoCloseable {
   private final long stream;
   private final long executable;
 
-  /** Captures what {@code calls} enqueues on a stream, and runs none of it. */
+  /** Captures the work that {@code calls} enqueues on a stream, without running it. */
   public GraphExec(CudaStream on, Runnable calls) {
     device = ((GpuStream) on).device();
     stream = on.handle();

@@ -11,25 +11,28 @@ import java.util.function.ToIntFunction;
 import java.util.stream.Collectors;
 
 /**
- * How many blocks a call gets, and of how many threads. Threads of one process share these numbers,
- * since each works out its share of the data from them.
+ * Chooses the number of thread blocks for a call, and the number of threads in each. Ranks that are
+ * threads of one process use the same numbers, because each derives its share of the data from
+ * them.
  *
- * @param ranks all ranks of the communicator
- * @param sharers the most of one process that are on one GPU
- * @param multiprocessors the fewest that one of the GPUs has
- * @param fewest blocks for a call that is large enough, by the user's settings; and the {@code
- *     most}
+ * @param ranks the number of ranks in the communicator
+ * @param sharers the largest number of ranks of one process on one GPU
+ * @param multiprocessors the smallest number of SMs on any of the GPUs
+ * @param fewest the user's lower limit on the blocks of a call that is large enough
+ * @param most the user's upper limit on the blocks of a call
  */
 record GridSizer(int ranks, int sharers, int multiprocessors, int threads, int fewest, int most) {
   static final int WARP = 32;
 
-  /** The ports of a step take two warps. */
+  /** The FIFO accesses of a step take up to two warps, with one thread each. */
   static final int FEWEST_THREADS = 2 * WARP;
 
-  /** The steps for each thread from which more blocks save more than a second launch costs. */
+  /**
+   * Above this many steps for each thread, more blocks save more time than a second launch costs.
+   */
   private static final int STEPS_WORTH_A_GATE = 8;
 
-  /** Workers meet at every message, so each should have a few steps to take. */
+  /** Thread blocks synchronise at every message, so each should have a few steps of work. */
   private static final int STEPS_FOR_A_WORKER = 2;
 
   static GridSizer of(List<GpuPeerInfo> peerInfos) {
@@ -51,7 +54,7 @@ record GridSizer(int ranks, int sharers, int multiprocessors, int threads, int f
     return peerInfos.stream().mapToInt(number).min().orElseThrow();
   }
 
-  /** Whether a two-shot call waits in a kernel of its own, and may then fill the GPU. */
+  /** Whether a two-shot call waits for its peers in a separate kernel, and so may fill the GPU. */
   boolean isGated(long bytes) {
     return most > waitingBlocks() && bytes > step() * STEPS_WORTH_A_GATE * ranks * waitingBlocks();
   }
@@ -64,24 +67,34 @@ record GridSizer(int ranks, int sharers, int multiprocessors, int threads, int f
     return blocks(bytes, step(), fullGpu());
   }
 
-  /** How many workers a strand gets for laps of this length, if so many share the launch. */
+  /**
+   * Returns the thread blocks of one chain with chunks of this size, if {@code chains} share the
+   * launch.
+   */
   int workers(long lapBytes, int strands, int room) {
     int share = Math.min(relayBlocks(), room) / strands;
     return blocks(lapBytes, step() * STEPS_FOR_A_WORKER, Math.min(share, MAX_WORKERS));
   }
 
-  /** Launches that wait must never fill the GPU, so each takes half of what others have left. */
+  /**
+   * Returns the blocks that a launch may use beside those of other launches. Kernels that wait must
+   * never fill the GPU, so each launch takes half of what the others have left of three quarters of
+   * it.
+   */
   int roomBeside(int blocks) {
     return (fullGpu() * 3 / 4 - blocks) / 2;
   }
 
-  /** For one turn, in which no block waits for long. */
+  /** Returns the thread blocks for a single-step launch, in which no block waits for long. */
   int turnWorkers(long lapBytes) {
     return blocks(
         lapBytes, step() * STEPS_FOR_A_WORKER, Math.min(fullGpu() / sharers, MAX_WORKERS));
   }
 
-  /** All strands of a launch must be resident at once, so many of them get small blocks. */
+  /**
+   * Returns the threads of a block. All chains of a launch must be resident at once, so blocks
+   * shrink when there are many chains.
+   */
   int relayThreads(int strands) {
     long share = (long) THREADS * relayBlocks() / strands / WARP * WARP;
     return Math.clamp(share, FEWEST_THREADS, threads);
@@ -96,12 +109,18 @@ record GridSizer(int ranks, int sharers, int multiprocessors, int threads, int f
     return 16L * threads;
   }
 
-  /** Blocks that wait leave half of the multiprocessors to the peers' and the user's kernels. */
+  /**
+   * Limits blocks that wait to half of the SMs, which leaves the rest to the peers' and the user's
+   * kernels.
+   */
   private int waitingBlocks() {
     return Math.max(1, multiprocessors / 2 / sharers);
   }
 
-  /** As long as one rank of the GPU is missing, whole multiprocessors are free for it. */
+  /**
+   * Gives each rank at most its share of the SMs, and never over half, so that spinning kernels
+   * cannot keep a late rank's kernel from starting.
+   */
   private int relayBlocks() {
     return Math.clamp(multiprocessors / Math.max(2, sharers), 1, most);
   }

@@ -10,7 +10,10 @@ import java.util.function.BiFunction;
 import java.util.function.BooleanSupplier;
 import org.jspecify.annotations.Nullable;
 
-/** The couriers of ranks that are set up together, each on a thread of its own. */
+/**
+ * Provides the {@link BootstrapExchange} for ranks of one process that are set up together, each on
+ * its own thread.
+ */
 final class InProcessExchange {
   private final Phaser rounds;
   private final long[][] gathered;
@@ -21,14 +24,17 @@ final class InProcessExchange {
     gathered = new long[size][];
   }
 
-  /** Runs a task for each rank. If one throws, the others stop, and then this throws the same. */
+  /**
+   * Runs a task for each rank. If one task throws, the others stop, and this method rethrows the
+   * exception.
+   */
   <T> List<T> runAll(BiFunction<Integer, BootstrapExchange, T> task) {
     List<CompletableFuture<T>> outcomes =
         Threads.allAtOnce(gathered.length, rank -> "jccl-init-" + rank, rank -> run(rank, task));
     try {
       CompletableFuture.allOf(outcomes.toArray(CompletableFuture[]::new)).join();
     } catch (CompletionException e) {
-      throw failure != null ? failure : Errors.internal("init broke off", e);
+      throw failure != null ? failure : Errors.internal("GPU init ended unexpectedly", e);
     }
     return outcomes.stream().map(CompletableFuture::join).toList();
   }

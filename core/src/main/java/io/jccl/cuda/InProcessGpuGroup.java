@@ -8,9 +8,9 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Function;
 
 /**
- * The GPU ranks of one communicator that were set up together: all of them, if they are threads,
- * and otherwise one. It lasts until the last has closed, because a kernel writes to its peers'
- * boards whether or not they are still there.
+ * The GPU ranks of one communicator that were set up together: all ranks if they are threads, and
+ * otherwise just one. The group's memory lives until its last rank has closed, because a kernel
+ * writes to its peers' device comms even if those peers have closed.
  */
 final class InProcessGpuGroup {
   private static final long CARE_PERIOD_NANOS = 10_000_000;
@@ -26,7 +26,7 @@ final class InProcessGpuGroup {
   private final PeriodicThread caretaker;
   private final AtomicInteger open;
 
-  /** Frees everything if it throws. */
+  /** Sets up ranks that are threads of this process. Frees everything if it throws. */
   static InProcessGpuGroup ofThreads(List<GpuInitContext> ranks) {
     return assemble(
         ranks,
@@ -81,16 +81,16 @@ final class InProcessGpuGroup {
       lot.connections.start(() -> scheduler.isBusy() || scheduler.graphs.mayRun());
     }
     watchdog = new PeriodicThread("jccl-gpu-watchdog", new GpuWatchdog(this)::patrol);
-    caretaker = new PeriodicThread("jccl-gpu-caretaker", this::takeCare);
+    caretaker = new PeriodicThread("jccl-gpu-maintenance", this::takeCare);
     watchdog.start();
     caretaker.start();
     schedulers.forEach(scheduler -> scheduler.device.schedulers.add(scheduler));
   }
 
   /**
-   * Does what needs the driver and has no caller: frees memory that was closed while in use,
-   * notices a broken context, and launches calls that were held back. Returns how long to wait
-   * then.
+   * Does the background work that needs the CUDA driver: frees memory that was closed while in use,
+   * detects a broken context, and launches deferred calls. Returns the nanoseconds until the next
+   * run.
    */
   private long takeCare() {
     for (GpuScheduler scheduler : schedulers) {
@@ -103,7 +103,7 @@ final class InProcessGpuGroup {
     return CARE_PERIOD_NANOS;
   }
 
-  /** Called once by each rank, when it has closed. */
+  /** Records that a rank has closed. Each rank calls this once, and the last frees the group. */
   void leave() {
     if (open.decrementAndGet() == 0) {
       watchdog.stop();

@@ -13,11 +13,11 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
 
-/** Gets the windows of one machine's ranks into each other's hands, while they are being set up. */
+/** Shares the FIFO regions of one machine's ranks with each other during init. */
 final class IpcHandleExchange implements AutoCloseable {
   private static final AtomicLong IDS = new AtomicLong();
 
-  /** What the ranks of this process are showing, by id. */
+  /** The regions that ranks of this process currently publish, by id. */
   private static final Map<Long, IpcMemory> SHOWN = new ConcurrentHashMap<>();
 
   final IpcMessageRouter router = new IpcMessageRouter();
@@ -48,14 +48,16 @@ final class IpcHandleExchange implements AutoCloseable {
     }
   }
 
-  /** This machine's ranks in other processes. */
+  /** Returns this machine's ranks that are in other processes. */
   List<Integer> strangers() {
     return peers.layout().beside(peers.rank()).stream()
         .filter(peer -> !peerInfos.get(peer).isInThisProcess())
         .toList();
   }
 
-  /** Makes this rank's window, unless it is to have no bytes. All ranks do so together. */
+  /**
+   * Allocates and publishes this rank's region, unless its size is 0. All ranks call this together.
+   */
   void show(IpcMessageRouter.Topic topic, long bytes) {
     long id = 0;
     IpcMemory made = bytes == 0 ? null : make(topic, bytes);
@@ -65,7 +67,7 @@ final class IpcHandleExchange implements AutoCloseable {
       own.put(topic, id);
       SHOWN.put(id, made);
     }
-    ids.put(topic, exchange.allGather(id)); // after which all are ready for parcels
+    ids.put(topic, exchange.allGather(id)); // After this, all ranks can receive messages.
     if (made != null && hasStrangers) {
       LocalMessage message = topic.message(made.file(), made.region().bytes);
       strangers().forEach(peer -> peers.localPeers().send(peers.layout().seatOf(peer), message));
@@ -83,14 +85,17 @@ final class IpcHandleExchange implements AutoCloseable {
         : new IpcMemory(PinnedMemoryPool.take(device, bytes), null);
   }
 
-  /** Waits until a peer's window can be opened. */
+  /** Waits until a peer's region can be opened. */
   void await(IpcMessageRouter.Topic topic, int peer) {
     if (!peerInfos.get(peer).isInThisProcess()) {
       exchange.await(peer, () -> router.find(peers.layout().seatOf(peer), topic) != null);
     }
   }
 
-  /** The address at which this rank's kernels find a window that has been awaited. */
+  /**
+   * Maps a peer's region, and returns its address for this rank's kernels. Call {@link #await}
+   * first.
+   */
   long open(IpcMessageRouter.Topic topic, int peer) {
     boolean onGpu = topic == IpcMessageRouter.Topic.GPU_WINDOW;
     if (peerInfos.get(peer).isInThisProcess()) {

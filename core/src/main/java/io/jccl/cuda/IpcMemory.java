@@ -21,9 +21,10 @@ import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Zeroed memory that other processes can map. Closing this gives up the file, not the window.
+ * Zeroed memory that other processes can map. Closing this object closes the file, but leaves the
+ * region mapped.
  *
- * @param file null if only this process is to use it
+ * @param file the memory's file descriptor, or null if only this process will use the memory
  */
 record IpcMemory(DeviceRegion region, @Nullable MemoryFile file) implements AutoCloseable {
   private static final int HANDLE_IS_DESCRIPTOR = 1;
@@ -43,12 +44,12 @@ record IpcMemory(DeviceRegion region, @Nullable MemoryFile file) implements Auto
       try {
         return export(device, handle, map(device, handle, bytes));
       } finally {
-        device.invoke(cuMemRelease, handle); // the mapping and the file keep the memory
+        device.invoke(cuMemRelease, handle); // The mapping and the file keep the memory alive.
       }
     }
   }
 
-  /** A {@code CUmemAllocationProp}. */
+  /** Builds a {@code CUmemAllocationProp}, and returns its address. */
   private static long properties(GpuDevice device, Arena arena) {
     int[] fields = new int[8];
     fields[0] = GpuMemory.ALLOCATION_PINNED;
@@ -72,7 +73,7 @@ record IpcMemory(DeviceRegion region, @Nullable MemoryFile file) implements Auto
     }
   }
 
-  /** Maps what {@link #onGpu} has made in another process. */
+  /** Maps memory that {@link #onGpu} has allocated in another process. */
   static DeviceRegion mapOnGpu(GpuDevice device, MemoryFile file, long bytes) {
     long handle =
         CudaDriver.output(
@@ -105,7 +106,7 @@ record IpcMemory(DeviceRegion region, @Nullable MemoryFile file) implements Auto
     }
   }
 
-  /** Lets the GPU with this ordinal read and write a window from {@link #onGpu}. */
+  /** Lets the GPU with this ordinal read and write a region from {@link #onGpu}. */
   static void admit(GpuDevice device, int ordinal, DeviceRegion region) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment access =
@@ -115,7 +116,10 @@ record IpcMemory(DeviceRegion region, @Nullable MemoryFile file) implements Auto
     }
   }
 
-  /** What a network adapter needs to reach a window from {@link #onGpu}, if CUDA can give it. */
+  /**
+   * Returns the dma-buf through which a NIC accesses a region from {@link #onGpu}, or null if CUDA
+   * cannot export one.
+   */
   static @Nullable MemoryFile dmaBuf(GpuDevice device, DeviceRegion region) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment out = arena.allocate(JAVA_INT);
@@ -140,7 +144,7 @@ record IpcMemory(DeviceRegion region, @Nullable MemoryFile file) implements Auto
     }
   }
 
-  /** Maps and pins what {@link #onHost} has made. */
+  /** Maps and pins memory that {@link #onHost} has allocated. */
   static DeviceRegion mapOnHost(GpuDevice device, MemoryFile file) {
     Arena arena = Arena.ofShared();
     try {

@@ -7,9 +7,12 @@ import java.util.Map;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
-/** Sorts the parcels that come from the GPU ranks of other processes on this machine. */
+/**
+ * Routes the messages that come from GPU ranks in other processes on this machine. It keeps FIFO
+ * regions for init, and passes all other messages to the {@link IpcRegistry}.
+ */
 final class IpcMessageRouter implements AutoCloseable {
-  /** A parcel's first word. */
+  /** The type of a message, which is its first word. */
   enum Topic {
     GPU_WINDOW,
     HOST_WINDOW,
@@ -49,12 +52,15 @@ final class IpcMessageRouter implements AutoCloseable {
     this.ipcRegistry = ipcRegistry;
   }
 
-  /** A window that has come, which stays this mailbox's. */
+  /**
+   * Returns the message with a peer's region, or null if it has not arrived. The router still owns
+   * the message.
+   */
   synchronized @Nullable LocalMessage find(int seat, Topic topic) {
     return windows.get(new Key(seat, topic));
   }
 
-  /** Takes no more windows. */
+  /** Closes the region messages that have arrived, and discards any later ones. */
   @Override
   public synchronized void close() {
     closed = true;

@@ -23,12 +23,13 @@ import org.jspecify.annotations.Nullable;
 /**
  * Lets the processes of one machine read each other's {@link ExportableAllocation} memory in place.
  *
- * <p>The first call on such memory has it offered to all neighbours, and copies its data through
- * the slots as any other does. Once all have mapped it, calls only send its entry and an offset. So
- * no call waits for a mapping: those are made and undone by a thread of their own.
+ * <p>The first call on such memory causes it to be offered to all local peers, and copies its data
+ * through the FIFO slots like any other call. Once all peers have mapped the memory, calls send
+ * only a handle: a table entry and an offset. A background thread maps and unmaps, so no call waits
+ * for a mapping.
  */
 final class IpcRegistry {
-  /** An entry, from 1 to 255, is the top byte of a loan. */
+  /** The top byte of a handle is the table entry, from 1 to 255. */
   static final int SHIFT = 56;
 
   static final long SHORTEST_ALLOCATION = 1 << 20;
@@ -38,7 +39,7 @@ final class IpcRegistry {
 
   private record Letter(int seat, LocalMessage message) {}
 
-  /** Memory of this rank's that has been offered. */
+  /** An allocation of this rank that has been offered to its local peers. */
   private static final class Offer {
     private static final AtomicLong IDS = new AtomicLong();
 
@@ -58,19 +59,25 @@ final class IpcRegistry {
   private final Log log;
   private final long shortest;
 
-  /** For each seat, where this process has mapped each of its entries. */
+  /**
+   * A table for each local rank, with the addresses at which this process has mapped that rank's
+   * entries.
+   */
   private final DeviceRegion tables;
 
   private final Map<ExportableAllocation, Offer> offers = new ConcurrentHashMap<>();
   private final BlockingQueue<Letter> letters = new LinkedBlockingQueue<>();
-  private final Thread thread = Threads.daemon("jccl-gpu-loans", this::run);
+  private final Thread thread = Threads.daemon("jccl-gpu-ipc", this::run);
   private volatile boolean stopped;
 
-  // For the thread.
+  // Only the background thread uses these.
   private final @Nullable Offer[] entries = new Offer[ENTRIES];
   private final Map<Long, DeviceRegion> borrowed = new HashMap<>();
 
-  /** Data below {@code shortest} bytes are cheaper to copy than to wait for their readers. */
+  /**
+   * Creates the registry. Buffers below {@code minBytes} are copied, which is cheaper than waiting
+   * for their readers.
+   */
   IpcRegistry(GpuInitContext context, long shortest, CleanupStack cleanup) {
     device = context.gpu();
     localPeers = context.peers().localPeers();
@@ -86,7 +93,10 @@ final class IpcRegistry {
     return tables.address + 8L * ENTRIES * seat;
   }
 
-  /** How all neighbours know a buffer; 0 if they do not. */
+  /**
+   * Returns the buffer's IPC handle (table entry and offset), or 0 until every local peer has
+   * mapped it. It is also 0 for a buffer that is small or not exportable.
+   */
   long of(AbstractBuffer buffer) {
     ExportableAllocation memory =
         buffer.bytes() < shortest ? null : ExportableAllocation.around(buffer);
@@ -120,7 +130,7 @@ final class IpcRegistry {
         offers.values().forEach(this::tend);
         device.deferredCleanup.catchUp();
       } catch (JcclException | InterruptedException e) {
-        // What a neighbour has not mapped is copied. If it has gone, the watchdog says so.
+        // Memory that a peer has not mapped is copied instead. The watchdog reports a dead peer.
       }
     }
   }
@@ -184,7 +194,7 @@ final class IpcRegistry {
     }
   }
 
-  /** Returns when the thread has ended. */
+  /** Stops the background thread, and waits for it to end. */
   void stop() {
     stopped = true;
     letters.add(new Letter(0, IpcMessageRouter.Topic.ACCEPTANCE.message(null, 0, 0, 0)));

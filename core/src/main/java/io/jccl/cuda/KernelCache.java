@@ -12,8 +12,8 @@ import java.util.zip.GZIPInputStream;
 import java.util.zip.GZIPOutputStream;
 
 /**
- * Compiled kernels on disk. A file appears whole or not at all, so processes may share the folder,
- * and gzip's checksum keeps a damaged one from reaching the driver.
+ * Caches compiled kernels on disk. Files are written atomically, so processes may share the folder,
+ * and gzip's checksum keeps a damaged file from reaching the driver.
  */
 final class KernelCache {
   private KernelCache() {}

@@ -12,14 +12,20 @@ import io.jccl.memory.AbstractBuffer;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
-/** One rank's call, in the kernels' terms. Reused, so that a warm rank allocates nothing. */
+/**
+ * One rank's call in the form that kernels take. Instances are reused, so that a warm rank
+ * allocates nothing.
+ */
 final class KernelCallArgs {
-  /** The sizes of {@code Call} and {@code Buffers} in the kernels. */
+  /** The sizes of the structs {@code KernelCallArgs} and {@code Buffers} in the kernels. */
   static final int CALL_BYTES = 88;
 
   static final int BUFFERS_BYTES = 24;
 
-  /** The bits of {@code Call::form}: all that a direct kernel knows of a kind of call. */
+  /**
+   * The bits of {@code KernelCallArgs::flags}, which are all that a direct kernel knows about the
+   * kind of call.
+   */
   enum Form {
     TO_ROOT,
     FROM_ROOT,
@@ -33,7 +39,7 @@ final class KernelCallArgs {
     }
   }
 
-  /** The call's number plus one, in 64 bits: the same on all ranks, and rising. */
+  /** The call's number plus one, in 64 bits. It is the same on all ranks, and never wraps. */
   long ticket;
 
   long signature;
@@ -41,7 +47,10 @@ final class KernelCallArgs {
   long bytes;
   long timeoutNanos;
 
-  /** How long a rank's input is, and how many bytes all ranks' threads step through together. */
+  /**
+   * The size of one rank's input. {@code workBytes} is the size that all ranks' threads process
+   * together.
+   */
   long inputBytes;
 
   long workBytes;
@@ -55,12 +64,18 @@ final class KernelCallArgs {
   private long send;
   private long recv;
 
-  /** The ticket of the call with this signature, which is the next after {@code previous}. */
+  /**
+   * Returns the sequence number of the call with this signature, which comes after {@code
+   * previous}. A signature has only the low 32 bits of a call's number.
+   */
   static long ticketAfter(long previous, long signature) {
     return previous + 1 + ((CallSignature.number(signature) - previous) & 0xffffffffL);
   }
 
-  /** The ticket of the call with this signature, which is {@code latest} or came before it. */
+  /**
+   * Returns the sequence number of the call with this signature, which is {@code latest} or an
+   * earlier one.
+   */
   static long ticketUpTo(long latest, long signature) {
     return latest - ((latest - 1 - CallSignature.number(signature)) & 0xffffffffL);
   }
@@ -101,7 +116,7 @@ final class KernelCallArgs {
             : wide(call.type, call.scalar);
     divisor = 0;
     if (!call.kind.reduces() || (ranks == 1 && call.op != ReduceOpKind.PRE_MUL_SUM)) {
-      type = DataType.UINT8.ordinal(); // a copy, which leaves even NaNs as they are
+      type = DataType.UINT8.ordinal(); // A byte copy leaves even NaNs unchanged.
       op = ReduceOpKind.SUM.ordinal();
     } else if (call.op == ReduceOpKind.AVG && !call.type.isFloatingPoint()) {
       op = ReduceOpKind.SUM.ordinal();
@@ -115,7 +130,7 @@ final class KernelCallArgs {
     }
   }
 
-  /** The bits of a number in the type in which elements are folded. */
+  /** Returns the bits of a number in the wide type in which elements are reduced. */
   private static long wide(DataType type, double number) {
     if (!type.isFloatingPoint()) {
       return (long) number;

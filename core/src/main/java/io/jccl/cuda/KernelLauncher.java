@@ -7,9 +7,10 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
-/** Launches kernels that take one argument, a struct. One thread at a time uses it. */
+/** Launches kernels that take one struct as their only argument. It is not thread-safe. */
 final class KernelLauncher {
-  // CUlaunchConfig: the grid's and the block's three sizes, the stream, and attributes.
+  // Offsets in CUlaunchConfig: the grid's and the block's dimensions, the stream and the
+  // attributes.
   private static final int CONFIG_BYTES = 56;
   private static final int GRID_X = 0;
   private static final int BLOCK_X = 12;
@@ -17,17 +18,18 @@ final class KernelLauncher {
   private static final int ATTRIBUTES = 40;
   private static final int ATTRIBUTE_COUNT = 48;
 
-  // CUlaunchAttribute: an id, and a value at 8.
+  // A CUlaunchAttribute has an id, and a value at offset 8.
   private static final int ATTRIBUTE_BYTES = 72;
   private static final int PROGRAMMATIC_STREAM_SERIALIZATION = 6;
   private static final int FIRST_ARCHITECTURE_TO_START_EARLY = 90;
 
   /**
-   * Too short a pause for the stream's hardware queue to be given away: that takes many launches.
+   * A stream that was used within this time still has its hardware queue, because the driver
+   * reassigns a queue only after many launches.
    */
   private static final long QUIET_NANOS = 100_000;
 
-  /** For the caller to fill in. A launch copies it. */
+  /** The kernel's argument, which the caller fills in. A launch copies it. */
   final MemorySegment argument;
 
   private final GpuDevice device;
@@ -52,7 +54,10 @@ final class KernelLauncher {
     config.set(JAVA_LONG, ATTRIBUTES, earlyStart.address());
   }
 
-  /** A kernel may start {@code early} if it calls {@code awaitKernelAhead}, of {@code ptx.cuh}. */
+  /**
+   * Launches a kernel. {@code startsEarly} asks for a programmatic dependent launch, and is only
+   * for kernels that call {@code awaitKernelAhead} of {@code ptx.cuh}.
+   */
   void launch(long kernel, int blocks, int threads, long stream, boolean early) {
     config.set(JAVA_INT, GRID_X, blocks);
     config.set(JAVA_INT, BLOCK_X, threads);

@@ -15,8 +15,9 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The words in pinned host memory in which one lane's kernels report: {@code KernelStatus} in
- * {@code board.cuh}. They write each flag after the words that go with it.
+ * Reads the words in pinned host memory through which the kernels of one call queue report to the
+ * host: {@code KernelStatus} in {@code device_comm.cuh}. Kernels write each flag after the words
+ * that belong to it.
  */
 final class KernelStatus {
   static final int BYTES = 256;
@@ -25,11 +26,11 @@ final class KernelStatus {
   private static final int FAILED = 8;
   private static final int LOOKED = 16;
   private static final int RESUMED = 24;
-  private static final int STALLED_CALL = 32; // a signature and a count, as are the others
-  private static final int DISAGREES = 48; // a rank plus one
+  private static final int STALLED_CALL = 32; // Each call is a signature and a count.
+  private static final int DISAGREES = 48; // the peer's rank plus one
   private static final int OWN_CALL = 56;
   private static final int PEER_CALL = 72;
-  private static final int AWAITED = 88; // a rank or -1, for each thread of a warp
+  private static final int AWAITED = 88; // a rank or -1 for each lane of a warp
   private static final int TIMEOUT_NANOS = 216;
   private static final int HOLDS = 224;
 
@@ -43,7 +44,7 @@ final class KernelStatus {
     words = pinned;
   }
 
-  /** Keeps the last values readable, once the memory goes back. */
+  /** Copies the words, so that their last values stay readable after the pinned memory is freed. */
   void detach() {
     words = Arena.ofAuto().allocate(BYTES, 8).copyFrom(words);
   }
@@ -56,27 +57,30 @@ final class KernelStatus {
     return address + FINISHED;
   }
 
-  /** The ticket of the last call whose kernel has ended, well or not. */
+  /** Returns the sequence number of the last call whose kernel has ended, successfully or not. */
   long finished() {
     return read(FINISHED);
   }
 
-  /** The ticket of the first call whose kernel failed, or 0. */
+  /** Returns the sequence number of the first call whose kernel failed, or 0. */
   long failed() {
     return read(FAILED);
   }
 
-  /** When, by the GPU's clock, a kernel last found itself still waiting; 0 if none waits. */
+  /**
+   * Returns the GPU time at which a kernel last reported that it is still waiting, or 0 if none
+   * waits.
+   */
   long looked() {
     return read(LOOKED);
   }
 
-  /** When a long wait last came to an end. */
+  /** Returns the GPU time at which the last reported wait ended. */
   long resumed() {
     return read(RESUMED);
   }
 
-  /** The call that waits, or waited last. */
+  /** Returns the call that is waiting, or that waited last. */
   CallRecord stalledCall() {
     return callAt(STALLED_CALL);
   }
@@ -85,12 +89,12 @@ final class KernelStatus {
     return Timeout.ofNanos(read(TIMEOUT_NANOS));
   }
 
-  /** Whether a kernel has begun to hold its stream, after a failure. */
+  /** Whether a kernel has begun to hold its stream after a failure. */
   boolean hasHeld() {
     return read(HOLDS) != 0;
   }
 
-  /** For whom it waited when it last looked. */
+  /** Returns the ranks that the kernel was waiting for at its last report. */
   IntStream awaited() {
     return Arrays.stream(words.asSlice(AWAITED, 4L * MAX_RANKS).toArray(JAVA_INT))
         .filter(rank -> rank >= 0)
@@ -98,7 +102,10 @@ final class KernelStatus {
         .distinct();
   }
 
-  /** What the kernel of {@code rank} found, if it found that a peer's call differs. */
+  /**
+   * Returns the mismatch that the kernel of {@code rank} found between its call and a peer's, or
+   * null.
+   */
   @Nullable MismatchException mismatch(int rank) {
     int peer = (int) read(DISAGREES) - 1;
     return peer < 0 ? null : callAt(OWN_CALL).against(rank, callAt(PEER_CALL), peer);

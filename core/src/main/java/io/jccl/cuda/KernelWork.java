@@ -9,8 +9,8 @@ import io.jccl.program.SendRecvPrograms;
 import java.lang.foreign.MemorySegment;
 
 /**
- * A program and what it runs on: {@code KernelWork} in {@code program.cuh}. Reused from call to
- * call.
+ * A work item: a program and the call that it runs on. It matches {@code KernelWork} in {@code
+ * program.cuh}, and is reused from call to call.
  */
 final class KernelWork {
   static final int BYTES = KernelCallArgs.CALL_BYTES + ChunkLayout.BYTES + 56;
@@ -21,32 +21,32 @@ final class KernelWork {
   final ChunkLayout chunkLayout = new ChunkLayout();
   Program program = SendRecvPrograms.COPY;
 
-  /** Where kernels find the program. */
+  /** The address at which kernels find the program. */
   long programAddress;
 
   /** The signature that arriving messages must carry. */
   long expected;
 
-  /** How peers know the input, if the program lends it. */
+  /** The handle by which peers find the input, if the program exposes it. */
   long loan;
 
-  /** The index of the end that the program calls 0. */
+  /** The index of the endpoint that the program calls 0. */
   int firstEnd;
 
   int lane;
 
-  /** The other rank of a one-way job; -1 for a collective's own program. */
+  /** The other rank of a one-way item, or -1 for a collective's own program. */
   int peer;
 
-  /** Jobs with the same strand run one after another, and others beside them. */
+  /** Items of the same chain run one after another, and different chains run concurrently. */
   int strand;
 
-  // Worked out for a launch.
+  // These are computed for each launch.
   int workers;
   int crowd;
   int next;
 
-  /** Whether it only tells a peer where to read, and waits for that. */
+  /** Whether the item only tells a peer where to read, and waits until the peer has read. */
   boolean onlyLends() {
     return program.equals(SendRecvPrograms.LEND);
   }
@@ -75,7 +75,9 @@ final class KernelWork {
     narrow(to, at, 0, 0, request.ticket);
   }
 
-  /** Cuts a job that has been written down to the step that starts at {@code turn}, in one wave. */
+  /**
+   * Restricts an encoded item to the step that starts at {@code singleStep}, in one chunk batch.
+   */
   static void narrow(MemorySegment job, long at, int turn, int wave, long ticket) {
     job.set(JAVA_LONG, at, ticket);
     job.set(JAVA_INT, at + FIELDS + 48, turn);

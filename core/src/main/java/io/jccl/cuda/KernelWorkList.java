@@ -12,9 +12,12 @@ import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** Turns one rank's calls into the jobs of its next launch. Only the rank's caller uses it. */
+/**
+ * Turns one rank's calls into the work items of its next launch. Only the rank's calling thread
+ * uses it.
+ */
 final class KernelWorkList {
-  /** Between threads a longer transfer is read where it lies, and so waits for its receiver. */
+  /** Between threads, a longer transfer is read in place, so its sender waits for the receiver. */
   static final int LONGEST_COPIED = 64 << 10;
 
   private final GpuConnections connections;
@@ -43,7 +46,7 @@ final class KernelWorkList {
     size = 0;
   }
 
-  /** Any collective but an uneven all-to-all. */
+  /** Adds any collective but an uneven all-to-all. */
   void addCollective(Call call, long ticket) {
     KernelWork work = add(call, ticket, 0);
     work.loan = connections.lendsToAll() ? loanOf(call.send) : 0;
@@ -54,7 +57,10 @@ final class KernelWorkList {
     work.strand = 0;
   }
 
-  /** A job for each part, all of which must be in one launch with no other. */
+  /**
+   * Adds an item for each part of an uneven all-to-all. They must all be in one launch, with no
+   * other call.
+   */
   void addUneven(Call call, long ticket) {
     for (int peer = 0; peer < ranks; peer++) {
       AbstractBuffer send = call.parts.get(peer);
@@ -96,7 +102,10 @@ final class KernelWorkList {
     return work;
   }
 
-  /** Both ends cut the data alike, though the receiver does not know of another process's loan. */
+  /**
+   * Sets up a send or a receive. Both ranks use the same chunks, although the receiver does not
+   * know whether another process exposes its buffer.
+   */
   private void setOneWay(
       KernelWork work, AbstractBuffer data, boolean sends, int channel, int peer) {
     work.request.setBuffers(sends ? data : null, sends ? null : data, data.count(), data.bytes());

@@ -7,7 +7,8 @@ import java.util.function.ObjLongConsumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The ticket of the latest call for each key. Updating a key allocates nothing. Not thread-safe.
+ * Maps each key to the sequence number of its latest call. Updating an existing key allocates
+ * nothing. It is not thread-safe.
  */
 final class LastSequenceMap<K> {
   private final Map<K, long[]> latest = new HashMap<>();
@@ -20,7 +21,7 @@ final class LastSequenceMap<K> {
     return latest.isEmpty();
   }
 
-  /** Zero if there is none. */
+  /** Returns the key's sequence number, or 0 if it has none. */
   long get(K key) {
     long[] ticket = latest.get(key);
     return ticket == null ? 0 : ticket[0];
@@ -34,7 +35,7 @@ final class LastSequenceMap<K> {
     latest.forEach((key, ticket) -> action.accept(key, ticket[0]));
   }
 
-  /** Whether the test holds for every key but one. */
+  /** Whether the test holds for every key other than {@code except}. */
   boolean allMatch(@Nullable K except, BiPredicate<K, Long> test) {
     for (Map.Entry<K, long[]> entry : latest.entrySet()) {
       if (!entry.getKey().equals(except) && !test.test(entry.getKey(), entry.getValue()[0])) {

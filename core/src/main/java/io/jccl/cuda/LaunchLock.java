@@ -4,19 +4,25 @@ import io.jccl.wait.Polling;
 import java.util.concurrent.atomic.AtomicBoolean;
 
 /**
- * Has threads take turns at giving work to one GPU's streams that have been quiet.
+ * Serialises threads that put work on idle streams of one GPU.
  *
- * <p>The driver finds such a stream the hardware queue that has been unused for longest, and two
- * threads that ask at once get the same one. One rank's kernel would then queue behind another's
- * that waits for it.
+ * <p>The driver gives an idle stream the hardware queue that has been unused for longest, and two
+ * threads that ask at once get the same queue. One rank's kernel could then be queued behind
+ * another rank's kernel that waits for it.
  */
 final class LaunchLock {
-  /** A turn that lasts longer is blocked on a full queue, and so has already been given one. */
+  /**
+   * A thread that holds the lock for longer is blocked on a full queue, so its stream already has a
+   * queue.
+   */
   private static final long LONGEST_TURN_NANOS = 5_000_000;
 
   private final AtomicBoolean taken = new AtomicBoolean();
 
-  /** Waits for a turn. Returns false if it gave up, which leaves none to {@link #end}. */
+  /**
+   * Waits for the lock for a limited time. If this returns false, the caller must not call {@link
+   * #end}.
+   */
   boolean begin() {
     long start = System.nanoTime();
     while (taken.get() || !taken.compareAndSet(false, true)) {

@@ -13,9 +13,10 @@ import java.lang.invoke.MethodHandle;
 import java.util.Optional;
 
 /**
- * Calls into NVIDIA's libraries. Each function that we use returns an {@code int} and takes up to
- * six integers or pointers. Those travel in registers, where a callee ignores what it does not
- * declare, so one handle serves them all and is linked once.
+ * Calls functions in NVIDIA's libraries. Each function that jccl uses returns an {@code int} and
+ * takes up to six integers or pointers. Those are passed in registers, and a callee ignores the
+ * ones that it does not declare, so one downcall handle serves all functions and is linked only
+ * once.
  */
 final class NativeCalls {
   private static final MethodHandle CALL =
@@ -34,7 +35,7 @@ final class NativeCalls {
     }
   }
 
-  /** Loads a library for good, by its path or by the name that the system's loader knows. */
+  /** Loads a library permanently, by its path or by a name that the system's loader can resolve. */
   static Optional<SymbolLookup> library(String name) {
     try {
       return Optional.of(SymbolLookup.libraryLookup(name, Arena.global()));

@@ -11,9 +11,15 @@ import io.jccl.ReduceOp;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
-/** What {@code libnccl.so.2} needs of CUDA, for callers who have pointers in place of objects. */
+/**
+ * The CUDA operations that {@code libnccl.so.2} needs, whose callers have pointers instead of
+ * objects.
+ */
 public final class NcclInterop {
-  /** A factor in GPU memory travels as a NaN with this top, and the address below it. */
+  /**
+   * A factor in GPU memory is encoded as a NaN with these top 16 bits, and its address in the other
+   * 48.
+   */
   private static final long IN_MEMORY = 0x7ffdL << 48;
 
   private static final long ADDRESS = (1L << 48) - 1;
@@ -21,7 +27,7 @@ public final class NcclInterop {
 
   private NcclInterop() {}
 
-  /** How many GPUs there are: 0 if there is no driver. */
+  /** Returns the number of GPUs, or 0 if there is no usable driver. */
   public static int deviceCount() {
     try {
       return GpuDevice.count();
@@ -30,31 +36,31 @@ public final class NcclInterop {
     }
   }
 
-  /** This thread's GPU, as {@code cudaGetDevice} gives it; -1 if there is none. */
+  /** Returns this thread's GPU as {@code cudaGetDevice} would, or -1 if there is no GPU. */
   public static int currentDevice() {
     return deviceCount() == 0
         ? -1
         : (int) CudaDriver.output(out -> cuCtxGetDevice.invoke(out, 0, 0, 0));
   }
 
-  /** The GPU on which an address lies; -1 for the host's memory. The driver must have started. */
+  /** Returns the GPU that holds an address, or -1 for host memory. The driver must have started. */
   public static int deviceOf(long address) {
     return GpuMemory.ordinalOf(address);
   }
 
-  /** Like {@link CudaDevice#wrap}, without asking CUDA whether the memory is there. */
+  /** Like {@link CudaDevice#wrap}, but does not ask CUDA whether the memory exists. */
   public static Buffer view(CudaDevice device, long address, DataType type, long count) {
     return GpuBuffer.trusting(GpuDevice.of(device), address, type, count);
   }
 
-  /** The address of memory that the ranks of other processes can read in place. */
+  /** Allocates memory that ranks in other processes can read in place, and returns its address. */
   public static long allocate(CudaDevice device, long bytes) {
     DeviceRegion region = ExportableAllocation.allocate(GpuDevice.of(device), Math.max(bytes, 1));
     ALLOCATED.put(region.address, region);
     return region.address;
   }
 
-  /** Frees what {@link #allocate} gave. False for any other address. */
+  /** Frees memory from {@link #allocate}. Returns false for any other address. */
   public static boolean free(long address) {
     DeviceRegion region = ALLOCATED.remove(address);
     if (region != null) {
@@ -63,13 +69,13 @@ public final class NcclInterop {
     return region != null;
   }
 
-  /** Waits for a stream, and throws only those of its failures that the program has not seen. */
+  /** Waits for a stream, and throws only failures that the program has not yet seen. */
   public static void await(CudaStream stream) {
     ((GpuStream) stream).forgetSeenFailures();
     stream.synchronize();
   }
 
-  /** Makes later work on one stream wait for what is on another now. */
+  /** Makes later work on one stream wait for the work that is on another stream now. */
   public static void follow(CudaStream later, CudaStream earlier) {
     ((GpuStream) later).follow((GpuStream) earlier);
   }
@@ -78,7 +84,7 @@ public final class NcclInterop {
     return ((GpuStream) stream).isCapturing();
   }
 
-  /** A pre-multiplied sum whose factor lies in GPU memory, and is read when the call runs. */
+  /** Returns a pre-multiplied sum whose factor is in GPU memory and is read when the call runs. */
   public static ReduceOp preMulSumAt(long address) {
     if ((address & ~ADDRESS) != 0) {
       throw new IllegalArgumentException("scalar is 0x%x; expected an address".formatted(address));

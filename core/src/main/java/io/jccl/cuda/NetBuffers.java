@@ -10,11 +10,11 @@ import io.jccl.transport.ProxyLinks;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The slots through which one rank's kernels and the network trade data: on the GPU if the rank's
- * adapters can reach them there, and otherwise in pinned host memory.
+ * The FIFO slots through which one rank's kernels exchange data with the network. They are in GPU
+ * memory if the rank's NICs can access it, and otherwise in pinned host memory.
  *
- * @param address where kernels find them
- * @param memory how links do
+ * @param address the slots' address for kernels
+ * @param memory the same slots as a buffer for links
  */
 record NetBuffers(long address, HostBuffer memory) {
   static NetBuffers open(

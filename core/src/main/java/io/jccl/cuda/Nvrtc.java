@@ -18,7 +18,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 
-/** NVIDIA's run-time compiler, which turns CUDA C++ into a GPU's machine code. */
+/** Calls NVRTC, NVIDIA's run-time compiler, which turns CUDA C++ into a GPU's machine code. */
 final class Nvrtc {
   static final int NEWEST_MAJOR = 13;
   private static final int OLDEST_MAJOR = 12;
@@ -29,7 +29,7 @@ final class Nvrtc {
     this.library = library;
   }
 
-  /** The newest NVRTC whose output a driver of this major version can load. */
+  /** Finds the newest NVRTC whose output a driver of this major version can load. */
   static Optional<Nvrtc> find(int driverMajor) {
     List<Path> folders = CudaLibraryLocator.of(System.getenv());
     for (int major = Math.min(driverMajor, NEWEST_MAJOR); major >= OLDEST_MAJOR; major--) {
@@ -45,7 +45,10 @@ final class Nvrtc {
     return Optional.empty();
   }
 
-  /** NVRTC opens its built-ins by name, which outside the loader's path only works once loaded. */
+  /**
+   * Loads NVRTC and its built-ins library from a folder. NVRTC opens the built-ins by name, which
+   * outside the loader's path works only if they are already loaded.
+   */
   private static Optional<SymbolLookup> loadFrom(Path folder, String name) {
     Optional<SymbolLookup> found = NativeCalls.library(folder.resolve(name).toString());
     if (found.isPresent()) {
@@ -59,7 +62,7 @@ final class Nvrtc {
     return found;
   }
 
-  /** Whether it compiles for a compute capability, such as 90. */
+  /** Whether this NVRTC compiles for a compute capability, such as 90. */
   boolean knows(int architecture) {
     int count = (int) CudaDriver.output(out -> call("nvrtcGetNumSupportedArchs", out));
     try (Arena arena = Arena.ofConfined()) {

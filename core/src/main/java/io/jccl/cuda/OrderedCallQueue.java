@@ -6,20 +6,21 @@ import io.jccl.wait.Backoff;
 import io.jccl.wait.Polling;
 
 /**
- * GPU calls of one rank that run one after another, whatever their streams: its collectives, or its
- * transfers to or from one peer. A call is known by its {@linkplain KernelCallArgs#ticket ticket}.
- * It is <i>enqueued</i>, then <i>launched</i>, at once or by the {@link FusedLauncher}, and then
- * <i>finished</i>.
+ * Tracks GPU calls of one rank that run one after another, whatever their streams: its collectives,
+ * or its transfers to or from one peer. A call is identified by its {@linkplain
+ * KernelCallArgs#ticket sequence number}. It is first <i>enqueued</i>, then <i>launched</i>, at
+ * once or by the {@link FusedLauncher}, and then <i>finished</i>.
  */
 final class OrderedCallQueue {
   /**
-   * How long a caller stays awake for one kernel: enough to reduce a gigabyte on each of 4 ranks.
+   * How long a caller yields instead of sleeping while one kernel runs. It is enough to reduce a
+   * gigabyte on each of 4 ranks.
    */
   private static final long WATCH_NANOS = 4_000_000;
 
   final GpuScheduler scheduler;
 
-  /** 0 for collectives. */
+  /** The queue's index within its rank. The queue of collectives is 0. */
   final int index;
 
   final KernelStatus status;
@@ -34,10 +35,13 @@ final class OrderedCallQueue {
   private volatile long launched;
   private volatile int blocks;
 
-  /** The ticket of the last call that is on no stream of the user's. */
+  /** The sequence number of the last call that is not on a user's stream. */
   volatile long lastOffStream;
 
-  /** What took the last launch: a user's stream by its id, or one of ours by its negated handle. */
+  /**
+   * The stream of the last launch: the id of a user's stream, or the negated handle of one of the
+   * rank's own.
+   */
   private long lastQueue;
 
   OrderedCallQueue(GpuScheduler scheduler, int index, KernelStatus status) {
@@ -47,12 +51,12 @@ final class OrderedCallQueue {
     stallTracker = new StallTracker(scheduler.health.newProbe());
   }
 
-  /** The ticket that a call gets if it is this lane's next. */
+  /** Returns the sequence number that a call gets if it is this queue's next. */
   long ticketOf(Call call) {
     return KernelCallArgs.ticketAfter(enqueued, call.signature);
   }
 
-  /** Enqueues a call, and returns its ticket. */
+  /** Enqueues a call, and returns its sequence number. */
   long admit(Call call) {
     long ticket = ticketOf(call);
     retainer.hold(call, ticket);
@@ -76,7 +80,7 @@ final class OrderedCallQueue {
     blocks = isBusy() ? Math.max(blocks, launching) : launching;
   }
 
-  /** The most blocks that one of its unfinished programs has. */
+  /** Returns the most thread blocks that any unfinished program of this queue has. */
   int blocks() {
     return status.finished() < enqueued ? blocks : 0;
   }
@@ -90,14 +94,19 @@ final class OrderedCallQueue {
     }
   }
 
-  /** The latest call on an exposed stream, through any of its wrappers, or 0. */
+  /**
+   * Returns the sequence number of the latest call on an exposed stream, through any of its
+   * wrappers, or 0.
+   */
   long latestOn(GpuStream stream) {
     synchronized (streams) {
       return streams.get(stream.id());
     }
   }
 
-  /** Has a launch on a stream, which is known as {@code queue}, follow the lane's last one. */
+  /**
+   * Orders the next launch, on the stream with this id and handle, after the queue's last launch.
+   */
   void moveTo(long queue, long handle) {
     if (queue != lastQueue || handle == GpuStream.PER_THREAD) {
       delay(handle, launched);
@@ -106,8 +115,9 @@ final class OrderedCallQueue {
   }
 
   /**
-   * Unlike an event, this needs no call on the earlier stream, which its owner may have destroyed.
-   * It has no time-out, but every kernel ends and then writes the word.
+   * Makes a stream wait until a call has finished, by waiting on the status word. Unlike an event,
+   * this needs no call on the earlier stream, which its owner may have destroyed. The wait has no
+   * time-out, but every kernel ends and then writes the word.
    */
   void delay(long stream, long ticket) {
     if (status.finished() < ticket) {
@@ -115,7 +125,7 @@ final class OrderedCallQueue {
     }
   }
 
-  /** Whether a kernel of this lane is queued or running. */
+  /** Whether a kernel of this queue is launched and has not finished. */
   boolean isBusy() {
     return status.finished() < launched && !scheduler.isLost();
   }
@@ -128,7 +138,7 @@ final class OrderedCallQueue {
     return failed == 0 || failed > ticket;
   }
 
-  /** Waits while a call that goes apart is held back. False if the rank fails instead. */
+  /** Waits until a deferred call has been launched. Returns false if the rank fails first. */
   boolean awaitLaunch(long ticket) {
     if (launched < ticket) {
       Backoff backoff = new Backoff();
@@ -146,7 +156,10 @@ final class OrderedCallQueue {
     await(ticket, true);
   }
 
-  /** The same, but if not {@code outlastsFailure} it ends as soon as the rank has failed. */
+  /**
+   * Waits for a call. Unless {@code outlastsFailure} is set, the wait ends as soon as the rank has
+   * failed.
+   */
   void await(long ticket, boolean outlastsFailure) {
     Backoff backoff = new Backoff();
     long seen = status.finished();
@@ -159,19 +172,19 @@ final class OrderedCallQueue {
         seen = finished;
         backoff.reset();
       } else if (mayEndSoon() && backoff.stalledNanos() < WATCH_NANOS) {
-        Thread.yield(); // a sleeper would be late by a part of the kernel's time
+        Thread.yield(); // Sleeping would add a noticeable part of the kernel's time.
       } else {
         Polling.sleep(backoff.napNanos());
       }
     }
   }
 
-  /** Whether a kernel may be at work, or only waits for its turn on the GPU. */
+  /** Whether a kernel may be running, or is waiting only for its time slice on the GPU. */
   private boolean mayEndSoon() {
     return isBusy() && (status.looked() == 0 || scheduler.connections.sleeps());
   }
 
-  /** Spins or yields once. Returns false instead once it is time to sleep. */
+  /** Spins or yields once, and returns true. Returns false once it is time to sleep instead. */
   private boolean pause(Backoff backoff) {
     scheduler.gpuGroup.fusedLauncher.catchUp();
     if (backoff.pause()) {
@@ -183,9 +196,7 @@ final class OrderedCallQueue {
     return false;
   }
 
-  /**
-   * Whether a call has succeeded, or else the rank has failed and the call's kernels have ended.
-   */
+  /** Whether a call has succeeded, or the rank has failed and the call's kernels have ended. */
   boolean hasEnded(long ticket) {
     if (hasSucceeded(ticket)) {
       return true;
@@ -193,7 +204,8 @@ final class OrderedCallQueue {
     if (scheduler.health.failure() == null) {
       return false;
     }
-    scheduler.abortKernels(); // first, since a launch that is under way may wait for one of them
+    // Abort first, because a launch in progress may be waiting for one of these kernels.
+    scheduler.abortKernels();
     scheduler.gpuGroup.fusedLauncher.drop(scheduler.collectives);
     return !isBusy() || status.finished() >= ticket;
   }

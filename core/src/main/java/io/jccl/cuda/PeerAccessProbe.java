@@ -11,13 +11,16 @@ import java.lang.foreign.MemorySegment;
 import java.util.List;
 
 /**
- * Finds which GPUs of a machine really reach each other's memory. Under an IOMMU, or with ACS on a
- * switch, CUDA grants access and the writes then vanish; so each rank writes a word to each peer.
+ * Tests which GPUs of a machine can really access each other's memory. With an IOMMU, or with ACS
+ * on a PCIe switch, CUDA may grant access although writes are lost. So each rank writes a word to
+ * each peer, and the peer checks it.
  */
 final class PeerAccessProbe {
   private static final long PATTERN = 0x6a63636c_a5c3e100L;
 
-  /** By seat: the address of that rank's window on its GPU, or 0. */
+  /**
+   * For each local rank, the address of its FIFO region in GPU memory, or 0 if it is not mapped.
+   */
   final long[] windows;
 
   private final GpuInitContext context;
@@ -107,13 +110,15 @@ final class PeerAccessProbe {
 
   private void warnOfLoss(int peer) {
     Log.alert(
-        ("what the GPU of rank %d wrote to that of rank %d never arrived, so they go through host"
-                + " memory, which is slower. Switch the IOMMU off or to pass-through (iommu=pt),"
-                + " and ACS off on the PCIe switches")
+        ("a test write from the GPU of rank %d to the GPU of rank %d never arrived, so they"
+                + " use host memory, which is slower. Switch the IOMMU off or to pass-through"
+                + " (iommu=pt), and ACS off on the PCIe switches")
             .formatted(peer, context.peers().rank()));
   }
 
-  /** Whether two ranks of one machine use each other's GPU memory. All ranks get one answer. */
+  /**
+   * Whether two ranks of one machine use each other's GPU memory. All ranks get the same answer.
+   */
   boolean meet(int one, int other) {
     return has(confirmed.get(one)[0], layout.seatOf(other))
         && has(confirmed.get(other)[0], layout.seatOf(one));

@@ -3,8 +3,8 @@ package io.jccl.cuda;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One rank's requests that wait to be launched: a ring that grows, with one producer and one
- * consumer at a time and no lock between them.
+ * Queues one rank's calls that wait to be launched. It is a growable, lock-free ring for one
+ * producer and one consumer at a time.
  */
 final class PendingCallQueue {
   private static final class Slot {
@@ -16,12 +16,12 @@ final class PendingCallQueue {
   private Slot tail = new Slot();
   private volatile Slot head = tail;
 
-  /** For the producer: the request to fill in before {@link #add}. */
+  /** Returns the arguments that the producer fills in before it calls {@link #add}. */
   KernelCallArgs blank() {
     return tail.request;
   }
 
-  /** Publishes the blank request. Returns whether none is before it. */
+  /** Publishes the call that was filled in. Returns whether it is the first in the queue. */
   boolean add() {
     Slot added = tail;
     if (added.next == added || added.next.full) {
@@ -34,7 +34,10 @@ final class PendingCallQueue {
     return head == added;
   }
 
-  /** Any thread may ask whether there is one, but only the consumer may read it. */
+  /**
+   * Returns the first call, or null. Any thread may test for null, but only the consumer may read
+   * the call.
+   */
   @Nullable KernelCallArgs first() {
     Slot first;
     do {
@@ -42,7 +45,7 @@ final class PendingCallQueue {
       if (first.full) {
         return first.request;
       }
-    } while (first != head); // it was removed meanwhile, and more may follow
+    } while (first != head); // The head was removed meanwhile, and more calls may follow.
     return null;
   }
 

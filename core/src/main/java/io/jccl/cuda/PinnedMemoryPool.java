@@ -10,8 +10,8 @@ import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.stream.LongStream;
 
 /**
- * Host memory that every GPU reaches, at the same address. Freeing it would wait for every kernel,
- * so it is kept for reuse instead.
+ * Pools pinned host memory, which every GPU accesses at the same address. Freeing such memory would
+ * wait for every kernel, so it is kept for reuse instead.
  */
 final class PinnedMemoryPool {
   static final int PORTABLE_AND_MAPPED = 3;
@@ -19,14 +19,14 @@ final class PinnedMemoryPool {
   private static final long SLAB_BYTES = 256 << 10;
 
   /**
-   * Addresses, by their size. No lock guards them: the watchdog gives memory back, and must not
-   * wait for a thread that is in the driver.
+   * The free addresses for each size. They are lock-free, because the watchdog returns memory and
+   * must not wait for a thread that is in the driver.
    */
   private static final Map<Long, Deque<Long>> SPARE = new ConcurrentHashMap<>();
 
   private PinnedMemoryPool() {}
 
-  /** Zeroed memory. */
+  /** Allocates zeroed memory. */
   static DeviceRegion take(GpuDevice device, long bytes) {
     long step = Math.max(SMALLEST, Long.highestOneBit(bytes) / 4);
     long size = Math.ceilDiv(Math.max(bytes, 1), step) * step;

@@ -9,18 +9,23 @@ import io.jccl.program.ProgramStep;
 import java.util.List;
 
 /**
- * Launches the kernels of {@code relay.cuh} for one rank's jobs. Only the rank's caller uses it.
+ * Launches the kernels of {@code run_program.cuh} for one rank's work items. Only the rank's
+ * calling thread uses it.
  */
 final class ProgramLauncher {
-  // RelayLaunch: the board, the jobs if they are elsewhere, the blocks of a strand, and jobs.
+  // Offsets in ProgramLaunch: the device comm, the address of spilled items, the thread blocks of
+  // each chain, and the inline items.
   private static final int SPILLED = 8;
   private static final int WIDTH = 16;
   private static final int JOBS = 24;
 
-  /** Each turn takes some places in CUDA's queue, and a full queue blocks the caller. */
+  /**
+   * Each single-step launch takes a few entries of CUDA's queue, and a full queue blocks the
+   * caller.
+   */
   private static final int MOST_TURNS = 160;
 
-  /** So narrow a launch need not look at what else is on the GPU. */
+  /** A launch with so few blocks for each chain need not consider what else is on the GPU. */
   private static final int FEW_WORKERS = 2;
 
   /** Filled by the caller, and emptied by {@link #launch}. */
@@ -59,7 +64,9 @@ final class ProgramLauncher {
       boolean isEager = workList.get(0).request.ticket != 0;
       early =
           !programStore.deliver(kernels, stream, isEager)
-              && isEager; // a kernel reads its program first
+              // A kernel reads its program before it waits for the kernel ahead, so it cannot start
+              // early after an upload.
+              && isEager;
       if (connections.sleeps() && canTakeTurns()) {
         takeTurns(stream);
       } else {
@@ -98,7 +105,7 @@ final class ProgramLauncher {
     pad.launch(kernels.relay(), blocks, gridSizer.relayThreads(assignment.count()), stream, early);
   }
 
-  /** What other launches, of any rank on this GPU, may keep waiting there. */
+  /** Returns the blocks that other launches, of any rank on this GPU, may keep waiting there. */
   private int blocksOfOtherLanes() {
     int blocks = 0;
     for (GpuScheduler each : scheduler.device.schedulers) {
@@ -119,9 +126,10 @@ final class ProgramLauncher {
   }
 
   /**
-   * Turns run one after another. Several strands can only do so if all that they send fits in the
-   * slots, so that no send waits for its receiver, and if they receive transfers from one peer at
-   * most, since the others might wait for each other.
+   * Whether the items can run as single-step launches, which run one after another. Several chains
+   * can only do so if all that they send fits in the slots, so that no send waits for its receiver,
+   * and if they receive transfers from at most one peer, since several senders might wait for each
+   * other.
    */
   private boolean canTakeTurns() {
     long turns = 0;
@@ -157,7 +165,9 @@ final class ProgramLauncher {
     return work.peer == connections.rank() && work.lane != 0;
   }
 
-  /** Transfers to this rank itself go first and together, then all sends, and then the rest. */
+  /**
+   * Launches transfers to this rank itself first and together, then all sends, and then the rest.
+   */
   private void takeTurns(long stream) {
     int last = -1;
     for (int i = 0; i < workList.size(); i++) {
@@ -196,7 +206,8 @@ final class ProgramLauncher {
         if (isLastWave || !steps.get(i).isOnce()) {
           boolean isLast = isLastWave && i == steps.size() - 1;
           KernelWork.narrow(pad.argument, JOBS, work.program.startOf(i), wave, isLast ? ticket : 0);
-          // A collective finds room for its first messages: its peers have begun the one before.
+          // A collective's first send needs no wait for a free slot: every peer has started the
+          // previous collective, so it has released all older slots.
           if (wave > 0 || i > 0 || work.lane != 0 || receives(steps.get(i))) {
             sleepUntilReady(work, steps.get(i), stream);
           }

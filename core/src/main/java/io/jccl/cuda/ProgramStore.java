@@ -15,14 +15,20 @@ import java.util.Map;
 import java.util.Set;
 import java.util.function.Consumer;
 
-/** Keeps one rank's programs where its kernels can read them. Only the rank's caller uses it. */
+/**
+ * Keeps one rank's programs where its kernels can read them. Only the rank's calling thread uses
+ * it.
+ */
 final class ProgramStore {
   private static final int PAGE_BYTES = 64 << 10;
 
-  /** Programs for which there is no room stay in pinned memory, which is slower to read. */
+  /**
+   * Programs that do not fit in this much GPU memory stay in pinned memory, which is slower to
+   * read.
+   */
   private static final int GPU_BYTES = 1 << 20;
 
-  /** Where a program lies in pinned memory, and where kernels are to read it. */
+  /** A program's address in pinned memory, and the address at which kernels read it. */
   private static final class Copy {
     long source;
     long target;
@@ -45,7 +51,7 @@ final class ProgramStore {
     onGpu = cleanup.own(DeviceRegion.pooled(device, GPU_BYTES), DeviceRegion::close);
     pages.add(PinnedMemoryPool.take(device, PAGE_BYTES));
     cleanup.add(this::close);
-    // Several lanes share these, so they cannot wait for one of them to deliver them.
+    // Several queues share these programs, so they are uploaded now and not on one queue's stream.
     for (Program program :
         List.of(
             SendRecvPrograms.SEND,
@@ -58,7 +64,7 @@ final class ProgramStore {
     }
   }
 
-  /** Where the program will be, after the next {@link #deliver}. */
+  /** Returns the address at which the program will be after the next {@link #deliver}. */
   long addressOf(Program program, Consumer<Program> ifNew) {
     Copy copy = copies.get(program);
     if (copy == null) {
@@ -91,8 +97,8 @@ final class ProgramStore {
   }
 
   /**
-   * Has a stream bring new programs to the GPU, {@code forGood} unless it only records a graph.
-   * Returns whether there were any.
+   * Copies new programs to the GPU on a stream, and returns whether there were any. The copy is not
+   * permanent if the stream only records it in a graph.
    */
   boolean deliver(Kernels kernels, long stream, boolean forGood) {
     if (due.isEmpty()) {

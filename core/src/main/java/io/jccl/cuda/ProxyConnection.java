@@ -9,9 +9,9 @@ import io.jccl.transport.Link;
 import java.lang.foreign.Arena;
 
 /**
- * Stands in for a rank of another machine at one end of a FIFO, and moves its messages over a link:
- * each header as the kernel wrote it, which tells the length, then the data as a message of the
- * link. Only the proxy's thread uses it.
+ * Acts as a remote rank at one endpoint of a FIFO, and moves the FIFO's messages over a link. It
+ * sends each header as the kernel wrote it, which gives the length, and then the data as one
+ * message of the link. Only the proxy thread uses it.
  */
 final class ProxyConnection {
   final int peer;
@@ -26,7 +26,10 @@ final class ProxyConnection {
   private final HostBuffer header =
       HostBuffer.of(Arena.ofAuto().allocate(FifoControlBlock.HEADER_BYTES, 8), DataType.INT8);
 
-  /** The message that is under way, and how many of its bytes, header first, have passed. */
+  /**
+   * The number of the current message. {@code movedBytes} counts its bytes that have been
+   * transferred, starting with the header.
+   */
   private long number = 1;
 
   private long done;
@@ -44,12 +47,12 @@ final class ProxyConnection {
     slotBytes = endpoint.slotBytes();
   }
 
-  /** Whether all that kernels have sent has been handed to the network. */
+  /** Whether everything that kernels have sent has been handed to the network. */
   boolean isDrained() {
     return !sends || (isFlushed && !own.hasArrived(number));
   }
 
-  /** Returns whether anything moved. */
+  /** Moves as much as it can without waiting. Returns whether anything moved. */
   boolean poll() {
     long numberBefore = number;
     long doneBefore = done;
@@ -81,7 +84,7 @@ final class ProxyConnection {
     }
   }
 
-  /** Returns whether the message has now passed whole. */
+  /** Moves more of the current message. Returns whether it is now complete. */
   private boolean move() {
     if (done < FifoControlBlock.HEADER_BYTES) {
       done += pass(header, done, FifoControlBlock.HEADER_BYTES - done);
@@ -101,7 +104,10 @@ final class ProxyConnection {
     return true;
   }
 
-  /** A link that knows a message's length can have an adapter write it straight into the slot. */
+  /**
+   * Moves a message's data. A link that knows the length can have the NIC write them straight into
+   * the slot.
+   */
   private boolean moveData(long slot, long bytes) {
     if (!isOpen) {
       isOpen = sends ? link.writeHeader(0, 0, slots.start() + slot, bytes) : link.readHeader(bytes);

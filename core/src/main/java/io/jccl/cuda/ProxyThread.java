@@ -22,17 +22,21 @@ import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The thread that carries one rank's GPU messages to and from the ranks of other machines. It never
- * calls the driver, whose lock may be held by a thread that waits for a kernel that waits for it.
+ * The thread that moves one rank's GPU messages to and from ranks on other machines. It never calls
+ * the CUDA driver, whose lock may be held by a thread that waits for a kernel, which in turn waits
+ * for the proxy.
  */
 final class ProxyThread {
-  /** Kernels cannot wake it, so while one may run it polls: without a pause for this long. */
+  /**
+   * Kernels cannot wake the proxy, so it polls while one may run. It starts to sleep between polls
+   * once nothing has moved for this long.
+   */
   private static final long EAGER_NANOS = 20_000_000;
 
   private static final long NAP_NANOS = 1_000_000;
   private static final long IDLE_NANOS = 100_000_000;
 
-  /** How long a rank that aborts or exits waits for a peer to take its last messages. */
+  /** How long a rank that aborts or exits waits for a peer to accept its last messages. */
   private static final long LAST_SEND_NANOS = 1_000_000_000;
 
   private final FailureDetector health;
@@ -40,17 +44,17 @@ final class ProxyThread {
   private final FifoLayout fifoLayout;
   private final ProxyLinks links;
 
-  /** For each rank, its place among those of other machines; or -1. */
+  /** For each rank, its index among the ranks of other machines, or -1 for a local rank. */
   private final int[] places;
 
-  /** For each of those and each channel, the kernels' box and the pumps'. */
+  /** Two control blocks for each remote rank and channel: the kernels' and the proxy's. */
   private final DeviceRegion boxes;
 
   private final NetBuffers netBuffers;
-  private final boolean[] opened; // for the rank's caller
+  private final boolean[] opened; // used only by the rank's calling thread
   private final Queue<Integer> toOpen = new ConcurrentLinkedQueue<>();
   private final Map<Integer, JcclException> broken = new ConcurrentHashMap<>();
-  private final List<ProxyConnection> connections = new ArrayList<>(); // for the thread
+  private final List<ProxyConnection> connections = new ArrayList<>(); // proxy thread only
   private @Nullable Thread thread;
   private volatile boolean hasUnsent;
   private final AtomicLong passes = new AtomicLong();
@@ -86,7 +90,7 @@ final class ProxyThread {
     return places[peer] >= 0;
   }
 
-  /** The kernels' receiving and sending end. */
+  /** Returns the kernels' receiving and sending endpoints for a remote peer. */
   List<FifoEndpoint> endpoints(int channel, int peer) {
     long near = boxes.address + (4L * places[peer] + 2L * channel) * FifoControlBlock.BYTES;
     long slots =
@@ -110,7 +114,7 @@ final class ProxyThread {
         .toList();
   }
 
-  /** Connects an end on its first use, if it leads to another machine. */
+  /** Connects an endpoint on its first use, if it leads to another machine. */
   void open(int end) {
     if (!opened[end] && serves(end / 2 % size)) {
       opened[end] = true;
@@ -151,15 +155,19 @@ final class ProxyThread {
         wasBusy = isBusy;
       }
     } catch (RuntimeException | Error e) {
-      health.fail(e instanceof JcclException known ? known : Errors.internal("the proxy broke", e));
+      health.fail(
+          e instanceof JcclException known ? known : Errors.internal("the proxy thread failed", e));
     } finally {
       hasEnded = true;
     }
   }
 
-  /** A rank that aborts after it has done its part still delivers that, as long as data moves. */
+  /**
+   * Whether the thread should keep running. A rank that aborts after it has done its part still
+   * delivers its messages, as long as data keep moving.
+   */
   private boolean goesOn(long movedAt) {
-    // These are read first: a kernel may send its last message just before they change.
+    // Read these first, because a kernel may send its last message just before they change.
     boolean stops = isStopping;
     boolean hasFailed = health.failure() != null;
     hasUnsent = !isDrained();
@@ -170,7 +178,9 @@ final class ProxyThread {
     return hasUnsent && health.hasLeft() && System.nanoTime() - movedAt < LAST_SEND_NANOS;
   }
 
-  /** Whether all that the kernels had sent before this call has left. It waits a second at most. */
+  /**
+   * Whether everything that kernels had sent before this call has left. Waits for at most a second.
+   */
   boolean hasSentAll() {
     long before = passes.get();
     BooleanSupplier isOver =
@@ -181,7 +191,7 @@ final class ProxyThread {
     return Polling.until(isOver, LAST_SEND_NANOS) && !hasUnsent;
   }
 
-  /** Returns whether something moved instead. */
+  /** Sleeps, unless a last poll moves something. Returns whether something moved. */
   private boolean sleep(BooleanSupplier kernelsMayRun) {
     isAsleep = true;
     links.prepareToSleep();
@@ -194,7 +204,10 @@ final class ProxyThread {
     return moved;
   }
 
-  /** The kernel that sent a message may have ended, so the watchdog does not see this wait. */
+  /**
+   * Checks the peers to which sends have stalled. The watchdog cannot see this wait, because the
+   * sending kernel may have ended.
+   */
   private void checkReceivers(long stalledNanos) {
     for (ProxyConnection connection : connections) {
       if (!connection.isDrained()) {
@@ -225,7 +238,8 @@ final class ProxyThread {
         if (connection.sends) {
           throw e;
         }
-        broken.putIfAbsent(connection.peer, e); // no matter, unless a kernel comes to wait for more
+        // This matters only if a kernel later waits for more data from this peer.
+        broken.putIfAbsent(connection.peer, e);
         connections.remove(i);
       }
     }
@@ -249,7 +263,7 @@ final class ProxyThread {
     return toOpen.isEmpty();
   }
 
-  /** Returns when all that was sent has left, or the rank has failed. */
+  /** Stops the thread. Returns when all sent messages have left, or the rank has failed. */
   void stop() {
     if (!isStopping) {
       isStopping = true;

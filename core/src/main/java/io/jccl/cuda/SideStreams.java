@@ -6,22 +6,28 @@ import java.util.HashMap;
 import java.util.Map;
 
 /**
- * Lets the transfers of a group run beside its collectives, as they do on the host: on a side
- * stream, which leaves the user's and joins it again. Only the rank's caller uses it.
+ * Lets the transfers of a group run concurrently with its collectives, as they do on the host. They
+ * run on a side stream, which forks from the user's stream and joins it again. Only the rank's
+ * calling thread uses this class.
  */
 final class SideStreams implements AutoCloseable {
   private record Side(long stream, CudaEvent event) {}
 
   private final GpuDevice device;
 
-  /** By the handle of the user's stream, so that groups on different streams stay independent. */
+  /**
+   * The side streams, by the handle of the user's stream, so that groups on different streams stay
+   * independent.
+   */
   private final Map<Long, Side> sides = new HashMap<>();
 
   SideStreams(GpuDevice device) {
     this.device = device;
   }
 
-  /** The side stream, which now follows what is on the user's. */
+  /**
+   * Returns the side stream, after making it wait for the work that is on the user's stream now.
+   */
   long fork(long stream) {
     Side side =
         sides.computeIfAbsent(stream, _ -> new Side(device.createStream(), new CudaEvent(device)));

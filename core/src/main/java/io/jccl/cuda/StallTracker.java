@@ -4,11 +4,14 @@ import io.jccl.health.WaitProbe;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** What the watchdog knows of one lane's present wait. Others only ask whom it awaits. */
+/**
+ * Holds the watchdog's state for the current wait of one call queue. Other threads only ask which
+ * ranks the queue waits for.
+ */
 final class StallTracker {
   /**
-   * What a kernel has reported may be old: its peer may have done its part and left since. So it
-   * must report this often, while the trouble lasts.
+   * A kernel's report may be stale: its peer may have done its part and left since then. So a stall
+   * counts as a failure only after this many reports while the cause persists.
    */
   private static final int LOOKS_TO_CONVICT = 3;
 
@@ -23,7 +26,10 @@ final class StallTracker {
     this.probe = probe;
   }
 
-  /** Notes a wait, or with null that there is none. Returns how long it has lasted. */
+  /**
+   * Records the current wait, or with null that there is none. Returns how many nanoseconds the
+   * wait has lasted.
+   */
   long observe(@Nullable GpuStall seen, List<Integer> peers) {
     long now = System.nanoTime();
     if (seen == null || !seen.equals(stall)) {
@@ -36,7 +42,10 @@ final class StallTracker {
     return now - since;
   }
 
-  /** Notes that there is trouble, at a time when the kernel has last looked at {@code looked}. */
+  /**
+   * Counts the kernel's report from {@code stalledAt}, if it is new, while there is cause for a
+   * failure. Returns whether enough reports have confirmed the stall.
+   */
   boolean convicts(long looked) {
     looks += looked != lastLook ? 1 : 0;
     lastLook = looked;

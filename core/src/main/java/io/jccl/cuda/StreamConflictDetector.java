@@ -5,11 +5,12 @@ import java.util.concurrent.atomic.AtomicReferenceArray;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The stream that each rank used last. Two ranks that put one call on one stream would wait for
- * ever: the first for the second, which is queued behind it.
+ * Detects two ranks that put the same call on the same stream, by tracking the stream that each
+ * rank used last. They would deadlock: the first kernel would wait for the second, which is queued
+ * behind it.
  */
 final class StreamConflictDetector {
-  /** Each rank writes its ticket in every call, so each has cache lines of its own. */
+  /** Each rank writes its sequence number in every call, so each gets its own cache lines. */
   private static final int SPACING = 16;
 
   private final AtomicReferenceArray<GpuStream> streams;
@@ -20,7 +21,10 @@ final class StreamConflictDetector {
     tickets = new AtomicLongArray(ranks * SPACING);
   }
 
-  /** Comes before {@link #clash}, so that of two ranks that claim at once, one sees the other. */
+  /**
+   * Records a rank's use of a stream. Call this before {@link #clash}, so that if two ranks claim
+   * at once, at least one sees the other.
+   */
   void claim(int rank, GpuStream stream, long ticket) {
     if (!stream.equals(streams.get(rank))) {
       streams.set(rank, stream);
@@ -28,13 +32,17 @@ final class StreamConflictDetector {
     tickets.set(rank * SPACING, ticket);
   }
 
-  /** Why a rank's call would never run on this stream, if a peer has got there first. */
+  /**
+   * Returns an error message if a peer has already put this call on the stream, and otherwise null.
+   */
   @Nullable String clash(int rank, GpuStream stream, long ticket) {
     for (int peer = 0; peer < streams.length(); peer++) {
       if (peer != rank
           && stream.isSameAs(streams.get(peer))
           && tickets.get(peer * SPACING) >= ticket
-          && stream.isSameAs(streams.get(peer))) { // else the ticket was for its next stream
+          // The stream is read again, since the sequence number may belong to the peer's next
+          // stream.
+          && stream.isSameAs(streams.get(peer))) {
         return "rank %d was given %s, where rank %d waits for it; expected a stream for each rank"
             .formatted(rank, stream, peer);
       }

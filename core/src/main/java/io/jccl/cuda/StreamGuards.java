@@ -7,8 +7,9 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * Launches the kernel {@code guard} for one rank. A stream needs it when it is exposed after calls
- * that did not run on it, since those have no kernel there that could hold it if they fail.
+ * Launches the {@code guard} kernel for one rank. A stream needs a guard when it is exposed after
+ * calls that did not run on it, because those calls have no kernel on the stream that could hold it
+ * if they fail.
  */
 final class StreamGuards {
   private static final int ARGUMENT_BYTES = 32;
@@ -17,7 +18,7 @@ final class StreamGuards {
   private final Kernels kernels;
   private final AbortWord abortWord;
 
-  /** For each kernel, the word in which it says that it has ended. Guarded by this. */
+  /** For each guard kernel, the word that it sets when it ends. Guarded by this. */
   private final List<DeviceRegion> running = new ArrayList<>();
 
   private boolean closed; // guarded by this
@@ -28,7 +29,7 @@ final class StreamGuards {
     this.abortWord = abortWord;
   }
 
-  /** Makes later work on a stream wait for a call, and holds it if the call fails. */
+  /** Makes later work on a stream wait for a call, and holds the stream if the call fails. */
   void launch(OrderedCallQueue queue, long ticket, long stream) {
     DeviceRegion hasEnded = PinnedMemoryPool.take(device, Long.BYTES);
     synchronized (this) {
@@ -52,7 +53,7 @@ final class StreamGuards {
     }
   }
 
-  /** Whether a kernel may still read the rank's memory. */
+  /** Whether a guard kernel may still read the rank's memory. */
   synchronized boolean isBusy() {
     for (int i = running.size() - 1; i >= 0; i--) {
       if (RawMemory.getAcquire(running.get(i).address) != 0) {
@@ -62,7 +63,9 @@ final class StreamGuards {
     return !running.isEmpty();
   }
 
-  /** Launches no more. By now the rank's calls have ended, and any failure is being reported. */
+  /**
+   * Stops further launches. By now the rank's calls have ended, and any failure is being reported.
+   */
   synchronized void close() {
     closed = true;
   }

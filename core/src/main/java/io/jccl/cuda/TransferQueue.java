@@ -6,12 +6,12 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Finds streams for a rank's sends and receives. Those of different lanes must never queue behind
- * each other unless the user has put them so, since either may be what a peer is waiting for. Only
- * the rank's caller uses it.
+ * Chooses streams for a rank's sends and receives, and launches them. Transfers of different call
+ * queues must never wait behind each other unless the user has ordered them so, because a peer may
+ * be waiting for either. Only the rank's calling thread uses this class.
  */
 final class TransferQueue implements AutoCloseable {
-  /** A stream of ours, and the calls that may still be on it. */
+  /** A stream that the rank owns, and the calls that may still be on it. */
   private static final class Track {
     final long stream;
     final LastSequenceMap<OrderedCallQueue> calls = new LastSequenceMap<>();
@@ -20,7 +20,7 @@ final class TransferQueue implements AutoCloseable {
       this.stream = stream;
     }
 
-    /** Whether nothing but calls of this lane, if any, can be on it. */
+    /** Whether the stream has no unfinished calls, except those of the queue {@code own}. */
     boolean isClearFor(@Nullable OrderedCallQueue own) {
       return calls.allMatch(own, (lane, ticket) -> lane.status.finished() >= ticket);
     }
@@ -38,13 +38,16 @@ final class TransferQueue implements AutoCloseable {
     this.relay = relay;
   }
 
-  /** The calls of idle lanes share a launch. Any other has to wait, and so goes alone. */
+  /**
+   * Launches transfers on the rank's own streams. The calls of idle queues share one launch. Any
+   * other call has to wait for an earlier one, so it is launched alone.
+   */
   void enqueueOffStream(List<Call> calls) {
     idle.clear();
     behind.clear();
     for (int i = 0; i < calls.size(); i++) {
       OrderedCallQueue lane = scheduler.laneOf(calls.get(i));
-      // A lane may fall idle meanwhile, but its calls must keep their order.
+      // A queue may become idle meanwhile, but its calls must keep their order.
       (lane.isBusy() || isBehind(lane) ? behind : idle).add(calls.get(i));
     }
     launchOnTrack(idle, null);
@@ -76,7 +79,10 @@ final class TransferQueue implements AutoCloseable {
     }
   }
 
-  /** A busy lane stays where it is, if it is alone there. */
+  /**
+   * Returns a stream with no calls of other queues. A busy queue keeps its stream, if it is alone
+   * on it.
+   */
   private Track trackFor(@Nullable OrderedCallQueue busy) {
     Track clear = null;
     for (int i = tracks.size() - 1; i >= 0; i--) {
@@ -95,7 +101,7 @@ final class TransferQueue implements AutoCloseable {
     return clear;
   }
 
-  /** Launches all calls together, on a user's stream or on one that has been forked from it. */
+  /** Launches all calls together, on a user's stream or on a side stream forked from it. */
   void enqueue(List<Call> calls, GpuStream stream, long handle) {
     launch(calls, stream.id(), handle);
     for (int i = 0; i < calls.size(); i++) {

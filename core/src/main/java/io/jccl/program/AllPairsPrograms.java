@@ -13,12 +13,12 @@ import java.util.function.IntUnaryOperator;
 import java.util.stream.IntStream;
 
 /**
- * Programs in which every rank talks to every other at once. They add in rank order, as threads and
- * the ranks of a host do. In the first round a pair with no data passes an empty message, so that
- * each rank sees all signatures.
+ * Builds programs in which every rank exchanges data with every other at once. They reduce in rank
+ * order, like the direct collectives of threads and of the host. In the first round, a pair with no
+ * data exchanges an empty message, so that each rank sees all signatures.
  */
 final class AllPairsPrograms {
-  /** A message out and one in for each peer must fit the ports of a step. */
+  /** A send and a receive for each peer must fit in the FIFO accesses of one step. */
   static final int MOST_RANKS = 32;
 
   private final CallKind kind;
@@ -27,7 +27,7 @@ final class AllPairsPrograms {
   private final int root;
   private final boolean lends;
 
-  /** Whether a rank lends its input or copies it makes no difference to its peers' programs. */
+  /** Whether a rank exposes its input or copies it makes no difference to its peers' programs. */
   AllPairsPrograms(CallKind kind, int size, int rank, int root, boolean lends) {
     this.kind = kind;
     this.size = size;
@@ -82,7 +82,7 @@ final class AllPairsPrograms {
     return new Program(in.cells.isEmpty() ? List.of(out, middle) : List.of(out, middle, in));
   }
 
-  /** A message to each peer, with a piece of the input for those that want one. */
+  /** Sends a message to each peer, with a piece of the input for those that want one. */
   private ProgramStep handOut(
       IntPredicate wants, IntUnaryOperator indexFor, IntUnaryOperator blockFor) {
     ProgramStep step = new ProgramStep(false);

@@ -14,8 +14,9 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * One schedule, on its share of a call's data, as steps. Moves run in the order in which they are
- * listed, and a send joins the step that has just had its data in hand.
+ * Compiles one channel's schedule, on its share of a call's data, into program steps. Moves run in
+ * the order in which they are listed, and a send is merged into the previous step if that step has
+ * just stored or sent the same blocks.
  */
 final class ChannelCompiler {
   /** More sends in one step would keep the first receiver waiting for the last. */
@@ -31,8 +32,10 @@ final class ChannelCompiler {
   private BlockRange inHand = BlockRange.NOTHING;
 
   /**
-   * @param order the ranks, by their places in the schedule
-   * @param number which share of the data is this one's
+   * Compiles a schedule.
+   *
+   * @param order the ranks, by their positions in the schedule
+   * @param number the channel, which selects the share of the data
    */
   ChannelCompiler(CallKind kind, Schedule schedule, List<Integer> order, int number) {
     this.kind = kind;

@@ -5,13 +5,13 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import java.lang.foreign.MemorySegment;
 
 /**
- * Where the bytes of a program's blocks lie, and how many of them pass in a lap. Reused, so that a
- * warm rank allocates nothing.
+ * Describes where the bytes of a program's blocks are, and how many of them pass in one chunk.
+ * Instances are reused, so that a warm rank allocates nothing.
  *
- * <p>A buffer is cut into <i>rows</i>, which are the segments of a call on the host, and each row
- * into blocks. So an element is in the same block as on the host, and is summed in the same order.
- * If the buffers have a part for each rank, it is each part that is cut, and a place's index says
- * which part.
+ * <p>A buffer is divided into <i>rows</i>, which are the segments of a call on the host, and each
+ * row into blocks. So an element is in the same block as on the host, and is summed in the same
+ * order. If the buffers have a part for each rank, each part is divided, and an operand's index
+ * selects the part.
  */
 public final class ChunkLayout {
   public static final int BYTES = 64;
@@ -19,16 +19,16 @@ public final class ChunkLayout {
   private static final int CACHE_LINE = 64;
   private static final int VECTOR = 16;
 
-  /** From one row to the next. */
+  /** The distance from one row to the next. */
   long period;
 
-  /** From one block of a row to the next. */
+  /** The distance from one block of a row to the next. */
   long unit;
 
   long lastUnit;
   long lastRow;
 
-  /** From one part to the next, or 0 if there are none. */
+  /** The distance from one part to the next, or 0 if there are no parts. */
   long partBytes;
 
   /** The bytes of the first block, which is the longest, in all rows together. */
@@ -59,13 +59,13 @@ public final class ChunkLayout {
     partBytes = bytes;
   }
 
-  /** One block, such as a transfer has, with at most so many bytes in a lap. */
+  /** Makes one block, such as a transfer has, with at most {@code maxChunkBytes} in a chunk. */
   public void whole(long bytes, long mostInALap) {
     intoParts(bytes, 1);
     pace(mostInALap);
   }
 
-  /** Makes the laps about equal, and none longer than this. */
+  /** Makes the chunks about equal, and none longer than this. */
   void pace(long most) {
     long even = Math.ceilDiv(length, Math.max(1, Math.ceilDiv(length, most & -VECTOR)));
     lapBytes = Math.clamp((even + 2 * CACHE_LINE - 1) & -(2 * CACHE_LINE), VECTOR, most & -VECTOR);

@@ -1,14 +1,15 @@
 package io.jccl.program;
 
 /**
- * A step's use of the FIFO to or from a peer, for one message in each lap.
+ * A step's use of the FIFO to or from a peer, for one message in each chunk.
  *
- * @param argument how many cells the message holds; for a loan, which block of the input it is
+ * @param argument how many chunk-sized pieces the message holds or, for zero-copy, which block of
+ *     the input it exposes
  */
 public record FifoAccess(int peer, Role role, int argument) {
-  /** What happens at a port. */
+  /** What a step does with a FIFO. */
   public enum Role {
-    /** Takes a message, be it in a slot or lent. */
+    /** Receives a message, whether it is in a slot or exposed. */
     IN,
     /** Fills a slot. */
     OUT,
@@ -18,7 +19,10 @@ public record FifoAccess(int peer, Role role, int argument) {
     DRAIN
   }
 
-  /** Which of a rank's ends it uses. Those of a peer lie side by side, the incoming one first. */
+  /**
+   * Returns which of a rank's endpoints it uses. A peer's two are adjacent, the receiving one
+   * first.
+   */
   public int end() {
     return 2 * peer + (role == Role.IN ? 0 : 1);
   }

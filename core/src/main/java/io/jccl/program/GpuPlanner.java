@@ -19,11 +19,11 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Chooses how a collective runs on the GPU, and keeps one rank's programs. A choice depends on the
- * call's signature and count alone, so all ranks make the same. One thread at a time uses it.
+ * Chooses how a collective runs on the GPU, and caches one rank's programs. A choice depends only
+ * on the call's signature and count, so all ranks make the same one. It is not thread-safe.
  */
 public final class GpuPlanner {
-  /** What a rank needs for the sums that a schedule has under way. */
+  /** The scratch memory that a rank needs for a schedule's partial sums. */
   public static final int SCRATCH_BYTES = 16 << 20;
 
   /** From here on, the bytes that a second round or a ring saves are worth more than its hops. */
@@ -43,7 +43,7 @@ public final class GpuPlanner {
   private final Set<CallKind> ringedIfLarge = EnumSet.noneOf(CallKind.class);
   private final List<Piece> pieces = new ArrayList<>();
 
-  /** The last plan for a ring that the wiring asked for, and its call. */
+  /** The last plan for a ring that the topology called for, and its call. */
   private @Nullable Plan ring;
 
   private CallKind ringKind = CallKind.BARRIER;
@@ -77,7 +77,8 @@ public final class GpuPlanner {
     if (size > 1
         && filter.isPresent()
         && !filter.get().allows(CallKind.ALL_REDUCE.toString(), "NVLS")) {
-      Planner.warnIfIgnored(settings, CallKind.ALL_REDUCE); // All pairs at once asks no planner.
+      // The all-pairs programs never ask the planner.
+      Planner.warnIfIgnored(settings, CallKind.ALL_REDUCE);
     }
   }
 
@@ -123,7 +124,7 @@ public final class GpuPlanner {
     return ring;
   }
 
-  /** A call's program, for which this also cuts its data. */
+  /** Returns a call's program, and sets the chunk layout of its data. */
   public Program prepare(Call call, boolean mayLend, ChunkLayout chunkLayout) {
     Plan plan = plan(call);
     return plan == null ? inPairs(call, mayLend, chunkLayout) : scheduled(call, plan, chunkLayout);

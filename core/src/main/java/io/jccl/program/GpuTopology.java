@@ -3,10 +3,10 @@ package io.jccl.program;
 import java.util.List;
 
 /**
- * What a communicator's programs run on. It is the same for all of its ranks.
+ * The topology that a communicator's programs run on. It is the same for all ranks.
  *
  * @param rings for each channel, all ranks in the order of its ring
- * @param isMesh whether all ranks can talk to all others at once, and lose nothing to a ring
+ * @param isMesh whether all ranks can exchange data with all others at once, as fast as in a ring
  * @param slotBytes the longest message that every FIFO takes
  */
 public record GpuTopology(

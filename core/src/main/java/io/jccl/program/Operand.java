@@ -1,8 +1,11 @@
 package io.jccl.program;
 
-/** A piece of memory: a block of an area, or a cell of the message at one of the step's ports. */
+/**
+ * A source or target of a reduce-copy: a block of an area, or a piece of the message in one of the
+ * step's FIFOs.
+ */
 public record Operand(Area area, int port, int index) {
-  /** Where memory lies. */
+  /** The kinds of memory that an operand can be in. */
   public enum Area {
     INPUT,
     OUTPUT,

@@ -6,10 +6,12 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * What one rank's kernel does in a call, as data. The call's bytes are {@linkplain ChunkLayout cut}
- * into laps, and the kernel goes through the steps for a <i>wave</i> of a few laps at a time.
+ * The steps that one rank's kernel runs for a call, as data. The call's bytes are {@linkplain
+ * ChunkLayout divided} into chunks, and the kernel goes through the steps for a <i>batch</i> of a
+ * few chunks at a time.
  *
- * <p>A FIFO holds two waves, so a rank can send one while its peer is still at the last.
+ * <p>A FIFO holds two batches, so a rank can send one while its peer still works on the previous
+ * one.
  */
 public final class Program {
   public static final int LAPS_IN_A_WAVE = 2;
@@ -22,7 +24,7 @@ public final class Program {
   private final int[] starts;
   private final int[] words;
 
-  /** Adds a step that waits for the borrowers, if any step lends. */
+  /** Adds a step that waits for the readers, if any step exposes the input. */
   Program(List<ProgramStep> given) {
     steps = new ArrayList<>(given);
     ProgramStep drain = new ProgramStep(true);

@@ -4,13 +4,16 @@ import io.jccl.program.FifoAccess.Role;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Waits until all of its ports are ready, does its cells in order, and passes the messages on. */
+/**
+ * One step of a program. The kernel waits until all of the step's FIFOs are ready, runs its
+ * reduce-copy operations in order, and then passes the messages on.
+ */
 public final class ProgramStep {
   private final boolean isOnce;
   final List<FifoAccess> ports = new ArrayList<>();
   final List<ReduceCopy> cells = new ArrayList<>();
 
-  /** A step that is {@code once} runs in the last lap only. */
+  /** A step that {@code isOnce} runs for the last chunk only. */
   ProgramStep(boolean isOnce) {
     this.isOnce = isOnce;
   }
@@ -24,7 +27,7 @@ public final class ProgramStep {
     return ports;
   }
 
-  /** The index of a port, which is added, with an empty message, if it is new. */
+  /** Returns the index of a FIFO access, which is added with an empty message if it is new. */
   int open(int peer, Role role) {
     int index = indexOf(peer, role);
     if (index < 0) {
@@ -33,7 +36,7 @@ public final class ProgramStep {
     return index < 0 ? ports.size() - 1 : index;
   }
 
-  /** Lengthens the message at a port by a cell, and returns that. */
+  /** Lengthens the message in a FIFO by one piece, and returns that piece. */
   Operand extend(int peer, Role role) {
     int port = open(peer, role);
     int cell = ports.get(port).argument();
@@ -50,7 +53,7 @@ public final class ProgramStep {
     return -1;
   }
 
-  /** Does another step's work too. Where both use a port, its cells follow this one's. */
+  /** Adds another step's work. Where both use a FIFO, its pieces follow this step's. */
   void absorb(ProgramStep other) {
     other.ports.forEach(port -> open(port.peer(), port.role()));
     for (ReduceCopy cell : other.cells) {

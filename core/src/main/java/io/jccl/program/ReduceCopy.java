@@ -4,10 +4,10 @@ import java.util.List;
 import java.util.stream.Stream;
 
 /**
- * One pass over memory, which folds the sources in order and stores the result in all targets.
+ * One pass over memory, which reduces the sources in order and stores the result in all targets.
  *
  * @param mode {@link #SCALES}, {@link #DIVIDES}, both or neither
- * @param block whose length it has: see {@link ChunkLayout}
+ * @param block the block whose length the operation has: see {@link ChunkLayout}
  */
 public record ReduceCopy(int mode, int block, List<Operand> sources, List<Operand> targets) {
   /** Each source is first multiplied by its rank's factor, if the call has factors. */

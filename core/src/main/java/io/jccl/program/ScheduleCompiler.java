@@ -18,16 +18,16 @@ import java.util.Set;
 import java.util.stream.IntStream;
 
 /**
- * The program of an algorithm. Its data may be spread over several {@link ChannelCompiler}s: rings
- * through the ranks in different orders, which run side by side, or the two trees, which take
- * turns.
+ * Compiles an algorithm's schedules into a program. The data may be spread over several channels,
+ * each with a {@link ChannelCompiler}: rings through the ranks in different orders, which run
+ * concurrently, or the two trees, which alternate.
  */
 final class ScheduleCompiler {
   private final CallKind kind;
   private final Algorithm algorithm;
   private final List<List<Integer>> orders;
 
-  /** {@code orders} has the ranks of each rail. Only those of a whole ring may differ. */
+  /** {@code orders} has the ranks of each channel. Only those of a whole ring may differ. */
   ScheduleCompiler(CallKind kind, Algorithm algorithm, List<List<Integer>> orders) {
     this.kind = kind;
     this.algorithm = algorithm;
@@ -35,9 +35,10 @@ final class ScheduleCompiler {
   }
 
   /**
-   * The most cells in any rank's message. No rank needs more scratch blocks than this, and one.
+   * Returns the most pieces in any rank's message. No rank needs more scratch blocks than this plus
+   * one.
    *
-   * @param blocks the schedule's
+   * @param blocks the number of blocks in the schedule
    */
   int widest(int blocks) {
     return switch (algorithm) {
@@ -97,7 +98,7 @@ final class ScheduleCompiler {
     return new ChannelCompiler(kind, schedule(rail, rank, root), orders.get(rail), rail).steps();
   }
 
-  /** A place, told apart from the same index on another rail. */
+  /** An operand, distinguished from the same index on another channel. */
   private record Memory(Operand operand, int block) {}
 
   /** A sum that is only passed on need not be stored. */

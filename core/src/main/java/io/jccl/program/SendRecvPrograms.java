@@ -6,7 +6,10 @@ import static io.jccl.program.Operand.Area.OUTPUT;
 import io.jccl.program.FifoAccess.Role;
 import java.util.List;
 
-/** The programs that move one buffer. They know their peer as rank 0: a job says who that is. */
+/**
+ * The programs that move one buffer. They address their peer as rank 0, and the work item says
+ * which rank that really is.
+ */
 public final class SendRecvPrograms {
   public static final Program SEND = send();
   public static final Program LEND = lend();

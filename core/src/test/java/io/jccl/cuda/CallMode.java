@@ -2,12 +2,15 @@ package io.jccl.cuda;
 
 /** The ways in which one thread can start a call on every rank. */
 enum CallMode {
-  /** On streams whose handles nobody has: the ranks meet on the host. */
+  /** On streams whose handles nobody has, so that the ranks' calls are fused on the host. */
   PRIVATE_STREAM,
-  /** On streams that other code could use too: the ranks' kernels meet on the GPU. */
+  /**
+   * On streams that other code could use too, so that the ranks' kernels wait for each other on the
+   * GPU.
+   */
   EXPOSED_STREAM,
   SUBMIT,
-  /** Each of the others in turn, rank by rank. */
+  /** Each rank uses one of the other modes, in rotation. */
   MIXED;
 
   CallMode of(int rank) {

@@ -20,7 +20,10 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Every kernel gives the reference's bits, and writes nothing but its output. */
+/**
+ * Checks that every kernel gives the reference's result bit for bit, and writes nothing but its
+ * output.
+ */
 @ExtendWith(NeedsGpu.class)
 class GpuArithmeticTest {
   private static final List<CallMode> KERNEL_WAYS =
@@ -44,7 +47,7 @@ class GpuArithmeticTest {
 
   private final Random random = new Random(1);
 
-  /** The ranks' inputs, and what they must give. */
+  /** The ranks' inputs, and the expected result. */
   @SuppressWarnings("ArrayRecordComponent") // cases are never compared
   private record Case(
       DataType type, ReduceOpKind op, List<byte[]> inputs, double[] scalars, byte[] result) {}
@@ -74,7 +77,7 @@ class GpuArithmeticTest {
     ByteBuffer first = inMachineOrder(inputs[0]);
     ByteBuffer second = inMachineOrder(inputs[1]);
     for (int i = 0; i < count; i++) {
-      if (type.byteSize() == 1) { // every pair, too
+      if (type.byteSize() == 1) { // One-byte types also get every pair of values.
         first.put((byte) i);
         second.put((byte) (i >> 8));
       } else {
@@ -170,7 +173,10 @@ class GpuArithmeticTest {
     return new Case(type, op, inputs, scalars, ReferenceReducer.reduce(type, op, inputs, scalars));
   }
 
-  /** Random bits. Those of the long floats would seldom be special, or near enough to round. */
+  /**
+   * Returns random bits. For 32- and 64-bit floats, random bits would seldom be special values, or
+   * close enough to each other to round, so two thirds are replaced by such values.
+   */
   private byte[] input(DataType type, int count) {
     byte[] input = new byte[count * type.byteSize()];
     random.nextBytes(input);

@@ -25,11 +25,16 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Every call on GPU memory gives what it gives on the host, whichever way the data take. */
+/**
+ * Checks that every call gives the same result on GPU memory as on the host, over every transport.
+ */
 @ExtendWith(NeedsGpu.class)
 @Timeout(240)
 class GpuCollectivesTest {
-  /** Several waves of the largest slots, where there is a GPU to afford them. */
+  /**
+   * A count that takes several chunk batches with the largest slots. It is smaller on the emulator,
+   * which is slow.
+   */
   private static final long LONG = NeedsGpu.isEmulated() ? 70_001 : 5_000_011;
 
   @ParameterizedTest(name = "{0} {1}")
@@ -91,7 +96,7 @@ class GpuCollectivesTest {
         comparison -> {
           for (int way = 0; way < 6; way++) {
             if (way == 3) {
-              comparison.transfers(1); // which exposes the stream
+              comparison.transfers(1); // A transfer exposes the stream.
             }
             comparison.compare(
                 "40 sums",

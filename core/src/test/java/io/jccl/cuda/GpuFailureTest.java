@@ -26,7 +26,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Every wait on a GPU ends with the right exception, and leaves the GPU usable. */
+/** Checks that every wait on a GPU ends with the right exception, and leaves the GPU usable. */
 @ExtendWith(NeedsGpu.class)
 class GpuFailureTest {
   private static final int[] COUNTS = {100, 100_000, NeedsGpu.isEmulated() ? 300_000 : 3_000_000};
@@ -216,7 +216,7 @@ class GpuFailureTest {
         StreamBlocker blocker = new StreamBlocker()) {
       List<Buffer> data = ranks.numbered(100_000);
       blocker.block(ranks.stream(0));
-      ranks.startSum(0, data.get(0)); // keeps the next call's kernel queued
+      ranks.startSum(0, data.get(0)); // This keeps the next call's kernel queued.
       ranks.startSum(1, data.get(1));
       ranks.startSum(1, data.get(1));
       CompletableFuture<Void> call =
@@ -266,7 +266,7 @@ class GpuFailureTest {
       CudaStream wrapper = ranks.device.wrapStream(ranks.stream(0).handle());
       ranks.rank(1).abort();
       assertThatThrownBy(wrapper::synchronize).isInstanceOf(RankFailedException.class);
-      ranks.stream(1).synchronize(); // it had no part in that
+      ranks.stream(1).synchronize(); // This stream had no part in the failed call.
     }
   }
 

@@ -24,16 +24,16 @@ import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** Calls that are captured in a CUDA graph. */
+/** Tests calls that are captured in a CUDA graph. */
 @ExtendWith(NeedsGpu.class)
 @Timeout(120)
 class GpuGraphTest {
-  /** What a stream has captured, ready to be launched there. */
+  /** An executable graph, and the stream that captured it and launches it. */
   private record Graph(long stream, long executable) implements AutoCloseable {
     static Graph capture(CudaStream on, Runnable calls) {
       long stream = on.handle();
       long graph;
-      cuda("cuStreamBeginCapture_v2", stream, 1); // by this thread alone
+      cuda("cuStreamBeginCapture_v2", stream, 1); // thread-local capture mode
       try {
         calls.run();
       } finally {
@@ -59,7 +59,7 @@ class GpuGraphTest {
     assertThat(NativeCalls.call(address, a, b, 0, 0, 0, 0)).as(function).isZero();
   }
 
-  /** As a program that uses CUDA itself has it. */
+  /** Makes the primary context current, as it is in a program that uses CUDA itself. */
   private static void makeContextCurrent() {
     cuda(
         "cuCtxSetCurrent",
@@ -115,7 +115,7 @@ class GpuGraphTest {
                 });
           };
       try (Graph graph = Graph.capture(stream, calls)) {
-        between.close(); // which the graph keeps alive
+        between.close(); // The graph keeps the memory alive.
         comm.barrier();
         for (int round = 1; round <= 3; round++) {
           int value = round;

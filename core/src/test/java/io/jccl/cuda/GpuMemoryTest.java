@@ -22,7 +22,7 @@ import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
-/** GPU buffers and streams: their lifetime, copies, and what is refused. */
+/** Tests GPU buffers and streams: their lifetime, copies, and the rejection of bad arguments. */
 @ExtendWith(NeedsGpu.class)
 class GpuMemoryTest {
   @Test

@@ -27,13 +27,15 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Calls take effect in order, whichever way, stream and thread makes them. */
+/** Checks that calls take effect in order, whatever their mode, stream and thread. */
 @ExtendWith(NeedsGpu.class)
 class GpuOrderTest {
-  /** One-shot, two-shot, and two-shot behind a gate. */
+  /**
+   * Counts for a one-shot call, a two-shot call, and a two-shot call with a separate wait kernel.
+   */
   private static final int[] COUNTS = {100, 100_000, NeedsGpu.isEmulated() ? 300_000 : 3_000_000};
 
-  /** What {@code calls} sums in place make of the crew's numbered buffers. */
+  /** Returns the value in the numbered buffers after {@code calls} in-place sums. */
   private static int afterSums(GpuRanks crew, int calls) {
     int value = crew.total();
     for (int call = 1; call < calls; call++) {
@@ -53,7 +55,8 @@ class GpuOrderTest {
             for (int call = 0; call < 9; call++) {
               crew.startSum(rank, data.get(rank));
             }
-            crew.filled(rank, 10, 1).close(); // neither this nor a copy waits for the kernels
+            // Allocating, copying and freeing must not wait for the kernels.
+            crew.filled(rank, 10, 1).close();
           }
           crew.forEachRank(crew::finish);
           assertThat(distinctInts(data.getFirst())).containsExactly(afterSums(crew, 9));
@@ -111,7 +114,8 @@ class GpuOrderTest {
         crew.startSum(0, data.get(0));
         crew.startSum(1, data.get(1));
       }
-      // Rank 0's next call sends all before it apart, and then waits for rank 2 to make them.
+      // Rank 0's next call forces separate launches of all earlier calls, and then waits for rank 2
+      // to make them.
       CompletableFuture<Void> last =
           CompletableFuture.runAsync(
               () -> crew.rank(0).on(exposed).allReduce(data.get(0), data.get(0), SUM));
@@ -133,7 +137,7 @@ class GpuOrderTest {
       crew.startSum(0, data.get(0));
       long handle = ((GpuStream) crew.stream(0)).peekHandle();
       crew.stream(0).close();
-      // The driver goes through its other spare streams first.
+      // The driver reuses its other spare handles first.
       GpuStream next = (GpuStream) crew.device.newStream();
       for (int tries = 0; tries < 5000 && next.peekHandle() != handle; tries++) {
         next.close();
@@ -257,7 +261,7 @@ class GpuOrderTest {
     }
   }
 
-  /** Stands for a user's kernel. */
+  /** Enqueues a copy, which stands in for a user's kernel. */
   private static void copyOn(GpuRanks crew, int rank, Buffer source, Buffer target) {
     long stream = crew.stream(rank).handle();
     ((GpuDevice) crew.device)

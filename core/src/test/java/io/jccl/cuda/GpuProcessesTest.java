@@ -33,7 +33,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Ranks with GPUs that are processes of their own. */
+/** Tests GPU ranks that are separate processes. */
 @ExtendWith(NeedsGpu.class)
 @Timeout(240)
 class GpuProcessesTest {
@@ -41,7 +41,7 @@ class GpuProcessesTest {
     return Integer.parseInt(System.getenv("JCCL_RANK"));
   }
 
-  /** Each rank has a GPU of its own, if there are enough. */
+  /** Returns this rank's GPU. Each rank has its own, if there are enough. */
   private static CudaDevice device() {
     return CudaDevice.of(ownRank() % NcclInterop.deviceCount());
   }
@@ -69,7 +69,7 @@ class GpuProcessesTest {
     "aaba,'',via NET/"
   })
   void everyCall(String layout, String settings, String way) throws Exception {
-    try (var job = start(layout, "NCCL_DEBUG=INFO " + settings, "drill")) {
+    try (var job = start(layout, "NCCL_DEBUG=INFO " + settings, "compareEveryCall")) {
       for (int rank = 0; rank < layout.length(); rank++) {
         assertThat(job.succeeds(rank)).contains(way);
       }
@@ -104,7 +104,7 @@ class GpuProcessesTest {
   @Test
   void threadsOnSeveralGpus() throws Exception {
     assumeTrue(NeedsGpu.isEmulated() || NcclInterop.deviceCount() > 1, "this machine has one GPU");
-    ProcessRanks.runAlone(Map.of("EMULATOR_DEVICES", "2"), getClass(), "drillThreads");
+    ProcessRanks.runAlone(Map.of("EMULATOR_DEVICES", "2"), getClass(), "compareEveryCallOnThreads");
   }
 
   static void drillThreads() {
@@ -134,7 +134,7 @@ class GpuProcessesTest {
             "JCCL_CACHE_DIR",
             cache.toString()),
         getClass(),
-        "meetOldDriver");
+        "initWithOldDriver");
   }
 
   static void meetOldDriver() {
@@ -145,7 +145,7 @@ class GpuProcessesTest {
   @Test
   void allocatedMemoryComesToBeReadInPlace() throws Exception {
     try (var job =
-        start("aa", "EMULATOR_DEVICES=2 NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=P2P", "lend")) {
+        start("aa", "EMULATOR_DEVICES=2 NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=P2P", "sendZeroCopy")) {
       assertThat(job.succeeds(0)).contains("in place");
       assertThat(job.succeeds(1)).contains("in place");
     }
@@ -214,7 +214,7 @@ class GpuProcessesTest {
 
   @Test
   void theReceivesOfAGroupDoNotWaitForEachOther() throws Exception {
-    try (var job = start("aaa", "EMULATOR_DEVICES=1", "receiveOutOfTurn")) {
+    try (var job = start("aaa", "EMULATOR_DEVICES=1", "receiveOutOfOrder")) {
       for (int rank = 0; rank < 3; rank++) {
         job.succeeds(rank);
       }
@@ -246,7 +246,7 @@ class GpuProcessesTest {
   @ParameterizedTest
   @ValueSource(strings = {"aa", "ab"})
   void mistakesEndAllWaits(String layout) throws Exception {
-    try (var job = start(layout, "EMULATOR_DEVICES=1", "err")) {
+    try (var job = start(layout, "EMULATOR_DEVICES=1", "makeMistakes")) {
       job.succeeds(0);
       job.succeeds(1);
     }

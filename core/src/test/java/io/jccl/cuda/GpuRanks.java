@@ -20,7 +20,7 @@ import java.util.function.Consumer;
 import java.util.function.IntConsumer;
 import java.util.stream.IntStream;
 
-/** Ranks on GPU 0, each with a stream, which the test's thread can drive alone. */
+/** Ranks on GPU 0, each with a stream, on which the test's thread alone can make all calls. */
 final class GpuRanks implements AutoCloseable {
   final CudaDevice device = CudaDevice.of(0);
   private final List<Communicator> ranks;
@@ -97,12 +97,12 @@ final class GpuRanks implements AutoCloseable {
     return buffer;
   }
 
-  /** A buffer on each rank, filled with the rank's number plus one. */
+  /** Returns a buffer on each rank, filled with the rank's number plus one. */
   List<Buffer> numbered(int count) {
     return IntStream.range(0, size()).mapToObj(rank -> filled(rank, count, rank + 1)).toList();
   }
 
-  /** What a sum of {@link #numbered} buffers gives. */
+  /** Returns the sum of the {@link #numbered} buffers' values. */
   int total() {
     return size() * (size() + 1) / 2;
   }

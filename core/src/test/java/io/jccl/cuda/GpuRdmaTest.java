@@ -25,7 +25,7 @@ import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Ranks with GPUs, on machines that RDMA joins. */
+/** Tests GPU ranks on different machines that are connected by RDMA. */
 @ExtendWith(NeedsGpu.class)
 @Timeout(240)
 class GpuRdmaTest {
@@ -35,11 +35,11 @@ class GpuRdmaTest {
 
   @TestFactory
   Stream<DynamicTest> onAStandInForVerbs(@TempDir Path folder) throws Exception {
-    assumeTrue(NeedsGpu.isEmulated(), "the stand-in for verbs reaches only the emulator's memory");
+    assumeTrue(NeedsGpu.isEmulated(), "the fake libibverbs can only access the emulator's memory");
     return FakeVerbs.play(getClass(), folder);
   }
 
-  /** Two ranks, each on a machine of its own. */
+  /** Opens two ranks, each on a machine of its own. */
   private static List<Communicator> open(String first, String second) {
     return Communicator.initAll(
         List.of(
@@ -105,7 +105,10 @@ class GpuRdmaTest {
     }
   }
 
-  /** After trouble between two calls, both ranks fail with these words, and then go on. */
+  /**
+   * Injects a fault between two calls. Both ranks must fail with this message, and then recover by
+   * a shrink.
+   */
   private static void survive(Runnable trouble, String words) {
     CyclicBarrier idle = new CyclicBarrier(2, trouble);
     ThreadRanks.each(
@@ -121,7 +124,7 @@ class GpuRdmaTest {
                         idle.await();
                         transfer(comm, data);
                         while (true) {
-                          comm.check(); // a short send waits for nobody
+                          comm.check(); // A short send returns without waiting for its receiver.
                           Thread.sleep(10);
                         }
                       })

@@ -13,7 +13,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.extension.ExtendWith;
 
-/** Ranks with GPUs on one machine whose settings differ. */
+/** Tests GPU ranks on one machine whose settings differ. */
 @ExtendWith(NeedsGpu.class)
 @Timeout(240)
 class GpuSettingsTest {

@@ -32,12 +32,12 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** A failed call on a stream never looks like a success to the work behind it. */
+/** Checks that a failed call on a stream never looks like a success to the work behind it. */
 @ExtendWith(NeedsGpu.class)
 class GpuStreamFailureTest {
   private static final String HELD = "The work behind it waits";
 
-  /** Asks CUDA, as a program does that never looks at its communicator. */
+  /** Queries a stream through CUDA, like a program that never checks its communicator. */
   private static int query(long stream) {
     return GpuDevice.open(0).invoke(CudaDriver.cuStreamQuery, stream);
   }
@@ -202,7 +202,7 @@ class GpuStreamFailureTest {
   void cudaFailsIfNobodyIsTold() throws Exception {
     ThreadRanks.each(
         Thread.ofPlatform(),
-        List.of("neverAsk", "replayAfterClosing"),
+        List.of("neverCheckForErrors", "replayAfterClosing"),
         method ->
             assertThat(ProcessRanks.runAlone(Map.of(), GpuStreamFailureTest.class, method))
                 .contains("CUDA_ERROR_LAUNCH_FAILED"));

@@ -32,12 +32,12 @@ import java.util.stream.IntStream;
 
 /**
  * Makes each call twice, on host buffers and on GPU buffers with the same contents, and compares
- * all bytes, those around the buffers too. The host's own results are tested elsewhere.
+ * all bytes, including those around the buffers. The host's own results are tested elsewhere.
  */
 final class HostComparison implements AutoCloseable {
   private static final int MARGIN = 5;
 
-  /** Some calls, on buffers that it asks for by their length. */
+  /** Makes some calls, on buffers that it requests by their element count. */
   interface Calls {
     void make(Collectives on, LongFunction<Buffer> buffers);
   }
@@ -52,7 +52,10 @@ final class HostComparison implements AutoCloseable {
   DataType type = DataType.INT32;
   ReduceOp op = SUM;
 
-  /** If not, values are so small that no order of folding rounds them. */
+  /**
+   * Whether to use values whose reduction rounds. Otherwise they are so small that every order of
+   * reduction is exact.
+   */
   boolean rounding;
 
   HostComparison(Communicator comm, CudaDevice device) {
@@ -69,7 +72,10 @@ final class HostComparison implements AutoCloseable {
     return config.build();
   }
 
-  /** Runs ranks of this process on GPU 0, on machines named by a letter each. */
+  /**
+   * Runs ranks of this process on GPU 0. {@code layout} has a letter for each rank that names its
+   * machine.
+   */
   static void run(String layout, String settings, Consumer<HostComparison> body) {
     List<Config> configs =
         layout
@@ -179,7 +185,10 @@ final class HostComparison implements AutoCloseable {
         });
   }
 
-  /** Takes turns at blocking and at a stream, which starts private and is soon exposed. */
+  /**
+   * Compares the results of some calls. The GPU's calls are blocking in every third round, and
+   * otherwise go on a stream, which starts private and is soon exposed.
+   */
   void compare(String what, Calls calls) {
     List<Buffer> onHost = new ArrayList<>();
     List<byte[]> before = new ArrayList<>();

@@ -5,7 +5,9 @@ import io.jccl.os.RawMemory;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 
-/** Stands for a user's long kernel: later work on a stream waits until this is lifted. */
+/**
+ * Stands in for a user's long kernel: later work on a stream waits until the blocker is released.
+ */
 final class StreamBlocker implements AutoCloseable {
 
   private static final int LONGEST_SECONDS = 5;

@@ -17,12 +17,15 @@ import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Plays all ranks' programs as the relay kernel would, over FIFOs that hold only so much. */
+/**
+ * Simulates all ranks' programs as the {@code runProgram} kernel would run them, over bounded
+ * FIFOs, and checks that none deadlocks.
+ */
 @Timeout(60)
 class ProgramProgressTest {
   private static final int SLOT_BYTES = 16 << 10;
 
-  /** One rank's steps, in the order of the kernel's waves and laps. */
+  /** Returns one rank's steps, in the order of the kernel's batches and chunks. */
   private static Deque<ProgramStep> turns(Program program, long laps) {
     Deque<ProgramStep> turns = new ArrayDeque<>();
     for (long first = 0; first < laps; first += Program.LAPS_IN_A_WAVE) {
