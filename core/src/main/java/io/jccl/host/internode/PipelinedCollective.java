@@ -27,7 +27,7 @@ abstract class PipelinedCollective<T extends PipelinedCollective.Track>
   static class Track implements AutoCloseable {
     final ScheduleExecutor executor;
 
-    /** The offset of the segment in each part. The next field is its length there. */
+    /** The segment's offset in each part, and its length there. */
     long at;
 
     long bytes;
