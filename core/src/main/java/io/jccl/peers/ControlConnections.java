@@ -26,23 +26,27 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A rank's control connections over the network, and what it has heard on them. Each opens with a
- * {@link RankStatus} and a {@link ConsensusState}, and carries every change of them. The first
- * failure that a rank hears of, it passes on, so that it reaches everyone. Any thread may use this.
+ * Manages a rank's TCP control connections, and keeps the peer state that has arrived on them.
+ *
+ * <p>Each connection starts with the sender's {@link RankStatus} and {@link ConsensusState}, and
+ * then carries every change of them. A rank forwards the first failure that it learns of, so that
+ * the failure reaches all ranks. This class is thread-safe.
  */
 final class ControlConnections {
-  /** What the connections cannot tell by themselves. */
+  /**
+   * Supplies the messages that the connections need from their owner, and receives their events.
+   */
   interface Listener {
-    /** The failure that it is when a peer's connection ends without a goodbye. */
+    /** Returns the failure to report when a peer's connection ends without a goodbye. */
     FailureMessage death(int peer);
 
-    /** A peer's connection has ended before its first word. */
+    /** Called when a peer's connection ends before its first frame. */
     void hungUp(int peer);
 
-    /** The failure that it is when a peer's machine stops answering. */
+    /** Returns the failure to report when a peer's machine stops answering. */
     FailureMessage silence(int peer);
 
-    /** Where this rank is. */
+    /** Returns this rank's current progress. */
     ProgressReport report();
 
     void news();
@@ -64,26 +68,29 @@ final class ControlConnections {
 
   private final Listener listener;
 
-  /** The open connections, each with its peer. */
+  /** The open connections, each mapped to its peer's rank. */
   private final Map<Connection, Integer> connections = new LinkedHashMap<>(); // guarded by this
 
   private final Map<Integer, RankStatus> statuses = new ConcurrentHashMap<>();
   private final Map<Integer, ConsensusState> ballots = new ConcurrentHashMap<>();
   private final Map<Integer, Answer> answers = new ConcurrentHashMap<>();
 
-  /** How each peer seems to have left. A reset connection looks like a death, and proves none. */
+  /** How each peer appears to have left. A reset connection looks like a death, but is no proof. */
   private final Map<Integer, Presence> departures = new ConcurrentHashMap<>();
 
-  /** The peers that have certainly died, closed or withdrawn, and whose last ballots are here. */
+  /** The peers that have certainly died, closed or withdrawn, and whose final state is known. */
   private final Set<Integer> gone = ConcurrentHashMap.newKeySet();
 
-  /** Two ranks that call each other at once have two connections, of which the first counts. */
+  /**
+   * The primary connection to each peer. Two ranks that connect to each other at the same time have
+   * two connections, and the first one is the primary.
+   */
   private final Map<Integer, Connection> firsts = new ConcurrentHashMap<>();
 
-  /** The last question to each peer that has no connection yet. */
+  /** The latest progress request for each peer that has no connection yet. */
   private final Map<Integer, Frame> unasked = new HashMap<>(); // guarded by this
 
-  /** The peers whose last ballots have been passed on. */
+  /** The peers whose final consensus states this rank has broadcast. */
   private final Set<Integer> published = new HashSet<>(); // guarded by this
 
   private long questions; // guarded by this
@@ -139,15 +146,19 @@ final class ControlConnections {
     if (timedOut) {
       cutOff(peer);
     } else if (!spoke) {
-      listener.hungUp(peer); // it may have closed before it knew of this connection
+      listener.hungUp(peer); // the peer may have closed before it saw this connection
     } else if (isExiting(peer)) {
-      departures.putIfAbsent(peer, Presence.CLOSED); // it fails only ranks that still need it
+      // Only the ranks that still need this peer will fail.
+      departures.putIfAbsent(peer, Presence.CLOSED);
     } else if (!leaving && departures.putIfAbsent(peer, Presence.DEAD) == null) {
       spread(listener.death(peer));
     }
   }
 
-  /** Drops the connections to a peer whose machine has stopped answering, and fails the ranks. */
+  /**
+   * Drops the connections to a peer whose machine has stopped answering. Broadcasts a failure,
+   * unless that peer or this rank was leaving anyway.
+   */
   synchronized void cutOff(int peer) {
     connectionsTo(peer).forEach(connection -> remove(peer, connection));
     if (isExiting(peer)) {
@@ -184,14 +195,17 @@ final class ControlConnections {
     }
   }
 
-  /** Notes proof that a peer has died, closed or withdrawn, and tells all ranks. */
+  /** Records that a peer has certainly died, closed or withdrawn, and tells all ranks. */
   synchronized void publishGone(int peer, ConsensusState last) {
     note(peer, last);
     gone.add(peer);
     publish(peer);
   }
 
-  /** Only an agreement needs to hear of it, so ranks that just close cause no such traffic. */
+  /**
+   * Records a peer's goodbye. Only a consensus round needs the goodbye broadcast, so an ordinary
+   * close causes no such traffic.
+   */
   private void noteGoodbye(int peer) {
     departures.put(peer, Presence.CLOSED);
     gone.add(peer);
@@ -239,18 +253,21 @@ final class ControlConnections {
       case FAILURE -> spread(FailureMessage.readFrom(in));
       case GOODBYE -> {
         noteGoodbye(peer);
-        throw new EOFException(); // to hang up, which tells the peer that it has been heard
+        throw new EOFException(); // closing the connection acknowledges the goodbye
       }
       default -> throw frame.unexpected();
     }
   }
 
-  /** The first failure of any rank that is known here. */
+  /** Returns the first failure of any rank that this rank has learned of, or null. */
   @Nullable FailureMessage failure() {
     return failure;
   }
 
-  /** Tells all contacts at once, before a caller that catches nothing can end the process. */
+  /**
+   * Broadcasts the first failure to all connected peers. It is sent at once, before an uncaught
+   * exception can end the process.
+   */
   synchronized void spread(FailureMessage news) {
     if (failure == null) {
       failure = news;
@@ -275,7 +292,9 @@ final class ControlConnections {
     return ballots.getOrDefault(peer, ConsensusState.BLANK);
   }
 
-  /** The peer whose ballot is of the latest agreement that has been heard of; -1 if none is. */
+  /**
+   * Returns the peer whose consensus state has the highest known epoch, or -1 if none is above 0.
+   */
   int furthestPeer() {
     return furthestPeer;
   }
@@ -288,7 +307,7 @@ final class ControlConnections {
     return firsts.containsKey(peer);
   }
 
-  /** Asks a peer where it is, once there is a connection. Returns the number of the question. */
+  /** Requests a peer's progress report as soon as it is connected. Returns the request's id. */
   synchronized long ask(int peer) {
     long number = ++questions;
     Frame question = new Frame(Kind.QUESTION, out -> out.writeLong(number));
@@ -306,7 +325,7 @@ final class ControlConnections {
     return answer != null && answer.question >= question ? answer.report : null;
   }
 
-  /** The last status of each peer that has been in contact. */
+  /** Returns the latest status of each peer that has ever sent one. */
   Map<Integer, RankStatus> statuses() {
     return statuses;
   }
@@ -320,8 +339,8 @@ final class ControlConnections {
   }
 
   /**
-   * Waits a moment for the peers to hang up. A socket that is closed with something unread sends
-   * nothing again, and a goodbye that got lost would look like a death.
+   * Sends a goodbye, and waits up to a second for the peers to close their ends. A socket that is
+   * closed with unread data retransmits nothing, and a lost goodbye would look like a death.
    */
   synchronized void sayGoodbye() {
     leaving = true;

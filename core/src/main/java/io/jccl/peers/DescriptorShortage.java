@@ -2,12 +2,12 @@ package io.jccl.peers;
 
 import io.jccl.JcclException;
 
-/** A time during which this process has had no descriptor for a connection. */
+/** A period during which this process has had no free file descriptor for a connection. */
 record DescriptorShortage(JcclException error, long since, long lastSeen) {
-  /** A rank that has lacked descriptors for so long gives up an agreement. */
+  /** A rank that has lacked descriptors for this long withdraws from a consensus round. */
   private static final long LASTING_NANOS = 3_000_000_000L;
 
-  /** A shortage is reported many times a second, so a pause this long means that it was over. */
+  /** A shortage is reported many times a second, so a gap this long means that it has ended. */
   private static final long GAP_NANOS = 1_000_000_000;
 
   static DescriptorShortage beginning(JcclException error) {
@@ -15,7 +15,7 @@ record DescriptorShortage(JcclException error, long since, long lastSeen) {
     return new DescriptorShortage(error, now, now);
   }
 
-  /** This shortage, or a new one if this was over. */
+  /** Returns this shortage extended to now, or a new shortage if this one has ended. */
   DescriptorShortage seenAgain(JcclException latest) {
     return isOver() ? beginning(latest) : new DescriptorShortage(latest, since, System.nanoTime());
   }

@@ -11,14 +11,15 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The thread that serves a rank's control connections: it maps what peers share and notices when
- * they go, whatever the rank itself is doing, and rings the rank's bell after each piece of news.
+ * Serves a rank's control connections to its local peers on a background thread. The thread maps
+ * the memory that peers share and detects their departure, whatever the rank itself is doing. It
+ * wakes the rank after each event.
  */
 final class LocalControlThread implements AutoCloseable {
-  /** How soon to send again what a connection had no room for. */
+  /** The delay before retrying a message for which a socket had no room. */
   private static final int RETRY_MILLIS = 2;
 
-  /** How soon to notice that there is such a backlog, or a death that no socket shows. */
+  /** The interval between checks for unsent messages, and for deaths that no socket reports. */
   private static final int IDLE_MILLIS = 200;
 
   private static final long GOODBYE_NANOS = 1_000_000_000;
@@ -38,19 +39,22 @@ final class LocalControlThread implements AutoCloseable {
     this.liveness = liveness;
     this.peers = peers;
     this.sharedState = sharedState;
-    thread = Threads.daemon("jccl-watcher-" + rank, this::watch);
+    thread = Threads.daemon("jccl-control-" + rank, this::watch);
   }
 
   void start() {
     thread.start();
   }
 
-  /** The first thing that went wrong here, such as a peer's memory that could not be mapped. */
+  /** Returns this thread's first error, such as a failure to map a peer's memory, or null. */
   @Nullable JcclException fault() {
     return fault;
   }
 
-  /** Goes on after a fault, since a shrink must still learn which peers have gone. */
+  /**
+   * Runs the thread's loop. It continues after an error, since a shrink must still learn which
+   * peers have gone.
+   */
   private void watch() {
     liveness.lock().hold();
     try {
@@ -69,13 +73,16 @@ final class LocalControlThread implements AutoCloseable {
 
   private void noteFault(Throwable e) {
     if (fault == null) {
-      fault = e instanceof JcclException known ? known : Errors.internal("lost the peers: " + e, e);
+      fault =
+          e instanceof JcclException known
+              ? known
+              : Errors.internal("the control thread for local peers failed: " + e, e);
     } else {
-      Polling.sleep(RETRY_MILLIS * 1_000_000L); // a fault that lasts must not take a core
+      Polling.sleep(RETRY_MILLIS * 1_000_000L); // a repeating error must not occupy a core
     }
   }
 
-  /** Waits for news and acts on it. */
+  /** Waits for incoming messages and handles them. */
   private void serve() {
     List<LocalPeerConnection> present = peers.stream().filter(LocalControlThread::isHere).toList();
     if (System.nanoTime() - checkedAt >= IDLE_MILLIS * 1_000_000L) {
@@ -103,7 +110,7 @@ final class LocalControlThread implements AutoCloseable {
     return all;
   }
 
-  /** Says goodbye to every peer that will listen within a second, and ends the thread. */
+  /** Sends a goodbye to every peer whose socket has room within a second, and ends the thread. */
   @Override
   public void close() {
     liveness.showClosed();

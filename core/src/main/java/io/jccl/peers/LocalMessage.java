@@ -4,11 +4,11 @@ import io.jccl.os.MemoryFile;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** A few words, and perhaps a descriptor, that a rank hands to a neighbour. */
+/** A message to a local peer: a few 64-bit words, and optionally a file descriptor. */
 public record LocalMessage(List<Long> words, @Nullable MemoryFile file) implements AutoCloseable {
   public static final int MOST_WORDS = 64;
 
-  /** Takes parcels over, and so closes them. It neither waits nor sends a parcel. */
+  /** Takes ownership of incoming messages, and must close them. It must not block or send. */
   public interface Receiver {
     void receive(int fromSeat, LocalMessage message);
   }
@@ -17,11 +17,11 @@ public record LocalMessage(List<Long> words, @Nullable MemoryFile file) implemen
     words = List.copyOf(words);
     if (words.isEmpty() || words.size() > MOST_WORDS) {
       throw new IllegalArgumentException(
-          "a parcel has " + words.size() + " words; expected 1 to " + MOST_WORDS);
+          "a local message has " + words.size() + " words; expected 1 to " + MOST_WORDS);
     }
   }
 
-  /** The same, with a descriptor of its own. */
+  /** Returns a copy of this message with a duplicate of the descriptor. */
   LocalMessage copy() {
     return new LocalMessage(words, file == null ? null : file.duplicate());
   }

@@ -4,7 +4,7 @@ import java.util.ArrayDeque;
 import java.util.Queue;
 import org.jspecify.annotations.Nullable;
 
-/** Where a rank's parcels arrive, and wait in order until it has a receiver for them. */
+/** Delivers a rank's local messages, and queues them in order until a receiver is set. */
 final class LocalMessageQueue implements AutoCloseable {
   private record Delivery(int fromSeat, LocalMessage message) {}
 

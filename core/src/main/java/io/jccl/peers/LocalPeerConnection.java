@@ -26,12 +26,14 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The control connection to another process of this machine, and the memory that it has shared.
+ * Manages the control connection to another process of this machine, and maps the memory that the
+ * process shares.
  *
- * <p>A message is a verb and a key. The slabs of users' buffers have positive keys, and are
- * unmapped when their owner frees them or goes. The library's own regions have negative keys, and
- * stay mapped until this rank closes, since it reads them by address. A connection that ends
- * without a goodbye is a death, unless the peer's {@link ProcessLiveness} says that it has closed.
+ * <p>A message consists of an opcode and a key. The slabs that hold users' buffers have positive
+ * keys, and are unmapped when their owner frees them or leaves. The library's own regions have
+ * negative keys, and stay mapped until this rank closes, since it reads them by raw address. A
+ * connection that ends without a goodbye means that the peer has died, unless the peer's {@link
+ * ProcessLiveness} shows that it has closed.
  */
 public final class LocalPeerConnection implements AutoCloseable {
   public static final long BOARD_KEY = -1;
@@ -42,15 +44,15 @@ public final class LocalPeerConnection implements AutoCloseable {
     GOODBYE,
 
     /**
-     * The sender gives up init. The key is the length of the {@link FailureMessage} that follows.
+     * The sender abandons init. The key is the length of the {@link FailureMessage} that follows.
      */
     EXCUSE,
 
-    /** The key is the number of words that follow. */
+    /** A {@link LocalMessage}. The key is the number of words that follow. */
     PARCEL
   }
 
-  /** It owns its parcel, but not its region. */
+  /** A message that waits to be sent. It owns its local message, but not its region. */
   private record Letter(
       Verb verb, long key, @Nullable Region region, @Nullable LocalMessage parcel) {
     Letter(Verb verb, long key, @Nullable Region region) {
@@ -85,7 +87,9 @@ public final class LocalPeerConnection implements AutoCloseable {
   private volatile Presence presence = Presence.HERE;
   private volatile @Nullable FailureMessage excuse;
 
-  /** What did not fit into the socket, as happens when the peer is stopped. Guarded by this. */
+  /**
+   * The messages that did not fit into the socket, as when the peer is stopped. Guarded by this.
+   */
   private final Queue<Letter> unsent = new ArrayDeque<>();
 
   private boolean hungUp; // guarded by this
@@ -109,7 +113,7 @@ public final class LocalPeerConnection implements AutoCloseable {
     return presence;
   }
 
-  /** What it means that the peer, which is this {@code rank}, has left an init half done. */
+  /** Returns the exception for this peer, whose rank is {@code rank}, having left during init. */
   public JcclException leftDuringInit(int rank, List<Integer> missing) {
     FailureMessage why = excuse;
     return why != null
@@ -117,12 +121,12 @@ public final class LocalPeerConnection implements AutoCloseable {
         : Errors.diedDuringInit(rank, HostInfo.describe(rank, pid, HostInfo.name()), missing);
   }
 
-  /** Whether the other end of a connection that has not been read yet has offered its board. */
+  /** Returns whether the peer on a socket that is still unread has offered its shared state. */
   public static boolean hasOffered(UnixSocket socket) {
     return socket.peek() == Verb.OFFER.ordinal();
   }
 
-  /** Tells the other end why this one gives up init, so that it blames the same rank. */
+  /** Tells the peer why this rank abandons init, so that both report the same rank as the cause. */
   public static void sendExcuse(UnixSocket socket, FailureMessage why) {
     byte[] body = why.toBytes();
     ByteBuffer bytes = ByteBuffer.allocate(MESSAGE_BYTES + body.length);
@@ -130,7 +134,7 @@ public final class LocalPeerConnection implements AutoCloseable {
     try {
       boolean _ = socket.send(bytes.array(), null);
     } catch (EOFException e) {
-      // It has left already.
+      // The peer has already left.
     }
   }
 
@@ -138,19 +142,19 @@ public final class LocalPeerConnection implements AutoCloseable {
     return regions.get(key);
   }
 
-  /** Has the peer map a region. Like all sending, this never waits. */
+  /** Asks the peer to map a region. Like all methods that send, this never blocks. */
   public synchronized void offer(long key, Region region) {
     post(new Letter(Verb.OFFER, key, region));
   }
 
-  /** Has the peer unmap a region, whose file is about to be closed. */
+  /** Asks the peer to unmap a region whose file is about to be closed. */
   synchronized void withdraw(long key) {
     if (!unsent.removeIf(letter -> letter.verb == Verb.OFFER && letter.key == key)) {
       post(new Letter(Verb.WITHDRAW, key, null));
     }
   }
 
-  /** Takes the parcel over. */
+  /** Sends a local message, and takes ownership of it. */
   synchronized void send(LocalMessage parcel) {
     post(new Letter(Verb.PARCEL, parcel.words().size(), null, parcel));
   }
@@ -159,7 +163,7 @@ public final class LocalPeerConnection implements AutoCloseable {
     post(new Letter(Verb.GOODBYE, 0, null));
   }
 
-  /** Sends what there is room for. Returns whether that was everything. */
+  /** Sends as many queued messages as fit into the socket. Returns whether none is left. */
   synchronized boolean flush() {
     try {
       for (Letter next; !hungUp && (next = unsent.peek()) != null; unsent.remove().discard()) {
@@ -168,14 +172,14 @@ public final class LocalPeerConnection implements AutoCloseable {
         }
       }
     } catch (EOFException e) {
-      hungUp = true; // reading finds out whether it closed or died
+      hungUp = true; // the reader finds out whether the peer closed or died
     }
     unsent.forEach(Letter::discard);
     unsent.clear();
     return true;
   }
 
-  /** Ends the connection, which wakes the thread that waits to read it. */
+  /** Shuts the connection down, which wakes the thread that waits to read it. */
   synchronized void hangUp() {
     leaving = true;
     hungUp = true;
@@ -183,7 +187,7 @@ public final class LocalPeerConnection implements AutoCloseable {
     socket.shutDown();
   }
 
-  /** Ends the connection if the peer has died. What it has sent can still be read. */
+  /** Shuts the connection down if the peer has died. Messages that it has sent stay readable. */
   void checkAlive() {
     ProcessLiveness liveness = liveness();
     RobustLock lock = liveness == null ? null : liveness.lock();
@@ -198,8 +202,8 @@ public final class LocalPeerConnection implements AutoCloseable {
   }
 
   /**
-   * Acts on all messages that have come. One thread at a time reads. If this throws, it has taken
-   * the whole message that it could not act on.
+   * Handles all messages that have arrived. Only one thread at a time may call this. If it throws,
+   * it has consumed the whole message that it could not handle.
    */
   public void read() {
     try {
@@ -238,7 +242,10 @@ public final class LocalPeerConnection implements AutoCloseable {
     }
   }
 
-  /** They were sent in one piece with their message, so they are there. */
+  /**
+   * Reads a local message's words. They were sent in one write with the header, so they have
+   * arrived.
+   */
   private List<Long> readWords(long announced) throws IOException {
     int count = Math.clamp(announced, 1, LocalMessage.MOST_WORDS);
     byte[] body = HandshakeChannel.of(socket).receive(Long.BYTES * count);
@@ -249,7 +256,7 @@ public final class LocalPeerConnection implements AutoCloseable {
   }
 
   private void depart(Presence how) {
-    presence = how; // first: a reader of the regions below asks why they vanished
+    presence = how; // set first: a reader checks it when a region vanishes
     regions.removeFrom(1).forEach(Region::close);
   }
 

@@ -8,93 +8,102 @@ import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One rank's view of the ranks whose memory it can reach: threads of its process, or processes of
- * its machine. The algorithms above know nothing of which it is. Ranks go by their seat here: see
- * {@link RankLayout}.
+ * Gives one rank access to the ranks that share memory with it: threads of its process, or
+ * processes of its machine. The algorithms that use this interface cannot tell the two cases apart.
+ * All peers here are identified by local rank, as defined in {@link RankLayout}.
  */
 public interface LocalPeers extends AutoCloseable {
-  /** The most ranks of one machine: each reads a line of every other in every round. */
+  /** The maximum number of local ranks. Each reads a cache line of every other in every round. */
   int MOST_RANKS = 1024;
 
-  /** What {@link #lend} returns for memory that peers cannot reach. */
+  /** The result of {@link #lend} for memory that peers cannot access. */
   long NO_TICKET = 0;
 
-  /** Whether a rank is still there. */
+  /** Whether a rank is still running, has closed its communicator or has died. */
   enum Presence {
     HERE,
     CLOSED,
     DEAD
   }
 
-  /** This rank's own. */
+  /** Returns this rank's local rank. */
   int seat();
 
   int size();
 
-  /** The number in the communicator of the rank at a seat. */
+  /** Returns the communicator rank that corresponds to a local rank. */
   int rankAt(int seat);
 
-  /** A rank's board, which stays readable after that rank has gone. */
+  /** Returns a rank's shared state, which stays readable after that rank has left. */
   SharedRankState sharedState(int seat);
 
-  /** All that a rank shared before it went can be found by the time this reports it gone. */
+  /** Returns a rank's state. Everything that the rank shared is mapped before it counts as gone. */
   Presence presence(int seat);
 
-  /** The id of a rank's process, as this one sees it. */
+  /** Returns the id of a rank's process, as this process sees it. */
   long pid(int seat);
 
-  /** How they reach each other, by the name of what NCCL has in its place. */
+  /** Returns the name of the transport, in the form that NCCL logs for its equivalent. */
   String transport();
 
-  /** What has broken this rank's own contact with its peers, if anything has. */
+  /** Returns the error that has broken this rank's own connections to its local peers, or null. */
   @Nullable JcclException fault();
 
-  /** Memory for a user's buffer, which {@link #lend} will accept. */
+  /** Allocates memory for a user's buffer, of a kind that {@link #lend} accepts. */
   Region allocate(long bytes);
 
   /**
-   * Lets peers read a buffer where it lies, until {@link #reclaim}.
+   * Exposes a buffer, so that peers can read it in place until {@link #reclaim}.
    *
-   * @param hook which of this rank's loans it is: see {@link #hooks}
-   * @return a ticket to hand to the peers, or {@link #NO_TICKET}
+   * @param hook the exposure slot to use: see {@link #hooks}
+   * @return a handle to pass to the peers, or {@link #NO_TICKET}
    */
   long lend(HostBuffer buffer, int hook);
 
-  /** Where a lent buffer starts within the segment that its ticket gives. */
+  /** Returns the offset of an exposed buffer within the segment that its handle maps. */
   long offsetOf(HostBuffer lent);
 
-  /** The memory for which a peer gave out a ticket; null if it has not arrived yet. */
+  /** Returns the memory behind a peer's handle, or null if it has not been mapped yet. */
   @Nullable MemorySegment borrow(int peer, long ticket);
 
-  /** Forgets a loan, so that it keeps no buffer from the garbage collector. */
+  /** Clears an exposure slot, so that the garbage collector can free its buffer. */
   void reclaim(int hook);
 
-  /** How many loans a rank can have out: the first two are for collectives. */
+  /** Returns how many buffers a rank can expose at once. Slots 0 and 1 are for collectives. */
   static int hooks(int size) {
     return hook(size, 0);
   }
 
-  /** The hook for a transfer to a peer, on lane 0 or 1. */
+  /** Returns the exposure slot for a transfer to a peer, with tag 0 or 1. */
   static int hook(int peer, int lane) {
     return 2 + 2 * peer + lane;
   }
 
-  /** The address of new memory, which {@code peer} finds under {@code lane} until it closes. */
+  /**
+   * Allocates the memory of a FIFO to {@code peer}, and returns its address. The peer finds it
+   * under {@code tag} until the peer closes.
+   */
   long openChannel(int peer, int lane, long bytes);
 
-  /** The address of the memory that a peer opened for this rank; 0 if it has not arrived yet. */
+  /**
+   * Returns the address of the FIFO that a peer allocated for this rank, or 0 if not mapped yet.
+   */
   long findChannel(int peer, int lane);
 
   /**
-   * Hands a copy of a parcel to a rank, which may be this one, and rings its bell. Any thread may,
-   * and it never waits. Parcels to one rank arrive in order, unless it has gone.
+   * Sends a copy of a message to a local rank, which may be this one, and wakes that rank. Any
+   * thread may call this, and it never blocks. Messages to one rank arrive in order, unless that
+   * rank has left.
    */
   void send(int seat, LocalMessage message);
 
-  /** Has all parcels go there, one at a time: those so far at once, later ones on any thread. */
+  /**
+   * Sets the receiver of all local messages. It gets one at a time: queued messages at once, and
+   * later ones on any thread.
+   */
   void receiveParcels(LocalMessage.Receiver receiver);
 
-  /** Says goodbye and lets go of all memory. Waits a second at most, for a peer that is stopped. */
+  /** Says goodbye and releases all memory. Waits at most a second for a stopped peer. */
   @Override
   void close();
 }

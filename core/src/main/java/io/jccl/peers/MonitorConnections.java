@@ -15,22 +15,25 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A rank's monitor connections. The rank that accepts one writes its ballots to it, and the rank
- * that dialed it never writes. That gives the dialer two things that a control connection cannot.
+ * Manages a rank's monitor connections, which detect silent machines and record the final consensus
+ * state of a peer that dies. The accepting rank writes its consensus states to the connection, and
+ * the connecting rank never writes. This gives two guarantees that a control connection cannot.
  *
- * <p>Its keep-alive always runs, since it has nothing to send again. So it finds a silent machine
- * with no limit on unacknowledged data, which a stopped peer's full window could trip.
+ * <p>First, the reader's TCP keep-alive always runs, since the reader has nothing to retransmit. It
+ * thus detects a silent machine without a time limit on unacknowledged data, which a stopped peer's
+ * full window could trigger.
  *
- * <p>The writer's socket never holds unread data, so its kernel ends it in order, and not by a
- * reset, when the process dies. An orderly end thus shows that no ballot was lost on the way.
+ * <p>Second, the writer's socket never holds unread data. When the process dies, its kernel
+ * therefore closes the connection in order instead of resetting it. An orderly close proves that no
+ * consensus state was lost in transit.
  */
 final class MonitorConnections {
-  /** Hears, on the switchboard's thread, of a monitor connection that has broken. */
+  /** Is notified, on the connection manager's thread, when a monitor connection breaks. */
   interface Listener {
-    /** The peer's machine has stopped answering. */
+    /** Called when the peer's machine has stopped answering. */
     void silent(int peer);
 
-    /** Something has reset the connection. */
+    /** Called when the connection has been reset. */
     void reset(int peer);
   }
 
@@ -44,7 +47,7 @@ final class MonitorConnections {
     this.listener = listener;
   }
 
-  /** Takes over a connection that a peer has dialed. */
+  /** Takes ownership of an incoming connection, and writes this rank's consensus states to it. */
   synchronized void serve(Connection connection, Selector selector) {
     try {
       connection.watch(selector, () -> flush(connection));
@@ -74,7 +77,7 @@ final class MonitorConnections {
     readers.forEach(connection -> connection.post(frame));
   }
 
-  /** Takes over a connection that this rank has dialed. */
+  /** Takes ownership of an outgoing connection, and reads the peer's consensus states from it. */
   void follow(int peer, Connection connection, Selector selector) {
     try {
       connection.watch(selector, new Reading(peer, connection));
@@ -84,12 +87,14 @@ final class MonitorConnections {
     }
   }
 
-  /** Whether a peer's first ballot has come, which shows that it serves the connection. */
+  /**
+   * Returns whether a peer's first state has arrived, which shows that it serves the connection.
+   */
   boolean hasHeardFrom(int peer) {
     return heard.contains(peer);
   }
 
-  /** The last ballot of a peer whose connection has ended in order; null for any other. */
+  /** Returns the final state of a peer whose connection has closed in order, or else null. */
   @Nullable ConsensusState lastBallot(int peer) {
     return complete.get(peer);
   }

@@ -11,10 +11,10 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * What the ranks of a communicator that spans machines tell each other at init.
+ * The information that each rank sends to all others at init, if the ranks span machines.
  *
- * @param lowestNeighbour the lowest rank that shares this one's memory, which may be itself
- * @param legacy as in {@link Peers#legacy}
+ * @param lowestNeighbour the lowest rank that shares memory with this one, which may be itself
+ * @param legacy see {@link Peers#legacy}
  * @param terms the settings that must be the same on all ranks, each an encoded {@link Term}
  */
 public record PeerInfo(
@@ -33,12 +33,12 @@ public record PeerInfo(
         peerInfos.add(readFrom(frame.fields()));
       }
     } catch (IOException e) {
-      throw Errors.system("understand what rank " + peerInfos.size() + " sent at init", e);
+      throw Errors.system("decode what rank " + peerInfos.size() + " sent at init", e);
     }
     return peerInfos;
   }
 
-  /** Throws, alike on all ranks, unless the terms of all have the same effects. */
+  /** Throws the same exception on all ranks, unless their shared settings have the same effects. */
   public static void checkTerms(List<PeerInfo> peerInfos) {
     PeerInfo first = peerInfos.getFirst();
     for (int rank = 1; rank < peerInfos.size(); rank++) {

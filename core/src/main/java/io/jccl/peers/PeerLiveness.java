@@ -1,18 +1,18 @@
 package io.jccl.peers;
 
-/** What a rank in an {@code ConsensusRules} knows of a peer. */
+/** What a rank in a consensus round knows about whether a peer is alive. */
 public enum PeerLiveness {
-  /** Its machine answers, or has not been asked yet. */
+  /** The peer's machine answers, or has not been contacted yet. */
   REACHABLE,
 
-  /** Connections to it are refused, reset or unanswered. It may be alive behind a firewall. */
+  /**
+   * Connections to the peer are refused, reset or unanswered. It may be alive behind a firewall.
+   */
   UNREACHABLE,
 
-  /** Its process has certainly ended, but it may have gone on in a successor before that. */
+  /** The peer's process has certainly ended, but may have joined a successor communicator first. */
   DEAD,
 
-  /**
-   * It has certainly died, closed or withdrawn, and the last ballot that it ever showed is known.
-   */
+  /** The peer has certainly died, closed or withdrawn, and its final consensus state is known. */
   GONE
 }

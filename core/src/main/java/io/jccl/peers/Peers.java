@@ -16,8 +16,8 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * All other ranks, as one of them sees them: {@link LocalPeers} on its machine, and the rest over
- * the {@link RemotePeers}, which is null if there are none.
+ * Gives one rank access to the state of all other ranks: through {@link LocalPeers} on its own
+ * machine, and through {@link RemotePeers} elsewhere. The latter is null if all ranks are local.
  */
 public record Peers(
     int rank, RankLayout layout, LocalPeers localPeers, @Nullable RemotePeers remotePeers)
@@ -28,10 +28,12 @@ public record Peers(
   private static final String EXITED =
       "exited without closing its communicator, while it was needed";
 
-  /** How long the data that a rank sent before it aborted may be on the way. */
+  /** How long data that a rank sent before it aborted may still be in flight. */
   private static final long ABORT_IN_FLIGHT_NANOS = 10_000_000_000L;
 
-  /** Only ranks below this one poll all ranks at once after a stall. The others wait for them. */
+  /**
+   * Only ranks below this number poll all ranks straight after a stall. Higher ranks wait first.
+   */
   public static final int FIRST_POLLERS = 32;
 
   public Peers {
@@ -48,7 +50,7 @@ public record Peers(
     return layout.areNeighbours(peer, rank);
   }
 
-  /** This rank's own. */
+  /** Returns this rank's own shared state. */
   public SharedRankState sharedState() {
     return localPeers.sharedState(localPeers.seat());
   }
@@ -57,7 +59,10 @@ public record Peers(
     return localPeers.sharedState(layout.seatOf(neighbour));
   }
 
-  /** How many collectives a rank had completed in this communicator's parent; -1 if it had none. */
+  /**
+   * Returns how many collectives a rank had completed in the parent communicator, or -1 if there is
+   * no parent.
+   */
   public long legacy(int peer) {
     return remotePeers != null ? remotePeers.peerInfo(peer).legacy() : boardOf(peer).legacy();
   }
@@ -72,7 +77,7 @@ public record Peers(
         : remotePeers.peerInfo(peer).pid();
   }
 
-  /** Of a rank on another machine, this is only known once it has been asked something. */
+  /** Returns a peer's state. A remote peer's state is only known after this rank has queried it. */
   public Presence presence(int peer) {
     return remotePeers == null || isNeighbour(peer)
         ? localPeers.presence(layout.seatOf(peer))
@@ -111,23 +116,26 @@ public record Peers(
     }
   }
 
-  /** The last ballot that a peer is known to have shown. One on another machine is asked. */
+  /** Returns a peer's latest known consensus state. Connects to a remote peer if necessary. */
   public ConsensusState ballot(int peer) {
     return remotePeers == null || isNeighbour(peer)
         ? boardOf(peer).ballot()
         : remotePeers.ballot(peer);
   }
 
-  /** Whether a lower rank is known, without asking anyone, to have stalled in this collective. */
+  /** Returns whether a lower rank is already known to have stalled in this collective. */
   public boolean knowsLowerRankIn(CallRecord call) {
-    // Not for a few ranks, which can afford to find out whether that rank is still running.
+    // The first few ranks skip this check: they can afford to poll whether that rank still runs.
     return remotePeers != null
         && rank >= FIRST_POLLERS
         && IntStream.range(0, rank)
             .anyMatch(peer -> remotePeers.status(peer).signature() == call.signature());
   }
 
-  /** What a peer shows. One on another machine is asked, and shows nothing until it answers. */
+  /**
+   * Returns a peer's status. Connects to a remote peer if necessary, and returns the initial status
+   * until that peer answers.
+   */
   public RankStatus status(int peer) {
     if (remotePeers == null || isNeighbour(peer)) {
       return boardOf(peer).status();
@@ -136,19 +144,19 @@ public record Peers(
     return remotePeers.status(peer);
   }
 
-  /** A peer's last known report. One on another machine is asked for the next. */
+  /** Returns a peer's latest known progress report, and asks a remote peer for a newer one. */
   public @Nullable ProgressReport latestReport(int peer) {
     if (remotePeers == null || isNeighbour(peer)) {
       return boardOf(peer).report();
     }
-    remotePeers.reachability().monitor(peer); // unanswered questions keep keep-alive from running
+    remotePeers.reachability().monitor(peer); // unacknowledged requests suspend keep-alive
     long _ = remotePeers.ask(peer);
     return remotePeers.answer(peer, 0);
   }
 
-  /** The failure that follows from a neighbour having failed or died, if one has. */
+  /** Returns the exception to throw if a local peer has failed or died, or else null. */
   public @Nullable JcclException neighbourFailure() {
-    // Boards first: a peer that failed and then exited has said why.
+    // Check the shared states first: a peer that failed and then exited has published the reason.
     for (int seat = 0; seat < localPeers.size(); seat++) {
       FailureMessage failed =
           seat == localPeers.seat() ? null : localPeers.sharedState(seat).failure();
@@ -165,7 +173,7 @@ public record Peers(
     return localPeers.fault();
   }
 
-  /** Why a peer will not do what this rank is waiting for, if it has left. */
+  /** Returns the exception to throw if an awaited peer has left, or its link is lost; else null. */
   public @Nullable JcclException absence(int peer) {
     boolean isRemote = remotePeers != null && !isNeighbour(peer);
     JcclException absence = remotePeers != null && isRemote ? remotePeers.absence(peer) : null;
@@ -174,8 +182,9 @@ public record Peers(
   }
 
   /**
-   * The same for a rank of another machine that has aborted. That ends no link, and the news may
-   * overtake the data of calls that the rank has finished.
+   * Returns the exception to throw if a remote peer has aborted without doing its part of a call,
+   * or else null. An abort closes no link, and its notification may overtake the data of calls that
+   * the peer has completed.
    */
   public @Nullable JcclException abortBefore(int peer, Call call, long stalledNanos) {
     if (remotePeers == null || !remotePeers.status(peer).aborted()) {
@@ -186,7 +195,7 @@ public record Peers(
     return neverMade || stalledNanos > ABORT_IN_FLIGHT_NANOS ? departure(peer) : null;
   }
 
-  /** Why nothing more can be sent to a peer, if it has left or failed. */
+  /** Returns the exception for a send to a peer that has left or failed, or else null. */
   public @Nullable JcclException departure(int peer) {
     if (remotePeers != null && !isNeighbour(peer)) {
       RankStatus status = remotePeers.status(peer);

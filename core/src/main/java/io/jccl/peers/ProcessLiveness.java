@@ -5,9 +5,9 @@ import io.jccl.os.RawMemory;
 import io.jccl.os.RobustLock;
 
 /**
- * The words after a rank's {@code SharedRankState}, by which other processes tell whether it has
- * died. Its sockets alone do not tell: forked children keep them open after a death, and a goodbye
- * may find no room in them. Only that rank and its kernel write here.
+ * The words after a rank's {@code SharedRankState} that tell other processes whether the rank has
+ * died. Its sockets alone cannot tell: forked children keep them open after a death, and they may
+ * have no room for a goodbye. Only that rank and the kernel write these words.
  */
 record ProcessLiveness(long address) {
   static final int BYTES = 2 * RobustLock.BYTES;
@@ -18,12 +18,12 @@ record ProcessLiveness(long address) {
     return new ProcessLiveness(board.address() + board.memory().byteSize() - BYTES);
   }
 
-  /** Held by the rank's {@link LocalControlThread}. */
+  /** Returns the lock that the rank's {@link LocalControlThread} holds. */
   RobustLock lock() {
     return new RobustLock(address);
   }
 
-  /** Comes before the rank hangs up. */
+  /** Marks the rank as closed. The rank calls this before it shuts its sockets down. */
   void showClosed() {
     RawMemory.setRelease(address + CLOSED, 1);
   }

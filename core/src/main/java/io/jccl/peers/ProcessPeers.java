@@ -27,8 +27,9 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Ranks that are processes of one machine. They reach only the memory that the library allocated,
- * in slabs whose descriptor goes to every peer when one of their buffers is first lent.
+ * Implements {@link LocalPeers} for ranks that are processes of one machine. Peers can map only
+ * memory that the library allocated. That memory lies in slabs, and a slab's descriptor goes to
+ * every peer when one of its buffers is first exposed.
  */
 public final class ProcessPeers implements LocalPeers {
   private final int seat;
@@ -39,12 +40,14 @@ public final class ProcessPeers implements LocalPeers {
   private final LocalControlThread controlThread;
   private final LocalMessageQueue messageQueue = new LocalMessageQueue();
 
-  /** This rank's board and channels. */
+  /** The regions of this rank's shared state and outgoing FIFOs. */
   private final RegionTable own = new RegionTable();
 
   private final SharedPool pool = new SharedPool();
 
-  /** The slabs that the peers have been offered, by id. Some may be of other communicators. */
+  /**
+   * The slabs that have been offered to the peers, by id. Some may belong to other communicators.
+   */
   private final RegionTable offered = new RegionTable();
 
   private final Consumer<Region> withdraw = this::withdraw;
@@ -74,7 +77,7 @@ public final class ProcessPeers implements LocalPeers {
     void check(Supplier<List<Integer>> missing);
   }
 
-  /** Takes over the connections to the other {@code ranks}, and maps their shared state. */
+  /** Takes ownership of the connections to the other {@code ranks}, and maps their shared state. */
   public static LocalPeers join(
       int rank,
       List<Integer> ranks,
@@ -99,7 +102,10 @@ public final class ProcessPeers implements LocalPeers {
     }
   }
 
-  /** Peers whose init is over look at the board. The others may not have it yet. */
+  /**
+   * Reports a failed init in two ways. Peers that have finished init read the shared state. The
+   * others may not have mapped it yet, and get a message.
+   */
   private void excuse(FailureMessage why) {
     sharedStates[seat].poison(why);
     peers.forEach(peer -> LocalPeerConnection.sendExcuse(peer.socket(), why));
@@ -121,7 +127,8 @@ public final class ProcessPeers implements LocalPeers {
       if (region != null) {
         SharedRankState sharedState = new SharedRankState(region.address(), rankAt(other));
         if (!sharedState.hasPattern()) {
-          throw Errors.system("the memory shared by rank " + rankAt(other) + " does not read back");
+          throw Errors.system(
+              "the memory shared by rank " + rankAt(other) + " lacks its test pattern");
         }
         return sharedState;
       }
@@ -134,10 +141,13 @@ public final class ProcessPeers implements LocalPeers {
     }
   }
 
-  /** Any rank that has left without its board, since it may know why the awaited one is silent. */
+  /**
+   * Throws if any rank has left without offering its shared state. That rank may have reported why
+   * the awaited one is silent.
+   */
   private void checkLeavers() {
     for (int other = 0; other < size(); other++) {
-      // Presence first: a rank may share its board and only then leave.
+      // Read the peer's state first: a rank may offer its shared state and only then leave.
       if (presence(other) != Presence.HERE && peer(other).find(BOARD_KEY) == null) {
         throw peer(other).leftDuringInit(rankAt(other), missing());
       }
@@ -233,7 +243,7 @@ public final class ProcessPeers implements LocalPeers {
 
   @Override
   public void reclaim(int hook) {
-    // A ticket names a slab, not a buffer, so a loan holds nothing.
+    // A handle identifies a slab and not a buffer, so a slot holds no reference.
   }
 
   @Override

@@ -7,9 +7,9 @@ import java.util.Map;
 import java.util.function.IntUnaryOperator;
 
 /**
- * Which ranks share memory. Each such group is a <i>machine</i>, and machines are numbered by their
- * lowest ranks. A rank's <i>seat</i> is its number within its machine, and its <i>position</i> its
- * number among all ranks when they are sorted by machine.
+ * Describes which ranks share memory. Each such group is a <i>machine</i>, and machines are
+ * numbered in the order of their lowest ranks. A rank's <i>local rank</i> is its index within its
+ * machine. Its <i>position</i> is its index among all ranks when they are sorted by machine.
  */
 public final class RankLayout {
   private final int[] machineOf;
@@ -17,7 +17,7 @@ public final class RankLayout {
   private final int[] rankAt;
   private final int[] starts;
 
-  /** Ranks with the same key are on one machine. */
+  /** Creates a layout in which ranks with the same key are on one machine. */
   public RankLayout(int size, IntUnaryOperator keyOf) {
     Map<Integer, Integer> numbers = new HashMap<>();
     machineOf = new int[size];
@@ -44,7 +44,10 @@ public final class RankLayout {
     return new RankLayout(size, _ -> 0);
   }
 
-  /** The same, but with each machine of more ranks than that cut into about equal ones. */
+  /**
+   * Returns a layout in which each machine with more than {@code maxRanks} ranks is split into
+   * machines of about equal size.
+   */
   public RankLayout limitedTo(int most) {
     int[] seats = seats();
     return new RankLayout(
@@ -56,7 +59,7 @@ public final class RankLayout {
         });
   }
 
-  /** The layout of some of these ranks, numbered in the given order. */
+  /** Returns the layout of a subset of the ranks, renumbered in the given order. */
   public RankLayout select(List<Integer> ranks) {
     return new RankLayout(ranks.size(), rank -> machineOf[ranks.get(rank)]);
   }
@@ -73,7 +76,7 @@ public final class RankLayout {
     return machineOf[rank];
   }
 
-  /** Whether two ranks are on the same machine. */
+  /** Returns whether two ranks are on the same machine. */
   public boolean areNeighbours(int one, int other) {
     return machineOf[one] == machineOf[other];
   }
@@ -90,19 +93,19 @@ public final class RankLayout {
     return rankAt[starts[machine] + seat];
   }
 
-  /** The position of a machine's first rank; for one past the last machine, the size. */
+  /** Returns the position of a machine's first rank, or the size for one past the last machine. */
   public int startOf(int machine) {
     return starts[machine];
   }
 
-  /** How many ranks each machine has. */
+  /** Returns the number of ranks on each machine. */
   public int[] seats() {
     int[] seats = new int[machines()];
     Arrays.setAll(seats, machine -> starts[machine + 1] - starts[machine]);
     return seats;
   }
 
-  /** The ranks of this rank's machine, by seat. */
+  /** Returns the ranks on the same machine as {@code rank}, ordered by local rank. */
   public List<Integer> beside(int rank) {
     int machine = machineOf[rank];
     return Arrays.stream(rankAt, starts[machine], starts[machine + 1]).boxed().toList();

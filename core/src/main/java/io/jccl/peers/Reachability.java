@@ -17,19 +17,22 @@ import java.util.function.IntConsumer;
 import java.util.function.IntPredicate;
 
 /**
- * Dials a rank's control and monitor connections, and tells each peer's {@link PeerLiveness} from
- * what comes of them. Any thread may use this.
+ * Opens a rank's control and monitor connections, and derives each peer's {@link PeerLiveness} from
+ * the outcome. This class is thread-safe.
  */
 public final class Reachability implements MonitorConnections.Listener {
-  /** How long a dial may go unanswered before an agreement stops waiting for its peer. */
+  /**
+   * How long a connection attempt may go unanswered before consensus stops waiting for the peer.
+   */
   private static final long UNANSWERED_NANOS = 3_000_000_000L;
 
   /**
-   * How long a peer then counts as unreachable. The next dial has failed by then, if it still is.
+   * How long a peer then counts as unreachable. If it stays so, the next attempt has failed by
+   * then.
    */
   private static final long UNREACHABLE_NANOS = UNANSWERED_NANOS + 1_000_000_000;
 
-  /** How often an agreement dials a peer that has refused. */
+  /** The interval at which a consensus round retries a peer that has refused a connection. */
   private static final long REDIAL_NANOS = 250_000_000;
 
   private static final int MOST_VISIBLE_MONITORED = 16;
@@ -42,16 +45,16 @@ public final class Reachability implements MonitorConnections.Listener {
   private final MonitorConnections monitors = new MonitorConnections(this);
   private final Set<Integer> monitored = ConcurrentHashMap.newKeySet();
 
-  /** Peers in other processes whose end this machine's kernel can confirm. */
+  /** The peers in other processes whose exit this machine's kernel can confirm. */
   private final BitSet visible = new BitSet();
 
-  /** When each peer was last dialed for a contact. */
+  /** The time of the last connection attempt to each peer. */
   private final Map<Integer, Long> called = new ConcurrentHashMap<>();
 
-  /** When each peer last refused a dial, or was found not to answer. */
+  /** The time at which each peer last refused a connection or was found not to answer. */
   private final Map<Integer, Long> unanswering = new ConcurrentHashMap<>();
 
-  /** Must be made during init, while all peers are alive. */
+  /** Must be called during init, while all peers are alive. */
   Reachability(
       int rank,
       List<PeerInfo> peerInfos,
@@ -78,7 +81,7 @@ public final class Reachability implements MonitorConnections.Listener {
             == peerInfos.get(rank).listenAddress().process();
   }
 
-  /** Makes contact with a peer, unless there has been one or an attempt at one. */
+  /** Opens a control connection to a peer, unless one has existed or has been attempted. */
   void inquire(int peer) {
     if (!controlConnections.statuses().containsKey(peer)
         && !controlConnections.isGone(peer)
@@ -88,8 +91,8 @@ public final class Reachability implements MonitorConnections.Listener {
   }
 
   /**
-   * Starts to monitor the first contacts, and the first few peers whose death this kernel can
-   * prove. Local peers need no connection for that.
+   * Starts to monitor the peers whose rank differs from this one in one bit, and the first few
+   * peers whose death this kernel can confirm. Local peers need no monitor connection.
    */
   void monitorContacts(IntPredicate isLocal) {
     visible.stream().filter(isLocal.negate()).limit(MOST_VISIBLE_MONITORED).forEach(this::monitor);
@@ -102,8 +105,9 @@ public final class Reachability implements MonitorConnections.Listener {
   }
 
   /**
-   * The visible peers whose monitor connections are still being made. Init waits for these, since a
-   * peer that dies without one leaves no last ballot, and then still counts towards the quorum.
+   * Returns the visible peers whose monitor connections are still being opened. Init waits for
+   * them: a peer that dies without one leaves no final consensus state, and then still counts
+   * towards the quorum.
    */
   List<Integer> pendingMonitors() {
     return monitored.stream()
@@ -113,14 +117,20 @@ public final class Reachability implements MonitorConnections.Listener {
         .toList();
   }
 
-  /** Has the kernel find out if a peer's machine is silent, now or later. */
+  /**
+   * Opens a monitor connection, so that TCP keep-alive detects if the peer's machine is or falls
+   * silent.
+   */
   public void monitor(int peer) {
     if (!isInThisProcess(peer) && monitored.add(peer)) {
       connectionManager.dial(peer, ConnectionManager.MONITOR);
     }
   }
 
-  /** What is certain of a peer. Dials it if there is no contact, and again if that has failed. */
+  /**
+   * Returns what is known for certain about a peer. Connects to the peer if it has no control
+   * connection, and retries if that has failed.
+   */
   public PeerLiveness liveness(int peer) {
     if (controlConnections.isGone(peer)) {
       return PeerLiveness.GONE;
@@ -158,11 +168,12 @@ public final class Reachability implements MonitorConnections.Listener {
   }
 
   void show(ConsensusState ballot) {
-    monitors.show(ballot); // first: what a contact acts on must be on record if this rank dies
+    // The monitors come first: any state that a peer acts on must be recorded if this rank dies.
+    monitors.show(ballot);
     controlConnections.show(ballot);
   }
 
-  /** Takes over a new control or monitor connection. */
+  /** Takes ownership of a new control or monitor connection. */
   void add(Line line, Connection connection, Selector selector) {
     unanswering.remove(line.peer());
     if (line.lane() == ConnectionManager.CONTROL) {
@@ -174,18 +185,18 @@ public final class Reachability implements MonitorConnections.Listener {
     }
   }
 
-  /** Notes that nothing has taken a dial for so long. */
+  /** Records that a connection attempt has gone unanswered for {@code nanos}. */
   void unanswered(Line line, long nanos) {
     if (line.lane() == ConnectionManager.MONITOR
         && nanos > KeepAlive.LIMIT.toNanos()
         && monitored.contains(line.peer())) {
-      silent(line.peer()); // once for each dial, which may outlast the outage
+      silent(line.peer()); // reported once per attempt, which may outlast the outage
     } else if (!line.carriesData() && nanos > UNANSWERED_NANOS) {
       unanswering.put(line.peer(), System.nanoTime());
     }
   }
 
-  /** Notes that a dial has been given up. */
+  /** Records that a connection attempt has been abandoned. */
   void gaveUp(Line line) {
     if (!line.carriesData()) {
       unanswering.put(line.peer(), System.nanoTime());

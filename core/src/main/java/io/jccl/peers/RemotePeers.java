@@ -32,14 +32,18 @@ import java.util.function.BiConsumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One rank's view of the ranks that it reaches by TCP: its connections to them, and their fate.
+ * Gives one rank access to the ranks that it reaches by TCP: it holds the connections to them, and
+ * tracks whether they are alive.
  *
- * <p>From init on, a rank has {@link ControlConnections} with those whose number differs from its
+ * <p>From init on, a rank has {@link ControlConnections} to the ranks whose number differs from its
  * own in one bit, and {@link MonitorConnections monitors} those of them that are not local peers.
- * Later it adds a contact to any rank for which it has to wait long.
+ * It later adds a control connection to any rank for which it has to wait long.
  */
 public final class RemotePeers implements AutoCloseable {
-  /** How long to wait for word of why a connection has ended, before blaming its other end. */
+  /**
+   * How long to wait for a failure message that explains a lost link, before blaming the link's
+   * peer.
+   */
   private static final long EXPLANATION_NANOS = 1_000_000_000;
 
   private record Loss(String how, long since) {}
@@ -52,13 +56,13 @@ public final class RemotePeers implements AutoCloseable {
   private final List<Integer> founders = new ArrayList<>();
   private final Reachability reachability;
 
-  /** Peers that no longer answer, and what came of calling them. */
+  /** The peers that no longer answer, each with the outcome of connecting to it. */
   private final Map<Integer, String> unreachable = new ConcurrentHashMap<>();
 
-  /** Those of them whose listener seems to have gone. */
+  /** The unreachable peers whose listener appears to be gone. */
   private final Set<Integer> vanished = ConcurrentHashMap.newKeySet();
 
-  /** Peers whose link has ended while a call needed it. */
+  /** The peers whose link has ended while a call needed it. */
   private final Map<Integer, Loss> losses = new ConcurrentHashMap<>();
 
   private final Map<Integer, String> places = new ConcurrentHashMap<>();
@@ -71,7 +75,10 @@ public final class RemotePeers implements AutoCloseable {
   private volatile @Nullable DescriptorShortage shortage;
   private volatile @Nullable SharedRankState sharedState;
 
-  /** Takes over the switchboard, and starts to make the first contacts and monitor connections. */
+  /**
+   * Takes ownership of the connection manager, and starts to open the initial control and monitor
+   * connections.
+   */
   public RemotePeers(
       int rank,
       RankLayout layout,
@@ -92,7 +99,10 @@ public final class RemotePeers implements AutoCloseable {
     reachability.monitorContacts(peer -> layout.areNeighbours(peer, rank));
   }
 
-  /** The peers to which init has yet to connect. Throws if a first contact cannot be made. */
+  /**
+   * Returns the peers to which init has yet to connect. Throws if an initial control connection
+   * cannot be made.
+   */
   public List<Integer> unlinked() {
     JcclException failure = failure();
     if (failure != null) {
@@ -108,7 +118,10 @@ public final class RemotePeers implements AutoCloseable {
     return left.isEmpty() ? reachability.pendingMonitors() : left;
   }
 
-  /** Answers questions from this board, and rings its bell after each piece of news. */
+  /**
+   * Sets the shared state from which progress requests are answered, and whose rank is woken after
+   * each event.
+   */
   void attach(SharedRankState own) {
     sharedState = own;
   }
@@ -121,7 +134,7 @@ public final class RemotePeers implements AutoCloseable {
     return peerInfos.get(peer);
   }
 
-  /** The address at which other ranks call this one first. */
+  /** Returns the first address at which other ranks try to connect to this one. */
   public InetAddress address() {
     return peerInfos.get(rank).listenAddress().addresses().getFirst();
   }
@@ -130,12 +143,15 @@ public final class RemotePeers implements AutoCloseable {
     connectionManager.dial(line.peer(), line.lane());
   }
 
-  /** The line's socket, or null if it is not there yet; if it never will be, the peer is lost. */
+  /**
+   * Takes a data connection's socket, or returns null if it is not connected yet. If it never will
+   * be, the link is recorded as lost.
+   */
   public @Nullable SocketChannel take(Line line) {
     return has(line) ? connectionManager.take(line) : null;
   }
 
-  /** The same, but leaves the socket where it is. */
+  /** Returns whether {@link #take} would return a socket, and likewise records a lost link. */
   public boolean has(Line line) {
     String gone = unreachable.isEmpty() ? null : unreachable.get(line.peer());
     boolean hopeless =
@@ -147,47 +163,51 @@ public final class RemotePeers implements AutoCloseable {
     return there;
   }
 
-  /** Those that this rank came with. */
+  /** Returns the settings with which this rank was initialized. */
   public Settings settings() {
     return settings;
   }
 
-  /** As {@link ConnectionManager#propose}. */
+  /** See {@link ConnectionManager#propose}. */
   public void propose(Line line) {
     connectionManager.propose(line);
   }
 
   /**
-   * Names the part that makes one side's links by RDMA.
+   * Registers the handler that sets up the RDMA links of the host or the proxy.
    *
-   * @param halt runs when this rank fails, before a call gives its buffers back
+   * @param halt runs when this rank fails, before a call returns its buffers to the user
    */
   public void negotiateWith(Side side, BiConsumer<Line, Connection> negotiator, Runnable halt) {
     halts.add(halt);
     connectionManager.negotiateWith(side, negotiator);
   }
 
-  /** Wakes a second sleeper too, when a connection is made or lost, or a rank has failed. */
+  /**
+   * Sets a callback that wakes a second thread when a connection is made or lost, or a rank fails.
+   */
   public void tellNewsTo(Runnable wake) {
     echo = wake;
   }
 
-  /** Notes the device and port of a link to a peer. */
+  /** Records the RDMA device and port of a link to a peer. */
   public void notePath(int peer, String place) {
     places.put(peer, place);
   }
 
-  /** Those of the latest RDMA link to a peer, if there is one. */
+  /** Returns the device and port of the latest RDMA link to a peer, if there is one. */
   public Optional<String> rdmaPlace(int peer) {
     return Optional.ofNullable(places.get(peer));
   }
 
-  /** Notes that a call needs a link that has ended. */
+  /** Records that a call needs a link that has ended. */
   public void lose(int peer, String how) {
     losses.putIfAbsent(peer, new Loss(how, System.nanoTime()));
   }
 
-  /** The first failure of any rank that is known here, or what has broken the switchboard. */
+  /**
+   * Returns this rank's own network error, or else the first known failure of any rank, or null.
+   */
   public @Nullable JcclException failure() {
     FailureMessage failure = controlConnections.failure();
     JcclException own = fault;
@@ -202,7 +222,7 @@ public final class RemotePeers implements AutoCloseable {
             failure.sort(), culprits, withPath(culprits.getFirst(), failure.text()));
   }
 
-  /** Adds the way to a peer to what is said of it, unless that tells of a way already. */
+  /** Appends the RDMA port that leads to a peer to a message, unless that mentions RDMA already. */
   private String withPath(int peer, String text) {
     String place = places.get(peer);
     return place == null || text.contains("RDMA")
@@ -210,7 +230,9 @@ public final class RemotePeers implements AutoCloseable {
         : text + "; rank " + rank + " reached it by RDMA on " + place;
   }
 
-  /** Why a peer will not do what this rank is waiting for, if that is known. */
+  /**
+   * Returns the exception to throw for a lost link to a peer, once its cause is known; else null.
+   */
   @Nullable JcclException absence(int peer) {
     Loss loss = losses.isEmpty() ? null : losses.get(peer);
     if (loss == null) {
@@ -222,17 +244,17 @@ public final class RemotePeers implements AutoCloseable {
   }
 
   /**
-   * Why nothing more can be sent to a peer, if it is known to have closed or any rank to have
-   * failed.
+   * Returns the exception for a send to a peer if the peer is known to have closed, or any rank to
+   * have failed; else null.
    */
   @Nullable JcclException departure(int peer) {
-    boolean closed =
-        controlConnections.hasClosed(peer); // first: a rank that fails says so before it closes
+    // Read this first: a rank that fails reports the failure before it closes.
+    boolean closed = controlConnections.hasClosed(peer);
     JcclException failure = failure();
     return failure == null && closed ? blame(peer, Peers.CLOSED) : failure;
   }
 
-  /** Makes contact with a peer, unless there is one. */
+  /** Opens a control connection to a peer, unless one has existed or has been attempted. */
   void inquire(int peer) {
     reachability.inquire(peer);
   }
@@ -245,12 +267,10 @@ public final class RemotePeers implements AutoCloseable {
     controlConnections.show(status);
   }
 
-  /**
-   * What seems to have become of a peer, for messages. An agreement needs its {@link PeerLiveness}.
-   */
+  /** Returns a peer's apparent state, for messages. Consensus must use {@link PeerLiveness}. */
   Presence presence(int peer) {
     Presence heard = controlConnections.presence(peer);
-    // A contact that is still open has yet to tell whether the peer closed or died.
+    // A control connection that is still open will yet show whether the peer closed or died.
     return heard == Presence.HERE
             && vanished.contains(peer)
             && !controlConnections.isConnected(peer)
@@ -258,22 +278,24 @@ public final class RemotePeers implements AutoCloseable {
         : heard;
   }
 
-  /** Tells other machines that a local peer has died or closed, and what it showed last. */
+  /** Tells other machines that a local peer has died or closed, with its final consensus state. */
   public void vouch(int peer, ConsensusState last) {
     controlConnections.publishGone(peer, last);
   }
 
-  /** Has {@code last} run before this rank says goodbye, when it can still {@link #vouch}. */
+  /**
+   * Sets an action to run before this rank says goodbye, while it can still call {@link #vouch}.
+   */
   public void beforeGoodbye(Runnable last) {
     beforeGoodbye = last;
   }
 
-  /** As {@link ControlConnections#furthestPeer}. */
+  /** See {@link ControlConnections#furthestPeer}. */
   public int furthestPeer() {
     return controlConnections.furthestPeer();
   }
 
-  /** Why this rank cannot make connections, if the cause is its own and does not pass. */
+  /** Returns the lasting local error that keeps this rank from making connections, or null. */
   public @Nullable JcclException lastingFault() {
     DescriptorShortage lack = shortage;
     return lack != null && lack.isLasting() ? lack.error() : breakdown;
@@ -288,13 +310,15 @@ public final class RemotePeers implements AutoCloseable {
     reachability.show(ballot);
   }
 
-  /** Asks a peer where it is. Returns the number of the question. */
+  /** Requests a peer's progress report. Returns the request's id. */
   public long ask(int peer) {
     inquire(peer);
     return controlConnections.ask(peer);
   }
 
-  /** The peer's answer to that question or a later one, if it has come. */
+  /**
+   * Returns the peer's report for the given request or a later one, or null if none has arrived.
+   */
   public @Nullable ProgressReport answer(int peer, long question) {
     return controlConnections.answer(peer, question);
   }
@@ -305,7 +329,10 @@ public final class RemotePeers implements AutoCloseable {
     echo.run();
   }
 
-  /** The mismatch, if a contact has stalled in another collective of the same number. */
+  /**
+   * Returns the mismatch if a connected peer has stalled in a different collective with the same
+   * sequence number, or else null.
+   */
   public @Nullable MismatchException disagreement(Call call) {
     for (Map.Entry<Integer, RankStatus> each : controlConnections.statuses().entrySet()) {
       RankStatus other = each.getValue();
@@ -319,7 +346,7 @@ public final class RemotePeers implements AutoCloseable {
     return null;
   }
 
-  /** As {@link ConnectionManager#obstacles}. */
+  /** See {@link ConnectionManager#obstacles}. */
   public String obstacles(boolean withMonitors) {
     return connectionManager.obstacles(withMonitors);
   }
@@ -373,8 +400,8 @@ public final class RemotePeers implements AutoCloseable {
     public void unreachable(Line line, String account, boolean refused) {
       reachability.gaveUp(line);
       int peer = line.peer();
-      if (line.lane()
-          != ConnectionManager.MONITOR) { // no call needs one, and the peer may have closed
+      // No call needs a monitor connection, and its peer may simply have closed.
+      if (line.lane() != ConnectionManager.MONITOR) {
         if (refused) {
           vanished.add(peer);
         }
@@ -401,9 +428,9 @@ public final class RemotePeers implements AutoCloseable {
 
     @Override
     public void broke(Throwable cause) {
-      JcclException lost = Errors.internal("lost the network: " + cause, cause);
+      JcclException lost = Errors.internal("the network thread failed: " + cause, cause);
       breakdown = lost;
-      fail(lost); // or the others would take it for a death
+      fail(lost); // otherwise the peers would report this rank as dead
     }
 
     private void fail(JcclException cause) {

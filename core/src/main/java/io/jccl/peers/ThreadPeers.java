@@ -13,9 +13,12 @@ import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
-/** Ranks of one process. They read each other's buffers through the segments themselves. */
+/**
+ * Implements {@link LocalPeers} for ranks that are threads of one process. They read each other's
+ * buffers directly through the buffers' segments.
+ */
 public final class ThreadPeers implements LocalPeers {
-  /** What the ranks have in common. Its memory lasts until the last of them has closed. */
+  /** The state that all the ranks share. Its memory is freed when the last rank closes. */
   private static final class Household {
     final List<Integer> ranks;
     final Region memory;
@@ -38,7 +41,10 @@ public final class ThreadPeers implements LocalPeers {
   private final SharedRankState sharedState;
   private final LocalMessageQueue messageQueue = new LocalMessageQueue();
 
-  /** Written before the release store that hands out a ticket, and read after its acquire load. */
+  /**
+   * The exposed buffers, by slot. An entry is written before the release store that publishes its
+   * handle, and read after the matching acquire load.
+   */
   private final @Nullable MemorySegment[] loans;
 
   private volatile boolean closed;
@@ -51,7 +57,7 @@ public final class ThreadPeers implements LocalPeers {
     loans = new MemorySegment[LocalPeers.hooks(members.length)];
   }
 
-  /** The view of each of these ranks. */
+  /** Creates an instance for each of the ranks. */
   public static List<LocalPeers> create(List<Integer> ranks, long workspaceBytes) {
     long boardBytes = SharedRankState.bytes(workspaceBytes);
     Household household = new Household(ranks, boardBytes);

@@ -26,7 +26,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class LocalMessageTest {
-  /** More than a socket has room for. */
+  /** More messages than a socket has room for. */
   private static final int COUNT = 600;
 
   @ParameterizedTest
@@ -42,9 +42,8 @@ class LocalMessageTest {
       try (Region region = Region.shared(8)) {
         region.memory().set(JAVA_LONG, 0, i);
         ranks.get(1).send(0, new LocalMessage(words(i), i % 3 == 0 ? region.file() : null));
-        ranks
-            .get(0)
-            .send(1, new LocalMessage(words(i), i == 0 ? region.file() : null)); // never taken
+        // Rank 1 never receives these.
+        ranks.get(0).send(1, new LocalMessage(words(i), i == 0 ? region.file() : null));
       }
     }
     for (long i = 0; i < COUNT; i++) {

@@ -9,21 +9,21 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A rank's last calls, in a ring on its {@link SharedRankState}, where neighbours can read them
- * even if it is stopped or dead. They have no times, since reading the clock would slow a small
- * call by a tenth.
+ * Records a rank's latest calls in a ring buffer in its {@link SharedRankState}, where local peers
+ * can read them even if the rank is stopped or dead. Records have no timestamps, since reading the
+ * clock would slow a small call by a tenth.
  */
 public final class CallHistory {
   private static final int KEPT = 256;
 
-  /** One more than is kept, for the line that is being written. */
+  /** The ring has one spare entry, for the record that is being written. */
   private static final int LINES = KEPT + 1;
 
   private static final int MADE = 0;
   private static final int COLLECTIVES = 8;
   private static final int RING = 16;
 
-  // A line. Its call is done if the last word repeats the first.
+  // The layout of an entry. Its call is complete if the last word equals the signature.
   private static final int SIGNATURE = 0;
   private static final int COUNT = 8;
   private static final int DONE = 16;
@@ -37,19 +37,22 @@ public final class CallHistory {
     this.address = address;
   }
 
-  /** Notes a call that is being made, which is or follows the rank's {@code collectives}th. */
+  /**
+   * Records the start of a call. {@code collectives} counts the rank's collectives so far,
+   * including this call if it is one.
+   */
   public void open(Call call, long collectives) {
     long made = RawMemory.get(address + MADE);
     call.line = (int) (made % LINES);
     long line = line(call.line);
-    VarHandle.storeStoreFence(); // a reader that sees these words sees that the old line is lost
+    VarHandle.storeStoreFence(); // a reader that sees these words sees the old entry as lost
     RawMemory.set(line + SIGNATURE, call.signature);
     RawMemory.set(line + COUNT, call.count);
     RawMemory.set(address + COLLECTIVES, collectives);
     RawMemory.setRelease(address + MADE, made + 1);
   }
 
-  /** Notes that a call is done, unless later ones have pushed it out. */
+  /** Marks a call as complete, unless later calls have overwritten its entry. */
   public void tick(Call call) {
     long line = line(call.line);
     if (RawMemory.get(line + SIGNATURE) == call.signature) {
@@ -57,12 +60,12 @@ public final class CallHistory {
     }
   }
 
-  /** How many collectives the rank has made. */
+  /** Returns how many collectives the rank has started. */
   long collectives() {
     return RawMemory.getAcquire(address + COLLECTIVES);
   }
 
-  /** The calls that are kept, oldest first. */
+  /** Returns the recorded calls, oldest first. */
   public List<CallRecord> callRecords() {
     return lastNotes(KEPT);
   }

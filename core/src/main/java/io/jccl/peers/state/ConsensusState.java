@@ -9,13 +9,13 @@ import java.net.ProtocolException;
 import java.util.Comparator;
 
 /**
- * All of a rank's state in an {@code ConsensusRules}, which it shows to the others.
+ * A rank's whole state in the consensus protocol, which it publishes to the other ranks.
  *
- * @param epoch how many agreements of this communicator it knows to be over
- * @param decision the name of the proposal on which the last of them ended
- * @param leader whom it follows, which may be itself
- * @param proposal what it last accepted, or else, as a leader, what it proposes
- * @param acceptedFrom the leader from which it accepted that, or -1
+ * @param epoch the number of this communicator's consensus rounds that the rank knows to be over
+ * @param decision the id of the proposal that the last of those rounds decided on
+ * @param leader the rank that this one follows, which may be itself
+ * @param proposal the proposal that the rank last accepted, or else the one that it makes as leader
+ * @param acceptedFrom the leader from which the rank accepted that proposal, or -1
  */
 public record ConsensusState(
     int epoch,
@@ -25,19 +25,19 @@ public record ConsensusState(
     MembershipProposal proposal,
     int acceptedFrom)
     implements Frame.Body {
-  /** How far a rank has come with its leader. */
+  /** How far a rank has progressed under its current leader. */
   public enum Stage {
-    /** In no agreement. */
+    /** The rank is in no consensus round. */
     IDLE,
     PRESENT,
-    /** A leader that is preparing its own proposal. */
+    /** The rank is a leader that is preparing its own proposal. */
     PROPOSING,
-    /** It has its part of the successor. */
+    /** The rank has created its part of the successor communicator. */
     READY,
-    /** It could not make that part. */
+    /** The rank has failed to create its part of the successor communicator. */
     SPOILED,
     ACCEPTED,
-    /** It has given up for good. */
+    /** The rank has left the protocol permanently. */
     WITHDRAWN
   }
 
@@ -69,22 +69,22 @@ public record ConsensusState(
     return new ConsensusState(epoch, decision, Stage.ACCEPTED, leader, chosen, leader);
   }
 
-  /** Of two ballots of one rank, the one that it showed last. */
+  /** Returns whichever of two states of one rank was published later. */
   public static ConsensusState later(ConsensusState one, ConsensusState other) {
     return ORDER.compare(one, other) > 0 ? one : other;
   }
 
-  /** Whether the two are in the same agreement, under the same leader. */
+  /** Returns whether both states are in the same consensus round, under the same leader. */
   public boolean isWith(ConsensusState other) {
     return stage != Stage.IDLE && epoch == other.epoch && leader == other.leader;
   }
 
-  /** Whether the rank is taking part in an agreement now. */
+  /** Returns whether the rank is taking part in a consensus round. */
   public boolean isInAgreement() {
     return stage != Stage.IDLE && stage != Stage.WITHDRAWN;
   }
 
-  /** Whether, as a leader, it asks the members of its proposal to prepare. */
+  /** Returns whether the rank, as leader, is asking the members of its proposal to prepare. */
   public boolean invites() {
     return stage == Stage.PROPOSING || stage == Stage.READY;
   }
@@ -104,7 +104,7 @@ public record ConsensusState(
     long decision = in.readLong();
     int stage = in.readUnsignedByte();
     if (stage >= Stage.values().length) {
-      throw new ProtocolException("a ballot at stage " + stage);
+      throw new ProtocolException("a consensus state has the unknown stage " + stage);
     }
     return new ConsensusState(
         epoch,

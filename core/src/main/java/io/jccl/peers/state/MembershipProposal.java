@@ -10,20 +10,23 @@ import java.util.BitSet;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A successor of a communicator, as the leader of an {@code ConsensusRules} proposes it.
+ * A successor communicator, as the leader of a consensus round proposes it.
  *
- * @param name tells it from all other proposals
- * @param grows whether it takes in newcomers, and does not leave out ranks
- * @param members the ranks that go on; never changed
- * @param root where they meet, if they need a place for that
+ * @param name the id that distinguishes this proposal from all others
+ * @param grows whether the successor adds joining ranks, instead of leaving ranks out
+ * @param members the ranks that continue in the successor; never modified
+ * @param root the address of their bootstrap server, if they need one
  */
 public record MembershipProposal(
     long name, boolean grows, BitSet members, @Nullable ListenAddress root) implements Frame.Body {
-  /** That there be no successor this time. */
+  /** The proposal that this round create no successor. */
   public static final MembershipProposal NOTHING =
       new MembershipProposal(0, false, new BitSet(), null);
 
-  /** A name that is not that of {@link #NOTHING}, and all but surely no other proposal's. */
+  /**
+   * Returns a random id. It differs from that of {@link #NOTHING}, and almost surely from all
+   * others.
+   */
   public static long freshName() {
     return new SecureRandom().nextLong(1, Long.MAX_VALUE);
   }

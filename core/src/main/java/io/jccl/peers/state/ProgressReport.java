@@ -13,15 +13,15 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What a rank's {@link SharedRankState} says of where it is.
+ * A snapshot of a rank's progress, taken from its {@link SharedRankState}.
  *
- * @param closing whether it makes no more calls than are counted here
- * @param skipped its {@link RefusedCalls#skipped}, which was read before the counts
- * @param collectives how many it has made
- * @param last its last call
- * @param stall the long wait that it is in
- * @param waitedMillis how long that had lasted when the rank last looked up from it
- * @param chain the waits that hold it up, in any communicator
+ * @param closing whether the rank will make no more calls than are counted here
+ * @param skipped the rank's {@link RefusedCalls#skipped}, read before the counts
+ * @param collectives how many collectives the rank has started
+ * @param last the rank's latest call
+ * @param stall the long wait that the rank is in, if any
+ * @param waitedMillis how long that wait had lasted when the rank last checked
+ * @param chain the waits that block the rank, in any communicator
  */
 public record ProgressReport(
     boolean failed,
@@ -35,11 +35,11 @@ public record ProgressReport(
     WaitChain chain)
     implements Frame.Body {
 
-  /** Of a rank that is still in its init. */
+  /** The report of a rank that is still in init. */
   public static final ProgressReport BLANK =
       new ProgressReport(false, false, 0, 0, List.of(), null, null, 0, WaitChain.EMPTY);
 
-  /** Whether this rank is known not to have made its part of another rank's call. */
+  /** Returns whether this rank is known not to have started its part of another rank's call. */
   public boolean owes(int caller, CallRecord call) {
     if (!call.kind().isTransfer()) {
       return CallSignature.precedes(collectives, call.number());
@@ -48,7 +48,10 @@ public record ProgressReport(
     return latest != null && CallSignature.precedes(latest.made(), call.number());
   }
 
-  /** Whether it has made the other end of a transfer on the host for a GPU, or the reverse. */
+  /**
+   * Returns whether this rank made its end of a transfer in the other kind of memory: host memory
+   * where the caller used a GPU's, or the reverse.
+   */
   public boolean usedOtherMemoryFor(int caller, CallRecord transfer) {
     Latest latest = counterparts(caller, transfer);
     if (latest == null || owes(caller, transfer)) {
@@ -58,7 +61,10 @@ public record ProgressReport(
     return (transfer.onGpu() ? latest.onGpu() : latest.onHost()) < number;
   }
 
-  /** Null if the rank has had more peers than it can count for. */
+  /**
+   * Returns this rank's counts for the other end of a transfer, or null if the rank has had more
+   * peers than its table holds.
+   */
   private @Nullable Latest counterparts(int caller, CallRecord transfer) {
     for (Row row : transfers) {
       if (row.peer() == caller) {

@@ -6,11 +6,12 @@ import java.io.DataOutput;
 import java.io.IOException;
 
 /**
- * What a rank shows to those who may be waiting for it.
+ * The status that a rank publishes for the peers that may be waiting for it.
  *
- * @param aborted whether it has aborted with no call under way, and so makes no more
- * @param exiting whether its process is exiting in good order, so that its end is no death
- * @param signature of the collective in which it last stalled, or 0
+ * @param aborted whether the rank has aborted with no call in progress, and so makes no more calls
+ * @param exiting whether its process is exiting normally, so that the exit does not count as a
+ *     death
+ * @param signature the signature of the collective in which the rank last stalled, or 0
  */
 public record RankStatus(
     RefusedCalls refusals, boolean aborted, boolean exiting, long signature, long count)

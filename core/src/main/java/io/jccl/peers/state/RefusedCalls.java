@@ -11,12 +11,12 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * The calls that a rank has refused. Each has used up its number, so a peer that made the call of
- * that number will wait in vain.
+ * The calls that a rank has refused. Each has used up its sequence number, so a peer that made the
+ * matching call would wait in vain.
  *
- * @param ranges the latest numbers that were used up
- * @param sends how many numbers were used up of the sends to every peer
- * @param receives the same for receives
+ * @param ranges the latest sequence numbers that were used up
+ * @param sends how many sequence numbers were used up in the sends to every peer
+ * @param receives how many sequence numbers were used up in the receives from every peer
  * @param reason why the last call was refused
  */
 public record RefusedCalls(List<Range> ranges, long sends, long receives, String reason)
@@ -26,7 +26,7 @@ public record RefusedCalls(List<Range> ranges, long sends, long receives, String
   private static final int MOST_RANGES = 64;
   private static final int COLLECTIVES = -1;
 
-  /** Consecutive numbers, of collectives or of the transfers of one peer and direction. */
+  /** Consecutive sequence numbers, of collectives or of the transfers of one peer and direction. */
   record Range(int sequence, long first, long last) implements Frame.Body {
     @Override
     public void writeTo(DataOutput out) throws IOException {
@@ -40,7 +40,7 @@ public record RefusedCalls(List<Range> ranges, long sends, long receives, String
     }
   }
 
-  /** Adds a call, where {@code peer} only counts for a transfer. */
+  /** Returns a copy with one more refused call. {@code peer} is ignored for a collective. */
   public RefusedCalls plus(CallKind kind, int peer, long number, String reason) {
     int sequence = kind.isTransfer() ? sequence(peer, kind == CallKind.SEND) : COLLECTIVES;
     List<Range> all = new ArrayList<>(ranges);
@@ -60,17 +60,20 @@ public record RefusedCalls(List<Range> ranges, long sends, long receives, String
     return new RefusedCalls(ranges, sends, receives, reason);
   }
 
-  /** Rises with {@link #sends} and {@link #receives}. */
+  /** Returns the sum of {@link #sends} and {@link #receives}, which rises whenever either does. */
   public long skipped() {
     return sends + receives;
   }
 
-  /** Whether these have put the other ends of a rank's transfers ahead of that rank's numbers. */
+  /**
+   * Returns whether these refusals have moved the other end of a transfer ahead of the sequence
+   * numbers of its caller, whose refusals are {@code own}.
+   */
   public boolean areAheadOf(RefusedCalls own, CallRecord transfer) {
     return transfer.kind() == CallKind.RECV ? sends > own.receives : receives > own.sends;
   }
 
-  /** Whether the counterpart of a call of another rank is among them. */
+  /** Returns whether the counterpart of another rank's call is among these refused calls. */
   public boolean includeCounterpartOf(CallRecord call, int caller) {
     int sequence =
         call.kind().isTransfer() ? sequence(caller, call.kind() == CallKind.RECV) : COLLECTIVES;

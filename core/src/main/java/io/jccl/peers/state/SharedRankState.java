@@ -13,9 +13,9 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The memory in which one rank shows its state to the other ranks of its machine. Only that rank
- * writes here, but for the bell and the news flag. Each flag is a release store that follows what
- * it announces.
+ * The shared memory in which one rank publishes its state to its local peers. Only that rank writes
+ * here, except for the wake-up signal and the failure flag. Each flag is set by a release store
+ * after the data that it announces.
  */
 public final class SharedRankState {
   private static final int BELL = 0;
@@ -24,7 +24,8 @@ public final class SharedRankState {
   private static final int LEGACY = 144;
   private static final int ABORTED = 152;
   private static final int CLOSING = 160;
-  private static final int WAITED = 256; // apart from FAILED, which peers read in every call
+  // This starts a cache line apart from FAILED, which peers read in every call.
+  private static final int WAITED = 256;
   private static final int NEWS = WAITED + 8;
   private static final int GPU_CALLS = WAITED + 128; // a ring of signature and count
   private static final int GPU_CALLS_KEPT = 64;
@@ -79,12 +80,12 @@ public final class SharedRankState {
     return transfers;
   }
 
-  /** The address of the memory that follows the state, in which collectives post their data. */
+  /** Returns the address of the workspace after the state, in which collectives post their data. */
   public long workspace() {
     return address + WORKSPACE;
   }
 
-  /** Writes a pattern by which peers can tell that they really share this memory. */
+  /** Writes a test pattern by which peers verify that they really share this memory. */
   public void writePattern() {
     RawMemory.setRelease(address + PATTERN, pattern());
   }
@@ -97,7 +98,7 @@ public final class SharedRankState {
     return 0x6a63636c_00000000L + rank;
   }
 
-  /** Shows {@code Peers#legacy}, before the board is shared. */
+  /** Publishes {@code Peers.parentProgress}. The rank calls this before it shares the state. */
   public void showLegacy(long legacy) {
     RawMemory.set(address + LEGACY, legacy);
   }
@@ -106,7 +107,7 @@ public final class SharedRankState {
     return RawMemory.get(address + LEGACY);
   }
 
-  /** Shows, once and for good, that the rank has failed. */
+  /** Marks the rank as failed. This happens at most once, and is permanent. */
   public void poison(FailureMessage why) {
     failure.show(why.toBytes());
     RawMemory.setRelease(address + FAILED, 1);
@@ -116,25 +117,28 @@ public final class SharedRankState {
     return RawMemory.getAcquire(address + FAILED) != 0;
   }
 
-  /** Null if the rank is well. */
+  /** Returns the rank's failure, or null if it has not failed. */
   public @Nullable FailureMessage failure() {
     return hasFailed() ? read(failure, FailureMessage::readFrom) : null;
   }
 
-  /** Has the board's rank look at its peers before its next call, and wakes it. Anyone may. */
+  /**
+   * Sets the failure flag and wakes the rank, which then checks its peers before its next call. Any
+   * thread or process may call this, after any event that could mean a failure.
+   */
   public void signalNews() {
     RawMemory.setRelease(address + NEWS, 1);
     WakeupSignal.fence();
     wakeup.ring();
   }
 
-  /** Whether news has been signalled since the board's rank last asked. */
+  /** Clears the failure flag, and returns whether it was set. Only the owning rank calls this. */
   public boolean takeNews() {
     if (RawMemory.getAcquire(address + NEWS) == 0) {
       return false;
     }
     RawMemory.set(address + NEWS, 0);
-    WakeupSignal.fence(); // news that the following look misses sets the flag again
+    WakeupSignal.fence(); // an event that the caller's check misses sets the flag again
     return true;
   }
 
@@ -150,13 +154,13 @@ public final class SharedRankState {
     chain.show(shown.toBytes());
   }
 
-  /** Shows that the rank makes no more calls. */
+  /** Publishes that the rank will make no more calls. */
   public void showClosing() {
     RawMemory.setRelease(address + CLOSING, 1);
   }
 
   public ProgressReport report() {
-    // These two are read first: the rank makes no call while it is blocked or closing.
+    // Read these two first: the rank starts no call while it is blocked or closing.
     StallInfo shown = read(wait, StallInfo::readFrom);
     boolean closing = RawMemory.getAcquire(address + CLOSING) != 0;
     return new ProgressReport(
@@ -197,12 +201,15 @@ public final class SharedRankState {
     return Objects.requireNonNullElse(read(status, RankStatus::readFrom), RankStatus.PLAIN);
   }
 
-  /** The same as {@link RankStatus#aborted}, but cheap enough for every send. */
+  /** Returns {@link RankStatus#aborted}, cheaply enough to be checked on every send. */
   public boolean hasAborted() {
     return RawMemory.getAcquire(address + ABORTED) != 0;
   }
 
-  /** Notes a call that goes to the GPU, where a peer that made it on the host would not meet it. */
+  /**
+   * Records a call on GPU memory, so that a peer that made the call on host memory can detect the
+   * mismatch.
+   */
   public void noteGpuCall(Call call) {
     long entry = gpuEntry(call);
     RawMemory.set(entry, 0);
@@ -210,7 +217,10 @@ public final class SharedRankState {
     RawMemory.setRelease(entry, call.signature);
   }
 
-  /** The mismatch, if this board's rank went to the GPU with another call than {@code caller}. */
+  /**
+   * Returns the mismatch if this state's rank made a GPU call that has the sequence number of
+   * {@code call} but differs from it, or else null.
+   */
   public @Nullable MismatchException gpuCallAgainst(int caller, Call call) {
     long entry = gpuEntry(call);
     long signature = RawMemory.getAcquire(entry);

@@ -8,13 +8,14 @@ import java.io.IOException;
 import java.util.List;
 
 /**
- * What a rank shows of a long wait. Each list is cut to {@link #MOST} items.
+ * The description that a rank publishes of a long wait. Each list is truncated to {@link #MOST}
+ * items.
  *
- * @param id tells it from the rank's other waits
- * @param call one of the calls that do not move
+ * @param id distinguishes this wait from the rank's other waits
+ * @param call one of the calls that make no progress
  * @param awaited the peers that have to act next
- * @param attended whether a thread of the user waits too; if not, the user is busy elsewhere
- * @param blocking the unfinished calls in which the rank's user is blocked, and so makes no others
+ * @param attended whether a user thread is waiting too; if not, the program is busy elsewhere
+ * @param blocking the unfinished calls in which the program is blocked, so that it makes no others
  */
 public record StallInfo(
     long id, CallRecord call, List<Integer> awaited, boolean attended, List<CallRecord> blocking)

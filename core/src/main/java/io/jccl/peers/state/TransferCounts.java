@@ -11,14 +11,15 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * The numbers of a rank's latest transfers, on its {@link SharedRankState}. They show a waiting
- * peer whether the other end of its transfer has been made, and in which memory. The first {@link
- * #MOST_PEERS} peers that the rank uses get a row each.
+ * Publishes the sequence numbers of a rank's latest transfers in its {@link SharedRankState}. They
+ * show a waiting peer whether the other end of its transfer has started, and in which kind of
+ * memory. The first {@link #MOST_PEERS} peers that the rank uses get a row each.
  */
 public final class TransferCounts {
   static final int MOST_PEERS = 128;
 
-  // The number of rows comes first. A row is a peer, then sends and receives, each host and GPU.
+  // The row count comes first. A row holds the peer's rank, then the latest send and the latest
+  // receive, each for host memory and for GPU memory.
   private static final int ROWS = 8;
   private static final int SENDS = 8;
   private static final int RECEIVES = 24;
@@ -27,7 +28,7 @@ public final class TransferCounts {
 
   static final int BYTES = ROWS + MOST_PEERS * ROW_BYTES;
 
-  /** The number of the last transfer in one direction that used each kind of memory, or 0. */
+  /** The sequence number of the latest transfer in one direction for each kind of memory, or 0. */
   record Latest(long onHost, long onGpu) {
     static final Latest NONE = new Latest(0, 0);
 
@@ -36,7 +37,7 @@ public final class TransferCounts {
     }
   }
 
-  /** The transfers to and from one peer. */
+  /** The latest transfers to and from one peer. */
   record Row(int peer, Latest sends, Latest receives) implements Frame.Body {
     @Override
     public void writeTo(DataOutput out) throws IOException {
@@ -89,7 +90,7 @@ public final class TransferCounts {
     return rows;
   }
 
-  /** Reads the two words as they were at one moment. */
+  /** Reads a consistent snapshot of the host and GPU sequence numbers. */
   private static Latest latestAt(long words) {
     while (true) {
       Latest latest = new Latest(RawMemory.getAcquire(words), RawMemory.getAcquire(words + ON_GPU));

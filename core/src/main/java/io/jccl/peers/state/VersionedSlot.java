@@ -8,17 +8,17 @@ import java.lang.invoke.VarHandle;
 import java.util.Objects;
 
 /**
- * Bytes on a {@link SharedRankState} that one thread at a time replaces, and that anyone reads
- * whole. The writer fills the slot that is not in use and then counts up the version, so one that
- * stops or dies half-way holds up no reader.
+ * A byte array in a {@link SharedRankState} that one thread at a time replaces, and that any thread
+ * or process reads atomically. There are two copies. The writer fills the unused copy and then
+ * increments the version, so a writer that stops or dies half-way blocks no reader.
  */
 final class VersionedSlot {
-  private static final int HEAD_BYTES = 8; // the version, and in each slot the length
+  private static final int HEAD_BYTES = 8; // holds the version, or a copy's length
 
   private final long address;
   private final int capacity;
 
-  /** In zeroed memory, it starts empty. The capacity is a multiple of 8. */
+  /** Wraps memory that reads as empty while it is zeroed. The capacity must be a multiple of 8. */
   VersionedSlot(long address, int capacity) {
     this.address = address;
     this.capacity = capacity;
@@ -32,7 +32,7 @@ final class VersionedSlot {
     Objects.checkFromIndexSize(0, bytes.length, capacity);
     long version = RawMemory.get(address) + 1;
     long slot = slot(version);
-    VarHandle.storeStoreFence(); // who sees this slot change sees that it is no longer current
+    VarHandle.storeStoreFence(); // a reader that sees this copy change sees it as stale
     RawMemory.set(slot, bytes.length);
     MemorySegment.copy(bytes, 0, RawMemory.EVERYTHING, JAVA_BYTE, slot + HEAD_BYTES, bytes.length);
     RawMemory.setRelease(address, version);

@@ -8,9 +8,9 @@ import java.util.List;
 import java.util.stream.Stream;
 
 /**
- * A path in the {@code WaitGraph}: a wait, then a wait that holds up the peer it is for, and so on.
+ * A path in the {@code WaitGraph}: a wait, then the wait that blocks the awaited peer, and so on.
  *
- * @param texts the first few waits in words
+ * @param texts the descriptions of the first few waits
  */
 public record WaitChain(List<Node> nodes, List<String> texts) implements Frame.Body {
   public static final WaitChain EMPTY = new WaitChain(List.of(), List.of());
@@ -19,9 +19,9 @@ public record WaitChain(List<Node> nodes, List<String> texts) implements Frame.B
   private static final int MOST_TEXTS = 6;
 
   /**
-   * One wait.
+   * One wait in the chain.
    *
-   * @param call is the same for all ranks that wait in one collective or transfer
+   * @param call an id that is the same for all ranks that wait in one collective or transfer
    */
   public record Node(long id, long call) implements Frame.Body {
     @Override
@@ -31,7 +31,7 @@ public record WaitChain(List<Node> nodes, List<String> texts) implements Frame.B
     }
   }
 
-  /** This chain with a wait in front. It ends where it would come round to that wait again. */
+  /** Returns this chain with a wait prepended, cut off where that wait would occur again. */
   public WaitChain behind(Node first, String text) {
     List<Node> all =
         Stream.concat(Stream.of(first), nodes.stream().takeWhile(node -> node.id != first.id))
@@ -46,7 +46,10 @@ public record WaitChain(List<Node> nodes, List<String> texts) implements Frame.B
     return nodes.stream().anyMatch(node -> node.id == id);
   }
 
-  /** Ranks that all wait in the same call wait for the network, and not for each other. */
+  /**
+   * Returns whether the waits are in more than one call. Ranks that all wait in the same call are
+   * waiting for the network, and not for each other.
+   */
   public boolean spansCalls() {
     return nodes.stream().anyMatch(node -> node.call != nodes.getFirst().call);
   }

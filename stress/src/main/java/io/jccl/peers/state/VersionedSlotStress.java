@@ -12,9 +12,9 @@ import org.openjdk.jcstress.annotations.Outcome;
 import org.openjdk.jcstress.annotations.State;
 import org.openjdk.jcstress.infra.results.I_Result;
 
-/** A notice is read while it is replaced three times, so that both of its slots are rewritten. */
+/** Reads a slot while it is replaced three times, so that both of its copies are rewritten. */
 @JCStressTest
-@Outcome(id = "[0-3]", expect = ACCEPTABLE, desc = "That edition, whole.")
+@Outcome(id = "[0-3]", expect = ACCEPTABLE, desc = "That version was read whole.")
 @Outcome(expect = FORBIDDEN, desc = "Torn.")
 @State
 public class VersionedSlotStress {
@@ -23,7 +23,7 @@ public class VersionedSlotStress {
       new VersionedSlot(
           Arena.global().allocate(VersionedSlot.bytes(CAPACITY), 128).address(), CAPACITY);
 
-  /** They differ in length and in every byte. */
+  /** The values differ in length and in every byte. */
   private static final byte[][] EDITIONS = {edition(0), edition(100), edition(250), edition(70)};
 
   private final ActorAligner aligner = new ActorAligner();
