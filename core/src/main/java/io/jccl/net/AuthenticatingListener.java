@@ -26,21 +26,22 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A TCP listener that lets only members through. It listens on all interfaces, so that ranks of its
- * own machine can use loopback, unless loopback is all that it may use.
+ * Accepts TCP connections, and passes on only those that authenticate. It listens on all
+ * interfaces, so that ranks of its own machine can use loopback. If the settings allow only
+ * loopback, it listens only there.
  */
 public final class AuthenticatingListener implements AutoCloseable {
-  /** Unproved connections beyond this many push out the oldest. A member then dials again. */
+  /** Beyond this many unauthenticated connections, the oldest is closed. A real rank reconnects. */
   private static final int MOST_STRANGERS = 512;
 
   private static final int ACCEPTS_AT_ONCE = 32;
 
-  /** So many unproved connections may be members that have just been accepted. */
+  /** Up to this many unauthenticated connections may be real ranks that were just accepted. */
   private static final int FEW_STRANGERS = ACCEPTS_AT_ONCE;
 
   private static final int BACKLOG = 4096;
 
-  /** How long callers are left in the backlog when there is no descriptor for one. */
+  /** How long incoming connections stay in the backlog when no file descriptor is free. */
   private static final long PAUSE_NANOS = 50_000_000;
 
   private final ServerSocketChannel listener;
@@ -57,7 +58,7 @@ public final class AuthenticatingListener implements AutoCloseable {
     this.addresses = addresses;
   }
 
-  /** Listens at any port that the settings allow. */
+  /** Listens on any port that the settings allow. */
   public static AuthenticatingListener open(Settings settings) {
     int[] ports =
         settings
@@ -68,7 +69,7 @@ public final class AuthenticatingListener implements AutoCloseable {
     return open(usable(settings), ports, "no port of JCCL_PORT_RANGE=" + range + " is free");
   }
 
-  /** Listens at the first of these addresses' ports that is free. */
+  /** Listens on the first free port among those of the given addresses. */
   public static AuthenticatingListener open(List<InetSocketAddress> wanted, Settings settings) {
     boolean local = wanted.stream().allMatch(AuthenticatingListener::isLoopback);
     return open(
@@ -78,7 +79,10 @@ public final class AuthenticatingListener implements AutoCloseable {
             .formatted(wanted.stream().map(Dialer::name).toList()));
   }
 
-  /** Where rank 0 is: on loopback, whatever the launcher calls it, if no other way is allowed. */
+  /**
+   * Returns the addresses of rank 0. If the settings allow only loopback, it replaces the hosts
+   * that the launcher gave.
+   */
   public static List<InetSocketAddress> confine(List<InetSocketAddress> given, Settings settings) {
     if (given.stream().allMatch(AuthenticatingListener::isLoopback)) {
       return given;
@@ -89,7 +93,10 @@ public final class AuthenticatingListener implements AutoCloseable {
         : given.stream().map(a -> new InetSocketAddress(usable.getFirst(), a.getPort())).toList();
   }
 
-  /** Looks up no name: one that means loopback here may mean this machine elsewhere. */
+  /**
+   * Returns whether an address is literally loopback. Names are not resolved: one that means
+   * loopback here may mean this machine elsewhere.
+   */
   static boolean isLoopback(InetSocketAddress address) {
     String host = address.getHostString();
     return host.matches("localhost|127[.\\d]+|[0:]+1");
@@ -130,7 +137,10 @@ public final class AuthenticatingListener implements AutoCloseable {
     throw Errors.system(ifTaken);
   }
 
-  /** Where to call. An address that is known to lead out, if it is allowed, comes first. */
+  /**
+   * Returns where to connect to this listener. {@code knownGood}, an address that is known to reach
+   * other machines, comes first if it is allowed.
+   */
   public ListenAddress listenAddress(@Nullable InetAddress proven) {
     Stream<InetAddress> best =
         Stream.ofNullable(proven).filter(a -> addresses.contains(a) && !a.isLoopbackAddress());
@@ -144,7 +154,10 @@ public final class AuthenticatingListener implements AutoCloseable {
             .toList());
   }
 
-  /** Has the selector's thread shake hands with callers, and pass on those who are members. */
+  /**
+   * Registers with a selector, whose thread then runs the handshake with incoming connections and
+   * passes the authenticated ones to {@code admit}.
+   */
   public void watch(
       Selector selector,
       Function<String, @Nullable Secret> secrets,
@@ -165,7 +178,8 @@ public final class AuthenticatingListener implements AutoCloseable {
   }
 
   /**
-   * Linux reports a lack of descriptors even if nobody calls, so only a {@code first} try counts.
+   * Accepts a connection, or returns null. Linux reports a lack of descriptors even if no
+   * connection is pending, so an error counts only on the {@code first} try.
    */
   private @Nullable Connection accept(boolean first) {
     SocketChannel channel;
@@ -180,13 +194,13 @@ public final class AuthenticatingListener implements AutoCloseable {
     try {
       return channel == null ? null : new Connection(channel);
     } catch (IOException e) {
-      return null; // the caller has hung up already
+      return null; // the other end has already closed
     }
   }
 
   private void pause(IOException reason) {
     if (strangers.size() > FEW_STRANGERS) {
-      strangers.removeFirst().close(); // they may be what has used up the descriptors
+      strangers.removeFirst().close(); // they may have used up the descriptors
     } else if (key != null) {
       key.interestOps(0);
       shortage = Errors.system("accept a connection from another rank", reason);
@@ -195,8 +209,8 @@ public final class AuthenticatingListener implements AutoCloseable {
   }
 
   /**
-   * Why accepting has paused, if it has. The selector's thread must then ask again soon, which
-   * resumes it when the pause is over.
+   * Returns the error for which accepting is paused, or null. After an error the selector's thread
+   * must call this again soon, which resumes accepting once the pause is over.
    */
   public @Nullable JcclException pollShortage() {
     if (shortage != null && key != null && System.nanoTime() - pausedAt > PAUSE_NANOS) {
@@ -238,7 +252,7 @@ public final class AuthenticatingListener implements AutoCloseable {
     }
   }
 
-  /** Why the last caller that was turned away was. */
+  /** Returns why the last rejected connection was rejected, or null. */
   public @Nullable String turnedAway() {
     return turnedAway;
   }

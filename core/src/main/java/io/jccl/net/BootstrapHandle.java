@@ -4,35 +4,36 @@ import java.net.InetSocketAddress;
 import java.util.List;
 
 /**
- * All that a rank needs to find the other ranks of one communicator, and to be let in.
+ * Everything that a rank needs to find the other ranks of one communicator and authenticate to
+ * them.
  *
- * @param label tells this communicator from those of other jobs and attempts, and is no secret. A
- *     caller with the same label and another secret is told that its secret is wrong.
- * @param addresses where the ranks of different machines meet, to be tried in turn. Names may be
- *     unresolved, and are looked up again until they exist.
+ * @param label distinguishes this communicator from those of other jobs and attempts, and is not
+ *     secret. A rank with the same label and another secret is told that its secret is wrong.
+ * @param addresses the bootstrap server's addresses, to be tried in turn. Names may be unresolved,
+ *     and are looked up again until they exist.
  */
 public record BootstrapHandle(
     Secret secret, String label, List<InetSocketAddress> addresses, Host host) {
-  /** Who listens at the addresses. */
+  /** The process that runs the bootstrap server. */
   public enum Host {
-    /** The process that created the id. */
+    /** The process that created the unique id. */
     CREATOR,
 
-    /** Rank 0, from its init on, at the first of the ports that is free. */
+    /** Rank 0, from its init on, at the first free port. */
     RANK_ZERO,
 
-    /** Nobody: the secret is not one, so only this user's ranks on this machine may join. */
+    /** No process: the secret is guessable, so only this user's ranks on this machine may join. */
     NOBODY,
-    /** Nobody, as the ranks are known to be neighbours. */
+    /** No process: all ranks are known to be local peers. */
     NEEDLESS
   }
 
   public static final int MOST_RANKS = 1 << 16;
 
-  /** What stands for the {@code BootstrapServer} where a rank's number is expected. */
+  /** The value that stands for the {@code BootstrapServer} where a rank is expected. */
   public static final int ROOT = -1;
 
-  /** The invitation of a secret that nobody chose, so that its hash can be the label. */
+  /** Creates the handle for a random secret, whose hash can safely serve as the label. */
   public static BootstrapHandle ofCreator(Secret secret, List<InetSocketAddress> addresses) {
     return new BootstrapHandle(secret, secret.name("label"), addresses, Host.CREATOR);
   }
@@ -41,12 +42,12 @@ public record BootstrapHandle(
     return host == Host.CREATOR || host == Host.RANK_ZERO;
   }
 
-  /** Whether all ranks are known to be on this machine. */
+  /** Returns whether all ranks are known to be on this machine. */
   public boolean isLocal() {
     return host != Host.CREATOR && addresses.stream().allMatch(AuthenticatingListener::isLoopback);
   }
 
-  /** The name by which a caller asks for a rank's listener. */
+  /** Returns the name by which a connecting rank asks for the listener of {@code rank}. */
   public String door(int rank) {
     return Secret.of(label).name("door " + rank);
   }

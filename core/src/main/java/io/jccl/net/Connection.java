@@ -23,12 +23,13 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A TCP connection that never waits, for a handshake and then {@link Frame}s. One thread a time.
+ * A non-blocking TCP connection that carries a handshake and then {@link Frame}s. Only one thread
+ * at a time may use it.
  */
 public final class Connection implements HandshakeChannel, AutoCloseable {
   public static final String HUNG_UP = "it hung up";
 
-  /** A connection that times out reports the last ICMP error, if there was one. */
+  /** The error texts of a time-out. Linux reports the last ICMP error instead, if there was one. */
   private static final Pattern GIVEN_UP = Pattern.compile("timed out|No route|unreachable|refused");
 
   private final SocketChannel channel;
@@ -53,7 +54,7 @@ public final class Connection implements HandshakeChannel, AutoCloseable {
   /**
    * Starts to connect.
    *
-   * @throws JcclException if this process cannot have another socket
+   * @throws JcclException if this process cannot open another socket
    */
   static Connection to(InetSocketAddress address) throws IOException {
     Connection connection = new Connection(openSocket());
@@ -80,13 +81,13 @@ public final class Connection implements HandshakeChannel, AutoCloseable {
     return connected;
   }
 
-  /** Has the selector's thread run {@code serve} whenever there is something to do here. */
+  /** Registers with a selector, whose thread runs {@code handler} whenever the socket is ready. */
   public void watch(Selector selector, Runnable serve) throws IOException {
     key = channel.register(selector, 0, serve);
     updateInterest();
   }
 
-  /** Hands the socket over to carry data. */
+  /** Deregisters the socket and returns it, for use as a data connection. */
   public SocketChannel detach() {
     if (key != null) {
       key.cancel();
@@ -94,7 +95,7 @@ public final class Connection implements HandshakeChannel, AutoCloseable {
     return channel;
   }
 
-  /** This end's address. */
+  /** Returns the local address. */
   public InetAddress localAddress() {
     return channel.socket().getLocalAddress();
   }
@@ -109,7 +110,7 @@ public final class Connection implements HandshakeChannel, AutoCloseable {
     send(frame.encoded());
   }
 
-  /** Sends what there is room for. Returns whether that was everything. */
+  /** Sends as many queued bytes as fit into the socket. Returns whether none is left. */
   public boolean flush() {
     try {
       for (ByteBuffer next; (next = unsent.peek()) != null; unsent.remove()) {
@@ -120,7 +121,7 @@ public final class Connection implements HandshakeChannel, AutoCloseable {
       }
     } catch (IOException e) {
       unsent.clear();
-      writeError = e; // reading finds out how it ended, after what the peer said before
+      writeError = e; // the reader reports the end, after what the peer sent before it
     }
     updateInterest();
     return unsent.isEmpty();
@@ -136,7 +137,7 @@ public final class Connection implements HandshakeChannel, AutoCloseable {
     return bytes.hasRemaining() ? null : bytes.array();
   }
 
-  /** The next frame, or null if it has not all come. Throws if the connection has ended. */
+  /** Returns the next frame, or null if it is incomplete. Throws if the connection has ended. */
   public @Nullable Frame next() throws IOException {
     if (head == null) {
       byte[] bytes = receive(Frame.Head.BYTES);
@@ -155,9 +156,9 @@ public final class Connection implements HandshakeChannel, AutoCloseable {
   }
 
   /**
-   * Whether reading has ended because this machine's kernel gave up, and not because the other's
-   * said so. Linux tells that once, to the reader or to a writer, and Java passes on only its
-   * words.
+   * Returns whether a read failed because the local kernel timed out, and not because the peer's
+   * kernel closed the connection. Linux reports a time-out once, to either a reader or a writer,
+   * and Java exposes only the error's text.
    */
   public boolean hasTimedOut(IOException readError) {
     return Stream.of(readError, writeError)
@@ -176,7 +177,7 @@ public final class Connection implements HandshakeChannel, AutoCloseable {
     closeQuietly(channel);
   }
 
-  /** Closes a socket or a selector, whose descriptor is gone even if that reports an error. */
+  /** Closes a socket or selector and ignores errors, since the descriptor is released anyway. */
   @SuppressWarnings("EmptyCatch")
   public static void closeQuietly(Closeable resource) {
     try {

@@ -18,43 +18,45 @@ import java.util.function.BiConsumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A rank's listener, and the thread that makes and accepts its connections to other ranks. Control
- * and monitor connections go to the {@link Operator}; those for data wait here until a link takes
- * them.
+ * Opens and accepts a rank's TCP connections to other ranks, on a thread of its own. Control and
+ * monitor connections go to the {@link Operator}. Data connections wait here until a link takes
+ * them. A <i>tag</i> distinguishes the connections between the same two ranks.
  */
 public final class ConnectionManager implements AutoCloseable {
-  /** The lane of control connections. */
+  /** The tag of control connections. */
   public static final int CONTROL = -1;
 
-  /** The lane of monitor connections, on which only the rank that accepts them writes. */
+  /** The tag of monitor connections, on which only the accepting rank writes. */
   public static final int MONITOR = -2;
 
-  /** Added to a lane for the connection on which two ranks set up its link by RDMA. */
+  /** Is added to a link's tag for the connection on which two ranks set up that link over RDMA. */
   private static final int RDMA = 1 << 20;
 
   private static final long DIAL_TICK_MILLIS = 20;
 
-  /** Who is told what happens, on the switchboard's thread. */
+  /** Receives the connection manager's events, on the manager's thread. */
   public interface Operator {
-    /** A control or a monitor connection is ready. */
+    /** Called when a control or monitor connection is ready. */
     void contact(Line line, Connection connection, Selector selector);
 
-    /** A connection for data is ready. */
+    /** Called when a data connection is ready. */
     void connected();
 
-    /** A dial goes on, but nothing has taken it for so long. This is said again and again. */
+    /**
+     * Called repeatedly while a connection attempt continues, after {@code nanos} with no answer.
+     */
     void unanswered(Line line, long nanos);
 
-    /** A dial has been given up; {@code refused} if the answer was that nobody listens. */
+    /** Called when a connection attempt is abandoned. {@code refused} is true if nobody listens. */
     void unreachable(Line line, String account, boolean refused);
 
-    /** This process has no descriptor for a connection, which is made once it has. */
+    /** Called when no descriptor is free for a connection, which is made once one is. */
     void lacks(JcclException shortage);
 
     void broke(Throwable cause);
   }
 
-  /** One of the connections between this rank and a peer; {@code dialed} if this rank makes it. */
+  /** Identifies a connection between this rank and a peer. This rank opens it if it is outgoing. */
   public record Line(int peer, int lane, boolean dialed) {
     public boolean carriesData() {
       return lane != CONTROL && lane != MONITOR;
@@ -65,7 +67,7 @@ public final class ConnectionManager implements AutoCloseable {
     }
   }
 
-  /** A rank's links for host memory, and those for its GPU. Each side has its own lanes. */
+  /** The user of a link: calls on host memory, or the GPU's proxy thread. Each has its own tags. */
   public enum Side {
     HOST(0),
     PROXY(1 << 16);
@@ -103,12 +105,15 @@ public final class ConnectionManager implements AutoCloseable {
     listener = AuthenticatingListener.open(settings);
   }
 
-  /** Where other ranks should call; {@code proven} is an address that is known to lead out. */
+  /**
+   * Returns where other ranks should connect. {@code knownGood} is an address that is known to
+   * reach other machines.
+   */
   public ListenAddress listenAddress(@Nullable InetAddress proven) {
     return listener.listenAddress(proven);
   }
 
-  /** Starts to answer and to dial, now that all ranks' places are known. */
+  /** Starts to accept and open connections, once the addresses of all ranks are known. */
   public void start(List<ListenAddress> listenAddresses, Operator operator) {
     this.listenAddresses = listenAddresses;
     SelectorLoop made = new SelectorLoop("jccl-network-" + rank, new Clerk(operator));
@@ -128,7 +133,7 @@ public final class ConnectionManager implements AutoCloseable {
     made.start();
   }
 
-  /** Asks for a connection to a peer. Any thread may. */
+  /** Starts to connect to a peer. Any thread may call this. */
   public void dial(int peer, int lane) {
     SelectorLoop running = loop;
     if (running != null) {
@@ -136,12 +141,15 @@ public final class ConnectionManager implements AutoCloseable {
     }
   }
 
-  /** Asks for a connection on which to propose that a line be RDMA. */
+  /** Starts to open the connection on which the two ranks set up a link over RDMA. */
   public void propose(Line line) {
     dial(line.peer, RDMA + line.lane);
   }
 
-  /** Hands over all such connections of a side, whoever has dialed them, from now on and so far. */
+  /**
+   * Sets the handler for an owner's RDMA set-up connections, both incoming and outgoing. It also
+   * gets those that have already arrived.
+   */
   public synchronized void negotiateWith(Side side, BiConsumer<Line, Connection> taker) {
     negotiators.put(side, taker);
     for (Line line : List.copyOf(proposals.keySet())) {
@@ -161,20 +169,20 @@ public final class ConnectionManager implements AutoCloseable {
     }
   }
 
-  /** Whether {@link #take} would give a connection. */
+  /** Returns whether {@link #take} would return a connection. */
   public boolean has(Line line) {
     return ready.containsKey(line);
   }
 
-  /** A connection for data, which is then the caller's, or null if it is not made yet. */
+  /** Returns a data connection, which the caller then owns, or null if it is not connected yet. */
   public @Nullable SocketChannel take(Line line) {
     return ready.remove(line);
   }
 
   /**
-   * What has come of the attempts that are under way, as the end of a message.
+   * Describes the connection attempts in progress, in sentences to append to a message.
    *
-   * @param withMonitors whether monitor connections count, for which only init waits
+   * @param withMonitors whether to include monitor connections, for which only init waits
    */
   public String obstacles(boolean withMonitors) {
     return dialers.entrySet().stream()

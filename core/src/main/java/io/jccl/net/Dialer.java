@@ -16,18 +16,22 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
-/** Makes one proved connection, trying each route in turn and then all of them again. Polled. */
+/**
+ * Opens one authenticated connection without blocking. It tries each route in turn, and then starts
+ * another pass over all of them. The caller polls it.
+ */
 public final class Dialer implements AutoCloseable {
   /**
-   * How to go on when no route has worked.
+   * The policy for retrying after all routes have failed.
    *
-   * @param times how often to try them all again
-   * @param pauseMillis how much longer to pause each time
-   * @param expectsRefusal whether the listener may not be there yet; if not, it has gone
+   * @param times the maximum number of further passes over the routes
+   * @param pauseMillis how much the pause grows with each pass
+   * @param expectsRefusal whether the listener may not exist yet; if false, a refusal means that it
+   *     is gone
    */
   public record Retries(long times, long pauseMillis, long longestMillis, boolean expectsRefusal) {}
 
-  /** How long a route may stay silent the first time; each retry allows as much again. */
+  /** How long a route may stay silent in the first pass. Each further pass adds as much again. */
   private static final long SILENCE_NANOS = 1_000_000_000;
 
   private final List<InetSocketAddress> routes;
@@ -43,21 +47,21 @@ public final class Dialer implements AutoCloseable {
   private int pass;
   private boolean refused;
 
-  /** Whether, in this pass, a route took the connection and then said nothing. */
+  /** Whether, in this pass, a route accepted the TCP connection and then sent nothing. */
   private boolean backlogged;
 
   /**
-   * The passes in a row in which no route took the connection, as even a stopped rank's kernel
-   * does.
+   * The number of consecutive passes in which no route accepted the TCP connection. Even a stopped
+   * rank's kernel would accept it.
    */
   private int failedPasses;
 
   private long answeredAt = System.nanoTime();
 
-  /** When the attempt started, or else when the next one may. */
+  /** The time at which the current attempt started, or else at which the next one may start. */
   private long since = System.nanoTime();
 
-  /** A selector, if there is one, is woken whenever a poll would move. */
+  /** Creates a connector. The selector, if given, wakes whenever a poll would make progress. */
   public Dialer(
       List<InetSocketAddress> routes,
       Secret secret,
@@ -72,10 +76,10 @@ public final class Dialer implements AutoCloseable {
   }
 
   /**
-   * The connection, which is then the caller's, or null for now.
+   * Returns the connection, which the caller then owns, or null if it is not ready yet.
    *
-   * @throws IOException when it gives up
-   * @throws JcclException if this process has no socket to spare; it may be polled again
+   * @throws IOException if the connector gives up
+   * @throws JcclException if this process cannot open another socket; it may be polled again
    */
   public @Nullable Connection poll() throws IOException {
     while (System.nanoTime() - since >= 0) {
@@ -89,27 +93,27 @@ public final class Dialer implements AutoCloseable {
     return null;
   }
 
-  /** The route that worked. */
+  /** Returns the current route, which after success is the one that worked. */
   public InetSocketAddress route() {
     return routes.get(route);
   }
 
-  /** Who answered, once {@link #poll} has given the connection. */
+  /** Returns the listener's hello, once {@link #poll} has returned the connection. */
   public Hello listener() {
     return requireNonNull(listener);
   }
 
-  /** Whether, in the last pass, the best route was refused and none was silent. */
+  /** Returns whether, in the last pass, the first route was refused and no route was silent. */
   boolean wasRefused() {
     return refused && !reasons.containsValue("no answer");
   }
 
-  /** For how long no route has taken the connection; 0 until all have failed twice. */
+  /** Returns how long no route has accepted the connection, or 0 until all have failed twice. */
   long unansweredNanos() {
     return failedPasses < 2 || handshake != null ? 0 : System.nanoTime() - answeredAt;
   }
 
-  /** What has come of each route so far. */
+  /** Describes the outcome on each route so far. */
   public String account() {
     return routes.stream()
         .map(Dialer::name)
@@ -134,7 +138,7 @@ public final class Dialer implements AutoCloseable {
       connection = null;
       return current;
     }
-    // A listener that has our proof may be using the connection, so that one is never dropped.
+    // A listener that has received our proof may be using the connection, so never drop that one.
     boolean droppable = handshake == null || (routes.size() > 1 && !handshake.isRecognised());
     if (droppable && System.nanoTime() - since > SILENCE_NANOS * (pass + 1)) {
       backlogged |= handshake != null;
@@ -148,7 +152,8 @@ public final class Dialer implements AutoCloseable {
     if (reason instanceof WrongSecretException) {
       throw reason;
     }
-    // Any other route may lead to the wrong machine, as the address of a Docker bridge does.
+    // Only the first route counts: another may lead to the wrong machine, as a Docker bridge's
+    // does.
     refused |= route == 0 && reason instanceof ConnectException;
     if (++route < routes.size()) {
       return;
@@ -182,7 +187,7 @@ public final class Dialer implements AutoCloseable {
     return (host.contains(":") ? "[" + host + "]" : host) + ":" + address.getPort();
   }
 
-  /** Drops an attempt that is under way. */
+  /** Abandons the attempt in progress. */
   @Override
   public void close() {
     if (connection != null) {

@@ -10,14 +10,14 @@ import java.io.IOException;
 import java.net.ProtocolException;
 import java.util.List;
 
-/** A rank's failure in the words in which its peers report it. */
+/** A rank's failure, in the form in which it is sent to its peers and reported by them. */
 public record FailureMessage(Sort sort, List<Integer> culprits, String text) implements Frame.Body {
-  /** The most that a body takes. */
+  /** The maximum size of the encoded message. */
   public static final int MOST_BYTES = 6400;
 
   private static final int MOST_CULPRITS = 100;
 
-  /** Which exception peers throw. */
+  /** The kind of exception that the peers throw. */
   public enum Sort {
     MISMATCH,
     TIMEOUT,
@@ -29,7 +29,8 @@ public record FailureMessage(Sort sort, List<Integer> culprits, String text) imp
   }
 
   /**
-   * What {@code rank} tells the others. One that it only passes on keeps its culprits and words.
+   * Returns the message that {@code rank} sends for a failure. A failure that the rank only
+   * forwards keeps its culprits and text.
    */
   public static FailureMessage of(Throwable cause, int rank) {
     String text = Frame.cut(String.valueOf(cause.getMessage()));
@@ -60,7 +61,7 @@ public record FailureMessage(Sort sort, List<Integer> culprits, String text) imp
   public static FailureMessage readFrom(DataInput in) throws IOException {
     int sort = in.readUnsignedByte();
     if (sort >= Sort.values().length) {
-      throw new ProtocolException("a failure of sort " + sort);
+      throw new ProtocolException("a failure message has the unknown kind " + sort);
     }
     return new FailureMessage(Sort.values()[sort], Frame.readRanks(in), Frame.cut(in.readUTF()));
   }

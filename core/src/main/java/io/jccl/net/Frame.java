@@ -15,41 +15,48 @@ import java.util.List;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
-/** A control message between members: on the wire, its kind, its body's length, and the body. */
+/**
+ * A control message between authenticated ranks. On the wire it consists of its kind, its body's
+ * length, and the body.
+ */
 @SuppressWarnings("ArrayRecordComponent")
 public record Frame(Kind kind, byte[] body) {
-  /** What a frame says. */
+  /** The meaning of a frame. */
   public enum Kind {
-    /** To the root, a member's contribution to a round; from it, each member's in turn. */
+    /** To the bootstrap server, a rank's contribution to a round; from it, each rank's in turn. */
     CARD,
 
-    /** From the root, as a sign of life too: ranks that it is waiting for. */
+    /**
+     * From the bootstrap server, the ranks that it is waiting for. It also serves as a heartbeat.
+     */
     MISSING,
 
-    /** To and from the root: the ranks have met without it. */
+    /** To or from the bootstrap server: the ranks have found each other without it. */
     DISMISSED,
 
     FAILURE,
     STATUS,
     GOODBYE,
-    /** A rank that has certainly died, closed or withdrawn, and the last ballot that it showed. */
+    /** A rank that has certainly died, closed or withdrawn, and its final consensus state. */
     LAST_BALLOT,
     BALLOT,
-    /** Where is the rank? It has a number, which the answer repeats. */
+    /** A request for a progress report. It carries an id, which the response repeats. */
     QUESTION,
     ANSWER,
 
-    /** To the root, who a member is; from it, which of them it runs in. */
+    /**
+     * To the bootstrap server, a client's identity; from it, the client whose process it runs in.
+     */
     VISITOR,
 
-    /** A turn in setting up a link by RDMA. */
+    /** One step of the handshake that sets up an RDMA link. */
     PROPOSAL,
 
-    /** Why that link will not be. */
+    /** The reason why an RDMA link cannot be set up. */
     REFUSAL
   }
 
-  /** Something that can be a frame's body. */
+  /** A value that can be encoded as a frame's body. */
   public interface Body {
     void writeTo(DataOutput out) throws IOException;
 
@@ -69,14 +76,15 @@ public record Frame(Kind kind, byte[] body) {
     T readFrom(DataInput in) throws IOException;
   }
 
-  /** What precedes a body. */
+  /** The header that precedes a body. */
   record Head(Kind kind, int length) {
     static final int BYTES = 3;
 
     static Head of(byte[] bytes) throws ProtocolException {
       int length = ByteBuffer.wrap(bytes).getChar(1);
       if (bytes[0] < 0 || bytes[0] >= Kind.values().length || length > MOST_BYTES) {
-        throw new ProtocolException("a frame of kind " + bytes[0] + " and " + length + " bytes");
+        throw new ProtocolException(
+            "an invalid frame of kind " + bytes[0] + " and " + length + " bytes");
       }
       return new Head(Kind.values()[bytes[0]], length);
     }
@@ -92,7 +100,7 @@ public record Frame(Kind kind, byte[] body) {
     this(kind, body.toBytes());
   }
 
-  /** A text, cut so that a few of them fit into a frame. */
+  /** Truncates a text, so that a few texts fit into one frame. */
   public static String cut(String text) {
     return text.length() <= 2000 ? text : text.substring(0, 2000) + "...";
   }
@@ -121,7 +129,7 @@ public record Frame(Kind kind, byte[] body) {
     return readList(in, DataInput::readUnsignedShort);
   }
 
-  /** Writes whether there is a body, and then the body. */
+  /** Writes a flag that tells whether there is a body, and then the body. */
   public static void writeOptional(DataOutput out, @Nullable Body body) throws IOException {
     out.writeBoolean(body != null);
     if (body != null) {
@@ -129,12 +137,12 @@ public record Frame(Kind kind, byte[] body) {
     }
   }
 
-  /** The body, to be decoded. Reading past its end throws. */
+  /** Returns a reader of the body. Reading past the end throws. */
   public DataInput fields() {
     return fieldsOf(body);
   }
 
-  /** The same for a body that came in no frame. */
+  /** Returns a reader of a body that did not arrive in a frame. */
   public static DataInput fieldsOf(byte[] body) {
     return new DataInputStream(new ByteArrayInputStream(body));
   }

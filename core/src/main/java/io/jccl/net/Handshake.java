@@ -12,13 +12,15 @@ import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Both ends of a new connection prove that they know the secret, without sending it. Each sends a
- * hello with a fresh nonce, then a keyed hash of its role and both hellos. The dialer goes first
- * both times, so a stranger who calls gets no hash to guess against. It is polled, so a silent
- * stranger delays nobody.
+ * Authenticates both ends of a new connection: each proves that it knows the secret, without
+ * sending it.
+ *
+ * <p>Each end sends a hello with a fresh nonce, and then a keyed hash of its role and both hellos.
+ * The connecting end goes first both times, so an unauthenticated client gets no hash against which
+ * to guess the secret. The handshake is polled, so a silent client delays nobody.
  */
 public final class Handshake {
-  /** The other end belongs to the same job, and has another secret. */
+  /** Thrown if the other end belongs to the same job, but has a different secret. */
   public static final class WrongSecretException extends IOException {
     private static final long serialVersionUID = 1;
 
@@ -50,27 +52,30 @@ public final class Handshake {
     this.dialed = dialed;
   }
 
-  /** The end that made the connection. */
+  /** Creates the handshake for the connecting end. */
   public static Handshake dial(HandshakeChannel channel, Secret secret, Hello self) {
     return new Handshake(channel, door -> door.equals(self.door()) ? secret : null, self, true);
   }
 
-  /** The end that accepted it. {@code secrets} has one for each door that is served here. */
+  /**
+   * Creates the handshake for the accepting end. {@code secrets} returns the secret for each
+   * listener name that is served here.
+   */
   public static Handshake answer(
       HandshakeChannel channel, Function<String, @Nullable Secret> secrets, Hello self) {
     return new Handshake(channel, secrets, self, false);
   }
 
-  /** Whether the other end has named the right door. */
+  /** Returns whether the other end's hello has arrived with the right listener name. */
   boolean isRecognised() {
     return other != null;
   }
 
   /**
-   * Goes as far as it can without waiting.
+   * Advances the handshake as far as possible without blocking.
    *
-   * @return the peer's hello once the peer has proved itself, else null
-   * @throws IOException if the peer hung up or is no member
+   * @return the peer's hello once the peer has authenticated, or else null
+   * @throws IOException if the peer closed the connection or failed to authenticate
    */
   public @Nullable Hello poll() throws IOException {
     if (dialed && own == null) {
@@ -101,7 +106,7 @@ public final class Handshake {
     String door = helloIn(bytes).door();
     secret = secrets.apply(door);
     if (secret == null) {
-      throw new ProtocolException("it is not of this job");
+      throw new ProtocolException("it belongs to another job");
     }
     other = bytes;
     if (dialed) {
@@ -123,7 +128,10 @@ public final class Handshake {
     return Hello.readFrom(ByteBuffer.wrap(bytes).position(NONCE_BYTES));
   }
 
-  /** The role keeps a stranger from replaying a dialer's proof as the listener's. */
+  /**
+   * Computes one end's proof. The role keeps an attacker from replaying the connecting end's proof
+   * as the listener's.
+   */
   private byte[] proof(boolean byDialer) {
     byte[] role = (byDialer ? "dialer" : "listener").getBytes(UTF_8);
     return requireNonNull(secret)

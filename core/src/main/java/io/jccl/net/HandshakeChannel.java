@@ -5,11 +5,11 @@ import java.io.EOFException;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
-/** What a {@link Handshake} needs of a connection. Neither method waits. */
+/** The operations that a {@link Handshake} needs from a connection. Neither method blocks. */
 public interface HandshakeChannel {
   void send(byte[] bytes) throws IOException;
 
-  /** Exactly {@code length} bytes, or null if they have not all come. Reads nothing beyond. */
+  /** Returns exactly {@code length} bytes, or null until all have arrived. Never reads further. */
   byte @Nullable [] receive(int length) throws IOException;
 
   static HandshakeChannel of(UnixSocket socket) {
@@ -17,7 +17,7 @@ public interface HandshakeChannel {
       @Override
       public void send(byte[] bytes) throws IOException {
         if (!socket.send(bytes, null)) {
-          throw new EOFException("no room in a new connection");
+          throw new EOFException("the send buffer of a new connection is full");
         }
       }
 

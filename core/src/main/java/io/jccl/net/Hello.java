@@ -9,11 +9,12 @@ import java.nio.ByteBuffer;
 import java.util.Arrays;
 
 /**
- * What opens a connection. Its layout never changes, so that any two versions can tell each other.
+ * The first message on a connection. Its layout never changes, so that any two versions of jccl can
+ * identify each other.
  *
- * @param door which listener of which communicator is meant, from {@link BootstrapHandle#door}
- * @param rank the speaker's
- * @param lane what the connection is for
+ * @param door the listener and communicator that are meant, from {@link BootstrapHandle#door}
+ * @param rank the sender's rank
+ * @param lane the tag that tells what the connection is for
  */
 public record Hello(String door, int rank, int size, int lane, String version) {
   private static final int TEXT_BYTES = 40;
@@ -23,7 +24,7 @@ public record Hello(String door, int rank, int size, int lane, String version) {
     this(door, rank, size, lane, Version.TEXT);
   }
 
-  /** Throws unless the two speakers can be in one communicator. */
+  /** Throws unless the senders of the two hellos can belong to one communicator. */
   public void checkAgainst(Hello other) {
     if (!version.equals(other.version)) {
       throw disagreement("run the same version of jccl", other, version, other.version);
@@ -40,7 +41,7 @@ public record Hello(String door, int rank, int size, int lane, String version) {
   }
 
   private String speaker() {
-    return rank < 0 ? "the process at which the ranks meet" : "rank " + rank;
+    return rank < 0 ? "the bootstrap server" : "rank " + rank;
   }
 
   Hello at(String door) {

@@ -24,14 +24,14 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.stream.Stream;
 
-/** Chooses the network interfaces at which other machines are likeliest to reach this one. */
+/** Chooses the network interfaces at which other machines are most likely to reach this one. */
 public final class InterfaceSelector {
-  /** The interfaces of containers and virtual machines, which seldom lead to another machine. */
+  /** The name prefixes of container and VM interfaces, which seldom lead to another machine. */
   private static final List<String> INWARD = List.of("veth", "docker", "br-", "virbr");
 
   /** An interface, and the address to use on it. */
   public record Nic(String name, InetAddress address) {
-    /** As NCCL logs it. */
+    /** Formats the interface as NCCL logs it. */
     @Override
     public String toString() {
       return name + ":" + address.getHostAddress();
@@ -44,7 +44,7 @@ public final class InterfaceSelector {
       return nic.address() instanceof Inet4Address ? SocketFamily.AF_INET : SocketFamily.AF_INET6;
     }
 
-    /** Whether a caller would have to know by which of its own interfaces to leave. */
+    /** Returns whether a client would need a scope id, which names one of its own interfaces. */
     boolean needsScope() {
       return family() == SocketFamily.AF_INET6 && nic.address().isLinkLocalAddress();
     }
@@ -62,7 +62,7 @@ public final class InterfaceSelector {
     }
   }
 
-  /** Best first. */
+  /** The categories of interfaces, best first. */
   private enum Promise {
     INFINIBAND,
     BESIDE_ROOT,
@@ -74,12 +74,18 @@ public final class InterfaceSelector {
 
   private InterfaceSelector() {}
 
-  /** One address for each interface that is up and allowed, best first. Throws if there is none. */
+  /**
+   * Returns one address for each interface that is up and allowed, best first. Throws if there is
+   * none.
+   */
   public static List<Nic> usable(Settings settings) {
     return rank(find(), settings);
   }
 
-  /** The best address, or one as good beside the cores to which the calling thread is bound. */
+  /**
+   * Returns {@code best}, or an equally good address whose interface is nearer to the cores to
+   * which the calling thread is bound.
+   */
   static InetAddress nearest(InetAddress best, Settings settings) {
     return best.isLoopbackAddress() ? best : nearest(best, find(), settings);
   }
@@ -119,7 +125,8 @@ public final class InterfaceSelector {
       }
     }
     if (allowed.isEmpty() && settings.isReplaced(Settings.SOCKET_IFNAME)) {
-      // NCCL would use an interface that the user meant to exclude. Loopback reaches no network.
+      // NCCL would use an interface that the user meant to exclude. Loopback is safe, since it
+      // reaches no network.
       all.stream()
           .filter(found -> found.isUp() && found.nic().address().isLoopbackAddress())
           .forEach(allowed::add);
@@ -134,7 +141,10 @@ public final class InterfaceSelector {
     return allowed;
   }
 
-  /** NCCL ignores a value of one character. Here that is a prefix, if any name starts with it. */
+  /**
+   * Returns the filter of {@code NCCL_SOCKET_IFNAME}. NCCL ignores a value of one character; here
+   * that is a prefix if any interface's name starts with it.
+   */
   private static Optional<InterfaceNames> names(List<Found> all, Settings settings) {
     Optional<InterfaceNames> names = settings.find(Settings.SOCKET_IFNAME);
     String text = settings.used(Settings.SOCKET_IFNAME);
@@ -156,7 +166,7 @@ public final class InterfaceSelector {
 
   private static Promise promise(Found found, List<InetAddress> root) {
     String name = found.nic().name();
-    // Loopback comes first here, since a machine's own name often resolves to it.
+    // Test for loopback first, since a machine's own name, and so the root's, often resolves to it.
     if (found.nic().address().isLoopbackAddress()) {
       return Promise.LOOPBACK;
     } else if (found.nic().address().isLinkLocalAddress()) {
@@ -181,7 +191,7 @@ public final class InterfaceSelector {
     try {
       return List.of(InetAddress.getAllByName(root.getHostString()));
     } catch (UnknownHostException e) {
-      return List.of(); // It may not exist yet. Whoever dials it reports that.
+      return List.of(); // The name may not exist yet. The connector reports that.
     }
   }
 
@@ -192,7 +202,8 @@ public final class InterfaceSelector {
       cards.sort(Comparator.comparingInt(NetworkInterface::getIndex));
       for (NetworkInterface card : cards) {
         boolean isUp = isUp(card);
-        // The JDK lists the addresses backwards, and the first is the primary one.
+        // The JDK lists the addresses in reverse, and the system's first address is the primary
+        // one.
         for (InterfaceAddress each : card.getInterfaceAddresses().reversed()) {
           Nic nic = new Nic(card.getName(), each.getAddress());
           all.add(new Found(nic, each.getNetworkPrefixLength(), isUp));
@@ -208,7 +219,7 @@ public final class InterfaceSelector {
     try {
       return card.isUp();
     } catch (SocketException e) {
-      return false; // It has just gone, as those of containers do all the time.
+      return false; // The interface has just vanished, as those of containers often do.
     }
   }
 }

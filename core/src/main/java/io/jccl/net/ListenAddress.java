@@ -13,17 +13,20 @@ import java.util.List;
 import java.util.stream.Stream;
 
 /**
- * Where a {@link AuthenticatingListener} can be reached. It fits into a {@code UniqueId}.
+ * The address of an {@link AuthenticatingListener}. It is small enough for a {@code UniqueId}.
  *
- * @param stack which network stack it is in, as {@link HostInfo#networkStack} tells them apart
- * @param process the {@link ProcessIdentity} of the process that listens
- * @param addresses the best first
+ * @param stack the listener's network stack, as {@link HostInfo#networkStack} identifies it
+ * @param process the {@link ProcessIdentity} of the listening process
+ * @param addresses the IP addresses, best first
  */
 public record ListenAddress(long stack, long process, int port, List<InetAddress> addresses)
     implements Frame.Body {
   static final int MOST_ADDRESSES = 4;
 
-  /** What to dial, in order. Ranks of one machine stay on loopback, and others avoid it. */
+  /**
+   * Returns the socket addresses to try, in order. Ranks of the listener's machine try loopback
+   * first, and other ranks avoid it.
+   */
   public List<InetSocketAddress> routes() {
     List<InetAddress> outside = addresses.stream().filter(a -> !a.isLoopbackAddress()).toList();
     boolean viaLoopback = !outside.isEmpty() && stack == HostInfo.networkStack();
@@ -34,7 +37,10 @@ public record ListenAddress(long stack, long process, int port, List<InetAddress
         .toList();
   }
 
-  /** The same, but led by an interface beside the calling thread's cores, if one is as good. */
+  /**
+   * Returns a copy that starts with an interface near the calling thread's cores, if one is as good
+   * as the first.
+   */
   public ListenAddress byNearestInterface(Settings settings) {
     Stream<InetAddress> nearest =
         Stream.of(InterfaceSelector.nearest(addresses.getFirst(), settings));

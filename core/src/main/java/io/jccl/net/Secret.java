@@ -12,10 +12,11 @@ import java.security.SecureRandom;
 import java.util.HexFormat;
 
 /**
- * The key that the members of one communicator share. All that leaves the process is a keyed hash.
+ * The key that the ranks of one communicator share. Handshakes and names reveal only keyed hashes
+ * of it.
  *
- * <p>The hash is SHA3-256 of the key and the message. Unlike SHA-2, that is a sound authenticator
- * as it stands, and spares a launch from loading the JDK's HMAC provider.
+ * <p>The hash is SHA3-256 of the key followed by the message. Unlike with SHA-2, that is a sound
+ * MAC by itself, and it saves a launch from loading the JDK's HMAC provider.
  */
 public final class Secret {
   private static final int BYTES = 32;
@@ -38,27 +39,29 @@ public final class Secret {
     return new Secret(key);
   }
 
-  /** For an id, which is a secret itself. */
+  /** Writes the key into a unique id, which is itself secret. */
   public void writeTo(DataOutput out) throws IOException {
     out.write(key);
   }
 
-  /** The secret that stands for a text, such as a password. */
+  /** Derives a secret from a text, such as a password. */
   public static Secret of(String text) {
     return new Secret(digest().digest(text.getBytes(UTF_8)));
   }
 
-  /** The secret of another communicator, which all members of this one work out alike. */
+  /**
+   * Derives the secret of another communicator. All ranks that know this secret get the same one.
+   */
   public Secret derive(String purpose) {
     return new Secret(sign(("secret " + purpose).getBytes(UTF_8)));
   }
 
-  /** A name that only members can work out, and that tells nothing about the secret. */
+  /** Derives a name that only holders of the secret can compute, and that does not reveal it. */
   public String name(String purpose) {
     return "jccl-" + HexFormat.of().formatHex(sign(("name " + purpose).getBytes(UTF_8)), 0, 16);
   }
 
-  /** 32 bytes that only members can work out, and that tell nothing about the secret. */
+  /** Derives 32 bytes that only holders of the secret can compute, and that do not reveal it. */
   public byte[] bytes(String purpose) {
     return sign(("bytes " + purpose).getBytes(UTF_8));
   }

@@ -8,16 +8,16 @@ import java.nio.channels.Selector;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 
-/** A thread that serves sockets: it runs the attachment of each key that is ready. */
+/** Serves sockets on a background thread, which runs the attachment of each key that is ready. */
 public final class SelectorLoop {
-  /** What the thread works for. */
+  /** The callbacks of the object that owns the loop. */
   public interface Owner {
     /**
-     * Runs after each wake-up. Returns the milliseconds until it must run again, or 0 for never.
+     * Runs after each wake-up. Returns the milliseconds until it must run again, or 0 for no limit.
      */
     long tick();
 
-    /** The thread has ended on an error. */
+    /** Called when the thread ends because of an error. */
     void broke(Throwable cause);
   }
 
@@ -35,7 +35,7 @@ public final class SelectorLoop {
     try {
       return Selector.open();
     } catch (IOException e) {
-      throw Errors.system("watch sockets", e);
+      throw Errors.system("open a selector", e);
     }
   }
 
@@ -43,13 +43,16 @@ public final class SelectorLoop {
     thread.start();
   }
 
-  /** Has the thread run a task, unless it has stopped. */
+  /** Runs a task on the loop's thread, unless the loop has stopped. */
   public void execute(Runnable task) {
     tasks.add(task);
     selector.wakeup();
   }
 
-  /** Ends the thread, which closes all the sockets that it watches. Others wait for that. */
+  /**
+   * Stops the thread, which closes all registered sockets. Unless called on that thread, this waits
+   * until it has ended.
+   */
   public void stop() {
     stopping = true;
     selector.wakeup();

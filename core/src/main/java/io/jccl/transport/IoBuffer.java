@@ -3,7 +3,9 @@ package io.jccl.transport;
 import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 
-/** Native memory that holds the bytes between its buffer's position and limit. */
+/**
+ * A native buffer for socket I/O. Its content lies between its byte buffer's position and limit.
+ */
 final class IoBuffer {
   private final MemorySegment memory;
   private final ByteBuffer bytes;
@@ -38,7 +40,7 @@ final class IoBuffer {
     other.append(memory, bytes.position(), length());
   }
 
-  /** Moves out up to {@code most} bytes, and returns how many. */
+  /** Moves up to {@code maxBytes} bytes out of the buffer, and returns how many it moved. */
   int take(MemorySegment into, long at, int most) {
     int length = Math.min(most, length());
     MemorySegment.copy(memory, bytes.position(), into, at, length);
@@ -46,7 +48,10 @@ final class IoBuffer {
     return length;
   }
 
-  /** Forgets the first bytes. Once none is left, all the memory is room again. */
+  /**
+   * Discards the first {@code length} bytes. Once the buffer is empty, all its memory is free
+   * again.
+   */
   void drop(int length) {
     bytes.position(bytes.position() + length);
     if (isEmpty()) {

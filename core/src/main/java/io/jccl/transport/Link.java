@@ -5,14 +5,15 @@ import io.jccl.memory.HostBuffer;
 import java.lang.foreign.MemorySegment;
 
 /**
- * Messages in order, both ways between two ranks. Each is a header, which is a call's signature and
- * count, then data whose length both ends know, then a trailer. Nothing here waits, not even for
- * the connection: a method that returns false is called again. A link that has ended just stops
- * moving, and the rank's health says why.
+ * Carries ordered messages in both directions between two ranks. A message consists of a header
+ * with the call's signature and count, data whose length both ends know, and a trailer.
  *
- * <p>Header and trailer pad a long message, so that its data has the same place in a cache line in
- * the kernel's buffers as in the sender's. Otherwise, on AMD's Zen 3, Linux copies so slowly that
- * TCP on loopback takes 1.7 times as long.
+ * <p>No method blocks, not even for the connection: the caller repeats a call that returns false. A
+ * link that has ended just stops making progress, and the rank's failure detector reports why.
+ *
+ * <p>The header and trailer pad a long message, so that its data has the same offset within a cache
+ * line in the kernel's buffers as in the sender's. Otherwise, on AMD's Zen 3, Linux copies so
+ * slowly that TCP on loopback takes 1.7 times as long.
  */
 public abstract class Link {
   public static final int LINE_BYTES = 64;
@@ -20,10 +21,10 @@ public abstract class Link {
   private static final int HEADER_BYTES = 2 * Long.BYTES;
   private static final long LEAST_PADDED_BYTES = 64 << 10;
 
-  /** The count's bits from here on say how much padding follows it. */
+  /** The bits of the count word from this one up hold the length of the header's padding. */
   private static final int LEAD_SHIFT = 58;
 
-  /** What frames the messages of one direction. */
+  /** The header and trailer state of one direction. */
   private static final class Frame {
     final long[] words = new long[(HEADER_BYTES + LINE_BYTES) / Long.BYTES];
     final HostBuffer buffer = HostBuffer.of(MemorySegment.ofArray(words), DataType.INT8);
@@ -34,7 +35,10 @@ public abstract class Link {
       return HEADER_BYTES + (int) (words[1] >>> LEAD_SHIFT);
     }
 
-    /** Whether the header has passed; if so, makes ready for so much data. */
+    /**
+     * Returns whether the header is complete. If so, prepares the trailer for {@code bytes} of
+     * data.
+     */
     boolean opens(long bytes, boolean padded) {
       if (passed < headerBytes()) {
         return false;
@@ -50,49 +54,54 @@ public abstract class Link {
   private final Frame in = new Frame();
 
   /**
-   * Takes up to {@code bytes}, and returns how many. It may hold them back until a flush. It may
-   * also have begun on the others, so the next call must offer them again, unchanged.
+   * Accepts up to {@code bytes} bytes, and returns how many. The link may buffer them until a
+   * flush. It may also have started to send the remaining bytes, so the next call must offer those
+   * again, unchanged.
    */
   public abstract int write(HostBuffer from, long at, int bytes);
 
-  /** Sends what it can of what is held back. Returns whether that was everything. */
+  /** Sends as much buffered data as possible. Returns whether none is left. */
   public abstract boolean flush();
 
   /**
-   * Fills in up to {@code bytes}, and returns how many. In memory that is {@linkplain
-   * io.jccl.memory.Region#openToAdapters open to adapters}, the next call must ask for the others.
+   * Reads up to {@code bytes} bytes, and returns how many. If the memory is {@linkplain
+   * io.jccl.memory.Region#openToAdapters writable by RDMA}, the next call must ask for the
+   * remaining bytes.
    */
   public abstract int read(HostBuffer into, long at, int bytes);
 
   /**
-   * How many of the next bytes can be used at {@link #peeked}, which saves reading them; -1 if this
-   * link has no such place.
+   * Returns how many of the next bytes can be used in place at {@link #peeked}, which saves a copy,
+   * or -1 if this link does not support that.
    */
   public int peek() {
     return -1;
   }
 
-  /** The address of the bytes that {@link #peek} counted. */
+  /** Returns the address of the bytes that {@link #peek} counted. */
   public long peeked() {
     throw new UnsupportedOperationException();
   }
 
-  /** Passes over some of the bytes that {@link #peek} counted. */
+  /** Consumes some of the bytes that {@link #peek} counted. */
   public void skip(int bytes) {
     throw new UnsupportedOperationException();
   }
 
-  /** Both ends say the same, once a header has passed. */
+  /** Returns whether messages have trailers. Both ends agree on this once a header has passed. */
   boolean hasTrailers() {
     return true;
   }
 
-  /** Follows the header of a message of so many bytes. */
+  /** Called after the header of a message with {@code bytes} of data has been written. */
   void beginWriting(long bytes) {}
 
   void beginReading(long bytes) {}
 
-  /** Opens a message whose data, {@code bytes} in all, starts at {@code address}. */
+  /**
+   * Writes the header of a message whose {@code bytes} of data start at {@code address}. Returns
+   * whether the header is complete.
+   */
   public final boolean writeHeader(long signature, long count, long address, long bytes) {
     long lead = bytes < LEAST_PADDED_BYTES ? 0 : (address - HEADER_BYTES) & (LINE_BYTES - 1);
     out.words[0] = signature;
@@ -111,7 +120,8 @@ public abstract class Link {
   }
 
   /**
-   * Opens a message of so many bytes, whose {@link #signature} and {@link #count} are then here.
+   * Reads the header of a message with {@code bytes} of data. Once this returns true, {@link
+   * #signature} and {@link #count} are valid.
    */
   public final boolean readHeader(long bytes) {
     if (in.passed < HEADER_BYTES) {
@@ -132,7 +142,7 @@ public abstract class Link {
     return in.trailer == 0;
   }
 
-  /** Where in a cache line the data of the message that is being read started at its sender. */
+  /** Returns the offset within a cache line at which the incoming data started at its sender. */
   public final int phase() {
     return in.headerBytes() % LINE_BYTES;
   }

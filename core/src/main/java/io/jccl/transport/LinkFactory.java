@@ -12,13 +12,16 @@ import java.util.function.Consumer;
 import java.util.function.ToIntFunction;
 import org.jspecify.annotations.Nullable;
 
-/** The sockets and RDMA ports of one side of a rank. It shares no state with the other side's. */
+/**
+ * Creates the network links of either a rank's host calls or its proxy thread, and owns their
+ * sockets and RDMA ports. The two factories of a rank share no state.
+ */
 final class LinkFactory implements AutoCloseable {
   final TcpSockets sockets;
   final Adapters adapters;
   private final RemotePeers remotePeers;
 
-  /** {@code spread} is a number for each link, by which the links take the ports in turn. */
+  /** {@code portIndexOf} gives each link a number, by which the ports are assigned round-robin. */
   LinkFactory(
       Peers peers, Side side, Log log, @Nullable String gpuBusId, ToIntFunction<Line> spread) {
     remotePeers = requireNonNull(peers.remotePeers());
@@ -33,7 +36,7 @@ final class LinkFactory implements AutoCloseable {
     remotePeers.negotiateWith(side, adapters::negotiate, adapters::halt);
   }
 
-  /** {@code logWay} is told how the link goes, once that is settled. */
+  /** Opens a link. {@code logTransport} gets the name of its transport once that is decided. */
   Link open(Line line, ZeroCopyPolicy zeroCopy, Consumer<String> logWay) {
     if (adapters.isOn()) {
       return new RdmaLink(adapters, sockets, remotePeers, line, zeroCopy, logWay);

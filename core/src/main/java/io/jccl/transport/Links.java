@@ -9,13 +9,14 @@ import java.util.HashMap;
 import java.util.Map;
 
 /**
- * The links of a rank that has a network, each made on first use by the way that suits its peer.
+ * Holds the host links of a rank whose communicator spans machines. Each link is created on first
+ * use, with the transport that suits its peer.
  */
 public final class Links implements AutoCloseable {
-  /** The lane of {@code send} and {@code recv}. */
+  /** The tag of {@code send} and {@code recv}. */
   public static final int TRANSFERS = 0;
 
-  /** The lane of an uneven all-to-all's parts, which must not queue behind a pending transfer. */
+  /** The tag of an uneven all-to-all's parts, which must not queue behind a pending transfer. */
   public static final int PARTS = 1;
 
   private static final int FIRST_CHANNEL = 2;
@@ -33,8 +34,8 @@ public final class Links implements AutoCloseable {
   }
 
   /**
-   * Deals a rank's links out to its ports. A call has two channels as a rule, and they join ranks
-   * of the same seat, which thus take the same rail.
+   * Spreads a rank's links over its RDMA ports. A call usually has two channels, and they connect
+   * ranks with the same local rank, which therefore use the same rail.
    */
   private int spread(Line line) {
     int seat = peers.localPeers().seat();
@@ -46,14 +47,18 @@ public final class Links implements AutoCloseable {
   }
 
   /**
-   * A link that both ends use in the same calls. One socket lets data carry the acknowledgements.
+   * Returns a channel's link, which both ends use in the same calls. With one socket for both
+   * directions, data packets carry TCP's acknowledgements.
    */
   public Link ofChannel(int peer, int channel, ZeroCopyPolicy zeroCopy) {
     Line line = new Line(peer, FIRST_CHANNEL + channel, peers.rank() > peer);
     return links.computeIfAbsent(line, _ -> open(line, zeroCopy));
   }
 
-  /** A link for one way, which the sender makes, so that a short send need not wait for a call. */
+  /**
+   * Returns a one-way link. The sender opens it, so that a short send need not wait for the
+   * receiver's call.
+   */
   public Link oneWay(int peer, int lane, boolean sends, ZeroCopyPolicy zeroCopy) {
     return links.computeIfAbsent(new Line(peer, lane, sends), line -> open(line, zeroCopy));
   }

@@ -15,9 +15,9 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The links of the thread that carries a GPU's data over the network, beside the one that uses the
- * rank's {@link Links}. They are TCP or RDMA even to a neighbour. All but {@link #wake} is for one
- * thread at a time.
+ * Holds the links of the proxy thread, which carries a GPU's data over the network while another
+ * thread uses the rank's {@link Links}. These links use TCP or RDMA even to a local peer. Except
+ * for {@link #wake}, only one thread at a time may use this class.
  */
 public final class ProxyLinks implements AutoCloseable {
   private final int rank;
@@ -26,7 +26,7 @@ public final class ProxyLinks implements AutoCloseable {
   private final LinkFactory factory;
   private final Map<Line, Link> links = new HashMap<>();
 
-  /** For a rank that has a network. It takes the RDMA ports nearest to the GPU. */
+  /** Opens the RDMA ports nearest to the GPU. The rank must have remote peers. */
   public ProxyLinks(Peers peers, Log log, @Nullable String gpuBusId) {
     rank = peers.rank();
     this.log = log;
@@ -37,17 +37,17 @@ public final class ProxyLinks implements AutoCloseable {
     remotePeers.tellNewsTo(this::wake);
   }
 
-  /** Whether there is any point in {@link #register}. */
+  /** Returns whether the rank has an RDMA port, without which {@link #register} cannot succeed. */
   public boolean mayUseGpuMemory() {
     return factory.adapters.isOn();
   }
 
-  /** Tries to make a range of the GPU's memory usable on all of these links. */
+  /** Tries to register a range of GPU memory for GPUDirect on all of these links. */
   public GpuDirect.Verdict register(GpuDirect.Range range) {
     return factory.adapters.register(range);
   }
 
-  /** A link for one way, made on first use. Each lane is a stream of its own. */
+  /** Returns a one-way link, which is created on first use. Each tag is an independent stream. */
   public Link oneWay(int peer, int lane, boolean sends) {
     return links.computeIfAbsent(
         new Line(peer, Side.PROXY.firstLane + lane, sends),
@@ -62,20 +62,23 @@ public final class ProxyLinks implements AutoCloseable {
                 lane, sends ? rank : peer, sends ? peer : rank, sends ? "send" : "receive", way));
   }
 
-  /** Comes before the last poll, so that a sleep waits only for what that poll lacked. */
+  /**
+   * Must precede the last poll before a sleep, so that the sleep waits only for the links that
+   * blocked that poll.
+   */
   public void prepareToSleep() {
     factory.sockets.prepareToSleep();
   }
 
   /**
-   * Sleeps until such a link can move, the network has news or {@link #wake} is called; at most
-   * {@code nanos}, which is positive, rounded up to a millisecond.
+   * Sleeps until a blocked link can progress, a network event occurs or {@link #wake} is called.
+   * The time-out {@code nanos} must be positive, and is rounded up to a millisecond.
    */
   public void sleep(long nanos) {
     factory.sockets.sleep(nanos);
   }
 
-  /** Ends this sleep or the next. Any thread may, even after {@link #close}. */
+  /** Ends the current or the next sleep. Any thread may call this, even after {@link #close}. */
   public void wake() {
     factory.sockets.wake();
   }

@@ -11,8 +11,8 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A link of a rank that has RDMA. It is a {@link RdmaStream} if the two ends can make one, and else
- * a socket. Nothing moves until that is settled.
+ * The link of a rank that has RDMA ports. It uses an {@link RdmaStream} if the two ends can set one
+ * up, and otherwise TCP. No data moves until that is decided.
  */
 final class RdmaLink extends Link {
   private final Adapters adapters;
@@ -97,7 +97,7 @@ final class RdmaLink extends Link {
     requireNonNull(stream).skip(bytes);
   }
 
-  /** A conduit aligns each chunk by itself. */
+  /** An RDMA stream needs no trailers, since it aligns each chunk itself. */
   @Override
   boolean hasTrailers() {
     return stream == null;
@@ -117,7 +117,10 @@ final class RdmaLink extends Link {
     }
   }
 
-  /** Only the links that the last poll before a sleep touches need to wake the rank. */
+  /**
+   * Returns the RDMA stream, or null if there is none. The first use after each preparation for
+   * sleep arms the stream, since only the links that the last poll touches need to wake the rank.
+   */
   private @Nullable RdmaStream stream() {
     if (stream == null && socket == null) {
       settle();

@@ -5,22 +5,23 @@ import io.jccl.peers.LocalPeers;
 import io.jccl.wait.WakeupSignal;
 
 /**
- * One end of a FIFO of slots from a rank to a neighbour, in memory that the sender allocates on
- * first use. The sender claims and publishes; the receiver peeks and releases. Nothing here waits.
+ * One end of a FIFO of slots from a rank to a local peer, in shared memory that the sender
+ * allocates on first use. The sender claims and publishes slots; the receiver peeks at and releases
+ * them. No method blocks.
  *
  * <p>The memory starts with the count of released slots, which only the receiver writes. Each slot
  * has the count of published slots just before its data, in the same cache line, which only the
- * sender writes. Both are release stores.
+ * sender writes. Both counts are written with release stores.
  */
 public final class ShmFifo {
-  /** What {@link #claim} and {@link #peek} return for "not yet". */
+  /** The result of {@link #claim} and {@link #peek} if no slot is available yet. */
   public static final long NOT_YET = -1;
 
   private static final int SLOTS = 8;
   private static final int FIRST_SLOT = 128;
   private static final int DATA = 16;
 
-  /** All of a rank's links on one lane together take no more than this. */
+  /** The maximum total size of a rank's FIFOs with one tag. */
   private static final long BUDGET_BYTES = 8 << 20;
 
   private final LocalPeers localPeers;
@@ -30,13 +31,13 @@ public final class ShmFifo {
   private final int stride;
   private long base;
 
-  /** The slots that this end has published or released. */
+  /** The number of slots that this end has published or released. */
   private long position;
 
-  /** What the sender last saw of the receiver's count. */
+  /** The sender's cached copy of the receiver's count of released slots. */
   private long released;
 
-  /** {@code peer} is a seat. */
+  /** Creates one end of a FIFO. {@code peer} is a local rank. */
   public ShmFifo(LocalPeers localPeers, int peer, int lane) {
     this.localPeers = localPeers;
     this.peer = peer;
@@ -49,7 +50,7 @@ public final class ShmFifo {
     return stride - 64;
   }
 
-  /** The address of the next free slot, to be filled. */
+  /** Returns the address of the next free slot's data, or {@link #NOT_YET}. */
   public long claim() {
     if (base == 0) {
       base = localPeers.openChannel(peer, lane, FIRST_SLOT + (long) SLOTS * stride);
@@ -66,13 +67,13 @@ public final class ShmFifo {
     wakePeer();
   }
 
-  /** Whether the receiver has released every slot. */
+  /** Returns whether the receiver has released every slot. */
   public boolean isDrained() {
     released = RawMemory.getAcquire(base);
     return released == position;
   }
 
-  /** The address of the oldest slot that has arrived. */
+  /** Returns the address of the oldest published slot's data, or {@link #NOT_YET}. */
   public long peek() {
     if (base == 0) {
       base = localPeers.findChannel(peer, lane);

@@ -7,7 +7,10 @@ import io.jccl.os.RawMemory;
 import io.jccl.peers.LocalPeers;
 import java.lang.foreign.MemorySegment;
 
-/** A link to a neighbour, through {@link ShmFifo} that each start with their data's length. */
+/**
+ * A link to a local peer, over one {@link ShmFifo} in each direction. Each slot starts with the
+ * length of its data.
+ */
 final class ShmLink extends Link {
   private static final int DATA = Long.BYTES;
 

@@ -17,14 +17,16 @@ import java.nio.channels.SocketChannel;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A link over one socket. Headers and short data pass through a small buffer each way, so that they
- * share a system call. Long data goes straight between the kernel and the user's memory, or for an
- * array, through the rank's one {@link TcpSockets#bounce} buffer.
+ * A link over one TCP socket. Headers and short data pass through a small buffer in each direction,
+ * so that they share a system call. Long data moves directly between the kernel and the user's
+ * memory or, for a Java array, through the shared {@link TcpSockets#bounce} buffer.
  */
 final class TcpLink extends Link {
   private static final int BUFFER_BYTES = 8 << 10;
 
-  /** A packet of its own for a header costs more than copying this much to go with it. */
+  /**
+   * Copying this much data behind a header costs less than sending the header in its own packet.
+   */
   private static final int COMPANY_BYTES = 60 << 10;
 
   private final TcpSockets sockets;
@@ -37,10 +39,13 @@ final class TcpLink extends Link {
   private @Nullable SelectionKey key;
   private boolean ended;
 
-  /** What the socket has had no room or no data for, as selection keys name it. */
+  /** The operations on which the socket would have blocked, as {@link SelectionKey} bits. */
   private int lacking;
 
-  /** How much to copy for one write: little while the socket is full, since the rest is wasted. */
+  /**
+   * How much to copy for one write. It is small while the socket is full, since the copying of
+   * unsent bytes is wasted.
+   */
   private int appetite = COMPANY_BYTES;
 
   TcpLink(TcpSockets sockets, RemotePeers remotePeers, Line line, ZeroCopyPolicy zeroCopy) {
@@ -150,7 +155,7 @@ final class TcpLink extends Link {
     lacking = 0;
   }
 
-  /** Has the selector wake for what the socket has lacked since that was last forgotten. */
+  /** Makes the selector wake for the operations that have blocked since they were last cleared. */
   void watchLack(Selector selector) throws IOException {
     int wanted = ended ? 0 : lacking;
     if (key != null) {

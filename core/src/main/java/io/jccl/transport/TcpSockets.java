@@ -11,11 +11,14 @@ import java.nio.channels.Selector;
 import java.util.ArrayList;
 import java.util.List;
 
-/** All of a rank's TCP links: what they share, and sleeping until one of them can move. */
+/**
+ * Holds a set of TCP links and the resources that they share, and sleeps until one of them can
+ * progress.
+ */
 public final class TcpSockets implements AutoCloseable {
   static final int BOUNCE_BYTES = 256 << 10;
 
-  /** As the log names it. */
+  /** The transport's name in the log. */
   static final String WAY = "Socket/0";
 
   private final RemotePeers remotePeers;
@@ -32,7 +35,7 @@ public final class TcpSockets implements AutoCloseable {
       selector = Selector.open();
     } catch (IOException e) {
       bounceMemory.close();
-      throw Errors.system("watch sockets", e);
+      throw Errors.system("open a selector", e);
     }
   }
 
@@ -45,14 +48,20 @@ public final class TcpSockets implements AutoCloseable {
     return new IoBuffer(arena.allocate(bytes, 64));
   }
 
-  /** Emptied for one system call, to start at the same place in a cache line as {@code address}. */
+  /**
+   * Returns the bounce buffer, emptied for one system call. Its content starts at the same offset
+   * within a cache line as {@code address}.
+   */
   IoBuffer bounce(long address) {
     int start = (int) address & (Link.LINE_BYTES - 1);
     bounce.bytes().limit(start).position(start);
     return bounce;
   }
 
-  /** Comes before the last poll, so that a sleep waits only for what that poll lacked. */
+  /**
+   * Must precede the last poll before a sleep, so that the sleep waits only for the operations that
+   * blocked that poll.
+   */
   public void prepareToSleep() {
     sleeps++;
     for (int i = 0; i < links.size(); i++) {
@@ -60,12 +69,14 @@ public final class TcpSockets implements AutoCloseable {
     }
   }
 
-  /** Changes before each last poll. */
+  /** Returns a counter that {@link #prepareToSleep} increments. */
   int sleeps() {
     return sleeps;
   }
 
-  /** Sleeps until a link can move or {@link #wake} is called, and about {@code nanos} at most. */
+  /**
+   * Sleeps until a link can progress or {@link #wake} is called, for about {@code nanos} at most.
+   */
   public void sleep(long nanos) {
     try {
       for (int i = 0; i < links.size(); i++) {
@@ -77,7 +88,7 @@ public final class TcpSockets implements AutoCloseable {
     }
   }
 
-  /** Ends this sleep or the next. Any thread may. */
+  /** Ends the current or the next sleep. Any thread may call this. */
   public void wake() {
     selector.wakeup();
   }

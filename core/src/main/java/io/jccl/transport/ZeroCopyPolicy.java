@@ -9,8 +9,8 @@ import java.util.Optional;
 import java.util.Set;
 
 /**
- * Whether some sockets send and receive long messages where they lie, or copy them, as {@code
- * NCCL_PROTO} has it for the calls that they carry.
+ * Decides whether a group of links sends and receives long messages in place or copies them,
+ * according to {@code NCCL_PROTO} for the kind of call that they carry.
  */
 public final class ZeroCopyPolicy {
   private final Set<CallKind> copied = EnumSet.noneOf(CallKind.class);
@@ -26,7 +26,7 @@ public final class ZeroCopyPolicy {
     switchTo(carried);
   }
 
-  /** For sockets that calls of several kinds use in turn. */
+  /** Sets the current kind of call, for links that calls of several kinds use in turn. */
   public void switchTo(CallKind carried) {
     inPlace = !copied.contains(carried);
   }

@@ -19,12 +19,12 @@ import java.util.Map;
 import java.util.SplittableRandom;
 import org.junit.jupiter.api.Test;
 
-/** The decoders of what comes over the network refuse what is damaged, and never crash or hang. */
+/** Checks that the decoders of network input reject damaged data, and never crash or hang. */
 class FramesTest {
   private static final FailureMessage FAILURE =
       new FailureMessage(FailureMessage.Sort.TIMEOUT, List.of(3), "too late");
 
-  /** Feeds bytes to a connection, and decodes all frames until that throws. Returns how many. */
+  /** Feeds bytes to a connection, and decodes frames until it throws. Returns the frame count. */
   private static int framesIn(ServerSocketChannel listener, byte[] bytes) throws IOException {
     try (SocketChannel sender = SocketChannel.open(listener.getLocalAddress());
         Connection connection = new Connection(listener.accept())) {
@@ -59,7 +59,7 @@ class FramesTest {
       for (int i = 0; i < 300; i++) {
         byte[] noise = new byte[3 + random.nextInt(3000)];
         random.nextBytes(noise);
-        noise[0] = (byte) (noise[0] % 8); // so that most get past the kind
+        noise[0] = (byte) (noise[0] % 8); // so that most have a valid kind
         noise[1] = (byte) (noise[1] >> i % 8);
         framesIn(listener, noise);
       }

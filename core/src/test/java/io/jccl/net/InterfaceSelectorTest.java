@@ -15,7 +15,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** Ranks a described machine. Nothing is sent to its addresses. */
+/** Ranks the interfaces of a made-up machine. Nothing is sent to its addresses. */
 class InterfaceSelectorTest {
   private static final List<Found> MACHINE =
       Stream.of(

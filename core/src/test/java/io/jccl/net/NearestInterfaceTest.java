@@ -22,7 +22,10 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** A file cuts this machine's cores into two NUMA nodes. Nothing is sent to its addresses. */
+/**
+ * Checks the choice of interface with a topology file that splits this machine's cores into two
+ * NUMA nodes. Nothing is sent to the made-up addresses.
+ */
 class NearestInterfaceTest {
   @ParameterizedTest
   @CsvSource(

@@ -18,13 +18,13 @@ import org.openjdk.jcstress.infra.results.JJ_Result;
 import org.openjdk.jcstress.infra.results.L_Result;
 
 /**
- * The slot protocol. A test's samples all pass through one FIFO, so its slots are used again and
- * again.
+ * Races the two ends of a {@link ShmFifo}. All samples of a test pass through one FIFO, so its
+ * slots are reused many times.
  */
 public final class ShmFifoStress {
   private ShmFifoStress() {}
 
-  /** Both ends of a FIFO of numbered messages, each with its number at both ends of its slot. */
+  /** Both ends of a FIFO of numbered messages. A slot has the number in its first and last word. */
   private static final class Fifo {
     final List<LocalPeers> ranks = ThreadPeers.create(List.of(0, 1), 0);
     final ShmFifo sender = new ShmFifo(ranks.get(0), 1, 0);
@@ -84,7 +84,7 @@ public final class ShmFifoStress {
 
   @JCStressTest
   @Outcome(id = "SAW_WORK|WOKEN", expect = ACCEPTABLE)
-  @Outcome(expect = FORBIDDEN, desc = "The receiver sleeps beside a message.")
+  @Outcome(expect = FORBIDDEN, desc = "The receiver sleeps although a message has arrived.")
   @State
   public static class MessageWakesReceiver {
     private static final Fifo FIFO = new Fifo();
@@ -109,7 +109,7 @@ public final class ShmFifoStress {
 
   @JCStressTest
   @Outcome(id = "SAW_WORK|WOKEN", expect = ACCEPTABLE)
-  @Outcome(expect = FORBIDDEN, desc = "The sender sleeps beside a free slot.")
+  @Outcome(expect = FORBIDDEN, desc = "The sender sleeps although a slot is free.")
   @State
   public static class RoomWakesSender {
     private static final Fifo FIFO = new Fifo();
