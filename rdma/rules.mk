@@ -1,4 +1,5 @@
-# The real libibverbs on soft-RoCE, in an emulated guest. For one part: make test-rdma PART=failures.
+# Tests with the real libibverbs on soft-RoCE, in an emulated guest.
+# To run one part: make test-rdma PART=failures.
 SCRIPTS += rdma/soft-roce-run
 PART = *
 

@@ -10,7 +10,7 @@ import io.jccl.os.RdmaPort.Gid;
 import io.jccl.settings.Settings;
 import org.jspecify.annotations.Nullable;
 
-/** A port that one rank has opened, and that has passed a trial. */
+/** An RDMA port that one rank has opened, and that has passed a loopback self-test. */
 final class Adapter implements AutoCloseable {
   final RdmaDevice device;
   final RegistrationCache registrations;
@@ -51,7 +51,7 @@ final class Adapter implements AutoCloseable {
         settings.get(Settings.IB_RETRY_CNT));
   }
 
-  /** Follows a sign that the device has an event of that sort. */
+  /** Reads a pending asynchronous event of the device, and records whether the port is up. */
   void takePortEvent() {
     PortEvent event = device.takePortEvent();
     if (event != null && (event.port() == 0 || event.port() == selected.port().number())) {
@@ -73,7 +73,7 @@ final class Adapter implements AutoCloseable {
     }
   }
 
-  /** Comes after the closing of its cables. */
+  /** Closes the adapter. Its queue pair groups must be closed first. */
   @Override
   public void close() {
     try (device;

@@ -25,7 +25,7 @@ import java.util.function.ToIntFunction;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** The RDMA ports of one rank, which may have none, and its links through them. */
+/** Opens a rank's RDMA ports, of which there may be none, and sets up its links over them. */
 public final class Adapters implements AutoCloseable {
   private final int rank;
   private final RemotePeers remotePeers;
@@ -37,12 +37,15 @@ public final class Adapters implements AutoCloseable {
   private final List<Adapter> adapters;
   private final @Nullable RdmaEventThread eventThread;
 
-  /** What peers are told if there are no adapters. */
+  /** The reason that peers are given if this rank has no adapter. */
   private final String excuse;
 
   private final Map<Line, RdmaHandshake> handshakes = new ConcurrentHashMap<>();
 
-  /** By peer. Finding out again that it cannot be reached would take seconds for each link. */
+  /**
+   * The first reason why RDMA to each peer was refused. Finding out again that a peer is
+   * unreachable would take seconds for each link.
+   */
   private final Map<Integer, String> refusals = new ConcurrentHashMap<>();
 
   private final List<QueuePairGroup> inUse = new ArrayList<>(); // guarded by this
@@ -51,10 +54,10 @@ public final class Adapters implements AutoCloseable {
   private boolean closed; // guarded by this
 
   /**
-   * Opens the rank's ports. Throws if RDMA is mandatory and none works.
+   * Opens the rank's ports. Throws if RDMA is mandatory and no port works.
    *
-   * @param spread a number for each link, by which the links take the ports in turn
-   * @param wake is run, on another thread, when a link that was prepared for sleep can move
+   * @param spread gives each link a number, by which the ports are assigned round-robin
+   * @param wake runs, on another thread, when a link that was prepared for sleep can progress
    */
   public Adapters(
       Peers peers, Log log, @Nullable String gpuBusId, ToIntFunction<Line> spread, Runnable wake) {
@@ -110,7 +113,10 @@ public final class Adapters implements AutoCloseable {
     return !adapters.isEmpty();
   }
 
-  /** Takes over a socket on which either end has proposed RDMA for the line. */
+  /**
+   * Starts the RDMA handshake for a link, and takes ownership of the socket that either end opened
+   * for it.
+   */
   public synchronized void negotiate(Line line, Connection socket) {
     if (closed || handshakes.containsKey(line)) {
       socket.close();
@@ -138,7 +144,11 @@ public final class Adapters implements AutoCloseable {
     return new QueuePairGroup(adapters.get(spread.applyAsInt(line) % adapters.size()), pairs);
   }
 
-  /** The line's conduit, once: null until it is made, and for good if it {@link #fallsBack}. */
+  /**
+   * Returns the link's stream, or null until the handshake has succeeded. It stays null if the link
+   * {@linkplain #fallsBack falls back to TCP}. Must not be called again after it has returned a
+   * stream.
+   */
   public @Nullable RdmaStream stream(Line line) {
     RdmaHandshake handshake = handshakes.get(line);
     if (handshake == null || !(handshake.outcome() instanceof Agreed(QueuePairGroup queuePairs))) {
@@ -156,7 +166,7 @@ public final class Adapters implements AutoCloseable {
                 adapters.indexOf(queuePairs.adapter), usesGpuMemory ? "/GDRDMA" : "", place));
   }
 
-  /** Whether the line has to be a socket. Throws instead if RDMA is mandatory. */
+  /** Returns whether the link has to use TCP. Throws instead if RDMA is mandatory. */
   public boolean fallsBack(Line line) {
     RdmaHandshake handshake = handshakes.get(line);
     if (handshake == null) {
@@ -182,7 +192,7 @@ public final class Adapters implements AutoCloseable {
     }
   }
 
-  /** Ends all grants and loans, since the failed call's buffers go back to its caller. */
+  /** Stops all RDMA access to buffers, since those of the failed call return to the user. */
   public synchronized void halt() {
     halted = true;
     inUse.forEach(QueuePairGroup::halt);
@@ -194,17 +204,17 @@ public final class Adapters implements AutoCloseable {
     return verdict;
   }
 
-  /** Host memory through which a GPU's reaches a link that is a socket after all. */
+  /** Returns the host buffer through which GPU memory reaches a link that fell back to TCP. */
   public HostBuffer bounce() {
     return adapters.getFirst().loopback.bounce;
   }
 
-  /** Copies from a GPU to the start of the {@link #bounce} buffer. */
+  /** Copies from GPU memory to the start of the {@link #bounce} buffer. */
   public void fetch(HostBuffer gpu, long at, int bytes) {
     adapters.getFirst().loopback.fetch(gpu.start() + at, keysOf(gpu), bytes);
   }
 
-  /** Copies the other way. */
+  /** Copies from the start of the {@link #bounce} buffer to GPU memory. */
   public void store(HostBuffer gpu, long at, int bytes) {
     adapters.getFirst().loopback.store(gpu.start() + at, keysOf(gpu), bytes);
   }

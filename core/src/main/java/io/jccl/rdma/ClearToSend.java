@@ -3,8 +3,9 @@ package io.jccl.rdma;
 import io.jccl.os.RawMemory;
 
 /**
- * An entry of a mailbox: a range of the receiver's buffer that the sender may fill. One of no bytes
- * says that the message must come through the ring.
+ * The layout of a clear-to-send (CTS) entry, or <i>grant</i>: a range of the receiver's buffer that
+ * the sender may write to. An entry with a length of 0 says that the message must go through the
+ * ring buffer instead.
  */
 final class ClearToSend {
   static final int BYTES = 16;
@@ -12,12 +13,14 @@ final class ClearToSend {
   private static final int ENTRIES = 16;
   static final int MAILBOX_BYTES = ENTRIES * BYTES;
 
-  /** No more is granted at once. Only the first and last entry are short, so they all fit. */
+  /** The most that is granted at once. Only the first and last entries are short, so all fit. */
   static final int WINDOW_BYTES = ENTRIES / 2 * ImmediateData.MOST_BYTES;
 
   private ClearToSend() {}
 
-  /** Where the entry of that number lies within a side of a {@link QueuePairGroup}. */
+  /**
+   * Returns the offset of the entry with this number within an area of a {@link QueuePairGroup}.
+   */
   static int offset(long number) {
     return QueuePairGroup.RING_BYTES + (int) (number % ENTRIES) * BYTES;
   }

@@ -14,26 +14,29 @@ import java.lang.foreign.MemorySegment;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** Decides whether a rank's adapters may use a range of its GPU's memory, and lets them. */
+/**
+ * Decides whether a rank's adapters may access a range of GPU memory by GPUDirect RDMA, and
+ * registers the range with them.
+ */
 public final class GpuDirect {
-  /** Copies between native host memory and the range, from this offset on, and waits for that. */
+  /** Copies synchronously between native host memory and the range, from an offset in the range. */
   public interface Copier {
     void copy(long offset, MemorySegment host);
   }
 
   /**
-   * Some of a GPU's memory. The check overwrites its first and last 4 KB.
+   * A range of GPU memory. The self-test overwrites its first and last 4 KB.
    *
-   * @param dmaBuf a descriptor for just this range, which stays the caller's; or -1
+   * @param dmaBuf a dma-buf descriptor for exactly this range, which the caller still owns; or -1
    */
   public record Range(long address, long bytes, int dmaBuf, Copier write, Copier read) {}
 
   /**
-   * What has come of a range.
+   * The result of registering a range.
    *
-   * @param memory null if it was refused. It and its slices are for links to other machines only.
-   *     Close it before the range is freed.
-   * @param account how it is used, or why not
+   * @param memory the registered range, or null if it was refused. The buffer and its slices are
+   *     only for links to other machines. Close it before the range is freed.
+   * @param account how the range is used, or why it cannot be
    */
   public record Verdict(@Nullable HostBuffer memory, String account) {}
 
@@ -49,7 +52,7 @@ public final class GpuDirect {
     this.log = log;
   }
 
-  /** All of the rank's ports must pass, since any of them may carry a link. */
+  /** Registers a range. All of the rank's ports must pass, since any of them may carry a link. */
   Verdict register(Range range) {
     Region region = Region.onGpu(range.address, range.bytes);
     Verdict verdict;
@@ -92,7 +95,7 @@ public final class GpuDirect {
     }
   }
 
-  /** Returns the way in which the adapter took the range. */
+  /** Registers the range with one adapter, and returns the name of the mechanism that worked. */
   private static String enter(Adapter adapter, Region region, Range range) {
     String refusal = "there is no dma-buf";
     if (range.dmaBuf >= 0) {
@@ -114,7 +117,10 @@ public final class GpuDirect {
     }
   }
 
-  /** With an IOMMU or ACS in the way, registering succeeds and the data goes astray. */
+  /**
+   * Copies a test pattern in both directions. With an IOMMU or ACS in the path, registration
+   * succeeds but the data is misrouted.
+   */
   private static void prove(Adapter adapter, Registration keys, Range range) {
     int bytes = (int) Math.min(range.bytes, ProbePattern.BYTES);
     MemorySegment host = adapter.loopback.bounce.memory().asSlice(0, bytes);

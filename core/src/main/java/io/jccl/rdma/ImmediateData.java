@@ -1,28 +1,29 @@
 package io.jccl.rdma;
 
 /**
- * The word that comes with each write on a link: its kind, its length, and how many chunks from the
- * other side have been used up since that was last said.
+ * Encodes the 32-bit immediate value of each RDMA write on a link. It holds the write's kind, its
+ * length, and the credits: the number of chunks from the other end that have been consumed since
+ * the last report.
  */
 final class ImmediateData {
   static final int MOST_BYTES = 128 << 10;
 
-  /** Data in the receiver's ring. */
+  /** Data in the receiver's ring buffer. */
   static final int RING = 1;
 
-  /** The same, and the sender awaits grants for the message whose header this ends. */
+  /** Data in the ring buffer that ends a message's header. The sender now waits for grants. */
   static final int ASKING = 2;
 
-  /** Data in the place that the receiver granted. */
+  /** Data written directly to a range that the receiver granted. */
   static final int DIRECT = 3;
 
-  /** A note: the next entry of the mailbox says where data may go. */
+  /** A control write: the next entry of the clear-to-send FIFO says where data may go. */
   static final int GRANT = 4;
 
-  /** A note with nothing but the count. */
+  /** A control write that carries only credits. */
   static final int CREDIT = 5;
 
-  /** Each starts a cache line of the ring. */
+  /** Each chunk starts on a cache line of the ring buffer. */
   private static final int ALIGNMENT = 64;
 
   private ImmediateData() {}
@@ -43,7 +44,7 @@ final class ImmediateData {
     return word & 0xfffff;
   }
 
-  /** How much of the ring it takes. */
+  /** Returns how many bytes of the ring buffer a chunk occupies. */
   static int footprint(int word) {
     return kind(word) == DIRECT ? 0 : (bytes(word) + ALIGNMENT - 1) & -ALIGNMENT;
   }

@@ -6,11 +6,11 @@ import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Knows why a link may never move again. A queue pair does not notice that its peer has gone until
- * it sends, so the socket on which the link was set up stays open to tell.
+ * Detects why an RDMA link may never progress again. A queue pair does not notice that its peer has
+ * gone until it sends, so the TCP socket on which the link was set up stays open to report that.
  */
 final class LivenessSocket {
-  /** The last completions may be slower than the news that the peer has closed. */
+  /** The time allowed for the last completions, which may arrive after the socket has closed. */
   private static final long STRAGGLER_NANOS = 100_000_000;
 
   private final RemotePeers remotePeers;
@@ -30,7 +30,7 @@ final class LivenessSocket {
     this.peer = peer;
   }
 
-  /** Looks at the socket, which takes a system call. */
+  /** Checks whether the peer has closed the socket. This takes a system call. */
   void feel() {
     try {
       var _ = socket.next();
@@ -43,7 +43,7 @@ final class LivenessSocket {
     }
   }
 
-  /** Keeps the first status: the requests after a failed one only say that they were flushed. */
+  /** Records an error. Only the first is kept, since later work requests just report a flush. */
   void noteFault(@Nullable String status) {
     if (loss == null && status != null) {
       loss =
@@ -52,7 +52,9 @@ final class LivenessSocket {
     }
   }
 
-  /** Follows a poll that moved nothing. Throws if the trouble is this rank's own. */
+  /**
+   * Reports any error after a poll that made no progress. Throws if this rank's own port is down.
+   */
   void report() {
     adapter.checkUp(rank, peer);
     if (loss != null) {

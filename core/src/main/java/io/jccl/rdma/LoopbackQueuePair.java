@@ -14,8 +14,8 @@ import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A queue pair that is connected to itself, by which an adapter copies within the machine. It
- * proves a port, and reaches a GPU's memory. Each copy is waited for, since it needs no peer.
+ * A queue pair that is connected to itself, through which an adapter copies within the machine. It
+ * tests a port, and accesses GPU memory. Copies are synchronous, since they need no peer.
  */
 final class LoopbackQueuePair implements AutoCloseable {
   private static final int BOUNCE_BYTES = 64 << 10;
@@ -33,7 +33,7 @@ final class LoopbackQueuePair implements AutoCloseable {
   LoopbackQueuePair(RdmaDevice device, SelectedPort selected, QueuePair.Path path) {
     this.selected = selected;
     try {
-      // The last word is where a read lands whose data is of no interest.
+      // The extra word is the target of flush reads, whose data is discarded.
       Region region = own.own(Region.local(BOUNCE_BYTES + Long.BYTES), Region::close);
       bounce = HostBuffer.of(region.memory().asSlice(0, BOUNCE_BYTES), DataType.INT8);
       bounceKeys =
@@ -62,16 +62,16 @@ final class LoopbackQueuePair implements AutoCloseable {
         bounceKeys,
         ProbePattern.BYTES);
     if (bounce.memory().asSlice(ProbePattern.BYTES, ProbePattern.BYTES).mismatch(pattern) >= 0) {
-      throw Errors.system("a pattern that it wrote did not arrive intact");
+      throw Errors.system("a test pattern that it wrote did not arrive intact");
     }
   }
 
-  /** Copies from a GPU to the start of {@link #bounce}. */
+  /** Copies from GPU memory to the start of {@link #bounce}. */
   void fetch(long from, Registration keys, int bytes) {
     copy(from, keys, bounce.start(), bounceKeys, bytes);
   }
 
-  /** Copies from the start of {@link #bounce} to a GPU. */
+  /** Copies from the start of {@link #bounce} to GPU memory. */
   void store(long to, Registration keys, int bytes) {
     store(bounce.start(), bounceKeys, to, keys, bytes);
   }
@@ -82,8 +82,8 @@ final class LoopbackQueuePair implements AutoCloseable {
   }
 
   /**
-   * A completion can overtake the data on its way to a GPU. A read from there cannot, so after this
-   * the GPU sees all that the adapter has written.
+   * Makes all that the adapter has written visible to the GPU. A completion can overtake the data
+   * on its way to the GPU, but an RDMA read from the GPU cannot.
    */
   void settle(long address, Registration keys) {
     pair.gather(bounce.start() + BOUNCE_BYTES, 1, bounceKeys);

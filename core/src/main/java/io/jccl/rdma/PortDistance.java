@@ -11,11 +11,11 @@ import java.nio.file.Path;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
-/** How far a port is from a rank: from its GPU, or else from the cores that it may run on. */
+/** Computes how far a port is from a rank's GPU or, without a GPU, from the rank's cores. */
 final class PortDistance {
   private PortDistance() {}
 
-  /** What is unknown counts as farthest. */
+  /** Returns the type of the path to a port. An unknown path counts as the farthest. */
   static PathType of(RdmaPort port, Settings settings, @Nullable String gpuBusId) {
     Topology topology = Topology.live(settings);
     Optional<Nic> nic =

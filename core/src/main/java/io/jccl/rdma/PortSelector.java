@@ -22,19 +22,25 @@ import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /**
- * This machine's RDMA ports, and which of them a rank uses.
+ * Lists this machine's RDMA ports, and selects those that a rank uses.
  *
- * @param problems what is wrong, each with its fix; none if RDMA is absent and nobody asked for it
+ * @param problems what is wrong, each with its fix; empty if RDMA is absent and was not requested
  */
 public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<String> problems) {
-  /** Routable addresses first. Every port has a link-local one, whether or not it is set up. */
+  /**
+   * The order of GIDs: the newest RoCE version, then routable addresses. Every port has a
+   * link-local address, whether or not it is configured.
+   */
   private static final Comparator<Gid> PREFERENCE =
       comparing((Gid gid) -> -gid.roce())
           .thenComparing(gid -> gid.roce() > 0 && gid.isLinkLocal())
           .thenComparing(gid -> !gid.isIpv4())
           .thenComparing(Gid::index);
 
-  /** For a report: all ports, even if RDMA is off, and only those chosen that pass a trial. */
+  /**
+   * Selects ports for a report. It lists all ports, even if RDMA is off, and chooses only those
+   * that pass a self-test.
+   */
   public static PortSelector tried(Settings settings) {
     List<String> problems = new ArrayList<>();
     if (veto(settings).isPresent()) {
@@ -47,7 +53,7 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
     return new PortSelector(found.all, working.stream().map(Adapter::selected).toList(), problems);
   }
 
-  /** The setting that turns RDMA off, if one does. */
+  /** Returns the setting that turns RDMA off, if any does. */
   public static Optional<String> veto(Settings settings) {
     if (settings.get(Settings.IB_DISABLE)) {
       return Optional.of("NCCL_IB_DISABLE=1");
@@ -90,14 +96,17 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
     return new PortSelector(all, best(usable, named, settings, gpuBusId), problems);
   }
 
-  /** Whether each entry that asks for a port, such as a mere prefix, has another that works. */
+  /**
+   * Returns whether each {@code NCCL_IB_HCA} entry that matches this port, such as a prefix, also
+   * matches another port that works.
+   */
   private static boolean isSpare(RdmaPort port, AdapterNames names, List<SelectedPort> usable) {
     return names.wanted().stream()
         .filter(entry -> names.matches(entry, port))
         .allMatch(entry -> usable.stream().anyMatch(each -> names.matches(entry, each.port())));
   }
 
-  /** A device that cannot be opened is a problem only if it {@code matters}. */
+  /** Lists all ports. A device that cannot be opened is a problem only if it {@code matters}. */
   private static List<RdmaPort> list(List<String> problems, Predicate<String> matters) {
     List<RdmaPort> ports = new ArrayList<>();
     for (String name : RdmaDevice.names()) {
@@ -153,7 +162,8 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
                   port.isEthernet() ? "that its interface is up" : "the subnet manager"));
       return Optional.empty();
     }
-    // An index is for RoCE. Jobs that set one also run on InfiniBand, whose ports lack it.
+    // A GID index applies only to RoCE. Jobs that set one also run on InfiniBand, whose ports lack
+    // that index.
     int index = port.isEthernet() ? settings.get(Settings.IB_GID_INDEX) : -1;
     Optional<Gid> gid =
         port.gids().stream().filter(each -> index < 0 || each.index() == index).min(PREFERENCE);
@@ -168,7 +178,10 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
     return gid.map(found -> new SelectedPort(port, found));
   }
 
-  /** A slow port beside fast ones is for management, unless the user has {@code named} it. */
+  /**
+   * Picks the best ports. A slow port beside fast ones is taken for a management port, unless the
+   * user has {@code named} it.
+   */
   private static List<SelectedPort> best(
       List<SelectedPort> usable, boolean named, Settings settings, @Nullable String gpuBusId) {
     List<SelectedPort> fastest = named ? usable : least(usable, each -> -each.port().megabits());
@@ -184,7 +197,7 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
     return selecteds.stream().filter(each -> key.apply(each).equals(least.orElseThrow())).toList();
   }
 
-  /** Opens the chosen ports, and adds to {@code failures} for those that do not work. */
+  /** Opens the chosen ports, and adds a message to {@code failures} for each that does not work. */
   List<Adapter> open(Settings settings, List<String> failures) {
     List<Adapter> adapters = new ArrayList<>();
     for (SelectedPort selected : chosen) {

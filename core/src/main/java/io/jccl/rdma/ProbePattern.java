@@ -4,12 +4,12 @@ import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.SplittableRandom;
 
-/** What is sent along a path before the path is trusted. */
+/** The test pattern that is sent along a path before the path is used. */
 final class ProbePattern {
-  /** The largest packet, which a switch with a lower MTU would drop. */
+  /** The size of the largest packet, which a switch with a lower MTU would drop. */
   static final int BYTES = 4096;
 
-  /** Long enough for one resend, at the usual {@code NCCL_IB_TIMEOUT}. */
+  /** Long enough for one retransmission at the usual {@code NCCL_IB_TIMEOUT}. */
   static final Duration PATIENCE = Duration.ofSeconds(5);
 
   static final String SILENCE = "no answer in " + PATIENCE.toSeconds() + " s";

@@ -17,21 +17,22 @@ import java.util.concurrent.ThreadLocalRandom;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The queue pairs and the registered memory of one end of a link.
+ * Holds the queue pairs and the registered memory of one end of a link.
  *
- * <p>The memory has two sides, each a ring and then a mailbox. The peer writes to the first. The
- * second is where this end prepares what it writes to the same offset of the peer's first.
+ * <p>The memory has two areas, each a ring buffer followed by a clear-to-send FIFO. The peer writes
+ * to the receive area. In the send area, this end prepares what it writes to the same offset of the
+ * peer's receive area.
  */
 final class QueuePairGroup implements AutoCloseable {
   static final int RING_BYTES = 512 << 10;
 
-  /** The most chunks of one direction that are not yet used up. */
+  /** The maximum number of chunks in one direction that have not been consumed. */
   static final int SLOTS = 64;
 
-  /** The most notes of one direction that are under way. */
+  /** The maximum number of control writes in flight in one direction. */
   static final int NOTES = 48;
 
-  /** NCCL's limit. */
+  /** NCCL's limit on the queue pairs of one connection. */
   static final int MOST_PAIRS = 128;
 
   private static final int SIDE_BYTES = RING_BYTES + ClearToSend.MAILBOX_BYTES;
@@ -85,7 +86,7 @@ final class QueuePairGroup implements AutoCloseable {
         pairs.stream().map(QueuePair::number).toList());
   }
 
-  /** Uses as many queue pairs as both ends have. */
+  /** Connects as many queue pairs as both ends have. */
   void connect(RdmaEndpoint other) {
     peer = other;
     if (other.isEthernet() != adapter.selected().port().isEthernet()) {
@@ -105,7 +106,7 @@ final class QueuePairGroup implements AutoCloseable {
     }
   }
 
-  /** Writes a pattern through each queue pair, since each may take its own route. */
+  /** Writes a test pattern through each queue pair, since each may take its own route. */
   void sendPattern() {
     for (int i = 0; i < width; i++) {
       int at = i * ProbePattern.BYTES;
@@ -115,7 +116,7 @@ final class QueuePairGroup implements AutoCloseable {
     }
   }
 
-  /** Whether the peer's adapter has acknowledged the pattern. Throws if it never will. */
+  /** Returns whether the peer's adapter has acknowledged all patterns. Throws if a write failed. */
   boolean hasSentPattern() {
     for (; proofs < width && queue.next(); proofs++) {
       if (queue.error() != null) {
@@ -130,7 +131,7 @@ final class QueuePairGroup implements AutoCloseable {
       MemorySegment expected = ProbePattern.of(requireNonNull(peer).nonce() + (long) i);
       if (memory.asSlice((long) i * ProbePattern.BYTES, ProbePattern.BYTES).mismatch(expected)
           >= 0) {
-        throw unreachable("a pattern did not arrive intact");
+        throw unreachable("a test pattern did not arrive intact");
       }
     }
   }

@@ -9,12 +9,13 @@ import java.net.ProtocolException;
 import java.util.List;
 
 /**
- * What one end of a {@link QueuePairGroup} must know of the other.
+ * What one end of a {@link QueuePairGroup} must know about the other.
  *
- * @param name its port and GID, for messages
- * @param nonce random: the two ends' together give the first packet's number and the pattern
- * @param address of its ring and mailbox, which {@code key} opens
- * @param pairs the numbers of its queue pairs
+ * @param name the port and GID, for messages
+ * @param nonce a random number that seeds this end's test pattern; the XOR of both ends' nonces is
+ *     the first packet sequence number
+ * @param address the address of the receive area, whose remote key is {@code key}
+ * @param pairs the numbers of the queue pairs
  */
 record RdmaEndpoint(
     String name,

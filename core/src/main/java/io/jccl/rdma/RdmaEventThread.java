@@ -10,8 +10,9 @@ import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 
 /**
- * The thread that wakes a rank when an adapter has news. It also negotiates the rank's links, so
- * that a peer's short send need not wait for a call here.
+ * Waits for the events of a rank's adapters on a background thread, and wakes the rank. It also
+ * runs the handshakes of the rank's links, so that a peer's short send need not wait for this rank
+ * to make a call.
  */
 final class RdmaEventThread implements AutoCloseable {
   private static final int NEGOTIATION_TICK_MILLIS = 1;

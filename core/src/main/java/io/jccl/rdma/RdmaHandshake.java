@@ -13,19 +13,20 @@ import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Two ranks make a {@link QueuePairGroup} and prove it both ways, or agree to do without. They
- * speak in turn, the one that was dialed first, and either may refuse in its turn.
+ * Sets up a {@link QueuePairGroup} between two ranks and tests it in both directions, or agrees to
+ * do without RDMA. The ranks take turns, starting with the one that accepted the socket. Either may
+ * refuse in its turn.
  */
 final class RdmaHandshake implements AutoCloseable {
-  /** What has come of it. */
+  /** The result of a handshake. */
   sealed interface Outcome {}
 
   record Agreed(QueuePairGroup queuePairs) implements Outcome {}
 
-  /** {@code reason} starts with the rank that gave it. */
+  /** One rank has refused. {@code reason} starts with that rank. */
   record Refused(String reason) implements Outcome {}
 
-  /** The peer has gone, or failed. */
+  /** The peer has left or failed. */
   record HungUp() implements Outcome {}
 
   private enum Turn {
@@ -46,7 +47,7 @@ final class RdmaHandshake implements AutoCloseable {
   private long patternSentAt;
   private volatile @Nullable Outcome outcome;
 
-  /** {@code firstReason} is told of a refusal, and gives the first between these two ranks. */
+  /** {@code firstReason} records a refusal, and returns the first one between these two ranks. */
   RdmaHandshake(
       Line line,
       Connection socket,
@@ -61,12 +62,12 @@ final class RdmaHandshake implements AutoCloseable {
     turn = line.dialed() ? Turn.AWAIT_ENDPOINT : Turn.OPEN;
   }
 
-  /** Null while it goes on. Any thread may ask. */
+  /** Returns the result, or null while the handshake is running. Any thread may call this. */
   @Nullable Outcome outcome() {
     return outcome;
   }
 
-  /** Takes a turn, if it is this rank's. */
+  /** Takes the next step, if it is this rank's turn. */
   void poll() {
     try {
       socket.flush();
@@ -87,7 +88,7 @@ final class RdmaHandshake implements AutoCloseable {
     }
   }
 
-  /** For the rank whose turn it is. */
+  /** Sends a refusal and closes the socket. Only the rank whose turn it is may call this. */
   static void refuse(Connection socket, String reason) {
     socket.post(new Frame(Kind.REFUSAL, out -> out.writeUTF(Frame.cut(reason))));
     socket.close();

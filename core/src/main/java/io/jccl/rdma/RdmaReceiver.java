@@ -6,22 +6,25 @@ import static io.jccl.rdma.QueuePairGroup.SLOTS;
 import io.jccl.os.QueuePair;
 import io.jccl.os.RdmaDevice.Registration;
 
-/** The receiving half of a link. It puts chunks in order, and sends the notes that pace them. */
+/**
+ * The receiving half of an RDMA link. It puts chunks in order, and sends the control writes, grants
+ * and credits, that pace the sender.
+ */
 final class RdmaReceiver {
-  /** The id of a note's work request. Those of chunks are their slots. */
+  /** The work request id of a control write. A chunk's id is its slot. */
   static final int NOTE = SLOTS;
 
   private final QueuePairGroup queuePairs;
 
-  /** By slot, the word of the chunk that has arrived, or 0. */
+  /** For each slot, the immediate value of the chunk that has arrived, or 0. */
   private final int[] words = new int[SLOTS];
 
-  /** By queue pair. */
+  /** The number of chunks that have arrived on each queue pair. */
   private final long[] arrivals;
 
   private long consumed;
 
-  /** Where in the ring the oldest chunk starts, and how much of it has been taken. */
+  /** The ring offset of the oldest chunk, and how many of its bytes have been consumed. */
   private int start;
 
   private int taken;
@@ -52,7 +55,7 @@ final class RdmaReceiver {
     notesUnderWay--;
   }
 
-  /** How many bytes of the oldest chunk are left; 0 if it has not arrived. */
+  /** Returns how many bytes of the oldest chunk are left, or 0 if it has not arrived. */
   int available() {
     while (oldest() != 0 && ImmediateData.bytes(oldest()) == 0) {
       skip(0);
@@ -60,7 +63,7 @@ final class RdmaReceiver {
     return ImmediateData.bytes(oldest()) - taken;
   }
 
-  /** Where they lie, unless the message {@link #isDirect}. */
+  /** Returns the address of the available bytes in the ring. Invalid if {@link #isDirect}. */
   long address() {
     return queuePairs.in() + start + taken;
   }
@@ -82,12 +85,15 @@ final class RdmaReceiver {
     return words[(int) (consumed % SLOTS)];
   }
 
-  /** Whether the sender waits for {@link #answer}. */
+  /** Returns whether the sender is waiting for {@link #answer}. */
   boolean isAsked() {
     return isAsked;
   }
 
-  /** Says whether the message is to be written in place. Does nothing if no note can be sent. */
+  /**
+   * Decides whether the message is written directly to the user's buffer or to the ring. Does
+   * nothing if no control write can be posted now.
+   */
   void answer(boolean inPlace) {
     if (canNote()) {
       isAsked = false;
@@ -102,7 +108,7 @@ final class RdmaReceiver {
     return isDirect;
   }
 
-  /** Lets the sender write to this range, and returns how much of its start has been filled. */
+  /** Grants this range to the sender, and returns how many of its first bytes have been filled. */
   int readInPlace(long address, int bytes, Registration keys) {
     int filled = Math.min(available(), granted);
     if (filled > 0) {
@@ -129,14 +135,14 @@ final class RdmaReceiver {
     note(ImmediateData.GRANT, offset, ClearToSend.BYTES);
   }
 
-  /** Gives credit by a note of its own, if no chunk has come along to carry it in time. */
+  /** Returns credits in a control write, if no outgoing chunk has carried them in time. */
   void repay() {
     if ((owedChunks >= SLOTS / 2 || owedBytes >= RING_BYTES / 2) && canNote()) {
       note(ImmediateData.CREDIT, 0, 0);
     }
   }
 
-  /** The credit for the next word that goes out. */
+  /** Returns the credits for the next outgoing write, and resets them. */
   int takeCredits() {
     int credits = owedChunks;
     owedChunks = 0;
@@ -148,7 +154,7 @@ final class RdmaReceiver {
     return notesUnderWay < QueuePairGroup.NOTES;
   }
 
-  /** All take the first queue pair, which keeps grants in order. */
+  /** Posts a control write. All of them use the first queue pair, which keeps grants in order. */
   private void note(int kind, int offset, int bytes) {
     QueuePair pair = queuePairs.pair(0);
     pair.gather(queuePairs.out() + offset, bytes, queuePairs.keys);

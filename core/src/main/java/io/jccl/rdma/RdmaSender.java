@@ -9,12 +9,12 @@ import io.jccl.os.RdmaDevice.Registration;
 import java.lang.foreign.MemorySegment;
 
 /**
- * The sending half of a link. Each chunk is one work request, and they take the queue pairs in
- * turn. A chunk's slot and its stretch of the ring are free again once the receiver has given
- * credit for it and the adapter has reported it complete.
+ * The sending half of an RDMA link. Each chunk is one work request, and chunks use the queue pairs
+ * round-robin. A chunk's slot and its range of the ring are free again once the receiver has
+ * returned its credit and the adapter has reported its completion.
  */
 final class RdmaSender {
-  /** From here on, saving the receiver's copy is worth asking it where the data should go. */
+  /** From this size on, saving the receiver's copy is worth asking it where the data should go. */
   private static final int LEAST_DIRECT_BYTES = 64 << 10;
 
   private enum Way {
@@ -26,24 +26,26 @@ final class RdmaSender {
   private final QueuePairGroup queuePairs;
   private final RdmaReceiver receiver;
 
-  // By slot.
+  // The state of each slot's chunk.
   private final int[] footprints = new int[SLOTS];
   private final int[] loans = new int[SLOTS];
   private final boolean[] unfinished = new boolean[SLOTS];
 
-  // Counts of chunks.
+  // Running counts of chunks.
   private long posted;
   private long completed;
   private long credited;
   private long freed;
 
-  /** Where in the ring the next chunk starts, and how much of it has been copied there. */
+  /** The ring offset of the next chunk, and how many of its bytes have been copied there. */
   private int start;
 
   private int held;
   private int ringUsed;
 
-  /** How much of the caller's memory has been posted, and completed, without its being told. */
+  /**
+   * The zero-copy bytes that have been posted, and completed, but not yet reported to the caller.
+   */
   private int lent;
 
   private int returned;
@@ -59,13 +61,13 @@ final class RdmaSender {
     this.receiver = receiver;
   }
 
-  /** A message of so many bytes follows, which are either all copied or all lent. */
+  /** Starts a message of {@code bytes} bytes, which are either all copied or all sent zero-copy. */
   void begin(long bytes) {
     unlent = bytes;
     way = bytes < LEAST_DIRECT_BYTES ? Way.RING : Way.MAY_ASK;
   }
 
-  /** Copies what fits into the next chunk, and returns how much. */
+  /** Copies as many bytes as fit into the next chunk, and returns how many. */
   int copy(MemorySegment from, long at, int bytes) {
     int room = room();
     int piece = Math.min(bytes, room);
@@ -77,14 +79,14 @@ final class RdmaSender {
     return piece;
   }
 
-  /** Has the adapter read these bytes where they lie. Returns how many it is done with. */
+  /** Has the adapter read these bytes in place. Returns how many more of them have completed. */
   int lend(long address, int bytes, Registration keys) {
     if (way == Way.MAY_ASK && hasSlot()) {
       postToRing(ImmediateData.ASKING, 0, 0, keys);
       way = Way.DIRECT;
     }
     while (lent < bytes && hasSlot() && lendChunk(address + lent, bytes - lent, keys)) {
-      // Several are under way at once.
+      // Keep several chunks in flight at once.
     }
     int done = returned;
     lent -= done;
@@ -115,14 +117,16 @@ final class RdmaSender {
     return true;
   }
 
-  /** Posts what has been copied. Its slot was free when the first byte was. */
+  /**
+   * Posts the bytes that have been copied. Their slot was already free when the first was copied.
+   */
   void flush() {
     if (held > 0) {
       postToRing(ImmediateData.RING, 0, 0, queuePairs.keys);
     }
   }
 
-  /** Whether the peer's adapter has acknowledged all that was posted. */
+  /** Returns whether the peer's adapter has acknowledged everything that was posted. */
   boolean isDelivered() {
     return completed == posted;
   }
@@ -136,7 +140,7 @@ final class RdmaSender {
     return hasSlot() ? most - held : 0;
   }
 
-  /** What is held and then a loan, in one request. */
+  /** Posts one work request to the ring: the copied bytes, followed by the zero-copy bytes. */
   private void postToRing(int kind, long address, int loan, Registration keys) {
     pair().gather(queuePairs.out() + start, held, queuePairs.keys);
     pair().gather(address, loan, keys);
@@ -159,7 +163,7 @@ final class RdmaSender {
     post(ImmediateData.DIRECT, loan, loan, target, key);
   }
 
-  /** Returns the chunk's footprint. */
+  /** Posts the gathered chunk, and returns how many bytes of the ring it occupies. */
   private int post(int kind, int bytes, int loan, long target, int key) {
     int word = ImmediateData.word(kind, bytes, receiver.takeCredits());
     int slot = (int) (posted % SLOTS);
@@ -175,7 +179,7 @@ final class RdmaSender {
     return queuePairs.pair((int) (posted % queuePairs.width()));
   }
 
-  /** Queue pairs may overtake each other, but the caller hears of its bytes in order. */
+  /** Records a completion. Queue pairs may overtake each other, but bytes are reported in order. */
   void complete(int slot) {
     unfinished[slot] = false;
     for (; completed < posted && !unfinished[(int) (completed % SLOTS)]; completed++) {

@@ -13,15 +13,16 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A stream of bytes each way over a {@link QueuePairGroup}, with the methods of a link and their
- * rules.
+ * A byte stream in each direction over a {@link QueuePairGroup}. Its methods follow the rules of
+ * the {@code Link} methods of the same names.
  *
- * <p>Memory that the library allocated is registered and read by the adapter where it lies. Other
- * memory is copied through the ring. For a long message from registered memory the sender asks, and
- * a receiver whose buffer is registered too grants it that buffer, a window at a time.
+ * <p>Memory that the library allocated is registered, and the adapter reads it in place. Other
+ * memory is copied through a ring buffer. For a long message from registered memory, the sender
+ * requests a target. A receiver whose buffer is registered too then grants that buffer, a window at
+ * a time.
  */
 public final class RdmaStream {
-  /** Up to here a message rides in its work request, with its header. */
+  /** A message of up to this size is sent inline in its work request, with its header. */
   private static final int MOST_INLINE_BYTES = QueuePair.INLINE_BYTES - 16;
 
   private final QueuePairGroup queuePairs;
@@ -31,7 +32,7 @@ public final class RdmaStream {
   private final RdmaReceiver receiver;
   private final RdmaSender sender;
 
-  /** By queue pair, the writes that have arrived since room was last made for more. */
+  /** For each queue pair, the receive requests that have been consumed and not yet reposted. */
   private final int[] unreplaced;
 
   private boolean isShort;
@@ -59,7 +60,7 @@ public final class RdmaStream {
     receiver.begin(bytes);
   }
 
-  /** {@code inPlace} allows the adapter to use the buffer itself. */
+  /** Writes like {@code Link.write}. {@code zeroCopy} lets the adapter read the buffer in place. */
   public int write(HostBuffer from, long at, int bytes, boolean inPlace) {
     Registration keys = keysOf(from, inPlace && !isShort);
     int taken = keys == null ? sender.copy(from.memory(), at, bytes) : 0;
@@ -73,7 +74,10 @@ public final class RdmaStream {
             : sender.lend(from.start() + at, bytes, keys));
   }
 
-  /** It waits for the peer's adapter, so that an error is that of the call which caused it. */
+  /**
+   * Posts buffered data, and returns whether the peer's adapter has acknowledged everything.
+   * Waiting for that attributes an error to the call that caused it.
+   */
   public boolean flush() {
     sender.flush();
     if (!sender.isDelivered()) {
@@ -125,7 +129,9 @@ public final class RdmaStream {
     receiver.repay();
   }
 
-  /** How many bytes are there, after telling a sender that has asked where they should go. */
+  /**
+   * Returns how many bytes have arrived, after answering any request of the sender for a target.
+   */
   private int arrivedFor(@Nullable HostBuffer into, boolean inPlace) {
     int available = receiver.available();
     if (available == 0) {
@@ -149,7 +155,7 @@ public final class RdmaStream {
         : null;
   }
 
-  /** Has whatever happens from now on wake the link's thread. */
+  /** Arms the completion queue, so that any later completion wakes the link's thread. */
   public void prepareToSleep() {
     queuePairs.queue.arm();
     poll();
@@ -186,7 +192,8 @@ public final class RdmaStream {
     }
     sender.credit(ImmediateData.credits(word));
     if (ImmediateData.bytes(word) > ImmediateData.MOST_BYTES) {
-      livenessSocket.noteFault("a chunk of " + ImmediateData.bytes(word) + " bytes came");
+      livenessSocket.noteFault(
+          "an oversized chunk of " + ImmediateData.bytes(word) + " bytes arrived");
     } else if (ImmediateData.kind(word) == ImmediateData.GRANT) {
       sender.grantArrived();
     } else if (ImmediateData.kind(word) != ImmediateData.CREDIT) {
@@ -194,7 +201,7 @@ public final class RdmaStream {
     }
   }
 
-  /** Trouble only counts once it holds a call up: what has arrived before it is good. */
+  /** Reports errors only if no data moved, since the data that arrived before an error is valid. */
   private int orStall(int moved) {
     if (moved == 0) {
       livenessSocket.report();
@@ -202,7 +209,7 @@ public final class RdmaStream {
     return moved;
   }
 
-  /** As the log names it. */
+  /** Returns the stream's name in the log. */
   @Override
   public String toString() {
     return name;

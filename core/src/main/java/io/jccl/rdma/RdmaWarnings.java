@@ -5,8 +5,8 @@ import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
 
 /**
- * Tells the user of a rank's first trouble with RDMA, and of its first use of TCP instead. The
- * rest, often their echo, is only logged.
+ * Warns the user of a rank's first RDMA problem, and of its first fallback to TCP. Later problems
+ * often follow from the first, and are only logged.
  */
 final class RdmaWarnings {
   private final Log log;
@@ -27,7 +27,7 @@ final class RdmaWarnings {
     log.setUp(LogSubsystem.NET, "NET/IB : " + text);
   }
 
-  /** Comes before TCP is used for this reason, and throws if it must not be. */
+  /** Reports a fallback to TCP and its reason, or throws if RDMA is mandatory. */
   void fallBack(String reason) {
     if (isMandatory) {
       throw Errors.system("NCCL_NET=IB demands RDMA, but " + reason);

@@ -10,7 +10,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
-/** The regions that one device knows: each from its first use until it is freed. */
+/** Caches one device's memory registrations, each from a region's first use until it is freed. */
 final class RegistrationCache implements AutoCloseable {
   private final RdmaDevice device;
   private final Map<Region, Optional<Registration>> known = new ConcurrentHashMap<>();
@@ -20,7 +20,10 @@ final class RegistrationCache implements AutoCloseable {
     this.device = device;
   }
 
-  /** Null if the device refuses the region, of which {@code warn} is told. It is asked once. */
+  /**
+   * Returns a region's registration, which is attempted only once. If the device refuses, this
+   * tells {@code warn} and returns null.
+   */
   @Nullable Registration find(Region region, Consumer<String> warn) {
     Optional<Registration> found = known.get(region);
     if (found == null) {
@@ -28,7 +31,7 @@ final class RegistrationCache implements AutoCloseable {
         long bytes = region.memory().byteSize();
         found = Optional.of(device.register(region.address(), bytes, region.isOpenToAdapters()));
       } catch (JcclException e) {
-        warn.accept(e.getMessage() + ". Such buffers are copied on their way");
+        warn.accept(e.getMessage() + ". Buffers that cannot be registered are copied instead");
         found = Optional.empty();
       }
       keep(region, found);
@@ -36,12 +39,12 @@ final class RegistrationCache implements AutoCloseable {
     return found.orElse(null);
   }
 
-  /** That of a region which was {@linkplain #add added}. */
+  /** Returns the registration of a region that was {@linkplain #add added}. */
   Registration known(Region region) {
     return known.getOrDefault(region, Optional.empty()).orElseThrow();
   }
 
-  /** Takes over a registration that was made otherwise. */
+  /** Takes ownership of a registration that the caller made. */
   void add(Region region, Registration registration) {
     keep(region, Optional.of(registration));
   }
@@ -51,7 +54,7 @@ final class RegistrationCache implements AutoCloseable {
     region.subscribe(forget);
   }
 
-  /** Whoever frees a region may do so while the device is being closed. */
+  /** Deregisters a region. Another thread may free a region while the device is being closed. */
   private synchronized void forget(Region region) {
     region.unsubscribe(forget);
     known.getOrDefault(region, Optional.empty()).ifPresent(Registration::close);

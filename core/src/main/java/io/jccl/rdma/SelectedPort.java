@@ -3,9 +3,9 @@ package io.jccl.rdma;
 import io.jccl.os.RdmaPort;
 import io.jccl.os.RdmaPort.Gid;
 
-/** A port that a rank uses, and its address there. */
+/** A port that a rank uses, with the GID that it uses there. */
 public record SelectedPort(RdmaPort port, Gid gid) {
-  /** As messages name it. */
+  /** Returns the device and port as messages name them. */
   public String place() {
     return port.device() + " port " + port.number();
   }

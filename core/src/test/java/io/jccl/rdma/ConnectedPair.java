@@ -21,7 +21,7 @@ import io.jccl.transport.ZeroCopyPolicy;
 import java.time.Duration;
 import java.util.List;
 
-/** A link from rank 0 to rank 1. One thread drives both ends, so that counts are exact. */
+/** A link from rank 0 to rank 1. One thread progresses both ends, so that counts are exact. */
 final class ConnectedPair implements AutoCloseable {
   private static final int PIECE_BYTES = 256 << 10;
 
@@ -31,7 +31,7 @@ final class ConnectedPair implements AutoCloseable {
   private final Link sender;
   private final Link receiver;
 
-  /** One message's way through one end. */
+  /** The sending or receiving of one message at one end. */
   static final class Passage {
     private final Link link;
     private final boolean sends;
@@ -45,7 +45,7 @@ final class ConnectedPair implements AutoCloseable {
       this.data = data;
     }
 
-    /** Returns whether it is over. */
+    /** Makes progress, and returns whether the message is complete. */
     boolean poll() {
       long bytes = data.bytes();
       opened =
@@ -60,7 +60,7 @@ final class ConnectedPair implements AutoCloseable {
     }
   }
 
-  /** With a GPU, the link is one of the proxy's. */
+  /** Connects the two ranks. With a GPU's bus id, the link is a proxy link. */
   ConnectedPair(String senders, String receivers, String gpuBusId) {
     List<Settings> settings = List.of(settings(senders), settings(receivers));
     BootstrapHandle handle = UniqueIdCodec.invite(settings.getFirst());
@@ -126,7 +126,7 @@ final class ConnectedPair implements AutoCloseable {
           try (Peers _ = peers[rank];
               Links _ = links[rank];
               ProxyLinks _ = proxies[rank]) {
-            // Closes whichever there are.
+            // Closes those that exist.
           }
         });
   }

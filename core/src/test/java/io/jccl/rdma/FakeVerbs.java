@@ -27,11 +27,11 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.DynamicTest;
 
 /**
- * Runs tests on {@code verbs.c}, our stand-in for libibverbs, which needs a process of its own. To
- * spare JVMs, all the scenes of a class share one.
+ * Runs tests on {@code verbs.c}, a fake libibverbs, which needs a process of its own. All scenarios
+ * of a class share one JVM, to save start-up time.
  */
 public final class FakeVerbs {
-  /** A static method that is a test. It starts on a machine that has the device roce0. */
+  /** Marks a static method as a test scenario. It starts on a machine that has the device roce0. */
   @Retention(RetentionPolicy.RUNTIME)
   public @interface Scene {}
 
@@ -57,10 +57,10 @@ public final class FakeVerbs {
                 folder.toString(),
                 "JAVA_TOOL_OPTIONS",
                 "-XX:TieredStopAtLevel=1",
-                "SCENES",
+                "SCENARIO_CLASS",
                 test.getName()),
             FakeVerbs.class,
-            "playHere");
+            "runInThisProcess");
     return scenes(test).stream()
         .map(Method::getName)
         .map(
@@ -81,7 +81,7 @@ public final class FakeVerbs {
 
   @ProcessRanks.FullSpeed
   static void playHere() throws Exception {
-    for (Method scene : scenes(Class.forName(System.getenv("SCENES")))) {
+    for (Method scene : scenes(Class.forName(System.getenv("SCENARIO_CLASS")))) {
       reset();
       scene.setAccessible(true);
       try {
@@ -103,21 +103,21 @@ public final class FakeVerbs {
     install("roce0");
     call("unplug", ~0);
     call("limit_locked_memory", -1);
-    clear("violations delay_micros frozen has_dma_buf has_peer_memory gpu_goes_astray");
-    set("most_inline", 256);
+    clear("violations delay_micros frozen has_dma_buf has_peer_memory misroutes_gpu_dma");
+    set("max_inline", 256);
     clearCounts();
   }
 
   public static void clearCounts() {
-    clear("events data_requests inline_requests notes source_bytes target_bytes pairs_used");
-    clear("granted_requests");
+    clear("events data_requests inline_requests control_writes source_bytes target_bytes");
+    clear("pairs_used granted_requests");
   }
 
   private static void clear(String variables) {
     Arrays.stream(variables.split(" ", -1)).forEach(name -> set(name, 0));
   }
 
-  /** Has the kernel seem to have just these devices. */
+  /** Makes the kernel appear to have exactly these devices. */
   public static void install(String... devices) throws Exception {
     Path folder = Files.createDirectories(Path.of(System.getenv("SYSFS_PATH"), "class/infiniband"));
     try (Stream<Path> present = Files.list(folder)) {

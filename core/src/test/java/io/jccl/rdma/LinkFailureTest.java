@@ -23,7 +23,7 @@ import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.TestFactory;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Failures on RDMA links. After each scene, nothing may be left registered. */
+/** Checks failures on RDMA links. After each scenario, no memory may be left registered. */
 class LinkFailureTest {
   private static final int REMOTE_ACCESS_ERROR = 10;
   private static final String RDMA = "NCCL_NET=IB";
@@ -39,7 +39,9 @@ class LinkFailureTest {
     assertThat(data.segment().get(JAVA_INT, 0)).isEqualTo(0x01010101 * comm.size());
   }
 
-  /** All three ranks fail with these words once rank 0 has caused trouble, and then go on. */
+  /**
+   * Checks that all three ranks fail with these words after rank 0's fault, and can then shrink.
+   */
   private static void survive(String settings, Runnable trouble, String... words) {
     LoopbackMachines.run(
         "abc",
@@ -88,7 +90,7 @@ class LinkFailureTest {
     ranks.forEach(Communicator::close);
   }
 
-  /** Two ranks with a link for transfers from 0 to 1. */
+  /** Returns two ranks with a link for transfers from 0 to 1. */
   private static List<Communicator> connected() {
     List<Communicator> ranks = LoopbackMachines.open("ab", RDMA);
     ranks.get(0).send(Buffer.of(new int[1]), 1);

@@ -29,7 +29,7 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Which ports a rank takes, and what it says when it cannot have them. */
+/** Checks which ports a rank selects, and what it reports when it cannot use them. */
 class PortSelectorTest {
   @TestFactory
   Stream<DynamicTest> onAStandInForVerbs(@TempDir Path folder) throws Exception {
@@ -109,7 +109,7 @@ class PortSelectorTest {
     assertThat(get("last_timeout")).as("endless").isZero();
   }
 
-  /** Has two ranks with these settings add up long buffers, and returns what they warned of. */
+  /** Runs a large all-reduce on two ranks with these settings, and returns their warnings. */
   private static List<String> warnings(String first, String second) {
     PrintStream usual = System.err;
     ByteArrayOutputStream printed = new ByteArrayOutputStream();
@@ -136,7 +136,7 @@ class PortSelectorTest {
     assertThat(data.segment().mismatch(twos)).isEqualTo(-1);
   }
 
-  /** One warning and TCP; or if RDMA is mandatory, an exception. Both have these words. */
+  /** Expects one warning and TCP or, if RDMA is mandatory, an exception. Both have these words. */
   private static void fallsBack(String first, String second, String... words) {
     assertThat(warnings(first, second)).singleElement().asString().contains(words).contains("TCP");
     assertThat(get("data_requests")).isZero();

@@ -32,7 +32,8 @@ import org.junit.jupiter.api.TestFactory;
 import org.junit.jupiter.api.io.TempDir;
 
 /**
- * What one link costs, how it is paced, and how it reaches a GPU. docs/rdma.md has these counts.
+ * Checks a link's work request counts, its flow control and GPUDirect. docs/rdma.md lists the
+ * counts.
  */
 class RdmaStreamTest {
   private static final int MB = 1 << 20;
@@ -56,13 +57,17 @@ class RdmaStreamTest {
     return HostBuffer.owning(region, region.memory(), DataType.INT8);
   }
 
-  /** Requests with data, of them inline, notes, and bytes read and written where they lie. */
+  /**
+   * Returns the counts of data requests, inline requests among them, control writes, and bytes read
+   * and written in place.
+   */
   private static List<Long> costs(String settings, HostBuffer from, HostBuffer into) {
     try (ConnectedPair pair = new ConnectedPair(settings)) {
       FakeVerbs.watch(from.memory(), into.memory());
       pair.transfer(from, into);
       assertThat(into.memory().mismatch(from.memory())).isEqualTo(-1);
-      return Stream.of("data_requests", "inline_requests", "notes", "source_bytes", "target_bytes")
+      return Stream.of(
+              "data_requests", "inline_requests", "control_writes", "source_bytes", "target_bytes")
           .map(FakeVerbs::get)
           .toList();
     }
@@ -107,11 +112,11 @@ class RdmaStreamTest {
       for (int i = 0; i < 1000; i++) {
         pair.transfer(from, into);
       }
-      assertThat(systemCalls("sysc") - before).as("those of counting them").isLessThan(20);
+      assertThat(systemCalls("sysc") - before).as("only the reads of the counters").isLessThan(20);
     }
   }
 
-  /** This thread's reads and writes, as far as their counters' names have this start. */
+  /** Returns the sum of this thread's I/O system call counters whose names have this prefix. */
   static long systemCalls(String counters) throws Exception {
     return Files.readAllLines(Path.of("/proc/thread-self/io")).stream()
         .filter(line -> line.startsWith(counters))
@@ -230,7 +235,7 @@ class RdmaStreamTest {
     return FakeVerbs.symbol("gpu_bytes").reinterpret(4 * MB).asSlice(2L * MB * half, 2 * MB);
   }
 
-  /** The stand-in's GPU memory kills the process that touches it. */
+  /** Registers the fake GPU's memory, which kills the process if the CPU touches it. */
   private static Verdict register(ConnectedPair pair, int rank, int dmaBuf) {
     MemorySegment bytes = gpuBytes(rank);
     return pair.proxies[rank].register(
@@ -293,7 +298,7 @@ class RdmaStreamTest {
       set("has_dma_buf", 1);
       assertThat(register(pair, 0, 5).account())
           .contains("to roce0 port 1 is SYS, and NCCL_NET_GDR_LEVEL is PXB");
-      set("gpu_goes_astray", 1);
+      set("misroutes_gpu_dma", 1);
       Verdict astray = register(pair, 1, 5);
       assertThat(astray.memory()).isNull();
       assertThat(astray.account()).contains("did not arrive intact", "ACS");

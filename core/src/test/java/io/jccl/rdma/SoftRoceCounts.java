@@ -7,8 +7,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.jccl.memory.HostBuffer;
 
 /**
- * The kernel's count of work requests. Where an adapter has a doorbell in memory, soft-RoCE takes
- * one {@code write} for each.
+ * Checks the kernel's count of work requests. Where a real adapter has a doorbell in memory,
+ * soft-RoCE needs one {@code write} for each request.
  */
 public final class SoftRoceCounts {
   private static final int MESSAGES = 64;
