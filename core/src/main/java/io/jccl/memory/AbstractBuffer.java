@@ -4,7 +4,9 @@ import io.jccl.Buffer;
 import io.jccl.DataType;
 import org.jspecify.annotations.Nullable;
 
-/** What host and GPU buffers have in common: a typed range of memory, and its lifetime. */
+/**
+ * The base class of host and GPU buffers, which tracks a typed range of memory and its lifetime.
+ */
 public abstract class AbstractBuffer implements Buffer {
   private final DataType type;
   private final long count;
@@ -14,10 +16,10 @@ public abstract class AbstractBuffer implements Buffer {
   private volatile boolean closed;
 
   /**
-   * Makes a view.
+   * Creates a view.
    *
-   * @param start the address, or for an array the offset in it
-   * @param allocation where the memory is from, if the library allocated it
+   * @param start the address or, for an array, the offset within it
+   * @param allocation the allocation that holds the memory, if the library allocated it
    * @param owns whether closing this view closes the allocation
    */
   protected AbstractBuffer(
@@ -29,7 +31,9 @@ public abstract class AbstractBuffer implements Buffer {
     this.owns = owns;
   }
 
-  /** The user's argument {@code name} as a view, which is open. */
+  /**
+   * Checks that the user's argument {@code name} is an open buffer of this library, and casts it.
+   */
   public static AbstractBuffer of(@Nullable Buffer buffer, String name) {
     if (!(buffer instanceof AbstractBuffer view)) {
       throw new IllegalArgumentException(
@@ -39,7 +43,9 @@ public abstract class AbstractBuffer implements Buffer {
     return view;
   }
 
-  /** The size of {@code count} elements, both being the user's arguments. */
+  /**
+   * Checks the user's {@code type} and {@code count}, and returns the size of that many elements.
+   */
   public static long bytesOf(@Nullable DataType type, long count) {
     if (type == null) {
       throw new IllegalArgumentException("type is null; expected a DataType");
@@ -51,13 +57,13 @@ public abstract class AbstractBuffer implements Buffer {
     return count * type.byteSize();
   }
 
-  /** A view that owns nothing, of elements that are known to lie inside this one. */
+  /** Returns a non-owning view of elements that are known to lie inside this buffer. */
   protected abstract AbstractBuffer part(long byteOffset, long count);
 
-  /** Copies to a view of the same type and length. Either of the two is this one. */
+  /** Copies between two views of the same type and length, one of which is this buffer. */
   protected abstract void copy(AbstractBuffer source, AbstractBuffer target);
 
-  /** Whether the two {@link #start}s count from the same point, as they do within one array. */
+  /** Returns whether both {@link #start}s have the same origin, as they do within one array. */
   protected abstract boolean sharesSpaceWith(AbstractBuffer other);
 
   public abstract boolean isOnGpu();
@@ -76,7 +82,7 @@ public abstract class AbstractBuffer implements Buffer {
     return count * type.byteSize();
   }
 
-  /** The address, or for an array the offset in it. */
+  /** Returns the address or, for an array, the offset within it. */
   public final long start() {
     return start;
   }

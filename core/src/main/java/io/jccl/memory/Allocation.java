@@ -4,17 +4,18 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 
 /**
- * Memory that the library owns. It counts its users, so closing it during a call only frees it
+ * Reference-counted memory that the library owns. If it is closed during a call, it is only freed
  * after the call.
  */
 public abstract class Allocation implements AutoCloseable {
-  private final AtomicInteger users = new AtomicInteger(1); // the owner is the first
+  // The owner holds the first reference.
+  private final AtomicInteger users = new AtomicInteger(1);
   private final AtomicBoolean closed = new AtomicBoolean();
 
-  /** Gives the memory back. Runs once, on the thread of the last user. */
+  /** Frees the memory. Runs once, on the thread that releases the last reference. */
   protected abstract void free();
 
-  /** Becomes a user, unless the memory is already freed. */
+  /** Adds a reference. Returns false if the memory has already been freed. */
   public final boolean tryRetain() {
     for (int seen = users.get(); seen > 0; seen = users.get()) {
       if (users.compareAndSet(seen, seen + 1)) {
@@ -34,7 +35,7 @@ public abstract class Allocation implements AutoCloseable {
     return closed.get();
   }
 
-  /** Ends the owner's use. */
+  /** Releases the owner's reference. */
   @Override
   public final void close() {
     if (!closed.getAndSet(true)) {

@@ -4,11 +4,13 @@ import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 
 /**
- * A stretch of a native segment as a byte buffer, for I/O. Unlike a raw address, it keeps the
- * segment's arena from being closed under a system call.
+ * A range of a native segment as a byte buffer, for I/O. Unlike a raw address, it keeps the
+ * segment's arena from being closed during a system call.
  */
 public record ByteBufferView(long start, ByteBuffer bytes) {
-  /** Windows start at multiples of this and overlap by half, since a buffer holds under 2 GB. */
+  /**
+   * A byte buffer holds under 2 GB, so views start at multiples of this and overlap by half of it.
+   */
   private static final long STRIDE = 1 << 30;
 
   static ByteBufferView around(MemorySegment segment, long at) {

@@ -7,11 +7,13 @@ import org.jspecify.annotations.Nullable;
 
 /** A buffer in host memory. All access goes through its segment, whose scope guards it. */
 public final class HostBuffer extends AbstractBuffer {
-  /** Never started, so it can reach exactly the segments that every thread can. */
+  /**
+   * A thread that is never started, so it can access exactly the segments that are not confined.
+   */
   private static final Thread STRANGER = Thread.ofVirtual().unstarted(() -> {});
 
   private final MemorySegment segment;
-  private final @Nullable Object array; // null if native, and if read-only, which hides it
+  private final @Nullable Object array; // null if native, or if read-only, which hides the array
   private final boolean confined;
   private final AtomicReference<@Nullable ByteBufferView> spareWindow = new AtomicReference<>();
 
@@ -23,7 +25,7 @@ public final class HostBuffer extends AbstractBuffer {
     this.confined = !segment.isAccessibleBy(STRANGER);
   }
 
-  /** Views a user's segment. */
+  /** Creates a view of a user's segment. */
   public static HostBuffer of(MemorySegment segment, DataType type) {
     if (segment == null) {
       throw new IllegalArgumentException("segment is null; expected a MemorySegment");
@@ -37,18 +39,19 @@ public final class HostBuffer extends AbstractBuffer {
     return new HostBuffer(segment, type, null, false);
   }
 
-  /** The buffer that owns an allocation, whose memory is {@code segment}. */
+  /** Creates the buffer that owns an allocation, whose memory is {@code segment}. */
   public static HostBuffer owning(Allocation allocation, MemorySegment segment, DataType type) {
     return new HostBuffer(segment, type, allocation, true);
   }
 
-  /** The segment, for a call that has checked and retained this buffer. */
+  /** Returns the segment without checks, for a call that has checked and retained this buffer. */
   public MemorySegment memory() {
     return segment;
   }
 
   /**
-   * These bytes of native memory, for one thread, which hands them to {@link #keepWindow} after.
+   * Returns a byte buffer view of a range of this native buffer, for one thread. The caller passes
+   * the view to {@link #keepWindow} afterwards.
    */
   public ByteBufferView takeWindow(long at, int bytes) {
     ByteBufferView spare = spareWindow.getAndSet(null);
@@ -56,17 +59,17 @@ public final class HostBuffer extends AbstractBuffer {
         .select(at, bytes);
   }
 
-  /** Keeps a window for the next taker, so that a warm call allocates none. */
+  /** Caches a view for the next {@link #takeWindow}, so that a warm call allocates none. */
   public void keepWindow(ByteBufferView view) {
     spareWindow.setRelease(view);
   }
 
-  /** Whether only one thread may touch the memory. */
+  /** Returns whether only one thread may access the memory. */
   public boolean isConfined() {
     return confined;
   }
 
-  /** Whether it stands for a GPU's memory, which only RDMA adapters can reach. */
+  /** Returns whether this buffer stands for GPU memory, which only RDMA adapters can access. */
   public boolean isOutOfReach() {
     return allocation() instanceof Region region && region.isOnGpu();
   }

@@ -14,26 +14,26 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Zeroed host memory that the library allocated or mapped. It lies in a shared arena of its own, so
- * a thread that uses its segment after it is freed gets an exception.
+ * Zeroed host memory that the library allocated or mapped. It has its own shared arena, so a thread
+ * that uses its segment after it is freed gets an exception.
  */
 public final class Region extends Allocation {
   private static final AtomicLong IDS = new AtomicLong();
   private static final int PAGE_BYTES = 4096;
 
-  /** From this size, asking whether the memory exists costs little beside zeroing it. */
+  /** From this size on, checking that enough memory is available costs little beside zeroing it. */
   private static final long LARGE_BYTES = 16 << 20;
 
   /**
-   * From this size, private memory is mapped from the kernel. Freed memory from malloc stays in one
-   * of its many arenas, where hundreds of megabytes were left after all ranks had closed.
+   * From this size on, private memory comes from {@code mmap}. Memory that is freed to malloc stays
+   * in one of its many arenas, which kept hundreds of megabytes after all ranks had closed.
    */
   private static final long MAPPED_BYTES = 64 << 10;
 
   /** A process's first regions come from malloc, so that an init of threads need not link libc. */
   private static final AtomicLong MALLOC_BYTES_LEFT = new AtomicLong(4 << 20);
 
-  /** What may write to the memory, besides this process's threads. */
+  /** Which devices may write to the memory, besides this process's threads. */
   private enum Access {
     PRIVATE,
     ADAPTERS,
@@ -61,8 +61,8 @@ public final class Region extends Allocation {
   }
 
   /**
-   * Memory for this process alone. It has whole pages, since a forked child may lose those that an
-   * RDMA adapter knows, with all else that is on them.
+   * Allocates memory for this process alone. It takes whole pages, since a forked child may lose
+   * the pages that are registered for RDMA, with everything else on them.
    */
   public static Region local(long bytes) {
     checkAvailable(bytes);
@@ -78,18 +78,18 @@ public final class Region extends Allocation {
     }
   }
 
-  /** Memory whose {@link #file} other processes can map. */
+  /** Allocates memory whose {@link #file} other processes can map. */
   public static Region shared(long bytes) {
     checkAvailable(bytes);
     return owning(MemoryFile.create(bytes), true);
   }
 
-  /** The same, but with no memory reserved. */
+  /** Creates a shared region for which no memory is reserved yet. */
   static Region sparse(long bytes) {
     return owning(MemoryFile.sparse(bytes), false);
   }
 
-  /** A part of a shared region. {@code onFree} runs once nobody can touch the part any more. */
+  /** Wraps a part of a shared region. {@code onFree} runs once no thread can access the part. */
   static Region partOf(Region whole, long offset, long bytes, Runnable onFree) {
     Arena arena = Arena.ofShared();
     MemorySegment memory =
@@ -108,15 +108,15 @@ public final class Region extends Allocation {
     }
   }
 
-  /** Another process's memory. The file may be closed afterwards. */
+  /** Maps another process's memory. The file may be closed afterwards. */
   public static Region mapping(MemoryFile file) {
     Arena arena = Arena.ofShared();
     return new Region(arena, file.map(arena, false), null);
   }
 
   /**
-   * Long-lived host memory that someone else frees, after closing this. Like a buffer from {@code
-   * allocate}, it is registered once and crosses RDMA links with no copy.
+   * Wraps long-lived host memory, which the caller frees after closing the region. Like a buffer
+   * from {@code allocate}, it is registered once and crosses RDMA links without a copy.
    */
   public static Region pinned(long address, long bytes) {
     Arena arena = Arena.ofShared();
@@ -124,7 +124,10 @@ public final class Region extends Allocation {
     return new Region(arena, memory, null).openToAdapters();
   }
 
-  /** The same in a GPU. Its segment's scope has ended, so that touching it only throws. */
+  /**
+   * Wraps long-lived GPU memory, like {@link #pinned}. The segment's scope is already closed, so an
+   * access from the CPU throws instead of crashing.
+   */
   public static Region onGpu(long address, long bytes) {
     try (Arena over = Arena.ofShared()) {
       MemorySegment memory = MemorySegment.ofAddress(address).reinterpret(bytes, over, null);
@@ -135,8 +138,8 @@ public final class Region extends Allocation {
   }
 
   /**
-   * Lets RDMA adapters write here. A range for which a link has been asked then belongs to that
-   * link until it is filled.
+   * Lets RDMA adapters write to this region. Once a link has been asked to read into a range, the
+   * range belongs to that link until it is filled.
    */
   public Region openToAdapters() {
     access = Access.ADAPTERS;
@@ -151,7 +154,7 @@ public final class Region extends Allocation {
     return access == Access.GPU;
   }
 
-  /** Linux answers a request that it cannot meet by killing a process, so ask first. */
+  /** Throws if too little memory is available. Linux would kill a process instead of failing. */
   static void checkAvailable(long bytes) {
     long available = bytes < LARGE_BYTES ? bytes : HostInfo.availableMemory();
     if (bytes > available) {
@@ -159,7 +162,7 @@ public final class Region extends Allocation {
     }
   }
 
-  /** Positive, and never used again in this process. */
+  /** Returns an id that is positive and never reused in this process. */
   public long id() {
     return id;
   }
@@ -172,17 +175,21 @@ public final class Region extends Allocation {
     return memory.address();
   }
 
-  /** Null unless the region was made {@link #shared}. */
+  /**
+   * Returns the backing file, or null unless this process created the region as {@link #shared}.
+   */
   public @Nullable MemoryFile file() {
     return file;
   }
 
-  /** The shared region of which this is a part, if it comes from a {@link SharedPool}. */
+  /**
+   * Returns the slab's region that contains this one if it is from a {@link SharedPool}, or null.
+   */
   public @Nullable Region whole() {
     return whole;
   }
 
-  /** Tells {@code subscriber} when this region is freed. */
+  /** Registers a callback that runs when this region is freed. */
   public void subscribe(Consumer<Region> subscriber) {
     subscribers.add(subscriber);
   }
@@ -200,7 +207,7 @@ public final class Region extends Allocation {
     try {
       arena.close();
     } catch (IllegalStateException e) {
-      // The user's own I/O or native call holds the segment, and unmapping would pull it away.
+      // The user's own I/O or native call still holds the segment, so unmap it once that has ended.
       Thread.ofVirtual().start(() -> Polling.until(this::tryClose));
     }
   }

@@ -7,8 +7,9 @@ import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Regions by key, for any thread. Every call on a shared buffer looks one up, which neither locks
- * nor boxes the key: readers search a sorted copy that is made again after a change.
+ * A thread-safe map from keys to regions. Every call on a shared buffer looks a region up, so a
+ * look-up neither locks nor boxes the key: it searches a sorted snapshot, which is rebuilt after a
+ * change.
  */
 public final class RegionTable {
   @SuppressWarnings("ArrayRecordComponent")
@@ -26,7 +27,10 @@ public final class RegionTable {
     return at < 0 ? null : current.regions[at];
   }
 
-  /** Copies at once, so that of the calls on a new buffer only the first allocates. */
+  /**
+   * Adds a region and rebuilds the snapshot at once, so that only the first call on a new buffer
+   * allocates.
+   */
   public synchronized void put(long key, Region region) {
     regions.put(key, region);
     reindex();
@@ -37,7 +41,7 @@ public final class RegionTable {
     return regions.remove(key);
   }
 
-  /** Takes out the regions whose key is {@code least} or more. */
+  /** Removes and returns the regions whose key is {@code minKey} or greater. */
   public synchronized List<Region> removeFrom(long least) {
     SortedMap<Long, Region> tail = regions.tailMap(least);
     List<Region> removed = List.copyOf(tail.values());

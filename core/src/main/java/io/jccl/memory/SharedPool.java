@@ -6,30 +6,30 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * Allocates buffers that other processes can map, many to a {@link Slab}. A descriptor, and a
- * mapping in each peer, are needed only for each slab. A new slab is as large as all others
- * together, so there are few. A slab goes with its last buffer, so a pool needs no closing.
+ * Allocates buffers that other processes can map, many to a {@link Slab}. Only each slab needs a
+ * descriptor, and a mapping in each peer. A new slab is as large as all others together, so there
+ * are few. A slab is freed with its last buffer, so a pool needs no closing.
  *
- * <p>A freed range is used again, though peers still map it. That is safe because a peer reads a
- * buffer only during a call, which keeps the buffer from being freed. If the owner leaves such a
- * call by failing, the peer sees that after its last read.
+ * <p>A freed range is reused, though peers still map it. That is safe because a peer reads a buffer
+ * only during a call, which keeps the buffer from being freed. If the owner leaves such a call by
+ * failing, the peer detects the failure after its last read.
  */
 public final class SharedPool {
-  /** Only address space: a slab holds memory for its buffers alone. */
+  /** This costs only address space: a slab holds physical memory only for its buffers. */
   private static final long LEAST_SLAB_BYTES = 64 << 20;
 
   private record Range(Slab slab, long offset, long bytes) {}
 
   private final List<Slab> slabs = new ArrayList<>(); // guarded by this
 
-  /** Zeroed memory, of at least one byte, that begins a page. Any thread may free it. */
+  /** Allocates zeroed, page-aligned memory of at least one byte. Any thread may free it. */
   public Region allocate(long bytes) {
     Region.checkAvailable(bytes);
     Range range = take(Math.ceilDiv(bytes, Pages.BYTES) * Pages.BYTES);
     try {
       range.slab.reserve(range.offset, range.bytes);
     } catch (JcclException e) {
-      put(range); // the kernel has undone what it had reserved
+      put(range); // the kernel has undone its partial reservation
       throw e;
     }
     return Region.partOf(range.slab.region, range.offset, bytes, () -> free(range));
@@ -47,14 +47,14 @@ public final class SharedPool {
     return new Range(slab, slab.take(bytes), bytes);
   }
 
-  /** Makes do with less room to spare where {@code ulimit -f} or {@code -v} demands it. */
+  /** Creates a slab, with less spare room if {@code ulimit -f} or {@code -v} demands it. */
   private Slab newSlab(long least) {
     long wanted = Math.max(LEAST_SLAB_BYTES, slabs.stream().mapToLong(Slab::bytes).sum());
     for (; wanted > least; wanted = wanted / 2 & -Pages.BYTES) {
       try {
         return new Slab(wanted);
       } catch (JcclException refused) {
-        // If the size is not the reason, the last attempt throws the same.
+        // Try a smaller size. If the size is not the cause, the last attempt throws the same error.
       }
     }
     return new Slab(least);

@@ -8,8 +8,8 @@ import java.util.Objects;
 import java.util.TreeMap;
 
 /**
- * One sparse memory file of a {@link SharedPool}, and which of its ranges are free. A free range
- * holds no memory and reads as zeros. The pool's lock guards the list of ranges.
+ * One sparse memory file of a {@link SharedPool}, with its list of free ranges. A free range holds
+ * no physical memory and reads as zeros. The pool's lock guards the list.
  */
 final class Slab {
   static final long NO_ROOM = -1;
@@ -47,7 +47,9 @@ final class Slab {
     return offset;
   }
 
-  /** Frees a range that has been {@linkplain #clear cleared}, and joins it to free neighbours. */
+  /**
+   * Frees a range that has been {@linkplain #clear cleared}, and merges it with adjacent free ones.
+   */
   void put(long offset, long bytes) {
     long end = offset + bytes + Objects.requireNonNullElse(free.remove(offset + bytes), 0L);
     Map.Entry<Long, Long> before = free.lowerEntry(offset);
@@ -62,7 +64,9 @@ final class Slab {
     Pages.populate(region.address() + offset, bytes);
   }
 
-  /** Zeroes a range, and gives its memory back unless a sandbox's kernel cannot. */
+  /**
+   * Zeroes a range, and returns its memory to the kernel, unless a sandbox's kernel lacks support.
+   */
   void clear(long offset, long bytes) {
     if (!file().discard(offset, bytes)) {
       region.memory().asSlice(offset, bytes).fill((byte) 0);

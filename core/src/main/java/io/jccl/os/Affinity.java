@@ -7,14 +7,17 @@ import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.BitSet;
 
-/** The cores that the calling thread may run on. Threads that it starts inherit them. */
+/** Gets and sets the calling thread's CPU affinity, which the threads that it starts inherit. */
 public final class Affinity {
-  /** Linux is built for at most 8192 cores. */
+  /** The mask's length in words. Linux can be built for at most 8192 cores. */
   private static final int WORDS = 128;
 
   private Affinity() {}
 
-  /** Empty where it cannot be told: off Linux, and on a virtual thread, whose carrier changes. */
+  /**
+   * Returns the allowed cores. The set is empty off Linux, and on a virtual thread, whose carrier
+   * changes.
+   */
   public static BitSet get() {
     if (!HostInfo.IS_LINUX || Thread.currentThread().isVirtual()) {
       return new BitSet();
@@ -26,7 +29,10 @@ public final class Affinity {
     }
   }
 
-  /** Whether it worked: a container may have none of the cores. Linux only. */
+  /**
+   * Sets the allowed cores, on Linux only. Returns false on failure, as in a container that has
+   * none of them.
+   */
   public static boolean set(BitSet cores) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment mask = arena.allocateFrom(JAVA_LONG, Arrays.copyOf(cores.toLongArray(), WORDS));

@@ -6,7 +6,7 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
-/** Where an RDMA device reports what it has done. It is a cursor, for one thread at a time. */
+/** An RDMA completion queue ({@code ibv_cq}). It is read like a cursor, by one thread at a time. */
 public final class CompletionQueue implements AutoCloseable {
   private static final int BATCH = 16;
 
@@ -26,7 +26,7 @@ public final class CompletionQueue implements AutoCloseable {
     notify = device.function(Field.NOTIFY_CQ);
   }
 
-  /** Moves to the next completion, if there is one. */
+  /** Moves to the next completion. Returns false if there is none. */
   public boolean next() {
     if (++index < count) {
       return true;
@@ -36,22 +36,22 @@ public final class CompletionQueue implements AutoCloseable {
     return count > 0;
   }
 
-  /** Whether the last {@link #next} found the queue itself to be broken. */
+  /** Returns whether the last {@link #next} found the queue itself to be broken. */
   public boolean isBroken() {
     return count < 0;
   }
 
-  /** That of the work request. */
+  /** Returns the current completion's work request id. */
   public long id() {
     return Field.WC_ID.get(current());
   }
 
-  /** The word that came with a peer's write. */
+  /** Returns the immediate value that came with a peer's write. */
   public int immediate() {
     return Field.WC_IMMEDIATE.getInt(current());
   }
 
-  /** The status in words, unless it is success. */
+  /** Returns the current completion's status as text, or null if it is success. */
   public @Nullable String error() {
     int status = Field.WC_STATUS.getInt(current());
     return status == VerbsAbi.IBV_WC_SUCCESS
@@ -67,7 +67,7 @@ public final class CompletionQueue implements AutoCloseable {
     return Struct.IBV_WC.at(batch.address(), index);
   }
 
-  /** Has the next completion raise one of the device's queue events. */
+  /** Makes the next completion raise an event on the device's completion channel. */
   public void arm() {
     Ibv.callProvider(notify, handle, 0, 0);
   }

@@ -6,7 +6,7 @@ import io.jccl.RankFailedException;
 import java.io.IOException;
 import java.util.List;
 
-/** Exceptions by the name of their NCCL result code, for the codes that have no subclass. */
+/** Creates exceptions for the NCCL result codes that have no subclass, and for common failures. */
 public final class Errors {
   static final String MORE_DESCRIPTORS = "; raise the limit with ulimit -n";
 
@@ -22,13 +22,15 @@ public final class Errors {
     return new JcclException(2, message);
   }
 
-  /** What could not be done, for a reason that the system gave. */
+  /** Returns the error "cannot {@code purpose}", with the reason that the system gave. */
   public static JcclException system(String purpose, IOException cause) {
     String advice = lacksDescriptors(cause) ? MORE_DESCRIPTORS : "";
     return withCause(system("cannot " + purpose + " (" + cause.getMessage() + ")" + advice), cause);
   }
 
-  /** Whether the process has run out of file descriptors. Java passes on only the words. */
+  /**
+   * Returns whether an error means that no descriptor is free. Java exposes only the error's text.
+   */
   public static boolean lacksDescriptors(IOException error) {
     return String.valueOf(error.getMessage()).contains("Too many open files");
   }
@@ -37,12 +39,12 @@ public final class Errors {
     return usage(ABORTED);
   }
 
-  /** The error for a wait that a thread's interrupt ended. */
+  /** Returns the error for a wait that a thread's interrupt ended. */
   public static JcclException interrupted() {
     return usage("the thread was interrupted, which aborts the communicator");
   }
 
-  /** Whether a rank failed because its own program aborted it. */
+  /** Returns whether a rank failed because its own program aborted it. */
   public static boolean isAbort(JcclException failure) {
     return ABORTED.equals(failure.getMessage());
   }
@@ -54,7 +56,9 @@ public final class Errors {
   public static RankFailedException diedDuringInit(int rank, String who, List<Integer> missing) {
     return new RankFailedException(
         List.of(rank),
-        who + " died during init" + (missing.isEmpty() ? "" : ", which still lacked " + missing));
+        who
+            + " died during init"
+            + (missing.isEmpty() ? "" : ", while ranks " + missing + " were missing"));
   }
 
   public static JcclException internal(String message, Throwable cause) {
@@ -69,7 +73,7 @@ public final class Errors {
     return new JcclException(6, message);
   }
 
-  /** Whether another rank is the cause: one that has failed, or is late. */
+  /** Returns whether the cause is another rank that has failed or is late. */
   public static boolean isRemote(JcclException exception) {
     return exception.code() == 6 || exception instanceof JcclTimeoutException;
   }

@@ -1,11 +1,14 @@
 package io.jccl.os;
 
-/** Sleeping on a 32-bit word, until a thread of any process that maps it says so. */
+/**
+ * Wraps the futex system call: a thread sleeps on a 32-bit word until a thread of any process that
+ * maps the word wakes it.
+ */
 public final class Futex {
   private static final int WAIT = 0;
   private static final int WAKE = 1;
 
-  /** The system call's number, or 0 where we do not know it. */
+  /** The system call's number, or 0 on a platform for which it is unknown. */
   private static final int NUMBER =
       switch (HostInfo.IS_LINUX ? System.getProperty("os.arch") : "") {
         case "amd64" -> 202;
@@ -20,7 +23,10 @@ public final class Futex {
 
   private Futex() {}
 
-  /** Sleeps for under a second if the word still holds {@code expected}. May return early. */
+  /**
+   * Sleeps if the word still holds {@code expected}. {@code nanos} must be less than a second, and
+   * the call may return early.
+   */
   public static void await(long address, int expected, long nanos, long scratch) {
     RawMemory.set(scratch, 0);
     RawMemory.set(scratch + 8, nanos);

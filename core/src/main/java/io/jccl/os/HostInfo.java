@@ -14,12 +14,14 @@ public final class HostInfo {
 
   private HostInfo() {}
 
-  /** The effective user id. Linux only. */
+  /** Returns the effective user id. Linux only. */
   public static int user() {
     return (int) Libc.GETEUID.call(0);
   }
 
-  /** The host's name up to its first dot. Asks no name server, which could take seconds. */
+  /**
+   * Returns the host name up to its first dot. It asks no name server, which could take seconds.
+   */
   public static String name() {
     try {
       return Files.readString(Path.of("/proc/sys/kernel/hostname")).strip().split("\\.", 2)[0];
@@ -28,7 +30,7 @@ public final class HostInfo {
     }
   }
 
-  /** Whether a signal or a debugger has stopped a process. */
+  /** Returns whether a signal or a debugger has stopped a process. */
   public static boolean isStopped(long pid) {
     try {
       String stat = Files.readString(Path.of("/proc/" + pid + "/stat"), ISO_8859_1);
@@ -38,12 +40,15 @@ public final class HostInfo {
     }
   }
 
-  /** A rank as messages name it. */
+  /** Returns a rank's description for messages. */
   public static String describe(int rank, long pid, String host) {
     return "rank " + rank + " (pid " + pid + " on " + host + ")";
   }
 
-  /** Alike for processes that share a loopback interface, and all but surely for no others. */
+  /**
+   * Returns an id that is equal for processes that share a loopback interface, and almost surely
+   * differs for all others.
+   */
   public static long networkStack() {
     try {
       Path namespace = Files.readSymbolicLink(Path.of("/proc/self/ns/net"));
@@ -53,12 +58,14 @@ public final class HostInfo {
     }
   }
 
-  /** A text that the kernel draws at random when it starts. */
+  /** Returns the random id that the kernel generates at boot. */
   static String bootId() throws IOException {
     return Files.readString(Path.of("/proc/sys/kernel/random/boot_id"));
   }
 
-  /** The bytes of memory that could be filled without swapping; the largest long if unknown. */
+  /**
+   * Returns how many bytes can be used without swapping, or the largest long if that is unknown.
+   */
   public static long availableMemory() {
     return Math.min(unusedMemory(), containerLimit());
   }

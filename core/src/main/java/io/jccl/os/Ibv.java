@@ -15,8 +15,8 @@ import java.util.Locale;
 import java.util.Optional;
 
 /**
- * The functions of libibverbs that we call, and a few of libc that only RDMA needs. As for {@link
- * Libc}, spare arguments are ignored.
+ * The functions of libibverbs that the library calls, and a few of libc that only RDMA needs. As
+ * with {@link Libc}, extra arguments are ignored.
  */
 enum Ibv {
   _IBV_QUERY_GID_TABLE,
@@ -49,7 +49,7 @@ enum Ibv {
   IBV_QUERY_DEVICE,
   IBV_QUERY_PORT,
   IBV_REG_DMABUF_MR,
-  /** What {@code ibv_reg_mr} stands for when it has optional flags. */
+  /** The function to which the macro {@code ibv_reg_mr} expands when it has optional flags. */
   IBV_REG_MR_IOVA2,
   IBV_WC_STATUS_STR;
 
@@ -68,7 +68,7 @@ enum Ibv {
     }
   }
 
-  /** Calls what the header has as an inline function: an entry of a context's table. */
+  /** Calls an entry of a context's function table, which the header wraps in an inline function. */
   static int callProvider(MemorySegment function, long a, long b, long c) {
     try {
       return (int) CALL_PROVIDER.invokeExact(function, a, b, c);
@@ -83,7 +83,7 @@ enum Ibv {
     }
   }
 
-  /** Calls a function that returns a pointer, or null and an errno. */
+  /** Calls a function that returns a pointer, or null with errno set. Throws on failure. */
   long make(String purpose, long... arguments) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment errno = arena.allocate(Linker.Option.captureStateLayout());
@@ -95,7 +95,7 @@ enum Ibv {
     }
   }
 
-  /** Calls a function that returns 0 or an errno. */
+  /** Calls a function that returns 0 or an errno. Throws on failure. */
   void run(String purpose, long... arguments) {
     int error = (int) call(arguments);
     if (error != 0) {
@@ -137,7 +137,7 @@ enum Ibv {
     if (this == IBV_OPEN_DEVICE && error != VerbsAbi.ENOMEM) {
       return "; give this user, or container, the files in /dev/infiniband";
     }
-    // Queues are locked in memory too.
+    // Any call can hit the limit on locked memory, since queues are locked too.
     long limit = error == VerbsAbi.ENOMEM || error == VerbsAbi.EPERM ? lockLimit() : -1;
     return limit < 0
         ? ""
@@ -145,7 +145,7 @@ enum Ibv {
             .formatted(limit >> 10);
   }
 
-  /** In bytes; negative if there is none. */
+  /** Returns the limit on locked memory in bytes, or a negative number if there is none. */
   private static long lockLimit() {
     try (Arena arena = Arena.ofConfined()) {
       long limits = VerbsAbi.Struct.RLIMIT.in(arena);

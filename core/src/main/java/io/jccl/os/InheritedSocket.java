@@ -7,10 +7,10 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
 /**
- * A blocking socket that a launcher left open for this process, and that carries short lines. Java
- * has no way to adopt one. Where the descriptor is not a socket, calls fail and touch nothing.
+ * A blocking socket that a launcher left open for this process, and that carries short lines. The
+ * JDK cannot adopt such a descriptor. If the descriptor is not a socket, calls fail without effect.
  *
- * @param purpose follows "cannot" in errors
+ * @param purpose the words that follow "cannot" in error messages
  */
 public record InheritedSocket(int descriptor, String purpose) {
   private static final int LONGEST_LINE = 4096;

@@ -14,11 +14,11 @@ import java.util.Collections;
 import java.util.Locale;
 
 /**
- * The C library's functions that we call, on 64-bit Linux.
+ * The functions of the C library that jccl calls, on 64-bit Linux.
  *
- * <p>There, every argument of these functions travels in a register or stack slot of its own, and
- * spare ones are ignored. So one method handle serves them all, where linking one for each would
- * cost a launch several milliseconds apiece.
+ * <p>There, each argument of these functions has a register or stack slot of its own, and extra
+ * arguments are ignored. One method handle therefore serves all functions. Linking one for each
+ * would cost a launch several milliseconds per function.
  */
 enum Libc {
   ACCEPT4,
@@ -61,7 +61,7 @@ enum Libc {
   static final int ETOOMANYREFS = 109;
   static final int ECONNREFUSED = 111;
 
-  /** Calls any function of up to six words, and keeps {@code errno}. */
+  /** Calls any function with up to six word-sized arguments, and captures {@code errno}. */
   static final MethodHandle CALL =
       Linker.nativeLinker()
           .downcallHandle(
@@ -79,7 +79,7 @@ enum Libc {
 
   private final boolean returnsLong;
 
-  @SuppressWarnings("ImmutableEnumChecker") // a function's address
+  @SuppressWarnings("ImmutableEnumChecker") // a function's address never changes
   private final MemorySegment address =
       Linker.nativeLinker()
           .defaultLookup()
@@ -107,7 +107,7 @@ enum Libc {
     return call(a, b, c, 0, 0, 0);
   }
 
-  /** The function's result, or minus errno if it failed. Tries again after a signal. */
+  /** Returns the function's result, or minus errno if it failed. Retries after a signal. */
   long call(long a, long b, long c, long d, long e, long f) {
     MemorySegment errno = ERRNO.get();
     long result;
@@ -124,7 +124,9 @@ enum Libc {
     return error == EINTR && this != CLOSE ? call(a, b, c, d, e, f) : -error;
   }
 
-  /** Calls another library's function of the same manner, which returns an {@code int}. */
+  /**
+   * Calls another library's function that takes word-sized arguments and returns an {@code int}.
+   */
   static int call(MemorySegment function, long a, long b, long c) {
     try {
       return (int) (long) CALL.invokeExact(function, ERRNO.get(), a, b, c, 0L, 0L, 0L);
@@ -133,7 +135,9 @@ enum Libc {
     }
   }
 
-  /** Ignores the result. Asking for errno allocates, until C2 has compiled the caller. */
+  /**
+   * Calls without a result or errno. Capturing errno allocates until C2 has compiled the caller.
+   */
   void callBlindly(long a, long b, long c, long d, long e) {
     try {
       CALL_BLINDLY.invokeExact(address, a, b, c, d, e);
@@ -142,7 +146,7 @@ enum Libc {
     }
   }
 
-  /** Passes on a result of this function, or throws if it is an error. */
+  /** Returns a result of this function, or throws if it is an error. */
   long orThrow(long result, String purpose) {
     if (result < 0) {
       throw failure(result, purpose);

@@ -7,9 +7,9 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
 /**
- * Shared memory as a {@code memfd}. It has no name, so the size of {@code /dev/shm} does not bind
- * it, and it goes away with its last user even after {@code kill -9}. It may also be a descriptor
- * for a GPU's memory, which is only passed on.
+ * Shared memory in a {@code memfd}. It has no path, so the size of {@code /dev/shm} does not limit
+ * it, and it is freed with its last user even after {@code kill -9}. An instance may also wrap a
+ * descriptor for GPU memory, which is only passed on.
  */
 public final class MemoryFile implements AutoCloseable {
   private static final int MFD_CLOEXEC = 1;
@@ -24,23 +24,23 @@ public final class MemoryFile implements AutoCloseable {
     this.descriptor = descriptor;
   }
 
-  /** Takes over a descriptor, which {@link #close} then closes. */
+  /** Takes ownership of a descriptor, which {@link #close} then closes. */
   public static MemoryFile adopt(int descriptor) {
     return new MemoryFile(descriptor);
   }
 
-  /** It stays this file's. */
+  /** Returns the descriptor, which this object still owns. */
   public int descriptor() {
     return descriptor;
   }
 
-  /** The same memory by another descriptor, which outlives this one. */
+  /** Returns the same file with a duplicate descriptor, which outlives this one. */
   public MemoryFile duplicate() {
     long copy = Libc.FCNTL.call(descriptor, F_DUPFD_CLOEXEC, 0);
     return new MemoryFile((int) Libc.FCNTL.orThrow(copy, "keep shared memory for a peer"));
   }
 
-  /** A file of zeroed memory, all of which is {@linkplain #reserve reserved}. */
+  /** Creates a file of zeroed memory, all of which is {@linkplain #reserve reserved}. */
   public static MemoryFile create(long bytes) {
     MemoryFile file = sparse(bytes);
     try {
@@ -52,11 +52,12 @@ public final class MemoryFile implements AutoCloseable {
     }
   }
 
-  /** A file of this length that holds no memory yet. */
+  /** Creates a file of this length that holds no memory yet. */
   public static MemoryFile sparse(long bytes) {
     String purpose = "create shared memory";
     try (Arena arena = Arena.ofConfined()) {
-      // Beyond this limit Linux also raises SIGXFSZ, which ends a C program.
+      // Check the file size limit first: beyond it Linux also raises SIGXFSZ, which ends a C
+      // program.
       MemorySegment limits = arena.allocate(JAVA_LONG, 2);
       if (Libc.GETRLIMIT.call(RLIMIT_FSIZE, limits.address(), 0) == 0
           && Long.compareUnsigned(bytes, limits.get(JAVA_LONG, 0)) > 0) {
@@ -74,7 +75,7 @@ public final class MemoryFile implements AutoCloseable {
     }
   }
 
-  /** Takes memory for a range now, so that running out is an exception and not SIGBUS later. */
+  /** Allocates a range's memory now, so that running out is an exception and not a later SIGBUS. */
   public void reserve(long offset, long bytes) {
     long result = Libc.FALLOCATE.call(descriptor, 0, offset, bytes, 0, 0);
     if (result < 0) {
@@ -82,7 +83,9 @@ public final class MemoryFile implements AutoCloseable {
     }
   }
 
-  /** Frees a range, which then reads as zeros in every mapping. False if the kernel cannot. */
+  /**
+   * Frees a range, which then reads as zeros in every mapping. Returns false if the kernel cannot.
+   */
   public boolean discard(long offset, long bytes) {
     return Libc.FALLOCATE.call(descriptor, PUNCH_HOLE_KEEP_SIZE, offset, bytes, 0, 0) == 0;
   }

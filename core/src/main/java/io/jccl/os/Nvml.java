@@ -11,7 +11,7 @@ import java.util.List;
 import java.util.Optional;
 
 /**
- * What NVIDIA's management library says of the GPUs and their NVLinks. It needs no CUDA context.
+ * Lists the GPUs and their NVLinks through NVIDIA's management library. It needs no CUDA context.
  */
 public final class Nvml {
   public static final String LIBRARY = "libnvidia-ml.so.1";
@@ -19,10 +19,10 @@ public final class Nvml {
   /** A GPU. Its {@code sm} is 80 for compute capability 8.0, and 0 if unknown. */
   public record Gpu(int index, String busId, String model, int sm, List<Link> links) {}
 
-  /** An NVLink that is up. The bus id of its far end is empty if that is hidden. */
+  /** An active NVLink. The bus id of its remote end is empty if that end is hidden. */
   public record Link(String busId, End end) {}
 
-  /** What an NVLink leads to, in the library's order. Old drivers do not say. */
+  /** The type of an NVLink's remote device, in NVML's order. Old drivers do not report it. */
   public enum End {
     GPU,
     CPU,
@@ -30,13 +30,13 @@ public final class Nvml {
     UNKNOWN
   }
 
-  /** Twice what any GPU has. The library refuses the numbers that one lacks. */
+  /** Twice as many links as any GPU has. NVML rejects the numbers that a GPU lacks. */
   private static final int MOST_LINKS = 36;
 
-  /** More than any answer needs. */
+  /** The size of the output buffer, which is more than any function needs. */
   private static final int ANSWER_BYTES = 256;
 
-  /** In {@code nvmlPciInfo_t}, the domain, bus and device follow a text of 16 bytes. */
+  /** In {@code nvmlPciInfo_t}, the domain, bus and device follow a string of 16 bytes. */
   private static final int DOMAIN = 16;
 
   private final SymbolLookup library;
@@ -49,7 +49,7 @@ public final class Nvml {
     out = answer.address();
   }
 
-  /** The GPUs that this process may see; none if the library or its driver is missing. */
+  /** Returns the GPUs that this process may see, or none if NVML or its driver is missing. */
   public static List<Gpu> gpus(String libraryName) {
     SymbolLookup library;
     try {
@@ -111,7 +111,7 @@ public final class Nvml {
     return answer.get(JAVA_INT, offset);
   }
 
-  /** Whether the library has the function, and it succeeded. */
+  /** Calls an NVML function. Returns whether the function exists and succeeded. */
   private boolean ask(String name, long a, long b, long c) {
     answer.fill((byte) 0);
     return library.find(name).filter(function -> Libc.call(function, a, b, c) == 0).isPresent();

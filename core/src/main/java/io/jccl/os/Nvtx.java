@@ -12,16 +12,16 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Ranges in the NVTX domain "jccl". They may overlap, and end on another thread. One thread at a
- * time starts those of an instance.
+ * Records ranges in the NVTX domain "jccl". Ranges may overlap, and may end on another thread. Only
+ * one thread at a time may start ranges on an instance.
  */
 public final class Nvtx {
-  // Entries in the profiler's table.
+  // Indices in the profiler's function table.
   private static final int RANGE_START = 2;
   private static final int RANGE_END = 3;
   private static final int DOMAIN_CREATE = 12;
 
-  // The attributes of a range.
+  // The layout and values of nvtxEventAttributes_t.
   private static final short ATTRIBUTES_BYTES = 48;
   private static final int SIZE = 2;
   private static final int PAYLOAD_TYPE = 16;
@@ -50,9 +50,9 @@ public final class Nvtx {
   }
 
   /**
-   * Empty unless a profiler has started this process.
+   * Attaches to the profiler that started this process. The result is empty if there is none.
    *
-   * @throws IllegalArgumentException if its library does not work
+   * @throws IllegalArgumentException if the profiler's library does not work
    */
   public static synchronized Optional<Nvtx> attach() {
     String path = System.getenv().getOrDefault(NvtxTool.VARIABLE, "");
@@ -62,7 +62,9 @@ public final class Nvtx {
     return Optional.ofNullable(tool).map(Nvtx::new);
   }
 
-  /** Returns the range's id. The name must be one of a few, since each is kept for good. */
+  /**
+   * Starts a range, and returns its id. Names are cached for ever, so there must be few of them.
+   */
   public long start(String name, long payload) {
     attributes.set(JAVA_LONG, PAYLOAD, payload);
     attributes.set(JAVA_LONG, MESSAGE, text(name));

@@ -12,9 +12,9 @@ import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 
 /**
- * The profiler's side of NVTX. NVTX 3 is a set of C headers, with no library to call: the program
- * loads the profiler's library, and shows it tables that it fills with its own functions. This does
- * the same, so it needs nothing of CUDA.
+ * Loads a profiler's NVTX injection library. NVTX 3 is a set of C headers, with no library to call:
+ * the program loads the profiler's library, and passes it tables that the profiler fills with its
+ * own functions. This class does the same, so it needs nothing from CUDA.
  */
 final class NvtxTool {
   static final String VARIABLE = "NVTX_INJECTION64_PATH";
@@ -24,12 +24,12 @@ final class NvtxTool {
   private static final int CALLBACKS_TABLE = 1;
   private static final int VERSION_TABLE = 3;
 
-  /** How many entries each module's table has, by the module's number. Entry 0 is never used. */
+  /** The size of each module's table, by module number. Entry 0 is never used. */
   private static final int[] ENTRIES = {0, 16, 9, 15, 7, 16, 7};
 
   private static final int DOMAINS_MODULE = 5;
 
-  /** These functions take integers and pointers in registers, and ignore spare ones. */
+  /** The profiler's functions take integers and pointers in registers, and ignore extra ones. */
   private static final MethodHandle CALL =
       Linker.nativeLinker().downcallHandle(FunctionDescriptor.of(JAVA_LONG, JAVA_LONG, JAVA_LONG));
 
@@ -37,10 +37,13 @@ final class NvtxTool {
   private final long callbacks;
   private final long version;
 
-  /** Loads a profiler's library for good. Throws an IllegalArgumentException if it is none. */
+  /**
+   * Loads a profiler's library permanently. Throws an IllegalArgumentException if the file is no
+   * such library.
+   */
   NvtxTool(String path) {
     for (int module = 1; module < modules.length; module++) {
-      long[] slots = new long[ENTRIES[module] + 1]; // and a null at the end
+      long[] slots = new long[ENTRIES[module] + 1]; // null-terminated
       for (int entry = 1; entry < ENTRIES[module]; entry++) {
         slots[entry] = words(0);
       }
@@ -48,25 +51,33 @@ final class NvtxTool {
     }
     callbacks =
         words(
-            16, upcall("module", FunctionDescriptor.of(JAVA_INT, JAVA_INT, JAVA_LONG, JAVA_LONG)));
-    version = words(24, 0, upcall("hearVersion", FunctionDescriptor.ofVoid(JAVA_INT)));
+            16,
+            upcall(
+                "getModuleFunctionTable",
+                FunctionDescriptor.of(JAVA_INT, JAVA_INT, JAVA_LONG, JAVA_LONG)));
+    version = words(24, 0, upcall("setInjectionVersion", FunctionDescriptor.ofVoid(JAVA_INT)));
     RawMemory.EVERYTHING.set(JAVA_INT, version + 8, VERSION);
     MemorySegment entry =
         SymbolLookup.libraryLookup(path, Arena.global())
             .find(ENTRY)
             .orElseThrow(() -> new IllegalArgumentException(path + " has no " + ENTRY));
-    if ((int) call(entry, upcall("table", FunctionDescriptor.of(JAVA_LONG, JAVA_INT)), 0) == 0) {
+    if ((int) call(entry, upcall("getExportTable", FunctionDescriptor.of(JAVA_LONG, JAVA_INT)), 0)
+        == 0) {
       throw new IllegalArgumentException(path + " declined to start");
     }
   }
 
-  /** One of the profiler's functions for domains; null if it has left the entry empty. */
+  /**
+   * Returns a function of the profiler's domain module, or a null pointer if the entry is empty.
+   */
   MemorySegment function(int entry) {
     return MemorySegment.ofAddress(
         RawMemory.get(RawMemory.get(modules[DOMAINS_MODULE] + 8L * entry)));
   }
 
-  /** Does nothing, and returns 0, if the function is null. */
+  /**
+   * Calls a profiler's function. Does nothing, and returns 0, if the function is a null pointer.
+   */
   static long call(MemorySegment function, long a, long b) {
     try {
       return function.address() == 0 ? 0 : (long) CALL.invokeExact(function, a, b);

@@ -4,18 +4,21 @@ import java.io.FileInputStream;
 import java.io.IOException;
 
 /**
- * The check that a process has descriptors to spare for its first init. The JDK then opens files in
- * static initializers. If that fails, the error hides the cause, and the class is broken for good.
+ * Checks that a process has enough free descriptors for its first init, during which the JDK opens
+ * files in static initializers. If such an initializer fails, its error hides the cause, and the
+ * class is permanently broken.
  */
 public final class OpenFiles {
-  /** With 2, the JDK could not load the library through which it finds libc. */
+  /**
+   * With only 2 free descriptors, the JDK could not load the library through which it finds libc.
+   */
   private static final int NEEDED = 4;
 
   private static volatile boolean passed;
 
   private OpenFiles() {}
 
-  /** Throws if too few are free. Does nothing once it has passed. */
+  /** Throws if too few descriptors are free. Does nothing once the check has passed. */
   public static void checkSpare() {
     if (!passed) {
       try {

@@ -3,7 +3,7 @@ package io.jccl.os;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
-/** Memory that is mapped straight from the kernel, and returns to it when it is unmapped. */
+/** Maps memory with {@code mmap}, so that it returns to the kernel when it is unmapped. */
 public final class Pages {
   /** The size of a page. */
   public static final int BYTES = (int) Libc.GETPAGESIZE.call(0);
@@ -18,13 +18,15 @@ public final class Pages {
 
   private Pages() {}
 
-  /** Zeroed memory for this process alone, which lasts until the arena closes. */
+  /** Allocates zeroed private memory, which lasts until the arena closes. */
   public static MemorySegment allocate(long bytes, Arena arena) {
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
     return map(bytes, flags, -1, arena, "allocate " + bytes + " bytes");
   }
 
-  /** Fills the page tables for mapped memory. Before Linux 5.14, the first accesses do that. */
+  /**
+   * Fills the page tables for mapped memory. Before Linux 5.14, the first accesses do that instead.
+   */
   public static void populate(long address, long bytes) {
     Libc.MADVISE.call(address, bytes, MADV_POPULATE_READ);
   }

@@ -12,11 +12,14 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.stream.Stream;
 
-/** The processes that started this one, among which is its launcher. All lists go upwards. */
+/**
+ * Inspects the ancestors of this process, which include its launcher. All lists start with the
+ * parent.
+ */
 public final class ParentProcesses {
   private ParentProcesses() {}
 
-  /** The nearest whose program has this text in its path. */
+  /** Returns the pid of the nearest ancestor whose executable's path contains this text. */
   public static Optional<Long> pidOf(String program) {
     return all()
         .filter(process -> process.info().command().orElse("").contains(program))
@@ -24,12 +27,12 @@ public final class ParentProcesses {
         .findFirst();
   }
 
-  /** The environments with which they started, of those that this user may see. */
+  /** Returns the initial environment of each ancestor that this user may inspect. */
   public static List<Map<String, String>> environments() {
     return files("environ").map(ParentProcesses::variables).toList();
   }
 
-  /** The files that they have mapped, such as their libraries. */
+  /** Returns the files that the ancestors have mapped, such as their libraries. */
   static Stream<String> mappedFiles() {
     return files("maps")
         .flatMap(String::lines)
@@ -51,7 +54,7 @@ public final class ParentProcesses {
     try {
       return new String(Files.readAllBytes(Path.of("/proc/" + process.pid(), name)), UTF_8);
     } catch (IOException e) {
-      return ""; // It is another user's, or has ended, or this is not Linux.
+      return ""; // The process is another user's or has ended, or this is not Linux.
     }
   }
 

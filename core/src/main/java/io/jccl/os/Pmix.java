@@ -14,25 +14,25 @@ import java.lang.invoke.MethodHandle;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
-/** The store of a launcher that speaks PMIx, through the PMIx library of version 3 or later. */
+/** Uses the key-value store of a PMIx launcher, through a PMIx library of version 3 or later. */
 public final class Pmix {
-  /** Its own file, or the plug-in of Open MPI 4 that contains it. */
+  /** Matches the PMIx library, or the plug-in of Open MPI 4 that contains it. */
   private static final String LIBRARY = ".*/(libpmix\\.so[.\\d]*|mca_pmix_pmix3x\\.so)";
 
   private static final int RTLD_LAZY_GLOBAL = 0x101;
   private static final short STRING = 3;
 
-  // A value is a type and data. An entry is a key, flags and a value. A query is the process that
-  // answers it, a key and a value.
+  // Offsets in PMIx's structures. A value is a type and data. An entry (pmix_info_t) is a key,
+  // flags and a value. A query (pmix_pdata_t) is the publishing process, a key and a value.
   private static final int VALUE_DATA = 8;
   private static final int ENTRY_VALUE = 520;
   private static final int QUERY_KEY = 260;
   private static final int QUERY_VALUE = 776;
 
-  /** More than any structure needs, in any version. */
+  /** More bytes than any structure needs, in any version. */
   private static final int STRUCT_BYTES = 2048;
 
-  /** Spare arguments are ignored, as for {@link Libc}. */
+  /** Calls any PMIx function. Extra arguments are ignored, as with {@link Libc}. */
   private static final MethodHandle CALL =
       Linker.nativeLinker()
           .downcallHandle(
@@ -46,14 +46,17 @@ public final class Pmix {
     library = load();
   }
 
-  /** Waits for all ranks, and gives each the text that rank 0 brought. The others bring null. */
+  /** Waits for all ranks, and returns rank 0's text on each. The other ranks pass null. */
   public static String broadcast(String key, @Nullable String text) {
     try (Arena arena = Arena.ofConfined()) {
       return new Pmix(arena).exchange(key, text);
     }
   }
 
-  /** Prefers the launcher's own copy: it is the right version, and is seldom on the search path. */
+  /**
+   * Loads PMIx. The launcher's own copy is preferred: it has the right version, and is seldom on
+   * the search path.
+   */
   private SymbolLookup load() {
     String name =
         ParentProcesses.mappedFiles()
@@ -61,7 +64,7 @@ public final class Pmix {
             .min((a, b) -> Boolean.compare(b.contains("/libpmix"), a.contains("/libpmix")))
             .orElse("libpmix.so.2");
     if (name.contains("mca_pmix")) {
-      // Its own plug-ins expect its symbols to be global, and Java would load it locally.
+      // The plug-in's own plug-ins expect its symbols to be global, and Java would load it locally.
       invoke(Linker.nativeLinker().defaultLookup(), "dlopen", pointer(name), RTLD_LAZY_GLOBAL);
     }
     try {
@@ -72,8 +75,8 @@ public final class Pmix {
   }
 
   /**
-   * Publishes, rather than puts: each machine keeps what was put for as long as the job lasts, so a
-   * rank's second program would be handed the text of its first.
+   * Broadcasts with {@code PMIx_Publish} instead of {@code PMIx_Put}. Each machine caches a value
+   * that was put until the job ends, so a rank's second program would get the text of its first.
    */
   private String exchange(String name, @Nullable String text) {
     MemorySegment process = struct();
@@ -91,7 +94,7 @@ public final class Pmix {
       }
       return result;
     } finally {
-      invoke(library, "PMIx_Finalize"); // or else mpirun takes the exit for a crash
+      invoke(library, "PMIx_Finalize"); // otherwise mpirun treats the exit as a crash
     }
   }
 
@@ -103,7 +106,10 @@ public final class Pmix {
     call("PMIx_Publish", entry.address(), 1);
   }
 
-  /** Leaves the text unfreed: that happens once a process, and versions differ in how to do it. */
+  /**
+   * Looks up a key. The text is leaked: that happens once per process, and PMIx versions differ in
+   * how to free it.
+   */
   private String lookUp(String key) {
     MemorySegment query = struct();
     query.setString(QUERY_KEY, key);
@@ -129,7 +135,7 @@ public final class Pmix {
     }
   }
 
-  /** The arguments that are left out are zero. */
+  /** Calls a function, with zero for the arguments that are left out. */
   private static int invoke(SymbolLookup library, String name, long... arguments) {
     long[] a = Arrays.copyOf(arguments, 4);
     try {

@@ -5,7 +5,7 @@ import io.jccl.os.VerbsAbi.Struct;
 import java.lang.foreign.Arena;
 import java.util.List;
 
-/** A wait for native descriptors to be readable, which Java's selectors do not offer. */
+/** Waits with {@code poll} for native descriptors to be readable, which Java's selectors cannot. */
 public final class Poll implements AutoCloseable {
   private final Arena arena = Arena.ofAuto();
   private final long counter = arena.allocate(Long.BYTES, Long.BYTES).address();
@@ -26,7 +26,10 @@ public final class Poll implements AutoCloseable {
     }
   }
 
-  /** Waits until one is readable or {@link #wake} is called, and unless negative, so long. */
+  /**
+   * Waits until a descriptor is readable or {@link #wake} is called, for at most {@code millis}. A
+   * negative time means no limit.
+   */
   public void await(int millis) {
     Libc.POLL.orThrow(Libc.POLL.call(entries, count + 1, millis), "wait for RDMA events");
     if (isReady(count)) {
@@ -34,17 +37,19 @@ public final class Poll implements AutoCloseable {
     }
   }
 
-  /** Whether the last wait found that reading this one would not block. */
+  /**
+   * Returns whether the last wait found that reading the descriptor at this index would not block.
+   */
   public boolean isReady(int index) {
     return Field.POLLED_FOUND.getInt(Struct.POLLFD.at(entries, index)) != 0;
   }
 
-  /** Stops watching one. */
+  /** Stops watching the descriptor at this index. */
   public void ignore(int index) {
     Field.POLLED_FD.set(Struct.POLLFD.at(entries, index), -1);
   }
 
-  /** Ends this wait or the next. Any thread may. */
+  /** Ends the current or the next wait. Any thread may call this. */
   public void wake() {
     Ibv.EVENTFD_WRITE.call(waker, 1);
   }

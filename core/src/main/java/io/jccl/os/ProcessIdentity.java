@@ -8,11 +8,11 @@ import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 
 /**
- * Lets one process ask its kernel whether another has ended. An identity is a hash of the boot id
- * in its upper half, and of the pid namespace, the pid and the start time in its lower half.
+ * Lets one process ask its kernel whether another has ended. An identity has a hash of the boot id
+ * in its upper half, and a hash of the pid namespace, pid and start time in its lower half.
  */
 public final class ProcessIdentity {
-  /** The identity of a process without {@code /proc}, which nobody can see. */
+  /** The identity of a process without {@code /proc}. It is never visible. */
   private static final long UNKNOWN = 0;
 
   // The fields of /proc/PID/stat, counted from the one after the command's name.
@@ -24,7 +24,7 @@ public final class ProcessIdentity {
 
   private ProcessIdentity() {}
 
-  /** This process's identity. */
+  /** Returns this process's identity. */
   public static long own() {
     if (own == UNKNOWN) {
       try {
@@ -36,7 +36,7 @@ public final class ProcessIdentity {
     return own;
   }
 
-  /** Whether this process's {@code /proc} shows the process with this pid and identity. */
+  /** Returns whether this process's {@code /proc} shows the process with this pid and identity. */
   public static boolean isVisible(long pid, long identity) {
     try {
       return identity != UNKNOWN
@@ -47,14 +47,14 @@ public final class ProcessIdentity {
     }
   }
 
-  /** Whether a process that was once {@link #isVisible visible} has certainly ended. */
+  /** Returns whether a process that was once {@link #isVisible visible} has certainly ended. */
   public static boolean hasEnded(long pid, long identity) {
     try {
       String[] stat = stat(Long.toString(pid));
-      // A process whose first thread alone has ended also shows as a zombie.
+      // A process also shows as a zombie if only its first thread has ended.
       return identity != of(pid, stat) || (stat[STATE].equals("Z") && stat[THREADS].equals("1"));
     } catch (IOException e) {
-      // With hidepid, /proc can also stop showing a process that lives.
+      // With hidepid, /proc can also stop showing a process that is alive.
       return e instanceof NoSuchFileException && Libc.KILL.call(pid, 0, 0) == -Libc.ESRCH;
     }
   }

@@ -10,9 +10,15 @@ import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandle;
 import java.util.Objects;
 
-/** Has Linux copy from another process's memory. One thread at a time uses an instance. */
+/**
+ * Copies from another process's memory with {@code process_vm_readv}. Only one thread at a time may
+ * use an instance.
+ */
 public final class ProcessMemory {
-  /** The seventh argument is spare. A segment that is passed there cannot be freed meanwhile. */
+  /**
+   * The function ignores the seventh argument. Passing a segment there keeps it from being freed
+   * during the call.
+   */
   private static final MethodHandle READ =
       Linker.nativeLinker()
           .downcallHandle(
@@ -23,12 +29,12 @@ public final class ProcessMemory {
 
   private static final int IOVEC_BYTES = 16;
 
-  /** Two of {@code struct iovec}: this process's, and the other's. */
+  /** Two {@code struct iovec}s: the local range and the remote range. */
   private final MemorySegment ranges = Arena.ofAuto().allocate(2 * IOVEC_BYTES, Long.BYTES);
 
   /**
-   * Copies into native memory, and returns whether all of it came. It does not where this process
-   * may not trace that one, where that has ended, or where the memory is a device's.
+   * Copies into native memory, and returns whether all bytes were copied. That fails if this
+   * process may not trace the other, if the other has ended, or if the memory is a device's.
    */
   public boolean read(long pid, long address, MemorySegment to, long into, long bytes) {
     Objects.checkFromIndexSize(into, bytes, to.byteSize());
@@ -39,7 +45,7 @@ public final class ProcessMemory {
     try {
       return (long) READ.invokeExact(pid, local, 1L, remote, 1L, 0L, to) == bytes;
     } catch (RuntimeException e) {
-      throw e; // as from any other access to the segment
+      throw e; // as any other access to the segment would throw
     } catch (Throwable t) {
       throw Errors.internal("calling process_vm_readv failed", t);
     }

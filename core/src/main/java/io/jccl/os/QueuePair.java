@@ -10,27 +10,31 @@ import java.util.function.LongConsumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One end of a reliable RDMA connection. A request is one or two calls of {@link #gather}, or none,
- * and then one that posts it. Each has a completion. Posting allocates nothing.
+ * One end of a reliable RDMA connection ({@code ibv_qp}). A work request is built by up to two
+ * calls of {@link #gather}, and then posted by a write or a read. Each request has a completion.
+ * Posting allocates nothing.
  */
 public final class QueuePair implements AutoCloseable {
-  /** The inline size that is asked for. A device may grant less. */
+  /** The inline size that is requested. A device may grant less. */
   public static final int INLINE_BYTES = 256;
 
-  /** How many writes of the peer one {@link #expect} is for. */
+  /** The number of receive requests that one {@link #expect} posts. */
   public static final int EXPECTED = 16;
 
   private static final int MOST_PIECES = 2;
 
-  /** 0.64 ms, and without end. Flow control keeps it from coming to that. */
+  /**
+   * When the receiver is not ready, retry every 0.64 ms without limit. Flow control avoids that
+   * case.
+   */
   private static final int RNR_TIMER = 12;
 
   private static final int RNR_RETRIES = 7;
 
   /**
-   * The way to the other end.
+   * The path to the other end.
    *
-   * @param byGid whether packets name it by {@code peerGid}, and not by {@code peerLid} alone
+   * @param byGid whether packets address it by {@code peerGid}, and not by {@code peerLid} alone
    */
   public record Path(
       int gidIndex,
@@ -47,7 +51,7 @@ public final class QueuePair implements AutoCloseable {
   private final MemorySegment postSend;
   private final MemorySegment postReceive;
 
-  @SuppressWarnings("FieldCanBeLocal") // it keeps the requests' memory
+  @SuppressWarnings("FieldCanBeLocal") // keeps the work requests' memory alive
   private final Arena arena = Arena.ofAuto();
 
   private final long request = Struct.IBV_SEND_WR.in(arena);
@@ -61,7 +65,10 @@ public final class QueuePair implements AutoCloseable {
   private boolean isOnGpu;
   private int error;
 
-  /** It can have so many requests under way, and await so many writes, which get this id. */
+  /**
+   * Creates a queue pair for up to {@code maxSends} send and {@code maxReceives} receive requests.
+   * Receive completions have the id {@code receiveId}.
+   */
   public QueuePair(
       RdmaDevice device, int port, CompletionQueue queue, int sends, int arrivals, long arrivalId) {
     this.port = port;
@@ -76,7 +83,9 @@ public final class QueuePair implements AutoCloseable {
     handle = create(device, queue, sends, arrivals);
   }
 
-  /** A device does not tell its inline size but by refusing a greater one. */
+  /**
+   * Creates the {@code ibv_qp}. A device reveals its inline size only by rejecting a larger one.
+   */
   private long create(RdmaDevice device, CompletionQueue queue, int sends, int arrivals) {
     long wish = Struct.IBV_QP_INIT_ATTR.in(arena);
     Field.INIT_SEND_CQ.set(wish, queue.handle);
@@ -102,7 +111,9 @@ public final class QueuePair implements AutoCloseable {
     return Field.QP_NUMBER.getInt(handle);
   }
 
-  /** Makes it ready to receive and to send. Both ends must give the same {@code firstPacket}. */
+  /**
+   * Makes the queue pair ready to receive and send. Both ends must give the same {@code firstPsn}.
+   */
   public void connect(Path path, int peerNumber, int firstPacket) {
     enter(
         VerbsAbi.IBV_QPS_INIT,
@@ -172,14 +183,17 @@ public final class QueuePair implements AutoCloseable {
     }
   }
 
-  /** Keeps it from touching any memory from now on. Any thread may. */
+  /**
+   * Moves the queue pair to the error state, so that it accesses no more memory. Any thread may
+   * call this.
+   */
   public void halt() {
     modify(VerbsAbi.IBV_QPS_ERR, 0, _ -> {});
   }
 
-  /** Adds local memory to the next request. */
+  /** Adds a range of local memory to the next work request. */
   public void gather(long address, int bytes, Registration memory) {
-    if (bytes > 0) { // to some devices, 0 means 2 GB
+    if (bytes > 0) { // some devices take 0 to mean 2 GB
       long piece = Struct.IBV_SGE.at(pieces, pieceCount++);
       Field.PIECE_ADDRESS.set(piece, address);
       Field.PIECE_BYTES.set(piece, bytes);
@@ -189,12 +203,12 @@ public final class QueuePair implements AutoCloseable {
     }
   }
 
-  /** Posts a write that the other end does not notice. */
+  /** Posts an RDMA write that has no completion at the other end. */
   public void write(long id, long address, int key) {
     post(VerbsAbi.IBV_WR_RDMA_WRITE, id, address, key);
   }
 
-  /** Posts a write that has a completion at the other end too, with this word. */
+  /** Posts an RDMA write that also has a completion at the other end, with an immediate value. */
   public void write(long id, long address, int key, int immediate) {
     Field.SEND_IMMEDIATE.set(request, immediate);
     post(VerbsAbi.IBV_WR_RDMA_WRITE_WITH_IMM, id, address, key);
@@ -219,7 +233,9 @@ public final class QueuePair implements AutoCloseable {
     note(Ibv.callProvider(postSend, handle, request, rejected));
   }
 
-  /** Makes room for {@link #EXPECTED} more writes with a word. */
+  /**
+   * Posts {@link #EXPECTED} more receive requests, for the peer's writes with an immediate value.
+   */
   public void expect() {
     note(Ibv.callProvider(postReceive, handle, receives, rejected));
   }
@@ -228,7 +244,7 @@ public final class QueuePair implements AutoCloseable {
     error = error != 0 ? error : Math.abs(result);
   }
 
-  /** Why the driver has refused a request, if it has. */
+  /** Returns why the provider first rejected a work request, or null if it has rejected none. */
   public @Nullable String refusal() {
     return error == 0 ? null : "a work request was refused (" + Ibv.words(error) + ")";
   }

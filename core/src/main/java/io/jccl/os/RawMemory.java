@@ -7,14 +7,14 @@ import java.lang.foreign.MemorySegment;
 import java.lang.invoke.VarHandle;
 
 /**
- * Aligned words at raw addresses. Through one constant segment an access compiles to a single
- * instruction, whatever kinds of segment the program has used elsewhere.
+ * Accesses aligned words at raw addresses. Through one constant segment, an access compiles to a
+ * single instruction, whatever kinds of segment the program has used elsewhere.
  *
  * <p>Nothing guards these addresses: they must lie in the library's own memory, which a rank only
  * frees after its threads have stopped.
  */
 public final class RawMemory {
-  /** All native memory: an offset in it is an address. */
+  /** A segment that spans all native memory, so that an offset in it is an address. */
   public static final MemorySegment EVERYTHING = MemorySegment.NULL.reinterpret(Long.MAX_VALUE);
 
   private static final VarHandle LONG = JAVA_LONG.varHandle();

@@ -20,12 +20,12 @@ import java.util.Objects;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** An open RDMA device, with a protection domain and a channel for its queues' events. */
+/** An open RDMA device, with a protection domain and a completion channel. */
 public final class RdmaDevice implements AutoCloseable {
-  /** A call to the kernel has 16 bits for the length of a buffer. */
+  /** The kernel's interface has only 16 bits for the length of the table's buffer. */
   private static final int MOST_GIDS = 0xffff / Struct.IBV_GID_ENTRY.bytes;
 
-  /** Memory that the device may use until this is closed. */
+  /** A memory region ({@code ibv_mr}), which the device may access until it is closed. */
   public record Registration(long handle, int localKey, int remoteKey, boolean isOnGpu)
       implements AutoCloseable {
     @Override
@@ -34,7 +34,7 @@ public final class RdmaDevice implements AutoCloseable {
     }
   }
 
-  /** A port has gone down or come up. Port 0 stands for all. */
+  /** The event that a port has gone down or come up. Port 0 stands for all ports. */
   public record PortEvent(int port, boolean isUp, String words) {}
 
   final long context;
@@ -47,7 +47,10 @@ public final class RdmaDevice implements AutoCloseable {
     this.context = context;
   }
 
-  /** The devices that the kernel has. Asks where libibverbs would, but without loading it. */
+  /**
+   * Returns the names of the kernel's devices. It reads sysfs as libibverbs would, without loading
+   * that library.
+   */
   public static List<String> names() {
     String sysfs = Objects.requireNonNullElse(System.getenv("SYSFS_PATH"), "/sys");
     String[] names = new File(sysfs, "class/infiniband").list();
@@ -68,8 +71,8 @@ public final class RdmaDevice implements AutoCloseable {
 
   private static long openContext(String name) {
     // After a fork, as for PyTorch's data loaders, an old kernel may give this process copies of
-    // its registered pages, which the adapter never sees. The call fails only if another library
-    // has registered memory without it, and then nothing can be done.
+    // its registered pages, which the adapter never sees. ibv_fork_init prevents that. It fails
+    // only if another library has already registered memory, and then nothing can be done.
     Ibv.IBV_FORK_INIT.call();
     long list = Ibv.IBV_GET_DEVICE_LIST.make("list the RDMA devices", 0);
     try {
@@ -163,9 +166,9 @@ public final class RdmaDevice implements AutoCloseable {
     };
   }
 
-  /** Registers host memory, which peers can write to only if it {@code isTarget}. */
+  /** Registers host memory. Peers can write to it only if it {@code isTarget}. */
   public Registration register(long address, long bytes, boolean isTarget) {
-    // Writes may pass each other on the bus, since nothing is read before its completion.
+    // Writes may overtake each other on the bus, since no data is read before its completion.
     int access =
         IBV_ACCESS_RELAXED_ORDERING
             | (isTarget ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : 0);
@@ -173,7 +176,7 @@ public final class RdmaDevice implements AutoCloseable {
         Ibv.IBV_REG_MR_IOVA2.make(purpose(bytes), domain, address, bytes, address, access), false);
   }
 
-  /** Registers a GPU's memory by its dma-buf, or if that is negative, as peer memory. */
+  /** Registers GPU memory by its dma-buf descriptor or, if that is negative, as peer memory. */
   public Registration registerGpu(long address, long bytes, int dmaBuf) {
     int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
     return keysOf(
@@ -192,17 +195,17 @@ public final class RdmaDevice implements AutoCloseable {
         region, Field.LOCAL_KEY.getInt(region), Field.REMOTE_KEY.getInt(region), isOnGpu);
   }
 
-  /** One of the driver's own functions. */
+  /** Returns a function of the provider, from the context's function table. */
   MemorySegment function(Field entry) {
     return MemorySegment.ofAddress(entry.get(context));
   }
 
-  /** The descriptor that is readable when {@link #takeQueueEvent} would not wait. */
+  /** Returns the descriptor that is readable when {@link #takeQueueEvent} would not block. */
   public int queueEvents() {
     return Field.CHANNEL_FD.getInt(channel);
   }
 
-  /** Takes the news that a queue which was armed has a completion. */
+  /** Reads and acknowledges the event that an armed completion queue has a completion. */
   public void takeQueueEvent() {
     try (Arena arena = Arena.ofConfined()) {
       long queue = arena.allocate(2 * Long.BYTES, Long.BYTES).address();
@@ -213,12 +216,15 @@ public final class RdmaDevice implements AutoCloseable {
     }
   }
 
-  /** The descriptor that is readable when {@link #takePortEvent} would not wait. */
+  /** Returns the descriptor that is readable when {@link #takePortEvent} would not block. */
   public int portEvents() {
     return Field.ASYNC_FD.getInt(context);
   }
 
-  /** Null for other events: those that matter also show as completions. */
+  /**
+   * Reads and acknowledges an asynchronous event. Returns null unless it concerns a port or the
+   * whole device: the other events that matter also show as completions.
+   */
   public @Nullable PortEvent takePortEvent() {
     try (Arena arena = Arena.ofConfined()) {
       long event = Struct.IBV_ASYNC_EVENT.in(arena);
@@ -238,7 +244,7 @@ public final class RdmaDevice implements AutoCloseable {
     }
   }
 
-  /** Comes after the closing of its queues and registrations. */
+  /** Closes the device. Its queues and registrations must be closed first. */
   @Override
   public void close() {
     if (channel != 0) {

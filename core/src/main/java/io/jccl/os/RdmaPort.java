@@ -7,9 +7,9 @@ import java.util.List;
 /**
  * A port of an RDMA device, as libibverbs describes it.
  *
- * @param state in words
- * @param mtu the code of its packet size: the greater, the larger
- * @param needsGid whether its packets must always name their target by GID
+ * @param state the port's state, as text
+ * @param mtu the {@code ibv_mtu} code of its packet size, which rises with the size
+ * @param needsGid whether its packets must always address their target by GID
  */
 public record RdmaPort(
     String device,
@@ -26,7 +26,7 @@ public record RdmaPort(
   /**
    * An address of a port, which for RoCE v2 is an IP address.
    *
-   * @param roce the version; 0 for InfiniBand
+   * @param roce the RoCE version, or 0 for InfiniBand
    * @param prefix the first eight bytes, as a number
    */
   public record Gid(int index, int roce, long prefix, long id) {
@@ -52,7 +52,7 @@ public record RdmaPort(
     }
   }
 
-  /** As {@code NCCL_IB_HCA} has it. */
+  /** Returns the port's name in the form that {@code NCCL_IB_HCA} uses. */
   public String name() {
     return device + ":" + number;
   }

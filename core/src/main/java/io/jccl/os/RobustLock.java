@@ -7,11 +7,11 @@ import java.lang.foreign.SymbolLookup;
 import java.util.Optional;
 
 /**
- * A robust mutex in shared memory, which one thread holds to show that its process lives. Linux
+ * A robust mutex in shared memory, which one thread holds to show that its process is alive. Linux
  * marks the mutex when that thread dies. Unlike a socket, it is not inherited by a forked child;
  * unlike a pidfd, it needs neither a descriptor nor a common pid namespace.
  *
- * @param address of {@link #BYTES} zeroed bytes
+ * @param address the address of {@link #BYTES} zeroed bytes
  */
 public record RobustLock(long address) {
   public static final int BYTES = 64;
@@ -23,8 +23,8 @@ public record RobustLock(long address) {
   private static final long OWNER_DIED = 0x40000000_40000000L;
 
   /**
-   * Takes the lock, if this system has robust mutexes. The caller is a platform thread, and must
-   * {@link #release} it before it ends and before the memory is unmapped.
+   * Takes the lock, if this system has robust mutexes. The caller must be a platform thread, and
+   * must call {@link #release} before it ends and before the memory is unmapped.
    */
   public void hold() {
     try (Arena arena = Arena.ofConfined()) {
@@ -48,12 +48,12 @@ public record RobustLock(long address) {
     }
   }
 
-  /** Whether a thread has taken the lock and has not released it. */
+  /** Returns whether a thread has taken the lock and has not released it. */
   public boolean isInUse() {
     return RawMemory.getAcquire(address) != 0;
   }
 
-  /** Whether the holder has died. */
+  /** Returns whether the holder has died. */
   public boolean isAbandoned() {
     return (RawMemory.getAcquire(address) & OWNER_DIED) != 0;
   }

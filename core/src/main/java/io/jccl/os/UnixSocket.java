@@ -14,9 +14,9 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A non-blocking stream socket with an abstract name, which leaves nothing in the file system. It
- * carries short messages of a known length, each with at most one {@link MemoryFile}. The JDK's
- * Unix sockets can do neither.
+ * A non-blocking Unix stream socket with an abstract name, which leaves nothing in the file system.
+ * It carries short messages of a known length, each with at most one {@link MemoryFile}. The JDK's
+ * Unix sockets support neither abstract names nor passing descriptors.
  */
 public final class UnixSocket implements AutoCloseable {
   /**
@@ -50,7 +50,7 @@ public final class UnixSocket implements AutoCloseable {
   private static final short POLLIN = 1;
   private static final short POLLRDHUP = 0x2000;
 
-  // struct msghdr, followed here by its one iovec and one cmsghdr.
+  // The layout of struct msghdr, which is followed here by one iovec and one cmsghdr.
   private static final int IOV = 16;
   private static final int IOV_COUNT = 24;
   private static final int CONTROL = 32;
@@ -67,7 +67,7 @@ public final class UnixSocket implements AutoCloseable {
     this.descriptor = (int) descriptor;
   }
 
-  /** A listening socket, or null if the name is taken. */
+  /** Returns a listening socket, or null if the name is taken. */
   public static @Nullable UnixSocket listen(String name, int backlog) {
     UnixSocket socket = open();
     long result = socket.callWithName(Libc.BIND, name);
@@ -77,7 +77,7 @@ public final class UnixSocket implements AutoCloseable {
     return socket.unlessFailed(Libc.BIND, result, result == -Libc.EADDRINUSE);
   }
 
-  /** A connection, or null if nobody listens yet or the listener is busy. */
+  /** Returns a connection, or null if nobody listens yet or the listener's backlog is full. */
   public static @Nullable UnixSocket connect(String name) {
     UnixSocket socket = open();
     long result = socket.callWithName(Libc.CONNECT, name);
@@ -85,7 +85,7 @@ public final class UnixSocket implements AutoCloseable {
     return socket.unlessFailed(Libc.CONNECT, result, later);
   }
 
-  /** The next connection to this listener, or null if none waits. */
+  /** Returns the next connection to this listener, or null if none is pending. */
   public @Nullable UnixSocket accept() {
     long result = Libc.ACCEPT4.call(descriptor, 0, 0, NONBLOCK_CLOEXEC, 0, 0);
     return result == -Libc.EAGAIN
@@ -93,7 +93,9 @@ public final class UnixSocket implements AutoCloseable {
         : new UnixSocket(Libc.ACCEPT4.orThrow(result, "accept a connection"));
   }
 
-  /** Sends a message, which is short enough to go whole. False if there is no room for it now. */
+  /**
+   * Sends a message, which must be short enough for one write. Returns false if there is no room.
+   */
   public boolean send(byte[] bytes, @Nullable MemoryFile file) throws EOFException {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment header = header(arena, arena.allocateFrom(JAVA_BYTE, bytes), file != null);
@@ -107,7 +109,8 @@ public final class UnixSocket implements AutoCloseable {
       if (sent == -Libc.EPIPE || sent == -Libc.ECONNRESET) {
         throw new EOFException();
       }
-      // Linux also bounds the descriptors in flight, which the receiver soon takes.
+      // Linux also limits the descriptors in flight. That passes as soon as the receiver reads
+      // them.
       return sent != -Libc.EAGAIN
           && sent != -Libc.ETOOMANYREFS
           && Libc.SENDMSG.orThrow(sent, "write to a peer") > 0;
@@ -115,9 +118,9 @@ public final class UnixSocket implements AutoCloseable {
   }
 
   /**
-   * The next message, or null if none has come.
+   * Returns the next message, or null if none has arrived.
    *
-   * @throws EOFException if the peer has hung up, or sent less than a message
+   * @throws EOFException if the peer has closed the connection, or sent less than a message
    */
   public @Nullable Message receive(int length) throws EOFException {
     try (Arena arena = Arena.ofConfined()) {
@@ -128,7 +131,8 @@ public final class UnixSocket implements AutoCloseable {
         return null;
       }
       if (got < 0 && got != -Libc.ECONNRESET) {
-        throw Libc.RECVMSG.failure(got, "read from a peer"); // no sign that the peer has gone
+        // Such an error does not mean that the peer has left.
+        throw Libc.RECVMSG.failure(got, "read from a peer");
       }
       boolean hasFile = got > 0 && header.get(JAVA_LONG, CONTROL_BYTES) >= CMSG_LEN;
       MemoryFile file = hasFile ? new MemoryFile(header.get(JAVA_INT, CMSG + 16)) : null;
@@ -143,7 +147,7 @@ public final class UnixSocket implements AutoCloseable {
     }
   }
 
-  /** The next byte, which stays to be received; -1 if there is none. */
+  /** Returns the next byte without consuming it, or -1 if there is none. */
   public int peek() {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment data = arena.allocate(1);
@@ -152,14 +156,15 @@ public final class UnixSocket implements AutoCloseable {
     }
   }
 
-  /** The peer's process id, as this process's namespace numbers it; 0 if it is not in there. */
+  /** Returns the peer's pid in this process's pid namespace, or 0 if the peer is outside it. */
   public int peerPid() {
     return peerCredential(0);
   }
 
   /**
-   * Whether the process that made the other end is known to have ended, even if its forked children
-   * keep the connection open. False where the kernel cannot tell. It keeps no descriptor.
+   * Returns whether the process that created the other end is known to have ended, even if its
+   * forked children keep the connection open. Returns false if the kernel cannot tell. No
+   * descriptor stays open.
    */
   public boolean hasPeerEnded() {
     int pid = peerPid();
@@ -173,7 +178,7 @@ public final class UnixSocket implements AutoCloseable {
     }
   }
 
-  /** A pidfd for a peer in another pid namespace, which takes Linux 6.5; or minus errno. */
+  /** Returns a pidfd for a peer in another pid namespace, which needs Linux 6.5, or minus errno. */
   private long peerPidfd() {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment pidfd = arena.allocate(JAVA_INT);
@@ -184,12 +189,12 @@ public final class UnixSocket implements AutoCloseable {
     }
   }
 
-  /** Whether the peer runs as the same user as this process. */
+  /** Returns whether the peer runs as the same user as this process. */
   public boolean isOfThisUser() {
     return peerCredential(1) == HostInfo.user();
   }
 
-  /** A field of {@code struct ucred}. */
+  /** Returns a field of the peer's {@code struct ucred}. */
   private int peerCredential(int index) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment credentials = arena.allocate(JAVA_INT, 3);
@@ -197,22 +202,22 @@ public final class UnixSocket implements AutoCloseable {
       long result =
           Libc.GETSOCKOPT.call(
               descriptor, SOL_SOCKET, SO_PEERCRED, credentials.address(), length, 0);
-      Libc.GETSOCKOPT.orThrow(result, "tell who a peer is");
+      Libc.GETSOCKOPT.orThrow(result, "read a peer's credentials");
       return credentials.getAtIndex(JAVA_INT, index);
     }
   }
 
-  /** Those of the sockets that can be read or have ended, waiting up to {@code millis} for one. */
+  /** Returns the sockets that are readable or have ended, waiting up to {@code millis} for one. */
   public static List<UnixSocket> awaitReadable(List<UnixSocket> sockets, int millis) {
     return await(sockets, POLLIN, millis);
   }
 
-  /** Those of the sockets whose peer has hung up, even if messages are still to be read. */
+  /** Returns the sockets whose peer has closed, even if messages remain to be read. */
   public static List<UnixSocket> hungUp(List<UnixSocket> sockets) {
     return await(sockets, POLLRDHUP, 0);
   }
 
-  /** Ends the connection, which wakes whoever waits for it, but keeps the descriptor. */
+  /** Shuts the connection down, which wakes any thread that polls it, but keeps the descriptor. */
   public void shutDown() {
     Libc.SHUTDOWN.call(descriptor, SHUT_RDWR, 0);
   }
@@ -245,7 +250,7 @@ public final class UnixSocket implements AutoCloseable {
     if (expected) {
       return null;
     }
-    throw function.failure(result, "meet the other ranks");
+    throw function.failure(result, "open a Unix socket to the local ranks");
   }
 
   private static MemorySegment header(Arena arena, MemorySegment data, boolean withControl) {
@@ -256,14 +261,14 @@ public final class UnixSocket implements AutoCloseable {
     header.set(JAVA_LONG, IOVEC + 8, data.byteSize());
     if (withControl) {
       header.set(JAVA_LONG, CONTROL, header.address() + CMSG);
-      header.set(JAVA_LONG, CONTROL_BYTES, CMSG_LEN); // room for one descriptor and no more
+      header.set(JAVA_LONG, CONTROL_BYTES, CMSG_LEN); // room for exactly one descriptor
     }
     return header;
   }
 
   private static List<UnixSocket> await(List<UnixSocket> sockets, short event, int millis) {
     try (Arena arena = Arena.ofConfined()) {
-      MemorySegment polls = arena.allocate(JAVA_LONG, sockets.size()); // of struct pollfd
+      MemorySegment polls = arena.allocate(JAVA_LONG, sockets.size()); // struct pollfd[]
       for (int i = 0; i < sockets.size(); i++) {
         polls.set(JAVA_INT, 8L * i, sockets.get(i).descriptor);
         polls.set(JAVA_SHORT, 8L * i + 4, event);

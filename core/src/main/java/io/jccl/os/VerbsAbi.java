@@ -8,8 +8,8 @@ import static java.lang.foreign.ValueLayout.JAVA_INT;
 import java.lang.foreign.Arena;
 
 /**
- * Every constant, size and offset that the RDMA code assumes, on 64-bit Linux and by its name in C.
- * A test holds each against the headers.
+ * Lists every constant, size and offset that the RDMA code assumes on 64-bit Linux, under its C
+ * name. {@code VerbsAbiTest} checks each against the headers.
  */
 final class VerbsAbi {
   static final int EPERM = 1;
@@ -62,7 +62,7 @@ final class VerbsAbi {
   static final int IBV_WR_RDMA_WRITE_WITH_IMM = 1;
   static final int IBV_WR_RDMA_READ = 4;
 
-  /** The structures that we allocate. */
+  /** The C structures that the library allocates. */
   enum Struct {
     IBV_ASYNC_EVENT(16, false),
     IBV_DEVICE_ATTR(232, false),
@@ -77,7 +77,7 @@ final class VerbsAbi {
     POLLFD(8, true),
     RLIMIT(16, false);
 
-    /** Exact for one that lies in arrays, and otherwise enough. */
+    /** The size: exact for a structure that is used in arrays, and otherwise an upper bound. */
     final int bytes;
 
     final boolean inArrays;
@@ -87,7 +87,7 @@ final class VerbsAbi {
       this.inArrays = inArrays;
     }
 
-    /** The address of a zeroed one. */
+    /** Allocates a zeroed structure, and returns its address. */
     long in(Arena arena) {
       return in(arena, 1);
     }
@@ -101,7 +101,7 @@ final class VerbsAbi {
     }
   }
 
-  /** The members that we read or write. */
+  /** The members of C structures that the library reads or writes. */
   enum Field {
     POLL_CQ("ibv_context.ops.poll_cq", 96, 8),
     NOTIFY_CQ("ibv_context.ops.req_notify_cq", 104, 8),
@@ -201,7 +201,7 @@ final class VerbsAbi {
       return bytes == Long.BYTES ? RawMemory.get(struct + offset) : getInt(struct);
     }
 
-    /** Bytes and shorts have no sign. */
+    /** Reads the member as an int. Members of one or two bytes are unsigned. */
     int getInt(long struct) {
       return switch (bytes) {
         case 1 -> EVERYTHING.get(JAVA_BYTE, struct + offset) & 0xff;

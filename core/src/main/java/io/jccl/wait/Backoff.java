@@ -1,44 +1,49 @@
 package io.jccl.wait;
 
 /**
- * How to wait between idle polls: spin briefly, then yield, then sleep for bounded times.
+ * Paces a call's idle polls: it spins briefly, then yields, then sleeps for bounded times.
  *
- * <p>Spinning only pays while this thread has its core to itself, and no count of ranks and cores
- * can tell that: other communicators, the JIT and other jobs use cores too. A yield can. If it was
- * slow, someone else ran, and the next waits spin less. If it gave away a whole time slice, that
- * was no waiting rank but a busy thread, and the next waits sleep instead: a sleeper that is woken
- * gets its core back at once, which made small calls beside busy threads 3 to 30 times faster.
+ * <p>Spinning only pays while this thread has a core to itself. The numbers of ranks and cores
+ * cannot tell that, since other communicators, the JIT and other jobs use cores too. The duration
+ * of a yield can. If a yield was slow, another thread ran, and the next waits spin less. If it lost
+ * a whole time slice, the other thread was busy and not a waiting rank, and the next waits sleep
+ * instead of yielding. A sleeper that is woken gets its core back at once, which made small calls
+ * beside busy threads 3 to 30 times faster.
  *
- * <p>Ranks that are in step never get as far as sleeping. On virtual threads they would keep their
- * carriers from all other threads, so there a wait now and then begins by parking.
+ * <p>Ranks that run in step never reach the sleeping phase. On virtual threads they would keep
+ * their carriers from all other threads, so there a wait occasionally begins by parking.
  */
 public final class Backoff {
   private static final int FEWEST_SPINS = 4;
   private static final int MOST_SPINS = 1024;
 
-  /** A small call between ranks that are in step is over long before this many. */
+  /** A small call between ranks that run in step ends long before this many spins. */
   private static final int LONG_SPIN = 64;
 
-  /** Two context switches make a yield this many times as slow as one with nobody else to run. */
+  /**
+   * Two context switches make a yield this many times slower than one on an otherwise idle core.
+   */
   private static final int CROWDED_FACTOR = 4;
 
   private static final long TIME_SLICE_NANOS = 1_000_000;
 
-  /** How long to keep from yielding after losing a time slice that way. */
+  /** How long to avoid yielding after a yield has lost a time slice. */
   private static final long WARY_NANOS = 25_000_000;
 
-  /** How long one wait goes on yielding: about ten times the cost of sleeping and being woken. */
+  /** How long one wait keeps yielding: about ten times the cost of sleeping and being woken. */
   private static final long YIELD_NANOS = 500_000;
 
   private static final long SHORTEST_NAP_NANOS = 50_000;
 
-  /** Bounds the delay of what rings no bell: an interrupt, a deadline, a GPU. */
+  /** Bounds the delay in noticing events that send no wake-up: an interrupt, a deadline, a GPU. */
   private static final long LONGEST_NAP_NANOS = 20_000_000;
 
   /** How long a virtual thread may go without parking. A park costs about a hundredth of this. */
   private static final long CARRIER_NANOS = 10_000_000;
 
-  /** From 0.3 to 1.5 µs, depending on the kernel and the hypervisor. */
+  /**
+   * The fastest yield so far. It takes 0.3 to 1.5 µs, depending on the kernel and the hypervisor.
+   */
   private long fastestYieldNanos = 1_000;
 
   private long waryUntil = System.nanoTime();
@@ -48,7 +53,7 @@ public final class Backoff {
   private boolean stalled;
   private long stalledSince;
 
-  /** Notes that something moved. */
+  /** Starts a new wait, after a poll has made progress. */
   public void reset() {
     spins = 0;
     stalled = false;
@@ -73,7 +78,7 @@ public final class Backoff {
     }
   }
 
-  /** Whether this wait has lasted some microseconds, and is still spinning. */
+  /** Returns whether this wait has lasted some microseconds, and is still spinning. */
   public boolean hasSpunLong() {
     return spins >= LONG_SPIN && spins < spinLimit && !stalled;
   }
@@ -106,12 +111,14 @@ public final class Backoff {
     }
   }
 
-  /** How long nothing has moved. Asked after {@link #pause} has returned false. */
+  /** Returns how long no poll has made progress. Valid after {@link #pause} has returned false. */
   public long stalledNanos() {
     return System.nanoTime() - stalledSince;
   }
 
-  /** How long to sleep: a sleeper that nobody can wake is late by about an eighth of its wait. */
+  /**
+   * Returns how long to sleep. A sleeper that nobody wakes is late by about an eighth of its wait.
+   */
   public long napNanos() {
     return Math.clamp(stalledNanos() / 8, SHORTEST_NAP_NANOS, LONGEST_NAP_NANOS);
   }

@@ -3,14 +3,14 @@ package io.jccl.wait;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.LongSupplier;
 
-/** A thread that does one task again and again. It must never wait for a stream. */
+/** Runs one task repeatedly on a background thread. The task must never wait for a CUDA stream. */
 public final class PeriodicThread {
   private static final ThreadLocal<Boolean> IS_ONE = ThreadLocal.withInitial(() -> false);
 
   private final Thread thread;
   private volatile boolean stopped;
 
-  /** The task returns how many nanoseconds to wait before the next round. */
+  /** Creates the thread. The task returns how many nanoseconds to wait before its next run. */
   public PeriodicThread(String name, LongSupplier task) {
     thread =
         Threads.daemon(
@@ -31,7 +31,7 @@ public final class PeriodicThread {
     thread.start();
   }
 
-  /** Returns when the thread has ended. */
+  /** Stops the thread, and waits until it has ended. */
   public void stop() {
     stopped = true;
     LockSupport.unpark(thread);

@@ -5,15 +5,15 @@ import java.util.function.BooleanSupplier;
 import java.util.function.IntConsumer;
 
 /**
- * The wait for a condition that nobody signals, and that must therefore be polled. It yields at
- * first, and then sleeps for longer as the wait goes on. The calls themselves use {@link Backoff}.
+ * Waits for a condition that nobody signals, and that must therefore be polled. A wait yields at
+ * first, and then sleeps for longer as it goes on. Communication calls use {@link Backoff} instead.
  *
- * <p>A virtual thread must park in the end. If it only yields, its carrier may serve the yielding
+ * <p>A virtual thread must eventually park. If it only yields, its carrier may run the yielding
  * threads for ever, and never one whose sleep has ended. An interrupt neither ends nor shortens a
  * wait: it stays set, for the condition or the caller to act on.
  */
 public final class Polling {
-  /** About twice the cost of the shortest sleep. */
+  /** How long a wait keeps yielding: about twice the cost of the shortest sleep. */
   private static final long YIELD_NANOS = 100_000;
 
   private static final long SHORTEST_SLEEP_NANOS = 50_000;
@@ -27,7 +27,9 @@ public final class Polling {
     boolean _ = until(done, Long.MAX_VALUE);
   }
 
-  /** The same, but returns false once the limit has passed. */
+  /**
+   * Waits until {@code done} returns true or throws. Returns false if the time limit passes first.
+   */
   public static boolean until(BooleanSupplier done, long limitNanos) {
     for (long start = System.nanoTime(); !done.getAsBoolean(); pause(start)) {
       if (System.nanoTime() - start > limitNanos) {
@@ -52,10 +54,10 @@ public final class Polling {
   }
 
   /**
-   * Pauses once in a system call that ends early when there is news. A virtual thread sleeps
-   * instead, because the call would block its carrier.
+   * Pauses once in a system call that returns early on an event. A virtual thread sleeps instead,
+   * because the call would block its carrier.
    *
-   * @param blockMillis makes the system call, with this time-out
+   * @param blockMillis makes the system call, with the given time-out
    */
   public static void pause(long since, IntConsumer blockMillis) {
     long millis = Math.max(1, sleepNanos(System.nanoTime() - since) / MILLISECOND);
@@ -75,7 +77,7 @@ public final class Polling {
     }
   }
 
-  /** A wait ends late by at most a sixteenth of its length. */
+  /** Returns a sleep time that makes a wait end late by at most a sixteenth of its length. */
   private static long sleepNanos(long waitedNanos) {
     return Math.clamp(waitedNanos / 16, SHORTEST_SLEEP_NANOS, LONGEST_SLEEP_NANOS);
   }

@@ -6,11 +6,14 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.IntFunction;
 
-/** The library's own threads, which never keep a JVM alive or outlive their communicator. */
+/**
+ * Creates and joins the library's own threads, which never keep a JVM alive or outlive their
+ * communicator.
+ */
 public final class Threads {
   private Threads() {}
 
-  /** A thread that is not started yet. */
+  /** Creates an unstarted daemon thread. */
   public static Thread daemon(String name, Runnable work) {
     return Thread.ofPlatform()
         .name(name)
@@ -19,7 +22,7 @@ public final class Threads {
         .unstarted(work);
   }
 
-  /** Runs a task for each number from 0, each on a thread of its own, and waits until all end. */
+  /** Runs a task for each index below {@code count}, each on its own thread, and waits for all. */
   public static <T> List<CompletableFuture<T>> allAtOnce(
       int count, IntFunction<String> names, IntFunction<T> task) {
     List<Thread> threads = new ArrayList<>();
@@ -35,12 +38,12 @@ public final class Threads {
     return outcomes;
   }
 
-  /** Waits for a thread that has been told to end. An interrupt is kept for later. */
+  /** Waits for a thread that has been told to end. An interrupt stays set for the caller. */
   public static void join(Thread thread) {
     join(thread, Duration.ofNanos(Long.MAX_VALUE));
   }
 
-  /** The same, but gives up after a while. */
+  /** Waits for a thread like {@link #join(Thread)}, but for at most {@code limit}. */
   public static void join(Thread thread, Duration limit) {
     boolean interrupted = false;
     long start = System.nanoTime();

@@ -5,14 +5,15 @@ import io.jccl.os.RawMemory;
 import java.lang.invoke.VarHandle;
 
 /**
- * The word on which a rank's driver sleeps, and by which anyone wakes it.
+ * The futex word on which a rank's progress engine sleeps, and through which any thread or process
+ * wakes it.
  *
- * <p>No wake-up is lost, because both sides store, fence and then load. The sleeper arms the bell
- * and looks for work once more. The waker publishes its work, calls {@link #fence} and rings. So
- * either the sleeper sees the work, or the waker sees the armed bell.
+ * <p>No wake-up is lost, because both sides store, fence and then load. The sleeper arms the signal
+ * and checks for work once more. The waker publishes its work, calls {@link #fence} and signals. So
+ * either the sleeper sees the work, or the waker sees the armed signal.
  */
 public final class WakeupSignal {
-  /** The bytes of a bell: the word, then the sleeper's scratch memory. */
+  /** The size of a signal in memory: the futex word, then the sleeper's scratch memory. */
   public static final int BYTES = 8 + Futex.SCRATCH_BYTES;
 
   private final long address;
@@ -22,19 +23,25 @@ public final class WakeupSignal {
     this.address = address;
   }
 
-  /** Has each ring from this process also run {@code echo}, for a sleeper that waits elsewhere. */
+  /**
+   * Sets a callback that also runs when this process wakes the sleeper, for a sleeper that waits
+   * elsewhere than on the futex.
+   */
   public void echoTo(Runnable echo) {
     this.echo = echo;
-    // Such a sleeper's first ring may be a failure's, which linking libc held up for 130 to 190 ms.
+    // Link libc now. Such a sleeper's first wake-up may report a failure, and linking delayed that
+    // by 130 to 190 ms.
     wakeFutex();
   }
 
-  /** Stands between publishing something and ringing the bells of those who may wait for it. */
+  /** Must come between publishing something and signalling the ranks that may be waiting for it. */
   public static void fence() {
     VarHandle.fullFence();
   }
 
-  /** Wakes the sleeper. Costs one load, of a line that rarely changes, if there is none. */
+  /**
+   * Wakes the sleeper. If there is none, this costs one load of a cache line that rarely changes.
+   */
   public void ring() {
     if (RawMemory.getIntVolatile(address) != 0) {
       disarm();
@@ -58,7 +65,7 @@ public final class WakeupSignal {
     RawMemory.setIntVolatile(address, 0);
   }
 
-  /** Sleeps until the bell rings, or at most {@code nanos}. A virtual thread just parks. */
+  /** Sleeps until signalled, for at most {@code nanos}. A virtual thread just parks. */
   public void sleep(long nanos) {
     if (Futex.AVAILABLE && !Thread.currentThread().isVirtual()) {
       Futex.await(address, 1, nanos, address + 8);

@@ -15,7 +15,9 @@ import java.util.Map;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** A C program prints what the headers say of all that {@link VerbsAbi} assumes. */
+/**
+ * Compiles a C program that prints the headers' value for everything that {@link VerbsAbi} assumes.
+ */
 class VerbsAbiTest {
   @Test
   void theHeadersAgree(@TempDir Path folder) throws Exception {

@@ -5,17 +5,17 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.BooleanSupplier;
 
 /**
- * Makes two actors collide. jcstress only starts them together on a run of samples, in which the
- * quicker one soon leaves the other behind.
+ * Aligns two actors in time, so that they race. jcstress only starts them together on a batch of
+ * samples, in which the quicker one soon leaves the other behind.
  */
 public final class ActorAligner {
-  /** Enough for either actor to be ahead by a few trips of a cache line. */
+  /** The maximum random delay: enough for either actor to lead by a few cache-line transfers. */
   private static final int MOST_SPINS = 32;
 
   private final AtomicInteger started = new AtomicInteger();
   private final AtomicInteger finished = new AtomicInteger();
 
-  /** Returns to both actors at nearly the same time. */
+  /** Waits for the other actor, and returns to both at nearly the same time. */
   public void start() {
     meet(started);
     for (int spins = ThreadLocalRandom.current().nextInt(MOST_SPINS); spins > 0; spins--) {
@@ -23,7 +23,7 @@ public final class ActorAligner {
     }
   }
 
-  /** Returns once both actors have done all that they will. */
+  /** Waits until both actors have finished their racing steps. */
   public void finish() {
     meet(finished);
   }
@@ -33,7 +33,7 @@ public final class ActorAligner {
     spinUntil(() -> actors.get() == 2);
   }
 
-  /** jcstress fails a test that never returns from this. */
+  /** Spins until the condition holds. jcstress fails a test that never returns from this. */
   public static void spinUntil(BooleanSupplier condition) {
     while (!condition.getAsBoolean()) {
       Thread.onSpinWait();

@@ -4,11 +4,12 @@ import io.jccl.wait.WakeupSignal;
 import java.util.function.BooleanSupplier;
 
 /**
- * A driver that is about to sleep. It goes as far as its last look for work, and then finds out
- * whether anyone would have woken it, so no verdict depends on a clock.
+ * Imitates a progress engine that is about to sleep. It arms the signal and checks for work once
+ * more. Then, instead of sleeping, it tests whether it was signalled, so no result depends on a
+ * clock.
  */
 public final class SleepProbe {
-  /** What would have become of the sleeper. */
+  /** What would have happened to the sleeper. */
   public enum Fate {
     SAW_WORK,
     WOKEN,
@@ -23,7 +24,7 @@ public final class SleepProbe {
     wakeup.echoTo(() -> rung = true);
   }
 
-  /** Finishes a race in which the other actor makes {@code hasWork} true. */
+  /** Runs the sleeper's side of a race in which the other actor makes {@code hasWork} true. */
   public Fate doze(BooleanSupplier hasWork, ActorAligner aligner) {
     wakeup.arm();
     boolean sawWork = hasWork.getAsBoolean();

@@ -13,7 +13,7 @@ import org.openjdk.jcstress.annotations.Outcome;
 import org.openjdk.jcstress.annotations.State;
 import org.openjdk.jcstress.infra.results.L_Result;
 
-/** The sleep protocol: either the sleeper sees the work, or the waker sees the armed bell. */
+/** Checks that either the sleeper sees the work, or the waker sees the armed signal. */
 @JCStressTest
 @Outcome(id = "SAW_WORK|WOKEN", expect = ACCEPTABLE)
 @Outcome(expect = FORBIDDEN, desc = "A wake-up was lost.")
