@@ -1,4 +1,4 @@
-// What the environment says about the emulated machine. README.md describes each knob.
+// Reads the environment variables that configure the emulated machine. README.md describes each.
 #pragma once
 #include <cstdio>
 #include <cstdlib>
@@ -6,19 +6,19 @@
 
 namespace emulator {
 
-// A test whose knob is mistyped must not pass on the default.
-[[noreturn]] inline void refuseKnob(const char* name, const char* expected) {
+// Exits, because a test with a mistyped value must not pass on the default.
+[[noreturn]] inline void rejectKnob(const char* name, const char* expected) {
   std::fprintf(stderr, "emulator: %s is '%s'; expected %s\n", name, std::getenv(name), expected);
   std::_Exit(2);
 }
 
-inline long numberKnob(const char* name, long standard, long most) {
+inline long numberKnob(const char* name, long defaultValue, long maximum) {
   const char* text = std::getenv(name);
-  if (!text) return standard;
+  if (!text) return defaultValue;
   char* end;
   long value = std::strtol(text, &end, 10);
-  if (end == text || *end || value < 0 || value > most) {
-    refuseKnob(name, ("0 to " + std::to_string(most)).c_str());
+  if (end == text || *end || value < 0 || value > maximum) {
+    rejectKnob(name, ("0 to " + std::to_string(maximum)).c_str());
   }
   return value;
 }
@@ -31,7 +31,7 @@ inline Peers peersKnob() {
   if (text == "work") return Peers::WORK;
   if (text == "none") return Peers::NONE;
   if (text == "drop-writes") return Peers::DROP_WRITES;
-  refuseKnob(name, "work, none or drop-writes");
+  rejectKnob(name, "work, none or drop-writes");
 }
 
 struct Knobs {

@@ -1,4 +1,5 @@
-// Memory that stays within the process: a device's, a pool's, and pinned memory of the host.
+// Allocates memory that stays within the process: device memory, pool memory and pinned host
+// memory.
 #include <sys/mman.h>
 
 #include "region.h"
@@ -8,7 +9,7 @@ namespace emulator {
 
 struct Pool {
   Device* device;
-  DeviceSet reachedBy;
+  DeviceSet accessibleBy;
 };
 
 namespace {
@@ -17,28 +18,28 @@ Handles<Pool, INVALID_VALUE> pools;
 
 size_t withGuard(size_t bytes) { return (bytes + PAGE - 1) / PAGE * PAGE + PAGE; }
 
-// Pages that are committed when touched, followed by one that faults.
-Address takePages(size_t bytes) {
+// Maps pages that are committed when touched, followed by a guard page.
+Address mapGuardedPages(size_t bytes) {
   size_t all = withGuard(bytes);
   void* pages = mmap(nullptr, all, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   require(pages != MAP_FAILED, OUT_OF_MEMORY);
   Address start = static_cast<Address>(pages);
   mprotect(start + all - PAGE, PAGE, PROT_NONE);
-  soil(start, bytes);
+  fillWithGarbage(start, bytes);
   return start;
 }
 
-Address allocate(Device& device, size_t bytes, const DeviceSet* reachedBy) {
+Address allocate(Device& device, size_t bytes, const DeviceSet* accessibleBy) {
   require(bytes > 0);
-  auto charge = std::make_shared<Charge>(device, bytes);
-  Address start = takePages(bytes);
-  addRegion({Region::ALLOCATED, start, bytes, &device, reachedBy, charge});
+  auto charge = std::make_shared<MemoryCharge>(device, bytes);
+  Address start = mapGuardedPages(bytes);
+  addRegion({Region::ALLOCATED, start, bytes, &device, accessibleBy, charge});
   return start;
 }
 
-// Forgets a region, and returns it.
-Region take(Address start, Region::Kind kind, Result otherwise = INVALID_VALUE) {
+// Unregisters a region, and returns it.
+Region takeRegion(Address start, Region::Kind kind, Result otherwise = INVALID_VALUE) {
   const Region* found = regionAt(start);
   require(found && found->start == start && found->kind == kind, otherwise);
   Region region = *found;
@@ -46,17 +47,18 @@ Region take(Address start, Region::Kind kind, Result otherwise = INVALID_VALUE) 
   return region;
 }
 
-// Like CUDA, this first waits for all of the device's work.
+// Frees a region. Like CUDA, this first waits for all of the device's work.
 void freeWhenIdle(Address start, Region::Kind kind) {
   currentDevice();
   if (!start) return;
   refuseUnsafeCall();
-  Region region = take(start, kind);
+  Region region = takeRegion(start, kind);
   awaitIdle(*region.device);
   munmap(start, withGuard(region.bytes));
 }
 
-// Graphs that own memory are not emulated.
+// Returns the stream for an allocation. It must not be capturing, because graphs that own memory
+// are not emulated.
 std::shared_ptr<Stream> allocatingStream(Stream* handle) {
   auto stream = streamOf(handle);
   require(!stream->capture, NOT_SUPPORTED);
@@ -70,7 +72,7 @@ API cuMemAlloc_v2(Address* out, size_t bytes) {
   return api([&] {
     Device& device = currentDevice();
     refuseUnsafeCall();
-    give(out, allocate(device, bytes, &device.reachedBy));
+    setOutput(out, allocate(device, bytes, &device.accessibleBy));
   });
 }
 
@@ -81,14 +83,14 @@ API cuMemFree_v2(Address start) {
 API cuMemPoolCreate(Pool** out, const Properties* properties) {
   return api([&] {
     Device& device = properties->device();
-    give(out, pools.add(std::make_shared<Pool>(Pool{&device, device.bit()})));
+    setOutput(out, pools.add(std::make_shared<Pool>(Pool{&device, device.bit()})));
   });
 }
 
 API cuMemPoolSetAccess(Pool* handle, const Access* accesses, size_t count) {
   return api([&] {
     auto pool = pools.get(handle);
-    for (size_t i = 0; i < count; i++) accesses[i].applyTo(pool->reachedBy, *pool->device);
+    for (size_t i = 0; i < count; i++) accesses[i].applyTo(pool->accessibleBy, *pool->device);
   });
 }
 
@@ -96,14 +98,14 @@ API cuMemAllocFromPoolAsync(Address* out, size_t bytes, Pool* handle, Stream* st
   return api([&] {
     allocatingStream(stream);
     auto pool = pools.get(handle);
-    give(out, allocate(*pool->device, bytes, &pool->reachedBy));
+    setOutput(out, allocate(*pool->device, bytes, &pool->accessibleBy));
   });
 }
 
 API cuMemFreeAsync(Address start, Stream* handle) {
   return api([&] {
     Queue& queue = allocatingStream(handle)->next();
-    size_t bytes = take(start, Region::ALLOCATED).bytes;
+    size_t bytes = takeRegion(start, Region::ALLOCATED).bytes;
     queue.push([=] { munmap(start, withGuard(bytes)); });
   });
 }
@@ -113,7 +115,7 @@ API cuMemHostAlloc(Address* out, size_t bytes, unsigned) {
     Device& device = currentDevice();
     refuseUnsafeCall();
     require(out && bytes > 0);
-    *out = takePages(bytes);
+    *out = mapGuardedPages(bytes);
     addRegion({Region::HOST_ALLOCATED, *out, bytes, &device, nullptr});
   });
 }
@@ -138,7 +140,7 @@ API cuMemHostUnregister(Address start) {
   return api([&] {
     currentDevice();
     refuseUnsafeCall();
-    awaitIdle(*take(start, Region::HOST_REGISTERED, HOST_MEMORY_NOT_REGISTERED).device);
+    awaitIdle(*takeRegion(start, Region::HOST_REGISTERED, HOST_MEMORY_NOT_REGISTERED).device);
   });
 }
 
@@ -147,7 +149,7 @@ API cuMemHostGetDevicePointer_v2(Address* out, Address address, unsigned flags) 
     currentDevice();
     const Region* region = regionAt(address);
     require(region && region->isHost() && flags == 0);
-    give(out, address);
+    setOutput(out, address);
   });
 }
 

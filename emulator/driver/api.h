@@ -1,5 +1,5 @@
-// What all of the driver's functions share. One lock guards the driver's state; work on a queue
-// never takes it. A function fails by throwing its Result.
+// Helpers that all of the driver's functions share. One lock guards the driver's state, and work on
+// a queue never takes it. A function fails by throwing its Result.
 #pragma once
 #include <map>
 #include <memory>
@@ -12,7 +12,7 @@
 
 namespace emulator {
 
-// A CUdeviceptr, which here is also an address of the host.
+// A CUdeviceptr, which in the emulator is also a host address.
 using Address = char*;
 
 inline std::mutex driverLock;
@@ -23,7 +23,7 @@ inline void require(bool condition, Result otherwise = INVALID_VALUE) {
   if (!condition) throw otherwise;
 }
 
-// Runs the body of one of the driver's functions.
+// Runs the body of a driver function under the lock, and returns its Result.
 template <class Body>
 Result api(Body body) {
   std::lock_guard guard(driverLock);
@@ -37,20 +37,20 @@ Result api(Body body) {
   }
 }
 
-// Stores a function's result.
+// Stores a function's result through its output pointer.
 template <class T, class Value>
-void give(T* out, Value value) {
+void setOutput(T* out, Value value) {
   require(out);
   *out = value;
 }
 
-// Lets other threads into the driver while this one waits.
+// Releases the driver's lock while this thread waits.
 struct Unlocked {
   Unlocked() { driverLock.unlock(); }
   ~Unlocked() { driverLock.lock(); }
 };
 
-// The objects of one kind that the user holds, each known by its address.
+// The objects of one type that the user holds. An object's handle is its address.
 template <class T, Result UNKNOWN = INVALID_HANDLE>
 class Handles {
  public:
@@ -65,7 +65,7 @@ class Handles {
   void remove(T* handle) { require(objects.erase(handle), UNKNOWN); }
 
  private:
-  // Never destroyed, since other threads may still call while the process exits.
+  // The map is never destroyed, because other threads may still call while the process exits.
   std::map<T*, std::shared_ptr<T>>& objects = *new std::map<T*, std::shared_ptr<T>>();
 };
 

@@ -5,18 +5,18 @@
 
 namespace emulator {
 
-// Gives the processor away during a wait: for longer, the longer the wait has lasted.
+// Yields the processor during a wait, and then sleeps for increasing times.
 class Backoff {
  public:
   void pause() {
     if (pauses++ < YIELDS) return std::this_thread::yield();
     std::this_thread::sleep_for(sleep);
-    sleep = std::min(sleep + sleep / 8, LONGEST);
+    sleep = std::min(sleep + sleep / 8, MAX_SLEEP);
   }
 
  private:
   static constexpr unsigned YIELDS = 4;
-  static constexpr std::chrono::microseconds LONGEST{1000};
+  static constexpr std::chrono::microseconds MAX_SLEEP{1000};
 
   unsigned pauses = 0;
   std::chrono::microseconds sleep{20};

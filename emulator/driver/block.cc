@@ -9,20 +9,21 @@
 
 namespace emulator {
 
-__thread const Place* place;
+__thread const ThreadContext* currentThread;
 
 namespace {
 
-// The odd part spreads the tops of the stacks over the cache.
+// The five extra cache lines spread the tops of the stacks over the cache's sets.
 constexpr size_t STACK_BYTES = (128 << 10) + 5 * 64;
 
-// Tells spinning from working, by how long the threads take for their turns.
+// Tells a spinning block from a working one, by how long its threads run between switches.
 class SpinDetector {
  public:
-  // Pauses now and then, and says whether it did. The pauses grow while the block only spins.
+  // Pauses every few passes, and returns whether it did. The pauses grow while the block only
+  // spins.
   bool afterPass(size_t turnsTaken) {
     turns += turnsTaken;
-    if (++passes % PASSES_A_LOOK != 0) return false;
+    if (++passes % PASSES_PER_CHECK != 0) return false;
     if (clockNanos() - since > SLACK_NANOS + turns * IDLE_TURN_NANOS) backoff = Backoff();
     backoff.pause();
     turns = 0;
@@ -31,7 +32,7 @@ class SpinDetector {
   }
 
  private:
-  static constexpr unsigned PASSES_A_LOOK = 16;
+  static constexpr unsigned PASSES_PER_CHECK = 16;
   static constexpr unsigned IDLE_TURN_NANOS = 100;
   static constexpr unsigned SLACK_NANOS = 20'000;
 
@@ -41,9 +42,9 @@ class SpinDetector {
   unsigned long long since = clockNanos();
 };
 
-// Blocks are reused, since touching new stacks costs more than a short kernel.
-std::mutex spareLock;
-std::vector<Block*>& spare = *new std::vector<Block*>();
+// Blocks are reused, because touching new stacks costs more than a short kernel.
+std::mutex freeBlocksLock;
+std::vector<Block*>& freeBlocks = *new std::vector<Block*>();
 
 char* mapStacks() {
   size_t bytes = STACK_BYTES * MAX_THREADS_PER_BLOCK;
@@ -61,10 +62,10 @@ unsigned withoutLowest(unsigned lanes) { return lanes & (lanes - 1); }
 Block::Block() : stacks(mapStacks()) {}
 
 void Block::run(const Launch& launch, unsigned index, const std::function<void()>& onSpin) {
-  std::unique_lock guard(spareLock);
-  if (spare.empty()) spare.push_back(new Block());
-  Block* block = spare.back();
-  spare.pop_back();
+  std::unique_lock guard(freeBlocksLock);
+  if (freeBlocks.empty()) freeBlocks.push_back(new Block());
+  Block* block = freeBlocks.back();
+  freeBlocks.pop_back();
   guard.unlock();
 
   block->launch = &launch;
@@ -72,7 +73,7 @@ void Block::run(const Launch& launch, unsigned index, const std::function<void()
   block->schedule(onSpin);
 
   guard.lock();
-  spare.push_back(block);
+  freeBlocks.push_back(block);
 }
 
 void Block::prepare(unsigned index) {
@@ -82,35 +83,35 @@ void Block::prepare(unsigned index) {
   nextPass.clear();
   for (Warp& warp : warps) warp = {};
   for (unsigned i = 0; i < alive; i++) {
-    Place where = {{i, 0, 0}, {index, 0, 0}, {alive, 1, 1}, {launch->blocks, 1, 1}};
+    ThreadContext where = {{i, 0, 0}, {index, 0, 0}, {alive, 1, 1}, {launch->blocks, 1, 1}};
     threads[i] = {where, this, newFiber(stacks + (i + 1) * STACK_BYTES, threadMain), 0, 0, 0, 0};
     warps[i / WARP].alive |= 1u << i % WARP;
     nextPass.push_back(&threads[i]);
   }
 }
 
-// In a pass, each thread that can run has one turn.
+// Runs passes until the block ends. In a pass, each runnable thread has one turn.
 void Block::schedule(const std::function<void()>& onSpin) {
   SpinDetector detector;
   while (alive > 0 && launch->function.device->fault == SUCCESS) {
     if (nextPass.empty()) {
       const Thread* stuck = std::find_if(threads, threads + launch->threads,
                                          [](const Thread& thread) { return thread.mask != 0; });
-      return report(LAUNCH_FAILED, *stuck, "waits for lanes that wait elsewhere");
+      return report(LAUNCH_FAILED, *stuck, "waits for lanes that are at another barrier");
     }
     thisPass.swap(nextPass);
     nextPass.clear();
     turn = 0;
-    passOn(&scheduler);
-    place = nullptr;
+    switchToNext(&scheduler);
+    currentThread = nullptr;
     if (detector.afterPass(thisPass.size())) onSpin();
   }
 }
 
-void Block::passOn(Fiber* from) {
+void Block::switchToNext(Fiber* from) {
   if (turn == thisPass.size()) return switchFiber(from, scheduler);
   Thread* next = thisPass[turn++];
-  place = next;
+  currentThread = next;
   switchFiber(from, next->fiber);
 }
 
@@ -119,11 +120,11 @@ void Block::threadMain() {
   Block& block = *thread.owner;
   block.launch->call();
   block.leave(thread);
-  block.passOn(&thread.fiber);
+  block.switchToNext(&thread.fiber);
   __builtin_unreachable();
 }
 
-// Nobody waits for a thread that has ended.
+// Removes a thread that has ended from all barriers, so that no other thread waits for it.
 void Block::leave(const Thread& thread) {
   unsigned warp = thread.thread.x / WARP;
   warps[warp].alive &= ~(1u << thread.thread.x % WARP);
@@ -136,15 +137,15 @@ void Block::leave(const Thread& thread) {
 
 void Block::yield() {
   nextPass.push_back(&running());
-  passOn(&running().fiber);
+  switchToNext(&running().fiber);
 }
 
-unsigned Block::meetAll(bool vote) {
+unsigned Block::syncAll(bool vote) {
   Thread& thread = running();
   votes += vote;
   atBarrier.push_back(&thread);
   releaseBarrier();
-  passOn(&thread.fiber);
+  switchToNext(&thread.fiber);
   return thread.result;
 }
 
@@ -158,7 +159,7 @@ void Block::releaseBarrier() {
   votes = 0;
 }
 
-unsigned long long Block::meetLanes(unsigned mask, unsigned long long value, int source) {
+unsigned long long Block::syncLanes(unsigned mask, unsigned long long value, int source) {
   Thread& thread = running();
   unsigned lane = 1u << thread.thread.x % WARP;
   if (!(mask & lane)) fail(ILLEGAL_INSTRUCTION, "is not in the mask of its own warp function");
@@ -167,7 +168,7 @@ unsigned long long Block::meetLanes(unsigned mask, unsigned long long value, int
   thread.source = source;
   warps[thread.thread.x / WARP].waiting |= lane;
   releaseLanes(thread.thread.x / WARP, mask);
-  passOn(&thread.fiber);
+  switchToNext(&thread.fiber);
   return thread.result;
 }
 
@@ -178,7 +179,7 @@ void Block::releaseLanes(unsigned warp, unsigned mask) {
   unsigned ballot = 0;
   for (unsigned lanes = members; lanes; lanes = withoutLowest(lanes)) {
     int lane = std::countr_zero(lanes);
-    if (first[lane].mask != mask) return;  // it is still at a meeting of other lanes
+    if (first[lane].mask != mask) return;  // This lane still waits with a different mask.
     ballot |= unsigned(first[lane].value != 0) << lane;
   }
   for (unsigned lanes = members; lanes; lanes = withoutLowest(lanes)) {
@@ -203,13 +204,13 @@ void Block::report(Result error, const Thread& thread, const char* what) const {
                thread.block.x, launch->function.name.c_str(), what);
 }
 
-unsigned meetBlock(bool vote) { return Block::current().meetAll(vote); }
+unsigned syncBlock(bool vote) { return Block::current().syncAll(vote); }
 
-unsigned long long meetWarp(unsigned mask, unsigned long long value, int source) {
-  return Block::current().meetLanes(mask, value, source);
+unsigned long long syncWarp(unsigned mask, unsigned long long value, int source) {
+  return Block::current().syncLanes(mask, value, source);
 }
 
-void giveWay() { Block::current().yield(); }
+void yieldFiber() { Block::current().yield(); }
 
 unsigned long long clockNanos() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();

@@ -6,36 +6,36 @@
 
 namespace emulator {
 
-// Runs the threads of a block as fibers. Each runs until it meets others, gives way or ends.
+// Runs the threads of a block as fibers. Each runs until it reaches a barrier, yields or ends.
 class Block {
  public:
   // Runs one block of a launch to its end, or until the device fails.
   static void run(const Launch& launch, unsigned index, const std::function<void()>& onSpin);
 
-  // The block of the kernel's thread that is running.
+  // Returns the block of the running kernel thread.
   static Block& current() { return *running().owner; }
 
-  // As in kernel/runtime.h.
-  unsigned meetAll(bool vote);
-  unsigned long long meetLanes(unsigned mask, unsigned long long value, int source);
+  // These implement the functions of kernel/runtime.h.
+  unsigned syncAll(bool vote);
+  unsigned long long syncLanes(unsigned mask, unsigned long long value, int source);
   void yield();
 
-  // Says what the running thread did wrong, and fails the device.
+  // Prints what the running thread did wrong, and fails the device.
   [[noreturn]] void fail(Result error, const char* what);
 
  private:
-  struct Thread : Place {
+  struct Thread : ThreadContext {
     Block* owner;
     Fiber fiber;
 
-    // What it brought to a meeting, and what it takes away.
+    // The thread's arguments to a barrier, and its result.
     unsigned mask;
     int source;
     unsigned long long value;
     unsigned long long result;
   };
 
-  // A bit for each lane.
+  // Each field has a bit for each lane.
   struct Warp {
     unsigned alive;
     unsigned waiting;
@@ -49,17 +49,19 @@ class Block {
   std::vector<Thread*> thisPass;
   std::vector<Thread*> nextPass;
   std::vector<Thread*> atBarrier;
-  size_t turn;  // in this pass
+  size_t turn;  // the index of the next thread in thisPass
   unsigned alive;
   unsigned votes;
 
   Block();
-  static Thread& running() { return *static_cast<Thread*>(const_cast<Place*>(place)); }
+  static Thread& running() {
+    return *static_cast<Thread*>(const_cast<ThreadContext*>(currentThread));
+  }
   [[noreturn]] static void threadMain();
 
   void prepare(unsigned index);
   void schedule(const std::function<void()>& onSpin);
-  void passOn(Fiber* from);
+  void switchToNext(Fiber* from);
   void releaseBarrier();
   void releaseLanes(unsigned warp, unsigned mask);
   void leave(const Thread& thread);

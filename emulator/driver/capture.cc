@@ -7,12 +7,13 @@ namespace {
 
 enum Status { NOT_CAPTURING, ACTIVE, INVALIDATED };
 
-std::vector<std::shared_ptr<Capture>>& underWay = *new std::vector<std::shared_ptr<Capture>>();
+std::vector<std::shared_ptr<Capture>>& activeCaptures =
+    *new std::vector<std::shared_ptr<Capture>>();
 thread_local Capture::Mode threadMode = Capture::GLOBAL;
 unsigned long long lastId;
 
 std::shared_ptr<Capture> captureOn(const Device& device, bool onlyBlocking) {
-  for (const auto& capture : underWay) {
+  for (const auto& capture : activeCaptures) {
     for (const Capture::Branch& branch : capture->branches) {
       const Stream& stream = *branch.stream;
       if (&stream.device != &device) continue;
@@ -24,26 +25,26 @@ std::shared_ptr<Capture> captureOn(const Device& device, bool onlyBlocking) {
 
 }  // namespace
 
-void Capture::admit(const std::shared_ptr<Stream>& stream) {
+void Capture::addStream(const std::shared_ptr<Stream>& stream) {
   stream->capture = shared_from_this();
   stream->branch = branches.size();
   branches.push_back({stream, {}});
 }
 
 void Capture::record(int branch, Action action) {
-  require(!isSpoilt, STREAM_CAPTURE_INVALIDATED);
+  require(!isInvalidated, STREAM_CAPTURE_INVALIDATED);
   graph->steps.push_back({branch, std::move(action), Graph::NONE});
   branches[branch].progress[branch]++;
 }
 
 Capture::Point Capture::mark(int branch) {
-  require(!isSpoilt, STREAM_CAPTURE_INVALIDATED);
+  require(!isInvalidated, STREAM_CAPTURE_INVALIDATED);
   graph->steps.push_back({branch, nullptr, Graph::NONE});
   return {int(graph->steps.size()) - 1, branches[branch].progress};
 }
 
 void Capture::follow(int branch, const Point& point) {
-  require(!isSpoilt, STREAM_CAPTURE_INVALIDATED);
+  require(!isInvalidated, STREAM_CAPTURE_INVALIDATED);
   graph->steps.push_back({branch, nullptr, point.step});
   Progress& progress = branches[branch].progress;
   for (auto [other, count] : point.progress) progress[other] = std::max(progress[other], count);
@@ -60,27 +61,27 @@ void Capture::end() {
   for (const Branch& branch : branches) branch.stream->capture = nullptr;
   branches.clear();
   graphs.remove(graph.get());
-  std::erase(underWay, shared_from_this());
+  std::erase(activeCaptures, shared_from_this());
 }
 
-void Capture::spoil(Result error) {
-  isSpoilt = true;
+void Capture::invalidate(Result error) {
+  isInvalidated = true;
   throw error;
 }
 
 std::shared_ptr<Capture> blockingCaptureOn(const Device& device) { return captureOn(device, true); }
 
 void refuseCapturesOn(const Device& device) {
-  if (auto capture = captureOn(device, false)) capture->spoil(STREAM_CAPTURE_UNSUPPORTED);
+  if (auto capture = captureOn(device, false)) capture->invalidate(STREAM_CAPTURE_UNSUPPORTED);
 }
 
 void refuseUnsafeCall() {
   if (threadMode == Capture::RELAXED) return;
-  for (const auto& capture : underWay) {
+  for (const auto& capture : activeCaptures) {
     bool forbids = capture->thread == std::this_thread::get_id()
                        ? capture->mode != Capture::RELAXED
                        : capture->mode == Capture::GLOBAL && threadMode == Capture::GLOBAL;
-    if (forbids) capture->spoil(STREAM_CAPTURE_UNSUPPORTED);
+    if (forbids) capture->invalidate(STREAM_CAPTURE_UNSUPPORTED);
   }
 }
 
@@ -97,10 +98,10 @@ API cuStreamBeginCapture_v2(Stream* handle, unsigned mode) {
     require(mode <= Capture::RELAXED);
     require(stream->kind != Stream::LEGACY, STREAM_CAPTURE_UNSUPPORTED);
     require(!stream->capture, ILLEGAL_STATE);
-    auto capture = underWay.emplace_back(std::make_shared<Capture>());
+    auto capture = activeCaptures.emplace_back(std::make_shared<Capture>());
     capture->mode = Capture::Mode(mode);
     capture->id = ++lastId;
-    capture->admit(stream);
+    capture->addStream(stream);
     graphs.add(capture->graph);
   });
 }
@@ -109,20 +110,20 @@ API cuStreamEndCapture(Stream* handle, Graph** graph) {
   return api([&] {
     auto stream = streamOf(handle);
     auto capture = stream->capture;
-    give(graph, nullptr);
+    setOutput(graph, nullptr);
     require(capture != nullptr, ILLEGAL_STATE);
-    if (stream->branch != 0) capture->spoil(STREAM_CAPTURE_UNMATCHED);
+    if (stream->branch != 0) capture->invalidate(STREAM_CAPTURE_UNMATCHED);
     bool isJoined = capture->isJoined();
     capture->end();
     require(capture->mode == Capture::RELAXED || capture->thread == std::this_thread::get_id(),
             STREAM_CAPTURE_WRONG_THREAD);
-    require(!capture->isSpoilt, STREAM_CAPTURE_INVALIDATED);
+    require(!capture->isInvalidated, STREAM_CAPTURE_INVALIDATED);
     require(isJoined, STREAM_CAPTURE_UNJOINED);
     *graph = graphs.add(capture->graph);
   });
 }
 
-// Graphs have no nodes to show here, so the list of dependencies is always empty.
+// Emulated graphs have no nodes, so the list of dependencies is always empty.
 API cuStreamGetCaptureInfo_v2(Stream* handle, int* status, unsigned long long* id, Graph** graph,
                               const void** dependencies, size_t* dependencyCount) {
   return api([&] {
@@ -130,7 +131,7 @@ API cuStreamGetCaptureInfo_v2(Stream* handle, int* status, unsigned long long* i
     auto capture = stream->capture;
     require(stream->kind != Stream::LEGACY || !blockingCaptureOn(stream->device),
             STREAM_CAPTURE_IMPLICIT);
-    give(status, !capture ? NOT_CAPTURING : capture->isSpoilt ? INVALIDATED : ACTIVE);
+    setOutput(status, !capture ? NOT_CAPTURING : capture->isInvalidated ? INVALIDATED : ACTIVE);
     if (*status != ACTIVE) return;
     if (id) *id = capture->id;
     if (graph) *graph = capture->graph.get();

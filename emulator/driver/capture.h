@@ -8,7 +8,7 @@ namespace emulator {
 
 class Stream;
 
-// The recording of a graph, from one stream and those that join it through events.
+// Records a graph from one stream, and from the streams that join it through events.
 struct Capture : std::enable_shared_from_this<Capture> {
   enum Mode { GLOBAL, THREAD_LOCAL, RELAXED };
 
@@ -29,30 +29,30 @@ struct Capture : std::enable_shared_from_this<Capture> {
   unsigned long long id = 0;
   const std::thread::id thread = std::this_thread::get_id();
   const std::shared_ptr<Graph> graph = std::make_shared<Graph>();
-  std::vector<Branch> branches;  // none once it has ended
-  bool isSpoilt = false;
+  std::vector<Branch> branches;  // empty once the capture has ended
+  bool isInvalidated = false;
 
-  void admit(const std::shared_ptr<Stream>& stream);
+  void addStream(const std::shared_ptr<Stream>& stream);
   void record(int branch, Action action);
   Point mark(int branch);
   void follow(int branch, const Point& point);
   bool isJoined();
 
-  // Frees the streams, and leaves the graph to whoever holds it.
+  // Detaches the streams, and leaves the graph to whoever holds it.
   void end();
 
-  // Invalidates the capture, and fails the call that did so.
-  [[noreturn]] void spoil(Result error);
+  // Invalidates the capture, and fails the current call with this error.
+  [[noreturn]] void invalidate(Result error);
 };
 
-// A capture with a stream that the device's legacy stream would wait for, if there is one.
+// Returns a capture with a stream that the device's legacy stream would wait for, or null.
 std::shared_ptr<Capture> blockingCaptureOn(const Device& device);
 
-// For a call that waits for all of a device's streams.
+// Fails a call that waits for all of a device's streams, if one of them is capturing.
 void refuseCapturesOn(const Device& device);
 
-// For a call that CUDA counts as potentially unsafe, which the modes of this thread and of the
-// captures under way may forbid.
+// Fails a call that CUDA counts as potentially unsafe, if the capture modes of this thread and of
+// the active captures forbid it.
 void refuseUnsafeCall();
 
 }  // namespace emulator

@@ -1,4 +1,4 @@
-// Each thread's stack of contexts.
+// Keeps each thread's stack of contexts.
 #include <algorithm>
 
 #include "stream.h"
@@ -8,7 +8,7 @@ namespace {
 
 thread_local std::vector<Device*> contexts;
 
-Device* known(Device* context) {
+Device* checkedContext(Device* context) {
   require(std::ranges::count(devices(), context), INVALID_CONTEXT);
   return context;
 }
@@ -18,12 +18,12 @@ Device* top() { return contexts.empty() ? nullptr : contexts.back(); }
 }  // namespace
 
 Device& currentDevice() {
-  known(top())->check();
+  checkedContext(top())->check();
   return *top();
 }
 
 API cuDevicePrimaryCtxRetain(Device** context, int device) {
-  return api([&] { give(context, &deviceAt(device)); });
+  return api([&] { setOutput(context, &deviceAt(device)); });
 }
 
 API cuDevicePrimaryCtxRelease_v2(int device) {
@@ -31,31 +31,31 @@ API cuDevicePrimaryCtxRelease_v2(int device) {
 }
 
 API cuCtxPushCurrent_v2(Device* context) {
-  return api([&] { contexts.push_back(known(context)); });
+  return api([&] { contexts.push_back(checkedContext(context)); });
 }
 
 API cuCtxPopCurrent_v2(Device** context) {
   return api([&] {
     if (context) *context = top();
-    known(top());
+    checkedContext(top());
     contexts.pop_back();
   });
 }
 
 API cuCtxSetCurrent(Device* context) {
   return api([&] {
-    if (context) known(context);
+    if (context) checkedContext(context);
     if (top()) contexts.pop_back();
     if (context) contexts.push_back(context);
   });
 }
 
 API cuCtxGetCurrent(Device** context) {
-  return api([&] { give(context, top()); });
+  return api([&] { setOutput(context, top()); });
 }
 
 API cuCtxGetDevice(int* device) {
-  return api([&] { give(device, known(top())->ordinal); });
+  return api([&] { setOutput(device, checkedContext(top())->ordinal); });
 }
 
 API cuCtxSynchronize() {
@@ -71,9 +71,9 @@ API cuCtxEnablePeerAccess(Device* peer, unsigned flags) {
   return api([&] {
     Device& device = currentDevice();
     require(flags == 0);
-    require(known(peer) != &device && device.canReach(*peer), PEER_ACCESS_UNSUPPORTED);
-    require(!(peer->reachedBy & device.bit()), PEER_ACCESS_ALREADY_ENABLED);
-    peer->reachedBy |= device.bit();
+    require(checkedContext(peer) != &device && device.canAccess(*peer), PEER_ACCESS_UNSUPPORTED);
+    require(!(peer->accessibleBy & device.bit()), PEER_ACCESS_ALREADY_ENABLED);
+    peer->accessibleBy |= device.bit();
   });
 }
 

@@ -1,4 +1,4 @@
-// Copying and filling memory in a stream's order.
+// Copies and fills memory in stream order.
 #include <sys/mman.h>
 
 #include <cstring>
@@ -9,10 +9,10 @@
 namespace emulator {
 namespace {
 
-// CUDA takes this much from pageable memory without waiting for the stream.
+// CUDA stages up to this many bytes of pageable memory without waiting for the stream.
 constexpr size_t STAGED_BYTES = 64 << 10;
 
-// From this size on, zeros are made by giving pages back, so that they stay uncommitted.
+// From this size on, memory is zeroed by discarding its pages, so that they stay uncommitted.
 constexpr size_t LAZY_ZERO_BYTES = 32 << 20;
 
 void copy(Stream& stream, Address target, Address source, size_t bytes) {

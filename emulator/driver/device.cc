@@ -1,4 +1,4 @@
-// Which devices there are, and what they say of themselves.
+// Enumerates the devices, and answers queries about them.
 #include "device.h"
 
 #include <algorithm>
@@ -31,7 +31,7 @@ std::string uuidTextOf(int slot) {
   return text;
 }
 
-// By its number or the start of its UUID. Negative if there is no such device.
+// Finds a device by its number or a prefix of its UUID. Returns -1 if there is no such device.
 int slotNamed(const std::string& name) {
   for (int slot = 0; slot < knobs().devices; slot++) {
     if (name == std::to_string(slot)) return slot;
@@ -94,7 +94,7 @@ int attribute(int which, const Device& device) {
 
 }  // namespace
 
-bool Device::canReach(const Device& owner) const {
+bool Device::canAccess(const Device& owner) const {
   return this == &owner || knobs().peers != Peers::NONE;
 }
 
@@ -128,22 +128,22 @@ API cuDriverGetVersion(int* version) {
 API jcclEmulator() { return SUCCESS; }
 
 API cuDeviceGetCount(int* count) {
-  return api([&] { give(count, visible.size()); });
+  return api([&] { setOutput(count, visible.size()); });
 }
 
 API cuDeviceGet(int* device, int ordinal) {
-  return api([&] { give(device, deviceAt(ordinal).ordinal); });
+  return api([&] { setOutput(device, deviceAt(ordinal).ordinal); });
 }
 
 API cuDeviceGetAttribute(int* value, int which, int device) {
-  return api([&] { give(value, attribute(which, deviceAt(device))); });
+  return api([&] { setOutput(value, attribute(which, deviceAt(device))); });
 }
 
-API cuDeviceGetName(char* name, int room, int device) {
+API cuDeviceGetName(char* name, int capacity, int device) {
   return api([&] {
     deviceAt(device);
-    require(name && room > 0);
-    std::snprintf(name, room, "jccl emulator");
+    require(name && capacity > 0);
+    std::snprintf(name, capacity, "jccl emulator");
   });
 }
 
@@ -154,22 +154,22 @@ API cuDeviceGetUuid_v2(char* uuid, int device) {
   });
 }
 
-API cuDeviceGetPCIBusId(char* id, int room, int device) {
+API cuDeviceGetPCIBusId(char* id, int capacity, int device) {
   return api([&] {
-    require(id && room > 0);
-    std::snprintf(id, room, "0000:%02X:00.0", busOf(deviceAt(device).slot));
+    require(id && capacity > 0);
+    std::snprintf(id, capacity, "0000:%02X:00.0", busOf(deviceAt(device).slot));
   });
 }
 
 API cuDeviceTotalMem_v2(size_t* bytes, int device) {
   return api([&] {
     deviceAt(device);
-    give(bytes, knobs().memoryBytes);
+    setOutput(bytes, knobs().memoryBytes);
   });
 }
 
 API cuDeviceCanAccessPeer(int* can, int device, int peer) {
-  return api([&] { give(can, deviceAt(device).canReach(deviceAt(peer)) && device != peer); });
+  return api([&] { setOutput(can, deviceAt(device).canAccess(deviceAt(peer)) && device != peer); });
 }
 
 }  // namespace emulator

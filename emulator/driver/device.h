@@ -15,28 +15,28 @@ constexpr int WARP = 32;
 // A bit for each device, by its ordinal.
 using DeviceSet = unsigned;
 
-// A GPU and also its primary context, which is the only one. It is never destroyed.
+// A GPU and its primary context, which is its only context. It is never destroyed.
 struct Device {
   const int ordinal;
-  const int slot;  // its place in the machine, whatever CUDA_VISIBLE_DEVICES says
+  const int slot;  // its index in the machine, regardless of CUDA_VISIBLE_DEVICES
 
-  DeviceSet reachedBy = bit();  // whose kernels may use what cuMemAlloc gives here
+  DeviceSet accessibleBy = bit();  // the devices that may access its cuMemAlloc memory
   std::atomic<size_t> usedBytes = 0;
 
-  // Why a kernel failed. From then on the device runs nothing.
+  // The error of the first kernel that failed. From then on the device runs nothing.
   std::atomic<Result> fault = SUCCESS;
 
   DeviceSet bit() const { return 1u << ordinal; }
-  bool canReach(const Device& owner) const;
+  bool canAccess(const Device& owner) const;
   void check() const { require(fault == SUCCESS, fault); }
 };
 
-// Those that this process sees.
+// Returns the devices that this process sees.
 const std::vector<Device*>& devices();
 
 Device& deviceAt(int ordinal);
 
-// The device of this thread's context, which must be sound.
+// Returns the device of this thread's context. Throws if that device has failed.
 Device& currentDevice();
 
 }  // namespace emulator

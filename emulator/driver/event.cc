@@ -8,11 +8,11 @@ struct Event {
   Device* device;
   bool isTimed;
 
-  // Where it was last recorded: in a queue, or at a point of a capture.
+  // Where the event was last recorded: in a queue, or at a point of a capture.
   Marker marker = {};
   std::shared_ptr<unsigned long long> nanos = nullptr;
   std::optional<Capture::Point> point = {};
-  std::weak_ptr<Capture> capture = {};  // weak, so that it does not keep a graph's objects
+  std::weak_ptr<Capture> capture = {};  // weak, so that it does not keep a graph's objects alive
 
   void recordIn(Queue& queue) {
     if (isTimed) {
@@ -33,11 +33,12 @@ constexpr unsigned EXTERNAL = 1;
 
 Handles<Event> events;
 
-// An event that the host may ask about.
+// Returns a copy of an event, or throws if the host may not query it now.
 Event observable(Event* handle) {
   auto event = events.get(handle);
   event->device->check();
-  if (auto capture = event->capture.lock(); capture && event->point) capture->spoil(CAPTURED_EVENT);
+  if (auto capture = event->capture.lock(); capture && event->point)
+    capture->invalidate(CAPTURED_EVENT);
   require(!event->point);
   refuseUnsafeCall();
   return *event;
@@ -46,9 +47,9 @@ Event observable(Event* handle) {
 void followCaptured(const std::shared_ptr<Stream>& stream, const Event& event) {
   auto capture = event.capture.lock();
   require(capture != nullptr);
-  if (stream->kind == Stream::LEGACY) capture->spoil(STREAM_CAPTURE_IMPLICIT);
-  if (!stream->capture) capture->admit(stream);
-  if (stream->capture != capture) stream->capture->spoil(STREAM_CAPTURE_MERGE);
+  if (stream->kind == Stream::LEGACY) capture->invalidate(STREAM_CAPTURE_IMPLICIT);
+  if (!stream->capture) capture->addStream(stream);
+  if (stream->capture != capture) stream->capture->invalidate(STREAM_CAPTURE_MERGE);
   capture->follow(stream->branch, *event.point);
 }
 
@@ -57,7 +58,7 @@ void followCaptured(const std::shared_ptr<Stream>& stream, const Event& event) {
 API cuEventCreate(Event** out, unsigned flags) {
   return api([&] {
     Event event = {&currentDevice(), !(flags & DISABLE_TIMING)};
-    give(out, events.add(std::make_shared<Event>(event)));
+    setOutput(out, events.add(std::make_shared<Event>(event)));
   });
 }
 
@@ -90,7 +91,7 @@ API cuStreamWaitEvent(Stream* streamHandle, Event* eventHandle, unsigned flags) 
     if (flags != EXTERNAL) {
       if (event->point) return followCaptured(stream, *event);
       if (!event->marker.queue) return;
-      if (stream->capture) stream->capture->spoil(STREAM_CAPTURE_ISOLATION);
+      if (stream->capture) stream->capture->invalidate(STREAM_CAPTURE_ISOLATION);
     }
     stream->apply([event](Queue& queue) { queue.follow(event->marker); });
   });
@@ -115,7 +116,7 @@ API cuEventElapsedTime(float* millis, Event* first, Event* second) {
     Event end = observable(second);
     require(start.nanos && end.nanos, INVALID_HANDLE);
     require(start.marker.isReached() && end.marker.isReached(), NOT_READY);
-    give(millis, static_cast<long long>(*end.nanos - *start.nanos) / 1e6);
+    setOutput(millis, static_cast<long long>(*end.nanos - *start.nanos) / 1e6);
   });
 }
 

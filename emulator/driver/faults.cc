@@ -7,7 +7,7 @@
 
 namespace emulator {
 
-// How the data of one of the compiler's checks begins.
+// The first fields of the data that a sanitizer check passes to its handler.
 struct SourceLine {
   const char* file;
   unsigned line;
@@ -15,18 +15,19 @@ struct SourceLine {
 
 namespace {
 
-struct sigaction earlier;
+struct sigaction previousAction;
 
 void onFault(int signal, siginfo_t* info, void* context) {
-  if (place) {
+  if (currentThread) {
     pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
     char what[64];
     std::snprintf(what, sizeof(what), "used the illegal address %p", info->si_addr);
     Block::current().fail(ILLEGAL_ADDRESS, what);
   }
-  // A JVM has faults of its own in normal running.
-  if (earlier.sa_flags & SA_SIGINFO) return earlier.sa_sigaction(signal, info, context);
-  sigaction(signal, &earlier, nullptr);  // the access is repeated, and faults again
+  // Chain to the previous handler, because a JVM causes faults in normal operation.
+  if (previousAction.sa_flags & SA_SIGINFO)
+    return previousAction.sa_sigaction(signal, info, context);
+  sigaction(signal, &previousAction, nullptr);  // The access is repeated, and faults again.
 }
 
 }  // namespace
@@ -34,8 +35,8 @@ void onFault(int signal, siginfo_t* info, void* context) {
 void catchFaults() {
   static std::once_flag once;
   std::call_once(once, [] {
-    sigaction(SIGSEGV, nullptr, &earlier);
-    struct sigaction action = earlier;
+    sigaction(SIGSEGV, nullptr, &previousAction);
+    struct sigaction action = previousAction;
     action.sa_sigaction = onFault;
     action.sa_flags |= SA_SIGINFO;
     sigaction(SIGSEGV, &action, nullptr);
@@ -44,7 +45,7 @@ void catchFaults() {
 
 void trap() { Block::current().fail(LAUNCH_FAILED, "trapped"); }
 
-// Called by the checks of -fsanitize=alignment.
+// The checks of -fsanitize=alignment call this.
 extern "C" EMULATOR_EXPORT void __ubsan_handle_type_mismatch_v1_abort(void* data, void* address) {
   const SourceLine& where = *static_cast<SourceLine*>(data);
   char what[512];

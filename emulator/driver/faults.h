@@ -2,7 +2,7 @@
 
 namespace emulator {
 
-// From now on, a kernel's bad access fails its device and leaves the process running.
+// Installs a handler, so that a kernel's bad access fails its device instead of the process.
 void catchFaults();
 
 }  // namespace emulator

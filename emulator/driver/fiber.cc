@@ -1,4 +1,5 @@
-// It leaves by a jump, which the processor predicts better than a return to another caller.
+// switchFiber ends with a jump, which the processor predicts better than a return to a different
+// caller.
 asm(R"(
   .text
   .globl switchFiber

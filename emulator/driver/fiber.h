@@ -1,18 +1,19 @@
-// Switching between stacks on x86-64, with no system call. A fiber is its saved stack pointer.
+// Switches between stacks on x86-64 without a system call. A fiber is its saved stack pointer.
 #pragma once
 
 namespace emulator {
 
 using Fiber = void*;
 
-// Saves the running fiber in `from`, and goes on with `to`.
+// Saves the running fiber in `from`, and resumes `to`.
 extern "C" void switchFiber(Fiber* from, Fiber to);
 
-// A fiber that will start in a function, which must not return. The top is aligned to 16 bytes.
+// Creates a fiber that starts in a function, which must not return. stackTop must be aligned to 16
+// bytes.
 inline Fiber newFiber(char* stackTop, void (*start)()) {
   constexpr int SAVED_REGISTERS = 6;
   void** top = reinterpret_cast<void**>(stackTop);
-  top[-1] = nullptr;  // where start would return to, which ends a backtrace
+  top[-1] = nullptr;  // a null return address, which ends a backtrace
   top[-2] = reinterpret_cast<void*>(start);
   return top - 2 - SAVED_REGISTERS;
 }

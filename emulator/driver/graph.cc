@@ -1,4 +1,4 @@
-// Launching graphs, and the user's objects that they keep alive.
+// Launches graphs, and manages the user objects that they keep alive.
 #include <thread>
 
 #include "stream.h"
@@ -10,7 +10,7 @@ struct Executable {
   std::map<int, std::shared_ptr<Queue>> sideQueues;
   Marker lastLaunch;
 
-  // All branches start from the first and join it, so its queue spans the whole launch.
+  // All branches fork from the first and join it again, so its queue spans the whole launch.
   void launch(Queue& first) {
     first.follow(lastLaunch);
     std::vector<Marker> ends;
@@ -33,7 +33,7 @@ struct Executable {
 struct UserObject {
   void* data;
   void (*destroy)(void*);
-  unsigned references;  // the user's; each graph has a shared_ptr
+  unsigned references;  // held by the user; each graph has a shared_ptr instead
 
   UserObject(void* data, void (*destroy)(void*), unsigned references)
       : data(data), destroy(destroy), references(references) {}
@@ -68,7 +68,7 @@ API cuGraphInstantiateWithFlags(Executable** out, Graph* graph, unsigned long lo
     currentDevice();
     auto executable = std::make_shared<Executable>();
     executable->graph = std::make_shared<Graph>(*graphs.get(graph));
-    give(out, executables.add(executable));
+    setOutput(out, executables.add(executable));
   });
 }
 

@@ -8,8 +8,8 @@ namespace emulator {
 
 using Action = std::function<void(Queue&)>;
 
-// What was done to the streams of a capture, in order. Each stream is a branch, and branch 0 is the
-// one where the capture began.
+// The operations on the streams of a capture, in order. Each stream is a branch, and branch 0 is
+// the stream on which the capture began.
 struct Graph {
   static constexpr int NONE = -1;
 

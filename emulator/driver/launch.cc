@@ -10,13 +10,13 @@ namespace {
 
 constexpr int MAX_RESIDENT_BLOCKS = MULTIPROCESSORS * MAX_BLOCKS_PER_MULTIPROCESSOR;
 
-// Runs blocks one after another. One that spins may be waiting for a block that has not started, so
-// it then brings in a second thread, which does the same.
-void work(const Launch& launch, std::atomic<unsigned>& next, int workers) {
+// Runs blocks one after another. A block that spins may be waiting for a block that has not
+// started, so this function then starts a helper thread, which does the same.
+void runBlocks(const Launch& launch, std::atomic<unsigned>& next, int workers) {
   std::jthread helper;
   std::function<void()> onSpin = [&] {
     if (helper.joinable() || next >= launch.blocks || workers == MAX_RESIDENT_BLOCKS) return;
-    helper = std::jthread([&] { work(launch, next, workers + 1); });
+    helper = std::jthread([&] { runBlocks(launch, next, workers + 1); });
   };
   for (unsigned block;
        launch.function.device->fault == SUCCESS && (block = next++) < launch.blocks;) {
@@ -31,14 +31,14 @@ Launch::Launch(const Function& function, unsigned blocks, unsigned threads, void
   for (int i = 0; i < function.kernel->parameterCount; i++) {
     require(values && values[i]);
     size_t bytes = function.kernel->parameterBytes[i];
-    copies[i].resize(bytes / sizeof(Cell) + 1);
+    copies[i].resize(bytes / sizeof(AlignedStorage) + 1);
     parameters[i] = std::memcpy(copies[i].data(), values[i], bytes);
   }
 }
 
 void Launch::run() const {
   std::atomic<unsigned> next = 0;
-  work(*this, next, 1);
+  runBlocks(*this, next, 1);
 }
 
 }  // namespace emulator

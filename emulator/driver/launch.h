@@ -5,14 +5,14 @@
 
 namespace emulator {
 
-// A kernel of a module. Modules stay loaded for good.
+// A kernel of a module. Modules are never unloaded.
 struct Function {
   Device* device;
   const Kernel* kernel;
   std::string name;
 };
 
-// A kernel with its sizes and a copy of its parameters.
+// A kernel, its grid and block sizes, and a copy of its parameters.
 class Launch {
  public:
   const Function& function;
@@ -24,16 +24,16 @@ class Launch {
   // Runs all blocks, and returns when they have ended.
   void run() const;
 
-  // Runs the current thread of the kernel.
+  // Runs the kernel's body for the current thread.
   void call() const { function.kernel->call(parameters); }
 
  private:
-  // Aligned for any parameter.
-  struct alignas(128) Cell {
+  // A unit of storage that is aligned for any parameter.
+  struct alignas(128) AlignedStorage {
     char bytes[128];
   };
 
-  std::vector<Cell> copies[MAX_PARAMETERS];
+  std::vector<AlignedStorage> copies[MAX_PARAMETERS];
   void* parameters[MAX_PARAMETERS];
 };
 

@@ -1,4 +1,4 @@
-// Loading what the emulator's NVRTC has compiled, and launching its kernels.
+// Loads modules that the emulator's NVRTC has compiled, and launches their kernels.
 #include <dlfcn.h>
 #include <elf.h>
 #include <sys/mman.h>
@@ -18,7 +18,7 @@ struct Module {
   void* library;
 };
 
-// CUlaunchConfig. Its attributes make no difference here.
+// The start of a CUlaunchConfig. The emulator ignores its attributes.
 struct LaunchConfig {
   Index grid;
   Index block;
@@ -31,7 +31,7 @@ namespace {
 Handles<Module> modules;
 Handles<Function> functions;
 
-// The length of the shared object in an image that this driver can run.
+// Checks that this driver can run an image, and returns the length of its shared object.
 size_t checkedLength(const char* image) {
   Elf64_Ehdr header;
   require(image);
@@ -46,7 +46,8 @@ size_t checkedLength(const char* image) {
   return bytes;
 }
 
-// The file stays open, since the loader would take another with its number for the same library.
+// Loads an image. The file stays open, because the loader would mistake a later file with the same
+// descriptor for the same library.
 void* load(const char* image) {
   ssize_t bytes = checkedLength(image);
   int file = memfd_create("emulated-module", MFD_CLOEXEC);
@@ -61,7 +62,7 @@ void* load(const char* image) {
 
 API cuModuleLoadData(Module** out, const char* image) {
   return api([&] {
-    give(out, modules.add(std::make_shared<Module>(Module{&currentDevice(), load(image)})));
+    setOutput(out, modules.add(std::make_shared<Module>(Module{&currentDevice(), load(image)})));
     catchFaults();
   });
 }
@@ -77,7 +78,7 @@ API cuModuleGetFunction(Function** out, Module* handle, const char* name) {
     void* kernel = dlsym(module->library, (KERNEL_PREFIX + std::string(name)).c_str());
     require(kernel, NOT_FOUND);
     Function function = {module->device, static_cast<const Kernel*>(kernel), name};
-    give(out, functions.add(std::make_shared<Function>(function)));
+    setOutput(out, functions.add(std::make_shared<Function>(function)));
   });
 }
 

@@ -6,7 +6,7 @@
 
 namespace emulator {
 
-constexpr std::chrono::milliseconds LINGER(200);
+constexpr std::chrono::milliseconds IDLE_TIMEOUT(200);
 
 bool Marker::isReached() const {
   if (!queue) return true;
@@ -40,9 +40,9 @@ Marker Queue::end(size_t allBut) {
 
 void Queue::serve() {
   prctl(PR_SET_NAME, "emulated-gpu");
-  prctl(PR_SET_TIMERSLACK, 1000);  // the usual 50 us would be most of a short sleep
+  prctl(PR_SET_TIMERSLACK, 1000);  // The default of 50 us would dominate a short sleep.
   std::unique_lock guard(lock);
-  while (hasWork.wait_for(guard, LINGER, [&] { return !waiting.empty(); })) {
+  while (hasWork.wait_for(guard, IDLE_TIMEOUT, [&] { return !waiting.empty(); })) {
     Work work = std::move(waiting.front());
     waiting.pop_front();
     guard.unlock();

@@ -10,7 +10,7 @@ namespace emulator {
 class Queue;
 using Work = std::function<void()>;
 
-// A point in a queue. An empty one has always been reached.
+// A position in a queue. A marker without a queue always counts as reached.
 struct Marker {
   std::shared_ptr<Queue> queue;
   size_t count = 0;
@@ -19,15 +19,15 @@ struct Marker {
   void await() const;
 };
 
-// Does work in order, on a thread that lives for as long as there is some.
+// Runs work in order, on a thread that ends once the queue has been empty for a while.
 class Queue : public std::enable_shared_from_this<Queue> {
  public:
   void push(Work work);
 
-  // Makes later work wait for a point in another queue.
+  // Makes later work wait for a position in another queue.
   void follow(const Marker& marker);
 
-  // The point after all that has been pushed, but for the last few.
+  // Returns the position after all pushed work, except the last `allBut` items.
   Marker end(size_t allBut = 0);
 
  private:

@@ -10,7 +10,7 @@ namespace {
 constexpr int ALLOCATION_PINNED = 1;
 constexpr int LOCATION_DEVICE = 1;
 constexpr int READ_WRITE = 3;
-constexpr size_t SOILED_BYTES = 64 << 10;
+constexpr size_t GARBAGE_BYTES = 64 << 10;
 
 enum Attribute {
   CONTEXT = 1,
@@ -33,9 +33,10 @@ enum MemoryType { HOST = 1, DEVICE = 2 };
 std::map<Address, Region>& regions = *new std::map<Address, Region>();
 unsigned long long lastId;
 
-// Without a region, it stores what cuPointerGetAttributes gives for plain host memory.
+// Stores a pointer's attribute. Without a region, it stores what cuPointerGetAttributes gives for
+// plain host memory.
 void describe(void* out, int attribute, Address address, const Region* region) {
-  auto store = [&](auto value) { give(static_cast<decltype(value)*>(out), value); };
+  auto store = [&](auto value) { setOutput(static_cast<decltype(value)*>(out), value); };
   constexpr int NO_ORDINAL = -2;
   switch (attribute) {
     case CONTEXT: return store(region && region->kind != Region::MAPPED ? region->device : nullptr);
@@ -49,7 +50,7 @@ void describe(void* out, int attribute, Address address, const Region* region) {
     case RANGE_SIZE: return store(region ? region->rangeBytes : 0);
     case IS_MAPPED: return store(int(region != nullptr));
     case ACCESS_FLAGS:
-      return store(region && region->isReachedBy(currentDevice()) ? READ_WRITE : 0);
+      return store(region && region->isAccessibleBy(currentDevice()) ? READ_WRITE : 0);
     case MAPPING_SIZE: return store(region ? region->bytes : 0);
     case MAPPING_START: return store(region ? region->start : nullptr);
   }
@@ -58,7 +59,7 @@ void describe(void* out, int attribute, Address address, const Region* region) {
 
 }  // namespace
 
-Charge::Charge(Device& device, size_t bytes) : device(device), bytes(bytes) {
+MemoryCharge::MemoryCharge(Device& device, size_t bytes) : device(device), bytes(bytes) {
   require(bytes <= knobs().memoryBytes - device.usedBytes, OUT_OF_MEMORY);
   device.usedBytes += bytes;
 }
@@ -68,10 +69,10 @@ Device& Location::device() const {
   return deviceAt(id);
 }
 
-void Access::applyTo(DeviceSet& reachedBy, const Device& owner) const {
+void Access::applyTo(DeviceSet& accessibleBy, const Device& owner) const {
   Device& user = location.device();
-  require(user.canReach(owner), INVALID_DEVICE);
-  reachedBy = flags ? reachedBy | user.bit() : reachedBy & ~user.bit();
+  require(user.canAccess(owner), INVALID_DEVICE);
+  accessibleBy = flags ? accessibleBy | user.bit() : accessibleBy & ~user.bit();
 }
 
 Device& Properties::device() const {
@@ -99,18 +100,20 @@ bool overlapsRegion(Address start, size_t bytes) {
 
 bool isUsable(Address start, size_t bytes) {
   const Region* region = regionAt(start);
-  if (!region || (!region->isHost() && *region->reachedBy == 0)) return false;
+  if (!region || (!region->isHost() && *region->accessibleBy == 0)) return false;
   size_t held = region->start + region->bytes - start;
   return bytes <= held || (region->kind == Region::MAPPED && isUsable(start + held, bytes - held));
 }
 
-void soil(Address start, size_t bytes) { std::memset(start, 0xa5, std::min(bytes, SOILED_BYTES)); }
+void fillWithGarbage(Address start, size_t bytes) {
+  std::memset(start, 0xa5, std::min(bytes, GARBAGE_BYTES));
+}
 
 API cuPointerGetAttribute(void* out, int attribute, Address address) {
   return api([&] {
     const Region* region = regionAt(address);
     require(region && (attribute != HOST_POINTER || region->isHost()));
-    require(attribute != DEVICE_POINTER || region->isReachedBy(currentDevice()));
+    require(attribute != DEVICE_POINTER || region->isAccessibleBy(currentDevice()));
     describe(out, attribute, address, region);
   });
 }

@@ -1,4 +1,4 @@
-// The memory that the driver knows.
+// The registry of the memory regions that the driver knows.
 #pragma once
 #include "device.h"
 
@@ -6,12 +6,12 @@ namespace emulator {
 
 constexpr size_t PAGE = 4096;
 
-// Counts against a device's memory for as long as it lives.
-class Charge {
+// Counts bytes against a device's memory limit for as long as this object lives.
+class MemoryCharge {
  public:
-  Charge(Device& device, size_t bytes);
-  Charge(const Charge&) = delete;
-  ~Charge() { device.usedBytes -= bytes; }
+  MemoryCharge(Device& device, size_t bytes);
+  MemoryCharge(const MemoryCharge&) = delete;
+  ~MemoryCharge() { device.usedBytes -= bytes; }
 
  private:
   Device& device;
@@ -25,16 +25,16 @@ struct Region {
   Address start;
   size_t bytes;
   Device* device;
-  const DeviceSet* reachedBy;        // null for host memory, which all devices reach
-  std::shared_ptr<void> keeps = {};  // what must live as long as the region
+  const DeviceSet* accessibleBy;         // null for host memory, which all devices access
+  std::shared_ptr<void> keepAlive = {};  // an object that must live as long as the region
   unsigned long long id = 0;
 
-  // The reservation of a mapping. Otherwise the region itself.
+  // The address reservation that contains a mapping. For other kinds, the region itself.
   Address rangeStart = start;
   size_t rangeBytes = bytes;
 
-  bool isHost() const { return !reachedBy; }
-  bool isReachedBy(const Device& user) const { return isHost() || (*reachedBy & user.bit()); }
+  bool isHost() const { return !accessibleBy; }
+  bool isAccessibleBy(const Device& user) const { return isHost() || (*accessibleBy & user.bit()); }
 };
 
 // CUmemLocation.
@@ -50,11 +50,11 @@ struct Access {
   Location location;
   int flags;
 
-  // Gives or takes the access to an owner's memory.
-  void applyTo(DeviceSet& reachedBy, const Device& owner) const;
+  // Grants or revokes access to an owner's memory.
+  void applyTo(DeviceSet& accessibleBy, const Device& owner) const;
 };
 
-// How CUmemAllocationProp and CUmemPoolProps both begin.
+// The fields with which both CUmemAllocationProp and CUmemPoolProps begin.
 struct Properties {
   int type;
   int handleTypes;
@@ -66,15 +66,15 @@ struct Properties {
 void addRegion(Region region);
 void removeRegion(Address start);
 
-// The region around an address, or null.
+// Returns the region that contains an address, or null.
 Region* regionAt(Address address);
 
 bool overlapsRegion(Address start, size_t bytes);
 
-// Whether all the bytes lie in one region, or in mappings that adjoin and are open to some device.
+// Whether the range is in one region, or in adjacent mappings that some device may access.
 bool isUsable(Address start, size_t bytes);
 
-// Fills the start of new memory with rubbish, since CUDA does not promise zeros.
-void soil(Address start, size_t bytes);
+// Fills the start of new memory with garbage, because CUDA does not promise zeros.
+void fillWithGarbage(Address start, size_t bytes);
 
 }  // namespace emulator

@@ -1,4 +1,4 @@
-// CUresult, as far as the emulator gives it.
+// The values of CUresult that the emulator returns.
 #pragma once
 
 #define EACH_ERROR(X)                    \

@@ -6,11 +6,11 @@ namespace {
 constexpr uintptr_t LEGACY_HANDLE = 1;
 constexpr uintptr_t PER_THREAD_HANDLE = 2;
 
-// About as many launches as a GPU's stream takes before the next one blocks.
+// Roughly the number of launches that a real stream accepts before the next one blocks.
 constexpr size_t QUEUE_LENGTH = 1024;
 
 // A stream's queue, which outlives the stream until its work is done.
-struct Known {
+struct TrackedQueue {
   Device* device;
   Stream::Kind kind;
   std::weak_ptr<Queue> queue;
@@ -19,7 +19,7 @@ struct Known {
 using DefaultStreams = std::map<Device*, std::shared_ptr<Stream>>;
 
 Handles<Stream> streams;
-std::vector<Known>& queues = *new std::vector<Known>();
+std::vector<TrackedQueue>& queues = *new std::vector<TrackedQueue>();
 DefaultStreams& legacyStreams = *new DefaultStreams();
 thread_local DefaultStreams perThreadStreams;
 unsigned long long lastId;
@@ -32,16 +32,16 @@ std::shared_ptr<Stream> defaultStream(DefaultStreams& all, Stream::Kind kind) {
 
 std::vector<Marker> endsOf(Device& device, std::initializer_list<Stream::Kind> kinds) {
   std::vector<Marker> ends;
-  for (const Known& known : queues) {
+  for (const TrackedQueue& tracked : queues) {
     for (Stream::Kind kind : kinds) {
-      if (known.device != &device || known.kind != kind) continue;
-      if (auto queue = known.queue.lock()) ends.push_back(queue->end());
+      if (tracked.device != &device || tracked.kind != kind) continue;
+      if (auto queue = tracked.queue.lock()) ends.push_back(queue->end());
     }
   }
   return ends;
 }
 
-// A stream that the host may ask about its progress.
+// Returns a stream, or throws if the host may not query it now.
 std::shared_ptr<Stream> observable(Stream* handle) {
   auto stream = uncapturedStreamOf(handle);
   stream->next();
@@ -52,14 +52,14 @@ std::shared_ptr<Stream> observable(Stream* handle) {
 }  // namespace
 
 Stream::Stream(Device& device, Kind kind) : device(device), kind(kind), id(++lastId) {
-  std::erase_if(queues, [](const Known& known) { return known.queue.expired(); });
+  std::erase_if(queues, [](const TrackedQueue& tracked) { return tracked.queue.expired(); });
   queues.push_back({&device, kind, queue});
 }
 
 Queue& Stream::next() {
   if (kind == NON_BLOCKING) return *queue;
   if (auto blocking = kind == LEGACY ? blockingCaptureOn(device) : nullptr) {
-    blocking->spoil(STREAM_CAPTURE_IMPLICIT);
+    blocking->invalidate(STREAM_CAPTURE_IMPLICIT);
   }
   for (const Marker& end : endsOf(device, {kind == LEGACY ? BLOCKING : LEGACY})) queue->follow(end);
   return *queue;
@@ -76,10 +76,10 @@ void Stream::enqueue(Work work) {
       if (device.fault == SUCCESS) work();
     });
   });
-  Marker room = queue->end(QUEUE_LENGTH);
-  if (capture || room.isReached()) return;
+  Marker hasRoom = queue->end(QUEUE_LENGTH);
+  if (capture || hasRoom.isReached()) return;
   Unlocked unlocked;
-  room.await();
+  hasRoom.await();
 }
 
 void Stream::finish() {
@@ -101,7 +101,7 @@ std::shared_ptr<Stream> streamOf(Stream* handle) {
 
 std::shared_ptr<Stream> uncapturedStreamOf(Stream* handle) {
   auto stream = streamOf(handle);
-  if (stream->capture) stream->capture->spoil(STREAM_CAPTURE_UNSUPPORTED);
+  if (stream->capture) stream->capture->invalidate(STREAM_CAPTURE_UNSUPPORTED);
   return stream;
 }
 
@@ -114,7 +114,7 @@ void awaitIdle(Device& device) {
 API cuStreamCreate(Stream** out, unsigned flags) {
   return api([&] {
     require(flags <= Stream::NON_BLOCKING);
-    give(out, streams.add(std::make_shared<Stream>(currentDevice(), Stream::Kind(flags))));
+    setOutput(out, streams.add(std::make_shared<Stream>(currentDevice(), Stream::Kind(flags))));
   });
 }
 
@@ -131,11 +131,11 @@ API cuStreamDestroy_v2(Stream* handle) {
 }
 
 API cuStreamGetCtx(Stream* handle, Device** context) {
-  return api([&] { give(context, &streamOf(handle)->device); });
+  return api([&] { setOutput(context, &streamOf(handle)->device); });
 }
 
 API cuStreamGetId(Stream* handle, unsigned long long* id) {
-  return api([&] { give(id, uncapturedStreamOf(handle)->id); });
+  return api([&] { setOutput(id, uncapturedStreamOf(handle)->id); });
 }
 
 API cuStreamQuery(Stream* handle) {

@@ -13,35 +13,35 @@ class Stream {
   const Kind kind;
   const unsigned long long id;
 
-  // While it is capturing, its work goes to one branch of the capture's graph.
+  // While the stream is capturing, its work goes to one branch of the capture's graph.
   std::shared_ptr<Capture> capture;
   int branch = 0;
 
   Stream(Device& device, Kind kind);
 
-  // Does something to the stream's queue now or, if capturing, whenever the graph is launched.
+  // Applies an action to the stream's queue now or, during a capture, at each launch of the graph.
   void apply(Action action);
 
-  // Like apply, for work that a failed device leaves undone. Waits while the queue is full.
+  // Like apply, for work that a failed device skips. Waits while the queue is full.
   void enqueue(Work work);
 
-  // Waits for all that has been enqueued, and throws if the device has failed.
+  // Waits for all enqueued work, and throws if the device has failed.
   void finish();
 
-  // The queue, for work that comes next: behind whatever the legacy stream's rule puts first.
+  // Returns the queue for new work, after adding the waits that the legacy stream's rules require.
   Queue& next();
 
  private:
   const std::shared_ptr<Queue> queue = std::make_shared<Queue>();
 };
 
-// Also takes the handles of the default streams, which need a context.
+// Resolves a handle. It also accepts those of the default streams, which need a current context.
 std::shared_ptr<Stream> streamOf(Stream* handle);
 
-// For a call that a capturing stream refuses, at the cost of its capture.
+// Like streamOf, for a call that fails on a capturing stream and invalidates its capture.
 std::shared_ptr<Stream> uncapturedStreamOf(Stream* handle);
 
-// Waits for all that has been enqueued on a device.
+// Waits for all work that has been enqueued on a device.
 void awaitIdle(Device& device);
 
 }  // namespace emulator

@@ -14,7 +14,7 @@ struct Physical {
   size_t bytes = 0;
   Device* device = nullptr;
   bool isExportable = false;
-  std::unique_ptr<Charge> charge;  // none if it was imported
+  std::unique_ptr<MemoryCharge> charge;  // null if the memory was imported
 
   ~Physical() { close(file); }
 };
@@ -27,15 +27,15 @@ constexpr int UNBACKED = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
 struct Mapping {
   std::shared_ptr<Physical> memory;
-  DeviceSet reachedBy = 0;
+  DeviceSet accessibleBy = 0;
 };
 
 Handles<Physical, INVALID_VALUE> physicals;
 std::map<Address, size_t>& reservations = *new std::map<Address, size_t>();
 
-bool isWhole(size_t bytes) { return bytes > 0 && bytes % GRANULARITY == 0; }
+bool isGranular(size_t bytes) { return bytes > 0 && bytes % GRANULARITY == 0; }
 
-// A file's name tells an importer whose memory it is.
+// The file's name tells an importer which device owns the memory.
 std::string fileNameFor(const Device& device) {
   return "emulated-gpu-" + std::to_string(device.slot);
 }
@@ -58,10 +58,10 @@ Address mapPages(Address start, size_t bytes, int protection, int flags, int fil
   return static_cast<Address>(pages);
 }
 
-// The mappings that make up a range exactly.
+// Returns the mappings that make up a range exactly.
 std::vector<Region> mappingsIn(Address start, size_t bytes) {
   std::vector<Region> found;
-  require(isWhole(bytes));
+  require(isGranular(bytes));
   for (Address at = start; at != start + bytes; at += found.back().bytes) {
     const Region* region = regionAt(at);
     require(region && region->kind == Region::MAPPED && region->start == at);
@@ -71,12 +71,12 @@ std::vector<Region> mappingsIn(Address start, size_t bytes) {
 }
 
 void setAccess(const Region& region, const Access* accesses, size_t count) {
-  Mapping& mapping = *static_cast<Mapping*>(region.keeps.get());
-  DeviceSet reachedBy = mapping.reachedBy;
-  for (size_t i = 0; i < count; i++) accesses[i].applyTo(reachedBy, *region.device);
-  mapping.reachedBy = reachedBy;
-  bool dropsWrites = knobs().peers == Peers::DROP_WRITES && !region.isReachedBy(*region.device);
-  mapPages(region.start, region.bytes, reachedBy ? PROT_READ | PROT_WRITE : PROT_NONE,
+  Mapping& mapping = *static_cast<Mapping*>(region.keepAlive.get());
+  DeviceSet accessibleBy = mapping.accessibleBy;
+  for (size_t i = 0; i < count; i++) accesses[i].applyTo(accessibleBy, *region.device);
+  mapping.accessibleBy = accessibleBy;
+  bool dropsWrites = knobs().peers == Peers::DROP_WRITES && !region.isAccessibleBy(*region.device);
+  mapPages(region.start, region.bytes, accessibleBy ? PROT_READ | PROT_WRITE : PROT_NONE,
            dropsWrites ? MAP_PRIVATE : MAP_SHARED, mapping.memory->file);
 }
 
@@ -85,26 +85,26 @@ void setAccess(const Region& region, const Access* accesses, size_t count) {
 API cuMemGetAllocationGranularity(size_t* granularity, const Properties* properties, int) {
   return api([&] {
     properties->device();
-    give(granularity, GRANULARITY);
+    setOutput(granularity, GRANULARITY);
   });
 }
 
 API cuMemCreate(Physical** out, size_t bytes, const Properties* properties,
                 unsigned long long flags) {
   return api([&] {
-    require(isWhole(bytes) && flags == 0);
+    require(isGranular(bytes) && flags == 0);
     require((properties->handleTypes & ~FILE_DESCRIPTOR) == 0, NOT_SUPPORTED);
     auto memory = std::make_shared<Physical>();
     memory->bytes = bytes;
     memory->device = &properties->device();
     memory->isExportable = properties->handleTypes == FILE_DESCRIPTOR;
-    memory->charge = std::make_unique<Charge>(*memory->device, bytes);
+    memory->charge = std::make_unique<MemoryCharge>(*memory->device, bytes);
     memory->file = memfd_create(fileNameFor(*memory->device).c_str(), MFD_CLOEXEC);
     require(memory->file >= 0 && ftruncate(memory->file, bytes) == 0, OUT_OF_MEMORY);
     Address view = mapPages(nullptr, bytes, PROT_WRITE, MAP_SHARED, memory->file);
-    soil(view, bytes);
+    fillWithGarbage(view, bytes);
     munmap(view, bytes);
-    give(out, physicals.add(memory));
+    setOutput(out, physicals.add(memory));
   });
 }
 
@@ -130,15 +130,15 @@ API cuMemImportFromShareableHandle(Physical** out, intptr_t file, int type) {
     struct stat status;
     require(fstat(memory->file, &status) == 0, OPERATING_SYSTEM);
     memory->bytes = status.st_size;
-    give(out, physicals.add(memory));
+    setOutput(out, physicals.add(memory));
   });
 }
 
-// The address that is asked for is only a hint, and is not taken.
+// The requested address is only a hint, which the emulator ignores.
 API cuMemAddressReserve(Address* out, size_t bytes, size_t alignment, Address,
                         unsigned long long flags) {
   return api([&] {
-    require(out && isWhole(bytes) && (alignment & (alignment - 1)) == 0 && flags == 0);
+    require(out && isGranular(bytes) && (alignment & (alignment - 1)) == 0 && flags == 0);
     alignment = std::max(alignment, GRANULARITY);
     Address wider = mapPages(nullptr, bytes + alignment, PROT_NONE, UNBACKED, -1);
     size_t before = -uintptr_t(wider) % alignment;
@@ -162,14 +162,14 @@ API cuMemMap(Address start, size_t bytes, size_t offset, Physical* handle,
              unsigned long long flags) {
   return api([&] {
     auto mapping = std::make_shared<Mapping>(Mapping{physicals.get(handle)});
-    require(isWhole(bytes) && uintptr_t(start) % GRANULARITY == 0 && flags == 0);
+    require(isGranular(bytes) && uintptr_t(start) % GRANULARITY == 0 && flags == 0);
     require(offset == 0 && bytes == mapping->memory->bytes, NOT_SUPPORTED);
     auto after = reservations.upper_bound(start);
     require(after != reservations.begin());
     auto [rangeStart, rangeBytes] = *std::prev(after);
     require(start + bytes <= rangeStart + rangeBytes && !overlapsRegion(start, bytes));
-    Region region = {Region::MAPPED,      start,  bytes, mapping->memory->device,
-                     &mapping->reachedBy, mapping};
+    Region region = {Region::MAPPED,         start,  bytes, mapping->memory->device,
+                     &mapping->accessibleBy, mapping};
     region.rangeStart = rangeStart;
     region.rangeBytes = rangeBytes;
     addRegion(region);

@@ -37,12 +37,12 @@ bool holds(Word word, unsigned comparison, Word value) {
 template <class Word>
 std::atomic_ref<Word> wordAt(Address address, const Device& device) {
   require(uintptr_t(address) % sizeof(Word) == 0 && isUsable(address, sizeof(Word)));
-  require(regionAt(address)->isReachedBy(device));
+  require(regionAt(address)->isAccessibleBy(device));
   return std::atomic_ref(*reinterpret_cast<Word*>(address));
 }
 
 template <class Word>
-Work waiting(const WordOperation& wait, const Device& device) {
+Work waitWork(const WordOperation& wait, const Device& device) {
   require(!(wait.flags & FLUSH), NOT_SUPPORTED);
   require(wait.flags <= NOR);
   return [word = wordAt<Word>(wait.address, device), wait, &device] {
@@ -52,16 +52,16 @@ Work waiting(const WordOperation& wait, const Device& device) {
 }
 
 template <class Word>
-Work writing(const WordOperation& write, const Device& device) {
+Work writeWork(const WordOperation& write, const Device& device) {
   return [word = wordAt<Word>(write.address, device), value = write.value] { word = value; };
 }
 
 Work workOf(const WordOperation& operation, const Device& device) {
   switch (operation.type) {
-    case WordOperation::WAIT_32: return waiting<uint32_t>(operation, device);
-    case WordOperation::WAIT_64: return waiting<uint64_t>(operation, device);
-    case WordOperation::WRITE_32: return writing<uint32_t>(operation, device);
-    case WordOperation::WRITE_64: return writing<uint64_t>(operation, device);
+    case WordOperation::WAIT_32: return waitWork<uint32_t>(operation, device);
+    case WordOperation::WAIT_64: return waitWork<uint64_t>(operation, device);
+    case WordOperation::WRITE_32: return writeWork<uint32_t>(operation, device);
+    case WordOperation::WRITE_64: return writeWork<uint64_t>(operation, device);
     case WordOperation::BARRIER: return [] {};
   }
   throw INVALID_VALUE;

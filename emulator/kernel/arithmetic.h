@@ -1,4 +1,4 @@
-// CUDA's functions on numbers and bits.
+// CUDA's mathematical and bit-manipulation functions.
 #pragma once
 #include "language.h"
 
@@ -35,7 +35,7 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   return result;
 }
 
-// These skip NaN and put -0 below +0. For integers that is the usual meaning.
+// These ignore NaN and put -0 below +0. For integers they are the usual min and max.
 template <class A, class B>
 auto min(A first, B second) {
   decltype(first + second) a = first, b = second;

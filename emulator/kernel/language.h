@@ -1,5 +1,5 @@
-// What CUDA C++ adds to C++: its words, its built-in variables, and how threads meet. Like NVRTC,
-// the compiler sees no standard header. nvrtc/kernels.cc deals with __global__ and
+// The additions that CUDA C++ makes to C++: keywords, built-in variables and synchronisation. As
+// with NVRTC, the compiler sees no standard header. nvrtc/kernels.cc handles __global__ and
 // __grid_constant__.
 #pragma once
 #include "runtime.h"
@@ -12,13 +12,13 @@
 #define __noinline__ __attribute__((noinline))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
-// A block has a thread of the host to itself until it ends.
+// A block has a host thread to itself until it ends, so shared memory can be thread-local.
 #define __shared__ thread_local
 
-#define threadIdx (emulator::place->thread)
-#define blockIdx (emulator::place->block)
-#define blockDim (emulator::place->blockSize)
-#define gridDim (emulator::place->gridSize)
+#define threadIdx (emulator::currentThread->thread)
+#define blockIdx (emulator::currentThread->block)
+#define blockDim (emulator::currentThread->blockSize)
+#define gridDim (emulator::currentThread->gridSize)
 
 typedef __SIZE_TYPE__ size_t;
 constexpr int warpSize = 32;
@@ -60,13 +60,13 @@ constexpr Kernel describe(void (*)(Parameters...)) {
 
 }  // namespace emulator
 
-inline void __syncthreads() { emulator::meetBlock(false); }
-inline int __syncthreads_count(int vote) { return emulator::meetBlock(vote); }
-inline int __syncthreads_or(int vote) { return emulator::meetBlock(vote) != 0; }
-inline int __syncthreads_and(int vote) { return emulator::meetBlock(!vote) == 0; }
+inline void __syncthreads() { emulator::syncBlock(false); }
+inline int __syncthreads_count(int vote) { return emulator::syncBlock(vote); }
+inline int __syncthreads_or(int vote) { return emulator::syncBlock(vote) != 0; }
+inline int __syncthreads_and(int vote) { return emulator::syncBlock(!vote) == 0; }
 
 inline unsigned __ballot_sync(unsigned mask, int vote) {
-  return emulator::meetWarp(mask, vote, emulator::BALLOT);
+  return emulator::syncWarp(mask, vote, emulator::BALLOT);
 }
 inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
@@ -76,7 +76,7 @@ template <class T>
 T __shfl_sync(unsigned mask, T value, int lane, int width = warpSize) {
   int source = threadIdx.x % warpSize / width * width + (lane & (width - 1));
   auto bits = emulator::bitCast<unsigned long long>(value);
-  return emulator::bitCast<T>(emulator::meetWarp(mask, bits, source));
+  return emulator::bitCast<T>(emulator::syncWarp(mask, bits, source));
 }
 template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int bits) {
@@ -93,8 +93,8 @@ T __shfl_up_sync(unsigned mask, T value, unsigned distance) {
   return __shfl_sync(mask, value, lane >= distance ? lane - distance : lane);
 }
 
-inline void __nanosleep(unsigned) { emulator::giveWay(); }
-inline long long clock64() { return emulator::giveWay(), emulator::clockNanos(); }
+inline void __nanosleep(unsigned) { emulator::yieldFiber(); }
+inline long long clock64() { return emulator::yieldFiber(), emulator::clockNanos(); }
 [[noreturn]] inline void __trap() { emulator::trap(); }
 
 extern "C" int printf(const char* format, ...);

@@ -5,7 +5,7 @@ inline unsigned long long now() { return clock64(); }
 
 inline void pause(unsigned nanos) { __nanosleep(nanos); }
 
-// Here a kernel never starts before the one ahead of it has ended.
+// In the emulator, a kernel never starts before the previous one has ended.
 inline void awaitKernelAhead() {}
 inline void startKernelBehind() {}
 

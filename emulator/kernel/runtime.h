@@ -1,11 +1,11 @@
-// What compiled kernels and the driver know of each other.
+// The interface between compiled kernels and the driver.
 #pragma once
 
 #define EMULATOR_EXPORT __attribute__((visibility("default")))
 
 namespace emulator {
 
-// An image is a shared object followed by this.
+// A module's image is a shared object followed by this struct.
 struct Trailer {
   int nvrtcVersion;
   int architecture;
@@ -13,7 +13,7 @@ struct Trailer {
 
 constexpr int MAX_PARAMETERS = 32;
 
-// A module exports one for each kernel, under the kernel's name with KERNEL_PREFIX.
+// A module exports one of these for each kernel, under the kernel's name with KERNEL_PREFIX.
 struct Kernel {
   void (*call)(void* const* parameters);
   int parameterCount;
@@ -26,23 +26,24 @@ struct Index {
   unsigned x, y, z;
 };
 
-struct Place {
+struct ThreadContext {
   Index thread, block, blockSize, gridSize;
 };
 
-// Of the kernel's thread that is running. Null outside kernels.
-EMULATOR_EXPORT extern __thread const Place* place __attribute__((tls_model("initial-exec")));
+// The indexes of the running kernel thread. It is null outside kernels.
+EMULATOR_EXPORT extern __thread const ThreadContext* currentThread
+    __attribute__((tls_model("initial-exec")));
 
-// Waits for the block's other threads, and returns how many of them all voted true.
-EMULATOR_EXPORT unsigned meetBlock(bool vote);
+// Waits for the block's other threads, and returns how many threads voted true.
+EMULATOR_EXPORT unsigned syncBlock(bool vote);
 
 // Waits for the lanes in the mask. Returns the value of the source lane or, for BALLOT, a bit for
 // each lane whose value is not zero.
 constexpr int BALLOT = -1;
-EMULATOR_EXPORT unsigned long long meetWarp(unsigned mask, unsigned long long value, int source);
+EMULATOR_EXPORT unsigned long long syncWarp(unsigned mask, unsigned long long value, int source);
 
 // Lets the block's other threads run.
-EMULATOR_EXPORT void giveWay();
+EMULATOR_EXPORT void yieldFiber();
 
 EMULATOR_EXPORT unsigned long long clockNanos();
 

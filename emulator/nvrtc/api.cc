@@ -1,4 +1,4 @@
-// NVRTC's functions.
+// The functions of the NVRTC API.
 #include <cstring>
 
 #include "../kernel/runtime.h"
@@ -39,7 +39,7 @@ API nvrtcDestroyProgram(Program** program) {
   return SUCCESS;
 }
 
-// Options other than definitions and the architecture make no difference here.
+// The emulator ignores all options but definitions and the architecture.
 API nvrtcCompileProgram(Program* program, int optionCount, const char* const* options) {
   if (!program) return INVALID_PROGRAM;
   Source source = program->source;

@@ -17,26 +17,26 @@ namespace emulator {
 namespace {
 
 namespace fs = std::filesystem;
-using Words = std::vector<std::string>;
+using Arguments = std::vector<std::string>;
 
 // The alignment checks call the driver, which fails the kernel as a GPU would.
-const Words FLAGS = {"-std=c++17",
-                     "-O1",
-                     "-g1",
-                     "-w",
-                     "-march=native",
-                     "-fPIC",
-                     "-fvisibility=hidden",
-                     "-ffp-contract=off",
-                     "-fno-strict-aliasing",
-                     "-fno-exceptions",
-                     "-fno-rtti",
-                     "-fno-threadsafe-statics",
-                     "-fsanitize=alignment",
-                     "-fno-sanitize-recover=alignment"};
+const Arguments FLAGS = {"-std=c++17",
+                         "-O1",
+                         "-g1",
+                         "-w",
+                         "-march=native",
+                         "-fPIC",
+                         "-fvisibility=hidden",
+                         "-ffp-contract=off",
+                         "-fno-strict-aliasing",
+                         "-fno-exceptions",
+                         "-fno-rtti",
+                         "-fno-threadsafe-statics",
+                         "-fsanitize=alignment",
+                         "-fno-sanitize-recover=alignment"};
 
-// Where this library lies, beside the driver, the kernels' headers and the cache.
-fs::path home() {
+// Returns this library's folder, which also holds the driver, the kernels' headers and the cache.
+fs::path libraryFolder() {
   Dl_info info;
   dladdr(&FLAGS, &info);
   return fs::absolute(info.dli_fname).parent_path();
@@ -55,7 +55,7 @@ void write(const fs::path& file, const std::string& text) {
   }
 }
 
-// Keeps other threads and processes out of a folder. The system lifts it if the holder dies.
+// Keeps other threads and processes out of a folder. The system releases it if the holder dies.
 class FolderLock {
  public:
   explicit FolderLock(const fs::path& folder) : file(open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
@@ -67,9 +67,9 @@ class FolderLock {
   const int file;
 };
 
-void runCompiler(const fs::path& folder, std::initializer_list<Words> groups) {
+void runCompiler(const fs::path& folder, std::initializer_list<Arguments> groups) {
   std::vector<const char*> arguments = {"g++"};
-  for (const Words& group : groups) {
+  for (const Arguments& group : groups) {
     for (const std::string& word : group) arguments.push_back(word.c_str());
   }
   arguments.push_back(nullptr);
@@ -90,7 +90,7 @@ void runCompiler(const fs::path& folder, std::initializer_list<Words> groups) {
 void build(const Source& source, const fs::path& folder, const fs::path& result) {
   for (const auto& [name, text] : source.headers) write(folder / name, text);
   write(folder / "program.cu", source.text);
-  fs::path builtIn = home() / "kernel";
+  fs::path builtIn = libraryFolder() / "kernel";
   runCompiler(folder, {FLAGS,
                        source.options,
                        {"-nostdinc", "-I.", "-include", builtIn / "access.h", "-include",
@@ -98,11 +98,12 @@ void build(const Source& source, const fs::path& folder, const fs::path& result)
   write(folder / "plain.ii", exportKernels(read(folder / "cuda.ii")));
   runCompiler(folder, {FLAGS,
                        {"-shared", "-nostdlib", "-Wl,-z,defs,-z,now", "plain.ii", "-o", "draft.so",
-                        home() / "libcuda.so.1", "-lm", "-lc", "-lgcc"}});
+                        libraryFolder() / "libcuda.so.1", "-lm", "-lc", "-lgcc"}});
   fs::rename(folder / "draft.so", result);
 }
 
-// The emulator's own files are left out, since a new build of it empties the cache.
+// Returns the cache key. It leaves out the emulator's own files, because a rebuild empties the
+// cache.
 std::string keyOf(const Source& source) {
   std::string all = source.text;
   for (const auto& [name, text] : source.headers) all += '\0' + name + '\0' + text;
@@ -113,8 +114,8 @@ std::string keyOf(const Source& source) {
 }  // namespace
 
 std::string compile(Source source) {
-  source.headers["ptx.cuh"] = read(home() / "kernel" / "ptx.cuh");
-  fs::path folder = home() / "cache" / keyOf(source);
+  source.headers["ptx.cuh"] = read(libraryFolder() / "kernel" / "ptx.cuh");
+  fs::path folder = libraryFolder() / "cache" / keyOf(source);
   fs::path result = folder / "module.so";
   fs::create_directories(folder);
   FolderLock lock(folder);

@@ -11,7 +11,8 @@ struct Source {
   std::vector<std::string> options;  // for g++
 };
 
-// The bytes of a shared object, from the cache if it is there. Throws with the compiler's messages.
+// Compiles the source, or finds it in the cache, and returns the bytes of the shared object. If the
+// compiler fails, the exception has its messages.
 std::string compile(Source source);
 
 }  // namespace emulator

@@ -7,15 +7,15 @@
 namespace emulator {
 namespace {
 
-// The last word before a position.
+// Returns the last word before a position, and stores where it starts.
 std::string wordBefore(const std::string& source, size_t position, size_t& start) {
   size_t last = source.find_last_not_of(" \t\n", position - 1);
   start = source.find_last_of(" \t\n*>", last) + 1;
   return source.substr(start, last + 1 - start);
 }
 
-// Removes the next use of a word, from a position on, and moves there.
-bool take(std::string& source, const std::string& word, size_t& position) {
+// Erases the next occurrence of a word at or after `position`, and moves `position` there.
+bool eraseNext(std::string& source, const std::string& word, size_t& position) {
   position = source.find(word, position);
   if (position == std::string::npos) return false;
   source.erase(position, word.size());
@@ -24,7 +24,7 @@ bool take(std::string& source, const std::string& word, size_t& position) {
 
 // All threads share a __grid_constant__ parameter, so it becomes a reference.
 void shareGridConstants(std::string& source) {
-  for (size_t at = 0; take(source, "__grid_constant__", at);) {
+  for (size_t at = 0; eraseNext(source, "__grid_constant__", at);) {
     for (int depth = 0; at < source.size(); at++) {
       char c = source[at];
       if (depth == 0 && (c == ',' || c == ')')) break;
@@ -41,7 +41,7 @@ void shareGridConstants(std::string& source) {
 std::string exportKernels(std::string source) {
   shareGridConstants(source);
   std::set<std::string> names;
-  for (size_t at = 0, start; take(source, "__global__", at);) {
+  for (size_t at = 0, start; eraseNext(source, "__global__", at);) {
     names.insert(wordBefore(source, source.find('(', at), start));
   }
   for (const std::string& name : names) {

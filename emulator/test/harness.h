@@ -23,14 +23,14 @@ struct Test {
 
 inline std::vector<Test> tests;
 
-// Each test has a process of its own, with these settings and a context on device 0.
+// Each test runs in its own process, with these variables set and a context on device 0.
 #define TEST(name, ...)                                                            \
   static void name();                                                              \
   static Test& name##Entry = tests.emplace_back(Test{#name, {__VA_ARGS__}, name}); \
   static void name()
 
-inline void same(long long actual, long long expected,
-                 std::source_location where = std::source_location::current()) {
+inline void assertEqual(long long actual, long long expected,
+                        std::source_location where = std::source_location::current()) {
   if (actual == expected) return;
   std::fprintf(stderr, "%s:%u: got %lld; expected %lld\n", where.file_name(), where.line(), actual,
                expected);
@@ -44,30 +44,30 @@ int status(const char* name, Arguments... arguments) {
   return function(long(arguments)...);
 }
 
-#define CALL(name, ...) same(status(#name __VA_OPT__(, ) __VA_ARGS__), SUCCESS)
-#define FAILS(error, name, ...) same(status(#name __VA_OPT__(, ) __VA_ARGS__), error)
+#define CALL(name, ...) assertEqual(status(#name __VA_OPT__(, ) __VA_ARGS__), SUCCESS)
+#define FAILS(error, name, ...) assertEqual(status(#name __VA_OPT__(, ) __VA_ARGS__), error)
 
-// What a function stores through its first argument.
-#define MADE(Type, name, ...)                     \
-  [&] {                                           \
-    static Type made;                             \
-    CALL(name, &made __VA_OPT__(, ) __VA_ARGS__); \
-    return made;                                  \
+// Calls a function, and returns what it stores through its first argument.
+#define OUTPUT_OF(Type, name, ...)                  \
+  [&] {                                             \
+    static Type output;                             \
+    CALL(name, &output __VA_OPT__(, ) __VA_ARGS__); \
+    return output;                                  \
   }()
 
 inline void useDevice(int ordinal) {
   CALL(cuInit, 0);
-  CALL(cuCtxSetCurrent, MADE(Handle, cuDevicePrimaryCtxRetain, ordinal));
+  CALL(cuCtxSetCurrent, OUTPUT_OF(Handle, cuDevicePrimaryCtxRetain, ordinal));
 }
 
-inline Handle newStream() { return MADE(Handle, cuStreamCreate, 1); }
+inline Handle newStream() { return OUTPUT_OF(Handle, cuStreamCreate, 1); }
 
 inline unsigned* zeroedWords() {
-  return static_cast<unsigned*>(std::memset(MADE(void*, cuMemHostAlloc, 4096, 3), 0, 4096));
+  return static_cast<unsigned*>(std::memset(OUTPUT_OF(void*, cuMemHostAlloc, 4096, 3), 0, 4096));
 }
 
 inline std::string compiled(const char* source) {
-  Handle program = MADE(Handle, nvrtcCreateProgram, source, 0, 0, 0, 0);
+  Handle program = OUTPUT_OF(Handle, nvrtcCreateProgram, source, 0, 0, 0, 0);
   const char* options[] = {"--gpu-architecture=sm_90", "-DSEVEN=7"};
   CALL(nvrtcCompileProgram, program, 2, options);
   size_t bytes;
@@ -79,8 +79,8 @@ inline std::string compiled(const char* source) {
 
 template <class... Parameters>
 void launch(const char* source, int blocks, int threads, Handle stream, Parameters... values) {
-  Handle module = MADE(Handle, cuModuleLoadData, compiled(source).data());
+  Handle module = OUTPUT_OF(Handle, cuModuleLoadData, compiled(source).data());
   void* parameters[] = {&values...};
-  CALL(cuLaunchKernel, MADE(Handle, cuModuleGetFunction, module, "kernel"), blocks, 1, 1, threads,
-       1, 1, 0, stream, parameters, 0);
+  CALL(cuLaunchKernel, OUTPUT_OF(Handle, cuModuleGetFunction, module, "kernel"), blocks, 1, 1,
+       threads, 1, 1, 0, stream, parameters, 0);
 }

@@ -2,7 +2,7 @@
 
 #include "harness.h"
 
-TEST(threadsMeetInWarpsAndBlocks) {
+TEST(threadsSynchroniseInWarpsAndBlocks) {
   unsigned* out = zeroedWords();
   launch(R"(
     extern "C" __global__ void kernel(char add, unsigned* out) {
@@ -19,8 +19,8 @@ TEST(threadsMeetInWarpsAndBlocks) {
     })",
          3, 70, nullptr, char(5), out);
   CALL(cuCtxSynchronize);
-  same(out[4], 5 + 7 + 63 * 64 / 2);
-  same(out[5], 0xaa);
+  assertEqual(out[4], 5 + 7 + 63 * 64 / 2);
+  assertEqual(out[5], 0xaa);
 }
 
 TEST(blocksMayWaitForEachOther) {
@@ -35,7 +35,7 @@ TEST(blocksMayWaitForEachOther) {
     })",
          16, 64, nullptr, count);
   CALL(cuCtxSynchronize);
-  same(count[1], 15 * 16 / 2);
+  assertEqual(count[1], 15 * 16 / 2);
 }
 
 TEST(bitsMoveAsOnAGpu) {
@@ -48,8 +48,8 @@ TEST(bitsMoveAsOnAGpu) {
     })",
          1, 1, nullptr, std::pair(out, 0x7766554433221100));
   CALL(cuCtxSynchronize);
-  same(out[0], 0x44332211);
-  same(out[1], 0x00552277);
+  assertEqual(out[0], 0x44332211);
+  assertEqual(out[1], 0x00552277);
 }
 
 static const char* const COPY = R"(
@@ -61,14 +61,14 @@ TEST(aMisalignedLoadFailsTheDevice) {
 }
 
 TEST(aStoreBeyondMemoryFailsOnlyThatDevice) {
-  launch(COPY, 1, 1, nullptr, MADE(char*, cuMemAlloc_v2, 4096) + 4096, zeroedWords());
+  launch(COPY, 1, 1, nullptr, OUTPUT_OF(char*, cuMemAlloc_v2, 4096) + 4096, zeroedWords());
   FAILS(ILLEGAL_ADDRESS, cuCtxSynchronize);
   FAILS(ILLEGAL_ADDRESS, cuStreamQuery, 0);
   useDevice(1);
   CALL(cuCtxSynchronize);
 }
 
-TEST(lanesThatCanNeverMeetFailTheDevice) {
+TEST(lanesAtDifferentBarriersFailTheDevice) {
   launch(R"(
     extern "C" __global__ void kernel(int half) {
       if (threadIdx.x < half) __syncwarp(); else __syncthreads();

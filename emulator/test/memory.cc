@@ -9,43 +9,44 @@ constexpr int DEVICE_ORDINAL = 9;
 
 static Handle create(int device) {
   int properties[8] = {1, FILE_DESCRIPTOR, 1, device};
-  return MADE(Handle, cuMemCreate, GRANULE, properties, 0);
+  return OUTPUT_OF(Handle, cuMemCreate, GRANULE, properties, 0);
 }
 
 static int* map(Handle memory, int device, int outcome = SUCCESS) {
-  int* words = MADE(int*, cuMemAddressReserve, GRANULE, 0, 0, 0);
+  int* words = OUTPUT_OF(int*, cuMemAddressReserve, GRANULE, 0, 0, 0);
   int access[] = {1, device, 3};
   CALL(cuMemMap, words, GRANULE, 0, memory, 0);
   FAILS(outcome, cuMemSetAccess, words, GRANULE, access, 1);
   return words;
 }
 
-// What device 1 finds in its memory after another process has written 42 there from device 0.
+// Returns what device 1 finds in its memory after another process has written 42 there from device
+// 0.
 static int afterAPeersWrite() {
   Handle memory = create(1);
   int* own = map(memory, 1);
-  int file = MADE(int, cuMemExportToShareableHandle, memory, FILE_DESCRIPTOR, 0);
+  int file = OUTPUT_OF(int, cuMemExportToShareableHandle, memory, FILE_DESCRIPTOR, 0);
   CALL(cuMemRelease, memory);
   *own = 1;
   if (fork() == 0) {
-    int* theirs = map(MADE(Handle, cuMemImportFromShareableHandle, file, FILE_DESCRIPTOR), 0);
-    same(MADE(int, cuPointerGetAttribute, DEVICE_ORDINAL, theirs), 1);
+    int* theirs = map(OUTPUT_OF(Handle, cuMemImportFromShareableHandle, file, FILE_DESCRIPTOR), 0);
+    assertEqual(OUTPUT_OF(int, cuPointerGetAttribute, DEVICE_ORDINAL, theirs), 1);
     CALL(cuStreamWriteValue32_v2, 0, theirs, 42, 0);
     CALL(cuCtxSynchronize);
     std::_Exit(0);
   }
   int outcome = -1;
   wait(&outcome);
-  same(outcome, 0);
+  assertEqual(outcome, 0);
   return *own;
 }
 
-TEST(processesShareMemory) { same(afterAPeersWrite(), 42); }
+TEST(processesShareMemory) { assertEqual(afterAPeersWrite(), 42); }
 
-TEST(aPeerPathMayDropWrites, "EMULATOR_PEERS=drop-writes") { same(afterAPeersWrite(), 1); }
+TEST(aPeerPathMayDropWrites, "EMULATOR_PEERS=drop-writes") { assertEqual(afterAPeersWrite(), 1); }
 
 TEST(peersMayHaveNoAccess, "EMULATOR_PEERS=none") {
-  same(MADE(int, cuDeviceCanAccessPeer, 0, 1), 0);
+  assertEqual(OUTPUT_OF(int, cuDeviceCanAccessPeer, 0, 1), 0);
   map(create(1), 0, INVALID_DEVICE);
 }
 
@@ -61,20 +62,20 @@ TEST(memoryRunsOutAndComesBack, "EMULATOR_MEMORY_MB=3") {
 
 TEST(onlyLiveMemoryIsKnown) {
   int host[4] = {7};
-  char* start = MADE(char*, cuMemAlloc_v2, 100);
+  char* start = OUTPUT_OF(char*, cuMemAlloc_v2, 100);
   size_t bytes;
-  same(MADE(char*, cuMemGetAddressRange_v2, &bytes, start + 99) - start, 0);
-  same(bytes, 100);
+  assertEqual(OUTPUT_OF(char*, cuMemGetAddressRange_v2, &bytes, start + 99) - start, 0);
+  assertEqual(bytes, 100);
   CALL(cuMemcpyHtoD_v2, start, host, 4);
   CALL(cuMemcpyDtoH_v2, host + 1, start, 4);
-  same(host[1], 7);
+  assertEqual(host[1], 7);
   FAILS(INVALID_VALUE, cuMemcpyHtoD_v2, start + 98, host, 4);
   CALL(cuMemFree_v2, start);
   FAILS(INVALID_VALUE, cuPointerGetAttribute, &bytes, DEVICE_ORDINAL, start);
   FAILS(INVALID_VALUE, cuStreamWriteValue32_v2, 0, host, 1, 0);
   CALL(cuMemHostRegister_v2, host, sizeof(host), 3);
   FAILS(HOST_MEMORY_ALREADY_REGISTERED, cuMemHostRegister_v2, host + 1, 4, 3);
-  same(MADE(int*, cuMemHostGetDevicePointer_v2, host, 0) - host, 0);
+  assertEqual(OUTPUT_OF(int*, cuMemHostGetDevicePointer_v2, host, 0) - host, 0);
   CALL(cuMemHostUnregister, host);
   FAILS(HOST_MEMORY_NOT_REGISTERED, cuMemHostUnregister, host);
   CALL(cuCtxSetCurrent, 0);
@@ -83,9 +84,9 @@ TEST(onlyLiveMemoryIsKnown) {
 
 TEST(aDeviceKeepsItsNames, "EMULATOR_DEVICES=4", "CUDA_VISIBLE_DEVICES=3,GPU-e1e1,9,0") {
   char name[16];
-  same(MADE(int, cuDeviceGetCount), 2);
+  assertEqual(OUTPUT_OF(int, cuDeviceGetCount), 2);
   CALL(cuDeviceGetPCIBusId, name, sizeof(name), 0);
-  same(std::strcmp(name, "0000:C3:00.0"), 0);
+  assertEqual(std::strcmp(name, "0000:C3:00.0"), 0);
   CALL(cuDeviceGetUuid_v2, name, 1);
-  same(name[15], char(0xe1));
+  assertEqual(name[15], char(0xe1));
 }

@@ -10,7 +10,7 @@ enum CaptureMode { GLOBAL, THREAD_LOCAL, RELAXED };
 static void count(std::atomic<int>* counter) { ++*counter; }
 
 static void follow(Handle stream, Handle other) {
-  Handle event = MADE(Handle, cuEventCreate, 2);
+  Handle event = OUTPUT_OF(Handle, cuEventCreate, 2);
   CALL(cuEventRecord, event, other);
   CALL(cuStreamWaitEvent, stream, event, 0);
   CALL(cuEventDestroy_v2, event);
@@ -35,16 +35,16 @@ TEST(aStreamWaitsForAWord) {
     CALL(cuStreamBatchMemOp_v2, 0, 2, batch, 0);
     CALL(cuStreamSynchronize, stream);
   }
-  same(word[1], 9);
+  assertEqual(word[1], 9);
 }
 
 TEST(eventsAndTheLegacyStreamOrderWork) {
   unsigned* word = zeroedWords();
-  Handle perThread = Handle(2), follower = newStream(), apart = newStream();
+  Handle perThread = Handle(2), follower = newStream(), independent = newStream();
   CALL(cuStreamWaitValue64_v2, perThread, word, 1, GEQ);
   follow(follower, nullptr);
   staysBusy(follower);
-  CALL(cuStreamWriteValue64_v2, apart, word, 1, 0);
+  CALL(cuStreamWriteValue64_v2, independent, word, 1, 0);
   CALL(cuStreamSynchronize, follower);
 }
 
@@ -55,8 +55,8 @@ TEST(aGraphRunsItsBranchesTogetherAndKeepsItsObjects) {
   CALL(cuStreamBeginCapture_v2, stream, GLOBAL);
   int state;
   CALL(cuStreamGetCaptureInfo_v2, stream, &state, 0, &graph, 0, 0);
-  CALL(cuGraphRetainUserObject, graph, MADE(Handle, cuUserObjectCreate, &destroyed, count, 1, 1), 1,
-       1);
+  CALL(cuGraphRetainUserObject, graph,
+       OUTPUT_OF(Handle, cuUserObjectCreate, &destroyed, count, 1, 1), 1, 1);
   CALL(cuStreamWaitValue32_v2, stream, word + 1, 1, EQ);
   follow(side, stream);
   CALL(cuStreamWaitValue32_v2, stream, word, 1, EQ);
@@ -65,39 +65,39 @@ TEST(aGraphRunsItsBranchesTogetherAndKeepsItsObjects) {
   follow(stream, side);
   CALL(cuStreamWriteValue32_v2, stream, word, 0, 0);
   CALL(cuStreamEndCapture, stream, &graph);
-  Handle executable = MADE(Handle, cuGraphInstantiateWithFlags, graph, 0);
+  Handle executable = OUTPUT_OF(Handle, cuGraphInstantiateWithFlags, graph, 0);
   CALL(cuGraphDestroy, graph);
   for (int i = 0; i < 3; i++) CALL(cuGraphLaunch, executable, side);
   CALL(cuGraphExecDestroy, executable);
   staysBusy(side);
-  same(runs + destroyed, 0);
+  assertEqual(runs + destroyed, 0);
   word[1] = 1;
   CALL(cuStreamSynchronize, side);
-  same(runs, 3);
+  assertEqual(runs, 3);
   while (destroyed == 0) usleep(1000);
 }
 
-TEST(aCaptureIsSpoiltByWhatItForbids) {
-  Handle stream = MADE(Handle, cuStreamCreate, 0), other = newStream(), graph;
-  Handle outside = MADE(Handle, cuEventCreate, 2);
+TEST(forbiddenCallsInvalidateACapture) {
+  Handle stream = OUTPUT_OF(Handle, cuStreamCreate, 0), other = newStream(), graph;
+  Handle outside = OUTPUT_OF(Handle, cuEventCreate, 2);
   CALL(cuEventRecord, outside, other);
   auto capturing = [&](int mode, int outcome, auto body) {
     CALL(cuStreamBeginCapture_v2, stream, mode);
     body();
     FAILS(outcome, cuStreamEndCapture, stream, &graph);
   };
-  auto spoils = [&](auto body) { capturing(GLOBAL, STREAM_CAPTURE_INVALIDATED, body); };
-  spoils([&] { FAILS(STREAM_CAPTURE_UNSUPPORTED, cuStreamSynchronize, stream); });
-  spoils([&] { FAILS(STREAM_CAPTURE_UNSUPPORTED, cuStreamQuery, other); });
-  spoils([&] { FAILS(STREAM_CAPTURE_UNSUPPORTED, cuMemAlloc_v2, &graph, 1); });
-  spoils([&] { FAILS(STREAM_CAPTURE_ISOLATION, cuStreamWaitEvent, stream, outside, 0); });
-  spoils([&] { FAILS(STREAM_CAPTURE_IMPLICIT, cuEventRecord, outside, 0); });
+  auto invalidates = [&](auto body) { capturing(GLOBAL, STREAM_CAPTURE_INVALIDATED, body); };
+  invalidates([&] { FAILS(STREAM_CAPTURE_UNSUPPORTED, cuStreamSynchronize, stream); });
+  invalidates([&] { FAILS(STREAM_CAPTURE_UNSUPPORTED, cuStreamQuery, other); });
+  invalidates([&] { FAILS(STREAM_CAPTURE_UNSUPPORTED, cuMemAlloc_v2, &graph, 1); });
+  invalidates([&] { FAILS(STREAM_CAPTURE_ISOLATION, cuStreamWaitEvent, stream, outside, 0); });
+  invalidates([&] { FAILS(STREAM_CAPTURE_IMPLICIT, cuEventRecord, outside, 0); });
   capturing(RELAXED, SUCCESS, [&] { CALL(cuStreamQuery, other); });
   capturing(GLOBAL, STREAM_CAPTURE_UNJOINED, [&] {
     follow(other, stream);
     CALL(cuLaunchHostFunc, other, count, 0);
   });
-  spoils([&] {
+  invalidates([&] {
     CALL(cuEventRecord, outside, stream);
     FAILS(CAPTURED_EVENT, cuEventQuery, outside);
   });
