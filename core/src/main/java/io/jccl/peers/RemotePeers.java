@@ -270,7 +270,7 @@ public final class RemotePeers implements AutoCloseable {
   /** Returns a peer's apparent state, for messages. Consensus must use {@link PeerLiveness}. */
   Presence presence(int peer) {
     Presence heard = controlConnections.presence(peer);
-    // A control connection that is still open will yet show whether the peer closed or died.
+    // If a control connection is still open, it will show whether the peer closed or died.
     return heard == Presence.HERE
             && vanished.contains(peer)
             && !controlConnections.isConnected(peer)
