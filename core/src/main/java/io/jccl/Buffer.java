@@ -4,68 +4,69 @@ import io.jccl.memory.HostBuffer;
 import java.lang.foreign.MemorySegment;
 
 /**
- * Elements of one type, in host or GPU memory. A buffer is a view: making one copies nothing.
+ * A sequence of elements of one type, in host or GPU memory. A buffer is a view of that memory, so
+ * creating one copies nothing.
  *
- * <p>Arrays and segments work everywhere; buffers from {@link Communicator#allocate} are faster
- * between processes.
+ * <p>Every blocking call accepts Java arrays and memory segments. Between processes, buffers from
+ * {@link Communicator#allocate} are faster, because peers read them without a staging copy.
  */
 public interface Buffer extends AutoCloseable {
   /**
-   * Views an array as {@link DataType#INT8}.
+   * Wraps an array as a buffer of {@link DataType#INT8}.
    *
    * @param array the elements
-   * @return the view
+   * @return a buffer that shares the array's memory
    */
   static Buffer of(byte[] array) {
     return of(MemorySegment.ofArray(present(array)), DataType.INT8);
   }
 
   /**
-   * Views an array as {@link DataType#INT32}.
+   * Wraps an array as a buffer of {@link DataType#INT32}.
    *
    * @param array the elements
-   * @return the view
+   * @return a buffer that shares the array's memory
    */
   static Buffer of(int[] array) {
     return of(MemorySegment.ofArray(present(array)), DataType.INT32);
   }
 
   /**
-   * Views an array as {@link DataType#INT64}.
+   * Wraps an array as a buffer of {@link DataType#INT64}.
    *
    * @param array the elements
-   * @return the view
+   * @return a buffer that shares the array's memory
    */
   static Buffer of(long[] array) {
     return of(MemorySegment.ofArray(present(array)), DataType.INT64);
   }
 
   /**
-   * Views an array as {@link DataType#FLOAT32}.
+   * Wraps an array as a buffer of {@link DataType#FLOAT32}.
    *
    * @param array the elements
-   * @return the view
+   * @return a buffer that shares the array's memory
    */
   static Buffer of(float[] array) {
     return of(MemorySegment.ofArray(present(array)), DataType.FLOAT32);
   }
 
   /**
-   * Views an array as {@link DataType#FLOAT64}.
+   * Wraps an array as a buffer of {@link DataType#FLOAT64}.
    *
    * @param array the elements
-   * @return the view
+   * @return a buffer that shares the array's memory
    */
   static Buffer of(double[] array) {
     return of(MemorySegment.ofArray(present(array)), DataType.FLOAT64);
   }
 
   /**
-   * Views an array as 16-bit floats.
+   * Wraps an array as a buffer of 16-bit floats.
    *
-   * @param array the elements' bits
+   * @param array the bit patterns of the elements
    * @param type {@link DataType#FLOAT16} or {@link DataType#BFLOAT16}
-   * @return the view
+   * @return a buffer that shares the array's memory
    */
   static Buffer of(short[] array, DataType type) {
     if (type != DataType.FLOAT16 && type != DataType.BFLOAT16) {
@@ -75,11 +76,13 @@ public interface Buffer extends AutoCloseable {
   }
 
   /**
-   * Views a segment, which keeps its scope: once its arena is closed, calls throw.
+   * Wraps a memory segment as a buffer. The segment's scope still applies: once its arena is
+   * closed, calls that use the buffer throw.
    *
-   * @param segment native, mapped or on the heap, with any alignment; a whole number of elements
+   * @param segment a native, mapped or heap segment with any alignment, which holds a whole number
+   *     of elements
    * @param type the type of the elements
-   * @return the view
+   * @return a buffer that shares the segment's memory
    */
   static Buffer of(MemorySegment segment, DataType type) {
     return HostBuffer.of(segment, type);
@@ -99,40 +102,41 @@ public interface Buffer extends AutoCloseable {
   long count();
 
   /**
-   * Views some of the elements.
+   * Returns a view of a range of this buffer's elements.
    *
-   * @param offset the index of the first
-   * @param count how many
-   * @return a buffer that owns nothing
+   * @param offset the index of the first element
+   * @param count the number of elements
+   * @return a buffer that shares this one's memory, and does not free it when closed
    */
   Buffer slice(long offset, long count);
 
   /**
-   * The elements as a segment, to read and write.
+   * Returns the elements as a memory segment, for reading and writing.
    *
    * @return a segment of exactly this buffer's size
-   * @throws IllegalStateException for GPU memory
+   * @throws IllegalStateException if the buffer is in GPU memory
    */
   MemorySegment segment();
 
   /**
-   * The address of the first element.
+   * Returns the address of the first element.
    *
-   * @return a native or a device pointer
-   * @throws IllegalStateException for an array, which has no fixed address
+   * @return a native pointer, or a device pointer for GPU memory
+   * @throws IllegalStateException if the buffer wraps an array, which has no fixed address
    */
   long address();
 
   /**
-   * Copies all elements, within or between host and GPU memory, and waits until they are there.
+   * Copies all elements to another buffer, and waits until the copy is complete. Each buffer may be
+   * in host or GPU memory.
    *
-   * @param target of the same type and length
+   * @param target a buffer of the same type and length
    */
   void copyTo(Buffer target);
 
   /**
-   * Ends the use of this buffer, on this rank alone. Memory from {@link Communicator#allocate} is
-   * freed as soon as no call uses it; other memory is left as it is.
+   * Closes this buffer. This is a local operation, which involves no other rank. Memory from {@link
+   * Communicator#allocate} is freed as soon as no call uses it. Any other memory is left as it is.
    */
   @Override
   void close();

@@ -6,97 +6,107 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The calls that move data. Below, <i>n</i> is the number of ranks, and a <i>part</i> is one of the
- * <i>n</i> equal slices of a buffer, in rank order.
+ * The collective and point-to-point calls. Below, <i>n</i> is the number of ranks, and a
+ * <i>part</i> is one of the <i>n</i> equal slices of a buffer, in rank order. A <i>transfer</i> is
+ * a {@link #send} together with its matching {@link #recv}.
  *
- * <p>All ranks make the same collectives in the same order, with the same type, length, operation
- * and root; otherwise each gets a {@link MismatchException}. The two buffers of a call either lie
- * apart or are <i>in place</i>, as each method defines it. A buffer that this rank does not use in
- * a call may be null.
+ * <p>All ranks must make the same collectives in the same order, with the same type, length,
+ * operation and root. Otherwise every rank gets a {@link MismatchException}. The two buffers of a
+ * call must not overlap, unless the call is <i>in place</i> as its method defines that. A buffer
+ * that this rank does not use in a call may be null.
  *
- * <p>A call with a wrong argument throws {@link IllegalArgumentException} and is not made, so no
- * data is touched. It keeps its place in the order, though. If all ranks refuse their calls alike,
- * with no transfer half made, the communicator stays usable. Otherwise it fails, even if the call
- * is repeated: the peers cannot tell that from a call that was skipped.
+ * <p>A call with an invalid argument is <i>refused</i>: it throws {@link IllegalArgumentException}
+ * and touches no data, but it still uses up its place in the order of calls. If all ranks have the
+ * same calls refused, and no transfer is left with only one of its two ends, the communicator stays
+ * usable. Otherwise the communicator fails, even if the call is repeated, because the peers cannot
+ * tell a repeated call from a skipped one.
  */
 public interface Collectives {
   /**
-   * Gives every rank the reduction of all ranks' elements.
+   * Reduces the elements of all ranks, and gives every rank the result.
    *
-   * @param send this rank's elements
-   * @param recv as long as {@code send}; in place if it is the same memory
-   * @param op how elements are combined
+   * @param send this rank's input
+   * @param recv receives the result, and is as long as {@code send}. The call is in place if both
+   *     are the same memory.
+   * @param op the reduction operation
    */
   void allReduce(Buffer send, Buffer recv, ReduceOp op);
 
   /**
-   * Gives one rank the reduction of all ranks' elements.
+   * Reduces the elements of all ranks, and gives the root the result.
    *
-   * @param send this rank's elements
-   * @param recv on the root, as long as {@code send}; in place if it is the same memory
-   * @param op how elements are combined
+   * @param send this rank's input
+   * @param recv on the root, receives the result, and is as long as {@code send}. The call is in
+   *     place if both are the same memory.
+   * @param op the reduction operation
    * @param root the rank that gets the result
    */
   void reduce(Buffer send, @Nullable Buffer recv, ReduceOp op, int root);
 
   /**
-   * Reduces all ranks' elements and gives each rank its part of the result.
+   * Reduces the elements of all ranks, and gives rank <i>i</i> part <i>i</i> of the result.
    *
-   * @param send <i>n</i> times as long as {@code recv}
-   * @param recv in place if it is this rank's part of {@code send}
-   * @param op how elements are combined
+   * @param send this rank's input, <i>n</i> times as long as {@code recv}
+   * @param recv receives this rank's part of the result. The call is in place if this is the rank's
+   *     own part of {@code send}.
+   * @param op the reduction operation
    */
   void reduceScatter(Buffer send, Buffer recv, ReduceOp op);
 
   /**
-   * Copies one rank's elements to every rank.
+   * Copies the root's elements to every rank.
    *
-   * @param send on the root, the elements
-   * @param recv as long as {@code send}; in place if it is the same memory
+   * @param send on the root, the elements to broadcast
+   * @param recv receives the elements, and is as long as {@code send}. The call is in place if both
+   *     are the same memory.
    * @param root the rank that has the elements
    */
   void broadcast(@Nullable Buffer send, Buffer recv, int root);
 
   /**
-   * Gives every rank all ranks' elements, joined in rank order.
+   * Concatenates the elements of all ranks in rank order, and gives every rank the result.
    *
-   * @param send in place if it is this rank's part of {@code recv}
-   * @param recv <i>n</i> times as long as {@code send}
+   * @param send this rank's input. The call is in place if this is the rank's own part of {@code
+   *     recv}.
+   * @param recv receives the result, and is <i>n</i> times as long as {@code send}
    */
   void allGather(Buffer send, Buffer recv);
 
   /**
    * Copies part <i>j</i> of rank <i>i</i>'s {@code send} to part <i>i</i> of rank <i>j</i>'s {@code
-   * recv}. Never in place.
+   * recv}. The call cannot be in place.
    *
-   * @param send a multiple of <i>n</i> long
-   * @param recv as long as {@code send}
+   * @param send this rank's input, whose length is a multiple of <i>n</i>
+   * @param recv receives one part from each rank, and is as long as {@code send}
    */
   void allToAll(Buffer send, Buffer recv);
 
   /**
    * Copies buffer <i>j</i> of rank <i>i</i>'s {@code send} to buffer <i>i</i> of rank <i>j</i>'s
-   * {@code recv}. Those two have the same length, which may differ for each pair. Never in place.
+   * {@code recv}, like {@code MPI_Alltoallv}. Those two buffers must have the same length, but the
+   * length may differ for each pair of ranks. The call cannot be in place.
    *
    * @param send one buffer for each rank, all of one type
-   * @param recv one buffer for each rank, of that type
+   * @param recv one buffer for each rank, of the same type as {@code send}
    */
   void allToAll(List<Buffer> send, List<Buffer> recv);
 
   /**
-   * Gives one rank all ranks' elements, joined in rank order.
+   * Concatenates the elements of all ranks in rank order, and gives the root the result.
    *
-   * @param send in place if it is the root's part of {@code recv}
-   * @param recv on the root, <i>n</i> times as long as {@code send}
-   * @param root the rank that gets the elements
+   * @param send this rank's input. On the root, the call is in place if this is the root's own part
+   *     of {@code recv}.
+   * @param recv on the root, receives the result, and is <i>n</i> times as long as {@code send}
+   * @param root the rank that gets the result
    */
   void gather(Buffer send, @Nullable Buffer recv, int root);
 
   /**
-   * Gives each rank its part of one rank's elements.
+   * Gives rank <i>i</i> part <i>i</i> of the root's elements.
    *
-   * @param send on the root, <i>n</i> times as long as {@code recv}
-   * @param recv in place if it is the root's part of {@code send}
+   * @param send on the root, the elements to scatter, <i>n</i> times as long as {@code recv}
+   * @param recv receives this rank's part. On the root, the call is in place if this is the root's
+   *     own part of {@code send}.
    * @param root the rank that has the elements
    */
   void scatter(@Nullable Buffer send, Buffer recv, int root);
@@ -105,53 +115,56 @@ public interface Collectives {
   void barrier();
 
   /**
-   * Sends elements to one rank. Transfers to a rank arrive in order. A send may wait for its
-   * receive, so ranks that exchange data put both calls in a {@link #group}.
+   * Sends elements to one rank. Sends to the same rank arrive in order. A send may block until the
+   * peer receives it, so two ranks that exchange data should each put their send and their receive
+   * in one {@link #group}.
    *
-   * @param data the elements
+   * @param data the elements to send
    * @param peer the rank that receives them
    */
   void send(Buffer data, int peer);
 
   /**
-   * Receives the next transfer from one rank.
+   * Receives the next send from one rank.
    *
-   * @param data of the same type and length as what is sent
-   * @param peer the rank that sends
+   * @param data receives the elements, and has the same type and length as the sender's buffer
+   * @param peer the rank that sends them
    */
   void recv(Buffer data, int peer);
 
   /**
-   * Makes several calls that progress together: collectives in their order, and transfers beside
-   * them and beside each other.
+   * Makes several calls that progress together, like the calls between {@code ncclGroupStart} and
+   * {@code ncclGroupEnd}. The collectives run in order. Sends and receives run concurrently with
+   * the collectives and with each other.
    *
-   * <p>{@code calls} runs once, at once, on this thread, and only records; if it throws, nothing
-   * starts. Using the communicator inside it, or its argument afterwards, is an {@link
-   * IllegalStateException}.
+   * <p>The function runs once, immediately, on this thread. It only records the calls, and if it
+   * throws, none of them starts. Using the communicator itself inside the function, or using the
+   * function's argument after it has returned, throws {@link IllegalStateException}.
    *
-   * @param calls makes the calls on its argument
+   * @param calls a function that makes the calls on its argument
    */
   void group(Consumer<Collectives> calls);
 
   /**
-   * A view of these calls that has its own time-out in place of {@code JCCL_TIMEOUT}. Ranks need
-   * not agree on it. Running out of it fails the communicator, as any time-out does.
+   * Returns a view whose calls use the given time-out instead of {@code JCCL_TIMEOUT}. Ranks may
+   * use different time-outs for the same call. Like any time-out, this one fails the communicator
+   * when it expires.
    *
    * {@snippet :
    * comm.withTimeout(Duration.ofHours(2)).barrier(); // rank 0 writes a checkpoint
    * comm.submit(calls -> calls.withTimeout(Duration.ofSeconds(5)).recv(reply, server));
    * }
    *
-   * @param timeout how long a call may wait while nothing moves; positive
-   * @return the calls
+   * @param timeout how long a call may wait without making progress; must be positive
+   * @return a view with that time-out
    */
   Collectives withTimeout(Duration timeout);
 
   /**
-   * A view of these calls that waits with no limit and no warning, as a server does for its next
-   * request. A peer's death, a mismatch and {@link Communicator#abort} still end the wait.
+   * Returns a view whose calls wait with no time-out and no warning, as a server needs for its next
+   * request. The death of a peer, a mismatch or {@link Communicator#abort} still ends the wait.
    *
-   * @return the calls
+   * @return a view with no time-out
    */
   Collectives withoutTimeout();
 }

@@ -6,7 +6,7 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One rank's membership in a group of ranks that communicate.
+ * One rank's handle on a group of ranks that communicate, like an {@code ncclComm_t}.
  *
  * {@snippet :
  * try (Communicator comm = Communicator.fromEnvironment()) {
@@ -15,21 +15,24 @@ import org.jspecify.annotations.Nullable;
  * }
  * }
  *
- * <p>The calls of {@link Collectives} block here. Collectives take effect in the order in which
- * they were made, blocking or not. One thread at a time uses a communicator; a second gets an
- * {@link IllegalStateException}.
+ * <p>On a communicator, the calls of {@link Collectives} block until they are done. {@link #submit}
+ * and {@link #on} make the same calls without blocking. Collectives take effect in the order in
+ * which they were made, whether or not they block. Only one thread at a time may use a
+ * communicator; a second thread gets an {@link IllegalStateException}.
  *
- * <p>Every wait ends: when a peer dies, fails or leaves, on {@link #abort}, on an interrupt, or at
- * the time-out. The call then throws a {@link JcclException}, as does every later one. Its output
- * is undefined, it may have succeeded on other ranks, and all buffers stay readable.
+ * <p>A call stops waiting when a peer dies, fails or leaves, when {@link #abort} is called, when
+ * the thread is interrupted, or when the time-out expires. The communicator has then failed: the
+ * call throws a {@link JcclException}, and so does every later call. The output of the failed call
+ * is undefined, and the call may have succeeded on other ranks. All buffers stay readable.
  */
 public interface Communicator extends Collectives, AutoCloseable {
   /**
    * Joins the ranks that {@code jccl run}, {@code mpirun}, {@code mpiexec}, {@code srun} or {@code
-   * torchrun} started. Without a launcher, this is the only rank. In a process that replaces a
-   * rank, this waits until the survivors {@linkplain #admitReplacements admit} it.
+   * torchrun} started. Without a launcher, this process is the only rank. In a process that was
+   * started to replace a rank, this method waits until the survivors {@linkplain #admitReplacements
+   * admit} the process.
    *
-   * @return this process's rank
+   * @return this process's communicator
    */
   static Communicator fromEnvironment() {
     return fromEnvironment(Config.builder().build());
@@ -39,19 +42,20 @@ public interface Communicator extends Collectives, AutoCloseable {
    * Like {@link #fromEnvironment()}, with a configuration.
    *
    * @param config this rank's configuration
-   * @return this process's rank
+   * @return this process's communicator
    */
   static Communicator fromEnvironment(Config config) {
     return CommunicatorFactory.fromEnvironment(config);
   }
 
   /**
-   * Joins the threads or processes that hold the same id, and waits for them all.
+   * Creates one rank of a communicator, like {@code ncclCommInitRank}. Waits until all threads or
+   * processes that hold the same id have joined.
    *
    * @param size the number of ranks
-   * @param id made by one of them and handed to the others
-   * @param rank this rank's number, from 0
-   * @return this rank
+   * @param id an id that one rank created and passed to the others
+   * @param rank this rank's number, from 0 to {@code size - 1}
+   * @return this rank's communicator
    */
   static Communicator initRank(int size, UniqueId id, int rank) {
     return initRank(size, id, rank, Config.builder().build());
@@ -61,21 +65,22 @@ public interface Communicator extends Collectives, AutoCloseable {
    * Like {@link #initRank(int, UniqueId, int)}, with a configuration.
    *
    * @param size the number of ranks
-   * @param id made by one of them and handed to the others
-   * @param rank this rank's number, from 0
+   * @param id an id that one rank created and passed to the others
+   * @param rank this rank's number, from 0 to {@code size - 1}
    * @param config this rank's configuration
-   * @return this rank
+   * @return this rank's communicator
    */
   static Communicator initRank(int size, UniqueId id, int rank, Config config) {
     return CommunicatorFactory.initRank(size, id, rank, config);
   }
 
   /**
-   * Makes all ranks in this process. Give each a thread, or drive them all from one with {@link
-   * #submit} or {@link #on}.
+   * Creates all ranks of a communicator in this process, like {@code ncclCommInitAll}. Give each
+   * rank its own thread, or make the calls of all ranks from one thread with {@link #submit} or
+   * {@link #on}.
    *
    * @param size the number of ranks
-   * @return the ranks, in order
+   * @return one communicator for each rank, in rank order
    */
   static List<Communicator> initAll(int size) {
     return initAll(size, Config.builder().build());
@@ -85,8 +90,8 @@ public interface Communicator extends Collectives, AutoCloseable {
    * Like {@link #initAll(int)}, with one configuration for all ranks.
    *
    * @param size the number of ranks
-   * @param config every rank's configuration
-   * @return the ranks, in order
+   * @param config the configuration of every rank
+   * @return one communicator for each rank, in rank order
    */
   static List<Communicator> initAll(int size, Config config) {
     return CommunicatorFactory.initAll(size, config);
@@ -95,40 +100,41 @@ public interface Communicator extends Collectives, AutoCloseable {
   /**
    * Like {@link #initAll(int)}, with a configuration for each rank.
    *
-   * @param ranks the configurations, of which all or none have a device
-   * @return the ranks, in order
+   * @param ranks the configurations, in rank order. Either all of them have a device, or none has.
+   * @return one communicator for each rank, in rank order
    */
   static List<Communicator> initAll(List<Config> ranks) {
     return CommunicatorFactory.initAll(ranks);
   }
 
-  /** {@return this rank's number, from 0} */
+  /** {@return this rank's number, from 0 to {@code size() - 1}} */
   int rank();
 
   /** {@return the number of ranks} */
   int size();
 
   /**
-   * Allocates zeroed memory that peers read where it lies, with no staging copy. It is GPU memory
-   * if the communicator has a device. All ranks allocate in the same order, each with any count.
+   * Allocates zeroed memory that peers can read zero-copy, without a staging buffer. The memory is
+   * on the GPU if the communicator has a device. All ranks allocate in the same order, but each may
+   * pass a different count.
    *
    * @param type the type of the elements
    * @param count the number of elements
-   * @return a buffer that lives until it, or this communicator, is closed
+   * @return a buffer that stays valid until it or this communicator is closed
    */
   Buffer allocate(DataType type, long count);
 
   /**
-   * Broadcasts bytes whose length only the root knows.
+   * Broadcasts a byte array whose length only the root knows.
    *
-   * @param data on the root, the bytes
-   * @param root the rank that has them
+   * @param data on the root, the bytes to broadcast; ignored on other ranks
+   * @param root the rank that has the bytes
    * @return a copy of the root's bytes
    */
   byte[] broadcastBytes(byte @Nullable [] data, int root);
 
   /**
-   * Gathers bytes of any length from every rank.
+   * Gives every rank the byte arrays of all ranks. Their lengths may differ.
    *
    * @param data this rank's bytes
    * @return a copy of each rank's bytes, in rank order
@@ -136,58 +142,65 @@ public interface Communicator extends Collectives, AutoCloseable {
   List<byte[]> allGatherBytes(byte[] data);
 
   /**
-   * Starts a {@linkplain #group group} and finishes it in the background. Never waits for a peer.
-   * Segments of a confined arena are refused, since another thread moves the data.
+   * Starts a {@linkplain #group group} of calls, which a background thread completes. This method
+   * never waits for a peer. Segments of a confined arena are refused, because the background thread
+   * could not access them.
    *
-   * @param calls makes the calls on its argument
-   * @return the means to wait for them
+   * @param calls a function that makes the calls on its argument
+   * @return a handle with which to wait for the calls
    */
   Work submit(Consumer<Collectives> calls);
 
   /**
-   * The same calls on GPU buffers, only enqueued on a stream. They never wait for a peer. If the
-   * stream is capturing a CUDA graph, they become part of it.
+   * Returns a view that enqueues calls on a CUDA stream, as NCCL does. The calls take GPU buffers,
+   * and return without waiting for a peer. If the stream is capturing a CUDA graph, the calls
+   * become part of the graph.
    *
-   * <p>If one fails, the work behind it on the stream waits until the program has got the exception
-   * or has called {@link #abort}. After 30 seconds without either, CUDA fails with an error.
+   * <p>If an enqueued call fails, later work on the stream is held back until the program has
+   * received the exception or has called {@link #abort}. If neither happens within 30 seconds, CUDA
+   * fails with an error.
    *
    * @param stream a stream of this communicator's device
-   * @return the calls
+   * @return a view that enqueues on that stream
    */
   Collectives on(CudaStream stream);
 
   /**
-   * Reports a failure without making a call. Any thread may ask.
+   * Checks for a failure without making a call, like {@code ncclCommGetAsyncError}. Any thread may
+   * call this method.
    *
-   * @throws JcclException if this communicator has failed, in background or enqueued work too, or
-   *     if a peer is known to have died or failed
+   * @throws JcclException if this communicator has failed, including in submitted or enqueued work,
+   *     or if a peer is known to have died or failed
    */
   void check();
 
   /**
-   * Tells what this rank has done so far. Any thread may ask at any time, even after {@link
-   * #close}.
+   * Returns statistics on this rank's calls so far. Any thread may call this method at any time,
+   * even after {@link #close}.
    *
-   * @return the present readings
+   * @return a snapshot of the counters
    */
   Counters counters();
 
   /**
-   * Divides the ranks into new communicators, one for each color. Every rank calls this. The new
-   * communicator has this one's configuration, and this one stays open.
+   * Divides the ranks into new communicators, one for each color, like {@code ncclCommSplit}. Every
+   * rank must call this method. The new communicator has this one's configuration, and this one
+   * stays open.
    *
-   * @param color which communicator to join; negative for none
-   * @param key orders the ranks of a color; ties keep their present order
+   * @param color selects the communicator to join; negative to join none
+   * @param key orders the ranks of one color. Ranks with equal keys keep their present order.
    * @return the new communicator, or null for a negative color
    */
   @Nullable Communicator split(int color, int key);
 
   /**
-   * Makes a communicator of the survivors, in their old order. All ranks that can still do so call
-   * this, usually after a failure, and all get the same members. Ranks that have died, closed or
-   * cannot be reached are left out within seconds, those that a time-out has named after a second,
-   * and any other at the time-out. One that dies in the last moment is still a member, so the next
-   * call fails: shrink again.
+   * Creates a communicator of the surviving ranks, in their old order. Every rank that is still
+   * able to must call this method, usually after a failure, and all of them get the same members.
+   *
+   * <p>A rank that has died, has closed or cannot be reached is left out within seconds. A rank
+   * that does not call this method is left out after one second if a time-out has already named it,
+   * and otherwise when the time-out expires. A rank that dies at the last moment can still be a
+   * member. The next call then fails, and the survivors shrink again.
    *
    * {@snippet :
    * try (Communicator failed = comm) {
@@ -198,69 +211,75 @@ public interface Communicator extends Collectives, AutoCloseable {
    * <p>This communicator stays open. The buffers that it allocated now belong to the new one.
    *
    * @return the new communicator
-   * @throws JcclException if the others went on without this rank, or if those that came are not a
-   *     majority of the ranks that are not proved gone, or on an abort or interrupt meanwhile. The
-   *     rank is then out for good.
+   * @throws JcclException if the other ranks continued without this one, if the ranks that called
+   *     this method are not a majority of those that may still be alive, or if an abort or an
+   *     interrupt ends the wait. This rank can then never rejoin the others.
    */
   Communicator shrink();
 
   /**
-   * Makes a communicator of these ranks, which keep their numbers, and of newcomers, which call
-   * {@link #initRank} with the same size and id. It succeeds on all members or on none. This
-   * communicator stays open, and the buffers that it allocated pass to the new one.
+   * Creates a larger communicator. The ranks of this communicator all call this method, and keep
+   * their numbers. The joining ranks call {@link #initRank} with the same size and id. The method
+   * succeeds either on all existing ranks or on none. This communicator stays open, and the buffers
+   * that it allocated now belong to the new one.
    *
-   * @param size the number of ranks, old and new
-   * @param id a new one, made by a member or a newcomer and handed to all
+   * @param size the total number of ranks, existing and joining
+   * @param id a new id, which an existing or a joining rank created and passed to all others
    * @return the new communicator
    */
   Communicator grow(int size, UniqueId id);
 
   /**
-   * {@linkplain #grow Grows} by the replacements that {@code jccl run --restart} has started, and
-   * that are waiting in {@link #fromEnvironment()}. Every rank calls this, between steps, on the
-   * communicator of all survivors. It waits for no replacement that is still starting, and with
-   * none ready it costs about as much as a barrier.
+   * {@linkplain #grow Grows} the communicator by the replacement processes that {@code jccl run
+   * --restart} has started and that are waiting in {@link #fromEnvironment()}. Every rank must call
+   * this method, between steps, on the communicator of all survivors. The method does not wait for
+   * a replacement that is still starting. If none is ready, it costs about as much as a barrier.
    *
-   * @return the new communicator; or null on all ranks if no replacement was ready or one failed
-   *     while it joined, and then this one is as it was
+   * @return the new communicator, or null on all ranks if no replacement was ready or one failed
+   *     while joining. After null, this communicator is unchanged.
    */
   @Nullable Communicator admitReplacements();
 
   /**
-   * Translates a rank of a communicator that {@link #split}, {@link #shrink} or {@link #grow} made.
+   * Returns the number that a rank had in the parent communicator, from which {@link #split},
+   * {@link #shrink} or {@link #grow} created this one.
    *
    * @param rank a rank of this communicator
-   * @return its rank in the parent, or -1 for a newcomer
+   * @return its rank in the parent, or -1 if it joined through a grow
    * @throws IllegalStateException if this communicator has no parent
    */
   int parentRank(int rank);
 
   /**
-   * Tells how far a rank had come in the parent. A call that failed on one rank may have succeeded
-   * on another, so after {@link #shrink} the ranks with the greatest number have the latest state.
-   * All ranks get the same answers. Only the parent counts: if this communicator fails before the
-   * state has been handed round, compare a step number of your own.
+   * Returns how many collectives a rank had completed in the parent communicator. A call that
+   * failed on one rank may have succeeded on another, so after {@link #shrink} the ranks with the
+   * highest count have the latest state. All ranks get the same answers.
+   *
+   * <p>The count covers only the parent. If this communicator also fails before the latest state
+   * has reached every rank, compare a step number of your own instead.
    *
    * @param rank a rank of this communicator
-   * @return how many collectives had succeeded on it, or -1 for a newcomer. Refused calls count
-   *     too, and some methods count as several, so only compare the numbers.
+   * @return the number of collectives that had succeeded on that rank, or -1 if it joined through a
+   *     grow. Refused calls count too, and some methods count as several collectives, so use the
+   *     numbers only to compare ranks.
    * @throws IllegalStateException if this communicator has no parent
    */
   long parentProgress(int rank);
 
   /**
-   * Ends all waiting and fails this communicator. If that breaks off a call, it fails on all peers
-   * too; otherwise only on those that go on to need this rank. Any thread may call this, and it
-   * does not wait. The communicator must still be closed.
+   * Fails this communicator, and ends every call that is waiting on it. If a call was in progress,
+   * the communicator fails on all peers too. Otherwise it fails only on the peers that later need
+   * this rank. Any thread may call this method, which returns without waiting. The communicator
+   * must still be closed.
    */
   void abort();
 
   /**
-   * Finishes pending work, then frees what this communicator allocated. Does not wait for peers to
-   * close. Closing twice has no effect.
+   * Finishes pending work, and then frees everything that this communicator allocated. This method
+   * does not wait for the peers to close. Closing a second time has no effect.
    *
    * @throws JcclException if submitted or enqueued work has failed, and no method has thrown that
-   *     yet. The communicator is closed all the same.
+   *     failure yet. The communicator is closed even so.
    */
   @Override
   void close();

@@ -8,7 +8,10 @@ import java.util.Map;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
-/** How one rank is set up. What is not set here comes from the environment. Immutable. */
+/**
+ * The immutable configuration of one rank. Settings that are not set here come from the
+ * environment.
+ */
 public final class Config {
   private final @Nullable CudaDevice device;
   private final Map<String, String> settings;
@@ -28,7 +31,7 @@ public final class Config {
     return Optional.ofNullable(device);
   }
 
-  /** {@return the settings that replace the environment's, by name} */
+  /** {@return the settings that override the environment, by name} */
   public Map<String, String> settings() {
     return settings;
   }
@@ -41,8 +44,8 @@ public final class Config {
     private Builder() {}
 
     /**
-     * Gives the rank a GPU, on which {@link Communicator#allocate} then allocates. Host buffers
-     * still work.
+     * Gives the rank a GPU. {@link Communicator#allocate} then allocates memory on that GPU. Calls
+     * on host buffers still work.
      *
      * @param device the GPU, which several ranks may share
      * @return this builder
@@ -56,9 +59,9 @@ public final class Config {
     }
 
     /**
-     * Sets {@code JCCL_TIMEOUT}: how long a call may wait while nothing moves.
+     * Sets {@code JCCL_TIMEOUT}, which limits how long a call may wait without making progress.
      *
-     * @param timeout a positive duration; a century or more sets no limit
+     * @param timeout a positive duration. A century or more means no limit.
      * @return this builder
      */
     public Builder timeout(Duration timeout) {

@@ -14,17 +14,20 @@ public enum DataType {
   INT64(8),
   /** Unsigned 64-bit integer. */
   UINT64(8),
-  /** IEEE 754 half precision, as {@link Float#floatToFloat16} makes it. */
+  /** IEEE 754 half precision, as {@link Float#floatToFloat16} produces it. */
   FLOAT16(2),
   /** IEEE 754 single precision. */
   FLOAT32(4),
   /** IEEE 754 double precision. */
   FLOAT64(8),
-  /** The upper 16 bits of a {@link #FLOAT32}. */
+  /** The bfloat16 format, which is the upper 16 bits of a {@link #FLOAT32}. */
   BFLOAT16(2),
-  /** 8-bit float with 4 exponent bits: up to 448, with NaN and no infinity. */
+  /** 8-bit float with 4 exponent bits. Its largest value is 448, and it has NaN but no infinity. */
   FLOAT8_E4M3(1),
-  /** 8-bit float with 5 exponent bits: up to 57,344, with NaN and infinities. */
+  /**
+   * 8-bit float with 5 exponent bits. Its largest finite value is 57,344, and it has NaN and
+   * infinities.
+   */
   FLOAT8_E5M2(1);
 
   private final int byteSize;

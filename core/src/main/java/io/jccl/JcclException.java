@@ -1,6 +1,6 @@
 package io.jccl;
 
-/** A failure of communication, of the system or of CUDA. */
+/** Reports a failure of communication, of the operating system or of CUDA. */
 public class JcclException extends RuntimeException {
   private static final long serialVersionUID = 1;
 
@@ -8,9 +8,9 @@ public class JcclException extends RuntimeException {
   private final int code;
 
   /**
-   * Makes an exception.
+   * Creates an exception.
    *
-   * @param code NCCL's result code, as {@link #code()} lists them
+   * @param code one of NCCL's result codes, which {@link #code()} lists
    * @param message what happened
    */
   public JcclException(int code, String message) {
@@ -19,7 +19,7 @@ public class JcclException extends RuntimeException {
   }
 
   /**
-   * NCCL's result code for this failure.
+   * Returns NCCL's result code ({@code ncclResult_t}) for this failure.
    *
    * @return 1 CUDA error, 2 system error, 3 internal error, 4 invalid argument, 5 invalid usage, 6
    *     remote error or 8 time-out

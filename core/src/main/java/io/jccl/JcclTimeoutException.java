@@ -4,8 +4,8 @@ import java.util.Arrays;
 import java.util.List;
 
 /**
- * Nothing moved for as long as {@code JCCL_TIMEOUT}, or the call's own time-out, allows. Result
- * code 8.
+ * Thrown when a call has made no progress for as long as {@code JCCL_TIMEOUT}, or the call's own
+ * time-out, allows. Its result code is 8.
  */
 public final class JcclTimeoutException extends JcclException {
   private static final long serialVersionUID = 1;
@@ -14,10 +14,10 @@ public final class JcclTimeoutException extends JcclException {
   private final int[] ranks;
 
   /**
-   * Makes an exception.
+   * Creates an exception.
    *
    * @param ranks the ranks at fault
-   * @param message who was waited for, and in which call
+   * @param message which ranks were awaited, and in which call
    */
   public JcclTimeoutException(List<Integer> ranks, String message) {
     super(8, message);
@@ -25,8 +25,8 @@ public final class JcclTimeoutException extends JcclException {
   }
 
   /**
-   * {@return the ranks that have not arrived or do not answer, in ascending order} It is empty if
-   * all were waiting, and may end after the first hundred.
+   * {@return the ranks that have not made the call or do not answer, in ascending order} The list
+   * is empty if all ranks were waiting, and may be cut off after the first hundred ranks.
    */
   public List<Integer> ranks() {
     return Arrays.stream(ranks).boxed().toList();

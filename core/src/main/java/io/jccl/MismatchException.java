@@ -1,13 +1,16 @@
 package io.jccl;
 
-/** Ranks made calls that do not belong together. The message shows the calls. Result code 5. */
+/**
+ * Thrown when ranks make calls that do not match. The message shows the calls. The result code is
+ * 5.
+ */
 public final class MismatchException extends JcclException {
   private static final long serialVersionUID = 1;
 
   /**
-   * Makes an exception.
+   * Creates an exception.
    *
-   * @param message the calls that differ
+   * @param message a description of the calls that differ
    */
   public MismatchException(String message) {
     super(5, message);

@@ -3,7 +3,10 @@ package io.jccl;
 import java.util.Arrays;
 import java.util.List;
 
-/** Another rank died, aborted, failed or left while this one needed it. Result code 6. */
+/**
+ * Thrown when another rank dies, aborts, fails or leaves while this rank needs it. The result code
+ * is 6.
+ */
 public final class RankFailedException extends JcclException {
   private static final long serialVersionUID = 1;
 
@@ -11,7 +14,7 @@ public final class RankFailedException extends JcclException {
   private final int[] ranks;
 
   /**
-   * Makes an exception.
+   * Creates an exception.
    *
    * @param ranks the ranks at fault
    * @param message what happened

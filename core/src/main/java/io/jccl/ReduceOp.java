@@ -3,10 +3,12 @@ package io.jccl;
 import org.jspecify.annotations.Nullable;
 
 /**
- * How a reduction combines the ranks' elements.
+ * The operation with which a reduction combines the elements of all ranks.
  *
- * <p>Elements are combined in rank order, so every rank and every run gets the same bits. Integers
- * wrap around. 16- and 8-bit floats are combined in float32 and rounded once.
+ * <p>Every rank gets the same bits, and so does every run with the same layout, settings and tuning
+ * file. Integers wrap around. On one machine, elements are combined in rank order, and 16-bit and
+ * 8-bit floats are combined in float32 and rounded once. Between machines, those two rules hold
+ * only with {@code JCCL_DETERMINISTIC=1}.
  */
 public final class ReduceOp {
   /** The sum. */
@@ -15,10 +17,10 @@ public final class ReduceOp {
   /** The product. */
   public static final ReduceOp PROD = new ReduceOp("PROD", 1);
 
-  /** The greatest. Unlike {@link Math#max}, it is NaN only if every element is. */
+  /** The maximum. Unlike {@link Math#max}, the result is NaN only if every element is NaN. */
   public static final ReduceOp MAX = new ReduceOp("MAX", 1);
 
-  /** The least. Unlike {@link Math#min}, it is NaN only if every element is. */
+  /** The minimum. Unlike {@link Math#min}, the result is NaN only if every element is NaN. */
   public static final ReduceOp MIN = new ReduceOp("MIN", 1);
 
   /** The sum divided by the number of ranks. Integer division truncates toward zero. */
@@ -33,9 +35,9 @@ public final class ReduceOp {
   }
 
   /**
-   * A sum in which this rank's elements are first multiplied by a scalar.
+   * Returns a sum that first multiplies each rank's elements by that rank's scalar.
    *
-   * @param scalar this rank's own factor; a whole number if the elements are integers
+   * @param scalar this rank's own factor, which must be a whole number if the elements are integers
    * @return the operation
    */
   public static ReduceOp preMulSum(double scalar) {

@@ -11,15 +11,16 @@ import java.util.zip.CRC32;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The 128 bytes by which the ranks of a communicator find and recognise each other. One rank
- * creates it and hands it to the others, as text or serialised.
+ * A 128-byte id with which the ranks of a communicator find and authenticate each other, like an
+ * {@code ncclUniqueId}. One rank creates the id and passes it to the others, as text or serialised.
  *
- * <p>It is a secret: whoever has it can join. Keep it out of logs and command lines.
+ * <p>The id is a secret: anyone who has it can join. Keep it out of logs and command lines.
  */
 public final class UniqueId implements Serializable {
   private static final long serialVersionUID = 1;
 
-  // Layout: the format's version, what net.Ids puts in, zeros, a checksum of the rest.
+  // An id holds the format version, the content from UniqueIdCodec, zero padding, and a checksum of
+  // all the bytes before it.
   private static final int BYTES = 128;
   private static final byte FORMAT = 1;
 
@@ -33,9 +34,10 @@ public final class UniqueId implements Serializable {
   }
 
   /**
-   * Makes an id for one communicator. This process listens for the ranks until they have met, so if
-   * they are on several machines, it must live that long. With {@code NCCL_COMM_ID} set, rank 0
-   * listens at that address instead, and every process makes the same id.
+   * Creates an id for one communicator. This process listens for the ranks until they have all
+   * connected, so if they are on several machines, it must stay alive until then. With {@code
+   * NCCL_COMM_ID} set, rank 0 listens at that address instead, and every process creates the same
+   * id.
    *
    * @return the id
    */
@@ -45,13 +47,14 @@ public final class UniqueId implements Serializable {
   }
 
   /**
-   * Reads an id.
+   * Parses the text form of an id.
    *
-   * @param text what {@link #toString} gave, in either case; blanks around it are ignored
+   * @param text the result of {@link #toString}, in upper or lower case. Surrounding white space is
+   *     ignored.
    * @return the id
    */
   public static UniqueId parse(String text) {
-    // The messages never quote the text: most of a damaged id is still secret.
+    // The messages never quote the text, because most of a damaged id is still secret.
     String digits = text == null ? "" : text.strip();
     if (digits.length() != 2 * BYTES || !digits.chars().allMatch(HexFormat::isHexDigit)) {
       throw new IllegalArgumentException(

@@ -1,6 +1,6 @@
 /**
- * The whole API of jccl. Start with {@link io.jccl.Communicator}.
+ * The whole public API of jccl. Start with {@link io.jccl.Communicator}.
  *
- * <p>The interfaces here are for calling, not for implementing: later releases add methods to them.
+ * <p>Do not implement the interfaces of this package, because later releases add methods to them.
  */
 package io.jccl;
