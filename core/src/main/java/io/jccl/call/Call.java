@@ -8,8 +8,8 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One call whose arguments have been checked. Calls are pooled, so that a warm rank allocates
- * nothing: only the engine writes these fields, and nobody keeps a call after it has ended.
+ * Holds the validated arguments of one call. Calls are pooled, so that a warmed-up rank allocates
+ * nothing. Only the engine writes these fields, and nobody may keep a call after it has ended.
  */
 public final class Call {
   public CallKind kind = CallKind.BARRIER;
@@ -22,42 +22,49 @@ public final class Call {
   /** The root of a collective (0 if it has none), or the peer of a transfer. */
   public int peer;
 
-  /** The elements in the shorter buffer, or in one rank's part of an all-to-all. */
+  /** The number of elements in the shorter buffer, or in one rank's part of an all-to-all. */
   public long count;
 
-  /** Null where this rank does not use it. */
+  /** The input buffer, or null if this rank does not use one. */
   public @Nullable AbstractBuffer send;
 
-  /** Null where this rank does not use it. */
+  /** The output buffer, or null if this rank does not use one. */
   public @Nullable AbstractBuffer recv;
 
   /**
-   * Of an uneven all-to-all: the buffer to send to each rank, then the one to receive from each.
+   * The buffers of an uneven all-to-all: first the send buffer for each rank, then the receive
+   * buffer for each rank.
    */
   public final List<AbstractBuffer> parts = new ArrayList<>();
 
-  /** Whether {@link #send} and {@link #recv} overlap, in the one way that the kind allows. */
+  /**
+   * Whether {@link #send} and {@link #recv} overlap in the one way that this kind of call allows.
+   */
   public boolean inPlace;
 
   public boolean onGpu;
 
-  /** Whether other code may enqueue work behind it, which must not run if it fails. */
+  /**
+   * Whether other code may enqueue work behind this call on its stream. That work must not run if
+   * the call fails.
+   */
   public boolean holdsStream;
 
   public Timeout timeout = Timeout.IDLE;
 
-  /** The {@link CallSignature}, from the moment at which the call takes its place in the order. */
+  /** The {@link CallSignature}, which is set when the call gets its sequence number. */
   public long signature;
 
-  /** Where the rank's diary has it. */
+  /** The index of the call's entry in the rank's call history. */
   public int line;
 
-  /** Open while the call is under way, if anyone traces it. */
+  /** The trace span, which is open while the call is in progress if tracing is on. */
   public final Span span = new Span();
 
-  /** Starts to describe a new call. */
+  /** Resets this object to describe a new call. */
   public void reset(CallKind kind, DataType type, ReduceOpKind op, int peer) {
-    // Storing a reference in an old object costs G1 a fence, and most calls repeat the last one.
+    // Storing a reference in an old-generation object costs a fence under G1, so the stores are
+    // skipped in the common case that a call repeats the previous one.
     if (this.kind != kind || this.type != type || this.op != op) {
       this.kind = kind;
       this.type = type;
@@ -71,14 +78,17 @@ public final class Call {
     holdsStream = false;
   }
 
-  @SuppressWarnings("ReferenceEquality") // it only saves the fence of storing a reference
+  @SuppressWarnings("ReferenceEquality") // the comparison only avoids a store's GC barrier
   public void limitTo(Timeout timeout) {
     if (this.timeout != timeout) {
       this.timeout = timeout;
     }
   }
 
-  /** Keeps the library's memory from being freed under this call. Throws if it already is. */
+  /**
+   * Retains the buffers, so that memory which the library allocated is not freed during the call.
+   * Throws if a buffer has already been freed.
+   */
   public void retainBuffers() {
     int retained = 0;
     try {
@@ -94,7 +104,10 @@ public final class Call {
     }
   }
 
-  /** Undoes {@link #retainBuffers}, and leaves the buffers to the garbage collector. */
+  /**
+   * Undoes {@link #retainBuffers}, and drops the references so that the buffers can be
+   * garbage-collected.
+   */
   public void releaseBuffers() {
     release(bufferCount());
   }
@@ -113,12 +126,12 @@ public final class Call {
     }
   }
 
-  /** How many {@link #buffer}s there are. */
+  /** Returns the number of valid indices for {@link #buffer}. */
   public int bufferCount() {
     return kind == CallKind.ALL_TO_ALL_UNEVEN ? 2 + parts.size() : 2;
   }
 
-  /** All buffers in one sequence: {@link #send}, {@link #recv}, then the {@link #parts}. */
+  /** Returns a buffer by index, in the order {@link #send}, {@link #recv}, {@link #parts}. */
   public @Nullable AbstractBuffer buffer(int index) {
     return index == 0 ? send : index == 1 ? recv : parts.get(index - 2);
   }
@@ -127,7 +140,7 @@ public final class Call {
     return count * type.byteSize();
   }
 
-  /** The bytes of this rank's longer buffer, or list of buffers. */
+  /** Returns the size in bytes of this rank's longer buffer, or longer list of buffers. */
   public long longerBytes() {
     return kind == CallKind.ALL_TO_ALL_UNEVEN
         ? Math.max(partsBytes(0), partsBytes(parts.size() / 2))

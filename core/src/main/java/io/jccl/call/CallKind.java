@@ -1,6 +1,6 @@
 package io.jccl.call;
 
-/** What a call does. */
+/** The collective or point-to-point operation that a call performs. */
 public enum CallKind {
   ALL_REDUCE("allReduce"),
   REDUCE("reduce"),
@@ -33,12 +33,12 @@ public enum CallKind {
     return this == REDUCE || this == BROADCAST || this == GATHER || this == SCATTER;
   }
 
-  /** Whether the send buffer has a part for each rank. */
+  /** Returns whether the send buffer has a part for each rank. */
   public boolean scatters() {
     return this == REDUCE_SCATTER || this == SCATTER || this == ALL_TO_ALL;
   }
 
-  /** Whether the receive buffer has a part from each rank. */
+  /** Returns whether the receive buffer has a part from each rank. */
   public boolean gathers() {
     return this == ALL_GATHER || this == GATHER || this == ALL_TO_ALL;
   }
@@ -47,17 +47,17 @@ public enum CallKind {
     return scatters() || gathers();
   }
 
-  /** Whether a rank uses its send buffer. */
+  /** Returns whether a rank uses its send buffer. */
   public boolean reads(boolean isRoot) {
     return this != BARRIER && this != RECV && (isRoot || (this != BROADCAST && this != SCATTER));
   }
 
-  /** Whether a rank uses its receive buffer. */
+  /** Returns whether a rank uses its receive buffer. */
   public boolean writes(boolean isRoot) {
     return this != BARRIER && this != SEND && (isRoot || (this != REDUCE && this != GATHER));
   }
 
-  /** The name of the API's method. */
+  /** Returns the name of the API method. */
   @Override
   public String toString() {
     return method;

@@ -7,7 +7,10 @@ import java.io.DataOutput;
 import java.io.IOException;
 import java.net.ProtocolException;
 
-/** A call as it is remembered, and told to other ranks. */
+/**
+ * An immutable summary of a call, as the call history stores it and as it is reported to other
+ * ranks.
+ */
 public record CallRecord(long signature, long count, boolean done) {
   public CallKind kind() {
     return CallSignature.kind(signature);
@@ -21,12 +24,15 @@ public record CallRecord(long signature, long count, boolean done) {
     return CallSignature.op(signature);
   }
 
-  /** From 1: among the collectives, or among the transfers of one peer and direction. */
+  /**
+   * Returns the sequence number, from 1. Collectives form one sequence, and the transfers of each
+   * peer and direction form another.
+   */
   public long number() {
     return CallSignature.number(signature);
   }
 
-  /** The root of a collective, or the peer of a transfer. */
+  /** Returns the root of a collective, or the peer of a transfer. */
   public int peer() {
     return CallSignature.root(signature);
   }
@@ -35,7 +41,10 @@ public record CallRecord(long signature, long count, boolean done) {
     return CallSignature.onGpu(signature);
   }
 
-  /** The error for this call of one rank, which has met a different one of a peer. */
+  /**
+   * Returns the exception for a mismatch between this call of {@code rank} and the {@code other}
+   * call of {@code peer}.
+   */
   public MismatchException against(int rank, CallRecord other, int peer) {
     if (kind().isTransfer()) {
       return new MismatchException(

@@ -4,11 +4,12 @@ import io.jccl.DataType;
 import io.jccl.MismatchException;
 
 /**
- * All on which ranks must agree about a call, but for its count, packed into one word. Two calls
- * match if their signatures and counts are equal.
+ * Packs everything about a call on which the ranks must agree, except its count, into one word. Two
+ * calls match if their signatures and counts are equal.
  *
- * <p>From the lowest bit: kind (4 bits), type (4), op (3), on a GPU (1), root (16), the lower 4
- * bits of the rank's {@linkplain #withEpoch epoch}, and the lower 32 bits of the call's number.
+ * <p>The fields are, from the lowest bit: kind (4 bits), type (4), op (3), GPU flag (1), root (16),
+ * the lower 4 bits of the rank's {@linkplain #withEpoch epoch}, and the lower 32 bits of the call's
+ * sequence number.
  */
 public final class CallSignature {
   private static final CallKind[] KINDS = CallKind.values();
@@ -31,25 +32,31 @@ public final class CallSignature {
   }
 
   /**
-   * Adds a checksum of the sorts of call that the rank has refused. Numbers alone only show whether
-   * two ranks have refused equally many.
+   * Adds the epoch, which is a checksum of the kinds of call that the rank has refused. Sequence
+   * numbers alone only show whether two ranks have refused the same number of calls.
    */
   public static long withEpoch(long signature, long epoch) {
     return signature | ((epoch & 15) << EPOCH_SHIFT);
   }
 
-  /** The signature of a send to {@code receiver} that has the same place as another call. */
+  /**
+   * Returns the signature of a send to {@code receiver} that has the sequence number, epoch, type
+   * and GPU flag of the given signature.
+   */
   public static long sendInPlaceOf(long signature, int receiver) {
     return (signature & EPOCH_AND_NUMBER)
         | of(0, CallKind.SEND, type(signature), ReduceOpKind.SUM, receiver, onGpu(signature));
   }
 
-  /** The call's place among the communicator's collectives or a pair's transfers, modulo 2^32. */
+  /**
+   * Returns the call's sequence number modulo 2^32. It counts the communicator's collectives, or
+   * the transfers between one pair of ranks.
+   */
   public static long number(long signature) {
     return signature >>> 32;
   }
 
-  /** Whether a number comes before another, both modulo 2^32. */
+  /** Returns whether one sequence number comes before another, both modulo 2^32. */
   public static boolean precedes(long number, long other) {
     return (int) (number - other) < 0;
   }
@@ -80,7 +87,9 @@ public final class CallSignature {
         || (signature >> 8 & 7) >= OPS.length;
   }
 
-  /** The call as a user would recognise it: {@code reduce(1000 x FLOAT32, SUM, root 2)}. */
+  /**
+   * Describes the call as a user would recognise it: {@code reduce(1000 x FLOAT32, SUM, root 2)}.
+   */
   public static String describe(long signature, long count) {
     if (isDamaged(signature)) {
       return "damaged";
@@ -104,7 +113,7 @@ public final class CallSignature {
         + (onGpu(signature) ? " on a GPU" : "");
   }
 
-  /** The error for two ranks whose collectives differ. */
+  /** Returns the exception for two ranks whose collectives differ. */
   public static MismatchException mismatch(
       int rank, long signature, long count, int peer, long peerSignature, long peerCount) {
     String own = side(rank, signature, count, peerSignature);
@@ -119,13 +128,16 @@ public final class CallSignature {
                 "All ranks must make the same collectives in the same order."));
   }
 
-  /** The rule that two calls break: the {@code usual} one, unless they are out of step. */
+  /**
+   * Returns the sentence that explains a mismatch. That is {@code usual}, unless the two calls
+   * differ in their sequence number or epoch.
+   */
   static String rule(long signature, long otherSignature, String usual) {
     return ((signature ^ otherSignature) & EPOCH_AND_NUMBER) == 0
         ? usual
-        : "The ranks are out of step: their earlier calls differ, as when they have not had the"
-              + " same ones refused. A refused call keeps its place in the order, even if it is"
-              + " repeated.";
+        : "The ranks are out of step: their earlier calls differ, as when a call was refused on only"
+            + " some of them. A refused call keeps its place in the order, even if it is"
+            + " repeated.";
   }
 
   private static String side(int rank, long signature, long count, long otherSignature) {

@@ -1,23 +1,26 @@
 package io.jccl.call;
 
 /**
- * Carries out calls, one at a time. Its state is a few cursors, and it never waits: the driver
- * polls it, and does all the waiting.
+ * Executes calls, one at a time, as a state machine that never blocks. The progress engine polls
+ * it, and does all the waiting.
  */
 public interface Operation {
-  /** What a poll achieved. */
+  /** The result of a poll. */
   enum Progress {
     IDLE,
     MOVED,
     DONE
   }
 
-  /** Takes up a call, after the one before it is done. */
+  /** Starts a call. The previous call must be done. */
   void start(Call call);
 
-  /** Does a bounded piece of work. Throws if the call cannot succeed. */
+  /** Does a bounded amount of work. Throws if the call cannot succeed. */
   Progress poll();
 
-  /** Whether the call cannot go on until {@code rank} acts. Asked after an idle poll. */
+  /**
+   * Returns whether the call cannot progress until {@code rank} acts. The progress engine asks this
+   * after an idle poll.
+   */
   boolean awaits(int rank);
 }

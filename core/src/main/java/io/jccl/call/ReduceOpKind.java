@@ -2,7 +2,10 @@ package io.jccl.call;
 
 import io.jccl.ReduceOp;
 
-/** A {@link ReduceOp} without its scalar: the part on which ranks must agree. */
+/**
+ * A {@link ReduceOp} without its scalar. The ranks must agree on the kind, while their scalars may
+ * differ.
+ */
 public enum ReduceOpKind {
   SUM,
   PROD,

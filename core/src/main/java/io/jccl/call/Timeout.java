@@ -4,28 +4,28 @@ import io.jccl.settings.Settings;
 import java.time.Duration;
 
 /**
- * How long a call may wait while nothing moves. The shorter of two comes first.
+ * The limit on how long a call may wait without making progress. A shorter time-out sorts first.
  *
- * @param limit {@link Settings#NO_TIMEOUT} if there is none
+ * @param limit the limit, or {@link Settings#NO_TIMEOUT} if there is none
  * @param warns whether a long wait is reported on standard error
  */
 public record Timeout(Duration limit, boolean warns) implements Comparable<Timeout> {
-  /** For a call that is expected to wait: it has no limit and no warning. */
+  /** The time-out of a call that is expected to wait. It has no limit and gives no warning. */
   public static final Timeout IDLE = new Timeout(Settings.NO_TIMEOUT, false);
 
   private static final Duration LATEST_WARNING = Duration.ofSeconds(30);
 
-  /** The time-out of a communicator, as its setting gives it. */
+  /** Returns a time-out that warns of long waits, as the one from {@code JCCL_TIMEOUT} does. */
   public static Timeout of(Duration limit) {
     return new Timeout(limit, true);
   }
 
-  /** The reverse of {@link #toNanos}. */
+  /** Decodes the result of {@link #toNanos}. */
   public static Timeout ofNanos(long nanos) {
     return nanos == IDLE.toNanos() ? IDLE : of(Duration.ofNanos(nanos));
   }
 
-  /** The time-out in one word, for a kernel. {@link #IDLE} is the longest. */
+  /** Encodes the time-out in one word, for a kernel. {@link #IDLE} has the largest value. */
   public long toNanos() {
     return limit.toNanos() + (warns ? 0 : 1);
   }

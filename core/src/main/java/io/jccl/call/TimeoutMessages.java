@@ -4,7 +4,7 @@ import java.math.BigDecimal;
 import java.time.Duration;
 import java.util.List;
 
-/** Words the warning and the error of a long wait, for init and for calls alike. */
+/** Formats the warning and the time-out message of a long wait, both for init and for calls. */
 public final class TimeoutMessages {
   private static final int MOST_NAMED = 32;
 
@@ -14,8 +14,11 @@ public final class TimeoutMessages {
     return overrun(what, awaited, timeout, "JCCL_TIMEOUT");
   }
 
-  /** {@code source} names what has set the limit. */
-  public static String overrun(String what, List<Integer> awaited, Duration timeout, String source) {
+  /**
+   * Formats the time-out message. {@code source} names the setting or method that set the limit.
+   */
+  public static String overrun(
+      String what, List<Integer> awaited, Duration timeout, String source) {
     return "%s waited %s%s; %s sets this limit"
         .formatted(what, seconds(timeout), forWhom(awaited), source);
   }

@@ -19,8 +19,9 @@ import java.util.List;
 import java.util.Optional;
 
 /**
- * A member's part in {@link Communicator#admitReplacements}. Rank 0 is the host: it fetches whoever
- * waits in the {@link ReplacementQueue}, and the members grow by that many.
+ * Runs an existing rank's side of {@link Communicator#admitReplacements}. Rank 0 is the
+ * coordinator: it connects to the replacements that wait in the {@link ReplacementQueue}, and the
+ * communicator then grows by that many ranks.
  */
 final class AdmitReplacements implements AutoCloseable {
   static final int HOST = 0;
@@ -30,7 +31,7 @@ final class AdmitReplacements implements AutoCloseable {
   private final int rank;
   private final FailureDetector health;
 
-  /** The host's, in the order of the newcomers' ranks. */
+  /** The coordinator's connections to the joining ranks, in rank order. Empty on other ranks. */
   private final List<ReplacementConnection> connections = new ArrayList<>();
 
   AdmitReplacements(Collectives members, RankInitParams params, int rank, FailureDetector health) {

@@ -20,11 +20,11 @@ import java.util.List;
 import java.util.Optional;
 import java.util.stream.IntStream;
 
-/** Puts the parts of ranks together, once they have met. */
+/** Builds communicators from their components, once the bootstrap has finished. */
 final class CommunicatorAssembler {
   private CommunicatorAssembler() {}
 
-  /** All ranks of a communicator within this process. */
+  /** Builds all ranks of a communicator that lies within this process. */
   static List<Communicator> ofThreads(List<RankInitParams> members) {
     int size = members.size();
     List<CudaDevice> devices = members.stream().flatMap(m -> m.config().device().stream()).toList();
@@ -71,7 +71,10 @@ final class CommunicatorAssembler {
     return ranks;
   }
 
-  /** One rank of a communicator that spans processes or machines. It takes over the peers. */
+  /**
+   * Builds one rank of a communicator that spans processes or machines. The result takes ownership
+   * of {@code peers}.
+   */
   static Communicator of(RankInitParams params, Peers peers) {
     FailureDetector health = health(params, peers);
     GpuInitContext context = context(params, peers, health).orElse(null);
@@ -82,7 +85,8 @@ final class CommunicatorAssembler {
       rank = new CommunicatorImpl(params, peers, health, context == null ? null : new GpuRank());
     } catch (RuntimeException e) {
       try (peers) {
-        health.fail(Errors.usage(String.valueOf(e.getMessage()))); // which tells the others
+        // Failing the rank notifies its peers.
+        health.fail(Errors.usage(String.valueOf(e.getMessage())));
       }
       throw e;
     }
@@ -100,14 +104,20 @@ final class CommunicatorAssembler {
         .map(device -> new GpuInitContext(device, peers, health, member.settings(), member.log()));
   }
 
-  /** A tuning file is for the whole job, so the shape of what is made of it need not fit. */
+  /**
+   * Checks the planner's settings against the layout, unless the communicator has a parent. A
+   * tuning file describes the whole job, so a derived communicator need not fit it.
+   */
   private static void checkPlans(RankInitParams params, RankLayout layout, long firstLegacy) {
     if (firstLegacy < 0) {
       Planner.check(params.settings(), layout.seats());
     }
   }
 
-  /** Ranks with a GPU do this as they are placed, and a child's parent has done it. */
+  /**
+   * Applies the settings for topology files. This is skipped for a rank with a GPU, which applies
+   * them during placement, and for a communicator whose parent has applied them.
+   */
   private static void honourFiles(RankInitParams params, int rank, long firstLegacy) {
     if (firstLegacy < 0 && params.config().device().isEmpty()) {
       TopologyFiles.honour(params.settings(), rank == 0);

@@ -25,11 +25,11 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.stream.IntStream;
 
-/** Brings ranks together, for the factories of {@link Communicator} and {@link UniqueId}. */
+/** Implements the static factory methods of {@link Communicator} and {@link UniqueId}. */
 public final class CommunicatorFactory {
   private CommunicatorFactory() {}
 
-  /** What a new id holds. */
+  /** Returns the content of a new id. */
   public static byte[] newId() {
     OpenFiles.checkSpare();
     Settings settings = Settings.of(Map.of());
@@ -96,7 +96,10 @@ public final class CommunicatorFactory {
     return join(params, rank, () -> {});
   }
 
-  /** {@code checkParent} can end the waiting. */
+  /**
+   * Bootstraps one rank and builds its communicator. {@code checkParent} can end the wait by
+   * throwing.
+   */
   static Communicator join(RankInitParams params, int rank, Runnable checkParent) {
     checkSize(params.size(), BootstrapHandle.MOST_RANKS);
     params.checkRank(rank);
@@ -124,7 +127,10 @@ public final class CommunicatorFactory {
     }
   }
 
-  /** Ranks of this process that are to act as several machines. Each needs a thread to meet. */
+  /**
+   * Initializes ranks of this process that must act as several machines. The bootstrap blocks, so
+   * each rank gets its own thread.
+   */
   private static List<Communicator> joinAtOnce(List<RankInitParams> members) {
     List<CompletableFuture<Communicator>> ranks =
         Threads.allAtOnce(
@@ -137,7 +143,7 @@ public final class CommunicatorFactory {
           .forEach(rank -> rank.join().close());
       throw e.getCause() instanceof RuntimeException known
           ? known
-          : Errors.internal("init broke off", e);
+          : Errors.internal("init failed unexpectedly", e);
     }
   }
 

@@ -42,8 +42,9 @@ import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The communicator. Every call takes the same way: through the turnstile, into a batch, and to the
- * dispatcher. A call that throws before it has started is refused, and still takes its number.
+ * Implements {@link Communicator}. Every call passes the {@link SingleCallerGuard}, is recorded in
+ * a {@link CallBatch}, and goes to the {@link Dispatcher}. A call that throws before it has started
+ * is refused, and still uses up its sequence number.
  */
 public final class CommunicatorImpl extends AbstractCollectives implements Communicator {
   private final RankInitParams params;
@@ -61,7 +62,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
   private final FlightRecorder flight;
   private final StatusServer.Listing listing;
 
-  /** The batch of every call but {@link #submit}'s. */
+  /** The batch that is reused for every call except those of {@link #submit}. */
   private final CallBatch foreground = new CallBatch(null);
 
   private @Nullable CallView lastStream;
@@ -89,13 +90,16 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     listing = StatusServer.list(params.name(), health.stallReporter());
   }
 
-  /** Ends the set-up, of which a GPU side that is not yet connected is the last part. */
+  /**
+   * Completes init. If the rank's GPU is not yet connected to those of its peers, this connects it
+   * first.
+   */
   CommunicatorImpl open(@Nullable GpuInitContext unconnected) {
     if (unconnected != null) {
       try {
         requireNonNull(gpu).connect(unconnected, dispatcher.exchange(peers));
       } catch (RuntimeException e) {
-        // The others wait for this rank, and must be told.
+        // The peers are waiting for this rank, so they must be told of the failure.
         health.fail(
             e instanceof JcclException known
                 ? known
@@ -121,12 +125,12 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     return peers.size();
   }
 
-  /** The cluster's shape, for {@code jccl tune}. */
+  /** Returns the number of ranks on each machine, for {@code jccl tune}. */
   public int[] ranksOnEachMachine() {
     return peers.layout().seats();
   }
 
-  /** Who the other ranks are and how they are reached, for {@code jccl doctor}. */
+  /** Returns the other ranks and how they are reached, for {@code jccl doctor}. */
   public Peers peers() {
     return peers;
   }
@@ -163,7 +167,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     }
   }
 
-  /** Not as a group, whose function would be garbage of each call. */
+  /** Bypasses the inherited group, whose lambda would be allocated on every call. */
   @Override
   public void allToAll(List<Buffer> send, List<Buffer> recv) {
     allToAll(null, timeout, send, recv);
@@ -228,7 +232,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     }
   }
 
-  /** Passes the turnstile for a call, which is refused if another is inside. */
+  /** Enters the guard for a call. The call is refused if another one is in progress. */
   private void enter() {
     IllegalStateException refusal = guard.tryEnter();
     if (refusal != null) {
@@ -238,7 +242,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     }
   }
 
-  /** Follows whatever a call throws: the rank's failure, or else a refusal. */
+  /** Handles any exception from a call. The batch counts as refused, unless the rank has failed. */
   private void giveUp(CallBatch batch, Throwable thrown) {
     if (thrown instanceof JcclException) {
       health.markSeen();
@@ -252,9 +256,10 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
   }
 
   /**
-   * Gives its number to a call that was refused before it got here. Any thread may call this.
+   * Uses up the sequence number of a call that was refused before it reached this class. Any thread
+   * may call this.
    *
-   * @param kind null if nothing is known of the call
+   * @param kind the kind of call, or null if it is unknown
    */
   public void refuse(@Nullable CallKind kind, int peer, Throwable reason) {
     dispatcher.refuseLater(new RefusedCall(kind, peer, reason));
@@ -288,7 +293,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     return calls;
   }
 
-  /** This involves no peer, so it has no place among the calls. */
+  /** Allocation involves no peer, so it uses no sequence number. */
   @Override
   public Buffer allocate(DataType type, long count) {
     IllegalStateException refusal = guard.tryEnter();
@@ -351,9 +356,11 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
   }
 
   /**
-   * Runs what takes several calls, and keeps other threads and {@code close} out meanwhile.
+   * Runs an action that makes several calls, and keeps other threads and {@code close} out
+   * meanwhile.
    *
-   * @param failsAlike whether all ranks are still in step if it fails after its first call
+   * @param failsAlike whether all ranks still have the same sequence number if the action fails
+   *     after its first call
    */
   private <T> T inside(Function<Collectives, T> work, boolean failsAlike) {
     enter();
@@ -392,18 +399,20 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     }
   }
 
-  /** This rank's own failure, if it has one. Asking does not count as having been told. */
+  /** Returns this rank's own failure, or null. This does not mark the failure as seen. */
   public @Nullable JcclException failure() {
     return health.failure();
   }
 
-  /** The failure of submitted or enqueued work, if the program has not been told of it. */
+  /**
+   * Returns the failure of submitted or enqueued work if the program has not seen it, or else null.
+   */
   public @Nullable JcclException unseenFailure() {
     JcclException failure = health.failure();
     return failure != null && !health.isSeen() && dispatcher.hasLostWork() ? failure : null;
   }
 
-  /** The GPU side, if the rank has one. */
+  /** Returns the rank's GPU state, or null if it has no device. */
   public @Nullable GpuRank gpu() {
     return gpu;
   }
@@ -419,7 +428,10 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     health.abort(Errors.aborted(), this::hasUnfinishedCalls);
   }
 
-  /** Tells the peers that the process is exiting, if this rank has done its part. */
+  /**
+   * Tells the peers that the process is exiting normally, unless this rank has unfinished calls or
+   * unsent data.
+   */
   void beginExit() {
     if (!hasUnfinishedCalls() && (gpu == null || gpu.awaitSent())) {
       health.refusalTracker().beginExit();
@@ -464,7 +476,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     return "comm " + params.name() + " rank " + rank() + " nranks " + size();
   }
 
-  /** Blocking calls for a thread that has already passed the turnstile. */
+  /** Makes blocking calls for a thread that has already entered the guard. */
   private final class Inside extends AbstractCollectives {
     Inside(Timeout timeout) {
       super(timeout);
@@ -503,7 +515,9 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     }
   }
 
-  /** The same calls, with another time-out or only enqueued on a stream. */
+  /**
+   * A view of the communicator that has another time-out, or that enqueues its calls on a stream.
+   */
   private final class CallView extends AbstractCollectives {
     final @Nullable CudaStream stream;
 

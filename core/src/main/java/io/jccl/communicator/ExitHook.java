@@ -6,13 +6,15 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Tells the peers of all open ranks when this process exits in good order. They then treat its end
- * as they would a {@code close}, and not as a death. The ranks stay usable for other hooks.
+ * Tells the peers of all open ranks when this process exits normally. The peers then treat the exit
+ * as a {@code close}, and not as a death. The ranks stay usable for other shutdown hooks.
  */
 public final class ExitHook {
   private static final Set<CommunicatorImpl> OPEN = new HashSet<>(); // guarded by the class
 
-  /** It is registered only while a rank is open, so that it pins no class loader. */
+  /**
+   * The hook thread. It is registered only while a rank is open, so that it pins no class loader.
+   */
   private static @Nullable Thread hook; // guarded by the class
 
   private ExitHook() {}
@@ -42,7 +44,10 @@ public final class ExitHook {
     }
   }
 
-  /** The JVM also runs its hooks on SIGTERM and Ctrl-C, from a thread named after the signal. */
+  /**
+   * Runs the hook unless a signal caused the shutdown. The JVM also runs its hooks on SIGTERM and
+   * Ctrl-C, from a thread that is named after the signal.
+   */
   private static void runUnlessKilled() {
     if (Thread.getAllStackTraces().keySet().stream()
         .noneMatch(thread -> thread.getName().matches("SIG[A-Z]+ handler"))) {
@@ -50,7 +55,9 @@ public final class ExitHook {
     }
   }
 
-  /** For {@code libnccl.so.2}, whose JVM runs no hooks. */
+  /**
+   * Notifies the peers. {@code libnccl.so.2} calls this directly, because its JVM runs no hooks.
+   */
   public static void run() {
     List<CommunicatorImpl> ranks;
     synchronized (ExitHook.class) {

@@ -11,9 +11,10 @@ import java.util.BitSet;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A member's part in {@link Communicator#grow}: an ordinary init, and then an agreement in the
- * parent. An init can succeed on some ranks and fail on others, and the members would then each
- * look for survivors in another communicator.
+ * Runs an existing rank's side of {@link Communicator#grow}: an ordinary init, followed by a
+ * consensus in the parent on whether to use the result. Without the consensus, an init could
+ * succeed on some ranks and fail on others, and they would then look for survivors in different
+ * communicators.
  */
 final class Grow implements ConsensusRunner.Matter {
   private final Peers peers;
@@ -26,7 +27,10 @@ final class Grow implements ConsensusRunner.Matter {
     this.health = health;
   }
 
-  /** {@code checkNewcomers} throws if one is known not to come. */
+  /**
+   * Returns the grown communicator. {@code checkJoiningRanks} throws if a joining rank is known to
+   * have gone.
+   */
   CommunicatorImpl run(
       RankInitParams child,
       ConsensusRunner consensus,
@@ -41,7 +45,9 @@ final class Grow implements ConsensusRunner.Matter {
     try {
       grown = (CommunicatorImpl) CommunicatorFactory.join(child, peers.rank(), checkRanks);
     } catch (JcclException e) {
-      health.checkAll(); // without this rank's support, nobody can decide to grow
+      // If this throws, skipping the consensus is safe: the others cannot decide to grow without
+      // this rank's support.
+      health.checkAll();
       setback = e;
     }
     try {

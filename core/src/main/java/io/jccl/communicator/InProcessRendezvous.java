@@ -10,9 +10,9 @@ import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Where ranks that join separately find out that they are all threads of this process. Each takes a
- * seat, and passes some barrier with the others. If the room is full after that, the first to look
- * makes all the ranks at once, as {@code initAll} does.
+ * Detects that ranks which join separately are all threads of this process. Each rank registers,
+ * and then passes a barrier with the others. If all ranks are registered after that, the first to
+ * check builds all of their communicators at once, as {@code initAll} does.
  */
 final class InProcessRendezvous {
   private static final Map<String, InProcessRendezvous> OPEN = new HashMap<>(); // guarded by itself
@@ -30,12 +30,13 @@ final class InProcessRendezvous {
     String name = params.secret().name("room for " + params.size());
     synchronized (OPEN) {
       InProcessRendezvous rendezvous = OPEN.computeIfAbsent(name, InProcessRendezvous::new);
-      rendezvous.seated.putIfAbsent(rank, params); // the rendezvous reports a rank claimed twice
+      // If two threads claim the same rank, the bootstrap reports it.
+      rendezvous.seated.putIfAbsent(rank, params);
       return rendezvous.new Seat(params, rank);
     }
   }
 
-  /** One rank's place. Closing it leaves the room. */
+  /** One rank's registration. Closing it unregisters the rank. */
   final class Seat implements AutoCloseable {
     private final RankInitParams params;
     private final int rank;
@@ -54,7 +55,7 @@ final class InProcessRendezvous {
       }
     }
 
-    /** This seat's communicator, or null if some ranks are in other processes. */
+    /** Returns this rank's communicator, or null if some ranks are in other processes. */
     @Nullable Communicator communicatorIfAllAreHere() {
       synchronized (InProcessRendezvous.this) {
         if (failure != null) {
@@ -67,7 +68,8 @@ final class InProcessRendezvous {
               return null;
             }
             all = new ArrayList<>(seated.values());
-            OPEN.remove(name, InProcessRendezvous.this); // the id is free for another communicator
+            // The id can now be used for another communicator.
+            OPEN.remove(name, InProcessRendezvous.this);
           }
           try {
             ranks = CommunicatorAssembler.ofThreads(all);
@@ -86,7 +88,8 @@ final class InProcessRendezvous {
     public void close() {
       synchronized (InProcessRendezvous.this) {
         if (ranks != null && !served) {
-          ranks.get(rank).close(); // which tells the others not to wait for it
+          // Closing the unclaimed communicator tells the other ranks not to wait for it.
+          ranks.get(rank).close();
         }
         synchronized (OPEN) {
           if (seated.get(rank) == params) {

@@ -19,7 +19,8 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * The log's lines on interfaces, transports, rings and trees, in words that NCCL's users grep for.
+ * Logs the interfaces, transports, rings and trees at init, in the wording that NCCL's users grep
+ * for.
  */
 public final class InitLog {
   private InitLog() {}
@@ -76,7 +77,7 @@ public final class InitLog {
         .collect(joining(" "));
   }
 
-  /** The interface at which other ranks call this one first. */
+  /** Returns the interface at which other ranks first try to connect to this rank. */
   private static Nic best(HostContext context, List<Nic> nics) {
     InetAddress address = requireNonNull(context.peers().remotePeers()).address();
     return nics.stream()
@@ -85,7 +86,10 @@ public final class InitLog {
         .orElse(nics.getFirst());
   }
 
-  /** As NCCL writes it: children, this rank, parent. One rail stands for its machine. */
+  /**
+   * Formats a tree as NCCL does: children, this rank, parent. One rank, the leader of the tree's
+   * rail, represents each machine.
+   */
   private static String tree(Peers peers, int variant) {
     RankLayout layout = peers.layout();
     int machine = layout.machineOf(peers.rank());

@@ -20,11 +20,12 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What a rank brings to a communicator.
+ * The parameters with which one rank joins a communicator.
  *
- * @param parents each rank's number in the communicator that was split or shrunk, if one was
- * @param legacy how many collectives this rank had completed in the parent; -1 if it had none
- * @param proven the address at which the ranks of the parent reach this one
+ * @param parents each rank's number in the parent after a split or a shrink; otherwise empty
+ * @param legacy the number of collectives that this rank completed in the parent; -1 if it has no
+ *     parent
+ * @param proven the address at which the ranks of the parent reach this rank
  */
 record RankInitParams(
     BootstrapHandle handle,
@@ -36,7 +37,7 @@ record RankInitParams(
     Settings settings,
     Log log) {
 
-  /** Reads a rank's settings, which throws if they are not understood. */
+  /** Reads a rank's settings, and throws if they are invalid. */
   static Settings settingsOf(Config config) {
     if (config == null) {
       throw new IllegalArgumentException("config is null; expected Config.builder().build()");
@@ -45,7 +46,7 @@ record RankInitParams(
     if (settings.get(Settings.DETERMINISTIC)
         && settings.get(Settings.COMPRESSION) != Compression.NONE) {
       throw new IllegalArgumentException(
-          "JCCL_COMPRESSION rounds between machines, so its bits depend on the layout; expected it"
+          "JCCL_COMPRESSION rounds between machines, so results depend on the layout; expected it"
               + " or JCCL_DETERMINISTIC, not both");
     }
     return settings;
@@ -57,7 +58,10 @@ record RankInitParams(
     return new RankInitParams(handle, size, List.of(), -1, null, config, settings, log);
   }
 
-  /** The membership in a communicator of some of these ranks, which {@code purpose} sets apart. */
+  /**
+   * Returns the parameters for a communicator of some of these ranks. Its secret and label are
+   * derived from this one's and from {@code purpose}.
+   */
   RankInitParams child(String purpose, List<Integer> members, long progress) {
     BootstrapHandle inner =
         new BootstrapHandle(
@@ -69,7 +73,7 @@ record RankInitParams(
     return new RankInitParams(next, ranks, members, progress, proven, config, settings, log);
   }
 
-  /** The same, once the ranks have met. */
+  /** Returns these parameters with the address that the bootstrap has found to work. */
   RankInitParams among(Peers peers) {
     RemotePeers remotePeers = peers.remotePeers();
     return remotePeers == null
@@ -82,18 +86,27 @@ record RankInitParams(
     return handle.secret();
   }
 
-  /** GPUs reach each other without the host's shared memory. */
+  /**
+   * Returns whether the rank may share memory with others. GPUs can do so without the host's shared
+   * memory.
+   */
   boolean sharesMemory() {
     return sharesMemory(config, settings);
   }
 
-  /** As with NCCL, ranks with GPUs only take to the network when both other ways are off. */
+  /**
+   * Returns whether a rank may share memory with others. As in NCCL, ranks with GPUs only fall back
+   * to the network if both shared memory and peer-to-peer access are disabled.
+   */
   static boolean sharesMemory(Config config, Settings settings) {
     return !settings.get(Settings.SHM_DISABLE)
         || (config.device().isPresent() && !settings.get(Settings.P2P_DISABLE));
   }
 
-  /** Starts the clock of an init. {@code checkParent} can end its waiting. */
+  /**
+   * Logs the start of init, starts its deadline and returns the request for the bootstrap. {@code
+   * checkParent} can end the wait by throwing.
+   */
   BootstrapRequest apply(int rank, Runnable checkParent) {
     log.info("comm %s rank %d nranks %d - Init START".formatted(name(), rank, size));
     InitDeadline deadline = new InitDeadline(settings.get(Settings.TIMEOUT), checkParent);
@@ -118,7 +131,7 @@ record RankInitParams(
     return terms.stream().map(Term::encoded).toList();
   }
 
-  /** The communicator's name in logs, the same on all ranks. */
+  /** Returns the communicator's name in logs, which is the same on all ranks. */
   String name() {
     return secret().name("log").substring(0, 13);
   }

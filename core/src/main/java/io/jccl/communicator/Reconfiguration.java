@@ -15,7 +15,10 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.LongSupplier;
 import java.util.stream.IntStream;
 
-/** Where a communicator came from, and the way to the one that takes its place. */
+/**
+ * Holds what a communicator knows of its parent, and creates its successor through a shrink or a
+ * grow.
+ */
 final class Reconfiguration {
   private final RankInitParams params;
   private final Peers peers;
@@ -26,7 +29,10 @@ final class Reconfiguration {
   /** Each rank's {@link Peers#legacy}; empty if there is no parent. */
   private final long[] legacies;
 
-  /** Counted, since only an abort that comes during a shrink ends it. */
+  /**
+   * The number of aborts so far. It is a count, because only an abort during a shrink or grow ends
+   * that operation.
+   */
   private final AtomicInteger aborts = new AtomicInteger();
 
   Reconfiguration(
@@ -65,7 +71,10 @@ final class Reconfiguration {
     }
   }
 
-  /** A shrink in which some ranks take no part. It makes no collective, so nothing fails by it. */
+  /**
+   * Shrinks without the participation of the excluded ranks. This makes no collective call, so it
+   * does not fail the parent.
+   */
   CommunicatorImpl shrinkWithout(BitSet excluded) {
     try (Shrink shrink = new Shrink(params, peers, progress.getAsLong(), excluded)) {
       return shrink.run(consensus, callerFromNow());
@@ -95,19 +104,19 @@ final class Reconfiguration {
     }
   }
 
-  /** Ends a shrink or grow that another thread is in. */
+  /** Cancels a shrink or grow that another thread is running. */
   void callOff() {
     aborts.incrementAndGet();
   }
 
-  /** Tells the newcomers that the members have decided against this communicator. */
+  /** Tells the joining ranks that the existing ranks have decided against this communicator. */
   void dissolve() {
     consensus.dissolve();
   }
 
   /**
-   * Ends all collectives, and returns how many succeeded. If nothing has failed, that takes a
-   * barrier, so a rank that is elsewhere is reported as in any other call.
+   * Waits until all collectives have ended, and returns how many succeeded. If nothing has failed,
+   * this runs a barrier, so a rank that has not arrived is reported as in any other call.
    */
   private long settle(Collectives calls) {
     try {
@@ -118,7 +127,10 @@ final class Reconfiguration {
     }
   }
 
-  /** What throws once the caller is interrupted, or the communicator aborted after this moment. */
+  /**
+   * Returns a check that throws if the caller is interrupted, or if the communicator is aborted
+   * from now on.
+   */
   private Runnable callerFromNow() {
     int before = aborts.get();
     return () -> {

@@ -12,8 +12,9 @@ import io.jccl.settings.Settings;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The init of a process that replaces a rank: the other side of an {@link AdmitReplacements}. If
- * another rank spoils one, it goes back to the lobby and waits for the next.
+ * Runs the init of a process that replaces a rank, which is the other side of {@link
+ * AdmitReplacements}. If an admission fails because of another rank, the process returns to the
+ * replacement queue and waits for the next one.
  */
 final class ReplacementJoin {
   private final Config config;

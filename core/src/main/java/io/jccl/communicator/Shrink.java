@@ -20,11 +20,11 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One rank's part in {@link Communicator#shrink}. The ranks that a leader proposes go through an
- * ordinary init, and start over if one of them fails in it.
+ * Runs one rank's side of {@link Communicator#shrink}. The ranks that a leader proposes go through
+ * an ordinary init, and start over if one of them fails during it.
  */
 final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
-  /** How many attempts may come to nothing, beyond one for each rank that could die. */
+  /** The number of attempts that may fail, in addition to one for each rank that could die. */
   private static final int SPARE_ATTEMPTS = 2;
 
   private final RankInitParams parent;
@@ -76,15 +76,16 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
   }
 
   /**
-   * A newcomer's init can succeed although the members then decide against growing, and go on in
-   * their old communicator. Only a member that comes here, or a collective, shows that they did
-   * not.
+   * Throws if only joining ranks are left, and it is unknown whether they were admitted. A joining
+   * rank's init can succeed even though the existing ranks then decide against growing and continue
+   * in their old communicator. Only a completed collective, or an existing rank that takes part in
+   * this shrink, rules that out.
    */
   private void checkGrowthIsCertain(BitSet present) {
     boolean isGrown = peers.legacy(0) >= 0;
     if (isGrown && progress == 0 && present.stream().allMatch(rank -> peers.legacy(rank) < 0)) {
       throw Errors.remote(
-          "only newcomers are left, and the members may have gone on without admitting them");
+          "only joining ranks are left, and the others may have continued without admitting them");
     }
   }
 
@@ -101,7 +102,8 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
           (CommunicatorImpl) CommunicatorFactory.join(child, members.indexOf(peers.rank()), check));
       return true;
     } catch (JcclException e) {
-      // A rank that lacks something, such as descriptors, would spoil every attempt for all.
+      // A rank that lacks a resource, such as file descriptors, would make every attempt fail for
+      // all ranks, so it gives up.
       if (!Errors.isRemote(e) && ++ownFailures == SPARE_ATTEMPTS) {
         throw e;
       }
@@ -124,7 +126,10 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
     return parent.secret().derive("shrink " + name);
   }
 
-  /** Drops all that was made for proposals that were not chosen. */
+  /**
+   * Releases the bootstrap sessions, and the communicators that were prepared for proposals that
+   * were not chosen.
+   */
   @Override
   public void close() {
     served.forEach(UniqueIdCodec::revoke);

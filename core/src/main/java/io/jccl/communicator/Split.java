@@ -19,7 +19,10 @@ import java.util.List;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** One rank's part in {@link Communicator#split}. The parent's collectives stand in for a root. */
+/**
+ * Runs one rank's side of {@link Communicator#split}. Collectives on the parent take the place of a
+ * bootstrap server.
+ */
 record Split(
     Collectives parent, RankInitParams params, Peers peers, FailureDetector health, long progress) {
   private static final int COLOR = 0;
@@ -29,10 +32,10 @@ record Split(
 
   private static final long EXPLANATION_NANOS = 1_000_000_000;
 
-  /** The new communicator; null for a negative color. */
+  /** Returns the new communicator, or null for a negative color. */
   @Nullable Communicator run(int color, int key) {
     long[] wishes = new long[WISH * peers.size()];
-    // The nonce sets the child apart from those of any other parent with the same id.
+    // The nonce distinguishes the child from the children of any other parent with the same id.
     parent.allGather(
         Buffer.of(new long[] {color, key, new SecureRandom().nextLong()}), Buffer.of(wishes));
     List<Integer> members =
@@ -45,7 +48,8 @@ record Split(
       return join(params.child("split " + wishes[NONCE] + " " + color, members, progress));
     } catch (JcclException e) {
       health.check();
-      throw health.fail(inParentsTerms(e, members)); // the others may be waiting for this rank
+      // The parent must fail too, because the other ranks may be waiting for this one.
+      throw health.fail(inParentsTerms(e, members));
     }
   }
 
@@ -74,7 +78,10 @@ record Split(
     }
   }
 
-  /** Makes the parent's collectives for the sake of other colors. */
+  /**
+   * Takes part in the parent's collectives, which the ranks of other colors need for their
+   * bootstrap.
+   */
   private void standBy() {
     share(new byte[0]);
     barrier();
@@ -105,8 +112,9 @@ record Split(
   }
 
   /**
-   * The child's ranks would misread the numbers in a failure of the parent. So the meeting ends on
-   * a plain one, and the parent keeps its own for {@link #run} to throw.
+   * Converts a failure of the parent into one that blames no rank, because the child's ranks would
+   * misread the parent's rank numbers. The child's bootstrap ends with the result, and the parent
+   * keeps the original for {@link #run} to throw.
    */
   private JcclException inChildsTerms(JcclException failure) {
     return Errors.remote(
@@ -140,7 +148,10 @@ record Split(
     };
   }
 
-  /** A rank may have left the child because of another, as the parent is about to hear. */
+  /**
+   * Waits briefly for the parent to learn of a peer's failure, and returns it or null. A rank may
+   * have left the child only because another rank failed.
+   */
   private @Nullable JcclException awaitCause() {
     for (long start = System.nanoTime(); ; Polling.pause(start)) {
       JcclException cause = health.peerFailure(Long.MAX_VALUE);

@@ -1,5 +1,5 @@
 /**
- * Creates, reshapes and closes communicators. {@code CommunicatorImpl} implements the API, and
- * hands each call to the engine.
+ * Creates, splits, shrinks, grows and closes communicators. {@code CommunicatorImpl} implements the
+ * API, and passes each call to the engine.
  */
 package io.jccl.communicator;

@@ -9,16 +9,19 @@ import java.time.Duration;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** Funnels the API's calls into one method, for whatever blocks on, records or enqueues them. */
+/**
+ * Routes the API's calls into one method, which subclasses implement by running, recording or
+ * enqueuing the call.
+ */
 public abstract class AbstractCollectives implements Collectives {
-  /** That of all calls made through this. */
+  /** The time-out of all calls that are made through this object. */
   public final Timeout timeout;
 
   public AbstractCollectives(Timeout timeout) {
     this.timeout = timeout;
   }
 
-  /** The same calls with another time-out. */
+  /** Returns a view of the same calls with another time-out. */
   public abstract Collectives limitedTo(Timeout timeout);
 
   @Override
@@ -38,10 +41,15 @@ public abstract class AbstractCollectives implements Collectives {
     return limitedTo(Timeout.IDLE);
   }
 
-  /** Notes that the caller will not get to make a call, of which nothing is known. */
+  /**
+   * Records a refused call of unknown kind: an exception has kept the caller from making its call.
+   */
   public abstract void refuseUnknown(Throwable reason);
 
-  /** Makes a call. {@code peer} is 0 and {@code op} a sum where the call has none. */
+  /**
+   * Makes a call. If the call has no root or peer, {@code peer} is 0. If it reduces nothing, {@code
+   * op} is {@code SUM}.
+   */
   public abstract void make(
       CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer);
 

@@ -13,7 +13,7 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Checks the arguments of one rank's calls and writes them into a {@link Call}. Touches no data.
+ * Checks the arguments of one rank's calls and writes them into a {@link Call}. It touches no data.
  */
 public final class ArgumentChecker {
   private final int rank;
@@ -27,7 +27,8 @@ public final class ArgumentChecker {
   }
 
   /**
-   * Any call but an uneven all-to-all. {@code peer} is 0 and {@code op} a sum where it has none.
+   * Checks and fills in any call except an uneven all-to-all. If the call has no root or peer,
+   * {@code peer} is 0. If it reduces nothing, {@code op} is {@code SUM}.
    */
   void fill(
       Call call,
@@ -188,7 +189,8 @@ public final class ArgumentChecker {
   private void checkOneEach(@Nullable List<Buffer> parts, String name) {
     if (parts == null || parts.size() != size) {
       String found = parts == null ? " is null" : " has " + parts.size() + " buffers";
-      throw wrong(CallKind.ALL_TO_ALL_UNEVEN, name + found + "; expected " + size + ", one a rank");
+      throw wrong(
+          CallKind.ALL_TO_ALL_UNEVEN, name + found + "; expected " + size + ", one for each rank");
     }
   }
 

@@ -2,7 +2,7 @@ package io.jccl.engine;
 
 import java.util.concurrent.atomic.AtomicInteger;
 
-/** How a rank's submitted batches stand, taken together. Any thread may use this. */
+/** Tracks the combined state of all of a rank's submitted batches. Any thread may use it. */
 final class BackgroundWork {
   private final AtomicInteger unfinished = new AtomicInteger();
   private volatile boolean hasFailed;
@@ -19,7 +19,7 @@ final class BackgroundWork {
     unfinished.decrementAndGet();
   }
 
-  /** Notes that a future has been completed with the failure. */
+  /** Records that a future has been completed with the failure. */
   void noteReported() {
     isReported = true;
   }
@@ -28,7 +28,10 @@ final class BackgroundWork {
     return unfinished.get() > 0;
   }
 
-  /** After the rank has failed: whether a batch has not succeeded, and no future has said so. */
+  /**
+   * Returns whether a batch is unfinished or has failed, and no future has reported that. The
+   * answer is only meaningful after the rank has failed.
+   */
   boolean isLost() {
     return !isReported && (isUnfinished() || hasFailed);
   }

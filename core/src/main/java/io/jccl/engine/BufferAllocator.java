@@ -13,7 +13,7 @@ import java.util.List;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
-/** Allocates a rank's buffers, and frees those that the user has not. */
+/** Allocates a rank's buffers, and on close frees those that the user has not closed. */
 public final class BufferAllocator implements AutoCloseable {
   private final LocalPeers localPeers;
   private final @Nullable GpuRank gpu;
@@ -42,7 +42,7 @@ public final class BufferAllocator implements AutoCloseable {
     return buffer;
   }
 
-  /** Takes over the duty to free what another has allocated. */
+  /** Takes ownership of the parent's allocations, so that this allocator frees them. */
   public void inherit(BufferAllocator parent) {
     allocations.addAll(parent.allocations);
     sweepAt += parent.allocations.size();

@@ -6,16 +6,23 @@ import java.util.Arrays;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** Collectives on bytes whose length only their owner knows: the lengths go first. */
+/**
+ * Broadcasts and gathers byte arrays whose length only the sender knows, by exchanging the lengths
+ * first.
+ */
 public final class ByteArrayCollectives {
-  /** Up to here, one all-gather with padding is better than a broadcast from each rank. */
+  /**
+   * The largest total size for which one padded all-gather is used instead of a broadcast from each
+   * rank.
+   */
   private static final long MOST_PADDED_BYTES = 8 << 20;
 
   private ByteArrayCollectives() {}
 
   public static byte[] broadcast(Collectives comm, int rank, byte @Nullable [] data, int root) {
     int[] length = new int[1];
-    // Checked inside a group, so that the peers hear of a refusal.
+    // The argument is checked inside a group, so that a bad one counts as a refused call and the
+    // peers learn of it.
     comm.group(
         calls -> {
           length[0] = rank == root ? checked(data).length : 0;

@@ -9,11 +9,11 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Calls that start together and end together: a group, or a single call. It keeps their buffers
- * from being freed meanwhile, and can be filled again once it has ended.
+ * Holds calls that start and end together: a group, or a single call. The batch retains their
+ * buffers until it ends, and can then be reused.
  */
 public final class CallBatch {
-  /** A call, with what the agenda needs to queue it. */
+  /** A call, with the links that {@link PendingCalls} needs to queue it. */
   static final class Entry {
     final Call call = new Call();
     final CallBatch batch;
@@ -24,25 +24,25 @@ public final class CallBatch {
     }
   }
 
-  /** A refused call, and how many calls of the batch come before it. */
+  /** A refused call, and the number of accepted calls that precede it in the batch. */
   record Gap(int position, RefusedCall call) {}
 
-  /** How background work reports its end; null if the caller waits. */
+  /** The handle through which a submitted batch reports its end; null if the caller blocks. */
   public final @Nullable WorkImpl work;
 
-  /** In the order of their positions. */
+  /** The refused calls, in order of position. */
   final List<Gap> gaps = new ArrayList<>();
 
   private Entry[] entries = {new Entry(this)};
   private int size;
 
-  /** How many of the calls have started and not yet finished. */
+  /** The number of calls that have started and not yet finished. */
   int unfinished;
 
-  /** The bytes of the calls that have been made. */
+  /** The total size of the calls that have been made. */
   long bytes;
 
-  /** Why it ended, if not well. */
+  /** The failure that ended the batch, or null if it succeeded. */
   @Nullable JcclException failure;
 
   public CallBatch(@Nullable WorkImpl work) {
@@ -70,7 +70,7 @@ public final class CallBatch {
     return false;
   }
 
-  /** A blank call to fill, which only joins the batch through {@link #keep}. */
+  /** Returns a pooled call to fill in. The call only joins the batch through {@link #keep}. */
   Call blank() {
     if (size == entries.length) {
       entries = Arrays.copyOf(entries, 2 * size);
@@ -81,19 +81,19 @@ public final class CallBatch {
     return call(size);
   }
 
-  /** Adds the call that {@link #blank} gave, and retains its buffers. */
+  /** Adds the call that {@link #blank} returned, and retains its buffers. */
   void keep(Timeout timeout) {
     call(size).limitTo(timeout);
     call(size).retainBuffers();
     size++;
   }
 
-  /** Notes a call that was refused after those that have been kept. */
+  /** Records a refused call at the current end of the batch. */
   public void refuse(RefusedCall call) {
     gaps.add(new Gap(size, call));
   }
 
-  /** Refuses all calls but the first {@code count}. */
+  /** Refuses all calls except the first {@code count}. */
   void refuseFrom(int count, Throwable reason) {
     gaps.replaceAll(gap -> new Gap(Math.min(gap.position, count), gap.call));
     for (int i = count; i < size; i++) {
@@ -108,13 +108,14 @@ public final class CallBatch {
     }
   }
 
-  /** Lets go of the buffers, and tells whoever awaits background work. */
+  /** Releases the buffers, and completes the handle of a submitted batch. */
   void end(@Nullable JcclException failure) {
     this.failure = failure;
     unfinished = 0;
     bytes = 0;
     for (int i = 0; i < size; i++) {
-      call(i).span.end(failure != null); // if it has not ended before the others
+      // This does nothing if the call finished earlier and ended its own span.
+      call(i).span.end(failure != null);
     }
     truncate(0);
     if (work != null) {

@@ -8,7 +8,7 @@ import io.jccl.trace.Span;
 import io.jccl.trace.Span.Way;
 import io.jccl.trace.Tracer;
 
-/** Counts the calls that a rank makes and, if anyone watches, opens a span for each. */
+/** Counts the calls that a rank makes, and opens a span for each if tracing is on. */
 public final class CallInstrumentation implements AutoCloseable {
   public final CounterRecorder counters = new CounterRecorder();
   private final Tracer tracer;
@@ -19,7 +19,7 @@ public final class CallInstrumentation implements AutoCloseable {
             context.settings(), communicator, context.peers().rank(), context.peers().size());
   }
 
-  /** Notes a call that has just been signed. */
+  /** Records a call that has just been given its signature. */
   void made(CallBatch batch, Call call, boolean onStream) {
     long bytes = call.longerBytes();
     batch.bytes += bytes;

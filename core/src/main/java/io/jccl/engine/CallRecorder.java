@@ -9,7 +9,9 @@ import java.util.List;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
-/** Checks calls and adds them to a batch. One that throws is noted there as refused. */
+/**
+ * Checks calls and adds them to a batch. A call that throws is recorded in the batch as refused.
+ */
 public final class CallRecorder {
   private final ArgumentChecker checker;
   private final Consumer<Throwable> refuseUnknown;
@@ -17,7 +19,10 @@ public final class CallRecorder {
   private @Nullable CallBatch batch;
   private @Nullable Thread thread;
 
-  /** {@code refuseUnknown} takes the calls that are made outside a group's function. */
+  /**
+   * Creates a recorder. {@code refuseUnknown} receives the exception when a group's argument is
+   * used outside the group's function.
+   */
   public CallRecorder(ArgumentChecker checker, Timeout usual, Consumer<Throwable> refuseUnknown) {
     this.checker = checker;
     this.refuseUnknown = refuseUnknown;
@@ -51,7 +56,10 @@ public final class CallRecorder {
     }
   }
 
-  /** Runs the user's function. If that throws, all of its calls are refused. */
+  /**
+   * Records the calls that the user's function makes. If the function throws, all of its calls are
+   * refused.
+   */
   public void addGroup(CallBatch into, Timeout timeout, Consumer<Collectives> calls) {
     batch = into;
     thread = Thread.currentThread();
@@ -72,14 +80,14 @@ public final class CallRecorder {
     if (open == null || !isRecording()) {
       IllegalStateException reason =
           new IllegalStateException(
-              "the argument of a group's function only works while that runs, and on its thread");
+              "the argument of a group's function is only valid inside the function, on its thread");
       refuseUnknown.accept(reason);
       throw reason;
     }
     return open;
   }
 
-  /** What a group's function is handed. */
+  /** The argument that is passed to a group's function. */
   private final class GroupCalls extends AbstractCollectives {
     GroupCalls(Timeout timeout) {
       super(timeout);
@@ -118,7 +126,8 @@ public final class CallRecorder {
         calls.accept(this);
       } catch (Throwable e) {
         open.refuseFrom(before, e);
-        open.refuse(RefusedCall.unknown(e)); // the function may have had more calls to make
+        // The function may have had more calls to make.
+        open.refuse(RefusedCall.unknown(e));
         throw e;
       }
     }

@@ -8,11 +8,15 @@ import io.jccl.peers.Peers;
 import io.jccl.peers.state.CallHistory;
 import io.jccl.peers.state.TransferCounts;
 
-/** Gives calls their place in the order, refused ones too, and shows it on the rank's board. */
+/**
+ * Assigns sequence numbers to calls, including refused ones, and publishes them in the rank's
+ * shared state.
+ */
 final class CallSequencer {
   /**
-   * What a refused transfer and a refusal of unknown calls add to the epoch; a collective adds 0.
-   * Modulo 16, these cannot make up for each other until ranks differ in four refusals each.
+   * The amounts that a refused transfer and a refusal of unknown calls add to the epoch. A refused
+   * collective adds 0. Modulo 16, the amounts cannot cancel out until two ranks differ by four
+   * refusals each.
    */
   private static final int TRANSFER_WEIGHT = 1;
 
@@ -24,16 +28,19 @@ final class CallSequencer {
   private final RefusalTracker refusalTracker;
   private long collectives;
 
-  /** For each peer, how many sends and then how many receives have been made or refused. */
+  /** The number of sends and then the number of receives, made or refused, for each peer. */
   private final long[] transfers;
 
-  /** For each peer, its row in {@link #counts}; 0 before its first transfer. */
+  /** Each peer's row in {@link #counts}, or 0 before the first transfer with that peer. */
   private final long[] rows;
 
-  /** A checksum of the sorts of call that were refused. */
+  /** A checksum of the kinds of call that were refused. */
   private long epoch;
 
-  /** How many numbers were taken from the sends to every peer, and from the receives. */
+  /**
+   * How many sequence numbers refusals have used up in the sends to every peer, and in the
+   * receives.
+   */
   private long skippedSends;
 
   private long skippedReceives;
@@ -63,8 +70,9 @@ final class CallSequencer {
   }
 
   /**
-   * Uses up the number of a refused call, and tells the peers that may be waiting for it. The
-   * exception may make the program skip any other call too, so every sequence loses a number.
+   * Uses up the sequence number of a refused call, and tells the peers that may be waiting for the
+   * call. The exception may make the program skip any other call too, so every sequence loses a
+   * number.
    */
   void skip(RefusedCall call) {
     CallKind kind = call.kind();
@@ -94,17 +102,22 @@ final class CallSequencer {
     return peer == rank ? made : made + (kind == CallKind.SEND ? skippedSends : skippedReceives);
   }
 
-  /** Refusals do not count for such transfers, since the one rank concerned has seen them. */
+  /**
+   * Returns whether the call is a transfer between this rank and itself. Refusals do not affect its
+   * signature, because the only rank involved has seen them.
+   */
   private boolean isWithItself(Call call) {
     return call.kind.isTransfer() && call.peer == rank;
   }
 
-  /** The number of the last collective that was made or refused. */
+  /** Returns the sequence number of the last collective that was made or refused. */
   long collectives() {
     return collectives;
   }
 
-  /** The whole number of a collective that has been made, from its lower 32 bits. */
+  /**
+   * Returns the full sequence number of a collective that has been made, given its lower 32 bits.
+   */
   long widen(long number) {
     return collectives - Integer.toUnsignedLong((int) (collectives - number));
   }

@@ -22,8 +22,9 @@ import java.util.concurrent.ConcurrentLinkedQueue;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Gives a rank's recorded calls their place in the order, and sets them going in one of three ways.
- * Each way may still refuse the batch, by throwing before any call has started.
+ * Assigns sequence numbers to a rank's recorded calls, and starts them in one of three ways:
+ * blocking, in the background or on a stream. Each way may still refuse the batch, by throwing
+ * before any call has started.
  */
 public final class Dispatcher {
   private final int rank;
@@ -38,10 +39,13 @@ public final class Dispatcher {
   private final CallInstrumentation instrumentation;
   private final GpuCallGroup onGpu = new GpuCallGroup();
 
-  /** Sends to this rank itself, less its receives from itself. */
+  /** The number of sends from this rank to itself, minus its receives from itself. */
   private long unmatchedSelfSends;
 
-  /** Calls that were refused outside the turnstile, and have yet to take their numbers. */
+  /**
+   * Calls that were refused outside the {@link SingleCallerGuard}, and have not yet used up their
+   * sequence numbers.
+   */
   private final Queue<RefusedCall> refused = new ConcurrentLinkedQueue<>();
 
   private volatile boolean hasRefused;
@@ -71,7 +75,7 @@ public final class Dispatcher {
             rank);
   }
 
-  /** Refuses a batch in which this rank would wait for itself for ever. */
+  /** Refuses a batch that would deadlock on an unmatched transfer between this rank and itself. */
   private void checkBlocking(CallBatch batch) {
     long own = selfSends(batch);
     if (own != 0 && Long.signum(unmatchedSelfSends + own) == Long.signum(own)) {
@@ -94,7 +98,7 @@ public final class Dispatcher {
     }
   }
 
-  /** Refuses a batch whose buffers the background thread could not touch. */
+  /** Refuses a batch whose buffers the background thread could not access. */
   private static void checkBackground(CallBatch batch) {
     for (int i = 0; i < batch.size(); i++) {
       Call call = batch.call(i);
@@ -108,20 +112,21 @@ public final class Dispatcher {
     }
   }
 
-  /** An empty batch for {@link #submit}. */
+  /** Returns an empty batch for {@link #submit}. */
   public CallBatch newBackgroundBatch() {
     return new CallBatch(new WorkImpl(health, background));
   }
 
   public void submit(CallBatch batch) {
     checkBackground(batch);
-    progressThread.hire(); // which may throw, so before the calls take their place in the order
+    // Starting the thread may throw, so it happens before the calls get their sequence numbers.
+    progressThread.hire();
     requireNonNull(batch.work).begin(batch.usesGpu());
     start(batch, null);
     progressThread.submit(batch);
   }
 
-  /** Refuses a batch that cannot go on a stream. */
+  /** Refuses a batch that cannot be enqueued on a stream. */
   private void checkStream(CallBatch batch, CudaStream stream) {
     boolean hasCollectives = false;
     for (int i = 0; i < batch.size(); i++) {
@@ -141,41 +146,52 @@ public final class Dispatcher {
     checkStream(batch, stream);
     start(batch, stream);
     for (int i = 0; i < batch.size(); i++) {
-      sharedState.history().tick(batch.call(i)); // the rest is up to the stream
+      // The history counts a call as done once it is enqueued, since the stream takes over.
+      sharedState.history().tick(batch.call(i));
     }
     batch.end(null);
   }
 
-  /** For what ranks tell each other before their first call. */
+  /** Returns the collectives with which ranks exchange set-up data before their first call. */
   public BootstrapExchange exchange(Peers peers) {
     return new HostBootstrapExchange(peers, health, host);
   }
 
-  /** How many collectives are done. If the rank has failed, its calls have ended by then. */
+  /**
+   * Returns the number of completed collectives. If the rank has failed, this first waits for its
+   * calls to end.
+   */
   public long progress() {
     if (health.failure() != null) {
-      health.markSeen(); // only a program that is recovering gets any further
+      // The failure counts as seen, since the caller either throws it or is recovering from it.
+      health.markSeen();
       progressThread.close();
     }
     return Math.max(sequencer.widen(pendingCalls.completed()), gpu == null ? 0 : gpu.succeeded());
   }
 
-  /** The number of the last collective that was made or refused. */
+  /** Returns the sequence number of the last collective that was made or refused. */
   public long collectives() {
     return sequencer.collectives();
   }
 
-  /** Whether submitted or enqueued calls are under way. Any thread may ask. */
+  /** Returns whether submitted or enqueued calls are in progress. Any thread may call this. */
   public boolean hasUnfinishedWork() {
     return background.isUnfinished() || (gpu != null && gpu.hasUnfinishedWork());
   }
 
-  /** Whether, after the rank has failed, any submitted or enqueued call has not succeeded. */
+  /**
+   * Returns whether any submitted or enqueued call has not succeeded. The answer is only meaningful
+   * after the rank has failed.
+   */
   public boolean hasLostWork() {
     return background.isLost() || (gpu != null && gpu.hasLostWork());
   }
 
-  /** Gives up a batch that has thrown. Its calls take their numbers, unless the rank has failed. */
+  /**
+   * Discards a batch that has thrown. Its calls use up their sequence numbers, unless the rank has
+   * failed.
+   */
   public void refuse(CallBatch batch, Throwable reason) {
     batch.refuseFrom(0, reason);
     batch.gaps.forEach(gap -> refuseLater(gap.call()));
@@ -183,7 +199,10 @@ public final class Dispatcher {
     skipRefused();
   }
 
-  /** Has a refused call take its number before the next call does. Any thread may call this. */
+  /**
+   * Queues a refused call, which uses up its sequence number before the next call starts. Any
+   * thread may call this.
+   */
   public void refuseLater(RefusedCall call) {
     if (health.failure() == null) {
       refused.add(call);
@@ -191,7 +210,7 @@ public final class Dispatcher {
     }
   }
 
-  /** Numbers what {@link #refuseLater} was given. */
+  /** Uses up the sequence numbers of the calls that {@link #refuseLater} has queued. */
   public void skipRefused() {
     if (hasRefused) {
       hasRefused = false;
@@ -209,7 +228,10 @@ public final class Dispatcher {
     host.close();
   }
 
-  /** Numbers the calls. Those on the GPU are launched at once, which keeps their order. */
+  /**
+   * Assigns sequence numbers to the calls. GPU calls are also launched at once, which keeps them in
+   * order.
+   */
   private void start(CallBatch batch, @Nullable CudaStream stream) {
     try {
       skipRefused();
@@ -225,11 +247,14 @@ public final class Dispatcher {
     } catch (JcclException e) {
       abandon(batch, e);
     } catch (RuntimeException | Error e) {
-      abandon(batch, Errors.internal("a call broke off with " + e, e));
+      abandon(batch, Errors.internal("a call failed with " + e, e));
     }
   }
 
-  /** Numbers the calls that were refused just before the batch's call at some position. */
+  /**
+   * Uses up the sequence numbers of the calls that were refused just before the given position in
+   * the batch.
+   */
   private void skipGaps(CallBatch batch, int position) {
     while (!batch.gaps.isEmpty() && batch.gaps.getFirst().position() == position) {
       sequencer.skip(batch.gaps.removeFirst().call());
@@ -245,7 +270,9 @@ public final class Dispatcher {
     if (call.onGpu) {
       onGpu.add(call);
       if (call.kind == CallKind.SEND) {
-        health.checkReceiver(call.peer); // a short send waits for nobody, so it would not find out
+        // A short send does not wait for its receiver, so it would not notice that the receiver has
+        // gone.
+        health.checkReceiver(call.peer);
       } else if (call.kind != CallKind.RECV) {
         sharedState.noteGpuCall(call);
       }

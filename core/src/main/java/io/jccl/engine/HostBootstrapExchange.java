@@ -23,8 +23,8 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Collectives on the host that come before a rank's first call. They all have the number 0 and are
- * in no diary, so that the user's calls count from 1.
+ * Runs the host collectives that set up a rank before its first call. They all have sequence number
+ * 0 and are not in the call history, so that the user's calls count from 1.
  */
 final class HostBootstrapExchange implements BootstrapExchange {
   private final Peers peers;
@@ -62,7 +62,8 @@ final class HostBootstrapExchange implements BootstrapExchange {
     while (!isDone.getAsBoolean()) {
       if (!backoff.pause()) {
         JcclException trouble = diagnose(awaits, backoff.stalledNanos());
-        if (isDone.getAsBoolean()) { // a peer may do its part and only then leave
+        // Check once more before failing: a peer may have done its part just before it left.
+        if (isDone.getAsBoolean()) {
           return;
         } else if (trouble != null) {
           throw trouble;

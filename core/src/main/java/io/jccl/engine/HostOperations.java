@@ -11,7 +11,9 @@ import io.jccl.host.p2p.Transfers;
 import io.jccl.transport.Links;
 import org.jspecify.annotations.Nullable;
 
-/** The operations that carry out one rank's calls on host memory. */
+/**
+ * Holds the operations that execute one rank's calls on host memory, and selects one for each call.
+ */
 public final class HostOperations implements AutoCloseable {
   private final DirectCollective direct;
   private final @Nullable InterNodeCollectives spanning;
@@ -31,12 +33,18 @@ public final class HostOperations implements AutoCloseable {
             context.peers().size());
   }
 
-  /** The size of the workspace that each rank's board needs, among so many neighbours. */
+  /**
+   * Returns the size of the workspace in each rank's shared state, for the given number of ranks on
+   * the machine.
+   */
   public static long workspaceBytes(int seats) {
     return RoundBuffers.workspaceBytes(seats);
   }
 
-  /** The operation for a call. All collectives must take turns, whichever operation they have. */
+  /**
+   * Returns the operation for a call. Only one collective may run at a time, even if two use
+   * different operations.
+   */
   public Operation of(Call call) {
     return switch (call.kind) {
       case SEND -> transfers.end(call.peer, true);

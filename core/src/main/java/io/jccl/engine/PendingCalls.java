@@ -22,19 +22,22 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A rank's unfinished calls, in lanes: one for collectives on the host, one for those on the GPU,
- * and one for each peer and direction of transfers. Calls of a lane run in order, and lanes side by
- * side. Only the thread that is driving uses this.
+ * Holds a rank's unfinished calls in queues: one for host collectives, one for GPU collectives, and
+ * one for each peer and direction of transfers. The calls of one queue run in order, and the queues
+ * run concurrently. Only the thread that runs the progress engine uses this class.
  */
 final class PendingCalls {
   private static final class Lane {
     @Nullable Entry first;
     @Nullable Entry last;
 
-    /** Carries out the first call; null until that has started. */
+    /** The operation that executes the first call; null until that call has started. */
     @Nullable Operation operation;
 
-    /** A call also waits while those before it do, so the lane has the shortest of all. */
+    /**
+     * Returns the shortest time-out in the queue, because a call also waits while those ahead of it
+     * do.
+     */
     Timeout timeout() {
       Timeout shortest = Timeout.IDLE;
       for (Entry entry = first; entry != null; entry = entry.next) {
@@ -51,11 +54,11 @@ final class PendingCalls {
   private final Function<Call, Operation> operations;
   private final CallHistory history;
   private final CounterRecorder counters;
-  private final @Nullable Lane[] lanes; // made on first use
+  private final @Nullable Lane[] lanes; // each is created on first use
   private final Lane[] busy;
   private int busyCount;
 
-  /** The number, modulo 2^32, of the last collective that is done. */
+  /** The sequence number, modulo 2^32, of the last completed collective. */
   private long completed;
 
   PendingCalls(
@@ -95,13 +98,13 @@ final class PendingCalls {
     }
   }
 
-  /** Adds a batch of one call, which {@link #start} has handed to its operation. */
+  /** Adds a batch of one call, which {@link #start} has already started. */
   void resume(CallBatch batch, Operation operation) {
     add(batch);
     laneOf(batch.call(0)).operation = operation;
   }
 
-  /** Hands a call to its operation, which must be free. */
+  /** Starts a call on its operation, which must be idle. */
   Operation start(Call call) {
     Operation operation = operations.apply(call);
     operation.start(call);
@@ -125,7 +128,7 @@ final class PendingCalls {
     batch.end(null);
   }
 
-  /** Polls the first call of each lane once. Returns whether anything moved. */
+  /** Polls the first call of each queue once. Returns whether any call made progress. */
   boolean poll() {
     boolean moved = false;
     for (int i = busyCount - 1; i >= 0; i--) {
@@ -145,7 +148,7 @@ final class PendingCalls {
     return moved;
   }
 
-  /** A call that cannot go on until {@code peer} acts, if there is one. */
+  /** Returns a call that cannot progress until {@code peer} acts, or null if there is none. */
   @Nullable Call awaiting(int peer) {
     for (int i = 0; i < busyCount; i++) {
       Lane lane = busy[i];
@@ -156,7 +159,7 @@ final class PendingCalls {
     return null;
   }
 
-  /** A batch's unfinished calls. */
+  /** Returns the unfinished calls of a batch. */
   List<CallRecord> unfinished(CallBatch batch) {
     List<CallRecord> calls = new ArrayList<>();
     for (int i = 0; i < busyCount; i++) {
@@ -169,7 +172,7 @@ final class PendingCalls {
     return calls;
   }
 
-  /** Whom the first call of each lane waits for, in the order of the peers. */
+  /** Returns the peers that the first call of each queue waits for, sorted by peer. */
   List<WaitDependency> dependencies() {
     List<WaitDependency> all = new ArrayList<>();
     for (int i = 0; i < busyCount; i++) {
@@ -192,7 +195,7 @@ final class PendingCalls {
     return mostUrgent().timeout();
   }
 
-  /** One of the calls that are under way and have the shortest time-out. */
+  /** Returns the first call of the queue that has the shortest time-out. */
   Call mostUrgentCall() {
     return requireNonNull(mostUrgent().first).call;
   }
@@ -205,7 +208,7 @@ final class PendingCalls {
     return urgent;
   }
 
-  /** Ends every call. */
+  /** Ends every call with the given failure. */
   void fail(JcclException failure) {
     while (busyCount > 0) {
       Lane lane = busy[--busyCount];

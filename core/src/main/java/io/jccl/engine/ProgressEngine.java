@@ -22,13 +22,16 @@ import java.util.function.BooleanSupplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Polls a rank's agenda and does all of its waiting, on the caller's thread or the background one.
- * Whatever goes wrong fails the rank and ends all its calls.
+ * Polls a rank's pending calls and does all of its waiting, on the caller's thread or on the
+ * background thread. Any exception fails the rank and ends all of its calls.
  */
 final class ProgressEngine implements StallMonitor.Calls {
   static final BooleanSupplier NEVER = () -> false;
 
-  /** A diagnosis looks at every rank, so with many of them it must be rare: this often for each. */
+  /**
+   * The minimum time between two diagnoses, per rank. A diagnosis examines every rank, so it must
+   * be rarer in a large communicator.
+   */
   private static final long DIAGNOSIS_NANOS_A_RANK = 200_000;
 
   private final PendingCalls pendingCalls;
@@ -43,7 +46,7 @@ final class ProgressEngine implements StallMonitor.Calls {
   private final Backoff backoff = new Backoff();
   private long nextDiagnosis = System.nanoTime();
 
-  /** The batch that the rank's user is blocked in. */
+  /** The batch in which the rank's caller is blocked, or null. */
   private @Nullable CallBatch blocking;
 
   ProgressEngine(
@@ -72,7 +75,10 @@ final class ProgressEngine implements StallMonitor.Calls {
     stallMonitor.end();
   }
 
-  /** Spins once, unless that no longer pays. A spin that lasts has time to read the clock. */
+  /**
+   * Spins once, or returns false if spinning is no longer worthwhile. Only a long spin is counted
+   * as waiting, because counting reads the clock.
+   */
   private boolean spin() {
     if (backoff.hasSpunLong()) {
       counters.idle();
@@ -80,7 +86,7 @@ final class ProgressEngine implements StallMonitor.Calls {
     return backoff.spin();
   }
 
-  /** Returns when the batch has ended, well or not. */
+  /** Progresses all calls until the batch has ended, successfully or not. */
   void finish(CallBatch batch) {
     if (batch.size() == 1 && pendingCalls.isEmpty()) {
       sprint(batch);
@@ -97,8 +103,8 @@ final class ProgressEngine implements StallMonitor.Calls {
   }
 
   /**
-   * Polls a lone call for as long as spinning pays, and only then puts it on the agenda, whose
-   * bookkeeping would be a third of a small collective's time.
+   * Polls a single call directly for as long as spinning is worthwhile, and only then adds it to
+   * the pending calls. Queueing it would cost a third of a small collective's time.
    */
   private void sprint(CallBatch batch) {
     counters.begin(batch.bytes);
@@ -122,7 +128,10 @@ final class ProgressEngine implements StallMonitor.Calls {
     }
   }
 
-  /** Ends a blocking batch that has not started, if the rank has failed. Returns whether it has. */
+  /**
+   * Ends a blocking batch that has not started, if the rank has failed. Returns whether the rank
+   * has failed.
+   */
   boolean endIfFailed(CallBatch batch) {
     JcclException failure = health.failure();
     if (failure != null) {
@@ -136,10 +145,10 @@ final class ProgressEngine implements StallMonitor.Calls {
   }
 
   /**
-   * Polls once and, if nothing moved, waits a bounded time.
+   * Polls once and, if no call made progress, waits for a bounded time.
    *
-   * @param summoned whether this thread has something else to do, and so must not fall asleep;
-   *     whoever makes that true rings the bell
+   * @param summoned whether this thread has something else to do, and so must not sleep. Whoever
+   *     makes this true must also send the wake-up signal.
    */
   void step(BooleanSupplier summoned) {
     try {
@@ -164,7 +173,8 @@ final class ProgressEngine implements StallMonitor.Calls {
   }
 
   private void sleep(BooleanSupplier summoned) {
-    // The diagnosis comes before the last look: a peer may do its part and only then leave.
+    // Diagnose first, and poll once more before failing: a peer may have done its part just before
+    // it left.
     JcclException trouble = diagnose(backoff.stalledNanos());
     wakeup.arm();
     if (sockets != null) {
@@ -185,8 +195,8 @@ final class ProgressEngine implements StallMonitor.Calls {
   }
 
   /**
-   * No one wait hears both sockets and other processes' bells. A socket's buffers can stand a
-   * delay.
+   * Sleeps on the wake-up signal or on the sockets, since no single wait covers both. The signal is
+   * preferred while a local peer is awaited, because socket buffers can absorb a delay.
    */
   private void nap(long nanos) {
     if (sockets == null || awaitsNeighbour()) {
@@ -205,7 +215,7 @@ final class ProgressEngine implements StallMonitor.Calls {
     return false;
   }
 
-  /** Why there is no point in waiting any longer, if there is none. */
+  /** Returns the reason why further waiting is pointless, or null if none is known. */
   private @Nullable JcclException diagnose(long stalledNanos) {
     long now = System.nanoTime();
     if (now - nextDiagnosis < 0) {
@@ -247,11 +257,16 @@ final class ProgressEngine implements StallMonitor.Calls {
         blocking == null ? List.of() : pendingCalls.unfinished(blocking));
   }
 
-  /** Comes before a failed batch ends, which gives its buffers back to the caller. */
+  /**
+   * Fails the rank. This must happen before a failed batch ends, because that returns its buffers
+   * to the caller.
+   */
   private JcclException fail(Throwable e, boolean isThrownToUser) {
     JcclException failure = health.fail(explain(e));
     if (isThrownToUser) {
-      health.markSeen(); // now, because the kernels to halt may be behind one that holds its stream
+      // This must precede the halt, because the kernels to halt may be queued behind one that holds
+      // its stream until the failure is seen.
+      health.markSeen();
     }
     stallMonitor.end();
     counters.end(false);
@@ -263,13 +278,14 @@ final class ProgressEngine implements StallMonitor.Calls {
     if (e instanceof JcclException known) {
       return known;
     }
-    // A peer that fails or dies takes its memory with it, perhaps in the middle of a read.
+    // The exception may be a symptom: a peer that fails or dies takes its memory with it, perhaps
+    // in the middle of a read.
     JcclException cause = health.peerFailure(0);
     if (cause != null) {
       return cause;
     }
     return e instanceof IllegalStateException
         ? Errors.withCause(Errors.usage("a buffer's arena was closed while a call used it"), e)
-        : Errors.internal("a call broke off with " + e, e);
+        : Errors.internal("a call failed with " + e, e);
   }
 }

@@ -12,9 +12,10 @@ import java.util.function.BooleanSupplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Decides which thread drives a rank. A blocking call always runs on its caller's thread, which may
- * be the only one that can touch its buffers, and moves background work along with it. In between,
- * a background thread drives what was submitted. Only the rank's one user calls these methods.
+ * Decides which thread runs a rank's progress engine, and owns the background thread. A blocking
+ * call always runs on its caller's thread, which may be the only one that can access its buffers,
+ * and progresses submitted work along with it. Between blocking calls, the background thread
+ * progresses submitted work. Only the rank's single caller uses these methods.
  */
 final class ProgressThread {
   private final ProgressEngine progressEngine;
@@ -35,7 +36,7 @@ final class ProgressThread {
     this.rank = rank;
   }
 
-  /** Returns when the batch has ended, well or not. */
+  /** Runs the batch on this thread until it has ended, successfully or not. */
   void run(CallBatch batch) {
     if (background == null) {
       progressEngine.finish(batch);
@@ -57,7 +58,7 @@ final class ProgressThread {
     }
   }
 
-  /** Starts the background thread, unless it runs. */
+  /** Starts the background thread, unless it is already running. */
   void hire() {
     if (background == null) {
       Thread thread = Threads.daemon("jccl-progress-" + rank, this::serve);
@@ -72,7 +73,7 @@ final class ProgressThread {
     LockSupport.unpark(background);
   }
 
-  /** Finishes the background work on this thread, and ends the background thread. */
+  /** Stops the background thread, and finishes the submitted work on this thread. */
   void close() {
     if (background == null) {
       return;
@@ -91,9 +92,12 @@ final class ProgressThread {
     if (!wheel.tryLock()) {
       callerWaits = true;
       summon();
-      // The background thread lets go within one poll, and queueing for the lock would allocate.
+      // This polls, because queueing for the lock would allocate, and the background thread unlocks
+      // within one poll.
       for (long start = System.nanoTime(); !wheel.tryLock(); Polling.pause(start)) {
-        health.markSeen(); // after a failure, that thread may be waiting behind a held stream
+        // After a failure, the background thread may be waiting behind a kernel that holds its
+        // stream until the failure is seen.
+        health.markSeen();
       }
       callerWaits = false;
     }
@@ -124,8 +128,11 @@ final class ProgressThread {
           wheel.unlock();
         }
       }
-      LockSupport.park(this); // whoever leaves work behind unparks this thread afterwards
-      Thread.interrupted(); // nobody's call is waiting here, and a set flag would stop the parking
+      // Any thread that leaves work behind unparks this one afterwards.
+      LockSupport.park(this);
+      // No caller waits on this thread, so an interrupt means nothing, and a set flag would prevent
+      // parking.
+      Thread.interrupted();
     }
   }
 }

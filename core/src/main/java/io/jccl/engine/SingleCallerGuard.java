@@ -4,15 +4,19 @@ import io.jccl.wait.Polling;
 import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 
-/** Lets one thread at a time into a communicator, and none after it has been closed. */
+/**
+ * Admits one thread at a time into a communicator, and none after the communicator has been closed.
+ */
 public final class SingleCallerGuard {
   private static final long NOBODY = 0;
   private static final long CLOSED = -1;
 
-  /** The id of the thread that is inside, or one of the above. */
+  /** The id of the thread that has entered, or {@code NOBODY} or {@code CLOSED}. */
   private final AtomicLong inside = new AtomicLong(NOBODY);
 
-  /** Lets this thread in and returns null, or returns why it cannot come in. */
+  /**
+   * Admits this thread and returns null, or returns the exception that says why it cannot enter.
+   */
   public @Nullable IllegalStateException tryEnter() {
     long other = inside.compareAndExchange(NOBODY, self());
     return other == NOBODY ? null : refusal(other);
@@ -34,10 +38,11 @@ public final class SingleCallerGuard {
   }
 
   /**
-   * Shuts the turnstile for good.
+   * Closes the guard permanently.
    *
-   * @param failed whether the communicator has failed, so that a thread inside is on its way out
-   * @return false if it was shut already
+   * @param failed whether the communicator has failed. If so, this waits for a thread that has
+   *     entered, since that thread is about to leave.
+   * @return false if the guard was already closed
    */
   public boolean close(boolean failed) {
     for (long other, start = System.nanoTime();

@@ -21,7 +21,7 @@ final class WorkImpl implements Work {
   private final FailureDetector health;
   private final BackgroundWork all;
 
-  /** Whether it has calls on the GPU, which may be queued behind a kernel that holds its stream. */
+  /** Whether the batch has GPU calls, which may be queued behind a kernel that holds its stream. */
   private boolean usesGpu;
 
   WorkImpl(FailureDetector health, BackgroundWork all) {
@@ -29,13 +29,19 @@ final class WorkImpl implements Work {
     this.all = all;
   }
 
-  /** Comes before the calls start, and before the user has this. */
+  /**
+   * Registers the batch as unfinished. This runs before the calls start, and before the user gets
+   * this handle.
+   */
   void begin(boolean usesGpu) {
     this.usesGpu = usesGpu;
     all.begin();
   }
 
-  /** For the thread that drives the calls. Only the first end counts. */
+  /**
+   * Completes the handle, on the thread that progresses the calls. Later calls of this method have
+   * no effect.
+   */
   void end(@Nullable JcclException failure) {
     if (outcome.isDone()) {
       return;
@@ -50,7 +56,8 @@ final class WorkImpl implements Work {
 
   @Override
   public void await() {
-    awaitNanos(Long.MAX_VALUE); // the driver's own time-out ends this
+    // The progress engine enforces the time-out.
+    awaitNanos(Long.MAX_VALUE);
   }
 
   @Override
@@ -75,7 +82,8 @@ final class WorkImpl implements Work {
       Thread.currentThread().interrupt();
       JcclException failure = health.fail(Errors.interrupted());
       health.markSeen();
-      outcome.exceptionally(_ -> null).join(); // the buffers are the caller's again only after this
+      // The caller may only reuse the buffers once the batch has ended.
+      outcome.exceptionally(_ -> null).join();
       throw failure;
     } finally {
       health.countAwaiters(-1);
@@ -85,7 +93,9 @@ final class WorkImpl implements Work {
   @Override
   public boolean isDone() {
     if (usesGpu && health.failure() != null && !outcome.isDone()) {
-      health.countAwaiters(1); // for good: the work cannot end until the streams are let go
+      // The work cannot end until held streams are released, so this counts as a waiter
+      // permanently.
+      health.countAwaiters(1);
     }
     return outcome.isDone();
   }
@@ -95,7 +105,8 @@ final class WorkImpl implements Work {
   public CompletableFuture<Void> toCompletableFuture() {
     CompletableFuture<Void> copy = new CompletableFuture<>();
     Executor executor = outcome.isDone() ? Runnable::run : Thread::startVirtualThread;
-    // A future may never be looked at, so it only lets go of held streams if it has to.
+    // The program may never look at a future, so one only counts as a waiter, which releases held
+    // streams, if its batch has GPU calls.
     IntConsumer count = usesGpu ? health::countAwaiters : health::countFutures;
     count.accept(1);
     outcome.whenCompleteAsync(

@@ -1,2 +1,2 @@
-/** Checks and numbers a rank's calls, and drives them to completion. */
+/** Checks and numbers a rank's calls, and progresses them to completion. */
 package io.jccl.engine;
