@@ -29,19 +29,25 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One rank's init. It looks for all others on its own machine, and if they turn up there, that is
- * all. Meanwhile it goes through three rounds at the root: after the first, all ranks are
- * listening, so each can tell its machine; the second shares {@link PeerInfo}s; the third says that
- * all are linked.
+ * Connects one rank to its peers during init. The rank looks for all others on its own machine, and
+ * is done if it finds them there. Meanwhile it goes through three rounds at the bootstrap server.
+ * After the first, all ranks are listening, so each can tell which ranks share its machine. The
+ * second exchanges every rank's {@link PeerInfo}. The third confirms that all ranks are connected.
  */
 public final class Bootstrap implements AutoCloseable {
-  /** How long ranks that should all be on this machine look for each other without a port. */
+  /**
+   * How long ranks that should all be on this machine look for each other before they use the
+   * bootstrap server, which needs a TCP port.
+   */
   private static final long HEAD_START_NANOS = 2_000_000_000;
 
-  /** Neighbours have a socket to each other, so more than this many act as several machines. */
+  /**
+   * The most ranks that act as one machine. Every pair of local peers needs a socket, so more ranks
+   * act as several machines.
+   */
   private static final int MOST_NEIGHBOURS = 64;
 
-  /** How long the root's last answer may come after the news of a peer's failure. */
+  /** How long to wait for the server's last answer after learning that a peer has failed. */
   private static final long LAST_ANSWER_NANOS = 1_000_000_000;
 
   private static final Frame.Body BLANK = _ -> {};
@@ -68,10 +74,11 @@ public final class Bootstrap implements AutoCloseable {
   }
 
   /**
-   * Meets the other holders of an invitation.
+   * Bootstraps with the other ranks that hold the same bootstrap handle.
    *
-   * @param allAreThreads whether all ranks are in this process; asked once all have come
-   * @return null if they are, and are so many that they should do without sockets
+   * @param allAreThreads whether all ranks are in this process; called once all have arrived
+   * @return the peers, or null if all ranks are in this process and are too many to connect by
+   *     sockets
    */
   public static @Nullable Peers attend(BootstrapRequest self, BooleanSupplier allAreThreads) {
     try (Bootstrap bootstrap = new Bootstrap(self, !self.sharesMemory() || !HostInfo.IS_LINUX)) {
@@ -83,12 +90,15 @@ public final class Bootstrap implements AutoCloseable {
     }
   }
 
-  /** Whether some of these ranks would need a root to meet again. */
+  /** Returns whether a subset of these ranks would need a bootstrap server to bootstrap again. */
   public static boolean needsRoot(Peers peers) {
     return peers.remotePeers() != null || peers.size() > MOST_NEIGHBOURS || !HostInfo.IS_LINUX;
   }
 
-  /** Meets ranks whose machines are known, and who have a way to {@code share} their cards. */
+  /**
+   * Bootstraps ranks whose layout is already known. They exchange their peer info through {@code
+   * allGather} instead of a bootstrap server.
+   */
   public static Peers reconvene(
       BootstrapRequest self,
       RankLayout layout,
@@ -105,12 +115,12 @@ public final class Bootstrap implements AutoCloseable {
 
   private @Nullable Peers meetAll(BooleanSupplier allAreThreads) {
     if (self.handle().host() == BootstrapHandle.Host.CREATOR) {
-      root(); // now, so that the others hear of whatever goes wrong here
+      // Create the client now, so that the other ranks learn of any failure in the steps below.
+      root();
     }
     if (self.settings().find(Settings.SOCKET_IFNAME).isPresent()) {
-      var _ =
-          InterfaceSelector.usable(
-              self.settings()); // a misspelt one is an error on one machine too
+      // A misspelt interface name is an error even if all ranks are on one machine.
+      var _ = InterfaceSelector.usable(self.settings());
     }
     lookAround();
     List<PeerInfo> peerInfos = rendezvous.isComplete() ? List.of() : gatherCards();
@@ -139,7 +149,10 @@ public final class Bootstrap implements AutoCloseable {
     return asThreads ? null : seat(layout);
   }
 
-  /** Starts to seek neighbours, and gives them a while to turn up if that should be everyone. */
+  /**
+   * Starts to look for local peers. If all ranks should be on this machine, this waits a while for
+   * them.
+   */
   private void lookAround() {
     boolean hasRoot = self.handle().hasRoot();
     if (!hasRoot && (!self.sharesMemory() || self.size() > MOST_NEIGHBOURS)) {
@@ -157,7 +170,10 @@ public final class Bootstrap implements AutoCloseable {
     }
   }
 
-  /** All ranks' cards; none if they have turned up on this machine meanwhile. */
+  /**
+   * Returns the peer info of all ranks, or an empty list if all have been found on this machine
+   * meanwhile.
+   */
   private List<PeerInfo> gatherCards() {
 
     if (round(BLANK, rendezvous::isComplete).isEmpty()) {
@@ -203,7 +219,10 @@ public final class Bootstrap implements AutoCloseable {
     return client;
   }
 
-  /** What all ranks hand in; nothing if the round has become {@code moot}. */
+  /**
+   * Runs one round at the server, and returns the contributions of all ranks. Returns an empty list
+   * if the round has become unnecessary meanwhile.
+   */
   private List<Frame> round(Frame.Body card, BooleanSupplier moot) {
     BootstrapClient root = root();
     root.handIn(card);
@@ -220,8 +239,8 @@ public final class Bootstrap implements AutoCloseable {
   }
 
   /**
-   * The last round. A peer may finish its init and die before the root's answer gets here. This
-   * rank then still finishes its own, so that it has a communicator to shrink.
+   * Runs the last round. A peer may finish its init and die before the server's answer reaches this
+   * rank. This rank then still finishes its own init, so that it has a communicator to shrink.
    */
   private void awaitAllLinked() {
     try {
@@ -238,7 +257,10 @@ public final class Bootstrap implements AutoCloseable {
     }
   }
 
-  /** Shares memory with the neighbours, and hands over all that the rank keeps. */
+  /**
+   * Sets up shared memory with the local peers, and moves the connections that outlive the
+   * bootstrap into the result.
+   */
   private Peers seat(RankLayout layout) {
     List<Integer> ranks = layout.beside(self.rank());
     long bytes = self.workspaceBytes().applyAsLong(ranks.size());
@@ -260,12 +282,16 @@ public final class Bootstrap implements AutoCloseable {
     return peers;
   }
 
-  /** Pauses for longer, the longer nobody has come. */
+  /**
+   * Polls until {@code done} is true. The pauses grow with the time since the last local peer
+   * connected.
+   */
   private void await(BooleanSupplier done) {
     for (long since = System.nanoTime(); ; ) {
       since = rendezvous.poll() ? System.nanoTime() : since;
       if (client != null && rendezvous.memberHasMetAll()) {
-        client.dismiss(); // the root may have closed before this rank reached it
+        // The server may have closed before this rank reached it.
+        client.dismiss();
       }
       if (client != null && !done.getAsBoolean()) {
         client.poll();
@@ -288,7 +314,9 @@ public final class Bootstrap implements AutoCloseable {
     }
   }
 
-  /** Whether this rank has done its part, and only waits for the others to do theirs. */
+  /**
+   * Returns whether this rank has made all of its connections, and only waits for the other ranks.
+   */
   private boolean isLinked() {
     return remotePeers != null && remotePeers.unlinked().isEmpty() && rendezvous.isComplete();
   }
@@ -298,7 +326,7 @@ public final class Bootstrap implements AutoCloseable {
       List<Integer> unlinked = remotePeers.unlinked();
       return unlinked.isEmpty() ? rendezvous.missing() : unlinked;
     }
-    // The root's last word may be from before this rank handed in its own card.
+    // The server's last report may predate this rank's own contribution, and so may list this rank.
     List<Integer> atRoot =
         client == null
             ? List.of()
@@ -316,9 +344,13 @@ public final class Bootstrap implements AutoCloseable {
         : barred ? ". Without JCCL_SECRET, only this user's ranks on this machine can join" : "";
   }
 
-  /** Tells the other ranks why. Returns what to throw, which may be what an earlier one said. */
+  /**
+   * Tells the other ranks why this rank's init has failed. Returns the exception to throw, which
+   * may be an earlier failure of another rank.
+   */
   private RuntimeException giveUp(RuntimeException cause) {
-    rendezvous.stopListening(); // a rank that lacks descriptors needs this one to reach the root
+    // This frees a file descriptor, which a rank that has run out needs to reach the server.
+    rendezvous.stopListening();
     RuntimeException first = client == null ? cause : client.giveUp(cause);
     FailureMessage why = FailureMessage.of(first, self.rank());
     rendezvous.excuse(why);
@@ -334,7 +366,7 @@ public final class Bootstrap implements AutoCloseable {
         BootstrapClient _ = client;
         ConnectionManager _ = connectionManager;
         RemotePeers _ = remotePeers) {
-      // Closes whichever there are.
+      // This closes every resource that is not null.
     }
   }
 }

@@ -24,15 +24,16 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A rank's stay at the {@link BootstrapServer}, which it opens itself if it is the host. Polled.
+ * One rank's non-blocking connection to the {@link BootstrapServer}. If the rank is to host the
+ * server, the client also opens it.
  */
 public final class BootstrapClient implements AutoCloseable {
   private static final Dialer.Retries FOR_EVER = new Dialer.Retries(Long.MAX_VALUE, 5, 250, true);
 
-  /** How long a rank that gives up waits for the root to hear of it. */
+  /** How long a failing rank waits for the server to acknowledge its failure. */
   private static final long FAREWELL_NANOS = 1_000_000_000;
 
-  /** A root that has said nothing for so long is stopped, cut off or not there. */
+  /** A server that has sent nothing for this long is stopped, unreachable or not running. */
   private static final long SILENCE_NANOS = 1_000_000_000;
 
   private static final String SAME_JOB = "; all ranks need the same JCCL_JOB and JCCL_SECRET";
@@ -73,30 +74,35 @@ public final class BootstrapClient implements AutoCloseable {
             server == null ? routes : server.routes(), handle.secret(), self, FOR_EVER, null);
   }
 
-  /** Ends the root's service for an invitation whose ranks have met, if it runs in this process. */
+  /**
+   * Ends the session of a handle whose ranks have finished their bootstrap, if its server runs in
+   * this process.
+   */
   public static void forget(BootstrapHandle handle) {
     if (handle.host() == Host.CREATOR) {
       BootstrapServer.dismissId(handle, BootstrapServer.LINGER_NANOS);
     }
   }
 
-  /** Opens a round. */
+  /** Starts a round with this rank's contribution. */
   public void handIn(Frame.Body card) {
     cards.clear();
     say(new Frame(Kind.CARD, card));
   }
 
-  /** Whether the round that was opened last is over. */
+  /** Returns whether the latest round is complete. */
   public boolean isComplete() {
     return cards.size() == self.size();
   }
 
-  /** What each rank handed in. */
+  /** Returns each rank's contribution to the latest round. */
   public List<Frame> cards() {
     return List.copyOf(cards);
   }
 
-  /** Goes as far as it can without waiting. Throws if the meeting has failed. */
+  /**
+   * Sends and receives as much as possible without blocking. Throws if the bootstrap has failed.
+   */
   public void poll() {
     try {
       converse();
@@ -106,7 +112,7 @@ public final class BootstrapClient implements AutoCloseable {
               "rank %d has another secret than the job at %s; give all ranks the same JCCL_SECRET, or one home folder"
                   .formatted(self.rank(), Dialer.name(dialer.route())));
     } catch (IOException e) {
-      String gone = hostName() + ", where the ranks meet, has gone during init";
+      String gone = hostName() + ", which runs the bootstrap server, has gone during init";
       verdict = Errors.withCause(new RankFailedException(hostRank(), gone), e);
     }
     if (verdict != null) {
@@ -139,7 +145,8 @@ public final class BootstrapClient implements AutoCloseable {
       if (hasHeard) {
         throw e;
       }
-      // A root that has just been dismissed hangs up on late callers, and is no death.
+      // A server whose session has just ended closes late connections. That is not a death, so the
+      // client connects again.
       open.close();
       dialer.close();
       connection = null;
@@ -184,7 +191,10 @@ public final class BootstrapClient implements AutoCloseable {
     return !isOver() && System.nanoTime() - heardAt > SILENCE_NANOS;
   }
 
-  /** The rank in whose process the root runs. An id's creator may be none, or not have said so. */
+  /**
+   * Returns the rank whose process runs the server. The list is empty if the id's creator is not a
+   * rank, or has not identified itself yet.
+   */
   private List<Integer> hostRank() {
     return host == null ? List.of() : List.of(host.rank());
   }
@@ -193,7 +203,10 @@ public final class BootstrapClient implements AutoCloseable {
     return host == null ? "the id's creator" : host.name();
   }
 
-  /** The address by which this rank reached the root, or by which the others did if it is here. */
+  /**
+   * Returns the local address from which this rank reached the server. If this rank runs the
+   * server, returns the address at which the others reach it.
+   */
   public @Nullable InetAddress address() {
     if (server != null) {
       return new InetSocketAddress(handle.addresses().getFirst().getHostString(), 0).getAddress();
@@ -201,41 +214,52 @@ public final class BootstrapClient implements AutoCloseable {
     return connection == null ? null : connection.localAddress();
   }
 
-  /** The first of the ranks that the root is waiting for, or its own if it does not answer. */
+  /**
+   * Returns the first few ranks that the server is waiting for. If the server does not answer,
+   * returns the rank that runs it.
+   */
   public List<Integer> missing() {
     if (isSilent()) {
-      return handle.isLocal() ? List.of() : hostRank(); // neighbours know better
+      // If all ranks are on one machine, the local rendezvous knows better who is missing.
+      return handle.isLocal() ? List.of() : hostRank();
     }
     return isOver() ? List.of() : missing;
   }
 
-  /** Without the root or the rank that runs it, there is no telling who has come. */
+  /**
+   * Returns whether the missing ranks can be named, which takes an answer from the server or
+   * knowing which rank runs it.
+   */
   public boolean canNameMissing() {
     return host != null || isOver() || (connection != null && !isSilent());
   }
 
-  /** Why the root has not been reached, or whom it has turned away, as the end of a message. */
+  /**
+   * Returns text to append to an error message, which says why the server was not reached, or why
+   * it rejected a connection. The text may be empty.
+   */
   public String obstacle() {
     if (dismissed) {
       return "";
     }
     if (connection == null) {
       String account = dialer.account();
-      return ". The ranks could not meet at "
+      return ". The bootstrap server could not be reached at "
           + account
           + (account.contains(Connection.HUNG_UP)
-              ? ", where another job may be meeting" + SAME_JOB
+              ? ", which another job may be using" + SAME_JOB
               : "");
     }
     if (isSilent()) {
-      return ". The ranks meet at " + hostName() + ", which does not answer";
+      return ". The bootstrap server runs in " + hostName() + ", which does not answer";
     }
     String why = server == null ? null : server.turnedAway();
-    return why == null ? "" : ". A caller was turned away, since " + why + SAME_JOB;
+    return why == null ? "" : ". A connection was rejected, since " + why + SAME_JOB;
   }
 
   /**
-   * Tells the others that this rank gives up. Returns what to throw: theirs, if they were first.
+   * Tells the other ranks that this rank's init has failed. Returns the exception to throw, which
+   * is another rank's failure if that reached the server first.
    */
   public RuntimeException giveUp(RuntimeException cause) {
     if (verdict != null) {
@@ -256,7 +280,7 @@ public final class BootstrapClient implements AutoCloseable {
     return verdict == null || own.text().equals(verdict.getMessage()) ? cause : verdict;
   }
 
-  /** Tells the root that all ranks have met without it. */
+  /** Tells the server that all ranks have found each other without it. */
   public void dismiss() {
     if (connection != null && !dismissed) {
       connection.post(new Frame(Kind.DISMISSED));

@@ -7,11 +7,11 @@ import java.io.DataOutput;
 import java.io.IOException;
 
 /**
- * How a rank introduces itself to the {@link BootstrapServer}, so that it can be named if it dies
- * in init.
+ * The identity that a rank sends to the {@link BootstrapServer}, so that it can be named if it dies
+ * during init.
  *
- * @param name the rank as messages name it
- * @param hosts whether the root runs in its process
+ * @param name the description of the rank in messages
+ * @param hosts whether the server runs in the rank's process
  */
 record BootstrapClientInfo(int rank, String name, boolean hosts) implements Frame.Body {
   static BootstrapClientInfo here(int rank, boolean hosts) {

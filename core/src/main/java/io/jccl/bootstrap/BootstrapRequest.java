@@ -9,13 +9,15 @@ import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What a rank brings to a {@link Bootstrap}.
+ * The inputs of one rank's {@link Bootstrap}.
  *
- * @param legacy as in {@code Peers#legacy}
- * @param proven an address at which other ranks have reached it before
- * @param sharesMemory false if it must be a machine of its own
+ * @param legacy the number of collectives that the rank completed in the parent communicator; -1 if
+ *     it has no parent
+ * @param proven an address at which other ranks have reached this rank before
+ * @param sharesMemory false if the rank must act as a machine of its own
  * @param terms the settings that must be the same on all machines, as {@code NAME=value}
- * @param workspaceBytes what its board must hold, by the number of ranks on its machine
+ * @param workspaceBytes the size of the workspace in the rank's shared state, given the number of
+ *     ranks on its machine
  */
 public record BootstrapRequest(
     BootstrapHandle handle,

@@ -17,18 +17,19 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The listener at which ranks of different machines first meet. It holds a {@link BootstrapSession}
- * for each invitation that it has been told of, and ends with the last of them.
+ * The TCP server through which ranks on different machines find each other, like NCCL's bootstrap
+ * root. It holds a {@link BootstrapSession} for each bootstrap handle that it serves, and stops
+ * when the last session ends.
  */
 final class BootstrapServer {
   private static final long TICK_MILLIS = 100;
 
-  /** How long rank 0 stays for ranks that have not been told how the meeting ended. */
+  /** How long the hosting rank waits for other ranks to be told how the bootstrap ended. */
   static final long LINGER_NANOS = 2_000_000_000L;
 
   private static final Object LOCK = new Object();
 
-  /** Serves all ids that this process has created and that are yet to be used. */
+  /** The server for all ids that this process has created and that have not been used yet. */
   private static @Nullable BootstrapServer ofIds; // guarded by LOCK
 
   private final Map<String, BootstrapSession> sessions = new ConcurrentHashMap<>();
@@ -40,7 +41,10 @@ final class BootstrapServer {
     this.listener = listener;
   }
 
-  /** Starts to serve the holders of a new id's secret, and says where they should call. */
+  /**
+   * Starts a session for the ranks that hold a new id's secret, and returns the address to which
+   * they should connect.
+   */
   static ListenAddress serveId(Secret secret, @Nullable InetAddress proven, Settings settings) {
     synchronized (LOCK) {
       if (ofIds == null) {
@@ -51,14 +55,14 @@ final class BootstrapServer {
     }
   }
 
-  /** Whether this process created the id, and still serves it. */
+  /** Returns whether this process created the id and still serves it. */
   static boolean servesId(BootstrapHandle handle) {
     synchronized (LOCK) {
       return ofIds != null && ofIds.sessions.containsKey(handle.door(BootstrapHandle.ROOT));
     }
   }
 
-  /** Ends the service of an id that this process created, if it did. */
+  /** Ends the session of an id, if this process created the id. */
   static void dismissId(BootstrapHandle handle, long lingerNanos) {
     BootstrapServer server;
     synchronized (LOCK) {
@@ -69,7 +73,7 @@ final class BootstrapServer {
     }
   }
 
-  /** Listens where the invitation says that rank 0 does. */
+  /** Opens a server at the addresses that the handle gives for rank 0. */
   static BootstrapServer open(
       BootstrapHandle handle, List<InetSocketAddress> addresses, Settings settings) {
     BootstrapServer server = new BootstrapServer(AuthenticatingListener.open(addresses, settings));
@@ -77,7 +81,7 @@ final class BootstrapServer {
     return server;
   }
 
-  /** How the process that runs this root reaches it. */
+  /** Returns the addresses at which the hosting process reaches this server. */
   List<InetSocketAddress> routes() {
     return listener.listenAddress(null).routes();
   }
@@ -98,7 +102,10 @@ final class BootstrapServer {
     }
   }
 
-  /** Sends away whoever is still here, and returns when they have been told. */
+  /**
+   * Ends a session, and returns once its connected clients have been told, or after {@code
+   * lingerNanos}.
+   */
   void dismiss(BootstrapHandle handle, long lingerNanos) {
     BootstrapSession session = sessions.get(handle.door(BootstrapHandle.ROOT));
     if (session != null) {
@@ -158,9 +165,8 @@ final class BootstrapServer {
 
     @Override
     public void broke(Throwable cause) {
-      sessions
-          .keySet()
-          .forEach(BootstrapServer.this::retire); // the members see their connections end
+      // The clients see their connections close.
+      sessions.keySet().forEach(BootstrapServer.this::retire);
     }
   }
 }

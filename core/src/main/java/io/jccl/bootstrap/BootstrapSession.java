@@ -26,22 +26,23 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One communicator's ranks at the {@link BootstrapServer}. In each of {@link #ROUNDS} rounds, every
- * rank hands in a card and gets all ranks' cards. If one gives up or goes, all are told why. Only
- * the root's thread calls this.
+ * Tracks the bootstrap of one communicator on the {@link BootstrapServer}. In each of {@link
+ * #ROUNDS} rounds, every rank sends a contribution and receives those of all ranks. If a rank fails
+ * or disconnects, all ranks are told why. Only the server's thread changes a session.
  */
 final class BootstrapSession {
   static final int ROUNDS = 3;
 
-  /** How many of the missing ranks are named. */
+  /** The most missing ranks that are named in a report. */
   static final int MOST_NAMED = 32;
 
-  /** How long a failure is kept for ranks that come late. */
+  /** How long a failure is kept for ranks that connect late. */
   private static final long MEMORY_NANOS = 60_000_000_000L;
 
-  /** How soon members hear that fewer are missing, and how often they hear anything. */
+  /** The interval between reports of the missing ranks when the list has changed. */
   private static final long NEWS_NANOS = 50_000_000;
 
+  /** The interval between those reports when the list is unchanged. */
   private static final long PULSE_NANOS = 250_000_000;
 
   private final Secret secret;
@@ -65,7 +66,10 @@ final class BootstrapSession {
     this.loop = loop;
   }
 
-  /** Null once the meeting is over: whoever calls then is of the next one with the same id. */
+  /**
+   * Returns the secret, or null once the session is over. A rank that connects after that belongs
+   * to the next session with the same id.
+   */
   @Nullable Secret secret() {
     return round < ROUNDS ? secret : null;
   }
@@ -91,7 +95,8 @@ final class BootstrapSession {
       if (members.remove(hello.rank(), connection) && round < ROUNDS) {
         int rank = hello.rank();
         String name = names.getOrDefault(rank, "rank " + rank);
-        told.set(rank); // nobody is to stay for its sake
+        // The session must not stay open to notify a rank that has gone.
+        told.set(rank);
         fail(FailureMessage.of(Errors.diedDuringInit(rank, name, missing()), rank));
       }
     }
@@ -134,7 +139,10 @@ final class BootstrapSession {
     }
   }
 
-  /** Members must know where the root runs before it is too late to ask. */
+  /**
+   * Records a client's identity, and tells the clients which rank runs the server. They need to
+   * know that in advance, to name the rank if the server dies.
+   */
   private void welcome(BootstrapClientInfo clientInfo, Connection connection) {
     names.put(clientInfo.rank(), clientInfo.name());
     if (host != null) {
@@ -158,14 +166,17 @@ final class BootstrapSession {
     }
   }
 
-  /** Fails a meeting that is under way, because the root has no descriptor for another member. */
+  /**
+   * Fails a bootstrap that is in progress, because the server has no file descriptor for another
+   * client.
+   */
   void lack(JcclException shortage) {
     if (failure == null && first != null && members.size() < first.size() && round == 0) {
       fail(
           new FailureMessage(
               FailureMessage.Sort.RANK_FAILED,
               host == null ? List.of() : List.of(host.rank()),
-              "the process at which the ranks meet " + shortage.getMessage()));
+              "the bootstrap server's process " + shortage.getMessage()));
     }
   }
 
@@ -175,7 +186,8 @@ final class BootstrapSession {
     members.forEach(this::tell);
     members.clear();
     cards.clear();
-    if (why.sort() == FailureMessage.Sort.TIMEOUT) { // the ranks may try again
+    // The ranks may try again after a time-out, so the session starts afresh.
+    if (why.sort() == FailureMessage.Sort.TIMEOUT) {
       failure = null;
       first = null;
       host = null;
@@ -191,7 +203,10 @@ final class BootstrapSession {
     }
   }
 
-  /** Ends a meeting that is no longer needed. One that has failed stays for its last ranks. */
+  /**
+   * Ends a session that is no longer needed. A failed session stays open to notify its remaining
+   * ranks.
+   */
   void dismiss() {
     if (failure == null) {
       connections.forEach(connection -> connection.post(new Frame(Kind.DISMISSED)));
@@ -203,7 +218,10 @@ final class BootstrapSession {
     return first != null || failure != null;
   }
 
-  /** Does what is due. Returns true once all is said, with the connections closed. */
+  /**
+   * Sends any report that is due. Returns true once the session is over, all output is flushed and
+   * the connections are closed.
+   */
   boolean tick() {
     long now = System.nanoTime();
     boolean isDue = !members.isEmpty() && now - reportedAt > (changed ? NEWS_NANOS : PULSE_NANOS);

@@ -9,7 +9,10 @@ import java.time.Duration;
 import java.util.List;
 import java.util.function.Supplier;
 
-/** Ends the waiting of an init: at the time-out, on an interrupt, or when its parent fails. */
+/**
+ * Ends the waiting of an init at the time-out, on an interrupt, or when the parent communicator
+ * fails.
+ */
 public final class InitDeadline {
   private static final long DEFERENCE_NANOS = 1_000_000_000;
 
@@ -28,10 +31,10 @@ public final class InitDeadline {
   }
 
   /**
-   * Throws if it is time to stop waiting for the {@code missing} ranks.
+   * Throws if it is time to stop waiting for the {@code missing} ranks, and warns once before that.
    *
-   * @param defers whether those may only be waiting for another, whom they then get the time to
-   *     name
+   * @param defers whether the missing ranks may only be waiting for another rank. They then get
+   *     extra time to time out first and name that rank.
    */
   void check(Supplier<List<Integer>> missing, Supplier<String> obstacles, boolean defers) {
     if (Thread.currentThread().isInterrupted()) {

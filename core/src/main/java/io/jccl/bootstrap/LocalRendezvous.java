@@ -21,15 +21,22 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Connects a rank to every other rank of its machine. Each listens under a name that follows from
- * the secret and its rank, and dials all lower ranks, so none is special and they may start in any
- * order. Whoever answers can be handed memory, which is what makes it the same machine. Polled.
+ * Connects a rank to every other rank on its machine, without blocking. Each rank listens on a Unix
+ * socket whose name is derived from the secret and its rank, and connects to all lower ranks. So no
+ * rank is special, and they may start in any order. Ranks count as being on the same machine
+ * exactly if they connect this way, because they can then pass each other shared memory.
  */
 final class LocalRendezvous implements AutoCloseable {
-  /** Unproved connections beyond this many push out the oldest. A member then dials again. */
+  /**
+   * The most unauthenticated connections, in addition to one for each rank. Beyond that, the oldest
+   * is closed, and a real rank then connects again.
+   */
   private static final int MOST_STRANGERS = 64;
 
-  /** How often to look for a death that the member's forked children hide from its socket. */
+  /**
+   * How often to check whether a peer's process has ended. Its forked children may keep its socket
+   * open.
+   */
   private static final long CHECK_NANOS = 200_000_000;
 
   private static final String DOOR = "neighbour";
@@ -49,7 +56,7 @@ final class LocalRendezvous implements AutoCloseable {
   private boolean memberHasMetAll;
   private long checkedAt = System.nanoTime();
 
-  /** A rank that is {@code alone} neither listens nor dials. */
+  /** Starts to listen. A rank that is {@code alone} neither listens nor connects. */
   LocalRendezvous(Secret secret, int rank, int size, boolean alone, boolean thisUserOnly) {
     this.secret = secret;
     this.thisUserOnly = thisUserOnly;
@@ -61,7 +68,10 @@ final class LocalRendezvous implements AutoCloseable {
     }
   }
 
-  /** Starts to look for these ranks, which include this one. Until then, it only answers. */
+  /**
+   * Starts to connect to these ranks, which include this one. Until then, this rank only accepts
+   * connections.
+   */
   void seek(List<Integer> ranks) {
     expected = ranks;
     seeks = true;
@@ -71,12 +81,18 @@ final class LocalRendezvous implements AutoCloseable {
     return members.size() == expected.size() - 1;
   }
 
-  /** Whether a member has met all ranks before this rank has, so that all are on this machine. */
+  /**
+   * Returns whether a peer has connected to all ranks before this rank has, which shows that all
+   * ranks are on this machine.
+   */
   boolean memberHasMetAll() {
     return memberHasMetAll;
   }
 
-  /** Goes as far as it can without waiting. Returns whether it met anyone. */
+  /**
+   * Makes as much progress as possible without blocking. Returns whether a new peer was
+   * authenticated.
+   */
   boolean poll() {
     int before = members.size();
     if (listener != null) {
@@ -93,7 +109,7 @@ final class LocalRendezvous implements AutoCloseable {
     return members.size() > before;
   }
 
-  /** Pauses a wait that began at {@code since}, until there may be a reason to poll. */
+  /** Pauses a wait that began at {@code since}, until another poll may make progress. */
   void pause(long since) {
     if (listener != null) {
       List<UnixSocket> watched = Stream.concat(unproved(), Stream.of(listener)).toList();
@@ -103,7 +119,7 @@ final class LocalRendezvous implements AutoCloseable {
     }
   }
 
-  /** The lowest rank of this machine, once all ranks are known to be listening. */
+  /** Returns the lowest rank on this machine. All ranks must be known to be listening. */
   int lowestNeighbour() {
     for (int peer = 0; listener != null && peer < self.rank(); peer++) {
       if (members.containsKey(peer)) {
@@ -118,7 +134,10 @@ final class LocalRendezvous implements AutoCloseable {
     return self.rank();
   }
 
-  /** A proved connection to each other rank, by rank, which are then the caller's. */
+  /**
+   * Returns the authenticated connection to each other rank, by rank. The caller takes ownership of
+   * the sockets.
+   */
   Map<Integer, UnixSocket> takeSockets() {
     Map<Integer, UnixSocket> sockets = Map.copyOf(members);
     members.clear();
@@ -166,7 +185,10 @@ final class LocalRendezvous implements AutoCloseable {
     return socket;
   }
 
-  /** Whether the handshake is over, with its socket either a member's or closed. */
+  /**
+   * Advances a handshake. Returns true once it is over, and its socket is either authenticated or
+   * closed.
+   */
   private boolean advance(Caller caller) {
     try {
       Hello hello = caller.handshake.poll();
@@ -183,7 +205,10 @@ final class LocalRendezvous implements AutoCloseable {
     }
   }
 
-  /** No member can finish its init before this rank has met everyone, so none may leave. */
+  /**
+   * Throws if an authenticated peer has disconnected. No peer can finish its init before this rank
+   * has connected to all ranks, so a disconnect is always a failure.
+   */
   private void checkMembers() {
     if (System.nanoTime() - checkedAt > CHECK_NANOS) {
       checkedAt = System.nanoTime();
@@ -204,7 +229,7 @@ final class LocalRendezvous implements AutoCloseable {
     }
   }
 
-  /** Meets nobody new from now on. */
+  /** Stops accepting and making connections. */
   void stopListening() {
     if (listener != null) {
       listener.close();
@@ -212,7 +237,10 @@ final class LocalRendezvous implements AutoCloseable {
     }
   }
 
-  /** Tells all who may take this rank for a member why it gives up. */
+  /**
+   * Sends the reason for this rank's failure on every connection, because a peer may already have
+   * authenticated this rank before the handshake has finished here.
+   */
   void excuse(FailureMessage why) {
     Stream.concat(unproved(), members.values().stream())
         .distinct()

@@ -19,8 +19,9 @@ import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What a {@link UniqueId} holds after its format's version: who hosts the meeting, the secret, and
- * the creator's {@link ListenAddress} if that is the host.
+ * Encodes and decodes the content of a {@link UniqueId}, which follows its format version. The
+ * content says who runs the bootstrap server, and holds the secret. If the id's creator runs the
+ * server, the content ends with its {@link ListenAddress}.
  */
 public final class UniqueIdCodec {
   private static final int AT_CREATOR = 0;
@@ -29,7 +30,7 @@ public final class UniqueIdCodec {
 
   private UniqueIdCodec() {}
 
-  /** The content of a new id, for whose ranks this process now listens. */
+  /** Returns the content of a new id, and starts to serve its ranks in this process. */
   public static byte[] create(Settings settings) {
     Secret secret = Secret.random();
     ListenAddress listenAddress = BootstrapServer.serveId(secret, null, settings);
@@ -42,25 +43,31 @@ public final class UniqueIdCodec {
     return content.toBytes();
   }
 
-  /** An invitation that needs no id, since it stays in this process, which now listens. */
+  /**
+   * Starts to serve ranks that are all in this process, and returns their bootstrap handle. They
+   * need no id.
+   */
   public static BootstrapHandle invite(Settings settings) {
     Secret secret = Secret.random();
     return BootstrapHandle.ofCreator(
         secret, BootstrapServer.serveId(secret, null, settings).routes());
   }
 
-  /** Listens for the holders of a secret that needs no id, and says where they should call. */
+  /**
+   * Starts to serve the ranks that hold a secret, without creating an id. Returns the address to
+   * which they should connect.
+   */
   public static ListenAddress serve(
       Secret secret, @Nullable InetAddress proven, Settings settings) {
     return BootstrapServer.serveId(secret, proven, settings);
   }
 
-  /** Stops that, and waits for no rank that has yet to come. */
+  /** Stops serving a secret, without waiting for ranks that have not connected yet. */
   public static void revoke(Secret secret) {
     BootstrapServer.dismissId(BootstrapHandle.ofCreator(secret, List.of()), 0);
   }
 
-  /** The content of the id that every process makes alike when {@code NCCL_COMM_ID} is set. */
+  /** Returns the content of the id for {@code NCCL_COMM_ID}, which is the same in every process. */
   public static byte[] atCommId(Optional<byte[]> job) {
     Frame.Body content =
         out -> {
@@ -75,7 +82,7 @@ public final class UniqueIdCodec {
     return handle(Arrays.copyOfRange(bytes, 1, bytes.length), settings);
   }
 
-  /** The invitation in an id's content. */
+  /** Decodes an id's content into a bootstrap handle. */
   public static BootstrapHandle handle(byte[] content, Settings settings) {
     DataInput in = Frame.fieldsOf(content);
     try {

@@ -7,40 +7,47 @@ import io.jccl.peers.state.MembershipProposal;
 import java.util.BitSet;
 
 /**
- * The rules by which ranks decide on one {@link MembershipProposal}, or on nothing, while any of
- * them may die or stop. They keep no state and never wait, so that a test can try every order of
- * events.
+ * The state transitions by which ranks decide on one {@link MembershipProposal}, or on none, while
+ * any of them may die or stop. The rules keep no state and never wait, so that a test can try every
+ * order of events.
  *
- * <p>This is Paxos with the lowest rank that is left as the leader, and its number as the round's.
- * The leader gathers followers, and takes over what any rank has accepted before. If there is no
- * such thing, it proposes a successor, and goes on with that only if all its members have prepared
- * it. So whoever learns of a decision already holds the result. The leader decides when all have
- * accepted: a rank that has decided may close at once, and the others must then reach the same
- * decision without it.
+ * <p>The protocol is Paxos. The lowest remaining rank is the leader, and its rank is the round
+ * number. The leader gathers followers, and adopts the latest proposal that any rank has accepted.
+ * If there is none, it proposes a successor communicator, and asks the ranks to accept that only if
+ * all of its members have prepared it. So a member that learns of a decision already holds the new
+ * communicator. The leader decides only when all of its followers have accepted, because a rank
+ * that has decided may close at once, and the others must then reach the same decision without it.
  *
- * <p>Only a majority can pass over ranks that are overdue, unreachable or dead. A rank is left out
- * of that count only if its last ballot is known, since it may have gone on before it ended. Half
- * of the ranks are enough if all others are dead: those were too few to have decided.
+ * <p>Only a majority can proceed without ranks that are overdue, unreachable or dead. A rank is
+ * removed from the quorum only if its last consensus state is known, since it may have joined a
+ * successor before it ended. Half of the ranks are enough if all others are dead, because those
+ * were too few to have decided.
  */
 record ConsensusRules(int rank, int size, View view) {
-  /** What a rank can find out and do. */
+  /** The observations and actions that are available to a rank. */
   interface View {
     PeerLiveness liveness(int peer);
 
-    /** A ballot that the peer has shown: its last once it is known to be gone, and else any. */
+    /**
+     * Returns a consensus state that the peer has published. It is the peer's last one if the peer
+     * is known to be gone, and otherwise may be stale.
+     */
     ConsensusState ballot(int peer);
 
-    /** Whether a peer has had its time to act. */
+    /** Returns whether a peer has used up its time to act. */
     boolean isOverdue(int peer);
 
-    /** A successor of these ranks. */
+    /** Proposes a successor communicator that consists of these ranks. */
     MembershipProposal draft(BitSet present);
 
-    /** Makes this rank's part of a successor. Returns whether that worked. */
+    /** Creates this rank's part of the proposed communicator. Returns whether that succeeded. */
     boolean prepare(MembershipProposal proposal);
   }
 
-  /** The rank's next ballot: the same while it has to wait, and an idle one when it has decided. */
+  /**
+   * Returns the rank's next consensus state. The state is unchanged while the rank has to wait, and
+   * idle once it has decided.
+   */
   ConsensusState next(ConsensusState own) {
     if (own.leader() != rank) {
       return follow(own);
@@ -53,7 +60,7 @@ record ConsensusRules(int rank, int size, View view) {
     return lead(own);
   }
 
-  /** Whether the proposal that this rank is preparing can no longer be chosen. */
+  /** Returns whether the proposal that this rank is preparing can no longer be chosen. */
   boolean isInVain(ConsensusState own) {
     if (own.leader() == rank) {
       return own.proposal().members().stream().anyMatch(peer -> peer != rank && spoils(peer, own));
@@ -78,9 +85,8 @@ record ConsensusRules(int rank, int size, View view) {
   }
 
   private ConsensusState follow(ConsensusState own) {
-    boolean lost =
-        view.liveness(own.leader())
-            != PeerLiveness.REACHABLE; // first: a rank decides before it closes
+    // Liveness is read before the state, because a leader publishes its decision before it closes.
+    boolean lost = view.liveness(own.leader()) != PeerLiveness.REACHABLE;
     ConsensusState lead = view.ballot(own.leader());
     if (lead.epoch() > own.epoch()) {
       return ConsensusState.idle(lead.epoch(), lead.decision());
@@ -126,20 +132,24 @@ record ConsensusRules(int rank, int size, View view) {
         : own.proposing(view.draft(count.level));
   }
 
-  /** What a leader sees in one look at all ranks. */
+  /** The result of one pass by the leader over the states of all ranks. */
   private static final class Count {
-    /** The ranks that are at the leader's stage, and the leader. */
+    /** The leader, and the followers that have reached its stage. */
     final BitSet level = new BitSet();
 
-    /** The ranks that may yet get there in time. */
+    /** The ranks that may still reach the leader's stage in time. */
     final BitSet awaited = new BitSet();
 
-    /** The ranks that count towards a quorum, and those of them that are dead. */
+    /** The number of ranks that count towards the quorum. */
     int voters = 1;
 
+    /** The number of voters that are dead. */
     int dead;
 
-    /** A ballot of a later epoch, or else the one that was accepted last. */
+    /**
+     * A state of a later epoch if there is one, or else the state that accepted from the latest
+     * leader.
+     */
     ConsensusState latest;
 
     Count(ConsensusState own) {
@@ -166,7 +176,8 @@ record ConsensusRules(int rank, int size, View view) {
         count.latest = other;
       }
       boolean hasLeft = liveness == PeerLiveness.GONE || other.stage() == Stage.WITHDRAWN;
-      // One that followed a later leader before it left may be part of that leader's majority.
+      // A rank that followed a later leader before it left may be part of that leader's majority,
+      // so it still counts.
       if (!hasLeft || hasMovedOn(other, own)) {
         count.voters++;
       }

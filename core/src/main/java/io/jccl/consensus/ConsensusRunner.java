@@ -26,38 +26,50 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Takes a rank through {@link ConsensusRules}s on its communicator's successor: shows its ballots,
- * and keeps the clocks. It works whether the communicator has failed or not.
+ * Runs the {@link ConsensusRules} for one rank, to agree on its communicator's successor. It
+ * publishes the rank's consensus states and tracks the deadlines of the peers. It works whether or
+ * not the communicator has failed.
  */
 public final class ConsensusRunner {
-  /** What is to be decided. */
+  /** The subject of a consensus, such as a shrink or a grow. */
   public interface Matter {
-    /** A successor of the ranks that have come. */
+    /** Proposes a successor communicator, given the ranks that are taking part. */
     MembershipProposal draft(BitSet present);
 
     /**
-     * Makes this rank's part of a successor, and returns whether that worked.
+     * Creates this rank's part of the proposed communicator, and returns whether that succeeded.
      *
-     * @param check throws once there is no point in going on
+     * @param check throws once there is no point in continuing
      */
     boolean prepare(MembershipProposal proposal, Runnable check);
 
-    /** Whether all who take part know that a rank does not, so that it counts as gone. */
+    /**
+     * Returns whether all participants know that a rank does not take part, so that it counts as
+     * gone.
+     */
     default boolean excludes(int peer) {
       return false;
     }
   }
 
-  /** The time that a rank gets beyond the time-out, and all that it gets if one has named it. */
+  /**
+   * The time that a rank gets in addition to the time-out. A rank that a time-out has already named
+   * gets only this time.
+   */
   private static final long GRACE_NANOS = 1_000_000_000;
 
-  /** How long a leader without a majority waits for proof of deaths, or for the network. */
+  /**
+   * How long a leader without a majority waits for proof of deaths, or for the network to recover.
+   */
   private static final long MINORITY_NANOS = 3_000_000_000L;
 
-  /** How long a rank on another machine has to answer the first call. */
+  /** How long a rank on another machine has to answer the first request. */
   private static final long CONTACT_NANOS = 500_000_000;
 
-  /** A rank that waits for its leader calls so many of the next, whose time then runs as well. */
+  /**
+   * The number of potential leaders that a waiting follower contacts in advance, so that their
+   * deadlines run concurrently.
+   */
   private static final int NEXT_LEADERS = 64;
 
   private record Sighting(ConsensusState ballot, long since) {}
@@ -68,7 +80,7 @@ public final class ConsensusRunner {
   private final long patienceNanos;
   private final Map<Integer, Sighting> sightings = new HashMap<>();
 
-  /** The peers that have had their time, and have shown nothing new since. */
+  /** The peers that have missed their deadline, and have published no new state since. */
   private final Set<Integer> overdue = new HashSet<>();
 
   private ConsensusState own = ConsensusState.BLANK;
@@ -86,9 +98,9 @@ public final class ConsensusRunner {
   }
 
   /**
-   * Takes part in one agreement. If this throws, the rank takes part in no other.
+   * Takes part in one consensus instance. If this throws, the rank takes part in no later instance.
    *
-   * @param checkCaller throws if the rank's user has called it off
+   * @param checkCaller throws if the rank's caller has cancelled the operation
    * @return the name of the proposal that was chosen
    */
   public long decide(Matter matter, Runnable checkCaller) {
@@ -101,7 +113,7 @@ public final class ConsensusRunner {
     } catch (JcclException e) {
       throw resign(e);
     } catch (RuntimeException | Error e) {
-      resign(Errors.internal("the ranks' agreement broke off with " + e, e));
+      resign(Errors.internal("the consensus on a new communicator failed with " + e, e));
       throw e;
     }
     if (own.epoch() != epoch + 1) {
@@ -110,18 +122,24 @@ public final class ConsensusRunner {
     return own.decision();
   }
 
-  /** Gives up because the others have chosen a successor without this rank. */
+  /**
+   * Withdraws because the other ranks have chosen a successor without this rank. Returns the
+   * exception to throw.
+   */
   public JcclException leftOut() {
     return resign(
         Errors.remote("rank " + peers.rank() + " came too late: the others went on without it"));
   }
 
-  /** Tells ranks that think they are in this communicator that it never came about. */
+  /** Tells the ranks that have joined this communicator that it has been discarded. */
   public void dissolve() {
     show(ConsensusState.idle(Integer.MAX_VALUE, 0));
   }
 
-  /** Takes this rank out of all further agreements. Returns what to throw. */
+  /**
+   * Withdraws this rank from all further consensus instances, and fails it. Returns the exception
+   * to throw.
+   */
   public JcclException resign(JcclException why) {
     resignation = why;
     show(own.at(Stage.WITHDRAWN));
@@ -135,7 +153,10 @@ public final class ConsensusRunner {
     peers.show(ballot);
   }
 
-  /** Passes on the proof that only the ranks of a machine have of what became of each other. */
+  /**
+   * Tells remote ranks which local peers have died or closed, together with their last consensus
+   * states. Only a rank on the same machine can prove that.
+   */
   private void vouchForLocalPeers(Predicate<Presence> isNews) {
     if (remotePeers != null) {
       for (int peer : localPeers()) {
@@ -194,7 +215,8 @@ public final class ConsensusRunner {
       long waited = System.nanoTime() - ownSince;
       if (waited > CONTACT_NANOS / 2) {
         IntStream.range(own.leader(), peers.rank()).limit(NEXT_LEADERS).forEach(this::callAhead);
-        // A rank that comes late may follow a leader that knows no more than it does.
+        // A rank that arrives late may follow a leader that has not heard of the decision either,
+        // so it looks at other ranks too.
         ConsensusState furthest = furthestBallot();
         if (furthest.epoch() > own.epoch()) {
           show(ConsensusState.idle(furthest.epoch(), furthest.decision()));
@@ -209,7 +231,7 @@ public final class ConsensusRunner {
       ballot(nextLeader);
     }
 
-    /** Of the ballots that are known without asking, one of the latest agreement. */
+    /** Returns the state with the highest epoch, among those that are known without a request. */
     private ConsensusState furthestBallot() {
       int remote = remotePeers == null ? -1 : remotePeers.furthestPeer();
       return Stream.concat(localPeers().stream(), Stream.of(remote))
@@ -229,9 +251,8 @@ public final class ConsensusRunner {
       }
       PeerLiveness liveness = remotePeers.reachability().liveness(peer);
       if (liveness == PeerLiveness.REACHABLE && System.nanoTime() - ownSince > GRACE_NANOS) {
-        remotePeers
-            .reachability()
-            .monitor(peer); // its connection may lead to a machine that has gone silent
+        // The existing connection may lead to a machine that has gone silent.
+        remotePeers.reachability().monitor(peer);
       }
       return liveness;
     }
@@ -261,7 +282,8 @@ public final class ConsensusRunner {
         long allowance = named.contains(peer) ? GRACE_NANOS : patienceNanos;
         return now - start > allowance && now - last.since > CONTACT_NANOS;
       }
-      // A leader that has come may itself be waiting for somebody.
+      // A leader that has arrived may itself be waiting for another rank, so it gets twice the
+      // time.
       long waited = Math.min(now - last.since, now - ownSince);
       return (peer == own.leader() ? waited / 2 : waited) > patienceNanos;
     }
@@ -293,8 +315,8 @@ public final class ConsensusRunner {
               .toList();
       return new JcclTimeoutException(
           away,
-          ("rank %d cannot go on without %s, which may be alive, or may have gone on;"
-                  + " a new communicator needs most of the ranks that are not known to be dead")
+          ("rank %d cannot go on without %s, which may be alive or in a new communicator;"
+                  + " a new communicator needs a majority of the ranks that are not known to be dead")
               .formatted(peers.rank(), TimeoutMessages.names(away)));
     }
   }

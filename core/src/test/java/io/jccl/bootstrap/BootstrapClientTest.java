@@ -25,7 +25,7 @@ import java.util.function.BooleanSupplier;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Who is named when a rank, or the root itself, is lost during init. */
+/** Tests which rank is blamed when a rank, or the bootstrap server itself, is lost during init. */
 class BootstrapClientTest {
   private static final Settings SETTINGS = Settings.of(Map.of());
 
@@ -64,7 +64,7 @@ class BootstrapClientTest {
     assertThatExceptionOfType(JcclTimeoutException.class)
         .isThrownBy(
             () -> Communicator.initRank(3, id, 1, LoopbackMachines.config("JCCL_TIMEOUT=0.8")))
-        .withMessageContaining("could not meet")
+        .withMessageContaining("server could not be reached")
         .satisfies(e -> assertThat(e.ranks()).isEmpty());
   }
 
@@ -115,7 +115,8 @@ class BootstrapClientTest {
     try (BootstrapClient client =
         client(BootstrapHandle.ofCreator(Secret.random(), List.of()), 0, 2)) {
       client.dismiss();
-      Thread.sleep(1_100); // for which a root may be silent
+      // This is longer than a server may stay silent.
+      Thread.sleep(1_100);
       assertThat(client.canNameMissing()).isTrue();
     }
   }

@@ -30,7 +30,10 @@ import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 
-/** Only members get in. The test plays the callers of its own rank 0. */
+/**
+ * Tests that only authenticated ranks join, and that failures name the right rank. Each test runs a
+ * rank 0, and plays the peers that connect to it.
+ */
 class LocalRendezvousTest {
   private final Secret secret = Secret.random();
 
@@ -146,7 +149,7 @@ class LocalRendezvousTest {
       new LocalPeerConnection(socket, LocalMessage::close)
           .offer(LocalPeerConnection.BOARD_KEY, board);
       assertThat(failureOf(zero))
-          .hasMessageNotContaining("could not meet")
+          .hasMessageNotContaining("server could not be reached")
           .isInstanceOfSatisfying(
               JcclTimeoutException.class, e -> assertThat(e.ranks()).containsExactly(1));
     }
@@ -176,7 +179,7 @@ class LocalRendezvousTest {
     }
   }
 
-  /** Starts rank 0 of three, with an id whose root cannot be reached. */
+  /** Starts rank 0 of three, with a handle whose bootstrap server cannot be reached. */
   private CompletableFuture<?> initWithoutRoot(Duration timeout) {
     return inBackground(() -> Bootstrap.attend(rankZeroOfThree(timeout), () -> false));
   }

@@ -22,14 +22,15 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /**
- * Runs the real rules through every order of steps and deaths. In a step, a rank may see any ballot
- * that a peer has ever shown, may or may not have noticed a death, and may fail to prepare. A rank
- * that closes after deciding is the same as one that dies, so ranks also come after all others have
- * gone on and ended. On a faulty network, any peer may also be overdue or reset its connections,
- * and a death may be proved without the dead rank's last ballot.
+ * Model-checks the real rules over every order of steps and deaths. In a step, a rank may see any
+ * state that a peer has ever published, may or may not have noticed a death, and may fail to
+ * prepare. A rank that closes after deciding is modelled as one that dies, so the search includes
+ * ranks that arrive after all others have decided and ended. On a faulty network, any peer may also
+ * be overdue or reset its connections, and a death may be proved without the dead rank's last
+ * state.
  */
 class ConsensusRulesTest {
-  /** All that each rank has shown, and a bit for each that has died. */
+  /** Every state that each rank has published, and a bit for each rank that has died. */
   private record World(List<List<ConsensusState>> shown, int dead) {
     ConsensusState last(int rank) {
       return shown.get(rank).getLast();
@@ -51,12 +52,13 @@ class ConsensusRulesTest {
     }
   }
 
-  /** A view whose answers are one path through a tree of choices. */
+  /** A view whose answers follow one path through the tree of all possible choices. */
   private static final class Oracle implements ConsensusRules.View {
     private final World world;
     private final int rank;
     private final boolean suspects;
-    private final List<int[]> path = new ArrayList<>(); // each the choice, and the options
+    // Each element holds the choice made and the number of options.
+    private final List<int[]> path = new ArrayList<>();
     private final ConsensusState[] seen;
     private final PeerLiveness[] livenesses;
     private int depth;
@@ -76,7 +78,10 @@ class ConsensusRulesTest {
       return path.get(depth++)[0];
     }
 
-    /** Goes to the next path. On the first, all answers are true and up to date. */
+    /**
+     * Moves to the next path, and returns false after the last. On the first path, all answers are
+     * true and up to date.
+     */
     boolean advance() {
       while (!path.isEmpty() && ++path.getLast()[0] == path.getLast()[1]) {
         path.removeLast();
@@ -145,7 +150,10 @@ class ConsensusRulesTest {
     assertThat(decisions).as("the outcomes in %d states", known.size()).contains(0L, 1L, 2L);
   }
 
-  /** Ranks 0 and 1 have accepted 0's proposal, and ranks 3 and 4 rank 2's, which may be chosen. */
+  /**
+   * Ranks 0 and 1 have accepted rank 0's proposal. Ranks 2 to 4 have accepted rank 2's, which may
+   * have been chosen, and ranks 3 and 4 have died.
+   */
   @Test
   void deadRanksThatFollowedALaterLeaderStillCount() {
     ConsensusState first =
@@ -194,7 +202,7 @@ class ConsensusRulesTest {
         : new ConsensusRules(rank, world.shown.size(), oracle).next(own);
   }
 
-  /** Returns what has been decided. */
+  /** Checks the invariants of one world, and returns the decisions that have been made in it. */
   private static Set<Long> check(World world, boolean suspects) {
     Set<Long> decided = new HashSet<>();
     List<Integer> ranks = IntStream.range(0, world.shown.size()).boxed().toList();
