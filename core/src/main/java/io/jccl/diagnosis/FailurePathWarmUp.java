@@ -11,20 +11,20 @@ import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 
 /**
- * Takes a made-up death the way that a real one goes, and tells nobody. A failure runs code that
- * has never run, and loading and linking it took half of the time from a kill to its exception in
- * the benchmark's case {@code failure}.
+ * Warms up the code that handles a peer's death, by passing a fake failure through it without
+ * notifying anyone. That code is otherwise cold: in the {@code failure} benchmark, loading and
+ * linking it takes half of the time from a kill to its exception.
  */
 public final class FailurePathWarmUp {
   private static final AtomicBoolean HELD = new AtomicBoolean();
 
   private FailurePathWarmUp() {}
 
-  /** Does nothing after the first time in a JVM. */
+  /** Runs the warm-up. Only the first call in a JVM has any effect. */
   public static void hold(int rank, FlightRecorder recorder) {
     if (!HELD.getAndSet(true)) {
       FailureMessage sent =
-          FailureMessage.of(new RankFailedException(List.of(rank), "a rehearsal"), rank);
+          FailureMessage.of(new RankFailedException(List.of(rank), "a warm-up"), rank);
       JcclException thrown = FailureDetector.again(relay(sent).exception());
       recorder.texts(thrown);
     }

@@ -22,30 +22,40 @@ import java.util.SequencedSet;
 import java.util.regex.Pattern;
 
 /**
- * The folder with one communicator's flight records. Ranks on many machines may share it, and need
- * no lock, since each file has one writer. It uses {@code java.io}, which every JVM has loaded.
+ * Manages the folder that holds one communicator's flight records. Ranks on many machines may share
+ * the folder, and need no lock, since each file has one writer. The class uses {@code java.io},
+ * which every JVM has already loaded.
  */
 final class FlightRecordDirectory {
   private static final String DEFAULT_ROOT = ".local/state/jccl/flight";
   private static final String FOLDER_NAME = "jccl-[0-9a-f]+";
   private static final String FILE_NAME = "rank-\\d+(\\.seen)?\\.txt";
 
-  /** How many communicators the default folder keeps, and any folder during a burst. */
+  /**
+   * The number of newest communicators that are always kept. The default folder keeps no more,
+   * except during a burst of failures.
+   */
   private static final int NEWEST_KEPT = 50;
 
-  /** How many a folder keeps that the user has named. */
+  /** The number of communicators that are kept in a folder that the user has set. */
   private static final int NAMED_KEPT = 1000;
 
-  /** A job may have many communicators, of which the first to fail say most about the cause. */
+  /**
+   * The number of earliest communicators that are kept from a burst of failures. A job may have
+   * many communicators, and the first to fail say most about the cause.
+   */
   private static final int FIRST_RECENT_KEPT = 100;
 
   private static final int MOST_RECENT = NEWEST_KEPT + FIRST_RECENT_KEPT;
   private static final long RECENT_MILLIS = 5 * 60_000;
 
-  /** How many communicators may fail while a sweep is under way. */
+  /** The number of communicators that may fail while a cleanup is in progress. */
   private static final int SLACK = 20;
 
-  /** The last folders that the user was told of, since several ranks of a process may share one. */
+  /**
+   * The last folders that were reported to the user. Several ranks of a process may share a folder,
+   * which is reported only once.
+   */
   private static final SequencedSet<File> ANNOUNCED = new LinkedHashSet<>(); // guarded by the class
 
   private final File home;
@@ -55,7 +65,10 @@ final class FlightRecordDirectory {
   private final int kept;
   private final boolean silent;
 
-  /** How many communicators the root held once this rank had added one; 0 if another rank did. */
+  /**
+   * The number of communicators in the root folder after this rank added one; 0 if another rank
+   * added it.
+   */
   private volatile int found;
 
   FlightRecordDirectory(Settings settings, String communicator, boolean silent) {
@@ -73,10 +86,12 @@ final class FlightRecordDirectory {
   }
 
   /**
-   * Writes files and, unless silent, tells the user where they are or that they are not.
+   * Writes the files. Unless silent, this tells the user where they are, or that they could not be
+   * written.
    *
-   * @param texts by the files' names
-   * @param sinceMillis a file that is newer is another rank's work, and stays
+   * @param texts the contents of the files, by file name
+   * @param sinceMillis the communicator's start time. A newer file was written by another rank, and
+   *     is kept.
    */
   void store(Map<String, String> texts, long sinceMillis) {
     try {
@@ -121,7 +136,8 @@ final class FlightRecordDirectory {
   private static void write(File file, String text, long sinceMillis) throws IOException {
     long modified = file.lastModified();
     if (modified != 0 && modified < sinceMillis) {
-      file.delete(); // from an earlier run with the same name
+      // The file is from an earlier run with the same communicator name.
+      file.delete();
     }
     if (file.createNewFile()) {
       try (OutputStream out = new FileOutputStream(file)) {
@@ -130,22 +146,26 @@ final class FlightRecordDirectory {
     }
   }
 
-  /** The rank that adds a communicator makes room for it. */
+  /**
+   * Returns whether this rank should delete old records. The rank that adds a communicator's folder
+   * does that.
+   */
   boolean needsSweeping() {
     return found > Math.min(kept, MOST_RECENT);
   }
 
-  /** Whether there were many more communicators than any sweep leaves. */
+  /** Returns whether the root folder had many more communicators than any cleanup leaves. */
   boolean isOverfull() {
     return found > Math.max(kept, MOST_RECENT) + SLACK;
   }
 
   /**
-   * Removes the records of the oldest communicators, and of those in the middle of a long burst of
-   * failures. A link or a file is the user's own.
+   * Deletes the records of the oldest communicators, and of those in the middle of a long burst of
+   * failures. A symbolic link or a plain file in the root folder belongs to the user, and is kept.
    */
   void sweep() {
-    record Dated(File folder, long millis) {} // since times may change during a sort
+    // The times are read once, because they may change during the sort.
+    record Dated(File folder, long millis) {}
     List<Dated> all = new ArrayList<>();
     for (File other : list(root, FOLDER_NAME)) {
       if (Files.isDirectory(other.toPath(), NOFOLLOW_LINKS)) {
@@ -162,13 +182,13 @@ final class FlightRecordDirectory {
     }
   }
 
-  /** A folder that holds anything else stays. */
+  /** Deletes the records in a folder, and then the folder itself unless it holds anything else. */
   private static void remove(File folder) {
     list(folder, FILE_NAME).stream().filter(FlightRecordDirectory::isRecord).forEach(File::delete);
     folder.delete();
   }
 
-  /** A record may have been cut short anywhere. */
+  /** Returns whether a file is a flight record, which may have been truncated at any point. */
   private static boolean isRecord(File file) {
     if (!Files.isRegularFile(file.toPath(), NOFOLLOW_LINKS)) {
       return false;

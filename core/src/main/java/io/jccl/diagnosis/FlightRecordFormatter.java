@@ -9,13 +9,14 @@ import java.time.ZoneOffset;
 import java.util.List;
 
 /**
- * Spells out a flight record, as docs/diagnosis.md describes it. What matters most comes first, so
- * that a record which is cut short is still of use.
+ * Formats a flight record, as docs/diagnosis.md describes it. The most important lines come first,
+ * so that a truncated record is still useful.
  *
- * <p>Later releases must read what this one writes. A line or a field may be added; any other
- * change, also of a word that comes from an enum, needs a new {@link #VERSION}.
+ * <p>Later releases must be able to read what this one writes. A line or a field may be added. Any
+ * other change, including to a word that comes from an enum, needs a new {@link #VERSION}.
  *
- * <p>This runs once, in cold code, while a caller waits for its exception. Hence no formatter.
+ * <p>This code runs once, cold, while a caller waits for its exception, so it avoids {@code
+ * String.format} and {@code DateTimeFormatter}.
  */
 public final class FlightRecordFormatter {
   public static final int VERSION = 1;
@@ -36,7 +37,10 @@ public final class FlightRecordFormatter {
     line("version", Version.TEXT);
   }
 
-  /** Says that a neighbour wrote this record, and how it found the subject. */
+  /**
+   * Adds the line that says which local peer wrote this record, and in what state it found the
+   * record's rank.
+   */
   FlightRecordFormatter witness(int rank, String state) {
     line("witness", rank + " state=" + state);
     return this;
@@ -51,7 +55,7 @@ public final class FlightRecordFormatter {
     return this;
   }
 
-  /** Ends the record with these calls, which are given from the oldest. */
+  /** Ends the record with these calls, which are given oldest first, and returns its text. */
   String calls(List<CallRecord> callRecords) {
     line("calls", callRecords.size());
     for (int i = callRecords.size() - 1; i >= 0; i--) {

@@ -16,11 +16,11 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Writes a failing rank's last calls to a file, and those of the neighbours that it blames, who may
- * be dead or stopped.
+ * Writes a failing rank's last calls to a file. It does the same for the local peers that the rank
+ * blames, which may be dead or stopped.
  *
- * <p>A shared folder may hang for the very reason that the job has failed. So the files are written
- * on a thread of their own, for which nobody waits long.
+ * <p>A shared folder may hang for the same reason that the job has failed. So the files are written
+ * on a separate thread, and the failing rank waits for it only briefly.
  */
 public final class FlightRecorder implements AutoCloseable {
   private static final Duration PATIENCE = Duration.ofSeconds(1);
@@ -38,7 +38,7 @@ public final class FlightRecorder implements AutoCloseable {
     this.settings = settings;
   }
 
-  /** Runs on the failing thread, while the boards are valid. */
+  /** Writes the records. This runs on the failing thread, while the shared state is still valid. */
   public void record(JcclException failure) {
     Map<String, String> texts = texts(failure);
     FlightRecordDirectory folder =
@@ -46,10 +46,11 @@ public final class FlightRecorder implements AutoCloseable {
     try {
       Threads.join(start("jccl-recorder", () -> folder.store(texts, startedMillis)), PATIENCE);
       if (folder.needsSweeping()) {
-        Thread started = start("jccl-sweeper", folder::sweep);
+        Thread started = start("jccl-record-cleanup", folder::sweep);
         sweeper = started;
         if (folder.isOverfull()) {
-          Threads.join(started, PATIENCE); // earlier processes have exited before their sweeps
+          // Earlier processes have exited before their cleanup finished, so this one waits for it.
+          Threads.join(started, PATIENCE);
         }
       }
     } catch (OutOfMemoryError noThreadLeft) {
@@ -97,7 +98,10 @@ public final class FlightRecorder implements AutoCloseable {
     return new RankProcess(rank, peers.host(rank), peers.pid(rank));
   }
 
-  /** A neighbour that has failed writes its own record. */
+  /**
+   * Returns whether a rank is a local peer that writes no record of its own. A peer that has failed
+   * writes one.
+   */
   private boolean cannotSpeak(int rank) {
     return peers.isNeighbour(rank) && !peers.boardOf(rank).hasFailed();
   }

@@ -19,20 +19,23 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The abstract Unix socket by which {@code jccl status} reaches one process, and what is said on
- * it.
+ * Identifies the abstract Unix socket at which {@code jccl status} reaches one process, and
+ * implements the protocol on it.
  *
- * <p>To connect is to ask. The answer is one byte, its version, and a memory file that holds the
- * {@link StatusResponse} of each communicator. So the job reads nothing from a caller and never
- * waits for one. Each end has the kernel tell it that the other is the same user.
+ * <p>The connection itself is the request. The answer is a version byte and a memory file that
+ * holds the {@link StatusResponse} of each communicator. So the job reads nothing from a client,
+ * and never waits for one. Each end asks the kernel whether the other belongs to the same user.
  *
- * @param pid as the process's own namespace numbers it
+ * @param pid the process id in the process's own pid namespace
  */
 public record StatusProtocol(String name, long pid) {
   private static final byte VERSION = 1;
   private static final long MOST_BYTES = 64 << 20;
 
-  /** The clock sets it apart from the same pid in another namespace. */
+  /**
+   * Returns a new socket name. The clock's value distinguishes it from that of a process with the
+   * same pid in another namespace.
+   */
   static String freshName() {
     return prefix() + HostInfo.PID + "-" + Long.toHexString(System.nanoTime());
   }
@@ -41,7 +44,7 @@ public record StatusProtocol(String name, long pid) {
     return "jccl-status-" + Integer.toUnsignedString(HostInfo.user()) + "-";
   }
 
-  /** Those that claim to be this user's, in this network namespace. */
+  /** Returns the sockets in this network namespace whose names claim to belong to this user. */
   public static List<StatusProtocol> findAll() {
     try {
       return Pattern.compile(" @(" + prefix() + "(\\d{1,9})-[0-9a-f]{1,16})\n")
@@ -55,7 +58,10 @@ public record StatusProtocol(String name, long pid) {
     }
   }
 
-  /** Asks. Null if the process has gone, is another user's, or has left too many unanswered. */
+  /**
+   * Connects, which requests the status. Returns null if the process has gone, belongs to another
+   * user, or has a full backlog.
+   */
   public @Nullable UnixSocket ask() {
     UnixSocket socket = UnixSocket.connect(name);
     if (socket == null || socket.isOfThisUser()) {
@@ -74,13 +80,13 @@ public record StatusProtocol(String name, long pid) {
         try {
           caller.send(new byte[] {VERSION}, file);
         } catch (EOFException hungUp) {
-          // It no longer wants to know.
+          // The client has disconnected, and no longer needs the answer.
         }
       }
     }
   }
 
-  /** What has come on a socket that can be read. */
+  /** Reads the answer from a socket that is readable. */
   public static List<StatusResponse> readAnswer(UnixSocket socket) throws IOException {
     UnixSocket.Message message = socket.receive(1);
     if (message != null) {
@@ -89,7 +95,8 @@ public record StatusProtocol(String name, long pid) {
     try (MemoryFile file = message == null ? null : message.file();
         Arena arena = Arena.ofConfined()) {
       if (message == null || file == null || message.bytes()[0] != VERSION) {
-        throw new ProtocolException("answers in another way; use the jccl that it runs");
+        throw new ProtocolException(
+            "answers in an unknown format; use the jccl version that it runs");
       }
       MemorySegment answer = file.map(arena, false);
       if (answer.byteSize() > MOST_BYTES) {

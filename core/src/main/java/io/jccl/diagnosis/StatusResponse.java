@@ -13,11 +13,12 @@ import java.util.Locale;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Where all ranks of a communicator are, as one of them tells {@code jccl status}. It travels in
- * words, since the command may be of another release than the job. The components are JSON keys.
+ * The progress of all ranks of a communicator, as one rank reports it to {@code jccl status}.
+ * States and calls are sent as text, since the command may be of another release than the job. The
+ * names of the record components are JSON keys.
  */
 public record StatusResponse(String name, List<StatusResponse.Entry> ranks) {
-  /** A {@link RankProgress}. */
+  /** A {@link RankProgress}, with its state and call as text. */
   public record Entry(
       int rank,
       String host,
@@ -82,7 +83,10 @@ public record StatusResponse(String name, List<StatusResponse.Entry> ranks) {
     return bytes.toByteArray();
   }
 
-  /** Allocates for what it has read, and never for what a count announces. */
+  /**
+   * Decodes the responses. Memory is allocated only for data that has been read, and never for a
+   * count that the input announces.
+   */
   static List<StatusResponse> decode(byte[] bytes) throws IOException {
     DataInput in = Frame.fieldsOf(bytes);
     List<StatusResponse> all = new ArrayList<>();

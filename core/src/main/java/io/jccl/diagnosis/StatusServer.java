@@ -19,18 +19,21 @@ import java.util.concurrent.CountDownLatch;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The thread that answers {@code jccl status} on a {@link StatusProtocol}. A process has one, from
- * its first communicator's start to its last one's close.
+ * Answers {@code jccl status} on its own thread, using the {@link StatusProtocol}. A process has
+ * one server, from the start of its first communicator until its last one closes.
  */
 public final class StatusServer {
-  /** A socket is the first native call of a job of threads, and so must not be part of its init. */
+  /**
+   * The delay before the socket is opened. For a job of threads, opening it is the first native
+   * call, whose cost must not be part of init.
+   */
   private static final long OPENING_MILLIS = 250;
 
   private static final long RETRY_MILLIS = 1000;
   private static final int MOST_CALLERS = 64;
   private static final int IDLE_MILLIS = 60_000;
 
-  /** Like {@link #current}, guarded by the class. */
+  /** The registered ranks. The class's lock guards this set and {@link #current}. */
   private static final Set<Listing> LISTINGS = new LinkedHashSet<>();
 
   private static @Nullable StatusServer current;
@@ -39,7 +42,7 @@ public final class StatusServer {
   private final CountDownLatch closing = new CountDownLatch(1);
   private @Nullable UnixSocket listener; // guarded by this
 
-  /** A rank that can be asked, until this is closed. */
+  /** A rank's registration with the server, which lasts until it is closed. */
   public static final class Listing implements AutoCloseable {
     private final String communicator;
     private final StallReporter stallReporter;
@@ -75,7 +78,7 @@ public final class StatusServer {
     return listing;
   }
 
-  /** Returns the desk if that was its last listing. */
+  /** Unregisters a rank. Returns the server if no rank is left, so that the caller closes it. */
   private static synchronized @Nullable StatusServer remove(Listing listing) {
     LISTINGS.remove(listing);
     StatusServer unneeded = LISTINGS.isEmpty() ? current : null;
@@ -85,7 +88,7 @@ public final class StatusServer {
     return unneeded;
   }
 
-  /** One rank of each communicator. */
+  /** Returns one registered rank for each communicator. */
   private static synchronized List<Listing> spokesmen() {
     Map<String, Listing> byName = new LinkedHashMap<>();
     LISTINGS.forEach(listing -> byName.putIfAbsent(listing.communicator, listing));
@@ -94,7 +97,7 @@ public final class StatusServer {
 
   private void serve() {
     try {
-      // A failure, such as a lack of descriptors, may pass.
+      // The loop retries, because a failure such as a lack of file descriptors may be temporary.
       for (long pause = OPENING_MILLIS; !closing.await(pause, MILLISECONDS); pause = RETRY_MILLIS) {
         listen();
       }
@@ -139,7 +142,7 @@ public final class StatusServer {
     }
   }
 
-  /** Those who wait at the same time get the same answer. */
+  /** Accepts the waiting clients, and sends the same answer to all that belong to this user. */
   private static void answerCallersOf(UnixSocket listener) throws IOException {
     List<UnixSocket> callers = new ArrayList<>();
     try {
@@ -156,10 +159,12 @@ public final class StatusServer {
     }
   }
 
-  /** All at once, since each waits a second for a rank that is stopped. */
+  /**
+   * Polls all communicators in parallel, since each poll waits a second for a rank that is stopped.
+   */
   private static List<StatusResponse> takeRosters() {
     List<Listing> asked = spokesmen();
-    return Threads.allAtOnce(asked.size(), _ -> "jccl-census", i -> asked.get(i).response())
+    return Threads.allAtOnce(asked.size(), _ -> "jccl-status-poll", i -> asked.get(i).response())
         .stream()
         .map(CompletableFuture::join)
         .filter(response -> !response.ranks().isEmpty())

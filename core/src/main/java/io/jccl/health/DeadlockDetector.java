@@ -14,18 +14,22 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Looks for a circle of blocked ranks, each of which needs a call that the next has not made.
+ * Looks for a cycle of blocked ranks, each of which needs a call that the next rank has not made.
  *
- * <p>The ranks' counts of their calls prove that, so a slow network or a slow rank is never taken
- * for a deadlock. Only transfers are followed: where a circle has several collectives, the latest
- * needs every rank that is blocked in or before an earlier one, which closes a shorter circle.
- * Ranks answer at different times, so the same circle of the same waits must be seen twice.
+ * <p>The ranks' call counts prove that a call is missing, so a slow network or a slow rank is never
+ * mistaken for a deadlock. Only transfers are followed from rank to rank. If a cycle has several
+ * collectives, the latest of them needs every rank that is blocked in or before an earlier one,
+ * which closes a shorter cycle. Ranks answer at different times, so the same cycle of the same
+ * waits must be seen twice.
  */
 final class DeadlockDetector {
   private static final long REST_NANOS = 500_000_000;
   private static final int MOST_SHOWN = 6;
 
-  /** In one of its waits, a rank is blocked in a call that needs {@code peer}. */
+  /**
+   * An edge of the wait-for graph: during the wait {@code waitId}, {@code rank} is blocked in a
+   * call that needs {@code peer}.
+   */
   private record Edge(int rank, long waitId, CallRecord call, int peer) {
     @Override
     public String toString() {
@@ -42,7 +46,7 @@ final class DeadlockDetector {
     this.peers = peers;
   }
 
-  /** The error, once it is certain that this rank is in such a circle. */
+  /** Returns the exception to throw once this rank is certain to be in a cycle, or else null. */
   @Nullable MismatchException poll() {
     if (System.nanoTime() - restUntil < 0) {
       return null;
@@ -61,7 +65,10 @@ final class DeadlockDetector {
     return null;
   }
 
-  /** Goes breadth first, as far as the answers that have come allow. */
+  /**
+   * Searches breadth-first for a cycle through this rank, using the answers that have arrived so
+   * far.
+   */
   private List<Edge> search(StatusPoll statusPoll) {
     int self = peers.rank();
     Map<Integer, Edge> leadsTo = new HashMap<>();
@@ -90,7 +97,10 @@ final class DeadlockDetector {
     return List.of();
   }
 
-  /** A rank's report, if it has come and says that the rank's user is blocked. */
+  /**
+   * Returns a rank's report if it has arrived and says that the rank's caller is blocked, or else
+   * null.
+   */
   private static @Nullable ProgressReport blocked(StatusPoll statusPoll, int rank) {
     ProgressReport answer = statusPoll.answer(rank);
     StallInfo stall = answer == null ? null : answer.stall();

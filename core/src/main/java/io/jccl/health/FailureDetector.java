@@ -22,17 +22,18 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Whether a rank has failed, and whether its peers give it reason to. The first failure stands for
- * good, and is on the rank's board before any call throws it. Any thread may use this.
+ * Records whether a rank has failed, and checks its peers for reasons to fail it. The first failure
+ * is permanent, and is published in the rank's shared state before any call throws it. Any thread
+ * may use this class.
  */
 public final class FailureDetector implements AutoCloseable {
   /**
-   * How long a call must have stalled before it heeds the failure of a rank on another machine.
-   * That one may have done its part and exited, and its data may still be on the way.
+   * How long a call must have stalled before it acts on the failure of a rank on another machine.
+   * That rank may have done its part and exited, and its data may still be in flight.
    */
   private static final long HEARSAY_NANOS = 25_000_000;
 
-  /** How long a call must have stalled before ranks look at each other's {@code RankStatus}. */
+  /** How long a call must have stalled before ranks read each other's {@code RankStatus}. */
   private static final long SUSPICION_NANOS = 100_000_000;
 
   private final Peers peers;
@@ -68,12 +69,12 @@ public final class FailureDetector implements AutoCloseable {
     return stallReporter;
   }
 
-  /** The communicator's own, for all calls that have no other. */
+  /** Returns the communicator's time-out, which applies to every call that has none of its own. */
   public Duration timeout() {
     return timeout.limit();
   }
 
-  /** Enters the rank in the {@link WaitGraph}, until this is closed. */
+  /** Adds the rank to the {@link WaitGraph}, until this detector is closed. */
   public void open() {
     WaitGraph.add(member);
   }
@@ -86,12 +87,18 @@ public final class FailureDetector implements AutoCloseable {
     return failure;
   }
 
-  /** Has {@code witness} see the failure after the peers were told, and before a call throws it. */
+  /**
+   * Sets the listener that receives the failure after the peers have been told, and before a call
+   * throws it.
+   */
   public synchronized void whenFailed(Consumer<JcclException> witness) {
     this.witness = witness;
   }
 
-  /** Counts threads that begin, or with -1 cease, to wait for work whose failure they will see. */
+  /**
+   * Adjusts the number of threads that are waiting for work, and so will see its failure. The
+   * argument is 1 or -1.
+   */
   public void countAwaiters(int more) {
     awaiters.addAndGet(more);
   }
@@ -100,7 +107,9 @@ public final class FailureDetector implements AutoCloseable {
     return awaiters.get() > 0;
   }
 
-  /** Counts the futures of unfinished work, for which a thread may or may not be waiting. */
+  /**
+   * Adjusts the number of futures of unfinished work. A thread may or may not be waiting for each.
+   */
   public void countFutures(int more) {
     futures.addAndGet(more);
   }
@@ -109,19 +118,19 @@ public final class FailureDetector implements AutoCloseable {
     return isAwaited() || futures.get() > 0;
   }
 
-  /** Notes that the program is being given the rank's failure, if there is one. */
+  /** Records that the program is being given the rank's failure, if there is one. */
   public void markSeen() {
     if (failure != null) {
       seen = true;
     }
   }
 
-  /** Whether the program has been given the rank's failure, or has aborted. */
+  /** Returns whether the program has been given the rank's failure, or has aborted. */
   public boolean isSeen() {
     return seen;
   }
 
-  /** Comes before each call, and throws if this rank or any other is known to have failed. */
+  /** Runs before each call, and throws if this rank or any other is known to have failed. */
   public void beginCall() {
     long thread = Thread.currentThread().threadId();
     if (caller != thread) {
@@ -142,7 +151,10 @@ public final class FailureDetector implements AutoCloseable {
     }
   }
 
-  /** Fails this rank, unless it has failed before, and wakes everyone. Returns what to throw. */
+  /**
+   * Fails this rank and notifies its peers, unless it has already failed. Returns the exception to
+   * throw.
+   */
   public synchronized JcclException fail(JcclException cause) {
     if (failure != null) {
       return again(failure);
@@ -155,13 +167,13 @@ public final class FailureDetector implements AutoCloseable {
   }
 
   /**
-   * Fails this rank at its user's wish. If that breaks off calls, all ranks fail. Otherwise only
-   * those fail that go on to need this one.
+   * Fails this rank at the user's request. If calls are in progress, all ranks fail. Otherwise only
+   * the ranks that later need this one fail.
    */
   public synchronized void abort(JcclException cause, BooleanSupplier hasUnfinishedCalls) {
     if (failure == null && !retired) {
-      // A call that begins now either sees this, or is seen below. It cannot end before peers have
-      // been told, because it ends through fail.
+      // A call that begins now either sees the failure, or is seen by the check below. It cannot
+      // end before the peers have been told, because it ends through the synchronized fail method.
       seen = true;
       failure = cause;
       if (hasUnfinishedCalls.getAsBoolean()) {
@@ -173,7 +185,7 @@ public final class FailureDetector implements AutoCloseable {
     markSeen();
   }
 
-  /** Whether the rank has aborted with no call under way. */
+  /** Returns whether the rank has aborted while no call was in progress. */
   public synchronized boolean hasLeft() {
     return !retired && sharedState.hasAborted();
   }
@@ -188,7 +200,10 @@ public final class FailureDetector implements AutoCloseable {
     }
   }
 
-  /** A failure to throw once more: of the same class, with the present stack. */
+  /**
+   * Copies a failure so that it can be thrown again. The copy has the same class and the current
+   * stack trace.
+   */
   public static JcclException again(JcclException first) {
     String text = String.valueOf(first.getMessage());
     JcclException copy =
@@ -201,7 +216,7 @@ public final class FailureDetector implements AutoCloseable {
     return first.getCause() == null ? copy : Errors.withCause(copy, first.getCause());
   }
 
-  /** The failure that follows from any peer having failed or died, if one has. */
+  /** Returns the exception for a peer that has failed or died, or null if none is known. */
   public @Nullable JcclException peerFailure(long stalledNanos) {
     JcclException near = peers.neighbourFailure();
     RemotePeers remotePeers = peers.remotePeers();
@@ -210,22 +225,31 @@ public final class FailureDetector implements AutoCloseable {
         : remotePeers.failure();
   }
 
-  /** Why a peer for which this rank waits will not come, if it is known to have left. */
+  /** Returns the exception for an awaited peer that is known to have left, or else null. */
   public @Nullable JcclException absence(int peer) {
     return peers.absence(peer);
   }
 
-  /** Why a call that has waited so long for a peer cannot succeed, if that is known. */
+  /**
+   * Returns the reason why a host call that is stalled on a peer cannot succeed, or null if none is
+   * known.
+   */
   public @Nullable JcclException diagnose(Call call, int peer, long stalledNanos) {
-    return call.onGpu ? null : examine(call, peer, stalledNanos); // else the watchdog's to say
+    // The GPU watchdog diagnoses GPU calls.
+    return call.onGpu ? null : examine(call, peer, stalledNanos);
   }
 
-  /** The same for the watchdog, which knows a call by what its kernel has reported. */
+  /**
+   * Like {@link #diagnose}, for the GPU watchdog, which only knows what the call's kernel has
+   * reported.
+   */
   public @Nullable JcclException diagnoseOnGpu(CallRecord stalled, int peer, long stalledNanos) {
     Call call = new Call();
     call.kind = stalled.kind();
     call.signature = stalled.signature();
-    call.count = call.kind == CallKind.ALL_TO_ALL_UNEVEN ? 0 : stalled.count(); // else of a part
+    // For an uneven all-to-all, the kernel reports the count of one part, which is not the call's
+    // count.
+    call.count = call.kind == CallKind.ALL_TO_ALL_UNEVEN ? 0 : stalled.count();
     return examine(call, peer, stalledNanos);
   }
 
@@ -236,7 +260,8 @@ public final class FailureDetector implements AutoCloseable {
     if (isCollective && remotePeers == null) {
       mismatch = peers.localPeers().sharedState(peer).gpuCallAgainst(peers.rank(), call);
     } else if (isCollective && remotePeers != null && stalledNanos > SUSPICION_NANOS) {
-      // Different calls may have different schedules, whose messages never meet.
+      // Mismatched calls may run different schedules, whose messages never meet, so the ranks
+      // compare their calls directly.
       refusalTracker.stalledIn(call);
       mismatch = remotePeers.disagreement(call);
     }
@@ -247,7 +272,10 @@ public final class FailureDetector implements AutoCloseable {
         : refusalTracker.verdict(peer, call.callRecord());
   }
 
-  /** Throws if this rank has failed, or fails and throws if any other is known to have. */
+  /**
+   * Throws if this rank has failed. If any other rank is known to have failed, this rank fails and
+   * throws too.
+   */
   public synchronized void checkAll() {
     check();
     if (!retired) {
@@ -256,8 +284,9 @@ public final class FailureDetector implements AutoCloseable {
   }
 
   /**
-   * Follows the last read of lent memory. A lender that has failed has returned to its caller, who
-   * may have reused the buffer while it was being read.
+   * Fails and throws if a local peer has failed. This must follow the last zero-copy read of a
+   * peer's buffer. A failed owner has returned to its caller, who may have reused the buffer during
+   * the read.
    */
   public void checkLenders() {
     VarHandle.acquireFence();
@@ -269,12 +298,12 @@ public final class FailureDetector implements AutoCloseable {
     failOn(peers.departure(peer));
   }
 
-  /** Fails and throws if ranks do not answer, once a wait that is no call's nears the time-out. */
+  /** Fails and throws if ranks do not answer when a wait outside any call nears the time-out. */
   public void checkSilent(String what, long waitedNanos) {
     failOn(stallReporter.silence(what, waitedNanos));
   }
 
-  /** Stops touching the boards, which are about to be freed. */
+  /** Stops all access to the shared state, which is about to be freed. */
   @Override
   public synchronized void close() {
     retired = true;

@@ -6,9 +6,9 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Where a {@link StatusPoll} found a rank.
+ * The progress of one rank, as a {@link StatusPoll} found it.
  *
- * @param call the one in which it waits, or else its last known one
+ * @param call the call in which the rank waits, or else its last known call
  */
 public record RankProgress(
     int rank,
@@ -20,17 +20,17 @@ public record RankProgress(
     List<Integer> awaited) {
   /** What a rank is doing. */
   public enum State {
-    /** Outside any long wait. */
+    /** The rank is not in a long wait. */
     WORKING,
     WAITING,
-    /** Stopped, or cut off. */
+    /** The rank does not answer, because it is stopped or unreachable. */
     SILENT,
     FAILED,
     CLOSED,
     DEAD
   }
 
-  /** Why this rank holds up others, as a sentence. */
+  /** Returns a sentence that says why this rank holds up the others. */
   String account() {
     String doing =
         switch (state) {

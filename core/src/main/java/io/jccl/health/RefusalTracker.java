@@ -11,8 +11,8 @@ import io.jccl.peers.state.RefusedCalls;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A rank's {@link RankStatus}, and what it makes of those of the peers that it waits for: it gives
- * up on one that has refused the matching call.
+ * Publishes a rank's {@link RankStatus}, and reads those of the peers that the rank waits for. The
+ * rank stops waiting for a peer that has refused the matching call.
  */
 public final class RefusalTracker {
   private final Peers peers;
@@ -23,21 +23,26 @@ public final class RefusalTracker {
     this.peers = peers;
   }
 
-  /** Tells a waiting peer that this rank's transfer of some number threw before it was made. */
+  /**
+   * Tells a waiting peer that this rank has refused the transfer with the given sequence number.
+   */
   public synchronized void refuse(CallKind kind, int peer, long number, Throwable reason) {
     show(own.with(own.refusals().plus(kind, peer, number, reason.toString())));
   }
 
   /**
-   * Tells all waiting peers that a refusal has used up a collective's number, and how many numbers
-   * have been used up of the sends to every peer and of the receives.
+   * Tells all waiting peers that a refusal has used up a collective's sequence number. Also
+   * publishes how many numbers have been used up in the sends to every peer, and in the receives.
    */
   public synchronized void refuseAll(long collective, long sends, long receives, Throwable reason) {
     RefusedCalls refusals = own.refusals().plus(CallKind.BARRIER, 0, collective, reason.toString());
     show(own.with(refusals.withTransfers(sends, receives)));
   }
 
-  /** Tells peers that the end of this process will be no death. */
+  /**
+   * Tells the peers that this process is exiting normally, so that its end does not count as a
+   * death.
+   */
   public synchronized void beginExit() {
     show(own.exitingNow());
   }
@@ -52,12 +57,16 @@ public final class RefusalTracker {
     }
   }
 
-  /** Why a peer for which this rank has waited a while will not come, if its status says so. */
+  /**
+   * Returns the exception to throw if an awaited peer has refused the counterpart of {@code call},
+   * or else null.
+   */
   synchronized @Nullable JcclException verdict(int peer, CallRecord call) {
     RefusedCalls refusals = peers.status(peer).refusals();
     boolean refused = refusals.includeCounterpartOf(call, peers.rank());
     if (!refused && call.kind().isTransfer() && refusals.areAheadOf(own.refusals(), call)) {
-      // The peer may have made the other end before its refusal.
+      // The peer may have made its end of the transfer before its refusal, so its call counts
+      // decide.
       ProgressReport report = peers.latestReport(peer);
       refused =
           report != null
@@ -67,7 +76,7 @@ public final class RefusalTracker {
     return refused ? peers.blame(peer, "did not make its call: " + refusals.reason()) : null;
   }
 
-  /** Stops touching the board, which is about to be freed. */
+  /** Stops all access to the shared state, which is about to be freed. */
   synchronized void retire() {
     retired = true;
   }

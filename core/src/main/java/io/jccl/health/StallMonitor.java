@@ -11,9 +11,9 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Keeps watch while none of a rank's calls moves: shows the {@link StallInfo}, looks for a
- * deadlock, warns once, and at the time-out finds out whose fault it is. Only the driving thread
- * uses this.
+ * Monitors a rank while none of its calls makes progress. It publishes the {@link StallInfo}, looks
+ * for a deadlock, warns once, and at the time-out finds the ranks at fault. Only the thread that
+ * runs the progress engine uses this class.
  */
 public final class StallMonitor {
   private static final long SHOW_NANOS = 500_000_000;
@@ -24,7 +24,7 @@ public final class StallMonitor {
 
     List<WaitDependency> dependencies();
 
-    /** The present wait of the calls that have this time-out. */
+    /** Describes the current stall of the calls that have this time-out. */
     StallInfo describe(long id, Timeout timeout);
   }
 
@@ -50,7 +50,10 @@ public final class StallMonitor {
     turnNanos = doublings * 2L * StatusPoll.ANSWER_NANOS;
   }
 
-  /** Why there is no point in waiting any longer, if there is none. */
+  /**
+   * Takes the steps that are due in a stall of this length. Returns the reason why further waiting
+   * is pointless, or null if none is known.
+   */
   public @Nullable JcclException keep(long stalledNanos) {
     Timeout limit = timeout != null ? timeout : calls.shortestTimeout();
     timeout = limit;
@@ -73,12 +76,12 @@ public final class StallMonitor {
     return warned && overdueNanos > 0 ? timeOut(shown, limit, overdueNanos) : null;
   }
 
-  /** The GPU's watchdog probes the others. */
+  /** Returns the dependencies of host calls. The GPU watchdog probes those of GPU calls. */
   private List<WaitDependency> dependenciesOnHost() {
     return calls.dependencies().stream().filter(each -> !each.call().onGpu()).toList();
   }
 
-  /** Notes that something has moved, or that the rank has failed. */
+  /** Ends the stall, because a call has made progress or the rank has failed. */
   public void end() {
     if (timeout != null) {
       timeout = null;
@@ -93,7 +96,10 @@ public final class StallMonitor {
     }
   }
 
-  /** A thread may have begun, or ceased, to await the background work. */
+  /**
+   * Returns whether the published stall is still accurate. A thread may have started or stopped
+   * waiting for the background work.
+   */
   private boolean isCurrent(StallInfo shown) {
     return !shown.blocking().isEmpty() || shown.attended() == health.mayBeAwaited();
   }
@@ -108,7 +114,7 @@ public final class StallMonitor {
     return begun;
   }
 
-  /** Of the ranks that wait in one collective, the lowest warns. */
+  /** Warns of the stall. Of the ranks that wait in one collective, only the lowest warns. */
   private void warn(StallInfo shown, Timeout limit, boolean isOverdue) {
     if (statusPoll == null
         && (!health.stallReporter().mayWarnOf(shown.call(), limit)
@@ -122,7 +128,8 @@ public final class StallMonitor {
         health.stallReporter().warn(shown.call(), limit, late(shown, taken), shown.awaited());
       }
       warned = true;
-      statusPoll = isOverdue ? taken : null; // after a short time-out, one census does for both
+      // With a short time-out, one status poll serves both the warning and the time-out.
+      statusPoll = isOverdue ? taken : null;
     }
   }
 
@@ -139,8 +146,9 @@ public final class StallMonitor {
       return null;
     }
     List<RankProgress> late = late(shown, taken);
-    // If all answer here, another rank may find one that it cannot reach, and gets the time to.
-    // So does one that has just failed, whose notice says why and is still on its way.
+    // If all ranks answer here, another rank may find one that it cannot reach, so it gets time to
+    // report that. The same holds for a rank that has just failed, whose failure message is still
+    // in flight.
     boolean defers =
         peers.remotePeers() != null
             && (late.isEmpty() || late.stream().anyMatch(rank -> rank.state() == State.FAILED));
@@ -149,7 +157,7 @@ public final class StallMonitor {
         : health.stallReporter().timedOut(shown.call(), limit, late, shown.awaited(), probe);
   }
 
-  /** The census of all ranks, once it is complete. */
+  /** Polls the status of all ranks. Returns the poll once it is complete, and null until then. */
   private @Nullable StatusPoll statusPoll() {
     StatusPoll asked = statusPoll != null ? statusPoll : new StatusPoll(peers);
     statusPoll = asked;

@@ -18,11 +18,11 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Says which ranks are late and where they are: in a warning, in a time-out, and to {@code jccl
- * status}. It fails no rank itself. Any thread may use this.
+ * Describes which ranks are late and what they are doing, for warnings, time-outs and {@code jccl
+ * status}. It never fails a rank itself. Any thread may use this class.
  */
 public final class StallReporter {
-  /** Of so many late ranks, a message gives an account. */
+  /** The most stragglers that a message describes in detail. */
   private static final int MOST_ACCOUNTS = 4;
 
   private final Peers peers;
@@ -31,7 +31,10 @@ public final class StallReporter {
   private boolean retired; // guarded by this
   private @Nullable CallRecord warnedOf; // guarded by this
 
-  /** With no time-out, long waits are normal, so only the first is reported. */
+  /**
+   * Whether a wait with no time-out has been reported. Such waits are normal, so only the first is
+   * reported.
+   */
   private boolean warnedWithoutLimit; // guarded by this
 
   StallReporter(Peers peers, Timeout timeout, Supplier<@Nullable JcclException> peerFailure) {
@@ -40,7 +43,10 @@ public final class StallReporter {
     this.peerFailure = peerFailure;
   }
 
-  /** Where all ranks are; nothing once this one has closed. Waits a second for their answers. */
+  /**
+   * Returns the progress of all ranks, or an empty list once this rank has closed. Waits up to a
+   * second for their answers.
+   */
   public List<RankProgress> census() {
     StatusPoll statusPoll = new StatusPoll(peers);
     for (long start = System.nanoTime(); ; Polling.pause(start)) {
@@ -53,8 +59,8 @@ public final class StallReporter {
   }
 
   /**
-   * The time-out for ranks that do not answer, once a wait that is no call's nears it. Those that
-   * it waits for may only be waiting for them.
+   * Returns a time-out that names the ranks that do not answer, once a wait outside any call nears
+   * the limit, or else null. The ranks that this one waits for may only be waiting for those.
    */
   @Nullable JcclTimeoutException silence(String what, long waitedNanos) {
     long limitNanos = timeout.limit().toNanos();
@@ -67,7 +73,9 @@ public final class StallReporter {
     return silent.isEmpty() ? null : overrun(what, timeout, silent, List.of(), "");
   }
 
-  /** Warns and then throws, when the time has come, of ranks for which a GPU's call waits. */
+  /**
+   * Checks a stalled GPU call. Warns of the ranks that it waits for, and throws at the time-out.
+   */
   public void check(
       CallRecord call, Timeout limit, List<Integer> awaited, long stalledNanos, WaitProbe probe) {
     if (stalledNanos > limit.limit().toNanos()) {
@@ -84,7 +92,10 @@ public final class StallReporter {
     return limit.warns() && !call.equals(warnedOf) && (limit.isLimited() || !warnedWithoutLimit);
   }
 
-  /** Along a ring, those who are awaited may themselves be waiting for one that is really late. */
+  /**
+   * Finds the stragglers that hold up a call. In a ring, the awaited ranks may themselves be
+   * waiting for the rank that is really late.
+   */
   private List<RankProgress> late(CallRecord call, List<Integer> awaited) {
     StatusPoll statusPoll = new StatusPoll(peers);
     Polling.until(statusPoll::askAll);
@@ -96,7 +107,10 @@ public final class StallReporter {
     return (behind.isEmpty() ? awaited : behind).stream().map(statusPoll::progress).toList();
   }
 
-  /** Warns once of each call. {@code awaited} are named if no rank is {@code late}. */
+  /**
+   * Warns at most once for each call. The warning names the {@code awaited} ranks if there are no
+   * stragglers.
+   */
   synchronized void warn(
       CallRecord call, Timeout limit, List<RankProgress> late, List<Integer> awaited) {
     if (mayWarnOf(call, limit)) {
@@ -110,8 +124,8 @@ public final class StallReporter {
   }
 
   /**
-   * The error of a call whose time is up. A peer's failure takes precedence, because a peer that
-   * has failed during the census no longer waits, and so looks late itself.
+   * Returns the exception for a call that has timed out. A peer's failure takes precedence, because
+   * a peer that failed during the status poll no longer waits, and so looks like a straggler.
    */
   JcclException timedOut(
       CallRecord call,
@@ -125,7 +139,10 @@ public final class StallReporter {
         : overrun(subject(call), limit, late, awaited, probe.circle() + advice(call));
   }
 
-  /** A peer's diary does not tell whether a call that it has put on a stream has started there. */
+  /**
+   * Returns a hint for a stalled GPU transfer. A peer's call history does not show whether a call
+   * that it enqueued on a stream has started.
+   */
   private static String advice(CallRecord call) {
     return call.onGpu() && call.kind().isTransfer()
         ? ". A call on a stream waits behind the earlier ones, so put an exchange in one group"
@@ -163,7 +180,7 @@ public final class StallReporter {
         + (remotePeers == null ? "" : remotePeers.obstacles(false));
   }
 
-  /** Stops reading the boards, which are about to be freed. */
+  /** Stops all reads of the shared state, which is about to be freed. */
   synchronized void retire() {
     retired = true;
   }

@@ -15,20 +15,20 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One round of asking ranks where they are. A neighbour's answer is its board, and a rank on
- * another machine is sent a question. Polled.
+ * One non-blocking round of asking ranks for their progress. A local peer's answer is read from its
+ * shared state, and a rank on another machine is sent a request.
  */
 final class StatusPoll {
-  /** How long ranks have to answer, from the last question. */
+  /** How long ranks have to answer, counted from the last request. */
   static final long ANSWER_NANOS = 1_000_000_000;
 
   private final Peers peers;
   private final Map<Integer, ProgressReport> answers = new HashMap<>();
 
-  /** Of each waiting neighbour, how long it had waited when it was first looked at. */
+  /** For each waiting local peer, the wait time that it had published when it was first read. */
   private final Map<Integer, Long> pulses = new HashMap<>();
 
-  /** The number of the question that each rank of another machine was sent. */
+  /** The number of the request that was sent to each rank on another machine. */
   private final Map<Integer, Long> questions = new HashMap<>();
 
   private long lastAsked = System.nanoTime();
@@ -37,7 +37,9 @@ final class StatusPoll {
     this.peers = peers;
   }
 
-  /** A rank's answer, or null for now. The first call asks it. */
+  /**
+   * Returns a rank's answer, or null if it has not answered yet. The first call sends the request.
+   */
   @Nullable ProgressReport answer(int rank) {
     ProgressReport answer = answers.get(rank);
     if (answer == null) {
@@ -50,7 +52,10 @@ final class StatusPoll {
     return answer;
   }
 
-  /** A board stays as it was when its process stops, so a wait only counts if its clock runs. */
+  /**
+   * Reads a local peer's report. The shared state of a stopped process stays as it was, so a
+   * published wait only counts as an answer if its wait time advances.
+   */
   private @Nullable ProgressReport look(int rank) {
     ProgressReport report = peers.boardOf(rank).report();
     if (peers.pid(rank) == HostInfo.PID) {
@@ -80,7 +85,7 @@ final class StatusPoll {
     return System.nanoTime() - lastAsked > ANSWER_NANOS;
   }
 
-  /** Asks all ranks. Returns whether there is nothing more to wait for. */
+  /** Asks all ranks. Returns true once all have answered or the time is up. */
   boolean askAll() {
     boolean complete = true;
     for (int rank = 0; rank < peers.size(); rank++) {
@@ -89,7 +94,10 @@ final class StatusPoll {
     return complete || isOutOfTime();
   }
 
-  /** What is known of a rank, even if it is no answer. */
+  /**
+   * Returns a rank's answer. For a local peer that has not answered, returns its possibly stale
+   * shared state.
+   */
   @Nullable ProgressReport report(int rank) {
     ProgressReport answer = answers.get(rank);
     return answer == null && peers.isNeighbour(rank) ? peers.boardOf(rank).report() : answer;
@@ -125,7 +133,10 @@ final class StatusPoll {
     return answer.failed() ? State.FAILED : answer.stall() == null ? State.WORKING : State.WAITING;
   }
 
-  /** A collective that is done here has been made by all ranks. */
+  /**
+   * Returns the last collective that completed on this rank, which all ranks must therefore have
+   * made.
+   */
   private @Nullable CallRecord lastInCommon() {
     return peers.sharedState().history().callRecords().reversed().stream()
         .filter(callRecord -> callRecord.done() && !callRecord.kind().isTransfer())

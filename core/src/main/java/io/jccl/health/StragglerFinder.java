@@ -14,8 +14,8 @@ import java.util.SortedSet;
 import java.util.TreeSet;
 
 /**
- * Finds in a complete {@link StatusPoll} the ranks that hold up a wait. It looks through those that
- * are only waiting themselves, as a rank's neighbour in a ring is.
+ * Finds the ranks that hold up a stalled call, from a complete {@link StatusPoll}. It follows the
+ * waits of ranks that are only waiting themselves, as the previous rank in a ring may be.
  */
 final class StragglerFinder {
   private final StatusPoll statusPoll;
@@ -24,10 +24,10 @@ final class StragglerFinder {
   private final Set<Integer> followed = new HashSet<>();
   private final Set<Long> collectives = new HashSet<>();
 
-  /** Those that have not made a call that is needed, or do not answer. */
+  /** The ranks that have not made a call that is needed, or that do not answer. */
   private final SortedSet<Integer> absent = new TreeSet<>();
 
-  /** Those that have made the collective, and yet are awaited in it. */
+  /** The ranks that have made the collective, and yet are still awaited in it. */
   private final SortedSet<Integer> stuck = new TreeSet<>();
 
   private StragglerFinder(StatusPoll statusPoll, int size) {
@@ -35,7 +35,9 @@ final class StragglerFinder {
     this.size = size;
   }
 
-  /** In ascending order; none if all that are involved are waiting. */
+  /**
+   * Returns the stragglers in ascending order. The list is empty if all ranks involved are waiting.
+   */
   static List<Integer> behind(StallInfo own, StatusPoll statusPoll, int size) {
     StragglerFinder search = new StragglerFinder(statusPoll, size);
     for (StallInfo stall = own; stall != null; stall = search.stalls.poll()) {
@@ -56,7 +58,8 @@ final class StragglerFinder {
         }
       }
     }
-    // This comes second, so that the background work of a rank that is absent is not followed.
+    // The awaited ranks are examined second, so that the background work of an absent rank is not
+    // followed.
     stall.awaited().forEach(peer -> suspect(peer, isTransfer));
   }
 

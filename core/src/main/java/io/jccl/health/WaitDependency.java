@@ -3,5 +3,5 @@ package io.jccl.health;
 import io.jccl.call.CallRecord;
 import io.jccl.call.Timeout;
 
-/** A call that cannot go on until a peer acts, and how long it may wait for that. */
+/** A call that cannot progress until a peer acts, with the time-out of that wait. */
 public record WaitDependency(CallRecord call, int peer, Timeout timeout) {}

@@ -10,23 +10,24 @@ import java.util.Set;
 import java.util.function.LongSupplier;
 
 /**
- * This process's part of the graph of who waits for whom, across all of its communicators.
+ * Holds this process's part of the wait-for graph, across all of its communicators.
  *
  * <p>A rank that waits in one communicator makes no call in its others. So each {@link WaitProbe}
- * hands in its {@link WaitChain}, and every rank that the wait holds up shows that on its board.
- * Peers put their own waits in front of it. A chain that comes back to its start is a circle.
+ * registers its {@link WaitChain}, and every rank of this process that the wait holds up publishes
+ * the chain in its shared state. Peers prepend their own waits to that chain. A chain that returns
+ * to its start is a cycle.
  */
 public final class WaitGraph {
   /**
    * A rank of this process.
    *
-   * @param caller gives the id of the thread that made its last call, or 0
+   * @param caller supplies the id of the thread that made the rank's last call, or 0
    */
   public record Member(String communicator, Peers peers, LongSupplier caller) {}
 
   private record Stalled(Member member, WaitChain chain) {}
 
-  // Guarded by the class.
+  // The class's lock guards both maps.
   private static final Map<Member, WaitChain> SHOWN = new HashMap<>();
   private static final Map<WaitProbe, Stalled> WAITS = new HashMap<>();
 
@@ -36,7 +37,7 @@ public final class WaitGraph {
     SHOWN.put(member, WaitChain.EMPTY);
   }
 
-  /** Comes before the rank's board is freed. */
+  /** Removes a rank. This must happen before its shared state is freed. */
   public static synchronized void remove(Member member) {
     SHOWN.remove(member);
     if (WAITS.values().removeIf(wait -> wait.member.equals(member))) {
@@ -44,7 +45,7 @@ public final class WaitGraph {
     }
   }
 
-  /** Sets the chain that starts with a probe's wait. An empty one withdraws it. */
+  /** Sets the chain that starts with a probe's wait. An empty chain removes the wait. */
   static synchronized void update(WaitProbe probe, Member member, WaitChain chain) {
     if (chain.length() == 0 || !SHOWN.containsKey(member)) {
       WAITS.remove(probe);
@@ -73,7 +74,10 @@ public final class WaitGraph {
         });
   }
 
-  /** Where ranks are threads, a wait only holds up the other ranks of the same thread. */
+  /**
+   * Returns whether one rank's wait holds up another rank of this process. If ranks are threads, a
+   * wait only holds up the ranks that the same thread uses.
+   */
   private static boolean holdsUp(Member waiting, Member other, boolean ranksAreThreads) {
     if (waiting.communicator.equals(other.communicator)) {
       return waiting.equals(other);

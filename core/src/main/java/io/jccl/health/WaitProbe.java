@@ -16,16 +16,17 @@ import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Reads the {@link ProgressReport}s of the peers that a long wait is for. It finds the faults that
- * those prove, and warns of a circle in the {@link WaitGraph}, which another thread might yet
- * break. One thread at a time uses it, for one wait after another.
+ * Reads the {@link ProgressReport}s of the peers that a stalled call waits for. It returns the
+ * errors that those reports prove. Of a cycle in the {@link WaitGraph} it only warns, because
+ * another thread might still break the cycle. One thread at a time uses a probe, for one wait after
+ * another.
  */
 public final class WaitProbe {
   private static final long FIRST_LOOK_NANOS = 500_000_000;
   private static final long SHORTEST_PERIOD_NANOS = 100_000_000;
   private static final long LONGEST_PERIOD_NANOS = 1_000_000_000;
 
-  /** A circle that lasts this long is not made of outdated reports. */
+  /** How long a cycle must last to rule out that it comes from stale reports. */
   private static final long CONFIRMATION_NANOS = 1_000_000_000;
 
   private static final int MOST_PEERS_ASKED = 16;
@@ -33,7 +34,7 @@ public final class WaitProbe {
   private final Member member;
   private final Peers peers;
 
-  /** Tells the present wait from all others of the job. It is 0 before the first look. */
+  /** Distinguishes the current wait from all others in the job. It is 0 before the first check. */
   private long id;
 
   private long nextLookNanos = FIRST_LOOK_NANOS;
@@ -48,9 +49,10 @@ public final class WaitProbe {
   }
 
   /**
-   * Returns why the wait cannot end, if that is proved.
+   * Reads the peers' reports, if a check is due. Returns the reason why the wait can never end, or
+   * null if none is proved.
    *
-   * @param holdsUpUser whether the rank's user may be waiting for these calls
+   * @param holdsUpUser whether the rank's caller may be waiting for these calls
    */
   public @Nullable JcclException look(
       Supplier<List<WaitDependency>> dependencies, boolean holdsUpUser, long stalledNanos) {
@@ -66,7 +68,8 @@ public final class WaitProbe {
       ProgressReport report = peers.latestReport(next.peer());
       JcclException fault = report == null ? null : fault(next, report);
       if (fault != null) {
-        nextLookNanos = stalledNanos; // the caller may want to see it several times
+        // The next check is due at once, because the caller may want to confirm the error.
+        nextLookNanos = stalledNanos;
         return fault;
       }
       if (holdsUpUser && next.timeout().warns() && !isCircle) {
@@ -81,10 +84,11 @@ public final class WaitProbe {
     return null;
   }
 
-  /** Notes that the wait is over. */
+  /** Resets the probe when the wait is over. */
   public void end() {
     if (id != 0) {
-      if (warned) { // the program can end such a circle, so the next warning needs a longer one
+      // The program was able to break this cycle, so only a longer one gets the next warning.
+      if (warned) {
         confirmationNanos = 2 * nextLookNanos;
       }
       id = 0;
@@ -95,9 +99,12 @@ public final class WaitProbe {
     }
   }
 
-  /** The circle that this wait is in, as a sentence to add to a message. It may be empty. */
+  /**
+   * Returns a sentence to append to a message, which describes the cycle that this wait is in. It
+   * is empty if there is no cycle.
+   */
   public String circle() {
-    return circleSinceNanos < 0 ? "" : ". The circle is: " + chain;
+    return circleSinceNanos < 0 ? "" : ". The cycle is: " + chain;
   }
 
   private @Nullable JcclException fault(WaitDependency wait, ProgressReport report) {
@@ -149,7 +156,7 @@ public final class WaitProbe {
     } else if (!warned && stalledNanos - circleSinceNanos > confirmationNanos) {
       warned = true;
       Log.alert(
-          "ranks wait for each other in a circle: "
+          "ranks wait for each other in a cycle: "
               + chain
               + ". This is a deadlock, unless another thread or stream makes a missing call");
     }

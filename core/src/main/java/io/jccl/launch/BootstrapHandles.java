@@ -12,13 +12,13 @@ import java.util.List;
 import java.util.Optional;
 import java.util.Random;
 
-/** Works out, alike on every rank, the invitation to one of a job's communicators. */
+/** Derives the bootstrap handle for one of a job's communicators, in the same way on every rank. */
 final class BootstrapHandles {
-  // Below the ports of torchrun, of Kubernetes' nodes and of outgoing connections.
+  // The range lies below torchrun's ports, Kubernetes' node ports and the ephemeral ports.
   private static final int LOWEST_PORT = 20_000;
   private static final int PORTS = 7000;
 
-  /** How many ports rank 0 may try, in case one is taken. */
+  /** The number of ports that rank 0 may try, in case one is in use. */
   private static final int TRIES = 4;
 
   private BootstrapHandles() {}
@@ -43,7 +43,10 @@ final class BootstrapHandles {
     return new BootstrapHandle(Secret.of(label), label, addresses, Host.NOBODY);
   }
 
-  /** A job with no name goes by its address, which at least no other job has at the same time. */
+  /**
+   * Returns the job's name. An unnamed job is identified by its address, which no other job can use
+   * at the same time.
+   */
   private static String job(RendezvousInfo rendezvous, Settings settings) {
     String job = (rendezvous.job() + " " + settings.find(Settings.JOB).orElse("")).strip();
     Optional<InetSocketAddress> address = settings.find(Settings.COMM_ID);
@@ -75,7 +78,8 @@ final class BootstrapHandles {
     if (given.isPresent()) {
       return List.of(given.get());
     }
-    Random random = new Random(label.hashCode()); // Both are specified, so all JVMs agree.
+    // Java specifies both String.hashCode and Random, so all JVMs get the same ports.
+    Random random = new Random(label.hashCode());
     int first = random.nextInt(PORTS);
     List<Integer> ports = new ArrayList<>();
     for (int i = 0; i < TRIES; i++) {

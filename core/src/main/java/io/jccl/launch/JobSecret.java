@@ -20,8 +20,9 @@ import java.util.Optional;
 import java.util.Set;
 
 /**
- * The secret that ranks know without being handed an id: {@code JCCL_SECRET}, or else a file in the
- * home folder, which the machines of a cluster usually share.
+ * Provides the secret that ranks share without being passed an id. It comes from {@code
+ * JCCL_SECRET}, or else from a file in the home folder, which the machines of a cluster usually
+ * share.
  */
 public final class JobSecret {
   private static final String FILE = ".jccl-secret";
@@ -30,19 +31,22 @@ public final class JobSecret {
 
   private JobSecret() {}
 
-  /** The text of a new secret. */
+  /** Returns the text of a new random secret. */
   public static String fresh() {
     byte[] bytes = new byte[32];
     new SecureRandom().nextBytes(bytes);
     return HexFormat.of().formatHex(bytes);
   }
 
-  /** 32 bytes for a {@code UniqueId} that all ranks make alike, unless there is no secret. */
+  /**
+   * Returns 32 bytes from which all ranks derive the same {@code UniqueId}, or empty if there is no
+   * secret.
+   */
   public static Optional<byte[]> bytes(Settings settings) {
     return find(settings).map(secret -> secret.bytes("id"));
   }
 
-  /** The secret, unless none is set and the home folder can hold none. */
+  /** Returns the secret, or empty if none is set and the file cannot be created. */
   static Optional<Secret> find(Settings settings) {
     Optional<String> set = settings.find(Settings.SECRET);
     if (set.isPresent()) {
@@ -56,10 +60,14 @@ public final class JobSecret {
     return settings.home().resolve(FILE);
   }
 
-  /** Of ranks that race, one wins, and none sees half a file: a link is atomic, even on NFS. */
+  /**
+   * Creates the secret file, and returns whether it now exists. Creating a hard link is atomic,
+   * even on NFS, so one of several racing ranks wins, and none sees a partial file.
+   */
   private static boolean create(Path file) {
     try {
-      Path draft = Files.createTempFile(file.toAbsolutePath().getParent(), FILE, null); // mode 0600
+      // A temporary file has mode 0600.
+      Path draft = Files.createTempFile(file.toAbsolutePath().getParent(), FILE, null);
       try {
         Files.writeString(draft, fresh() + "\n", StandardOpenOption.WRITE, StandardOpenOption.SYNC);
         Files.createLink(file, draft);

@@ -4,7 +4,7 @@ import java.nio.ByteBuffer;
 import java.util.Arrays;
 
 /**
- * A newcomer's place in a communicator that is growing.
+ * Tells a joining rank the size of the growing communicator and its own rank in it.
  *
  * @param id the content of that communicator's id, which is a secret
  */

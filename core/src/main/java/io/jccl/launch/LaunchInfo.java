@@ -10,15 +10,18 @@ import java.util.Optional;
 import java.util.concurrent.atomic.AtomicInteger;
 
 /**
- * This process's place in a job, as its launcher described it.
+ * This process's rank, size and bootstrap handle, as derived from its launcher.
  *
- * @param isReplacement whether the job has begun without it, so that its way is by the {@link
- *     ReplacementQueue}
+ * @param isReplacement whether the job started without this process, which must therefore join
+ *     through the {@link ReplacementQueue}
  */
 public record LaunchInfo(BootstrapHandle handle, int size, int rank, boolean isReplacement) {
   private static final AtomicInteger JOINED = new AtomicInteger();
 
-  /** The place in the job's next communicator: each process's first meet, then their second. */
+  /**
+   * Returns the information for the job's next communicator. The <i>n</i>th call in each process
+   * refers to the same communicator.
+   */
   public static LaunchInfo next(Settings settings) {
     return of(System.getenv(), settings, JOINED);
   }

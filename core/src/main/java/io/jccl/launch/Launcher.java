@@ -7,7 +7,8 @@ import java.util.List;
 import java.util.Optional;
 
 /**
- * The launchers, and the variables that each sets. One that is usually inside another comes first.
+ * The supported launchers, and the environment variables that each sets. A launcher that usually
+ * runs inside another is listed before it.
  */
 enum Launcher {
   JCCL_RUN("jccl run", "JCCL_RANK", "JCCL_SIZE", "") {
@@ -18,8 +19,8 @@ enum Launcher {
           && settings.find(Settings.SECRET).isEmpty()
           && !environment.hasCommId()) {
         throw new IllegalArgumentException(
-            "JCCL_JOB is unset, so nothing tells these ranks from another job's;"
-                + " expected a name for this one, as jccl run sets it");
+            "JCCL_JOB is unset, so these ranks cannot be told apart from another job's;"
+                + " expected a name for this job, as jccl run sets it");
       }
       return new RendezvousInfo("");
     }
@@ -31,10 +32,11 @@ enum Launcher {
       String host = environment.text("MASTER_ADDR");
       String job = environment.join("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT");
       if (!environment.is("LOCAL_WORLD_SIZE", size)) {
-        // Each machine counts only the restarts that it caused, so the counts cannot be compared.
+        // The restart count is left out, because each machine counts only the restarts that it
+        // caused.
         return new RendezvousInfo(job, host);
       }
-      // The run's id is "none" unless the user gave one, but its folder is new each time.
+      // The run's id is "none" unless the user set one, but the run's folder is new each time.
       String folder = environment.text("TORCHELASTIC_ERROR_FILE").replaceFirst("/\\d+/[^/]*$", "");
       return new RendezvousInfo(
           job + " " + environment.text("TORCHELASTIC_RESTART_COUNT") + " " + folder);
@@ -45,7 +47,8 @@ enum Launcher {
     @Override
     RendezvousInfo rendezvous(LauncherEnvironment environment, int size, int rank) {
       if (environment.is("OMPI_COMM_WORLD_LOCAL_SIZE", size) || environment.hasCommId()) {
-        // In version 4 the namespace is a short hash, so mpirun's own address helps it out.
+        // In Open MPI 4 the namespace is a short hash, so mpirun's own address is added to make the
+        // name unique.
         return new RendezvousInfo(environment.join("PMIX_NAMESPACE", "OMPI_MCA_orte_hnp_uri"));
       }
       return LauncherStoreExchange.through(Pmix::broadcast, rank, environment.settings());
@@ -56,7 +59,8 @@ enum Launcher {
   PMI("mpiexec", "PMI_RANK", "PMI_SIZE", "PMI_FD") {
     @Override
     boolean hasLeftTraces(LauncherEnvironment environment) {
-      // With --mpi=cray_shasta, srun repeats its numbers under these names, but offers no store.
+      // With --mpi=cray_shasta, srun repeats its rank and size in the PMI variables, but offers no
+      // key-value store.
       boolean echoesSlurm =
           !environment.has("PMI_FD")
               && environment.text(rankName).equals(environment.text(SLURM.rankName))
@@ -64,7 +68,8 @@ enum Launcher {
       return (super.hasLeftTraces(environment) && !echoesSlurm) || environment.has("PMI_PORT");
     }
 
-    // The store serves a rank once, so wherever it can be it is left to MPI or to a later program.
+    // The key-value store serves each rank only once. Wherever possible, it is left unused for MPI
+    // or for a later program.
     @Override
     RendezvousInfo rendezvous(LauncherEnvironment environment, int size, int rank) {
       Optional<Long> proxy =
@@ -89,7 +94,10 @@ enum Launcher {
       "SLURM_PROCID",
       "SLURM_STEP_NUM_TASKS",
       "SLURM_JOB_ID SLURM_STEP_ID SLURM_STEP_NODELIST") {
-    /** A batch script has a rank and a task count too, but it is no step, and runs only once. */
+    /**
+     * Detects only a job step. A batch script also has a rank and a task count, but it is not a
+     * step, and runs only once.
+     */
     @Override
     boolean hasLeftTraces(LauncherEnvironment environment) {
       return environment.has(sizeName) || environment.has("SLURM_STEP_ID");
@@ -101,7 +109,8 @@ enum Launcher {
       if (environment.is("SLURM_STEP_NUM_NODES", 1) || environment.hasCommId()) {
         return new RendezvousInfo(job);
       }
-      // Ranges may come more than once in a name: rack[1-2]n[01-04,07],spare begins with rack1n01.
+      // A name may contain several ranges: the first node of rack[1-2]n[01-04,07],spare is
+      // rack1n01.
       String host =
           environment
               .text("SLURM_STEP_NODELIST")
@@ -121,7 +130,7 @@ enum Launcher {
   final String rankName;
   final String sizeName;
 
-  /** The variables that lead to rank 0, between blanks. */
+  /** The names of the variables that locate rank 0, separated by spaces. */
   private final String directions;
 
   Launcher(String command, String rankName, String sizeName, String directions) {
@@ -131,16 +140,19 @@ enum Launcher {
     this.directions = directions;
   }
 
-  /** The variables that it always sets, beginning with the rank and the size. */
+  /** Returns the variables that this launcher always sets, beginning with the rank and the size. */
   List<String> names() {
     return List.of((rankName + " " + sizeName + " " + directions).split(" "));
   }
 
-  /** Whether this process seems to run under this launcher, however far out. */
+  /**
+   * Returns whether this process seems to run under this launcher, directly or through other
+   * launchers.
+   */
   boolean hasLeftTraces(LauncherEnvironment environment) {
     return environment.has(rankName) || environment.has(sizeName);
   }
 
-  /** Where the ranks meet. May wait for them all. */
+  /** Returns where the ranks bootstrap. This may wait for all ranks. */
   abstract RendezvousInfo rendezvous(LauncherEnvironment environment, int size, int rank);
 }

@@ -7,7 +7,8 @@ import java.util.Map;
 import java.util.Optional;
 
 /**
- * Finds the launcher that started this process. Those further out have left their variables too.
+ * Finds the launcher that started this process. Launchers can be nested, and the variables of the
+ * outer ones are inherited too.
  */
 final class LauncherDetector {
   private LauncherDetector() {}
@@ -30,7 +31,10 @@ final class LauncherDetector {
     };
   }
 
-  /** Going up from this process, the first variables to change are the innermost launcher's. */
+  /**
+   * Finds the innermost launcher by walking up the parent processes. Its variables are the first to
+   * differ from this process's.
+   */
   private static Launcher firstToChange(List<Launcher> suspects, LauncherEnvironment environment) {
     for (Map<String, String> ancestor : ParentProcesses.environments()) {
       List<Launcher> changed =
@@ -43,8 +47,9 @@ final class LauncherDetector {
   }
 
   /**
-   * A daemon such as Slurm's hands over a whole environment at once. Then the usual order decides,
-   * but a job of one rank is taken to be the one that called the launcher.
+   * Chooses among launchers whose variables appeared together, as when a daemon such as Slurm's
+   * passes on a whole environment. The order of {@link Launcher} decides, except that a job of one
+   * rank is assumed to be the outer one, which ran the launcher.
    */
   private static Launcher likeliest(List<Launcher> suspects, LauncherEnvironment environment) {
     return suspects.stream()

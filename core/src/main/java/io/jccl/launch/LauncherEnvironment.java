@@ -7,9 +7,12 @@ import java.util.List;
 import java.util.Map;
 import java.util.StringJoiner;
 
-/** The environment variables that launchers set. An empty one counts as unset. */
+/** Reads the environment variables that launchers set. An empty variable counts as unset. */
 record LauncherEnvironment(Map<String, String> environment, Settings settings) {
-  /** A variable's value, or the empty text. Ours may also come from a {@code Config} or a file. */
+  /**
+   * Returns a variable's value, or an empty string. {@code JCCL_RANK} and {@code JCCL_SIZE} may
+   * also come from a {@code Config} or a file.
+   */
   String text(String name) {
     for (Setting<?> setting : List.of(Settings.RANK, Settings.SIZE)) {
       if (setting.name().equals(name)) {
@@ -31,7 +34,7 @@ record LauncherEnvironment(Map<String, String> environment, Settings settings) {
     return names.stream().allMatch(name -> text(name).equals(other.getOrDefault(name, "")));
   }
 
-  /** Several values as one text. */
+  /** Returns the values of several variables, separated by spaces. */
   String join(String... names) {
     StringJoiner values = new StringJoiner(" ");
     for (String name : names) {
@@ -47,13 +50,15 @@ record LauncherEnvironment(Map<String, String> environment, Settings settings) {
         return number;
       }
     } catch (NumberFormatException e) {
-      // The same complaint fits.
+      // The exception below covers this case too.
     }
     throw new IllegalArgumentException(
         name + "=" + text(name) + " is not understood; expected a whole number from " + least);
   }
 
-  /** Whether the user has said where rank 0 is, so that the launcher need not. */
+  /**
+   * Returns whether the user has given rank 0's address, so that the launcher need not supply it.
+   */
   boolean hasCommId() {
     return settings.find(Settings.COMM_ID).isPresent();
   }

@@ -5,8 +5,9 @@ import io.jccl.os.UnixSocket;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One bit of news for {@code jccl run}. It is a socket at which a ring waits until the launcher
- * looks, so neither side needs a thread or leaves a file.
+ * A one-bit notification from a rank to {@code jccl run}. It is an abstract Unix socket, in whose
+ * backlog a connection waits until the launcher checks, so neither side needs a thread or leaves a
+ * file.
  */
 public final class LauncherSignal implements AutoCloseable {
   private static final int BACKLOG = 16;
@@ -19,14 +20,14 @@ public final class LauncherSignal implements AutoCloseable {
     this.name = name;
   }
 
-  /** Never waits, and does nothing if nobody listens. */
+  /** Sends the signal. This never blocks, and does nothing if nobody listens. */
   public void ring() {
     try (UnixSocket _ = UnixSocket.connect(name)) {
-      // The call is the whole message.
+      // The connection itself is the whole message.
     }
   }
 
-  /** Hears the rings from now on, until it is closed. */
+  /** Starts to receive signals, until this object is closed. */
   public LauncherSignal listen() {
     if (listener == null && (listener = UnixSocket.listen(name, BACKLOG)) == null) {
       throw Errors.system("cannot listen for the ranks: another process has the socket " + name);
@@ -34,7 +35,7 @@ public final class LauncherSignal implements AutoCloseable {
     return this;
   }
 
-  /** Whether a process of this user has rung. */
+  /** Returns whether a process of this user has sent the signal. */
   public boolean hasRung() {
     for (int i = 0; listener != null && !rung && i <= BACKLOG; i++) {
       try (UnixSocket caller = listener.accept()) {

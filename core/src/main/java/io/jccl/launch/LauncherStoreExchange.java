@@ -18,21 +18,27 @@ import java.util.concurrent.TimeoutException;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Rank 0 tells the others its addresses and a new secret, through the launcher's store.
+ * Broadcasts rank 0's addresses and a new secret through the launcher's key-value store.
  *
- * <p>That happens once a process, since a store may serve no second visit. It happens on a thread
- * of its own, since a store's barrier has no time-out and takes no interrupt.
+ * <p>The exchange happens once in each process, since a store may not serve a rank twice. It runs
+ * on its own thread, since a store's barrier has no time-out and cannot be interrupted.
  */
 final class LauncherStoreExchange {
-  /** Waits for all ranks, and gives each the text that rank 0 brought. The others bring null. */
+  /**
+   * A key-value store that waits for all ranks, and returns rank 0's text to each. The other ranks
+   * pass null.
+   */
   interface Store {
     String broadcast(String key, @Nullable String text);
   }
 
-  /** The text is the secret and then the addresses, between commas. The key holds its version. */
+  /**
+   * The key, which includes the format's version. The value is the secret and then the addresses,
+   * separated by commas.
+   */
   private static final String KEY = "jccl-1";
 
-  /** PMI's values end at 1024 characters. */
+  /** The most addresses that are sent, since PMI limits a value to 1024 characters. */
   private static final int MOST_ADDRESSES = 8;
 
   private static @Nullable Future<String> heard;
@@ -55,7 +61,9 @@ final class LauncherStoreExchange {
     return heard;
   }
 
-  /** Those that mean something on another machine; failing that, loopback. */
+  /**
+   * Returns the addresses that another machine can use, or the loopback address if there are none.
+   */
   private static String addresses(Settings settings) {
     List<String> addresses =
         InterfaceSelector.usable(settings).stream()

@@ -7,8 +7,9 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The store of a launcher that speaks version 1 of PMI's wire protocol: MPICH's Hydra, or {@code
- * srun --mpi=pmi2}. Each question and answer is a line of {@code name=value} words.
+ * A client for the key-value store of a launcher that speaks version 1 of PMI's wire protocol:
+ * MPICH's Hydra, or {@code srun --mpi=pmi2}. Each request and each response is a line of {@code
+ * name=value} words.
  */
 final class PmiClient {
   private final InheritedSocket socket;
@@ -18,8 +19,8 @@ final class PmiClient {
   }
 
   /**
-   * Waits for all ranks, and gives each the text that rank 0 brought. The others bring null. The
-   * launcher hangs up afterwards.
+   * Waits for all ranks, and returns rank 0's text to each. The other ranks pass null. The launcher
+   * closes the connection afterwards.
    */
   String broadcast(String key, @Nullable String text) {
     ask("init pmi_version=1 pmi_subversion=1", "cmd");
@@ -29,11 +30,12 @@ final class PmiClient {
     }
     ask("barrier_in", "cmd");
     String result = ask("get" + entry, "value");
-    ask("finalize", "cmd"); // or else the launcher takes the exit for a crash
+    // Without finalize, the launcher treats the process's exit as a crash.
+    ask("finalize", "cmd");
     return result;
   }
 
-  /** One word of the answer to a command. */
+  /** Sends a command, and returns the value of one field of the response. */
   private String ask(String command, String wanted) {
     Map<String, String> answer = new HashMap<>();
     for (String word : socket.ask("cmd=" + command).split(" ", -1)) {
@@ -42,7 +44,7 @@ final class PmiClient {
     }
     String value = answer.get(wanted);
     if (value == null || !answer.getOrDefault("rc", "0").equals("0")) {
-      // Only the command's name: the rest may hold the secret.
+      // The message has only the command's name, because its arguments may hold the secret.
       throw Errors.system("the launcher refused PMI's " + command.split(" ", 2)[0]);
     }
     return value;

@@ -13,21 +13,24 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The connection by which a host leads a replacement from the {@link ReplacementQueue} into a
- * communicator. Both ends prove the job's secret, and must be of one user, since an id travels here
- * in the clear.
+ * The connection over which the coordinator, which is the survivors' rank 0, admits a replacement
+ * from the {@link ReplacementQueue}. Both ends authenticate with the job's secret. They must also
+ * belong to the same user, because an id is sent unencrypted.
  *
- * <p>The host sends a {@link JoinToken}, both sides go through init, and the host sends a welcome.
- * An end that hangs up before that has died or given up. Init alone could not tell that of a rank
- * that has yet to arrive, and would wait for it until the time-out.
+ * <p>The coordinator sends a {@link JoinToken}, both sides go through init, and the coordinator
+ * sends a confirmation. An end that disconnects before that has died or given up. Init alone could
+ * not detect the loss of a rank that has not arrived yet, and would wait for it until the time-out.
  */
 public final class ReplacementConnection implements AutoCloseable {
-  /** One try at something that takes the other end. Null means not yet. */
+  /**
+   * One non-blocking attempt at a step that needs the other end. It returns null if the step is not
+   * complete yet.
+   */
   private interface Attempt<T> {
     @Nullable T poll() throws IOException;
   }
 
-  /** How long to wait for an end that has nothing to do but answer. */
+  /** How long to wait for a reply that the other end can send at once. */
   private static final long ANSWER_NANOS = 1_000_000_000;
 
   private static final Hello HELLO = new Hello("lobby", 0, 0, 0);
@@ -41,13 +44,19 @@ public final class ReplacementConnection implements AutoCloseable {
     this.channel = HandshakeChannel.of(socket);
   }
 
-  /** The host's end; null, with the socket closed, unless a replacement answers. */
+  /**
+   * Opens the coordinator's end. Closes the socket and returns null unless a replacement
+   * authenticates.
+   */
   static @Nullable ReplacementConnection offer(UnixSocket socket, Secret secret) {
     return new ReplacementConnection(socket)
         .ifProved(Handshake.dial(HandshakeChannel.of(socket), secret, HELLO));
   }
 
-  /** The replacement's end; null, with the socket closed, unless the caller is a host. */
+  /**
+   * Opens the replacement's end. Closes the socket and returns null unless a coordinator
+   * authenticates.
+   */
   static @Nullable ReplacementConnection accept(UnixSocket socket, Secret secret) {
     return new ReplacementConnection(socket)
         .ifProved(Handshake.answer(HandshakeChannel.of(socket), _ -> secret, HELLO));
@@ -61,15 +70,19 @@ public final class ReplacementConnection implements AutoCloseable {
     return null;
   }
 
-  /** Throws if the other end, which is this rank of the new communicator, has hung up. */
+  /**
+   * Throws if the other end has disconnected. {@code rank} is that end's rank in the new
+   * communicator.
+   */
   public void check(int rank) {
     if (isBroken()) {
       String who = HostInfo.describe(rank, socket.peerPid(), HostInfo.name());
-      throw new RankFailedException(List.of(rank), who + " died or gave up during an admission");
+      throw new RankFailedException(
+          List.of(rank), who + " died or gave up while replacements were joining");
     }
   }
 
-  /** Whether the other end has hung up. */
+  /** Returns whether the other end has disconnected. */
   public boolean isBroken() {
     return !UnixSocket.hungUp(List.of(socket)).isEmpty();
   }
@@ -78,19 +91,28 @@ public final class ReplacementConnection implements AutoCloseable {
     send(token.toBytes());
   }
 
-  /** Null if the host hangs up or the deadline passes. */
+  /**
+   * Waits for the join token. Returns null if the coordinator disconnects or the deadline passes.
+   */
   public @Nullable JoinToken awaitTicket(long deadline) {
     byte[] bytes = await(() -> channel.receive(JoinToken.BYTES), deadline);
     return bytes == null ? null : JoinToken.of(bytes);
   }
 
-  /** Says that all members have the replacement, and gives it a moment to tell the launcher. */
+  /**
+   * Confirms that all existing ranks have admitted the replacement, and gives it a moment to tell
+   * the launcher.
+   */
   public void welcome() {
     send(WELCOME);
-    var _ = await(() -> channel.receive(1), soon()); // nothing comes but the end
+    // The replacement sends nothing, so this waits for it to disconnect.
+    var _ = await(() -> channel.receive(1), soon());
   }
 
-  /** False if the host hangs up or the deadline passes. */
+  /**
+   * Waits for the confirmation. Returns false if the coordinator disconnects or the deadline
+   * passes.
+   */
   public boolean awaitWelcome(long deadline) {
     return await(() -> channel.receive(WELCOME.length), deadline) != null;
   }
@@ -99,11 +121,14 @@ public final class ReplacementConnection implements AutoCloseable {
     try {
       channel.send(bytes);
     } catch (IOException hungUp) {
-      // The next look at the connection shows that.
+      // The next check of the connection detects the disconnect.
     }
   }
 
-  /** Null if the other end hangs up, the deadline passes or the thread is interrupted. */
+  /**
+   * Polls until there is a result. Returns null if the other end disconnects, the deadline passes
+   * or the thread is interrupted.
+   */
   private <T> @Nullable T await(Attempt<T> attempt, long deadline) {
     try {
       T result;

@@ -12,15 +12,19 @@ import java.util.List;
 import java.util.Optional;
 
 /**
- * Where the replacements of {@code jccl run --restart} wait to be admitted.
+ * Lets the replacement processes of {@code jccl run --restart} wait until they are admitted.
  *
- * <p>A replacement listens at the seat of the rank that it replaces. The survivors' rank 0, the
- * host, calls at every seat whenever the program is ready for newcomers, and gets an {@link
- * ReplacementConnection} for each that answers. So the survivors keep nothing between visits, any
- * of them can be the next host, and a replacement that is still starting holds nobody up.
+ * <p>A replacement listens on a Unix socket that is named after the rank that it replaces. Whenever
+ * the program is ready for joining ranks, the coordinator, which is the survivors' rank 0, tries
+ * the socket of every rank. It gets a {@link ReplacementConnection} for each replacement that
+ * answers. So the survivors keep no state between admissions, any of them can be the next
+ * coordinator, and a replacement that is still starting delays nobody.
  */
 public final class ReplacementQueue {
-  /** A replacement that is stopped keeps one call waiting. Later ones then pass it by at once. */
+  /**
+   * A stopped replacement keeps one connection in its backlog. Later attempts then fail at once and
+   * skip it.
+   */
   private static final int BACKLOG = 0;
 
   private final Secret secret;
@@ -31,7 +35,7 @@ public final class ReplacementQueue {
     this.seats = seats;
   }
 
-  /** The lobby of this process's job, if that is one of {@code jccl run}. */
+  /** Returns the queue of this process's job, if {@code jccl run} started the job. */
   public static Optional<ReplacementQueue> of(Settings settings) {
     Optional<String> job = settings.find(Settings.JOB);
     Optional<String> secret = settings.find(Settings.SECRET);
@@ -41,17 +45,22 @@ public final class ReplacementQueue {
         : Optional.empty();
   }
 
-  /** Rung by survivors who have gone on without some rank. */
+  /** Returns the signal that the survivors send when they have continued without some rank. */
   public LauncherSignal goingOn() {
     return new LauncherSignal(secret.name("going on"));
   }
 
-  /** Rung by the job's replacement of this number, once it is a member. */
+  /**
+   * Returns the signal that the job's replacement with this number sends once it has been admitted.
+   */
   public LauncherSignal admitted(int replacement) {
     return new LauncherSignal(secret.name("admitted " + replacement));
   }
 
-  /** The host's ends of the escorts of up to {@code most} replacements that are waiting now. */
+  /**
+   * Connects to at most {@code max} replacements that are waiting now, and returns the
+   * coordinator's ends of the connections.
+   */
   public List<ReplacementConnection> collect(int most) {
     List<ReplacementConnection> connections = new ArrayList<>();
     try {
@@ -70,7 +79,10 @@ public final class ReplacementQueue {
     }
   }
 
-  /** Waits at a seat for a host, until the {@code deadline} of {@link System#nanoTime}. */
+  /**
+   * Waits as the replacement for a rank until a coordinator connects. The deadline is a value of
+   * {@link System#nanoTime}.
+   */
   public ReplacementConnection await(int seat, long deadline) {
     try (UnixSocket listener = UnixSocket.listen(name(seat), BACKLOG)) {
       if (listener == null) {

@@ -1,2 +1,2 @@
-/** Finds a process's rank and its bootstrap handle from the launcher that started it. */
+/** Derives a process's rank and bootstrap handle from the launcher that started it. */
 package io.jccl.launch;

@@ -68,7 +68,7 @@ class FlightRecorderTest {
     }
   }
 
-  /** Words may be added, but to change one changes the format. */
+  /** A name may be added, but changing one changes the format of flight records. */
   @Test
   void wordsOfVersionOneStay() {
     assertThat(Arrays.toString(CallKind.values()) + Arrays.toString(ReduceOpKind.values()))

@@ -14,7 +14,7 @@ import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
 
-/** Each test asks its own process only. */
+/** Tests the status server. Each test queries only its own process. */
 class StatusServerTest {
   @Test
   void oneSocketServesAllCommunicatorsUntilTheLastCloses() throws Exception {
@@ -37,7 +37,7 @@ class StatusServerTest {
     three.forEach(Communicator::close);
     assertThat(ownLines()).isEmpty();
     assertThat(Thread.getAllStackTraces().keySet())
-        .noneMatch(thread -> thread.getName().matches("jccl-(status|census)"));
+        .noneMatch(thread -> thread.getName().matches("jccl-status(-poll)?"));
   }
 
   @Test

@@ -18,7 +18,10 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** What follows from described environments. Nothing is looked up or dialled. */
+/**
+ * Tests what is derived from given environment variables. No name is resolved, and no connection is
+ * made.
+ */
 class LaunchInfoTest {
   private static final String OURS = "JCCL_RANK=1 JCCL_SIZE=2 JCCL_JOB=a ";
   private static final String TORCHRUN = "RANK=1 WORLD_SIZE=3 MASTER_ADDR=head MASTER_PORT=29500 ";
@@ -191,7 +194,7 @@ class LaunchInfoTest {
     return launch(variables, new AtomicInteger());
   }
 
-  /** Later definitions replace earlier ones. */
+  /** Parses space-separated variable definitions, of which later ones replace earlier ones. */
   private LaunchInfo launch(String variables, AtomicInteger joined) {
     Map<String, String> environment = new HashMap<>(Map.of("HOME", home.toString()));
     for (String definition : variables.split(" ", -1)) {

@@ -7,11 +7,14 @@ import io.jccl.JcclException;
 import io.jccl.ReduceOp;
 import java.time.Duration;
 
-/** The program that the launchers start. It joins twice: as it comes, and with TCP forced. */
+/**
+ * The program that the launchers start. It joins two communicators: one with the default settings,
+ * and one that is forced to use TCP.
+ */
 final class LaunchedRank {
   private LaunchedRank() {}
 
-  /** The argument, if any, is the time-out in seconds. */
+  /** Runs one rank. The optional argument is the time-out in seconds. */
   public static void main(String[] arguments) {
     Duration timeout = Duration.ofSeconds(arguments.length > 0 ? Long.parseLong(arguments[0]) : 60);
     Config.Builder config = Config.builder().timeout(timeout);
@@ -31,6 +34,6 @@ final class LaunchedRank {
   }
 
   static String report(int rank, int size, int firstSum, int secondSum) {
-    return "member %d of %d has %d and %d".formatted(rank, size, firstSum, secondSum);
+    return "launched rank %d of %d has %d and %d".formatted(rank, size, firstSum, secondSum);
   }
 }

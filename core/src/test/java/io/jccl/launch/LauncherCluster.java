@@ -12,8 +12,8 @@ import java.util.Map;
 import java.util.concurrent.TimeUnit;
 
 /**
- * Two hosts made of network namespaces, on which real launchers run. Those listen on every address
- * they find, so even a job on one machine runs here.
+ * Runs real launchers on two hosts that are made of network namespaces. The launchers listen on
+ * every address that they find, so even a job on one machine runs in a namespace.
  */
 final class LauncherCluster implements AutoCloseable {
   private static final Path ROOT = Path.of(System.getProperty("jccl.root"));
@@ -34,12 +34,13 @@ final class LauncherCluster implements AutoCloseable {
     environment.put("LAUNCHERS", System.getenv("LAUNCHERS"));
     environment.put("HOSTS_COMMAND", HOSTS);
     environment.put("RSH", SCRIPTS.resolve("rsh.sh").toString());
-    environment.put("MEMBER", member().toString());
+    environment.put("PROGRAM", member().toString());
     environment.put("HOSTS_ID", serve(HOSTS, "up", "2"));
   }
 
   /**
-   * A script that runs {@link LaunchedRank}, so that no launcher has to pass on Java's arguments.
+   * Writes a script that runs {@link LaunchedRank}, so that no launcher has to pass on Java's
+   * arguments.
    */
   private Path member() throws IOException {
     String text =
@@ -52,7 +53,7 @@ final class LauncherCluster implements AutoCloseable {
                 System.getProperty("java.home"),
                 System.getProperty("java.class.path"),
                 LaunchedRank.class.getName());
-    Path script = Files.writeString(folder.resolve("member"), text);
+    Path script = Files.writeString(folder.resolve("program"), text);
     assertThat(script.toFile().setExecutable(true)).isTrue();
     return script;
   }
@@ -63,7 +64,10 @@ final class LauncherCluster implements AutoCloseable {
     environment.put("SLURM_CONF", slurm.resolve("slurm.conf").toString());
   }
 
-  /** Starts a command that lasts until its input ends. Returns the line that says it is ready. */
+  /**
+   * Starts a command that runs until its standard input ends. Returns its first line of output,
+   * which says that it is ready.
+   */
   private String serve(String... command) throws IOException {
     Process service = builder(command).redirectError(ProcessBuilder.Redirect.INHERIT).start();
     services.add(service);
@@ -72,7 +76,7 @@ final class LauncherCluster implements AutoCloseable {
     return line;
   }
 
-  /** Runs a line of the shell on host0. */
+  /** Runs a shell command line on host0. */
   Result run(String line) throws Exception {
     Path output = Files.createTempFile(folder, "output", ".txt");
     Process process =

@@ -16,9 +16,9 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /**
- * {@code fromEnvironment} under the real launchers.
+ * Tests {@code fromEnvironment} under the real launchers.
  *
- * <p>Where {@code LAUNCHERS} is set nothing is skipped, and whatever is missing is a failure.
+ * <p>If {@code LAUNCHERS} is set, no test is skipped, and a missing launcher is a failure.
  */
 @EnabledIfEnvironmentVariable(
     named = "LAUNCHERS",
@@ -30,8 +30,8 @@ class LaunchersTest {
   private static final String MPIEXEC_BY_RSH = MPIEXEC + " -launcher rsh -launcher-exec $RSH";
   private static final String TORCHRUN = "$LAUNCHERS/torch/bin/torchrun --no-python";
 
-  /** Two programs, one after the other, in each rank. */
-  private static final String TWICE = "sh -c \"$MEMBER >/dev/null && $MEMBER\"";
+  /** Runs two programs in each rank, one after the other. */
+  private static final String TWICE = "sh -c \"$PROGRAM >/dev/null && $PROGRAM\"";
 
   @TempDir static Path folder;
   private static LauncherCluster cluster;
@@ -52,14 +52,14 @@ class LaunchersTest {
   @ParameterizedTest
   @ValueSource(strings = {"openmpi4", "openmpi5"})
   void mpirunOnOneMachine(String version) throws Exception {
-    joins(2, "$LAUNCHERS/" + version + MPIRUN + " -n 2 $MEMBER");
+    joins(2, "$LAUNCHERS/" + version + MPIRUN + " -n 2 $PROGRAM");
   }
 
-  /** Rank 0 is not on mpirun's machine, and the two share no home folder. */
+  /** Rank 0 is not on mpirun's machine, and the two machines share no home folder. */
   @ParameterizedTest
   @ValueSource(strings = {"openmpi4", "openmpi5"})
   void mpirunAcrossMachines(String version) throws Exception {
-    String ranks = " -n 1 -H host1 $MEMBER : -n 1 -H host0 $MEMBER";
+    String ranks = " -n 1 -H host1 $PROGRAM : -n 1 -H host0 $PROGRAM";
     joins(2, "$LAUNCHERS/" + version + MPIRUN + " --mca plm_rsh_agent $RSH" + ranks);
   }
 
@@ -70,7 +70,7 @@ class LaunchersTest {
 
   @Test
   void mpiexecAcrossMachinesNeedsNoHomeFolder() throws Exception {
-    joins(3, "HOME=/nonexistent " + MPIEXEC_BY_RSH + " -hosts host1:2,host0:1 -n 3 $MEMBER");
+    joins(3, "HOME=/nonexistent " + MPIEXEC_BY_RSH + " -hosts host1:2,host0:1 -n 3 $PROGRAM");
   }
 
   @Test
@@ -81,46 +81,46 @@ class LaunchersTest {
   @Test
   void aStoreIsWaitedForOnlyUntilTheTimeOut() throws Exception {
     fails(
-        MPIEXEC_BY_RSH + " -hosts host0,host1 -n 1 $MEMBER 1 : -n 1 true",
+        MPIEXEC_BY_RSH + " -hosts host0,host1 -n 1 $PROGRAM 1 : -n 1 true",
         "init waited 1 s at the launcher's store");
   }
 
   @Test
   void srunOnOneMachine() throws Exception {
-    joins(2, "srun -N 1 -n 2 $MEMBER");
+    joins(2, "srun -N 1 -n 2 $PROGRAM");
   }
 
   @Test
   void srunAcrossMachines() throws Exception {
-    joins(3, "srun -N 2 -n 3 $MEMBER");
+    joins(3, "srun -N 2 -n 3 $PROGRAM");
   }
 
   @Test
   void srunWithoutASharedHomeFolderHasAWrongSecret() throws Exception {
-    fails("srun -K -N 2 sh -c 'HOME=$(mktemp -d) exec $MEMBER'", "rank 1 has another secret");
+    fails("srun -K -N 2 sh -c 'HOME=$(mktemp -d) exec $PROGRAM'", "rank 1 has another secret");
   }
 
   @Test
   void srunNeedsItsStoreWhenRankZeroIsNotOnTheFirstNode() throws Exception {
     String srun = "srun -K -n 2 -m arbitrary -w host1,host0";
-    fails(srun + " $MEMBER", "give srun --mpi=pmi2");
-    joins(2, srun + " --mpi=pmi2 $MEMBER");
+    fails(srun + " $PROGRAM", "give srun --mpi=pmi2");
+    joins(2, srun + " --mpi=pmi2 $PROGRAM");
   }
 
   @Test
   void aBatchScriptIsOneRank() throws Exception {
-    joins(1, "mkfifo batch && sbatch -n 3 --wrap '$MEMBER >batch' && cat batch");
+    joins(1, "mkfifo batch && sbatch -n 3 --wrap '$PROGRAM >batch' && cat batch");
   }
 
   @Test
   void theInnermostLauncherWins() throws Exception {
-    joins(2, "RANK=2 WORLD_SIZE=3 srun -n 1 " + MPIEXEC + " -launcher fork -n 2 $MEMBER");
-    joins(2, MPIEXEC + " -n 1 srun -N 1 -n 2 $MEMBER");
+    joins(2, "RANK=2 WORLD_SIZE=3 srun -n 1 " + MPIEXEC + " -launcher fork -n 2 $PROGRAM");
+    joins(2, MPIEXEC + " -n 1 srun -N 1 -n 2 $PROGRAM");
   }
 
   @Test
   void torchrunOnOneMachine() throws Exception {
-    joins(2, TORCHRUN + " --nproc-per-node 2 $MEMBER");
+    joins(2, TORCHRUN + " --nproc-per-node 2 $PROGRAM");
   }
 
   /** Only the machine whose rank failed counts the restart. */
@@ -133,8 +133,8 @@ class LaunchersTest {
           $HOSTS_COMMAND on $1 %s --nnodes 2 --max-restarts 1 --rdzv-backend c10d \
             --rdzv-endpoint host0 --rdzv-conf last_call_timeout=1 sh -c "$2"
         }
-        launch host1 '[ $TORCHELASTIC_RESTART_COUNT = 1 ] && $MEMBER' &
-        launch host0 'mkdir first-attempt && exec sleep 60 || $MEMBER' && wait $!
+        launch host1 '[ $TORCHELASTIC_RESTART_COUNT = 1 ] && $PROGRAM' &
+        launch host0 'mkdir first-attempt && exec sleep 60 || $PROGRAM' && wait $!
         """
             .formatted(TORCHRUN));
   }
@@ -146,7 +146,7 @@ class LaunchersTest {
         IntStream.range(0, size)
             .mapToObj(rank -> LaunchedRank.report(rank, size, sum, sum))
             .toList();
-    assertThat(result.output().lines().filter(each -> each.startsWith("member ")))
+    assertThat(result.output().lines().filter(each -> each.startsWith("launched rank ")))
         .as(result.output())
         .containsExactlyInAnyOrderElementsOf(reports);
     assertThat(result.status()).as(result.output()).isZero();

@@ -1,6 +1,7 @@
 #!/bin/bash
-# Runs a Slurm of its own on host0 and host1 of the cluster that HOSTS_ID names, with all its files in
-# FOLDER. Prints "ready", and lasts until standard input ends. Clients need SLURM_CONF=FOLDER/slurm.conf.
+# Runs a private Slurm on host0 and host1 of the cluster that HOSTS_ID names, with all its files in
+# FOLDER. The script prints "ready", and runs until its standard input ends. Clients need
+# SLURM_CONF=FOLDER/slurm.conf.
 # usage: slurm.sh FOLDER, with the path of bench/hosts in HOSTS_COMMAND
 set -euo pipefail
 PATH=$PATH:/usr/sbin
@@ -28,7 +29,7 @@ MailProg=/bin/true
 NodeName=host[0-1] CPUs=4 State=IDLE
 PartitionName=all Nodes=ALL Default=YES
 END
-# No cgroup is used. Left to guess the version, slurmd fails in a namespace that has none mounted.
+# No cgroup is used, but slurmd fails if it has to detect the version where none is mounted.
 echo CgroupPlugin=cgroup/v1 >"$folder/cgroup.conf"
 
 daemons=()

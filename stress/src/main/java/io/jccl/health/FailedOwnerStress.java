@@ -24,8 +24,9 @@ import org.openjdk.jcstress.annotations.State;
 import org.openjdk.jcstress.infra.results.L_Result;
 
 /**
- * A lender fails and its caller reuses the buffer, while a peer is reading it. The reader must
- * never accept what was written after the failure, and must get the failure whole.
+ * The owner of an exposed buffer fails and its caller reuses the buffer, while a peer is reading
+ * it. The reader must never accept data that was written after the failure, and must get the
+ * complete failure.
  */
 @JCStressTest
 @Outcome(id = "MismatchException: why", expect = ACCEPTABLE)
@@ -40,7 +41,8 @@ public class FailedOwnerStress {
   private final ActorAligner aligner = new ActorAligner();
 
   /**
-   * Poison is for good, so each sample needs new boards: only while it runs, or they would pile up.
+   * A failure is permanent, so each sample needs new shared state. The actor allocates and frees
+   * it, because allocations in the constructor would pile up.
    */
   private List<LocalPeers> ranks = List.of();
 
