@@ -57,7 +57,7 @@ final class AllPairsPrograms {
     return new Program(size == 1 ? List.of(kind.reduces() ? in : out) : List.of(out, in));
   }
 
-  /** Each rank makes one block of the output and hands that round: fewer bytes, in two rounds. */
+  /** Each rank makes one block of the output and sends it to all: fewer bytes, in two rounds. */
   Program twoShot() {
     ProgramStep out = handOut(peer -> kind.reduces() || peer != root, peer -> peer, peer -> peer);
     ProgramStep middle = hearAll();

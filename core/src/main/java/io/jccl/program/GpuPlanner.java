@@ -107,7 +107,7 @@ public final class GpuPlanner {
     return !alwaysScheduled.isEmpty() || !ringedIfLarge.isEmpty();
   }
 
-  /** The schedule that a call runs; null if its ranks meet in pairs, or directly. */
+  /** Returns the plan of a call, or null if it runs an all-pairs program or a direct kernel. */
   public @Nullable Plan plan(Call call) {
     long bytes = call.bytes() * (call.kind.hasParts() ? size : 1);
     if (alwaysScheduled.contains(call.kind)) {
