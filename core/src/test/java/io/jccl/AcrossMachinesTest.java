@@ -24,7 +24,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Every collective gives the right bits over TCP, in any layout and by any algorithm. */
+/** Checks that every collective is correct over TCP, in any layout and with any algorithm. */
 class AcrossMachinesTest {
   private static final String SMALL_SEGMENTS = "NCCL_BUFFSIZE=16384";
 
@@ -53,7 +53,10 @@ class AcrossMachinesTest {
   void amongProcesses() throws Exception {
     try (ProcessRanks job =
         ProcessRanks.start(
-            3, getClass(), "everything", rank -> List.of("env", "NCCL_HOSTID=h" + rank % 2))) {
+            3,
+            getClass(),
+            "checkAllCollectives",
+            rank -> List.of("env", "NCCL_HOSTID=h" + rank % 2))) {
       for (int rank = 0; rank < 3; rank++) {
         job.succeeds(rank);
       }
@@ -78,7 +81,9 @@ class AcrossMachinesTest {
   }
 
   /**
-   * Unless all are {@code inRankOrder}, random floats are only compared, since adding them rounds.
+   * Checks each collective at each length, with a random type, operation, root and kind of memory.
+   * Unless {@code reducesInRankOrder} is set, floats are only reduced with MIN, because the
+   * rounding of arithmetic depends on the order.
    */
   static void trials(Communicator comm, boolean inRankOrder, int... lengths) {
     SplittableRandom common = new SplittableRandom(comm.size());
@@ -100,7 +105,10 @@ class AcrossMachinesTest {
     }
   }
 
-  /** Two ranks give a small number, and the others 0, or 1 to a product. */
+  /**
+   * Checks arithmetic reductions on inputs whose result is the same in any order. Two ranks
+   * contribute a small number, and the others contribute 0, or 1 for a product.
+   */
   private static void floatsThatAnyOrderGetsRight(Communicator comm) {
     for (DataType type : DataType.values()) {
       for (ReduceOpKind op :
@@ -127,7 +135,7 @@ class AcrossMachinesTest {
     }
   }
 
-  /** Elements with a small whole value, made by adding up ones. */
+  /** Returns 100 elements with a small whole value, computed by multiplying ones by that value. */
   private static byte[] filled(DataType type, int value) {
     long one =
         switch (type) {
@@ -194,12 +202,12 @@ class AcrossMachinesTest {
         layout,
         "JCCL_COMPRESSION=bf16 " + SMALL_SEGMENTS,
         comm -> {
-          float[] own = new float[count];
-          IntStream.range(0, count).forEach(i -> own[i] = (float) inputs.get(comm.rank())[i]);
+          float[] values = new float[count];
+          IntStream.range(0, count).forEach(i -> values[i] = (float) inputs.get(comm.rank())[i]);
           float[] sums = new float[count];
           float[] means = new float[count / size];
-          comm.allReduce(Buffer.of(own), Buffer.of(sums), ReduceOp.SUM);
-          comm.reduceScatter(Buffer.of(own), Buffer.of(means), ReduceOp.AVG);
+          comm.allReduce(Buffer.of(values), Buffer.of(sums), ReduceOp.SUM);
+          comm.reduceScatter(Buffer.of(values), Buffer.of(means), ReduceOp.AVG);
           results.add(Arrays.toString(sums));
           for (int j = 0; j < means.length; j++) {
             int i = comm.rank() * means.length + j;
@@ -209,7 +217,7 @@ class AcrossMachinesTest {
             assertThat((double) sums[i]).isCloseTo(exact, within(bound));
             assertThat((double) means[j]).isCloseTo(exact / size, within(bound / size));
             assertThat(Float.floatToRawIntBits(sums[i]) & 0xffff)
-                .as("it travelled as bfloat16")
+                .as("the low bits of a sum that was sent as bfloat16")
                 .isZero();
           }
           float[] loss = {1.001f};

@@ -19,7 +19,7 @@ import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 
-/** Buffers from {@code allocate} between processes, where many share one memory file. */
+/** Tests buffers from {@code allocate} among processes, where many share one memory file. */
 @EnabledOnOs(OS.LINUX)
 @Timeout(120)
 class AllocateTest {
@@ -27,7 +27,7 @@ class AllocateTest {
 
   @Test
   void buffersShareDescriptorsAndMappingsButNoBytes() throws Exception {
-    ProcessRanks.run(2, AllocateTest.class, "everyUse");
+    ProcessRanks.run(2, AllocateTest.class, "checkAllUses");
   }
 
   static void everyUse(Communicator comm) throws Exception {
@@ -41,7 +41,7 @@ class AllocateTest {
   void limitOnFileSizeBoundsOnlyEachBuffer() throws Exception {
     List<String> limited = List.of("sh", "-c", "ulimit -f 8192 && exec \"$@\"", "sh");
     try (ProcessRanks job =
-        ProcessRanks.start(2, AllocateTest.class, "manyBuffers", _ -> limited)) {
+        ProcessRanks.start(2, AllocateTest.class, "checkManyBuffers", _ -> limited)) {
       job.succeeds(0);
       job.succeeds(1);
     }
@@ -63,7 +63,10 @@ class AllocateTest {
     buffers.forEach(Buffer::close);
   }
 
-  /** The ranks allocate different lengths, so that their offsets differ. */
+  /**
+   * Frees and allocates buffers at random. Each rank picks its own lengths, so that the offsets of
+   * the buffers differ between ranks.
+   */
   private static void reuse(Communicator comm) {
     Random random = new Random(comm.rank());
     Buffer[] live = new Buffer[16];
@@ -83,7 +86,7 @@ class AllocateTest {
     }
   }
 
-  /** Other buffers keep the file open meanwhile. */
+  /** Closing a buffer must release its pages even though other buffers keep the file open. */
   private static void freedMemoryGoesBack(Communicator comm) throws Exception {
     long before = ResourceUsage.resident("RssShmem");
     try (Buffer large = comm.allocate(DataType.INT8, 32 << 20)) {
@@ -108,7 +111,10 @@ class AllocateTest {
     }
   }
 
-  /** Leaves {@code 2 * value + 1} in the buffer, which its peer reads with no copy. */
+  /**
+   * Asserts that the buffer can be exposed for zero-copy reads, and runs an all-reduce and a
+   * transfer on it. Leaves {@code 2 * value + 1} in its last element.
+   */
   private static void assertSums(Communicator comm, Buffer buffer, int value) {
     LocalPeers localPeers = ((CommunicatorImpl) comm).peers().localPeers();
     assertThat(localPeers.lend((HostBuffer) buffer, 0)).isNotEqualTo(LocalPeers.NO_TICKET);

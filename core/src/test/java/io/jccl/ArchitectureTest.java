@@ -12,9 +12,9 @@ import java.nio.file.Path;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 
-/** The layers that docs/architecture.md describes. */
+/** Enforces the layers that docs/architecture.md describes. */
 class ArchitectureTest {
-  /** From the top. A part may import those after it, and the API's types. */
+  /** The internal packages, top layer first. Each may import those after it, and the API. */
   private static final List<String> PARTS =
       List.of(
               "communicator",

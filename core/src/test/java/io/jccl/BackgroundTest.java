@@ -20,7 +20,7 @@ import java.util.concurrent.atomic.AtomicReference;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 
-/** Groups, {@code submit} and {@link Work}. Most tests drive both ranks from one thread. */
+/** Tests groups, {@code submit} and {@link Work}. Most tests call both ranks from one thread. */
 class BackgroundTest {
   private final List<Communicator> comms = Communicator.initAll(2, ThreadRanks.CONFIG);
   private final Communicator zero = comms.get(0);
@@ -187,7 +187,7 @@ class BackgroundTest {
 
   @Test
   void millionCallsUnderGarbageCollection() throws Exception {
-    ProcessRanks.run(2, BackgroundTest.class, "flood");
+    ProcessRanks.run(2, BackgroundTest.class, "submitMillionCalls");
   }
 
   @ProcessRanks.FullSpeed

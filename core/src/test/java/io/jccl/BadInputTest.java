@@ -21,9 +21,15 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** A mistake gets a message that names it, touches no data, and leaves no peer waiting. */
+/**
+ * Checks that an invalid call throws with a message that names the mistake, changes no data, and
+ * leaves no peer waiting.
+ */
 class BadInputTest {
-  /** A wrong call among two ranks, given a buffer of 16 ints that must stay as it is. */
+  /**
+   * An invalid call on a communicator of two ranks, and a part of the message that it must cause.
+   * The call is given a buffer of 16 ints, which it must not change.
+   */
   record Mistake(String message, BiConsumer<Communicator, Buffer> call) {
     @Override
     public String toString() {
@@ -92,7 +98,7 @@ class BadInputTest {
   }
 
   @ParameterizedTest
-  @MethodSource("mistakes")
+  @MethodSource("invalidCalls")
   void mistakeOnAllRanksLeavesDataAndCommunicatorAsTheyWere(Mistake mistake) {
     ThreadRanks.run(
         2,

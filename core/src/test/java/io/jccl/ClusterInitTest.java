@@ -27,11 +27,14 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Init over TCP on loopback: who gets in, and what is said when it fails. */
+/** Tests init over TCP on loopback: which connections may join, and how failures are reported. */
 class ClusterInitTest {
   private static final String APART = "NCCL_SHM_DISABLE=1 ";
 
-  /** Ports below the ephemeral ones, which no outgoing connection takes meanwhile. */
+  /**
+   * Returns the first of {@code count} consecutive free ports. They are below the ephemeral range,
+   * so no outgoing connection takes them before the test does.
+   */
   static int freePorts(int count) {
     for (int first = 14_000 + (int) (ProcessHandle.current().pid() % 500) * 8; ; first += count) {
       try {
@@ -40,7 +43,7 @@ class ClusterInitTest {
         }
         return first;
       } catch (IOException taken) {
-        // Try the next few.
+        // One of these ports is in use, so try the next range.
       }
     }
   }
@@ -51,7 +54,7 @@ class ClusterInitTest {
     assertThat(one).containsExactly(comm.size());
   }
 
-  /** Every rank's init fails, with all these words. */
+  /** Asserts that init fails on every rank, with a message that contains all the given text. */
   private static void allFail(int size, IntFunction<String> settings, String... words) {
     UniqueId id = UniqueId.create();
     ThreadRanks.threads(
@@ -155,7 +158,10 @@ class ClusterInitTest {
     strangers.forEach(ClusterInitTest::close);
   }
 
-  /** On a listener of ours: connects and closes, mumbles, says nothing, and talks nonsense. */
+  /**
+   * Imitates a port scan of a listener that this test has started. One connection closes at once,
+   * one sends nothing, and three send random bytes. Returns the four that are still open.
+   */
   private static List<Socket> scan(InetSocketAddress address) throws IOException {
     new Socket(address.getAddress(), address.getPort()).close();
     List<Socket> open = new ArrayList<>();
@@ -183,7 +189,7 @@ class ClusterInitTest {
         ProcessRanks.start(
             2,
             getClass(),
-            "printFailure",
+            "printInitFailure",
             rank -> List.of("env", address, "JCCL_SECRET=secret number " + rank))) {
       assertThat(job.succeeds(1))
           .contains("rank 1 has another secret", "JCCL_SECRET")
@@ -200,7 +206,8 @@ class ClusterInitTest {
   void withCommIdEveryProcessMakesTheSameId() throws Exception {
     List<String> prefix =
         List.of("env", "NCCL_COMM_ID=localhost:" + freePorts(1), "NCCL_SHM_DISABLE=1");
-    try (ProcessRanks job = ProcessRanks.start(2, getClass(), "joinByOwnId", _ -> prefix)) {
+    try (ProcessRanks job =
+        ProcessRanks.start(2, getClass(), "initWithLocallyCreatedId", _ -> prefix)) {
       job.succeeds(0);
       job.succeeds(1);
     }
@@ -224,7 +231,7 @@ class ClusterInitTest {
                 "NCCL_DEBUG_SUBSYS=ALL",
                 "NCCL_ALGO=ring",
                 "NCCL_HOSTID=h" + rank % 2);
-    try (ProcessRanks job = ProcessRanks.start(3, getClass(), "sumsToSize", prefix)) {
+    try (ProcessRanks job = ProcessRanks.start(3, getClass(), "assertAllReduceWorks", prefix)) {
       assertThat(job.succeeds(0))
           .contains(
               "Bootstrap: Using lo:127.0.0.1",
@@ -242,17 +249,18 @@ class ClusterInitTest {
 
   @Test
   void manyMachinesNeedFewSocketsEachAndLeaveNothingBehind() throws Exception {
-    ProcessRanks.runAlone(Map.of(), getClass(), "manyMachines");
+    ProcessRanks.runAlone(Map.of(), getClass(), "openAndCloseManyMachines");
   }
 
   static void manyMachines() throws Exception {
     int size = 256;
     List<Communicator> comms = Communicator.initAll(size, LoopbackMachines.config(APART));
     ThreadRanks.each(Thread.ofPlatform(), comms, ClusterInitTest::sumsToSize);
-    // Eight doublings; a rank that waits long also makes contact with whom it waits for.
+    // The all-reduce has eight doubling steps, each with another peer. A rank that stalls also
+    // connects to the rank that it waits for.
     assertThat(sockets()).isBetween(size * 8L, size * (1 + 4 * 8L));
     ThreadRanks.each(Thread.ofPlatform(), comms, Communicator::close);
-    assertThat(sockets()).isLessThanOrEqualTo(1); // the JDK keeps one, to close others with
+    assertThat(sockets()).isLessThanOrEqualTo(1); // the JDK keeps one for closing sockets
     assertThat(Thread.getAllStackTraces().keySet())
         .map(Thread::getName)
         .noneMatch(name -> name.matches("jccl-(root|network|init).*"));

@@ -31,9 +31,12 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Every collective gives the right bits, with threads and with processes as the ranks. */
+/** Checks that every collective is correct on one machine, among threads and among processes. */
 class CollectivesTest {
-  /** Around each size at which the way of posting, the rows or the number of chunks changes. */
+  /**
+   * Lengths around each threshold at which a direct collective changes how it passes data to its
+   * peers, which rows of {@code DirectPattern} it runs, or its number of chunks.
+   */
   private static final int[] BYTES = {0, 8, 32, 40, 1000, 2048, 9000, 70_000, 300_000};
 
   @ParameterizedTest
@@ -45,7 +48,7 @@ class CollectivesTest {
   @ParameterizedTest
   @ValueSource(ints = {2, 3})
   void amongProcesses(int size) throws Exception {
-    ProcessRanks.run(size, CollectivesTest.class, "everything");
+    ProcessRanks.run(size, CollectivesTest.class, "checkAllCollectives");
   }
 
   @ProcessRanks.FullSpeed
@@ -57,7 +60,10 @@ class CollectivesTest {
     bytesOfUnknownLength(comm);
   }
 
-  /** Half of the time all ranks use one kind of memory and of placement; otherwise each its own. */
+  /**
+   * Checks each collective at each length. In half of the cases all ranks use allocated buffers,
+   * and either all or none work in place. In the other half each rank chooses both at random.
+   */
   private static void everyLength(Communicator comm) {
     SplittableRandom common = new SplittableRandom(1);
     SplittableRandom own = new SplittableRandom(100 + comm.rank());
@@ -78,7 +84,10 @@ class CollectivesTest {
     }
   }
 
-  /** Long enough for even two ranks to share a sum out, and for lent buffers to need two rounds. */
+  /**
+   * Checks buffers that are so long that even two ranks divide a reduction between them, and that
+   * zero-copy reads take two rounds.
+   */
   private static void longCalls(Communicator comm) {
     if (comm.size() == 2) {
       for (int count : new int[] {(2 << 20) + 1, (2 << 20) + 999}) {

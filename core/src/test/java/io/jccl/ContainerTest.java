@@ -18,10 +18,13 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 
-/** Shared memory needs no room in /dev/shm and no right to a peer's process, and has no name. */
+/**
+ * Checks that shared memory works in a container. It needs no space in /dev/shm and no permission
+ * to access a peer's process, and it has no file name that could be left behind.
+ */
 @EnabledOnOs(OS.LINUX)
 class ContainerTest {
-  /** A user namespace of its own, in which /dev/shm holds one page. */
+  /** Runs a command in its own user and mount namespaces, where /dev/shm holds one page. */
   private static final List<String> CONTAINER =
       List.of(
           "unshare",
@@ -34,7 +37,7 @@ class ContainerTest {
 
   private static final int RANKS_A_PROCESS = 4;
 
-  /** The eight ranks together have more than Docker's 64 MB. */
+  /** The buffers of the eight ranks together exceed the 64 MB of Docker's default /dev/shm. */
   private static final int BYTES = 10 << 20;
 
   @Test
@@ -43,7 +46,7 @@ class ContainerTest {
         new ProcessBuilder(Stream.concat(CONTAINER.stream(), Stream.of("true")).toList()).start();
     assumeTrue(trial.waitFor() == 0, "this user may not make namespaces");
     try (ProcessRanks job =
-        ProcessRanks.start(2, ContainerTest.class, "confined", _ -> CONTAINER)) {
+        ProcessRanks.start(2, ContainerTest.class, "runInContainer", _ -> CONTAINER)) {
       job.succeeds(0);
       job.succeeds(1);
     }
@@ -52,7 +55,7 @@ class ContainerTest {
   static void confined(Communicator processes) {
     long[] pids = new long[2];
     processes.allGather(Buffer.of(new long[] {HostInfo.PID}), Buffer.of(pids));
-    // Linux guards this file as it guards process_vm_readv.
+    // Linux applies the same permission check to this file as to process_vm_readv.
     Path peersMemory = Path.of("/proc/" + pids[1 - processes.rank()] + "/mem");
     assertThatIOException().isThrownBy(() -> Files.newInputStream(peersMemory).close());
 
@@ -80,7 +83,7 @@ class ContainerTest {
     assertThat(Arrays.stream(staged).distinct()).containsExactly(comm.size());
   }
 
-  /** The kernel frees a memfd with its last user, however that ends. */
+  /** All shared memory must be memfd, which Linux frees even if its last user is killed. */
   private static void assertSharedMemoryIsNameless() throws IOException {
     assertThat(Files.readAllLines(Path.of("/proc/self/maps")))
         .filteredOn(mapping -> mapping.contains(" rw-s ") && !mapping.contains("hsperfdata"))

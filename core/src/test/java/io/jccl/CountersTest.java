@@ -13,7 +13,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** What a program reads of its own calls. */
+/** Tests the {@link Counters} that a communicator keeps of its calls. */
 class CountersTest {
   private static final Duration LATE = Duration.ofMillis(100);
 

@@ -17,9 +17,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/**
- * All ranks but the last die as soon as they have a communicator over TCP, and that one goes on.
- */
+/** Checks that the last rank can recover when all other ranks die right after init over TCP. */
 class DeathAfterInitTest {
   private static final InetAddress LOOPBACK = InetAddress.getLoopbackAddress();
   private static final String OVER_TCP = "NCCL_SHM_DISABLE=1";
@@ -67,7 +65,10 @@ class DeathAfterInitTest {
     }
   }
 
-  /** Delays all that the root says, so that its last answer comes just after its process's end. */
+  /**
+   * Forwards the bootstrap root's replies to the rank with a delay, so that the last reply arrives
+   * just after the root's process has exited.
+   */
   private static void forwardLate(InputStream root, Socket rank, Process host)
       throws IOException, InterruptedException {
     byte[] bytes = new byte[1 << 16];

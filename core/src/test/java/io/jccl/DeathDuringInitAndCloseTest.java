@@ -19,14 +19,17 @@ import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.TestFactory;
 
 /**
- * A process is killed while its peers make or close a communicator. To spare JVMs, one victim has a
- * rank in every scene, and the survivors are threads of the test.
+ * Kills a process while its peers create or close a communicator. To start fewer JVMs, one victim
+ * process has a rank in every scenario, and the survivors are threads of the test.
  */
 class DeathDuringInitAndCloseTest {
   private static final int VICTIM = 1;
   private static final List<Integer> SURVIVORS = List.of(0, 2);
 
-  /** Nothing shows from outside that ranks have met in an init that is not complete. */
+  /**
+   * The time that the ranks get to connect to each other. The test must sleep, because an
+   * incomplete init gives no sign that they have.
+   */
   private static final Duration TO_MEET = Duration.ofSeconds(1);
 
   private enum Moment {
@@ -41,12 +44,12 @@ class DeathDuringInitAndCloseTest {
       return ThreadRanks.sharedId(processes, moment == Moment.INIT_OF_ITS_OWN_ID ? VICTIM : 0);
     }
 
-    /** Plays one rank's part, which only the victim's death ends. */
+    /** Runs one rank of this scenario. Only the victim's death makes it end. */
     void play(UniqueId id, int rank, Runnable ready) {
       Config config = LoopbackMachines.config(settings);
       if (moment == Moment.INIT || moment == Moment.INIT_OF_ITS_OWN_ID) {
         ready.run();
-        Communicator.initRank(4, id, rank, config).close(); // rank 3 never comes
+        Communicator.initRank(4, id, rank, config).close(); // rank 3 never joins
         return;
       }
       Work pending;
@@ -77,7 +80,10 @@ class DeathDuringInitAndCloseTest {
     UniqueId id = UniqueId.create();
     try (ProcessRanks job =
             ProcessRanks.start(
-                1, DeathDuringInitAndCloseTest.class, "victim", _ -> List.of("env", "ID=" + id));
+                1,
+                DeathDuringInitAndCloseTest.class,
+                "runVictim",
+                _ -> List.of("env", "ID=" + id));
         Communicator processes = Communicator.initRank(2, id, 0, ThreadRanks.CONFIG)) {
       List<Outcome> outcomes = start(processes, SURVIVORS);
       Thread.sleep(TO_MEET);
@@ -106,7 +112,7 @@ class DeathDuringInitAndCloseTest {
     }
   }
 
-  /** Starts these ranks of every scene, and returns when both processes' are under way. */
+  /** Starts the given ranks of every scenario, and waits until both processes have done so. */
   private static List<Outcome> start(Communicator processes, List<Integer> ranks)
       throws InterruptedException {
     List<Outcome> outcomes = new ArrayList<>();

@@ -20,9 +20,15 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Calls that differ are errors, and every wait ends. */
+/**
+ * Checks that mismatched calls throw, and that a waiting call ends on a peer's death or close, a
+ * time-out, an abort or an interrupt.
+ */
 class FailureTest {
-  /** Rank 1 makes the odd call, and the others the usual one. */
+  /**
+   * Two calls that do not match, each with the text that describes it in the exception. Rank 1
+   * makes one call, and all other ranks make the other.
+   */
   record Difference(
       String usualText, Consumer<Communicator> usual, String oddText, Consumer<Communicator> odd) {
     @Override
@@ -63,7 +69,7 @@ class FailureTest {
   }
 
   @ParameterizedTest
-  @MethodSource("differences")
+  @MethodSource("mismatches")
   void everyRankSeesBothCallsOfAMismatch(Difference difference) {
     ThreadRanks.run(3, comm -> mismatch(comm, difference));
   }
@@ -77,7 +83,7 @@ class FailureTest {
 
   @Test
   void mismatchesAmongProcesses() throws Exception {
-    ProcessRanks.run(3, FailureTest.class, "allMismatches");
+    ProcessRanks.run(3, FailureTest.class, "checkAllMismatches");
   }
 
   static void allMismatches() {
@@ -169,7 +175,7 @@ class FailureTest {
   void peerThatClosesIsAnErrorOnlyForThoseWhoNeedIt() throws Exception {
     ThreadRanks.run(3, FailureTest::rankTwoLeaves);
     LoopbackMachines.run("abc", FailureTest::rankTwoLeaves);
-    ProcessRanks.run(3, FailureTest.class, "rankTwoLeaves");
+    ProcessRanks.run(3, FailureTest.class, "continueAfterRankTwoCloses");
   }
 
   static void rankTwoLeaves(Communicator comm) throws Exception {

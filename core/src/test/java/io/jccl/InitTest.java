@@ -20,11 +20,11 @@ import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 
-/** The ways to make a communicator. */
+/** Tests the ways to create a communicator: by id, by split and from the environment. */
 class InitTest {
   private static final Config HASTY = Config.builder().timeout(Duration.ofSeconds(1)).build();
 
-  /** Each rank's value, in rank order. */
+  /** Returns each rank's value, in rank order. */
   private static int[] gather(Communicator comm, int value) {
     int[] values = new int[comm.size()];
     comm.allGather(Buffer.of(new int[] {value}), Buffer.of(values));
@@ -48,7 +48,7 @@ class InitTest {
 
   @Test
   void severalThreadsOfSeveralProcessesJoinById() throws Exception {
-    ProcessRanks.run(2, InitTest.class, "twoRanksEach");
+    ProcessRanks.run(2, InitTest.class, "runTwoRanksPerProcess");
   }
 
   static void twoRanksEach(Communicator processes) {
@@ -68,7 +68,7 @@ class InitTest {
     ThreadRanks.run(4, InitTest::splits);
   }
 
-  /** Among 4 ranks. */
+  /** Splits a communicator of 4 ranks in several ways, and checks the results. */
   static void splits(Communicator comm) {
     int rank = comm.rank();
     Buffer parents = comm.allocate(DataType.INT32, 50_000);

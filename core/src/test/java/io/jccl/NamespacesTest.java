@@ -15,12 +15,12 @@ import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Processes on hosts that are network namespaces. */
+/** Tests jobs whose processes run on several hosts, each of which is a network namespace. */
 class NamespacesTest {
   private static final int COUNT = 2_000_000;
   private static final String IPV4 = "NCCL_COMM_ID=10.77.0.1:7000";
 
-  /** {@code layout} has each rank's host. Returns what each rank printed. */
+  /** Runs a job and returns each rank's output. {@code layout} has each rank's host, as a digit. */
   private static List<String> run(
       NamespaceHosts hosts, String layout, String method, String... settings) throws Exception {
     try (ProcessRanks job =
@@ -65,7 +65,7 @@ class NamespacesTest {
   @Test
   void everythingWorksOnSlowAndDelayedLinks() throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("-r 500 -d 500 3")) {
-      run(hosts, "0120", "everything", IPV4);
+      run(hosts, "0120", "checkAllOperations", IPV4);
     }
   }
 
@@ -107,14 +107,22 @@ class NamespacesTest {
     try (NamespaceHosts hosts = new NamespaceHosts("2")) {
       for (int host = 0; host < 2; host++) {
         hosts.run(host, "hostname localhost");
-        // The same addresses on both hosts, as with Docker; ib0 ranks first, and leads nowhere.
+        // Both hosts get the same addresses, as they would with Docker. The interface ib0 has the
+        // highest priority, but reaches no other host.
         addInterface(hosts, host, "docker0", "172.17.0.1/16");
         addInterface(hosts, host, "ib0", "10.99.0.1/24");
       }
       for (int more = 1; more < 4; more++) {
         addInterface(hosts, 0, "ib" + more, "10.99." + more + ".1/24");
       }
-      assertThat(run(hosts, "01", "sumInSuccessors", IPV4, "NCCL_HOSTID=same", "NCCL_DEBUG=INFO"))
+      assertThat(
+              run(
+                  hosts,
+                  "01",
+                  "sumAfterSplitAndShrink",
+                  IPV4,
+                  "NCCL_HOSTID=same",
+                  "NCCL_DEBUG=INFO"))
           .allMatch(log -> log.contains("nNodes 2") && log.contains("Bootstrap: Using eth0:"));
     }
   }
@@ -123,11 +131,11 @@ class NamespacesTest {
   void idFromAnotherHostIsTriedAtEachOfItsAddresses(@TempDir Path folder) throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("2")) {
       addInterface(hosts, 0, "ib0", "10.99.0.1/24");
-      run(hosts, "01", "joinById", "ID_FILE=" + folder.resolve("id"));
+      run(hosts, "01", "initWithIdFromFile", "ID_FILE=" + folder.resolve("id"));
     }
   }
 
-  /** Rank 0 makes the id, and hands it over in a file. */
+  /** Rank 0 creates the id, and passes it to rank 1 in a file. */
   static void joinById() throws Exception {
     int rank = Integer.parseInt(System.getenv("JCCL_RANK"));
     Path file = Path.of(System.getenv("ID_FILE"));
@@ -143,7 +151,7 @@ class NamespacesTest {
     }
   }
 
-  /** One that is up, and leads nowhere. */
+  /** Adds an interface that is up but reaches no other host. */
   private static void addInterface(NamespaceHosts hosts, int host, String name, String address)
       throws Exception {
     hosts.run(
@@ -158,7 +166,7 @@ class NamespacesTest {
       for (int host = 0; host < 2; host++) {
         hosts.run(host, "echo 1 >/proc/sys/net/ipv4/tcp_retries2");
       }
-      assertThat(run(hosts, "001", "outliveAPartition", IPV4))
+      assertThat(run(hosts, "001", "shrinkAfterPartition", IPV4))
           .satisfiesExactly(
               first -> assertThat(first).contains("2 ranks go on"),
               second -> assertThat(second).contains("2 ranks go on"),
@@ -173,7 +181,7 @@ class NamespacesTest {
       comm.barrier();
       world.close();
       if (comm.rank() == 2) {
-        Thread.sleep(300); // for the others to leave the barrier
+        Thread.sleep(300); // lets the other ranks leave the barrier
         new ProcessBuilder("ip", "link", "set", "eth0", "down").start().waitFor();
       }
       Throwable _ = catchThrowable(comm::barrier);
@@ -195,7 +203,7 @@ class NamespacesTest {
               run(
                   hosts,
                   "01",
-                  "printFailure",
+                  "printInitFailure",
                   IPV4,
                   "NCCL_SOCKET_IFNAME=lonely",
                   "NCCL_SOCKET_RETRY_CNT=1"))

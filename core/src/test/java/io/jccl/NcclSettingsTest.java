@@ -14,7 +14,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Jobs of real processes, with the settings that images and scripts have for NCCL. */
+/** Runs jobs with the NCCL settings that container images and job scripts often contain. */
 @Timeout(120)
 class NcclSettingsTest {
   private static final List<String> FOR_THE_NETWORK =
@@ -76,7 +76,10 @@ class NcclSettingsTest {
     }
   }
 
-  /** By rank, the warnings about NCCL's settings of a job of two that must succeed. */
+  /**
+   * Runs a job of two processes, which must succeed, and returns each rank's warnings about NCCL's
+   * settings.
+   */
   private static List<List<String>> warnings(List<String> common, IntFunction<List<String>> own)
       throws Exception {
     IntFunction<List<String>> prefix =

@@ -21,14 +21,14 @@ import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 
-/** A rank's own program uses up its descriptors, among ranks of one machine. */
+/** Tests ranks on one machine when a rank's own program has used up its file descriptors. */
 @EnabledOnOs(OS.LINUX)
 @Timeout(120)
 class OutOfDescriptorsTest {
   private static final List<String> LIMITED =
       List.of("sh", "-c", "ulimit -n 256 && exec \"$@\"", "sh");
 
-  /** Each needs a descriptor on both ranks. */
+  /** Operations that need a new descriptor on both ranks. */
   private static final List<Consumer<Communicator>> STEPS =
       List.of(
           comm -> requireNonNull(comm.split(0, 0)).close(),
@@ -45,7 +45,8 @@ class OutOfDescriptorsTest {
   @Test
   void bothRanksAreToldWhyAndGoOnOnceItHasPassed() throws Exception {
     try (ProcessRanks job =
-        ProcessRanks.start(2, OutOfDescriptorsTest.class, "runOut", _ -> LIMITED)) {
+        ProcessRanks.start(
+            2, OutOfDescriptorsTest.class, "runOutDuringEachOperation", _ -> LIMITED)) {
       job.succeeds(0);
       job.succeeds(1);
     }
@@ -67,14 +68,17 @@ class OutOfDescriptorsTest {
             comm.rank() == 0 ? comm.allocate(DataType.INT8, 9000) : Buffer.of(new byte[9000]);
         failAndRecover(control, comm, 1, each -> each.broadcast(data, data, 0));
         if (comm.rank() == 1) {
-          // The fault has not stopped this rank from watching its peer.
+          // This rank must still notice its peer's close after the failure.
           Polling.until(() -> ((CommunicatorImpl) comm).peers().presence(0) == Presence.CLOSED);
         }
       }
     }
   }
 
-  /** Tests load classes from folders, which takes a descriptor. From the jar it takes none. */
+  /**
+   * Loads classes in advance. Tests load them from folders, which takes a descriptor for each
+   * class, whereas loading from the jar takes none.
+   */
   private static void loadClasses() throws Exception {
     assertThat(catchThrowable(List.of()::getFirst)).isNotNull();
     Path root =
@@ -111,7 +115,8 @@ class OutOfDescriptorsTest {
   @Test
   void firstInitSaysSoAndCanBeRepeated() throws Exception {
     try (ProcessRanks job =
-        ProcessRanks.start(1, OutOfDescriptorsTest.class, "startWithNone", _ -> LIMITED)) {
+        ProcessRanks.start(
+            1, OutOfDescriptorsTest.class, "initWithOneFreeDescriptor", _ -> LIMITED)) {
       job.succeeds(0);
     }
   }

@@ -23,19 +23,22 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Who goes on when ranks cannot reach each other. No rank here has a time-out. */
+/** Checks which ranks recover when ranks cannot reach each other. No rank has a time-out. */
 class PartitionTest {
   private static final String RESET = "reject with tcp reset";
   private static final String NO_TIMEOUT = "JCCL_TIMEOUT=none";
 
-  /** {@code layout} has each rank's host; {@code words} go before each rank's command. */
+  /**
+   * Starts a job, and waits until all ranks are ready. {@code layout} has each rank's host, as a
+   * digit. {@code extraPrefix} goes before each rank's command.
+   */
   private static ProcessRanks start(NamespaceHosts hosts, String layout, String... words)
       throws Exception {
     return startAndAwait(
         ProcessRanks.start(
             layout.length(),
             PartitionTest.class,
-            "recoverWhenTold",
+            "recoverAtEndOfInput",
             rank -> {
               List<String> all = new ArrayList<>(hosts.on(layout.charAt(rank) - '0'));
               all.addAll(List.of("env", "NCCL_SOCKET_IFNAME=eth0", "NCCL_COMM_ID=10.77.0.1:7000"));
@@ -58,7 +61,10 @@ class PartitionTest {
     }
   }
 
-  /** Goes on from a failure once its input ends, or only closes if it reads a line. */
+  /**
+   * Waits on standard input, and then makes a call that is expected to fail. If the input has
+   * ended, the rank shrinks. If it has read a line instead, it only closes.
+   */
   static void recoverWhenTold(Communicator comm) {
     for (int i = 0; i < 20; i++) {
       sumsToSize(comm);
@@ -81,7 +87,7 @@ class PartitionTest {
     }
   }
 
-  /** Lets these ranks go on, and returns what each has printed by its end. */
+  /** Closes the input of the given ranks, waits for them to exit, and returns their output. */
   private static List<String> finish(ProcessRanks job, int... ranks) throws Exception {
     for (int rank : ranks) {
       job.process(rank).getOutputStream().close();
@@ -93,7 +99,10 @@ class PartitionTest {
     return printed;
   }
 
-  /** Treats all TCP between a host and the others in this way, but for resets. */
+  /**
+   * Applies an nftables verdict to all TCP packets, except resets, that the given hosts receive
+   * from other hosts.
+   */
   private static void raiseFirewall(NamespaceHosts hosts, String verdict, int... where)
       throws Exception {
     assumeFalse(hosts.run(0, "command -v nft || true").isBlank(), "needs nftables");
@@ -165,7 +174,7 @@ class PartitionTest {
             ProcessRanks.start(
                 size,
                 PartitionTest.class,
-                "recoverWhenTold",
+                "recoverAtEndOfInput",
                 rank -> List.of("env", NO_TIMEOUT, "NCCL_HOSTID=" + rank)),
             size)) {
       for (int rank = 0; rank < size - 1; rank++) {
@@ -175,14 +184,14 @@ class PartitionTest {
     }
   }
 
-  /** Rank 1 is stopped for longer than it takes to find that rank 2's machine is silent. */
+  /** Rank 1 is stopped for longer than it takes to detect that rank 2's machine is silent. */
   @Test
   void silentMachineIsFoundAndAStoppedRankIsNot() throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("3");
         ProcessRanks job = start(hosts, "012")) {
       hosts.run(1, "kill -STOP " + job.process(1).pid());
       job.process(0).getOutputStream().close();
-      Thread.sleep(12_000); // more than keep-alive's idle time, so rank 1 would be found first
+      Thread.sleep(12_000); // exceeds keep-alive's idle time, so rank 1 would be blamed first
       raiseFirewall(hosts, "drop", 2);
       job.awaitOutput(0, "RankFailedException: rank 2 (pid");
       hosts.run(1, "kill -CONT " + job.process(1).pid());
@@ -191,7 +200,7 @@ class PartitionTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"lackDescriptorsBriefly", "lackDescriptorsForGood"})
+  @ValueSource(strings = {"lackDescriptorsBriefly", "lackDescriptorsPermanently"})
   void lackOfDescriptorsIsNamedAndTheJobGoesOn(String method) throws Exception {
     try (ProcessRanks job =
         ProcessRanks.start(
@@ -221,7 +230,10 @@ class PartitionTest {
     }
   }
 
-  /** Rank 1 uses up its descriptors, which it returns, and then needs a connection to rank 2. */
+  /**
+   * Makes rank 1 use up its descriptors and then send to rank 2, which needs a new connection.
+   * Returns the files that this rank holds open.
+   */
   private static List<InputStream> failForLackOfDescriptors(Communicator comm) throws Exception {
     loadLibraryClasses();
     comm.barrier();
@@ -245,14 +257,17 @@ class PartitionTest {
     return files;
   }
 
-  /** Tests load classes from a folder, which takes a descriptor for each. A jar stays open. */
+  /**
+   * Loads the library's classes in advance. Tests load them from a folder, which takes a descriptor
+   * for each class, whereas a jar stays open.
+   */
   private static void loadLibraryClasses() throws Exception {
     Path folder =
         Path.of(Communicator.class.getProtectionDomain().getCodeSource().getLocation().toURI());
     try (Stream<Path> files = Files.walk(folder.resolve("io"))) {
       for (Path file : files.filter(each -> each.toString().endsWith(".class")).toList()) {
         String name = folder.relativize(file).toString().replace(".class", "").replace('/', '.');
-        if (!name.contains(".reduce.")) { // those may need the vector module
+        if (!name.contains(".reduce.")) { // those classes may need the vector module
           Class.forName(name, false, Communicator.class.getClassLoader());
         }
       }

@@ -17,7 +17,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** What a rank's peers see when it dies, exits or aborts, and what its own close reports. */
+/** Tests what the peers of a rank see when it dies, exits or aborts, and what close reports. */
 class PeerExitTest {
   @ParameterizedTest
   @CsvSource({"aa,true", "ab,true", "aa,false"})

@@ -13,7 +13,7 @@ import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.TestFactory;
 import org.junit.jupiter.api.io.TempDir;
 
-/** The calls give the right bits over RDMA links, however late an adapter does its work. */
+/** Checks that calls are correct over RDMA links, however late an adapter does its work. */
 class RdmaCollectivesTest {
   private static final String RDMA = "NCCL_NET=IB ";
 
@@ -40,7 +40,7 @@ class RdmaCollectivesTest {
         "abab", settings, comm -> AcrossMachinesTest.trials(comm, false, 100, 600_000));
   }
 
-  /** These reduce into the very bytes that they have just sent. */
+  /** These algorithms reduce into the same bytes that they have just sent. */
   @Scene
   static void algorithmsThatOverwriteWhatIsStillOnItsWay() {
     FakeVerbs.set("delay_micros", 500);
@@ -56,16 +56,21 @@ class RdmaCollectivesTest {
   static void splitsHaveLinksOfTheirOwn() throws Exception {
     FakeVerbs.install("ib0");
     LoopbackMachines.run("abab", RDMA, InitTest::splits);
-    assertThat(FakeVerbs.get("last_is_global")).as("by LID within a subnet").isZero();
+    assertThat(FakeVerbs.get("last_is_global"))
+        .as("peers within a subnet are addressed by LID")
+        .isZero();
   }
 
-  /** What the adapters read from rank 0's input and write to rank 1's output, in its halves. */
+  /**
+   * Runs an operation, and returns how much the adapters read directly from rank 0's input and
+   * wrote directly to rank 1's output. The unit is half a buffer.
+   */
   private static List<Double> halvesInPlace(Usage usage) {
     int half = 1 << 20;
     List<Communicator> ranks = LoopbackMachines.open("ab", RDMA + "NCCL_ALGO=Ring");
     List<Buffer> inputs = ranks.stream().map(c -> c.allocate(DataType.INT8, 2L * half)).toList();
     List<Buffer> outputs = ranks.stream().map(c -> c.allocate(DataType.INT8, 2L * half)).toList();
-    assertThat(inputs).allMatch(input -> input.address() % 4096 == 0, "on pages of its own");
+    assertThat(inputs).allMatch(input -> input.address() % 4096 == 0, "page-aligned");
     FakeVerbs.watch(inputs.get(0).segment(), outputs.get(1).segment());
     ThreadRanks.each(
         Thread.ofPlatform(),

@@ -25,7 +25,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** {@code shrink} and {@code grow}. */
+/** Tests {@code shrink} and {@code grow}. */
 class RecoveryTest {
   private static List<Integer> parents(Communicator comm) {
     return IntStream.range(0, comm.size()).mapToObj(comm::parentRank).toList();
@@ -160,7 +160,8 @@ class RecoveryTest {
           if (comm.rank() >= 6) {
             try (comm) {
               comm.abort();
-              // One after the other, they would take 18 s, and the interrupt would end it.
+              // Waiting for the six absent leaders in turn would take 18 s, so this interrupt
+              // would end the shrink.
               CompletableFuture<Void> alarm =
                   CompletableFuture.runAsync(
                       Thread.currentThread()::interrupt, delayedExecutor(15, SECONDS));
@@ -210,13 +211,13 @@ class RecoveryTest {
         ProcessRanks.start(
             4,
             RecoveryTest.class,
-            "outliveTwo",
+            "surviveTwoDeaths",
             rank -> List.of("env", "NCCL_HOSTID=" + layout.charAt(rank)))) {
       assertThat(List.of(job.succeeds(2), job.succeeds(3))).allMatch(s -> s.contains("two left"));
     }
   }
 
-  /** Rank 1 dies, and then rank 0, the leader, a moment after it has begun to shrink. */
+  /** Rank 1 dies first. Rank 0, the leader, dies a moment after it has begun to shrink. */
   static void outliveTwo(Communicator first) throws Exception {
     if (first.rank() == 1) {
       sumsToSize(first);
@@ -265,7 +266,10 @@ class RecoveryTest {
         });
   }
 
-  /** The newcomers cannot tell this from a member that has gone on in its old communicator. */
+  /**
+   * The only existing rank closes right after the grow. The joining ranks cannot tell this from a
+   * failed grow, after which that rank would continue in its old communicator.
+   */
   @Test
   void newcomersThatHaveMadeNoCollectiveDoNotGoOnWithoutAMember() {
     Communicator member = LoopbackMachines.open("a", "").getFirst();

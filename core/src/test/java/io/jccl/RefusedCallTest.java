@@ -20,11 +20,14 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** A rank that catches a refused call and moves on never pairs its later calls with wrong ones. */
+/**
+ * Checks that when a rank catches the exception of a refused call and continues, its later calls
+ * are never paired with the wrong calls of its peers.
+ */
 class RefusedCallTest {
   private static final List<String> LAYOUTS = List.of("aa", "ab");
 
-  /** A way in which a call is refused. */
+  /** A call that throws before it starts, and a description of what is wrong with it. */
   record Refusal(String name, Consumer<Communicator> call) {
     @Override
     public String toString() {
@@ -42,15 +45,15 @@ class RefusedCallTest {
     return Stream.of(
         new Refusal("a short output", c -> c.allReduce(ints(0), Buffer.of(new int[0]), SUM)),
         new Refusal("a closed buffer", c -> c.allReduce(closed, closed, SUM)),
-        new Refusal("a root that is no rank", c -> c.broadcast(ints(0), ints(0), 7)),
-        new Refusal("lists of another length", c -> c.allToAll(List.of(), List.of())),
+        new Refusal("a root out of range", c -> c.broadcast(ints(0), ints(0), 7)),
+        new Refusal("lists of the wrong length", c -> c.allToAll(List.of(), List.of())),
         new Refusal("a function that throws", c -> c.group(throwing)),
-        new Refusal("a submitted one", c -> c.submit(throwing)),
+        new Refusal("a submitted function that throws", c -> c.submit(throwing)),
         new Refusal("a call inside a group", c -> c.group(_ -> c.barrier())),
-        new Refusal("no stream", c -> c.on(null)),
-        new Refusal("no time-out", c -> c.withTimeout(Duration.ZERO)),
-        new Refusal("no bytes", c -> c.allGatherBytes(null)),
-        new Refusal("a size that cannot be grown to", c -> c.grow(1, null)),
+        new Refusal("a null stream", c -> c.on(null)),
+        new Refusal("a time-out of zero", c -> c.withTimeout(Duration.ZERO)),
+        new Refusal("a null byte array", c -> c.allGatherBytes(null)),
+        new Refusal("a grow to a smaller size", c -> c.grow(1, null)),
         new Refusal(
             "a confined arena",
             c -> {
@@ -67,11 +70,11 @@ class RefusedCallTest {
         Stream.of(
             new Refusal("a send to a third rank", c -> c.send(null, 2)),
             new Refusal("a send to itself", c -> c.send(null, 1)),
-            new Refusal("a send to no rank", c -> c.send(ints(0), 9))));
+            new Refusal("a send to a rank out of range", c -> c.send(ints(0), 9))));
   }
 
   @ParameterizedTest
-  @MethodSource("refusals")
+  @MethodSource("refusedCalls")
   void collectiveThatOneRankSkipsFailsBoth(Refusal refusal) {
     for (String layout : LAYOUTS) {
       LoopbackMachines.run(
@@ -88,7 +91,7 @@ class RefusedCallTest {
   }
 
   @ParameterizedTest
-  @MethodSource("refusals")
+  @MethodSource("refusedCalls")
   void whatAllRefuseAlikeLeavesThemInStep(Refusal refusal) {
     for (String layout : LAYOUTS) {
       LoopbackMachines.run(
@@ -224,7 +227,7 @@ class RefusedCallTest {
   }
 
   @ParameterizedTest
-  @MethodSource("refusalsOfRankOne")
+  @MethodSource("refusedCallsOfRankOne")
   void aReceiveThatTheExceptionSkipsIsNeverDeliveredLater(Refusal refusal) {
     for (String layout : List.of("aaa", "abc")) {
       CountDownLatch ended = new CountDownLatch(1);
@@ -241,7 +244,8 @@ class RefusedCallTest {
             try {
               assertThatThrownBy(() -> refusal.call.accept(comm))
                   .isNotInstanceOf(JcclException.class);
-              assertOutOfStep(() -> comm.recv(ints(0), 0)); // that of the next step
+              // The exception skipped this step's receive, so this is the next step's.
+              assertOutOfStep(() -> comm.recv(ints(0), 0));
             } finally {
               ended.countDown();
             }

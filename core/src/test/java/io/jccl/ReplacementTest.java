@@ -25,7 +25,10 @@ import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Survivors and replacements of a job of four, as threads with the launcher's settings. */
+/**
+ * Tests how the survivors of a job of four ranks admit replacements. The ranks are threads, with
+ * the settings that the launcher would give them.
+ */
 @EnabledOnOs(OS.LINUX)
 class ReplacementTest {
   private static final int SIZE = 4;
@@ -97,7 +100,7 @@ class ReplacementTest {
         .withMessageContainingAll("replacement for rank 1", "admitReplacements");
   }
 
-  /** Admits replacements until the job is whole. Returns this rank's number then. */
+  /** Admits replacements until the job has its full size. Returns the caller's final rank. */
   private static int fill(Communicator comm) throws InterruptedException {
     while (comm.size() < SIZE) {
       try (Communicator grown = comm.admitReplacements()) {

@@ -20,7 +20,7 @@ import java.util.function.Consumer;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
-/** What the library takes from its host: heap, processor time, memory, descriptors and threads. */
+/** Checks the library's use of heap, CPU time, native memory, descriptors and threads. */
 class ResourceUsageTest {
   private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
 
@@ -28,7 +28,7 @@ class ResourceUsageTest {
   void warmBlockingCallsAllocateNothing() throws Exception {
     ThreadRanks.run(2, ResourceUsageTest::allocateNothing);
     LoopbackMachines.run("ab", ResourceUsageTest::allocateNothing);
-    ProcessRanks.run(2, ResourceUsageTest.class, "allocateNothing");
+    ProcessRanks.run(2, ResourceUsageTest.class, "checkWarmCallsAllocateNothing");
   }
 
   @ProcessRanks.FullSpeed
@@ -41,7 +41,8 @@ class ResourceUsageTest {
                   comm,
                   memory.make(comm, arena, DataType.FLOAT32, count),
                   memory.make(comm, arena, DataType.FLOAT32, count));
-          // Compiling, and the first use of each path, allocate. So look for a quiet stretch.
+          // JIT compilation and the first use of each code path allocate, so retry until 100
+          // iterations allocate nothing on any rank.
           long[] bytes = {1};
           for (int attempt = 0; attempt < 200 && bytes[0] > 0; attempt++) {
             long before = THREADS.getCurrentThreadAllocatedBytes();
@@ -106,7 +107,10 @@ class ResourceUsageTest {
     ProcessRanks.run(2, ResourceUsageTest.class, "waitForLateRank");
   }
 
-  /** Spinning would use the whole wait. This counts processor time, which load does not inflate. */
+  /**
+   * A spinning rank would use the CPU for the whole wait. The test measures CPU time, which other
+   * load on the machine does not inflate.
+   */
   static void waitForLateRank(Communicator comm) throws Exception {
     Thread.sleep(comm.rank() * 200L);
     comm.barrier();
@@ -122,7 +126,8 @@ class ResourceUsageTest {
   }
 
   static void openAndClose() throws Exception {
-    // Ranks that are slow to start turn to TCP, and from its first use the JDK keeps a socket.
+    // Ranks that are slow to start fall back to TCP, and the JDK keeps one socket open after its
+    // first use of TCP. Make it open that socket before the baseline is taken.
     SocketChannel.open().close();
     List<String> before = descriptors();
     for (int i = 0; i < 10; i++) {
@@ -154,9 +159,10 @@ class ResourceUsageTest {
 
   @Test
   void closedCommunicatorsGiveTheirMemoryBack() throws Exception {
-    // A heap that is all resident from the start, so that only native memory can grow.
+    // The whole heap is resident from the start, so that only native memory can grow.
     String heap = "-Xms48m -Xmn16m -XX:+AlwaysPreTouch";
-    ProcessRanks.runAlone(Map.of("JAVA_TOOL_OPTIONS", heap), ResourceUsageTest.class, "manyLives");
+    ProcessRanks.runAlone(
+        Map.of("JAVA_TOOL_OPTIONS", heap), ResourceUsageTest.class, "runManyCommunicators");
   }
 
   static void manyLives() throws Exception {
@@ -172,7 +178,10 @@ class ResourceUsageTest {
     assertThat(ResourceUsage.descriptors() - descriptors).isLessThan(3);
   }
 
-  /** In turn by memory and by TCP, and with and without a failure. */
+  /**
+   * Creates, uses and closes a communicator. The iteration selects shared memory or TCP, and
+   * whether the ranks abort.
+   */
   private static void live(int turn, int count) {
     ThreadRanks.run(
         4,

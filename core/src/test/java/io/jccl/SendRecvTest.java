@@ -16,6 +16,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
+/** Tests {@code send} and {@code recv} on host memory. */
 class SendRecvTest {
   @ParameterizedTest
   @ValueSource(ints = {1, 2, 5})
@@ -25,7 +26,7 @@ class SendRecvTest {
 
   @Test
   void amongProcesses() throws Exception {
-    ProcessRanks.run(3, SendRecvTest.class, "everything");
+    ProcessRanks.run(3, SendRecvTest.class, "checkAllTransfers");
   }
 
   @ParameterizedTest
@@ -90,7 +91,8 @@ class SendRecvTest {
   @ValueSource(strings = {"NCCL_SHM_DISABLE=0", "NCCL_SHM_DISABLE=1"})
   void whatWasSentArrivesAfterTheSenderHasClosed(String setting) throws Exception {
     try (ProcessRanks job =
-        ProcessRanks.start(2, SendRecvTest.class, "sendAndLeave", _ -> List.of("env", setting))) {
+        ProcessRanks.start(
+            2, SendRecvTest.class, "receiveAfterSenderCloses", _ -> List.of("env", setting))) {
       job.succeeds(0);
       job.process(1).getOutputStream().close();
       job.succeeds(1);

@@ -17,7 +17,7 @@ import java.util.concurrent.FutureTask;
 import java.util.concurrent.Semaphore;
 import java.util.stream.Stream;
 
-/** The failures of {@link SoftRoceSuite}, which run inside its guest. */
+/** The failure scenarios of {@link SoftRoceSuite}, which run inside its virtual machine. */
 final class SoftRoceFailures {
   private static final int VICTIM = 1;
   private static final String PLACE = "rxe0 port 1";
@@ -28,7 +28,7 @@ final class SoftRoceFailures {
     SUM_ALLOCATED,
     AWAIT_A_TRANSFER;
 
-    /** Only a failure ends it. */
+    /** Repeats this activity until a call throws. */
     void pursue(Communicator comm, Runnable underWay) {
       Buffer data =
           this == SUM_ALLOCATED
@@ -63,7 +63,7 @@ final class SoftRoceFailures {
         .hasMessageContainingAll("NCCL_IB_GID_INDEX=7", "1 (RoCE v2, 192.0.2.1)");
   }
 
-  /** The limit does not bind root until it gives up its right to lock memory. */
+  /** The limit applies to root only after it has dropped {@code CAP_IPC_LOCK}. */
   private static void lowLimitIsExplained() throws Exception {
     List<String> limited =
         List.of("prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock");
@@ -85,13 +85,16 @@ final class SoftRoceFailures {
         size, id, rank, LoopbackMachines.config(RDMA + "NCCL_HOSTID=" + rank));
   }
 
-  /** To spare JVMs, one victim has a rank in each activity, and the survivors are threads. */
+  /**
+   * To start fewer JVMs, one victim process has a rank in each activity, and the survivors are
+   * threads.
+   */
   private static void survivorsNameAKilledRankAndShrink(int size) throws Exception {
     List<UniqueId> ids = Stream.of(Activity.values()).map(_ -> UniqueId.create()).toList();
     List<String> environment = new ArrayList<>(List.of("env", "SIZE=" + size));
     Stream.of(Activity.values()).forEach(a -> environment.add(a + "=" + ids.get(a.ordinal())));
     try (ProcessRanks job =
-        ProcessRanks.start(1, SoftRoceFailures.class, "victim", _ -> environment)) {
+        ProcessRanks.start(1, SoftRoceFailures.class, "runVictim", _ -> environment)) {
       Semaphore underWay = new Semaphore(0);
       List<FutureTask<Void>> survivors = new ArrayList<>();
       for (Activity activity : Activity.values()) {
@@ -132,7 +135,7 @@ final class SoftRoceFailures {
     }
   }
 
-  /** The ranks go on by TCP, with a warning, since RDMA is not mandatory here. */
+  /** The ranks continue over TCP, with a warning, because their settings do not require RDMA. */
   private static void portGoesDown() throws Exception {
     Semaphore underWay = new Semaphore(0);
     FutureTask<String> unplug =

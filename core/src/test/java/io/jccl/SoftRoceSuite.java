@@ -15,27 +15,28 @@ import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.function.Executable;
 
 /**
- * The real libibverbs, on Linux's soft-RoCE. Each test boots an emulated guest, so only {@code make
- * test-rdma} runs them.
+ * Tests RDMA with the real libibverbs, on Linux's soft-RoCE. Each test boots an emulated virtual
+ * machine, so only {@code make test-rdma} runs them. Its variable {@code PART} selects a test by
+ * name.
  */
 @Timeout(value = 20, unit = TimeUnit.MINUTES)
 class SoftRoceSuite {
-  /** A call that succeeds under these has used RDMA. */
+  /** This setting forbids the fallback to TCP, so a call that succeeds has used RDMA. */
   static final String RDMA = "NCCL_NET=IB ";
 
   @Test
   void twoRanks() throws Exception {
-    inGuest(SoftRoceSuite.class, "collectivesOfTwo");
+    inGuest(SoftRoceSuite.class, "runTwoRankScenarios");
   }
 
   @Test
   void threeRanks() throws Exception {
-    inGuest(SoftRoceSuite.class, "collectivesOfThree");
+    inGuest(SoftRoceSuite.class, "runThreeRankScenarios");
   }
 
   @Test
   void failures() throws Exception {
-    inGuest(SoftRoceFailures.class, "all");
+    inGuest(SoftRoceFailures.class, "runAllScenarios");
   }
 
   private static void inGuest(Class<?> test, String method) throws Exception {
@@ -60,7 +61,7 @@ class SoftRoceSuite {
     collectives("abc");
     String settings = RDMA + "NCCL_IB_QPS_PER_CONNECTION=2 NCCL_IB_SL=1 NCCL_IB_TC=96";
     scene(
-        "neighbours and two queue pairs",
+        "local peers and two queue pairs",
         () ->
             LoopbackMachines.run(
                 "aba", settings, c -> AcrossMachinesTest.trials(c, false, 70_000)));
@@ -94,7 +95,10 @@ class SoftRoceSuite {
     ranks.forEach(Communicator::close);
   }
 
-  /** Plays it, and asks the kernel whether any process has left something with the device. */
+  /**
+   * Runs a scenario, and then asks the kernel whether it has leaked pinned memory, or any process
+   * has leaked a memory region or a device context.
+   */
   static void scene(String name, Executable body) throws Throwable {
     long start = System.nanoTime();
     body.execute();

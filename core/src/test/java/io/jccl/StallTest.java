@@ -15,7 +15,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Ranks that are late, stopped, or waiting for each other. */
+/** Tests how ranks that are late, stopped or deadlocked are reported. */
 class StallTest {
   private static Buffer ints(int count) {
     return Buffer.of(new int[count]);
@@ -25,7 +25,7 @@ class StallTest {
     comm.allReduce(ints(count), ints(count), ReduceOp.SUM);
   }
 
-  /** Runs the same program on one machine and on several, at once since it mostly waits. */
+  /** Runs {@code body} for all layouts concurrently, which saves time because it mostly waits. */
   private static void onEach(List<String> layouts, ThreadRanks.Body<String> body) {
     ThreadRanks.each(Thread.ofPlatform(), layouts, body);
   }
@@ -126,7 +126,7 @@ class StallTest {
               ProcessRanks.start(
                   3,
                   StallTest.class,
-                  "outliveAStop",
+                  "shrinkAfterRankOneIsStopped",
                   rank -> List.of("env", "NCCL_HOSTID=" + layout.charAt(rank)))) {
             job.awaitOutput(1, "ready");
             long pid = job.process(1).pid();
@@ -199,7 +199,8 @@ class StallTest {
             LoopbackMachines.run(
                 layout,
                 comm -> {
-                  // Rank 0 is slow at the head of a chain, and all listen for the last rank.
+                  // Each rank waits for the previous one, and rank 0 is slow. Each rank also has a
+                  // submitted receive from the next one.
                   int rank = comm.rank();
                   Work listening = comm.submit(calls -> calls.recv(ints(1), (rank + 1) % 4));
                   if (rank == 0) {

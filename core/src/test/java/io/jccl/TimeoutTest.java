@@ -15,7 +15,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Calls with a time-out of their own, or with none. */
+/** Tests calls that have a time-out of their own, or none. */
 class TimeoutTest {
   private static final Duration SHORT = Duration.ofMillis(300);
 
@@ -72,7 +72,7 @@ class TimeoutTest {
         });
   }
 
-  /** Runs ranks, and returns the warnings of long waits that they printed. */
+  /** Runs ranks, and returns the warnings about stalls that they printed. */
   static List<String> warningsOf(
       String layout, String settings, ThreadRanks.Body<Communicator> body) {
     List<String> warnings = new CopyOnWriteArrayList<>();

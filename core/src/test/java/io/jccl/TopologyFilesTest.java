@@ -15,7 +15,7 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** NCCL's four settings for topology and graph files, in jobs on host memory. */
+/** Tests NCCL's four settings for topology and graph files, in jobs on host memory. */
 class TopologyFilesTest {
   @TempDir Path folder;
 

@@ -13,7 +13,7 @@ import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Ranks on virtual threads leave their carriers to the other virtual threads. */
+/** Checks that a rank on a virtual thread does not keep its carrier from other virtual threads. */
 @Timeout(120)
 class VirtualThreadsTest {
   private static final int SIZE = 4;
@@ -23,7 +23,8 @@ class VirtualThreadsTest {
   void noWaitStarvesASleeper(int carriers) throws Exception {
     String option = "-Djdk.virtualThreadScheduler.parallelism=" + carriers;
     assertThat(
-            ProcessRanks.runAlone(Map.of("JAVA_TOOL_OPTIONS", option), getClass(), "withSleepers"))
+            ProcessRanks.runAlone(
+                Map.of("JAVA_TOOL_OPTIONS", option), getClass(), "runRanksOnVirtualThreads"))
         .contains("all ended");
   }
 

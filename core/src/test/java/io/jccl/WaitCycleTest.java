@@ -15,7 +15,10 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Ranks that wait for each other in a way that another thread might yet end. */
+/**
+ * Tests the warning about a cycle of waits that another thread could still break, and that is
+ * therefore not a failure.
+ */
 class WaitCycleTest {
   private static final String CIRCLE = "ranks wait for each other in a circle";
 

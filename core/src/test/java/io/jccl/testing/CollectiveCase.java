@@ -20,11 +20,12 @@ import java.util.SplittableRandom;
 import java.util.stream.IntStream;
 
 /**
- * One collective on random bits, checked byte for byte against plain code, along with the memory
- * around its buffers. Every rank works out all ranks' inputs from the seed.
+ * Runs one collective on random input, and compares the result byte for byte with that of a
+ * reference implementation. The memory around the buffers must not change. Every rank derives the
+ * inputs of all ranks from the seed.
  *
- * @param count the elements of the shorter buffer, or of one part of an all-to-all
- * @param memory this rank's kind of memory
+ * @param count the number of elements in the shorter buffer, or in one part of an all-to-all
+ * @param memory the kind of memory of this rank's buffers
  */
 public record CollectiveCase(
     CallKind kind,
@@ -47,7 +48,7 @@ public record CollectiveCase(
           CallKind.GATHER,
           CallKind.SCATTER);
 
-  /** Elements before and after each buffer, which no call may touch. */
+  /** The number of guard elements before and after each buffer. No call may write to them. */
   private static final int GUARD = 3;
 
   public void check(Communicator comm) {

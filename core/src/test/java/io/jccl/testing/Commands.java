@@ -8,7 +8,7 @@ import java.util.List;
 public final class Commands {
   private Commands() {}
 
-  /** It must succeed. Returns what it printed. */
+  /** Runs a command, asserts that it exits with status 0, and returns its output. */
   public static String run(List<String> command) throws Exception {
     Process process = new ProcessBuilder(command).redirectErrorStream(true).start();
     String printed = process.inputReader().readAllAsString();

@@ -7,11 +7,11 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Compiles C, which may include the headers of libibverbs. */
+/** Compiles C source code, which may include the headers of libibverbs. */
 public final class Gcc {
   private Gcc() {}
 
-  /** Skips the test if that cannot be done here. */
+  /** Compiles the source to {@code output}. Skips the test if gcc or the headers are missing. */
   public static void compile(String source, Path output, String... flags) throws Exception {
     assumeTrue(
         Files.exists(Path.of("/usr/include/infiniband/verbs.h"))

@@ -5,8 +5,9 @@ import io.jccl.Config;
 import java.util.List;
 
 /**
- * Runs ranks as threads that act as several machines, joined by TCP on loopback. A layout has a
- * letter for each rank, which names its machine: {@code "abab"}.
+ * Runs ranks as threads that act as several machines, connected by TCP on loopback. A layout has
+ * one letter for each rank, which names the rank's machine: {@code "abab"} puts ranks 0 and 2 on
+ * one machine, and ranks 1 and 3 on another.
  */
 public final class LoopbackMachines {
   private LoopbackMachines() {}
@@ -27,7 +28,7 @@ public final class LoopbackMachines {
             .toList());
   }
 
-  /** From settings as a shell takes them: {@code "A=1 B=2"}. */
+  /** Builds a configuration from settings in shell syntax, such as {@code "A=1 B=2"}. */
   public static Config config(String settings) {
     Config.Builder config = Config.builder().set("JCCL_TIMEOUT", "60");
     for (String setting : settings.strip().split(" +", -1)) {

@@ -14,7 +14,7 @@ public enum MemoryKind {
   UNALIGNED,
   ALLOCATED;
 
-  /** A new buffer; {@code confined} is an arena of this thread. */
+  /** Creates a buffer of this kind. {@code confinedArena} must belong to the calling thread. */
   public Buffer make(Communicator comm, Arena confined, DataType type, int count) {
     int bytes = count * type.byteSize();
     return switch (this) {

@@ -6,7 +6,10 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 
-/** A cluster of network namespaces, from {@code bench/hosts}. Skips the test without root. */
+/**
+ * Starts a cluster whose hosts are network namespaces, using the script {@code bench/hosts}. Skips
+ * the test if this machine cannot create them, for example without root.
+ */
 public final class NamespaceHosts implements AutoCloseable {
   private static final String SCRIPT = System.getProperty("jccl.root") + "/bench/hosts";
   private static final int UNAVAILABLE = 77;
@@ -14,7 +17,7 @@ public final class NamespaceHosts implements AutoCloseable {
   private final Process cluster;
   private final String id;
 
-  /** Takes the script's options, and the number of hosts. */
+  /** Starts the cluster. {@code arguments} holds the script's options, then the number of hosts. */
   public NamespaceHosts(String arguments) throws Exception {
     cluster =
         new ProcessBuilder("sh", "-c", "exec \"$0\" up " + arguments, SCRIPT)
@@ -27,7 +30,7 @@ public final class NamespaceHosts implements AutoCloseable {
     }
   }
 
-  /** What to put before a command for it to run on a host. */
+  /** Returns the prefix that makes a command run on the given host. */
   public List<String> on(int host) {
     return List.of("env", "HOSTS_ID=" + id, SCRIPT, "on", "host" + host);
   }

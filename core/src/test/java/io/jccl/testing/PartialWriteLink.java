@@ -5,7 +5,10 @@ import io.jccl.transport.Link;
 import java.lang.foreign.MemorySegment;
 import java.util.SplittableRandom;
 
-/** A link to itself that passes a few bytes at a time, or none, as a socket may but seldom does. */
+/**
+ * A loopback link on which each read or write moves only a few bytes, or none. A socket may behave
+ * like this too, but seldom does in a test.
+ */
 public final class PartialWriteLink extends Link {
   private static final int MOST_BYTES = 20;
 
@@ -19,12 +22,12 @@ public final class PartialWriteLink extends Link {
     random = new SplittableRandom(seed);
   }
 
-  /** How many bytes have been written so far. */
+  /** Returns the number of bytes written so far. */
   public long written() {
     return written;
   }
 
-  /** How many of those are yet to be read. */
+  /** Returns the number of bytes that have been written but not yet read. */
   public long unread() {
     return written - consumed;
   }

@@ -21,13 +21,14 @@ import java.util.function.IntFunction;
 import java.util.stream.Stream;
 
 /**
- * Runs ranks as real processes. Each calls a static method of a test class, which takes either its
- * communicator or nothing.
+ * Runs ranks as real processes. Each process calls a static method of a test class, which is given
+ * by name. The method takes either the rank's communicator or no argument.
  */
 public final class ProcessRanks implements AutoCloseable {
   /**
-   * Marks a rank's method that needs C2 and the vector module, or counts warnings, since the lack
-   * of that module is one. Others do without: compiling would take most of a short process's time.
+   * Marks a rank's method whose JVM needs C2 and the vector module. A method whose warnings are
+   * counted needs this too, because a missing vector module causes a warning. Other methods run
+   * with C1 only, since compiling would take most of a short process's time.
    */
   @Retention(RetentionPolicy.RUNTIME)
   public @interface FullSpeed {}
@@ -35,7 +36,7 @@ public final class ProcessRanks implements AutoCloseable {
   private final List<Process> processes = new ArrayList<>();
   private final List<Path> outputs = new ArrayList<>();
 
-  /** Runs all ranks to their end, which must be a good one. Returns what each printed. */
+  /** Runs all ranks, asserts that each exits with status 0, and returns their output by rank. */
   public static List<String> run(int size, Class<?> test, String method) throws Exception {
     try (ProcessRanks job = start(size, test, method)) {
       List<String> printed = new ArrayList<>();
@@ -59,7 +60,7 @@ public final class ProcessRanks implements AutoCloseable {
     return start(size, test, method, _ -> List.of());
   }
 
-  /** Puts some words before each rank's command, such as {@code env NAME=value}. */
+  /** Starts the ranks, each with a prefix before its command, such as {@code env NAME=value}. */
   public static ProcessRanks start(
       int size, Class<?> test, String method, IntFunction<List<String>> prefix) throws IOException {
     ProcessRanks job = new ProcessRanks();
@@ -121,8 +122,8 @@ public final class ProcessRanks implements AutoCloseable {
     for (Path output : outputs) {
       printed.add(Files.readString(output));
     }
-    assertThat(ended).as("rank %d ended; the ranks printed %s", rank, printed).isTrue();
-    assertThat(process(rank).exitValue()).as("status; the ranks printed %s", printed).isZero();
+    assertThat(ended).as("rank %d exited; the ranks printed %s", rank, printed).isTrue();
+    assertThat(process(rank).exitValue()).as("exit status; the ranks printed %s", printed).isZero();
     return printed.get(rank);
   }
 
@@ -142,7 +143,7 @@ public final class ProcessRanks implements AutoCloseable {
     }
   }
 
-  /** One rank: the arguments are the test class and its method. */
+  /** Runs one rank. The arguments are the names of the test class and of its method. */
   public static void main(String[] arguments) throws Throwable {
     Method method = find(Class.forName(arguments[0]), arguments[1]);
     method.setAccessible(true);

@@ -5,7 +5,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.stream.Stream;
 
-/** What this process holds, as Linux counts it. */
+/** Reads this process's use of descriptors, mappings and memory from {@code /proc}. */
 public final class ResourceUsage {
   private ResourceUsage() {}
 
@@ -19,7 +19,7 @@ public final class ResourceUsage {
     return Files.readAllLines(Path.of("/proc/self/maps")).size();
   }
 
-  /** The bytes of one kind of resident memory, such as {@code RssAnon}. */
+  /** Returns the bytes of one kind of resident memory, such as {@code RssAnon}. */
   public static long resident(String kind) throws IOException {
     return Files.readAllLines(Path.of("/proc/self/status")).stream()
         .filter(line -> line.startsWith(kind))

@@ -14,17 +14,17 @@ import java.util.stream.IntStream;
 
 /** Runs ranks as threads of the test's own process. */
 public final class ThreadRanks {
-  /** Long enough for a busy machine, and short enough to fail a test that would hang. */
+  /** Sets a time-out that is long enough for a busy machine, but ends a test that hangs. */
   public static final Config CONFIG = Config.builder().timeout(Duration.ofSeconds(60)).build();
 
-  /** What one rank does. */
+  /** The code that one rank or thread runs. */
   public interface Body<T> {
     void run(T argument) throws Exception;
   }
 
   private ThreadRanks() {}
 
-  /** Gives each rank of a new communicator a thread, and closes it when its body ends. */
+  /** Runs {@code body} on one thread for each rank of a new communicator, then closes the rank. */
   public static void run(int size, Body<Communicator> body) {
     run(size, CONFIG, body);
   }
@@ -41,12 +41,14 @@ public final class ThreadRanks {
     };
   }
 
-  /** Runs {@code body} on the numbers from 0, each on its own thread. */
+  /** Runs {@code body} on {@code count} threads, and passes each thread its index. */
   public static void threads(int count, Body<Integer> body) {
     each(Thread.ofPlatform(), IntStream.range(0, count).boxed().toList(), body);
   }
 
-  /** Runs {@code body} on all arguments at once, and reports every failure. */
+  /**
+   * Runs {@code body} on one thread for each argument, waits for all, and reports every failure.
+   */
   public static <T> void each(Thread.Builder threads, List<T> arguments, Body<T> body) {
     List<FutureTask<Void>> tasks = new ArrayList<>();
     for (T argument : arguments) {
@@ -75,7 +77,7 @@ public final class ThreadRanks {
     }
   }
 
-  /** A new id, which one rank creates and hands to all. */
+  /** Returns a new id, which the rank {@code creator} creates and broadcasts to all ranks. */
   public static UniqueId sharedId(Communicator comm, int creator) {
     byte[] own = comm.rank() == creator ? UniqueId.create().toString().getBytes(US_ASCII) : null;
     return UniqueId.parse(new String(comm.broadcastBytes(own, creator), US_ASCII));
