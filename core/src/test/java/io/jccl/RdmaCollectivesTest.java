@@ -27,14 +27,14 @@ class RdmaCollectivesTest {
     FakeVerbs.set("delay_micros", 300);
     LoopbackMachines.run("abc", RDMA, AcrossMachinesTest::everything);
     LoopbackMachines.run("ab", RDMA, SendRecvTest::everything);
-    assertThat(FakeVerbs.get("notes")).isPositive();
+    assertThat(FakeVerbs.get("control_writes")).isPositive();
   }
 
   @Scene
   static void queuePairsThatOvertakeEachOtherOnSeveralPorts() throws Exception {
     FakeVerbs.install("roce0", "roce1");
     FakeVerbs.set("delay_micros", 300);
-    FakeVerbs.set("most_inline", 48);
+    FakeVerbs.set("max_inline", 48);
     String settings = RDMA + "NCCL_IB_QPS_PER_CONNECTION=3 NCCL_MIN_NCHANNELS=2";
     LoopbackMachines.run(
         "abab", settings, comm -> AcrossMachinesTest.trials(comm, false, 100, 600_000));

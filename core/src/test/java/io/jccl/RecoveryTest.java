@@ -285,7 +285,7 @@ class RecoveryTest {
           }
           try (Communicator all =
               Communicator.initRank(3, id, rank, LoopbackMachines.config("NCCL_HOSTID=" + rank))) {
-            assertThatThrownBy(all::shrink).hasMessageContaining("only newcomers are left");
+            assertThatThrownBy(all::shrink).hasMessageContaining("only joining ranks are left");
           }
         });
   }

@@ -20,7 +20,7 @@ import org.junit.jupiter.params.provider.ValueSource;
  * therefore not a failure.
  */
 class WaitCycleTest {
-  private static final String CIRCLE = "ranks wait for each other in a circle";
+  private static final String CIRCLE = "ranks wait for each other in a cycle";
 
   @ParameterizedTest
   @ValueSource(strings = {"aaa", "abc"})

@@ -123,8 +123,8 @@ class GpuCollectivesTest {
         calls.recv(data.get(rank), 1 - rank);
       }
       Throwable late = Log.overhear(warnings::add, () -> catchThrowable(() -> crew.finish(0)));
-      assertThat(late).hasMessageContainingAll("The circle is: rank", "in one group");
-      assertThat(warnings).anyMatch(text -> text.contains("in a circle"));
+      assertThat(late).hasMessageContainingAll("The cycle is: rank", "in one group");
+      assertThat(warnings).anyMatch(text -> text.contains("in a cycle"));
       assertThatThrownBy(() -> crew.finish(1)).isInstanceOf(JcclTimeoutException.class);
     }
   }

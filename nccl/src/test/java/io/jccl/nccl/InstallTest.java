@@ -77,7 +77,7 @@ class InstallTest {
   void saysInOneLineThatThereIsNoJdk() throws Exception {
     Path home = install();
     Path search = home.resolve("bin/java-home");
-    Files.writeString(search, Files.readString(search).replace("least=25", "least=9999"));
+    Files.writeString(search, Files.readString(search).replace("min_java=25", "min_java=9999"));
     ProcessBuilder command = Programs.command(SCENARIOS, "jvm_start_fails");
     command.environment().put("LD_LIBRARY_PATH", home.resolve("lib").toString());
     Result result = Programs.run(command);
