@@ -117,7 +117,7 @@ class AllocateTest {
    */
   private static void assertSums(Communicator comm, Buffer buffer, int value) {
     LocalPeers localPeers = ((CommunicatorImpl) comm).peers().localPeers();
-    assertThat(localPeers.lend((HostBuffer) buffer, 0)).isNotEqualTo(LocalPeers.NO_TICKET);
+    assertThat(localPeers.expose((HostBuffer) buffer, 0)).isNotEqualTo(LocalPeers.NO_HANDLE);
     buffer.segment().setAtIndex(JAVA_INT, COUNT - 1, value + comm.rank());
     comm.allReduce(buffer, buffer, ReduceOp.SUM);
     if (comm.rank() == 0) {

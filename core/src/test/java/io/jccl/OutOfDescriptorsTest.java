@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.jccl.communicator.CommunicatorImpl;
-import io.jccl.peers.LocalPeers.Presence;
+import io.jccl.peers.LocalPeers.PeerState;
 import io.jccl.testing.ProcessRanks;
 import io.jccl.wait.Polling;
 import java.io.FileInputStream;
@@ -69,7 +69,7 @@ class OutOfDescriptorsTest {
         failAndRecover(control, comm, 1, each -> each.broadcast(data, data, 0));
         if (comm.rank() == 1) {
           // This rank must still notice its peer's close after the failure.
-          Polling.until(() -> ((CommunicatorImpl) comm).peers().presence(0) == Presence.CLOSED);
+          Polling.until(() -> ((CommunicatorImpl) comm).peers().peerState(0) == PeerState.CLOSED);
         }
       }
     }

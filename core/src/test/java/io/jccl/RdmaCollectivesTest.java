@@ -3,7 +3,7 @@ package io.jccl;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.rdma.FakeVerbs;
-import io.jccl.rdma.FakeVerbs.Scene;
+import io.jccl.rdma.FakeVerbs.Scenario;
 import io.jccl.testing.LoopbackMachines;
 import io.jccl.testing.ThreadRanks;
 import java.nio.file.Path;
@@ -19,10 +19,10 @@ class RdmaCollectivesTest {
 
   @TestFactory
   Stream<DynamicTest> onAStandInForVerbs(@TempDir Path folder) throws Exception {
-    return FakeVerbs.play(getClass(), folder);
+    return FakeVerbs.run(getClass(), folder);
   }
 
-  @Scene
+  @Scenario
   static void everyCallWithDelayedCompletions() {
     FakeVerbs.set("delay_micros", 300);
     LoopbackMachines.run("abc", RDMA, AcrossMachinesTest::everything);
@@ -30,7 +30,7 @@ class RdmaCollectivesTest {
     assertThat(FakeVerbs.get("control_writes")).isPositive();
   }
 
-  @Scene
+  @Scenario
   static void queuePairsThatOvertakeEachOtherOnSeveralPorts() throws Exception {
     FakeVerbs.install("roce0", "roce1");
     FakeVerbs.set("delay_micros", 300);
@@ -41,7 +41,7 @@ class RdmaCollectivesTest {
   }
 
   /** These algorithms reduce into the same bytes that they have just sent. */
-  @Scene
+  @Scenario
   static void algorithmsThatOverwriteWhatIsStillOnItsWay() {
     FakeVerbs.set("delay_micros", 500);
     for (String algorithm : new String[] {"Doubling", "Tree"}) {
@@ -52,7 +52,7 @@ class RdmaCollectivesTest {
     }
   }
 
-  @Scene
+  @Scenario
   static void splitsHaveLinksOfTheirOwn() throws Exception {
     FakeVerbs.install("ib0");
     LoopbackMachines.run("abab", RDMA, InitTest::splits);
@@ -86,7 +86,7 @@ class RdmaCollectivesTest {
     void call(Communicator comm, Buffer input, Buffer output);
   }
 
-  @Scene
+  @Scenario
   static void adaptersUseAllocatedBuffersWhereTheyLie() {
     Usage transfer =
         (comm, input, output) -> {
@@ -103,7 +103,7 @@ class RdmaCollectivesTest {
         .containsExactly(1.0, 1.0);
   }
 
-  @Scene
+  @Scenario
   static void warmCallsAllocateNothing() {
     LoopbackMachines.run("ab", RDMA, ResourceUsageTest::allocateNothing);
   }

@@ -54,7 +54,7 @@ class SoftRoceSuite {
   static void collectivesOfTwo() throws Throwable {
     collectives("ab");
     scene("memory", SoftRoceSuite::linkPinsAMegabyteAtEachEnd);
-    scene("counts", SoftRoceCounts::kernelCountsOneRequestAChunk);
+    scene("counts", SoftRoceCounts::kernelCountsOneRequestPerChunk);
   }
 
   static void collectivesOfThree() throws Throwable {

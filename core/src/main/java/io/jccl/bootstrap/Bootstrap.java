@@ -70,7 +70,7 @@ public final class Bootstrap implements AutoCloseable {
             self.rank(),
             self.size(),
             alone,
-            self.handle().host() == BootstrapHandle.Host.NOBODY);
+            self.handle().serverHost() == BootstrapHandle.ServerHost.NONE_NO_SECRET);
   }
 
   /**
@@ -104,7 +104,8 @@ public final class Bootstrap implements AutoCloseable {
       RankLayout layout,
       Function<byte[], List<byte[]>> share,
       Runnable barrier) {
-    try (Bootstrap bootstrap = new Bootstrap(self, layout.beside(self.rank()).size() == 1)) {
+    try (Bootstrap bootstrap =
+        new Bootstrap(self, layout.ranksOnMachineOf(self.rank()).size() == 1)) {
       try {
         return bootstrap.meetKnown(layout, share, barrier);
       } catch (RuntimeException e) {
@@ -114,7 +115,7 @@ public final class Bootstrap implements AutoCloseable {
   }
 
   private @Nullable Peers meetAll(BooleanSupplier allAreThreads) {
-    if (self.handle().host() == BootstrapHandle.Host.CREATOR) {
+    if (self.handle().serverHost() == BootstrapHandle.ServerHost.CREATOR) {
       // Create the client now, so that the other ranks learn of any failure in the steps below.
       root();
     }
@@ -126,17 +127,17 @@ public final class Bootstrap implements AutoCloseable {
     List<PeerInfo> peerInfos = rendezvous.isComplete() ? List.of() : gatherCards();
     RankLayout found =
         new RankLayout(
-            self.size(), r -> peerInfos.isEmpty() ? 0 : peerInfos.get(r).lowestNeighbour());
+            self.size(), r -> peerInfos.isEmpty() ? 0 : peerInfos.get(r).lowestLocalPeer());
     boolean asThreads =
         found.machines() == 1
             && self.size() > MOST_NEIGHBOURS
-            && self.size() <= LocalPeers.MOST_RANKS
+            && self.size() <= LocalPeers.MAX_RANKS
             && allAreThreads.getAsBoolean();
     RankLayout layout = found.limitedTo(MOST_NEIGHBOURS);
     if (asThreads) {
       round(BLANK, () -> false);
     } else if (layout.machines() > 1) {
-      PeerInfo.checkTerms(peerInfos);
+      PeerInfo.checkSharedSettings(peerInfos);
       link(layout, peerInfos);
       awaitAllLinked();
     } else {
@@ -186,12 +187,13 @@ public final class Bootstrap implements AutoCloseable {
   private Peers meetKnown(
       RankLayout layout, Function<byte[], List<byte[]>> share, Runnable barrier) {
     boolean spans = layout.machines() > 1;
-    rendezvous.seek(layout.beside(self.rank()));
+    rendezvous.seek(layout.ranksOnMachineOf(self.rank()));
     List<byte[]> all = share.apply(spans ? peerInfo(0, null).toBytes() : new byte[0]);
     if (spans) {
       link(
           layout,
-          PeerInfo.readAll(all.stream().map(card -> new Frame(Frame.Kind.CARD, card)).toList()));
+          PeerInfo.readAll(
+              all.stream().map(card -> new Frame(Frame.FrameKind.PEER_INFO, card)).toList()));
     }
     await(rendezvous::isComplete);
     barrier.run();
@@ -231,7 +233,7 @@ public final class Bootstrap implements AutoCloseable {
   }
 
   private void link(RankLayout layout, List<PeerInfo> peerInfos) {
-    rendezvous.seek(layout.beside(self.rank()));
+    rendezvous.seek(layout.ranksOnMachineOf(self.rank()));
     remotePeers =
         new RemotePeers(
             self.rank(), layout, peerInfos, requireNonNull(connectionManager), self.settings());
@@ -262,7 +264,7 @@ public final class Bootstrap implements AutoCloseable {
    * bootstrap into the result.
    */
   private Peers seat(RankLayout layout) {
-    List<Integer> ranks = layout.beside(self.rank());
+    List<Integer> ranks = layout.ranksOnMachineOf(self.rank());
     long bytes = self.workspaceBytes().applyAsLong(ranks.size());
     LocalPeers localPeers =
         ranks.size() == 1
@@ -318,12 +320,14 @@ public final class Bootstrap implements AutoCloseable {
    * Returns whether this rank has made all of its connections, and only waits for the other ranks.
    */
   private boolean isLinked() {
-    return remotePeers != null && remotePeers.unlinked().isEmpty() && rendezvous.isComplete();
+    return remotePeers != null
+        && remotePeers.unconnectedPeers().isEmpty()
+        && rendezvous.isComplete();
   }
 
   private List<Integer> missing() {
     if (remotePeers != null && !isLinked()) {
-      List<Integer> unlinked = remotePeers.unlinked();
+      List<Integer> unlinked = remotePeers.unconnectedPeers();
       return unlinked.isEmpty() ? rendezvous.missing() : unlinked;
     }
     // The server's last report may predate this rank's own contribution, and so may list this rank.
@@ -336,9 +340,9 @@ public final class Bootstrap implements AutoCloseable {
 
   private String obstacles() {
     if (remotePeers != null) {
-      return remotePeers.obstacles(true);
+      return remotePeers.describePendingAttempts(true);
     }
-    boolean barred = self.handle().host() == BootstrapHandle.Host.NOBODY;
+    boolean barred = self.handle().serverHost() == BootstrapHandle.ServerHost.NONE_NO_SECRET;
     return client != null
         ? client.obstacle()
         : barred ? ". Without JCCL_SECRET, only this user's ranks on this machine can join" : "";
@@ -355,7 +359,7 @@ public final class Bootstrap implements AutoCloseable {
     FailureMessage why = FailureMessage.of(first, self.rank());
     rendezvous.excuse(why);
     if (remotePeers != null) {
-      remotePeers.announce(why);
+      remotePeers.announceFailure(why);
     }
     return first;
   }

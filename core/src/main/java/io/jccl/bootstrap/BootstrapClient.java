@@ -4,12 +4,12 @@ import io.jccl.JcclException;
 import io.jccl.RankFailedException;
 import io.jccl.net.AuthenticatingListener;
 import io.jccl.net.BootstrapHandle;
-import io.jccl.net.BootstrapHandle.Host;
+import io.jccl.net.BootstrapHandle.ServerHost;
 import io.jccl.net.Connection;
 import io.jccl.net.Dialer;
 import io.jccl.net.FailureMessage;
 import io.jccl.net.Frame;
-import io.jccl.net.Frame.Kind;
+import io.jccl.net.Frame.FrameKind;
 import io.jccl.net.Handshake.WrongSecretException;
 import io.jccl.net.Hello;
 import io.jccl.os.Errors;
@@ -28,7 +28,8 @@ import org.jspecify.annotations.Nullable;
  * server, the client also opens it.
  */
 public final class BootstrapClient implements AutoCloseable {
-  private static final Dialer.Retries FOR_EVER = new Dialer.Retries(Long.MAX_VALUE, 5, 250, true);
+  private static final Dialer.RetryPolicy FOR_EVER =
+      new Dialer.RetryPolicy(Long.MAX_VALUE, 5, 250, true);
 
   /** How long a failing rank waits for the server to acknowledge its failure. */
   private static final long FAREWELL_NANOS = 1_000_000_000;
@@ -57,11 +58,11 @@ public final class BootstrapClient implements AutoCloseable {
 
   public BootstrapClient(BootstrapHandle handle, int rank, int size, Settings settings) {
     this.handle = handle;
-    self = new Hello(handle.door(BootstrapHandle.ROOT), rank, size, 0);
-    boolean atRankZero = handle.host() == Host.RANK_ZERO;
+    self = new Hello(handle.listenerName(BootstrapHandle.ROOT), rank, size, 0);
+    boolean atRankZero = handle.serverHost() == ServerHost.RANK_ZERO;
     List<InetSocketAddress> routes =
         atRankZero
-            ? AuthenticatingListener.confine(handle.addresses(), settings)
+            ? AuthenticatingListener.restrictToLoopback(handle.addresses(), settings)
             : handle.addresses();
     server = atRankZero && rank == 0 ? BootstrapServer.open(handle, routes, settings) : null;
     clientInfo = BootstrapClientInfo.here(rank, server != null || BootstrapServer.servesId(handle));
@@ -79,7 +80,7 @@ public final class BootstrapClient implements AutoCloseable {
    * this process.
    */
   public static void forget(BootstrapHandle handle) {
-    if (handle.host() == Host.CREATOR) {
+    if (handle.serverHost() == ServerHost.CREATOR) {
       BootstrapServer.dismissId(handle, BootstrapServer.LINGER_NANOS);
     }
   }
@@ -87,7 +88,7 @@ public final class BootstrapClient implements AutoCloseable {
   /** Starts a round with this rank's contribution. */
   public void handIn(Frame.Body card) {
     cards.clear();
-    say(new Frame(Kind.CARD, card));
+    say(new Frame(FrameKind.PEER_INFO, card));
   }
 
   /** Returns whether the latest round is complete. */
@@ -137,7 +138,7 @@ public final class BootstrapClient implements AutoCloseable {
       open.post(latest);
       isSent = true;
     }
-    Hello listener = dialer.listener();
+    Hello listener = dialer.listenerHello();
     self.checkAgainst(new Hello("", listener.rank(), self.size(), 0, listener.version()));
     try {
       listen(open);
@@ -160,15 +161,15 @@ public final class BootstrapClient implements AutoCloseable {
       hasHeard = true;
       heardAt = System.nanoTime();
       switch (frame.kind()) {
-        case VISITOR -> host = BootstrapClientInfo.readFrom(frame.fields());
-        case CARD -> cards.add(frame);
+        case CLIENT_INFO -> host = BootstrapClientInfo.readFrom(frame.fields());
+        case PEER_INFO -> cards.add(frame);
         case MISSING ->
             missing = ByteBuffer.wrap(frame.body()).asCharBuffer().chars().boxed().toList();
         case DISMISSED -> dismissed = true;
         case FAILURE -> verdict = FailureMessage.readFrom(frame.fields()).exception();
         default -> throw frame.unexpected();
       }
-      if (frame.kind() == Kind.CARD && isComplete()) {
+      if (frame.kind() == FrameKind.PEER_INFO && isComplete()) {
         rounds++;
         return;
       }
@@ -178,7 +179,7 @@ public final class BootstrapClient implements AutoCloseable {
   private @Nullable Connection connect() throws IOException {
     connection = dialer.poll();
     if (connection != null) {
-      connection.post(new Frame(Kind.VISITOR, clientInfo));
+      connection.post(new Frame(FrameKind.CLIENT_INFO, clientInfo));
     }
     return connection;
   }
@@ -243,7 +244,7 @@ public final class BootstrapClient implements AutoCloseable {
       return "";
     }
     if (connection == null) {
-      String account = dialer.account();
+      String account = dialer.describeAttempts();
       return ". The bootstrap server could not be reached at "
           + account
           + (account.contains(Connection.HUNG_UP)
@@ -266,8 +267,8 @@ public final class BootstrapClient implements AutoCloseable {
       return verdict;
     }
     FailureMessage own = FailureMessage.of(cause, self.rank());
-    say(new Frame(Kind.FAILURE, own));
-    boolean pointless = connection == null && own.sort() == FailureMessage.Sort.TIMEOUT;
+    say(new Frame(FrameKind.FAILURE, own));
+    boolean pointless = connection == null && own.kind() == FailureMessage.FailureKind.TIMEOUT;
     try {
       for (long start = System.nanoTime();
           !pointless && !dismissed && verdict == null && System.nanoTime() - start < FAREWELL_NANOS;
@@ -283,7 +284,7 @@ public final class BootstrapClient implements AutoCloseable {
   /** Tells the server that all ranks have found each other without it. */
   public void dismiss() {
     if (connection != null && !dismissed) {
-      connection.post(new Frame(Kind.DISMISSED));
+      connection.post(new Frame(FrameKind.DISMISSED));
     }
     dismissed = true;
   }

@@ -27,6 +27,6 @@ record BootstrapClientInfo(int rank, String name, boolean hosts) implements Fram
   }
 
   static BootstrapClientInfo readFrom(DataInput in) throws IOException {
-    return new BootstrapClientInfo(in.readChar(), Frame.cut(in.readUTF()), in.readBoolean());
+    return new BootstrapClientInfo(in.readChar(), Frame.truncate(in.readUTF()), in.readBoolean());
   }
 }

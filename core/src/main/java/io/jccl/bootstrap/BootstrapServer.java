@@ -58,7 +58,7 @@ final class BootstrapServer {
   /** Returns whether this process created the id and still serves it. */
   static boolean servesId(BootstrapHandle handle) {
     synchronized (LOCK) {
-      return ofIds != null && ofIds.sessions.containsKey(handle.door(BootstrapHandle.ROOT));
+      return ofIds != null && ofIds.sessions.containsKey(handle.listenerName(BootstrapHandle.ROOT));
     }
   }
 
@@ -87,15 +87,16 @@ final class BootstrapServer {
   }
 
   @Nullable String turnedAway() {
-    return listener.turnedAway();
+    return listener.lastRejection();
   }
 
   private void serve(BootstrapHandle handle) {
     synchronized (LOCK) {
-      sessions.put(handle.door(BootstrapHandle.ROOT), new BootstrapSession(handle.secret(), loop));
+      sessions.put(
+          handle.listenerName(BootstrapHandle.ROOT), new BootstrapSession(handle.secret(), loop));
       if (!started) {
         started = true;
-        listener.watch(
+        listener.register(
             loop.selector, this::secret, new Hello("", BootstrapHandle.ROOT, 0, 0), this::admit);
         loop.start();
       }
@@ -107,11 +108,11 @@ final class BootstrapServer {
    * lingerNanos}.
    */
   void dismiss(BootstrapHandle handle, long lingerNanos) {
-    BootstrapSession session = sessions.get(handle.door(BootstrapHandle.ROOT));
+    BootstrapSession session = sessions.get(handle.listenerName(BootstrapHandle.ROOT));
     if (session != null) {
       loop.execute(session::dismiss);
       session.awaitEnd(lingerNanos);
-      retire(handle.door(BootstrapHandle.ROOT));
+      retire(handle.listenerName(BootstrapHandle.ROOT));
     }
     if (sessions.isEmpty()) {
       loop.stop();
@@ -133,7 +134,7 @@ final class BootstrapServer {
   }
 
   private void admit(Hello hello, Connection connection) {
-    BootstrapSession session = sessions.get(hello.door());
+    BootstrapSession session = sessions.get(hello.listenerName());
     if (session == null) {
       connection.close();
     } else {
@@ -141,7 +142,7 @@ final class BootstrapServer {
     }
   }
 
-  private final class Keeper implements SelectorLoop.Owner {
+  private final class Keeper implements SelectorLoop.SelectorLoopOwner {
     @Override
     public long tick() {
       JcclException shortage = listener.pollShortage();
@@ -164,7 +165,7 @@ final class BootstrapServer {
     }
 
     @Override
-    public void broke(Throwable cause) {
+    public void onFatalError(Throwable cause) {
       // The clients see their connections close.
       sessions.keySet().forEach(BootstrapServer.this::retire);
     }

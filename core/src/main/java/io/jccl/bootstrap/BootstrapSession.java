@@ -7,7 +7,7 @@ import io.jccl.net.BootstrapHandle;
 import io.jccl.net.Connection;
 import io.jccl.net.FailureMessage;
 import io.jccl.net.Frame;
-import io.jccl.net.Frame.Kind;
+import io.jccl.net.Frame.FrameKind;
 import io.jccl.net.Hello;
 import io.jccl.net.Secret;
 import io.jccl.net.SelectorLoop;
@@ -76,7 +76,7 @@ final class BootstrapSession {
 
   void admit(Hello hello, Connection connection) {
     try {
-      connection.watch(loop.selector, () -> read(hello, connection));
+      connection.register(loop.selector, () -> read(hello, connection));
       connections.add(connection);
     } catch (IOException e) {
       connection.close();
@@ -108,13 +108,13 @@ final class BootstrapSession {
     }
     if (failure != null) {
       tell(hello.rank(), connection);
-    } else if (round == ROUNDS || frame.kind() == Kind.DISMISSED) {
+    } else if (round == ROUNDS || frame.kind() == FrameKind.DISMISSED) {
       dismiss();
-    } else if (frame.kind() == Kind.FAILURE) {
+    } else if (frame.kind() == FrameKind.FAILURE) {
       fail(FailureMessage.readFrom(frame.fields()));
-    } else if (frame.kind() == Kind.CARD) {
+    } else if (frame.kind() == FrameKind.PEER_INFO) {
       collect(hello, frame);
-    } else if (frame.kind() == Kind.VISITOR) {
+    } else if (frame.kind() == FrameKind.CLIENT_INFO) {
       welcome(BootstrapClientInfo.readFrom(frame.fields()), connection);
     } else {
       throw frame.unexpected();
@@ -124,7 +124,7 @@ final class BootstrapSession {
   private void enrol(Hello hello, Connection connection) throws IOException {
     if (hello.rank() < 0
         || hello.rank() >= hello.size()
-        || hello.size() > BootstrapHandle.MOST_RANKS) {
+        || hello.size() > BootstrapHandle.MAX_RANKS) {
       throw new IOException("no such rank");
     }
     try {
@@ -146,10 +146,10 @@ final class BootstrapSession {
   private void welcome(BootstrapClientInfo clientInfo, Connection connection) {
     names.put(clientInfo.rank(), clientInfo.name());
     if (host != null) {
-      connection.post(new Frame(Kind.VISITOR, host));
+      connection.post(new Frame(FrameKind.CLIENT_INFO, host));
     } else if (clientInfo.hosts()) {
       host = clientInfo;
-      members.values().forEach(member -> member.post(new Frame(Kind.VISITOR, clientInfo)));
+      members.values().forEach(member -> member.post(new Frame(FrameKind.CLIENT_INFO, clientInfo)));
     }
   }
 
@@ -174,7 +174,7 @@ final class BootstrapSession {
     if (failure == null && first != null && members.size() < first.size() && round == 0) {
       fail(
           new FailureMessage(
-              FailureMessage.Sort.RANK_FAILED,
+              FailureMessage.FailureKind.RANK_FAILED,
               host == null ? List.of() : List.of(host.rank()),
               "the bootstrap server's process " + shortage.getMessage()));
     }
@@ -187,7 +187,7 @@ final class BootstrapSession {
     members.clear();
     cards.clear();
     // The ranks may try again after a time-out, so the session starts afresh.
-    if (why.sort() == FailureMessage.Sort.TIMEOUT) {
+    if (why.kind() == FailureMessage.FailureKind.TIMEOUT) {
       failure = null;
       first = null;
       host = null;
@@ -198,8 +198,8 @@ final class BootstrapSession {
 
   private void tell(int rank, Connection connection) {
     if (failure != null) {
-      connection.post(new Frame(Kind.FAILURE, failure));
-      told.set(Math.clamp(rank, 0, BootstrapHandle.MOST_RANKS));
+      connection.post(new Frame(FrameKind.FAILURE, failure));
+      told.set(Math.clamp(rank, 0, BootstrapHandle.MAX_RANKS));
     }
   }
 
@@ -209,7 +209,7 @@ final class BootstrapSession {
    */
   void dismiss() {
     if (failure == null) {
-      connections.forEach(connection -> connection.post(new Frame(Kind.DISMISSED)));
+      connections.forEach(connection -> connection.post(new Frame(FrameKind.DISMISSED)));
       round = ROUNDS;
     }
   }
@@ -229,7 +229,7 @@ final class BootstrapSession {
       changed = false;
       reportedAt = now;
       List<Integer> missing = missing();
-      Frame frame = new Frame(Kind.MISSING, out -> out.writeChars(asChars(missing)));
+      Frame frame = new Frame(FrameKind.MISSING, out -> out.writeChars(asChars(missing)));
       members.values().forEach(member -> member.post(frame));
     }
     boolean over =
@@ -253,7 +253,7 @@ final class BootstrapSession {
   }
 
   private int size() {
-    return first == null ? BootstrapHandle.MOST_RANKS : first.size();
+    return first == null ? BootstrapHandle.MAX_RANKS : first.size();
   }
 
   private List<Integer> missing() {

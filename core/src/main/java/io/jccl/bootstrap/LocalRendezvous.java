@@ -160,7 +160,8 @@ final class LocalRendezvous implements AutoCloseable {
         UnixSocket socket = admissible(UnixSocket.connect(name(peer)));
         if (socket != null) {
           dialed.put(
-              peer, new Caller(socket, Handshake.dial(HandshakeChannel.of(socket), secret, self)));
+              peer,
+              new Caller(socket, Handshake.outgoing(HandshakeChannel.of(socket), secret, self)));
         }
       }
     }
@@ -170,7 +171,7 @@ final class LocalRendezvous implements AutoCloseable {
     UnixSocket socket;
     for (int i = 0; i < MOST_STRANGERS && (socket = admissible(open.accept())) != null; i++) {
       accepted.add(
-          new Caller(socket, Handshake.answer(HandshakeChannel.of(socket), _ -> secret, self)));
+          new Caller(socket, Handshake.incoming(HandshakeChannel.of(socket), _ -> secret, self)));
       if (accepted.size() > self.size() + MOST_STRANGERS) {
         accepted.removeFirst().socket.close();
       }
@@ -244,7 +245,7 @@ final class LocalRendezvous implements AutoCloseable {
   void excuse(FailureMessage why) {
     Stream.concat(unproved(), members.values().stream())
         .distinct()
-        .forEach(socket -> LocalPeerConnection.sendExcuse(socket, why));
+        .forEach(socket -> LocalPeerConnection.sendFailure(socket, why));
   }
 
   private Stream<UnixSocket> unproved() {

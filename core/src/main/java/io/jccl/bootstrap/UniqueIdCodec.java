@@ -2,7 +2,7 @@ package io.jccl.bootstrap;
 
 import io.jccl.UniqueId;
 import io.jccl.net.BootstrapHandle;
-import io.jccl.net.BootstrapHandle.Host;
+import io.jccl.net.BootstrapHandle.ServerHost;
 import io.jccl.net.Frame;
 import io.jccl.net.ListenAddress;
 import io.jccl.net.Secret;
@@ -101,7 +101,7 @@ public final class UniqueIdCodec {
           secret.derive(label),
           label,
           List.of(address),
-          host == AT_COMM_ID ? Host.RANK_ZERO : Host.NOBODY);
+          host == AT_COMM_ID ? ServerHost.RANK_ZERO : ServerHost.NONE_NO_SECRET);
     } catch (IOException e) {
       throw new IllegalArgumentException("the id is not one that UniqueId.create() made", e);
     }

@@ -36,10 +36,11 @@ final class CommunicatorAssembler {
     members.forEach(member -> checkPlans(member, layout, members.getFirst().legacy()));
     honourFiles(members.getFirst(), 0, members.getFirst().legacy());
     List<LocalPeers> views =
-        ThreadPeers.create(layout.beside(0), HostOperations.workspaceBytes(size));
+        ThreadPeers.create(layout.ranksOnMachineOf(0), HostOperations.workspaceBytes(size));
     List<Peers> peers =
         IntStream.range(0, size).mapToObj(r -> new Peers(r, layout, views.get(r), null)).toList();
-    peers.forEach(each -> each.sharedState().showLegacy(members.get(each.rank()).legacy()));
+    peers.forEach(
+        each -> each.sharedState().publishParentProgress(members.get(each.rank()).legacy()));
     List<FailureDetector> health =
         IntStream.range(0, size).mapToObj(r -> health(members.get(r), peers.get(r))).toList();
     List<GpuRank> gpus;
@@ -80,8 +81,8 @@ final class CommunicatorAssembler {
     GpuInitContext context = context(params, peers, health).orElse(null);
     CommunicatorImpl rank;
     try {
-      checkPlans(params, peers.layout(), peers.legacy(0));
-      honourFiles(params, peers.rank(), peers.legacy(0));
+      checkPlans(params, peers.layout(), peers.parentProgress(0));
+      honourFiles(params, peers.rank(), peers.parentProgress(0));
       rank = new CommunicatorImpl(params, peers, health, context == null ? null : new GpuRank());
     } catch (RuntimeException e) {
       try (peers) {
@@ -110,7 +111,7 @@ final class CommunicatorAssembler {
    */
   private static void checkPlans(RankInitParams params, RankLayout layout, long firstLegacy) {
     if (firstLegacy < 0) {
-      Planner.check(params.settings(), layout.seats());
+      Planner.check(params.settings(), layout.ranksPerMachine());
     }
   }
 

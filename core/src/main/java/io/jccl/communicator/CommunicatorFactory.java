@@ -62,7 +62,7 @@ public final class CommunicatorFactory {
   }
 
   public static List<Communicator> initAll(int size, Config config) {
-    checkSize(size, LocalPeers.MOST_RANKS);
+    checkSize(size, LocalPeers.MAX_RANKS);
     return initAll(Collections.nCopies(size, config));
   }
 
@@ -72,7 +72,7 @@ public final class CommunicatorFactory {
     }
     OpenFiles.checkSpare();
     int size = configs.size();
-    checkSize(size, LocalPeers.MOST_RANKS);
+    checkSize(size, LocalPeers.MAX_RANKS);
     List<Settings> settings = configs.stream().map(RankInitParams::settingsOf).toList();
     boolean apart =
         size > 1
@@ -101,7 +101,7 @@ public final class CommunicatorFactory {
    * throwing.
    */
   static Communicator join(RankInitParams params, int rank, Runnable checkParent) {
-    checkSize(params.size(), BootstrapHandle.MOST_RANKS);
+    checkSize(params.size(), BootstrapHandle.MAX_RANKS);
     params.checkRank(rank);
     if (params.size() == 1) {
       BootstrapClient.forget(params.handle());
@@ -133,7 +133,7 @@ public final class CommunicatorFactory {
    */
   private static List<Communicator> joinAtOnce(List<RankInitParams> members) {
     List<CompletableFuture<Communicator>> ranks =
-        Threads.allAtOnce(
+        Threads.runInParallel(
             members.size(), rank -> "jccl-init-" + rank, rank -> join(members.get(rank), rank));
     try {
       return ranks.stream().map(CompletableFuture::join).toList();

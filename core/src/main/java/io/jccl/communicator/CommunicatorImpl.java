@@ -127,7 +127,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
 
   /** Returns the number of ranks on each machine, for {@code jccl tune}. */
   public int[] ranksOnEachMachine() {
-    return peers.layout().seats();
+    return peers.layout().ranksPerMachine();
   }
 
   /** Returns the other ranks and how they are reached, for {@code jccl doctor}. */

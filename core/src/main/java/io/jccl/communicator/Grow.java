@@ -20,7 +20,7 @@ final class Grow implements ConsensusRunner.Matter {
   private final Peers peers;
   private final FailureDetector health;
   private @Nullable CommunicatorImpl grown;
-  private long supported = MembershipProposal.NOTHING.name();
+  private long supported = MembershipProposal.NOTHING.id();
 
   Grow(Peers peers, FailureDetector health) {
     this.peers = peers;
@@ -52,10 +52,10 @@ final class Grow implements ConsensusRunner.Matter {
     }
     try {
       long name = consensus.decide(this, checkCaller);
-      if (name != MembershipProposal.NOTHING.name() && name != supported) {
+      if (name != MembershipProposal.NOTHING.id() && name != supported) {
         throw consensus.leftOut();
       }
-      if (grown != null && name != MembershipProposal.NOTHING.name()) {
+      if (grown != null && name != MembershipProposal.NOTHING.id()) {
         CommunicatorImpl result = grown;
         grown = null;
         return result;
@@ -76,7 +76,7 @@ final class Grow implements ConsensusRunner.Matter {
   public MembershipProposal draft(BitSet present) {
     BitSet all = new BitSet();
     all.set(0, peers.size());
-    return new MembershipProposal(MembershipProposal.freshName(), true, all, null);
+    return new MembershipProposal(MembershipProposal.randomId(), true, all, null);
   }
 
   @Override
@@ -84,7 +84,7 @@ final class Grow implements ConsensusRunner.Matter {
     if (!proposal.grows() || grown == null) {
       return false;
     }
-    supported = proposal.name();
+    supported = proposal.id();
     return true;
   }
 }

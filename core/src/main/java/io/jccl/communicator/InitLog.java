@@ -5,7 +5,7 @@ import static java.util.stream.Collectors.joining;
 
 import io.jccl.host.HostContext;
 import io.jccl.net.InterfaceSelector;
-import io.jccl.net.InterfaceSelector.Nic;
+import io.jccl.net.InterfaceSelector.NetInterface;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RankLayout;
 import io.jccl.plan.ClusterShape;
@@ -30,7 +30,7 @@ public final class InitLog {
     Log log = context.log();
     if (context.peers().layout().machines() > 1) {
       Log.advise(UnsupportedSettings.BETWEEN_MACHINES, context.settings());
-      if (PortSelector.veto(context.settings()).isEmpty()) {
+      if (PortSelector.disablingSetting(context.settings()).isEmpty()) {
         Log.advise(UnsupportedSettings.WITH_RDMA, context.settings());
       }
     }
@@ -43,9 +43,10 @@ public final class InitLog {
     int seats = peers.localPeers().size();
     log.info(
         "comm %s rank %d nRanks %d nNodes %d localRanks %d localRank %d MNNVL 0"
-            .formatted(name, rank, layout.size(), layout.machines(), seats, layout.seatOf(rank)));
+            .formatted(
+                name, rank, layout.size(), layout.machines(), seats, layout.localRankOf(rank)));
     if (seats > 1) {
-      int next = peers.localPeers().rankAt((layout.seatOf(rank) + 1) % seats);
+      int next = peers.localPeers().rankAt((layout.localRankOf(rank) + 1) % seats);
       log.setUp(
           LogSubsystem.SHM,
           "Channel 00/0 : %d[-1] -> %d[-1] via %s"
@@ -54,7 +55,7 @@ public final class InitLog {
           LogSubsystem.GRAPH, "Collectives within a machine are direct, with no ring or tree");
     }
     if (layout.machines() > 1) {
-      List<Nic> nics = InterfaceSelector.usable(context.settings());
+      List<NetInterface> nics = InterfaceSelector.usable(context.settings());
       String all =
           IntStream.range(0, nics.size())
               .mapToObj(i -> "[" + i + "]" + nics.get(i))
@@ -71,14 +72,14 @@ public final class InitLog {
 
   private static String ring(RankLayout layout) {
     return IntStream.range(0, layout.machines())
-        .mapToObj(machine -> layout.beside(layout.rankAt(machine, 0)))
+        .mapToObj(machine -> layout.ranksOnMachineOf(layout.rankAt(machine, 0)))
         .flatMap(List::stream)
         .map(String::valueOf)
         .collect(joining(" "));
   }
 
   /** Returns the interface at which other ranks first try to connect to this rank. */
-  private static Nic best(HostContext context, List<Nic> nics) {
+  private static NetInterface best(HostContext context, List<NetInterface> nics) {
     InetAddress address = requireNonNull(context.peers().remotePeers()).address();
     return nics.stream()
         .filter(nic -> nic.address().equals(address))
@@ -93,7 +94,7 @@ public final class InitLog {
   private static String tree(Peers peers, int variant) {
     RankLayout layout = peers.layout();
     int machine = layout.machineOf(peers.rank());
-    int seat = variant % ClusterShape.of(layout.seats()).rails();
+    int seat = variant % ClusterShape.of(layout.ranksPerMachine()).rails();
     int rail = layout.rankAt(machine, seat);
     TreeNode node = TreeNode.inTree(layout.machines(), machine, 0, variant);
     boolean stands = peers.rank() == rail;

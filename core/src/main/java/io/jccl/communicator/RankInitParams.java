@@ -65,7 +65,10 @@ record RankInitParams(
   RankInitParams child(String purpose, List<Integer> members, long progress) {
     BootstrapHandle inner =
         new BootstrapHandle(
-            secret().derive(purpose), handle.label() + " " + purpose, List.of(), handle.host());
+            secret().derive(purpose),
+            handle.label() + " " + purpose,
+            List.of(),
+            handle.serverHost());
     return successor(inner, members.size(), members, progress);
   }
 

@@ -26,7 +26,7 @@ final class Reconfiguration {
   private final LongSupplier progress;
   private final ConsensusRunner consensus;
 
-  /** Each rank's {@link Peers#legacy}; empty if there is no parent. */
+  /** Each rank's {@link Peers#parentProgress}; empty if there is no parent. */
   private final long[] legacies;
 
   /**
@@ -43,9 +43,9 @@ final class Reconfiguration {
     this.progress = progress;
     consensus = new ConsensusRunner(peers, health);
     legacies =
-        peers.legacy(0) < 0
+        peers.parentProgress(0) < 0
             ? new long[0]
-            : IntStream.range(0, peers.size()).mapToLong(peers::legacy).toArray();
+            : IntStream.range(0, peers.size()).mapToLong(peers::parentProgress).toArray();
   }
 
   int parentRank(int rank) {
@@ -82,10 +82,10 @@ final class Reconfiguration {
   }
 
   CommunicatorImpl grow(Collectives calls, int size, UniqueId id) {
-    if (size < peers.size() || size > BootstrapHandle.MOST_RANKS) {
+    if (size < peers.size() || size > BootstrapHandle.MAX_RANKS) {
       throw new IllegalArgumentException(
           "size is %d; expected %d, the present size, to %d"
-              .formatted(size, peers.size(), BootstrapHandle.MOST_RANKS));
+              .formatted(size, peers.size(), BootstrapHandle.MAX_RANKS));
     }
     return grow(calls, size, CommunicatorFactory.handle(id, params.settings()), () -> {});
   }

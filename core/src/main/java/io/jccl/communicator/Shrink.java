@@ -6,7 +6,7 @@ import io.jccl.bootstrap.Bootstrap;
 import io.jccl.bootstrap.UniqueIdCodec;
 import io.jccl.consensus.ConsensusRunner;
 import io.jccl.net.BootstrapHandle;
-import io.jccl.net.BootstrapHandle.Host;
+import io.jccl.net.BootstrapHandle.ServerHost;
 import io.jccl.net.ListenAddress;
 import io.jccl.net.Secret;
 import io.jccl.os.Errors;
@@ -46,7 +46,7 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
   CommunicatorImpl run(ConsensusRunner consensus, Runnable checkCaller) {
     for (int attempt = 0; attempt < peers.size() + SPARE_ATTEMPTS; attempt++) {
       long name = consensus.decide(this, checkCaller);
-      if (name != MembershipProposal.NOTHING.name()) {
+      if (name != MembershipProposal.NOTHING.id()) {
         CommunicatorImpl chosen = prepared.remove(name);
         if (chosen == null) {
           throw consensus.leftOut();
@@ -66,7 +66,7 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
   @Override
   public MembershipProposal draft(BitSet present) {
     checkGrowthIsCertain(present);
-    long name = MembershipProposal.freshName();
+    long name = MembershipProposal.randomId();
     ListenAddress root = null;
     if (Bootstrap.needsRoot(peers)) {
       served.add(secret(name));
@@ -82,8 +82,10 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
    * this shrink, rules that out.
    */
   private void checkGrowthIsCertain(BitSet present) {
-    boolean isGrown = peers.legacy(0) >= 0;
-    if (isGrown && progress == 0 && present.stream().allMatch(rank -> peers.legacy(rank) < 0)) {
+    boolean isGrown = peers.parentProgress(0) >= 0;
+    if (isGrown
+        && progress == 0
+        && present.stream().allMatch(rank -> peers.parentProgress(rank) < 0)) {
       throw Errors.remote(
           "only joining ranks are left, and the others may have continued without admitting them");
     }
@@ -98,7 +100,7 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
     RankInitParams child = parent.successor(handle(proposal), members.size(), members, progress);
     try {
       prepared.put(
-          proposal.name(),
+          proposal.id(),
           (CommunicatorImpl) CommunicatorFactory.join(child, members.indexOf(peers.rank()), check));
       return true;
     } catch (JcclException e) {
@@ -113,12 +115,15 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
   }
 
   private BootstrapHandle handle(MembershipProposal proposal) {
-    Secret secret = secret(proposal.name());
+    Secret secret = secret(proposal.id());
     ListenAddress root = proposal.root();
     if (root != null) {
       return BootstrapHandle.ofCreator(secret, root.routes());
     }
-    Host host = parent.handle().host() == Host.NOBODY ? Host.NOBODY : Host.NEEDLESS;
+    ServerHost host =
+        parent.handle().serverHost() == ServerHost.NONE_NO_SECRET
+            ? ServerHost.NONE_NO_SECRET
+            : ServerHost.NONE_ALL_LOCAL;
     return new BootstrapHandle(secret, secret.name("label"), List.of(), host);
   }
 

@@ -2,7 +2,7 @@ package io.jccl.consensus;
 
 import io.jccl.peers.PeerLiveness;
 import io.jccl.peers.state.ConsensusState;
-import io.jccl.peers.state.ConsensusState.Stage;
+import io.jccl.peers.state.ConsensusState.ConsensusStage;
 import io.jccl.peers.state.MembershipProposal;
 import java.util.BitSet;
 
@@ -52,9 +52,9 @@ record ConsensusRules(int rank, int size, View view) {
     if (own.leader() != rank) {
       return follow(own);
     }
-    if (own.stage() == Stage.PROPOSING) {
+    if (own.stage() == ConsensusStage.PROPOSING) {
       return view.prepare(own.proposal())
-          ? own.at(Stage.READY)
+          ? own.withStage(ConsensusStage.READY)
           : own.accepting(MembershipProposal.NOTHING);
     }
     return lead(own);
@@ -67,16 +67,16 @@ record ConsensusRules(int rank, int size, View view) {
     }
     ConsensusState lead = view.ballot(own.leader());
     return view.liveness(own.leader()) != PeerLiveness.REACHABLE
-        || !lead.isWith(own)
-        || !lead.invites();
+        || !lead.hasSameRoundAndLeader(own)
+        || !lead.requestsPrepare();
   }
 
   private boolean spoils(int member, ConsensusState own) {
     ConsensusState other = view.ballot(member);
     return view.liveness(member) != PeerLiveness.REACHABLE
-        || other.stage() == Stage.WITHDRAWN
+        || other.stage() == ConsensusStage.WITHDRAWN
         || hasMovedOn(other, own)
-        || (other.isWith(own) && other.stage() == Stage.SPOILED);
+        || (other.hasSameRoundAndLeader(own) && other.stage() == ConsensusStage.PREPARE_FAILED);
   }
 
   private static boolean hasMovedOn(ConsensusState other, ConsensusState own) {
@@ -91,15 +91,19 @@ record ConsensusRules(int rank, int size, View view) {
     if (lead.epoch() > own.epoch()) {
       return ConsensusState.idle(lead.epoch(), lead.decision());
     }
-    if (lost || lead.stage() == Stage.WITHDRAWN || view.isOverdue(own.leader())) {
-      return own.followingNext();
+    if (lost || lead.stage() == ConsensusStage.WITHDRAWN || view.isOverdue(own.leader())) {
+      return own.followingNextLeader();
     }
-    if (lead.isWith(own) && lead.stage() == Stage.ACCEPTED) {
+    if (lead.hasSameRoundAndLeader(own) && lead.stage() == ConsensusStage.ACCEPTED) {
       return own.accepting(lead.proposal());
     }
-    boolean invited = lead.isWith(own) && lead.invites() && lead.proposal().members().get(rank);
-    if (invited && own.stage() == Stage.PRESENT) {
-      return own.at(view.prepare(lead.proposal()) ? Stage.READY : Stage.SPOILED);
+    boolean invited =
+        lead.hasSameRoundAndLeader(own)
+            && lead.requestsPrepare()
+            && lead.proposal().members().get(rank);
+    if (invited && own.stage() == ConsensusStage.PRESENT) {
+      return own.withStage(
+          view.prepare(lead.proposal()) ? ConsensusStage.READY : ConsensusStage.PREPARE_FAILED);
     }
     return own;
   }
@@ -109,7 +113,7 @@ record ConsensusRules(int rank, int size, View view) {
     if (count.latest.epoch() > own.epoch()) {
       return ConsensusState.idle(count.latest.epoch(), count.latest.decision());
     }
-    if (own.stage() == Stage.READY) {
+    if (own.stage() == ConsensusStage.READY) {
       BitSet unready = (BitSet) own.proposal().members().clone();
       unready.andNot(count.level);
       boolean hopeless = isInVain(own) || !unready.stream().allMatch(count.awaited::get);
@@ -122,10 +126,10 @@ record ConsensusRules(int rank, int size, View view) {
       return own;
     }
     if (!count.isQuorum()) {
-      return own.at(Stage.WITHDRAWN);
+      return own.withStage(ConsensusStage.WITHDRAWN);
     }
-    if (own.stage() == Stage.ACCEPTED) {
-      return ConsensusState.idle(own.epoch() + 1, own.proposal().name());
+    if (own.stage() == ConsensusStage.ACCEPTED) {
+      return ConsensusState.idle(own.epoch() + 1, own.proposal().id());
     }
     return count.latest.acceptedFrom() >= 0
         ? own.accepting(count.latest.proposal())
@@ -175,7 +179,7 @@ record ConsensusRules(int rank, int size, View view) {
           || (other.epoch() == own.epoch() && other.acceptedFrom() > count.latest.acceptedFrom())) {
         count.latest = other;
       }
-      boolean hasLeft = liveness == PeerLiveness.GONE || other.stage() == Stage.WITHDRAWN;
+      boolean hasLeft = liveness == PeerLiveness.GONE || other.stage() == ConsensusStage.WITHDRAWN;
       // A rank that followed a later leader before it left may be part of that leader's majority,
       // so it still counts.
       if (!hasLeft || hasMovedOn(other, own)) {
@@ -187,7 +191,7 @@ record ConsensusRules(int rank, int size, View view) {
       if (liveness == PeerLiveness.DEAD) {
         count.dead++;
       } else if (liveness == PeerLiveness.REACHABLE
-          && other.isWith(own)
+          && other.hasSameRoundAndLeader(own)
           && other.stage() == own.stage()) {
         count.level.set(peer);
       } else if (liveness == PeerLiveness.REACHABLE

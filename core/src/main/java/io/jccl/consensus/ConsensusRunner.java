@@ -5,12 +5,12 @@ import io.jccl.JcclTimeoutException;
 import io.jccl.call.TimeoutMessages;
 import io.jccl.health.FailureDetector;
 import io.jccl.os.Errors;
-import io.jccl.peers.LocalPeers.Presence;
+import io.jccl.peers.LocalPeers.PeerState;
 import io.jccl.peers.PeerLiveness;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
 import io.jccl.peers.state.ConsensusState;
-import io.jccl.peers.state.ConsensusState.Stage;
+import io.jccl.peers.state.ConsensusState.ConsensusStage;
 import io.jccl.peers.state.MembershipProposal;
 import io.jccl.wait.Polling;
 import java.util.BitSet;
@@ -83,7 +83,7 @@ public final class ConsensusRunner {
   /** The peers that have missed their deadline, and have published no new state since. */
   private final Set<Integer> overdue = new HashSet<>();
 
-  private ConsensusState own = ConsensusState.BLANK;
+  private ConsensusState own = ConsensusState.INITIAL;
   private long ownSince;
   private @Nullable JcclException resignation;
 
@@ -93,7 +93,7 @@ public final class ConsensusRunner {
     patienceNanos = health.timeout().toNanos() + GRACE_NANOS;
     remotePeers = peers.remotePeers();
     if (remotePeers != null) {
-      remotePeers.beforeGoodbye(() -> vouchForLocalPeers(presence -> presence == Presence.DEAD));
+      remotePeers.beforeGoodbye(() -> vouchForLocalPeers(presence -> presence == PeerState.DEAD));
     }
   }
 
@@ -142,7 +142,7 @@ public final class ConsensusRunner {
    */
   public JcclException resign(JcclException why) {
     resignation = why;
-    show(own.at(Stage.WITHDRAWN));
+    show(own.withStage(ConsensusStage.WITHDRAWN));
     health.fail(why);
     return why;
   }
@@ -150,25 +150,25 @@ public final class ConsensusRunner {
   private void show(ConsensusState ballot) {
     own = ballot;
     ownSince = System.nanoTime();
-    peers.show(ballot);
+    peers.publish(ballot);
   }
 
   /**
    * Tells remote ranks which local peers have died or closed, together with their last consensus
    * states. Only a rank on the same machine can prove that.
    */
-  private void vouchForLocalPeers(Predicate<Presence> isNews) {
+  private void vouchForLocalPeers(Predicate<PeerState> isNews) {
     if (remotePeers != null) {
       for (int peer : localPeers()) {
-        if (isNews.test(peers.presence(peer))) {
-          remotePeers.vouch(peer, peers.ballot(peer));
+        if (isNews.test(peers.peerState(peer))) {
+          remotePeers.publishGone(peer, peers.consensusState(peer));
         }
       }
     }
   }
 
   private List<Integer> localPeers() {
-    return peers.layout().beside(peers.rank());
+    return peers.layout().ranksOnMachineOf(peers.rank());
   }
 
   private final class Sitting implements ConsensusRules.View {
@@ -186,16 +186,16 @@ public final class ConsensusRunner {
 
     void run() {
       long minoritySince = start;
-      for (show(own.at(Stage.PRESENT)); own.stage() != Stage.IDLE; ) {
+      for (show(own.withStage(ConsensusStage.PRESENT)); own.stage() != ConsensusStage.IDLE; ) {
         checkOwnRank();
-        vouchForLocalPeers(presence -> presence != Presence.HERE);
+        vouchForLocalPeers(presence -> presence != PeerState.ALIVE);
         ConsensusState next = rules.next(own);
-        if (next.stage() != Stage.WITHDRAWN) {
+        if (next.stage() != ConsensusStage.WITHDRAWN) {
           minoritySince = System.nanoTime();
         } else if (System.nanoTime() - minoritySince > MINORITY_NANOS) {
           throw noMajority();
         }
-        if (next.equals(own) || next.stage() == Stage.WITHDRAWN) {
+        if (next.equals(own) || next.stage() == ConsensusStage.WITHDRAWN) {
           pause();
         } else {
           show(next);
@@ -233,7 +233,7 @@ public final class ConsensusRunner {
 
     /** Returns the state with the highest epoch, among those that are known without a request. */
     private ConsensusState furthestBallot() {
-      int remote = remotePeers == null ? -1 : remotePeers.furthestPeer();
+      int remote = remotePeers == null ? -1 : remotePeers.latestEpochPeer();
       return Stream.concat(localPeers().stream(), Stream.of(remote))
           .filter(peer -> peer >= 0 && peer != peers.rank())
           .map(this::ballot)
@@ -246,8 +246,10 @@ public final class ConsensusRunner {
       if (matter.excludes(peer)) {
         return PeerLiveness.GONE;
       }
-      if (remotePeers == null || peers.isNeighbour(peer)) {
-        return peers.presence(peer) == Presence.HERE ? PeerLiveness.REACHABLE : PeerLiveness.GONE;
+      if (remotePeers == null || peers.isLocalPeer(peer)) {
+        return peers.peerState(peer) == PeerState.ALIVE
+            ? PeerLiveness.REACHABLE
+            : PeerLiveness.GONE;
       }
       PeerLiveness liveness = remotePeers.reachability().liveness(peer);
       if (liveness == PeerLiveness.REACHABLE && System.nanoTime() - ownSince > GRACE_NANOS) {
@@ -259,7 +261,8 @@ public final class ConsensusRunner {
 
     @Override
     public ConsensusState ballot(int peer) {
-      ConsensusState ballot = matter.excludes(peer) ? ConsensusState.BLANK : peers.ballot(peer);
+      ConsensusState ballot =
+          matter.excludes(peer) ? ConsensusState.INITIAL : peers.consensusState(peer);
       Sighting last = sightings.get(peer);
       if (last == null || !last.ballot.equals(ballot)) {
         sightings.put(peer, new Sighting(ballot, System.nanoTime()));
@@ -278,7 +281,7 @@ public final class ConsensusRunner {
     }
 
     private boolean hasHadItsTime(int peer, Sighting last, long now) {
-      if (last.ballot.stage() == Stage.IDLE) {
+      if (last.ballot.stage() == ConsensusStage.IDLE) {
         long allowance = named.contains(peer) ? GRACE_NANOS : patienceNanos;
         return now - start > allowance && now - last.since > CONTACT_NANOS;
       }
@@ -299,7 +302,7 @@ public final class ConsensusRunner {
           proposal,
           () -> {
             checkOwnRank();
-            vouchForLocalPeers(presence -> presence != Presence.HERE);
+            vouchForLocalPeers(presence -> presence != PeerState.ALIVE);
             if (rules.isInVain(own)) {
               throw Errors.remote("another rank failed while the new communicator was being made");
             }
@@ -310,13 +313,16 @@ public final class ConsensusRunner {
       List<Integer> away =
           IntStream.range(0, peers.size())
               .filter(peer -> peer != peers.rank() && liveness(peer) != PeerLiveness.GONE)
-              .filter(peer -> liveness(peer) != PeerLiveness.REACHABLE || !ballot(peer).isWith(own))
+              .filter(
+                  peer ->
+                      liveness(peer) != PeerLiveness.REACHABLE
+                          || !ballot(peer).hasSameRoundAndLeader(own))
               .boxed()
               .toList();
       return new JcclTimeoutException(
           away,
-          ("rank %d cannot go on without %s, which may be alive or in a new communicator;"
-                  + " a new communicator needs a majority of the ranks that are not known to be dead")
+          ("rank %d cannot go on without %s, which may be alive or in a new communicator; a new"
+               + " communicator needs a majority of the ranks that are not known to be dead")
               .formatted(peers.rank(), TimeoutMessages.names(away)));
     }
   }

@@ -52,7 +52,7 @@ final class ConnectionSetup {
     rank = context.peers().rank();
     size = context.peers().size();
     layout = context.peers().layout();
-    near = layout.beside(rank);
+    near = layout.ranksOnMachineOf(rank);
     topology = new GpuTopologyExchange(context, exchange);
     FifoLayout roomy = FifoLayout.of(layout);
     GpuPlanner gpuPlanner = gpuPlanner(roomy);
@@ -71,8 +71,8 @@ final class ConnectionSetup {
       if (all.get(peer)[0] != all.getFirst()[0]) {
         throw Errors.usage(
             ("these settings must be the same on all ranks with GPUs, but one differs between rank"
-                    + " 0 and rank %d: NCCL_ALGO, NCCL_BUFFSIZE, the limits on channels and sockets,"
-                    + " JCCL_DETERMINISTIC and JCCL_TUNING_FILE")
+                 + " 0 and rank %d: NCCL_ALGO, NCCL_BUFFSIZE, the limits on channels and sockets,"
+                 + " JCCL_DETERMINISTIC and JCCL_TUNING_FILE")
                 .formatted(peer));
       }
     }
@@ -91,7 +91,7 @@ final class ConnectionSetup {
     RankPlacement placement = topology.placement;
     try (IpcHandleExchange handleExchange =
             new IpcHandleExchange(context, topology, exchange, cleanup);
-        var _ = placement == null ? null : placement.bind(layout.seatOf(rank))) {
+        var _ = placement == null ? null : placement.bind(layout.localRankOf(rank))) {
       boolean takesOnGpu =
           near.stream().anyMatch(peer -> peer != rank && topology.mayMeet(rank, peer));
       handleExchange.show(IpcMessageRouter.Topic.GPU_WINDOW, fifoLayout.bytes(takesOnGpu));
@@ -163,7 +163,7 @@ final class ConnectionSetup {
     for (int peer : near) {
       if (!check.meet(rank, peer) || topology.sleeps(peer) || (peer == rank && stages)) {
         handleExchange.await(IpcMessageRouter.Topic.HOST_WINDOW, peer);
-        windows[layout.seatOf(peer)] =
+        windows[layout.localRankOf(peer)] =
             handleExchange.open(IpcMessageRouter.Topic.HOST_WINDOW, peer);
       }
     }
@@ -176,8 +176,8 @@ final class ConnectionSetup {
       PeerAccessProbe check,
       long[] onHost,
       @Nullable IpcRegistry ipcRegistry) {
-    int here = layout.seatOf(rank);
-    int there = layout.seatOf(peer);
+    int here = layout.localRankOf(rank);
+    int there = layout.localRankOf(peer);
     boolean meet = check.meet(rank, peer);
     long[] slots = meet ? check.windows : onHost;
     long nearBox = fifoLayout.box(channel, there);

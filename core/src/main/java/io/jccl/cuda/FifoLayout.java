@@ -23,7 +23,7 @@ record FifoLayout(int seats, long collectiveSlot, long transferSlot) {
   private static final long LARGEST_NETWORK_SLOT = 2 << 20;
 
   static FifoLayout of(RankLayout layout) {
-    IntSummaryStatistics seats = Arrays.stream(layout.seats()).summaryStatistics();
+    IntSummaryStatistics seats = Arrays.stream(layout.ranksPerMachine()).summaryStatistics();
     long near = Program.SLOTS * Math.max(1L, seats.getMax() - 1);
     long far = 4L * Program.SLOTS * (layout.size() - seats.getMin());
     long most = far == 0 ? Long.MAX_VALUE : Math.min(FOR_NETWORK / far, LARGEST_NETWORK_SLOT);

@@ -117,7 +117,7 @@ final class GpuBuffer extends AbstractBuffer {
   }
 
   @Override
-  protected boolean sharesSpaceWith(AbstractBuffer other) {
+  protected boolean sharesAddressSpaceWith(AbstractBuffer other) {
     return other.isOnGpu(); // CUDA gives all GPUs of a process one address space
   }
 }

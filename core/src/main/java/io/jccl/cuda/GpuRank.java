@@ -46,7 +46,7 @@ public final class GpuRank implements AutoCloseable {
   public void connect(GpuInitContext rank, BootstrapExchange exchange) {
     checkSize(rank.peers().size(), "ranks", MOST_RANKS);
     checkSize(
-        Arrays.stream(rank.peers().layout().seats()).max().orElseThrow(),
+        Arrays.stream(rank.peers().layout().ranksPerMachine()).max().orElseThrow(),
         "ranks of one machine",
         Long.SIZE);
     scheduler = InProcessGpuGroup.ofOne(rank, exchange).schedulers.getFirst();

@@ -47,7 +47,7 @@ final class GpuTopologyExchange {
         exchange.allGather(GpuPeerInfo.of(context.gpu(), settings).words()).stream()
             .map(GpuPeerInfo::from)
             .toList();
-    List<GpuPeerInfo> near = layout.beside(rank).stream().map(peerInfos::get).toList();
+    List<GpuPeerInfo> near = layout.ranksOnMachineOf(rank).stream().map(peerInfos::get).toList();
     List<String> busIds = near.stream().map(GpuPeerInfo::busId).toList();
     if (busIds.stream().distinct().count() > 1) {
       placement = RankPlacement.of(settings, busIds, rank == 0, context.log());
@@ -63,7 +63,7 @@ final class GpuTopologyExchange {
     List<List<Integer>> rings = placement == null ? List.of() : placement.rings();
     words[RING_COUNT] = Math.clamp(rings.size(), 1, MOST_RINGS);
     for (int ring = 0; ring < Math.min(rings.size(), MOST_RINGS); ring++) {
-      words[POSITIONS + ring] = rings.get(ring).indexOf(layout.seatOf(rank));
+      words[POSITIONS + ring] = rings.get(ring).indexOf(layout.localRankOf(rank));
     }
     findings = exchange.allGather(words);
   }
@@ -92,7 +92,7 @@ final class GpuTopologyExchange {
   }
 
   private boolean reaches(int rank, int peer) {
-    return (findings.get(rank)[REACHES] >> layout.seatOf(peer) & 1) != 0;
+    return (findings.get(rank)[REACHES] >> layout.localRankOf(peer) & 1) != 0;
   }
 
   /**

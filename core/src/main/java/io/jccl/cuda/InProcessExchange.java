@@ -30,7 +30,8 @@ final class InProcessExchange {
    */
   <T> List<T> runAll(BiFunction<Integer, BootstrapExchange, T> task) {
     List<CompletableFuture<T>> outcomes =
-        Threads.allAtOnce(gathered.length, rank -> "jccl-init-" + rank, rank -> run(rank, task));
+        Threads.runInParallel(
+            gathered.length, rank -> "jccl-init-" + rank, rank -> run(rank, task));
     try {
       CompletableFuture.allOf(outcomes.toArray(CompletableFuture[]::new)).join();
     } catch (CompletionException e) {

@@ -44,13 +44,13 @@ final class IpcHandleExchange implements AutoCloseable {
     peerInfos = topology.peerInfos;
     hasStrangers = !strangers().isEmpty();
     if (hasStrangers) {
-      peers.localPeers().receiveParcels(router::receive);
+      peers.localPeers().setReceiver(router::receive);
     }
   }
 
   /** Returns this machine's ranks that are in other processes. */
   List<Integer> strangers() {
-    return peers.layout().beside(peers.rank()).stream()
+    return peers.layout().ranksOnMachineOf(peers.rank()).stream()
         .filter(peer -> !peerInfos.get(peer).isInThisProcess())
         .toList();
   }
@@ -70,7 +70,8 @@ final class IpcHandleExchange implements AutoCloseable {
     ids.put(topic, exchange.allGather(id)); // After this, all ranks can receive messages.
     if (made != null && hasStrangers) {
       LocalMessage message = topic.message(made.file(), made.region().bytes);
-      strangers().forEach(peer -> peers.localPeers().send(peers.layout().seatOf(peer), message));
+      strangers()
+          .forEach(peer -> peers.localPeers().send(peers.layout().localRankOf(peer), message));
     }
   }
 
@@ -88,7 +89,7 @@ final class IpcHandleExchange implements AutoCloseable {
   /** Waits until a peer's region can be opened. */
   void await(IpcMessageRouter.Topic topic, int peer) {
     if (!peerInfos.get(peer).isInThisProcess()) {
-      exchange.await(peer, () -> router.find(peers.layout().seatOf(peer), topic) != null);
+      exchange.await(peer, () -> router.find(peers.layout().localRankOf(peer), topic) != null);
     }
   }
 
@@ -111,7 +112,7 @@ final class IpcHandleExchange implements AutoCloseable {
       }
       return region.address;
     }
-    LocalMessage message = requireNonNull(router.find(peers.layout().seatOf(peer), topic));
+    LocalMessage message = requireNonNull(router.find(peers.layout().localRankOf(peer), topic));
     MemoryFile file = requireNonNull(message.file());
     DeviceRegion region =
         onGpu

@@ -157,7 +157,7 @@ final class IpcRegistry {
     try (LocalMessage message =
         topic.message(offer.memory.duplicateFile(), offer.entry, region.bytes, offer.id)) {
       for (int seat = 0; seat < localPeers.size(); seat++) {
-        if (seat != localPeers.seat()) {
+        if (seat != localPeers.localRank()) {
           localPeers.send(seat, message);
         }
       }

@@ -36,11 +36,11 @@ record NetBuffers(long address, HostBuffer memory) {
     GpuDevice device = context.gpu();
     try (IpcMemory made = IpcMemory.onGpu(device, bytes)) {
       DeviceRegion window = cleanup.own(made.region(), DeviceRegion::close);
-      GpuDirect.Verdict verdict;
+      GpuDirect.GpuRegistration verdict;
       try (MemoryFile dmaBuf = IpcMemory.dmaBuf(device, window)) {
         verdict =
             links.register(
-                new GpuDirect.Range(
+                new GpuDirect.GpuRange(
                     window.address,
                     window.bytes,
                     dmaBuf == null ? -1 : dmaBuf.descriptor(),

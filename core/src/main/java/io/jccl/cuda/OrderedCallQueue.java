@@ -144,7 +144,7 @@ final class OrderedCallQueue {
       Backoff backoff = new Backoff();
       while (launched < ticket && scheduler.health.failure() == null) {
         if (!pause(backoff)) {
-          Polling.sleep(backoff.napNanos());
+          Polling.sleep(backoff.sleepNanos());
         }
       }
     }
@@ -174,7 +174,7 @@ final class OrderedCallQueue {
       } else if (mayEndSoon() && backoff.stalledNanos() < WATCH_NANOS) {
         Thread.yield(); // Sleeping would add a noticeable part of the kernel's time.
       } else {
-        Polling.sleep(backoff.napNanos());
+        Polling.sleep(backoff.sleepNanos());
       }
     }
   }

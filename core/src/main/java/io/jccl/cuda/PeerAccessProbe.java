@@ -36,8 +36,8 @@ final class PeerAccessProbe {
     this.context = context;
     int rank = context.peers().rank();
     layout = context.peers().layout();
-    List<Integer> near = layout.beside(rank);
-    int ownSeat = layout.seatOf(rank);
+    List<Integer> near = layout.ranksOnMachineOf(rank);
+    int ownSeat = layout.localRankOf(rank);
     windows = new long[near.size()];
     long opened = 0;
     long trusted = 0;
@@ -120,7 +120,7 @@ final class PeerAccessProbe {
    * Whether two ranks of one machine use each other's GPU memory. All ranks get the same answer.
    */
   boolean meet(int one, int other) {
-    return has(confirmed.get(one)[0], layout.seatOf(other))
-        && has(confirmed.get(other)[0], layout.seatOf(one));
+    return has(confirmed.get(one)[0], layout.localRankOf(other))
+        && has(confirmed.get(other)[0], layout.localRankOf(one));
   }
 }

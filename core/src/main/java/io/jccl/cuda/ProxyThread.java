@@ -70,7 +70,7 @@ final class ProxyThread {
     places = new int[size];
     int remote = 0;
     for (int peer = 0; peer < size; peer++) {
-      places[peer] = peers.isNeighbour(peer) ? -1 : remote++;
+      places[peer] = peers.isLocalPeer(peer) ? -1 : remote++;
     }
     opened = new boolean[4 * size];
     boxes =

@@ -32,7 +32,7 @@ public final class FailurePathWarmUp {
 
   private static FailureMessage relay(FailureMessage failure) {
     try {
-      return FailureMessage.readFrom(new Frame(Frame.Kind.FAILURE, failure).fields());
+      return FailureMessage.readFrom(new Frame(Frame.FrameKind.FAILURE, failure).fields());
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }

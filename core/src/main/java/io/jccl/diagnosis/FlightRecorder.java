@@ -77,7 +77,7 @@ public final class FlightRecorder implements AutoCloseable {
             heading(other, now)
                 .witness(peers.rank(), state(other.rank()))
                 .error(failure, blamed)
-                .calls(peers.boardOf(other.rank()).history().callRecords()));
+                .calls(peers.sharedStateOf(other.rank()).history().callRecords()));
       }
     }
     return texts;
@@ -103,12 +103,12 @@ public final class FlightRecorder implements AutoCloseable {
    * writes one.
    */
   private boolean cannotSpeak(int rank) {
-    return peers.isNeighbour(rank) && !peers.boardOf(rank).hasFailed();
+    return peers.isLocalPeer(rank) && !peers.sharedStateOf(rank).hasFailed();
   }
 
   private String state(int neighbour) {
-    return switch (peers.presence(neighbour)) {
-      case HERE -> HostInfo.isStopped(peers.pid(neighbour)) ? "stopped" : "running";
+    return switch (peers.peerState(neighbour)) {
+      case ALIVE -> HostInfo.isStopped(peers.pid(neighbour)) ? "stopped" : "running";
       case CLOSED -> "closed";
       case DEAD -> "dead";
     };

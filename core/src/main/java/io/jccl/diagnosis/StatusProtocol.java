@@ -88,7 +88,7 @@ public record StatusProtocol(String name, long pid) {
 
   /** Reads the answer from a socket that is readable. */
   public static List<StatusResponse> readAnswer(UnixSocket socket) throws IOException {
-    UnixSocket.Message message = socket.receive(1);
+    UnixSocket.SocketMessage message = socket.receive(1);
     if (message != null) {
       message.checkFile();
     }

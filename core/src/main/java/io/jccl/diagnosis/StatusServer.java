@@ -164,7 +164,8 @@ public final class StatusServer {
    */
   private static List<StatusResponse> takeRosters() {
     List<Listing> asked = spokesmen();
-    return Threads.allAtOnce(asked.size(), _ -> "jccl-status-poll", i -> asked.get(i).response())
+    return Threads.runInParallel(
+            asked.size(), _ -> "jccl-status-poll", i -> asked.get(i).response())
         .stream()
         .map(CompletableFuture::join)
         .filter(response -> !response.ranks().isEmpty())

@@ -64,9 +64,9 @@ final class CallSequencer {
       if (rows[call.peer] == 0) {
         rows[call.peer] = counts.addRow(call.peer);
       }
-      counts.note(rows[call.peer], call, number);
+      counts.record(rows[call.peer], call, number);
     }
-    history.open(call, collectives);
+    history.recordStart(call, collectives);
   }
 
   /**

@@ -147,7 +147,7 @@ public final class Dispatcher {
     start(batch, stream);
     for (int i = 0; i < batch.size(); i++) {
       // The history counts a call as done once it is enqueued, since the stream takes over.
-      sharedState.history().tick(batch.call(i));
+      sharedState.history().recordCompletion(batch.call(i));
     }
     batch.end(null);
   }
@@ -223,7 +223,7 @@ public final class Dispatcher {
   /** Finishes pending work. */
   public void close() {
     skipRefused();
-    sharedState.showClosing();
+    sharedState.markClosing();
     progressThread.close();
     host.close();
   }
@@ -274,7 +274,7 @@ public final class Dispatcher {
         // gone.
         health.checkReceiver(call.peer);
       } else if (call.kind != CallKind.RECV) {
-        sharedState.noteGpuCall(call);
+        sharedState.recordGpuCall(call);
       }
     }
   }

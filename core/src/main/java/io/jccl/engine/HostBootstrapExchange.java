@@ -68,7 +68,7 @@ final class HostBootstrapExchange implements BootstrapExchange {
         } else if (trouble != null) {
           throw trouble;
         }
-        Polling.sleep(backoff.napNanos());
+        Polling.sleep(backoff.sleepNanos());
       }
     }
   }

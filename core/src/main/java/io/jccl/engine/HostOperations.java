@@ -24,11 +24,11 @@ public final class HostOperations implements AutoCloseable {
     Links links = context.links();
     direct = new DirectCollective(context);
     spanning = links == null ? null : new InterNodeCollectives(context, links, direct);
-    transfers = new Transfers(context, Links.TRANSFERS);
+    transfers = new Transfers(context, Links.TRANSFER_TAG);
     uneven =
         new AllToAllV(
             spanning == null ? direct : spanning.barrier(),
-            new Transfers(context, Links.PARTS),
+            new Transfers(context, Links.ALL_TO_ALL_TAG),
             context.peers().rank(),
             context.peers().size());
   }

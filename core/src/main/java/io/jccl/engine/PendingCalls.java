@@ -112,7 +112,7 @@ final class PendingCalls {
   }
 
   void noteDone(Call call) {
-    history.tick(call);
+    history.recordCompletion(call);
     if (!call.kind.isTransfer()) {
       completed = CallSignature.number(call.signature);
     }

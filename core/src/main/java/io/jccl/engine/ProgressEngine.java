@@ -186,7 +186,7 @@ final class ProgressEngine implements StallMonitor.Calls {
       } else if (trouble != null) {
         throw trouble;
       } else if (!summoned.getAsBoolean() && health.failure() == null) {
-        nap(backoff.napNanos());
+        nap(backoff.sleepNanos());
         counters.idle();
       }
     } finally {

@@ -105,7 +105,7 @@ final class ProgressThread {
 
   private void summon() {
     WakeupSignal.fence();
-    wakeup.ring();
+    wakeup.signal();
   }
 
   private void admitSubmitted() {

@@ -84,7 +84,7 @@ final class DeadlockDetector {
         boolean isTransfer = call.kind().isTransfer();
         int peer = isTransfer ? call.peer() : self;
         ProgressReport other = leadsTo.containsKey(peer) ? null : blocked(statusPoll, peer);
-        if (other != null && other.owes(rank, call)) {
+        if (other != null && other.hasNotStarted(rank, call)) {
           Edge edge = new Edge(rank, wait.id(), call, peer);
           if (peer == self) {
             return circleTo(edge, leadsTo);

@@ -136,7 +136,7 @@ public final class FailureDetector implements AutoCloseable {
     if (caller != thread) {
       caller = thread;
     }
-    if (sharedState.takeNews()) {
+    if (sharedState.takeFailureFlag()) {
       checkAll();
     } else {
       check();
@@ -191,12 +191,12 @@ public final class FailureDetector implements AutoCloseable {
   }
 
   private void announce(JcclException cause) {
-    peers.announce(FailureMessage.of(cause, peers.rank()));
+    peers.announceFailure(FailureMessage.of(cause, peers.rank()));
     try {
       witness.accept(cause);
     } finally {
       failure = cause;
-      sharedState.signalNews();
+      sharedState.raiseFailureFlag();
     }
   }
 
@@ -218,7 +218,7 @@ public final class FailureDetector implements AutoCloseable {
 
   /** Returns the exception for a peer that has failed or died, or null if none is known. */
   public @Nullable JcclException peerFailure(long stalledNanos) {
-    JcclException near = peers.neighbourFailure();
+    JcclException near = peers.localPeerFailure();
     RemotePeers remotePeers = peers.remotePeers();
     return near != null || remotePeers == null || stalledNanos < HEARSAY_NANOS
         ? near
@@ -227,7 +227,7 @@ public final class FailureDetector implements AutoCloseable {
 
   /** Returns the exception for an awaited peer that is known to have left, or else null. */
   public @Nullable JcclException absence(int peer) {
-    return peers.absence(peer);
+    return peers.failureIfUnavailable(peer);
   }
 
   /**
@@ -258,15 +258,15 @@ public final class FailureDetector implements AutoCloseable {
     RemotePeers remotePeers = peers.remotePeers();
     JcclException mismatch = null;
     if (isCollective && remotePeers == null) {
-      mismatch = peers.localPeers().sharedState(peer).gpuCallAgainst(peers.rank(), call);
+      mismatch = peers.localPeers().sharedState(peer).findGpuMismatch(peers.rank(), call);
     } else if (isCollective && remotePeers != null && stalledNanos > SUSPICION_NANOS) {
       // Mismatched calls may run different schedules, whose messages never meet, so the ranks
       // compare their calls directly.
       refusalTracker.stalledIn(call);
-      mismatch = remotePeers.disagreement(call);
+      mismatch = remotePeers.findMismatch(call);
     }
     JcclException trouble = mismatch != null ? mismatch : absence(peer);
-    trouble = trouble != null ? trouble : peers.abortBefore(peer, call, stalledNanos);
+    trouble = trouble != null ? trouble : peers.failureIfAborted(peer, call, stalledNanos);
     return trouble != null || stalledNanos < SUSPICION_NANOS
         ? trouble
         : refusalTracker.verdict(peer, call.callRecord());
@@ -290,12 +290,12 @@ public final class FailureDetector implements AutoCloseable {
    */
   public void checkLenders() {
     VarHandle.acquireFence();
-    failOn(peers.neighbourFailure());
+    failOn(peers.localPeerFailure());
   }
 
   /** Fails and throws if a peer can no longer receive what is about to be sent to it. */
   public void checkReceiver(int peer) {
-    failOn(peers.departure(peer));
+    failOn(peers.failureIfDeparted(peer));
   }
 
   /** Fails and throws if ranks do not answer when a wait outside any call nears the time-out. */

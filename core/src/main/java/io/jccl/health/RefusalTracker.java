@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class RefusalTracker {
   private final Peers peers;
-  private RankStatus own = RankStatus.PLAIN; // guarded by this
+  private RankStatus own = RankStatus.INITIAL; // guarded by this
   private boolean retired; // guarded by this
 
   RefusalTracker(Peers peers) {
@@ -44,11 +44,11 @@ public final class RefusalTracker {
    * death.
    */
   public synchronized void beginExit() {
-    show(own.exitingNow());
+    show(own.withExiting());
   }
 
   synchronized void abort() {
-    show(own.abortedNow());
+    show(own.withAborted());
   }
 
   synchronized void stalledIn(Call collective) {
@@ -71,9 +71,9 @@ public final class RefusalTracker {
       refused =
           report != null
               && report.skipped() >= refusals.skipped()
-              && report.owes(peers.rank(), call);
+              && report.hasNotStarted(peers.rank(), call);
     }
-    return refused ? peers.blame(peer, "did not make its call: " + refusals.reason()) : null;
+    return refused ? peers.rankFailure(peer, "did not make its call: " + refusals.reason()) : null;
   }
 
   /** Stops all access to the shared state, which is about to be freed. */
@@ -84,7 +84,7 @@ public final class RefusalTracker {
   private void show(RankStatus status) {
     if (!retired && !status.equals(own)) {
       own = status;
-      peers.show(status);
+      peers.publish(status);
     }
   }
 }

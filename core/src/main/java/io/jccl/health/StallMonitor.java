@@ -60,11 +60,11 @@ public final class StallMonitor {
     if (stalledNanos < Math.min(SHOW_NANOS, limit.limit().toNanos() / 4)) {
       return null;
     }
-    peers.sharedState().showWaited(stalledNanos / 1_000_000);
+    peers.sharedState().publishWaitedMillis(stalledNanos / 1_000_000);
     StallInfo shown = stall != null && isCurrent(stall) ? stall : begin(limit);
     JcclException proved = deadlockDetector == null ? null : deadlockDetector.poll();
     if (proved == null) {
-      proved = probe.look(this::dependenciesOnHost, shown.attended(), stalledNanos);
+      proved = probe.look(this::dependenciesOnHost, shown.isUserWaiting(), stalledNanos);
     }
     if (proved != null) {
       return proved;
@@ -88,7 +88,7 @@ public final class StallMonitor {
     }
     if (stall != null) {
       probe.end();
-      peers.sharedState().showWait(null);
+      peers.sharedState().publishStall(null);
       stall = null;
       deadlockDetector = null;
       statusPoll = null;
@@ -101,13 +101,13 @@ public final class StallMonitor {
    * waiting for the background work.
    */
   private boolean isCurrent(StallInfo shown) {
-    return !shown.blocking().isEmpty() || shown.attended() == health.mayBeAwaited();
+    return !shown.blocking().isEmpty() || shown.isUserWaiting() == health.mayBeAwaited();
   }
 
   private StallInfo begin(Timeout limit) {
     StallInfo begun = calls.describe(++waits, limit);
     stall = begun;
-    peers.sharedState().showWait(begun);
+    peers.sharedState().publishStall(begun);
     if (begun.blocking().stream().anyMatch(call -> call.kind().isTransfer())) {
       deadlockDetector = new DeadlockDetector(peers);
     }
@@ -118,7 +118,7 @@ public final class StallMonitor {
   private void warn(StallInfo shown, Timeout limit, boolean isOverdue) {
     if (statusPoll == null
         && (!health.stallReporter().mayWarnOf(shown.call(), limit)
-            || peers.knowsLowerRankIn(shown.call()))) {
+            || peers.isLowerRankStalledIn(shown.call()))) {
       warned = true;
       return;
     }

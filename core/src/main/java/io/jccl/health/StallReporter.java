@@ -177,7 +177,7 @@ public final class StallReporter {
         + (late.isEmpty()
             ? ". No rank is late: they wait for each other, the network or a GPU"
             : "")
-        + (remotePeers == null ? "" : remotePeers.obstacles(false));
+        + (remotePeers == null ? "" : remotePeers.describePendingAttempts(false));
   }
 
   /** Stops all reads of the shared state, which is about to be freed. */

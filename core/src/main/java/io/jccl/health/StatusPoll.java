@@ -3,7 +3,7 @@ package io.jccl.health;
 import io.jccl.call.CallRecord;
 import io.jccl.health.RankProgress.State;
 import io.jccl.os.HostInfo;
-import io.jccl.peers.LocalPeers.Presence;
+import io.jccl.peers.LocalPeers.PeerState;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
 import io.jccl.peers.state.ProgressReport;
@@ -44,7 +44,7 @@ final class StatusPoll {
     ProgressReport answer = answers.get(rank);
     if (answer == null) {
       RemotePeers remotePeers = peers.remotePeers();
-      answer = remotePeers == null || peers.isNeighbour(rank) ? look(rank) : ask(remotePeers, rank);
+      answer = remotePeers == null || peers.isLocalPeer(rank) ? look(rank) : ask(remotePeers, rank);
       if (answer != null) {
         answers.put(rank, answer);
       }
@@ -57,7 +57,7 @@ final class StatusPoll {
    * published wait only counts as an answer if its wait time advances.
    */
   private @Nullable ProgressReport look(int rank) {
-    ProgressReport report = peers.boardOf(rank).report();
+    ProgressReport report = peers.sharedStateOf(rank).report();
     if (peers.pid(rank) == HostInfo.PID) {
       return report;
     }
@@ -74,11 +74,11 @@ final class StatusPoll {
   private @Nullable ProgressReport ask(RemotePeers remotePeers, int rank) {
     Long question = questions.get(rank);
     if (question == null) {
-      questions.put(rank, remotePeers.ask(rank));
+      questions.put(rank, remotePeers.requestReport(rank));
       lastAsked = System.nanoTime();
       return null;
     }
-    return remotePeers.answer(rank, question);
+    return remotePeers.reportFor(rank, question);
   }
 
   boolean isOutOfTime() {
@@ -89,7 +89,7 @@ final class StatusPoll {
   boolean askAll() {
     boolean complete = true;
     for (int rank = 0; rank < peers.size(); rank++) {
-      complete &= peers.presence(rank) != Presence.HERE || answer(rank) != null;
+      complete &= peers.peerState(rank) != PeerState.ALIVE || answer(rank) != null;
     }
     return complete || isOutOfTime();
   }
@@ -100,7 +100,7 @@ final class StatusPoll {
    */
   @Nullable ProgressReport report(int rank) {
     ProgressReport answer = answers.get(rank);
-    return answer == null && peers.isNeighbour(rank) ? peers.boardOf(rank).report() : answer;
+    return answer == null && peers.isLocalPeer(rank) ? peers.sharedStateOf(rank).report() : answer;
   }
 
   List<RankProgress> progresses() {
@@ -122,10 +122,10 @@ final class StatusPoll {
   }
 
   State state(int rank) {
-    Presence presence = peers.presence(rank);
+    PeerState presence = peers.peerState(rank);
     ProgressReport answer = answers.get(rank);
-    if (presence != Presence.HERE) {
-      return presence == Presence.DEAD ? State.DEAD : State.CLOSED;
+    if (presence != PeerState.ALIVE) {
+      return presence == PeerState.DEAD ? State.DEAD : State.CLOSED;
     }
     if (answer == null) {
       return State.SILENT;

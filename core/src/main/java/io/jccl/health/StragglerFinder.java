@@ -68,7 +68,7 @@ final class StragglerFinder {
     StallInfo stall = report == null ? null : report.stall();
     if (stall == null
         || statusPoll.state(rank) != State.WAITING
-        || (owesCall && !stall.attended())) {
+        || (owesCall && !stall.isUserWaiting())) {
       (owesCall ? absent : stuck).add(rank);
     } else if (!absent.contains(rank) && followed.add(rank)) {
       stalls.add(stall);

@@ -68,7 +68,7 @@ public final class WaitGraph {
                   .max(Comparator.comparingInt(WaitChain::length))
                   .orElse(WaitChain.EMPTY);
           if (!longest.equals(shown)) {
-            member.peers.sharedState().show(longest);
+            member.peers.sharedState().publish(longest);
           }
           return longest;
         });

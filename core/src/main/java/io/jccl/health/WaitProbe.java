@@ -74,7 +74,7 @@ public final class WaitProbe {
       }
       if (holdsUpUser && next.timeout().warns() && !isCircle) {
         WaitChain rest = report == null ? WaitChain.EMPTY : report.chain();
-        WaitChain whole = rest.behind(new WaitChain.Node(id, callKey(next)), describe(next));
+        WaitChain whole = rest.prepend(new WaitChain.WaitNode(id, callKey(next)), describe(next));
         isCircle = rest.contains(id) && whole.spansCalls();
         best = isCircle || whole.length() > best.length() ? whole : best;
       }
@@ -109,8 +109,8 @@ public final class WaitProbe {
 
   private @Nullable JcclException fault(WaitDependency wait, ProgressReport report) {
     CallRecord call = wait.call();
-    if (report.closing() && report.owes(peers.rank(), call)) {
-      return peers.blame(
+    if (report.closing() && report.hasNotStarted(peers.rank(), call)) {
+      return peers.rankFailure(
           wait.peer(), "is closing its communicator without having made the matching call");
     }
     if (call.kind().isTransfer() && report.usedOtherMemoryFor(peers.rank(), call)) {

@@ -1,7 +1,7 @@
 package io.jccl.launch;
 
 import io.jccl.net.BootstrapHandle;
-import io.jccl.net.BootstrapHandle.Host;
+import io.jccl.net.BootstrapHandle.ServerHost;
 import io.jccl.net.Secret;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
@@ -32,7 +32,8 @@ final class BootstrapHandles {
             ? Optional.of(rendezvous.secret())
             : JobSecret.find(settings);
     if (secret.isPresent()) {
-      return new BootstrapHandle(secret.get().derive(label), label, addresses, Host.RANK_ZERO);
+      return new BootstrapHandle(
+          secret.get().derive(label), label, addresses, ServerHost.RANK_ZERO);
     }
     if (!rendezvous.hosts().isEmpty() || settings.find(Settings.COMM_ID).isPresent()) {
       Log.advise(
@@ -40,7 +41,7 @@ final class BootstrapHandles {
               + JobSecret.file(settings)
               + " cannot be made");
     }
-    return new BootstrapHandle(Secret.of(label), label, addresses, Host.NOBODY);
+    return new BootstrapHandle(Secret.of(label), label, addresses, ServerHost.NONE_NO_SECRET);
   }
 
   /**

@@ -1,7 +1,7 @@
 package io.jccl.launch;
 
 import io.jccl.net.BootstrapHandle;
-import io.jccl.net.BootstrapHandle.Host;
+import io.jccl.net.BootstrapHandle.ServerHost;
 import io.jccl.net.Secret;
 import io.jccl.settings.Settings;
 import java.util.List;
@@ -57,6 +57,9 @@ public record LaunchInfo(BootstrapHandle handle, int size, int rank, boolean isR
 
   private static LaunchInfo alone() {
     return new LaunchInfo(
-        new BootstrapHandle(Secret.random(), "alone", List.of(), Host.NOBODY), 1, 0, false);
+        new BootstrapHandle(Secret.random(), "alone", List.of(), ServerHost.NONE_NO_SECRET),
+        1,
+        0,
+        false);
   }
 }

@@ -67,7 +67,7 @@ final class LauncherStoreExchange {
   private static String addresses(Settings settings) {
     List<String> addresses =
         InterfaceSelector.usable(settings).stream()
-            .map(InterfaceSelector.Nic::address)
+            .map(InterfaceSelector.NetInterface::address)
             .filter(address -> !address.isLoopbackAddress())
             .filter(address -> !(address instanceof Inet6Address && address.isLinkLocalAddress()))
             .map(address -> address.getHostAddress().replaceFirst("%.*", ""))

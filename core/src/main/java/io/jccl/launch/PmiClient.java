@@ -38,7 +38,7 @@ final class PmiClient {
   /** Sends a command, and returns the value of one field of the response. */
   private String ask(String command, String wanted) {
     Map<String, String> answer = new HashMap<>();
-    for (String word : socket.ask("cmd=" + command).split(" ", -1)) {
+    for (String word : socket.request("cmd=" + command).split(" ", -1)) {
       String[] parts = word.split("=", 2);
       answer.put(parts[0], parts[parts.length - 1]);
     }

@@ -50,7 +50,7 @@ public final class ReplacementConnection implements AutoCloseable {
    */
   static @Nullable ReplacementConnection offer(UnixSocket socket, Secret secret) {
     return new ReplacementConnection(socket)
-        .ifProved(Handshake.dial(HandshakeChannel.of(socket), secret, HELLO));
+        .ifProved(Handshake.outgoing(HandshakeChannel.of(socket), secret, HELLO));
   }
 
   /**
@@ -59,7 +59,7 @@ public final class ReplacementConnection implements AutoCloseable {
    */
   static @Nullable ReplacementConnection accept(UnixSocket socket, Secret secret) {
     return new ReplacementConnection(socket)
-        .ifProved(Handshake.answer(HandshakeChannel.of(socket), _ -> secret, HELLO));
+        .ifProved(Handshake.incoming(HandshakeChannel.of(socket), _ -> secret, HELLO));
   }
 
   private @Nullable ReplacementConnection ifProved(Handshake handshake) {

@@ -50,9 +50,9 @@ public abstract class AbstractBuffer implements Buffer {
     if (type == null) {
       throw new IllegalArgumentException("type is null; expected a DataType");
     }
-    long most = (1L << 48) / type.byteSize();
-    if (count < 0 || count > most) {
-      throw new IllegalArgumentException("count is " + count + "; expected 0 to " + most);
+    long maxCount = (1L << 48) / type.byteSize();
+    if (count < 0 || count > maxCount) {
+      throw new IllegalArgumentException("count is " + count + "; expected 0 to " + maxCount);
     }
     return count * type.byteSize();
   }
@@ -64,7 +64,7 @@ public abstract class AbstractBuffer implements Buffer {
   protected abstract void copy(AbstractBuffer source, AbstractBuffer target);
 
   /** Returns whether both {@link #start}s have the same origin, as they do within one array. */
-  protected abstract boolean sharesSpaceWith(AbstractBuffer other);
+  protected abstract boolean sharesAddressSpaceWith(AbstractBuffer other);
 
   public abstract boolean isOnGpu();
 
@@ -93,7 +93,7 @@ public abstract class AbstractBuffer implements Buffer {
 
   public final boolean overlaps(AbstractBuffer other) {
     return Math.max(start, other.start) < Math.min(start + bytes(), other.start + other.bytes())
-        && sharesSpaceWith(other);
+        && sharesAddressSpaceWith(other);
   }
 
   @Override
@@ -130,7 +130,7 @@ public abstract class AbstractBuffer implements Buffer {
   /** Keeps the library's memory from being freed until {@link #release}. */
   public final void retain() {
     if (allocation != null && !allocation.tryRetain()) {
-      throw closed("a buffer");
+      throw closedException("a buffer");
     }
   }
 
@@ -143,14 +143,14 @@ public abstract class AbstractBuffer implements Buffer {
   /** Throws if this thread may not use the memory now. */
   public void checkOpen(String name) {
     if (closed || (allocation != null && allocation.isClosed())) {
-      throw closed(name);
+      throw closedException(name);
     }
   }
 
   /** Throws if the memory is read-only. */
   public void checkWritable(String name) {}
 
-  private IllegalStateException closed(String name) {
+  private IllegalStateException closedException(String name) {
     return new IllegalStateException(
         name + " (" + this + ") is closed; expected an open buffer of an open communicator");
   }

@@ -9,7 +9,7 @@ import java.util.concurrent.atomic.AtomicInteger;
  */
 public abstract class Allocation implements AutoCloseable {
   // The owner holds the first reference.
-  private final AtomicInteger users = new AtomicInteger(1);
+  private final AtomicInteger references = new AtomicInteger(1);
   private final AtomicBoolean closed = new AtomicBoolean();
 
   /** Frees the memory. Runs once, on the thread that releases the last reference. */
@@ -17,8 +17,8 @@ public abstract class Allocation implements AutoCloseable {
 
   /** Adds a reference. Returns false if the memory has already been freed. */
   public final boolean tryRetain() {
-    for (int seen = users.get(); seen > 0; seen = users.get()) {
-      if (users.compareAndSet(seen, seen + 1)) {
+    for (int seen = references.get(); seen > 0; seen = references.get()) {
+      if (references.compareAndSet(seen, seen + 1)) {
         return true;
       }
     }
@@ -26,7 +26,7 @@ public abstract class Allocation implements AutoCloseable {
   }
 
   public final void release() {
-    if (users.decrementAndGet() == 0) {
+    if (references.decrementAndGet() == 0) {
       free();
     }
   }

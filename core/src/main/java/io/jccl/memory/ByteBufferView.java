@@ -13,18 +13,18 @@ public record ByteBufferView(long start, ByteBuffer bytes) {
    */
   private static final long STRIDE = 1 << 30;
 
-  static ByteBufferView around(MemorySegment segment, long at) {
-    long start = at & -STRIDE;
+  static ByteBufferView around(MemorySegment segment, long offset) {
+    long start = offset & -STRIDE;
     long length = Math.min(segment.byteSize() - start, STRIDE + STRIDE / 2);
     return new ByteBufferView(start, segment.asSlice(start, length).asByteBuffer());
   }
 
-  boolean isAround(long at) {
-    return start == (at & -STRIDE);
+  boolean covers(long offset) {
+    return start == (offset & -STRIDE);
   }
 
-  ByteBufferView select(long at, int length) {
-    bytes.limit((int) (at - start) + length).position((int) (at - start));
+  ByteBufferView select(long offset, int length) {
+    bytes.limit((int) (offset - start) + length).position((int) (offset - start));
     return this;
   }
 }

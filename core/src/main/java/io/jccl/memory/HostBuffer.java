@@ -10,19 +10,19 @@ public final class HostBuffer extends AbstractBuffer {
   /**
    * A thread that is never started, so it can access exactly the segments that are not confined.
    */
-  private static final Thread STRANGER = Thread.ofVirtual().unstarted(() -> {});
+  private static final Thread UNSTARTED_THREAD = Thread.ofVirtual().unstarted(() -> {});
 
   private final MemorySegment segment;
   private final @Nullable Object array; // null if native, or if read-only, which hides the array
   private final boolean confined;
-  private final AtomicReference<@Nullable ByteBufferView> spareWindow = new AtomicReference<>();
+  private final AtomicReference<@Nullable ByteBufferView> cachedView = new AtomicReference<>();
 
   private HostBuffer(
       MemorySegment segment, DataType type, @Nullable Allocation allocation, boolean owns) {
     super(type, segment.byteSize() / type.byteSize(), segment.address(), allocation, owns);
     this.segment = segment;
     this.array = segment.heapBase().orElse(null);
-    this.confined = !segment.isAccessibleBy(STRANGER);
+    this.confined = !segment.isAccessibleBy(UNSTARTED_THREAD);
   }
 
   /** Creates a view of a user's segment. */
@@ -30,11 +30,11 @@ public final class HostBuffer extends AbstractBuffer {
     if (segment == null) {
       throw new IllegalArgumentException("segment is null; expected a MemorySegment");
     }
-    long each = bytesOf(type, 1);
-    if (segment.byteSize() % each != 0) {
+    long elementBytes = bytesOf(type, 1);
+    if (segment.byteSize() % elementBytes != 0) {
       throw new IllegalArgumentException(
           "the segment has %d bytes; expected a multiple of %d for %s"
-              .formatted(segment.byteSize(), each, type));
+              .formatted(segment.byteSize(), elementBytes, type));
     }
     return new HostBuffer(segment, type, null, false);
   }
@@ -51,17 +51,19 @@ public final class HostBuffer extends AbstractBuffer {
 
   /**
    * Returns a byte buffer view of a range of this native buffer, for one thread. The caller passes
-   * the view to {@link #keepWindow} afterwards.
+   * the view to {@link #releaseView} afterwards.
    */
-  public ByteBufferView takeWindow(long at, int bytes) {
-    ByteBufferView spare = spareWindow.getAndSet(null);
-    return (spare != null && spare.isAround(at) ? spare : ByteBufferView.around(segment, at))
-        .select(at, bytes);
+  public ByteBufferView acquireView(long offset, int bytes) {
+    ByteBufferView cached = cachedView.getAndSet(null);
+    return (cached != null && cached.covers(offset)
+            ? cached
+            : ByteBufferView.around(segment, offset))
+        .select(offset, bytes);
   }
 
-  /** Caches a view for the next {@link #takeWindow}, so that a warm call allocates none. */
-  public void keepWindow(ByteBufferView view) {
-    spareWindow.setRelease(view);
+  /** Caches a view for the next {@link #acquireView}, so that a warm call allocates none. */
+  public void releaseView(ByteBufferView view) {
+    cachedView.setRelease(view);
   }
 
   /** Returns whether only one thread may access the memory. */
@@ -70,7 +72,7 @@ public final class HostBuffer extends AbstractBuffer {
   }
 
   /** Returns whether this buffer stands for GPU memory, which only RDMA adapters can access. */
-  public boolean isOutOfReach() {
+  public boolean isGpuBacked() {
     return allocation() instanceof Region region && region.isOnGpu();
   }
 
@@ -97,7 +99,7 @@ public final class HostBuffer extends AbstractBuffer {
   @Override
   public void checkOpen(String name) {
     super.checkOpen(name);
-    if (!segment.scope().isAlive() && !isOutOfReach()) {
+    if (!segment.scope().isAlive() && !isGpuBacked()) {
       throw new IllegalStateException(
           name + " (" + this + ") is in a closed arena; expected an open one");
     }
@@ -127,11 +129,13 @@ public final class HostBuffer extends AbstractBuffer {
   }
 
   @Override
-  protected boolean sharesSpaceWith(AbstractBuffer other) {
+  protected boolean sharesAddressSpaceWith(AbstractBuffer other) {
     if (!(other instanceof HostBuffer that)) {
       return false;
     }
-    boolean hidden = segment.isReadOnly() || that.segment.isReadOnly();
-    return hidden ? segment.asOverlappingSlice(that.segment).isPresent() : array == that.array;
+    boolean isArrayHidden = segment.isReadOnly() || that.segment.isReadOnly();
+    return isArrayHidden
+        ? segment.asOverlappingSlice(that.segment).isPresent()
+        : array == that.array;
   }
 }

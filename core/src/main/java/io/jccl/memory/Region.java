@@ -22,21 +22,21 @@ public final class Region extends Allocation {
   private static final int PAGE_BYTES = 4096;
 
   /** From this size on, checking that enough memory is available costs little beside zeroing it. */
-  private static final long LARGE_BYTES = 16 << 20;
+  private static final long MIN_CHECKED_BYTES = 16 << 20;
 
   /**
    * From this size on, private memory comes from {@code mmap}. Memory that is freed to malloc stays
    * in one of its many arenas, which kept hundreds of megabytes after all ranks had closed.
    */
-  private static final long MAPPED_BYTES = 64 << 10;
+  private static final long MIN_MMAP_BYTES = 64 << 10;
 
   /** A process's first regions come from malloc, so that an init of threads need not link libc. */
   private static final AtomicLong MALLOC_BYTES_LEFT = new AtomicLong(4 << 20);
 
   /** Which devices may write to the memory, besides this process's threads. */
-  private enum Access {
+  private enum DeviceAccess {
     PRIVATE,
-    ADAPTERS,
+    RDMA,
     GPU
   }
 
@@ -44,17 +44,17 @@ public final class Region extends Allocation {
   private final Arena arena;
   private final MemorySegment memory;
   private final @Nullable MemoryFile file;
-  private final @Nullable Region whole;
+  private final @Nullable Region parent;
   private final List<Consumer<Region>> subscribers = new CopyOnWriteArrayList<>();
-  private volatile Access access = Access.PRIVATE;
+  private volatile DeviceAccess access = DeviceAccess.PRIVATE;
 
   private Region(Arena arena, MemorySegment memory, @Nullable MemoryFile file) {
     this(arena, memory, file, null);
   }
 
   private Region(
-      Arena arena, MemorySegment memory, @Nullable MemoryFile file, @Nullable Region whole) {
-    this.whole = whole;
+      Arena arena, MemorySegment memory, @Nullable MemoryFile file, @Nullable Region parent) {
+    this.parent = parent;
     this.arena = arena;
     this.memory = memory;
     this.file = file;
@@ -67,7 +67,7 @@ public final class Region extends Allocation {
   public static Region local(long bytes) {
     checkAvailable(bytes);
     Arena arena = Arena.ofShared();
-    if (HostInfo.IS_LINUX && bytes >= MAPPED_BYTES && MALLOC_BYTES_LEFT.getAndAdd(-bytes) <= 0) {
+    if (HostInfo.IS_LINUX && bytes >= MIN_MMAP_BYTES && MALLOC_BYTES_LEFT.getAndAdd(-bytes) <= 0) {
       return new Region(arena, Pages.allocate(bytes, arena), null);
     }
     try {
@@ -90,12 +90,12 @@ public final class Region extends Allocation {
   }
 
   /** Wraps a part of a shared region. {@code onFree} runs once no thread can access the part. */
-  static Region partOf(Region whole, long offset, long bytes, Runnable onFree) {
+  static Region partOf(Region parent, long offset, long bytes, Runnable onFree) {
     Arena arena = Arena.ofShared();
     MemorySegment memory =
-        MemorySegment.ofAddress(whole.address() + offset)
+        MemorySegment.ofAddress(parent.address() + offset)
             .reinterpret(bytes, arena, _ -> onFree.run());
-    return new Region(arena, memory, null, whole);
+    return new Region(arena, memory, null, parent);
   }
 
   private static Region owning(MemoryFile file, boolean eagerly) {
@@ -121,7 +121,7 @@ public final class Region extends Allocation {
   public static Region pinned(long address, long bytes) {
     Arena arena = Arena.ofShared();
     MemorySegment memory = MemorySegment.ofAddress(address).reinterpret(bytes, arena, null);
-    return new Region(arena, memory, null).openToAdapters();
+    return new Region(arena, memory, null).allowRdmaWrites();
   }
 
   /**
@@ -129,10 +129,10 @@ public final class Region extends Allocation {
    * access from the CPU throws instead of crashing.
    */
   public static Region onGpu(long address, long bytes) {
-    try (Arena over = Arena.ofShared()) {
-      MemorySegment memory = MemorySegment.ofAddress(address).reinterpret(bytes, over, null);
+    try (Arena closedArena = Arena.ofShared()) {
+      MemorySegment memory = MemorySegment.ofAddress(address).reinterpret(bytes, closedArena, null);
       Region region = new Region(Arena.ofShared(), memory, null);
-      region.access = Access.GPU;
+      region.access = DeviceAccess.GPU;
       return region;
     }
   }
@@ -141,22 +141,22 @@ public final class Region extends Allocation {
    * Lets RDMA adapters write to this region. Once a link has been asked to read into a range, the
    * range belongs to that link until it is filled.
    */
-  public Region openToAdapters() {
-    access = Access.ADAPTERS;
+  public Region allowRdmaWrites() {
+    access = DeviceAccess.RDMA;
     return this;
   }
 
-  public boolean isOpenToAdapters() {
-    return access != Access.PRIVATE;
+  public boolean allowsRdmaWrites() {
+    return access != DeviceAccess.PRIVATE;
   }
 
   public boolean isOnGpu() {
-    return access == Access.GPU;
+    return access == DeviceAccess.GPU;
   }
 
   /** Throws if too little memory is available. Linux would kill a process instead of failing. */
   static void checkAvailable(long bytes) {
-    long available = bytes < LARGE_BYTES ? bytes : HostInfo.availableMemory();
+    long available = bytes < MIN_CHECKED_BYTES ? bytes : HostInfo.availableMemory();
     if (bytes > available) {
       throw Errors.system("cannot allocate " + bytes + " bytes: only " + available + " are free");
     }
@@ -185,8 +185,8 @@ public final class Region extends Allocation {
   /**
    * Returns the slab's region that contains this one if it is from a {@link SharedPool}, or null.
    */
-  public @Nullable Region whole() {
-    return whole;
+  public @Nullable Region parent() {
+    return parent;
   }
 
   /** Registers a callback that runs when this region is freed. */

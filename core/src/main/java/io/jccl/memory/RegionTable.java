@@ -13,18 +13,18 @@ import org.jspecify.annotations.Nullable;
  */
 public final class RegionTable {
   @SuppressWarnings("ArrayRecordComponent")
-  private record Index(long[] keys, Region[] regions) {}
+  private record RegionSnapshot(long[] keys, Region[] regions) {}
 
   private final SortedMap<Long, Region> regions = new TreeMap<>();
-  private volatile @Nullable Index index;
+  private volatile @Nullable RegionSnapshot index;
 
   public @Nullable Region get(long key) {
-    Index current = index;
+    RegionSnapshot current = index;
     if (current == null) {
       current = reindex();
     }
-    int at = Arrays.binarySearch(current.keys, key);
-    return at < 0 ? null : current.regions[at];
+    int position = Arrays.binarySearch(current.keys, key);
+    return position < 0 ? null : current.regions[position];
   }
 
   /**
@@ -42,8 +42,8 @@ public final class RegionTable {
   }
 
   /** Removes and returns the regions whose key is {@code minKey} or greater. */
-  public synchronized List<Region> removeFrom(long least) {
-    SortedMap<Long, Region> tail = regions.tailMap(least);
+  public synchronized List<Region> removeFrom(long minKey) {
+    SortedMap<Long, Region> tail = regions.tailMap(minKey);
     List<Region> removed = List.copyOf(tail.values());
     tail.clear();
     index = null;
@@ -54,14 +54,14 @@ public final class RegionTable {
     return removeFrom(Long.MIN_VALUE);
   }
 
-  private synchronized Index reindex() {
+  private synchronized RegionSnapshot reindex() {
     long[] keys = new long[regions.size()];
-    int at = 0;
+    int position = 0;
     for (long key : regions.keySet()) {
-      keys[at++] = key;
+      keys[position++] = key;
     }
-    Index made = new Index(keys, regions.values().toArray(new Region[0]));
-    index = made;
-    return made;
+    RegionSnapshot snapshot = new RegionSnapshot(keys, regions.values().toArray(new Region[0]));
+    index = snapshot;
+    return snapshot;
   }
 }

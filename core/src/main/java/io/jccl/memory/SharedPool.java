@@ -16,57 +16,57 @@ import java.util.List;
  */
 public final class SharedPool {
   /** This costs only address space: a slab holds physical memory only for its buffers. */
-  private static final long LEAST_SLAB_BYTES = 64 << 20;
+  private static final long MIN_SLAB_BYTES = 64 << 20;
 
-  private record Range(Slab slab, long offset, long bytes) {}
+  private record SlabRange(Slab slab, long offset, long bytes) {}
 
   private final List<Slab> slabs = new ArrayList<>(); // guarded by this
 
   /** Allocates zeroed, page-aligned memory of at least one byte. Any thread may free it. */
   public Region allocate(long bytes) {
     Region.checkAvailable(bytes);
-    Range range = take(Math.ceilDiv(bytes, Pages.BYTES) * Pages.BYTES);
+    SlabRange range = takeRange(Math.ceilDiv(bytes, Pages.BYTES) * Pages.BYTES);
     try {
       range.slab.reserve(range.offset, range.bytes);
     } catch (JcclException e) {
-      put(range); // the kernel has undone its partial reservation
+      returnRange(range); // the kernel has undone its partial reservation
       throw e;
     }
     return Region.partOf(range.slab.region, range.offset, bytes, () -> free(range));
   }
 
-  private synchronized Range take(long bytes) {
+  private synchronized SlabRange takeRange(long bytes) {
     for (Slab slab : slabs) {
-      long offset = slab.take(bytes);
+      long offset = slab.takeRange(bytes);
       if (offset != Slab.NO_ROOM) {
-        return new Range(slab, offset, bytes);
+        return new SlabRange(slab, offset, bytes);
       }
     }
     Slab slab = newSlab(bytes);
     slabs.add(slab);
-    return new Range(slab, slab.take(bytes), bytes);
+    return new SlabRange(slab, slab.takeRange(bytes), bytes);
   }
 
   /** Creates a slab, with less spare room if {@code ulimit -f} or {@code -v} demands it. */
-  private Slab newSlab(long least) {
-    long wanted = Math.max(LEAST_SLAB_BYTES, slabs.stream().mapToLong(Slab::bytes).sum());
-    for (; wanted > least; wanted = wanted / 2 & -Pages.BYTES) {
+  private Slab newSlab(long minBytes) {
+    long wanted = Math.max(MIN_SLAB_BYTES, slabs.stream().mapToLong(Slab::bytes).sum());
+    for (; wanted > minBytes; wanted = wanted / 2 & -Pages.BYTES) {
       try {
         return new Slab(wanted);
       } catch (JcclException refused) {
         // Try a smaller size. If the size is not the cause, the last attempt throws the same error.
       }
     }
-    return new Slab(least);
+    return new Slab(minBytes);
   }
 
-  private void free(Range range) {
+  private void free(SlabRange range) {
     range.slab.clear(range.offset, range.bytes);
-    put(range);
+    returnRange(range);
   }
 
-  private synchronized void put(Range range) {
-    range.slab.put(range.offset, range.bytes);
+  private synchronized void returnRange(SlabRange range) {
+    range.slab.returnRange(range.offset, range.bytes);
     if (range.slab.isUnused()) {
       slabs.remove(range.slab);
       range.slab.region.close();

@@ -33,7 +33,7 @@ final class Slab {
   }
 
   /** Takes the first free range that is long enough. Returns its offset, or {@link #NO_ROOM}. */
-  long take(long bytes) {
+  long takeRange(long bytes) {
     long offset =
         free.entrySet().stream()
             .filter(range -> range.getValue() >= bytes)
@@ -50,7 +50,7 @@ final class Slab {
   /**
    * Frees a range that has been {@linkplain #clear cleared}, and merges it with adjacent free ones.
    */
-  void put(long offset, long bytes) {
+  void returnRange(long offset, long bytes) {
     long end = offset + bytes + Objects.requireNonNullElse(free.remove(offset + bytes), 0L);
     Map.Entry<Long, Long> before = free.lowerEntry(offset);
     long start =

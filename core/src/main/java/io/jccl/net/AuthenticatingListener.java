@@ -2,7 +2,7 @@ package io.jccl.net;
 
 import io.jccl.JcclException;
 import io.jccl.net.Handshake.WrongSecretException;
-import io.jccl.net.InterfaceSelector.Nic;
+import io.jccl.net.InterfaceSelector.NetInterface;
 import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
 import io.jccl.os.ProcessIdentity;
@@ -32,12 +32,12 @@ import org.jspecify.annotations.Nullable;
  */
 public final class AuthenticatingListener implements AutoCloseable {
   /** Beyond this many unauthenticated connections, the oldest is closed. A real rank reconnects. */
-  private static final int MOST_STRANGERS = 512;
+  private static final int MAX_UNAUTHENTICATED = 512;
 
-  private static final int ACCEPTS_AT_ONCE = 32;
+  private static final int ACCEPT_BATCH = 32;
 
   /** Up to this many unauthenticated connections may be real ranks that were just accepted. */
-  private static final int FEW_STRANGERS = ACCEPTS_AT_ONCE;
+  private static final int EXPECTED_UNAUTHENTICATED = ACCEPT_BATCH;
 
   private static final int BACKLOG = 4096;
 
@@ -46,9 +46,9 @@ public final class AuthenticatingListener implements AutoCloseable {
 
   private final ServerSocketChannel listener;
   private final List<InetAddress> addresses;
-  private final SequencedSet<Connection> strangers = new LinkedHashSet<>();
+  private final SequencedSet<Connection> unauthenticated = new LinkedHashSet<>();
 
-  private volatile @Nullable String turnedAway;
+  private volatile @Nullable String lastRejection;
   private @Nullable SelectionKey key;
   private @Nullable JcclException shortage;
   private long pausedAt;
@@ -83,7 +83,8 @@ public final class AuthenticatingListener implements AutoCloseable {
    * Returns the addresses of rank 0. If the settings allow only loopback, it replaces the hosts
    * that the launcher gave.
    */
-  public static List<InetSocketAddress> confine(List<InetSocketAddress> given, Settings settings) {
+  public static List<InetSocketAddress> restrictToLoopback(
+      List<InetSocketAddress> given, Settings settings) {
     if (given.stream().allMatch(AuthenticatingListener::isLoopback)) {
       return given;
     }
@@ -110,11 +111,11 @@ public final class AuthenticatingListener implements AutoCloseable {
   }
 
   private static List<InetAddress> usable(Settings settings) {
-    return InterfaceSelector.usable(settings).stream().map(Nic::address).toList();
+    return InterfaceSelector.usable(settings).stream().map(NetInterface::address).toList();
   }
 
   private static AuthenticatingListener open(
-      List<InetAddress> addresses, int[] ports, String ifTaken) {
+      List<InetAddress> addresses, int[] ports, String noPortMessage) {
     boolean local = addresses.stream().allMatch(InetAddress::isLoopbackAddress);
     try {
       for (int port : ports) {
@@ -134,23 +135,23 @@ public final class AuthenticatingListener implements AutoCloseable {
     } catch (IOException e) {
       throw Errors.system("listen for other ranks", e);
     }
-    throw Errors.system(ifTaken);
+    throw Errors.system(noPortMessage);
   }
 
   /**
    * Returns where to connect to this listener. {@code knownGood}, an address that is known to reach
    * other machines, comes first if it is allowed.
    */
-  public ListenAddress listenAddress(@Nullable InetAddress proven) {
+  public ListenAddress listenAddress(@Nullable InetAddress knownGood) {
     Stream<InetAddress> best =
-        Stream.ofNullable(proven).filter(a -> addresses.contains(a) && !a.isLoopbackAddress());
+        Stream.ofNullable(knownGood).filter(a -> addresses.contains(a) && !a.isLoopbackAddress());
     return new ListenAddress(
         HostInfo.networkStack(),
         ProcessIdentity.own(),
         listener.socket().getLocalPort(),
         Stream.concat(best, addresses.stream())
             .distinct()
-            .limit(ListenAddress.MOST_ADDRESSES)
+            .limit(ListenAddress.MAX_ADDRESSES)
             .toList());
   }
 
@@ -158,16 +159,16 @@ public final class AuthenticatingListener implements AutoCloseable {
    * Registers with a selector, whose thread then runs the handshake with incoming connections and
    * passes the authenticated ones to {@code admit}.
    */
-  public void watch(
+  public void register(
       Selector selector,
       Function<String, @Nullable Secret> secrets,
       Hello self,
       BiConsumer<Hello, Connection> admit) {
     Runnable accept =
         () -> {
-          Connection caller;
-          for (int i = 0; i < ACCEPTS_AT_ONCE && (caller = accept(i == 0)) != null; i++) {
-            greet(selector, caller, Handshake.answer(caller, secrets, self), admit);
+          Connection incoming;
+          for (int i = 0; i < ACCEPT_BATCH && (incoming = accept(i == 0)) != null; i++) {
+            startHandshake(selector, incoming, Handshake.incoming(incoming, secrets, self), admit);
           }
         };
     try {
@@ -199,8 +200,8 @@ public final class AuthenticatingListener implements AutoCloseable {
   }
 
   private void pause(IOException reason) {
-    if (strangers.size() > FEW_STRANGERS) {
-      strangers.removeFirst().close(); // they may have used up the descriptors
+    if (unauthenticated.size() > EXPECTED_UNAUTHENTICATED) {
+      unauthenticated.removeFirst().close(); // they may have used up the descriptors
     } else if (key != null) {
       key.interestOps(0);
       shortage = Errors.system("accept a connection from another rank", reason);
@@ -220,46 +221,46 @@ public final class AuthenticatingListener implements AutoCloseable {
     return shortage;
   }
 
-  private void greet(
+  private void startHandshake(
       Selector selector,
-      Connection caller,
+      Connection incoming,
       Handshake handshake,
       BiConsumer<Hello, Connection> admit) {
-    strangers.add(caller);
-    if (strangers.size() > MOST_STRANGERS) {
-      strangers.removeFirst().close();
+    unauthenticated.add(incoming);
+    if (unauthenticated.size() > MAX_UNAUTHENTICATED) {
+      unauthenticated.removeFirst().close();
     }
     try {
-      caller.watch(selector, () -> advance(caller, handshake, admit));
+      incoming.register(selector, () -> advance(incoming, handshake, admit));
     } catch (IOException e) {
-      drop(caller);
+      drop(incoming);
     }
   }
 
   private void advance(
-      Connection caller, Handshake handshake, BiConsumer<Hello, Connection> admit) {
+      Connection incoming, Handshake handshake, BiConsumer<Hello, Connection> admit) {
     try {
       Hello hello = handshake.poll();
       if (hello != null) {
-        strangers.remove(caller);
-        admit.accept(hello, caller);
+        unauthenticated.remove(incoming);
+        admit.accept(hello, incoming);
       }
     } catch (IOException e) {
       if (e instanceof WrongSecretException || e instanceof ProtocolException) {
-        turnedAway = e.getMessage();
+        lastRejection = e.getMessage();
       }
-      drop(caller);
+      drop(incoming);
     }
   }
 
   /** Returns why the last rejected connection was rejected, or null. */
-  public @Nullable String turnedAway() {
-    return turnedAway;
+  public @Nullable String lastRejection() {
+    return lastRejection;
   }
 
-  private void drop(Connection caller) {
-    strangers.remove(caller);
-    caller.close();
+  private void drop(Connection incoming) {
+    unauthenticated.remove(incoming);
+    incoming.close();
   }
 
   @Override

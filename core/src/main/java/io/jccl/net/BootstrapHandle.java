@@ -13,9 +13,9 @@ import java.util.List;
  *     and are looked up again until they exist.
  */
 public record BootstrapHandle(
-    Secret secret, String label, List<InetSocketAddress> addresses, Host host) {
+    Secret secret, String label, List<InetSocketAddress> addresses, ServerHost serverHost) {
   /** The process that runs the bootstrap server. */
-  public enum Host {
+  public enum ServerHost {
     /** The process that created the unique id. */
     CREATOR,
 
@@ -23,32 +23,33 @@ public record BootstrapHandle(
     RANK_ZERO,
 
     /** No process: the secret is guessable, so only this user's ranks on this machine may join. */
-    NOBODY,
+    NONE_NO_SECRET,
     /** No process: all ranks are known to be local peers. */
-    NEEDLESS
+    NONE_ALL_LOCAL
   }
 
-  public static final int MOST_RANKS = 1 << 16;
+  public static final int MAX_RANKS = 1 << 16;
 
   /** The value that stands for the {@code BootstrapServer} where a rank is expected. */
   public static final int ROOT = -1;
 
   /** Creates the handle for a random secret, whose hash can safely serve as the label. */
   public static BootstrapHandle ofCreator(Secret secret, List<InetSocketAddress> addresses) {
-    return new BootstrapHandle(secret, secret.name("label"), addresses, Host.CREATOR);
+    return new BootstrapHandle(secret, secret.name("label"), addresses, ServerHost.CREATOR);
   }
 
   public boolean hasRoot() {
-    return host == Host.CREATOR || host == Host.RANK_ZERO;
+    return serverHost == ServerHost.CREATOR || serverHost == ServerHost.RANK_ZERO;
   }
 
   /** Returns whether all ranks are known to be on this machine. */
   public boolean isLocal() {
-    return host != Host.CREATOR && addresses.stream().allMatch(AuthenticatingListener::isLoopback);
+    return serverHost != ServerHost.CREATOR
+        && addresses.stream().allMatch(AuthenticatingListener::isLoopback);
   }
 
   /** Returns the name by which a connecting rank asks for the listener of {@code rank}. */
-  public String door(int rank) {
+  public String listenerName(int rank) {
     return Secret.of(label).name("door " + rank);
   }
 }

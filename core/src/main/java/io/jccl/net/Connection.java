@@ -30,12 +30,13 @@ public final class Connection implements HandshakeChannel, AutoCloseable {
   public static final String HUNG_UP = "it hung up";
 
   /** The error texts of a time-out. Linux reports the last ICMP error instead, if there was one. */
-  private static final Pattern GIVEN_UP = Pattern.compile("timed out|No route|unreachable|refused");
+  private static final Pattern TIMEOUT_ERRORS =
+      Pattern.compile("timed out|No route|unreachable|refused");
 
   private final SocketChannel channel;
   private final Queue<ByteBuffer> unsent = new ArrayDeque<>();
-  private @Nullable ByteBuffer unfinished;
-  private Frame.@Nullable Head head;
+  private @Nullable ByteBuffer partialRead;
+  private Frame.@Nullable FrameHeader header;
   private @Nullable SelectionKey key;
   private @Nullable IOException writeError;
 
@@ -82,8 +83,8 @@ public final class Connection implements HandshakeChannel, AutoCloseable {
   }
 
   /** Registers with a selector, whose thread runs {@code handler} whenever the socket is ready. */
-  public void watch(Selector selector, Runnable serve) throws IOException {
-    key = channel.register(selector, 0, serve);
+  public void register(Selector selector, Runnable handler) throws IOException {
+    key = channel.register(selector, 0, handler);
     updateInterest();
   }
 
@@ -129,29 +130,29 @@ public final class Connection implements HandshakeChannel, AutoCloseable {
 
   @Override
   public byte @Nullable [] receive(int length) throws IOException {
-    ByteBuffer bytes = unfinished != null ? unfinished : ByteBuffer.allocate(length);
+    ByteBuffer bytes = partialRead != null ? partialRead : ByteBuffer.allocate(length);
     if (length > 0 && channel.read(bytes) < 0) {
       throw new EOFException(HUNG_UP);
     }
-    unfinished = bytes.hasRemaining() ? bytes : null;
+    partialRead = bytes.hasRemaining() ? bytes : null;
     return bytes.hasRemaining() ? null : bytes.array();
   }
 
   /** Returns the next frame, or null if it is incomplete. Throws if the connection has ended. */
   public @Nullable Frame next() throws IOException {
-    if (head == null) {
-      byte[] bytes = receive(Frame.Head.BYTES);
+    if (header == null) {
+      byte[] bytes = receive(Frame.FrameHeader.BYTES);
       if (bytes == null) {
         return null;
       }
-      head = Frame.Head.of(bytes);
+      header = Frame.FrameHeader.of(bytes);
     }
-    byte[] body = receive(head.length());
+    byte[] body = receive(header.length());
     if (body == null) {
       return null;
     }
-    Frame frame = new Frame(head.kind(), body);
-    head = null;
+    Frame frame = new Frame(header.kind(), body);
+    header = null;
     return frame;
   }
 
@@ -162,7 +163,7 @@ public final class Connection implements HandshakeChannel, AutoCloseable {
    */
   public boolean hasTimedOut(IOException readError) {
     return Stream.of(readError, writeError)
-        .anyMatch(e -> e != null && GIVEN_UP.matcher(String.valueOf(e.getMessage())).find());
+        .anyMatch(e -> e != null && TIMEOUT_ERRORS.matcher(String.valueOf(e.getMessage())).find());
   }
 
   private void updateInterest() {

@@ -19,8 +19,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Opens and accepts a rank's TCP connections to other ranks, on a thread of its own. Control and
- * monitor connections go to the {@link Operator}. Data connections wait here until a link takes
- * them. A <i>tag</i> distinguishes the connections between the same two ranks.
+ * monitor connections go to the {@link ConnectionListener}. Data connections wait here until a link
+ * takes them. A <i>tag</i> distinguishes the connections between the same two ranks.
  */
 public final class ConnectionManager implements AutoCloseable {
   /** The tag of control connections. */
@@ -30,65 +30,67 @@ public final class ConnectionManager implements AutoCloseable {
   public static final int MONITOR = -2;
 
   /** Is added to a link's tag for the connection on which two ranks set up that link over RDMA. */
-  private static final int RDMA = 1 << 20;
+  private static final int RDMA_TAG_OFFSET = 1 << 20;
 
-  private static final long DIAL_TICK_MILLIS = 20;
+  private static final long CONNECT_TICK_MILLIS = 20;
 
   /** Receives the connection manager's events, on the manager's thread. */
-  public interface Operator {
+  public interface ConnectionListener {
     /** Called when a control or monitor connection is ready. */
-    void contact(Line line, Connection connection, Selector selector);
+    void onControlConnection(ConnectionId connectionId, Connection connection, Selector selector);
 
     /** Called when a data connection is ready. */
-    void connected();
+    void onDataConnection();
 
     /**
      * Called repeatedly while a connection attempt continues, after {@code nanos} with no answer.
      */
-    void unanswered(Line line, long nanos);
+    void onUnanswered(ConnectionId connectionId, long nanos);
 
     /** Called when a connection attempt is abandoned. {@code refused} is true if nobody listens. */
-    void unreachable(Line line, String account, boolean refused);
+    void onUnreachable(ConnectionId connectionId, String description, boolean refused);
 
     /** Called when no descriptor is free for a connection, which is made once one is. */
-    void lacks(JcclException shortage);
+    void onDescriptorShortage(JcclException shortage);
 
-    void broke(Throwable cause);
+    void onFatalError(Throwable cause);
   }
 
   /** Identifies a connection between this rank and a peer. This rank opens it if it is outgoing. */
-  public record Line(int peer, int lane, boolean dialed) {
+  public record ConnectionId(int peer, int tag, boolean isOutgoing) {
     public boolean carriesData() {
-      return lane != CONTROL && lane != MONITOR;
+      return tag != CONTROL && tag != MONITOR;
     }
 
-    Side side() {
-      return lane < Side.PROXY.firstLane ? Side.HOST : Side.PROXY;
+    LinkOwner owner() {
+      return tag < LinkOwner.PROXY.firstTag ? LinkOwner.HOST : LinkOwner.PROXY;
     }
   }
 
   /** The user of a link: calls on host memory, or the GPU's proxy thread. Each has its own tags. */
-  public enum Side {
+  public enum LinkOwner {
     HOST(0),
     PROXY(1 << 16);
 
-    public final int firstLane;
+    public final int firstTag;
 
-    Side(int firstLane) {
-      this.firstLane = firstLane;
+    LinkOwner(int firstTag) {
+      this.firstTag = firstTag;
     }
   }
 
   private final BootstrapHandle handle;
   private final int rank;
   private final int size;
-  private final Dialer.Retries retries;
+  private final Dialer.RetryPolicy retries;
   private final AuthenticatingListener listener;
-  private final Map<Line, SocketChannel> ready = new ConcurrentHashMap<>();
-  private final Map<Line, Dialer> dialers = new ConcurrentHashMap<>();
-  private final Map<Integer, InetSocketAddress> provenRoutes = new HashMap<>();
-  private final Map<Line, Connection> proposals = new HashMap<>(); // guarded by this
-  private final Map<Side, BiConsumer<Line, Connection>> negotiators = new EnumMap<>(Side.class);
+  private final Map<ConnectionId, SocketChannel> ready = new ConcurrentHashMap<>();
+  private final Map<ConnectionId, Dialer> connectors = new ConcurrentHashMap<>();
+  private final Map<Integer, InetSocketAddress> knownGoodRoutes = new HashMap<>();
+  private final Map<ConnectionId, Connection> pendingRdmaSockets =
+      new HashMap<>(); // guarded by this
+  private final Map<LinkOwner, BiConsumer<ConnectionId, Connection>> negotiators =
+      new EnumMap<>(LinkOwner.class);
   private List<ListenAddress> listenAddresses = List.of();
   private @Nullable SelectorLoop loop;
 
@@ -97,7 +99,7 @@ public final class ConnectionManager implements AutoCloseable {
     this.rank = rank;
     this.size = size;
     retries =
-        new Dialer.Retries(
+        new Dialer.RetryPolicy(
             settings.get(Settings.SOCKET_RETRY_CNT),
             settings.get(Settings.SOCKET_RETRY_SLEEP_MSEC),
             Long.MAX_VALUE,
@@ -109,74 +111,81 @@ public final class ConnectionManager implements AutoCloseable {
    * Returns where other ranks should connect. {@code knownGood} is an address that is known to
    * reach other machines.
    */
-  public ListenAddress listenAddress(@Nullable InetAddress proven) {
-    return listener.listenAddress(proven);
+  public ListenAddress listenAddress(@Nullable InetAddress knownGood) {
+    return listener.listenAddress(knownGood);
   }
 
   /** Starts to accept and open connections, once the addresses of all ranks are known. */
-  public void start(List<ListenAddress> listenAddresses, Operator operator) {
+  public void start(List<ListenAddress> listenAddresses, ConnectionListener connectionListener) {
     this.listenAddresses = listenAddresses;
-    SelectorLoop made = new SelectorLoop("jccl-network-" + rank, new Clerk(operator));
-    loop = made;
-    String name = handle.door(rank);
-    listener.watch(
-        made.selector,
-        asked -> asked.equals(name) ? handle.secret() : null,
+    SelectorLoop newLoop =
+        new SelectorLoop("jccl-network-" + rank, new LoopHandler(connectionListener));
+    loop = newLoop;
+    String name = handle.listenerName(rank);
+    listener.register(
+        newLoop.selector,
+        requested -> requested.equals(name) ? handle.secret() : null,
         new Hello(name, rank, size, 0),
         (hello, connection) -> {
           if (hello.rank() >= 0 && hello.rank() < size) {
-            deliver(new Line(hello.rank(), hello.lane(), false), connection, operator, made);
+            deliver(
+                new ConnectionId(hello.rank(), hello.tag(), false),
+                connection,
+                connectionListener,
+                newLoop);
           } else {
             connection.close();
           }
         });
-    made.start();
+    newLoop.start();
   }
 
   /** Starts to connect to a peer. Any thread may call this. */
-  public void dial(int peer, int lane) {
+  public void connect(int peer, int tag) {
     SelectorLoop running = loop;
     if (running != null) {
-      running.execute(() -> dialers.computeIfAbsent(new Line(peer, lane, true), this::dialer));
+      running.execute(
+          () -> connectors.computeIfAbsent(new ConnectionId(peer, tag, true), this::newConnector));
     }
   }
 
   /** Starts to open the connection on which the two ranks set up a link over RDMA. */
-  public void propose(Line line) {
-    dial(line.peer, RDMA + line.lane);
+  public void connectForRdma(ConnectionId connectionId) {
+    connect(connectionId.peer, RDMA_TAG_OFFSET + connectionId.tag);
   }
 
   /**
    * Sets the handler for an owner's RDMA set-up connections, both incoming and outgoing. It also
    * gets those that have already arrived.
    */
-  public synchronized void negotiateWith(Side side, BiConsumer<Line, Connection> taker) {
-    negotiators.put(side, taker);
-    for (Line line : List.copyOf(proposals.keySet())) {
-      if (line.side() == side) {
-        taker.accept(line, proposals.remove(line));
+  public synchronized void setRdmaNegotiator(
+      LinkOwner owner, BiConsumer<ConnectionId, Connection> negotiator) {
+    negotiators.put(owner, negotiator);
+    for (ConnectionId connectionId : List.copyOf(pendingRdmaSockets.keySet())) {
+      if (connectionId.owner() == owner) {
+        negotiator.accept(connectionId, pendingRdmaSockets.remove(connectionId));
       }
     }
   }
 
-  private synchronized void handOver(Line line, Connection connection) {
+  private synchronized void passToNegotiator(ConnectionId connectionId, Connection connection) {
     var _ = connection.detach();
-    BiConsumer<Line, Connection> negotiator = negotiators.get(line.side());
+    BiConsumer<ConnectionId, Connection> negotiator = negotiators.get(connectionId.owner());
     if (negotiator != null) {
-      negotiator.accept(line, connection);
-    } else if (proposals.putIfAbsent(line, connection) != null) {
+      negotiator.accept(connectionId, connection);
+    } else if (pendingRdmaSockets.putIfAbsent(connectionId, connection) != null) {
       connection.close();
     }
   }
 
   /** Returns whether {@link #take} would return a connection. */
-  public boolean has(Line line) {
-    return ready.containsKey(line);
+  public boolean has(ConnectionId connectionId) {
+    return ready.containsKey(connectionId);
   }
 
   /** Returns a data connection, which the caller then owns, or null if it is not connected yet. */
-  public @Nullable SocketChannel take(Line line) {
-    return ready.remove(line);
+  public @Nullable SocketChannel take(ConnectionId connectionId) {
+    return ready.remove(connectionId);
   }
 
   /**
@@ -184,35 +193,42 @@ public final class ConnectionManager implements AutoCloseable {
    *
    * @param withMonitors whether to include monitor connections, for which only init waits
    */
-  public String obstacles(boolean withMonitors) {
-    return dialers.entrySet().stream()
-        .filter(each -> withMonitors || each.getKey().lane != MONITOR)
+  public String describePendingAttempts(boolean withMonitors) {
+    return connectors.entrySet().stream()
+        .filter(each -> withMonitors || each.getKey().tag != MONITOR)
         .map(
             each ->
                 ". Rank %d has not reached rank %d at %s"
-                    .formatted(rank, each.getKey().peer, each.getValue().account()))
+                    .formatted(rank, each.getKey().peer, each.getValue().describeAttempts()))
         .distinct()
         .limit(3)
         .collect(joining());
   }
 
-  private Dialer dialer(Line line) {
-    InetSocketAddress proven = provenRoutes.get(line.peer);
+  private Dialer newConnector(ConnectionId connectionId) {
+    InetSocketAddress knownGood = knownGoodRoutes.get(connectionId.peer);
     return new Dialer(
-        proven != null ? List.of(proven) : listenAddresses.get(line.peer).routes(),
+        knownGood != null ? List.of(knownGood) : listenAddresses.get(connectionId.peer).routes(),
         handle.secret(),
-        new Hello(handle.door(line.peer), rank, size, line.lane),
+        new Hello(handle.listenerName(connectionId.peer), rank, size, connectionId.tag),
         retries,
         loop == null ? null : loop.selector);
   }
 
-  private void deliver(Line line, Connection connection, Operator operator, SelectorLoop running) {
-    if (!line.carriesData()) {
-      operator.contact(line, connection, running.selector);
-    } else if (line.lane >= RDMA) {
-      handOver(new Line(line.peer, line.lane - RDMA, line.dialed), connection);
-    } else if (ready.putIfAbsent(line, connection.detach()) == null) {
-      operator.connected();
+  private void deliver(
+      ConnectionId connectionId,
+      Connection connection,
+      ConnectionListener connectionListener,
+      SelectorLoop running) {
+    if (!connectionId.carriesData()) {
+      connectionListener.onControlConnection(connectionId, connection, running.selector);
+    } else if (connectionId.tag >= RDMA_TAG_OFFSET) {
+      passToNegotiator(
+          new ConnectionId(
+              connectionId.peer, connectionId.tag - RDMA_TAG_OFFSET, connectionId.isOutgoing),
+          connection);
+    } else if (ready.putIfAbsent(connectionId, connection.detach()) == null) {
+      connectionListener.onDataConnection();
     } else {
       connection.close();
     }
@@ -225,50 +241,51 @@ public final class ConnectionManager implements AutoCloseable {
     }
     listener.close();
     ready.values().forEach(Connection::closeQuietly);
-    for (Side side : Side.values()) {
-      negotiateWith(side, (_, connection) -> connection.close());
+    for (LinkOwner owner : LinkOwner.values()) {
+      setRdmaNegotiator(owner, (_, connection) -> connection.close());
     }
   }
 
-  private final class Clerk implements SelectorLoop.Owner {
-    private final Operator operator;
+  private final class LoopHandler implements SelectorLoop.SelectorLoopOwner {
+    private final ConnectionListener connectionListener;
 
-    Clerk(Operator operator) {
-      this.operator = operator;
+    LoopHandler(ConnectionListener connectionListener) {
+      this.connectionListener = connectionListener;
     }
 
     @Override
     public long tick() {
-      dialers.entrySet().removeIf(each -> isOver(each.getKey(), each.getValue()));
+      connectors.entrySet().removeIf(each -> pollConnector(each.getKey(), each.getValue()));
       JcclException shortage = listener.pollShortage();
       if (shortage != null) {
-        operator.lacks(shortage);
+        connectionListener.onDescriptorShortage(shortage);
       }
-      return dialers.isEmpty() && shortage == null ? 0 : DIAL_TICK_MILLIS;
+      return connectors.isEmpty() && shortage == null ? 0 : CONNECT_TICK_MILLIS;
     }
 
-    private boolean isOver(Line line, Dialer dialer) {
+    private boolean pollConnector(ConnectionId connectionId, Dialer connector) {
       try {
-        Connection connection = dialer.poll();
+        Connection connection = connector.poll();
         if (connection != null && loop != null) {
-          provenRoutes.put(line.peer, dialer.route());
-          deliver(line, connection, operator, loop);
-        } else if (dialer.unansweredNanos() > 0) {
-          operator.unanswered(line, dialer.unansweredNanos());
+          knownGoodRoutes.put(connectionId.peer, connector.route());
+          deliver(connectionId, connection, connectionListener, loop);
+        } else if (connector.unansweredNanos() > 0) {
+          connectionListener.onUnanswered(connectionId, connector.unansweredNanos());
         }
         return connection != null;
       } catch (IOException e) {
-        operator.unreachable(line, dialer.account(), dialer.wasRefused());
+        connectionListener.onUnreachable(
+            connectionId, connector.describeAttempts(), connector.wasRefused());
         return true;
       } catch (JcclException shortage) {
-        operator.lacks(shortage);
+        connectionListener.onDescriptorShortage(shortage);
         return false;
       }
     }
 
     @Override
-    public void broke(Throwable cause) {
-      operator.broke(cause);
+    public void onFatalError(Throwable cause) {
+      connectionListener.onFatalError(cause);
     }
   }
 }

@@ -24,25 +24,26 @@ public final class Dialer implements AutoCloseable {
   /**
    * The policy for retrying after all routes have failed.
    *
-   * @param times the maximum number of further passes over the routes
+   * @param maxRetries the maximum number of further passes over the routes
    * @param pauseMillis how much the pause grows with each pass
    * @param expectsRefusal whether the listener may not exist yet; if false, a refusal means that it
    *     is gone
    */
-  public record Retries(long times, long pauseMillis, long longestMillis, boolean expectsRefusal) {}
+  public record RetryPolicy(
+      long maxRetries, long pauseMillis, long maxPauseMillis, boolean expectsRefusal) {}
 
   /** How long a route may stay silent in the first pass. Each further pass adds as much again. */
-  private static final long SILENCE_NANOS = 1_000_000_000;
+  private static final long ROUTE_TIMEOUT_NANOS = 1_000_000_000;
 
   private final List<InetSocketAddress> routes;
   private final Secret secret;
   private final Hello self;
-  private final Retries retries;
+  private final RetryPolicy retries;
   private final @Nullable Selector selector;
   private final Map<String, String> reasons = new ConcurrentHashMap<>();
   private @Nullable Connection connection;
   private @Nullable Handshake handshake;
-  private @Nullable Hello listener;
+  private @Nullable Hello listenerHello;
   private int route;
   private int pass;
   private boolean refused;
@@ -59,14 +60,14 @@ public final class Dialer implements AutoCloseable {
   private long answeredAt = System.nanoTime();
 
   /** The time at which the current attempt started, or else at which the next one may start. */
-  private long since = System.nanoTime();
+  private long attemptNanos = System.nanoTime();
 
   /** Creates a connector. The selector, if given, wakes whenever a poll would make progress. */
   public Dialer(
       List<InetSocketAddress> routes,
       Secret secret,
       Hello self,
-      Retries retries,
+      RetryPolicy retries,
       @Nullable Selector selector) {
     this.routes = routes;
     this.secret = secret;
@@ -82,12 +83,12 @@ public final class Dialer implements AutoCloseable {
    * @throws JcclException if this process cannot open another socket; it may be polled again
    */
   public @Nullable Connection poll() throws IOException {
-    while (System.nanoTime() - since >= 0) {
+    while (System.nanoTime() - attemptNanos >= 0) {
       try {
         return advance();
       } catch (IOException e) {
         close();
-        moveOn(e);
+        tryNextRoute(e);
       }
     }
     return null;
@@ -99,8 +100,8 @@ public final class Dialer implements AutoCloseable {
   }
 
   /** Returns the listener's hello, once {@link #poll} has returned the connection. */
-  public Hello listener() {
-    return requireNonNull(listener);
+  public Hello listenerHello() {
+    return requireNonNull(listenerHello);
   }
 
   /** Returns whether, in the last pass, the first route was refused and no route was silent. */
@@ -114,7 +115,7 @@ public final class Dialer implements AutoCloseable {
   }
 
   /** Describes the outcome on each route so far. */
-  public String account() {
+  public String describeAttempts() {
     return routes.stream()
         .map(Dialer::name)
         .map(name -> name + " (" + reasons.getOrDefault(name, "no answer yet") + ")")
@@ -123,31 +124,31 @@ public final class Dialer implements AutoCloseable {
 
   private @Nullable Connection advance() throws IOException {
     if (connection == null) {
-      since = System.nanoTime();
+      attemptNanos = System.nanoTime();
       connection = Connection.to(resolved(route()));
       if (selector != null) {
-        connection.watch(selector, () -> {});
+        connection.register(selector, () -> {});
       }
     }
     Connection current = connection;
     if (handshake == null && current.finishConnect()) {
-      handshake = Handshake.dial(current, secret, self);
+      handshake = Handshake.outgoing(current, secret, self);
     }
-    listener = handshake == null ? null : handshake.poll();
-    if (listener != null) {
+    listenerHello = handshake == null ? null : handshake.poll();
+    if (listenerHello != null) {
       connection = null;
       return current;
     }
     // A listener that has received our proof may be using the connection, so never drop that one.
-    boolean droppable = handshake == null || (routes.size() > 1 && !handshake.isRecognised());
-    if (droppable && System.nanoTime() - since > SILENCE_NANOS * (pass + 1)) {
+    boolean droppable = handshake == null || (routes.size() > 1 && !handshake.hasPeerHello());
+    if (droppable && System.nanoTime() - attemptNanos > ROUTE_TIMEOUT_NANOS * (pass + 1)) {
       backlogged |= handshake != null;
       throw new SocketTimeoutException("no answer");
     }
     return null;
   }
 
-  private void moveOn(IOException reason) throws IOException {
+  private void tryNextRoute(IOException reason) throws IOException {
     reasons.put(name(route()), String.valueOf(reason.getMessage()));
     if (reason instanceof WrongSecretException) {
       throw reason;
@@ -163,12 +164,13 @@ public final class Dialer implements AutoCloseable {
     failedPasses = backlogged ? 0 : failedPasses + 1;
     answeredAt = backlogged ? System.nanoTime() : answeredAt;
     backlogged = false;
-    if (failedPasses > retries.times || (wasRefused() && !retries.expectsRefusal)) {
-      throw new ConnectException(account());
+    if (failedPasses > retries.maxRetries || (wasRefused() && !retries.expectsRefusal)) {
+      throw new ConnectException(describeAttempts());
     }
     refused = false;
-    since =
-        System.nanoTime() + 1_000_000 * Math.min(retries.pauseMillis * pass, retries.longestMillis);
+    attemptNanos =
+        System.nanoTime()
+            + 1_000_000 * Math.min(retries.pauseMillis * pass, retries.maxPauseMillis);
   }
 
   private static InetSocketAddress resolved(InetSocketAddress address) throws IOException {

@@ -11,21 +11,22 @@ import java.net.ProtocolException;
 import java.util.List;
 
 /** A rank's failure, in the form in which it is sent to its peers and reported by them. */
-public record FailureMessage(Sort sort, List<Integer> culprits, String text) implements Frame.Body {
+public record FailureMessage(FailureKind kind, List<Integer> culprits, String text)
+    implements Frame.Body {
   /** The maximum size of the encoded message. */
-  public static final int MOST_BYTES = 6400;
+  public static final int MAX_BYTES = 6400;
 
-  private static final int MOST_CULPRITS = 100;
+  private static final int MAX_CULPRITS = 100;
 
   /** The kind of exception that the peers throw. */
-  public enum Sort {
+  public enum FailureKind {
     MISMATCH,
     TIMEOUT,
     RANK_FAILED
   }
 
   public FailureMessage {
-    culprits = List.copyOf(culprits.subList(0, Math.min(culprits.size(), MOST_CULPRITS)));
+    culprits = List.copyOf(culprits.subList(0, Math.min(culprits.size(), MAX_CULPRITS)));
   }
 
   /**
@@ -33,18 +34,21 @@ public record FailureMessage(Sort sort, List<Integer> culprits, String text) imp
    * forwards keeps its culprits and text.
    */
   public static FailureMessage of(Throwable cause, int rank) {
-    String text = Frame.cut(String.valueOf(cause.getMessage()));
+    String text = Frame.truncate(String.valueOf(cause.getMessage()));
     return switch (cause) {
-      case MismatchException _ -> new FailureMessage(Sort.MISMATCH, List.of(), text);
-      case JcclTimeoutException late -> new FailureMessage(Sort.TIMEOUT, late.ranks(), text);
-      case RankFailedException other -> new FailureMessage(Sort.RANK_FAILED, other.ranks(), text);
+      case MismatchException _ -> new FailureMessage(FailureKind.MISMATCH, List.of(), text);
+      case JcclTimeoutException timeout ->
+          new FailureMessage(FailureKind.TIMEOUT, timeout.ranks(), text);
+      case RankFailedException other ->
+          new FailureMessage(FailureKind.RANK_FAILED, other.ranks(), text);
       default ->
-          new FailureMessage(Sort.RANK_FAILED, List.of(rank), "rank " + rank + " failed: " + text);
+          new FailureMessage(
+              FailureKind.RANK_FAILED, List.of(rank), "rank " + rank + " failed: " + text);
     };
   }
 
   public JcclException exception() {
-    return switch (sort) {
+    return switch (kind) {
       case MISMATCH -> new MismatchException(text);
       case TIMEOUT -> new JcclTimeoutException(culprits, text);
       case RANK_FAILED -> new RankFailedException(culprits, text);
@@ -53,16 +57,17 @@ public record FailureMessage(Sort sort, List<Integer> culprits, String text) imp
 
   @Override
   public void writeTo(DataOutput out) throws IOException {
-    out.writeByte(sort.ordinal());
+    out.writeByte(kind.ordinal());
     Frame.writeRanks(out, culprits);
     out.writeUTF(text);
   }
 
   public static FailureMessage readFrom(DataInput in) throws IOException {
-    int sort = in.readUnsignedByte();
-    if (sort >= Sort.values().length) {
-      throw new ProtocolException("a failure message has the unknown kind " + sort);
+    int kind = in.readUnsignedByte();
+    if (kind >= FailureKind.values().length) {
+      throw new ProtocolException("a failure message has the unknown kind " + kind);
     }
-    return new FailureMessage(Sort.values()[sort], Frame.readRanks(in), Frame.cut(in.readUTF()));
+    return new FailureMessage(
+        FailureKind.values()[kind], Frame.readRanks(in), Frame.truncate(in.readUTF()));
   }
 }

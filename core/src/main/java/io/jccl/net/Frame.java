@@ -20,11 +20,11 @@ import org.jspecify.annotations.Nullable;
  * length, and the body.
  */
 @SuppressWarnings("ArrayRecordComponent")
-public record Frame(Kind kind, byte[] body) {
+public record Frame(FrameKind kind, byte[] body) {
   /** The meaning of a frame. */
-  public enum Kind {
+  public enum FrameKind {
     /** To the bootstrap server, a rank's contribution to a round; from it, each rank's in turn. */
-    CARD,
+    PEER_INFO,
 
     /**
      * From the bootstrap server, the ranks that it is waiting for. It also serves as a heartbeat.
@@ -38,22 +38,22 @@ public record Frame(Kind kind, byte[] body) {
     STATUS,
     GOODBYE,
     /** A rank that has certainly died, closed or withdrawn, and its final consensus state. */
-    LAST_BALLOT,
-    BALLOT,
+    FINAL_CONSENSUS_STATE,
+    CONSENSUS_STATE,
     /** A request for a progress report. It carries an id, which the response repeats. */
-    QUESTION,
-    ANSWER,
+    REPORT_REQUEST,
+    REPORT_RESPONSE,
 
     /**
      * To the bootstrap server, a client's identity; from it, the client whose process it runs in.
      */
-    VISITOR,
+    CLIENT_INFO,
 
     /** One step of the handshake that sets up an RDMA link. */
-    PROPOSAL,
+    RDMA_SETUP,
 
     /** The reason why an RDMA link cannot be set up. */
-    REFUSAL
+    RDMA_REFUSAL
   }
 
   /** A value that can be encoded as a frame's body. */
@@ -77,31 +77,31 @@ public record Frame(Kind kind, byte[] body) {
   }
 
   /** The header that precedes a body. */
-  record Head(Kind kind, int length) {
+  record FrameHeader(FrameKind kind, int length) {
     static final int BYTES = 3;
 
-    static Head of(byte[] bytes) throws ProtocolException {
+    static FrameHeader of(byte[] bytes) throws ProtocolException {
       int length = ByteBuffer.wrap(bytes).getChar(1);
-      if (bytes[0] < 0 || bytes[0] >= Kind.values().length || length > MOST_BYTES) {
+      if (bytes[0] < 0 || bytes[0] >= FrameKind.values().length || length > MAX_BYTES) {
         throw new ProtocolException(
             "an invalid frame of kind " + bytes[0] + " and " + length + " bytes");
       }
-      return new Head(Kind.values()[bytes[0]], length);
+      return new FrameHeader(FrameKind.values()[bytes[0]], length);
     }
   }
 
-  static final int MOST_BYTES = 16 << 10;
+  static final int MAX_BYTES = 16 << 10;
 
-  public Frame(Kind kind) {
+  public Frame(FrameKind kind) {
     this(kind, new byte[0]);
   }
 
-  public Frame(Kind kind, Body body) {
+  public Frame(FrameKind kind, Body body) {
     this(kind, body.toBytes());
   }
 
   /** Truncates a text, so that a few texts fit into one frame. */
-  public static String cut(String text) {
+  public static String truncate(String text) {
     return text.length() <= 2000 ? text : text.substring(0, 2000) + "...";
   }
 
@@ -152,7 +152,7 @@ public record Frame(Kind kind, byte[] body) {
   }
 
   public byte[] encoded() {
-    ByteBuffer bytes = ByteBuffer.allocate(Head.BYTES + body.length);
+    ByteBuffer bytes = ByteBuffer.allocate(FrameHeader.BYTES + body.length);
     return bytes.put((byte) kind.ordinal()).putChar((char) body.length).put(body).array();
   }
 }

@@ -36,39 +36,43 @@ public final class Handshake {
   private final HandshakeChannel channel;
   private final Function<String, @Nullable Secret> secrets;
   private final Hello self;
-  private final boolean dialed;
+  private final boolean isOutgoing;
   private @Nullable Secret secret;
-  private byte @Nullable [] own;
-  private byte @Nullable [] other;
+  private byte @Nullable [] ownHello;
+  private byte @Nullable [] peerHello;
 
   private Handshake(
       HandshakeChannel channel,
       Function<String, @Nullable Secret> secrets,
       Hello self,
-      boolean dialed) {
+      boolean isOutgoing) {
     this.channel = channel;
     this.secrets = secrets;
     this.self = self;
-    this.dialed = dialed;
+    this.isOutgoing = isOutgoing;
   }
 
   /** Creates the handshake for the connecting end. */
-  public static Handshake dial(HandshakeChannel channel, Secret secret, Hello self) {
-    return new Handshake(channel, door -> door.equals(self.door()) ? secret : null, self, true);
+  public static Handshake outgoing(HandshakeChannel channel, Secret secret, Hello self) {
+    return new Handshake(
+        channel,
+        listenerName -> listenerName.equals(self.listenerName()) ? secret : null,
+        self,
+        true);
   }
 
   /**
    * Creates the handshake for the accepting end. {@code secrets} returns the secret for each
    * listener name that is served here.
    */
-  public static Handshake answer(
+  public static Handshake incoming(
       HandshakeChannel channel, Function<String, @Nullable Secret> secrets, Hello self) {
     return new Handshake(channel, secrets, self, false);
   }
 
   /** Returns whether the other end's hello has arrived with the right listener name. */
-  boolean isRecognised() {
-    return other != null;
+  boolean hasPeerHello() {
+    return peerHello != null;
   }
 
   /**
@@ -78,53 +82,53 @@ public final class Handshake {
    * @throws IOException if the peer closed the connection or failed to authenticate
    */
   public @Nullable Hello poll() throws IOException {
-    if (dialed && own == null) {
-      greet(self);
+    if (isOutgoing && ownHello == null) {
+      sendHello(self);
     }
-    if (other == null && !hearHello()) {
+    if (peerHello == null && !receiveHello()) {
       return null;
     }
     byte[] proof = channel.receive(PROOF_BYTES);
     if (proof == null) {
       return null;
     }
-    boolean proved = MessageDigest.isEqual(proof, proof(!dialed));
-    if (!dialed) {
-      channel.send(proved ? proof(false) : new byte[PROOF_BYTES]);
+    boolean authenticated = MessageDigest.isEqual(proof, proof(!isOutgoing));
+    if (!isOutgoing) {
+      channel.send(authenticated ? proof(false) : new byte[PROOF_BYTES]);
     }
-    if (!proved) {
+    if (!authenticated) {
       throw new WrongSecretException();
     }
-    return helloIn(requireNonNull(other));
+    return parseHello(requireNonNull(peerHello));
   }
 
-  private boolean hearHello() throws IOException {
+  private boolean receiveHello() throws IOException {
     byte[] bytes = channel.receive(NONCE_BYTES + Hello.BYTES);
     if (bytes == null) {
       return false;
     }
-    String door = helloIn(bytes).door();
-    secret = secrets.apply(door);
+    String listenerName = parseHello(bytes).listenerName();
+    secret = secrets.apply(listenerName);
     if (secret == null) {
       throw new ProtocolException("it belongs to another job");
     }
-    other = bytes;
-    if (dialed) {
+    peerHello = bytes;
+    if (isOutgoing) {
       channel.send(proof(true));
     } else {
-      greet(self.at(door));
+      sendHello(self.withListenerName(listenerName));
     }
     return true;
   }
 
-  private void greet(Hello hello) throws IOException {
+  private void sendHello(Hello hello) throws IOException {
     byte[] nonce = new byte[NONCE_BYTES];
     RANDOM.nextBytes(nonce);
-    own = hello.writeTo(ByteBuffer.allocate(NONCE_BYTES + Hello.BYTES).put(nonce)).array();
-    channel.send(own);
+    ownHello = hello.writeTo(ByteBuffer.allocate(NONCE_BYTES + Hello.BYTES).put(nonce)).array();
+    channel.send(ownHello);
   }
 
-  private static Hello helloIn(byte[] bytes) {
+  private static Hello parseHello(byte[] bytes) {
     return Hello.readFrom(ByteBuffer.wrap(bytes).position(NONCE_BYTES));
   }
 
@@ -132,9 +136,12 @@ public final class Handshake {
    * Computes one end's proof. The role keeps an attacker from replaying the connecting end's proof
    * as the listener's.
    */
-  private byte[] proof(boolean byDialer) {
-    byte[] role = (byDialer ? "dialer" : "listener").getBytes(UTF_8);
+  private byte[] proof(boolean byConnector) {
+    byte[] role = (byConnector ? "dialer" : "listener").getBytes(UTF_8);
     return requireNonNull(secret)
-        .sign(role, requireNonNull(dialed ? own : other), requireNonNull(dialed ? other : own));
+        .sign(
+            role,
+            requireNonNull(isOutgoing ? ownHello : peerHello),
+            requireNonNull(isOutgoing ? peerHello : ownHello));
   }
 }

@@ -23,7 +23,7 @@ public interface HandshakeChannel {
 
       @Override
       public byte @Nullable [] receive(int length) throws IOException {
-        UnixSocket.Message message = socket.receive(length);
+        UnixSocket.SocketMessage message = socket.receive(length);
         if (message != null && message.file() != null) {
           message.file().close();
         }

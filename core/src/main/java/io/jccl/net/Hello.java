@@ -12,44 +12,50 @@ import java.util.Arrays;
  * The first message on a connection. Its layout never changes, so that any two versions of jccl can
  * identify each other.
  *
- * @param door the listener and communicator that are meant, from {@link BootstrapHandle#door}
+ * @param listenerName the listener and communicator that are meant, from {@link
+ *     BootstrapHandle#listenerName}
  * @param rank the sender's rank
- * @param lane the tag that tells what the connection is for
+ * @param tag the tag that tells what the connection is for
  */
-public record Hello(String door, int rank, int size, int lane, String version) {
+public record Hello(String listenerName, int rank, int size, int tag, String version) {
   private static final int TEXT_BYTES = 40;
   static final int BYTES = 2 * TEXT_BYTES + 3 * Integer.BYTES;
 
-  public Hello(String door, int rank, int size, int lane) {
-    this(door, rank, size, lane, Version.TEXT);
+  public Hello(String listenerName, int rank, int size, int tag) {
+    this(listenerName, rank, size, tag, Version.TEXT);
   }
 
   /** Throws unless the senders of the two hellos can belong to one communicator. */
   public void checkAgainst(Hello other) {
     if (!version.equals(other.version)) {
-      throw disagreement("run the same version of jccl", other, version, other.version);
+      throw mismatch("run the same version of jccl", other, version, other.version);
     }
     if (size != other.size) {
-      throw disagreement("give the same size", other, size, other.size);
+      throw mismatch("give the same size", other, size, other.size);
     }
   }
 
-  private JcclException disagreement(String rule, Hello other, Object mine, Object theirs) {
+  private JcclException mismatch(String rule, Hello other, Object mine, Object theirs) {
     return Errors.usage(
         "all ranks must %s, but %s has %s and %s has %s"
-            .formatted(rule, speaker(), mine, other.speaker(), theirs));
+            .formatted(rule, sender(), mine, other.sender(), theirs));
   }
 
-  private String speaker() {
+  private String sender() {
     return rank < 0 ? "the bootstrap server" : "rank " + rank;
   }
 
-  Hello at(String door) {
-    return new Hello(door, rank, size, lane, version);
+  Hello withListenerName(String listenerName) {
+    return new Hello(listenerName, rank, size, tag, version);
   }
 
   ByteBuffer writeTo(ByteBuffer bytes) {
-    return bytes.put(padded(door)).putInt(rank).putInt(size).putInt(lane).put(padded(version));
+    return bytes
+        .put(padded(listenerName))
+        .putInt(rank)
+        .putInt(size)
+        .putInt(tag)
+        .put(padded(version));
   }
 
   static Hello readFrom(ByteBuffer bytes) {

@@ -27,10 +27,10 @@ import java.util.stream.Stream;
 /** Chooses the network interfaces at which other machines are most likely to reach this one. */
 public final class InterfaceSelector {
   /** The name prefixes of container and VM interfaces, which seldom lead to another machine. */
-  private static final List<String> INWARD = List.of("veth", "docker", "br-", "virbr");
+  private static final List<String> VIRTUAL = List.of("veth", "docker", "br-", "virbr");
 
   /** An interface, and the address to use on it. */
-  public record Nic(String name, InetAddress address) {
+  public record NetInterface(String name, InetAddress address) {
     /** Formats the interface as NCCL logs it. */
     @Override
     public String toString() {
@@ -39,7 +39,7 @@ public final class InterfaceSelector {
   }
 
   /** One address of an interface, as the system lists it. */
-  record Found(Nic nic, int prefixBits, boolean isUp) {
+  record InterfaceEntry(NetInterface nic, int prefixBits, boolean isUp) {
     SocketFamily family() {
       return nic.address() instanceof Inet4Address ? SocketFamily.AF_INET : SocketFamily.AF_INET6;
     }
@@ -63,11 +63,11 @@ public final class InterfaceSelector {
   }
 
   /** The categories of interfaces, best first. */
-  private enum Promise {
+  private enum InterfaceCategory {
     INFINIBAND,
-    BESIDE_ROOT,
+    ROOT_SUBNET,
     ORDINARY,
-    INWARD,
+    VIRTUAL,
     LINK_LOCAL,
     LOOPBACK
   }
@@ -78,8 +78,8 @@ public final class InterfaceSelector {
    * Returns one address for each interface that is up and allowed, best first. Throws if there is
    * none.
    */
-  public static List<Nic> usable(Settings settings) {
-    return rank(find(), settings);
+  public static List<NetInterface> usable(Settings settings) {
+    return sortByPreference(listInterfaces(), settings);
   }
 
   /**
@@ -87,48 +87,51 @@ public final class InterfaceSelector {
    * which the calling thread is bound.
    */
   static InetAddress nearest(InetAddress best, Settings settings) {
-    return best.isLoopbackAddress() ? best : nearest(best, find(), settings);
+    return best.isLoopbackAddress() ? best : nearest(best, listInterfaces(), settings);
   }
 
-  static InetAddress nearest(InetAddress best, List<Found> all, Settings settings) {
-    Comparator<Found> order = order(settings);
-    Map<String, InetAddress> alike = new LinkedHashMap<>();
-    for (Found first : all.stream().filter(f -> f.nic().address().equals(best)).toList()) {
+  static InetAddress nearest(InetAddress best, List<InterfaceEntry> all, Settings settings) {
+    Comparator<InterfaceEntry> order = order(settings);
+    Map<String, InetAddress> equallyGood = new LinkedHashMap<>();
+    for (InterfaceEntry first : all.stream().filter(f -> f.nic().address().equals(best)).toList()) {
       Stream.concat(Stream.of(first), allowed(all, settings).stream())
           .filter(other -> order.compare(first, other) == 0)
-          .forEachOrdered(other -> alike.putIfAbsent(other.nic().name(), other.nic().address()));
+          .forEachOrdered(
+              other -> equallyGood.putIfAbsent(other.nic().name(), other.nic().address()));
     }
-    Optional<Integer> home = alike.size() > 1 ? NumaNodes.of(settings).home() : Optional.empty();
-    return home.map(n -> Topology.live(settings).nearestInterface(List.copyOf(alike.keySet()), n))
-        .map(alike::get)
+    Optional<Integer> numaNode =
+        equallyGood.size() > 1 ? NumaNodes.of(settings).home() : Optional.empty();
+    return numaNode
+        .map(n -> Topology.live(settings).nearestInterface(List.copyOf(equallyGood.keySet()), n))
+        .map(equallyGood::get)
         .orElse(best);
   }
 
-  static List<Nic> rank(List<Found> all, Settings settings) {
-    Map<String, Nic> best = new LinkedHashMap<>();
-    for (Found found : allowed(all, settings).stream().sorted(order(settings)).toList()) {
-      best.putIfAbsent(found.nic().name(), found.nic());
+  static List<NetInterface> sortByPreference(List<InterfaceEntry> all, Settings settings) {
+    Map<String, NetInterface> best = new LinkedHashMap<>();
+    for (InterfaceEntry entry : allowed(all, settings).stream().sorted(order(settings)).toList()) {
+      best.putIfAbsent(entry.nic().name(), entry.nic());
     }
     return List.copyOf(best.values());
   }
 
-  private static List<Found> allowed(List<Found> all, Settings settings) {
+  private static List<InterfaceEntry> allowed(List<InterfaceEntry> all, Settings settings) {
     Optional<InterfaceNames> names = names(all, settings);
     Optional<SocketFamily> family = settings.find(Settings.SOCKET_FAMILY);
-    List<Found> allowed = new ArrayList<>();
-    for (Found found : all) {
-      if (found.isUp()
-          && !found.needsScope()
-          && (names.isEmpty() || names.get().allows(found.nic().name()))
-          && (family.isEmpty() || family.get() == found.family())) {
-        allowed.add(found);
+    List<InterfaceEntry> allowed = new ArrayList<>();
+    for (InterfaceEntry entry : all) {
+      if (entry.isUp()
+          && !entry.needsScope()
+          && (names.isEmpty() || names.get().allows(entry.nic().name()))
+          && (family.isEmpty() || family.get() == entry.family())) {
+        allowed.add(entry);
       }
     }
     if (allowed.isEmpty() && settings.isReplaced(Settings.SOCKET_IFNAME)) {
       // NCCL would use an interface that the user meant to exclude. Loopback is safe, since it
       // reaches no network.
       all.stream()
-          .filter(found -> found.isUp() && found.nic().address().isLoopbackAddress())
+          .filter(entry -> entry.isUp() && entry.nic().address().isLoopbackAddress())
           .forEach(allowed::add);
       Log.advise(
           "NCCL_SOCKET_IFNAME leaves no interface. Using loopback, which only reaches this"
@@ -136,7 +139,7 @@ public final class InterfaceSelector {
     }
     if (allowed.isEmpty()) {
       throw Errors.usage(
-          "no network interface is usable" + limits(settings) + "; this machine has " + all);
+          "no network interface is usable" + restrictions(settings) + "; this machine has " + all);
     }
     return allowed;
   }
@@ -145,7 +148,7 @@ public final class InterfaceSelector {
    * Returns the filter of {@code NCCL_SOCKET_IFNAME}. NCCL ignores a value of one character; here
    * that is a prefix if any interface's name starts with it.
    */
-  private static Optional<InterfaceNames> names(List<Found> all, Settings settings) {
+  private static Optional<InterfaceNames> names(List<InterfaceEntry> all, Settings settings) {
     Optional<InterfaceNames> names = settings.find(Settings.SOCKET_IFNAME);
     String text = settings.used(Settings.SOCKET_IFNAME);
     if (text.length() == 1 && all.stream().noneMatch(f -> f.nic().name().startsWith(text))) {
@@ -155,36 +158,39 @@ public final class InterfaceSelector {
     return names;
   }
 
-  private static Comparator<Found> order(Settings settings) {
+  private static Comparator<InterfaceEntry> order(Settings settings) {
     Optional<InterfaceNames> names = settings.find(Settings.SOCKET_IFNAME);
     List<InetAddress> root =
         settings.find(Settings.COMM_ID).map(InterfaceSelector::lookUp).orElse(List.of());
-    return Comparator.comparing((Found f) -> names.map(n -> n.place(f.nic().name())).orElse(0))
-        .thenComparing(found -> promise(found, root))
-        .thenComparing(Found::family);
+    return Comparator.comparing(
+            (InterfaceEntry f) -> names.map(n -> n.place(f.nic().name())).orElse(0))
+        .thenComparing(entry -> category(entry, root))
+        .thenComparing(InterfaceEntry::family);
   }
 
-  private static Promise promise(Found found, List<InetAddress> root) {
-    String name = found.nic().name();
+  private static InterfaceCategory category(InterfaceEntry entry, List<InetAddress> root) {
+    String name = entry.nic().name();
     // Test for loopback first, since a machine's own name, and so the root's, often resolves to it.
-    if (found.nic().address().isLoopbackAddress()) {
-      return Promise.LOOPBACK;
-    } else if (found.nic().address().isLinkLocalAddress()) {
-      return Promise.LINK_LOCAL;
+    if (entry.nic().address().isLoopbackAddress()) {
+      return InterfaceCategory.LOOPBACK;
+    } else if (entry.nic().address().isLinkLocalAddress()) {
+      return InterfaceCategory.LINK_LOCAL;
     } else if (name.startsWith("ib")) {
-      return Promise.INFINIBAND;
-    } else if (root.stream().anyMatch(found::sharesSubnetWith)) {
-      return Promise.BESIDE_ROOT;
+      return InterfaceCategory.INFINIBAND;
+    } else if (root.stream().anyMatch(entry::sharesSubnetWith)) {
+      return InterfaceCategory.ROOT_SUBNET;
     }
-    return INWARD.stream().anyMatch(name::startsWith) ? Promise.INWARD : Promise.ORDINARY;
+    return VIRTUAL.stream().anyMatch(name::startsWith)
+        ? InterfaceCategory.VIRTUAL
+        : InterfaceCategory.ORDINARY;
   }
 
-  private static String limits(Settings settings) {
-    List<String> limits =
+  private static String restrictions(Settings settings) {
+    List<String> restrictions =
         Stream.of(Settings.SOCKET_IFNAME, Settings.SOCKET_FAMILY)
             .flatMap(each -> settings.text(each).map(text -> each.name() + "=" + text).stream())
             .toList();
-    return limits.isEmpty() ? "" : " with " + String.join(" and ", limits);
+    return restrictions.isEmpty() ? "" : " with " + String.join(" and ", restrictions);
   }
 
   private static List<InetAddress> lookUp(InetSocketAddress root) {
@@ -195,18 +201,18 @@ public final class InterfaceSelector {
     }
   }
 
-  private static List<Found> find() {
-    List<Found> all = new ArrayList<>();
+  private static List<InterfaceEntry> listInterfaces() {
+    List<InterfaceEntry> all = new ArrayList<>();
     try {
-      List<NetworkInterface> cards = Collections.list(NetworkInterface.getNetworkInterfaces());
-      cards.sort(Comparator.comparingInt(NetworkInterface::getIndex));
-      for (NetworkInterface card : cards) {
-        boolean isUp = isUp(card);
+      List<NetworkInterface> interfaces = Collections.list(NetworkInterface.getNetworkInterfaces());
+      interfaces.sort(Comparator.comparingInt(NetworkInterface::getIndex));
+      for (NetworkInterface networkInterface : interfaces) {
+        boolean isUp = isUp(networkInterface);
         // The JDK lists the addresses in reverse, and the system's first address is the primary
         // one.
-        for (InterfaceAddress each : card.getInterfaceAddresses().reversed()) {
-          Nic nic = new Nic(card.getName(), each.getAddress());
-          all.add(new Found(nic, each.getNetworkPrefixLength(), isUp));
+        for (InterfaceAddress each : networkInterface.getInterfaceAddresses().reversed()) {
+          NetInterface nic = new NetInterface(networkInterface.getName(), each.getAddress());
+          all.add(new InterfaceEntry(nic, each.getNetworkPrefixLength(), isUp));
         }
       }
     } catch (SocketException e) {
@@ -215,9 +221,9 @@ public final class InterfaceSelector {
     return all;
   }
 
-  private static boolean isUp(NetworkInterface card) {
+  private static boolean isUp(NetworkInterface networkInterface) {
     try {
-      return card.isUp();
+      return networkInterface.isUp();
     } catch (SocketException e) {
       return false; // The interface has just vanished, as those of containers often do.
     }

@@ -15,24 +15,25 @@ import java.util.stream.Stream;
 /**
  * The address of an {@link AuthenticatingListener}. It is small enough for a {@code UniqueId}.
  *
- * @param stack the listener's network stack, as {@link HostInfo#networkStack} identifies it
- * @param process the {@link ProcessIdentity} of the listening process
+ * @param networkStack the listener's network stack, as {@link HostInfo#networkStack} identifies it
+ * @param processIdentity the {@link ProcessIdentity} of the listening process
  * @param addresses the IP addresses, best first
  */
-public record ListenAddress(long stack, long process, int port, List<InetAddress> addresses)
+public record ListenAddress(
+    long networkStack, long processIdentity, int port, List<InetAddress> addresses)
     implements Frame.Body {
-  static final int MOST_ADDRESSES = 4;
+  static final int MAX_ADDRESSES = 4;
 
   /**
    * Returns the socket addresses to try, in order. Ranks of the listener's machine try loopback
    * first, and other ranks avoid it.
    */
   public List<InetSocketAddress> routes() {
-    List<InetAddress> outside = addresses.stream().filter(a -> !a.isLoopbackAddress()).toList();
-    boolean viaLoopback = !outside.isEmpty() && stack == HostInfo.networkStack();
+    List<InetAddress> external = addresses.stream().filter(a -> !a.isLoopbackAddress()).toList();
+    boolean viaLoopback = !external.isEmpty() && networkStack == HostInfo.networkStack();
     return Stream.concat(
             Stream.ofNullable(viaLoopback ? InetAddress.getLoopbackAddress() : null),
-            (outside.isEmpty() ? addresses : outside).stream())
+            (external.isEmpty() ? addresses : external).stream())
         .map(address -> new InetSocketAddress(address, port))
         .toList();
   }
@@ -45,16 +46,16 @@ public record ListenAddress(long stack, long process, int port, List<InetAddress
     Stream<InetAddress> nearest =
         Stream.of(InterfaceSelector.nearest(addresses.getFirst(), settings));
     return new ListenAddress(
-        stack,
-        process,
+        networkStack,
+        processIdentity,
         port,
-        Stream.concat(nearest, addresses.stream()).distinct().limit(MOST_ADDRESSES).toList());
+        Stream.concat(nearest, addresses.stream()).distinct().limit(MAX_ADDRESSES).toList());
   }
 
   @Override
   public void writeTo(DataOutput out) throws IOException {
-    out.writeLong(stack);
-    out.writeLong(process);
+    out.writeLong(networkStack);
+    out.writeLong(processIdentity);
     out.writeChar(port);
     out.writeByte(addresses.size());
     for (InetAddress address : addresses) {
@@ -64,8 +65,8 @@ public record ListenAddress(long stack, long process, int port, List<InetAddress
   }
 
   public static ListenAddress readFrom(DataInput in) throws IOException {
-    long stack = in.readLong();
-    long process = in.readLong();
+    long networkStack = in.readLong();
+    long processIdentity = in.readLong();
     int port = in.readChar();
     List<InetAddress> addresses = new ArrayList<>();
     for (int left = in.readUnsignedByte(); left > 0; left--) {
@@ -73,6 +74,6 @@ public record ListenAddress(long stack, long process, int port, List<InetAddress
       in.readFully(address);
       addresses.add(InetAddress.getByAddress(address));
     }
-    return new ListenAddress(stack, process, port, addresses);
+    return new ListenAddress(networkStack, processIdentity, port, addresses);
   }
 }

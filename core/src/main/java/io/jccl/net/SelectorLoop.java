@@ -11,14 +11,14 @@ import java.util.concurrent.ConcurrentLinkedQueue;
 /** Serves sockets on a background thread, which runs the attachment of each key that is ready. */
 public final class SelectorLoop {
   /** The callbacks of the object that owns the loop. */
-  public interface Owner {
+  public interface SelectorLoopOwner {
     /**
      * Runs after each wake-up. Returns the milliseconds until it must run again, or 0 for no limit.
      */
     long tick();
 
     /** Called when the thread ends because of an error. */
-    void broke(Throwable cause);
+    void onFatalError(Throwable cause);
   }
 
   public final Selector selector;
@@ -26,7 +26,7 @@ public final class SelectorLoop {
   private final Thread thread;
   private volatile boolean stopping;
 
-  public SelectorLoop(String name, Owner owner) {
+  public SelectorLoop(String name, SelectorLoopOwner owner) {
     selector = openSelector();
     thread = Threads.daemon(name, () -> run(owner));
   }
@@ -61,7 +61,7 @@ public final class SelectorLoop {
     }
   }
 
-  private void run(Owner owner) {
+  private void run(SelectorLoopOwner owner) {
     try {
       for (long millis = owner.tick(); !stopping; millis = owner.tick()) {
         selector.select(millis);
@@ -76,7 +76,7 @@ public final class SelectorLoop {
         }
       }
     } catch (IOException | RuntimeException | OutOfMemoryError | LinkageError e) {
-      owner.broke(e);
+      owner.onFatalError(e);
     } finally {
       selector.keys().stream()
           .filter(SelectionKey::isValid)

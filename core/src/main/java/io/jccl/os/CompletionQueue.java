@@ -20,7 +20,7 @@ public final class CompletionQueue implements AutoCloseable {
 
   public CompletionQueue(RdmaDevice device, int entries) {
     handle =
-        Ibv.IBV_CREATE_CQ.make(
+        Ibv.IBV_CREATE_CQ.callForPointer(
             "make a completion queue", device.context, entries, 0, device.channel, 0);
     poll = device.function(Field.POLL_CQ);
     notify = device.function(Field.NOTIFY_CQ);
@@ -58,7 +58,7 @@ public final class CompletionQueue implements AutoCloseable {
         ? null
         : "%s (status %d, vendor error %d)"
             .formatted(
-                Ibv.IBV_WC_STATUS_STR.text(status),
+                Ibv.IBV_WC_STATUS_STR.callForString(status),
                 status,
                 Field.WC_VENDOR_ERROR.getInt(current()));
   }

@@ -8,7 +8,7 @@ import java.util.List;
 
 /** Creates exceptions for the NCCL result codes that have no subclass, and for common failures. */
 public final class Errors {
-  static final String MORE_DESCRIPTORS = "; raise the limit with ulimit -n";
+  static final String DESCRIPTOR_ADVICE = "; raise the limit with ulimit -n";
 
   private static final String ABORTED = "the communicator was aborted";
 
@@ -24,7 +24,7 @@ public final class Errors {
 
   /** Returns the error "cannot {@code purpose}", with the reason that the system gave. */
   public static JcclException system(String purpose, IOException cause) {
-    String advice = lacksDescriptors(cause) ? MORE_DESCRIPTORS : "";
+    String advice = lacksDescriptors(cause) ? DESCRIPTOR_ADVICE : "";
     return withCause(system("cannot " + purpose + " (" + cause.getMessage() + ")" + advice), cause);
   }
 

@@ -9,14 +9,14 @@ public final class Futex {
   private static final int WAKE = 1;
 
   /** The system call's number, or 0 on a platform for which it is unknown. */
-  private static final int NUMBER =
+  private static final int SYS_FUTEX =
       switch (HostInfo.IS_LINUX ? System.getProperty("os.arch") : "") {
         case "amd64" -> 202;
         case "aarch64", "riscv64" -> 98;
         default -> 0;
       };
 
-  public static final boolean AVAILABLE = NUMBER != 0;
+  public static final boolean AVAILABLE = SYS_FUTEX != 0;
 
   /** The bytes of scratch memory that {@link #await} needs: a {@code struct timespec}. */
   public static final int SCRATCH_BYTES = 16;
@@ -30,10 +30,10 @@ public final class Futex {
   public static void await(long address, int expected, long nanos, long scratch) {
     RawMemory.set(scratch, 0);
     RawMemory.set(scratch + 8, nanos);
-    Libc.SYSCALL.callBlindly(NUMBER, address, WAIT, expected, scratch);
+    Libc.SYSCALL.callIgnoringResult(SYS_FUTEX, address, WAIT, expected, scratch);
   }
 
   public static void wake(long address) {
-    Libc.SYSCALL.callBlindly(NUMBER, address, WAKE, Integer.MAX_VALUE, 0);
+    Libc.SYSCALL.callIgnoringResult(SYS_FUTEX, address, WAKE, Integer.MAX_VALUE, 0);
   }
 }

@@ -84,19 +84,19 @@ enum Ibv {
   }
 
   /** Calls a function that returns a pointer, or null with errno set. Throws on failure. */
-  long make(String purpose, long... arguments) {
+  long callForPointer(String purpose, long... arguments) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment errno = arena.allocate(Linker.Option.captureStateLayout());
-      long made = invoke(errno, arguments);
-      if (made == 0) {
+      long pointer = invoke(errno, arguments);
+      if (pointer == 0) {
         throw failure(errno.get(JAVA_INT, 0), purpose);
       }
-      return made;
+      return pointer;
     }
   }
 
   /** Calls a function that returns 0 or an errno. Throws on failure. */
-  void run(String purpose, long... arguments) {
+  void callChecked(String purpose, long... arguments) {
     int error = (int) call(arguments);
     if (error != 0) {
       throw failure(error, purpose);
@@ -104,8 +104,8 @@ enum Ibv {
   }
 
   /** Calls a function that returns a string. */
-  String text(long argument) {
-    return RawMemory.EVERYTHING.getString(call(argument));
+  String callForString(long argument) {
+    return RawMemory.ALL_MEMORY.getString(call(argument));
   }
 
   private long invoke(MemorySegment errno, long[] arguments) {
@@ -126,11 +126,11 @@ enum Ibv {
 
   JcclException failure(int error, String purpose) {
     return Errors.system(
-        "cannot %s (%s: %s)%s".formatted(purpose, this, words(error), advice(error)));
+        "cannot %s (%s: %s)%s".formatted(purpose, this, strerror(error), advice(error)));
   }
 
-  static String words(int error) {
-    return RawMemory.EVERYTHING.getString(Libc.STRERROR.call(error));
+  static String strerror(int error) {
+    return RawMemory.ALL_MEMORY.getString(Libc.STRERROR.call(error));
   }
 
   private String advice(int error) {
@@ -138,7 +138,7 @@ enum Ibv {
       return "; give this user, or container, the files in /dev/infiniband";
     }
     // Any call can hit the limit on locked memory, since queues are locked too.
-    long limit = error == VerbsAbi.ENOMEM || error == VerbsAbi.EPERM ? lockLimit() : -1;
+    long limit = error == VerbsAbi.ENOMEM || error == VerbsAbi.EPERM ? lockedMemoryLimit() : -1;
     return limit < 0
         ? ""
         : "; ulimit -l is %d KB, so raise it: ulimit -l unlimited, or for Docker --ulimit memlock=-1"
@@ -146,9 +146,9 @@ enum Ibv {
   }
 
   /** Returns the limit on locked memory in bytes, or a negative number if there is none. */
-  private static long lockLimit() {
+  private static long lockedMemoryLimit() {
     try (Arena arena = Arena.ofConfined()) {
-      long limits = VerbsAbi.Struct.RLIMIT.in(arena);
+      long limits = VerbsAbi.Struct.RLIMIT.allocate(arena);
       GETRLIMIT.call(VerbsAbi.RLIMIT_MEMLOCK, limits);
       return VerbsAbi.Field.LIMIT.get(limits);
     }

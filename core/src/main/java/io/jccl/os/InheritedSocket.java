@@ -13,29 +13,29 @@ import java.lang.foreign.MemorySegment;
  * @param purpose the words that follow "cannot" in error messages
  */
 public record InheritedSocket(int descriptor, String purpose) {
-  private static final int LONGEST_LINE = 4096;
+  private static final int MAX_LINE_BYTES = 4096;
   private static final int MSG_NOSIGNAL = 0x4000;
 
   /** Sends a line, and waits for the line that answers it. */
-  public String ask(String question) {
+  public String request(String line) {
     if (!HostInfo.IS_LINUX) {
       throw Errors.usage("cannot " + purpose + " on any system but Linux");
     }
     try (Arena arena = Arena.ofConfined()) {
-      MemorySegment rest = arena.allocateFrom(JAVA_BYTE, (question + "\n").getBytes(US_ASCII));
+      MemorySegment rest = arena.allocateFrom(JAVA_BYTE, (line + "\n").getBytes(US_ASCII));
       while (rest.byteSize() > 0) {
-        rest = rest.asSlice(move(Libc.SENDTO, rest));
+        rest = rest.asSlice(transfer(Libc.SENDTO, rest));
       }
-      MemorySegment answer = arena.allocate(LONGEST_LINE);
+      MemorySegment response = arena.allocate(MAX_LINE_BYTES);
       long length = 0;
       do {
-        length += move(Libc.RECVFROM, answer.asSlice(length));
-      } while (answer.get(JAVA_BYTE, length - 1) != '\n' && length < LONGEST_LINE);
-      return new String(answer.asSlice(0, length).toArray(JAVA_BYTE), US_ASCII).strip();
+        length += transfer(Libc.RECVFROM, response.asSlice(length));
+      } while (response.get(JAVA_BYTE, length - 1) != '\n' && length < MAX_LINE_BYTES);
+      return new String(response.asSlice(0, length).toArray(JAVA_BYTE), US_ASCII).strip();
     }
   }
 
-  private long move(Libc function, MemorySegment bytes) {
+  private long transfer(Libc function, MemorySegment bytes) {
     long moved = function.call(descriptor, bytes.address(), bytes.byteSize(), MSG_NOSIGNAL, 0, 0);
     if (function.orThrow(moved, purpose) == 0) {
       throw Errors.system("cannot " + purpose + " (it has hung up)");

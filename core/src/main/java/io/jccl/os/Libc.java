@@ -69,7 +69,7 @@ enum Libc {
                   JAVA_LONG, Collections.nCopies(6, JAVA_LONG).toArray(MemoryLayout[]::new)),
               Linker.Option.captureCallState("errno"));
 
-  private static final MethodHandle CALL_BLINDLY =
+  private static final MethodHandle CALL_VOID =
       Linker.nativeLinker()
           .downcallHandle(
               FunctionDescriptor.ofVoid(JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG));
@@ -138,9 +138,9 @@ enum Libc {
   /**
    * Calls without a result or errno. Capturing errno allocates until C2 has compiled the caller.
    */
-  void callBlindly(long a, long b, long c, long d, long e) {
+  void callIgnoringResult(long a, long b, long c, long d, long e) {
     try {
-      CALL_BLINDLY.invokeExact(address, a, b, c, d, e);
+      CALL_VOID.invokeExact(address, a, b, c, d, e);
     } catch (Throwable t) {
       throw Errors.internal("calling " + this + " failed", t);
     }
@@ -156,7 +156,7 @@ enum Libc {
 
   JcclException failure(long result, String purpose) {
     String reason = MemorySegment.ofAddress(STRERROR.call(-result)).reinterpret(256).getString(0);
-    String advice = result == -EMFILE ? Errors.MORE_DESCRIPTORS : "";
+    String advice = result == -EMFILE ? Errors.DESCRIPTOR_ADVICE : "";
     return Errors.system("cannot " + purpose + " (" + this + ": " + reason + ")" + advice);
   }
 

@@ -64,8 +64,8 @@ public final class MemoryFile implements AutoCloseable {
         throw Errors.system(
             "cannot share " + bytes + " bytes of memory; raise the limit with ulimit -f");
       }
-      long made = Libc.MEMFD_CREATE.call(arena.allocateFrom("jccl").address(), MFD_CLOEXEC, 0);
-      MemoryFile file = new MemoryFile((int) Libc.MEMFD_CREATE.orThrow(made, purpose));
+      long result = Libc.MEMFD_CREATE.call(arena.allocateFrom("jccl").address(), MFD_CLOEXEC, 0);
+      MemoryFile file = new MemoryFile((int) Libc.MEMFD_CREATE.orThrow(result, purpose));
       long sized = Libc.FTRUNCATE.call(file.descriptor, bytes, 0);
       if (sized < 0) {
         file.close();

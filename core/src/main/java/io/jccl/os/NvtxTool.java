@@ -45,18 +45,19 @@ final class NvtxTool {
     for (int module = 1; module < modules.length; module++) {
       long[] slots = new long[ENTRIES[module] + 1]; // null-terminated
       for (int entry = 1; entry < ENTRIES[module]; entry++) {
-        slots[entry] = words(0);
+        slots[entry] = allocateLongs(0);
       }
-      modules[module] = words(slots);
+      modules[module] = allocateLongs(slots);
     }
     callbacks =
-        words(
+        allocateLongs(
             16,
             upcall(
                 "getModuleFunctionTable",
                 FunctionDescriptor.of(JAVA_INT, JAVA_INT, JAVA_LONG, JAVA_LONG)));
-    version = words(24, 0, upcall("setInjectionVersion", FunctionDescriptor.ofVoid(JAVA_INT)));
-    RawMemory.EVERYTHING.set(JAVA_INT, version + 8, VERSION);
+    version =
+        allocateLongs(24, 0, upcall("setInjectionVersion", FunctionDescriptor.ofVoid(JAVA_INT)));
+    RawMemory.ALL_MEMORY.set(JAVA_INT, version + 8, VERSION);
     MemorySegment entry =
         SymbolLookup.libraryLookup(path, Arena.global())
             .find(ENTRY)
@@ -87,12 +88,12 @@ final class NvtxTool {
   }
 
   @SuppressWarnings("UnusedMethod") // the profiler calls it
-  private long table(int id) {
+  private long getExportTable(int id) {
     return id == CALLBACKS_TABLE ? callbacks : id == VERSION_TABLE ? version : 0;
   }
 
   @SuppressWarnings("UnusedMethod") // the profiler calls it
-  private int module(int module, long tableOut, long sizeOut) {
+  private int getModuleFunctionTable(int module, long tableOut, long sizeOut) {
     if (module < 1 || module >= modules.length) {
       return 0;
     }
@@ -100,13 +101,13 @@ final class NvtxTool {
       RawMemory.set(tableOut, modules[module]);
     }
     if (sizeOut != 0) {
-      RawMemory.EVERYTHING.set(JAVA_INT, sizeOut, ENTRIES[module]);
+      RawMemory.ALL_MEMORY.set(JAVA_INT, sizeOut, ENTRIES[module]);
     }
     return 1;
   }
 
   @SuppressWarnings({"UnusedMethod", "UnusedVariable"}) // the profiler calls it
-  private void hearVersion(int profilers) {}
+  private void setInjectionVersion(int injectionVersion) {}
 
   private long upcall(String method, FunctionDescriptor type) {
     try {
@@ -117,7 +118,7 @@ final class NvtxTool {
     }
   }
 
-  private static long words(long... values) {
+  private static long allocateLongs(long... values) {
     return Arena.global().allocateFrom(JAVA_LONG, values).address();
   }
 }

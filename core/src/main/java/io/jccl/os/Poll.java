@@ -11,18 +11,18 @@ public final class Poll implements AutoCloseable {
   private final long counter = arena.allocate(Long.BYTES, Long.BYTES).address();
   private final int count;
   private final long entries;
-  private final int waker;
+  private final int eventFd;
 
   public Poll(List<Integer> watched) {
     count = watched.size();
-    entries = Struct.POLLFD.in(arena, count + 1);
-    waker = (int) Ibv.EVENTFD.call(0, VerbsAbi.EFD_CLOEXEC);
-    if (waker < 0) {
+    entries = Struct.POLLFD.allocate(arena, count + 1);
+    eventFd = (int) Ibv.EVENTFD.call(0, VerbsAbi.EFD_CLOEXEC);
+    if (eventFd < 0) {
       throw Errors.system("cannot make an eventfd; raise the limit with ulimit -n");
     }
     for (int i = 0; i <= count; i++) {
-      Field.POLLED_FD.set(Struct.POLLFD.at(entries, i), i < count ? watched.get(i) : waker);
-      Field.POLLED_FOR.set(Struct.POLLFD.at(entries, i), VerbsAbi.POLLIN);
+      Field.POLL_FD.set(Struct.POLLFD.at(entries, i), i < count ? watched.get(i) : eventFd);
+      Field.POLL_EVENTS.set(Struct.POLLFD.at(entries, i), VerbsAbi.POLLIN);
     }
   }
 
@@ -33,7 +33,7 @@ public final class Poll implements AutoCloseable {
   public void await(int millis) {
     Libc.POLL.orThrow(Libc.POLL.call(entries, count + 1, millis), "wait for RDMA events");
     if (isReady(count)) {
-      Ibv.EVENTFD_READ.call(waker, counter);
+      Ibv.EVENTFD_READ.call(eventFd, counter);
     }
   }
 
@@ -41,21 +41,21 @@ public final class Poll implements AutoCloseable {
    * Returns whether the last wait found that reading the descriptor at this index would not block.
    */
   public boolean isReady(int index) {
-    return Field.POLLED_FOUND.getInt(Struct.POLLFD.at(entries, index)) != 0;
+    return Field.POLL_REVENTS.getInt(Struct.POLLFD.at(entries, index)) != 0;
   }
 
   /** Stops watching the descriptor at this index. */
   public void ignore(int index) {
-    Field.POLLED_FD.set(Struct.POLLFD.at(entries, index), -1);
+    Field.POLL_FD.set(Struct.POLLFD.at(entries, index), -1);
   }
 
   /** Ends the current or the next wait. Any thread may call this. */
   public void wake() {
-    Ibv.EVENTFD_WRITE.call(waker, 1);
+    Ibv.EVENTFD_WRITE.call(eventFd, 1);
   }
 
   @Override
   public void close() {
-    Libc.CLOSE.call(waker);
+    Libc.CLOSE.call(eventFd);
   }
 }

@@ -30,7 +30,7 @@ public final class ProcessMemory {
   private static final int IOVEC_BYTES = 16;
 
   /** Two {@code struct iovec}s: the local range and the remote range. */
-  private final MemorySegment ranges = Arena.ofAuto().allocate(2 * IOVEC_BYTES, Long.BYTES);
+  private final MemorySegment iovecs = Arena.ofAuto().allocate(2 * IOVEC_BYTES, Long.BYTES);
 
   /**
    * Copies into native memory, and returns whether all bytes were copied. That fails if this
@@ -38,10 +38,10 @@ public final class ProcessMemory {
    */
   public boolean read(long pid, long address, MemorySegment to, long into, long bytes) {
     Objects.checkFromIndexSize(into, bytes, to.byteSize());
-    long local = ranges.address();
+    long local = iovecs.address();
     long remote = local + IOVEC_BYTES;
-    describe(local, to.address() + into, bytes);
-    describe(remote, address, bytes);
+    setIovec(local, to.address() + into, bytes);
+    setIovec(remote, address, bytes);
     try {
       return (long) READ.invokeExact(pid, local, 1L, remote, 1L, 0L, to) == bytes;
     } catch (RuntimeException e) {
@@ -51,7 +51,7 @@ public final class ProcessMemory {
     }
   }
 
-  private static void describe(long iovec, long address, long bytes) {
+  private static void setIovec(long iovec, long address, long bytes) {
     RawMemory.set(iovec, address);
     RawMemory.set(iovec + Long.BYTES, bytes);
   }

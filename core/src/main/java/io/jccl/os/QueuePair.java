@@ -11,17 +11,17 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * One end of a reliable RDMA connection ({@code ibv_qp}). A work request is built by up to two
- * calls of {@link #gather}, and then posted by a write or a read. Each request has a completion.
+ * calls of {@link #addSge}, and then posted by a write or a read. Each request has a completion.
  * Posting allocates nothing.
  */
 public final class QueuePair implements AutoCloseable {
   /** The inline size that is requested. A device may grant less. */
   public static final int INLINE_BYTES = 256;
 
-  /** The number of receive requests that one {@link #expect} posts. */
-  public static final int EXPECTED = 16;
+  /** The number of receive requests that one {@link #postReceives} posts. */
+  public static final int RECEIVE_BATCH = 16;
 
-  private static final int MOST_PIECES = 2;
+  private static final int MAX_SGES = 2;
 
   /**
    * When the receiver is not ready, retry every 0.64 ms without limit. Flow control avoids that
@@ -36,7 +36,7 @@ public final class QueuePair implements AutoCloseable {
    *
    * @param byGid whether packets address it by {@code peerGid}, and not by {@code peerLid} alone
    */
-  public record Path(
+  public record QueuePairPath(
       int gidIndex,
       boolean byGid,
       RdmaPort.Gid peerGid,
@@ -54,14 +54,14 @@ public final class QueuePair implements AutoCloseable {
   @SuppressWarnings("FieldCanBeLocal") // keeps the work requests' memory alive
   private final Arena arena = Arena.ofAuto();
 
-  private final long request = Struct.IBV_SEND_WR.in(arena);
-  private final long pieces = Struct.IBV_SGE.in(arena, MOST_PIECES);
-  private final long receives = Struct.IBV_RECV_WR.in(arena, EXPECTED);
-  private final long rejected = arena.allocate(Long.BYTES, Long.BYTES).address();
+  private final long request = Struct.IBV_SEND_WR.allocate(arena);
+  private final long sges = Struct.IBV_SGE.allocate(arena, MAX_SGES);
+  private final long receives = Struct.IBV_RECV_WR.allocate(arena, RECEIVE_BATCH);
+  private final long badRequest = arena.allocate(Long.BYTES, Long.BYTES).address();
   private final long handle;
   private int inlineBytes = INLINE_BYTES;
-  private int pieceCount;
-  private long gathered;
+  private int sgeCount;
+  private long requestBytes;
   private boolean isOnGpu;
   private int error;
 
@@ -70,40 +70,47 @@ public final class QueuePair implements AutoCloseable {
    * Receive completions have the id {@code receiveId}.
    */
   public QueuePair(
-      RdmaDevice device, int port, CompletionQueue queue, int sends, int arrivals, long arrivalId) {
+      RdmaDevice device,
+      int port,
+      CompletionQueue queue,
+      int maxSends,
+      int maxReceives,
+      long receiveId) {
     this.port = port;
     postSend = device.function(Field.POST_SEND);
     postReceive = device.function(Field.POST_RECV);
-    Field.SEND_PIECES.set(request, pieces);
-    for (int i = 0; i < EXPECTED; i++) {
+    Field.SEND_SGES.set(request, sges);
+    for (int i = 0; i < RECEIVE_BATCH; i++) {
       long receive = Struct.IBV_RECV_WR.at(receives, i);
-      Field.RECV_ID.set(receive, arrivalId);
-      Field.RECV_NEXT.set(receive, i + 1 < EXPECTED ? Struct.IBV_RECV_WR.at(receives, i + 1) : 0);
+      Field.RECV_ID.set(receive, receiveId);
+      Field.RECV_NEXT.set(
+          receive, i + 1 < RECEIVE_BATCH ? Struct.IBV_RECV_WR.at(receives, i + 1) : 0);
     }
-    handle = create(device, queue, sends, arrivals);
+    handle = create(device, queue, maxSends, maxReceives);
   }
 
   /**
    * Creates the {@code ibv_qp}. A device reveals its inline size only by rejecting a larger one.
    */
-  private long create(RdmaDevice device, CompletionQueue queue, int sends, int arrivals) {
-    long wish = Struct.IBV_QP_INIT_ATTR.in(arena);
-    Field.INIT_SEND_CQ.set(wish, queue.handle);
-    Field.INIT_RECV_CQ.set(wish, queue.handle);
-    Field.INIT_SENDS.set(wish, sends);
-    Field.INIT_RECEIVES.set(wish, arrivals);
-    Field.INIT_SEND_PIECES.set(wish, MOST_PIECES);
-    Field.INIT_RECV_PIECES.set(wish, 1);
-    Field.INIT_INLINE.set(wish, inlineBytes);
-    Field.INIT_TYPE.set(wish, VerbsAbi.IBV_QPT_RC);
+  private long create(RdmaDevice device, CompletionQueue queue, int maxSends, int maxReceives) {
+    long initAttributes = Struct.IBV_QP_INIT_ATTR.allocate(arena);
+    Field.INIT_SEND_CQ.set(initAttributes, queue.handle);
+    Field.INIT_RECV_CQ.set(initAttributes, queue.handle);
+    Field.INIT_SENDS.set(initAttributes, maxSends);
+    Field.INIT_RECEIVES.set(initAttributes, maxReceives);
+    Field.INIT_SEND_SGES.set(initAttributes, MAX_SGES);
+    Field.INIT_RECV_SGES.set(initAttributes, 1);
+    Field.INIT_INLINE.set(initAttributes, inlineBytes);
+    Field.INIT_TYPE.set(initAttributes, VerbsAbi.IBV_QPT_RC);
     try {
-      return Ibv.IBV_CREATE_QP.make("make a reliable queue pair", device.domain, wish);
+      return Ibv.IBV_CREATE_QP.callForPointer(
+          "make a reliable queue pair", device.domain, initAttributes);
     } catch (JcclException e) {
       if (inlineBytes == 0) {
         throw e;
       }
       inlineBytes = inlineBytes > 32 ? inlineBytes / 2 : 0;
-      return create(device, queue, sends, arrivals);
+      return create(device, queue, maxSends, maxReceives);
     }
   }
 
@@ -114,16 +121,16 @@ public final class QueuePair implements AutoCloseable {
   /**
    * Makes the queue pair ready to receive and send. Both ends must give the same {@code firstPsn}.
    */
-  public void connect(Path path, int peerNumber, int firstPacket) {
-    enter(
+  public void connect(QueuePairPath path, int peerNumber, int firstPsn) {
+    transition(
         VerbsAbi.IBV_QPS_INIT,
         VerbsAbi.IBV_QP_PKEY_INDEX | VerbsAbi.IBV_QP_PORT | VerbsAbi.IBV_QP_ACCESS_FLAGS,
-        change -> {
-          Field.QP_PORT.set(change, port);
+        attributes -> {
+          Field.QP_PORT.set(attributes, port);
           Field.QP_ACCESS.set(
-              change, VerbsAbi.IBV_ACCESS_REMOTE_WRITE | VerbsAbi.IBV_ACCESS_REMOTE_READ);
+              attributes, VerbsAbi.IBV_ACCESS_REMOTE_WRITE | VerbsAbi.IBV_ACCESS_REMOTE_READ);
         });
-    enter(
+    transition(
         VerbsAbi.IBV_QPS_RTR,
         VerbsAbi.IBV_QP_AV
             | VerbsAbi.IBV_QP_PATH_MTU
@@ -131,55 +138,55 @@ public final class QueuePair implements AutoCloseable {
             | VerbsAbi.IBV_QP_RQ_PSN
             | VerbsAbi.IBV_QP_MAX_DEST_RD_ATOMIC
             | VerbsAbi.IBV_QP_MIN_RNR_TIMER,
-        change -> {
-          aim(change, path);
-          Field.QP_PEER.set(change, peerNumber);
-          Field.QP_RQ_PSN.set(change, firstPacket & 0xffffff);
-          Field.QP_PEER_READS.set(change, 1);
-          Field.QP_RNR_TIMER.set(change, RNR_TIMER);
+        attributes -> {
+          setPath(attributes, path);
+          Field.QP_PEER.set(attributes, peerNumber);
+          Field.QP_RQ_PSN.set(attributes, firstPsn & 0xffffff);
+          Field.QP_PEER_READS.set(attributes, 1);
+          Field.QP_RNR_TIMER.set(attributes, RNR_TIMER);
         });
-    enter(
+    transition(
         VerbsAbi.IBV_QPS_RTS,
         VerbsAbi.IBV_QP_SQ_PSN
             | VerbsAbi.IBV_QP_TIMEOUT
             | VerbsAbi.IBV_QP_RETRY_CNT
             | VerbsAbi.IBV_QP_RNR_RETRY
             | VerbsAbi.IBV_QP_MAX_QP_RD_ATOMIC,
-        change -> {
-          Field.QP_SQ_PSN.set(change, firstPacket & 0xffffff);
-          Field.QP_TIMEOUT.set(change, path.timeout < 32 ? path.timeout : 0);
-          Field.QP_RETRIES.set(change, path.retries);
-          Field.QP_RNR_RETRIES.set(change, RNR_RETRIES);
-          Field.QP_READS.set(change, 1);
+        attributes -> {
+          Field.QP_SQ_PSN.set(attributes, firstPsn & 0xffffff);
+          Field.QP_TIMEOUT.set(attributes, path.timeout < 32 ? path.timeout : 0);
+          Field.QP_RETRIES.set(attributes, path.retries);
+          Field.QP_RNR_RETRIES.set(attributes, RNR_RETRIES);
+          Field.QP_READS.set(attributes, 1);
         });
   }
 
-  private void aim(long change, Path path) {
-    Field.QP_MTU.set(change, path.mtu);
-    Field.QP_PATH_PORT.set(change, port);
-    Field.QP_PEER_LID.set(change, path.peerLid);
-    Field.QP_LEVEL.set(change, path.serviceLevel);
-    Field.QP_IS_GLOBAL.set(change, path.byGid ? 1 : 0);
-    Field.QP_PEER_PREFIX.set(change, Long.reverseBytes(path.peerGid.prefix()));
-    Field.QP_PEER_ID.set(change, Long.reverseBytes(path.peerGid.id()));
-    Field.QP_GID_INDEX.set(change, path.gidIndex);
-    Field.QP_HOPS.set(change, 255);
-    Field.QP_CLASS.set(change, path.trafficClass);
+  private void setPath(long attributes, QueuePairPath path) {
+    Field.QP_MTU.set(attributes, path.mtu);
+    Field.QP_PATH_PORT.set(attributes, port);
+    Field.QP_PEER_LID.set(attributes, path.peerLid);
+    Field.QP_SERVICE_LEVEL.set(attributes, path.serviceLevel);
+    Field.QP_IS_GLOBAL.set(attributes, path.byGid ? 1 : 0);
+    Field.QP_PEER_PREFIX.set(attributes, Long.reverseBytes(path.peerGid.prefix()));
+    Field.QP_PEER_ID.set(attributes, Long.reverseBytes(path.peerGid.id()));
+    Field.QP_GID_INDEX.set(attributes, path.gidIndex);
+    Field.QP_HOPS.set(attributes, 255);
+    Field.QP_TRAFFIC_CLASS.set(attributes, path.trafficClass);
   }
 
-  private void enter(int state, int mask, LongConsumer describe) {
-    int refusal = modify(state, mask, describe);
-    if (refusal != 0) {
-      throw Ibv.IBV_MODIFY_QP.failure(refusal, "connect a queue pair");
+  private void transition(int state, int mask, LongConsumer setAttributes) {
+    int result = modify(state, mask, setAttributes);
+    if (result != 0) {
+      throw Ibv.IBV_MODIFY_QP.failure(result, "connect a queue pair");
     }
   }
 
-  private int modify(int state, int mask, LongConsumer describe) {
+  private int modify(int state, int mask, LongConsumer setAttributes) {
     try (Arena scratch = Arena.ofConfined()) {
-      long change = Struct.IBV_QP_ATTR.in(scratch);
-      Field.QP_STATE.set(change, state);
-      describe.accept(change);
-      return (int) Ibv.IBV_MODIFY_QP.call(handle, change, VerbsAbi.IBV_QP_STATE | mask);
+      long attributes = Struct.IBV_QP_ATTR.allocate(scratch);
+      Field.QP_STATE.set(attributes, state);
+      setAttributes.accept(attributes);
+      return (int) Ibv.IBV_MODIFY_QP.call(handle, attributes, VerbsAbi.IBV_QP_STATE | mask);
     }
   }
 
@@ -192,61 +199,62 @@ public final class QueuePair implements AutoCloseable {
   }
 
   /** Adds a range of local memory to the next work request. */
-  public void gather(long address, int bytes, Registration memory) {
+  public void addSge(long address, int bytes, Registration memory) {
     if (bytes > 0) { // some devices take 0 to mean 2 GB
-      long piece = Struct.IBV_SGE.at(pieces, pieceCount++);
-      Field.PIECE_ADDRESS.set(piece, address);
-      Field.PIECE_BYTES.set(piece, bytes);
-      Field.PIECE_KEY.set(piece, memory.localKey());
-      gathered += bytes;
+      long sge = Struct.IBV_SGE.at(sges, sgeCount++);
+      Field.SGE_ADDRESS.set(sge, address);
+      Field.SGE_BYTES.set(sge, bytes);
+      Field.SGE_KEY.set(sge, memory.localKey());
+      requestBytes += bytes;
       isOnGpu |= memory.isOnGpu();
     }
   }
 
   /** Posts an RDMA write that has no completion at the other end. */
-  public void write(long id, long address, int key) {
+  public void postWrite(long id, long address, int key) {
     post(VerbsAbi.IBV_WR_RDMA_WRITE, id, address, key);
   }
 
   /** Posts an RDMA write that also has a completion at the other end, with an immediate value. */
-  public void write(long id, long address, int key, int immediate) {
+  public void postWrite(long id, long address, int key, int immediate) {
     Field.SEND_IMMEDIATE.set(request, immediate);
     post(VerbsAbi.IBV_WR_RDMA_WRITE_WITH_IMM, id, address, key);
   }
 
-  public void read(long id, long address, int key) {
+  public void postRead(long id, long address, int key) {
     post(VerbsAbi.IBV_WR_RDMA_READ, id, address, key);
   }
 
   private void post(int opcode, long id, long address, int key) {
-    boolean inline = gathered <= inlineBytes && !isOnGpu && opcode != VerbsAbi.IBV_WR_RDMA_READ;
+    boolean inline = requestBytes <= inlineBytes && !isOnGpu && opcode != VerbsAbi.IBV_WR_RDMA_READ;
     Field.SEND_ID.set(request, id);
-    Field.SEND_PIECE_COUNT.set(request, pieceCount);
+    Field.SEND_SGE_COUNT.set(request, sgeCount);
     Field.SEND_OPCODE.set(request, opcode);
     Field.SEND_FLAGS.set(
         request, VerbsAbi.IBV_SEND_SIGNALED | (inline ? VerbsAbi.IBV_SEND_INLINE : 0));
     Field.SEND_ADDRESS.set(request, address);
     Field.SEND_KEY.set(request, key);
-    pieceCount = 0;
-    gathered = 0;
+    sgeCount = 0;
+    requestBytes = 0;
     isOnGpu = false;
-    note(Ibv.callProvider(postSend, handle, request, rejected));
+    recordError(Ibv.callProvider(postSend, handle, request, badRequest));
   }
 
   /**
-   * Posts {@link #EXPECTED} more receive requests, for the peer's writes with an immediate value.
+   * Posts {@link #RECEIVE_BATCH} more receive requests, for the peer's writes with an immediate
+   * value.
    */
-  public void expect() {
-    note(Ibv.callProvider(postReceive, handle, receives, rejected));
+  public void postReceives() {
+    recordError(Ibv.callProvider(postReceive, handle, receives, badRequest));
   }
 
-  private void note(int result) {
+  private void recordError(int result) {
     error = error != 0 ? error : Math.abs(result);
   }
 
   /** Returns why the provider first rejected a work request, or null if it has rejected none. */
-  public @Nullable String refusal() {
-    return error == 0 ? null : "a work request was refused (" + Ibv.words(error) + ")";
+  public @Nullable String postError() {
+    return error == 0 ? null : "a work request was refused (" + Ibv.strerror(error) + ")";
   }
 
   @Override

@@ -15,7 +15,7 @@ import java.lang.invoke.VarHandle;
  */
 public final class RawMemory {
   /** A segment that spans all native memory, so that an offset in it is an address. */
-  public static final MemorySegment EVERYTHING = MemorySegment.NULL.reinterpret(Long.MAX_VALUE);
+  public static final MemorySegment ALL_MEMORY = MemorySegment.NULL.reinterpret(Long.MAX_VALUE);
 
   private static final VarHandle LONG = JAVA_LONG.varHandle();
   private static final VarHandle INT = JAVA_INT.varHandle();
@@ -23,26 +23,26 @@ public final class RawMemory {
   private RawMemory() {}
 
   public static long get(long address) {
-    return (long) LONG.get(EVERYTHING, address);
+    return (long) LONG.get(ALL_MEMORY, address);
   }
 
   public static void set(long address, long value) {
-    LONG.set(EVERYTHING, address, value);
+    LONG.set(ALL_MEMORY, address, value);
   }
 
   public static long getAcquire(long address) {
-    return (long) LONG.getAcquire(EVERYTHING, address);
+    return (long) LONG.getAcquire(ALL_MEMORY, address);
   }
 
   public static void setRelease(long address, long value) {
-    LONG.setRelease(EVERYTHING, address, value);
+    LONG.setRelease(ALL_MEMORY, address, value);
   }
 
   public static int getIntVolatile(long address) {
-    return (int) INT.getVolatile(EVERYTHING, address);
+    return (int) INT.getVolatile(ALL_MEMORY, address);
   }
 
   public static void setIntVolatile(long address, int value) {
-    INT.setVolatile(EVERYTHING, address, value);
+    INT.setVolatile(ALL_MEMORY, address, value);
   }
 }

@@ -23,7 +23,7 @@ import org.jspecify.annotations.Nullable;
 /** An open RDMA device, with a protection domain and a completion channel. */
 public final class RdmaDevice implements AutoCloseable {
   /** The kernel's interface has only 16 bits for the length of the table's buffer. */
-  private static final int MOST_GIDS = 0xffff / Struct.IBV_GID_ENTRY.bytes;
+  private static final int MAX_GIDS = 0xffff / Struct.IBV_GID_ENTRY.bytes;
 
   /** A memory region ({@code ibv_mr}), which the device may access until it is closed. */
   public record Registration(long handle, int localKey, int remoteKey, boolean isOnGpu)
@@ -35,7 +35,7 @@ public final class RdmaDevice implements AutoCloseable {
   }
 
   /** The event that a port has gone down or come up. Port 0 stands for all ports. */
-  public record PortEvent(int port, boolean isUp, String words) {}
+  public record PortEvent(int port, boolean isUp, String description) {}
 
   final long context;
   long domain;
@@ -60,8 +60,8 @@ public final class RdmaDevice implements AutoCloseable {
   public static RdmaDevice open(String name) {
     RdmaDevice device = new RdmaDevice(name, openContext(name));
     try {
-      device.domain = Ibv.IBV_ALLOC_PD.make("use " + name, device.context);
-      device.channel = Ibv.IBV_CREATE_COMP_CHANNEL.make("watch " + name, device.context);
+      device.domain = Ibv.IBV_ALLOC_PD.callForPointer("use " + name, device.context);
+      device.channel = Ibv.IBV_CREATE_COMP_CHANNEL.callForPointer("watch " + name, device.context);
       return device;
     } catch (RuntimeException e) {
       device.close();
@@ -74,11 +74,11 @@ public final class RdmaDevice implements AutoCloseable {
     // its registered pages, which the adapter never sees. ibv_fork_init prevents that. It fails
     // only if another library has already registered memory, and then nothing can be done.
     Ibv.IBV_FORK_INIT.call();
-    long list = Ibv.IBV_GET_DEVICE_LIST.make("list the RDMA devices", 0);
+    long list = Ibv.IBV_GET_DEVICE_LIST.callForPointer("list the RDMA devices", 0);
     try {
       for (long at = list; RawMemory.get(at) != 0; at += Long.BYTES) {
-        if (Ibv.IBV_GET_DEVICE_NAME.text(RawMemory.get(at)).equals(name)) {
-          return Ibv.IBV_OPEN_DEVICE.make("open " + name, RawMemory.get(at));
+        if (Ibv.IBV_GET_DEVICE_NAME.callForString(RawMemory.get(at)).equals(name)) {
+          return Ibv.IBV_OPEN_DEVICE.callForPointer("open " + name, RawMemory.get(at));
         }
       }
       throw Errors.system(
@@ -91,10 +91,10 @@ public final class RdmaDevice implements AutoCloseable {
 
   public List<RdmaPort> ports() {
     try (Arena arena = Arena.ofConfined()) {
-      long facts = Struct.IBV_DEVICE_ATTR.in(arena);
-      Ibv.IBV_QUERY_DEVICE.run("examine " + name, context, facts);
+      long attributes = Struct.IBV_DEVICE_ATTR.allocate(arena);
+      Ibv.IBV_QUERY_DEVICE.callChecked("examine " + name, context, attributes);
       Map<Integer, List<Gid>> gids = gids(arena);
-      return IntStream.rangeClosed(1, Field.PORT_COUNT.getInt(facts))
+      return IntStream.rangeClosed(1, Field.PORT_COUNT.getInt(attributes))
           .mapToObj(number -> port(arena, number, gids.getOrDefault(number, List.of())))
           .toList();
     }
@@ -102,8 +102,8 @@ public final class RdmaDevice implements AutoCloseable {
 
   private Map<Integer, List<Gid>> gids(Arena arena) {
     Struct struct = Struct.IBV_GID_ENTRY;
-    long table = struct.in(arena, MOST_GIDS);
-    int count = (int) Ibv._IBV_QUERY_GID_TABLE.call(context, table, MOST_GIDS, 0, struct.bytes);
+    long table = struct.allocate(arena, MAX_GIDS);
+    int count = (int) Ibv._IBV_QUERY_GID_TABLE.call(context, table, MAX_GIDS, 0, struct.bytes);
     if (count < 0) {
       throw Ibv._IBV_QUERY_GID_TABLE.failure(-count, "read the addresses of " + name);
     }
@@ -128,19 +128,20 @@ public final class RdmaDevice implements AutoCloseable {
   }
 
   private RdmaPort port(Arena arena, int number, List<Gid> gids) {
-    long facts = Struct.IBV_PORT_ATTR.in(arena);
-    Ibv.IBV_QUERY_PORT.run("examine " + name + ":" + number, context, number, facts);
-    boolean isEthernet = Field.PORT_LAYER.getInt(facts) == VerbsAbi.IBV_LINK_LAYER_ETHERNET;
+    long attributes = Struct.IBV_PORT_ATTR.allocate(arena);
+    Ibv.IBV_QUERY_PORT.callChecked("examine " + name + ":" + number, context, number, attributes);
+    boolean isEthernet = Field.PORT_LAYER.getInt(attributes) == VerbsAbi.IBV_LINK_LAYER_ETHERNET;
     return new RdmaPort(
         name,
         number,
-        Ibv.IBV_PORT_STATE_STR.text(Field.PORT_STATE.getInt(facts)),
-        Field.PORT_STATE.getInt(facts) == VerbsAbi.IBV_PORT_ACTIVE,
+        Ibv.IBV_PORT_STATE_STR.callForString(Field.PORT_STATE.getInt(attributes)),
+        Field.PORT_STATE.getInt(attributes) == VerbsAbi.IBV_PORT_ACTIVE,
         isEthernet,
-        lanes(Field.PORT_WIDTH.getInt(facts)) * laneMegabits(Field.PORT_SPEED.getInt(facts)),
-        Field.PORT_LID.getInt(facts),
-        Field.PORT_MTU.getInt(facts),
-        isEthernet || (Field.PORT_FLAGS.getInt(facts) & VerbsAbi.IBV_QPF_GRH_REQUIRED) != 0,
+        lanes(Field.PORT_WIDTH.getInt(attributes))
+            * laneMegabits(Field.PORT_SPEED.getInt(attributes)),
+        Field.PORT_LID.getInt(attributes),
+        Field.PORT_MTU.getInt(attributes),
+        isEthernet || (Field.PORT_FLAGS.getInt(attributes) & VerbsAbi.IBV_QPF_GRH_REQUIRED) != 0,
         gids);
   }
 
@@ -172,17 +173,21 @@ public final class RdmaDevice implements AutoCloseable {
     int access =
         IBV_ACCESS_RELAXED_ORDERING
             | (isTarget ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : 0);
-    return keysOf(
-        Ibv.IBV_REG_MR_IOVA2.make(purpose(bytes), domain, address, bytes, address, access), false);
+    return registrationOf(
+        Ibv.IBV_REG_MR_IOVA2.callForPointer(
+            purpose(bytes), domain, address, bytes, address, access),
+        false);
   }
 
   /** Registers GPU memory by its dma-buf descriptor or, if that is negative, as peer memory. */
   public Registration registerGpu(long address, long bytes, int dmaBuf) {
     int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
-    return keysOf(
+    return registrationOf(
         dmaBuf < 0
-            ? Ibv.IBV_REG_MR_IOVA2.make(purpose(bytes), domain, address, bytes, address, access)
-            : Ibv.IBV_REG_DMABUF_MR.make(purpose(bytes), domain, 0, bytes, address, dmaBuf, access),
+            ? Ibv.IBV_REG_MR_IOVA2.callForPointer(
+                purpose(bytes), domain, address, bytes, address, access)
+            : Ibv.IBV_REG_DMABUF_MR.callForPointer(
+                purpose(bytes), domain, 0, bytes, address, dmaBuf, access),
         true);
   }
 
@@ -190,7 +195,7 @@ public final class RdmaDevice implements AutoCloseable {
     return "register " + Math.ceilDiv(bytes, 1024) + " KB with " + name;
   }
 
-  private static Registration keysOf(long region, boolean isOnGpu) {
+  private static Registration registrationOf(long region, boolean isOnGpu) {
     return new Registration(
         region, Field.LOCAL_KEY.getInt(region), Field.REMOTE_KEY.getInt(region), isOnGpu);
   }
@@ -200,13 +205,13 @@ public final class RdmaDevice implements AutoCloseable {
     return MemorySegment.ofAddress(entry.get(context));
   }
 
-  /** Returns the descriptor that is readable when {@link #takeQueueEvent} would not block. */
-  public int queueEvents() {
+  /** Returns the descriptor that is readable when {@link #takeCompletionEvent} would not block. */
+  public int completionEventFd() {
     return Field.CHANNEL_FD.getInt(channel);
   }
 
   /** Reads and acknowledges the event that an armed completion queue has a completion. */
-  public void takeQueueEvent() {
+  public void takeCompletionEvent() {
     try (Arena arena = Arena.ofConfined()) {
       long queue = arena.allocate(2 * Long.BYTES, Long.BYTES).address();
       if ((int) Ibv.IBV_GET_CQ_EVENT.call(channel, queue, queue + Long.BYTES) != 0) {
@@ -217,7 +222,7 @@ public final class RdmaDevice implements AutoCloseable {
   }
 
   /** Returns the descriptor that is readable when {@link #takePortEvent} would not block. */
-  public int portEvents() {
+  public int asyncEventFd() {
     return Field.ASYNC_FD.getInt(context);
   }
 
@@ -227,18 +232,20 @@ public final class RdmaDevice implements AutoCloseable {
    */
   public @Nullable PortEvent takePortEvent() {
     try (Arena arena = Arena.ofConfined()) {
-      long event = Struct.IBV_ASYNC_EVENT.in(arena);
+      long event = Struct.IBV_ASYNC_EVENT.allocate(arena);
       if ((int) Ibv.IBV_GET_ASYNC_EVENT.call(context, event) != 0) {
         throw Errors.system(name + " has gone");
       }
       Ibv.IBV_ACK_ASYNC_EVENT.call(event);
       int type = Field.EVENT_TYPE.getInt(event);
-      String words = Ibv.IBV_EVENT_TYPE_STR.text(type);
+      String description = Ibv.IBV_EVENT_TYPE_STR.callForString(type);
       return switch (type) {
-        case VerbsAbi.IBV_EVENT_DEVICE_FATAL -> new PortEvent(0, false, words);
+        case VerbsAbi.IBV_EVENT_DEVICE_FATAL -> new PortEvent(0, false, description);
         case VerbsAbi.IBV_EVENT_PORT_ERR, VerbsAbi.IBV_EVENT_PORT_ACTIVE ->
             new PortEvent(
-                Field.EVENT_PORT.getInt(event), type == VerbsAbi.IBV_EVENT_PORT_ACTIVE, words);
+                Field.EVENT_PORT.getInt(event),
+                type == VerbsAbi.IBV_EVENT_PORT_ACTIVE,
+                description);
         default -> null;
       };
     }

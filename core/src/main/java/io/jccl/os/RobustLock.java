@@ -26,7 +26,7 @@ public record RobustLock(long address) {
    * Takes the lock, if this system has robust mutexes. The caller must be a platform thread, and
    * must call {@link #release} before it ends and before the memory is unmapped.
    */
-  public void hold() {
+  public void acquire() {
     try (Arena arena = Arena.ofConfined()) {
       long attributes = arena.allocate(BYTES, Long.BYTES).address();
       boolean held =

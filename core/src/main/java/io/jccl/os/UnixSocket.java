@@ -25,7 +25,7 @@ public final class UnixSocket implements AutoCloseable {
    * @param lostFile whether the kernel dropped the file, since this process had no descriptor free
    */
   @SuppressWarnings("ArrayRecordComponent")
-  public record Message(byte[] bytes, @Nullable MemoryFile file, boolean lostFile) {
+  public record SocketMessage(byte[] bytes, @Nullable MemoryFile file, boolean lostFile) {
     /** Throws if the file was lost. */
     public void checkFile() {
       if (lostFile) {
@@ -81,8 +81,8 @@ public final class UnixSocket implements AutoCloseable {
   public static @Nullable UnixSocket connect(String name) {
     UnixSocket socket = open();
     long result = socket.callWithName(Libc.CONNECT, name);
-    boolean later = result == -Libc.ECONNREFUSED || result == -Libc.EAGAIN;
-    return socket.unlessFailed(Libc.CONNECT, result, later);
+    boolean shouldRetry = result == -Libc.ECONNREFUSED || result == -Libc.EAGAIN;
+    return socket.unlessFailed(Libc.CONNECT, result, shouldRetry);
   }
 
   /** Returns the next connection to this listener, or null if none is pending. */
@@ -122,28 +122,28 @@ public final class UnixSocket implements AutoCloseable {
    *
    * @throws EOFException if the peer has closed the connection, or sent less than a message
    */
-  public @Nullable Message receive(int length) throws EOFException {
+  public @Nullable SocketMessage receive(int length) throws EOFException {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment data = arena.allocate(length);
       MemorySegment header = header(arena, data, true);
-      long got = Libc.RECVMSG.call(descriptor, header.address(), MSG_CMSG_CLOEXEC);
-      if (got == -Libc.EAGAIN) {
+      long received = Libc.RECVMSG.call(descriptor, header.address(), MSG_CMSG_CLOEXEC);
+      if (received == -Libc.EAGAIN) {
         return null;
       }
-      if (got < 0 && got != -Libc.ECONNRESET) {
+      if (received < 0 && received != -Libc.ECONNRESET) {
         // Such an error does not mean that the peer has left.
-        throw Libc.RECVMSG.failure(got, "read from a peer");
+        throw Libc.RECVMSG.failure(received, "read from a peer");
       }
-      boolean hasFile = got > 0 && header.get(JAVA_LONG, CONTROL_BYTES) >= CMSG_LEN;
+      boolean hasFile = received > 0 && header.get(JAVA_LONG, CONTROL_BYTES) >= CMSG_LEN;
       MemoryFile file = hasFile ? new MemoryFile(header.get(JAVA_INT, CMSG + 16)) : null;
-      if (got != length) {
+      if (received != length) {
         if (file != null) {
           file.close();
         }
         throw new EOFException();
       }
       boolean lostFile = !hasFile && (header.get(JAVA_INT, FLAGS) & MSG_CTRUNC) != 0;
-      return new Message(data.toArray(JAVA_BYTE), file, lostFile);
+      return new SocketMessage(data.toArray(JAVA_BYTE), file, lostFile);
     }
   }
 
@@ -151,8 +151,8 @@ public final class UnixSocket implements AutoCloseable {
   public int peek() {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment data = arena.allocate(1);
-      long got = Libc.RECVMSG.call(descriptor, header(arena, data, false).address(), MSG_PEEK);
-      return got == 1 ? Byte.toUnsignedInt(data.get(JAVA_BYTE, 0)) : -1;
+      long received = Libc.RECVMSG.call(descriptor, header(arena, data, false).address(), MSG_PEEK);
+      return received == 1 ? Byte.toUnsignedInt(data.get(JAVA_BYTE, 0)) : -1;
     }
   }
 

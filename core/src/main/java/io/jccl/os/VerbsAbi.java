@@ -1,6 +1,6 @@
 package io.jccl.os;
 
-import static io.jccl.os.RawMemory.EVERYTHING;
+import static io.jccl.os.RawMemory.ALL_MEMORY;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.lang.foreign.ValueLayout.JAVA_CHAR;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
@@ -88,11 +88,11 @@ final class VerbsAbi {
     }
 
     /** Allocates a zeroed structure, and returns its address. */
-    long in(Arena arena) {
-      return in(arena, 1);
+    long allocate(Arena arena) {
+      return allocate(arena, 1);
     }
 
-    long in(Arena arena, int count) {
+    long allocate(Arena arena, int count) {
       return arena.allocate((long) count * bytes, Long.BYTES).address();
     }
 
@@ -135,8 +135,8 @@ final class VerbsAbi {
     INIT_RECV_CQ("ibv_qp_init_attr.recv_cq", 16, 8),
     INIT_SENDS("ibv_qp_init_attr.cap.max_send_wr", 32, 4),
     INIT_RECEIVES("ibv_qp_init_attr.cap.max_recv_wr", 36, 4),
-    INIT_SEND_PIECES("ibv_qp_init_attr.cap.max_send_sge", 40, 4),
-    INIT_RECV_PIECES("ibv_qp_init_attr.cap.max_recv_sge", 44, 4),
+    INIT_SEND_SGES("ibv_qp_init_attr.cap.max_send_sge", 40, 4),
+    INIT_RECV_SGES("ibv_qp_init_attr.cap.max_recv_sge", 44, 4),
     INIT_INLINE("ibv_qp_init_attr.cap.max_inline_data", 48, 4),
     INIT_TYPE("ibv_qp_init_attr.qp_type", 52, 4),
 
@@ -150,9 +150,9 @@ final class VerbsAbi {
     QP_PEER_ID("ibv_qp_attr.ah_attr.grh.dgid.global.interface_id", 64, 8),
     QP_GID_INDEX("ibv_qp_attr.ah_attr.grh.sgid_index", 76, 1),
     QP_HOPS("ibv_qp_attr.ah_attr.grh.hop_limit", 77, 1),
-    QP_CLASS("ibv_qp_attr.ah_attr.grh.traffic_class", 78, 1),
+    QP_TRAFFIC_CLASS("ibv_qp_attr.ah_attr.grh.traffic_class", 78, 1),
     QP_PEER_LID("ibv_qp_attr.ah_attr.dlid", 80, 2),
-    QP_LEVEL("ibv_qp_attr.ah_attr.sl", 82, 1),
+    QP_SERVICE_LEVEL("ibv_qp_attr.ah_attr.sl", 82, 1),
     QP_IS_GLOBAL("ibv_qp_attr.ah_attr.is_global", 85, 1),
     QP_PATH_PORT("ibv_qp_attr.ah_attr.port_num", 86, 1),
     QP_READS("ibv_qp_attr.max_rd_atomic", 126, 1),
@@ -163,12 +163,12 @@ final class VerbsAbi {
     QP_RETRIES("ibv_qp_attr.retry_cnt", 131, 1),
     QP_RNR_RETRIES("ibv_qp_attr.rnr_retry", 132, 1),
 
-    PIECE_ADDRESS("ibv_sge.addr", 0, 8),
-    PIECE_BYTES("ibv_sge.length", 8, 4),
-    PIECE_KEY("ibv_sge.lkey", 12, 4),
+    SGE_ADDRESS("ibv_sge.addr", 0, 8),
+    SGE_BYTES("ibv_sge.length", 8, 4),
+    SGE_KEY("ibv_sge.lkey", 12, 4),
     SEND_ID("ibv_send_wr.wr_id", 0, 8),
-    SEND_PIECES("ibv_send_wr.sg_list", 16, 8),
-    SEND_PIECE_COUNT("ibv_send_wr.num_sge", 24, 4),
+    SEND_SGES("ibv_send_wr.sg_list", 16, 8),
+    SEND_SGE_COUNT("ibv_send_wr.num_sge", 24, 4),
     SEND_OPCODE("ibv_send_wr.opcode", 28, 4),
     SEND_FLAGS("ibv_send_wr.send_flags", 32, 4),
     SEND_IMMEDIATE("ibv_send_wr.imm_data", 36, 4),
@@ -182,9 +182,9 @@ final class VerbsAbi {
     WC_VENDOR_ERROR("ibv_wc.vendor_err", 16, 4),
     WC_IMMEDIATE("ibv_wc.imm_data", 24, 4),
 
-    POLLED_FD("pollfd.fd", 0, 4),
-    POLLED_FOR("pollfd.events", 4, 2),
-    POLLED_FOUND("pollfd.revents", 6, 2),
+    POLL_FD("pollfd.fd", 0, 4),
+    POLL_EVENTS("pollfd.events", 4, 2),
+    POLL_REVENTS("pollfd.revents", 6, 2),
     LIMIT("rlimit.rlim_cur", 0, 8);
 
     final String path;
@@ -204,17 +204,17 @@ final class VerbsAbi {
     /** Reads the member as an int. Members of one or two bytes are unsigned. */
     int getInt(long struct) {
       return switch (bytes) {
-        case 1 -> EVERYTHING.get(JAVA_BYTE, struct + offset) & 0xff;
-        case 2 -> EVERYTHING.get(JAVA_CHAR, struct + offset);
-        default -> EVERYTHING.get(JAVA_INT, struct + offset);
+        case 1 -> ALL_MEMORY.get(JAVA_BYTE, struct + offset) & 0xff;
+        case 2 -> ALL_MEMORY.get(JAVA_CHAR, struct + offset);
+        default -> ALL_MEMORY.get(JAVA_INT, struct + offset);
       };
     }
 
     void set(long struct, long value) {
       switch (bytes) {
-        case 1 -> EVERYTHING.set(JAVA_BYTE, struct + offset, (byte) value);
-        case 2 -> EVERYTHING.set(JAVA_CHAR, struct + offset, (char) value);
-        case 4 -> EVERYTHING.set(JAVA_INT, struct + offset, (int) value);
+        case 1 -> ALL_MEMORY.set(JAVA_BYTE, struct + offset, (byte) value);
+        case 2 -> ALL_MEMORY.set(JAVA_CHAR, struct + offset, (char) value);
+        case 4 -> ALL_MEMORY.set(JAVA_INT, struct + offset, (int) value);
         default -> RawMemory.set(struct + offset, value);
       }
     }

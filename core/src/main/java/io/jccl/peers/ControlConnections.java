@@ -5,8 +5,8 @@ import static java.util.concurrent.TimeUnit.NANOSECONDS;
 import io.jccl.net.Connection;
 import io.jccl.net.FailureMessage;
 import io.jccl.net.Frame;
-import io.jccl.net.Frame.Kind;
-import io.jccl.peers.LocalPeers.Presence;
+import io.jccl.net.Frame.FrameKind;
+import io.jccl.peers.LocalPeers.PeerState;
 import io.jccl.peers.state.ConsensusState;
 import io.jccl.peers.state.ProgressReport;
 import io.jccl.peers.state.RankStatus;
@@ -36,47 +36,47 @@ final class ControlConnections {
   /**
    * Supplies the messages that the connections need from their owner, and receives their events.
    */
-  interface Listener {
+  interface ControlListener {
     /** Returns the failure to report when a peer's connection ends without a goodbye. */
-    FailureMessage death(int peer);
+    FailureMessage deathFailure(int peer);
 
     /** Called when a peer's connection ends before its first frame. */
-    void hungUp(int peer);
+    void onEarlyClose(int peer);
 
     /** Returns the failure to report when a peer's machine stops answering. */
-    FailureMessage silence(int peer);
+    FailureMessage silenceFailure(int peer);
 
     /** Returns this rank's current progress. */
     ProgressReport report();
 
-    void news();
+    void onEvent();
   }
 
-  private record Answer(long question, ProgressReport report) implements Frame.Body {
+  private record ReportResponse(long request, ProgressReport report) implements Frame.Body {
     @Override
     public void writeTo(DataOutput out) throws IOException {
-      out.writeLong(question);
+      out.writeLong(request);
       report.writeTo(out);
     }
 
-    static Answer readFrom(DataInput in) throws IOException {
-      return new Answer(in.readLong(), ProgressReport.readFrom(in));
+    static ReportResponse readFrom(DataInput in) throws IOException {
+      return new ReportResponse(in.readLong(), ProgressReport.readFrom(in));
     }
   }
 
-  private static final long GOODBYE_NANOS = 1_000_000_000;
+  private static final long GOODBYE_TIMEOUT_NANOS = 1_000_000_000;
 
-  private final Listener listener;
+  private final ControlListener listener;
 
   /** The open connections, each mapped to its peer's rank. */
   private final Map<Connection, Integer> connections = new LinkedHashMap<>(); // guarded by this
 
   private final Map<Integer, RankStatus> statuses = new ConcurrentHashMap<>();
-  private final Map<Integer, ConsensusState> ballots = new ConcurrentHashMap<>();
-  private final Map<Integer, Answer> answers = new ConcurrentHashMap<>();
+  private final Map<Integer, ConsensusState> consensusStates = new ConcurrentHashMap<>();
+  private final Map<Integer, ReportResponse> responses = new ConcurrentHashMap<>();
 
   /** How each peer appears to have left. A reset connection looks like a death, but is no proof. */
-  private final Map<Integer, Presence> departures = new ConcurrentHashMap<>();
+  private final Map<Integer, PeerState> departures = new ConcurrentHashMap<>();
 
   /** The peers that have certainly died, closed or withdrawn, and whose final state is known. */
   private final Set<Integer> gone = ConcurrentHashMap.newKeySet();
@@ -85,73 +85,74 @@ final class ControlConnections {
    * The primary connection to each peer. Two ranks that connect to each other at the same time have
    * two connections, and the first one is the primary.
    */
-  private final Map<Integer, Connection> firsts = new ConcurrentHashMap<>();
+  private final Map<Integer, Connection> primaries = new ConcurrentHashMap<>();
 
   /** The latest progress request for each peer that has no connection yet. */
-  private final Map<Integer, Frame> unasked = new HashMap<>(); // guarded by this
+  private final Map<Integer, Frame> pendingRequests = new HashMap<>(); // guarded by this
 
   /** The peers whose final consensus states this rank has broadcast. */
-  private final Set<Integer> published = new HashSet<>(); // guarded by this
+  private final Set<Integer> broadcastPeers = new HashSet<>(); // guarded by this
 
-  private long questions; // guarded by this
-  private ConsensusState ballot = ConsensusState.BLANK; // guarded by this
-  private RankStatus own = RankStatus.PLAIN; // guarded by this
+  private long requestCount; // guarded by this
+  private ConsensusState consensusState = ConsensusState.INITIAL; // guarded by this
+  private RankStatus ownStatus = RankStatus.INITIAL; // guarded by this
   private boolean leaving; // guarded by this
   private volatile @Nullable FailureMessage failure;
-  private volatile int furthestPeer = -1;
+  private volatile int latestEpochPeer = -1;
 
-  ControlConnections(Listener listener) {
+  ControlConnections(ControlListener listener) {
     this.listener = listener;
   }
 
   synchronized void add(int peer, Connection connection, Selector selector) {
-    boolean[] spoke = {false};
+    boolean[] hasReceived = {false};
     try {
-      connection.watch(selector, () -> read(peer, connection, spoke));
+      connection.register(selector, () -> read(peer, connection, hasReceived));
     } catch (IOException e) {
       connection.close();
       return;
     }
     connections.put(connection, peer);
-    departures.remove(peer, Presence.DEAD);
-    firsts.putIfAbsent(peer, connection);
-    connection.post(new Frame(Kind.STATUS, own));
-    published.forEach(other -> connection.post(lastBallotFrame(other)));
-    if (!ballot.equals(ConsensusState.BLANK)) {
-      connection.post(new Frame(Kind.BALLOT, ballot));
+    departures.remove(peer, PeerState.DEAD);
+    primaries.putIfAbsent(peer, connection);
+    connection.post(new Frame(FrameKind.STATUS, ownStatus));
+    broadcastPeers.forEach(other -> connection.post(finalStateFrame(other)));
+    if (!consensusState.equals(ConsensusState.INITIAL)) {
+      connection.post(new Frame(FrameKind.CONSENSUS_STATE, consensusState));
     }
-    Optional.ofNullable(unasked.remove(peer)).ifPresent(connection::post);
+    Optional.ofNullable(pendingRequests.remove(peer)).ifPresent(connection::post);
     if (failure != null) {
-      connection.post(new Frame(Kind.FAILURE, failure));
+      connection.post(new Frame(FrameKind.FAILURE, failure));
     }
     if (leaving) {
-      connection.post(new Frame(Kind.GOODBYE));
+      connection.post(new Frame(FrameKind.GOODBYE));
     }
   }
 
-  private synchronized void read(int peer, Connection connection, boolean[] spoke) {
+  private synchronized void read(int peer, Connection connection, boolean[] hasReceived) {
     try {
       connection.flush();
-      for (Frame frame; (frame = connection.next()) != null; spoke[0] = true) {
-        obey(peer, connection, frame);
+      for (Frame frame; (frame = connection.next()) != null; hasReceived[0] = true) {
+        handleFrame(peer, connection, frame);
       }
     } catch (IOException e) {
-      end(peer, connection, spoke[0], connection.hasTimedOut(e));
+      onConnectionEnd(peer, connection, hasReceived[0], connection.hasTimedOut(e));
     }
-    listener.news();
+    listener.onEvent();
   }
 
-  private void end(int peer, Connection connection, boolean spoke, boolean timedOut) {
+  private void onConnectionEnd(
+      int peer, Connection connection, boolean hasReceived, boolean timedOut) {
     remove(peer, connection);
     if (timedOut) {
-      cutOff(peer);
-    } else if (!spoke) {
-      listener.hungUp(peer); // the peer may have closed before it saw this connection
+      dropSilentPeer(peer);
+    } else if (!hasReceived) {
+      listener.onEarlyClose(peer); // the peer may have closed before it saw this connection
     } else if (isExiting(peer)) {
       // Only the ranks that still need this peer will fail.
-      departures.putIfAbsent(peer, Presence.CLOSED);
-    } else if (!leaving && departures.putIfAbsent(peer, Presence.DEAD) == null) {
-      spread(listener.death(peer));
+      departures.putIfAbsent(peer, PeerState.CLOSED);
+    } else if (!leaving && departures.putIfAbsent(peer, PeerState.DEAD) == null) {
+      broadcastFailure(listener.deathFailure(peer));
     }
   }
 
@@ -159,24 +160,24 @@ final class ControlConnections {
    * Drops the connections to a peer whose machine has stopped answering. Broadcasts a failure,
    * unless that peer or this rank was leaving anyway.
    */
-  synchronized void cutOff(int peer) {
+  synchronized void dropSilentPeer(int peer) {
     connectionsTo(peer).forEach(connection -> remove(peer, connection));
     if (isExiting(peer)) {
-      departures.putIfAbsent(peer, Presence.CLOSED);
+      departures.putIfAbsent(peer, PeerState.CLOSED);
     } else if (!leaving && !hasClosed(peer)) {
-      spread(listener.silence(peer));
+      broadcastFailure(listener.silenceFailure(peer));
     }
   }
 
   private boolean isExiting(int peer) {
-    return statuses.getOrDefault(peer, RankStatus.PLAIN).exiting();
+    return statuses.getOrDefault(peer, RankStatus.INITIAL).exiting();
   }
 
   private void remove(int peer, Connection connection) {
     connection.close();
     connections.remove(connection);
-    if (connection.equals(firsts.get(peer))) {
-      firsts.compute(peer, (_, _) -> connectionsTo(peer).stream().findFirst().orElse(null));
+    if (connection.equals(primaries.get(peer))) {
+      primaries.compute(peer, (_, _) -> connectionsTo(peer).stream().findFirst().orElse(null));
     }
     notifyAll();
   }
@@ -188,71 +189,74 @@ final class ControlConnections {
         .toList();
   }
 
-  private void note(int peer, ConsensusState shown) {
-    ballots.merge(peer, shown, ConsensusState::later);
-    if (shown.epoch() > ballot(furthestPeer).epoch()) {
-      furthestPeer = peer;
+  private void recordState(int peer, ConsensusState state) {
+    consensusStates.merge(peer, state, ConsensusState::later);
+    if (state.epoch() > consensusState(latestEpochPeer).epoch()) {
+      latestEpochPeer = peer;
     }
   }
 
   /** Records that a peer has certainly died, closed or withdrawn, and tells all ranks. */
   synchronized void publishGone(int peer, ConsensusState last) {
-    note(peer, last);
+    recordState(peer, last);
     gone.add(peer);
-    publish(peer);
+    broadcastFinalState(peer);
   }
 
   /**
    * Records a peer's goodbye. Only a consensus round needs the goodbye broadcast, so an ordinary
    * close causes no such traffic.
    */
-  private void noteGoodbye(int peer) {
-    departures.put(peer, Presence.CLOSED);
+  private void recordGoodbye(int peer) {
+    departures.put(peer, PeerState.CLOSED);
     gone.add(peer);
-    if (ballot.isInAgreement()) {
-      publish(peer);
+    if (consensusState.isInRound()) {
+      broadcastFinalState(peer);
     }
   }
 
-  private void publish(int peer) {
-    if (published.add(peer)) {
-      tellAll(lastBallotFrame(peer));
+  private void broadcastFinalState(int peer) {
+    if (broadcastPeers.add(peer)) {
+      broadcast(finalStateFrame(peer));
     }
   }
 
-  private Frame lastBallotFrame(int peer) {
+  private Frame finalStateFrame(int peer) {
     return new Frame(
-        Kind.LAST_BALLOT,
+        FrameKind.FINAL_CONSENSUS_STATE,
         out -> {
           out.writeChar(peer);
-          ballot(peer).writeTo(out);
+          consensusState(peer).writeTo(out);
         });
   }
 
-  private void obey(int peer, Connection connection, Frame frame) throws IOException {
+  private void handleFrame(int peer, Connection connection, Frame frame) throws IOException {
     DataInput in = frame.fields();
-    boolean counts = connection.equals(firsts.get(peer));
+    boolean isPrimary = connection.equals(primaries.get(peer));
     switch (frame.kind()) {
       case STATUS -> {
-        if (counts || !statuses.containsKey(peer)) {
+        if (isPrimary || !statuses.containsKey(peer)) {
           statuses.put(peer, RankStatus.readFrom(in));
         }
       }
-      case BALLOT -> {
-        ConsensusState shown = ConsensusState.readFrom(in);
-        if (shown.stage() == ConsensusState.Stage.WITHDRAWN) {
-          publishGone(peer, shown);
+      case CONSENSUS_STATE -> {
+        ConsensusState state = ConsensusState.readFrom(in);
+        if (state.stage() == ConsensusState.ConsensusStage.WITHDRAWN) {
+          publishGone(peer, state);
         } else {
-          note(peer, shown);
+          recordState(peer, state);
         }
       }
-      case QUESTION ->
-          connection.post(new Frame(Kind.ANSWER, new Answer(in.readLong(), listener.report())));
-      case ANSWER -> answers.put(peer, Answer.readFrom(in));
-      case LAST_BALLOT -> publishGone(in.readUnsignedShort(), ConsensusState.readFrom(in));
-      case FAILURE -> spread(FailureMessage.readFrom(in));
+      case REPORT_REQUEST ->
+          connection.post(
+              new Frame(
+                  FrameKind.REPORT_RESPONSE, new ReportResponse(in.readLong(), listener.report())));
+      case REPORT_RESPONSE -> responses.put(peer, ReportResponse.readFrom(in));
+      case FINAL_CONSENSUS_STATE ->
+          publishGone(in.readUnsignedShort(), ConsensusState.readFrom(in));
+      case FAILURE -> broadcastFailure(FailureMessage.readFrom(in));
       case GOODBYE -> {
-        noteGoodbye(peer);
+        recordGoodbye(peer);
         throw new EOFException(); // closing the connection acknowledges the goodbye
       }
       default -> throw frame.unexpected();
@@ -268,35 +272,35 @@ final class ControlConnections {
    * Broadcasts the first failure to all connected peers. It is sent at once, before an uncaught
    * exception can end the process.
    */
-  synchronized void spread(FailureMessage news) {
+  synchronized void broadcastFailure(FailureMessage message) {
     if (failure == null) {
-      failure = news;
-      tellAll(new Frame(Kind.FAILURE, news));
+      failure = message;
+      broadcast(new Frame(FrameKind.FAILURE, message));
     }
   }
 
-  synchronized void show(RankStatus status) {
-    own = status;
-    tellAll(new Frame(Kind.STATUS, status));
+  synchronized void publish(RankStatus status) {
+    ownStatus = status;
+    broadcast(new Frame(FrameKind.STATUS, status));
   }
 
-  synchronized void show(ConsensusState shown) {
-    ballot = shown;
-    if (shown.isInAgreement()) {
-      gone.forEach(this::publish);
+  synchronized void publish(ConsensusState state) {
+    consensusState = state;
+    if (state.isInRound()) {
+      gone.forEach(this::broadcastFinalState);
     }
-    tellAll(new Frame(Kind.BALLOT, shown));
+    broadcast(new Frame(FrameKind.CONSENSUS_STATE, state));
   }
 
-  ConsensusState ballot(int peer) {
-    return ballots.getOrDefault(peer, ConsensusState.BLANK);
+  ConsensusState consensusState(int peer) {
+    return consensusStates.getOrDefault(peer, ConsensusState.INITIAL);
   }
 
   /**
    * Returns the peer whose consensus state has the highest known epoch, or -1 if none is above 0.
    */
-  int furthestPeer() {
-    return furthestPeer;
+  int latestEpochPeer() {
+    return latestEpochPeer;
   }
 
   boolean isGone(int peer) {
@@ -304,25 +308,25 @@ final class ControlConnections {
   }
 
   boolean isConnected(int peer) {
-    return firsts.containsKey(peer);
+    return primaries.containsKey(peer);
   }
 
   /** Requests a peer's progress report as soon as it is connected. Returns the request's id. */
-  synchronized long ask(int peer) {
-    long number = ++questions;
-    Frame question = new Frame(Kind.QUESTION, out -> out.writeLong(number));
-    Connection connection = firsts.get(peer);
+  synchronized long requestReport(int peer) {
+    long number = ++requestCount;
+    Frame request = new Frame(FrameKind.REPORT_REQUEST, out -> out.writeLong(number));
+    Connection connection = primaries.get(peer);
     if (connection == null) {
-      unasked.put(peer, question);
+      pendingRequests.put(peer, request);
     } else {
-      connection.post(question);
+      connection.post(request);
     }
     return number;
   }
 
-  @Nullable ProgressReport answer(int peer, long question) {
-    Answer answer = answers.get(peer);
-    return answer != null && answer.question >= question ? answer.report : null;
+  @Nullable ProgressReport reportFor(int peer, long request) {
+    ReportResponse response = responses.get(peer);
+    return response != null && response.request >= request ? response.report : null;
   }
 
   /** Returns the latest status of each peer that has ever sent one. */
@@ -331,21 +335,21 @@ final class ControlConnections {
   }
 
   boolean hasClosed(int peer) {
-    return !departures.isEmpty() && presence(peer) == Presence.CLOSED;
+    return !departures.isEmpty() && peerState(peer) == PeerState.CLOSED;
   }
 
-  Presence presence(int peer) {
-    return departures.getOrDefault(peer, Presence.HERE);
+  PeerState peerState(int peer) {
+    return departures.getOrDefault(peer, PeerState.ALIVE);
   }
 
   /**
    * Sends a goodbye, and waits up to a second for the peers to close their ends. A socket that is
    * closed with unread data retransmits nothing, and a lost goodbye would look like a death.
    */
-  synchronized void sayGoodbye() {
+  synchronized void sendGoodbye() {
     leaving = true;
-    tellAll(new Frame(Kind.GOODBYE));
-    long deadline = System.nanoTime() + GOODBYE_NANOS;
+    broadcast(new Frame(FrameKind.GOODBYE));
+    long deadline = System.nanoTime() + GOODBYE_TIMEOUT_NANOS;
     try {
       while (failure == null && !connections.isEmpty() && deadline - System.nanoTime() > 0) {
         NANOSECONDS.timedWait(this, deadline - System.nanoTime());
@@ -355,7 +359,7 @@ final class ControlConnections {
     }
   }
 
-  private void tellAll(Frame frame) {
+  private void broadcast(Frame frame) {
     connections.keySet().forEach(connection -> connection.post(frame));
   }
 }

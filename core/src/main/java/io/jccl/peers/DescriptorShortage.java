@@ -3,28 +3,28 @@ package io.jccl.peers;
 import io.jccl.JcclException;
 
 /** A period during which this process has had no free file descriptor for a connection. */
-record DescriptorShortage(JcclException error, long since, long lastSeen) {
+record DescriptorShortage(JcclException error, long sinceNanos, long lastSeenNanos) {
   /** A rank that has lacked descriptors for this long withdraws from a consensus round. */
   private static final long LASTING_NANOS = 3_000_000_000L;
 
   /** A shortage is reported many times a second, so a gap this long means that it has ended. */
   private static final long GAP_NANOS = 1_000_000_000;
 
-  static DescriptorShortage beginning(JcclException error) {
+  static DescriptorShortage start(JcclException error) {
     long now = System.nanoTime();
     return new DescriptorShortage(error, now, now);
   }
 
   /** Returns this shortage extended to now, or a new shortage if this one has ended. */
   DescriptorShortage seenAgain(JcclException latest) {
-    return isOver() ? beginning(latest) : new DescriptorShortage(latest, since, System.nanoTime());
+    return isOver() ? start(latest) : new DescriptorShortage(latest, sinceNanos, System.nanoTime());
   }
 
   boolean isLasting() {
-    return lastSeen - since > LASTING_NANOS && !isOver();
+    return lastSeenNanos - sinceNanos > LASTING_NANOS && !isOver();
   }
 
   private boolean isOver() {
-    return System.nanoTime() - lastSeen > GAP_NANOS;
+    return System.nanoTime() - lastSeenNanos > GAP_NANOS;
   }
 }

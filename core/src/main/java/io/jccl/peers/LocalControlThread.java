@@ -3,7 +3,7 @@ package io.jccl.peers;
 import io.jccl.JcclException;
 import io.jccl.os.Errors;
 import io.jccl.os.UnixSocket;
-import io.jccl.peers.LocalPeers.Presence;
+import io.jccl.peers.LocalPeers.PeerState;
 import io.jccl.peers.state.SharedRankState;
 import io.jccl.wait.Polling;
 import io.jccl.wait.Threads;
@@ -22,7 +22,7 @@ final class LocalControlThread implements AutoCloseable {
   /** The interval between checks for unsent messages, and for deaths that no socket reports. */
   private static final int IDLE_MILLIS = 200;
 
-  private static final long GOODBYE_NANOS = 1_000_000_000;
+  private static final long GOODBYE_TIMEOUT_NANOS = 1_000_000_000;
 
   private final List<LocalPeerConnection> peers;
   private final SharedRankState sharedState;
@@ -39,7 +39,7 @@ final class LocalControlThread implements AutoCloseable {
     this.liveness = liveness;
     this.peers = peers;
     this.sharedState = sharedState;
-    thread = Threads.daemon("jccl-control-" + rank, this::watch);
+    thread = Threads.daemon("jccl-control-" + rank, this::run);
   }
 
   void start() {
@@ -55,23 +55,23 @@ final class LocalControlThread implements AutoCloseable {
    * Runs the thread's loop. It continues after an error, since a shrink must still learn which
    * peers have gone.
    */
-  private void watch() {
-    liveness.lock().hold();
+  private void run() {
+    liveness.lock().acquire();
     try {
-      while (peers.stream().anyMatch(LocalControlThread::isHere)) {
+      while (peers.stream().anyMatch(LocalControlThread::isAlive)) {
         try {
           serve();
         } catch (RuntimeException | OutOfMemoryError e) {
-          noteFault(e);
+          recordFault(e);
         }
-        sharedState.signalNews();
+        sharedState.raiseFailureFlag();
       }
     } finally {
       liveness.lock().release();
     }
   }
 
-  private void noteFault(Throwable e) {
+  private void recordFault(Throwable e) {
     if (fault == null) {
       fault =
           e instanceof JcclException known
@@ -84,41 +84,39 @@ final class LocalControlThread implements AutoCloseable {
 
   /** Waits for incoming messages and handles them. */
   private void serve() {
-    List<LocalPeerConnection> present = peers.stream().filter(LocalControlThread::isHere).toList();
+    List<LocalPeerConnection> alive = peers.stream().filter(LocalControlThread::isAlive).toList();
     if (System.nanoTime() - checkedAt >= IDLE_MILLIS * 1_000_000L) {
       checkedAt = System.nanoTime();
-      present.forEach(LocalPeerConnection::checkAlive);
+      alive.forEach(LocalPeerConnection::checkAlive);
     }
     List<UnixSocket> ready =
         UnixSocket.awaitReadable(
-            present.stream().map(LocalPeerConnection::socket).toList(),
+            alive.stream().map(LocalPeerConnection::socket).toList(),
             flush() ? IDLE_MILLIS : RETRY_MILLIS);
-    present.stream()
-        .filter(peer -> ready.contains(peer.socket()))
-        .forEach(LocalPeerConnection::read);
+    alive.stream().filter(peer -> ready.contains(peer.socket())).forEach(LocalPeerConnection::read);
   }
 
-  private static boolean isHere(LocalPeerConnection peer) {
-    return peer.presence() == Presence.HERE;
+  private static boolean isAlive(LocalPeerConnection peer) {
+    return peer.peerState() == PeerState.ALIVE;
   }
 
   private boolean flush() {
-    boolean all = true;
+    boolean allSent = true;
     for (LocalPeerConnection peer : peers) {
-      all &= peer.flush();
+      allSent &= peer.flush();
     }
-    return all;
+    return allSent;
   }
 
   /** Sends a goodbye to every peer whose socket has room within a second, and ends the thread. */
   @Override
   public void close() {
-    liveness.showClosed();
+    liveness.markClosed();
     try {
-      peers.forEach(LocalPeerConnection::sayGoodbye);
-      boolean _ = Polling.until(this::flush, GOODBYE_NANOS);
+      peers.forEach(LocalPeerConnection::sendGoodbye);
+      boolean _ = Polling.until(this::flush, GOODBYE_TIMEOUT_NANOS);
     } finally {
-      peers.forEach(LocalPeerConnection::hangUp);
+      peers.forEach(LocalPeerConnection::shutDown);
       Threads.join(thread);
     }
   }

@@ -6,18 +6,18 @@ import org.jspecify.annotations.Nullable;
 
 /** A message to a local peer: a few 64-bit words, and optionally a file descriptor. */
 public record LocalMessage(List<Long> words, @Nullable MemoryFile file) implements AutoCloseable {
-  public static final int MOST_WORDS = 64;
+  public static final int MAX_WORDS = 64;
 
   /** Takes ownership of incoming messages, and must close them. It must not block or send. */
-  public interface Receiver {
-    void receive(int fromSeat, LocalMessage message);
+  public interface LocalMessageReceiver {
+    void receive(int fromLocalRank, LocalMessage message);
   }
 
   public LocalMessage {
     words = List.copyOf(words);
-    if (words.isEmpty() || words.size() > MOST_WORDS) {
+    if (words.isEmpty() || words.size() > MAX_WORDS) {
       throw new IllegalArgumentException(
-          "a local message has " + words.size() + " words; expected 1 to " + MOST_WORDS);
+          "a local message has " + words.size() + " words; expected 1 to " + MAX_WORDS);
     }
   }
 

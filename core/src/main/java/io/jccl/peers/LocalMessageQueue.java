@@ -6,28 +6,28 @@ import org.jspecify.annotations.Nullable;
 
 /** Delivers a rank's local messages, and queues them in order until a receiver is set. */
 final class LocalMessageQueue implements AutoCloseable {
-  private record Delivery(int fromSeat, LocalMessage message) {}
+  private record QueuedMessage(int fromLocalRank, LocalMessage message) {}
 
-  private final Queue<Delivery> waiting = new ArrayDeque<>();
-  private LocalMessage.@Nullable Receiver receiver;
+  private final Queue<QueuedMessage> waiting = new ArrayDeque<>();
+  private LocalMessage.@Nullable LocalMessageReceiver receiver;
 
-  synchronized void deliver(int fromSeat, LocalMessage message) {
+  synchronized void deliver(int fromLocalRank, LocalMessage message) {
     if (receiver == null) {
-      waiting.add(new Delivery(fromSeat, message));
+      waiting.add(new QueuedMessage(fromLocalRank, message));
     } else {
-      receiver.receive(fromSeat, message);
+      receiver.receive(fromLocalRank, message);
     }
   }
 
-  synchronized void forwardTo(LocalMessage.Receiver receiver) {
+  synchronized void setReceiver(LocalMessage.LocalMessageReceiver receiver) {
     this.receiver = receiver;
-    for (Delivery next; (next = waiting.poll()) != null; ) {
-      receiver.receive(next.fromSeat, next.message);
+    for (QueuedMessage next; (next = waiting.poll()) != null; ) {
+      receiver.receive(next.fromLocalRank, next.message);
     }
   }
 
   @Override
   public void close() {
-    forwardTo((_, message) -> message.close());
+    setReceiver((_, message) -> message.close());
   }
 }

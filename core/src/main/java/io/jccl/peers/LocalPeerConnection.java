@@ -13,7 +13,7 @@ import io.jccl.os.HostInfo;
 import io.jccl.os.MemoryFile;
 import io.jccl.os.RobustLock;
 import io.jccl.os.UnixSocket;
-import io.jccl.peers.LocalPeers.Presence;
+import io.jccl.peers.LocalPeers.PeerState;
 import java.io.EOFException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -36,9 +36,9 @@ import org.jspecify.annotations.Nullable;
  * ProcessLiveness} shows that it has closed.
  */
 public final class LocalPeerConnection implements AutoCloseable {
-  public static final long BOARD_KEY = -1;
+  public static final long SHARED_STATE_KEY = -1;
 
-  private enum Verb {
+  private enum ControlOpcode {
     OFFER,
     WITHDRAW,
     GOODBYE,
@@ -46,57 +46,60 @@ public final class LocalPeerConnection implements AutoCloseable {
     /**
      * The sender abandons init. The key is the length of the {@link FailureMessage} that follows.
      */
-    EXCUSE,
+    FAILURE,
 
     /** A {@link LocalMessage}. The key is the number of words that follow. */
-    PARCEL
+    LOCAL_MESSAGE
   }
 
   /** A message that waits to be sent. It owns its local message, but not its region. */
-  private record Letter(
-      Verb verb, long key, @Nullable Region region, @Nullable LocalMessage parcel) {
-    Letter(Verb verb, long key, @Nullable Region region) {
-      this(verb, key, region, null);
+  private record OutgoingMessage(
+      ControlOpcode opcode,
+      long key,
+      @Nullable Region region,
+      @Nullable LocalMessage localMessage) {
+    OutgoingMessage(ControlOpcode opcode, long key, @Nullable Region region) {
+      this(opcode, key, region, null);
     }
 
     byte[] toBytes() {
-      List<Long> words = parcel == null ? List.of() : parcel.words();
-      ByteBuffer bytes = ByteBuffer.allocate(MESSAGE_BYTES + Long.BYTES * words.size());
-      bytes.put((byte) verb.ordinal()).putLong(key);
+      List<Long> words = localMessage == null ? List.of() : localMessage.words();
+      ByteBuffer bytes = ByteBuffer.allocate(HEADER_BYTES + Long.BYTES * words.size());
+      bytes.put((byte) opcode.ordinal()).putLong(key);
       words.forEach(bytes::putLong);
       return bytes.array();
     }
 
     @Nullable MemoryFile file() {
-      return parcel != null ? parcel.file() : region != null ? region.file() : null;
+      return localMessage != null ? localMessage.file() : region != null ? region.file() : null;
     }
 
     void discard() {
-      if (parcel != null) {
-        parcel.close();
+      if (localMessage != null) {
+        localMessage.close();
       }
     }
   }
 
-  private static final int MESSAGE_BYTES = 1 + Long.BYTES;
+  private static final int HEADER_BYTES = 1 + Long.BYTES;
 
   private final UnixSocket socket;
   private final int pid;
-  private final Consumer<LocalMessage> mailbox;
+  private final Consumer<LocalMessage> messageHandler;
   private final RegionTable regions = new RegionTable();
-  private volatile Presence presence = Presence.HERE;
-  private volatile @Nullable FailureMessage excuse;
+  private volatile PeerState peerState = PeerState.ALIVE;
+  private volatile @Nullable FailureMessage initFailure;
 
   /**
    * The messages that did not fit into the socket, as when the peer is stopped. Guarded by this.
    */
-  private final Queue<Letter> unsent = new ArrayDeque<>();
+  private final Queue<OutgoingMessage> unsent = new ArrayDeque<>();
 
-  private boolean hungUp; // guarded by this
+  private boolean isShutDown; // guarded by this
   private volatile boolean leaving;
 
-  public LocalPeerConnection(UnixSocket socket, Consumer<LocalMessage> mailbox) {
-    this.mailbox = mailbox;
+  public LocalPeerConnection(UnixSocket socket, Consumer<LocalMessage> messageHandler) {
+    this.messageHandler = messageHandler;
     this.socket = socket;
     this.pid = socket.peerPid();
   }
@@ -109,28 +112,28 @@ public final class LocalPeerConnection implements AutoCloseable {
     return pid;
   }
 
-  Presence presence() {
-    return presence;
+  PeerState peerState() {
+    return peerState;
   }
 
   /** Returns the exception for this peer, whose rank is {@code rank}, having left during init. */
   public JcclException leftDuringInit(int rank, List<Integer> missing) {
-    FailureMessage why = excuse;
-    return why != null
-        ? why.exception()
+    FailureMessage failure = initFailure;
+    return failure != null
+        ? failure.exception()
         : Errors.diedDuringInit(rank, HostInfo.describe(rank, pid, HostInfo.name()), missing);
   }
 
   /** Returns whether the peer on a socket that is still unread has offered its shared state. */
   public static boolean hasOffered(UnixSocket socket) {
-    return socket.peek() == Verb.OFFER.ordinal();
+    return socket.peek() == ControlOpcode.OFFER.ordinal();
   }
 
   /** Tells the peer why this rank abandons init, so that both report the same rank as the cause. */
-  public static void sendExcuse(UnixSocket socket, FailureMessage why) {
-    byte[] body = why.toBytes();
-    ByteBuffer bytes = ByteBuffer.allocate(MESSAGE_BYTES + body.length);
-    bytes.put((byte) Verb.EXCUSE.ordinal()).putLong(body.length).put(body);
+  public static void sendFailure(UnixSocket socket, FailureMessage failure) {
+    byte[] body = failure.toBytes();
+    ByteBuffer bytes = ByteBuffer.allocate(HEADER_BYTES + body.length);
+    bytes.put((byte) ControlOpcode.FAILURE.ordinal()).putLong(body.length).put(body);
     try {
       boolean _ = socket.send(bytes.array(), null);
     } catch (EOFException e) {
@@ -144,45 +147,50 @@ public final class LocalPeerConnection implements AutoCloseable {
 
   /** Asks the peer to map a region. Like all methods that send, this never blocks. */
   public synchronized void offer(long key, Region region) {
-    post(new Letter(Verb.OFFER, key, region));
+    enqueue(new OutgoingMessage(ControlOpcode.OFFER, key, region));
   }
 
   /** Asks the peer to unmap a region whose file is about to be closed. */
   synchronized void withdraw(long key) {
-    if (!unsent.removeIf(letter -> letter.verb == Verb.OFFER && letter.key == key)) {
-      post(new Letter(Verb.WITHDRAW, key, null));
+    if (!unsent.removeIf(
+        outgoing -> outgoing.opcode == ControlOpcode.OFFER && outgoing.key == key)) {
+      enqueue(new OutgoingMessage(ControlOpcode.WITHDRAW, key, null));
     }
   }
 
   /** Sends a local message, and takes ownership of it. */
-  synchronized void send(LocalMessage parcel) {
-    post(new Letter(Verb.PARCEL, parcel.words().size(), null, parcel));
+  synchronized void send(LocalMessage localMessage) {
+    enqueue(
+        new OutgoingMessage(
+            ControlOpcode.LOCAL_MESSAGE, localMessage.words().size(), null, localMessage));
   }
 
-  synchronized void sayGoodbye() {
-    post(new Letter(Verb.GOODBYE, 0, null));
+  synchronized void sendGoodbye() {
+    enqueue(new OutgoingMessage(ControlOpcode.GOODBYE, 0, null));
   }
 
   /** Sends as many queued messages as fit into the socket. Returns whether none is left. */
   synchronized boolean flush() {
     try {
-      for (Letter next; !hungUp && (next = unsent.peek()) != null; unsent.remove().discard()) {
+      for (OutgoingMessage next;
+          !isShutDown && (next = unsent.peek()) != null;
+          unsent.remove().discard()) {
         if (!socket.send(next.toBytes(), next.file())) {
           return false;
         }
       }
     } catch (EOFException e) {
-      hungUp = true; // the reader finds out whether the peer closed or died
+      isShutDown = true; // the reader finds out whether the peer closed or died
     }
-    unsent.forEach(Letter::discard);
+    unsent.forEach(OutgoingMessage::discard);
     unsent.clear();
     return true;
   }
 
   /** Shuts the connection down, which wakes the thread that waits to read it. */
-  synchronized void hangUp() {
+  synchronized void shutDown() {
     leaving = true;
-    hungUp = true;
+    isShutDown = true;
     flush();
     socket.shutDown();
   }
@@ -197,8 +205,8 @@ public final class LocalPeerConnection implements AutoCloseable {
   }
 
   private @Nullable ProcessLiveness liveness() {
-    Region board = find(BOARD_KEY);
-    return board == null ? null : ProcessLiveness.atEndOf(board);
+    Region stateRegion = find(SHARED_STATE_KEY);
+    return stateRegion == null ? null : ProcessLiveness.atEndOf(stateRegion);
   }
 
   /**
@@ -207,38 +215,39 @@ public final class LocalPeerConnection implements AutoCloseable {
    */
   public void read() {
     try {
-      UnixSocket.Message message;
-      while (presence == Presence.HERE && (message = socket.receive(MESSAGE_BYTES)) != null) {
+      UnixSocket.SocketMessage message;
+      while (peerState == PeerState.ALIVE && (message = socket.receive(HEADER_BYTES)) != null) {
         try (MemoryFile _ = message.file()) {
           ByteBuffer fields = ByteBuffer.wrap(message.bytes());
-          obey(Verb.values()[fields.get()], fields.getLong(), message);
+          handleMessage(ControlOpcode.values()[fields.get()], fields.getLong(), message);
         }
       }
     } catch (IOException e) {
       ProcessLiveness liveness = liveness();
       boolean closed = leaving || (liveness != null && liveness.hasClosed());
-      depart(closed ? Presence.CLOSED : Presence.DEAD);
+      markDeparted(closed ? PeerState.CLOSED : PeerState.DEAD);
     }
   }
 
-  private void obey(Verb verb, long key, UnixSocket.Message message) throws IOException {
+  private void handleMessage(ControlOpcode opcode, long key, UnixSocket.SocketMessage message)
+      throws IOException {
     MemoryFile file = message.file();
-    if (verb == Verb.OFFER) {
+    if (opcode == ControlOpcode.OFFER) {
       message.checkFile();
       regions.put(key, Region.mapping(requireNonNull(file)));
-    } else if (verb == Verb.WITHDRAW) {
+    } else if (opcode == ControlOpcode.WITHDRAW) {
       Optional.ofNullable(regions.remove(key)).ifPresent(Region::close);
-    } else if (verb == Verb.GOODBYE) {
-      depart(Presence.CLOSED);
-    } else if (verb == Verb.EXCUSE) {
+    } else if (opcode == ControlOpcode.GOODBYE) {
+      markDeparted(PeerState.CLOSED);
+    } else if (opcode == ControlOpcode.FAILURE) {
       byte[] body =
-          HandshakeChannel.of(socket).receive(Math.clamp(key, 1, FailureMessage.MOST_BYTES));
-      excuse = body == null ? null : FailureMessage.readFrom(Frame.fieldsOf(body));
-      depart(Presence.CLOSED);
-    } else if (verb == Verb.PARCEL) {
+          HandshakeChannel.of(socket).receive(Math.clamp(key, 1, FailureMessage.MAX_BYTES));
+      initFailure = body == null ? null : FailureMessage.readFrom(Frame.fieldsOf(body));
+      markDeparted(PeerState.CLOSED);
+    } else if (opcode == ControlOpcode.LOCAL_MESSAGE) {
       List<Long> words = readWords(key);
       message.checkFile();
-      mailbox.accept(new LocalMessage(words, file == null ? null : file.duplicate()));
+      messageHandler.accept(new LocalMessage(words, file == null ? null : file.duplicate()));
     }
   }
 
@@ -247,7 +256,7 @@ public final class LocalPeerConnection implements AutoCloseable {
    * arrived.
    */
   private List<Long> readWords(long announced) throws IOException {
-    int count = Math.clamp(announced, 1, LocalMessage.MOST_WORDS);
+    int count = Math.clamp(announced, 1, LocalMessage.MAX_WORDS);
     byte[] body = HandshakeChannel.of(socket).receive(Long.BYTES * count);
     if (body == null) {
       throw new EOFException();
@@ -255,13 +264,13 @@ public final class LocalPeerConnection implements AutoCloseable {
     return Stream.generate(ByteBuffer.wrap(body)::getLong).limit(count).toList();
   }
 
-  private void depart(Presence how) {
-    presence = how; // set first: a reader checks it when a region vanishes
+  private void markDeparted(PeerState state) {
+    peerState = state; // set first: a reader checks it when a region vanishes
     regions.removeFrom(1).forEach(Region::close);
   }
 
-  private void post(Letter letter) {
-    unsent.add(letter);
+  private void enqueue(OutgoingMessage outgoing) {
+    unsent.add(outgoing);
     flush();
   }
 

@@ -14,34 +14,34 @@ import org.jspecify.annotations.Nullable;
  */
 public interface LocalPeers extends AutoCloseable {
   /** The maximum number of local ranks. Each reads a cache line of every other in every round. */
-  int MOST_RANKS = 1024;
+  int MAX_RANKS = 1024;
 
-  /** The result of {@link #lend} for memory that peers cannot access. */
-  long NO_TICKET = 0;
+  /** The result of {@link #expose} for memory that peers cannot access. */
+  long NO_HANDLE = 0;
 
   /** Whether a rank is still running, has closed its communicator or has died. */
-  enum Presence {
-    HERE,
+  enum PeerState {
+    ALIVE,
     CLOSED,
     DEAD
   }
 
   /** Returns this rank's local rank. */
-  int seat();
+  int localRank();
 
   int size();
 
   /** Returns the communicator rank that corresponds to a local rank. */
-  int rankAt(int seat);
+  int rankAt(int localRank);
 
   /** Returns a rank's shared state, which stays readable after that rank has left. */
-  SharedRankState sharedState(int seat);
+  SharedRankState sharedState(int localRank);
 
   /** Returns a rank's state. Everything that the rank shared is mapped before it counts as gone. */
-  Presence presence(int seat);
+  PeerState peerState(int localRank);
 
   /** Returns the id of a rank's process, as this process sees it. */
-  long pid(int seat);
+  long pid(int localRank);
 
   /** Returns the name of the transport, in the form that NCCL logs for its equivalent. */
   String transport();
@@ -49,59 +49,59 @@ public interface LocalPeers extends AutoCloseable {
   /** Returns the error that has broken this rank's own connections to its local peers, or null. */
   @Nullable JcclException fault();
 
-  /** Allocates memory for a user's buffer, of a kind that {@link #lend} accepts. */
+  /** Allocates memory for a user's buffer, of a kind that {@link #expose} accepts. */
   Region allocate(long bytes);
 
   /**
-   * Exposes a buffer, so that peers can read it in place until {@link #reclaim}.
+   * Exposes a buffer, so that peers can read it in place until {@link #release}.
    *
-   * @param hook the exposure slot to use: see {@link #hooks}
-   * @return a handle to pass to the peers, or {@link #NO_TICKET}
+   * @param slot the exposure slot to use: see {@link #exposureSlotCount}
+   * @return a handle to pass to the peers, or {@link #NO_HANDLE}
    */
-  long lend(HostBuffer buffer, int hook);
+  long expose(HostBuffer buffer, int slot);
 
   /** Returns the offset of an exposed buffer within the segment that its handle maps. */
-  long offsetOf(HostBuffer lent);
+  long offsetOf(HostBuffer exposed);
 
   /** Returns the memory behind a peer's handle, or null if it has not been mapped yet. */
-  @Nullable MemorySegment borrow(int peer, long ticket);
+  @Nullable MemorySegment map(int peer, long handle);
 
   /** Clears an exposure slot, so that the garbage collector can free its buffer. */
-  void reclaim(int hook);
+  void release(int slot);
 
   /** Returns how many buffers a rank can expose at once. Slots 0 and 1 are for collectives. */
-  static int hooks(int size) {
-    return hook(size, 0);
+  static int exposureSlotCount(int size) {
+    return exposureSlot(size, 0);
   }
 
   /** Returns the exposure slot for a transfer to a peer, with tag 0 or 1. */
-  static int hook(int peer, int lane) {
-    return 2 + 2 * peer + lane;
+  static int exposureSlot(int peer, int tag) {
+    return 2 + 2 * peer + tag;
   }
 
   /**
    * Allocates the memory of a FIFO to {@code peer}, and returns its address. The peer finds it
    * under {@code tag} until the peer closes.
    */
-  long openChannel(int peer, int lane, long bytes);
+  long allocateFifo(int peer, int tag, long bytes);
 
   /**
    * Returns the address of the FIFO that a peer allocated for this rank, or 0 if not mapped yet.
    */
-  long findChannel(int peer, int lane);
+  long findFifo(int peer, int tag);
 
   /**
    * Sends a copy of a message to a local rank, which may be this one, and wakes that rank. Any
    * thread may call this, and it never blocks. Messages to one rank arrive in order, unless that
    * rank has left.
    */
-  void send(int seat, LocalMessage message);
+  void send(int localRank, LocalMessage message);
 
   /**
    * Sets the receiver of all local messages. It gets one at a time: queued messages at once, and
    * later ones on any thread.
    */
-  void receiveParcels(LocalMessage.Receiver receiver);
+  void setReceiver(LocalMessage.LocalMessageReceiver receiver);
 
   /** Says goodbye and releases all memory. Waits at most a second for a stopped peer. */
   @Override

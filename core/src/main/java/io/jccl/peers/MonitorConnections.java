@@ -2,7 +2,7 @@ package io.jccl.peers;
 
 import io.jccl.net.Connection;
 import io.jccl.net.Frame;
-import io.jccl.net.Frame.Kind;
+import io.jccl.net.Frame.FrameKind;
 import io.jccl.peers.state.ConsensusState;
 import java.io.EOFException;
 import java.io.IOException;
@@ -29,30 +29,30 @@ import org.jspecify.annotations.Nullable;
  */
 final class MonitorConnections {
   /** Is notified, on the connection manager's thread, when a monitor connection breaks. */
-  interface Listener {
+  interface MonitorListener {
     /** Called when the peer's machine has stopped answering. */
-    void silent(int peer);
+    void onSilent(int peer);
 
     /** Called when the connection has been reset. */
-    void reset(int peer);
+    void onReset(int peer);
   }
 
-  private final Listener listener;
+  private final MonitorListener listener;
   private final List<Connection> readers = new ArrayList<>(); // guarded by this
-  private final Map<Integer, ConsensusState> complete = new ConcurrentHashMap<>();
-  private final Set<Integer> heard = ConcurrentHashMap.newKeySet();
-  private ConsensusState own = ConsensusState.BLANK; // guarded by this
+  private final Map<Integer, ConsensusState> finalStates = new ConcurrentHashMap<>();
+  private final Set<Integer> heardFrom = ConcurrentHashMap.newKeySet();
+  private ConsensusState ownState = ConsensusState.INITIAL; // guarded by this
 
-  MonitorConnections(Listener listener) {
+  MonitorConnections(MonitorListener listener) {
     this.listener = listener;
   }
 
   /** Takes ownership of an incoming connection, and writes this rank's consensus states to it. */
-  synchronized void serve(Connection connection, Selector selector) {
+  synchronized void addIncoming(Connection connection, Selector selector) {
     try {
-      connection.watch(selector, () -> flush(connection));
+      connection.register(selector, () -> flush(connection));
       readers.add(connection);
-      connection.post(new Frame(Kind.BALLOT, own));
+      connection.post(new Frame(FrameKind.CONSENSUS_STATE, ownState));
     } catch (IOException e) {
       connection.close();
     }
@@ -71,19 +71,19 @@ final class MonitorConnections {
     }
   }
 
-  synchronized void show(ConsensusState ballot) {
-    own = ballot;
-    Frame frame = new Frame(Kind.BALLOT, ballot);
+  synchronized void publish(ConsensusState consensusState) {
+    ownState = consensusState;
+    Frame frame = new Frame(FrameKind.CONSENSUS_STATE, consensusState);
     readers.forEach(connection -> connection.post(frame));
   }
 
   /** Takes ownership of an outgoing connection, and reads the peer's consensus states from it. */
-  void follow(int peer, Connection connection, Selector selector) {
+  void addOutgoing(int peer, Connection connection, Selector selector) {
     try {
-      connection.watch(selector, new Reading(peer, connection));
+      connection.register(selector, new StateReader(peer, connection));
     } catch (IOException e) {
       connection.close();
-      listener.reset(peer);
+      listener.onReset(peer);
     }
   }
 
@@ -91,20 +91,20 @@ final class MonitorConnections {
    * Returns whether a peer's first state has arrived, which shows that it serves the connection.
    */
   boolean hasHeardFrom(int peer) {
-    return heard.contains(peer);
+    return heardFrom.contains(peer);
   }
 
   /** Returns the final state of a peer whose connection has closed in order, or else null. */
-  @Nullable ConsensusState lastBallot(int peer) {
-    return complete.get(peer);
+  @Nullable ConsensusState finalState(int peer) {
+    return finalStates.get(peer);
   }
 
-  private final class Reading implements Runnable {
+  private final class StateReader implements Runnable {
     private final int peer;
     private final Connection connection;
     private @Nullable ConsensusState latest;
 
-    Reading(int peer, Connection connection) {
+    StateReader(int peer, Connection connection) {
       this.peer = peer;
       this.connection = connection;
     }
@@ -114,16 +114,16 @@ final class MonitorConnections {
       try {
         for (Frame frame; (frame = connection.next()) != null; ) {
           latest = ConsensusState.readFrom(frame.fields());
-          heard.add(peer);
+          heardFrom.add(peer);
         }
       } catch (IOException e) {
         connection.close();
         if (e instanceof EOFException && latest != null) {
-          complete.put(peer, latest);
+          finalStates.put(peer, latest);
         } else if (connection.hasTimedOut(e)) {
-          listener.silent(peer);
+          listener.onSilent(peer);
         } else {
-          listener.reset(peer);
+          listener.onReset(peer);
         }
       }
     }

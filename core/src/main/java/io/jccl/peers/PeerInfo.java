@@ -13,17 +13,18 @@ import java.util.List;
 /**
  * The information that each rank sends to all others at init, if the ranks span machines.
  *
- * @param lowestNeighbour the lowest rank that shares memory with this one, which may be itself
- * @param legacy see {@link Peers#legacy}
- * @param terms the settings that must be the same on all ranks, each an encoded {@link Term}
+ * @param lowestLocalPeer the lowest rank that shares memory with this one, which may be itself
+ * @param parentProgress see {@link Peers#parentProgress}
+ * @param sharedSettings the settings that must be the same on all ranks, each an encoded {@link
+ *     Term}
  */
 public record PeerInfo(
-    int lowestNeighbour,
+    int lowestLocalPeer,
     ListenAddress listenAddress,
     String host,
     long pid,
-    long legacy,
-    List<String> terms)
+    long parentProgress,
+    List<String> sharedSettings)
     implements Frame.Body {
 
   public static List<PeerInfo> readAll(List<Frame> frames) {
@@ -39,28 +40,29 @@ public record PeerInfo(
   }
 
   /** Throws the same exception on all ranks, unless their shared settings have the same effects. */
-  public static void checkTerms(List<PeerInfo> peerInfos) {
+  public static void checkSharedSettings(List<PeerInfo> peerInfos) {
     PeerInfo first = peerInfos.getFirst();
     for (int rank = 1; rank < peerInfos.size(); rank++) {
       PeerInfo other = peerInfos.get(rank);
-      if (!first.terms.equals(other.terms) && !first.effects().equals(other.effects())) {
+      if (!first.sharedSettings.equals(other.sharedSettings)
+          && !first.effects().equals(other.effects())) {
         throw Errors.usage(
             "these settings must be the same on all ranks, but rank 0 has %s and rank %d has %s"
-                .formatted(first.unlike(other), rank, other.unlike(first)));
+                .formatted(first.describeDifference(other), rank, other.describeDifference(first)));
       }
     }
   }
 
   private List<String> effects() {
-    return terms.stream().map(Term::decode).map(Term::effect).toList();
+    return sharedSettings.stream().map(Term::decode).map(Term::effect).toList();
   }
 
-  private String unlike(PeerInfo other) {
+  private String describeDifference(PeerInfo other) {
     List<String> effects = other.effects();
     List<String> own =
-        terms.stream()
+        sharedSettings.stream()
             .map(Term::decode)
-            .filter(term -> !effects.contains(term.effect()) && !term.written().isEmpty())
+            .filter(setting -> !effects.contains(setting.effect()) && !setting.written().isEmpty())
             .map(Term::written)
             .toList();
     return own.isEmpty() ? "the default" : String.join(" ", own);
@@ -68,12 +70,12 @@ public record PeerInfo(
 
   @Override
   public void writeTo(DataOutput out) throws IOException {
-    out.writeInt(lowestNeighbour);
+    out.writeInt(lowestLocalPeer);
     listenAddress.writeTo(out);
     out.writeUTF(host);
     out.writeLong(pid);
-    out.writeLong(legacy);
-    out.writeUTF(Frame.cut(String.join("\n", terms)));
+    out.writeLong(parentProgress);
+    out.writeUTF(Frame.truncate(String.join("\n", sharedSettings)));
   }
 
   static PeerInfo readFrom(DataInput in) throws IOException {

@@ -6,7 +6,7 @@ import io.jccl.call.Call;
 import io.jccl.call.CallRecord;
 import io.jccl.net.FailureMessage;
 import io.jccl.os.HostInfo;
-import io.jccl.peers.LocalPeers.Presence;
+import io.jccl.peers.LocalPeers.PeerState;
 import io.jccl.peers.state.ConsensusState;
 import io.jccl.peers.state.ProgressReport;
 import io.jccl.peers.state.RankStatus;
@@ -38,7 +38,7 @@ public record Peers(
 
   public Peers {
     if (remotePeers != null) {
-      remotePeers.attach(localPeers.sharedState(localPeers.seat()));
+      remotePeers.attach(localPeers.sharedState(localPeers.localRank()));
     }
   }
 
@@ -46,25 +46,27 @@ public record Peers(
     return layout.size();
   }
 
-  public boolean isNeighbour(int peer) {
-    return layout.areNeighbours(peer, rank);
+  public boolean isLocalPeer(int peer) {
+    return layout.areLocalPeers(peer, rank);
   }
 
   /** Returns this rank's own shared state. */
   public SharedRankState sharedState() {
-    return localPeers.sharedState(localPeers.seat());
+    return localPeers.sharedState(localPeers.localRank());
   }
 
-  public SharedRankState boardOf(int neighbour) {
-    return localPeers.sharedState(layout.seatOf(neighbour));
+  public SharedRankState sharedStateOf(int localPeer) {
+    return localPeers.sharedState(layout.localRankOf(localPeer));
   }
 
   /**
    * Returns how many collectives a rank had completed in the parent communicator, or -1 if there is
    * no parent.
    */
-  public long legacy(int peer) {
-    return remotePeers != null ? remotePeers.peerInfo(peer).legacy() : boardOf(peer).legacy();
+  public long parentProgress(int peer) {
+    return remotePeers != null
+        ? remotePeers.peerInfo(peer).parentProgress()
+        : sharedStateOf(peer).parentProgress();
   }
 
   public String host(int peer) {
@@ -72,59 +74,59 @@ public record Peers(
   }
 
   public long pid(int peer) {
-    return remotePeers == null || isNeighbour(peer)
-        ? localPeers.pid(layout.seatOf(peer))
+    return remotePeers == null || isLocalPeer(peer)
+        ? localPeers.pid(layout.localRankOf(peer))
         : remotePeers.peerInfo(peer).pid();
   }
 
   /** Returns a peer's state. A remote peer's state is only known after this rank has queried it. */
-  public Presence presence(int peer) {
-    return remotePeers == null || isNeighbour(peer)
-        ? localPeers.presence(layout.seatOf(peer))
-        : remotePeers.presence(peer);
+  public PeerState peerState(int peer) {
+    return remotePeers == null || isLocalPeer(peer)
+        ? localPeers.peerState(layout.localRankOf(peer))
+        : remotePeers.peerState(peer);
   }
 
   /** Tells all ranks that this one has failed, and wakes them. */
-  public void announce(FailureMessage failure) {
-    sharedState().poison(failure);
-    signalNeighbours();
+  public void announceFailure(FailureMessage failure) {
+    sharedState().markFailed(failure);
+    wakeLocalPeers();
     if (remotePeers != null) {
-      remotePeers.announce(failure);
+      remotePeers.announceFailure(failure);
     }
   }
 
-  private void signalNeighbours() {
-    for (int seat = 0; seat < localPeers.size(); seat++) {
-      localPeers.sharedState(seat).signalNews();
+  private void wakeLocalPeers() {
+    for (int localRank = 0; localRank < localPeers.size(); localRank++) {
+      localPeers.sharedState(localRank).raiseFailureFlag();
     }
   }
 
-  public void show(RankStatus status) {
-    sharedState().show(status);
+  public void publish(RankStatus status) {
+    sharedState().publish(status);
     if (status.aborted()) {
-      signalNeighbours();
+      wakeLocalPeers();
     }
     if (remotePeers != null) {
-      remotePeers.show(status);
+      remotePeers.publish(status);
     }
   }
 
-  public void show(ConsensusState ballot) {
-    sharedState().show(ballot);
+  public void publish(ConsensusState consensusState) {
+    sharedState().publish(consensusState);
     if (remotePeers != null) {
-      remotePeers.show(ballot);
+      remotePeers.publish(consensusState);
     }
   }
 
   /** Returns a peer's latest known consensus state. Connects to a remote peer if necessary. */
-  public ConsensusState ballot(int peer) {
-    return remotePeers == null || isNeighbour(peer)
-        ? boardOf(peer).ballot()
-        : remotePeers.ballot(peer);
+  public ConsensusState consensusState(int peer) {
+    return remotePeers == null || isLocalPeer(peer)
+        ? sharedStateOf(peer).consensusState()
+        : remotePeers.consensusState(peer);
   }
 
   /** Returns whether a lower rank is already known to have stalled in this collective. */
-  public boolean knowsLowerRankIn(CallRecord call) {
+  public boolean isLowerRankStalledIn(CallRecord call) {
     // The first few ranks skip this check: they can afford to poll whether that rank still runs.
     return remotePeers != null
         && rank >= FIRST_POLLERS
@@ -137,48 +139,49 @@ public record Peers(
    * until that peer answers.
    */
   public RankStatus status(int peer) {
-    if (remotePeers == null || isNeighbour(peer)) {
-      return boardOf(peer).status();
+    if (remotePeers == null || isLocalPeer(peer)) {
+      return sharedStateOf(peer).status();
     }
-    remotePeers.inquire(peer);
+    remotePeers.ensureConnected(peer);
     return remotePeers.status(peer);
   }
 
   /** Returns a peer's latest known progress report, and asks a remote peer for a newer one. */
   public @Nullable ProgressReport latestReport(int peer) {
-    if (remotePeers == null || isNeighbour(peer)) {
-      return boardOf(peer).report();
+    if (remotePeers == null || isLocalPeer(peer)) {
+      return sharedStateOf(peer).report();
     }
     remotePeers.reachability().monitor(peer); // unacknowledged requests suspend keep-alive
-    long _ = remotePeers.ask(peer);
-    return remotePeers.answer(peer, 0);
+    long _ = remotePeers.requestReport(peer);
+    return remotePeers.reportFor(peer, 0);
   }
 
   /** Returns the exception to throw if a local peer has failed or died, or else null. */
-  public @Nullable JcclException neighbourFailure() {
+  public @Nullable JcclException localPeerFailure() {
     // Check the shared states first: a peer that failed and then exited has published the reason.
-    for (int seat = 0; seat < localPeers.size(); seat++) {
+    for (int localRank = 0; localRank < localPeers.size(); localRank++) {
       FailureMessage failed =
-          seat == localPeers.seat() ? null : localPeers.sharedState(seat).failure();
+          localRank == localPeers.localRank() ? null : localPeers.sharedState(localRank).failure();
       if (failed != null) {
         return failed.exception();
       }
     }
-    for (int seat = 0; seat < localPeers.size(); seat++) {
-      if (localPeers.presence(seat) == Presence.DEAD
-          && !localPeers.sharedState(seat).status().exiting()) {
-        return blame(localPeers.rankAt(seat), DEAD);
+    for (int localRank = 0; localRank < localPeers.size(); localRank++) {
+      if (localPeers.peerState(localRank) == PeerState.DEAD
+          && !localPeers.sharedState(localRank).status().exiting()) {
+        return rankFailure(localPeers.rankAt(localRank), DEAD);
       }
     }
     return localPeers.fault();
   }
 
   /** Returns the exception to throw if an awaited peer has left, or its link is lost; else null. */
-  public @Nullable JcclException absence(int peer) {
-    boolean isRemote = remotePeers != null && !isNeighbour(peer);
-    JcclException absence = remotePeers != null && isRemote ? remotePeers.absence(peer) : null;
-    JcclException departure = isRemote && absence == null ? null : departure(peer);
-    return departure != null ? departure : absence;
+  public @Nullable JcclException failureIfUnavailable(int peer) {
+    boolean isRemote = remotePeers != null && !isLocalPeer(peer);
+    JcclException linkFailure =
+        remotePeers != null && isRemote ? remotePeers.failureIfLinkLost(peer) : null;
+    JcclException departure = isRemote && linkFailure == null ? null : failureIfDeparted(peer);
+    return departure != null ? departure : linkFailure;
   }
 
   /**
@@ -186,39 +189,40 @@ public record Peers(
    * or else null. An abort closes no link, and its notification may overtake the data of calls that
    * the peer has completed.
    */
-  public @Nullable JcclException abortBefore(int peer, Call call, long stalledNanos) {
+  public @Nullable JcclException failureIfAborted(int peer, Call call, long stalledNanos) {
     if (remotePeers == null || !remotePeers.status(peer).aborted()) {
       return null;
     }
     ProgressReport report = latestReport(peer);
-    boolean neverMade = report != null && report.failed() && report.owes(rank, call.callRecord());
-    return neverMade || stalledNanos > ABORT_IN_FLIGHT_NANOS ? departure(peer) : null;
+    boolean neverStarted =
+        report != null && report.failed() && report.hasNotStarted(rank, call.callRecord());
+    return neverStarted || stalledNanos > ABORT_IN_FLIGHT_NANOS ? failureIfDeparted(peer) : null;
   }
 
   /** Returns the exception for a send to a peer that has left or failed, or else null. */
-  public @Nullable JcclException departure(int peer) {
-    if (remotePeers != null && !isNeighbour(peer)) {
+  public @Nullable JcclException failureIfDeparted(int peer) {
+    if (remotePeers != null && !isLocalPeer(peer)) {
       RankStatus status = remotePeers.status(peer);
-      JcclException departure = remotePeers.departure(peer);
+      JcclException departure = remotePeers.failureIfDeparted(peer);
       boolean hasLeft = status.aborted() || (departure != null && status.exiting());
-      return hasLeft && remotePeers.failure() == null ? leaving(peer, status) : departure;
+      return hasLeft && remotePeers.failure() == null ? departureFailure(peer, status) : departure;
     }
-    int seat = layout.seatOf(peer);
-    SharedRankState sharedState = localPeers.sharedState(seat);
-    if (localPeers.presence(seat) == Presence.HERE
+    int localRank = layout.localRankOf(peer);
+    SharedRankState sharedState = localPeers.sharedState(localRank);
+    if (localPeers.peerState(localRank) == PeerState.ALIVE
         && !sharedState.hasFailed()
         && !sharedState.hasAborted()) {
       return null;
     }
-    JcclException failure = neighbourFailure();
-    return failure != null ? failure : leaving(peer, sharedState.status());
+    JcclException failure = localPeerFailure();
+    return failure != null ? failure : departureFailure(peer, sharedState.status());
   }
 
-  private RankFailedException leaving(int peer, RankStatus status) {
-    return blame(peer, status.aborted() ? ABORTED : status.exiting() ? EXITED : CLOSED);
+  private RankFailedException departureFailure(int peer, RankStatus status) {
+    return rankFailure(peer, status.aborted() ? ABORTED : status.exiting() ? EXITED : CLOSED);
   }
 
-  public RankFailedException blame(int peer, String what) {
+  public RankFailedException rankFailure(int peer, String what) {
     return new RankFailedException(
         List.of(peer), HostInfo.describe(peer, pid(peer), host(peer)) + " " + what);
   }

@@ -14,8 +14,8 @@ record ProcessLiveness(long address) {
 
   private static final int CLOSED = RobustLock.BYTES;
 
-  static ProcessLiveness atEndOf(Region board) {
-    return new ProcessLiveness(board.address() + board.memory().byteSize() - BYTES);
+  static ProcessLiveness atEndOf(Region stateRegion) {
+    return new ProcessLiveness(stateRegion.address() + stateRegion.memory().byteSize() - BYTES);
   }
 
   /** Returns the lock that the rank's {@link LocalControlThread} holds. */
@@ -24,7 +24,7 @@ record ProcessLiveness(long address) {
   }
 
   /** Marks the rank as closed. The rank calls this before it shuts its sockets down. */
-  void showClosed() {
+  void markClosed() {
     RawMemory.setRelease(address + CLOSED, 1);
   }
 

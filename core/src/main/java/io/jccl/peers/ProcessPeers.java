@@ -1,6 +1,6 @@
 package io.jccl.peers;
 
-import static io.jccl.peers.LocalPeerConnection.BOARD_KEY;
+import static io.jccl.peers.LocalPeerConnection.SHARED_STATE_KEY;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.JcclException;
@@ -32,16 +32,16 @@ import org.jspecify.annotations.Nullable;
  * every peer when one of its buffers is first exposed.
  */
 public final class ProcessPeers implements LocalPeers {
-  private final int seat;
+  private final int localRank;
   private final List<Integer> ranks;
-  private final @Nullable LocalPeerConnection[] bySeat;
+  private final @Nullable LocalPeerConnection[] byLocalRank;
   private final List<LocalPeerConnection> peers;
   private final SharedRankState[] sharedStates;
   private final LocalControlThread controlThread;
   private final LocalMessageQueue messageQueue = new LocalMessageQueue();
 
   /** The regions of this rank's shared state and outgoing FIFOs. */
-  private final RegionTable own = new RegionTable();
+  private final RegionTable ownRegions = new RegionTable();
 
   private final SharedPool pool = new SharedPool();
 
@@ -53,23 +53,24 @@ public final class ProcessPeers implements LocalPeers {
   private final Consumer<Region> withdraw = this::withdraw;
 
   private ProcessPeers(
-      int rank, List<Integer> ranks, Map<Integer, UnixSocket> sockets, Region board) {
-    this.seat = ranks.indexOf(rank);
+      int rank, List<Integer> ranks, Map<Integer, UnixSocket> sockets, Region stateRegion) {
+    this.localRank = ranks.indexOf(rank);
     this.ranks = ranks;
-    bySeat = new LocalPeerConnection[ranks.size()];
+    byLocalRank = new LocalPeerConnection[ranks.size()];
     sockets.forEach(
         (peer, socket) -> {
           int from = Collections.binarySearch(ranks, peer);
-          bySeat[from] =
+          byLocalRank[from] =
               new LocalPeerConnection(socket, message -> messageQueue.deliver(from, message));
         });
-    peers = Arrays.stream(bySeat).filter(Objects::nonNull).toList();
-    sharedStates = new SharedRankState[bySeat.length];
-    sharedStates[seat] = new SharedRankState(board.address(), rank);
-    sharedStates[seat].writePattern();
-    own.put(BOARD_KEY, board);
+    peers = Arrays.stream(byLocalRank).filter(Objects::nonNull).toList();
+    sharedStates = new SharedRankState[byLocalRank.length];
+    sharedStates[localRank] = new SharedRankState(stateRegion.address(), rank);
+    sharedStates[localRank].writePattern();
+    ownRegions.put(SHARED_STATE_KEY, stateRegion);
     controlThread =
-        new LocalControlThread(peers, sharedStates[seat], ProcessLiveness.atEndOf(board), rank);
+        new LocalControlThread(
+            peers, sharedStates[localRank], ProcessLiveness.atEndOf(stateRegion), rank);
   }
 
   /** Throws once an init has waited too long for the ranks that are still missing. */
@@ -83,21 +84,22 @@ public final class ProcessPeers implements LocalPeers {
       List<Integer> ranks,
       Supplier<Map<Integer, UnixSocket>> sockets,
       long workspaceBytes,
-      long legacy,
+      long parentProgress,
       DeadlineCheck deadline) {
-    Region board = Region.shared(SharedRankState.bytes(workspaceBytes) + ProcessLiveness.BYTES);
-    ProcessPeers neighbours = null;
+    Region stateRegion =
+        Region.shared(SharedRankState.bytes(workspaceBytes) + ProcessLiveness.BYTES);
+    ProcessPeers localPeers = null;
     try {
-      neighbours = new ProcessPeers(rank, ranks, sockets.get(), board);
-      neighbours.sharedState(neighbours.seat).showLegacy(legacy);
-      neighbours.exchangeBoards(board, deadline);
-      return neighbours;
+      localPeers = new ProcessPeers(rank, ranks, sockets.get(), stateRegion);
+      localPeers.sharedState(localPeers.localRank).publishParentProgress(parentProgress);
+      localPeers.exchangeSharedStates(stateRegion, deadline);
+      return localPeers;
     } catch (RuntimeException e) {
-      if (neighbours != null) {
-        neighbours.excuse(FailureMessage.of(e, rank));
-        neighbours.close();
+      if (localPeers != null) {
+        localPeers.announceInitFailure(FailureMessage.of(e, rank));
+        localPeers.close();
       }
-      board.close();
+      stateRegion.close();
       throw e;
     }
   }
@@ -106,24 +108,24 @@ public final class ProcessPeers implements LocalPeers {
    * Reports a failed init in two ways. Peers that have finished init read the shared state. The
    * others may not have mapped it yet, and get a message.
    */
-  private void excuse(FailureMessage why) {
-    sharedStates[seat].poison(why);
-    peers.forEach(peer -> LocalPeerConnection.sendExcuse(peer.socket(), why));
+  private void announceInitFailure(FailureMessage failure) {
+    sharedStates[localRank].markFailed(failure);
+    peers.forEach(peer -> LocalPeerConnection.sendFailure(peer.socket(), failure));
   }
 
-  private void exchangeBoards(Region board, DeadlineCheck deadline) {
+  private void exchangeSharedStates(Region stateRegion, DeadlineCheck deadline) {
     controlThread.start();
-    peers.forEach(peer -> peer.offer(BOARD_KEY, board));
+    peers.forEach(peer -> peer.offer(SHARED_STATE_KEY, stateRegion));
     for (int other = 0; other < size(); other++) {
-      if (other != seat) {
-        sharedStates[other] = awaitBoard(other, deadline);
+      if (other != localRank) {
+        sharedStates[other] = awaitSharedState(other, deadline);
       }
     }
   }
 
-  private SharedRankState awaitBoard(int other, DeadlineCheck deadline) {
+  private SharedRankState awaitSharedState(int other, DeadlineCheck deadline) {
     for (long start = System.nanoTime(); ; Polling.pause(start)) {
-      Region region = peer(other).find(BOARD_KEY);
+      Region region = peer(other).find(SHARED_STATE_KEY);
       if (region != null) {
         SharedRankState sharedState = new SharedRankState(region.address(), rankAt(other));
         if (!sharedState.hasPattern()) {
@@ -132,7 +134,7 @@ public final class ProcessPeers implements LocalPeers {
         }
         return sharedState;
       }
-      checkLeavers();
+      checkDepartedPeers();
       JcclException fault = fault();
       if (fault != null) {
         throw fault;
@@ -145,10 +147,10 @@ public final class ProcessPeers implements LocalPeers {
    * Throws if any rank has left without offering its shared state. That rank may have reported why
    * the awaited one is silent.
    */
-  private void checkLeavers() {
+  private void checkDepartedPeers() {
     for (int other = 0; other < size(); other++) {
       // Read the peer's state first: a rank may offer its shared state and only then leave.
-      if (presence(other) != Presence.HERE && peer(other).find(BOARD_KEY) == null) {
+      if (peerState(other) != PeerState.ALIVE && peer(other).find(SHARED_STATE_KEY) == null) {
         throw peer(other).leftDuringInit(rankAt(other), missing());
       }
     }
@@ -156,14 +158,14 @@ public final class ProcessPeers implements LocalPeers {
 
   private List<Integer> missing() {
     return IntStream.range(0, size())
-        .filter(other -> other != seat && peer(other).find(BOARD_KEY) == null)
+        .filter(other -> other != localRank && peer(other).find(SHARED_STATE_KEY) == null)
         .mapToObj(ranks::get)
         .toList();
   }
 
   @Override
-  public int seat() {
-    return seat;
+  public int localRank() {
+    return localRank;
   }
 
   @Override
@@ -172,23 +174,23 @@ public final class ProcessPeers implements LocalPeers {
   }
 
   @Override
-  public int rankAt(int seat) {
-    return ranks.get(seat);
+  public int rankAt(int localRank) {
+    return ranks.get(localRank);
   }
 
   @Override
-  public SharedRankState sharedState(int seat) {
-    return sharedStates[seat];
+  public SharedRankState sharedState(int localRank) {
+    return sharedStates[localRank];
   }
 
   @Override
-  public Presence presence(int seat) {
-    return seat == this.seat ? Presence.HERE : peer(seat).presence();
+  public PeerState peerState(int localRank) {
+    return localRank == this.localRank ? PeerState.ALIVE : peer(localRank).peerState();
   }
 
   @Override
-  public long pid(int seat) {
-    return seat == this.seat ? HostInfo.PID : peer(seat).pid();
+  public long pid(int localRank) {
+    return localRank == this.localRank ? HostInfo.PID : peer(localRank).pid();
   }
 
   @Override
@@ -203,14 +205,14 @@ public final class ProcessPeers implements LocalPeers {
 
   @Override
   public Region allocate(long bytes) {
-    return bytes == 0 ? Region.local(0) : pool.allocate(bytes).openToAdapters();
+    return bytes == 0 ? Region.local(0) : pool.allocate(bytes).allowRdmaWrites();
   }
 
   @Override
-  public long lend(HostBuffer buffer, int hook) {
+  public long expose(HostBuffer buffer, int slot) {
     Region region = slabOf(buffer);
     if (region == null) {
-      return NO_TICKET;
+      return NO_HANDLE;
     }
     if (offered.get(region.id()) == null) {
       offered.put(region.id(), region);
@@ -221,7 +223,7 @@ public final class ProcessPeers implements LocalPeers {
   }
 
   private static @Nullable Region slabOf(HostBuffer buffer) {
-    return buffer.allocation() instanceof Region region ? region.whole() : null;
+    return buffer.allocation() instanceof Region region ? region.parent() : null;
   }
 
   private void withdraw(Region region) {
@@ -231,60 +233,60 @@ public final class ProcessPeers implements LocalPeers {
   }
 
   @Override
-  public long offsetOf(HostBuffer lent) {
-    return lent.start() - requireNonNull(slabOf(lent)).address();
+  public long offsetOf(HostBuffer exposed) {
+    return exposed.start() - requireNonNull(slabOf(exposed)).address();
   }
 
   @Override
-  public @Nullable MemorySegment borrow(int peer, long ticket) {
-    Region region = peer == seat ? offered.get(ticket) : peer(peer).find(ticket);
+  public @Nullable MemorySegment map(int peer, long handle) {
+    Region region = peer == localRank ? offered.get(handle) : peer(peer).find(handle);
     return region == null ? null : region.memory();
   }
 
   @Override
-  public void reclaim(int hook) {
+  public void release(int slot) {
     // A handle identifies a slab and not a buffer, so a slot holds no reference.
   }
 
   @Override
-  public long openChannel(int peer, int lane, long bytes) {
+  public long allocateFifo(int peer, int tag, long bytes) {
     Region region = Region.shared(bytes);
-    own.put(channelKey(peer, lane), region);
-    if (peer != seat) {
-      peer(peer).offer(channelKey(peer, lane), region);
+    ownRegions.put(fifoKey(peer, tag), region);
+    if (peer != localRank) {
+      peer(peer).offer(fifoKey(peer, tag), region);
     }
     return region.address();
   }
 
   @Override
-  public long findChannel(int peer, int lane) {
-    long key = channelKey(seat, lane);
-    Region region = peer == seat ? own.get(key) : peer(peer).find(key);
+  public long findFifo(int peer, int tag) {
+    long key = fifoKey(localRank, tag);
+    Region region = peer == localRank ? ownRegions.get(key) : peer(peer).find(key);
     return region == null ? 0 : region.address();
   }
 
-  private static long channelKey(int receiver, int lane) {
-    return BOARD_KEY - 1 - ((long) lane * MOST_RANKS + receiver);
+  private static long fifoKey(int receiver, int tag) {
+    return SHARED_STATE_KEY - 1 - ((long) tag * MAX_RANKS + receiver);
   }
 
   @Override
-  public void send(int seat, LocalMessage message) {
-    if (seat == this.seat) {
-      messageQueue.deliver(seat, message.copy());
+  public void send(int localRank, LocalMessage message) {
+    if (localRank == this.localRank) {
+      messageQueue.deliver(localRank, message.copy());
       WakeupSignal.fence();
-      sharedStates[seat].wakeup().ring();
+      sharedStates[localRank].wakeup().signal();
     } else {
-      peer(seat).send(message.copy());
+      peer(localRank).send(message.copy());
     }
   }
 
   @Override
-  public void receiveParcels(LocalMessage.Receiver receiver) {
-    messageQueue.forwardTo(receiver);
+  public void setReceiver(LocalMessage.LocalMessageReceiver receiver) {
+    messageQueue.setReceiver(receiver);
   }
 
-  private LocalPeerConnection peer(int seat) {
-    return requireNonNull(bySeat[seat]);
+  private LocalPeerConnection peer(int localRank) {
+    return requireNonNull(byLocalRank[localRank]);
   }
 
   @Override
@@ -295,7 +297,7 @@ public final class ProcessPeers implements LocalPeers {
       offered.removeAll().forEach(region -> region.unsubscribe(withdraw));
       peers.forEach(LocalPeerConnection::close);
       messageQueue.close();
-      own.removeAll().forEach(Region::close);
+      ownRegions.removeAll().forEach(Region::close);
     }
   }
 

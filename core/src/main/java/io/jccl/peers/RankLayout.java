@@ -19,13 +19,13 @@ public final class RankLayout {
 
   /** Creates a layout in which ranks with the same key are on one machine. */
   public RankLayout(int size, IntUnaryOperator keyOf) {
-    Map<Integer, Integer> numbers = new HashMap<>();
+    Map<Integer, Integer> machineByKey = new HashMap<>();
     machineOf = new int[size];
     for (int rank = 0; rank < size; rank++) {
-      numbers.putIfAbsent(keyOf.applyAsInt(rank), numbers.size());
-      machineOf[rank] = numbers.getOrDefault(keyOf.applyAsInt(rank), 0);
+      machineByKey.putIfAbsent(keyOf.applyAsInt(rank), machineByKey.size());
+      machineOf[rank] = machineByKey.getOrDefault(keyOf.applyAsInt(rank), 0);
     }
-    starts = new int[numbers.size() + 1];
+    starts = new int[machineByKey.size() + 1];
     positionOf = new int[size];
     for (int rank = 0; rank < size; rank++) {
       positionOf[rank] = starts[machineOf[rank] + 1]++;
@@ -48,14 +48,14 @@ public final class RankLayout {
    * Returns a layout in which each machine with more than {@code maxRanks} ranks is split into
    * machines of about equal size.
    */
-  public RankLayout limitedTo(int most) {
-    int[] seats = seats();
+  public RankLayout limitedTo(int maxRanks) {
+    int[] ranksPerMachine = ranksPerMachine();
     return new RankLayout(
         size(),
         rank -> {
-          int all = seats[machineOf[rank]];
-          int each = Math.ceilDiv(all, Math.ceilDiv(all, most));
-          return rankAt(machineOf[rank], seatOf(rank) / each * each);
+          int localSize = ranksPerMachine[machineOf[rank]];
+          int groupSize = Math.ceilDiv(localSize, Math.ceilDiv(localSize, maxRanks));
+          return rankAt(machineOf[rank], localRankOf(rank) / groupSize * groupSize);
         });
   }
 
@@ -77,7 +77,7 @@ public final class RankLayout {
   }
 
   /** Returns whether two ranks are on the same machine. */
-  public boolean areNeighbours(int one, int other) {
+  public boolean areLocalPeers(int one, int other) {
     return machineOf[one] == machineOf[other];
   }
 
@@ -85,12 +85,12 @@ public final class RankLayout {
     return positionOf[rank];
   }
 
-  public int seatOf(int rank) {
+  public int localRankOf(int rank) {
     return positionOf[rank] - starts[machineOf[rank]];
   }
 
-  public int rankAt(int machine, int seat) {
-    return rankAt[starts[machine] + seat];
+  public int rankAt(int machine, int localRank) {
+    return rankAt[starts[machine] + localRank];
   }
 
   /** Returns the position of a machine's first rank, or the size for one past the last machine. */
@@ -99,14 +99,14 @@ public final class RankLayout {
   }
 
   /** Returns the number of ranks on each machine. */
-  public int[] seats() {
-    int[] seats = new int[machines()];
-    Arrays.setAll(seats, machine -> starts[machine + 1] - starts[machine]);
-    return seats;
+  public int[] ranksPerMachine() {
+    int[] ranksPerMachine = new int[machines()];
+    Arrays.setAll(ranksPerMachine, machine -> starts[machine + 1] - starts[machine]);
+    return ranksPerMachine;
   }
 
   /** Returns the ranks on the same machine as {@code rank}, ordered by local rank. */
-  public List<Integer> beside(int rank) {
+  public List<Integer> ranksOnMachineOf(int rank) {
     int machine = machineOf[rank];
     return Arrays.stream(rankAt, starts[machine], starts[machine + 1]).boxed().toList();
   }

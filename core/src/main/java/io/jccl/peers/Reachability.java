@@ -2,7 +2,7 @@ package io.jccl.peers;
 
 import io.jccl.net.Connection;
 import io.jccl.net.ConnectionManager;
-import io.jccl.net.ConnectionManager.Line;
+import io.jccl.net.ConnectionManager.ConnectionId;
 import io.jccl.net.KeepAlive;
 import io.jccl.os.HostInfo;
 import io.jccl.os.ProcessIdentity;
@@ -20,7 +20,7 @@ import java.util.function.IntPredicate;
  * Opens a rank's control and monitor connections, and derives each peer's {@link PeerLiveness} from
  * the outcome. This class is thread-safe.
  */
-public final class Reachability implements MonitorConnections.Listener {
+public final class Reachability implements MonitorConnections.MonitorListener {
   /**
    * How long a connection attempt may go unanswered before consensus stops waiting for the peer.
    */
@@ -33,9 +33,9 @@ public final class Reachability implements MonitorConnections.Listener {
   private static final long UNREACHABLE_NANOS = UNANSWERED_NANOS + 1_000_000_000;
 
   /** The interval at which a consensus round retries a peer that has refused a connection. */
-  private static final long REDIAL_NANOS = 250_000_000;
+  private static final long RECONNECT_NANOS = 250_000_000;
 
-  private static final int MOST_VISIBLE_MONITORED = 16;
+  private static final int MAX_VISIBLE_MONITORED = 16;
 
   private final int rank;
   private final List<PeerInfo> peerInfos;
@@ -49,10 +49,10 @@ public final class Reachability implements MonitorConnections.Listener {
   private final BitSet visible = new BitSet();
 
   /** The time of the last connection attempt to each peer. */
-  private final Map<Integer, Long> called = new ConcurrentHashMap<>();
+  private final Map<Integer, Long> lastAttemptNanos = new ConcurrentHashMap<>();
 
   /** The time at which each peer last refused a connection or was found not to answer. */
-  private final Map<Integer, Long> unanswering = new ConcurrentHashMap<>();
+  private final Map<Integer, Long> lastFailureNanos = new ConcurrentHashMap<>();
 
   /** Must be called during init, while all peers are alive. */
   Reachability(
@@ -71,22 +71,23 @@ public final class Reachability implements MonitorConnections.Listener {
       visible.set(
           peer,
           !isInThisProcess(peer)
-              && ProcessIdentity.isVisible(peerInfo.pid(), peerInfo.listenAddress().process()));
+              && ProcessIdentity.isVisible(
+                  peerInfo.pid(), peerInfo.listenAddress().processIdentity()));
     }
   }
 
   private boolean isInThisProcess(int peer) {
     return peerInfos.get(peer).pid() == HostInfo.PID
-        && peerInfos.get(peer).listenAddress().process()
-            == peerInfos.get(rank).listenAddress().process();
+        && peerInfos.get(peer).listenAddress().processIdentity()
+            == peerInfos.get(rank).listenAddress().processIdentity();
   }
 
   /** Opens a control connection to a peer, unless one has existed or has been attempted. */
-  void inquire(int peer) {
+  void ensureConnected(int peer) {
     if (!controlConnections.statuses().containsKey(peer)
         && !controlConnections.isGone(peer)
-        && called.putIfAbsent(peer, System.nanoTime()) == null) {
-      connectionManager.dial(peer, ConnectionManager.CONTROL);
+        && lastAttemptNanos.putIfAbsent(peer, System.nanoTime()) == null) {
+      connectionManager.connect(peer, ConnectionManager.CONTROL);
     }
   }
 
@@ -94,8 +95,8 @@ public final class Reachability implements MonitorConnections.Listener {
    * Starts to monitor the peers whose rank differs from this one in one bit, and the first few
    * peers whose death this kernel can confirm. Local peers need no monitor connection.
    */
-  void monitorContacts(IntPredicate isLocal) {
-    visible.stream().filter(isLocal.negate()).limit(MOST_VISIBLE_MONITORED).forEach(this::monitor);
+  void monitorInitialPeers(IntPredicate isLocal) {
+    visible.stream().filter(isLocal.negate()).limit(MAX_VISIBLE_MONITORED).forEach(this::monitor);
     for (int bit = 1; bit < peerInfos.size(); bit <<= 1) {
       int peer = rank ^ bit;
       if (peer < peerInfos.size() && !isLocal.test(peer)) {
@@ -111,7 +112,7 @@ public final class Reachability implements MonitorConnections.Listener {
    */
   List<Integer> pendingMonitors() {
     return monitored.stream()
-        .filter(peer -> visible.get(peer) && !unanswering.containsKey(peer))
+        .filter(peer -> visible.get(peer) && !lastFailureNanos.containsKey(peer))
         .filter(peer -> !monitors.hasHeardFrom(peer))
         .sorted()
         .toList();
@@ -123,7 +124,7 @@ public final class Reachability implements MonitorConnections.Listener {
    */
   public void monitor(int peer) {
     if (!isInThisProcess(peer) && monitored.add(peer)) {
-      connectionManager.dial(peer, ConnectionManager.MONITOR);
+      connectionManager.connect(peer, ConnectionManager.MONITOR);
     }
   }
 
@@ -136,85 +137,85 @@ public final class Reachability implements MonitorConnections.Listener {
       return PeerLiveness.GONE;
     }
     boolean connected = controlConnections.isConnected(peer);
-    Long failedAt = unanswering.get(peer);
+    Long failedAt = lastFailureNanos.get(peer);
     boolean answers = failedAt == null || System.nanoTime() - failedAt > UNREACHABLE_NANOS;
     if (connected && answers) {
       return PeerLiveness.REACHABLE;
     }
     PeerInfo peerInfo = peerInfos.get(peer);
     if (visible.get(peer)
-        && ProcessIdentity.hasEnded(peerInfo.pid(), peerInfo.listenAddress().process())) {
-      ConsensusState last = monitors.lastBallot(peer);
+        && ProcessIdentity.hasEnded(peerInfo.pid(), peerInfo.listenAddress().processIdentity())) {
+      ConsensusState last = monitors.finalState(peer);
       if (last == null) {
         return PeerLiveness.DEAD;
       }
       controlConnections.publishGone(peer, last);
       return PeerLiveness.GONE;
     }
-    redial(peer, connected);
+    reconnect(peer, connected);
     return answers ? PeerLiveness.REACHABLE : PeerLiveness.UNREACHABLE;
   }
 
-  private void redial(int peer, boolean connected) {
-    Long dialed = called.get(peer);
-    if (dialed == null || System.nanoTime() - dialed > REDIAL_NANOS) {
-      called.put(peer, System.nanoTime());
+  private void reconnect(int peer, boolean connected) {
+    Long attemptedAt = lastAttemptNanos.get(peer);
+    if (attemptedAt == null || System.nanoTime() - attemptedAt > RECONNECT_NANOS) {
+      lastAttemptNanos.put(peer, System.nanoTime());
       if (connected) {
         monitor(peer);
       } else {
-        connectionManager.dial(peer, ConnectionManager.CONTROL);
+        connectionManager.connect(peer, ConnectionManager.CONTROL);
       }
     }
   }
 
-  void show(ConsensusState ballot) {
+  void publish(ConsensusState consensusState) {
     // The monitors come first: any state that a peer acts on must be recorded if this rank dies.
-    monitors.show(ballot);
-    controlConnections.show(ballot);
+    monitors.publish(consensusState);
+    controlConnections.publish(consensusState);
   }
 
   /** Takes ownership of a new control or monitor connection. */
-  void add(Line line, Connection connection, Selector selector) {
-    unanswering.remove(line.peer());
-    if (line.lane() == ConnectionManager.CONTROL) {
-      controlConnections.add(line.peer(), connection, selector);
-    } else if (line.dialed()) {
-      monitors.follow(line.peer(), connection, selector);
+  void add(ConnectionId connectionId, Connection connection, Selector selector) {
+    lastFailureNanos.remove(connectionId.peer());
+    if (connectionId.tag() == ConnectionManager.CONTROL) {
+      controlConnections.add(connectionId.peer(), connection, selector);
+    } else if (connectionId.isOutgoing()) {
+      monitors.addOutgoing(connectionId.peer(), connection, selector);
     } else {
-      monitors.serve(connection, selector);
+      monitors.addIncoming(connection, selector);
     }
   }
 
   /** Records that a connection attempt has gone unanswered for {@code nanos}. */
-  void unanswered(Line line, long nanos) {
-    if (line.lane() == ConnectionManager.MONITOR
+  void onUnanswered(ConnectionId connectionId, long nanos) {
+    if (connectionId.tag() == ConnectionManager.MONITOR
         && nanos > KeepAlive.LIMIT.toNanos()
-        && monitored.contains(line.peer())) {
-      silent(line.peer()); // reported once per attempt, which may outlast the outage
-    } else if (!line.carriesData() && nanos > UNANSWERED_NANOS) {
-      unanswering.put(line.peer(), System.nanoTime());
+        && monitored.contains(connectionId.peer())) {
+      onSilent(connectionId.peer()); // reported once per attempt, which may outlast the outage
+    } else if (!connectionId.carriesData() && nanos > UNANSWERED_NANOS) {
+      lastFailureNanos.put(connectionId.peer(), System.nanoTime());
     }
   }
 
   /** Records that a connection attempt has been abandoned. */
-  void gaveUp(Line line) {
-    if (!line.carriesData()) {
-      unanswering.put(line.peer(), System.nanoTime());
+  void onAttemptAbandoned(ConnectionId connectionId) {
+    if (!connectionId.carriesData()) {
+      lastFailureNanos.put(connectionId.peer(), System.nanoTime());
     }
-    if (line.lane() == ConnectionManager.MONITOR) {
-      monitored.remove(line.peer());
+    if (connectionId.tag() == ConnectionManager.MONITOR) {
+      monitored.remove(connectionId.peer());
     }
   }
 
   @Override
-  public void silent(int peer) {
-    unanswering.put(peer, System.nanoTime());
+  public void onSilent(int peer) {
+    lastFailureNanos.put(peer, System.nanoTime());
     monitored.remove(peer);
     onSilence.accept(peer);
   }
 
   @Override
-  public void reset(int peer) {
-    connectionManager.dial(peer, ConnectionManager.MONITOR);
+  public void onReset(int peer) {
+    connectionManager.connect(peer, ConnectionManager.MONITOR);
   }
 }

@@ -7,12 +7,12 @@ import io.jccl.call.Call;
 import io.jccl.call.CallSignature;
 import io.jccl.net.Connection;
 import io.jccl.net.ConnectionManager;
-import io.jccl.net.ConnectionManager.Line;
-import io.jccl.net.ConnectionManager.Side;
+import io.jccl.net.ConnectionManager.ConnectionId;
+import io.jccl.net.ConnectionManager.LinkOwner;
 import io.jccl.net.FailureMessage;
 import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
-import io.jccl.peers.LocalPeers.Presence;
+import io.jccl.peers.LocalPeers.PeerState;
 import io.jccl.peers.state.ConsensusState;
 import io.jccl.peers.state.ProgressReport;
 import io.jccl.peers.state.RankStatus;
@@ -44,16 +44,17 @@ public final class RemotePeers implements AutoCloseable {
    * How long to wait for a failure message that explains a lost link, before blaming the link's
    * peer.
    */
-  private static final long EXPLANATION_NANOS = 1_000_000_000;
+  private static final long FAILURE_MESSAGE_WAIT_NANOS = 1_000_000_000;
 
-  private record Loss(String how, long since) {}
+  private record LinkLoss(String reason, long sinceNanos) {}
 
   private final int rank;
   private final List<PeerInfo> peerInfos;
   private final ConnectionManager connectionManager;
   private final Settings settings;
-  private final ControlConnections controlConnections = new ControlConnections(new Ears());
-  private final List<Integer> founders = new ArrayList<>();
+  private final ControlConnections controlConnections =
+      new ControlConnections(new NetworkEventHandler());
+  private final List<Integer> initialPeers = new ArrayList<>();
   private final Reachability reachability;
 
   /** The peers that no longer answer, each with the outcome of connecting to it. */
@@ -63,15 +64,15 @@ public final class RemotePeers implements AutoCloseable {
   private final Set<Integer> vanished = ConcurrentHashMap.newKeySet();
 
   /** The peers whose link has ended while a call needed it. */
-  private final Map<Integer, Loss> losses = new ConcurrentHashMap<>();
+  private final Map<Integer, LinkLoss> linkLosses = new ConcurrentHashMap<>();
 
-  private final Map<Integer, String> places = new ConcurrentHashMap<>();
+  private final Map<Integer, String> rdmaPorts = new ConcurrentHashMap<>();
 
-  private final List<Runnable> halts = new CopyOnWriteArrayList<>();
-  private volatile Runnable echo = () -> {};
+  private final List<Runnable> failureHooks = new CopyOnWriteArrayList<>();
+  private volatile Runnable extraWakeup = () -> {};
   private volatile Runnable beforeGoodbye = () -> {};
   private volatile @Nullable JcclException fault;
-  private volatile @Nullable JcclException breakdown;
+  private volatile @Nullable JcclException fatalError;
   private volatile @Nullable DescriptorShortage shortage;
   private volatile @Nullable SharedRankState sharedState;
 
@@ -90,32 +91,34 @@ public final class RemotePeers implements AutoCloseable {
     this.peerInfos = peerInfos;
     this.connectionManager = connectionManager;
     reachability =
-        new Reachability(rank, peerInfos, connectionManager, controlConnections, this::cutOff);
-    connectionManager.start(peerInfos.stream().map(PeerInfo::listenAddress).toList(), new Ears());
+        new Reachability(
+            rank, peerInfos, connectionManager, controlConnections, this::dropSilentPeer);
+    connectionManager.start(
+        peerInfos.stream().map(PeerInfo::listenAddress).toList(), new NetworkEventHandler());
     for (int bits = rank; bits != 0; bits &= bits - 1) {
-      founders.add(rank ^ Integer.lowestOneBit(bits));
-      inquire(founders.getLast());
+      initialPeers.add(rank ^ Integer.lowestOneBit(bits));
+      ensureConnected(initialPeers.getLast());
     }
-    reachability.monitorContacts(peer -> layout.areNeighbours(peer, rank));
+    reachability.monitorInitialPeers(peer -> layout.areLocalPeers(peer, rank));
   }
 
   /**
    * Returns the peers to which init has yet to connect. Throws if an initial control connection
    * cannot be made.
    */
-  public List<Integer> unlinked() {
+  public List<Integer> unconnectedPeers() {
     JcclException failure = failure();
     if (failure != null) {
       throw failure;
     }
-    List<Integer> left =
-        founders.stream().filter(p -> !controlConnections.statuses().containsKey(p)).toList();
-    for (int peer : left) {
+    List<Integer> unconnected =
+        initialPeers.stream().filter(p -> !controlConnections.statuses().containsKey(p)).toList();
+    for (int peer : unconnected) {
       if (unreachable.containsKey(peer)) {
-        throw blame(peer, unreachable.get(peer));
+        throw rankFailure(peer, unreachable.get(peer));
       }
     }
-    return left.isEmpty() ? reachability.pendingMonitors() : left;
+    return unconnected.isEmpty() ? reachability.pendingMonitors() : unconnected;
   }
 
   /**
@@ -139,28 +142,32 @@ public final class RemotePeers implements AutoCloseable {
     return peerInfos.get(rank).listenAddress().addresses().getFirst();
   }
 
-  public void dial(Line line) {
-    connectionManager.dial(line.peer(), line.lane());
+  public void connect(ConnectionId connectionId) {
+    connectionManager.connect(connectionId.peer(), connectionId.tag());
   }
 
   /**
    * Takes a data connection's socket, or returns null if it is not connected yet. If it never will
    * be, the link is recorded as lost.
    */
-  public @Nullable SocketChannel take(Line line) {
-    return has(line) ? connectionManager.take(line) : null;
+  public @Nullable SocketChannel takeSocket(ConnectionId connectionId) {
+    return hasSocket(connectionId) ? connectionManager.take(connectionId) : null;
   }
 
-  /** Returns whether {@link #take} would return a socket, and likewise records a lost link. */
-  public boolean has(Line line) {
-    String gone = unreachable.isEmpty() ? null : unreachable.get(line.peer());
-    boolean hopeless =
-        gone != null || (!line.dialed() && controlConnections.hasClosed(line.peer()));
-    boolean there = connectionManager.has(line);
-    if (!there && hopeless) {
-      lose(line.peer(), gone != null ? gone : "has gone");
+  /**
+   * Returns whether {@link #takeSocket} would return a socket, and likewise records a lost link.
+   */
+  public boolean hasSocket(ConnectionId connectionId) {
+    String unreachableReason = unreachable.isEmpty() ? null : unreachable.get(connectionId.peer());
+    boolean cannotConnect =
+        unreachableReason != null
+            || (!connectionId.isOutgoing() && controlConnections.hasClosed(connectionId.peer()));
+    boolean isReady = connectionManager.has(connectionId);
+    if (!isReady && cannotConnect) {
+      recordLinkLoss(
+          connectionId.peer(), unreachableReason != null ? unreachableReason : "has gone");
     }
-    return there;
+    return isReady;
   }
 
   /** Returns the settings with which this rank was initialized. */
@@ -168,41 +175,42 @@ public final class RemotePeers implements AutoCloseable {
     return settings;
   }
 
-  /** See {@link ConnectionManager#propose}. */
-  public void propose(Line line) {
-    connectionManager.propose(line);
+  /** See {@link ConnectionManager#connectForRdma}. */
+  public void connectForRdma(ConnectionId connectionId) {
+    connectionManager.connectForRdma(connectionId);
   }
 
   /**
    * Registers the handler that sets up the RDMA links of the host or the proxy.
    *
-   * @param halt runs when this rank fails, before a call returns its buffers to the user
+   * @param onFailure runs when this rank fails, before a call returns its buffers to the user
    */
-  public void negotiateWith(Side side, BiConsumer<Line, Connection> negotiator, Runnable halt) {
-    halts.add(halt);
-    connectionManager.negotiateWith(side, negotiator);
+  public void setRdmaNegotiator(
+      LinkOwner owner, BiConsumer<ConnectionId, Connection> negotiator, Runnable onFailure) {
+    failureHooks.add(onFailure);
+    connectionManager.setRdmaNegotiator(owner, negotiator);
   }
 
   /**
    * Sets a callback that wakes a second thread when a connection is made or lost, or a rank fails.
    */
-  public void tellNewsTo(Runnable wake) {
-    echo = wake;
+  public void setExtraWakeup(Runnable wake) {
+    extraWakeup = wake;
   }
 
   /** Records the RDMA device and port of a link to a peer. */
-  public void notePath(int peer, String place) {
-    places.put(peer, place);
+  public void recordRdmaPort(int peer, String rdmaPort) {
+    rdmaPorts.put(peer, rdmaPort);
   }
 
   /** Returns the device and port of the latest RDMA link to a peer, if there is one. */
-  public Optional<String> rdmaPlace(int peer) {
-    return Optional.ofNullable(places.get(peer));
+  public Optional<String> rdmaPortName(int peer) {
+    return Optional.ofNullable(rdmaPorts.get(peer));
   }
 
   /** Records that a call needs a link that has ended. */
-  public void lose(int peer, String how) {
-    losses.putIfAbsent(peer, new Loss(how, System.nanoTime()));
+  public void recordLinkLoss(int peer, String reason) {
+    linkLosses.putIfAbsent(peer, new LinkLoss(reason, System.nanoTime()));
   }
 
   /**
@@ -211,129 +219,131 @@ public final class RemotePeers implements AutoCloseable {
   public @Nullable JcclException failure() {
     FailureMessage failure = controlConnections.failure();
     JcclException own = fault;
-    return own == null && failure != null ? withPath(failure).exception() : own;
+    return own == null && failure != null ? withRdmaPort(failure).exception() : own;
   }
 
-  private FailureMessage withPath(FailureMessage failure) {
+  private FailureMessage withRdmaPort(FailureMessage failure) {
     List<Integer> culprits = failure.culprits();
-    return culprits.isEmpty() || failure.sort() != FailureMessage.Sort.RANK_FAILED
+    return culprits.isEmpty() || failure.kind() != FailureMessage.FailureKind.RANK_FAILED
         ? failure
         : new FailureMessage(
-            failure.sort(), culprits, withPath(culprits.getFirst(), failure.text()));
+            failure.kind(), culprits, withRdmaPort(culprits.getFirst(), failure.text()));
   }
 
   /** Appends the RDMA port that leads to a peer to a message, unless that mentions RDMA already. */
-  private String withPath(int peer, String text) {
-    String place = places.get(peer);
-    return place == null || text.contains("RDMA")
+  private String withRdmaPort(int peer, String text) {
+    String rdmaPort = rdmaPorts.get(peer);
+    return rdmaPort == null || text.contains("RDMA")
         ? text
-        : text + "; rank " + rank + " reached it by RDMA on " + place;
+        : text + "; rank " + rank + " reached it by RDMA on " + rdmaPort;
   }
 
   /**
    * Returns the exception to throw for a lost link to a peer, once its cause is known; else null.
    */
-  @Nullable JcclException absence(int peer) {
-    Loss loss = losses.isEmpty() ? null : losses.get(peer);
+  @Nullable JcclException failureIfLinkLost(int peer) {
+    LinkLoss loss = linkLosses.isEmpty() ? null : linkLosses.get(peer);
     if (loss == null) {
       return null;
     }
-    JcclException departure = departure(peer);
-    boolean unexplained = departure == null && System.nanoTime() - loss.since > EXPLANATION_NANOS;
-    return unexplained ? blame(peer, loss.how) : departure;
+    JcclException departure = failureIfDeparted(peer);
+    boolean unexplained =
+        departure == null && System.nanoTime() - loss.sinceNanos > FAILURE_MESSAGE_WAIT_NANOS;
+    return unexplained ? rankFailure(peer, loss.reason) : departure;
   }
 
   /**
    * Returns the exception for a send to a peer if the peer is known to have closed, or any rank to
    * have failed; else null.
    */
-  @Nullable JcclException departure(int peer) {
+  @Nullable JcclException failureIfDeparted(int peer) {
     // Read this first: a rank that fails reports the failure before it closes.
     boolean closed = controlConnections.hasClosed(peer);
     JcclException failure = failure();
-    return failure == null && closed ? blame(peer, Peers.CLOSED) : failure;
+    return failure == null && closed ? rankFailure(peer, Peers.CLOSED) : failure;
   }
 
   /** Opens a control connection to a peer, unless one has existed or has been attempted. */
-  void inquire(int peer) {
-    reachability.inquire(peer);
+  void ensureConnected(int peer) {
+    reachability.ensureConnected(peer);
   }
 
   RankStatus status(int peer) {
-    return controlConnections.statuses().getOrDefault(peer, RankStatus.PLAIN);
+    return controlConnections.statuses().getOrDefault(peer, RankStatus.INITIAL);
   }
 
-  void show(RankStatus status) {
-    controlConnections.show(status);
+  void publish(RankStatus status) {
+    controlConnections.publish(status);
   }
 
   /** Returns a peer's apparent state, for messages. Consensus must use {@link PeerLiveness}. */
-  Presence presence(int peer) {
-    Presence heard = controlConnections.presence(peer);
+  PeerState peerState(int peer) {
+    PeerState reported = controlConnections.peerState(peer);
     // If a control connection is still open, it will show whether the peer closed or died.
-    return heard == Presence.HERE
+    return reported == PeerState.ALIVE
             && vanished.contains(peer)
             && !controlConnections.isConnected(peer)
-        ? Presence.DEAD
-        : heard;
+        ? PeerState.DEAD
+        : reported;
   }
 
   /** Tells other machines that a local peer has died or closed, with its final consensus state. */
-  public void vouch(int peer, ConsensusState last) {
+  public void publishGone(int peer, ConsensusState last) {
     controlConnections.publishGone(peer, last);
   }
 
   /**
-   * Sets an action to run before this rank says goodbye, while it can still call {@link #vouch}.
+   * Sets an action to run before this rank says goodbye, while it can still call {@link
+   * #publishGone}.
    */
   public void beforeGoodbye(Runnable last) {
     beforeGoodbye = last;
   }
 
-  /** See {@link ControlConnections#furthestPeer}. */
-  public int furthestPeer() {
-    return controlConnections.furthestPeer();
+  /** See {@link ControlConnections#latestEpochPeer}. */
+  public int latestEpochPeer() {
+    return controlConnections.latestEpochPeer();
   }
 
   /** Returns the lasting local error that keeps this rank from making connections, or null. */
   public @Nullable JcclException lastingFault() {
-    DescriptorShortage lack = shortage;
-    return lack != null && lack.isLasting() ? lack.error() : breakdown;
+    DescriptorShortage current = shortage;
+    return current != null && current.isLasting() ? current.error() : fatalError;
   }
 
-  ConsensusState ballot(int peer) {
-    inquire(peer);
-    return controlConnections.ballot(peer);
+  ConsensusState consensusState(int peer) {
+    ensureConnected(peer);
+    return controlConnections.consensusState(peer);
   }
 
-  void show(ConsensusState ballot) {
-    reachability.show(ballot);
+  void publish(ConsensusState consensusState) {
+    reachability.publish(consensusState);
   }
 
   /** Requests a peer's progress report. Returns the request's id. */
-  public long ask(int peer) {
-    inquire(peer);
-    return controlConnections.ask(peer);
+  public long requestReport(int peer) {
+    ensureConnected(peer);
+    return controlConnections.requestReport(peer);
   }
 
   /**
    * Returns the peer's report for the given request or a later one, or null if none has arrived.
    */
-  public @Nullable ProgressReport answer(int peer, long question) {
-    return controlConnections.answer(peer, question);
+  public @Nullable ProgressReport reportFor(int peer, long requestId) {
+    return controlConnections.reportFor(peer, requestId);
   }
 
-  public void announce(FailureMessage failure) {
-    halts.forEach(Runnable::run);
-    controlConnections.spread(failure);
-    echo.run();
+  public void announceFailure(FailureMessage failure) {
+    failureHooks.forEach(Runnable::run);
+    controlConnections.broadcastFailure(failure);
+    extraWakeup.run();
   }
 
   /**
    * Returns the mismatch if a connected peer has stalled in a different collective with the same
    * sequence number, or else null.
    */
-  public @Nullable MismatchException disagreement(Call call) {
+  public @Nullable MismatchException findMismatch(Call call) {
     for (Map.Entry<Integer, RankStatus> each : controlConnections.statuses().entrySet()) {
       RankStatus other = each.getValue();
       if (other.signature() != 0
@@ -346,119 +356,121 @@ public final class RemotePeers implements AutoCloseable {
     return null;
   }
 
-  /** See {@link ConnectionManager#obstacles}. */
-  public String obstacles(boolean withMonitors) {
-    return connectionManager.obstacles(withMonitors);
+  /** See {@link ConnectionManager#describePendingAttempts}. */
+  public String describePendingAttempts(boolean withMonitors) {
+    return connectionManager.describePendingAttempts(withMonitors);
   }
 
   private String describe(int peer) {
     return HostInfo.describe(peer, peerInfos.get(peer).pid(), peerInfos.get(peer).host());
   }
 
-  private RankFailedException blame(int peer, String what) {
-    return new RankFailedException(List.of(peer), describe(peer) + " " + withPath(peer, what));
+  private RankFailedException rankFailure(int peer, String what) {
+    return new RankFailedException(List.of(peer), describe(peer) + " " + withRdmaPort(peer, what));
   }
 
   @Override
   public void close() {
     beforeGoodbye.run();
-    controlConnections.sayGoodbye();
+    controlConnections.sendGoodbye();
     connectionManager.close();
   }
 
-  private void cutOff(int peer) {
-    controlConnections.cutOff(peer);
-    signalNews();
+  private void dropSilentPeer(int peer) {
+    controlConnections.dropSilentPeer(peer);
+    wakeRank();
   }
 
-  private void signalNews() {
+  private void wakeRank() {
     SharedRankState own = sharedState;
     if (own != null) {
-      own.signalNews();
+      own.raiseFailureFlag();
     }
-    echo.run();
+    extraWakeup.run();
   }
 
-  private final class Ears implements ConnectionManager.Operator, ControlConnections.Listener {
+  private final class NetworkEventHandler
+      implements ConnectionManager.ConnectionListener, ControlConnections.ControlListener {
     @Override
-    public void contact(Line line, Connection connection, Selector selector) {
-      vanished.remove(line.peer());
-      reachability.add(line, connection, selector);
+    public void onControlConnection(
+        ConnectionId connectionId, Connection connection, Selector selector) {
+      vanished.remove(connectionId.peer());
+      reachability.add(connectionId, connection, selector);
     }
 
     @Override
-    public void connected() {
-      news();
+    public void onDataConnection() {
+      onEvent();
     }
 
     @Override
-    public void unanswered(Line line, long nanos) {
-      reachability.unanswered(line, nanos);
+    public void onUnanswered(ConnectionId connectionId, long nanos) {
+      reachability.onUnanswered(connectionId, nanos);
     }
 
     @Override
-    public void unreachable(Line line, String account, boolean refused) {
-      reachability.gaveUp(line);
-      int peer = line.peer();
+    public void onUnreachable(ConnectionId connectionId, String description, boolean refused) {
+      reachability.onAttemptAbandoned(connectionId);
+      int peer = connectionId.peer();
       // No call needs a monitor connection, and its peer may simply have closed.
-      if (line.lane() != ConnectionManager.MONITOR) {
+      if (connectionId.tag() != ConnectionManager.MONITOR) {
         if (refused) {
           vanished.add(peer);
         }
         unreachable.put(
-            peer, "has gone, or cannot be reached from rank " + rank + " at " + account);
-        news();
+            peer, "has gone, or cannot be reached from rank " + rank + " at " + description);
+        onEvent();
       }
     }
 
     @Override
-    public void hungUp(int peer) {
+    public void onEarlyClose(int peer) {
       vanished.add(peer);
       unreachable.putIfAbsent(peer, "has closed its communicator or died");
     }
 
     @Override
-    public void lacks(JcclException error) {
+    public void onDescriptorShortage(JcclException error) {
       DescriptorShortage before = shortage;
-      shortage = before == null ? DescriptorShortage.beginning(error) : before.seenAgain(error);
+      shortage = before == null ? DescriptorShortage.start(error) : before.seenAgain(error);
       if (failure() == null) {
         fail(error);
       }
     }
 
     @Override
-    public void broke(Throwable cause) {
+    public void onFatalError(Throwable cause) {
       JcclException lost = Errors.internal("the network thread failed: " + cause, cause);
-      breakdown = lost;
+      fatalError = lost;
       fail(lost); // otherwise the peers would report this rank as dead
     }
 
     private void fail(JcclException cause) {
       fault = cause;
-      controlConnections.spread(FailureMessage.of(cause, rank));
-      news();
+      controlConnections.broadcastFailure(FailureMessage.of(cause, rank));
+      onEvent();
     }
 
     @Override
-    public FailureMessage silence(int peer) {
+    public FailureMessage silenceFailure(int peer) {
       String what = "does not answer rank " + rank + ": its machine or the network is down";
-      return FailureMessage.of(blame(peer, what), rank);
+      return FailureMessage.of(rankFailure(peer, what), rank);
     }
 
     @Override
-    public FailureMessage death(int peer) {
-      return FailureMessage.of(blame(peer, Peers.DEAD), rank);
+    public FailureMessage deathFailure(int peer) {
+      return FailureMessage.of(rankFailure(peer, Peers.DEAD), rank);
     }
 
     @Override
     public ProgressReport report() {
       SharedRankState own = sharedState;
-      return own == null ? ProgressReport.BLANK : own.report();
+      return own == null ? ProgressReport.INITIAL : own.report();
     }
 
     @Override
-    public void news() {
-      signalNews();
+    public void onEvent() {
+      wakeRank();
     }
   }
 }

@@ -19,25 +19,25 @@ import org.jspecify.annotations.Nullable;
  */
 public final class ThreadPeers implements LocalPeers {
   /** The state that all the ranks share. Its memory is freed when the last rank closes. */
-  private static final class Household {
+  private static final class ThreadGroupState {
     final List<Integer> ranks;
     final Region memory;
     final ThreadPeers[] members;
-    final RegionTable channels = new RegionTable();
-    final AtomicInteger open;
+    final RegionTable fifos = new RegionTable();
+    final AtomicInteger openCount;
 
-    Household(List<Integer> ranks, long boardBytes) {
+    ThreadGroupState(List<Integer> ranks, long stateBytes) {
       this.ranks = ranks;
       int size = ranks.size();
-      memory = Region.local(size * boardBytes);
+      memory = Region.local(size * stateBytes);
       members = new ThreadPeers[size];
-      open = new AtomicInteger(size);
+      openCount = new AtomicInteger(size);
     }
   }
 
-  private final Household household;
+  private final ThreadGroupState group;
   private final ThreadPeers[] members;
-  private final int seat;
+  private final int localRank;
   private final SharedRankState sharedState;
   private final LocalMessageQueue messageQueue = new LocalMessageQueue();
 
@@ -45,33 +45,34 @@ public final class ThreadPeers implements LocalPeers {
    * The exposed buffers, by slot. An entry is written before the release store that publishes its
    * handle, and read after the matching acquire load.
    */
-  private final @Nullable MemorySegment[] loans;
+  private final @Nullable MemorySegment[] exposedSegments;
 
   private volatile boolean closed;
 
-  private ThreadPeers(Household household, int seat, long boardBytes) {
-    this.household = household;
-    this.members = household.members;
-    this.seat = seat;
-    sharedState = new SharedRankState(household.memory.address() + seat * boardBytes, rankAt(seat));
-    loans = new MemorySegment[LocalPeers.hooks(members.length)];
+  private ThreadPeers(ThreadGroupState group, int localRank, long stateBytes) {
+    this.group = group;
+    this.members = group.members;
+    this.localRank = localRank;
+    sharedState =
+        new SharedRankState(group.memory.address() + localRank * stateBytes, rankAt(localRank));
+    exposedSegments = new MemorySegment[LocalPeers.exposureSlotCount(members.length)];
   }
 
   /** Creates an instance for each of the ranks. */
   public static List<LocalPeers> create(List<Integer> ranks, long workspaceBytes) {
-    long boardBytes = SharedRankState.bytes(workspaceBytes);
-    Household household = new Household(ranks, boardBytes);
+    long stateBytes = SharedRankState.bytes(workspaceBytes);
+    ThreadGroupState group = new ThreadGroupState(ranks, stateBytes);
     List<LocalPeers> views = new ArrayList<>();
-    for (int seat = 0; seat < ranks.size(); seat++) {
-      household.members[seat] = new ThreadPeers(household, seat, boardBytes);
-      views.add(household.members[seat]);
+    for (int localRank = 0; localRank < ranks.size(); localRank++) {
+      group.members[localRank] = new ThreadPeers(group, localRank, stateBytes);
+      views.add(group.members[localRank]);
     }
     return views;
   }
 
   @Override
-  public int seat() {
-    return seat;
+  public int localRank() {
+    return localRank;
   }
 
   @Override
@@ -80,22 +81,22 @@ public final class ThreadPeers implements LocalPeers {
   }
 
   @Override
-  public int rankAt(int seat) {
-    return household.ranks.get(seat);
+  public int rankAt(int localRank) {
+    return group.ranks.get(localRank);
   }
 
   @Override
-  public SharedRankState sharedState(int seat) {
-    return members[seat].sharedState;
+  public SharedRankState sharedState(int localRank) {
+    return members[localRank].sharedState;
   }
 
   @Override
-  public Presence presence(int seat) {
-    return members[seat].closed ? Presence.CLOSED : Presence.HERE;
+  public PeerState peerState(int localRank) {
+    return members[localRank].closed ? PeerState.CLOSED : PeerState.ALIVE;
   }
 
   @Override
-  public long pid(int seat) {
+  public long pid(int localRank) {
     return HostInfo.PID;
   }
 
@@ -111,60 +112,60 @@ public final class ThreadPeers implements LocalPeers {
 
   @Override
   public Region allocate(long bytes) {
-    return Region.local(bytes).openToAdapters();
+    return Region.local(bytes).allowRdmaWrites();
   }
 
   @Override
-  public long lend(HostBuffer buffer, int hook) {
+  public long expose(HostBuffer buffer, int slot) {
     if (buffer.isConfined()) {
-      return NO_TICKET;
+      return NO_HANDLE;
     }
-    loans[hook] = buffer.memory();
-    return hook + 1L;
+    exposedSegments[slot] = buffer.memory();
+    return slot + 1L;
   }
 
   @Override
-  public long offsetOf(HostBuffer lent) {
+  public long offsetOf(HostBuffer exposed) {
     return 0;
   }
 
   @Override
-  public @Nullable MemorySegment borrow(int peer, long ticket) {
-    return members[peer].loans[(int) ticket - 1];
+  public @Nullable MemorySegment map(int peer, long handle) {
+    return members[peer].exposedSegments[(int) handle - 1];
   }
 
   @Override
-  public void reclaim(int hook) {
-    loans[hook] = null;
+  public void release(int slot) {
+    exposedSegments[slot] = null;
   }
 
   @Override
-  public long openChannel(int peer, int lane, long bytes) {
+  public long allocateFifo(int peer, int tag, long bytes) {
     Region region = Region.local(bytes);
-    household.channels.put(channelKey(seat, peer, lane), region);
+    group.fifos.put(fifoKey(localRank, peer, tag), region);
     return region.address();
   }
 
   @Override
-  public long findChannel(int peer, int lane) {
-    Region region = household.channels.get(channelKey(peer, seat, lane));
+  public long findFifo(int peer, int tag) {
+    Region region = group.fifos.get(fifoKey(peer, localRank, tag));
     return region == null ? 0 : region.address();
   }
 
-  private static long channelKey(long from, long to, long lane) {
-    return (lane * MOST_RANKS + from) * MOST_RANKS + to;
+  private static long fifoKey(long from, long to, long tag) {
+    return (tag * MAX_RANKS + from) * MAX_RANKS + to;
   }
 
   @Override
-  public void send(int seat, LocalMessage message) {
-    members[seat].messageQueue.deliver(this.seat, message.copy());
+  public void send(int localRank, LocalMessage message) {
+    members[localRank].messageQueue.deliver(this.localRank, message.copy());
     WakeupSignal.fence();
-    members[seat].sharedState.wakeup().ring();
+    members[localRank].sharedState.wakeup().signal();
   }
 
   @Override
-  public void receiveParcels(LocalMessage.Receiver receiver) {
-    messageQueue.forwardTo(receiver);
+  public void setReceiver(LocalMessage.LocalMessageReceiver receiver) {
+    messageQueue.setReceiver(receiver);
   }
 
   @Override
@@ -173,11 +174,11 @@ public final class ThreadPeers implements LocalPeers {
     closed = true;
     WakeupSignal.fence();
     for (ThreadPeers member : members) {
-      member.sharedState.wakeup().ring();
+      member.sharedState.wakeup().signal();
     }
-    if (household.open.decrementAndGet() == 0) {
-      household.channels.removeAll().forEach(Region::close);
-      household.memory.close();
+    if (group.openCount.decrementAndGet() == 0) {
+      group.fifos.removeAll().forEach(Region::close);
+      group.memory.close();
     }
   }
 

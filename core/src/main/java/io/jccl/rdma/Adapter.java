@@ -17,7 +17,7 @@ final class Adapter implements AutoCloseable {
   final LoopbackQueuePair loopback;
   private final SelectedPort selected;
   private final Settings settings;
-  private volatile @Nullable String outage;
+  private volatile @Nullable String downReason;
 
   Adapter(SelectedPort selected, Settings settings) {
     this.selected = selected;
@@ -26,7 +26,7 @@ final class Adapter implements AutoCloseable {
     registrations = new RegistrationCache(device);
     try {
       RdmaPort port = selected.port();
-      QueuePair.Path path = pathTo(selected.gid(), port.lid(), port.mtu());
+      QueuePair.QueuePairPath path = pathTo(selected.gid(), port.lid(), port.mtu());
       loopback = new LoopbackQueuePair(device, selected, path);
     } catch (JcclException e) {
       device.close();
@@ -38,8 +38,8 @@ final class Adapter implements AutoCloseable {
     return selected;
   }
 
-  QueuePair.Path pathTo(Gid peerGid, int peerLid, int peerMtu) {
-    return new QueuePair.Path(
+  QueuePair.QueuePairPath pathTo(Gid peerGid, int peerLid, int peerMtu) {
+    return new QueuePair.QueuePairPath(
         selected.gid().index(),
         selected.port().needsGid() || peerGid.prefix() != selected.gid().prefix(),
         peerGid,
@@ -55,21 +55,21 @@ final class Adapter implements AutoCloseable {
   void takePortEvent() {
     PortEvent event = device.takePortEvent();
     if (event != null && (event.port() == 0 || event.port() == selected.port().number())) {
-      outage = event.isUp() ? null : event.words();
+      downReason = event.isUp() ? null : event.description();
     }
   }
 
-  void lose(String words) {
-    outage = words;
+  void markDown(String reason) {
+    downReason = reason;
   }
 
   /** Throws if the port is down. */
   void checkUp(int rank, int peer) {
-    String words = outage;
-    if (words != null) {
+    String reason = downReason;
+    if (reason != null) {
       throw Errors.system(
           "%s has gone down (%s), so rank %d has lost its RDMA link to rank %d"
-              .formatted(selected.place(), words, rank, peer));
+              .formatted(selected.portName(), reason, rank, peer));
     }
   }
 

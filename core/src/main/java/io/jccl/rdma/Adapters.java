@@ -6,13 +6,13 @@ import static java.util.stream.Collectors.joining;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.net.Connection;
-import io.jccl.net.ConnectionManager.Line;
+import io.jccl.net.ConnectionManager.ConnectionId;
 import io.jccl.os.Errors;
 import io.jccl.os.RdmaDevice.Registration;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
 import io.jccl.rdma.RdmaHandshake.Agreed;
-import io.jccl.rdma.RdmaHandshake.HungUp;
+import io.jccl.rdma.RdmaHandshake.PeerClosed;
 import io.jccl.rdma.RdmaHandshake.Refused;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.settings.Settings;
@@ -33,14 +33,14 @@ public final class Adapters implements AutoCloseable {
   private final Log log;
   private final RdmaWarnings warnings;
   private final @Nullable String gpuBusId;
-  private final ToIntFunction<Line> spread;
+  private final ToIntFunction<ConnectionId> portIndexOf;
   private final List<Adapter> adapters;
   private final @Nullable RdmaEventThread eventThread;
 
   /** The reason that peers are given if this rank has no adapter. */
-  private final String excuse;
+  private final String noAdapterReason;
 
-  private final Map<Line, RdmaHandshake> handshakes = new ConcurrentHashMap<>();
+  private final Map<ConnectionId, RdmaHandshake> handshakes = new ConcurrentHashMap<>();
 
   /**
    * The first reason why RDMA to each peer was refused. Finding out again that a peer is
@@ -56,32 +56,37 @@ public final class Adapters implements AutoCloseable {
   /**
    * Opens the rank's ports. Throws if RDMA is mandatory and no port works.
    *
-   * @param spread gives each link a number, by which the ports are assigned round-robin
+   * @param portIndexOf gives each link a number, by which the ports are assigned round-robin
    * @param wake runs, on another thread, when a link that was prepared for sleep can progress
    */
   public Adapters(
-      Peers peers, Log log, @Nullable String gpuBusId, ToIntFunction<Line> spread, Runnable wake) {
+      Peers peers,
+      Log log,
+      @Nullable String gpuBusId,
+      ToIntFunction<ConnectionId> portIndexOf,
+      Runnable wake) {
     rank = peers.rank();
     remotePeers = requireNonNull(peers.remotePeers());
     settings = remotePeers.settings();
     this.log = log;
     this.gpuBusId = gpuBusId;
-    this.spread = spread;
+    this.portIndexOf = portIndexOf;
     warnings = new RdmaWarnings(log, PortSelector.isMandatory(settings));
     PortSelector ports = PortSelector.of(settings, gpuBusId);
     List<String> problems = new ArrayList<>(ports.problems());
     adapters = ports.open(settings, problems);
     String problem = String.join(". Also, ", problems);
-    excuse =
-        PortSelector.veto(settings).orElse(problem.isEmpty() ? "it has no RDMA port" : problem);
+    noAdapterReason =
+        PortSelector.disablingSetting(settings)
+            .orElse(problem.isEmpty() ? "it has no RDMA port" : problem);
     logPorts(ports);
-    if (!problems.isEmpty() && isOn()) {
+    if (!problems.isEmpty() && isEnabled()) {
       warnings.warn(problem + ". Going on with the other RDMA ports");
     } else if (!problems.isEmpty()) {
       warnings.fallBack(problem);
     }
     try {
-      eventThread = isOn() ? new RdmaEventThread(rank, adapters, wake) : null;
+      eventThread = isEnabled() ? new RdmaEventThread(rank, adapters, wake) : null;
     } catch (RuntimeException e) {
       adapters.forEach(Adapter::close);
       throw e;
@@ -89,7 +94,7 @@ public final class Adapters implements AutoCloseable {
   }
 
   private void logPorts(PortSelector ports) {
-    if (!log.logsAnything() || PortSelector.veto(settings).isPresent()) {
+    if (!log.logsAnything() || PortSelector.disablingSetting(settings).isPresent()) {
       return;
     }
     ports.all().forEach(port -> log.setUp(LogSubsystem.NET, "NET/IB : Found " + port));
@@ -97,7 +102,8 @@ public final class Adapters implements AutoCloseable {
         IntStream.range(0, adapters.size())
             .mapToObj(i -> "[" + i + "]" + describe(adapters.get(i).selected()))
             .collect(joining(" "));
-    log.setUp(LogSubsystem.NET, isOn() ? "NET/IB : Using " + used : "NET/IB : No device found.");
+    log.setUp(
+        LogSubsystem.NET, isEnabled() ? "NET/IB : Using " + used : "NET/IB : No device found.");
   }
 
   private static String describe(SelectedPort selected) {
@@ -109,7 +115,7 @@ public final class Adapters implements AutoCloseable {
             selected.gid());
   }
 
-  public boolean isOn() {
+  public boolean isEnabled() {
     return !adapters.isEmpty();
   }
 
@@ -117,67 +123,70 @@ public final class Adapters implements AutoCloseable {
    * Starts the RDMA handshake for a link, and takes ownership of the socket that either end opened
    * for it.
    */
-  public synchronized void negotiate(Line line, Connection socket) {
-    if (closed || handshakes.containsKey(line)) {
+  public synchronized void negotiate(ConnectionId connectionId, Connection socket) {
+    if (closed || handshakes.containsKey(connectionId)) {
       socket.close();
     } else if (eventThread == null) {
-      RdmaHandshake.refuse(socket, "rank " + rank + ": " + excuse);
+      RdmaHandshake.refuse(socket, "rank " + rank + ": " + noAdapterReason);
     } else {
       RdmaHandshake handshake =
           new RdmaHandshake(
-              line,
+              connectionId,
               socket,
               rank,
-              () -> makeCable(line),
-              reason -> refusals.computeIfAbsent(line.peer(), _ -> reason));
-      handshakes.put(line, handshake);
+              () -> createQueuePairs(connectionId),
+              reason -> refusals.computeIfAbsent(connectionId.peer(), _ -> reason));
+      handshakes.put(connectionId, handshake);
       eventThread.add(handshake);
     }
   }
 
-  private QueuePairGroup makeCable(Line line) {
-    String earlier = refusals.get(line.peer());
+  private QueuePairGroup createQueuePairs(ConnectionId connectionId) {
+    String earlier = refusals.get(connectionId.peer());
     if (earlier != null) {
       throw Errors.system(earlier);
     }
-    int pairs = Math.min(settings.get(Settings.IB_QPS_PER_CONNECTION), QueuePairGroup.MOST_PAIRS);
-    return new QueuePairGroup(adapters.get(spread.applyAsInt(line) % adapters.size()), pairs);
+    int pairs = Math.min(settings.get(Settings.IB_QPS_PER_CONNECTION), QueuePairGroup.MAX_PAIRS);
+    return new QueuePairGroup(
+        adapters.get(portIndexOf.applyAsInt(connectionId) % adapters.size()), pairs);
   }
 
   /**
    * Returns the link's stream, or null until the handshake has succeeded. It stays null if the link
-   * {@linkplain #fallsBack falls back to TCP}. Must not be called again after it has returned a
-   * stream.
+   * {@linkplain #fallsBackToTcp falls back to TCP}. Must not be called again after it has returned
+   * a stream.
    */
-  public @Nullable RdmaStream stream(Line line) {
-    RdmaHandshake handshake = handshakes.get(line);
+  public @Nullable RdmaStream stream(ConnectionId connectionId) {
+    RdmaHandshake handshake = handshakes.get(connectionId);
     if (handshake == null || !(handshake.outcome() instanceof Agreed(QueuePairGroup queuePairs))) {
       return null;
     }
-    use(queuePairs);
-    String place = queuePairs.adapter.selected().place();
-    remotePeers.notePath(line.peer(), place);
+    track(queuePairs);
+    String portName = queuePairs.adapter.selected().portName();
+    remotePeers.recordRdmaPort(connectionId.peer(), portName);
     return new RdmaStream(
         queuePairs,
-        new LivenessSocket(remotePeers, handshake.socket, queuePairs.adapter, rank, line.peer()),
+        new LivenessSocket(
+            remotePeers, handshake.socket, queuePairs.adapter, rank, connectionId.peer()),
         warnings::warn,
         "IB/%d%s (%s)"
             .formatted(
-                adapters.indexOf(queuePairs.adapter), usesGpuMemory ? "/GDRDMA" : "", place));
+                adapters.indexOf(queuePairs.adapter), usesGpuMemory ? "/GDRDMA" : "", portName));
   }
 
   /** Returns whether the link has to use TCP. Throws instead if RDMA is mandatory. */
-  public boolean fallsBack(Line line) {
-    RdmaHandshake handshake = handshakes.get(line);
+  public boolean fallsBackToTcp(ConnectionId connectionId) {
+    RdmaHandshake handshake = handshakes.get(connectionId);
     if (handshake == null) {
-      boolean dialedPlainly = remotePeers.has(line);
-      if (dialedPlainly) {
-        warnings.fallBack("rank " + line.peer() + " has no RDMA port, or has turned RDMA off");
+      boolean peerUsesTcp = remotePeers.hasSocket(connectionId);
+      if (peerUsesTcp) {
+        warnings.fallBack(
+            "rank " + connectionId.peer() + " has no RDMA port, or has turned RDMA off");
       }
-      return dialedPlainly;
+      return peerUsesTcp;
     }
-    if (handshake.outcome() instanceof HungUp) {
-      remotePeers.lose(line.peer(), "has closed its communicator or died");
+    if (handshake.outcome() instanceof PeerClosed) {
+      remotePeers.recordLinkLoss(connectionId.peer(), "has closed its communicator or died");
     } else if (handshake.outcome() instanceof Refused(String reason)) {
       warnings.fallBack("an RDMA link was refused by " + reason);
       return true;
@@ -185,7 +194,7 @@ public final class Adapters implements AutoCloseable {
     return false;
   }
 
-  private synchronized void use(QueuePairGroup queuePairs) {
+  private synchronized void track(QueuePairGroup queuePairs) {
     inUse.add(queuePairs);
     if (halted) {
       queuePairs.halt();
@@ -198,8 +207,9 @@ public final class Adapters implements AutoCloseable {
     inUse.forEach(QueuePairGroup::halt);
   }
 
-  public GpuDirect.Verdict register(GpuDirect.Range range) {
-    GpuDirect.Verdict verdict = new GpuDirect(adapters, settings, gpuBusId, log).register(range);
+  public GpuDirect.GpuRegistration register(GpuDirect.GpuRange range) {
+    GpuDirect.GpuRegistration verdict =
+        new GpuDirect(adapters, settings, gpuBusId, log).register(range);
     usesGpuMemory |= verdict.memory() != null;
     return verdict;
   }
@@ -210,17 +220,17 @@ public final class Adapters implements AutoCloseable {
   }
 
   /** Copies from GPU memory to the start of the {@link #bounce} buffer. */
-  public void fetch(HostBuffer gpu, long at, int bytes) {
-    adapters.getFirst().loopback.fetch(gpu.start() + at, keysOf(gpu), bytes);
+  public void copyFromGpu(HostBuffer gpu, long offset, int bytes) {
+    adapters.getFirst().loopback.copyFromGpu(gpu.start() + offset, registrationOf(gpu), bytes);
   }
 
   /** Copies from the start of the {@link #bounce} buffer to GPU memory. */
-  public void store(HostBuffer gpu, long at, int bytes) {
-    adapters.getFirst().loopback.store(gpu.start() + at, keysOf(gpu), bytes);
+  public void copyToGpu(HostBuffer gpu, long offset, int bytes) {
+    adapters.getFirst().loopback.copyToGpu(gpu.start() + offset, registrationOf(gpu), bytes);
   }
 
-  private Registration keysOf(HostBuffer gpu) {
-    return adapters.getFirst().registrations.known((Region) requireNonNull(gpu.allocation()));
+  private Registration registrationOf(HostBuffer gpu) {
+    return adapters.getFirst().registrations.get((Region) requireNonNull(gpu.allocation()));
   }
 
   @Override

@@ -11,10 +11,10 @@ final class ClearToSend {
   static final int BYTES = 16;
 
   private static final int ENTRIES = 16;
-  static final int MAILBOX_BYTES = ENTRIES * BYTES;
+  static final int FIFO_BYTES = ENTRIES * BYTES;
 
   /** The most that is granted at once. Only the first and last entries are short, so all fit. */
-  static final int WINDOW_BYTES = ENTRIES / 2 * ImmediateData.MOST_BYTES;
+  static final int WINDOW_BYTES = ENTRIES / 2 * ImmediateData.MAX_CHUNK_BYTES;
 
   private ClearToSend() {}
 
@@ -39,6 +39,7 @@ final class ClearToSend {
   }
 
   static int bytes(long entry) {
-    return Math.clamp(RawMemory.get(entry + Long.BYTES) & 0xffffffffL, 0, ImmediateData.MOST_BYTES);
+    return Math.clamp(
+        RawMemory.get(entry + Long.BYTES) & 0xffffffffL, 0, ImmediateData.MAX_CHUNK_BYTES);
   }
 }

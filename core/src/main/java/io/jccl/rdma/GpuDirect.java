@@ -20,7 +20,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class GpuDirect {
   /** Copies synchronously between native host memory and the range, from an offset in the range. */
-  public interface Copier {
+  public interface GpuRangeCopier {
     void copy(long offset, MemorySegment host);
   }
 
@@ -29,16 +29,17 @@ public final class GpuDirect {
    *
    * @param dmaBuf a dma-buf descriptor for exactly this range, which the caller still owns; or -1
    */
-  public record Range(long address, long bytes, int dmaBuf, Copier write, Copier read) {}
+  public record GpuRange(
+      long address, long bytes, int dmaBuf, GpuRangeCopier write, GpuRangeCopier read) {}
 
   /**
    * The result of registering a range.
    *
    * @param memory the registered range, or null if it was refused. The buffer and its slices are
    *     only for links to other machines. Close it before the range is freed.
-   * @param account how the range is used, or why it cannot be
+   * @param description how the range is used, or why it cannot be
    */
-  public record Verdict(@Nullable HostBuffer memory, String account) {}
+  public record GpuRegistration(@Nullable HostBuffer memory, String description) {}
 
   private final List<Adapter> adapters;
   private final Settings settings;
@@ -53,36 +54,36 @@ public final class GpuDirect {
   }
 
   /** Registers a range. All of the rank's ports must pass, since any of them may carry a link. */
-  Verdict register(Range range) {
+  GpuRegistration register(GpuRange range) {
     Region region = Region.onGpu(range.address, range.bytes);
-    Verdict verdict;
-    boolean isAskedFor = false;
+    GpuRegistration result;
+    boolean isRequested = false;
     try {
       if (adapters.isEmpty()) {
         throw Errors.system("the rank has no RDMA port");
       }
       adapters.forEach(this::checkDistance);
-      isAskedFor = settings.isSet(Settings.NET_GDR_LEVEL);
-      String way = "";
+      isRequested = settings.isSet(Settings.NET_GDR_LEVEL);
+      String mechanism = "";
       for (Adapter adapter : adapters) {
-        way = enter(adapter, region, range);
-        prove(adapter, adapter.registrations.known(region), range);
+        mechanism = registerWith(adapter, region, range);
+        selfTest(adapter, adapter.registrations.get(region), range);
       }
       HostBuffer memory = HostBuffer.owning(region, region.memory(), DataType.INT8);
-      verdict = new Verdict(memory, "GPU Direct RDMA Enabled, by " + way);
+      result = new GpuRegistration(memory, "GPU Direct RDMA Enabled, by " + mechanism);
     } catch (JcclException e) {
       region.close();
-      verdict =
-          new Verdict(
+      result =
+          new GpuRegistration(
               null, "GPU Direct RDMA Disabled: " + e.getMessage() + "; using pinned host memory");
-      if (isAskedFor) {
+      if (isRequested) {
         Log.advise(
             "NCCL_NET_GDR_LEVEL=%s allows GPUDirect, but it does not work here. Using pinned host memory; NCCL_DEBUG=INFO logs the reason"
                 .formatted(settings.used(Settings.NET_GDR_LEVEL)));
       }
     }
-    log.setUp(LogSubsystem.NET, "NET/IB : " + verdict.account);
-    return verdict;
+    log.setUp(LogSubsystem.NET, "NET/IB : " + result.description);
+    return result;
   }
 
   private void checkDistance(Adapter adapter) {
@@ -91,12 +92,12 @@ public final class GpuDirect {
     if (limit == PathType.LOC || !pathType.isWithin(limit)) {
       throw Errors.system(
           "the path from the GPU to %s is %s, and NCCL_NET_GDR_LEVEL is %s"
-              .formatted(adapter.selected().place(), pathType, limit));
+              .formatted(adapter.selected().portName(), pathType, limit));
     }
   }
 
   /** Registers the range with one adapter, and returns the name of the mechanism that worked. */
-  private static String enter(Adapter adapter, Region region, Range range) {
+  private static String registerWith(Adapter adapter, Region region, GpuRange range) {
     String refusal = "there is no dma-buf";
     if (range.dmaBuf >= 0) {
       try {
@@ -121,24 +122,24 @@ public final class GpuDirect {
    * Copies a test pattern in both directions. With an IOMMU or ACS in the path, registration
    * succeeds but the data is misrouted.
    */
-  private static void prove(Adapter adapter, Registration keys, Range range) {
+  private static void selfTest(Adapter adapter, Registration registration, GpuRange range) {
     int bytes = (int) Math.min(range.bytes, ProbePattern.BYTES);
     MemorySegment host = adapter.loopback.bounce.memory().asSlice(0, bytes);
     for (long offset : new long[] {0, range.bytes - bytes}) {
       MemorySegment outward = ProbePattern.of(System.nanoTime()).asSlice(0, bytes);
       range.write.copy(offset, host.copyFrom(outward));
       host.fill((byte) 0);
-      adapter.loopback.fetch(range.address + offset, keys, bytes);
+      adapter.loopback.copyFromGpu(range.address + offset, registration, bytes);
       boolean wasRead = host.mismatch(outward) < 0;
 
       MemorySegment inward = ProbePattern.of(~System.nanoTime()).asSlice(0, bytes);
       host.copyFrom(inward);
-      adapter.loopback.store(range.address + offset, keys, bytes);
+      adapter.loopback.copyToGpu(range.address + offset, registration, bytes);
       range.read.copy(offset, host.fill((byte) 0));
       if (!wasRead || host.mismatch(inward) >= 0) {
         throw Errors.system(
             "a pattern that %s %s the GPU did not arrive intact; check PCIe ACS and the IOMMU"
-                .formatted(adapter.selected().place(), wasRead ? "wrote to" : "read from"));
+                .formatted(adapter.selected().portName(), wasRead ? "wrote to" : "read from"));
       }
     }
   }

@@ -6,13 +6,13 @@ package io.jccl.rdma;
  * the last report.
  */
 final class ImmediateData {
-  static final int MOST_BYTES = 128 << 10;
+  static final int MAX_CHUNK_BYTES = 128 << 10;
 
   /** Data in the receiver's ring buffer. */
   static final int RING = 1;
 
   /** Data in the ring buffer that ends a message's header. The sender now waits for grants. */
-  static final int ASKING = 2;
+  static final int REQUEST_TO_SEND = 2;
 
   /** Data written directly to a range that the receiver granted. */
   static final int DIRECT = 3;
@@ -28,24 +28,24 @@ final class ImmediateData {
 
   private ImmediateData() {}
 
-  static int word(int kind, int bytes, int credits) {
+  static int encode(int kind, int bytes, int credits) {
     return kind << 28 | credits << 20 | bytes;
   }
 
-  static int kind(int word) {
-    return word >>> 28;
+  static int kind(int immediate) {
+    return immediate >>> 28;
   }
 
-  static int credits(int word) {
-    return word >>> 20 & 0xff;
+  static int credits(int immediate) {
+    return immediate >>> 20 & 0xff;
   }
 
-  static int bytes(int word) {
-    return word & 0xfffff;
+  static int bytes(int immediate) {
+    return immediate & 0xfffff;
   }
 
   /** Returns how many bytes of the ring buffer a chunk occupies. */
-  static int footprint(int word) {
-    return kind(word) == DIRECT ? 0 : (bytes(word) + ALIGNMENT - 1) & -ALIGNMENT;
+  static int ringBytes(int immediate) {
+    return kind(immediate) == DIRECT ? 0 : (bytes(immediate) + ALIGNMENT - 1) & -ALIGNMENT;
   }
 }

@@ -11,7 +11,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class LivenessSocket {
   /** The time allowed for the last completions, which may arrive after the socket has closed. */
-  private static final long STRAGGLER_NANOS = 100_000_000;
+  private static final long LATE_COMPLETION_NANOS = 100_000_000;
 
   private final RemotePeers remotePeers;
   private final Connection socket;
@@ -20,7 +20,7 @@ final class LivenessSocket {
   private final int peer;
   private boolean hasEnded;
   private long endedAt;
-  private @Nullable String loss;
+  private @Nullable String lossReason;
 
   LivenessSocket(RemotePeers remotePeers, Connection socket, Adapter adapter, int rank, int peer) {
     this.remotePeers = remotePeers;
@@ -31,34 +31,34 @@ final class LivenessSocket {
   }
 
   /** Checks whether the peer has closed the socket. This takes a system call. */
-  void feel() {
+  void checkSocket() {
     try {
       var _ = socket.next();
     } catch (IOException e) {
       endedAt = hasEnded ? endedAt : System.nanoTime();
       hasEnded = true;
-      if (loss == null && System.nanoTime() - endedAt > STRAGGLER_NANOS) {
-        loss = "has closed its communicator or died";
+      if (lossReason == null && System.nanoTime() - endedAt > LATE_COMPLETION_NANOS) {
+        lossReason = "has closed its communicator or died";
       }
     }
   }
 
   /** Records an error. Only the first is kept, since later work requests just report a flush. */
-  void noteFault(@Nullable String status) {
-    if (loss == null && status != null) {
-      loss =
+  void recordFault(@Nullable String status) {
+    if (lossReason == null && status != null) {
+      lossReason =
           "cannot be reached by RDMA from rank %d on %s: %s"
-              .formatted(rank, adapter.selected().place(), status);
+              .formatted(rank, adapter.selected().portName(), status);
     }
   }
 
   /**
    * Reports any error after a poll that made no progress. Throws if this rank's own port is down.
    */
-  void report() {
+  void reportFault() {
     adapter.checkUp(rank, peer);
-    if (loss != null) {
-      remotePeers.lose(peer, loss);
+    if (lossReason != null) {
+      remotePeers.recordLinkLoss(peer, lossReason);
     }
   }
 }

@@ -24,42 +24,42 @@ final class LoopbackQueuePair implements AutoCloseable {
   /** Registered host memory, for one copy at a time. */
   final HostBuffer bounce;
 
-  private final CleanupStack own = new CleanupStack();
+  private final CleanupStack cleanup = new CleanupStack();
   private final SelectedPort selected;
-  private final Registration bounceKeys;
+  private final Registration bounceRegistration;
   private final CompletionQueue queue;
   private final QueuePair pair;
 
-  LoopbackQueuePair(RdmaDevice device, SelectedPort selected, QueuePair.Path path) {
+  LoopbackQueuePair(RdmaDevice device, SelectedPort selected, QueuePair.QueuePairPath path) {
     this.selected = selected;
     try {
       // The extra word is the target of flush reads, whose data is discarded.
-      Region region = own.own(Region.local(BOUNCE_BYTES + Long.BYTES), Region::close);
+      Region region = cleanup.own(Region.local(BOUNCE_BYTES + Long.BYTES), Region::close);
       bounce = HostBuffer.of(region.memory().asSlice(0, BOUNCE_BYTES), DataType.INT8);
-      bounceKeys =
-          own.own(
+      bounceRegistration =
+          cleanup.own(
               device.register(region.address(), region.memory().byteSize(), true),
               Registration::close);
-      queue = own.own(new CompletionQueue(device, 2), CompletionQueue::close);
+      queue = cleanup.own(new CompletionQueue(device, 2), CompletionQueue::close);
       pair =
-          own.own(
+          cleanup.own(
               new QueuePair(device, selected.port().number(), queue, 1, 1, 0), QueuePair::close);
       pair.connect(path, pair.number(), 0);
-      prove();
+      selfTest();
     } catch (JcclException e) {
-      own.close();
+      cleanup.close();
       throw Errors.system(selected + " does not work: " + e.getMessage());
     }
   }
 
-  private void prove() {
+  private void selfTest() {
     MemorySegment pattern = ProbePattern.of(0);
     bounce.memory().copyFrom(pattern);
     copy(
         bounce.start(),
-        bounceKeys,
+        bounceRegistration,
         bounce.start() + ProbePattern.BYTES,
-        bounceKeys,
+        bounceRegistration,
         ProbePattern.BYTES);
     if (bounce.memory().asSlice(ProbePattern.BYTES, ProbePattern.BYTES).mismatch(pattern) >= 0) {
       throw Errors.system("a test pattern that it wrote did not arrive intact");
@@ -67,43 +67,45 @@ final class LoopbackQueuePair implements AutoCloseable {
   }
 
   /** Copies from GPU memory to the start of {@link #bounce}. */
-  void fetch(long from, Registration keys, int bytes) {
-    copy(from, keys, bounce.start(), bounceKeys, bytes);
+  void copyFromGpu(long from, Registration registration, int bytes) {
+    copy(from, registration, bounce.start(), bounceRegistration, bytes);
   }
 
   /** Copies from the start of {@link #bounce} to GPU memory. */
-  void store(long to, Registration keys, int bytes) {
-    store(bounce.start(), bounceKeys, to, keys, bytes);
+  void copyToGpu(long to, Registration registration, int bytes) {
+    copyToGpu(bounce.start(), bounceRegistration, to, registration, bytes);
   }
 
-  void store(long from, Registration fromKeys, long to, Registration toKeys, int bytes) {
-    copy(from, fromKeys, to, toKeys, bytes);
-    settle(to, toKeys);
+  void copyToGpu(
+      long from, Registration fromRegistration, long to, Registration toRegistration, int bytes) {
+    copy(from, fromRegistration, to, toRegistration, bytes);
+    flushGpuWrites(to, toRegistration);
   }
 
   /**
    * Makes all that the adapter has written visible to the GPU. A completion can overtake the data
    * on its way to the GPU, but an RDMA read from the GPU cannot.
    */
-  void settle(long address, Registration keys) {
-    pair.gather(bounce.start() + BOUNCE_BYTES, 1, bounceKeys);
-    pair.read(0, address, keys.remoteKey());
+  void flushGpuWrites(long address, Registration registration) {
+    pair.addSge(bounce.start() + BOUNCE_BYTES, 1, bounceRegistration);
+    pair.postRead(0, address, registration.remoteKey());
     await();
   }
 
-  private void copy(long from, Registration fromKeys, long to, Registration toKeys, int bytes) {
-    pair.gather(from, bytes, fromKeys);
-    pair.write(0, to, toKeys.remoteKey());
+  private void copy(
+      long from, Registration fromRegistration, long to, Registration toRegistration, int bytes) {
+    pair.addSge(from, bytes, fromRegistration);
+    pair.postWrite(0, to, toRegistration.remoteKey());
     await();
   }
 
   private void await() {
     long start = System.nanoTime();
     for (int polls = 0; !queue.next(); polls++) {
-      boolean late = System.nanoTime() - start > ProbePattern.PATIENCE.toNanos();
-      if (pair.refusal() != null || late) {
+      boolean late = System.nanoTime() - start > ProbePattern.TIMEOUT.toNanos();
+      if (pair.postError() != null || late) {
         pair.halt();
-        throw failure(late ? ProbePattern.SILENCE : pair.refusal());
+        throw failure(late ? ProbePattern.TIMEOUT_MESSAGE : pair.postError());
       }
       if (polls > SPINS) {
         Thread.yield();
@@ -115,11 +117,11 @@ final class LoopbackQueuePair implements AutoCloseable {
   }
 
   private JcclException failure(@Nullable String status) {
-    return Errors.system("an RDMA copy through " + selected.place() + " failed: " + status);
+    return Errors.system("an RDMA copy through " + selected.portName() + " failed: " + status);
   }
 
   @Override
   public void close() {
-    own.close();
+    cleanup.close();
   }
 }

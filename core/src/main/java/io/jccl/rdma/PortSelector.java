@@ -31,7 +31,7 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
    * The order of GIDs: the newest RoCE version, then routable addresses. Every port has a
    * link-local address, whether or not it is configured.
    */
-  private static final Comparator<Gid> PREFERENCE =
+  private static final Comparator<Gid> GID_PREFERENCE =
       comparing((Gid gid) -> -gid.roce())
           .thenComparing(gid -> gid.roce() > 0 && gid.isLinkLocal())
           .thenComparing(gid -> !gid.isIpv4())
@@ -41,9 +41,9 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
    * Selects ports for a report. It lists all ports, even if RDMA is off, and chooses only those
    * that pass a self-test.
    */
-  public static PortSelector tried(Settings settings) {
+  public static PortSelector tested(Settings settings) {
     List<String> problems = new ArrayList<>();
-    if (veto(settings).isPresent()) {
+    if (disablingSetting(settings).isPresent()) {
       return new PortSelector(list(problems, _ -> true), List.of(), of(settings, null).problems);
     }
     PortSelector found = of(settings, null);
@@ -54,7 +54,7 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
   }
 
   /** Returns the setting that turns RDMA off, if any does. */
-  public static Optional<String> veto(Settings settings) {
+  public static Optional<String> disablingSetting(Settings settings) {
     if (settings.get(Settings.IB_DISABLE)) {
       return Optional.of("NCCL_IB_DISABLE=1");
     }
@@ -66,9 +66,10 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
   }
 
   static PortSelector of(Settings settings, @Nullable String gpuBusId) {
-    Optional<String> veto = veto(settings);
-    if (veto.isPresent()) {
-      List<String> conflict = List.of(veto.get() + " turns RDMA off; unset it, or NCCL_NET");
+    Optional<String> disablingSetting = disablingSetting(settings);
+    if (disablingSetting.isPresent()) {
+      List<String> conflict =
+          List.of(disablingSetting.get() + " turns RDMA off; unset it, or NCCL_NET");
       return new PortSelector(List.of(), List.of(), isMandatory(settings) ? conflict : List.of());
     }
     List<String> problems = new ArrayList<>();
@@ -80,14 +81,16 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
             .toList();
     names.ifPresent(given -> checkNames(settings, given, all, problems));
     boolean named = names.isPresent() && !names.get().wanted().isEmpty();
-    Map<RdmaPort, String> flaws = new LinkedHashMap<>();
+    Map<RdmaPort, String> portProblems = new LinkedHashMap<>();
     List<SelectedPort> usable =
-        allowed.stream().flatMap(p -> use(p, settings, flaws).stream()).toList();
+        allowed.stream().flatMap(p -> selectGid(p, settings, portProblems).stream()).toList();
     if (!usable.isEmpty()) {
-      flaws.keySet().removeIf(port -> names.isEmpty() || isSpare(port, names.get(), usable));
+      portProblems
+          .keySet()
+          .removeIf(port -> names.isEmpty() || isRedundant(port, names.get(), usable));
     }
-    problems.addAll(flaws.values());
-    if (!flaws.isEmpty() && all.size() > allowed.size()) {
+    problems.addAll(portProblems.values());
+    if (!portProblems.isEmpty() && all.size() > allowed.size()) {
       problems.add(inventory(all));
     }
     if (usable.isEmpty() && problems.isEmpty() && isMandatory(settings)) {
@@ -100,7 +103,7 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
    * Returns whether each {@code NCCL_IB_HCA} entry that matches this port, such as a prefix, also
    * matches another port that works.
    */
-  private static boolean isSpare(RdmaPort port, AdapterNames names, List<SelectedPort> usable) {
+  private static boolean isRedundant(RdmaPort port, AdapterNames names, List<SelectedPort> usable) {
     return names.wanted().stream()
         .filter(entry -> names.matches(entry, port))
         .allMatch(entry -> usable.stream().anyMatch(each -> names.matches(entry, each.port())));
@@ -150,10 +153,10 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
     return items.stream().map(String::valueOf).collect(joining(", "));
   }
 
-  private static Optional<SelectedPort> use(
-      RdmaPort port, Settings settings, Map<RdmaPort, String> flaws) {
+  private static Optional<SelectedPort> selectGid(
+      RdmaPort port, Settings settings, Map<RdmaPort, String> portProblems) {
     if (!port.isActive()) {
-      flaws.put(
+      portProblems.put(
           port,
           "the state of %s is \"%s\"; check its cable and %s, or choose another with NCCL_IB_HCA"
               .formatted(
@@ -166,11 +169,11 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
     // that index.
     int index = port.isEthernet() ? settings.get(Settings.IB_GID_INDEX) : -1;
     Optional<Gid> gid =
-        port.gids().stream().filter(each -> index < 0 || each.index() == index).min(PREFERENCE);
+        port.gids().stream().filter(each -> index < 0 || each.index() == index).min(GID_PREFERENCE);
     if (port.gids().isEmpty()) {
-      flaws.put(port, port.name() + " has no GID; give its interface an IP address");
+      portProblems.put(port, port.name() + " has no GID; give its interface an IP address");
     } else if (gid.isEmpty()) {
-      flaws.put(
+      portProblems.put(
           port,
           "NCCL_IB_GID_INDEX=%d, but the GIDs of %s are %s; set one of these, or unset it"
               .formatted(index, port.name(), listed(port.gids())));
@@ -184,17 +187,19 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
    */
   private static List<SelectedPort> best(
       List<SelectedPort> usable, boolean named, Settings settings, @Nullable String gpuBusId) {
-    List<SelectedPort> fastest = named ? usable : least(usable, each -> -each.port().megabits());
-    List<SelectedPort> alike = least(fastest, each -> each.port().isEthernet());
-    return alike.size() < 2
-        ? alike
-        : least(alike, each -> PortDistance.of(each.port(), settings, gpuBusId));
+    List<SelectedPort> fastest = named ? usable : minimaBy(usable, each -> -each.port().megabits());
+    List<SelectedPort> sameKind = minimaBy(fastest, each -> each.port().isEthernet());
+    return sameKind.size() < 2
+        ? sameKind
+        : minimaBy(sameKind, each -> PortDistance.of(each.port(), settings, gpuBusId));
   }
 
-  private static <K extends Comparable<K>> List<SelectedPort> least(
-      List<SelectedPort> selecteds, Function<SelectedPort, K> key) {
-    Optional<K> least = selecteds.stream().map(key).min(Comparator.naturalOrder());
-    return selecteds.stream().filter(each -> key.apply(each).equals(least.orElseThrow())).toList();
+  private static <K extends Comparable<K>> List<SelectedPort> minimaBy(
+      List<SelectedPort> candidates, Function<SelectedPort, K> key) {
+    Optional<K> minimum = candidates.stream().map(key).min(Comparator.naturalOrder());
+    return candidates.stream()
+        .filter(each -> key.apply(each).equals(minimum.orElseThrow()))
+        .toList();
   }
 
   /** Opens the chosen ports, and adds a message to {@code failures} for each that does not work. */

@@ -10,9 +10,9 @@ final class ProbePattern {
   static final int BYTES = 4096;
 
   /** Long enough for one retransmission at the usual {@code NCCL_IB_TIMEOUT}. */
-  static final Duration PATIENCE = Duration.ofSeconds(5);
+  static final Duration TIMEOUT = Duration.ofSeconds(5);
 
-  static final String SILENCE = "no answer in " + PATIENCE.toSeconds() + " s";
+  static final String TIMEOUT_MESSAGE = "no answer in " + TIMEOUT.toSeconds() + " s";
 
   private ProbePattern() {}
 

@@ -30,43 +30,43 @@ final class QueuePairGroup implements AutoCloseable {
   static final int SLOTS = 64;
 
   /** The maximum number of control writes in flight in one direction. */
-  static final int NOTES = 48;
+  static final int MAX_CONTROL_WRITES = 48;
 
   /** NCCL's limit on the queue pairs of one connection. */
-  static final int MOST_PAIRS = 128;
+  static final int MAX_PAIRS = 128;
 
-  private static final int SIDE_BYTES = RING_BYTES + ClearToSend.MAILBOX_BYTES;
-  private static final int SENDS = SLOTS + NOTES;
-  private static final int ARRIVALS = SENDS + QueuePair.EXPECTED;
+  private static final int AREA_BYTES = RING_BYTES + ClearToSend.FIFO_BYTES;
+  private static final int SEND_DEPTH = SLOTS + MAX_CONTROL_WRITES;
+  private static final int RECEIVE_DEPTH = SEND_DEPTH + QueuePair.RECEIVE_BATCH;
 
   final Adapter adapter;
-  final Registration keys;
+  final Registration registration;
   final CompletionQueue queue;
-  private final CleanupStack own = new CleanupStack();
+  private final CleanupStack cleanup = new CleanupStack();
   private final MemorySegment memory;
   private final int nonce = ThreadLocalRandom.current().nextInt();
   private final List<QueuePair> pairs = new ArrayList<>();
   private @Nullable RdmaEndpoint peer;
-  private int width;
-  private int proofs;
+  private int connectedCount;
+  private int acknowledgedPatterns;
 
   QueuePairGroup(Adapter adapter, int pairCount) {
     this.adapter = adapter;
     try {
-      memory = own.own(Region.local(2L * SIDE_BYTES), Region::close).memory();
-      keys =
-          own.own(
+      memory = cleanup.own(Region.local(2L * AREA_BYTES), Region::close).memory();
+      registration =
+          cleanup.own(
               adapter.device.register(memory.address(), memory.byteSize(), true),
               Registration::close);
-      int entries = pairCount * (SENDS + ARRIVALS);
-      queue = own.own(new CompletionQueue(adapter.device, entries), CompletionQueue::close);
+      int entries = pairCount * (SEND_DEPTH + RECEIVE_DEPTH);
+      queue = cleanup.own(new CompletionQueue(adapter.device, entries), CompletionQueue::close);
       int port = adapter.selected().port().number();
       for (int i = 0; i < pairCount; i++) {
-        QueuePair pair = new QueuePair(adapter.device, port, queue, SENDS, ARRIVALS, ~i);
-        pairs.add(own.own(pair, QueuePair::close));
+        QueuePair pair = new QueuePair(adapter.device, port, queue, SEND_DEPTH, RECEIVE_DEPTH, ~i);
+        pairs.add(cleanup.own(pair, QueuePair::close));
       }
     } catch (JcclException e) {
-      own.close();
+      cleanup.close();
       throw e;
     }
   }
@@ -82,7 +82,7 @@ final class QueuePairGroup implements AutoCloseable {
         port.mtu(),
         nonce,
         memory.address(),
-        keys.remoteKey(),
+        registration.remoteKey(),
         pairs.stream().map(QueuePair::number).toList());
   }
 
@@ -92,42 +92,42 @@ final class QueuePairGroup implements AutoCloseable {
     if (other.isEthernet() != adapter.selected().port().isEthernet()) {
       throw unreachable("they are on different kinds of network");
     }
-    width = Math.min(pairs.size(), other.pairs().size());
-    QueuePair.Path path = adapter.pathTo(other.gid(), other.lid(), other.mtu());
-    for (int i = 0; i < width; i++) {
+    connectedCount = Math.min(pairs.size(), other.pairs().size());
+    QueuePair.QueuePairPath path = adapter.pathTo(other.gid(), other.lid(), other.mtu());
+    for (int i = 0; i < connectedCount; i++) {
       try {
         pairs.get(i).connect(path, other.pairs().get(i), nonce ^ other.nonce());
       } catch (JcclException e) {
         throw unreachable(e.getMessage());
       }
-      for (int room = 0; room < ARRIVALS; room += QueuePair.EXPECTED) {
-        pairs.get(i).expect();
+      for (int posted = 0; posted < RECEIVE_DEPTH; posted += QueuePair.RECEIVE_BATCH) {
+        pairs.get(i).postReceives();
       }
     }
   }
 
   /** Writes a test pattern through each queue pair, since each may take its own route. */
   void sendPattern() {
-    for (int i = 0; i < width; i++) {
-      int at = i * ProbePattern.BYTES;
-      memory.asSlice(SIDE_BYTES + at).copyFrom(ProbePattern.of(nonce + (long) i));
-      pairs.get(i).gather(out() + at, ProbePattern.BYTES, keys);
-      pairs.get(i).write(0, peerIn() + at, peerKey());
+    for (int i = 0; i < connectedCount; i++) {
+      int offset = i * ProbePattern.BYTES;
+      memory.asSlice(AREA_BYTES + offset).copyFrom(ProbePattern.of(nonce + (long) i));
+      pairs.get(i).addSge(sendArea() + offset, ProbePattern.BYTES, registration);
+      pairs.get(i).postWrite(0, peerReceiveArea() + offset, peerKey());
     }
   }
 
   /** Returns whether the peer's adapter has acknowledged all patterns. Throws if a write failed. */
   boolean hasSentPattern() {
-    for (; proofs < width && queue.next(); proofs++) {
+    for (; acknowledgedPatterns < connectedCount && queue.next(); acknowledgedPatterns++) {
       if (queue.error() != null) {
         throw unreachable(queue.error());
       }
     }
-    return proofs == width;
+    return acknowledgedPatterns == connectedCount;
   }
 
   void checkPattern() {
-    for (int i = 0; i < width; i++) {
+    for (int i = 0; i < connectedCount; i++) {
       MemorySegment expected = ProbePattern.of(requireNonNull(peer).nonce() + (long) i);
       if (memory.asSlice((long) i * ProbePattern.BYTES, ProbePattern.BYTES).mismatch(expected)
           >= 0) {
@@ -136,29 +136,29 @@ final class QueuePairGroup implements AutoCloseable {
     }
   }
 
-  JcclException unreachable(@Nullable String why) {
+  JcclException unreachable(@Nullable String reason) {
     return Errors.system(
         "%s cannot reach %s: %s; choose ports of one network with NCCL_IB_HCA and NCCL_IB_GID_INDEX"
-            .formatted(adapter.selected(), requireNonNull(peer).name(), why));
+            .formatted(adapter.selected(), requireNonNull(peer).name(), reason));
   }
 
-  int width() {
-    return width;
+  int connectedCount() {
+    return connectedCount;
   }
 
   QueuePair pair(int index) {
     return pairs.get(index);
   }
 
-  long in() {
+  long receiveArea() {
     return memory.address();
   }
 
-  long out() {
-    return memory.address() + SIDE_BYTES;
+  long sendArea() {
+    return memory.address() + AREA_BYTES;
   }
 
-  long peerIn() {
+  long peerReceiveArea() {
     return requireNonNull(peer).address();
   }
 
@@ -172,6 +172,6 @@ final class QueuePairGroup implements AutoCloseable {
 
   @Override
   public void close() {
-    own.close();
+    cleanup.close();
   }
 }

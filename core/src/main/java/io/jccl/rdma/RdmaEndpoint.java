@@ -46,7 +46,7 @@ record RdmaEndpoint(
   static RdmaEndpoint readFrom(DataInput in) throws IOException {
     RdmaEndpoint read =
         new RdmaEndpoint(
-            Frame.cut(in.readUTF()),
+            Frame.truncate(in.readUTF()),
             in.readBoolean(),
             new Gid(0, 0, in.readLong(), in.readLong()),
             in.readChar(),

@@ -15,7 +15,7 @@ import java.util.concurrent.ConcurrentLinkedQueue;
  * to make a call.
  */
 final class RdmaEventThread implements AutoCloseable {
-  private static final int NEGOTIATION_TICK_MILLIS = 1;
+  private static final int HANDSHAKE_TICK_MILLIS = 1;
 
   private final List<Adapter> adapters;
   private final Runnable wake;
@@ -29,8 +29,8 @@ final class RdmaEventThread implements AutoCloseable {
     this.wake = wake;
     List<Integer> descriptors = new ArrayList<>();
     for (Adapter adapter : adapters) {
-      descriptors.add(adapter.device.queueEvents());
-      descriptors.add(adapter.device.portEvents());
+      descriptors.add(adapter.device.completionEventFd());
+      descriptors.add(adapter.device.asyncEventFd());
     }
     events = new Poll(descriptors);
     thread = Threads.daemon("jccl-rdma-" + rank, this::run);
@@ -44,36 +44,36 @@ final class RdmaEventThread implements AutoCloseable {
 
   private void run() {
     while (!stopping) {
-      events.await(handshakes.isEmpty() ? -1 : NEGOTIATION_TICK_MILLIS);
-      boolean isNews = false;
+      events.await(handshakes.isEmpty() ? -1 : HANDSHAKE_TICK_MILLIS);
+      boolean hasEvent = false;
       for (int i = 0; i < adapters.size(); i++) {
-        isNews |= hear(adapters.get(i), 2 * i, 2 * i + 1);
+        hasEvent |= handleEvents(adapters.get(i), 2 * i, 2 * i + 1);
       }
-      if (handshakes.removeIf(RdmaEventThread::isOver) || isNews) {
+      if (handshakes.removeIf(RdmaEventThread::pollHandshake) || hasEvent) {
         WakeupSignal.fence();
         wake.run();
       }
     }
   }
 
-  private boolean hear(Adapter adapter, int queueEvents, int portEvents) {
+  private boolean handleEvents(Adapter adapter, int queueEvents, int portEvents) {
     try {
       if (events.isReady(queueEvents)) {
-        adapter.device.takeQueueEvent();
+        adapter.device.takeCompletionEvent();
       }
       if (events.isReady(portEvents)) {
         adapter.takePortEvent();
       }
       return events.isReady(queueEvents) || events.isReady(portEvents);
     } catch (JcclException e) {
-      adapter.lose(String.valueOf(e.getMessage()));
+      adapter.markDown(String.valueOf(e.getMessage()));
       events.ignore(queueEvents);
       events.ignore(portEvents);
       return true;
     }
   }
 
-  private static boolean isOver(RdmaHandshake handshake) {
+  private static boolean pollHandshake(RdmaHandshake handshake) {
     handshake.poll();
     return handshake.outcome() != null;
   }

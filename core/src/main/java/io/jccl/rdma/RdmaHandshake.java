@@ -4,9 +4,9 @@ import static java.util.Objects.requireNonNull;
 
 import io.jccl.JcclException;
 import io.jccl.net.Connection;
-import io.jccl.net.ConnectionManager.Line;
+import io.jccl.net.ConnectionManager.ConnectionId;
 import io.jccl.net.Frame;
-import io.jccl.net.Frame.Kind;
+import io.jccl.net.Frame.FrameKind;
 import java.io.IOException;
 import java.util.function.Supplier;
 import java.util.function.UnaryOperator;
@@ -19,51 +19,51 @@ import org.jspecify.annotations.Nullable;
  */
 final class RdmaHandshake implements AutoCloseable {
   /** The result of a handshake. */
-  sealed interface Outcome {}
+  sealed interface HandshakeOutcome {}
 
-  record Agreed(QueuePairGroup queuePairs) implements Outcome {}
+  record Agreed(QueuePairGroup queuePairs) implements HandshakeOutcome {}
 
   /** One rank has refused. {@code reason} starts with that rank. */
-  record Refused(String reason) implements Outcome {}
+  record Refused(String reason) implements HandshakeOutcome {}
 
   /** The peer has left or failed. */
-  record HungUp() implements Outcome {}
+  record PeerClosed() implements HandshakeOutcome {}
 
-  private enum Turn {
+  private enum HandshakeStep {
     OPEN,
     AWAIT_ENDPOINT,
     AWAIT_PATTERN,
     SEND_PATTERN,
-    AWAIT_VERDICT
+    AWAIT_CONFIRMATION
   }
 
   final Connection socket;
-  private final Line line;
+  private final ConnectionId connectionId;
   private final int rank;
-  private final Supplier<QueuePairGroup> makeCable;
+  private final Supplier<QueuePairGroup> createQueuePairs;
   private final UnaryOperator<String> firstReason;
-  private Turn turn;
+  private HandshakeStep step;
   private @Nullable QueuePairGroup queuePairs;
   private long patternSentAt;
-  private volatile @Nullable Outcome outcome;
+  private volatile @Nullable HandshakeOutcome outcome;
 
   /** {@code firstReason} records a refusal, and returns the first one between these two ranks. */
   RdmaHandshake(
-      Line line,
+      ConnectionId connectionId,
       Connection socket,
       int rank,
-      Supplier<QueuePairGroup> makeCable,
+      Supplier<QueuePairGroup> createQueuePairs,
       UnaryOperator<String> firstReason) {
-    this.line = line;
+    this.connectionId = connectionId;
     this.socket = socket;
     this.rank = rank;
-    this.makeCable = makeCable;
+    this.createQueuePairs = createQueuePairs;
     this.firstReason = firstReason;
-    turn = line.dialed() ? Turn.AWAIT_ENDPOINT : Turn.OPEN;
+    step = connectionId.isOutgoing() ? HandshakeStep.AWAIT_ENDPOINT : HandshakeStep.OPEN;
   }
 
   /** Returns the result, or null while the handshake is running. Any thread may call this. */
-  @Nullable Outcome outcome() {
+  @Nullable HandshakeOutcome outcome() {
     return outcome;
   }
 
@@ -71,41 +71,41 @@ final class RdmaHandshake implements AutoCloseable {
   void poll() {
     try {
       socket.flush();
-      switch (turn) {
+      switch (step) {
         case OPEN -> {
-          queuePairs = makeCable.get();
-          say(queuePairs.endpoint(), Turn.AWAIT_ENDPOINT);
+          queuePairs = createQueuePairs.get();
+          send(queuePairs.endpoint(), HandshakeStep.AWAIT_ENDPOINT);
         }
         case SEND_PATTERN -> awaitAcknowledgement();
-        default -> listen();
+        default -> receive();
       }
     } catch (JcclException e) {
       String reason = firstReason.apply("rank " + rank + ": " + e.getMessage());
       refuse(socket, reason);
       giveUp(new Refused(reason));
     } catch (IOException e) {
-      giveUp(new HungUp());
+      giveUp(new PeerClosed());
     }
   }
 
   /** Sends a refusal and closes the socket. Only the rank whose turn it is may call this. */
   static void refuse(Connection socket, String reason) {
-    socket.post(new Frame(Kind.REFUSAL, out -> out.writeUTF(Frame.cut(reason))));
+    socket.post(new Frame(FrameKind.RDMA_REFUSAL, out -> out.writeUTF(Frame.truncate(reason))));
     socket.close();
   }
 
-  private void listen() throws IOException {
+  private void receive() throws IOException {
     Frame frame = socket.next();
     if (frame == null) {
       return;
     }
-    if (frame.kind() == Kind.REFUSAL) {
+    if (frame.kind() == FrameKind.RDMA_REFUSAL) {
       giveUp(new Refused(firstReason.apply(frame.fields().readUTF())));
-    } else if (frame.kind() != Kind.PROPOSAL) {
+    } else if (frame.kind() != FrameKind.RDMA_SETUP) {
       throw frame.unexpected();
-    } else if (turn == Turn.AWAIT_ENDPOINT) {
+    } else if (step == HandshakeStep.AWAIT_ENDPOINT) {
       connect(RdmaEndpoint.readFrom(frame.fields()));
-    } else if (turn == Turn.AWAIT_PATTERN) {
+    } else if (step == HandshakeStep.AWAIT_PATTERN) {
       checkPattern();
     } else {
       outcome = new Agreed(queuePairs());
@@ -113,10 +113,10 @@ final class RdmaHandshake implements AutoCloseable {
   }
 
   private void connect(RdmaEndpoint peer) {
-    queuePairs = line.dialed() ? makeCable.get() : queuePairs();
+    queuePairs = connectionId.isOutgoing() ? createQueuePairs.get() : queuePairs();
     queuePairs.connect(peer);
-    if (line.dialed()) {
-      say(queuePairs.endpoint(), Turn.AWAIT_PATTERN);
+    if (connectionId.isOutgoing()) {
+      send(queuePairs.endpoint(), HandshakeStep.AWAIT_PATTERN);
     } else {
       sendPattern();
     }
@@ -125,40 +125,44 @@ final class RdmaHandshake implements AutoCloseable {
   private void sendPattern() {
     queuePairs().sendPattern();
     patternSentAt = System.nanoTime();
-    turn = Turn.SEND_PATTERN;
+    step = HandshakeStep.SEND_PATTERN;
   }
 
   private void awaitAcknowledgement() {
-    boolean late = System.nanoTime() - patternSentAt > ProbePattern.PATIENCE.toNanos();
+    boolean late = System.nanoTime() - patternSentAt > ProbePattern.TIMEOUT.toNanos();
     if (queuePairs().hasSentPattern()) {
-      say(_ -> {}, line.dialed() ? Turn.AWAIT_VERDICT : Turn.AWAIT_PATTERN);
+      send(
+          _ -> {},
+          connectionId.isOutgoing()
+              ? HandshakeStep.AWAIT_CONFIRMATION
+              : HandshakeStep.AWAIT_PATTERN);
     } else if (late) {
-      throw queuePairs().unreachable(ProbePattern.SILENCE);
+      throw queuePairs().unreachable(ProbePattern.TIMEOUT_MESSAGE);
     }
   }
 
   private void checkPattern() {
     queuePairs().checkPattern();
-    if (line.dialed()) {
+    if (connectionId.isOutgoing()) {
       sendPattern();
     } else {
-      socket.post(new Frame(Kind.PROPOSAL));
+      socket.post(new Frame(FrameKind.RDMA_SETUP));
       outcome = new Agreed(queuePairs());
     }
   }
 
-  private void say(Frame.Body body, Turn next) {
-    socket.post(new Frame(Kind.PROPOSAL, body));
-    turn = next;
+  private void send(Frame.Body body, HandshakeStep next) {
+    socket.post(new Frame(FrameKind.RDMA_SETUP, body));
+    step = next;
   }
 
   private QueuePairGroup queuePairs() {
     return requireNonNull(queuePairs);
   }
 
-  private void giveUp(Outcome why) {
+  private void giveUp(HandshakeOutcome result) {
     close();
-    outcome = why;
+    outcome = result;
   }
 
   @Override

@@ -12,12 +12,12 @@ import io.jccl.os.RdmaDevice.Registration;
  */
 final class RdmaReceiver {
   /** The work request id of a control write. A chunk's id is its slot. */
-  static final int NOTE = SLOTS;
+  static final int CONTROL_WRITE_ID = SLOTS;
 
   private final QueuePairGroup queuePairs;
 
   /** For each slot, the immediate value of the chunk that has arrived, or 0. */
-  private final int[] words = new int[SLOTS];
+  private final int[] immediates = new int[SLOTS];
 
   /** The number of chunks that have arrived on each queue pair. */
   private final long[] arrivals;
@@ -25,34 +25,34 @@ final class RdmaReceiver {
   private long consumed;
 
   /** The ring offset of the oldest chunk, and how many of its bytes have been consumed. */
-  private int start;
+  private int ringOffset;
 
-  private int taken;
-  private int owedChunks;
-  private int owedBytes;
-  private int notesUnderWay;
+  private int chunkBytesConsumed;
+  private int uncreditedChunks;
+  private int uncreditedBytes;
+  private int controlWritesInFlight;
 
-  private boolean isAsked;
+  private boolean hasSendRequest;
   private boolean isDirect;
-  private long ungranted;
-  private int granted;
-  private long grants;
+  private long ungrantedBytes;
+  private int grantedBytes;
+  private long grantCount;
 
   RdmaReceiver(QueuePairGroup queuePairs) {
     this.queuePairs = queuePairs;
-    arrivals = new long[queuePairs.width()];
+    arrivals = new long[queuePairs.connectedCount()];
   }
 
   void begin(long bytes) {
-    ungranted = bytes;
+    ungrantedBytes = bytes;
   }
 
-  void arrive(int pair, int word) {
-    words[(int) ((pair + arrivals[pair]++ * arrivals.length) % SLOTS)] = word;
+  void onChunk(int pair, int immediate) {
+    immediates[(int) ((pair + arrivals[pair]++ * arrivals.length) % SLOTS)] = immediate;
   }
 
-  void noteCompleted() {
-    notesUnderWay--;
+  void onControlWriteCompleted() {
+    controlWritesInFlight--;
   }
 
   /** Returns how many bytes of the oldest chunk are left, or 0 if it has not arrived. */
@@ -60,45 +60,45 @@ final class RdmaReceiver {
     while (oldest() != 0 && ImmediateData.bytes(oldest()) == 0) {
       skip(0);
     }
-    return ImmediateData.bytes(oldest()) - taken;
+    return ImmediateData.bytes(oldest()) - chunkBytesConsumed;
   }
 
   /** Returns the address of the available bytes in the ring. Invalid if {@link #isDirect}. */
   long address() {
-    return queuePairs.in() + start + taken;
+    return queuePairs.receiveArea() + ringOffset + chunkBytesConsumed;
   }
 
   void skip(int bytes) {
-    int word = oldest();
-    taken += bytes;
-    if (taken == ImmediateData.bytes(word)) {
-      words[(int) (consumed++ % SLOTS)] = 0;
-      taken = 0;
-      isAsked |= ImmediateData.kind(word) == ImmediateData.ASKING;
-      start = (start + ImmediateData.footprint(word)) % RING_BYTES;
-      owedChunks++;
-      owedBytes += ImmediateData.footprint(word);
+    int immediate = oldest();
+    chunkBytesConsumed += bytes;
+    if (chunkBytesConsumed == ImmediateData.bytes(immediate)) {
+      immediates[(int) (consumed++ % SLOTS)] = 0;
+      chunkBytesConsumed = 0;
+      hasSendRequest |= ImmediateData.kind(immediate) == ImmediateData.REQUEST_TO_SEND;
+      ringOffset = (ringOffset + ImmediateData.ringBytes(immediate)) % RING_BYTES;
+      uncreditedChunks++;
+      uncreditedBytes += ImmediateData.ringBytes(immediate);
     }
   }
 
   private int oldest() {
-    return words[(int) (consumed % SLOTS)];
+    return immediates[(int) (consumed % SLOTS)];
   }
 
-  /** Returns whether the sender is waiting for {@link #answer}. */
-  boolean isAsked() {
-    return isAsked;
+  /** Returns whether the sender is waiting for {@link #answerSendRequest}. */
+  boolean hasSendRequest() {
+    return hasSendRequest;
   }
 
   /**
    * Decides whether the message is written directly to the user's buffer or to the ring. Does
    * nothing if no control write can be posted now.
    */
-  void answer(boolean inPlace) {
-    if (canNote()) {
-      isAsked = false;
-      isDirect = inPlace;
-      if (!inPlace) {
+  void answerSendRequest(boolean zeroCopy) {
+    if (canPostControlWrite()) {
+      hasSendRequest = false;
+      isDirect = zeroCopy;
+      if (!zeroCopy) {
         grant(0, 0, 0);
       }
     }
@@ -109,60 +109,62 @@ final class RdmaReceiver {
   }
 
   /** Grants this range to the sender, and returns how many of its first bytes have been filled. */
-  int readInPlace(long address, int bytes, Registration keys) {
-    int filled = Math.min(available(), granted);
+  int readInPlace(long address, int bytes, Registration registration) {
+    int filled = Math.min(available(), grantedBytes);
     if (filled > 0) {
       skip(filled);
     }
-    for (int wanted = Math.min(bytes, filled + ClearToSend.WINDOW_BYTES); granted < wanted; ) {
-      int piece = Math.min(wanted - granted, ImmediateData.MOST_BYTES);
-      boolean mayGrow = piece < ImmediateData.MOST_BYTES && piece < ungranted && granted > 0;
-      if (mayGrow || !canNote()) {
+    for (int wanted = Math.min(bytes, filled + ClearToSend.WINDOW_BYTES); grantedBytes < wanted; ) {
+      int piece = Math.min(wanted - grantedBytes, ImmediateData.MAX_CHUNK_BYTES);
+      boolean mayGrow =
+          piece < ImmediateData.MAX_CHUNK_BYTES && piece < ungrantedBytes && grantedBytes > 0;
+      if (mayGrow || !canPostControlWrite()) {
         break;
       }
-      grant(address + granted, keys.remoteKey(), piece);
-      granted += piece;
-      ungranted -= piece;
+      grant(address + grantedBytes, registration.remoteKey(), piece);
+      grantedBytes += piece;
+      ungrantedBytes -= piece;
     }
-    granted -= filled;
-    isDirect = ungranted + granted > 0;
+    grantedBytes -= filled;
+    isDirect = ungrantedBytes + grantedBytes > 0;
     return filled;
   }
 
   private void grant(long address, int key, int bytes) {
-    int offset = ClearToSend.offset(grants++);
-    ClearToSend.write(queuePairs.out() + offset, address, key, bytes);
-    note(ImmediateData.GRANT, offset, ClearToSend.BYTES);
+    int offset = ClearToSend.offset(grantCount++);
+    ClearToSend.write(queuePairs.sendArea() + offset, address, key, bytes);
+    postControlWrite(ImmediateData.GRANT, offset, ClearToSend.BYTES);
   }
 
   /** Returns credits in a control write, if no outgoing chunk has carried them in time. */
-  void repay() {
-    if ((owedChunks >= SLOTS / 2 || owedBytes >= RING_BYTES / 2) && canNote()) {
-      note(ImmediateData.CREDIT, 0, 0);
+  void returnCredits() {
+    if ((uncreditedChunks >= SLOTS / 2 || uncreditedBytes >= RING_BYTES / 2)
+        && canPostControlWrite()) {
+      postControlWrite(ImmediateData.CREDIT, 0, 0);
     }
   }
 
   /** Returns the credits for the next outgoing write, and resets them. */
   int takeCredits() {
-    int credits = owedChunks;
-    owedChunks = 0;
-    owedBytes = 0;
+    int credits = uncreditedChunks;
+    uncreditedChunks = 0;
+    uncreditedBytes = 0;
     return credits;
   }
 
-  private boolean canNote() {
-    return notesUnderWay < QueuePairGroup.NOTES;
+  private boolean canPostControlWrite() {
+    return controlWritesInFlight < QueuePairGroup.MAX_CONTROL_WRITES;
   }
 
   /** Posts a control write. All of them use the first queue pair, which keeps grants in order. */
-  private void note(int kind, int offset, int bytes) {
+  private void postControlWrite(int kind, int offset, int bytes) {
     QueuePair pair = queuePairs.pair(0);
-    pair.gather(queuePairs.out() + offset, bytes, queuePairs.keys);
-    pair.write(
-        NOTE,
-        queuePairs.peerIn() + offset,
+    pair.addSge(queuePairs.sendArea() + offset, bytes, queuePairs.registration);
+    pair.postWrite(
+        CONTROL_WRITE_ID,
+        queuePairs.peerReceiveArea() + offset,
         queuePairs.peerKey(),
-        ImmediateData.word(kind, 0, takeCredits()));
-    notesUnderWay++;
+        ImmediateData.encode(kind, 0, takeCredits()));
+    controlWritesInFlight++;
   }
 }

@@ -15,11 +15,11 @@ import java.lang.foreign.MemorySegment;
  */
 final class RdmaSender {
   /** From this size on, saving the receiver's copy is worth asking it where the data should go. */
-  private static final int LEAST_DIRECT_BYTES = 64 << 10;
+  private static final int MIN_DIRECT_BYTES = 64 << 10;
 
-  private enum Way {
+  private enum SendMode {
     RING,
-    MAY_ASK,
+    MAY_REQUEST,
     DIRECT
   }
 
@@ -27,8 +27,8 @@ final class RdmaSender {
   private final RdmaReceiver receiver;
 
   // The state of each slot's chunk.
-  private final int[] footprints = new int[SLOTS];
-  private final int[] loans = new int[SLOTS];
+  private final int[] ringBytesBySlot = new int[SLOTS];
+  private final int[] zeroCopyBytesBySlot = new int[SLOTS];
   private final boolean[] unfinished = new boolean[SLOTS];
 
   // Running counts of chunks.
@@ -38,20 +38,20 @@ final class RdmaSender {
   private long freed;
 
   /** The ring offset of the next chunk, and how many of its bytes have been copied there. */
-  private int start;
+  private int ringOffset;
 
-  private int held;
+  private int copiedBytes;
   private int ringUsed;
 
   /**
    * The zero-copy bytes that have been posted, and completed, but not yet reported to the caller.
    */
-  private int lent;
+  private int zeroCopyPosted;
 
-  private int returned;
+  private int zeroCopyCompleted;
 
-  private Way way = Way.RING;
-  private long unlent;
+  private SendMode mode = SendMode.RING;
+  private long unpostedBytes;
   private long grantsArrived;
   private long grantsUsed;
   private int grantFilled;
@@ -63,16 +63,21 @@ final class RdmaSender {
 
   /** Starts a message of {@code bytes} bytes, which are either all copied or all sent zero-copy. */
   void begin(long bytes) {
-    unlent = bytes;
-    way = bytes < LEAST_DIRECT_BYTES ? Way.RING : Way.MAY_ASK;
+    unpostedBytes = bytes;
+    mode = bytes < MIN_DIRECT_BYTES ? SendMode.RING : SendMode.MAY_REQUEST;
   }
 
   /** Copies as many bytes as fit into the next chunk, and returns how many. */
-  int copy(MemorySegment from, long at, int bytes) {
+  int copy(MemorySegment from, long offset, int bytes) {
     int room = room();
     int piece = Math.min(bytes, room);
-    MemorySegment.copy(from, at, RawMemory.EVERYTHING, queuePairs.out() + start + held, piece);
-    held += piece;
+    MemorySegment.copy(
+        from,
+        offset,
+        RawMemory.ALL_MEMORY,
+        queuePairs.sendArea() + ringOffset + copiedBytes,
+        piece);
+    copiedBytes += piece;
     if (piece == room) {
       flush();
     }
@@ -80,40 +85,43 @@ final class RdmaSender {
   }
 
   /** Has the adapter read these bytes in place. Returns how many more of them have completed. */
-  int lend(long address, int bytes, Registration keys) {
-    if (way == Way.MAY_ASK && hasSlot()) {
-      postToRing(ImmediateData.ASKING, 0, 0, keys);
-      way = Way.DIRECT;
+  int sendZeroCopy(long address, int bytes, Registration registration) {
+    if (mode == SendMode.MAY_REQUEST && hasSlot()) {
+      postToRing(ImmediateData.REQUEST_TO_SEND, 0, 0, registration);
+      mode = SendMode.DIRECT;
     }
-    while (lent < bytes && hasSlot() && lendChunk(address + lent, bytes - lent, keys)) {
+    while (zeroCopyPosted < bytes
+        && hasSlot()
+        && postZeroCopyChunk(address + zeroCopyPosted, bytes - zeroCopyPosted, registration)) {
       // Keep several chunks in flight at once.
     }
-    int done = returned;
-    lent -= done;
-    returned = 0;
+    int done = zeroCopyCompleted;
+    zeroCopyPosted -= done;
+    zeroCopyCompleted = 0;
     return done;
   }
 
-  private boolean lendChunk(long address, int offered, Registration keys) {
-    long grant = queuePairs.in() + ClearToSend.offset(grantsUsed);
-    boolean isGranted = way == Way.DIRECT && grantsUsed < grantsArrived;
+  private boolean postZeroCopyChunk(long address, int offered, Registration registration) {
+    long grant = queuePairs.receiveArea() + ClearToSend.offset(grantsUsed);
+    boolean isGranted = mode == SendMode.DIRECT && grantsUsed < grantsArrived;
     if (isGranted && ClearToSend.bytes(grant) == 0) {
       grantsUsed++;
-      way = Way.RING;
+      mode = SendMode.RING;
     }
-    int room = way == Way.RING ? room() : isGranted ? ClearToSend.bytes(grant) - grantFilled : 0;
+    int room =
+        mode == SendMode.RING ? room() : isGranted ? ClearToSend.bytes(grant) - grantFilled : 0;
     int piece = Math.min(offered, room);
-    boolean mayGrow = piece < room && piece < unlent && lent > 0;
+    boolean mayGrow = piece < room && piece < unpostedBytes && zeroCopyPosted > 0;
     if (piece == 0 || mayGrow) {
       return false;
     }
-    if (way == Way.RING) {
-      postToRing(ImmediateData.RING, address, piece, keys);
+    if (mode == SendMode.RING) {
+      postToRing(ImmediateData.RING, address, piece, registration);
     } else {
-      postToGrant(grant, address, piece, keys);
+      postToGrant(grant, address, piece, registration);
     }
-    lent += piece;
-    unlent -= piece;
+    zeroCopyPosted += piece;
+    unpostedBytes -= piece;
     return true;
   }
 
@@ -121,8 +129,8 @@ final class RdmaSender {
    * Posts the bytes that have been copied. Their slot was already free when the first was copied.
    */
   void flush() {
-    if (held > 0) {
-      postToRing(ImmediateData.RING, 0, 0, queuePairs.keys);
+    if (copiedBytes > 0) {
+      postToRing(ImmediateData.RING, 0, 0, queuePairs.registration);
     }
   }
 
@@ -136,54 +144,60 @@ final class RdmaSender {
   }
 
   private int room() {
-    int most = Math.min(ImmediateData.MOST_BYTES, RING_BYTES - Math.max(start, ringUsed));
-    return hasSlot() ? most - held : 0;
+    int maxBytes =
+        Math.min(ImmediateData.MAX_CHUNK_BYTES, RING_BYTES - Math.max(ringOffset, ringUsed));
+    return hasSlot() ? maxBytes - copiedBytes : 0;
   }
 
   /** Posts one work request to the ring: the copied bytes, followed by the zero-copy bytes. */
-  private void postToRing(int kind, long address, int loan, Registration keys) {
-    pair().gather(queuePairs.out() + start, held, queuePairs.keys);
-    pair().gather(address, loan, keys);
-    int footprint =
-        post(kind, held + loan, loan, queuePairs.peerIn() + start, queuePairs.peerKey());
-    start = (start + footprint) % RING_BYTES;
-    ringUsed += footprint;
-    held = 0;
+  private void postToRing(int kind, long address, int zeroCopyBytes, Registration registration) {
+    pair().addSge(queuePairs.sendArea() + ringOffset, copiedBytes, queuePairs.registration);
+    pair().addSge(address, zeroCopyBytes, registration);
+    int ringBytes =
+        post(
+            kind,
+            copiedBytes + zeroCopyBytes,
+            zeroCopyBytes,
+            queuePairs.peerReceiveArea() + ringOffset,
+            queuePairs.peerKey());
+    ringOffset = (ringOffset + ringBytes) % RING_BYTES;
+    ringUsed += ringBytes;
+    copiedBytes = 0;
   }
 
-  private void postToGrant(long grant, long address, int loan, Registration keys) {
-    pair().gather(address, loan, keys);
+  private void postToGrant(long grant, long address, int zeroCopyBytes, Registration registration) {
+    pair().addSge(address, zeroCopyBytes, registration);
     long target = ClearToSend.address(grant) + grantFilled;
     int key = ClearToSend.key(grant);
-    grantFilled += loan;
+    grantFilled += zeroCopyBytes;
     if (grantFilled == ClearToSend.bytes(grant)) {
       grantFilled = 0;
       grantsUsed++;
     }
-    post(ImmediateData.DIRECT, loan, loan, target, key);
+    post(ImmediateData.DIRECT, zeroCopyBytes, zeroCopyBytes, target, key);
   }
 
   /** Posts the gathered chunk, and returns how many bytes of the ring it occupies. */
-  private int post(int kind, int bytes, int loan, long target, int key) {
-    int word = ImmediateData.word(kind, bytes, receiver.takeCredits());
+  private int post(int kind, int bytes, int zeroCopyBytes, long target, int key) {
+    int immediate = ImmediateData.encode(kind, bytes, receiver.takeCredits());
     int slot = (int) (posted % SLOTS);
-    footprints[slot] = ImmediateData.footprint(word);
-    loans[slot] = loan;
+    ringBytesBySlot[slot] = ImmediateData.ringBytes(immediate);
+    zeroCopyBytesBySlot[slot] = zeroCopyBytes;
     unfinished[slot] = true;
-    pair().write(slot, target, key, word);
+    pair().postWrite(slot, target, key, immediate);
     posted++;
-    return footprints[slot];
+    return ringBytesBySlot[slot];
   }
 
   private QueuePair pair() {
-    return queuePairs.pair((int) (posted % queuePairs.width()));
+    return queuePairs.pair((int) (posted % queuePairs.connectedCount()));
   }
 
   /** Records a completion. Queue pairs may overtake each other, but bytes are reported in order. */
   void complete(int slot) {
     unfinished[slot] = false;
     for (; completed < posted && !unfinished[(int) (completed % SLOTS)]; completed++) {
-      returned += loans[(int) (completed % SLOTS)];
+      zeroCopyCompleted += zeroCopyBytesBySlot[(int) (completed % SLOTS)];
     }
     free();
   }
@@ -195,7 +209,7 @@ final class RdmaSender {
 
   private void free() {
     for (; freed < Math.min(credited, completed); freed++) {
-      ringUsed -= footprints[(int) (freed % SLOTS)];
+      ringUsed -= ringBytesBySlot[(int) (freed % SLOTS)];
     }
   }
 

@@ -23,7 +23,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class RdmaStream {
   /** A message of up to this size is sent inline in its work request, with its header. */
-  private static final int MOST_INLINE_BYTES = QueuePair.INLINE_BYTES - 16;
+  private static final int MAX_INLINE_BYTES = QueuePair.INLINE_BYTES - 16;
 
   private final QueuePairGroup queuePairs;
   private final LivenessSocket livenessSocket;
@@ -33,9 +33,9 @@ public final class RdmaStream {
   private final RdmaSender sender;
 
   /** For each queue pair, the receive requests that have been consumed and not yet reposted. */
-  private final int[] unreplaced;
+  private final int[] consumedReceives;
 
-  private boolean isShort;
+  private boolean isInline;
 
   RdmaStream(
       QueuePairGroup queuePairs,
@@ -48,11 +48,11 @@ public final class RdmaStream {
     this.name = name;
     receiver = new RdmaReceiver(queuePairs);
     sender = new RdmaSender(queuePairs, receiver);
-    unreplaced = new int[queuePairs.width()];
+    consumedReceives = new int[queuePairs.connectedCount()];
   }
 
   public void beginWriting(long bytes) {
-    isShort = bytes <= MOST_INLINE_BYTES;
+    isInline = bytes <= MAX_INLINE_BYTES;
     sender.begin(bytes);
   }
 
@@ -61,17 +61,17 @@ public final class RdmaStream {
   }
 
   /** Writes like {@code Link.write}. {@code zeroCopy} lets the adapter read the buffer in place. */
-  public int write(HostBuffer from, long at, int bytes, boolean inPlace) {
-    Registration keys = keysOf(from, inPlace && !isShort);
-    int taken = keys == null ? sender.copy(from.memory(), at, bytes) : 0;
+  public int write(HostBuffer from, long offset, int bytes, boolean zeroCopy) {
+    Registration registration = registrationOf(from, zeroCopy && !isInline);
+    int taken = registration == null ? sender.copy(from.memory(), offset, bytes) : 0;
     if (taken > 0) {
       return taken;
     }
     poll();
-    return orStall(
-        keys == null
-            ? sender.copy(from.memory(), at, bytes)
-            : sender.lend(from.start() + at, bytes, keys));
+    return reportIfStalled(
+        registration == null
+            ? sender.copy(from.memory(), offset, bytes)
+            : sender.sendZeroCopy(from.start() + offset, bytes, registration));
   }
 
   /**
@@ -83,74 +83,74 @@ public final class RdmaStream {
     if (!sender.isDelivered()) {
       poll();
     }
-    return orStall(sender.isDelivered() ? 1 : 0) > 0;
+    return reportIfStalled(sender.isDelivered() ? 1 : 0) > 0;
   }
 
-  public int read(HostBuffer into, long at, int bytes, boolean inPlace) {
-    int available = arrivedFor(into, inPlace);
+  public int read(HostBuffer into, long offset, int bytes, boolean zeroCopy) {
+    int available = pollAvailable(into, zeroCopy);
     if (receiver.isDirect()) {
-      return orStall(readInPlace(into, at, bytes));
+      return reportIfStalled(readInPlace(into, offset, bytes));
     }
     int piece = Math.min(bytes, available);
     if (piece == 0) {
-      return orStall(0);
+      return reportIfStalled(0);
     }
-    if (into.isOutOfReach()) {
-      Registration keys = requireNonNull(keysOf(into, true));
-      queuePairs.adapter.loopback.store(
-          receiver.address(), queuePairs.keys, into.start() + at, keys, piece);
+    if (into.isGpuBacked()) {
+      Registration registration = requireNonNull(registrationOf(into, true));
+      queuePairs.adapter.loopback.copyToGpu(
+          receiver.address(), queuePairs.registration, into.start() + offset, registration, piece);
     } else {
-      MemorySegment.copy(RawMemory.EVERYTHING, receiver.address(), into.memory(), at, piece);
+      MemorySegment.copy(RawMemory.ALL_MEMORY, receiver.address(), into.memory(), offset, piece);
     }
     skip(piece);
     return piece;
   }
 
-  private int readInPlace(HostBuffer into, long at, int bytes) {
-    Registration keys = requireNonNull(keysOf(into, true));
-    int filled = receiver.readInPlace(into.start() + at, bytes, keys);
-    receiver.repay();
-    if (filled > 0 && keys.isOnGpu()) {
-      queuePairs.adapter.loopback.settle(into.start() + at + filled - 1, keys);
+  private int readInPlace(HostBuffer into, long offset, int bytes) {
+    Registration registration = requireNonNull(registrationOf(into, true));
+    int filled = receiver.readInPlace(into.start() + offset, bytes, registration);
+    receiver.returnCredits();
+    if (filled > 0 && registration.isOnGpu()) {
+      queuePairs.adapter.loopback.flushGpuWrites(into.start() + offset + filled - 1, registration);
     }
     return filled;
   }
 
   public int peek() {
-    return orStall(arrivedFor(null, false));
+    return reportIfStalled(pollAvailable(null, false));
   }
 
-  public long peeked() {
+  public long peekAddress() {
     return receiver.address();
   }
 
   public void skip(int bytes) {
     receiver.skip(bytes);
-    receiver.repay();
+    receiver.returnCredits();
   }
 
   /**
    * Returns how many bytes have arrived, after answering any request of the sender for a target.
    */
-  private int arrivedFor(@Nullable HostBuffer into, boolean inPlace) {
+  private int pollAvailable(@Nullable HostBuffer into, boolean zeroCopy) {
     int available = receiver.available();
     if (available == 0) {
       poll();
       available = receiver.available();
     }
-    if (receiver.isAsked()) {
-      receiver.answer(
+    if (receiver.hasSendRequest()) {
+      receiver.answerSendRequest(
           into != null
               && into.allocation() instanceof Region region
-              && region.isOpenToAdapters()
-              && keysOf(into, inPlace) != null);
+              && region.allowsRdmaWrites()
+              && registrationOf(into, zeroCopy) != null);
     }
-    receiver.repay();
+    receiver.returnCredits();
     return available;
   }
 
-  private @Nullable Registration keysOf(HostBuffer buffer, boolean inPlace) {
-    return buffer.allocation() instanceof Region region && (inPlace || region.isOnGpu())
+  private @Nullable Registration registrationOf(HostBuffer buffer, boolean zeroCopy) {
+    return buffer.allocation() instanceof Region region && (zeroCopy || region.isOnGpu())
         ? queuePairs.adapter.registrations.find(region, warn)
         : null;
   }
@@ -159,9 +159,9 @@ public final class RdmaStream {
   public void prepareToSleep() {
     queuePairs.queue.arm();
     poll();
-    livenessSocket.feel();
-    for (int pair = 0; pair < queuePairs.width(); pair++) {
-      livenessSocket.noteFault(queuePairs.pair(pair).refusal());
+    livenessSocket.checkSocket();
+    for (int pair = 0; pair < queuePairs.connectedCount(); pair++) {
+      livenessSocket.recordFault(queuePairs.pair(pair).postError());
     }
   }
 
@@ -171,40 +171,40 @@ public final class RdmaStream {
       String error = queue.error();
       int id = (int) queue.id();
       if (error != null) {
-        livenessSocket.noteFault(error);
+        livenessSocket.recordFault(error);
       } else if (id < 0) {
-        arrive(~id, queue.immediate());
-      } else if (id == RdmaReceiver.NOTE) {
-        receiver.noteCompleted();
+        onReceive(~id, queue.immediate());
+      } else if (id == RdmaReceiver.CONTROL_WRITE_ID) {
+        receiver.onControlWriteCompleted();
       } else {
         sender.complete(id);
       }
     }
     if (queue.isBroken()) {
-      livenessSocket.noteFault("its completion queue is broken");
+      livenessSocket.recordFault("its completion queue is broken");
     }
   }
 
-  private void arrive(int pair, int word) {
-    if (++unreplaced[pair] == QueuePair.EXPECTED) {
-      unreplaced[pair] = 0;
-      queuePairs.pair(pair).expect();
+  private void onReceive(int pair, int immediate) {
+    if (++consumedReceives[pair] == QueuePair.RECEIVE_BATCH) {
+      consumedReceives[pair] = 0;
+      queuePairs.pair(pair).postReceives();
     }
-    sender.credit(ImmediateData.credits(word));
-    if (ImmediateData.bytes(word) > ImmediateData.MOST_BYTES) {
-      livenessSocket.noteFault(
-          "an oversized chunk of " + ImmediateData.bytes(word) + " bytes arrived");
-    } else if (ImmediateData.kind(word) == ImmediateData.GRANT) {
+    sender.credit(ImmediateData.credits(immediate));
+    if (ImmediateData.bytes(immediate) > ImmediateData.MAX_CHUNK_BYTES) {
+      livenessSocket.recordFault(
+          "an oversized chunk of " + ImmediateData.bytes(immediate) + " bytes arrived");
+    } else if (ImmediateData.kind(immediate) == ImmediateData.GRANT) {
       sender.grantArrived();
-    } else if (ImmediateData.kind(word) != ImmediateData.CREDIT) {
-      receiver.arrive(pair, word);
+    } else if (ImmediateData.kind(immediate) != ImmediateData.CREDIT) {
+      receiver.onChunk(pair, immediate);
     }
   }
 
   /** Reports errors only if no data moved, since the data that arrived before an error is valid. */
-  private int orStall(int moved) {
+  private int reportIfStalled(int moved) {
     if (moved == 0) {
-      livenessSocket.report();
+      livenessSocket.reportFault();
     }
     return moved;
   }

@@ -13,8 +13,8 @@ import org.jspecify.annotations.Nullable;
 /** Caches one device's memory registrations, each from a region's first use until it is freed. */
 final class RegistrationCache implements AutoCloseable {
   private final RdmaDevice device;
-  private final Map<Region, Optional<Registration>> known = new ConcurrentHashMap<>();
-  private final Consumer<Region> forget = this::forget;
+  private final Map<Region, Optional<Registration>> registrations = new ConcurrentHashMap<>();
+  private final Consumer<Region> deregister = this::deregister;
 
   RegistrationCache(RdmaDevice device) {
     this.device = device;
@@ -25,44 +25,44 @@ final class RegistrationCache implements AutoCloseable {
    * tells {@code warn} and returns null.
    */
   @Nullable Registration find(Region region, Consumer<String> warn) {
-    Optional<Registration> found = known.get(region);
+    Optional<Registration> found = registrations.get(region);
     if (found == null) {
       try {
         long bytes = region.memory().byteSize();
-        found = Optional.of(device.register(region.address(), bytes, region.isOpenToAdapters()));
+        found = Optional.of(device.register(region.address(), bytes, region.allowsRdmaWrites()));
       } catch (JcclException e) {
         warn.accept(e.getMessage() + ". Buffers that cannot be registered are copied instead");
         found = Optional.empty();
       }
-      keep(region, found);
+      put(region, found);
     }
     return found.orElse(null);
   }
 
   /** Returns the registration of a region that was {@linkplain #add added}. */
-  Registration known(Region region) {
-    return known.getOrDefault(region, Optional.empty()).orElseThrow();
+  Registration get(Region region) {
+    return registrations.getOrDefault(region, Optional.empty()).orElseThrow();
   }
 
   /** Takes ownership of a registration that the caller made. */
   void add(Region region, Registration registration) {
-    keep(region, Optional.of(registration));
+    put(region, Optional.of(registration));
   }
 
-  private void keep(Region region, Optional<Registration> registration) {
-    known.put(region, registration);
-    region.subscribe(forget);
+  private void put(Region region, Optional<Registration> registration) {
+    registrations.put(region, registration);
+    region.subscribe(deregister);
   }
 
   /** Deregisters a region. Another thread may free a region while the device is being closed. */
-  private synchronized void forget(Region region) {
-    region.unsubscribe(forget);
-    known.getOrDefault(region, Optional.empty()).ifPresent(Registration::close);
-    known.remove(region);
+  private synchronized void deregister(Region region) {
+    region.unsubscribe(deregister);
+    registrations.getOrDefault(region, Optional.empty()).ifPresent(Registration::close);
+    registrations.remove(region);
   }
 
   @Override
   public synchronized void close() {
-    known.keySet().forEach(forget);
+    registrations.keySet().forEach(deregister);
   }
 }

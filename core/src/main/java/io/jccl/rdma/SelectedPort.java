@@ -6,7 +6,7 @@ import io.jccl.os.RdmaPort.Gid;
 /** A port that a rank uses, with the GID that it uses there. */
 public record SelectedPort(RdmaPort port, Gid gid) {
   /** Returns the device and port as messages name them. */
-  public String place() {
+  public String portName() {
     return port.device() + " port " + port.number();
   }
 

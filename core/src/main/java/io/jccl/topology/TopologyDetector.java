@@ -22,20 +22,20 @@ final class TopologyDetector {
   private static final String COMPUTE_GPU_CLASS = "0x030200";
 
   private final Sysfs sys;
-  private final List<Nvml.Gpu> gpus;
+  private final List<Nvml.NvmlGpu> gpus;
   private final XmlElement system;
   private final Map<String, XmlElement> functions = new HashMap<>();
   private final Set<XmlElement> found = new HashSet<>();
   private int nets;
 
-  private TopologyDetector(Sysfs sys, List<Nvml.Gpu> gpus, XmlElement system) {
+  private TopologyDetector(Sysfs sys, List<Nvml.NvmlGpu> gpus, XmlElement system) {
     this.gpus = gpus;
     this.sys = sys;
     this.system = system;
     index(system);
   }
 
-  static void complete(XmlElement system, Sysfs sys, List<Nvml.Gpu> gpus) {
+  static void complete(XmlElement system, Sysfs sys, List<Nvml.NvmlGpu> gpus) {
     TopologyDetector detector = new TopologyDetector(sys, gpus, system);
     gpus.stream().limit(Topology.MOST_GPUS).forEach(detector::gpu);
     if (gpus.isEmpty()) {
@@ -56,7 +56,7 @@ final class TopologyDetector {
     element.children.forEach(this::index);
   }
 
-  private void gpu(Nvml.Gpu seen) {
+  private void gpu(Nvml.NvmlGpu seen) {
     XmlElement pci =
         pci(seen.busId(), function(seen.busId()).pciLineage()).fill("class", COMPUTE_GPU_CLASS);
     XmlElement gpu = pci.first("gpu").orElseGet(() -> pci.add("gpu"));
@@ -77,10 +77,10 @@ final class TopologyDetector {
    * Returns the PCI class of an NVLink's remote end. An end that neither NVML nor sysfs knows is
    * assumed to be an NVSwitch, because a virtual machine does not see those.
    */
-  private String farClass(Nvml.Link link) {
+  private String farClass(Nvml.NvmlLink link) {
     boolean isGpu = gpus.stream().anyMatch(gpu -> gpu.busId().equals(link.busId()));
     String listed = isGpu ? COMPUTE_GPU_CLASS : function(link.busId()).text("class");
-    return switch (link.end()) {
+    return switch (link.remoteType()) {
       case GPU -> COMPUTE_GPU_CLASS;
       case CPU -> "0x068001";
       case SWITCH -> SystemXml.NVSWITCH_CLASS;

@@ -31,8 +31,8 @@ final class IoBuffer {
     return bytes.capacity() - bytes.limit();
   }
 
-  void append(MemorySegment from, long at, int length) {
-    MemorySegment.copy(from, at, memory, bytes.limit(), length);
+  void append(MemorySegment from, long offset, int length) {
+    MemorySegment.copy(from, offset, memory, bytes.limit(), length);
     bytes.limit(bytes.limit() + length);
   }
 
@@ -41,9 +41,9 @@ final class IoBuffer {
   }
 
   /** Moves up to {@code maxBytes} bytes out of the buffer, and returns how many it moved. */
-  int take(MemorySegment into, long at, int most) {
-    int length = Math.min(most, length());
-    MemorySegment.copy(memory, bytes.position(), into, at, length);
+  int take(MemorySegment into, long offset, int maxBytes) {
+    int length = Math.min(maxBytes, length());
+    MemorySegment.copy(memory, bytes.position(), into, offset, length);
     drop(length);
     return length;
   }

@@ -16,70 +16,72 @@ import java.lang.foreign.MemorySegment;
  * slowly that TCP on loopback takes 1.7 times as long.
  */
 public abstract class Link {
-  public static final int LINE_BYTES = 64;
+  public static final int CACHE_LINE_BYTES = 64;
 
   private static final int HEADER_BYTES = 2 * Long.BYTES;
-  private static final long LEAST_PADDED_BYTES = 64 << 10;
+  private static final long MIN_PADDED_BYTES = 64 << 10;
 
   /** The bits of the count word from this one up hold the length of the header's padding. */
-  private static final int LEAD_SHIFT = 58;
+  private static final int PADDING_SHIFT = 58;
 
   /** The header and trailer state of one direction. */
-  private static final class Frame {
-    final long[] words = new long[(HEADER_BYTES + LINE_BYTES) / Long.BYTES];
+  private static final class Framing {
+    final long[] words = new long[(HEADER_BYTES + CACHE_LINE_BYTES) / Long.BYTES];
     final HostBuffer buffer = HostBuffer.of(MemorySegment.ofArray(words), DataType.INT8);
-    int passed;
-    int trailer;
+    int headerProgress;
+    int trailerLeft;
 
     int headerBytes() {
-      return HEADER_BYTES + (int) (words[1] >>> LEAD_SHIFT);
+      return HEADER_BYTES + (int) (words[1] >>> PADDING_SHIFT);
     }
 
     /**
      * Returns whether the header is complete. If so, prepares the trailer for {@code bytes} of
      * data.
      */
-    boolean opens(long bytes, boolean padded) {
-      if (passed < headerBytes()) {
+    boolean finishHeader(long bytes, boolean padded) {
+      if (headerProgress < headerBytes()) {
         return false;
       }
-      trailer =
-          padded && bytes >= LEAST_PADDED_BYTES ? (int) -(passed + bytes) & (LINE_BYTES - 1) : 0;
-      passed = 0;
+      trailerLeft =
+          padded && bytes >= MIN_PADDED_BYTES
+              ? (int) -(headerProgress + bytes) & (CACHE_LINE_BYTES - 1)
+              : 0;
+      headerProgress = 0;
       return true;
     }
   }
 
-  private final Frame out = new Frame();
-  private final Frame in = new Frame();
+  private final Framing out = new Framing();
+  private final Framing in = new Framing();
 
   /**
    * Accepts up to {@code bytes} bytes, and returns how many. The link may buffer them until a
    * flush. It may also have started to send the remaining bytes, so the next call must offer those
    * again, unchanged.
    */
-  public abstract int write(HostBuffer from, long at, int bytes);
+  public abstract int write(HostBuffer from, long offset, int bytes);
 
   /** Sends as much buffered data as possible. Returns whether none is left. */
   public abstract boolean flush();
 
   /**
    * Reads up to {@code bytes} bytes, and returns how many. If the memory is {@linkplain
-   * io.jccl.memory.Region#openToAdapters writable by RDMA}, the next call must ask for the
+   * io.jccl.memory.Region#allowRdmaWrites writable by RDMA}, the next call must ask for the
    * remaining bytes.
    */
-  public abstract int read(HostBuffer into, long at, int bytes);
+  public abstract int read(HostBuffer into, long offset, int bytes);
 
   /**
-   * Returns how many of the next bytes can be used in place at {@link #peeked}, which saves a copy,
-   * or -1 if this link does not support that.
+   * Returns how many of the next bytes can be used in place at {@link #peekAddress}, which saves a
+   * copy, or -1 if this link does not support that.
    */
   public int peek() {
     return -1;
   }
 
   /** Returns the address of the bytes that {@link #peek} counted. */
-  public long peeked() {
+  public long peekAddress() {
     throw new UnsupportedOperationException();
   }
 
@@ -103,20 +105,21 @@ public abstract class Link {
    * whether the header is complete.
    */
   public final boolean writeHeader(long signature, long count, long address, long bytes) {
-    long lead = bytes < LEAST_PADDED_BYTES ? 0 : (address - HEADER_BYTES) & (LINE_BYTES - 1);
+    long padding = bytes < MIN_PADDED_BYTES ? 0 : (address - HEADER_BYTES) & (CACHE_LINE_BYTES - 1);
     out.words[0] = signature;
-    out.words[1] = count | lead << LEAD_SHIFT;
-    out.passed += write(out.buffer, out.passed, out.headerBytes() - out.passed);
-    boolean opened = out.opens(bytes, hasTrailers());
-    if (opened) {
+    out.words[1] = count | padding << PADDING_SHIFT;
+    out.headerProgress +=
+        write(out.buffer, out.headerProgress, out.headerBytes() - out.headerProgress);
+    boolean isComplete = out.finishHeader(bytes, hasTrailers());
+    if (isComplete) {
       beginWriting(bytes);
     }
-    return opened;
+    return isComplete;
   }
 
   public final boolean writeTrailer() {
-    out.trailer -= out.trailer == 0 ? 0 : write(out.buffer, HEADER_BYTES, out.trailer);
-    return out.trailer == 0;
+    out.trailerLeft -= out.trailerLeft == 0 ? 0 : write(out.buffer, HEADER_BYTES, out.trailerLeft);
+    return out.trailerLeft == 0;
   }
 
   /**
@@ -124,27 +127,27 @@ public abstract class Link {
    * #signature} and {@link #count} are valid.
    */
   public final boolean readHeader(long bytes) {
-    if (in.passed < HEADER_BYTES) {
-      in.passed += read(in.buffer, in.passed, HEADER_BYTES - in.passed);
+    if (in.headerProgress < HEADER_BYTES) {
+      in.headerProgress += read(in.buffer, in.headerProgress, HEADER_BYTES - in.headerProgress);
     }
-    if (in.passed >= HEADER_BYTES && in.passed < in.headerBytes()) {
-      in.passed += read(in.buffer, in.passed, in.headerBytes() - in.passed);
+    if (in.headerProgress >= HEADER_BYTES && in.headerProgress < in.headerBytes()) {
+      in.headerProgress += read(in.buffer, in.headerProgress, in.headerBytes() - in.headerProgress);
     }
-    boolean opened = in.opens(bytes, hasTrailers());
-    if (opened) {
+    boolean isComplete = in.finishHeader(bytes, hasTrailers());
+    if (isComplete) {
       beginReading(bytes);
     }
-    return opened;
+    return isComplete;
   }
 
   public final boolean readTrailer() {
-    in.trailer -= in.trailer == 0 ? 0 : read(in.buffer, HEADER_BYTES, in.trailer);
-    return in.trailer == 0;
+    in.trailerLeft -= in.trailerLeft == 0 ? 0 : read(in.buffer, HEADER_BYTES, in.trailerLeft);
+    return in.trailerLeft == 0;
   }
 
   /** Returns the offset within a cache line at which the incoming data started at its sender. */
-  public final int phase() {
-    return in.headerBytes() % LINE_BYTES;
+  public final int senderAlignment() {
+    return in.headerBytes() % CACHE_LINE_BYTES;
   }
 
   public final long signature() {
@@ -152,6 +155,6 @@ public abstract class Link {
   }
 
   public final long count() {
-    return in.words[1] & ((1L << LEAD_SHIFT) - 1);
+    return in.words[1] & ((1L << PADDING_SHIFT) - 1);
   }
 }

@@ -2,8 +2,8 @@ package io.jccl.transport;
 
 import static java.util.Objects.requireNonNull;
 
-import io.jccl.net.ConnectionManager.Line;
-import io.jccl.net.ConnectionManager.Side;
+import io.jccl.net.ConnectionManager.ConnectionId;
+import io.jccl.net.ConnectionManager.LinkOwner;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
 import io.jccl.rdma.Adapters;
@@ -23,26 +23,30 @@ final class LinkFactory implements AutoCloseable {
 
   /** {@code portIndexOf} gives each link a number, by which the ports are assigned round-robin. */
   LinkFactory(
-      Peers peers, Side side, Log log, @Nullable String gpuBusId, ToIntFunction<Line> spread) {
+      Peers peers,
+      LinkOwner owner,
+      Log log,
+      @Nullable String gpuBusId,
+      ToIntFunction<ConnectionId> portIndexOf) {
     remotePeers = requireNonNull(peers.remotePeers());
     sockets = new TcpSockets(remotePeers);
-    Runnable wake = side == Side.HOST ? peers.sharedState().wakeup()::ring : sockets::wake;
+    Runnable wake = owner == LinkOwner.HOST ? peers.sharedState().wakeup()::signal : sockets::wake;
     try {
-      adapters = new Adapters(peers, log, gpuBusId, spread, wake);
+      adapters = new Adapters(peers, log, gpuBusId, portIndexOf, wake);
     } catch (RuntimeException e) {
       sockets.close();
       throw e;
     }
-    remotePeers.negotiateWith(side, adapters::negotiate, adapters::halt);
+    remotePeers.setRdmaNegotiator(owner, adapters::negotiate, adapters::halt);
   }
 
   /** Opens a link. {@code logTransport} gets the name of its transport once that is decided. */
-  Link open(Line line, ZeroCopyPolicy zeroCopy, Consumer<String> logWay) {
-    if (adapters.isOn()) {
-      return new RdmaLink(adapters, sockets, remotePeers, line, zeroCopy, logWay);
+  Link open(ConnectionId connectionId, ZeroCopyPolicy zeroCopy, Consumer<String> logTransport) {
+    if (adapters.isEnabled()) {
+      return new RdmaLink(adapters, sockets, remotePeers, connectionId, zeroCopy, logTransport);
     }
-    logWay.accept(TcpSockets.WAY);
-    return sockets.open(line, zeroCopy);
+    logTransport.accept(TcpSockets.TRANSPORT_NAME);
+    return sockets.open(connectionId, zeroCopy);
   }
 
   @Override

@@ -1,7 +1,7 @@
 package io.jccl.transport;
 
-import io.jccl.net.ConnectionManager.Line;
-import io.jccl.net.ConnectionManager.Side;
+import io.jccl.net.ConnectionManager.ConnectionId;
+import io.jccl.net.ConnectionManager.LinkOwner;
 import io.jccl.peers.Peers;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
@@ -14,32 +14,34 @@ import java.util.Map;
  */
 public final class Links implements AutoCloseable {
   /** The tag of {@code send} and {@code recv}. */
-  public static final int TRANSFERS = 0;
+  public static final int TRANSFER_TAG = 0;
 
   /** The tag of an uneven all-to-all's parts, which must not queue behind a pending transfer. */
-  public static final int PARTS = 1;
+  public static final int ALL_TO_ALL_TAG = 1;
 
-  private static final int FIRST_CHANNEL = 2;
+  private static final int FIRST_CHANNEL_TAG = 2;
 
   private final Peers peers;
   private final Log log;
   private final LinkFactory factory;
-  private final Map<Line, Link> links = new HashMap<>();
+  private final Map<ConnectionId, Link> links = new HashMap<>();
 
   public Links(Peers peers, Log log) {
     this.peers = peers;
     this.log = log;
-    factory = new LinkFactory(peers, Side.HOST, log, null, this::spread);
-    peers.sharedState().wakeup().echoTo(factory.sockets::wake);
+    factory = new LinkFactory(peers, LinkOwner.HOST, log, null, this::portIndexOf);
+    peers.sharedState().wakeup().setCallback(factory.sockets::wake);
   }
 
   /**
    * Spreads a rank's links over its RDMA ports. A call usually has two channels, and they connect
    * ranks with the same local rank, which therefore use the same rail.
    */
-  private int spread(Line line) {
-    int seat = peers.localPeers().seat();
-    return line.lane() < FIRST_CHANNEL ? seat : 2 * seat + line.lane() - FIRST_CHANNEL;
+  private int portIndexOf(ConnectionId connectionId) {
+    int localRank = peers.localPeers().localRank();
+    return connectionId.tag() < FIRST_CHANNEL_TAG
+        ? localRank
+        : 2 * localRank + connectionId.tag() - FIRST_CHANNEL_TAG;
   }
 
   public TcpSockets sockets() {
@@ -51,42 +53,45 @@ public final class Links implements AutoCloseable {
    * directions, data packets carry TCP's acknowledgements.
    */
   public Link ofChannel(int peer, int channel, ZeroCopyPolicy zeroCopy) {
-    Line line = new Line(peer, FIRST_CHANNEL + channel, peers.rank() > peer);
-    return links.computeIfAbsent(line, _ -> open(line, zeroCopy));
+    ConnectionId connectionId =
+        new ConnectionId(peer, FIRST_CHANNEL_TAG + channel, peers.rank() > peer);
+    return links.computeIfAbsent(connectionId, _ -> open(connectionId, zeroCopy));
   }
 
   /**
    * Returns a one-way link. The sender opens it, so that a short send need not wait for the
    * receiver's call.
    */
-  public Link oneWay(int peer, int lane, boolean sends, ZeroCopyPolicy zeroCopy) {
-    return links.computeIfAbsent(new Line(peer, lane, sends), line -> open(line, zeroCopy));
+  public Link oneWay(int peer, int tag, boolean sends, ZeroCopyPolicy zeroCopy) {
+    return links.computeIfAbsent(
+        new ConnectionId(peer, tag, sends), connectionId -> open(connectionId, zeroCopy));
   }
 
-  private Link open(Line line, ZeroCopyPolicy zeroCopy) {
-    if (peers.isNeighbour(line.peer())) {
-      log.setUp(LogSubsystem.SHM, heading(line) + " via SHM/direct");
-      return new ShmLink(peers.localPeers(), peers.layout().seatOf(line.peer()), line.lane());
+  private Link open(ConnectionId connectionId, ZeroCopyPolicy zeroCopy) {
+    if (peers.isLocalPeer(connectionId.peer())) {
+      log.setUp(LogSubsystem.SHM, logPrefix(connectionId) + " via SHM/direct");
+      return new ShmLink(
+          peers.localPeers(), peers.layout().localRankOf(connectionId.peer()), connectionId.tag());
     }
-    return factory.open(line, zeroCopy, way -> logWay(line, way));
+    return factory.open(connectionId, zeroCopy, transport -> logTransport(connectionId, transport));
   }
 
-  private void logWay(Line line, String way) {
-    String role = receives(line) ? " [receive]" : " [send]";
-    log.setUp(LogSubsystem.NET, heading(line) + role + " via NET/" + way);
+  private void logTransport(ConnectionId connectionId, String transport) {
+    String role = receives(connectionId) ? " [receive]" : " [send]";
+    log.setUp(LogSubsystem.NET, logPrefix(connectionId) + role + " via NET/" + transport);
   }
 
-  private String heading(Line line) {
+  private String logPrefix(ConnectionId connectionId) {
     return "Channel %02d/%d : %d[-1] -> %d[-1]"
         .formatted(
-            Math.max(0, line.lane() - FIRST_CHANNEL),
-            line.lane() < FIRST_CHANNEL ? 1 : 0,
-            receives(line) ? line.peer() : peers.rank(),
-            receives(line) ? peers.rank() : line.peer());
+            Math.max(0, connectionId.tag() - FIRST_CHANNEL_TAG),
+            connectionId.tag() < FIRST_CHANNEL_TAG ? 1 : 0,
+            receives(connectionId) ? connectionId.peer() : peers.rank(),
+            receives(connectionId) ? peers.rank() : connectionId.peer());
   }
 
-  private static boolean receives(Line line) {
-    return line.lane() < FIRST_CHANNEL && !line.dialed();
+  private static boolean receives(ConnectionId connectionId) {
+    return connectionId.tag() < FIRST_CHANNEL_TAG && !connectionId.isOutgoing();
   }
 
   @Override

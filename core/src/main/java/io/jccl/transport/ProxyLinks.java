@@ -3,8 +3,8 @@ package io.jccl.transport;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.call.CallKind;
-import io.jccl.net.ConnectionManager.Line;
-import io.jccl.net.ConnectionManager.Side;
+import io.jccl.net.ConnectionManager.ConnectionId;
+import io.jccl.net.ConnectionManager.LinkOwner;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
 import io.jccl.rdma.GpuDirect;
@@ -24,7 +24,7 @@ public final class ProxyLinks implements AutoCloseable {
   private final Log log;
   private final ZeroCopyPolicy zeroCopy;
   private final LinkFactory factory;
-  private final Map<Line, Link> links = new HashMap<>();
+  private final Map<ConnectionId, Link> links = new HashMap<>();
 
   /** Opens the RDMA ports nearest to the GPU. The rank must have remote peers. */
   public ProxyLinks(Peers peers, Log log, @Nullable String gpuBusId) {
@@ -32,34 +32,42 @@ public final class ProxyLinks implements AutoCloseable {
     this.log = log;
     RemotePeers remotePeers = requireNonNull(peers.remotePeers());
     zeroCopy = new ZeroCopyPolicy(remotePeers.settings(), CallKind.SEND);
-    int seat = peers.localPeers().seat();
-    factory = new LinkFactory(peers, Side.PROXY, log, gpuBusId, line -> seat + line.lane());
-    remotePeers.tellNewsTo(this::wake);
+    int localRank = peers.localPeers().localRank();
+    factory =
+        new LinkFactory(
+            peers, LinkOwner.PROXY, log, gpuBusId, connectionId -> localRank + connectionId.tag());
+    remotePeers.setExtraWakeup(this::wake);
   }
 
   /** Returns whether the rank has an RDMA port, without which {@link #register} cannot succeed. */
   public boolean mayUseGpuMemory() {
-    return factory.adapters.isOn();
+    return factory.adapters.isEnabled();
   }
 
   /** Tries to register a range of GPU memory for GPUDirect on all of these links. */
-  public GpuDirect.Verdict register(GpuDirect.Range range) {
+  public GpuDirect.GpuRegistration register(GpuDirect.GpuRange range) {
     return factory.adapters.register(range);
   }
 
   /** Returns a one-way link, which is created on first use. Each tag is an independent stream. */
-  public Link oneWay(int peer, int lane, boolean sends) {
+  public Link oneWay(int peer, int tag, boolean sends) {
     return links.computeIfAbsent(
-        new Line(peer, Side.PROXY.firstLane + lane, sends),
-        line -> factory.open(line, zeroCopy, way -> logWay(peer, lane, sends, way)));
+        new ConnectionId(peer, LinkOwner.PROXY.firstTag + tag, sends),
+        connectionId ->
+            factory.open(
+                connectionId, zeroCopy, transport -> logTransport(peer, tag, sends, transport)));
   }
 
-  private void logWay(int peer, int lane, boolean sends, String way) {
+  private void logTransport(int peer, int tag, boolean sends, String transport) {
     log.setUp(
         LogSubsystem.NET,
         "Channel %02d/0 : %d[-1] -> %d[-1] [%s] via NET/%s"
             .formatted(
-                lane, sends ? rank : peer, sends ? peer : rank, sends ? "send" : "receive", way));
+                tag,
+                sends ? rank : peer,
+                sends ? peer : rank,
+                sends ? "send" : "receive",
+                transport));
   }
 
   /**

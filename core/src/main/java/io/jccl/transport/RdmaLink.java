@@ -3,7 +3,7 @@ package io.jccl.transport;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.memory.HostBuffer;
-import io.jccl.net.ConnectionManager.Line;
+import io.jccl.net.ConnectionManager.ConnectionId;
 import io.jccl.peers.RemotePeers;
 import io.jccl.rdma.Adapters;
 import io.jccl.rdma.RdmaStream;
@@ -17,42 +17,42 @@ import org.jspecify.annotations.Nullable;
 final class RdmaLink extends Link {
   private final Adapters adapters;
   private final TcpSockets sockets;
-  private final Line line;
+  private final ConnectionId connectionId;
   private final ZeroCopyPolicy zeroCopy;
-  private final Consumer<String> logWay;
+  private final Consumer<String> logTransport;
   private @Nullable RdmaStream stream;
   private @Nullable Link socket;
-  private int sleeps;
+  private int sleepCount;
 
   RdmaLink(
       Adapters adapters,
       TcpSockets sockets,
       RemotePeers remotePeers,
-      Line line,
+      ConnectionId connectionId,
       ZeroCopyPolicy zeroCopy,
-      Consumer<String> logWay) {
+      Consumer<String> logTransport) {
     this.adapters = adapters;
     this.sockets = sockets;
-    this.line = line;
+    this.connectionId = connectionId;
     this.zeroCopy = zeroCopy;
-    this.logWay = logWay;
-    if (line.dialed()) {
-      remotePeers.propose(line);
+    this.logTransport = logTransport;
+    if (connectionId.isOutgoing()) {
+      remotePeers.connectForRdma(connectionId);
     }
   }
 
   @Override
-  public int write(HostBuffer from, long at, int bytes) {
+  public int write(HostBuffer from, long offset, int bytes) {
     RdmaStream open = stream();
     if (open != null) {
-      return open.write(from, at, bytes, zeroCopy.usesInPlace(from));
+      return open.write(from, offset, bytes, zeroCopy.appliesTo(from));
     }
-    if (socket == null || !from.isOutOfReach()) {
-      return socket == null ? 0 : socket.write(from, at, bytes);
+    if (socket == null || !from.isGpuBacked()) {
+      return socket == null ? 0 : socket.write(from, offset, bytes);
     }
     HostBuffer bounce = adapters.bounce();
     int piece = (int) Math.min(bytes, bounce.bytes());
-    adapters.fetch(from, at, piece);
+    adapters.copyFromGpu(from, offset, piece);
     return socket.write(bounce, 0, piece);
   }
 
@@ -65,18 +65,18 @@ final class RdmaLink extends Link {
   }
 
   @Override
-  public int read(HostBuffer into, long at, int bytes) {
+  public int read(HostBuffer into, long offset, int bytes) {
     RdmaStream open = stream();
     if (open != null) {
-      return open.read(into, at, bytes, zeroCopy.usesInPlace(into));
+      return open.read(into, offset, bytes, zeroCopy.appliesTo(into));
     }
-    if (socket == null || !into.isOutOfReach()) {
-      return socket == null ? 0 : socket.read(into, at, bytes);
+    if (socket == null || !into.isGpuBacked()) {
+      return socket == null ? 0 : socket.read(into, offset, bytes);
     }
     HostBuffer bounce = adapters.bounce();
     int piece = socket.read(bounce, 0, (int) Math.min(bytes, bounce.bytes()));
     if (piece > 0) {
-      adapters.store(into, at, piece);
+      adapters.copyToGpu(into, offset, piece);
     }
     return piece;
   }
@@ -88,8 +88,8 @@ final class RdmaLink extends Link {
   }
 
   @Override
-  public long peeked() {
-    return requireNonNull(stream).peeked();
+  public long peekAddress() {
+    return requireNonNull(stream).peekAddress();
   }
 
   @Override
@@ -123,22 +123,22 @@ final class RdmaLink extends Link {
    */
   private @Nullable RdmaStream stream() {
     if (stream == null && socket == null) {
-      settle();
+      resolveTransport();
     }
-    if (stream != null && sleeps != sockets.sleeps()) {
-      sleeps = sockets.sleeps();
+    if (stream != null && sleepCount != sockets.sleepCount()) {
+      sleepCount = sockets.sleepCount();
       stream.prepareToSleep();
     }
     return stream;
   }
 
-  private void settle() {
-    stream = adapters.stream(line);
+  private void resolveTransport() {
+    stream = adapters.stream(connectionId);
     if (stream != null) {
-      logWay.accept(stream.toString());
-    } else if (adapters.fallsBack(line)) {
-      logWay.accept(TcpSockets.WAY);
-      socket = sockets.open(line, zeroCopy);
+      logTransport.accept(stream.toString());
+    } else if (adapters.fallsBackToTcp(connectionId)) {
+      logTransport.accept(TcpSockets.TRANSPORT_NAME);
+      socket = sockets.open(connectionId, zeroCopy);
     }
   }
 }

@@ -26,8 +26,8 @@ public final class ShmFifo {
 
   private final LocalPeers localPeers;
   private final int peer;
-  private final int lane;
-  private final WakeupSignal peerBell;
+  private final int tag;
+  private final WakeupSignal peerWakeup;
   private final int stride;
   private long base;
 
@@ -38,11 +38,11 @@ public final class ShmFifo {
   private long released;
 
   /** Creates one end of a FIFO. {@code peer} is a local rank. */
-  public ShmFifo(LocalPeers localPeers, int peer, int lane) {
+  public ShmFifo(LocalPeers localPeers, int peer, int tag) {
     this.localPeers = localPeers;
     this.peer = peer;
-    this.lane = lane;
-    peerBell = localPeers.sharedState(peer).wakeup();
+    this.tag = tag;
+    peerWakeup = localPeers.sharedState(peer).wakeup();
     stride = (int) Math.min(64 << 10, Long.highestOneBit(BUDGET_BYTES / SLOTS / localPeers.size()));
   }
 
@@ -53,7 +53,7 @@ public final class ShmFifo {
   /** Returns the address of the next free slot's data, or {@link #NOT_YET}. */
   public long claim() {
     if (base == 0) {
-      base = localPeers.openChannel(peer, lane, FIRST_SLOT + (long) SLOTS * stride);
+      base = localPeers.allocateFifo(peer, tag, FIRST_SLOT + (long) SLOTS * stride);
     }
     if (position - released == SLOTS) {
       released = RawMemory.getAcquire(base);
@@ -76,7 +76,7 @@ public final class ShmFifo {
   /** Returns the address of the oldest published slot's data, or {@link #NOT_YET}. */
   public long peek() {
     if (base == 0) {
-      base = localPeers.findChannel(peer, lane);
+      base = localPeers.findFifo(peer, tag);
     }
     return base != 0 && RawMemory.getAcquire(slot()) == position + 1 ? slot() + DATA : NOT_YET;
   }
@@ -92,6 +92,6 @@ public final class ShmFifo {
 
   private void wakePeer() {
     WakeupSignal.fence();
-    peerBell.ring();
+    peerWakeup.signal();
   }
 }

@@ -1,6 +1,6 @@
 package io.jccl.transport;
 
-import static io.jccl.os.RawMemory.EVERYTHING;
+import static io.jccl.os.RawMemory.ALL_MEMORY;
 
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.RawMemory;
@@ -19,20 +19,20 @@ final class ShmLink extends Link {
   private int filled;
   private int consumed;
 
-  ShmLink(LocalPeers localPeers, int seat, int lane) {
-    out = new ShmFifo(localPeers, seat, lane);
-    in = new ShmFifo(localPeers, seat, lane);
+  ShmLink(LocalPeers localPeers, int localRank, int tag) {
+    out = new ShmFifo(localPeers, localRank, tag);
+    in = new ShmFifo(localPeers, localRank, tag);
   }
 
   @Override
-  public int write(HostBuffer from, long at, int bytes) {
+  public int write(HostBuffer from, long offset, int bytes) {
     long slot = out.claim();
     if (slot == ShmFifo.NOT_YET) {
       return 0;
     }
     int room = out.slotBytes() - DATA - filled;
     int piece = Math.min(bytes, room);
-    MemorySegment.copy(from.memory(), at, EVERYTHING, slot + DATA + filled, piece);
+    MemorySegment.copy(from.memory(), offset, ALL_MEMORY, slot + DATA + filled, piece);
     filled += piece;
     if (piece == room) {
       flush();
@@ -51,14 +51,14 @@ final class ShmLink extends Link {
   }
 
   @Override
-  public int read(HostBuffer into, long at, int bytes) {
+  public int read(HostBuffer into, long offset, int bytes) {
     long slot = in.peek();
     if (slot == ShmFifo.NOT_YET) {
       return 0;
     }
     int left = (int) RawMemory.get(slot) - consumed;
     int piece = Math.min(bytes, left);
-    MemorySegment.copy(EVERYTHING, slot + DATA + consumed, into.memory(), at, piece);
+    MemorySegment.copy(ALL_MEMORY, slot + DATA + consumed, into.memory(), offset, piece);
     consumed += piece;
     if (piece == left) {
       in.release();

@@ -6,7 +6,7 @@ import static java.nio.channels.SelectionKey.OP_WRITE;
 import io.jccl.memory.ByteBufferView;
 import io.jccl.memory.HostBuffer;
 import io.jccl.net.Connection;
-import io.jccl.net.ConnectionManager.Line;
+import io.jccl.net.ConnectionManager.ConnectionId;
 import io.jccl.peers.RemotePeers;
 import java.io.EOFException;
 import java.io.IOException;
@@ -27,11 +27,11 @@ final class TcpLink extends Link {
   /**
    * Copying this much data behind a header costs less than sending the header in its own packet.
    */
-  private static final int COMPANY_BYTES = 60 << 10;
+  private static final int COALESCE_BYTES = 60 << 10;
 
   private final TcpSockets sockets;
   private final RemotePeers remotePeers;
-  private final Line line;
+  private final ConnectionId connectionId;
   private final ZeroCopyPolicy zeroCopy;
   private final IoBuffer out;
   private final IoBuffer in;
@@ -40,52 +40,57 @@ final class TcpLink extends Link {
   private boolean ended;
 
   /** The operations on which the socket would have blocked, as {@link SelectionKey} bits. */
-  private int lacking;
+  private int blockedOps;
 
   /**
    * How much to copy for one write. It is small while the socket is full, since the copying of
    * unsent bytes is wasted.
    */
-  private int appetite = COMPANY_BYTES;
+  private int copyLimit = COALESCE_BYTES;
 
-  TcpLink(TcpSockets sockets, RemotePeers remotePeers, Line line, ZeroCopyPolicy zeroCopy) {
+  TcpLink(
+      TcpSockets sockets,
+      RemotePeers remotePeers,
+      ConnectionId connectionId,
+      ZeroCopyPolicy zeroCopy) {
     this.sockets = sockets;
     this.remotePeers = remotePeers;
-    this.line = line;
+    this.connectionId = connectionId;
     this.zeroCopy = zeroCopy;
-    out = sockets.newPad(BUFFER_BYTES);
-    in = sockets.newPad(BUFFER_BYTES);
-    if (line.dialed()) {
-      remotePeers.dial(line);
+    out = sockets.newBuffer(BUFFER_BYTES);
+    in = sockets.newBuffer(BUFFER_BYTES);
+    if (connectionId.isOutgoing()) {
+      remotePeers.connect(connectionId);
     }
   }
 
   @Override
-  public int write(HostBuffer from, long at, int bytes) {
+  public int write(HostBuffer from, long offset, int bytes) {
     if (bytes <= out.room()) {
-      out.append(from.memory(), at, bytes);
+      out.append(from.memory(), offset, bytes);
       return bytes;
     }
-    boolean inPlace = zeroCopy.usesInPlace(from);
-    if (inPlace && out.isEmpty()) {
-      ByteBufferView view = from.takeWindow(at, bytes);
+    boolean isZeroCopy = zeroCopy.appliesTo(from);
+    if (isZeroCopy && out.isEmpty()) {
+      ByteBufferView view = from.acquireView(offset, bytes);
       int sent = send(view.bytes());
-      from.keepWindow(view);
+      from.releaseView(view);
       return sent;
     }
-    int held = out.length();
-    IoBuffer bounce = sockets.bounce(from.start() + at - held);
+    int buffered = out.length();
+    IoBuffer bounce = sockets.bounce(from.start() + offset - buffered);
     out.copyTo(bounce);
-    int most =
-        (inPlace ? Math.min(appetite, COMPANY_BYTES) : appetite)
-            - (int) ((from.start() + at) % LINE_BYTES);
-    int piece = Math.min(bytes, Math.min(most, bounce.room()));
+    int maxBytes =
+        (isZeroCopy ? Math.min(copyLimit, COALESCE_BYTES) : copyLimit)
+            - (int) ((from.start() + offset) % CACHE_LINE_BYTES);
+    int piece = Math.min(bytes, Math.min(maxBytes, bounce.room()));
 
-    bounce.append(from.memory(), at, piece);
+    bounce.append(from.memory(), offset, piece);
     int sent = send(bounce.bytes());
-    appetite = sent < held + piece ? BUFFER_BYTES : Math.min(4 * appetite, TcpSockets.BOUNCE_BYTES);
-    out.drop(Math.min(sent, held));
-    return Math.max(0, sent - held);
+    copyLimit =
+        sent < buffered + piece ? BUFFER_BYTES : Math.min(4 * copyLimit, TcpSockets.BOUNCE_BYTES);
+    out.drop(Math.min(sent, buffered));
+    return Math.max(0, sent - buffered);
   }
 
   @Override
@@ -98,28 +103,28 @@ final class TcpLink extends Link {
   }
 
   @Override
-  public int read(HostBuffer into, long at, int bytes) {
+  public int read(HostBuffer into, long offset, int bytes) {
     if (!in.isEmpty()) {
-      return in.take(into.memory(), at, bytes);
+      return in.take(into.memory(), offset, bytes);
     }
-    if (bytes >= BUFFER_BYTES && zeroCopy.usesInPlace(into)) {
-      ByteBufferView view = into.takeWindow(at, bytes);
+    if (bytes >= BUFFER_BYTES && zeroCopy.appliesTo(into)) {
+      ByteBufferView view = into.acquireView(offset, bytes);
       int received = receive(view.bytes());
-      into.keepWindow(view);
+      into.releaseView(view);
       return received;
     }
-    IoBuffer buffer = bytes < BUFFER_BYTES ? in : sockets.bounce(into.start() + at);
+    IoBuffer buffer = bytes < BUFFER_BYTES ? in : sockets.bounce(into.start() + offset);
     int start = buffer.bytes().position();
     receive(buffer.bytes().limit(start + Math.clamp(bytes, BUFFER_BYTES, buffer.room())));
     buffer.bytes().flip().position(start);
-    return buffer.take(into.memory(), at, bytes);
+    return buffer.take(into.memory(), offset, bytes);
   }
 
   private int send(ByteBuffer bytes) {
     SocketChannel open = connected();
     try {
       int sent = open == null ? 0 : open.write(bytes);
-      lacking |= bytes.hasRemaining() ? OP_WRITE : 0;
+      blockedOps |= bytes.hasRemaining() ? OP_WRITE : 0;
       return sent;
     } catch (IOException e) {
       return end(e);
@@ -130,7 +135,7 @@ final class TcpLink extends Link {
     SocketChannel open = connected();
     try {
       int received = open == null ? 0 : open.read(bytes);
-      lacking |= received == 0 ? OP_READ : 0;
+      blockedOps |= received == 0 ? OP_READ : 0;
       return received < 0 ? end(new EOFException("end of stream")) : received;
     } catch (IOException e) {
       return end(e);
@@ -139,25 +144,25 @@ final class TcpLink extends Link {
 
   private @Nullable SocketChannel connected() {
     if (socket == null) {
-      socket = remotePeers.take(line);
+      socket = remotePeers.takeSocket(connectionId);
     }
     return ended ? null : socket;
   }
 
   private int end(IOException cause) {
     ended = true;
-    remotePeers.lose(
-        line.peer(), "has closed its communicator or died (" + cause.getMessage() + ")");
+    remotePeers.recordLinkLoss(
+        connectionId.peer(), "has closed its communicator or died (" + cause.getMessage() + ")");
     return 0;
   }
 
-  void forgetLack() {
-    lacking = 0;
+  void clearBlockedOps() {
+    blockedOps = 0;
   }
 
   /** Makes the selector wake for the operations that have blocked since they were last cleared. */
-  void watchLack(Selector selector) throws IOException {
-    int wanted = ended ? 0 : lacking;
+  void registerBlockedOps(Selector selector) throws IOException {
+    int wanted = ended ? 0 : blockedOps;
     if (key != null) {
       key.interestOps(wanted);
     } else if (socket != null && wanted != 0) {

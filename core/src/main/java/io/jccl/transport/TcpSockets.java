@@ -2,7 +2,7 @@ package io.jccl.transport;
 
 import io.jccl.memory.Region;
 import io.jccl.net.Connection;
-import io.jccl.net.ConnectionManager.Line;
+import io.jccl.net.ConnectionManager.ConnectionId;
 import io.jccl.os.Errors;
 import io.jccl.peers.RemotePeers;
 import java.io.IOException;
@@ -19,15 +19,15 @@ public final class TcpSockets implements AutoCloseable {
   static final int BOUNCE_BYTES = 256 << 10;
 
   /** The transport's name in the log. */
-  static final String WAY = "Socket/0";
+  static final String TRANSPORT_NAME = "Socket/0";
 
   private final RemotePeers remotePeers;
   private final Arena arena = Arena.ofShared();
-  private final Region bounceMemory = Region.local(BOUNCE_BYTES + Link.LINE_BYTES);
+  private final Region bounceMemory = Region.local(BOUNCE_BYTES + Link.CACHE_LINE_BYTES);
   private final IoBuffer bounce = new IoBuffer(bounceMemory.memory());
   private final List<TcpLink> links = new ArrayList<>();
   private final Selector selector;
-  private int sleeps;
+  private int sleepCount;
 
   TcpSockets(RemotePeers remotePeers) {
     this.remotePeers = remotePeers;
@@ -39,12 +39,12 @@ public final class TcpSockets implements AutoCloseable {
     }
   }
 
-  Link open(Line line, ZeroCopyPolicy zeroCopy) {
-    links.add(new TcpLink(this, remotePeers, line, zeroCopy));
+  Link open(ConnectionId connectionId, ZeroCopyPolicy zeroCopy) {
+    links.add(new TcpLink(this, remotePeers, connectionId, zeroCopy));
     return links.getLast();
   }
 
-  IoBuffer newPad(int bytes) {
+  IoBuffer newBuffer(int bytes) {
     return new IoBuffer(arena.allocate(bytes, 64));
   }
 
@@ -53,7 +53,7 @@ public final class TcpSockets implements AutoCloseable {
    * within a cache line as {@code address}.
    */
   IoBuffer bounce(long address) {
-    int start = (int) address & (Link.LINE_BYTES - 1);
+    int start = (int) address & (Link.CACHE_LINE_BYTES - 1);
     bounce.bytes().limit(start).position(start);
     return bounce;
   }
@@ -63,15 +63,15 @@ public final class TcpSockets implements AutoCloseable {
    * blocked that poll.
    */
   public void prepareToSleep() {
-    sleeps++;
+    sleepCount++;
     for (int i = 0; i < links.size(); i++) {
-      links.get(i).forgetLack();
+      links.get(i).clearBlockedOps();
     }
   }
 
   /** Returns a counter that {@link #prepareToSleep} increments. */
-  int sleeps() {
-    return sleeps;
+  int sleepCount() {
+    return sleepCount;
   }
 
   /**
@@ -80,7 +80,7 @@ public final class TcpSockets implements AutoCloseable {
   public void sleep(long nanos) {
     try {
       for (int i = 0; i < links.size(); i++) {
-        links.get(i).watchLack(selector);
+        links.get(i).registerBlockedOps(selector);
       }
       selector.select(_ -> {}, Math.ceilDiv(nanos, 1_000_000));
     } catch (IOException e) {

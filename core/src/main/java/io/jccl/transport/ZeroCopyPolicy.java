@@ -13,25 +13,25 @@ import java.util.Set;
  * according to {@code NCCL_PROTO} for the kind of call that they carry.
  */
 public final class ZeroCopyPolicy {
-  private final Set<CallKind> copied = EnumSet.noneOf(CallKind.class);
-  private boolean inPlace;
+  private final Set<CallKind> copiedKinds = EnumSet.noneOf(CallKind.class);
+  private boolean isEnabled;
 
-  public ZeroCopyPolicy(Settings settings, CallKind carried) {
+  public ZeroCopyPolicy(Settings settings, CallKind callKind) {
     Optional<AlgoProtoFilter> filter = settings.find(Settings.PROTO);
     for (CallKind kind : CallKind.values()) {
       if (filter.isPresent() && !filter.get().allows(kind.toString(), "Simple")) {
-        copied.add(kind);
+        copiedKinds.add(kind);
       }
     }
-    switchTo(carried);
+    switchTo(callKind);
   }
 
   /** Sets the current kind of call, for links that calls of several kinds use in turn. */
-  public void switchTo(CallKind carried) {
-    inPlace = !copied.contains(carried);
+  public void switchTo(CallKind callKind) {
+    isEnabled = !copiedKinds.contains(callKind);
   }
 
-  boolean usesInPlace(HostBuffer buffer) {
-    return inPlace && buffer.memory().isNative();
+  boolean appliesTo(HostBuffer buffer) {
+    return isEnabled && buffer.memory().isNative();
   }
 }

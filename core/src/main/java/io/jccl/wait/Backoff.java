@@ -14,8 +14,8 @@ package io.jccl.wait;
  * their carriers from all other threads, so there a wait occasionally begins by parking.
  */
 public final class Backoff {
-  private static final int FEWEST_SPINS = 4;
-  private static final int MOST_SPINS = 1024;
+  private static final int MIN_SPINS = 4;
+  private static final int MAX_SPINS = 1024;
 
   /** A small call between ranks that run in step ends long before this many spins. */
   private static final int LONG_SPIN = 64;
@@ -23,32 +23,32 @@ public final class Backoff {
   /**
    * Two context switches make a yield this many times slower than one on an otherwise idle core.
    */
-  private static final int CROWDED_FACTOR = 4;
+  private static final int CONTENDED_FACTOR = 4;
 
   private static final long TIME_SLICE_NANOS = 1_000_000;
 
   /** How long to avoid yielding after a yield has lost a time slice. */
-  private static final long WARY_NANOS = 25_000_000;
+  private static final long NO_YIELD_NANOS = 25_000_000;
 
   /** How long one wait keeps yielding: about ten times the cost of sleeping and being woken. */
   private static final long YIELD_NANOS = 500_000;
 
-  private static final long SHORTEST_NAP_NANOS = 50_000;
+  private static final long MIN_SLEEP_NANOS = 50_000;
 
   /** Bounds the delay in noticing events that send no wake-up: an interrupt, a deadline, a GPU. */
-  private static final long LONGEST_NAP_NANOS = 20_000_000;
+  private static final long MAX_SLEEP_NANOS = 20_000_000;
 
   /** How long a virtual thread may go without parking. A park costs about a hundredth of this. */
-  private static final long CARRIER_NANOS = 10_000_000;
+  private static final long MAX_CARRIER_NANOS = 10_000_000;
 
   /**
    * The fastest yield so far. It takes 0.3 to 1.5 µs, depending on the kernel and the hypervisor.
    */
   private long fastestYieldNanos = 1_000;
 
-  private long waryUntil = System.nanoTime();
+  private long noYieldUntil = System.nanoTime();
   private long parkedAt = System.nanoTime();
-  private int spinLimit = MOST_SPINS;
+  private int spinLimit = MAX_SPINS;
   private int spins;
   private boolean stalled;
   private long stalledSince;
@@ -72,8 +72,8 @@ public final class Backoff {
   }
 
   private void shareCarrier() {
-    if (System.nanoTime() - parkedAt > CARRIER_NANOS) {
-      Polling.sleep(SHORTEST_NAP_NANOS);
+    if (System.nanoTime() - parkedAt > MAX_CARRIER_NANOS) {
+      Polling.sleep(MIN_SLEEP_NANOS);
       parkedAt = System.nanoTime();
     }
   }
@@ -93,21 +93,21 @@ public final class Backoff {
       stalled = true;
       stalledSince = now;
     }
-    if (now - stalledSince > YIELD_NANOS || now - waryUntil < 0) {
+    if (now - stalledSince > YIELD_NANOS || now - noYieldUntil < 0) {
       return false;
     }
     Thread.yield();
-    learn(now, System.nanoTime());
+    adaptToYield(now, System.nanoTime());
     return true;
   }
 
-  private void learn(long yieldStart, long yieldEnd) {
-    long took = yieldEnd - yieldStart;
-    fastestYieldNanos = Math.min(fastestYieldNanos, took);
-    boolean crowded = took > CROWDED_FACTOR * fastestYieldNanos;
-    spinLimit = Math.clamp(crowded ? spinLimit / 4 : spinLimit * 4L, FEWEST_SPINS, MOST_SPINS);
-    if (took > TIME_SLICE_NANOS) {
-      waryUntil = yieldEnd + WARY_NANOS;
+  private void adaptToYield(long yieldStart, long yieldEnd) {
+    long yieldNanos = yieldEnd - yieldStart;
+    fastestYieldNanos = Math.min(fastestYieldNanos, yieldNanos);
+    boolean contended = yieldNanos > CONTENDED_FACTOR * fastestYieldNanos;
+    spinLimit = Math.clamp(contended ? spinLimit / 4 : spinLimit * 4L, MIN_SPINS, MAX_SPINS);
+    if (yieldNanos > TIME_SLICE_NANOS) {
+      noYieldUntil = yieldEnd + NO_YIELD_NANOS;
     }
   }
 
@@ -119,7 +119,7 @@ public final class Backoff {
   /**
    * Returns how long to sleep. A sleeper that nobody wakes is late by about an eighth of its wait.
    */
-  public long napNanos() {
-    return Math.clamp(stalledNanos() / 8, SHORTEST_NAP_NANOS, LONGEST_NAP_NANOS);
+  public long sleepNanos() {
+    return Math.clamp(stalledNanos() / 8, MIN_SLEEP_NANOS, MAX_SLEEP_NANOS);
   }
 }

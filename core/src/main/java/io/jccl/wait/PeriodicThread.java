@@ -5,7 +5,7 @@ import java.util.function.LongSupplier;
 
 /** Runs one task repeatedly on a background thread. The task must never wait for a CUDA stream. */
 public final class PeriodicThread {
-  private static final ThreadLocal<Boolean> IS_ONE = ThreadLocal.withInitial(() -> false);
+  private static final ThreadLocal<Boolean> IS_PERIODIC = ThreadLocal.withInitial(() -> false);
 
   private final Thread thread;
   private volatile boolean stopped;
@@ -16,7 +16,7 @@ public final class PeriodicThread {
         Threads.daemon(
             name,
             () -> {
-              IS_ONE.set(true);
+              IS_PERIODIC.set(true);
               while (!stopped) {
                 LockSupport.parkNanos(task.getAsLong());
               }
@@ -24,7 +24,7 @@ public final class PeriodicThread {
   }
 
   public static boolean isCurrentThread() {
-    return IS_ONE.get();
+    return IS_PERIODIC.get();
   }
 
   public void start() {

@@ -16,8 +16,8 @@ public final class Polling {
   /** How long a wait keeps yielding: about twice the cost of the shortest sleep. */
   private static final long YIELD_NANOS = 100_000;
 
-  private static final long SHORTEST_SLEEP_NANOS = 50_000;
-  private static final long LONGEST_SLEEP_NANOS = 20_000_000;
+  private static final long MIN_SLEEP_NANOS = 50_000;
+  private static final long MAX_SLEEP_NANOS = 20_000_000;
   private static final long MILLISECOND = 1_000_000;
 
   private Polling() {}
@@ -79,6 +79,6 @@ public final class Polling {
 
   /** Returns a sleep time that makes a wait end late by at most a sixteenth of its length. */
   private static long sleepNanos(long waitedNanos) {
-    return Math.clamp(waitedNanos / 16, SHORTEST_SLEEP_NANOS, LONGEST_SLEEP_NANOS);
+    return Math.clamp(waitedNanos / 16, MIN_SLEEP_NANOS, MAX_SLEEP_NANOS);
   }
 }

@@ -23,7 +23,7 @@ public final class Threads {
   }
 
   /** Runs a task for each index below {@code count}, each on its own thread, and waits for all. */
-  public static <T> List<CompletableFuture<T>> allAtOnce(
+  public static <T> List<CompletableFuture<T>> runInParallel(
       int count, IntFunction<String> names, IntFunction<T> task) {
     List<Thread> threads = new ArrayList<>();
     List<CompletableFuture<T>> outcomes = new ArrayList<>();

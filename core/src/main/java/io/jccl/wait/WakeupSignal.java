@@ -17,7 +17,7 @@ public final class WakeupSignal {
   public static final int BYTES = 8 + Futex.SCRATCH_BYTES;
 
   private final long address;
-  private volatile Runnable echo = () -> {};
+  private volatile Runnable callback = () -> {};
 
   public WakeupSignal(long address) {
     this.address = address;
@@ -27,8 +27,8 @@ public final class WakeupSignal {
    * Sets a callback that also runs when this process wakes the sleeper, for a sleeper that waits
    * elsewhere than on the futex.
    */
-  public void echoTo(Runnable echo) {
-    this.echo = echo;
+  public void setCallback(Runnable callback) {
+    this.callback = callback;
     // Link libc now. Such a sleeper's first wake-up may report a failure, and linking delayed that
     // by 130 to 190 ms.
     wakeFutex();
@@ -42,11 +42,11 @@ public final class WakeupSignal {
   /**
    * Wakes the sleeper. If there is none, this costs one load of a cache line that rarely changes.
    */
-  public void ring() {
+  public void signal() {
     if (RawMemory.getIntVolatile(address) != 0) {
       disarm();
       wakeFutex();
-      echo.run();
+      callback.run();
     }
   }
 

@@ -94,7 +94,7 @@ class BootstrapClientTest {
         BootstrapClient client =
             client(
                 BootstrapHandle.ofCreator(secret, listener.listenAddress(null).routes()), 0, 2)) {
-      listener.watch(
+      listener.register(
           selector,
           _ -> secret,
           new Hello("", BootstrapHandle.ROOT, 0, 0),

@@ -82,9 +82,9 @@ class LocalRendezvousTest {
       }
       silent.join();
       for (UnixSocket socket : leaving.get().values()) {
-        LocalPeerConnection.sendExcuse(
+        LocalPeerConnection.sendFailure(
             socket,
-            new FailureMessage(FailureMessage.Sort.TIMEOUT, List.of(1), "rank 1 is silent"));
+            new FailureMessage(FailureMessage.FailureKind.TIMEOUT, List.of(1), "rank 1 is silent"));
         socket.close();
       }
       assertThatExceptionOfType(JcclException.class)
@@ -118,8 +118,9 @@ class LocalRendezvousTest {
     CompletableFuture<?> zero = meet(0, 3);
     try (UnixSocket socket = dial()) {
       shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
-      LocalPeerConnection.sendExcuse(
-          socket, new FailureMessage(FailureMessage.Sort.RANK_FAILED, List.of(1), "rank 1 died"));
+      LocalPeerConnection.sendFailure(
+          socket,
+          new FailureMessage(FailureMessage.FailureKind.RANK_FAILED, List.of(1), "rank 1 died"));
     }
     assertThat(failureOf(zero))
         .hasMessage("rank 1 died")
@@ -132,8 +133,9 @@ class LocalRendezvousTest {
     CompletableFuture<?> zero = initWithoutRoot(Duration.ofSeconds(60));
     try (UnixSocket socket = dial()) {
       shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
-      LocalPeerConnection.sendExcuse(
-          socket, new FailureMessage(FailureMessage.Sort.TIMEOUT, List.of(1), "rank 1 is silent"));
+      LocalPeerConnection.sendFailure(
+          socket,
+          new FailureMessage(FailureMessage.FailureKind.TIMEOUT, List.of(1), "rank 1 is silent"));
     }
     assertThat(failureOf(zero))
         .isInstanceOfSatisfying(
@@ -147,7 +149,7 @@ class LocalRendezvousTest {
         Region board = Region.shared(4096)) {
       shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
       new LocalPeerConnection(socket, LocalMessage::close)
-          .offer(LocalPeerConnection.BOARD_KEY, board);
+          .offer(LocalPeerConnection.SHARED_STATE_KEY, board);
       assertThat(failureOf(zero))
           .hasMessageNotContaining("server could not be reached")
           .isInstanceOfSatisfying(
@@ -161,12 +163,12 @@ class LocalRendezvousTest {
         UnixSocket socket = dial();
         Region board = Region.shared(4096)) {
       Handshake two =
-          Handshake.dial(HandshakeChannel.of(socket), secret, new Hello("neighbour", 2, 3, 0));
+          Handshake.outgoing(HandshakeChannel.of(socket), secret, new Hello("neighbour", 2, 3, 0));
       while (two.poll() == null) {
         zero.poll();
       }
       new LocalPeerConnection(socket, LocalMessage::close)
-          .offer(LocalPeerConnection.BOARD_KEY, board);
+          .offer(LocalPeerConnection.SHARED_STATE_KEY, board);
       while (!zero.memberHasMetAll()) {
         zero.poll();
         zero.pause(System.nanoTime());
@@ -174,7 +176,7 @@ class LocalRendezvousTest {
       try (LocalPeerConnection member =
           new LocalPeerConnection(zero.takeSockets().get(2), LocalMessage::close)) {
         member.read();
-        assertThat(member.find(LocalPeerConnection.BOARD_KEY)).isNotNull();
+        assertThat(member.find(LocalPeerConnection.SHARED_STATE_KEY)).isNotNull();
       }
     }
   }
@@ -229,7 +231,7 @@ class LocalRendezvousTest {
   }
 
   private static Hello shake(UnixSocket socket, Secret secret, Hello hello) throws Exception {
-    Handshake handshake = Handshake.dial(HandshakeChannel.of(socket), secret, hello);
+    Handshake handshake = Handshake.outgoing(HandshakeChannel.of(socket), secret, hello);
     Hello other;
     while ((other = handshake.poll()) == null) {
       Thread.sleep(1);

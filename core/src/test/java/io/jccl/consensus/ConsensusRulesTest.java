@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.peers.PeerLiveness;
 import io.jccl.peers.state.ConsensusState;
-import io.jccl.peers.state.ConsensusState.Stage;
+import io.jccl.peers.state.ConsensusState.ConsensusStage;
 import io.jccl.peers.state.MembershipProposal;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -41,7 +41,9 @@ class ConsensusRulesTest {
     }
 
     boolean isActive(int rank) {
-      return !isDead(rank) && last(rank).epoch() == 0 && last(rank).stage() != Stage.WITHDRAWN;
+      return !isDead(rank)
+          && last(rank).epoch() == 0
+          && last(rank).stage() != ConsensusStage.WITHDRAWN;
     }
 
     World showing(int rank, ConsensusState ballot) {
@@ -139,7 +141,7 @@ class ConsensusRulesTest {
   @ParameterizedTest(name = "{0} ranks, {1} deaths, faulty network: {2}")
   @CsvSource({"2, 1, true", "3, 2, false", "3, 2, true"})
   void allDecideAlikeAndNoneWaitsForEver(int size, int deaths, boolean suspects) {
-    World start = new World(Collections.nCopies(size, List.of(ConsensusState.BLANK)), 0);
+    World start = new World(Collections.nCopies(size, List.of(ConsensusState.INITIAL)), 0);
     Set<World> known = new HashSet<>(List.of(start));
     Set<Long> decisions = new HashSet<>();
     for (Queue<World> open = new ArrayDeque<>(known); !open.isEmpty(); ) {
@@ -157,11 +159,11 @@ class ConsensusRulesTest {
   @Test
   void deadRanksThatFollowedALaterLeaderStillCount() {
     ConsensusState first =
-        ConsensusState.BLANK.accepting(new MembershipProposal(1, false, new BitSet(), null));
+        ConsensusState.INITIAL.accepting(new MembershipProposal(1, false, new BitSet(), null));
     ConsensusState later =
-        ConsensusState.BLANK
-            .followingNext()
-            .followingNext()
+        ConsensusState.INITIAL
+            .followingNextLeader()
+            .followingNextLeader()
             .accepting(new MembershipProposal(3, false, new BitSet(), null));
     World world =
         new World(Stream.of(first, first, later, later, later).map(List::of).toList(), 0b11000);
@@ -197,8 +199,8 @@ class ConsensusRulesTest {
 
   private static ConsensusState step(World world, int rank, Oracle oracle) {
     ConsensusState own = world.last(rank);
-    return own.stage() == Stage.IDLE
-        ? own.at(Stage.PRESENT)
+    return own.stage() == ConsensusStage.IDLE
+        ? own.withStage(ConsensusStage.PRESENT)
         : new ConsensusRules(rank, world.shown.size(), oracle).next(own);
   }
 
@@ -210,7 +212,7 @@ class ConsensusRulesTest {
       if (world.last(rank).epoch() > 0) {
         decided.add(world.last(rank).decision());
       }
-      require(suspects || world.last(rank).stage() != Stage.WITHDRAWN, "no quorum", world);
+      require(suspects || world.last(rank).stage() != ConsensusStage.WITHDRAWN, "no quorum", world);
     }
     require(decided.size() <= 1, "two decisions", world);
     decided.stream().filter(name -> name != 0).forEach(name -> checkChosen(world, name, suspects));
@@ -229,7 +231,7 @@ class ConsensusRulesTest {
     int leader = (int) name - 1;
     BitSet members =
         world.shown.get(leader).stream()
-            .filter(ConsensusState::invites)
+            .filter(ConsensusState::requestsPrepare)
             .filter(ballot -> ballot.leader() == leader)
             .findFirst()
             .orElseThrow()
@@ -238,7 +240,8 @@ class ConsensusRulesTest {
     for (int rank = 0; rank < world.shown.size(); rank++) {
       boolean prepared =
           world.shown.get(rank).stream()
-              .anyMatch(ballot -> ballot.leader() == leader && ballot.stage() == Stage.READY);
+              .anyMatch(
+                  ballot -> ballot.leader() == leader && ballot.stage() == ConsensusStage.READY);
       require(prepared == members.get(rank), "a member is not prepared", world);
       require(members.get(rank) || suspects || world.isDead(rank), "a survivor is left out", world);
     }

@@ -11,7 +11,7 @@ import io.jccl.CudaDevice;
 import io.jccl.DataType;
 import io.jccl.JcclException;
 import io.jccl.rdma.FakeVerbs;
-import io.jccl.rdma.FakeVerbs.Scene;
+import io.jccl.rdma.FakeVerbs.Scenario;
 import io.jccl.testing.ThreadRanks;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -36,7 +36,7 @@ class GpuRdmaTest {
   @TestFactory
   Stream<DynamicTest> onAStandInForVerbs(@TempDir Path folder) throws Exception {
     assumeTrue(NeedsGpu.isEmulated(), "the fake libibverbs can only access the emulator's memory");
-    return FakeVerbs.play(getClass(), folder);
+    return FakeVerbs.run(getClass(), folder);
   }
 
   /** Opens two ranks, each on a machine of its own. */
@@ -63,21 +63,21 @@ class GpuRdmaTest {
     return Files.readString(log);
   }
 
-  @Scene
+  @Scenario
   static void everyCallThroughPinnedMemory() throws IOException {
     assertThat(drill(PINNED, PINNED))
         .contains("NCCL_NET_GDR_LEVEL is LOC; using pinned host memory", "via NET/IB/0 ")
         .doesNotContain("GDRDMA", "via NET/Socket");
   }
 
-  @Scene
+  @Scenario
   static void everyCallByGpuDirect() throws IOException {
     assertThat(drill(DIRECT, DIRECT))
         .contains("GPU Direct RDMA Enabled", "[receive] via NET/IB/0/GDRDMA (roce0 port 1)")
         .doesNotContain("via NET/Socket");
   }
 
-  @Scene
+  @Scenario
   static void everyCallBetweenGpuDirectAndASocket() throws IOException {
     assertThat(drill(DIRECT, "NCCL_IB_DISABLE=1"))
         .contains("GPU Direct RDMA Enabled", "via NET/Socket")
@@ -92,7 +92,7 @@ class GpuRdmaTest {
     }
   }
 
-  @Scene
+  @Scenario
   static void longMessagesAreWrittenStraightIntoTheirSlots() {
     for (String way : List.of(PINNED, DIRECT)) {
       List<Communicator> ranks = open(way, way);
@@ -137,14 +137,14 @@ class GpuRdmaTest {
             }));
   }
 
-  @Scene
+  @Scenario
   static void completionErrorIsNamedAfterItsKernelHasEnded() {
     survive(
         () -> FakeVerbs.set("failing_status", REMOTE_ACCESS_ERROR),
         "from rank 0 on roce0 port 1: remote access error");
   }
 
-  @Scene
+  @Scenario
   static void portThatGoesDownIsNamedAndShrinkFallsBack() {
     survive(() -> FakeVerbs.call("unplug", 0), "roce0 port 1 has gone down");
   }

@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
 import io.jccl.net.BootstrapHandle;
-import io.jccl.net.BootstrapHandle.Host;
+import io.jccl.net.BootstrapHandle.ServerHost;
 import io.jccl.settings.Settings;
 import java.net.InetSocketAddress;
 import java.nio.file.Path;
@@ -172,14 +172,14 @@ class LaunchInfoTest {
     BootstrapHandle wrong = launch(SRUN + "JCCL_SECRET=wrong").handle();
     assertThat(wrong.label()).isEqualTo(right.label());
     assertThat(fingerprint(wrong)).isNotEqualTo(fingerprint(right));
-    assertThat(right.host()).isEqualTo(Host.RANK_ZERO);
+    assertThat(right.serverHost()).isEqualTo(ServerHost.RANK_ZERO);
     assertThat(home).isEmptyDirectory();
   }
 
   @Test
   void withNoSecretNobodyListens() {
-    assertThat(launch(MPIRUN + "HOME=" + home.resolve("missing")).handle().host())
-        .isEqualTo(Host.NOBODY);
+    assertThat(launch(MPIRUN + "HOME=" + home.resolve("missing")).handle().serverHost())
+        .isEqualTo(ServerHost.NONE_NO_SECRET);
   }
 
   private static String fingerprint(BootstrapHandle handle) {

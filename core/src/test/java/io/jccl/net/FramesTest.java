@@ -22,7 +22,7 @@ import org.junit.jupiter.api.Test;
 /** Checks that the decoders of network input reject damaged data, and never crash or hang. */
 class FramesTest {
   private static final FailureMessage FAILURE =
-      new FailureMessage(FailureMessage.Sort.TIMEOUT, List.of(3), "too late");
+      new FailureMessage(FailureMessage.FailureKind.TIMEOUT, List.of(3), "too late");
 
   /** Feeds bytes to a connection, and decodes frames until it throws. Returns the frame count. */
   private static int framesIn(ServerSocketChannel listener, byte[] bytes) throws IOException {
@@ -36,7 +36,7 @@ class FramesTest {
                 while (true) {
                   Frame frame = connection.next();
                   if (frame != null) {
-                    assertThat(frame.body().length).isLessThanOrEqualTo(Frame.MOST_BYTES);
+                    assertThat(frame.body().length).isLessThanOrEqualTo(Frame.MAX_BYTES);
                     frames[0]++;
                   }
                 }
@@ -50,7 +50,7 @@ class FramesTest {
   void randomAndTruncatedFramesAreRefused() throws Exception {
     try (ServerSocketChannel listener = ServerSocketChannel.open()) {
       listener.bind(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0));
-      byte[] whole = new Frame(Frame.Kind.FAILURE, FAILURE).encoded();
+      byte[] whole = new Frame(Frame.FrameKind.FAILURE, FAILURE).encoded();
       for (int length = 0; length <= whole.length; length++) {
         assertThat(framesIn(listener, Arrays.copyOf(whole, length)))
             .isEqualTo(length / whole.length);
@@ -71,16 +71,17 @@ class FramesTest {
     ListenAddress listenAddress =
         new ListenAddress(
             1, 3, 2, List.of(InetAddress.ofLiteral("::1"), InetAddress.ofLiteral("10.0.0.1")));
-    assertThat(ListenAddress.readFrom(new Frame(Frame.Kind.CARD, listenAddress).fields()))
+    assertThat(ListenAddress.readFrom(new Frame(Frame.FrameKind.PEER_INFO, listenAddress).fields()))
         .isEqualTo(listenAddress);
-    assertThat(FailureMessage.readFrom(new Frame(Frame.Kind.FAILURE, FAILURE).fields()))
+    assertThat(FailureMessage.readFrom(new Frame(Frame.FrameKind.FAILURE, FAILURE).fields()))
         .isEqualTo(FAILURE);
     SplittableRandom random = new SplittableRandom(2);
     for (int i = 0; i < 4000; i++) {
       byte[] body = (i % 2 == 0 ? listenAddress : FAILURE).toBytes();
       body[random.nextInt(body.length)] = (byte) random.nextInt();
       Frame frame =
-          new Frame(Frame.Kind.CARD, Arrays.copyOf(body, 1 + random.nextInt(body.length)));
+          new Frame(
+              Frame.FrameKind.PEER_INFO, Arrays.copyOf(body, 1 + random.nextInt(body.length)));
       for (Throwable thrown :
           Arrays.asList(
               catchThrowable(() -> ListenAddress.readFrom(frame.fields())),
@@ -91,18 +92,22 @@ class FramesTest {
   }
 
   @Test
-  void rootNamesAnotherVersion() throws Exception {
+  void serverReportsAVersionMismatch() throws Exception {
     BootstrapHandle handle = UniqueIdCodec.invite(Settings.of(Map.of()));
-    Hello newer = new Hello(handle.door(BootstrapHandle.ROOT), 1, 2, 0, "9.9");
-    Dialer dialer =
+    Hello newer = new Hello(handle.listenerName(BootstrapHandle.ROOT), 1, 2, 0, "9.9");
+    Dialer connector =
         new Dialer(
-            handle.addresses(), handle.secret(), newer, new Dialer.Retries(0, 0, 0, false), null);
+            handle.addresses(),
+            handle.secret(),
+            newer,
+            new Dialer.RetryPolicy(0, 0, 0, false),
+            null);
     Connection connection;
-    while ((connection = dialer.poll()) == null) {
+    while ((connection = connector.poll()) == null) {
       Thread.sleep(1);
     }
     try (Connection open = connection) {
-      open.post(new Frame(Frame.Kind.CARD));
+      open.post(new Frame(Frame.FrameKind.PEER_INFO));
       Frame answer;
       while ((answer = open.next()) == null) {
         Thread.sleep(1);
@@ -113,16 +118,20 @@ class FramesTest {
   }
 
   @Test
-  void anotherJobsCallerIsSentAway() {
+  void clientOfAnotherJobIsRejected() {
     BootstrapHandle ours = UniqueIdCodec.invite(Settings.of(Map.of()));
     BootstrapHandle theirs = BootstrapHandle.ofCreator(Secret.random(), ours.addresses());
-    Hello hello = new Hello(theirs.door(BootstrapHandle.ROOT), 0, 2, 0);
-    Dialer dialer =
+    Hello hello = new Hello(theirs.listenerName(BootstrapHandle.ROOT), 0, 2, 0);
+    Dialer connector =
         new Dialer(
-            theirs.addresses(), theirs.secret(), hello, new Dialer.Retries(0, 0, 0, false), null);
+            theirs.addresses(),
+            theirs.secret(),
+            hello,
+            new Dialer.RetryPolicy(0, 0, 0, false),
+            null);
     assertThatThrownBy(
             () -> {
-              while (dialer.poll() == null) {
+              while (connector.poll() == null) {
                 Thread.sleep(1);
               }
             })

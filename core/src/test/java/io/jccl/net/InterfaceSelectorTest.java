@@ -4,8 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 
 import io.jccl.JcclException;
-import io.jccl.net.InterfaceSelector.Found;
-import io.jccl.net.InterfaceSelector.Nic;
+import io.jccl.net.InterfaceSelector.InterfaceEntry;
+import io.jccl.net.InterfaceSelector.NetInterface;
 import io.jccl.settings.Settings;
 import java.net.InetAddress;
 import java.util.List;
@@ -17,7 +17,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 
 /** Ranks the interfaces of a made-up machine. Nothing is sent to its addresses. */
 class InterfaceSelectorTest {
-  private static final List<Found> MACHINE =
+  private static final List<InterfaceEntry> MACHINE =
       Stream.of(
               "lo ::1 128",
               "lo 127.0.0.1 8",
@@ -34,12 +34,12 @@ class InterfaceSelectorTest {
               "eth01 10.0.4.1 23",
               "eth2 10.0.2.1 24 down",
               "ib0 10.9.0.1 16")
-          .map(InterfaceSelectorTest::found)
+          .map(InterfaceSelectorTest::parseEntry)
           .toList();
 
   @Test
-  void strayInterfacesComeLast() {
-    assertThat(rank(Map.of()))
+  void virtualInterfacesComeLast() {
+    assertThat(sorted(Map.of()))
         .containsExactly(
             nic("ib0", "10.9.0.1"),
             nic("eth0", "10.0.0.1"),
@@ -61,7 +61,7 @@ class InterfaceSelectorTest {
     "127.0.1.1:1, eth0, 10.0.0.1"
   })
   void theRootsSubnetFollowsInfiniband(String root, String name, String address) {
-    assertThat(rank(Map.of("NCCL_COMM_ID", root)))
+    assertThat(sorted(Map.of("NCCL_COMM_ID", root)))
         .startsWith(nic("ib0", "10.9.0.1"), nic(name, address));
   }
 
@@ -86,14 +86,14 @@ class InterfaceSelectorTest {
           *                          | ib0 eth0 eth01 eth1 docker0 br-77 virbr0 usb0 lo
           """)
   void ifnameChooses(String value, String names) {
-    assertThat(rank(Map.of("NCCL_SOCKET_IFNAME", value)))
-        .extracting(Nic::name)
+    assertThat(sorted(Map.of("NCCL_SOCKET_IFNAME", value)))
+        .extracting(NetInterface::name)
         .containsExactly(names.split(" "));
   }
 
   @Test
   void familyChooses() {
-    assertThat(rank(Map.of("NCCL_SOCKET_FAMILY", "AF_INET6")))
+    assertThat(sorted(Map.of("NCCL_SOCKET_FAMILY", "AF_INET6")))
         .containsExactly(nic("eth1", "fd01::1"), nic("eth0", "fd00::1"), nic("lo", "::1"));
   }
 
@@ -102,7 +102,7 @@ class InterfaceSelectorTest {
   void noMatchQuotesTheValueAndListsWhatExists(String value) {
     assertThatExceptionOfType(JcclException.class)
         .isThrownBy(
-            () -> rank(Map.of("NCCL_SOCKET_IFNAME", value, "NCCL_SOCKET_FAMILY", "AF_INET")))
+            () -> sorted(Map.of("NCCL_SOCKET_IFNAME", value, "NCCL_SOCKET_FAMILY", "AF_INET")))
         .withMessageContainingAll(
             "NCCL_SOCKET_IFNAME=" + value + " and NCCL_SOCKET_FAMILY=AF_INET",
             "eth0:10.0.0.1",
@@ -112,21 +112,22 @@ class InterfaceSelectorTest {
   @Test
   void findsThisMachinesLoopback() {
     assertThat(InterfaceSelector.usable(Settings.of(Map.of("NCCL_SOCKET_IFNAME", "lo"))))
-        .extracting(Nic::address)
+        .extracting(NetInterface::address)
         .containsExactly(InetAddress.ofLiteral("127.0.0.1"));
   }
 
-  private static List<Nic> rank(Map<String, String> settings) {
-    return InterfaceSelector.rank(
+  private static List<NetInterface> sorted(Map<String, String> settings) {
+    return InterfaceSelector.sortByPreference(
         MACHINE, Settings.unchecked(settings, Map.of("NCCL_CONF_FILE", "/dev/null")));
   }
 
-  private static Found found(String line) {
-    String[] words = line.split(" ", -1);
-    return new Found(nic(words[0], words[1]), Integer.parseInt(words[2]), words.length == 3);
+  private static InterfaceEntry parseEntry(String connectionId) {
+    String[] words = connectionId.split(" ", -1);
+    return new InterfaceEntry(
+        nic(words[0], words[1]), Integer.parseInt(words[2]), words.length == 3);
   }
 
-  private static Nic nic(String name, String address) {
-    return new Nic(name, InetAddress.ofLiteral(address));
+  private static NetInterface nic(String name, String address) {
+    return new NetInterface(name, InetAddress.ofLiteral(address));
   }
 }

@@ -3,8 +3,8 @@ package io.jccl.net;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
-import io.jccl.net.InterfaceSelector.Found;
-import io.jccl.net.InterfaceSelector.Nic;
+import io.jccl.net.InterfaceSelector.InterfaceEntry;
+import io.jccl.net.InterfaceSelector.NetInterface;
 import io.jccl.os.Affinity;
 import io.jccl.os.Nvml;
 import io.jccl.settings.Settings;
@@ -40,7 +40,7 @@ class NearestInterfaceTest {
           1  | 25000 | left,right | 10.0.0.1
           1  | 25000 | ^right     | 10.0.0.1
           """)
-  void aBoundRankOffersItsOwnNodesIfThatIsAsGood(
+  void boundRankPrefersAnEquallyGoodInterfaceOfItsNumaNode(
       int node, String speed, String ifname, String offered, @TempDir Path folder)
       throws Exception {
     BitSet cores = Affinity.get();
@@ -63,16 +63,16 @@ class NearestInterfaceTest {
             .formatted(left, all.xor(left), speed));
     Settings settings =
         Settings.of(Map.of("NCCL_TOPO_FILE", "" + file, "NCCL_SOCKET_IFNAME", ifname));
-    List<Found> found =
+    List<InterfaceEntry> entries =
         IntStream.range(0, 2)
-            .mapToObj(i -> new Nic(i == 0 ? "left" : "right", address("10.0." + i + ".1")))
-            .map(nic -> new Found(nic, 24, true))
+            .mapToObj(i -> new NetInterface(i == 0 ? "left" : "right", address("10.0." + i + ".1")))
+            .map(nic -> new InterfaceEntry(nic, 24, true))
             .toList();
 
     int size = cores.cardinality();
     try (CpuBinding _ =
         node < 0 ? CpuBinding.none() : NumaNodes.of(settings).bind(node * (size - 1), size)) {
-      assertThat(InterfaceSelector.nearest(address("10.0.0.1"), found, settings))
+      assertThat(InterfaceSelector.nearest(address("10.0.0.1"), entries, settings))
           .isEqualTo(address(offered));
     }
     assertThat(Affinity.get()).isEqualTo(cores);

@@ -31,13 +31,15 @@ class LocalMessageTest {
 
   @ParameterizedTest
   @ValueSource(booleans = {true, false})
-  void parcelsArriveInOrderAndOutliveTheSendersFile(boolean bySocket) throws Exception {
+  void messagesArriveInOrderAndOutliveTheSendersFile(boolean bySocket) throws Exception {
     long filesBefore = memoryFiles();
-    List<LocalPeers> ranks = bySocket ? meet() : ThreadPeers.create(List.of(0, 1), 0);
+    List<LocalPeers> ranks = bySocket ? bootstrapTwoRanks() : ThreadPeers.create(List.of(0, 1), 0);
     BlockingQueue<LocalMessage> arrived = new LinkedBlockingQueue<>();
     for (long i = 0; i < COUNT; i++) {
       if (i == COUNT / 2) {
-        ranks.get(0).receiveParcels((seat, message) -> arrived.add(seat == 1 ? message : null));
+        ranks
+            .get(0)
+            .setReceiver((localRank, message) -> arrived.add(localRank == 1 ? message : null));
       }
       try (Region region = Region.shared(8)) {
         region.memory().set(JAVA_LONG, 0, i);
@@ -62,13 +64,13 @@ class LocalMessageTest {
   }
 
   private static List<Long> words(long i) {
-    return Collections.nCopies(1 + (int) (i % LocalMessage.MOST_WORDS), -i);
+    return Collections.nCopies(1 + (int) (i % LocalMessage.MAX_WORDS), -i);
   }
 
-  private static List<LocalPeers> meet() {
+  private static List<LocalPeers> bootstrapTwoRanks() {
     Settings settings = Settings.of(Map.of());
     BootstrapHandle handle = UniqueIdCodec.invite(settings);
-    LocalPeers[] met = new LocalPeers[2];
+    LocalPeers[] localPeers = new LocalPeers[2];
     ThreadRanks.threads(
         2,
         rank -> {
@@ -76,9 +78,9 @@ class LocalMessageTest {
           BootstrapRequest self =
               new BootstrapRequest(
                   handle, rank, 2, -1, null, settings, true, List::of, _ -> 0, deadline);
-          met[rank] = Bootstrap.attend(self, () -> false).localPeers();
+          localPeers[rank] = Bootstrap.attend(self, () -> false).localPeers();
         });
-    return List.of(met);
+    return List.of(localPeers);
   }
 
   private static long memoryFiles() throws IOException {

@@ -32,14 +32,14 @@ final class ConnectedPair implements AutoCloseable {
   private final Link receiver;
 
   /** The sending or receiving of one message at one end. */
-  static final class Passage {
+  static final class MessageTransfer {
     private final Link link;
     private final boolean sends;
     private final HostBuffer data;
-    private boolean opened;
+    private boolean isHeaderDone;
     long done;
 
-    Passage(Link link, boolean sends, HostBuffer data) {
+    MessageTransfer(Link link, boolean sends, HostBuffer data) {
       this.link = link;
       this.sends = sends;
       this.data = data;
@@ -48,21 +48,22 @@ final class ConnectedPair implements AutoCloseable {
     /** Makes progress, and returns whether the message is complete. */
     boolean poll() {
       long bytes = data.bytes();
-      opened =
-          opened || (sends ? link.writeHeader(7, 1, data.start(), bytes) : link.readHeader(bytes));
+      isHeaderDone =
+          isHeaderDone
+              || (sends ? link.writeHeader(7, 1, data.start(), bytes) : link.readHeader(bytes));
       int piece = (int) Math.min(bytes - done, PIECE_BYTES);
-      if (opened && piece > 0) {
+      if (isHeaderDone && piece > 0) {
         done += sends ? link.write(data, done, piece) : link.read(data, done, piece);
       }
-      boolean passed =
-          opened && done == bytes && (sends ? link.writeTrailer() : link.readTrailer());
-      return passed && link.flush();
+      boolean isComplete =
+          isHeaderDone && done == bytes && (sends ? link.writeTrailer() : link.readTrailer());
+      return isComplete && link.flush();
     }
   }
 
   /** Connects the two ranks. With a GPU's bus id, the link is a proxy link. */
-  ConnectedPair(String senders, String receivers, String gpuBusId) {
-    List<Settings> settings = List.of(settings(senders), settings(receivers));
+  ConnectedPair(String senderSettings, String receiverSettings, String gpuBusId) {
+    List<Settings> settings = List.of(settings(senderSettings), settings(receiverSettings));
     BootstrapHandle handle = UniqueIdCodec.invite(settings.getFirst());
     ThreadRanks.threads(
         2,
@@ -82,12 +83,12 @@ final class ConnectedPair implements AutoCloseable {
         gpuBusId != null
             ? proxies[0].oneWay(1, 0, true)
             : links[0].oneWay(
-                1, Links.TRANSFERS, true, new ZeroCopyPolicy(settings.get(0), CallKind.SEND));
+                1, Links.TRANSFER_TAG, true, new ZeroCopyPolicy(settings.get(0), CallKind.SEND));
     receiver =
         gpuBusId != null
             ? proxies[1].oneWay(0, 0, false)
             : links[1].oneWay(
-                0, Links.TRANSFERS, false, new ZeroCopyPolicy(settings.get(1), CallKind.RECV));
+                0, Links.TRANSFER_TAG, false, new ZeroCopyPolicy(settings.get(1), CallKind.RECV));
   }
 
   ConnectedPair(String settings) {
@@ -98,19 +99,19 @@ final class ConnectedPair implements AutoCloseable {
     return Settings.of(LoopbackMachines.config(text).settings());
   }
 
-  Passage send(HostBuffer data) {
-    return new Passage(sender, true, data);
+  MessageTransfer send(HostBuffer data) {
+    return new MessageTransfer(sender, true, data);
   }
 
-  Passage receive(HostBuffer data) {
-    return new Passage(receiver, false, data);
+  MessageTransfer receive(HostBuffer data) {
+    return new MessageTransfer(receiver, false, data);
   }
 
   void transfer(HostBuffer from, HostBuffer into) {
     finish(send(from), receive(into));
   }
 
-  void finish(Passage out, Passage in) {
+  void finish(MessageTransfer out, MessageTransfer in) {
     for (boolean sent = false, received = false; !sent || !received; Thread.yield()) {
       sent = sent || out.poll();
       received = received || in.poll();

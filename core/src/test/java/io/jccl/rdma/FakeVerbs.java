@@ -33,11 +33,11 @@ import org.junit.jupiter.api.DynamicTest;
 public final class FakeVerbs {
   /** Marks a static method as a test scenario. It starts on a machine that has the device roce0. */
   @Retention(RetentionPolicy.RUNTIME)
-  public @interface Scene {}
+  public @interface Scenario {}
 
   private FakeVerbs() {}
 
-  public static Stream<DynamicTest> play(Class<?> test, Path folder) throws Exception {
+  public static Stream<DynamicTest> run(Class<?> test, Path folder) throws Exception {
     try (InputStream source = FakeVerbs.class.getResourceAsStream("verbs.c")) {
       Gcc.compile(
           new String(source.readAllBytes(), UTF_8),
@@ -61,39 +61,39 @@ public final class FakeVerbs {
                 test.getName()),
             FakeVerbs.class,
             "runInThisProcess");
-    return scenes(test).stream()
+    return scenarios(test).stream()
         .map(Method::getName)
         .map(
             name ->
                 DynamicTest.dynamicTest(name, () -> assertThat(printed).contains(passed(name))));
   }
 
-  private static String passed(String scene) {
-    return scene + " has passed";
+  private static String passed(String scenario) {
+    return scenario + " has passed";
   }
 
-  private static List<Method> scenes(Class<?> test) {
+  private static List<Method> scenarios(Class<?> test) {
     return Arrays.stream(test.getDeclaredMethods())
-        .filter(method -> method.isAnnotationPresent(Scene.class))
+        .filter(method -> method.isAnnotationPresent(Scenario.class))
         .sorted(Comparator.comparing(Method::getName))
         .toList();
   }
 
   @ProcessRanks.FullSpeed
-  static void playHere() throws Exception {
-    for (Method scene : scenes(Class.forName(System.getenv("SCENARIO_CLASS")))) {
+  static void runInThisProcess() throws Exception {
+    for (Method scenario : scenarios(Class.forName(System.getenv("SCENARIO_CLASS")))) {
       reset();
-      scene.setAccessible(true);
+      scenario.setAccessible(true);
       try {
-        scene.invoke(null);
+        scenario.invoke(null);
         assertThat(get("violations")).as("misuses of verbs").isZero();
         assertThat(get("registered_bytes")).as("bytes left registered").isZero();
         assertThat(get("objects")).as("verbs objects left").isZero();
         assertThat(Thread.getAllStackTraces().keySet())
             .noneMatch(thread -> thread.getName().startsWith("jccl-rdma"));
-        System.out.println(passed(scene.getName()));
+        System.out.println(passed(scenario.getName()));
       } catch (InvocationTargetException | AssertionError e) {
-        System.out.println(scene.getName() + " has failed");
+        System.out.println(scenario.getName() + " has failed");
         e.printStackTrace(System.out);
       }
     }

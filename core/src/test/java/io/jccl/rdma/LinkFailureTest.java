@@ -13,7 +13,7 @@ import io.jccl.JcclException;
 import io.jccl.RankFailedException;
 import io.jccl.ReduceOp;
 import io.jccl.Work;
-import io.jccl.rdma.FakeVerbs.Scene;
+import io.jccl.rdma.FakeVerbs.Scenario;
 import io.jccl.testing.LoopbackMachines;
 import io.jccl.testing.ThreadRanks;
 import java.nio.file.Path;
@@ -29,8 +29,8 @@ class LinkFailureTest {
   private static final String RDMA = "NCCL_NET=IB";
 
   @TestFactory
-  Stream<DynamicTest> onAStandInForVerbs(@TempDir Path folder) throws Exception {
-    return FakeVerbs.play(getClass(), folder);
+  Stream<DynamicTest> onFakeVerbs(@TempDir Path folder) throws Exception {
+    return FakeVerbs.run(getClass(), folder);
   }
 
   private static void sum(Communicator comm, Buffer data) {
@@ -42,7 +42,7 @@ class LinkFailureTest {
   /**
    * Checks that all three ranks fail with these words after rank 0's fault, and can then shrink.
    */
-  private static void survive(String settings, Runnable trouble, String... words) {
+  private static void assertFailsAndShrinks(String settings, Runnable fault, String... words) {
     LoopbackMachines.run(
         "abc",
         settings,
@@ -53,7 +53,7 @@ class LinkFailureTest {
                     for (int i = 0; i < 1000; i++) {
                       sum(comm, data);
                       if (i == 1 && comm.rank() == 0) {
-                        trouble.run();
+                        fault.run();
                       }
                     }
                   })
@@ -66,21 +66,22 @@ class LinkFailureTest {
         });
   }
 
-  @Scene
+  @Scenario
   static void completionErrorNamesTheRankThePortAndTheStatus() {
-    survive(
+    assertFailsAndShrinks(
         RDMA,
         () -> set("failing_status", REMOTE_ACCESS_ERROR),
         "cannot be reached by RDMA from rank",
         "on roce0 port 1: remote access error (status 10");
   }
 
-  @Scene
+  @Scenario
   static void portThatGoesDownIsNamedAndShrinkFallsBack() {
-    survive("", () -> FakeVerbs.call("unplug", 0), "roce0 port 1 has gone down (port error)");
+    assertFailsAndShrinks(
+        "", () -> FakeVerbs.call("unplug", 0), "roce0 port 1 has gone down (port error)");
   }
 
-  @Scene
+  @Scenario
   static void portThatGoesDownWakesARankThatOnlyWaits() throws Exception {
     List<Communicator> ranks = connected();
     Work waiting = ranks.get(1).submit(calls -> calls.recv(Buffer.of(new int[1]), 0));
@@ -98,7 +99,7 @@ class LinkFailureTest {
     return ranks;
   }
 
-  @Scene
+  @Scenario
   static void shortSendNeedsNoCallAndOutlivesItsSender() {
     List<Communicator> ranks = LoopbackMachines.open("ab", RDMA);
     ranks.get(0).send(Buffer.of(new int[] {42}), 1);
@@ -113,7 +114,7 @@ class LinkFailureTest {
     }
   }
 
-  @Scene
+  @Scenario
   static void bufferOfAFailedCallIsNoLongerWrittenTo() throws Exception {
     List<Communicator> ranks = connected();
     Buffer from = ranks.get(0).allocate(DataType.INT32, 1 << 20);
@@ -135,7 +136,7 @@ class LinkFailureTest {
     ThreadRanks.each(Thread.ofPlatform(), ranks, Communicator::close);
   }
 
-  @Scene
+  @Scenario
   static void rankThatWaitsSleepsUntilItsAdapterWakesIt() throws Exception {
     List<Communicator> ranks = connected();
     Work receive = ranks.get(1).submit(calls -> calls.recv(Buffer.of(new int[1]), 0));

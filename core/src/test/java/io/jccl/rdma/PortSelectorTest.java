@@ -13,7 +13,7 @@ import io.jccl.Communicator;
 import io.jccl.Config;
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
-import io.jccl.rdma.FakeVerbs.Scene;
+import io.jccl.rdma.FakeVerbs.Scenario;
 import io.jccl.testing.LoopbackMachines;
 import io.jccl.testing.ThreadRanks;
 import java.io.ByteArrayOutputStream;
@@ -32,8 +32,8 @@ import org.junit.jupiter.params.provider.ValueSource;
 /** Checks which ports a rank selects, and what it reports when it cannot use them. */
 class PortSelectorTest {
   @TestFactory
-  Stream<DynamicTest> onAStandInForVerbs(@TempDir Path folder) throws Exception {
-    return FakeVerbs.play(getClass(), folder);
+  Stream<DynamicTest> onFakeVerbs(@TempDir Path folder) throws Exception {
+    return FakeVerbs.run(getClass(), folder);
   }
 
   @ParameterizedTest
@@ -50,7 +50,7 @@ class PortSelectorTest {
     return ports.chosen().stream().map(each -> each.port().name()).toList();
   }
 
-  @Scene
+  @Scenario
   static void fastestPortsOfOneKindAreTakenUnlessOthersAreNamed() throws Exception {
     install("roce0", "roce1", "slow0", "down0");
     assertThat(chosen("", null)).containsExactly("roce0:1", "roce1:1");
@@ -62,14 +62,14 @@ class PortSelectorTest {
     install("roce0", "ib0", "shut0");
     assertThat(chosen("NCCL_IB_HCA=^shut NCCL_IB_GID_INDEX=3", null)).containsExactly("ib0:1");
     assertThat(chosen("NCCL_IB_HCA=ib", null)).as("ib0:2 is spare").containsExactly("ib0:1");
-    assertThat(PortSelector.tried(settings("NCCL_IB_DISABLE=1")).all())
+    assertThat(PortSelector.tested(settings("NCCL_IB_DISABLE=1")).all())
         .hasToString(
             "[ib0:1 (InfiniBand, 200 Gb/s), ib0:2 (InfiniBand, down), roce0:1 (RoCE, 100 Gb/s)]");
-    assertThat(PortSelector.tried(settings("NCCL_IB_HCA=roce")).chosen())
+    assertThat(PortSelector.tested(settings("NCCL_IB_HCA=roce")).chosen())
         .hasToString("[roce0:1 (RoCE, 100 Gb/s) with GID 3 (RoCE v2, 192.0.2.1)]");
   }
 
-  @Scene
+  @Scenario
   static void gpuTakesItsNearestPort() throws Exception {
     install("roce0", "roce1");
     String bridge =
@@ -92,7 +92,7 @@ class PortSelectorTest {
     assertThat(chosen(topology + " NCCL_IB_HCA=roce0", "0000:21:00.0")).containsExactly("roce0:1");
   }
 
-  @Scene
+  @Scenario
   static void settingsReachTheQueuePairsAndTheLogShowsThePath() throws Exception {
     Path log = Path.of(System.getenv("SYSFS_PATH"), "log");
     String given =
@@ -137,7 +137,7 @@ class PortSelectorTest {
   }
 
   /** Expects one warning and TCP or, if RDMA is mandatory, an exception. Both have these words. */
-  private static void fallsBack(String first, String second, String... words) {
+  private static void assertFallsBack(String first, String second, String... words) {
     assertThat(warnings(first, second)).singleElement().asString().contains(words).contains("TCP");
     assertThat(get("data_requests")).isZero();
     assertThatThrownBy(() -> warnings("NCCL_NET=IB " + first, "NCCL_NET=IB " + second))
@@ -145,17 +145,18 @@ class PortSelectorTest {
         .hasMessageContainingAll(words);
   }
 
-  private static void bothFallBack(String settings, String... words) {
-    fallsBack(settings, settings, words);
+  private static void assertBothFallBack(String settings, String... words) {
+    assertFallsBack(settings, settings, words);
   }
 
-  @Scene
+  @Scenario
   static void badNamesPortsAndIndicesAreExplained() throws Exception {
     install("roce0", "down0");
-    bothFallBack("NCCL_IB_HCA=mlx5_7", "names mlx5_7", "roce0:1 (RoCE, 100 Gb/s)", "unset it");
-    bothFallBack("NCCL_IB_HCA=roce0:2", "names roce0:2", "roce0:1");
-    bothFallBack("NCCL_IB_HCA=down0", "down0:1 is \"down\"", "cable", "roce0:1");
-    bothFallBack("NCCL_IB_GID_INDEX=9 NCCL_IB_HCA=roce", "INDEX=9", "3 (RoCE v2, 192.0.2.1)");
+    assertBothFallBack(
+        "NCCL_IB_HCA=mlx5_7", "names mlx5_7", "roce0:1 (RoCE, 100 Gb/s)", "unset it");
+    assertBothFallBack("NCCL_IB_HCA=roce0:2", "names roce0:2", "roce0:1");
+    assertBothFallBack("NCCL_IB_HCA=down0", "down0:1 is \"down\"", "cable", "roce0:1");
+    assertBothFallBack("NCCL_IB_GID_INDEX=9 NCCL_IB_HCA=roce", "INDEX=9", "3 (RoCE v2, 192.0.2.1)");
     assertThat(warnings("NCCL_IB_HCA=roce0,roce7", "NCCL_IB_HCA=roce0,roce7"))
         .singleElement()
         .asString()
@@ -163,29 +164,29 @@ class PortSelectorTest {
     assertThat(get("data_requests")).isPositive();
   }
 
-  @Scene
+  @Scenario
   static void devicesThatWillNotOpenAreExplained() throws Exception {
     install("shut0");
-    bothFallBack("", "cannot open shut0", "Permission denied", "/dev/infiniband");
-    bothFallBack("NCCL_IB_HCA=mlx5", "this machine has shut0 (cannot be opened)");
+    assertBothFallBack("", "cannot open shut0", "Permission denied", "/dev/infiniband");
+    assertBothFallBack("NCCL_IB_HCA=mlx5", "this machine has shut0 (cannot be opened)");
     install("strange0");
-    bothFallBack("", "the kernel has strange0", "ibverbs-providers");
+    assertBothFallBack("", "the kernel has strange0", "ibverbs-providers");
   }
 
-  @Scene
+  @Scenario
   static void machineWithoutDevicesIsSilentUnlessRdmaWasAskedFor() throws Exception {
     install();
     assertThat(warnings("", "")).isEmpty();
-    bothFallBack("NCCL_IB_HCA=mlx5", "this machine has no RDMA device");
+    assertBothFallBack("NCCL_IB_HCA=mlx5", "this machine has no RDMA device");
     assertThatThrownBy(() -> warnings("NCCL_NET=IB", "")).hasMessageContaining("no RDMA device");
     assertThatThrownBy(() -> warnings("NCCL_NET=IB NCCL_IB_DISABLE=1", ""))
         .hasMessageContaining("NCCL_IB_DISABLE=1 turns RDMA off");
   }
 
-  @Scene
+  @Scenario
   static void lowLimitOnLockedMemoryIsExplained() {
     FakeVerbs.call("limit_locked_memory", 64 << 10);
-    bothFallBack("", "ulimit -l is 64 KB", "ulimit -l unlimited");
+    assertBothFallBack("", "ulimit -l is 64 KB", "ulimit -l unlimited");
     FakeVerbs.call("limit_locked_memory", 512 << 10);
     assertThat(warnings("", "")).singleElement().asString().contains("512 KB", "TCP");
     FakeVerbs.call("limit_locked_memory", 3 << 20);
@@ -196,7 +197,7 @@ class PortSelectorTest {
     assertThat(get("data_requests")).isPositive();
   }
 
-  @Scene
+  @Scenario
   static void peersThatLackRdmaOrCannotBeReachedGetTcp() throws Exception {
     String off = "NCCL_IB_DISABLE=1";
     assertThat(warnings(off, off)).isEmpty();
@@ -208,7 +209,8 @@ class PortSelectorTest {
         .asString()
         .contains("TCP");
     install("roce0", "island0", "ib0");
-    fallsBack("NCCL_IB_HCA=roce", "NCCL_IB_HCA=island", "cannot reach island0", "retry counter");
-    fallsBack("NCCL_IB_HCA=roce", "NCCL_IB_HCA=ib", "different kinds of network");
+    assertFallsBack(
+        "NCCL_IB_HCA=roce", "NCCL_IB_HCA=island", "cannot reach island0", "retry counter");
+    assertFallsBack("NCCL_IB_HCA=roce", "NCCL_IB_HCA=ib", "different kinds of network");
   }
 }

@@ -10,10 +10,10 @@ import io.jccl.DataType;
 import io.jccl.call.CallKind;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
-import io.jccl.rdma.ConnectedPair.Passage;
-import io.jccl.rdma.FakeVerbs.Scene;
-import io.jccl.rdma.GpuDirect.Range;
-import io.jccl.rdma.GpuDirect.Verdict;
+import io.jccl.rdma.ConnectedPair.MessageTransfer;
+import io.jccl.rdma.FakeVerbs.Scenario;
+import io.jccl.rdma.GpuDirect.GpuRange;
+import io.jccl.rdma.GpuDirect.GpuRegistration;
 import io.jccl.testing.ThreadRanks;
 import io.jccl.transport.Link;
 import io.jccl.transport.ProxyLinks;
@@ -41,8 +41,8 @@ class RdmaStreamTest {
   private static final String GPU = "0000:11:00.0";
 
   @TestFactory
-  Stream<DynamicTest> onAStandInForVerbs(@TempDir Path folder) throws Exception {
-    return FakeVerbs.play(getClass(), folder);
+  Stream<DynamicTest> onFakeVerbs(@TempDir Path folder) throws Exception {
+    return FakeVerbs.run(getClass(), folder);
   }
 
   private static HostBuffer array(int bytes, long seed) {
@@ -73,7 +73,7 @@ class RdmaStreamTest {
     }
   }
 
-  @Scene
+  @Scenario
   static void eachChunkIsOneRequestAndRegisteredMemoryIsNotCopied() {
     assertThat(costs("", pinned(240, 1), pinned(240, 2))).containsExactly(1L, 1L, 0L, 0L, 0L);
     assertThat(costs("", pinned(241, 1), pinned(241, 2))).containsExactly(1L, 0L, 0L, 241L, 0L);
@@ -84,7 +84,7 @@ class RdmaStreamTest {
     assertThat(costs("NCCL_PROTO=LL", pinned(MB, 1), pinned(MB, 2))).endsWith(0L, 0L);
   }
 
-  @Scene
+  @Scenario
   static void linkRegistersAMegabyteAndABufferOnlyUntilItIsFreed() {
     try (ConnectedPair pair = new ConnectedPair("NCCL_IB_QPS_PER_CONNECTION=4")) {
       pair.transfer(array(MB, 1), array(MB, 2));
@@ -100,7 +100,7 @@ class RdmaStreamTest {
     }
   }
 
-  @Scene
+  @Scenario
   static void messagesNeitherReadNorWriteADescriptor() throws Exception {
     try (ConnectedPair pair = new ConnectedPair("")) {
       HostBuffer from = pinned(100_000, 1);
@@ -119,17 +119,17 @@ class RdmaStreamTest {
   /** Returns the sum of this thread's I/O system call counters whose names have this prefix. */
   static long systemCalls(String counters) throws Exception {
     return Files.readAllLines(Path.of("/proc/thread-self/io")).stream()
-        .filter(line -> line.startsWith(counters))
-        .mapToLong(line -> Long.parseLong(line.replaceAll("\\D", "")))
+        .filter(connectionId -> connectionId.startsWith(counters))
+        .mapToLong(connectionId -> Long.parseLong(connectionId.replaceAll("\\D", "")))
         .sum();
   }
 
-  @Scene
+  @Scenario
   static void senderStopsWhenTheSlotsOrTheRingAreFullAndGoesOnWithCredit() {
     try (ConnectedPair pair = new ConnectedPair("")) {
       pair.transfer(array(1, 0), array(1, 0));
       int sent = 1;
-      Passage next = pair.send(array(8, sent));
+      MessageTransfer next = pair.send(array(8, sent));
       while (next.poll()) {
         next = pair.send(array(8, ++sent));
       }
@@ -143,7 +143,7 @@ class RdmaStreamTest {
     }
     try (ConnectedPair pair = new ConnectedPair("")) {
       pair.transfer(array(1, 0), array(1, 0));
-      Passage out = pair.send(array(MB, 1));
+      MessageTransfer out = pair.send(array(MB, 1));
       for (int i = 0; i < 100; i++) {
         assertThat(out.poll()).isFalse();
       }
@@ -155,12 +155,12 @@ class RdmaStreamTest {
     }
   }
 
-  @Scene
-  static void lentBytesCountAsSentOnlyOnceTheyAreComplete() {
+  @Scenario
+  static void zeroCopyBytesCountAsSentOnlyOnceTheyAreComplete() {
     try (ConnectedPair pair = new ConnectedPair("")) {
       pair.transfer(array(1, 0), array(1, 0));
       set("frozen", 1);
-      Passage out = pair.send(pinned(9000, 1));
+      MessageTransfer out = pair.send(pinned(9000, 1));
       for (int i = 0; i < 100; i++) {
         assertThat(out.poll()).isFalse();
       }
@@ -170,7 +170,7 @@ class RdmaStreamTest {
     }
   }
 
-  @Scene
+  @Scenario
   static void senderThatRunsAheadOfDelayedCompletionsLosesNothing() {
     set("delay_micros", 400);
     SplittableRandom random = new SplittableRandom(1);
@@ -180,12 +180,12 @@ class RdmaStreamTest {
       messages.add(random.nextBoolean() ? array(bytes, i) : pinned(bytes, i));
     }
     try (ConnectedPair pair = new ConnectedPair("NCCL_IB_QPS_PER_CONNECTION=5")) {
-      Passage out = pair.send(messages.getFirst());
+      MessageTransfer out = pair.send(messages.getFirst());
       int sent = 0;
       for (HostBuffer message : messages) {
         int bytes = (int) message.bytes();
         try (HostBuffer got = random.nextBoolean() ? array(bytes, -1) : pinned(bytes, -1)) {
-          for (Passage in = pair.receive(got); !in.poll(); Thread.yield()) {
+          for (MessageTransfer in = pair.receive(got); !in.poll(); Thread.yield()) {
             while (sent < messages.size() && out.poll() && ++sent < messages.size()) {
               out = pair.send(messages.get(sent));
             }
@@ -196,11 +196,12 @@ class RdmaStreamTest {
     }
   }
 
-  @Scene
+  @Scenario
   static void proxyRunsBesideTheHostAndIsWokenByItsOwnLinks() {
-    for (String way : List.of("NCCL_NET=IB", "NCCL_IB_DISABLE=1")) {
-      try (ConnectedPair pair = new ConnectedPair(way, way, GPU)) {
-        ZeroCopyPolicy zeroCopy = new ZeroCopyPolicy(ConnectedPair.settings(way), CallKind.SEND);
+    for (String setting : List.of("NCCL_NET=IB", "NCCL_IB_DISABLE=1")) {
+      try (ConnectedPair pair = new ConnectedPair(setting, setting, GPU)) {
+        ZeroCopyPolicy zeroCopy =
+            new ZeroCopyPolicy(ConnectedPair.settings(setting), CallKind.SEND);
         ThreadRanks.threads(
             4,
             thread -> {
@@ -212,13 +213,14 @@ class RdmaStreamTest {
                       ? proxy.oneWay(1 - rank, 0, sends)
                       : pair.links[rank].oneWay(1 - rank, 0, sends, zeroCopy);
               HostBuffer data = pinned(8 * MB, sends ? thread / 2 : -1);
-              for (Passage passage = new Passage(link, sends, data); !passage.poll(); ) {
-                long done = passage.done;
+              for (MessageTransfer transfer = new MessageTransfer(link, sends, data);
+                  !transfer.poll(); ) {
+                long done = transfer.done;
                 if (proxy != null) {
                   proxy.prepareToSleep();
-                  if (passage.poll()) {
+                  if (transfer.poll()) {
                     break;
-                  } else if (passage.done == done) {
+                  } else if (transfer.done == done) {
                     proxy.sleep(Long.MAX_VALUE);
                   }
                 }
@@ -236,10 +238,10 @@ class RdmaStreamTest {
   }
 
   /** Registers the fake GPU's memory, which kills the process if the CPU touches it. */
-  private static Verdict register(ConnectedPair pair, int rank, int dmaBuf) {
+  private static GpuRegistration register(ConnectedPair pair, int rank, int dmaBuf) {
     MemorySegment bytes = gpuBytes(rank);
     return pair.proxies[rank].register(
-        new Range(
+        new GpuRange(
             get("gpu_address") + 2L * MB * rank,
             bytes.byteSize(),
             dmaBuf,
@@ -247,16 +249,16 @@ class RdmaStreamTest {
             (offset, host) -> host.copyFrom(bytes.asSlice(offset, host.byteSize()))));
   }
 
-  @Scene
+  @Scenario
   static void gpuMemoryTravelsWithoutTheCpu() {
     set("has_peer_memory", 1);
     set("delay_micros", 100);
     try (ConnectedPair pair = new ConnectedPair(ANY_DISTANCE, ANY_DISTANCE, GPU)) {
-      Verdict sender = register(pair, 0, 5);
+      GpuRegistration sender = register(pair, 0, 5);
       set("has_dma_buf", 1);
-      Verdict receiver = register(pair, 1, 5);
-      assertThat(sender.account()).endsWith("Enabled, by peer memory");
-      assertThat(receiver.account()).endsWith("Enabled, by dma-buf");
+      GpuRegistration receiver = register(pair, 1, 5);
+      assertThat(sender.description()).endsWith("Enabled, by peer memory");
+      assertThat(receiver.description()).endsWith("Enabled, by dma-buf");
       assertThatIllegalStateException()
           .isThrownBy(() -> sender.memory().memory().get(JAVA_BYTE, 0));
       for (int bytes : new int[] {1, 5000, MB + 1}) {
@@ -271,7 +273,7 @@ class RdmaStreamTest {
     }
   }
 
-  @Scene
+  @Scenario
   static void gpuMemoryAlsoReachesAPeerWithoutRdma() {
     set("has_dma_buf", 1);
     HostBuffer host = array(2 * MB, 1);
@@ -284,24 +286,25 @@ class RdmaStreamTest {
       gpuBytes(0).copyFrom(array(2 * MB, 2).memory());
       pair.transfer(gpu, host);
       assertThat(gpuBytes(0).mismatch(host.memory())).isEqualTo(-1);
-      assertThat(register(pair, 1, 5).account()).contains("Disabled: the rank has no RDMA port");
+      assertThat(register(pair, 1, 5).description())
+          .contains("Disabled: the rank has no RDMA port");
     }
   }
 
-  @Scene
+  @Scenario
   static void gpuMemoryIsRefusedWithTheReason() {
     try (ConnectedPair pair = new ConnectedPair("", ANY_DISTANCE, GPU)) {
       pair.transfer(array(1, 0), array(1, 0));
       long registered = get("registered_bytes");
-      assertThat(register(pair, 1, 5).account())
+      assertThat(register(pair, 1, 5).description())
           .contains("ibv_reg_dmabuf_mr: Operation not supported", "nvidia-peermem", "pinned host");
       set("has_dma_buf", 1);
-      assertThat(register(pair, 0, 5).account())
+      assertThat(register(pair, 0, 5).description())
           .contains("to roce0 port 1 is SYS, and NCCL_NET_GDR_LEVEL is PXB");
       set("misroutes_gpu_dma", 1);
-      Verdict astray = register(pair, 1, 5);
-      assertThat(astray.memory()).isNull();
-      assertThat(astray.account()).contains("did not arrive intact", "ACS");
+      GpuRegistration misrouted = register(pair, 1, 5);
+      assertThat(misrouted.memory()).isNull();
+      assertThat(misrouted.description()).contains("did not arrive intact", "ACS");
       assertThat(get("registered_bytes")).isEqualTo(registered);
     }
   }

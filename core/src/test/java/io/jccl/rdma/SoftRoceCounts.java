@@ -15,7 +15,7 @@ public final class SoftRoceCounts {
 
   private SoftRoceCounts() {}
 
-  public static void kernelCountsOneRequestAChunk() throws Exception {
+  public static void kernelCountsOneRequestPerChunk() throws Exception {
     assertThat(callsFor(8)).as("one each, and two credits").isEqualTo(MESSAGES + 2);
     assertThat(callsFor(1 << 20)).as("a header, 8 grants and 8 chunks").isEqualTo(MESSAGES * 17);
   }

@@ -22,7 +22,7 @@ class ZeroCopyPolicyTest {
     "LL;allreduce:Simple, false, true"
   })
   void transfersFollowTheGeneralEntryWhicheverCollectiveRuns(
-      String value, boolean sendIsInPlace, boolean allReduceIsInPlace) {
+      String value, boolean sendIsZeroCopy, boolean allReduceIsZeroCopy) {
     Settings settings = Settings.unchecked(Map.of(), Map.of("NCCL_PROTO", value));
     HostBuffer data = HostBuffer.of(Arena.ofAuto().allocate(8), DataType.INT8);
     ZeroCopyPolicy ofTransfers = new ZeroCopyPolicy(settings, CallKind.SEND);
@@ -30,7 +30,7 @@ class ZeroCopyPolicyTest {
 
     ofChannels.switchTo(CallKind.ALL_REDUCE);
 
-    assertThat(ofChannels.usesInPlace(data)).isEqualTo(allReduceIsInPlace);
-    assertThat(ofTransfers.usesInPlace(data)).isEqualTo(sendIsInPlace);
+    assertThat(ofChannels.appliesTo(data)).isEqualTo(allReduceIsZeroCopy);
+    assertThat(ofTransfers.appliesTo(data)).isEqualTo(sendIsZeroCopy);
   }
 }

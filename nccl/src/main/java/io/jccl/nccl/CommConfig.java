@@ -123,7 +123,7 @@ record CommConfig(Config config, boolean blocking) {
     if (has(config, NET_NAME_AT + Long.BYTES, MIN_CTAS.since)) {
       long name = config.get(JAVA_LONG_UNALIGNED, NET_NAME_AT);
       if (name != 0) {
-        wishes.put(Settings.NET, RawMemory.EVERYTHING.getString(name));
+        wishes.put(Settings.NET, RawMemory.ALL_MEMORY.getString(name));
       }
     }
     return get(config, BLOCKING) != 0;

@@ -33,7 +33,7 @@ final class CommCreation {
 
   static AsyncCommTask initRank(long out, int size, int rank, int idCount, long ids, long config) {
     Pointers.setLong(out, "comm", 0);
-    checkRange("nranks", size, 1, BootstrapHandle.MOST_RANKS);
+    checkRange("nranks", size, 1, BootstrapHandle.MAX_RANKS);
     checkRange("rank", rank, 0, size - 1);
     checkRange("the number of ids", idCount, 1, size);
     List<UniqueId> given =
@@ -59,7 +59,7 @@ final class CommCreation {
 
   static void initAll(long out, int size, long devices) {
     Pointers.present(out, "comms");
-    checkRange("nranks", size, 1, LocalPeers.MOST_RANKS);
+    checkRange("nranks", size, 1, LocalPeers.MAX_RANKS);
     int[] ordinals =
         devices == 0 ? IntStream.range(0, size).toArray() : Pointers.ints(devices, "devices", size);
     int gpus = NcclInterop.deviceCount();
@@ -147,7 +147,7 @@ final class CommCreation {
   static AsyncCommTask grow(NcclComm parent, int size, long id, int rank, long out, long config) {
     Pointers.setLong(out, "the new comm", 0);
     Communicator engine = parent.open();
-    checkRange("nranks", size, engine.size() + 1, BootstrapHandle.MOST_RANKS);
+    checkRange("nranks", size, engine.size() + 1, BootstrapHandle.MAX_RANKS);
     checkRange("a member's rank", rank, -1, -1);
     CommConfig options = parent.config.child(config);
     UniqueId made = parent.takeGrowthId();

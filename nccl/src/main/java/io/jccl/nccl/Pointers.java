@@ -29,7 +29,7 @@ final class Pointers {
     if (address < 0) {
       throw new IllegalArgumentException("%s is 0x%x; expected a pointer".formatted(name, address));
     }
-    return RawMemory.EVERYTHING.asSlice(count == 0 ? address : present(address, name), count);
+    return RawMemory.ALL_MEMORY.asSlice(count == 0 ? address : present(address, name), count);
   }
 
   static int[] ints(long address, String name, int count) {
@@ -37,11 +37,11 @@ final class Pointers {
   }
 
   static void setInt(long address, String name, int value) {
-    RawMemory.EVERYTHING.set(JAVA_INT_UNALIGNED, present(address, name), value);
+    RawMemory.ALL_MEMORY.set(JAVA_INT_UNALIGNED, present(address, name), value);
   }
 
   static void setLong(long address, String name, long value) {
-    RawMemory.EVERYTHING.set(JAVA_LONG_UNALIGNED, present(address, name), value);
+    RawMemory.ALL_MEMORY.set(JAVA_LONG_UNALIGNED, present(address, name), value);
   }
 
   static UniqueId id(long address) {

@@ -59,7 +59,7 @@ final class ResultCodes {
     byte[] bytes = text.getBytes(UTF_8);
     byte[] terminated = new byte[Math.min(bytes.length + 1, capacity)];
     System.arraycopy(bytes, 0, terminated, 0, terminated.length - 1);
-    MemorySegment place = RawMemory.EVERYTHING.asSlice(lastError, terminated.length);
+    MemorySegment place = RawMemory.ALL_MEMORY.asSlice(lastError, terminated.length);
     boolean isNew = place.mismatch(MemorySegment.ofArray(terminated)) >= 0;
     place.copyFrom(MemorySegment.ofArray(terminated));
     return isNew;

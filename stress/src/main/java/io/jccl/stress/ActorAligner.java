@@ -10,25 +10,25 @@ import java.util.function.BooleanSupplier;
  */
 public final class ActorAligner {
   /** The maximum random delay: enough for either actor to lead by a few cache-line transfers. */
-  private static final int MOST_SPINS = 32;
+  private static final int MAX_SPINS = 32;
 
   private final AtomicInteger started = new AtomicInteger();
   private final AtomicInteger finished = new AtomicInteger();
 
   /** Waits for the other actor, and returns to both at nearly the same time. */
   public void start() {
-    meet(started);
-    for (int spins = ThreadLocalRandom.current().nextInt(MOST_SPINS); spins > 0; spins--) {
+    barrier(started);
+    for (int spins = ThreadLocalRandom.current().nextInt(MAX_SPINS); spins > 0; spins--) {
       Thread.onSpinWait();
     }
   }
 
   /** Waits until both actors have finished their racing steps. */
   public void finish() {
-    meet(finished);
+    barrier(finished);
   }
 
-  private static void meet(AtomicInteger actors) {
+  private static void barrier(AtomicInteger actors) {
     actors.incrementAndGet();
     spinUntil(() -> actors.get() == 2);
   }

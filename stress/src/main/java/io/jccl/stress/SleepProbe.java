@@ -10,28 +10,29 @@ import java.util.function.BooleanSupplier;
  */
 public final class SleepProbe {
   /** What would have happened to the sleeper. */
-  public enum Fate {
+  public enum SleepOutcome {
     SAW_WORK,
     WOKEN,
     LOST
   }
 
   private final WakeupSignal wakeup;
-  private boolean rung;
+  private boolean signalled;
 
   public SleepProbe(WakeupSignal wakeup) {
     this.wakeup = wakeup;
-    wakeup.echoTo(() -> rung = true);
+    wakeup.setCallback(() -> signalled = true);
   }
 
   /** Runs the sleeper's side of a race in which the other actor makes {@code hasWork} true. */
-  public Fate doze(BooleanSupplier hasWork, ActorAligner aligner) {
+  public SleepOutcome trySleep(BooleanSupplier hasWork, ActorAligner aligner) {
     wakeup.arm();
     boolean sawWork = hasWork.getAsBoolean();
     aligner.finish();
     wakeup.disarm();
-    Fate fate = sawWork ? Fate.SAW_WORK : rung ? Fate.WOKEN : Fate.LOST;
-    rung = false;
-    return fate;
+    SleepOutcome outcome =
+        sawWork ? SleepOutcome.SAW_WORK : signalled ? SleepOutcome.WOKEN : SleepOutcome.LOST;
+    signalled = false;
+    return outcome;
   }
 }

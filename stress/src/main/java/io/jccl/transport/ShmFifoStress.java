@@ -25,7 +25,7 @@ public final class ShmFifoStress {
   private ShmFifoStress() {}
 
   /** Both ends of a FIFO of numbered messages. A slot has the number in its first and last word. */
-  private static final class Fifo {
+  private static final class FifoPair {
     final List<LocalPeers> ranks = ThreadPeers.create(List.of(0, 1), 0);
     final ShmFifo sender = new ShmFifo(ranks.get(0), 1, 0);
     final ShmFifo receiver = new ShmFifo(ranks.get(1), 0, 0);
@@ -54,8 +54,8 @@ public final class ShmFifoStress {
       receiver.release();
     }
 
-    SleepProbe sleeper(int seat) {
-      return new SleepProbe(ranks.get(seat).sharedState(seat).wakeup());
+    SleepProbe sleeper(int localRank) {
+      return new SleepProbe(ranks.get(localRank).sharedState(localRank).wakeup());
     }
   }
 
@@ -65,7 +65,7 @@ public final class ShmFifoStress {
   @Outcome(expect = FORBIDDEN, desc = "Negative: read too early. Positive: overwritten too early.")
   @State
   public static class MessagesArriveWholeAndInOrder {
-    private static final Fifo FIFO = new Fifo();
+    private static final FifoPair FIFO = new FifoPair();
 
     @Actor
     public void sender() {
@@ -87,7 +87,7 @@ public final class ShmFifoStress {
   @Outcome(expect = FORBIDDEN, desc = "The receiver sleeps although a message has arrived.")
   @State
   public static class MessageWakesReceiver {
-    private static final Fifo FIFO = new Fifo();
+    private static final FifoPair FIFO = new FifoPair();
     private static final SleepProbe RECEIVER = FIFO.sleeper(1);
 
     private final ActorAligner aligner = new ActorAligner();
@@ -102,7 +102,7 @@ public final class ShmFifoStress {
     @Actor
     public void receiver(L_Result result) {
       aligner.start();
-      result.r1 = RECEIVER.doze(FIFO::hasMessage, aligner);
+      result.r1 = RECEIVER.trySleep(FIFO::hasMessage, aligner);
       FIFO.discard();
     }
   }
@@ -112,7 +112,7 @@ public final class ShmFifoStress {
   @Outcome(expect = FORBIDDEN, desc = "The sender sleeps although a slot is free.")
   @State
   public static class RoomWakesSender {
-    private static final Fifo FIFO = new Fifo();
+    private static final FifoPair FIFO = new FifoPair();
     private static final SleepProbe SENDER = FIFO.sleeper(0);
 
     private final ActorAligner aligner = new ActorAligner();
@@ -123,7 +123,7 @@ public final class ShmFifoStress {
         FIFO.send();
       }
       aligner.start();
-      result.r1 = SENDER.doze(FIFO::hasRoom, aligner);
+      result.r1 = SENDER.trySleep(FIFO::hasRoom, aligner);
     }
 
     @Actor

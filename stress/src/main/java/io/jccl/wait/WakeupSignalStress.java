@@ -20,9 +20,9 @@ import org.openjdk.jcstress.infra.results.L_Result;
 @State
 public class WakeupSignalStress {
   private static final long WORK = Arena.global().allocate(128, 128).address();
-  private static final WakeupSignal BELL =
+  private static final WakeupSignal WAKEUP =
       new WakeupSignal(Arena.global().allocate(WakeupSignal.BYTES, 128).address());
-  private static final SleepProbe SLEEPER = new SleepProbe(BELL);
+  private static final SleepProbe SLEEPER = new SleepProbe(WAKEUP);
 
   private final ActorAligner aligner = new ActorAligner();
 
@@ -31,14 +31,14 @@ public class WakeupSignalStress {
     aligner.start();
     RawMemory.setRelease(WORK, 1);
     WakeupSignal.fence();
-    BELL.ring();
+    WAKEUP.signal();
     aligner.finish();
   }
 
   @Actor
   public void sleeper(L_Result result) {
     aligner.start();
-    result.r1 = SLEEPER.doze(() -> RawMemory.getAcquire(WORK) == 1, aligner);
+    result.r1 = SLEEPER.trySleep(() -> RawMemory.getAcquire(WORK) == 1, aligner);
     RawMemory.set(WORK, 0);
   }
 }

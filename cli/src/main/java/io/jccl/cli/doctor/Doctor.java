@@ -48,11 +48,11 @@ public final class Doctor {
     checks.addAll(given.checks());
     checks.addAll(cuda.checks());
     checks.add(NetworkChecks.interfaces(settings));
-    rdma = PortSelector.tried(settings);
+    rdma = PortSelector.tested(settings);
     checks.addAll(RdmaChecks.of(rdma, settings));
     checks.addAll(
         ResourceLimits.here()
-            .checks(!rdma.all().isEmpty() && PortSelector.veto(settings).isEmpty()));
+            .checks(!rdma.all().isEmpty() && PortSelector.disablingSetting(settings).isEmpty()));
     checks.add(ResourceLimits.sharedMemory());
   }
 
@@ -115,7 +115,7 @@ public final class Doctor {
 
   private Optional<DoctorReport> examineJob(CommunicatorImpl comm, double waitedSeconds) {
     RankLayout layout = comm.peers().layout();
-    int seat = layout.seatOf(comm.rank());
+    int seat = layout.localRankOf(comm.rank());
     RecordExchange exchange = new RecordExchange(comm);
     String gpu = gpus.isEmpty() ? null : gpus.get(seat % gpus.size()).busId();
     List<RankInfo> members =

@@ -73,7 +73,7 @@ final class LinkBenchmark {
   }
 
   private void time(int from, int to) {
-    BitSet warm = layout.areNeighbours(from, to) ? warmWithin : warmBetween;
+    BitSet warm = layout.areLocalPeers(from, to) ? warmWithin : warmBetween;
     if (comm.rank() == from) {
       boolean cold = !warm.get(from) || !warm.get(to);
       links.merge(to, paths.link(to, timer.time(to, cold)), LinkMeasurement::best);

@@ -4,7 +4,7 @@ import static java.util.stream.Collectors.joining;
 
 import io.jccl.JcclException;
 import io.jccl.net.InterfaceSelector;
-import io.jccl.net.InterfaceSelector.Nic;
+import io.jccl.net.InterfaceSelector.NetInterface;
 import io.jccl.settings.Settings;
 import java.io.IOException;
 import java.math.BigDecimal;
@@ -21,7 +21,7 @@ final class NetworkChecks {
   private NetworkChecks() {}
 
   static Check interfaces(Settings settings) {
-    List<Nic> nics;
+    List<NetInterface> nics;
     try {
       nics = InterfaceSelector.usable(settings);
     } catch (JcclException e) {
@@ -35,7 +35,7 @@ final class NetworkChecks {
     return Check.ok(ID, nics.size() > 1 ? "best first: " + names : names);
   }
 
-  private static String show(Nic nic) {
+  private static String show(NetInterface nic) {
     return nic.name()
         + megabits(nic.name())
             .map(rate -> BigDecimal.valueOf(rate, 3).stripTrailingZeros().toPlainString())

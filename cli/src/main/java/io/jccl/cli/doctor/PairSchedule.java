@@ -26,7 +26,7 @@ final class PairSchedule {
 
   static List<List<Pair>> rounds(RankLayout layout) {
     List<List<Pair>> rounds = new ArrayList<>();
-    int[] seats = layout.seats();
+    int[] seats = layout.ranksPerMachine();
     for (int machine = 0; machine < seats.length; machine++) {
       List<Pair> pairs = within(seats[machine]);
       for (int i = 0; i < pairs.size(); i++) {
@@ -52,7 +52,7 @@ final class PairSchedule {
    * have its own NIC.
    */
   private static void between(RankLayout layout, List<List<Pair>> rounds) {
-    int[] seats = layout.seats();
+    int[] seats = layout.ranksPerMachine();
     int turns = Math.min(MOST_SEATS, Arrays.stream(seats).max().orElseThrow());
     int partners = Math.min(MOST_PARTNERS, MOST_ROUNDS_BETWEEN / turns);
     for (int day = 0; day < Math.min(partners, circle(seats.length)); day++) {

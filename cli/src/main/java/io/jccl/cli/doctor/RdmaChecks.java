@@ -26,7 +26,7 @@ final class RdmaChecks {
     for (String problem : ports.problems()) {
       checks.add(judge(problem, ports, settings));
     }
-    Optional<String> veto = PortSelector.veto(settings);
+    Optional<String> veto = PortSelector.disablingSetting(settings);
     if (veto.isPresent() && ports.all().stream().anyMatch(RdmaPort::isActive)) {
       checks.add(
           Check.warning(ID, veto.get() + " forces TCP between machines", SettingChecks.UNSET));

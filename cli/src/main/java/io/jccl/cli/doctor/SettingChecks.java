@@ -141,7 +141,7 @@ final class SettingChecks {
     if (spansMachines) {
       kinds.add(UnsupportedSettings.BETWEEN_MACHINES);
     }
-    if (spansMachines && PortSelector.veto(settings).isEmpty()) {
+    if (spansMachines && PortSelector.disablingSetting(settings).isEmpty()) {
       kinds.add(UnsupportedSettings.WITH_RDMA);
     }
     return kinds.stream()

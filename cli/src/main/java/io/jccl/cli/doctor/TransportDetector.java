@@ -4,7 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.jccl.cli.doctor.LinkTimer.Timing;
 import io.jccl.net.InterfaceSelector;
-import io.jccl.net.InterfaceSelector.Nic;
+import io.jccl.net.InterfaceSelector.NetInterface;
 import io.jccl.os.RdmaPort;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
@@ -22,7 +22,7 @@ import java.util.stream.IntStream;
 record TransportDetector(
     Peers peers, Settings settings, List<RdmaPort> ports, List<RankInfo> members, boolean onGpus) {
   LinkMeasurement link(int peer, Timing timing) {
-    if (peers.isNeighbour(peer)) {
+    if (peers.isLocalPeer(peer)) {
       return link(
           peer,
           onGpus ? route(peer) : LinkMeasurement.MEMORY,
@@ -31,7 +31,7 @@ record TransportDetector(
           timing);
     }
     RemotePeers remotePeers = requireNonNull(peers.remotePeers());
-    Optional<String> place = remotePeers.rdmaPlace(peer);
+    Optional<String> place = remotePeers.rdmaPortName(peer);
     if (place.isPresent()) {
       Optional<RdmaPort> port =
           ports.stream()
@@ -47,7 +47,7 @@ record TransportDetector(
     Optional<String> nic =
         InterfaceSelector.usable(settings).stream()
             .filter(each -> each.address().equals(remotePeers.address()))
-            .map(Nic::name)
+            .map(NetInterface::name)
             .findFirst();
     return link(peer, LinkMeasurement.TCP, nic, nic.flatMap(NetworkChecks::megabits), timing);
   }

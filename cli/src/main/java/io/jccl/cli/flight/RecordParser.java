@@ -121,7 +121,7 @@ final class RecordParser {
       RankProcess origin = new RankProcess(Long.parseLong(value("pid")), value("host"));
       return match(RANK, value("rank"))
           .filter(rank -> number(rank, 1) < number(rank, 2))
-          .filter(rank -> number(rank, 2) <= BootstrapHandle.MOST_RANKS)
+          .filter(rank -> number(rank, 2) <= BootstrapHandle.MAX_RANKS)
           .filter(_ -> !value("communicator").isEmpty())
           .map(
               rank ->

@@ -179,7 +179,7 @@ public final class JsonReader {
       run.banner = run.first;
       run.maxBytes = document.config().maximumBytes();
       all(document.config().devices()).stream()
-          .filter(device -> device.rank() >= 0 && device.rank() < BootstrapHandle.MOST_RANKS)
+          .filter(device -> device.rank() >= 0 && device.rank() < BootstrapHandle.MAX_RANKS)
           .forEach(device -> store.add(run, seat(device), start));
     }
     List<Result> results = all(document.results());

@@ -143,7 +143,7 @@ public final class TableReader {
 
   private void seat(Line line, MatchResult found) {
     int rank = Integer.parseInt(found.group(1));
-    if (rank < BootstrapHandle.MOST_RANKS) {
+    if (rank < BootstrapHandle.MAX_RANKS) {
       ListedRank seat =
           new ListedRank(
               rank,

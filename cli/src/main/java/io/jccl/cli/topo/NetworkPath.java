@@ -11,7 +11,7 @@ public final class NetworkPath {
 
   /** Returns one sentence on the transport, and one for each problem with RDMA. */
   public static List<String> of(Settings settings) {
-    PortSelector ports = PortSelector.tried(settings);
+    PortSelector ports = PortSelector.tested(settings);
     return Stream.concat(
             Stream.of("Between machines: " + path(ports, settings) + "."),
             ports.problems().stream().map(problem -> "RDMA: " + problem + "."))
@@ -26,7 +26,7 @@ public final class NetworkPath {
       return "no path, since NCCL_NET=IB rules out TCP";
     }
     return "TCP, since "
-        + PortSelector.veto(settings)
+        + PortSelector.disablingSetting(settings)
             .map(veto -> veto + " is set")
             .orElse("there is no usable RDMA port");
   }

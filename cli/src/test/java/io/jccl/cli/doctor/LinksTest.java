@@ -43,7 +43,7 @@ class LinksTest {
       Stream<Pair> between =
           rounds.stream()
               .flatMap(List::stream)
-              .filter(pair -> !layout.areNeighbours(pair.one(), pair.other()));
+              .filter(pair -> !layout.areLocalPeers(pair.one(), pair.other()));
       assertThat(between.flatMap(LinksTest::ranks).distinct().count()).isEqualTo(size);
     }
   }

@@ -1,6 +1,6 @@
 package io.jccl.host.direct;
 
-import static io.jccl.peers.LocalPeers.NO_TICKET;
+import static io.jccl.peers.LocalPeers.NO_HANDLE;
 
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
@@ -46,7 +46,7 @@ final class CrossMemoryAttach {
     this.roundBuffers = roundBuffers;
     localPeers = context.peers().localPeers();
     log = context.log();
-    peer = 1 - localPeers.seat();
+    peer = 1 - localPeers.localRank();
     usable =
         context.lends()
             && HostInfo.IS_LINUX
@@ -68,12 +68,12 @@ final class CrossMemoryAttach {
    */
   long lend(Call call, HostBuffer data, long partBytes) {
     if (!usable || !pays(call, partBytes) || !data.memory().isNative()) {
-      return NO_TICKET;
+      return NO_HANDLE;
     }
     // The kernel cannot copy into a Java array. If this rank's output is one, the peer's probably
     // is too.
     if (call.recv instanceof HostBuffer recv && !recv.memory().isNative()) {
-      return NO_TICKET;
+      return NO_HANDLE;
     }
     anyOut = true;
     lent = data.memory();
@@ -113,7 +113,7 @@ final class CrossMemoryAttach {
 
   /** Returns the acknowledgement, which this rank posts as its handle in a round without data. */
   long receipt() {
-    return readFailed ? READ_FAILED : NO_TICKET;
+    return readFailed ? READ_FAILED : NO_HANDLE;
   }
 
   /**

@@ -2,8 +2,8 @@ package io.jccl.host.direct;
 
 import static io.jccl.host.SegmentCopy.copy;
 import static io.jccl.host.direct.CrossMemoryAttach.isByAddress;
-import static io.jccl.os.RawMemory.EVERYTHING;
-import static io.jccl.peers.LocalPeers.NO_TICKET;
+import static io.jccl.os.RawMemory.ALL_MEMORY;
+import static io.jccl.peers.LocalPeers.NO_HANDLE;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.call.Call;
@@ -77,7 +77,7 @@ public final class DirectCollective implements Operation, AutoCloseable {
     localPeers = peers.localPeers();
     health = context.health();
     lends = context.lends();
-    rank = localPeers.seat();
+    rank = localPeers.localRank();
     size = localPeers.size();
     roundBuffers = new RoundBuffers(localPeers);
     cma = new CrossMemoryAttach(context, roundBuffers);
@@ -136,7 +136,7 @@ public final class DirectCollective implements Operation, AutoCloseable {
     }
     long tickets = roundBuffers.verify(call);
     cma.note(tickets);
-    boolean borrowed = tickets != NO_TICKET;
+    boolean borrowed = tickets != NO_HANDLE;
     if (borrowed && !loansArrived()) {
       return Progress.IDLE;
     }
@@ -173,18 +173,18 @@ public final class DirectCollective implements Operation, AutoCloseable {
   private Progress finish() {
     if (hasLent) {
       hasLent = false;
-      localPeers.reclaim(0);
-      localPeers.reclaim(1);
+      localPeers.release(0);
+      localPeers.release(1);
     }
     return Progress.DONE;
   }
 
   @Override
   public boolean awaits(int peer) {
-    if (!posted || !peers.isNeighbour(peer)) {
+    if (!posted || !peers.isLocalPeer(peer)) {
       return false;
     }
-    int seat = peers.layout().seatOf(peer);
+    int seat = peers.layout().localRankOf(peer);
     return !roundBuffers.hasArrived(seat) || (roundBuffers.allArrived() && !loanArrived(seat));
   }
 
@@ -210,8 +210,8 @@ public final class DirectCollective implements Operation, AutoCloseable {
       return;
     }
     HostBuffer data = chunkBytes > 0 && isReadByOthers(rank) ? data() : null;
-    long ticket = data != null && mayLend() ? lend(data) : NO_TICKET;
-    lent = ticket != NO_TICKET;
+    long ticket = data != null && mayLend() ? lend(data) : NO_HANDLE;
+    lent = ticket != NO_HANDLE;
     hasLent |= lent;
     if (data != null && !lent) {
       stage(data.memory());
@@ -220,8 +220,8 @@ public final class DirectCollective implements Operation, AutoCloseable {
   }
 
   private long lend(HostBuffer data) {
-    long ticket = localPeers.lend(data, roundBuffers.parity());
-    return ticket != NO_TICKET ? ticket : cma.lend(call, data, partBytes);
+    long ticket = localPeers.expose(data, roundBuffers.parity());
+    return ticket != NO_HANDLE ? ticket : cma.lend(call, data, partBytes);
   }
 
   private long startOf(HostBuffer data, long ticket) {
@@ -241,7 +241,7 @@ public final class DirectCollective implements Operation, AutoCloseable {
   private boolean nobodyStages() {
     for (int source = 0; source < size; source++) {
       if (isReadByOthers(source)
-          && (source == rank ? !lent : roundBuffers.ticket(source) == NO_TICKET)) {
+          && (source == rank ? !lent : roundBuffers.ticket(source) == NO_HANDLE)) {
         return false;
       }
     }
@@ -271,7 +271,7 @@ public final class DirectCollective implements Operation, AutoCloseable {
     long stage = roundBuffers.outbox(call, stagedBytes());
     if (row.from() != Part.READERS) {
       int part = row.from().index(rank, rank);
-      copy(data, dataAt() + offsetOf(part), EVERYTHING, stage, lengthOf(part));
+      copy(data, dataAt() + offsetOf(part), ALL_MEMORY, stage, lengthOf(part));
       return;
     }
     for (int reader = 0; reader < size; reader++) {
@@ -279,7 +279,7 @@ public final class DirectCollective implements Operation, AutoCloseable {
         copy(
             data,
             dataAt() + offsetOf(reader),
-            EVERYTHING,
+            ALL_MEMORY,
             stage + reader * chunkBytes,
             lengthOf(reader));
       }
@@ -316,7 +316,7 @@ public final class DirectCollective implements Operation, AutoCloseable {
       reducer.reduce(call.type, call.op, recv.memory(), offset, count);
     } else {
       reducer.reduce(
-          call.type, call.op, EVERYTHING, roundBuffers.nextOutbox(call, chunkBytes), count);
+          call.type, call.op, ALL_MEMORY, roundBuffers.nextOutbox(call, chunkBytes), count);
     }
   }
 
@@ -339,12 +339,12 @@ public final class DirectCollective implements Operation, AutoCloseable {
       return requireNonNull(data()).memory();
     }
     long ticket = roundBuffers.ticket(source);
-    return ticket == NO_TICKET ? EVERYTHING : requireNonNull(localPeers.borrow(source, ticket));
+    return ticket == NO_HANDLE ? ALL_MEMORY : requireNonNull(localPeers.map(source, ticket));
   }
 
   /** Returns the offset in {@link #memoryOf} of the chunk that this rank reads. */
   private long positionIn(int source) {
-    if (source != rank && roundBuffers.ticket(source) == NO_TICKET) {
+    if (source != rank && roundBuffers.ticket(source) == NO_HANDLE) {
       long share = row.from() == Part.READERS ? rank * chunkBytes : 0;
       return roundBuffers.staged(source, call, stagedBytes()) + share;
     }
@@ -362,8 +362,8 @@ public final class DirectCollective implements Operation, AutoCloseable {
   }
 
   private boolean loanArrived(int peer) {
-    long ticket = peer == rank ? NO_TICKET : roundBuffers.ticket(peer);
-    return ticket == NO_TICKET || isByAddress(ticket) || localPeers.borrow(peer, ticket) != null;
+    long ticket = peer == rank ? NO_HANDLE : roundBuffers.ticket(peer);
+    return ticket == NO_HANDLE || isByAddress(ticket) || localPeers.map(peer, ticket) != null;
   }
 
   private long stagedBytes() {

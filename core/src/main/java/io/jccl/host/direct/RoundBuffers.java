@@ -56,7 +56,7 @@ public final class RoundBuffers {
 
   RoundBuffers(LocalPeers localPeers) {
     this.localPeers = localPeers;
-    rank = localPeers.seat();
+    rank = localPeers.localRank();
     workspaces = new long[localPeers.size()];
     wakeups = new WakeupSignal[localPeers.size()];
     for (int peer = 0; peer < workspaces.length; peer++) {
@@ -121,7 +121,7 @@ public final class RoundBuffers {
    * #outbox}.
    */
   void publish(Call call, long ticket, long offset) {
-    long first = ticket != LocalPeers.NO_TICKET ? offset : RawMemory.get(draft);
+    long first = ticket != LocalPeers.NO_HANDLE ? offset : RawMemory.get(draft);
     long second =
         call.op == ReduceOpKind.PRE_MUL_SUM
             ? Double.doubleToRawLongBits(call.scalar)
@@ -145,7 +145,7 @@ public final class RoundBuffers {
     // sees all the others, so it wakes them.
     if (allArrived()) {
       for (WakeupSignal wakeup : wakeups) {
-        wakeup.ring();
+        wakeup.signal();
       }
     }
   }

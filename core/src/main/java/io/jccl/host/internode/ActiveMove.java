@@ -188,7 +188,7 @@ final class ActiveMove {
     if (whole == 0 || fragmentBytes > 0) {
       return reduceCopy(with, target, Math.min(bytes, each));
     }
-    fold(with, RawMemory.EVERYTHING, source.peeked(), target, whole);
+    fold(with, RawMemory.ALL_MEMORY, source.peekAddress(), target, whole);
     source.skip(whole);
     return whole;
   }
@@ -196,7 +196,9 @@ final class ActiveMove {
   private int reduceCopy(MemorySegment with, MemorySegment target, int bytes) {
     HostBuffer landing = shop.landing();
     Link source = requireNonNull(link);
-    long at = (source.phase() + done) % Link.LINE_BYTES; // the sender's alignment; see Link
+    long at =
+        (source.senderAlignment() + done)
+            % Link.CACHE_LINE_BYTES; // the sender's alignment; see Link
     landing.memory().set(JAVA_LONG_UNALIGNED, at, fragment);
     int received = source.read(landing, at + fragmentBytes, bytes - fragmentBytes);
 

@@ -22,7 +22,7 @@ record ChannelResources(
     int rank, Links links, ZeroCopyPolicy zeroCopy, HostBuffer landing, Reducer pair)
     implements AutoCloseable {
   static ChannelResources of(int rank, Links links, Settings settings) {
-    Region region = Region.local(ActiveMove.SLICE_BYTES + 2L * Link.LINE_BYTES);
+    Region region = Region.local(ActiveMove.SLICE_BYTES + 2L * Link.CACHE_LINE_BYTES);
     HostBuffer landing = HostBuffer.owning(region, region.memory(), DataType.INT8);
     return new ChannelResources(
         rank, links, new ZeroCopyPolicy(settings, CallKind.BARRIER), landing, new Reducer(2));

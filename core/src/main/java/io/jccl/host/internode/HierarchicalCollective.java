@@ -89,7 +89,7 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
     layout = context.peers().layout();
     machine = layout.machineOf(shop.rank());
     starts = IntStream.rangeClosed(0, layout.machines()).map(layout::startOf).toArray();
-    rails = ClusterShape.of(layout.seats()).rails();
+    rails = ClusterShape.of(layout.ranksPerMachine()).rails();
     mayCompress = context.settings().get(Settings.COMPRESSION) == Compression.BF16;
     mostChannels = context.settings().channels(Integer.MAX_VALUE);
     mean = new Average(size);
@@ -150,7 +150,7 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
         direct.start(inner, rail.bytes, rail.at, starts[machine] * rail.bytes);
       }
       default -> {
-        prepare(BROADCAST, hasRoot() ? layout.seatOf(call.peer) : 0, call.send, hold);
+        prepare(BROADCAST, hasRoot() ? layout.localRankOf(call.peer) : 0, call.send, hold);
         direct.start(inner, hasRoot() ? rail.bytes : 0, rail.at, 0);
       }
     }
@@ -288,7 +288,7 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
   }
 
   private boolean holds(Rail rail) {
-    return rail.seat == localPeers.seat();
+    return rail.seat == localPeers.localRank();
   }
 
   private HostBuffer hold(Rail rail) {

@@ -28,7 +28,7 @@ public final class InterNodeCollectives implements AutoCloseable {
     RankLayout layout = context.peers().layout();
     shop = ChannelResources.of(context.peers().rank(), links, settings);
     isFlat = layout.machines() == layout.size();
-    Planner planner = new Planner(settings, ClusterShape.of(layout.seats()));
+    Planner planner = new Planner(settings, ClusterShape.of(layout.ranksPerMachine()));
     Planner ofRanks = isFlat ? planner : new Planner(settings, ClusterShape.even(layout.size(), 1));
     flat = new FlatCollective(context, shop, planner);
     layered = new HierarchicalCollective(context, shop, planner, direct);

@@ -27,13 +27,13 @@ final class ShmReceiver extends ShmTransfer {
       }
     }
     int piece = pieceBytes(buffer);
-    SegmentCopy.copy(RawMemory.EVERYTHING, slot + headerBytes(), buffer.memory(), doneBytes, piece);
+    SegmentCopy.copy(RawMemory.ALL_MEMORY, slot + headerBytes(), buffer.memory(), doneBytes, piece);
     fifo.release();
     return passed(buffer, piece);
   }
 
   private Progress readLoan(HostBuffer buffer, long slot) {
-    MemorySegment loan = localPeers.borrow(seat, RawMemory.get(slot + TICKET));
+    MemorySegment loan = localPeers.map(seat, RawMemory.get(slot + TICKET));
     if (loan == null) {
       return Progress.IDLE;
     }

@@ -1,6 +1,6 @@
 package io.jccl.host.p2p;
 
-import static io.jccl.peers.LocalPeers.NO_TICKET;
+import static io.jccl.peers.LocalPeers.NO_HANDLE;
 
 import io.jccl.host.HostContext;
 import io.jccl.host.SegmentCopy;
@@ -23,7 +23,7 @@ final class ShmSender extends ShmTransfer {
 
   ShmSender(HostContext context, int peer, int lane) {
     super(context, peer, lane, true);
-    hook = LocalPeers.hook(seat, lane);
+    hook = LocalPeers.exposureSlot(seat, lane);
     lends = context.lends();
   }
 
@@ -38,8 +38,8 @@ final class ShmSender extends ShmTransfer {
     }
     if (!headerPassed) {
       long ticket =
-          lends && buffer.bytes() >= LEAST_LOAN_BYTES ? localPeers.lend(buffer, hook) : NO_TICKET;
-      lent = ticket != NO_TICKET;
+          lends && buffer.bytes() >= LEAST_LOAN_BYTES ? localPeers.expose(buffer, hook) : NO_HANDLE;
+      lent = ticket != NO_HANDLE;
       RawMemory.set(slot + SIGNATURE, signature());
       RawMemory.set(slot + COUNT, lent ? ~buffer.count() : buffer.count());
       if (lent) {
@@ -50,14 +50,14 @@ final class ShmSender extends ShmTransfer {
       }
     }
     int piece = pieceBytes(buffer);
-    SegmentCopy.copy(buffer.memory(), doneBytes, RawMemory.EVERYTHING, slot + headerBytes(), piece);
+    SegmentCopy.copy(buffer.memory(), doneBytes, RawMemory.ALL_MEMORY, slot + headerBytes(), piece);
     fifo.publish();
     return passed(buffer, piece);
   }
 
   private Progress endLoan() {
     lent = false;
-    localPeers.reclaim(hook);
+    localPeers.release(hook);
     return Progress.DONE;
   }
 }

@@ -27,7 +27,7 @@ abstract class ShmTransfer extends Transfer {
   ShmTransfer(HostContext context, int peer, int lane, boolean sends) {
     super(context, peer, sends);
     localPeers = context.peers().localPeers();
-    seat = context.peers().layout().seatOf(peer);
+    seat = context.peers().layout().localRankOf(peer);
     fifo = new ShmFifo(localPeers, seat, lane);
   }
 

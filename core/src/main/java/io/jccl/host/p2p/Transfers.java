@@ -31,9 +31,11 @@ public final class Transfers {
 
   private Transfer make(int peer, boolean sends) {
     Links links = context.links();
-    if (links != null && !context.peers().isNeighbour(peer)) {
+    if (links != null && !context.peers().isLocalPeer(peer)) {
       CallKind kind =
-          lane == Links.PARTS ? CallKind.ALL_TO_ALL_UNEVEN : sends ? CallKind.SEND : CallKind.RECV;
+          lane == Links.ALL_TO_ALL_TAG
+              ? CallKind.ALL_TO_ALL_UNEVEN
+              : sends ? CallKind.SEND : CallKind.RECV;
       Link link = links.oneWay(peer, lane, sends, new ZeroCopyPolicy(context.settings(), kind));
       return new LinkTransfer(context, peer, link, sends);
     }

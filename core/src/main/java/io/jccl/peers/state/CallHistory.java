@@ -14,12 +14,12 @@ import org.jspecify.annotations.Nullable;
  * clock would slow a small call by a tenth.
  */
 public final class CallHistory {
-  private static final int KEPT = 256;
+  private static final int CAPACITY = 256;
 
   /** The ring has one spare entry, for the record that is being written. */
-  private static final int LINES = KEPT + 1;
+  private static final int ENTRIES = CAPACITY + 1;
 
-  private static final int MADE = 0;
+  private static final int CALL_COUNT = 0;
   private static final int COLLECTIVES = 8;
   private static final int RING = 16;
 
@@ -27,9 +27,9 @@ public final class CallHistory {
   private static final int SIGNATURE = 0;
   private static final int COUNT = 8;
   private static final int DONE = 16;
-  private static final int LINE_BYTES = 24;
+  private static final int ENTRY_BYTES = 24;
 
-  static final int BYTES = RING + LINES * LINE_BYTES;
+  static final int BYTES = RING + ENTRIES * ENTRY_BYTES;
 
   private final long address;
 
@@ -41,22 +41,22 @@ public final class CallHistory {
    * Records the start of a call. {@code collectives} counts the rank's collectives so far,
    * including this call if it is one.
    */
-  public void open(Call call, long collectives) {
-    long made = RawMemory.get(address + MADE);
-    call.line = (int) (made % LINES);
-    long line = line(call.line);
+  public void recordStart(Call call, long collectives) {
+    long callCount = RawMemory.get(address + CALL_COUNT);
+    call.line = (int) (callCount % ENTRIES);
+    long entry = entryAddress(call.line);
     VarHandle.storeStoreFence(); // a reader that sees these words sees the old entry as lost
-    RawMemory.set(line + SIGNATURE, call.signature);
-    RawMemory.set(line + COUNT, call.count);
+    RawMemory.set(entry + SIGNATURE, call.signature);
+    RawMemory.set(entry + COUNT, call.count);
     RawMemory.set(address + COLLECTIVES, collectives);
-    RawMemory.setRelease(address + MADE, made + 1);
+    RawMemory.setRelease(address + CALL_COUNT, callCount + 1);
   }
 
   /** Marks a call as complete, unless later calls have overwritten its entry. */
-  public void tick(Call call) {
-    long line = line(call.line);
-    if (RawMemory.get(line + SIGNATURE) == call.signature) {
-      RawMemory.set(line + DONE, call.signature);
+  public void recordCompletion(Call call) {
+    long entry = entryAddress(call.line);
+    if (RawMemory.get(entry + SIGNATURE) == call.signature) {
+      RawMemory.set(entry + DONE, call.signature);
     }
   }
 
@@ -67,31 +67,31 @@ public final class CallHistory {
 
   /** Returns the recorded calls, oldest first. */
   public List<CallRecord> callRecords() {
-    return lastNotes(KEPT);
+    return lastRecords(CAPACITY);
   }
 
   @Nullable CallRecord last() {
-    List<CallRecord> callRecords = lastNotes(1);
+    List<CallRecord> callRecords = lastRecords(1);
     return callRecords.isEmpty() ? null : callRecords.getLast();
   }
 
-  private List<CallRecord> lastNotes(int most) {
-    long end = RawMemory.getAcquire(address + MADE);
-    long start = Math.max(0, end - most);
+  private List<CallRecord> lastRecords(int maxCount) {
+    long end = RawMemory.getAcquire(address + CALL_COUNT);
+    long start = Math.max(0, end - maxCount);
     List<CallRecord> callRecords = new ArrayList<>();
     for (long i = start; i < end; i++) {
-      long line = line((int) (i % LINES));
-      long signature = RawMemory.get(line + SIGNATURE);
+      long entry = entryAddress((int) (i % ENTRIES));
+      long signature = RawMemory.get(entry + SIGNATURE);
       callRecords.add(
           new CallRecord(
-              signature, RawMemory.get(line + COUNT), RawMemory.get(line + DONE) == signature));
+              signature, RawMemory.get(entry + COUNT), RawMemory.get(entry + DONE) == signature));
     }
     VarHandle.loadLoadFence();
-    long overwritten = RawMemory.getAcquire(address + MADE) - KEPT - start;
+    long overwritten = RawMemory.getAcquire(address + CALL_COUNT) - CAPACITY - start;
     return callRecords.subList(Math.clamp(overwritten, 0, callRecords.size()), callRecords.size());
   }
 
-  private long line(int index) {
-    return address + RING + (long) index * LINE_BYTES;
+  private long entryAddress(int index) {
+    return address + RING + (long) index * ENTRY_BYTES;
   }
 }

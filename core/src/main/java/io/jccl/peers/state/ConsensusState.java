@@ -20,13 +20,13 @@ import java.util.Comparator;
 public record ConsensusState(
     int epoch,
     long decision,
-    Stage stage,
+    ConsensusStage stage,
     int leader,
     MembershipProposal proposal,
     int acceptedFrom)
     implements Frame.Body {
   /** How far a rank has progressed under its current leader. */
-  public enum Stage {
+  public enum ConsensusStage {
     /** The rank is in no consensus round. */
     IDLE,
     PRESENT,
@@ -35,7 +35,7 @@ public record ConsensusState(
     /** The rank has created its part of the successor communicator. */
     READY,
     /** The rank has failed to create its part of the successor communicator. */
-    SPOILED,
+    PREPARE_FAILED,
     ACCEPTED,
     /** The rank has left the protocol permanently. */
     WITHDRAWN
@@ -46,27 +46,29 @@ public record ConsensusState(
           .thenComparingInt(ConsensusState::leader)
           .thenComparing(ConsensusState::stage);
 
-  public static final ConsensusState BLANK = idle(0, 0);
-  static final int MOST_BYTES = BootstrapHandle.MOST_RANKS / Byte.SIZE + 256;
+  public static final ConsensusState INITIAL = idle(0, 0);
+  static final int MAX_BYTES = BootstrapHandle.MAX_RANKS / Byte.SIZE + 256;
 
   public static ConsensusState idle(int epoch, long decision) {
-    return new ConsensusState(epoch, decision, Stage.IDLE, 0, MembershipProposal.NOTHING, -1);
+    return new ConsensusState(
+        epoch, decision, ConsensusStage.IDLE, 0, MembershipProposal.NOTHING, -1);
   }
 
-  public ConsensusState at(Stage next) {
+  public ConsensusState withStage(ConsensusStage next) {
     return new ConsensusState(epoch, decision, next, leader, proposal, acceptedFrom);
   }
 
-  public ConsensusState followingNext() {
-    return new ConsensusState(epoch, decision, Stage.PRESENT, leader + 1, proposal, acceptedFrom);
+  public ConsensusState followingNextLeader() {
+    return new ConsensusState(
+        epoch, decision, ConsensusStage.PRESENT, leader + 1, proposal, acceptedFrom);
   }
 
   public ConsensusState proposing(MembershipProposal draft) {
-    return new ConsensusState(epoch, decision, Stage.PROPOSING, leader, draft, -1);
+    return new ConsensusState(epoch, decision, ConsensusStage.PROPOSING, leader, draft, -1);
   }
 
   public ConsensusState accepting(MembershipProposal chosen) {
-    return new ConsensusState(epoch, decision, Stage.ACCEPTED, leader, chosen, leader);
+    return new ConsensusState(epoch, decision, ConsensusStage.ACCEPTED, leader, chosen, leader);
   }
 
   /** Returns whichever of two states of one rank was published later. */
@@ -75,18 +77,18 @@ public record ConsensusState(
   }
 
   /** Returns whether both states are in the same consensus round, under the same leader. */
-  public boolean isWith(ConsensusState other) {
-    return stage != Stage.IDLE && epoch == other.epoch && leader == other.leader;
+  public boolean hasSameRoundAndLeader(ConsensusState other) {
+    return stage != ConsensusStage.IDLE && epoch == other.epoch && leader == other.leader;
   }
 
   /** Returns whether the rank is taking part in a consensus round. */
-  public boolean isInAgreement() {
-    return stage != Stage.IDLE && stage != Stage.WITHDRAWN;
+  public boolean isInRound() {
+    return stage != ConsensusStage.IDLE && stage != ConsensusStage.WITHDRAWN;
   }
 
   /** Returns whether the rank, as leader, is asking the members of its proposal to prepare. */
-  public boolean invites() {
-    return stage == Stage.PROPOSING || stage == Stage.READY;
+  public boolean requestsPrepare() {
+    return stage == ConsensusStage.PROPOSING || stage == ConsensusStage.READY;
   }
 
   @Override
@@ -103,13 +105,13 @@ public record ConsensusState(
     int epoch = in.readInt();
     long decision = in.readLong();
     int stage = in.readUnsignedByte();
-    if (stage >= Stage.values().length) {
+    if (stage >= ConsensusStage.values().length) {
       throw new ProtocolException("a consensus state has the unknown stage " + stage);
     }
     return new ConsensusState(
         epoch,
         decision,
-        Stage.values()[stage],
+        ConsensusStage.values()[stage],
         in.readInt(),
         MembershipProposal.readFrom(in),
         in.readInt());

@@ -12,13 +12,13 @@ import org.jspecify.annotations.Nullable;
 /**
  * A successor communicator, as the leader of a consensus round proposes it.
  *
- * @param name the id that distinguishes this proposal from all others
+ * @param id the id that distinguishes this proposal from all others
  * @param grows whether the successor adds joining ranks, instead of leaving ranks out
  * @param members the ranks that continue in the successor; never modified
  * @param root the address of their bootstrap server, if they need one
  */
 public record MembershipProposal(
-    long name, boolean grows, BitSet members, @Nullable ListenAddress root) implements Frame.Body {
+    long id, boolean grows, BitSet members, @Nullable ListenAddress root) implements Frame.Body {
   /** The proposal that this round create no successor. */
   public static final MembershipProposal NOTHING =
       new MembershipProposal(0, false, new BitSet(), null);
@@ -27,13 +27,13 @@ public record MembershipProposal(
    * Returns a random id. It differs from that of {@link #NOTHING}, and almost surely from all
    * others.
    */
-  public static long freshName() {
+  public static long randomId() {
     return new SecureRandom().nextLong(1, Long.MAX_VALUE);
   }
 
   @Override
   public void writeTo(DataOutput out) throws IOException {
-    out.writeLong(name);
+    out.writeLong(id);
     out.writeBoolean(grows);
     byte[] bits = members.toByteArray();
     out.writeChar(bits.length);
@@ -42,11 +42,11 @@ public record MembershipProposal(
   }
 
   static MembershipProposal readFrom(DataInput in) throws IOException {
-    long name = in.readLong();
+    long id = in.readLong();
     boolean grows = in.readBoolean();
     byte[] bits = new byte[in.readChar()];
     in.readFully(bits);
     return new MembershipProposal(
-        name, grows, BitSet.valueOf(bits), in.readBoolean() ? ListenAddress.readFrom(in) : null);
+        id, grows, BitSet.valueOf(bits), in.readBoolean() ? ListenAddress.readFrom(in) : null);
   }
 }

@@ -4,8 +4,8 @@ import io.jccl.call.CallKind;
 import io.jccl.call.CallRecord;
 import io.jccl.call.CallSignature;
 import io.jccl.net.Frame;
-import io.jccl.peers.state.TransferCounts.Latest;
-import io.jccl.peers.state.TransferCounts.Row;
+import io.jccl.peers.state.TransferCounts.LatestTransfers;
+import io.jccl.peers.state.TransferCounts.PeerTransfers;
 import java.io.DataInput;
 import java.io.DataOutput;
 import java.io.IOException;
@@ -28,7 +28,7 @@ public record ProgressReport(
     boolean closing,
     long skipped,
     long collectives,
-    List<Row> transfers,
+    List<PeerTransfers> transfers,
     @Nullable CallRecord last,
     @Nullable StallInfo stall,
     long waitedMillis,
@@ -36,16 +36,16 @@ public record ProgressReport(
     implements Frame.Body {
 
   /** The report of a rank that is still in init. */
-  public static final ProgressReport BLANK =
+  public static final ProgressReport INITIAL =
       new ProgressReport(false, false, 0, 0, List.of(), null, null, 0, WaitChain.EMPTY);
 
   /** Returns whether this rank is known not to have started its part of another rank's call. */
-  public boolean owes(int caller, CallRecord call) {
+  public boolean hasNotStarted(int caller, CallRecord call) {
     if (!call.kind().isTransfer()) {
       return CallSignature.precedes(collectives, call.number());
     }
-    Latest latest = counterparts(caller, call);
-    return latest != null && CallSignature.precedes(latest.made(), call.number());
+    LatestTransfers latest = counterparts(caller, call);
+    return latest != null && CallSignature.precedes(latest.number(), call.number());
   }
 
   /**
@@ -53,11 +53,11 @@ public record ProgressReport(
    * where the caller used a GPU's, or the reverse.
    */
   public boolean usedOtherMemoryFor(int caller, CallRecord transfer) {
-    Latest latest = counterparts(caller, transfer);
-    if (latest == null || owes(caller, transfer)) {
+    LatestTransfers latest = counterparts(caller, transfer);
+    if (latest == null || hasNotStarted(caller, transfer)) {
       return false;
     }
-    long number = latest.made() - (int) (latest.made() - transfer.number());
+    long number = latest.number() - (int) (latest.number() - transfer.number());
     return (transfer.onGpu() ? latest.onGpu() : latest.onHost()) < number;
   }
 
@@ -65,13 +65,13 @@ public record ProgressReport(
    * Returns this rank's counts for the other end of a transfer, or null if the rank has had more
    * peers than its table holds.
    */
-  private @Nullable Latest counterparts(int caller, CallRecord transfer) {
-    for (Row row : transfers) {
+  private @Nullable LatestTransfers counterparts(int caller, CallRecord transfer) {
+    for (PeerTransfers row : transfers) {
       if (row.peer() == caller) {
         return transfer.kind() == CallKind.RECV ? row.sends() : row.receives();
       }
     }
-    return transfers.size() < TransferCounts.MOST_PEERS ? Latest.NONE : null;
+    return transfers.size() < TransferCounts.MAX_PEERS ? LatestTransfers.NONE : null;
   }
 
   @Override
@@ -93,7 +93,7 @@ public record ProgressReport(
         in.readBoolean(),
         in.readLong(),
         in.readLong(),
-        Frame.readList(in, Row::readFrom),
+        Frame.readList(in, PeerTransfers::readFrom),
         in.readBoolean() ? CallRecord.readFrom(in) : null,
         in.readBoolean() ? StallInfo.readFrom(in) : null,
         in.readLong(),

@@ -16,18 +16,18 @@ import java.io.IOException;
 public record RankStatus(
     RefusedCalls refusals, boolean aborted, boolean exiting, long signature, long count)
     implements Frame.Body {
-  public static final RankStatus PLAIN = new RankStatus(RefusedCalls.NONE, false, false, 0, 0);
-  static final int MOST_BYTES = RefusedCalls.MOST_BYTES + 24;
+  public static final RankStatus INITIAL = new RankStatus(RefusedCalls.NONE, false, false, 0, 0);
+  static final int MAX_BYTES = RefusedCalls.MAX_BYTES + 24;
 
   public RankStatus with(RefusedCalls refusals) {
     return new RankStatus(refusals, aborted, exiting, signature, count);
   }
 
-  public RankStatus abortedNow() {
+  public RankStatus withAborted() {
     return new RankStatus(refusals, true, exiting, signature, count);
   }
 
-  public RankStatus exitingNow() {
+  public RankStatus withExiting() {
     return new RankStatus(refusals, aborted, true, signature, count);
   }
 

@@ -19,15 +19,15 @@ import java.util.List;
  * @param receives how many sequence numbers were used up in the receives from every peer
  * @param reason why the last call was refused
  */
-public record RefusedCalls(List<Range> ranges, long sends, long receives, String reason)
+public record RefusedCalls(List<SequenceRange> ranges, long sends, long receives, String reason)
     implements Frame.Body {
   static final RefusedCalls NONE = new RefusedCalls(List.of(), 0, 0, "");
-  static final int MOST_BYTES = 8000;
-  private static final int MOST_RANGES = 64;
+  static final int MAX_BYTES = 8000;
+  private static final int MAX_RANGES = 64;
   private static final int COLLECTIVES = -1;
 
   /** Consecutive sequence numbers, of collectives or of the transfers of one peer and direction. */
-  record Range(int sequence, long first, long last) implements Frame.Body {
+  record SequenceRange(int sequence, long first, long last) implements Frame.Body {
     @Override
     public void writeTo(DataOutput out) throws IOException {
       out.writeInt(sequence);
@@ -35,25 +35,25 @@ public record RefusedCalls(List<Range> ranges, long sends, long receives, String
       out.writeLong(last);
     }
 
-    static Range readFrom(DataInput in) throws IOException {
-      return new Range(in.readInt(), in.readLong(), in.readLong());
+    static SequenceRange readFrom(DataInput in) throws IOException {
+      return new SequenceRange(in.readInt(), in.readLong(), in.readLong());
     }
   }
 
   /** Returns a copy with one more refused call. {@code peer} is ignored for a collective. */
   public RefusedCalls plus(CallKind kind, int peer, long number, String reason) {
     int sequence = kind.isTransfer() ? sequence(peer, kind == CallKind.SEND) : COLLECTIVES;
-    List<Range> all = new ArrayList<>(ranges);
+    List<SequenceRange> all = new ArrayList<>(ranges);
     long first = number;
-    for (Range range : ranges) {
+    for (SequenceRange range : ranges) {
       if (range.sequence == sequence && range.last + 1 == number) {
         first = range.first;
         all.remove(range);
       }
     }
-    all.add(new Range(sequence, first, number));
-    List<Range> latest = all.subList(Math.max(0, all.size() - MOST_RANGES), all.size());
-    return new RefusedCalls(List.copyOf(latest), sends, receives, Frame.cut(reason));
+    all.add(new SequenceRange(sequence, first, number));
+    List<SequenceRange> latest = all.subList(Math.max(0, all.size() - MAX_RANGES), all.size());
+    return new RefusedCalls(List.copyOf(latest), sends, receives, Frame.truncate(reason));
   }
 
   public RefusedCalls withTransfers(long sends, long receives) {
@@ -99,6 +99,6 @@ public record RefusedCalls(List<Range> ranges, long sends, long receives, String
 
   static RefusedCalls readFrom(DataInput in) throws IOException {
     return new RefusedCalls(
-        Frame.readList(in, Range::readFrom), in.readLong(), in.readLong(), in.readUTF());
+        Frame.readList(in, SequenceRange::readFrom), in.readLong(), in.readLong(), in.readUTF());
   }
 }

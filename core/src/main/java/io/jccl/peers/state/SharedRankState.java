@@ -18,27 +18,27 @@ import org.jspecify.annotations.Nullable;
  * after the data that it announces.
  */
 public final class SharedRankState {
-  private static final int BELL = 0;
+  private static final int WAKEUP = 0;
   private static final int PATTERN = 128;
   private static final int FAILED = 136;
-  private static final int LEGACY = 144;
+  private static final int PARENT_PROGRESS = 144;
   private static final int ABORTED = 152;
   private static final int CLOSING = 160;
   // This starts a cache line apart from FAILED, which peers read in every call.
-  private static final int WAITED = 256;
-  private static final int NEWS = WAITED + 8;
-  private static final int GPU_CALLS = WAITED + 128; // a ring of signature and count
+  private static final int WAITED_MILLIS = 256;
+  private static final int FAILURE_FLAG = WAITED_MILLIS + 8;
+  private static final int GPU_CALLS = WAITED_MILLIS + 128; // a ring of signature and count
   private static final int GPU_CALLS_KEPT = 64;
-  private static final int DIARY = GPU_CALLS + 16 * GPU_CALLS_KEPT;
-  private static final int TRANSFERS = DIARY + CallHistory.BYTES;
+  private static final int HISTORY = GPU_CALLS + 16 * GPU_CALLS_KEPT;
+  private static final int TRANSFERS = HISTORY + CallHistory.BYTES;
   private static final int STATUS = TRANSFERS + TransferCounts.BYTES;
-  private static final int CHAIN = STATUS + VersionedSlot.bytes(RankStatus.MOST_BYTES);
-  private static final int FAILURE = CHAIN + VersionedSlot.bytes(WaitChain.MOST_BYTES);
-  private static final int WAIT = FAILURE + VersionedSlot.bytes(FailureMessage.MOST_BYTES);
-  private static final int BALLOT = WAIT + VersionedSlot.bytes(StallInfo.MOST_BYTES);
+  private static final int CHAIN = STATUS + VersionedSlot.bytes(RankStatus.MAX_BYTES);
+  private static final int FAILURE = CHAIN + VersionedSlot.bytes(WaitChain.MAX_BYTES);
+  private static final int STALL = FAILURE + VersionedSlot.bytes(FailureMessage.MAX_BYTES);
+  private static final int CONSENSUS = STALL + VersionedSlot.bytes(StallInfo.MAX_BYTES);
   private static final int PAGE = 4096;
   private static final int WORKSPACE =
-      Math.ceilDiv(BALLOT + VersionedSlot.bytes(ConsensusState.MOST_BYTES), PAGE) * PAGE;
+      Math.ceilDiv(CONSENSUS + VersionedSlot.bytes(ConsensusState.MAX_BYTES), PAGE) * PAGE;
 
   private final long address;
   private final int rank;
@@ -48,20 +48,20 @@ public final class SharedRankState {
   private final VersionedSlot status;
   private final VersionedSlot chain;
   private final VersionedSlot failure;
-  private final VersionedSlot wait;
-  private final VersionedSlot ballot;
+  private final VersionedSlot stall;
+  private final VersionedSlot consensusState;
 
   public SharedRankState(long address, int rank) {
     this.address = address;
     this.rank = rank;
-    wakeup = new WakeupSignal(address + BELL);
-    history = new CallHistory(address + DIARY);
+    wakeup = new WakeupSignal(address + WAKEUP);
+    history = new CallHistory(address + HISTORY);
     transfers = new TransferCounts(address + TRANSFERS);
-    status = new VersionedSlot(address + STATUS, RankStatus.MOST_BYTES);
-    chain = new VersionedSlot(address + CHAIN, WaitChain.MOST_BYTES);
-    failure = new VersionedSlot(address + FAILURE, FailureMessage.MOST_BYTES);
-    wait = new VersionedSlot(address + WAIT, StallInfo.MOST_BYTES);
-    ballot = new VersionedSlot(address + BALLOT, ConsensusState.MOST_BYTES);
+    status = new VersionedSlot(address + STATUS, RankStatus.MAX_BYTES);
+    chain = new VersionedSlot(address + CHAIN, WaitChain.MAX_BYTES);
+    failure = new VersionedSlot(address + FAILURE, FailureMessage.MAX_BYTES);
+    stall = new VersionedSlot(address + STALL, StallInfo.MAX_BYTES);
+    consensusState = new VersionedSlot(address + CONSENSUS, ConsensusState.MAX_BYTES);
   }
 
   public static long bytes(long workspaceBytes) {
@@ -99,17 +99,17 @@ public final class SharedRankState {
   }
 
   /** Publishes {@code Peers.parentProgress}. The rank calls this before it shares the state. */
-  public void showLegacy(long legacy) {
-    RawMemory.set(address + LEGACY, legacy);
+  public void publishParentProgress(long parentProgress) {
+    RawMemory.set(address + PARENT_PROGRESS, parentProgress);
   }
 
-  public long legacy() {
-    return RawMemory.get(address + LEGACY);
+  public long parentProgress() {
+    return RawMemory.get(address + PARENT_PROGRESS);
   }
 
   /** Marks the rank as failed. This happens at most once, and is permanent. */
-  public void poison(FailureMessage why) {
-    failure.show(why.toBytes());
+  public void markFailed(FailureMessage message) {
+    failure.publish(message.toBytes());
     RawMemory.setRelease(address + FAILED, 1);
   }
 
@@ -126,42 +126,42 @@ public final class SharedRankState {
    * Sets the failure flag and wakes the rank, which then checks its peers before its next call. Any
    * thread or process may call this, after any event that could mean a failure.
    */
-  public void signalNews() {
-    RawMemory.setRelease(address + NEWS, 1);
+  public void raiseFailureFlag() {
+    RawMemory.setRelease(address + FAILURE_FLAG, 1);
     WakeupSignal.fence();
-    wakeup.ring();
+    wakeup.signal();
   }
 
   /** Clears the failure flag, and returns whether it was set. Only the owning rank calls this. */
-  public boolean takeNews() {
-    if (RawMemory.getAcquire(address + NEWS) == 0) {
+  public boolean takeFailureFlag() {
+    if (RawMemory.getAcquire(address + FAILURE_FLAG) == 0) {
       return false;
     }
-    RawMemory.set(address + NEWS, 0);
+    RawMemory.set(address + FAILURE_FLAG, 0);
     WakeupSignal.fence(); // an event that the caller's check misses sets the flag again
     return true;
   }
 
-  public void showWait(@Nullable StallInfo shown) {
-    wait.show(shown == null ? new byte[0] : shown.toBytes());
+  public void publishStall(@Nullable StallInfo value) {
+    stall.publish(value == null ? new byte[0] : value.toBytes());
   }
 
-  public void showWaited(long millis) {
-    RawMemory.setRelease(address + WAITED, millis);
+  public void publishWaitedMillis(long millis) {
+    RawMemory.setRelease(address + WAITED_MILLIS, millis);
   }
 
-  public void show(WaitChain shown) {
-    chain.show(shown.toBytes());
+  public void publish(WaitChain value) {
+    chain.publish(value.toBytes());
   }
 
   /** Publishes that the rank will make no more calls. */
-  public void showClosing() {
+  public void markClosing() {
     RawMemory.setRelease(address + CLOSING, 1);
   }
 
   public ProgressReport report() {
     // Read these two first: the rank starts no call while it is blocked or closing.
-    StallInfo shown = read(wait, StallInfo::readFrom);
+    StallInfo value = read(stall, StallInfo::readFrom);
     boolean closing = RawMemory.getAcquire(address + CLOSING) != 0;
     return new ProgressReport(
         hasFailed() || hasAborted(),
@@ -170,17 +170,18 @@ public final class SharedRankState {
         history.collectives(),
         transfers.read(),
         history.last(),
-        shown,
-        RawMemory.getAcquire(address + WAITED),
+        value,
+        RawMemory.getAcquire(address + WAITED_MILLIS),
         Objects.requireNonNullElse(read(chain, WaitChain::readFrom), WaitChain.EMPTY));
   }
 
-  public void show(ConsensusState shown) {
-    ballot.show(shown.toBytes());
+  public void publish(ConsensusState value) {
+    consensusState.publish(value.toBytes());
   }
 
-  public ConsensusState ballot() {
-    return Objects.requireNonNullElse(read(ballot, ConsensusState::readFrom), ConsensusState.BLANK);
+  public ConsensusState consensusState() {
+    return Objects.requireNonNullElse(
+        read(consensusState, ConsensusState::readFrom), ConsensusState.INITIAL);
   }
 
   private <T> @Nullable T read(VersionedSlot slot, Frame.Reader<T> reader) {
@@ -192,13 +193,13 @@ public final class SharedRankState {
     }
   }
 
-  public void show(RankStatus shown) {
-    status.show(shown.toBytes());
-    RawMemory.setRelease(address + ABORTED, shown.aborted() ? 1 : 0);
+  public void publish(RankStatus value) {
+    status.publish(value.toBytes());
+    RawMemory.setRelease(address + ABORTED, value.aborted() ? 1 : 0);
   }
 
   public RankStatus status() {
-    return Objects.requireNonNullElse(read(status, RankStatus::readFrom), RankStatus.PLAIN);
+    return Objects.requireNonNullElse(read(status, RankStatus::readFrom), RankStatus.INITIAL);
   }
 
   /** Returns {@link RankStatus#aborted}, cheaply enough to be checked on every send. */
@@ -210,7 +211,7 @@ public final class SharedRankState {
    * Records a call on GPU memory, so that a peer that made the call on host memory can detect the
    * mismatch.
    */
-  public void noteGpuCall(Call call) {
+  public void recordGpuCall(Call call) {
     long entry = gpuEntry(call);
     RawMemory.set(entry, 0);
     RawMemory.setRelease(entry + 8, call.count);
@@ -221,7 +222,7 @@ public final class SharedRankState {
    * Returns the mismatch if this state's rank made a GPU call that has the sequence number of
    * {@code call} but differs from it, or else null.
    */
-  public @Nullable MismatchException gpuCallAgainst(int caller, Call call) {
+  public @Nullable MismatchException findGpuMismatch(int caller, Call call) {
     long entry = gpuEntry(call);
     long signature = RawMemory.getAcquire(entry);
     long count = RawMemory.getAcquire(entry + 8);

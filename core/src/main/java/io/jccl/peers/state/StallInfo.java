@@ -8,25 +8,29 @@ import java.io.IOException;
 import java.util.List;
 
 /**
- * The description that a rank publishes of a long wait. Each list is truncated to {@link #MOST}
- * items.
+ * The description that a rank publishes of a long wait. Each list is truncated to {@link
+ * #MAX_ITEMS} items.
  *
  * @param id distinguishes this wait from the rank's other waits
  * @param call one of the calls that make no progress
  * @param awaited the peers that have to act next
- * @param attended whether a user thread is waiting too; if not, the program is busy elsewhere
+ * @param isUserWaiting whether a user thread is waiting too; if not, the program is busy elsewhere
  * @param blocking the unfinished calls in which the program is blocked, so that it makes no others
  */
 public record StallInfo(
-    long id, CallRecord call, List<Integer> awaited, boolean attended, List<CallRecord> blocking)
+    long id,
+    CallRecord call,
+    List<Integer> awaited,
+    boolean isUserWaiting,
+    List<CallRecord> blocking)
     implements Frame.Body {
 
-  static final int MOST = 128;
-  static final int MOST_BYTES = 2560;
+  static final int MAX_ITEMS = 128;
+  static final int MAX_BYTES = 2560;
 
   public StallInfo {
-    awaited = awaited.stream().limit(MOST).toList();
-    blocking = blocking.stream().limit(MOST).toList();
+    awaited = awaited.stream().limit(MAX_ITEMS).toList();
+    blocking = blocking.stream().limit(MAX_ITEMS).toList();
   }
 
   @Override
@@ -34,7 +38,7 @@ public record StallInfo(
     out.writeLong(id);
     call.writeTo(out);
     Frame.writeRanks(out, awaited);
-    out.writeBoolean(attended);
+    out.writeBoolean(isUserWaiting);
     Frame.writeList(out, blocking, callRecord -> callRecord::writeTo);
   }
 

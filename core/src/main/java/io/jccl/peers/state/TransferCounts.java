@@ -13,10 +13,10 @@ import java.util.List;
 /**
  * Publishes the sequence numbers of a rank's latest transfers in its {@link SharedRankState}. They
  * show a waiting peer whether the other end of its transfer has started, and in which kind of
- * memory. The first {@link #MOST_PEERS} peers that the rank uses get a row each.
+ * memory. The first {@link #MAX_PEERS} peers that the rank uses get a row each.
  */
 public final class TransferCounts {
-  static final int MOST_PEERS = 128;
+  static final int MAX_PEERS = 128;
 
   // The row count comes first. A row holds the peer's rank, then the latest send and the latest
   // receive, each for host memory and for GPU memory.
@@ -26,33 +26,34 @@ public final class TransferCounts {
   private static final int ON_GPU = 8;
   private static final int ROW_BYTES = 40;
 
-  static final int BYTES = ROWS + MOST_PEERS * ROW_BYTES;
+  static final int BYTES = ROWS + MAX_PEERS * ROW_BYTES;
 
   /** The sequence number of the latest transfer in one direction for each kind of memory, or 0. */
-  record Latest(long onHost, long onGpu) {
-    static final Latest NONE = new Latest(0, 0);
+  record LatestTransfers(long onHost, long onGpu) {
+    static final LatestTransfers NONE = new LatestTransfers(0, 0);
 
-    long made() {
+    long number() {
       return Math.max(onHost, onGpu);
     }
   }
 
   /** The latest transfers to and from one peer. */
-  record Row(int peer, Latest sends, Latest receives) implements Frame.Body {
+  record PeerTransfers(int peer, LatestTransfers sends, LatestTransfers receives)
+      implements Frame.Body {
     @Override
     public void writeTo(DataOutput out) throws IOException {
       out.writeChar(peer);
-      for (Latest latest : List.of(sends, receives)) {
+      for (LatestTransfers latest : List.of(sends, receives)) {
         out.writeLong(latest.onHost);
         out.writeLong(latest.onGpu);
       }
     }
 
-    static Row readFrom(DataInput in) throws IOException {
-      return new Row(
+    static PeerTransfers readFrom(DataInput in) throws IOException {
+      return new PeerTransfers(
           in.readChar(),
-          new Latest(in.readLong(), in.readLong()),
-          new Latest(in.readLong(), in.readLong()));
+          new LatestTransfers(in.readLong(), in.readLong()),
+          new LatestTransfers(in.readLong(), in.readLong()));
     }
   }
 
@@ -65,7 +66,7 @@ public final class TransferCounts {
   /** Returns the address of a new row for a peer, or -1 if there is no room. */
   public long addRow(int peer) {
     long rows = RawMemory.get(address);
-    if (rows == MOST_PEERS) {
+    if (rows == MAX_PEERS) {
       return -1;
     }
     long row = address + ROWS + rows * ROW_BYTES;
@@ -74,26 +75,31 @@ public final class TransferCounts {
     return row;
   }
 
-  public void note(long row, Call transfer, long number) {
+  public void record(long row, Call transfer, long number) {
     if (row >= 0) {
       long direction = transfer.kind == CallKind.SEND ? SENDS : RECEIVES;
       RawMemory.setRelease(row + direction + (transfer.onGpu ? ON_GPU : 0), number);
     }
   }
 
-  List<Row> read() {
-    List<Row> rows = new ArrayList<>();
-    for (long i = 0, all = Math.min(RawMemory.getAcquire(address), MOST_PEERS); i < all; i++) {
+  List<PeerTransfers> read() {
+    List<PeerTransfers> rows = new ArrayList<>();
+    for (long i = 0, rowCount = Math.min(RawMemory.getAcquire(address), MAX_PEERS);
+        i < rowCount;
+        i++) {
       long row = address + ROWS + i * ROW_BYTES;
-      rows.add(new Row((int) RawMemory.get(row), latestAt(row + SENDS), latestAt(row + RECEIVES)));
+      rows.add(
+          new PeerTransfers(
+              (int) RawMemory.get(row), latestAt(row + SENDS), latestAt(row + RECEIVES)));
     }
     return rows;
   }
 
   /** Reads a consistent snapshot of the host and GPU sequence numbers. */
-  private static Latest latestAt(long words) {
+  private static LatestTransfers latestAt(long words) {
     while (true) {
-      Latest latest = new Latest(RawMemory.getAcquire(words), RawMemory.getAcquire(words + ON_GPU));
+      LatestTransfers latest =
+          new LatestTransfers(RawMemory.getAcquire(words), RawMemory.getAcquire(words + ON_GPU));
       if (RawMemory.getAcquire(words) == latest.onHost) {
         return latest;
       }

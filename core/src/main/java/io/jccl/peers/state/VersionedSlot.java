@@ -13,7 +13,7 @@ import java.util.Objects;
  * increments the version, so a writer that stops or dies half-way blocks no reader.
  */
 final class VersionedSlot {
-  private static final int HEAD_BYTES = 8; // holds the version, or a copy's length
+  private static final int HEADER_BYTES = 8; // holds the version, or a copy's length
 
   private final long address;
   private final int capacity;
@@ -25,25 +25,26 @@ final class VersionedSlot {
   }
 
   static int bytes(int capacity) {
-    return HEAD_BYTES + 2 * (HEAD_BYTES + capacity);
+    return HEADER_BYTES + 2 * (HEADER_BYTES + capacity);
   }
 
-  void show(byte[] bytes) {
+  void publish(byte[] bytes) {
     Objects.checkFromIndexSize(0, bytes.length, capacity);
     long version = RawMemory.get(address) + 1;
-    long slot = slot(version);
+    long copy = copyAddress(version);
     VarHandle.storeStoreFence(); // a reader that sees this copy change sees it as stale
-    RawMemory.set(slot, bytes.length);
-    MemorySegment.copy(bytes, 0, RawMemory.EVERYTHING, JAVA_BYTE, slot + HEAD_BYTES, bytes.length);
+    RawMemory.set(copy, bytes.length);
+    MemorySegment.copy(
+        bytes, 0, RawMemory.ALL_MEMORY, JAVA_BYTE, copy + HEADER_BYTES, bytes.length);
     RawMemory.setRelease(address, version);
   }
 
   byte[] read() {
     while (true) {
       long version = RawMemory.getAcquire(address);
-      long slot = slot(version);
-      long length = Math.clamp(RawMemory.get(slot), 0, capacity);
-      byte[] bytes = RawMemory.EVERYTHING.asSlice(slot + HEAD_BYTES, length).toArray(JAVA_BYTE);
+      long copy = copyAddress(version);
+      long length = Math.clamp(RawMemory.get(copy), 0, capacity);
+      byte[] bytes = RawMemory.ALL_MEMORY.asSlice(copy + HEADER_BYTES, length).toArray(JAVA_BYTE);
       VarHandle.loadLoadFence();
       if (RawMemory.getAcquire(address) == version) {
         return bytes;
@@ -51,7 +52,7 @@ final class VersionedSlot {
     }
   }
 
-  private long slot(long version) {
-    return address + HEAD_BYTES + (version & 1) * (HEAD_BYTES + capacity);
+  private long copyAddress(long version) {
+    return address + HEADER_BYTES + (version & 1) * (HEADER_BYTES + capacity);
   }
 }

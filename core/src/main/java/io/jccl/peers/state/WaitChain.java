@@ -12,18 +12,18 @@ import java.util.stream.Stream;
  *
  * @param texts the descriptions of the first few waits
  */
-public record WaitChain(List<Node> nodes, List<String> texts) implements Frame.Body {
+public record WaitChain(List<WaitNode> nodes, List<String> texts) implements Frame.Body {
   public static final WaitChain EMPTY = new WaitChain(List.of(), List.of());
-  static final int MOST_BYTES = 4096;
-  private static final int MOST_NODES = 128;
-  private static final int MOST_TEXTS = 6;
+  static final int MAX_BYTES = 4096;
+  private static final int MAX_NODES = 128;
+  private static final int MAX_TEXTS = 6;
 
   /**
    * One wait in the chain.
    *
    * @param call an id that is the same for all ranks that wait in one collective or transfer
    */
-  public record Node(long id, long call) implements Frame.Body {
+  public record WaitNode(long id, long call) implements Frame.Body {
     @Override
     public void writeTo(DataOutput out) throws IOException {
       out.writeLong(id);
@@ -32,12 +32,12 @@ public record WaitChain(List<Node> nodes, List<String> texts) implements Frame.B
   }
 
   /** Returns this chain with a wait prepended, cut off where that wait would occur again. */
-  public WaitChain behind(Node first, String text) {
-    List<Node> all =
+  public WaitChain prepend(WaitNode first, String text) {
+    List<WaitNode> all =
         Stream.concat(Stream.of(first), nodes.stream().takeWhile(node -> node.id != first.id))
-            .limit(MOST_NODES)
+            .limit(MAX_NODES)
             .toList();
-    int described = Math.min(all.size(), MOST_TEXTS);
+    int described = Math.min(all.size(), MAX_TEXTS);
     return new WaitChain(
         all, Stream.concat(Stream.of(text), texts.stream()).limit(described).toList());
   }
@@ -72,7 +72,7 @@ public record WaitChain(List<Node> nodes, List<String> texts) implements Frame.B
 
   static WaitChain readFrom(DataInput in) throws IOException {
     return new WaitChain(
-        Frame.readList(in, from -> new Node(from.readLong(), from.readLong())),
+        Frame.readList(in, from -> new WaitNode(from.readLong(), from.readLong())),
         Frame.readList(in, DataInput::readUTF));
   }
 }

@@ -34,7 +34,7 @@ class ActiveMoveTest {
           0,
           null,
           null,
-          bytes(new byte[ActiveMove.SLICE_BYTES + 2 * Link.LINE_BYTES]),
+          bytes(new byte[ActiveMove.SLICE_BYTES + 2 * Link.CACHE_LINE_BYTES]),
           new Reducer(2));
 
   @AfterEach
@@ -68,8 +68,8 @@ class ActiveMoveTest {
       assertThat(sender.hasEnded()).isTrue();
       assertThat(link.unread()).isZero();
       if (count == LONG_COUNT) {
-        assertThat(link.phase()).isEqualTo(offset);
-        assertThat((link.written() - before) % Link.LINE_BYTES).isZero();
+        assertThat(link.senderAlignment()).isEqualTo(offset);
+        assertThat((link.written() - before) % Link.CACHE_LINE_BYTES).isZero();
       }
     }
   }
@@ -96,7 +96,9 @@ class ActiveMoveTest {
               });
 
       if (thrown == null) {
-        assertThat(length).as("less than the longest header").isLessThan(16 + Link.LINE_BYTES - 1);
+        assertThat(length)
+            .as("less than the longest header")
+            .isLessThan(16 + Link.CACHE_LINE_BYTES - 1);
         assertThat(reducer.poll()).isFalse();
         assertThat(reducer.isWaiting()).isTrue();
       } else {

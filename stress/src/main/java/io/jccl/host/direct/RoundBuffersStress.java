@@ -35,9 +35,9 @@ public final class RoundBuffersStress {
     final SleepProbe sleeper;
 
     Poster(LocalPeers localPeers) {
-      peer = 1 - localPeers.seat();
+      peer = 1 - localPeers.localRank();
       roundBuffers = new RoundBuffers(localPeers);
-      sleeper = new SleepProbe(localPeers.sharedState(localPeers.seat()).wakeup());
+      sleeper = new SleepProbe(localPeers.sharedState(localPeers.localRank()).wakeup());
     }
 
     static List<Poster> pair() {
@@ -49,7 +49,7 @@ public final class RoundBuffersStress {
       roundBuffers.advance();
       call.signature = ++call.count;
       RawMemory.set(roundBuffers.outbox(call, bytes()) + bytes() - Long.BYTES, call.count);
-      roundBuffers.publish(call, LocalPeers.NO_TICKET, 0);
+      roundBuffers.publish(call, LocalPeers.NO_HANDLE, 0);
     }
 
     /**
@@ -115,10 +115,10 @@ public final class RoundBuffersStress {
       result.r2 = round(RANKS.get(1));
     }
 
-    private SleepProbe.Fate round(Poster rank) {
+    private SleepProbe.SleepOutcome round(Poster rank) {
       aligner.start();
       rank.post();
-      return rank.sleeper.doze(rank.roundBuffers::allArrived, aligner);
+      return rank.sleeper.trySleep(rank.roundBuffers::allArrived, aligner);
     }
   }
 }

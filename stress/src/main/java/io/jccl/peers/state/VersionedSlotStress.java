@@ -19,21 +19,21 @@ import org.openjdk.jcstress.infra.results.I_Result;
 @State
 public class VersionedSlotStress {
   private static final int CAPACITY = 256;
-  private static final VersionedSlot NOTICE =
+  private static final VersionedSlot SLOT =
       new VersionedSlot(
           Arena.global().allocate(VersionedSlot.bytes(CAPACITY), 128).address(), CAPACITY);
 
   /** The values differ in length and in every byte. */
-  private static final byte[][] EDITIONS = {edition(0), edition(100), edition(250), edition(70)};
+  private static final byte[][] VALUES = {value(0), value(100), value(250), value(70)};
 
   private final ActorAligner aligner = new ActorAligner();
 
   @Actor
   public void writer() {
-    NOTICE.show(EDITIONS[0]);
+    SLOT.publish(VALUES[0]);
     aligner.start();
-    for (int edition = 1; edition < EDITIONS.length; edition++) {
-      NOTICE.show(EDITIONS[edition]);
+    for (int version = 1; version < VALUES.length; version++) {
+      SLOT.publish(VALUES[version]);
     }
     aligner.finish();
   }
@@ -41,17 +41,17 @@ public class VersionedSlotStress {
   @Actor
   public void reader(I_Result result) {
     aligner.start();
-    byte[] read = NOTICE.read();
+    byte[] read = SLOT.read();
     aligner.finish();
     result.r1 = -1;
-    for (int edition = 0; edition < EDITIONS.length; edition++) {
-      if (Arrays.equals(read, EDITIONS[edition])) {
-        result.r1 = edition;
+    for (int version = 0; version < VALUES.length; version++) {
+      if (Arrays.equals(read, VALUES[version])) {
+        result.r1 = version;
       }
     }
   }
 
-  private static byte[] edition(int length) {
+  private static byte[] value(int length) {
     byte[] bytes = new byte[length];
     Arrays.fill(bytes, (byte) length);
     return bytes;
