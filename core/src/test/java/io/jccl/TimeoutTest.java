@@ -76,7 +76,7 @@ class TimeoutTest {
   static List<String> warningsOf(
       String layout, String settings, ThreadRanks.Body<Communicator> body) {
     List<String> warnings = new CopyOnWriteArrayList<>();
-    return Log.overhear(
+    return Log.withWarningListener(
         warnings::add,
         () -> {
           LoopbackMachines.run(layout, settings, body);

@@ -34,7 +34,7 @@ class WaitCycleTest {
           }
         };
     int[] received = new int[3];
-    Log.overhear(
+    Log.withWarningListener(
         listener,
         () -> {
           LoopbackMachines.run(

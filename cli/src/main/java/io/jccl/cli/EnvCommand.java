@@ -54,16 +54,16 @@ final class EnvCommand implements Callable<Integer> {
 
   private static Entry entry(Settings settings, Setting<?> setting) {
     Optional<RawValue> raw = settings.raw(setting);
-    String value = setting.shown(raw.map(RawValue::text).orElse(setting.fallback()));
+    String value = setting.redact(raw.map(RawValue::text).orElse(setting.defaultText()));
     String error = error(settings, setting);
-    String used = settings.isReplaced(setting) ? settings.used(setting) : value;
+    String used = settings.isReplaced(setting) ? settings.effectiveText(setting) : value;
     return new Entry(
         setting.name(),
         value.isEmpty() ? null : value,
         used.isEmpty() || error != null ? null : used,
         raw.map(RawValue::origin).orElse("default"),
         setting.syntax(),
-        setting.meaning(),
+        setting.description(),
         error);
   }
 

@@ -28,7 +28,7 @@ class EnvTest {
         .contains(
             "JCCL_TIMEOUT=30 (environment)",
             "NCCL_DEBUG=NONE (default)",
-            Settings.TIMEOUT.meaning())
+            Settings.TIMEOUT.description())
         .containsSubsequence("JCCL_SECRET=<secret>", "without effect", "JCCL_SECRT")
         .doesNotContain(secret);
   }
@@ -90,9 +90,9 @@ class EnvTest {
   }
 
   private static String row(Setting<?> setting) {
-    String fallback = setting.fallback().isEmpty() ? "" : "`" + setting.fallback() + "`";
+    String fallback = setting.defaultText().isEmpty() ? "" : "`" + setting.defaultText() + "`";
     return "| `%s` | %s | %s | %s |\n"
-        .formatted(setting.name(), fallback, setting.syntax(), setting.meaning());
+        .formatted(setting.name(), fallback, setting.syntax(), setting.description());
   }
 
   private static Result run(String arguments, Map<String, String> environment) throws Exception {

@@ -48,7 +48,7 @@ public final class InitDeadline {
     }
     if (!warned && elapsedNanos() > Timeout.of(timeout).warningAfter().toNanos()) {
       warned = true;
-      Log.advise(
+      Log.warnUserOnce(
           TimeoutMessages.warning(
                   "init", missing.get().stream().sorted().toList(), Timeout.of(timeout))
               + obstacles.get());

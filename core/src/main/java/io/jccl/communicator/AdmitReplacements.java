@@ -56,7 +56,7 @@ final class AdmitReplacements implements AutoCloseable {
         throw e;
       }
       if (rank == HOST) {
-        Log.advise("going on without the replacements for now: " + e.getMessage());
+        Log.warnUserOnce("going on without the replacements for now: " + e.getMessage());
       }
       return Optional.empty();
     } finally {

@@ -29,12 +29,12 @@ public final class InitLog {
   public static void give(HostContext context, String name) {
     Log log = context.log();
     if (context.peers().layout().machines() > 1) {
-      Log.advise(UnsupportedSettings.BETWEEN_MACHINES, context.settings());
+      Log.warnUserOnce(UnsupportedSettings.BETWEEN_MACHINES, context.settings());
       if (PortSelector.disablingSetting(context.settings()).isEmpty()) {
-        Log.advise(UnsupportedSettings.WITH_RDMA, context.settings());
+        Log.warnUserOnce(UnsupportedSettings.WITH_RDMA, context.settings());
       }
     }
-    if (!log.logsAnything()) {
+    if (!log.isAnyEnabled()) {
       return;
     }
     Peers peers = context.peers();
@@ -47,11 +47,11 @@ public final class InitLog {
                 name, rank, layout.size(), layout.machines(), seats, layout.localRankOf(rank)));
     if (seats > 1) {
       int next = peers.localPeers().rankAt((layout.localRankOf(rank) + 1) % seats);
-      log.setUp(
+      log.initInfo(
           LogSubsystem.SHM,
           "Channel 00/0 : %d[-1] -> %d[-1] via %s"
               .formatted(rank, next, peers.localPeers().transport()));
-      log.setUp(
+      log.initInfo(
           LogSubsystem.GRAPH, "Collectives within a machine are direct, with no ring or tree");
     }
     if (layout.machines() > 1) {
@@ -60,13 +60,13 @@ public final class InitLog {
           IntStream.range(0, nics.size())
               .mapToObj(i -> "[" + i + "]" + nics.get(i))
               .collect(joining(" "));
-      log.setUp(LogSubsystem.BOOTSTRAP, "Bootstrap: Using " + best(context, nics));
-      log.setUp(LogSubsystem.NET, "NET/Socket : Using " + all);
-      log.setUp(LogSubsystem.NET, "Using network Socket");
+      log.initInfo(LogSubsystem.BOOTSTRAP, "Bootstrap: Using " + best(context, nics));
+      log.initInfo(LogSubsystem.NET, "NET/Socket : Using " + all);
+      log.initInfo(LogSubsystem.NET, "Using network Socket");
       if (rank == 0) {
-        log.setUp(LogSubsystem.GRAPH, "Channel 00/01 : " + ring(layout));
+        log.initInfo(LogSubsystem.GRAPH, "Channel 00/01 : " + ring(layout));
       }
-      log.setUp(LogSubsystem.GRAPH, "Trees " + tree(peers, 0) + " " + tree(peers, 1));
+      log.initInfo(LogSubsystem.GRAPH, "Trees " + tree(peers, 0) + " " + tree(peers, 1));
     }
   }
 
@@ -94,7 +94,7 @@ public final class InitLog {
   private static String tree(Peers peers, int variant) {
     RankLayout layout = peers.layout();
     int machine = layout.machineOf(peers.rank());
-    int seat = variant % ClusterShape.of(layout.ranksPerMachine()).rails();
+    int seat = variant % ClusterShape.of(layout.ranksPerMachine()).leadersPerMachine();
     int rail = layout.rankAt(machine, seat);
     TreeNode node = TreeNode.inTree(layout.machines(), machine, 0, variant);
     boolean stands = peers.rank() == rail;

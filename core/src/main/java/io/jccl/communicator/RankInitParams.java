@@ -10,7 +10,7 @@ import io.jccl.net.Secret;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
 import io.jccl.plan.SharedSettings;
-import io.jccl.plan.SharedSettings.Term;
+import io.jccl.plan.SharedSettings.SharedSetting;
 import io.jccl.settings.Compression;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
@@ -54,7 +54,7 @@ record RankInitParams(
 
   static RankInitParams of(BootstrapHandle handle, int size, Config config, Settings settings) {
     Log log = new Log(settings, config.device().map(CudaDevice::ordinal).orElse(-1));
-    log.settings(settings);
+    log.logSettings(settings);
     return new RankInitParams(handle, size, List.of(), -1, null, config, settings, log);
   }
 
@@ -127,11 +127,11 @@ record RankInitParams(
   }
 
   private List<String> terms() {
-    List<Term> terms = new ArrayList<>(SharedSettings.betweenMachines(settings));
+    List<SharedSetting> terms = new ArrayList<>(SharedSettings.betweenMachines(settings));
     if (config.device().isPresent()) {
-      terms.add(new Term("device", "device=<a GPU>"));
+      terms.add(new SharedSetting("device", "device=<a GPU>"));
     }
-    return terms.stream().map(Term::encoded).toList();
+    return terms.stream().map(SharedSetting::encoded).toList();
   }
 
   /** Returns the communicator's name in logs, which is the same on all ranks. */

@@ -211,7 +211,7 @@ final class ConnectionSetup {
         !meet ? "SHM/direct/direct" : other.isInThisProcess() ? "P2P/direct pointer" : "P2P/CUMEM";
     context
         .log()
-        .setUp(
+        .initInfo(
             meet ? LogSubsystem.P2P : LogSubsystem.SHM,
             "Channel 00/0 : %d[%d] -> %d[%d] via %s"
                 .formatted(rank, context.gpu().ordinal(), peer, other.ordinal(), way));

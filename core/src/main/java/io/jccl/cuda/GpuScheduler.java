@@ -202,9 +202,9 @@ final class GpuScheduler {
   synchronized void warnOfHold(JcclException failure) {
     if (!warnedOfHold && !isReleased() && hasHeld()) {
       warnedOfHold = true;
-      Log.alert(
+      Log.warnUser(
           ("a call of rank %d on a GPU stream has failed. The work behind it waits until the"
-                  + " program gets the error or aborts, and after %d s CUDA fails. The error is: %s")
+               + " program gets the error or aborts, and after %d s CUDA fails. The error is: %s")
               .formatted(connections.rank(), AbortWord.HOLD_SECONDS, failure.getMessage()));
     }
   }

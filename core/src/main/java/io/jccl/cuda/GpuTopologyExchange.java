@@ -41,7 +41,7 @@ final class GpuTopologyExchange {
     int rank = context.peers().rank();
     layout = context.peers().layout();
     if (layout.size() > 1) {
-      Log.advise(UnsupportedSettings.ON_GPUS, settings);
+      Log.warnUserOnce(UnsupportedSettings.ON_GPUS, settings);
     }
     peerInfos =
         exchange.allGather(GpuPeerInfo.of(context.gpu(), settings).words()).stream()

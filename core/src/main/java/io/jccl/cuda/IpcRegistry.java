@@ -188,7 +188,7 @@ final class IpcRegistry {
     if (++offer.takers == localPeers.size() - 1) {
       offer.isTaken = true;
       DeviceRegion region = offer.memory.region();
-      log.setUp(
+      log.initInfo(
           LogSubsystem.P2P,
           "peers read the %d bytes at 0x%x in place".formatted(region.bytes, region.address));
     }

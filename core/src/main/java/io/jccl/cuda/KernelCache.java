@@ -28,7 +28,7 @@ final class KernelCache {
       try {
         store(folder, file, image);
       } catch (IOException e) {
-        Log.advise(
+        Log.warnUserOnce(
             "cannot keep compiled GPU kernels in %s (%s); set JCCL_CACHE_DIR to a writable folder"
                 .formatted(folder, e));
       }

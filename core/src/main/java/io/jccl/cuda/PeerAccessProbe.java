@@ -83,7 +83,7 @@ final class PeerAccessProbe {
       }
       context
           .log()
-          .setUp(LogSubsystem.P2P, "no peer access to rank " + peer + ": " + e.getMessage());
+          .initInfo(LogSubsystem.P2P, "no peer access to rank " + peer + ": " + e.getMessage());
       return 0;
     }
   }
@@ -109,7 +109,7 @@ final class PeerAccessProbe {
   }
 
   private void warnOfLoss(int peer) {
-    Log.alert(
+    Log.warnUser(
         ("a test write from the GPU of rank %d to the GPU of rank %d never arrived, so they"
                 + " use host memory, which is slower. Switch the IOMMU off or to pass-through"
                 + " (iommu=pt), and ACS off on the PCIe switches")

@@ -100,7 +100,7 @@ final class FlightRecordDirectory {
         write(new File(folder, text.getKey()), text.getValue(), sinceMillis);
       }
       if (!silent && isNews(folder)) {
-        Log.alert("a communicator failed; for its flight records, run: jccl explain " + folder);
+        Log.warnUser("a communicator failed; for its flight records, run: jccl explain " + folder);
       }
     } catch (IOException e) {
       if (!silent) {
@@ -108,7 +108,7 @@ final class FlightRecordDirectory {
             Errors.lacksDescriptors(e)
                 ? "the process has too many open files"
                 : "set JCCL_FLIGHT_DIR to a writable folder";
-        Log.advise("cannot write flight records in " + root + "; " + advice);
+        Log.warnUserOnce("cannot write flight records in " + root + "; " + advice);
       }
     }
   }

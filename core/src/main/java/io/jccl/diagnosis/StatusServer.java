@@ -124,7 +124,7 @@ public final class StatusServer {
 
   private void warn(Exception e) {
     if (closing.getCount() > 0) {
-      Log.advise("jccl status cannot reach this process: " + e.getMessage());
+      Log.warnUserOnce("jccl status cannot reach this process: " + e.getMessage());
     }
   }
 

@@ -5,7 +5,7 @@ import io.jccl.call.CallSignature;
 import io.jccl.host.HostContext;
 import io.jccl.trace.CounterRecorder;
 import io.jccl.trace.Span;
-import io.jccl.trace.Span.Way;
+import io.jccl.trace.Span.IssueMode;
 import io.jccl.trace.Tracer;
 
 /** Counts the calls that a rank makes, and opens a span for each if tracing is on. */
@@ -25,14 +25,18 @@ public final class CallInstrumentation implements AutoCloseable {
     batch.bytes += bytes;
     counters.count(bytes);
     if (tracer.isOn()) {
-      trace(call, onStream ? Way.ENQUEUED : batch.work == null ? Way.BLOCKING : Way.SUBMITTED);
+      trace(
+          call,
+          onStream
+              ? IssueMode.ENQUEUED
+              : batch.work == null ? IssueMode.BLOCKING : IssueMode.SUBMITTED);
     }
   }
 
-  private void trace(Call call, Way way) {
+  private void trace(Call call, IssueMode way) {
     Span span = call.span;
     span.method = call.kind.toString();
-    span.way = way;
+    span.mode = way;
     span.signature = call.signature;
     span.number = CallSignature.number(call.signature);
     span.count = call.count;

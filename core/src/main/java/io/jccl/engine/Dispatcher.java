@@ -56,7 +56,7 @@ public final class Dispatcher {
     this.instrumentation = instrumentation;
     rank = context.peers().rank();
     sharedState = context.peers().sharedState();
-    health = context.health();
+    health = context.failureDetector();
     log = context.log();
     this.gpu = gpu;
     host = new HostOperations(context);
@@ -264,7 +264,7 @@ public final class Dispatcher {
   private void number(CallBatch batch, Call call, boolean onStream) {
     sequencer.sign(call);
     instrumentation.made(batch, call, onStream);
-    if (log.logs(LogSubsystem.COLL)) {
+    if (log.isEnabled(LogSubsystem.COLL)) {
       log.info(LogSubsystem.COLL, "rank " + rank + ": " + call);
     }
     if (call.onGpu) {

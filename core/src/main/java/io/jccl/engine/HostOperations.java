@@ -47,8 +47,8 @@ public final class HostOperations implements AutoCloseable {
    */
   public Operation of(Call call) {
     return switch (call.kind) {
-      case SEND -> transfers.end(call.peer, true);
-      case RECV -> transfers.end(call.peer, false);
+      case SEND -> transfers.endpoint(call.peer, true);
+      case RECV -> transfers.endpoint(call.peer, false);
       case ALL_TO_ALL_UNEVEN -> uneven;
       default -> spanning == null ? direct : spanning.of(call);
     };

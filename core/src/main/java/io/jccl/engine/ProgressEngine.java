@@ -54,7 +54,7 @@ final class ProgressEngine implements StallMonitor.Calls {
     this.counters = counters;
     this.pendingCalls = pendingCalls;
     this.haltGpu = haltGpu;
-    health = context.health();
+    health = context.failureDetector();
     stallMonitor = new StallMonitor(context.peers(), health, this);
     size = context.peers().size();
     localPeers = context.peers().localPeers();
@@ -71,7 +71,7 @@ final class ProgressEngine implements StallMonitor.Calls {
 
   private void moved() {
     backoff.reset();
-    counters.moved();
+    counters.progressed();
     stallMonitor.end();
   }
 
@@ -115,7 +115,7 @@ final class ProgressEngine implements StallMonitor.Calls {
         if (progress == Progress.MOVED) {
           health.check();
           backoff.reset();
-          counters.moved();
+          counters.progressed();
         } else if (!spin()) {
           pendingCalls.resume(batch, operation);
           return;

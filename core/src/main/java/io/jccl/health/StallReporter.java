@@ -116,7 +116,7 @@ public final class StallReporter {
     if (mayWarnOf(call, limit)) {
       warnedOf = call;
       warnedWithoutLimit |= !limit.isLimited();
-      Log.alert(
+      Log.warnUser(
           TimeoutMessages.warning(subject(call), named(late, awaited), limit)
               + accounts(late)
               + advice(call));

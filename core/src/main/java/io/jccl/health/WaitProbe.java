@@ -155,7 +155,7 @@ public final class WaitProbe {
       circleSinceNanos = stalledNanos;
     } else if (!warned && stalledNanos - circleSinceNanos > confirmationNanos) {
       warned = true;
-      Log.alert(
+      Log.warnUser(
           "ranks wait for each other in a cycle: "
               + chain
               + ". This is a deadlock, unless another thread or stream makes a missing call");

@@ -12,9 +12,13 @@ import org.jspecify.annotations.Nullable;
  * network.
  */
 public record HostContext(
-    Peers peers, @Nullable Links links, FailureDetector health, Settings settings, Log log) {
+    Peers peers,
+    @Nullable Links links,
+    FailureDetector failureDetector,
+    Settings settings,
+    Log log) {
   /** Whether local peers may read this rank's buffers in place. */
-  public boolean lends() {
+  public boolean allowsZeroCopy() {
     return !settings.get(Settings.P2P_DISABLE);
   }
 }

@@ -8,19 +8,20 @@ import java.lang.foreign.MemorySegment;
 /** Copies between segments that do not overlap. */
 public final class SegmentCopy {
   /** The most that one poll copies, so that other operations get their turn. */
-  public static final long MOST_A_POLL = 8 << 20;
+  public static final long MAX_BYTES_PER_POLL = 8 << 20;
 
   private SegmentCopy() {}
 
   /** Copies {@code bytes}. If that is 0, it does not even check the segments. */
-  public static void copy(MemorySegment from, long at, MemorySegment to, long into, long bytes) {
+  public static void copy(
+      MemorySegment from, long fromOffset, MemorySegment to, long toOffset, long bytes) {
     // A single number is the most common small message, and a bulk copy takes 30 ns to start.
     if (bytes == Long.BYTES) {
-      to.set(JAVA_LONG_UNALIGNED, into, from.get(JAVA_LONG_UNALIGNED, at));
+      to.set(JAVA_LONG_UNALIGNED, toOffset, from.get(JAVA_LONG_UNALIGNED, fromOffset));
     } else if (bytes == Integer.BYTES) {
-      to.set(JAVA_INT_UNALIGNED, into, from.get(JAVA_INT_UNALIGNED, at));
+      to.set(JAVA_INT_UNALIGNED, toOffset, from.get(JAVA_INT_UNALIGNED, fromOffset));
     } else if (bytes > 0) {
-      MemorySegment.copy(from, at, to, into, bytes);
+      MemorySegment.copy(from, fromOffset, to, toOffset, bytes);
     }
   }
 }

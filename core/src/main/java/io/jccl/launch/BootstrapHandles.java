@@ -36,7 +36,7 @@ final class BootstrapHandles {
           secret.get().derive(label), label, addresses, ServerHost.RANK_ZERO);
     }
     if (!rendezvous.hosts().isEmpty() || settings.find(Settings.COMM_ID).isPresent()) {
-      Log.advise(
+      Log.warnUserOnce(
           "ranks on other machines cannot join: JCCL_SECRET is unset, and "
               + JobSecret.file(settings)
               + " cannot be made");

@@ -88,7 +88,7 @@ final class LauncherStoreExchange {
       throw new JcclTimeoutException(
           List.of(),
           "init waited %s s at the launcher's store for all ranks to call fromEnvironment;"
-                  .formatted(settings.text(Settings.TIMEOUT).orElse(Settings.TIMEOUT.fallback()))
+                  .formatted(settings.text(Settings.TIMEOUT).orElse(Settings.TIMEOUT.defaultText()))
               + " JCCL_TIMEOUT sets this limit");
     } catch (ExecutionException e) {
       String reason = e.getCause() instanceof JcclException ours ? ours.getMessage() : e.toString();

@@ -133,7 +133,7 @@ public final class InterfaceSelector {
       all.stream()
           .filter(entry -> entry.isUp() && entry.nic().address().isLoopbackAddress())
           .forEach(allowed::add);
-      Log.advise(
+      Log.warnUserOnce(
           "NCCL_SOCKET_IFNAME leaves no interface. Using loopback, which only reaches this"
               + " machine");
     }
@@ -150,9 +150,9 @@ public final class InterfaceSelector {
    */
   private static Optional<InterfaceNames> names(List<InterfaceEntry> all, Settings settings) {
     Optional<InterfaceNames> names = settings.find(Settings.SOCKET_IFNAME);
-    String text = settings.used(Settings.SOCKET_IFNAME);
+    String text = settings.effectiveText(Settings.SOCKET_IFNAME);
     if (text.length() == 1 && all.stream().noneMatch(f -> f.nic().name().startsWith(text))) {
-      Log.advise("NCCL_SOCKET_IFNAME=" + text + " matches no interface. Using the default");
+      Log.warnUserOnce("NCCL_SOCKET_IFNAME=" + text + " matches no interface. Using the default");
       return Optional.empty();
     }
     return names;
@@ -163,7 +163,7 @@ public final class InterfaceSelector {
     List<InetAddress> root =
         settings.find(Settings.COMM_ID).map(InterfaceSelector::lookUp).orElse(List.of());
     return Comparator.comparing(
-            (InterfaceEntry f) -> names.map(n -> n.place(f.nic().name())).orElse(0))
+            (InterfaceEntry f) -> names.map(n -> n.indexOf(f.nic().name())).orElse(0))
         .thenComparing(entry -> category(entry, root))
         .thenComparing(InterfaceEntry::family);
   }

@@ -3,7 +3,7 @@ package io.jccl.peers;
 import io.jccl.net.Frame;
 import io.jccl.net.ListenAddress;
 import io.jccl.os.Errors;
-import io.jccl.plan.SharedSettings.Term;
+import io.jccl.plan.SharedSettings.SharedSetting;
 import java.io.DataInput;
 import java.io.DataOutput;
 import java.io.IOException;
@@ -16,7 +16,7 @@ import java.util.List;
  * @param lowestLocalPeer the lowest rank that shares memory with this one, which may be itself
  * @param parentProgress see {@link Peers#parentProgress}
  * @param sharedSettings the settings that must be the same on all ranks, each an encoded {@link
- *     Term}
+ *     SharedSetting}
  */
 public record PeerInfo(
     int lowestLocalPeer,
@@ -54,16 +54,16 @@ public record PeerInfo(
   }
 
   private List<String> effects() {
-    return sharedSettings.stream().map(Term::decode).map(Term::effect).toList();
+    return sharedSettings.stream().map(SharedSetting::decode).map(SharedSetting::effect).toList();
   }
 
   private String describeDifference(PeerInfo other) {
     List<String> effects = other.effects();
     List<String> own =
         sharedSettings.stream()
-            .map(Term::decode)
+            .map(SharedSetting::decode)
             .filter(setting -> !effects.contains(setting.effect()) && !setting.written().isEmpty())
-            .map(Term::written)
+            .map(SharedSetting::written)
             .toList();
     return own.isEmpty() ? "the default" : String.join(" ", own);
   }

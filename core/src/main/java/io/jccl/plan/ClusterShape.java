@@ -13,7 +13,7 @@ import java.util.TreeMap;
  * @param machinesByRanks for each number of ranks, how many machines have that many
  */
 public record ClusterShape(SortedMap<Integer, Integer> machinesByRanks) {
-  private static final int MOST_RAILS = 4;
+  private static final int MAX_LEADERS = 4;
 
   public ClusterShape {
     machinesByRanks = Collections.unmodifiableSortedMap(new TreeMap<>(machinesByRanks));
@@ -27,8 +27,8 @@ public record ClusterShape(SortedMap<Integer, Integer> machinesByRanks) {
     return new ClusterShape(counts);
   }
 
-  public static ClusterShape even(int machines, int ranksOnEach) {
-    return new ClusterShape(new TreeMap<>(Collections.singletonMap(ranksOnEach, machines)));
+  public static ClusterShape uniform(int machines, int ranksPerMachine) {
+    return new ClusterShape(new TreeMap<>(Collections.singletonMap(ranksPerMachine, machines)));
   }
 
   /**
@@ -46,7 +46,7 @@ public record ClusterShape(SortedMap<Integer, Integer> machinesByRanks) {
     return machinesByRanks.entrySet().stream().mapToInt(e -> e.getKey() * e.getValue()).sum();
   }
 
-  public int mostRanksOnAMachine() {
+  public int maxRanksPerMachine() {
     return machinesByRanks.lastKey();
   }
 
@@ -59,16 +59,16 @@ public record ClusterShape(SortedMap<Integer, Integer> machinesByRanks) {
    * Returns how many ranks of each machine are leaders, which run schedules between the machines on
    * their own channels.
    */
-  public int rails() {
-    return Math.min(MOST_RAILS, machinesByRanks.firstKey());
+  public int leadersPerMachine() {
+    return Math.min(MAX_LEADERS, machinesByRanks.firstKey());
   }
 
   /**
    * Returns how many sets of channels share a call's segments: one per leader, or one if the
    * schedule runs among all ranks.
    */
-  public int rails(CallKind kind) {
-    return runsAmongAllRanks(kind) ? 1 : rails();
+  public int leadersPerMachine(CallKind kind) {
+    return runsAmongAllRanks(kind) ? 1 : leadersPerMachine();
   }
 
   @Override
@@ -87,7 +87,7 @@ public record ClusterShape(SortedMap<Integer, Integer> machinesByRanks) {
    * Returns how many ranks of a machine send to another machine, if every rank sends to the rank
    * {@code distance} above it.
    */
-  public static int leavingMachine(int distance, int size, int ranksOnAMachine) {
-    return Math.min(ranksOnAMachine, Math.min(distance, size - distance));
+  public static int ranksSendingOffMachine(int distance, int size, int ranksPerMachine) {
+    return Math.min(ranksPerMachine, Math.min(distance, size - distance));
   }
 }

@@ -10,27 +10,27 @@ import io.jccl.schedule.Algorithm;
  * real schedules.
  */
 public record CostModel(
-    NetworkModel network, Algorithm algorithm, CallKind kind, int size, int ranksOnAMachine)
-    implements Plan.Lap {
+    NetworkModel network, Algorithm algorithm, CallKind kind, int size, int ranksPerMachine)
+    implements Plan.BatchCost {
   public CostModel(NetworkModel network, Algorithm algorithm, CallKind kind, ClusterShape cluster) {
     this(
         network,
         algorithm,
         kind,
         Math.max(2, cluster.scheduleSize(kind)),
-        cluster.mostRanksOnAMachine());
+        cluster.maxRanksPerMachine());
   }
 
   @Override
   public double seconds(int channels, double segmentBytes) {
     double bytes = channels * segmentBytes;
-    double slices = channels * Math.min(segmentBytes, NetworkModel.SLICE);
+    double slices = channels * Math.min(segmentBytes, NetworkModel.SLICE_BYTES);
     return switch (algorithm) {
       case RING -> kind.hasRoot() ? chain(bytes, slices) : ring(bytes / size, channels);
       case TREE -> tree(bytes, slices, channels);
       case DOUBLING -> doubling(bytes);
-      case HALVING -> rounds(2 * depth(), 2 * others(bytes), others(bytes));
-      case PAT -> rounds(depth(), others(bytes), summed(others(bytes)));
+      case HALVING -> rounds(2 * depth(), 2 * otherRanksBytes(bytes), otherRanksBytes(bytes));
+      case PAT -> rounds(depth(), otherRanksBytes(bytes), reducedBytes(otherRanksBytes(bytes)));
       case STAR -> star(bytes, slices);
       case PAIRWISE -> pairwise(bytes);
     };
@@ -38,15 +38,15 @@ public record CostModel(
 
   private double ring(double block, int channels) {
     int hops = (kind == CallKind.ALL_REDUCE ? 2 : 1) * (size - 1);
-    double slices = Math.min(block, channels * NetworkModel.SLICE);
-    double summed = summed((size - 1) * block);
+    double slices = Math.min(block, channels * NetworkModel.SLICE_BYTES);
+    double reducedBytes = reducedBytes((size - 1) * block);
     return Math.max(
-        time(hops, 0, (hops - 1) * slices + block, hops * block, summed),
-        time(1, 0, hops * block, hops * block, summed));
+        time(hops, 0, (hops - 1) * slices + block, hops * block, reducedBytes),
+        time(1, 0, hops * block, hops * block, reducedBytes));
   }
 
   private double chain(double bytes, double slices) {
-    return time(size - 1, size - 2, (size - 2) * slices + bytes, bytes, summed(bytes));
+    return time(size - 1, size - 2, (size - 2) * slices + bytes, bytes, reducedBytes(bytes));
   }
 
   private double tree(double bytes, double slices, int channels) {
@@ -56,9 +56,10 @@ public record CostModel(
     double inOneTree = Math.min(3, size - 1) - (bothWays || size == 2 ? 0 : 1);
     double copies = channels == 1 ? inOneTree : Math.max(1, (inOneTree + (bothWays ? 1 : 0)) / 2);
     int hops = bothWays ? 2 * height : height;
-    double chained = copies * ((hops - 1) * slices + bytes);
-    double emptyWave = time(2 * height, height - 1, 0, 0, 0);
-    return Math.max(emptyWave, time(hops, height - 1, chained, copies * bytes, summed(bytes)));
+    double chainBytes = copies * ((hops - 1) * slices + bytes);
+    double emptyPass = time(2 * height, height - 1, 0, 0, 0);
+    return Math.max(
+        emptyPass, time(hops, height - 1, chainBytes, copies * bytes, reducedBytes(bytes)));
   }
 
   private double doubling(double bytes) {
@@ -66,14 +67,14 @@ public record CostModel(
       case ALL_REDUCE -> {
         // A few ranks beyond the power of two add one hop to the longest chain. Only many of them
         // add a hop at both ends.
-        int paired = Integer.highestOneBit(size);
-        int hops = size - paired > paired / 2 ? depth() + 1 : depth();
-        int steps = size == paired ? depth() : depth() + 1;
+        int powerOfTwo = Integer.highestOneBit(size);
+        int hops = size - powerOfTwo > powerOfTwo / 2 ? depth() + 1 : depth();
+        int steps = size == powerOfTwo ? depth() : depth() + 1;
         yield time(hops, 0, steps * bytes, depth() * bytes, (depth() + 1) * bytes);
       }
       case ALL_TO_ALL -> bruck(bytes);
-      case GATHER, SCATTER -> rounds(depth(), others(bytes), 0);
-      default -> rounds(depth(), depth() * bytes, summed(depth() * bytes));
+      case GATHER, SCATTER -> rounds(depth(), otherRanksBytes(bytes), 0);
+      default -> rounds(depth(), depth() * bytes, reducedBytes(depth() * bytes));
     };
   }
 
@@ -84,40 +85,42 @@ public record CostModel(
       int blocksWithBit = size / (2 * bit) * bit + Math.max(0, size % (2 * bit) - bit);
       double message = bytes * blocksWithBit / size;
       packed += message;
-      sent += message * ClusterShape.leavingMachine(bit, size, ranksOnAMachine);
+      sent += message * ClusterShape.ranksSendingOffMachine(bit, size, ranksPerMachine);
     }
     return rounds(depth(), sent, bytes + 2 * packed);
   }
 
   private double pairwise(double bytes) {
-    double sent = bytes * ranksOnAMachine * (size - ranksOnAMachine) / size;
+    double sent = bytes * ranksPerMachine * (size - ranksPerMachine) / size;
     return time(1, 2 * (size - 2), sent, sent, 0);
   }
 
   private double star(double bytes, double slices) {
-    double atRoot = ClusterShape.runsAmongAllRanks(kind) ? others(bytes) : (size - 1) * bytes;
+    double atRoot =
+        ClusterShape.runsAmongAllRanks(kind) ? otherRanksBytes(bytes) : (size - 1) * bytes;
     double answers = kind == CallKind.ALL_REDUCE ? (size - 1) * slices : 0;
-    return time(2, 2 * (size - 2), atRoot + answers, atRoot, summed(atRoot));
+    return time(2, 2 * (size - 2), atRoot + answers, atRoot, reducedBytes(atRoot));
   }
 
-  private double rounds(int rounds, double sent, double worked) {
-    return time(rounds, 0, sent, sent, worked);
+  private double rounds(int rounds, double sent, double workBytes) {
+    return time(rounds, 0, sent, sent, workBytes);
   }
 
   /**
    * Returns the time of a chain of messages, or that of the busiest link if it is longer.
    *
    * @param queued the number of other messages that the chain's threads handle first
-   * @param chained the bytes that the chain waits for, one after the other
-   * @param busiest the bytes that the busiest link carries in one direction
-   * @param worked the bytes that must be added or copied along the chain
+   * @param chainBytes the bytes that the chain waits for, one after the other
+   * @param busiestLinkBytes the bytes that the busiest link carries in one direction
+   * @param workBytes the bytes that must be added or copied along the chain
    */
-  private double time(int hops, int queued, double chained, double busiest, double worked) {
+  private double time(
+      int hops, int queued, double chainBytes, double busiestLinkBytes, double workBytes) {
     double chain =
-        hops * (network.hop() + network.wire(chained / hops))
+        hops * (network.hopSeconds() + network.wireSeconds(chainBytes / hops))
             + queued * network.perMessage()
-            + worked / network.reduction();
-    return Math.max(chain, busiest / network.bandwidth());
+            + workBytes / network.reductionRate();
+    return Math.max(chain, busiestLinkBytes / network.bandwidth());
   }
 
   private int depth() {
@@ -125,11 +128,11 @@ public record CostModel(
   }
 
   /** Returns the size of all blocks but a rank's own. */
-  private double others(double bytes) {
+  private double otherRanksBytes(double bytes) {
     return bytes * (size - 1) / size;
   }
 
-  private double summed(double bytes) {
+  private double reducedBytes(double bytes) {
     return kind.reduces() ? bytes : 0;
   }
 }

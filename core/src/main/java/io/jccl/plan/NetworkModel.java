@@ -9,18 +9,18 @@ package io.jccl.plan;
  * @param perMessage the time that a message costs the thread at each end
  * @param bandwidth the payload rate of a machine's link in each direction
  * @param burst the bytes that a link passes at once after a pause, as a traffic shaper does
- * @param reduction how fast a thread adds or copies
- * @param inside how fast the ranks of a machine all-reduce among themselves. They share the work,
- *     so their number hardly matters. No choice depends on this rate, since it is the same for all
- *     algorithms.
+ * @param reductionRate how fast a thread adds or copies
+ * @param intraMachineRate how fast the ranks of a machine all-reduce among themselves. They share
+ *     the work, so their number hardly matters. No choice depends on this rate, since it is the
+ *     same for all algorithms.
  */
 public record NetworkModel(
     double latency,
     double perMessage,
     double bandwidth,
     double burst,
-    double reduction,
-    double inside) {
+    double reductionRate,
+    double intraMachineRate) {
   /** One gigabit per second, in bytes per second. */
   public static final double GBIT = 1e9 / 8;
 
@@ -28,27 +28,28 @@ public record NetworkModel(
    * A rough estimate of the kernel's TCP on 10 Gbit/s Ethernet, for clusters that were not
    * measured.
    */
-  public static final NetworkModel USUAL = new NetworkModel(50e-6, 3e-6, 10 * GBIT, 0, 8e9);
+  public static final NetworkModel DEFAULT = new NetworkModel(50e-6, 3e-6, 10 * GBIT, 0, 8e9);
 
   /** A relay passes a message on in slices of this many bytes. */
-  public static final int SLICE = 64 << 10;
+  public static final int SLICE_BYTES = 64 << 10;
 
   /** Two ranks all-reduce about 5 GB/s where a thread adds 8 GB/s. */
-  private static final double INSIDE_SHARE = 5.0 / 8;
+  private static final double INTRA_MACHINE_FACTOR = 5.0 / 8;
 
   /** Creates a model whose rate within a machine is derived from the rate of one thread. */
   public NetworkModel(
-      double latency, double perMessage, double bandwidth, double burst, double reduction) {
-    this(latency, perMessage, bandwidth, burst, reduction, INSIDE_SHARE * reduction);
+      double latency, double perMessage, double bandwidth, double burst, double reductionRate) {
+    this(
+        latency, perMessage, bandwidth, burst, reductionRate, INTRA_MACHINE_FACTOR * reductionRate);
   }
 
   /** Returns the time of an empty message, from thread to thread. */
-  double hop() {
+  double hopSeconds() {
     return latency + 2 * perMessage;
   }
 
   /** Returns the time that bytes take to enter a link that has been idle. */
-  public double wire(double bytes) {
+  public double wireSeconds(double bytes) {
     return Math.max(0, bytes - burst) / bandwidth;
   }
 }

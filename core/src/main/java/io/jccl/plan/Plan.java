@@ -10,22 +10,24 @@ import io.jccl.schedule.Algorithm;
  */
 public record Plan(Algorithm algorithm, int channels, long segmentBytes) {
   /** Predicts the time of a batch of segments that run concurrently, one on each channel. */
-  public interface Lap {
+  public interface BatchCost {
     double seconds(int channels, double segmentBytes);
   }
 
   /**
    * Returns the time of a call: that of its full batches, plus one batch for the remainder.
    *
-   * @param rails how many ranks of a machine each have their own set of channels
+   * @param leaders how many ranks of a machine each have their own set of channels
    */
-  public double seconds(long bytes, int rails, Lap lap) {
-    int width = rails * channels;
-    long lapBytes = width * segmentBytes;
-    long full = Math.max(0, bytes - 1) / lapBytes;
-    long rest = bytes - full * lapBytes;
-    int used = (int) Math.max(1, Math.ceilDiv(rest, segmentBytes));
-    double last = lap.seconds(used, (double) rest / used);
-    return full == 0 ? last : last + (double) full * lap.seconds(width, (double) segmentBytes);
+  public double seconds(long bytes, int leaders, BatchCost batchCost) {
+    int width = leaders * channels;
+    long batchBytes = width * segmentBytes;
+    long fullBatches = Math.max(0, bytes - 1) / batchBytes;
+    long remainder = bytes - fullBatches * batchBytes;
+    int used = (int) Math.max(1, Math.ceilDiv(remainder, segmentBytes));
+    double last = batchCost.seconds(used, (double) remainder / used);
+    return fullBatches == 0
+        ? last
+        : last + (double) fullBatches * batchCost.seconds(width, (double) segmentBytes);
   }
 }

@@ -24,21 +24,21 @@ public final class Planner {
    * With more machines than this, a star's root would need too many connections for the time that
    * the star saves.
    */
-  private static final int WIDEST_STAR = 8;
+  private static final int MAX_STAR_MACHINES = 8;
 
-  private static final int LARGEST_SEGMENT_BYTES = 4 << 20;
+  private static final int MAX_SEGMENT_BYTES = 4 << 20;
 
   /** Two ranks on loopback are faster with blocks of this size, which stay in the cache. */
   private static final int CACHED_BLOCK_BYTES = 256 << 10;
 
   /** A block should take as long to send as this many hops, so that the hops add little to it. */
-  private static final int HOPS_IN_A_BLOCK = 4;
+  private static final int HOPS_PER_BLOCK = 4;
 
   /** With two channels, one keeps the link busy while the other waits between two segments. */
-  private static final int USUAL_CHANNELS = 2;
+  private static final int DEFAULT_CHANNELS = 2;
 
   /** Calls share a plan if their sizes agree in this many bits after the leading one. */
-  private static final int FINE_BITS = 2;
+  private static final int SIZE_CLASS_BITS = 2;
 
   private final Settings settings;
   private final ClusterShape cluster;
@@ -66,7 +66,7 @@ public final class Planner {
     measured =
         tuning.isPresent() && tuning.get().cluster().equals(cluster) ? tuning : Optional.empty();
     hasFile = tuning.isPresent();
-    network = hasFile ? tuning.get().network() : NetworkModel.USUAL;
+    network = hasFile ? tuning.get().network() : NetworkModel.DEFAULT;
   }
 
   /**
@@ -76,7 +76,7 @@ public final class Planner {
   public static void check(Settings settings, int[] ranksOnEachMachine) {
     if (settings.isSet(Settings.ALGO)) {
       for (CallKind kind : CallKind.values()) {
-        if (settings.get(Settings.ALGO).names(kind.toString())) {
+        if (settings.get(Settings.ALGO).hasEntryFor(kind.toString())) {
           warnIfIgnored(settings, kind);
         }
       }
@@ -101,7 +101,7 @@ public final class Planner {
 
   /** Returns the algorithms of a collective that {@code NCCL_ALGO} does not exclude. */
   public static List<Algorithm> listed(Settings settings, CallKind kind) {
-    List<Algorithm> listed = Algorithm.serving(kind);
+    List<Algorithm> listed = Algorithm.supporting(kind);
     Optional<AlgoProtoFilter> filter = settings.find(Settings.ALGO);
     if (filter.isPresent()) {
       listed.removeIf(algorithm -> !filter.get().allows(kind.toString(), algorithm.name()));
@@ -111,23 +111,23 @@ public final class Planner {
 
   /** Returns the plan for a call whose larger buffer has this many bytes. */
   public Plan plan(CallKind kind, long bytes) {
-    @Nullable Plan[] known = plans.get(kind);
-    if (known == null) {
-      known = new Plan[Long.SIZE << FINE_BITS];
-      plans.put(kind, known);
+    @Nullable Plan[] cached = plans.get(kind);
+    if (cached == null) {
+      cached = new Plan[Long.SIZE << SIZE_CLASS_BITS];
+      plans.put(kind, cached);
     }
     int coarse = coarseBits(bytes);
-    int sizeClass = (coarse << FINE_BITS) + (int) (roundUp(bytes) >> coarse);
-    Plan plan = known[sizeClass];
+    int sizeClass = (coarse << SIZE_CLASS_BITS) + (int) (roundUp(bytes) >> coarse);
+    Plan plan = cached[sizeClass];
     if (plan == null) {
       plan = choose(kind, roundUp(bytes));
-      known[sizeClass] = plan;
+      cached[sizeClass] = plan;
     }
     return plan;
   }
 
   /** Returns what decides a call's algorithm, in words for the log. */
-  public String decider(CallKind kind, long bytes) {
+  public String chosenBy(CallKind kind, long bytes) {
     if (allowed(settings, kind).size() == 1) {
       return Settings.ALGO.name();
     }
@@ -138,29 +138,32 @@ public final class Planner {
   }
 
   /** Returns the plan that a call would have if an algorithm were forced. */
-  public Plan cut(Algorithm algorithm, CallKind kind, long bytes) {
-    long largest = settings.find(Settings.BUFFSIZE).orElse(usualSegment(algorithm, kind));
-    int channels = mostChannels(settings);
+  public Plan planWith(Algorithm algorithm, CallKind kind, long bytes) {
+    long largest = settings.find(Settings.BUFFSIZE).orElse(defaultSegmentBytes(algorithm, kind));
+    int channels = maxChannels(settings);
     // A call only uses more channels than its segments need if the user asks for them, or for the
     // two trees.
-    int ways = algorithm == Algorithm.TREE ? channels : fewestChannels(settings);
-    long whole = roundUp(bytes);
-    long segment = Math.min(largest, Math.max(NetworkModel.SLICE, Math.ceilDiv(whole, ways)));
-    return new Plan(algorithm, Math.clamp(Math.ceilDiv(whole, segment), 1, channels), segment);
+    int minSegments = algorithm == Algorithm.TREE ? channels : minChannels(settings);
+    long roundedBytes = roundUp(bytes);
+    long segment =
+        Math.min(
+            largest, Math.max(NetworkModel.SLICE_BYTES, Math.ceilDiv(roundedBytes, minSegments)));
+    return new Plan(
+        algorithm, Math.clamp(Math.ceilDiv(roundedBytes, segment), 1, channels), segment);
   }
 
-  static int fewestChannels(Settings settings) {
+  static int minChannels(Settings settings) {
     return settings.channels(settings.sockets(1));
   }
 
-  static int mostChannels(Settings settings) {
-    return settings.channels(Math.max(settings.sockets(1), USUAL_CHANNELS));
+  static int maxChannels(Settings settings) {
+    return settings.channels(Math.max(settings.sockets(1), DEFAULT_CHANNELS));
   }
 
   /** Returns the algorithms that may be chosen for a collective; none if it runs no schedule. */
   public List<Algorithm> candidates(CallKind kind) {
     List<Algorithm> candidates = allowed(settings, kind);
-    if (cluster.machines() > WIDEST_STAR
+    if (cluster.machines() > MAX_STAR_MACHINES
         && candidates.size() > 1
         && !ClusterShape.runsAmongAllRanks(kind)) {
       candidates.remove(Algorithm.STAR);
@@ -172,14 +175,15 @@ public final class Planner {
    * Returns the default segment size. The pipeline of a tree or chain has to fill again for each
    * segment, so those get the largest size. The other algorithms get one block per rank.
    */
-  private int usualSegment(Algorithm algorithm, CallKind kind) {
+  private int defaultSegmentBytes(Algorithm algorithm, CallKind kind) {
     if (algorithm == Algorithm.TREE || algorithm == Algorithm.STAR || kind.hasRoot()) {
-      return LARGEST_SEGMENT_BYTES;
+      return MAX_SEGMENT_BYTES;
     }
-    long hiding = (long) (HOPS_IN_A_BLOCK * network.hop() * network.bandwidth());
-    long block = Math.clamp(Long.highestOneBit(hiding), CACHED_BLOCK_BYTES, LARGEST_SEGMENT_BYTES);
+    long latencyHidingBytes = (long) (HOPS_PER_BLOCK * network.hopSeconds() * network.bandwidth());
+    long block =
+        Math.clamp(Long.highestOneBit(latencyHidingBytes), CACHED_BLOCK_BYTES, MAX_SEGMENT_BYTES);
     long blocks = Integer.highestOneBit(2 * cluster.scheduleSize(kind) - 1);
-    return (int) Math.min(LARGEST_SEGMENT_BYTES, blocks * block);
+    return (int) Math.min(MAX_SEGMENT_BYTES, blocks * block);
   }
 
   private Optional<Algorithm> winner(CallKind kind, long bytes) {
@@ -192,18 +196,18 @@ public final class Planner {
     warnIfIgnored(settings, kind);
     Optional<Algorithm> winner = winner(kind, bytes);
     if (winner.isPresent()) {
-      return cut(winner.get(), kind, bytes);
+      return planWith(winner.get(), kind, bytes);
     }
     List<Algorithm> candidates = candidates(kind);
-    Plan best = cut(candidates.getFirst(), kind, bytes);
-    double least = Double.POSITIVE_INFINITY;
+    Plan best = planWith(candidates.getFirst(), kind, bytes);
+    double bestSeconds = Double.POSITIVE_INFINITY;
     for (Algorithm algorithm : candidates) {
-      Plan plan = cut(algorithm, kind, bytes);
+      Plan plan = planWith(algorithm, kind, bytes);
       CostModel costModel = new CostModel(network, algorithm, kind, cluster);
-      double seconds = plan.seconds(bytes, cluster.rails(kind), costModel);
-      if (seconds < least) {
+      double seconds = plan.seconds(bytes, cluster.leadersPerMachine(kind), costModel);
+      if (seconds < bestSeconds) {
         best = plan;
-        least = seconds;
+        bestSeconds = seconds;
       }
     }
     return best;
@@ -215,10 +219,10 @@ public final class Planner {
    */
   public static void warnIfIgnored(Settings settings, CallKind kind) {
     if (isIgnored(settings, kind)) {
-      Log.advise(
+      Log.warnUserOnce(
           "NCCL_ALGO=%s allows no algorithm that jccl has for %s. Using the fastest that it has"
               .formatted(
-                  settings.used(Settings.ALGO),
+                  settings.effectiveText(Settings.ALGO),
                   Stream.of(CallKind.values())
                       .filter(each -> isIgnored(settings, each))
                       .map(CallKind::toString)
@@ -232,7 +236,8 @@ public final class Planner {
   private static boolean isIgnored(Settings settings, CallKind kind) {
     return settings.isSet(Settings.ALGO)
         && listed(settings, kind).isEmpty()
-        && (Algorithm.RING.serves(kind) || settings.get(Settings.ALGO).names(kind.toString()));
+        && (Algorithm.RING.supports(kind)
+            || settings.get(Settings.ALGO).hasEntryFor(kind.toString()));
   }
 
   /**
@@ -241,7 +246,7 @@ public final class Planner {
    */
   static List<Algorithm> allowed(Settings settings, CallKind kind) {
     List<Algorithm> listed = listed(settings, kind);
-    return listed.isEmpty() ? Algorithm.serving(kind) : listed;
+    return listed.isEmpty() ? Algorithm.supporting(kind) : listed;
   }
 
   /** Returns the largest size that shares a call's plan. */
@@ -251,6 +256,6 @@ public final class Planner {
   }
 
   private static int coarseBits(long bytes) {
-    return Math.max(0, Long.SIZE - Long.numberOfLeadingZeros(bytes) - 1 - FINE_BITS);
+    return Math.max(0, Long.SIZE - Long.numberOfLeadingZeros(bytes) - 1 - SIZE_CLASS_BITS);
   }
 }

@@ -23,48 +23,49 @@ public final class SharedSettings {
    * @param written the user's settings that cause the effect, as {@code NAME=value}; empty if there
    *     are none
    */
-  public record Term(String effect, String written) {
+  public record SharedSetting(String effect, String written) {
     /** Returns both texts as one line. */
     public String encoded() {
       return effect + "\t" + written.replaceAll("\\s", " ");
     }
 
-    public static Term decode(String line) {
+    public static SharedSetting decode(String line) {
       String[] parts = line.split("\t", 2);
-      return new Term(parts[0], parts.length > 1 ? parts[1] : "");
+      return new SharedSetting(parts[0], parts.length > 1 ? parts[1] : "");
     }
   }
 
   /** Returns the values on which ranks of different machines must agree. */
-  public static List<Term> betweenMachines(Settings settings) {
+  public static List<SharedSetting> betweenMachines(Settings settings) {
     StringBuilder algorithms = new StringBuilder();
     if (settings.isSet(Settings.ALGO)) {
       for (CallKind kind : CallKind.values()) {
         List<Algorithm> allowed = Planner.allowed(settings, kind);
-        algorithms.append(allowed.equals(Algorithm.serving(kind)) ? "" : kind + "" + allowed);
+        algorithms.append(allowed.equals(Algorithm.supporting(kind)) ? "" : kind + "" + allowed);
       }
     }
-    List<Term> terms = new ArrayList<>(ofPlans(settings));
-    terms.add(term(settings, algorithms, Settings.ALGO));
-    terms.add(term(settings, settings.get(Settings.COMPRESSION), Settings.COMPRESSION));
-    terms.add(term(settings, settings.get(Settings.DETERMINISTIC), Settings.DETERMINISTIC));
-    return terms;
+    List<SharedSetting> shared = new ArrayList<>(affectingPlans(settings));
+    shared.add(sharedSetting(settings, algorithms, Settings.ALGO));
+    shared.add(sharedSetting(settings, settings.get(Settings.COMPRESSION), Settings.COMPRESSION));
+    shared.add(
+        sharedSetting(settings, settings.get(Settings.DETERMINISTIC), Settings.DETERMINISTIC));
+    return shared;
   }
 
   /** Returns the values that decide a plan, apart from the allowed algorithms. */
-  public static List<Term> ofPlans(Settings settings) {
-    int usual = Planner.mostChannels(settings);
+  public static List<SharedSetting> affectingPlans(Settings settings) {
+    int maxChannels = Planner.maxChannels(settings);
     boolean compresses = settings.get(Settings.COMPRESSION) != Compression.NONE;
     // A compressed call takes twice as many channels, within the user's limit.
     List<Integer> channels =
         List.of(
-            Planner.fewestChannels(settings),
-            usual,
-            compresses ? settings.channels(2 * usual) : usual);
+            Planner.minChannels(settings),
+            maxChannels,
+            compresses ? settings.channels(2 * maxChannels) : maxChannels);
     String tuning = Planner.fingerprint(settings);
     return List.of(
-        term(settings, settings.find(Settings.BUFFSIZE).orElse(0), Settings.BUFFSIZE),
-        term(
+        sharedSetting(settings, settings.find(Settings.BUFFSIZE).orElse(0), Settings.BUFFSIZE),
+        sharedSetting(
             settings,
             channels,
             Settings.MIN_NCHANNELS,
@@ -73,20 +74,21 @@ public final class SharedSettings {
             Settings.MAX_NRINGS,
             Settings.SOCKET_NTHREADS,
             Settings.NSOCKS_PERTHREAD),
-        new Term(
+        new SharedSetting(
             "tuning " + tuning,
             settings.isSet(Settings.TUNING_FILE)
                 ? "JCCL_TUNING_FILE=<content " + tuning + ">"
                 : ""));
   }
 
-  private static Term term(Settings settings, Object effect, Setting<?>... causes) {
+  private static SharedSetting sharedSetting(
+      Settings settings, Object effect, Setting<?>... causes) {
     List<String> written = new ArrayList<>();
     for (Setting<?> cause : causes) {
       if (settings.isSet(cause)) {
-        written.add(cause.name() + "=" + settings.used(cause));
+        written.add(cause.name() + "=" + settings.effectiveText(cause));
       }
     }
-    return new Term(causes[0].name() + " " + effect, String.join(" ", written));
+    return new SharedSetting(causes[0].name() + " " + effect, String.join(" ", written));
   }
 }

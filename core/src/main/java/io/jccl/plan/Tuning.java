@@ -14,7 +14,7 @@ public record Tuning(ClusterShape cluster, NetworkModel network, List<Winner> wi
   private static final long STEADY_BYTES = 4 << 20;
 
   /** A measurement below that size only applies to calls up to this many times as large. */
-  private static final int REACH = 2;
+  private static final int MAX_EXTRAPOLATION = 2;
 
   /**
    * Returns the winner at the measured size that is nearest by ratio; empty if no measurement
@@ -22,15 +22,15 @@ public record Tuning(ClusterShape cluster, NetworkModel network, List<Winner> wi
    */
   Optional<Algorithm> winner(CallKind kind, long bytes) {
     Optional<Algorithm> nearest = Optional.empty();
-    double least = Double.POSITIVE_INFINITY;
+    double minRatio = Double.POSITIVE_INFINITY;
     boolean covered = false;
     for (Winner winner : winners) {
       if (winner.kind() == kind) {
-        covered |= winner.bytes() >= STEADY_BYTES || bytes <= REACH * winner.bytes();
+        covered |= winner.bytes() >= STEADY_BYTES || bytes <= MAX_EXTRAPOLATION * winner.bytes();
         double ratio =
             (Math.max(bytes, winner.bytes()) + 1.0) / (Math.min(bytes, winner.bytes()) + 1.0);
-        if (ratio < least) {
-          least = ratio;
+        if (ratio < minRatio) {
+          minRatio = ratio;
           nearest = Optional.of(winner.algorithm());
         }
       }

@@ -31,7 +31,7 @@ public final class TuningFile {
   static final int VERSION = 1;
   static final double MICRO = 1e-6;
 
-  private static final int MOST_BYTES = 1 << 20;
+  private static final int MAX_BYTES = 1 << 20;
   private static final MathContext DIGITS = new MathContext(4);
 
   /**
@@ -71,11 +71,11 @@ public final class TuningFile {
   private static String content(Path file) {
     byte[] bytes;
     try (InputStream in = new FileInputStream(file.toFile())) {
-      bytes = in.readNBytes(MOST_BYTES + 1);
+      bytes = in.readNBytes(MAX_BYTES + 1);
     } catch (IOException e) {
       throw new IllegalArgumentException("cannot read the tuning file " + e.getMessage(), e);
     }
-    if (bytes.length > MOST_BYTES) {
+    if (bytes.length > MAX_BYTES) {
       throw new IllegalArgumentException(file + " is over 1 MB, and so is not a tuning file");
     }
     return new String(bytes, UTF_8);
@@ -93,7 +93,7 @@ public final class TuningFile {
   }
 
   /** Returns a collective's name in the file, which is the same as in {@code NCCL_ALGO}. */
-  static String word(CallKind kind) {
+  static String nameOf(CallKind kind) {
     return kind.toString().toLowerCase(Locale.ROOT);
   }
 
@@ -109,17 +109,18 @@ public final class TuningFile {
       lines.add("message-us " + number(network.perMessage() / MICRO));
       lines.add("bandwidth-gbit " + number(network.bandwidth() / NetworkModel.GBIT));
       lines.add("burst-bytes " + number(network.burst()));
-      lines.add("reduction-gbit " + number(network.reduction() / NetworkModel.GBIT));
+      lines.add("reduction-gbit " + number(network.reductionRate() / NetworkModel.GBIT));
     }
     for (Winner winner : tuning.winners()) {
-      lines.add("winner " + word(winner.kind()) + " " + winner.bytes() + " " + winner.algorithm());
+      lines.add(
+          "winner " + nameOf(winner.kind()) + " " + winner.bytes() + " " + winner.algorithm());
     }
     return lines;
   }
 
   /** Rounds a value to the digits that are written, and that the checksum covers. */
-  static BigDecimal rounded(BigDecimal figure) {
-    return figure.round(DIGITS).setScale(9, RoundingMode.HALF_UP).stripTrailingZeros();
+  static BigDecimal rounded(BigDecimal value) {
+    return value.round(DIGITS).setScale(9, RoundingMode.HALF_UP).stripTrailingZeros();
   }
 
   private static String number(double value) {

@@ -26,25 +26,25 @@ import java.util.regex.Pattern;
  * title or after the checksum.
  */
 final class TuningParser {
-  private static final Pattern HEAD = Pattern.compile(TITLE + " (\\d{1,9})");
+  private static final Pattern TITLE_LINE = Pattern.compile(TITLE + " (\\d{1,9})");
   private static final Pattern MACHINES =
       Pattern.compile("machines ([1-9]\\d{0,5}) ranks ([1-9]\\d{0,3})");
-  private static final Pattern FIGURE =
+  private static final Pattern PARAMETER =
       Pattern.compile(
           "(latency-us|message-us|bandwidth-gbit|burst-bytes|reduction-gbit)"
               + " (\\d{1,12}(?:\\.\\d{1,12})?)");
   private static final Pattern WINNER = Pattern.compile("winner (\\w+) (\\d{1,15}) (\\w+)");
   private static final Pattern CHECKSUM = Pattern.compile("checksum (\\p{XDigit}{8})");
-  private static final List<Pattern> CONTENT = List.of(MACHINES, FIGURE, WINNER);
-  private static final int MOST_RANKS = 1 << 20;
+  private static final List<Pattern> CONTENT = List.of(MACHINES, PARAMETER, WINNER);
+  private static final int MAX_RANKS = 1 << 20;
 
   private final Path file;
   private final SortedMap<Integer, Integer> machines = new TreeMap<>();
-  private final Map<String, Double> figures = new HashMap<>();
+  private final Map<String, Double> parameters = new HashMap<>();
   private final List<Winner> winners = new ArrayList<>();
 
   /** The collectives and sizes that have a winner. */
-  private final Set<String> races = new HashSet<>();
+  private final Set<String> measuredSizes = new HashSet<>();
 
   TuningParser(Path file) {
     this.file = file;
@@ -52,76 +52,76 @@ final class TuningParser {
 
   Tuning parse(String text) {
     if (text.indexOf(0) >= 0) {
-      throw refusal("is binary or UTF-16; expected the text that jccl tune wrote, in UTF-8");
+      throw invalid("is binary or UTF-16; expected the text that jccl tune wrote, in UTF-8");
     }
-    List<String> lines = text.lines().map(TuningParser::tidy).toList();
-    int head = head(lines);
+    List<String> lines = text.lines().map(TuningParser::normalize).toList();
+    int title = findTitle(lines);
     int end = lines.size() - 1;
-    while (end > head && !CHECKSUM.matcher(lines.get(end)).matches()) {
+    while (end > title && !CHECKSUM.matcher(lines.get(end)).matches()) {
       end--;
     }
-    if (end == head) {
-      throw refusal("is cut short: its last line, the checksum, is missing or damaged");
+    if (end == title) {
+      throw invalid("is cut short: its last line, the checksum, is missing or damaged");
     }
     for (int i = 0; i < lines.size(); i++) {
       String line = lines.get(i);
-      if (i <= head || i >= end) {
+      if (i <= title || i >= end) {
         if (CONTENT.stream().anyMatch(form -> form.matcher(line).matches())) {
-          throw refusal(
+          throw invalid(
               "is damaged: line " + (i + 1) + " belongs between the title and the checksum");
         }
-      } else if (!line.isEmpty() && !take(line)) {
-        throw refusal("is damaged: line " + (i + 1) + " is not understood, or gives a value twice");
+      } else if (!line.isEmpty() && !parseLine(line)) {
+        throw invalid("is damaged: line " + (i + 1) + " is not understood, or gives a value twice");
       }
     }
     Tuning tuning = tuning();
-    String due = "checksum " + TuningFile.checksum(tuning);
-    if (!lines.get(end).equals(due)) {
-      throw refusal(
+    String expected = "checksum " + TuningFile.checksum(tuning);
+    if (!lines.get(end).equals(expected)) {
+      throw invalid(
           "is damaged: it does not match its checksum. If you changed it on purpose, end it with '"
-              + due
+              + expected
               + "'");
     }
     return tuning;
   }
 
-  private static String tidy(String line) {
+  private static String normalize(String line) {
     return line.split("#", 2)[0].replaceAll("[\\h\uFEFF]+", " ").strip().toLowerCase(Locale.ROOT);
   }
 
   /** Returns the index of the title line. */
-  private int head(List<String> lines) {
+  private int findTitle(List<String> lines) {
     for (int i = 0; i < lines.size(); i++) {
-      Matcher head = HEAD.matcher(lines.get(i));
-      if (head.matches()) {
-        if (Integer.parseInt(head.group(1)) != VERSION) {
-          throw refusal(
+      Matcher title = TITLE_LINE.matcher(lines.get(i));
+      if (title.matches()) {
+        if (Integer.parseInt(title.group(1)) != VERSION) {
+          throw invalid(
               "has format version %s, and this jccl reads version %d; run its jccl tune"
-                  .formatted(head.group(1), VERSION));
+                  .formatted(title.group(1), VERSION));
         }
         return i;
       }
     }
-    throw refusal(
+    throw invalid(
         "is not from jccl tune, or is damaged: it has no line '" + TITLE + " " + VERSION + "'");
   }
 
   /** Parses one line, and returns whether it is valid and gives a new value. */
-  private boolean take(String line) {
+  private boolean parseLine(String line) {
     Matcher match = MACHINES.matcher(line);
     if (match.matches()) {
       return machines.put(Integer.valueOf(match.group(2)), Integer.valueOf(match.group(1))) == null;
     }
-    if (match.usePattern(FIGURE).matches()) {
+    if (match.usePattern(PARAMETER).matches()) {
       // Ranks compare checksums, so digits that the checksum does not cover must not affect a
       // choice.
-      BigDecimal figure = TuningFile.rounded(new BigDecimal(match.group(2)));
-      return figures.put(match.group(1), figure.doubleValue()) == null;
+      BigDecimal value = TuningFile.rounded(new BigDecimal(match.group(2)));
+      return parameters.put(match.group(1), value.doubleValue()) == null;
     }
     if (match.usePattern(WINNER).matches()) {
       for (CallKind kind : CallKind.values()) {
-        for (Algorithm algorithm : Algorithm.serving(kind)) {
-          if (TuningFile.word(kind).equals(match.group(1))
+        for (Algorithm algorithm : Algorithm.supporting(kind)) {
+          if (TuningFile.nameOf(kind).equals(match.group(1))
               && algorithm.name().equalsIgnoreCase(match.group(3))) {
             return add(new Winner(kind, Long.parseLong(match.group(2)), algorithm));
           }
@@ -132,44 +132,44 @@ final class TuningParser {
   }
 
   private boolean add(Winner winner) {
-    return races.add(winner.kind() + " " + winner.bytes()) && winners.add(winner);
+    return measuredSizes.add(winner.kind() + " " + winner.bytes()) && winners.add(winner);
   }
 
   private Tuning tuning() {
     long ranks =
         machines.entrySet().stream().mapToLong(e -> (long) e.getKey() * e.getValue()).sum();
-    if (ranks == 0 || ranks > MOST_RANKS) {
-      throw refusal("is damaged: its 'machines' lines give " + ranks + " ranks");
+    if (ranks == 0 || ranks > MAX_RANKS) {
+      throw invalid("is damaged: its 'machines' lines give " + ranks + " ranks");
     }
     ClusterShape cluster = new ClusterShape(machines);
     NetworkModel network =
         cluster.machines() == 1
-            ? NetworkModel.USUAL
+            ? NetworkModel.DEFAULT
             : new NetworkModel(
-                figure("latency-us") * MICRO,
-                figure("message-us") * MICRO,
+                parameter("latency-us") * MICRO,
+                parameter("message-us") * MICRO,
                 rate("bandwidth-gbit"),
-                figure("burst-bytes"),
+                parameter("burst-bytes"),
                 rate("reduction-gbit"));
     return new Tuning(cluster, network, List.copyOf(winners));
   }
 
   private double rate(String name) {
-    if (figure(name) == 0) {
-      throw refusal("is damaged: its " + name + " is 0");
+    if (parameter(name) == 0) {
+      throw invalid("is damaged: its " + name + " is 0");
     }
-    return figure(name) * NetworkModel.GBIT;
+    return parameter(name) * NetworkModel.GBIT;
   }
 
-  private double figure(String name) {
-    Double figure = figures.get(name);
-    if (figure == null) {
-      throw refusal("is damaged: it has no line '" + name + "'");
+  private double parameter(String name) {
+    Double value = parameters.get(name);
+    if (value == null) {
+      throw invalid("is damaged: it has no line '" + name + "'");
     }
-    return figure;
+    return value;
   }
 
-  private IllegalArgumentException refusal(String cause) {
+  private IllegalArgumentException invalid(String cause) {
     return new IllegalArgumentException("the tuning file " + file + " " + cause);
   }
 }

@@ -8,7 +8,7 @@ import io.jccl.call.CallKind;
 import io.jccl.program.FifoAccess.Role;
 import io.jccl.schedule.BlockRange;
 import io.jccl.schedule.Move;
-import io.jccl.schedule.Move.Verb;
+import io.jccl.schedule.Move.MoveKind;
 import io.jccl.schedule.Schedule;
 import java.util.ArrayList;
 import java.util.List;
@@ -29,7 +29,7 @@ final class ChannelCompiler {
   private final List<ProgramStep> steps = new ArrayList<>();
 
   /** What the last step has stored or sent. */
-  private BlockRange inHand = BlockRange.NOTHING;
+  private BlockRange inHand = BlockRange.EMPTY;
 
   /**
    * Compiles a schedule.
@@ -51,24 +51,25 @@ final class ChannelCompiler {
 
   private void add(Move move) {
     BlockRange range = move.range();
-    int peer = move.verb() == Verb.COPY ? -1 : order.get(move.peer());
-    if (move.verb() == Verb.SEND && joinsLast(range, peer)) {
+    int peer = move.kind() == MoveKind.COPY ? -1 : order.get(move.peer());
+    if (move.kind() == MoveKind.SEND && joinsLast(range, peer)) {
       ProgramStep last = steps.getLast();
       last.cells.replaceAll(cell -> cell.alsoTo(last.extend(peer, Role.OUT)));
       return;
     }
     ProgramStep step = new ProgramStep(range.count() == 0);
     if (peer >= 0) {
-      step.open(peer, move.verb() == Verb.SEND ? Role.OUT : Role.IN);
+      step.open(peer, move.kind() == MoveKind.SEND ? Role.OUT : Role.IN);
     }
     for (int i = 0; i < range.count(); i++) {
       List<Operand> sources =
-          switch (move.verb()) {
+          switch (move.kind()) {
             case SEND, COPY -> List.of(operand(move.from(), i));
             case RECEIVE -> List.of(step.extend(peer, Role.IN));
             case REDUCE -> List.of(operand(move.from(), i), step.extend(peer, Role.IN));
           };
-      Operand target = move.verb() == Verb.SEND ? step.extend(peer, Role.OUT) : operand(range, i);
+      Operand target =
+          move.kind() == MoveKind.SEND ? step.extend(peer, Role.OUT) : operand(range, i);
       int block = kind.hasParts() ? number : number * schedule.blocks() + blockOf(range, i);
       step.cells.add(new ReduceCopy(0, block, sources, List.of(target)));
     }

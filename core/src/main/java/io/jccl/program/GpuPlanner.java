@@ -54,7 +54,7 @@ public final class GpuPlanner {
     this.topology = topology;
     this.settings = settings;
     size = topology.size();
-    planner = new Planner(settings, ClusterShape.even(size, 1));
+    planner = new Planner(settings, ClusterShape.uniform(size, 1));
     boolean isOrdered = settings.get(Settings.DETERMINISTIC);
     if (isOrdered && size > AllPairsPrograms.MOST_RANKS) {
       throw new IllegalArgumentException(
@@ -62,7 +62,7 @@ public final class GpuPlanner {
               .formatted(size, AllPairsPrograms.MOST_RANKS));
     }
     for (CallKind kind : CallKind.values()) {
-      if (size == 1 || Algorithm.serving(kind).isEmpty() || (isOrdered && kind.reduces())) {
+      if (size == 1 || Algorithm.supporting(kind).isEmpty() || (isOrdered && kind.reduces())) {
         continue;
       }
       if (topology.spansMachines()
@@ -89,7 +89,7 @@ public final class GpuPlanner {
       choices.append(kind).append(planner.candidates(kind));
     }
     if (hasSchedules()) {
-      SharedSettings.ofPlans(settings).forEach(term -> choices.append(term.effect()));
+      SharedSettings.affectingPlans(settings).forEach(term -> choices.append(term.effect()));
     }
     return choices.toString().hashCode();
   }
@@ -117,7 +117,7 @@ public final class GpuPlanner {
       return null;
     }
     if (ring == null || call.kind != ringKind || bytes != ringBytes) {
-      ring = planner.cut(Algorithm.RING, call.kind, bytes);
+      ring = planner.planWith(Algorithm.RING, call.kind, bytes);
       ringKind = call.kind;
       ringBytes = bytes;
     }

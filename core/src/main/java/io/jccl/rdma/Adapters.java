@@ -94,15 +94,15 @@ public final class Adapters implements AutoCloseable {
   }
 
   private void logPorts(PortSelector ports) {
-    if (!log.logsAnything() || PortSelector.disablingSetting(settings).isPresent()) {
+    if (!log.isAnyEnabled() || PortSelector.disablingSetting(settings).isPresent()) {
       return;
     }
-    ports.all().forEach(port -> log.setUp(LogSubsystem.NET, "NET/IB : Found " + port));
+    ports.all().forEach(port -> log.initInfo(LogSubsystem.NET, "NET/IB : Found " + port));
     String used =
         IntStream.range(0, adapters.size())
             .mapToObj(i -> "[" + i + "]" + describe(adapters.get(i).selected()))
             .collect(joining(" "));
-    log.setUp(
+    log.initInfo(
         LogSubsystem.NET, isEnabled() ? "NET/IB : Using " + used : "NET/IB : No device found.");
   }
 

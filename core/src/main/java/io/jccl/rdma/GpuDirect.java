@@ -77,12 +77,12 @@ public final class GpuDirect {
           new GpuRegistration(
               null, "GPU Direct RDMA Disabled: " + e.getMessage() + "; using pinned host memory");
       if (isRequested) {
-        Log.advise(
+        Log.warnUserOnce(
             "NCCL_NET_GDR_LEVEL=%s allows GPUDirect, but it does not work here. Using pinned host memory; NCCL_DEBUG=INFO logs the reason"
-                .formatted(settings.used(Settings.NET_GDR_LEVEL)));
+                .formatted(settings.effectiveText(Settings.NET_GDR_LEVEL)));
       }
     }
-    log.setUp(LogSubsystem.NET, "NET/IB : " + result.description);
+    log.initInfo(LogSubsystem.NET, "NET/IB : " + result.description);
     return result;
   }
 

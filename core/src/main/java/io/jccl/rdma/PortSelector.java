@@ -8,7 +8,7 @@ import io.jccl.os.RdmaDevice;
 import io.jccl.os.RdmaPort;
 import io.jccl.os.RdmaPort.Gid;
 import io.jccl.settings.AdapterNames;
-import io.jccl.settings.InterfaceNames.Entry;
+import io.jccl.settings.InterfaceNames.NamePattern;
 import io.jccl.settings.NetType;
 import io.jccl.settings.Settings;
 import java.util.ArrayList;
@@ -74,13 +74,14 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
     }
     List<String> problems = new ArrayList<>();
     Optional<AdapterNames> names = settings.find(Settings.IB_HCA);
-    List<RdmaPort> all = list(problems, device -> names.map(n -> n.mayAllow(device)).orElse(true));
+    List<RdmaPort> all =
+        list(problems, device -> names.map(n -> n.allowsAnyPort(device)).orElse(true));
     List<RdmaPort> allowed =
         all.stream()
             .filter(port -> names.map(n -> n.allows(port.device(), port.number())).orElse(true))
             .toList();
     names.ifPresent(given -> checkNames(settings, given, all, problems));
-    boolean named = names.isPresent() && !names.get().wanted().isEmpty();
+    boolean named = names.isPresent() && !names.get().included().isEmpty();
     Map<RdmaPort, String> portProblems = new LinkedHashMap<>();
     List<SelectedPort> usable =
         allowed.stream().flatMap(p -> selectGid(p, settings, portProblems).stream()).toList();
@@ -104,7 +105,7 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
    * matches another port that works.
    */
   private static boolean isRedundant(RdmaPort port, AdapterNames names, List<SelectedPort> usable) {
-    return names.wanted().stream()
+    return names.included().stream()
         .filter(entry -> names.matches(entry, port))
         .allMatch(entry -> usable.stream().anyMatch(each -> names.matches(entry, each.port())));
   }
@@ -127,9 +128,9 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
   private static void checkNames(
       Settings settings, AdapterNames names, List<RdmaPort> all, List<String> problems) {
     List<String> unknown =
-        names.wanted().stream()
+        names.included().stream()
             .filter(e -> all.stream().noneMatch(p -> names.matches(e, p)))
-            .map(Entry::name)
+            .map(NamePattern::name)
             .toList();
     if (!unknown.isEmpty() && problems.isEmpty()) {
       problems.add(

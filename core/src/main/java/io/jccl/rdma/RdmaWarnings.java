@@ -22,9 +22,9 @@ final class RdmaWarnings {
   void warn(String text) {
     if (!hasWarned) {
       hasWarned = true;
-      Log.advise(text);
+      Log.warnUserOnce(text);
     }
-    log.setUp(LogSubsystem.NET, "NET/IB : " + text);
+    log.initInfo(LogSubsystem.NET, "NET/IB : " + text);
   }
 
   /** Reports a fallback to TCP and its reason, or throws if RDMA is mandatory. */

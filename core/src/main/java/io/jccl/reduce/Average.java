@@ -26,13 +26,13 @@ public final class Average implements AutoCloseable {
   }
 
   /** Turns sums into averages in place. */
-  public void divide(DataType type, MemorySegment memory, long at, long bytes) {
+  public void divide(DataType type, MemorySegment memory, long offset, long bytes) {
     ReduceOpKind op = type.isFloatingPoint() ? ReduceOpKind.PRE_MUL_SUM : ReduceOpKind.SUM;
     for (long done = 0; done < bytes; done += TILE_BYTES) {
-      reducer.source(0, memory, at + done, 1);
-      reducer.source(1, zeros, 0, -0.0); // adding -0 changes nothing, not even a zero's sign
+      reducer.setInput(0, memory, offset + done, 1);
+      reducer.setInput(1, zeros, 0, -0.0); // adding -0 changes nothing, not even a zero's sign
       reducer.reduce(
-          type, op, memory, at + done, Math.min(TILE_BYTES, bytes - done) / type.byteSize());
+          type, op, memory, offset + done, Math.min(TILE_BYTES, bytes - done) / type.byteSize());
     }
   }
 

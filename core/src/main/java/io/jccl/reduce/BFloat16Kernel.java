@@ -20,16 +20,16 @@ import jdk.incubator.vector.VectorSpecies;
  * data crosses lanes.
  */
 final class BFloat16Kernel {
-  private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
-  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(KernelSpec.A);
-  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(KernelSpec.B);
-  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(KernelSpec.OUT);
-  private static final boolean FIRST = SHAPE.first();
-  private static final boolean LAST = SHAPE.last();
-  private static final VectorOperators.Binary OPERATOR = Vectors.operator(SHAPE);
-  private static final boolean SCALES_A = SHAPE.scalesA();
-  private static final boolean SCALES_B = SHAPE.scalesB();
-  private static final float DIVISOR = (float) SHAPE.divisor();
+  private static final KernelSpec SPEC = KernelFactory.spec(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SPEC.segmentClass(KernelSpec.A);
+  private static final Class<? extends MemorySegment> B = SPEC.segmentClass(KernelSpec.B);
+  private static final Class<? extends MemorySegment> OUT = SPEC.segmentClass(KernelSpec.OUT);
+  private static final boolean FIRST = SPEC.first();
+  private static final boolean LAST = SPEC.last();
+  private static final VectorOperators.Binary OPERATOR = Vectors.operator(SPEC);
+  private static final boolean SCALES_A = SPEC.scalesA();
+  private static final boolean SCALES_B = SPEC.scalesB();
+  private static final float DIVISOR = (float) SPEC.divisor();
   private static final VectorSpecies<Short> SHORTS = ShortVector.SPECIES_PREFERRED;
   private static final VectorSpecies<Float> FLOATS = FloatVector.SPECIES_PREFERRED;
   private static final int ODD_PLANE = Scratch.SUMS / 2;
@@ -40,15 +40,15 @@ final class BFloat16Kernel {
   private BFloat16Kernel() {}
 
   static void run(
-      ReduceInput a, ReduceInput b, MemorySegment out, long outAt, Scratch scratch, int count) {
+      ReduceInput a, ReduceInput b, MemorySegment out, long outOffset, Scratch scratch, int count) {
     if (count == 0) {
       return;
     }
     MemorySegment xs = A.cast(a.memory);
     MemorySegment ys = B.cast(b.memory);
     MemorySegment results = OUT.cast(out);
-    long xAt = a.offset;
-    long yAt = b.offset;
+    long xOffset = a.offset;
+    long yOffset = b.offset;
     float[] sums = scratch.sums;
     float xScalar = (float) a.scalar;
     float yScalar = (float) b.scalar;
@@ -58,7 +58,7 @@ final class BFloat16Kernel {
       FloatVector odd;
       if (FIRST) {
         IntVector x =
-            ShortVector.fromMemorySegment(SHORTS, xs, xAt + at, ORDER).reinterpretAsInts();
+            ShortVector.fromMemorySegment(SHORTS, xs, xOffset + at, ORDER).reinterpretAsInts();
         even = x.lanewise(LSHL, 16).reinterpretAsFloats();
         odd = x.and(TOP).reinterpretAsFloats();
         even = SCALES_A ? even.mul(xScalar) : even;
@@ -67,7 +67,8 @@ final class BFloat16Kernel {
         even = FloatVector.fromArray(FLOATS, sums, index);
         odd = FloatVector.fromArray(FLOATS, sums, ODD_PLANE + index);
       }
-      IntVector y = ShortVector.fromMemorySegment(SHORTS, ys, yAt + at, ORDER).reinterpretAsInts();
+      IntVector y =
+          ShortVector.fromMemorySegment(SHORTS, ys, yOffset + at, ORDER).reinterpretAsInts();
       FloatVector yEven = y.lanewise(LSHL, 16).reinterpretAsFloats();
       FloatVector yOdd = y.and(TOP).reinterpretAsFloats();
       even = even.lanewise(OPERATOR, SCALES_B ? yEven.mul(yScalar) : yEven);
@@ -88,7 +89,7 @@ final class BFloat16Kernel {
       ShortVector codes = low.or(high).reinterpretAsShorts();
       codes
           .blend(NAN, codes.and(Short.MAX_VALUE).compare(GT, INFINITY))
-          .intoMemorySegment(results, outAt + at, ORDER);
+          .intoMemorySegment(results, outOffset + at, ORDER);
     }
   }
 }

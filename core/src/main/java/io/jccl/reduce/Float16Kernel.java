@@ -20,39 +20,40 @@ import jdk.incubator.vector.VectorSpecies;
  * the output.
  */
 final class Float16Kernel {
-  private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
-  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(KernelSpec.A);
-  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(KernelSpec.B);
-  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(KernelSpec.OUT);
+  private static final KernelSpec SPEC = KernelFactory.spec(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SPEC.segmentClass(KernelSpec.A);
+  private static final Class<? extends MemorySegment> B = SPEC.segmentClass(KernelSpec.B);
+  private static final Class<? extends MemorySegment> OUT = SPEC.segmentClass(KernelSpec.OUT);
   private static final VectorSpecies<Short> SHORTS = ShortVector.SPECIES_PREFERRED;
   private static final short INFINITY = (short) FloatFormat.of(DataType.FLOAT16).infinity();
   private static final short NAN = (short) FloatFormat.of(DataType.FLOAT16).nan();
-  private static final boolean FIRST = SHAPE.first();
-  private static final boolean LAST = SHAPE.last();
-  private static final boolean MULTIPLIES = SHAPE.op() == ReduceOpKind.PROD;
-  private static final boolean SCALES_A = SHAPE.scalesA();
-  private static final boolean SCALES_B = SHAPE.scalesB();
-  private static final float DIVISOR = (float) SHAPE.divisor();
+  private static final boolean FIRST = SPEC.first();
+  private static final boolean LAST = SPEC.last();
+  private static final boolean MULTIPLIES = SPEC.op() == ReduceOpKind.PROD;
+  private static final boolean SCALES_A = SPEC.scalesA();
+  private static final boolean SCALES_B = SPEC.scalesB();
+  private static final float DIVISOR = (float) SPEC.divisor();
 
   private Float16Kernel() {}
 
   static void run(
-      ReduceInput a, ReduceInput b, MemorySegment out, long outAt, Scratch scratch, int count) {
+      ReduceInput a, ReduceInput b, MemorySegment out, long outOffset, Scratch scratch, int count) {
     if (count == 0) {
       return;
     }
     MemorySegment xs = A.cast(a.memory);
     MemorySegment ys = B.cast(b.memory);
     MemorySegment results = OUT.cast(out);
-    long xAt = a.offset;
-    long yAt = b.offset;
+    long xOffset = a.offset;
+    long yOffset = b.offset;
     float[] sums = scratch.sums;
     char[] halves = scratch.halves;
     float xScalar = (float) a.scalar;
     float yScalar = (float) b.scalar;
     for (int i = 0; i < count; i++) {
-      float x = FIRST ? Float.float16ToFloat(xs.get(JAVA_SHORT_UNALIGNED, xAt + 2L * i)) : sums[i];
-      float y = Float.float16ToFloat(ys.get(JAVA_SHORT_UNALIGNED, yAt + 2L * i));
+      float x =
+          FIRST ? Float.float16ToFloat(xs.get(JAVA_SHORT_UNALIGNED, xOffset + 2L * i)) : sums[i];
+      float y = Float.float16ToFloat(ys.get(JAVA_SHORT_UNALIGNED, yOffset + 2L * i));
       x = SCALES_A ? x * xScalar : x;
       y = SCALES_B ? y * yScalar : y;
       float result = MULTIPLIES ? x * y : x + y;
@@ -67,7 +68,7 @@ final class Float16Kernel {
         ShortVector codes = ShortVector.fromCharArray(SHORTS, halves, i);
         codes
             .blend(NAN, codes.and(Short.MAX_VALUE).compare(GT, INFINITY))
-            .intoMemorySegment(results, outAt + 2L * i, ORDER);
+            .intoMemorySegment(results, outOffset + 2L * i, ORDER);
       }
     }
   }

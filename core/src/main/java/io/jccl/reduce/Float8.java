@@ -6,14 +6,14 @@ import io.jccl.DataType;
  * Converts an 8-bit float to and from float32. This is a record because the JIT treats a record's
  * fields as constants.
  *
- * @param dropped how many more fraction bits a float32 has
- * @param leastNormal the smallest normal value, as float32 bits
- * @param greatest the largest finite value, as float32 bits
+ * @param droppedBits how many more fraction bits a float32 has
+ * @param minNormal the smallest normal value, as float32 bits
+ * @param maxFinite the largest finite value, as float32 bits
  * @param infinity the code that an infinity becomes
  * @param values the value of each code
  */
 @SuppressWarnings("ArrayRecordComponent")
-record Float8(int dropped, int leastNormal, int greatest, int infinity, float[] values) {
+record Float8(int droppedBits, int minNormal, int maxFinite, int infinity, float[] values) {
   private static final Float8 E4M3 = create(DataType.FLOAT8_E4M3, 0x1p-6f, 448);
   private static final Float8 E5M2 = create(DataType.FLOAT8_E5M2, 0x1p-14f, 57_344);
 
@@ -21,23 +21,23 @@ record Float8(int dropped, int leastNormal, int greatest, int infinity, float[] 
     return type == DataType.FLOAT8_E4M3 ? E4M3 : E5M2;
   }
 
-  private static Float8 create(DataType type, float leastNormal, float greatest) {
+  private static Float8 create(DataType type, float minNormal, float maxFinite) {
     FloatFormat format = FloatFormat.of(type);
-    int steps = 1 << format.fraction();
+    int steps = 1 << format.fractionBits();
     float[] values = new float[256];
     for (int code = 0; code < 128; code++) {
       int binade = Math.max(code / steps - 1, 0);
-      float value = Math.scalb(leastNormal / steps * (code - binade * steps), binade);
-      if (value > greatest) {
+      float value = Math.scalb(minNormal / steps * (code - binade * steps), binade);
+      if (value > maxFinite) {
         value = code > format.infinity() ? Float.NaN : Float.POSITIVE_INFINITY;
       }
       values[code] = value;
       values[code + 128] = -value;
     }
     return new Float8(
-        23 - format.fraction(),
-        Float.floatToRawIntBits(leastNormal),
-        Float.floatToRawIntBits(greatest),
+        23 - format.fractionBits(),
+        Float.floatToRawIntBits(minNormal),
+        Float.floatToRawIntBits(maxFinite),
         (int) format.infinity(),
         values);
   }
@@ -56,10 +56,11 @@ record Float8(int dropped, int leastNormal, int greatest, int infinity, float[] 
     if (Float.isInfinite(value)) {
       return (byte) (sign | infinity);
     }
-    int magnitude = Math.min(Float.floatToRawIntBits(value) & 0x7fff_ffff, greatest);
-    int exponent = Math.max(magnitude & 0x7f80_0000, leastNormal);
-    float sum = Float.intBitsToFloat(magnitude) + Float.intBitsToFloat(exponent + (dropped << 23));
+    int magnitude = Math.min(Float.floatToRawIntBits(value) & 0x7fff_ffff, maxFinite);
+    int exponent = Math.max(magnitude & 0x7f80_0000, minNormal);
+    float sum =
+        Float.intBitsToFloat(magnitude) + Float.intBitsToFloat(exponent + (droppedBits << 23));
     int steps = Float.floatToRawIntBits(sum) & 0xff;
-    return (byte) (sign | (((exponent - leastNormal) >> dropped) + steps));
+    return (byte) (sign | (((exponent - minNormal) >> droppedBits) + steps));
   }
 }

@@ -18,23 +18,23 @@ import jdk.incubator.vector.VectorSpecies;
  * 32-bit lane holds four elements, which are widened one after the other, so no data crosses lanes.
  */
 final class Float8Kernel {
-  private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
-  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(KernelSpec.A);
-  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(KernelSpec.B);
-  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(KernelSpec.OUT);
-  private static final boolean FIRST = SHAPE.first();
-  private static final boolean LAST = SHAPE.last();
-  private static final boolean MULTIPLIES = SHAPE.op() == ReduceOpKind.PROD;
-  private static final boolean SCALES_A = SHAPE.scalesA();
-  private static final boolean SCALES_B = SHAPE.scalesB();
-  private static final float DIVISOR = (float) SHAPE.divisor();
+  private static final KernelSpec SPEC = KernelFactory.spec(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SPEC.segmentClass(KernelSpec.A);
+  private static final Class<? extends MemorySegment> B = SPEC.segmentClass(KernelSpec.B);
+  private static final Class<? extends MemorySegment> OUT = SPEC.segmentClass(KernelSpec.OUT);
+  private static final boolean FIRST = SPEC.first();
+  private static final boolean LAST = SPEC.last();
+  private static final boolean MULTIPLIES = SPEC.op() == ReduceOpKind.PROD;
+  private static final boolean SCALES_A = SPEC.scalesA();
+  private static final boolean SCALES_B = SPEC.scalesB();
+  private static final float DIVISOR = (float) SPEC.divisor();
   private static final VectorSpecies<Number> BYTES = Vectors.integers(1);
   private static final VectorSpecies<Float> FLOATS = FloatVector.SPECIES_PREFERRED;
-  private static final int DROPPED = Float8.of(SHAPE.type()).dropped();
-  private static final int LEAST_NORMAL = Float8.of(SHAPE.type()).leastNormal();
-  private static final int GREATEST = Float8.of(SHAPE.type()).greatest();
-  private static final int INFINITY = Float8.of(SHAPE.type()).infinity();
-  private static final int NAN = (int) FloatFormat.of(SHAPE.type()).nan();
+  private static final int DROPPED_BITS = Float8.of(SPEC.type()).droppedBits();
+  private static final int MIN_NORMAL = Float8.of(SPEC.type()).minNormal();
+  private static final int MAX_FINITE = Float8.of(SPEC.type()).maxFinite();
+  private static final int INFINITY = Float8.of(SPEC.type()).infinity();
+  private static final int NAN = (int) FloatFormat.of(SPEC.type()).nan();
   private static final int PLANES = 4;
   private static final int SIGN = 0x8000_0000;
   private static final int EXPONENT = 0x7f80_0000;
@@ -42,23 +42,23 @@ final class Float8Kernel {
   private Float8Kernel() {}
 
   static void run(
-      ReduceInput a, ReduceInput b, MemorySegment out, long outAt, Scratch scratch, int count) {
+      ReduceInput a, ReduceInput b, MemorySegment out, long outOffset, Scratch scratch, int count) {
     if (count == 0) {
       return;
     }
     MemorySegment xs = A.cast(a.memory);
     MemorySegment ys = B.cast(b.memory);
     MemorySegment results = OUT.cast(out);
-    long xAt = a.offset;
-    long yAt = b.offset;
+    long xOffset = a.offset;
+    long yOffset = b.offset;
     float[] sums = scratch.sums;
     float xScalar = (float) a.scalar;
     float yScalar = (float) b.scalar;
     for (long at = 0; at != count; at += Vectors.BYTES) {
       IntVector codes = IntVector.zero(IntVector.SPECIES_PREFERRED);
       IntVector xCodes =
-          FIRST ? BYTES.fromMemorySegment(xs, xAt + at, ORDER).reinterpretAsInts() : codes;
-      IntVector yCodes = BYTES.fromMemorySegment(ys, yAt + at, ORDER).reinterpretAsInts();
+          FIRST ? BYTES.fromMemorySegment(xs, xOffset + at, ORDER).reinterpretAsInts() : codes;
+      IntVector yCodes = BYTES.fromMemorySegment(ys, yOffset + at, ORDER).reinterpretAsInts();
       for (int plane = 0; plane < PLANES; plane++) {
         int shift = plane * Byte.SIZE;
         int index = plane * (Scratch.SUMS / PLANES) + (int) (at >> 2);
@@ -77,23 +77,25 @@ final class Float8Kernel {
         }
         // This is Float8.narrow on vectors. As a method, it would come too late for C2 to inline.
         IntVector bits = (DIVISOR == 1 ? result : result.div(DIVISOR)).reinterpretAsInts();
-        IntVector size = bits.and(~SIGN);
-        IntVector finite = size.min(GREATEST);
-        IntVector exponent = finite.and(EXPONENT).max(LEAST_NORMAL);
+        IntVector magnitude = bits.and(~SIGN);
+        IntVector finite = magnitude.min(MAX_FINITE);
+        IntVector exponent = finite.and(EXPONENT).max(MIN_NORMAL);
         FloatVector sum =
-            finite.reinterpretAsFloats().add(exponent.add(DROPPED << 23).reinterpretAsFloats());
+            finite
+                .reinterpretAsFloats()
+                .add(exponent.add(DROPPED_BITS << 23).reinterpretAsFloats());
         IntVector code =
             exponent
-                .sub(LEAST_NORMAL)
-                .lanewise(LSHR, DROPPED)
+                .sub(MIN_NORMAL)
+                .lanewise(LSHR, DROPPED_BITS)
                 .add(sum.reinterpretAsInts().and(0xff))
-                .blend(INFINITY, size.eq(EXPONENT))
+                .blend(INFINITY, magnitude.eq(EXPONENT))
                 .or(bits.lanewise(LSHR, 24).and(0x80))
-                .blend(NAN, size.compare(GT, EXPONENT));
+                .blend(NAN, magnitude.compare(GT, EXPONENT));
         codes = codes.or(code.lanewise(LSHL, shift));
       }
       if (LAST) {
-        codes.reinterpretAsBytes().intoMemorySegment(results, outAt + at, ORDER);
+        codes.reinterpretAsBytes().intoMemorySegment(results, outOffset + at, ORDER);
       }
     }
   }
@@ -104,12 +106,12 @@ final class Float8Kernel {
    * Multiplying a float32 subnormal would be shorter, but Intel's processors do that in microcode.
    */
   private static FloatVector widen(IntVector codes) {
-    IntVector normal = codes.and(0x7f).lanewise(LSHL, DROPPED).add(LEAST_NORMAL - (1 << 23));
+    IntVector normal = codes.and(0x7f).lanewise(LSHL, DROPPED_BITS).add(MIN_NORMAL - (1 << 23));
     FloatVector subnormal =
-        normal.reinterpretAsFloats().mul(2).sub(Float.intBitsToFloat(LEAST_NORMAL));
+        normal.reinterpretAsFloats().mul(2).sub(Float.intBitsToFloat(MIN_NORMAL));
     return normal
         .min(subnormal.reinterpretAsInts())
-        .lanewise(VectorOperators.OR, EXPONENT, normal.compare(GT, GREATEST))
+        .lanewise(VectorOperators.OR, EXPONENT, normal.compare(GT, MAX_FINITE))
         .or(codes.lanewise(LSHL, 24).and(SIGN))
         .reinterpretAsFloats();
   }

@@ -5,11 +5,11 @@ import io.jccl.DataType;
 /**
  * The bit layout of a floating-point type, for code that handles its values as integers.
  *
- * @param fraction how many bits follow the exponent
+ * @param fractionBits how many bits follow the exponent
  * @param infinity the greatest magnitude that is not NaN, which in E4M3 is finite
  * @param nan the canonical NaN, which is the only one that a reduction produces
  */
-record FloatFormat(int bits, int fraction, long infinity, long nan) {
+record FloatFormat(int bits, int fractionBits, long infinity, long nan) {
   static FloatFormat of(DataType type) {
     return switch (type) {
       case FLOAT8_E4M3 -> new FloatFormat(8, 3, 0x7e, 0x7f);
@@ -23,7 +23,7 @@ record FloatFormat(int bits, int fraction, long infinity, long nan) {
   }
 
   /** Returns a mask of all bits but the sign. */
-  long magnitude() {
+  long magnitudeMask() {
     return (1L << (bits - 1)) - 1;
   }
 }

@@ -24,13 +24,13 @@ import jdk.incubator.vector.VectorSpecies;
  * less than the quotient, and the remainder gives the correction.
  */
 final class IntegerAverageKernel {
-  private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
-  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(KernelSpec.A);
-  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(KernelSpec.B);
-  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(KernelSpec.OUT);
-  private static final int SIZE = SHAPE.type().byteSize();
-  private static final boolean SIGNED = !SHAPE.isUnsigned();
-  private static final VectorSpecies<Number> LANES = Vectors.lanes(SHAPE.type());
+  private static final KernelSpec SPEC = KernelFactory.spec(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SPEC.segmentClass(KernelSpec.A);
+  private static final Class<? extends MemorySegment> B = SPEC.segmentClass(KernelSpec.B);
+  private static final Class<? extends MemorySegment> OUT = SPEC.segmentClass(KernelSpec.OUT);
+  private static final int SIZE = SPEC.type().byteSize();
+  private static final boolean SIGNED = !SPEC.isUnsigned();
+  private static final VectorSpecies<Number> LANES = Vectors.lanes(SPEC.type());
 
   /**
    * x86 cannot multiply or shift byte lanes, so bytes are handled in pairs. No step carries from
@@ -38,7 +38,7 @@ final class IntegerAverageKernel {
    */
   private static final VectorSpecies<Number> WORK = Vectors.integers(Math.max(SIZE, Short.BYTES));
 
-  private static final long DIVISOR = (long) SHAPE.divisor();
+  private static final long DIVISOR = (long) SPEC.divisor();
   private static final long TWICE = SIZE == 1 ? (byte) (2 * DIVISOR) : 2 * DIVISOR;
   private static final boolean SHIFTS = Long.bitCount(DIVISOR) == 1;
   private static final int SHIFT = Long.numberOfTrailingZeros(DIVISOR);
@@ -52,20 +52,21 @@ final class IntegerAverageKernel {
   private IntegerAverageKernel() {}
 
   static void run(
-      ReduceInput a, ReduceInput b, MemorySegment out, long outAt, Scratch scratch, int count) {
+      ReduceInput a, ReduceInput b, MemorySegment out, long outOffset, Scratch scratch, int count) {
     if (count == 0) {
       return;
     }
     MemorySegment xs = A.cast(a.memory);
     MemorySegment ys = B.cast(b.memory);
     MemorySegment results = OUT.cast(out);
-    long xAt = a.offset;
-    long yAt = b.offset;
+    long xOffset = a.offset;
+    long yOffset = b.offset;
     for (long at = 0; at < (long) count * SIZE; at += Vectors.BYTES) {
-      Vector<Number> x = LANES.fromMemorySegment(xs, xAt + at, ORDER);
-      Vector<Number> sum = x.add(LANES.fromMemorySegment(ys, yAt + at, ORDER));
-      Vector<Number> size = SIGNED ? sum.blend(LANES.zero().sub(sum), sum.compare(LT, 0)) : sum;
-      Vector<Number> work = size.reinterpretShape(WORK, 0);
+      Vector<Number> x = LANES.fromMemorySegment(xs, xOffset + at, ORDER);
+      Vector<Number> sum = x.add(LANES.fromMemorySegment(ys, yOffset + at, ORDER));
+      Vector<Number> magnitude =
+          SIGNED ? sum.blend(LANES.zero().sub(sum), sum.compare(LT, 0)) : sum;
+      Vector<Number> work = magnitude.reinterpretShape(WORK, 0);
       Vector<Number> mean;
       if (SHIFTS) {
         mean = work.lanewise(LSHR, SHIFT).reinterpretShape(LANES, 0);
@@ -73,19 +74,21 @@ final class IntegerAverageKernel {
       } else {
         Vector<Number> high = work.lanewise(LSHR, HALF).lanewise(AND, LOW);
         Vector<Number> low = work.lanewise(AND, LOW);
-        Vector<Number> guess = high.lanewise(MUL, BY_HIGH);
-        guess = guess.add(high.lanewise(MUL, BY_LOW).lanewise(LSHR, HALF).lanewise(AND, LOW));
-        guess = guess.add(low.lanewise(MUL, BY_HIGH).lanewise(LSHR, HALF).lanewise(AND, LOW));
-        Vector<Number> rest = work.sub(guess.lanewise(MUL, DIVISOR)).reinterpretShape(LANES, 0);
-        VectorMask<Number> twoShort = rest.compare(UGE, TWICE);
-        VectorMask<Number> oneShort = rest.lanewise(SUB, TWICE, twoShort).compare(UGE, DIVISOR);
-        mean = guess.reinterpretShape(LANES, 0);
+        Vector<Number> estimate = high.lanewise(MUL, BY_HIGH);
+        estimate = estimate.add(high.lanewise(MUL, BY_LOW).lanewise(LSHR, HALF).lanewise(AND, LOW));
+        estimate = estimate.add(low.lanewise(MUL, BY_HIGH).lanewise(LSHR, HALF).lanewise(AND, LOW));
+        Vector<Number> remainder =
+            work.sub(estimate.lanewise(MUL, DIVISOR)).reinterpretShape(LANES, 0);
+        VectorMask<Number> twoShort = remainder.compare(UGE, TWICE);
+        VectorMask<Number> oneShort =
+            remainder.lanewise(SUB, TWICE, twoShort).compare(UGE, DIVISOR);
+        mean = estimate.reinterpretShape(LANES, 0);
         mean = mean.lanewise(ADD, 2, twoShort).lanewise(ADD, 1, oneShort);
       }
       if (SIGNED) {
         mean = mean.blend(LANES.zero().sub(mean), sum.compare(LT, 0));
       }
-      mean.intoMemorySegment(results, outAt + at, ORDER);
+      mean.intoMemorySegment(results, outOffset + at, ORDER);
     }
   }
 }

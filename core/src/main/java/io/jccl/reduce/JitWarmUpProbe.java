@@ -1,6 +1,6 @@
 package io.jccl.reduce;
 
-import io.jccl.reduce.KernelSelector.Bulk;
+import io.jccl.reduce.KernelSelector.BulkKernel;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.concurrent.locks.LockSupport;
@@ -18,7 +18,7 @@ final class JitWarmUpProbe {
    * The threshold for a compiled kernel. Compiled by C2, the slowest kernel takes 1 ns per byte,
    * and an uncompiled one takes many times that.
    */
-  private static final int COMPILED_NANOS_A_BYTE = 3;
+  private static final int COMPILED_NANOS_PER_BYTE = 3;
 
   /** Enough calls for C2 to compile both loops of the scalar kernel. */
   private static final int SCALAR_CALLS = 6000;
@@ -35,7 +35,7 @@ final class JitWarmUpProbe {
 
   private static final int ROUNDS = 500;
   private static final long PAUSE_NANOS = 10_000_000;
-  private static final int MOST_VECTORS = 36;
+  private static final int MAX_VECTORS = 36;
   private static final int TIMED_BYTES = 2048;
   private static final int SCOPE_MIXES = 8;
   private static final MemorySegment UNCONFINED = Arena.global().allocate(2 * TIMED_BYTES);
@@ -46,7 +46,7 @@ final class JitWarmUpProbe {
   }
 
   private final KernelSelector selector;
-  private final int timed;
+  private final int timedCount;
   private final MemorySegment confined;
   private final MemorySegment array;
   private final ReduceInput a = new ReduceInput();
@@ -55,19 +55,19 @@ final class JitWarmUpProbe {
 
   private JitWarmUpProbe(KernelSelector selector, Arena arena) {
     this.selector = selector;
-    timed = TIMED_BYTES / selector.spec.type().byteSize();
+    timedCount = TIMED_BYTES / selector.spec.type().byteSize();
     confined = arena.allocate(2 * TIMED_BYTES);
-    array = KernelSpec.newArray(selector.spec.type(), 2 * timed);
+    array = KernelSpec.newArray(selector.spec.type(), 2 * timedCount);
   }
 
   /** Whether the vector kernel proved faster than the scalar one, or the probe was cancelled. */
-  enum Outcome {
-    WON,
-    LOST,
-    CALLED_OFF
+  enum ProbeResult {
+    FASTER,
+    SLOWER,
+    CANCELLED
   }
 
-  static Outcome ofVector(KernelSelector selector) {
+  static ProbeResult probe(KernelSelector selector) {
     try (Arena arena = Arena.ofConfined()) {
       return new JitWarmUpProbe(selector, arena).run();
     }
@@ -86,46 +86,46 @@ final class JitWarmUpProbe {
     }
   }
 
-  private Outcome run() {
+  private ProbeResult run() {
     // Warm up the scalar kernel first: ranks are using it, and the Vector API is slow to load.
     for (int call = 0; call < SCALAR_CALLS; call++) {
       if (KernelWarmUp.shouldStop()) {
-        return Outcome.CALLED_OFF;
+        return ProbeResult.CANCELLED;
       }
       time(selector.scalar, call / 4, call % 4 == 0 ? selector.scalar.step() : call % 4);
     }
-    Bulk vector = selector.vector();
+    BulkKernel vector = selector.vector();
     int wins = 0;
     for (int round = 0; round < ROUNDS && wins < SCOPE_MIXES; round++) {
       if (KernelWarmUp.shouldStop()) {
-        return Outcome.CALLED_OFF;
+        return ProbeResult.CANCELLED;
       }
       if (isCompiled(vector, round)) {
-        wins = winsAfterEveryLength(vector, round) ? wins + 1 : 0;
+        wins = isFasterAfterAllLengths(vector, round) ? wins + 1 : 0;
       } else {
         wins = 0;
         LockSupport.parkNanos(round < EAGER_ROUNDS ? 0 : PAUSE_NANOS);
       }
     }
-    return wins == SCOPE_MIXES ? Outcome.WON : Outcome.LOST;
+    return wins == SCOPE_MIXES ? ProbeResult.FASTER : ProbeResult.SLOWER;
   }
 
-  private boolean isCompiled(Bulk vector, int round) {
+  private boolean isCompiled(BulkKernel vector, int round) {
     for (int call = 0; call < EMPTY_CALLS; call++) {
       time(vector, round, 0);
     }
-    return time(vector, round, timed) < COMPILED_NANOS_A_BYTE * TIMED_BYTES;
+    return time(vector, round, timedCount) < COMPILED_NANOS_PER_BYTE * TIMED_BYTES;
   }
 
-  private boolean winsAfterEveryLength(Bulk vector, int round) {
-    for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) {
-      time(vector, round + vectors, Math.min(vectors * vector.step(), timed));
+  private boolean isFasterAfterAllLengths(BulkKernel vector, int round) {
+    for (int vectors = 1; vectors <= MAX_VECTORS; vectors++) {
+      time(vector, round + vectors, Math.min(vectors * vector.step(), timedCount));
     }
-    return time(vector, round, timed) < time(selector.scalar, round, timed);
+    return time(vector, round, timedCount) < time(selector.scalar, round, timedCount);
   }
 
   /** Times one call. {@code mix} selects the operands' scopes and alignment. */
-  private long time(Bulk bulk, int mix, int count) {
+  private long time(BulkKernel bulk, int mix, int count) {
     long offset = mix % 64;
     a.set(memory(KernelSpec.A, mix), offset, 1);
     b.set(memory(KernelSpec.B, mix), offset, 1);

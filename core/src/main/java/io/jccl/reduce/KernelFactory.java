@@ -57,8 +57,8 @@ final class KernelFactory {
     return find("run", RUN);
   }
 
-  /** Returns a handle to {@link ScalarKernel#finish}. */
-  MethodHandle finish() {
+  /** Returns a handle to {@link ScalarKernel#runTail}. */
+  MethodHandle runTail() {
     return find("runTail", RUN.appendParameterTypes(int.class));
   }
 

@@ -18,7 +18,7 @@ final class KernelSelector {
   private static final int SCALAR_STEP = 64;
 
   /** Shorter calls do not request a vector kernel, since it would not repay its compilation. */
-  private static final int SHORT = 8;
+  private static final int MIN_VECTOR_COUNT = 8;
 
   /**
    * The largest divisor that {@link IntegerAverageKernel} supports for bytes. With more ranks than
@@ -30,17 +30,17 @@ final class KernelSelector {
    * How many more elements scalar code must reduce before a vector kernel that was too slow is
    * probed again.
    */
-  private static final long RETRY = 1L << 32;
+  private static final long RETRY_ELEMENTS = 1L << 32;
 
   /** A kernel that takes any multiple of {@code step} elements, a power of two. */
-  record Bulk(MethodHandle kernel, int step) {}
+  record BulkKernel(MethodHandle kernel, int step) {}
 
   final KernelSpec spec;
-  final Bulk scalar;
-  private final MethodHandle finish;
+  final BulkKernel scalar;
+  private final MethodHandle tailKernel;
   private final boolean vectorizable;
-  private @Nullable Bulk vector;
-  private volatile @Nullable Bulk winner;
+  private @Nullable BulkKernel vector;
+  private volatile @Nullable BulkKernel adopted;
 
   /**
    * The number of elements that scalar code has reduced. It is only a hint, so updates by different
@@ -48,14 +48,14 @@ final class KernelSelector {
    */
   private long demand;
 
-  private volatile long askAt;
+  private volatile long warmUpThreshold;
 
   KernelSelector(KernelSpec spec) {
     this.spec = spec;
-    KernelFactory template = new KernelFactory(ScalarKernel.class, spec);
-    scalar = new Bulk(template.run(), SCALAR_STEP);
-    finish = template.finish();
-    vectorizable = KernelWarmUp.POSSIBLE && spec.divisor() <= MAX_DIVISOR;
+    KernelFactory factory = new KernelFactory(ScalarKernel.class, spec);
+    scalar = new BulkKernel(factory.run(), SCALAR_STEP);
+    tailKernel = factory.runTail();
+    vectorizable = KernelWarmUp.IS_SUPPORTED && spec.divisor() <= MAX_DIVISOR;
   }
 
   static KernelSelector of(KernelSpec spec) {
@@ -63,35 +63,35 @@ final class KernelSelector {
   }
 
   void run(
-      ReduceInput a, ReduceInput b, MemorySegment out, long outAt, Scratch scratch, int count) {
-    Bulk bulk = winner;
+      ReduceInput a, ReduceInput b, MemorySegment out, long outOffset, Scratch scratch, int count) {
+    BulkKernel bulk = adopted;
     if (bulk == null) {
       bulk = scalar;
-      if (count >= SHORT && vectorizable) {
+      if (count >= MIN_VECTOR_COUNT && vectorizable) {
         demand += count;
-        if (demand >= askAt) {
-          ask();
+        if (demand >= warmUpThreshold) {
+          requestWarmUp();
         }
       }
     }
-    run(bulk, a, b, out, outAt, scratch, count);
+    run(bulk, a, b, out, outOffset, scratch, count);
   }
 
   void run(
-      Bulk bulk,
+      BulkKernel bulk,
       ReduceInput a,
       ReduceInput b,
       MemorySegment out,
-      long outAt,
+      long outOffset,
       Scratch scratch,
       int count) {
-    int whole = count & -bulk.step();
+    int bulkCount = count & -bulk.step();
     try {
-      if (whole > 0 || count == 0) { // the warm-up makes empty calls to get the kernel compiled
-        bulk.kernel().invokeExact(a, b, out, outAt, scratch, whole);
+      if (bulkCount > 0 || count == 0) { // the warm-up makes empty calls to get the kernel compiled
+        bulk.kernel().invokeExact(a, b, out, outOffset, scratch, bulkCount);
       }
-      if (whole < count) {
-        finish.invokeExact(a, b, out, outAt, scratch, whole, count);
+      if (bulkCount < count) {
+        tailKernel.invokeExact(a, b, out, outOffset, scratch, bulkCount, count);
       }
     } catch (RuntimeException | Error e) {
       throw e;
@@ -101,9 +101,9 @@ final class KernelSelector {
   }
 
   /** Requests the warm-up of the vector kernel, unless it has been requested already. */
-  synchronized void ask() {
-    if (askAt != Long.MAX_VALUE) {
-      askAt = Long.MAX_VALUE;
+  synchronized void requestWarmUp() {
+    if (warmUpThreshold != Long.MAX_VALUE) {
+      warmUpThreshold = Long.MAX_VALUE;
       KernelWarmUp.add(this);
     }
   }
@@ -116,29 +116,30 @@ final class KernelSelector {
    * Returns the vector kernel, compiled or not. Creating it is slow, so this is for the warm-up
    * thread.
    */
-  Bulk vector() {
+  BulkKernel vector() {
     if (vector == null) {
       MethodHandle kernel = new KernelFactory(Vectors.template(spec), spec).run();
-      vector = new Bulk(kernel, Vectors.BYTES / spec.type().byteSize());
+      vector = new BulkKernel(kernel, Vectors.BYTES / spec.type().byteSize());
     }
     return vector;
   }
 
   /** Warms up the vector kernel, and adopts it if it is faster than the scalar one. */
-  void race() {
-    switch (JitWarmUpProbe.ofVector(this)) {
-      case WON -> adopt(vector());
-      case LOST -> askAt = 2 * demand + RETRY; // the JIT may only have been busy
-      case CALLED_OFF -> KernelWarmUp.add(this);
+  void warmUp() {
+    switch (JitWarmUpProbe.probe(this)) {
+      case FASTER -> adopt(vector());
+      case SLOWER ->
+          warmUpThreshold = 2 * demand + RETRY_ELEMENTS; // the JIT may only have been busy
+      case CANCELLED -> KernelWarmUp.add(this);
     }
   }
 
   /** Makes {@code bulk} the kernel for the bulk of all further calls. */
-  void adopt(Bulk bulk) {
-    winner = bulk;
+  void adopt(BulkKernel bulk) {
+    adopted = bulk;
   }
 
   boolean hasAdopted() {
-    return winner != null;
+    return adopted != null;
   }
 }

@@ -9,8 +9,8 @@ import java.lang.foreign.MemorySegment;
  * divisor}.
  *
  * @param op never {@code AVG}, which becomes a sum (a scaled one for floats) with a divisor
- * @param folds how many inputs are reduced into {@code a}: {@code b}, and those that follow it in
- *     the same segment
+ * @param inputsPerPass how many inputs are reduced into {@code a}: {@code b}, and those that follow
+ *     it in the same segment
  * @param first false if {@code a} is a partial result, and must therefore be read differently
  * @param last false if the result goes to {@link Scratch#sums} rather than to {@code out}
  * @param divisor 1, except in the last pass of an average
@@ -19,7 +19,7 @@ import java.lang.foreign.MemorySegment;
 record KernelSpec(
     DataType type,
     ReduceOpKind op,
-    int folds,
+    int inputsPerPass,
     boolean first,
     boolean last,
     double divisor,
@@ -33,18 +33,18 @@ record KernelSpec(
    * before them.
    */
   static KernelSpec of(DataType type, ReduceOpKind op, int from, int to, int ranks, int arrays) {
-    ReduceOpKind fold = op;
+    ReduceOpKind passOp = op;
     double divisor = 1;
     if (op == ReduceOpKind.AVG) {
-      fold = type.isFloatingPoint() ? ReduceOpKind.PRE_MUL_SUM : ReduceOpKind.SUM;
+      passOp = type.isFloatingPoint() ? ReduceOpKind.PRE_MUL_SUM : ReduceOpKind.SUM;
       if (to >= ranks) {
         divisor = type.isFloatingPoint() ? ranks * averageScalar(ranks) : ranks;
       }
     }
     // Equivalent passes get the same spec, since the JIT has to compile a kernel for each spec.
-    boolean first = from == 1 || !(widens(type, op) || fold == ReduceOpKind.PRE_MUL_SUM);
+    boolean first = from == 1 || !(widens(type, op) || passOp == ReduceOpKind.PRE_MUL_SUM);
     boolean last = to >= ranks || !widens(type, op);
-    return new KernelSpec(type, fold, to - from, first, last, divisor, arrays);
+    return new KernelSpec(type, passOp, to - from, first, last, divisor, arrays);
   }
 
   /**
@@ -56,20 +56,20 @@ record KernelSpec(
   }
 
   /**
-   * Returns the most {@link #folds} that a template supports. With three, eight float32 inputs are
-   * reduced a third faster than with one.
+   * Returns the most {@link #inputsPerPass} that a template supports. With three, eight float32
+   * inputs are reduced a third faster than with one.
    */
-  static int mostFolds(DataType type, ReduceOpKind op) {
-    return type.isFloatingPoint() && (selects(op) || widens(type, op)) ? 1 : 3;
+  static int maxInputsPerPass(DataType type, ReduceOpKind op) {
+    return type.isFloatingPoint() && (isMinOrMax(op) || widens(type, op)) ? 1 : 3;
   }
 
   /** Whether the partial result is kept in float32 rather than in the elements' own type. */
   static boolean widens(DataType type, ReduceOpKind op) {
-    return type.byteSize() < Float.BYTES && type.isFloatingPoint() && !selects(op);
+    return type.byteSize() < Float.BYTES && type.isFloatingPoint() && !isMinOrMax(op);
   }
 
   /** Whether the result is one of the inputs, so that floats can be handled as bits. */
-  static boolean selects(ReduceOpKind op) {
+  static boolean isMinOrMax(ReduceOpKind op) {
     return op == ReduceOpKind.MIN || op == ReduceOpKind.MAX;
   }
 

@@ -21,12 +21,13 @@ final class KernelWarmUp {
    * Whether vector kernels can be used. Those that pack several elements into a lane need
    * little-endian order.
    */
-  static final boolean POSSIBLE = HAS_MODULE && ByteOrder.nativeOrder() == ByteOrder.LITTLE_ENDIAN;
+  static final boolean IS_SUPPORTED =
+      HAS_MODULE && ByteOrder.nativeOrder() == ByteOrder.LITTLE_ENDIAN;
 
   private static final List<KernelSelector> WAITING = new ArrayList<>();
-  private static boolean wanted;
+  private static boolean requested;
   private static boolean running;
-  private static volatile int users;
+  private static volatile int openRanks;
 
   private KernelWarmUp() {}
 
@@ -37,27 +38,27 @@ final class KernelWarmUp {
 
   /** Requests the thread, which always warms up at least the float32 sum on native memory. */
   static synchronized void start() {
-    wanted = true;
+    requested = true;
     resume();
   }
 
   /** Counts a rank that has opened, and resumes any work that stopped when the last rank closed. */
   static synchronized void retain() {
-    users = users + 1;
+    openRanks = openRanks + 1;
     resume();
   }
 
   static synchronized void release() {
-    users = users - 1;
+    openRanks = openRanks - 1;
   }
 
   /** Whether no rank is open, so that the thread should leave its work until one is. */
   static boolean shouldStop() {
-    return users == 0;
+    return openRanks == 0;
   }
 
   private static synchronized void resume() {
-    if (wanted && !running && !shouldStop()) {
+    if (requested && !running && !shouldStop()) {
       Threads.daemon("jccl-warm-up", KernelWarmUp::run).start();
       running = true;
     }
@@ -65,9 +66,10 @@ final class KernelWarmUp {
 
   private static void run() {
     try {
-      KernelSelector.of(KernelSpec.of(DataType.FLOAT32, ReduceOpKind.SUM, 1, 2, 2, 0)).ask();
+      KernelSelector.of(KernelSpec.of(DataType.FLOAT32, ReduceOpKind.SUM, 1, 2, 2, 0))
+          .requestWarmUp();
       for (KernelSelector selector = next(); selector != null; selector = next()) {
-        selector.race();
+        selector.warmUp();
       }
     } catch (RuntimeException | Error e) {
       synchronized (KernelWarmUp.class) {
@@ -94,7 +96,7 @@ final class KernelWarmUp {
     }
     WAITING.remove(next);
     running = next != null;
-    wanted = running;
+    requested = running;
     return next;
   }
 }

@@ -18,33 +18,33 @@ import jdk.incubator.vector.VectorSpecies;
  * so no format needs converting.
  */
 final class MinMaxKernel {
-  private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
-  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(KernelSpec.A);
-  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(KernelSpec.B);
-  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(KernelSpec.OUT);
-  private static final int SIZE = SHAPE.type().byteSize();
-  private static final VectorSpecies<Number> LANES = Vectors.lanes(SHAPE.type());
+  private static final KernelSpec SPEC = KernelFactory.spec(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SPEC.segmentClass(KernelSpec.A);
+  private static final Class<? extends MemorySegment> B = SPEC.segmentClass(KernelSpec.B);
+  private static final Class<? extends MemorySegment> OUT = SPEC.segmentClass(KernelSpec.OUT);
+  private static final int SIZE = SPEC.type().byteSize();
+  private static final VectorSpecies<Number> LANES = Vectors.lanes(SPEC.type());
   private static final VectorSpecies<Number> BITS = Vectors.integers(SIZE);
-  private static final long MAGNITUDE = FloatFormat.of(SHAPE.type()).magnitude();
-  private static final long INFINITY = FloatFormat.of(SHAPE.type()).infinity();
-  private static final long NAN = FloatFormat.of(SHAPE.type()).nan();
-  private static final boolean MAX = SHAPE.op() == ReduceOpKind.MAX;
+  private static final long MAGNITUDE = FloatFormat.of(SPEC.type()).magnitudeMask();
+  private static final long INFINITY = FloatFormat.of(SPEC.type()).infinity();
+  private static final long NAN = FloatFormat.of(SPEC.type()).nan();
+  private static final boolean MAX = SPEC.op() == ReduceOpKind.MAX;
 
   private MinMaxKernel() {}
 
   static void run(
-      ReduceInput a, ReduceInput b, MemorySegment out, long outAt, Scratch scratch, int count) {
+      ReduceInput a, ReduceInput b, MemorySegment out, long outOffset, Scratch scratch, int count) {
     if (count == 0) {
       return;
     }
     MemorySegment xs = A.cast(a.memory);
     MemorySegment ys = B.cast(b.memory);
     MemorySegment results = OUT.cast(out);
-    long xAt = a.offset;
-    long yAt = b.offset;
+    long xOffset = a.offset;
+    long yOffset = b.offset;
     for (long at = 0; at < (long) count * SIZE; at += Vectors.BYTES) {
-      Vector<Number> x = LANES.fromMemorySegment(xs, xAt + at, ORDER).reinterpretShape(BITS, 0);
-      Vector<Number> y = LANES.fromMemorySegment(ys, yAt + at, ORDER).reinterpretShape(BITS, 0);
+      Vector<Number> x = LANES.fromMemorySegment(xs, xOffset + at, ORDER).reinterpretShape(BITS, 0);
+      Vector<Number> y = LANES.fromMemorySegment(ys, yOffset + at, ORDER).reinterpretShape(BITS, 0);
       VectorMask<Number> xIsNaN = x.lanewise(AND, MAGNITUDE).compare(GT, INFINITY);
       VectorMask<Number> yIsNaN = y.lanewise(AND, MAGNITUDE).compare(GT, INFINITY);
       VectorMask<Number> reversed = x.lanewise(AND, y).compare(LT, 0);
@@ -52,7 +52,7 @@ final class MinMaxKernel {
       x.blend(y, yWins.andNot(yIsNaN).or(xIsNaN))
           .blend(NAN, xIsNaN.and(yIsNaN))
           .reinterpretShape(LANES, 0)
-          .intoMemorySegment(results, outAt + at, ORDER);
+          .intoMemorySegment(results, outOffset + at, ORDER);
     }
   }
 }

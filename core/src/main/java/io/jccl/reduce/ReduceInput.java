@@ -19,7 +19,7 @@ final class ReduceInput {
   }
 
   @SuppressWarnings("NullAway") // storing anything but null can cost a fence in G1's write barrier
-  void forget() {
+  void clear() {
     memory = null;
   }
 }

@@ -23,7 +23,7 @@ public final class Reducer implements AutoCloseable {
    * The most elements that a kernel is given at once when no tile is needed. Kernels count in an
    * int.
    */
-  private static final int STRETCH = 1 << 24;
+  private static final int MAX_UNTILED_COUNT = 1 << 24;
 
   private static final int OPS = ReduceOpKind.values().length;
 
@@ -79,10 +79,11 @@ public final class Reducer implements AutoCloseable {
 
   /** Starts compiling the most common kernel in the background, and returns at once. */
   public static void warmUp() {
-    if (KernelWarmUp.POSSIBLE) {
+    if (KernelWarmUp.IS_SUPPORTED) {
       KernelWarmUp.start();
     } else if (!KernelWarmUp.HAS_MODULE) {
-      Log.advise("reductions run without SIMD: start Java with --add-modules jdk.incubator.vector");
+      Log.warnUserOnce(
+          "reductions run without SIMD: start Java with --add-modules jdk.incubator.vector");
     }
   }
 
@@ -92,7 +93,7 @@ public final class Reducer implements AutoCloseable {
    * @param offset in bytes
    * @param scalar that rank's factor in {@link ReduceOpKind#PRE_MUL_SUM}
    */
-  public void source(int rank, MemorySegment memory, long offset, double scalar) {
+  public void setInput(int rank, MemorySegment memory, long offset, double scalar) {
     inputs[rank].set(memory, offset, scalar);
   }
 
@@ -110,8 +111,8 @@ public final class Reducer implements AutoCloseable {
       try {
         run(type, op, 1, 2, inputs[0], inputs[1], out, offset, (int) count);
       } finally {
-        inputs[0].forget();
-        inputs[1].forget();
+        inputs[0].clear();
+        inputs[1].clear();
       }
       return;
     }
@@ -119,7 +120,7 @@ public final class Reducer implements AutoCloseable {
       reduceInTiles(type, op, out, offset, count);
     } finally {
       for (ReduceInput input : inputs) {
-        input.forget();
+        input.clear();
       }
     }
   }
@@ -134,7 +135,7 @@ public final class Reducer implements AutoCloseable {
 
   private boolean isOnePass(DataType type, ReduceOpKind op, MemorySegment out, long count) {
     return inputs.length == 2
-        && (count <= Scratch.SUMS || (count <= STRETCH && !KernelSpec.widens(type, op)))
+        && (count <= Scratch.SUMS || (count <= MAX_UNTILED_COUNT && !KernelSpec.widens(type, op)))
         && !isForeign(inputs[0].memory, type)
         && !isForeign(inputs[1].memory, type)
         && !isForeign(out, type);
@@ -156,11 +157,12 @@ public final class Reducer implements AutoCloseable {
   private void reduceTile(
       DataType type, ReduceOpKind op, MemorySegment out, long offset, int count) {
     int bytes = count * type.byteSize();
-    ReduceInput a = readable(inputs[0], type, tile, bytes);
+    ReduceInput a = copyIfForeign(inputs[0], type, tile, bytes);
     int from = 1;
     do {
       int to = endOfPass(type, op, from);
-      ReduceInput b = inputs.length == 1 ? nothing() : readable(inputs[from], type, spare, bytes);
+      ReduceInput b =
+          inputs.length == 1 ? neutralInput() : copyIfForeign(inputs[from], type, spare, bytes);
       if (to >= inputs.length && !isForeign(out, type)) {
         run(type, op, from, to, a, b, out, offset, count);
       } else {
@@ -187,7 +189,7 @@ public final class Reducer implements AutoCloseable {
     // A pass that divides takes only one input.
     int limit =
         Math.min(
-            from + KernelSpec.mostFolds(type, op),
+            from + KernelSpec.maxInputsPerPass(type, op),
             inputs.length - (op == ReduceOpKind.AVG ? 1 : 0));
     int to = from + 1;
     while (to < limit
@@ -201,12 +203,12 @@ public final class Reducer implements AutoCloseable {
   /**
    * Returns a second input for a single rank: the spare tile's zeros times -0, which change no sum.
    */
-  private ReduceInput nothing() {
+  private ReduceInput neutralInput() {
     spare.scalar = -0.0;
     return spare;
   }
 
-  private static ReduceInput readable(
+  private static ReduceInput copyIfForeign(
       ReduceInput input, DataType type, ReduceInput copy, int bytes) {
     if (!isForeign(input.memory, type)) {
       return input;

@@ -15,36 +15,36 @@ import java.lang.invoke.MethodHandles;
  * sign-extended to a long.
  */
 final class ScalarKernel {
-  private static final KernelSpec SHAPE = KernelFactory.spec(MethodHandles.lookup());
-  private static final Class<? extends MemorySegment> A = SHAPE.segmentClass(KernelSpec.A);
-  private static final Class<? extends MemorySegment> B = SHAPE.segmentClass(KernelSpec.B);
-  private static final Class<? extends MemorySegment> OUT = SHAPE.segmentClass(KernelSpec.OUT);
-  private static final DataType TYPE = SHAPE.type();
-  private static final ReduceOpKind OP = SHAPE.op();
-  private static final int FOLDS = SHAPE.folds();
+  private static final KernelSpec SPEC = KernelFactory.spec(MethodHandles.lookup());
+  private static final Class<? extends MemorySegment> A = SPEC.segmentClass(KernelSpec.A);
+  private static final Class<? extends MemorySegment> B = SPEC.segmentClass(KernelSpec.B);
+  private static final Class<? extends MemorySegment> OUT = SPEC.segmentClass(KernelSpec.OUT);
+  private static final DataType TYPE = SPEC.type();
+  private static final ReduceOpKind OP = SPEC.op();
+  private static final int INPUTS_PER_PASS = SPEC.inputsPerPass();
   private static final int SIZE = TYPE.byteSize();
   private static final int BITS = SIZE * Byte.SIZE;
   private static final long MASK = -1L >>> -BITS;
   private static final boolean FLOATS = TYPE.isFloatingPoint();
-  private static final boolean UNSIGNED = SHAPE.isUnsigned();
-  private static final boolean SELECTS = KernelSpec.selects(OP);
+  private static final boolean UNSIGNED = SPEC.isUnsigned();
+  private static final boolean IS_MIN_OR_MAX = KernelSpec.isMinOrMax(OP);
   private static final boolean SCALES = OP == ReduceOpKind.PRE_MUL_SUM;
-  private static final boolean FIRST = SHAPE.first();
+  private static final boolean FIRST = SPEC.first();
   private static final boolean READS_A = FIRST || !KernelSpec.widens(TYPE, OP);
-  private static final boolean WRITES_OUT = SHAPE.last();
+  private static final boolean WRITES_OUT = SPEC.last();
   private static final int PLANES = TYPE == DataType.FLOAT16 ? 1 : Math.ceilDiv(Float.BYTES, SIZE);
-  private static final double DIVISOR = SHAPE.divisor();
+  private static final double DIVISOR = SPEC.divisor();
   private static final FloatFormat FORMAT = FloatFormat.of(FLOATS ? TYPE : DataType.FLOAT64);
   private static final Float8 FLOAT8 = Float8.of(TYPE);
 
   private ScalarKernel() {}
 
   /** Reduces the few elements in {@code [from, to)} that are left after the bulk of a call. */
-  static void finish(
+  static void runTail(
       ReduceInput a,
       ReduceInput b,
       MemorySegment out,
-      long outAt,
+      long outOffset,
       Scratch scratch,
       int from,
       int to) {
@@ -53,12 +53,12 @@ final class ScalarKernel {
     for (long at = (long) from * SIZE; at != (long) to * SIZE; at += SIZE) {
       long x = READS_A ? load(A.cast(a.memory), a.offset + at) : 0;
       ReduceInput input = b;
-      for (int k = 0; k < FOLDS; k++, input = input.next) {
+      for (int k = 0; k < INPUTS_PER_PASS; k++, input = input.next) {
         long y = load(B.cast(input.memory), input.offset + at);
         x = fold(x, FIRST && k == 0 ? a.scalar : 1, y, input.scalar, scratch, (int) at / SIZE);
       }
       if (WRITES_OUT) {
-        store(OUT.cast(out), outAt + at, x);
+        store(OUT.cast(out), outOffset + at, x);
       }
     }
   }
@@ -69,7 +69,7 @@ final class ScalarKernel {
    * accessors take 200 ms per megabyte.
    */
   static void run(
-      ReduceInput a, ReduceInput b, MemorySegment out, long outAt, Scratch scratch, int count) {
+      ReduceInput a, ReduceInput b, MemorySegment out, long outOffset, Scratch scratch, int count) {
     long end = (long) count * SIZE;
     for (long at = 0; at < end; at += Scratch.WORDS * Long.BYTES) {
       int words = (int) Math.min((end - at) / Long.BYTES, Scratch.WORDS);
@@ -77,13 +77,13 @@ final class ScalarKernel {
         MemorySegment.copy(a.memory, JAVA_LONG_UNALIGNED, a.offset + at, scratch.xWords, 0, words);
       }
       ReduceInput input = b;
-      for (int k = 0; k < FOLDS; k++, input = input.next) {
+      for (int k = 0; k < INPUTS_PER_PASS; k++, input = input.next) {
         MemorySegment.copy(
             input.memory, JAVA_LONG_UNALIGNED, input.offset + at, scratch.yWords, 0, words);
         foldWords(scratch, FIRST && k == 0 ? a.scalar : 1, input.scalar, (int) at / SIZE, words);
       }
       if (WRITES_OUT) {
-        MemorySegment.copy(scratch.xWords, 0, out, JAVA_LONG_UNALIGNED, outAt + at, words);
+        MemorySegment.copy(scratch.xWords, 0, out, JAVA_LONG_UNALIGNED, outOffset + at, words);
       }
     }
   }
@@ -106,7 +106,7 @@ final class ScalarKernel {
 
   private static long fold(
       long x, double xScalar, long y, double yScalar, Scratch scratch, int index) {
-    if (SELECTS) {
+    if (IS_MIN_OR_MAX) {
       return FLOATS ? selectFloat(x, y) : selectInteger(x, y);
     } else if (!FLOATS) {
       return foldIntegers(x, xScalar, y, yScalar);
@@ -114,8 +114,8 @@ final class ScalarKernel {
       return foldDoubles(Double.longBitsToDouble(x), xScalar, Double.longBitsToDouble(y), yScalar);
     }
     int sum = index % PLANES * (Scratch.SUMS / PLANES) + index / PLANES;
-    float soFar = READS_A ? widen(x) : scratch.sums[sum];
-    float result = foldFloats(soFar, (float) xScalar, widen(y), (float) yScalar);
+    float partial = READS_A ? widen(x) : scratch.sums[sum];
+    float result = foldFloats(partial, (float) xScalar, widen(y), (float) yScalar);
     if (WRITES_OUT) {
       return narrow(result);
     }
@@ -159,12 +159,12 @@ final class ScalarKernel {
   }
 
   private static boolean isNaN(long bits) {
-    return (bits & FORMAT.magnitude()) > FORMAT.infinity();
+    return (bits & FORMAT.magnitudeMask()) > FORMAT.infinity();
   }
 
   /** Maps a float's sign and magnitude to an integer with the same order. It is its own inverse. */
   private static long ordered(long bits) {
-    return bits ^ ((bits >> 63) & FORMAT.magnitude());
+    return bits ^ ((bits >> 63) & FORMAT.magnitudeMask());
   }
 
   private static long signed(long bits) {

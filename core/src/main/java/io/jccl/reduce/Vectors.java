@@ -30,7 +30,7 @@ final class Vectors {
     DataType type = spec.type();
     if (!type.isFloatingPoint()) {
       return spec.divisor() == 1 ? LanewiseKernel.class : IntegerAverageKernel.class;
-    } else if (KernelSpec.selects(spec.op())) {
+    } else if (KernelSpec.isMinOrMax(spec.op())) {
       return MinMaxKernel.class;
     }
     return switch (type) {

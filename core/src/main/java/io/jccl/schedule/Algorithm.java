@@ -11,7 +11,7 @@ import static io.jccl.call.CallKind.REDUCE_SCATTER;
 import static io.jccl.call.CallKind.SCATTER;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.BlockRange.Area;
+import io.jccl.schedule.BlockRange.BufferArea;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
@@ -42,29 +42,29 @@ public enum Algorithm {
   /** Takes one hop: from every rank to every other. */
   PAIRWISE(ALL_TO_ALL);
 
-  private final int served;
+  private final int supportedKinds;
 
   Algorithm(CallKind... kinds) {
     int bits = 0;
     for (CallKind kind : kinds) {
       bits |= bit(kind);
     }
-    served = bits;
+    supportedKinds = bits;
   }
 
   /** Returns the algorithms that support a collective. */
-  public static List<Algorithm> serving(CallKind kind) {
-    List<Algorithm> serving = new ArrayList<>();
+  public static List<Algorithm> supporting(CallKind kind) {
+    List<Algorithm> algorithms = new ArrayList<>();
     for (Algorithm algorithm : values()) {
-      if (algorithm.serves(kind)) {
-        serving.add(algorithm);
+      if (algorithm.supports(kind)) {
+        algorithms.add(algorithm);
       }
     }
-    return serving;
+    return algorithms;
   }
 
-  public boolean serves(CallKind kind) {
-    return (served & bit(kind)) != 0;
+  public boolean supports(CallKind kind) {
+    return (supportedKinds & bit(kind)) != 0;
   }
 
   /**
@@ -74,27 +74,29 @@ public enum Algorithm {
    * @param variant which of {@link #TREE}'s trees, 0 or 1; ignored by the others
    */
   public Schedule schedule(CallKind kind, int size, int rank, int root, int variant) {
-    if (!serves(kind)) {
+    if (!supports(kind)) {
       throw new IllegalArgumentException(this + " has no schedule for " + kind);
     }
     if (size == 1) {
-      return alone(kind);
+      return singleRank(kind);
     }
-    int top = kind.hasRoot() ? root : 0;
+    int effectiveRoot = kind.hasRoot() ? root : 0;
     return switch (this) {
       case RING ->
           kind.hasRoot()
-              ? new TreeSchedules(TreeNode.inChain(size, rank, top)).alongChain(kind)
+              ? new TreeSchedules(TreeNode.inChain(size, rank, effectiveRoot)).onChain(kind)
               : new RingSchedules(size, rank).schedule(kind);
-      case TREE -> new TreeSchedules(TreeNode.inTree(size, rank, top, variant)).throughTree(kind);
+      case TREE ->
+          new TreeSchedules(TreeNode.inTree(size, rank, effectiveRoot, variant)).onTree(kind);
       case DOUBLING ->
           switch (kind) {
             case ALL_REDUCE -> RecursiveDoubling.allReduce(size, rank);
             case ALL_TO_ALL -> AllToAllSchedules.bruck(size, rank);
-            default -> new BinomialSchedules(kind, size, rank, top).schedule();
+            default -> new BinomialSchedules(kind, size, rank, effectiveRoot).schedule();
           };
       case HALVING, PAT -> new RecursiveHalving(size, rank).schedule(kind);
-      case STAR -> new TreeSchedules(TreeNode.inStar(size, rank, top)).aroundStar(kind, size, rank);
+      case STAR ->
+          new TreeSchedules(TreeNode.inStar(size, rank, effectiveRoot)).onStar(kind, size, rank);
       case PAIRWISE -> AllToAllSchedules.pairwise(size, rank);
     };
   }
@@ -105,10 +107,10 @@ public enum Algorithm {
     return this == PAT ? name() : name().charAt(0) + name().substring(1).toLowerCase(Locale.ROOT);
   }
 
-  private static Schedule alone(CallKind kind) {
+  private static Schedule singleRank(CallKind kind) {
     ScheduleBuilder builder = new ScheduleBuilder();
     if (kind != BARRIER) {
-      builder.add(Move.copy(Area.INPUT.block(0), Area.OUTPUT.block(0)));
+      builder.add(Move.copy(BufferArea.INPUT.block(0), BufferArea.OUTPUT.block(0)));
     }
     return builder.build(1);
   }

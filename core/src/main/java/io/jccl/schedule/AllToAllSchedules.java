@@ -1,8 +1,8 @@
 package io.jccl.schedule;
 
-import static io.jccl.schedule.BlockRange.Area.INPUT;
-import static io.jccl.schedule.BlockRange.Area.OUTPUT;
-import static io.jccl.schedule.BlockRange.Area.SCRATCH;
+import static io.jccl.schedule.BlockRange.BufferArea.INPUT;
+import static io.jccl.schedule.BlockRange.BufferArea.OUTPUT;
+import static io.jccl.schedule.BlockRange.BufferArea.SCRATCH;
 
 import java.util.ArrayList;
 import java.util.List;
@@ -34,17 +34,17 @@ final class AllToAllSchedules {
    */
   static Schedule bruck(int size, int rank) {
     ScheduleBuilder builder = new ScheduleBuilder();
-    for (int way = 0; way < size; way++) {
-      BlockRange given = INPUT.block(Math.floorMod(rank - way, size));
-      builder.add(Move.copy(given, OUTPUT.block((rank + way) % size)));
+    for (int offset = 0; offset < size; offset++) {
+      BlockRange source = INPUT.block(Math.floorMod(rank - offset, size));
+      builder.add(Move.copy(source, OUTPUT.block((rank + offset) % size)));
     }
     builder.endStep();
     for (int distance = 1; distance < size; distance *= 2) {
       List<BlockRange> runs = new ArrayList<>();
-      for (int way = distance; way < size; way += 2 * distance) {
-        runs.add(OUTPUT.blocks((rank + way) % size, Math.min(distance, size - way)));
+      for (int offset = distance; offset < size; offset += 2 * distance) {
+        runs.add(OUTPUT.blocks((rank + offset) % size, Math.min(distance, size - offset)));
       }
-      hop(builder, runs, Math.floorMod(rank - distance, size), (rank + distance) % size);
+      addRound(builder, runs, Math.floorMod(rank - distance, size), (rank + distance) % size);
     }
     return builder.build(size);
   }
@@ -52,7 +52,7 @@ final class AllToAllSchedules {
   /**
    * Adds one round. At most half of the blocks take part, so both messages fit in the scratch area.
    */
-  private static void hop(ScheduleBuilder builder, List<BlockRange> runs, int to, int from) {
+  private static void addRound(ScheduleBuilder builder, List<BlockRange> runs, int to, int from) {
     int packed = 0;
     for (BlockRange run : runs) {
       builder.add(Move.copy(run, SCRATCH.blocks(packed, run.count())));

@@ -1,12 +1,12 @@
 package io.jccl.schedule;
 
-import static io.jccl.schedule.BlockRange.Area.INPUT;
-import static io.jccl.schedule.BlockRange.Area.OUTPUT;
-import static io.jccl.schedule.BlockRange.Area.SCRATCH;
-import static io.jccl.schedule.BlockRange.NOTHING;
+import static io.jccl.schedule.BlockRange.BufferArea.INPUT;
+import static io.jccl.schedule.BlockRange.BufferArea.OUTPUT;
+import static io.jccl.schedule.BlockRange.BufferArea.SCRATCH;
+import static io.jccl.schedule.BlockRange.EMPTY;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.BlockRange.Area;
+import io.jccl.schedule.BlockRange.BufferArea;
 
 /**
  * Builds the rooted collectives on a binomial tree, and the barrier. The tree's edges are a subset
@@ -16,18 +16,18 @@ import io.jccl.schedule.BlockRange.Area;
 final class BinomialSchedules {
   private final ScheduleBuilder builder = new ScheduleBuilder();
   private final CallKind kind;
-  private final Butterfly rounds;
+  private final Butterfly butterfly;
   private final int size;
   private final int rank;
-  private final int place;
+  private final int relativeRank;
   private final boolean hasParts;
 
   BinomialSchedules(CallKind kind, int size, int rank, int root) {
     this.kind = kind;
-    this.rounds = new Butterfly(size, rank);
+    this.butterfly = new Butterfly(size, rank);
     this.size = size;
     this.rank = rank;
-    place = rounds.over(root);
+    relativeRank = butterfly.distanceFrom(root);
     hasParts = kind == CallKind.GATHER || kind == CallKind.SCATTER;
   }
 
@@ -41,34 +41,36 @@ final class BinomialSchedules {
   }
 
   private void awayFromRoot() {
-    Area held = place == 0 ? INPUT : hasParts && !isLeaf() ? SCRATCH : OUTPUT;
-    for (int distance = rounds.widest(); distance > 0; distance /= 2) {
-      int above = rounds.above(distance);
-      BlockRange out = hasChild(distance) ? subtree(held, above, place + distance) : NOTHING;
-      BlockRange in = hasParent(distance) ? subtree(held, rank, place) : NOTHING;
+    BufferArea dataArea = relativeRank == 0 ? INPUT : hasParts && !isLeaf() ? SCRATCH : OUTPUT;
+    for (int distance = butterfly.maxDistance(); distance > 0; distance /= 2) {
+      int above = butterfly.above(distance);
+      BlockRange out =
+          hasChild(distance) ? subtree(dataArea, above, relativeRank + distance) : EMPTY;
+      BlockRange in = hasParent(distance) ? subtree(dataArea, rank, relativeRank) : EMPTY;
       builder.add(Move.send(out, above));
-      builder.add(Move.receive(rounds.below(distance), in));
+      builder.add(Move.receive(butterfly.below(distance), in));
       // A rank with children has received its data in an earlier round, so it can copy now.
-      if (distance == 1 && held != OUTPUT && kind != CallKind.BARRIER) {
-        builder.add(Move.copy(own(held), own(OUTPUT)));
+      if (distance == 1 && dataArea != OUTPUT && kind != CallKind.BARRIER) {
+        builder.add(Move.copy(ownBlock(dataArea), ownBlock(OUTPUT)));
       }
       builder.endStep();
     }
   }
 
   private void towardsRoot() {
-    Area held = isLeaf() ? INPUT : place == 0 ? OUTPUT : SCRATCH;
+    BufferArea dataArea = isLeaf() ? INPUT : relativeRank == 0 ? OUTPUT : SCRATCH;
     if (hasParts && !isLeaf()) {
-      builder.add(Move.copy(own(INPUT), own(held)));
+      builder.add(Move.copy(ownBlock(INPUT), ownBlock(dataArea)));
     }
     for (int distance = 1; distance < size; distance *= 2) {
-      int above = rounds.above(distance);
-      BlockRange out = hasParent(distance) ? subtree(held, rank, place) : NOTHING;
-      BlockRange in = hasChild(distance) ? subtree(held, above, place + distance) : NOTHING;
-      builder.add(Move.send(out, rounds.below(distance)));
+      int above = butterfly.above(distance);
+      BlockRange out = hasParent(distance) ? subtree(dataArea, rank, relativeRank) : EMPTY;
+      BlockRange in =
+          hasChild(distance) ? subtree(dataArea, above, relativeRank + distance) : EMPTY;
+      builder.add(Move.send(out, butterfly.below(distance)));
       builder.add(
           hasChild(distance) && !hasParts
-              ? Move.reduce(above, own(distance == 1 ? INPUT : held), in)
+              ? Move.reduce(above, ownBlock(distance == 1 ? INPUT : dataArea), in)
               : Move.receive(above, in));
       builder.endStep();
     }
@@ -79,23 +81,25 @@ final class BinomialSchedules {
   }
 
   private boolean hasChild(int distance) {
-    return place % (2 * distance) == 0 && place + distance < size;
+    return relativeRank % (2 * distance) == 0 && relativeRank + distance < size;
   }
 
   private boolean hasParent(int distance) {
-    return Integer.lowestOneBit(place) == distance;
+    return Integer.lowestOneBit(relativeRank) == distance;
   }
 
-  private BlockRange own(Area area) {
+  private BlockRange ownBlock(BufferArea area) {
     return area.block(hasParts ? rank : 0);
   }
 
   /** Returns the blocks that pass between a rank and its parent. */
-  private BlockRange subtree(Area area, int member, int memberPlace) {
+  private BlockRange subtree(BufferArea area, int member, int memberRelativeRank) {
     if (!hasParts) {
-      return kind == CallKind.BARRIER ? NOTHING : area.block(0);
+      return kind == CallKind.BARRIER ? EMPTY : area.block(0);
     }
-    int reach = Integer.lowestOneBit(memberPlace);
-    return area.blocks(rounds.firstOfGroup(member, reach), Math.min(reach, size - memberPlace));
+    int subtreeSize = Integer.lowestOneBit(memberRelativeRank);
+    return area.blocks(
+        butterfly.firstOfGroup(member, subtreeSize),
+        Math.min(subtreeSize, size - memberRelativeRank));
   }
 }

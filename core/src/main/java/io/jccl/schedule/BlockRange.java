@@ -8,9 +8,9 @@ package io.jccl.schedule;
  * part is the block with this rank's number, and the area has no other. In an in-place call, input
  * and output blocks with the same number are the same memory.
  */
-public record BlockRange(Area area, int first, int count) {
+public record BlockRange(BufferArea area, int first, int count) {
   /** The buffers in which a rank keeps blocks. */
-  public enum Area {
+  public enum BufferArea {
     INPUT,
     OUTPUT,
     SCRATCH;
@@ -25,5 +25,5 @@ public record BlockRange(Area area, int first, int count) {
   }
 
   /** The empty range. An empty message only says that its sender has reached this point. */
-  public static final BlockRange NOTHING = new BlockRange(Area.INPUT, 0, 0);
+  public static final BlockRange EMPTY = new BlockRange(BufferArea.INPUT, 0, 0);
 }

@@ -11,21 +11,21 @@ package io.jccl.schedule;
  */
 record Butterfly(int size, int rank) {
   /** Returns the largest distance of any round. */
-  int widest() {
+  int maxDistance() {
     return Integer.highestOneBit(size - 1);
   }
 
   int above(int distance) {
-    return inPairs() ? rank ^ distance : (rank + distance) % size;
+    return isPairwise() ? rank ^ distance : (rank + distance) % size;
   }
 
   int below(int distance) {
-    return inPairs() ? rank ^ distance : Math.floorMod(rank - distance, size);
+    return isPairwise() ? rank ^ distance : Math.floorMod(rank - distance, size);
   }
 
   /** Returns the distance from another rank up to this one. */
-  int over(int other) {
-    return inPairs() ? rank ^ other : Math.floorMod(rank - other, size);
+  int distanceFrom(int other) {
+    return isPairwise() ? rank ^ other : Math.floorMod(rank - other, size);
   }
 
   /**
@@ -33,10 +33,10 @@ record Butterfly(int size, int rank) {
    * distance}.
    */
   int firstOfGroup(int member, int distance) {
-    return inPairs() ? member & -distance : member;
+    return isPairwise() ? member & -distance : member;
   }
 
-  private boolean inPairs() {
+  private boolean isPairwise() {
     return Integer.bitCount(size) == 1;
   }
 }

@@ -10,43 +10,43 @@ package io.jccl.schedule;
  * @param from what is sent or copied, or what a reduction combines with the data that arrives
  * @param into where the data goes; unused in a send
  * @param follows the index of an earlier move of the step that has the same length, or {@link
- *     #FREE}. This move never overtakes that one, and neither starts nor ends before it. So a send
- *     can relay data that is still arriving, and a reduction can overwrite a buffer that is still
- *     being sent.
+ *     #NO_DEPENDENCY}. This move never overtakes that one, and neither starts nor ends before it.
+ *     So a send can relay data that is still arriving, and a reduction can overwrite a buffer that
+ *     is still being sent.
  */
-public record Move(Verb verb, int peer, BlockRange from, BlockRange into, int follows) {
+public record Move(MoveKind kind, int peer, BlockRange from, BlockRange into, int follows) {
   /** What a move does with its blocks. */
-  public enum Verb {
+  public enum MoveKind {
     SEND,
     RECEIVE,
     REDUCE,
     COPY
   }
 
-  public static final int FREE = -1;
+  public static final int NO_DEPENDENCY = -1;
 
   public static Move send(BlockRange from, int peer) {
-    return new Move(Verb.SEND, peer, from, BlockRange.NOTHING, FREE);
+    return new Move(MoveKind.SEND, peer, from, BlockRange.EMPTY, NO_DEPENDENCY);
   }
 
   public static Move receive(int peer, BlockRange into) {
-    return new Move(Verb.RECEIVE, peer, BlockRange.NOTHING, into, FREE);
+    return new Move(MoveKind.RECEIVE, peer, BlockRange.EMPTY, into, NO_DEPENDENCY);
   }
 
-  public static Move reduce(int peer, BlockRange with, BlockRange into) {
-    return new Move(Verb.REDUCE, peer, with, into, FREE);
+  public static Move reduce(int peer, BlockRange local, BlockRange into) {
+    return new Move(MoveKind.REDUCE, peer, local, into, NO_DEPENDENCY);
   }
 
   public static Move copy(BlockRange from, BlockRange into) {
-    return new Move(Verb.COPY, -1, from, into, FREE);
+    return new Move(MoveKind.COPY, -1, from, into, NO_DEPENDENCY);
   }
 
   public Move following(int index) {
-    return new Move(verb, peer, from, into, index);
+    return new Move(kind, peer, from, into, index);
   }
 
   /** Returns the range that determines the move's length. */
   public BlockRange range() {
-    return verb == Verb.SEND ? from : into;
+    return kind == MoveKind.SEND ? from : into;
   }
 }

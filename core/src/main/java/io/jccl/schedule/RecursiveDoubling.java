@@ -1,8 +1,8 @@
 package io.jccl.schedule;
 
-import static io.jccl.schedule.BlockRange.Area.INPUT;
-import static io.jccl.schedule.BlockRange.Area.OUTPUT;
-import static io.jccl.schedule.BlockRange.Area.SCRATCH;
+import static io.jccl.schedule.BlockRange.BufferArea.INPUT;
+import static io.jccl.schedule.BlockRange.BufferArea.OUTPUT;
+import static io.jccl.schedule.BlockRange.BufferArea.SCRATCH;
 
 /**
  * Builds an all-reduce by recursive doubling. In each round, pairs of ranks exchange their whole
@@ -16,20 +16,20 @@ final class RecursiveDoubling {
     ScheduleBuilder builder = new ScheduleBuilder();
     BlockRange sum = INPUT.block(0);
     BlockRange result = OUTPUT.block(0);
-    int paired = Integer.highestOneBit(size);
-    int partner = rank ^ paired;
-    if (rank >= paired) {
+    int powerOfTwo = Integer.highestOneBit(size);
+    int partner = rank ^ powerOfTwo;
+    if (rank >= powerOfTwo) {
       builder.add(Move.send(sum, partner));
       builder.endStep();
       builder.add(Move.receive(partner, result));
       return builder.build(1);
     }
     if (partner < size) {
-      sum = add(builder, partner, sum);
+      sum = addReduce(builder, partner, sum);
     }
-    for (int distance = 1; distance < paired; distance *= 2) {
+    for (int distance = 1; distance < powerOfTwo; distance *= 2) {
       builder.add(Move.send(sum, rank ^ distance));
-      sum = add(builder, rank ^ distance, sum);
+      sum = addReduce(builder, rank ^ distance, sum);
     }
     if (partner < size) {
       builder.add(Move.send(sum, partner));
@@ -45,7 +45,7 @@ final class RecursiveDoubling {
    * alternate between two areas: if both ranks of a pair overwrote what they are sending, each
    * could only receive after the other had, which is a deadlock.
    */
-  private static BlockRange add(ScheduleBuilder builder, int peer, BlockRange sum) {
+  private static BlockRange addReduce(ScheduleBuilder builder, int peer, BlockRange sum) {
     BlockRange next = (sum.area() == SCRATCH ? OUTPUT : SCRATCH).block(0);
     builder.add(Move.reduce(peer, sum, next));
     builder.endStep();

@@ -1,11 +1,11 @@
 package io.jccl.schedule;
 
-import static io.jccl.schedule.BlockRange.Area.INPUT;
-import static io.jccl.schedule.BlockRange.Area.OUTPUT;
-import static io.jccl.schedule.BlockRange.Area.SCRATCH;
+import static io.jccl.schedule.BlockRange.BufferArea.INPUT;
+import static io.jccl.schedule.BlockRange.BufferArea.OUTPUT;
+import static io.jccl.schedule.BlockRange.BufferArea.SCRATCH;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.BlockRange.Area;
+import io.jccl.schedule.BlockRange.BufferArea;
 
 /**
  * Builds the schedules of recursive halving and doubling. In each round of a reduce-scatter, a rank
@@ -15,12 +15,12 @@ import io.jccl.schedule.BlockRange.Area;
  */
 final class RecursiveHalving {
   private final ScheduleBuilder builder = new ScheduleBuilder();
-  private final Butterfly rounds;
+  private final Butterfly butterfly;
   private final int size;
   private final int rank;
 
   RecursiveHalving(int size, int rank) {
-    this.rounds = new Butterfly(size, rank);
+    this.butterfly = new Butterfly(size, rank);
     this.size = size;
     this.rank = rank;
   }
@@ -40,29 +40,30 @@ final class RecursiveHalving {
     return builder.build(size);
   }
 
-  private void reduceScatter(Area sums) {
-    Area soFar = INPUT;
-    for (int distance = rounds.widest(); distance > 0; distance /= 2) {
-      int above = rounds.above(distance);
-      builder.add(Move.send(share(soFar, above, distance), above));
-      BlockRange kept = share(distance == 1 ? OUTPUT : sums, rank, distance);
-      builder.add(Move.reduce(rounds.below(distance), share(soFar, rank, distance), kept));
+  private void reduceScatter(BufferArea sums) {
+    BufferArea partialSums = INPUT;
+    for (int distance = butterfly.maxDistance(); distance > 0; distance /= 2) {
+      int above = butterfly.above(distance);
+      builder.add(Move.send(blocksOf(partialSums, above, distance), above));
+      BlockRange kept = blocksOf(distance == 1 ? OUTPUT : sums, rank, distance);
+      builder.add(
+          Move.reduce(butterfly.below(distance), blocksOf(partialSums, rank, distance), kept));
       int untouched = distance - kept.count();
       if (untouched > 0) {
         int first = (kept.first() + kept.count()) % size;
         builder.add(Move.copy(INPUT.blocks(first, untouched), sums.blocks(first, untouched)));
       }
       builder.endStep();
-      soFar = sums;
+      partialSums = sums;
     }
   }
 
-  private void allGather(Area own) {
+  private void allGather(BufferArea own) {
     for (int distance = 1; distance < size; distance *= 2) {
-      int above = rounds.above(distance);
-      BlockRange known = share(distance == 1 ? own : OUTPUT, rank, distance);
-      builder.add(Move.send(known, rounds.below(distance)));
-      builder.add(Move.receive(above, share(OUTPUT, above, distance)));
+      int above = butterfly.above(distance);
+      BlockRange known = blocksOf(distance == 1 ? own : OUTPUT, rank, distance);
+      builder.add(Move.send(known, butterfly.below(distance)));
+      builder.add(Move.receive(above, blocksOf(OUTPUT, above, distance)));
       builder.endStep();
     }
   }
@@ -71,7 +72,8 @@ final class RecursiveHalving {
    * Returns the blocks that a rank sums in one round of a reduce-scatter, or sends in one round of
    * an all-gather.
    */
-  private BlockRange share(Area area, int member, int distance) {
-    return area.blocks(rounds.firstOfGroup(member, distance), Math.min(distance, size - distance));
+  private BlockRange blocksOf(BufferArea area, int member, int distance) {
+    return area.blocks(
+        butterfly.firstOfGroup(member, distance), Math.min(distance, size - distance));
   }
 }

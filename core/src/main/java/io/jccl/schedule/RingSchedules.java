@@ -1,11 +1,11 @@
 package io.jccl.schedule;
 
-import static io.jccl.schedule.BlockRange.Area.INPUT;
-import static io.jccl.schedule.BlockRange.Area.OUTPUT;
-import static io.jccl.schedule.BlockRange.Area.SCRATCH;
+import static io.jccl.schedule.BlockRange.BufferArea.INPUT;
+import static io.jccl.schedule.BlockRange.BufferArea.OUTPUT;
+import static io.jccl.schedule.BlockRange.BufferArea.SCRATCH;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.BlockRange.Area;
+import io.jccl.schedule.BlockRange.BufferArea;
 import java.util.Arrays;
 
 /**
@@ -22,15 +22,15 @@ final class RingSchedules {
   private final int previous;
 
   /** For each block, the last move that used it, which the next such move has to follow. */
-  private final int[] latest;
+  private final int[] lastMove;
 
   RingSchedules(int size, int rank) {
     this.size = size;
     this.rank = rank;
-    next = behind(-1);
-    previous = behind(1);
-    latest = new int[size];
-    Arrays.fill(latest, Move.FREE);
+    next = rankBefore(-1);
+    previous = rankBefore(1);
+    lastMove = new int[size];
+    Arrays.fill(lastMove, Move.NO_DEPENDENCY);
   }
 
   Schedule schedule(CallKind kind) {
@@ -48,27 +48,27 @@ final class RingSchedules {
     return builder.build(size);
   }
 
-  private void reduceScatter(Area sums) {
+  private void reduceScatter(BufferArea sums) {
     for (int hop = 1; hop < size; hop++) {
-      add(Move.send((hop == 1 ? INPUT : sums).block(behind(hop)), next));
-      int block = behind(hop + 1);
+      add(Move.send((hop == 1 ? INPUT : sums).block(rankBefore(hop)), next));
+      int block = rankBefore(hop + 1);
       add(Move.reduce(previous, INPUT.block(block), (block == rank ? OUTPUT : sums).block(block)));
     }
   }
 
-  private void allGather(Area own) {
+  private void allGather(BufferArea own) {
     for (int hop = 0; hop < size - 1; hop++) {
-      add(Move.send((hop == 0 ? own : OUTPUT).block(behind(hop)), next));
-      add(Move.receive(previous, OUTPUT.block(behind(hop + 1))));
+      add(Move.send((hop == 0 ? own : OUTPUT).block(rankBefore(hop)), next));
+      add(Move.receive(previous, OUTPUT.block(rankBefore(hop + 1))));
     }
   }
 
   private void add(Move move) {
     int block = move.range().first();
-    latest[block] = builder.add(move.following(latest[block]));
+    lastMove[block] = builder.add(move.following(lastMove[block]));
   }
 
-  private int behind(int places) {
-    return Math.floorMod(rank - places, size);
+  private int rankBefore(int hops) {
+    return Math.floorMod(rank - hops, size);
   }
 }

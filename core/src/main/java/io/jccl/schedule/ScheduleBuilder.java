@@ -5,7 +5,7 @@ import java.util.List;
 
 /** Builds a {@link Schedule}, move by move. */
 final class ScheduleBuilder {
-  private final List<List<Move>> ended = new ArrayList<>();
+  private final List<List<Move>> steps = new ArrayList<>();
   private final List<Move> current = new ArrayList<>();
 
   /** Adds a move to the current step, and returns its index, by which later moves can follow it. */
@@ -17,13 +17,13 @@ final class ScheduleBuilder {
   /** Ends the current step, so that all further moves wait for the moves added so far. */
   void endStep() {
     if (!current.isEmpty()) {
-      ended.add(List.copyOf(current));
+      steps.add(List.copyOf(current));
       current.clear();
     }
   }
 
   Schedule build(int blocks) {
     endStep();
-    return new Schedule(blocks, List.copyOf(ended));
+    return new Schedule(blocks, List.copyOf(steps));
   }
 }

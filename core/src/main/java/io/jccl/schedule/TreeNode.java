@@ -59,17 +59,17 @@ public record TreeNode(int parent, List<Integer> children) {
 
   /** Positions are numbered from left to right, so a position's lowest set bit gives its height. */
   private static int parentOf(int position, int size) {
-    int reach = Integer.lowestOneBit(position);
-    boolean isLeftChild = (position & 2 * reach) == 0 && position + reach < size;
-    return isLeftChild ? position + reach : position - reach;
+    int lowBit = Integer.lowestOneBit(position);
+    boolean isLeftChild = (position & 2 * lowBit) == 0 && position + lowBit < size;
+    return isLeftChild ? position + lowBit : position - lowBit;
   }
 
   /** The shallower subtree comes first, because its sum is ready sooner. */
   private static List<Integer> childrenOf(int position, int size) {
     List<Integer> children = new ArrayList<>();
     int left = Integer.lowestOneBit(position) / 2;
-    int room = Integer.highestOneBit(size - 1 - position);
-    int right = position == 0 ? room : Math.min(left, room);
+    int maxRight = Integer.highestOneBit(size - 1 - position);
+    int right = position == 0 ? maxRight : Math.min(left, maxRight);
     if (right > 0) {
       children.add(position + right);
     }

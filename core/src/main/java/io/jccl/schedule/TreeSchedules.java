@@ -1,10 +1,10 @@
 package io.jccl.schedule;
 
-import static io.jccl.schedule.BlockRange.Area.INPUT;
-import static io.jccl.schedule.BlockRange.Area.OUTPUT;
-import static io.jccl.schedule.BlockRange.Area.SCRATCH;
-import static io.jccl.schedule.BlockRange.NOTHING;
-import static io.jccl.schedule.Move.FREE;
+import static io.jccl.schedule.BlockRange.BufferArea.INPUT;
+import static io.jccl.schedule.BlockRange.BufferArea.OUTPUT;
+import static io.jccl.schedule.BlockRange.BufferArea.SCRATCH;
+import static io.jccl.schedule.BlockRange.EMPTY;
+import static io.jccl.schedule.Move.NO_DEPENDENCY;
 
 import io.jccl.call.CallKind;
 
@@ -14,7 +14,7 @@ import io.jccl.call.CallKind;
  * input, in the order of the children.
  */
 final class TreeSchedules {
-  private static final BlockRange GIVEN = INPUT.block(0);
+  private static final BlockRange SOURCE = INPUT.block(0);
   private static final BlockRange RESULT = OUTPUT.block(0);
 
   private final ScheduleBuilder builder = new ScheduleBuilder();
@@ -28,13 +28,13 @@ final class TreeSchedules {
    * Builds a broadcast or reduce on a chain. One pass in each direction lets every rank hear from
    * all others, so neither pass has to wait for the other.
    */
-  Schedule alongChain(CallKind kind) {
+  Schedule onChain(CallKind kind) {
     if (kind == CallKind.BROADCAST) {
       broadcast();
-      up(NOTHING, NOTHING);
+      up(EMPTY, EMPTY);
     } else {
       reduce();
-      down(NOTHING, FREE);
+      down(EMPTY, NO_DEPENDENCY);
     }
     return builder.build(1);
   }
@@ -43,17 +43,17 @@ final class TreeSchedules {
    * Builds a collective on a binary tree. Where the data goes in only one direction, empty messages
    * travel up and down beside it, and never delay it.
    */
-  Schedule throughTree(CallKind kind) {
+  Schedule onTree(CallKind kind) {
     switch (kind) {
       case BROADCAST -> {
         broadcast();
-        upAndDown(NOTHING, NOTHING);
+        upAndDown(EMPTY, EMPTY);
       }
       case REDUCE -> {
-        upAndDown(NOTHING, NOTHING);
+        upAndDown(EMPTY, EMPTY);
         reduce();
       }
-      default -> upAndDown(GIVEN, RESULT);
+      default -> upAndDown(SOURCE, RESULT);
     }
     return builder.build(1);
   }
@@ -62,12 +62,12 @@ final class TreeSchedules {
    * Builds a collective on a star. Every rank sends to the root, which answers once it has heard
    * from all.
    */
-  Schedule aroundStar(CallKind kind, int size, int rank) {
+  Schedule onStar(CallKind kind, int size, int rank) {
     switch (kind) {
-      case ALL_REDUCE -> upAndDown(GIVEN, RESULT);
-      case BARRIER -> upAndDown(NOTHING, NOTHING);
+      case ALL_REDUCE -> upAndDown(SOURCE, RESULT);
+      case BARRIER -> upAndDown(EMPTY, EMPTY);
       case BROADCAST, SCATTER -> {
-        up(NOTHING, NOTHING);
+        up(EMPTY, EMPTY);
         builder.endStep();
         if (kind == CallKind.BROADCAST) {
           broadcast();
@@ -82,21 +82,21 @@ final class TreeSchedules {
           gather(rank);
         }
         builder.endStep();
-        down(NOTHING, FREE);
+        down(EMPTY, NO_DEPENDENCY);
       }
     }
     return builder.build(kind == CallKind.GATHER || kind == CallKind.SCATTER ? size : 1);
   }
 
   private void broadcast() {
-    down(node.isRoot() ? GIVEN : RESULT, FREE);
+    down(node.isRoot() ? SOURCE : RESULT, NO_DEPENDENCY);
     if (node.isRoot()) {
-      builder.add(Move.copy(GIVEN, RESULT));
+      builder.add(Move.copy(SOURCE, RESULT));
     }
   }
 
   private void reduce() {
-    up(GIVEN, node.isRoot() ? RESULT : SCRATCH.block(0));
+    up(SOURCE, node.isRoot() ? RESULT : SCRATCH.block(0));
   }
 
   private void scatter(int rank) {
@@ -121,14 +121,14 @@ final class TreeSchedules {
 
   /** Adds the pass towards the root, and returns the index of its last move. */
   private int up(BlockRange own, BlockRange sum) {
-    int last = FREE;
-    BlockRange soFar = own;
+    int last = NO_DEPENDENCY;
+    BlockRange partialSum = own;
     for (int child : node.children()) {
-      Move move = sum.count() == 0 ? Move.receive(child, sum) : Move.reduce(child, soFar, sum);
+      Move move = sum.count() == 0 ? Move.receive(child, sum) : Move.reduce(child, partialSum, sum);
       last = builder.add(move.following(last));
-      soFar = sum;
+      partialSum = sum;
     }
-    return node.isRoot() ? last : builder.add(Move.send(soFar, node.parent()).following(last));
+    return node.isRoot() ? last : builder.add(Move.send(partialSum, node.parent()).following(last));
   }
 
   private void down(BlockRange data, int follows) {

@@ -1,7 +1,7 @@
 package io.jccl.settings;
 
 import io.jccl.os.RdmaPort;
-import io.jccl.settings.InterfaceNames.Entry;
+import io.jccl.settings.InterfaceNames.NamePattern;
 import java.util.List;
 
 /** The value of {@code NCCL_IB_HCA}: {@code [^][=]a:1,b}. */
@@ -12,27 +12,27 @@ public record AdapterNames(InterfaceNames list) {
   }
 
   /** Whether any port of a device may be used. */
-  public boolean mayAllow(String device) {
+  public boolean allowsAnyPort(String device) {
     return list.allows(
         entry -> entry.excluded() ? matches(entry, device, 0) : matchesDevice(entry, device));
   }
 
   /** Returns the entries that include ports, rather than exclude them. */
-  public List<Entry> wanted() {
-    return list.wanted();
+  public List<NamePattern> included() {
+    return list.included();
   }
 
-  public boolean matches(Entry entry, RdmaPort port) {
+  public boolean matches(NamePattern entry, RdmaPort port) {
     return matches(entry, port.device(), port.number());
   }
 
-  private static boolean matches(Entry entry, String device, int port) {
+  private static boolean matches(NamePattern entry, String device, int port) {
     String[] parts = entry.name().split(":", -1);
     return matchesDevice(entry, device)
         && (parts.length == 1 || parts[1].isEmpty() || Integer.parseInt(parts[1]) == port);
   }
 
-  private static boolean matchesDevice(Entry entry, String device) {
+  private static boolean matchesDevice(NamePattern entry, String device) {
     String name = entry.name().split(":", 2)[0];
     return entry.exact() ? device.equals(name) : device.startsWith(name);
   }

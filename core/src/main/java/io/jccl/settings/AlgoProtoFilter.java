@@ -46,7 +46,8 @@ public final class AlgoProtoFilter {
           "barrier");
 
   private final Set<String> general = new TreeSet<>(String.CASE_INSENSITIVE_ORDER);
-  private final Map<String, Set<String>> named = new TreeMap<>(String.CASE_INSENSITIVE_ORDER);
+  private final Map<String, Set<String>> byCollective =
+      new TreeMap<>(String.CASE_INSENSITIVE_ORDER);
 
   AlgoProtoFilter(String text, List<String> known) {
     general.addAll(known);
@@ -55,10 +56,11 @@ public final class AlgoProtoFilter {
       int colon = entries[i].indexOf(':');
       if (colon >= 0) {
         Set<String> allowed = new TreeSet<>(String.CASE_INSENSITIVE_ORDER);
-        named.put(CommaList.spelling(entries[i].substring(0, colon).strip(), COLLECTIVES), allowed);
-        allowed.addAll(CommaList.parse(entries[i].substring(colon + 1)).among(known));
+        byCollective.put(
+            CommaList.canonicalName(entries[i].substring(0, colon).strip(), COLLECTIVES), allowed);
+        allowed.addAll(CommaList.parse(entries[i].substring(colon + 1)).select(known));
       } else if (i == 0) {
-        general.retainAll(CommaList.parse(entries[i]).among(known));
+        general.retainAll(CommaList.parse(entries[i]).select(known));
       } else if (!entries[i].isBlank()) {
         throw new SettingSyntaxException("only the first entry may leave out its collective");
       }
@@ -86,11 +88,11 @@ public final class AlgoProtoFilter {
 
   /** Whether a collective may use an algorithm or protocol. */
   public boolean allows(String collective, String name) {
-    return named.getOrDefault(collective, general).contains(name);
+    return byCollective.getOrDefault(collective, general).contains(name);
   }
 
   /** Whether a collective has an entry of its own. */
-  public boolean names(String collective) {
-    return named.containsKey(collective);
+  public boolean hasEntryFor(String collective) {
+    return byCollective.containsKey(collective);
   }
 }

@@ -31,13 +31,13 @@ record CommaList(boolean excluded, List<String> words) {
   }
 
   /** Returns the {@code known} names that the list selects, in their own order and spelling. */
-  List<String> among(List<String> known) {
-    List<String> listed = words.stream().map(word -> spelling(word, known)).toList();
+  List<String> select(List<String> known) {
+    List<String> listed = words.stream().map(word -> canonicalName(word, known)).toList();
     return known.stream().filter(name -> listed.contains(name) != excluded).toList();
   }
 
   /** Returns the {@code known} name that equals a word, ignoring case. Throws if there is none. */
-  static String spelling(String word, List<String> known) {
+  static String canonicalName(String word, List<String> known) {
     for (String name : known) {
       if (name.equalsIgnoreCase(word)) {
         return name;

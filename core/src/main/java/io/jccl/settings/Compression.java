@@ -9,5 +9,5 @@ public enum Compression {
    * The smallest call that is compressed. Smaller calls gain no time, and often hold counts or
    * losses.
    */
-  public static final long LEAST_BYTES = 4096;
+  public static final long MIN_BYTES = 4096;
 }

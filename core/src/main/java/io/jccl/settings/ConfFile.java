@@ -20,8 +20,8 @@ import java.util.regex.Pattern;
  * {@code JCCL_} name. No message quotes a line, since the line may hold the secret.
  */
 final class ConfFile {
-  private static final int MOST_BYTES = 1 << 20;
-  private static final int LONGEST_LINE = 4096;
+  private static final int MAX_BYTES = 1 << 20;
+  private static final int MAX_LINE_LENGTH = 4096;
 
   /**
    * Matches an optional prompt, an optional {@code export}, the name, and the text after the equals
@@ -45,10 +45,10 @@ final class ConfFile {
       Pattern.compile("(?i)\\S\\s+\\w+=|[\\s;&,][NJ]CCL_\\w+=");
 
   /** Tells a line that was meant as a definition from a title or another program's setting. */
-  private static final Pattern ATTEMPT =
+  private static final Pattern ATTEMPTED_DEFINITION =
       Pattern.compile("^(?:export\\s+)?[NJ]CCL_\\w|\\b[NJ]CCL_\\w+\\s*=");
 
-  private static final Pattern OUR_NAME = Pattern.compile("JCCL_|(?i:jccl_\\w+\\s*=)");
+  private static final Pattern JCCL_NAME = Pattern.compile("JCCL_|(?i:jccl_\\w+\\s*=)");
   private static final Pattern NAME = Pattern.compile("NCCL_[A-Z0-9_]+");
 
   /** Matches a name and the first word of its value, in a line that cannot be parsed as a whole. */
@@ -74,7 +74,7 @@ final class ConfFile {
     for (int i = 0; i < lines.size(); i++) {
       String line = lines.get(i).strip();
       if (line.indexOf(0) >= 0) {
-        reader.complain(
+        reader.warnOrThrow(
             line,
             file + " is binary or UTF-16; save it as UTF-8",
             "without its lines that hold a zero byte");
@@ -84,9 +84,10 @@ final class ConfFile {
     }
   }
 
-  private void define(String line, String place) {
-    if (line.length() > LONGEST_LINE) {
-      complain(line, place + " has over " + LONGEST_LINE + " characters", "without that line");
+  private void define(String line, String location) {
+    if (line.length() > MAX_LINE_LENGTH) {
+      warnOrThrow(
+          line, location + " has over " + MAX_LINE_LENGTH + " characters", "without that line");
       return;
     }
     Matcher definition = DEFINITION.matcher(line);
@@ -94,14 +95,14 @@ final class ConfFile {
       Matcher value = VALUE.matcher(definition.group(2));
       if (value.matches()
           && (value.group(3) == null || !SECOND_DEFINITION.matcher(value.group(3)).find())) {
-        put(definition.group(1), value.replaceFirst("$1$2$3").strip(), place);
+        put(definition.group(1), value.replaceFirst("$1$2$3").strip(), location);
       } else {
-        salvage(line, place);
+        parseMalformed(line, location);
       }
-    } else if (ATTEMPT.matcher(line).find()) {
+    } else if (ATTEMPTED_DEFINITION.matcher(line).find()) {
       Matcher name = NAME.matcher(line);
       String about = name.find() ? "that line for " + name.group() : "that line";
-      complain(line, place + " is not understood; expected NAME=value", "without " + about);
+      warnOrThrow(line, location + " is not understood; expected NAME=value", "without " + about);
     }
   }
 
@@ -109,29 +110,29 @@ final class ConfFile {
    * Takes what it can from a malformed line. Dropping the line could lose the exclusion of an
    * interface.
    */
-  private void salvage(String line, String place) {
+  private void parseMalformed(String line, String location) {
     List<String> names = new ArrayList<>();
     for (Matcher word = FIRST_WORD.matcher(line.split("\\s#", 2)[0]); word.find(); ) {
       names.add(word.group(1));
-      put(word.group(1), word.group(2), place);
+      put(word.group(1), word.group(2), location);
     }
-    complain(
+    warnOrThrow(
         line,
-        place + " is not understood; expected one NAME=value a line, with any quote closed",
+        location + " is not understood; expected one NAME=value a line, with any quote closed",
         names.isEmpty()
             ? "without that line"
             : "with the first word of the value for " + String.join(" and ", names));
   }
 
-  private void put(String name, String value, String place) {
-    all.putIfAbsent(name.toUpperCase(Locale.ROOT), new RawValue(value, place));
+  private void put(String name, String value, String location) {
+    all.putIfAbsent(name.toUpperCase(Locale.ROOT), new RawValue(value, location));
   }
 
-  private void complain(String line, String flaw, String remedy) {
-    if (OUR_NAME.matcher(line.replace("\0", "")).find()) {
-      throw new IllegalArgumentException(flaw);
+  private void warnOrThrow(String line, String problem, String remedy) {
+    if (JCCL_NAME.matcher(line.replace("\0", "")).find()) {
+      throw new IllegalArgumentException(problem);
     }
-    String warning = flaw + ". Going on " + remedy;
+    String warning = problem + ". Going on " + remedy;
     if (!warnings.contains(warning)) {
       warnings.add(warning);
     }
@@ -140,20 +141,21 @@ final class ConfFile {
   private String text(String file) {
     byte[] bytes;
     try (InputStream in = new FileInputStream(file)) {
-      bytes = in.readNBytes(MOST_BYTES + 1);
+      bytes = in.readNBytes(MAX_BYTES + 1);
     } catch (IOException e) {
-      warnings.add(subject(file) + " cannot be read: " + e.getMessage() + ". Going on without it");
+      warnings.add(
+          describeFile(file) + " cannot be read: " + e.getMessage() + ". Going on without it");
       return "";
     }
     String text = new String(bytes, UTF_8);
-    if (bytes.length > MOST_BYTES) {
+    if (bytes.length > MAX_BYTES) {
       warnings.add(file + " is over 1 MB. Going on with the lines in its first MB");
       text = text.substring(0, text.lastIndexOf('\n') + 1);
     }
     return text.replace("\uFEFF", "").replace('\u00A0', ' ');
   }
 
-  private String subject(String file) {
+  private String describeFile(String file) {
     RawValue named = all.get(Settings.CONF_FILE.name());
     boolean isNamed = named != null && named.text().strip().equals(file);
     return isNamed ? Settings.CONF_FILE.name() + "=" + file : "a file of settings";

@@ -32,7 +32,7 @@ record FallbackValue(@Nullable Object value, String text) {
    * too.
    */
   static Optional<FallbackValue> of(Setting<?> setting, String text) {
-    ValueSyntax syntax = setting.form();
+    ValueSyntax syntax = setting.valueSyntax();
     return switch (syntax) {
       case ADDRESS -> address(text).map(address -> parsed(syntax, address));
       case INTERFACES -> Optional.of(names(InterfaceNames.repair(text, false), false));
@@ -53,7 +53,7 @@ record FallbackValue(@Nullable Object value, String text) {
 
   /** Returns the nearest text that fits the syntax; empty for the default. */
   private static String repair(Setting<?> setting, String text) {
-    return switch (setting.form()) {
+    return switch (setting.valueSyntax()) {
       case SUBSYSTEMS -> CommaList.repair(text, LogSubsystem.words());
       case ALGORITHMS -> AlgoProtoFilter.repair(text, AlgoProtoFilter.ALGORITHMS);
       case PROTOCOLS -> AlgoProtoFilter.repair(text, AlgoProtoFilter.PROTOCOLS);
@@ -65,24 +65,26 @@ record FallbackValue(@Nullable Object value, String text) {
   }
 
   private static String repair(Setting<?> setting, long number) {
-    return switch (setting.form()) {
-      case SWITCH -> onOrOff(setting, number);
-      case FROM_ZERO -> number < 0 ? negative(setting, number) : capped(number, Integer.MAX_VALUE);
-      case FROM_ONE -> number < 1 ? "" : capped(number, Integer.MAX_VALUE);
+    return switch (setting.valueSyntax()) {
+      case FLAG -> repairFlag(setting, number);
+      case NON_NEGATIVE ->
+          number < 0 ? repairNegative(setting, number) : capped(number, Integer.MAX_VALUE);
+      case POSITIVE -> number < 1 ? "" : capped(number, Integer.MAX_VALUE);
       case THREE_BITS -> number < 0 ? "" : capped(number, 7);
-      case DISTANCE -> number < 0 ? "" : PathType.parse(capped(number, Byte.MAX_VALUE)).name();
-      case BYTES, INDEX, FOUR_BITS, EIGHT_BITS -> ifFits(setting.form(), Long.toString(number));
+      case PATH_TYPE -> number < 0 ? "" : PathType.parse(capped(number, Byte.MAX_VALUE)).name();
+      case BYTES, INDEX, FOUR_BITS, EIGHT_BITS ->
+          ifFits(setting.valueSyntax(), Long.toString(number));
       default -> "";
     };
   }
 
   /** NCCL treats any non-zero number as true for two of the flags, but only 1 for the others. */
-  private static String onOrOff(Setting<?> setting, long number) {
+  private static String repairFlag(Setting<?> setting, long number) {
     boolean takesAny = setting == Settings.IB_DISABLE || setting == Settings.IGNORE_CPU_AFFINITY;
     return number == 0 ? "0" : number == 1 || takesAny ? "1" : "";
   }
 
-  private static String negative(Setting<?> setting, long number) {
+  private static String repairNegative(Setting<?> setting, long number) {
     if (setting == Settings.SOCKET_RETRY_CNT) {
       return Integer.toString(Integer.MAX_VALUE); // NCCL's count never reaches a negative limit.
     }
@@ -90,8 +92,8 @@ record FallbackValue(@Nullable Object value, String text) {
     return isLimit && number != UNSET ? "1" : "";
   }
 
-  private static String capped(long number, int most) {
-    return Long.toString(Math.min(number, most));
+  private static String capped(long number, int max) {
+    return Long.toString(Math.min(number, max));
   }
 
   private static String ifFits(ValueSyntax syntax, String text) {

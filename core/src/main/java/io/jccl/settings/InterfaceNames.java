@@ -9,9 +9,9 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 /** The value of {@code NCCL_SOCKET_IFNAME}: {@code [^][=]a,b}. */
-public record InterfaceNames(List<Entry> entries) {
+public record InterfaceNames(List<NamePattern> entries) {
   /** One name of the list, with the {@code ^} and {@code =} marks that apply to it. */
-  public record Entry(boolean excluded, boolean exact, String name) {
+  public record NamePattern(boolean excluded, boolean exact, String name) {
     boolean matches(String candidate) {
       return exact ? candidate.equals(name) : candidate.startsWith(name);
     }
@@ -36,14 +36,14 @@ public record InterfaceNames(List<Entry> entries) {
       throw new SettingSyntaxException(
           "^ and = come once, in this order, and are for the whole list");
     }
-    List<Entry> entries = new ArrayList<>();
+    List<NamePattern> entries = new ArrayList<>();
     for (String word : list.words()) {
       // After the port, NCCL accepts a rail and a plane, which have no effect here.
       if (!word.matches(hasPorts ? "[^:;\\s]+(:[0-9]{0,3}(:-?[0-9]*){0,2})?" : "[^:;\\s]+")) {
         throw new SettingSyntaxException(
             "'" + word + "' is not a name" + (hasPorts ? " or name:port" : ""));
       }
-      entries.add(new Entry(excluded, exact, word));
+      entries.add(new NamePattern(excluded, exact, word));
     }
     return new InterfaceNames(List.copyOf(entries));
   }
@@ -54,14 +54,15 @@ public record InterfaceNames(List<Entry> entries) {
    * excluded.
    */
   static InterfaceNames repair(String text, boolean hasPorts) {
-    List<Entry> entries = new ArrayList<>();
+    List<NamePattern> entries = new ArrayList<>();
     String common = null;
     for (Matcher entry = LOOSE_ENTRY.matcher(text); entry.find(); ) {
       common = common == null ? entry.group(1) : common;
       String marks = common + entry.group(1);
       String port = hasPorts && entry.group(3) != null ? entry.group(3) : "";
       if (!entry.group(2).isEmpty()) {
-        entries.add(new Entry(marks.contains("^"), marks.contains("="), entry.group(2) + port));
+        entries.add(
+            new NamePattern(marks.contains("^"), marks.contains("="), entry.group(2) + port));
       }
     }
     return new InterfaceNames(List.copyOf(entries));
@@ -73,23 +74,23 @@ public record InterfaceNames(List<Entry> entries) {
   }
 
   /** Whether no excluding entry matches, and an including entry does match if the list has any. */
-  boolean allows(Predicate<Entry> matches) {
-    return entries.stream().filter(Entry::excluded).noneMatch(matches)
-        && (wanted().isEmpty() || wanted().stream().anyMatch(matches));
+  boolean allows(Predicate<NamePattern> matches) {
+    return entries.stream().filter(NamePattern::excluded).noneMatch(matches)
+        && (included().isEmpty() || included().stream().anyMatch(matches));
   }
 
   /** Returns the entries that include names, rather than exclude them. */
-  List<Entry> wanted() {
+  List<NamePattern> included() {
     return entries.stream().filter(entry -> !entry.excluded).toList();
   }
 
   /** Returns the index of the first entry that matches an interface, or else the list's length. */
-  public int place(String name) {
-    int place = 0;
-    while (place < entries.size() && !entries.get(place).matches(name)) {
-      place++;
+  public int indexOf(String name) {
+    int index = 0;
+    while (index < entries.size() && !entries.get(index).matches(name)) {
+      index++;
     }
-    return place;
+    return index;
   }
 
   /**
@@ -98,8 +99,8 @@ public record InterfaceNames(List<Entry> entries) {
    */
   @Override
   public String toString() {
-    return entries.stream().map(Entry::marks).distinct().count() == 1
-        ? entries.getFirst().marks() + entries.stream().map(Entry::name).collect(joining(","))
+    return entries.stream().map(NamePattern::marks).distinct().count() == 1
+        ? entries.getFirst().marks() + entries.stream().map(NamePattern::name).collect(joining(","))
         : entries.stream().map(entry -> entry.marks() + entry.name).collect(joining(","));
   }
 }

@@ -17,7 +17,7 @@ public record RawValue(String text, String origin) {
    * Returns the file and line, to follow the value in a message; empty if the value is not from a
    * file.
    */
-  String place() {
+  String locationSuffix() {
     return isFromFile() ? " in " + origin : "";
   }
 }

@@ -3,15 +3,15 @@ package io.jccl.settings;
 /** Defines one of the {@link Settings}, whose values have the type {@code T}. */
 public final class Setting<T> {
   private final String name;
-  private final String fallback;
+  private final String defaultText;
   private final ValueSyntax syntax;
-  private final String meaning;
+  private final String description;
 
-  Setting(String name, String fallback, ValueSyntax syntax, String meaning) {
+  Setting(String name, String defaultText, ValueSyntax syntax, String description) {
     this.name = name;
-    this.fallback = fallback;
+    this.defaultText = defaultText;
     this.syntax = syntax;
-    this.meaning = meaning;
+    this.description = description;
   }
 
   /** Returns the name of the environment variable. */
@@ -23,8 +23,8 @@ public final class Setting<T> {
    * Returns the default, which is used when the setting is unset or empty. It is empty if there is
    * no default.
    */
-  public String fallback() {
-    return fallback;
+  public String defaultText() {
+    return defaultText;
   }
 
   /** Returns a description of the valid values. */
@@ -33,16 +33,16 @@ public final class Setting<T> {
   }
 
   /** Returns the description for {@code jccl env} and the manual. */
-  public String meaning() {
-    return meaning;
+  public String description() {
+    return description;
   }
 
   /** Returns a value as it may be printed, which hides the secret. */
-  public String shown(String text) {
+  public String redact(String text) {
     return this == Settings.SECRET && !text.isEmpty() ? "<secret>" : text;
   }
 
-  ValueSyntax form() {
+  ValueSyntax valueSyntax() {
     return syntax;
   }
 
@@ -54,7 +54,7 @@ public final class Setting<T> {
       String reason = e instanceof SettingSyntaxException ? " (" + e.getMessage() + ")" : "";
       throw new IllegalArgumentException(
           "%s=%s%s is not understood%s; expected %s"
-              .formatted(name, shown(raw.text()), raw.place(), reason, syntax()));
+              .formatted(name, redact(raw.text()), raw.locationSuffix(), reason, syntax()));
     }
   }
 

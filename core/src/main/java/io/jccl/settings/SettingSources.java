@@ -33,9 +33,9 @@ final class SettingSources {
     if (named != null && !named.text().isBlank()) {
       ConfFile.read(named.text().strip(), all, warnings);
     } else {
-      addIfThere(home(environment).resolve(".nccl.conf"), all, warnings);
+      addIfExists(home(environment).resolve(".nccl.conf"), all, warnings);
     }
-    addIfThere(systemFile, all, warnings);
+    addIfExists(systemFile, all, warnings);
     return all;
   }
 
@@ -52,7 +52,7 @@ final class SettingSources {
     }
   }
 
-  private static void addIfThere(Path file, Map<String, RawValue> all, List<String> warnings) {
+  private static void addIfExists(Path file, Map<String, RawValue> all, List<String> warnings) {
     if (Files.exists(file)) {
       ConfFile.read(file.toString(), all, warnings);
     }

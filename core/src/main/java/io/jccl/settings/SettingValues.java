@@ -13,7 +13,7 @@ import java.util.SortedMap;
 /** Holds the values of the {@link Settings} for one rank. */
 public abstract sealed class SettingValues permits Settings {
   /** NCCL's limit, both for channels and for the sockets of a link. */
-  private static final int WIDEST = 64;
+  private static final int MAX_CHANNELS = 64;
 
   private final List<String> warnings = new ArrayList<>();
   private final Map<Setting<?>, FallbackValue> fallbacks = new HashMap<>();
@@ -26,28 +26,30 @@ public abstract sealed class SettingValues permits Settings {
     for (Setting<?> setting : Settings.ALL) {
       RawValue raw = raw(setting).orElse(null);
       if (raw != null && setting.name().startsWith("NCCL_")) {
-        substituteIfNeeded(setting, raw);
+        addFallbackIfNeeded(setting, raw);
       }
     }
   }
 
-  private void substituteIfNeeded(Setting<?> setting, RawValue raw) {
+  private void addFallbackIfNeeded(Setting<?> setting, RawValue raw) {
     try {
       setting.parse(raw);
     } catch (IllegalArgumentException e) {
       FallbackValue fallback = FallbackValue.of(setting, raw.text().strip()).orElse(null);
       if (fallback != null) {
         fallbacks.put(setting, fallback);
-        warnings.add(e.getMessage() + ". Using " + describeUsed(setting));
+        warnings.add(e.getMessage() + ". Using " + describeEffective(setting));
       }
     }
   }
 
-  private String describeUsed(Setting<?> setting) {
+  private String describeEffective(Setting<?> setting) {
     if (setting == Settings.NET) {
       return "RDMA where it works and otherwise TCP, since jccl loads no network plug-in";
     }
-    return used(setting).isEmpty() ? "the default" : setting.name() + "=" + used(setting);
+    return effectiveText(setting).isEmpty()
+        ? "the default"
+        : setting.name() + "=" + effectiveText(setting);
   }
 
   /**
@@ -82,7 +84,7 @@ public abstract sealed class SettingValues permits Settings {
     RawValue raw =
         isSet(setting)
             ? raw(setting).orElseThrow()
-            : new RawValue(setting.fallback(), RawValue.PROGRAM);
+            : new RawValue(setting.defaultText(), RawValue.PROGRAM);
     return raw.text().isEmpty() ? Optional.empty() : Optional.of(setting.parse(raw));
   }
 
@@ -93,9 +95,9 @@ public abstract sealed class SettingValues permits Settings {
   }
 
   /** Returns the value in effect, as text; empty if there is none. */
-  public String used(Setting<?> setting) {
+  public String effectiveText(Setting<?> setting) {
     if (!isSet(setting)) {
-      return setting.fallback();
+      return setting.defaultText();
     }
     return isReplaced(setting)
         ? requireNonNull(fallbacks.get(setting)).text()
@@ -150,20 +152,20 @@ public abstract sealed class SettingValues permits Settings {
 
   /** Returns the number of channels nearest to {@code wanted} that the user's limits allow. */
   public int channels(int wanted) {
-    int least = find(Settings.MIN_NCHANNELS).orElse(find(Settings.MIN_NRINGS).orElse(1));
-    int most = find(Settings.MAX_NCHANNELS).orElse(find(Settings.MAX_NRINGS).orElse(WIDEST));
-    return Math.clamp(Math.min(Math.max(wanted, least), most), 1, WIDEST);
+    int min = find(Settings.MIN_NCHANNELS).orElse(find(Settings.MIN_NRINGS).orElse(1));
+    int max = find(Settings.MAX_NCHANNELS).orElse(find(Settings.MAX_NRINGS).orElse(MAX_CHANNELS));
+    return Math.clamp(Math.min(Math.max(wanted, min), max), 1, MAX_CHANNELS);
   }
 
   /**
    * Returns the number of sockets per link that the user asked for, or else {@code defaultCount}.
    */
-  public int sockets(int usual) {
+  public int sockets(int defaultCount) {
     Optional<Integer> threads = find(Settings.SOCKET_NTHREADS);
-    Optional<Integer> each = find(Settings.NSOCKS_PERTHREAD);
-    return threads.isEmpty() && each.isEmpty()
-        ? usual
-        : Math.clamp((long) threads.orElse(1) * each.orElse(1), 1, WIDEST);
+    Optional<Integer> socketsPerThread = find(Settings.NSOCKS_PERTHREAD);
+    return threads.isEmpty() && socketsPerThread.isEmpty()
+        ? defaultCount
+        : Math.clamp((long) threads.orElse(1) * socketsPerThread.orElse(1), 1, MAX_CHANNELS);
   }
 
   /** Returns the user's home folder. */

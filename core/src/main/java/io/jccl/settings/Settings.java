@@ -11,11 +11,11 @@ import java.util.concurrent.ConcurrentHashMap;
 
 /** Defines all settings, in one table. The parser, {@code jccl env} and the manual all use it. */
 public final class Settings extends SettingValues {
-  private static final List<Setting<?>> ROWS = new ArrayList<>();
+  private static final List<Setting<?>> DEFINED = new ArrayList<>();
   private static final Set<String> PRINTED = ConcurrentHashMap.newKeySet();
 
   public static final Setting<LogLevel> DEBUG =
-      row(
+      define(
           "NCCL_DEBUG",
           "NONE",
           ValueSyntax.LEVEL,
@@ -23,14 +23,14 @@ public final class Settings extends SettingValues {
               + " each call.");
 
   public static final Setting<Set<LogSubsystem>> DEBUG_SUBSYS =
-      row(
+      define(
           "NCCL_DEBUG_SUBSYS",
           "INIT,BOOTSTRAP,ENV",
           ValueSyntax.SUBSYSTEMS,
           "The subsystems that are logged at level INFO.");
 
   public static final Setting<String> DEBUG_FILE =
-      row(
+      define(
           "NCCL_DEBUG_FILE",
           "",
           ValueSyntax.TEXT,
@@ -38,7 +38,7 @@ public final class Settings extends SettingValues {
               + " and %p the pid.");
 
   public static final Setting<Path> CONF_FILE =
-      row(
+      define(
           "NCCL_CONF_FILE",
           "",
           ValueSyntax.FILE,
@@ -51,7 +51,7 @@ public final class Settings extends SettingValues {
   public static final Duration NO_TIMEOUT = Duration.ofDays(100 * 365);
 
   public static final Setting<Duration> TIMEOUT =
-      row(
+      define(
           "JCCL_TIMEOUT",
           "600",
           ValueSyntax.SECONDS,
@@ -59,7 +59,7 @@ public final class Settings extends SettingValues {
               + " the default is none.");
 
   public static final Setting<Path> FLIGHT_DIR =
-      row(
+      define(
           "JCCL_FLIGHT_DIR",
           "",
           ValueSyntax.FOLDER,
@@ -67,21 +67,21 @@ public final class Settings extends SettingValues {
               + " ~/.local/state/jccl/flight.");
 
   public static final Setting<Path> CACHE_DIR =
-      row(
+      define(
           "JCCL_CACHE_DIR",
           "",
           ValueSyntax.FOLDER,
           "Where compiled GPU kernels are cached; by default ~/.cache/jccl.");
 
   public static final Setting<AlgoProtoFilter> ALGO =
-      row(
+      define(
           "NCCL_ALGO",
           "",
           ValueSyntax.ALGORITHMS,
           "The algorithms that may be chosen between machines and between GPUs; by default all.");
 
   public static final Setting<AlgoProtoFilter> PROTO =
-      row(
+      define(
           "NCCL_PROTO",
           "",
           ValueSyntax.PROTOCOLS,
@@ -89,7 +89,7 @@ public final class Settings extends SettingValues {
               + " straight from the user's buffer.");
 
   public static final Setting<Integer> BUFFSIZE =
-      row(
+      define(
           "NCCL_BUFFSIZE",
           "",
           ValueSyntax.BYTES,
@@ -97,175 +97,176 @@ public final class Settings extends SettingValues {
               + " KB to 4 MB.");
 
   public static final Setting<Integer> MIN_NCHANNELS =
-      row(
+      define(
           "NCCL_MIN_NCHANNELS",
           "",
-          ValueSyntax.FROM_ZERO,
+          ValueSyntax.NON_NEGATIVE,
           "The minimum number of channels that a collective is spread over. Each channel"
               + " has its own sockets.");
 
   public static final Setting<Integer> MAX_NCHANNELS =
-      row(
+      define(
           "NCCL_MAX_NCHANNELS",
           "",
-          ValueSyntax.FROM_ZERO,
+          ValueSyntax.NON_NEGATIVE,
           "The maximum number of channels, up to 64. It takes precedence over the minimum.");
 
   public static final Setting<Integer> MIN_NRINGS =
-      row(
+      define(
           "NCCL_MIN_NRINGS",
           "",
-          ValueSyntax.FROM_ZERO,
+          ValueSyntax.NON_NEGATIVE,
           "The old name of NCCL_MIN_NCHANNELS. The new name takes precedence.");
 
   public static final Setting<Integer> MAX_NRINGS =
-      row(
+      define(
           "NCCL_MAX_NRINGS",
           "",
-          ValueSyntax.FROM_ZERO,
+          ValueSyntax.NON_NEGATIVE,
           "The old name of NCCL_MAX_NCHANNELS. The new name takes precedence.");
 
   public static final Setting<Path> TUNING_FILE =
-      row(
+      define(
           "JCCL_TUNING_FILE",
           "",
           ValueSyntax.FILE,
           "A file of measurements from jccl tune, which are used to choose algorithms.");
 
   public static final Setting<Compression> COMPRESSION =
-      row(
+      define(
           "JCCL_COMPRESSION",
           "none",
           ValueSyntax.COMPRESSION,
           "With bf16, float32 sums and averages are sent between machines as bfloat16.");
 
   public static final Setting<Boolean> DETERMINISTIC =
-      row(
+      define(
           "JCCL_DETERMINISTIC",
           "0",
-          ValueSyntax.SWITCH,
+          ValueSyntax.FLAG,
           "With 1, the bits of a result depend only on the inputs and the number of ranks.");
 
   public static final Setting<Boolean> SHM_DISABLE =
-      row(
+      define(
           "NCCL_SHM_DISABLE",
           "0",
-          ValueSyntax.SWITCH,
+          ValueSyntax.FLAG,
           "With 1, the ranks of one machine use TCP instead of shared memory, even if"
               + " they are threads. Ranks with GPUs do so only if NCCL_P2P_DISABLE is 1 too.");
 
   public static final Setting<Boolean> P2P_DISABLE =
-      row(
+      define(
           "NCCL_P2P_DISABLE",
           "0",
-          ValueSyntax.SWITCH,
+          ValueSyntax.FLAG,
           "With 1, zero-copy is off: data goes through staging buffers in host memory,"
               + " and peers never read each other's buffers in place.");
 
   public static final Setting<String> HOSTID =
-      row(
+      define(
           "NCCL_HOSTID",
           "",
           ValueSyntax.TEXT,
           "Ranks with different values are treated as being on different machines.");
 
   public static final Setting<InterfaceNames> SOCKET_IFNAME =
-      row(
+      define(
           "NCCL_SOCKET_IFNAME",
           "",
           ValueSyntax.INTERFACES,
           "The network interfaces that may be used.");
 
   public static final Setting<SocketFamily> SOCKET_FAMILY =
-      row(
+      define(
           "NCCL_SOCKET_FAMILY",
           "",
           ValueSyntax.FAMILY,
           "Restricts sockets to IPv4 or to IPv6; by default both are used, IPv4 first.");
 
   public static final Setting<Integer> SOCKET_NTHREADS =
-      row(
+      define(
           "NCCL_SOCKET_NTHREADS",
           "",
-          ValueSyntax.FROM_ONE,
+          ValueSyntax.POSITIVE,
           "Multiplied by NCCL_NSOCKS_PERTHREAD, the minimum number of sockets to a peer"
               + " for collectives, up to 64.");
 
   public static final Setting<Integer> NSOCKS_PERTHREAD =
-      row(
+      define(
           "NCCL_NSOCKS_PERTHREAD",
           "",
-          ValueSyntax.FROM_ONE,
+          ValueSyntax.POSITIVE,
           "Multiplied by NCCL_SOCKET_NTHREADS, the minimum number of sockets to a peer"
               + " for collectives, up to 64.");
 
   public static final Setting<Integer> SOCKET_RETRY_CNT =
-      row(
+      define(
           "NCCL_SOCKET_RETRY_CNT",
           "34",
-          ValueSyntax.FROM_ZERO,
+          ValueSyntax.NON_NEGATIVE,
           "How many times a failed connection attempt is retried.");
 
   public static final Setting<Integer> SOCKET_RETRY_SLEEP_MSEC =
-      row(
+      define(
           "NCCL_SOCKET_RETRY_SLEEP_MSEC",
           "100",
-          ValueSyntax.FROM_ZERO,
+          ValueSyntax.NON_NEGATIVE,
           "The milliseconds by which the pause between connection attempts grows with"
               + " each retry.");
 
   public static final Setting<PathType> P2P_LEVEL =
-      row(
+      define(
           "NCCL_P2P_LEVEL",
           "",
-          ValueSyntax.DISTANCE,
+          ValueSyntax.PATH_TYPE,
           "The longest path over which GPUs access each other's memory; by default any"
               + " that CUDA allows.");
 
   public static final Setting<Integer> NTHREADS =
-      row(
+      define(
           "NCCL_NTHREADS",
           "",
-          ValueSyntax.FROM_ONE,
+          ValueSyntax.POSITIVE,
           "The number of threads per block of a GPU kernel, rounded to a multiple of 32"
               + " from 64 to 512.");
 
   public static final Setting<Integer> MAX_CTAS =
-      row(
+      define(
           "NCCL_MAX_CTAS",
           "",
-          ValueSyntax.FROM_ONE,
+          ValueSyntax.POSITIVE,
           "The maximum number of blocks in a rank's GPU kernel. NCCL_MAX_NCHANNELS limits"
               + " it too.");
 
   public static final Setting<Integer> MIN_CTAS =
-      row(
+      define(
           "NCCL_MIN_CTAS",
           "",
-          ValueSyntax.FROM_ONE,
+          ValueSyntax.POSITIVE,
           "The minimum number of blocks in a rank's GPU kernel, as far as they fit."
               + " NCCL_MIN_NCHANNELS raises it too.");
 
   public static final Setting<Boolean> COMM_BLOCKING =
-      row(
+      define(
           "NCCL_COMM_BLOCKING",
           "",
-          ValueSyntax.SWITCH,
+          ValueSyntax.FLAG,
           "In libnccl.so.2, 0 makes communicators non-blocking and 1 makes them blocking,"
               + " whatever their config says.");
 
   public static final Setting<Path> TOPO_FILE =
-      row(
+      define(
           "NCCL_TOPO_FILE",
           "",
           ValueSyntax.FILE,
           "Topology XML in NCCL's format, which is merged with the detected topology.");
 
   public static final Setting<Path> TOPO_DUMP_FILE =
-      row("NCCL_TOPO_DUMP_FILE", "", ValueSyntax.FILE, "Where rank 0 writes the topology as XML.");
+      define(
+          "NCCL_TOPO_DUMP_FILE", "", ValueSyntax.FILE, "Where rank 0 writes the topology as XML.");
 
   public static final Setting<Path> GRAPH_FILE =
-      row(
+      define(
           "NCCL_GRAPH_FILE",
           "",
           ValueSyntax.FILE,
@@ -273,47 +274,47 @@ public final class Settings extends SettingValues {
               + " topology.");
 
   public static final Setting<Path> GRAPH_DUMP_FILE =
-      row(
+      define(
           "NCCL_GRAPH_DUMP_FILE",
           "",
           ValueSyntax.FILE,
           "Where rank 0 writes the rings and trees as XML.");
 
   public static final Setting<Boolean> IGNORE_CPU_AFFINITY =
-      row(
+      define(
           "NCCL_IGNORE_CPU_AFFINITY",
           "0",
-          ValueSyntax.SWITCH,
+          ValueSyntax.FLAG,
           "With 1, the cores nearest to a GPU are used even if the process was bound to"
               + " other cores.");
 
   public static final Setting<NetType> NET =
-      row(
+      define(
           "NCCL_NET",
           "",
-          ValueSyntax.FABRIC,
+          ValueSyntax.NET_TYPE,
           "IB requires RDMA between machines, and Socket turns RDMA off.");
 
   public static final Setting<PathType> NET_GDR_LEVEL =
-      row(
+      define(
           "NCCL_NET_GDR_LEVEL",
           "PXB",
-          ValueSyntax.DISTANCE,
+          ValueSyntax.PATH_TYPE,
           "The longest path over which an RDMA adapter accesses a GPU's memory (GPUDirect"
               + " RDMA).");
 
   public static final Setting<Boolean> IB_DISABLE =
-      row(
+      define(
           "NCCL_IB_DISABLE",
           "0",
-          ValueSyntax.SWITCH,
+          ValueSyntax.FLAG,
           "With 1, machines use TCP even if they have RDMA.");
 
   public static final Setting<AdapterNames> IB_HCA =
-      row("NCCL_IB_HCA", "", ValueSyntax.ADAPTERS, "The RDMA ports that may be used.");
+      define("NCCL_IB_HCA", "", ValueSyntax.ADAPTERS, "The RDMA ports that may be used.");
 
   public static final Setting<Integer> IB_GID_INDEX =
-      row(
+      define(
           "NCCL_IB_GID_INDEX",
           "-1",
           ValueSyntax.INDEX,
@@ -321,49 +322,49 @@ public final class Settings extends SettingValues {
               + " preferring RoCE v2.");
 
   public static final Setting<Integer> IB_TIMEOUT =
-      row(
+      define(
           "NCCL_IB_TIMEOUT",
           "20",
-          ValueSyntax.FROM_ZERO,
+          ValueSyntax.NON_NEGATIVE,
           "An adapter retransmits after 4.096 microseconds times 2 to this power. With 0,"
               + " or 32 and above, it waits forever.");
 
   public static final Setting<Integer> IB_RETRY_CNT =
-      row(
+      define(
           "NCCL_IB_RETRY_CNT",
           "7",
           ValueSyntax.THREE_BITS,
           "How many times an adapter retransmits before it gives up.");
 
   public static final Setting<Integer> IB_QPS_PER_CONNECTION =
-      row(
+      define(
           "NCCL_IB_QPS_PER_CONNECTION",
           "1",
-          ValueSyntax.FROM_ONE,
+          ValueSyntax.POSITIVE,
           "The number of queue pairs per RDMA link.");
 
   public static final Setting<Integer> IB_SL =
-      row("NCCL_IB_SL", "0", ValueSyntax.FOUR_BITS, "The InfiniBand service level.");
+      define("NCCL_IB_SL", "0", ValueSyntax.FOUR_BITS, "The InfiniBand service level.");
 
   public static final Setting<Integer> IB_TC =
-      row("NCCL_IB_TC", "0", ValueSyntax.EIGHT_BITS, "The traffic class of RDMA packets.");
+      define("NCCL_IB_TC", "0", ValueSyntax.EIGHT_BITS, "The traffic class of RDMA packets.");
 
   public static final Setting<Path> TRACE_DIR =
-      row(
+      define(
           "JCCL_TRACE_DIR",
           "",
           ValueSyntax.FOLDER,
           "Where each rank writes the times of its calls, for jccl trace.");
 
   public static final Setting<Boolean> NVTX =
-      row(
+      define(
           "JCCL_NVTX",
           "0",
-          ValueSyntax.SWITCH,
+          ValueSyntax.FLAG,
           "With 1, each call is an NVTX range, which Nsight Systems shows.");
 
   public static final Setting<InetSocketAddress> COMM_ID =
-      row(
+      define(
           "NCCL_COMM_ID",
           "",
           ValueSyntax.ADDRESS,
@@ -371,47 +372,47 @@ public final class Settings extends SettingValues {
               + " the launcher gives.");
 
   public static final Setting<Integer> PORT =
-      row(
+      define(
           "JCCL_PORT",
           "",
           ValueSyntax.PORT,
           "The port of the bootstrap server; by default one derived from the job.");
 
   public static final Setting<PortRange> PORT_RANGE =
-      row(
+      define(
           "JCCL_PORT_RANGE",
           "",
           ValueSyntax.PORT_RANGE,
           "The ports that all other listeners may use; by default any.");
 
   public static final Setting<String> SECRET =
-      row(
+      define(
           "JCCL_SECRET",
           "",
           ValueSyntax.TEXT,
           "The secret with which ranks authenticate to join the job. Set by jccl run.");
 
   public static final Setting<String> JOB =
-      row(
+      define(
           "JCCL_JOB",
           "",
           ValueSyntax.TEXT,
           "A name that distinguishes this job and attempt from others. Set by jccl run.");
 
   public static final Setting<Integer> RANK =
-      row("JCCL_RANK", "", ValueSyntax.FROM_ZERO, "This process's rank. Set by jccl run.");
+      define("JCCL_RANK", "", ValueSyntax.NON_NEGATIVE, "This process's rank. Set by jccl run.");
 
   public static final Setting<Integer> SIZE =
-      row("JCCL_SIZE", "", ValueSyntax.FROM_ONE, "The number of ranks. Set by jccl run.");
+      define("JCCL_SIZE", "", ValueSyntax.POSITIVE, "The number of ranks. Set by jccl run.");
 
   public static final Setting<Integer> REPLACEMENT =
-      row(
+      define(
           "JCCL_REPLACEMENT",
           "",
-          ValueSyntax.FROM_ONE,
+          ValueSyntax.POSITIVE,
           "This process's number among the job's replacement ranks. Set by jccl run --restart.");
 
-  public static final List<Setting<?>> ALL = List.copyOf(ROWS);
+  public static final List<Setting<?>> ALL = List.copyOf(DEFINED);
 
   private Settings(Map<String, String> environment, Map<String, String> overrides) {
     super(environment, overrides);
@@ -444,10 +445,10 @@ public final class Settings extends SettingValues {
     return new Settings(environment, overrides);
   }
 
-  private static <T> Setting<T> row(
-      String name, String fallback, ValueSyntax syntax, String meaning) {
-    Setting<T> setting = new Setting<>(name, fallback, syntax, meaning);
-    ROWS.add(setting);
+  private static <T> Setting<T> define(
+      String name, String defaultText, ValueSyntax syntax, String description) {
+    Setting<T> setting = new Setting<>(name, defaultText, syntax, description);
+    DEFINED.add(setting);
     return setting;
   }
 }

@@ -12,48 +12,61 @@ import java.util.OptionalLong;
 public enum UnsupportedSettings {
   /** Settings that matter to every job. */
   EVERYWHERE(
-      new Row("NCCL_ENV_PLUGIN", "settings are not read from a plug-in", "none"),
-      new Row("NCCL_PROFILER_PLUGIN", "no profiler is loaded; see JCCL_TRACE_DIR", "none")),
+      new UnsupportedSetting("NCCL_ENV_PLUGIN", "settings are not read from a plug-in", "none"),
+      new UnsupportedSetting(
+          "NCCL_PROFILER_PLUGIN", "no profiler is loaded; see JCCL_TRACE_DIR", "none")),
 
   /** Settings that matter to a job of several ranks with GPUs. */
   ON_GPUS(
-      new Row("NCCL_NVLS_ENABLE", "reductions run on the GPUs, not on NVSwitches", "0", "2"),
-      new Row("NCCL_LAUNCH_ORDER_IMPLICIT", "kernels are ordered only by their streams", "0")),
+      new UnsupportedSetting(
+          "NCCL_NVLS_ENABLE", "reductions run on the GPUs, not on NVSwitches", "0", "2"),
+      new UnsupportedSetting(
+          "NCCL_LAUNCH_ORDER_IMPLICIT", "kernels are ordered only by their streams", "0")),
 
   /** Settings that matter to a job between machines. */
   BETWEEN_MACHINES(
-      new Row("NCCL_NET_PLUGIN", "jccl uses RDMA where it works, and otherwise TCP", "none"),
-      new Row("NCCL_TUNER_PLUGIN", "jccl chooses the algorithms; see JCCL_TUNING_FILE", "none"),
-      new Row(
+      new UnsupportedSetting(
+          "NCCL_NET_PLUGIN", "jccl uses RDMA where it works, and otherwise TCP", "none"),
+      new UnsupportedSetting(
+          "NCCL_TUNER_PLUGIN", "jccl chooses the algorithms; see JCCL_TUNING_FILE", "none"),
+      new UnsupportedSetting(
           "NCCL_MNNVL_ENABLE", "traffic between machines uses the network, not NVLink", "0", "2"),
-      new Row("NCCL_COLLNET_ENABLE", "reductions run on the ranks, not in the switches", "0"),
-      new Row("NCCL_OOB_NET_ENABLE", "the bootstrap uses TCP; see NCCL_SOCKET_IFNAME", "0"),
-      new Row("NCCL_SOCKET_RCVBUF", "the kernel sets the socket buffer sizes", "-1"),
-      new Row("NCCL_SOCKET_SNDBUF", "the kernel sets the socket buffer sizes", "-1")),
+      new UnsupportedSetting(
+          "NCCL_COLLNET_ENABLE", "reductions run on the ranks, not in the switches", "0"),
+      new UnsupportedSetting(
+          "NCCL_OOB_NET_ENABLE", "the bootstrap uses TCP; see NCCL_SOCKET_IFNAME", "0"),
+      new UnsupportedSetting("NCCL_SOCKET_RCVBUF", "the kernel sets the socket buffer sizes", "-1"),
+      new UnsupportedSetting(
+          "NCCL_SOCKET_SNDBUF", "the kernel sets the socket buffer sizes", "-1")),
 
   /** Settings that matter to a job between machines, unless it has turned RDMA off. */
   WITH_RDMA(
-      new Row("NCCL_IB_ADDR_FAMILY", Row.BEST_GID, "AF_INET"),
-      new Row("NCCL_IB_ADDR_RANGE", Row.BEST_GID),
-      new Row("NCCL_IB_ROCE_VERSION_NUM", Row.BEST_GID, "2"),
-      new Row("NCCL_IB_ROUTABLE_FLID_GID_INDEX", "an InfiniBand port uses its first GID", "1"),
-      new Row("NCCL_IB_PKEY", "links use the partition key at index 0", "0"),
-      new Row("NCCL_IB_FIFO_TC", "all RDMA packets have the class NCCL_IB_TC", "-1"),
-      new Row("NCCL_IB_RESILIENCY_PORT_FAILOVER", "a port that goes down fails the job", "0"),
-      new Row("NCCL_IB_SUBNET_AWARE_ROUTING", Row.NEAREST_PORTS, "0"),
-      new Row("NCCL_CROSS_NIC", Row.NEAREST_PORTS, "1", "2"),
-      new Row("NCCL_NETDEVS_POLICY", Row.NEAREST_PORTS, "AUTO"),
-      new Row("NCCL_NET_FORCE_MERGE", Row.NEAREST_PORTS),
-      new Row("NCCL_NET_GDR_READ", "NCCL_NET_GDR_LEVEL decides for both directions", "1", "-2"),
-      new Row("NCCL_DMABUF_ENABLE", "GPU memory is registered as a dma-buf if possible", "1"),
-      new Row("NCCL_IBVERBS_LIB", "libibverbs.so.1 is loaded from the library path"));
+      new UnsupportedSetting("NCCL_IB_ADDR_FAMILY", UnsupportedSetting.BEST_GID, "AF_INET"),
+      new UnsupportedSetting("NCCL_IB_ADDR_RANGE", UnsupportedSetting.BEST_GID),
+      new UnsupportedSetting("NCCL_IB_ROCE_VERSION_NUM", UnsupportedSetting.BEST_GID, "2"),
+      new UnsupportedSetting(
+          "NCCL_IB_ROUTABLE_FLID_GID_INDEX", "an InfiniBand port uses its first GID", "1"),
+      new UnsupportedSetting("NCCL_IB_PKEY", "links use the partition key at index 0", "0"),
+      new UnsupportedSetting("NCCL_IB_FIFO_TC", "all RDMA packets have the class NCCL_IB_TC", "-1"),
+      new UnsupportedSetting(
+          "NCCL_IB_RESILIENCY_PORT_FAILOVER", "a port that goes down fails the job", "0"),
+      new UnsupportedSetting("NCCL_IB_SUBNET_AWARE_ROUTING", UnsupportedSetting.NEAREST_PORTS, "0"),
+      new UnsupportedSetting("NCCL_CROSS_NIC", UnsupportedSetting.NEAREST_PORTS, "1", "2"),
+      new UnsupportedSetting("NCCL_NETDEVS_POLICY", UnsupportedSetting.NEAREST_PORTS, "AUTO"),
+      new UnsupportedSetting("NCCL_NET_FORCE_MERGE", UnsupportedSetting.NEAREST_PORTS),
+      new UnsupportedSetting(
+          "NCCL_NET_GDR_READ", "NCCL_NET_GDR_LEVEL decides for both directions", "1", "-2"),
+      new UnsupportedSetting(
+          "NCCL_DMABUF_ENABLE", "GPU memory is registered as a dma-buf if possible", "1"),
+      new UnsupportedSetting(
+          "NCCL_IBVERBS_LIB", "libibverbs.so.1 is loaded from the library path"));
 
   /**
    * One unsupported setting. {@code instead} says what jccl does, and {@code harmless} are the
    * values that ask for just that.
    */
   @SuppressWarnings("ArrayRecordComponent") // Instances are never compared or changed.
-  private record Row(String name, String instead, String... harmless) {
+  private record UnsupportedSetting(String name, String instead, String... harmless) {
     static final String BEST_GID =
         "a RoCE port uses NCCL_IB_GID_INDEX, or else its best GID, RoCE v2 and IPv4 first";
     static final String NEAREST_PORTS =
@@ -67,10 +80,10 @@ public enum UnsupportedSettings {
   }
 
   @SuppressWarnings("ImmutableEnumChecker") // The list is immutable.
-  private final List<Row> rows;
+  private final List<UnsupportedSetting> entries;
 
-  UnsupportedSettings(Row... rows) {
-    this.rows = List.of(rows);
+  UnsupportedSettings(UnsupportedSetting... entries) {
+    this.entries = List.of(entries);
   }
 
   /**
@@ -79,12 +92,12 @@ public enum UnsupportedSettings {
    */
   public List<String> warnings(Settings settings) {
     List<String> warnings = new ArrayList<>();
-    for (Row row : rows) {
-      RawValue raw = settings.raw(row.name).orElse(null);
-      if (raw != null && !row.isHarmless(raw.text().strip())) {
+    for (UnsupportedSetting entry : entries) {
+      RawValue raw = settings.raw(entry.name).orElse(null);
+      if (raw != null && !entry.isHarmless(raw.text().strip())) {
         warnings.add(
             "%s=%s%s has no effect in jccl: %s"
-                .formatted(row.name, raw.text(), raw.place(), row.instead));
+                .formatted(entry.name, raw.text(), raw.locationSuffix(), entry.instead));
       }
     }
     return warnings;

@@ -21,9 +21,9 @@ enum ValueSyntax {
   TEXT("any text"),
   FILE("a file"),
   FOLDER("a folder"),
-  SWITCH("0 or 1"),
-  FROM_ZERO("a whole number from 0"),
-  FROM_ONE("a whole number from 1"),
+  FLAG("0 or 1"),
+  NON_NEGATIVE("a whole number from 0"),
+  POSITIVE("a whole number from 1"),
   BYTES("a number of bytes from 4096 to 1073741824, with no unit"),
   SECONDS("a positive number of seconds, or none"),
   PORT("a port from 1 to 65535"),
@@ -36,10 +36,10 @@ enum ValueSyntax {
   ALGORITHMS("lists of algorithms, as in Ring or ring,tree;allreduce:^ring"),
   PROTOCOLS("lists of LL, LL128 and Simple, as in ^LL128 or simple;allreduce:ll"),
   COMPRESSION("none or bf16"),
-  DISTANCE(
+  PATH_TYPE(
       "LOC, NVL, NVB, C2C, PIX, PXB, P2C, PXN, PHB or SYS, or a number from 0 for LOC to 4 for"
           + " SYS"),
-  FABRIC("IB or Socket"),
+  NET_TYPE("IB or Socket"),
   ADAPTERS(
       "prefixes of names with optional ports, as in mlx5_0:1,mlx5_1; ^ before the list excludes, ="
           + " matches whole names"),
@@ -60,9 +60,9 @@ enum ValueSyntax {
     return switch (this) {
       case TEXT -> text;
       case FILE, FOLDER -> Path.of(text);
-      case SWITCH -> number(text, 0, 1) == 1;
-      case FROM_ZERO -> number(text, 0, Integer.MAX_VALUE);
-      case FROM_ONE -> number(text, 1, Integer.MAX_VALUE);
+      case FLAG -> number(text, 0, 1) == 1;
+      case NON_NEGATIVE -> number(text, 0, Integer.MAX_VALUE);
+      case POSITIVE -> number(text, 1, Integer.MAX_VALUE);
       case BYTES -> number(text, 1 << 12, 1 << 30);
       case SECONDS -> seconds(text);
       case PORT -> port(text);
@@ -75,8 +75,8 @@ enum ValueSyntax {
       case ALGORITHMS -> new AlgoProtoFilter(text, AlgoProtoFilter.ALGORITHMS);
       case PROTOCOLS -> new AlgoProtoFilter(text, AlgoProtoFilter.PROTOCOLS);
       case COMPRESSION -> Compression.valueOf(text.toUpperCase(Locale.ROOT));
-      case DISTANCE -> PathType.parse(text);
-      case FABRIC -> NetType.valueOf(text.toUpperCase(Locale.ROOT));
+      case PATH_TYPE -> PathType.parse(text);
+      case NET_TYPE -> NetType.valueOf(text.toUpperCase(Locale.ROOT));
       case ADAPTERS -> new AdapterNames(InterfaceNames.parse(text, true));
       case INDEX -> number(text, -1, Integer.MAX_VALUE);
       case THREE_BITS -> number(text, 0, 7);
@@ -89,16 +89,16 @@ enum ValueSyntax {
    * Parses an integer. As in C, and so in NCCL, 0x10 is 16 and 010 is 8. Unlike there, no text may
    * follow.
    */
-  private static int number(String text, int least, int most) {
-    return within(Integer.decode(text), least, most);
+  private static int number(String text, int min, int max) {
+    return within(Integer.decode(text), min, max);
   }
 
   private static int port(String text) {
     return within(Integer.parseInt(text.strip()), 1, 65535);
   }
 
-  private static int within(int value, int least, int most) {
-    if (value < least || value > most) {
+  private static int within(int value, int min, int max) {
+    if (value < min || value > max) {
       throw new IllegalArgumentException("out of range");
     }
     return value;
@@ -144,7 +144,7 @@ enum ValueSyntax {
       if (word.equalsIgnoreCase("ALL")) {
         listed.addAll(EnumSet.allOf(LogSubsystem.class));
       } else {
-        listed.add(LogSubsystem.valueOf(CommaList.spelling(word, known)));
+        listed.add(LogSubsystem.valueOf(CommaList.canonicalName(word, known)));
       }
     }
     return list.excluded() ? EnumSet.complementOf(listed) : listed;

@@ -57,7 +57,8 @@ record LocalTopology(XmlElement system, Topology topology) {
   private static XmlElement start(Path file) {
     if (!Files.exists(file)) {
       if (!file.equals(USUAL_FILE)) {
-        Log.advise("NCCL_TOPO_FILE names " + file + ", which does not exist; going on without it");
+        Log.warnUserOnce(
+            "NCCL_TOPO_FILE names " + file + ", which does not exist; going on without it");
       }
       return XmlElement.root("system");
     }

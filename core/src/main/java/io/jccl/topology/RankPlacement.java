@@ -128,12 +128,13 @@ public final class RankPlacement {
   }
 
   private void log(Log log) {
-    if (!log.logsAnything()) {
+    if (!log.isAnyEnabled()) {
       return;
     }
     for (int channel = 0; channel < channels(); channel++) {
       String ring = rings.get(channel).stream().map(String::valueOf).collect(joining(" "));
-      log.setUp(LogSubsystem.GRAPH, "Channel %02d/%02d : %s".formatted(channel, channels(), ring));
+      log.initInfo(
+          LogSubsystem.GRAPH, "Channel %02d/%02d : %s".formatted(channel, channels(), ring));
     }
     for (int rank = 0; rank < busIds.size(); rank++) {
       String cores = cores(rank).isEmpty() ? "empty, ignoring" : cores(rank);

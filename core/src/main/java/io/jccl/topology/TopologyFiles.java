@@ -57,7 +57,8 @@ public final class TopologyFiles {
     } catch (UnbalancedXmlException e) {
       throw new IllegalArgumentException(setting.name() + ": " + e.getMessage(), e);
     } catch (IllegalArgumentException e) {
-      Log.advise(setting.name() + " cannot be used: " + e.getMessage() + ". Going on without it");
+      Log.warnUserOnce(
+          setting.name() + " cannot be used: " + e.getMessage() + ". Going on without it");
       return Optional.empty();
     }
   }
@@ -79,7 +80,7 @@ public final class TopologyFiles {
     try {
       Files.writeString(file, text);
     } catch (IOException e) {
-      Log.advise(
+      Log.warnUserOnce(
           "%s=%s cannot be written (%s). Going on without the dump"
               .formatted(setting.name(), file, e));
     }

@@ -59,7 +59,7 @@ final class CallEvent extends Event {
     number = span.number;
     bytes = span.bytes;
     peer = span.peer;
-    way = span.way.name();
+    way = span.mode.name();
     begin();
   }
 

@@ -12,16 +12,16 @@ import java.util.concurrent.atomic.AtomicLong;
  * only calls that are large or have begun to wait are timed.
  */
 public final class CounterRecorder {
-  private static final long LONG_CALL_BYTES = 64 * 1024;
+  private static final long LARGE_CALL_BYTES = 64 * 1024;
 
   private final AtomicLong calls = new AtomicLong();
   private final AtomicLong bytes = new AtomicLong();
   private final AtomicLong busyNanos = new AtomicLong();
   private final AtomicLong waitingNanos = new AtomicLong();
-  private volatile long fewestBytesTimed = LONG_CALL_BYTES;
+  private volatile long minTimedBytes = LARGE_CALL_BYTES;
   private boolean running;
   private boolean waiting;
-  private long lastLap;
+  private long lastUpdateNanos;
 
   /** Counts a call that is being made. */
   public void count(long callBytes) {
@@ -31,8 +31,8 @@ public final class CounterRecorder {
 
   /** Records the start of a batch of calls with this many bytes in all. */
   public void begin(long batchBytes) {
-    if (batchBytes >= fewestBytesTimed) {
-      lap();
+    if (batchBytes >= minTimedBytes) {
+      updateTimes();
     }
   }
 
@@ -41,12 +41,12 @@ public final class CounterRecorder {
    * method.
    */
   public void idle() {
-    lap();
+    updateTimes();
     waiting = true;
   }
 
   /** Ends a wait. The poll that ended it counts as work. */
-  public void moved() {
+  public void progressed() {
     waiting = false;
   }
 
@@ -54,25 +54,25 @@ public final class CounterRecorder {
   public void end(boolean workRemains) {
     if (running) {
       waiting = false;
-      lap();
+      updateTimes();
       running = workRemains;
     }
   }
 
   public Counters read() {
-    fewestBytesTimed = 0;
+    minTimedBytes = 0;
     Duration waited = Duration.ofNanos(waitingNanos.get()); // read first, so it cannot exceed busy
     return new Counters(calls.get(), bytes.get(), Duration.ofNanos(busyNanos.get()), waited);
   }
 
-  private void lap() {
+  private void updateTimes() {
     long now = System.nanoTime();
     if (running) {
-      add(busyNanos, now - lastLap);
-      add(waitingNanos, waiting ? now - lastLap : 0);
+      add(busyNanos, now - lastUpdateNanos);
+      add(waitingNanos, waiting ? now - lastUpdateNanos : 0);
     }
     running = true;
-    lastLap = now;
+    lastUpdateNanos = now;
   }
 
   /** Each counter has one writer at a time, so no atomic instruction is needed. */

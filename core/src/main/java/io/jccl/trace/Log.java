@@ -22,7 +22,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Log {
   private static final AtomicBoolean VERSION_PRINTED = new AtomicBoolean();
-  private static final Set<String> ADVICE_GIVEN = ConcurrentHashMap.newKeySet();
+  private static final Set<String> WARNINGS_PRINTED = ConcurrentHashMap.newKeySet();
   private static final Set<Consumer<String>> LISTENERS = ConcurrentHashMap.newKeySet();
 
   private final LogLevel level;
@@ -35,38 +35,38 @@ public final class Log {
     this.level = settings.get(Settings.DEBUG);
     this.device = device;
     file =
-        shows(LogLevel.WARN)
+        isLevelEnabled(LogLevel.WARN)
             ? settings.find(Settings.DEBUG_FILE).flatMap(LogFile::open).orElse(null)
             : null;
-    if (shows(LogLevel.INFO)) {
+    if (isLevelEnabled(LogLevel.INFO)) {
       subsystems.addAll(settings.get(Settings.DEBUG_SUBSYS));
     }
-    if (shows(LogLevel.TRACE)) {
+    if (isLevelEnabled(LogLevel.TRACE)) {
       subsystems.add(LogSubsystem.COLL);
     }
-    if (shows(LogLevel.VERSION) && !VERSION_PRINTED.getAndSet(true)) {
+    if (isLevelEnabled(LogLevel.VERSION) && !VERSION_PRINTED.getAndSet(true)) {
       println("jccl version " + Version.TEXT);
     }
   }
 
   /** Warns of something that only the user can fix, once per process and whatever the log level. */
-  public static void advise(String text) {
-    if (ADVICE_GIVEN.add(text)) {
-      alert(text);
+  public static void warnUserOnce(String text) {
+    if (WARNINGS_PRINTED.add(text)) {
+      warnUser(text);
     }
   }
 
   /**
    * Warns, once each, of those of these settings that the user has set and jccl does not support.
    */
-  public static void advise(UnsupportedSettings kind, Settings settings) {
+  public static void warnUserOnce(UnsupportedSettings kind, Settings settings) {
     for (String warning : kind.warnings(settings)) {
-      advise(warning);
+      warnUserOnce(warning);
     }
   }
 
   /** Prints a warning on standard error, whatever the log level, and passes it to the listeners. */
-  public static void alert(String text) {
+  public static void warnUser(String text) {
     System.err.println("jccl: warning: " + text);
     LISTENERS.forEach(listener -> listener.accept(text));
   }
@@ -75,7 +75,7 @@ public final class Log {
    * Runs an action. While it runs, the listener gets the warnings that any thread prints for the
    * user.
    */
-  public static <T> T overhear(Consumer<String> listener, Supplier<T> action) {
+  public static <T> T withWarningListener(Consumer<String> listener, Supplier<T> action) {
     LISTENERS.add(listener);
     try {
       return action.get();
@@ -85,18 +85,18 @@ public final class Log {
   }
 
   /** Logs the settings that the user gave, and warns of unknown {@code JCCL_} names. */
-  public void settings(Settings settings) {
-    if (logs(LogSubsystem.ENV)) {
+  public void logSettings(Settings settings) {
+    if (isEnabled(LogSubsystem.ENV)) {
       for (Setting<?> setting : Settings.ALL) {
         settings
             .raw(setting)
             .ifPresent(raw -> info(LogSubsystem.ENV, describe(settings, setting, raw)));
       }
     }
-    advise(UnsupportedSettings.EVERYWHERE, settings);
+    warnUserOnce(UnsupportedSettings.EVERYWHERE, settings);
     for (String name : settings.withoutEffect()) {
       if (name.startsWith("JCCL_")) {
-        advise(name + " is not a setting, and has no effect; jccl env lists them all");
+        warnUserOnce(name + " is not a setting, and has no effect; jccl env lists them all");
       } else {
         info(LogSubsystem.ENV, name + " is set, but has no effect in jccl");
       }
@@ -108,19 +108,20 @@ public final class Log {
    */
   private static String describe(Settings settings, Setting<?> setting, RawValue raw) {
     String origin = raw.isFromFile() ? RawValue.ENVIRONMENT : raw.origin();
-    String place = raw.isFromFile() ? " (" + raw.origin() + ")" : "";
-    String used = settings.used(setting).isEmpty() ? "the default" : settings.used(setting);
+    String location = raw.isFromFile() ? " (" + raw.origin() + ")" : "";
+    String used =
+        settings.effectiveText(setting).isEmpty() ? "the default" : settings.effectiveText(setting);
     return "%s set by %s to %s%s%s"
         .formatted(
             setting.name(),
             origin,
-            setting.shown(raw.text()),
-            place,
+            setting.redact(raw.text()),
+            location,
             settings.isReplaced(setting) ? "; using " + used : "");
   }
 
   public void warn(String text) {
-    if (shows(LogLevel.WARN)) {
+    if (isLevelEnabled(LogLevel.WARN)) {
       print(LogLevel.WARN, text);
     }
   }
@@ -134,17 +135,17 @@ public final class Log {
    * Logs a line about initialization, which is shown if either {@code INIT} or the given subsystem
    * is enabled.
    */
-  public void setUp(LogSubsystem topic, String text) {
-    info(logs(topic) ? topic : LogSubsystem.INIT, text);
+  public void initInfo(LogSubsystem subsystem, String text) {
+    info(isEnabled(subsystem) ? subsystem : LogSubsystem.INIT, text);
   }
 
   public void info(LogSubsystem subsystem, String text) {
-    if (logs(subsystem)) {
+    if (isEnabled(subsystem)) {
       print(LogLevel.INFO, text);
     }
   }
 
-  public boolean logsAnything() {
+  public boolean isAnyEnabled() {
     return !subsystems.isEmpty();
   }
 
@@ -152,11 +153,11 @@ public final class Log {
    * Whether a subsystem is logged. On a hot path, check this first, because building the text
    * allocates.
    */
-  public boolean logs(LogSubsystem subsystem) {
+  public boolean isEnabled(LogSubsystem subsystem) {
     return subsystems.contains(subsystem);
   }
 
-  private boolean shows(LogLevel wanted) {
+  private boolean isLevelEnabled(LogLevel wanted) {
     return level.compareTo(wanted) >= 0;
   }
 

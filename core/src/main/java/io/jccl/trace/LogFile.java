@@ -16,7 +16,7 @@ import java.util.Set;
  * lines from processes that share the file do not mix.
  */
 final class LogFile {
-  private static final Set<String> EMPTIED = new HashSet<>();
+  private static final Set<String> TRUNCATED = new HashSet<>();
 
   private final String path;
 
@@ -34,14 +34,14 @@ final class LogFile {
       parts[i] = parts[i].replace("%p", Long.toString(HostInfo.PID)).replace("%h", HostInfo.name());
     }
     String path = String.join("%", parts);
-    synchronized (EMPTIED) {
+    synchronized (TRUNCATED) {
       try {
         // Truncating /dev/stderr would truncate the file that it is redirected to.
-        new FileOutputStream(path, EMPTIED.contains(path) || path.startsWith("/dev/std")).close();
-        EMPTIED.add(path);
+        new FileOutputStream(path, TRUNCATED.contains(path) || path.startsWith("/dev/std")).close();
+        TRUNCATED.add(path);
         return Optional.of(new LogFile(path));
       } catch (IOException e) {
-        Log.advise(
+        Log.warnUserOnce(
             "NCCL_DEBUG_FILE=%s cannot be written: %s. Logging to standard output"
                 .formatted(pattern, e.getMessage()));
         return Optional.empty();
@@ -53,7 +53,7 @@ final class LogFile {
     try (OutputStream out = new FileOutputStream(path, true)) {
       out.write((line + "\n").getBytes(UTF_8));
     } catch (IOException e) {
-      Log.advise("lines are missing from the log in " + path + ": " + e.getMessage());
+      Log.warnUserOnce("lines are missing from the log in " + path + ": " + e.getMessage());
     }
   }
 }

@@ -7,7 +7,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Span {
   /** How a call was issued. Trace files hold the ordinals. */
-  public enum Way {
+  public enum IssueMode {
     BLOCKING,
     SUBMITTED,
     /** On a GPU stream. The span ends once the call is enqueued. */
@@ -15,7 +15,7 @@ public final class Span {
   }
 
   public String method = "";
-  public Way way = Way.BLOCKING;
+  public IssueMode mode = IssueMode.BLOCKING;
   public long signature;
   public long number;
   public long count;
@@ -27,13 +27,13 @@ public final class Span {
   /** Null unless the span is open. */
   @Nullable Tracer tracer;
 
-  long line;
-  long range;
+  long recordNumber;
+  long nvtxRange;
   @Nullable CallEvent event;
 
   /** Ends the span. Has no effect unless the span is open. */
   public void end(boolean failed) {
-    Tracer open = TracingSwitch.hasCome() ? tracer : null;
+    Tracer open = TracingSwitch.isEnabled() ? tracer : null;
     if (open != null) {
       tracer = null;
       open.end(this, failed);

@@ -5,7 +5,8 @@ import java.nio.ByteOrder;
 
 /**
  * Defines the layout of a trace file: a line of text with the version, a {@link TraceHeader}, and
- * from offset {@link #RING} a ring buffer with one record for each of the rank's last calls.
+ * from offset {@link #RECORDS_OFFSET} a ring buffer with one record for each of the rank's last
+ * calls.
  */
 public final class TraceFormat {
   public static final String SUFFIX = ".trace";
@@ -14,15 +15,15 @@ public final class TraceFormat {
   public static final ValueLayout.OfLong WORD =
       ValueLayout.JAVA_LONG_UNALIGNED.withOrder(ByteOrder.LITTLE_ENDIAN);
 
-  public static final int RING = 4096;
-  public static final int LINES = 65_536;
-  public static final int LINE_BYTES = 64;
-  public static final int BYTES = RING + LINES * LINE_BYTES;
+  public static final int RECORDS_OFFSET = 4096;
+  public static final int MAX_RECORDS = 65_536;
+  public static final int RECORD_BYTES = 64;
+  public static final int FILE_BYTES = RECORDS_OFFSET + MAX_RECORDS * RECORD_BYTES;
 
   /**
    * The call's number among all calls of the rank, from 1; or 0 while the record is being written.
    */
-  public static final int PLACE = 0;
+  public static final int NUMBER = 0;
 
   public static final int SIGNATURE = 8;
   public static final int COUNT = 16;
@@ -43,7 +44,7 @@ public final class TraceFormat {
   private TraceFormat() {}
 
   /** Returns the file offset of the record for the call with this number. */
-  public static long line(long place) {
-    return RING + (place - 1) % LINES * LINE_BYTES;
+  public static long recordOffset(long number) {
+    return RECORDS_OFFSET + (number - 1) % MAX_RECORDS * RECORD_BYTES;
   }
 }

@@ -30,7 +30,7 @@ public record TraceHeader(
     long openedEpochNanos) {
   private static final String PROCESS = UUID.randomUUID().toString();
 
-  static TraceHeader here(String communicator, int rank, int size) {
+  static TraceHeader ofThisProcess(String communicator, int rank, int size) {
     return new TraceHeader(
         communicator,
         rank,

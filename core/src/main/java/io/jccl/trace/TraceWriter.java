@@ -24,10 +24,10 @@ import org.jspecify.annotations.Nullable;
 final class TraceWriter implements AutoCloseable {
   private final Arena arena = Arena.ofShared();
   private final MemorySegment file;
-  private long made;
+  private long callCount;
 
   private TraceWriter(FileChannel channel) throws IOException {
-    file = channel.map(FileChannel.MapMode.READ_WRITE, 0, TraceFormat.BYTES, arena);
+    file = channel.map(FileChannel.MapMode.READ_WRITE, 0, TraceFormat.FILE_BYTES, arena);
   }
 
   /**
@@ -41,12 +41,12 @@ final class TraceWriter implements AutoCloseable {
       Files.createDirectories(folder);
       Files.deleteIfExists(path); // an earlier run may have had the same name
       // Write every byte now, since a store to a sparse page on a full disk would be fatal.
-      Files.write(path, blank(header), StandardOpenOption.CREATE_NEW);
+      Files.write(path, initialContent(header), StandardOpenOption.CREATE_NEW);
       try (FileChannel channel = FileChannel.open(path, READ, WRITE)) {
         return new TraceWriter(channel);
       }
     } catch (IOException e) {
-      Log.advise(
+      Log.warnUserOnce(
           "cannot write a trace in "
               + folder
               + " ("
@@ -56,39 +56,39 @@ final class TraceWriter implements AutoCloseable {
     }
   }
 
-  private static byte[] blank(TraceHeader header) throws IOException {
+  private static byte[] initialContent(TraceHeader header) throws IOException {
     ByteArrayOutputStream bytes = new ByteArrayOutputStream();
     DataOutputStream out = new DataOutputStream(bytes);
     out.writeBytes(TraceFormat.TITLE + TraceFormat.VERSION + "\n");
     header.writeTo(out);
-    return Arrays.copyOf(bytes.toByteArray(), TraceFormat.BYTES);
+    return Arrays.copyOf(bytes.toByteArray(), TraceFormat.FILE_BYTES);
   }
 
   /** Records the start of a call, and returns the call's number in the file. */
   long begin(Span span) {
-    long line = TraceFormat.line(++made);
-    file.set(WORD, line + TraceFormat.PLACE, 0);
+    long offset = TraceFormat.recordOffset(++callCount);
+    file.set(WORD, offset + TraceFormat.NUMBER, 0);
     VarHandle.storeStoreFence();
-    file.set(WORD, line + TraceFormat.SIGNATURE, span.signature);
-    file.set(WORD, line + TraceFormat.COUNT, span.count);
-    file.set(WORD, line + TraceFormat.CALL_BYTES, span.bytes);
+    file.set(WORD, offset + TraceFormat.SIGNATURE, span.signature);
+    file.set(WORD, offset + TraceFormat.COUNT, span.count);
+    file.set(WORD, offset + TraceFormat.CALL_BYTES, span.bytes);
     file.set(
         WORD,
-        line + TraceFormat.CALLER,
-        Thread.currentThread().threadId() << 8 | span.way.ordinal());
-    file.set(WORD, line + TraceFormat.START, System.nanoTime());
+        offset + TraceFormat.CALLER,
+        Thread.currentThread().threadId() << 8 | span.mode.ordinal());
+    file.set(WORD, offset + TraceFormat.START, System.nanoTime());
     VarHandle.storeStoreFence();
-    file.set(WORD, line + TraceFormat.PLACE, made);
-    return made;
+    file.set(WORD, offset + TraceFormat.NUMBER, callCount);
+    return callCount;
   }
 
   /** Records the end of a call, unless later calls have overwritten its record. */
-  void end(long place, boolean failed) {
-    long line = TraceFormat.line(place);
-    if (file.get(WORD, line + TraceFormat.PLACE) == place) {
-      file.set(WORD, line + TraceFormat.END, System.nanoTime());
+  void end(long number, boolean failed) {
+    long offset = TraceFormat.recordOffset(number);
+    if (file.get(WORD, offset + TraceFormat.NUMBER) == number) {
+      file.set(WORD, offset + TraceFormat.END, System.nanoTime());
       VarHandle.storeStoreFence();
-      file.set(WORD, line + TraceFormat.OUTCOME, failed ? -place : place);
+      file.set(WORD, offset + TraceFormat.OUTCOME, failed ? -number : number);
     }
   }
 

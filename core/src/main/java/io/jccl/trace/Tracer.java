@@ -23,12 +23,13 @@ public final class Tracer implements AutoCloseable {
     file =
         settings.find(Settings.TRACE_DIR).isPresent()
             ? TraceWriter.open(
-                settings.get(Settings.TRACE_DIR), TraceHeader.here(communicator, rank, size))
+                settings.get(Settings.TRACE_DIR),
+                TraceHeader.ofThisProcess(communicator, rank, size))
             : null;
     nvtx = settings.get(Settings.NVTX) ? attachNvtx() : null;
     isAlwaysOn = file != null || nvtx != null;
     if (isAlwaysOn) {
-      TracingSwitch.admit();
+      TracingSwitch.enable();
     }
   }
 
@@ -36,14 +37,14 @@ public final class Tracer implements AutoCloseable {
     try {
       return Nvtx.attach().orElse(null);
     } catch (IllegalArgumentException e) {
-      Log.advise("JCCL_NVTX has no effect: " + e.getMessage());
+      Log.warnUserOnce("JCCL_NVTX has no effect: " + e.getMessage());
       return null;
     }
   }
 
   /** Whether calls are traced. A JFR recording may begin at any time, so every call checks this. */
   public boolean isOn() {
-    return (TracingSwitch.hasCome() && isAlwaysOn) || isRecorded();
+    return (TracingSwitch.isEnabled() && isAlwaysOn) || isRecorded();
   }
 
   /**
@@ -58,7 +59,7 @@ public final class Tracer implements AutoCloseable {
    * span.
    */
   public void begin(Span span) {
-    TracingSwitch.admit();
+    TracingSwitch.enable();
     span.tracer = this;
     if (isRecorded()) {
       span.event = span.event == null ? new CallEvent() : span.event;
@@ -67,19 +68,19 @@ public final class Tracer implements AutoCloseable {
       span.event = null;
     }
     if (nvtx != null) {
-      span.range = nvtx.start(span.method, span.bytes);
+      span.nvtxRange = nvtx.start(span.method, span.bytes);
     }
     if (file != null) {
-      span.line = file.begin(span);
+      span.recordNumber = file.begin(span);
     }
   }
 
   void end(Span span, boolean failed) {
     if (file != null) {
-      file.end(span.line, failed);
+      file.end(span.recordNumber, failed);
     }
     if (nvtx != null) {
-      nvtx.end(span.range);
+      nvtx.end(span.nvtxRange);
     }
     if (span.event != null) {
       span.event.close(failed);

@@ -8,17 +8,17 @@ import java.lang.invoke.SwitchPoint;
  * their remaining cost.
  */
 final class TracingSwitch {
-  private static final SwitchPoint NOBODY = new SwitchPoint();
+  private static final SwitchPoint NEVER_TRACED = new SwitchPoint();
 
   private TracingSwitch() {}
 
-  static boolean hasCome() {
-    return NOBODY.hasBeenInvalidated();
+  static boolean isEnabled() {
+    return NEVER_TRACED.hasBeenInvalidated();
   }
 
-  static void admit() {
-    if (!hasCome()) {
-      SwitchPoint.invalidateAll(new SwitchPoint[] {NOBODY});
+  static void enable() {
+    if (!isEnabled()) {
+      SwitchPoint.invalidateAll(new SwitchPoint[] {NEVER_TRACED});
     }
   }
 }

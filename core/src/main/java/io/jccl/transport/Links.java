@@ -69,7 +69,7 @@ public final class Links implements AutoCloseable {
 
   private Link open(ConnectionId connectionId, ZeroCopyPolicy zeroCopy) {
     if (peers.isLocalPeer(connectionId.peer())) {
-      log.setUp(LogSubsystem.SHM, logPrefix(connectionId) + " via SHM/direct");
+      log.initInfo(LogSubsystem.SHM, logPrefix(connectionId) + " via SHM/direct");
       return new ShmLink(
           peers.localPeers(), peers.layout().localRankOf(connectionId.peer()), connectionId.tag());
     }
@@ -78,7 +78,7 @@ public final class Links implements AutoCloseable {
 
   private void logTransport(ConnectionId connectionId, String transport) {
     String role = receives(connectionId) ? " [receive]" : " [send]";
-    log.setUp(LogSubsystem.NET, logPrefix(connectionId) + role + " via NET/" + transport);
+    log.initInfo(LogSubsystem.NET, logPrefix(connectionId) + role + " via NET/" + transport);
   }
 
   private String logPrefix(ConnectionId connectionId) {

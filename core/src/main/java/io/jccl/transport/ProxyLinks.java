@@ -59,7 +59,7 @@ public final class ProxyLinks implements AutoCloseable {
   }
 
   private void logTransport(int peer, int tag, boolean sends, String transport) {
-    log.setUp(
+    log.initInfo(
         LogSubsystem.NET,
         "Channel %02d/0 : %d[-1] -> %d[-1] [%s] via NET/%s"
             .formatted(

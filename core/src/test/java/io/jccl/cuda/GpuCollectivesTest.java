@@ -122,7 +122,8 @@ class GpuCollectivesTest {
         calls.send(data.get(rank), 1 - rank);
         calls.recv(data.get(rank), 1 - rank);
       }
-      Throwable late = Log.overhear(warnings::add, () -> catchThrowable(() -> crew.finish(0)));
+      Throwable late =
+          Log.withWarningListener(warnings::add, () -> catchThrowable(() -> crew.finish(0)));
       assertThat(late).hasMessageContainingAll("The cycle is: rank", "in one group");
       assertThat(warnings).anyMatch(text -> text.contains("in a cycle"));
       assertThatThrownBy(() -> crew.finish(1)).isInstanceOf(JcclTimeoutException.class);

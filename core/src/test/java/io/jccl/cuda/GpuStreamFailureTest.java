@@ -45,7 +45,7 @@ class GpuStreamFailureTest {
   /** Runs an action, and waits for the warning that a stream is held. Returns its text. */
   private static String awaitHold(Runnable action) {
     List<String> warnings = new CopyOnWriteArrayList<>();
-    return Log.overhear(
+    return Log.withWarningListener(
         text -> {
           if (text.contains(HELD)) {
             warnings.add(text);

@@ -31,7 +31,7 @@ class PlannerTest {
   }
 
   @Test
-  void onlyASmallJobGetsAStarUnasked() {
+  void onlyASmallJobGetsAStarByDefault() {
     for (int size = 2; size <= 9; size++) {
       assertThat(chosen(Map.of(), size, ALL_REDUCE, 8))
           .as("%d machines", size)
@@ -59,7 +59,7 @@ class PlannerTest {
   @Test
   void everyAlgorithmCanBeForcedByItsName() {
     for (CallKind kind : CallKind.values()) {
-      for (Algorithm algorithm : Algorithm.serving(kind)) {
+      for (Algorithm algorithm : Algorithm.supporting(kind)) {
         assertThat(chosen(Map.of("NCCL_ALGO", kind + ":" + algorithm), 5, kind, MB))
             .isEqualTo(algorithm);
       }
@@ -67,15 +67,15 @@ class PlannerTest {
   }
 
   @Test
-  void anEntryThatLeavesItsCollectiveNothingIsAWarning() {
+  void anEntryThatExcludesAllAlgorithmsIsAWarning() {
     Settings settings = settings(Map.of("NCCL_ALGO", "allgather:tree"));
     List<String> warnings = new ArrayList<>();
     Plan plan =
-        Log.overhear(
+        Log.withWarningListener(
             warnings::add,
             () -> {
               Planner.check(settings, new int[] {2});
-              return new Planner(settings, ClusterShape.even(4, 1)).plan(ALL_GATHER, MB);
+              return new Planner(settings, ClusterShape.uniform(4, 1)).plan(ALL_GATHER, MB);
             });
     assertThat(plan).isEqualTo(planner(Map.of(), 4).plan(ALL_GATHER, MB));
     assertThat(warnings)
@@ -103,7 +103,7 @@ class PlannerTest {
     assertThat(planner(Map.of(), 2).plan(ALL_REDUCE, 16 * MB))
         .isEqualTo(new Plan(Algorithm.RING, 2, MB / 2));
     assertThat(planner(Map.of(), 16).plan(ALL_REDUCE, 16 * MB).segmentBytes()).isEqualTo(4 * MB);
-    ClusterShape pair = ClusterShape.even(2, 1);
+    ClusterShape pair = ClusterShape.uniform(2, 1);
     Tuning far = new Tuning(pair, new NetworkModel(1e-3, 3e-6, 1e9, 0, 8e9), List.of());
     assertThat(new Planner(settings(Map.of()), pair, Optional.of(far)).plan(ALL_REDUCE, 16 * MB))
         .extracting(Plan::segmentBytes)
@@ -112,7 +112,7 @@ class PlannerTest {
 
   @Test
   void theTreesShareACallEvenly() {
-    assertThat(planner(Map.of(), 8).cut(Algorithm.TREE, ALL_REDUCE, MB))
+    assertThat(planner(Map.of(), 8).planWith(Algorithm.TREE, ALL_REDUCE, MB))
         .isEqualTo(new Plan(Algorithm.TREE, 2, MB / 2));
   }
 
@@ -126,9 +126,9 @@ class PlannerTest {
   })
   void settingsShapeThePlan(String name, String value, int channels, long segmentBytes) {
     Planner planner = planner(Map.of(name, value), 16);
-    assertThat(planner.cut(Algorithm.RING, ALL_REDUCE, 16 * MB))
+    assertThat(planner.planWith(Algorithm.RING, ALL_REDUCE, 16 * MB))
         .isEqualTo(new Plan(Algorithm.RING, channels, segmentBytes));
-    assertThat(planner.cut(Algorithm.RING, ALL_REDUCE, 1024).channels()).isOne();
+    assertThat(planner.planWith(Algorithm.RING, ALL_REDUCE, 1024).channels()).isOne();
   }
 
   @Test
@@ -136,39 +136,42 @@ class PlannerTest {
     Optional<Tuning> tuning =
         Optional.of(
             new Tuning(
-                ClusterShape.even(16, 2),
-                NetworkModel.USUAL,
+                ClusterShape.uniform(16, 2),
+                NetworkModel.DEFAULT,
                 List.of(
                     new Winner(ALL_REDUCE, 8, Algorithm.RING),
                     new Winner(ALL_REDUCE, 1024, Algorithm.TREE),
                     new Winner(ALL_TO_ALL, 16 * MB, Algorithm.DOUBLING))));
-    Planner machines = new Planner(settings(Map.of()), ClusterShape.even(16, 2), tuning);
+    Planner machines = new Planner(settings(Map.of()), ClusterShape.uniform(16, 2), tuning);
     assertThat(machines.plan(ALL_REDUCE, 64).algorithm()).isEqualTo(Algorithm.RING);
     assertThat(machines.plan(ALL_REDUCE, 128).algorithm()).isEqualTo(Algorithm.TREE);
     assertThat(machines.plan(ALL_REDUCE, 4096).algorithm()).isEqualTo(Algorithm.DOUBLING);
     assertThat(machines.plan(ALL_TO_ALL, 999 * MB).algorithm()).isEqualTo(Algorithm.DOUBLING);
     assertThat(
-            new Planner(settings(Map.of()), ClusterShape.even(16, 1), tuning)
+            new Planner(settings(Map.of()), ClusterShape.uniform(16, 1), tuning)
                 .plan(ALL_REDUCE, 8)
                 .algorithm())
         .isNotEqualTo(Algorithm.RING);
     Settings noRing = settings(Map.of("NCCL_ALGO", "^ring"));
     assertThat(
-            new Planner(noRing, ClusterShape.even(16, 2), tuning).plan(ALL_REDUCE, 8).algorithm())
+            new Planner(noRing, ClusterShape.uniform(16, 2), tuning)
+                .plan(ALL_REDUCE, 8)
+                .algorithm())
         .isEqualTo(Algorithm.DOUBLING);
   }
 
   @Test
-  void saysWhatDecided() {
-    ClusterShape cluster = ClusterShape.even(4, 1);
+  void reportsWhatChoseTheAlgorithm() {
+    ClusterShape cluster = ClusterShape.uniform(4, 1);
     Tuning tuning =
-        new Tuning(cluster, NetworkModel.USUAL, List.of(new Winner(ALL_REDUCE, 8, Algorithm.RING)));
+        new Tuning(
+            cluster, NetworkModel.DEFAULT, List.of(new Winner(ALL_REDUCE, 8, Algorithm.RING)));
     Planner tuned = new Planner(settings(Map.of()), cluster, Optional.of(tuning));
-    assertThat(tuned.decider(ALL_REDUCE, 8)).isEqualTo("the tuning file's measurements");
-    assertThat(tuned.decider(ALL_REDUCE, MB)).isEqualTo("the tuning file's model");
+    assertThat(tuned.chosenBy(ALL_REDUCE, 8)).isEqualTo("the tuning file's measurements");
+    assertThat(tuned.chosenBy(ALL_REDUCE, MB)).isEqualTo("the tuning file's model");
     Planner treesOnly = planner(Map.of("NCCL_ALGO", "Tree"), 4);
-    assertThat(treesOnly.decider(ALL_REDUCE, 8)).isEqualTo("NCCL_ALGO");
-    assertThat(treesOnly.decider(ALL_GATHER, 8)).isEqualTo("the default model");
+    assertThat(treesOnly.chosenBy(ALL_REDUCE, 8)).isEqualTo("NCCL_ALGO");
+    assertThat(treesOnly.chosenBy(ALL_GATHER, 8)).isEqualTo("the default model");
   }
 
   private static Algorithm chosen(Map<String, String> given, int size, CallKind kind, long bytes) {
@@ -176,7 +179,7 @@ class PlannerTest {
   }
 
   private static Planner planner(Map<String, String> given, int size) {
-    return new Planner(settings(given), ClusterShape.even(size, 1));
+    return new Planner(settings(given), ClusterShape.uniform(size, 1));
   }
 
   static Settings settings(Map<String, String> given) {

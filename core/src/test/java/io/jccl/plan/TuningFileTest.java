@@ -49,27 +49,30 @@ class TuningFileTest {
     assertThat(TuningFile.text(measured)).isEqualTo(TEXT);
     assertThat(TuningFile.text(TuningFile.read(save(TEXT)))).isEqualTo(TEXT);
     assertThat(
-            new Planner(loading(TEXT), measured.cluster()).plan(CallKind.ALL_REDUCE, 8).algorithm())
+            new Planner(settingsWithFile(TEXT), measured.cluster())
+                .plan(CallKind.ALL_REDUCE, 8)
+                .algorithm())
         .isEqualTo(Algorithm.TREE);
   }
 
   @Test
-  void aVanishingFigureCanBeReadBack() throws IOException {
+  void aTinyValueCanBeReadBack() throws IOException {
     Tuning tuning =
-        new Tuning(ClusterShape.even(2, 1), new NetworkModel(1e-30, 1e-6, 1e3, 0, 1e9), List.of());
+        new Tuning(
+            ClusterShape.uniform(2, 1), new NetworkModel(1e-30, 1e-6, 1e3, 0, 1e9), List.of());
     assertThat(TuningFile.read(save(TuningFile.text(tuning))).network().latency()).isZero();
   }
 
   @Test
-  void anEditorChangesNothing() throws IOException {
-    String clean = Planner.fingerprint(loading(TEXT));
+  void spacingCaseAndCommentsAreIgnored() throws IOException {
+    String clean = Planner.fingerprint(settingsWithFile(TEXT));
     for (String saved :
         List.of(
             "\uFEFF" + TEXT.replace("\n", "\r\n"),
             TEXT.toUpperCase(Locale.ROOT).strip(),
             TEXT.replace(" ", "\t\u00A0").replace("\n", "  # noted\n\n  "),
             "$ cat jccl-tuning.txt\n" + TEXT + "$ ")) {
-      assertThat(Planner.fingerprint(loading(saved))).isEqualTo(clean);
+      assertThat(Planner.fingerprint(settingsWithFile(saved))).isEqualTo(clean);
     }
     assertThat(Planner.fingerprint(PlannerTest.settings(Map.of()))).isNotEqualTo(clean);
   }
@@ -81,36 +84,40 @@ class TuningFileTest {
   }
 
   @Test
-  void everyCutAndEveryChangedCharacterIsRefused() throws IOException {
+  void everyTruncationAndChangedCharacterIsRejected() throws IOException {
     for (int at = TEXT.indexOf('\n') + 1; at < TEXT.length() - 1; at++) {
-      refused(TEXT.substring(0, at), at < TEXT.indexOf("\nmachines") ? "damaged" : "is cut short");
+      assertRejected(
+          TEXT.substring(0, at), at < TEXT.indexOf("\nmachines") ? "damaged" : "is cut short");
       char other = TEXT.charAt(at) == '7' ? '3' : '7';
-      refused(TEXT.substring(0, at) + other + TEXT.substring(at + 1), "the tuning file " + folder);
+      assertRejected(
+          TEXT.substring(0, at) + other + TEXT.substring(at + 1), "the tuning file " + folder);
     }
   }
 
   @Test
-  void aRefusalNamesTheCause() throws IOException {
-    refused(TEXT.replace("tuning 1", "tuning 2"), "has format version 2");
-    refused(TEXT.replace("8 Tree", "8 PAT"), "line 10 is not understood");
-    refused(TEXT.replace("8 Tree", "8 Ring"), "does not match its checksum");
-    refused(TEXT.replace("message-us 4\n", ""), "has no line 'message-us'");
-    refused(TEXT.replace("0.956", "0"), "its bandwidth-gbit is 0");
-    refused(TEXT.replace("2 ranks 4", "999999 ranks 9999"), "give 9998990002 ranks");
-    refused(
+  void anErrorNamesTheCause() throws IOException {
+    assertRejected(TEXT.replace("tuning 1", "tuning 2"), "has format version 2");
+    assertRejected(TEXT.replace("8 Tree", "8 PAT"), "line 10 is not understood");
+    assertRejected(TEXT.replace("8 Tree", "8 Ring"), "does not match its checksum");
+    assertRejected(TEXT.replace("message-us 4\n", ""), "has no line 'message-us'");
+    assertRejected(TEXT.replace("0.956", "0"), "its bandwidth-gbit is 0");
+    assertRejected(TEXT.replace("2 ranks 4", "999999 ranks 9999"), "give 9998990002 ranks");
+    assertRejected(
         TEXT + "winner allreduce 64 Ring", "line 13 belongs between the title and the checksum");
-    refused(TEXT.replace("alltoall 1024", "allreduce 8"), "line 11 is not understood, or gives a");
-    refused(TEXT + TEXT, "line 12 is not understood");
-    refused(TEXT + " ".repeat(1 << 20), "is over 1 MB");
-    refused(new String(TEXT.getBytes(StandardCharsets.UTF_16LE), StandardCharsets.UTF_8), "UTF-16");
+    assertRejected(
+        TEXT.replace("alltoall 1024", "allreduce 8"), "line 11 is not understood, or gives a");
+    assertRejected(TEXT + TEXT, "line 12 is not understood");
+    assertRejected(TEXT + " ".repeat(1 << 20), "is over 1 MB");
+    assertRejected(
+        new String(TEXT.getBytes(StandardCharsets.UTF_16LE), StandardCharsets.UTF_8), "UTF-16");
     assertThatIllegalArgumentException()
         .isThrownBy(() -> TuningFile.read(folder.resolve("absent")))
         .withMessageContaining("absent (No such file");
   }
 
   @Test
-  void aFileServesOnlyItsCluster() throws IOException {
-    Settings settings = loading(TEXT);
+  void aFileIsValidOnlyForItsCluster() throws IOException {
+    Settings settings = settingsWithFile(TEXT);
     Planner.check(settings, new int[] {1, 4, 4});
     assertThatIllegalArgumentException()
         .isThrownBy(() -> Planner.check(settings, new int[] {3, 3, 3}))
@@ -121,13 +128,13 @@ class TuningFileTest {
 
   @Test
   void aRunningJobKeepsWhatItRead() throws IOException {
-    Settings settings = loading(TEXT);
+    Settings settings = settingsWithFile(TEXT);
     String before = Planner.fingerprint(settings);
     save("");
     assertThat(Planner.fingerprint(settings)).isEqualTo(before);
   }
 
-  private void refused(String text, String cause) throws IOException {
+  private void assertRejected(String text, String cause) throws IOException {
     Path file = save(text);
     assertThatIllegalArgumentException()
         .as(text)
@@ -135,7 +142,7 @@ class TuningFileTest {
         .withMessageContaining(cause);
   }
 
-  private Settings loading(String text) throws IOException {
+  private Settings settingsWithFile(String text) throws IOException {
     return PlannerTest.settings(Map.of("JCCL_TUNING_FILE", save(text).toString()));
   }
 

@@ -3,7 +3,7 @@ package io.jccl.reduce;
 import com.sun.management.ThreadMXBean;
 import io.jccl.DataType;
 import io.jccl.call.ReduceOpKind;
-import io.jccl.reduce.ReductionCase.Place;
+import io.jccl.reduce.ReductionCase.OperandKind;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -24,7 +24,7 @@ import java.util.Random;
  */
 final class CompiledKernelsMain {
   private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
-  private static final int MOST = 40_000;
+  private static final int MAX_COUNT = 40_000;
 
   /** The JVM itself allocates in a few calls, when it links a path or hands a method to the JIT. */
   private static final int LINKING_CALLS = 10;
@@ -35,7 +35,7 @@ final class CompiledKernelsMain {
   private final DataType type;
   private final ReduceOpKind op;
   private final int ranks;
-  private final Place place;
+  private final OperandKind operandKind;
   private final Reducer reducer;
 
   private CompiledKernelsMain(String name) {
@@ -44,24 +44,23 @@ final class CompiledKernelsMain {
     type = DataType.valueOf(parts[0]);
     op = ReduceOpKind.valueOf(parts[1]);
     ranks = Integer.parseInt(parts[2]);
-    place = Place.valueOf(parts[3]);
+    operandKind = OperandKind.valueOf(parts[3]);
     reducer = new Reducer(ranks, this::selector);
   }
 
   public static void main(String[] args) throws IOException, InterruptedException {
     Reducer.warmUp();
     Reducer.warmUp();
-    List<CompiledKernelsMain> compiledKernelsMains =
-        List.of(args).stream().map(CompiledKernelsMain::new).toList();
-    for (CompiledKernelsMain compiledKernelsMain : compiledKernelsMains) {
-      compiledKernelsMain.check();
+    List<CompiledKernelsMain> cases = List.of(args).stream().map(CompiledKernelsMain::new).toList();
+    for (CompiledKernelsMain testCase : cases) {
+      testCase.check();
       awaitWarmUp();
-      compiledKernelsMain.check();
+      testCase.check();
     }
     // Report last, so that any deoptimization from loading the classes of other types and scopes
     // has happened.
-    for (CompiledKernelsMain compiledKernelsMain : compiledKernelsMains) {
-      compiledKernelsMain.report();
+    for (CompiledKernelsMain testCase : cases) {
+      testCase.report();
     }
   }
 
@@ -79,9 +78,9 @@ final class CompiledKernelsMain {
   }
 
   private void check() {
-    ReductionCase.awkward(type, op, ranks, 5000, random).check(reducer, place);
+    ReductionCase.withEdgeCases(type, op, ranks, 5000, random).check(reducer, operandKind);
     if (ranks == 2 && type.byteSize() < Float.BYTES) {
-      ReductionCase.exhaustive(type, op, random).check(reducer, place);
+      ReductionCase.exhaustive(type, op, random).check(reducer, operandKind);
     }
   }
 
@@ -95,9 +94,9 @@ final class CompiledKernelsMain {
         MemorySegment peers = memory.get(random.nextInt(memory.size()));
         MemorySegment own = memory.get(random.nextInt(memory.size()));
         MemorySegment out = memory.get(random.nextInt(memory.size()));
-        int count = 1 + random.nextInt(call % 20 == 0 ? MOST - 64 : 600);
+        int count = 1 + random.nextInt(call % 20 == 0 ? MAX_COUNT - 64 : 600);
         for (int rank = 0; rank < ranks; rank++) {
-          reducer.source(rank, rank == 0 ? own.asReadOnly() : peers, random.nextInt(64), 1);
+          reducer.setInput(rank, rank == 0 ? own.asReadOnly() : peers, random.nextInt(64), 1);
         }
         long before = THREADS.getCurrentThreadAllocatedBytes();
         reducer.reduce(type, op, out, 0, count);
@@ -109,10 +108,10 @@ final class CompiledKernelsMain {
   }
 
   private List<MemorySegment> memory(Arena confined, Arena shared) throws IOException {
-    int bytes = MOST * type.byteSize();
-    if (place == Place.ARRAY) {
-      return List.of(KernelSpec.newArray(type, MOST));
-    } else if (place == Place.FOREIGN) {
+    int bytes = MAX_COUNT * type.byteSize();
+    if (operandKind == OperandKind.ARRAY) {
+      return List.of(KernelSpec.newArray(type, MAX_COUNT));
+    } else if (operandKind == OperandKind.FOREIGN) {
       return List.of(MemorySegment.ofArray(new char[bytes / 2]));
     }
     Path path = Files.createTempFile("jccl", ".mapped");

@@ -24,21 +24,21 @@ class CompiledKernelsTest {
   private static final String TESTS = "target/test-classes";
   private static final String VECTORS = "--add-modules=jdk.incubator.vector";
   private static final String ADVICE = "--add-modules jdk.incubator.vector";
-  private static final String COMMONEST = "FLOAT32,SUM,2,NATIVE";
+  private static final String MOST_COMMON = "FLOAT32,SUM,2,NATIVE";
 
   @TempDir private Path folder;
   private Process child;
 
   @AfterEach
-  void endChild() {
+  void killChild() {
     child.destroyForcibly();
   }
 
   @Test
-  void everyTemplateWinsAndThenAllocatesNothing() throws Exception {
+  void everyVectorKernelIsAdoptedAndAllocatesNothing() throws Exception {
     List<String> cases =
         List.of(
-            COMMONEST,
+            MOST_COMMON,
             "FLOAT32,SUM,2,ARRAY",
             "FLOAT32,SUM,2,FOREIGN",
             "FLOAT32,SUM,4,ADDRESS",
@@ -47,16 +47,16 @@ class CompiledKernelsTest {
             "FLOAT8_E5M2,SUM,2,NATIVE",
             "FLOAT64,MIN,2,ARRAY",
             "INT8,AVG,3,NATIVE");
-    assertThat(probe(onClassPath(VECTORS), cases)).containsAll(served("vector", cases));
+    assertThat(runChild(onClassPath(VECTORS), cases)).containsAll(expectedLines("vector", cases));
   }
 
   @Test
   void worksWithNarrowVectors() throws Exception {
-    List<String> cases = List.of(COMMONEST, "BFLOAT16,SUM,2,NATIVE", "FLOAT16,MAX,2,NATIVE");
+    List<String> cases = List.of(MOST_COMMON, "BFLOAT16,SUM,2,NATIVE", "FLOAT16,MAX,2,NATIVE");
     List<String> flags =
         onClassPath(
             VECTORS, "-XX:+IgnoreUnrecognizedVMOptions", "-XX:UseAVX=1", "-XX:MaxVectorSize=16");
-    assertThat(probe(flags, cases)).containsAll(served("vector", cases));
+    assertThat(runChild(flags, cases)).containsAll(expectedLines("vector", cases));
   }
 
   @Test
@@ -69,23 +69,23 @@ class CompiledKernelsTest {
             "--module-path=" + MAIN,
             "--patch-module=io.jccl=" + TESTS,
             "--module=io.jccl/" + CompiledKernelsMain.class.getName());
-    List<String> cases = List.of(COMMONEST);
-    assertThat(probe(flags, cases)).containsAll(served("vector", cases));
+    List<String> cases = List.of(MOST_COMMON);
+    assertThat(runChild(flags, cases)).containsAll(expectedLines("vector", cases));
   }
 
   @Test
   void staysScalarWithoutC2() throws Exception {
-    List<String> cases = List.of(COMMONEST);
-    assertThat(probe(onClassPath(VECTORS, "-XX:TieredStopAtLevel=1"), cases))
-        .containsAll(served("scalar", cases));
+    List<String> cases = List.of(MOST_COMMON);
+    assertThat(runChild(onClassPath(VECTORS, "-XX:TieredStopAtLevel=1"), cases))
+        .containsAll(expectedLines("scalar", cases));
   }
 
   @Test
   void staysScalarWithoutTheModuleAndSaysSoOnce() throws Exception {
     Path loaded = folder.resolve("classes");
-    List<String> cases = List.of(COMMONEST, "BFLOAT16,AVG,3,ARRAY", "INT64,MAX,2,FOREIGN");
-    List<String> output = probe(onClassPath("-Xlog:class+load:file=" + loaded), cases);
-    assertThat(output).containsAll(served("scalar", cases));
+    List<String> cases = List.of(MOST_COMMON, "BFLOAT16,AVG,3,ARRAY", "INT64,MAX,2,FOREIGN");
+    List<String> output = runChild(onClassPath("-Xlog:class+load:file=" + loaded), cases);
+    assertThat(output).containsAll(expectedLines("scalar", cases));
     assertThat(output).filteredOn(line -> line.contains(ADVICE)).hasSize(1);
     assertThat(Files.readAllLines(loaded))
         .anyMatch(line -> line.contains("ScalarKernel"))
@@ -93,9 +93,9 @@ class CompiledKernelsTest {
   }
 
   @Test
-  void theThreadEndsWithTheLastRankAndGoesOnWithTheNext() throws Exception {
+  void warmUpStopsWithTheLastRankAndResumesWithTheNext() throws Exception {
     List<String> flags = onClassPath(Reopening.class, VECTORS);
-    assertThat(probe(flags, List.of())).containsSubsequence("closed: scalar", "open: vector");
+    assertThat(runChild(flags, List.of())).containsSubsequence("closed: scalar", "open: vector");
   }
 
   /**
@@ -122,7 +122,7 @@ class CompiledKernelsTest {
     }
   }
 
-  private static List<String> served(String kernels, List<String> cases) {
+  private static List<String> expectedLines(String kernels, List<String> cases) {
     return cases.stream().map(name -> name + " " + kernels).toList();
   }
 
@@ -138,7 +138,7 @@ class CompiledKernelsTest {
     return all;
   }
 
-  private List<String> probe(List<String> flags, List<String> cases)
+  private List<String> runChild(List<String> flags, List<String> cases)
       throws IOException, InterruptedException {
     List<String> command = new ArrayList<>();
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());

@@ -6,7 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.jccl.DataType;
 import io.jccl.call.ReduceOpKind;
-import io.jccl.reduce.ReductionCase.Place;
+import io.jccl.reduce.ReductionCase.OperandKind;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -60,11 +60,11 @@ class ReducerTest {
         });
   }
 
-  private void checkAllKernels(int ranks, ReductionCase testCase, Place place) {
+  private void checkAllKernels(int ranks, ReductionCase testCase, OperandKind operandKind) {
     for (Kernels kernels : Kernels.values()) {
       if (kernels != Kernels.MIXED || ranks > 2) {
         try (Reducer reducer = reducer(ranks, kernels)) {
-          testCase.check(reducer, place);
+          testCase.check(reducer, operandKind);
         }
       }
     }
@@ -72,10 +72,11 @@ class ReducerTest {
 
   @ParameterizedTest
   @EnumSource
-  void reducesAwkwardValuesWithEveryOpAndRankCount(DataType type) {
+  void reducesEdgeCasesWithEveryOpAndRankCount(DataType type) {
     for (ReduceOpKind op : ReduceOpKind.values()) {
       for (int ranks : new int[] {1, 2, 3, 5, 8}) {
-        checkAllKernels(ranks, ReductionCase.awkward(type, op, ranks, 255, random), Place.ADDRESS);
+        checkAllKernels(
+            ranks, ReductionCase.withEdgeCases(type, op, ranks, 255, random), OperandKind.ADDRESS);
       }
     }
   }
@@ -84,7 +85,7 @@ class ReducerTest {
   @EnumSource(names = {"INT8", "UINT8", "FLOAT8_E4M3", "FLOAT8_E5M2", "FLOAT16", "BFLOAT16"})
   void reducesEveryValueOfTheSmallTypes(DataType type) {
     for (ReduceOpKind op : ReduceOpKind.values()) {
-      checkAllKernels(2, ReductionCase.exhaustive(type, op, random), Place.NATIVE);
+      checkAllKernels(2, ReductionCase.exhaustive(type, op, random), OperandKind.NATIVE);
     }
   }
 
@@ -98,27 +99,27 @@ class ReducerTest {
       inputs[ranks - 1] = sums;
       try (Reducer reducer = reducer(ranks, Kernels.VECTOR)) {
         new ReductionCase(type, ReduceOpKind.AVG, List.of(inputs), random)
-            .check(reducer, Place.ADDRESS);
+            .check(reducer, OperandKind.ADDRESS);
       }
     }
   }
 
   @ParameterizedTest
   @EnumSource(names = ".*FLOAT.*", mode = EnumSource.Mode.MATCH_ALL)
-  void givesTheOneNaNForAnyNaNScalar(DataType type) {
+  void givesTheCanonicalNaNForAnyNaNScalar(DataType type) {
     byte[] input = ReductionCase.elements(type, 100, i -> i);
     double[] scalars = {Double.longBitsToDouble(-1), 1};
     checkAllKernels(
         2,
         new ReductionCase(type, ReduceOpKind.PRE_MUL_SUM, List.of(input, input), scalars, random),
-        Place.NATIVE);
+        OperandKind.NATIVE);
   }
 
   @Test
   void averagesBytesOverMoreRanksThanAByteCounts() {
     try (Reducer reducer = reducer(300, Kernels.SCALAR)) {
-      ReductionCase.awkward(DataType.UINT8, ReduceOpKind.AVG, 300, 100, random)
-          .check(reducer, Place.ADDRESS);
+      ReductionCase.withEdgeCases(DataType.UINT8, ReduceOpKind.AVG, 300, 100, random)
+          .check(reducer, OperandKind.ADDRESS);
     }
   }
 
@@ -138,12 +139,12 @@ class ReducerTest {
     };
     for (int ranks : new int[] {1, 2, 5}) {
       for (int count : counts) {
-        ReductionCase testCase = ReductionCase.awkward(type, op, ranks, count, random);
+        ReductionCase testCase = ReductionCase.withEdgeCases(type, op, ranks, count, random);
         for (Kernels kernels : List.of(Kernels.SCALAR, Kernels.VECTOR)) {
-          List<Place> places =
-              random.ints(ranks + 1, 0, 4).mapToObj(List.of(Place.values())::get).toList();
+          List<OperandKind> operandKinds =
+              random.ints(ranks + 1, 0, 4).mapToObj(List.of(OperandKind.values())::get).toList();
           try (Reducer reducer = reducer(ranks, kernels)) {
-            testCase.check(reducer, places, random.nextInt(-1, ranks));
+            testCase.check(reducer, operandKinds, random.nextInt(-1, ranks));
           }
         }
       }
@@ -154,7 +155,7 @@ class ReducerTest {
   @EnumSource(names = {"SCALAR", "VECTOR"})
   void reachesPastTwoGigabytesOfAMappedFile(Kernels kernels, @TempDir Path folder)
       throws IOException {
-    long far = 5L << 30;
+    long farOffset = 5L << 30;
     try (Arena arena = Arena.ofConfined();
         FileChannel file =
             FileChannel.open(
@@ -164,13 +165,13 @@ class ReducerTest {
                 StandardOpenOption.READ,
                 StandardOpenOption.WRITE);
         Reducer reducer = reducer(2, kernels)) {
-      MemorySegment mapped = file.map(FileChannel.MapMode.READ_WRITE, 0, far + 100, arena);
+      MemorySegment mapped = file.map(FileChannel.MapMode.READ_WRITE, 0, farOffset + 100, arena);
       mapped.asSlice(0, 100).fill((byte) 3);
-      mapped.asSlice(far).fill((byte) 4);
-      reducer.source(0, mapped.asReadOnly(), 0, 0);
-      reducer.source(1, mapped.asReadOnly(), far, 0);
-      reducer.reduce(DataType.INT8, ReduceOpKind.PROD, mapped, far, 100);
-      assertThat(mapped.asSlice(far).toArray(JAVA_BYTE)).containsOnly(12);
+      mapped.asSlice(farOffset).fill((byte) 4);
+      reducer.setInput(0, mapped.asReadOnly(), 0, 0);
+      reducer.setInput(1, mapped.asReadOnly(), farOffset, 0);
+      reducer.reduce(DataType.INT8, ReduceOpKind.PROD, mapped, farOffset, 100);
+      assertThat(mapped.asSlice(farOffset).toArray(JAVA_BYTE)).containsOnly(12);
     }
   }
 
@@ -183,8 +184,8 @@ class ReducerTest {
       closed = arena.allocate(open.byteSize());
     }
     try (Reducer reducer = reducer(2, kernels)) {
-      reducer.source(0, open, 0, 0);
-      reducer.source(1, closed, 0, 0);
+      reducer.setInput(0, open, 0, 0);
+      reducer.setInput(1, closed, 0, 0);
       assertThatIllegalStateException()
           .isThrownBy(() -> reducer.reduce(DataType.FLOAT32, ReduceOpKind.SUM, open, 0, count));
     }
@@ -203,7 +204,7 @@ class ReducerTest {
   private static WeakReference<int[]> reduceAnArray(Reducer reducer, int ranks) {
     int[] array = new int[100];
     for (int rank = 0; rank < ranks; rank++) {
-      reducer.source(rank, MemorySegment.ofArray(array), 0, 0);
+      reducer.setInput(rank, MemorySegment.ofArray(array), 0, 0);
     }
     reducer.reduce(DataType.INT32, ReduceOpKind.SUM, MemorySegment.ofArray(array), 0, array.length);
     return new WeakReference<>(array);

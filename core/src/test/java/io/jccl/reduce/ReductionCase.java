@@ -19,11 +19,11 @@ import java.util.stream.IntStream;
  */
 final class ReductionCase {
   private static final int MARGIN = 80;
-  private static final double[] WHOLE = {0, 1, -1, 3, -77, 200, 0x1p40 + 5, -0x1p63};
-  private static final double[] REAL = {1, -1, 0.1, -3.3, 0.25, 1e-3, -0.0, 1e30, 7};
+  private static final double[] INTEGER_SCALARS = {0, 1, -1, 3, -77, 200, 0x1p40 + 5, -0x1p63};
+  private static final double[] FLOAT_SCALARS = {1, -1, 0.1, -3.3, 0.25, 1e-3, -0.0, 1e30, 7};
 
   /** A kind of memory. */
-  enum Place {
+  enum OperandKind {
     /** A native segment of its own. */
     NATIVE,
     /** Native memory in one segment that all operands share, with addresses as offsets. */
@@ -48,7 +48,7 @@ final class ReductionCase {
         type,
         op,
         inputs,
-        pick(type.isFloatingPoint() ? REAL : WHOLE, inputs.size(), random),
+        pick(type.isFloatingPoint() ? FLOAT_SCALARS : INTEGER_SCALARS, inputs.size(), random),
         random);
   }
 
@@ -67,11 +67,11 @@ final class ReductionCase {
   }
 
   /** Returns a case that mixes extreme values, ordinary ones and random bits. */
-  static ReductionCase awkward(
+  static ReductionCase withEdgeCases(
       DataType type, ReduceOpKind op, int ranks, int count, Random random) {
     List<byte[]> inputs = new ArrayList<>();
     for (int rank = 0; rank < ranks; rank++) {
-      inputs.add(elements(type, count, _ -> awkwardBits(type, random)));
+      inputs.add(elements(type, count, _ -> edgeCaseBits(type, random)));
     }
     return new ReductionCase(type, op, inputs, random);
   }
@@ -86,8 +86,8 @@ final class ReductionCase {
       return new ReductionCase(
           type, op, List.of(elements(type, all, i -> i), elements(type, all, i -> i >> 8)), random);
     }
-    byte[] first = elements(type, 2 * all, i -> i < all ? i : awkwardBits(type, random));
-    byte[] second = elements(type, 2 * all, i -> i < all ? awkwardBits(type, random) : i);
+    byte[] first = elements(type, 2 * all, i -> i < all ? i : edgeCaseBits(type, random));
+    byte[] second = elements(type, 2 * all, i -> i < all ? edgeCaseBits(type, random) : i);
     return new ReductionCase(type, op, List.of(first, second), random);
   }
 
@@ -97,9 +97,9 @@ final class ReductionCase {
     return buffer.array();
   }
 
-  private static long awkwardBits(DataType type, Random random) {
+  private static long edgeCaseBits(DataType type, Random random) {
     int bits = type.byteSize() * Byte.SIZE;
-    long size =
+    long magnitude =
         switch (random.nextInt(6)) {
           case 0 -> random.nextInt(5) - 2; // zero, subnormals, the extreme integers, NaN
           case 1 -> (-1L << random.nextInt(bits)) + random.nextInt(3) - 1; // around infinity
@@ -107,51 +107,51 @@ final class ReductionCase {
               (1L << (bits - 2)) + (random.nextLong() >> (Long.SIZE + 4 - bits)); // about 2
           default -> random.nextLong();
         };
-    return random.nextBoolean() ? size : size ^ (1L << (bits - 1));
+    return random.nextBoolean() ? magnitude : magnitude ^ (1L << (bits - 1));
   }
 
   /** Checks the reduction with every operand in {@code place}. */
-  void check(Reducer reducer, Place place) {
-    check(reducer, IntStream.rangeClosed(0, inputs.size()).mapToObj(_ -> place).toList(), -1);
+  void check(Reducer reducer, OperandKind operandKind) {
+    check(reducer, IntStream.rangeClosed(0, inputs.size()).mapToObj(_ -> operandKind).toList(), -1);
   }
 
   /**
    * Checks the result, and that no other byte changes. Operands get random alignments.
    *
-   * @param places the kind of memory for each rank's input, and then for the output
+   * @param operandKinds the kind of memory for each rank's input, and then for the output
    * @param inPlace the rank whose input is the output, or -1
    */
-  void check(Reducer reducer, List<Place> places, int inPlace) {
+  void check(Reducer reducer, List<OperandKind> operandKinds, int inPlace) {
     int ranks = inputs.size();
     try (Arena arena = random.nextBoolean() ? Arena.ofConfined() : Arena.ofShared()) {
       List<Operand> operands = new ArrayList<>();
       for (int rank = 0; rank <= ranks; rank++) {
         byte[] content = rank < ranks ? inputs.get(rank) : new byte[expected.length];
-        operands.add(new Operand(places.get(rank), content, arena));
+        operands.add(new Operand(operandKinds.get(rank), content, arena));
       }
       for (int rank = 0; rank < ranks; rank++) {
         Operand source = operands.get(rank);
-        reducer.source(rank, source.segment(), source.offset(), scalars[rank]);
+        reducer.setInput(rank, source.segment(), source.offset(), scalars[rank]);
       }
       Operand out = operands.get(inPlace < 0 ? ranks : inPlace);
       reducer.reduce(type, op, out.segment(), out.offset(), expected.length / type.byteSize());
       MemorySegment.copy(
-          MemorySegment.ofArray(expected), 0, out.wanted, out.start, expected.length);
-      operands.forEach(operand -> operand.compare(places + ", in place " + inPlace));
+          MemorySegment.ofArray(expected), 0, out.expectedBytes, out.start, expected.length);
+      operands.forEach(operand -> operand.compare(operandKinds + ", in place " + inPlace));
     }
   }
 
   private final class Operand {
-    private final Place place;
+    private final OperandKind operandKind;
     private final MemorySegment memory;
-    private final MemorySegment wanted;
+    private final MemorySegment expectedBytes;
     private final int start = random.nextInt(MARGIN / 2);
 
-    Operand(Place place, byte[] content, Arena arena) {
-      this.place = place;
+    Operand(OperandKind operandKind, byte[] content, Arena arena) {
+      this.operandKind = operandKind;
       int bytes = (content.length + MARGIN) & -Long.BYTES;
       memory =
-          switch (place) {
+          switch (operandKind) {
             case NATIVE, ADDRESS -> arena.allocate(bytes);
             case ARRAY -> KernelSpec.newArray(type, bytes / type.byteSize());
             case FOREIGN ->
@@ -161,26 +161,32 @@ final class ReductionCase {
           };
       MemorySegment.copy(
           MemorySegment.ofArray(content), 0, memory.fill((byte) 0x5a), start, content.length);
-      wanted = MemorySegment.ofArray(new byte[bytes]).copyFrom(memory);
+      expectedBytes = MemorySegment.ofArray(new byte[bytes]).copyFrom(memory);
     }
 
     MemorySegment segment() {
-      return place == Place.ADDRESS ? EVERYTHING : memory;
+      return operandKind == OperandKind.ADDRESS ? EVERYTHING : memory;
     }
 
     long offset() {
-      return place == Place.ADDRESS ? memory.address() + start : start;
+      return operandKind == OperandKind.ADDRESS ? memory.address() + start : start;
     }
 
     void compare(String context) {
-      long at = memory.mismatch(wanted);
+      long at = memory.mismatch(expectedBytes);
       if (at >= 0) {
         int index = Math.floorDiv((int) at - start, type.byteSize());
         at = Math.max(start + (long) index * type.byteSize(), 0);
         throw new AssertionError(
             "%s %s of %d bytes in %s: element %d is %s, not %s"
                 .formatted(
-                    type, op, expected.length, context, index, hex(memory, at), hex(wanted, at)));
+                    type,
+                    op,
+                    expected.length,
+                    context,
+                    index,
+                    hex(memory, at),
+                    hex(expectedBytes, at)));
       }
     }
 

@@ -14,10 +14,10 @@ import java.util.stream.IntStream;
  * definitions. It shares no code and no optimization with the kernels.
  */
 public final class ReferenceReducer {
-  private static final Small FLOAT16 = new Small(16, 10, 0x7bff, 0x7c00, 0x7c00, 0x7e00);
-  private static final Small BFLOAT16 = new Small(16, 7, 0x7f7f, 0x7f80, 0x7f80, 0x7fc0);
-  private static final Small E4M3 = new Small(8, 3, 0x7e, 0x7e, 0x7e, 0x7f);
-  private static final Small E5M2 = new Small(8, 2, 0x7b, 0x7b, 0x7c, 0x7f);
+  private static final SmallFloat FLOAT16 = new SmallFloat(16, 10, 0x7bff, 0x7c00, 0x7c00, 0x7e00);
+  private static final SmallFloat BFLOAT16 = new SmallFloat(16, 7, 0x7f7f, 0x7f80, 0x7f80, 0x7fc0);
+  private static final SmallFloat E4M3 = new SmallFloat(8, 3, 0x7e, 0x7e, 0x7e, 0x7f);
+  private static final SmallFloat E5M2 = new SmallFloat(8, 2, 0x7b, 0x7b, 0x7c, 0x7f);
 
   private ReferenceReducer() {}
 
@@ -129,7 +129,7 @@ public final class ReferenceReducer {
     };
   }
 
-  private static Small small(DataType type) {
+  private static SmallFloat small(DataType type) {
     return switch (type) {
       case FLOAT16 -> FLOAT16;
       case BFLOAT16 -> BFLOAT16;
@@ -165,9 +165,9 @@ public final class ReferenceReducer {
    * A float format of 8 or 16 bits, held as a sorted list of its values. Rounding is a search in
    * that list.
    */
-  private static final class Small {
+  private static final class SmallFloat {
     private final int sign;
-    private final int greatest;
+    private final int maxFinite;
     private final int infinity;
     private final int nan;
     private final double[] values;
@@ -176,9 +176,9 @@ public final class ReferenceReducer {
      * Takes the codes of the largest finite value, and of the results for overflow, infinity and
      * NaN.
      */
-    Small(int bits, int fraction, int greatest, int overflow, int infinity, int nan) {
+    SmallFloat(int bits, int fraction, int maxFinite, int overflow, int infinity, int nan) {
       this.sign = 1 << (bits - 1);
-      this.greatest = greatest;
+      this.maxFinite = maxFinite;
       this.infinity = infinity;
       this.nan = nan;
       int bias = (1 << (bits - fraction - 2)) - 1;
@@ -194,11 +194,11 @@ public final class ReferenceReducer {
 
     double decode(int bits) {
       int code = bits & (sign - 1);
-      double size =
-          code <= greatest
+      double magnitude =
+          code <= maxFinite
               ? values[code]
               : code == infinity ? Double.POSITIVE_INFINITY : Double.NaN;
-      return (bits & sign) == 0 ? size : -size;
+      return (bits & sign) == 0 ? magnitude : -magnitude;
     }
 
     int encode(double value) {
@@ -209,8 +209,8 @@ public final class ReferenceReducer {
       return Math.copySign(1, value) < 0 ? sign | code : code;
     }
 
-    private int nearest(double size) {
-      int found = Arrays.binarySearch(values, size);
+    private int nearest(double magnitude) {
+      int found = Arrays.binarySearch(values, magnitude);
       if (found >= 0) {
         return found;
       }
@@ -219,7 +219,7 @@ public final class ReferenceReducer {
         return below;
       }
       double middle = (values[below] + values[below + 1]) / 2;
-      return size < middle || (size == middle && below % 2 == 0) ? below : below + 1;
+      return magnitude < middle || (magnitude == middle && below % 2 == 0) ? below : below + 1;
     }
   }
 }

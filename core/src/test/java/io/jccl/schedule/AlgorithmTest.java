@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatCode;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.Move.Verb;
+import io.jccl.schedule.Move.MoveKind;
 import java.util.Arrays;
 import java.util.List;
 import java.util.stream.IntStream;
@@ -23,7 +23,7 @@ class AlgorithmTest {
         .flatMap(
             algorithm ->
                 Arrays.stream(CallKind.values())
-                    .filter(algorithm::serves)
+                    .filter(algorithm::supports)
                     .map(kind -> Arguments.of(algorithm, kind)));
   }
 
@@ -48,7 +48,7 @@ class AlgorithmTest {
   }
 
   @Test
-  void theLogarithmicOnesKeepItAmongThousands() {
+  void logarithmicAlgorithmsKeepTheContractWithThousandsOfRanks() {
     for (CallKind kind : List.of(CallKind.ALL_REDUCE, CallKind.BROADCAST, CallKind.REDUCE)) {
       prove(new ProofCase(Algorithm.TREE, kind, 3001, 0, 0));
       prove(new ProofCase(Algorithm.TREE, kind, 4096, 0, 1));
@@ -57,7 +57,7 @@ class AlgorithmTest {
   }
 
   @Test
-  void theTwoTreesAreLowAndShareTheLoad() {
+  void theTwoTreesAreShallowAndShareTheLoad() {
     for (int size : sizes()) {
       int root = size / 3;
       int rounds = Integer.SIZE - Integer.numberOfLeadingZeros(size - 1);
@@ -102,7 +102,7 @@ class AlgorithmTest {
         for (Move move : step) {
           int distance = Math.floorMod(move.peer() - rank, size);
           ScheduleProof.require(
-              move.verb() == Verb.COPY
+              move.kind() == MoveKind.COPY
                   || Integer.bitCount(distance) == 1
                   || Integer.bitCount(size - distance) == 1,
               "has a peer that is not a power of two away");

@@ -1,7 +1,7 @@
 package io.jccl.schedule;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.BlockRange.Area;
+import io.jccl.schedule.BlockRange.BufferArea;
 import java.util.List;
 import java.util.stream.IntStream;
 
@@ -25,7 +25,7 @@ record ProofCase(Algorithm algorithm, CallKind kind, int size, int root, int var
     return kind == CallKind.ALL_TO_ALL || kind == CallKind.GATHER || kind == CallKind.SCATTER;
   }
 
-  boolean exists(int rank, Area area, int block) {
+  boolean exists(int rank, BufferArea area, int block) {
     boolean isOwn = block == rank;
     return switch (area) {
       case INPUT ->

@@ -1,8 +1,8 @@
 package io.jccl.schedule;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.BlockRange.Area;
-import io.jccl.schedule.Move.Verb;
+import io.jccl.schedule.BlockRange.BufferArea;
+import io.jccl.schedule.Move.MoveKind;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.BitSet;
@@ -24,56 +24,56 @@ final class ScheduleProof {
   private final ProofCase call;
   private final int blocks;
   private final SymbolicTerms terms;
-  private final List<Player> players = new ArrayList<>();
+  private final List<RankState> states = new ArrayList<>();
   private final Deque<Task> ready = new ArrayDeque<>();
 
   /** A move of a rank's current step. */
   private static final class Task {
-    final Player player;
+    final RankState state;
     final Move move;
     final List<Task> waiters = new ArrayList<>();
-    int obstacles;
+    int pendingDependencies;
 
     /** The ranks that are known to have made the call, once this move has started. */
-    BitSet heard;
+    BitSet heardFrom;
 
-    Task(Player player, Move move) {
-      this.player = player;
+    Task(RankState state, Move move) {
+      this.state = state;
       this.move = move;
-      heard = player.heard;
+      heardFrom = state.heardFrom;
     }
 
     void waitFor(@Nullable Task other) {
       if (other != null) {
         other.waiters.add(this);
-        obstacles++;
+        pendingDependencies++;
       }
     }
 
     /** Returns a key for the move's link and direction. */
-    int lane() {
-      return lane(move.peer(), move.verb() == Verb.SEND);
+    int linkKey() {
+      return linkKey(move.peer(), move.kind() == MoveKind.SEND);
     }
 
-    static int lane(int peer, boolean out) {
+    static int linkKey(int peer, boolean out) {
       return out ? peer : ~peer;
     }
   }
 
-  private static final class Player {
+  private static final class RankState {
     final int rank;
     final SymbolicMemory memory;
     final Deque<List<Move>> steps;
     final List<Task> tasks = new ArrayList<>();
-    final Map<Integer, Task> atLink = new HashMap<>();
-    BitSet heard = new BitSet();
+    final Map<Integer, Task> waitingOnLink = new HashMap<>();
+    BitSet heardFrom = new BitSet();
     int unfinished;
 
-    Player(int rank, SymbolicMemory memory, Schedule schedule) {
+    RankState(int rank, SymbolicMemory memory, Schedule schedule) {
       this.rank = rank;
       this.memory = memory;
       steps = new ArrayDeque<>(schedule.steps());
-      heard.set(rank);
+      heardFrom.set(rank);
     }
   }
 
@@ -83,101 +83,102 @@ final class ScheduleProof {
     terms = new SymbolicTerms(call.size(), blocks);
     for (Schedule schedule : schedules) {
       require(schedule.blocks() == blocks, "cuts the data wrongly");
-      int rank = players.size();
-      players.add(
-          new Player(rank, new SymbolicMemory(call, rank, blocks, inPlace, terms), schedule));
+      int rank = states.size();
+      states.add(
+          new RankState(rank, new SymbolicMemory(call, rank, blocks, inPlace, terms), schedule));
     }
   }
 
   static void check(ProofCase call, List<Schedule> schedules, boolean inPlace) {
     ScheduleProof proof = new ScheduleProof(call, schedules, inPlace);
-    proof.players.forEach(proof::startStep);
+    proof.states.forEach(proof::startStep);
     while (!proof.ready.isEmpty()) {
       proof.run(proof.ready.remove());
     }
-    proof.players.forEach(player -> require(player.unfinished == 0, "deadlocks"));
-    proof.players.forEach(proof::requireResult);
+    proof.states.forEach(state -> require(state.unfinished == 0, "deadlocks"));
+    proof.states.forEach(proof::requireResult);
   }
 
-  static void require(boolean holds, String otherwise) {
-    if (!holds) {
-      throw new AssertionError(otherwise);
+  static void require(boolean condition, String message) {
+    if (!condition) {
+      throw new AssertionError(message);
     }
   }
 
-  private void startStep(Player player) {
-    player.tasks.forEach(task -> player.heard = union(player.heard, task.heard));
-    player.tasks.clear();
-    List<Move> step = player.steps.poll();
+  private void startStep(RankState state) {
+    state.tasks.forEach(task -> state.heardFrom = union(state.heardFrom, task.heardFrom));
+    state.tasks.clear();
+    List<Move> step = state.steps.poll();
     if (step == null) {
       return;
     }
     require(!step.isEmpty(), "has an empty step");
-    Map<Integer, Task> lastOnLane = new HashMap<>();
+    Map<Integer, Task> lastOnLink = new HashMap<>();
     for (Move move : step) {
-      Task task = new Task(player, move);
-      if (move.follows() != Move.FREE) {
-        require(move.follows() < player.tasks.size(), "follows a later move");
+      Task task = new Task(state, move);
+      if (move.follows() != Move.NO_DEPENDENCY) {
+        require(move.follows() < state.tasks.size(), "follows a later move");
         requireSameLength(move.range(), step.get(move.follows()).range());
-        task.waitFor(player.tasks.get(move.follows()));
+        task.waitFor(state.tasks.get(move.follows()));
       }
-      if (move.verb() != Verb.COPY) {
-        task.waitFor(lastOnLane.put(task.lane(), task));
+      if (move.kind() != MoveKind.COPY) {
+        task.waitFor(lastOnLink.put(task.linkKey(), task));
       }
-      player.tasks.add(task);
+      state.tasks.add(task);
     }
-    player.memory.requireNoRace(step);
-    player.unfinished = step.size();
-    player.tasks.stream().filter(task -> task.obstacles == 0).forEach(ready::add);
+    state.memory.requireNoRace(step);
+    state.unfinished = step.size();
+    state.tasks.stream().filter(task -> task.pendingDependencies == 0).forEach(ready::add);
   }
 
   private void run(Task task) {
     Move move = task.move;
-    if (move.follows() != Move.FREE) {
-      task.heard = task.player.tasks.get(move.follows()).heard;
+    if (move.follows() != Move.NO_DEPENDENCY) {
+      task.heardFrom = task.state.tasks.get(move.follows()).heardFrom;
     }
-    if (move.verb() == Verb.COPY) {
-      carry(task, task);
+    if (move.kind() == MoveKind.COPY) {
+      transfer(task, task);
       finish(task);
       return;
     }
-    require(move.peer() != task.player.rank, "sends to itself");
-    boolean sends = move.verb() == Verb.SEND;
-    Task other = players.get(move.peer()).atLink.remove(Task.lane(task.player.rank, !sends));
+    require(move.peer() != task.state.rank, "sends to itself");
+    boolean sends = move.kind() == MoveKind.SEND;
+    Task other =
+        states.get(move.peer()).waitingOnLink.remove(Task.linkKey(task.state.rank, !sends));
     if (other == null) {
-      task.player.atLink.put(task.lane(), task);
+      task.state.waitingOnLink.put(task.linkKey(), task);
     } else {
-      carry(sends ? task : other, sends ? other : task);
+      transfer(sends ? task : other, sends ? other : task);
       finish(task);
       finish(other);
     }
   }
 
-  private void carry(Task sender, Task receiver) {
+  private void transfer(Task sender, Task receiver) {
     Move move = receiver.move;
     requireSameLength(sender.move.from(), move.into());
-    if (move.verb() == Verb.REDUCE) {
+    if (move.kind() == MoveKind.REDUCE) {
       requireSameLength(move.from(), move.into());
     }
-    SymbolicMemory memory = receiver.player.memory;
+    SymbolicMemory memory = receiver.state.memory;
     for (int offset = 0; offset < move.into().count(); offset++) {
-      int term = sender.player.memory.read(sender.move.from(), offset);
-      if (move.verb() == Verb.REDUCE) {
+      int term = sender.state.memory.read(sender.move.from(), offset);
+      if (move.kind() == MoveKind.REDUCE) {
         term = terms.add(term, memory.read(move.from(), offset));
       }
       memory.write(move.into(), offset, term);
     }
-    receiver.heard = union(receiver.heard, sender.heard);
+    receiver.heardFrom = union(receiver.heardFrom, sender.heardFrom);
   }
 
   private void finish(Task task) {
     for (Task waiter : task.waiters) {
-      if (--waiter.obstacles == 0) {
+      if (--waiter.pendingDependencies == 0) {
         ready.add(waiter);
       }
     }
-    if (--task.player.unfinished == 0) {
-      startStep(task.player);
+    if (--task.state.unfinished == 0) {
+      startStep(task.state);
     }
   }
 
@@ -187,28 +188,28 @@ final class ScheduleProof {
         "pairs ranges of different lengths");
   }
 
-  private void requireResult(Player player) {
+  private void requireResult(RankState state) {
     for (int block = 0; block < blocks; block++) {
-      if (call.exists(player.rank, Area.OUTPUT, block)) {
-        int term = output(player, block);
+      if (call.exists(state.rank, BufferArea.OUTPUT, block)) {
+        int term = output(state, block);
         boolean right =
             switch (call.kind()) {
               case BROADCAST, SCATTER -> term == terms.input(call.root(), block);
               case ALL_GATHER, GATHER -> term == terms.input(block, block);
-              case ALL_TO_ALL -> term == terms.input(block, player.rank);
+              case ALL_TO_ALL -> term == terms.input(block, state.rank);
               default -> terms.isSumOfAll(term, block);
             };
         require(right, "has a wrong result");
         if (call.kind() == CallKind.ALL_REDUCE) {
-          require(term == output(players.getFirst(), block), "gives ranks different bits");
+          require(term == output(states.getFirst(), block), "gives ranks different bits");
         }
       }
     }
-    require(player.heard.cardinality() == call.size(), "ends without having heard of all ranks");
+    require(state.heardFrom.cardinality() == call.size(), "ends without having heard of all ranks");
   }
 
-  private static int output(Player player, int block) {
-    return player.memory.read(Area.OUTPUT.block(block), 0);
+  private static int output(RankState state, int block) {
+    return state.memory.read(BufferArea.OUTPUT.block(block), 0);
   }
 
   private static BitSet union(BitSet a, BitSet b) {

@@ -1,12 +1,12 @@
 package io.jccl.schedule;
 
-import static io.jccl.schedule.BlockRange.Area.INPUT;
-import static io.jccl.schedule.BlockRange.Area.OUTPUT;
-import static io.jccl.schedule.BlockRange.Area.SCRATCH;
+import static io.jccl.schedule.BlockRange.BufferArea.INPUT;
+import static io.jccl.schedule.BlockRange.BufferArea.OUTPUT;
+import static io.jccl.schedule.BlockRange.BufferArea.SCRATCH;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.jccl.call.CallKind;
-import io.jccl.schedule.Move.Verb;
+import io.jccl.schedule.Move.MoveKind;
 import java.util.List;
 import java.util.function.IntFunction;
 import java.util.function.UnaryOperator;
@@ -15,43 +15,43 @@ import org.junit.jupiter.api.Test;
 
 /** Checks that the proof fails for each kind of fault that it is meant to find. */
 class ScheduleProofTest {
-  private static final BlockRange GIVEN = INPUT.block(0);
+  private static final BlockRange SOURCE = INPUT.block(0);
   private static final BlockRange RESULT = OUTPUT.block(0);
 
   @Test
-  void aLostAddend() {
+  void findsALostAddend() {
     refuteMutant(
         "has a wrong result",
         call(Algorithm.HALVING, CallKind.ALL_REDUCE, 6),
-        move -> move.verb() == Verb.REDUCE ? Move.receive(move.peer(), move.into()) : move);
+        move -> move.kind() == MoveKind.REDUCE ? Move.receive(move.peer(), move.into()) : move);
   }
 
   @Test
-  void aRelayThatDoesNotWaitForItsData() {
+  void findsARelayThatDoesNotWaitForItsData() {
     refuteMutant(
         "races within a step",
         call(Algorithm.RING, CallKind.ALL_GATHER, 4),
-        move -> move.following(Move.FREE));
+        move -> move.following(Move.NO_DEPENDENCY));
   }
 
   @Test
-  void anOverwriteOfWhatIsBeingSentInPlace() {
+  void findsAnOverwriteOfDataBeingSent() {
     refuteMutant(
         "races within a step",
         call(Algorithm.STAR, CallKind.ALL_REDUCE, 3),
-        move -> move.verb() == Verb.RECEIVE ? move.following(Move.FREE) : move);
+        move -> move.kind() == MoveKind.RECEIVE ? move.following(Move.NO_DEPENDENCY) : move);
   }
 
   @Test
-  void anEmptyMessageThatDoesNotWait() {
+  void findsAnEmptyMessageThatDoesNotWait() {
     refuteMutant(
         "ends without having heard of all ranks",
         call(Algorithm.TREE, CallKind.BROADCAST, 5),
-        move -> move.range().count() == 0 ? move.following(Move.FREE) : move);
+        move -> move.range().count() == 0 ? move.following(Move.NO_DEPENDENCY) : move);
   }
 
   @Test
-  void sumsInTheOutputOfARankThatHasNone() {
+  void findsAWriteToAMissingOutput() {
     refuteMutant(
         "uses a block that the call lacks",
         call(Algorithm.RING, CallKind.REDUCE, 3),
@@ -60,41 +60,42 @@ class ScheduleProofTest {
   }
 
   @Test
-  void aMessageOfAnotherLength() {
+  void findsAMessageOfTheWrongLength() {
     refuteMutant(
         "pairs ranges of different lengths",
         call(Algorithm.DOUBLING, CallKind.BROADCAST, 2),
-        move -> move.verb() == Verb.SEND ? Move.send(BlockRange.NOTHING, move.peer()) : move);
+        move -> move.kind() == MoveKind.SEND ? Move.send(BlockRange.EMPTY, move.peer()) : move);
   }
 
   @Test
-  void twoRanksThatEachReadOnlyAfterSending() {
+  void findsADeadlockOfRanksThatReceiveOnlyAfterSending() {
     refuteAllReduce(
         "deadlocks",
         2,
         rank ->
-            List.of(Move.send(GIVEN, 1 - rank), Move.reduce(1 - rank, GIVEN, RESULT).following(0)));
+            List.of(
+                Move.send(SOURCE, 1 - rank), Move.reduce(1 - rank, SOURCE, RESULT).following(0)));
   }
 
   @Test
-  void ranksThatAddInDifferentOrders() {
+  void findsRanksThatAddInDifferentOrders() {
     refuteAllReduce(
         "gives ranks different bits",
         3,
         rank ->
             List.of(
-                Move.send(GIVEN, (rank + 1) % 3),
-                Move.send(GIVEN, (rank + 2) % 3),
-                Move.reduce((rank + 1) % 3, GIVEN, RESULT),
+                Move.send(SOURCE, (rank + 1) % 3),
+                Move.send(SOURCE, (rank + 2) % 3),
+                Move.reduce((rank + 1) % 3, SOURCE, RESULT),
                 Move.reduce((rank + 2) % 3, RESULT, RESULT).following(2)));
   }
 
   @Test
-  void aWriteToTheInput() {
+  void findsAWriteToTheInput() {
     refuteAllReduce(
         "writes its input",
         2,
-        rank -> List.of(rank == 0 ? Move.send(GIVEN, 1) : Move.reduce(0, GIVEN, GIVEN)));
+        rank -> List.of(rank == 0 ? Move.send(SOURCE, 1) : Move.reduce(0, SOURCE, SOURCE)));
   }
 
   private static ProofCase call(Algorithm algorithm, CallKind kind, int size) {

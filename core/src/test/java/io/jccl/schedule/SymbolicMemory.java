@@ -2,8 +2,8 @@ package io.jccl.schedule;
 
 import static io.jccl.schedule.ScheduleProof.require;
 
-import io.jccl.schedule.BlockRange.Area;
-import io.jccl.schedule.Move.Verb;
+import io.jccl.schedule.BlockRange.BufferArea;
+import io.jccl.schedule.Move.MoveKind;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -14,7 +14,7 @@ import java.util.Map;
  * One rank's memory in a {@link ScheduleProof}. It holds a term for each block that the call has.
  */
 final class SymbolicMemory {
-  private record Use(int move, int offset, boolean writes) {}
+  private record BlockAccess(int move, int offset, boolean writes) {}
 
   private final ProofCase call;
   private final int rank;
@@ -30,7 +30,7 @@ final class SymbolicMemory {
     cells = new int[3 * blocks];
     Arrays.fill(cells, SymbolicTerms.UNDEFINED);
     for (int block = 0; block < blocks; block++) {
-      if (call.exists(rank, Area.INPUT, block)) {
+      if (call.exists(rank, BufferArea.INPUT, block)) {
         cells[block] = terms.input(rank, block);
       }
     }
@@ -43,7 +43,7 @@ final class SymbolicMemory {
   }
 
   void write(BlockRange range, int offset, int term) {
-    require(range.area() != Area.INPUT, "writes its input");
+    require(range.area() != BufferArea.INPUT, "writes its input");
     cells[cell(range, offset)] = term;
   }
 
@@ -52,28 +52,30 @@ final class SymbolicMemory {
    * earlier.
    */
   void requireNoRace(List<Move> step) {
-    Map<Integer, List<Use>> uses = new HashMap<>();
+    Map<Integer, List<BlockAccess>> accesses = new HashMap<>();
     for (int index = 0; index < step.size(); index++) {
       Move move = step.get(index);
       for (int offset = 0; offset < move.range().count(); offset++) {
-        int from = move.verb() == Verb.RECEIVE ? -1 : cell(move.from(), offset);
-        int into = move.verb() == Verb.SEND ? -1 : cell(move.into(), offset);
-        if (from == into && move.verb() == Verb.COPY) {
+        int from = move.kind() == MoveKind.RECEIVE ? -1 : cell(move.from(), offset);
+        int into = move.kind() == MoveKind.SEND ? -1 : cell(move.into(), offset);
+        if (from == into && move.kind() == MoveKind.COPY) {
           continue;
         }
         if (from >= 0) {
-          use(step, uses.computeIfAbsent(from, _ -> new ArrayList<>()), index, offset, false);
+          recordAccess(
+              step, accesses.computeIfAbsent(from, _ -> new ArrayList<>()), index, offset, false);
         }
         if (into >= 0) {
-          use(step, uses.computeIfAbsent(into, _ -> new ArrayList<>()), index, offset, true);
+          recordAccess(
+              step, accesses.computeIfAbsent(into, _ -> new ArrayList<>()), index, offset, true);
         }
       }
     }
   }
 
-  private static void use(
-      List<Move> step, List<Use> earlier, int move, int offset, boolean writes) {
-    for (Use other : earlier) {
+  private static void recordAccess(
+      List<Move> step, List<BlockAccess> earlier, int move, int offset, boolean writes) {
+    for (BlockAccess other : earlier) {
       if (writes || other.writes) {
         int ancestor = move;
         while (ancestor > other.move) {
@@ -86,7 +88,7 @@ final class SymbolicMemory {
     if (writes) {
       earlier.clear();
     }
-    earlier.add(new Use(move, offset, writes));
+    earlier.add(new BlockAccess(move, offset, writes));
   }
 
   private int cell(BlockRange range, int offset) {

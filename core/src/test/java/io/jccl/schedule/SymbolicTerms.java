@@ -14,13 +14,13 @@ final class SymbolicTerms {
   /** What a block holds before anything is written to it. */
   static final int UNDEFINED = -1;
 
-  private record Pair(int low, int high) {}
+  private record TermPair(int low, int high) {}
 
   private record Sum(int block, BitSet ranks) {}
 
   private final int blocks;
   private final int inputs;
-  private final Map<Pair, Integer> numbers = new HashMap<>();
+  private final Map<TermPair, Integer> numbers = new HashMap<>();
   private final List<Sum> sums = new ArrayList<>();
 
   SymbolicTerms(int size, int blocks) {
@@ -34,7 +34,7 @@ final class SymbolicTerms {
 
   int add(int a, int b) {
     return numbers.computeIfAbsent(
-        new Pair(Math.min(a, b), Math.max(a, b)),
+        new TermPair(Math.min(a, b), Math.max(a, b)),
         _ -> {
           Sum first = sum(a);
           Sum second = sum(b);

@@ -68,7 +68,7 @@ class ConfFileTest {
         "NCCL_ALGO= JCCL_SECRET=hush",
         "JCCL_JOB=a#1 JCCL_SECRET=hush"
       })
-  void refusesAnUnclearLineOfOursWithoutQuotingIt(String line) throws IOException {
+  void rejectsAMalformedJcclLineWithoutQuotingIt(String line) throws IOException {
     Path file = Files.writeString(home.resolve("a"), "\n" + line);
     assertThatIllegalArgumentException()
         .isThrownBy(() -> read(file))
@@ -86,14 +86,14 @@ class ConfFileTest {
         "NCCL_DEBUG: hush\nNCCL_SOCKET_IFNAME=^eth0,ib",
         "NCCL_SOCKET_IFNAME=^eth0,ib\n\0\0\0\n\0"
       })
-  void anUnclearLineOfNcclsIsAWarningAndLosesNoExclusion(String text) throws IOException {
+  void aMalformedNcclLineIsAWarningAndLosesNoExclusion(String text) throws IOException {
     Path file = Files.writeString(home.resolve("a"), text);
     assertThat(read(file)).containsEntry("NCCL_SOCKET_IFNAME", "^eth0,ib");
     assertThat(warnings).singleElement().asString().contains("" + file).doesNotContain("hush");
   }
 
   @Test
-  void whatIsNoSuchFileIsAWarning() throws IOException {
+  void anUnusableFileIsAWarning() throws IOException {
     Map<Path, String> causes =
         Map.of(
             Files.writeString(home.resolve("wide"), "NCCL_DEBUG=INFO", UTF_16),
@@ -115,7 +115,7 @@ class ConfFileTest {
   }
 
   @Test
-  void theNearestSourceWins() throws IOException {
+  void theFirstSourceWins() throws IOException {
     Path user = Files.writeString(home.resolve(".nccl.conf"), "NCCL_B=u\nNCCL_C=u\nNCCL_E=u");
     Path system = Files.writeString(home.resolve("system"), "NCCL_C=s\nNCCL_D=s");
     Map<String, String> environment =
@@ -131,7 +131,7 @@ class ConfFileTest {
   }
 
   @Test
-  void aNamedFileReplacesOnlyTheUsers() throws IOException {
+  void aNamedFileReplacesOnlyTheUserFile() throws IOException {
     Files.writeString(home.resolve(".nccl.conf"), "NCCL_A=user");
     Path named = Files.writeString(home.resolve("named"), "NCCL_B=named");
     Path system = Files.writeString(home.resolve("system"), "NCCL_C=system");

@@ -63,7 +63,7 @@ class FallbackValueTest {
     Setting<?> setting =
         Settings.ALL.stream().filter(each -> each.name().equals(name)).findAny().orElseThrow();
     Settings settings = with(name, value);
-    assertThat(settings.used(setting)).isEqualTo(used);
+    assertThat(settings.effectiveText(setting)).isEqualTo(used);
     assertThat(settings.find(setting))
         .usingRecursiveComparison()
         .isEqualTo(with(name, used).find(setting));
@@ -112,13 +112,13 @@ class FallbackValueTest {
   }
 
   @Test
-  void anExcludedAdapterStaysExcludedAmongWantedOnes() {
+  void anExcludedAdapterStaysExcludedAmongIncludedOnes() {
     AdapterNames names = with("NCCL_IB_HCA", "mlx5,^mlx5_1:2,^mlx5_2").get(Settings.IB_HCA);
     assertThat(names.allows("mlx5_1", 1)).isTrue();
     assertThat(names.allows("mlx5_1", 2)).isFalse();
     assertThat(names.allows("efa0", 1)).isFalse();
-    assertThat(names.mayAllow("mlx5_1")).isTrue();
-    assertThat(names.mayAllow("mlx5_2")).isFalse();
+    assertThat(names.allowsAnyPort("mlx5_1")).isTrue();
+    assertThat(names.allowsAnyPort("mlx5_2")).isFalse();
   }
 
   @ParameterizedTest
@@ -127,7 +127,7 @@ class FallbackValueTest {
     "NCCL_NET_PLUGIN, ofi, NONE",
     "NCCL_SOCKET_RCVBUF, 4096, -0x1"
   })
-  void askingForWhatJcclDoesAnywayIsNoCauseToWarn(String name, String other, String same) {
+  void aHarmlessValueGivesNoWarning(String name, String other, String same) {
     assertThat(UnsupportedSettings.BETWEEN_MACHINES.warnings(with(name, other))).hasSize(1);
     assertThat(UnsupportedSettings.BETWEEN_MACHINES.warnings(with(name, same))).isEmpty();
   }

@@ -18,7 +18,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 
 class SettingsTest {
   @Test
-  void everyRowParsesToItsDeclaredType() throws Exception {
+  void everySettingParsesToItsDeclaredType() throws Exception {
     List<Setting<?>> checked = new ArrayList<>();
     for (Field field : Settings.class.getFields()) {
       if (field.get(null) instanceof Setting<?> setting) {
@@ -33,7 +33,7 @@ class SettingsTest {
 
   private static Object someValue(Setting<?> setting) {
     for (String text :
-        List.of(setting.fallback(), "4096", "1", "1-2", "a:1", "ib", "ring", "ll", "af_inet")) {
+        List.of(setting.defaultText(), "4096", "1", "1-2", "a:1", "ib", "ring", "ll", "af_inet")) {
       try {
         return setting.parse(new RawValue(text, RawValue.PROGRAM));
       } catch (IllegalArgumentException e) {
@@ -79,7 +79,7 @@ class SettingsTest {
 
   @ParameterizedTest
   @CsvSource({"JCCL_DETERMINISTIC,true", "JCCL_PORT,80x", "NCCL_COMM_ID,::1:5000"})
-  void ourOwnSettingsAndWhatNcclRefusesStopAJob(String name, String value) {
+  void badJcclValuesAndValuesThatNcclRejectsStopAJob(String name, String value) {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> Settings.of(Map.of(name, value)))
         .withMessageContaining(name + "=" + value);
@@ -99,15 +99,15 @@ class SettingsTest {
   }
 
   @Test
-  void laterEntriesOfASelectionReplaceEarlierOnes() {
+  void laterEntriesOfAFilterReplaceEarlierOnes() {
     AlgoProtoFilter algo =
         with("NCCL_ALGO=ring, PAT;AllReduce:ring;allreduce:^ring;broadcast:tree;")
             .get(Settings.ALGO);
     assertThat(allowed(algo, "allGather")).containsExactly("Ring", "PAT");
     assertThat(allowed(algo, "broadcast")).containsExactly("Tree");
     assertThat(allowed(algo, "allReduce")).contains("Tree", "Halving").doesNotContain("Ring");
-    assertThat(algo.names("allReduce")).isTrue();
-    assertThat(algo.names("allGather")).isFalse();
+    assertThat(algo.hasEntryFor("allReduce")).isTrue();
+    assertThat(algo.hasEntryFor("allGather")).isFalse();
     assertThat(allowed(with("NCCL_ALGO=reduce:tree").get(Settings.ALGO), "allReduce"))
         .isEqualTo(AlgoProtoFilter.ALGORITHMS);
   }

@@ -73,7 +73,7 @@ class RankPlacementTest {
     assertThat(place(PAIRS, given, 0, 1, 2, 3).rings()).containsExactly(List.of(0, 2, 1, 3));
     assertThat(place(PAIRS, given, 1, 2, 3).rings()).containsExactly(List.of(0, 2, 1));
     List<String> warnings = new ArrayList<>();
-    assertThat(Log.overhear(warnings::add, () -> place(PAIRS, given, 0, 4)).rings())
+    assertThat(Log.withWarningListener(warnings::add, () -> place(PAIRS, given, 0, 4)).rings())
         .isEqualTo(place(PAIRS, Map.of(), 0, 4).rings());
     assertThat(warnings)
         .anyMatch(text -> text.contains(file + ":1: ") && text.contains("not all of [0, 4]"));

@@ -37,7 +37,8 @@ class LogTest {
       log.info(topic, topic.name());
     }
     log.warn("careful");
-    assertThat(Arrays.stream(LogSubsystem.values()).filter(log::logs).toList()).hasToString(topics);
+    assertThat(Arrays.stream(LogSubsystem.values()).filter(log::isEnabled).toList())
+        .hasToString(topics);
     assertThat(
             Files.readAllLines(file).stream()
                 .filter(line -> line.matches("\\S+:\\d+:\\d+ \\[3] NCCL INFO \\w+"))
@@ -62,7 +63,7 @@ class LogTest {
     Path file = folder.resolve("missing/log");
     List<String> warnings = new ArrayList<>();
     var _ =
-        Log.overhear(
+        Log.withWarningListener(
             warnings::add, () -> new Log(settings(file, Map.of("NCCL_DEBUG", "WARN")), -1));
     assertThat(warnings).anyMatch(text -> text.startsWith("NCCL_DEBUG_FILE=" + file));
   }
@@ -72,7 +73,7 @@ class LogTest {
     Path file = folder.resolve("log");
     Path conf = Files.writeString(folder.resolve(".nccl.conf"), "NCCL_ALGO=Ring");
     Settings settings = settings(file, Map.of("NCCL_DEBUG", "INFO", "JCCL_SECRET", "hush"));
-    new Log(settings, -1).settings(settings);
+    new Log(settings, -1).logSettings(settings);
     assertThat(file)
         .content()
         .contains(

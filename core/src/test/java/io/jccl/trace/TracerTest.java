@@ -57,12 +57,12 @@ class TracerTest {
   static void callUnderNvtx() {
     for (String setting : List.of("JCCL_NVTX=0", "JCCL_NVTX=1")) {
       try (Communicator comm = LoopbackMachines.open("a", setting).getFirst()) {
-        callThreeWays(comm);
+        makeThreeCalls(comm);
       }
     }
   }
 
-  private static void callThreeWays(Communicator comm) {
+  private static void makeThreeCalls(Communicator comm) {
     Buffer data = Buffer.of(new float[10]);
     comm.allReduce(data, data, ReduceOp.SUM);
     comm.submit(Collectives::barrier).await();
@@ -105,7 +105,7 @@ class TracerTest {
     try (Recording recording = new Recording()) {
       recording.enable("io.jccl.Call").withThreshold(Duration.ZERO);
       recording.start();
-      callThreeWays(comm);
+      makeThreeCalls(comm);
       recording.dump(Path.of(System.getenv("RECORDING")));
     }
   }
@@ -136,7 +136,7 @@ class TracerTest {
     try (Communicator comm = LoopbackMachines.open("a", "JCCL_TRACE_DIR=" + folder).getFirst()) {
       for (int attempt = 0; attempt < 20 && allocated > 0; attempt++) {
         long before = threads.getCurrentThreadAllocatedBytes();
-        for (int i = 0; i <= TraceFormat.LINES; i++) {
+        for (int i = 0; i <= TraceFormat.MAX_RECORDS; i++) {
           comm.barrier();
         }
         allocated = threads.getCurrentThreadAllocatedBytes() - before;
@@ -145,7 +145,7 @@ class TracerTest {
     assertThat(allocated).isZero();
     assertThat(folder.toFile().listFiles())
         .singleElement()
-        .satisfies(file -> assertThat(file).hasSize(TraceFormat.BYTES));
+        .satisfies(file -> assertThat(file).hasSize(TraceFormat.FILE_BYTES));
     assertThat(Files.readString(Path.of("/proc/self/maps"))).doesNotContain(folder.toString());
   }
 }

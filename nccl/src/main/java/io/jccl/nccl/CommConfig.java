@@ -81,7 +81,7 @@ record CommConfig(Config config, boolean blocking) {
    */
   private static String usable(Setting<?> setting, String value) {
     Settings wished = Settings.of(Map.of(setting.name(), value));
-    return wished.isSet(setting) ? wished.used(setting) : "";
+    return wished.isSet(setting) ? wished.effectiveText(setting) : "";
   }
 
   /**

@@ -69,7 +69,7 @@ final class ResultCodes {
     try {
       new Log(Settings.of(Map.of()), -1).warn(text);
     } catch (IllegalArgumentException | JcclException e) {
-      Log.advise(String.valueOf(e.getMessage())); // the settings themselves are at fault
+      Log.warnUserOnce(String.valueOf(e.getMessage())); // the settings themselves are at fault
     }
   }
 }

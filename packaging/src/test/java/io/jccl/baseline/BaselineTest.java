@@ -39,7 +39,7 @@ class BaselineTest {
 
   @Test
   void settings() throws IOException {
-    hold("settings.txt", Settings.ALL.stream().map(row -> row.name() + "=" + row.fallback()));
+    hold("settings.txt", Settings.ALL.stream().map(row -> row.name() + "=" + row.defaultText()));
   }
 
   @Test

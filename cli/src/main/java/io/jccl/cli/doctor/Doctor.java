@@ -157,7 +157,7 @@ public final class Doctor {
    */
   private static List<Check> withWarnings(Supplier<Check> sumOnGpus) {
     Set<String> warnings = new ConcurrentSkipListSet<>();
-    Check sum = Log.overhear(warnings::add, sumOnGpus);
+    Check sum = Log.withWarningListener(warnings::add, sumOnGpus);
     if (sum.isError()) {
       return List.of(sum); // The warnings would only repeat the error.
     }

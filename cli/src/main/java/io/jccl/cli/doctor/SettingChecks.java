@@ -119,7 +119,7 @@ final class SettingChecks {
     try {
       var _ = written.find(setting);
       if (READERS.containsKey(setting) && written.isSet(setting)) {
-        var _ = Log.overhear(this::warnOf, () -> READERS.get(setting).apply(written));
+        var _ = Log.withWarningListener(this::warnOf, () -> READERS.get(setting).apply(written));
       }
     } catch (IllegalArgumentException e) {
       String fix = "correct or unset " + setting.name() + "; the other checks ignore it";
@@ -188,6 +188,6 @@ final class SettingChecks {
 
   private static String show(Setting<?> setting, RawValue raw) {
     String place = raw.isFromFile() ? " (" + raw.origin() + ")" : "";
-    return setting.name() + "=" + setting.shown(raw.text()) + place;
+    return setting.name() + "=" + setting.redact(raw.text()) + place;
   }
 }

@@ -22,7 +22,7 @@ record CompressionRounding(int machines) {
   }
 
   /**
-   * Returns whether a sweep's calls are compressed at sizes of {@link Compression#LEAST_BYTES} or
+   * Returns whether a sweep's calls are compressed at sizes of {@link Compression#MIN_BYTES} or
    * more.
    */
   boolean affects(SweepConfig series) {

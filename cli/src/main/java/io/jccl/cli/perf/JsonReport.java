@@ -48,7 +48,7 @@ final class JsonReport implements PerfReport {
     Settings settings = Settings.of(Map.of());
     Stream<String> known =
         Settings.ALL.stream()
-            .flatMap(s -> settings.text(s).map(text -> s.name() + "=" + s.shown(text)).stream());
+            .flatMap(s -> settings.text(s).map(text -> s.name() + "=" + s.redact(text)).stream());
     // An unknown JCCL_ variable may be a misspelt JCCL_SECRET.
     Stream<String> others =
         settings.withoutEffect().stream()

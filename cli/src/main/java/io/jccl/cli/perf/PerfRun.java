@@ -50,7 +50,7 @@ public final class PerfRun {
       PerfOptions options, List<String> arguments, PrintStream out) {
     System.getenv().keySet().stream()
         .filter(name -> name.startsWith("NCCL_TESTS_"))
-        .forEach(name -> Log.advise(name + " has no effect on jccl perf"));
+        .forEach(name -> Log.warnUserOnce(name + " has no effect on jccl perf"));
     List<PerfReport> reports = new ArrayList<>();
     if (options.jsonFile != null) {
       Path file = JsonFile.create(options.jsonFile);

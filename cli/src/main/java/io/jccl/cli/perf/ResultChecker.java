@@ -82,7 +82,7 @@ final class ResultChecker {
     for (PreparedCall.Piece piece : call.pieces()) {
       long phase = phase(piece.source(), piece.from());
       wrong +=
-          tolerance != null && call.bytes() >= Compression.LEAST_BYTES
+          tolerance != null && call.bytes() >= Compression.MIN_BYTES
               ? tolerance.countWrong(piece.output(), phase)
               : result.countWrong(piece.output(), phase);
     }

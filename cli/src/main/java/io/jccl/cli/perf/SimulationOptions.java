@@ -108,15 +108,15 @@ public final class SimulationOptions {
   Tuning describe(Settings settings) {
     Optional<Tuning> measured =
         tuningFile != null ? Optional.of(TuningFile.read(tuningFile)) : TuningFile.of(settings);
-    NetworkModel known = measured.map(Tuning::network).orElse(NetworkModel.USUAL);
+    NetworkModel known = measured.map(Tuning::network).orElse(NetworkModel.DEFAULT);
     NetworkModel network =
         new NetworkModel(
             latency == null ? known.latency() : MICRO * figure("--latency", latency, "0"),
             known.perMessage(),
             rate("--bandwidth", bandwidth, known.bandwidth()),
             known.burst(),
-            rate("--reduction", reduction, known.reduction()),
-            rate("--inside", inside, known.inside()));
+            rate("--reduction", reduction, known.reductionRate()),
+            rate("--inside", inside, known.intraMachineRate()));
     ClusterShape cluster = cluster(measured.map(Tuning::cluster));
     return measured
         .filter(tuning -> tuning.cluster().equals(cluster) && tuning.network().equals(network))
@@ -132,12 +132,12 @@ public final class SimulationOptions {
     int each =
         ranksPerHost != null
             ? ranksPerHost
-            : measured.map(ClusterShape::mostRanksOnAMachine).orElse(1);
+            : measured.map(ClusterShape::maxRanksPerMachine).orElse(1);
     OptionValidator.within("--hosts", machines, 2, MOST_RANKS);
     OptionValidator.within("--ranks-per-host", each, 1, MOST_RANKS / machines);
     return hosts == null && ranksPerHost == null
         ? measured.orElseThrow()
-        : ClusterShape.even(machines, each);
+        : ClusterShape.uniform(machines, each);
   }
 
   private static double rate(String flag, @Nullable BigDecimal gigabits, double otherwise) {

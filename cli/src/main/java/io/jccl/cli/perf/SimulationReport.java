@@ -89,7 +89,8 @@ public final class SimulationReport {
 
   private double micros(Algorithm algorithm, long bytes) {
     Simulator simulator = Optional.ofNullable(simulators.get(algorithm)).orElseThrow();
-    return 1e6 * simulator.seconds(described.network(), planner.cut(algorithm, kind, bytes), bytes);
+    return 1e6
+        * simulator.seconds(described.network(), planner.planWith(algorithm, kind, bytes), bytes);
   }
 
   private boolean hasRingAndTree() {
@@ -135,11 +136,11 @@ public final class SimulationReport {
         network.latency() * 1e6,
         network.perMessage() * 1e6);
     System.out.printf(
-        "# One thread reduces or copies %s (--reduction)%n", rate(network.reduction()));
-    if (described.cluster().mostRanksOnAMachine() > 1 && !ClusterShape.runsAmongAllRanks(kind)) {
+        "# One thread reduces or copies %s (--reduction)%n", rate(network.reductionRate()));
+    if (described.cluster().maxRanksPerMachine() > 1 && !ClusterShape.runsAmongAllRanks(kind)) {
       System.out.printf(
           "# Inside a machine, ranks all-reduce %s, which limits all algorithms alike (--inside)%n",
-          rate(network.inside()));
+          rate(network.intraMachineRate()));
     }
     System.out.println("#");
   }
@@ -185,8 +186,8 @@ public final class SimulationReport {
     all.put("ranks", described.cluster().ranks());
     all.put("bandwidth_gbit", described.network().bandwidth() / NetworkModel.GBIT);
     all.put("latency_us", described.network().latency() * 1e6);
-    all.put("reduction_gbit", described.network().reduction() / NetworkModel.GBIT);
-    all.put("inside_gbit", described.network().inside() / NetworkModel.GBIT);
+    all.put("reduction_gbit", described.network().reductionRate() / NetworkModel.GBIT);
+    all.put("inside_gbit", described.network().intraMachineRate() / NetworkModel.GBIT);
     all.put("results", lines.stream().map(this::json).toList());
     OptionalLong crossing = crossing();
     all.put("ring_beats_tree_from", crossing.isPresent() ? crossing.getAsLong() : null);

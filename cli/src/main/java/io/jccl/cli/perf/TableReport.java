@@ -37,7 +37,7 @@ final class TableReport implements PerfReport {
       comment(
           "Compression: bf16 between %d machines; float sums from %d B are checked to its error"
               + " bound",
-          rounding.machines(), Compression.LEAST_BYTES);
+          rounding.machines(), Compression.MIN_BYTES);
     }
     out.println("#");
     comment("Using devices");

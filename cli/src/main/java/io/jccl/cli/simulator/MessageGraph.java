@@ -30,100 +30,106 @@ final class MessageGraph {
     double load;
   }
 
-  final List<SimulatedMove> events = new ArrayList<>();
+  final List<SimulatedMove> moves = new ArrayList<>();
   final List<Port> out = new ArrayList<>();
   final List<Port> in = new ArrayList<>();
 
   private final CallKind kind;
   private final int size;
-  private final int ranksOnAMachine;
-  private final boolean alike;
+  private final int ranksPerMachine;
+  private final boolean symmetric;
 
   MessageGraph(
       CallKind kind,
       int size,
-      int ranksOnAMachine,
-      boolean alike,
+      int ranksPerMachine,
+      boolean symmetric,
       IntFunction<Schedule> schedules) {
     this.kind = kind;
     this.size = size;
-    this.ranksOnAMachine = ranksOnAMachine;
-    this.alike = alike;
+    this.ranksPerMachine = ranksPerMachine;
+    this.symmetric = symmetric;
     List<Deque<SimulatedMove>> ranks = new ArrayList<>();
-    for (int rank = 0; rank < (alike ? 1 : size); rank++) {
+    for (int rank = 0; rank < (symmetric ? 1 : size); rank++) {
       out.add(new Port());
       in.add(new Port());
       ranks.add(new ArrayDeque<>());
       Schedule schedule = schedules.apply(rank);
       for (List<Move> step : schedule.steps()) {
-        ranks.getLast().addAll(eventsOf(rank, step, schedule.blocks()));
+        ranks.getLast().addAll(movesOf(rank, step, schedule.blocks()));
       }
     }
-    order(ranks);
+    sortByDependency(ranks);
   }
 
-  private List<SimulatedMove> eventsOf(int rank, List<Move> step, int blocks) {
-    record Way(boolean sends, int other) {}
-    List<SimulatedMove> made = new ArrayList<>();
-    Map<Way, SimulatedMove> lastOnLink = new HashMap<>();
-    Map<Way, Integer> turns = new HashMap<>();
-    Map<Way, SimulatedMove> streams = new HashMap<>();
+  private List<SimulatedMove> movesOf(int rank, List<Move> step, int blocks) {
+    record DirectedKey(boolean sends, int other) {}
+    List<SimulatedMove> result = new ArrayList<>();
+    Map<DirectedKey, SimulatedMove> lastOnLink = new HashMap<>();
+    Map<DirectedKey, Integer> serviceCounts = new HashMap<>();
+    Map<DirectedKey, SimulatedMove> streams = new HashMap<>();
     for (Move move : step) {
-      SimulatedMove event = new SimulatedMove(rank, move, (double) move.range().count() / blocks);
-      Way link = new Way(event.sends(), move.peer());
-      event.opensStep = made.isEmpty();
-      event.follows = move.follows() == Move.FREE ? null : made.get(move.follows());
-      event.queuesBehind = lastOnLink.put(link, event);
-      if (event.sends() || event.receives()) {
-        Way cause = new Way(event.sends(), move.follows());
-        event.turn = event.queuesBehind == null ? turns.merge(cause, 1, Integer::sum) : 1;
-        event.crossing = crossing(rank, move.peer());
-        port(event).load += event.crossing * event.length;
-        if (event.length > 0) {
-          streams.put(link, event);
+      SimulatedMove simulated =
+          new SimulatedMove(rank, move, (double) move.range().count() / blocks);
+      DirectedKey link = new DirectedKey(simulated.sends(), move.peer());
+      simulated.startsStep = result.isEmpty();
+      simulated.follows = move.follows() == Move.NO_DEPENDENCY ? null : result.get(move.follows());
+      simulated.previousOnLink = lastOnLink.put(link, simulated);
+      if (simulated.sends() || simulated.receives()) {
+        DirectedKey cause = new DirectedKey(simulated.sends(), move.follows());
+        simulated.serviceOrder =
+            simulated.previousOnLink == null ? serviceCounts.merge(cause, 1, Integer::sum) : 1;
+        simulated.messagesOnLink = messagesOnLink(rank, move.peer());
+        port(simulated).load += simulated.messagesOnLink * simulated.length;
+        if (simulated.length > 0) {
+          streams.put(link, simulated);
         }
       }
-      made.add(event);
+      result.add(simulated);
     }
     Map<Port, Integer> atOnce = new HashMap<>();
-    streams.values().forEach(event -> atOnce.merge(port(event), event.crossing, Integer::sum));
+    streams
+        .values()
+        .forEach(
+            simulated -> atOnce.merge(port(simulated), simulated.messagesOnLink, Integer::sum));
     atOnce.forEach((port, count) -> port.streams = Math.max(port.streams, count));
-    return made;
+    return result;
   }
 
-  private Port port(SimulatedMove event) {
-    return (event.sends() ? out : in).get(event.rank);
+  private Port port(SimulatedMove simulated) {
+    return (simulated.sends() ? out : in).get(simulated.rank);
   }
 
-  private int crossing(int rank, int peer) {
+  private int messagesOnLink(int rank, int peer) {
     if (kind == CallKind.ALL_TO_ALL) {
-      return ClusterShape.leavingMachine(Math.floorMod(peer - rank, size), size, ranksOnAMachine);
+      return ClusterShape.ranksSendingOffMachine(
+          Math.floorMod(peer - rank, size), size, ranksPerMachine);
     }
-    return rank / ranksOnAMachine == peer / ranksOnAMachine ? 0 : 1;
+    return rank / ranksPerMachine == peer / ranksPerMachine ? 0 : 1;
   }
 
   /** Sorts the moves, by running each rank until it needs a message that has not been sent yet. */
-  private void order(List<Deque<SimulatedMove>> ranks) {
-    Map<Long, Deque<SimulatedMove>> underWay = new HashMap<>();
-    Deque<Deque<SimulatedMove>> awake = new ArrayDeque<>(ranks);
-    while (!awake.isEmpty()) {
-      Deque<SimulatedMove> rank = awake.remove();
+  private void sortByDependency(List<Deque<SimulatedMove>> ranks) {
+    Map<Long, Deque<SimulatedMove>> inFlight = new HashMap<>();
+    Deque<Deque<SimulatedMove>> runnable = new ArrayDeque<>(ranks);
+    while (!runnable.isEmpty()) {
+      Deque<SimulatedMove> rank = runnable.remove();
       while (!rank.isEmpty()) {
-        SimulatedMove event = rank.element();
-        if (event.sends()) {
-          long link = link(event.rank, event.move.peer());
-          underWay.computeIfAbsent(link, _ -> new ArrayDeque<>(1)).add(event);
-          awake.add(ranks.get(alike ? 0 : event.move.peer()));
-        } else if (event.receives()) {
-          Deque<SimulatedMove> sent = underWay.get(link(event.move.peer(), event.rank));
+        SimulatedMove simulated = rank.element();
+        if (simulated.sends()) {
+          long link = link(simulated.rank, simulated.move.peer());
+          inFlight.computeIfAbsent(link, _ -> new ArrayDeque<>(1)).add(simulated);
+          runnable.add(ranks.get(symmetric ? 0 : simulated.move.peer()));
+        } else if (simulated.receives()) {
+          Deque<SimulatedMove> sent = inFlight.get(link(simulated.move.peer(), simulated.rank));
           if (sent == null || sent.isEmpty()) {
             break;
           }
           SimulatedMove send = sent.remove();
-          send.partner = event;
-          event.partner = send;
+          send.partner = simulated;
+          simulated.partner = send;
         }
-        events.add(rank.remove());
+        moves.add(rank.remove());
       }
     }
     if (!ranks.stream().allMatch(Deque::isEmpty)) {
@@ -132,6 +138,6 @@ final class MessageGraph {
   }
 
   private long link(int from, int to) {
-    return alike ? 0 : (long) from * size + to;
+    return symmetric ? 0 : (long) from * size + to;
   }
 }

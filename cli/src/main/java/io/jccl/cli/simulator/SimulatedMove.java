@@ -1,7 +1,7 @@
 package io.jccl.cli.simulator;
 
 import io.jccl.schedule.Move;
-import io.jccl.schedule.Move.Verb;
+import io.jccl.schedule.Move.MoveKind;
 import org.jspecify.annotations.Nullable;
 
 /** A move in a simulation, with what it waits for and its most recently computed times. */
@@ -12,29 +12,29 @@ final class SimulatedMove {
   /** The move's length, as a fraction of the segment. */
   final double length;
 
-  boolean opensStep;
+  boolean startsStep;
 
   /**
    * The move's position, from 1, among the links that the thread has to serve at the same moment.
    */
-  int turn;
+  int serviceOrder;
 
   /** How many such messages share the machine's link; 0 if the message stays within the machine. */
-  int crossing;
+  int messagesOnLink;
 
   @Nullable SimulatedMove follows;
 
   /** The previous move on the same link, or for a copy the previous copy. */
-  @Nullable SimulatedMove queuesBehind;
+  @Nullable SimulatedMove previousOnLink;
 
   /** The move at the other end of the message. */
   @Nullable SimulatedMove partner;
 
   /** The time at which the first slice is done. */
-  double head;
+  double firstSliceDone;
 
   /** The time at which the last slice is done. */
-  double tail;
+  double lastSliceDone;
 
   SimulatedMove(int rank, Move move, double length) {
     this.rank = rank;
@@ -43,10 +43,10 @@ final class SimulatedMove {
   }
 
   boolean sends() {
-    return move.verb() == Verb.SEND;
+    return move.kind() == MoveKind.SEND;
   }
 
   boolean receives() {
-    return move.verb() == Verb.RECEIVE || move.verb() == Verb.REDUCE;
+    return move.kind() == MoveKind.RECEIVE || move.kind() == MoveKind.REDUCE;
   }
 }

@@ -6,7 +6,7 @@ import io.jccl.plan.ClusterShape;
 import io.jccl.plan.NetworkModel;
 import io.jccl.plan.Plan;
 import io.jccl.schedule.Algorithm;
-import io.jccl.schedule.Move.Verb;
+import io.jccl.schedule.Move.MoveKind;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
@@ -27,22 +27,26 @@ public final class Simulator {
    */
   private final List<MessageGraph> variants = new ArrayList<>();
 
-  private @Nullable Run last;
+  private @Nullable SegmentBatch last;
   private double lastSeconds;
 
   public Simulator(Algorithm algorithm, CallKind kind, ClusterShape cluster) {
-    this(algorithm, kind, cluster, ranksDoAlike(algorithm, kind, cluster.scheduleSize(kind)));
+    this(algorithm, kind, cluster, isSymmetric(algorithm, kind, cluster.scheduleSize(kind)));
   }
 
-  Simulator(Algorithm algorithm, CallKind kind, ClusterShape cluster, boolean alike) {
+  Simulator(Algorithm algorithm, CallKind kind, ClusterShape cluster, boolean symmetric) {
     this.kind = kind;
     this.cluster = cluster;
     int size = cluster.scheduleSize(kind);
-    int together = ClusterShape.runsAmongAllRanks(kind) ? cluster.mostRanksOnAMachine() : 1;
+    int ranksPerMachine = ClusterShape.runsAmongAllRanks(kind) ? cluster.maxRanksPerMachine() : 1;
     for (int variant : algorithm == Algorithm.TREE ? List.of(0, 1) : List.of(0)) {
       variants.add(
           new MessageGraph(
-              kind, size, together, alike, r -> algorithm.schedule(kind, size, r, 0, variant)));
+              kind,
+              size,
+              ranksPerMachine,
+              symmetric,
+              r -> algorithm.schedule(kind, size, r, 0, variant)));
     }
   }
 
@@ -51,25 +55,28 @@ public final class Simulator {
    * buffer.
    */
   public double seconds(NetworkModel network, Plan plan, long bytes) {
-    Plan.Lap lap = (channels, segment) -> timeOf(new Run(network, channels, segment));
-    double between = plan.seconds(bytes, cluster.rails(kind), lap);
+    Plan.BatchCost batchCost =
+        (channels, segment) -> timeOf(new SegmentBatch(network, channels, segment));
+    double networkSeconds = plan.seconds(bytes, cluster.leadersPerMachine(kind), batchCost);
     // The work within the machines overlaps with the network, except for the first and the last
     // segment.
-    double inside = workInside() / network.inside();
-    double exposed = (double) Math.min(bytes, plan.segmentBytes());
-    return Math.max(between + inside * exposed, inside * (double) bytes);
+    double localSecondsPerByte = localWork() / network.intraMachineRate();
+    double unoverlappedBytes = (double) Math.min(bytes, plan.segmentBytes());
+    return Math.max(
+        networkSeconds + localSecondsPerByte * unoverlappedBytes,
+        localSecondsPerByte * (double) bytes);
   }
 
   /** Caches the last batch's time, since all large calls consist of the same batch. */
-  private double timeOf(Run run) {
-    if (last == null || !last.isLike(run)) {
-      last = run;
-      lastSeconds = run.seconds();
+  private double timeOf(SegmentBatch batch) {
+    if (last == null || !last.isSameAs(batch)) {
+      last = batch;
+      lastSeconds = batch.seconds();
     }
     return lastSeconds;
   }
 
-  private static boolean ranksDoAlike(Algorithm algorithm, CallKind kind, int size) {
+  private static boolean isSymmetric(Algorithm algorithm, CallKind kind, int size) {
     return switch (algorithm) {
       case RING -> !kind.hasRoot();
       case DOUBLING -> kind == CallKind.ALL_REDUCE ? Integer.bitCount(size) == 1 : !kind.hasRoot();
@@ -82,26 +89,26 @@ public final class Simulator {
    * Returns the work of the direct collectives before and after the schedule, as a fraction of a
    * direct all-reduce.
    */
-  private double workInside() {
-    if (cluster.mostRanksOnAMachine() == 1 || ClusterShape.runsAmongAllRanks(kind)) {
+  private double localWork() {
+    if (cluster.maxRanksPerMachine() == 1 || ClusterShape.runsAmongAllRanks(kind)) {
       return 0;
     }
     return kind == CallKind.ALL_REDUCE ? 1 : 0.5;
   }
 
   /** A batch of segments, one on each channel. */
-  private final class Run {
+  private final class SegmentBatch {
     private final NetworkModel network;
     private final int channels;
     private final double segment;
 
-    Run(NetworkModel network, int channels, double segment) {
+    SegmentBatch(NetworkModel network, int channels, double segment) {
       this.network = network;
       this.channels = channels;
       this.segment = segment;
     }
 
-    boolean isLike(Run other) {
+    boolean isSameAs(SegmentBatch other) {
       return network.equals(other.network)
           && channels == other.channels
           && segment == other.segment;
@@ -124,59 +131,67 @@ public final class Simulator {
       double[] stepStart = new double[graph.out.size()];
       double[] end = new double[graph.out.size()];
       double latest = 0;
-      for (SimulatedMove event : graph.events) {
-        if (event.opensStep) {
-          stepStart[event.rank] = end[event.rank];
+      for (SimulatedMove simulated : graph.moves) {
+        if (simulated.startsStep) {
+          stepStart[simulated.rank] = end[simulated.rank];
         }
-        time(event, stepStart[event.rank]);
-        end[event.rank] = Math.max(end[event.rank], event.tail);
-        latest = Math.max(latest, event.tail);
+        time(simulated, stepStart[simulated.rank]);
+        end[simulated.rank] = Math.max(end[simulated.rank], simulated.lastSliceDone);
+        latest = Math.max(latest, simulated.lastSliceDone);
       }
       return latest;
     }
 
-    private void time(SimulatedMove event, double stepStart) {
-      double first = event.follows == null ? stepStart : event.follows.head;
-      double last = event.follows == null ? stepStart : event.follows.tail;
-      double free = event.queuesBehind == null ? stepStart : event.queuesBehind.tail;
-      double handling = event.turn * network.perMessage();
-      double bytes = event.length * segment;
-      if (event.sends()) {
+    private void time(SimulatedMove simulated, double stepStart) {
+      double first = simulated.follows == null ? stepStart : simulated.follows.firstSliceDone;
+      double last = simulated.follows == null ? stepStart : simulated.follows.lastSliceDone;
+      double free =
+          simulated.previousOnLink == null ? stepStart : simulated.previousOnLink.lastSliceDone;
+      double handling = simulated.serviceOrder * network.perMessage();
+      double bytes = simulated.length * segment;
+      if (simulated.sends()) {
         double start = Math.max(first + handling, free);
-        double slice = transit(event, Math.min(bytes, NetworkModel.SLICE));
-        event.head = start + slice;
-        event.tail = Math.max(start + transit(event, bytes), last + handling + slice);
-      } else if (event.receives()) {
-        SimulatedMove send = Objects.requireNonNull(event.partner);
-        double latency = send.crossing == 0 ? 0 : network.latency();
-        event.head = Math.max(Math.max(first, free), send.head + latency) + handling;
+        double slice = transitSeconds(simulated, Math.min(bytes, NetworkModel.SLICE_BYTES));
+        simulated.firstSliceDone = start + slice;
+        simulated.lastSliceDone =
+            Math.max(start + transitSeconds(simulated, bytes), last + handling + slice);
+      } else if (simulated.receives()) {
+        SimulatedMove send = Objects.requireNonNull(simulated.partner);
+        double latency = send.messagesOnLink == 0 ? 0 : network.latency();
+        simulated.firstSliceDone =
+            Math.max(Math.max(first, free), send.firstSliceDone + latency) + handling;
         // Data that was sent early shared the link with the previous step, and so gained no time.
-        double arrived = Math.max(send.tail + latency, stepStart + transit(send, bytes));
-        event.tail = Math.max(event.head, Math.max(last, arrived) + handling);
+        double arrived =
+            Math.max(send.lastSliceDone + latency, stepStart + transitSeconds(send, bytes));
+        simulated.lastSliceDone =
+            Math.max(simulated.firstSliceDone, Math.max(last, arrived) + handling);
       } else {
-        event.head = Math.max(first, free);
-        event.tail = Math.max(last, event.head + work(bytes));
+        simulated.firstSliceDone = Math.max(first, free);
+        simulated.lastSliceDone = Math.max(last, simulated.firstSliceDone + workSeconds(bytes));
       }
     }
 
     /**
      * Returns the time that {@code bytes} of a message take to pass the busier of its two ports.
      */
-    private double transit(SimulatedMove send, double bytes) {
-      if (send.crossing == 0) {
-        return work(bytes);
+    private double transitSeconds(SimulatedMove send, double bytes) {
+      if (send.messagesOnLink == 0) {
+        return workSeconds(bytes);
       }
       SimulatedMove receive = Objects.requireNonNull(send.partner);
       int streams = Math.max(streams(send.rank, true), streams(receive.rank, false));
-      return network.wire(streams * bytes) + (receive.move.verb() == Verb.REDUCE ? work(bytes) : 0);
+      return network.wireSeconds(streams * bytes)
+          + (receive.move.kind() == MoveKind.REDUCE ? workSeconds(bytes) : 0);
     }
 
     /**
      * Returns the time to add or copy {@code bytes} on each channel. One thread serves all channels
      * of a leader.
      */
-    private double work(double bytes) {
-      return Math.ceilDiv(channels, cluster.rails(kind)) * bytes / network.reduction();
+    private double workSeconds(double bytes) {
+      return Math.ceilDiv(channels, cluster.leadersPerMachine(kind))
+          * bytes
+          / network.reductionRate();
     }
 
     private int streams(int rank, boolean out) {

@@ -3,7 +3,7 @@ package io.jccl.cli.trace;
 import static java.util.Comparator.comparingLong;
 import static java.util.stream.Collectors.groupingBy;
 
-import io.jccl.trace.Span.Way;
+import io.jccl.trace.Span.IssueMode;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -33,7 +33,7 @@ final class BlockedIntervals {
   BlockedIntervals(JobTrace job) {
     job.files().stream()
         .flatMap(file -> file.calls().stream())
-        .filter(call -> call.isCollective() || call.way() != Way.SUBMITTED)
+        .filter(call -> call.isCollective() || call.way() != IssueMode.SUBMITTED)
         .sorted(comparingLong(TracedCall::start))
         .collect(groupingBy(Caller::new))
         .forEach((caller, calls) -> threads.put(caller, stretches(calls)));

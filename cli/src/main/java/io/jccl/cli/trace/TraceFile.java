@@ -6,7 +6,7 @@ import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import io.jccl.call.CallRecord;
 import io.jccl.cli.text.Printable;
 import io.jccl.cli.trace.TracedCall.Outcome;
-import io.jccl.trace.Span.Way;
+import io.jccl.trace.Span.IssueMode;
 import io.jccl.trace.TraceFormat;
 import io.jccl.trace.TraceHeader;
 import java.io.ByteArrayInputStream;
@@ -29,7 +29,7 @@ import java.util.regex.Pattern;
 final class TraceFile {
   private static final Pattern TITLE = Pattern.compile(TraceFormat.TITLE + "(\\d{1,9})\n");
   private static final int MOST_RANKS = 1 << 20;
-  private static final List<Way> WAYS = List.of(Way.values());
+  private static final List<IssueMode> WAYS = List.of(IssueMode.values());
 
   private final Path path;
   private final TraceHeader header;
@@ -38,7 +38,7 @@ final class TraceFile {
 
   TraceFile(Path path) {
     this.path = path;
-    byte[] start = read(TraceFormat.RING);
+    byte[] start = read(TraceFormat.RECORDS_OFFSET);
     Matcher title = TITLE.matcher(new String(start, ISO_8859_1));
     if (!title.lookingAt()) {
       throw refusal("is not a trace file; expected one that a job wrote in JCCL_TRACE_DIR");
@@ -80,16 +80,19 @@ final class TraceFile {
 
   /** Loads up to {@code limit} of the latest calls. */
   void load(int most) {
-    MemorySegment bytes = MemorySegment.ofArray(read(TraceFormat.BYTES + 1));
-    if (bytes.byteSize() != TraceFormat.BYTES) {
-      throw refusal("is truncated or has been modified; expected " + TraceFormat.BYTES + " bytes");
+    MemorySegment bytes = MemorySegment.ofArray(read(TraceFormat.FILE_BYTES + 1));
+    if (bytes.byteSize() != TraceFormat.FILE_BYTES) {
+      throw refusal(
+          "is truncated or has been modified; expected " + TraceFormat.FILE_BYTES + " bytes");
     }
-    for (int place = 1; place <= TraceFormat.LINES; place++) {
-      made = Math.max(made, word(bytes, place, TraceFormat.PLACE));
+    for (int place = 1; place <= TraceFormat.MAX_RECORDS; place++) {
+      made = Math.max(made, word(bytes, place, TraceFormat.NUMBER));
     }
-    for (long back = Math.min(made, Math.min(most, TraceFormat.LINES)) - 1; back >= 0; back--) {
+    for (long back = Math.min(made, Math.min(most, TraceFormat.MAX_RECORDS)) - 1;
+        back >= 0;
+        back--) {
       // An entry with another index was being written when the rank died or the file was read.
-      if (word(bytes, made - back, TraceFormat.PLACE) == made - back) {
+      if (word(bytes, made - back, TraceFormat.NUMBER) == made - back) {
         calls.add(call(bytes, made - back));
       }
     }
@@ -123,7 +126,7 @@ final class TraceFile {
   }
 
   private static long word(MemorySegment bytes, long place, int field) {
-    return bytes.get(WORD, TraceFormat.line(place) + field);
+    return bytes.get(WORD, TraceFormat.recordOffset(place) + field);
   }
 
   private byte[] read(int most) {

@@ -2,7 +2,7 @@ package io.jccl.cli.trace;
 
 import io.jccl.call.CallKind;
 import io.jccl.call.CallRecord;
-import io.jccl.trace.Span.Way;
+import io.jccl.trace.Span.IssueMode;
 
 /**
  * One call of one rank. Its times are nanoseconds on that rank's clock.
@@ -14,7 +14,7 @@ record TracedCall(
     CallRecord note,
     long bytes,
     long thread,
-    Way way,
+    IssueMode way,
     long start,
     long end,
     Outcome outcome) {
@@ -33,7 +33,7 @@ record TracedCall(
    * so its end says nothing about the other ranks.
    */
   boolean isEnqueued() {
-    return way == Way.ENQUEUED;
+    return way == IssueMode.ENQUEUED;
   }
 
   /**

@@ -62,7 +62,7 @@ final class NetworkModelFit {
                 Simulator simulator =
                     simulators.computeIfAbsent(
                         algorithm, _ -> new Simulator(algorithm, CallKind.ALL_REDUCE, cluster));
-                Plan plan = planner.cut(algorithm, times.kind(), times.bytes());
+                Plan plan = planner.planWith(algorithm, times.kind(), times.bytes());
                 // The fastest algorithms weigh most, because jobs run them. The slower ones often
                 // congest a link, which the simulator does not model.
                 double weight = Math.pow(times.best() / seconds, 4);
@@ -143,6 +143,6 @@ final class NetworkModelFit {
         Math.max(SYSTEM_CALL, from.perMessage() * perMessage),
         from.bandwidth() * bandwidth,
         from.burst(),
-        from.reduction());
+        from.reductionRate());
   }
 }

@@ -56,7 +56,7 @@ public final class Tuner {
   private static TuneReport conclude(
       ClusterShape cluster, List<AlgorithmTimes> timeses, Settings settings) {
     if (timeses.isEmpty()) {
-      return new TuneReport(new Tuning(cluster, NetworkModel.USUAL, List.of()), timeses, 0);
+      return new TuneReport(new Tuning(cluster, NetworkModel.DEFAULT, List.of()), timeses, 0);
     }
     NetworkModelFit fit = new NetworkModelFit(cluster, new Planner(settings, cluster), timeses);
     NetworkModel network = fit.network(reductionRate());
@@ -76,8 +76,8 @@ public final class Tuner {
       long least = Long.MAX_VALUE;
       for (int i = 0; i < REDUCTIONS; i++) {
         long start = System.nanoTime();
-        reducer.source(0, sum, 0, 1);
-        reducer.source(1, addend, 0, 1);
+        reducer.setInput(0, sum, 0, 1);
+        reducer.setInput(1, addend, 0, 1);
         reducer.reduce(DataType.FLOAT32, ReduceOpKind.SUM, sum, 0, REDUCED_BYTES / Float.BYTES);
         least = Math.min(least, System.nanoTime() - start);
       }

@@ -30,16 +30,16 @@ class SimulatorTest {
   static Stream<Arguments> served() {
     return Arrays.stream(Algorithm.values())
         .flatMap(
-            a -> Arrays.stream(CallKind.values()).filter(a::serves).map(k -> Arguments.of(a, k)));
+            a -> Arrays.stream(CallKind.values()).filter(a::supports).map(k -> Arguments.of(a, k)));
   }
 
-  private static final double FREE = Double.POSITIVE_INFINITY;
+  private static final double UNLIMITED = Double.POSITIVE_INFINITY;
 
   /** In this model, a time equals the number of hops. */
-  private static final NetworkModel ONLY_LATENCY = new NetworkModel(1, 0, FREE, 0, FREE);
+  private static final NetworkModel ONLY_LATENCY = new NetworkModel(1, 0, UNLIMITED, 0, UNLIMITED);
 
   /** In this model, a time equals the number of bytes. */
-  private static final NetworkModel ONLY_BANDWIDTH = new NetworkModel(0, 0, 1, 0, FREE);
+  private static final NetworkModel ONLY_BANDWIDTH = new NetworkModel(0, 0, 1, 0, UNLIMITED);
 
   private static final long LARGE = 1 << 28;
 
@@ -56,8 +56,8 @@ class SimulatorTest {
     "STAR, GATHER, 50, 2",
     "PAIRWISE, ALL_TO_ALL, 16384, 1"
   })
-  void smallCallsTakeTheirHops(Algorithm algorithm, CallKind kind, int size, int hops) {
-    assertThat(seconds(algorithm, kind, ClusterShape.even(size, 1), ONLY_LATENCY, 8))
+  void smallCallsCostTheirHopCount(Algorithm algorithm, CallKind kind, int size, int hops) {
+    assertThat(seconds(algorithm, kind, ClusterShape.uniform(size, 1), ONLY_LATENCY, 8))
         .isEqualTo(hops);
   }
 
@@ -74,36 +74,42 @@ class SimulatorTest {
     "STAR, SCATTER, 2, 4, 0.5",
     "PAIRWISE, ALL_TO_ALL, 2, 4, 2"
   })
-  void largeCallsTakeTheirBytes(
-      Algorithm algorithm, CallKind kind, int machines, int ranksOnEach, double copies) {
+  void largeCallsCostTheirBytes(
+      Algorithm algorithm, CallKind kind, int machines, int ranksPerMachine, double copies) {
     assertThat(
             seconds(
-                algorithm, kind, ClusterShape.even(machines, ranksOnEach), ONLY_BANDWIDTH, LARGE))
+                algorithm,
+                kind,
+                ClusterShape.uniform(machines, ranksPerMachine),
+                ONLY_BANDWIDTH,
+                LARGE))
         .isCloseTo(copies * LARGE, withinPercentage(algorithm == Algorithm.TREE ? 12 : 4));
   }
 
   @ParameterizedTest
   @CsvSource({"1, 32", "2, 16", "8, 8"})
-  void aMachinesRanksTakeTheirLapsSideBySide(int ranksOnEach, int laps) {
+  void aMachinesLeadersRunTheirBatchesConcurrently(int ranksPerMachine, int batches) {
     Simulator ring =
-        new Simulator(Algorithm.RING, CallKind.ALL_REDUCE, ClusterShape.even(4, ranksOnEach));
+        new Simulator(
+            Algorithm.RING, CallKind.ALL_REDUCE, ClusterShape.uniform(4, ranksPerMachine));
     Plan plan = new Plan(Algorithm.RING, 2, LARGE / 64);
-    assertThat(ring.seconds(ONLY_LATENCY, plan, LARGE)).isEqualTo(6.0 * laps);
+    assertThat(ring.seconds(ONLY_LATENCY, plan, LARGE)).isEqualTo(6.0 * batches);
   }
 
   @ParameterizedTest
   @CsvSource({"ALL_REDUCE, 1, 0", "ALL_REDUCE, 2, 1", "ALL_REDUCE, 8, 1", "BROADCAST, 8, 0.5"})
-  void onAFreeNetworkACallTakesItsTimeInsideTheMachines(
-      CallKind kind, int ranksOnEach, double share) {
-    NetworkModel onlyInside = new NetworkModel(0, 0, FREE, 0, FREE, 1);
-    assertThat(seconds(Algorithm.RING, kind, ClusterShape.even(4, ranksOnEach), onlyInside, LARGE))
+  void onAnUnlimitedNetworkOnlyLocalWorkCounts(CallKind kind, int ranksPerMachine, double share) {
+    NetworkModel onlyLocal = new NetworkModel(0, 0, UNLIMITED, 0, UNLIMITED, 1);
+    assertThat(
+            seconds(
+                Algorithm.RING, kind, ClusterShape.uniform(4, ranksPerMachine), onlyLocal, LARGE))
         .isEqualTo(share * LARGE);
   }
 
   @Test
   void aBurstHidesLatencyButDoesNotRaiseTheRate() {
-    NetworkModel shaped = new NetworkModel(100, 0, 1, 5000, FREE);
-    ClusterShape pair = ClusterShape.even(2, 1);
+    NetworkModel shaped = new NetworkModel(100, 0, 1, 5000, UNLIMITED);
+    ClusterShape pair = ClusterShape.uniform(2, 1);
     assertThat(seconds(Algorithm.DOUBLING, CallKind.ALL_REDUCE, pair, shaped, 64)).isEqualTo(100);
     assertThat(seconds(Algorithm.DOUBLING, CallKind.ALL_REDUCE, pair, shaped, 4096))
         .isEqualTo(4096);
@@ -111,15 +117,16 @@ class SimulatorTest {
 
   @ParameterizedTest
   @MethodSource("served")
-  void oneRankStandsForAllOnlyWhereTheyDoAlike(Algorithm algorithm, CallKind kind) {
+  void simulatingOneRankMatchesSimulatingAll(Algorithm algorithm, CallKind kind) {
     for (int size : List.of(2, 7, 16)) {
-      ClusterShape cluster = ClusterShape.even(size, 1);
+      ClusterShape cluster = ClusterShape.uniform(size, 1);
       for (long bytes : sizes(kind)) {
-        Plan plan = planner(size).cut(algorithm, kind, bytes);
-        assertThat(new Simulator(algorithm, kind, cluster).seconds(NetworkModel.USUAL, plan, bytes))
+        Plan plan = planner(size).planWith(algorithm, kind, bytes);
+        assertThat(
+                new Simulator(algorithm, kind, cluster).seconds(NetworkModel.DEFAULT, plan, bytes))
             .isCloseTo(
                 new Simulator(algorithm, kind, cluster, false)
-                    .seconds(NetworkModel.USUAL, plan, bytes),
+                    .seconds(NetworkModel.DEFAULT, plan, bytes),
                 withinPercentage(0.001));
       }
     }
@@ -131,11 +138,11 @@ class SimulatorTest {
     NetworkModel far = new NetworkModel(1e-3, 5e-6, NetworkModel.GBIT, 0, 8e9);
     for (int size : List.of(2, 4, 8, 13, 64, 100)) {
       ClusterShape cluster =
-          ClusterShape.even(size, kind == CallKind.ALL_TO_ALL ? 1 + size % 3 : 1);
+          ClusterShape.uniform(size, kind == CallKind.ALL_TO_ALL ? 1 + size % 3 : 1);
       Simulator simulator = new Simulator(algorithm, kind, cluster);
-      for (NetworkModel network : List.of(NetworkModel.USUAL, far)) {
+      for (NetworkModel network : List.of(NetworkModel.DEFAULT, far)) {
         for (long bytes : sizes(kind)) {
-          Plan plan = planner(size).cut(algorithm, kind, bytes);
+          Plan plan = planner(size).planWith(algorithm, kind, bytes);
           assertThat(plan.seconds(bytes, 1, new CostModel(network, algorithm, kind, cluster)))
               .as("%d ranks, %d bytes, %s", size, bytes, network)
               .isCloseTo(simulator.seconds(network, plan, bytes), withinPercentage(30));
@@ -150,11 +157,11 @@ class SimulatorTest {
 
   private static double seconds(
       Algorithm algorithm, CallKind kind, ClusterShape cluster, NetworkModel network, long bytes) {
-    Plan plan = planner(cluster.scheduleSize(kind)).cut(algorithm, kind, bytes);
+    Plan plan = planner(cluster.scheduleSize(kind)).planWith(algorithm, kind, bytes);
     return new Simulator(algorithm, kind, cluster).seconds(network, plan, bytes);
   }
 
   private static Planner planner(int size) {
-    return new Planner(Settings.unchecked(Map.of(), Map.of()), ClusterShape.even(size, 1));
+    return new Planner(Settings.unchecked(Map.of(), Map.of()), ClusterShape.uniform(size, 1));
   }
 }

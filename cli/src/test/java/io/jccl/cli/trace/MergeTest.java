@@ -10,7 +10,7 @@ import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
 import io.jccl.cli.trace.TraceSummary.Rank;
 import io.jccl.cli.trace.TraceSummary.Straggler;
-import io.jccl.trace.Span.Way;
+import io.jccl.trace.Span.IssueMode;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -29,18 +29,18 @@ class MergeTest {
 
   @ParameterizedTest
   @EnumSource
-  void aRankThatComesLateIsNamed(Way way) throws IOException {
+  void aRankThatComesLateIsNamed(IssueMode way) throws IOException {
     TraceSummary summary = merge(3, (trace, rank) -> lateSteps(trace, way, rank == 1));
     assertThat(summary.stragglers())
         .map(Straggler::rank, Straggler::lateMillis, Straggler::onStreams)
-        .containsExactly(tuple(1, 10 * 60.0, way == Way.ENQUEUED));
+        .containsExactly(tuple(1, 10 * 60.0, way == IssueMode.ENQUEUED));
   }
 
-  private static void lateSteps(SyntheticTrace trace, Way way, boolean isLate) {
+  private static void lateSteps(SyntheticTrace trace, IssueMode way, boolean isLate) {
     trace.way = way;
     for (int step = 0; step < 10; step++) {
       double start = 100 * step + (isLate ? 90 : 30);
-      trace.sum(start, way == Way.ENQUEUED ? start + 0.01 : 100 * step + 100);
+      trace.sum(start, way == IssueMode.ENQUEUED ? start + 0.01 : 100 * step + 100);
     }
   }
 
@@ -60,7 +60,7 @@ class MergeTest {
 
   @ParameterizedTest
   @EnumSource(names = {"BLOCKING", "SUBMITTED"})
-  void aRankBehindASlowLinkIsNotBlamed(Way way) throws IOException {
+  void aRankBehindASlowLinkIsNotBlamed(IssueMode way) throws IOException {
     TraceSummary summary =
         merge(
             3,
@@ -137,7 +137,7 @@ class MergeTest {
             (trace, rank) -> {
               trace.clock = "boot " + rank;
               trace.calendarNanos = rank * 80_000_000L;
-              lateSteps(trace, Way.ENQUEUED, false);
+              lateSteps(trace, IssueMode.ENQUEUED, false);
             });
     assertThat(summary.clockErrorMillis()).isNull();
     assertThat(summary.communicators().getFirst().collectives()).isZero();

@@ -6,7 +6,7 @@ import io.jccl.DataType;
 import io.jccl.call.CallKind;
 import io.jccl.call.CallSignature;
 import io.jccl.call.ReduceOpKind;
-import io.jccl.trace.Span.Way;
+import io.jccl.trace.Span.IssueMode;
 import java.io.ByteArrayOutputStream;
 import java.io.DataOutputStream;
 import java.io.IOException;
@@ -24,7 +24,7 @@ final class SyntheticTrace {
   String host = "node";
   String clock = "boot";
   long calendarNanos;
-  Way way = Way.BLOCKING;
+  IssueMode way = IssueMode.BLOCKING;
 
   /** Converts true nanoseconds to a reading of this rank's clock. */
   LongUnaryOperator reading = nanos -> nanos;

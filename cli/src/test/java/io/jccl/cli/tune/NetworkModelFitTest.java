@@ -23,7 +23,7 @@ class NetworkModelFitTest {
   void findsTheNetworkThatGaveTheTimes(double latency, double message, double gbit, double burst) {
     NetworkModel truth =
         new NetworkModel(latency / 1e6, message / 1e6, gbit * NetworkModel.GBIT, burst, 9e9);
-    ClusterShape cluster = ClusterShape.even(8, 1);
+    ClusterShape cluster = ClusterShape.uniform(8, 1);
     Planner planner = new Planner(Settings.unchecked(Map.of(), Map.of()), cluster);
     List<AlgorithmTimes> timeses = new ArrayList<>();
     for (long bytes = 8; bytes <= 16 << 20; bytes *= 4) {
@@ -32,11 +32,13 @@ class NetworkModelFitTest {
         Simulator simulator = new Simulator(algorithm, CallKind.ALL_REDUCE, cluster);
         seconds.put(
             algorithm,
-            simulator.seconds(truth, planner.cut(algorithm, CallKind.ALL_REDUCE, bytes), bytes));
+            simulator.seconds(
+                truth, planner.planWith(algorithm, CallKind.ALL_REDUCE, bytes), bytes));
       }
       timeses.add(new AlgorithmTimes(CallKind.ALL_REDUCE, bytes, seconds));
     }
-    NetworkModel found = new NetworkModelFit(cluster, planner, timeses).network(truth.reduction());
+    NetworkModel found =
+        new NetworkModelFit(cluster, planner, timeses).network(truth.reductionRate());
     assertThat(found.latency()).isCloseTo(truth.latency(), withinPercentage(10));
     assertThat(found.perMessage()).isCloseTo(truth.perMessage(), withinPercentage(10));
     assertThat(found.bandwidth()).isCloseTo(truth.bandwidth(), withinPercentage(2));
@@ -44,7 +46,9 @@ class NetworkModelFitTest {
 
     timeses.get(8).seconds().replaceAll((_, seconds) -> 2 * seconds); // This size is an outlier.
     assertThat(
-            new NetworkModelFit(cluster, planner, timeses).network(truth.reduction()).bandwidth())
+            new NetworkModelFit(cluster, planner, timeses)
+                .network(truth.reductionRate())
+                .bandwidth())
         .isCloseTo(truth.bandwidth(), withinPercentage(10));
   }
 }

@@ -25,7 +25,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class CrossMemoryAttach {
   /** Below this size, staging takes as little as half the time on cores that share a cache. */
-  private static final long LEAST_BYTES = 128 << 10;
+  private static final long MIN_BYTES = 128 << 10;
 
   /** Negative like a by-address handle, so that the peer does not wait for shared memory to map. */
   private static final long READ_FAILED = -1;
@@ -34,13 +34,13 @@ final class CrossMemoryAttach {
   private final RoundBuffers roundBuffers;
   private final Log log;
   private final int peer;
-  private @Nullable ProcessMemory kernel;
+  private @Nullable ProcessMemory processMemory;
   private boolean usable;
 
   // The state of the current call.
-  private boolean anyOut;
+  private boolean anyExposed;
   private boolean readFailed;
-  private @Nullable MemorySegment lent;
+  private @Nullable MemorySegment exposed;
 
   CrossMemoryAttach(HostContext context, RoundBuffers roundBuffers) {
     this.roundBuffers = roundBuffers;
@@ -48,7 +48,7 @@ final class CrossMemoryAttach {
     log = context.log();
     peer = 1 - localPeers.localRank();
     usable =
-        context.lends()
+        context.allowsZeroCopy()
             && HostInfo.IS_LINUX
             && localPeers.size() == 2
             && localPeers.pid(peer) != HostInfo.PID;
@@ -58,16 +58,16 @@ final class CrossMemoryAttach {
    * Whether a handle exposes memory by address. For several handles or-ed together, whether any of
    * them does.
    */
-  static boolean isByAddress(long ticket) {
-    return ticket < 0;
+  static boolean isByAddress(long handle) {
+    return handle < 0;
   }
 
   /**
    * Exposes the call's input, which the peer reads in parts of {@code partBytes}. Returns the
    * handle, or {@code NO_HANDLE} if the input is not exposed.
    */
-  long lend(Call call, HostBuffer data, long partBytes) {
-    if (!usable || !pays(call, partBytes) || !data.memory().isNative()) {
+  long expose(Call call, HostBuffer data, long partBytes) {
+    if (!usable || !isWorthwhile(call, partBytes) || !data.memory().isNative()) {
       return NO_HANDLE;
     }
     // The kernel cannot copy into a Java array. If this rank's output is one, the peer's probably
@@ -75,8 +75,8 @@ final class CrossMemoryAttach {
     if (call.recv instanceof HostBuffer recv && !recv.memory().isNative()) {
       return NO_HANDLE;
     }
-    anyOut = true;
-    lent = data.memory();
+    anyExposed = true;
+    exposed = data.memory();
     return -HostInfo.PID;
   }
 
@@ -84,35 +84,35 @@ final class CrossMemoryAttach {
    * Cross-memory attach only gains where both ranks read. A root has nothing else to do, so staging
    * costs it no time.
    */
-  private static boolean pays(Call call, long partBytes) {
-    return partBytes >= LEAST_BYTES
+  private static boolean isWorthwhile(Call call, long partBytes) {
+    return partBytes >= MIN_BYTES
         && (call.kind == CallKind.ALL_TO_ALL || call.kind == CallKind.ALL_GATHER);
   }
 
   /** Records the peers' handles of a round, or-ed together. */
-  void note(long tickets) {
-    anyOut |= isByAddress(tickets);
+  void recordHandles(long handles) {
+    anyExposed |= isByAddress(handles);
   }
 
   /** Whether the call needs a round of acknowledgements. Both ranks get the same answer. */
-  boolean areOut() {
-    return anyOut;
+  boolean needsAck() {
+    return anyExposed;
   }
 
-  /** Reads from the peer's exposed memory. The {@link #receipt} reports a failure. */
-  void read(long address, MemorySegment to, long into, long bytes) {
-    if (kernel == null) {
-      kernel = new ProcessMemory();
+  /** Reads from the peer's exposed memory. The {@link #ack} reports a failure. */
+  void read(long address, MemorySegment to, long toOffset, long bytes) {
+    if (processMemory == null) {
+      processMemory = new ProcessMemory();
     }
     // Read only if the control socket and the peer's handle give the same pid. In a sandbox they
     // may differ.
     long pid = localPeers.pid(peer);
-    boolean mayTry = usable && !readFailed && roundBuffers.ticket(peer) == -pid && to.isNative();
-    readFailed = !(mayTry && kernel.read(pid, address, to, into, bytes));
+    boolean mayTry = usable && !readFailed && roundBuffers.handle(peer) == -pid && to.isNative();
+    readFailed = !(mayTry && processMemory.read(pid, address, to, toOffset, bytes));
   }
 
   /** Returns the acknowledgement, which this rank posts as its handle in a round without data. */
-  long receipt() {
+  long ack() {
     return readFailed ? READ_FAILED : NO_HANDLE;
   }
 
@@ -120,13 +120,13 @@ final class CrossMemoryAttach {
    * Releases the exposed memory once both acknowledgements have arrived. Returns whether every read
    * succeeded.
    */
-  boolean settle() {
+  boolean release() {
     // Check before the closing round, so that the peer cannot succeed with data that it read from
     // freed memory.
-    if (lent != null && !lent.scope().isAlive()) {
+    if (exposed != null && !exposed.scope().isAlive()) {
       throw new IllegalStateException("Already closed");
     }
-    boolean allRead = !readFailed && roundBuffers.ticket(peer) != READ_FAILED;
+    boolean allRead = !readFailed && roundBuffers.handle(peer) != READ_FAILED;
     if (readFailed) {
       log.info(
           "cannot read rank "
@@ -134,9 +134,9 @@ final class CrossMemoryAttach {
               + " with process_vm_readv; using staging buffers");
     }
     usable &= allRead;
-    anyOut = false;
+    anyExposed = false;
     readFailed = false;
-    lent = null;
+    exposed = null;
     return allRead;
   }
 }

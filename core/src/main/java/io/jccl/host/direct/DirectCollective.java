@@ -11,7 +11,7 @@ import io.jccl.call.Operation;
 import io.jccl.call.ReduceOpKind;
 import io.jccl.health.FailureDetector;
 import io.jccl.host.HostContext;
-import io.jccl.host.direct.DirectPattern.Part;
+import io.jccl.host.direct.DirectPattern.PartSelector;
 import io.jccl.memory.HostBuffer;
 import io.jccl.peers.LocalPeers;
 import io.jccl.peers.Peers;
@@ -36,54 +36,54 @@ import org.jspecify.annotations.Nullable;
 @SuppressWarnings("ReferenceEquality") // patterns are singletons
 public final class DirectCollective implements Operation, AutoCloseable {
   /** The size at which staging costs as much as the closing round that zero-copy needs, 0.15 µs. */
-  private static final long LEAST_LOAN_BYTES = 2048;
+  private static final long MIN_ZERO_COPY_BYTES = 2048;
 
   /**
    * The most that one round reads when no staging buffer limits it. With AVX-512, the JVM copies
    * 2.5 MB or more without first reading what it overwrites.
    */
-  private static final long UNSTAGED_BYTES = 32 << 20;
+  private static final long MAX_ZERO_COPY_ROUND_BYTES = 32 << 20;
 
   private static final int CACHE_LINE = 64;
 
   private final Peers peers;
   private final LocalPeers localPeers;
-  private final FailureDetector health;
-  private final boolean lends;
-  private final int rank; // all ranks in this class are local ranks
-  private final int size;
+  private final FailureDetector failureDetector;
+  private final boolean allowsZeroCopy;
+  private final int localRank; // all ranks in this class are local ranks
+  private final int localSize;
   private final RoundBuffers roundBuffers;
   private final CrossMemoryAttach cma;
   private final Reducer reducer;
-  private final long stageBytes;
-  private final long shareBytes;
+  private final long stagingBytes;
+  private final long stagingBytesPerReader;
 
   private Call call = new Call();
-  private DirectPattern firstRow = DirectPattern.of(call.kind, 0, 1);
-  private DirectPattern row = firstRow;
-  private long sendAt;
-  private long recvAt;
+  private DirectPattern firstPattern = DirectPattern.of(call.kind, 0, 1);
+  private DirectPattern pattern = firstPattern;
+  private long sendOffset;
+  private long recvOffset;
   private long partBytes;
   private long totalBytes; // of all parts; the last parts are shorter if one buffer was cut up
   private long chunkBytes;
   private long doneBytes; // of each part
   private boolean posted;
   private boolean closing;
-  private boolean lent; // in this round
-  private boolean hasLent; // in this call
+  private boolean exposed; // in this round
+  private boolean hasExposed; // in this call
 
   public DirectCollective(HostContext context) {
     peers = context.peers();
     localPeers = peers.localPeers();
-    health = context.health();
-    lends = context.lends();
-    rank = localPeers.localRank();
-    size = localPeers.size();
+    failureDetector = context.failureDetector();
+    allowsZeroCopy = context.allowsZeroCopy();
+    localRank = localPeers.localRank();
+    localSize = localPeers.size();
     roundBuffers = new RoundBuffers(localPeers);
     cma = new CrossMemoryAttach(context, roundBuffers);
-    reducer = new Reducer(size);
-    stageBytes = RoundBuffers.stageBytes(size);
-    shareBytes = stageBytes / size & -CACHE_LINE;
+    reducer = new Reducer(localSize);
+    stagingBytes = RoundBuffers.stagingBytes(localSize);
+    stagingBytesPerReader = stagingBytes / localSize & -CACHE_LINE;
   }
 
   @Override
@@ -95,27 +95,30 @@ public final class DirectCollective implements Operation, AutoCloseable {
    * Starts a call on {@code bytes} instead of its own count, at the given byte offsets in its two
    * buffers.
    */
-  public void start(Call call, long bytes, long sendAt, long recvAt) {
-    this.sendAt = sendAt;
-    this.recvAt = recvAt;
-    DirectPattern first = DirectPattern.of(call.kind, bytes, size);
-    if (this.call != call || firstRow != first) { // a needless store would cost a G1 fence
+  public void start(Call call, long bytes, long sendOffset, long recvOffset) {
+    this.sendOffset = sendOffset;
+    this.recvOffset = recvOffset;
+    DirectPattern first = DirectPattern.of(call.kind, bytes, localSize);
+    if (this.call != call || firstPattern != first) { // a needless store would cost a G1 fence
       this.call = call;
-      firstRow = first;
-      row = first;
+      firstPattern = first;
+      pattern = first;
     }
     partBytes = bytes;
-    totalBytes = partBytes * size;
-    if (row.then() != null) {
+    totalBytes = partBytes * localSize;
+    if (pattern.second() != null) {
       totalBytes = partBytes;
-      partBytes = (Math.ceilDiv(totalBytes, size) + CACHE_LINE - 1) & -CACHE_LINE;
+      partBytes = (Math.ceilDiv(totalBytes, localSize) + CACHE_LINE - 1) & -CACHE_LINE;
     }
-    rewind();
+    restart();
   }
 
-  private void rewind() {
+  private void restart() {
     doneBytes = 0;
-    chunkBytes = Math.min(partBytes, row.from() == Part.READERS ? shareBytes : stageBytes);
+    chunkBytes =
+        Math.min(
+            partBytes,
+            pattern.from() == PartSelector.OF_READER ? stagingBytesPerReader : stagingBytes);
     posted = false;
     closing = false;
   }
@@ -124,7 +127,7 @@ public final class DirectCollective implements Operation, AutoCloseable {
   public Progress poll() {
     boolean moved = !posted;
     if (!posted) {
-      post();
+      postHeader();
       posted = true;
     }
     if (!roundBuffers.allArrived()) {
@@ -132,29 +135,30 @@ public final class DirectCollective implements Operation, AutoCloseable {
     }
     roundBuffers.prefetchNextHeader(call, stagedBytes());
     if (closing) {
-      return cma.areOut() ? takeReceipts() : finish();
+      return cma.needsAck() ? handleAcks() : finish();
     }
-    long tickets = roundBuffers.verify(call);
-    cma.note(tickets);
-    boolean borrowed = tickets != NO_HANDLE;
-    if (borrowed && !loansArrived()) {
+    long handles = roundBuffers.verify(call);
+    cma.recordHandles(handles);
+    boolean peerExposed = handles != NO_HANDLE;
+    if (peerExposed && !allMapped()) {
       return Progress.IDLE;
     }
-    if ((borrowed || lent) && firstRow.then() == null && nobodyStages()) {
-      chunkBytes = Math.min(partBytes - doneBytes, UNSTAGED_BYTES / size & -CACHE_LINE);
+    if ((peerExposed || exposed) && firstPattern.second() == null && allSourcesExpose()) {
+      chunkBytes =
+          Math.min(partBytes - doneBytes, MAX_ZERO_COPY_ROUND_BYTES / localSize & -CACHE_LINE);
     }
 
-    if (chunkBytes > 0 && row.readers().includes(rank, call.peer)) {
-      pull();
+    if (chunkBytes > 0 && pattern.readers().includes(localRank, call.peer)) {
+      readSources();
     }
-    if (borrowed) {
-      health.checkLenders();
+    if (peerExposed) {
+      failureDetector.checkLenders();
     }
     posted = false;
     if (nextRound()) {
       return Progress.MOVED;
     }
-    closing = lent || borrowed || cma.areOut();
+    closing = exposed || peerExposed || cma.needsAck();
     return closing ? Progress.MOVED : finish();
   }
 
@@ -162,17 +166,17 @@ public final class DirectCollective implements Operation, AutoCloseable {
    * Handles the acknowledgements: continues with the closing round, or restarts the call if a read
    * failed.
    */
-  private Progress takeReceipts() {
-    if (!cma.settle()) {
-      rewind();
+  private Progress handleAcks() {
+    if (!cma.release()) {
+      restart();
     }
     posted = false;
     return Progress.MOVED;
   }
 
   private Progress finish() {
-    if (hasLent) {
-      hasLent = false;
+    if (hasExposed) {
+      hasExposed = false;
       localPeers.release(0);
       localPeers.release(1);
     }
@@ -184,64 +188,66 @@ public final class DirectCollective implements Operation, AutoCloseable {
     if (!posted || !peers.isLocalPeer(peer)) {
       return false;
     }
-    int seat = peers.layout().localRankOf(peer);
-    return !roundBuffers.hasArrived(seat) || (roundBuffers.allArrived() && !loanArrived(seat));
+    int localPeer = peers.layout().localRankOf(peer);
+    return !roundBuffers.hasArrived(localPeer)
+        || (roundBuffers.allArrived() && !isMapped(localPeer));
   }
 
   /** Moves on to the next pattern or chunk. Returns false if there is none. */
   private boolean nextRound() {
-    DirectPattern then = row.then();
-    if (then != null) {
-      row = then;
+    DirectPattern second = pattern.second();
+    if (second != null) {
+      pattern = second;
       return true;
     }
-    if (row != firstRow) {
-      row = firstRow;
+    if (pattern != firstPattern) {
+      pattern = firstPattern;
     }
     doneBytes += chunkBytes;
     chunkBytes = Math.min(chunkBytes, partBytes - doneBytes);
     return chunkBytes > 0;
   }
 
-  private void post() {
+  private void postHeader() {
     roundBuffers.advance();
     if (closing) {
-      roundBuffers.publish(call, cma.receipt(), 0);
+      roundBuffers.publish(call, cma.ack(), 0);
       return;
     }
-    HostBuffer data = chunkBytes > 0 && isReadByOthers(rank) ? data() : null;
-    long ticket = data != null && mayLend() ? lend(data) : NO_HANDLE;
-    lent = ticket != NO_HANDLE;
-    hasLent |= lent;
-    if (data != null && !lent) {
-      stage(data.memory());
+    HostBuffer data = chunkBytes > 0 && isReadByOthers(localRank) ? data() : null;
+    long handle = data != null && mayExpose() ? expose(data) : NO_HANDLE;
+    exposed = handle != NO_HANDLE;
+    hasExposed |= exposed;
+    if (data != null && !exposed) {
+      copyToStaging(data.memory());
     }
-    roundBuffers.publish(call, ticket, data != null && lent ? startOf(data, ticket) + dataAt() : 0);
+    roundBuffers.publish(
+        call, handle, data != null && exposed ? startOf(data, handle) + dataOffset() : 0);
   }
 
-  private long lend(HostBuffer data) {
-    long ticket = localPeers.expose(data, roundBuffers.parity());
-    return ticket != NO_HANDLE ? ticket : cma.lend(call, data, partBytes);
+  private long expose(HostBuffer data) {
+    long handle = localPeers.expose(data, roundBuffers.parity());
+    return handle != NO_HANDLE ? handle : cma.expose(call, data, partBytes);
   }
 
-  private long startOf(HostBuffer data, long ticket) {
-    return isByAddress(ticket) ? data.start() : localPeers.offsetOf(data);
+  private long startOf(HostBuffer data, long handle) {
+    return isByAddress(handle) ? data.start() : localPeers.offsetOf(data);
   }
 
   private boolean isReadByOthers(int source) {
     boolean isOnlyReader =
-        size == 1 || (row.readers() == DirectPattern.Who.ROOT && source == call.peer);
-    return row.sources().includes(source, call.peer) && !isOnlyReader;
+        localSize == 1 || (pattern.readers() == DirectPattern.RankSet.ROOT && source == call.peer);
+    return pattern.sources().includes(source, call.peer) && !isOnlyReader;
   }
 
   /**
    * Whether every source exposes its buffer. All ranks get the same answer, since they all see the
    * same headers.
    */
-  private boolean nobodyStages() {
-    for (int source = 0; source < size; source++) {
+  private boolean allSourcesExpose() {
+    for (int source = 0; source < localSize; source++) {
       if (isReadByOthers(source)
-          && (source == rank ? !lent : roundBuffers.ticket(source) == NO_HANDLE)) {
+          && (source == localRank ? !exposed : roundBuffers.handle(source) == NO_HANDLE)) {
         return false;
       }
     }
@@ -253,79 +259,82 @@ public final class DirectCollective implements Operation, AutoCloseable {
    * reduced into its staging buffer.
    */
   private @Nullable HostBuffer data() {
-    return (HostBuffer) (row.from() == Part.SOURCES ? call.recv : call.send);
+    return (HostBuffer) (pattern.from() == PartSelector.OF_SOURCE ? call.recv : call.send);
   }
 
-  private long dataAt() {
-    return row.from() == Part.SOURCES ? recvAt : sendAt;
+  private long dataOffset() {
+    return pattern.from() == PartSelector.OF_SOURCE ? recvOffset : sendOffset;
   }
 
-  private boolean mayLend() {
-    boolean overwritesWhatOthersRead = call.inPlace && row.reduce() && row.from() == Part.WHOLE;
-    return chunkBytes * (row.from() == Part.READERS ? size - 1 : 1) >= LEAST_LOAN_BYTES
+  private boolean mayExpose() {
+    boolean overwritesWhatOthersRead =
+        call.inPlace && pattern.reduce() && pattern.from() == PartSelector.WHOLE;
+    return chunkBytes * (pattern.from() == PartSelector.OF_READER ? localSize - 1 : 1)
+            >= MIN_ZERO_COPY_BYTES
         && !overwritesWhatOthersRead
-        && lends;
+        && allowsZeroCopy;
   }
 
-  private void stage(MemorySegment data) {
-    long stage = roundBuffers.outbox(call, stagedBytes());
-    if (row.from() != Part.READERS) {
-      int part = row.from().index(rank, rank);
-      copy(data, dataAt() + offsetOf(part), ALL_MEMORY, stage, lengthOf(part));
+  private void copyToStaging(MemorySegment data) {
+    long staging = roundBuffers.stagingAddress(call, stagedBytes());
+    if (pattern.from() != PartSelector.OF_READER) {
+      int part = pattern.from().index(localRank, localRank);
+      copy(data, dataOffset() + offsetOf(part), ALL_MEMORY, staging, lengthOf(part));
       return;
     }
-    for (int reader = 0; reader < size; reader++) {
-      if (reader != rank) {
+    for (int reader = 0; reader < localSize; reader++) {
+      if (reader != localRank) {
         copy(
             data,
-            dataAt() + offsetOf(reader),
+            dataOffset() + offsetOf(reader),
             ALL_MEMORY,
-            stage + reader * chunkBytes,
+            staging + reader * chunkBytes,
             lengthOf(reader));
       }
     }
   }
 
-  private void pull() {
-    if (row.reduce()) {
+  private void readSources() {
+    if (pattern.reduce()) {
       reduce();
-    } else if (row.sources() == DirectPattern.Who.ROOT) {
+    } else if (pattern.sources() == DirectPattern.RankSet.ROOT) {
       copyFrom(call.peer);
     } else {
       // Each rank starts with itself, which spreads the reads over the sources and needs no wait.
-      for (int step = 0, source = rank; step < size; step++, source++) {
-        copyFrom(source < size ? source : source - size);
+      for (int step = 0, source = localRank; step < localSize; step++, source++) {
+        copyFrom(source < localSize ? source : source - localSize);
       }
     }
   }
 
   private void reduce() {
-    long count = lengthOf(row.from().index(rank, rank)) / call.type.byteSize();
+    long count = lengthOf(pattern.from().index(localRank, localRank)) / call.type.byteSize();
     if (count == 0) {
       return;
     }
-    for (int source = 0; source < size; source++) {
+    for (int source = 0; source < localSize; source++) {
       double scalar =
-          source == rank || call.op != ReduceOpKind.PRE_MUL_SUM
+          source == localRank || call.op != ReduceOpKind.PRE_MUL_SUM
               ? call.scalar
               : roundBuffers.scalar(source);
-      reducer.source(source, memoryOf(source), positionIn(source), scalar);
+      reducer.setInput(source, memoryOf(source), positionIn(source), scalar);
     }
     if (call.recv instanceof HostBuffer recv) {
-      long offset = recvAt + offsetOf(row.into().index(rank, rank));
+      long offset = recvOffset + offsetOf(pattern.into().index(localRank, localRank));
       reducer.reduce(call.type, call.op, recv.memory(), offset, count);
     } else {
       reducer.reduce(
-          call.type, call.op, ALL_MEMORY, roundBuffers.nextOutbox(call, chunkBytes), count);
+          call.type, call.op, ALL_MEMORY, roundBuffers.nextStagingAddress(call, chunkBytes), count);
     }
   }
 
   private void copyFrom(int source) {
-    boolean isThere = source == rank && (call.inPlace || row.from() == Part.SOURCES);
-    if (!isThere && call.recv instanceof HostBuffer recv) {
-      int part = row.into().index(rank, source);
-      long into = recvAt + offsetOf(part);
-      if (source != rank && isByAddress(roundBuffers.ticket(source))) {
+    boolean isAlreadyInOutput =
+        source == localRank && (call.inPlace || pattern.from() == PartSelector.OF_SOURCE);
+    if (!isAlreadyInOutput && call.recv instanceof HostBuffer recv) {
+      int part = pattern.into().index(localRank, source);
+      long into = recvOffset + offsetOf(part);
+      if (source != localRank && isByAddress(roundBuffers.handle(source))) {
         cma.read(positionIn(source), recv.memory(), into, lengthOf(part));
       } else {
         copy(memoryOf(source), positionIn(source), recv.memory(), into, lengthOf(part));
@@ -335,39 +344,39 @@ public final class DirectCollective implements Operation, AutoCloseable {
 
   /** Returns the memory in which this rank reads a source's data. */
   private MemorySegment memoryOf(int source) {
-    if (source == rank) {
+    if (source == localRank) {
       return requireNonNull(data()).memory();
     }
-    long ticket = roundBuffers.ticket(source);
-    return ticket == NO_HANDLE ? ALL_MEMORY : requireNonNull(localPeers.map(source, ticket));
+    long handle = roundBuffers.handle(source);
+    return handle == NO_HANDLE ? ALL_MEMORY : requireNonNull(localPeers.map(source, handle));
   }
 
   /** Returns the offset in {@link #memoryOf} of the chunk that this rank reads. */
   private long positionIn(int source) {
-    if (source != rank && roundBuffers.ticket(source) == NO_HANDLE) {
-      long share = row.from() == Part.READERS ? rank * chunkBytes : 0;
-      return roundBuffers.staged(source, call, stagedBytes()) + share;
+    if (source != localRank && roundBuffers.handle(source) == NO_HANDLE) {
+      long share = pattern.from() == PartSelector.OF_READER ? localRank * chunkBytes : 0;
+      return roundBuffers.peerStagingAddress(source, call, stagedBytes()) + share;
     }
-    return (source == rank ? dataAt() : roundBuffers.offset(source))
-        + offsetOf(row.from().index(rank, source));
+    return (source == localRank ? dataOffset() : roundBuffers.offset(source))
+        + offsetOf(pattern.from().index(localRank, source));
   }
 
-  private boolean loansArrived() {
-    for (int peer = 0; peer < size; peer++) {
-      if (!loanArrived(peer)) {
+  private boolean allMapped() {
+    for (int peer = 0; peer < localSize; peer++) {
+      if (!isMapped(peer)) {
         return false;
       }
     }
     return true;
   }
 
-  private boolean loanArrived(int peer) {
-    long ticket = peer == rank ? NO_HANDLE : roundBuffers.ticket(peer);
-    return ticket == NO_HANDLE || isByAddress(ticket) || localPeers.map(peer, ticket) != null;
+  private boolean isMapped(int peer) {
+    long handle = peer == localRank ? NO_HANDLE : roundBuffers.handle(peer);
+    return handle == NO_HANDLE || isByAddress(handle) || localPeers.map(peer, handle) != null;
   }
 
   private long stagedBytes() {
-    return row.from() == Part.READERS ? chunkBytes * size : chunkBytes;
+    return pattern.from() == PartSelector.OF_READER ? chunkBytes * localSize : chunkBytes;
   }
 
   /** Returns the offset of a part's current chunk. */

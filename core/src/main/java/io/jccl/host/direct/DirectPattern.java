@@ -1,10 +1,10 @@
 package io.jccl.host.direct;
 
-import static io.jccl.host.direct.DirectPattern.Part.READERS;
-import static io.jccl.host.direct.DirectPattern.Part.SOURCES;
-import static io.jccl.host.direct.DirectPattern.Part.WHOLE;
-import static io.jccl.host.direct.DirectPattern.Who.ALL;
-import static io.jccl.host.direct.DirectPattern.Who.ROOT;
+import static io.jccl.host.direct.DirectPattern.PartSelector.OF_READER;
+import static io.jccl.host.direct.DirectPattern.PartSelector.OF_SOURCE;
+import static io.jccl.host.direct.DirectPattern.PartSelector.WHOLE;
+import static io.jccl.host.direct.DirectPattern.RankSet.ALL;
+import static io.jccl.host.direct.DirectPattern.RankSet.ROOT;
 
 import io.jccl.call.CallKind;
 import org.jspecify.annotations.Nullable;
@@ -14,11 +14,16 @@ import org.jspecify.annotations.Nullable;
  * {@code from} of each source's data into part {@code into} of its own output. Every collective
  * consists of one or two patterns.
  *
- * @param then the second pattern, whose sources offer what they have just reduced; or null
+ * @param second the second pattern, whose sources offer what they have just reduced; or null
  */
 record DirectPattern(
-    Who readers, Who sources, Part from, Part into, boolean reduce, @Nullable DirectPattern then) {
-  enum Who {
+    RankSet readers,
+    RankSet sources,
+    PartSelector from,
+    PartSelector into,
+    boolean reduce,
+    @Nullable DirectPattern second) {
+  enum RankSet {
     ALL,
     ROOT;
 
@@ -31,13 +36,13 @@ record DirectPattern(
    * Selects the whole buffer, or the one of its equal parts whose index is the reader's or the
    * source's rank.
    */
-  enum Part {
+  enum PartSelector {
     WHOLE,
-    READERS,
-    SOURCES;
+    OF_READER,
+    OF_SOURCE;
 
     int index(int reader, int source) {
-      return this == WHOLE ? 0 : this == READERS ? reader : source;
+      return this == WHOLE ? 0 : this == OF_READER ? reader : source;
     }
   }
 
@@ -46,37 +51,37 @@ record DirectPattern(
    * cores either way, so two phases only win where they save reads from DRAM: they are 10% faster
    * at 16 MB, but 15% slower at 1 MB.
    */
-  private static final long PAIR_WHOLE_BYTES = 2 << 20;
+  private static final long MAX_ONE_PHASE_PAIR_BYTES = 2 << 20;
 
   /** The bytes that a rank reads from its peers in about the time of one round. */
-  private static final long PEERS_WHOLE_BYTES = 16 << 10;
+  private static final long MAX_ONE_PHASE_READ_BYTES = 16 << 10;
 
   private static final DirectPattern ALL_REDUCE =
       new DirectPattern(ALL, ALL, WHOLE, WHOLE, true, null);
   private static final DirectPattern REDUCE =
       new DirectPattern(ROOT, ALL, WHOLE, WHOLE, true, null);
   private static final DirectPattern REDUCE_SCATTER =
-      new DirectPattern(ALL, ALL, READERS, WHOLE, true, null);
+      new DirectPattern(ALL, ALL, OF_READER, WHOLE, true, null);
   private static final DirectPattern BROADCAST =
       new DirectPattern(ALL, ROOT, WHOLE, WHOLE, false, null);
   private static final DirectPattern ALL_GATHER =
-      new DirectPattern(ALL, ALL, WHOLE, SOURCES, false, null);
+      new DirectPattern(ALL, ALL, WHOLE, OF_SOURCE, false, null);
   private static final DirectPattern ALL_TO_ALL =
-      new DirectPattern(ALL, ALL, READERS, SOURCES, false, null);
+      new DirectPattern(ALL, ALL, OF_READER, OF_SOURCE, false, null);
   private static final DirectPattern GATHER =
-      new DirectPattern(ROOT, ALL, WHOLE, SOURCES, false, null);
+      new DirectPattern(ROOT, ALL, WHOLE, OF_SOURCE, false, null);
   private static final DirectPattern SCATTER =
-      new DirectPattern(ALL, ROOT, READERS, WHOLE, false, null);
-  private static final DirectPattern SHARED_ALL_REDUCE = sharedOut(ALL);
-  private static final DirectPattern SHARED_REDUCE = sharedOut(ROOT);
+      new DirectPattern(ALL, ROOT, OF_READER, WHOLE, false, null);
+  private static final DirectPattern TWO_PHASE_ALL_REDUCE = twoPhase(ALL);
+  private static final DirectPattern TWO_PHASE_REDUCE = twoPhase(ROOT);
 
   /**
    * Returns a reduction in two phases: each rank reduces one part, and then {@code readers} gather
    * the parts.
    */
-  private static DirectPattern sharedOut(Who readers) {
-    DirectPattern gather = new DirectPattern(readers, ALL, SOURCES, SOURCES, false, null);
-    return new DirectPattern(ALL, ALL, READERS, READERS, true, gather);
+  private static DirectPattern twoPhase(RankSet readers) {
+    DirectPattern gather = new DirectPattern(readers, ALL, OF_SOURCE, OF_SOURCE, false, null);
+    return new DirectPattern(ALL, ALL, OF_READER, OF_READER, true, gather);
   }
 
   /**
@@ -85,8 +90,8 @@ record DirectPattern(
    */
   static DirectPattern of(CallKind kind, long bytes, int size) {
     return switch (kind) {
-      case ALL_REDUCE -> worthSharingOut(bytes, size) ? SHARED_ALL_REDUCE : ALL_REDUCE;
-      case REDUCE -> size > 2 && worthSharingOut(bytes, size) ? SHARED_REDUCE : REDUCE;
+      case ALL_REDUCE -> prefersTwoPhases(bytes, size) ? TWO_PHASE_ALL_REDUCE : ALL_REDUCE;
+      case REDUCE -> size > 2 && prefersTwoPhases(bytes, size) ? TWO_PHASE_REDUCE : REDUCE;
       case REDUCE_SCATTER -> REDUCE_SCATTER;
       case BROADCAST -> BROADCAST;
       case ALL_GATHER -> ALL_GATHER;
@@ -98,7 +103,9 @@ record DirectPattern(
   }
 
   /** Whether reading every input in full would cost more than the second round that avoids it. */
-  private static boolean worthSharingOut(long bytes, int size) {
-    return size == 2 ? bytes > PAIR_WHOLE_BYTES : bytes * (size - 1) > PEERS_WHOLE_BYTES;
+  private static boolean prefersTwoPhases(long bytes, int size) {
+    return size == 2
+        ? bytes > MAX_ONE_PHASE_PAIR_BYTES
+        : bytes * (size - 1) > MAX_ONE_PHASE_READ_BYTES;
   }
 }

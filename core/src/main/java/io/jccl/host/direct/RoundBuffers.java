@@ -20,22 +20,22 @@ public final class RoundBuffers {
   private static final int ROUND = 0;
   private static final int SIGNATURE = 8;
   private static final int COUNT = 16;
-  private static final int TICKET = 24;
+  private static final int HANDLE = 24;
   private static final int OFFSET = 32;
   private static final int SCALAR = 40;
-  private static final int STAGE = 64;
+  private static final int STAGING = 64;
 
   /**
    * Data up to this size replaces the offset and the scalar in the header, and so arrives in the
    * same cache line as the round number.
    */
-  private static final int INLINE_BYTES = STAGE - OFFSET;
+  private static final int INLINE_BYTES = STAGING - OFFSET;
 
   /** Keeps the two slots' headers apart, even for a prefetcher that fetches lines in pairs. */
   private static final int SLOT_OVERHEAD = 128;
 
   private final LocalPeers localPeers;
-  private final int rank;
+  private final int localRank;
   private final long[] workspaces;
   private final WakeupSignal[] wakeups;
   private final long slotBytes;
@@ -44,46 +44,46 @@ public final class RoundBuffers {
    * The address at which inline data is kept until the header is posted. No peer reads that cache
    * line.
    */
-  private final long draft;
+  private final long inlineDraft;
 
   private long round;
 
   /** The offset of this round's slot in every workspace. */
-  private long slot;
+  private long slotOffset;
 
   /** All local ranks below this one have posted their header for this round. */
   private int arrived;
 
   RoundBuffers(LocalPeers localPeers) {
     this.localPeers = localPeers;
-    rank = localPeers.localRank();
+    localRank = localPeers.localRank();
     workspaces = new long[localPeers.size()];
     wakeups = new WakeupSignal[localPeers.size()];
     for (int peer = 0; peer < workspaces.length; peer++) {
       workspaces[peer] = localPeers.sharedState(peer).workspace();
       wakeups[peer] = localPeers.sharedState(peer).wakeup();
     }
-    slotBytes = SLOT_OVERHEAD + stageBytes(workspaces.length);
-    draft = workspaces[rank] + 2 * slotBytes;
+    slotBytes = SLOT_OVERHEAD + stagingBytes(workspaces.length);
+    inlineDraft = workspaces[localRank] + 2 * slotBytes;
   }
 
   /** Returns the size of each rank's workspace. */
   public static long workspaceBytes(int size) {
-    return 2 * (SLOT_OVERHEAD + stageBytes(size)) + SLOT_OVERHEAD;
+    return 2 * (SLOT_OVERHEAD + stagingBytes(size)) + SLOT_OVERHEAD;
   }
 
   /**
    * Returns the size of a staging buffer: small enough to stay in the cache, but with room for a
    * share for each reader.
    */
-  static long stageBytes(int size) {
+  static long stagingBytes(int size) {
     return Math.clamp(size * (32L << 10), 256 << 10, 1 << 20);
   }
 
   /** Moves on to the next round, without posting its header. */
   void advance() {
     round++;
-    slot = slotBytes - slot;
+    slotOffset = slotBytes - slotOffset;
     arrived = 0;
   }
 
@@ -95,21 +95,23 @@ public final class RoundBuffers {
   /**
    * Returns the address at which this rank stages its data for this round, {@code bytes} in all.
    */
-  long outbox(Call call, long bytes) {
-    return isInline(call, bytes) ? draft : workspaces[rank] + slot + STAGE;
+  long stagingAddress(Call call, long bytes) {
+    return isInline(call, bytes) ? inlineDraft : workspaces[localRank] + slotOffset + STAGING;
   }
 
   /**
-   * Like {@link #outbox}, for the next round. That buffer is free once all ranks have posted this
-   * round's header.
+   * Like {@link #stagingAddress}, for the next round. That buffer is free once all ranks have
+   * posted this round's header.
    */
-  long nextOutbox(Call call, long bytes) {
-    return isInline(call, bytes) ? draft : workspaces[rank] + (slotBytes - slot) + STAGE;
+  long nextStagingAddress(Call call, long bytes) {
+    return isInline(call, bytes)
+        ? inlineDraft
+        : workspaces[localRank] + (slotBytes - slotOffset) + STAGING;
   }
 
   /** Returns the address of a peer's staged data. */
-  long staged(int peer, Call call, long bytes) {
-    return workspaces[peer] + slot + (isInline(call, bytes) ? OFFSET : STAGE);
+  long peerStagingAddress(int peer, Call call, long bytes) {
+    return workspaces[peer] + slotOffset + (isInline(call, bytes) ? OFFSET : STAGING);
   }
 
   private static boolean isInline(Call call, long bytes) {
@@ -118,22 +120,22 @@ public final class RoundBuffers {
 
   /**
    * Posts this round's header. If there is no handle, any data must already be at the {@link
-   * #outbox}.
+   * #stagingAddress}.
    */
-  void publish(Call call, long ticket, long offset) {
-    long first = ticket != LocalPeers.NO_HANDLE ? offset : RawMemory.get(draft);
+  void publish(Call call, long handle, long offset) {
+    long first = handle != LocalPeers.NO_HANDLE ? offset : RawMemory.get(inlineDraft);
     long second =
         call.op == ReduceOpKind.PRE_MUL_SUM
             ? Double.doubleToRawLongBits(call.scalar)
-            : RawMemory.get(draft + 8);
-    long third = RawMemory.get(draft + 16);
-    long fourth = RawMemory.get(draft + 24);
+            : RawMemory.get(inlineDraft + 8);
+    long third = RawMemory.get(inlineDraft + 16);
+    long fourth = RawMemory.get(inlineDraft + 24);
     // Write the header in one burst: between any two stores, a polling peer could take the cache
     // line away.
-    long header = workspaces[rank] + slot;
+    long header = workspaces[localRank] + slotOffset;
     RawMemory.set(header + SIGNATURE, call.signature);
     RawMemory.set(header + COUNT, call.count);
-    RawMemory.set(header + TICKET, ticket);
+    RawMemory.set(header + HANDLE, handle);
     RawMemory.set(header + OFFSET, first);
     RawMemory.set(header + SCALAR, second);
     RawMemory.set(header + SCALAR + 8, third);
@@ -162,7 +164,8 @@ public final class RoundBuffers {
    * peer's read may have taken its cache line from this core.
    */
   boolean hasArrived(int peer) {
-    return peer == rank || RawMemory.getAcquire(workspaces[peer] + slot + ROUND) >= round;
+    return peer == localRank
+        || RawMemory.getAcquire(workspaces[peer] + slotOffset + ROUND) >= round;
   }
 
   /**
@@ -173,42 +176,42 @@ public final class RoundBuffers {
    */
   void prefetchNextHeader(Call call, long bytes) {
     if (workspaces.length == 2 && isInline(call, bytes)) {
-      RawMemory.set(workspaces[rank] + (slotBytes - slot) + SIGNATURE, 0);
+      RawMemory.set(workspaces[localRank] + (slotBytes - slotOffset) + SIGNATURE, 0);
     }
   }
 
   /** Throws unless all peers are in the same call. Returns their handles, or-ed together. */
   long verify(Call call) {
-    long tickets = 0;
+    long handles = 0;
     for (int peer = 0; peer < workspaces.length; peer++) {
-      if (peer != rank) {
-        long header = workspaces[peer] + slot;
+      if (peer != localRank) {
+        long header = workspaces[peer] + slotOffset;
         long signature = RawMemory.get(header + SIGNATURE);
         long count = RawMemory.get(header + COUNT);
         if (signature != call.signature || count != call.count) {
           throw CallSignature.mismatch(
-              localPeers.rankAt(rank),
+              localPeers.rankAt(localRank),
               call.signature,
               call.count,
               localPeers.rankAt(peer),
               signature,
               count);
         }
-        tickets |= RawMemory.get(header + TICKET);
+        handles |= RawMemory.get(header + HANDLE);
       }
     }
-    return tickets;
+    return handles;
   }
 
-  long ticket(int peer) {
-    return RawMemory.get(workspaces[peer] + slot + TICKET);
+  long handle(int peer) {
+    return RawMemory.get(workspaces[peer] + slotOffset + HANDLE);
   }
 
   long offset(int peer) {
-    return RawMemory.get(workspaces[peer] + slot + OFFSET);
+    return RawMemory.get(workspaces[peer] + slotOffset + OFFSET);
   }
 
   double scalar(int peer) {
-    return Double.longBitsToDouble(RawMemory.get(workspaces[peer] + slot + SCALAR));
+    return Double.longBitsToDouble(RawMemory.get(workspaces[peer] + slotOffset + SCALAR));
   }
 }

@@ -5,12 +5,12 @@ import static java.util.Objects.requireNonNull;
 
 import io.jccl.call.CallSignature;
 import io.jccl.host.SegmentCopy;
-import io.jccl.host.internode.CallSegment.Area;
+import io.jccl.host.internode.CallSegment.BlockLayout;
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.RawMemory;
 import io.jccl.schedule.BlockRange;
 import io.jccl.schedule.Move;
-import io.jccl.schedule.Move.Verb;
+import io.jccl.schedule.Move.MoveKind;
 import io.jccl.transport.Link;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
@@ -31,23 +31,23 @@ final class ActiveMove {
   /** The next move of the step on the same link and in the same direction. */
   @Nullable ActiveMove next;
 
-  private final ChannelResources shop;
+  private final ChannelResources resources;
   private final CallSegment segment;
-  private final Verb verb;
+  private final MoveKind kind;
   private final BlockRange from;
   private final BlockRange into;
   private final @Nullable Link link;
-  private final @Nullable ActiveMove leader;
+  private final @Nullable ActiveMove dependency;
 
   private boolean started;
   private boolean ended;
   private boolean waiting;
   private long length;
-  private long done;
+  private long doneBytes;
   private int blocksTaken;
-  private long runLeft;
-  private long fromAt;
-  private long intoAt;
+  private long runBytesLeft;
+  private long fromOffset;
+  private long intoOffset;
 
   /** The first bytes of an element whose remaining bytes have not arrived. */
   private long fragment;
@@ -55,28 +55,28 @@ final class ActiveMove {
   private int fragmentBytes;
 
   ActiveMove(
-      ChannelResources shop,
+      ChannelResources resources,
       CallSegment segment,
       Move move,
       int peer,
       @Nullable Link link,
-      @Nullable ActiveMove leader) {
-    this.shop = shop;
+      @Nullable ActiveMove dependency) {
+    this.resources = resources;
     this.segment = segment;
-    verb = move.verb();
-    from = verb == Verb.RECEIVE ? move.into() : move.from();
+    kind = move.kind();
+    from = kind == MoveKind.RECEIVE ? move.into() : move.from();
     into = move.range();
     this.peer = peer;
     this.link = link;
-    this.leader = leader;
+    this.dependency = dependency;
   }
 
-  void rewind() {
+  void reset() {
     started = false;
     ended = false;
     waiting = false;
     length = segment.bytesOf(into);
-    done = 0;
+    doneBytes = 0;
     blocksTaken = 0;
   }
 
@@ -92,23 +92,23 @@ final class ActiveMove {
   /** Returns whether the move made progress. */
   boolean poll() {
     waiting = false;
-    boolean moved = !started && (leader == null || leader.started) && start();
-    long allowed = (leader == null ? length : leader.done) - done;
+    boolean moved = !started && (dependency == null || dependency.started) && start();
+    long allowed = (dependency == null ? length : dependency.doneBytes) - doneBytes;
     if (started && allowed > fragmentBytes) {
-      takeRun();
+      nextRun();
 
-      int passed = carry((int) Math.min(Math.min(allowed, runLeft), SLICE_BYTES));
-      waiting = passed == 0;
-      moved |= passed > 0;
+      int transferred = transfer((int) Math.min(Math.min(allowed, runBytesLeft), SLICE_BYTES));
+      waiting = transferred == 0;
+      moved |= transferred > 0;
     }
-    ended = started && done == length && (leader == null || leader.ended) && finish();
+    ended = started && doneBytes == length && (dependency == null || dependency.ended) && finish();
     return moved || ended;
   }
 
   private boolean start() {
-    if (link != null && verb == Verb.SEND) {
-      takeRun();
-      long address = length == 0 ? 0 : segment.area(from).buffer().start() + fromAt;
+    if (link != null && kind == MoveKind.SEND) {
+      nextRun();
+      long address = length == 0 ? 0 : segment.layoutOf(from).buffer().start() + fromOffset;
       started = link.writeHeader(segment.signature, segment.count, address, length);
     } else {
       started = link == null || verify(link);
@@ -118,7 +118,7 @@ final class ActiveMove {
   }
 
   private boolean finish() {
-    waiting = link != null && !(verb == Verb.SEND ? link.writeTrailer() : link.readTrailer());
+    waiting = link != null && !(kind == MoveKind.SEND ? link.writeTrailer() : link.readTrailer());
     return !waiting;
   }
 
@@ -128,102 +128,110 @@ final class ActiveMove {
     }
     if (source.signature() != segment.signature || source.count() != segment.count) {
       throw CallSignature.mismatch(
-          shop.rank(), segment.signature, segment.count, peer, source.signature(), source.count());
+          resources.rank(),
+          segment.signature,
+          segment.count,
+          peer,
+          source.signature(),
+          source.count());
     }
     return true;
   }
 
   /** Moves on to the next non-empty run, if the current one is used up and there is another. */
-  private void takeRun() {
-    while (runLeft == 0 && done < length) {
-      Area source = segment.area(from);
-      Area target = segment.area(into);
+  private void nextRun() {
+    while (runBytesLeft == 0 && doneBytes < length) {
+      BlockLayout source = segment.layoutOf(from);
+      BlockLayout target = segment.layoutOf(into);
       int fromBlock = (from.first() + blocksTaken) % segment.blocks;
       int intoBlock = (into.first() + blocksTaken) % segment.blocks;
-      int run = Math.min(source.runFrom(fromBlock), target.runFrom(intoBlock));
+      int run =
+          Math.min(source.contiguousBlocksFrom(fromBlock), target.contiguousBlocksFrom(intoBlock));
       run = Math.min(run, into.count() - blocksTaken);
       blocksTaken += run;
-      runLeft = segment.bytesOf(intoBlock, run);
-      fromAt = source.offsetOf(fromBlock);
-      intoAt = target.offsetOf(intoBlock);
+      runBytesLeft = segment.bytesOf(intoBlock, run);
+      fromOffset = source.offsetOf(fromBlock);
+      intoOffset = target.offsetOf(intoBlock);
     }
   }
 
   /** Transfers up to {@code bytes}, and returns how many it did. */
-  private int carry(int bytes) {
-    HostBuffer source = segment.area(from).buffer();
-    HostBuffer target = segment.area(into).buffer();
-    return switch (verb) {
-      case SEND -> advance(requireNonNull(link).write(source, fromAt, bytes));
-      case RECEIVE -> advance(requireNonNull(link).read(target, intoAt, bytes));
+  private int transfer(int bytes) {
+    HostBuffer source = segment.layoutOf(from).buffer();
+    HostBuffer target = segment.layoutOf(into).buffer();
+    return switch (kind) {
+      case SEND -> advance(requireNonNull(link).write(source, fromOffset, bytes));
+      case RECEIVE -> advance(requireNonNull(link).read(target, intoOffset, bytes));
       case REDUCE -> reduce(source.memory(), target.memory(), bytes);
       case COPY -> {
-        if (!isOntoItself()) {
-          SegmentCopy.copy(source.memory(), fromAt, target.memory(), intoAt, bytes);
+        if (!isSelfCopy()) {
+          SegmentCopy.copy(source.memory(), fromOffset, target.memory(), intoOffset, bytes);
         }
         yield advance(bytes);
       }
     };
   }
 
-  private boolean isOntoItself() {
+  private boolean isSelfCopy() {
     return segment.inPlace
         && from.first() == into.first()
-        && from.area() == BlockRange.Area.INPUT
-        && into.area() == BlockRange.Area.OUTPUT;
+        && from.area() == BlockRange.BufferArea.INPUT
+        && into.area() == BlockRange.BufferArea.OUTPUT;
   }
 
   /**
    * Reduces straight out of the link's buffer if the link has one that can be read in place.
    * Otherwise, and for an element that arrives in two pieces, the data is copied first.
    */
-  private int reduce(MemorySegment with, MemorySegment target, int bytes) {
+  private int reduce(MemorySegment local, MemorySegment target, int bytes) {
     Link source = requireNonNull(link);
-    int lying = source.peek();
-    if (lying <= 0) {
-      return lying < 0 ? reduceCopy(with, target, bytes) : 0;
+    int available = source.peek();
+    if (available <= 0) {
+      return available < 0 ? reduceViaCopy(local, target, bytes) : 0;
     }
-    int each = segment.type.byteSize();
-    int whole = Math.min(lying, bytes) & -each;
-    if (whole == 0 || fragmentBytes > 0) {
-      return reduceCopy(with, target, Math.min(bytes, each));
+    int elementBytes = segment.type.byteSize();
+    int wholeBytes = Math.min(available, bytes) & -elementBytes;
+    if (wholeBytes == 0 || fragmentBytes > 0) {
+      return reduceViaCopy(local, target, Math.min(bytes, elementBytes));
     }
-    fold(with, RawMemory.ALL_MEMORY, source.peekAddress(), target, whole);
-    source.skip(whole);
-    return whole;
+    reduceAndAdvance(local, RawMemory.ALL_MEMORY, source.peekAddress(), target, wholeBytes);
+    source.skip(wholeBytes);
+    return wholeBytes;
   }
 
-  private int reduceCopy(MemorySegment with, MemorySegment target, int bytes) {
-    HostBuffer landing = shop.landing();
+  private int reduceViaCopy(MemorySegment local, MemorySegment target, int bytes) {
+    HostBuffer receiveBuffer = resources.receiveBuffer();
     Link source = requireNonNull(link);
-    long at =
-        (source.senderAlignment() + done)
+    long offset =
+        (source.senderAlignment() + doneBytes)
             % Link.CACHE_LINE_BYTES; // the sender's alignment; see Link
-    landing.memory().set(JAVA_LONG_UNALIGNED, at, fragment);
-    int received = source.read(landing, at + fragmentBytes, bytes - fragmentBytes);
+    receiveBuffer.memory().set(JAVA_LONG_UNALIGNED, offset, fragment);
+    int received = source.read(receiveBuffer, offset + fragmentBytes, bytes - fragmentBytes);
 
-    int whole = (fragmentBytes + received) & -segment.type.byteSize();
-    fragmentBytes += received - whole;
-    fragment = landing.memory().get(JAVA_LONG_UNALIGNED, at + whole);
-    if (whole > 0) {
-      fold(with, landing.memory(), at, target, whole);
+    int wholeBytes = (fragmentBytes + received) & -segment.type.byteSize();
+    fragmentBytes += received - wholeBytes;
+    fragment = receiveBuffer.memory().get(JAVA_LONG_UNALIGNED, offset + wholeBytes);
+    if (wholeBytes > 0) {
+      reduceAndAdvance(local, receiveBuffer.memory(), offset, target, wholeBytes);
     }
     return received;
   }
 
-  private void fold(
-      MemorySegment with, MemorySegment arrived, long at, MemorySegment target, int bytes) {
-    shop.pair().source(0, with, fromAt, 1);
-    shop.pair().source(1, arrived, at, 1);
-    shop.pair().reduce(segment.type, segment.op, target, intoAt, bytes / segment.type.byteSize());
+  private void reduceAndAdvance(
+      MemorySegment local, MemorySegment arrived, long offset, MemorySegment target, int bytes) {
+    resources.reducer().setInput(0, local, fromOffset, 1);
+    resources.reducer().setInput(1, arrived, offset, 1);
+    resources
+        .reducer()
+        .reduce(segment.type, segment.op, target, intoOffset, bytes / segment.type.byteSize());
     advance(bytes);
   }
 
   private int advance(int bytes) {
-    done += bytes;
-    runLeft -= bytes;
-    fromAt += bytes;
-    intoAt += bytes;
+    doneBytes += bytes;
+    runBytesLeft -= bytes;
+    fromOffset += bytes;
+    intoOffset += bytes;
     return bytes;
   }
 }

@@ -17,8 +17,8 @@ final class AlgoWarnings {
 
   // The collectives that have not had their warning yet: those for which the setting excludes some
   // algorithms, and those for which it excludes all.
-  private final Set<CallKind> limited = EnumSet.noneOf(CallKind.class);
-  private final Set<CallKind> leftNothing = EnumSet.noneOf(CallKind.class);
+  private final Set<CallKind> restricted = EnumSet.noneOf(CallKind.class);
+  private final Set<CallKind> allExcluded = EnumSet.noneOf(CallKind.class);
 
   AlgoWarnings(HostContext context) {
     Settings settings = context.settings();
@@ -27,30 +27,30 @@ final class AlgoWarnings {
     if (context.peers().rank() == 0) {
       for (CallKind kind : CallKind.values()) {
         List<Algorithm> listed = Planner.listed(settings, kind);
-        if (!listed.equals(Algorithm.serving(kind))) {
-          limited.add(kind);
+        if (!listed.equals(Algorithm.supporting(kind))) {
+          restricted.add(kind);
         }
         if (listed.isEmpty()) {
-          leftNothing.add(kind);
+          allExcluded.add(kind);
         }
       }
     }
   }
 
   /** Warns if the setting excludes every algorithm of a collective that is about to run. */
-  void planned(CallKind kind) {
-    if (leftNothing.remove(kind)) {
-      warn(kind, "it allows none of " + Algorithm.serving(kind) + ", so any may be chosen");
+  void onPlannedCall(CallKind kind) {
+    if (allExcluded.remove(kind)) {
+      warn(kind, "it allows none of " + Algorithm.supporting(kind) + ", so any may be chosen");
     }
   }
 
   /** Warns if the setting restricts a collective that runs as a {@link DeterministicReduction}. */
-  void ordered(CallKind kind) {
-    if (limited.remove(kind)) {
+  void onDeterministicCall(CallKind kind) {
+    if (restricted.remove(kind)) {
       warn(
           kind,
           "with JCCL_DETERMINISTIC=1, floats are sent by an allToAll and reduced in rank order");
-      Log.advise(
+      Log.warnUserOnce(
           setting + " has no effect on reductions of floats: JCCL_DETERMINISTIC=1 overrides it");
     }
   }

@@ -1,7 +1,7 @@
 package io.jccl.host.internode;
 
 import io.jccl.schedule.Move;
-import io.jccl.schedule.Move.Verb;
+import io.jccl.schedule.Move.MoveKind;
 import io.jccl.transport.Link;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -15,58 +15,59 @@ import org.jspecify.annotations.Nullable;
  * direction.
  */
 final class BoundStep {
-  private static final class Queue {
+  private static final class MoveQueue {
     final ActiveMove first;
-    final @Nullable Link outlet; // null unless the queue's moves are sends
+    final @Nullable Link sendLink; // null unless the queue's moves are sends
     ActiveMove last;
     @Nullable ActiveMove current;
     boolean flushed;
 
-    Queue(ActiveMove first, @Nullable Link outlet) {
+    MoveQueue(ActiveMove first, @Nullable Link sendLink) {
       this.first = first;
-      this.outlet = outlet;
+      this.sendLink = sendLink;
       last = first;
     }
   }
 
   private final ActiveMove[] activeMoves;
-  private final Queue[] queues;
+  private final MoveQueue[] queues;
   private boolean done;
 
   /** Binds the moves to links. {@code rankOf} maps the schedule's ranks to the communicator's. */
   BoundStep(
       List<Move> moves,
-      ChannelResources shop,
+      ChannelResources resources,
       CallSegment segment,
       int channel,
       IntUnaryOperator rankOf) {
     activeMoves = new ActiveMove[moves.size()];
-    List<Queue> all = new ArrayList<>();
-    Map<Integer, Queue> byLink = new HashMap<>();
+    List<MoveQueue> all = new ArrayList<>();
+    Map<Integer, MoveQueue> byLink = new HashMap<>();
     for (int i = 0; i < activeMoves.length; i++) {
       Move move = moves.get(i);
-      boolean sends = move.verb() == Verb.SEND;
-      int peer = move.verb() == Verb.COPY ? shop.rank() : rankOf.applyAsInt(move.peer());
-      Link link = move.verb() == Verb.COPY ? null : shop.link(peer, channel);
-      ActiveMove leader = move.follows() == Move.FREE ? null : activeMoves[move.follows()];
-      activeMoves[i] = new ActiveMove(shop, segment, move, peer, link, leader);
-      Queue queue = link == null ? null : byLink.get(sends ? peer : ~peer);
+      boolean sends = move.kind() == MoveKind.SEND;
+      int peer = move.kind() == MoveKind.COPY ? resources.rank() : rankOf.applyAsInt(move.peer());
+      Link link = move.kind() == MoveKind.COPY ? null : resources.link(peer, channel);
+      ActiveMove dependency =
+          move.follows() == Move.NO_DEPENDENCY ? null : activeMoves[move.follows()];
+      activeMoves[i] = new ActiveMove(resources, segment, move, peer, link, dependency);
+      MoveQueue queue = link == null ? null : byLink.get(sends ? peer : ~peer);
       if (queue == null) {
-        all.add(new Queue(activeMoves[i], sends ? link : null));
+        all.add(new MoveQueue(activeMoves[i], sends ? link : null));
         byLink.put(sends ? peer : ~peer, all.getLast());
       } else {
         queue.last.next = activeMoves[i];
         queue.last = activeMoves[i];
       }
     }
-    queues = all.toArray(Queue[]::new);
+    queues = all.toArray(MoveQueue[]::new);
   }
 
-  void rewind() {
+  void reset() {
     for (ActiveMove activeMove : activeMoves) {
-      activeMove.rewind();
+      activeMove.reset();
     }
-    for (Queue queue : queues) {
+    for (MoveQueue queue : queues) {
       queue.current = queue.first;
     }
   }
@@ -75,7 +76,7 @@ final class BoundStep {
   boolean poll() {
     boolean moved = false;
     done = true;
-    for (Queue queue : queues) {
+    for (MoveQueue queue : queues) {
       for (ActiveMove activeMove = queue.current;
           activeMove != null;
           activeMove = activeMove.next, queue.current = activeMove) {
@@ -84,7 +85,7 @@ final class BoundStep {
           break;
         }
       }
-      queue.flushed = queue.outlet == null || queue.outlet.flush();
+      queue.flushed = queue.sendLink == null || queue.sendLink.flush();
       done &= queue.flushed && queue.current == null;
     }
     return moved;
@@ -96,9 +97,9 @@ final class BoundStep {
   }
 
   boolean awaits(int rank) {
-    for (Queue queue : queues) {
-      boolean held = !queue.flushed || (queue.current != null && queue.current.isWaiting());
-      if (held && queue.first.peer == rank) {
+    for (MoveQueue queue : queues) {
+      boolean blocked = !queue.flushed || (queue.current != null && queue.current.isWaiting());
+      if (blocked && queue.first.peer == rank) {
         return true;
       }
     }

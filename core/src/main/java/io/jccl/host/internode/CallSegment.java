@@ -16,26 +16,26 @@ import org.jspecify.annotations.Nullable;
  */
 final class CallSegment {
   /** Locates the blocks of the input, the output or the scratch area. */
-  final class Area {
+  final class BlockLayout {
     private @Nullable HostBuffer buffer;
     private long base;
     private long stride;
 
     /** Places the first block at offset {@code at}, and the others {@code stride} bytes apart. */
-    void spread(@Nullable AbstractBuffer memory, long at, long stride) {
+    void setStrided(@Nullable AbstractBuffer memory, long offset, long stride) {
       buffer = (HostBuffer) memory;
-      base = at;
+      base = offset;
       this.stride = stride;
     }
 
     /** Places the blocks contiguously, from offset {@code at}. */
-    void packed(@Nullable AbstractBuffer memory, long at) {
-      spread(memory, at, unit);
+    void setContiguous(@Nullable AbstractBuffer memory, long offset) {
+      setStrided(memory, offset, unitBytes);
     }
 
     /** Places one block at offset {@code at}. The area has no other blocks. */
-    void single(@Nullable AbstractBuffer memory, long at, int block) {
-      packed(memory, at - unitsBefore(block) * unit);
+    void setSingleBlock(@Nullable AbstractBuffer memory, long offset, int block) {
+      setContiguous(memory, offset - unitsBefore(block) * unitBytes);
     }
 
     HostBuffer buffer() {
@@ -47,16 +47,16 @@ final class CallSegment {
     }
 
     /** Returns how many blocks are contiguous, starting with this one. */
-    int runFrom(int block) {
-      return stride == unit ? blocks - block : 1;
+    int contiguousBlocksFrom(int block) {
+      return stride == unitBytes ? blocks - block : 1;
     }
   }
 
   private static final int CACHE_LINE = 64;
 
-  final Area input = new Area();
-  final Area output = new Area();
-  final Area scratch = new Area();
+  final BlockLayout input = new BlockLayout();
+  final BlockLayout output = new BlockLayout();
+  final BlockLayout scratch = new BlockLayout();
   long signature;
   long count;
   DataType type = DataType.INT8;
@@ -64,7 +64,7 @@ final class CallSegment {
   boolean inPlace;
   int blocks;
 
-  private long unit;
+  private long unitBytes;
   private long totalBytes;
   private int @Nullable [] starts;
 
@@ -72,7 +72,7 @@ final class CallSegment {
    * Sets the call that the segment belongs to, and the type and op on the wire, which may differ
    * from the call's own.
    */
-  void describe(Call call, DataType type, ReduceOpKind op, boolean inPlace) {
+  void setCall(Call call, DataType type, ReduceOpKind op, boolean inPlace) {
     signature = call.signature;
     count = call.count;
     this.type = type;
@@ -82,7 +82,7 @@ final class CallSegment {
 
   /** Cuts {@code bytes} into equal blocks, of which the last may be shorter. */
   void cutEvenly(long bytes) {
-    unit = (Math.ceilDiv(bytes, blocks) + CACHE_LINE - 1) & -CACHE_LINE;
+    unitBytes = (Math.ceilDiv(bytes, blocks) + CACHE_LINE - 1) & -CACHE_LINE;
     totalBytes = bytes;
     starts = null;
   }
@@ -93,7 +93,7 @@ final class CallSegment {
    */
   void cutIntoParts(long partBytes, int @Nullable [] starts) {
     this.starts = starts;
-    unit = partBytes;
+    unitBytes = partBytes;
     totalBytes = unitsBefore(blocks) * partBytes;
   }
 
@@ -101,10 +101,10 @@ final class CallSegment {
     return totalBytes;
   }
 
-  Area area(BlockRange range) {
-    return range.area() == BlockRange.Area.INPUT
+  BlockLayout layoutOf(BlockRange range) {
+    return range.area() == BlockRange.BufferArea.INPUT
         ? input
-        : range.area() == BlockRange.Area.OUTPUT ? output : scratch;
+        : range.area() == BlockRange.BufferArea.OUTPUT ? output : scratch;
   }
 
   long bytesOf(BlockRange range) {
@@ -113,12 +113,12 @@ final class CallSegment {
   }
 
   long bytesOf(int first, int count) {
-    return Math.min(unitsBefore(first + count) * unit, totalBytes)
-        - Math.min(unitsBefore(first) * unit, totalBytes);
+    return Math.min(unitsBefore(first + count) * unitBytes, totalBytes)
+        - Math.min(unitsBefore(first) * unitBytes, totalBytes);
   }
 
   /** Drops the references to the user's buffers, so that they can be garbage-collected. */
-  void forget() {
+  void clearBuffers() {
     input.buffer = null;
     output.buffer = null;
   }

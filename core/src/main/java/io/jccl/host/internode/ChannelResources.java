@@ -15,17 +15,17 @@ import io.jccl.transport.ZeroCopyPolicy;
  * progresses them.
  *
  * @param zeroCopy the policy for the current collective
- * @param landing receives a slice that is to be reduced
- * @param pair reduces received data with local data
+ * @param receiveBuffer receives a slice that is to be reduced
+ * @param reducer reduces received data with local data
  */
 record ChannelResources(
-    int rank, Links links, ZeroCopyPolicy zeroCopy, HostBuffer landing, Reducer pair)
+    int rank, Links links, ZeroCopyPolicy zeroCopy, HostBuffer receiveBuffer, Reducer reducer)
     implements AutoCloseable {
   static ChannelResources of(int rank, Links links, Settings settings) {
     Region region = Region.local(ActiveMove.SLICE_BYTES + 2L * Link.CACHE_LINE_BYTES);
-    HostBuffer landing = HostBuffer.owning(region, region.memory(), DataType.INT8);
+    HostBuffer receiveBuffer = HostBuffer.owning(region, region.memory(), DataType.INT8);
     return new ChannelResources(
-        rank, links, new ZeroCopyPolicy(settings, CallKind.BARRIER), landing, new Reducer(2));
+        rank, links, new ZeroCopyPolicy(settings, CallKind.BARRIER), receiveBuffer, new Reducer(2));
   }
 
   Link link(int peer, int channel) {
@@ -34,7 +34,7 @@ record ChannelResources(
 
   @Override
   public void close() {
-    landing.close();
-    pair.close();
+    receiveBuffer.close();
+    reducer.close();
   }
 }

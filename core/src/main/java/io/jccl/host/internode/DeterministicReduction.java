@@ -8,7 +8,7 @@ import io.jccl.call.CallKind;
 import io.jccl.call.ReduceOpKind;
 import io.jccl.host.HostContext;
 import io.jccl.host.SegmentCopy;
-import io.jccl.host.internode.ScheduleExecutor.Crew;
+import io.jccl.host.internode.ScheduleExecutor.Participants;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.plan.Plan;
@@ -21,14 +21,15 @@ import java.lang.foreign.MemorySegment;
  * brings each rank one share of every input, each rank reduces its shares in rank order, and the
  * results are gathered.
  */
-final class DeterministicReduction extends PipelinedCollective<DeterministicReduction.Fold> {
+final class DeterministicReduction
+    extends PipelinedCollective<DeterministicReduction.ReductionSlot> {
   /** A slot with buffers for the shares that it sends and receives. */
-  static final class Fold extends Track {
+  static final class ReductionSlot extends PipelineSlot {
     final Workspace outgoing = new Workspace(Region::local);
     final Workspace incoming = new Workspace(Region::local);
-    boolean folded;
+    boolean reduced;
 
-    Fold(ScheduleExecutor executor) {
+    ReductionSlot(ScheduleExecutor executor) {
       super(executor);
     }
 
@@ -43,95 +44,99 @@ final class DeterministicReduction extends PipelinedCollective<DeterministicRedu
   private final Reducer reducer;
   private Plan plan;
 
-  DeterministicReduction(HostContext context, ChannelResources shop, Planner planner) {
-    super(context, shop, planner);
+  DeterministicReduction(HostContext context, ChannelResources resources, Planner planner) {
+    super(context, resources, planner);
     reducer = new Reducer(size);
     plan = planner.plan(CallKind.BARRIER, 0);
   }
 
   /** Whether another order of reduction could give different bits. */
-  boolean matters(Call call) {
+  boolean isOrderSensitive(Call call) {
     boolean isOneStep = size == 2 && (call.op == ReduceOpKind.SUM || call.op == ReduceOpKind.PROD);
     boolean selects = call.op == ReduceOpKind.MIN || call.op == ReduceOpKind.MAX;
     return call.kind.reduces() && call.type.isFloatingPoint() && !selects && !isOneStep;
   }
 
   @Override
-  Fold newTrack(int index) {
-    return new Fold(
-        new ScheduleExecutor(shop, new Crew(size, shop.rank(), rank -> rank), index, 1));
+  ReductionSlot newSlot(int index) {
+    return new ReductionSlot(
+        new ScheduleExecutor(
+            resources, new Participants(size, resources.rank(), rank -> rank), index, 1));
   }
 
   @Override
   public void start(Call call) {
-    plan = choose(call, CallKind.ALL_TO_ALL, bytesOf(call));
-    cut(call, plan, plan.channels());
+    plan = choosePlan(call, CallKind.ALL_TO_ALL, bytesOf(call));
+    cutIntoSegments(call, plan, plan.channels());
   }
 
   @Override
-  boolean startCrossing(Fold fold) {
-    long share = shareBytes(fold);
-    long block = blockBytes(fold);
-    HostBuffer outgoing = fold.outgoing.atLeast(size * block);
+  boolean startExchange(ReductionSlot slot) {
+    long share = shareBytes(slot);
+    long block = blockBytes(slot);
+    HostBuffer outgoing = slot.outgoing.atLeast(size * block);
     MemorySegment send = ((HostBuffer) requireNonNull(call.send)).memory();
     for (int rank = 0; rank < size; rank++) {
       long offset = rank * (hasParts(call.kind) ? call.bytes() : share);
-      long bytes = hasParts(call.kind) ? share : Math.min(share, fold.bytes - offset);
-      SegmentCopy.copy(send, fold.at + offset, outgoing.memory(), rank * block, bytes);
+      long bytes = hasParts(call.kind) ? share : Math.min(share, slot.bytes - offset);
+      SegmentCopy.copy(send, slot.offset + offset, outgoing.memory(), rank * block, bytes);
       if (block > share) {
         outgoing.memory().set(JAVA_DOUBLE_UNALIGNED, rank * block + share, call.scalar);
       }
     }
-    fold.folded = false;
-    run(fold, CallKind.ALL_TO_ALL, plan, block, fold.incoming.atLeast(size * block));
+    slot.reduced = false;
+    startSchedule(slot, CallKind.ALL_TO_ALL, plan, block, slot.incoming.atLeast(size * block));
     return true;
   }
 
   @Override
-  Progress pollCrossing(Fold fold) {
-    Progress progress = fold.executor.poll();
-    if (progress != Progress.DONE || fold.folded) {
+  Progress pollExchange(ReductionSlot slot) {
+    Progress progress = slot.executor.poll();
+    if (progress != Progress.DONE || slot.reduced) {
       return progress;
     }
-    fold.folded = true;
-    long share = shareBytes(fold);
+    slot.reduced = true;
+    long share = shareBytes(slot);
     if (call.kind == CallKind.REDUCE_SCATTER) {
-      fold(fold, (HostBuffer) requireNonNull(call.recv), fold.at);
+      reduceShares(slot, (HostBuffer) requireNonNull(call.recv), slot.offset);
       return Progress.DONE;
     }
-    HostBuffer results = fold.outgoing.atLeast(0);
-    fold(fold, results, shop.rank() * share);
+    HostBuffer results = slot.outgoing.atLeast(0);
+    reduceShares(slot, results, resources.rank() * share);
     CallKind gather = call.kind == CallKind.REDUCE ? CallKind.GATHER : CallKind.ALL_GATHER;
-    run(fold, gather, planner.plan(gather, bytesOf(call)), share, results);
+    startSchedule(slot, gather, planner.plan(gather, bytesOf(call)), share, results);
     return Progress.MOVED;
   }
 
   @Override
-  void finish(Fold fold) {
+  void finish(ReductionSlot slot) {
     if (call.kind != CallKind.REDUCE_SCATTER && call.recv instanceof HostBuffer recv) {
-      SegmentCopy.copy(fold.outgoing.atLeast(0).memory(), 0, recv.memory(), fold.at, fold.bytes);
+      SegmentCopy.copy(
+          slot.outgoing.atLeast(0).memory(), 0, recv.memory(), slot.offset, slot.bytes);
     }
   }
 
-  private void run(Fold fold, CallKind kind, Plan how, long blockBytes, HostBuffer output) {
-    CallSegment segment = fold.executor.load(kind, how.algorithm(), kind.hasRoot() ? call.peer : 0);
-    segment.describe(call, call.type, ReduceOpKind.SUM, kind != CallKind.ALL_TO_ALL);
+  private void startSchedule(
+      ReductionSlot slot, CallKind kind, Plan exchangePlan, long blockBytes, HostBuffer output) {
+    CallSegment segment =
+        slot.executor.load(kind, exchangePlan.algorithm(), kind.hasRoot() ? call.peer : 0);
+    segment.setCall(call, call.type, ReduceOpKind.SUM, kind != CallKind.ALL_TO_ALL);
     segment.cutIntoParts(blockBytes, null);
-    segment.input.packed(fold.outgoing.atLeast(0), 0);
-    segment.output.packed(output, 0);
-    fold.executor.begin();
+    segment.input.setContiguous(slot.outgoing.atLeast(0), 0);
+    segment.output.setContiguous(output, 0);
+    slot.executor.begin();
   }
 
-  private void fold(Fold fold, HostBuffer into, long at) {
-    long share = shareBytes(fold);
-    long block = blockBytes(fold);
-    MemorySegment shares = fold.incoming.atLeast(0).memory();
+  private void reduceShares(ReductionSlot slot, HostBuffer into, long offset) {
+    long share = shareBytes(slot);
+    long block = blockBytes(slot);
+    MemorySegment shares = slot.incoming.atLeast(0).memory();
     for (int rank = 0; rank < size && share > 0; rank++) {
       double scalar = block > share ? shares.get(JAVA_DOUBLE_UNALIGNED, rank * block + share) : 1;
-      reducer.source(rank, shares, rank * block, scalar);
+      reducer.setInput(rank, shares, rank * block, scalar);
     }
     if (share > 0) {
-      reducer.reduce(call.type, call.op, into.memory(), at, share / call.type.byteSize());
+      reducer.reduce(call.type, call.op, into.memory(), offset, share / call.type.byteSize());
     }
   }
 
@@ -139,16 +144,18 @@ final class DeterministicReduction extends PipelinedCollective<DeterministicRedu
    * Returns how much of a segment each rank reduces. Shares that extend past the segment's end are
    * padded.
    */
-  private long shareBytes(Fold fold) {
-    int each = call.type.byteSize();
-    return hasParts(call.kind) ? fold.bytes : Math.ceilDiv(fold.bytes / each, size) * each;
+  private long shareBytes(ReductionSlot slot) {
+    int elementBytes = call.type.byteSize();
+    return hasParts(call.kind)
+        ? slot.bytes
+        : Math.ceilDiv(slot.bytes / elementBytes, size) * elementBytes;
   }
 
   /**
    * Returns the size of a share on the wire, where its rank's scalar follows it if the op has one.
    */
-  private long blockBytes(Fold fold) {
-    return shareBytes(fold) + (call.op == ReduceOpKind.PRE_MUL_SUM ? Double.BYTES : 0);
+  private long blockBytes(ReductionSlot slot) {
+    return shareBytes(slot) + (call.op == ReduceOpKind.PRE_MUL_SUM ? Double.BYTES : 0);
   }
 
   @Override

@@ -3,63 +3,67 @@ package io.jccl.host.internode;
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
 import io.jccl.host.HostContext;
-import io.jccl.host.internode.ScheduleExecutor.Crew;
+import io.jccl.host.internode.ScheduleExecutor.Participants;
 import io.jccl.memory.AbstractBuffer;
 import io.jccl.plan.Plan;
 import io.jccl.plan.Planner;
 import org.jspecify.annotations.Nullable;
 
 /** Runs a schedule among all ranks, directly on the user's buffers. */
-final class FlatCollective extends PipelinedCollective<PipelinedCollective.Track> {
+final class FlatCollective extends PipelinedCollective<PipelinedCollective.PipelineSlot> {
   private CallKind kind = CallKind.BARRIER;
   private Plan plan;
 
-  FlatCollective(HostContext context, ChannelResources shop, Planner planner) {
-    super(context, shop, planner);
+  FlatCollective(HostContext context, ChannelResources resources, Planner planner) {
+    super(context, resources, planner);
     plan = planner.plan(kind, 0);
   }
 
   @Override
-  Track newTrack(int index) {
-    return new Track(
-        new ScheduleExecutor(shop, new Crew(size, shop.rank(), rank -> rank), index, 1));
+  PipelineSlot newSlot(int index) {
+    return new PipelineSlot(
+        new ScheduleExecutor(
+            resources, new Participants(size, resources.rank(), rank -> rank), index, 1));
   }
 
   @Override
   public void start(Call call) {
     kind = call.kind == CallKind.ALL_TO_ALL_UNEVEN ? CallKind.BARRIER : call.kind;
-    plan = choose(call, kind, bytesOf(call));
-    cut(call, plan, plan.channels());
+    plan = choosePlan(call, kind, bytesOf(call));
+    cutIntoSegments(call, plan, plan.channels());
   }
 
   @Override
-  boolean startCrossing(Track track) {
-    CallSegment segment = track.executor.load(kind, plan.algorithm(), call.peer);
-    segment.describe(call, call.type, call.op, call.inPlace);
+  boolean startExchange(PipelineSlot slot) {
+    CallSegment segment = slot.executor.load(kind, plan.algorithm(), call.peer);
+    segment.setCall(call, call.type, call.op, call.inPlace);
     if (hasParts(kind)) {
-      segment.cutIntoParts(track.bytes, null);
-      place(
-          segment.input, call.send, track, kind == CallKind.ALL_GATHER || kind == CallKind.GATHER);
-      place(
+      segment.cutIntoParts(slot.bytes, null);
+      setLayout(
+          segment.input, call.send, slot, kind == CallKind.ALL_GATHER || kind == CallKind.GATHER);
+      setLayout(
           segment.output,
           call.recv,
-          track,
+          slot,
           kind == CallKind.REDUCE_SCATTER || kind == CallKind.SCATTER);
     } else {
-      segment.cutEvenly(track.bytes);
-      segment.input.packed(call.send, track.at);
-      segment.output.packed(call.recv, track.at);
+      segment.cutEvenly(slot.bytes);
+      segment.input.setContiguous(call.send, slot.offset);
+      segment.output.setContiguous(call.recv, slot.offset);
     }
-    track.executor.begin();
+    slot.executor.begin();
     return true;
   }
 
-  private void place(
-      CallSegment.Area area, @Nullable AbstractBuffer buffer, Track track, boolean isOnePart) {
+  private void setLayout(
+      CallSegment.BlockLayout layout,
+      @Nullable AbstractBuffer buffer,
+      PipelineSlot slot,
+      boolean isOnePart) {
     if (isOnePart) {
-      area.single(buffer, track.at, shop.rank());
+      layout.setSingleBlock(buffer, slot.offset, resources.rank());
     } else {
-      area.spread(buffer, track.at, call.bytes());
+      layout.setStrided(buffer, slot.offset, call.bytes());
     }
   }
 }

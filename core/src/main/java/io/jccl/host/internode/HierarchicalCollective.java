@@ -13,7 +13,7 @@ import io.jccl.call.ReduceOpKind;
 import io.jccl.host.HostContext;
 import io.jccl.host.SegmentCopy;
 import io.jccl.host.direct.DirectCollective;
-import io.jccl.host.internode.ScheduleExecutor.Crew;
+import io.jccl.host.internode.ScheduleExecutor.Participants;
 import io.jccl.memory.AbstractBuffer;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
@@ -40,23 +40,23 @@ import org.jspecify.annotations.Nullable;
  * first few local ranks take turns as the leader. In a staging buffer, the parts are ordered by
  * their ranks' positions in the layout, so that those of one machine are contiguous.
  */
-final class HierarchicalCollective extends PipelinedCollective<HierarchicalCollective.Rail> {
+final class HierarchicalCollective extends PipelinedCollective<HierarchicalCollective.LeaderSlot> {
   /** A slot whose exchange is run by the same local rank on every machine. */
-  static final class Rail extends Track {
-    final int seat;
-    final Workspace hold;
+  static final class LeaderSlot extends PipelineSlot {
+    final int leader;
+    final Workspace staging;
     final Workspace compressed = new Workspace(Region::local);
 
-    Rail(ScheduleExecutor executor, int seat, LocalPeers localPeers) {
+    LeaderSlot(ScheduleExecutor executor, int leader, LocalPeers localPeers) {
       super(executor);
-      this.seat = seat;
-      hold = new Workspace(localPeers::allocate);
+      this.leader = leader;
+      staging = new Workspace(localPeers::allocate);
     }
 
     @Override
     public void close() {
       super.close();
-      hold.close();
+      staging.close();
       compressed.close();
     }
   }
@@ -66,33 +66,33 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
   private final RankLayout layout;
   private final int machine;
   private final int[] starts;
-  private final int rails;
-  private final int mostChannels;
+  private final int leaders;
+  private final int maxChannels;
   private final boolean mayCompress;
   private final BFloat16Codec codec = new BFloat16Codec();
-  private final Average mean;
+  private final Average average;
 
   /** This rank's own copy of all parts of a segment, ordered by position. */
   private final Workspace parts;
 
   /** The current direct collective. It carries the signature of the whole call. */
-  private final Call inner = new Call();
+  private final Call localCall = new Call();
 
   private Plan plan;
   private boolean compresses;
 
   HierarchicalCollective(
-      HostContext context, ChannelResources shop, Planner planner, DirectCollective direct) {
-    super(context, shop, planner);
+      HostContext context, ChannelResources resources, Planner planner, DirectCollective direct) {
+    super(context, resources, planner);
     this.direct = direct;
     localPeers = context.peers().localPeers();
     layout = context.peers().layout();
-    machine = layout.machineOf(shop.rank());
+    machine = layout.machineOf(resources.rank());
     starts = IntStream.rangeClosed(0, layout.machines()).map(layout::startOf).toArray();
-    rails = ClusterShape.of(layout.ranksPerMachine()).rails();
+    leaders = ClusterShape.of(layout.ranksPerMachine()).leadersPerMachine();
     mayCompress = context.settings().get(Settings.COMPRESSION) == Compression.BF16;
-    mostChannels = context.settings().channels(Integer.MAX_VALUE);
-    mean = new Average(size);
+    maxChannels = context.settings().channels(Integer.MAX_VALUE);
+    average = new Average(size);
     parts = new Workspace(localPeers::allocate);
     plan = planner.plan(CallKind.BARRIER, 0);
   }
@@ -110,7 +110,7 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
         && call.kind.reduces()
         && call.type == DataType.FLOAT32
         && opBetweenMachines(call) == ReduceOpKind.SUM
-        && bytesOf(call) >= Compression.LEAST_BYTES;
+        && bytesOf(call) >= Compression.MIN_BYTES;
   }
 
   private static ReduceOpKind opBetweenMachines(Call call) {
@@ -124,94 +124,100 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
   }
 
   @Override
-  Rail newTrack(int index) {
-    int seat = index % rails;
-    Crew crew = new Crew(layout.machines(), machine, other -> layout.rankAt(other, seat));
-    return new Rail(new ScheduleExecutor(shop, crew, index, rails), seat, localPeers);
+  LeaderSlot newSlot(int index) {
+    int leader = index % leaders;
+    Participants crew =
+        new Participants(layout.machines(), machine, other -> layout.rankAt(other, leader));
+    return new LeaderSlot(
+        new ScheduleExecutor(resources, crew, index, leaders), leader, localPeers);
   }
 
   @Override
   public void start(Call call) {
     compresses = compresses(call);
-    plan = choose(call, kindOf(call), bytesOf(call) / (compresses ? 2 : 1));
+    plan = choosePlan(call, kindOf(call), bytesOf(call) / (compresses ? 2 : 1));
     // More segments in flight keep the network busy while others are being converted.
-    int channels = compresses ? Math.min(2 * plan.channels(), mostChannels) : plan.channels();
-    cut(call, plan, channels * rails);
+    int channels = compresses ? Math.min(2 * plan.channels(), maxChannels) : plan.channels();
+    cutIntoSegments(call, plan, channels * leaders);
   }
 
   @Override
-  void startOpening(Rail rail) {
-    HostBuffer hold = holds(rail) ? hold(rail) : null;
+  void startPrologue(LeaderSlot slot) {
+    HostBuffer staging = isLeader(slot) ? staging(slot) : null;
     switch (call.kind) {
-      case ALL_REDUCE, REDUCE -> reduceInto(hold, rail, call.send, rail.at);
-      case REDUCE_SCATTER -> reduceInto(hold, rail, pack(rail), 0);
+      case ALL_REDUCE, REDUCE -> reduceInto(staging, slot, call.send, slot.offset);
+      case REDUCE_SCATTER -> reduceInto(staging, slot, pack(slot), 0);
       case ALL_GATHER -> {
-        prepare(CallKind.GATHER, rail.seat, call.send, hold);
-        direct.start(inner, rail.bytes, rail.at, starts[machine] * rail.bytes);
+        prepare(CallKind.GATHER, slot.leader, call.send, staging);
+        direct.start(localCall, slot.bytes, slot.offset, starts[machine] * slot.bytes);
       }
       default -> {
-        prepare(BROADCAST, hasRoot() ? layout.localRankOf(call.peer) : 0, call.send, hold);
-        direct.start(inner, hasRoot() ? rail.bytes : 0, rail.at, 0);
+        prepare(BROADCAST, hasRoot() ? layout.localRankOf(call.peer) : 0, call.send, staging);
+        direct.start(localCall, hasRoot() ? slot.bytes : 0, slot.offset, 0);
       }
     }
   }
 
   private void reduceInto(
-      @Nullable HostBuffer hold, Rail rail, @Nullable AbstractBuffer data, long at) {
-    prepare(REDUCE, rail.seat, data, hold);
-    inner.op = call.op;
-    inner.scalar = call.scalar;
+      @Nullable HostBuffer staging, LeaderSlot slot, @Nullable AbstractBuffer data, long offset) {
+    prepare(REDUCE, slot.leader, data, staging);
+    localCall.op = call.op;
+    localCall.scalar = call.scalar;
     if (call.op == ReduceOpKind.AVG) {
-      inner.op = call.type.isFloatingPoint() ? ReduceOpKind.PRE_MUL_SUM : ReduceOpKind.SUM;
-      inner.scalar = mean.scalar();
+      localCall.op = call.type.isFloatingPoint() ? ReduceOpKind.PRE_MUL_SUM : ReduceOpKind.SUM;
+      localCall.scalar = average.scalar();
     }
-    direct.start(inner, wholeBytes(rail), at, 0);
+    direct.start(localCall, segmentBytes(slot), offset, 0);
   }
 
   @Override
-  boolean startCrossing(Rail rail) {
-    forget();
-    if (!holds(rail)) {
+  boolean startExchange(LeaderSlot slot) {
+    clearBuffers();
+    if (!isLeader(slot)) {
       return false;
     }
-    HostBuffer data = hold(rail);
-    long bytes = compresses ? rail.bytes / 2 : rail.bytes;
+    HostBuffer data = staging(slot);
+    long bytes = compresses ? slot.bytes / 2 : slot.bytes;
     if (compresses) {
-      data = rail.compressed.atLeast(wholeBytes(rail) / 2);
-      codec.narrow(hold(rail).memory(), data.memory(), wholeBytes(rail) / Float.BYTES);
+      data = slot.compressed.atLeast(segmentBytes(slot) / 2);
+      codec.narrow(staging(slot).memory(), data.memory(), segmentBytes(slot) / Float.BYTES);
     }
     CallSegment segment =
-        rail.executor.load(kindOf(call), plan.algorithm(), layout.machineOf(call.peer));
-    segment.describe(
+        slot.executor.load(kindOf(call), plan.algorithm(), layout.machineOf(call.peer));
+    segment.setCall(
         call, compresses ? DataType.BFLOAT16 : call.type, opBetweenMachines(call), true);
     if (hasParts(call.kind)) {
       segment.cutIntoParts(bytes, starts);
     } else {
       segment.cutEvenly(bytes);
     }
-    segment.input.packed(data, 0);
-    segment.output.packed(data, 0);
-    rail.executor.begin();
+    segment.input.setContiguous(data, 0);
+    segment.output.setContiguous(data, 0);
+    slot.executor.begin();
     return true;
   }
 
   @Override
-  void startClosing(Rail rail) {
-    HostBuffer hold = holds(rail) ? hold(rail) : null;
+  void startEpilogue(LeaderSlot slot) {
+    HostBuffer staging = isLeader(slot) ? staging(slot) : null;
     if (call.kind == REDUCE_SCATTER) {
-      long at = starts[machine] * rail.bytes;
-      restore(rail, at, localPeers.size() * rail.bytes);
-      prepare(CallKind.SCATTER, rail.seat, hold, call.recv);
-      direct.start(inner, rail.bytes, at, rail.at);
+      long offset = starts[machine] * slot.bytes;
+      postProcess(slot, offset, localPeers.size() * slot.bytes);
+      prepare(CallKind.SCATTER, slot.leader, staging, call.recv);
+      direct.start(localCall, slot.bytes, offset, slot.offset);
     } else if (call.kind == ALL_GATHER) {
-      prepare(BROADCAST, rail.seat, hold, holds(rail) ? null : parts.atLeast(wholeBytes(rail)));
-      direct.start(inner, wholeBytes(rail), 0, 0);
+      prepare(
+          BROADCAST,
+          slot.leader,
+          staging,
+          isLeader(slot) ? null : parts.atLeast(segmentBytes(slot)));
+      direct.start(localCall, segmentBytes(slot), 0, 0);
     } else {
-      long bytes = call.kind == REDUCE && !hasRoot() ? 0 : rail.bytes;
+      long bytes = call.kind == REDUCE && !hasRoot() ? 0 : slot.bytes;
       boolean isSource = call.kind == BROADCAST && call.inPlace;
-      restore(rail, 0, bytes);
-      prepare(BROADCAST, rail.seat, hold, isSource ? null : call.recv);
-      direct.start(inner, bytes, 0, rail.at);
+      postProcess(slot, 0, bytes);
+      prepare(BROADCAST, slot.leader, staging, isSource ? null : call.recv);
+      direct.start(localCall, bytes, 0, slot.offset);
     }
   }
 
@@ -219,62 +225,62 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
    * Turns the exchanged data in this range of the staging buffer into the call's result:
    * decompresses it, and divides an average.
    */
-  private void restore(Rail rail, long at, long bytes) {
-    if (holds(rail) && compresses) {
+  private void postProcess(LeaderSlot slot, long offset, long bytes) {
+    if (isLeader(slot) && compresses) {
       codec.widen(
-          rail.compressed.atLeast(0).memory(),
-          hold(rail).memory(),
-          at / Float.BYTES,
+          slot.compressed.atLeast(0).memory(),
+          staging(slot).memory(),
+          offset / Float.BYTES,
           bytes / Float.BYTES);
     }
-    if (holds(rail) && call.op == ReduceOpKind.AVG) {
-      mean.divide(call.type, hold(rail).memory(), at, bytes);
+    if (isLeader(slot) && call.op == ReduceOpKind.AVG) {
+      average.divide(call.type, staging(slot).memory(), offset, bytes);
     }
   }
 
   @Override
-  void finish(Rail rail) {
-    forget();
+  void finish(LeaderSlot slot) {
+    clearBuffers();
     if (call.kind == ALL_GATHER) {
-      MemorySegment all = (holds(rail) ? hold(rail) : parts.atLeast(0)).memory();
+      MemorySegment all = (isLeader(slot) ? staging(slot) : parts.atLeast(0)).memory();
       MemorySegment recv = ((HostBuffer) requireNonNull(call.recv)).memory();
       for (int rank = 0; rank < size; rank++) {
         SegmentCopy.copy(
             all,
-            layout.positionOf(rank) * rail.bytes,
+            layout.positionOf(rank) * slot.bytes,
             recv,
-            rank * call.bytes() + rail.at,
-            rail.bytes);
+            rank * call.bytes() + slot.offset,
+            slot.bytes);
       }
     }
   }
 
-  private HostBuffer pack(Rail rail) {
-    HostBuffer all = parts.atLeast(wholeBytes(rail));
+  private HostBuffer pack(LeaderSlot slot) {
+    HostBuffer all = parts.atLeast(segmentBytes(slot));
     MemorySegment send = ((HostBuffer) requireNonNull(call.send)).memory();
     for (int rank = 0; rank < size; rank++) {
       SegmentCopy.copy(
           send,
-          rank * call.bytes() + rail.at,
+          rank * call.bytes() + slot.offset,
           all.memory(),
-          layout.positionOf(rank) * rail.bytes,
-          rail.bytes);
+          layout.positionOf(rank) * slot.bytes,
+          slot.bytes);
     }
     return all;
   }
 
   private void prepare(
       CallKind kind, int root, @Nullable AbstractBuffer send, @Nullable AbstractBuffer recv) {
-    inner.reset(kind, call.type, ReduceOpKind.SUM, root);
-    inner.signature = call.signature;
-    inner.count = call.count;
-    inner.send = send;
-    inner.recv = recv;
+    localCall.reset(kind, call.type, ReduceOpKind.SUM, root);
+    localCall.signature = call.signature;
+    localCall.count = call.count;
+    localCall.send = send;
+    localCall.recv = recv;
   }
 
-  private void forget() {
-    inner.send = null;
-    inner.recv = null;
+  private void clearBuffers() {
+    localCall.send = null;
+    localCall.recv = null;
   }
 
   @Override
@@ -287,16 +293,16 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
     return direct.awaits(rank);
   }
 
-  private boolean holds(Rail rail) {
-    return rail.seat == localPeers.localRank();
+  private boolean isLeader(LeaderSlot slot) {
+    return slot.leader == localPeers.localRank();
   }
 
-  private HostBuffer hold(Rail rail) {
-    return rail.hold.atLeast(wholeBytes(rail));
+  private HostBuffer staging(LeaderSlot slot) {
+    return slot.staging.atLeast(segmentBytes(slot));
   }
 
-  private long wholeBytes(Rail rail) {
-    return rail.bytes * (hasParts(call.kind) ? size : 1);
+  private long segmentBytes(LeaderSlot slot) {
+    return slot.bytes * (hasParts(call.kind) ? size : 1);
   }
 
   /** Whether the call's root is on this machine. */
@@ -308,6 +314,6 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
   public void close() {
     super.close();
     parts.close();
-    mean.close();
+    average.close();
   }
 }

@@ -16,51 +16,52 @@ import org.jspecify.annotations.Nullable;
  * the call's signature.
  */
 public final class InterNodeCollectives implements AutoCloseable {
-  private final ChannelResources shop;
+  private final ChannelResources resources;
   private final boolean isFlat;
   private final FlatCollective flat;
-  private final HierarchicalCollective layered;
-  private final @Nullable DeterministicReduction ordered;
+  private final HierarchicalCollective hierarchical;
+  private final @Nullable DeterministicReduction deterministic;
   private final AlgoWarnings warnings;
 
   public InterNodeCollectives(HostContext context, Links links, DirectCollective direct) {
     Settings settings = context.settings();
     RankLayout layout = context.peers().layout();
-    shop = ChannelResources.of(context.peers().rank(), links, settings);
+    resources = ChannelResources.of(context.peers().rank(), links, settings);
     isFlat = layout.machines() == layout.size();
     Planner planner = new Planner(settings, ClusterShape.of(layout.ranksPerMachine()));
-    Planner ofRanks = isFlat ? planner : new Planner(settings, ClusterShape.even(layout.size(), 1));
-    flat = new FlatCollective(context, shop, planner);
-    layered = new HierarchicalCollective(context, shop, planner, direct);
-    ordered =
+    Planner flatPlanner =
+        isFlat ? planner : new Planner(settings, ClusterShape.uniform(layout.size(), 1));
+    flat = new FlatCollective(context, resources, planner);
+    hierarchical = new HierarchicalCollective(context, resources, planner, direct);
+    deterministic =
         settings.get(Settings.DETERMINISTIC)
-            ? new DeterministicReduction(context, shop, ofRanks)
+            ? new DeterministicReduction(context, resources, flatPlanner)
             : null;
     warnings = new AlgoWarnings(context);
   }
 
   public Operation barrier() {
-    return isFlat ? flat : layered;
+    return isFlat ? flat : hierarchical;
   }
 
   public Operation of(Call call) {
-    if (ordered != null && ordered.matters(call)) {
-      warnings.ordered(call.kind);
-      return ordered;
+    if (deterministic != null && deterministic.isOrderSensitive(call)) {
+      warnings.onDeterministicCall(call.kind);
+      return deterministic;
     }
-    warnings.planned(call.kind);
+    warnings.onPlannedCall(call.kind);
     return switch (call.kind) {
       case ALL_TO_ALL, GATHER, SCATTER -> flat; // a hierarchy would send no fewer bytes
-      default -> isFlat && !layered.transforms(call) ? flat : layered;
+      default -> isFlat && !hierarchical.transforms(call) ? flat : hierarchical;
     };
   }
 
   @Override
   public void close() {
-    try (shop;
+    try (resources;
         flat;
-        layered;
-        ordered) {
+        hierarchical;
+        deterministic) {
       // The try statement closes each of them, even if one throws.
     }
   }

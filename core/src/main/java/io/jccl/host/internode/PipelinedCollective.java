@@ -21,19 +21,19 @@ import java.util.Locale;
  * <p>All ranks run prologues and epilogues in the same order, whatever the timing: first one
  * prologue per slot, and then alternately an epilogue and a prologue.
  */
-abstract class PipelinedCollective<T extends PipelinedCollective.Track>
+abstract class PipelinedCollective<T extends PipelinedCollective.PipelineSlot>
     implements Operation, AutoCloseable {
   /** The executor and the state of one segment in flight. */
-  static class Track implements AutoCloseable {
+  static class PipelineSlot implements AutoCloseable {
     final ScheduleExecutor executor;
 
     /** The segment's offset in each part, and its length there. */
-    long at;
+    long offset;
 
     long bytes;
-    boolean crossing;
+    boolean exchanging;
 
-    Track(ScheduleExecutor executor) {
+    PipelineSlot(ScheduleExecutor executor) {
       this.executor = executor;
     }
 
@@ -46,49 +46,49 @@ abstract class PipelinedCollective<T extends PipelinedCollective.Track>
   private static final int CACHE_LINE = 64;
 
   final int size;
-  final ChannelResources shop;
+  final ChannelResources resources;
   final Planner planner;
   private final Log log;
-  private final List<T> tracks = new ArrayList<>();
+  private final List<T> slots = new ArrayList<>();
 
   Call call = new Call();
-  private long stretch;
-  private int width;
+  private long bytesPerPart;
+  private int slotCount;
   private long segments;
-  private long opened;
-  private long closed;
+  private long prologuesDone;
+  private long epiloguesDone;
 
   /** Whether a prologue or an epilogue is in progress. */
-  private boolean busy;
+  private boolean inLocalPhase;
 
-  PipelinedCollective(HostContext context, ChannelResources shop, Planner planner) {
-    this.shop = shop;
+  PipelinedCollective(HostContext context, ChannelResources resources, Planner planner) {
+    this.resources = resources;
     this.planner = planner;
     size = context.peers().size();
     log = context.log();
   }
 
-  abstract T newTrack(int index);
+  abstract T newSlot(int index);
 
   /** Starts a segment's prologue, which {@link #pollLocal} finishes. */
-  void startOpening(T track) {}
+  void startPrologue(T slot) {}
 
   /** Starts a segment's epilogue, which {@link #pollLocal} finishes. */
-  void startClosing(T track) {}
+  void startEpilogue(T slot) {}
 
   Progress pollLocal() {
     return Progress.DONE;
   }
 
   /** Starts a segment's exchange. Returns false if another local rank runs it. */
-  abstract boolean startCrossing(T track);
+  abstract boolean startExchange(T slot);
 
-  Progress pollCrossing(T track) {
-    return track.executor.poll();
+  Progress pollExchange(T slot) {
+    return slot.executor.poll();
   }
 
   /** Runs after a segment's epilogue. */
-  void finish(T track) {}
+  void finish(T slot) {}
 
   /** Whether the call's larger buffer has a part for each rank. */
   static boolean hasParts(CallKind kind) {
@@ -104,81 +104,84 @@ abstract class PipelinedCollective<T extends PipelinedCollective.Track>
    * Returns the plan for a call whose exchange is a collective of this kind and size, and logs the
    * choice.
    */
-  final Plan choose(Call call, CallKind kind, long bytes) {
+  final Plan choosePlan(Call call, CallKind kind, long bytes) {
     Plan plan = planner.plan(kind, bytes);
-    if (log.logs(LogSubsystem.TUNING)) {
-      String decider = planner.decider(kind, bytes);
-      log.info(LogSubsystem.TUNING, describeChoice(call.kind, bytesOf(call), plan, decider));
+    if (log.isEnabled(LogSubsystem.TUNING)) {
+      String chosenBy = planner.chosenBy(kind, bytes);
+      log.info(LogSubsystem.TUNING, describeChoice(call.kind, bytesOf(call), plan, chosenBy));
     }
     return plan;
   }
 
   /** Cuts a call into segments as planned, and sets up at most {@code maxSlots} slots for them. */
-  final void cut(Call call, Plan plan, int mostTracks) {
+  final void cutIntoSegments(Call call, Plan plan, int maxSlots) {
     this.call = call;
-    shop.zeroCopy().switchTo(call.kind);
-    long most = plan.segmentBytes() / (hasParts(call.kind) ? size : 1);
-    stretch = most < CACHE_LINE ? Math.max(Long.BYTES, most & -Long.BYTES) : most & -CACHE_LINE;
-    segments = Math.max(1, Math.ceilDiv(call.bytes(), stretch));
-    width = (int) Math.min(segments, mostTracks);
-    while (tracks.size() < width) {
-      tracks.add(newTrack(tracks.size()));
+    resources.zeroCopy().switchTo(call.kind);
+    long maxBytes = plan.segmentBytes() / (hasParts(call.kind) ? size : 1);
+    bytesPerPart =
+        maxBytes < CACHE_LINE
+            ? Math.max(Long.BYTES, maxBytes & -Long.BYTES)
+            : maxBytes & -CACHE_LINE;
+    segments = Math.max(1, Math.ceilDiv(call.bytes(), bytesPerPart));
+    slotCount = (int) Math.min(segments, maxSlots);
+    while (slots.size() < slotCount) {
+      slots.add(newSlot(slots.size()));
     }
-    opened = 0;
-    closed = 0;
+    prologuesDone = 0;
+    epiloguesDone = 0;
   }
 
   @Override
   public final Progress poll() {
-    boolean moved = pollOpening();
-    for (long segment = closed; segment < opened; segment++) {
-      T track = trackOf(segment);
-      if (track.crossing) {
-        Progress progress = pollCrossing(track);
+    boolean moved = pollPrologue();
+    for (long segment = epiloguesDone; segment < prologuesDone; segment++) {
+      T slot = slotOf(segment);
+      if (slot.exchanging) {
+        Progress progress = pollExchange(slot);
         moved |= progress != Progress.IDLE;
-        track.crossing = progress != Progress.DONE;
+        slot.exchanging = progress != Progress.DONE;
       }
     }
-    moved |= pollClosing();
-    return closed == segments ? Progress.DONE : moved ? Progress.MOVED : Progress.IDLE;
+    moved |= pollEpilogue();
+    return epiloguesDone == segments ? Progress.DONE : moved ? Progress.MOVED : Progress.IDLE;
   }
 
-  private boolean opensNext() {
-    return opened < segments && opened - closed < width;
+  private boolean isPrologueNext() {
+    return prologuesDone < segments && prologuesDone - epiloguesDone < slotCount;
   }
 
-  private boolean pollOpening() {
-    if (!opensNext()) {
+  private boolean pollPrologue() {
+    if (!isPrologueNext()) {
       return false;
     }
-    T track = trackOf(opened);
-    if (!busy) {
-      track.at = opened * stretch;
-      track.bytes = Math.min(stretch, call.bytes() - track.at);
-      startOpening(track);
+    T slot = slotOf(prologuesDone);
+    if (!inLocalPhase) {
+      slot.offset = prologuesDone * bytesPerPart;
+      slot.bytes = Math.min(bytesPerPart, call.bytes() - slot.offset);
+      startPrologue(slot);
     }
     Progress progress = pollLocal();
-    busy = progress != Progress.DONE;
-    if (!busy) {
-      track.crossing = startCrossing(track);
-      opened++;
+    inLocalPhase = progress != Progress.DONE;
+    if (!inLocalPhase) {
+      slot.exchanging = startExchange(slot);
+      prologuesDone++;
     }
     return progress != Progress.IDLE;
   }
 
-  private boolean pollClosing() {
-    T track = trackOf(closed);
-    if (opensNext() || track.crossing) {
+  private boolean pollEpilogue() {
+    T slot = slotOf(epiloguesDone);
+    if (isPrologueNext() || slot.exchanging) {
       return false;
     }
-    if (!busy) {
-      startClosing(track);
+    if (!inLocalPhase) {
+      startEpilogue(slot);
     }
     Progress progress = pollLocal();
-    busy = progress != Progress.DONE;
-    if (!busy) {
-      finish(track);
-      closed++;
+    inLocalPhase = progress != Progress.DONE;
+    if (!inLocalPhase) {
+      finish(slot);
+      epiloguesDone++;
     }
     return progress != Progress.IDLE;
   }
@@ -190,24 +193,24 @@ abstract class PipelinedCollective<T extends PipelinedCollective.Track>
 
   @Override
   public final boolean awaits(int rank) {
-    for (long segment = closed; segment < opened; segment++) {
-      if (trackOf(segment).crossing && trackOf(segment).executor.awaits(rank)) {
+    for (long segment = epiloguesDone; segment < prologuesDone; segment++) {
+      if (slotOf(segment).exchanging && slotOf(segment).executor.awaits(rank)) {
         return true;
       }
     }
-    return busy && awaitsLocally(rank);
+    return inLocalPhase && awaitsLocally(rank);
   }
 
-  private T trackOf(long segment) {
-    return tracks.get((int) (segment % width));
+  private T slotOf(long segment) {
+    return slots.get((int) (segment % slotCount));
   }
 
   @Override
   public void close() {
-    tracks.forEach(Track::close);
+    slots.forEach(PipelineSlot::close);
   }
 
-  private static String describeChoice(CallKind kind, long bytes, Plan plan, String decider) {
+  private static String describeChoice(CallKind kind, long bytes, Plan plan, String chosenBy) {
     String name = kind.toString();
     return "%s: %d Bytes -> Algo %s, %d channels, segments of %d Bytes, chosen by %s"
         .formatted(
@@ -216,6 +219,6 @@ abstract class PipelinedCollective<T extends PipelinedCollective.Track>
             plan.algorithm().name(),
             plan.channels(),
             plan.segmentBytes(),
-            decider);
+            chosenBy);
   }
 }

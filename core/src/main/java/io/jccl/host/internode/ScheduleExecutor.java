@@ -4,7 +4,7 @@ import io.jccl.call.CallKind;
 import io.jccl.call.Operation.Progress;
 import io.jccl.memory.Region;
 import io.jccl.schedule.Algorithm;
-import io.jccl.schedule.BlockRange.Area;
+import io.jccl.schedule.BlockRange.BufferArea;
 import io.jccl.schedule.Schedule;
 import java.util.List;
 import java.util.function.IntUnaryOperator;
@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class ScheduleExecutor implements AutoCloseable {
   /** The number of roots for which a bound schedule is cached, per collective and algorithm. */
-  private static final int ROOTS_KEPT = 16;
+  private static final int CACHED_ROOTS = 16;
 
   private static final int ALGORITHMS = Algorithm.values().length;
 
@@ -24,33 +24,33 @@ final class ScheduleExecutor implements AutoCloseable {
    * The ranks that run the schedules: how many they are, this rank's index among them, and the
    * communicator rank for each index.
    */
-  record Crew(int size, int self, IntUnaryOperator rankOf) {}
+  record Participants(int size, int self, IntUnaryOperator rankOf) {}
 
   @SuppressWarnings("ArrayRecordComponent")
-  private record Program(int root, int blocks, boolean usesScratch, BoundStep[] steps) {}
+  private record BoundSchedule(int root, int blocks, boolean usesScratch, BoundStep[] steps) {}
 
-  private final ChannelResources shop;
-  private final Crew crew;
-  private final int number;
+  private final ChannelResources resources;
+  private final Participants participants;
+  private final int channel;
   private final int tree;
   private final CallSegment segment = new CallSegment();
   private final Workspace scratch = new Workspace(Region::local);
-  private final @Nullable Program[] programs =
-      new Program[CallKind.values().length * ALGORITHMS * ROOTS_KEPT];
-  private Program program = new Program(0, 1, false, new BoundStep[0]);
+  private final @Nullable BoundSchedule[] cache =
+      new BoundSchedule[CallKind.values().length * ALGORITHMS * CACHED_ROOTS];
+  private BoundSchedule current = new BoundSchedule(0, 1, false, new BoundStep[0]);
   private int step;
 
   /**
    * Creates the executor for one slot of a pipeline. Slots alternate between the two trees,
    * whichever rank runs them.
    *
-   * @param rails how many ranks of a machine share the slots
+   * @param leaders how many ranks of a machine share the slots
    */
-  ScheduleExecutor(ChannelResources shop, Crew crew, int track, int rails) {
-    this.shop = shop;
-    this.crew = crew;
-    number = track / rails;
-    tree = track % 2;
+  ScheduleExecutor(ChannelResources resources, Participants participants, int slot, int leaders) {
+    this.resources = resources;
+    this.participants = participants;
+    channel = slot / leaders;
+    tree = slot % 2;
   }
 
   /**
@@ -58,55 +58,57 @@ final class ScheduleExecutor implements AutoCloseable {
    */
   CallSegment load(CallKind kind, Algorithm algorithm, int root) {
     int index =
-        (kind.ordinal() * ALGORITHMS + algorithm.ordinal()) * ROOTS_KEPT + root % ROOTS_KEPT;
-    Program known = programs[index];
-    if (known == null || known.root != root) {
-      known = bind(algorithm.schedule(kind, crew.size, crew.self, root, tree), root);
-      programs[index] = known;
+        (kind.ordinal() * ALGORITHMS + algorithm.ordinal()) * CACHED_ROOTS + root % CACHED_ROOTS;
+    BoundSchedule cached = cache[index];
+    if (cached == null || cached.root != root) {
+      cached =
+          bind(algorithm.schedule(kind, participants.size, participants.self, root, tree), root);
+      cache[index] = cached;
     }
-    program = known;
-    segment.blocks = known.blocks;
+    current = cached;
+    segment.blocks = cached.blocks;
     return segment;
   }
 
-  private Program bind(Schedule schedule, int root) {
+  private BoundSchedule bind(Schedule schedule, int root) {
     boolean usesScratch =
         schedule.steps().stream()
             .flatMap(List::stream)
-            .anyMatch(move -> move.into().area() == Area.SCRATCH);
+            .anyMatch(move -> move.into().area() == BufferArea.SCRATCH);
     BoundStep[] steps =
         schedule.steps().stream()
-            .map(moves -> new BoundStep(moves, shop, segment, number, crew.rankOf))
+            .map(moves -> new BoundStep(moves, resources, segment, channel, participants.rankOf))
             .toArray(BoundStep[]::new);
-    return new Program(root, schedule.blocks(), usesScratch, steps);
+    return new BoundSchedule(root, schedule.blocks(), usesScratch, steps);
   }
 
   void begin() {
-    segment.scratch.packed(program.usesScratch ? scratch.atLeast(segment.totalBytes()) : null, 0);
-    enter(0);
+    segment.scratch.setContiguous(
+        current.usesScratch ? scratch.atLeast(segment.totalBytes()) : null, 0);
+    enterStep(0);
   }
 
   Progress poll() {
     boolean moved = false;
-    for (; step < program.steps.length; enter(step + 1)) {
-      moved |= program.steps[step].poll();
-      if (!program.steps[step].isDone()) {
+    for (; step < current.steps.length; enterStep(step + 1)) {
+      moved |= current.steps[step].poll();
+      if (!current.steps[step].isDone()) {
         return moved ? Progress.MOVED : Progress.IDLE;
       }
       moved = true;
     }
-    segment.forget();
+    segment.clearBuffers();
     return Progress.DONE;
   }
 
   boolean awaits(int rank) {
-    return step < program.steps.length && program.steps[step].awaits(rank);
+    return step < current.steps.length && current.steps[step].awaits(rank);
   }
 
-  private void enter(int next) {
+  private void enterStep(int next) {
     step = next;
-    if (next < program.steps.length) {
-      program.steps[next].rewind();
+    if (next < current.steps.length) {
+      current.steps[next].reset();
     }
   }
 

@@ -10,7 +10,7 @@ import org.jspecify.annotations.Nullable;
  * A buffer for one segment. It is allocated on first use, and grows to the largest size requested.
  */
 final class Workspace implements AutoCloseable {
-  private static final long LEAST_BYTES = 4096;
+  private static final long MIN_BYTES = 4096;
 
   private final LongFunction<Region> allocate;
   private @Nullable HostBuffer buffer;
@@ -21,14 +21,14 @@ final class Workspace implements AutoCloseable {
 
   /** Returns the buffer, with at least this size. Its content is lost if it has to grow. */
   HostBuffer atLeast(long bytes) {
-    HostBuffer present = buffer;
-    if (present == null || present.bytes() < bytes) {
+    HostBuffer current = buffer;
+    if (current == null || current.bytes() < bytes) {
       close();
-      Region region = allocate.apply(Long.highestOneBit(2 * Math.max(bytes, LEAST_BYTES) - 1));
-      present = HostBuffer.owning(region, region.memory(), DataType.INT8);
-      buffer = present;
+      Region region = allocate.apply(Long.highestOneBit(2 * Math.max(bytes, MIN_BYTES) - 1));
+      current = HostBuffer.owning(region, region.memory(), DataType.INT8);
+      buffer = current;
     }
-    return present;
+    return current;
   }
 
   @Override

@@ -13,10 +13,10 @@ import java.util.List;
  * another empty collective. The last one makes every rank fail if any pair disagrees.
  */
 public final class AllToAllV implements Operation {
-  private enum Phase {
-    OPENING,
+  private enum AllToAllPhase {
+    ENTRY_BARRIER,
     TRANSFERS,
-    CLOSING
+    EXIT_BARRIER
   }
 
   private final Operation barrier;
@@ -25,10 +25,10 @@ public final class AllToAllV implements Operation {
   private final int size;
   private final List<Transfer> running = new ArrayList<>();
   private Call call = new Call();
-  private Phase phase = Phase.OPENING;
+  private AllToAllPhase phase = AllToAllPhase.ENTRY_BARRIER;
 
   /** How many bytes this rank has copied of the part that it sends to itself. */
-  private long ownBytes;
+  private long selfCopiedBytes;
 
   public AllToAllV(Operation barrier, Transfers transfers, int rank, int size) {
     this.barrier = barrier;
@@ -40,21 +40,21 @@ public final class AllToAllV implements Operation {
   @Override
   public void start(Call call) {
     this.call = call;
-    phase = Phase.OPENING;
+    phase = AllToAllPhase.ENTRY_BARRIER;
     barrier.start(call);
   }
 
   @Override
   public Progress poll() {
-    Progress progress = phase == Phase.TRANSFERS ? pollTransfers() : barrier.poll();
-    if (progress != Progress.DONE || phase == Phase.CLOSING) {
+    Progress progress = phase == AllToAllPhase.TRANSFERS ? pollTransfers() : barrier.poll();
+    if (progress != Progress.DONE || phase == AllToAllPhase.EXIT_BARRIER) {
       return progress;
     }
-    if (phase == Phase.OPENING) {
-      phase = Phase.TRANSFERS;
+    if (phase == AllToAllPhase.ENTRY_BARRIER) {
+      phase = AllToAllPhase.TRANSFERS;
       startTransfers();
     } else {
-      phase = Phase.CLOSING;
+      phase = AllToAllPhase.EXIT_BARRIER;
       barrier.start(call);
     }
     return Progress.MOVED;
@@ -64,10 +64,10 @@ public final class AllToAllV implements Operation {
     for (int step = 1; step < size; step++) {
       int to = (rank + step) % size;
       int from = (rank + size - step) % size;
-      run(transfers.end(to, true), part(to));
-      run(transfers.end(from, false), part(size + from));
+      run(transfers.endpoint(to, true), part(to));
+      run(transfers.endpoint(from, false), part(size + from));
     }
-    ownBytes = 0;
+    selfCopiedBytes = 0;
   }
 
   private void run(Transfer transfer, HostBuffer buffer) {
@@ -80,9 +80,10 @@ public final class AllToAllV implements Operation {
   }
 
   private Progress pollTransfers() {
-    long piece = Math.min(part(rank).bytes() - ownBytes, SegmentCopy.MOST_A_POLL);
-    SegmentCopy.copy(part(rank).memory(), ownBytes, part(size + rank).memory(), ownBytes, piece);
-    ownBytes += piece;
+    long piece = Math.min(part(rank).bytes() - selfCopiedBytes, SegmentCopy.MAX_BYTES_PER_POLL);
+    SegmentCopy.copy(
+        part(rank).memory(), selfCopiedBytes, part(size + rank).memory(), selfCopiedBytes, piece);
+    selfCopiedBytes += piece;
     boolean moved = piece > 0;
     for (int i = running.size() - 1; i >= 0; i--) {
       Progress progress = running.get(i).poll();
@@ -91,7 +92,7 @@ public final class AllToAllV implements Operation {
         running.remove(i);
       }
     }
-    if (running.isEmpty() && ownBytes == part(rank).bytes()) {
+    if (running.isEmpty() && selfCopiedBytes == part(rank).bytes()) {
       return Progress.DONE;
     }
     return moved ? Progress.MOVED : Progress.IDLE;
@@ -99,10 +100,10 @@ public final class AllToAllV implements Operation {
 
   @Override
   public boolean awaits(int peer) {
-    if (phase != Phase.TRANSFERS) {
+    if (phase != AllToAllPhase.TRANSFERS) {
       return barrier.awaits(peer);
     }
-    return running.contains(transfers.end(peer, true))
-        || running.contains(transfers.end(peer, false));
+    return running.contains(transfers.endpoint(peer, true))
+        || running.contains(transfers.endpoint(peer, false));
   }
 }

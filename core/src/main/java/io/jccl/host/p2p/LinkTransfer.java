@@ -19,33 +19,33 @@ final class LinkTransfer extends Transfer {
 
   @Override
   Progress advance(HostBuffer buffer) {
-    boolean moved = !headerPassed && passHeader(buffer);
+    boolean moved = !headerDone && transferHeader(buffer);
     int piece = (int) Math.min(buffer.bytes() - doneBytes, PIECE_BYTES);
-    if (headerPassed && piece > 0) {
+    if (headerDone && piece > 0) {
       int passed =
           sends ? link.write(buffer, doneBytes, piece) : link.read(buffer, doneBytes, piece);
       doneBytes += passed;
       moved |= passed > 0;
     }
-    if (headerPassed && doneBytes == buffer.bytes() && passTrailer()) {
+    if (headerDone && doneBytes == buffer.bytes() && transferTrailer()) {
       return Progress.DONE;
     }
     return moved ? Progress.MOVED : Progress.IDLE;
   }
 
-  private boolean passTrailer() {
+  private boolean transferTrailer() {
     boolean passed = sends ? link.writeTrailer() : link.readTrailer();
     return link.flush() && passed;
   }
 
-  private boolean passHeader(HostBuffer buffer) {
-    headerPassed =
+  private boolean transferHeader(HostBuffer buffer) {
+    headerDone =
         sends
             ? link.writeHeader(signature(), buffer.count(), buffer.start(), buffer.bytes())
             : link.readHeader(buffer.bytes());
-    if (headerPassed && !sends) {
+    if (headerDone && !sends) {
       verify(buffer, link.signature(), link.count());
     }
-    return headerPassed;
+    return headerDone;
   }
 }

@@ -9,8 +9,8 @@ import java.lang.foreign.MemorySegment;
 
 /** The receiving end of a {@link ShmTransfer}. */
 final class ShmReceiver extends ShmTransfer {
-  ShmReceiver(HostContext context, int peer, int lane) {
-    super(context, peer, lane, false);
+  ShmReceiver(HostContext context, int peer, int queue) {
+    super(context, peer, queue, false);
   }
 
   @Override
@@ -19,32 +19,32 @@ final class ShmReceiver extends ShmTransfer {
     if (slot == ShmFifo.NOT_YET) {
       return Progress.IDLE;
     }
-    if (!headerPassed) {
+    if (!headerDone) {
       long count = RawMemory.get(slot + COUNT);
       verify(buffer, RawMemory.get(slot + SIGNATURE), count < 0 ? ~count : count);
       if (count < 0) {
-        return readLoan(buffer, slot);
+        return readZeroCopy(buffer, slot);
       }
     }
     int piece = pieceBytes(buffer);
     SegmentCopy.copy(RawMemory.ALL_MEMORY, slot + headerBytes(), buffer.memory(), doneBytes, piece);
     fifo.release();
-    return passed(buffer, piece);
+    return recordPiece(buffer, piece);
   }
 
-  private Progress readLoan(HostBuffer buffer, long slot) {
-    MemorySegment loan = localPeers.map(seat, RawMemory.get(slot + TICKET));
-    if (loan == null) {
+  private Progress readZeroCopy(HostBuffer buffer, long slot) {
+    MemorySegment mapped = localPeers.map(localPeer, RawMemory.get(slot + HANDLE));
+    if (mapped == null) {
       return Progress.IDLE;
     }
-    long piece = Math.min(buffer.bytes() - doneBytes, SegmentCopy.MOST_A_POLL);
+    long piece = Math.min(buffer.bytes() - doneBytes, SegmentCopy.MAX_BYTES_PER_POLL);
     SegmentCopy.copy(
-        loan, RawMemory.get(slot + OFFSET) + doneBytes, buffer.memory(), doneBytes, piece);
+        mapped, RawMemory.get(slot + OFFSET) + doneBytes, buffer.memory(), doneBytes, piece);
     doneBytes += piece;
     if (doneBytes < buffer.bytes()) {
       return Progress.MOVED;
     }
-    health.checkLenders();
+    failureDetector.checkLenders();
     fifo.release();
     return Progress.DONE;
   }

@@ -15,35 +15,37 @@ final class ShmSender extends ShmTransfer {
    * Below this size, a copy that lets the sender continue is better than zero-copy, which makes it
    * wait for the receiver.
    */
-  private static final long LEAST_LOAN_BYTES = 16 << 10;
+  private static final long MIN_ZERO_COPY_BYTES = 16 << 10;
 
-  private final int hook;
-  private final boolean lends;
-  private boolean lent;
+  private final int exposureIndex;
+  private final boolean allowsZeroCopy;
+  private boolean exposed;
 
-  ShmSender(HostContext context, int peer, int lane) {
-    super(context, peer, lane, true);
-    hook = LocalPeers.exposureSlot(seat, lane);
-    lends = context.lends();
+  ShmSender(HostContext context, int peer, int queue) {
+    super(context, peer, queue, true);
+    exposureIndex = LocalPeers.exposureSlot(localPeer, queue);
+    allowsZeroCopy = context.allowsZeroCopy();
   }
 
   @Override
   Progress advance(HostBuffer buffer) {
-    if (lent) {
-      return fifo.isDrained() ? endLoan() : Progress.IDLE;
+    if (exposed) {
+      return fifo.isDrained() ? releaseBuffer() : Progress.IDLE;
     }
     long slot = fifo.claim();
     if (slot == ShmFifo.NOT_YET) {
       return Progress.IDLE;
     }
-    if (!headerPassed) {
-      long ticket =
-          lends && buffer.bytes() >= LEAST_LOAN_BYTES ? localPeers.expose(buffer, hook) : NO_HANDLE;
-      lent = ticket != NO_HANDLE;
+    if (!headerDone) {
+      long handle =
+          allowsZeroCopy && buffer.bytes() >= MIN_ZERO_COPY_BYTES
+              ? localPeers.expose(buffer, exposureIndex)
+              : NO_HANDLE;
+      exposed = handle != NO_HANDLE;
       RawMemory.set(slot + SIGNATURE, signature());
-      RawMemory.set(slot + COUNT, lent ? ~buffer.count() : buffer.count());
-      if (lent) {
-        RawMemory.set(slot + TICKET, ticket);
+      RawMemory.set(slot + COUNT, exposed ? ~buffer.count() : buffer.count());
+      if (exposed) {
+        RawMemory.set(slot + HANDLE, handle);
         RawMemory.set(slot + OFFSET, localPeers.offsetOf(buffer));
         fifo.publish();
         return Progress.MOVED;
@@ -52,12 +54,12 @@ final class ShmSender extends ShmTransfer {
     int piece = pieceBytes(buffer);
     SegmentCopy.copy(buffer.memory(), doneBytes, RawMemory.ALL_MEMORY, slot + headerBytes(), piece);
     fifo.publish();
-    return passed(buffer, piece);
+    return recordPiece(buffer, piece);
   }
 
-  private Progress endLoan() {
-    lent = false;
-    localPeers.release(hook);
+  private Progress releaseBuffer() {
+    exposed = false;
+    localPeers.release(exposureIndex);
     return Progress.DONE;
   }
 }

@@ -16,24 +16,24 @@ import io.jccl.transport.ShmFifo;
 abstract class ShmTransfer extends Transfer {
   static final int SIGNATURE = 0;
   static final int COUNT = 8;
-  static final int TICKET = 16;
+  static final int HANDLE = 16;
   static final int OFFSET = 24;
   private static final int HEADER_BYTES = 16;
 
   final LocalPeers localPeers;
-  final int seat;
+  final int localPeer;
   final ShmFifo fifo;
 
-  ShmTransfer(HostContext context, int peer, int lane, boolean sends) {
+  ShmTransfer(HostContext context, int peer, int queue, boolean sends) {
     super(context, peer, sends);
     localPeers = context.peers().localPeers();
-    seat = context.peers().layout().localRankOf(peer);
-    fifo = new ShmFifo(localPeers, seat, lane);
+    localPeer = context.peers().layout().localRankOf(peer);
+    fifo = new ShmFifo(localPeers, localPeer, queue);
   }
 
   /** Returns the number of header bytes in the current slot. */
   final int headerBytes() {
-    return headerPassed ? 0 : HEADER_BYTES;
+    return headerDone ? 0 : HEADER_BYTES;
   }
 
   /** Returns the number of data bytes in the current slot. */
@@ -42,8 +42,8 @@ abstract class ShmTransfer extends Transfer {
   }
 
   /** Records that {@code piece} bytes have passed through a slot. */
-  final Progress passed(HostBuffer buffer, int piece) {
-    headerPassed = true;
+  final Progress recordPiece(HostBuffer buffer, int piece) {
+    headerDone = true;
     doneBytes += piece;
     return doneBytes == buffer.bytes() ? Progress.DONE : Progress.MOVED;
   }

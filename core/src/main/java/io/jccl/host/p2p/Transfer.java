@@ -18,21 +18,21 @@ import org.jspecify.annotations.Nullable;
  * number, and its count.
  */
 abstract class Transfer implements Operation {
-  final FailureDetector health;
+  final FailureDetector failureDetector;
   private final int rank;
   private final int peer;
   private final boolean sends;
   private @Nullable HostBuffer data;
-  private long own;
+  private long callSignature;
 
   /** The signature in the header, which is that of the send at both ends. */
   private long signature;
 
   long doneBytes;
-  boolean headerPassed;
+  boolean headerDone;
 
   Transfer(HostContext context, int peer, boolean sends) {
-    health = context.health();
+    failureDetector = context.failureDetector();
     rank = context.peers().rank();
     this.peer = peer;
     this.sends = sends;
@@ -46,13 +46,14 @@ abstract class Transfer implements Operation {
   /** Starts the transfer of one buffer, as a part of {@code call}. */
   final void start(Call call, HostBuffer buffer) {
     if (sends) {
-      health.checkReceiver(peer); // a short send never waits, so nothing else would check the peer
+      failureDetector.checkReceiver(
+          peer); // a short send never waits, so nothing else would check the peer
     }
-    own = call.signature;
+    callSignature = call.signature;
     data = buffer;
     signature = CallSignature.sendInPlaceOf(call.signature, sends ? peer : rank);
     doneBytes = 0;
-    headerPassed = false;
+    headerDone = false;
   }
 
   @Override
@@ -75,7 +76,7 @@ abstract class Transfer implements Operation {
     if (sent == signature && count == buffer.count()) {
       return;
     }
-    CallRecord call = new CallRecord(own, buffer.count(), false);
+    CallRecord call = new CallRecord(callSignature, buffer.count(), false);
     if (call.kind().isTransfer()) {
       throw call.against(rank, new CallRecord(sent, count, false), peer);
     }

@@ -31,14 +31,14 @@ import org.junit.jupiter.api.io.TempDir;
 /** Checks that two processes get the same results whether or not the kernel copies between them. */
 @EnabledOnOs(OS.LINUX)
 class CrossMemoryAttachTest {
-  private static final String GAVE_UP = "with process_vm_readv; using staging buffers";
-  private static final List<String> FREE = List.of();
+  private static final String FALLBACK_MESSAGE = "with process_vm_readv; using staging buffers";
+  private static final List<String> UNRESTRICTED = List.of();
 
   /**
    * A program that runs a command under a seccomp filter, which answers {@code process_vm_readv}
    * with {@code VERDICT}.
    */
-  private static final String REFUSER =
+  private static final String SECCOMP_WRAPPER =
       """
       #include <errno.h>
       #include <linux/filter.h>
@@ -63,47 +63,51 @@ class CrossMemoryAttachTest {
   @TempDir Path folder;
 
   @Test
-  void theKernelCopiesWhereItMay() throws Exception {
+  void usesCrossMemoryAttachWherePermitted() throws Exception {
     Path yama = Path.of("/proc/sys/kernel/yama/ptrace_scope");
     assumeTrue(
         !Files.exists(yama) || Files.readAllLines(yama).equals(List.of("0")), "Yama forbids it");
-    assertThat(refusals("nativeMemory", FREE, FREE)).containsExactly(0L, 0L);
+    assertThat(countFallbacks("nativeMemory", UNRESTRICTED, UNRESTRICTED)).containsExactly(0L, 0L);
   }
 
   @Test
-  void aRankThatIsRefusedSaysSoOnce() throws Exception {
-    List<String> refused = List.of(refuser("SECCOMP_RET_ERRNO|EPERM"));
-    assertThat(refusals("nativeMemory", FREE, refused).get(1)).isEqualTo(1);
+  void aDeniedReadIsLoggedOnce() throws Exception {
+    List<String> refused = List.of(seccompWrapper("SECCOMP_RET_ERRNO|EPERM"));
+    assertThat(countFallbacks("nativeMemory", UNRESTRICTED, refused).get(1)).isEqualTo(1);
   }
 
   @Test
-  void aRankWithP2pDisabledNeverAsksTheKernel() throws Exception {
-    List<String> wary = List.of("NCCL_P2P_DISABLE=1", refuser("SECCOMP_RET_KILL_PROCESS"));
-    assertThat(refusals("nativeMemory", FREE, wary)).containsExactly(0L, 1L);
+  void aRankWithP2pDisabledNeverMakesTheSystemCall() throws Exception {
+    List<String> p2pDisabled =
+        List.of("NCCL_P2P_DISABLE=1", seccompWrapper("SECCOMP_RET_KILL_PROCESS"));
+    assertThat(countFallbacks("nativeMemory", UNRESTRICTED, p2pDisabled)).containsExactly(0L, 1L);
   }
 
   @Test
-  void aReaderWithAnArrayHasTheCallRepeated() throws Exception {
-    assertThat(refusals("arraysOnRankOne", FREE, FREE)).containsExactly(0L, 1L);
+  void aReadIntoAnArrayRepeatsTheCallWithStaging() throws Exception {
+    assertThat(countFallbacks("arraysOnRankOne", UNRESTRICTED, UNRESTRICTED))
+        .containsExactly(0L, 1L);
   }
 
   @Test
-  void ranksInSeparatePidNamespacesUseStages() throws Exception {
-    List<String> apart = List.of("unshare", "--map-root-user", "--pid", "--kill-child");
-    Process trial =
-        new ProcessBuilder(Stream.concat(apart.stream(), Stream.of("true")).toList()).start();
-    assumeTrue(trial.waitFor() == 0, "this user may not make namespaces");
-    assertThat(refusals("nativeMemory", apart, apart)).containsExactly(1L, 1L);
+  void ranksInSeparatePidNamespacesUseStaging() throws Exception {
+    List<String> ownPidNamespace = List.of("unshare", "--map-root-user", "--pid", "--kill-child");
+    Process probe =
+        new ProcessBuilder(Stream.concat(ownPidNamespace.stream(), Stream.of("true")).toList())
+            .start();
+    assumeTrue(probe.waitFor() == 0, "this user may not make namespaces");
+    assertThat(countFallbacks("nativeMemory", ownPidNamespace, ownPidNamespace))
+        .containsExactly(1L, 1L);
   }
 
   @Test
-  void anArenaClosedWhileLentFailsBothRanks() throws Exception {
+  void anArenaClosedWhileExposedFailsBothRanks() throws Exception {
     ProcessRanks.run(2, CrossMemoryAttachTest.class, "closeWhileExposed");
   }
 
   static void nativeMemory(Communicator comm) {
-    everyLoan(comm, MemoryKind.CONFINED);
-    everyLoan(comm, comm.rank() == 0 ? MemoryKind.UNALIGNED : MemoryKind.ALLOCATED);
+    checkAllSizes(comm, MemoryKind.CONFINED);
+    checkAllSizes(comm, comm.rank() == 0 ? MemoryKind.UNALIGNED : MemoryKind.ALLOCATED);
     int twoRounds = (2 << 20) + 1;
     new CollectiveCase(
             CallKind.ALL_TO_ALL,
@@ -122,10 +126,10 @@ class CrossMemoryAttachTest {
     new CollectiveCase(
             CallKind.ALL_TO_ALL, DataType.INT8, ReduceOpKind.SUM, 700_001, 0, false, memory, 1)
         .check(comm);
-    everyLoan(comm, memory);
+    checkAllSizes(comm, memory);
   }
 
-  private static void everyLoan(Communicator comm, MemoryKind memory) {
+  private static void checkAllSizes(Communicator comm, MemoryKind memory) {
     for (CallKind kind : List.of(CallKind.ALL_GATHER, CallKind.ALL_TO_ALL)) {
       for (int bytes : new int[] {700_001, 128 << 10, (128 << 10) - 1}) {
         for (boolean inPlace : List.of(true, false)) {
@@ -141,7 +145,7 @@ class CrossMemoryAttachTest {
    * Rank 1 posts its header and is stopped. Rank 0 finishes its own reads, and frees the memory
    * that rank 1 has yet to read.
    */
-  static void closeWhileLent(Communicator comm) throws Exception {
+  static void closeWhileExposed(Communicator comm) throws Exception {
     long[] pids = new long[2];
     comm.allGather(Buffer.of(new long[] {HostInfo.PID}), Buffer.of(pids));
     Arena arena = Arena.ofShared();
@@ -166,9 +170,9 @@ class CrossMemoryAttachTest {
         .hasMessageContaining("closed");
   }
 
-  private String refuser(String verdict) throws Exception {
+  private String seccompWrapper(String verdict) throws Exception {
     Path program = folder.resolve("refuser");
-    Gcc.compile(REFUSER, program, "-DVERDICT=" + verdict);
+    Gcc.compile(SECCOMP_WRAPPER, program, "-DVERDICT=" + verdict);
     return program.toString();
   }
 
@@ -176,8 +180,8 @@ class CrossMemoryAttachTest {
    * Runs two ranks, each with its own arguments to {@code env}. Returns how often each fell back to
    * staging buffers.
    */
-  private static List<Long> refusals(String method, List<String> zero, List<String> one)
-      throws Exception {
+  private static List<Long> countFallbacks(
+      String method, List<String> rank0Args, List<String> rank1Args) throws Exception {
     try (ProcessRanks job =
         ProcessRanks.start(
             2,
@@ -185,10 +189,11 @@ class CrossMemoryAttachTest {
             method,
             rank ->
                 Stream.concat(
-                        Stream.of("env", "NCCL_DEBUG=INFO"), (rank == 0 ? zero : one).stream())
+                        Stream.of("env", "NCCL_DEBUG=INFO"),
+                        (rank == 0 ? rank0Args : rank1Args).stream())
                     .toList())) {
       return Stream.of(job.succeeds(0), job.succeeds(1))
-          .map(printed -> printed.lines().filter(line -> line.contains(GAVE_UP)).count())
+          .map(printed -> printed.lines().filter(line -> line.contains(FALLBACK_MESSAGE)).count())
           .toList();
     }
   }

@@ -21,15 +21,15 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** Tests moves on a link that splits messages anywhere: in a header, an element or a trailer. */
 class ActiveMoveTest {
-  private static final BlockRange INPUT = new BlockRange(BlockRange.Area.INPUT, 0, 1);
+  private static final BlockRange INPUT = new BlockRange(BlockRange.BufferArea.INPUT, 0, 1);
   private static final Move SEND = Move.send(INPUT, 1);
   private static final Move REDUCE =
-      Move.reduce(1, INPUT, new BlockRange(BlockRange.Area.OUTPUT, 0, 1));
+      Move.reduce(1, INPUT, new BlockRange(BlockRange.BufferArea.OUTPUT, 0, 1));
 
   /** Enough elements for a message to be padded. */
   private static final int LONG_COUNT = 8201;
 
-  private final ChannelResources shop =
+  private final ChannelResources resources =
       new ChannelResources(
           0,
           null,
@@ -38,8 +38,8 @@ class ActiveMoveTest {
           new Reducer(2));
 
   @AfterEach
-  void closeShop() {
-    shop.close();
+  void closeResources() {
+    resources.close();
   }
 
   @ParameterizedTest
@@ -117,10 +117,10 @@ class ActiveMoveTest {
     segment.type = DataType.INT64;
     segment.blocks = 1;
     segment.cutEvenly(buffer.bytes());
-    segment.input.packed(buffer, 0);
-    segment.output.packed(buffer, 0);
-    ActiveMove activeMove = new ActiveMove(shop, segment, move, move.peer(), link, null);
-    activeMove.rewind();
+    segment.input.setContiguous(buffer, 0);
+    segment.output.setContiguous(buffer, 0);
+    ActiveMove activeMove = new ActiveMove(resources, segment, move, move.peer(), link, null);
+    activeMove.reset();
     return activeMove;
   }
 

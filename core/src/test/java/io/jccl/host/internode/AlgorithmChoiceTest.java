@@ -31,10 +31,10 @@ class AlgorithmChoiceTest {
             layout,
             "NCCL_ALGO=Tree NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=NET",
             comm -> sum(comm, 1 << 15));
-    boolean hasSecondRail = layout.length() > 4;
+    boolean hasSecondLeader = layout.length() > 4;
     for (int tree = 0; tree < 2; tree++) {
-      int channel = hasSecondRail ? 0 : tree;
-      int first = hasSecondRail ? 4 * tree : 0;
+      int channel = hasSecondLeader ? 0 : tree;
+      int first = hasSecondLeader ? 4 * tree : 0;
       for (int machine = 1; machine < 4; machine++) {
         int parent = TreeNode.inTree(4, machine, 0, tree).parent();
         String link =

@@ -25,30 +25,30 @@ public final class RoundBuffersStress {
   private RoundBuffersStress() {}
 
   /** A rank whose signature, count and data all equal the round number. */
-  private static final class Poster {
+  private static final class TestRank {
     /** Sizes of inline and of staged data, in an order that gives each slot both. */
     private static final long[] BYTES = {32, 32, 256, 256};
 
     private final Call call = new Call();
     private final int peer;
     final RoundBuffers roundBuffers;
-    final SleepProbe sleeper;
+    final SleepProbe sleepProbe;
 
-    Poster(LocalPeers localPeers) {
+    TestRank(LocalPeers localPeers) {
       peer = 1 - localPeers.localRank();
       roundBuffers = new RoundBuffers(localPeers);
-      sleeper = new SleepProbe(localPeers.sharedState(localPeers.localRank()).wakeup());
+      sleepProbe = new SleepProbe(localPeers.sharedState(localPeers.localRank()).wakeup());
     }
 
-    static List<Poster> pair() {
+    static List<TestRank> pair() {
       List<LocalPeers> ranks = ThreadPeers.create(List.of(0, 1), RoundBuffers.workspaceBytes(2));
-      return ranks.stream().map(Poster::new).toList();
+      return ranks.stream().map(TestRank::new).toList();
     }
 
-    void post() {
+    void postHeader() {
       roundBuffers.advance();
       call.signature = ++call.count;
-      RawMemory.set(roundBuffers.outbox(call, bytes()) + bytes() - Long.BYTES, call.count);
+      RawMemory.set(roundBuffers.stagingAddress(call, bytes()) + bytes() - Long.BYTES, call.count);
       roundBuffers.publish(call, LocalPeers.NO_HANDLE, 0);
     }
 
@@ -60,7 +60,8 @@ public final class RoundBuffersStress {
       ActorAligner.spinUntil(roundBuffers::allArrived);
       roundBuffers.prefetchNextHeader(call, bytes());
       roundBuffers.verify(call);
-      return RawMemory.get(roundBuffers.staged(peer, call, bytes()) + bytes() - Long.BYTES)
+      return RawMemory.get(
+              roundBuffers.peerStagingAddress(peer, call, bytes()) + bytes() - Long.BYTES)
           - call.count;
     }
 
@@ -73,8 +74,8 @@ public final class RoundBuffersStress {
   @Outcome(id = "0, 0", expect = ACCEPTABLE)
   @Outcome(expect = FORBIDDEN, desc = "Negative: read too early. Positive: overwritten too early.")
   @State
-  public static class PostsArriveWhole {
-    private static final List<Poster> RANKS = Poster.pair();
+  public static class HeadersAndDataArriveWhole {
+    private static final List<TestRank> RANKS = TestRank.pair();
 
     @Actor
     public void first(JJ_Result result) {
@@ -86,8 +87,8 @@ public final class RoundBuffersStress {
       result.r2 = round(RANKS.get(1));
     }
 
-    private static long round(Poster rank) {
-      rank.post();
+    private static long round(TestRank rank) {
+      rank.postHeader();
       return rank.read();
     }
   }
@@ -100,8 +101,8 @@ public final class RoundBuffersStress {
   @Outcome(id = "SAW_WORK, SAW_WORK|SAW_WORK, WOKEN|WOKEN, SAW_WORK", expect = ACCEPTABLE)
   @Outcome(expect = FORBIDDEN, desc = "A rank sleeps although all have posted.")
   @State
-  public static class LastPostWakesAll {
-    private static final List<Poster> RANKS = Poster.pair();
+  public static class LastHeaderWakesAll {
+    private static final List<TestRank> RANKS = TestRank.pair();
 
     private final ActorAligner aligner = new ActorAligner();
 
@@ -115,10 +116,10 @@ public final class RoundBuffersStress {
       result.r2 = round(RANKS.get(1));
     }
 
-    private SleepProbe.SleepOutcome round(Poster rank) {
+    private SleepProbe.SleepOutcome round(TestRank rank) {
       aligner.start();
-      rank.post();
-      return rank.sleeper.trySleep(rank.roundBuffers::allArrived, aligner);
+      rank.postHeader();
+      return rank.sleepProbe.trySleep(rank.roundBuffers::allArrived, aligner);
     }
   }
 }
