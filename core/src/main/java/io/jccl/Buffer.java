@@ -18,7 +18,7 @@ public interface Buffer extends AutoCloseable {
    * @return a buffer that shares the array's memory
    */
   static Buffer of(byte[] array) {
-    return of(MemorySegment.ofArray(present(array)), DataType.INT8);
+    return of(MemorySegment.ofArray(requireArray(array)), DataType.INT8);
   }
 
   /**
@@ -28,7 +28,7 @@ public interface Buffer extends AutoCloseable {
    * @return a buffer that shares the array's memory
    */
   static Buffer of(int[] array) {
-    return of(MemorySegment.ofArray(present(array)), DataType.INT32);
+    return of(MemorySegment.ofArray(requireArray(array)), DataType.INT32);
   }
 
   /**
@@ -38,7 +38,7 @@ public interface Buffer extends AutoCloseable {
    * @return a buffer that shares the array's memory
    */
   static Buffer of(long[] array) {
-    return of(MemorySegment.ofArray(present(array)), DataType.INT64);
+    return of(MemorySegment.ofArray(requireArray(array)), DataType.INT64);
   }
 
   /**
@@ -48,7 +48,7 @@ public interface Buffer extends AutoCloseable {
    * @return a buffer that shares the array's memory
    */
   static Buffer of(float[] array) {
-    return of(MemorySegment.ofArray(present(array)), DataType.FLOAT32);
+    return of(MemorySegment.ofArray(requireArray(array)), DataType.FLOAT32);
   }
 
   /**
@@ -58,7 +58,7 @@ public interface Buffer extends AutoCloseable {
    * @return a buffer that shares the array's memory
    */
   static Buffer of(double[] array) {
-    return of(MemorySegment.ofArray(present(array)), DataType.FLOAT64);
+    return of(MemorySegment.ofArray(requireArray(array)), DataType.FLOAT64);
   }
 
   /**
@@ -72,7 +72,7 @@ public interface Buffer extends AutoCloseable {
     if (type != DataType.FLOAT16 && type != DataType.BFLOAT16) {
       throw new IllegalArgumentException("a short[] holds FLOAT16 or BFLOAT16, not " + type);
     }
-    return of(MemorySegment.ofArray(present(array)), type);
+    return of(MemorySegment.ofArray(requireArray(array)), type);
   }
 
   /**
@@ -88,7 +88,7 @@ public interface Buffer extends AutoCloseable {
     return HostBuffer.of(segment, type);
   }
 
-  private static <T> T present(T array) {
+  private static <T> T requireArray(T array) {
     if (array == null) {
       throw new IllegalArgumentException("array is null; expected the elements");
     }

@@ -24,7 +24,7 @@ public final class UniqueId implements Serializable {
   private static final int BYTES = 128;
   private static final byte FORMAT = 1;
 
-  private static final int CHECKSUM_AT = BYTES - Integer.BYTES;
+  private static final int CHECKSUM_OFFSET = BYTES - Integer.BYTES;
 
   /** The id itself. */
   private final byte[] bytes;
@@ -71,8 +71,10 @@ public final class UniqueId implements Serializable {
 
   private static byte[] withChecksum(byte[] bytes) {
     CRC32 checksum = new CRC32();
-    checksum.update(bytes, 0, CHECKSUM_AT);
-    return ByteBuffer.wrap(bytes.clone()).putInt(CHECKSUM_AT, (int) checksum.getValue()).array();
+    checksum.update(bytes, 0, CHECKSUM_OFFSET);
+    return ByteBuffer.wrap(bytes.clone())
+        .putInt(CHECKSUM_OFFSET, (int) checksum.getValue())
+        .array();
   }
 
   private static boolean isIntact(byte @Nullable [] bytes) {

@@ -35,22 +35,22 @@ class ReplacementTest {
   private static final String TCP = "NCCL_SHM_DISABLE=1";
 
   private final String job = UUID.randomUUID().toString();
-  private final String secret = JobSecret.fresh();
+  private final String secret = JobSecret.generate();
   private final ReplacementQueue queue = new ReplacementQueue(job, secret, SIZE);
 
   @ParameterizedTest
   @ValueSource(strings = {"", TCP})
   void survivorsTakeInWhoeverIsReadyAndTheLauncherHears(String settings) throws Exception {
-    try (LauncherSignal goingOn = queue.goingOn().listen();
-        LauncherSignal admitted = queue.admitted(1).listen()) {
+    try (LauncherSignal goingOn = queue.continuedSignal().listen();
+        LauncherSignal admitted = queue.admittedSignal(1).listen()) {
       ThreadRanks.run(2, config(settings), comm -> assertThat(comm.admitReplacements()).isNull());
-      assertThat(goingOn.hasRung()).isTrue();
-      assertThat(admitted.hasRung()).isFalse();
+      assertThat(goingOn.isSignalled()).isTrue();
+      assertThat(admitted.isSignalled()).isFalse();
 
       List<Future<Integer>> newcomers = List.of(replace(0, settings), replace(2, settings));
       ThreadRanks.run(2, config(settings), comm -> assertThat(fill(comm)).isEqualTo(comm.rank()));
       assertThat(List.of(newcomers.get(0).get(), newcomers.get(1).get())).contains(2, 3);
-      assertThat(admitted.hasRung()).isTrue();
+      assertThat(admitted.isSignalled()).isTrue();
     }
   }
 
@@ -61,7 +61,7 @@ class ReplacementTest {
         background(
             () -> {
               try (ReplacementConnection connection = queue.await(1, deadline())) {
-                assertThat(connection.awaitTicket(deadline())).isNotNull();
+                assertThat(connection.awaitToken(deadline())).isNotNull();
               }
               return replace(1, settings).get();
             });
@@ -78,7 +78,7 @@ class ReplacementTest {
       connections = queue.collect(1);
     }
     try (ReplacementConnection connection = connections.getFirst()) {
-      connection.hand(new JoinToken(SIZE, 3, UniqueIdCodec.create(Settings.of(Map.of()))));
+      connection.sendToken(new JoinToken(SIZE, 3, UniqueIdCodec.create(Settings.of(Map.of()))));
     }
     ThreadRanks.run(3, config(""), ReplacementTest::fill);
     assertThat(newcomer.get()).isEqualTo(3);

@@ -39,38 +39,39 @@ public final class Bootstrap implements AutoCloseable {
    * How long ranks that should all be on this machine look for each other before they use the
    * bootstrap server, which needs a TCP port.
    */
-  private static final long HEAD_START_NANOS = 2_000_000_000;
+  private static final long LOCAL_SEARCH_NANOS = 2_000_000_000;
 
   /**
    * The most ranks that act as one machine. Every pair of local peers needs a socket, so more ranks
    * act as several machines.
    */
-  private static final int MOST_NEIGHBOURS = 64;
+  private static final int MAX_LOCAL_SIZE = 64;
 
   /** How long to wait for the server's last answer after learning that a peer has failed. */
   private static final long LAST_ANSWER_NANOS = 1_000_000_000;
 
-  private static final Frame.Body BLANK = _ -> {};
+  private static final Frame.Body EMPTY_BODY = _ -> {};
 
-  private final BootstrapRequest self;
+  private final BootstrapRequest request;
   private final LocalRendezvous rendezvous;
   private @Nullable BootstrapClient client;
   private @Nullable ConnectionManager connectionManager;
   private @Nullable RemotePeers remotePeers;
 
-  private Bootstrap(BootstrapRequest self, boolean alone) {
-    this.self = self;
-    Secret secret = self.handle().secret();
+  private Bootstrap(BootstrapRequest request, boolean alone) {
+    this.request = request;
+    Secret secret = request.handle().secret();
     rendezvous =
         new LocalRendezvous(
-            self.settings()
+            request
+                .settings()
                 .find(Settings.HOSTID)
                 .map(id -> secret.derive("host " + id))
                 .orElse(secret),
-            self.rank(),
-            self.size(),
+            request.rank(),
+            request.size(),
             alone,
-            self.handle().serverHost() == BootstrapHandle.ServerHost.NONE_NO_SECRET);
+            request.handle().serverHost() == BootstrapHandle.ServerHost.NONE_NO_SECRET);
   }
 
   /**
@@ -80,93 +81,95 @@ public final class Bootstrap implements AutoCloseable {
    * @return the peers, or null if all ranks are in this process and are too many to connect by
    *     sockets
    */
-  public static @Nullable Peers attend(BootstrapRequest self, BooleanSupplier allAreThreads) {
-    try (Bootstrap bootstrap = new Bootstrap(self, !self.sharesMemory() || !HostInfo.IS_LINUX)) {
+  public static @Nullable Peers run(BootstrapRequest request, BooleanSupplier allAreThreads) {
+    try (Bootstrap bootstrap =
+        new Bootstrap(request, !request.sharesMemory() || !HostInfo.IS_LINUX)) {
       try {
-        return bootstrap.meetAll(allAreThreads);
+        return bootstrap.connectAll(allAreThreads);
       } catch (RuntimeException e) {
-        throw bootstrap.giveUp(e);
+        throw bootstrap.fail(e);
       }
     }
   }
 
   /** Returns whether a subset of these ranks would need a bootstrap server to bootstrap again. */
-  public static boolean needsRoot(Peers peers) {
-    return peers.remotePeers() != null || peers.size() > MOST_NEIGHBOURS || !HostInfo.IS_LINUX;
+  public static boolean needsServer(Peers peers) {
+    return peers.remotePeers() != null || peers.size() > MAX_LOCAL_SIZE || !HostInfo.IS_LINUX;
   }
 
   /**
    * Bootstraps ranks whose layout is already known. They exchange their peer info through {@code
    * allGather} instead of a bootstrap server.
    */
-  public static Peers reconvene(
-      BootstrapRequest self,
+  public static Peers runWithLayout(
+      BootstrapRequest request,
       RankLayout layout,
-      Function<byte[], List<byte[]>> share,
+      Function<byte[], List<byte[]>> allGather,
       Runnable barrier) {
     try (Bootstrap bootstrap =
-        new Bootstrap(self, layout.ranksOnMachineOf(self.rank()).size() == 1)) {
+        new Bootstrap(request, layout.ranksOnMachineOf(request.rank()).size() == 1)) {
       try {
-        return bootstrap.meetKnown(layout, share, barrier);
+        return bootstrap.connectKnown(layout, allGather, barrier);
       } catch (RuntimeException e) {
-        throw bootstrap.giveUp(e);
+        throw bootstrap.fail(e);
       }
     }
   }
 
-  private @Nullable Peers meetAll(BooleanSupplier allAreThreads) {
-    if (self.handle().serverHost() == BootstrapHandle.ServerHost.CREATOR) {
+  private @Nullable Peers connectAll(BooleanSupplier allAreThreads) {
+    if (request.handle().serverHost() == BootstrapHandle.ServerHost.CREATOR) {
       // Create the client now, so that the other ranks learn of any failure in the steps below.
-      root();
+      ensureClient();
     }
-    if (self.settings().find(Settings.SOCKET_IFNAME).isPresent()) {
+    if (request.settings().find(Settings.SOCKET_IFNAME).isPresent()) {
       // A misspelt interface name is an error even if all ranks are on one machine.
-      var _ = InterfaceSelector.usable(self.settings());
+      var _ = InterfaceSelector.usable(request.settings());
     }
-    lookAround();
-    List<PeerInfo> peerInfos = rendezvous.isComplete() ? List.of() : gatherCards();
+    searchLocally();
+    List<PeerInfo> peerInfos = rendezvous.isComplete() ? List.of() : gatherPeerInfos();
     RankLayout found =
         new RankLayout(
-            self.size(), r -> peerInfos.isEmpty() ? 0 : peerInfos.get(r).lowestLocalPeer());
+            request.size(), r -> peerInfos.isEmpty() ? 0 : peerInfos.get(r).lowestLocalPeer());
     boolean asThreads =
         found.machines() == 1
-            && self.size() > MOST_NEIGHBOURS
-            && self.size() <= LocalPeers.MAX_RANKS
+            && request.size() > MAX_LOCAL_SIZE
+            && request.size() <= LocalPeers.MAX_RANKS
             && allAreThreads.getAsBoolean();
-    RankLayout layout = found.limitedTo(MOST_NEIGHBOURS);
+    RankLayout layout = found.limitedTo(MAX_LOCAL_SIZE);
     if (asThreads) {
-      round(BLANK, () -> false);
+      round(EMPTY_BODY, () -> false);
     } else if (layout.machines() > 1) {
       PeerInfo.checkSharedSettings(peerInfos);
-      link(layout, peerInfos);
-      awaitAllLinked();
+      connectPeers(layout, peerInfos);
+      awaitAllConnected();
     } else {
       await(rendezvous::isComplete);
       if (client != null) {
         client.dismiss();
       }
     }
-    BootstrapClient.forget(self.handle());
-    return asThreads ? null : seat(layout);
+    BootstrapClient.endSession(request.handle());
+    return asThreads ? null : buildPeers(layout);
   }
 
   /**
    * Starts to look for local peers. If all ranks should be on this machine, this waits a while for
    * them.
    */
-  private void lookAround() {
-    boolean hasRoot = self.handle().hasRoot();
-    if (!hasRoot && (!self.sharesMemory() || self.size() > MOST_NEIGHBOURS)) {
+  private void searchLocally() {
+    boolean hasServer = request.handle().hasRoot();
+    if (!hasServer && (!request.sharesMemory() || request.size() > MAX_LOCAL_SIZE)) {
       throw Errors.usage("these ranks must talk by TCP, which needs a secret; set JCCL_SECRET");
     }
-    if (self.size() <= MOST_NEIGHBOURS) {
-      rendezvous.seek(IntStream.range(0, self.size()).boxed().toList());
-      boolean hopeful = self.sharesMemory() && self.settings().find(Settings.HOSTID).isEmpty();
-      if (!hasRoot || (hopeful && self.handle().isLocal())) {
+    if (request.size() <= MAX_LOCAL_SIZE) {
+      rendezvous.connectTo(IntStream.range(0, request.size()).boxed().toList());
+      boolean mayAllBeLocal =
+          request.sharesMemory() && request.settings().find(Settings.HOSTID).isEmpty();
+      if (!hasServer || (mayAllBeLocal && request.handle().isLocal())) {
         await(
             () ->
                 rendezvous.isComplete()
-                    || (hasRoot && self.deadline().elapsedNanos() > HEAD_START_NANOS));
+                    || (hasServer && request.deadline().elapsedNanos() > LOCAL_SEARCH_NANOS));
       }
     }
   }
@@ -175,48 +178,54 @@ public final class Bootstrap implements AutoCloseable {
    * Returns the peer info of all ranks, or an empty list if all have been found on this machine
    * meanwhile.
    */
-  private List<PeerInfo> gatherCards() {
+  private List<PeerInfo> gatherPeerInfos() {
 
-    if (round(BLANK, rendezvous::isComplete).isEmpty()) {
+    if (round(EMPTY_BODY, rendezvous::isComplete).isEmpty()) {
       return List.of();
     }
     return PeerInfo.readAll(
-        round(peerInfo(rendezvous.lowestNeighbour(), root().address()), rendezvous::isComplete));
+        round(
+            peerInfo(rendezvous.lowestLocalRank(), ensureClient().address()),
+            rendezvous::isComplete));
   }
 
-  private Peers meetKnown(
-      RankLayout layout, Function<byte[], List<byte[]>> share, Runnable barrier) {
-    boolean spans = layout.machines() > 1;
-    rendezvous.seek(layout.ranksOnMachineOf(self.rank()));
-    List<byte[]> all = share.apply(spans ? peerInfo(0, null).toBytes() : new byte[0]);
-    if (spans) {
-      link(
+  private Peers connectKnown(
+      RankLayout layout, Function<byte[], List<byte[]>> allGather, Runnable barrier) {
+    boolean spansMachines = layout.machines() > 1;
+    rendezvous.connectTo(layout.ranksOnMachineOf(request.rank()));
+    List<byte[]> all = allGather.apply(spansMachines ? peerInfo(0, null).toBytes() : new byte[0]);
+    if (spansMachines) {
+      connectPeers(
           layout,
           PeerInfo.readAll(
-              all.stream().map(card -> new Frame(Frame.FrameKind.PEER_INFO, card)).toList()));
+              all.stream()
+                  .map(contribution -> new Frame(Frame.FrameKind.PEER_INFO, contribution))
+                  .toList()));
     }
     await(rendezvous::isComplete);
     barrier.run();
-    return seat(layout);
+    return buildPeers(layout);
   }
 
-  private PeerInfo peerInfo(int lowestNeighbour, @Nullable InetAddress proven) {
+  private PeerInfo peerInfo(int lowestLocalRank, @Nullable InetAddress reachableAddress) {
     connectionManager =
-        new ConnectionManager(self.handle(), self.rank(), self.size(), self.settings());
+        new ConnectionManager(request.handle(), request.rank(), request.size(), request.settings());
     return new PeerInfo(
-        lowestNeighbour,
+        lowestLocalRank,
         connectionManager
-            .listenAddress(self.proven() != null ? self.proven() : proven)
-            .byNearestInterface(self.settings()),
+            .listenAddress(
+                request.reachableAddress() != null ? request.reachableAddress() : reachableAddress)
+            .byNearestInterface(request.settings()),
         HostInfo.name(),
         HostInfo.PID,
-        self.legacy(),
-        self.terms().get());
+        request.parentProgress(),
+        request.sharedSettings().get());
   }
 
-  private BootstrapClient root() {
+  private BootstrapClient ensureClient() {
     if (client == null) {
-      client = new BootstrapClient(self.handle(), self.rank(), self.size(), self.settings());
+      client =
+          new BootstrapClient(request.handle(), request.rank(), request.size(), request.settings());
     }
     return client;
   }
@@ -225,33 +234,37 @@ public final class Bootstrap implements AutoCloseable {
    * Runs one round at the server, and returns the contributions of all ranks. Returns an empty list
    * if the round has become unnecessary meanwhile.
    */
-  private List<Frame> round(Frame.Body card, BooleanSupplier moot) {
-    BootstrapClient root = root();
-    root.handIn(card);
-    await(() -> moot.getAsBoolean() || root.isComplete());
-    return moot.getAsBoolean() ? List.of() : root.cards();
+  private List<Frame> round(Frame.Body contribution, BooleanSupplier isUnnecessary) {
+    BootstrapClient serverClient = ensureClient();
+    serverClient.contribute(contribution);
+    await(() -> isUnnecessary.getAsBoolean() || serverClient.isComplete());
+    return isUnnecessary.getAsBoolean() ? List.of() : serverClient.contributions();
   }
 
-  private void link(RankLayout layout, List<PeerInfo> peerInfos) {
-    rendezvous.seek(layout.ranksOnMachineOf(self.rank()));
+  private void connectPeers(RankLayout layout, List<PeerInfo> peerInfos) {
+    rendezvous.connectTo(layout.ranksOnMachineOf(request.rank()));
     remotePeers =
         new RemotePeers(
-            self.rank(), layout, peerInfos, requireNonNull(connectionManager), self.settings());
-    await(this::isLinked);
+            request.rank(),
+            layout,
+            peerInfos,
+            requireNonNull(connectionManager),
+            request.settings());
+    await(this::isConnected);
   }
 
   /**
    * Runs the last round. A peer may finish its init and die before the server's answer reaches this
    * rank. This rank then still finishes its own init, so that it has a communicator to shrink.
    */
-  private void awaitAllLinked() {
+  private void awaitAllConnected() {
     try {
-      round(BLANK, () -> false);
+      round(EMPTY_BODY, () -> false);
     } catch (RankFailedException e) {
       BooleanSupplier answered =
           () -> {
-            root().poll();
-            return root().isComplete();
+            ensureClient().poll();
+            return ensureClient().isComplete();
           };
       if (!Polling.until(answered, LAST_ANSWER_NANOS)) {
         throw e;
@@ -263,20 +276,20 @@ public final class Bootstrap implements AutoCloseable {
    * Sets up shared memory with the local peers, and moves the connections that outlive the
    * bootstrap into the result.
    */
-  private Peers seat(RankLayout layout) {
-    List<Integer> ranks = layout.ranksOnMachineOf(self.rank());
-    long bytes = self.workspaceBytes().applyAsLong(ranks.size());
+  private Peers buildPeers(RankLayout layout) {
+    List<Integer> ranks = layout.ranksOnMachineOf(request.rank());
+    long bytes = request.workspaceBytes().applyAsLong(ranks.size());
     LocalPeers localPeers =
         ranks.size() == 1
             ? ThreadPeers.create(ranks, bytes).getFirst()
             : ProcessPeers.join(
-                self.rank(),
+                request.rank(),
                 ranks,
                 rendezvous::takeSockets,
                 bytes,
-                self.legacy(),
-                missing -> self.deadline().check(missing, () -> "", true));
-    Peers peers = new Peers(self.rank(), layout, localPeers, remotePeers);
+                request.parentProgress(),
+                missing -> request.deadline().check(missing, () -> "", true));
+    Peers peers = new Peers(request.rank(), layout, localPeers, remotePeers);
     if (remotePeers != null) {
       remotePeers = null;
       connectionManager = null;
@@ -289,9 +302,9 @@ public final class Bootstrap implements AutoCloseable {
    * connected.
    */
   private void await(BooleanSupplier done) {
-    for (long since = System.nanoTime(); ; ) {
-      since = rendezvous.poll() ? System.nanoTime() : since;
-      if (client != null && rendezvous.memberHasMetAll()) {
+    for (long sinceNanos = System.nanoTime(); ; ) {
+      sinceNanos = rendezvous.poll() ? System.nanoTime() : sinceNanos;
+      if (client != null && rendezvous.peerHasConnectedAll()) {
         // The server may have closed before this rank reached it.
         client.dismiss();
       }
@@ -301,14 +314,14 @@ public final class Bootstrap implements AutoCloseable {
       if (done.getAsBoolean()) {
         return;
       }
-      checkPatience();
-      rendezvous.pause(since);
+      checkDeadline();
+      rendezvous.pause(sinceNanos);
     }
   }
 
-  private void checkPatience() {
+  private void checkDeadline() {
     try {
-      self.deadline().check(this::missing, this::obstacles, isLinked());
+      request.deadline().check(this::missing, this::failureHints, isConnected());
     } catch (JcclTimeoutException e) {
       throw client == null || client.canNameMissing()
           ? e
@@ -319,47 +332,50 @@ public final class Bootstrap implements AutoCloseable {
   /**
    * Returns whether this rank has made all of its connections, and only waits for the other ranks.
    */
-  private boolean isLinked() {
+  private boolean isConnected() {
     return remotePeers != null
         && remotePeers.unconnectedPeers().isEmpty()
         && rendezvous.isComplete();
   }
 
   private List<Integer> missing() {
-    if (remotePeers != null && !isLinked()) {
-      List<Integer> unlinked = remotePeers.unconnectedPeers();
-      return unlinked.isEmpty() ? rendezvous.missing() : unlinked;
+    if (remotePeers != null && !isConnected()) {
+      List<Integer> unconnected = remotePeers.unconnectedPeers();
+      return unconnected.isEmpty() ? rendezvous.missing() : unconnected;
     }
     // The server's last report may predate this rank's own contribution, and so may list this rank.
-    List<Integer> atRoot =
+    List<Integer> missingAtServer =
         client == null
             ? List.of()
-            : client.missing().stream().filter(rank -> rank != self.rank()).toList();
-    return atRoot.isEmpty() ? rendezvous.missing() : atRoot;
+            : client.missing().stream().filter(rank -> rank != request.rank()).toList();
+    return missingAtServer.isEmpty() ? rendezvous.missing() : missingAtServer;
   }
 
-  private String obstacles() {
+  private String failureHints() {
     if (remotePeers != null) {
       return remotePeers.describePendingAttempts(true);
     }
-    boolean barred = self.handle().serverHost() == BootstrapHandle.ServerHost.NONE_NO_SECRET;
+    boolean isLocalOnly =
+        request.handle().serverHost() == BootstrapHandle.ServerHost.NONE_NO_SECRET;
     return client != null
-        ? client.obstacle()
-        : barred ? ". Without JCCL_SECRET, only this user's ranks on this machine can join" : "";
+        ? client.failureHint()
+        : isLocalOnly
+            ? ". Without JCCL_SECRET, only this user's ranks on this machine can join"
+            : "";
   }
 
   /**
    * Tells the other ranks why this rank's init has failed. Returns the exception to throw, which
    * may be an earlier failure of another rank.
    */
-  private RuntimeException giveUp(RuntimeException cause) {
+  private RuntimeException fail(RuntimeException cause) {
     // This frees a file descriptor, which a rank that has run out needs to reach the server.
     rendezvous.stopListening();
-    RuntimeException first = client == null ? cause : client.giveUp(cause);
-    FailureMessage why = FailureMessage.of(first, self.rank());
-    rendezvous.excuse(why);
+    RuntimeException first = client == null ? cause : client.reportFailure(cause);
+    FailureMessage message = FailureMessage.of(first, request.rank());
+    rendezvous.sendFailure(message);
     if (remotePeers != null) {
-      remotePeers.announceFailure(why);
+      remotePeers.announceFailure(message);
     }
     return first;
   }

@@ -28,11 +28,11 @@ import org.jspecify.annotations.Nullable;
  * server, the client also opens it.
  */
 public final class BootstrapClient implements AutoCloseable {
-  private static final Dialer.RetryPolicy FOR_EVER =
+  private static final Dialer.RetryPolicy RETRY_FOREVER =
       new Dialer.RetryPolicy(Long.MAX_VALUE, 5, 250, true);
 
   /** How long a failing rank waits for the server to acknowledge its failure. */
-  private static final long FAREWELL_NANOS = 1_000_000_000;
+  private static final long FAILURE_ACK_NANOS = 1_000_000_000;
 
   /** A server that has sent nothing for this long is stopped, unreachable or not running. */
   private static final long SILENCE_NANOS = 1_000_000_000;
@@ -44,14 +44,14 @@ public final class BootstrapClient implements AutoCloseable {
   private final BootstrapClientInfo clientInfo;
   private final @Nullable BootstrapServer server;
   private final Dialer dialer;
-  private final List<Frame> cards = new ArrayList<>();
+  private final List<Frame> contributions = new ArrayList<>();
   private @Nullable Connection connection;
-  private @Nullable Frame latest;
+  private @Nullable Frame outgoing;
   private boolean isSent;
-  private boolean hasHeard;
-  private @Nullable JcclException verdict;
+  private boolean hasReceived;
+  private @Nullable JcclException failure;
   private @Nullable BootstrapClientInfo host;
-  private long heardAt = System.nanoTime();
+  private long lastReceivedNanos = System.nanoTime();
   private List<Integer> missing = List.of();
   private boolean dismissed;
   private int rounds;
@@ -65,40 +65,41 @@ public final class BootstrapClient implements AutoCloseable {
             ? AuthenticatingListener.restrictToLoopback(handle.addresses(), settings)
             : handle.addresses();
     server = atRankZero && rank == 0 ? BootstrapServer.open(handle, routes, settings) : null;
-    clientInfo = BootstrapClientInfo.here(rank, server != null || BootstrapServer.servesId(handle));
+    clientInfo =
+        BootstrapClientInfo.ofThisProcess(rank, server != null || BootstrapServer.servesId(handle));
     host =
         atRankZero
             ? new BootstrapClientInfo(0, "rank 0", true)
-            : clientInfo.hosts() ? clientInfo : null;
+            : clientInfo.runsServer() ? clientInfo : null;
     dialer =
         new Dialer(
-            server == null ? routes : server.routes(), handle.secret(), self, FOR_EVER, null);
+            server == null ? routes : server.routes(), handle.secret(), self, RETRY_FOREVER, null);
   }
 
   /**
    * Ends the session of a handle whose ranks have finished their bootstrap, if its server runs in
    * this process.
    */
-  public static void forget(BootstrapHandle handle) {
+  public static void endSession(BootstrapHandle handle) {
     if (handle.serverHost() == ServerHost.CREATOR) {
       BootstrapServer.dismissId(handle, BootstrapServer.LINGER_NANOS);
     }
   }
 
   /** Starts a round with this rank's contribution. */
-  public void handIn(Frame.Body card) {
-    cards.clear();
-    say(new Frame(FrameKind.PEER_INFO, card));
+  public void contribute(Frame.Body contribution) {
+    contributions.clear();
+    enqueue(new Frame(FrameKind.PEER_INFO, contribution));
   }
 
   /** Returns whether the latest round is complete. */
   public boolean isComplete() {
-    return cards.size() == self.size();
+    return contributions.size() == self.size();
   }
 
   /** Returns each rank's contribution to the latest round. */
-  public List<Frame> cards() {
-    return List.copyOf(cards);
+  public List<Frame> contributions() {
+    return List.copyOf(contributions);
   }
 
   /**
@@ -106,67 +107,67 @@ public final class BootstrapClient implements AutoCloseable {
    */
   public void poll() {
     try {
-      converse();
+      exchangeFrames();
     } catch (WrongSecretException e) {
-      verdict =
+      failure =
           Errors.usage(
               "rank %d has another secret than the job at %s; give all ranks the same JCCL_SECRET, or one home folder"
                   .formatted(self.rank(), Dialer.name(dialer.route())));
     } catch (IOException e) {
       String gone = hostName() + ", which runs the bootstrap server, has gone during init";
-      verdict = Errors.withCause(new RankFailedException(hostRank(), gone), e);
+      failure = Errors.withCause(new RankFailedException(hostRank(), gone), e);
     }
-    if (verdict != null) {
-      throw verdict;
+    if (failure != null) {
+      throw failure;
     }
   }
 
-  private void say(Frame frame) {
-    latest = frame;
+  private void enqueue(Frame frame) {
+    outgoing = frame;
     isSent = false;
   }
 
-  private void converse() throws IOException {
-    if (isOver() || verdict != null) {
+  private void exchangeFrames() throws IOException {
+    if (isOver() || failure != null) {
       return;
     }
-    Connection open = connection != null ? connection : connect();
-    if (open == null) {
+    Connection current = connection != null ? connection : connect();
+    if (current == null) {
       return;
     }
-    if (latest != null && !isSent) {
-      open.post(latest);
+    if (outgoing != null && !isSent) {
+      current.post(outgoing);
       isSent = true;
     }
-    Hello listener = dialer.listenerHello();
-    self.checkAgainst(new Hello("", listener.rank(), self.size(), 0, listener.version()));
+    Hello serverHello = dialer.listenerHello();
+    self.checkAgainst(new Hello("", serverHello.rank(), self.size(), 0, serverHello.version()));
     try {
-      listen(open);
+      receiveFrames(current);
     } catch (IOException e) {
-      if (hasHeard) {
+      if (hasReceived) {
         throw e;
       }
       // A server whose session has just ended closes late connections. That is not a death, so the
       // client connects again.
-      open.close();
+      current.close();
       dialer.close();
       connection = null;
       isSent = false;
     }
   }
 
-  private void listen(Connection open) throws IOException {
-    open.flush();
-    for (Frame frame; !dismissed && verdict == null && (frame = open.next()) != null; ) {
-      hasHeard = true;
-      heardAt = System.nanoTime();
+  private void receiveFrames(Connection current) throws IOException {
+    current.flush();
+    for (Frame frame; !dismissed && failure == null && (frame = current.next()) != null; ) {
+      hasReceived = true;
+      lastReceivedNanos = System.nanoTime();
       switch (frame.kind()) {
         case CLIENT_INFO -> host = BootstrapClientInfo.readFrom(frame.fields());
-        case PEER_INFO -> cards.add(frame);
+        case PEER_INFO -> contributions.add(frame);
         case MISSING ->
             missing = ByteBuffer.wrap(frame.body()).asCharBuffer().chars().boxed().toList();
         case DISMISSED -> dismissed = true;
-        case FAILURE -> verdict = FailureMessage.readFrom(frame.fields()).exception();
+        case FAILURE -> failure = FailureMessage.readFrom(frame.fields()).exception();
         default -> throw frame.unexpected();
       }
       if (frame.kind() == FrameKind.PEER_INFO && isComplete()) {
@@ -189,7 +190,7 @@ public final class BootstrapClient implements AutoCloseable {
   }
 
   private boolean isSilent() {
-    return !isOver() && System.nanoTime() - heardAt > SILENCE_NANOS;
+    return !isOver() && System.nanoTime() - lastReceivedNanos > SILENCE_NANOS;
   }
 
   /**
@@ -239,46 +240,49 @@ public final class BootstrapClient implements AutoCloseable {
    * Returns text to append to an error message, which says why the server was not reached, or why
    * it rejected a connection. The text may be empty.
    */
-  public String obstacle() {
+  public String failureHint() {
     if (dismissed) {
       return "";
     }
     if (connection == null) {
-      String account = dialer.describeAttempts();
+      String attempts = dialer.describeAttempts();
       return ". The bootstrap server could not be reached at "
-          + account
-          + (account.contains(Connection.HUNG_UP)
+          + attempts
+          + (attempts.contains(Connection.HUNG_UP)
               ? ", which another job may be using" + SAME_JOB
               : "");
     }
     if (isSilent()) {
       return ". The bootstrap server runs in " + hostName() + ", which does not answer";
     }
-    String why = server == null ? null : server.turnedAway();
-    return why == null ? "" : ". A connection was rejected, since " + why + SAME_JOB;
+    String reason = server == null ? null : server.rejectionReason();
+    return reason == null ? "" : ". A connection was rejected, since " + reason + SAME_JOB;
   }
 
   /**
    * Tells the other ranks that this rank's init has failed. Returns the exception to throw, which
    * is another rank's failure if that reached the server first.
    */
-  public RuntimeException giveUp(RuntimeException cause) {
-    if (verdict != null) {
-      return verdict;
+  public RuntimeException reportFailure(RuntimeException cause) {
+    if (failure != null) {
+      return failure;
     }
     FailureMessage own = FailureMessage.of(cause, self.rank());
-    say(new Frame(FrameKind.FAILURE, own));
+    enqueue(new Frame(FrameKind.FAILURE, own));
     boolean pointless = connection == null && own.kind() == FailureMessage.FailureKind.TIMEOUT;
     try {
       for (long start = System.nanoTime();
-          !pointless && !dismissed && verdict == null && System.nanoTime() - start < FAREWELL_NANOS;
+          !pointless
+              && !dismissed
+              && failure == null
+              && System.nanoTime() - start < FAILURE_ACK_NANOS;
           Polling.pause(start)) {
-        converse();
+        exchangeFrames();
       }
     } catch (IOException | JcclException e) {
       return cause;
     }
-    return verdict == null || own.text().equals(verdict.getMessage()) ? cause : verdict;
+    return failure == null || own.text().equals(failure.getMessage()) ? cause : failure;
   }
 
   /** Tells the server that all ranks have found each other without it. */

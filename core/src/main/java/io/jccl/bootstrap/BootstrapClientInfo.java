@@ -11,19 +11,19 @@ import java.io.IOException;
  * during init.
  *
  * @param name the description of the rank in messages
- * @param hosts whether the server runs in the rank's process
+ * @param runsServer whether the server runs in the rank's process
  */
-record BootstrapClientInfo(int rank, String name, boolean hosts) implements Frame.Body {
-  static BootstrapClientInfo here(int rank, boolean hosts) {
+record BootstrapClientInfo(int rank, String name, boolean runsServer) implements Frame.Body {
+  static BootstrapClientInfo ofThisProcess(int rank, boolean runsServer) {
     return new BootstrapClientInfo(
-        rank, HostInfo.describe(rank, HostInfo.PID, HostInfo.name()), hosts);
+        rank, HostInfo.describe(rank, HostInfo.PID, HostInfo.name()), runsServer);
   }
 
   @Override
   public void writeTo(DataOutput out) throws IOException {
     out.writeChar(rank);
     out.writeUTF(name);
-    out.writeBoolean(hosts);
+    out.writeBoolean(runsServer);
   }
 
   static BootstrapClientInfo readFrom(DataInput in) throws IOException {

@@ -11,11 +11,11 @@ import org.jspecify.annotations.Nullable;
 /**
  * The inputs of one rank's {@link Bootstrap}.
  *
- * @param legacy the number of collectives that the rank completed in the parent communicator; -1 if
- *     it has no parent
- * @param proven an address at which other ranks have reached this rank before
+ * @param parentProgress the number of collectives that the rank completed in the parent
+ *     communicator; -1 if it has no parent
+ * @param reachableAddress an address at which other ranks have reached this rank before
  * @param sharesMemory false if the rank must act as a machine of its own
- * @param terms the settings that must be the same on all machines, as {@code NAME=value}
+ * @param sharedSettings the settings that must be the same on all machines, as {@code NAME=value}
  * @param workspaceBytes the size of the workspace in the rank's shared state, given the number of
  *     ranks on its machine
  */
@@ -23,10 +23,10 @@ public record BootstrapRequest(
     BootstrapHandle handle,
     int rank,
     int size,
-    long legacy,
-    @Nullable InetAddress proven,
+    long parentProgress,
+    @Nullable InetAddress reachableAddress,
     Settings settings,
     boolean sharesMemory,
-    Supplier<List<String>> terms,
+    Supplier<List<String>> sharedSettings,
     IntToLongFunction workspaceBytes,
     InitDeadline deadline) {}

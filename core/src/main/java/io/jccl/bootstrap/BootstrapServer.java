@@ -30,10 +30,10 @@ final class BootstrapServer {
   private static final Object LOCK = new Object();
 
   /** The server for all ids that this process has created and that have not been used yet. */
-  private static @Nullable BootstrapServer ofIds; // guarded by LOCK
+  private static @Nullable BootstrapServer idServer; // guarded by LOCK
 
   private final Map<String, BootstrapSession> sessions = new ConcurrentHashMap<>();
-  private final SelectorLoop loop = new SelectorLoop("jccl-root", new Keeper());
+  private final SelectorLoop loop = new SelectorLoop("jccl-root", new SessionTicker());
   private final AuthenticatingListener listener;
   private boolean started; // guarded by LOCK
 
@@ -45,20 +45,22 @@ final class BootstrapServer {
    * Starts a session for the ranks that hold a new id's secret, and returns the address to which
    * they should connect.
    */
-  static ListenAddress serveId(Secret secret, @Nullable InetAddress proven, Settings settings) {
+  static ListenAddress serveId(
+      Secret secret, @Nullable InetAddress reachableAddress, Settings settings) {
     synchronized (LOCK) {
-      if (ofIds == null) {
-        ofIds = new BootstrapServer(AuthenticatingListener.open(settings));
+      if (idServer == null) {
+        idServer = new BootstrapServer(AuthenticatingListener.open(settings));
       }
-      ofIds.serve(BootstrapHandle.ofCreator(secret, List.of()));
-      return ofIds.listener.listenAddress(proven);
+      idServer.serve(BootstrapHandle.ofCreator(secret, List.of()));
+      return idServer.listener.listenAddress(reachableAddress);
     }
   }
 
   /** Returns whether this process created the id and still serves it. */
   static boolean servesId(BootstrapHandle handle) {
     synchronized (LOCK) {
-      return ofIds != null && ofIds.sessions.containsKey(handle.listenerName(BootstrapHandle.ROOT));
+      return idServer != null
+          && idServer.sessions.containsKey(handle.listenerName(BootstrapHandle.ROOT));
     }
   }
 
@@ -66,7 +68,7 @@ final class BootstrapServer {
   static void dismissId(BootstrapHandle handle, long lingerNanos) {
     BootstrapServer server;
     synchronized (LOCK) {
-      server = ofIds;
+      server = idServer;
     }
     if (server != null) {
       server.dismiss(handle, lingerNanos);
@@ -86,7 +88,7 @@ final class BootstrapServer {
     return listener.listenAddress(null).routes();
   }
 
-  @Nullable String turnedAway() {
+  @Nullable String rejectionReason() {
     return listener.lastRejection();
   }
 
@@ -112,18 +114,18 @@ final class BootstrapServer {
     if (session != null) {
       loop.execute(session::dismiss);
       session.awaitEnd(lingerNanos);
-      retire(handle.listenerName(BootstrapHandle.ROOT));
+      removeSession(handle.listenerName(BootstrapHandle.ROOT));
     }
     if (sessions.isEmpty()) {
       loop.stop();
     }
   }
 
-  private void retire(String name) {
+  private void removeSession(String name) {
     synchronized (LOCK) {
       sessions.remove(name);
-      if (sessions.isEmpty() && equals(ofIds)) {
-        ofIds = null;
+      if (sessions.isEmpty() && equals(idServer)) {
+        idServer = null;
       }
     }
   }
@@ -142,18 +144,18 @@ final class BootstrapServer {
     }
   }
 
-  private final class Keeper implements SelectorLoop.SelectorLoopOwner {
+  private final class SessionTicker implements SelectorLoop.SelectorLoopOwner {
     @Override
     public long tick() {
       JcclException shortage = listener.pollShortage();
       boolean busy = shortage != null;
       for (Map.Entry<String, BootstrapSession> entry : sessions.entrySet()) {
         if (shortage != null) {
-          entry.getValue().lack(shortage);
+          entry.getValue().failForDescriptors(shortage);
         }
         busy |= entry.getValue().isBusy();
         if (entry.getValue().tick()) {
-          retire(entry.getKey());
+          removeSession(entry.getKey());
         }
       }
       synchronized (LOCK) {
@@ -167,7 +169,7 @@ final class BootstrapServer {
     @Override
     public void onFatalError(Throwable cause) {
       // The clients see their connections close.
-      sessions.keySet().forEach(BootstrapServer.this::retire);
+      sessions.keySet().forEach(BootstrapServer.this::removeSession);
     }
   }
 }

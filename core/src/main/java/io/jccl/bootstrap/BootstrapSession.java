@@ -34,30 +34,30 @@ final class BootstrapSession {
   static final int ROUNDS = 3;
 
   /** The most missing ranks that are named in a report. */
-  static final int MOST_NAMED = 32;
+  static final int MAX_NAMED_RANKS = 32;
 
   /** How long a failure is kept for ranks that connect late. */
-  private static final long MEMORY_NANOS = 60_000_000_000L;
+  private static final long FAILURE_RETENTION_NANOS = 60_000_000_000L;
 
   /** The interval between reports of the missing ranks when the list has changed. */
-  private static final long NEWS_NANOS = 50_000_000;
+  private static final long UPDATE_NANOS = 50_000_000;
 
   /** The interval between those reports when the list is unchanged. */
-  private static final long PULSE_NANOS = 250_000_000;
+  private static final long HEARTBEAT_NANOS = 250_000_000;
 
   private final Secret secret;
   private final SelectorLoop loop;
   private final List<Connection> connections = new ArrayList<>();
-  private final SortedMap<Integer, Connection> members = new TreeMap<>();
-  private final SortedMap<Integer, Frame> cards = new TreeMap<>();
+  private final SortedMap<Integer, Connection> clients = new TreeMap<>();
+  private final SortedMap<Integer, Frame> contributions = new TreeMap<>();
   private final Map<Integer, String> names = new HashMap<>();
-  private final BitSet told = new BitSet();
+  private final BitSet notified = new BitSet();
   private final CountDownLatch end = new CountDownLatch(1);
-  private @Nullable Hello first;
+  private @Nullable Hello firstHello;
   private @Nullable BootstrapClientInfo host;
   private @Nullable FailureMessage failure;
-  private long failedAt;
-  private long reportedAt;
+  private long failedAtNanos;
+  private long reportedAtNanos;
   private boolean changed;
   private int round;
 
@@ -87,27 +87,27 @@ final class BootstrapSession {
     try {
       connection.flush();
       for (Frame frame; (frame = connection.next()) != null; ) {
-        obey(hello, connection, frame);
+        handleFrame(hello, connection, frame);
       }
     } catch (IOException e) {
       connection.close();
       connections.remove(connection);
-      if (members.remove(hello.rank(), connection) && round < ROUNDS) {
+      if (clients.remove(hello.rank(), connection) && round < ROUNDS) {
         int rank = hello.rank();
         String name = names.getOrDefault(rank, "rank " + rank);
         // The session must not stay open to notify a rank that has gone.
-        told.set(rank);
+        notified.set(rank);
         fail(FailureMessage.of(Errors.diedDuringInit(rank, name, missing()), rank));
       }
     }
   }
 
-  private void obey(Hello hello, Connection connection, Frame frame) throws IOException {
-    if (failure == null && round < ROUNDS && !connection.equals(members.get(hello.rank()))) {
-      enrol(hello, connection);
+  private void handleFrame(Hello hello, Connection connection, Frame frame) throws IOException {
+    if (failure == null && round < ROUNDS && !connection.equals(clients.get(hello.rank()))) {
+      register(hello, connection);
     }
     if (failure != null) {
-      tell(hello.rank(), connection);
+      notifyFailure(hello.rank(), connection);
     } else if (round == ROUNDS || frame.kind() == FrameKind.DISMISSED) {
       dismiss();
     } else if (frame.kind() == FrameKind.FAILURE) {
@@ -115,25 +115,25 @@ final class BootstrapSession {
     } else if (frame.kind() == FrameKind.PEER_INFO) {
       collect(hello, frame);
     } else if (frame.kind() == FrameKind.CLIENT_INFO) {
-      welcome(BootstrapClientInfo.readFrom(frame.fields()), connection);
+      onClientInfo(BootstrapClientInfo.readFrom(frame.fields()), connection);
     } else {
       throw frame.unexpected();
     }
   }
 
-  private void enrol(Hello hello, Connection connection) throws IOException {
+  private void register(Hello hello, Connection connection) throws IOException {
     if (hello.rank() < 0
         || hello.rank() >= hello.size()
         || hello.size() > BootstrapHandle.MAX_RANKS) {
       throw new IOException("no such rank");
     }
     try {
-      Hello root = new Hello("", BootstrapHandle.ROOT, hello.size(), 0);
-      (first == null ? root : first).checkAgainst(hello);
-      if (members.putIfAbsent(hello.rank(), connection) != null) {
+      Hello serverHello = new Hello("", BootstrapHandle.ROOT, hello.size(), 0);
+      (firstHello == null ? serverHello : firstHello).checkAgainst(hello);
+      if (clients.putIfAbsent(hello.rank(), connection) != null) {
         throw Errors.claimedTwice(hello.rank());
       }
-      first = first == null ? hello : first;
+      firstHello = firstHello == null ? hello : firstHello;
     } catch (JcclException e) {
       fail(FailureMessage.of(e, hello.rank()));
     }
@@ -143,25 +143,25 @@ final class BootstrapSession {
    * Records a client's identity, and tells the clients which rank runs the server. They need to
    * know that in advance, to name the rank if the server dies.
    */
-  private void welcome(BootstrapClientInfo clientInfo, Connection connection) {
+  private void onClientInfo(BootstrapClientInfo clientInfo, Connection connection) {
     names.put(clientInfo.rank(), clientInfo.name());
     if (host != null) {
       connection.post(new Frame(FrameKind.CLIENT_INFO, host));
-    } else if (clientInfo.hosts()) {
+    } else if (clientInfo.runsServer()) {
       host = clientInfo;
-      members.values().forEach(member -> member.post(new Frame(FrameKind.CLIENT_INFO, clientInfo)));
+      clients.values().forEach(client -> client.post(new Frame(FrameKind.CLIENT_INFO, clientInfo)));
     }
   }
 
-  private void collect(Hello hello, Frame card) {
-    cards.put(hello.rank(), card);
+  private void collect(Hello hello, Frame contribution) {
+    contributions.put(hello.rank(), contribution);
     changed = true;
-    if (cards.size() == hello.size()) {
+    if (contributions.size() == hello.size()) {
       ByteArrayOutputStream all = new ByteArrayOutputStream();
-      cards.values().forEach(each -> all.writeBytes(each.encoded()));
-      byte[] roster = all.toByteArray();
-      members.values().forEach(member -> member.send(roster));
-      cards.clear();
+      contributions.values().forEach(each -> all.writeBytes(each.encoded()));
+      byte[] encoded = all.toByteArray();
+      clients.values().forEach(client -> client.send(encoded));
+      contributions.clear();
       round++;
     }
   }
@@ -170,8 +170,8 @@ final class BootstrapSession {
    * Fails a bootstrap that is in progress, because the server has no file descriptor for another
    * client.
    */
-  void lack(JcclException shortage) {
-    if (failure == null && first != null && members.size() < first.size() && round == 0) {
+  void failForDescriptors(JcclException shortage) {
+    if (failure == null && firstHello != null && clients.size() < firstHello.size() && round == 0) {
       fail(
           new FailureMessage(
               FailureMessage.FailureKind.RANK_FAILED,
@@ -180,26 +180,26 @@ final class BootstrapSession {
     }
   }
 
-  private void fail(FailureMessage why) {
-    failure = why;
-    failedAt = System.nanoTime();
-    members.forEach(this::tell);
-    members.clear();
-    cards.clear();
+  private void fail(FailureMessage message) {
+    failure = message;
+    failedAtNanos = System.nanoTime();
+    clients.forEach(this::notifyFailure);
+    clients.clear();
+    contributions.clear();
     // The ranks may try again after a time-out, so the session starts afresh.
-    if (why.kind() == FailureMessage.FailureKind.TIMEOUT) {
+    if (message.kind() == FailureMessage.FailureKind.TIMEOUT) {
       failure = null;
-      first = null;
+      firstHello = null;
       host = null;
       round = 0;
-      told.clear();
+      notified.clear();
     }
   }
 
-  private void tell(int rank, Connection connection) {
+  private void notifyFailure(int rank, Connection connection) {
     if (failure != null) {
       connection.post(new Frame(FrameKind.FAILURE, failure));
-      told.set(Math.clamp(rank, 0, BootstrapHandle.MAX_RANKS));
+      notified.set(Math.clamp(rank, 0, BootstrapHandle.MAX_RANKS));
     }
   }
 
@@ -215,7 +215,7 @@ final class BootstrapSession {
   }
 
   boolean isBusy() {
-    return first != null || failure != null;
+    return firstHello != null || failure != null;
   }
 
   /**
@@ -224,18 +224,19 @@ final class BootstrapSession {
    */
   boolean tick() {
     long now = System.nanoTime();
-    boolean isDue = !members.isEmpty() && now - reportedAt > (changed ? NEWS_NANOS : PULSE_NANOS);
+    boolean isDue =
+        !clients.isEmpty() && now - reportedAtNanos > (changed ? UPDATE_NANOS : HEARTBEAT_NANOS);
     if (isDue && failure == null && round < ROUNDS) {
       changed = false;
-      reportedAt = now;
+      reportedAtNanos = now;
       List<Integer> missing = missing();
       Frame frame = new Frame(FrameKind.MISSING, out -> out.writeChars(asChars(missing)));
-      members.values().forEach(member -> member.post(frame));
+      clients.values().forEach(client -> client.post(frame));
     }
     boolean over =
         failure == null
             ? round == ROUNDS
-            : told.cardinality() >= size() || now - failedAt > MEMORY_NANOS;
+            : notified.cardinality() >= size() || now - failedAtNanos > FAILURE_RETENTION_NANOS;
     if (!over || !connections.stream().allMatch(Connection::flush)) {
       return false;
     }
@@ -253,13 +254,13 @@ final class BootstrapSession {
   }
 
   private int size() {
-    return first == null ? BootstrapHandle.MAX_RANKS : first.size();
+    return firstHello == null ? BootstrapHandle.MAX_RANKS : firstHello.size();
   }
 
   private List<Integer> missing() {
     return IntStream.range(0, size())
-        .filter(rank -> !cards.containsKey(rank))
-        .limit(MOST_NAMED)
+        .filter(rank -> !contributions.containsKey(rank))
+        .limit(MAX_NAMED_RANKS)
         .boxed()
         .toList();
   }

@@ -14,9 +14,9 @@ import java.util.function.Supplier;
  * fails.
  */
 public final class InitDeadline {
-  private static final long DEFERENCE_NANOS = 1_000_000_000;
+  private static final long GRACE_NANOS = 1_000_000_000;
 
-  private final long start = System.nanoTime();
+  private final long startNanos = System.nanoTime();
   private final Duration timeout;
   private final Runnable checkParent;
   private boolean warned;
@@ -27,31 +27,31 @@ public final class InitDeadline {
   }
 
   long elapsedNanos() {
-    return System.nanoTime() - start;
+    return System.nanoTime() - startNanos;
   }
 
   /**
    * Throws if it is time to stop waiting for the {@code missing} ranks, and warns once before that.
    *
-   * @param defers whether the missing ranks may only be waiting for another rank. They then get
+   * @param addsGrace whether the missing ranks may only be waiting for another rank. They then get
    *     extra time to time out first and name that rank.
    */
-  void check(Supplier<List<Integer>> missing, Supplier<String> obstacles, boolean defers) {
+  void check(Supplier<List<Integer>> missing, Supplier<String> hints, boolean addsGrace) {
     if (Thread.currentThread().isInterrupted()) {
       throw Errors.interrupted();
     }
     checkParent.run();
-    if (elapsedNanos() - (defers ? DEFERENCE_NANOS : 0) > timeout.toNanos()) {
+    if (elapsedNanos() - (addsGrace ? GRACE_NANOS : 0) > timeout.toNanos()) {
       List<Integer> ranks = missing.get();
       throw new JcclTimeoutException(
-          ranks, TimeoutMessages.overrun("init", ranks, timeout) + obstacles.get());
+          ranks, TimeoutMessages.timedOut("init", ranks, timeout) + hints.get());
     }
     if (!warned && elapsedNanos() > Timeout.of(timeout).warningAfter().toNanos()) {
       warned = true;
       Log.warnUserOnce(
           TimeoutMessages.warning(
                   "init", missing.get().stream().sorted().toList(), Timeout.of(timeout))
-              + obstacles.get());
+              + hints.get());
     }
   }
 }

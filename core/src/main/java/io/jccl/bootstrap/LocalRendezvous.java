@@ -31,7 +31,7 @@ final class LocalRendezvous implements AutoCloseable {
    * The most unauthenticated connections, in addition to one for each rank. Beyond that, the oldest
    * is closed, and a real rank then connects again.
    */
-  private static final int MOST_STRANGERS = 64;
+  private static final int MAX_UNAUTHENTICATED = 64;
 
   /**
    * How often to check whether a peer's process has ended. Its forked children may keep its socket
@@ -39,30 +39,30 @@ final class LocalRendezvous implements AutoCloseable {
    */
   private static final long CHECK_NANOS = 200_000_000;
 
-  private static final String DOOR = "neighbour";
+  private static final String SERVICE = "neighbour";
 
-  private record Caller(UnixSocket socket, Handshake handshake) {}
+  private record PendingHandshake(UnixSocket socket, Handshake handshake) {}
 
   private final Secret secret;
   private final Hello self;
   private final boolean thisUserOnly;
   private @Nullable UnixSocket listener;
   private final Map<Integer, String> names = new HashMap<>();
-  private final Map<Integer, UnixSocket> members = new HashMap<>();
-  private final Map<Integer, Caller> dialed = new HashMap<>();
-  private final SequencedSet<Caller> accepted = new LinkedHashSet<>();
+  private final Map<Integer, UnixSocket> authenticated = new HashMap<>();
+  private final Map<Integer, PendingHandshake> outgoing = new HashMap<>();
+  private final SequencedSet<PendingHandshake> incoming = new LinkedHashSet<>();
   private List<Integer> expected;
-  private boolean seeks;
-  private boolean memberHasMetAll;
-  private long checkedAt = System.nanoTime();
+  private boolean isConnecting;
+  private boolean peerHasConnectedAll;
+  private long checkedAtNanos = System.nanoTime();
 
   /** Starts to listen. A rank that is {@code alone} neither listens nor connects. */
   LocalRendezvous(Secret secret, int rank, int size, boolean alone, boolean thisUserOnly) {
     this.secret = secret;
     this.thisUserOnly = thisUserOnly;
-    self = new Hello(DOOR, rank, size, 0);
+    self = new Hello(SERVICE, rank, size, 0);
     expected = IntStream.range(0, size).boxed().toList();
-    listener = alone ? null : UnixSocket.listen(name(rank), size + MOST_STRANGERS);
+    listener = alone ? null : UnixSocket.listen(name(rank), size + MAX_UNAUTHENTICATED);
     if (!alone && listener == null) {
       throw Errors.claimedTwice(rank);
     }
@@ -72,21 +72,21 @@ final class LocalRendezvous implements AutoCloseable {
    * Starts to connect to these ranks, which include this one. Until then, this rank only accepts
    * connections.
    */
-  void seek(List<Integer> ranks) {
+  void connectTo(List<Integer> ranks) {
     expected = ranks;
-    seeks = true;
+    isConnecting = true;
   }
 
   boolean isComplete() {
-    return members.size() == expected.size() - 1;
+    return authenticated.size() == expected.size() - 1;
   }
 
   /**
    * Returns whether a peer has connected to all ranks before this rank has, which shows that all
    * ranks are on this machine.
    */
-  boolean memberHasMetAll() {
-    return memberHasMetAll;
+  boolean peerHasConnectedAll() {
+    return peerHasConnectedAll;
   }
 
   /**
@@ -94,35 +94,35 @@ final class LocalRendezvous implements AutoCloseable {
    * authenticated.
    */
   boolean poll() {
-    int before = members.size();
+    int before = authenticated.size();
     if (listener != null) {
-      if (seeks) {
-        dialLowerRanks();
+      if (isConnecting) {
+        connectToLowerRanks();
       }
       accept(listener);
-      dialed.values().removeIf(this::advance);
-      accepted.removeIf(this::advance);
+      outgoing.values().removeIf(this::advance);
+      incoming.removeIf(this::advance);
     }
     if (!isComplete()) {
-      checkMembers();
+      checkPeers();
     }
-    return members.size() > before;
+    return authenticated.size() > before;
   }
 
   /** Pauses a wait that began at {@code since}, until another poll may make progress. */
-  void pause(long since) {
+  void pause(long sinceNanos) {
     if (listener != null) {
-      List<UnixSocket> watched = Stream.concat(unproved(), Stream.of(listener)).toList();
-      Polling.pause(since, millis -> UnixSocket.awaitReadable(watched, millis));
+      List<UnixSocket> watched = Stream.concat(unauthenticated(), Stream.of(listener)).toList();
+      Polling.pause(sinceNanos, millis -> UnixSocket.awaitReadable(watched, millis));
     } else {
-      Polling.pause(since);
+      Polling.pause(sinceNanos);
     }
   }
 
   /** Returns the lowest rank on this machine. All ranks must be known to be listening. */
-  int lowestNeighbour() {
+  int lowestLocalRank() {
     for (int peer = 0; listener != null && peer < self.rank(); peer++) {
-      if (members.containsKey(peer)) {
+      if (authenticated.containsKey(peer)) {
         return peer;
       }
       UnixSocket probe = UnixSocket.connect(name(peer));
@@ -139,14 +139,14 @@ final class LocalRendezvous implements AutoCloseable {
    * the sockets.
    */
   Map<Integer, UnixSocket> takeSockets() {
-    Map<Integer, UnixSocket> sockets = Map.copyOf(members);
-    members.clear();
+    Map<Integer, UnixSocket> sockets = Map.copyOf(authenticated);
+    authenticated.clear();
     return sockets;
   }
 
   List<Integer> missing() {
     return expected.stream()
-        .filter(rank -> rank != self.rank() && !members.containsKey(rank))
+        .filter(rank -> rank != self.rank() && !authenticated.containsKey(rank))
         .toList();
   }
 
@@ -154,14 +154,15 @@ final class LocalRendezvous implements AutoCloseable {
     return names.computeIfAbsent(rank, _ -> secret.name("rank " + rank));
   }
 
-  private void dialLowerRanks() {
+  private void connectToLowerRanks() {
     for (int peer : expected) {
-      if (peer < self.rank() && !members.containsKey(peer) && !dialed.containsKey(peer)) {
-        UnixSocket socket = admissible(UnixSocket.connect(name(peer)));
+      if (peer < self.rank() && !authenticated.containsKey(peer) && !outgoing.containsKey(peer)) {
+        UnixSocket socket = ifAllowed(UnixSocket.connect(name(peer)));
         if (socket != null) {
-          dialed.put(
+          outgoing.put(
               peer,
-              new Caller(socket, Handshake.outgoing(HandshakeChannel.of(socket), secret, self)));
+              new PendingHandshake(
+                  socket, Handshake.outgoing(HandshakeChannel.of(socket), secret, self)));
         }
       }
     }
@@ -169,16 +170,17 @@ final class LocalRendezvous implements AutoCloseable {
 
   private void accept(UnixSocket open) {
     UnixSocket socket;
-    for (int i = 0; i < MOST_STRANGERS && (socket = admissible(open.accept())) != null; i++) {
-      accepted.add(
-          new Caller(socket, Handshake.incoming(HandshakeChannel.of(socket), _ -> secret, self)));
-      if (accepted.size() > self.size() + MOST_STRANGERS) {
-        accepted.removeFirst().socket.close();
+    for (int i = 0; i < MAX_UNAUTHENTICATED && (socket = ifAllowed(open.accept())) != null; i++) {
+      incoming.add(
+          new PendingHandshake(
+              socket, Handshake.incoming(HandshakeChannel.of(socket), _ -> secret, self)));
+      if (incoming.size() > self.size() + MAX_UNAUTHENTICATED) {
+        incoming.removeFirst().socket.close();
       }
     }
   }
 
-  private @Nullable UnixSocket admissible(@Nullable UnixSocket socket) {
+  private @Nullable UnixSocket ifAllowed(@Nullable UnixSocket socket) {
     if (socket != null && thisUserOnly && !socket.isOfThisUser()) {
       socket.close();
       return null;
@@ -190,18 +192,18 @@ final class LocalRendezvous implements AutoCloseable {
    * Advances a handshake. Returns true once it is over, and its socket is either authenticated or
    * closed.
    */
-  private boolean advance(Caller caller) {
+  private boolean advance(PendingHandshake pending) {
     try {
-      Hello hello = caller.handshake.poll();
+      Hello hello = pending.handshake.poll();
       if (hello != null) {
         self.checkAgainst(hello);
-        if (members.putIfAbsent(hello.rank(), caller.socket) != null) {
+        if (authenticated.putIfAbsent(hello.rank(), pending.socket) != null) {
           throw Errors.claimedTwice(hello.rank());
         }
       }
       return hello != null;
     } catch (IOException e) {
-      caller.socket.close();
+      pending.socket.close();
       return true;
     }
   }
@@ -210,21 +212,26 @@ final class LocalRendezvous implements AutoCloseable {
    * Throws if an authenticated peer has disconnected. No peer can finish its init before this rank
    * has connected to all ranks, so a disconnect is always a failure.
    */
-  private void checkMembers() {
-    if (System.nanoTime() - checkedAt > CHECK_NANOS) {
-      checkedAt = System.nanoTime();
-      members.values().stream().filter(UnixSocket::hasPeerEnded).forEach(UnixSocket::shutDown);
-      memberHasMetAll = members.values().stream().anyMatch(LocalPeerConnection::hasOffered);
+  private void checkPeers() {
+    if (System.nanoTime() - checkedAtNanos > CHECK_NANOS) {
+      checkedAtNanos = System.nanoTime();
+      authenticated.values().stream()
+          .filter(UnixSocket::hasPeerEnded)
+          .forEach(UnixSocket::shutDown);
+      peerHasConnectedAll =
+          authenticated.values().stream().anyMatch(LocalPeerConnection::hasOffered);
     }
     List<UnixSocket> gone =
-        members.isEmpty() ? List.of() : UnixSocket.hungUp(List.copyOf(members.values()));
-    for (int rank : List.copyOf(members.keySet())) {
-      if (gone.contains(members.get(rank))) {
+        authenticated.isEmpty()
+            ? List.of()
+            : UnixSocket.hungUp(List.copyOf(authenticated.values()));
+    for (int rank : List.copyOf(authenticated.keySet())) {
+      if (gone.contains(authenticated.get(rank))) {
         List<Integer> missing = missing();
-        try (LocalPeerConnection leaver =
-            new LocalPeerConnection(members.remove(rank), LocalMessage::close)) {
-          leaver.read();
-          throw leaver.leftDuringInit(rank, missing);
+        try (LocalPeerConnection departed =
+            new LocalPeerConnection(authenticated.remove(rank), LocalMessage::close)) {
+          departed.read();
+          throw departed.leftDuringInit(rank, missing);
         }
       }
     }
@@ -242,19 +249,20 @@ final class LocalRendezvous implements AutoCloseable {
    * Sends the reason for this rank's failure on every connection, because a peer may already have
    * authenticated this rank before the handshake has finished here.
    */
-  void excuse(FailureMessage why) {
-    Stream.concat(unproved(), members.values().stream())
+  void sendFailure(FailureMessage message) {
+    Stream.concat(unauthenticated(), authenticated.values().stream())
         .distinct()
-        .forEach(socket -> LocalPeerConnection.sendFailure(socket, why));
+        .forEach(socket -> LocalPeerConnection.sendFailure(socket, message));
   }
 
-  private Stream<UnixSocket> unproved() {
-    return Stream.concat(dialed.values().stream(), accepted.stream()).map(Caller::socket);
+  private Stream<UnixSocket> unauthenticated() {
+    return Stream.concat(outgoing.values().stream(), incoming.stream())
+        .map(PendingHandshake::socket);
   }
 
   @Override
   public void close() {
-    Stream.of(unproved(), members.values().stream(), Stream.ofNullable(listener))
+    Stream.of(unauthenticated(), authenticated.values().stream(), Stream.ofNullable(listener))
         .flatMap(sockets -> sockets)
         .distinct()
         .forEach(UnixSocket::close);

@@ -47,7 +47,7 @@ public final class UniqueIdCodec {
    * Starts to serve ranks that are all in this process, and returns their bootstrap handle. They
    * need no id.
    */
-  public static BootstrapHandle invite(Settings settings) {
+  public static BootstrapHandle createHandle(Settings settings) {
     Secret secret = Secret.random();
     return BootstrapHandle.ofCreator(
         secret, BootstrapServer.serveId(secret, null, settings).routes());
@@ -58,8 +58,8 @@ public final class UniqueIdCodec {
    * which they should connect.
    */
   public static ListenAddress serve(
-      Secret secret, @Nullable InetAddress proven, Settings settings) {
-    return BootstrapServer.serveId(secret, proven, settings);
+      Secret secret, @Nullable InetAddress reachableAddress, Settings settings) {
+    return BootstrapServer.serveId(secret, reachableAddress, settings);
   }
 
   /** Stops serving a secret, without waiting for ranks that have not connected yet. */

@@ -50,13 +50,13 @@ public final class Call {
    */
   public boolean holdsStream;
 
-  public Timeout timeout = Timeout.IDLE;
+  public Timeout timeout = Timeout.UNLIMITED;
 
   /** The {@link CallSignature}, which is set when the call gets its sequence number. */
   public long signature;
 
   /** The index of the call's entry in the rank's call history. */
-  public int line;
+  public int historyIndex;
 
   /** The trace span, which is open while the call is in progress if tracing is on. */
   public final Span span = new Span();
@@ -79,7 +79,7 @@ public final class Call {
   }
 
   @SuppressWarnings("ReferenceEquality") // the comparison only avoids a store's GC barrier
-  public void limitTo(Timeout timeout) {
+  public void setTimeout(Timeout timeout) {
     if (this.timeout != timeout) {
       this.timeout = timeout;
     }
@@ -98,9 +98,9 @@ public final class Call {
           buffer.retain();
         }
       }
-    } catch (IllegalStateException closedJustNow) {
+    } catch (IllegalStateException closed) {
       release(retained);
-      throw closedJustNow;
+      throw closed;
     }
   }
 

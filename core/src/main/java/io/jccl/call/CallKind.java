@@ -15,10 +15,10 @@ public enum CallKind {
   SEND("send"),
   RECV("recv");
 
-  private final String method;
+  private final String methodName;
 
-  CallKind(String method) {
-    this.method = method;
+  CallKind(String methodName) {
+    this.methodName = methodName;
   }
 
   public boolean isTransfer() {
@@ -48,18 +48,18 @@ public enum CallKind {
   }
 
   /** Returns whether a rank uses its send buffer. */
-  public boolean reads(boolean isRoot) {
+  public boolean usesSendBuffer(boolean isRoot) {
     return this != BARRIER && this != RECV && (isRoot || (this != BROADCAST && this != SCATTER));
   }
 
   /** Returns whether a rank uses its receive buffer. */
-  public boolean writes(boolean isRoot) {
+  public boolean usesRecvBuffer(boolean isRoot) {
     return this != BARRIER && this != SEND && (isRoot || (this != REDUCE && this != GATHER));
   }
 
   /** Returns the name of the API method. */
   @Override
   public String toString() {
-    return method;
+    return methodName;
   }
 }

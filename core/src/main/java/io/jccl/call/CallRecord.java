@@ -45,7 +45,7 @@ public record CallRecord(long signature, long count, boolean done) {
    * Returns the exception for a mismatch between this call of {@code rank} and the {@code other}
    * call of {@code peer}.
    */
-  public MismatchException against(int rank, CallRecord other, int peer) {
+  public MismatchException mismatchWith(int rank, CallRecord other, int peer) {
     if (kind().isTransfer()) {
       return new MismatchException(
           "ranks disagree: transfer #%d of rank %d is %s, but transfer #%d of rank %d is %s. %s"
@@ -56,7 +56,7 @@ public record CallRecord(long signature, long count, boolean done) {
                   number(),
                   rank,
                   this,
-                  CallSignature.rule(
+                  CallSignature.explanation(
                       signature, other.signature, "The two ends need the same type and length.")));
     }
     if (signature == other.signature && kind() == CallKind.ALL_TO_ALL_UNEVEN) {
@@ -75,7 +75,7 @@ public record CallRecord(long signature, long count, boolean done) {
 
   public static CallRecord readFrom(DataInput in) throws IOException {
     CallRecord callRecord = new CallRecord(in.readLong(), in.readLong(), in.readBoolean());
-    if (CallSignature.isDamaged(callRecord.signature)) {
+    if (CallSignature.isCorrupt(callRecord.signature)) {
       throw new ProtocolException("a damaged call");
     }
     return callRecord;

@@ -43,7 +43,7 @@ public final class CallSignature {
    * Returns the signature of a send to {@code receiver} that has the sequence number, epoch, type
    * and GPU flag of the given signature.
    */
-  public static long sendInPlaceOf(long signature, int receiver) {
+  public static long asSendTo(long signature, int receiver) {
     return (signature & EPOCH_AND_NUMBER)
         | of(0, CallKind.SEND, type(signature), ReduceOpKind.SUM, receiver, onGpu(signature));
   }
@@ -81,7 +81,7 @@ public final class CallSignature {
     return (int) (signature >> 12 & 0xffff);
   }
 
-  static boolean isDamaged(long signature) {
+  static boolean isCorrupt(long signature) {
     return (signature & 15) >= KINDS.length
         || (signature >> 4 & 15) >= TYPES.length
         || (signature >> 8 & 7) >= OPS.length;
@@ -91,7 +91,7 @@ public final class CallSignature {
    * Describes the call as a user would recognise it: {@code reduce(1000 x FLOAT32, SUM, root 2)}.
    */
   public static String describe(long signature, long count) {
-    if (isDamaged(signature)) {
+    if (isCorrupt(signature)) {
       return "damaged";
     }
     CallKind kind = kind(signature);
@@ -116,13 +116,13 @@ public final class CallSignature {
   /** Returns the exception for two ranks whose collectives differ. */
   public static MismatchException mismatch(
       int rank, long signature, long count, int peer, long peerSignature, long peerCount) {
-    String own = side(rank, signature, count, peerSignature);
-    String other = side(peer, peerSignature, peerCount, signature);
+    String own = describeSide(rank, signature, count, peerSignature);
+    String other = describeSide(peer, peerSignature, peerCount, signature);
     return new MismatchException(
         "ranks disagree: "
             + (rank < peer ? own + ", but " + other : other + ", but " + own)
             + ". "
-            + rule(
+            + explanation(
                 signature,
                 peerSignature,
                 "All ranks must make the same collectives in the same order."));
@@ -132,17 +132,17 @@ public final class CallSignature {
    * Returns the sentence that explains a mismatch. That is {@code usual}, unless the two calls
    * differ in their sequence number or epoch.
    */
-  static String rule(long signature, long otherSignature, String usual) {
+  static String explanation(long signature, long otherSignature, String defaultText) {
     return ((signature ^ otherSignature) & EPOCH_AND_NUMBER) == 0
-        ? usual
-        : "The ranks are out of step: their earlier calls differ, as when a call was refused on only"
-            + " some of them. A refused call keeps its place in the order, even if it is"
-            + " repeated.";
+        ? defaultText
+        : "The ranks are out of step: their earlier calls differ, as when a call was refused on"
+              + " only some of them. A refused call keeps its place in the order, even if it is"
+              + " repeated.";
   }
 
-  private static String side(int rank, long signature, long count, long otherSignature) {
-    String place = onGpu(otherSignature) && !onGpu(signature) ? " on the host" : "";
+  private static String describeSide(int rank, long signature, long count, long otherSignature) {
+    String location = onGpu(otherSignature) && !onGpu(signature) ? " on the host" : "";
     return "collective #%d of rank %d is %s%s"
-        .formatted(number(signature), rank, describe(signature, count), place);
+        .formatted(number(signature), rank, describe(signature, count), location);
   }
 }

@@ -6,7 +6,7 @@ package io.jccl.call;
  */
 public interface Operation {
   /** The result of a poll. */
-  enum Progress {
+  enum PollResult {
     IDLE,
     MOVED,
     DONE
@@ -16,7 +16,7 @@ public interface Operation {
   void start(Call call);
 
   /** Does a bounded amount of work. Throws if the call cannot succeed. */
-  Progress poll();
+  PollResult poll();
 
   /**
    * Returns whether the call cannot progress until {@code rank} acts. The progress engine asks this

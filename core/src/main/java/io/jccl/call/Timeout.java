@@ -11,9 +11,9 @@ import java.time.Duration;
  */
 public record Timeout(Duration limit, boolean warns) implements Comparable<Timeout> {
   /** The time-out of a call that is expected to wait. It has no limit and gives no warning. */
-  public static final Timeout IDLE = new Timeout(Settings.NO_TIMEOUT, false);
+  public static final Timeout UNLIMITED = new Timeout(Settings.NO_TIMEOUT, false);
 
-  private static final Duration LATEST_WARNING = Duration.ofSeconds(30);
+  private static final Duration MAX_WARNING_DELAY = Duration.ofSeconds(30);
 
   /** Returns a time-out that warns of long waits, as the one from {@code JCCL_TIMEOUT} does. */
   public static Timeout of(Duration limit) {
@@ -22,10 +22,10 @@ public record Timeout(Duration limit, boolean warns) implements Comparable<Timeo
 
   /** Decodes the result of {@link #toNanos}. */
   public static Timeout ofNanos(long nanos) {
-    return nanos == IDLE.toNanos() ? IDLE : of(Duration.ofNanos(nanos));
+    return nanos == UNLIMITED.toNanos() ? UNLIMITED : of(Duration.ofNanos(nanos));
   }
 
-  /** Encodes the time-out in one word, for a kernel. {@link #IDLE} has the largest value. */
+  /** Encodes the time-out in one word, for a kernel. {@link #UNLIMITED} has the largest value. */
   public long toNanos() {
     return limit.toNanos() + (warns ? 0 : 1);
   }
@@ -36,7 +36,7 @@ public record Timeout(Duration limit, boolean warns) implements Comparable<Timeo
 
   public Duration warningAfter() {
     Duration half = limit.dividedBy(2);
-    return !warns ? limit : half.compareTo(LATEST_WARNING) < 0 ? half : LATEST_WARNING;
+    return !warns ? limit : half.compareTo(MAX_WARNING_DELAY) < 0 ? half : MAX_WARNING_DELAY;
   }
 
   @Override

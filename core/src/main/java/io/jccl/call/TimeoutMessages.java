@@ -6,21 +6,21 @@ import java.util.List;
 
 /** Formats the warning and the time-out message of a long wait, both for init and for calls. */
 public final class TimeoutMessages {
-  private static final int MOST_NAMED = 32;
+  private static final int MAX_NAMED_RANKS = 32;
 
   private TimeoutMessages() {}
 
-  public static String overrun(String what, List<Integer> awaited, Duration timeout) {
-    return overrun(what, awaited, timeout, "JCCL_TIMEOUT");
+  public static String timedOut(String what, List<Integer> awaited, Duration timeout) {
+    return timedOut(what, awaited, timeout, "JCCL_TIMEOUT");
   }
 
   /**
    * Formats the time-out message. {@code source} names the setting or method that set the limit.
    */
-  public static String overrun(
+  public static String timedOut(
       String what, List<Integer> awaited, Duration timeout, String source) {
     return "%s waited %s%s; %s sets this limit"
-        .formatted(what, seconds(timeout), forWhom(awaited), source);
+        .formatted(what, seconds(timeout), forRanks(awaited), source);
   }
 
   public static String warning(String what, List<Integer> awaited, Timeout timeout) {
@@ -28,17 +28,20 @@ public final class TimeoutMessages {
         .formatted(
             what,
             seconds(timeout.warningAfter()),
-            forWhom(awaited),
+            forRanks(awaited),
             timeout.isLimited() ? "gives up after " + seconds(timeout.limit()) : "has no time-out");
   }
 
-  private static String forWhom(List<Integer> awaited) {
-    return awaited.isEmpty() ? "" : " for " + names(awaited);
+  private static String forRanks(List<Integer> awaited) {
+    return awaited.isEmpty() ? "" : " for " + formatRanks(awaited);
   }
 
-  public static String names(List<Integer> ranks) {
-    if (ranks.size() > MOST_NAMED) {
-      return names(ranks.subList(0, MOST_NAMED)) + " and " + (ranks.size() - MOST_NAMED) + " more";
+  public static String formatRanks(List<Integer> ranks) {
+    if (ranks.size() > MAX_NAMED_RANKS) {
+      return formatRanks(ranks.subList(0, MAX_NAMED_RANKS))
+          + " and "
+          + (ranks.size() - MAX_NAMED_RANKS)
+          + " more";
     }
     return ranks.size() == 1 ? "rank " + ranks.getFirst() : "ranks " + ranks;
   }

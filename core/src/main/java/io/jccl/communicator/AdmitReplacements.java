@@ -24,71 +24,74 @@ import java.util.Optional;
  * communicator then grows by that many ranks.
  */
 final class AdmitReplacements implements AutoCloseable {
-  static final int HOST = 0;
+  static final int COORDINATOR = 0;
 
   private final Collectives members;
   private final RankInitParams params;
   private final int rank;
-  private final FailureDetector health;
+  private final FailureDetector failureDetector;
 
   /** The coordinator's connections to the joining ranks, in rank order. Empty on other ranks. */
   private final List<ReplacementConnection> connections = new ArrayList<>();
 
-  AdmitReplacements(Collectives members, RankInitParams params, int rank, FailureDetector health) {
+  AdmitReplacements(
+      Collectives members, RankInitParams params, int rank, FailureDetector failureDetector) {
     this.members = members;
     this.params = params;
     this.rank = rank;
-    this.health = health;
+    this.failureDetector = failureDetector;
   }
 
   Optional<CommunicatorImpl> run(Reconfiguration reconfiguration) {
-    int newcomers = countNewcomers();
-    if (newcomers == 0) {
+    int joiningRanks = countJoiningRanks();
+    if (joiningRanks == 0) {
       return Optional.empty();
     }
-    byte[] own = rank == HOST ? UniqueIdCodec.create(params.settings()) : null;
+    byte[] createdId = rank == COORDINATOR ? UniqueIdCodec.create(params.settings()) : null;
     try {
-      byte[] id = ByteArrayCollectives.broadcast(members, rank, own, HOST);
-      return Optional.of(admit(newcomers, id, reconfiguration));
+      byte[] id = ByteArrayCollectives.broadcast(members, rank, createdId, COORDINATOR);
+      return Optional.of(admit(joiningRanks, id, reconfiguration));
     } catch (JcclException e) {
-      health.checkAll();
+      failureDetector.checkAll();
       if (!Errors.isRemote(e)) {
         throw e;
       }
-      if (rank == HOST) {
+      if (rank == COORDINATOR) {
         Log.warnUserOnce("going on without the replacements for now: " + e.getMessage());
       }
       return Optional.empty();
     } finally {
-      if (own != null) {
-        UniqueIdCodec.revoke(UniqueIdCodec.handle(own, params.settings()).secret());
+      if (createdId != null) {
+        UniqueIdCodec.revoke(UniqueIdCodec.handle(createdId, params.settings()).secret());
       }
     }
   }
 
-  private int countNewcomers() {
+  private int countJoiningRanks() {
     int vacancies = params.settings().find(Settings.SIZE).orElse(0) - params.size();
     Optional<ReplacementQueue> queue =
-        rank == HOST && vacancies > 0 ? ReplacementQueue.of(params.settings()) : Optional.empty();
-    queue.ifPresent(open -> connections.addAll(open.collect(vacancies)));
+        rank == COORDINATOR && vacancies > 0
+            ? ReplacementQueue.of(params.settings())
+            : Optional.empty();
+    queue.ifPresent(replacements -> connections.addAll(replacements.collect(vacancies)));
     int[] count = {connections.size()};
-    members.broadcast(Buffer.of(count), Buffer.of(count), HOST);
-    queue.ifPresent(open -> open.goingOn().ring());
+    members.broadcast(Buffer.of(count), Buffer.of(count), COORDINATOR);
+    queue.ifPresent(replacements -> replacements.continuedSignal().signal());
     return count[0];
   }
 
-  private CommunicatorImpl admit(int newcomers, byte[] id, Reconfiguration reconfiguration) {
-    int size = params.size() + newcomers;
+  private CommunicatorImpl admit(int joiningRanks, byte[] id, Reconfiguration reconfiguration) {
+    int size = params.size() + joiningRanks;
     for (int i = 0; i < connections.size(); i++) {
-      connections.get(i).hand(new JoinToken(size, params.size() + i, id));
+      connections.get(i).sendToken(new JoinToken(size, params.size() + i, id));
     }
     BootstrapHandle handle = UniqueIdCodec.handle(id, params.settings());
-    CommunicatorImpl grown = reconfiguration.grow(members, size, handle, this::checkNewcomers);
-    connections.forEach(ReplacementConnection::welcome);
+    CommunicatorImpl grown = reconfiguration.grow(members, size, handle, this::checkJoiningRanks);
+    connections.forEach(ReplacementConnection::confirm);
     return grown;
   }
 
-  private void checkNewcomers() {
+  private void checkJoiningRanks() {
     for (int i = 0; i < connections.size(); i++) {
       connections.get(i).check(params.size() + i);
     }

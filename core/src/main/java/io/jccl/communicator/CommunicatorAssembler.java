@@ -33,22 +33,29 @@ final class CommunicatorAssembler {
           devices.size() + " of " + size + " ranks have a device; expected all or none");
     }
     RankLayout layout = RankLayout.oneMachine(size);
-    members.forEach(member -> checkPlans(member, layout, members.getFirst().legacy()));
-    honourFiles(members.getFirst(), 0, members.getFirst().legacy());
-    List<LocalPeers> views =
+    members.forEach(
+        member -> checkPlannerSettings(member, layout, members.getFirst().parentProgress()));
+    applyTopologyFiles(members.getFirst(), 0, members.getFirst().parentProgress());
+    List<LocalPeers> localPeers =
         ThreadPeers.create(layout.ranksOnMachineOf(0), HostOperations.workspaceBytes(size));
     List<Peers> peers =
-        IntStream.range(0, size).mapToObj(r -> new Peers(r, layout, views.get(r), null)).toList();
+        IntStream.range(0, size)
+            .mapToObj(r -> new Peers(r, layout, localPeers.get(r), null))
+            .toList();
     peers.forEach(
-        each -> each.sharedState().publishParentProgress(members.get(each.rank()).legacy()));
-    List<FailureDetector> health =
-        IntStream.range(0, size).mapToObj(r -> health(members.get(r), peers.get(r))).toList();
+        each ->
+            each.sharedState().publishParentProgress(members.get(each.rank()).parentProgress()));
+    List<FailureDetector> failureDetector =
+        IntStream.range(0, size)
+            .mapToObj(r -> failureDetector(members.get(r), peers.get(r)))
+            .toList();
     List<GpuRank> gpus;
     try {
       List<GpuInitContext> contexts =
           IntStream.range(0, size)
               .boxed()
-              .flatMap(r -> context(members.get(r), peers.get(r), health.get(r)).stream())
+              .flatMap(
+                  r -> gpuContext(members.get(r), peers.get(r), failureDetector.get(r)).stream())
               .toList();
       gpus = devices.isEmpty() ? List.of() : GpuRank.connectThreads(contexts);
     } catch (RuntimeException e) {
@@ -62,7 +69,7 @@ final class CommunicatorAssembler {
                     new CommunicatorImpl(
                             members.get(r),
                             peers.get(r),
-                            health.get(r),
+                            failureDetector.get(r),
                             gpus.isEmpty() ? null : gpus.get(r))
                         .open(null))
             .toList();
@@ -77,17 +84,19 @@ final class CommunicatorAssembler {
    * of {@code peers}.
    */
   static Communicator of(RankInitParams params, Peers peers) {
-    FailureDetector health = health(params, peers);
-    GpuInitContext context = context(params, peers, health).orElse(null);
+    FailureDetector failureDetector = failureDetector(params, peers);
+    GpuInitContext context = gpuContext(params, peers, failureDetector).orElse(null);
     CommunicatorImpl rank;
     try {
-      checkPlans(params, peers.layout(), peers.parentProgress(0));
-      honourFiles(params, peers.rank(), peers.parentProgress(0));
-      rank = new CommunicatorImpl(params, peers, health, context == null ? null : new GpuRank());
+      checkPlannerSettings(params, peers.layout(), peers.parentProgress(0));
+      applyTopologyFiles(params, peers.rank(), peers.parentProgress(0));
+      rank =
+          new CommunicatorImpl(
+              params, peers, failureDetector, context == null ? null : new GpuRank());
     } catch (RuntimeException e) {
       try (peers) {
         // Failing the rank notifies its peers.
-        health.fail(Errors.usage(String.valueOf(e.getMessage())));
+        failureDetector.fail(Errors.usage(String.valueOf(e.getMessage())));
       }
       throw e;
     }
@@ -97,20 +106,24 @@ final class CommunicatorAssembler {
     return rank.open(context);
   }
 
-  private static Optional<GpuInitContext> context(
-      RankInitParams member, Peers peers, FailureDetector health) {
+  private static Optional<GpuInitContext> gpuContext(
+      RankInitParams member, Peers peers, FailureDetector failureDetector) {
     return member
         .config()
         .device()
-        .map(device -> new GpuInitContext(device, peers, health, member.settings(), member.log()));
+        .map(
+            device ->
+                new GpuInitContext(
+                    device, peers, failureDetector, member.settings(), member.log()));
   }
 
   /**
    * Checks the planner's settings against the layout, unless the communicator has a parent. A
    * tuning file describes the whole job, so a derived communicator need not fit it.
    */
-  private static void checkPlans(RankInitParams params, RankLayout layout, long firstLegacy) {
-    if (firstLegacy < 0) {
+  private static void checkPlannerSettings(
+      RankInitParams params, RankLayout layout, long firstParentProgress) {
+    if (firstParentProgress < 0) {
       Planner.check(params.settings(), layout.ranksPerMachine());
     }
   }
@@ -119,13 +132,14 @@ final class CommunicatorAssembler {
    * Applies the settings for topology files. This is skipped for a rank with a GPU, which applies
    * them during placement, and for a communicator whose parent has applied them.
    */
-  private static void honourFiles(RankInitParams params, int rank, long firstLegacy) {
-    if (firstLegacy < 0 && params.config().device().isEmpty()) {
+  private static void applyTopologyFiles(
+      RankInitParams params, int rank, long firstParentProgress) {
+    if (firstParentProgress < 0 && params.config().device().isEmpty()) {
       TopologyFiles.honour(params.settings(), rank == 0);
     }
   }
 
-  private static FailureDetector health(RankInitParams params, Peers peers) {
+  private static FailureDetector failureDetector(RankInitParams params, Peers peers) {
     Timeout timeout = Timeout.of(params.settings().get(Settings.TIMEOUT));
     return new FailureDetector(params.name(), peers, timeout, params.log());
   }

@@ -74,22 +74,22 @@ public final class CommunicatorFactory {
     int size = configs.size();
     checkSize(size, LocalPeers.MAX_RANKS);
     List<Settings> settings = configs.stream().map(RankInitParams::settingsOf).toList();
-    boolean apart =
+    boolean needsBootstrap =
         size > 1
             && (IntStream.range(0, size)
                     .anyMatch(r -> !RankInitParams.sharesMemory(configs.get(r), settings.get(r)))
                 || settings.stream().map(each -> each.find(Settings.HOSTID)).distinct().count()
                     > 1);
     BootstrapHandle handle =
-        apart
-            ? UniqueIdCodec.invite(settings.getFirst())
+        needsBootstrap
+            ? UniqueIdCodec.createHandle(settings.getFirst())
             : BootstrapHandle.ofCreator(Secret.random(), List.of());
     List<RankInitParams> members =
         IntStream.range(0, size)
             .mapToObj(
                 rank -> RankInitParams.of(handle, size, configs.get(rank), settings.get(rank)))
             .toList();
-    return apart ? joinAtOnce(members) : CommunicatorAssembler.ofThreads(members);
+    return needsBootstrap ? joinConcurrently(members) : CommunicatorAssembler.ofThreads(members);
   }
 
   private static Communicator join(RankInitParams params, int rank) {
@@ -104,17 +104,19 @@ public final class CommunicatorFactory {
     checkSize(params.size(), BootstrapHandle.MAX_RANKS);
     params.checkRank(rank);
     if (params.size() == 1) {
-      BootstrapClient.forget(params.handle());
+      BootstrapClient.endSession(params.handle());
       return CommunicatorAssembler.ofThreads(List.of(params)).getFirst();
     }
-    try (InProcessRendezvous.Seat seat = InProcessRendezvous.enter(params, rank)) {
-      Peers peers = Bootstrap.attend(params.apply(rank, checkParent), seat::areAllHere);
+    try (InProcessRendezvous.RankRegistration registration =
+        InProcessRendezvous.register(params, rank)) {
+      Peers peers =
+          Bootstrap.run(params.startInit(rank, checkParent), registration::areAllRegistered);
       if (peers == null) {
-        return requireNonNull(seat.communicatorIfAllAreHere());
+        return requireNonNull(registration.communicatorIfAllRegistered());
       }
       Communicator local;
       try {
-        local = peers.remotePeers() == null ? seat.communicatorIfAllAreHere() : null;
+        local = peers.remotePeers() == null ? registration.communicatorIfAllRegistered() : null;
       } catch (RuntimeException e) {
         peers.close();
         throw e;
@@ -131,7 +133,7 @@ public final class CommunicatorFactory {
    * Initializes ranks of this process that must act as several machines. The bootstrap blocks, so
    * each rank gets its own thread.
    */
-  private static List<Communicator> joinAtOnce(List<RankInitParams> members) {
+  private static List<Communicator> joinConcurrently(List<RankInitParams> members) {
     List<CompletableFuture<Communicator>> ranks =
         Threads.runInParallel(
             members.size(), rank -> "jccl-init-" + rank, rank -> join(members.get(rank), rank));
@@ -147,9 +149,10 @@ public final class CommunicatorFactory {
     }
   }
 
-  private static void checkSize(int size, int most) {
-    if (size < 1 || size > most) {
-      throw new IllegalArgumentException("size is " + size + "; expected 1 to " + most + " ranks");
+  private static void checkSize(int size, int maxSize) {
+    if (size < 1 || size > maxSize) {
+      throw new IllegalArgumentException(
+          "size is " + size + "; expected 1 to " + maxSize + " ranks");
     }
   }
 }

@@ -50,7 +50,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
   private final RankInitParams params;
   private final Peers peers;
   private final @Nullable Links links;
-  private final FailureDetector health;
+  private final FailureDetector failureDetector;
   private final Log log;
   private final @Nullable GpuRank gpu;
   private final SingleCallerGuard guard = new SingleCallerGuard();
@@ -59,35 +59,36 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
   private final Dispatcher dispatcher;
   private final BufferAllocator allocator;
   private final Reconfiguration reconfiguration;
-  private final FlightRecorder flight;
-  private final StatusServer.Listing listing;
+  private final FlightRecorder flightRecorder;
+  private final StatusServer.StatusRegistration statusRegistration;
 
   /** The batch that is reused for every call except those of {@link #submit}. */
   private final CallBatch foreground = new CallBatch(null);
 
-  private @Nullable CallView lastStream;
+  private @Nullable CallView lastStreamView;
 
   CommunicatorImpl(
-      RankInitParams params, Peers peers, FailureDetector health, @Nullable GpuRank gpu) {
-    super(Timeout.of(health.timeout()));
-    this.params = params.among(peers);
+      RankInitParams params, Peers peers, FailureDetector failureDetector, @Nullable GpuRank gpu) {
+    super(Timeout.of(failureDetector.timeout()));
+    this.params = params.withAddressFrom(peers);
     this.peers = peers;
-    this.health = health;
+    this.failureDetector = failureDetector;
     this.gpu = gpu;
     log = params.log();
     recorder =
         new CallRecorder(new ArgumentChecker(rank(), size(), gpu), timeout, this::refuseUnknown);
     links = peers.remotePeers() == null ? null : new Links(peers, log);
-    HostContext context = new HostContext(peers, links, health, params.settings(), log);
+    HostContext context = new HostContext(peers, links, failureDetector, params.settings(), log);
     instrumentation = new CallInstrumentation(context, params.name());
     dispatcher = new Dispatcher(context, gpu, instrumentation);
     allocator = new BufferAllocator(peers.localPeers(), gpu);
-    reconfiguration = new Reconfiguration(this.params, peers, health, dispatcher::progress);
-    InitLog.give(context, params.name());
-    flight = new FlightRecorder(params.name(), peers, params.settings());
-    health.whenFailed(flight::record);
-    FailurePathWarmUp.hold(rank(), flight);
-    listing = StatusServer.list(params.name(), health.stallReporter());
+    reconfiguration =
+        new Reconfiguration(this.params, peers, failureDetector, dispatcher::completedCollectives);
+    InitLog.write(context, params.name());
+    flightRecorder = new FlightRecorder(params.name(), peers, params.settings());
+    failureDetector.setFailureListener(flightRecorder::record);
+    FailurePathWarmUp.runOnce(rank(), flightRecorder);
+    statusRegistration = StatusServer.register(params.name(), failureDetector.stallReporter());
   }
 
   /**
@@ -100,16 +101,16 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
         requireNonNull(gpu).connect(unconnected, dispatcher.exchange(peers));
       } catch (RuntimeException e) {
         // The peers are waiting for this rank, so they must be told of the failure.
-        health.fail(
+        failureDetector.fail(
             e instanceof JcclException known
                 ? known
                 : Errors.usage(String.valueOf(e.getMessage())));
-        health.markSeen();
+        failureDetector.markSeen();
         close();
         throw e;
       }
     }
-    health.open();
+    failureDetector.open();
     ExitHook.add(this);
     log.info(this + " (" + peers + ") - Init COMPLETE");
     return this;
@@ -136,12 +137,12 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
   }
 
   @Override
-  public Collectives limitedTo(Timeout other) {
+  public Collectives viewWith(Timeout other) {
     return new CallView(null, other);
   }
 
   @Override
-  public void make(
+  public void makeCall(
       CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
     make(null, timeout, kind, send, recv, op, peer);
   }
@@ -156,11 +157,11 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
       int peer) {
     enter();
     try {
-      health.beginCall();
+      failureDetector.beginCall();
       recorder.add(foreground, timeout, kind, send, recv, op, peer);
       dispatch(stream);
     } catch (Throwable e) {
-      giveUp(foreground, e);
+      discardBatch(foreground, e);
       throw e;
     } finally {
       guard.leave();
@@ -177,11 +178,11 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
       @Nullable CudaStream stream, Timeout timeout, List<Buffer> send, List<Buffer> recv) {
     enter();
     try {
-      health.beginCall();
+      failureDetector.beginCall();
       recorder.addUneven(foreground, timeout, send, recv);
       dispatch(stream);
     } catch (Throwable e) {
-      giveUp(foreground, e);
+      discardBatch(foreground, e);
       throw e;
     } finally {
       guard.leave();
@@ -196,11 +197,11 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
   private void group(@Nullable CudaStream stream, Timeout timeout, Consumer<Collectives> calls) {
     enter();
     try {
-      health.beginCall();
+      failureDetector.beginCall();
       recorder.addGroup(foreground, timeout, calls);
       dispatch(stream);
     } catch (Throwable e) {
-      giveUp(foreground, e);
+      discardBatch(foreground, e);
       throw e;
     } finally {
       guard.leave();
@@ -212,12 +213,12 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     CallBatch batch = dispatcher.newBackgroundBatch();
     enter();
     try {
-      health.beginCall();
+      failureDetector.beginCall();
       recorder.addGroup(batch, timeout, calls);
       dispatcher.submit(batch);
       return requireNonNull(batch.work);
     } catch (Throwable e) {
-      giveUp(batch, e);
+      discardBatch(batch, e);
       throw e;
     } finally {
       guard.leave();
@@ -243,9 +244,9 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
   }
 
   /** Handles any exception from a call. The batch counts as refused, unless the rank has failed. */
-  private void giveUp(CallBatch batch, Throwable thrown) {
+  private void discardBatch(CallBatch batch, Throwable thrown) {
     if (thrown instanceof JcclException) {
-      health.markSeen();
+      failureDetector.markSeen();
     }
     dispatcher.refuse(batch, thrown);
   }
@@ -285,10 +286,10 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
       refuseUnknown(e);
       throw e;
     }
-    CallView calls = lastStream;
+    CallView calls = lastStreamView;
     if (calls == null || !stream.equals(calls.stream)) {
       calls = new CallView(stream, timeout);
-      lastStream = calls;
+      lastStreamView = calls;
     }
     return calls;
   }
@@ -309,40 +310,46 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
 
   @Override
   public byte[] broadcastBytes(byte @Nullable [] data, int root) {
-    return inside(calls -> ByteArrayCollectives.broadcast(calls, rank(), data, root));
+    return runGuarded(calls -> ByteArrayCollectives.broadcast(calls, rank(), data, root));
   }
 
   @Override
   public List<byte[]> allGatherBytes(byte[] data) {
-    return inside(calls -> ByteArrayCollectives.allGather(calls, size(), data));
+    return runGuarded(calls -> ByteArrayCollectives.allGather(calls, size(), data));
   }
 
   @Override
   public @Nullable Communicator split(int color, int key) {
-    return inside(
+    return runGuarded(
             calls ->
                 Optional.ofNullable(
-                    new Split(calls, params, peers, health, dispatcher.progress()).run(color, key)))
+                    new Split(
+                            calls,
+                            params,
+                            peers,
+                            failureDetector,
+                            dispatcher.completedCollectives())
+                        .run(color, key)))
         .orElse(null);
   }
 
   @Override
   public Communicator shrink() {
-    return inside(calls -> bequeath(reconfiguration.shrink(calls)));
+    return runGuarded(calls -> passBuffersTo(reconfiguration.shrink(calls)));
   }
 
   @Override
   public Communicator grow(int size, UniqueId id) {
-    return inside(calls -> bequeath(reconfiguration.grow(calls, size, id)), true);
+    return runGuarded(calls -> passBuffersTo(reconfiguration.grow(calls, size, id)), true);
   }
 
   @Override
   public @Nullable Communicator admitReplacements() {
-    return inside(calls -> reconfiguration.admitReplacements(calls).map(this::bequeath))
+    return runGuarded(calls -> reconfiguration.admitReplacements(calls).map(this::passBuffersTo))
         .orElse(null);
   }
 
-  private CommunicatorImpl bequeath(CommunicatorImpl successor) {
+  private CommunicatorImpl passBuffersTo(CommunicatorImpl successor) {
     successor.allocator.inherit(allocator);
     return successor;
   }
@@ -351,27 +358,29 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     return reconfiguration;
   }
 
-  private <T> T inside(Function<Collectives, T> work) {
-    return inside(work, false);
+  private <T> T runGuarded(Function<Collectives, T> work) {
+    return runGuarded(work, false);
   }
 
   /**
    * Runs an action that makes several calls, and keeps other threads and {@code close} out
    * meanwhile.
    *
-   * @param failsAlike whether all ranks still have the same sequence number if the action fails
+   * @param staysInStep whether all ranks still have the same sequence number if the action fails
    *     after its first call
    */
-  private <T> T inside(Function<Collectives, T> work, boolean failsAlike) {
+  private <T> T runGuarded(Function<Collectives, T> work, boolean staysInStep) {
     enter();
-    long before = dispatcher.collectives();
+    long before = dispatcher.lastCollectiveNumber();
     try {
-      return work.apply(new Inside(timeout));
+      return work.apply(new GuardedCalls(timeout));
     } catch (Throwable e) {
-      if (!(failsAlike && e instanceof JcclException && dispatcher.collectives() > before)) {
+      if (!(staysInStep
+          && e instanceof JcclException
+          && dispatcher.lastCollectiveNumber() > before)) {
         foreground.refuse(RefusedCall.unknown(e));
       }
-      giveUp(foreground, e);
+      discardBatch(foreground, e);
       throw e;
     } finally {
       guard.leave();
@@ -392,24 +401,26 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
   public void check() {
     guard.checkOpen();
     try {
-      health.checkAll();
+      failureDetector.checkAll();
     } catch (JcclException e) {
-      health.markSeen();
+      failureDetector.markSeen();
       throw e;
     }
   }
 
   /** Returns this rank's own failure, or null. This does not mark the failure as seen. */
   public @Nullable JcclException failure() {
-    return health.failure();
+    return failureDetector.failure();
   }
 
   /**
    * Returns the failure of submitted or enqueued work if the program has not seen it, or else null.
    */
   public @Nullable JcclException unseenFailure() {
-    JcclException failure = health.failure();
-    return failure != null && !health.isSeen() && dispatcher.hasLostWork() ? failure : null;
+    JcclException failure = failureDetector.failure();
+    return failure != null && !failureDetector.isSeen() && dispatcher.hasLostWork()
+        ? failure
+        : null;
   }
 
   /** Returns the rank's GPU state, or null if it has no device. */
@@ -424,8 +435,8 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
 
   @Override
   public void abort() {
-    reconfiguration.callOff();
-    health.abort(Errors.aborted(), this::hasUnfinishedCalls);
+    reconfiguration.cancel();
+    failureDetector.abort(Errors.aborted(), this::hasUnfinishedCalls);
   }
 
   /**
@@ -434,7 +445,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
    */
   void beginExit() {
     if (!hasUnfinishedCalls() && (gpu == null || gpu.awaitSent())) {
-      health.refusalTracker().beginExit();
+      failureDetector.refusalTracker().beginExit();
     }
   }
 
@@ -444,21 +455,21 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
 
   @Override
   public void close() {
-    boolean failed = health.failure() != null;
+    boolean failed = failureDetector.failure() != null;
     if (failed) {
-      reconfiguration.callOff();
+      reconfiguration.cancel();
     }
     if (!guard.close(failed)) {
       return;
     }
     ExitHook.remove(this);
-    health.countAwaiters(1);
-    try (flight;
-        listing;
+    failureDetector.addAwaiters(1);
+    try (flightRecorder;
+        statusRegistration;
         instrumentation;
         peers;
         links;
-        health;
+        failureDetector;
         gpu;
         allocator) {
       dispatcher.close();
@@ -466,8 +477,8 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     log.info(this + " - Destroy COMPLETE");
     JcclException unseen = unseenFailure();
     if (unseen != null) {
-      health.markSeen();
-      throw FailureDetector.again(unseen);
+      failureDetector.markSeen();
+      throw FailureDetector.copyOf(unseen);
     }
   }
 
@@ -477,14 +488,14 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
   }
 
   /** Makes blocking calls for a thread that has already entered the guard. */
-  private final class Inside extends AbstractCollectives {
-    Inside(Timeout timeout) {
+  private final class GuardedCalls extends AbstractCollectives {
+    GuardedCalls(Timeout timeout) {
       super(timeout);
     }
 
     @Override
-    public Collectives limitedTo(Timeout other) {
-      return new Inside(other);
+    public Collectives viewWith(Timeout other) {
+      return new GuardedCalls(other);
     }
 
     @Override
@@ -493,7 +504,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     }
 
     @Override
-    public void make(
+    public void makeCall(
         CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
       run(() -> recorder.add(foreground, timeout, kind, send, recv, op, peer));
     }
@@ -505,11 +516,11 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
 
     private void run(Runnable record) {
       try {
-        health.beginCall();
+        failureDetector.beginCall();
         record.run();
         dispatcher.run(foreground);
       } catch (Throwable e) {
-        giveUp(foreground, e);
+        discardBatch(foreground, e);
         throw e;
       }
     }
@@ -527,7 +538,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     }
 
     @Override
-    public Collectives limitedTo(Timeout other) {
+    public Collectives viewWith(Timeout other) {
       return new CallView(stream, other);
     }
 
@@ -537,7 +548,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     }
 
     @Override
-    public void make(
+    public void makeCall(
         CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
       CommunicatorImpl.this.make(stream, timeout, kind, send, recv, op, peer);
     }

@@ -16,15 +16,15 @@ import org.jspecify.annotations.Nullable;
  * succeed on some ranks and fail on others, and they would then look for survivors in different
  * communicators.
  */
-final class Grow implements ConsensusRunner.Matter {
+final class Grow implements ConsensusRunner.ConsensusSubject {
   private final Peers peers;
-  private final FailureDetector health;
+  private final FailureDetector failureDetector;
   private @Nullable CommunicatorImpl grown;
-  private long supported = MembershipProposal.NOTHING.id();
+  private long supportedName = MembershipProposal.NOTHING.id();
 
-  Grow(Peers peers, FailureDetector health) {
+  Grow(Peers peers, FailureDetector failureDetector) {
     this.peers = peers;
-    this.health = health;
+    this.failureDetector = failureDetector;
   }
 
   /**
@@ -34,26 +34,26 @@ final class Grow implements ConsensusRunner.Matter {
   CommunicatorImpl run(
       RankInitParams child,
       ConsensusRunner consensus,
-      Runnable checkCaller,
-      Runnable checkNewcomers) {
+      Runnable checkCancelled,
+      Runnable checkJoiningRanks) {
     Runnable checkRanks =
         () -> {
-          health.checkAll();
-          checkNewcomers.run();
+          failureDetector.checkAll();
+          checkJoiningRanks.run();
         };
-    JcclException setback = null;
+    JcclException initFailure = null;
     try {
       grown = (CommunicatorImpl) CommunicatorFactory.join(child, peers.rank(), checkRanks);
     } catch (JcclException e) {
       // If this throws, skipping the consensus is safe: the others cannot decide to grow without
       // this rank's support.
-      health.checkAll();
-      setback = e;
+      failureDetector.checkAll();
+      initFailure = e;
     }
     try {
-      long name = consensus.decide(this, checkCaller);
-      if (name != MembershipProposal.NOTHING.id() && name != supported) {
-        throw consensus.leftOut();
+      long name = consensus.decide(this, checkCancelled);
+      if (name != MembershipProposal.NOTHING.id() && name != supportedName) {
+        throw consensus.withdrawAsExcluded();
       }
       if (grown != null && name != MembershipProposal.NOTHING.id()) {
         CommunicatorImpl result = grown;
@@ -61,15 +61,15 @@ final class Grow implements ConsensusRunner.Matter {
         return result;
       }
       if (grown != null) {
-        grown.reconfiguration().dissolve();
+        grown.reconfiguration().discard();
       }
     } finally {
       if (grown != null) {
         grown.close();
       }
     }
-    health.checkAll();
-    throw setback != null ? setback : Errors.remote("another member failed to grow");
+    failureDetector.checkAll();
+    throw initFailure != null ? initFailure : Errors.remote("another member failed to grow");
   }
 
   @Override
@@ -84,7 +84,7 @@ final class Grow implements ConsensusRunner.Matter {
     if (!proposal.grows() || grown == null) {
       return false;
     }
-    supported = proposal.id();
+    supportedName = proposal.id();
     return true;
   }
 }

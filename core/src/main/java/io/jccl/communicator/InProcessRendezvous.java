@@ -18,7 +18,7 @@ final class InProcessRendezvous {
   private static final Map<String, InProcessRendezvous> OPEN = new HashMap<>(); // guarded by itself
 
   private final String name;
-  private final SortedMap<Integer, RankInitParams> seated = new TreeMap<>(); // guarded by OPEN
+  private final SortedMap<Integer, RankInitParams> registered = new TreeMap<>(); // guarded by OPEN
   private @Nullable List<Communicator> ranks; // guarded by this
   private @Nullable RuntimeException failure; // guarded by this
 
@@ -26,37 +26,37 @@ final class InProcessRendezvous {
     this.name = name;
   }
 
-  static Seat enter(RankInitParams params, int rank) {
+  static RankRegistration register(RankInitParams params, int rank) {
     String name = params.secret().name("room for " + params.size());
     synchronized (OPEN) {
       InProcessRendezvous rendezvous = OPEN.computeIfAbsent(name, InProcessRendezvous::new);
       // If two threads claim the same rank, the bootstrap reports it.
-      rendezvous.seated.putIfAbsent(rank, params);
-      return rendezvous.new Seat(params, rank);
+      rendezvous.registered.putIfAbsent(rank, params);
+      return rendezvous.new RankRegistration(params, rank);
     }
   }
 
   /** One rank's registration. Closing it unregisters the rank. */
-  final class Seat implements AutoCloseable {
+  final class RankRegistration implements AutoCloseable {
     private final RankInitParams params;
     private final int rank;
-    private boolean served;
+    private boolean isClaimed;
 
-    private Seat(RankInitParams params, int rank) {
+    private RankRegistration(RankInitParams params, int rank) {
       this.params = params;
       this.rank = rank;
     }
 
-    boolean areAllHere() {
+    boolean areAllRegistered() {
       synchronized (InProcessRendezvous.this) {
         synchronized (OPEN) {
-          return ranks != null || failure != null || seated.size() == params.size();
+          return ranks != null || failure != null || registered.size() == params.size();
         }
       }
     }
 
     /** Returns this rank's communicator, or null if some ranks are in other processes. */
-    @Nullable Communicator communicatorIfAllAreHere() {
+    @Nullable Communicator communicatorIfAllRegistered() {
       synchronized (InProcessRendezvous.this) {
         if (failure != null) {
           throw failure;
@@ -64,10 +64,10 @@ final class InProcessRendezvous {
         if (ranks == null) {
           List<RankInitParams> all;
           synchronized (OPEN) {
-            if (seated.size() < params.size()) {
+            if (registered.size() < params.size()) {
               return null;
             }
-            all = new ArrayList<>(seated.values());
+            all = new ArrayList<>(registered.values());
             // The id can now be used for another communicator.
             OPEN.remove(name, InProcessRendezvous.this);
           }
@@ -78,7 +78,7 @@ final class InProcessRendezvous {
             throw e;
           }
         }
-        served = true;
+        isClaimed = true;
         return ranks.get(rank);
       }
     }
@@ -87,15 +87,15 @@ final class InProcessRendezvous {
     @SuppressWarnings("ReferenceEquality")
     public void close() {
       synchronized (InProcessRendezvous.this) {
-        if (ranks != null && !served) {
+        if (ranks != null && !isClaimed) {
           // Closing the unclaimed communicator tells the other ranks not to wait for it.
           ranks.get(rank).close();
         }
         synchronized (OPEN) {
-          if (seated.get(rank) == params) {
-            seated.remove(rank);
+          if (registered.get(rank) == params) {
+            registered.remove(rank);
           }
-          if (seated.isEmpty()) {
+          if (registered.isEmpty()) {
             OPEN.remove(name, InProcessRendezvous.this);
           }
         }

@@ -26,7 +26,7 @@ public final class InitLog {
   private InitLog() {}
 
   /** Logs how a new communicator is laid out, and warns of settings that this layout ignores. */
-  public static void give(HostContext context, String name) {
+  public static void write(HostContext context, String name) {
     Log log = context.log();
     if (context.peers().layout().machines() > 1) {
       Log.warnUserOnce(UnsupportedSettings.BETWEEN_MACHINES, context.settings());
@@ -40,13 +40,13 @@ public final class InitLog {
     Peers peers = context.peers();
     RankLayout layout = peers.layout();
     int rank = peers.rank();
-    int seats = peers.localPeers().size();
+    int localSize = peers.localPeers().size();
     log.info(
         "comm %s rank %d nRanks %d nNodes %d localRanks %d localRank %d MNNVL 0"
             .formatted(
-                name, rank, layout.size(), layout.machines(), seats, layout.localRankOf(rank)));
-    if (seats > 1) {
-      int next = peers.localPeers().rankAt((layout.localRankOf(rank) + 1) % seats);
+                name, rank, layout.size(), layout.machines(), localSize, layout.localRankOf(rank)));
+    if (localSize > 1) {
+      int next = peers.localPeers().rankAt((layout.localRankOf(rank) + 1) % localSize);
       log.initInfo(
           LogSubsystem.SHM,
           "Channel 00/0 : %d[-1] -> %d[-1] via %s"
@@ -60,7 +60,7 @@ public final class InitLog {
           IntStream.range(0, nics.size())
               .mapToObj(i -> "[" + i + "]" + nics.get(i))
               .collect(joining(" "));
-      log.initInfo(LogSubsystem.BOOTSTRAP, "Bootstrap: Using " + best(context, nics));
+      log.initInfo(LogSubsystem.BOOTSTRAP, "Bootstrap: Using " + preferredNic(context, nics));
       log.initInfo(LogSubsystem.NET, "NET/Socket : Using " + all);
       log.initInfo(LogSubsystem.NET, "Using network Socket");
       if (rank == 0) {
@@ -79,7 +79,7 @@ public final class InitLog {
   }
 
   /** Returns the interface at which other ranks first try to connect to this rank. */
-  private static NetInterface best(HostContext context, List<NetInterface> nics) {
+  private static NetInterface preferredNic(HostContext context, List<NetInterface> nics) {
     InetAddress address = requireNonNull(context.peers().remotePeers()).address();
     return nics.stream()
         .filter(nic -> nic.address().equals(address))
@@ -94,20 +94,21 @@ public final class InitLog {
   private static String tree(Peers peers, int variant) {
     RankLayout layout = peers.layout();
     int machine = layout.machineOf(peers.rank());
-    int seat = variant % ClusterShape.of(layout.ranksPerMachine()).leadersPerMachine();
-    int rail = layout.rankAt(machine, seat);
+    int localRank = variant % ClusterShape.of(layout.ranksPerMachine()).leadersPerMachine();
+    int leader = layout.rankAt(machine, localRank);
     TreeNode node = TreeNode.inTree(layout.machines(), machine, 0, variant);
-    boolean stands = peers.rank() == rail;
+    boolean isLeader = peers.rank() == leader;
     String children =
         IntStream.range(0, 3)
             .map(
                 i ->
-                    stands && i < node.children().size()
-                        ? layout.rankAt(node.children().get(i), seat)
+                    isLeader && i < node.children().size()
+                        ? layout.rankAt(node.children().get(i), localRank)
                         : -1)
             .mapToObj(String::valueOf)
             .collect(joining("/"));
-    int parent = !stands ? rail : node.parent() < 0 ? -1 : layout.rankAt(node.parent(), seat);
+    int parent =
+        !isLeader ? leader : node.parent() < 0 ? -1 : layout.rankAt(node.parent(), localRank);
     return "[%d] %s->%d->%d".formatted(variant, children, peers.rank(), parent);
   }
 }

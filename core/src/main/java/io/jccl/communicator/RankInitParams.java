@@ -22,17 +22,17 @@ import org.jspecify.annotations.Nullable;
 /**
  * The parameters with which one rank joins a communicator.
  *
- * @param parents each rank's number in the parent after a split or a shrink; otherwise empty
- * @param legacy the number of collectives that this rank completed in the parent; -1 if it has no
- *     parent
- * @param proven the address at which the ranks of the parent reach this rank
+ * @param parentRanks each rank's number in the parent after a split or a shrink; otherwise empty
+ * @param parentProgress the number of collectives that this rank completed in the parent; -1 if it
+ *     has no parent
+ * @param reachableAddress the address at which the ranks of the parent reach this rank
  */
 record RankInitParams(
     BootstrapHandle handle,
     int size,
-    List<Integer> parents,
-    long legacy,
-    @Nullable InetAddress proven,
+    List<Integer> parentRanks,
+    long parentProgress,
+    @Nullable InetAddress reachableAddress,
     Config config,
     Settings settings,
     Log log) {
@@ -73,16 +73,24 @@ record RankInitParams(
   }
 
   RankInitParams successor(BootstrapHandle next, int ranks, List<Integer> members, long progress) {
-    return new RankInitParams(next, ranks, members, progress, proven, config, settings, log);
+    return new RankInitParams(
+        next, ranks, members, progress, reachableAddress, config, settings, log);
   }
 
   /** Returns these parameters with the address that the bootstrap has found to work. */
-  RankInitParams among(Peers peers) {
+  RankInitParams withAddressFrom(Peers peers) {
     RemotePeers remotePeers = peers.remotePeers();
     return remotePeers == null
         ? this
         : new RankInitParams(
-            handle, size, parents, legacy, remotePeers.address(), config, settings, log);
+            handle,
+            size,
+            parentRanks,
+            parentProgress,
+            remotePeers.address(),
+            config,
+            settings,
+            log);
   }
 
   Secret secret() {
@@ -110,28 +118,28 @@ record RankInitParams(
    * Logs the start of init, starts its deadline and returns the request for the bootstrap. {@code
    * checkParent} can end the wait by throwing.
    */
-  BootstrapRequest apply(int rank, Runnable checkParent) {
+  BootstrapRequest startInit(int rank, Runnable checkParent) {
     log.info("comm %s rank %d nranks %d - Init START".formatted(name(), rank, size));
     InitDeadline deadline = new InitDeadline(settings.get(Settings.TIMEOUT), checkParent);
     return new BootstrapRequest(
         handle,
         rank,
         size,
-        legacy,
-        proven,
+        parentProgress,
+        reachableAddress,
         settings,
         sharesMemory(),
-        this::terms,
+        this::sharedSettings,
         HostOperations::workspaceBytes,
         deadline);
   }
 
-  private List<String> terms() {
-    List<SharedSetting> terms = new ArrayList<>(SharedSettings.betweenMachines(settings));
+  private List<String> sharedSettings() {
+    List<SharedSetting> sharedSettings = new ArrayList<>(SharedSettings.betweenMachines(settings));
     if (config.device().isPresent()) {
-      terms.add(new SharedSetting("device", "device=<a GPU>"));
+      sharedSettings.add(new SharedSetting("device", "device=<a GPU>"));
     }
-    return terms.stream().map(SharedSetting::encoded).toList();
+    return sharedSettings.stream().map(SharedSetting::encoded).toList();
   }
 
   /** Returns the communicator's name in logs, which is the same on all ranks. */

@@ -22,12 +22,12 @@ import java.util.stream.IntStream;
 final class Reconfiguration {
   private final RankInitParams params;
   private final Peers peers;
-  private final FailureDetector health;
+  private final FailureDetector failureDetector;
   private final LongSupplier progress;
   private final ConsensusRunner consensus;
 
   /** Each rank's {@link Peers#parentProgress}; empty if there is no parent. */
-  private final long[] legacies;
+  private final long[] parentProgresses;
 
   /**
    * The number of aborts so far. It is a count, because only an abort during a shrink or grow ends
@@ -36,13 +36,13 @@ final class Reconfiguration {
   private final AtomicInteger aborts = new AtomicInteger();
 
   Reconfiguration(
-      RankInitParams params, Peers peers, FailureDetector health, LongSupplier progress) {
+      RankInitParams params, Peers peers, FailureDetector failureDetector, LongSupplier progress) {
     this.params = params;
     this.peers = peers;
-    this.health = health;
+    this.failureDetector = failureDetector;
     this.progress = progress;
-    consensus = new ConsensusRunner(peers, health);
-    legacies =
+    consensus = new ConsensusRunner(peers, failureDetector);
+    parentProgresses =
         peers.parentProgress(0) < 0
             ? new long[0]
             : IntStream.range(0, peers.size()).mapToLong(peers::parentProgress).toArray();
@@ -52,22 +52,22 @@ final class Reconfiguration {
     if (parentProgress(rank) < 0) {
       return -1;
     }
-    return params.parents().isEmpty() ? rank : params.parents().get(rank);
+    return params.parentRanks().isEmpty() ? rank : params.parentRanks().get(rank);
   }
 
   long parentProgress(int rank) {
-    if (legacies.length == 0) {
+    if (parentProgresses.length == 0) {
       throw new IllegalStateException(
           "this communicator has no parent; expected one from split, shrink or grow");
     }
     params.checkRank(rank);
-    return legacies[rank];
+    return parentProgresses[rank];
   }
 
   CommunicatorImpl shrink(Collectives calls) {
-    Runnable checkCaller = callerFromNow();
-    try (Shrink shrink = new Shrink(params, peers, settle(calls), new BitSet())) {
-      return shrink.run(consensus, checkCaller);
+    Runnable checkCancelled = newCancellationCheck();
+    try (Shrink shrink = new Shrink(params, peers, drainCollectives(calls), new BitSet())) {
+      return shrink.run(consensus, checkCancelled);
     }
   }
 
@@ -77,7 +77,7 @@ final class Reconfiguration {
    */
   CommunicatorImpl shrinkWithout(BitSet excluded) {
     try (Shrink shrink = new Shrink(params, peers, progress.getAsLong(), excluded)) {
-      return shrink.run(consensus, callerFromNow());
+      return shrink.run(consensus, newCancellationCheck());
     }
   }
 
@@ -91,34 +91,36 @@ final class Reconfiguration {
   }
 
   CommunicatorImpl grow(
-      Collectives calls, int size, BootstrapHandle handle, Runnable checkNewcomers) {
-    Runnable checkCaller = callerFromNow();
-    RankInitParams child = params.successor(handle, size, List.of(), settle(calls));
-    health.check();
-    return new Grow(peers, health).run(child, consensus, checkCaller, checkNewcomers);
+      Collectives calls, int size, BootstrapHandle handle, Runnable checkJoiningRanks) {
+    Runnable checkCancelled = newCancellationCheck();
+    RankInitParams child = params.successor(handle, size, List.of(), drainCollectives(calls));
+    failureDetector.check();
+    return new Grow(peers, failureDetector)
+        .run(child, consensus, checkCancelled, checkJoiningRanks);
   }
 
   Optional<CommunicatorImpl> admitReplacements(Collectives calls) {
-    try (AdmitReplacements admission = new AdmitReplacements(calls, params, peers.rank(), health)) {
+    try (AdmitReplacements admission =
+        new AdmitReplacements(calls, params, peers.rank(), failureDetector)) {
       return admission.run(this);
     }
   }
 
   /** Cancels a shrink or grow that another thread is running. */
-  void callOff() {
+  void cancel() {
     aborts.incrementAndGet();
   }
 
   /** Tells the joining ranks that the existing ranks have decided against this communicator. */
-  void dissolve() {
-    consensus.dissolve();
+  void discard() {
+    consensus.discard();
   }
 
   /**
    * Waits until all collectives have ended, and returns how many succeeded. If nothing has failed,
    * this runs a barrier, so a rank that has not arrived is reported as in any other call.
    */
-  private long settle(Collectives calls) {
+  private long drainCollectives(Collectives calls) {
     try {
       calls.barrier();
       return progress.getAsLong() - 1;
@@ -131,7 +133,7 @@ final class Reconfiguration {
    * Returns a check that throws if the caller is interrupted, or if the communicator is aborted
    * from now on.
    */
-  private Runnable callerFromNow() {
+  private Runnable newCancellationCheck() {
     int before = aborts.get();
     return () -> {
       if (Thread.currentThread().isInterrupted()) {

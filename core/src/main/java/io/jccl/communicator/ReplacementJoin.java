@@ -19,34 +19,34 @@ import org.jspecify.annotations.Nullable;
 final class ReplacementJoin {
   private final Config config;
   private final Settings settings;
-  private final long deadline;
+  private final long deadlineNanos;
 
   ReplacementJoin(Config config, Settings settings) {
     this.config = config;
     this.settings = settings;
-    deadline = System.nanoTime() + settings.get(Settings.TIMEOUT).toNanos();
+    deadlineNanos = System.nanoTime() + settings.get(Settings.TIMEOUT).toNanos();
   }
 
-  Communicator join(int seat) {
+  Communicator join(int replacedRank) {
     ReplacementQueue queue =
         ReplacementQueue.of(settings)
             .orElseThrow(
                 () -> Errors.usage("JCCL_REPLACEMENT is set, but not by jccl run --restart"));
     while (true) {
-      try (ReplacementConnection connection = queue.await(seat, deadline)) {
-        Communicator joined = follow(connection);
+      try (ReplacementConnection connection = queue.await(replacedRank, deadlineNanos)) {
+        Communicator joined = joinThrough(connection);
         if (joined != null) {
-          queue.admitted(settings.get(Settings.REPLACEMENT)).ring();
+          queue.admittedSignal(settings.get(Settings.REPLACEMENT)).signal();
           return joined;
         }
       }
     }
   }
 
-  private @Nullable Communicator follow(ReplacementConnection connection) {
-    JoinToken token = connection.awaitTicket(deadline);
+  private @Nullable Communicator joinThrough(ReplacementConnection connection) {
+    JoinToken token = connection.awaitToken(deadlineNanos);
     Communicator joined = token == null ? null : init(token, connection);
-    if (joined == null || connection.awaitWelcome(deadline)) {
+    if (joined == null || connection.awaitConfirmation(deadlineNanos)) {
       return joined;
     }
     joined.close();
@@ -59,7 +59,7 @@ final class ReplacementJoin {
             UniqueIdCodec.handle(token.id(), settings), token.size(), config, settings);
     try {
       return CommunicatorFactory.join(
-          params, token.rank(), () -> connection.check(AdmitReplacements.HOST));
+          params, token.rank(), () -> connection.check(AdmitReplacements.COORDINATOR));
     } catch (JcclException e) {
       if (Errors.isRemote(e) || connection.isBroken()) {
         return null;

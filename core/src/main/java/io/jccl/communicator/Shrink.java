@@ -23,7 +23,7 @@ import org.jspecify.annotations.Nullable;
  * Runs one rank's side of {@link Communicator#shrink}. The ranks that a leader proposes go through
  * an ordinary init, and start over if one of them fails during it.
  */
-final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
+final class Shrink implements ConsensusRunner.ConsensusSubject, AutoCloseable {
   /** The number of attempts that may fail, in addition to one for each rank that could die. */
   private static final int SPARE_ATTEMPTS = 2;
 
@@ -32,8 +32,8 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
   private final long progress;
   private final BitSet excluded;
   private final Map<Long, CommunicatorImpl> prepared = new HashMap<>();
-  private final List<Secret> served = new ArrayList<>();
-  private @Nullable JcclException setback;
+  private final List<Secret> servedSecrets = new ArrayList<>();
+  private @Nullable JcclException lastFailure;
   private int ownFailures;
 
   Shrink(RankInitParams parent, Peers peers, long progress, BitSet excluded) {
@@ -43,19 +43,21 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
     this.excluded = excluded;
   }
 
-  CommunicatorImpl run(ConsensusRunner consensus, Runnable checkCaller) {
+  CommunicatorImpl run(ConsensusRunner consensus, Runnable checkCancelled) {
     for (int attempt = 0; attempt < peers.size() + SPARE_ATTEMPTS; attempt++) {
-      long name = consensus.decide(this, checkCaller);
+      long name = consensus.decide(this, checkCancelled);
       if (name != MembershipProposal.NOTHING.id()) {
         CommunicatorImpl chosen = prepared.remove(name);
         if (chosen == null) {
-          throw consensus.leftOut();
+          throw consensus.withdrawAsExcluded();
         }
         return chosen;
       }
     }
-    throw consensus.resign(
-        setback != null ? setback : Errors.remote("the survivors could not make a communicator"));
+    throw consensus.withdraw(
+        lastFailure != null
+            ? lastFailure
+            : Errors.remote("the survivors could not make a communicator"));
   }
 
   @Override
@@ -65,12 +67,14 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
 
   @Override
   public MembershipProposal draft(BitSet present) {
-    checkGrowthIsCertain(present);
+    checkGrowWasCommitted(present);
     long name = MembershipProposal.randomId();
     ListenAddress root = null;
-    if (Bootstrap.needsRoot(peers)) {
-      served.add(secret(name));
-      root = UniqueIdCodec.serve(served.getLast(), parent.proven(), parent.settings());
+    if (Bootstrap.needsServer(peers)) {
+      servedSecrets.add(secret(name));
+      root =
+          UniqueIdCodec.serve(
+              servedSecrets.getLast(), parent.reachableAddress(), parent.settings());
     }
     return new MembershipProposal(name, false, present, root);
   }
@@ -81,7 +85,7 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
    * in their old communicator. Only a completed collective, or an existing rank that takes part in
    * this shrink, rules that out.
    */
-  private void checkGrowthIsCertain(BitSet present) {
+  private void checkGrowWasCommitted(BitSet present) {
     boolean isGrown = peers.parentProgress(0) >= 0;
     if (isGrown
         && progress == 0
@@ -109,7 +113,7 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
       if (!Errors.isRemote(e) && ++ownFailures == SPARE_ATTEMPTS) {
         throw e;
       }
-      setback = e;
+      lastFailure = e;
       return false;
     }
   }
@@ -137,7 +141,7 @@ final class Shrink implements ConsensusRunner.Matter, AutoCloseable {
    */
   @Override
   public void close() {
-    served.forEach(UniqueIdCodec::revoke);
+    servedSecrets.forEach(UniqueIdCodec::revoke);
     prepared.values().forEach(CommunicatorImpl::close);
   }
 }

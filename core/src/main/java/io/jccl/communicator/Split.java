@@ -24,56 +24,61 @@ import org.jspecify.annotations.Nullable;
  * bootstrap server.
  */
 record Split(
-    Collectives parent, RankInitParams params, Peers peers, FailureDetector health, long progress) {
+    Collectives parent,
+    RankInitParams params,
+    Peers peers,
+    FailureDetector failureDetector,
+    long progress) {
   private static final int COLOR = 0;
   private static final int KEY = 1;
   private static final int NONCE = 2;
-  private static final int WISH = 3;
+  private static final int REQUEST_WORDS = 3;
 
-  private static final long EXPLANATION_NANOS = 1_000_000_000;
+  private static final long CAUSE_WAIT_NANOS = 1_000_000_000;
 
   /** Returns the new communicator, or null for a negative color. */
   @Nullable Communicator run(int color, int key) {
-    long[] wishes = new long[WISH * peers.size()];
+    long[] requests = new long[REQUEST_WORDS * peers.size()];
     // The nonce distinguishes the child from the children of any other parent with the same id.
     parent.allGather(
-        Buffer.of(new long[] {color, key, new SecureRandom().nextLong()}), Buffer.of(wishes));
+        Buffer.of(new long[] {color, key, new SecureRandom().nextLong()}), Buffer.of(requests));
     List<Integer> members =
         IntStream.range(0, peers.size())
-            .filter(rank -> color >= 0 && wishes[WISH * rank + COLOR] == color)
+            .filter(rank -> color >= 0 && requests[REQUEST_WORDS * rank + COLOR] == color)
             .boxed()
-            .sorted(Comparator.comparingLong(rank -> wishes[WISH * rank + KEY]))
+            .sorted(Comparator.comparingLong(rank -> requests[REQUEST_WORDS * rank + KEY]))
             .toList();
     try {
-      return join(params.child("split " + wishes[NONCE] + " " + color, members, progress));
+      return join(params.child("split " + requests[NONCE] + " " + color, members, progress));
     } catch (JcclException e) {
-      health.check();
+      failureDetector.check();
       // The parent must fail too, because the other ranks may be waiting for this one.
-      throw health.fail(inParentsTerms(e, members));
+      throw failureDetector.fail(toParentFailure(e, members));
     }
   }
 
   private @Nullable Communicator join(RankInitParams child) {
-    int rank = child.parents().indexOf(peers.rank());
+    int rank = child.parentRanks().indexOf(peers.rank());
     if (rank < 0) {
       parent.barrier();
-      standBy();
+      assistOtherColors();
       return null;
     }
-    RankLayout layout = peers.layout().select(child.parents());
-    try (InProcessRendezvous.Seat seat = InProcessRendezvous.enter(child, rank)) {
+    RankLayout layout = peers.layout().select(child.parentRanks());
+    try (InProcessRendezvous.RankRegistration registration =
+        InProcessRendezvous.register(child, rank)) {
       parent.barrier();
-      if (layout.machines() == 1 && seat.areAllHere()) {
-        standBy();
-        return seat.communicatorIfAllAreHere();
+      if (layout.machines() == 1 && registration.areAllRegistered()) {
+        assistOtherColors();
+        return registration.communicatorIfAllRegistered();
       }
       long start = System.nanoTime();
       return CommunicatorAssembler.of(
           child,
-          Bootstrap.reconvene(
-              child.apply(rank, () -> watch(start)),
+          Bootstrap.runWithLayout(
+              child.startInit(rank, () -> checkParent(start)),
               layout,
-              card -> ofMembers(share(card), child),
+              peerInfo -> selectMembers(allGatherPeerInfo(peerInfo), child),
               this::barrier));
     }
   }
@@ -82,23 +87,25 @@ record Split(
    * Takes part in the parent's collectives, which the ranks of other colors need for their
    * bootstrap.
    */
-  private void standBy() {
-    share(new byte[0]);
+  private void assistOtherColors() {
+    allGatherPeerInfo(new byte[0]);
     barrier();
   }
 
-  private List<byte[]> share(byte[] card) {
+  private List<byte[]> allGatherPeerInfo(byte[] peerInfo) {
     try {
       return peers.remotePeers() == null
           ? List.of()
-          : ByteArrayCollectives.allGather(parent, peers.size(), card);
+          : ByteArrayCollectives.allGather(parent, peers.size(), peerInfo);
     } catch (JcclException e) {
-      throw inChildsTerms(e);
+      throw toChildFailure(e);
     }
   }
 
-  private static List<byte[]> ofMembers(List<byte[]> cards, RankInitParams child) {
-    return cards.isEmpty() ? cards : child.parents().stream().map(cards::get).toList();
+  private static List<byte[]> selectMembers(List<byte[]> peerInfos, RankInitParams child) {
+    return peerInfos.isEmpty()
+        ? peerInfos
+        : child.parentRanks().stream().map(peerInfos::get).toList();
   }
 
   private void barrier() {
@@ -107,7 +114,7 @@ record Split(
         parent.barrier();
       }
     } catch (JcclException e) {
-      throw inChildsTerms(e);
+      throw toChildFailure(e);
     }
   }
 
@@ -116,21 +123,21 @@ record Split(
    * misread the parent's rank numbers. The child's bootstrap ends with the result, and the parent
    * keeps the original for {@link #run} to throw.
    */
-  private JcclException inChildsTerms(JcclException failure) {
+  private JcclException toChildFailure(JcclException failure) {
     return Errors.remote(
-        "in the communicator that was split, " + health.fail(failure).getMessage());
+        "in the communicator that was split, " + failureDetector.fail(failure).getMessage());
   }
 
-  private void watch(long since) {
+  private void checkParent(long startNanos) {
     try {
-      health.checkAll();
-      health.checkSilent("split", System.nanoTime() - since);
+      failureDetector.checkAll();
+      failureDetector.checkUnresponsive("split", System.nanoTime() - startNanos);
     } catch (JcclException e) {
-      throw inChildsTerms(e);
+      throw toChildFailure(e);
     }
   }
 
-  private JcclException inParentsTerms(JcclException failure, List<Integer> members) {
+  private JcclException toParentFailure(JcclException failure, List<Integer> members) {
     String text = "during split; in the new communicator, " + failure.getMessage();
     return switch (failure) {
       case RankFailedException child -> {
@@ -154,8 +161,8 @@ record Split(
    */
   private @Nullable JcclException awaitCause() {
     for (long start = System.nanoTime(); ; Polling.pause(start)) {
-      JcclException cause = health.peerFailure(Long.MAX_VALUE);
-      if (cause != null || System.nanoTime() - start > EXPLANATION_NANOS) {
+      JcclException cause = failureDetector.peerFailure(Long.MAX_VALUE);
+      if (cause != null || System.nanoTime() - start > CAUSE_WAIT_NANOS) {
         return cause;
       }
     }

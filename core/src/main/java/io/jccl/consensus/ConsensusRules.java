@@ -23,16 +23,16 @@ import java.util.BitSet;
  * successor before it ended. Half of the ranks are enough if all others are dead, because those
  * were too few to have decided.
  */
-record ConsensusRules(int rank, int size, View view) {
+record ConsensusRules(int rank, int size, ConsensusView view) {
   /** The observations and actions that are available to a rank. */
-  interface View {
+  interface ConsensusView {
     PeerLiveness liveness(int peer);
 
     /**
      * Returns a consensus state that the peer has published. It is the peer's last one if the peer
      * is known to be gone, and otherwise may be stale.
      */
-    ConsensusState ballot(int peer);
+    ConsensusState stateOf(int peer);
 
     /** Returns whether a peer has used up its time to act. */
     boolean isOverdue(int peer);
@@ -61,18 +61,19 @@ record ConsensusRules(int rank, int size, View view) {
   }
 
   /** Returns whether the proposal that this rank is preparing can no longer be chosen. */
-  boolean isInVain(ConsensusState own) {
+  boolean isDoomed(ConsensusState own) {
     if (own.leader() == rank) {
-      return own.proposal().members().stream().anyMatch(peer -> peer != rank && spoils(peer, own));
+      return own.proposal().members().stream()
+          .anyMatch(peer -> peer != rank && blocksProposal(peer, own));
     }
-    ConsensusState lead = view.ballot(own.leader());
+    ConsensusState leaderState = view.stateOf(own.leader());
     return view.liveness(own.leader()) != PeerLiveness.REACHABLE
-        || !lead.hasSameRoundAndLeader(own)
-        || !lead.requestsPrepare();
+        || !leaderState.hasSameRoundAndLeader(own)
+        || !leaderState.requestsPrepare();
   }
 
-  private boolean spoils(int member, ConsensusState own) {
-    ConsensusState other = view.ballot(member);
+  private boolean blocksProposal(int member, ConsensusState own) {
+    ConsensusState other = view.stateOf(member);
     return view.liveness(member) != PeerLiveness.REACHABLE
         || other.stage() == ConsensusStage.WITHDRAWN
         || hasMovedOn(other, own)
@@ -87,59 +88,61 @@ record ConsensusRules(int rank, int size, View view) {
   private ConsensusState follow(ConsensusState own) {
     // Liveness is read before the state, because a leader publishes its decision before it closes.
     boolean lost = view.liveness(own.leader()) != PeerLiveness.REACHABLE;
-    ConsensusState lead = view.ballot(own.leader());
-    if (lead.epoch() > own.epoch()) {
-      return ConsensusState.idle(lead.epoch(), lead.decision());
+    ConsensusState leaderState = view.stateOf(own.leader());
+    if (leaderState.epoch() > own.epoch()) {
+      return ConsensusState.idle(leaderState.epoch(), leaderState.decision());
     }
-    if (lost || lead.stage() == ConsensusStage.WITHDRAWN || view.isOverdue(own.leader())) {
+    if (lost || leaderState.stage() == ConsensusStage.WITHDRAWN || view.isOverdue(own.leader())) {
       return own.followingNextLeader();
     }
-    if (lead.hasSameRoundAndLeader(own) && lead.stage() == ConsensusStage.ACCEPTED) {
-      return own.accepting(lead.proposal());
+    if (leaderState.hasSameRoundAndLeader(own) && leaderState.stage() == ConsensusStage.ACCEPTED) {
+      return own.accepting(leaderState.proposal());
     }
     boolean invited =
-        lead.hasSameRoundAndLeader(own)
-            && lead.requestsPrepare()
-            && lead.proposal().members().get(rank);
+        leaderState.hasSameRoundAndLeader(own)
+            && leaderState.requestsPrepare()
+            && leaderState.proposal().members().get(rank);
     if (invited && own.stage() == ConsensusStage.PRESENT) {
       return own.withStage(
-          view.prepare(lead.proposal()) ? ConsensusStage.READY : ConsensusStage.PREPARE_FAILED);
+          view.prepare(leaderState.proposal())
+              ? ConsensusStage.READY
+              : ConsensusStage.PREPARE_FAILED);
     }
     return own;
   }
 
   private ConsensusState lead(ConsensusState own) {
-    Count count = count(own);
-    if (count.latest.epoch() > own.epoch()) {
-      return ConsensusState.idle(count.latest.epoch(), count.latest.decision());
+    VoteTally tally = tally(own);
+    if (tally.latest.epoch() > own.epoch()) {
+      return ConsensusState.idle(tally.latest.epoch(), tally.latest.decision());
     }
     if (own.stage() == ConsensusStage.READY) {
       BitSet unready = (BitSet) own.proposal().members().clone();
-      unready.andNot(count.level);
-      boolean hopeless = isInVain(own) || !unready.stream().allMatch(count.awaited::get);
-      if (hopeless || unready.isEmpty()) {
-        return own.accepting(hopeless ? MembershipProposal.NOTHING : own.proposal());
+      unready.andNot(tally.caughtUp);
+      boolean doomed = isDoomed(own) || !unready.stream().allMatch(tally.awaited::get);
+      if (doomed || unready.isEmpty()) {
+        return own.accepting(doomed ? MembershipProposal.NOTHING : own.proposal());
       }
       return own;
     }
-    if (!count.awaited.isEmpty()) {
+    if (!tally.awaited.isEmpty()) {
       return own;
     }
-    if (!count.isQuorum()) {
+    if (!tally.isQuorum()) {
       return own.withStage(ConsensusStage.WITHDRAWN);
     }
     if (own.stage() == ConsensusStage.ACCEPTED) {
       return ConsensusState.idle(own.epoch() + 1, own.proposal().id());
     }
-    return count.latest.acceptedFrom() >= 0
-        ? own.accepting(count.latest.proposal())
-        : own.proposing(view.draft(count.level));
+    return tally.latest.acceptedFrom() >= 0
+        ? own.accepting(tally.latest.proposal())
+        : own.proposing(view.draft(tally.caughtUp));
   }
 
   /** The result of one pass by the leader over the states of all ranks. */
-  private static final class Count {
+  private static final class VoteTally {
     /** The leader, and the followers that have reached its stage. */
-    final BitSet level = new BitSet();
+    final BitSet caughtUp = new BitSet();
 
     /** The ranks that may still reach the leader's stage in time. */
     final BitSet awaited = new BitSet();
@@ -156,50 +159,50 @@ record ConsensusRules(int rank, int size, View view) {
      */
     ConsensusState latest;
 
-    Count(ConsensusState own) {
+    VoteTally(ConsensusState own) {
       latest = own;
-      level.set(own.leader());
+      caughtUp.set(own.leader());
     }
 
     boolean isQuorum() {
-      int here = level.cardinality();
-      return 2 * here > voters || (2 * here == voters && here == dead);
+      int present = caughtUp.cardinality();
+      return 2 * present > voters || (2 * present == voters && present == dead);
     }
   }
 
-  private Count count(ConsensusState own) {
-    Count count = new Count(own);
-    for (int peer = 0; peer < size && count.latest.epoch() == own.epoch(); peer++) {
+  private VoteTally tally(ConsensusState own) {
+    VoteTally tally = new VoteTally(own);
+    for (int peer = 0; peer < size && tally.latest.epoch() == own.epoch(); peer++) {
       if (peer == rank) {
         continue;
       }
       PeerLiveness liveness = view.liveness(peer);
-      ConsensusState other = view.ballot(peer);
+      ConsensusState other = view.stateOf(peer);
       if (other.epoch() > own.epoch()
-          || (other.epoch() == own.epoch() && other.acceptedFrom() > count.latest.acceptedFrom())) {
-        count.latest = other;
+          || (other.epoch() == own.epoch() && other.acceptedFrom() > tally.latest.acceptedFrom())) {
+        tally.latest = other;
       }
       boolean hasLeft = liveness == PeerLiveness.GONE || other.stage() == ConsensusStage.WITHDRAWN;
       // A rank that followed a later leader before it left may be part of that leader's majority,
       // so it still counts.
       if (!hasLeft || hasMovedOn(other, own)) {
-        count.voters++;
+        tally.voters++;
       }
       if (hasLeft) {
         continue;
       }
       if (liveness == PeerLiveness.DEAD) {
-        count.dead++;
+        tally.dead++;
       } else if (liveness == PeerLiveness.REACHABLE
           && other.hasSameRoundAndLeader(own)
           && other.stage() == own.stage()) {
-        count.level.set(peer);
+        tally.caughtUp.set(peer);
       } else if (liveness == PeerLiveness.REACHABLE
           && !hasMovedOn(other, own)
           && !view.isOverdue(peer)) {
-        count.awaited.set(peer);
+        tally.awaited.set(peer);
       }
     }
-    return count;
+    return tally;
   }
 }

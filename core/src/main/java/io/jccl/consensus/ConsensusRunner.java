@@ -32,7 +32,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class ConsensusRunner {
   /** The subject of a consensus, such as a shrink or a grow. */
-  public interface Matter {
+  public interface ConsensusSubject {
     /** Proposes a successor communicator, given the ranks that are taking part. */
     MembershipProposal draft(BitSet present);
 
@@ -70,54 +70,55 @@ public final class ConsensusRunner {
    * The number of potential leaders that a waiting follower contacts in advance, so that their
    * deadlines run concurrently.
    */
-  private static final int NEXT_LEADERS = 64;
+  private static final int MAX_NEXT_LEADERS = 64;
 
-  private record Sighting(ConsensusState ballot, long since) {}
+  private record Observation(ConsensusState state, long sinceNanos) {}
 
   private final Peers peers;
   private final @Nullable RemotePeers remotePeers;
-  private final FailureDetector health;
-  private final long patienceNanos;
-  private final Map<Integer, Sighting> sightings = new HashMap<>();
+  private final FailureDetector failureDetector;
+  private final long peerTimeoutNanos;
+  private final Map<Integer, Observation> observations = new HashMap<>();
 
   /** The peers that have missed their deadline, and have published no new state since. */
   private final Set<Integer> overdue = new HashSet<>();
 
   private ConsensusState own = ConsensusState.INITIAL;
-  private long ownSince;
-  private @Nullable JcclException resignation;
+  private long ownSinceNanos;
+  private @Nullable JcclException withdrawalCause;
 
-  public ConsensusRunner(Peers peers, FailureDetector health) {
+  public ConsensusRunner(Peers peers, FailureDetector failureDetector) {
     this.peers = peers;
-    this.health = health;
-    patienceNanos = health.timeout().toNanos() + GRACE_NANOS;
+    this.failureDetector = failureDetector;
+    peerTimeoutNanos = failureDetector.timeout().toNanos() + GRACE_NANOS;
     remotePeers = peers.remotePeers();
     if (remotePeers != null) {
-      remotePeers.beforeGoodbye(() -> vouchForLocalPeers(presence -> presence == PeerState.DEAD));
+      remotePeers.beforeGoodbye(
+          () -> reportEndedLocalPeers(presence -> presence == PeerState.DEAD));
     }
   }
 
   /**
    * Takes part in one consensus instance. If this throws, the rank takes part in no later instance.
    *
-   * @param checkCaller throws if the rank's caller has cancelled the operation
+   * @param checkCancelled throws if the rank's caller has cancelled the operation
    * @return the name of the proposal that was chosen
    */
-  public long decide(Matter matter, Runnable checkCaller) {
-    if (resignation != null) {
-      throw FailureDetector.again(resignation);
+  public long decide(ConsensusSubject subject, Runnable checkCancelled) {
+    if (withdrawalCause != null) {
+      throw FailureDetector.copyOf(withdrawalCause);
     }
     int epoch = own.epoch();
     try {
-      new Sitting(matter, checkCaller).run();
+      new ConsensusInstance(subject, checkCancelled).run();
     } catch (JcclException e) {
-      throw resign(e);
+      throw withdraw(e);
     } catch (RuntimeException | Error e) {
-      resign(Errors.internal("the consensus on a new communicator failed with " + e, e));
+      withdraw(Errors.internal("the consensus on a new communicator failed with " + e, e));
       throw e;
     }
     if (own.epoch() != epoch + 1) {
-      throw leftOut();
+      throw withdrawAsExcluded();
     }
     return own.decision();
   }
@@ -126,41 +127,41 @@ public final class ConsensusRunner {
    * Withdraws because the other ranks have chosen a successor without this rank. Returns the
    * exception to throw.
    */
-  public JcclException leftOut() {
-    return resign(
+  public JcclException withdrawAsExcluded() {
+    return withdraw(
         Errors.remote("rank " + peers.rank() + " came too late: the others went on without it"));
   }
 
   /** Tells the ranks that have joined this communicator that it has been discarded. */
-  public void dissolve() {
-    show(ConsensusState.idle(Integer.MAX_VALUE, 0));
+  public void discard() {
+    publish(ConsensusState.idle(Integer.MAX_VALUE, 0));
   }
 
   /**
    * Withdraws this rank from all further consensus instances, and fails it. Returns the exception
    * to throw.
    */
-  public JcclException resign(JcclException why) {
-    resignation = why;
-    show(own.withStage(ConsensusStage.WITHDRAWN));
-    health.fail(why);
-    return why;
+  public JcclException withdraw(JcclException cause) {
+    withdrawalCause = cause;
+    publish(own.withStage(ConsensusStage.WITHDRAWN));
+    failureDetector.fail(cause);
+    return cause;
   }
 
-  private void show(ConsensusState ballot) {
-    own = ballot;
-    ownSince = System.nanoTime();
-    peers.publish(ballot);
+  private void publish(ConsensusState state) {
+    own = state;
+    ownSinceNanos = System.nanoTime();
+    peers.publish(state);
   }
 
   /**
    * Tells remote ranks which local peers have died or closed, together with their last consensus
    * states. Only a rank on the same machine can prove that.
    */
-  private void vouchForLocalPeers(Predicate<PeerState> isNews) {
+  private void reportEndedLocalPeers(Predicate<PeerState> shouldReport) {
     if (remotePeers != null) {
       for (int peer : localPeers()) {
-        if (isNews.test(peers.peerState(peer))) {
+        if (shouldReport.test(peers.peerState(peer))) {
           remotePeers.publishGone(peer, peers.consensusState(peer));
         }
       }
@@ -171,79 +172,83 @@ public final class ConsensusRunner {
     return peers.layout().ranksOnMachineOf(peers.rank());
   }
 
-  private final class Sitting implements ConsensusRules.View {
-    private final Matter matter;
-    private final Runnable checkCaller;
+  private final class ConsensusInstance implements ConsensusRules.ConsensusView {
+    private final ConsensusSubject subject;
+    private final Runnable checkCancelled;
     private final long start = System.nanoTime();
     private final ConsensusRules rules = new ConsensusRules(peers.rank(), peers.size(), this);
-    private final List<Integer> named =
-        health.failure() instanceof JcclTimeoutException timeout ? timeout.ranks() : List.of();
+    private final List<Integer> blamedRanks =
+        failureDetector.failure() instanceof JcclTimeoutException timeout
+            ? timeout.ranks()
+            : List.of();
 
-    Sitting(Matter matter, Runnable checkCaller) {
-      this.matter = matter;
-      this.checkCaller = checkCaller;
+    ConsensusInstance(ConsensusSubject subject, Runnable checkCancelled) {
+      this.subject = subject;
+      this.checkCancelled = checkCancelled;
     }
 
     void run() {
-      long minoritySince = start;
-      for (show(own.withStage(ConsensusStage.PRESENT)); own.stage() != ConsensusStage.IDLE; ) {
+      long minoritySinceNanos = start;
+      for (publish(own.withStage(ConsensusStage.PRESENT)); own.stage() != ConsensusStage.IDLE; ) {
         checkOwnRank();
-        vouchForLocalPeers(presence -> presence != PeerState.ALIVE);
+        reportEndedLocalPeers(presence -> presence != PeerState.ALIVE);
         ConsensusState next = rules.next(own);
         if (next.stage() != ConsensusStage.WITHDRAWN) {
-          minoritySince = System.nanoTime();
-        } else if (System.nanoTime() - minoritySince > MINORITY_NANOS) {
+          minoritySinceNanos = System.nanoTime();
+        } else if (System.nanoTime() - minoritySinceNanos > MINORITY_NANOS) {
           throw noMajority();
         }
         if (next.equals(own) || next.stage() == ConsensusStage.WITHDRAWN) {
           pause();
         } else {
-          show(next);
+          publish(next);
         }
       }
     }
 
     private void checkOwnRank() {
-      checkCaller.run();
+      checkCancelled.run();
       JcclException fault = remotePeers == null ? null : remotePeers.lastingFault();
       if (fault != null) {
-        throw FailureDetector.again(fault);
+        throw FailureDetector.copyOf(fault);
       }
     }
 
     private void pause() {
-      long waited = System.nanoTime() - ownSince;
+      long waited = System.nanoTime() - ownSinceNanos;
       if (waited > CONTACT_NANOS / 2) {
-        IntStream.range(own.leader(), peers.rank()).limit(NEXT_LEADERS).forEach(this::callAhead);
+        IntStream.range(own.leader(), peers.rank())
+            .limit(MAX_NEXT_LEADERS)
+            .forEach(this::contactEarly);
         // A rank that arrives late may follow a leader that has not heard of the decision either,
         // so it looks at other ranks too.
-        ConsensusState furthest = furthestBallot();
-        if (furthest.epoch() > own.epoch()) {
-          show(ConsensusState.idle(furthest.epoch(), furthest.decision()));
+        ConsensusState latest = latestKnownState();
+        if (latest.epoch() > own.epoch()) {
+          publish(ConsensusState.idle(latest.epoch(), latest.decision()));
           return;
         }
       }
-      Polling.pause(ownSince);
+      Polling.pause(ownSinceNanos);
     }
 
-    private void callAhead(int nextLeader) {
+    private void contactEarly(int nextLeader) {
       liveness(nextLeader);
-      ballot(nextLeader);
+      stateOf(nextLeader);
     }
 
     /** Returns the state with the highest epoch, among those that are known without a request. */
-    private ConsensusState furthestBallot() {
+    private ConsensusState latestKnownState() {
       int remote = remotePeers == null ? -1 : remotePeers.latestEpochPeer();
       return Stream.concat(localPeers().stream(), Stream.of(remote))
           .filter(peer -> peer >= 0 && peer != peers.rank())
-          .map(this::ballot)
+          .map(this::stateOf)
           .max(Comparator.comparingInt(ConsensusState::epoch))
           .orElse(own);
     }
 
     @Override
     public PeerLiveness liveness(int peer) {
-      if (matter.excludes(peer)) {
+      if (subject.excludes(peer)) {
         return PeerLiveness.GONE;
       }
       if (remotePeers == null || peers.isLocalPeer(peer)) {
@@ -252,7 +257,7 @@ public final class ConsensusRunner {
             : PeerLiveness.GONE;
       }
       PeerLiveness liveness = remotePeers.reachability().liveness(peer);
-      if (liveness == PeerLiveness.REACHABLE && System.nanoTime() - ownSince > GRACE_NANOS) {
+      if (liveness == PeerLiveness.REACHABLE && System.nanoTime() - ownSinceNanos > GRACE_NANOS) {
         // The existing connection may lead to a machine that has gone silent.
         remotePeers.reachability().monitor(peer);
       }
@@ -260,70 +265,70 @@ public final class ConsensusRunner {
     }
 
     @Override
-    public ConsensusState ballot(int peer) {
-      ConsensusState ballot =
-          matter.excludes(peer) ? ConsensusState.INITIAL : peers.consensusState(peer);
-      Sighting last = sightings.get(peer);
-      if (last == null || !last.ballot.equals(ballot)) {
-        sightings.put(peer, new Sighting(ballot, System.nanoTime()));
+    public ConsensusState stateOf(int peer) {
+      ConsensusState state =
+          subject.excludes(peer) ? ConsensusState.INITIAL : peers.consensusState(peer);
+      Observation last = observations.get(peer);
+      if (last == null || !last.state.equals(state)) {
+        observations.put(peer, new Observation(state, System.nanoTime()));
         overdue.remove(peer);
       }
-      return ballot;
+      return state;
     }
 
     @Override
     public boolean isOverdue(int peer) {
-      Sighting last = sightings.get(peer);
-      if (last != null && hasHadItsTime(peer, last, System.nanoTime())) {
+      Observation last = observations.get(peer);
+      if (last != null && hasMissedDeadline(peer, last, System.nanoTime())) {
         overdue.add(peer);
       }
       return overdue.contains(peer);
     }
 
-    private boolean hasHadItsTime(int peer, Sighting last, long now) {
-      if (last.ballot.stage() == ConsensusStage.IDLE) {
-        long allowance = named.contains(peer) ? GRACE_NANOS : patienceNanos;
-        return now - start > allowance && now - last.since > CONTACT_NANOS;
+    private boolean hasMissedDeadline(int peer, Observation last, long now) {
+      if (last.state.stage() == ConsensusStage.IDLE) {
+        long allowance = blamedRanks.contains(peer) ? GRACE_NANOS : peerTimeoutNanos;
+        return now - start > allowance && now - last.sinceNanos > CONTACT_NANOS;
       }
       // A leader that has arrived may itself be waiting for another rank, so it gets twice the
       // time.
-      long waited = Math.min(now - last.since, now - ownSince);
-      return (peer == own.leader() ? waited / 2 : waited) > patienceNanos;
+      long waited = Math.min(now - last.sinceNanos, now - ownSinceNanos);
+      return (peer == own.leader() ? waited / 2 : waited) > peerTimeoutNanos;
     }
 
     @Override
     public MembershipProposal draft(BitSet present) {
-      return matter.draft(present);
+      return subject.draft(present);
     }
 
     @Override
     public boolean prepare(MembershipProposal proposal) {
-      return matter.prepare(
+      return subject.prepare(
           proposal,
           () -> {
             checkOwnRank();
-            vouchForLocalPeers(presence -> presence != PeerState.ALIVE);
-            if (rules.isInVain(own)) {
+            reportEndedLocalPeers(presence -> presence != PeerState.ALIVE);
+            if (rules.isDoomed(own)) {
               throw Errors.remote("another rank failed while the new communicator was being made");
             }
           });
     }
 
     private JcclException noMajority() {
-      List<Integer> away =
+      List<Integer> missing =
           IntStream.range(0, peers.size())
               .filter(peer -> peer != peers.rank() && liveness(peer) != PeerLiveness.GONE)
               .filter(
                   peer ->
                       liveness(peer) != PeerLiveness.REACHABLE
-                          || !ballot(peer).hasSameRoundAndLeader(own))
+                          || !stateOf(peer).hasSameRoundAndLeader(own))
               .boxed()
               .toList();
       return new JcclTimeoutException(
-          away,
+          missing,
           ("rank %d cannot go on without %s, which may be alive or in a new communicator; a new"
                + " communicator needs a majority of the ranks that are not known to be dead")
-              .formatted(peers.rank(), TimeoutMessages.names(away)));
+              .formatted(peers.rank(), TimeoutMessages.formatRanks(missing)));
     }
   }
 }

@@ -18,13 +18,13 @@ final class GpuCompletion implements Operation {
   }
 
   @Override
-  public Progress poll() {
+  public PollResult poll() {
     if (queue.hasSucceeded(ticket)) {
-      return Progress.DONE;
+      return PollResult.DONE;
     }
     queue.scheduler.health.check();
     queue.scheduler.gpuGroup.fusedLauncher.catchUp();
-    return Progress.IDLE;
+    return PollResult.IDLE;
   }
 
   @Override

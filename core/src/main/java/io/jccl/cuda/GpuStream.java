@@ -248,13 +248,13 @@ final class GpuStream implements CudaStream {
   private void await(List<Use> uses, List<GpuScheduler> replaying) {
     List<GpuScheduler> awaited = new ArrayList<>(replaying);
     uses.forEach(use -> awaited.add(use.queue.scheduler));
-    awaited.forEach(scheduler -> scheduler.health.countAwaiters(1));
+    awaited.forEach(scheduler -> scheduler.health.addAwaiters(1));
     try {
       // Wait here first, because the driver would spin on a core for as long as a peer is late.
       uses.forEach(use -> use.queue.await(use.ticket));
       device.call(cuStreamSynchronize, handle, 0, 0, 0);
     } finally {
-      awaited.forEach(scheduler -> scheduler.health.countAwaiters(-1));
+      awaited.forEach(scheduler -> scheduler.health.addAwaiters(-1));
     }
     awaited.forEach(GpuScheduler::throwIfReleasedUntold);
     for (Use use : uses) {

@@ -115,7 +115,7 @@ final class GpuWatchdog {
   private @Nullable JcclException departure(GpuScheduler scheduler) {
     return gpuGroup.schedulers.stream()
         .filter(peer -> !peer.equals(scheduler))
-        .map(peer -> scheduler.health.absence(peer.connections.rank()))
+        .map(peer -> scheduler.health.failureIfLeft(peer.connections.rank()))
         .filter(Objects::nonNull)
         .findFirst()
         .orElse(null);
@@ -127,7 +127,7 @@ final class GpuWatchdog {
    */
   private static @Nullable JcclException probe(
       OrderedCallQueue queue, GpuStall stall, List<Integer> awaited, long waited) {
-    return queue.stallTracker.probe.look(
+    return queue.stallTracker.probe.check(
         () ->
             awaited.stream()
                 .map(p -> new WaitDependency(stall.call(), p, stall.timeout()))

@@ -89,8 +89,8 @@ final class KernelCallArgs {
     workBytes = kind.gathers() ? inputBytes * ranks : inputBytes;
     root = call.peer;
     form =
-        Form.TO_ROOT.bitIf(kind.hasRoot() && !kind.writes(false))
-            | Form.FROM_ROOT.bitIf(kind.hasRoot() && !kind.reads(false))
+        Form.TO_ROOT.bitIf(kind.hasRoot() && !kind.usesRecvBuffer(false))
+            | Form.FROM_ROOT.bitIf(kind.hasRoot() && !kind.usesSendBuffer(false))
             | Form.SCATTERS.bitIf(kind.scatters())
             | Form.GATHERS.bitIf(kind.gathers())
             | Form.FACTOR_IN_MEMORY.bitIf(NcclInterop.isInMemory(call.scalar))

@@ -108,7 +108,7 @@ final class KernelStatus {
    */
   @Nullable MismatchException mismatch(int rank) {
     int peer = (int) read(DISAGREES) - 1;
-    return peer < 0 ? null : callAt(OWN_CALL).against(rank, callAt(PEER_CALL), peer);
+    return peer < 0 ? null : callAt(OWN_CALL).mismatchWith(rank, callAt(PEER_CALL), peer);
   }
 
   private CallRecord callAt(int offset) {

@@ -87,7 +87,7 @@ final class KernelWorkList {
         FifoEndpoint.TRANSFERS,
         call.peer);
     if (!sends) {
-      work.expected = CallSignature.sendInPlaceOf(call.signature, rank);
+      work.expected = CallSignature.asSendTo(call.signature, rank);
     }
   }
 

@@ -175,7 +175,9 @@ final class ProxyThread {
     if (!hasFailed) {
       return hasUnsent || !stops;
     }
-    return hasUnsent && health.hasLeft() && System.nanoTime() - movedAt < LAST_SEND_NANOS;
+    return hasUnsent
+        && health.hasAbortedWhileIdle()
+        && System.nanoTime() - movedAt < LAST_SEND_NANOS;
   }
 
   /**
@@ -212,14 +214,14 @@ final class ProxyThread {
     for (ProxyConnection connection : connections) {
       if (!connection.isDrained()) {
         health.checkReceiver(connection.peer);
-        JcclException linkLost = health.absence(connection.peer);
+        JcclException linkLost = health.failureIfLeft(connection.peer);
         if (linkLost != null) {
           throw linkLost;
         }
         if (isStopping && stalledNanos > health.timeout().toNanos()) {
           List<Integer> late = List.of(connection.peer);
           throw new JcclTimeoutException(
-              late, TimeoutMessages.overrun("closing", late, health.timeout()));
+              late, TimeoutMessages.timedOut("closing", late, health.timeout()));
         }
       }
     }

@@ -16,21 +16,21 @@ import java.util.concurrent.atomic.AtomicBoolean;
  * linking it takes half of the time from a kill to its exception.
  */
 public final class FailurePathWarmUp {
-  private static final AtomicBoolean HELD = new AtomicBoolean();
+  private static final AtomicBoolean HAS_RUN = new AtomicBoolean();
 
   private FailurePathWarmUp() {}
 
   /** Runs the warm-up. Only the first call in a JVM has any effect. */
-  public static void hold(int rank, FlightRecorder recorder) {
-    if (!HELD.getAndSet(true)) {
+  public static void runOnce(int rank, FlightRecorder recorder) {
+    if (!HAS_RUN.getAndSet(true)) {
       FailureMessage sent =
           FailureMessage.of(new RankFailedException(List.of(rank), "a warm-up"), rank);
-      JcclException thrown = FailureDetector.again(relay(sent).exception());
-      recorder.texts(thrown);
+      JcclException thrown = FailureDetector.copyOf(roundTrip(sent).exception());
+      recorder.formatRecords(thrown);
     }
   }
 
-  private static FailureMessage relay(FailureMessage failure) {
+  private static FailureMessage roundTrip(FailureMessage failure) {
     try {
       return FailureMessage.readFrom(new Frame(Frame.FrameKind.FAILURE, failure).fields());
     } catch (IOException e) {

@@ -38,7 +38,7 @@ final class FlightRecordDirectory {
   private static final int NEWEST_KEPT = 50;
 
   /** The number of communicators that are kept in a folder that the user has set. */
-  private static final int NAMED_KEPT = 1000;
+  private static final int CUSTOM_FOLDER_KEPT = 1000;
 
   /**
    * The number of earliest communicators that are kept from a burst of failures. A job may have
@@ -46,7 +46,7 @@ final class FlightRecordDirectory {
    */
   private static final int FIRST_RECENT_KEPT = 100;
 
-  private static final int MOST_RECENT = NEWEST_KEPT + FIRST_RECENT_KEPT;
+  private static final int MAX_RECENT = NEWEST_KEPT + FIRST_RECENT_KEPT;
   private static final long RECENT_MILLIS = 5 * 60_000;
 
   /** The number of communicators that may fail while a cleanup is in progress. */
@@ -69,13 +69,13 @@ final class FlightRecordDirectory {
    * The number of communicators in the root folder after this rank added one; 0 if another rank
    * added it.
    */
-  private volatile int found;
+  private volatile int communicatorCount;
 
   FlightRecordDirectory(Settings settings, String communicator, boolean silent) {
     this.silent = silent;
     home = settings.home().toFile();
     isDefault = settings.find(Settings.FLIGHT_DIR).isEmpty();
-    kept = isDefault ? NEWEST_KEPT : NAMED_KEPT;
+    kept = isDefault ? NEWEST_KEPT : CUSTOM_FOLDER_KEPT;
     root =
         settings
             .find(Settings.FLIGHT_DIR)
@@ -99,7 +99,7 @@ final class FlightRecordDirectory {
       for (Map.Entry<String, String> text : texts.entrySet()) {
         write(new File(folder, text.getKey()), text.getValue(), sinceMillis);
       }
-      if (!silent && isNews(folder)) {
+      if (!silent && markAnnounced(folder)) {
         Log.warnUser("a communicator failed; for its flight records, run: jccl explain " + folder);
       }
     } catch (IOException e) {
@@ -113,8 +113,8 @@ final class FlightRecordDirectory {
     }
   }
 
-  private static synchronized boolean isNews(File folder) {
-    if (ANNOUNCED.size() > MOST_RECENT) {
+  private static synchronized boolean markAnnounced(File folder) {
+    if (ANNOUNCED.size() > MAX_RECENT) {
       ANNOUNCED.removeFirst();
     }
     return ANNOUNCED.add(folder);
@@ -130,7 +130,7 @@ final class FlightRecordDirectory {
     for (int i = 0; names != null && i < names.length; i++) {
       count += names[i].startsWith("jccl-") ? 1 : 0;
     }
-    found = count;
+    communicatorCount = count;
   }
 
   private static void write(File file, String text, long sinceMillis) throws IOException {
@@ -150,29 +150,29 @@ final class FlightRecordDirectory {
    * Returns whether this rank should delete old records. The rank that adds a communicator's folder
    * does that.
    */
-  boolean needsSweeping() {
-    return found > Math.min(kept, MOST_RECENT);
+  boolean needsCleanup() {
+    return communicatorCount > Math.min(kept, MAX_RECENT);
   }
 
   /** Returns whether the root folder had many more communicators than any cleanup leaves. */
   boolean isOverfull() {
-    return found > Math.max(kept, MOST_RECENT) + SLACK;
+    return communicatorCount > Math.max(kept, MAX_RECENT) + SLACK;
   }
 
   /**
    * Deletes the records of the oldest communicators, and of those in the middle of a long burst of
    * failures. A symbolic link or a plain file in the root folder belongs to the user, and is kept.
    */
-  void sweep() {
+  void deleteOldRecords() {
     // The times are read once, because they may change during the sort.
-    record Dated(File folder, long millis) {}
-    List<Dated> all = new ArrayList<>();
+    record DatedFolder(File folder, long millis) {}
+    List<DatedFolder> all = new ArrayList<>();
     for (File other : list(root, FOLDER_NAME)) {
       if (Files.isDirectory(other.toPath(), NOFOLLOW_LINKS)) {
-        all.add(new Dated(other, other.lastModified()));
+        all.add(new DatedFolder(other, other.lastModified()));
       }
     }
-    all.sort(Comparator.comparingLong(Dated::millis).reversed());
+    all.sort(Comparator.comparingLong(DatedFolder::millis).reversed());
     long recentSince = folder.lastModified() - RECENT_MILLIS;
     long recent = all.stream().filter(each -> each.millis() >= recentSince).count();
     for (int i = NEWEST_KEPT; i < all.size(); i++) {

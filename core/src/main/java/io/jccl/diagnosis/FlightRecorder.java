@@ -23,14 +23,14 @@ import org.jspecify.annotations.Nullable;
  * on a separate thread, and the failing rank waits for it only briefly.
  */
 public final class FlightRecorder implements AutoCloseable {
-  private static final Duration PATIENCE = Duration.ofSeconds(1);
-  private static final int MOST_WITNESSED = 8;
+  private static final Duration JOIN_TIMEOUT = Duration.ofSeconds(1);
+  private static final int MAX_PEER_RECORDS = 8;
 
   private final String communicator;
   private final Peers peers;
   private final Settings settings;
   private final long startedMillis = System.currentTimeMillis();
-  private volatile @Nullable Thread sweeper;
+  private volatile @Nullable Thread cleanupThread;
 
   public FlightRecorder(String communicator, Peers peers, Settings settings) {
     this.communicator = communicator;
@@ -40,17 +40,17 @@ public final class FlightRecorder implements AutoCloseable {
 
   /** Writes the records. This runs on the failing thread, while the shared state is still valid. */
   public void record(JcclException failure) {
-    Map<String, String> texts = texts(failure);
+    Map<String, String> texts = formatRecords(failure);
     FlightRecordDirectory folder =
         new FlightRecordDirectory(settings, communicator, Errors.isAbort(failure));
     try {
-      Threads.join(start("jccl-recorder", () -> folder.store(texts, startedMillis)), PATIENCE);
-      if (folder.needsSweeping()) {
-        Thread started = start("jccl-record-cleanup", folder::sweep);
-        sweeper = started;
+      Threads.join(start("jccl-recorder", () -> folder.store(texts, startedMillis)), JOIN_TIMEOUT);
+      if (folder.needsCleanup()) {
+        Thread started = start("jccl-record-cleanup", folder::deleteOldRecords);
+        cleanupThread = started;
         if (folder.isOverfull()) {
           // Earlier processes have exited before their cleanup finished, so this one waits for it.
-          Threads.join(started, PATIENCE);
+          Threads.join(started, JOIN_TIMEOUT);
         }
       }
     } catch (OutOfMemoryError noThreadLeft) {
@@ -58,7 +58,7 @@ public final class FlightRecorder implements AutoCloseable {
     }
   }
 
-  Map<String, String> texts(JcclException failure) {
+  Map<String, String> formatRecords(JcclException failure) {
     long now = System.currentTimeMillis();
     List<RankProcess> blamed = new ArrayList<>();
     for (int rank : blamedBy(failure)) {
@@ -71,7 +71,7 @@ public final class FlightRecorder implements AutoCloseable {
             .error(failure, blamed)
             .calls(peers.sharedState().history().callRecords()));
     for (RankProcess other : blamed) {
-      if (texts.size() <= MOST_WITNESSED && cannotSpeak(other.rank())) {
+      if (texts.size() <= MAX_PEER_RECORDS && needsRecordFromPeer(other.rank())) {
         texts.put(
             "rank-" + other.rank() + ".seen.txt",
             heading(other, now)
@@ -87,7 +87,7 @@ public final class FlightRecorder implements AutoCloseable {
     if (failure instanceof RankFailedException failed) {
       return failed.ranks();
     }
-    return failure instanceof JcclTimeoutException late ? late.ranks() : List.of();
+    return failure instanceof JcclTimeoutException timedOut ? timedOut.ranks() : List.of();
   }
 
   private FlightRecordFormatter heading(RankProcess subject, long nowMillis) {
@@ -102,13 +102,13 @@ public final class FlightRecorder implements AutoCloseable {
    * Returns whether a rank is a local peer that writes no record of its own. A peer that has failed
    * writes one.
    */
-  private boolean cannotSpeak(int rank) {
+  private boolean needsRecordFromPeer(int rank) {
     return peers.isLocalPeer(rank) && !peers.sharedStateOf(rank).hasFailed();
   }
 
-  private String state(int neighbour) {
-    return switch (peers.peerState(neighbour)) {
-      case ALIVE -> HostInfo.isStopped(peers.pid(neighbour)) ? "stopped" : "running";
+  private String state(int localPeer) {
+    return switch (peers.peerState(localPeer)) {
+      case ALIVE -> HostInfo.isStopped(peers.pid(localPeer)) ? "stopped" : "running";
       case CLOSED -> "closed";
       case DEAD -> "dead";
     };
@@ -122,9 +122,9 @@ public final class FlightRecorder implements AutoCloseable {
 
   @Override
   public void close() {
-    Thread busy = sweeper;
+    Thread busy = cleanupThread;
     if (busy != null) {
-      Threads.join(busy, PATIENCE);
+      Threads.join(busy, JOIN_TIMEOUT);
     }
   }
 }

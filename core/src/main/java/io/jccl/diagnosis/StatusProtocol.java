@@ -30,13 +30,13 @@ import org.jspecify.annotations.Nullable;
  */
 public record StatusProtocol(String name, long pid) {
   private static final byte VERSION = 1;
-  private static final long MOST_BYTES = 64 << 20;
+  private static final long MAX_BYTES = 64 << 20;
 
   /**
    * Returns a new socket name. The clock's value distinguishes it from that of a process with the
    * same pid in another namespace.
    */
-  static String freshName() {
+  static String newSocketName() {
     return prefix() + HostInfo.PID + "-" + Long.toHexString(System.nanoTime());
   }
 
@@ -62,7 +62,7 @@ public record StatusProtocol(String name, long pid) {
    * Connects, which requests the status. Returns null if the process has gone, belongs to another
    * user, or has a full backlog.
    */
-  public @Nullable UnixSocket ask() {
+  public @Nullable UnixSocket connect() {
     UnixSocket socket = UnixSocket.connect(name);
     if (socket == null || socket.isOfThisUser()) {
       return socket;
@@ -71,14 +71,14 @@ public record StatusProtocol(String name, long pid) {
     return null;
   }
 
-  static void answer(List<UnixSocket> callers, List<StatusResponse> all) throws IOException {
+  static void answer(List<UnixSocket> clients, List<StatusResponse> all) throws IOException {
     byte[] bytes = StatusResponse.encode(all);
     try (MemoryFile file = MemoryFile.create(bytes.length);
         Arena arena = Arena.ofConfined()) {
       file.map(arena, true).copyFrom(MemorySegment.ofArray(bytes));
-      for (UnixSocket caller : callers) {
+      for (UnixSocket client : clients) {
         try {
-          caller.send(new byte[] {VERSION}, file);
+          client.send(new byte[] {VERSION}, file);
         } catch (EOFException hungUp) {
           // The client has disconnected, and no longer needs the answer.
         }
@@ -99,8 +99,8 @@ public record StatusProtocol(String name, long pid) {
             "answers in an unknown format; use the jccl version that it runs");
       }
       MemorySegment answer = file.map(arena, false);
-      if (answer.byteSize() > MOST_BYTES) {
-        throw new ProtocolException("answers with over " + (MOST_BYTES >> 20) + " MB");
+      if (answer.byteSize() > MAX_BYTES) {
+        throw new ProtocolException("answers with over " + (MAX_BYTES >> 20) + " MB");
       }
       return StatusResponse.decode(answer.toArray(JAVA_BYTE));
     }

@@ -17,9 +17,9 @@ import org.jspecify.annotations.Nullable;
  * States and calls are sent as text, since the command may be of another release than the job. The
  * names of the record components are JSON keys.
  */
-public record StatusResponse(String name, List<StatusResponse.Entry> ranks) {
+public record StatusResponse(String name, List<StatusResponse.RankEntry> ranks) {
   /** A {@link RankProgress}, with its state and call as text. */
-  public record Entry(
+  public record RankEntry(
       int rank,
       String host,
       long pid,
@@ -28,8 +28,8 @@ public record StatusResponse(String name, List<StatusResponse.Entry> ranks) {
       long waitedMillis,
       List<Integer> awaited) {
 
-    private static Entry of(RankProgress progress) {
-      return new Entry(
+    private static RankEntry of(RankProgress progress) {
+      return new RankEntry(
           progress.rank(),
           progress.host(),
           progress.pid(),
@@ -51,7 +51,7 @@ public record StatusResponse(String name, List<StatusResponse.Entry> ranks) {
       }
     }
 
-    private static Entry readFrom(DataInput in, int rank) throws IOException {
+    private static RankEntry readFrom(DataInput in, int rank) throws IOException {
       String host = in.readUTF();
       long pid = in.readLong();
       String state = in.readUTF();
@@ -61,12 +61,13 @@ public record StatusResponse(String name, List<StatusResponse.Entry> ranks) {
       for (int left = in.readInt(); left > 0; left--) {
         awaited.add(in.readInt());
       }
-      return new Entry(rank, host, pid, state, call.isEmpty() ? null : call, waitedMillis, awaited);
+      return new RankEntry(
+          rank, host, pid, state, call.isEmpty() ? null : call, waitedMillis, awaited);
     }
   }
 
   static StatusResponse of(String name, List<RankProgress> progresses) {
-    return new StatusResponse(name, progresses.stream().map(Entry::of).toList());
+    return new StatusResponse(name, progresses.stream().map(RankEntry::of).toList());
   }
 
   static byte[] encode(List<StatusResponse> all) throws IOException {
@@ -76,7 +77,7 @@ public record StatusResponse(String name, List<StatusResponse.Entry> ranks) {
     for (StatusResponse response : all) {
       out.writeUTF(response.name);
       out.writeInt(response.ranks.size());
-      for (Entry entry : response.ranks) {
+      for (RankEntry entry : response.ranks) {
         entry.writeTo(out);
       }
     }
@@ -93,7 +94,7 @@ public record StatusResponse(String name, List<StatusResponse.Entry> ranks) {
     for (int left = in.readInt(); left > 0; left--) {
       StatusResponse response = new StatusResponse(in.readUTF(), new ArrayList<>());
       for (int size = in.readInt(); response.ranks.size() < size; ) {
-        response.ranks.add(Entry.readFrom(in, response.ranks.size()));
+        response.ranks.add(RankEntry.readFrom(in, response.ranks.size()));
       }
       all.add(response);
     }

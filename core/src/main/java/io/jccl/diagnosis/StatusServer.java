@@ -27,14 +27,14 @@ public final class StatusServer {
    * The delay before the socket is opened. For a job of threads, opening it is the first native
    * call, whose cost must not be part of init.
    */
-  private static final long OPENING_MILLIS = 250;
+  private static final long OPEN_DELAY_MILLIS = 250;
 
   private static final long RETRY_MILLIS = 1000;
-  private static final int MOST_CALLERS = 64;
+  private static final int MAX_CLIENTS = 64;
   private static final int IDLE_MILLIS = 60_000;
 
   /** The registered ranks. The class's lock guards this set and {@link #current}. */
-  private static final Set<Listing> LISTINGS = new LinkedHashSet<>();
+  private static final Set<StatusRegistration> REGISTRATIONS = new LinkedHashSet<>();
 
   private static @Nullable StatusServer current;
 
@@ -43,17 +43,17 @@ public final class StatusServer {
   private @Nullable UnixSocket listener; // guarded by this
 
   /** A rank's registration with the server, which lasts until it is closed. */
-  public static final class Listing implements AutoCloseable {
+  public static final class StatusRegistration implements AutoCloseable {
     private final String communicator;
     private final StallReporter stallReporter;
 
-    private Listing(String communicator, StallReporter stallReporter) {
+    private StatusRegistration(String communicator, StallReporter stallReporter) {
       this.communicator = communicator;
       this.stallReporter = stallReporter;
     }
 
     private StatusResponse response() {
-      return StatusResponse.of(communicator, stallReporter.census());
+      return StatusResponse.of(communicator, stallReporter.pollAllRanks());
     }
 
     @Override
@@ -67,21 +67,22 @@ public final class StatusServer {
 
   private StatusServer() {}
 
-  public static synchronized Listing list(String communicator, StallReporter stallReporter) {
+  public static synchronized StatusRegistration register(
+      String communicator, StallReporter stallReporter) {
     if (current == null && HostInfo.IS_LINUX) {
-      StatusServer desk = new StatusServer();
-      desk.thread.start();
-      current = desk;
+      StatusServer server = new StatusServer();
+      server.thread.start();
+      current = server;
     }
-    Listing listing = new Listing(communicator, stallReporter);
-    LISTINGS.add(listing);
-    return listing;
+    StatusRegistration registration = new StatusRegistration(communicator, stallReporter);
+    REGISTRATIONS.add(registration);
+    return registration;
   }
 
   /** Unregisters a rank. Returns the server if no rank is left, so that the caller closes it. */
-  private static synchronized @Nullable StatusServer remove(Listing listing) {
-    LISTINGS.remove(listing);
-    StatusServer unneeded = LISTINGS.isEmpty() ? current : null;
+  private static synchronized @Nullable StatusServer remove(StatusRegistration registration) {
+    REGISTRATIONS.remove(registration);
+    StatusServer unneeded = REGISTRATIONS.isEmpty() ? current : null;
     if (unneeded != null) {
       current = null;
     }
@@ -89,16 +90,19 @@ public final class StatusServer {
   }
 
   /** Returns one registered rank for each communicator. */
-  private static synchronized List<Listing> spokesmen() {
-    Map<String, Listing> byName = new LinkedHashMap<>();
-    LISTINGS.forEach(listing -> byName.putIfAbsent(listing.communicator, listing));
+  private static synchronized List<StatusRegistration> onePerCommunicator() {
+    Map<String, StatusRegistration> byName = new LinkedHashMap<>();
+    REGISTRATIONS.forEach(
+        registration -> byName.putIfAbsent(registration.communicator, registration));
     return List.copyOf(byName.values());
   }
 
   private void serve() {
     try {
       // The loop retries, because a failure such as a lack of file descriptors may be temporary.
-      for (long pause = OPENING_MILLIS; !closing.await(pause, MILLISECONDS); pause = RETRY_MILLIS) {
+      for (long pause = OPEN_DELAY_MILLIS;
+          !closing.await(pause, MILLISECONDS);
+          pause = RETRY_MILLIS) {
         listen();
       }
     } catch (InterruptedException e) {
@@ -114,7 +118,7 @@ public final class StatusServer {
       while (socket != null && closing.getCount() > 0) {
         UnixSocket.awaitReadable(List.of(socket), IDLE_MILLIS);
         if (closing.getCount() > 0) {
-          answerCallersOf(socket);
+          answerClients(socket);
         }
       }
     } catch (IOException | RuntimeException e) {
@@ -130,7 +134,7 @@ public final class StatusServer {
 
   private synchronized @Nullable UnixSocket open() {
     if (listener == null) {
-      listener = UnixSocket.listen(StatusProtocol.freshName(), MOST_CALLERS);
+      listener = UnixSocket.listen(StatusProtocol.newSocketName(), MAX_CLIENTS);
     }
     return listener;
   }
@@ -143,29 +147,29 @@ public final class StatusServer {
   }
 
   /** Accepts the waiting clients, and sends the same answer to all that belong to this user. */
-  private static void answerCallersOf(UnixSocket listener) throws IOException {
-    List<UnixSocket> callers = new ArrayList<>();
+  private static void answerClients(UnixSocket listener) throws IOException {
+    List<UnixSocket> clients = new ArrayList<>();
     try {
       UnixSocket next;
-      while (callers.size() < MOST_CALLERS && (next = listener.accept()) != null) {
-        callers.add(next);
+      while (clients.size() < MAX_CLIENTS && (next = listener.accept()) != null) {
+        clients.add(next);
       }
-      List<UnixSocket> members = callers.stream().filter(UnixSocket::isOfThisUser).toList();
-      if (!members.isEmpty()) {
-        StatusProtocol.answer(members, takeRosters());
+      List<UnixSocket> sameUser = clients.stream().filter(UnixSocket::isOfThisUser).toList();
+      if (!sameUser.isEmpty()) {
+        StatusProtocol.answer(sameUser, pollAllCommunicators());
       }
     } finally {
-      callers.forEach(UnixSocket::close);
+      clients.forEach(UnixSocket::close);
     }
   }
 
   /**
    * Polls all communicators in parallel, since each poll waits a second for a rank that is stopped.
    */
-  private static List<StatusResponse> takeRosters() {
-    List<Listing> asked = spokesmen();
+  private static List<StatusResponse> pollAllCommunicators() {
+    List<StatusRegistration> polled = onePerCommunicator();
     return Threads.runInParallel(
-            asked.size(), _ -> "jccl-status-poll", i -> asked.get(i).response())
+            polled.size(), _ -> "jccl-status-poll", i -> polled.get(i).response())
         .stream()
         .map(CompletableFuture::join)
         .filter(response -> !response.ranks().isEmpty())

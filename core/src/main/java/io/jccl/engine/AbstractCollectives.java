@@ -22,7 +22,7 @@ public abstract class AbstractCollectives implements Collectives {
   }
 
   /** Returns a view of the same calls with another time-out. */
-  public abstract Collectives limitedTo(Timeout timeout);
+  public abstract Collectives viewWith(Timeout timeout);
 
   @Override
   public final Collectives withTimeout(Duration limit) {
@@ -33,12 +33,12 @@ public abstract class AbstractCollectives implements Collectives {
       throw reason;
     }
     Timeout timeout = Timeout.of(limit);
-    return limitedTo(timeout.isLimited() ? timeout : Timeout.IDLE);
+    return viewWith(timeout.isLimited() ? timeout : Timeout.UNLIMITED);
   }
 
   @Override
   public final Collectives withoutTimeout() {
-    return limitedTo(Timeout.IDLE);
+    return viewWith(Timeout.UNLIMITED);
   }
 
   /**
@@ -50,37 +50,37 @@ public abstract class AbstractCollectives implements Collectives {
    * Makes a call. If the call has no root or peer, {@code peer} is 0. If it reduces nothing, {@code
    * op} is {@code SUM}.
    */
-  public abstract void make(
+  public abstract void makeCall(
       CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer);
 
   @Override
   public final void allReduce(Buffer send, Buffer recv, ReduceOp op) {
-    make(CallKind.ALL_REDUCE, send, recv, op, 0);
+    makeCall(CallKind.ALL_REDUCE, send, recv, op, 0);
   }
 
   @Override
   public final void reduce(Buffer send, @Nullable Buffer recv, ReduceOp op, int root) {
-    make(CallKind.REDUCE, send, recv, op, root);
+    makeCall(CallKind.REDUCE, send, recv, op, root);
   }
 
   @Override
   public final void reduceScatter(Buffer send, Buffer recv, ReduceOp op) {
-    make(CallKind.REDUCE_SCATTER, send, recv, op, 0);
+    makeCall(CallKind.REDUCE_SCATTER, send, recv, op, 0);
   }
 
   @Override
   public final void broadcast(@Nullable Buffer send, Buffer recv, int root) {
-    make(CallKind.BROADCAST, send, recv, ReduceOp.SUM, root);
+    makeCall(CallKind.BROADCAST, send, recv, ReduceOp.SUM, root);
   }
 
   @Override
   public final void allGather(Buffer send, Buffer recv) {
-    make(CallKind.ALL_GATHER, send, recv, ReduceOp.SUM, 0);
+    makeCall(CallKind.ALL_GATHER, send, recv, ReduceOp.SUM, 0);
   }
 
   @Override
   public final void allToAll(Buffer send, Buffer recv) {
-    make(CallKind.ALL_TO_ALL, send, recv, ReduceOp.SUM, 0);
+    makeCall(CallKind.ALL_TO_ALL, send, recv, ReduceOp.SUM, 0);
   }
 
   @Override
@@ -90,26 +90,26 @@ public abstract class AbstractCollectives implements Collectives {
 
   @Override
   public final void gather(Buffer send, @Nullable Buffer recv, int root) {
-    make(CallKind.GATHER, send, recv, ReduceOp.SUM, root);
+    makeCall(CallKind.GATHER, send, recv, ReduceOp.SUM, root);
   }
 
   @Override
   public final void scatter(@Nullable Buffer send, Buffer recv, int root) {
-    make(CallKind.SCATTER, send, recv, ReduceOp.SUM, root);
+    makeCall(CallKind.SCATTER, send, recv, ReduceOp.SUM, root);
   }
 
   @Override
   public final void barrier() {
-    make(CallKind.BARRIER, null, null, ReduceOp.SUM, 0);
+    makeCall(CallKind.BARRIER, null, null, ReduceOp.SUM, 0);
   }
 
   @Override
   public final void send(Buffer data, int peer) {
-    make(CallKind.SEND, data, null, ReduceOp.SUM, peer);
+    makeCall(CallKind.SEND, data, null, ReduceOp.SUM, peer);
   }
 
   @Override
   public final void recv(Buffer data, int peer) {
-    make(CallKind.RECV, null, data, ReduceOp.SUM, peer);
+    makeCall(CallKind.RECV, null, data, ReduceOp.SUM, peer);
   }
 }

@@ -39,21 +39,21 @@ public final class ArgumentChecker {
       int peer) {
     if (peer < 0 || peer >= size) {
       String name = kind.isTransfer() ? "peer" : "root";
-      throw wrong(kind, name + " is " + peer + "; expected a rank from 0 to " + (size - 1));
+      throw invalid(kind, name + " is " + peer + "; expected a rank from 0 to " + (size - 1));
     }
-    AbstractBuffer input = kind.reads(rank == peer) ? input(kind, send, "send") : null;
-    AbstractBuffer output = kind.writes(rank == peer) ? output(kind, recv, "recv") : null;
-    AbstractBuffer either = input != null ? input : output;
+    AbstractBuffer input = kind.usesSendBuffer(rank == peer) ? input(kind, send, "send") : null;
+    AbstractBuffer output = kind.usesRecvBuffer(rank == peer) ? output(kind, recv, "recv") : null;
+    AbstractBuffer anyBuffer = input != null ? input : output;
     call.reset(
         kind,
-        either == null ? DataType.INT8 : either.type(),
+        anyBuffer == null ? DataType.INT8 : anyBuffer.type(),
         kind.reduces() ? op(kind, op) : ReduceOpKind.SUM,
         peer);
     if (input != null && output != null) {
       fillPair(call, input, output);
-    } else if (either != null) {
-      call.count = either.count();
-      call.onGpu = either.isOnGpu();
+    } else if (anyBuffer != null) {
+      call.count = anyBuffer.count();
+      call.onGpu = anyBuffer.isOnGpu();
     }
     if (call.op == ReduceOpKind.PRE_MUL_SUM) {
       fillScalar(call, op);
@@ -64,8 +64,8 @@ public final class ArgumentChecker {
 
   void fillUneven(Call call, List<Buffer> send, List<Buffer> recv) {
     CallKind kind = CallKind.ALL_TO_ALL_UNEVEN;
-    checkOneEach(send, "send");
-    checkOneEach(recv, "recv");
+    checkOnePerRank(send, "send");
+    checkOnePerRank(recv, "recv");
     List<AbstractBuffer> parts = call.parts;
     parts.clear();
     for (int i = 0; i < 2 * size; i++) {
@@ -75,20 +75,22 @@ public final class ArgumentChecker {
               : output(kind, recv.get(i - size), "a part of recv");
       parts.add(part);
       if (part.type() != parts.getFirst().type()) {
-        throw wrong(kind, name(i) + " is " + part + "; expected " + parts.getFirst().type());
+        throw invalid(kind, name(i) + " is " + part + "; expected " + parts.getFirst().type());
       }
       if (part.isOnGpu() != parts.getFirst().isOnGpu()) {
-        String only = name(part.isOnGpu() ? i : 0);
-        throw wrong(kind, only + " is in GPU memory; expected all buffers there or none");
+        String gpuBufferName = name(part.isOnGpu() ? i : 0);
+        throw invalid(
+            kind, gpuBufferName + " is in GPU memory; expected all buffers there or none");
       }
       for (int earlier = 0; i >= size && earlier < i; earlier++) {
         if (part.overlaps(parts.get(earlier))) {
-          throw wrong(kind, name(i) + " overlaps " + name(earlier) + "; expected separate memory");
+          throw invalid(
+              kind, name(i) + " overlaps " + name(earlier) + "; expected separate memory");
         }
       }
     }
     if (parts.get(rank).count() != parts.get(size + rank).count()) {
-      throw wrong(
+      throw invalid(
           kind,
           "%s is %s; expected %s, which this rank sends to itself"
               .formatted(name(size + rank), parts.get(size + rank), parts.get(rank)));
@@ -100,11 +102,11 @@ public final class ArgumentChecker {
   private void fillPair(Call call, AbstractBuffer send, AbstractBuffer recv) {
     CallKind kind = call.kind;
     if (send.type() != recv.type()) {
-      throw wrong(kind, "send is " + send + " and recv is " + recv + "; expected one type");
+      throw invalid(kind, "send is " + send + " and recv is " + recv + "; expected one type");
     }
     if (send.isOnGpu() != recv.isOnGpu()) {
       String name = send.isOnGpu() ? "send" : "recv";
-      throw wrong(kind, "only " + name + " is in GPU memory; expected both buffers or neither");
+      throw invalid(kind, "only " + name + " is in GPU memory; expected both buffers or neither");
     }
     boolean gathers = kind == CallKind.ALL_GATHER || kind == CallKind.GATHER;
     boolean scatters = kind == CallKind.REDUCE_SCATTER || kind == CallKind.SCATTER;
@@ -113,7 +115,7 @@ public final class ArgumentChecker {
     int parts = gathers || scatters ? size : 1;
     if (whole.count() != part.count() * parts) {
       String expected = parts == 1 ? "the same length" : "%s to be %d times as long, %d elements";
-      throw wrong(
+      throw invalid(
           kind,
           "send is "
               + send
@@ -122,15 +124,15 @@ public final class ArgumentChecker {
               + "; expected "
               + expected.formatted(gathers ? "recv" : "send", parts, part.count() * parts));
     }
-    call.count = kind == CallKind.ALL_TO_ALL ? share(send) : part.count();
+    call.count = kind == CallKind.ALL_TO_ALL ? countPerRank(send) : part.count();
     call.onGpu = send.isOnGpu();
     call.inPlace = send.overlaps(recv);
     long expectedOffset = parts == 1 ? 0 : rank * part.bytes();
     if (call.inPlace && kind == CallKind.ALL_TO_ALL) {
-      throw wrong(kind, "send and recv overlap; expected separate memory: it is never in place");
+      throw invalid(kind, "send and recv overlap; expected separate memory: it is never in place");
     }
     if (call.inPlace && part.start() - whole.start() != expectedOffset) {
-      throw wrong(
+      throw invalid(
           kind,
           "send and recv overlap, with %s at byte %d of %s; expected separate memory, or byte %d to be in place"
               .formatted(
@@ -141,17 +143,17 @@ public final class ArgumentChecker {
     }
   }
 
-  private long share(AbstractBuffer send) {
-    long share = send.count() / size;
-    if (share * size != send.count()) {
-      throw wrong(CallKind.ALL_TO_ALL, "send is " + send + "; expected a multiple of " + size);
+  private long countPerRank(AbstractBuffer send) {
+    long countPerRank = send.count() / size;
+    if (countPerRank * size != send.count()) {
+      throw invalid(CallKind.ALL_TO_ALL, "send is " + send + "; expected a multiple of " + size);
     }
-    return share;
+    return countPerRank;
   }
 
   private static ReduceOpKind op(CallKind kind, @Nullable ReduceOp op) {
     if (op == null) {
-      throw wrong(kind, "op is null; expected a ReduceOp");
+      throw invalid(kind, "op is null; expected a ReduceOp");
     }
     return ReduceOpKind.of(op);
   }
@@ -160,11 +162,11 @@ public final class ArgumentChecker {
     call.scalar = op.scalar();
     if (NcclInterop.isInMemory(call.scalar)) {
       if (!call.onGpu) {
-        throw wrong(call.kind, "op has its scalar in GPU memory; expected buffers there too");
+        throw invalid(call.kind, "op has its scalar in GPU memory; expected buffers there too");
       }
     } else if (!call.type.isFloatingPoint()
         && (call.scalar != Math.rint(call.scalar) || Math.abs(call.scalar) >= 0x1p63)) {
-      throw wrong(call.kind, "op is " + op + "; expected a whole scalar for " + call.type);
+      throw invalid(call.kind, "op is " + op + "; expected a whole scalar for " + call.type);
     }
   }
 
@@ -172,7 +174,7 @@ public final class ArgumentChecker {
     AbstractBuffer view = AbstractBuffer.of(buffer, kind.isTransfer() ? "data" : name);
     if (view.isOnGpu()) {
       if (gpu == null) {
-        throw wrong(kind, name + " is in GPU memory; expected a Config with that device");
+        throw invalid(kind, name + " is in GPU memory; expected a Config with that device");
       }
 
       gpu.checkBuffer(view, name);
@@ -186,10 +188,10 @@ public final class ArgumentChecker {
     return view;
   }
 
-  private void checkOneEach(@Nullable List<Buffer> parts, String name) {
+  private void checkOnePerRank(@Nullable List<Buffer> parts, String name) {
     if (parts == null || parts.size() != size) {
       String found = parts == null ? " is null" : " has " + parts.size() + " buffers";
-      throw wrong(
+      throw invalid(
           CallKind.ALL_TO_ALL_UNEVEN, name + found + "; expected " + size + ", one for each rank");
     }
   }
@@ -198,7 +200,7 @@ public final class ArgumentChecker {
     return (part < size ? "send[" : "recv[") + part % size + "]";
   }
 
-  private static IllegalArgumentException wrong(CallKind kind, String what) {
+  private static IllegalArgumentException invalid(CallKind kind, String what) {
     return new IllegalArgumentException(kind + ": " + what);
   }
 }

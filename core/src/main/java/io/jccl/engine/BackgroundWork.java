@@ -20,7 +20,7 @@ final class BackgroundWork {
   }
 
   /** Records that a future has been completed with the failure. */
-  void noteReported() {
+  void markReported() {
     isReported = true;
   }
 
@@ -32,7 +32,7 @@ final class BackgroundWork {
    * Returns whether a batch is unfinished or has failed, and no future has reported that. The
    * answer is only meaningful after the rank has failed.
    */
-  boolean isLost() {
+  boolean hasUnreportedFailure() {
     return !isReported && (isUnfinished() || hasFailed);
   }
 }

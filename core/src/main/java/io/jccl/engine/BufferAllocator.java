@@ -18,7 +18,7 @@ public final class BufferAllocator implements AutoCloseable {
   private final LocalPeers localPeers;
   private final @Nullable GpuRank gpu;
   private final List<Allocation> allocations = new ArrayList<>();
-  private int sweepAt = 16;
+  private int pruneAtSize = 16;
 
   public BufferAllocator(LocalPeers localPeers, @Nullable GpuRank gpu) {
     this.localPeers = localPeers;
@@ -34,9 +34,9 @@ public final class BufferAllocator implements AutoCloseable {
       Region region = localPeers.allocate(bytes);
       buffer = HostBuffer.owning(region, region.memory(), type);
     }
-    if (allocations.size() == sweepAt) {
+    if (allocations.size() == pruneAtSize) {
       allocations.removeIf(Allocation::isClosed);
-      sweepAt = 2 * allocations.size() + 16;
+      pruneAtSize = 2 * allocations.size() + 16;
     }
     allocations.add(Objects.requireNonNull(buffer.allocation()));
     return buffer;
@@ -45,7 +45,7 @@ public final class BufferAllocator implements AutoCloseable {
   /** Takes ownership of the parent's allocations, so that this allocator frees them. */
   public void inherit(BufferAllocator parent) {
     allocations.addAll(parent.allocations);
-    sweepAt += parent.allocations.size();
+    pruneAtSize += parent.allocations.size();
     parent.allocations.clear();
   }
 

@@ -15,7 +15,7 @@ public final class ByteArrayCollectives {
    * The largest total size for which one padded all-gather is used instead of a broadcast from each
    * rank.
    */
-  private static final long MOST_PADDED_BYTES = 8 << 20;
+  private static final long MAX_PADDED_BYTES = 8 << 20;
 
   private ByteArrayCollectives() {}
 
@@ -25,10 +25,10 @@ public final class ByteArrayCollectives {
     // peers learn of it.
     comm.group(
         calls -> {
-          length[0] = rank == root ? checked(data).length : 0;
+          length[0] = rank == root ? requireData(data).length : 0;
           calls.broadcast(Buffer.of(length), Buffer.of(length), root);
         });
-    byte[] copy = rank == root ? checked(data).clone() : new byte[length[0]];
+    byte[] copy = rank == root ? requireData(data).clone() : new byte[length[0]];
     comm.broadcast(Buffer.of(copy), Buffer.of(copy), root);
     return copy;
   }
@@ -36,10 +36,11 @@ public final class ByteArrayCollectives {
   public static List<byte[]> allGather(Collectives comm, int size, byte[] data) {
     int[] lengths = new int[size];
     comm.group(
-        calls -> calls.allGather(Buffer.of(new int[] {checked(data).length}), Buffer.of(lengths)));
+        calls ->
+            calls.allGather(Buffer.of(new int[] {requireData(data).length}), Buffer.of(lengths)));
     List<byte[]> copies = Arrays.stream(lengths).mapToObj(byte[]::new).toList();
     int longest = Arrays.stream(lengths).max().orElse(0);
-    if ((long) longest * size <= MOST_PADDED_BYTES) {
+    if ((long) longest * size <= MAX_PADDED_BYTES) {
       byte[] all = new byte[longest * size];
       comm.allGather(Buffer.of(Arrays.copyOf(data, longest)), Buffer.of(all));
       for (int rank = 0; rank < size; rank++) {
@@ -56,7 +57,7 @@ public final class ByteArrayCollectives {
     return copies;
   }
 
-  private static byte[] checked(byte @Nullable [] data) {
+  private static byte[] requireData(byte @Nullable [] data) {
     if (data == null) {
       throw new IllegalArgumentException("data is null; expected this rank's bytes");
     }

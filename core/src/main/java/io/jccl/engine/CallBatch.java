@@ -14,26 +14,26 @@ import org.jspecify.annotations.Nullable;
  */
 public final class CallBatch {
   /** A call, with the links that {@link PendingCalls} needs to queue it. */
-  static final class Entry {
+  static final class BatchEntry {
     final Call call = new Call();
     final CallBatch batch;
-    @Nullable Entry next;
+    @Nullable BatchEntry next;
 
-    Entry(CallBatch batch) {
+    BatchEntry(CallBatch batch) {
       this.batch = batch;
     }
   }
 
   /** A refused call, and the number of accepted calls that precede it in the batch. */
-  record Gap(int position, RefusedCall call) {}
+  record Refusal(int position, RefusedCall call) {}
 
   /** The handle through which a submitted batch reports its end; null if the caller blocks. */
   public final @Nullable WorkImpl work;
 
   /** The refused calls, in order of position. */
-  final List<Gap> gaps = new ArrayList<>();
+  final List<Refusal> refusals = new ArrayList<>();
 
-  private Entry[] entries = {new Entry(this)};
+  private BatchEntry[] entries = {new BatchEntry(this)};
   private int size;
 
   /** The number of calls that have started and not yet finished. */
@@ -53,7 +53,7 @@ public final class CallBatch {
     return size;
   }
 
-  Entry entry(int index) {
+  BatchEntry entry(int index) {
     return entries[index];
   }
 
@@ -70,34 +70,34 @@ public final class CallBatch {
     return false;
   }
 
-  /** Returns a pooled call to fill in. The call only joins the batch through {@link #keep}. */
-  Call blank() {
+  /** Returns a pooled call to fill in. The call only joins the batch through {@link #commit}. */
+  Call nextCall() {
     if (size == entries.length) {
       entries = Arrays.copyOf(entries, 2 * size);
       for (int i = size; i < entries.length; i++) {
-        entries[i] = new Entry(this);
+        entries[i] = new BatchEntry(this);
       }
     }
     return call(size);
   }
 
-  /** Adds the call that {@link #blank} returned, and retains its buffers. */
-  void keep(Timeout timeout) {
-    call(size).limitTo(timeout);
+  /** Adds the call that {@link #nextCall} returned, and retains its buffers. */
+  void commit(Timeout timeout) {
+    call(size).setTimeout(timeout);
     call(size).retainBuffers();
     size++;
   }
 
   /** Records a refused call at the current end of the batch. */
   public void refuse(RefusedCall call) {
-    gaps.add(new Gap(size, call));
+    refusals.add(new Refusal(size, call));
   }
 
   /** Refuses all calls except the first {@code count}. */
   void refuseFrom(int count, Throwable reason) {
-    gaps.replaceAll(gap -> new Gap(Math.min(gap.position, count), gap.call));
+    refusals.replaceAll(refusal -> new Refusal(Math.min(refusal.position, count), refusal.call));
     for (int i = count; i < size; i++) {
-      gaps.add(new Gap(count, new RefusedCall(call(i).kind, call(i).peer, reason)));
+      refusals.add(new Refusal(count, new RefusedCall(call(i).kind, call(i).peer, reason)));
     }
     truncate(count);
   }

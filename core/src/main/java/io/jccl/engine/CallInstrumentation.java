@@ -20,7 +20,7 @@ public final class CallInstrumentation implements AutoCloseable {
   }
 
   /** Records a call that has just been given its signature. */
-  void made(CallBatch batch, Call call, boolean onStream) {
+  void onCall(CallBatch batch, Call call, boolean onStream) {
     long bytes = call.longerBytes();
     batch.bytes += bytes;
     counters.count(bytes);
@@ -33,10 +33,10 @@ public final class CallInstrumentation implements AutoCloseable {
     }
   }
 
-  private void trace(Call call, IssueMode way) {
+  private void trace(Call call, IssueMode mode) {
     Span span = call.span;
     span.method = call.kind.toString();
-    span.mode = way;
+    span.mode = mode;
     span.signature = call.signature;
     span.number = CallSignature.number(call.signature);
     span.count = call.count;

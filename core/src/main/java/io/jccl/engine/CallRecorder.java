@@ -15,7 +15,7 @@ import org.jspecify.annotations.Nullable;
 public final class CallRecorder {
   private final ArgumentChecker checker;
   private final Consumer<Throwable> refuseUnknown;
-  private final GroupCalls usual;
+  private final GroupCalls defaultCalls;
   private @Nullable CallBatch batch;
   private @Nullable Thread thread;
 
@@ -23,14 +23,15 @@ public final class CallRecorder {
    * Creates a recorder. {@code refuseUnknown} receives the exception when a group's argument is
    * used outside the group's function.
    */
-  public CallRecorder(ArgumentChecker checker, Timeout usual, Consumer<Throwable> refuseUnknown) {
+  public CallRecorder(
+      ArgumentChecker checker, Timeout defaultCalls, Consumer<Throwable> refuseUnknown) {
     this.checker = checker;
     this.refuseUnknown = refuseUnknown;
-    this.usual = new GroupCalls(usual);
+    this.defaultCalls = new GroupCalls(defaultCalls);
   }
 
   public void add(
-      CallBatch into,
+      CallBatch target,
       Timeout timeout,
       CallKind kind,
       @Nullable Buffer send,
@@ -38,20 +39,20 @@ public final class CallRecorder {
       ReduceOp op,
       int peer) {
     try {
-      checker.fill(into.blank(), kind, send, recv, op, peer);
-      into.keep(timeout);
+      checker.fill(target.nextCall(), kind, send, recv, op, peer);
+      target.commit(timeout);
     } catch (Throwable e) {
-      into.refuse(new RefusedCall(kind, peer, e));
+      target.refuse(new RefusedCall(kind, peer, e));
       throw e;
     }
   }
 
-  public void addUneven(CallBatch into, Timeout timeout, List<Buffer> send, List<Buffer> recv) {
+  public void addUneven(CallBatch target, Timeout timeout, List<Buffer> send, List<Buffer> recv) {
     try {
-      checker.fillUneven(into.blank(), send, recv);
-      into.keep(timeout);
+      checker.fillUneven(target.nextCall(), send, recv);
+      target.commit(timeout);
     } catch (Throwable e) {
-      into.refuse(new RefusedCall(CallKind.ALL_TO_ALL_UNEVEN, 0, e));
+      target.refuse(new RefusedCall(CallKind.ALL_TO_ALL_UNEVEN, 0, e));
       throw e;
     }
   }
@@ -60,11 +61,11 @@ public final class CallRecorder {
    * Records the calls that the user's function makes. If the function throws, all of its calls are
    * refused.
    */
-  public void addGroup(CallBatch into, Timeout timeout, Consumer<Collectives> calls) {
-    batch = into;
+  public void addGroup(CallBatch target, Timeout timeout, Consumer<Collectives> calls) {
+    batch = target;
     thread = Thread.currentThread();
     try {
-      usual.limitedTo(timeout).group(calls);
+      defaultCalls.viewWith(timeout).group(calls);
     } finally {
       batch = null;
       thread = null;
@@ -75,16 +76,17 @@ public final class CallRecorder {
     return Thread.currentThread().equals(thread);
   }
 
-  private CallBatch open() {
-    CallBatch open = batch;
-    if (open == null || !isRecording()) {
+  private CallBatch currentBatch() {
+    CallBatch current = batch;
+    if (current == null || !isRecording()) {
       IllegalStateException reason =
           new IllegalStateException(
-              "the argument of a group's function is only valid inside the function, on its thread");
+              "the argument of a group's function is only valid inside the function, on its"
+                  + " thread");
       refuseUnknown.accept(reason);
       throw reason;
     }
-    return open;
+    return current;
   }
 
   /** The argument that is passed to a group's function. */
@@ -94,30 +96,30 @@ public final class CallRecorder {
     }
 
     @Override
-    public Collectives limitedTo(Timeout other) {
+    public Collectives viewWith(Timeout other) {
       return other.equals(timeout) ? this : new GroupCalls(other);
     }
 
     @Override
     public void refuseUnknown(Throwable reason) {
-      open().refuse(RefusedCall.unknown(reason));
+      currentBatch().refuse(RefusedCall.unknown(reason));
     }
 
     @Override
-    public void make(
+    public void makeCall(
         CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
-      add(open(), timeout, kind, send, recv, op, peer);
+      add(currentBatch(), timeout, kind, send, recv, op, peer);
     }
 
     @Override
     public void allToAll(List<Buffer> send, List<Buffer> recv) {
-      addUneven(open(), timeout, send, recv);
+      addUneven(currentBatch(), timeout, send, recv);
     }
 
     @Override
     public void group(Consumer<Collectives> calls) {
-      CallBatch open = open();
-      int before = open.size();
+      CallBatch current = currentBatch();
+      int before = current.size();
       try {
         if (calls == null) {
           throw new IllegalArgumentException(
@@ -125,9 +127,9 @@ public final class CallRecorder {
         }
         calls.accept(this);
       } catch (Throwable e) {
-        open.refuseFrom(before, e);
+        current.refuseFrom(before, e);
         // The function may have had more calls to make.
-        open.refuse(RefusedCall.unknown(e));
+        current.refuse(RefusedCall.unknown(e));
         throw e;
       }
     }

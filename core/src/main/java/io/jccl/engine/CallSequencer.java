@@ -54,12 +54,12 @@ final class CallSequencer {
     rows = new long[peers.size()];
   }
 
-  void sign(Call call) {
+  void assignSignature(Call call) {
     long number = next(call.kind, call.peer);
     call.signature =
         CallSignature.withEpoch(
             CallSignature.of(number, call.kind, call.type, call.op, call.peer, call.onGpu),
-            isWithItself(call) ? 0 : epoch);
+            isSelfTransfer(call) ? 0 : epoch);
     if (call.kind.isTransfer()) {
       if (rows[call.peer] == 0) {
         rows[call.peer] = counts.addRow(call.peer);
@@ -106,12 +106,12 @@ final class CallSequencer {
    * Returns whether the call is a transfer between this rank and itself. Refusals do not affect its
    * signature, because the only rank involved has seen them.
    */
-  private boolean isWithItself(Call call) {
+  private boolean isSelfTransfer(Call call) {
     return call.kind.isTransfer() && call.peer == rank;
   }
 
   /** Returns the sequence number of the last collective that was made or refused. */
-  long collectives() {
+  long lastCollectiveNumber() {
     return collectives;
   }
 

@@ -29,7 +29,7 @@ import org.jspecify.annotations.Nullable;
 public final class Dispatcher {
   private final int rank;
   private final SharedRankState sharedState;
-  private final FailureDetector health;
+  private final FailureDetector failureDetector;
   private final Log log;
   private final HostOperations host;
   private final @Nullable GpuRank gpu;
@@ -37,7 +37,7 @@ public final class Dispatcher {
   private final CallSequencer sequencer;
   private final PendingCalls pendingCalls;
   private final CallInstrumentation instrumentation;
-  private final GpuCallGroup onGpu = new GpuCallGroup();
+  private final GpuCallGroup gpuCalls = new GpuCallGroup();
 
   /** The number of sends from this rank to itself, minus its receives from itself. */
   private long unmatchedSelfSends;
@@ -56,11 +56,11 @@ public final class Dispatcher {
     this.instrumentation = instrumentation;
     rank = context.peers().rank();
     sharedState = context.peers().sharedState();
-    health = context.failureDetector();
+    failureDetector = context.failureDetector();
     log = context.log();
     this.gpu = gpu;
     host = new HostOperations(context);
-    sequencer = new CallSequencer(context.peers(), health.refusalTracker());
+    sequencer = new CallSequencer(context.peers(), failureDetector.refusalTracker());
     pendingCalls =
         new PendingCalls(
             context.peers().size(),
@@ -70,18 +70,19 @@ public final class Dispatcher {
     progressThread =
         new ProgressThread(
             new ProgressEngine(pendingCalls, context, instrumentation.counters, this::haltGpu),
-            health,
+            failureDetector,
             sharedState.wakeup(),
             rank);
   }
 
   /** Refuses a batch that would deadlock on an unmatched transfer between this rank and itself. */
   private void checkBlocking(CallBatch batch) {
-    long own = selfSends(batch);
-    if (own != 0 && Long.signum(unmatchedSelfSends + own) == Long.signum(own)) {
+    long batchSelfSends = selfSends(batch);
+    if (batchSelfSends != 0
+        && Long.signum(unmatchedSelfSends + batchSelfSends) == Long.signum(batchSelfSends)) {
       throw new IllegalArgumentException(
           "peer is %d, this rank itself; expected the matching %s in the same group, or submitted"
-              .formatted(rank, own > 0 ? "recv" : "send"));
+              .formatted(rank, batchSelfSends > 0 ? "recv" : "send"));
     }
   }
 
@@ -89,12 +90,12 @@ public final class Dispatcher {
   public void run(CallBatch batch) {
     checkBlocking(batch);
     if (Thread.currentThread().isInterrupted()) {
-      abandon(batch, Errors.interrupted());
+      failBatch(batch, Errors.interrupted());
     }
     start(batch, null);
     progressThread.run(batch);
     if (batch.failure != null) {
-      throw FailureDetector.again(batch.failure);
+      throw FailureDetector.copyOf(batch.failure);
     }
   }
 
@@ -114,13 +115,13 @@ public final class Dispatcher {
 
   /** Returns an empty batch for {@link #submit}. */
   public CallBatch newBackgroundBatch() {
-    return new CallBatch(new WorkImpl(health, background));
+    return new CallBatch(new WorkImpl(failureDetector, background));
   }
 
   public void submit(CallBatch batch) {
     checkBackground(batch);
     // Starting the thread may throw, so it happens before the calls get their sequence numbers.
-    progressThread.hire();
+    progressThread.ensureThread();
     requireNonNull(batch.work).begin(batch.usesGpu());
     start(batch, null);
     progressThread.submit(batch);
@@ -154,25 +155,25 @@ public final class Dispatcher {
 
   /** Returns the collectives with which ranks exchange set-up data before their first call. */
   public BootstrapExchange exchange(Peers peers) {
-    return new HostBootstrapExchange(peers, health, host);
+    return new HostBootstrapExchange(peers, failureDetector, host);
   }
 
   /**
    * Returns the number of completed collectives. If the rank has failed, this first waits for its
    * calls to end.
    */
-  public long progress() {
-    if (health.failure() != null) {
+  public long completedCollectives() {
+    if (failureDetector.failure() != null) {
       // The failure counts as seen, since the caller either throws it or is recovering from it.
-      health.markSeen();
+      failureDetector.markSeen();
       progressThread.close();
     }
     return Math.max(sequencer.widen(pendingCalls.completed()), gpu == null ? 0 : gpu.succeeded());
   }
 
   /** Returns the sequence number of the last collective that was made or refused. */
-  public long collectives() {
-    return sequencer.collectives();
+  public long lastCollectiveNumber() {
+    return sequencer.lastCollectiveNumber();
   }
 
   /** Returns whether submitted or enqueued calls are in progress. Any thread may call this. */
@@ -185,7 +186,7 @@ public final class Dispatcher {
    * after the rank has failed.
    */
   public boolean hasLostWork() {
-    return background.isLost() || (gpu != null && gpu.hasLostWork());
+    return background.hasUnreportedFailure() || (gpu != null && gpu.hasLostWork());
   }
 
   /**
@@ -194,8 +195,8 @@ public final class Dispatcher {
    */
   public void refuse(CallBatch batch, Throwable reason) {
     batch.refuseFrom(0, reason);
-    batch.gaps.forEach(gap -> refuseLater(gap.call()));
-    batch.gaps.clear();
+    batch.refusals.forEach(refusal -> refuseLater(refusal.call()));
+    batch.refusals.clear();
     skipRefused();
   }
 
@@ -204,7 +205,7 @@ public final class Dispatcher {
    * thread may call this.
    */
   public void refuseLater(RefusedCall call) {
-    if (health.failure() == null) {
+    if (failureDetector.failure() == null) {
       refused.add(call);
       hasRefused = true;
     }
@@ -237,17 +238,17 @@ public final class Dispatcher {
       skipRefused();
       unmatchedSelfSends += selfSends(batch);
       for (int i = 0; i < batch.size(); i++) {
-        skipGaps(batch, i);
-        number(batch, batch.call(i), stream != null);
+        skipRefusalsAt(batch, i);
+        register(batch, batch.call(i), stream != null);
       }
-      skipGaps(batch, batch.size());
-      if (!onGpu.isEmpty()) {
-        requireNonNull(gpu).enqueue(onGpu, stream);
+      skipRefusalsAt(batch, batch.size());
+      if (!gpuCalls.isEmpty()) {
+        requireNonNull(gpu).enqueue(gpuCalls, stream);
       }
     } catch (JcclException e) {
-      abandon(batch, e);
+      failBatch(batch, e);
     } catch (RuntimeException | Error e) {
-      abandon(batch, Errors.internal("a call failed with " + e, e));
+      failBatch(batch, Errors.internal("a call failed with " + e, e));
     }
   }
 
@@ -255,33 +256,33 @@ public final class Dispatcher {
    * Uses up the sequence numbers of the calls that were refused just before the given position in
    * the batch.
    */
-  private void skipGaps(CallBatch batch, int position) {
-    while (!batch.gaps.isEmpty() && batch.gaps.getFirst().position() == position) {
-      sequencer.skip(batch.gaps.removeFirst().call());
+  private void skipRefusalsAt(CallBatch batch, int position) {
+    while (!batch.refusals.isEmpty() && batch.refusals.getFirst().position() == position) {
+      sequencer.skip(batch.refusals.removeFirst().call());
     }
   }
 
-  private void number(CallBatch batch, Call call, boolean onStream) {
-    sequencer.sign(call);
-    instrumentation.made(batch, call, onStream);
+  private void register(CallBatch batch, Call call, boolean onStream) {
+    sequencer.assignSignature(call);
+    instrumentation.onCall(batch, call, onStream);
     if (log.isEnabled(LogSubsystem.COLL)) {
       log.info(LogSubsystem.COLL, "rank " + rank + ": " + call);
     }
     if (call.onGpu) {
-      onGpu.add(call);
+      gpuCalls.add(call);
       if (call.kind == CallKind.SEND) {
         // A short send does not wait for its receiver, so it would not notice that the receiver has
         // gone.
-        health.checkReceiver(call.peer);
+        failureDetector.checkReceiver(call.peer);
       } else if (call.kind != CallKind.RECV) {
         sharedState.recordGpuCall(call);
       }
     }
   }
 
-  private void abandon(CallBatch batch, JcclException cause) {
-    JcclException failure = health.fail(cause);
-    health.markSeen();
+  private void failBatch(CallBatch batch, JcclException cause) {
+    JcclException failure = failureDetector.fail(cause);
+    failureDetector.markSeen();
     haltGpu();
     batch.end(failure);
     throw failure;

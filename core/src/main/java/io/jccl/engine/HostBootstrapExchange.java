@@ -28,12 +28,12 @@ import org.jspecify.annotations.Nullable;
  */
 final class HostBootstrapExchange implements BootstrapExchange {
   private final Peers peers;
-  private final FailureDetector health;
+  private final FailureDetector failureDetector;
   private final HostOperations host;
 
-  HostBootstrapExchange(Peers peers, FailureDetector health, HostOperations host) {
+  HostBootstrapExchange(Peers peers, FailureDetector failureDetector, HostOperations host) {
     this.peers = peers;
-    this.health = health;
+    this.failureDetector = failureDetector;
     this.host = host;
   }
 
@@ -46,7 +46,7 @@ final class HostBootstrapExchange implements BootstrapExchange {
     call.signature = CallSignature.of(0, call.kind, call.type, call.op, 0, false);
     Operation operation = host.of(call);
     operation.start(call);
-    await(operation::awaits, () -> operation.poll() == Operation.Progress.DONE);
+    await(operation::awaits, () -> operation.poll() == Operation.PollResult.DONE);
     return IntStream.range(0, peers.size())
         .mapToObj(rank -> Arrays.copyOfRange(all, rank * words.length, (rank + 1) * words.length))
         .toList();
@@ -61,12 +61,12 @@ final class HostBootstrapExchange implements BootstrapExchange {
     Backoff backoff = new Backoff();
     while (!isDone.getAsBoolean()) {
       if (!backoff.pause()) {
-        JcclException trouble = diagnose(awaits, backoff.stalledNanos());
+        JcclException failure = diagnose(awaits, backoff.stalledNanos());
         // Check once more before failing: a peer may have done its part just before it left.
         if (isDone.getAsBoolean()) {
           return;
-        } else if (trouble != null) {
-          throw trouble;
+        } else if (failure != null) {
+          throw failure;
         }
         Polling.sleep(backoff.sleepNanos());
       }
@@ -74,14 +74,15 @@ final class HostBootstrapExchange implements BootstrapExchange {
   }
 
   private @Nullable JcclException diagnose(IntPredicate awaits, long stalledNanos) {
-    health.check();
+    failureDetector.check();
     List<Integer> awaited = IntStream.range(0, peers.size()).filter(awaits).boxed().toList();
     if (Thread.currentThread().isInterrupted()) {
       return Errors.interrupted();
-    } else if (stalledNanos > health.timeout().toNanos()) {
-      String text = TimeoutMessages.overrun("setting up the GPUs", awaited, health.timeout());
+    } else if (stalledNanos > failureDetector.timeout().toNanos()) {
+      String text =
+          TimeoutMessages.timedOut("setting up the GPUs", awaited, failureDetector.timeout());
       return new JcclTimeoutException(awaited, text);
     }
-    return health.peerFailure(stalledNanos);
+    return failureDetector.peerFailure(stalledNanos);
   }
 }

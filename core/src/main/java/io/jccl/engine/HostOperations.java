@@ -16,18 +16,18 @@ import org.jspecify.annotations.Nullable;
  */
 public final class HostOperations implements AutoCloseable {
   private final DirectCollective direct;
-  private final @Nullable InterNodeCollectives spanning;
-  private final AllToAllV uneven;
+  private final @Nullable InterNodeCollectives interNode;
+  private final AllToAllV allToAllV;
   private final Transfers transfers;
 
   public HostOperations(HostContext context) {
     Links links = context.links();
     direct = new DirectCollective(context);
-    spanning = links == null ? null : new InterNodeCollectives(context, links, direct);
+    interNode = links == null ? null : new InterNodeCollectives(context, links, direct);
     transfers = new Transfers(context, Links.TRANSFER_TAG);
-    uneven =
+    allToAllV =
         new AllToAllV(
-            spanning == null ? direct : spanning.barrier(),
+            interNode == null ? direct : interNode.barrier(),
             new Transfers(context, Links.ALL_TO_ALL_TAG),
             context.peers().rank(),
             context.peers().size());
@@ -37,8 +37,8 @@ public final class HostOperations implements AutoCloseable {
    * Returns the size of the workspace in each rank's shared state, for the given number of ranks on
    * the machine.
    */
-  public static long workspaceBytes(int seats) {
-    return RoundBuffers.workspaceBytes(seats);
+  public static long workspaceBytes(int localSize) {
+    return RoundBuffers.workspaceBytes(localSize);
   }
 
   /**
@@ -49,15 +49,15 @@ public final class HostOperations implements AutoCloseable {
     return switch (call.kind) {
       case SEND -> transfers.endpoint(call.peer, true);
       case RECV -> transfers.endpoint(call.peer, false);
-      case ALL_TO_ALL_UNEVEN -> uneven;
-      default -> spanning == null ? direct : spanning.of(call);
+      case ALL_TO_ALL_UNEVEN -> allToAllV;
+      default -> interNode == null ? direct : interNode.of(call);
     };
   }
 
   @Override
   public void close() {
-    if (spanning != null) {
-      spanning.close();
+    if (interNode != null) {
+      interNode.close();
     }
     direct.close();
   }

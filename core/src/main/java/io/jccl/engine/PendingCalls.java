@@ -8,9 +8,9 @@ import io.jccl.call.CallKind;
 import io.jccl.call.CallRecord;
 import io.jccl.call.CallSignature;
 import io.jccl.call.Operation;
-import io.jccl.call.Operation.Progress;
+import io.jccl.call.Operation.PollResult;
 import io.jccl.call.Timeout;
-import io.jccl.engine.CallBatch.Entry;
+import io.jccl.engine.CallBatch.BatchEntry;
 import io.jccl.health.WaitDependency;
 import io.jccl.peers.state.CallHistory;
 import io.jccl.trace.CounterRecorder;
@@ -27,9 +27,9 @@ import org.jspecify.annotations.Nullable;
  * run concurrently. Only the thread that runs the progress engine uses this class.
  */
 final class PendingCalls {
-  private static final class Lane {
-    @Nullable Entry first;
-    @Nullable Entry last;
+  private static final class CallQueue {
+    @Nullable BatchEntry first;
+    @Nullable BatchEntry last;
 
     /** The operation that executes the first call; null until that call has started. */
     @Nullable Operation operation;
@@ -39,8 +39,8 @@ final class PendingCalls {
      * do.
      */
     Timeout timeout() {
-      Timeout shortest = Timeout.IDLE;
-      for (Entry entry = first; entry != null; entry = entry.next) {
+      Timeout shortest = Timeout.UNLIMITED;
+      for (BatchEntry entry = first; entry != null; entry = entry.next) {
         shortest = entry.call.timeout.compareTo(shortest) < 0 ? entry.call.timeout : shortest;
       }
       return shortest;
@@ -54,9 +54,9 @@ final class PendingCalls {
   private final Function<Call, Operation> operations;
   private final CallHistory history;
   private final CounterRecorder counters;
-  private final @Nullable Lane[] lanes; // each is created on first use
-  private final Lane[] busy;
-  private int busyCount;
+  private final @Nullable CallQueue[] queues; // each is created on first use
+  private final CallQueue[] active;
+  private int activeCount;
 
   /** The sequence number, modulo 2^32, of the last completed collective. */
   private long completed;
@@ -69,28 +69,28 @@ final class PendingCalls {
     this.counters = counters;
     this.history = history;
     this.operations = operations;
-    lanes = new Lane[TRANSFERS + 2 * size];
+    queues = new CallQueue[TRANSFERS + 2 * size];
 
-    busy = new Lane[lanes.length];
+    active = new CallQueue[queues.length];
   }
 
   boolean isEmpty() {
-    return busyCount == 0;
+    return activeCount == 0;
   }
 
   void add(CallBatch batch) {
     batch.unfinished = batch.size();
     for (int i = 0; i < batch.size(); i++) {
-      Entry entry = batch.entry(i);
-      Lane lane = laneOf(entry.call);
+      BatchEntry entry = batch.entry(i);
+      CallQueue queue = queueOf(entry.call);
       entry.next = null;
-      if (lane.last == null) {
-        lane.first = entry;
-        busy[busyCount++] = lane;
+      if (queue.last == null) {
+        queue.first = entry;
+        active[activeCount++] = queue;
       } else {
-        lane.last.next = entry;
+        queue.last.next = entry;
       }
-      lane.last = entry;
+      queue.last = entry;
     }
     if (batch.size() == 0) {
       counters.end(!isEmpty());
@@ -101,7 +101,7 @@ final class PendingCalls {
   /** Adds a batch of one call, which {@link #start} has already started. */
   void resume(CallBatch batch, Operation operation) {
     add(batch);
-    laneOf(batch.call(0)).operation = operation;
+    queueOf(batch.call(0)).operation = operation;
   }
 
   /** Starts a call on its operation, which must be idle. */
@@ -111,7 +111,7 @@ final class PendingCalls {
     return operation;
   }
 
-  void noteDone(Call call) {
+  void markDone(Call call) {
     history.recordCompletion(call);
     if (!call.kind.isTransfer()) {
       completed = CallSignature.number(call.signature);
@@ -131,17 +131,17 @@ final class PendingCalls {
   /** Polls the first call of each queue once. Returns whether any call made progress. */
   boolean poll() {
     boolean moved = false;
-    for (int i = busyCount - 1; i >= 0; i--) {
-      Lane lane = busy[i];
-      Entry entry = requireNonNull(lane.first);
-      Operation operation = lane.operation;
+    for (int i = activeCount - 1; i >= 0; i--) {
+      CallQueue queue = active[i];
+      BatchEntry entry = requireNonNull(queue.first);
+      Operation operation = queue.operation;
       if (operation == null) {
         operation = start(entry.call);
-        lane.operation = operation;
+        queue.operation = operation;
       }
-      Progress progress = operation.poll();
-      moved |= progress != Progress.IDLE;
-      if (progress == Progress.DONE) {
+      PollResult progress = operation.poll();
+      moved |= progress != PollResult.IDLE;
+      if (progress == PollResult.DONE) {
         finish(i, entry);
       }
     }
@@ -150,10 +150,10 @@ final class PendingCalls {
 
   /** Returns a call that cannot progress until {@code peer} acts, or null if there is none. */
   @Nullable Call awaiting(int peer) {
-    for (int i = 0; i < busyCount; i++) {
-      Lane lane = busy[i];
-      if (lane.first != null && lane.operation != null && lane.operation.awaits(peer)) {
-        return lane.first.call;
+    for (int i = 0; i < activeCount; i++) {
+      CallQueue queue = active[i];
+      if (queue.first != null && queue.operation != null && queue.operation.awaits(peer)) {
+        return queue.first.call;
       }
     }
     return null;
@@ -162,8 +162,8 @@ final class PendingCalls {
   /** Returns the unfinished calls of a batch. */
   List<CallRecord> unfinished(CallBatch batch) {
     List<CallRecord> calls = new ArrayList<>();
-    for (int i = 0; i < busyCount; i++) {
-      for (Entry entry = busy[i].first; entry != null; entry = entry.next) {
+    for (int i = 0; i < activeCount; i++) {
+      for (BatchEntry entry = active[i].first; entry != null; entry = entry.next) {
         if (entry.batch.equals(batch)) {
           calls.add(entry.call.callRecord());
         }
@@ -175,14 +175,14 @@ final class PendingCalls {
   /** Returns the peers that the first call of each queue waits for, sorted by peer. */
   List<WaitDependency> dependencies() {
     List<WaitDependency> all = new ArrayList<>();
-    for (int i = 0; i < busyCount; i++) {
-      Operation operation = busy[i].operation;
-      Call call = requireNonNull(busy[i].first).call;
-      Timeout timeout = busy[i].timeout();
+    for (int i = 0; i < activeCount; i++) {
+      Operation operation = active[i].operation;
+      Call call = requireNonNull(active[i].first).call;
+      Timeout timeout = active[i].timeout();
       IntStream peers =
           call.kind.isTransfer()
               ? IntStream.of(call.peer)
-              : IntStream.range(0, (lanes.length - TRANSFERS) / 2);
+              : IntStream.range(0, (queues.length - TRANSFERS) / 2);
       peers
           .filter(peer -> operation != null && operation.awaits(peer))
           .forEach(peer -> all.add(new WaitDependency(call.callRecord(), peer, timeout)));
@@ -200,52 +200,52 @@ final class PendingCalls {
     return requireNonNull(mostUrgent().first).call;
   }
 
-  private Lane mostUrgent() {
-    Lane urgent = busy[0];
-    for (int i = 1; i < busyCount; i++) {
-      urgent = busy[i].timeout().compareTo(urgent.timeout()) < 0 ? busy[i] : urgent;
+  private CallQueue mostUrgent() {
+    CallQueue urgent = active[0];
+    for (int i = 1; i < activeCount; i++) {
+      urgent = active[i].timeout().compareTo(urgent.timeout()) < 0 ? active[i] : urgent;
     }
     return urgent;
   }
 
   /** Ends every call with the given failure. */
   void fail(JcclException failure) {
-    while (busyCount > 0) {
-      Lane lane = busy[--busyCount];
-      for (Entry entry = lane.first; entry != null; entry = entry.next) {
+    while (activeCount > 0) {
+      CallQueue queue = active[--activeCount];
+      for (BatchEntry entry = queue.first; entry != null; entry = entry.next) {
         entry.batch.end(failure);
       }
-      lane.first = null;
-      lane.last = null;
-      lane.operation = null;
+      queue.first = null;
+      queue.last = null;
+      queue.operation = null;
     }
   }
 
-  private void finish(int busyIndex, Entry entry) {
-    noteDone(entry.call);
+  private void finish(int activeIndex, BatchEntry entry) {
+    markDone(entry.call);
     entry.call.span.end(false);
-    Lane lane = busy[busyIndex];
-    lane.operation = null;
-    lane.first = entry.next;
-    if (lane.first == null) {
-      lane.last = null;
-      busy[busyIndex] = busy[--busyCount];
+    CallQueue queue = active[activeIndex];
+    queue.operation = null;
+    queue.first = entry.next;
+    if (queue.first == null) {
+      queue.last = null;
+      active[activeIndex] = active[--activeCount];
     }
     if (--entry.batch.unfinished == 0) {
       succeed(entry.batch);
     }
   }
 
-  private Lane laneOf(Call call) {
+  private CallQueue queueOf(Call call) {
     int index = call.onGpu ? GPU : HOST;
     if (call.kind.isTransfer()) {
       index = TRANSFERS + 2 * call.peer + (call.kind == CallKind.SEND ? 0 : 1);
     }
-    Lane lane = lanes[index];
-    if (lane == null) {
-      lane = new Lane();
-      lanes[index] = lane;
+    CallQueue queue = queues[index];
+    if (queue == null) {
+      queue = new CallQueue();
+      queues[index] = queue;
     }
-    return lane;
+    return queue;
   }
 }

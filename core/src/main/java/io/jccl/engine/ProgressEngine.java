@@ -3,7 +3,7 @@ package io.jccl.engine;
 import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.Operation;
-import io.jccl.call.Operation.Progress;
+import io.jccl.call.Operation.PollResult;
 import io.jccl.call.Timeout;
 import io.jccl.health.FailureDetector;
 import io.jccl.health.StallMonitor;
@@ -25,17 +25,17 @@ import org.jspecify.annotations.Nullable;
  * Polls a rank's pending calls and does all of its waiting, on the caller's thread or on the
  * background thread. Any exception fails the rank and ends all of its calls.
  */
-final class ProgressEngine implements StallMonitor.Calls {
+final class ProgressEngine implements StallMonitor.StalledCalls {
   static final BooleanSupplier NEVER = () -> false;
 
   /**
    * The minimum time between two diagnoses, per rank. A diagnosis examines every rank, so it must
    * be rarer in a large communicator.
    */
-  private static final long DIAGNOSIS_NANOS_A_RANK = 200_000;
+  private static final long DIAGNOSIS_NANOS_PER_RANK = 200_000;
 
   private final PendingCalls pendingCalls;
-  private final FailureDetector health;
+  private final FailureDetector failureDetector;
   private final StallMonitor stallMonitor;
   private final CounterRecorder counters;
   private final Runnable haltGpu;
@@ -44,18 +44,18 @@ final class ProgressEngine implements StallMonitor.Calls {
   private final @Nullable TcpSockets sockets;
   private final WakeupSignal wakeup;
   private final Backoff backoff = new Backoff();
-  private long nextDiagnosis = System.nanoTime();
+  private long nextDiagnosisNanos = System.nanoTime();
 
   /** The batch in which the rank's caller is blocked, or null. */
-  private @Nullable CallBatch blocking;
+  private @Nullable CallBatch blockingBatch;
 
   ProgressEngine(
       PendingCalls pendingCalls, HostContext context, CounterRecorder counters, Runnable haltGpu) {
     this.counters = counters;
     this.pendingCalls = pendingCalls;
     this.haltGpu = haltGpu;
-    health = context.failureDetector();
-    stallMonitor = new StallMonitor(context.peers(), health, this);
+    failureDetector = context.failureDetector();
+    stallMonitor = new StallMonitor(context.peers(), failureDetector, this);
     size = context.peers().size();
     localPeers = context.peers().localPeers();
     wakeup = context.peers().sharedState().wakeup();
@@ -66,10 +66,10 @@ final class ProgressEngine implements StallMonitor.Calls {
   void add(CallBatch batch) {
     counters.begin(batch.bytes);
     pendingCalls.add(batch);
-    moved();
+    onProgress();
   }
 
-  private void moved() {
+  private void onProgress() {
     backoff.reset();
     counters.progressed();
     stallMonitor.end();
@@ -87,18 +87,18 @@ final class ProgressEngine implements StallMonitor.Calls {
   }
 
   /** Progresses all calls until the batch has ended, successfully or not. */
-  void finish(CallBatch batch) {
+  void runToCompletion(CallBatch batch) {
     if (batch.size() == 1 && pendingCalls.isEmpty()) {
-      sprint(batch);
+      pollInline(batch);
     } else {
       add(batch);
     }
     if (batch.unfinished > 0) {
-      blocking = batch;
+      blockingBatch = batch;
       while (batch.unfinished > 0) {
         step(NEVER);
       }
-      blocking = null;
+      blockingBatch = null;
     }
   }
 
@@ -106,14 +106,14 @@ final class ProgressEngine implements StallMonitor.Calls {
    * Polls a single call directly for as long as spinning is worthwhile, and only then adds it to
    * the pending calls. Queueing it would cost a third of a small collective's time.
    */
-  private void sprint(CallBatch batch) {
+  private void pollInline(CallBatch batch) {
     counters.begin(batch.bytes);
     try {
       Operation operation = pendingCalls.start(batch.call(0));
       backoff.reset();
-      for (Progress progress; (progress = operation.poll()) != Progress.DONE; ) {
-        if (progress == Progress.MOVED) {
-          health.check();
+      for (PollResult progress; (progress = operation.poll()) != PollResult.DONE; ) {
+        if (progress == PollResult.MOVED) {
+          failureDetector.check();
           backoff.reset();
           counters.progressed();
         } else if (!spin()) {
@@ -121,7 +121,7 @@ final class ProgressEngine implements StallMonitor.Calls {
           return;
         }
       }
-      pendingCalls.noteDone(batch.call(0));
+      pendingCalls.markDone(batch.call(0));
       pendingCalls.succeed(batch);
     } catch (Throwable e) {
       batch.end(fail(e, true));
@@ -133,7 +133,7 @@ final class ProgressEngine implements StallMonitor.Calls {
    * has failed.
    */
   boolean endIfFailed(CallBatch batch) {
-    JcclException failure = health.failure();
+    JcclException failure = failureDetector.failure();
     if (failure != null) {
       batch.end(fail(failure, true));
     }
@@ -147,46 +147,46 @@ final class ProgressEngine implements StallMonitor.Calls {
   /**
    * Polls once and, if no call made progress, waits for a bounded time.
    *
-   * @param summoned whether this thread has something else to do, and so must not sleep. Whoever
-   *     makes this true must also send the wake-up signal.
+   * @param hasOtherWork whether this thread has something else to do, and so must not sleep.
+   *     Whoever makes this true must also send the wake-up signal.
    */
-  void step(BooleanSupplier summoned) {
+  void step(BooleanSupplier hasOtherWork) {
     try {
-      health.check();
+      failureDetector.check();
       if (pendingCalls.poll()) {
-        moved();
+        onProgress();
       } else if (!spin()) {
-        pause(summoned);
+        pause(hasOtherWork);
       }
     } catch (Throwable e) {
-      pendingCalls.fail(fail(e, blocking != null));
+      pendingCalls.fail(fail(e, blockingBatch != null));
     }
   }
 
-  private void pause(BooleanSupplier summoned) {
+  private void pause(BooleanSupplier hasOtherWork) {
     counters.idle();
     if (backoff.pause()) {
       counters.idle();
     } else {
-      sleep(summoned);
+      sleep(hasOtherWork);
     }
   }
 
-  private void sleep(BooleanSupplier summoned) {
+  private void sleep(BooleanSupplier hasOtherWork) {
     // Diagnose first, and poll once more before failing: a peer may have done its part just before
     // it left.
-    JcclException trouble = diagnose(backoff.stalledNanos());
+    JcclException failure = diagnose(backoff.stalledNanos());
     wakeup.arm();
     if (sockets != null) {
       sockets.prepareToSleep();
     }
     try {
       if (pendingCalls.poll()) {
-        moved();
-      } else if (trouble != null) {
-        throw trouble;
-      } else if (!summoned.getAsBoolean() && health.failure() == null) {
-        nap(backoff.sleepNanos());
+        onProgress();
+      } else if (failure != null) {
+        throw failure;
+      } else if (!hasOtherWork.getAsBoolean() && failureDetector.failure() == null) {
+        sleepFor(backoff.sleepNanos());
         counters.idle();
       }
     } finally {
@@ -198,17 +198,17 @@ final class ProgressEngine implements StallMonitor.Calls {
    * Sleeps on the wake-up signal or on the sockets, since no single wait covers both. The signal is
    * preferred while a local peer is awaited, because socket buffers can absorb a delay.
    */
-  private void nap(long nanos) {
-    if (sockets == null || awaitsNeighbour()) {
+  private void sleepFor(long nanos) {
+    if (sockets == null || awaitsLocalPeer()) {
       wakeup.sleep(nanos);
     } else {
       sockets.sleep(nanos);
     }
   }
 
-  private boolean awaitsNeighbour() {
-    for (int seat = 0; seat < localPeers.size(); seat++) {
-      if (pendingCalls.awaiting(localPeers.rankAt(seat)) != null) {
+  private boolean awaitsLocalPeer() {
+    for (int localRank = 0; localRank < localPeers.size(); localRank++) {
+      if (pendingCalls.awaiting(localPeers.rankAt(localRank)) != null) {
         return true;
       }
     }
@@ -218,21 +218,21 @@ final class ProgressEngine implements StallMonitor.Calls {
   /** Returns the reason why further waiting is pointless, or null if none is known. */
   private @Nullable JcclException diagnose(long stalledNanos) {
     long now = System.nanoTime();
-    if (now - nextDiagnosis < 0) {
+    if (now - nextDiagnosisNanos < 0) {
       return null;
     }
-    nextDiagnosis = now + size * DIAGNOSIS_NANOS_A_RANK;
-    JcclException trouble = health.peerFailure(stalledNanos);
-    for (int peer = 0; trouble == null && peer < size; peer++) {
+    nextDiagnosisNanos = now + size * DIAGNOSIS_NANOS_PER_RANK;
+    JcclException failure = failureDetector.peerFailure(stalledNanos);
+    for (int peer = 0; failure == null && peer < size; peer++) {
       Call call = pendingCalls.awaiting(peer);
       if (call != null) {
-        trouble = health.diagnose(call, peer, stalledNanos);
+        failure = failureDetector.diagnose(call, peer, stalledNanos);
       }
     }
-    if (trouble == null && Thread.currentThread().isInterrupted()) {
+    if (failure == null && Thread.currentThread().isInterrupted()) {
       return Errors.interrupted();
     }
-    return trouble != null ? trouble : stallMonitor.keep(stalledNanos);
+    return failure != null ? failure : stallMonitor.check(stalledNanos);
   }
 
   @Override
@@ -253,8 +253,8 @@ final class ProgressEngine implements StallMonitor.Calls {
         id,
         urgent.isEmpty() ? pendingCalls.mostUrgentCall().callRecord() : urgent.getFirst().call(),
         urgent.stream().map(WaitDependency::peer).distinct().toList(),
-        blocking != null || health.mayBeAwaited(),
-        blocking == null ? List.of() : pendingCalls.unfinished(blocking));
+        blockingBatch != null || failureDetector.mayBeAwaited(),
+        blockingBatch == null ? List.of() : pendingCalls.unfinished(blockingBatch));
   }
 
   /**
@@ -262,11 +262,11 @@ final class ProgressEngine implements StallMonitor.Calls {
    * to the caller.
    */
   private JcclException fail(Throwable e, boolean isThrownToUser) {
-    JcclException failure = health.fail(explain(e));
+    JcclException failure = failureDetector.fail(toJcclException(e));
     if (isThrownToUser) {
       // This must precede the halt, because the kernels to halt may be queued behind one that holds
       // its stream until the failure is seen.
-      health.markSeen();
+      failureDetector.markSeen();
     }
     stallMonitor.end();
     counters.end(false);
@@ -274,13 +274,13 @@ final class ProgressEngine implements StallMonitor.Calls {
     return failure;
   }
 
-  private JcclException explain(Throwable e) {
+  private JcclException toJcclException(Throwable e) {
     if (e instanceof JcclException known) {
       return known;
     }
     // The exception may be a symptom: a peer that fails or dies takes its memory with it, perhaps
     // in the middle of a read.
-    JcclException cause = health.peerFailure(0);
+    JcclException cause = failureDetector.peerFailure(0);
     if (cause != null) {
       return cause;
     }

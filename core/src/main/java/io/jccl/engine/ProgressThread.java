@@ -19,18 +19,21 @@ import org.jspecify.annotations.Nullable;
  */
 final class ProgressThread {
   private final ProgressEngine progressEngine;
-  private final FailureDetector health;
+  private final FailureDetector failureDetector;
   private final WakeupSignal wakeup;
   private final int rank;
-  private final ReentrantLock wheel = new ReentrantLock();
+  private final ReentrantLock engineLock = new ReentrantLock();
   private final Queue<CallBatch> submitted = new ConcurrentLinkedQueue<>();
   private @Nullable Thread background;
-  private volatile boolean callerWaits;
+  private volatile boolean isCallerWaiting;
   private volatile boolean stopping;
 
   ProgressThread(
-      ProgressEngine progressEngine, FailureDetector health, WakeupSignal wakeup, int rank) {
-    this.health = health;
+      ProgressEngine progressEngine,
+      FailureDetector failureDetector,
+      WakeupSignal wakeup,
+      int rank) {
+    this.failureDetector = failureDetector;
     this.progressEngine = progressEngine;
     this.wakeup = wakeup;
     this.rank = rank;
@@ -39,19 +42,19 @@ final class ProgressThread {
   /** Runs the batch on this thread until it has ended, successfully or not. */
   void run(CallBatch batch) {
     if (background == null) {
-      progressEngine.finish(batch);
+      progressEngine.runToCompletion(batch);
       return;
     }
-    takeWheel();
+    lockEngine();
     boolean workRemains = true;
     try {
-      admitSubmitted();
+      drainSubmitted();
       if (!progressEngine.endIfFailed(batch)) {
-        progressEngine.finish(batch);
+        progressEngine.runToCompletion(batch);
       }
       workRemains = !progressEngine.isIdle();
     } finally {
-      wheel.unlock();
+      engineLock.unlock();
       if (workRemains) {
         LockSupport.unpark(background);
       }
@@ -59,9 +62,9 @@ final class ProgressThread {
   }
 
   /** Starts the background thread, unless it is already running. */
-  void hire() {
+  void ensureThread() {
     if (background == null) {
-      Thread thread = Threads.daemon("jccl-progress-" + rank, this::serve);
+      Thread thread = Threads.daemon("jccl-progress-" + rank, this::runBackground);
       thread.start();
       background = thread;
     }
@@ -69,7 +72,7 @@ final class ProgressThread {
 
   void submit(CallBatch batch) {
     submitted.add(batch);
-    summon();
+    wakeEngine();
     LockSupport.unpark(background);
   }
 
@@ -79,53 +82,53 @@ final class ProgressThread {
       return;
     }
     stopping = true;
-    summon();
+    wakeEngine();
     LockSupport.unpark(background);
     Threads.join(background);
-    admitSubmitted();
+    drainSubmitted();
     while (!progressEngine.isIdle()) {
       progressEngine.step(ProgressEngine.NEVER);
     }
   }
 
-  private void takeWheel() {
-    if (!wheel.tryLock()) {
-      callerWaits = true;
-      summon();
+  private void lockEngine() {
+    if (!engineLock.tryLock()) {
+      isCallerWaiting = true;
+      wakeEngine();
       // This polls, because queueing for the lock would allocate, and the background thread unlocks
       // within one poll.
-      for (long start = System.nanoTime(); !wheel.tryLock(); Polling.pause(start)) {
+      for (long start = System.nanoTime(); !engineLock.tryLock(); Polling.pause(start)) {
         // After a failure, the background thread may be waiting behind a kernel that holds its
         // stream until the failure is seen.
-        health.markSeen();
+        failureDetector.markSeen();
       }
-      callerWaits = false;
+      isCallerWaiting = false;
     }
   }
 
-  private void summon() {
+  private void wakeEngine() {
     WakeupSignal.fence();
     wakeup.signal();
   }
 
-  private void admitSubmitted() {
+  private void drainSubmitted() {
     for (CallBatch batch; (batch = submitted.poll()) != null; ) {
       progressEngine.add(batch);
     }
   }
 
-  private void serve() {
-    BooleanSupplier summoned = () -> callerWaits || stopping || !submitted.isEmpty();
+  private void runBackground() {
+    BooleanSupplier hasOtherWork = () -> isCallerWaiting || stopping || !submitted.isEmpty();
     while (!stopping) {
-      if (!callerWaits && wheel.tryLock()) {
+      if (!isCallerWaiting && engineLock.tryLock()) {
         try {
-          admitSubmitted();
-          while (!progressEngine.isIdle() && !callerWaits && !stopping) {
-            progressEngine.step(summoned);
-            admitSubmitted();
+          drainSubmitted();
+          while (!progressEngine.isIdle() && !isCallerWaiting && !stopping) {
+            progressEngine.step(hasOtherWork);
+            drainSubmitted();
           }
         } finally {
-          wheel.unlock();
+          engineLock.unlock();
         }
       }
       // Any thread that leaves work behind unparks this one afterwards.

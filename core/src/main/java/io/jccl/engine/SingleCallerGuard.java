@@ -12,27 +12,27 @@ public final class SingleCallerGuard {
   private static final long CLOSED = -1;
 
   /** The id of the thread that has entered, or {@code NOBODY} or {@code CLOSED}. */
-  private final AtomicLong inside = new AtomicLong(NOBODY);
+  private final AtomicLong owner = new AtomicLong(NOBODY);
 
   /**
    * Admits this thread and returns null, or returns the exception that says why it cannot enter.
    */
   public @Nullable IllegalStateException tryEnter() {
-    long other = inside.compareAndExchange(NOBODY, self());
+    long other = owner.compareAndExchange(NOBODY, currentThreadId());
     return other == NOBODY ? null : refusal(other);
   }
 
   public boolean isOccupied() {
-    return inside.get() > NOBODY;
+    return owner.get() > NOBODY;
   }
 
   public void leave() {
-    inside.setRelease(NOBODY);
+    owner.setRelease(NOBODY);
   }
 
   /** Throws if the communicator is closed. */
   public void checkOpen() {
-    if (inside.get() == CLOSED) {
+    if (owner.get() == CLOSED) {
       throw refusal(CLOSED);
     }
   }
@@ -46,19 +46,19 @@ public final class SingleCallerGuard {
    */
   public boolean close(boolean failed) {
     for (long other, start = System.nanoTime();
-        (other = inside.compareAndExchange(NOBODY, CLOSED)) != NOBODY;
+        (other = owner.compareAndExchange(NOBODY, CLOSED)) != NOBODY;
         Polling.pause(start)) {
       if (other == CLOSED) {
         return false;
       }
-      if (!failed || other == self()) {
+      if (!failed || other == currentThreadId()) {
         throw refusal(other);
       }
     }
     return true;
   }
 
-  private static long self() {
+  private static long currentThreadId() {
     return Thread.currentThread().threadId();
   }
 
@@ -67,7 +67,7 @@ public final class SingleCallerGuard {
       return new IllegalStateException("the communicator is closed; expected an open one");
     }
     return new IllegalStateException(
-        other == self()
+        other == currentThreadId()
             ? "inside a group or submit, make the calls on the function's argument"
             : "thread #" + other + " is using this communicator; expected one thread at a time");
   }

@@ -18,15 +18,15 @@ import org.jspecify.annotations.Nullable;
 /** The user's handle on a submitted batch. */
 final class WorkImpl implements Work {
   private final CompletableFuture<@Nullable Void> outcome = new CompletableFuture<>();
-  private final FailureDetector health;
-  private final BackgroundWork all;
+  private final FailureDetector failureDetector;
+  private final BackgroundWork backgroundWork;
 
   /** Whether the batch has GPU calls, which may be queued behind a kernel that holds its stream. */
   private boolean usesGpu;
 
-  WorkImpl(FailureDetector health, BackgroundWork all) {
-    this.health = health;
-    this.all = all;
+  WorkImpl(FailureDetector failureDetector, BackgroundWork backgroundWork) {
+    this.failureDetector = failureDetector;
+    this.backgroundWork = backgroundWork;
   }
 
   /**
@@ -35,7 +35,7 @@ final class WorkImpl implements Work {
    */
   void begin(boolean usesGpu) {
     this.usesGpu = usesGpu;
-    all.begin();
+    backgroundWork.begin();
   }
 
   /**
@@ -46,7 +46,7 @@ final class WorkImpl implements Work {
     if (outcome.isDone()) {
       return;
     }
-    all.end(failure != null);
+    backgroundWork.end(failure != null);
     if (failure == null) {
       outcome.complete(null);
     } else {
@@ -69,33 +69,33 @@ final class WorkImpl implements Work {
   }
 
   private boolean awaitNanos(long nanos) {
-    health.countAwaiters(1);
+    failureDetector.addAwaiters(1);
     try {
       outcome.get(nanos, TimeUnit.NANOSECONDS);
       return true;
     } catch (TimeoutException e) {
       return false;
     } catch (ExecutionException e) {
-      health.markSeen();
-      throw FailureDetector.again((JcclException) requireNonNull(e.getCause()));
+      failureDetector.markSeen();
+      throw FailureDetector.copyOf((JcclException) requireNonNull(e.getCause()));
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
-      JcclException failure = health.fail(Errors.interrupted());
-      health.markSeen();
+      JcclException failure = failureDetector.fail(Errors.interrupted());
+      failureDetector.markSeen();
       // The caller may only reuse the buffers once the batch has ended.
       outcome.exceptionally(_ -> null).join();
       throw failure;
     } finally {
-      health.countAwaiters(-1);
+      failureDetector.addAwaiters(-1);
     }
   }
 
   @Override
   public boolean isDone() {
-    if (usesGpu && health.failure() != null && !outcome.isDone()) {
+    if (usesGpu && failureDetector.failure() != null && !outcome.isDone()) {
       // The work cannot end until held streams are released, so this counts as a waiter
       // permanently.
-      health.countAwaiters(1);
+      failureDetector.addAwaiters(1);
     }
     return outcome.isDone();
   }
@@ -107,7 +107,7 @@ final class WorkImpl implements Work {
     Executor executor = outcome.isDone() ? Runnable::run : Thread::startVirtualThread;
     // The program may never look at a future, so one only counts as a waiter, which releases held
     // streams, if its batch has GPU calls.
-    IntConsumer count = usesGpu ? health::countAwaiters : health::countFutures;
+    IntConsumer count = usesGpu ? failureDetector::addAwaiters : failureDetector::addFutures;
     count.accept(1);
     outcome.whenCompleteAsync(
         (_, failure) -> {
@@ -115,9 +115,9 @@ final class WorkImpl implements Work {
           if (failure == null) {
             copy.complete(null);
           } else {
-            all.noteReported();
+            backgroundWork.markReported();
             if (usesGpu) {
-              health.markSeen();
+              failureDetector.markSeen();
             }
             copy.completeExceptionally(failure);
           }

@@ -23,14 +23,14 @@ import org.jspecify.annotations.Nullable;
  * waits must be seen twice.
  */
 final class DeadlockDetector {
-  private static final long REST_NANOS = 500_000_000;
-  private static final int MOST_SHOWN = 6;
+  private static final long INTERVAL_NANOS = 500_000_000;
+  private static final int MAX_SHOWN_EDGES = 6;
 
   /**
    * An edge of the wait-for graph: during the wait {@code waitId}, {@code rank} is blocked in a
    * call that needs {@code peer}.
    */
-  private record Edge(int rank, long waitId, CallRecord call, int peer) {
+  private record WaitEdge(int rank, long waitId, CallRecord call, int peer) {
     @Override
     public String toString() {
       return "rank " + rank + " waits in " + call + " for rank " + peer;
@@ -39,8 +39,8 @@ final class DeadlockDetector {
 
   private final Peers peers;
   private @Nullable StatusPoll statusPoll;
-  private long restUntil = System.nanoTime() + REST_NANOS;
-  private List<Edge> seen = List.of();
+  private long nextPollNanos = System.nanoTime() + INTERVAL_NANOS;
+  private List<WaitEdge> lastCycle = List.of();
 
   DeadlockDetector(Peers peers) {
     this.peers = peers;
@@ -48,19 +48,19 @@ final class DeadlockDetector {
 
   /** Returns the exception to throw once this rank is certain to be in a cycle, or else null. */
   @Nullable MismatchException poll() {
-    if (System.nanoTime() - restUntil < 0) {
+    if (System.nanoTime() - nextPollNanos < 0) {
       return null;
     }
-    StatusPoll asked = statusPoll != null ? statusPoll : new StatusPoll(peers);
-    statusPoll = asked;
-    List<Edge> circle = search(asked);
-    if (!circle.isEmpty() && circle.equals(seen)) {
-      return mismatch(circle);
+    StatusPoll current = statusPoll != null ? statusPoll : new StatusPoll(peers);
+    statusPoll = current;
+    List<WaitEdge> cycle = search(current);
+    if (!cycle.isEmpty() && cycle.equals(lastCycle)) {
+      return mismatch(cycle);
     }
-    if (!circle.isEmpty() || asked.isOutOfTime()) {
-      seen = circle;
+    if (!cycle.isEmpty() || current.isOutOfTime()) {
+      lastCycle = cycle;
       statusPoll = null;
-      restUntil = System.nanoTime() + REST_NANOS;
+      nextPollNanos = System.nanoTime() + INTERVAL_NANOS;
     }
     return null;
   }
@@ -69,13 +69,13 @@ final class DeadlockDetector {
    * Searches breadth-first for a cycle through this rank, using the answers that have arrived so
    * far.
    */
-  private List<Edge> search(StatusPoll statusPoll) {
+  private List<WaitEdge> search(StatusPoll statusPoll) {
     int self = peers.rank();
-    Map<Integer, Edge> leadsTo = new HashMap<>();
+    Map<Integer, WaitEdge> edgeInto = new HashMap<>();
     List<Integer> reached = new ArrayList<>(List.of(self));
     for (int i = 0; i < reached.size(); i++) {
       int rank = reached.get(i);
-      ProgressReport report = blocked(statusPoll, rank);
+      ProgressReport report = reportIfBlocked(statusPoll, rank);
       StallInfo wait = report == null ? null : report.stall();
       if (wait == null) {
         continue;
@@ -83,13 +83,14 @@ final class DeadlockDetector {
       for (CallRecord call : wait.blocking()) {
         boolean isTransfer = call.kind().isTransfer();
         int peer = isTransfer ? call.peer() : self;
-        ProgressReport other = leadsTo.containsKey(peer) ? null : blocked(statusPoll, peer);
+        ProgressReport other =
+            edgeInto.containsKey(peer) ? null : reportIfBlocked(statusPoll, peer);
         if (other != null && other.hasNotStarted(rank, call)) {
-          Edge edge = new Edge(rank, wait.id(), call, peer);
+          WaitEdge edge = new WaitEdge(rank, wait.id(), call, peer);
           if (peer == self) {
-            return circleTo(edge, leadsTo);
+            return cycleTo(edge, edgeInto);
           }
-          leadsTo.put(peer, edge);
+          edgeInto.put(peer, edge);
           reached.add(peer);
         }
       }
@@ -101,25 +102,25 @@ final class DeadlockDetector {
    * Returns a rank's report if it has arrived and says that the rank's caller is blocked, or else
    * null.
    */
-  private static @Nullable ProgressReport blocked(StatusPoll statusPoll, int rank) {
+  private static @Nullable ProgressReport reportIfBlocked(StatusPoll statusPoll, int rank) {
     ProgressReport answer = statusPoll.answer(rank);
     StallInfo stall = answer == null ? null : answer.stall();
     return stall == null || stall.blocking().isEmpty() ? null : answer;
   }
 
-  private static List<Edge> circleTo(Edge last, Map<Integer, Edge> leadsTo) {
-    List<Edge> circle = new ArrayList<>();
-    for (Edge edge = last; edge != null; edge = leadsTo.get(edge.rank)) {
-      circle.add(edge);
+  private static List<WaitEdge> cycleTo(WaitEdge last, Map<Integer, WaitEdge> edgeInto) {
+    List<WaitEdge> cycle = new ArrayList<>();
+    for (WaitEdge edge = last; edge != null; edge = edgeInto.get(edge.rank)) {
+      cycle.add(edge);
     }
-    return circle.reversed();
+    return cycle.reversed();
   }
 
-  private static MismatchException mismatch(List<Edge> circle) {
+  private static MismatchException mismatch(List<WaitEdge> cycle) {
     return new MismatchException(
         "ranks wait for each other: "
-            + circle.stream().limit(MOST_SHOWN).map(Edge::toString).collect(joining("; "))
-            + (circle.size() > MOST_SHOWN ? "; and so on, " + circle.size() + " in all" : "")
+            + cycle.stream().limit(MAX_SHOWN_EDGES).map(WaitEdge::toString).collect(joining("; "))
+            + (cycle.size() > MAX_SHOWN_EDGES ? "; and so on, " + cycle.size() + " in all" : "")
             + ". Match each send with a recv, and make calls that must go on together in a group.");
   }
 }

@@ -31,30 +31,30 @@ public final class FailureDetector implements AutoCloseable {
    * How long a call must have stalled before it acts on the failure of a rank on another machine.
    * That rank may have done its part and exited, and its data may still be in flight.
    */
-  private static final long HEARSAY_NANOS = 25_000_000;
+  private static final long REMOTE_FAILURE_DELAY_NANOS = 25_000_000;
 
   /** How long a call must have stalled before ranks read each other's {@code RankStatus}. */
-  private static final long SUSPICION_NANOS = 100_000_000;
+  private static final long STATUS_CHECK_DELAY_NANOS = 100_000_000;
 
   private final Peers peers;
   private final SharedRankState sharedState;
   private final RefusalTracker refusalTracker;
   private final StallReporter stallReporter;
   private final Timeout timeout;
-  private final WaitGraph.Member member;
+  private final WaitGraph.GraphRank graphRank;
   private final Log log;
   private final AtomicInteger awaiters = new AtomicInteger();
   private final AtomicInteger futures = new AtomicInteger();
   private volatile @Nullable JcclException failure;
   private volatile boolean seen;
-  private volatile long caller;
-  private boolean retired; // guarded by this
-  private Consumer<JcclException> witness = _ -> {}; // guarded by this
+  private volatile long callerThreadId;
+  private boolean isStopped; // guarded by this
+  private Consumer<JcclException> failureListener = _ -> {}; // guarded by this
 
   public FailureDetector(String communicator, Peers peers, Timeout timeout, Log log) {
     this.peers = peers;
     this.sharedState = peers.sharedState();
-    this.member = new WaitGraph.Member(communicator, peers, () -> caller);
+    this.graphRank = new WaitGraph.GraphRank(communicator, peers, () -> callerThreadId);
     this.refusalTracker = new RefusalTracker(peers);
     this.stallReporter = new StallReporter(peers, timeout, () -> peerFailure(Long.MAX_VALUE));
     this.timeout = timeout;
@@ -76,11 +76,11 @@ public final class FailureDetector implements AutoCloseable {
 
   /** Adds the rank to the {@link WaitGraph}, until this detector is closed. */
   public void open() {
-    WaitGraph.add(member);
+    WaitGraph.add(graphRank);
   }
 
   public WaitProbe newProbe() {
-    return new WaitProbe(member);
+    return new WaitProbe(graphRank);
   }
 
   public @Nullable JcclException failure() {
@@ -91,16 +91,16 @@ public final class FailureDetector implements AutoCloseable {
    * Sets the listener that receives the failure after the peers have been told, and before a call
    * throws it.
    */
-  public synchronized void whenFailed(Consumer<JcclException> witness) {
-    this.witness = witness;
+  public synchronized void setFailureListener(Consumer<JcclException> failureListener) {
+    this.failureListener = failureListener;
   }
 
   /**
    * Adjusts the number of threads that are waiting for work, and so will see its failure. The
    * argument is 1 or -1.
    */
-  public void countAwaiters(int more) {
-    awaiters.addAndGet(more);
+  public void addAwaiters(int delta) {
+    awaiters.addAndGet(delta);
   }
 
   public boolean isAwaited() {
@@ -110,8 +110,8 @@ public final class FailureDetector implements AutoCloseable {
   /**
    * Adjusts the number of futures of unfinished work. A thread may or may not be waiting for each.
    */
-  public void countFutures(int more) {
-    futures.addAndGet(more);
+  public void addFutures(int delta) {
+    futures.addAndGet(delta);
   }
 
   public boolean mayBeAwaited() {
@@ -133,8 +133,8 @@ public final class FailureDetector implements AutoCloseable {
   /** Runs before each call, and throws if this rank or any other is known to have failed. */
   public void beginCall() {
     long thread = Thread.currentThread().threadId();
-    if (caller != thread) {
-      caller = thread;
+    if (callerThreadId != thread) {
+      callerThreadId = thread;
     }
     if (sharedState.takeFailureFlag()) {
       checkAll();
@@ -147,7 +147,7 @@ public final class FailureDetector implements AutoCloseable {
   public void check() {
     JcclException failed = failure;
     if (failed != null) {
-      throw again(failed);
+      throw copyOf(failed);
     }
   }
 
@@ -157,9 +157,9 @@ public final class FailureDetector implements AutoCloseable {
    */
   public synchronized JcclException fail(JcclException cause) {
     if (failure != null) {
-      return again(failure);
+      return copyOf(failure);
     }
-    if (!retired) {
+    if (!isStopped) {
       announce(cause);
       log.warn("rank " + peers.rank() + ": " + cause.getMessage());
     }
@@ -171,7 +171,7 @@ public final class FailureDetector implements AutoCloseable {
    * the ranks that later need this one fail.
    */
   public synchronized void abort(JcclException cause, BooleanSupplier hasUnfinishedCalls) {
-    if (failure == null && !retired) {
+    if (failure == null && !isStopped) {
       // A call that begins now either sees the failure, or is seen by the check below. It cannot
       // end before the peers have been told, because it ends through the synchronized fail method.
       seen = true;
@@ -186,14 +186,14 @@ public final class FailureDetector implements AutoCloseable {
   }
 
   /** Returns whether the rank has aborted while no call was in progress. */
-  public synchronized boolean hasLeft() {
-    return !retired && sharedState.hasAborted();
+  public synchronized boolean hasAbortedWhileIdle() {
+    return !isStopped && sharedState.hasAborted();
   }
 
   private void announce(JcclException cause) {
     peers.announceFailure(FailureMessage.of(cause, peers.rank()));
     try {
-      witness.accept(cause);
+      failureListener.accept(cause);
     } finally {
       failure = cause;
       sharedState.raiseFailureFlag();
@@ -204,13 +204,13 @@ public final class FailureDetector implements AutoCloseable {
    * Copies a failure so that it can be thrown again. The copy has the same class and the current
    * stack trace.
    */
-  public static JcclException again(JcclException first) {
+  public static JcclException copyOf(JcclException first) {
     String text = String.valueOf(first.getMessage());
     JcclException copy =
         switch (first) {
           case RankFailedException failed -> new RankFailedException(failed.ranks(), text);
           case MismatchException _ -> new MismatchException(text);
-          case JcclTimeoutException late -> new JcclTimeoutException(late.ranks(), text);
+          case JcclTimeoutException timedOut -> new JcclTimeoutException(timedOut.ranks(), text);
           default -> new JcclException(first.code(), text);
         };
     return first.getCause() == null ? copy : Errors.withCause(copy, first.getCause());
@@ -218,15 +218,15 @@ public final class FailureDetector implements AutoCloseable {
 
   /** Returns the exception for a peer that has failed or died, or null if none is known. */
   public @Nullable JcclException peerFailure(long stalledNanos) {
-    JcclException near = peers.localPeerFailure();
+    JcclException localFailure = peers.localPeerFailure();
     RemotePeers remotePeers = peers.remotePeers();
-    return near != null || remotePeers == null || stalledNanos < HEARSAY_NANOS
-        ? near
+    return localFailure != null || remotePeers == null || stalledNanos < REMOTE_FAILURE_DELAY_NANOS
+        ? localFailure
         : remotePeers.failure();
   }
 
   /** Returns the exception for an awaited peer that is known to have left, or else null. */
-  public @Nullable JcclException absence(int peer) {
+  public @Nullable JcclException failureIfLeft(int peer) {
     return peers.failureIfUnavailable(peer);
   }
 
@@ -259,17 +259,17 @@ public final class FailureDetector implements AutoCloseable {
     JcclException mismatch = null;
     if (isCollective && remotePeers == null) {
       mismatch = peers.localPeers().sharedState(peer).findGpuMismatch(peers.rank(), call);
-    } else if (isCollective && remotePeers != null && stalledNanos > SUSPICION_NANOS) {
+    } else if (isCollective && remotePeers != null && stalledNanos > STATUS_CHECK_DELAY_NANOS) {
       // Mismatched calls may run different schedules, whose messages never meet, so the ranks
       // compare their calls directly.
       refusalTracker.stalledIn(call);
       mismatch = remotePeers.findMismatch(call);
     }
-    JcclException trouble = mismatch != null ? mismatch : absence(peer);
-    trouble = trouble != null ? trouble : peers.failureIfAborted(peer, call, stalledNanos);
-    return trouble != null || stalledNanos < SUSPICION_NANOS
-        ? trouble
-        : refusalTracker.verdict(peer, call.callRecord());
+    JcclException error = mismatch != null ? mismatch : failureIfLeft(peer);
+    error = error != null ? error : peers.failureIfAborted(peer, call, stalledNanos);
+    return error != null || stalledNanos < STATUS_CHECK_DELAY_NANOS
+        ? error
+        : refusalTracker.checkRefused(peer, call.callRecord());
   }
 
   /**
@@ -278,7 +278,7 @@ public final class FailureDetector implements AutoCloseable {
    */
   public synchronized void checkAll() {
     check();
-    if (!retired) {
+    if (!isStopped) {
       failOn(peerFailure(Long.MAX_VALUE));
     }
   }
@@ -288,7 +288,7 @@ public final class FailureDetector implements AutoCloseable {
    * peer's buffer. A failed owner has returned to its caller, who may have reused the buffer during
    * the read.
    */
-  public void checkLenders() {
+  public void checkBufferOwners() {
     VarHandle.acquireFence();
     failOn(peers.localPeerFailure());
   }
@@ -299,22 +299,22 @@ public final class FailureDetector implements AutoCloseable {
   }
 
   /** Fails and throws if ranks do not answer when a wait outside any call nears the time-out. */
-  public void checkSilent(String what, long waitedNanos) {
-    failOn(stallReporter.silence(what, waitedNanos));
+  public void checkUnresponsive(String what, long waitedNanos) {
+    failOn(stallReporter.timeoutIfUnresponsive(what, waitedNanos));
   }
 
   /** Stops all access to the shared state, which is about to be freed. */
   @Override
   public synchronized void close() {
-    retired = true;
-    WaitGraph.remove(member);
-    refusalTracker.retire();
-    stallReporter.retire();
+    isStopped = true;
+    WaitGraph.remove(graphRank);
+    refusalTracker.stop();
+    stallReporter.stop();
   }
 
-  private void failOn(@Nullable JcclException trouble) {
-    if (trouble != null) {
-      throw fail(trouble);
+  private void failOn(@Nullable JcclException error) {
+    if (error != null) {
+      throw fail(error);
     }
   }
 }

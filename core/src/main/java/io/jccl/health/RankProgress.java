@@ -14,12 +14,12 @@ public record RankProgress(
     int rank,
     String host,
     long pid,
-    State state,
+    RankActivity state,
     @Nullable CallRecord call,
     long waitedMillis,
     List<Integer> awaited) {
   /** What a rank is doing. */
-  public enum State {
+  public enum RankActivity {
     /** The rank is not in a long wait. */
     WORKING,
     WAITING,
@@ -31,7 +31,7 @@ public record RankProgress(
   }
 
   /** Returns a sentence that says why this rank holds up the others. */
-  String account() {
+  String explanation() {
     String doing =
         switch (state) {
           case WORKING -> call == null || call.done() ? "has not arrived" : "does not go on";
@@ -43,7 +43,7 @@ public record RankProgress(
     String last =
         call == null
             ? "it has made no call"
-            : "its last " + (state == State.SILENT ? "known " : "") + "call was " + call;
+            : "its last " + (state == RankActivity.SILENT ? "known " : "") + "call was " + call;
     return "R" + HostInfo.describe(rank, pid, host).substring(1) + " " + doing + "; " + last;
   }
 }

@@ -17,7 +17,7 @@ import org.jspecify.annotations.Nullable;
 public final class RefusalTracker {
   private final Peers peers;
   private RankStatus own = RankStatus.INITIAL; // guarded by this
-  private boolean retired; // guarded by this
+  private boolean isStopped; // guarded by this
 
   RefusalTracker(Peers peers) {
     this.peers = peers;
@@ -27,7 +27,7 @@ public final class RefusalTracker {
    * Tells a waiting peer that this rank has refused the transfer with the given sequence number.
    */
   public synchronized void refuse(CallKind kind, int peer, long number, Throwable reason) {
-    show(own.with(own.refusals().plus(kind, peer, number, reason.toString())));
+    publish(own.with(own.refusals().plus(kind, peer, number, reason.toString())));
   }
 
   /**
@@ -36,7 +36,7 @@ public final class RefusalTracker {
    */
   public synchronized void refuseAll(long collective, long sends, long receives, Throwable reason) {
     RefusedCalls refusals = own.refusals().plus(CallKind.BARRIER, 0, collective, reason.toString());
-    show(own.with(refusals.withTransfers(sends, receives)));
+    publish(own.with(refusals.withTransfers(sends, receives)));
   }
 
   /**
@@ -44,16 +44,16 @@ public final class RefusalTracker {
    * death.
    */
   public synchronized void beginExit() {
-    show(own.withExiting());
+    publish(own.withExiting());
   }
 
   synchronized void abort() {
-    show(own.withAborted());
+    publish(own.withAborted());
   }
 
   synchronized void stalledIn(Call collective) {
     if (own.signature() != collective.signature) {
-      show(own.stalledIn(collective.signature, collective.count));
+      publish(own.stalledIn(collective.signature, collective.count));
     }
   }
 
@@ -61,7 +61,7 @@ public final class RefusalTracker {
    * Returns the exception to throw if an awaited peer has refused the counterpart of {@code call},
    * or else null.
    */
-  synchronized @Nullable JcclException verdict(int peer, CallRecord call) {
+  synchronized @Nullable JcclException checkRefused(int peer, CallRecord call) {
     RefusedCalls refusals = peers.status(peer).refusals();
     boolean refused = refusals.includeCounterpartOf(call, peers.rank());
     if (!refused && call.kind().isTransfer() && refusals.areAheadOf(own.refusals(), call)) {
@@ -77,12 +77,12 @@ public final class RefusalTracker {
   }
 
   /** Stops all access to the shared state, which is about to be freed. */
-  synchronized void retire() {
-    retired = true;
+  synchronized void stop() {
+    isStopped = true;
   }
 
-  private void show(RankStatus status) {
-    if (!retired && !status.equals(own)) {
+  private void publish(RankStatus status) {
+    if (!isStopped && !status.equals(own)) {
       own = status;
       peers.publish(status);
     }

@@ -3,7 +3,7 @@ package io.jccl.health;
 import io.jccl.JcclException;
 import io.jccl.call.CallRecord;
 import io.jccl.call.Timeout;
-import io.jccl.health.RankProgress.State;
+import io.jccl.health.RankProgress.RankActivity;
 import io.jccl.peers.Peers;
 import io.jccl.peers.state.StallInfo;
 import java.util.List;
@@ -16,10 +16,10 @@ import org.jspecify.annotations.Nullable;
  * runs the progress engine uses this class.
  */
 public final class StallMonitor {
-  private static final long SHOW_NANOS = 500_000_000;
+  private static final long PUBLISH_NANOS = 500_000_000;
 
   /** The rank's unfinished calls. */
-  public interface Calls {
+  public interface StalledCalls {
     Timeout shortestTimeout();
 
     List<WaitDependency> dependencies();
@@ -29,10 +29,10 @@ public final class StallMonitor {
   }
 
   private final Peers peers;
-  private final FailureDetector health;
-  private final Calls calls;
+  private final FailureDetector failureDetector;
+  private final StalledCalls calls;
   private final WaitProbe probe;
-  private final long turnNanos;
+  private final long staggerNanos;
 
   private long waits;
   private @Nullable Timeout timeout;
@@ -41,39 +41,39 @@ public final class StallMonitor {
   private @Nullable StatusPoll statusPoll;
   private boolean warned;
 
-  public StallMonitor(Peers peers, FailureDetector health, Calls calls) {
+  public StallMonitor(Peers peers, FailureDetector failureDetector, StalledCalls calls) {
     this.peers = peers;
-    this.health = health;
+    this.failureDetector = failureDetector;
     this.calls = calls;
-    probe = health.newProbe();
+    probe = failureDetector.newProbe();
     int doublings = Integer.SIZE - Integer.numberOfLeadingZeros(peers.rank() / Peers.FIRST_POLLERS);
-    turnNanos = doublings * 2L * StatusPoll.ANSWER_NANOS;
+    staggerNanos = doublings * 2L * StatusPoll.ANSWER_NANOS;
   }
 
   /**
    * Takes the steps that are due in a stall of this length. Returns the reason why further waiting
    * is pointless, or null if none is known.
    */
-  public @Nullable JcclException keep(long stalledNanos) {
+  public @Nullable JcclException check(long stalledNanos) {
     Timeout limit = timeout != null ? timeout : calls.shortestTimeout();
     timeout = limit;
-    if (stalledNanos < Math.min(SHOW_NANOS, limit.limit().toNanos() / 4)) {
+    if (stalledNanos < Math.min(PUBLISH_NANOS, limit.limit().toNanos() / 4)) {
       return null;
     }
     peers.sharedState().publishWaitedMillis(stalledNanos / 1_000_000);
-    StallInfo shown = stall != null && isCurrent(stall) ? stall : begin(limit);
-    JcclException proved = deadlockDetector == null ? null : deadlockDetector.poll();
-    if (proved == null) {
-      proved = probe.look(this::dependenciesOnHost, shown.isUserWaiting(), stalledNanos);
+    StallInfo published = stall != null && isCurrent(stall) ? stall : begin(limit);
+    JcclException error = deadlockDetector == null ? null : deadlockDetector.poll();
+    if (error == null) {
+      error = probe.check(this::dependenciesOnHost, published.isUserWaiting(), stalledNanos);
     }
-    if (proved != null) {
-      return proved;
+    if (error != null) {
+      return error;
     }
-    long overdueNanos = stalledNanos - limit.limit().toNanos() - turnNanos;
-    if (!warned && stalledNanos > limit.warningAfter().toNanos() + turnNanos) {
-      warn(shown, limit, overdueNanos > 0);
+    long overdueNanos = stalledNanos - limit.limit().toNanos() - staggerNanos;
+    if (!warned && stalledNanos > limit.warningAfter().toNanos() + staggerNanos) {
+      warn(published, limit, overdueNanos > 0);
     }
-    return warned && overdueNanos > 0 ? timeOut(shown, limit, overdueNanos) : null;
+    return warned && overdueNanos > 0 ? timeOut(published, limit, overdueNanos) : null;
   }
 
   /** Returns the dependencies of host calls. The GPU watchdog probes those of GPU calls. */
@@ -100,8 +100,9 @@ public final class StallMonitor {
    * Returns whether the published stall is still accurate. A thread may have started or stopped
    * waiting for the background work.
    */
-  private boolean isCurrent(StallInfo shown) {
-    return !shown.blocking().isEmpty() || shown.isUserWaiting() == health.mayBeAwaited();
+  private boolean isCurrent(StallInfo published) {
+    return !published.blocking().isEmpty()
+        || published.isUserWaiting() == failureDetector.mayBeAwaited();
   }
 
   private StallInfo begin(Timeout limit) {
@@ -115,58 +116,64 @@ public final class StallMonitor {
   }
 
   /** Warns of the stall. Of the ranks that wait in one collective, only the lowest warns. */
-  private void warn(StallInfo shown, Timeout limit, boolean isOverdue) {
+  private void warn(StallInfo published, Timeout limit, boolean isOverdue) {
     if (statusPoll == null
-        && (!health.stallReporter().mayWarnOf(shown.call(), limit)
-            || peers.isLowerRankStalledIn(shown.call()))) {
+        && (!failureDetector.stallReporter().mayWarnOf(published.call(), limit)
+            || peers.isLowerRankStalledIn(published.call()))) {
       warned = true;
       return;
     }
-    StatusPoll taken = statusPoll();
-    if (taken != null) {
-      if (!hasLowerRankIn(shown.call(), taken)) {
-        health.stallReporter().warn(shown.call(), limit, late(shown, taken), shown.awaited());
+    StatusPoll completedPoll = pollAllRanks();
+    if (completedPoll != null) {
+      if (!hasLowerRankIn(published.call(), completedPoll)) {
+        failureDetector
+            .stallReporter()
+            .warn(
+                published.call(), limit, stragglers(published, completedPoll), published.awaited());
       }
       warned = true;
       // With a short time-out, one status poll serves both the warning and the time-out.
-      statusPoll = isOverdue ? taken : null;
+      statusPoll = isOverdue ? completedPoll : null;
     }
   }
 
-  private boolean hasLowerRankIn(CallRecord call, StatusPoll taken) {
+  private boolean hasLowerRankIn(CallRecord call, StatusPoll completedPoll) {
     return !call.kind().isTransfer()
         && IntStream.range(0, peers.rank())
-            .mapToObj(taken::progress)
-            .anyMatch(rank -> rank.state() == State.WAITING && call.equals(rank.call()));
+            .mapToObj(completedPoll::progress)
+            .anyMatch(rank -> rank.state() == RankActivity.WAITING && call.equals(rank.call()));
   }
 
-  private @Nullable JcclException timeOut(StallInfo shown, Timeout limit, long overdueNanos) {
-    StatusPoll taken = statusPoll();
-    if (taken == null) {
+  private @Nullable JcclException timeOut(StallInfo published, Timeout limit, long overdueNanos) {
+    StatusPoll completedPoll = pollAllRanks();
+    if (completedPoll == null) {
       return null;
     }
-    List<RankProgress> late = late(shown, taken);
+    List<RankProgress> stragglers = stragglers(published, completedPoll);
     // If all ranks answer here, another rank may find one that it cannot reach, so it gets time to
     // report that. The same holds for a rank that has just failed, whose failure message is still
     // in flight.
-    boolean defers =
+    boolean shouldDefer =
         peers.remotePeers() != null
-            && (late.isEmpty() || late.stream().anyMatch(rank -> rank.state() == State.FAILED));
-    return defers && overdueNanos < 2 * StatusPoll.ANSWER_NANOS
+            && (stragglers.isEmpty()
+                || stragglers.stream().anyMatch(rank -> rank.state() == RankActivity.FAILED));
+    return shouldDefer && overdueNanos < 2 * StatusPoll.ANSWER_NANOS
         ? null
-        : health.stallReporter().timedOut(shown.call(), limit, late, shown.awaited(), probe);
+        : failureDetector
+            .stallReporter()
+            .timedOut(published.call(), limit, stragglers, published.awaited(), probe);
   }
 
   /** Polls the status of all ranks. Returns the poll once it is complete, and null until then. */
-  private @Nullable StatusPoll statusPoll() {
-    StatusPoll asked = statusPoll != null ? statusPoll : new StatusPoll(peers);
-    statusPoll = asked;
-    return asked.askAll() ? asked : null;
+  private @Nullable StatusPoll pollAllRanks() {
+    StatusPoll current = statusPoll != null ? statusPoll : new StatusPoll(peers);
+    statusPoll = current;
+    return current.askAll() ? current : null;
   }
 
-  private List<RankProgress> late(StallInfo shown, StatusPoll taken) {
-    return StragglerFinder.behind(shown, taken, peers.size()).stream()
-        .map(taken::progress)
+  private List<RankProgress> stragglers(StallInfo published, StatusPoll completedPoll) {
+    return StragglerFinder.find(published, completedPoll, peers.size()).stream()
+        .map(completedPoll::progress)
         .toList();
   }
 }

@@ -23,12 +23,12 @@ import org.jspecify.annotations.Nullable;
  */
 public final class StallReporter {
   /** The most stragglers that a message describes in detail. */
-  private static final int MOST_ACCOUNTS = 4;
+  private static final int MAX_EXPLAINED_RANKS = 4;
 
   private final Peers peers;
   private final Timeout timeout;
   private final Supplier<@Nullable JcclException> peerFailure;
-  private boolean retired; // guarded by this
+  private boolean isStopped; // guarded by this
   private @Nullable CallRecord warnedOf; // guarded by this
 
   /**
@@ -47,12 +47,12 @@ public final class StallReporter {
    * Returns the progress of all ranks, or an empty list once this rank has closed. Waits up to a
    * second for their answers.
    */
-  public List<RankProgress> census() {
+  public List<RankProgress> pollAllRanks() {
     StatusPoll statusPoll = new StatusPoll(peers);
     for (long start = System.nanoTime(); ; Polling.pause(start)) {
       synchronized (this) {
-        if (retired || statusPoll.askAll()) {
-          return retired ? List.of() : statusPoll.progresses();
+        if (isStopped || statusPoll.askAll()) {
+          return isStopped ? List.of() : statusPoll.progresses();
         }
       }
     }
@@ -62,15 +62,17 @@ public final class StallReporter {
    * Returns a time-out that names the ranks that do not answer, once a wait outside any call nears
    * the limit, or else null. The ranks that this one waits for may only be waiting for those.
    */
-  @Nullable JcclTimeoutException silence(String what, long waitedNanos) {
+  @Nullable JcclTimeoutException timeoutIfUnresponsive(String what, long waitedNanos) {
     long limitNanos = timeout.limit().toNanos();
     long dueNanos = Math.max(limitNanos - StatusPoll.ANSWER_NANOS, limitNanos / 2);
     if (waitedNanos <= dueNanos || peers.rank() >= Peers.FIRST_POLLERS) {
       return null;
     }
     List<RankProgress> silent =
-        census().stream().filter(rank -> rank.state() == RankProgress.State.SILENT).toList();
-    return silent.isEmpty() ? null : overrun(what, timeout, silent, List.of(), "");
+        pollAllRanks().stream()
+            .filter(rank -> rank.state() == RankProgress.RankActivity.SILENT)
+            .toList();
+    return silent.isEmpty() ? null : timeoutException(what, timeout, silent, List.of(), "");
   }
 
   /**
@@ -79,12 +81,12 @@ public final class StallReporter {
   public void check(
       CallRecord call, Timeout limit, List<Integer> awaited, long stalledNanos, WaitProbe probe) {
     if (stalledNanos > limit.limit().toNanos()) {
-      throw timedOut(call, limit, late(call, awaited), awaited, probe);
+      throw timedOut(call, limit, findStragglers(call, awaited), awaited, probe);
     }
     boolean isLowest =
         call.kind().isTransfer() || IntStream.range(0, peers.rank()).allMatch(awaited::contains);
     if (stalledNanos > limit.warningAfter().toNanos() && isLowest && mayWarnOf(call, limit)) {
-      warn(call, limit, late(call, awaited), awaited);
+      warn(call, limit, findStragglers(call, awaited), awaited);
     }
   }
 
@@ -96,12 +98,12 @@ public final class StallReporter {
    * Finds the stragglers that hold up a call. In a ring, the awaited ranks may themselves be
    * waiting for the rank that is really late.
    */
-  private List<RankProgress> late(CallRecord call, List<Integer> awaited) {
+  private List<RankProgress> findStragglers(CallRecord call, List<Integer> awaited) {
     StatusPoll statusPoll = new StatusPoll(peers);
     Polling.until(statusPoll::askAll);
     StallInfo stall = new StallInfo(0, call, awaited, true, List.of());
     List<Integer> behind =
-        StragglerFinder.behind(stall, statusPoll, peers.size()).stream()
+        StragglerFinder.find(stall, statusPoll, peers.size()).stream()
             .filter(rank -> rank != peers.rank())
             .toList();
     return (behind.isEmpty() ? awaited : behind).stream().map(statusPoll::progress).toList();
@@ -112,13 +114,13 @@ public final class StallReporter {
    * stragglers.
    */
   synchronized void warn(
-      CallRecord call, Timeout limit, List<RankProgress> late, List<Integer> awaited) {
+      CallRecord call, Timeout limit, List<RankProgress> stragglers, List<Integer> awaited) {
     if (mayWarnOf(call, limit)) {
       warnedOf = call;
       warnedWithoutLimit |= !limit.isLimited();
       Log.warnUser(
-          TimeoutMessages.warning(subject(call), named(late, awaited), limit)
-              + accounts(late)
+          TimeoutMessages.warning(subject(call), ranksToName(stragglers, awaited), limit)
+              + explanations(stragglers)
               + advice(call));
     }
   }
@@ -130,13 +132,14 @@ public final class StallReporter {
   JcclException timedOut(
       CallRecord call,
       Timeout limit,
-      List<RankProgress> late,
+      List<RankProgress> stragglers,
       List<Integer> awaited,
       WaitProbe probe) {
     JcclException earlier = peerFailure.get();
     return earlier != null
         ? earlier
-        : overrun(subject(call), limit, late, awaited, probe.circle() + advice(call));
+        : timeoutException(
+            subject(call), limit, stragglers, awaited, probe.describeCycle() + advice(call));
   }
 
   /**
@@ -149,13 +152,17 @@ public final class StallReporter {
         : "";
   }
 
-  private JcclTimeoutException overrun(
-      String what, Timeout limit, List<RankProgress> late, List<Integer> awaited, String advice) {
+  private JcclTimeoutException timeoutException(
+      String what,
+      Timeout limit,
+      List<RankProgress> stragglers,
+      List<Integer> awaited,
+      String advice) {
     String source = limit.equals(timeout) ? "JCCL_TIMEOUT" : "withTimeout";
     return new JcclTimeoutException(
-        ranks(late),
-        TimeoutMessages.overrun(what, named(late, awaited), limit.limit(), source)
-            + accounts(late)
+        ranks(stragglers),
+        TimeoutMessages.timedOut(what, ranksToName(stragglers, awaited), limit.limit(), source)
+            + explanations(stragglers)
             + advice);
   }
 
@@ -163,25 +170,28 @@ public final class StallReporter {
     return "rank " + peers.rank() + ", in " + call + ",";
   }
 
-  private static List<Integer> named(List<RankProgress> late, List<Integer> awaited) {
-    return late.isEmpty() ? awaited : ranks(late);
+  private static List<Integer> ranksToName(List<RankProgress> stragglers, List<Integer> awaited) {
+    return stragglers.isEmpty() ? awaited : ranks(stragglers);
   }
 
   private static List<Integer> ranks(List<RankProgress> progresses) {
     return progresses.stream().map(RankProgress::rank).toList();
   }
 
-  private String accounts(List<RankProgress> late) {
+  private String explanations(List<RankProgress> stragglers) {
     RemotePeers remotePeers = peers.remotePeers();
-    return late.stream().limit(MOST_ACCOUNTS).map(rank -> ". " + rank.account()).collect(joining())
-        + (late.isEmpty()
+    return stragglers.stream()
+            .limit(MAX_EXPLAINED_RANKS)
+            .map(rank -> ". " + rank.explanation())
+            .collect(joining())
+        + (stragglers.isEmpty()
             ? ". No rank is late: they wait for each other, the network or a GPU"
             : "")
         + (remotePeers == null ? "" : remotePeers.describePendingAttempts(false));
   }
 
   /** Stops all reads of the shared state, which is about to be freed. */
-  synchronized void retire() {
-    retired = true;
+  synchronized void stop() {
+    isStopped = true;
   }
 }

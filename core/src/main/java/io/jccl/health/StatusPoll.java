@@ -1,7 +1,7 @@
 package io.jccl.health;
 
 import io.jccl.call.CallRecord;
-import io.jccl.health.RankProgress.State;
+import io.jccl.health.RankProgress.RankActivity;
 import io.jccl.os.HostInfo;
 import io.jccl.peers.LocalPeers.PeerState;
 import io.jccl.peers.Peers;
@@ -26,12 +26,12 @@ final class StatusPoll {
   private final Map<Integer, ProgressReport> answers = new HashMap<>();
 
   /** For each waiting local peer, the wait time that it had published when it was first read. */
-  private final Map<Integer, Long> pulses = new HashMap<>();
+  private final Map<Integer, Long> firstWaitedMillis = new HashMap<>();
 
   /** The number of the request that was sent to each rank on another machine. */
-  private final Map<Integer, Long> questions = new HashMap<>();
+  private final Map<Integer, Long> requests = new HashMap<>();
 
-  private long lastAsked = System.nanoTime();
+  private long lastAskedNanos = System.nanoTime();
 
   StatusPoll(Peers peers) {
     this.peers = peers;
@@ -44,7 +44,10 @@ final class StatusPoll {
     ProgressReport answer = answers.get(rank);
     if (answer == null) {
       RemotePeers remotePeers = peers.remotePeers();
-      answer = remotePeers == null || peers.isLocalPeer(rank) ? look(rank) : ask(remotePeers, rank);
+      answer =
+          remotePeers == null || peers.isLocalPeer(rank)
+              ? readLocal(rank)
+              : askRemote(remotePeers, rank);
       if (answer != null) {
         answers.put(rank, answer);
       }
@@ -56,7 +59,7 @@ final class StatusPoll {
    * Reads a local peer's report. The shared state of a stopped process stays as it was, so a
    * published wait only counts as an answer if its wait time advances.
    */
-  private @Nullable ProgressReport look(int rank) {
+  private @Nullable ProgressReport readLocal(int rank) {
     ProgressReport report = peers.sharedStateOf(rank).report();
     if (peers.pid(rank) == HostInfo.PID) {
       return report;
@@ -64,25 +67,25 @@ final class StatusPoll {
     if (report.stall() == null) {
       return HostInfo.isStopped(peers.pid(rank)) ? null : report;
     }
-    Long pulse = pulses.putIfAbsent(rank, report.waitedMillis());
-    if (pulse == null) {
-      lastAsked = System.nanoTime();
+    Long firstWaited = firstWaitedMillis.putIfAbsent(rank, report.waitedMillis());
+    if (firstWaited == null) {
+      lastAskedNanos = System.nanoTime();
     }
-    return pulse == null || pulse == report.waitedMillis() ? null : report;
+    return firstWaited == null || firstWaited == report.waitedMillis() ? null : report;
   }
 
-  private @Nullable ProgressReport ask(RemotePeers remotePeers, int rank) {
-    Long question = questions.get(rank);
-    if (question == null) {
-      questions.put(rank, remotePeers.requestReport(rank));
-      lastAsked = System.nanoTime();
+  private @Nullable ProgressReport askRemote(RemotePeers remotePeers, int rank) {
+    Long request = requests.get(rank);
+    if (request == null) {
+      requests.put(rank, remotePeers.requestReport(rank));
+      lastAskedNanos = System.nanoTime();
       return null;
     }
-    return remotePeers.reportFor(rank, question);
+    return remotePeers.reportFor(rank, request);
   }
 
   boolean isOutOfTime() {
-    return System.nanoTime() - lastAsked > ANSWER_NANOS;
+    return System.nanoTime() - lastAskedNanos > ANSWER_NANOS;
   }
 
   /** Asks all ranks. Returns true once all have answered or the time is up. */
@@ -110,7 +113,7 @@ final class StatusPoll {
   RankProgress progress(int rank) {
     ProgressReport report = report(rank);
     StallInfo stall = report == null ? null : report.stall();
-    CallRecord last = report == null ? lastInCommon() : report.last();
+    CallRecord last = report == null ? lastCompletedCollective() : report.last();
     return new RankProgress(
         rank,
         peers.host(rank),
@@ -121,23 +124,25 @@ final class StatusPoll {
         stall == null ? List.of() : stall.awaited());
   }
 
-  State state(int rank) {
+  RankActivity state(int rank) {
     PeerState presence = peers.peerState(rank);
     ProgressReport answer = answers.get(rank);
     if (presence != PeerState.ALIVE) {
-      return presence == PeerState.DEAD ? State.DEAD : State.CLOSED;
+      return presence == PeerState.DEAD ? RankActivity.DEAD : RankActivity.CLOSED;
     }
     if (answer == null) {
-      return State.SILENT;
+      return RankActivity.SILENT;
     }
-    return answer.failed() ? State.FAILED : answer.stall() == null ? State.WORKING : State.WAITING;
+    return answer.failed()
+        ? RankActivity.FAILED
+        : answer.stall() == null ? RankActivity.WORKING : RankActivity.WAITING;
   }
 
   /**
    * Returns the last collective that completed on this rank, which all ranks must therefore have
    * made.
    */
-  private @Nullable CallRecord lastInCommon() {
+  private @Nullable CallRecord lastCompletedCollective() {
     return peers.sharedState().history().callRecords().reversed().stream()
         .filter(callRecord -> callRecord.done() && !callRecord.kind().isTransfer())
         .findFirst()

@@ -2,7 +2,7 @@ package io.jccl.health;
 
 import io.jccl.call.CallRecord;
 import io.jccl.call.CallSignature;
-import io.jccl.health.RankProgress.State;
+import io.jccl.health.RankProgress.RankActivity;
 import io.jccl.peers.state.ProgressReport;
 import io.jccl.peers.state.StallInfo;
 import java.util.ArrayDeque;
@@ -38,7 +38,7 @@ final class StragglerFinder {
   /**
    * Returns the stragglers in ascending order. The list is empty if all ranks involved are waiting.
    */
-  static List<Integer> behind(StallInfo own, StatusPoll statusPoll, int size) {
+  static List<Integer> find(StallInfo own, StatusPoll statusPoll, int size) {
     StragglerFinder search = new StragglerFinder(statusPoll, size);
     for (StallInfo stall = own; stall != null; stall = search.stalls.poll()) {
       search.examine(stall);
@@ -52,22 +52,22 @@ final class StragglerFinder {
     if (!isTransfer && collectives.add(call.number())) {
       for (int rank = 0; rank < size; rank++) {
         ProgressReport report = statusPoll.report(rank);
-        if (statusPoll.state(rank) == State.SILENT
+        if (statusPoll.state(rank) == RankActivity.SILENT
             || (report != null && CallSignature.precedes(report.collectives(), call.number()))) {
-          suspect(rank, true);
+          examineRank(rank, true);
         }
       }
     }
     // The awaited ranks are examined second, so that the background work of an absent rank is not
     // followed.
-    stall.awaited().forEach(peer -> suspect(peer, isTransfer));
+    stall.awaited().forEach(peer -> examineRank(peer, isTransfer));
   }
 
-  private void suspect(int rank, boolean owesCall) {
+  private void examineRank(int rank, boolean owesCall) {
     ProgressReport report = statusPoll.report(rank);
     StallInfo stall = report == null ? null : report.stall();
     if (stall == null
-        || statusPoll.state(rank) != State.WAITING
+        || statusPoll.state(rank) != RankActivity.WAITING
         || (owesCall && !stall.isUserWaiting())) {
       (owesCall ? absent : stuck).add(rank);
     } else if (!absent.contains(rank) && followed.add(rank)) {

@@ -21,36 +21,36 @@ public final class WaitGraph {
   /**
    * A rank of this process.
    *
-   * @param caller supplies the id of the thread that made the rank's last call, or 0
+   * @param callerThreadId supplies the id of the thread that made the rank's last call, or 0
    */
-  public record Member(String communicator, Peers peers, LongSupplier caller) {}
+  public record GraphRank(String communicator, Peers peers, LongSupplier callerThreadId) {}
 
-  private record Stalled(Member member, WaitChain chain) {}
+  private record RankWait(GraphRank graphRank, WaitChain chain) {}
 
   // The class's lock guards both maps.
-  private static final Map<Member, WaitChain> SHOWN = new HashMap<>();
-  private static final Map<WaitProbe, Stalled> WAITS = new HashMap<>();
+  private static final Map<GraphRank, WaitChain> PUBLISHED = new HashMap<>();
+  private static final Map<WaitProbe, RankWait> WAITS = new HashMap<>();
 
   private WaitGraph() {}
 
-  public static synchronized void add(Member member) {
-    SHOWN.put(member, WaitChain.EMPTY);
+  public static synchronized void add(GraphRank graphRank) {
+    PUBLISHED.put(graphRank, WaitChain.EMPTY);
   }
 
   /** Removes a rank. This must happen before its shared state is freed. */
-  public static synchronized void remove(Member member) {
-    SHOWN.remove(member);
-    if (WAITS.values().removeIf(wait -> wait.member.equals(member))) {
+  public static synchronized void remove(GraphRank graphRank) {
+    PUBLISHED.remove(graphRank);
+    if (WAITS.values().removeIf(wait -> wait.graphRank.equals(graphRank))) {
       publish();
     }
   }
 
   /** Sets the chain that starts with a probe's wait. An empty chain removes the wait. */
-  static synchronized void update(WaitProbe probe, Member member, WaitChain chain) {
-    if (chain.length() == 0 || !SHOWN.containsKey(member)) {
+  static synchronized void update(WaitProbe probe, GraphRank graphRank, WaitChain chain) {
+    if (chain.length() == 0 || !PUBLISHED.containsKey(graphRank)) {
       WAITS.remove(probe);
     } else {
-      WAITS.put(probe, new Stalled(member, chain));
+      WAITS.put(probe, new RankWait(graphRank, chain));
     }
     publish();
   }
@@ -58,17 +58,18 @@ public final class WaitGraph {
   private static void publish() {
     Set<String> communicators = new HashSet<>();
     boolean ranksAreThreads =
-        !SHOWN.keySet().stream().allMatch(member -> communicators.add(member.communicator));
-    SHOWN.replaceAll(
-        (member, shown) -> {
+        !PUBLISHED.keySet().stream()
+            .allMatch(graphRank -> communicators.add(graphRank.communicator));
+    PUBLISHED.replaceAll(
+        (graphRank, published) -> {
           WaitChain longest =
               WAITS.values().stream()
-                  .filter(wait -> holdsUp(wait.member, member, ranksAreThreads))
-                  .map(Stalled::chain)
+                  .filter(wait -> holdsUp(wait.graphRank, graphRank, ranksAreThreads))
+                  .map(RankWait::chain)
                   .max(Comparator.comparingInt(WaitChain::length))
                   .orElse(WaitChain.EMPTY);
-          if (!longest.equals(shown)) {
-            member.peers.sharedState().publish(longest);
+          if (!longest.equals(published)) {
+            graphRank.peers.sharedState().publish(longest);
           }
           return longest;
         });
@@ -78,11 +79,13 @@ public final class WaitGraph {
    * Returns whether one rank's wait holds up another rank of this process. If ranks are threads, a
    * wait only holds up the ranks that the same thread uses.
    */
-  private static boolean holdsUp(Member waiting, Member other, boolean ranksAreThreads) {
+  private static boolean holdsUp(GraphRank waiting, GraphRank other, boolean ranksAreThreads) {
     if (waiting.communicator.equals(other.communicator)) {
       return waiting.equals(other);
     }
-    long caller = other.caller.getAsLong();
-    return !ranksAreThreads || caller == 0 || caller == waiting.caller.getAsLong();
+    long callerThreadId = other.callerThreadId.getAsLong();
+    return !ranksAreThreads
+        || callerThreadId == 0
+        || callerThreadId == waiting.callerThreadId.getAsLong();
   }
 }

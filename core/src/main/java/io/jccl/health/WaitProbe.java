@@ -4,7 +4,7 @@ import io.jccl.JcclException;
 import io.jccl.MismatchException;
 import io.jccl.call.CallKind;
 import io.jccl.call.CallRecord;
-import io.jccl.health.WaitGraph.Member;
+import io.jccl.health.WaitGraph.GraphRank;
 import io.jccl.os.HostInfo;
 import io.jccl.peers.Peers;
 import io.jccl.peers.state.ProgressReport;
@@ -22,65 +22,65 @@ import org.jspecify.annotations.Nullable;
  * another.
  */
 public final class WaitProbe {
-  private static final long FIRST_LOOK_NANOS = 500_000_000;
-  private static final long SHORTEST_PERIOD_NANOS = 100_000_000;
-  private static final long LONGEST_PERIOD_NANOS = 1_000_000_000;
+  private static final long FIRST_CHECK_NANOS = 500_000_000;
+  private static final long MIN_PERIOD_NANOS = 100_000_000;
+  private static final long MAX_PERIOD_NANOS = 1_000_000_000;
 
   /** How long a cycle must last to rule out that it comes from stale reports. */
   private static final long CONFIRMATION_NANOS = 1_000_000_000;
 
-  private static final int MOST_PEERS_ASKED = 16;
+  private static final int MAX_PEERS_ASKED = 16;
 
-  private final Member member;
+  private final GraphRank graphRank;
   private final Peers peers;
 
   /** Distinguishes the current wait from all others in the job. It is 0 before the first check. */
   private long id;
 
-  private long nextLookNanos = FIRST_LOOK_NANOS;
+  private long nextCheckNanos = FIRST_CHECK_NANOS;
   private WaitChain chain = WaitChain.EMPTY;
-  private long circleSinceNanos = -1;
+  private long cycleSinceNanos = -1;
   private long confirmationNanos = CONFIRMATION_NANOS;
   private boolean warned;
 
-  WaitProbe(Member member) {
-    this.member = member;
-    peers = member.peers();
+  WaitProbe(GraphRank graphRank) {
+    this.graphRank = graphRank;
+    peers = graphRank.peers();
   }
 
   /**
    * Reads the peers' reports, if a check is due. Returns the reason why the wait can never end, or
    * null if none is proved.
    *
-   * @param holdsUpUser whether the rank's caller may be waiting for these calls
+   * @param blocksCaller whether the rank's caller may be waiting for these calls
    */
-  public @Nullable JcclException look(
-      Supplier<List<WaitDependency>> dependencies, boolean holdsUpUser, long stalledNanos) {
-    if (stalledNanos < nextLookNanos) {
+  public @Nullable JcclException check(
+      Supplier<List<WaitDependency>> dependencies, boolean blocksCaller, long stalledNanos) {
+    if (stalledNanos < nextCheckNanos) {
       return null;
     }
-    nextLookNanos =
-        stalledNanos + Math.clamp(stalledNanos / 32, SHORTEST_PERIOD_NANOS, LONGEST_PERIOD_NANOS);
+    nextCheckNanos =
+        stalledNanos + Math.clamp(stalledNanos / 32, MIN_PERIOD_NANOS, MAX_PERIOD_NANOS);
     id = id != 0 ? id : ThreadLocalRandom.current().nextLong(1, Long.MAX_VALUE);
     WaitChain best = WaitChain.EMPTY;
-    boolean isCircle = false;
-    for (WaitDependency next : dependencies.get().stream().limit(MOST_PEERS_ASKED).toList()) {
+    boolean isCycle = false;
+    for (WaitDependency next : dependencies.get().stream().limit(MAX_PEERS_ASKED).toList()) {
       ProgressReport report = peers.latestReport(next.peer());
       JcclException fault = report == null ? null : fault(next, report);
       if (fault != null) {
         // The next check is due at once, because the caller may want to confirm the error.
-        nextLookNanos = stalledNanos;
+        nextCheckNanos = stalledNanos;
         return fault;
       }
-      if (holdsUpUser && next.timeout().warns() && !isCircle) {
+      if (blocksCaller && next.timeout().warns() && !isCycle) {
         WaitChain rest = report == null ? WaitChain.EMPTY : report.chain();
         WaitChain whole = rest.prepend(new WaitChain.WaitNode(id, callKey(next)), describe(next));
-        isCircle = rest.contains(id) && whole.spansCalls();
-        best = isCircle || whole.length() > best.length() ? whole : best;
+        isCycle = rest.contains(id) && whole.spansCalls();
+        best = isCycle || whole.length() > best.length() ? whole : best;
       }
     }
-    show(best);
-    warnOfCircle(isCircle, stalledNanos);
+    publish(best);
+    warnOfCycle(isCycle, stalledNanos);
     return null;
   }
 
@@ -89,13 +89,13 @@ public final class WaitProbe {
     if (id != 0) {
       // The program was able to break this cycle, so only a longer one gets the next warning.
       if (warned) {
-        confirmationNanos = 2 * nextLookNanos;
+        confirmationNanos = 2 * nextCheckNanos;
       }
       id = 0;
-      nextLookNanos = FIRST_LOOK_NANOS;
-      circleSinceNanos = -1;
+      nextCheckNanos = FIRST_CHECK_NANOS;
+      cycleSinceNanos = -1;
       warned = false;
-      show(WaitChain.EMPTY);
+      publish(WaitChain.EMPTY);
     }
   }
 
@@ -103,8 +103,8 @@ public final class WaitProbe {
    * Returns a sentence to append to a message, which describes the cycle that this wait is in. It
    * is empty if there is no cycle.
    */
-  public String circle() {
-    return circleSinceNanos < 0 ? "" : ". The cycle is: " + chain;
+  public String describeCycle() {
+    return cycleSinceNanos < 0 ? "" : ". The cycle is: " + chain;
   }
 
   private @Nullable JcclException fault(WaitDependency wait, ProgressReport report) {
@@ -133,27 +133,27 @@ public final class WaitProbe {
     int sender = call.kind() == CallKind.SEND ? peers.rank() : wait.peer();
     int receiver = call.kind() == CallKind.SEND ? wait.peer() : peers.rank();
     long pair = call.kind().isTransfer() ? (long) sender << 16 | receiver : -1;
-    return (pair << 32 | call.number()) * 31 + member.communicator().hashCode();
+    return (pair << 32 | call.number()) * 31 + graphRank.communicator().hashCode();
   }
 
   private String describe(WaitDependency wait) {
     return "rank %d (pid %d) waits in %s for rank %d of comm %s"
-        .formatted(peers.rank(), HostInfo.PID, wait.call(), wait.peer(), member.communicator());
+        .formatted(peers.rank(), HostInfo.PID, wait.call(), wait.peer(), graphRank.communicator());
   }
 
-  private void show(WaitChain next) {
+  private void publish(WaitChain next) {
     if (!next.equals(chain)) {
       chain = next;
-      WaitGraph.update(this, member, next);
+      WaitGraph.update(this, graphRank, next);
     }
   }
 
-  private void warnOfCircle(boolean isCircle, long stalledNanos) {
-    if (!isCircle) {
-      circleSinceNanos = -1;
-    } else if (circleSinceNanos < 0) {
-      circleSinceNanos = stalledNanos;
-    } else if (!warned && stalledNanos - circleSinceNanos > confirmationNanos) {
+  private void warnOfCycle(boolean isCycle, long stalledNanos) {
+    if (!isCycle) {
+      cycleSinceNanos = -1;
+    } else if (cycleSinceNanos < 0) {
+      cycleSinceNanos = stalledNanos;
+    } else if (!warned && stalledNanos - cycleSinceNanos > confirmationNanos) {
       warned = true;
       Log.warnUser(
           "ranks wait for each other in a cycle: "

@@ -16,14 +16,14 @@ import java.util.Random;
 final class BootstrapHandles {
   // The range lies below torchrun's ports, Kubernetes' node ports and the ephemeral ports.
   private static final int LOWEST_PORT = 20_000;
-  private static final int PORTS = 7000;
+  private static final int PORT_RANGE = 7000;
 
   /** The number of ports that rank 0 may try, in case one is in use. */
-  private static final int TRIES = 4;
+  private static final int PORT_ATTEMPTS = 4;
 
   private BootstrapHandles() {}
 
-  static BootstrapHandle to(
+  static BootstrapHandle derive(
       int communicator, String launcher, RendezvousInfo rendezvous, Settings settings) {
     String label = launcher + " " + job(rendezvous, settings) + " #" + communicator;
     List<InetSocketAddress> addresses = addresses(label, rendezvous, settings);
@@ -81,10 +81,10 @@ final class BootstrapHandles {
     }
     // Java specifies both String.hashCode and Random, so all JVMs get the same ports.
     Random random = new Random(label.hashCode());
-    int first = random.nextInt(PORTS);
+    int first = random.nextInt(PORT_RANGE);
     List<Integer> ports = new ArrayList<>();
-    for (int i = 0; i < TRIES; i++) {
-      ports.add(LOWEST_PORT + (first + i * (PORTS / TRIES)) % PORTS);
+    for (int i = 0; i < PORT_ATTEMPTS; i++) {
+      ports.add(LOWEST_PORT + (first + i * (PORT_RANGE / PORT_ATTEMPTS)) % PORT_RANGE);
     }
     return ports;
   }

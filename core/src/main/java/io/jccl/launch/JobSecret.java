@@ -27,12 +27,12 @@ import java.util.Set;
 public final class JobSecret {
   private static final String FILE = ".jccl-secret";
 
-  private static final int MOST_BYTES = 4096;
+  private static final int MAX_BYTES = 4096;
 
   private JobSecret() {}
 
   /** Returns the text of a new random secret. */
-  public static String fresh() {
+  public static String generate() {
     byte[] bytes = new byte[32];
     new SecureRandom().nextBytes(bytes);
     return HexFormat.of().formatHex(bytes);
@@ -67,12 +67,13 @@ public final class JobSecret {
   private static boolean create(Path file) {
     try {
       // A temporary file has mode 0600.
-      Path draft = Files.createTempFile(file.toAbsolutePath().getParent(), FILE, null);
+      Path temporary = Files.createTempFile(file.toAbsolutePath().getParent(), FILE, null);
       try {
-        Files.writeString(draft, fresh() + "\n", StandardOpenOption.WRITE, StandardOpenOption.SYNC);
-        Files.createLink(file, draft);
+        Files.writeString(
+            temporary, generate() + "\n", StandardOpenOption.WRITE, StandardOpenOption.SYNC);
+        Files.createLink(file, temporary);
       } finally {
-        Files.delete(draft);
+        Files.delete(temporary);
       }
       return true;
     } catch (FileAlreadyExistsException e) {
@@ -90,11 +91,11 @@ public final class JobSecret {
             "%s is open to other users (%s); delete it to get a new secret, or run chmod 600 %s"
                 .formatted(file, PosixFilePermissions.toString(mode), file));
       }
-      boolean fits = Files.isRegularFile(file) && Files.size(file) <= MOST_BYTES;
+      boolean fits = Files.isRegularFile(file) && Files.size(file) <= MAX_BYTES;
       String text = fits ? Files.readString(file).replace("\uFEFF", "").strip() : "";
       if (text.isEmpty()) {
         throw Errors.usage(
-            file + " is not a secret of 1 to " + MOST_BYTES + " bytes; delete it to get a new one");
+            file + " is not a secret of 1 to " + MAX_BYTES + " bytes; delete it to get a new one");
       }
       return Secret.of(text);
     } catch (IOException e) {

@@ -10,8 +10,8 @@ import java.util.Arrays;
  */
 @SuppressWarnings("ArrayRecordComponent")
 public record JoinToken(int size, int rank, byte[] id) {
-  private static final int ID_AT = 2 * Integer.BYTES;
-  static final int BYTES = ID_AT + 128;
+  private static final int ID_OFFSET = 2 * Integer.BYTES;
+  static final int BYTES = ID_OFFSET + 128;
 
   byte[] toBytes() {
     return ByteBuffer.allocate(BYTES).putInt(size).putInt(rank).put(id).array();
@@ -19,6 +19,7 @@ public record JoinToken(int size, int rank, byte[] id) {
 
   static JoinToken of(byte[] bytes) {
     ByteBuffer fields = ByteBuffer.wrap(bytes);
-    return new JoinToken(fields.getInt(), fields.getInt(), Arrays.copyOfRange(bytes, ID_AT, BYTES));
+    return new JoinToken(
+        fields.getInt(), fields.getInt(), Arrays.copyOfRange(bytes, ID_OFFSET, BYTES));
   }
 }

@@ -33,23 +33,26 @@ public record LaunchInfo(BootstrapHandle handle, int size, int rank, boolean isR
       return alone();
     }
     Launcher launcher = innermost.get();
-    boolean needsDirections = !variables.is(launcher.sizeName, 1) && !variables.hasCommId();
+    boolean needsAddressVariables =
+        !variables.is(launcher.sizeVariable, 1) && !variables.hasCommId();
     variables.require(
         launcher.command,
-        needsDirections ? launcher.names() : List.of(launcher.rankName, launcher.sizeName));
-    int size = variables.number(launcher.sizeName, 1);
-    int rank = variables.number(launcher.rankName, 0);
+        needsAddressVariables
+            ? launcher.variables()
+            : List.of(launcher.rankVariable, launcher.sizeVariable));
+    int size = variables.number(launcher.sizeVariable, 1);
+    int rank = variables.number(launcher.rankVariable, 0);
     if (rank >= size) {
       throw new IllegalArgumentException(
           "%s=%d; expected less than %s=%d"
-              .formatted(launcher.rankName, rank, launcher.sizeName, size));
+              .formatted(launcher.rankVariable, rank, launcher.sizeVariable, size));
     }
     if (size == 1) {
       return alone();
     }
     RendezvousInfo rendezvous = launcher.rendezvous(variables, size, rank);
     return new LaunchInfo(
-        BootstrapHandles.to(joined.getAndIncrement(), launcher.command, rendezvous, settings),
+        BootstrapHandles.derive(joined.getAndIncrement(), launcher.command, rendezvous, settings),
         size,
         rank,
         launcher == Launcher.JCCL_RUN && settings.find(Settings.REPLACEMENT).isPresent());

@@ -51,21 +51,21 @@ enum Launcher {
         // name unique.
         return new RendezvousInfo(environment.join("PMIX_NAMESPACE", "OMPI_MCA_orte_hnp_uri"));
       }
-      return LauncherStoreExchange.through(Pmix::broadcast, rank, environment.settings());
+      return LauncherStoreExchange.exchange(Pmix::broadcast, rank, environment.settings());
     }
   },
 
   /** MPICH's Hydra, and srun with {@code --mpi=pmi2}. */
   PMI("mpiexec", "PMI_RANK", "PMI_SIZE", "PMI_FD") {
     @Override
-    boolean hasLeftTraces(LauncherEnvironment environment) {
+    boolean isDetected(LauncherEnvironment environment) {
       // With --mpi=cray_shasta, srun repeats its rank and size in the PMI variables, but offers no
       // key-value store.
       boolean echoesSlurm =
           !environment.has("PMI_FD")
-              && environment.text(rankName).equals(environment.text(SLURM.rankName))
-              && environment.text(sizeName).equals(environment.text(SLURM.sizeName));
-      return (super.hasLeftTraces(environment) && !echoesSlurm) || environment.has("PMI_PORT");
+              && environment.text(rankVariable).equals(environment.text(SLURM.rankVariable))
+              && environment.text(sizeVariable).equals(environment.text(SLURM.sizeVariable));
+      return (super.isDetected(environment) && !echoesSlurm) || environment.has("PMI_PORT");
     }
 
     // The key-value store serves each rank only once. Wherever possible, it is left unused for MPI
@@ -85,7 +85,7 @@ enum Launcher {
         return new RendezvousInfo(environment.text("PMI_JOBID"));
       }
       PmiClient store = new PmiClient(environment.number("PMI_FD", 0));
-      return LauncherStoreExchange.through(store::broadcast, rank, environment.settings());
+      return LauncherStoreExchange.exchange(store::broadcast, rank, environment.settings());
     }
   },
 
@@ -99,8 +99,8 @@ enum Launcher {
      * step, and runs only once.
      */
     @Override
-    boolean hasLeftTraces(LauncherEnvironment environment) {
-      return environment.has(sizeName) || environment.has("SLURM_STEP_ID");
+    boolean isDetected(LauncherEnvironment environment) {
+      return environment.has(sizeVariable) || environment.has("SLURM_STEP_ID");
     }
 
     @Override
@@ -127,30 +127,30 @@ enum Launcher {
   };
 
   final String command;
-  final String rankName;
-  final String sizeName;
+  final String rankVariable;
+  final String sizeVariable;
 
   /** The names of the variables that locate rank 0, separated by spaces. */
-  private final String directions;
+  private final String addressVariables;
 
-  Launcher(String command, String rankName, String sizeName, String directions) {
+  Launcher(String command, String rankVariable, String sizeVariable, String addressVariables) {
     this.command = command;
-    this.rankName = rankName;
-    this.sizeName = sizeName;
-    this.directions = directions;
+    this.rankVariable = rankVariable;
+    this.sizeVariable = sizeVariable;
+    this.addressVariables = addressVariables;
   }
 
   /** Returns the variables that this launcher always sets, beginning with the rank and the size. */
-  List<String> names() {
-    return List.of((rankName + " " + sizeName + " " + directions).split(" "));
+  List<String> variables() {
+    return List.of((rankVariable + " " + sizeVariable + " " + addressVariables).split(" "));
   }
 
   /**
    * Returns whether this process seems to run under this launcher, directly or through other
    * launchers.
    */
-  boolean hasLeftTraces(LauncherEnvironment environment) {
-    return environment.has(rankName) || environment.has(sizeName);
+  boolean isDetected(LauncherEnvironment environment) {
+    return environment.has(rankVariable) || environment.has(sizeVariable);
   }
 
   /** Returns where the ranks bootstrap. This may wait for all ranks. */

@@ -14,20 +14,20 @@ final class LauncherDetector {
   private LauncherDetector() {}
 
   static Optional<Launcher> innermost(LauncherEnvironment environment) {
-    List<Launcher> suspects = new ArrayList<>();
-    Launcher onlySized = null;
+    List<Launcher> candidates = new ArrayList<>();
+    Launcher withOnlySize = null;
     for (Launcher launcher : Launcher.values()) {
-      if (environment.has(launcher.sizeName) && !environment.has(launcher.rankName)) {
+      if (environment.has(launcher.sizeVariable) && !environment.has(launcher.rankVariable)) {
         // Scripts export WORLD_SIZE for all ranks, and leave it to another launcher to number them.
-        onlySized = launcher;
-      } else if (launcher.hasLeftTraces(environment)) {
-        suspects.add(launcher);
+        withOnlySize = launcher;
+      } else if (launcher.isDetected(environment)) {
+        candidates.add(launcher);
       }
     }
-    return switch (suspects.size()) {
-      case 0 -> Optional.ofNullable(onlySized);
-      case 1 -> Optional.of(suspects.getFirst());
-      default -> Optional.of(firstToChange(suspects, environment));
+    return switch (candidates.size()) {
+      case 0 -> Optional.ofNullable(withOnlySize);
+      case 1 -> Optional.of(candidates.getFirst());
+      default -> Optional.of(firstToChange(candidates, environment));
     };
   }
 
@@ -35,15 +35,18 @@ final class LauncherDetector {
    * Finds the innermost launcher by walking up the parent processes. Its variables are the first to
    * differ from this process's.
    */
-  private static Launcher firstToChange(List<Launcher> suspects, LauncherEnvironment environment) {
+  private static Launcher firstToChange(
+      List<Launcher> candidates, LauncherEnvironment environment) {
     for (Map<String, String> ancestor : ParentProcesses.environments()) {
       List<Launcher> changed =
-          suspects.stream().filter(each -> !environment.agreeWith(ancestor, each.names())).toList();
+          candidates.stream()
+              .filter(each -> !environment.matches(ancestor, each.variables()))
+              .toList();
       if (!changed.isEmpty()) {
-        return likeliest(changed, environment);
+        return mostLikely(changed, environment);
       }
     }
-    return likeliest(suspects, environment);
+    return mostLikely(candidates, environment);
   }
 
   /**
@@ -51,10 +54,10 @@ final class LauncherDetector {
    * passes on a whole environment. The order of {@link Launcher} decides, except that a job of one
    * rank is assumed to be the outer one, which ran the launcher.
    */
-  private static Launcher likeliest(List<Launcher> suspects, LauncherEnvironment environment) {
-    return suspects.stream()
-        .filter(each -> each == Launcher.JCCL_RUN || !environment.is(each.sizeName, 1))
+  private static Launcher mostLikely(List<Launcher> candidates, LauncherEnvironment environment) {
+    return candidates.stream()
+        .filter(each -> each == Launcher.JCCL_RUN || !environment.is(each.sizeVariable, 1))
         .findFirst()
-        .orElse(suspects.getFirst());
+        .orElse(candidates.getFirst());
   }
 }

@@ -30,7 +30,7 @@ record LauncherEnvironment(Map<String, String> environment, Settings settings) {
     return text(name).equals(Integer.toString(number));
   }
 
-  boolean agreeWith(Map<String, String> other, List<String> names) {
+  boolean matches(Map<String, String> other, List<String> names) {
     return names.stream().allMatch(name -> text(name).equals(other.getOrDefault(name, "")));
   }
 
@@ -43,17 +43,17 @@ record LauncherEnvironment(Map<String, String> environment, Settings settings) {
     return values.toString().strip();
   }
 
-  int number(String name, int least) {
+  int number(String name, int min) {
     try {
       int number = Integer.parseInt(text(name));
-      if (number >= least) {
+      if (number >= min) {
         return number;
       }
     } catch (NumberFormatException e) {
       // The exception below covers this case too.
     }
     throw new IllegalArgumentException(
-        name + "=" + text(name) + " is not understood; expected a whole number from " + least);
+        name + "=" + text(name) + " is not understood; expected a whole number from " + min);
   }
 
   /**

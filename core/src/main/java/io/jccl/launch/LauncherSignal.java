@@ -14,14 +14,14 @@ public final class LauncherSignal implements AutoCloseable {
 
   private final String name;
   private @Nullable UnixSocket listener;
-  private boolean rung;
+  private boolean signalled;
 
   LauncherSignal(String name) {
     this.name = name;
   }
 
   /** Sends the signal. This never blocks, and does nothing if nobody listens. */
-  public void ring() {
+  public void signal() {
     try (UnixSocket _ = UnixSocket.connect(name)) {
       // The connection itself is the whole message.
     }
@@ -36,13 +36,13 @@ public final class LauncherSignal implements AutoCloseable {
   }
 
   /** Returns whether a process of this user has sent the signal. */
-  public boolean hasRung() {
-    for (int i = 0; listener != null && !rung && i <= BACKLOG; i++) {
-      try (UnixSocket caller = listener.accept()) {
-        rung = caller != null && caller.isOfThisUser();
+  public boolean isSignalled() {
+    for (int i = 0; listener != null && !signalled && i <= BACKLOG; i++) {
+      try (UnixSocket incoming = listener.accept()) {
+        signalled = incoming != null && incoming.isOfThisUser();
       }
     }
-    return rung;
+    return signalled;
   }
 
   @Override

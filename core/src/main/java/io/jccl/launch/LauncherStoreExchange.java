@@ -28,7 +28,7 @@ final class LauncherStoreExchange {
    * A key-value store that waits for all ranks, and returns rank 0's text to each. The other ranks
    * pass null.
    */
-  interface Store {
+  interface KeyValueStore {
     String broadcast(String key, @Nullable String text);
   }
 
@@ -39,26 +39,27 @@ final class LauncherStoreExchange {
   private static final String KEY = "jccl-1";
 
   /** The most addresses that are sent, since PMI limits a value to 1024 characters. */
-  private static final int MOST_ADDRESSES = 8;
+  private static final int MAX_ADDRESSES = 8;
 
-  private static @Nullable Future<String> heard;
+  private static @Nullable Future<String> result;
 
   private LauncherStoreExchange() {}
 
-  static RendezvousInfo through(Store store, int rank, Settings settings) {
+  static RendezvousInfo exchange(KeyValueStore store, int rank, Settings settings) {
     List<String> words = List.of(await(start(store, rank, settings), settings).split(",", -1));
     Secret secret = Secret.of(words.getFirst());
     return new RendezvousInfo(secret.name("job"), words.subList(1, words.size()), secret);
   }
 
-  private static synchronized Future<String> start(Store store, int rank, Settings settings) {
-    if (heard == null) {
-      String text = rank == 0 ? JobSecret.fresh() + "," + addresses(settings) : null;
-      FutureTask<String> visit = new FutureTask<>(() -> store.broadcast(KEY, text));
-      Threads.daemon("jccl-launcher", visit).start();
-      heard = visit;
+  private static synchronized Future<String> start(
+      KeyValueStore store, int rank, Settings settings) {
+    if (result == null) {
+      String text = rank == 0 ? JobSecret.generate() + "," + addresses(settings) : null;
+      FutureTask<String> task = new FutureTask<>(() -> store.broadcast(KEY, text));
+      Threads.daemon("jccl-launcher", task).start();
+      result = task;
     }
-    return heard;
+    return result;
   }
 
   /**
@@ -71,7 +72,7 @@ final class LauncherStoreExchange {
             .filter(address -> !address.isLoopbackAddress())
             .filter(address -> !(address instanceof Inet6Address && address.isLinkLocalAddress()))
             .map(address -> address.getHostAddress().replaceFirst("%.*", ""))
-            .limit(MOST_ADDRESSES)
+            .limit(MAX_ADDRESSES)
             .toList();
     return addresses.isEmpty()
         ? InetAddress.getLoopbackAddress().getHostAddress()

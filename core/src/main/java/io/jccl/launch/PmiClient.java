@@ -23,26 +23,26 @@ final class PmiClient {
    * closes the connection afterwards.
    */
   String broadcast(String key, @Nullable String text) {
-    ask("init pmi_version=1 pmi_subversion=1", "cmd");
-    String entry = " kvsname=" + ask("get_my_kvsname", "kvsname") + " key=" + key;
+    request("init pmi_version=1 pmi_subversion=1", "cmd");
+    String entry = " kvsname=" + request("get_my_kvsname", "kvsname") + " key=" + key;
     if (text != null) {
-      ask("put" + entry + " value=" + text, "cmd");
+      request("put" + entry + " value=" + text, "cmd");
     }
-    ask("barrier_in", "cmd");
-    String result = ask("get" + entry, "value");
+    request("barrier_in", "cmd");
+    String result = request("get" + entry, "value");
     // Without finalize, the launcher treats the process's exit as a crash.
-    ask("finalize", "cmd");
+    request("finalize", "cmd");
     return result;
   }
 
   /** Sends a command, and returns the value of one field of the response. */
-  private String ask(String command, String wanted) {
+  private String request(String command, String field) {
     Map<String, String> answer = new HashMap<>();
     for (String word : socket.request("cmd=" + command).split(" ", -1)) {
       String[] parts = word.split("=", 2);
       answer.put(parts[0], parts[parts.length - 1]);
     }
-    String value = answer.get(wanted);
+    String value = answer.get(field);
     if (value == null || !answer.getOrDefault("rc", "0").equals("0")) {
       // The message has only the command's name, because its arguments may hold the secret.
       throw Errors.system("the launcher refused PMI's " + command.split(" ", 2)[0]);

@@ -26,7 +26,7 @@ public final class ReplacementConnection implements AutoCloseable {
    * One non-blocking attempt at a step that needs the other end. It returns null if the step is not
    * complete yet.
    */
-  private interface Attempt<T> {
+  private interface PollAttempt<T> {
     @Nullable T poll() throws IOException;
   }
 
@@ -34,7 +34,7 @@ public final class ReplacementConnection implements AutoCloseable {
   private static final long ANSWER_NANOS = 1_000_000_000;
 
   private static final Hello HELLO = new Hello("lobby", 0, 0, 0);
-  private static final byte[] WELCOME = {1};
+  private static final byte[] CONFIRMATION = {1};
 
   private final UnixSocket socket;
   private final HandshakeChannel channel;
@@ -48,9 +48,9 @@ public final class ReplacementConnection implements AutoCloseable {
    * Opens the coordinator's end. Closes the socket and returns null unless a replacement
    * authenticates.
    */
-  static @Nullable ReplacementConnection offer(UnixSocket socket, Secret secret) {
+  static @Nullable ReplacementConnection connect(UnixSocket socket, Secret secret) {
     return new ReplacementConnection(socket)
-        .ifProved(Handshake.outgoing(HandshakeChannel.of(socket), secret, HELLO));
+        .ifAuthenticated(Handshake.outgoing(HandshakeChannel.of(socket), secret, HELLO));
   }
 
   /**
@@ -59,11 +59,11 @@ public final class ReplacementConnection implements AutoCloseable {
    */
   static @Nullable ReplacementConnection accept(UnixSocket socket, Secret secret) {
     return new ReplacementConnection(socket)
-        .ifProved(Handshake.incoming(HandshakeChannel.of(socket), _ -> secret, HELLO));
+        .ifAuthenticated(Handshake.incoming(HandshakeChannel.of(socket), _ -> secret, HELLO));
   }
 
-  private @Nullable ReplacementConnection ifProved(Handshake handshake) {
-    if (socket.isOfThisUser() && await(handshake::poll, soon()) != null) {
+  private @Nullable ReplacementConnection ifAuthenticated(Handshake handshake) {
+    if (socket.isOfThisUser() && await(handshake::poll, answerDeadline()) != null) {
       return this;
     }
     close();
@@ -87,15 +87,15 @@ public final class ReplacementConnection implements AutoCloseable {
     return !UnixSocket.hungUp(List.of(socket)).isEmpty();
   }
 
-  public void hand(JoinToken token) {
+  public void sendToken(JoinToken token) {
     send(token.toBytes());
   }
 
   /**
    * Waits for the join token. Returns null if the coordinator disconnects or the deadline passes.
    */
-  public @Nullable JoinToken awaitTicket(long deadline) {
-    byte[] bytes = await(() -> channel.receive(JoinToken.BYTES), deadline);
+  public @Nullable JoinToken awaitToken(long deadlineNanos) {
+    byte[] bytes = await(() -> channel.receive(JoinToken.BYTES), deadlineNanos);
     return bytes == null ? null : JoinToken.of(bytes);
   }
 
@@ -103,18 +103,18 @@ public final class ReplacementConnection implements AutoCloseable {
    * Confirms that all existing ranks have admitted the replacement, and gives it a moment to tell
    * the launcher.
    */
-  public void welcome() {
-    send(WELCOME);
+  public void confirm() {
+    send(CONFIRMATION);
     // The replacement sends nothing, so this waits for it to disconnect.
-    var _ = await(() -> channel.receive(1), soon());
+    var _ = await(() -> channel.receive(1), answerDeadline());
   }
 
   /**
    * Waits for the confirmation. Returns false if the coordinator disconnects or the deadline
    * passes.
    */
-  public boolean awaitWelcome(long deadline) {
-    return await(() -> channel.receive(WELCOME.length), deadline) != null;
+  public boolean awaitConfirmation(long deadlineNanos) {
+    return await(() -> channel.receive(CONFIRMATION.length), deadlineNanos) != null;
   }
 
   private void send(byte[] bytes) {
@@ -129,12 +129,12 @@ public final class ReplacementConnection implements AutoCloseable {
    * Polls until there is a result. Returns null if the other end disconnects, the deadline passes
    * or the thread is interrupted.
    */
-  private <T> @Nullable T await(Attempt<T> attempt, long deadline) {
+  private <T> @Nullable T await(PollAttempt<T> attempt, long deadlineNanos) {
     try {
       T result;
       long start = System.nanoTime();
       while ((result = attempt.poll()) == null
-          && System.nanoTime() - deadline < 0
+          && System.nanoTime() - deadlineNanos < 0
           && !Thread.currentThread().isInterrupted()) {
         Polling.pause(start, millis -> UnixSocket.awaitReadable(List.of(socket), millis));
       }
@@ -144,7 +144,7 @@ public final class ReplacementConnection implements AutoCloseable {
     }
   }
 
-  private static long soon() {
+  private static long answerDeadline() {
     return System.nanoTime() + ANSWER_NANOS;
   }
 

@@ -28,11 +28,11 @@ public final class ReplacementQueue {
   private static final int BACKLOG = 0;
 
   private final Secret secret;
-  private final int seats;
+  private final int jobSize;
 
-  public ReplacementQueue(String job, String jobSecret, int seats) {
+  public ReplacementQueue(String job, String jobSecret, int jobSize) {
     this.secret = Secret.of(jobSecret).derive("lobby " + job);
-    this.seats = seats;
+    this.jobSize = jobSize;
   }
 
   /** Returns the queue of this process's job, if {@code jccl run} started the job. */
@@ -46,14 +46,14 @@ public final class ReplacementQueue {
   }
 
   /** Returns the signal that the survivors send when they have continued without some rank. */
-  public LauncherSignal goingOn() {
+  public LauncherSignal continuedSignal() {
     return new LauncherSignal(secret.name("going on"));
   }
 
   /**
    * Returns the signal that the job's replacement with this number sends once it has been admitted.
    */
-  public LauncherSignal admitted(int replacement) {
+  public LauncherSignal admittedSignal(int replacement) {
     return new LauncherSignal(secret.name("admitted " + replacement));
   }
 
@@ -61,13 +61,13 @@ public final class ReplacementQueue {
    * Connects to at most {@code max} replacements that are waiting now, and returns the
    * coordinator's ends of the connections.
    */
-  public List<ReplacementConnection> collect(int most) {
+  public List<ReplacementConnection> collect(int max) {
     List<ReplacementConnection> connections = new ArrayList<>();
     try {
-      for (int seat = 0; seat < seats && connections.size() < most; seat++) {
-        UnixSocket socket = UnixSocket.connect(name(seat));
+      for (int rank = 0; rank < jobSize && connections.size() < max; rank++) {
+        UnixSocket socket = UnixSocket.connect(socketName(rank));
         ReplacementConnection connection =
-            socket == null ? null : ReplacementConnection.offer(socket, secret);
+            socket == null ? null : ReplacementConnection.connect(socket, secret);
         if (connection != null) {
           connections.add(connection);
         }
@@ -83,13 +83,13 @@ public final class ReplacementQueue {
    * Waits as the replacement for a rank until a coordinator connects. The deadline is a value of
    * {@link System#nanoTime}.
    */
-  public ReplacementConnection await(int seat, long deadline) {
-    try (UnixSocket listener = UnixSocket.listen(name(seat), BACKLOG)) {
+  public ReplacementConnection await(int rank, long deadlineNanos) {
+    try (UnixSocket listener = UnixSocket.listen(socketName(rank), BACKLOG)) {
       if (listener == null) {
-        throw Errors.usage("another process is already waiting to replace rank " + seat);
+        throw Errors.usage("another process is already waiting to replace rank " + rank);
       }
       for (long start = System.nanoTime(); ; ) {
-        checkPatience(seat, deadline);
+        checkDeadline(rank, deadlineNanos);
         UnixSocket socket = listener.accept();
         ReplacementConnection connection =
             socket == null ? null : ReplacementConnection.accept(socket, secret);
@@ -101,20 +101,20 @@ public final class ReplacementQueue {
     }
   }
 
-  private static void checkPatience(int seat, long deadline) {
+  private static void checkDeadline(int rank, long deadlineNanos) {
     if (Thread.currentThread().isInterrupted()) {
       throw Errors.interrupted();
     }
-    if (System.nanoTime() - deadline > 0) {
+    if (System.nanoTime() - deadlineNanos > 0) {
       throw new JcclTimeoutException(
           List.of(),
           "nobody has admitted this replacement for rank %d; the survivors must call"
-                  .formatted(seat)
+                  .formatted(rank)
               + " admitReplacements within JCCL_TIMEOUT");
     }
   }
 
-  private String name(int seat) {
-    return secret.name("seat " + seat);
+  private String socketName(int rank) {
+    return secret.name("seat " + rank);
   }
 }

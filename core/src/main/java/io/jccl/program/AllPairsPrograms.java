@@ -128,11 +128,11 @@ final class AllPairsPrograms {
   }
 
   private boolean reads(int member) {
-    return kind.reads(member == root);
+    return kind.usesSendBuffer(member == root);
   }
 
   private boolean writes(int member) {
-    return kind.writes(member == root);
+    return kind.usesRecvBuffer(member == root);
   }
 
   /** The root of a broadcast has all blocks already. */

@@ -79,7 +79,7 @@ final class ScheduleCompiler {
       packScratch(steps);
       all.addAll(steps);
     }
-    if (divides && kind.writes(rank == root)) {
+    if (divides && kind.usesRecvBuffer(rank == root)) {
       all.add(division(all));
     }
     return new Program(all);

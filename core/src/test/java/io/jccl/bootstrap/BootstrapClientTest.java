@@ -69,8 +69,8 @@ class BootstrapClientTest {
   }
 
   @Test
-  void rootDoesNotStayForARankThatHasDied() throws Exception {
-    BootstrapHandle handle = UniqueIdCodec.invite(SETTINGS);
+  void serverDoesNotWaitForARankThatHasDied() throws Exception {
+    BootstrapHandle handle = UniqueIdCodec.createHandle(SETTINGS);
     try (BootstrapClient zero = client(handle, 0, 2)) {
       try (BootstrapClient one = client(handle, 1, 2)) {
         pollUntil(one, () -> one.missing().equals(List.of(0)));
@@ -86,10 +86,10 @@ class BootstrapClientTest {
   }
 
   @Test
-  void rootThatHangsUpWithoutAWordIsCalledAgain() throws Exception {
+  void clientReconnectsWhenServerClosesSilently() throws Exception {
     Secret secret = Secret.random();
     AuthenticatingListener listener = AuthenticatingListener.open(SETTINGS);
-    AtomicInteger calls = new AtomicInteger();
+    AtomicInteger connections = new AtomicInteger();
     try (Selector selector = Selector.open();
         BootstrapClient client =
             client(
@@ -100,9 +100,9 @@ class BootstrapClientTest {
           new Hello("", BootstrapHandle.ROOT, 0, 0),
           (_, connection) -> {
             connection.close();
-            calls.incrementAndGet();
+            connections.incrementAndGet();
           });
-      while (calls.get() < 2) {
+      while (connections.get() < 2) {
         client.poll();
         selector.select(key -> ((Runnable) key.attachment()).run(), 1);
       }
@@ -111,7 +111,7 @@ class BootstrapClientTest {
   }
 
   @Test
-  void rankThatHasMetAllWithoutTheRootKeepsItsDiagnosis() throws Exception {
+  void rankThatConnectedWithoutTheServerCanStillNameMissingRanks() throws Exception {
     try (BootstrapClient client =
         client(BootstrapHandle.ofCreator(Secret.random(), List.of()), 0, 2)) {
       client.dismiss();
@@ -123,7 +123,7 @@ class BootstrapClientTest {
 
   private static BootstrapClient client(BootstrapHandle handle, int rank, int size) {
     BootstrapClient client = new BootstrapClient(handle, rank, size, SETTINGS);
-    client.handIn(_ -> {});
+    client.contribute(_ -> {});
     return client;
   }
 

@@ -38,29 +38,30 @@ class LocalRendezvousTest {
   private final Secret secret = Secret.random();
 
   @Test
-  void strangersNeitherJoinNorDelayAMember() throws Exception {
-    CompletableFuture<Map<Integer, UnixSocket>> zero = meet(0, 2);
-    dial().close();
-    try (UnixSocket _ = dial();
-        UnixSocket mumbler = dial();
-        UnixSocket impostor = dial()) {
-      mumbler.send(new byte[3], null);
+  void unauthenticatedConnectionsNeitherJoinNorDelayARank() throws Exception {
+    CompletableFuture<Map<Integer, UnixSocket>> zero = startRendezvous(0, 2);
+    connect().close();
+    try (UnixSocket _ = connect();
+        UnixSocket incomplete = connect();
+        UnixSocket impostor = connect()) {
+      incomplete.send(new byte[3], null);
       Secret wrong = Secret.random();
       assertThatExceptionOfType(IOException.class)
-          .isThrownBy(() -> shake(impostor, wrong, new Hello("neighbour", 1, 2, 0, Version.TEXT)));
+          .isThrownBy(
+              () -> authenticate(impostor, wrong, new Hello("neighbour", 1, 2, 0, Version.TEXT)));
       assertThat(zero).isNotDone();
-      for (Map<Integer, UnixSocket> met : List.of(meet(1, 2).get(), zero.get())) {
-        assertThat(met).hasSize(1);
-        met.values().forEach(UnixSocket::close);
+      for (Map<Integer, UnixSocket> sockets : List.of(startRendezvous(1, 2).get(), zero.get())) {
+        assertThat(sockets).hasSize(1);
+        sockets.values().forEach(UnixSocket::close);
       }
     }
   }
 
   @Test
   void anotherVersionIsNamed() throws Exception {
-    CompletableFuture<?> zero = meet(0, 2);
-    try (UnixSocket socket = dial()) {
-      assertThat(shake(socket, secret, new Hello("neighbour", 1, 2, 0, "9.9")).version())
+    CompletableFuture<?> zero = startRendezvous(0, 2);
+    try (UnixSocket socket = connect()) {
+      assertThat(authenticate(socket, secret, new Hello("neighbour", 1, 2, 0, "9.9")).version())
           .isEqualTo(Version.TEXT);
       assertThat(failureOf(zero))
           .isInstanceOf(JcclException.class)
@@ -69,13 +70,13 @@ class LocalRendezvousTest {
   }
 
   @Test
-  void rankThatWaitsForOneBoardHearsWhyAnotherRankLeft() throws Exception {
+  void rankThatWaitsForSharedStateLearnsWhyAnotherRankLeft() throws Exception {
     List<Integer> ranks = List.of(0, 1, 2);
     InitDeadline deadline = new InitDeadline(Duration.ofSeconds(20), () -> {});
     try (LocalRendezvous zero = new LocalRendezvous(secret, 0, 3, false, true)) {
-      zero.seek(ranks);
-      var silent = meet(1, 3);
-      var leaving = meet(2, 3);
+      zero.connectTo(ranks);
+      var silent = startRendezvous(1, 3);
+      var leaving = startRendezvous(2, 3);
       while (!zero.isComplete()) {
         zero.poll();
         zero.pause(System.nanoTime());
@@ -103,10 +104,10 @@ class LocalRendezvousTest {
   }
 
   @Test
-  void memberThatLeavesHalfWayIsNamed() throws Exception {
-    CompletableFuture<?> zero = meet(0, 3);
-    try (UnixSocket socket = dial()) {
-      shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
+  void peerThatLeavesHalfWayIsNamed() throws Exception {
+    CompletableFuture<?> zero = startRendezvous(0, 3);
+    try (UnixSocket socket = connect()) {
+      authenticate(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
     }
     assertThat(failureOf(zero))
         .isInstanceOf(RankFailedException.class)
@@ -114,10 +115,10 @@ class LocalRendezvousTest {
   }
 
   @Test
-  void memberThatLeavesBecauseOfAnotherPassesTheBlameOn() throws Exception {
-    CompletableFuture<?> zero = meet(0, 3);
-    try (UnixSocket socket = dial()) {
-      shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
+  void peerThatLeavesBecauseOfAnotherPassesTheBlameOn() throws Exception {
+    CompletableFuture<?> zero = startRendezvous(0, 3);
+    try (UnixSocket socket = connect()) {
+      authenticate(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
       LocalPeerConnection.sendFailure(
           socket,
           new FailureMessage(FailureMessage.FailureKind.RANK_FAILED, List.of(1), "rank 1 died"));
@@ -129,10 +130,10 @@ class LocalRendezvousTest {
   }
 
   @Test
-  void rankThatHasNoRootKeepsTheRanksThatAMemberHasNamed() throws Exception {
-    CompletableFuture<?> zero = initWithoutRoot(Duration.ofSeconds(60));
-    try (UnixSocket socket = dial()) {
-      shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
+  void rankWithoutServerKeepsTheRanksThatAPeerHasNamed() throws Exception {
+    CompletableFuture<?> zero = initWithoutServer(Duration.ofSeconds(60));
+    try (UnixSocket socket = connect()) {
+      authenticate(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
       LocalPeerConnection.sendFailure(
           socket,
           new FailureMessage(FailureMessage.FailureKind.TIMEOUT, List.of(1), "rank 1 is silent"));
@@ -143,13 +144,13 @@ class LocalRendezvousTest {
   }
 
   @Test
-  void rankThatHasNoRootNamesTheMissingOnceAMemberHasMetAll() throws Exception {
-    CompletableFuture<?> zero = initWithoutRoot(Duration.ofSeconds(3));
-    try (UnixSocket socket = dial();
-        Region board = Region.shared(4096)) {
-      shake(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
+  void rankWithoutServerNamesMissingRanksOnceAPeerHasConnectedToAll() throws Exception {
+    CompletableFuture<?> zero = initWithoutServer(Duration.ofSeconds(3));
+    try (UnixSocket socket = connect();
+        Region sharedState = Region.shared(4096)) {
+      authenticate(socket, secret, new Hello("neighbour", 2, 3, 0, Version.TEXT));
       new LocalPeerConnection(socket, LocalMessage::close)
-          .offer(LocalPeerConnection.SHARED_STATE_KEY, board);
+          .offer(LocalPeerConnection.SHARED_STATE_KEY, sharedState);
       assertThat(failureOf(zero))
           .hasMessageNotContaining("server could not be reached")
           .isInstanceOfSatisfying(
@@ -158,32 +159,32 @@ class LocalRendezvousTest {
   }
 
   @Test
-  void offerThatShowsThatAMemberHasMetAllCanStillBeMapped() throws Exception {
+  void offerThatShowsThatAPeerHasConnectedToAllCanStillBeMapped() throws Exception {
     try (LocalRendezvous zero = new LocalRendezvous(secret, 0, 3, false, true);
-        UnixSocket socket = dial();
-        Region board = Region.shared(4096)) {
+        UnixSocket socket = connect();
+        Region sharedState = Region.shared(4096)) {
       Handshake two =
           Handshake.outgoing(HandshakeChannel.of(socket), secret, new Hello("neighbour", 2, 3, 0));
       while (two.poll() == null) {
         zero.poll();
       }
       new LocalPeerConnection(socket, LocalMessage::close)
-          .offer(LocalPeerConnection.SHARED_STATE_KEY, board);
-      while (!zero.memberHasMetAll()) {
+          .offer(LocalPeerConnection.SHARED_STATE_KEY, sharedState);
+      while (!zero.peerHasConnectedAll()) {
         zero.poll();
         zero.pause(System.nanoTime());
       }
-      try (LocalPeerConnection member =
+      try (LocalPeerConnection peer =
           new LocalPeerConnection(zero.takeSockets().get(2), LocalMessage::close)) {
-        member.read();
-        assertThat(member.find(LocalPeerConnection.SHARED_STATE_KEY)).isNotNull();
+        peer.read();
+        assertThat(peer.find(LocalPeerConnection.SHARED_STATE_KEY)).isNotNull();
       }
     }
   }
 
   /** Starts rank 0 of three, with a handle whose bootstrap server cannot be reached. */
-  private CompletableFuture<?> initWithoutRoot(Duration timeout) {
-    return inBackground(() -> Bootstrap.attend(rankZeroOfThree(timeout), () -> false));
+  private CompletableFuture<?> initWithoutServer(Duration timeout) {
+    return inBackground(() -> Bootstrap.run(rankZeroOfThree(timeout), () -> false));
   }
 
   private BootstrapRequest rankZeroOfThree(Duration timeout) {
@@ -201,11 +202,11 @@ class LocalRendezvousTest {
         new InitDeadline(timeout, () -> {}));
   }
 
-  private CompletableFuture<Map<Integer, UnixSocket>> meet(int rank, int size) {
+  private CompletableFuture<Map<Integer, UnixSocket>> startRendezvous(int rank, int size) {
     return inBackground(
         () -> {
           try (LocalRendezvous rendezvous = new LocalRendezvous(secret, rank, size, false, true)) {
-            rendezvous.seek(IntStream.range(0, size).boxed().toList());
+            rendezvous.connectTo(IntStream.range(0, size).boxed().toList());
             for (rendezvous.poll(); !rendezvous.isComplete(); rendezvous.poll()) {
               rendezvous.pause(System.nanoTime());
             }
@@ -222,7 +223,7 @@ class LocalRendezvousTest {
     return rank.handle((_, e) -> e.getCause()).get();
   }
 
-  private UnixSocket dial() throws InterruptedException {
+  private UnixSocket connect() throws InterruptedException {
     UnixSocket socket;
     while ((socket = UnixSocket.connect(secret.name("rank 0"))) == null) {
       Thread.sleep(1);
@@ -230,7 +231,8 @@ class LocalRendezvousTest {
     return socket;
   }
 
-  private static Hello shake(UnixSocket socket, Secret secret, Hello hello) throws Exception {
+  private static Hello authenticate(UnixSocket socket, Secret secret, Hello hello)
+      throws Exception {
     Handshake handshake = Handshake.outgoing(HandshakeChannel.of(socket), secret, hello);
     Hello other;
     while ((other = handshake.poll()) == null) {

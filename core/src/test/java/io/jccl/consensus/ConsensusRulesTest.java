@@ -31,9 +31,9 @@ import org.junit.jupiter.params.provider.CsvSource;
  */
 class ConsensusRulesTest {
   /** Every state that each rank has published, and a bit for each rank that has died. */
-  private record World(List<List<ConsensusState>> shown, int dead) {
+  private record World(List<List<ConsensusState>> published, int dead) {
     ConsensusState last(int rank) {
-      return shown.get(rank).getLast();
+      return published.get(rank).getLast();
     }
 
     boolean isDead(int rank) {
@@ -46,30 +46,30 @@ class ConsensusRulesTest {
           && last(rank).stage() != ConsensusStage.WITHDRAWN;
     }
 
-    World showing(int rank, ConsensusState ballot) {
-      List<List<ConsensusState>> all = new ArrayList<>(shown);
-      all.set(rank, new ArrayList<>(shown.get(rank)));
-      all.get(rank).add(ballot);
+    World publishing(int rank, ConsensusState state) {
+      List<List<ConsensusState>> all = new ArrayList<>(published);
+      all.set(rank, new ArrayList<>(published.get(rank)));
+      all.get(rank).add(state);
       return new World(all, dead);
     }
   }
 
   /** A view whose answers follow one path through the tree of all possible choices. */
-  private static final class Oracle implements ConsensusRules.View {
+  private static final class ScriptedView implements ConsensusRules.ConsensusView {
     private final World world;
     private final int rank;
-    private final boolean suspects;
+    private final boolean faultyNetwork;
     // Each element holds the choice made and the number of options.
     private final List<int[]> path = new ArrayList<>();
     private final ConsensusState[] seen;
     private final PeerLiveness[] livenesses;
     private int depth;
 
-    Oracle(World world, int rank, boolean suspects) {
+    ScriptedView(World world, int rank, boolean faultyNetwork) {
       this.world = world;
       this.rank = rank;
-      this.suspects = suspects;
-      seen = new ConsensusState[world.shown.size()];
+      this.faultyNetwork = faultyNetwork;
+      seen = new ConsensusState[world.published.size()];
       livenesses = new PeerLiveness[seen.length];
     }
 
@@ -100,12 +100,12 @@ class ConsensusRulesTest {
         List<PeerLiveness> options = new ArrayList<>();
         if (world.isDead(peer)) {
           options.addAll(
-              suspects
+              faultyNetwork
                   ? List.of(PeerLiveness.GONE, PeerLiveness.DEAD)
                   : List.of(PeerLiveness.GONE));
         }
         options.addAll(
-            suspects
+            faultyNetwork
                 ? List.of(PeerLiveness.REACHABLE, PeerLiveness.UNREACHABLE)
                 : List.of(PeerLiveness.REACHABLE));
         livenesses[peer] = options.get(choose(options.size()));
@@ -114,17 +114,18 @@ class ConsensusRulesTest {
     }
 
     @Override
-    public ConsensusState ballot(int peer) {
+    public ConsensusState stateOf(int peer) {
       if (seen[peer] == null) {
-        List<ConsensusState> shown = world.shown.get(peer).reversed();
-        seen[peer] = shown.get(livenesses[peer] == PeerLiveness.GONE ? 0 : choose(shown.size()));
+        List<ConsensusState> published = world.published.get(peer).reversed();
+        seen[peer] =
+            published.get(livenesses[peer] == PeerLiveness.GONE ? 0 : choose(published.size()));
       }
       return seen[peer];
     }
 
     @Override
     public boolean isOverdue(int peer) {
-      return suspects && choose(2) == 1;
+      return faultyNetwork && choose(2) == 1;
     }
 
     @Override
@@ -140,14 +141,14 @@ class ConsensusRulesTest {
 
   @ParameterizedTest(name = "{0} ranks, {1} deaths, faulty network: {2}")
   @CsvSource({"2, 1, true", "3, 2, false", "3, 2, true"})
-  void allDecideAlikeAndNoneWaitsForEver(int size, int deaths, boolean suspects) {
+  void allDecideAlikeAndNoneWaitsForEver(int size, int deaths, boolean faultyNetwork) {
     World start = new World(Collections.nCopies(size, List.of(ConsensusState.INITIAL)), 0);
     Set<World> known = new HashSet<>(List.of(start));
     Set<Long> decisions = new HashSet<>();
     for (Queue<World> open = new ArrayDeque<>(known); !open.isEmpty(); ) {
       World world = open.remove();
-      decisions.addAll(check(world, suspects));
-      successors(world, deaths, suspects).stream().filter(known::add).forEach(open::add);
+      decisions.addAll(check(world, faultyNetwork));
+      successors(world, deaths, faultyNetwork).stream().filter(known::add).forEach(open::add);
     }
     assertThat(decisions).as("the outcomes in %d states", known.size()).contains(0L, 1L, 2L);
   }
@@ -170,80 +171,88 @@ class ConsensusRulesTest {
     assertThat(steps(world, 0, true)).allMatch(step -> step.epoch() == 0);
   }
 
-  private static Set<ConsensusState> steps(World world, int rank, boolean suspects) {
+  private static Set<ConsensusState> steps(World world, int rank, boolean faultyNetwork) {
     Set<ConsensusState> steps = new HashSet<>();
-    Oracle oracle = new Oracle(world, rank, suspects);
+    ScriptedView view = new ScriptedView(world, rank, faultyNetwork);
     do {
-      steps.add(step(world, rank, oracle));
-    } while (oracle.advance());
+      steps.add(step(world, rank, view));
+    } while (view.advance());
     return steps;
   }
 
-  private static Set<World> successors(World world, int deaths, boolean suspects) {
+  private static Set<World> successors(World world, int deaths, boolean faultyNetwork) {
     Set<World> next = new HashSet<>();
-    for (int rank = 0; rank < world.shown.size(); rank++) {
+    for (int rank = 0; rank < world.published.size(); rank++) {
       if (Integer.bitCount(world.dead) < deaths) {
-        next.add(new World(world.shown, world.dead | 1 << rank));
+        next.add(new World(world.published, world.dead | 1 << rank));
       }
       if (world.isActive(rank)) {
-        Set<ConsensusState> steps = steps(world, rank, suspects);
+        Set<ConsensusState> steps = steps(world, rank, faultyNetwork);
         steps.remove(world.last(rank));
         for (ConsensusState step : steps) {
           assertThat(ConsensusState.later(step, world.last(rank))).isSameAs(step);
-          next.add(world.showing(rank, step));
+          next.add(world.publishing(rank, step));
         }
       }
     }
     return next;
   }
 
-  private static ConsensusState step(World world, int rank, Oracle oracle) {
+  private static ConsensusState step(World world, int rank, ScriptedView view) {
     ConsensusState own = world.last(rank);
     return own.stage() == ConsensusStage.IDLE
         ? own.withStage(ConsensusStage.PRESENT)
-        : new ConsensusRules(rank, world.shown.size(), oracle).next(own);
+        : new ConsensusRules(rank, world.published.size(), view).next(own);
   }
 
   /** Checks the invariants of one world, and returns the decisions that have been made in it. */
-  private static Set<Long> check(World world, boolean suspects) {
+  private static Set<Long> check(World world, boolean faultyNetwork) {
     Set<Long> decided = new HashSet<>();
-    List<Integer> ranks = IntStream.range(0, world.shown.size()).boxed().toList();
+    List<Integer> ranks = IntStream.range(0, world.published.size()).boxed().toList();
     for (int rank : ranks) {
       if (world.last(rank).epoch() > 0) {
         decided.add(world.last(rank).decision());
       }
-      require(suspects || world.last(rank).stage() != ConsensusStage.WITHDRAWN, "no quorum", world);
+      require(
+          faultyNetwork || world.last(rank).stage() != ConsensusStage.WITHDRAWN,
+          "no quorum",
+          world);
     }
     require(decided.size() <= 1, "two decisions", world);
-    decided.stream().filter(name -> name != 0).forEach(name -> checkChosen(world, name, suspects));
+    decided.stream()
+        .filter(name -> name != 0)
+        .forEach(name -> checkChosen(world, name, faultyNetwork));
     List<Integer> active = ranks.stream().filter(world::isActive).toList();
     require(
-        suspects
+        faultyNetwork
             || active.isEmpty()
             || active.stream()
-                .anyMatch(r -> !step(world, r, new Oracle(world, r, false)).equals(world.last(r))),
+                .anyMatch(
+                    r -> !step(world, r, new ScriptedView(world, r, false)).equals(world.last(r))),
         "all wait",
         world);
     return decided;
   }
 
-  private static void checkChosen(World world, long name, boolean suspects) {
+  private static void checkChosen(World world, long name, boolean faultyNetwork) {
     int leader = (int) name - 1;
     BitSet members =
-        world.shown.get(leader).stream()
+        world.published.get(leader).stream()
             .filter(ConsensusState::requestsPrepare)
-            .filter(ballot -> ballot.leader() == leader)
+            .filter(state -> state.leader() == leader)
             .findFirst()
             .orElseThrow()
             .proposal()
             .members();
-    for (int rank = 0; rank < world.shown.size(); rank++) {
+    for (int rank = 0; rank < world.published.size(); rank++) {
       boolean prepared =
-          world.shown.get(rank).stream()
-              .anyMatch(
-                  ballot -> ballot.leader() == leader && ballot.stage() == ConsensusStage.READY);
+          world.published.get(rank).stream()
+              .anyMatch(state -> state.leader() == leader && state.stage() == ConsensusStage.READY);
       require(prepared == members.get(rank), "a member is not prepared", world);
-      require(members.get(rank) || suspects || world.isDead(rank), "a survivor is left out", world);
+      require(
+          members.get(rank) || faultyNetwork || world.isDead(rank),
+          "a survivor is left out",
+          world);
     }
   }
 

@@ -33,18 +33,18 @@ class FlightRecorderTest {
 
   @Test
   void recordIsThereWhenTheCallThrowsEvenOnAnInterruptedThread() throws IOException {
-    try (Communicator comm = alone(folder)) {
+    try (Communicator comm = singleRank(folder)) {
       Buffer data = Buffer.of(new int[3]);
       comm.reduce(data, data, ReduceOp.MAX, 0);
       comm.allToAll(List.of(data), List.of(Buffer.of(new int[3])));
       comm.submit(calls -> calls.recv(data, 0));
       Thread.currentThread().interrupt();
-      String said =
+      String output =
           standardError(() -> assertThatThrownBy(comm::barrier).isInstanceOf(JcclException.class));
       assertThat(Thread.interrupted()).isTrue();
 
       Path records = folder.toFile().listFiles()[0].toPath();
-      assertThat(said).contains("jccl explain " + records);
+      assertThat(output).contains("jccl explain " + records);
       assertThat(Files.readString(records.resolve("rank-0.txt")))
           .matches(
               """
@@ -70,7 +70,7 @@ class FlightRecorderTest {
 
   /** A name may be added, but changing one changes the format of flight records. */
   @Test
-  void wordsOfVersionOneStay() {
+  void namesInFormatVersionOneAreUnchanged() {
     assertThat(Arrays.toString(CallKind.values()) + Arrays.toString(ReduceOpKind.values()))
         .isEqualTo(
             "[allReduce, reduce, reduceScatter, broadcast, allGather, allToAll, allToAll, gather,"
@@ -83,7 +83,7 @@ class FlightRecorderTest {
     Path blocked = Files.createFile(folder.resolve("file")).resolve("records");
     Runnable failure =
         () -> {
-          try (Communicator comm = alone(blocked)) {
+          try (Communicator comm = singleRank(blocked)) {
             fail(comm);
           }
         };
@@ -107,8 +107,8 @@ class FlightRecorderTest {
     Files.createFile(root.resolve("jccl-b")).toFile().setLastModified(1);
     FlightRecordDirectory records = atHome(folder);
     records.store(Map.of("rank-0.txt", "text"), 0);
-    assertThat(records.needsSweeping()).isTrue();
-    records.sweep();
+    assertThat(records.needsCleanup()).isTrue();
+    records.deleteOldRecords();
     assertThat(root.toFile().list())
         .hasSize(53)
         .contains("jccl-abc", "jccl-12", "jccl-1", "jccl-a", "jccl-b")
@@ -117,8 +117,8 @@ class FlightRecorderTest {
   }
 
   @Test
-  void abortThatEndsACallIsRecordedInSilence() {
-    try (Communicator comm = alone(folder)) {
+  void abortThatEndsACallIsRecordedWithoutAWarning() {
+    try (Communicator comm = singleRank(folder)) {
       Work pending = comm.submit(calls -> calls.recv(Buffer.of(new int[1]), 0));
       assertThat(standardError(comm::abort)).isEmpty();
       assertThatThrownBy(pending::await).hasMessageContaining("aborted");
@@ -139,7 +139,7 @@ class FlightRecorderTest {
     }
     Path old = Files.createDirectory(folder.resolve("jccl-2"));
     old.toFile().setLastModified(1);
-    try (Communicator comm = alone(folder)) {
+    try (Communicator comm = singleRank(folder)) {
       assertThat(standardError(() -> fail(comm))).hasLineCount(1);
     }
     Polling.until(() -> folder.toFile().list().length <= 152, 60_000_000_000L);
@@ -157,7 +157,7 @@ class FlightRecorderTest {
   }
 
   @Test
-  void earlierRunIsReplacedButAnotherWitnessIsNot() {
+  void recordOfAnEarlierRunIsReplacedButAnotherRanksIsNot() {
     File file = folder.resolve(".local/state/jccl/flight/jccl-abc/rank-0.txt").toFile();
     atHome(folder).store(Map.of("rank-0.txt", "first"), 0);
     atHome(folder).store(Map.of("rank-0.txt", "second"), 0);
@@ -179,20 +179,20 @@ class FlightRecorderTest {
         Settings.unchecked(Map.of("HOME", "" + home), Map.of()), "jccl-abc", false);
   }
 
-  private static Communicator alone(Path records) {
+  private static Communicator singleRank(Path records) {
     return Communicator.initAll(1, Config.builder().set("JCCL_FLIGHT_DIR", "" + records).build())
         .getFirst();
   }
 
   private static String standardError(Runnable work) {
     PrintStream real = System.err;
-    ByteArrayOutputStream said = new ByteArrayOutputStream();
-    System.setErr(new PrintStream(said, true, UTF_8));
+    ByteArrayOutputStream output = new ByteArrayOutputStream();
+    System.setErr(new PrintStream(output, true, UTF_8));
     try {
       work.run();
     } finally {
       System.setErr(real);
     }
-    return said.toString(UTF_8);
+    return output.toString(UTF_8);
   }
 }

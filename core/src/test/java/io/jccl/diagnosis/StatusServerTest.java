@@ -24,18 +24,18 @@ class StatusServerTest {
   static void openAskAndClose() throws Exception {
     List<Communicator> three = Communicator.initAll(3);
     Communicator one = Communicator.initAll(1).getFirst();
-    StatusProtocol line = awaitOwnLine();
-    line.ask().close();
-    try (UnixSocket silent = line.ask()) {
-      assertThat(ask(line)).map(response -> response.ranks().size()).containsExactly(3, 1);
+    StatusProtocol endpoint = awaitOwnEndpoint();
+    endpoint.connect().close();
+    try (UnixSocket silent = endpoint.connect()) {
+      assertThat(query(endpoint)).map(response -> response.ranks().size()).containsExactly(3, 1);
       one.close();
       three.getFirst().close();
-      assertThat(ask(line).getFirst().ranks())
-          .map(StatusResponse.Entry::state)
+      assertThat(query(endpoint).getFirst().ranks())
+          .map(StatusResponse.RankEntry::state)
           .containsExactly("closed", "working", "working");
     }
     three.forEach(Communicator::close);
-    assertThat(ownLines()).isEmpty();
+    assertThat(ownEndpoints()).isEmpty();
     assertThat(Thread.getAllStackTraces().keySet())
         .noneMatch(thread -> thread.getName().matches("jccl-status(-poll)?"));
   }
@@ -43,28 +43,28 @@ class StatusServerTest {
   @Test
   void anotherUserLearnsNothing() throws Exception {
     try (Communicator _ = Communicator.initAll(1).getFirst()) {
-      Process caller =
-          asNobody("s.connect(name); print(s.recv(1), flush=True)", awaitOwnLine().name());
-      assertThat(caller.inputReader().readLine()).isEqualTo("b''");
-      assertThat(ask(awaitOwnLine())).isNotEmpty();
+      Process client =
+          asNobody("s.connect(name); print(s.recv(1), flush=True)", awaitOwnEndpoint().name());
+      assertThat(client.inputReader().readLine()).isEqualTo("b''");
+      assertThat(query(awaitOwnEndpoint())).isNotEmpty();
     }
   }
 
   @Test
-  void anotherUserIsNotBelieved() throws Exception {
-    StatusProtocol line = new StatusProtocol("jccl-test-" + HostInfo.PID, HostInfo.PID);
+  void socketOfAnotherUserIsRejected() throws Exception {
+    StatusProtocol endpoint = new StatusProtocol("jccl-test-" + HostInfo.PID, HostInfo.PID);
     Process impostor =
-        asNobody("s.bind(name); s.listen(); print(flush=True); input()", line.name());
+        asNobody("s.bind(name); s.listen(); print(flush=True); input()", endpoint.name());
     try {
       assertThat(impostor.inputReader().readLine()).isEmpty();
-      assertThat(line.ask()).isNull();
+      assertThat(endpoint.connect()).isNull();
     } finally {
       impostor.destroy();
     }
   }
 
   @Test
-  void countThatLiesEndsWithTheBytes() {
+  void countBeyondTheInputThrowsEof() {
     byte[] bytes = ByteBuffer.allocate(10).putInt(1).putShort((short) 0).putInt(1 << 30).array();
     assertThatThrownBy(() -> StatusResponse.decode(bytes)).isInstanceOf(EOFException.class);
   }
@@ -77,21 +77,23 @@ class StatusServerTest {
     return new ProcessBuilder("python3", "-c", prelude + python, name).start();
   }
 
-  private static List<StatusResponse> ask(StatusProtocol line) throws Exception {
-    try (UnixSocket socket = line.ask()) {
+  private static List<StatusResponse> query(StatusProtocol endpoint) throws Exception {
+    try (UnixSocket socket = endpoint.connect()) {
       UnixSocket.awaitReadable(List.of(socket), 60_000);
       return StatusProtocol.readAnswer(socket);
     }
   }
 
-  private static StatusProtocol awaitOwnLine() throws InterruptedException {
-    while (ownLines().isEmpty()) {
+  private static StatusProtocol awaitOwnEndpoint() throws InterruptedException {
+    while (ownEndpoints().isEmpty()) {
       Thread.sleep(10);
     }
-    return ownLines().getFirst();
+    return ownEndpoints().getFirst();
   }
 
-  private static List<StatusProtocol> ownLines() {
-    return StatusProtocol.findAll().stream().filter(line -> line.pid() == HostInfo.PID).toList();
+  private static List<StatusProtocol> ownEndpoints() {
+    return StatusProtocol.findAll().stream()
+        .filter(endpoint -> endpoint.pid() == HostInfo.PID)
+        .toList();
   }
 }

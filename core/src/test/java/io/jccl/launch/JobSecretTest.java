@@ -47,7 +47,7 @@ class JobSecretTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"hush", "hush\n", "\uFEFF\r\n hush \r\n\r\n"})
-  void theFileMeansWhatTheSettingDoes(String text) throws IOException {
+  void fileGivesTheSameSecretAsTheSetting(String text) throws IOException {
     write(text, "r--------");
     assertThat(secret(Map.of()))
         .isEqualTo(secret(Map.of("JCCL_SECRET", "hush")))

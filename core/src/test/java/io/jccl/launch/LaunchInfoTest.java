@@ -23,7 +23,7 @@ import org.junit.jupiter.params.provider.CsvSource;
  * made.
  */
 class LaunchInfoTest {
-  private static final String OURS = "JCCL_RANK=1 JCCL_SIZE=2 JCCL_JOB=a ";
+  private static final String JCCL_RUN = "JCCL_RANK=1 JCCL_SIZE=2 JCCL_JOB=a ";
   private static final String TORCHRUN = "RANK=1 WORLD_SIZE=3 MASTER_ADDR=head MASTER_PORT=29500 ";
   private static final String MPIRUN =
       "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=4 PMIX_NAMESPACE=a"
@@ -65,22 +65,22 @@ class LaunchInfoTest {
           PMI_PORT=a:1 PMI_ID=0                 | [PMI_RANK, PMI_SIZE, PMI_FD] unset
           SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 | SLURM_STEP_ID, SLURM_STEP_NODELIST] unset
           """)
-  void halfOfALaunchersVariablesAreNamed(String variables, String message) {
+  void missingLauncherVariablesAreNamed(String variables, String message) {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> launch(variables))
         .withMessageContaining(message);
   }
 
   @Test
-  void whereAncestorsDoNotTellSlurmIsOutermost() {
-    assertThat(launch(SRUN + MPIRUN + TORCHRUN + OURS).size()).isEqualTo(2);
+  void slurmIsOutermostUnlessParentProcessesShowOtherwise() {
+    assertThat(launch(SRUN + MPIRUN + TORCHRUN + JCCL_RUN).size()).isEqualTo(2);
     assertThat(launch(SRUN + MPIRUN + TORCHRUN).size()).isEqualTo(3);
     assertThat(launch(SRUN + MPIRUN).size()).isEqualTo(4);
     assertThat(launch(SRUN + "WORLD_SIZE=3 MASTER_ADDR=head").size()).isEqualTo(5);
   }
 
   @Test
-  void srunServesWhereItsMpiPluginOffersNoStore() {
+  void srunIsUsedWhenItsMpiPluginOffersNoStore() {
     assertThat(addresses(SRUN + "PMI_RANK=1 PMI_SIZE=5 PMI_JOBID=7")).isEqualTo(addresses(SRUN));
     assertThatIllegalArgumentException()
         .isThrownBy(() -> launch(SRUN + "PMI_RANK=1 PMI_SIZE=20"))
@@ -122,7 +122,8 @@ class LaunchInfoTest {
   @Test
   void aJobOnOneMachineStaysOnLoopback() {
     for (String variables :
-        List.of(OURS, MPIRUN, TORCHRUN + "LOCAL_WORLD_SIZE=3", SRUN + "SLURM_STEP_NUM_NODES=1")) {
+        List.of(
+            JCCL_RUN, MPIRUN, TORCHRUN + "LOCAL_WORLD_SIZE=3", SRUN + "SLURM_STEP_NUM_NODES=1")) {
       assertThat(addresses(variables)).allMatch(each -> each.getAddress().isLoopbackAddress());
     }
   }
@@ -132,10 +133,10 @@ class LaunchInfoTest {
     String local = TORCHRUN + "LOCAL_WORLD_SIZE=3 ";
     List<BootstrapHandle> all =
         Stream.of(
-                OURS,
-                OURS + "JCCL_JOB=b",
-                OURS + "JCCL_JOB= NCCL_COMM_ID=a:1",
-                OURS + "JCCL_JOB= NCCL_COMM_ID=b:1",
+                JCCL_RUN,
+                JCCL_RUN + "JCCL_JOB=b",
+                JCCL_RUN + "JCCL_JOB= NCCL_COMM_ID=a:1",
+                JCCL_RUN + "JCCL_JOB= NCCL_COMM_ID=b:1",
                 MPIRUN,
                 MPIRUN + "PMIX_NAMESPACE=b",
                 TORCHRUN,
@@ -157,13 +158,14 @@ class LaunchInfoTest {
   }
 
   @Test
-  void aProcesssCommunicatorsDifferToo() {
+  void communicatorsOfOneProcessDifferInLabelAndSecret() {
     AtomicInteger joined = new AtomicInteger();
-    BootstrapHandle first = launch(OURS, joined).handle();
-    BootstrapHandle second = launch(OURS, joined).handle();
+    BootstrapHandle first = launch(JCCL_RUN, joined).handle();
+    BootstrapHandle second = launch(JCCL_RUN, joined).handle();
     assertThat(second.label()).isNotEqualTo(first.label());
     assertThat(fingerprint(second)).isNotEqualTo(fingerprint(first));
-    assertThat(fingerprint(launch(OURS + "JCCL_RANK=0").handle())).isEqualTo(fingerprint(first));
+    assertThat(fingerprint(launch(JCCL_RUN + "JCCL_RANK=0").handle()))
+        .isEqualTo(fingerprint(first));
   }
 
   @Test

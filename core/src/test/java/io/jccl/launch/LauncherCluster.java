@@ -34,15 +34,15 @@ final class LauncherCluster implements AutoCloseable {
     environment.put("LAUNCHERS", System.getenv("LAUNCHERS"));
     environment.put("HOSTS_COMMAND", HOSTS);
     environment.put("RSH", SCRIPTS.resolve("rsh.sh").toString());
-    environment.put("PROGRAM", member().toString());
-    environment.put("HOSTS_ID", serve(HOSTS, "up", "2"));
+    environment.put("PROGRAM", writeRankScript().toString());
+    environment.put("HOSTS_ID", startService(HOSTS, "up", "2"));
   }
 
   /**
    * Writes a script that runs {@link LaunchedRank}, so that no launcher has to pass on Java's
    * arguments.
    */
-  private Path member() throws IOException {
+  private Path writeRankScript() throws IOException {
     String text =
         """
         #!/bin/sh
@@ -60,7 +60,7 @@ final class LauncherCluster implements AutoCloseable {
 
   void startSlurm() throws IOException {
     Path slurm = Files.createDirectory(folder.resolve("slurm"));
-    serve(SCRIPTS.resolve("slurm.sh").toString(), slurm.toString());
+    startService(SCRIPTS.resolve("slurm.sh").toString(), slurm.toString());
     environment.put("SLURM_CONF", slurm.resolve("slurm.conf").toString());
   }
 
@@ -68,7 +68,7 @@ final class LauncherCluster implements AutoCloseable {
    * Starts a command that runs until its standard input ends. Returns its first line of output,
    * which says that it is ready.
    */
-  private String serve(String... command) throws IOException {
+  private String startService(String... command) throws IOException {
     Process service = builder(command).redirectError(ProcessBuilder.Redirect.INHERIT).start();
     services.add(service);
     String line = service.inputReader().readLine();

@@ -52,7 +52,7 @@ class LaunchersTest {
   @ParameterizedTest
   @ValueSource(strings = {"openmpi4", "openmpi5"})
   void mpirunOnOneMachine(String version) throws Exception {
-    joins(2, "$LAUNCHERS/" + version + MPIRUN + " -n 2 $PROGRAM");
+    assertJoins(2, "$LAUNCHERS/" + version + MPIRUN + " -n 2 $PROGRAM");
   }
 
   /** Rank 0 is not on mpirun's machine, and the two machines share no home folder. */
@@ -60,73 +60,75 @@ class LaunchersTest {
   @ValueSource(strings = {"openmpi4", "openmpi5"})
   void mpirunAcrossMachines(String version) throws Exception {
     String ranks = " -n 1 -H host1 $PROGRAM : -n 1 -H host0 $PROGRAM";
-    joins(2, "$LAUNCHERS/" + version + MPIRUN + " --mca plm_rsh_agent $RSH" + ranks);
+    assertJoins(2, "$LAUNCHERS/" + version + MPIRUN + " --mca plm_rsh_agent $RSH" + ranks);
   }
 
   @Test
   void mpiexecOnOneMachine() throws Exception {
-    joins(2, MPIEXEC + " -n 2 " + TWICE);
+    assertJoins(2, MPIEXEC + " -n 2 " + TWICE);
   }
 
   @Test
   void mpiexecAcrossMachinesNeedsNoHomeFolder() throws Exception {
-    joins(3, "HOME=/nonexistent " + MPIEXEC_BY_RSH + " -hosts host1:2,host0:1 -n 3 $PROGRAM");
+    assertJoins(3, "HOME=/nonexistent " + MPIEXEC_BY_RSH + " -hosts host1:2,host0:1 -n 3 $PROGRAM");
   }
 
   @Test
   void commIdLeavesTheStoreAlone() throws Exception {
-    joins(2, "NCCL_COMM_ID=host1:5000 " + MPIEXEC_BY_RSH + " -hosts host1,host0 -n 2 " + TWICE);
+    assertJoins(
+        2, "NCCL_COMM_ID=host1:5000 " + MPIEXEC_BY_RSH + " -hosts host1,host0 -n 2 " + TWICE);
   }
 
   @Test
   void aStoreIsWaitedForOnlyUntilTheTimeOut() throws Exception {
-    fails(
+    assertFails(
         MPIEXEC_BY_RSH + " -hosts host0,host1 -n 1 $PROGRAM 1 : -n 1 true",
         "init waited 1 s at the launcher's store");
   }
 
   @Test
   void srunOnOneMachine() throws Exception {
-    joins(2, "srun -N 1 -n 2 $PROGRAM");
+    assertJoins(2, "srun -N 1 -n 2 $PROGRAM");
   }
 
   @Test
   void srunAcrossMachines() throws Exception {
-    joins(3, "srun -N 2 -n 3 $PROGRAM");
+    assertJoins(3, "srun -N 2 -n 3 $PROGRAM");
   }
 
   @Test
   void srunWithoutASharedHomeFolderHasAWrongSecret() throws Exception {
-    fails("srun -K -N 2 sh -c 'HOME=$(mktemp -d) exec $PROGRAM'", "rank 1 has another secret");
+    assertFails(
+        "srun -K -N 2 sh -c 'HOME=$(mktemp -d) exec $PROGRAM'", "rank 1 has another secret");
   }
 
   @Test
   void srunNeedsItsStoreWhenRankZeroIsNotOnTheFirstNode() throws Exception {
     String srun = "srun -K -n 2 -m arbitrary -w host1,host0";
-    fails(srun + " $PROGRAM", "give srun --mpi=pmi2");
-    joins(2, srun + " --mpi=pmi2 $PROGRAM");
+    assertFails(srun + " $PROGRAM", "give srun --mpi=pmi2");
+    assertJoins(2, srun + " --mpi=pmi2 $PROGRAM");
   }
 
   @Test
   void aBatchScriptIsOneRank() throws Exception {
-    joins(1, "mkfifo batch && sbatch -n 3 --wrap '$PROGRAM >batch' && cat batch");
+    assertJoins(1, "mkfifo batch && sbatch -n 3 --wrap '$PROGRAM >batch' && cat batch");
   }
 
   @Test
   void theInnermostLauncherWins() throws Exception {
-    joins(2, "RANK=2 WORLD_SIZE=3 srun -n 1 " + MPIEXEC + " -launcher fork -n 2 $PROGRAM");
-    joins(2, MPIEXEC + " -n 1 srun -N 1 -n 2 $PROGRAM");
+    assertJoins(2, "RANK=2 WORLD_SIZE=3 srun -n 1 " + MPIEXEC + " -launcher fork -n 2 $PROGRAM");
+    assertJoins(2, MPIEXEC + " -n 1 srun -N 1 -n 2 $PROGRAM");
   }
 
   @Test
   void torchrunOnOneMachine() throws Exception {
-    joins(2, TORCHRUN + " --nproc-per-node 2 $PROGRAM");
+    assertJoins(2, TORCHRUN + " --nproc-per-node 2 $PROGRAM");
   }
 
   /** Only the machine whose rank failed counts the restart. */
   @Test
   void torchrunAcrossMachinesAfterARestart() throws Exception {
-    joins(
+    assertJoins(
         2,
         """
         launch() {
@@ -139,7 +141,7 @@ class LaunchersTest {
             .formatted(TORCHRUN));
   }
 
-  private static void joins(int size, String line) throws Exception {
+  private static void assertJoins(int size, String line) throws Exception {
     Result result = cluster.run(line);
     int sum = (1 << size) - 1;
     List<String> reports =
@@ -152,7 +154,7 @@ class LaunchersTest {
     assertThat(result.status()).as(result.output()).isZero();
   }
 
-  private static void fails(String line, String cause) throws Exception {
+  private static void assertFails(String line, String cause) throws Exception {
     Result result = cluster.run(line);
     assertThat(result.output()).contains(cause);
     assertThat(result.status()).isNotZero();

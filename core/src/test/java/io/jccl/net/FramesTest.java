@@ -93,7 +93,7 @@ class FramesTest {
 
   @Test
   void serverReportsAVersionMismatch() throws Exception {
-    BootstrapHandle handle = UniqueIdCodec.invite(Settings.of(Map.of()));
+    BootstrapHandle handle = UniqueIdCodec.createHandle(Settings.of(Map.of()));
     Hello newer = new Hello(handle.listenerName(BootstrapHandle.ROOT), 1, 2, 0, "9.9");
     Dialer connector =
         new Dialer(
@@ -119,7 +119,7 @@ class FramesTest {
 
   @Test
   void clientOfAnotherJobIsRejected() {
-    BootstrapHandle ours = UniqueIdCodec.invite(Settings.of(Map.of()));
+    BootstrapHandle ours = UniqueIdCodec.createHandle(Settings.of(Map.of()));
     BootstrapHandle theirs = BootstrapHandle.ofCreator(Secret.random(), ours.addresses());
     Hello hello = new Hello(theirs.listenerName(BootstrapHandle.ROOT), 0, 2, 0);
     Dialer connector =
@@ -136,6 +136,6 @@ class FramesTest {
               }
             })
         .hasMessageContaining("it hung up");
-    BootstrapClient.forget(ours);
+    BootstrapClient.endSession(ours);
   }
 }

@@ -69,7 +69,7 @@ class LocalMessageTest {
 
   private static List<LocalPeers> bootstrapTwoRanks() {
     Settings settings = Settings.of(Map.of());
-    BootstrapHandle handle = UniqueIdCodec.invite(settings);
+    BootstrapHandle handle = UniqueIdCodec.createHandle(settings);
     LocalPeers[] localPeers = new LocalPeers[2];
     ThreadRanks.threads(
         2,
@@ -78,7 +78,7 @@ class LocalMessageTest {
           BootstrapRequest self =
               new BootstrapRequest(
                   handle, rank, 2, -1, null, settings, true, List::of, _ -> 0, deadline);
-          localPeers[rank] = Bootstrap.attend(self, () -> false).localPeers();
+          localPeers[rank] = Bootstrap.run(self, () -> false).localPeers();
         });
     return List.of(localPeers);
   }

@@ -64,7 +64,7 @@ final class ConnectedPair implements AutoCloseable {
   /** Connects the two ranks. With a GPU's bus id, the link is a proxy link. */
   ConnectedPair(String senderSettings, String receiverSettings, String gpuBusId) {
     List<Settings> settings = List.of(settings(senderSettings), settings(receiverSettings));
-    BootstrapHandle handle = UniqueIdCodec.invite(settings.getFirst());
+    BootstrapHandle handle = UniqueIdCodec.createHandle(settings.getFirst());
     ThreadRanks.threads(
         2,
         rank -> {
@@ -73,7 +73,7 @@ final class ConnectedPair implements AutoCloseable {
           BootstrapRequest self =
               new BootstrapRequest(
                   handle, rank, 2, -1, null, own, false, List::of, _ -> 0, deadline);
-          peers[rank] = Bootstrap.attend(self, () -> false);
+          peers[rank] = Bootstrap.run(self, () -> false);
           links[rank] = new Links(peers[rank], new Log(own, -1));
           if (gpuBusId != null) {
             proxies[rank] = new ProxyLinks(peers[rank], new Log(own, -1), gpuBusId);

@@ -29,10 +29,10 @@ record ProofCase(Algorithm algorithm, CallKind kind, int size, int root, int var
     boolean isOwn = block == rank;
     return switch (area) {
       case INPUT ->
-          kind.reads(rank == root)
+          kind.usesSendBuffer(rank == root)
               && (isOwn || (kind != CallKind.ALL_GATHER && kind != CallKind.GATHER));
       case OUTPUT ->
-          kind.writes(rank == root)
+          kind.usesRecvBuffer(rank == root)
               && (isOwn || (kind != CallKind.REDUCE_SCATTER && kind != CallKind.SCATTER));
       case SCRATCH -> kind != CallKind.BARRIER;
     };

@@ -68,13 +68,13 @@ public record CollectiveCase(
       send.segment().copyFrom(MemorySegment.ofArray(inputs.get(rank)));
       byte[] firstBefore = bytes(first);
       byte[] expected = bytes(second);
-      boolean writes = kind.writes(rank == root);
+      boolean writes = kind.usesRecvBuffer(rank == root);
       if (writes) {
         byte[] result = result(inputs, rank);
         System.arraycopy(result, 0, expected, (int) recvAt * type.byteSize(), result.length);
       }
 
-      call(comm, kind.reads(rank == root) ? send : null, writes ? recv : null, rank);
+      call(comm, kind.usesSendBuffer(rank == root) ? send : null, writes ? recv : null, rank);
 
       assertThat(Arrays.mismatch(bytes(second), expected))
           .as("first wrong byte on rank %d of %d in %s", rank, size, this)

@@ -66,7 +66,7 @@ public final class ProcessRanks implements AutoCloseable {
     ProcessRanks job = new ProcessRanks();
     Map<String, String> environment = new HashMap<>();
     environment.put("JCCL_SIZE", "" + size);
-    environment.put("JCCL_SECRET", JobSecret.fresh());
+    environment.put("JCCL_SECRET", JobSecret.generate());
     environment.put("JCCL_JOB", UUID.randomUUID().toString());
     for (int rank = 0; rank < size; rank++) {
       environment.put("JCCL_RANK", "" + rank);

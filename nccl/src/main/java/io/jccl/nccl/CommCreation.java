@@ -50,7 +50,7 @@ final class CommCreation {
           // One bootstrap server handles any number of ranks, so those of the other ids are not
           // needed.
           for (UniqueId spare : given.subList(1, given.size())) {
-            BootstrapClient.forget(UniqueIdCodec.handle(spare, Settings.of(Map.of())));
+            BootstrapClient.endSession(UniqueIdCodec.handle(spare, Settings.of(Map.of())));
           }
           return JitWarmUp.beside(
               options, () -> Communicator.initRank(size, given.getFirst(), rank, options.config()));

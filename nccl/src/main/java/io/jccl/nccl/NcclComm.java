@@ -194,7 +194,7 @@ final class NcclComm {
           made.close();
           JcclException failure = ((CommunicatorImpl) made).failure();
           if (failure != null) {
-            throw FailureDetector.again(failure);
+            throw FailureDetector.copyOf(failure);
           }
         });
   }

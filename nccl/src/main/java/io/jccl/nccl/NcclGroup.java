@@ -78,9 +78,10 @@ final class NcclGroup {
     long whole = Math.multiplyExact(count, size);
     long sent = scatters || kind == CallKind.ALL_TO_ALL ? whole : count;
     long received = gathers || kind == CallKind.ALL_TO_ALL ? whole : count;
-    AbstractBuffer input = kind.reads(isRoot) ? comm.cache.of(send, "sendbuff", type, sent) : null;
+    AbstractBuffer input =
+        kind.usesSendBuffer(isRoot) ? comm.cache.of(send, "sendbuff", type, sent) : null;
     AbstractBuffer output =
-        kind.writes(isRoot) ? comm.cache.of(recv, "recvbuff", type, received) : null;
+        kind.usesRecvBuffer(isRoot) ? comm.cache.of(recv, "recvbuff", type, received) : null;
     boolean onGpu = (input != null && input.isOnGpu()) || (output != null && output.isOnGpu());
     CommGroupCalls commCalls = commCalls(comm, engine, onGpu, stream);
     long empty = kind.isTransfer() ? 0 : comm.emptyCalls.takeBefore(kind, type, op, peer);

@@ -34,7 +34,7 @@ import org.openjdk.jcstress.infra.results.L_Result;
 @State
 public class FailedOwnerStress {
   private static final long BUFFER = Arena.global().allocate(128, 128).address();
-  private static final long LENT = 0;
+  private static final long EXPOSED = 0;
   private static final long REUSED = 1;
   private static final Log LOG = new Log(Settings.of(Map.of()), 0);
 
@@ -47,13 +47,13 @@ public class FailedOwnerStress {
   private List<LocalPeers> ranks = List.of();
 
   @Actor
-  public void lender() {
+  public void owner() {
     ranks = ThreadPeers.create(List.of(0, 1), 0);
-    RawMemory.set(BUFFER, LENT);
+    RawMemory.set(BUFFER, EXPOSED);
     aligner.start();
     try (LocalPeers _ = ranks.get(0);
-        FailureDetector health = health(0)) {
-      health.fail(new MismatchException("why"));
+        FailureDetector failureDetector = failureDetector(0)) {
+      failureDetector.fail(new MismatchException("why"));
       RawMemory.set(BUFFER, REUSED);
       aligner.finish();
     }
@@ -63,12 +63,12 @@ public class FailedOwnerStress {
   public void reader(L_Result result) {
     aligner.start();
     try (LocalPeers _ = ranks.get(1);
-        FailureDetector health = health(1)) {
+        FailureDetector failureDetector = failureDetector(1)) {
       long value;
       do {
         value = RawMemory.get(BUFFER);
-        health.checkLenders();
-      } while (value == LENT);
+        failureDetector.checkBufferOwners();
+      } while (value == EXPOSED);
       result.r1 = "accepted";
     } catch (JcclException e) {
       result.r1 = e.getClass().getSimpleName() + ": " + e.getMessage();
@@ -76,8 +76,8 @@ public class FailedOwnerStress {
     aligner.finish();
   }
 
-  private FailureDetector health(int rank) {
+  private FailureDetector failureDetector(int rank) {
     Peers peers = new Peers(rank, RankLayout.oneMachine(2), ranks.get(rank), null);
-    return new FailureDetector("stress", peers, Timeout.IDLE, LOG);
+    return new FailureDetector("stress", peers, Timeout.UNLIMITED, LOG);
   }
 }

@@ -62,7 +62,7 @@ public final class LocalJob {
       int size, List<String> command, RestartPolicy restarts, IntFunction<CpuBinding> bindings) {
     this.restarts = restarts;
     this.bindings = bindings;
-    String secret = JobSecret.fresh();
+    String secret = JobSecret.generate();
     tracker = new RankTracker(size, new ReplacementQueue(name, secret, size));
     builder = new ProcessBuilder(command).inheritIO();
     Map<String, String> environment = builder.environment();

@@ -36,14 +36,14 @@ final class RankTracker {
   RankTracker(int size, ReplacementQueue queue) {
     this.queue = queue;
     IntStream.range(0, size).forEach(members::add);
-    goingOn = queue.goingOn();
+    goingOn = queue.continuedSignal();
   }
 
   /** Returns the active ranks, including the replacements that have been admitted. */
   Set<Integer> members() {
     replaced.forEach(
         (rank, admitted) -> {
-          if (admitted.hasRung()) {
+          if (admitted.isSignalled()) {
             members.add(rank);
           }
         });
@@ -52,7 +52,7 @@ final class RankTracker {
 
   /** Records that a rank's process has exited. */
   void ended(int rank, int status) {
-    if (goingOn.hasRung()) {
+    if (goingOn.isSignalled()) {
       forgetFailures();
     }
     boolean wasMember = members().contains(rank);
@@ -61,7 +61,7 @@ final class RankTracker {
     if (status != 0 && wasMember) {
       failures.putIfAbsent(rank, status);
       goingOn.close(); // Earlier signals say nothing about this failure.
-      goingOn = queue.goingOn();
+      goingOn = queue.continuedSignal();
     }
   }
 
@@ -78,7 +78,7 @@ final class RankTracker {
   /** Records a replacement that is about to start, and returns its number. */
   int expect(int rank) {
     goingOn.listen();
-    replaced.put(rank, queue.admitted(++replacements).listen());
+    replaced.put(rank, queue.admittedSignal(++replacements).listen());
     return replacements;
   }
 

@@ -61,7 +61,7 @@ public final class StatusQuery {
   }
 
   private void ask(StatusProtocol line) {
-    UnixSocket socket = line.ask();
+    UnixSocket socket = line.connect();
     if (socket == null) {
       unanswered.add(
           new Unanswered(line.pid(), "cannot be reached; it may be stopped or have exited"));

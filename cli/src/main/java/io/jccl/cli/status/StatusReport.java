@@ -4,7 +4,7 @@ import static java.util.stream.Collectors.joining;
 
 import io.jccl.cli.text.Printable;
 import io.jccl.diagnosis.StatusResponse;
-import io.jccl.diagnosis.StatusResponse.Entry;
+import io.jccl.diagnosis.StatusResponse.RankEntry;
 import java.util.List;
 
 /**
@@ -25,8 +25,8 @@ public record StatusReport(List<StatusResponse> communicators, List<Unanswered> 
         response.ranks().stream().map(StatusReport::printable).toList());
   }
 
-  private static Entry printable(Entry entry) {
-    return new Entry(
+  private static RankEntry printable(RankEntry entry) {
+    return new RankEntry(
         entry.rank(),
         Printable.of(entry.host()),
         entry.pid(),

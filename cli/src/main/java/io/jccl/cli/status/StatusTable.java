@@ -9,7 +9,7 @@ import static java.util.stream.Collectors.toList;
 
 import io.jccl.cli.text.RankNames;
 import io.jccl.diagnosis.StatusResponse;
-import io.jccl.diagnosis.StatusResponse.Entry;
+import io.jccl.diagnosis.StatusResponse.RankEntry;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -36,7 +36,7 @@ record StatusTable(StatusResponse roster, List<StatusResponse> all) {
         .formatted(roster.name(), RankNames.count(roster.ranks().size()), table(rows), verdict());
   }
 
-  private static List<String> row(Entry entry) {
+  private static List<String> row(RankEntry entry) {
     return List.of(
         "" + entry.rank(),
         entry.host(),
@@ -61,8 +61,8 @@ record StatusTable(StatusResponse roster, List<StatusResponse> all) {
    * themselves.
    */
   private String verdict() {
-    List<Entry> ranks = roster.ranks();
-    List<Entry> waiting = ranks.stream().filter(StatusTable::isWaiting).toList();
+    List<RankEntry> ranks = roster.ranks();
+    List<RankEntry> waiting = ranks.stream().filter(StatusTable::isWaiting).toList();
     if (waiting.isEmpty()) {
       return "No rank is waiting.";
     }
@@ -73,7 +73,8 @@ record StatusTable(StatusResponse roster, List<StatusResponse> all) {
     Map<String, List<Integer>> holdouts =
         ranks.stream()
             .filter(entry -> !isWaiting(entry) && awaited.contains(entry.rank()))
-            .collect(groupingBy(this::excuse, LinkedHashMap::new, mapping(Entry::rank, toList())));
+            .collect(
+                groupingBy(this::excuse, LinkedHashMap::new, mapping(RankEntry::rank, toList())));
     if (holdouts.isEmpty()) {
       return awaited.isEmpty()
           ? "It is not known which ranks the waiting ranks are waiting for."
@@ -89,9 +90,9 @@ record StatusTable(StatusResponse roster, List<StatusResponse> all) {
    * are matched across communicators by pid and host, so ranks that are threads of one process
    * cannot be matched.
    */
-  private String excuse(Entry holdout) {
+  private String excuse(RankEntry holdout) {
     for (StatusResponse other : all) {
-      List<Entry> there =
+      List<RankEntry> there =
           other.ranks().stream()
               .filter(entry -> entry.pid() == holdout.pid() && entry.host().equals(holdout.host()))
               .toList();
@@ -102,7 +103,7 @@ record StatusTable(StatusResponse roster, List<StatusResponse> all) {
     return holdout.state();
   }
 
-  private static boolean isWaiting(Entry entry) {
+  private static boolean isWaiting(RankEntry entry) {
     return entry.state().equals("waiting");
   }
 }

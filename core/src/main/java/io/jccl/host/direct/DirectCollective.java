@@ -124,14 +124,14 @@ public final class DirectCollective implements Operation, AutoCloseable {
   }
 
   @Override
-  public Progress poll() {
+  public PollResult poll() {
     boolean moved = !posted;
     if (!posted) {
       postHeader();
       posted = true;
     }
     if (!roundBuffers.allArrived()) {
-      return moved ? Progress.MOVED : Progress.IDLE;
+      return moved ? PollResult.MOVED : PollResult.IDLE;
     }
     roundBuffers.prefetchNextHeader(call, stagedBytes());
     if (closing) {
@@ -141,7 +141,7 @@ public final class DirectCollective implements Operation, AutoCloseable {
     cma.recordHandles(handles);
     boolean peerExposed = handles != NO_HANDLE;
     if (peerExposed && !allMapped()) {
-      return Progress.IDLE;
+      return PollResult.IDLE;
     }
     if ((peerExposed || exposed) && firstPattern.second() == null && allSourcesExpose()) {
       chunkBytes =
@@ -152,35 +152,35 @@ public final class DirectCollective implements Operation, AutoCloseable {
       readSources();
     }
     if (peerExposed) {
-      failureDetector.checkLenders();
+      failureDetector.checkBufferOwners();
     }
     posted = false;
     if (nextRound()) {
-      return Progress.MOVED;
+      return PollResult.MOVED;
     }
     closing = exposed || peerExposed || cma.needsAck();
-    return closing ? Progress.MOVED : finish();
+    return closing ? PollResult.MOVED : finish();
   }
 
   /**
    * Handles the acknowledgements: continues with the closing round, or restarts the call if a read
    * failed.
    */
-  private Progress handleAcks() {
+  private PollResult handleAcks() {
     if (!cma.release()) {
       restart();
     }
     posted = false;
-    return Progress.MOVED;
+    return PollResult.MOVED;
   }
 
-  private Progress finish() {
+  private PollResult finish() {
     if (hasExposed) {
       hasExposed = false;
       localPeers.release(0);
       localPeers.release(1);
     }
-    return Progress.DONE;
+    return PollResult.DONE;
   }
 
   @Override

@@ -90,22 +90,22 @@ final class DeterministicReduction
   }
 
   @Override
-  Progress pollExchange(ReductionSlot slot) {
-    Progress progress = slot.executor.poll();
-    if (progress != Progress.DONE || slot.reduced) {
+  PollResult pollExchange(ReductionSlot slot) {
+    PollResult progress = slot.executor.poll();
+    if (progress != PollResult.DONE || slot.reduced) {
       return progress;
     }
     slot.reduced = true;
     long share = shareBytes(slot);
     if (call.kind == CallKind.REDUCE_SCATTER) {
       reduceShares(slot, (HostBuffer) requireNonNull(call.recv), slot.offset);
-      return Progress.DONE;
+      return PollResult.DONE;
     }
     HostBuffer results = slot.outgoing.atLeast(0);
     reduceShares(slot, results, resources.rank() * share);
     CallKind gather = call.kind == CallKind.REDUCE ? CallKind.GATHER : CallKind.ALL_GATHER;
     startSchedule(slot, gather, planner.plan(gather, bytesOf(call)), share, results);
-    return Progress.MOVED;
+    return PollResult.MOVED;
   }
 
   @Override

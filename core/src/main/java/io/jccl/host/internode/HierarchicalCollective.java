@@ -284,7 +284,7 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
   }
 
   @Override
-  Progress pollLocal() {
+  PollResult pollLocal() {
     return direct.poll();
   }
 

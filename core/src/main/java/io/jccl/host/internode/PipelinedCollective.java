@@ -76,14 +76,14 @@ abstract class PipelinedCollective<T extends PipelinedCollective.PipelineSlot>
   /** Starts a segment's epilogue, which {@link #pollLocal} finishes. */
   void startEpilogue(T slot) {}
 
-  Progress pollLocal() {
-    return Progress.DONE;
+  PollResult pollLocal() {
+    return PollResult.DONE;
   }
 
   /** Starts a segment's exchange. Returns false if another local rank runs it. */
   abstract boolean startExchange(T slot);
 
-  Progress pollExchange(T slot) {
+  PollResult pollExchange(T slot) {
     return slot.executor.poll();
   }
 
@@ -132,18 +132,18 @@ abstract class PipelinedCollective<T extends PipelinedCollective.PipelineSlot>
   }
 
   @Override
-  public final Progress poll() {
+  public final PollResult poll() {
     boolean moved = pollPrologue();
     for (long segment = epiloguesDone; segment < prologuesDone; segment++) {
       T slot = slotOf(segment);
       if (slot.exchanging) {
-        Progress progress = pollExchange(slot);
-        moved |= progress != Progress.IDLE;
-        slot.exchanging = progress != Progress.DONE;
+        PollResult progress = pollExchange(slot);
+        moved |= progress != PollResult.IDLE;
+        slot.exchanging = progress != PollResult.DONE;
       }
     }
     moved |= pollEpilogue();
-    return epiloguesDone == segments ? Progress.DONE : moved ? Progress.MOVED : Progress.IDLE;
+    return epiloguesDone == segments ? PollResult.DONE : moved ? PollResult.MOVED : PollResult.IDLE;
   }
 
   private boolean isPrologueNext() {
@@ -160,13 +160,13 @@ abstract class PipelinedCollective<T extends PipelinedCollective.PipelineSlot>
       slot.bytes = Math.min(bytesPerPart, call.bytes() - slot.offset);
       startPrologue(slot);
     }
-    Progress progress = pollLocal();
-    inLocalPhase = progress != Progress.DONE;
+    PollResult progress = pollLocal();
+    inLocalPhase = progress != PollResult.DONE;
     if (!inLocalPhase) {
       slot.exchanging = startExchange(slot);
       prologuesDone++;
     }
-    return progress != Progress.IDLE;
+    return progress != PollResult.IDLE;
   }
 
   private boolean pollEpilogue() {
@@ -177,13 +177,13 @@ abstract class PipelinedCollective<T extends PipelinedCollective.PipelineSlot>
     if (!inLocalPhase) {
       startEpilogue(slot);
     }
-    Progress progress = pollLocal();
-    inLocalPhase = progress != Progress.DONE;
+    PollResult progress = pollLocal();
+    inLocalPhase = progress != PollResult.DONE;
     if (!inLocalPhase) {
       finish(slot);
       epiloguesDone++;
     }
-    return progress != Progress.IDLE;
+    return progress != PollResult.IDLE;
   }
 
   /** Whether the prologue or epilogue in progress is waiting for {@code rank}. */

@@ -1,7 +1,7 @@
 package io.jccl.host.internode;
 
 import io.jccl.call.CallKind;
-import io.jccl.call.Operation.Progress;
+import io.jccl.call.Operation.PollResult;
 import io.jccl.memory.Region;
 import io.jccl.schedule.Algorithm;
 import io.jccl.schedule.BlockRange.BufferArea;
@@ -88,17 +88,17 @@ final class ScheduleExecutor implements AutoCloseable {
     enterStep(0);
   }
 
-  Progress poll() {
+  PollResult poll() {
     boolean moved = false;
     for (; step < current.steps.length; enterStep(step + 1)) {
       moved |= current.steps[step].poll();
       if (!current.steps[step].isDone()) {
-        return moved ? Progress.MOVED : Progress.IDLE;
+        return moved ? PollResult.MOVED : PollResult.IDLE;
       }
       moved = true;
     }
     segment.clearBuffers();
-    return Progress.DONE;
+    return PollResult.DONE;
   }
 
   boolean awaits(int rank) {

@@ -45,9 +45,9 @@ public final class AllToAllV implements Operation {
   }
 
   @Override
-  public Progress poll() {
-    Progress progress = phase == AllToAllPhase.TRANSFERS ? pollTransfers() : barrier.poll();
-    if (progress != Progress.DONE || phase == AllToAllPhase.EXIT_BARRIER) {
+  public PollResult poll() {
+    PollResult progress = phase == AllToAllPhase.TRANSFERS ? pollTransfers() : barrier.poll();
+    if (progress != PollResult.DONE || phase == AllToAllPhase.EXIT_BARRIER) {
       return progress;
     }
     if (phase == AllToAllPhase.ENTRY_BARRIER) {
@@ -57,7 +57,7 @@ public final class AllToAllV implements Operation {
       phase = AllToAllPhase.EXIT_BARRIER;
       barrier.start(call);
     }
-    return Progress.MOVED;
+    return PollResult.MOVED;
   }
 
   private void startTransfers() {
@@ -79,23 +79,23 @@ public final class AllToAllV implements Operation {
     return (HostBuffer) call.parts.get(index);
   }
 
-  private Progress pollTransfers() {
+  private PollResult pollTransfers() {
     long piece = Math.min(part(rank).bytes() - selfCopiedBytes, SegmentCopy.MAX_BYTES_PER_POLL);
     SegmentCopy.copy(
         part(rank).memory(), selfCopiedBytes, part(size + rank).memory(), selfCopiedBytes, piece);
     selfCopiedBytes += piece;
     boolean moved = piece > 0;
     for (int i = running.size() - 1; i >= 0; i--) {
-      Progress progress = running.get(i).poll();
-      moved |= progress != Progress.IDLE;
-      if (progress == Progress.DONE) {
+      PollResult progress = running.get(i).poll();
+      moved |= progress != PollResult.IDLE;
+      if (progress == PollResult.DONE) {
         running.remove(i);
       }
     }
     if (running.isEmpty() && selfCopiedBytes == part(rank).bytes()) {
-      return Progress.DONE;
+      return PollResult.DONE;
     }
-    return moved ? Progress.MOVED : Progress.IDLE;
+    return moved ? PollResult.MOVED : PollResult.IDLE;
   }
 
   @Override

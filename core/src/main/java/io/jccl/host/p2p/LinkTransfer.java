@@ -18,7 +18,7 @@ final class LinkTransfer extends Transfer {
   }
 
   @Override
-  Progress advance(HostBuffer buffer) {
+  PollResult advance(HostBuffer buffer) {
     boolean moved = !headerDone && transferHeader(buffer);
     int piece = (int) Math.min(buffer.bytes() - doneBytes, PIECE_BYTES);
     if (headerDone && piece > 0) {
@@ -28,9 +28,9 @@ final class LinkTransfer extends Transfer {
       moved |= passed > 0;
     }
     if (headerDone && doneBytes == buffer.bytes() && transferTrailer()) {
-      return Progress.DONE;
+      return PollResult.DONE;
     }
-    return moved ? Progress.MOVED : Progress.IDLE;
+    return moved ? PollResult.MOVED : PollResult.IDLE;
   }
 
   private boolean transferTrailer() {

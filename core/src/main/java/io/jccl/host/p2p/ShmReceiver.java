@@ -14,10 +14,10 @@ final class ShmReceiver extends ShmTransfer {
   }
 
   @Override
-  Progress advance(HostBuffer buffer) {
+  PollResult advance(HostBuffer buffer) {
     long slot = fifo.peek();
     if (slot == ShmFifo.NOT_YET) {
-      return Progress.IDLE;
+      return PollResult.IDLE;
     }
     if (!headerDone) {
       long count = RawMemory.get(slot + COUNT);
@@ -32,20 +32,20 @@ final class ShmReceiver extends ShmTransfer {
     return recordPiece(buffer, piece);
   }
 
-  private Progress readZeroCopy(HostBuffer buffer, long slot) {
+  private PollResult readZeroCopy(HostBuffer buffer, long slot) {
     MemorySegment mapped = localPeers.map(localPeer, RawMemory.get(slot + HANDLE));
     if (mapped == null) {
-      return Progress.IDLE;
+      return PollResult.IDLE;
     }
     long piece = Math.min(buffer.bytes() - doneBytes, SegmentCopy.MAX_BYTES_PER_POLL);
     SegmentCopy.copy(
         mapped, RawMemory.get(slot + OFFSET) + doneBytes, buffer.memory(), doneBytes, piece);
     doneBytes += piece;
     if (doneBytes < buffer.bytes()) {
-      return Progress.MOVED;
+      return PollResult.MOVED;
     }
-    failureDetector.checkLenders();
+    failureDetector.checkBufferOwners();
     fifo.release();
-    return Progress.DONE;
+    return PollResult.DONE;
   }
 }

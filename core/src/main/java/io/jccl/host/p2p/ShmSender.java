@@ -28,13 +28,13 @@ final class ShmSender extends ShmTransfer {
   }
 
   @Override
-  Progress advance(HostBuffer buffer) {
+  PollResult advance(HostBuffer buffer) {
     if (exposed) {
-      return fifo.isDrained() ? releaseBuffer() : Progress.IDLE;
+      return fifo.isDrained() ? releaseBuffer() : PollResult.IDLE;
     }
     long slot = fifo.claim();
     if (slot == ShmFifo.NOT_YET) {
-      return Progress.IDLE;
+      return PollResult.IDLE;
     }
     if (!headerDone) {
       long handle =
@@ -48,7 +48,7 @@ final class ShmSender extends ShmTransfer {
         RawMemory.set(slot + HANDLE, handle);
         RawMemory.set(slot + OFFSET, localPeers.offsetOf(buffer));
         fifo.publish();
-        return Progress.MOVED;
+        return PollResult.MOVED;
       }
     }
     int piece = pieceBytes(buffer);
@@ -57,9 +57,9 @@ final class ShmSender extends ShmTransfer {
     return recordPiece(buffer, piece);
   }
 
-  private Progress releaseBuffer() {
+  private PollResult releaseBuffer() {
     exposed = false;
     localPeers.release(exposureIndex);
-    return Progress.DONE;
+    return PollResult.DONE;
   }
 }

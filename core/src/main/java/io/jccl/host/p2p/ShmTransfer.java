@@ -42,9 +42,9 @@ abstract class ShmTransfer extends Transfer {
   }
 
   /** Records that {@code piece} bytes have passed through a slot. */
-  final Progress recordPiece(HostBuffer buffer, int piece) {
+  final PollResult recordPiece(HostBuffer buffer, int piece) {
     headerDone = true;
     doneBytes += piece;
-    return doneBytes == buffer.bytes() ? Progress.DONE : Progress.MOVED;
+    return doneBytes == buffer.bytes() ? PollResult.DONE : PollResult.MOVED;
   }
 }

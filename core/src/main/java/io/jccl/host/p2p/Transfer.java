@@ -51,21 +51,21 @@ abstract class Transfer implements Operation {
     }
     callSignature = call.signature;
     data = buffer;
-    signature = CallSignature.sendInPlaceOf(call.signature, sends ? peer : rank);
+    signature = CallSignature.asSendTo(call.signature, sends ? peer : rank);
     doneBytes = 0;
     headerDone = false;
   }
 
   @Override
-  public final Progress poll() {
-    Progress progress = advance(requireNonNull(data));
-    if (progress == Progress.DONE) {
+  public final PollResult poll() {
+    PollResult progress = advance(requireNonNull(data));
+    if (progress == PollResult.DONE) {
       data = null;
     }
     return progress;
   }
 
-  abstract Progress advance(HostBuffer buffer);
+  abstract PollResult advance(HostBuffer buffer);
 
   final long signature() {
     return signature;
@@ -78,7 +78,7 @@ abstract class Transfer implements Operation {
     }
     CallRecord call = new CallRecord(callSignature, buffer.count(), false);
     if (call.kind().isTransfer()) {
-      throw call.against(rank, new CallRecord(sent, count, false), peer);
+      throw call.mismatchWith(rank, new CallRecord(sent, count, false), peer);
     }
     throw new MismatchException(
         "ranks disagree: in its part of an allToAll, rank %d made %s, but rank %d made recv(%s). The two ends need the same type and length."

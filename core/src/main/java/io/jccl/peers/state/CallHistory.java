@@ -43,8 +43,8 @@ public final class CallHistory {
    */
   public void recordStart(Call call, long collectives) {
     long callCount = RawMemory.get(address + CALL_COUNT);
-    call.line = (int) (callCount % ENTRIES);
-    long entry = entryAddress(call.line);
+    call.historyIndex = (int) (callCount % ENTRIES);
+    long entry = entryAddress(call.historyIndex);
     VarHandle.storeStoreFence(); // a reader that sees these words sees the old entry as lost
     RawMemory.set(entry + SIGNATURE, call.signature);
     RawMemory.set(entry + COUNT, call.count);
@@ -54,7 +54,7 @@ public final class CallHistory {
 
   /** Marks a call as complete, unless later calls have overwritten its entry. */
   public void recordCompletion(Call call) {
-    long entry = entryAddress(call.line);
+    long entry = entryAddress(call.historyIndex);
     if (RawMemory.get(entry + SIGNATURE) == call.signature) {
       RawMemory.set(entry + DONE, call.signature);
     }
